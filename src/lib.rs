@@ -1,0 +1,7 @@
+//! Gunwale's product is its binary. What is public here serves `main`, the tests and the
+//! benchmarks, and may change in any release.
+
+#[doc(hidden)]
+pub mod model;
+#[doc(hidden)]
+pub mod telemetry;

@@ -1,0 +1,19 @@
+use std::fmt;
+
+/// A chain and its key, already checked to be usable together.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Certificate {
+    /// DER, leaf first.
+    pub chain: Vec<Vec<u8>>,
+    /// DER, as PKCS#1, PKCS#8 or SEC1.
+    pub key: Vec<u8>,
+}
+
+impl fmt::Debug for Certificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The key must never reach a log.
+        f.debug_struct("Certificate")
+            .field("chain_length", &self.chain.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,39 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Name, Rule};
+
+/// Names are in lower case, without a port or a final dot.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum HostPattern {
+    Exact(Name),
+    /// `*.example.com` is held as `example.com`.
+    Wildcard(Name),
+    Any,
+}
+
+impl fmt::Display for HostPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(name) => f.write_str(name),
+            Self::Wildcard(suffix) => write!(f, "*.{suffix}"),
+            Self::Any => f.write_str("*"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    /// In order of rank: the first rule that matches takes the request.
+    pub rules: Vec<Arc<Rule>>,
+    pub wildcard_depth: WildcardDepth,
+    /// Whether a request that matches no rule here tries less specific hosts before the fallback.
+    pub falls_through: bool,
+}
+
+/// How many labels the `*` of a wildcard stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WildcardDepth {
+    OneLabel,
+    AnyLabels,
+}

@@ -1,0 +1,5 @@
+//! Metrics and the access log.
+
+mod control;
+
+pub use control::ControlState;
