@@ -1,0 +1,18 @@
+# From the top of the repository: docker build -f deploy/Dockerfile -t gunwale:0.1.0 .
+FROM rust:1-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --bin gunwale
+# The image holds the binary and the shared libraries that it links, and nothing else.
+RUN install -D target/release/gunwale /image/bin/gunwale \
+    && for library in $(ldd target/release/gunwale | grep -o '/[^ ]*'); do \
+         install -D "$library" "/image$library" || exit; \
+       done
+
+FROM scratch
+COPY --from=build /image /
+ENV PATH=/bin
+USER 65532:65532
+EXPOSE 8080 8443 9901
+ENTRYPOINT ["/bin/gunwale"]
+CMD ["ingress"]

@@ -1,0 +1,109 @@
+{{- $name := include "gunwale.name" . -}}
+{{- $ports := .Values.containerPorts -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gunwale.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  strategy:
+    type: RollingUpdate
+    {{- if .Values.hostNetwork }}
+    # A new pod cannot start beside an old one that holds the node's ports.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
+  selector:
+    matchLabels:
+      {{- include "gunwale.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "gunwale.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- include "gunwale.strings" . | trim | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- include "gunwale.strings" . | trim | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      # The drain delay, the drain timeout and five seconds to exit.
+      terminationGracePeriodSeconds: {{ add .Values.drainDelaySeconds .Values.drainTimeoutSeconds 5 }}
+      # Service links would put GUNWALE_* variables in our environment, which is where flags live.
+      enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+      {{- with get $.Values $field }}
+      {{- toYaml (dict $field .) | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "gunwale.selector" . | nindent 20 }}
+      {{- end }}
+      containers:
+        - name: gunwale
+          {{- $tag := .Values.image.tag | default .Chart.AppVersion }}
+          image: "{{ .Values.image.repository }}:{{ ternary $tag (toJson $tag) (kindIs "string" $tag) }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - ingress
+            - --http=0.0.0.0:{{ $ports.http }}
+            - --https=0.0.0.0:{{ $ports.https }}
+            - --admin=0.0.0.0:{{ $ports.admin }}
+            - --ingress-class={{ include "gunwale.className" . }}
+            - --lease={{ $name }}
+            {{- range .Values.publishAddresses }}
+            - {{ printf "--publish-address=%s" . | quote }}
+            {{- else }}
+            - --publish-service={{ .Release.Namespace }}/{{ $name }}
+            {{- end }}
+            {{- range uniq .Values.watchNamespaces }}
+            - --watch-namespace={{ . }}
+            {{- end }}
+            {{- with .Values.defaultCertificate }}
+            - --default-certificate={{ . }}
+            {{- end }}
+            - --drain-delay={{ int .Values.drainDelaySeconds }}s
+            - --drain-timeout={{ int .Values.drainTimeoutSeconds }}s
+            {{- /* YAML reads an unquoted off as false. */}}
+            - --access-log={{ .Values.accessLog | default "off" }}
+            - --log-level={{ .Values.logLevel }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: {{ $ports.http }}}
+            - {name: https, containerPort: {{ $ports.https }}}
+            - {name: admin, containerPort: {{ $ports.admin }}}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,87 @@
+{{- $name := include "gunwale.name" . -}}
+{{- $qualified := include "gunwale.qualifiedName" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gunwale.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $qualified }}
+  labels:
+    {{- include "gunwale.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
+  {{- if not .Values.watchNamespaces }}
+  {{- include "gunwale.servingRules" . | nindent 2 }}
+  {{- end }}
+  {{- if include "gunwale.publishesNodes" . }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  {{- end }}
+---
+{{ include "gunwale.binding" (dict "root" . "name" $qualified) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gunwale.metadata" . | nindent 2 }}
+rules:
+  # RBAC cannot limit creation to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+  {{- if and .Values.watchNamespaces (not .Values.publishAddresses) }}
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [{{ $name }}]
+    verbs: [list, watch]
+  {{- if include "gunwale.publishesNodes" . }}
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  {{- end }}
+  {{- end }}
+---
+{{ include "gunwale.binding" (dict "root" . "name" $name "namespace" .Release.Namespace) }}
+{{- range uniq .Values.watchNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $qualified }}
+  namespace: {{ quote . }}
+  labels:
+    {{- include "gunwale.labels" $ | nindent 4 }}
+rules:
+  {{- include "gunwale.servingRules" $ | nindent 2 }}
+---
+{{ include "gunwale.binding" (dict "root" $ "name" $qualified "namespace" .) }}
+{{- end }}
+{{- $secret := split "/" .Values.defaultCertificate }}
+{{- if and .Values.defaultCertificate .Values.watchNamespaces (not (has $secret._0 .Values.watchNamespaces)) }}
+{{- $role := printf "%s:default-certificate" $qualified }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $role }}
+  namespace: {{ quote $secret._0 }}
+  labels:
+    {{- include "gunwale.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ quote $secret._1 }}]
+    verbs: [get, list, watch]
+---
+{{ include "gunwale.binding" (dict "root" . "name" $role "namespace" $secret._0) }}
+{{- end }}
