@@ -2,6 +2,10 @@
 //! benchmarks, and may change in any release.
 
 #[doc(hidden)]
+pub mod api;
+#[doc(hidden)]
 pub mod model;
+#[doc(hidden)]
+pub mod source;
 #[doc(hidden)]
 pub mod telemetry;

@@ -1,0 +1,88 @@
+use std::net::IpAddr;
+
+use super::service::is_tcp;
+use super::{Field, Finding, Meta};
+use crate::model::Name;
+
+const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EndpointSlice {
+    pub meta: Meta,
+    /// The name of the Service that it belongs to.
+    pub service: Option<Name>,
+    /// Only those for TCP.
+    pub ports: Box<[SlicePort]>,
+    pub endpoints: Box<[Endpoint]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SlicePort {
+    pub name: Option<Name>,
+    pub number: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub is_ready: bool,
+    /// Terminating but still serving: of use when no endpoint is ready.
+    pub is_draining: bool,
+}
+
+impl EndpointSlice {
+    pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
+        root.allow_only(&[
+            "apiVersion",
+            "kind",
+            "metadata",
+            "addressType",
+            "endpoints",
+            "ports",
+        ]);
+        let metadata = root.get("metadata");
+        let labels = metadata.get("labels");
+        let label = labels.get(SERVICE_LABEL);
+        let service = label.name();
+        // In a cluster, such a slice is some other controller's business.
+        if service.is_none() && meta.location.is_some() {
+            let finding =
+                Finding::error("MissingField", "is missing, so no Service has this slice");
+            label.report(finding.fix("set the label to the Service's name"));
+        }
+        let ports = root.get("ports").sound_items(|port| {
+            port.allow_only(&["name", "port", "protocol", "appProtocol"]);
+            let (name, number) = (port.get("name").name(), port.get("port").port()?);
+            is_tcp(port).then_some(SlicePort { name, number })
+        });
+        let address_type = root.get("addressType");
+        let endpoints = if address_type.name().as_deref() == Some("FQDN") {
+            address_type.invalid("FQDN is not supported", "list IP addresses");
+            Box::default()
+        } else {
+            root.get("endpoints").sound_items(Endpoint::decode)
+        };
+        Self {
+            service,
+            ports,
+            endpoints,
+            meta: meta.finish(root),
+        }
+    }
+}
+
+impl Endpoint {
+    fn decode(endpoint: &Field<'_>) -> Option<Self> {
+        let addresses = endpoint.get("addresses").required();
+        // The API gives no meaning to addresses after the first.
+        let address: IpAddr = addresses.items().next()?.parse("an IP address")?;
+        let conditions = endpoint.get("conditions");
+        conditions.allow_only(&["ready", "serving", "terminating"]);
+        let condition = |name, default| conditions.get(name).flag().unwrap_or(default);
+        Some(Self {
+            address: address.to_canonical(),
+            is_ready: condition("ready", true),
+            is_draining: condition("serving", true) && condition("terminating", false),
+        })
+    }
+}

@@ -1,0 +1,239 @@
+//! Reads typed values out of a document, and records where that fails.
+
+use std::cell::RefCell;
+use std::num::NonZeroU16;
+use std::str::FromStr;
+
+use super::{Finding, Node, Quoted, Value};
+use crate::model::Name;
+
+const MAX_PROBLEMS_KEPT: usize = 50;
+
+pub(super) struct Problems {
+    kept: Vec<Finding>,
+    count: usize,
+    reports_unknown_fields: bool,
+}
+
+impl Problems {
+    pub(super) fn new(reports_unknown_fields: bool) -> Self {
+        Self {
+            kept: Vec::new(),
+            count: 0,
+            reports_unknown_fields,
+        }
+    }
+}
+
+/// A place in a document, which may hold nothing. Null counts as nothing.
+#[derive(Clone, Copy)]
+pub(super) struct Field<'a> {
+    node: Option<&'a Node>,
+    parent: Option<(&'a Field<'a>, Step<'a>)>,
+    problems: &'a RefCell<Problems>,
+}
+
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+impl<'a> Field<'a> {
+    pub(super) fn root(node: &'a Node, problems: &'a RefCell<Problems>) -> Self {
+        Self {
+            node: Some(node),
+            parent: None,
+            problems,
+        }
+    }
+
+    pub(super) fn get<'b>(&'b self, key: &'b str) -> Field<'b> {
+        let found = self.map().iter().find(|(name, _)| **name == *key);
+        self.child(found.map(|(_, node)| node), Step::Key(key))
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&Name, Field<'_>)> {
+        let entries = self.map().iter();
+        entries.map(|(key, node)| (key, self.child(Some(node), Step::Key(key))))
+    }
+
+    /// The items of a list, but for null ones.
+    pub(super) fn items(&self) -> impl Iterator<Item = Field<'_>> {
+        let items = match self.node.map(|node| &node.value) {
+            Some(Value::List(items)) => &items[..],
+            Some(_) => {
+                self.invalid("must be a list", "start each item with \"- \"");
+                &[]
+            }
+            None => &[],
+        };
+        let items = items.iter().enumerate();
+        let fields = items.map(|(index, node)| self.child(Some(node), Step::Index(index)));
+        fields.filter(Field::is_present)
+    }
+
+    /// A scalar, unless it is empty.
+    pub(super) fn name(&self) -> Option<Name> {
+        match &self.node?.value {
+            Value::Text(text) => (!text.is_empty()).then(|| text.clone()),
+            _ => {
+                self.invalid("must be a single value", "put it in quotes if it is text");
+                None
+            }
+        }
+    }
+
+    /// Quotes the value if it is wrong, so it is not for a Secret's data.
+    pub(super) fn parse<T: FromStr>(&self, expected: &str) -> Option<T> {
+        let text = self.name()?;
+        let parsed = text.parse().ok();
+        if parsed.is_none() {
+            let message = format!("{} is not valid here", Quoted(&text));
+            self.invalid(&message, &format!("write {expected}"));
+        }
+        parsed
+    }
+
+    pub(super) fn port(&self) -> Option<u16> {
+        let port = self.parse("a port number from 1 to 65535");
+        port.map(NonZeroU16::get)
+    }
+
+    pub(super) fn flag(&self) -> Option<bool> {
+        self.parse("true or false").map(|Flag(flag)| flag)
+    }
+
+    pub(super) fn required(self) -> Self {
+        if self.node.is_none_or(|node| node.text() == Some("")) {
+            let finding = Finding::error("MissingField", "is missing");
+            self.report(finding.fix("add it, or check its spelling and indentation"));
+        }
+        self
+    }
+
+    /// In a file, reports every key but these.
+    pub(super) fn allow_only(&self, known: &[&str]) {
+        if !self.problems.borrow().reports_unknown_fields {
+            return;
+        }
+        for (key, field) in self.entries() {
+            // By convention such keys only hold anchors.
+            let holds_anchors = self.parent.is_none() && key.starts_with("x-");
+            if !known.contains(&&**key) && !holds_anchors {
+                let fix = format!(
+                    "check its spelling and indentation; the fields here are {}",
+                    known.join(", ")
+                );
+                field.report(Finding::error("UnknownField", "is not a field here").fix(fix));
+            }
+        }
+    }
+
+    pub(super) fn is_present(&self) -> bool {
+        self.node.is_some()
+    }
+
+    pub(super) fn line(&self) -> u32 {
+        match (self.node, self.parent) {
+            (Some(node), _) => node.line,
+            (None, Some((parent, _))) => parent.line(),
+            (None, None) => 0,
+        }
+    }
+
+    /// The place of an item in its list.
+    pub(super) fn index(&self) -> u32 {
+        match self.parent {
+            Some((_, Step::Index(index))) => index.try_into().unwrap_or(u32::MAX),
+            _ => 0,
+        }
+    }
+
+    /// Runs `read`, and says whether it met no problem.
+    pub(super) fn checked<T>(&self, read: impl FnOnce() -> T) -> (T, bool) {
+        let before = self.problem_count();
+        let value = read();
+        (value, self.problem_count() == before)
+    }
+
+    /// The items of a list that `read` takes without meeting a problem.
+    pub(super) fn sound_items<T>(&self, read: impl Fn(&Field<'_>) -> Option<T>) -> Box<[T]> {
+        let read = |item| match self.checked(|| read(&item)) {
+            (value, true) => value,
+            (_, false) => None,
+        };
+        self.items().filter_map(read).collect()
+    }
+
+    pub(super) fn problem_count(&self) -> usize {
+        self.problems.borrow().count
+    }
+
+    pub(super) fn invalid(&self, message: &str, fix: &str) {
+        self.report(Finding::error("InvalidField", message).fix(fix));
+    }
+
+    pub(super) fn report(&self, finding: Finding) {
+        let mut problems = self.problems.borrow_mut();
+        problems.count += 1;
+        if problems.kept.len() < MAX_PROBLEMS_KEPT {
+            let finding = finding.at(self.path(), self.line());
+            if !problems.kept.contains(&finding) {
+                problems.kept.push(finding);
+            }
+        }
+    }
+
+    pub(super) fn take_problems(&self) -> Vec<Finding> {
+        std::mem::take(&mut self.problems.borrow_mut().kept)
+    }
+
+    fn map(&self) -> &'a [(Name, Node)] {
+        match self.node.map(|node| &node.value) {
+            Some(Value::Map(entries)) => entries,
+            Some(_) => {
+                let fix = "write \"name: value\" lines under it, with no \"-\" before them";
+                self.invalid("must be a mapping", fix);
+                &[]
+            }
+            None => &[],
+        }
+    }
+
+    fn child<'b>(&'b self, node: Option<&'b Node>, step: Step<'b>) -> Field<'b> {
+        Field {
+            node: node.filter(|node| !node.is_null()),
+            parent: Some((self, step)),
+            problems: self.problems,
+        }
+    }
+
+    fn path(&self) -> String {
+        let Some((parent, step)) = self.parent else {
+            return String::new();
+        };
+        let is_word = |key: &str| key.len() < 64 && key.bytes().all(|b| b.is_ascii_alphanumeric());
+        match (parent.path(), step) {
+            (path, Step::Index(index)) => format!("{path}[{index}]"),
+            (path, Step::Key(key)) if !is_word(key) => format!("{path}[{}]", Quoted(key)),
+            (path, Step::Key(key)) if path.is_empty() => key.to_owned(),
+            (path, Step::Key(key)) => format!("{path}.{key}"),
+        }
+    }
+}
+
+/// A boolean in any spelling of YAML 1.1, which is what kubectl reads.
+pub struct Flag(pub bool);
+
+impl FromStr for Flag {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "true" | "yes" | "y" | "on" => Ok(Self(true)),
+            "false" | "no" | "n" | "off" => Ok(Self(false)),
+            _ => Err(()),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+use std::fmt;
+
+use serde::Serialize;
+
+/// Something that the owner of an object should know.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Finding {
+    pub severity: Severity,
+    /// One word in UpperCamelCase, fit to be an Event's reason.
+    pub reason: &'static str,
+    /// Such as `spec.rules[0].host`; empty for the object as a whole.
+    pub field: String,
+    /// The field's line in the object's file, or 0.
+    pub line: u32,
+    pub message: String,
+    /// How to mend it.
+    pub fix: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// The object behaves as written.
+    Note,
+    /// A setting is not honoured.
+    Warning,
+    /// A rule is not served.
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Served,
+    Degraded,
+    Refused,
+}
+
+impl Finding {
+    pub fn note(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(Severity::Note, reason, message)
+    }
+
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(Severity::Warning, reason, message)
+    }
+
+    pub fn error(reason: &'static str, message: impl Into<String>) -> Self {
+        Self::new(Severity::Error, reason, message)
+    }
+
+    fn new(severity: Severity, reason: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            severity,
+            reason,
+            field: String::new(),
+            line: 0,
+            message: message.into(),
+            fix: String::new(),
+        }
+    }
+
+    pub fn at(self, field: impl Into<String>, line: u32) -> Self {
+        let field = field.into();
+        Self {
+            field,
+            line,
+            ..self
+        }
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        let fix = fix.into();
+        Self { fix, ..self }
+    }
+}
+
+/// One line, as for an Event or a log.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.field.is_empty() {
+            write!(f, "{}: ", self.field)?;
+        }
+        f.write_str(&self.message)?;
+        if !self.fix.is_empty() {
+            write!(f, "; {}", self.fix)?;
+        }
+        Ok(())
+    }
+}
+
+impl Verdict {
+    pub fn of(findings: &[Finding]) -> Self {
+        match findings.iter().map(|finding| finding.severity).max() {
+            None | Some(Severity::Note) => Self::Served,
+            Some(Severity::Warning) => Self::Degraded,
+            Some(Severity::Error) => Self::Refused,
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Served => "served",
+            Self::Degraded => "degraded",
+            Self::Refused => "refused",
+        })
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        })
+    }
+}
+
+/// A user's text inside a message: in quotes, escaped, and cut short.
+pub struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MAX_CHARS: usize = 120;
+        match self.0.char_indices().nth(MAX_CHARS) {
+            Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
+            None => write!(f, "{:?}", self.0),
+        }
+    }
+}

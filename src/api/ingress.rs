@@ -1,0 +1,298 @@
+//! Ingress, in its v1 and v1beta1 shapes, and IngressClass.
+//!
+//! A part with a problem keeps its match but loses its backend. If its match is what cannot be
+//! read it is left out, since an absent host or path would mean every host or path.
+
+use super::{Field, Finding, Meta};
+use crate::model::Name;
+
+/// Other annotations, such as kubectl's copy of the whole object, are not kept.
+const ANNOTATION_PREFIXES: [&str; 5] = [
+    "gunwale.dev/",
+    "nginx.ingress.kubernetes.io/",
+    "ingress.kubernetes.io/",
+    "nginx.org/",
+    "nginx.com/",
+];
+
+const METADATA_FIELDS: [&str; 16] = [
+    "name",
+    "namespace",
+    "annotations",
+    "labels",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "ownerReferences",
+    "finalizers",
+    "managedFields",
+    "generateName",
+    "selfLink",
+    "clusterName",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ingress {
+    pub meta: Meta,
+    /// `spec.ingressClassName`, or else the older annotation.
+    pub class: Option<Name>,
+    pub annotations: Box<[Annotation]>,
+    /// With its line.
+    pub default_backend: Option<(IngressBackend, u32)>,
+    pub rules: Box<[IngressRule]>,
+    /// Whether any rule was written, even one that had to be left out.
+    pub has_rules: bool,
+    pub tls: Box<[IngressTls]>,
+    /// There is a problem outside the rules, which may bear on any of them.
+    pub is_malformed: bool,
+    /// `status.loadBalancer.ingress`.
+    pub addresses: Box<[Address]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Annotation {
+    pub name: Name,
+    pub value: Name,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IngressRule {
+    pub host: Option<Name>,
+    pub paths: Box<[IngressPath]>,
+    pub index: u32,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IngressPath {
+    pub path: Name,
+    pub path_type: PathType,
+    pub backend: IngressBackend,
+    pub index: u32,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathType {
+    Exact,
+    Prefix,
+    ImplementationSpecific,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum IngressBackend {
+    Service(Name, PortRef),
+    /// The reason is among the object's problems.
+    Unusable,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PortRef {
+    Number(u16),
+    Name(Name),
+    /// The Service's only port.
+    Unspecified,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IngressTls {
+    pub hosts: Box<[Name]>,
+    pub secret: Option<Name>,
+    pub index: u32,
+    pub line: u32,
+}
+
+/// An entry of an Ingress's status.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub ip: Option<Name>,
+    pub hostname: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IngressClass {
+    pub meta: Meta,
+    pub controller: Option<Name>,
+    pub is_default: bool,
+}
+
+impl Ingress {
+    pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
+        let (metadata, spec) = (root.get("metadata"), root.get("spec").required());
+        root.allow_only(&["apiVersion", "kind", "metadata", "spec", "status"]);
+        metadata.allow_only(&METADATA_FIELDS);
+        spec.allow_only(&[
+            "ingressClassName",
+            "defaultBackend",
+            "backend",
+            "rules",
+            "tls",
+        ]);
+        let annotations = metadata.get("annotations");
+        let class = spec.get("ingressClassName").name();
+        let class = class.or_else(|| annotations.get("kubernetes.io/ingress.class").name());
+        let annotations = annotations.entries().filter_map(annotation).collect();
+        let is_malformed = root.problem_count() > 0;
+
+        let default_backend = [spec.get("defaultBackend"), spec.get("backend")];
+        let default_backend = default_backend.iter().find(|field| field.is_present());
+        let rules = spec.get("rules");
+        let (has_rules, rules_are_a_list) = rules.checked(|| rules.items().next().is_some());
+        let status = root.get("status");
+        let balancer = status.get("loadBalancer");
+        Self {
+            class,
+            annotations,
+            default_backend: default_backend.map(|field| (backend(field), field.line())),
+            rules: rules.items().filter_map(|field| rule(&field)).collect(),
+            has_rules: has_rules || !rules_are_a_list,
+            tls: spec.get("tls").sound_items(tls),
+            is_malformed,
+            addresses: balancer.get("ingress").sound_items(address),
+            meta: meta.finish(root),
+        }
+    }
+}
+
+fn annotation((name, field): (&Name, Field<'_>)) -> Option<Annotation> {
+    let is_kept = ANNOTATION_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix));
+    is_kept.then(|| Annotation {
+        name: name.clone(),
+        value: field.name().unwrap_or_default(),
+        line: field.line(),
+    })
+}
+
+fn rule(rule: &Field<'_>) -> Option<IngressRule> {
+    let (host, is_sound) = rule.checked(|| {
+        rule.allow_only(&["host", "http"]);
+        rule.get("http").allow_only(&["paths"]);
+        rule.get("host").name()
+    });
+    let http = rule.get("http");
+    let paths = http.get("paths");
+    let paths = paths.items().filter_map(|field| path(&field, is_sound));
+    let paths = paths.collect();
+    (is_sound || host.is_some()).then(|| IngressRule {
+        host,
+        paths,
+        index: rule.index(),
+        line: rule.line(),
+    })
+}
+
+fn path(path: &Field<'_>, rule_is_sound: bool) -> Option<IngressPath> {
+    let ((text, path_type), is_sound) = path.checked(|| {
+        path.allow_only(&["path", "pathType", "backend"]);
+        let path_type = path.get("pathType");
+        let path_type = path_type.parse("Exact, Prefix or ImplementationSpecific");
+        (path.get("path").name(), path_type)
+    });
+    let (backend, has_backend) = path.checked(|| backend(&path.get("backend").required()));
+    if text.is_none() && !(is_sound && has_backend) {
+        return None;
+    }
+    Some(IngressPath {
+        path: text.unwrap_or_else(|| "/".into()),
+        path_type: path_type.unwrap_or(PathType::ImplementationSpecific),
+        backend: match is_sound && rule_is_sound {
+            true => backend,
+            false => IngressBackend::Unusable,
+        },
+        index: path.index(),
+        line: path.line(),
+    })
+}
+
+fn backend(backend: &Field<'_>) -> IngressBackend {
+    match backend.checked(|| service_backend(backend)) {
+        (Some((name, port)), true) => IngressBackend::Service(name, port),
+        _ => IngressBackend::Unusable,
+    }
+}
+
+fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
+    if !backend.is_present() {
+        return None;
+    }
+    backend.allow_only(&["service", "resource", "serviceName", "servicePort"]);
+    let resource = backend.get("resource");
+    if resource.is_present() {
+        let finding = Finding::error("UnsupportedBackend", "only a Service can be a backend");
+        resource.report(finding.fix("name a Service instead"));
+        return None;
+    }
+    if let Some(name) = backend.get("serviceName").name() {
+        let field = backend.get("servicePort");
+        let port = match field.name() {
+            Some(text) if text.parse::<i64>().is_ok() => PortRef::Number(field.port()?),
+            Some(name) => PortRef::Name(name),
+            None => PortRef::Unspecified,
+        };
+        return Some((name, port));
+    }
+    let service = backend.get("service");
+    service.allow_only(&["name", "port"]);
+    let port = service.get("port");
+    port.allow_only(&["name", "number"]);
+    let port = match (port.get("number").port(), port.get("name").name()) {
+        (Some(number), None) => PortRef::Number(number),
+        (None, Some(name)) => PortRef::Name(name),
+        (None, None) => PortRef::Unspecified,
+        (Some(_), Some(_)) => {
+            port.invalid("has both a name and a number", "keep one of them");
+            return None;
+        }
+    };
+    Some((service.get("name").required().name()?, port))
+}
+
+fn tls(tls: &Field<'_>) -> Option<IngressTls> {
+    tls.allow_only(&["hosts", "secretName"]);
+    Some(IngressTls {
+        hosts: tls.get("hosts").sound_items(|host| host.name()),
+        secret: tls.get("secretName").name(),
+        index: tls.index(),
+        line: tls.line(),
+    })
+}
+
+fn address(address: &Field<'_>) -> Option<Address> {
+    Some(Address {
+        ip: address.get("ip").name(),
+        hostname: address.get("hostname").name(),
+    })
+}
+
+impl std::str::FromStr for PathType {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        match text {
+            "Exact" => Ok(Self::Exact),
+            "Prefix" => Ok(Self::Prefix),
+            "ImplementationSpecific" => Ok(Self::ImplementationSpecific),
+            _ => Err(()),
+        }
+    }
+}
+
+impl IngressClass {
+    pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
+        let metadata = root.get("metadata");
+        let annotations = metadata.get("annotations");
+        let default = annotations.get("ingressclass.kubernetes.io/is-default-class");
+        Self {
+            controller: root.get("spec").get("controller").name(),
+            // Exactly the API server's own test.
+            is_default: default.name().as_deref() == Some("true"),
+            meta: meta.finish(root),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Field, Finding};
+use crate::model::Name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Ingress,
+    IngressClass,
+    Service,
+    EndpointSlice,
+    Secret,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [
+        Self::Ingress,
+        Self::IngressClass,
+        Self::Service,
+        Self::EndpointSlice,
+        Self::Secret,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ingress => "Ingress",
+            Self::IngressClass => "IngressClass",
+            Self::Service => "Service",
+            Self::EndpointSlice => "EndpointSlice",
+            Self::Secret => "Secret",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub kind: Kind,
+    /// Empty for an IngressClass.
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl ObjectKey {
+    pub fn new(kind: Kind, namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
+        Self {
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    /// The key of another object in the same namespace.
+    pub fn sibling(&self, kind: Kind, name: &Name) -> Self {
+        Self::new(kind, self.namespace.clone(), name.clone())
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ", self.kind.name())?;
+        if !self.namespace.is_empty() {
+            write!(f, "{}/", self.namespace.escape_debug())?;
+        }
+        write!(f, "{}", self.name.escape_debug())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Meta {
+    pub key: ObjectKey,
+    pub uid: Option<Name>,
+    pub resource_version: Option<Name>,
+    pub created: Option<Timestamp>,
+    /// `None` for an object from a cluster.
+    pub location: Option<Location>,
+    /// What could not be read.
+    pub problems: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location {
+    pub file: Arc<Path>,
+    pub line: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for character in self.file.to_string_lossy().chars() {
+            match character.is_control() {
+                true => write!(f, "{}", character.escape_debug())?,
+                false => write!(f, "{character}")?,
+            }
+        }
+        match self.line {
+            0 => Ok(()),
+            line => write!(f, ":{line}"),
+        }
+    }
+}
+
+impl Meta {
+    pub fn new(key: ObjectKey) -> Self {
+        Self {
+            key,
+            uid: None,
+            resource_version: None,
+            created: None,
+            location: None,
+            problems: Vec::new(),
+        }
+    }
+
+    pub(super) fn decode(kind: Kind, root: &Field<'_>, location: Option<Location>) -> Self {
+        let metadata = root.get("metadata");
+        let namespace = match kind {
+            Kind::IngressClass => Some("".into()),
+            _ => metadata.get("namespace").name(),
+        };
+        let name = metadata.get("name").required().name();
+        let created = metadata.get("creationTimestamp");
+        Self {
+            key: ObjectKey {
+                kind,
+                namespace: namespace.unwrap_or_else(|| "default".into()),
+                name: name.unwrap_or_default(),
+            },
+            uid: metadata.get("uid").name(),
+            resource_version: metadata.get("resourceVersion").name(),
+            created: created.parse("a time such as 2024-05-01T12:00:00Z"),
+            location,
+            problems: Vec::new(),
+        }
+    }
+
+    /// Adds the problems met while reading the rest of the object.
+    pub(super) fn finish(self, root: &Field<'_>) -> Self {
+        let problems = root.take_problems();
+        Self { problems, ..self }
+    }
+}

@@ -1,0 +1,90 @@
+//! The Kubernetes objects that we read, cut down to the fields that we use.
+//!
+//! Decoding never fails: what cannot be read becomes a [`Finding`] on that object.
+
+mod endpoint_slice;
+mod field;
+mod finding;
+mod ingress;
+mod meta;
+mod node;
+mod secret;
+mod service;
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use endpoint_slice::{Endpoint, EndpointSlice, SlicePort};
+pub use field::Flag;
+pub use finding::{Finding, Quoted, Severity, Verdict};
+pub use ingress::{
+    Address, Annotation, Ingress, IngressBackend, IngressClass, IngressPath, IngressRule,
+    IngressTls, PathType, PortRef,
+};
+pub use meta::{Kind, Location, Meta, ObjectKey};
+pub use node::{Node, Value};
+pub use secret::Secret;
+pub use service::{Service, ServicePort};
+
+use field::{Field, Problems};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Object {
+    Ingress(Arc<Ingress>),
+    IngressClass(Arc<IngressClass>),
+    Service(Arc<Service>),
+    EndpointSlice(Arc<EndpointSlice>),
+    Secret(Arc<Secret>),
+}
+
+impl Object {
+    /// Decodes what an API server sent. Unknown fields are ignored: the server may be newer.
+    pub fn from_cluster(kind: Kind, node: &Node) -> Self {
+        Self::decode(kind, node, None)
+    }
+
+    /// Decodes what a person wrote. Nothing has validated it, so unknown fields are reported.
+    pub fn from_file(kind: Kind, node: &Node, file: &Arc<Path>) -> Self {
+        let (file, line) = (file.clone(), node.line);
+        Self::decode(kind, node, Some(Location { file, line }))
+    }
+
+    fn decode(kind: Kind, node: &Node, location: Option<Location>) -> Self {
+        let problems = RefCell::new(Problems::new(location.is_some()));
+        let root = Field::root(node, &problems);
+        let meta = Meta::decode(kind, &root, location);
+        match kind {
+            Kind::Ingress => Self::Ingress(Ingress::decode(meta, &root).into()),
+            Kind::IngressClass => Self::IngressClass(IngressClass::decode(meta, &root).into()),
+            Kind::Service => Self::Service(Service::decode(meta, &root).into()),
+            Kind::EndpointSlice => Self::EndpointSlice(EndpointSlice::decode(meta, &root).into()),
+            Kind::Secret => Self::Secret(Secret::decode(meta, &root).into()),
+        }
+    }
+
+    pub fn meta(&self) -> &Meta {
+        match self {
+            Self::Ingress(ingress) => &ingress.meta,
+            Self::IngressClass(class) => &class.meta,
+            Self::Service(service) => &service.meta,
+            Self::EndpointSlice(slice) => &slice.meta,
+            Self::Secret(secret) => &secret.meta,
+        }
+    }
+
+    /// Copies the object first if it is shared.
+    pub fn meta_mut(&mut self) -> &mut Meta {
+        match self {
+            Self::Ingress(ingress) => &mut Arc::make_mut(ingress).meta,
+            Self::IngressClass(class) => &mut Arc::make_mut(class).meta,
+            Self::Service(service) => &mut Arc::make_mut(service).meta,
+            Self::EndpointSlice(slice) => &mut Arc::make_mut(slice).meta,
+            Self::Secret(secret) => &mut Arc::make_mut(secret).meta,
+        }
+    }
+
+    pub fn key(&self) -> &ObjectKey {
+        &self.meta().key
+    }
+}

@@ -1,0 +1,36 @@
+//! Where objects come from. A source sends [`Update`]s to the control loop and may listen to its
+//! [`Feedback`].
+
+mod feedback;
+mod store;
+
+use tokio::sync::mpsc;
+
+pub use feedback::{Feedback, IngressStatus, Mailbox};
+pub use store::{Edit, Store};
+
+use crate::api::{Kind, Object, ObjectKey};
+use crate::model::Name;
+
+const QUEUED_UPDATES: usize = 1024;
+
+#[derive(Debug)]
+pub enum Update {
+    Apply(Object),
+    /// Also the answer for a wanted Secret that does not exist.
+    Delete(ObjectKey),
+    /// All the objects of a kind in a namespace (`None`: in all). Any other is deleted.
+    Replace {
+        kind: Kind,
+        namespace: Option<Name>,
+        objects: Vec<Object>,
+    },
+    /// Updates that take effect together.
+    Batch(Vec<Update>),
+    /// Everything but the Secrets that are fetched on demand has been sent once.
+    Synced,
+}
+
+pub fn channel() -> (mpsc::Sender<Update>, mpsc::Receiver<Update>) {
+    mpsc::channel(QUEUED_UPDATES)
+}
