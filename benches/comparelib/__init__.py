@@ -1,0 +1,1 @@
+"""The code behind `benches/compare`. Start at `main`, then `rounds`."""

@@ -1,0 +1,47 @@
+"""Ports and single requests on loopback."""
+
+import http.client
+import socket
+import ssl
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from .errors import RunError
+from .site import HOST, LOOPBACK
+
+_TIMEOUT_SECONDS = 10
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        sockets = [
+            held.enter_context(socket.create_server((LOOPBACK, 0)))
+            for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(_TIMEOUT_SECONDS)
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+def get(
+    port: int,
+    path: str,
+    headers: dict[str, str] | None = None,
+    trust: Path | None = None,
+) -> tuple[int, bytes]:
+    """One HTTP/1.1 request, over TLS if given a certificate to trust."""
+    with closing(http.client.HTTPConnection(LOOPBACK, port, _TIMEOUT_SECONDS)) as link:
+        try:
+            link.connect()
+            if trust:
+                context = ssl.create_default_context(cafile=trust)
+                link.sock = context.wrap_socket(link.sock, server_hostname=HOST)
+            link.request("GET", path, headers=headers or {})
+            reply = link.getresponse()
+            return reply.status, reply.read()
+        except (OSError, http.client.HTTPException) as error:
+            raise RunError(f"GET {path} failed: {error}") from None

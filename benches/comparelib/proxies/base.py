@@ -1,0 +1,53 @@
+"""What the run asks of a proxy, and what it gives it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import loopback
+from ..process import Command
+from ..scenarios import Scenario
+from ..site import Certificate
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where, and for what traffic, a proxy runs during one turn."""
+
+    scenario: Scenario
+    folder: Path
+    certificate: Certificate
+    http_port: int
+    https_port: int
+    admin_port: int
+    backend_port: int
+
+    @property
+    def port(self) -> int:
+        """The one that takes the scenario's traffic."""
+        return self.https_port if self.scenario.tls else self.http_port
+
+    def blanks(self) -> dict[str, object]:
+        """The values that any proxy's template may use."""
+        return {
+            "http_port": self.http_port,
+            "https_port": self.https_port,
+            "backend_port": self.backend_port,
+            "chain": self.certificate.chain,
+            "key": self.certificate.key,
+        }
+
+
+class Proxy(ABC):
+    label: str
+    is_peer = True
+
+    @abstractmethod
+    def version(self) -> str: ...
+
+    @abstractmethod
+    def configure(self, setting: Setting) -> Command:
+        """Writes its files, and returns the command that runs it in the foreground."""
+
+    def is_ready(self, setting: Setting) -> bool:
+        return loopback.accepts(setting.port)
