@@ -1,6 +1,7 @@
 //! Where objects come from. A source sends [`Update`]s to the control loop and may listen to its
 //! [`Feedback`].
 
+pub mod cluster;
 mod feedback;
 mod store;
 

@@ -1,0 +1,130 @@
+//! Reaching the API server, with a deadline on every call.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+
+/// Also bounds kube's own retries of 429, 503 and 504.
+const CALL_DEADLINE: Duration = Duration::from_secs(30);
+
+pub(super) struct Connection {
+    pub(super) client: Client,
+    /// The kubeconfig's context, or `None` for a pod's service account.
+    pub(super) context: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error(
+        "cannot use the kubeconfig: {0}. Set KUBECONFIG or --context, or read files with --from"
+    )]
+    Kubeconfig(String),
+    #[error("cannot use this pod's service account: {0}")]
+    ServiceAccount(#[from] kube::config::InClusterError),
+    #[error("cannot set up a Kubernetes client: {0}")]
+    Client(#[from] CallError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("{message} ({code})")]
+    Refused { code: u16, message: String },
+    #[error("the API server did not answer in time")]
+    Timeout,
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Uses the pod's service account, unless we are outside a pod or asked for a kubeconfig.
+pub(super) async fn connect(context: Option<&str>) -> Result<Connection, ConnectError> {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let in_pod = is_set("KUBERNETES_SERVICE_HOST") && !is_set("KUBECONFIG") && context.is_none();
+    let (config, context) = if in_pod {
+        (Config::incluster()?, None)
+    } else {
+        let (config, context) = read_kubeconfig(context).await?;
+        (config, Some(context))
+    };
+    let client = Client::try_from(config).map_err(CallError::from)?;
+    Ok(Connection { client, context })
+}
+
+async fn read_kubeconfig(context: Option<&str>) -> Result<(Config, String), KubeconfigError> {
+    let kubeconfig = Kubeconfig::read()?;
+    let context = context
+        .map(str::to_owned)
+        .or_else(|| kubeconfig.current_context.clone())
+        .ok_or(KubeconfigError::CurrentContextNotSet)?;
+    let options = KubeConfigOptions {
+        context: Some(context.clone()),
+        ..Default::default()
+    };
+    let config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+    Ok((config, context))
+}
+
+pub(super) async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+    match tokio::time::timeout(CALL_DEADLINE, call).await {
+        Ok(result) => Ok(result?),
+        Err(_) => Err(CallError::Timeout),
+    }
+}
+
+impl CallError {
+    pub(super) fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::Timeout | Self::Other(_) => None,
+        }
+    }
+}
+
+impl From<kube::Error> for CallError {
+    fn from(error: kube::Error) -> Self {
+        if let kube::Error::Api(status) = error {
+            return Self::Refused {
+                code: status.code,
+                // It may repeat a user's text, or be a gateway's page of HTML.
+                message: status.message.replace(char::is_control, " "),
+            };
+        }
+        // What helps, such as "connection refused", is at the end of the chain.
+        let mut text = error.to_string();
+        for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+            let cause = cause.to_string();
+            if !text.contains(&cause) {
+                text = format!("{text}: {cause}");
+            }
+        }
+        Self::Other(text)
+    }
+}
+
+impl From<KubeconfigError> for ConnectError {
+    fn from(error: KubeconfigError) -> Self {
+        Self::Kubeconfig(match error {
+            // The parser would quote the lines nearby, which may hold a key.
+            KubeconfigError::Parse(error) => match error.location() {
+                Some(location) => format!("it is malformed at line {}", location.line()),
+                None => "it is malformed".to_owned(),
+            },
+            KubeconfigError::LoadContext(name) => format!("it has no context named {name:?}"),
+            error => error.to_string(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_kubeconfig_is_not_quoted() {
+        let text = "users:\n- name: a\n  user: {token: hunter2\nclusters: [";
+        let error = ConnectError::from(Kubeconfig::from_yaml(text).unwrap_err()).to_string();
+        assert!(error.contains("malformed at line"), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+}

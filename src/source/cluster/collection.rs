@@ -1,0 +1,139 @@
+//! The requests that list and watch one kind of object.
+
+use std::fmt;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{ListParams, WatchParams};
+use kube::core::Request;
+use kube::{Client, Resource};
+use serde::Deserialize;
+
+use super::client::{CallError, call};
+use super::json::Json;
+
+/// Keeps what a list holds at once, beside its results, to a megabyte or so.
+const PAGE_SIZE: u32 = 200;
+
+pub(super) struct Collection {
+    path: String,
+    fields: Option<String>,
+    labels: Option<String>,
+    metadata_only: bool,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: kube::core::ListMeta,
+    /// An empty list of metadata has `null` here.
+    items: Option<Vec<Json>>,
+}
+
+impl Collection {
+    pub(super) fn all<K: Resource<DynamicType = ()>>() -> Self {
+        Self::at(K::url_path(&(), None))
+    }
+
+    /// `None` is every namespace.
+    pub(super) fn within<K>(namespace: Option<&str>) -> Self
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Self::at(K::url_path(&(), namespace))
+    }
+
+    fn at(path: String) -> Self {
+        Self {
+            path,
+            fields: None,
+            labels: None,
+            metadata_only: false,
+        }
+    }
+
+    pub(super) fn fields(mut self, selector: String) -> Self {
+        self.fields = Some(selector);
+        self
+    }
+
+    /// RBAC accepts this as a request for that one name.
+    pub(super) fn named(self, name: &str) -> Self {
+        self.fields(format!("metadata.name={name}"))
+    }
+
+    pub(super) fn labels(mut self, selector: String) -> Self {
+        self.labels = Some(selector);
+        self
+    }
+
+    pub(super) fn metadata_only(mut self) -> Self {
+        self.metadata_only = true;
+        self
+    }
+
+    /// Every object, each decoded as its page arrives, and the version to watch from.
+    pub(super) async fn list<T>(
+        &self,
+        client: &Client,
+        decode: impl Fn(Json) -> Option<T>,
+    ) -> Result<(Vec<T>, String), CallError> {
+        let mut params = ListParams {
+            field_selector: self.fields.clone(),
+            label_selector: self.labels.clone(),
+            limit: Some(PAGE_SIZE),
+            ..Default::default()
+        };
+        let mut objects = Vec::new();
+        loop {
+            let builder = Request::new(&self.path);
+            let request = match self.metadata_only {
+                true => builder.list_metadata(&params),
+                false => builder.list(&params),
+            };
+            let page: Page = read(client, request).await?;
+            objects.extend(page.items.into_iter().flatten().filter_map(&decode));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
+            }
+        }
+    }
+
+    /// The server ends the watch after `seconds`.
+    pub(super) fn watch(&self, version: &str, seconds: u32) -> Built {
+        let params = WatchParams {
+            field_selector: self.fields.clone(),
+            label_selector: self.labels.clone(),
+            timeout: Some(seconds),
+            bookmarks: true,
+            ..Default::default()
+        };
+        let builder = Request::new(&self.path);
+        match self.metadata_only {
+            true => builder.watch_metadata(&params, version),
+            false => builder.watch(&params, version),
+        }
+    }
+}
+
+impl fmt::Display for Collection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.path)
+    }
+}
+
+pub(super) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+/// Unlike [`Client::request`], never logs a body that does not decode: it may be a Secret.
+pub(super) async fn read<T: serde::de::DeserializeOwned>(
+    client: &Client,
+    request: Built,
+) -> Result<T, CallError> {
+    let text = call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
+    serde_json::from_str(&text).map_err(|error| {
+        CallError::Other(format!(
+            "the API server's reply is malformed at line {}, column {}",
+            error.line(),
+            error.column()
+        ))
+    })
+}

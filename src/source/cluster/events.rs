@@ -1,0 +1,162 @@
+//! Tells the owners of Ingresses about their problems, with one Event for each.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use kube::api::PostParams;
+use kube::{Api, Client};
+
+use super::client::{CallError, call};
+use super::queue::Queue;
+use crate::api::{Finding, ObjectKey, Severity};
+use crate::model::Name;
+use crate::source::{IngressStatus, Mailbox};
+
+/// An Ingress often arrives a moment before its Service or Secret.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+const CONCURRENT_REPORTS: usize = 2;
+const MAX_EVENTS_PER_INGRESS: usize = 10;
+const MAX_MESSAGE_BYTES: usize = 1024;
+/// Leaves room for a dot and the hash in a name of 253 bytes.
+const MAX_NAME_PREFIX_BYTES: usize = 236;
+
+#[derive(Clone, PartialEq)]
+struct Problems {
+    uid: Option<Name>,
+    findings: Vec<Finding>,
+}
+
+pub(super) async fn report(client: &Client, news: &Mailbox<Option<IngressStatus>>) -> Infallible {
+    let mut troubled = BTreeMap::new();
+    let mut queue = Queue::new(CONCURRENT_REPORTS);
+    let mut reports = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            news = news.take() => for (key, news) in news {
+                let previous = troubled.remove(&key);
+                if let Some(problems) = news.and_then(Problems::of) {
+                    if previous.as_ref() != Some(&problems) {
+                        queue.push(&key, SETTLING_TIME);
+                    }
+                    troubled.insert(key, problems);
+                }
+            },
+            key = queue.start() => match troubled.get(&key).cloned() {
+                Some(problems) => reports.push(async move {
+                    (create(client, &key, &problems).await, key)
+                }),
+                None => queue.finish(&key),
+            },
+            Some((result, key)) = reports.next() => match result {
+                Ok(()) => queue.finish(&key),
+                // Forbidden, invalid or in a namespace that is going: a retry would not help.
+                Err(error) if matches!(error.code(), Some(400 | 403 | 404 | 422)) => {
+                    tracing::warn!("cannot create an Event for {key}: {error}");
+                    queue.finish(&key);
+                }
+                Err(error) => if queue.retry(&key) {
+                    tracing::warn!("cannot create an Event for {key}, retrying: {error}");
+                },
+            },
+        }
+    }
+}
+
+impl Problems {
+    fn of(status: IngressStatus) -> Option<Self> {
+        let of_severity = |severity| {
+            status
+                .findings
+                .iter()
+                .filter(move |f| f.severity == severity)
+        };
+        let findings = of_severity(Severity::Error).chain(of_severity(Severity::Warning));
+        let findings: Vec<_> = findings.take(MAX_EVENTS_PER_INGRESS).cloned().collect();
+        let uid = status.ingress.meta.uid.clone();
+        (status.is_ours && !findings.is_empty()).then_some(Self { uid, findings })
+    }
+}
+
+async fn create(client: &Client, key: &ObjectKey, problems: &Problems) -> Result<(), CallError> {
+    let api = Api::namespaced(client.clone(), &key.namespace);
+    let params = PostParams::default();
+    for finding in &problems.findings {
+        let event = event(key, problems.uid.as_deref(), finding);
+        match call(api.create(&params, &event)).await {
+            Err(error) if error.code() != Some(409) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The name follows from the problem, so a retry or a new leader cannot make a second Event.
+fn event(key: &ObjectKey, uid: Option<&str>, finding: &Finding) -> Event {
+    let mut hasher = DefaultHasher::new();
+    (uid, finding).hash(&mut hasher);
+    let prefix = shorten(&key.name, MAX_NAME_PREFIX_BYTES).trim_end_matches(['.', '-']);
+    let now = Time(jiff::Timestamp::now());
+    Event {
+        metadata: ObjectMeta {
+            name: Some(format!("{prefix}.{:016x}", hasher.finish())),
+            ..Default::default()
+        },
+        involved_object: ObjectReference {
+            api_version: Some("networking.k8s.io/v1".to_owned()),
+            kind: Some(key.kind.name().to_owned()),
+            namespace: Some(key.namespace.to_string()),
+            name: Some(key.name.to_string()),
+            uid: uid.map(str::to_owned),
+            ..Default::default()
+        },
+        type_: Some("Warning".to_owned()),
+        reason: Some(finding.reason.to_owned()),
+        message: Some(shorten(&finding.to_string(), MAX_MESSAGE_BYTES).to_owned()),
+        source: Some(EventSource {
+            component: Some("gunwale".to_owned()),
+            host: None,
+        }),
+        count: Some(1),
+        first_timestamp: Some(now.clone()),
+        last_timestamp: Some(now),
+        ..Default::default()
+    }
+}
+
+fn shorten(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::NamespacedName;
+    use super::*;
+    use crate::api::Kind;
+
+    #[test]
+    fn the_name_follows_from_the_ingress_and_the_problem() {
+        let key = ObjectKey::new(Kind::Ingress, "shop", "web");
+        let name = |uid, text| {
+            event(&key, Some(uid), &Finding::error("A", text))
+                .metadata
+                .name
+        };
+        assert_eq!(name("1", "x"), name("1", "x"));
+        assert_ne!(name("1", "x"), name("2", "x"));
+        assert_ne!(name("1", "x"), name("1", "y"));
+    }
+
+    #[test]
+    fn long_names_and_messages_make_a_valid_event() {
+        let key = ObjectKey::new(Kind::Ingress, "shop", "a.".repeat(126) + "a");
+        let event = event(&key, None, &Finding::error("A", "€".repeat(400)));
+        NamespacedName::new("shop", &event.metadata.name.unwrap()).unwrap();
+        assert_eq!(event.message.unwrap(), "€".repeat(341));
+    }
+}

@@ -1,0 +1,108 @@
+//! An API server that a test answers by hand, for failures that a real one will not produce on
+//! demand.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
+
+use super::watch::Watcher;
+use crate::telemetry::ControlState;
+
+type Body = BoxBody<Bytes, Infallible>;
+
+pub(super) struct FakeApi {
+    pub(super) client: kube::Client,
+    pub(super) state: Arc<ControlState>,
+    calls: mpsc::Receiver<Call>,
+}
+
+pub(super) struct Call {
+    /// The method, a space and the target.
+    line: String,
+    pub(super) body: Value,
+    reply: oneshot::Sender<Response<Body>>,
+}
+
+impl FakeApi {
+    pub(super) async fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (sender, calls) = mpsc::channel(64);
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let sender = sender.clone();
+                let service = hyper::service::service_fn(move |r| hand_over(r, sender.clone()));
+                let server = hyper::server::conn::http1::Builder::new();
+                tokio::spawn(server.serve_connection(TokioIo::new(socket), service));
+            }
+        });
+        let mut config = kube::Config::new(url.parse().unwrap());
+        config.root_cert = Some(Vec::new());
+        Self {
+            client: config.try_into().unwrap(),
+            state: Arc::default(),
+            calls,
+        }
+    }
+
+    pub(super) fn watcher(&self) -> Watcher {
+        Watcher {
+            client: self.client.clone(),
+            state: self.state.clone(),
+        }
+    }
+
+    /// The next call, whose method and target must contain `text`.
+    pub(super) async fn expect(&mut self, text: &str) -> Call {
+        let next = tokio::time::timeout(Duration::from_secs(30), self.calls.recv()).await;
+        let call = next.ok().flatten();
+        let call = call.unwrap_or_else(|| panic!("no call with {text}"));
+        assert!(call.line.contains(text), "{} lacks {text}", call.line);
+        call
+    }
+}
+
+impl Call {
+    pub(super) fn reply(self, code: u16, body: Value) {
+        self.send(code, Full::from(format!("{body}\n")).boxed());
+    }
+
+    pub(super) fn fall_silent(self) {
+        self.send(
+            200,
+            StreamBody::new(futures_util::stream::pending()).boxed(),
+        );
+    }
+
+    fn send(self, code: u16, body: Body) {
+        let response = Response::builder().status(code).body(body).unwrap();
+        assert!(self.reply.send(response).is_ok(), "the caller has gone");
+    }
+}
+
+pub(super) fn status(code: u16) -> Value {
+    json!({"kind": "Status", "status": "Failure", "message": "refused", "code": code})
+}
+
+async fn hand_over(
+    request: Request<Incoming>,
+    calls: mpsc::Sender<Call>,
+) -> Result<Response<Body>, Box<dyn std::error::Error + Send + Sync>> {
+    let line = format!("{} {}", request.method(), request.uri());
+    let body = request.into_body().collect().await?.to_bytes();
+    let body = serde_json::from_slice(&body).unwrap_or_default();
+    let (reply, response) = oneshot::channel();
+    let call = Call { line, body, reply };
+    calls.send(call).await.map_err(|_| "the test has ended")?;
+    Ok(response.await?)
+}

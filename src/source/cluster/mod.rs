@@ -1,0 +1,217 @@
+//! A Kubernetes cluster as the source of objects, and the status and Events that go back to it.
+
+mod address;
+mod backoff;
+mod client;
+mod collection;
+mod events;
+#[cfg(test)]
+mod fake_api;
+mod json;
+mod leader;
+mod lease;
+mod options;
+mod queue;
+mod secrets;
+mod status;
+mod watch;
+
+use std::sync::Arc;
+
+use futures_util::future::{join_all, try_join_all};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use kube::Client;
+use tokio::sync::{SetOnce, mpsc};
+
+pub use client::ConnectError;
+pub use options::{NamespacedName, Options, Publish, WriteOptions, parse_address, parse_name};
+
+use super::{Feedback, Update};
+use crate::api::{Kind, Object, ObjectKey, Secret};
+use crate::model::Name;
+use crate::telemetry::ControlState;
+use client::CallError;
+use collection::Collection;
+use secrets::Scope;
+use watch::{Event, Watcher};
+
+pub struct Cluster {
+    client: Client,
+    context: Option<String>,
+    options: Options,
+    /// Set when every watch has listed.
+    synced: SetOnce<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {what}: {cause}")]
+pub struct ReadError {
+    what: String,
+    cause: CallError,
+}
+
+impl Cluster {
+    /// Reads the credentials. The API server need not be up yet.
+    pub async fn connect(options: Options) -> Result<Self, ConnectError> {
+        let connection = client::connect(options.context.as_deref()).await?;
+        Ok(Self {
+            client: connection.client,
+            context: connection.context,
+            options,
+            synced: SetOnce::new(),
+        })
+    }
+
+    /// The kubeconfig's context in use, or `None` for a pod's service account.
+    pub fn context(&self) -> Option<&str> {
+        self.context.as_deref()
+    }
+
+    /// Sends every object and then every change, until the control loop has gone.
+    pub async fn follow(
+        &self,
+        updates: mpsc::Sender<Update>,
+        feedback: &Feedback,
+        state: Arc<ControlState>,
+    ) {
+        let watcher = self.watcher(state);
+        let objects = self.collections().map(|(kind, namespace, collection)| {
+            let events = watcher.watch(collection, move |object| object.decode(kind));
+            events
+                .map(move |event| update(kind, &namespace, event))
+                .boxed()
+        });
+        let sightings = Scope::all(&self.options).map(|scope| {
+            let events = watcher.watch(scope.collection(), secrets::sighting);
+            events.map(move |event| (scope.clone(), event)).boxed()
+        });
+        // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
+        let ((lists, objects), (_, sightings)) =
+            tokio::join!(after_first(objects), after_first(sightings));
+        let _ = self.synced.set(());
+
+        let forward = async {
+            let first = stream::iter([Update::Batch(lists), Update::Synced]);
+            let mut all = first.chain(objects);
+            while let Some(update) = all.next().await
+                && updates.send(update).await.is_ok()
+            {}
+        };
+        tokio::select! {
+            () = forward => {}
+            () = secrets::follow(&self.client, sightings, &feedback.secrets, &updates) => {}
+        }
+    }
+
+    /// Writes status and Events whenever we hold the Lease. After `stop` it gives the Lease up and
+    /// returns, leaving the status as it is.
+    pub async fn write(
+        &self,
+        options: &WriteOptions,
+        feedback: &Feedback,
+        state: Arc<ControlState>,
+        stop: impl Future<Output = ()>,
+    ) {
+        let mut stop = std::pin::pin!(stop);
+        let (news, publish) = (&feedback.ingresses, options.publish.as_ref());
+        if self.context.is_some() && publish.is_none() {
+            tracing::info!("writing nothing to the cluster: no --publish-* flag was given");
+            loop {
+                tokio::select! {
+                    () = &mut stop => return,
+                    _ = news.take() => {}
+                }
+            }
+        }
+        // A replica that cannot see the cluster must not keep the Lease from one that can.
+        tokio::select! {
+            () = &mut stop => return,
+            _ = self.synced.wait() => {}
+        }
+        leader::campaign(&self.watcher(state), &options.lease, publish, news, stop).await;
+    }
+
+    /// Everything but Secrets, once. Any failure is final.
+    pub async fn read(&self) -> Result<Vec<Object>, ReadError> {
+        let lists = self.collections().map(|(kind, _, collection)| async move {
+            let list = collection
+                .list(&self.client, |object| object.decode(kind))
+                .await;
+            let what = collection.to_string();
+            list.map_err(|cause| ReadError { what, cause })
+        });
+        let lists = try_join_all(lists).await?;
+        Ok(lists.into_iter().flat_map(|(objects, _)| objects).collect())
+    }
+
+    /// An answer for each Secret. Many who may read Ingresses may not read Secrets, so a refusal
+    /// is that Secret's problem alone.
+    pub async fn read_secrets(&self, keys: Vec<ObjectKey>) -> Result<Vec<Update>, ReadError> {
+        let fetches = stream::iter(keys).map(|key| async {
+            match secrets::fetch(&self.client, &key).await {
+                Ok(secret) => Ok(secret.map_or(Update::Delete(key), Update::Apply)),
+                Err(cause) if cause.code() == Some(403) => {
+                    let secret = Secret::unreadable(key, &cause.to_string());
+                    Ok(Update::Apply(Object::Secret(secret.into())))
+                }
+                Err(cause) => Err(ReadError {
+                    what: key.to_string(),
+                    cause,
+                }),
+            }
+        });
+        fetches
+            .buffered(secrets::CONCURRENT_FETCHES)
+            .try_collect()
+            .await
+    }
+
+    fn watcher(&self, state: Arc<ControlState>) -> Watcher {
+        let client = self.client.clone();
+        Watcher { client, state }
+    }
+
+    fn collections(&self) -> impl Iterator<Item = (Kind, Option<Name>, Collection)> + use<> {
+        let namespaced = self.options.scopes().into_iter().flat_map(|scope| {
+            let namespace = scope.as_deref();
+            [
+                (Kind::Ingress, Collection::within::<Ingress>(namespace)),
+                (Kind::Service, Collection::within::<Service>(namespace)),
+                (
+                    Kind::EndpointSlice,
+                    Collection::within::<EndpointSlice>(namespace),
+                ),
+            ]
+            .map(|(kind, collection)| (kind, scope.clone(), collection))
+        });
+        namespaced.chain([(Kind::IngressClass, None, Collection::all::<IngressClass>())])
+    }
+}
+
+fn update(kind: Kind, namespace: &Option<Name>, event: Event<Object>) -> Update {
+    match event {
+        Event::Listed(objects) => Update::Replace {
+            kind,
+            namespace: namespace.clone(),
+            objects,
+        },
+        Event::Applied(object) => Update::Apply(object),
+        Event::Deleted(object) => Update::Delete(object.key().clone()),
+    }
+}
+
+/// The first item of every stream, and then the rest of them merged.
+async fn after_first<T>(
+    streams: impl Iterator<Item = BoxStream<'static, T>>,
+) -> (Vec<T>, impl Stream<Item = T> + Unpin) {
+    let started = join_all(streams.map(StreamExt::into_future)).await;
+    let (first, rest): (Vec<_>, Vec<_>) = started.into_iter().unzip();
+    (
+        first.into_iter().flatten().collect(),
+        stream::select_all(rest),
+    )
+}

@@ -1,0 +1,303 @@
+//! Follows one collection for ever: list, watch, and recover from whatever goes wrong.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use kube::Client;
+use kube::core::WatchEvent;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::backoff::backoff;
+use super::client::{CallError, call};
+use super::collection::Collection;
+use super::json::Json;
+use crate::telemetry::ControlState;
+
+/// The server is asked to end each watch this soon, so that a longer silence shows a dead
+/// connection. The next watch resumes where the last one ended.
+const WATCH_SECONDS: std::ops::Range<u32> = 25..40;
+const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end as u64 + 5);
+/// A watch that lasts this long has worked, even if nothing happened.
+const PROVEN_AFTER: Duration = Duration::from_secs(5);
+/// After so many failures our version may be the cause, as when etcd has been restored.
+const FAILURES_PER_LIST: u32 = 4;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Event<T> {
+    /// Everything that exists. Always comes first; what is absent from a later one was deleted.
+    Listed(Vec<T>),
+    Applied(T),
+    Deleted(T),
+}
+
+/// Starts watches, and counts their errors.
+#[derive(Clone)]
+pub(super) struct Watcher {
+    pub(super) client: Client,
+    pub(super) state: Arc<ControlState>,
+}
+
+impl Watcher {
+    /// A stream that never ends. Objects for which `decode` gives `None` are left out.
+    pub(super) fn watch<T: Send + 'static>(
+        &self,
+        collection: Collection,
+        decode: impl Fn(Json) -> Option<T> + Send + Sync + 'static,
+    ) -> BoxStream<'static, Event<T>> {
+        let watch = Watch::new(self.clone(), collection, decode);
+        stream::unfold(watch, |mut watch| async {
+            Some((watch.next().await, watch))
+        })
+        .boxed()
+    }
+}
+
+struct Watch<D> {
+    watcher: Watcher,
+    collection: Collection,
+    decode: D,
+    position: Position,
+    silence_limit: Duration,
+    failures: u32,
+    last_error: String,
+}
+
+enum Position {
+    Unlisted,
+    At(String),
+    Watching {
+        version: String,
+        events: BoxStream<'static, kube::Result<WatchEvent<Json>>>,
+        opened: Instant,
+        has_delivered: bool,
+    },
+}
+
+impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
+    fn new(watcher: Watcher, collection: Collection, decode: D) -> Self {
+        Self {
+            watcher,
+            collection,
+            decode,
+            position: Position::Unlisted,
+            silence_limit: SILENCE_LIMIT,
+            failures: 0,
+            last_error: String::new(),
+        }
+    }
+
+    async fn next(&mut self) -> Event<T> {
+        loop {
+            match self.step().await {
+                Ok(Some(event)) => return event,
+                Ok(None) => {}
+                Err(error) => {
+                    self.fail(&error);
+                    sleep(backoff(self.failures)).await;
+                }
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<Event<T>>, CallError> {
+        let client = &self.watcher.client;
+        match &mut self.position {
+            Position::Unlisted => {
+                let (objects, version) = self.collection.list(client, &self.decode).await?;
+                self.position = Position::At(version);
+                Ok(Some(Event::Listed(objects)))
+            }
+            Position::At(version) => {
+                let request = self.collection.watch(version, fastrand::u32(WATCH_SECONDS));
+                let request = request.map_err(kube::Error::BuildRequest)?;
+                let events = call(client.request_events(request)).await?;
+                self.position = Position::Watching {
+                    version: std::mem::take(version),
+                    events: events.boxed(),
+                    opened: Instant::now(),
+                    has_delivered: false,
+                };
+                Ok(None)
+            }
+            Position::Watching {
+                version,
+                events,
+                opened,
+                has_delivered,
+            } => {
+                let next = timeout(self.silence_limit, events.next()).await;
+                let (object, event): (_, fn(T) -> Event<T>) =
+                    match next.map_err(|_| CallError::Timeout)?.transpose()? {
+                        Some(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
+                            (object, Event::Applied)
+                        }
+                        Some(WatchEvent::Deleted(object)) => (object, Event::Deleted),
+                        Some(WatchEvent::Bookmark(bookmark)) => {
+                            *version = bookmark.metadata.resource_version;
+                            return Ok(None);
+                        }
+                        Some(WatchEvent::Error(status)) => {
+                            return Err(kube::Error::Api(status).into());
+                        }
+                        None if *has_delivered || opened.elapsed() >= PROVEN_AFTER => {
+                            self.position = Position::At(std::mem::take(version));
+                            self.recover();
+                            return Ok(None);
+                        }
+                        None => return Err(CallError::Other("the watch ended at once".into())),
+                    };
+                object.metadata("resourceVersion").clone_into(version);
+                *has_delivered = true;
+                self.recover();
+                Ok((self.decode)(object).map(event))
+            }
+        }
+    }
+
+    /// A list that works does not count: with a right to list but not to watch, we would spin.
+    fn recover(&mut self) {
+        self.failures = 0;
+        if !self.last_error.is_empty() {
+            self.last_error.clear();
+            tracing::info!("watching {} again", self.collection);
+        }
+    }
+
+    fn fail(&mut self, error: &CallError) {
+        if let Position::Watching { opened, .. } = self.position
+            && opened.elapsed() >= PROVEN_AFTER
+        {
+            self.failures = 0;
+        }
+        self.failures = self.failures.saturating_add(1);
+        let has_expired = error.code() == Some(410);
+        self.position = match std::mem::replace(&mut self.position, Position::Unlisted) {
+            _ if has_expired || self.failures.is_multiple_of(FAILURES_PER_LIST) => {
+                Position::Unlisted
+            }
+            Position::At(version) | Position::Watching { version, .. } => Position::At(version),
+            Position::Unlisted => Position::Unlisted,
+        };
+        if has_expired {
+            tracing::debug!("listing {} again: {error}", self.collection);
+            return;
+        }
+        let errors = &self.watcher.state.watch_errors;
+        errors.fetch_add(1, Ordering::Relaxed);
+        let error = error.to_string();
+        if error != self.last_error {
+            tracing::warn!("cannot watch {}, retrying: {error}", self.collection);
+            self.last_error = error;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Service;
+    use serde_json::{Value, json};
+
+    use super::super::fake_api::{FakeApi, status};
+    use super::*;
+
+    /// Watches for names, which arrive on the channel.
+    async fn start(
+        silence_limit: Duration,
+    ) -> (FakeApi, tokio::sync::mpsc::Receiver<Event<String>>) {
+        let api = FakeApi::start().await;
+        let name = |object: Json| Some(object.metadata("name").to_owned());
+        let mut watch = Watch::new(api.watcher(), Collection::all::<Service>(), name);
+        watch.silence_limit = silence_limit;
+        let (sender, events) = tokio::sync::mpsc::channel(8);
+        tokio::spawn(async move { while sender.send(watch.next().await).await.is_ok() {} });
+        (api, events)
+    }
+
+    fn object(name: &str, version: &str) -> Value {
+        json!({"metadata": {"name": name, "resourceVersion": version}})
+    }
+
+    fn list(name: &str, version: &str) -> Value {
+        json!({"metadata": {"resourceVersion": version}, "items": [object(name, "1")]})
+    }
+
+    fn listed(names: &[&str]) -> Option<Event<String>> {
+        Some(Event::Listed(names.iter().map(|&n| n.into()).collect()))
+    }
+
+    #[tokio::test]
+    async fn pages_make_one_list_and_the_watch_resumes_where_it_ended() {
+        let (mut api, mut events) = start(SILENCE_LIMIT).await;
+        let first = json!({"metadata": {"continue": "more"}, "items": [object("a", "1")]});
+        api.expect("limit=200").await.reply(200, first);
+        api.expect("continue=more").await.reply(200, list("b", "5"));
+        assert_eq!(events.recv().await, listed(&["a", "b"]));
+
+        let deleted = json!({"type": "DELETED", "object": object("a", "6")});
+        api.expect("resourceVersion=5").await.reply(200, deleted);
+        assert_eq!(events.recv().await, Some(Event::Deleted("a".into())));
+
+        let bookmark = json!({"type": "BOOKMARK", "object":
+            {"apiVersion": "v1", "kind": "Service", "metadata": {"resourceVersion": "9"}}});
+        api.expect("resourceVersion=6").await.reply(200, bookmark);
+        api.expect("resourceVersion=9").await;
+    }
+
+    #[tokio::test]
+    async fn forbidden_is_not_an_empty_list() {
+        let (mut api, mut events) = start(SILENCE_LIMIT).await;
+        let started = Instant::now();
+        for _ in 0..3 {
+            api.expect("limit=").await.reply(403, status(403));
+        }
+        api.expect("limit=").await.reply(200, list("a", "1"));
+        assert_eq!(events.recv().await, listed(&["a"]));
+        assert!(started.elapsed() >= Duration::from_millis(700));
+        assert_eq!(api.state.watch_errors.load(Ordering::Relaxed), 3);
+    }
+
+    #[tokio::test]
+    async fn an_expired_version_is_listed_again() {
+        let (mut api, mut events) = start(SILENCE_LIMIT).await;
+        api.expect("limit=").await.reply(200, list("a", "1"));
+        let expired = json!({"type": "ERROR", "object": status(410)});
+        api.expect("watch=true").await.reply(200, expired);
+        api.expect("limit=").await.reply(200, list("b", "2"));
+        api.expect("watch=true").await.reply(410, status(410));
+        api.expect("limit=").await.reply(200, list("c", "3"));
+        for name in ["a", "b", "c"] {
+            assert_eq!(events.recv().await, listed(&[name]));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_watch_that_keeps_failing_is_listed_again() {
+        let (mut api, _events) = start(SILENCE_LIMIT).await;
+        api.expect("limit=").await.reply(200, list("a", "1"));
+        for _ in 0..FAILURES_PER_LIST {
+            api.expect("watch=true").await.reply(500, status(500));
+        }
+        api.expect("limit=").await;
+    }
+
+    #[tokio::test]
+    async fn a_silent_watch_is_replaced() {
+        let (mut api, _events) = start(Duration::from_millis(50)).await;
+        api.expect("limit=").await.reply(200, list("a", "7"));
+        api.expect("resourceVersion=7").await.fall_silent();
+        api.expect("resourceVersion=7").await;
+    }
+
+    #[tokio::test]
+    async fn deeply_nested_managed_fields_do_not_fail_a_list() {
+        let (mut api, mut events) = start(SILENCE_LIMIT).await;
+        let mut page = list("a", "1");
+        let deep = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
+        page["items"][0]["metadata"]["managedFields"] = deep;
+        api.expect("limit=").await.reply(200, page);
+        assert_eq!(events.recv().await, listed(&["a"]));
+    }
+}
