@@ -1,0 +1,90 @@
+//! The application that the cluster tests deploy: HTTP/1.1 on port 8080, and gRPC over h2c on 8081.
+
+use std::convert::Infallible;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::stream;
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Empty, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> std::io::Result<()> {
+    let grpc_port = TcpListener::bind("0.0.0.0:8081").await?;
+    let http_port = TcpListener::bind("0.0.0.0:8080").await?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    loop {
+        tokio::select! {
+            accepted = http_port.accept() => {
+                let socket = TokioIo::new(accepted?.0);
+                tokio::spawn(http1::Builder::new().serve_connection(socket, service_fn(describe)));
+            }
+            accepted = grpc_port.accept() => {
+                let server = http2::Builder::new(TokioExecutor::new());
+                tokio::spawn(server.serve_connection(TokioIo::new(accepted?.0), service_fn(grpc)));
+            }
+            // No draining: by now the proxy must have stopped sending requests.
+            _ = terminate.recv() => return Ok(()),
+        }
+    }
+}
+
+/// Says which pod this is and what it received.
+async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, hyper::Error> {
+    let (head, body) = request.into_parts();
+    body.collect().await?;
+    let headers: serde_json::Map<_, _> = (head.headers.iter())
+        .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or("?").into()))
+        .collect();
+    let pod = std::env::var("HOSTNAME").unwrap_or_default();
+    let reply = serde_json::json!({"pod": pod, "path": head.uri.path(), "headers": headers});
+    Ok(Response::new(reply.to_string().into()))
+}
+
+type GrpcBody = UnsyncBoxBody<Bytes, Infallible>;
+
+/// `test.Echo/Stream` returns each message as soon as all of it has come.
+async fn grpc(request: Request<Incoming>) -> http::Result<Response<GrpcBody>> {
+    let response = Response::builder().header("content-type", "application/grpc");
+    let takes_trailers = request
+        .headers()
+        .get("te")
+        .is_some_and(|te| te == "trailers");
+    if request.uri().path() != "/test.Echo/Stream" || !takes_trailers {
+        let unimplemented = response.header("grpc-status", "12");
+        return unimplemented.body(Empty::new().boxed_unsync());
+    }
+    let start = Some((request.into_body(), BytesMut::new()));
+    let frames = stream::unfold(start, |state| async {
+        let (mut body, mut received) = state?;
+        loop {
+            if let Some(message) = split_message(&mut received) {
+                return Some((Ok(Frame::data(message)), Some((body, received))));
+            }
+            let status = match body.frame().await {
+                Some(Ok(frame)) => {
+                    received.extend(frame.into_data().unwrap_or_default());
+                    continue;
+                }
+                None if received.is_empty() => "0",
+                _ => "13",
+            };
+            let mut trailers = HeaderMap::new();
+            trailers.insert("grpc-status", HeaderValue::from_static(status));
+            return Some((Ok(Frame::trailers(trailers)), None));
+        }
+    });
+    response.body(StreamBody::new(frames).boxed_unsync())
+}
+
+/// A message is a flag, four bytes of length and that many bytes.
+fn split_message(received: &mut BytesMut) -> Option<Bytes> {
+    let length = 5 + u32::from_be_bytes(received.get(1..5)?.try_into().ok()?) as usize;
+    (received.len() >= length).then(|| received.split_to(length).freeze())
+}

@@ -1,0 +1,52 @@
+//! A namespace for each test, with its own install of the chart and its own backend.
+
+mod client;
+mod namespace;
+mod tools;
+
+use std::fmt::Debug;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+pub(crate) use client::{Certificate, Client, get};
+pub(crate) use namespace::{Namespace, Pod};
+pub(crate) use tools::{gunwale, kubectl, run, testbed};
+
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `observe` gives `expected`. Kubernetes has no signal for most of what we wait for.
+pub(crate) async fn until<T, E>(what: &str, expected: E, mut observe: impl AsyncFnMut() -> T)
+where
+    T: PartialEq<E> + Debug,
+    E: Debug,
+{
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let observed = observe().await;
+        if observed == expected {
+            return;
+        }
+        assert!(
+            Instant::now() < deadline,
+            "{what}: still {observed:?}, not {expected:?}"
+        );
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+/// Waits until every one of `pods` answers requests for `host` with `status`.
+pub(crate) async fn until_status(pods: &[Pod], host: &str, status: u16) {
+    for pod in pods {
+        let what = format!("{host} on {}", pod.name);
+        let observe = async || get(pod.http, host, "/").await.map(|reply| reply.status);
+        until(&what, Ok(status), async || {
+            observe().await.map_err(|e| e.to_string())
+        })
+        .await;
+    }
+}
+
+/// For what only tests/testbed can do. Not `eprintln!`, which the test runner would swallow.
+pub(crate) fn skip(what: &str) {
+    writeln!(std::io::stderr(), "SKIPPED on this cluster: {what}").unwrap();
+}

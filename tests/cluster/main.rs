@@ -1,0 +1,7 @@
+//! The chart and the binary on real Kubernetes. `tests/cluster/run` starts a cluster and runs these.
+
+mod access;
+mod harness;
+mod resilience;
+mod status;
+mod traffic;
