@@ -49,8 +49,16 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn get<'b>(&'b self, key: &'b str) -> Field<'b> {
-        let found = self.map().iter().find(|(name, _)| **name == *key);
-        self.child(found.map(|(_, node)| node), Step::Key(key))
+        let found = self.map().iter().filter(|(name, _)| **name == *key);
+        let mut found = found.map(|(_, node)| self.child(Some(node), Step::Key(key)));
+        let first = found.next();
+        if let Some(second) = found.next() {
+            second.invalid(
+                "is given twice",
+                "remove one, or start a new item with \"- \"",
+            );
+        }
+        first.unwrap_or_else(|| self.child(None, Step::Key(key)))
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = (&Name, Field<'_>)> {
@@ -76,6 +84,10 @@ impl<'a> Field<'a> {
     /// A scalar, unless it is empty.
     pub(super) fn name(&self) -> Option<Name> {
         match &self.node?.value {
+            Value::Text(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                self.invalid("is not valid Unicode", "save the file as UTF-8");
+                None
+            }
             Value::Text(text) => (!text.is_empty()).then(|| text.clone()),
             _ => {
                 self.invalid("must be a single value", "put it in quotes if it is text");

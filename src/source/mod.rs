@@ -3,6 +3,7 @@
 
 pub mod cluster;
 mod feedback;
+pub mod files;
 mod store;
 
 use tokio::sync::mpsc;

@@ -30,6 +30,14 @@ impl Store {
         }
     }
 
+    pub fn get(&self, key: &ObjectKey) -> Option<&Object> {
+        self.objects.get(key)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.objects.keys()
+    }
+
     pub fn is_synced(&self) -> bool {
         self.is_synced
     }

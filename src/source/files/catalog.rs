@@ -1,0 +1,109 @@
+//! Which definition of each object counts, when files come, go and repeat each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::manifest::Definition;
+use super::walk::FileName;
+use crate::api::{Finding, Kind, Object, ObjectKey};
+use crate::model::Name;
+use crate::source::Update;
+
+/// An object, then where it is defined: the file, and its place among the file's objects.
+type Slot = (ObjectKey, Option<(FileName, usize)>);
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    /// If empty, all.
+    namespaces: Vec<Name>,
+    definitions: BTreeMap<Slot, Definition>,
+    keys_in_file: BTreeMap<FileName, Vec<ObjectKey>>,
+    touched: BTreeSet<ObjectKey>,
+}
+
+impl Catalog {
+    pub(super) fn new(namespaces: Vec<Name>) -> Self {
+        Self {
+            namespaces,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn set(&mut self, file: &FileName, mut definitions: Vec<Definition>) {
+        self.remove(file);
+        definitions.retain(|definition| self.is_in_scope(definition.object.key()));
+        let keys: Vec<_> = definitions.iter().map(|d| d.object.key().clone()).collect();
+        for (index, (key, definition)) in keys.iter().zip(definitions).enumerate() {
+            self.touched.insert(key.clone());
+            self.definitions
+                .insert((key.clone(), Some((file.clone(), index))), definition);
+        }
+        self.keys_in_file.insert(file.clone(), keys);
+    }
+
+    pub(super) fn remove(&mut self, file: &FileName) -> Vec<Definition> {
+        let keys = self.keys_in_file.remove(file).unwrap_or_default();
+        self.touched.extend(keys.iter().cloned());
+        let slots = keys
+            .into_iter()
+            .enumerate()
+            .map(|(i, key)| (key, Some((file.clone(), i))));
+        slots
+            .filter_map(|slot| self.definitions.remove(&slot))
+            .collect()
+    }
+
+    /// How many objects [`Self::take_updates`] would delete.
+    pub(super) fn deletions(&self) -> usize {
+        self.touched
+            .iter()
+            .filter(|key| self.definitions_of(key).next().is_none())
+            .count()
+    }
+
+    pub(super) fn take_updates(&mut self) -> Vec<Update> {
+        let update = |key| match self.object(&key) {
+            Some(object) => Update::Apply(object),
+            None => Update::Delete(key),
+        };
+        let updates = self.touched.iter().cloned().map(update).collect();
+        self.touched.clear();
+        updates
+    }
+
+    /// The last definition wins, as it would with `kubectl apply`.
+    fn object(&self, key: &ObjectKey) -> Option<Object> {
+        let definitions: Vec<_> = self.definitions_of(key).collect();
+        let (last, earlier) = definitions.split_last()?;
+        let mut object = last.object.clone();
+        let differing = earlier.iter().rfind(|other| other.digest != last.digest);
+        if let Some(other) = differing.or(earlier.last())
+            && let Some(place) = &other.object.meta().location
+        {
+            let finding = match differing {
+                Some(_) => Finding::warning(
+                    "Duplicate",
+                    format!("replaces another definition at {place}"),
+                ),
+                None => Finding::note("Duplicate", format!("repeats the definition at {place}")),
+            };
+            object
+                .meta_mut()
+                .problems
+                .push(finding.fix("remove or rename one of them"));
+        }
+        Some(object)
+    }
+
+    fn definitions_of(&self, key: &ObjectKey) -> impl Iterator<Item = &Definition> {
+        (self.definitions.range((key.clone(), None)..))
+            .take_while(move |((other, _), _)| other == key)
+            .map(|(_, definition)| definition)
+    }
+
+    fn is_in_scope(&self, key: &ObjectKey) -> bool {
+        // The default certificate may be in any namespace.
+        matches!(key.kind, Kind::IngressClass | Kind::Secret)
+            || self.namespaces.is_empty()
+            || self.namespaces.contains(&key.namespace)
+    }
+}

@@ -1,0 +1,157 @@
+//! The objects in one file.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::IgnoredAny;
+
+use super::yaml::Documents;
+use super::{ParseError, text};
+use crate::api::{Kind, Node, Object, Value};
+
+#[derive(Clone)]
+pub(super) struct Definition {
+    pub object: Object,
+    /// Equal for definitions that say the same, wherever they stand.
+    pub digest: u64,
+}
+
+pub(super) fn parse(bytes: &[u8], file: &Arc<Path>) -> Result<Vec<Definition>, ParseError> {
+    let text = text::decode(bytes)?;
+    let mut definitions = Vec::new();
+    let mut lines_before = 0;
+    for part in split_json(&text).unwrap_or_else(|| vec![&text]) {
+        let mut documents = Documents::new(part, lines_before);
+        while let Some(document) = documents
+            .next_document()
+            .map_err(|error| with_hint(error, &text))?
+        {
+            if document.text().is_some() {
+                return Err(ParseError::new(
+                    document.line,
+                    "expected an object, found plain text",
+                ));
+            }
+            collect(&document, None, file, &mut definitions)?;
+        }
+        lines_before += text::count_lines(part);
+    }
+    definitions.shrink_to_fit();
+    Ok(definitions)
+}
+
+/// JSON is YAML, but for several values one after another, as `jq` prints them.
+fn split_json(text: &str) -> Option<Vec<&str>> {
+    if !text.trim_start().starts_with(['{', '[']) {
+        return None;
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let (mut parts, mut start) = (Vec::new(), 0);
+    while let Some(value) = values.next() {
+        value.ok()?;
+        parts.push(&text[start..values.byte_offset()]);
+        start = values.byte_offset();
+    }
+    Some(parts)
+}
+
+fn with_hint(mut error: ParseError, text: &str) -> ParseError {
+    let line = text.lines().nth((error.line as usize).saturating_sub(1));
+    if line.is_some_and(|line| line.contains("{{")) {
+        error
+            .cause
+            .push_str("; if this is a template, render it first");
+    } else if line.is_some_and(|line| line.contains(": *.") || line.contains("- *.")) {
+        error.cause.push_str("; put a wildcard host in quotes");
+    }
+    error
+}
+
+/// `implied` is the kind of a typed list's items, which need not repeat it.
+fn collect(
+    node: &Node,
+    implied: Option<Kind>,
+    file: &Arc<Path>,
+    definitions: &mut Vec<Definition>,
+) -> Result<(), ParseError> {
+    let entries = match &node.value {
+        Value::Map(entries) => entries,
+        Value::List(items) => {
+            return items
+                .iter()
+                .try_for_each(|item| collect(item, implied, file, definitions));
+        }
+        Value::Null | Value::Text(_) => return Ok(()),
+    };
+    // Or the second of two objects would silently vanish into the first.
+    let mut keys = HashSet::new();
+    let mut heads = entries
+        .iter()
+        .filter(|(key, _)| matches!(&**key, "kind" | "items"));
+    if let Some((key, value)) = heads.find(|(key, _)| !keys.insert(key)) {
+        let cause = format!("{key} is given twice; put a line with --- between objects");
+        return Err(ParseError::new(value.line, cause));
+    }
+
+    let api_version = node.get("apiVersion").and_then(Node::text);
+    let kind = match node.get("kind").and_then(Node::text) {
+        Some(name) => match (name.strip_suffix("List"), node.get("items")) {
+            (Some(_), Some(items)) if !matches!(items.value, Value::List(_)) => {
+                return Err(ParseError::new(items.line, "items must be a list"));
+            }
+            (Some(name), Some(items)) => {
+                return collect(items, known_kind(name, api_version), file, definitions);
+            }
+            _ => known_kind(name, api_version),
+        },
+        None if implied.is_none() && looks_like_object(node) => {
+            return Err(ParseError::new(node.line, "this object has no kind"));
+        }
+        None => implied,
+    };
+    if let Some(kind) = kind {
+        let mut hasher = DefaultHasher::new();
+        digest(node, &mut hasher);
+        definitions.push(Definition {
+            object: Object::from_file(kind, node, file),
+            digest: hasher.finish(),
+        });
+    }
+    Ok(())
+}
+
+/// As opposed to Helm values, a `package.json` and whatever else shares the folder.
+fn looks_like_object(node: &Node) -> bool {
+    let has = |key| node.get(key).is_some();
+    (has("apiVersion") && (has("metadata") || has("items"))) || (has("metadata") && has("spec"))
+}
+
+fn known_kind(name: &str, api_version: Option<&str>) -> Option<Kind> {
+    // Other groups reuse these names: Knative has both a Service and an Ingress.
+    let group = api_version.and_then(|version| version.trim().split_once('/'));
+    let is_built_in = |group: &str| !group.contains('.') || group.ends_with(".k8s.io");
+    let mut kinds = Kind::ALL.into_iter();
+    let kind = kinds.find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
+    kind.filter(|_| group.is_none_or(|(group, _)| is_built_in(group)))
+}
+
+fn digest(node: &Node, hasher: &mut DefaultHasher) {
+    std::mem::discriminant(&node.value).hash(hasher);
+    match &node.value {
+        Value::Null => {}
+        Value::Text(text) => text.hash(hasher),
+        Value::List(items) => {
+            items.len().hash(hasher);
+            items.iter().for_each(|item| digest(item, hasher));
+        }
+        Value::Map(entries) => {
+            entries.len().hash(hasher);
+            for (key, value) in entries.iter() {
+                key.hash(hasher);
+                digest(value, hasher);
+            }
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Objects from manifest files and folders, followed as they change.
+
+mod catalog;
+mod events;
+mod manifest;
+mod text;
+mod walk;
+mod watch;
+mod yaml;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Update;
+use crate::api::Location;
+use crate::model::Name;
+use catalog::Catalog;
+use manifest::Definition;
+use walk::{FileName, Found, Version};
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_ERRORS_SHOWN: usize = 20;
+
+/// The name for standard input among the paths.
+pub const STDIN: &str = "-";
+
+pub struct Files {
+    roots: Vec<PathBuf>,
+    /// Each file as it was when last read, whether or not it parsed.
+    known: BTreeMap<FileName, Found>,
+    catalog: Catalog,
+}
+
+/// Never quotes the file, which may hold a key.
+#[derive(Debug, thiserror::Error)]
+#[error("{location}: {cause}")]
+pub struct FileError {
+    pub location: Location,
+    pub cause: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub struct FileErrors(pub Vec<FileError>);
+
+struct ParseError {
+    line: u32,
+    cause: String,
+}
+
+impl Files {
+    /// Reads everything once. Objects outside `namespaces`, if there are any, are left out.
+    pub fn load(roots: Vec<PathBuf>, namespaces: Vec<Name>) -> Result<Self, FileErrors> {
+        let mut catalog = Catalog::new(namespaces);
+        let mut errors = Vec::new();
+        let mut listing = walk::walk(&roots);
+        for (path, error) in listing.errors.drain(..) {
+            if path != Path::new(STDIN) {
+                errors.push(FileError::io(&path, &error));
+            }
+        }
+        let mut add = |name: &FileName, read| match read {
+            Ok(definitions) => catalog.set(name, definitions),
+            Err(error) => errors.push(error),
+        };
+        for name in listing.files.keys() {
+            add(name, read_file(&name.path));
+        }
+        if let Some(root) = roots.iter().position(|path| path == Path::new(STDIN)) {
+            let path = Path::new("<stdin>").into();
+            let definitions = read(io::stdin().lock(), &path);
+            add(&FileName { root, path }, definitions);
+        }
+        if !errors.is_empty() {
+            return Err(FileErrors(errors));
+        }
+        Ok(Self {
+            roots,
+            known: listing.files,
+            catalog,
+        })
+    }
+
+    /// Manifests held in memory, which are reported as the file `name`.
+    pub fn from_text(name: &str, text: &str) -> Result<Self, FileErrors> {
+        let path = Path::new(name).into();
+        let definitions = read(text.as_bytes(), &path).map_err(|error| FileErrors(vec![error]))?;
+        let mut catalog = Catalog::default();
+        catalog.set(&FileName { root: 0, path }, definitions);
+        Ok(Self {
+            roots: Vec::new(),
+            known: BTreeMap::new(),
+            catalog,
+        })
+    }
+
+    /// What changed since the last call; at first, everything.
+    pub fn take_update(&mut self) -> Update {
+        let mut updates = self.catalog.take_updates();
+        updates.push(Update::Synced);
+        Update::Batch(updates)
+    }
+}
+
+fn read_file(path: &Arc<Path>) -> Result<Vec<Definition>, FileError> {
+    read(
+        File::open(path).map_err(|error| FileError::io(path, &error))?,
+        path,
+    )
+}
+
+fn read(reader: impl Read, path: &Arc<Path>) -> Result<Vec<Definition>, FileError> {
+    let mut bytes = Vec::new();
+    let length = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    let parsed = match length.map_err(|error| FileError::io(path, &error))? as u64 {
+        0..=MAX_FILE_BYTES => manifest::parse(&bytes, path),
+        _ => Err(ParseError::new(
+            0,
+            format!("is over {} MiB; split it", MAX_FILE_BYTES >> 20),
+        )),
+    };
+    parsed.map_err(|ParseError { line, cause }| {
+        let file = path.clone();
+        let location = Location { file, line };
+        FileError { location, cause }
+    })
+}
+
+fn version_now(path: &Path) -> Option<Version> {
+    path.metadata().ok().as_ref().map(Version::of)
+}
+
+impl FileError {
+    fn io(path: &Path, error: &io::Error) -> Self {
+        let file = path.into();
+        Self {
+            location: Location { file, line: 0 },
+            cause: format!("cannot be read: {error}"),
+        }
+    }
+}
+
+impl ParseError {
+    fn new(line: u32, cause: impl Into<String>) -> Self {
+        let cause = cause.into();
+        Self { line, cause }
+    }
+}
+
+impl std::fmt::Display for FileErrors {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let shown = self
+            .0
+            .iter()
+            .take(MAX_ERRORS_SHOWN)
+            .map(FileError::to_string);
+        f.write_str(&shown.collect::<Vec<_>>().join("\n"))?;
+        match self.0.len().saturating_sub(MAX_ERRORS_SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "\nand {more} more files"),
+        }
+    }
+}

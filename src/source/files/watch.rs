@@ -1,0 +1,226 @@
+//! Follows the files on a thread of its own, and passes on only finished saves.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
+
+use super::events::{Events, Hints};
+use super::walk::{self, FileName, Found};
+use super::{FileError, Files, read_file, version_now};
+use crate::source::Update;
+use crate::telemetry::ControlState;
+
+/// A file is read once it has stayed the same for this long.
+const SETTLE: Duration = Duration::from_millis(30);
+/// A change that deletes objects waits this long, in case they are on their way to another file.
+const DELETION_GRACE: Duration = Duration::from_secs(1);
+/// Further deletions renew that wait, up to this.
+const MAX_HOLD: Duration = Duration::from_secs(5);
+/// For what sends no events, such as a network file system.
+const MIN_POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// Polling takes at most one part in this many of the time.
+const POLL_IDLE_FACTOR: u32 = 100;
+
+impl Files {
+    /// Sends each later change, until the receiver is dropped.
+    pub fn watch(
+        self,
+        updates: mpsc::Sender<Update>,
+        state: Arc<ControlState>,
+    ) -> std::io::Result<()> {
+        if self.roots.is_empty() {
+            return Ok(());
+        }
+        let watch = Watch {
+            files: self,
+            events: Events::new(),
+            by_real_path: HashMap::new(),
+            broken: BTreeMap::new(),
+            unlisted: Vec::new(),
+            next_poll: Instant::now(),
+            hold: None,
+        };
+        let thread = std::thread::Builder::new().name("files".into());
+        thread.spawn(move || watch.run(&updates, &state)).map(drop)
+    }
+}
+
+struct Watch {
+    files: Files,
+    events: Events,
+    by_real_path: HashMap<Arc<Path>, FileName>,
+    /// Files that do not parse, with what was last logged of each.
+    broken: BTreeMap<FileName, String>,
+    /// Paths that could not be listed.
+    unlisted: Vec<PathBuf>,
+    next_poll: Instant,
+    hold: Option<Hold>,
+}
+
+struct Hold {
+    deletions: usize,
+    due: Instant,
+    limit: Instant,
+}
+
+/// Files that differ from what was last read. `None`: gone.
+type Differences = Vec<(FileName, Option<Found>)>;
+
+impl Watch {
+    fn run(mut self, updates: &mpsc::Sender<Update>, state: &ControlState) {
+        while !updates.is_closed() {
+            let due = self.hold.as_ref().map(|hold| hold.due);
+            let deadline = due.map_or(self.next_poll, |due| due.min(self.next_poll));
+            let hints = self.events.wait(deadline);
+            let woken = Instant::now();
+            let differences = match self.look_at(hints) {
+                Some(differences) if woken < deadline => differences,
+                _ => self.look_everywhere(),
+            };
+            // Also keeps a busy neighbour, such as a log beside the manifests, from spinning us.
+            std::thread::sleep(SETTLE);
+            let has_read = self.reload(differences);
+            state
+                .stale_files
+                .store((self.broken.len() + self.unlisted.len()) as u64, Relaxed);
+            if (has_read || self.hold.is_some()) && !self.must_hold(woken) {
+                self.hold = None;
+                if updates.blocking_send(self.files.take_update()).is_err() {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Whether what has been read must wait, because it deletes objects that may yet come back.
+    fn must_hold(&mut self, looked: Instant) -> bool {
+        let (deletions, now) = (self.files.catalog.deletions(), Instant::now());
+        if deletions == 0 {
+            return false;
+        }
+        let hold = self.hold.get_or_insert(Hold {
+            deletions: 0,
+            due: now,
+            limit: now + MAX_HOLD,
+        });
+        if deletions > std::mem::replace(&mut hold.deletions, deletions) {
+            hold.due = hold.limit.min(now + DELETION_GRACE);
+        }
+        looked < hold.due
+    }
+
+    /// `None` unless all that the hints tell of is new content in known files.
+    fn look_at(&mut self, hints: Hints) -> Option<Differences> {
+        let mut differences = Vec::new();
+        let mut is_enough = !hints.is_incomplete;
+        for path in hints.paths {
+            let is_plain_file = path
+                .symlink_metadata()
+                .ok()
+                .map(|metadata| metadata.is_file());
+            match (self.by_real_path.get(path.as_path()), is_plain_file) {
+                (Some(name), Some(true)) if let Some(version) = version_now(&name.path) => {
+                    let real_path = path.into();
+                    differences.push((name.clone(), Some(Found { real_path, version })));
+                }
+                (Some(_), _) => is_enough = false,
+                (None, _) => {
+                    let is_root = |root: &PathBuf| root.file_name() == path.file_name();
+                    is_enough &= !(self.events.forget(&path)
+                        || is_plain_file == Some(false)
+                        || walk::is_manifest_name(&path)
+                        || self.files.roots.iter().any(is_root));
+                }
+            }
+        }
+        differences.retain(|(name, found)| !self.is_current(name, found.as_ref()));
+        is_enough.then_some(differences)
+    }
+
+    fn look_everywhere(&mut self) -> Differences {
+        let start = Instant::now();
+        let listing = walk::walk(&self.files.roots);
+        let interval = MIN_POLL_INTERVAL.max(start.elapsed() * POLL_IDLE_FACTOR);
+        self.next_poll = match self.events.watch(listing.folders) {
+            true => start,
+            false => start + interval,
+        };
+
+        let mut kept = Vec::new();
+        let logged = std::mem::take(&mut self.unlisted);
+        for (path, error) in listing.errors {
+            if !logged.contains(&path) {
+                tracing::warn!("{}", FileError::io(&path, &error));
+            }
+            kept.extend((!walk::leads_nowhere(&error)).then(|| path.clone()));
+            self.unlisted.push(path);
+        }
+        let is_gone = |name: &&FileName| {
+            !listing.files.contains_key(name)
+                && !kept.iter().any(|path| name.path.starts_with(path))
+        };
+        let gone = self.files.known.keys().filter(is_gone);
+        let mut differences: Differences = gone.map(|name| (name.clone(), None)).collect();
+        self.by_real_path.clear();
+        for (name, found) in listing.files {
+            self.by_real_path
+                .insert(found.real_path.clone(), name.clone());
+            if !self.is_current(&name, Some(&found)) {
+                differences.push((name, Some(found)));
+            }
+        }
+        differences
+    }
+
+    /// Takes the files that are gone first. Says whether anything was read or dropped.
+    fn reload(&mut self, differences: Differences) -> bool {
+        let mut has_read = false;
+        // So that a broken file keeps its last good content through a rename.
+        let mut last_good = HashMap::new();
+        for (name, found) in differences {
+            let Some(found) = found else {
+                let definitions = self.files.catalog.remove(&name);
+                if let Some(old) = self.files.known.remove(&name) {
+                    last_good.insert(old.version.content, definitions);
+                }
+                self.broken.remove(&name);
+                has_read = true;
+                continue;
+            };
+            // A file passed over now is met again at its next event, or the next poll.
+            let is_settled = || {
+                !self.events.is_being_written(&found.real_path)
+                    && version_now(&name.path) == Some(found.version)
+            };
+            let read = is_settled().then(|| read_file(&name.path));
+            match read.filter(|_| is_settled()) {
+                None => continue,
+                Some(Ok(definitions)) => {
+                    tracing::debug!(file = ?name.path, "read");
+                    self.files.catalog.set(&name, definitions);
+                    self.broken.remove(&name);
+                }
+                Some(Err(error)) => {
+                    if let Some(definitions) = last_good.remove(&found.version.content) {
+                        self.files.catalog.set(&name, definitions);
+                    }
+                    let error = error.to_string();
+                    if self.broken.insert(name.clone(), error.clone()).as_ref() != Some(&error) {
+                        tracing::error!("{error}; its last good content stays");
+                    }
+                }
+            }
+            self.files.known.insert(name, found);
+            has_read = true;
+        }
+        has_read
+    }
+
+    fn is_current(&self, name: &FileName, found: Option<&Found>) -> bool {
+        self.files.known.get(name).map(|known| known.version) == found.map(|found| found.version)
+    }
+}
