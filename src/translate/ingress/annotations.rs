@@ -1,0 +1,124 @@
+//! What an Ingress's annotations do to all its rules.
+
+use crate::api::{Annotation, Finding, Flag, Quoted};
+use crate::model::Filter;
+
+const HTTPS_REDIRECT: &str = "gunwale.dev/https-redirect";
+
+/// nginx annotations that keep some requests from the backend, unless they are switched off.
+const GUARDS: [&str; 21] = [
+    "allowlist-source-range",
+    "whitelist-source-range",
+    "denylist-source-range",
+    "auth-type",
+    "auth-secret",
+    "auth-url",
+    "auth-snippet",
+    "auth-tls-secret",
+    "auth-tls-verify-client",
+    "auth-tls-match-cn",
+    "enable-global-auth",
+    "enable-modsecurity",
+    "enable-owasp-core-rules",
+    "modsecurity-snippet",
+    "permanent-redirect",
+    "temporal-redirect",
+    "basic-auth-secret",
+    "jwt-key",
+    "policies",
+    "allow-list",
+    "deny-list",
+];
+
+/// nginx directives that can do the same from inside a snippet.
+const GUARD_DIRECTIVES: [&str; 11] = [
+    "allow",
+    "deny",
+    "include",
+    "internal",
+    "limit_except",
+    "return",
+    "rewrite",
+    "satisfy",
+    "secure_link",
+    "ssl_verify_client",
+    "valid_referers",
+];
+
+#[derive(Default)]
+pub(super) struct Settings {
+    pub filters: Vec<Filter>,
+    /// Serving the rules without some annotation would expose more than was meant.
+    pub is_refused: bool,
+    /// The rules were meant to take only a share of another Ingress's requests.
+    pub is_canary: bool,
+}
+
+pub(super) fn read(annotations: &[Annotation], findings: &mut Vec<Finding>) -> Settings {
+    let mut settings = Settings::default();
+    for annotation in annotations {
+        let finding = match annotation.name.split_once('/') {
+            Some(("gunwale.dev", _)) => settings.read_ours(annotation),
+            Some((_, name)) => Some(settings.read_nginx(name, annotation.value.trim())),
+            None => None,
+        };
+        let field = format!("metadata.annotations[{}]", Quoted(&annotation.name));
+        findings.extend(finding.map(|finding| finding.at(field, annotation.line)));
+    }
+    settings
+}
+
+impl Settings {
+    fn read_ours(&mut self, annotation: &Annotation) -> Option<Finding> {
+        if &*annotation.name != HTTPS_REDIRECT {
+            let finding = Finding::warning("UnknownAnnotation", "is unknown and has no effect");
+            return Some(finding.fix(format!("remove it, or write {HTTPS_REDIRECT}")));
+        }
+        let Ok(Flag(redirects)) = annotation.value.parse() else {
+            let value = Quoted(&annotation.value);
+            let message = format!("{value} is not a boolean, so plain HTTP is not redirected");
+            return Some(
+                Finding::warning("InvalidAnnotation", message).fix("write \"true\" or \"false\""),
+            );
+        };
+        self.filters = Vec::from_iter(redirects.then_some(Filter::RedirectToHttps));
+        None
+    }
+
+    fn read_nginx(&mut self, name: &str, value: &str) -> Finding {
+        let is_off = value.is_empty() || matches!(value.parse(), Ok(Flag(false)));
+        let guards = GUARDS.contains(&name) || (name.contains("snippet") && snippet_guards(value));
+        if guards && !is_off {
+            self.is_refused = true;
+            let message = "can restrict access and is not honoured, so every rule answers 503";
+            let fix = "enforce it in the backend, then remove the annotation";
+            return Finding::error("UnsupportedGuard", message).fix(fix);
+        }
+        if name == "canary" && !is_off {
+            (self.is_refused, self.is_canary) = (true, true);
+            let message = "is not honoured, so this Ingress gets no requests";
+            let fix = "put both versions' pods behind one Service";
+            return Finding::error("UnsupportedCanary", message).fix(fix);
+        }
+        let fix = match name {
+            "ssl-redirect" | "force-ssl-redirect" if is_off => {
+                return Finding::note("NeedlessAnnotation", "asks for what happens without it");
+            }
+            "ssl-redirect" | "force-ssl-redirect" => "write gunwale.dev/https-redirect instead",
+            "backend-protocol" => "set appProtocol on the Service's port instead",
+            "use-regex" => "give regex paths the pathType ImplementationSpecific instead",
+            _ => "remove it if the backend works without it",
+        };
+        Finding::warning("UnsupportedAnnotation", "is not honoured").fix(fix)
+    }
+}
+
+fn snippet_guards(snippet: &str) -> bool {
+    let mut words = snippet.split(|c: char| c.is_whitespace() || ";{}\"'".contains(c));
+    words.any(|word| {
+        GUARD_DIRECTIVES.contains(&word)
+            || word.starts_with("auth_")
+            || word.starts_with("modsecurity")
+            || word.contains("_by_lua")
+    })
+}

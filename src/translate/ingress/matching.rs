@@ -1,0 +1,159 @@
+//! An Ingress's hosts and paths as the model's matches, and their precedence.
+
+use std::cmp::Reverse;
+
+use crate::api::{Finding, PathType, Quoted};
+use crate::model::{HostPattern, PathMatch, compile_regex, normalise_path};
+
+/// A dot is left out: in a path it is far more often a dot.
+const REGEX_SYNTAX: [char; 13] = [
+    '\\', '^', '$', '*', '+', '?', '(', ')', '[', ']', '{', '}', '|',
+];
+const MAX_STAND_IN_CHARS: usize = 256;
+
+/// Fields are in order of precedence; the least rank wins, and then the oldest Ingress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    is_inexact: bool,
+    /// Of a prefix without its final slash, or a newer `/a/` could take over an older `/a`.
+    length: Reverse<usize>,
+    /// A refused rule that only holds a place, and gives way to a real rule for the same path.
+    pub is_stand_in: bool,
+}
+
+pub(super) struct ReadPath {
+    /// `None` if no request could have the path.
+    pub matcher: Option<(PathMatch, Rank)>,
+    pub finding: Option<Finding>,
+}
+
+pub(super) fn host(text: &str) -> Result<HostPattern, Finding> {
+    let lower = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+    let name = lower.strip_prefix("*.").unwrap_or(&lower);
+    let is_label = |label: &str| {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        (1..=63).contains(&label.len()) && label.bytes().all(is_allowed)
+    };
+    if lower.len() <= 253 && name.split('.').all(is_label) {
+        return Ok(match name.len() < lower.len() {
+            true => HostPattern::Wildcard(name.into()),
+            false => HostPattern::Exact(name.into()),
+        });
+    }
+    let fix = if text == "*" {
+        "leave the host out to match every name"
+    } else if !text.is_ascii() {
+        "write the name in ASCII, in its xn-- form if it is international"
+    } else {
+        "write a name such as shop.example.com or *.example.com, with no scheme, port or path"
+    };
+    Err(Finding::error(
+        "InvalidHost",
+        format!("{} is not a host name", Quoted(text)),
+    )
+    .fix(fix))
+}
+
+pub(super) fn path(text: &str, path_type: PathType) -> ReadPath {
+    let without_glob = text.strip_suffix('*').filter(|rest| rest.ends_with('/'));
+    let without_glob = without_glob.unwrap_or(text);
+    let (text, is_exact) = match path_type {
+        PathType::ImplementationSpecific if without_glob.contains(REGEX_SYNTAX) => {
+            return regex(text);
+        }
+        PathType::ImplementationSpecific => (without_glob, false),
+        PathType::Prefix => (text, false),
+        PathType::Exact => (text, true),
+    };
+    match literal(text, is_exact) {
+        Ok(path) => ReadPath {
+            matcher: Some(ranked(path)),
+            finding: text.contains(REGEX_SYNTAX).then(|| {
+                let message = format!("{} is matched character for character", Quoted(text));
+                let fix = "if it is a pattern, set pathType to ImplementationSpecific";
+                Finding::note("LiteralPath", message).fix(fix)
+            }),
+        },
+        Err((cause, fix)) => ReadPath {
+            matcher: None,
+            finding: Some(
+                Finding::error("InvalidPath", format!("{} {cause}", Quoted(text))).fix(fix),
+            ),
+        },
+    }
+}
+
+fn literal(text: &str, is_exact: bool) -> Result<PathMatch, (&'static str, &'static str)> {
+    if !text.starts_with('/') {
+        return Err(("does not start with a slash", "add one"));
+    }
+    if text.contains(['?', '#']) {
+        return Err(("has a query or fragment", "match on the path alone"));
+    }
+    // Resolving them would turn `/a/..` into `/`, and expose far more than it seems to.
+    let dots = text.replace("%2e", ".").replace("%2E", ".");
+    if dots
+        .split('/')
+        .any(|segment| segment == "." || segment == "..")
+    {
+        return Err(("has a . or .. segment", "write the path that it stands for"));
+    }
+    let path = normalise_path(text).ok_or(("has a malformed escape", "write a % sign as %25"))?;
+    if is_exact {
+        Ok(PathMatch::Exact(path.into()))
+    } else if path.ends_with("//") {
+        Err(("ends in two slashes", "remove them"))
+    } else {
+        let trimmed = path.strip_suffix('/').filter(|rest| !rest.is_empty());
+        Ok(PathMatch::Prefix(trimmed.unwrap_or(&path).into()))
+    }
+}
+
+fn regex(text: &str) -> ReadPath {
+    let Err(error) = compile_regex(text) else {
+        let is_encoded = text.bytes().all(|byte| byte.is_ascii_graphic());
+        return ReadPath {
+            matcher: Some(ranked(PathMatch::Regex(text.into()))),
+            finding: (!is_encoded).then(|| {
+                let message = format!("{} has characters that requests send escaped", Quoted(text));
+                Finding::warning("UnescapedRegex", message).fix("write them as %XX, in upper case")
+            }),
+        };
+    };
+    // The last line is the cause; those before it repeat the pattern.
+    let error = error.to_string();
+    let cause = error
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
+    let message = format!("{} is not a usable regex: {cause}", Quoted(text));
+    let fix = "use RE2 syntax, or pathType Prefix for a literal path";
+    ReadPath {
+        matcher: stand_in(text),
+        finding: Some(Finding::error("InvalidRegex", message).fix(fix)),
+    }
+}
+
+/// Matches the literal start of a regex that does not compile, so that the requests it was meant
+/// for are refused rather than passed to a shorter rule.
+fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
+    let characters = pattern.trim_start_matches('^').chars();
+    let start = characters.take_while(|c| *c != '.' && !REGEX_SYNTAX.contains(c));
+    let start: String = start.take(MAX_STAND_IN_CHARS).collect();
+    let rank = Rank {
+        is_inexact: true,
+        length: Reverse(start.len()),
+        is_stand_in: true,
+    };
+    (!start.is_empty()).then(|| (PathMatch::Regex(regex::escape(&start).into()), rank))
+}
+
+fn ranked(path: PathMatch) -> (PathMatch, Rank) {
+    let rank = Rank {
+        is_inexact: !matches!(path, PathMatch::Exact(_)),
+        length: Reverse(path.text().len()),
+        is_stand_in: false,
+    };
+    (path, rank)
+}

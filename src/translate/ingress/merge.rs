@@ -1,0 +1,182 @@
+//! Settles the claims of several Ingresses on one thing. The oldest wins; losers get a finding.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::plan::{DefaultBackend, Plan, Reach};
+use crate::api::{Finding, ObjectKey, Quoted};
+use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
+
+/// A part of the model that Ingresses compete for. A certificate comes before its host's rules.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Certificate(HostPattern),
+    Host(HostPattern),
+    Fallback,
+}
+
+type Clashes = Vec<(ObjectKey, Finding)>;
+
+pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
+    let hosts = plan.hosts.iter().map(|(host, _)| Scope::Host(host.clone()));
+    let certificates = plan.certificates.iter();
+    hosts
+        .chain(certificates.map(|claim| Scope::Certificate(claim.host.clone())))
+        .chain(plan.default_backend.iter().map(|_| Scope::Fallback))
+}
+
+/// `plans` are oldest first. There is no change if what is being served should stay for now.
+pub(super) fn merge(scope: &Scope, plans: &[&Plan], now: Timestamp) -> (Option<Change>, Clashes) {
+    let mut clashes = Vec::new();
+    let change = match scope {
+        Scope::Certificate(pattern) => certificate(pattern, plans, now, &mut clashes),
+        Scope::Host(pattern) => Some(host(pattern, plans, &mut clashes)),
+        Scope::Fallback => Some(fallback(plans, &mut clashes)),
+    };
+    (change, clashes)
+}
+
+fn host(pattern: &HostPattern, plans: &[&Plan], clashes: &mut Clashes) -> Change {
+    let routes = plans
+        .iter()
+        .flat_map(|plan| plan.routes(pattern).iter().map(move |route| (plan, route)));
+    let mut routes: Vec<_> = routes.collect();
+    // Stable, so that equal ranks stay in order of age and then as written.
+    routes.sort_by_key(|(_, route)| route.rank);
+
+    let mut rules = Vec::with_capacity(routes.len());
+    let mut winners = BTreeMap::new();
+    for (plan, route) in routes {
+        match winners.entry(&route.rule.path) {
+            Entry::Vacant(entry) => {
+                entry.insert((&plan.key, &route.rule));
+                rules.push(route.rule.clone());
+            }
+            Entry::Occupied(_) if route.rank.is_stand_in => {}
+            Entry::Occupied(entry) => {
+                let (winner, rule) = *entry.get();
+                let what = format!("path {} on host {pattern}", Quoted(rule.path.text()));
+                let finding = lost(&what, plan, winner, same_effect(rule, &route.rule));
+                clashes.push((
+                    plan.key.clone(),
+                    finding.at(route.place.to_string(), route.place.line),
+                ));
+            }
+        }
+    }
+    if !winners.contains_key(&PathMatch::Prefix("/".into())) {
+        rules.extend(own_default_backend(pattern, plans, clashes));
+    }
+    let host = (!plans.is_empty()).then_some(Host {
+        rules,
+        wildcard_depth: WildcardDepth::OneLabel,
+        falls_through: false,
+    });
+    Change::Host(TableName::public(), pattern.clone(), host)
+}
+
+fn own_default_backend(
+    host: &HostPattern,
+    plans: &[&Plan],
+    clashes: &mut Clashes,
+) -> Option<Arc<Rule>> {
+    let (winner, chosen) =
+        default_backends(plans).min_by_key(|(_, d)| d.reach == Reach::LastResort)?;
+    for (plan, default) in default_backends(plans) {
+        if default.reach != Reach::LastResort && !same_effect(&default.rule, &chosen.rule) {
+            let message = format!(
+                "is not used on host {host}: that of the older {} is",
+                winner.key
+            );
+            let finding =
+                Finding::warning("DefaultBackendConflict", message).fix("remove one of them");
+            clashes.push((
+                plan.key.clone(),
+                finding.at("spec.defaultBackend", default.line),
+            ));
+        }
+    }
+    Some(chosen.rule.clone())
+}
+
+fn fallback(plans: &[&Plan], clashes: &mut Clashes) -> Change {
+    let best = default_backends(plans).min_by_key(|(_, default)| default.reach);
+    if let Some((winner, chosen)) = best {
+        for (plan, default) in default_backends(plans) {
+            if default.reach == Reach::Everywhere && plan != winner {
+                let is_harmless = same_effect(&default.rule, &chosen.rule);
+                let finding = lost("the default backend", plan, &winner.key, is_harmless);
+                clashes.push((
+                    plan.key.clone(),
+                    finding.at("spec.defaultBackend", default.line),
+                ));
+            }
+        }
+    }
+    let rule = best.map(|(_, default)| Rule::clone(&default.rule));
+    Change::Fallback(TableName::public(), rule)
+}
+
+fn certificate(
+    host: &HostPattern,
+    plans: &[&Plan],
+    now: Timestamp,
+    clashes: &mut Clashes,
+) -> Option<Change> {
+    let claims = plans
+        .iter()
+        .flat_map(|plan| plan.claims(host).iter().map(move |claim| (plan, claim)));
+    let usable = claims.filter_map(|(plan, claim)| Some((plan, claim, claim.pair.as_ref()?)));
+    let Some((winner, _, chosen)) = usable
+        .clone()
+        .min_by_key(|(.., pair)| !pair.is_valid_at(now))
+    else {
+        // While a newly named Secret is fetched, the host keeps the certificate that it has.
+        let removal = Change::Certificate(TableName::public(), host.clone(), None);
+        return plans.is_empty().then_some(removal);
+    };
+    for (plan, claim, _) in usable.filter(|(.., pair)| pair.certificate != chosen.certificate) {
+        let message = format!("is not used for {host}: a certificate of {} is", winner.key);
+        let finding =
+            Finding::warning("CertificateConflict", message).fix("keep one for each host");
+        clashes.push((
+            plan.key.clone(),
+            finding.at(format!("spec.tls[{}]", claim.index), claim.line),
+        ));
+    }
+    let certificate = Some(chosen.certificate.clone());
+    Some(Change::Certificate(
+        TableName::public(),
+        host.clone(),
+        certificate,
+    ))
+}
+
+fn default_backends<'a>(
+    plans: &[&'a Plan],
+) -> impl Iterator<Item = (&'a Plan, &'a DefaultBackend)> {
+    plans
+        .iter()
+        .filter_map(|plan| Some((*plan, plan.default_backend.as_ref()?)))
+}
+
+fn same_effect(a: &Rule, b: &Rule) -> bool {
+    a.action == b.action && a.filters == b.filters
+}
+
+fn lost(what: &str, loser: &Plan, winner: &ObjectKey, is_harmless: bool) -> Finding {
+    let winner = match *winner == loser.key {
+        true => "an earlier rule of this Ingress".to_owned(),
+        false => format!("the older {winner}"),
+    };
+    let finding = match is_harmless {
+        true => Finding::note(
+            "Redundant",
+            format!("{what} is routed the same way by {winner}"),
+        ),
+        false => Finding::error("Conflict", format!("{what} is taken by {winner}")),
+    };
+    finding.fix("remove one of them")
+}

@@ -1,0 +1,207 @@
+//! Objects and the time go in; changes to the model and findings come out.
+//!
+//! Nothing here does I/O. The translator keeps indexes from each object to what depends on it, so
+//! that an edit costs what it touches.
+
+mod certificate;
+mod guard;
+mod index;
+mod ingress;
+mod secrets;
+mod services;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+pub use guard::{Guard, OwnPort};
+
+use crate::api::{Finding, Kind, Location, Object, ObjectKey, Verdict};
+use crate::model::{Change, HostPattern, Name, TableName};
+use ingress::Ingresses;
+use secrets::Secrets;
+use services::Services;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub mode: Mode,
+    /// The IngressClasses to serve. If empty: all of ours in a cluster, and any at all in files.
+    pub classes: Vec<Name>,
+    pub default_certificate: Option<ObjectKey>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mode {
+    /// Endpoints must pass the guard, and Secrets arrive only once they are asked for.
+    Cluster(Guard),
+    Files,
+    /// As `Files`, but a Service or Secret that was not supplied is assumed to exist.
+    PartialFiles,
+}
+
+#[derive(Debug, Default)]
+pub struct Translation {
+    /// In an order that is safe to apply one by one: endpoints outlast the rules that use them.
+    pub changes: Vec<Change>,
+    /// Every Ingress of ours that may have changed, and other objects if they have findings.
+    /// `None`: there is nothing (more) to say of that object.
+    pub reports: BTreeMap<ObjectKey, Option<Report>>,
+    /// In a cluster, the Secrets that are now referred to (`true`) or no longer are.
+    pub secrets: BTreeMap<ObjectKey, bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub object: Object,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn verdict(&self) -> Verdict {
+        Verdict::of(&self.findings)
+    }
+
+    /// Where a finding is, if the object is from a file.
+    pub fn location(&self, finding: &Finding) -> Option<Location> {
+        let mut location = self.object.meta().location.clone()?;
+        if finding.line != 0 {
+            location.line = finding.line;
+        }
+        Some(location)
+    }
+}
+
+pub struct Translator {
+    options: Options,
+    ingresses: Ingresses,
+    services: Services,
+    secrets: Secrets,
+    has_run: bool,
+}
+
+impl Translator {
+    pub fn new(options: Options) -> Self {
+        Self {
+            ingresses: Ingresses::default(),
+            services: Services::new(options.mode),
+            secrets: Secrets::new(options.mode),
+            has_run: false,
+            options,
+        }
+    }
+
+    /// Takes each edited object's new content, or `None` if it does not exist.
+    pub fn translate(
+        &mut self,
+        edits: Vec<(ObjectKey, Option<Object>)>,
+        now: Timestamp,
+    ) -> Translation {
+        let mut output = Translation::default();
+        let mut changed = self.secrets.advance(now);
+        if !std::mem::replace(&mut self.has_run, true)
+            && let Some(key) = &self.options.default_certificate
+        {
+            self.secrets.hold(key);
+            changed.insert(key.clone());
+        }
+        for (key, object) in edits {
+            output
+                .reports
+                .insert(key.clone(), object.as_ref().and_then(problems));
+            self.edit(key, object, now, &mut changed);
+        }
+
+        let context = ingress::Context {
+            options: &self.options,
+            services: &mut self.services,
+            secrets: &mut self.secrets,
+            now,
+        };
+        let routing = self
+            .ingresses
+            .translate(&changed, context, &mut output.reports);
+        let (present, removed) = self.services.take_endpoints(&mut output.reports);
+        output.changes = present;
+        self.translate_default_certificate(&changed, now, &mut output);
+        output.changes.extend(routing);
+        output.changes.extend(removed);
+        output.secrets = self.secrets.take_demand();
+        output
+    }
+
+    /// When to translate again even if nothing is edited.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.secrets.next_wake()
+    }
+
+    /// Whether a Secret that was asked for has neither arrived nor been found absent.
+    pub fn awaits_secrets(&self) -> bool {
+        self.secrets.any_pending()
+    }
+
+    /// How many Secrets in use are served from their last good pair.
+    pub fn stale_certificates(&self) -> usize {
+        self.secrets.stale_count()
+    }
+
+    /// Records an edit. `changed` gains the Services and Secrets whose users must be translated.
+    fn edit(
+        &mut self,
+        key: ObjectKey,
+        object: Option<Object>,
+        now: Timestamp,
+        changed: &mut BTreeSet<ObjectKey>,
+    ) {
+        if matches!(key.kind, Kind::Service | Kind::Secret) {
+            changed.insert(key.clone());
+        }
+        match (object, key.kind) {
+            (Some(Object::Ingress(ingress)), _) => self.ingresses.set(key, Some(ingress)),
+            (Some(Object::IngressClass(class)), _) => self.ingresses.set_class(key, Some(class)),
+            (Some(Object::Service(service)), _) => self.services.set(key, Some(service)),
+            (Some(Object::EndpointSlice(slice)), _) => self.services.set_slice(key, Some(slice)),
+            (Some(Object::Secret(secret)), _) => self.secrets.set(key, Some(secret), now),
+            (None, Kind::Ingress) => self.ingresses.set(key, None),
+            (None, Kind::IngressClass) => self.ingresses.set_class(key, None),
+            (None, Kind::Service) => self.services.set(key, None),
+            (None, Kind::EndpointSlice) => self.services.set_slice(key, None),
+            (None, Kind::Secret) => self.secrets.set(key, None, now),
+        }
+    }
+
+    fn translate_default_certificate(
+        &self,
+        changed: &BTreeSet<ObjectKey>,
+        now: Timestamp,
+        output: &mut Translation,
+    ) {
+        let key = self.options.default_certificate.as_ref();
+        let Some(key) = key.filter(|key| changed.contains(key)) else {
+            return;
+        };
+        let found = self.secrets.look_up(key, now);
+        let certificate = found.pair.map(|pair| pair.certificate.clone());
+        let change = Change::Certificate(TableName::public(), HostPattern::Any, certificate);
+        output.changes.push(change);
+
+        let object = self.secrets.object(key);
+        let mut findings = object.meta().problems.clone();
+        findings.extend(
+            found
+                .findings
+                .into_iter()
+                .map(|f| f.at("--default-certificate", 0)),
+        );
+        let report = (!findings.is_empty()).then_some(Report { object, findings });
+        output.reports.insert(key.clone(), report);
+    }
+}
+
+/// In a file, even an object that nothing uses is worth a report: the mistake may be why.
+fn problems(object: &Object) -> Option<Report> {
+    let meta = object.meta();
+    (meta.location.is_some() && !meta.problems.is_empty()).then(|| Report {
+        object: object.clone(),
+        findings: meta.problems.clone(),
+    })
+}

@@ -1,0 +1,216 @@
+//! TLS Secrets: which are wanted, the last good pair of each, and when one next expires.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Mode;
+use super::certificate::{Pair, PairError};
+use crate::api::{Finding, Meta, Object, ObjectKey, Secret, Severity};
+
+pub(super) struct Secrets {
+    mode: Mode,
+    entries: BTreeMap<ObjectKey, Entry>,
+    users: BTreeMap<ObjectKey, usize>,
+    /// Asked for, and not yet answered.
+    pending: BTreeSet<ObjectKey>,
+    /// Those that the source has been told are wanted.
+    requested: BTreeSet<ObjectKey>,
+    /// Those that may have to join or leave `requested`.
+    unsettled: BTreeSet<ObjectKey>,
+    wakes: BTreeSet<(Timestamp, ObjectKey)>,
+    stale: BTreeSet<ObjectKey>,
+}
+
+struct Entry {
+    secret: Arc<Secret>,
+    last_good: Option<Arc<Pair>>,
+    /// Why the present content is of no use.
+    error: Option<PairError>,
+}
+
+#[derive(Default)]
+pub(super) struct Lookup {
+    pub pair: Option<Arc<Pair>>,
+    pub is_pending: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Secrets {
+    pub(super) fn new(mode: Mode) -> Self {
+        Self {
+            mode,
+            entries: BTreeMap::new(),
+            users: BTreeMap::new(),
+            pending: BTreeSet::new(),
+            requested: BTreeSet::new(),
+            unsettled: BTreeSet::new(),
+            wakes: BTreeSet::new(),
+            stale: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn set(&mut self, key: ObjectKey, secret: Option<Arc<Secret>>, now: Timestamp) {
+        self.pending.remove(&key);
+        self.unsettled.insert(key.clone());
+        let last_good = self.remove(&key);
+        let Some(secret) = secret else { return };
+        let (last_good, error) = match read_pair(&secret) {
+            Ok(pair) => (Some(Arc::new(pair)), None),
+            Err(error) => (last_good, Some(error)),
+        };
+        if let Some(pair) = &last_good {
+            let turns = pair.turning_points().into_iter().filter(|time| *time > now);
+            self.wakes.extend(turns.map(|time| (time, key.clone())));
+            self.stale.extend(error.as_ref().map(|_| key.clone()));
+        }
+        let entry = Entry {
+            secret,
+            last_good,
+            error,
+        };
+        self.entries.insert(key, entry);
+    }
+
+    pub(super) fn look_up(&self, key: &ObjectKey, now: Timestamp) -> Lookup {
+        let mut found = Lookup::default();
+        let Some(entry) = self.entries.get(key) else {
+            found.is_pending = self.is_pending(key);
+            found
+                .findings
+                .extend((!found.is_pending).then(|| self.absent(key)));
+            return found;
+        };
+        found.pair = entry.last_good.clone();
+        if let Some(error) = &entry.error {
+            let finding = match found.pair {
+                Some(_) => {
+                    let message = format!("{key} {error}, so its last good pair is served");
+                    Finding::warning("StaleCertificate", message)
+                }
+                None => Finding::warning("InvalidCertificate", format!("{key} {error}")),
+            };
+            found.findings.push(finding.fix(error.fix()));
+        }
+        if let Some(pair) = found.pair.as_ref().filter(|pair| !pair.is_valid_at(now)) {
+            let finding = if now < pair.not_before {
+                let message = format!("{key} is not valid before {}", pair.not_before);
+                Finding::warning("CertificateNotYetValid", message).fix("check the clocks")
+            } else {
+                let message = format!("{key} expired at {}", pair.not_after);
+                Finding::warning("CertificateExpired", message).fix("renew it")
+            };
+            found.findings.push(finding);
+        }
+        found
+    }
+
+    /// The Secret, or an empty one to report on if there is none.
+    pub(super) fn object(&self, key: &ObjectKey) -> Object {
+        Object::Secret(match self.entries.get(key) {
+            Some(entry) => entry.secret.clone(),
+            None => Arc::new(Secret {
+                meta: Meta::new(key.clone()),
+                certificate: Box::default(),
+                key: Box::default(),
+            }),
+        })
+    }
+
+    pub(super) fn hold(&mut self, key: &ObjectKey) {
+        *self.users.entry(key.clone()).or_default() += 1;
+        self.unsettled.insert(key.clone());
+    }
+
+    pub(super) fn release(&mut self, key: &ObjectKey) {
+        match self.users.get_mut(key) {
+            Some(users) if *users > 1 => *users -= 1,
+            _ => {
+                self.users.remove(key);
+                self.unsettled.insert(key.clone());
+            }
+        }
+    }
+
+    /// In a cluster, drops the Secrets that nothing uses, and says what to fetch or stop fetching.
+    pub(super) fn take_demand(&mut self) -> BTreeMap<ObjectKey, bool> {
+        let unsettled = std::mem::take(&mut self.unsettled);
+        let mut demand = BTreeMap::new();
+        if !matches!(self.mode, Mode::Cluster(_)) {
+            return demand;
+        }
+        for key in unsettled {
+            if !self.users.contains_key(&key) {
+                self.remove(&key);
+                self.pending.remove(&key);
+                self.requested.remove(&key);
+                demand.insert(key, false);
+            } else if self.requested.insert(key.clone()) {
+                if !self.entries.contains_key(&key) {
+                    self.pending.insert(key.clone());
+                }
+                demand.insert(key, true);
+            }
+        }
+        demand
+    }
+
+    /// The Secrets that have become valid or expired since the last call.
+    pub(super) fn advance(&mut self, now: Timestamp) -> BTreeSet<ObjectKey> {
+        let mut turned = BTreeSet::new();
+        while self.next_wake().is_some_and(|time| time <= now) {
+            turned.extend(self.wakes.pop_first().map(|(_, key)| key));
+        }
+        turned
+    }
+
+    pub(super) fn next_wake(&self) -> Option<Timestamp> {
+        self.wakes.first().map(|(time, _)| *time)
+    }
+
+    pub(super) fn any_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    pub(super) fn stale_count(&self) -> usize {
+        let stale = self.stale.iter();
+        stale.filter(|key| self.users.contains_key(key)).count()
+    }
+
+    fn is_pending(&self, key: &ObjectKey) -> bool {
+        matches!(self.mode, Mode::Cluster(_))
+            && (self.pending.contains(key) || !self.requested.contains(key))
+    }
+
+    fn absent(&self, key: &ObjectKey) -> Finding {
+        if matches!(self.mode, Mode::PartialFiles) {
+            let message = format!("{key} was not supplied and is assumed to exist");
+            return Finding::note("SecretAssumed", message).fix("add it to have it checked");
+        }
+        let finding = Finding::warning("SecretNotFound", format!("{key} does not exist"));
+        finding.fix("create it, or correct the name")
+    }
+
+    fn remove(&mut self, key: &ObjectKey) -> Option<Arc<Pair>> {
+        self.stale.remove(key);
+        let pair = self.entries.remove(key)?.last_good?;
+        for time in pair.turning_points() {
+            self.wakes.remove(&(time, key.clone()));
+        }
+        Some(pair)
+    }
+}
+
+fn read_pair(secret: &Secret) -> Result<Pair, PairError> {
+    Pair::from_pem(&secret.certificate, &secret.key).map_err(|error| {
+        let mut problems = secret.meta.problems.iter();
+        match problems.find(|problem| problem.severity == Severity::Error) {
+            Some(cause) => {
+                let cause = format!("{} {}", cause.field, cause.message);
+                PairError::Unreadable(cause.trim_start().to_owned())
+            }
+            None => error,
+        }
+    })
+}
