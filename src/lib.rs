@@ -4,8 +4,12 @@
 #[doc(hidden)]
 pub mod api;
 #[doc(hidden)]
+pub mod control;
+#[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
 pub mod source;
 #[doc(hidden)]
 pub mod telemetry;
+#[doc(hidden)]
+pub mod translate;

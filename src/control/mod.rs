@@ -1,0 +1,190 @@
+//! The control loop: from a source's updates to changes to the model.
+
+mod reconciler;
+mod reports;
+mod snapshot;
+
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+
+pub use snapshot::Snapshot;
+
+use crate::api::ObjectKey;
+use crate::model::{Change, Name};
+use crate::source::files::{self, FileErrors, Files};
+use crate::source::{self, Feedback, Update};
+use crate::telemetry::ControlState;
+use crate::translate::{self, Guard, Mode, OwnPort};
+use reconciler::Reconciler;
+
+/// Timers do not notice the wall clock being set, so a long wait is taken in pieces.
+const MAX_SLEEP: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub input: Input,
+    /// If empty, all.
+    pub namespaces: Vec<Name>,
+    pub classes: Vec<Name>,
+    pub default_certificate: Option<ObjectKey>,
+    /// Our admin port, which no EndpointSlice in a cluster may lead to.
+    pub admin: Option<SocketAddr>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Cluster {
+        context: Option<String>,
+    },
+    Files(Vec<PathBuf>),
+    /// Manifests in memory.
+    Text(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Files(#[from] FileErrors),
+    #[error("only `gunwale check` reads standard input; give --from a file or a folder")]
+    Stdin,
+    #[error("give --from: this build cannot read a cluster")]
+    NoCluster,
+}
+
+pub struct Control {
+    source: Source,
+    options: translate::Options,
+}
+
+enum Source {
+    Files(Files),
+}
+
+impl Control {
+    /// Does what can fail for good, such as reading the files for the first time.
+    pub async fn start(options: Options) -> Result<Self, Error> {
+        if let Input::Files(paths) = &options.input
+            && paths.iter().any(|path| path == files::STDIN)
+        {
+            return Err(Error::Stdin);
+        }
+        Ok(Self {
+            source: Source::open(&options).await?,
+            options: options.for_translator(Mode::Files),
+        })
+    }
+
+    /// Publishes every change until `shutdown`.
+    pub async fn run(
+        self,
+        publish: impl FnMut(Vec<Change>),
+        state: Arc<ControlState>,
+        shutdown: impl Future<Output = ()>,
+    ) {
+        let (sender, updates) = source::channel();
+        let feedback = Feedback::default();
+        let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
+        let reconciler = Reconciler::new(self.options, is_cluster.then(|| feedback.clone()));
+        tokio::select! {
+            () = self.source.run(sender, &feedback, state.clone(), shutdown) => {}
+            () = reconcile(reconciler, updates, publish, &state) => {}
+        }
+    }
+}
+
+impl Source {
+    async fn open(options: &Options) -> Result<Self, Error> {
+        Ok(match &options.input {
+            Input::Cluster { .. } => return Err(Error::NoCluster),
+            Input::Files(paths) => {
+                Self::Files(Files::load(paths.clone(), options.namespaces.clone())?)
+            }
+            Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?),
+        })
+    }
+
+    /// Returns only after `shutdown`, and keeps `updates` open until then.
+    async fn run(
+        self,
+        updates: mpsc::Sender<Update>,
+        _feedback: &Feedback,
+        state: Arc<ControlState>,
+        shutdown: impl Future<Output = ()>,
+    ) {
+        match self {
+            Self::Files(mut files) => {
+                if updates.send(files.take_update()).await.is_ok()
+                    && let Err(error) = files.watch(updates.clone(), state)
+                {
+                    tracing::error!("cannot follow the files, so changes need a restart: {error}");
+                }
+                shutdown.await;
+            }
+        }
+    }
+}
+
+async fn reconcile(
+    mut reconciler: Reconciler,
+    mut updates: mpsc::Receiver<Update>,
+    mut publish: impl FnMut(Vec<Change>),
+    state: &ControlState,
+) {
+    let mut queued = Vec::new();
+    loop {
+        let sleep = reconciler.next_wake().map_or(MAX_SLEEP, |wake| {
+            let left = Timestamp::now().duration_until(wake);
+            Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
+        });
+        // Takes all that is queued, so that a burst is translated once.
+        let limit = updates.max_capacity();
+        if tokio::time::timeout(sleep, updates.recv_many(&mut queued, limit)).await == Ok(0) {
+            // The source has no more to say, but may still have a Lease to give up.
+            return std::future::pending().await;
+        }
+        let changes = reconciler.step(queued.drain(..), Timestamp::now());
+        if !changes.is_empty() {
+            publish(changes);
+        }
+        reconciler.describe(state);
+    }
+}
+
+impl Options {
+    /// Everything from `input`, as if no other flag were given.
+    pub fn new(input: Input) -> Self {
+        Self {
+            input,
+            namespaces: Vec::new(),
+            classes: Vec::new(),
+            default_certificate: None,
+            admin: None,
+        }
+    }
+
+    fn for_translator(&self, mode_for_files: Mode) -> translate::Options {
+        let admin = self.admin.map(|address| OwnPort {
+            port: address.port(),
+            is_own_address,
+        });
+        translate::Options {
+            mode: match self.input {
+                Input::Cluster { .. } => Mode::Cluster(Guard { admin }),
+                Input::Files(_) | Input::Text(_) => mode_for_files,
+            },
+            classes: self.classes.clone(),
+            default_certificate: self.default_certificate.clone(),
+        }
+    }
+}
+
+/// Only an address of this host can be bound. Nothing is sent.
+fn is_own_address(address: IpAddr) -> bool {
+    let bound = UdpSocket::bind((address, 0));
+    !bound.is_err_and(|error| error.kind() == std::io::ErrorKind::AddrNotAvailable)
+}

@@ -1,0 +1,61 @@
+//! What was last said of each object, so that a finding is logged once.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::api::{Finding, ObjectKey, Severity, Verdict};
+use crate::translate::Report;
+
+#[derive(Default)]
+pub(super) struct Reports {
+    reports: BTreeMap<ObjectKey, Report>,
+    /// Indexed by verdict.
+    counts: [usize; 3],
+}
+
+impl Reports {
+    pub(super) fn get(&self, key: &ObjectKey) -> Option<&Report> {
+        self.reports.get(key)
+    }
+
+    pub(super) fn count(&self, verdict: Verdict) -> usize {
+        self.counts[verdict as usize]
+    }
+
+    pub(super) fn set(&mut self, key: ObjectKey, report: Option<Report>) {
+        let old = self.reports.remove(&key);
+        if let Some(old) = &old {
+            self.counts[old.verdict() as usize] -= 1;
+        }
+        let Some(report) = report else { return };
+        let logged = old.iter().flat_map(|old| &old.findings);
+        let logged: HashSet<_> = logged.map(identity).collect();
+        for finding in &report.findings {
+            if !logged.contains(&identity(finding)) {
+                log(&report, finding);
+            }
+        }
+        if report.verdict() == Verdict::Served
+            && old.is_some_and(|old| old.verdict() != Verdict::Served)
+        {
+            tracing::info!("{key}: is now served as written");
+        }
+        self.counts[report.verdict() as usize] += 1;
+        self.reports.insert(key, report);
+    }
+}
+
+/// Without the line: a finding is not new because text was added above it.
+fn identity(finding: &Finding) -> (&str, &str) {
+    (&finding.field, &finding.message)
+}
+
+fn log(report: &Report, finding: &Finding) {
+    let key = report.object.key();
+    let at = report.location(finding).map(tracing::field::display);
+    match finding.severity {
+        Severity::Note => tracing::debug!(reason = finding.reason, at, "{key}: {finding}"),
+        Severity::Warning | Severity::Error => {
+            tracing::warn!(reason = finding.reason, at, "{key}: {finding}")
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What would be served, worked out once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Error, Options, Source};
+use crate::api::{Finding, Kind, ObjectKey};
+use crate::model::{Action, HostPattern, Model, Rule};
+use crate::source::{Store, Update};
+use crate::translate::{Mode, Report, Translator};
+
+pub struct Snapshot {
+    pub model: Model,
+    /// Every Ingress of ours, and other objects that have findings.
+    pub reports: BTreeMap<ObjectKey, Report>,
+    store: Store,
+    translator: Translator,
+}
+
+impl Snapshot {
+    pub async fn take(options: Options) -> Result<Self, Error> {
+        let mut snapshot = Self {
+            model: Model::default(),
+            reports: BTreeMap::new(),
+            store: Store::default(),
+            translator: Translator::new(options.for_translator(Mode::PartialFiles)),
+        };
+        match Source::open(&options).await? {
+            Source::Files(mut files) => drop(snapshot.absorb(files.take_update())),
+        }
+        snapshot.note_missing_endpoints();
+        Ok(snapshot)
+    }
+
+    /// Every rule in force with its host, which the fallback lacks.
+    pub fn rules(&self) -> impl Iterator<Item = (Option<&HostPattern>, &Rule)> {
+        let hosts = self.model.hosts.iter();
+        let rules = hosts.flat_map(|((_, pattern), host)| {
+            host.rules.iter().map(move |rule| (Some(pattern), &**rule))
+        });
+        rules.chain(self.model.fallbacks.values().map(|rule| (None, rule)))
+    }
+
+    pub fn ingresses_of_other_classes(&self) -> usize {
+        let ingresses = self.store.keys().filter(|key| key.kind == Kind::Ingress);
+        ingresses
+            .filter(|key| !self.reports.contains_key(key))
+            .count()
+    }
+
+    /// Returns the Secrets to fetch next.
+    fn absorb(&mut self, update: Update) -> Vec<ObjectKey> {
+        self.store.apply(update);
+        let translation = self
+            .translator
+            .translate(self.store.take_edits(), Timestamp::now());
+        self.model.apply(translation.changes);
+        for (key, report) in translation.reports {
+            match report {
+                Some(report) => self.reports.insert(key, report),
+                None => self.reports.remove(&key),
+            };
+        }
+        let wanted = translation
+            .secrets
+            .into_iter()
+            .filter(|(_, is_wanted)| *is_wanted);
+        wanted.map(|(key, _)| key).collect()
+    }
+
+    /// The translator leaves this out, because endpoints come and go too often to be findings.
+    fn note_missing_endpoints(&mut self) {
+        let notes = self.rules().filter_map(|(_, rule)| {
+            let Action::Forward(backend) = &rule.action else {
+                return None;
+            };
+            let port = &backend.service;
+            let service = ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone());
+            self.store.get(&service)?;
+            self.model
+                .endpoints
+                .get(port)?
+                .addresses
+                .is_empty()
+                .then(|| {
+                    let ingress = service.sibling(Kind::Ingress, &rule.origin.name);
+                    (ingress, service, port.port)
+                })
+        });
+        for (ingress, service, port) in notes.collect::<BTreeSet<_>>() {
+            let message =
+                format!("{service} has no ready endpoint for port {port}, so requests get 503");
+            let fix = "it needs an EndpointSlice with a ready address and a port of the same name";
+            if let Some(report) = self.reports.get_mut(&ingress) {
+                report
+                    .findings
+                    .push(Finding::note("NoEndpoints", message).fix(fix));
+            }
+        }
+    }
+}
