@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::api::{Kind, ObjectKey};
 use crate::control::{Input, Options};
 use crate::model::Name;
+use crate::source::cluster::{NamespacedName, parse_name};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct SourceArgs {
@@ -52,23 +53,11 @@ impl SourceArgs {
     }
 }
 
-fn secret(text: &str) -> Result<ObjectKey, &'static str> {
-    let (namespace, secret) = text.split_once('/').ok_or("expected NAMESPACE/NAME")?;
-    Ok(ObjectKey::new(
-        Kind::Secret,
-        name(namespace)?,
-        name(secret)?,
-    ))
+fn secret(text: &str) -> Result<ObjectKey, String> {
+    let NamespacedName { namespace, name } = text.trim().parse()?;
+    Ok(ObjectKey::new(Kind::Secret, namespace, name))
 }
 
-fn name(text: &str) -> Result<Name, &'static str> {
-    let text = text.trim();
-    let is_label = |label: &str| {
-        let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        !label.is_empty() && label.trim_matches('-') == label && label.bytes().all(is_allowed)
-    };
-    match text.len() <= 253 && text.split('.').all(is_label) {
-        true => Ok(text.into()),
-        false => Err("a name has lower-case letters and digits, joined by '-' or '.'"),
-    }
+fn name(text: &str) -> Result<Name, String> {
+    parse_name(text.trim()).map(Name::from)
 }

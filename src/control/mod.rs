@@ -4,6 +4,7 @@ mod reconciler;
 mod reports;
 mod snapshot;
 
+use std::io::Write;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use snapshot::Snapshot;
 
 use crate::api::ObjectKey;
 use crate::model::{Change, Name};
+use crate::source::cluster::{self, Cluster, NamespacedName};
 use crate::source::files::{self, FileErrors, Files};
 use crate::source::{self, Feedback, Update};
 use crate::telemetry::ControlState;
@@ -34,6 +36,7 @@ pub struct Options {
     pub default_certificate: Option<ObjectKey>,
     /// Our admin port, which no EndpointSlice in a cluster may lead to.
     pub admin: Option<SocketAddr>,
+    pub writes: cluster::WriteOptions,
 }
 
 #[derive(Clone, Debug)]
@@ -52,8 +55,10 @@ pub enum Error {
     Files(#[from] FileErrors),
     #[error("only `gunwale check` reads standard input; give --from a file or a folder")]
     Stdin,
-    #[error("give --from: this build cannot read a cluster")]
-    NoCluster,
+    #[error(transparent)]
+    Connect(#[from] cluster::ConnectError),
+    #[error(transparent)]
+    Read(#[from] cluster::ReadError),
 }
 
 pub struct Control {
@@ -62,6 +67,7 @@ pub struct Control {
 }
 
 enum Source {
+    Cluster(Cluster),
     Files(Files),
 }
 
@@ -100,8 +106,18 @@ impl Control {
 impl Source {
     async fn open(options: &Options) -> Result<Self, Error> {
         Ok(match &options.input {
-            Input::Cluster { .. } => return Err(Error::NoCluster),
+            Input::Cluster { context } => {
+                let cluster = Cluster::connect(options.for_cluster(context.clone())).await?;
+                if let Some(context) = cluster.context() {
+                    // Whatever the log level: the wrong cluster is an easy mistake to make.
+                    let _ = writeln!(std::io::stderr(), "using the kube context {context:?}");
+                }
+                Self::Cluster(cluster)
+            }
             Input::Files(paths) => {
+                if options.writes.publish.is_some() {
+                    tracing::warn!("--publish-* has no effect with --from");
+                }
                 Self::Files(Files::load(paths.clone(), options.namespaces.clone())?)
             }
             Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?),
@@ -112,11 +128,12 @@ impl Source {
     async fn run(
         self,
         updates: mpsc::Sender<Update>,
-        _feedback: &Feedback,
+        feedback: &Feedback,
         state: Arc<ControlState>,
         shutdown: impl Future<Output = ()>,
     ) {
         match self {
+            Self::Cluster(cluster) => cluster.run(updates, feedback, state, shutdown).await,
             Self::Files(mut files) => {
                 if updates.send(files.take_update()).await.is_ok()
                     && let Err(error) = files.watch(updates.clone(), state)
@@ -164,6 +181,22 @@ impl Options {
             classes: Vec::new(),
             default_certificate: None,
             admin: None,
+            writes: cluster::WriteOptions::default(),
+        }
+    }
+
+    fn for_cluster(&self, context: Option<String>) -> cluster::Options {
+        let certificate = self.default_certificate.clone();
+        cluster::Options {
+            context,
+            namespaces: self.namespaces.clone(),
+            default_certificate: certificate.map(
+                |ObjectKey {
+                     namespace, name, ..
+                 }| NamespacedName { namespace, name },
+            ),
+            classes: self.classes.clone(),
+            writes: self.writes.clone(),
         }
     }
 

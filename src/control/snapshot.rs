@@ -27,6 +27,10 @@ impl Snapshot {
             translator: Translator::new(options.for_translator(Mode::PartialFiles)),
         };
         match Source::open(&options).await? {
+            Source::Cluster(cluster) => {
+                let secrets = snapshot.absorb(cluster.read().await?);
+                snapshot.absorb(cluster.read_secrets(secrets).await?);
+            }
             Source::Files(mut files) => drop(snapshot.absorb(files.take_update())),
         }
         snapshot.note_missing_endpoints();

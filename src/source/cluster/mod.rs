@@ -71,8 +71,22 @@ impl Cluster {
         self.context.as_deref()
     }
 
+    /// Feeds the control loop and writes back its findings, until `stop`.
+    pub async fn run(
+        &self,
+        updates: mpsc::Sender<Update>,
+        feedback: &Feedback,
+        state: Arc<ControlState>,
+        stop: impl Future<Output = ()>,
+    ) {
+        tokio::select! {
+            () = self.follow(updates, feedback, state.clone()) => {}
+            () = self.write(feedback, state, stop) => {}
+        }
+    }
+
     /// Sends every object and then every change, until the control loop has gone.
-    pub async fn follow(
+    async fn follow(
         &self,
         updates: mpsc::Sender<Update>,
         feedback: &Feedback,
@@ -109,15 +123,14 @@ impl Cluster {
 
     /// Writes status and Events whenever we hold the Lease. After `stop` it gives the Lease up and
     /// returns, leaving the status as it is.
-    pub async fn write(
+    async fn write(
         &self,
-        options: &WriteOptions,
         feedback: &Feedback,
         state: Arc<ControlState>,
         stop: impl Future<Output = ()>,
     ) {
         let mut stop = std::pin::pin!(stop);
-        let (news, publish) = (&feedback.ingresses, options.publish.as_ref());
+        let (news, publish) = (&feedback.ingresses, self.options.writes.publish.as_ref());
         if self.context.is_some() && publish.is_none() {
             tracing::info!("writing nothing to the cluster: no --publish-* flag was given");
             loop {
@@ -132,11 +145,18 @@ impl Cluster {
             () = &mut stop => return,
             _ = self.synced.wait() => {}
         }
-        leader::campaign(&self.watcher(state), &options.lease, publish, news, stop).await;
+        leader::campaign(
+            &self.watcher(state),
+            &self.options.lease(),
+            publish,
+            news,
+            stop,
+        )
+        .await;
     }
 
     /// Everything but Secrets, once. Any failure is final.
-    pub async fn read(&self) -> Result<Vec<Object>, ReadError> {
+    pub async fn read(&self) -> Result<Update, ReadError> {
         let lists = self.collections().map(|(kind, _, collection)| async move {
             let list = collection
                 .list(&self.client, |object| object.decode(kind))
@@ -145,12 +165,13 @@ impl Cluster {
             list.map_err(|cause| ReadError { what, cause })
         });
         let lists = try_join_all(lists).await?;
-        Ok(lists.into_iter().flat_map(|(objects, _)| objects).collect())
+        let objects = lists.into_iter().flat_map(|(objects, _)| objects);
+        Ok(Update::Batch(objects.map(Update::Apply).collect()))
     }
 
     /// An answer for each Secret. Many who may read Ingresses may not read Secrets, so a refusal
     /// is that Secret's problem alone.
-    pub async fn read_secrets(&self, keys: Vec<ObjectKey>) -> Result<Vec<Update>, ReadError> {
+    pub async fn read_secrets(&self, keys: Vec<ObjectKey>) -> Result<Update, ReadError> {
         let fetches = stream::iter(keys).map(|key| async {
             match secrets::fetch(&self.client, &key).await {
                 Ok(secret) => Ok(secret.map_or(Update::Delete(key), Update::Apply)),
@@ -168,6 +189,7 @@ impl Cluster {
             .buffered(secrets::CONCURRENT_FETCHES)
             .try_collect()
             .await
+            .map(Update::Batch)
     }
 
     fn watcher(&self, state: Arc<ControlState>) -> Watcher {

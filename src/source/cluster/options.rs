@@ -4,7 +4,6 @@ use std::str::FromStr;
 
 use crate::model::Name;
 
-/// What to read.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub context: Option<String>,
@@ -12,14 +11,16 @@ pub struct Options {
     pub namespaces: Vec<Name>,
     /// Followed even if it is outside `namespaces`.
     pub default_certificate: Option<NamespacedName>,
+    /// Only names the Lease: the translator decides which Ingresses are ours.
+    pub classes: Vec<Name>,
+    pub writes: WriteOptions,
 }
 
-/// What to write.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
     pub publish: Option<Publish>,
     /// In the pod's namespace, or the context's.
-    pub lease: String,
+    pub lease: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +37,13 @@ pub struct NamespacedName {
 }
 
 impl Options {
+    /// Installs that serve different classes must not share a leader.
+    pub(super) fn lease(&self) -> String {
+        let classes: BTreeSet<&str> = self.classes.iter().map(|class| &**class).collect();
+        let parts: Vec<_> = std::iter::once("gunwale").chain(classes).collect();
+        self.writes.lease.clone().unwrap_or_else(|| parts.join("-"))
+    }
+
     /// The namespaces to list, once each. `None` is all.
     pub(super) fn scopes(&self) -> BTreeSet<Option<Name>> {
         match self.namespaces.is_empty() {

@@ -1,0 +1,37 @@
+//! The flags that say what to write to the cluster.
+
+use crate::source::cluster::{NamespacedName, Publish, WriteOptions, parse_address, parse_name};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct PublishArgs {
+    /// Put this IP address or host name in Ingress status (repeatable)
+    #[arg(long, env = "GUNWALE_PUBLISH_ADDRESS", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_address)]
+    publish_address: Vec<String>,
+
+    /// Put this Service's addresses in Ingress status; if it is NodePort or headless, those of its
+    /// ready pods' nodes
+    #[arg(
+        long,
+        env = "GUNWALE_PUBLISH_SERVICE",
+        value_name = "NS/NAME",
+        conflicts_with = "publish_address"
+    )]
+    publish_service: Option<NamespacedName>,
+
+    /// The Lease that elects the replica that writes status and Events [default: gunwale, or
+    /// gunwale-CLASS with --ingress-class]
+    #[arg(long, env = "GUNWALE_LEASE", value_name = "NAME", value_parser = parse_name)]
+    lease: Option<String>,
+}
+
+impl PublishArgs {
+    pub(super) fn into_options(self) -> WriteOptions {
+        let publish = match self.publish_service {
+            Some(service) => Some(Publish::Service(service)),
+            None if self.publish_address.is_empty() => None,
+            None => Some(Publish::Addresses(self.publish_address)),
+        };
+        let lease = self.lease;
+        WriteOptions { publish, lease }
+    }
+}
