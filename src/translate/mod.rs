@@ -9,6 +9,8 @@ mod index;
 mod ingress;
 mod secrets;
 mod services;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -3,6 +3,8 @@
 mod catalog;
 mod events;
 mod manifest;
+#[cfg(test)]
+mod tests;
 mod text;
 mod walk;
 mod watch;

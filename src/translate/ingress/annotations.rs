@@ -6,7 +6,7 @@ use crate::model::Filter;
 const HTTPS_REDIRECT: &str = "gunwale.dev/https-redirect";
 
 /// nginx annotations that keep some requests from the backend, unless they are switched off.
-const GUARDS: [&str; 21] = [
+const GUARDS: [&str; 17] = [
     "allowlist-source-range",
     "whitelist-source-range",
     "denylist-source-range",
@@ -21,13 +21,9 @@ const GUARDS: [&str; 21] = [
     "enable-modsecurity",
     "enable-owasp-core-rules",
     "modsecurity-snippet",
-    "permanent-redirect",
-    "temporal-redirect",
     "basic-auth-secret",
     "jwt-key",
     "policies",
-    "allow-list",
-    "deny-list",
 ];
 
 /// nginx directives that can do the same from inside a snippet.
@@ -93,6 +89,12 @@ impl Settings {
             let message = "can restrict access and is not honoured, so every rule answers 503";
             let fix = "enforce it in the backend, then remove the annotation";
             return Finding::error("UnsupportedGuard", message).fix(fix);
+        }
+        if matches!(name, "permanent-redirect" | "temporal-redirect") && !is_off {
+            self.is_refused = true;
+            let message = "is not honoured, and the backend it hides is not served instead";
+            let fix = "redirect in the backend, then remove the annotation";
+            return Finding::error("UnsupportedRedirect", message).fix(fix);
         }
         if name == "canary" && !is_off {
             (self.is_refused, self.is_canary) = (true, true);

@@ -10,7 +10,7 @@ use super::Context;
 use super::annotations::{self, Settings};
 use super::matching::{self, Rank};
 use crate::api::{
-    Finding, Ingress, IngressBackend, IngressRule, IngressTls, Kind, ObjectKey, Severity,
+    Finding, Ingress, IngressBackend, IngressRule, IngressTls, Kind, ObjectKey, PathType, Severity,
 };
 use crate::model::{Action, HostPattern, Origin, PathMatch, Rule, ServicePort};
 use crate::translate::certificate::Pair;
@@ -161,7 +161,13 @@ impl Planner<'_> {
                 path: path.index,
                 line: path.line,
             };
-            let read = matching::path(&path.path, path.path_type);
+            // nginx can read a Prefix as a regex. Taken literally, a guarded one would match
+            // nothing, and its requests would fall to a shorter rule with no guard.
+            let path_type = match path.path_type {
+                PathType::Prefix if self.settings.is_refused => PathType::ImplementationSpecific,
+                path_type => path_type,
+            };
+            let read = matching::path(&path.path, path_type);
             self.findings.extend(
                 read.finding
                     .map(|f| f.at(format!("{place}.path"), path.line)),

@@ -1,0 +1,69 @@
+mod certificates;
+mod golden;
+mod properties;
+
+use serde_json::Value;
+
+use super::*;
+use crate::model::Model;
+
+/// A translator with the sum of all that it has put out.
+struct World {
+    translator: Translator,
+    model: Model,
+    reports: BTreeMap<ObjectKey, Report>,
+    wanted: BTreeSet<ObjectKey>,
+    now: Timestamp,
+}
+
+impl World {
+    fn new(mode: Mode) -> Self {
+        Self::with(Options {
+            mode,
+            classes: Vec::new(),
+            default_certificate: None,
+        })
+    }
+
+    fn with(options: Options) -> Self {
+        Self {
+            translator: Translator::new(options),
+            model: Model::default(),
+            reports: BTreeMap::new(),
+            wanted: BTreeSet::new(),
+            now: "2030-01-01T00:00:00Z".parse().unwrap(),
+        }
+    }
+
+    fn apply(&mut self, objects: impl IntoIterator<Item = Object>) -> Vec<Change> {
+        let edit = |object: Object| (object.key().clone(), Some(object));
+        self.edit(objects.into_iter().map(edit).collect())
+    }
+
+    fn edit(&mut self, edits: Vec<(ObjectKey, Option<Object>)>) -> Vec<Change> {
+        let translation = self.translator.translate(edits, self.now);
+        self.model.apply(translation.changes.clone());
+        for (key, report) in translation.reports {
+            self.reports.remove(&key);
+            self.reports.extend(report.map(|report| (key, report)));
+        }
+        for (key, is_wanted) in translation.secrets {
+            self.wanted.remove(&key);
+            self.wanted.extend(is_wanted.then_some(key));
+        }
+        translation.changes
+    }
+}
+
+fn object(kind: Kind, json: Value) -> Object {
+    Object::from_cluster(kind, &serde_json::from_value(json).unwrap())
+}
+
+/// The PEM certificate and key for a host, valid until the start of a year.
+fn pem_pair(host: &str, until: i32) -> Value {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut parameters = rcgen::CertificateParams::new([host.to_owned()]).unwrap();
+    parameters.not_after = rcgen::date_time_ymd(until, 1, 1);
+    let certificate = parameters.self_signed(&key).unwrap();
+    serde_json::json!({"tls.crt": certificate.pem(), "tls.key": key.serialize_pem()})
+}

@@ -1,0 +1,229 @@
+//! Random clusters, drawn from few names so that objects often meet.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{World, object, pem_pair};
+use crate::api::{Kind, Object, ObjectKey};
+use crate::model::Change;
+use crate::translate::{Guard, Mode};
+
+const HOSTS: [&str; 5] = ["", "a.test", "b.test", "*.test", "x.a.test"];
+const PATHS: [&str; 9] = [
+    "/", "/a", "/a/", "/a/b", "/a/*", "/ab", "/a.+", "/(a|b)", "/a(?=b)",
+];
+
+/// Only good pairs: the last good pair is the one thing that does depend on history.
+static PAIRS: LazyLock<[Value; 3]> = LazyLock::new(|| {
+    [
+        pem_pair("*.test", 2040),
+        pem_pair("a.test", 2040),
+        pem_pair("a.test", 2020),
+    ]
+});
+
+type Cluster = BTreeMap<ObjectKey, Object>;
+
+#[test]
+fn edit_by_edit_equals_all_at_once() {
+    for seed in 0..40 {
+        let mut rng = Rng::with_seed(seed);
+        let mode = mode(seed);
+        let (mut world, mut cluster) = (World::new(mode), Cluster::new());
+        for step in 0..30 {
+            let mut edits = BTreeMap::new();
+            for _ in 0..rng.usize(1..5) {
+                let object = random_object(&mut rng);
+                let key = object.key().clone();
+                let object = (rng.u8(..5) > 0).then_some(object);
+                cluster.remove(&key);
+                cluster.extend(object.clone().map(|object| (key.clone(), object)));
+                edits.insert(key, object);
+            }
+            world.edit(edits.into_iter().collect());
+            answer_secrets(&mut world, &cluster);
+            assert_same(
+                &world,
+                &from_scratch(mode, &cluster),
+                &format!("seed {seed}, step {step}"),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_order_of_arrival_does_not_matter() {
+    for seed in 0..60 {
+        let mut rng = Rng::with_seed(seed);
+        let cluster = random_cluster(&mut rng);
+        let mut objects: Vec<_> = cluster.values().cloned().collect();
+        rng.shuffle(&mut objects);
+        let mut world = World::new(mode(seed));
+        for object in objects {
+            world.apply([object]);
+        }
+        answer_secrets(&mut world, &cluster);
+        assert_same(
+            &world,
+            &from_scratch(mode(seed), &cluster),
+            &format!("seed {seed}"),
+        );
+    }
+}
+
+#[test]
+fn a_slice_changes_only_endpoints() {
+    let mut changes = Vec::new();
+    for seed in 0..30 {
+        let mut rng = Rng::with_seed(seed);
+        let mut world = from_scratch(Mode::Files, &random_cluster(&mut rng));
+        changes.extend(world.apply([random_of_kind(&mut rng, Kind::EndpointSlice)]));
+    }
+    assert!(!changes.is_empty());
+    assert!(
+        changes
+            .iter()
+            .all(|change| matches!(change, Change::Endpoints(..)))
+    );
+}
+
+#[test]
+fn an_ingress_changes_only_its_hosts() {
+    let ingress = |index: usize, path: &str| {
+        let paths = json!([{"path": path, "backend": {"service": {"name": "web"}}}]);
+        let spec = json!({"rules": [{"host": format!("{index}.test"), "http": {"paths": paths}}]});
+        object(
+            Kind::Ingress,
+            json!({"metadata": {"name": index}, "spec": spec}),
+        )
+    };
+    let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
+    let mut world = World::new(Mode::Files);
+    world.apply(
+        (0..100)
+            .map(|index| ingress(index, "/"))
+            .chain([object(Kind::Service, service)]),
+    );
+    let changes = world.apply([ingress(7, "/new")]);
+    assert!(
+        matches!(&changes[..], [Change::Host(_, host, Some(_))] if host.to_string() == "7.test")
+    );
+}
+
+fn mode(seed: u64) -> Mode {
+    [Mode::Files, Mode::Cluster(Guard::default())][seed as usize % 2]
+}
+
+fn from_scratch(mode: Mode, cluster: &Cluster) -> World {
+    let mut world = World::new(mode);
+    world.apply(cluster.values().cloned());
+    answer_secrets(&mut world, cluster);
+    world
+}
+
+fn answer_secrets(world: &mut World, cluster: &Cluster) {
+    if world.translator.awaits_secrets() {
+        let answer = |key: &ObjectKey| (key.clone(), cluster.get(key).cloned());
+        world.edit(world.wanted.iter().map(answer).collect());
+        assert!(!world.translator.awaits_secrets());
+    }
+}
+
+fn assert_same(world: &World, expected: &World, case: &str) {
+    assert_eq!(world.model, expected.model, "{case}");
+    assert_eq!(world.reports, expected.reports, "{case}");
+    assert_eq!(world.wanted, expected.wanted, "{case}");
+    assert_eq!(
+        world.translator.next_wake(),
+        expected.translator.next_wake(),
+        "{case}"
+    );
+}
+
+fn random_cluster(rng: &mut Rng) -> Cluster {
+    let objects = (0..40).map(|_| random_object(rng));
+    objects
+        .map(|object| (object.key().clone(), object))
+        .collect()
+}
+
+fn random_object(rng: &mut Rng) -> Object {
+    let kind = if rng.u8(..4) == 0 {
+        Kind::Ingress
+    } else {
+        pick(rng, &Kind::ALL)
+    };
+    random_of_kind(rng, kind)
+}
+
+fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
+    let mut json = match kind {
+        Kind::Ingress => json!({"spec": {
+            "ingressClassName": pick(rng, &["", "x", "x", "y"]),
+            "defaultBackend": (rng.u8(..3) == 0).then(|| backend(rng)),
+            "rules": several(rng, 3, |rng| json!({
+                "host": pick(rng, &HOSTS),
+                "http": {"paths": several(rng, 4, path)},
+            })),
+            "tls": several(rng, 3, |rng| json!({
+                "hosts": several(rng, 3, |rng| json!(pick(rng, &HOSTS))),
+                "secretName": name(rng),
+            })),
+        }}),
+        Kind::IngressClass => json!({"spec": {
+            "controller": if rng.u8(..4) > 0 { "gunwale.dev/ingress" } else { "other" },
+        }}),
+        Kind::Service => json!({"spec": {"ports": [
+            {"name": "web", "port": rng.u16(80..82), "appProtocol": pick(rng, &["", "https", "grpc"])},
+        ]}}),
+        Kind::EndpointSlice => json!({
+            "ports": [{"name": "web", "port": rng.u16(8080..8082)}],
+            "endpoints": several(rng, 4, |rng| json!({
+                "addresses": [pick(rng, &["10.0.0.1", "10.0.0.2", "fd00::1", "127.0.0.1"])],
+                "conditions": {"ready": rng.bool(), "terminating": rng.bool()},
+            })),
+        }),
+        Kind::Secret => json!({"stringData": PAIRS[rng.usize(..3)]}),
+    };
+    json["metadata"] = json!({
+        "namespace": pick(rng, &["one", "two"]),
+        "name": name(rng),
+        "creationTimestamp": pick(rng, &["", "2020-01-01T00:00:00Z", "2021-01-01T00:00:00Z"]),
+        "labels": {"kubernetes.io/service-name": name(rng)},
+        "annotations": {
+            "ingressclass.kubernetes.io/is-default-class": rng.bool(),
+            "gunwale.dev/https-redirect": rng.bool(),
+            "nginx.ingress.kubernetes.io/canary": rng.u8(..10) == 0,
+        },
+    });
+    object(kind, json)
+}
+
+fn path(rng: &mut Rng) -> Value {
+    let path_type = pick(rng, &["Exact", "Prefix", "ImplementationSpecific"]);
+    json!({"path": pick(rng, &PATHS), "pathType": path_type, "backend": backend(rng)})
+}
+
+fn backend(rng: &mut Rng) -> Value {
+    let port = if rng.bool() {
+        json!({"number": 80})
+    } else {
+        json!({"name": "web"})
+    };
+    json!({"service": {"name": name(rng), "port": port}})
+}
+
+fn name(rng: &mut Rng) -> &'static str {
+    pick(rng, &["x", "y", "z"])
+}
+
+fn several(rng: &mut Rng, limit: usize, mut one: impl FnMut(&mut Rng) -> Value) -> Value {
+    (0..rng.usize(..limit)).map(|_| one(rng)).collect()
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
