@@ -109,7 +109,7 @@ impl<'a> Field<'a> {
 
     pub(super) fn port(&self) -> Option<u16> {
         let port = self.parse("a port number from 1 to 65535");
-        port.map(NonZeroU16::get)
+        port.map(|Port(port)| port.get())
     }
 
     pub(super) fn flag(&self) -> Option<bool> {
@@ -144,6 +144,10 @@ impl<'a> Field<'a> {
 
     pub(super) fn is_present(&self) -> bool {
         self.node.is_some()
+    }
+
+    pub(super) fn is_scalar(&self) -> bool {
+        self.node.and_then(Node::text).is_some()
     }
 
     pub(super) fn line(&self) -> u32 {
@@ -232,6 +236,17 @@ impl<'a> Field<'a> {
             (path, Step::Key(key)) if path.is_empty() => key.to_owned(),
             (path, Step::Key(key)) => format!("{path}.{key}"),
         }
+    }
+}
+
+struct Port(NonZeroU16);
+
+impl FromStr for Port {
+    type Err = std::num::ParseIntError;
+
+    /// Some JSON writers know only floats.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.strip_suffix(".0").unwrap_or(text).parse().map(Self)
     }
 }
 

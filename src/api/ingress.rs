@@ -240,6 +240,13 @@ fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
     let service = backend.get("service");
     service.allow_only(&["name", "port"]);
     let port = service.get("port");
+    if port.is_scalar() {
+        port.invalid(
+            "must be a mapping",
+            "put \"number: 80\" or \"name: http\" under it",
+        );
+        return None;
+    }
     port.allow_only(&["name", "number"]);
     let port = match (port.get("number").port(), port.get("name").name()) {
         (Some(number), None) => PortRef::Number(number),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Field, Finding};
+use super::{Field, Finding, Quoted};
 use crate::model::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -118,9 +118,9 @@ impl Meta {
         let metadata = root.get("metadata");
         let namespace = match kind {
             Kind::IngressClass => Some("".into()),
-            _ => metadata.get("namespace").name(),
+            _ => identifier(&metadata.get("namespace")),
         };
-        let name = metadata.get("name").required().name();
+        let name = identifier(&metadata.get("name").required());
         let created = metadata.get("creationTimestamp");
         Self {
             key: ObjectKey {
@@ -141,4 +141,15 @@ impl Meta {
         let problems = root.take_problems();
         Self { problems, ..self }
     }
+}
+
+/// Laxer than the API server, which would refuse capitals and underscores too.
+fn identifier(field: &Field<'_>) -> Option<Name> {
+    let name = field.name()?;
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    if name.len() > 253 || !name.bytes().all(is_allowed) {
+        let fix = "use up to 253 lower-case letters, digits, \"-\" and \".\"";
+        field.invalid(&format!("{} is not a name", Quoted(&name)), fix);
+    }
+    Some(name)
 }

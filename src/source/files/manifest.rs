@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::yaml::Documents;
 use super::{ParseError, text};
-use crate::api::{Kind, Node, Object, Value};
+use crate::api::{Kind, Node, Object, Quoted, Value};
 
 #[derive(Clone)]
 pub(super) struct Definition {
@@ -29,10 +29,8 @@ pub(super) fn parse(bytes: &[u8], file: &Arc<Path>) -> Result<Vec<Definition>, P
             .map_err(|error| with_hint(error, &text))?
         {
             if document.text().is_some() {
-                return Err(ParseError::new(
-                    document.line,
-                    "expected an object, found plain text",
-                ));
+                let error = ParseError::new(document.line, "expected an object, found plain text");
+                return Err(with_hint(error, &text));
             }
             collect(&document, None, file, &mut definitions)?;
         }
@@ -63,6 +61,12 @@ fn with_hint(mut error: ParseError, text: &str) -> ParseError {
         error
             .cause
             .push_str("; if this is a template, render it first");
+    } else if line.is_some_and(|line| line.contains('\u{a0}')) {
+        error
+            .cause
+            .push_str("; replace the no-break spaces on this line");
+    } else if line.is_some_and(|line| line.trim_start().starts_with("//")) {
+        error.cause.push_str("; a comment starts with #");
     } else if line.is_some_and(|line| line.contains(": *.") || line.contains("- *.")) {
         error.cause.push_str("; put a wildcard host in quotes");
     }
@@ -96,13 +100,17 @@ fn collect(
     }
 
     let api_version = node.get("apiVersion").and_then(Node::text);
-    let kind = match node.get("kind").and_then(Node::text) {
-        Some(name) => match (name.strip_suffix("List"), node.get("items")) {
+    let kind = match node.get("kind").and_then(Node::text).map(str::trim) {
+        Some(name) => match (list_item_kind(name), node.get("items")) {
             (Some(_), Some(items)) if !matches!(items.value, Value::List(_)) => {
                 return Err(ParseError::new(items.line, "items must be a list"));
             }
             (Some(name), Some(items)) => {
                 return collect(items, known_kind(name, api_version), file, definitions);
+            }
+            _ if is_mistyped(name, api_version, node) => {
+                let cause = format!("{} is not a kind; check its spelling", Quoted(name));
+                return Err(ParseError::new(node.line, cause));
             }
             _ => known_kind(name, api_version),
         },
@@ -128,12 +136,28 @@ fn looks_like_object(node: &Node) -> bool {
     (has("apiVersion") && (has("metadata") || has("items"))) || (has("metadata") && has("spec"))
 }
 
+fn list_item_kind(kind: &str) -> Option<&str> {
+    let (item, suffix) = kind.split_at_checked(kind.len().checked_sub("List".len())?)?;
+    suffix.eq_ignore_ascii_case("List").then_some(item)
+}
+
+/// Such an object would be skipped as unrelated, and its routes lost without a word.
+fn is_mistyped(kind: &str, api_version: Option<&str>, node: &Node) -> bool {
+    let has_rules = node
+        .get("spec")
+        .is_some_and(|spec| spec.get("rules").is_some());
+    let is_meant_as_ingress = has_rules && api_version == Some("networking.k8s.io/v1");
+    let is_word = kind.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    (looks_like_object(node) && !is_word)
+        || (is_meant_as_ingress && known_kind(kind, None).is_none())
+}
+
 fn known_kind(name: &str, api_version: Option<&str>) -> Option<Kind> {
     // Other groups reuse these names: Knative has both a Service and an Ingress.
     let group = api_version.and_then(|version| version.trim().split_once('/'));
     let is_built_in = |group: &str| !group.contains('.') || group.ends_with(".k8s.io");
     let mut kinds = Kind::ALL.into_iter();
-    let kind = kinds.find(|kind| kind.name().eq_ignore_ascii_case(name.trim()));
+    let kind = kinds.find(|kind| kind.name().eq_ignore_ascii_case(name));
     kind.filter(|_| group.is_none_or(|(group, _)| is_built_in(group)))
 }
 
