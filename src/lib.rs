@@ -1,15 +1,26 @@
 //! Gunwale's product is its binary. What is public here serves `main`, the tests and the
 //! benchmarks, and may change in any release.
 
+mod admin;
 #[doc(hidden)]
 pub mod api;
+#[doc(hidden)]
+pub mod cli;
 #[doc(hidden)]
 pub mod control;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod proxy;
+#[doc(hidden)]
 pub mod source;
+#[doc(hidden)]
+pub mod table;
 #[doc(hidden)]
 pub mod telemetry;
 #[doc(hidden)]
 pub mod translate;
+#[doc(hidden)]
+pub mod upstream;
+#[doc(hidden)]
+pub mod wire;

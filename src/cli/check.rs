@@ -7,12 +7,11 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::sources::SourceArgs;
+use super::{UNREADABLE_INPUT, fail};
 use crate::api::{Finding, Kind, ObjectKey, Severity, Verdict};
 use crate::control::Snapshot;
 use crate::model::{Action, Filter, HostPattern, Model, PathMatch, Protocol, Rule};
 use crate::translate::Report;
-
-const UNREADABLE_INPUT: u8 = 2;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -31,12 +30,7 @@ enum Output {
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
-    check(args).unwrap_or_else(|error| {
-        for line in error.to_string().lines() {
-            eprintln!("error: {line}");
-        }
-        ExitCode::from(UNREADABLE_INPUT)
-    })
+    check(args).unwrap_or_else(|error| fail(UNREADABLE_INPUT, &*error))
 }
 
 fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {

@@ -85,7 +85,8 @@ impl Control {
         })
     }
 
-    /// Publishes every change until `shutdown`.
+    /// Publishes every change until dropped, since endpoints keep changing while we drain. At
+    /// `shutdown` it only gives up the Lease.
     pub async fn run(
         self,
         publish: impl FnMut(Vec<Change>),
@@ -96,10 +97,10 @@ impl Control {
         let feedback = Feedback::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
         let reconciler = Reconciler::new(self.options, is_cluster.then(|| feedback.clone()));
-        tokio::select! {
-            () = self.source.run(sender, &feedback, state.clone(), shutdown) => {}
-            () = reconcile(reconciler, updates, publish, &state) => {}
-        }
+        tokio::join!(
+            self.source.run(sender, &feedback, state.clone(), shutdown),
+            reconcile(reconciler, updates, publish, &state)
+        );
     }
 }
 
@@ -124,7 +125,6 @@ impl Source {
         })
     }
 
-    /// Returns only after `shutdown`, and keeps `updates` open until then.
     async fn run(
         self,
         updates: mpsc::Sender<Update>,
@@ -135,12 +135,12 @@ impl Source {
         match self {
             Self::Cluster(cluster) => cluster.run(updates, feedback, state, shutdown).await,
             Self::Files(mut files) => {
+                let _ = state.resigned.set(());
                 if updates.send(files.take_update()).await.is_ok()
                     && let Err(error) = files.watch(updates.clone(), state)
                 {
                     tracing::error!("cannot follow the files, so changes need a restart: {error}");
                 }
-                shutdown.await;
             }
         }
     }
@@ -161,7 +161,7 @@ async fn reconcile(
         // Takes all that is queued, so that a burst is translated once.
         let limit = updates.max_capacity();
         if tokio::time::timeout(sleep, updates.recv_many(&mut queued, limit)).await == Ok(0) {
-            // The source has no more to say, but may still have a Lease to give up.
+            // The source has no more to say.
             return std::future::pending().await;
         }
         let changes = reconciler.step(queued.drain(..), Timestamp::now());

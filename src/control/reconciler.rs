@@ -1,6 +1,6 @@
 //! One turn of the control loop, without its waiting.
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use jiff::Timestamp;
 
@@ -89,7 +89,9 @@ impl Reconciler {
         ] {
             gauge.store(count as u64, Relaxed);
         }
-        state.synced.store(self.is_ready, Release);
+        if self.is_ready {
+            let _ = state.synced.set(());
+        }
     }
 
     fn post_status(&self, key: &ObjectKey, report: Option<&Report>) {

@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// A chain and its key, already checked to be usable together.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Certificate {
     /// DER, leaf first.
     pub chain: Vec<Vec<u8>>,

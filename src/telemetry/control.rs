@@ -1,10 +1,14 @@
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use tokio::sync::SetOnce;
+
 /// What the control loop tells the admin port about itself.
 #[derive(Debug, Default)]
 pub struct ControlState {
     /// Every source has been read once and the result is being served.
-    pub synced: AtomicBool,
+    pub synced: SetOnce<()>,
+    /// We hold no Lease and will not try for one again.
+    pub resigned: SetOnce<()>,
     pub is_leader: AtomicBool,
     pub served_objects: AtomicU64,
     pub degraded_objects: AtomicU64,

@@ -1,5 +1,18 @@
 //! Metrics and the access log.
 
+mod access_log;
 mod control;
+mod counter;
+mod log_line;
+mod log_output;
+mod metrics;
+mod prometheus;
+mod route;
 
+pub use access_log::AccessLog;
 pub use control::ControlState;
+pub use counter::Counter;
+pub use log_line::{LogEntry, LogFormat};
+pub use log_output::{LogOutput, LogSender};
+pub use metrics::{Metrics, WorkerMetrics};
+pub use route::{Outcome, RouteMetrics, RouteSeries};

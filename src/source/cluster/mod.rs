@@ -71,7 +71,7 @@ impl Cluster {
         self.context.as_deref()
     }
 
-    /// Feeds the control loop and writes back its findings, until `stop`.
+    /// Feeds the control loop for as long as it listens, and writes back its findings until `stop`.
     pub async fn run(
         &self,
         updates: mpsc::Sender<Update>,
@@ -79,10 +79,11 @@ impl Cluster {
         state: Arc<ControlState>,
         stop: impl Future<Output = ()>,
     ) {
-        tokio::select! {
-            () = self.follow(updates, feedback, state.clone()) => {}
-            () = self.write(feedback, state, stop) => {}
-        }
+        let writing = async {
+            self.write(feedback, state.clone(), stop).await;
+            let _ = state.resigned.set(());
+        };
+        tokio::join!(self.follow(updates, feedback, state.clone()), writing);
     }
 
     /// Sends every object and then every change, until the control loop has gone.

@@ -1,0 +1,123 @@
+//! The admin port. It has a thread of its own, so that neither traffic nor a long translation
+//! can make a probe fail.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use http::header::{ALLOW, CONTENT_TYPE};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use crate::telemetry::Metrics;
+
+const MAX_CONNECTIONS: usize = 256;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
+const ERROR_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Admin {
+    pub(crate) is_ready: AtomicBool,
+    metrics: Arc<Metrics>,
+}
+
+impl Admin {
+    /// Serves until the process ends.
+    pub(crate) fn start(
+        address: SocketAddr,
+        metrics: Arc<Metrics>,
+    ) -> io::Result<(Arc<Self>, SocketAddr)> {
+        let listener = std::net::TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let admin = Arc::new(Self {
+            is_ready: AtomicBool::new(false),
+            metrics,
+        });
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let listener = {
+            let _context = runtime.enter();
+            TcpListener::from_std(listener)?
+        };
+        let serving = admin.clone().serve(listener);
+        std::thread::Builder::new()
+            .name("admin".into())
+            .spawn(move || runtime.block_on(serving))?;
+        Ok((admin, address))
+    }
+
+    async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(place) = room.clone().acquire_owned().await {
+            let Ok((socket, _)) = listener.accept().await else {
+                tokio::time::sleep(ERROR_PAUSE).await;
+                continue;
+            };
+            let admin = self.clone();
+            let service = service_fn(move |request| {
+                std::future::ready(Ok::<_, Infallible>(admin.answer(&request)))
+            });
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(HEAD_TIMEOUT)
+                .keep_alive(false)
+                .serve_connection(TokioIo::new(socket), service);
+            tokio::spawn(async move {
+                let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
+                drop(place);
+            });
+        }
+    }
+
+    fn answer<B>(&self, request: &Request<B>) -> Response<String> {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            let mut response = text(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "the admin port is read-only\n",
+            );
+            response
+                .headers_mut()
+                .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            return response;
+        }
+        match request.uri().path() {
+            "/healthz" => text(StatusCode::OK, "ok\n"),
+            "/readyz" if self.is_ready.load(Relaxed) => text(StatusCode::OK, "ready\n"),
+            "/readyz" if self.metrics.control.synced.initialized() => {
+                text(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+            }
+            "/readyz" => text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "waiting for the first sync\n",
+            ),
+            "/metrics" => {
+                let mut response = Response::new(self.metrics.to_prometheus());
+                response.headers_mut().insert(
+                    CONTENT_TYPE,
+                    HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
+                );
+                response
+            }
+            _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
+        }
+    }
+}
+
+fn text(status: StatusCode, body: &str) -> Response<String> {
+    let mut response = Response::new(body.to_owned());
+    *response.status_mut() = status;
+    response.headers_mut().insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
+    response
+}

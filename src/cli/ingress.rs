@@ -1,0 +1,68 @@
+//! `gunwale ingress`: the edge proxy.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::publish::PublishArgs;
+use super::serve::{Plan, ServeArgs, duration, serve};
+use super::sources::SourceArgs;
+use crate::control::Options;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    sources: SourceArgs,
+
+    #[command(flatten)]
+    publish: PublishArgs,
+
+    /// Where to serve HTTP
+    #[arg(
+        long,
+        env = "GUNWALE_HTTP",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:8080"
+    )]
+    http: SocketAddr,
+
+    /// Where to serve HTTPS
+    #[arg(
+        long,
+        env = "GUNWALE_HTTPS",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:8443"
+    )]
+    https: SocketAddr,
+
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(
+        long,
+        env = "GUNWALE_ADMIN",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:9901"
+    )]
+    admin: SocketAddr,
+
+    /// How long to keep accepting after SIGTERM, while load balancers notice that we are unready
+    #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    drain_delay: Duration,
+
+    #[command(flatten)]
+    serve: ServeArgs,
+}
+
+pub(super) fn run(args: Args) -> ExitCode {
+    let plan = Plan {
+        control: Options {
+            writes: args.publish.into_options(),
+            ..args.sources.into_options()
+        },
+        http: args.http,
+        https: args.https,
+        admin: args.admin,
+        drain_delay: args.drain_delay,
+        args: args.serve,
+    };
+    serve(plan, |_| {})
+}

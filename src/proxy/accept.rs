@@ -1,0 +1,151 @@
+//! The first worker accepts every connection and gives it to the worker that has the fewest.
+//! Letting the kernel choose, by `SO_REUSEPORT`, spreads a few long connections badly.
+
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
+
+use super::drain::{Phase, reach};
+use super::worker::Worker;
+use super::{Limits, connection};
+use crate::telemetry::Metrics;
+
+const BACKLOG: i32 = 8192;
+const INBOX_SIZE: usize = 1024;
+const ERROR_PAUSE: Duration = Duration::from_millis(100);
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(120))
+    .with_interval(Duration::from_secs(20));
+
+pub(super) struct Bound {
+    socket: Socket,
+    pub(super) address: SocketAddr,
+}
+
+impl Bound {
+    /// Accepted sockets inherit the options set here.
+    pub(super) fn new(address: SocketAddr, limits: &Limits) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.set_tcp_nodelay(true)?;
+        socket.set_tcp_keepalive(&KEEPALIVE)?;
+        // Only the kernel can tell a slow reader from a stalled one.
+        #[cfg(target_os = "linux")]
+        socket.set_tcp_user_timeout(Some(limits.stall_timeout))?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let address = socket.local_addr()?.as_socket().unwrap_or(address);
+        Ok(Self { socket, address })
+    }
+}
+
+/// A socket on its way from one worker's event loop to another's.
+pub(super) type Handoff = (std::net::TcpStream, Arrival);
+
+pub(super) struct Arrival {
+    pub(super) peer: SocketAddr,
+    pub(super) listener: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Dispatcher {
+    inboxes: Vec<mpsc::Sender<Handoff>>,
+    metrics: Arc<Metrics>,
+    last_chosen: usize,
+}
+
+impl Dispatcher {
+    pub(super) fn new(metrics: Arc<Metrics>) -> (Self, Vec<mpsc::Receiver<Handoff>>) {
+        let (inboxes, receivers) = metrics
+            .workers
+            .iter()
+            .map(|_| mpsc::channel(INBOX_SIZE))
+            .unzip();
+        (
+            Self {
+                inboxes,
+                metrics,
+                last_chosen: 0,
+            },
+            receivers,
+        )
+    }
+
+    /// Accepts until the proxy closes.
+    pub(super) async fn run(
+        mut self,
+        bound: Bound,
+        listener: usize,
+        worker: Rc<Worker>,
+        mut phase: watch::Receiver<Phase>,
+    ) -> io::Result<()> {
+        let socket = TcpListener::from_std(bound.socket.into())?;
+        reach(&mut phase, Phase::Serving).await;
+        let accepting = async {
+            let mut is_failing = false;
+            loop {
+                match socket.accept().await {
+                    Ok((tcp, peer)) => {
+                        is_failing = false;
+                        self.dispatch(tcp, Arrival { peer, listener }, &worker);
+                    }
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    // Out of descriptors, most likely. Clients wait in the backlog meanwhile.
+                    Err(error) => {
+                        if !std::mem::replace(&mut is_failing, true) {
+                            tracing::warn!("cannot accept on {}: {error}", bound.address);
+                        }
+                        tokio::time::sleep(ERROR_PAUSE).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = accepting => {}
+            () = reach(&mut phase, Phase::Closing) => {}
+        }
+        // Closing the socket would reset those already in its queue.
+        let socket = socket.into_std()?;
+        for (tcp, peer) in (0..BACKLOG).map_while(|_| socket.accept().ok()) {
+            tcp.set_nonblocking(true)?;
+            self.dispatch(
+                TcpStream::from_std(tcp)?,
+                Arrival { peer, listener },
+                &worker,
+            );
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, tcp: TcpStream, arrival: Arrival, this_worker: &Rc<Worker>) {
+        let workers = &self.metrics.workers;
+        let open = |index: usize| &workers[index].open_connections;
+        let in_turn = (1..=workers.len()).map(|step| (self.last_chosen + step) % workers.len());
+        let chosen = in_turn
+            .min_by_key(|&index| open(index).load(Relaxed))
+            .unwrap_or_default();
+        self.last_chosen = chosen;
+        if chosen != this_worker.index
+            && let Ok(slot) = self.inboxes[chosen].try_reserve()
+        {
+            let Ok(tcp) = tcp.into_std() else { return };
+            open(chosen).fetch_add(1, Relaxed);
+            slot.send((tcp, arrival));
+        } else {
+            open(this_worker.index).fetch_add(1, Relaxed);
+            connection::spawn(this_worker, tcp, arrival);
+        }
+    }
+}

@@ -1,0 +1,67 @@
+use std::cell::Cell;
+use std::task::{Context, Poll, Waker};
+
+use slab::Slab;
+use std::cell::RefCell;
+use tokio::sync::watch;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Starting,
+    Serving,
+    /// Load balancers have yet to notice that we are unready.
+    Announcing,
+    Closing,
+    Stopped,
+}
+
+/// Waits for a phase, or for the proxy to be dropped.
+pub(super) async fn reach(phase: &mut watch::Receiver<Phase>, wanted: Phase) {
+    let _ = phase.wait_for(|phase| *phase >= wanted).await;
+}
+
+/// One worker's copy of the phase, which its connections can check without touching shared memory.
+#[derive(Default)]
+pub(super) struct Drain {
+    pub(super) is_announced: Cell<bool>,
+    pub(super) is_closing: Cell<bool>,
+    watchers: RefCell<Slab<Waker>>,
+}
+
+impl Drain {
+    pub(super) async fn follow(&self, mut phase: watch::Receiver<Phase>) {
+        for (wanted, flag) in [
+            (Phase::Announcing, &self.is_announced),
+            (Phase::Closing, &self.is_closing),
+        ] {
+            reach(&mut phase, wanted).await;
+            flag.set(true);
+            self.watchers
+                .borrow()
+                .iter()
+                .for_each(|(_, waker)| waker.wake_by_ref());
+        }
+    }
+
+    /// The calling task is woken at each change for as long as it holds the result.
+    pub(super) async fn watch(&self) -> Watching<'_> {
+        let register = |cx: &mut Context<'_>| {
+            Poll::Ready(self.watchers.borrow_mut().insert(cx.waker().clone()))
+        };
+        Watching {
+            drain: self,
+            key: std::future::poll_fn(register).await,
+        }
+    }
+}
+
+pub(super) struct Watching<'a> {
+    drain: &'a Drain,
+    key: usize,
+}
+
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        self.drain.watchers.borrow_mut().remove(self.key);
+    }
+}

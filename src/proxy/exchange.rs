@@ -1,0 +1,210 @@
+//! One attempt at a request: its body going up and the reply coming down, at the same time.
+
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+use http::{StatusCode, Version};
+use tokio::time::Instant;
+
+use super::connection::Client;
+use super::failure::Failure;
+use super::record::Record;
+use super::replay::Replay;
+use crate::wire::{
+    BodyReader, BodyWriter, Error, Relay, RelayError, ReplyHead, ReplyReader, ReplyWriter,
+    RequestHead, Timer,
+};
+
+const MAX_INTERIM_REPLIES: u8 = 64;
+
+/// The client's side of a request, which lasts through every attempt.
+pub(super) struct Downstream<'a, R, W> {
+    pub(super) client: &'a Client,
+    pub(super) head: &'a RequestHead,
+    pub(super) body: Replay<'a, R>,
+    pub(super) reply: &'a mut W,
+    pub(super) timer: &'a mut Timer,
+    pub(super) record: Record,
+}
+
+pub(super) enum Ended {
+    Complete,
+    /// The client has been sent a 101.
+    Switched,
+}
+
+pub(super) struct Exchange {
+    /// `None` once it has ended.
+    upload: Option<Relay>,
+    /// `None` until the final head.
+    download: Option<Relay>,
+    interim_replies: u8,
+    last_progress: Instant,
+}
+
+impl Exchange {
+    pub(super) fn new(
+        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    ) -> Result<Self, Failure> {
+        if downstream.head.expects_continue && downstream.body.bytes_read == 0 {
+            downstream
+                .reply
+                .push_head(ReplyHead::new(StatusCode::CONTINUE))
+                .map_err(Failure::from_client)?;
+        }
+        Ok(Self {
+            upload: Some(Relay::new(downstream.head.has_body)),
+            download: None,
+            interim_replies: 0,
+            last_progress: Instant::now(),
+        })
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        to_backend: &mut impl BodyWriter,
+        from_backend: &mut impl ReplyReader,
+    ) -> Poll<Result<Ended, Failure>> {
+        let before = self.progress(&downstream.record);
+        self.poll_upload(cx, downstream, to_backend)?;
+        if let Poll::Ready(ended) = self.poll_download(cx, downstream, from_backend) {
+            return Poll::Ready(ended);
+        }
+        if self.progress(&downstream.record) != before {
+            self.last_progress = Instant::now();
+        }
+        let (limit, failure) = self.patience(downstream);
+        downstream
+            .timer
+            .poll_until(cx, self.last_progress + limit)
+            .map(|()| Err(failure))
+    }
+
+    fn poll_upload(
+        &mut self,
+        cx: &mut Context<'_>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        to_backend: &mut impl BodyWriter,
+    ) -> Result<(), Failure> {
+        let Some(upload) = &mut self.upload else {
+            return Ok(());
+        };
+        let polled = upload.poll(cx, &mut downstream.body, to_backend);
+        downstream.record.outcome.bytes_received = downstream.body.bytes_read;
+        match polled {
+            Poll::Pending => {}
+            Poll::Ready(Err(
+                RelayError::Read(cause) | RelayError::Write(cause @ Error::Malformed(_)),
+            )) => {
+                return Err(Failure::from_client(cause));
+            }
+            // A backend that stops reading may have answered already; its reply will tell.
+            Poll::Ready(Ok(()) | Err(RelayError::Write(_))) => self.upload = None,
+        }
+        Ok(())
+    }
+
+    fn poll_download(
+        &mut self,
+        cx: &mut Context<'_>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        from_backend: &mut impl ReplyReader,
+    ) -> Poll<Result<Ended, Failure>> {
+        let download = loop {
+            if let Some(download) = &mut self.download {
+                break download;
+            }
+            let Poll::Ready(head) = from_backend.poll_head(cx) else {
+                ready!(downstream.reply.poll_flush(cx)).map_err(Failure::from_client)?;
+                return downstream
+                    .reply
+                    .poll_abandoned(cx)
+                    .map(|cause| Err(Failure::from_client(cause)));
+            };
+            self.pass_on_head(head.map_err(Failure::Backend)?, downstream)?;
+        };
+        let polled = download.poll(cx, from_backend, downstream.reply);
+        let outcome = &mut downstream.record.outcome;
+        outcome.bytes_sent = download.bytes;
+        Poll::Ready(match ready!(polled) {
+            Ok(()) if outcome.status == StatusCode::SWITCHING_PROTOCOLS => Ok(Ended::Switched),
+            Ok(()) => Ok(Ended::Complete),
+            Err(RelayError::Read(cause) | RelayError::Write(cause @ Error::Malformed(_))) => {
+                Err(Failure::Backend(cause))
+            }
+            Err(RelayError::Write(cause)) => Err(Failure::from_client(cause)),
+        })
+    }
+
+    fn pass_on_head(
+        &mut self,
+        mut head: ReplyHead,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    ) -> Result<(), Failure> {
+        let improper = |fault| Err(Failure::Backend(Error::Malformed(fault)));
+        if head.is_interim() {
+            self.interim_replies += 1;
+            if self.interim_replies > MAX_INTERIM_REPLIES {
+                return improper("too many interim replies");
+            }
+            // We have answered the client's expectation ourselves.
+            if head.status == StatusCode::CONTINUE {
+                return Ok(());
+            }
+        } else {
+            if head.status == StatusCode::SWITCHING_PROTOCOLS
+                && (downstream.head.upgrade.is_none() || head.upgrade.is_none())
+            {
+                return improper("a protocol switch that was not asked for");
+            }
+            let worker = &downstream.client.worker;
+            worker.stamps.stamp_reply(&mut head.headers);
+            let record = &mut downstream.record;
+            record.outcome.status = head.status.as_u16();
+            record.reply_delay = worker.access_log.as_ref().map(|_| record.started.elapsed());
+            self.download = Some(Relay::new(head.has_body));
+        }
+        downstream
+            .reply
+            .push_head(head)
+            .map_err(Failure::from_client)
+    }
+
+    /// Changes whenever a head or any data moves.
+    fn progress(&self, record: &Record) -> u64 {
+        let heads = u64::from(self.interim_replies) + u64::from(record.has_replied());
+        heads + record.outcome.bytes_received + record.outcome.bytes_sent
+    }
+
+    /// How long nothing may move in the present state, and whose fault it is after that.
+    fn patience(
+        &self,
+        downstream: &Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    ) -> (Duration, Failure) {
+        let limits = &downstream.client.worker.limits;
+        if self.download.is_some() || is_grpc(downstream.head) {
+            (limits.stream_idle_timeout, Failure::IdleTimeout)
+        } else if self
+            .upload
+            .as_ref()
+            .is_some_and(|upload| upload.awaits_reader)
+        {
+            (limits.stall_timeout, Failure::ClientTimeout)
+        } else {
+            (limits.reply_timeout, Failure::ReplyTimeout)
+        }
+    }
+}
+
+/// A gRPC stream sends no head until its first message, and its client keeps its own deadline.
+fn is_grpc(head: &RequestHead) -> bool {
+    head.version == Version::HTTP_2
+        && head.has_body
+        && head
+            .headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+}

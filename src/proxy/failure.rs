@@ -1,0 +1,83 @@
+use http::StatusCode;
+
+use crate::upstream::DialError;
+use crate::wire;
+
+/// Why we answered a request ourselves, or cut its reply. The text is safe to show to the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("bad request: {0}")]
+    BadRequest(&'static str),
+    #[error("bad request: backends could read this path as one that another rule covers")]
+    AmbiguousPath,
+    #[error("the request's head is too large")]
+    HeadTooLarge,
+    #[error("the only transfer coding supported is chunked")]
+    UnsupportedCoding,
+    #[error("CONNECT is not allowed")]
+    ConnectRefused,
+    #[error("the client was too slow")]
+    ClientTimeout,
+    #[error("the client went away")]
+    ClientGone,
+    #[error("no rule matches this host and path")]
+    NoRoute,
+    #[error("the rule for this request cannot be served")]
+    RuleRefused,
+    #[error("the backend has no ready endpoint")]
+    NoEndpoint,
+    #[error("cannot connect to the backend")]
+    Connect(DialError),
+    #[error("the backend did not give a proper reply")]
+    Backend(wire::Error),
+    #[error("the backend did not reply in time")]
+    ReplyTimeout,
+    #[error("the stream was idle for too long")]
+    IdleTimeout,
+}
+
+impl Failure {
+    pub(super) fn from_client(error: wire::Error) -> Self {
+        use wire::Error::*;
+        match error {
+            Malformed(fault) => Self::BadRequest(fault),
+            HeadTooLarge => Self::HeadTooLarge,
+            UnsupportedCoding => Self::UnsupportedCoding,
+            Stalled => Self::ClientTimeout,
+            Io(_) | Closed | Reset(_) | Unprocessed => Self::ClientGone,
+        }
+    }
+
+    /// The status, and the reason as logs and metrics name it.
+    pub(super) fn describe(self) -> (StatusCode, &'static str) {
+        let (status, reason) = match self {
+            Self::BadRequest(_) => (400, "bad_request"),
+            Self::AmbiguousPath => (400, "ambiguous_path"),
+            Self::NoRoute => (404, "no_route"),
+            Self::ConnectRefused => (405, "method_not_allowed"),
+            Self::ClientTimeout => (408, "client_timeout"),
+            Self::HeadTooLarge => (431, "head_too_large"),
+            // Never sent; nginx's convention.
+            Self::ClientGone => (499, "client_gone"),
+            Self::UnsupportedCoding => (501, "unsupported_coding"),
+            Self::Connect(DialError::TimedOut) => (504, "connect_timeout"),
+            Self::Connect(_) => (502, "connect_failed"),
+            Self::Backend(_) => (502, "backend_failed"),
+            Self::RuleRefused => (503, "rule_refused"),
+            Self::NoEndpoint => (503, "no_endpoint"),
+            Self::ReplyTimeout => (504, "reply_timeout"),
+            Self::IdleTimeout => (504, "idle_timeout"),
+        };
+        (StatusCode::from_u16(status).expect("three digits"), reason)
+    }
+
+    /// For the operator's eyes.
+    pub(super) fn detail(self) -> Option<String> {
+        match self {
+            Self::BadRequest(fault) => Some(fault.to_owned()),
+            Self::Connect(cause) => Some(cause.to_string()),
+            Self::Backend(cause) => Some(cause.to_string()),
+            _ => None,
+        }
+    }
+}

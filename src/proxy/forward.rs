@@ -1,0 +1,123 @@
+//! Picks an endpoint and a connection to it, and tries again where that is safe.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use http::uri::Scheme;
+
+use super::exchange::{Downstream, Ended, Exchange};
+use super::failure::Failure;
+use super::tunnel::tunnel;
+use crate::upstream::{Checkout, DialError, InFlight, Needs, Pool};
+use crate::wire::{BodyReader, Error, ReplyWriter, http1};
+
+const MAX_ATTEMPTS: u8 = 3;
+
+pub(super) async fn forward(
+    pool: &Pool,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) -> Result<(), Failure> {
+    let mut endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;
+    let mut tried = Vec::new();
+    loop {
+        downstream.record.endpoint = Some((*endpoint).clone());
+        downstream.record.outcome.attempts += 1;
+        let Err(failure) = attempt(&endpoint, downstream).await else {
+            return Ok(());
+        };
+        if !may_retry(failure, pool, downstream) {
+            return Err(failure);
+        }
+        tried.push(endpoint.address);
+        // With no other endpoint, another connection to the same one may still do.
+        let again = || {
+            matches!(failure, Failure::Backend(_))
+                .then(|| pool.pick_except(&[]))
+                .flatten()
+        };
+        endpoint = pool.pick_except(&tried).or_else(again).ok_or(failure)?;
+    }
+}
+
+fn may_retry(
+    failure: Failure,
+    pool: &Pool,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) -> bool {
+    let record = &downstream.record;
+    if record.has_replied() || record.outcome.attempts >= MAX_ATTEMPTS || !downstream.body.rewind()
+    {
+        return false;
+    }
+    match failure {
+        Failure::Connect(_) | Failure::Backend(Error::Unprocessed) => true,
+        Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_)) => {
+            downstream.head.method.is_idempotent() && pool.afford_retry()
+        }
+        _ => false,
+    }
+}
+
+async fn attempt(
+    endpoint: &InFlight,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) -> Result<(), Failure> {
+    let head = downstream.head;
+    let needs = Needs {
+        http1: head.upgrade.is_some(),
+        certainly_open: head.has_body || !head.method.is_idempotent(),
+    };
+    let checkout = match endpoint.reuse(needs) {
+        Some(checkout) => checkout,
+        None => {
+            Box::pin(while_client_waits(
+                endpoint.connect(needs),
+                downstream.reply,
+            ))
+            .await?
+        }
+    };
+    match checkout {
+        Checkout::Http1(connection) => {
+            let (mut writer, mut reader) = http1::send_request(&connection, head);
+            let mut exchange = Exchange::new(downstream)?;
+            match poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await {
+                Ok(Ended::Complete) => {}
+                Ok(Ended::Switched) => return Box::pin(tunnel(&connection, downstream)).await,
+                Err(Failure::Backend(_)) if writer.is_untouched() => {
+                    return Err(Failure::Backend(Error::Unprocessed));
+                }
+                Err(failure) => return Err(failure),
+            }
+            if writer.is_complete() && reader.leaves_connection_reusable() {
+                drop(writer);
+                endpoint.keep(connection);
+            }
+        }
+        Checkout::Http2(slot) => {
+            let scheme = if endpoint.is_tls() {
+                Scheme::HTTPS
+            } else {
+                Scheme::HTTP
+            };
+            let (mut writer, mut reader) =
+                slot.send_request(head, scheme).map_err(Failure::Backend)?;
+            let mut exchange = Exchange::new(downstream)?;
+            poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn while_client_waits(
+    connecting: impl Future<Output = Result<Checkout, DialError>>,
+    reply: &mut impl ReplyWriter,
+) -> Result<Checkout, Failure> {
+    let mut connecting = pin!(connecting);
+    poll_fn(|cx| match reply.poll_abandoned(cx) {
+        Poll::Ready(cause) => Poll::Ready(Err(Failure::from_client(cause))),
+        Poll::Pending => connecting.as_mut().poll(cx).map_err(Failure::Connect),
+    })
+    .await
+}

@@ -1,0 +1,150 @@
+//! The data plane: worker threads that accept connections and forward requests.
+//!
+//! A connection goes through `accept`, `connection`, then `http1` or `http2`. A request goes
+//! through `request`, `forward` and `exchange`.
+
+mod accept;
+mod connection;
+mod drain;
+mod exchange;
+mod failure;
+mod forward;
+mod headers;
+mod http1;
+mod http2;
+mod limits;
+mod readings;
+mod record;
+mod replay;
+mod request;
+mod respond;
+mod routes;
+mod target;
+mod tls;
+mod tunnel;
+mod worker;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use accept::{Bound, Dispatcher};
+use drain::Phase;
+pub use limits::Limits;
+use worker::{Assignment, ListenerSetup};
+
+use crate::model::{Listener, ListenerProtocol, Name};
+use crate::table::Publisher;
+use crate::telemetry::{LogFormat, LogSender, Metrics};
+
+#[derive(Clone)]
+pub struct Options {
+    pub limits: Limits,
+    pub access_log: Option<(LogFormat, LogSender)>,
+    /// Also sets the number of workers.
+    pub metrics: Arc<Metrics>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address} for {name}: {cause}")]
+    Bind {
+        name: Name,
+        address: SocketAddr,
+        cause: io::Error,
+    },
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
+    #[error("cannot start a worker: {0}")]
+    Worker(#[from] io::Error),
+}
+
+/// The running workers.
+pub struct Proxy {
+    /// Each worker holds a receiver until it ends.
+    phase: watch::Sender<Phase>,
+    addresses: Vec<SocketAddr>,
+}
+
+impl Proxy {
+    /// Binds the listeners. Connections wait in the kernel's queue until [`Self::serve`].
+    pub fn start(
+        listeners: &[Listener],
+        tables: &mut Publisher,
+        options: &Options,
+    ) -> Result<Self, StartError> {
+        let mut bound = Vec::new();
+        let mut setups = Vec::new();
+        for Listener {
+            name,
+            address,
+            protocol,
+            table,
+        } in listeners
+        {
+            let cannot_bind = |cause| StartError::Bind {
+                name: name.clone(),
+                address: *address,
+                cause,
+            };
+            bound.push(Bound::new(*address, &options.limits).map_err(cannot_bind)?);
+            let table = tables.table(table);
+            let tls = match protocol {
+                ListenerProtocol::Http => None,
+                ListenerProtocol::Https => Some(tls::acceptor(table.clone())?),
+            };
+            setups.push(ListenerSetup { table, tls });
+        }
+
+        let proxy = Self {
+            phase: watch::Sender::new(Phase::Starting),
+            addresses: bound.iter().map(|bound| bound.address).collect(),
+        };
+        let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
+        let mut accepting = Some((bound, dispatcher));
+        for (index, inbox) in inboxes.into_iter().enumerate() {
+            worker::spawn(Assignment {
+                index,
+                options: options.clone(),
+                listeners: setups.clone(),
+                accepting: accepting.take(),
+                inbox,
+                phase: proxy.phase.subscribe(),
+            })?;
+        }
+        Ok(proxy)
+    }
+
+    /// In the order of the listeners, with port 0 filled in.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// Call it once the tables are filled, so that no request meets an empty one.
+    pub fn serve(&self) {
+        self.advance(Phase::Serving);
+    }
+
+    /// Keeps serving, but asks every client to take its next request elsewhere.
+    pub fn announce_shutdown(&self) {
+        self.advance(Phase::Announcing);
+    }
+
+    /// Stops accepting, closes idle connections and waits for the rest to end.
+    pub async fn drain(&self) {
+        self.advance(Phase::Closing);
+        self.phase.closed().await;
+    }
+
+    /// Cuts whatever is left.
+    pub async fn stop(self) {
+        self.advance(Phase::Stopped);
+        self.phase.closed().await;
+    }
+
+    fn advance(&self, to: Phase) {
+        self.phase.send_modify(|phase| *phase = to.max(*phase));
+    }
+}

@@ -1,0 +1,103 @@
+//! What became of a request, for metrics and the access log.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::header::USER_AGENT;
+use http::{HeaderValue, Version};
+use tokio::time::Instant;
+
+use super::connection::Client;
+use super::failure::Failure;
+use super::headers::X_REQUEST_ID;
+use super::routes::LocalRoute;
+use crate::telemetry::{LogEntry, Outcome};
+use crate::upstream::Endpoint;
+use crate::wire::RequestHead;
+
+pub(super) struct Record {
+    pub(super) started: Instant,
+    pub(super) route: Option<Rc<LocalRoute>>,
+    /// The last one tried.
+    pub(super) endpoint: Option<Rc<Endpoint>>,
+    pub(super) reply_delay: Option<Duration>,
+    /// Its status is 0 until a final head has gone to the client.
+    pub(super) outcome: Outcome,
+}
+
+impl Record {
+    pub(super) fn start() -> Self {
+        Self {
+            started: Instant::now(),
+            route: None,
+            endpoint: None,
+            reply_delay: None,
+            outcome: Outcome::default(),
+        }
+    }
+
+    pub(super) fn has_replied(&self) -> bool {
+        self.outcome.status != 0
+    }
+
+    /// Returns the time now.
+    pub(super) fn finish(
+        &mut self,
+        client: &Client,
+        head: &RequestHead,
+        failure: Option<Failure>,
+    ) -> Instant {
+        let now = Instant::now();
+        self.outcome.duration = now - self.started;
+        if let Some((status, reason)) = failure.map(Failure::describe) {
+            self.outcome.failure = Some(reason);
+            if !self.has_replied() {
+                self.outcome.status = status.as_u16();
+            }
+        }
+        let route = self.route.as_deref();
+        route
+            .map_or(&client.worker.unrouted, |route| &route.series)
+            .record(&self.outcome);
+        if let Some(log) = &client.worker.access_log {
+            log.write(&LogEntry {
+                request_id: head
+                    .headers
+                    .get(&X_REQUEST_ID)
+                    .map_or(b"", HeaderValue::as_bytes),
+                client: client.address.as_bytes(),
+                scheme: if client.is_tls() { "https" } else { "http" },
+                protocol: match head.version {
+                    Version::HTTP_2 => "HTTP/2",
+                    Version::HTTP_10 => "HTTP/1.0",
+                    _ => "HTTP/1.1",
+                },
+                // An unreadable head has only defaults.
+                method: if head.target.is_empty() {
+                    ""
+                } else {
+                    head.method.as_str()
+                },
+                host: head
+                    .host
+                    .as_ref()
+                    .map_or(b"", |host| without_credentials(host.as_bytes())),
+                path: Some(head.path())
+                    .filter(|path| path.starts_with('/'))
+                    .unwrap_or_default(),
+                user_agent: head.headers.get(USER_AGENT).map(HeaderValue::as_bytes),
+                rule: route.map(LocalRoute::rule),
+                backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),
+                endpoint: self.endpoint.as_ref().map(|endpoint| &*endpoint.name),
+                reply_delay: self.reply_delay,
+                failure_detail: failure.and_then(Failure::detail).as_deref(),
+                outcome: &self.outcome,
+            });
+        }
+        now
+    }
+}
+
+fn without_credentials(authority: &[u8]) -> &[u8] {
+    memchr::memrchr(b'@', authority).map_or(authority, |at| &authority[at + 1..])
+}

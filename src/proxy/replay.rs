@@ -1,0 +1,69 @@
+use std::task::{Context, Poll, Waker, ready};
+
+use super::headers::remove_claims;
+use crate::wire::{BodyReader, Error, Frame};
+
+const MAX_KEPT_BYTES: usize = 64 * 1024;
+const MAX_KEPT_FRAMES: usize = 64;
+
+/// A request's body, with its beginning kept so that a small one can be sent again.
+pub(super) struct Replay<'a, R> {
+    source: &'a mut R,
+    /// `None` once there is too much to keep.
+    kept: Option<Vec<Frame>>,
+    /// The next of `kept` to give out.
+    position: usize,
+    pub(super) bytes_read: u64,
+}
+
+impl<'a, R: BodyReader> Replay<'a, R> {
+    pub(super) fn new(source: &'a mut R) -> Self {
+        Self {
+            source,
+            kept: Some(Vec::new()),
+            position: 0,
+            bytes_read: 0,
+        }
+    }
+
+    /// Says whether the body can be read again from the start.
+    pub(super) fn rewind(&mut self) -> bool {
+        self.position = 0;
+        self.kept.is_some()
+    }
+
+    /// Lets an HTTP/1 connection outlive a small request that we answer ourselves.
+    pub(super) fn discard_what_has_arrived(&mut self) {
+        let cx = &mut Context::from_waker(Waker::noop());
+        while self.kept.is_some()
+            && matches!(self.poll_frame(cx, false), Poll::Ready(Ok(Frame::Data(_))))
+        {}
+    }
+}
+
+impl<R: BodyReader> BodyReader for Replay<'_, R> {
+    fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
+        let position = self.position;
+        if let Some(frame) = self
+            .kept
+            .as_ref()
+            .and_then(|kept| kept.get(position)?.try_clone())
+        {
+            self.position += 1;
+            return Poll::Ready(Ok(frame));
+        }
+        // What goes through a pipe cannot be kept.
+        let mut frame = ready!(self.source.poll_frame(cx, may_pipe && self.kept.is_none()))?;
+        if let Frame::Trailers(trailers) = &mut frame {
+            remove_claims(trailers);
+        }
+        self.position += 1;
+        self.bytes_read += frame.data_len() as u64;
+        let fits = self.bytes_read <= MAX_KEPT_BYTES as u64 && position < MAX_KEPT_FRAMES;
+        match &mut self.kept {
+            Some(kept) if fits => kept.extend(frame.try_clone()),
+            kept => *kept = None,
+        }
+        Poll::Ready(Ok(frame))
+    }
+}

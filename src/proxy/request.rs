@@ -1,0 +1,121 @@
+//! One request, whatever its protocol: normalise, match, filter, forward, record.
+
+use std::rc::Rc;
+
+use http::Version;
+use tokio::time::Instant;
+
+use super::connection::Client;
+use super::exchange::Downstream;
+use super::failure::Failure;
+use super::forward::forward;
+use super::record::Record;
+use super::replay::Replay;
+use super::routes::LocalRoute;
+use super::{headers, readings, respond, target};
+use crate::model::Filter;
+use crate::table::Lookup;
+use crate::wire::{self, BodyReader, ReplyWriter, RequestHead, Timer};
+
+/// Returns the time at which the reply ended.
+pub(super) async fn handle(
+    client: &Client,
+    head: &mut RequestHead,
+    body: &mut impl BodyReader,
+    reply: &mut impl ReplyWriter,
+    timer: &mut Timer,
+) -> Instant {
+    let mut record = Record::start();
+    headers::stamp_request(head, client);
+    let route = find_route(client, head);
+    record.route = route.as_ref().ok().cloned();
+    let mut downstream = Downstream {
+        client,
+        head,
+        body: Replay::new(body),
+        reply,
+        timer,
+        record,
+    };
+    let served = match &route {
+        Ok(route) => serve(route, &mut downstream).await,
+        Err(failure) => Err(*failure),
+    };
+    let Downstream {
+        mut body,
+        reply,
+        mut record,
+        ..
+    } = downstream;
+    match served {
+        Ok(()) => {}
+        Err(Failure::Backend(cause)) if record.has_replied() => reply.abort(cause),
+        Err(failure) if record.has_replied() || failure == Failure::ClientGone => {
+            reply.abort(wire::Error::Closed)
+        }
+        Err(failure) => {
+            body.discard_what_has_arrived();
+            respond::with_failure(client, head, failure, reply, &mut record).await;
+        }
+    }
+    record.finish(client, head, served.err())
+}
+
+/// Answers a request whose head could not be read.
+pub(super) async fn reject(
+    client: &Client,
+    version: Version,
+    failure: Failure,
+    reply: &mut impl ReplyWriter,
+) {
+    let mut record = Record::start();
+    let mut head = RequestHead {
+        version,
+        ..RequestHead::default()
+    };
+    headers::stamp_request(&mut head, client);
+    respond::with_failure(client, &head, failure, reply, &mut record).await;
+    record.finish(client, &head, Some(failure));
+}
+
+fn find_route(client: &Client, head: &mut RequestHead) -> Result<Rc<LocalRoute>, Failure> {
+    target::normalise(head)?;
+    let host = target::host_name(head.host.as_ref())?;
+    let lookup = Lookup {
+        host: &host,
+        path: head.path(),
+        method: &head.method,
+        headers: &head.headers,
+    };
+    let mut table = client.listener().table.borrow_mut();
+    let table = table.load();
+    let route = table.route(&lookup).ok_or(Failure::NoRoute)?;
+    if !readings::all_agree(table, &lookup, route) {
+        return Err(Failure::AmbiguousPath);
+    }
+    Ok(client.worker.routes.get(route))
+}
+
+async fn serve(
+    route: &LocalRoute,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) -> Result<(), Failure> {
+    let Downstream {
+        client,
+        head,
+        body,
+        reply,
+        record,
+        ..
+    } = downstream;
+    for filter in &route.rule().filters {
+        match filter {
+            Filter::RedirectToHttps if client.is_tls() => {}
+            Filter::RedirectToHttps => {
+                body.discard_what_has_arrived();
+                return respond::with_https_redirect(client, head, *reply, record).await;
+            }
+        }
+    }
+    forward(route.pool.as_ref().ok_or(Failure::RuleRefused)?, downstream).await
+}

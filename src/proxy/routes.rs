@@ -1,0 +1,84 @@
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Limits;
+use crate::model::{Action, Rule};
+use crate::table::Route;
+use crate::telemetry::RouteSeries;
+use crate::upstream::{Pool, Pools};
+
+/// Routes that go unused for this many sweeps, deleted ones among them, are forgotten.
+const SWEEPS_PER_ROUND: u8 = 10;
+
+/// A worker's handles on the routes that it has used lately. A request holds one of these rather
+/// than the table, so it writes no shared count and a long stream keeps no old table alive.
+pub(super) struct LocalRoutes {
+    worker: usize,
+    by_id: RefCell<HashMap<u64, Rc<LocalRoute>>>,
+    pools: Pools,
+    sweeps: Cell<u8>,
+}
+
+pub(super) struct LocalRoute {
+    route: Arc<Route>,
+    /// `None` for a rule that forwards nowhere.
+    pub(super) pool: Option<Rc<Pool>>,
+    pub(super) series: Arc<RouteSeries>,
+    was_used: Cell<bool>,
+}
+
+impl LocalRoute {
+    pub(super) fn rule(&self) -> &Rule {
+        &self.route.rule
+    }
+}
+
+impl LocalRoutes {
+    pub(super) fn new(worker: usize, limits: &Limits) -> Self {
+        Self {
+            worker,
+            by_id: RefCell::default(),
+            pools: Pools::new(limits.connect_timeout),
+            sweeps: Cell::new(0),
+        }
+    }
+
+    pub(super) fn get(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
+        let mut by_id = self.by_id.borrow_mut();
+        let local = by_id
+            .entry(route.id)
+            .or_insert_with(|| self.localise(route));
+        local.was_used.set(true);
+        local.clone()
+    }
+
+    #[cold]
+    fn localise(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
+        let pool = match (&route.rule.action, &route.service) {
+            (Action::Forward(backend), Some(service)) => {
+                Some(self.pools.get(service, backend.protocol))
+            }
+            _ => None,
+        };
+        let series = route.metrics.series(self.worker);
+        Rc::new(LocalRoute {
+            route: route.clone(),
+            pool,
+            series,
+            was_used: Cell::new(true),
+        })
+    }
+
+    pub(super) fn sweep(&self) {
+        self.sweeps.update(|sweeps| (sweeps + 1) % SWEEPS_PER_ROUND);
+        if self.sweeps.get() == 0 {
+            self.by_id
+                .borrow_mut()
+                .retain(|_, route| route.was_used.take());
+        }
+        self.pools.sweep();
+    }
+}

@@ -1,0 +1,58 @@
+use std::sync::Arc;
+
+use super::path_tree::{PathTree, Rank};
+use super::{Lookup, Route};
+use crate::model::{Host, WildcardDepth};
+
+/// Up to this many rules, trying each in turn is quicker and far smaller than a tree.
+const MAX_SCANNED_RULES: usize = 6;
+
+pub(super) struct CompiledHost {
+    /// By rank.
+    pub(super) routes: Box<[Arc<Route>]>,
+    tree: Option<Box<PathTree>>,
+    pub(super) wildcard_depth: WildcardDepth,
+    pub(super) falls_through: bool,
+}
+
+impl CompiledHost {
+    pub(super) fn new(host: &Host, routes: Box<[Arc<Route>]>) -> Self {
+        let paths = host.rules.iter().map(|rule| &rule.path);
+        Self {
+            tree: (routes.len() > MAX_SCANNED_RULES)
+                .then(|| PathTree::new(paths).map(Box::new))
+                .flatten(),
+            routes,
+            wildcard_depth: host.wildcard_depth,
+            falls_through: host.falls_through,
+        }
+    }
+
+    pub(super) fn is_compiled_from(&self, host: &Host) -> bool {
+        (self.wildcard_depth, self.falls_through) == (host.wildcard_depth, host.falls_through)
+            && self.routes.iter().map(|route| &route.rule).eq(&host.rules)
+    }
+
+    pub(super) fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
+        let matches =
+            |route: &Route| route.matches_path(request.path) && route.conditions_hold(request);
+        let Some(tree) = &self.tree else {
+            return self.routes.iter().find(|route| matches(route));
+        };
+        let route = |rank: Rank| &self.routes[rank as usize];
+        let best = tree
+            .candidates(request.path)
+            .filter_map(|ranks| {
+                ranks
+                    .iter()
+                    .copied()
+                    .find(|&rank| route(rank).conditions_hold(request))
+            })
+            .min();
+        tree.left_out()
+            .take_while(|&rank| best.is_none_or(|best| rank < best))
+            .find(|&rank| matches(route(rank)))
+            .or(best)
+            .map(route)
+    }
+}

@@ -1,0 +1,59 @@
+//! The model compiled for lookup. A table is immutable; a change makes a new one that shares all
+//! that it did not touch.
+
+mod host;
+mod host_map;
+mod path_tree;
+mod publisher;
+mod route;
+
+use std::sync::Arc;
+
+use http::{HeaderMap, Method};
+use rustls::sign::CertifiedKey;
+
+use host::CompiledHost;
+use host_map::HostMap;
+pub use publisher::{Publisher, SharedTable};
+pub use route::Route;
+
+use crate::model::WildcardDepth;
+
+#[derive(Clone, Default)]
+pub struct Table {
+    hosts: HostMap<Arc<CompiledHost>>,
+    fallback: Option<Arc<Route>>,
+    certificates: HostMap<Arc<CertifiedKey>>,
+}
+
+/// The parts of a request that rules can match.
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    /// In lower case, without a port or a final dot.
+    pub host: &'a str,
+    /// Normalised.
+    pub path: &'a str,
+    pub method: &'a Method,
+    pub headers: &'a HeaderMap,
+}
+
+impl Table {
+    pub fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
+        let spans_labels =
+            |host: &Arc<CompiledHost>| host.wildcard_depth == WildcardDepth::AnyLabels;
+        for host in self.hosts.matches(request.host, spans_labels) {
+            if let Some(route) = host.route(request) {
+                return Some(route);
+            }
+            if !host.falls_through {
+                break;
+            }
+        }
+        self.fallback.as_ref()
+    }
+
+    /// By exact name, then a one-label wildcard, then the default.
+    pub fn certificate(&self, server_name: &str) -> Option<&Arc<CertifiedKey>> {
+        self.certificates.matches(server_name, |_| false).next()
+    }
+}

@@ -1,0 +1,182 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use foldhash::{HashMap, HashSet};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+use super::{CompiledHost, Route, Table};
+use crate::model::{
+    Action, Certificate, Change, Host, HostPattern, PathMatch, Rule, TableName, compile_regex,
+};
+use crate::telemetry::Metrics;
+use crate::upstream::Services;
+
+pub type SharedTable = Arc<ArcSwap<Table>>;
+
+/// Applies changes to the tables that workers read.
+pub struct Publisher {
+    tables: BTreeMap<TableName, SharedTable>,
+    services: Services,
+    metrics: Arc<Metrics>,
+    last_route_id: u64,
+}
+
+/// Many hosts often share one certificate, which is then loaded once for a batch.
+type LoadedKeys = HashMap<Arc<Certificate>, Option<Arc<CertifiedKey>>>;
+
+impl Publisher {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self {
+            tables: BTreeMap::new(),
+            services: Services::default(),
+            metrics,
+            last_route_id: 0,
+        }
+    }
+
+    pub fn table(&mut self, name: &TableName) -> SharedTable {
+        self.tables.entry(name.clone()).or_default().clone()
+    }
+
+    /// Swaps each table that differs as a result, once. Endpoints take effect before that, so a
+    /// new route never lacks them.
+    pub fn apply(&mut self, changes: Vec<Change>) {
+        let mut drafts = BTreeMap::<TableName, (Table, bool)>::new();
+        let mut keys = LoadedKeys::default();
+        let mut emptied = HashSet::default();
+        for change in changes {
+            let name = match change {
+                // Routes in the old table may be using these until the swap.
+                Change::Endpoints(port, None) => {
+                    emptied.insert(port);
+                    continue;
+                }
+                Change::Endpoints(port, endpoints) => {
+                    emptied.remove(&port);
+                    self.metrics
+                        .endpoint_updates
+                        .add(self.services.set(port, endpoints).into());
+                    continue;
+                }
+                Change::Host(ref name, ..)
+                | Change::Fallback(ref name, _)
+                | Change::Certificate(ref name, ..) => name,
+            };
+            let (draft, differs) = drafts
+                .entry(name.clone())
+                .or_insert_with(|| (Table::clone(&self.table(name).load()), false));
+            *differs |= match change {
+                Change::Host(_, pattern, host) => self.set_host(draft, pattern, host),
+                Change::Fallback(_, rule) => self.set_fallback(draft, rule),
+                Change::Certificate(_, pattern, certificate) => {
+                    set_certificate(draft, pattern, certificate, &mut keys)
+                }
+                Change::Endpoints(..) => false,
+            };
+        }
+        for (name, (draft, differs)) in drafts {
+            if differs {
+                self.table(&name).store(Arc::new(draft));
+                self.metrics.table_swaps.add(1);
+            }
+        }
+        for port in emptied {
+            self.metrics
+                .endpoint_updates
+                .add(self.services.set(port, None).into());
+        }
+    }
+
+    fn set_host(&mut self, draft: &mut Table, pattern: HostPattern, host: Option<Host>) -> bool {
+        let current = draft.hosts.get(&pattern);
+        let compiled = match (current, host) {
+            (None, None) => return false,
+            (Some(current), Some(host)) if current.is_compiled_from(&host) => return false,
+            (_, None) => None,
+            (_, Some(host)) => Some(Arc::new(
+                self.compile_host(&host, current.map_or(&[], |host| &host.routes)),
+            )),
+        };
+        draft.hosts.set(pattern, compiled);
+        true
+    }
+
+    fn set_fallback(&mut self, draft: &mut Table, rule: Option<Rule>) -> bool {
+        let differs = draft.fallback.as_ref().map(|route| &*route.rule) != rule.as_ref();
+        if differs {
+            draft.fallback = rule.map(|rule| self.compile_route(Arc::new(rule)));
+        }
+        differs
+    }
+
+    /// Unchanged rules keep their routes, and with them their regexes and the workers' state.
+    fn compile_host(&mut self, host: &Host, current: &[Arc<Route>]) -> CompiledHost {
+        let current: HashMap<_, _> = current
+            .iter()
+            .map(|route| ((&route.rule.path, &route.rule.origin), route))
+            .collect();
+        let routes = host
+            .rules
+            .iter()
+            .map(|rule| match current.get(&(&rule.path, &rule.origin)) {
+                Some(&route) if route.rule == *rule => route.clone(),
+                _ => self.compile_route(rule.clone()),
+            });
+        CompiledHost::new(host, routes.collect())
+    }
+
+    fn compile_route(&mut self, rule: Arc<Rule>) -> Arc<Route> {
+        let port = match &rule.action {
+            Action::Forward(backend) => Some(&backend.service),
+            Action::Refuse => None,
+        };
+        let regex = match &rule.path {
+            PathMatch::Regex(pattern) => compile_regex(pattern).ok().map(Box::new),
+            PathMatch::Exact(_) | PathMatch::Prefix(_) => None,
+        };
+        self.last_route_id += 1;
+        Arc::new(Route {
+            id: self.last_route_id,
+            service: port.map(|port| self.services.get(port)),
+            metrics: self.metrics.route(&rule.origin, port),
+            regex,
+            rule,
+        })
+    }
+}
+
+fn set_certificate(
+    draft: &mut Table,
+    pattern: HostPattern,
+    certificate: Option<Arc<Certificate>>,
+    keys: &mut LoadedKeys,
+) -> bool {
+    // The chain settles the key.
+    let is_current = match (draft.certificates.get(&pattern), &certificate) {
+        (Some(current), Some(new)) => current.cert.iter().map(|der| &**der).eq(&new.chain),
+        (current, new) => current.is_none() && new.is_none(),
+    };
+    if !is_current {
+        let key = certificate.and_then(|certificate| {
+            keys.entry(certificate)
+                .or_insert_with_key(|certificate| load_key(certificate))
+                .clone()
+        });
+        draft.certificates.set(pattern, key);
+    }
+    !is_current
+}
+
+fn load_key(certificate: &Certificate) -> Option<Arc<CertifiedKey>> {
+    let key = PrivateKeyDer::try_from(certificate.key.as_slice()).ok()?;
+    let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key).ok()?;
+    let chain = certificate
+        .chain
+        .iter()
+        .cloned()
+        .map(CertificateDer::from)
+        .collect();
+    Some(Arc::new(CertifiedKey::new(chain, key)))
+}

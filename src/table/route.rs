@@ -1,0 +1,46 @@
+use std::sync::Arc;
+
+use regex::Regex;
+
+use super::Lookup;
+use crate::model::{Condition, PathMatch, Rule};
+use crate::telemetry::RouteMetrics;
+use crate::upstream::Service;
+
+/// A rule, with all that serving it needs looked up.
+pub struct Route {
+    /// Never reused. Workers key their own state by it.
+    pub id: u64,
+    pub rule: Arc<Rule>,
+    pub service: Option<Arc<Service>>,
+    pub metrics: Arc<RouteMetrics>,
+    pub(super) regex: Option<Box<Regex>>,
+}
+
+impl Route {
+    pub fn matches_path(&self, path: &str) -> bool {
+        match &self.rule.path {
+            PathMatch::Exact(exact) => path == &**exact,
+            PathMatch::Prefix(prefix) => {
+                prefix.len() == 1
+                    || path
+                        .strip_prefix(&**prefix)
+                        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            }
+            PathMatch::Regex(_) => self
+                .regex
+                .as_ref()
+                .is_some_and(|regex| regex.is_match(path)),
+        }
+    }
+
+    pub(super) fn conditions_hold(&self, request: &Lookup<'_>) -> bool {
+        self.rule
+            .conditions
+            .iter()
+            .all(|condition| match condition {
+                Condition::Method(method) => request.method == method,
+                Condition::Header(name, value) => request.headers.get(name) == Some(value),
+            })
+    }
+}

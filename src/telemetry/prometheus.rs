@@ -1,0 +1,265 @@
+//! [`Metrics`] in Prometheus's text format.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::route::{BUCKET_MICROS, RouteLabels};
+use super::{Counter, Metrics, RouteMetrics, RouteSeries, WorkerMetrics};
+
+impl Metrics {
+    pub fn to_prometheus(&self) -> String {
+        let mut page = Page::default();
+        let routes = self.used_routes();
+        let routes: Vec<_> = routes.iter().map(|route| Route::new(route)).collect();
+        write_requests(&mut page, &routes);
+        write_durations(&mut page, &routes);
+        self.write_workers(&mut page);
+        self.write_control(&mut page);
+        page.text
+    }
+
+    fn write_workers(&self, page: &mut Page) {
+        let mut family = |name, kind, help, value: fn(&WorkerMetrics) -> u64| {
+            page.family(name, kind, help);
+            for (index, worker) in self.workers.iter().enumerate() {
+                page.sample("", format_args!("worker=\"{index}\""), value(worker));
+            }
+        };
+        family(
+            "connections_total",
+            COUNTER,
+            "Client connections accepted.",
+            |worker| worker.connections.get(),
+        );
+        family(
+            "open_connections",
+            GAUGE,
+            "Client connections open now.",
+            |worker| worker.open_connections.load(Relaxed),
+        );
+        family(
+            "tls_handshake_failures_total",
+            COUNTER,
+            "Client TLS handshakes that failed or timed out.",
+            |worker| worker.failed_handshakes.get(),
+        );
+    }
+
+    fn write_control(&self, page: &mut Page) {
+        let control = &self.control;
+        let read = |value: &AtomicU64| value.load(Relaxed);
+        page.family("objects", GAUGE, "Objects of our class, by verdict.");
+        page.sample("", "verdict=\"served\"", read(&control.served_objects));
+        page.sample("", "verdict=\"degraded\"", read(&control.degraded_objects));
+        page.sample("", "verdict=\"refused\"", read(&control.refused_objects));
+        page.family(
+            "last_good",
+            GAUGE,
+            "Inputs that are broken now and served as they last were.",
+        );
+        page.sample("", "input=\"file\"", read(&control.stale_files));
+        page.sample(
+            "",
+            "input=\"certificate\"",
+            read(&control.stale_certificates),
+        );
+        page.family("build_info", GAUGE, "The running version.");
+        page.sample(
+            "",
+            concat!("version=\"", env!("CARGO_PKG_VERSION"), "\""),
+            1,
+        );
+
+        for (name, kind, help, value) in [
+            (
+                "leader",
+                GAUGE,
+                "1 if this replica writes status.",
+                control.is_leader.load(Relaxed).into(),
+            ),
+            (
+                "watch_errors_total",
+                COUNTER,
+                "Failed lists and watches.",
+                read(&control.watch_errors),
+            ),
+            (
+                "table_swaps_total",
+                COUNTER,
+                "Route tables published.",
+                self.table_swaps.get(),
+            ),
+            (
+                "endpoint_updates_total",
+                COUNTER,
+                "Changes to a Service port's endpoints.",
+                self.endpoint_updates.get(),
+            ),
+            (
+                "access_log_dropped_lines_total",
+                COUNTER,
+                "Access log lines lost to a slow reader.",
+                read(&self.dropped_log_lines),
+            ),
+        ] {
+            page.family(name, kind, help);
+            let _ = writeln!(page.text, "gunwale_{name} {value}");
+        }
+    }
+}
+
+fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
+    page.family("requests_total", COUNTER, "Requests ended, by status code.");
+    for route in routes {
+        let statuses = route.series().flat_map(|series| {
+            series
+                .statuses
+                .iter()
+                .chain([(200, series.succeeded.get())])
+        });
+        for (code, count) in sum_by_key(statuses) {
+            page.sample("", format_args!("{},code=\"{code}\"", route.labels), count);
+        }
+    }
+    page.family(
+        "request_failures_total",
+        COUNTER,
+        "Requests that we failed or could not finish, by reason.",
+    );
+    for route in routes {
+        for (reason, count) in sum_by_key(route.series().flat_map(|series| series.failures.iter()))
+        {
+            page.sample(
+                "",
+                format_args!("{},reason=\"{reason}\"", route.labels),
+                count,
+            );
+        }
+    }
+    let mut family = |name, help, counter: fn(&RouteSeries) -> &Counter| {
+        page.family(name, COUNTER, help);
+        for route in routes {
+            page.sample("", &route.labels, route.sum(counter));
+        }
+    };
+    family(
+        "retries_total",
+        "Attempts to reach a backend after a request's first.",
+        |series| &series.retries,
+    );
+    family(
+        "received_bytes_total",
+        "Body bytes from clients.",
+        |series| &series.bytes_received,
+    );
+    family("sent_bytes_total", "Body bytes to clients.", |series| {
+        &series.bytes_sent
+    });
+}
+
+fn write_durations(page: &mut Page, routes: &[Route<'_>]) {
+    let seconds = |micros: u64| micros as f64 / 1e6;
+    page.family(
+        "request_duration_seconds",
+        "histogram",
+        "From a request's head to its reply's last byte.",
+    );
+    for route in routes {
+        let mut count = 0;
+        for bucket in 0..=BUCKET_MICROS.len() {
+            count += route.sum(|series| &series.buckets[bucket]);
+            let bound = BUCKET_MICROS
+                .get(bucket)
+                .map_or("+Inf".into(), |&micros| seconds(micros).to_string());
+            page.sample(
+                "_bucket",
+                format_args!("{},le=\"{bound}\"", route.labels),
+                count,
+            );
+        }
+        page.sample(
+            "_sum",
+            &route.labels,
+            seconds(route.sum(|series| &series.total_micros)),
+        );
+        page.sample("_count", &route.labels, count);
+    }
+}
+
+const COUNTER: &str = "counter";
+const GAUGE: &str = "gauge";
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    family: &'static str,
+}
+
+impl Page {
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) {
+        self.family = name;
+        let _ = writeln!(
+            self.text,
+            "# HELP gunwale_{name} {help}\n# TYPE gunwale_{name} {kind}"
+        );
+    }
+
+    fn sample(&mut self, suffix: &str, labels: impl Display, value: impl Display) {
+        let _ = writeln!(
+            self.text,
+            "gunwale_{}{suffix}{{{labels}}} {value}",
+            self.family
+        );
+    }
+}
+
+struct Route<'a> {
+    labels: String,
+    metrics: &'a RouteMetrics,
+}
+
+impl<'a> Route<'a> {
+    fn new(metrics: &'a RouteMetrics) -> Self {
+        let RouteLabels { origin, service } = &metrics.labels;
+        let [kind, namespace, name] = origin
+            .as_ref()
+            .map_or([""; 3], |origin| {
+                [origin.kind, &origin.namespace, &origin.name]
+            })
+            .map(escape);
+        let backend = service
+            .as_ref()
+            .map(|port| escape(&port.to_string()))
+            .unwrap_or_default();
+        let labels =
+            format!(r#"kind="{kind}",namespace="{namespace}",name="{name}",backend="{backend}""#);
+        Self { labels, metrics }
+    }
+
+    fn series(&self) -> impl Iterator<Item = &RouteSeries> {
+        self.metrics
+            .by_worker
+            .iter()
+            .filter_map(|series| Some(&**series.get()?))
+    }
+
+    fn sum(&self, counter: impl Fn(&RouteSeries) -> &Counter) -> u64 {
+        self.series().map(|series| counter(series).get()).sum()
+    }
+}
+
+fn sum_by_key<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> BTreeMap<K, u64> {
+    let mut sums = BTreeMap::new();
+    for (key, count) in counts.filter(|&(_, count)| count > 0) {
+        *sums.entry(key).or_default() += count;
+    }
+    sums
+}
+
+fn escape(value: &str) -> String {
+    value
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n")
+}

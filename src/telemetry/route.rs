@@ -1,0 +1,88 @@
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::counter::{Counter, Tally};
+use crate::model::{Origin, ServicePort};
+
+/// Upper bounds of the duration histogram.
+pub(super) const BUCKET_MICROS: [u64; 14] = [
+    500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
+    2_500_000, 10_000_000, 60_000_000,
+];
+
+/// The series of the rules that one object sends to one Service port.
+pub struct RouteMetrics {
+    pub(super) labels: RouteLabels,
+    pub(super) by_worker: Box<[OnceLock<Arc<RouteSeries>>]>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct RouteLabels {
+    pub(super) origin: Option<Origin>,
+    pub(super) service: Option<ServicePort>,
+}
+
+impl RouteMetrics {
+    pub(super) fn new(labels: RouteLabels, workers: usize) -> Arc<Self> {
+        Arc::new(Self {
+            labels,
+            by_worker: (0..workers).map(|_| OnceLock::new()).collect(),
+        })
+    }
+
+    pub fn series(&self, worker: usize) -> Arc<RouteSeries> {
+        self.by_worker[worker].get_or_init(Arc::default).clone()
+    }
+}
+
+/// One worker's share of a [`RouteMetrics`]. What every request writes comes first, together.
+#[derive(Default)]
+#[repr(C, align(64))]
+pub struct RouteSeries {
+    pub(super) succeeded: Counter,
+    pub(super) total_micros: Counter,
+    pub(super) bytes_received: Counter,
+    pub(super) bytes_sent: Counter,
+    pub(super) buckets: [Counter; BUCKET_MICROS.len() + 1],
+    pub(super) retries: Counter,
+    /// All but 200, which `succeeded` counts.
+    pub(super) statuses: Tally<u16>,
+    pub(super) failures: Tally<&'static str>,
+}
+
+/// How a request ended.
+#[derive(Clone, Copy, Default)]
+pub struct Outcome {
+    pub status: u16,
+    /// Why we failed the request, or could not finish it.
+    pub failure: Option<&'static str>,
+    pub duration: Duration,
+    pub bytes_received: u64,
+    pub bytes_sent: u64,
+    /// How many times we tried to reach a backend.
+    pub attempts: u8,
+}
+
+impl RouteSeries {
+    pub fn record(&self, outcome: &Outcome) {
+        match outcome.status {
+            200 => self.succeeded.add(1),
+            status => self.statuses.count(status),
+        }
+        let micros = outcome.duration.as_micros() as u64;
+        self.total_micros.add(micros);
+        self.buckets[BUCKET_MICROS
+            .iter()
+            .take_while(|&&bound| micros > bound)
+            .count()]
+        .add(1);
+        self.bytes_received.add(outcome.bytes_received);
+        self.bytes_sent.add(outcome.bytes_sent);
+        if outcome.attempts > 1 {
+            self.retries.add(u64::from(outcome.attempts) - 1);
+        }
+        if let Some(reason) = outcome.failure {
+            self.failures.count(reason);
+        }
+    }
+}

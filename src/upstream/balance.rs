@@ -1,0 +1,77 @@
+//! Least-request balancing.
+
+/// How many endpoints one choice compares at most.
+const MAX_COMPARED: usize = 8;
+
+/// Takes turns while loads are equal, which spreads light traffic exactly.
+pub(super) struct Balancer {
+    turn: usize,
+    random: fastrand::Rng,
+}
+
+impl Balancer {
+    pub(super) fn new() -> Self {
+        let mut random = fastrand::Rng::new();
+        // Or every worker and replica would start on the same endpoint.
+        Self {
+            turn: random.u32(..) as usize,
+            random,
+        }
+    }
+
+    /// `load` is `None` for an endpoint that may not be chosen.
+    pub(super) fn choose(
+        &mut self,
+        count: usize,
+        load: impl Fn(usize) -> Option<u32>,
+    ) -> Option<usize> {
+        let usable_from = |start: usize| {
+            (start..count)
+                .chain(0..start)
+                .filter_map(|index| Some((load(index)?, index)))
+        };
+        let mut best = usable_from(self.turn.checked_rem(count)?).next()?;
+        self.turn = best.1 + 1;
+        if best.0 > 0 && count > 1 {
+            // From a random place, so that a slow endpoint's share does not all go to its neighbour.
+            for rival in usable_from(self.random.usize(..count)).take(MAX_COMPARED) {
+                if rival.0 < best.0 {
+                    best = rival;
+                }
+            }
+        }
+        Some(best.1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(loads: &[Option<u32>], choices: usize) -> Vec<usize> {
+        let mut balancer = Balancer::new();
+        let mut shares = vec![0; loads.len()];
+        for _ in 0..choices {
+            shares[balancer.choose(loads.len(), |index| loads[index]).unwrap()] += 1;
+        }
+        shares
+    }
+
+    #[test]
+    fn equal_loads_take_turns() {
+        assert_eq!(shares(&[Some(0); 3], 300), [100; 3]);
+        assert_eq!(shares(&[Some(4); 20], 200), [10; 20]);
+        assert_eq!(shares(&[Some(0), None, Some(0)], 100), [50, 0, 50]);
+    }
+
+    #[test]
+    fn the_least_loaded_wins() {
+        assert_eq!(shares(&[Some(3), Some(1), Some(2)], 30), [0, 30, 0]);
+    }
+
+    #[test]
+    fn nothing_usable_is_no_choice() {
+        assert_eq!(Balancer::new().choose(0, |_| Some(0)), None);
+        assert_eq!(Balancer::new().choose(2, |_| None), None);
+    }
+}

@@ -1,0 +1,142 @@
+//! An HTTP/2 connection to an endpoint, shared by many requests.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use h2::client::{Connection, SendRequest};
+use h2::{Ping, PingPong};
+use http::uri::Scheme;
+use tokio::time::{sleep, timeout};
+
+use super::endpoint::MAX_IDLE_SWEEPS;
+use crate::wire::http2::{self, Coalescing};
+use crate::wire::{Error, RequestHead, Socket};
+
+const MAX_STREAMS: u32 = 128;
+const MAX_HEAD_SIZE: u32 = 64 * 1024;
+/// gRPC servers hang up on clients that ping more often than every five minutes. TCP keepalive
+/// finds a dead host sooner; this finds a dead process.
+const PING_INTERVAL: Duration = Duration::from_secs(310);
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub(super) struct Multiplexed {
+    sender: RefCell<SendRequest<Bytes>>,
+    streams: Cell<u32>,
+    max_streams: Cell<u32>,
+    idle_sweeps: Cell<u8>,
+}
+
+impl Multiplexed {
+    pub(super) async fn handshake(socket: Socket) -> Result<Rc<Self>, Error> {
+        let (sender, mut connection) = h2::client::Builder::new()
+            .enable_push(false)
+            .max_header_list_size(MAX_HEAD_SIZE)
+            .max_send_buffer_size(http2::SEND_BUFFER)
+            .initial_window_size(http2::STREAM_WINDOW)
+            // Room for every stream at once, so that slow readers cannot block the rest.
+            .initial_connection_window_size(http2::STREAM_WINDOW * MAX_STREAMS)
+            .handshake(Coalescing::new(socket, BytesMut::new()))
+            .await?;
+        let mut pings = connection.ping_pong().ok_or(Error::Closed)?;
+        // The peer's settings come before its pong, so after this its stream limit is known.
+        tokio::select! {
+            biased;
+            pong = pings.ping(Ping::opaque()) => pong?,
+            ended = &mut connection => return Err(ended.map_or_else(Error::from, |()| Error::Closed)),
+        };
+        let shared = Rc::new(Self {
+            sender: RefCell::new(sender),
+            streams: Cell::new(0),
+            max_streams: Cell::new(stream_limit(&connection)),
+            idle_sweeps: Cell::new(0),
+        });
+        tokio::task::spawn_local(drive(connection, pings, Rc::downgrade(&shared)));
+        Ok(shared)
+    }
+
+    pub(super) fn reserve(self: &Rc<Self>) -> Option<StreamSlot> {
+        let has_room =
+            self.streams.get() < self.max_streams.get() && self.readiness() == Poll::Ready(true);
+        has_room.then(|| {
+            self.streams.update(|count| count + 1);
+            self.idle_sweeps.set(0);
+            StreamSlot(self.clone())
+        })
+    }
+
+    pub(super) fn survives_sweep(&self) -> bool {
+        if self.streams.get() == 0 {
+            self.idle_sweeps.update(|sweeps| sweeps + 1);
+        }
+        self.idle_sweeps.get() <= MAX_IDLE_SWEEPS && self.readiness() != Poll::Ready(false)
+    }
+
+    /// `Ready(false)` after GOAWAY or a failure.
+    fn readiness(&self) -> Poll<bool> {
+        self.sender
+            .borrow_mut()
+            .poll_ready(&mut Context::from_waker(Waker::noop()))
+            .map(|ready| ready.is_ok())
+    }
+}
+
+/// Runs until the connection fails, or is dropped and has no stream left.
+async fn drive(
+    mut connection: Connection<Coalescing>,
+    mut pings: PingPong,
+    shared: Weak<Multiplexed>,
+) {
+    let frames = poll_fn(|cx| {
+        let ended = Pin::new(&mut connection).poll(cx);
+        if let Some(shared) = shared.upgrade() {
+            shared.max_streams.set(stream_limit(&connection));
+        }
+        ended
+    });
+    let keepalive = async {
+        loop {
+            sleep(PING_INTERVAL).await;
+            if !matches!(
+                timeout(PING_TIMEOUT, pings.ping(Ping::opaque())).await,
+                Ok(Ok(_))
+            ) {
+                return;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        _ = frames => {}
+        () = keepalive => {}
+    }
+}
+
+fn stream_limit(connection: &Connection<Coalescing>) -> u32 {
+    connection
+        .max_concurrent_send_streams()
+        .min(MAX_STREAMS as usize) as u32
+}
+
+/// Room for one stream on a connection.
+pub struct StreamSlot(Rc<Multiplexed>);
+
+impl StreamSlot {
+    pub fn send_request(
+        &self,
+        head: &RequestHead,
+        scheme: Scheme,
+    ) -> Result<(http2::Writer, http2::ClientReader), Error> {
+        http2::send_request(&mut self.0.sender.borrow_mut(), head, scheme)
+    }
+}
+
+impl Drop for StreamSlot {
+    fn drop(&mut self) {
+        self.0.streams.update(|count| count - 1);
+    }
+}

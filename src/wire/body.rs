@@ -1,0 +1,122 @@
+//! The two ends of a message body, and the relay between them.
+
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderMap;
+
+use super::{Error, Piped, ReplyHead, http1};
+
+#[derive(Debug)]
+pub enum Frame {
+    Data(Bytes),
+    /// Only from a reader that was allowed pipes.
+    Piped(Piped),
+    /// Ends the body, and may be empty.
+    Last(Bytes),
+    /// Ends the body.
+    Trailers(Box<HeaderMap>),
+}
+
+impl Frame {
+    pub fn data_len(&self) -> usize {
+        match self {
+            Self::Data(data) | Self::Last(data) => data.len(),
+            Self::Piped(piped) => piped.len(),
+            Self::Trailers(_) => 0,
+        }
+    }
+
+    pub fn ends_body(&self) -> bool {
+        matches!(self, Self::Last(_) | Self::Trailers(_))
+    }
+
+    pub fn try_clone(&self) -> Option<Self> {
+        match self {
+            Self::Data(data) => Some(Self::Data(data.clone())),
+            Self::Piped(_) => None,
+            Self::Last(data) => Some(Self::Last(data.clone())),
+            Self::Trailers(trailers) => Some(Self::Trailers(trailers.clone())),
+        }
+    }
+}
+
+pub trait BodyReader {
+    fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>>;
+}
+
+pub trait BodyWriter {
+    fn takes_pipes(&self) -> bool {
+        false
+    }
+    /// Ready when there is room for a frame.
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
+    fn push(&mut self, frame: Frame) -> Result<(), Error>;
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
+    /// Ready once the peer no longer wants the message.
+    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error>;
+}
+
+/// A backend's reply: any interim heads, the final head, then the body.
+pub trait ReplyReader: BodyReader {
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ReplyHead, Error>>;
+}
+
+/// Our reply to a client, in the same order.
+pub trait ReplyWriter: BodyWriter {
+    fn push_head(&mut self, head: ReplyHead) -> Result<(), Error>;
+    /// Ends the reply so that the client cannot take it for complete.
+    fn abort(&mut self, cause: Error);
+    /// The connection underneath, if this reply has it to itself.
+    fn http1_connection(&self) -> Option<&http1::Connection>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RelayError {
+    Read(Error),
+    Write(Error),
+}
+
+/// Moves one body from a reader to a writer, no faster than the writer takes it.
+#[derive(Default)]
+pub struct Relay {
+    pub bytes: u64,
+    /// Whether the last poll stopped for want of a frame, rather than of room.
+    pub awaits_reader: bool,
+    has_read_all: bool,
+}
+
+impl Relay {
+    /// For a message without a body, this only flushes the head.
+    pub fn new(has_body: bool) -> Self {
+        Self {
+            has_read_all: !has_body,
+            ..Self::default()
+        }
+    }
+
+    pub fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        reader: &mut impl BodyReader,
+        writer: &mut impl BodyWriter,
+    ) -> Poll<Result<(), RelayError>> {
+        self.awaits_reader = false;
+        while !self.has_read_all {
+            ready!(writer.poll_room(cx)).map_err(RelayError::Write)?;
+            // Flushing only when the reader runs dry puts a head and a small body in one write.
+            let Poll::Ready(frame) = reader.poll_frame(cx, writer.takes_pipes()) else {
+                ready!(writer.poll_flush(cx)).map_err(RelayError::Write)?;
+                self.awaits_reader = true;
+                return writer
+                    .poll_abandoned(cx)
+                    .map(|cause| Err(RelayError::Write(cause)));
+            };
+            let frame = frame.map_err(RelayError::Read)?;
+            self.bytes += frame.data_len() as u64;
+            self.has_read_all = frame.ends_body();
+            writer.push(frame).map_err(RelayError::Write)?;
+        }
+        writer.poll_flush(cx).map_err(RelayError::Write)
+    }
+}

@@ -1,0 +1,41 @@
+use std::io;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Io(io::ErrorKind),
+    #[error("the connection closed early")]
+    Closed,
+    #[error("the stream was reset: {0}")]
+    Reset(h2::Reason),
+    /// The peer provably did not act on the request.
+    #[error("the request was not taken")]
+    Unprocessed,
+    #[error("the peer stopped reading")]
+    Stalled,
+    #[error("{0}")]
+    Malformed(&'static str),
+    #[error("the head is too large")]
+    HeadTooLarge,
+    #[error("the only transfer coding supported is chunked")]
+    UnsupportedCoding,
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::TimedOut => Self::Stalled,
+            kind => Self::Io(kind),
+        }
+    }
+}
+
+impl From<h2::Error> for Error {
+    fn from(error: h2::Error) -> Self {
+        match (error.reason(), error.get_io()) {
+            (Some(reason), _) => Self::Reset(reason),
+            (None, Some(io)) => Self::Io(io.kind()),
+            (None, None) => Self::Closed,
+        }
+    }
+}

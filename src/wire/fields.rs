@@ -1,0 +1,50 @@
+//! Field syntax that both versions of HTTP share.
+
+use http::HeaderMap;
+
+use super::Error;
+
+/// The members of a comma-separated value.
+pub(super) fn tokens(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value
+        .split(|&byte| byte == b',')
+        .map(<[u8]>::trim_ascii)
+        .filter(|token| !token.is_empty())
+}
+
+pub(super) fn has_token(value: &[u8], wanted: &str) -> bool {
+    tokens(value).any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
+}
+
+/// Takes in one `Content-Length` line. Repeats must agree (RFC 9110 §8.6).
+pub(super) fn merge_content_length(length: &mut Option<u64>, value: &[u8]) -> Result<(), Error> {
+    let parsed = value
+        .iter()
+        .try_fold(0_u64, |sum, &byte| {
+            sum.checked_mul(10)?
+                .checked_add(char::from(byte).to_digit(10)?.into())
+        })
+        .filter(|&parsed| !value.is_empty() && i64::try_from(parsed).is_ok())
+        .ok_or(Error::Malformed("Content-Length is not a number"))?;
+    match length.replace(parsed) {
+        Some(earlier) if earlier != parsed => Err(Error::Malformed("Content-Length values differ")),
+        _ => Ok(()),
+    }
+}
+
+/// Some servers merge trailers into the head, where these would change framing or routing.
+pub(super) fn remove_forbidden_trailers(trailers: &mut HeaderMap) {
+    for name in [
+        "connection",
+        "content-length",
+        "host",
+        "keep-alive",
+        "proxy-connection",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    ] {
+        trailers.remove(name);
+    }
+}

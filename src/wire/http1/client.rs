@@ -1,0 +1,63 @@
+//! The side of a connection that sends requests.
+
+use std::task::{Context, Poll, ready};
+
+use http::Method;
+
+use super::{Connection, Framing, Reader, Writer, encode, parse};
+use crate::wire::{BodyReader, Error, Frame, ReplyHead, ReplyReader, RequestHead};
+
+const MAX_REPLY_HEAD: usize = 64 * 1024;
+const USUAL_REQUEST_SIZE: usize = 1024;
+
+/// Queues the head. It leaves when the writer is flushed.
+pub fn send_request<'c>(
+    connection: &'c Connection,
+    head: &RequestHead,
+) -> (Writer<'c>, ClientReader<'c>) {
+    let mut writer = Writer::raw(connection);
+    writer.gathered.reserve(USUAL_REQUEST_SIZE);
+    writer.framing = encode::request(&mut writer.gathered, head);
+    let reader = ClientReader {
+        body: Reader::raw(connection),
+        to_head_request: head.method == Method::HEAD,
+        keep_alive: false,
+    };
+    (writer, reader)
+}
+
+pub struct ClientReader<'c> {
+    body: Reader<'c>,
+    to_head_request: bool,
+    keep_alive: bool,
+}
+
+impl ClientReader<'_> {
+    /// Whether the reply was read to its end, nothing came after it, and the server will take more.
+    pub fn leaves_connection_reusable(&self) -> bool {
+        let connection = self.body.connection;
+        self.keep_alive && !connection.is_mid_body.get() && !connection.has_input()
+    }
+}
+
+impl ReplyReader for ClientReader<'_> {
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ReplyHead, Error>> {
+        let connection = self.body.connection;
+        let bytes = ready!(connection.poll_head(cx, MAX_REPLY_HEAD))?;
+        let parsed = parse::reply(&bytes, self.to_head_request)?;
+        let framing = if parsed.head.status.is_informational() {
+            Framing::UntilClose
+        } else {
+            parsed.framing
+        };
+        self.body = Reader::new(connection, framing);
+        self.keep_alive = parsed.keep_alive;
+        Poll::Ready(Ok(parsed.head))
+    }
+}
+
+impl BodyReader for ClientReader<'_> {
+    fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
+        self.body.poll_frame(cx, may_pipe)
+    }
+}

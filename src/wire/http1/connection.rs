@@ -1,0 +1,182 @@
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::io;
+use std::mem::{self, MaybeUninit};
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use socket2::SockRef;
+use tokio::io::{AsyncReadExt, AsyncWrite};
+
+use crate::wire::{Error, Socket};
+
+pub(super) const SMALL_READ: usize = 16 * 1024;
+pub(super) const LARGE_READ: usize = 256 * 1024;
+
+thread_local! {
+    /// Every read lands here first, so that a waiting connection holds no buffer.
+    static LANDING: RefCell<BytesMut> = RefCell::default();
+}
+
+/// A socket that a reader and a writer share within one task.
+pub struct Connection {
+    pub(super) socket: RefCell<Socket>,
+    /// Read from the socket and not yet parsed.
+    pub(super) input: RefCell<BytesMut>,
+    /// How much of `input` is known not to hold the end of a head.
+    searched: Cell<usize>,
+    /// Some of the incoming message's body has not been read.
+    pub(super) is_mid_body: Cell<bool>,
+}
+
+impl Connection {
+    pub fn new(socket: Socket) -> Self {
+        Self {
+            socket: RefCell::new(socket),
+            input: RefCell::default(),
+            searched: Cell::new(0),
+            is_mid_body: Cell::new(false),
+        }
+    }
+
+    pub fn into_parts(self) -> (Socket, BytesMut) {
+        (self.socket.into_inner(), self.input.into_inner())
+    }
+
+    pub fn local_address(&self) -> io::Result<SocketAddr> {
+        self.socket.borrow().tcp().local_addr()
+    }
+
+    pub fn has_input(&self) -> bool {
+        !self.input.borrow().is_empty()
+    }
+
+    /// Whether the peer's first bytes are `prefix`. Consumes nothing.
+    pub fn poll_starts_with(
+        &self,
+        cx: &mut Context<'_>,
+        prefix: &[u8],
+    ) -> Poll<Result<bool, Error>> {
+        while self.input.borrow().len() < prefix.len() && prefix.starts_with(&self.input.borrow()) {
+            ready!(self.poll_more(cx, SMALL_READ))?;
+        }
+        Poll::Ready(Ok(self.input.borrow().starts_with(prefix)))
+    }
+
+    /// Whether an idle connection is still open and silent, as of the last turn of the event loop.
+    pub fn seems_usable(&self) -> bool {
+        self.poll_fill(&mut Context::from_waker(Waker::noop()), 1)
+            .is_pending()
+    }
+
+    /// The same as of now, for the price of a system call.
+    pub fn is_usable(&self) -> bool {
+        self.seems_usable()
+            && SockRef::from(self.socket.borrow().tcp())
+                .peek(&mut [MaybeUninit::uninit()])
+                .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// Ends our side. Closing with input unread would send a reset, which can overtake the reply,
+    /// so if the peer may still be sending, what it sends is discarded for a while.
+    pub async fn close(&self, linger: Duration) {
+        let closing = async {
+            poll_fn(|cx| Pin::new(&mut *self.socket.borrow_mut()).poll_shutdown(cx)).await?;
+            if self.is_mid_body.get() || self.has_input() {
+                loop {
+                    self.input.take();
+                    poll_fn(|cx| self.poll_more(cx, LARGE_READ)).await?;
+                }
+            }
+            Ok::<(), Error>(())
+        };
+        let _ = tokio::time::timeout(linger, closing).await;
+    }
+
+    /// Takes everything up to and including the next empty line.
+    pub(super) fn poll_head(
+        &self,
+        cx: &mut Context<'_>,
+        limit: usize,
+    ) -> Poll<Result<Bytes, Error>> {
+        loop {
+            let mut input = self.input.borrow_mut();
+            if self.searched.get() == 0 {
+                // RFC 9112 §2.2: some clients end a body with a stray line break.
+                let stray = input
+                    .iter()
+                    .take_while(|byte| b"\r\n".contains(byte))
+                    .count();
+                input.advance(stray);
+            }
+            match find_empty_line(&input, self.searched.get()) {
+                Some(end) if end <= limit => {
+                    self.searched.set(0);
+                    return Poll::Ready(Ok(take(&mut input, end)));
+                }
+                _ if input.len() >= limit => return Poll::Ready(Err(Error::HeadTooLarge)),
+                // TLS on a plain port, say: no use waiting for an empty line.
+                _ if input.first().is_some_and(|byte| !byte.is_ascii_graphic()) => {
+                    return Poll::Ready(Err(Error::Malformed("this is not HTTP")));
+                }
+                _ => self.searched.set(input.len()),
+            }
+            drop(input);
+            ready!(self.poll_more(cx, SMALL_READ))?;
+        }
+    }
+
+    /// [`Self::poll_fill`] where the end of the stream is an error.
+    pub(super) fn poll_more(&self, cx: &mut Context<'_>, most: usize) -> Poll<Result<(), Error>> {
+        Poll::Ready(match ready!(self.poll_fill(cx, most))? {
+            0 => Err(Error::Closed),
+            _ => Ok(()),
+        })
+    }
+
+    /// Adds at most `most` bytes to the input and says how many; none means the end of the stream.
+    pub(super) fn poll_fill(
+        &self,
+        cx: &mut Context<'_>,
+        most: usize,
+    ) -> Poll<Result<usize, Error>> {
+        LANDING.with_borrow_mut(|landing| {
+            landing.reserve(LARGE_READ);
+            let mut socket = self.socket.borrow_mut();
+            let count = match ready!(pin!(socket.read_buf(&mut landing.limit(most))).poll(cx)) {
+                // Many servers end TLS without close_notify. Framing catches a real truncation.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
+                read => read?,
+            };
+            let mut input = self.input.borrow_mut();
+            if input.is_empty() && count >= LARGE_READ / 4 {
+                *input = mem::take(landing);
+            } else {
+                input.extend_from_slice(landing);
+                landing.clear();
+            }
+            Poll::Ready(Ok(count))
+        })
+    }
+}
+
+/// Splits off the first `count` bytes, letting go of the allocation once nothing is left.
+pub(super) fn take(input: &mut BytesMut, count: usize) -> Bytes {
+    if count == input.len() {
+        mem::take(input)
+    } else {
+        input.split_to(count)
+    }
+    .freeze()
+}
+
+/// The position after the first empty line that ends at or after `from`.
+pub(super) fn find_empty_line(input: &[u8], from: usize) -> Option<usize> {
+    memchr::memchr_iter(b'\n', &input[from..])
+        .map(|offset| from + offset)
+        .find(|&end| matches!(input[..end], [.., b'\n'] | [.., b'\n', b'\r']))
+        .map(|end| end + 1)
+}

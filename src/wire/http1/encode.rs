@@ -1,0 +1,120 @@
+//! Heads as bytes. Framing fields are written from what we know of the body, never copied.
+
+use http::header::{COOKIE, TRAILER};
+use http::{HeaderMap, Method};
+
+use super::Framing;
+use crate::wire::{ReplyHead, RequestHead};
+
+pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
+    out.extend_from_slice(head.method.as_str().as_bytes());
+    out.push(b' ');
+    out.extend_from_slice(head.target.as_bytes());
+    out.extend_from_slice(b" HTTP/1.1\r\n");
+    field(
+        out,
+        "host",
+        head.host.as_ref().map_or(b"", |host| host.as_bytes()),
+    );
+    let announces_trailers = fields(out, &head.headers);
+    if head.accepts_trailers {
+        field(out, "te", b"trailers");
+    }
+    if let Some(protocols) = &head.upgrade {
+        field(out, "upgrade", protocols.as_bytes());
+    }
+    match (head.upgrade.is_some(), head.accepts_trailers) {
+        (true, true) => field(out, "connection", b"upgrade, te"),
+        (true, false) => field(out, "connection", b"upgrade"),
+        (false, true) => field(out, "connection", b"te"),
+        (false, false) => {}
+    }
+
+    let framing = match head.content_length {
+        _ if !head.has_body => Framing::Length(0),
+        Some(length) if !announces_trailers => Framing::Length(length),
+        _ => Framing::Chunked,
+    };
+    // RFC 9110 §8.6: some servers answer 411 to these methods without a length.
+    let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
+    if head.has_body || expects_body || head.content_length.is_some() {
+        framing_field(out, framing);
+    }
+    out.extend_from_slice(b"\r\n");
+    framing
+}
+
+/// Writes all but `Connection` and the final empty line, which depend on the framing chosen.
+pub(super) fn reply(out: &mut Vec<u8>, head: &ReplyHead, may_chunk: bool) -> Framing {
+    out.extend_from_slice(b"HTTP/1.1 ");
+    out.extend_from_slice(head.status.as_str().as_bytes());
+    out.push(b' ');
+    let usual_reason = || {
+        head.status
+            .canonical_reason()
+            .unwrap_or_default()
+            .as_bytes()
+    };
+    out.extend_from_slice(head.reason.as_deref().unwrap_or_else(usual_reason));
+    out.extend_from_slice(b"\r\n");
+    let announces_trailers = fields(out, &head.headers);
+    if let Some(protocol) = &head.upgrade {
+        field(out, "upgrade", protocol.as_bytes());
+    }
+
+    let framing = match head.content_length {
+        Some(length) if !(head.has_body && announces_trailers && may_chunk) => {
+            Framing::Length(length)
+        }
+        None if !head.has_body => return Framing::Length(0),
+        _ if may_chunk => Framing::Chunked,
+        _ => Framing::UntilClose,
+    };
+    framing_field(out, framing);
+    if head.has_body {
+        framing
+    } else {
+        Framing::Length(0)
+    }
+}
+
+/// Says whether `Trailer` was among them.
+pub(super) fn fields(out: &mut Vec<u8>, headers: &HeaderMap) -> bool {
+    let mut announces_trailers = false;
+    let mut follows_cookie = false;
+    for (name, value) in headers {
+        let is_cookie = name == COOKIE;
+        if is_cookie && follows_cookie {
+            // RFC 9113 §8.2.3: HTTP/2 splits this field, and HTTP/1.1 needs it whole.
+            out.truncate(out.len() - 2);
+            out.extend_from_slice(b"; ");
+            out.extend_from_slice(value.as_bytes());
+            out.extend_from_slice(b"\r\n");
+        } else {
+            field(out, name.as_str(), value.as_bytes());
+        }
+        follows_cookie = is_cookie;
+        announces_trailers |= name == TRAILER;
+    }
+    announces_trailers
+}
+
+#[inline]
+pub(super) fn field(out: &mut Vec<u8>, name: &str, value: &[u8]) {
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b": ");
+    out.extend_from_slice(value);
+    out.extend_from_slice(b"\r\n");
+}
+
+fn framing_field(out: &mut Vec<u8>, framing: Framing) {
+    match framing {
+        Framing::Length(length) => field(
+            out,
+            "content-length",
+            itoa::Buffer::new().format(length).as_bytes(),
+        ),
+        Framing::Chunked => field(out, "transfer-encoding", b"chunked"),
+        Framing::UntilClose => {}
+    }
+}

@@ -1,0 +1,24 @@
+//! HTTP/1.1 on `httparse`. A connection has no task of its own: the request that uses it polls it.
+
+mod chunked;
+mod client;
+mod connection;
+mod encode;
+mod parse;
+mod reader;
+mod server;
+mod writer;
+
+pub use client::{ClientReader, send_request};
+pub use connection::Connection;
+pub use reader::Reader;
+pub use server::{IncomingRequest, ServerWriter, poll_request};
+pub use writer::Writer;
+
+/// How the end of a body is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Framing {
+    Length(u64),
+    Chunked,
+    UntilClose,
+}

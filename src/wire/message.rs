@@ -1,0 +1,63 @@
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
+
+#[derive(Debug, Default)]
+pub struct RequestHead {
+    pub method: Method,
+    /// From `:authority`, an absolute target or `Host`.
+    pub host: Option<HeaderValue>,
+    /// The path and query.
+    pub target: String,
+    pub version: Version,
+    /// End-to-end fields only, without those that have a member here.
+    pub headers: HeaderMap,
+    pub content_length: Option<u64>,
+    pub has_body: bool,
+    pub accepts_trailers: bool,
+    pub expects_continue: bool,
+    /// The protocols that an HTTP/1.1 client asks to switch to.
+    pub upgrade: Option<HeaderValue>,
+}
+
+impl RequestHead {
+    pub fn path(&self) -> &str {
+        let end = memchr::memchr(b'?', self.target.as_bytes());
+        &self.target[..end.unwrap_or(self.target.len())]
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct ReplyHead {
+    pub status: StatusCode,
+    /// An HTTP/1 reason phrase other than the usual one.
+    pub reason: Option<Bytes>,
+    /// End-to-end fields only, without those that have a member here.
+    pub headers: HeaderMap,
+    /// Replies to HEAD, and 304s, may have this without a body.
+    pub content_length: Option<u64>,
+    pub has_body: bool,
+    /// The protocol that a 101 switches to.
+    pub upgrade: Option<HeaderValue>,
+}
+
+impl ReplyHead {
+    pub fn new(status: StatusCode) -> Self {
+        Self {
+            status,
+            ..Self::default()
+        }
+    }
+
+    /// Whether another head follows this one.
+    pub fn is_interim(&self) -> bool {
+        self.status.is_informational() && self.status != StatusCode::SWITCHING_PROTOCOLS
+    }
+}
+
+/// RFC 9112 §6.3.
+pub(super) fn reply_may_have_body(status: StatusCode, to_head_request: bool) -> bool {
+    !to_head_request
+        && !status.is_informational()
+        && status != StatusCode::NO_CONTENT
+        && status != StatusCode::NOT_MODIFIED
+}

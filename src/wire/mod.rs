@@ -1,0 +1,19 @@
+//! HTTP on sockets, for both sides of the proxy. Each hop's framing and hop-by-hop fields stay in
+//! here; the layers above see messages that mean the same in HTTP/1.1 and HTTP/2.
+
+mod body;
+mod error;
+mod fields;
+pub mod http1;
+pub mod http2;
+mod message;
+mod pipe;
+mod socket;
+mod timer;
+
+pub use body::{BodyReader, BodyWriter, Frame, Relay, RelayError, ReplyReader, ReplyWriter};
+pub use error::Error;
+pub use message::{ReplyHead, RequestHead};
+pub use pipe::Piped;
+pub use socket::Socket;
+pub use timer::Timer;

@@ -1,0 +1,159 @@
+//! Moves large bodies between plain sockets with `splice(2)`, so that they are never copied.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::task::{Context, Poll, ready};
+
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+
+/// The most that Linux allows an unprivileged process by default.
+const CAPACITY: usize = 1024 * 1024;
+/// Per worker. When slow readers hold them all, other bodies are copied.
+const MAX_PIPES: usize = 16;
+
+thread_local! {
+    static SPARE: RefCell<Vec<(PipeReader, PipeWriter)>> = const { RefCell::new(Vec::new()) };
+    static ALLOWANCE: Cell<usize> = const { Cell::new(MAX_PIPES) };
+}
+
+/// Bytes held in the kernel.
+#[derive(Debug)]
+pub struct Piped {
+    /// `None` only while being dropped.
+    ends: Option<(PipeReader, PipeWriter)>,
+    len: usize,
+}
+
+impl Piped {
+    pub(super) fn empty() -> Option<Self> {
+        let ends = SPARE.with_borrow_mut(Vec::pop).or_else(|| {
+            // A failure uses up allowance too, so that a system that refuses is not asked for ever.
+            ALLOWANCE.set(ALLOWANCE.get().checked_sub(1)?);
+            system::pipe().ok()
+        })?;
+        Some(Self {
+            ends: Some(ends),
+            len: 0,
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Nothing taken means the end of the stream.
+    pub(super) fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &TcpStream,
+        most: u64,
+    ) -> Poll<io::Result<()>> {
+        let (_, inlet) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        let most = most.min(CAPACITY as u64) as usize;
+        self.len += ready!(poll_splice(
+            cx,
+            from,
+            Interest::READABLE,
+            from.as_fd(),
+            inlet.as_fd(),
+            most
+        ))?;
+        Poll::Ready(Ok(()))
+    }
+
+    pub(super) fn poll_drain(
+        &mut self,
+        cx: &mut Context<'_>,
+        to: &TcpStream,
+    ) -> Poll<io::Result<()>> {
+        let (outlet, _) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        while self.len > 0 {
+            match ready!(poll_splice(
+                cx,
+                to,
+                Interest::WRITABLE,
+                outlet.as_fd(),
+                to.as_fd(),
+                self.len
+            ))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                count => self.len -= count,
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for Piped {
+    fn drop(&mut self) {
+        match self.ends.take() {
+            Some(ends) if self.len == 0 => SPARE.with_borrow_mut(|spare| spare.push(ends)),
+            // What is left in it belongs to another request.
+            _ => ALLOWANCE.set(ALLOWANCE.get() + 1),
+        }
+    }
+}
+
+fn poll_splice(
+    cx: &mut Context<'_>,
+    socket: &TcpStream,
+    interest: Interest,
+    from: BorrowedFd<'_>,
+    to: BorrowedFd<'_>,
+    most: usize,
+) -> Poll<io::Result<usize>> {
+    loop {
+        ready!(if interest.is_readable() {
+            socket.poll_read_ready(cx)
+        } else {
+            socket.poll_write_ready(cx)
+        })?;
+        match socket.try_io(interest, || system::splice(from, to, most)) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            moved => return Poll::Ready(moved),
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
+
+    use super::{BorrowedFd, CAPACITY, PipeReader, PipeWriter, io};
+
+    pub(super) fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
+        let ends = io::pipe()?;
+        fcntl_setpipe_size(&ends.0, CAPACITY)?;
+        Ok(ends)
+    }
+
+    pub(super) fn splice(
+        from: BorrowedFd<'_>,
+        to: BorrowedFd<'_>,
+        most: usize,
+    ) -> io::Result<usize> {
+        Ok(rustix::pipe::splice(
+            from,
+            None,
+            to,
+            None,
+            most,
+            SpliceFlags::MOVE | SpliceFlags::NONBLOCK,
+        )?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use super::{BorrowedFd, PipeReader, PipeWriter, io};
+
+    pub(super) fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(super) fn splice(_: BorrowedFd<'_>, _: BorrowedFd<'_>, _: usize) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
