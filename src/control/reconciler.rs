@@ -109,3 +109,93 @@ impl Reconciler {
         feedback.ingresses.post(key.clone(), status);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use serde_json::json;
+
+    use super::*;
+    use crate::source::Mailbox;
+    use crate::translate::{Guard, Mode};
+
+    fn start() -> (Reconciler, Feedback) {
+        let options = translate::Options {
+            mode: Mode::Cluster(Guard::default()),
+            classes: vec!["ours".into()],
+            default_certificate: None,
+        };
+        let feedback = Feedback::default();
+        (Reconciler::new(options, Some(feedback.clone())), feedback)
+    }
+
+    fn ingress(class: &str, address: &str) -> Update {
+        let json = json!({
+            "metadata": {"name": "web", "resourceVersion": address},
+            "spec": {"ingressClassName": class, "tls": [{"hosts": ["a.test"], "secretName": "tls"}]},
+            "status": {"loadBalancer": {"ingress": [{"ip": address}]}},
+        });
+        Update::Apply(Object::from_cluster(
+            Kind::Ingress,
+            &serde_json::from_value(json).unwrap(),
+        ))
+    }
+
+    fn news<T>(mailbox: &Mailbox<T>) -> Vec<T> {
+        mailbox
+            .take()
+            .now_or_never()
+            .unwrap_or_default()
+            .into_values()
+            .collect()
+    }
+
+    #[test]
+    fn ready_only_once_synced_and_the_secrets_are_answered() {
+        let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
+        reconciler.step([ingress("ours", "192.0.2.1")], now);
+        assert!(!reconciler.is_ready && news(&feedback.secrets).is_empty());
+
+        reconciler.step([Update::Synced], now);
+        assert!(!reconciler.is_ready);
+        assert_eq!(news(&feedback.secrets), [true]);
+        assert!(
+            news(&feedback.ingresses)[0]
+                .as_ref()
+                .unwrap()
+                .findings
+                .is_empty()
+        );
+
+        reconciler.step(
+            [Update::Delete(ObjectKey::new(
+                Kind::Secret,
+                "default",
+                "tls",
+            ))],
+            now,
+        );
+        assert!(reconciler.is_ready);
+        let status = news(&feedback.ingresses).remove(0).unwrap();
+        assert_eq!(status.findings[0].reason, "SecretNotFound");
+        assert_eq!(reconciler.reports.count(Verdict::Degraded), 1);
+    }
+
+    #[test]
+    fn status_follows_an_ingress_until_it_leaves_our_class() {
+        let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
+        reconciler.step([ingress("ours", "192.0.2.1"), Update::Synced], now);
+        news(&feedback.secrets);
+
+        assert_eq!(reconciler.step([ingress("ours", "192.0.2.2")], now), []);
+        let status = news(&feedback.ingresses).remove(0).unwrap();
+        assert_eq!(status.ingress.addresses[0].ip.as_deref(), Some("192.0.2.2"));
+
+        reconciler.step([ingress("theirs", "192.0.2.2")], now);
+        assert!(!news(&feedback.ingresses).remove(0).unwrap().is_ours);
+        assert_eq!(news(&feedback.secrets), [false]);
+
+        reconciler.step([ingress("theirs", "192.0.2.3")], now);
+        assert_eq!(news(&feedback.ingresses), []);
+    }
+}

@@ -1,5 +1,6 @@
 mod certificates;
 mod golden;
+mod lookup;
 mod properties;
 
 use serde_json::Value;
