@@ -39,6 +39,7 @@ pub(super) struct Exchange {
     upload: Option<Relay>,
     /// `None` until the final head.
     download: Option<Relay>,
+    is_reply_complete: bool,
     interim_replies: u8,
     last_progress: Instant,
 }
@@ -56,6 +57,7 @@ impl Exchange {
         Ok(Self {
             upload: Some(Relay::new(downstream.head.has_body)),
             download: None,
+            is_reply_complete: false,
             interim_replies: 0,
             last_progress: Instant::now(),
         })
@@ -69,18 +71,32 @@ impl Exchange {
         from_backend: &mut impl ReplyReader,
     ) -> Poll<Result<Ended, Failure>> {
         let before = self.progress(&downstream.record);
-        self.poll_upload(cx, downstream, to_backend)?;
-        if let Poll::Ready(ended) = self.poll_download(cx, downstream, from_backend) {
-            return Poll::Ready(ended);
+        let uploaded = self.poll_upload(cx, downstream, to_backend);
+        if !self.is_reply_complete {
+            uploaded?;
+            match self.poll_download(cx, downstream, from_backend)? {
+                Poll::Pending => {}
+                // A backend may accept a request early and go on reading it.
+                Poll::Ready(Ended::Complete)
+                    if self.upload.is_some() && downstream.record.outcome.status < 300 =>
+                {
+                    self.is_reply_complete = true
+                }
+                Poll::Ready(ended) => return Poll::Ready(Ok(ended)),
+            }
+        } else if uploaded.is_err() || self.upload.is_none() {
+            return Poll::Ready(Ok(Ended::Complete));
         }
         if self.progress(&downstream.record) != before {
             self.last_progress = Instant::now();
         }
         let (limit, failure) = self.patience(downstream);
-        downstream
-            .timer
-            .poll_until(cx, self.last_progress + limit)
-            .map(|()| Err(failure))
+        ready!(downstream.timer.poll_until(cx, self.last_progress + limit));
+        Poll::Ready(if self.is_reply_complete {
+            Ok(Ended::Complete)
+        } else {
+            Err(failure)
+        })
     }
 
     fn poll_upload(
@@ -185,7 +201,9 @@ impl Exchange {
         downstream: &Downstream<'_, impl BodyReader, impl ReplyWriter>,
     ) -> (Duration, Failure) {
         let limits = &downstream.client.worker.limits;
-        if self.download.is_some() || is_grpc(downstream.head) {
+        if self.is_reply_complete {
+            (limits.stall_timeout, Failure::ClientTimeout)
+        } else if self.download.is_some() || is_grpc(downstream.head) {
             (limits.stream_idle_timeout, Failure::IdleTimeout)
         } else if self
             .upload

@@ -139,6 +139,6 @@ fn is_claim(name: &HeaderName) -> bool {
 }
 
 fn is_well_formed_id(id: &HeaderValue) -> bool {
-    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:=+/@|~".contains(byte);
+    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:;=+/@|~".contains(byte);
     (1..=MAX_REQUEST_ID).contains(&id.len()) && id.as_bytes().iter().all(is_allowed)
 }

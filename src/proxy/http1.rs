@@ -83,7 +83,9 @@ async fn answer(
             }
             reply = ServerWriter::new(connection, head.version, keep_alive, is_draining);
             let ended = request::handle(client, &mut head, &mut body, &mut reply, timer).await;
-            if reply.leaves_connection_reusable() {
+            if reply.leaves_connection_reusable()
+                && (body.has_ended() || Box::pin(body.skip(LINGER)).await)
+            {
                 return Some(ended);
             }
         }
@@ -93,7 +95,7 @@ async fn answer(
         }
     }
     if !reply.is_aborted() {
-        connection.close(LINGER).await;
+        Box::pin(connection.close(LINGER)).await;
     }
     None
 }

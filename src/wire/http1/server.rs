@@ -60,6 +60,7 @@ impl<'c> ServerWriter<'c> {
         }
     }
 
+    /// Once the rest of the request, if any, has been read.
     pub fn leaves_connection_reusable(&self) -> bool {
         self.keep_alive && !self.is_aborted && self.writer.is_complete()
     }
@@ -86,9 +87,11 @@ impl ReplyWriter for ServerWriter<'_> {
             encode::field(out, "connection", b"upgrade");
         } else if !head.is_interim() {
             self.writer.framing = framing;
-            self.keep_alive &= framing != Framing::UntilClose
-                && !self.writer.connection.is_mid_body.get()
-                && !self.is_draining.get();
+            // A success may stream alongside the request. Anything else tells the client to stop.
+            let cuts_request_short =
+                self.writer.connection.is_mid_body.get() && !head.status.is_success();
+            self.keep_alive &=
+                framing != Framing::UntilClose && !cuts_request_short && !self.is_draining.get();
             if !self.keep_alive {
                 encode::field(out, "connection", b"close");
             } else if !is_current {

@@ -1,0 +1,44 @@
+//! Runs the real binary on manifest files, between real clients and backends on loopback.
+
+mod backend;
+mod client;
+mod manifests;
+mod proxy;
+mod raw;
+mod tls;
+
+use std::time::Duration;
+
+pub(crate) use backend::Backend;
+pub(crate) use client::{Body, Client, Reply, body, streaming};
+pub(crate) use manifests::{route, secret};
+pub(crate) use proxy::Proxy;
+pub(crate) use raw::Raw;
+pub(crate) use tls::{Identity, connect_tls, tls_client, tls_client_of};
+
+/// Only reached when a test is about to fail.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Fails the test instead of hanging.
+pub(crate) async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .unwrap_or_else(|_| panic!("timed out waiting for {what}"))
+}
+
+/// For states that announce themselves in no other way.
+pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    soon(what, async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    })
+    .await;
+}
+
+/// Bytes in which a lost, repeated or moved stretch shows.
+pub(crate) fn noise(length: usize) -> bytes::Bytes {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(length as u64).fill(&mut bytes);
+    bytes.into()
+}

@@ -1,0 +1,223 @@
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+
+use http::Request;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::process::{Child, Command};
+use tokio::sync::watch;
+
+use super::{Client, Raw, Reply, body, eventually, soon};
+
+pub(crate) struct Proxy {
+    pub(crate) http: SocketAddr,
+    pub(crate) https: SocketAddr,
+    pub(crate) admin: SocketAddr,
+    child: Child,
+    stdout: Lines,
+    stderr: Lines,
+    folder: Option<TempDir>,
+}
+
+type Lines = watch::Receiver<Vec<String>>;
+
+impl Proxy {
+    pub(crate) async fn start(manifests: impl Display) -> Self {
+        Self::start_with(manifests, &[]).await
+    }
+
+    pub(crate) async fn start_with(manifests: impl Display, flags: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        write_atomically(folder.path(), manifests);
+        let proxy = Self::start_from(folder.path(), flags).await;
+        Self {
+            folder: Some(folder),
+            ..proxy
+        }
+    }
+
+    pub(crate) async fn start_from(path: &Path, flags: &[&str]) -> Self {
+        Self::run(
+            Self::command()
+                .args(["ingress", "--from"])
+                .arg(path)
+                .args(flags),
+        )
+        .await
+    }
+
+    /// Its settings are variables, so that a test's flags override them.
+    pub(crate) fn command() -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gunwale"));
+        command
+            .env_clear()
+            .envs(
+                ["GUNWALE_HTTP", "GUNWALE_HTTPS", "GUNWALE_ADMIN"]
+                    .map(|name| (name, "127.0.0.1:0")),
+            )
+            .envs([("GUNWALE_WORKERS", "1"), ("GUNWALE_DRAIN_DELAY", "0s")])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        command
+    }
+
+    /// Returns once it is ready.
+    pub(crate) async fn run(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        let stdout = collect(child.stdout.take(), false);
+        let stderr = collect(child.stderr.take(), true);
+        let listening = find(&stderr, "listening", |line| line.contains(" listening ")).await;
+        let [http, https, admin] = ["http=", "https=", "admin="].map(|key| {
+            listening
+                .split(' ')
+                .find_map(|word| word.strip_prefix(key))
+                .unwrap()
+                .parse()
+                .unwrap()
+        });
+        find(&stderr, "ready", |line| line.ends_with(" ready")).await;
+        Self {
+            http,
+            https,
+            admin,
+            child,
+            stdout,
+            stderr,
+            folder: None,
+        }
+    }
+
+    /// Replaces the manifests, and returns once the difference is being served.
+    pub(crate) async fn apply(&self, manifests: impl Display) {
+        let changes = async || {
+            let page = self.admin_get("/metrics").await.text();
+            (
+                sum(&page, "gunwale_table_swaps_total"),
+                sum(&page, "gunwale_endpoint_updates_total"),
+            )
+        };
+        let before = changes().await;
+        write_atomically(self.folder.as_ref().unwrap().path(), manifests);
+        eventually("the change to be served", async || {
+            changes().await != before
+        })
+        .await;
+    }
+
+    /// Over a new HTTP/1.1 connection, to `app.test`.
+    pub(crate) async fn get(&self, target: &str) -> Reply {
+        self.get_from("app.test", target).await
+    }
+
+    pub(crate) async fn get_from(&self, host: &str, target: &str) -> Reply {
+        let request = Request::get(target)
+            .header("host", host)
+            .body(body(""))
+            .unwrap();
+        Client::http1(self.http).await.fetch(request).await
+    }
+
+    /// One client of each kind: HTTP/1.1 and HTTP/2, plain and over TLS.
+    pub(crate) async fn every_client(&self) -> [Client; 4] {
+        [
+            Client::http1(self.http).await,
+            Client::h2c(self.http).await,
+            Client::tls(self.https, "http/1.1").await,
+            Client::tls(self.https, "h2").await,
+        ]
+    }
+
+    /// Opens a connection and sends these bytes.
+    pub(crate) async fn raw(&self, request: impl AsRef<[u8]>) -> Raw {
+        let mut raw = Raw::connect(self.http).await;
+        raw.send(request).await;
+        raw
+    }
+
+    pub(crate) async fn admin_get(&self, path: &str) -> Reply {
+        Client::http1(self.admin).await.get(path).await
+    }
+
+    /// The sum of the series that `selector` names: a metric, then any `label="value"`s after spaces.
+    pub(crate) async fn metric(&self, selector: &str) -> f64 {
+        sum(&self.admin_get("/metrics").await.text(), selector)
+    }
+
+    /// The first access log entry whose field has this value.
+    pub(crate) async fn logged(&self, field: &str, value: impl Into<Value>) -> Value {
+        let value = value.into();
+        let parse = |line: &str| serde_json::from_str::<Value>(line).unwrap();
+        parse(&find(&self.stdout, field, |line| parse(line)[field] == value).await)
+    }
+
+    /// Everything on standard output, once a line contains this.
+    pub(crate) async fn printed(&self, text: &str) -> Vec<String> {
+        find(&self.stdout, text, |line| line.contains(text)).await;
+        self.stdout.borrow().clone()
+    }
+
+    /// The first line of the process's own log that contains this.
+    pub(crate) async fn said(&self, text: &str) -> String {
+        find(&self.stderr, text, |line| line.contains(text)).await
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
+    pub(crate) fn terminate(&self) {
+        kill_process(Pid::from_raw(self.id() as i32).unwrap(), Signal::TERM).unwrap();
+    }
+
+    pub(crate) async fn exited(&mut self) -> ExitStatus {
+        soon("the proxy to exit", self.child.wait()).await.unwrap()
+    }
+}
+
+fn write_atomically(folder: &Path, manifests: impl Display) {
+    std::fs::write(folder.join("next.tmp"), manifests.to_string()).unwrap();
+    std::fs::rename(folder.join("next.tmp"), folder.join("manifests.yaml")).unwrap();
+}
+
+fn sum(page: &str, selector: &str) -> f64 {
+    let mut words = selector.split(' ');
+    let name = words.next().unwrap();
+    page.lines()
+        .filter(|line| {
+            line.split(['{', ' ']).next() == Some(name)
+                && words.clone().all(|label| line.contains(label))
+        })
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
+}
+
+fn collect(stream: Option<impl AsyncRead + Unpin + Send + 'static>, show: bool) -> Lines {
+    let (lines, collected) = watch::channel(Vec::new());
+    tokio::spawn(async move {
+        let Some(stream) = stream else { return };
+        let mut reader = BufReader::new(stream).lines();
+        while let Ok(Some(line)) = reader.next_line().await {
+            if show {
+                eprintln!("{line}");
+            }
+            lines.send_modify(|lines| lines.push(line));
+        }
+    });
+    collected
+}
+
+async fn find(lines: &Lines, what: &str, matches: impl Fn(&str) -> bool) -> String {
+    let mut lines = lines.clone();
+    let found = soon(
+        what,
+        lines.wait_for(|lines| lines.iter().any(|line| matches(line))),
+    )
+    .await;
+    let lines = found.unwrap_or_else(|_| panic!("the proxy ended before {what:?}"));
+    lines.iter().find(|line| matches(line)).unwrap().clone()
+}

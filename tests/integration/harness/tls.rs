@@ -1,0 +1,133 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
+use rustls::{
+    ClientConfig, DigitallySignedStruct, Error, ServerConfig, SignatureScheme,
+    SupportedProtocolVersion,
+};
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use super::soon;
+
+/// A self-signed certificate and its key.
+pub(crate) struct Identity(rcgen::CertifiedKey<rcgen::KeyPair>);
+
+impl Identity {
+    pub(crate) fn new(name: &str) -> Self {
+        Self(rcgen::generate_simple_self_signed([name.to_owned()]).unwrap())
+    }
+
+    pub(crate) fn certificate_pem(&self) -> String {
+        self.0.cert.pem()
+    }
+
+    pub(crate) fn key_pem(&self) -> String {
+        self.0.signing_key.serialize_pem()
+    }
+
+    pub(crate) fn is_presented_on(&self, stream: &TlsStream<TcpStream>) -> bool {
+        stream.get_ref().1.peer_certificates().unwrap()[0] == *self.0.cert.der()
+    }
+
+    pub(super) fn acceptor(&self, protocols: &[&str]) -> TlsAcceptor {
+        let key = PrivatePkcs8KeyDer::from(self.0.signing_key.serialize_der());
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![self.0.cert.der().clone()], key.into())
+            .unwrap();
+        config.alpn_protocols = protocols.iter().map(|&protocol| protocol.into()).collect();
+        Arc::new(config).into()
+    }
+}
+
+/// Takes any certificate whose key the server holds; tests look at which it was.
+pub(crate) fn tls_client(protocols: &[&str]) -> TlsConnector {
+    tls_client_of(rustls::ALL_VERSIONS, protocols)
+}
+
+pub(crate) fn tls_client_of(
+    versions: &[&'static SupportedProtocolVersion],
+    protocols: &[&str],
+) -> TlsConnector {
+    let mut config = ClientConfig::builder_with_provider(provider())
+        .with_protocol_versions(versions)
+        .unwrap()
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(AnyIssuer(provider())))
+        .with_no_client_auth();
+    config.alpn_protocols = protocols.iter().map(|&protocol| protocol.into()).collect();
+    Arc::new(config).into()
+}
+
+pub(crate) async fn connect_tls(
+    address: SocketAddr,
+    name: &str,
+    client: &TlsConnector,
+) -> TlsStream<TcpStream> {
+    let tcp = super::client::connect(address).await;
+    soon(
+        "a handshake",
+        client.connect(name.to_owned().try_into().unwrap(), tcp),
+    )
+    .await
+    .unwrap()
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
+}
+
+#[derive(Debug)]
+struct AnyIssuer(Arc<CryptoProvider>);
+
+impl ServerCertVerifier for AnyIssuer {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(
+            message,
+            leaf,
+            signed,
+            &self.0.signature_verification_algorithms,
+        )
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(
+            message,
+            leaf,
+            signed,
+            &self.0.signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,10 @@
+//! The real binary, through real sockets.
+
+mod forwarding;
+mod harness;
+mod headers;
+mod http1;
+mod operating;
+mod pools;
+mod routing;
+mod tls;

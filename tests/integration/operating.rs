@@ -1,0 +1,228 @@
+//! The access log, metrics, probes, shutdown and the demo.
+
+use http::Request;
+use serde_json::json;
+use tokio::net::TcpStream;
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn the_access_log_says_where_a_request_went() {
+    let app = Backend::echo().await;
+    let proxy = Proxy::start(route("/api").to(&app)).await;
+    let request =
+        Request::post("/api/a?token=secret").header("user-agent", &b"\"quoted\\\t\xc3\xa9\xff"[..]);
+    let reply = Client::tls(proxy.https, "h2")
+        .await
+        .fetch(request.body(body("hello")).unwrap())
+        .await;
+
+    let mut entry = proxy
+        .logged("request_id", reply.saw("x-request-id")[0])
+        .await;
+    let mut take = |field| entry.as_object_mut().unwrap().remove(field).unwrap();
+    let time: jiff::Timestamp = take("time").as_str().unwrap().parse().unwrap();
+    assert!(jiff::Timestamp::now().duration_since(time).as_secs().abs() < 60);
+    assert!(take("backend_ms").as_f64().unwrap() <= take("duration_ms").as_f64().unwrap());
+    take("request_id");
+    let expected = json!({
+        "status": 200, "method": "POST", "host": "app.test", "path": "/api/a", "scheme": "https",
+        "protocol": "HTTP/2", "client": "127.0.0.1", "bytes_received": 5, "bytes_sent": 5,
+        "kind": "Ingress", "namespace": "default", "name": "app-api", "rule": "/api", "attempts": 1,
+        "backend": "default/app-api:80", "endpoint": app.address, "user_agent": "\"quoted\\\té\u{fffd}",
+    });
+    assert_eq!(entry, expected);
+}
+
+#[tokio::test]
+async fn our_own_replies_say_why_and_can_be_found_in_the_log() {
+    let proxy = Proxy::start(route("/api")).await;
+    let reply = proxy.get("/missing").await;
+    assert_eq!(reply.text(), "404: no rule matches this host and path\n");
+    assert_eq!(
+        proxy
+            .logged("request_id", reply.header("x-request-id"))
+            .await["failure"],
+        "no_route"
+    );
+
+    proxy
+        .raw("GET http://user:password@app.test/ HTTP/1.1\r\nHost: app.test\r\n\r\n")
+        .await
+        .status()
+        .await;
+    assert_eq!(
+        proxy.logged("failure", "bad_request").await["host"],
+        "app.test"
+    );
+}
+
+#[tokio::test]
+async fn the_text_log_has_the_same_fields() {
+    let proxy = Proxy::start_with(route("/"), &["--access-log", "text"]).await;
+    proxy.get("/a").await;
+    proxy
+        .printed(r#" status=503 method="GET" host="app.test" path="/a" "#)
+        .await;
+}
+
+#[tokio::test]
+async fn metrics_add_up_over_workers_and_outlive_a_swap() {
+    let app = Backend::echo().await;
+    let proxy = Proxy::start_with(route("/api").to(&app), &["--workers", "2"]).await;
+    let mut clients = proxy.every_client().await;
+    for client in &mut clients {
+        client.post("/api", "12345").await;
+    }
+    proxy
+        .apply(
+            route("/api")
+                .to(&app)
+                .annotated("gunwale.dev/https-redirect", "true"),
+        )
+        .await;
+    clients[0].get("/api").await;
+    clients[1].get("/missing").await;
+    eventually("every request", async || {
+        proxy.metric("gunwale_requests_total").await == 6.0
+    })
+    .await;
+    for (selector, expected) in [
+        (
+            r#"gunwale_requests_total name="app-api" backend="default/app-api:80" code="200""#,
+            4.0,
+        ),
+        (r#"gunwale_requests_total name="app-api" code="308""#, 1.0),
+        (
+            r#"gunwale_request_failures_total name="" reason="no_route""#,
+            1.0,
+        ),
+        (
+            r#"gunwale_request_duration_seconds_bucket name="app-api" le="60""#,
+            5.0,
+        ),
+        (
+            r#"gunwale_request_duration_seconds_count name="app-api""#,
+            5.0,
+        ),
+        (r#"gunwale_received_bytes_total name="app-api""#, 20.0),
+        (r#"gunwale_open_connections worker="0""#, 2.0),
+        (r#"gunwale_open_connections worker="1""#, 2.0),
+        (r#"gunwale_objects verdict="served""#, 1.0),
+    ] {
+        assert_eq!(proxy.metric(selector).await, expected, "{selector}");
+    }
+}
+
+#[tokio::test]
+async fn after_sigterm_we_are_unready_but_serve_and_send_clients_away() {
+    let app = Backend::echo().await;
+    let mut proxy = Proxy::start_with(route("/").to(&app), &["--drain-delay", "1h"]).await;
+    assert_eq!(proxy.admin_get("/readyz").await.status, 200);
+    let mut http2 = Client::h2c(proxy.http).await;
+    http2.get("/").await;
+
+    proxy.terminate();
+    eventually("GOAWAY", async || http2.is_closed()).await;
+    assert_eq!(proxy.admin_get("/readyz").await.status, 503);
+    assert_eq!(proxy.admin_get("/healthz").await.status, 200);
+    assert_eq!(proxy.get("/").await.header("connection"), "close");
+    assert_eq!(Client::h2c(proxy.http).await.get("/").await.status, 200);
+
+    let moved = Backend::saying("moved").await;
+    proxy.apply(route("/").to(&moved)).await;
+    assert_eq!(proxy.get("/").await.text(), "moved");
+
+    proxy.terminate();
+    assert!(proxy.exited().await.success());
+}
+
+#[tokio::test]
+async fn draining_closes_idle_connections_and_finishes_the_rest() {
+    let app = Backend::echo().await;
+    let mut proxy = Proxy::start_with(route("/").to(&app), &["--workers", "2"]).await;
+    let mut idle = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
+    idle.status().await;
+    let mut streams = Vec::new();
+    for mut client in proxy.every_client().await {
+        let (feeder, upload) = streaming();
+        streams.push((
+            feeder,
+            client
+                .send(Request::post("/stream").body(upload).unwrap())
+                .await
+                .unwrap(),
+            client,
+        ));
+    }
+
+    proxy.terminate();
+    assert_eq!(idle.rest().await.unwrap(), "");
+    eventually("the listener to close", async || {
+        TcpStream::connect(proxy.http).await.is_err()
+    })
+    .await;
+    for (feeder, reply, _client) in streams {
+        feeder.data("the end").await;
+        drop(feeder);
+        assert_eq!(Reply::read(reply).await.unwrap().text(), "the end");
+    }
+    assert!(proxy.exited().await.success());
+    assert_eq!(proxy.logged("scheme", "https").await["path"], "/stream");
+}
+
+#[tokio::test]
+async fn draining_has_a_limit() {
+    let (app, mut calls) = Backend::scripted().await;
+    let mut proxy = Proxy::start_with(route("/").to(&app), &["--drain-timeout", "100ms"]).await;
+    let _client = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
+    let _backend = calls.next().await;
+    proxy.terminate();
+    proxy.said("cutting the connections still open").await;
+    assert!(proxy.exited().await.success());
+}
+
+#[tokio::test]
+async fn a_port_in_use_is_named() {
+    let taken = Backend::echo().await;
+    let output = Proxy::command()
+        .args(["demo", "--https", &taken.address.to_string()])
+        .output()
+        .await
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        String::from_utf8_lossy(&output.stderr)
+            .contains(&format!("cannot listen on {} for https", taken.address))
+    );
+}
+
+#[tokio::test]
+async fn the_demo_serves_what_it_prints() {
+    let demo = Proxy::run(Proxy::command().arg("demo")).await;
+    let printed = demo.printed("Ctrl-C").await.join("\n");
+    assert!(
+        printed.contains(&format!(
+            "curl -H 'Host: shop.localhost' http://{}/api/items",
+            demo.http
+        )),
+        "{printed}"
+    );
+    assert!(
+        demo.get_from("shop.localhost", "/api/items")
+            .await
+            .text()
+            .contains("api-1, which got GET /api/items over HTTP/2")
+    );
+    let request = Request::get("https://shop.localhost/")
+        .body(body(""))
+        .unwrap();
+    assert!(
+        Client::tls(demo.https, "h2")
+            .await
+            .fetch(request)
+            .await
+            .text()
+            .starts_with("Hello from web-")
+    );
+}
