@@ -6,6 +6,8 @@ mod host_map;
 mod path_tree;
 mod publisher;
 mod route;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

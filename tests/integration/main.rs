@@ -4,6 +4,7 @@ mod forwarding;
 mod harness;
 mod headers;
 mod http1;
+mod layers;
 mod operating;
 mod pools;
 mod routing;

@@ -78,14 +78,10 @@ async fn swaps_drop_no_request_or_connection_and_reach_open_ones() {
         assert_eq!(client.get("/v19").await.status, 503);
     }));
     tokio::join!(load, async {
+        let mut manifests = route("/app").to(&app).to_string();
         for version in 0..20 {
-            proxy
-                .apply(format!(
-                    "{}{}",
-                    route("/app").to(&app),
-                    route(&format!("/v{version}"))
-                ))
-                .await;
+            manifests += &route(&format!("/v{version}")).to_string();
+            proxy.apply(&manifests).await;
         }
         is_done.store(true, SeqCst);
     });

@@ -96,7 +96,11 @@ impl Backend {
     pub(crate) async fn scripted() -> (Self, Calls) {
         let (sender, calls) = mpsc::unbounded_channel();
         (
-            Self::accepting(move |tcp| std::future::ready(drop(sender.send(tcp)))).await,
+            Self::accepting(move |tcp| {
+                let _ = sender.send(tcp);
+                async {}
+            })
+            .await,
             Calls(calls),
         )
     }
