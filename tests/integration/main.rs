@@ -1,5 +1,7 @@
 //! The real binary, through real sockets.
 
+mod check;
+mod files;
 mod forwarding;
 mod harness;
 mod headers;
