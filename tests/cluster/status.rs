@@ -92,12 +92,12 @@ async fn host_networking_publishes_the_replicas_nodes() {
 #[tokio::test]
 async fn the_lease_passes_on_and_nothing_is_written_twice() {
     let ns = Namespace::new();
-    ns.deploy_backend(1);
     ns.install("publishAddresses={lb.test}");
     let before = status_writes();
     let published = json!([{"hostname": "lb.test"}]);
     let publish = async |name: &str| {
-        ns.apply(ns.ingress(name, "web.test"));
+        // Its Service is missing, which earns it an Event.
+        ns.apply(ns.ingress(name, &format!("{name}.test")));
         until("status", published.clone(), async || ns.addresses(name)).await;
     };
     publish("a").await;

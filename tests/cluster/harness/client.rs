@@ -103,7 +103,10 @@ impl Certificate {
     ) -> Result<TlsStream<TcpStream>> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(self.pair.cert.der().clone())?;
-        let config = rustls::ClientConfig::builder().with_root_certificates(roots);
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let config = rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
         let mut config = config.with_no_client_auth();
         config.alpn_protocols = vec![alpn.into()];
         let (name, socket) = (self.host.clone().try_into()?, connect(address).await?);
