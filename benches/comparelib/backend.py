@@ -32,7 +32,9 @@ class Backend:
             http2="on" if scenario.upstream is Protocol.H2C else "off",
             # A small reply should leave in one write, together with its head.
             sendfile="on" if scenario.reply_bytes >= MIB else "off",
+            reply=site.REPLY,
             reply_path=site.REPLY_PATH,
+            upload_path=site.UPLOAD_PATH,
             echo_path=site.ECHO_PATH,
         )
         command = nginx_command(self.nginx, config)

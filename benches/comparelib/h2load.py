@@ -1,22 +1,19 @@
 """Sends load with h2load, and accepts nothing short of a perfect run."""
 
+import math
 import re
-from dataclasses import dataclass
 
 from . import site, tools
 from .errors import RunError
 from .process import Cpus, output_of
+from .proxies import Setting
 from .scenarios import Protocol, Scenario
 
-_CIPHER = "TLS_AES_128_GCM_SHA256"
-_KEY_EXCHANGE = "X25519"
 _STALL_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Batch:
-    requests: int
-    per_second: float
+# There to end a hang, not a slow turn on a busy machine.
+_TIME_LIMIT_SECONDS = 60
+# At a fixed rate, roughly the time between two requests on one connection.
+_INTERVAL_MS = 50
 
 
 class H2load:
@@ -27,31 +24,72 @@ class H2load:
     def version(self) -> str:
         return f"h2load {tools.version(self._binary, '--version')}"
 
-    def send(self, scenario: Scenario, port: int, requests: int, limit: float) -> Batch:
-        """Sends `requests` requests, which may take at most `limit` seconds."""
+    def send(self, setting: Setting, requests: int) -> float:
+        """Sends requests as fast as they are answered. Returns how many a second."""
+        printed = self._run(
+            setting,
+            requests,
+            f"--clients={setting.scenario.connections}",
+            f"--threads={min(len(self._cpus), 2)}",
+        )
+        return float(_field(printed, r"([\d.]+) req/s"))
+
+    def latencies(self, setting: Setting, rate: int, seconds: float) -> list[int]:
+        """Sends `rate` requests a second. Returns the microseconds that each took."""
+        # Each connection keeps time from when it opened, so opening a few every
+        # millisecond spaces the requests. With so many, none waits for another's reply.
+        each_ms = math.ceil(rate / 1000)
+        connections = math.ceil(rate * _INTERVAL_MS / 1000)
+        interval = connections / rate
+        log = setting.folder / "latencies.tsv"
+        log.unlink(missing_ok=True)
+        self._run(
+            setting,
+            connections * (math.ceil(seconds / interval) + 3),
+            f"--clients={connections}",
+            f"--rate={each_ms}",
+            "--rate-period=1ms",
+            f"--rps={1 / interval}",
+            f"--log-file={log}",
+        )
+        rows = (line.split("\t") for line in log.read_text().splitlines())
+        by_start = sorted((int(row[0]), int(row[2])) for row in rows)
+        # Connections are opening in the first two intervals and closing in the last.
+        steady = by_start[2 * connections : -connections]
+        # A reply slower than the interval held up the connection's next requests.
+        # Their waits count too, or a stall would hide most of its own effect.
+        step = round(interval * 1e6)
+        return [wait for _, took in steady for wait in range(max(took, 1), 0, -step)]
+
+    def _run(self, setting: Setting, requests: int, *flags: str) -> str:
         # By count, since h2load's --duration abandons the requests then in flight:
         # their cost would go uncounted and the bytes could not be checked exactly.
-        scheme = "https" if scenario.tls else "http"
+        scenario = setting.scenario
+        scheme, path = "https" if scenario.tls else "http", site.REPLY_PATH
+        if scenario.upload_bytes:
+            upload = setting.folder / "upload"
+            if not upload.exists():
+                upload.write_bytes(site.reply_body(scenario.upload_bytes))
+            path, flags = site.UPLOAD_PATH, (*flags, f"--data={upload}")
         printed = output_of(
             [
                 self._binary,
+                *flags,
                 f"--requests={requests}",
-                f"--clients={scenario.connections}",
                 f"--max-concurrent-streams={scenario.streams}",
-                f"--threads={min(len(self._cpus), 2)}",
                 f"--connection-inactivity-timeout={_STALL_SECONDS}",
-                f"--tls13-ciphers={_CIPHER}",
-                f"--groups={_KEY_EXCHANGE}",
+                f"--tls13-ciphers={site.CIPHER}",
+                f"--groups={site.KEY_EXCHANGE}",
                 *(["--h1"] if scenario.client is Protocol.HTTP1 else []),
-                f"--connect-to={site.LOOPBACK}:{port}",
-                f"{scheme}://{site.HOST}{site.REPLY_PATH}",
+                f"--connect-to={site.LOOPBACK}:{setting.port}",
+                f"{scheme}://{site.HOST}{path}",
             ],
             cpus=self._cpus,
-            timeout=limit,
+            timeout=_TIME_LIMIT_SECONDS,
         )
         _check_replies(printed, scenario, requests)
         _check_protocols(printed, scenario)
-        return Batch(requests, float(_field(printed, r"([\d.]+) req/s")))
+        return printed
 
 
 def _check_replies(printed: str, scenario: Scenario, requests: int) -> None:
@@ -72,8 +110,8 @@ def _check_protocols(printed: str, scenario: Scenario) -> None:
     expected = {"Application protocol": spoken[scenario.client]}
     if scenario.tls:
         expected["TLS Protocol"] = "TLSv1.3"
-        expected["Cipher"] = _CIPHER
-        expected["Server Temp Key"] = _KEY_EXCHANGE
+        expected["Cipher"] = site.CIPHER
+        expected["Server Temp Key"] = site.KEY_EXCHANGE
     for name, wanted in expected.items():
         if (found := _field(printed, rf"{name}: (\S+)")) != wanted:
             raise RunError(f"{name} is {found}, expected {wanted}")

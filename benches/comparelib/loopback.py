@@ -10,6 +10,7 @@ from .errors import RunError
 from .site import HOST, LOOPBACK
 
 _TIMEOUT_SECONDS = 10
+_ESTABLISHED = "01"
 
 
 def free_ports(count: int) -> list[int]:
@@ -27,21 +28,36 @@ def accepts(port: int) -> bool:
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
-def get(
+def established(port: int) -> int:
+    """How many connections a server has accepted on `port` that neither end closed."""
+    with Path("/proc/net/tcp").open() as table:
+        rows = [line.split() for line in table]
+    # A set, since the kernel may list a socket twice. Only an accepted one has an inode.
+    inodes = {
+        row[9]
+        for row in rows
+        if row[1].endswith(f":{port:04X}") and row[3] == _ESTABLISHED
+    }
+    return len(inodes - {"0"})
+
+
+def request(
     port: int,
     path: str,
     headers: dict[str, str] | None = None,
     trust: Path | None = None,
+    upload: bytes | None = None,
 ) -> tuple[int, bytes]:
     """One HTTP/1.1 request, over TLS if given a certificate to trust."""
+    method = "POST" if upload else "GET"
     with closing(http.client.HTTPConnection(LOOPBACK, port, _TIMEOUT_SECONDS)) as link:
         try:
             link.connect()
             if trust:
                 context = ssl.create_default_context(cafile=trust)
                 link.sock = context.wrap_socket(link.sock, server_hostname=HOST)
-            link.request("GET", path, headers=headers or {})
+            link.request(method, path, upload, headers or {})
             reply = link.getresponse()
             return reply.status, reply.read()
         except (OSError, http.client.HTTPException) as error:
-            raise RunError(f"GET {path} failed: {error}") from None
+            raise RunError(f"{method} {path} failed: {error}") from None

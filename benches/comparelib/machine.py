@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import resource
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,14 @@ def divide_cpus() -> CpuPlan:
     # Load on the proxy's hyperthread twin would slow the proxy down.
     other_cores = frozenset(cpu for cpu in others if _core(cpu) != _core(proxy))
     return CpuPlan(frozenset({proxy}), other_cores or others)
+
+
+def allow_descriptors(needed: int) -> None:
+    """Raises the limit on open files, for this process and its children."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < needed:
+        raise SetupError(f"needs {needed} open files, but `ulimit -Hn` is {hard}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def describe(cpus: CpuPlan) -> Machine:

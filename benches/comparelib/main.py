@@ -5,12 +5,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import machine, options, report, rounds, tools
+from . import chart, machine, options, report, rounds, saved, tools
 from .backend import Backend
+from .dialer import Dialer
 from .errors import RunError
 from .h2load import H2load
 from .process import exit_on_signals
 from .proxies import PEERS, Proxy, gunwale
+from .results import Run
+from .rig import Rig
 from .site import Certificate
 
 
@@ -18,8 +21,13 @@ def main() -> int:
     chosen = options.parse()
     exit_on_signals()
     try:
-        with tempfile.TemporaryDirectory(prefix="gunwale-compare-") as folder:
-            _compare(chosen, Path(folder))
+        if chosen.report:
+            runs = saved.merge(chosen.report)
+            _save(chosen, runs)
+        else:
+            with tempfile.TemporaryDirectory(prefix="gunwale-compare-") as folder:
+                runs = [_compare(chosen, Path(folder))]
+        print(report.tables(runs))
     except (RunError, OSError) as error:
         print(f"compare: {error}", file=sys.stderr)
         return error.exit_status if isinstance(error, RunError) else 1
@@ -28,10 +36,11 @@ def main() -> int:
     return 0
 
 
-def _compare(chosen: options.Options, folder: Path) -> None:
+def _compare(chosen: options.Options, folder: Path) -> Run:
     # Everything that can be missing is looked for before the long build.
     cpus = machine.divide_cpus()
-    generator = H2load(cpus.load)
+    machine.allow_descriptors(max(s.max_connections for s in chosen.scenarios))
+    h2load, dialer = H2load(cpus.load), Dialer(cpus.load)
     certificate = Certificate.generate(folder)
     peers = [PEERS[name]() for name in chosen.peers]
     backend = Backend(tools.nginx(), cpus.load)
@@ -41,19 +50,28 @@ def _compare(chosen: options.Options, folder: Path) -> None:
     ]
     proxies = builds + peers
 
-    header = report.Header(
+    run = Run(
         machine=machine.describe(cpus),
         versions={proxy.label: proxy.version() for proxy in proxies},
-        tools={"generator": generator.version(), "backend": backend.version()},
+        tools={
+            "generator": h2load.version(),
+            "second generator": dialer.version(),
+            "backend": backend.version(),
+        },
         rounds=chosen.rounds,
         seconds=chosen.seconds,
     )
-    rig = rounds.Rig(folder, cpus, certificate, backend, generator)
-    results = [
-        rounds.run(rig, scenario, proxies, chosen.rounds, chosen.seconds)
-        for scenario in chosen.scenarios
-    ]
+    rig = Rig(folder, cpus, certificate, backend, h2load, dialer)
+    for index, scenario in enumerate(chosen.scenarios, 1):
+        print(f"[{index}/{len(chosen.scenarios)}] {scenario.title}", file=sys.stderr)
+        run.results.append(rounds.run(rig, scenario, proxies, run.rounds, run.seconds))
+        # Now, so that a later failure does not lose what took minutes to measure.
+        _save(chosen, [run])
+    return run
 
-    print(report.table(header, results))
+
+def _save(chosen: options.Options, runs: list[Run]) -> None:
     if chosen.json:
-        chosen.json.write_text(report.json_text(header, results), encoding="utf-8")
+        chosen.json.write_text(saved.text(runs), encoding="utf-8")
+    if chosen.svg:
+        chosen.svg.write_text(chart.svg(runs), encoding="utf-8")

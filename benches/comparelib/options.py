@@ -1,4 +1,4 @@
-"""The command line, and the help that explains the method."""
+"""The command line. The rest of its help is in `help.txt`."""
 
 import argparse
 import os
@@ -7,54 +7,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from .proxies import PEERS
-from .scenarios import SCENARIOS, Scenario
+from .proxies import DEFAULT_PEERS, PEERS
+from .scenarios import GROUPS, SCENARIOS, Scenario
 
 _DESCRIPTION = """\
-Measures the CPU time that Gunwale and its peers spend on a request, on loopback.
-The table goes to standard output and progress to standard error.
-"""
-
-_EPILOG = """\
-scenarios:
-{scenarios}
-
-method:
-  The proxy has one worker, pinned to one CPU. The load generator (h2load) and
-  the backend (nginx) share the other cores. In each round every proxy takes a
-  turn, and the order rotates. A turn has four steps:
-
-  1. Start the proxy afresh.
-  2. Check that it does the same work as the others: it routes by host and path,
-     replaces X-Forwarded-For, -Proto and -Host, makes an X-Request-Id, and
-     speaks the scenario's protocol to the backend. All have timeouts, keep
-     upstream connections alive without a request cap, and write no access log.
-  3. Warm it up, and learn from that how many requests will take --seconds.
-  4. Send that many as fast as they are answered. Before and after, read the
-     kernel's nanosecond CPU clock (user plus system, every thread) of each of
-     the proxy's processes. Divide the difference by the number of requests.
-
-  The figure includes opening the scenario's few client connections, and the
-  kernel's loopback work that runs on the proxy's time. The report has the
-  median of the rounds, their range and their spread (range over median). The
-  ratio is Gunwale's median over the lowest peer's: under 1, Gunwale is cheaper.
-  Batching depends on timing, so use a quiet machine and compare only figures
-  from one run.
-
-  The run fails if a request fails, the bytes received are not exactly those
-  expected, or TLS is not 1.3 with AES-128-GCM and X25519. The certificate is
-  P-256. The peers' settings are in benches/comparelib/configs.
-
-needs:
-  Two CPUs, h2load, openssl and haproxy (on Debian: apt-get install
-  nghttp2-client openssl haproxy), and micromamba, with which the first run
-  installs conda-forge's nginx under $XDG_CACHE_HOME/gunwale or ~/.cache/gunwale.
-
-examples:
-  benches/compare --json figures.json
-  benches/compare --peers none --gunwale before=/tmp/old --gunwale after=/tmp/new
-
-exit status: 0 measured, 1 the run failed, 2 wrong usage or a missing tool
+Measures the CPU time, latency and memory of Gunwale and its peers, on loopback.
+The tables go to standard output and progress to standard error.
 """
 
 _MAX_SECONDS = 600
@@ -69,6 +27,9 @@ class Options:
     rounds: int
     seconds: float
     json: Path | None
+    svg: Path | None
+    report: list[Path]
+    """Saved runs to report on, instead of measuring."""
 
 
 def parse() -> Options:
@@ -80,38 +41,53 @@ def parse() -> Options:
         if label in builds or label in PEERS:
             parser.error(f"the label {label!r} is taken: use --gunwale LABEL=PATH")
         builds[label] = path
-    if not args.scenarios or not (builds or args.peers):
+    names = (name for each in args.scenarios for name in GROUPS.get(each, [each]))
+    scenarios = [SCENARIOS[name] for name in dict.fromkeys(names)]
+    # Without Gunwale, the scenarios that compare it with itself have no entrant.
+    scenarios = [each for each in scenarios if builds or not each.baseline_name]
+    if not scenarios or not (builds or args.peers):
         parser.error("nothing to measure")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not 0 < args.seconds <= _MAX_SECONDS:
         parser.error(f"--seconds must be above 0 and at most {_MAX_SECONDS}")
-    scenarios = [SCENARIOS[name] for name in args.scenarios]
-    return Options(scenarios, args.peers, builds, args.rounds, args.seconds, args.json)
+    return Options(
+        scenarios,
+        args.peers,
+        builds,
+        args.rounds,
+        args.seconds,
+        args.json,
+        args.svg,
+        args.report,
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
-    scenarios = "\n".join(f"  {s.name:<8}{s.describe()}" for s in SCENARIOS.values())
+    scenarios = "\n".join(
+        f"  {s.group:<10}{s.name:<13}{s.title}" for s in SCENARIOS.values()
+    )
+    epilog = Path(__file__).with_name("help.txt").read_text(encoding="utf-8")
     parser = argparse.ArgumentParser(
         prog="benches/compare",
         description=_DESCRIPTION,
-        epilog=_EPILOG.format(scenarios=scenarios),
+        epilog=epilog.format(scenarios=scenarios),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument(
         "--scenarios",
-        type=_names_from(SCENARIOS),
+        type=_names_from(SCENARIOS | GROUPS),
         default=list(SCENARIOS),
         metavar="NAME,...",
-        help="from the list below (default: all)",
+        help="scenarios or groups from the list below (default: all)",
     )
     parser.add_argument(
         "--peers",
         type=_names_from(PEERS),
-        default=list(PEERS),
+        default=DEFAULT_PEERS,
         metavar="NAME,...",
-        help=f"from {', '.join(PEERS)}; or none (default: all)",
+        help=f"from {', '.join(PEERS)}; or none (default: all but envoy)",
     )
     ours = parser.add_mutually_exclusive_group()
     ours.add_argument(
@@ -123,20 +99,36 @@ def _parser() -> argparse.ArgumentParser:
     )
     ours.add_argument("--peers-only", action="store_true", help="leave Gunwale out")
     parser.add_argument(
-        "--rounds", type=int, default=5, metavar="N", help="turns each (default: 5)"
+        "--rounds",
+        type=int,
+        default=5,
+        metavar="N",
+        help="figures taken of each proxy (default: 5)",
     )
     parser.add_argument(
         "--seconds",
         type=float,
-        default=3.0,
+        default=1.5,
         metavar="S",
-        help="rough length of a turn's measured part (default: 3)",
+        help="roughly how long each proxy is measured in a round (default: 1.5)",
     )
     parser.add_argument(
         "--json",
         type=_writable_file,
         metavar="FILE",
         help="also write the report here, with every round's figures",
+    )
+    parser.add_argument(
+        "--svg", type=_writable_file, metavar="FILE", help="also draw a chart here"
+    )
+    ours.add_argument(
+        "--report",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="measure nothing: merge and report all that --json saved in these files;"
+        " a later result for a scenario replaces an earlier one",
     )
     return parser
 

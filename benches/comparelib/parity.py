@@ -8,13 +8,12 @@ from .scenarios import Protocol
 _FORWARDED = ("X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host")
 
 
-def check(setting: Setting) -> None:
+def check(setting: Setting, request_ids: bool) -> None:
     scenario = setting.scenario
 
     def get(path: str, status: int, host: str = site.HOST) -> bytes:
         headers = {"Host": host} | dict.fromkeys(_FORWARDED, "from-the-client")
-        trust = setting.certificate.chain if scenario.tls else None
-        found, body = loopback.get(setting.port, path, headers, trust)
+        found, body = loopback.request(setting.port, path, headers, setting.trust)
         if found != status:
             raise RunError(f"{host}{path} answered {found}, expected {status}")
         return body
@@ -40,6 +39,23 @@ def check(setting: Setting) -> None:
     for name, wanted in expected.items():
         if (found := seen.get(name)) != wanted:
             raise RunError(f"the backend saw {name} {found!r}, expected {wanted!r}")
+    if scenario.upload_bytes:
+        _check_upload(setting)
+    if not request_ids:
+        return
     request_id = seen.get("X-Request-Id")
     if not request_id or request_id == echo().get("X-Request-Id"):
         raise RunError("the backend did not see a new X-Request-Id on each request")
+
+
+def _check_upload(setting: Setting) -> None:
+    size = setting.scenario.upload_bytes
+    status, body = loopback.request(
+        setting.port,
+        f"{site.UPLOAD_PATH}?count",
+        {"Host": site.HOST},
+        setting.trust,
+        upload=site.reply_body(size),
+    )
+    if status != 200 or not body.isdigit() or int(body) < size:
+        raise RunError(f"the backend did not read {size} bytes: {status} {body[:80]!r}")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -56,13 +56,15 @@ def output_of(
 class Server:
     child: subprocess.Popen[bytes]
 
-    def wait_until(self, ready: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _READY_SECONDS
+    def wait_until(
+        self, ready: Callable[[], bool], seconds: float = _READY_SECONDS
+    ) -> None:
+        deadline = time.monotonic() + seconds
         while self.child.poll() is None:
             if ready():
                 return
             if time.monotonic() > deadline:
-                raise RunError(f"not ready after {_READY_SECONDS} s")
+                raise RunError(f"not ready after {seconds:g} s")
             time.sleep(0.02)
         raise RunError(f"exited with status {self.child.returncode} while starting")
 
@@ -74,11 +76,26 @@ class Server:
             for pid in _session_members(self.child.pid)
         }
 
+    def resident_bytes(self) -> int:
+        """The sum over its processes."""
+        # Unlike the counters in `statm`, these are exact.
+        rollups = (
+            Path(f"/proc/{pid}/smaps_rollup").read_text()
+            for pid in _session_members(self.child.pid)
+        )
+        return sum(int(text.split("Rss:")[1].split()[0]) * 1024 for text in rollups)
+
 
 @contextmanager
-def serve(name: str, command: Command, cpus: Cpus, log: Path) -> Iterator[Server]:
+def serve(
+    name: str, command: Command, cpus: Cpus, log: Path, stdout: Path | None = None
+) -> Iterator[Server]:
     """Runs a server during the block. A failure there gains the end of its log."""
-    with log.open("wb") as sink, _spawn(command, cpus, sink, sink) as child:
+    with (
+        log.open("wb") as sink,
+        stdout.open("wb") if stdout else nullcontext(sink) as output,
+        _spawn(command, cpus, output, sink) as child,
+    ):
         try:
             yield Server(child)
         except RunError as error:

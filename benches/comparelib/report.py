@@ -1,87 +1,101 @@
-"""The results as a table and as JSON."""
+"""The results as Markdown, aligned so that it also reads well in a terminal."""
 
-import json
-from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
-
-from .machine import Machine
-from .results import Result, Series
+from .results import Metric, Result, Role, Run, Series, Summary, metrics_of
+from .scenarios import SCENARIOS
+from .targets import BASELINE, Target
 
 
-@dataclass(frozen=True)
-class Header:
-    """The circumstances of a run."""
-
-    machine: Machine
-    versions: dict[str, str]
-    tools: dict[str, str]
-    rounds: int
-    seconds: float
-    started: str = field(
-        default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds")
-    )
+def tables(runs: list[Run]) -> str:
+    results = in_order(runs)
+    parts = [_figures(results), _verdicts(results), *map(_circumstances, runs)]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def table(header: Header, results: list[Result]) -> str:
-    """Markdown, aligned so that it also reads well in a terminal."""
-    rows = [["Scenario", "Proxy", "CPU µs/request", "Range", "Spread", "To best peer"]]
-    rows += [_row(result, series) for result in results for series in result.series]
-    machine = header.machine
-    versions = [f"{label} {version}" for label, version in header.versions.items()]
-    return "\n".join(
-        [
-            *_align(rows, text_columns=2),
-            "",
-            *(f"- {r.scenario.name}: {r.scenario.describe()}" for r in results),
-            f"- Rounds: {header.rounds} of about {header.seconds:g} s; the median",
-            f"- Proxies: {', '.join(versions)}",
-            f"- Load: {', '.join(f'{v} as {k}' for k, v in header.tools.items())}",
-            f"- Machine: {machine.cpu_count} x {machine.cpu}, {machine.kernel}",
-            f"- Load average at the start: {machine.load_average_at_start}",
-        ]
-    )
+def in_order(runs: list[Run]) -> list[Result]:
+    found = {result.scenario.name: result for run in runs for result in run.results}
+    return [found[name] for name in SCENARIOS if name in found]
 
 
-def json_text(header: Header, results: list[Result]) -> str:
-    scenarios = [
-        {
-            **asdict(result.scenario),
-            "best_peer": result.best_peer.label if result.best_peer else None,
-            "proxies": [_series_json(result, series) for series in result.series],
-        }
+def number(value: float) -> str:
+    return f"{value:.1f}" if abs(value) < 100 else f"{value:,.0f}"
+
+
+def _figures(results: list[Result]) -> list[str]:
+    labels = list(dict.fromkeys(s.label for result in results for s in result.series))
+    rows = [["Scenario", "Median (range)", *labels]]
+    for result in results:
+        scenario = result.scenario
+        sides = {scenario.name: [s for s in result.series if s.role != Role.BASELINE]}
+        if baselines := [s for s in result.series if s.role == Role.BASELINE]:
+            sides[f"{scenario.name}: {scenario.baseline_name}"] = baselines
+        for metric in metrics_of(scenario):
+            for name, side in sides.items():
+                cells = {s.label: _with_range(s.summary(metric)) for s in side}
+                rows.append([name, metric.title, *(cells.get(x, "") for x in labels)])
+    return _align(rows, right=range(2, len(rows[0])))
+
+
+def _with_range(summary: Summary) -> str:
+    if summary.min == summary.max:
+        return number(summary.median)
+    return f"{number(summary.median)} ({number(summary.min)}-{number(summary.max)})"
+
+
+def _verdicts(results: list[Result]) -> list[str]:
+    titles = ["Scenario", "Figure", "Build", "Against", "Ratio", "Target", "Result"]
+    rows = [
+        _verdict_row(result, metric, build)
         for result in results
+        for metric in metrics_of(result.scenario)
+        for build in result.builds
     ]
-    return json.dumps({**asdict(header), "scenarios": scenarios}, indent=2) + "\n"
+    return _align([[*titles, "Aim"], *rows], right=range(4, 5)) if rows else []
 
 
-def _series_json(result: Result, series: Series) -> dict[str, object]:
-    return {
-        "label": series.label,
-        "peer": series.is_peer,
-        "cpu_us_per_request": {**asdict(series.cpu), "spread": series.cpu.spread},
-        "ratio_to_best_peer": result.ratio(series),
-        "rounds": [asdict(sample) for sample in series.samples],
-    }
+def _verdict_row(result: Result, metric: Metric, build: Series) -> list[str]:
+    scenario = result.scenario
 
+    def wording(target: Target) -> str:
+        own = target.against == BASELINE
+        return f"≤ {target.limit:.2f} × {scenario.baseline_name if own else target.against}"
 
-def _row(result: Result, series: Series) -> list[str]:
-    cpu, ratio = series.cpu, result.ratio(series)
-    best = "best" if series is result.best_peer else ""
+    verdict = result.judge(build, metric, scenario.target)
+    aim = ""
+    if scenario.aim and (aimed := result.judge(build, metric, scenario.aim)):
+        aim = f"{wording(scenario.aim)}: {aimed.outcome} ({aimed.ratio:.2f})"
     return [
-        result.scenario.name,
-        series.label,
-        f"{cpu.median:.1f}",
-        f"{cpu.min:.1f}-{cpu.max:.1f}",
-        f"{cpu.spread:.0%}" if len(series.samples) > 1 else "",
-        best if ratio is None else f"{ratio:.2f}",
+        scenario.name,
+        metric.title,
+        build.label,
+        result.name_of(verdict.reference) if verdict else "",
+        f"{verdict.ratio:.2f}" if verdict else "",
+        wording(scenario.target),
+        verdict.outcome if verdict else "not compared",
+        aim,
     ]
 
 
-def _align(rows: list[list[str]], text_columns: int) -> list[str]:
+def _circumstances(run: Run) -> list[str]:
+    machine = run.machine
+    return [
+        f"Run of {run.started}, --rounds {run.rounds} --seconds {run.seconds:g}:",
+        "",
+        *(
+            f"- {r.scenario.name}: {'; '.join(filter(None, [r.scenario.title, r.note]))}"
+            for r in run.results
+        ),
+        f"- Proxies: {', '.join(f'{k} {v}' for k, v in run.versions.items())}",
+        f"- Load: {', '.join(f'{v} as {k}' for k, v in run.tools.items())}",
+        f"- Machine: {machine.cpu_count} x {machine.cpu}, {machine.kernel}",
+        f"- Load average at the start: {machine.load_average_at_start}",
+    ]
+
+
+def _align(rows: list[list[str]], right: range) -> list[str]:
     columns = []
     for index, (title, *cells) in enumerate(zip(*rows, strict=True)):
         width = max(map(len, [title, *cells]))
-        pad, end = (str.ljust, "-") if index < text_columns else (str.rjust, ":")
+        pad, end = (str.rjust, ":") if index in right else (str.ljust, "-")
         rule = end.rjust(width, "-")
         columns.append([pad(cell, width) for cell in (title, rule, *cells)])
     return [f"| {' | '.join(row)} |" for row in zip(*columns, strict=True)]

@@ -1,18 +1,52 @@
-"""What was measured, and the statistics drawn from it."""
+"""What was measured, and the statistics and verdicts drawn from it."""
 
 import statistics
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
 
-from .scenarios import Scenario
+from .machine import Machine
+from .scenarios import Load, Scenario
+from .targets import BASELINE, BEST_PEER, Target
+
+Figures = dict[str, float]
+"""One round of one proxy: each metric by its key, and the counts behind them."""
 
 
 @dataclass(frozen=True)
-class Sample:
-    """One turn of one proxy."""
+class Metric:
+    key: str
+    title: str
 
-    cpu_us_per_request: float
-    requests: int
-    requests_per_second: float
+
+PER_REQUEST = Metric("cpu_us_per_request", "CPU µs/request")
+PER_CONNECTION = Metric("cpu_us_per_connection", "CPU µs/connection")
+PERCENTILES = {
+    Metric("p50_us", "p50 µs"): 0.5,
+    Metric("p99_us", "p99 µs"): 0.99,
+    Metric("p999_us", "p99.9 µs"): 0.999,
+}
+GROWTH = Metric("resident_growth_mib", "MiB of growth")
+TOTAL = Metric("resident_total_mib", "MiB in total")
+
+
+def metrics_of(scenario: Scenario) -> list[Metric]:
+    match scenario.load:
+        case Load.FULL_HANDSHAKES | Load.RESUMED_HANDSHAKES:
+            return [PER_CONNECTION]
+        case Load.FIXED_RATE:
+            return list(PERCENTILES)
+        case Load.IDLE:
+            return [GROWTH, TOTAL]
+        case _:
+            return [PER_REQUEST]
+
+
+class Role(StrEnum):
+    GUNWALE = "gunwale"
+    PEER = "peer"
+    BASELINE = "baseline"
+    """The Gunwale build of the same label, without what the scenario adds."""
 
 
 @dataclass(frozen=True)
@@ -21,38 +55,84 @@ class Summary:
     min: float
     max: float
 
-    @property
-    def spread(self) -> float:
-        return (self.max - self.min) / self.median
-
 
 @dataclass(frozen=True)
 class Series:
-    """All turns of one proxy in one scenario."""
+    """All rounds of one proxy in one scenario."""
 
     label: str
-    is_peer: bool
-    samples: list[Sample] = field(default_factory=list)
+    role: Role
+    rounds: list[Figures] = field(default_factory=list)
 
-    @property
-    def cpu(self) -> Summary:
-        values = [sample.cpu_us_per_request for sample in self.samples]
+    def summary(self, metric: Metric) -> Summary:
+        values = [figures[metric.key] for figures in self.rounds]
         return Summary(statistics.median(values), min(values), max(values))
+
+
+class Outcome(StrEnum):
+    MET = "met"
+    WITHIN_SPREAD = "met within spread"
+    MISSED = "missed"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reference: Series
+    ratio: float
+    outcome: Outcome
 
 
 @dataclass(frozen=True)
 class Result:
     scenario: Scenario
     series: list[Series]
+    note: str = ""
 
     @property
-    def best_peer(self) -> Series | None:
-        peers = (series for series in self.series if series.is_peer)
-        return min(peers, key=lambda series: series.cpu.median, default=None)
+    def builds(self) -> list[Series]:
+        return [series for series in self.series if series.role is Role.GUNWALE]
 
-    def ratio(self, series: Series) -> float | None:
-        """A Gunwale build's cost as a multiple of the best peer's."""
-        best = self.best_peer
-        if series.is_peer or best is None:
+    def name_of(self, series: Series) -> str:
+        if series.role is not Role.BASELINE:
+            return series.label
+        name = self.scenario.baseline_name or BASELINE
+        return name if len(self.builds) == 1 else f"{series.label}, {name}"
+
+    def judge(self, build: Series, metric: Metric, target: Target) -> Verdict | None:
+        """None if there is no figure to compare with."""
+        role = Role.BASELINE if target.against == BASELINE else Role.PEER
+        label = build.label if target.against == BASELINE else target.against
+        reference = min(
+            (
+                s
+                for s in self.series
+                if s.role is role and label in (s.label, BEST_PEER)
+            ),
+            key=lambda series: series.summary(metric).median,
+            default=None,
+        )
+        if reference is None or (theirs := reference.summary(metric)).median <= 0:
             return None
-        return series.cpu.median / best.cpu.median
+        ours = build.summary(metric).median
+        if ours <= target.limit * theirs.median:
+            outcome = Outcome.MET
+        elif target.allow_spread and ours <= target.limit * theirs.max:
+            outcome = Outcome.WITHIN_SPREAD
+        else:
+            outcome = Outcome.MISSED
+        return Verdict(reference, ours / theirs.median, outcome)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One use of the tool. Figures are only ever compared within one."""
+
+    machine: Machine
+    versions: dict[str, str]
+    tools: dict[str, str]
+    rounds: int
+    seconds: float
+    started: str = field(
+        default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds")
+    )
+    results: list[Result] = field(default_factory=list)

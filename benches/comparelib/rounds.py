@@ -1,97 +1,175 @@
 """Measures one scenario, the proxies taking turns."""
 
-import sys
-import tempfile
+import math
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TypeVar
 
-from . import loopback, parity
-from .backend import Backend
+from . import access_log, idle
 from .errors import RunError
-from .h2load import H2load
-from .machine import CpuPlan
-from .process import Server, serve
-from .proxies import Proxy, Setting
-from .results import Result, Sample, Series
-from .scenarios import Scenario
-from .site import Certificate
+from .proxies import Proxy
+from .results import PERCENTILES, Result, Role, Series, metrics_of
+from .rig import Entrant, Rig, Running
+from .scenarios import Load, Scenario
 
-_MAX_WARM_UP_SECONDS = 1.0
+_Turn = TypeVar("_Turn")
 
-
-@dataclass(frozen=True)
-class Rig:
-    """What all turns share."""
-
-    folder: Path
-    cpus: CpuPlan
-    certificate: Certificate
-    backend: Backend
-    generator: H2load
-
-    def new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.folder))
+_WARM_UP_SECONDS = 0.4
+_TURN_SECONDS = 0.4
+# Longer, since the start and the end of each are left out.
+_FIXED_RATE_TURN_SECONDS = 1.0
 
 
 def run(
     rig: Rig, scenario: Scenario, proxies: list[Proxy], rounds: int, seconds: float
 ) -> Result:
-    series = {proxy.label: Series(proxy.label, proxy.is_peer) for proxy in proxies}
-    with rig.backend.serve(scenario, rig.new_folder()) as backend_port:
-        for index in range(rounds):
-            first = index % len(proxies)
-            for proxy in proxies[first:] + proxies[:first]:
-                turn = f"{scenario.name}, round {index + 1}/{rounds}, {proxy.label}"
-                try:
-                    sample = _take_turn(rig, scenario, proxy, backend_port, seconds)
-                except RunError as error:
-                    raise RunError(f"{turn}: {error}") from None
-                print(f"{turn}: {sample.cpu_us_per_request:.1f} µs", file=sys.stderr)
-                series[proxy.label].samples.append(sample)
-    return Result(scenario, list(series.values()))
+    entrants = list(_entrants(scenario, proxies))
+    # A tail, and a difference of a few percent, take longer to show.
+    if scenario.load is Load.FIXED_RATE or scenario.baseline_name:
+        seconds *= 2
+    with ExitStack() as stack:
+        port = stack.enter_context(rig.backend.serve(scenario, rig.new_folder()))
+        if scenario.load is Load.IDLE:
+            note = idle.measure(rig, entrants, port, rounds)
+        else:
+            lanes = [
+                _Lane(rig, stack.enter_context(rig.start(e, port))) for e in entrants
+            ]
+            for lane in lanes:
+                lane.warm_up()
+            measure = _latency if scenario.load is Load.FIXED_RATE else _cpu
+            note = measure(lanes, rounds, seconds)
+    return Result(scenario, [entrant.series for entrant in entrants], note)
 
 
-def _take_turn(
-    rig: Rig, scenario: Scenario, proxy: Proxy, backend_port: int, seconds: float
-) -> Sample:
-    http, https, admin = loopback.free_ports(3)
-    setting = Setting(
-        scenario, rig.new_folder(), rig.certificate, http, https, admin, backend_port
-    )
-    command = proxy.configure(setting)
-    with serve(proxy.label, command, rig.cpus.proxy, setting.folder / "log") as server:
-        server.wait_until(lambda: proxy.is_ready(setting))
-        parity.check(setting)
-        rate = _warm_up(rig.generator, setting, min(seconds / 2, _MAX_WARM_UP_SECONDS))
-        requests = max(round(rate * seconds), scenario.in_flight)
-        return _measure(rig.generator, setting, server, requests, _time_limit(seconds))
+def _entrants(scenario: Scenario, proxies: list[Proxy]) -> Iterator[Entrant]:
+    for proxy in proxies:
+        if not proxy.is_peer:
+            yield Entrant(proxy, scenario, Series(proxy.label, Role.GUNWALE))
+            if scenario.baseline_name:
+                series = Series(proxy.label, Role.BASELINE)
+                yield Entrant(proxy, scenario.baseline(), series)
+        elif not scenario.baseline_name:
+            yield Entrant(proxy, scenario, Series(proxy.label, Role.PEER))
 
 
-def _warm_up(generator: H2load, setting: Setting, seconds: float) -> float:
-    """Sends growing batches for about `seconds`. Returns the last one's rate."""
-    scenario = setting.scenario
-    deadline = time.monotonic() + seconds
-    requests = 4 * scenario.in_flight
-    while True:
-        batch = generator.send(scenario, setting.port, requests, _time_limit(seconds))
-        if time.monotonic() >= deadline:
-            return batch.per_second
-        requests *= 2
+@dataclass(frozen=True)
+class _Spent:
+    requests: int
+    seconds: float
+    cpu_us: float
 
 
-def _measure(
-    generator: H2load, setting: Setting, server: Server, requests: int, limit: float
-) -> Sample:
-    before = server.cpu_nanoseconds()
-    batch = generator.send(setting.scenario, setting.port, requests, limit)
-    after = server.cpu_nanoseconds()
-    if not before.keys() <= after.keys():
-        raise RunError("one of its processes ended, so its CPU time is unknown")
-    microseconds = (sum(after.values()) - sum(before.values())) / 1000
-    return Sample(microseconds / batch.requests, batch.requests, batch.per_second)
+@dataclass
+class _Lane:
+    """A running proxy, and the load that is sent to it."""
+
+    rig: Rig
+    running: Running
+    sent: int = 0
+    capacity: float = 0
+    """Requests a second in its latest turn."""
+
+    def warm_up(self) -> None:
+        scenario = self.running.setting.scenario
+        deadline = time.monotonic() + _WARM_UP_SECONDS
+        # Every route is used once, since a route's first request sets things up.
+        self._send(max(4 * scenario.in_flight, scenario.routes))
+        self.flat_out(_WARM_UP_SECONDS / 4)
+        while time.monotonic() < deadline:
+            self.flat_out(_WARM_UP_SECONDS / 2)
+
+    def flat_out(self, seconds: float) -> _Spent:
+        in_flight = self.running.setting.scenario.in_flight
+        return self._send(max(round(self.capacity * seconds), in_flight))
+
+    def at_rate(self, rate: int, seconds: float) -> list[int]:
+        with self.running.entrant.blamed():
+            return self.rig.h2load.latencies(self.running.setting, rate, seconds)
+
+    def _send(self, requests: int) -> _Spent:
+        setting, server = self.running.setting, self.running.server
+        plain = setting.scenario.load in (Load.REQUESTS, Load.FIXED_RATE)
+        generator = self.rig.h2load if plain else self.rig.dialer
+        with self.running.entrant.blamed():
+            before = server.cpu_nanoseconds()
+            self.capacity = generator.send(setting, requests)
+            after = server.cpu_nanoseconds()
+            if not before.keys() <= after.keys():
+                raise RunError("one of its processes ended, so its CPU time is unknown")
+        self.sent += requests
+        cpu_us = (sum(after.values()) - sum(before.values())) / 1000
+        return _Spent(requests, requests / self.capacity, cpu_us)
 
 
-def _time_limit(expected_seconds: float) -> float:
-    """Generous: it is there to end a hang, not a slow turn on a busy machine."""
-    return 30 + 10 * expected_seconds
+def _cpu(lanes: list[_Lane], rounds: int, seconds: float) -> str:
+    for entrant, turns in _alternate(
+        lanes, rounds, seconds, _TURN_SECONDS, _Lane.flat_out
+    ):
+        [metric] = metrics_of(entrant.scenario)
+        requests = sum(turn.requests for turn in turns)
+        entrant.record(
+            {
+                metric.key: sum(turn.cpu_us for turn in turns) / requests,
+                "requests": requests,
+                "requests_per_second": requests / sum(turn.seconds for turn in turns),
+            }
+        )
+    logging = [lane for lane in lanes if lane.running.setting.scenario.access_log]
+    for lane in logging:
+        with lane.running.entrant.blamed():
+            access_log.check(lane.running.setting.access_log, lane.sent)
+    lines = sum(lane.sent for lane in logging)
+    return f"{lines:,} lines in the file for as many requests" if lines else ""
+
+
+def _latency(lanes: list[_Lane], rounds: int, seconds: float) -> str:
+    peers = [lane for lane in lanes if lane.running.entrant.proxy.is_peer]
+    capacities = {
+        # The best of three, since noise only ever lowers a capacity.
+        lane.running.entrant.proxy.label: max(
+            turn.requests / turn.seconds
+            for turn in map(lane.flat_out, [_TURN_SECONDS] * 3)
+        )
+        for lane in peers or lanes
+    }
+    slowest = min(capacities, key=capacities.__getitem__)
+    rate = math.ceil(capacities[slowest] / 2)
+
+    def take(lane: _Lane, length: float) -> list[int]:
+        return lane.at_rate(rate, length)
+
+    for lane in lanes:
+        take(lane, _WARM_UP_SECONDS / 2)
+
+    for entrant, turns in _alternate(
+        lanes, rounds, seconds, _FIXED_RATE_TURN_SECONDS, take
+    ):
+        times = sorted(each for turn in turns for each in turn)
+        ranks = {m.key: math.ceil(q * len(times)) - 1 for m, q in PERCENTILES.items()}
+        entrant.record(
+            {key: times[rank] for key, rank in ranks.items()}
+            | {"requests": len(times), "requests_per_second": rate}
+        )
+    return f"{rate:,} requests a second, half of what {slowest} could take"
+
+
+def _alternate(
+    lanes: list[_Lane],
+    rounds: int,
+    seconds: float,
+    longest_turn: float,
+    take: Callable[[_Lane, float], _Turn],
+) -> Iterator[tuple[Entrant, list[_Turn]]]:
+    """Yields each proxy's turns of each round. Short turns share out the noise."""
+    passes = math.ceil(seconds / longest_turn)
+    order = list(range(len(lanes)))
+    for _ in range(rounds):
+        turns: list[list[_Turn]] = [[] for _ in lanes]
+        for _ in range(passes):
+            for index in order:
+                turns[index].append(take(lanes[index], seconds / passes))
+            order.append(order.pop(0))
+        yield from zip((lane.running.entrant for lane in lanes), turns, strict=True)

@@ -1,7 +1,9 @@
-"""The kinds of traffic that are measured."""
+"""The kinds of traffic that are measured, and what Gunwale aims for in each."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, replace
+from enum import Enum, StrEnum, auto
+
+from .targets import BASELINE, BEST_PEER, Target
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -9,45 +11,157 @@ MIB = 1024 * KIB
 
 class Protocol(StrEnum):
     HTTP1 = "HTTP/1.1"
+    HTTP1_TLS = "HTTP/1.1 + TLS"
     H2_TLS = "HTTP/2 + TLS"
     H2C = "h2c"
+
+
+class Load(Enum):
+    REQUESTS = auto()
+    """Requests on a few connections, as fast as they are answered."""
+    FULL_HANDSHAKES = auto()
+    RESUMED_HANDSHAKES = auto()
+    OVER_PATHS = auto()
+    """As REQUESTS, spread over routes that differ in their paths."""
+    OVER_HOSTS = auto()
+    FIXED_RATE = auto()
+    IDLE = auto()
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    client: Protocol
-    upstream: Protocol
-    reply_bytes: int
-    connections: int
+    group: str
+    title: str
+    target: Target
+    aim: Target | None = None
+    load: Load = Load.REQUESTS
+    client: Protocol = Protocol.HTTP1
+    upstream: Protocol = Protocol.HTTP1
+    reply_bytes: int = KIB
+    upload_bytes: int = 0
+    connections: int = 64
     streams: int = 1
     """Requests in flight on each connection."""
+    routes: int = 1
+    access_log: bool = False
+    baseline_name: str | None = None
+    """Set where Gunwale is compared with itself on `baseline()`, not with peers."""
 
     @property
     def tls(self) -> bool:
-        return self.client is Protocol.H2_TLS
+        return self.client in (Protocol.HTTP1_TLS, Protocol.H2_TLS)
 
     @property
     def in_flight(self) -> int:
         return self.connections * self.streams
 
-    def describe(self) -> str:
-        unit, name = (MIB, "MiB") if self.reply_bytes >= MIB else (KIB, "KiB")
-        streams = f" x {self.streams} streams" if self.streams > 1 else ""
-        return (
-            f"{self.client} to {self.upstream}, {self.reply_bytes / unit:g} {name}"
-            f" replies, {self.connections} connections{streams}"
-        )
+    @property
+    def max_connections(self) -> int:
+        """What a proxy must allow for, on both sides. Some set memory aside for each."""
+        return 8000 if self.load is Load.FIXED_RATE else self.connections + 1000
+
+    def baseline(self) -> "Scenario":
+        return replace(self, routes=1, access_log=False)
 
 
-SCENARIOS = {
-    scenario.name: scenario
-    for scenario in (
-        Scenario("h1", Protocol.HTTP1, Protocol.HTTP1, KIB, connections=64),
-        Scenario("h2", Protocol.H2_TLS, Protocol.HTTP1, KIB, connections=8, streams=8),
+_NO_DEARER = Target(1.0, BEST_PEER)
+_CHEAPER = Target(0.85, BEST_PEER)
+
+_ALL = (
+    Scenario("h1", "small", "HTTP/1.1, 1 KiB replies", _NO_DEARER, _CHEAPER),
+    *(
         Scenario(
-            "h2-h2c", Protocol.H2_TLS, Protocol.H2C, KIB, connections=8, streams=8
-        ),
-        Scenario("large", Protocol.HTTP1, Protocol.HTTP1, MIB, connections=16),
-    )
-}
+            name,
+            "small",
+            f"HTTP/2 + TLS to {upstream}, 1 KiB replies",
+            _NO_DEARER,
+            _CHEAPER,
+            client=Protocol.H2_TLS,
+            upstream=upstream,
+            connections=8,
+            streams=8,
+        )
+        for name, upstream in (("h2", Protocol.HTTP1), ("h2-h2c", Protocol.H2C))
+    ),
+    Scenario(
+        "large",
+        "bulk",
+        "HTTP/1.1, 1 MiB replies",
+        Target(0.75, BEST_PEER),
+        reply_bytes=MIB,
+        connections=16,
+    ),
+    Scenario(
+        "upload",
+        "bulk",
+        "HTTP/1.1, 1 MiB uploads",
+        Target(0.75, BEST_PEER),
+        upload_bytes=MIB,
+        connections=16,
+    ),
+    *(
+        Scenario(
+            f"tls-{kind}",
+            "tls",
+            f"New TLS connections, {kind}",
+            _NO_DEARER,
+            load=load,
+            client=Protocol.HTTP1_TLS,
+            connections=8,
+        )
+        for kind, load in (
+            ("full", Load.FULL_HANDSHAKES),
+            ("resumed", Load.RESUMED_HANDSHAKES),
+        )
+    ),
+    Scenario(
+        "latency",
+        "latency",
+        "HTTP/1.1 at a fixed rate",
+        Target(1.0, BEST_PEER, allow_spread=True),
+        load=Load.FIXED_RATE,
+    ),
+    Scenario(
+        "access-log",
+        "features",
+        "JSON access log on",
+        Target(1.10, BASELINE),
+        access_log=True,
+        baseline_name="log off",
+    ),
+    *(
+        Scenario(
+            name,
+            "features",
+            f"10,000 routes on {where}",
+            Target(1.05, BASELINE),
+            load=load,
+            routes=10_000,
+            baseline_name="one route",
+        )
+        for name, where, load in (
+            ("paths", "one host", Load.OVER_PATHS),
+            ("hosts", "10,000 hosts", Load.OVER_HOSTS),
+        )
+    ),
+    *(
+        Scenario(
+            name,
+            "idle",
+            f"10,000 idle {kind} connections",
+            Target(1.0, "envoy"),
+            Target(1.0, "nginx"),
+            load=Load.IDLE,
+            client=client,
+            connections=10_000,
+        )
+        for name, kind, client in (
+            ("idle-plain", "plain", Protocol.HTTP1),
+            ("idle-tls", "TLS", Protocol.HTTP1_TLS),
+        )
+    ),
+)
+
+SCENARIOS = {scenario.name: scenario for scenario in _ALL}
+GROUPS = {each.group: [s.name for s in _ALL if s.group == each.group] for each in _ALL}

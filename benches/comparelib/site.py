@@ -1,4 +1,4 @@
-"""The one site that every proxy serves: its names, content and certificate."""
+"""The site that every proxy serves: its names, content and certificate."""
 
 import random
 from dataclasses import dataclass
@@ -7,12 +7,29 @@ from typing import Self
 
 from . import tools
 from .process import output_of
+from .scenarios import Load, Scenario
 
 LOOPBACK = "127.0.0.1"
-HOST = "bench.test"
-PREFIX = "/app"
-REPLY_PATH = f"{PREFIX}/reply"
+# Numbered, so that requests have the same length however many routes there are.
+_HOSTS = "app-{:05}.bench.test"
+_PREFIXES = "/app-{:05}"
+HOST = _HOSTS.format(0)
+PREFIX = _PREFIXES.format(0)
+REPLY = "/reply"
+REPLY_PATH = f"{PREFIX}{REPLY}"
 ECHO_PATH = f"{PREFIX}/echo"
+UPLOAD_PATH = f"{PREFIX}/upload"
+
+CIPHER = "TLS_AES_128_GCM_SHA256"
+KEY_EXCHANGE = "X25519"
+
+
+def routes(scenario: Scenario) -> list[tuple[str, str]]:
+    """Each route's host and path prefix. The first is HOST and PREFIX."""
+    numbers = range(scenario.routes)
+    if scenario.load is Load.OVER_HOSTS:
+        return [(_HOSTS.format(number), PREFIX) for number in numbers]
+    return [(HOST, _PREFIXES.format(number)) for number in numbers]
 
 
 def reply_body(size: int) -> bytes:

@@ -1,7 +1,7 @@
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
-  name: app
+  name: app-00000
 spec:
   tls:
     - hosts: ["@host@"]

@@ -12,7 +12,7 @@ from ..site import Certificate
 
 @dataclass(frozen=True)
 class Setting:
-    """Where, and for what traffic, a proxy runs during one turn."""
+    """Where, and for what traffic, a proxy runs."""
 
     scenario: Scenario
     folder: Path
@@ -27,12 +27,21 @@ class Setting:
         """The one that takes the scenario's traffic."""
         return self.https_port if self.scenario.tls else self.http_port
 
+    @property
+    def trust(self) -> Path | None:
+        return self.certificate.chain if self.scenario.tls else None
+
+    @property
+    def access_log(self) -> Path:
+        return self.folder / "access.log"
+
     def blanks(self) -> dict[str, object]:
         """The values that any proxy's template may use."""
         return {
             "http_port": self.http_port,
             "https_port": self.https_port,
             "backend_port": self.backend_port,
+            "max_connections": self.scenario.max_connections,
             "chain": self.certificate.chain,
             "key": self.certificate.key,
         }
@@ -41,6 +50,7 @@ class Setting:
 class Proxy(ABC):
     label: str
     is_peer = True
+    makes_request_ids = True
 
     @abstractmethod
     def version(self) -> str: ...

@@ -6,11 +6,10 @@ import json
 import sys
 from pathlib import Path
 
-from .. import loopback, templates, tools
+from .. import loopback, site, templates, tools
 from ..errors import RunError
 from ..process import Command, output_of
 from ..scenarios import Protocol
-from ..site import LOOPBACK
 from .base import Proxy, Setting
 
 _CARGO_TOML = Path(__file__).resolve().parents[3] / "Cargo.toml"
@@ -41,17 +40,26 @@ class Gunwale(Proxy):
             key_base64=_base64(setting.certificate.key),
             **setting.blanks(),
         )
+        further = (
+            templates.fill(
+                "gunwale-route.yaml", name=f"app-{n:05}", host=host, prefix=prefix
+            )
+            for n, (host, prefix) in enumerate(site.routes(setting.scenario)[1:], 1)
+        )
+        if text := "".join(further):
+            (manifests / "routes.yaml").write_text(text, encoding="utf-8")
         return [
             *(self._binary, "ingress", "--from", manifests),
-            *("--http", f"{LOOPBACK}:{setting.http_port}"),
-            *("--https", f"{LOOPBACK}:{setting.https_port}"),
-            *("--admin", f"{LOOPBACK}:{setting.admin_port}"),
-            *("--workers", "1", "--access-log", "off", "--drain-delay", "0s"),
+            *("--http", f"{site.LOOPBACK}:{setting.http_port}"),
+            *("--https", f"{site.LOOPBACK}:{setting.https_port}"),
+            *("--admin", f"{site.LOOPBACK}:{setting.admin_port}"),
+            *("--workers", "1", "--drain-delay", "0s", "--log-level", "warn"),
+            *("--access-log", "json" if setting.scenario.access_log else "off"),
         ]
 
     def is_ready(self, setting: Setting) -> bool:
         port = setting.admin_port
-        return loopback.accepts(port) and loopback.get(port, "/readyz")[0] == 200
+        return loopback.accepts(port) and loopback.request(port, "/readyz")[0] == 200
 
 
 def build() -> Path:

@@ -1,0 +1,86 @@
+"""What all scenarios share, and how a proxy is brought up on it."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import loopback, parity
+from .backend import Backend
+from .dialer import Dialer
+from .errors import RunError
+from .h2load import H2load
+from .machine import CpuPlan
+from .process import Server, serve
+from .proxies import Proxy, Setting
+from .results import Figures, Role, Series, metrics_of
+from .scenarios import Scenario
+from .site import Certificate
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A proxy as it is set up for a scenario, and its figures so far."""
+
+    proxy: Proxy
+    scenario: Scenario
+    series: Series
+
+    @property
+    def name(self) -> str:
+        baseline = self.series.role is Role.BASELINE
+        side = f" ({self.scenario.baseline_name})" if baseline else ""
+        return f"{self.scenario.name}, {self.proxy.label}{side}"
+
+    def record(self, figures: Figures) -> None:
+        self.series.rounds.append(figures)
+        metrics = metrics_of(self.scenario)
+        shown = ", ".join(f"{figures[m.key]:.1f} {m.title}" for m in metrics)
+        print(f"round {len(self.series.rounds)}, {self.name}: {shown}", file=sys.stderr)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except RunError as error:
+            raise RunError(f"{self.name}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Running:
+    entrant: Entrant
+    setting: Setting
+    server: Server
+
+
+@dataclass(frozen=True)
+class Rig:
+    folder: Path
+    cpus: CpuPlan
+    certificate: Certificate
+    backend: Backend
+    h2load: H2load
+    dialer: Dialer
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    @contextmanager
+    def start(self, entrant: Entrant, backend_port: int) -> Iterator[Running]:
+        """Runs the proxy during the block, once it has passed the parity checks."""
+        proxy, folder = entrant.proxy, self.new_folder()
+        http, https, admin = loopback.free_ports(3)
+        setting = Setting(
+            entrant.scenario, folder, self.certificate, http, https, admin, backend_port
+        )
+        command = proxy.configure(setting)
+        stdout = setting.access_log if entrant.scenario.access_log else None
+        with serve(
+            proxy.label, command, self.cpus.proxy, folder / "log", stdout
+        ) as server:
+            with entrant.blamed():
+                server.wait_until(lambda: proxy.is_ready(setting))
+                parity.check(setting, request_ids=proxy.makes_request_ids)
+            yield Running(entrant, setting, server)
