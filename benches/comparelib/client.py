@@ -1,7 +1,8 @@
 """A small HTTP/1.1 load generator, run as a program of its own by `dialer`.
 
 It does what h2load cannot: resume TLS sessions, vary the host, send each connection
-to different paths, and hold connections open. Any wrong reply ends it with status 1.
+to different paths, hold connections open, and upload faster than a proxy can relay.
+Any wrong reply ends it with status 1.
 """
 
 import itertools
@@ -34,10 +35,16 @@ class Client:
         self._server_name = job["server_name"]
         self._cipher = job["cipher"]
         self._body = bytes.fromhex(job["body"])
-        close = "Connection: close\r\n" if job["mode"] in ("full", "resumed") else ""
-        self._requests = itertools.cycle(
+        self._upload = job["upload"]
+        method, fields = "GET", ""
+        if self._upload:
+            size = Path(self._upload).stat().st_size
+            method, fields = "POST", f"Content-Length: {size}\r\n"
+        if job["mode"] in ("full", "resumed"):
+            fields += "Connection: close\r\n"
+        self._heads = itertools.cycle(
             [
-                f"GET {path} HTTP/1.1\r\nHost: {host}\r\n{close}\r\n".encode()
+                f"{method} {path} HTTP/1.1\r\nHost: {host}\r\n{fields}\r\n".encode()
                 for host, path in job["targets"]
             ]
         )
@@ -54,9 +61,10 @@ class Client:
         received = dict.fromkeys(links, b"")
         poller = select.epoll()
         for link in links.values():
-            link.setblocking(False)
+            # Waiting costs a system call each time, and only an upload can need it.
+            link.settimeout(_STALL_SECONDS if self._upload else 0)
             poller.register(link, select.EPOLLIN)
-            link.sendall(next(self._requests))
+            self._send(link)
         while requests:
             if not (events := poller.poll(_STALL_SECONDS)):
                 raise TimeoutError("timed out")
@@ -66,7 +74,7 @@ class Client:
                     received[number] = b""
                     requests -= 1
                     if requests >= connections:
-                        links[number].sendall(next(self._requests))
+                        self._send(links[number])
 
     def handshakes(self, count: int, resume: bool) -> None:
         """One request a connection. To resume, each uses an earlier one's ticket."""
@@ -112,7 +120,7 @@ class Client:
                     )
                 if (cipher := link.cipher()) is None or cipher[0] != self._cipher:
                     raise WrongReply(f"the cipher is {cipher}, expected {self._cipher}")
-            link.sendall(next(self._requests))
+            self._send(link)
         for link in links:
             reply = _receive(link)
             while not self._is_whole(reply):
@@ -138,6 +146,12 @@ class Client:
             secure.do_handshake()
         secure.settimeout(_STALL_SECONDS)
         return secure
+
+    def _send(self, link: socket.socket) -> None:
+        link.sendall(next(self._heads))
+        if self._upload:
+            with Path(self._upload).open("rb") as body:
+                link.sendfile(body)
 
     def _is_whole(self, reply: bytes) -> bool:
         head, ended, body = reply.partition(b"\r\n\r\n")

@@ -20,6 +20,7 @@ _TIME_LIMIT_SECONDS = 60
 _MODES = {
     Load.FULL_HANDSHAKES: "full",
     Load.RESUMED_HANDSHAKES: "resumed",
+    Load.UPLOADS: "keep-alive",
     Load.OVER_PATHS: "keep-alive",
     Load.OVER_HOSTS: "keep-alive",
     Load.IDLE: "open",
@@ -57,6 +58,12 @@ def _command(setting: Setting, mode: str, requests: int) -> Command:
     routes = site.routes(scenario)
     # In order, neighbours in the proxy's tables would already be in the CPU's cache.
     random.shuffle(routes)
+    targets = [(host, prefix + site.REPLY) for host, prefix in routes]
+    upload = setting.folder / "upload"
+    if scenario.upload_bytes:
+        targets = [(site.HOST, site.UPLOAD_PATH)]
+        if not upload.exists():
+            upload.write_bytes(site.reply_body(scenario.upload_bytes))
     job = setting.folder / "job.json"
     fields = {
         "mode": mode,
@@ -66,7 +73,8 @@ def _command(setting: Setting, mode: str, requests: int) -> Command:
         "cipher": site.CIPHER,
         "requests": requests,
         "connections": scenario.connections,
-        "targets": [(host, prefix + site.REPLY) for host, prefix in routes],
+        "targets": targets,
+        "upload": str(upload) if scenario.upload_bytes else None,
         "body": site.reply_body(scenario.reply_bytes).hex(),
     }
     job.write_text(json.dumps(fields), encoding="utf-8")

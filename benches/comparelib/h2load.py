@@ -65,12 +65,7 @@ class H2load:
         # By count, since h2load's --duration abandons the requests then in flight:
         # their cost would go uncounted and the bytes could not be checked exactly.
         scenario = setting.scenario
-        scheme, path = "https" if scenario.tls else "http", site.REPLY_PATH
-        if scenario.upload_bytes:
-            upload = setting.folder / "upload"
-            if not upload.exists():
-                upload.write_bytes(site.reply_body(scenario.upload_bytes))
-            path, flags = site.UPLOAD_PATH, (*flags, f"--data={upload}")
+        scheme = "https" if scenario.tls else "http"
         printed = output_of(
             [
                 self._binary,
@@ -82,7 +77,7 @@ class H2load:
                 f"--groups={site.KEY_EXCHANGE}",
                 *(["--h1"] if scenario.client is Protocol.HTTP1 else []),
                 f"--connect-to={site.LOOPBACK}:{setting.port}",
-                f"{scheme}://{site.HOST}{path}",
+                f"{scheme}://{site.HOST}{site.REPLY_PATH}",
             ],
             cpus=self._cpus,
             timeout=_TIME_LIMIT_SECONDS,

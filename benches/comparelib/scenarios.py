@@ -19,6 +19,7 @@ class Protocol(StrEnum):
 class Load(Enum):
     REQUESTS = auto()
     """Requests on a few connections, as fast as they are answered."""
+    UPLOADS = auto()
     FULL_HANDSHAKES = auto()
     RESUMED_HANDSHAKES = auto()
     OVER_PATHS = auto()
@@ -97,6 +98,7 @@ _ALL = (
         "bulk",
         "HTTP/1.1, 1 MiB uploads",
         Target(0.75, BEST_PEER),
+        load=Load.UPLOADS,
         upload_bytes=MIB,
         connections=16,
     ),
