@@ -90,6 +90,8 @@ def _panel(result: Result, metric: Metric) -> list[str]:
         v := result.judge(result.builds[0], metric, target)
     ):
         words = f"{v.ratio:.2f} × {result.name_of(v.reference)}: {v.outcome}"
+        if target.limit != 1:
+            words += f" {target.limit:.2f}"
         style = "missed" if v.outcome is Outcome.MISSED else "met"
         shapes.append(_text(_PANEL_WIDTH, 28, words, f"end {style}"))
 

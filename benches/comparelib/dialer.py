@@ -38,7 +38,9 @@ class Dialer:
     def send(self, setting: Setting, requests: int) -> float:
         """Returns the requests answered a second."""
         command = _command(setting, _MODES[setting.scenario.load], requests)
-        printed = output_of(command, cpus=self.cpus, timeout=_TIME_LIMIT_SECONDS)
+        printed = output_of(
+            command, cpus=self.cpus, timeout=_TIME_LIMIT_SECONDS, name="the client"
+        )
         return float(printed.split()[-1])
 
     @contextmanager

@@ -13,7 +13,9 @@ _STALL_SECONDS = 10
 # There to end a hang, not a slow turn on a busy machine.
 _TIME_LIMIT_SECONDS = 60
 # At a fixed rate, roughly the time between two requests on one connection.
-_INTERVAL_MS = 50
+_INTERVAL_MS = 20
+# Left out, while connections open and the proxy catches up with that.
+_OPENING_INTERVALS = 10
 
 
 class H2load:
@@ -37,7 +39,7 @@ class H2load:
     def latencies(self, setting: Setting, rate: int, seconds: float) -> list[int]:
         """Sends `rate` requests a second. Returns the microseconds that each took."""
         # Each connection keeps time from when it opened, so opening a few every
-        # millisecond spaces the requests. With so many, none waits for another's reply.
+        # millisecond spaces the requests. With so many, few wait for another's reply.
         each_ms = math.ceil(rate / 1000)
         connections = math.ceil(rate * _INTERVAL_MS / 1000)
         interval = connections / rate
@@ -45,7 +47,7 @@ class H2load:
         log.unlink(missing_ok=True)
         self._run(
             setting,
-            connections * (math.ceil(seconds / interval) + 3),
+            connections * (math.ceil(seconds / interval) + _OPENING_INTERVALS + 1),
             f"--clients={connections}",
             f"--rate={each_ms}",
             "--rate-period=1ms",
@@ -54,8 +56,8 @@ class H2load:
         )
         rows = (line.split("\t") for line in log.read_text().splitlines())
         by_start = sorted((int(row[0]), int(row[2])) for row in rows)
-        # Connections are opening in the first two intervals and closing in the last.
-        steady = by_start[2 * connections : -connections]
+        # In the last interval they are closing.
+        steady = by_start[_OPENING_INTERVALS * connections : -connections]
         # A reply slower than the interval held up the connection's next requests.
         # Their waits count too, or a stall would hide most of its own effect.
         step = round(interval * 1e6)

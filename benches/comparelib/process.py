@@ -37,9 +37,10 @@ def output_of(
     cpus: Cpus | None = None,
     timeout: float = 30,
     show_stderr: bool = False,
+    name: str | None = None,
 ) -> str:
     """Runs a command to its end and returns what it printed."""
-    name = Path(command[0]).name
+    name = name or Path(command[0]).name
     stderr = None if show_stderr else subprocess.STDOUT
     with _spawn(command, cpus, subprocess.PIPE, stderr) as child:
         try:
