@@ -161,6 +161,7 @@ impl Exchange {
         downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
     ) -> Result<(), Failure> {
         let improper = |fault| Err(Failure::Backend(Error::Malformed(fault)));
+        downstream.body.commit();
         if head.is_interim() {
             self.interim_replies += 1;
             if self.interim_replies > MAX_INTERIM_REPLIES {

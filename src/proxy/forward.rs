@@ -45,9 +45,7 @@ fn may_retry(
     pool: &Pool,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> bool {
-    let record = &downstream.record;
-    if record.has_replied() || record.outcome.attempts >= MAX_ATTEMPTS || !downstream.body.rewind()
-    {
+    if downstream.record.outcome.attempts >= MAX_ATTEMPTS || !downstream.body.rewind() {
         return false;
     }
     match failure {

@@ -9,13 +9,12 @@ use tokio::time::Instant;
 
 use super::connection::Client;
 use super::failure::Failure;
+use super::limits::LINGER;
 use super::{http2, request};
 use crate::wire::http1::{Connection, IncomingRequest, ServerWriter, poll_request};
 use crate::wire::http2::PREFACE;
-use crate::wire::{Error, Socket, Timer};
+use crate::wire::{Error, Socket, Timer, skip_body};
 
-/// How long we go on reading from a client that we have answered early.
-const LINGER: Duration = Duration::from_secs(5);
 /// How long a connection made just before we stopped listening has to begin its request.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 
@@ -84,14 +83,21 @@ async fn answer(
             reply = ServerWriter::new(connection, head.version, keep_alive, is_draining);
             let ended = request::handle(client, &mut head, &mut body, &mut reply, timer).await;
             if reply.leaves_connection_reusable()
-                && (body.has_ended() || Box::pin(body.skip(LINGER)).await)
+                && (body.has_ended() || Box::pin(skip_body(&mut body, LINGER)).await)
             {
                 return Some(ended);
             }
         }
         Err(failure) => {
             reply = ServerWriter::new(connection, Version::HTTP_11, false, is_draining);
-            request::reject(client, Version::HTTP_11, failure, &mut reply).await;
+            request::reject(
+                client,
+                connection.guess_method(),
+                Version::HTTP_11,
+                failure,
+                &mut reply,
+            )
+            .await;
         }
     }
     if !reply.is_aborted() {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
@@ -15,13 +16,11 @@ use tokio::time::{Instant, timeout};
 
 use super::connection::Client;
 use super::failure::Failure;
+use super::limits::LINGER;
 use super::request;
 use crate::wire::http2::{self, Coalescing, Reader, ServerWriter};
-use crate::wire::{Socket, Timer};
+use crate::wire::{Socket, Timer, skip_body};
 
-/// Bounds what one client can make us hold, at the price that sixteen uploads to stuck backends
-/// hold up that client's other uploads.
-const CONNECTION_WINDOW: u32 = 16 * http2::STREAM_WINDOW;
 /// How long a client without streams has to acknowledge our GOAWAY.
 const GOODBYE: Duration = Duration::from_secs(2);
 
@@ -40,7 +39,8 @@ pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
         .max_header_list_size(limits.max_head_size as u32)
         .max_send_buffer_size(http2::SEND_BUFFER)
         .initial_window_size(http2::STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
+        // Room for every stream at once, so that uploads to a stuck backend block no others.
+        .initial_connection_window_size(http2::STREAM_WINDOW * limits.max_streams)
         .handshake(Coalescing::new(socket, unread));
     let handshake = Box::pin(timeout(limits.handshake_timeout, handshake));
     spawn_local(async move {
@@ -102,30 +102,37 @@ async fn serve(shared: Rc<Shared>, connection: &mut Connection<Coalescing, Bytes
     .await;
 }
 
-async fn answer(shared: Rc<Shared>, request: Request<RecvStream>, respond: SendResponse<Bytes>) {
-    let client = &shared.client;
+/// Boxed at once, because spawning copies a future several times.
+fn answer(
+    shared: Rc<Shared>,
+    request: Request<RecvStream>,
+    respond: SendResponse<Bytes>,
+) -> Pin<Box<impl Future<Output = ()>>> {
     let (parts, body) = request.into_parts();
-    let mut reply = ServerWriter::new(respond, client.worker.limits.stall_timeout);
-    match http2::request_head(parts, !body.is_end_stream()) {
-        Ok(mut head) => {
-            let ended = request::handle(
-                client,
-                &mut head,
-                &mut Reader(body),
-                &mut reply,
-                &mut Timer::default(),
-            )
-            .await;
-            shared.last_active.set(ended);
+    let has_body = !body.is_end_stream();
+    let method = parts.method.clone();
+    let mut head = http2::request_head(parts, has_body);
+    let mut body = Reader(body);
+    let mut reply = ServerWriter::new(respond, shared.client.worker.limits.stall_timeout);
+    Box::pin(async move {
+        let client = &shared.client;
+        match &mut head {
+            Ok(head) => shared.last_active.set(
+                request::handle(client, head, &mut body, &mut reply, &mut Timer::default()).await,
+            ),
+            Err(error) => {
+                request::reject(
+                    client,
+                    method,
+                    Version::HTTP_2,
+                    Failure::from_client(*error),
+                    &mut reply,
+                )
+                .await
+            }
         }
-        Err(error) => {
-            request::reject(
-                client,
-                Version::HTTP_2,
-                Failure::from_client(error),
-                &mut reply,
-            )
-            .await
+        if has_body && !body.0.is_end_stream() {
+            Box::pin(skip_body(&mut body, LINGER)).await;
         }
-    }
+    })
 }

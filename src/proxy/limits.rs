@@ -1,5 +1,9 @@
 use std::time::Duration;
 
+/// How long we go on reading from a client that we have answered early. Many clients miss a reply
+/// if their upload is cut.
+pub(super) const LINGER: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub max_head_size: usize,

@@ -13,6 +13,7 @@ pub(super) struct Replay<'a, R> {
     kept: Option<Vec<Frame>>,
     /// The next of `kept` to give out.
     position: usize,
+    is_committed: bool,
     pub(super) bytes_read: u64,
 }
 
@@ -22,6 +23,7 @@ impl<'a, R: BodyReader> Replay<'a, R> {
             source,
             kept: Some(Vec::new()),
             position: 0,
+            is_committed: false,
             bytes_read: 0,
         }
     }
@@ -29,7 +31,12 @@ impl<'a, R: BodyReader> Replay<'a, R> {
     /// Says whether the body can be read again from the start.
     pub(super) fn rewind(&mut self) -> bool {
         self.position = 0;
-        self.kept.is_some()
+        self.kept.is_some() && !self.is_committed
+    }
+
+    /// Once a backend has begun to answer, the request is not sent again.
+    pub(super) fn commit(&mut self) {
+        self.is_committed = true;
     }
 
     /// Lets an HTTP/1 connection outlive a small request that we answer ourselves.

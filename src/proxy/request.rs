@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use http::Version;
+use http::{Method, Version};
 use tokio::time::Instant;
 
 use super::connection::Client;
@@ -49,7 +49,11 @@ pub(super) async fn handle(
     } = downstream;
     match served {
         Ok(()) => {}
-        Err(Failure::Backend(cause)) if record.has_replied() => reply.abort(cause),
+        Err(Failure::Backend(cause)) if record.has_replied() => {
+            // Lets an HTTP/2 connection send what is queued, which a reset would discard.
+            tokio::task::yield_now().await;
+            reply.abort(cause);
+        }
         Err(failure) if record.has_replied() || failure == Failure::ClientGone => {
             reply.abort(wire::Error::Closed)
         }
@@ -64,12 +68,14 @@ pub(super) async fn handle(
 /// Answers a request whose head could not be read.
 pub(super) async fn reject(
     client: &Client,
+    method: Method,
     version: Version,
     failure: Failure,
     reply: &mut impl ReplyWriter,
 ) {
     let mut record = Record::start();
     let mut head = RequestHead {
+        method,
         version,
         ..RequestHead::default()
     };

@@ -19,6 +19,18 @@ impl Balancer {
         }
     }
 
+    /// For a retry, which must not use up a turn: the next request would meet the same failure.
+    pub(super) fn choose_out_of_turn(
+        &mut self,
+        count: usize,
+        load: impl Fn(usize) -> Option<u32>,
+    ) -> Option<usize> {
+        let turn = std::mem::replace(&mut self.turn, self.random.usize(..));
+        let chosen = self.choose(count, load);
+        self.turn = turn;
+        chosen
+    }
+
     /// `load` is `None` for an endpoint that may not be chosen.
     pub(super) fn choose(
         &mut self,

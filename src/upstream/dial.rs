@@ -26,8 +26,7 @@ pub enum DialError {
     Tls,
     #[error("the HTTP/2 handshake failed: {0}")]
     Http2(wire::Error),
-    #[error("the backend allows no more streams")]
-    NoFreeStream,
+
     #[error("timed out")]
     TimedOut,
 }
@@ -41,7 +40,7 @@ pub(super) enum Dialed {
 pub(super) struct Dialer {
     pub(super) protocol: Protocol,
     server_name: Option<ServerName<'static>>,
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl Dialer {

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::dial::{DialError, Dialed, Dialer};
 use super::multiplexed::{Multiplexed, StreamSlot};
@@ -13,8 +14,6 @@ use crate::wire::http1;
 const MAX_IDLE_CONNECTIONS: usize = 1024;
 /// Sweeps come once a second.
 pub(super) const MAX_IDLE_SWEEPS: u8 = 60;
-/// A request gives up once this many fresh connections were taken by others or had no room.
-const MAX_SHARED_DIALS: usize = 32;
 
 /// One address of a pool, and this worker's connections to it.
 pub struct Endpoint {
@@ -100,7 +99,9 @@ impl Endpoint {
     }
 
     pub async fn connect(self: &Rc<Self>, needs: Needs) -> Result<Checkout, DialError> {
-        for _ in 0..MAX_SHARED_DIALS {
+        // Others may take all the room on a fresh connection, so this can need several.
+        let deadline = Instant::now() + self.dialer.timeout;
+        while Instant::now() < deadline {
             if needs.http1 || !self.speaks_http2.get() {
                 let socket = self.dialer.dial_http1(self.address).await?;
                 return Ok(Checkout::Http1(Box::new(http1::Connection::new(socket))));
@@ -110,7 +111,7 @@ impl Endpoint {
                 return Ok(checkout);
             }
         }
-        Err(DialError::NoFreeStream)
+        Err(DialError::TimedOut)
     }
 
     pub fn keep(&self, connection: Box<http1::Connection>) {

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -25,7 +25,9 @@ const PING_INTERVAL: Duration = Duration::from_secs(310);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) struct Multiplexed {
+    /// Only its clones send. One that has sent a request can take over that stream's waker when polled.
     sender: RefCell<SendRequest<Bytes>>,
+    is_open: Cell<bool>,
     streams: Cell<u32>,
     max_streams: Cell<u32>,
     idle_sweeps: Cell<u8>,
@@ -49,8 +51,12 @@ impl Multiplexed {
             pong = pings.ping(Ping::opaque()) => pong?,
             ended = &mut connection => return Err(ended.map_or_else(Error::from, |()| Error::Closed)),
         };
+        if stream_limit(&connection) == 0 {
+            return Err(Error::Malformed("it allows no streams"));
+        }
         let shared = Rc::new(Self {
             sender: RefCell::new(sender),
+            is_open: Cell::new(true),
             streams: Cell::new(0),
             max_streams: Cell::new(stream_limit(&connection)),
             idle_sweeps: Cell::new(0),
@@ -60,8 +66,7 @@ impl Multiplexed {
     }
 
     pub(super) fn reserve(self: &Rc<Self>) -> Option<StreamSlot> {
-        let has_room =
-            self.streams.get() < self.max_streams.get() && self.readiness() == Poll::Ready(true);
+        let has_room = self.is_open.get() && self.streams.get() < self.max_streams.get();
         has_room.then(|| {
             self.streams.update(|count| count + 1);
             self.idle_sweeps.set(0);
@@ -73,15 +78,7 @@ impl Multiplexed {
         if self.streams.get() == 0 {
             self.idle_sweeps.update(|sweeps| sweeps + 1);
         }
-        self.idle_sweeps.get() <= MAX_IDLE_SWEEPS && self.readiness() != Poll::Ready(false)
-    }
-
-    /// `Ready(false)` after GOAWAY or a failure.
-    fn readiness(&self) -> Poll<bool> {
-        self.sender
-            .borrow_mut()
-            .poll_ready(&mut Context::from_waker(Waker::noop()))
-            .map(|ready| ready.is_ok())
+        self.idle_sweeps.get() <= MAX_IDLE_SWEEPS && self.is_open.get()
     }
 }
 
@@ -95,6 +92,9 @@ async fn drive(
         let ended = Pin::new(&mut connection).poll(cx);
         if let Some(shared) = shared.upgrade() {
             shared.max_streams.set(stream_limit(&connection));
+            // An error after GOAWAY.
+            let readiness = shared.sender.borrow_mut().poll_ready(cx);
+            shared.is_open.set(matches!(readiness, Poll::Ready(Ok(()))));
         }
         ended
     });
@@ -114,6 +114,9 @@ async fn drive(
         _ = frames => {}
         () = keepalive => {}
     }
+    if let Some(shared) = shared.upgrade() {
+        shared.is_open.set(false);
+    }
 }
 
 fn stream_limit(connection: &Connection<Coalescing>) -> u32 {
@@ -131,7 +134,7 @@ impl StreamSlot {
         head: &RequestHead,
         scheme: Scheme,
     ) -> Result<(http2::Writer, http2::ClientReader), Error> {
-        http2::send_request(&mut self.0.sender.borrow_mut(), head, scheme)
+        http2::send_request(&mut self.0.sender.borrow().clone(), head, scheme)
     }
 }
 

@@ -93,14 +93,27 @@ impl Pool {
     /// The endpoint for a request's first attempt.
     pub fn pick(&self) -> Option<InFlight> {
         self.budget.earn();
-        self.pick_except(&[])
+        let state = &mut *self.state.borrow_mut();
+        state.refresh(&self.dialer);
+        let State {
+            endpoints,
+            balancer,
+            ..
+        } = state;
+        let chosen = balancer.choose(endpoints.len(), |index| Some(endpoints[index].load()))?;
+        Some(InFlight::new(endpoints[chosen].clone()))
     }
 
+    /// The endpoint for a further attempt.
     pub fn pick_except(&self, tried: &[SocketAddr]) -> Option<InFlight> {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
-        let endpoints = &state.endpoints;
-        let chosen = state.balancer.choose(endpoints.len(), |index| {
+        let State {
+            endpoints,
+            balancer,
+            ..
+        } = state;
+        let chosen = balancer.choose_out_of_turn(endpoints.len(), |index| {
             let endpoint = &endpoints[index];
             (!tried.contains(&endpoint.address)).then(|| endpoint.load())
         })?;

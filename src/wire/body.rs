@@ -1,9 +1,12 @@
 //! The two ends of a message body, and the relay between them.
 
+use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::HeaderMap;
+use tokio::time::timeout;
 
 use super::{Error, Piped, ReplyHead, http1};
 
@@ -71,6 +74,18 @@ pub trait ReplyWriter: BodyWriter {
     fn http1_connection(&self) -> Option<&http1::Connection>;
 }
 
+/// Reads to the end of a body, and says whether that came in time.
+pub async fn skip_body(reader: &mut impl BodyReader, limit: Duration) -> bool {
+    let skipping = async {
+        while !poll_fn(|cx| reader.poll_frame(cx, false))
+            .await?
+            .ends_body()
+        {}
+        Ok::<(), Error>(())
+    };
+    timeout(limit, skipping).await == Ok(Ok(()))
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum RelayError {
     Read(Error),
@@ -112,7 +127,13 @@ impl Relay {
                     .poll_abandoned(cx)
                     .map(|cause| Err(RelayError::Write(cause)));
             };
-            let frame = frame.map_err(RelayError::Read)?;
+            let frame = frame.map_err(|cause| {
+                // A peer's last words, such as a WebSocket's close frame, often come just before a reset.
+                if !matches!(cause, Error::Malformed(_)) {
+                    let _ = writer.poll_flush(cx);
+                }
+                RelayError::Read(cause)
+            })?;
             self.bytes += frame.data_len() as u64;
             self.has_read_all = frame.ends_body();
             writer.push(frame).map_err(RelayError::Write)?;

@@ -11,7 +11,9 @@ mod pipe;
 mod socket;
 mod timer;
 
-pub use body::{BodyReader, BodyWriter, Frame, Relay, RelayError, ReplyReader, ReplyWriter};
+pub use body::{
+    BodyReader, BodyWriter, Frame, Relay, RelayError, ReplyReader, ReplyWriter, skip_body,
+};
 pub use error::Error;
 pub use message::{ReplyHead, RequestHead};
 pub use pipe::Piped;

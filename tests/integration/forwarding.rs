@@ -315,3 +315,57 @@ async fn a_reply_during_an_upload_is_relayed() {
         assert_eq!((reply.status, reply.text().as_str()), (413, "no"));
     }
 }
+
+#[tokio::test]
+async fn uploads_to_a_stuck_backend_block_no_others_on_their_connection() {
+    let (stuck, app) = (
+        Backend::accepting(|tcp| async move {
+            let _held = tcp;
+            std::future::pending().await
+        })
+        .await
+        .h2c(),
+        Backend::echo().await,
+    );
+    let proxy = Proxy::start(format!(
+        "{}{}",
+        route("/stuck").to(&stuck),
+        route("/").to(&app)
+    ))
+    .await;
+    let (mut client, connection) =
+        h2::client::handshake(tokio::net::TcpStream::connect(proxy.http).await.unwrap())
+            .await
+            .unwrap();
+    tokio::spawn(connection);
+    let mut post = |path: &str| {
+        client
+            .send_request(
+                Request::post(format!("http://app.test{path}"))
+                    .body(())
+                    .unwrap(),
+                false,
+            )
+            .unwrap()
+    };
+    let mut held = Vec::new();
+    for _ in 0..40 {
+        let (reply, mut upload) = post("/stuck");
+        upload.send_data(noise(256 << 10), false).unwrap();
+        held.push((reply, upload));
+    }
+    let (reply, mut upload) = post("/");
+    upload.send_data(noise(1 << 20), true).unwrap();
+    let mut echoed = soon("a reply", reply).await.unwrap().into_body();
+    while let Some(data) = soon("the echo", echoed.data()).await {
+        echoed
+            .flow_control()
+            .release_capacity(data.unwrap().len())
+            .unwrap();
+    }
+    assert_eq!(
+        proxy.metric("gunwale_request_failures_total").await,
+        0.0,
+        "it did not wait for the others to fail"
+    );
+}

@@ -264,3 +264,34 @@ async fn an_upload_goes_on_after_an_early_success() {
     client.send(format!("late{head}")).await;
     assert!(backend.head().await.starts_with("latePOST /"));
 }
+
+#[tokio::test]
+async fn nothing_after_a_malformed_chunk_is_read_as_a_request() {
+    let app = Backend::echo().await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    for bad in ["zz\r\n0\r\n\r\n", "0\r\nbad trailer\r\n\r\n\r\n"] {
+        let head = "POST / HTTP/1.1\r\nHost: app.test\r\nTransfer-Encoding: chunked\r\n\r\n";
+        let mut client = proxy
+            .raw(format!(
+                "{head}{bad}GET / HTTP/1.1\r\nHost: app.test\r\n\r\n"
+            ))
+            .await;
+        assert_eq!(client.status().await, 400);
+        assert_eq!(client.rest().await.unwrap(), "");
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_head_request_gets_no_body() {
+    let proxy = Proxy::start(route("/")).await;
+    let reply = proxy
+        .raw("HEAD / HTTP/1.1\r\n\r\n")
+        .await
+        .rest()
+        .await
+        .unwrap();
+    assert!(
+        reply.starts_with("HTTP/1.1 400") && reply.ends_with("\r\n\r\n"),
+        "{reply}"
+    );
+}

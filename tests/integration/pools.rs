@@ -111,6 +111,11 @@ async fn any_request_moves_on_from_an_endpoint_that_refuses_to_connect() {
         );
     }
     assert_eq!(proxy.get("/dead").await.status, 502);
+    assert_eq!(
+        proxy.metric("gunwale_retries_total").await,
+        2.0,
+        "only every other request meets it"
+    );
     let entry = proxy.logged("failure", "connect_failed").await;
     assert_eq!(
         (&entry["attempts"], &entry["failure_detail"]),
@@ -138,6 +143,19 @@ async fn a_request_that_the_backend_got_is_repeated_only_if_idempotent() {
     assert_eq!(client.status().await, 200);
     assert_eq!(proxy.logged("method", "PUT").await["attempts"], 2);
     assert_eq!(proxy.metric("gunwale_retries_total").await, 1.0);
+}
+
+#[tokio::test]
+async fn nothing_is_repeated_once_a_reply_has_begun() {
+    let (app, mut calls) = Backend::scripted().await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    for beginning in ["HTTP/1.1 200 OK\r\ncont", "HTTP/1.1 100 Continue\r\n\r\n"] {
+        let (reply, ()) = tokio::join!(proxy.get("/"), async {
+            calls.next().await.0.send(beginning).await
+        });
+        assert_eq!(reply.status, 502);
+    }
+    assert_eq!(app.connections(), 2);
 }
 
 #[tokio::test]
@@ -179,7 +197,7 @@ async fn http2_requests_share_a_connection_up_to_the_backends_limit() {
     let app = app.h2c();
     let proxy = Proxy::start(route("/").to(&app)).await;
     let client = Client::h2c(proxy.http).await;
-    let all_arrived = std::sync::Arc::new(tokio::sync::Barrier::new(6));
+    let all_arrived = std::sync::Arc::new(tokio::sync::Barrier::new(80));
     tokio::spawn(async move {
         loop {
             let (tcp, all_arrived) = (calls.next_socket().await, all_arrived.clone());
@@ -199,8 +217,8 @@ async fn http2_requests_share_a_connection_up_to_the_backends_limit() {
             });
         }
     });
-    let replies = join_all((0..6).map(async |_| client.share().get("/").await.status)).await;
-    assert_eq!((replies, app.connections()), (vec![200; 6], 3));
+    let replies = join_all((0..80).map(async |_| client.share().get("/").await.status)).await;
+    assert_eq!((replies, app.connections()), (vec![200; 80], 40));
 }
 
 #[tokio::test]

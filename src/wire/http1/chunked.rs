@@ -18,6 +18,8 @@ pub(super) enum Decoder {
         remaining: u64,
     },
     DataEnd,
+    /// Where the body ends can no longer be known, whatever follows.
+    Failed,
     Trailers {
         searched: usize,
     },
@@ -26,8 +28,13 @@ pub(super) enum Decoder {
 impl Decoder {
     /// The next frame, or `None` if more input is needed.
     pub(super) fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Frame>, Error> {
+        self.advance(input).inspect_err(|_| *self = Self::Failed)
+    }
+
+    fn advance(&mut self, input: &mut BytesMut) -> Result<Option<Frame>, Error> {
         loop {
             match *self {
+                Self::Failed => return Err(Error::Malformed("invalid chunked body")),
                 Self::Size => {
                     let window = &input[..input.len().min(MAX_SIZE_LINE)];
                     let Some(end) = memchr::memchr(b'\n', window) else {

@@ -43,7 +43,13 @@ impl ClientReader<'_> {
 impl ReplyReader for ClientReader<'_> {
     fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ReplyHead, Error>> {
         let connection = self.body.connection;
-        let bytes = ready!(connection.poll_head(cx, MAX_REPLY_HEAD))?;
+        let bytes =
+            ready!(connection.poll_head(cx, MAX_REPLY_HEAD)).map_err(|error| match error {
+                Error::Closed | Error::Io(_) if connection.has_input() => {
+                    Error::Malformed("the head was cut short")
+                }
+                error => error,
+            })?;
         let parsed = parse::reply(&bytes, self.to_head_request)?;
         let framing = if parsed.head.status.is_informational() {
             Framing::UntilClose

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use http::Method;
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
@@ -52,6 +53,15 @@ impl Connection {
 
     pub fn has_input(&self) -> bool {
         !self.input.borrow().is_empty()
+    }
+
+    /// As much as a reply needs to know of a request that could not be read.
+    pub fn guess_method(&self) -> Method {
+        if self.input.borrow().starts_with(b"HEAD ") {
+            Method::HEAD
+        } else {
+            Method::GET
+        }
     }
 
     /// Whether the peer's first bytes are `prefix`. Consumes nothing.
@@ -147,7 +157,8 @@ impl Connection {
             landing.reserve(LARGE_READ);
             let mut socket = self.socket.borrow_mut();
             let count = match ready!(pin!(socket.read_buf(&mut landing.limit(most))).poll(cx)) {
-                // Many servers end TLS without close_notify. Framing catches a real truncation.
+                // Many servers end TLS without close_notify. As over plain TCP, a cut then shows
+                // only in a body that has a length or chunks.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
                 read => read?,
             };

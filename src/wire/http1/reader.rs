@@ -1,9 +1,6 @@
-use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::timeout;
 
 use super::connection::{LARGE_READ, take};
 use super::{Connection, Framing, chunked};
@@ -33,15 +30,6 @@ impl<'c> Reader<'c> {
     /// Reads whatever the peer sends after a protocol switch.
     pub fn raw(connection: &'c Connection) -> Self {
         Self::new(connection, Framing::UntilClose)
-    }
-
-    /// Reads to the end of the body, and says whether that came in time.
-    pub async fn skip(&mut self, limit: Duration) -> bool {
-        let skipping = async {
-            while !poll_fn(|cx| self.poll_frame(cx, false)).await?.ends_body() {}
-            Ok::<(), Error>(())
-        };
-        timeout(limit, skipping).await == Ok(Ok(()))
     }
 
     pub fn has_ended(&self) -> bool {

@@ -24,8 +24,10 @@ pub fn poll_request<'c>(
     cx: &mut Context<'_>,
     max_head_size: usize,
 ) -> Poll<Result<IncomingRequest<'c>, Error>> {
-    let parsed =
-        ready!(connection.poll_head(cx, max_head_size)).and_then(|bytes| parse::request(&bytes));
+    let parsed = ready!(connection.poll_head(cx, max_head_size)).and_then(|bytes| {
+        // Put back, for `guess_method`.
+        parse::request(&bytes).inspect_err(|_| *connection.input.borrow_mut() = bytes[..].into())
+    });
     // After a head that we cannot read, anything may follow.
     let parsed = parsed.inspect_err(|_| connection.is_mid_body.set(true))?;
     Poll::Ready(Ok(IncomingRequest {
