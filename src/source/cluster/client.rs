@@ -66,10 +66,14 @@ async fn read_kubeconfig(context: Option<&str>) -> Result<(Config, String), Kube
 }
 
 pub(super) async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
-    match tokio::time::timeout(CALL_DEADLINE, call).await {
-        Ok(result) => Ok(result?),
-        Err(_) => Err(CallError::Timeout),
-    }
+    within_deadline(async { Ok(call.await?) }).await
+}
+
+pub(super) async fn within_deadline<T>(
+    call: impl Future<Output = Result<T, CallError>>,
+) -> Result<T, CallError> {
+    let answer = tokio::time::timeout(CALL_DEADLINE, call).await;
+    answer.unwrap_or(Err(CallError::Timeout))
 }
 
 impl CallError {

@@ -1,17 +1,19 @@
 //! The requests that list and watch one kind of object.
 
 use std::fmt;
+use std::pin::pin;
 
+use futures_util::AsyncBufReadExt;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{ListParams, WatchParams};
-use kube::core::Request;
+use kube::core::{ListMeta, Request};
 use kube::{Client, Resource};
-use serde::Deserialize;
 
-use super::client::{CallError, call};
+use super::client::{CallError, call, within_deadline};
 use super::json::Json;
+use super::page::Page;
 
-/// Keeps what a list holds at once, beside its results, to a megabyte or so.
+/// The API server builds each page in memory, and must send it within one call's deadline.
 const PAGE_SIZE: u32 = 200;
 
 pub(super) struct Collection {
@@ -19,13 +21,6 @@ pub(super) struct Collection {
     fields: Option<String>,
     labels: Option<String>,
     metadata_only: bool,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    metadata: kube::core::ListMeta,
-    /// An empty list of metadata has `null` here.
-    items: Option<Vec<Json>>,
 }
 
 impl Collection {
@@ -70,7 +65,7 @@ impl Collection {
         self
     }
 
-    /// Every object, each decoded as its page arrives, and the version to watch from.
+    /// Every object, each decoded as it arrives, and the version to watch from.
     pub(super) async fn list<T>(
         &self,
         client: &Client,
@@ -89,11 +84,11 @@ impl Collection {
                 true => builder.list_metadata(&params),
                 false => builder.list(&params),
             };
-            let page: Page = read(client, request).await?;
-            objects.extend(page.items.into_iter().flatten().filter_map(&decode));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let page = read_page(client, request, |item| objects.extend(decode(item)));
+            let metadata = within_deadline(page).await?;
+            params.continue_token = metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
+                return Ok((objects, metadata.resource_version.unwrap_or_default()));
             }
         }
     }
@@ -129,11 +124,35 @@ pub(super) async fn read<T: serde::de::DeserializeOwned>(
     request: Built,
 ) -> Result<T, CallError> {
     let text = call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
-    serde_json::from_str(&text).map_err(|error| {
-        CallError::Other(format!(
-            "the API server's reply is malformed at line {}, column {}",
-            error.line(),
-            error.column()
-        ))
-    })
+    serde_json::from_str(&text).map_err(malformed)
+}
+
+async fn read_page(
+    client: &Client,
+    request: Built,
+    mut take: impl FnMut(Json),
+) -> Result<ListMeta, CallError> {
+    let request = request.map_err(kube::Error::BuildRequest)?;
+    let mut body = pin!(client.request_stream(request).await?);
+    let mut page = Page::default();
+    loop {
+        let chunk = body.fill_buf().await.map_err(|error| {
+            CallError::Other(format!("the API server's reply broke off: {error}"))
+        })?;
+        let length = chunk.len();
+        if length == 0 {
+            return page.finish().map_err(malformed);
+        }
+        page.feed(chunk, &mut take).map_err(malformed)?;
+        body.consume_unpin(length);
+    }
+}
+
+/// The parser's own message may quote the text.
+fn malformed(error: serde_json::Error) -> CallError {
+    let fault = match error.is_eof() {
+        true => "cut short",
+        false => "malformed",
+    };
+    CallError::Other(format!("the API server's reply is {fault}"))
 }

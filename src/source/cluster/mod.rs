@@ -11,6 +11,7 @@ mod json;
 mod leader;
 mod lease;
 mod options;
+mod page;
 mod queue;
 mod secrets;
 mod status;
