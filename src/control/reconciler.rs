@@ -39,7 +39,7 @@ impl Reconciler {
         updates
             .into_iter()
             .for_each(|update| self.store.apply(update));
-        if !self.store.is_synced() {
+        if !self.store.is_synced() || self.is_gathering_secrets(now) {
             return Vec::new();
         }
         let translation = self.translator.translate(self.store.take_edits(), now);
@@ -57,7 +57,7 @@ impl Reconciler {
                 self.reports.set(key, report);
             }
         }
-        if !self.is_ready && !self.translator.awaits_secrets() {
+        if !self.is_ready && self.translator.awaited_secrets() == 0 {
             self.is_ready = true;
             tracing::info!(
                 served = self.reports.count(Verdict::Served),
@@ -92,6 +92,19 @@ impl Reconciler {
         if self.is_ready {
             let _ = state.synced.set(());
         }
+    }
+
+    /// Nothing is served until the first Secrets are all here, so they are translated together.
+    /// Otherwise an Ingress that names thousands would be planned again for every few.
+    fn is_gathering_secrets(&self, now: Timestamp) -> bool {
+        let edited = self.store.edited();
+        let is_secret = |key: &ObjectKey| key.kind == Kind::Secret;
+        !self.is_ready
+            && self.next_wake().is_none_or(|wake| wake > now)
+            && edited.len() < self.translator.awaited_secrets()
+            // Keys sort by kind.
+            && edited.first().is_some_and(is_secret)
+            && edited.last().is_some_and(is_secret)
     }
 
     fn post_status(&self, key: &ObjectKey, report: Option<&Report>) {
@@ -179,6 +192,33 @@ mod tests {
         let status = news(&feedback.ingresses).remove(0).unwrap();
         assert_eq!(status.findings[0].reason, "SecretNotFound");
         assert_eq!(reconciler.reports.count(Verdict::Degraded), 1);
+    }
+
+    #[test]
+    fn the_first_secrets_are_translated_together_unless_something_else_changes() {
+        let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
+        let naming = |secrets: &[&str]| {
+            let tls = secrets
+                .iter()
+                .map(|name| json!({"hosts": ["a.test"], "secretName": name}));
+            let spec = json!({"ingressClassName": "ours", "tls": tls.collect::<Vec<_>>()});
+            let json = json!({"metadata": {"name": "web"}, "spec": spec});
+            let node = serde_json::from_value(json).unwrap();
+            Update::Apply(Object::from_cluster(Kind::Ingress, &node))
+        };
+        let absent = |name: &str| Update::Delete(ObjectKey::new(Kind::Secret, "default", name));
+        reconciler.step([naming(&["a", "b", "c", "d"]), Update::Synced], now);
+        news(&feedback.ingresses);
+
+        reconciler.step([absent("a")], now);
+        assert_eq!(news(&feedback.ingresses), []);
+        reconciler.step([naming(&["a", "b", "c"])], now);
+        assert_eq!(news(&feedback.ingresses).len(), 1);
+
+        reconciler.step([absent("b")], now);
+        assert!(!reconciler.is_ready);
+        reconciler.step([absent("c")], now);
+        assert!(reconciler.is_ready);
     }
 
     #[test]

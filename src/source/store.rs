@@ -42,6 +42,10 @@ impl Store {
         self.is_synced
     }
 
+    pub fn edited(&self) -> &BTreeSet<ObjectKey> {
+        &self.edited
+    }
+
     /// One edit for each object that changed since the last call.
     pub fn take_edits(&mut self) -> Vec<Edit> {
         let edit = |key| {

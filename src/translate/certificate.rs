@@ -18,7 +18,7 @@ pub(super) struct Pair {
     pub certificate: Arc<Certificate>,
     pub not_before: Timestamp,
     pub not_after: Timestamp,
-    /// In lower case.
+    /// In lower case, and sorted.
     names: Box<[Box<str>]>,
 }
 
@@ -111,13 +111,21 @@ impl Pair {
         [self.not_before, end.unwrap_or(Timestamp::MAX)]
     }
 
-    pub(super) fn covers(&self, host: &HostPattern) -> bool {
-        let host = host.to_string();
-        let parent = host.split_once('.').map(|(_, parent)| parent);
-        let covers =
-            |name: &str| name == host || (parent.is_some() && name.strip_prefix("*.") == parent);
-        self.names.iter().any(|name| covers(name))
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|name| &**name)
     }
+
+    pub(super) fn covers(&self, host: &HostPattern) -> bool {
+        let has = |name: String| self.names.binary_search(&name.into()).is_ok();
+        names_covering(host).any(has)
+    }
+}
+
+/// The names in a certificate that are good for a host.
+pub(super) fn names_covering(host: &HostPattern) -> impl Iterator<Item = String> + use<> {
+    let own = host.to_string();
+    let wildcard = own.split_once('.').map(|(_, parent)| format!("*.{parent}"));
+    std::iter::once(own).chain(wildcard)
 }
 
 /// Undoes what hides a block from the PEM reader: a BOM, indentation, files joined on one line.
@@ -169,7 +177,7 @@ fn chain_order(certificates: &[X509Certificate<'_>], leaf: usize) -> Vec<usize> 
 
 fn names(certificate: &X509Certificate<'_>) -> Box<[Box<str>]> {
     let lower = |name: &str| name.to_ascii_lowercase().into();
-    match certificate.subject_alternative_name() {
+    let mut names: Box<[Box<str>]> = match certificate.subject_alternative_name() {
         Ok(Some(extension)) => (extension.value.general_names.iter())
             .filter_map(|name| match name {
                 GeneralName::DNSName(name) => Some(lower(name)),
@@ -179,7 +187,9 @@ fn names(certificate: &X509Certificate<'_>) -> Box<[Box<str>]> {
         _ => (certificate.subject().iter_common_name())
             .filter_map(|name| name.as_str().ok().map(lower))
             .collect(),
-    }
+    };
+    names.sort_unstable();
+    names
 }
 
 #[cfg(test)]

@@ -136,9 +136,9 @@ impl Translator {
         self.secrets.next_wake()
     }
 
-    /// Whether a Secret that was asked for has neither arrived nor been found absent.
-    pub fn awaits_secrets(&self) -> bool {
-        self.secrets.any_pending()
+    /// How many Secrets that were asked for have neither arrived nor been found absent.
+    pub fn awaited_secrets(&self) -> usize {
+        self.secrets.pending_count()
     }
 
     /// How many Secrets in use are served from their last good pair.
@@ -154,18 +154,21 @@ impl Translator {
         now: Timestamp,
         changed: &mut BTreeSet<ObjectKey>,
     ) {
-        if matches!(key.kind, Kind::Service | Kind::Secret) {
+        if key.kind == Kind::Secret {
             changed.insert(key.clone());
         }
+        let mut set_service = |key: ObjectKey, service| {
+            changed.extend(self.services.set(key.clone(), service).then_some(key));
+        };
         match (object, key.kind) {
             (Some(Object::Ingress(ingress)), _) => self.ingresses.set(key, Some(ingress)),
             (Some(Object::IngressClass(class)), _) => self.ingresses.set_class(key, Some(class)),
-            (Some(Object::Service(service)), _) => self.services.set(key, Some(service)),
+            (Some(Object::Service(service)), _) => set_service(key, Some(service)),
             (Some(Object::EndpointSlice(slice)), _) => self.services.set_slice(key, Some(slice)),
             (Some(Object::Secret(secret)), _) => self.secrets.set(key, Some(secret), now),
             (None, Kind::Ingress) => self.ingresses.set(key, None),
             (None, Kind::IngressClass) => self.ingresses.set_class(key, None),
-            (None, Kind::Service) => self.services.set(key, None),
+            (None, Kind::Service) => set_service(key, None),
             (None, Kind::EndpointSlice) => self.services.set_slice(key, None),
             (None, Kind::Secret) => self.secrets.set(key, None, now),
         }

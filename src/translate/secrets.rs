@@ -169,8 +169,8 @@ impl Secrets {
         self.wakes.first().map(|(time, _)| *time)
     }
 
-    pub(super) fn any_pending(&self) -> bool {
-        !self.pending.is_empty()
+    pub(super) fn pending_count(&self) -> usize {
+        self.pending.len()
     }
 
     pub(super) fn stale_count(&self) -> usize {

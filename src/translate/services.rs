@@ -35,12 +35,17 @@ impl Services {
         }
     }
 
-    pub(super) fn set(&mut self, key: ObjectKey, service: Option<Arc<Service>>) {
+    /// Says whether a reference to it may now resolve differently. Most edits are to its status or
+    /// annotations, and thousands of Ingresses may share it.
+    pub(super) fn set(&mut self, key: ObjectKey, service: Option<Arc<Service>>) -> bool {
         self.stale.insert(key.clone());
-        match service {
-            Some(service) => self.services.insert(key, service),
+        let old = match &service {
+            Some(service) => self.services.insert(key, service.clone()),
             None => self.services.remove(&key),
         };
+        old.zip(service).is_none_or(|(old, new)| {
+            old.ports != new.ports || old.is_external_name != new.is_external_name
+        })
     }
 
     pub(super) fn set_slice(&mut self, key: ObjectKey, slice: Option<Arc<EndpointSlice>>) {

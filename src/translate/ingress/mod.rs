@@ -2,6 +2,7 @@
 //! a host are merged.
 
 mod annotations;
+mod claims;
 mod class;
 mod matching;
 mod merge;

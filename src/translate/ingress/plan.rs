@@ -8,12 +8,10 @@ use jiff::Timestamp;
 
 use super::Context;
 use super::annotations::{self, Settings};
+use super::claims::{self, Claim};
 use super::matching::{self, Rank};
-use crate::api::{
-    Finding, Ingress, IngressBackend, IngressRule, IngressTls, Kind, ObjectKey, PathType, Severity,
-};
+use crate::api::{Finding, Ingress, IngressBackend, IngressRule, Kind, ObjectKey, PathType};
 use crate::model::{Action, HostPattern, Origin, PathMatch, Rule, ServicePort};
-use crate::translate::certificate::Pair;
 
 /// Plans are ordered, and equal, by age alone: oldest first, then by namespace and name.
 pub(super) struct Plan {
@@ -51,14 +49,6 @@ pub(super) enum Reach {
     LastResort,
 }
 
-pub(super) struct Claim {
-    pub host: HostPattern,
-    /// `None` while the Secret is being fetched.
-    pub pair: Option<Arc<Pair>>,
-    pub index: u32,
-    pub line: u32,
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Place {
     rule: u32,
@@ -74,15 +64,22 @@ impl Plan {
             context,
             settings: annotations::read(&ingress.annotations, &mut findings),
             hosts: BTreeMap::new(),
-            certificates: Vec::new(),
             uses: BTreeSet::new(),
             noted: BTreeSet::new(),
             findings,
         };
         ingress.rules.iter().for_each(|rule| planner.add_rule(rule));
-        ingress.tls.iter().for_each(|tls| planner.add_tls(tls));
+        let certificates = claims::read(
+            ingress,
+            planner.hosts.keys(),
+            context,
+            &mut planner.findings,
+        );
+        let secrets = ingress.tls.iter().filter_map(|tls| tls.secret.as_ref());
+        planner
+            .uses
+            .extend(secrets.map(|name| ingress.meta.key.sibling(Kind::Secret, name)));
         let default_backend = planner.default_backend();
-        planner.certificates.sort_by(|a, b| a.host.cmp(&b.host));
         let hosts = planner.hosts.into_iter();
         Self {
             key: ingress.meta.key.clone(),
@@ -90,7 +87,7 @@ impl Plan {
             created: ingress.meta.created.unwrap_or(Timestamp::MAX),
             hosts: hosts.map(|(host, routes)| (host, routes.into())).collect(),
             default_backend,
-            certificates: planner.certificates.into(),
+            certificates,
             uses: planner.uses.into_iter().collect(),
             findings: planner.findings.into(),
         }
@@ -131,7 +128,6 @@ struct Planner<'a> {
     context: &'a Context<'a>,
     settings: Settings,
     hosts: BTreeMap<HostPattern, Vec<Route>>,
-    certificates: Vec<Claim>,
     uses: BTreeSet<ObjectKey>,
     /// A note about a Service is given once, however many paths lead there.
     noted: BTreeSet<Finding>,
@@ -248,60 +244,6 @@ impl Planner<'_> {
                 name: key.name.clone(),
             },
         })
-    }
-
-    fn add_tls(&mut self, tls: &IngressTls) {
-        let findings = self.claim_certificates(tls).into_iter();
-        let field = format!("spec.tls[{}]", tls.index);
-        self.findings
-            .extend(findings.map(|finding| finding.at(&field, tls.line)));
-    }
-
-    fn claim_certificates(&mut self, tls: &IngressTls) -> Vec<Finding> {
-        let Some(name) = &tls.secret else {
-            let message = "has no secretName, so a wildcard or the default certificate is used";
-            return vec![Finding::note("NoSecret", message)];
-        };
-        let secret = self.ingress.meta.key.sibling(Kind::Secret, name);
-        let found = self.context.secrets.look_up(&secret, self.context.now);
-        let mut findings = found.findings;
-        let covers = |host: &HostPattern| found.pair.as_ref().is_none_or(|pair| pair.covers(host));
-
-        let mut hosts = BTreeSet::new();
-        for host in &tls.hosts {
-            match matching::host(host) {
-                Ok(host) => drop(hosts.insert(host)),
-                Err(finding) => findings.push(Finding {
-                    severity: Severity::Warning,
-                    ..finding
-                }),
-            }
-        }
-        if tls.hosts.is_empty() {
-            let named = self.hosts.keys().filter(|host| **host != HostPattern::Any);
-            hosts.extend(named.filter(|host| covers(host)).cloned());
-            if hosts.is_empty() {
-                let message = format!("lists no hosts, and {secret} is for no rule's host");
-                let fix = "list its hosts, or name the Secret in --default-certificate";
-                findings.push(Finding::warning("UnusedCertificate", message).fix(fix));
-            }
-        }
-        for host in hosts {
-            if !covers(&host) {
-                let message = format!("{secret} is not issued for {host}, so clients will object");
-                findings.push(Finding::note("CertificateNameMismatch", message));
-            }
-            if found.pair.is_some() || found.is_pending {
-                self.certificates.push(Claim {
-                    host,
-                    pair: found.pair.clone(),
-                    index: tls.index,
-                    line: tls.line,
-                });
-            }
-        }
-        self.uses.insert(secret);
-        findings
     }
 }
 

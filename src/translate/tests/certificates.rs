@@ -108,7 +108,7 @@ fn a_host_keeps_its_certificate_while_the_next_is_fetched() {
     assert!(world.serves(&old) && world.reasons().is_empty());
 
     world.apply([secret("new", &new)]);
-    assert!(world.serves(&new) && !world.translator.awaits_secrets());
+    assert!(world.serves(&new) && world.translator.awaited_secrets() == 0);
 }
 
 #[test]
@@ -122,6 +122,28 @@ fn an_entry_without_hosts_serves_the_rules_that_it_is_issued_for() {
     world.apply([ingress, secret("tls", &pair)]);
     assert!(world.serves(&pair));
     assert_eq!(world.model.certificates.len(), 1);
+}
+
+#[test]
+fn repeated_entries_without_hosts_claim_each_host_once() {
+    let (first, second) = (pem_pair("*.a.test", 2040), pem_pair("*.a.test", 2040));
+    let mut world = World::new(Mode::Files);
+    let tls = ["1", "2", "2", "2"].map(|name| json!({"secretName": name}));
+    let spec = json!({"tls": tls, "rules": [{"host": "x.a.test"}, {"host": "a.test"}]});
+    let ingress = object(
+        Kind::Ingress,
+        json!({"metadata": {"name": "web"}, "spec": spec}),
+    );
+    world.apply([ingress, secret("1", &first), secret("2", &second)]);
+    assert!(world.serves_on(HostPattern::Exact("x.a.test".into()), &first));
+    assert_eq!(world.model.certificates.len(), 1);
+    let conflicts = world.reasons().into_iter();
+    assert_eq!(
+        conflicts
+            .filter(|(_, reason)| *reason == "CertificateConflict")
+            .count(),
+        1
+    );
 }
 
 #[test]

@@ -2,6 +2,7 @@ mod certificates;
 mod golden;
 mod lookup;
 mod properties;
+mod services;
 
 use serde_json::Value;
 

@@ -125,10 +125,10 @@ fn from_scratch(mode: Mode, cluster: &Cluster) -> World {
 }
 
 fn answer_secrets(world: &mut World, cluster: &Cluster) {
-    if world.translator.awaits_secrets() {
+    if world.translator.awaited_secrets() > 0 {
         let answer = |key: &ObjectKey| (key.clone(), cluster.get(key).cloned());
         world.edit(world.wanted.iter().map(answer).collect());
-        assert!(!world.translator.awaits_secrets());
+        assert_eq!(world.translator.awaited_secrets(), 0);
     }
 }
 
