@@ -8,7 +8,7 @@ use std::io::Write;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::mpsc;
@@ -26,6 +26,8 @@ use reconciler::Reconciler;
 
 /// Timers do not notice the wall clock being set, so a long wait is taken in pieces.
 const MAX_SLEEP: Duration = Duration::from_secs(600);
+/// A turn this long has freed megabytes, which an idle allocator would keep for good.
+const LARGE_TURN: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -164,11 +166,15 @@ async fn reconcile(
             // The source has no more to say.
             return std::future::pending().await;
         }
+        let start = Instant::now();
         let changes = reconciler.step(queued.drain(..), Timestamp::now());
         if !changes.is_empty() {
             publish(changes);
         }
         reconciler.describe(state);
+        if start.elapsed() >= LARGE_TURN {
+            mimalloc::collect(true);
+        }
     }
 }
 
