@@ -6,6 +6,7 @@ mod forwarding;
 mod harness;
 mod headers;
 mod http1;
+mod keys;
 mod layers;
 mod operating;
 mod pools;
