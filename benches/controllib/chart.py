@@ -9,7 +9,7 @@ from .report import Report
 _WIDTH = 760
 _MARGIN = 16
 _BARS_START = 220
-_BARS_WIDTH = 440
+_BARS_WIDTH = 340
 _LINE = 22
 _STYLE = """\
 text { font: 13px sans-serif; fill: #1f2328 }
@@ -60,7 +60,10 @@ def _panel(title: str, figures: list[Figure], top: int) -> Iterator[str]:
         yield _text(_MARGIN, y + 13, figure.label)
         yield f'<rect x="{_BARS_START}" y="{y}" {size} fill="{colour}"/>'
         yield f'<line x1="{low:.1f}" x2="{high:.1f}" y1="{y + 8}" y2="{y + 8}"/>'
-        yield _text(high + 6, y + 13, f"{number(figure.median)} {figure.unit}")
+        spread = " to ".join(number(pick(figure.samples)) for pick in (min, max))
+        yield _text(
+            high + 6, y + 13, f"{number(figure.median)} {figure.unit} ({spread})"
+        )
 
 
 def _text(x: float, y: float, text: str, style: str = "label") -> str:
