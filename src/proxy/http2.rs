@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
@@ -32,6 +32,7 @@ struct Shared {
 
 pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
     let limits = &client.worker.limits;
+    let socket = Coalescing::new(socket, unread);
     let handshake = Builder::new()
         .max_concurrent_streams(limits.max_streams)
         // A browser that leaves a page may cancel all of its streams at once.
@@ -41,18 +42,17 @@ pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
         .initial_window_size(http2::STREAM_WINDOW)
         // Room for every stream at once, so that uploads to a stuck backend block no others.
         .initial_connection_window_size(http2::STREAM_WINDOW * limits.max_streams)
-        .handshake(Coalescing::new(socket, unread));
-    let handshake = Box::pin(timeout(limits.handshake_timeout, handshake));
+        .handshake(socket.clone());
+    let mut handshake = Box::pin(timeout(limits.handshake_timeout, handshake));
     spawn_local(async move {
-        if let Ok(Ok(mut connection)) = handshake.await {
-            serve(
-                Rc::new(Shared {
-                    client,
-                    last_active: Cell::new(Instant::now()),
-                }),
-                &mut connection,
-            )
-            .await;
+        let shaken = socket.drive(handshake.as_mut()).await;
+        drop(handshake);
+        if let Ok(Ok(Ok(mut connection))) = shaken {
+            let shared = Rc::new(Shared {
+                client,
+                last_active: Cell::new(Instant::now()),
+            });
+            let _ = socket.drive(pin!(serve(shared, &mut connection))).await;
         }
     });
 }

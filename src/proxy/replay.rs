@@ -9,7 +9,7 @@ const MAX_KEPT_FRAMES: usize = 64;
 /// A request's body, with its beginning kept so that a small one can be sent again.
 pub(super) struct Replay<'a, R> {
     source: &'a mut R,
-    /// `None` once there is too much to keep.
+    /// `None` if there is too much to keep.
     kept: Option<Vec<Frame>>,
     /// The next of `kept` to give out.
     position: usize,
@@ -18,10 +18,12 @@ pub(super) struct Replay<'a, R> {
 }
 
 impl<'a, R: BodyReader> Replay<'a, R> {
-    pub(super) fn new(source: &'a mut R) -> Self {
+    pub(super) fn new(source: &'a mut R, length: Option<u64>) -> Self {
         Self {
             source,
-            kept: Some(Vec::new()),
+            kept: length
+                .is_none_or(|length| length <= MAX_KEPT_BYTES as u64)
+                .then(Vec::new),
             position: 0,
             is_committed: false,
             bytes_read: 0,
@@ -31,7 +33,7 @@ impl<'a, R: BodyReader> Replay<'a, R> {
     /// Says whether the body can be read again from the start.
     pub(super) fn rewind(&mut self) -> bool {
         self.position = 0;
-        self.kept.is_some() && !self.is_committed
+        (self.kept.is_some() || self.bytes_read == 0) && !self.is_committed
     }
 
     /// Once a backend has begun to answer, the request is not sent again.

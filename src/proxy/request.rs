@@ -32,7 +32,7 @@ pub(super) async fn handle(
     let mut downstream = Downstream {
         client,
         head,
-        body: Replay::new(body),
+        body: Replay::new(body, head.content_length),
         reply,
         timer,
         record,
@@ -114,7 +114,7 @@ async fn serve(
         record,
         ..
     } = downstream;
-    for filter in &route.rule().filters {
+    for filter in route.filters() {
         match filter {
             Filter::RedirectToHttps if client.is_tls() => {}
             Filter::RedirectToHttps => {

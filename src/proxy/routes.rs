@@ -2,10 +2,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::Limits;
-use crate::model::{Action, Rule};
+use crate::model::{Action, Filter, Rule};
 use crate::table::Route;
 use crate::telemetry::RouteSeries;
 use crate::upstream::{Pool, Pools};
@@ -17,7 +15,8 @@ const SWEEPS_PER_ROUND: u8 = 10;
 /// than the table, so it writes no shared count and a long stream keeps no old table alive.
 pub(super) struct LocalRoutes {
     worker: usize,
-    by_id: RefCell<HashMap<u64, Rc<LocalRoute>>>,
+    /// An entry holds its route, so no other route can be given that slot meanwhile.
+    by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
     pools: Pools,
     sweeps: Cell<u8>,
 }
@@ -27,10 +26,20 @@ pub(super) struct LocalRoute {
     /// `None` for a rule that forwards nowhere.
     pub(super) pool: Option<Rc<Pool>>,
     pub(super) series: Arc<RouteSeries>,
+    has_filters: bool,
     was_used: Cell<bool>,
 }
 
 impl LocalRoute {
+    /// Without touching the rule if there are none.
+    pub(super) fn filters(&self) -> &[Filter] {
+        if self.has_filters {
+            &self.rule().filters
+        } else {
+            &[]
+        }
+    }
+
     pub(super) fn rule(&self) -> &Rule {
         &self.route.rule
     }
@@ -40,17 +49,18 @@ impl LocalRoutes {
     pub(super) fn new(worker: usize, limits: &Limits) -> Self {
         Self {
             worker,
-            by_id: RefCell::default(),
+            by_slot: RefCell::default(),
             pools: Pools::new(limits.connect_timeout),
             sweeps: Cell::new(0),
         }
     }
 
     pub(super) fn get(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
-        let mut by_id = self.by_id.borrow_mut();
-        let local = by_id
-            .entry(route.id)
-            .or_insert_with(|| self.localise(route));
+        let (mut by_slot, slot) = (self.by_slot.borrow_mut(), route.slot.index);
+        if by_slot.len() <= slot {
+            by_slot.resize(slot + 1, None);
+        }
+        let local = by_slot[slot].get_or_insert_with(|| self.localise(route));
         local.was_used.set(true);
         local.clone()
     }
@@ -68,6 +78,7 @@ impl LocalRoutes {
             route: route.clone(),
             pool,
             series,
+            has_filters: !route.rule.filters.is_empty(),
             was_used: Cell::new(true),
         })
     }
@@ -75,9 +86,9 @@ impl LocalRoutes {
     pub(super) fn sweep(&self) {
         self.sweeps.update(|sweeps| (sweeps + 1) % SWEEPS_PER_ROUND);
         if self.sweeps.get() == 0 {
-            self.by_id
-                .borrow_mut()
-                .retain(|_, route| route.was_used.take());
+            for entry in self.by_slot.borrow_mut().iter_mut() {
+                entry.take_if(|route| !route.was_used.take());
+            }
         }
         self.pools.sweep();
     }

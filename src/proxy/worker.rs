@@ -22,6 +22,8 @@ use super::{Limits, Options, connection};
 use crate::table::{SharedTable, Table};
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, WorkerMetrics};
 
+/// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
+const TASKS_PER_POLL: u32 = 256;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Assignment {
@@ -67,6 +69,7 @@ pub(super) fn spawn(assignment: Assignment) -> io::Result<()> {
             let mut phase = assignment.phase.clone();
             match Builder::new_current_thread()
                 .enable_all()
+                .event_interval(TASKS_PER_POLL)
                 .build_local(LocalOptions::default())
             {
                 Err(error) => drop(started.send(Err(error))),

@@ -7,20 +7,21 @@ use crate::model::{Host, WildcardDepth};
 /// Up to this many rules, trying each in turn is quicker and far smaller than a tree.
 const MAX_SCANNED_RULES: usize = 6;
 
+#[derive(Clone)]
 pub(super) struct CompiledHost {
     /// By rank.
-    pub(super) routes: Box<[Arc<Route>]>,
-    tree: Option<Box<PathTree>>,
+    pub(super) routes: Arc<[Arc<Route>]>,
+    tree: Option<Arc<PathTree>>,
     pub(super) wildcard_depth: WildcardDepth,
     pub(super) falls_through: bool,
 }
 
 impl CompiledHost {
-    pub(super) fn new(host: &Host, routes: Box<[Arc<Route>]>) -> Self {
+    pub(super) fn new(host: &Host, routes: Arc<[Arc<Route>]>) -> Self {
         let paths = host.rules.iter().map(|rule| &rule.path);
         Self {
             tree: (routes.len() > MAX_SCANNED_RULES)
-                .then(|| PathTree::new(paths).map(Box::new))
+                .then(|| PathTree::new(paths).map(Arc::new))
                 .flatten(),
             routes,
             wildcard_depth: host.wildcard_depth,
@@ -42,12 +43,7 @@ impl CompiledHost {
         let route = |rank: Rank| &self.routes[rank as usize];
         let best = tree
             .candidates(request.path)
-            .filter_map(|ranks| {
-                ranks
-                    .iter()
-                    .copied()
-                    .find(|&rank| route(rank).conditions_hold(request))
-            })
+            .filter(|&rank| route(rank).conditions_hold(request))
             .min();
         tree.left_out()
             .take_while(|&rank| best.is_none_or(|best| rank < best))

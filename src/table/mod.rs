@@ -6,6 +6,7 @@ mod host_map;
 mod path_tree;
 mod publisher;
 mod route;
+mod slot;
 #[cfg(test)]
 mod tests;
 
@@ -18,12 +19,13 @@ use host::CompiledHost;
 use host_map::HostMap;
 pub use publisher::{Publisher, SharedTable};
 pub use route::Route;
+pub use slot::Slot;
 
 use crate::model::WildcardDepth;
 
 #[derive(Clone, Default)]
 pub struct Table {
-    hosts: HostMap<Arc<CompiledHost>>,
+    hosts: HostMap<CompiledHost>,
     fallback: Option<Arc<Route>>,
     certificates: HostMap<Arc<CertifiedKey>>,
 }
@@ -41,8 +43,7 @@ pub struct Lookup<'a> {
 
 impl Table {
     pub fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
-        let spans_labels =
-            |host: &Arc<CompiledHost>| host.wildcard_depth == WildcardDepth::AnyLabels;
+        let spans_labels = |host: &CompiledHost| host.wildcard_depth == WildcardDepth::AnyLabels;
         for host in self.hosts.matches(request.host, spans_labels) {
             if let Some(route) = host.route(request) {
                 return Some(route);

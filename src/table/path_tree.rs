@@ -7,20 +7,14 @@ use crate::model::PathMatch;
 
 /// A rule's place in its host. The lowest wins.
 pub(super) type Rank = u32;
-type GroupId = u32;
 
 pub(super) struct PathTree {
-    /// Leads to the most specific group that a path falls under.
-    router: matchit::Router<GroupId>,
-    groups: Vec<Group>,
+    /// Leads to the first of the rules that a path falls under.
+    router: matchit::Router<Rank>,
+    /// For each rule, the next that matches wherever it does: one with the same path, or else the
+    /// first with the next shorter prefix.
+    next: Box<[Option<Rank>]>,
     left_out: Vec<Rank>,
-}
-
-/// The rules that have the same path match.
-struct Group {
-    ranks: Box<[Rank]>,
-    /// The longest prefix that covers all that this group does.
-    wider: Option<GroupId>,
 }
 
 impl PathTree {
@@ -42,53 +36,57 @@ impl PathTree {
             }
         }
 
-        let mut groups = Vec::with_capacity(prefixes.len() + exacts.len());
-        let mut prefix_groups = BTreeMap::new();
+        let count = prefixes
+            .values()
+            .chain(exacts.values())
+            .map(Vec::len)
+            .sum::<usize>()
+            + left_out.len();
+        let mut next = vec![None; count].into_boxed_slice();
+        let mut link = |ranks: &[Rank], wider: Option<&str>| {
+            let mut shorter = successors(wider, |path| parent(path));
+            let wider = shorter.find_map(|prefix| Some(prefixes.get(prefix)?[0]));
+            for (place, &rank) in ranks.iter().enumerate() {
+                next[rank as usize] = ranks.get(place + 1).copied().or(wider);
+            }
+            ranks[0]
+        };
         let mut patterns = BTreeMap::new();
-        let mut add_group =
-            |path: &str, ranks: Vec<Rank>, prefix_groups: &BTreeMap<&str, GroupId>| {
-                let mut shorter = successors(Some(path), |path| Some(path.rsplit_once('/')?.0));
-                let wider = shorter.find_map(|prefix| prefix_groups.get(prefix).copied());
-                groups.push(Group {
-                    ranks: ranks.into(),
-                    wider,
-                });
-                (groups.len() - 1) as GroupId
-            };
-        // In order, so a prefix comes after those that cover it.
-        for (prefix, ranks) in prefixes {
-            let group = add_group(prefix, ranks, &prefix_groups);
-            prefix_groups.insert(prefix, group);
+        for (prefix, ranks) in &prefixes {
+            let first = link(ranks, parent(prefix));
             // A catch-all matches neither the bare prefix nor an empty rest.
             for ending in ["", "/", "/{*rest}"] {
-                patterns.insert(format!("{prefix}{ending}"), group);
+                patterns.insert(format!("{prefix}{ending}"), first);
             }
         }
         for (path, ranks) in exacts {
-            patterns.insert(path.to_owned(), add_group(path, ranks, &prefix_groups));
+            patterns.insert(path.to_owned(), link(&ranks, Some(path)));
         }
         patterns.remove("");
 
         let mut router = matchit::Router::new();
-        for (pattern, group) in patterns {
-            router.insert(pattern, group).ok()?;
+        for (pattern, first) in patterns {
+            router.insert(pattern, first).ok()?;
         }
         Some(Self {
             router,
-            groups,
+            next,
             left_out,
         })
     }
 
-    /// Lists of the rules whose path matches, each in order of rank.
-    pub(super) fn candidates(&self, path: &str) -> impl Iterator<Item = &[Rank]> {
-        let group = |id: GroupId| &self.groups[id as usize];
-        let first = self.router.at(path).ok().map(|found| group(*found.value));
-        successors(first, move |narrower| narrower.wider.map(group)).map(|group| &*group.ranks)
+    /// The rules whose path matches, in no order of rank.
+    pub(super) fn candidates(&self, path: &str) -> impl Iterator<Item = Rank> {
+        let first = self.router.at(path).ok().map(|found| *found.value);
+        successors(first, |&rank| self.next[rank as usize])
     }
 
     /// The rules that the tree cannot hold, in order of rank.
     pub(super) fn left_out(&self) -> impl Iterator<Item = Rank> {
         self.left_out.iter().copied()
     }
+}
+
+fn parent(path: &str) -> Option<&str> {
+    Some(path.rsplit_once('/')?.0)
 }

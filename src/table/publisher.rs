@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
+use super::slot::Slots;
 use super::{CompiledHost, Route, Table};
 use crate::model::{
     Action, Certificate, Change, Host, HostPattern, PathMatch, Rule, TableName, compile_regex,
@@ -20,7 +21,7 @@ pub struct Publisher {
     tables: BTreeMap<TableName, SharedTable>,
     services: Services,
     metrics: Arc<Metrics>,
-    last_route_id: u64,
+    slots: Slots,
 }
 
 /// Many hosts often share one certificate, which is then loaded once for a batch.
@@ -32,7 +33,7 @@ impl Publisher {
             tables: BTreeMap::new(),
             services: Services::default(),
             metrics,
-            last_route_id: 0,
+            slots: Slots::default(),
         }
     }
 
@@ -95,9 +96,9 @@ impl Publisher {
             (None, None) => return false,
             (Some(current), Some(host)) if current.is_compiled_from(&host) => return false,
             (_, None) => None,
-            (_, Some(host)) => Some(Arc::new(
-                self.compile_host(&host, current.map_or(&[], |host| &host.routes)),
-            )),
+            (_, Some(host)) => {
+                Some(self.compile_host(&host, current.map_or(&[], |host| &host.routes)))
+            }
         };
         draft.hosts.set(pattern, compiled);
         true
@@ -136,9 +137,10 @@ impl Publisher {
             PathMatch::Regex(pattern) => compile_regex(pattern).ok().map(Box::new),
             PathMatch::Exact(_) | PathMatch::Prefix(_) => None,
         };
-        self.last_route_id += 1;
         Arc::new(Route {
-            id: self.last_route_id,
+            slot: self.slots.take(),
+            path: rule.path.clone(),
+            has_conditions: !rule.conditions.is_empty(),
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
             regex,

@@ -2,15 +2,18 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use super::Lookup;
+use super::{Lookup, Slot};
 use crate::model::{Condition, PathMatch, Rule};
 use crate::telemetry::RouteMetrics;
 use crate::upstream::Service;
 
 /// A rule, with all that serving it needs looked up.
 pub struct Route {
-    /// Never reused. Workers key their own state by it.
-    pub id: u64,
+    pub slot: Slot,
+    /// Copied from the rule, so that a lookup need not go there. With many routes, every object
+    /// that a request touches is a cache miss.
+    pub(super) path: PathMatch,
+    pub(super) has_conditions: bool,
     pub rule: Arc<Rule>,
     pub service: Option<Arc<Service>>,
     pub metrics: Arc<RouteMetrics>,
@@ -19,7 +22,7 @@ pub struct Route {
 
 impl Route {
     pub fn matches_path(&self, path: &str) -> bool {
-        match &self.rule.path {
+        match &self.path {
             PathMatch::Exact(exact) => path == &**exact,
             PathMatch::Prefix(prefix) => {
                 prefix.len() == 1
@@ -35,12 +38,14 @@ impl Route {
     }
 
     pub(super) fn conditions_hold(&self, request: &Lookup<'_>) -> bool {
-        self.rule
-            .conditions
-            .iter()
-            .all(|condition| match condition {
-                Condition::Method(method) => request.method == method,
-                Condition::Header(name, value) => request.headers.get(name) == Some(value),
-            })
+        !self.has_conditions
+            || self
+                .rule
+                .conditions
+                .iter()
+                .all(|condition| match condition {
+                    Condition::Method(method) => request.method == method,
+                    Condition::Header(name, value) => request.headers.get(name) == Some(value),
+                })
     }
 }

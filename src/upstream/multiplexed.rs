@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::{Rc, Weak};
 use std::task::Poll;
 use std::time::Duration;
@@ -35,6 +35,13 @@ pub(super) struct Multiplexed {
 
 impl Multiplexed {
     pub(super) async fn handshake(socket: Socket) -> Result<Rc<Self>, Error> {
+        let socket = Coalescing::new(socket, BytesMut::new());
+        socket
+            .drive(pin!(Self::shake_hands(socket.clone())))
+            .await?
+    }
+
+    async fn shake_hands(socket: Coalescing) -> Result<Rc<Self>, Error> {
         let (sender, mut connection) = h2::client::Builder::new()
             .enable_push(false)
             .max_header_list_size(MAX_HEAD_SIZE)
@@ -42,7 +49,7 @@ impl Multiplexed {
             .initial_window_size(http2::STREAM_WINDOW)
             // Room for every stream at once, so that slow readers cannot block the rest.
             .initial_connection_window_size(http2::STREAM_WINDOW * MAX_STREAMS)
-            .handshake(Coalescing::new(socket, BytesMut::new()))
+            .handshake(socket.clone())
             .await?;
         let mut pings = connection.ping_pong().ok_or(Error::Closed)?;
         // The peer's settings come before its pong, so after this its stream limit is known.
@@ -61,7 +68,7 @@ impl Multiplexed {
             max_streams: Cell::new(stream_limit(&connection)),
             idle_sweeps: Cell::new(0),
         });
-        tokio::task::spawn_local(drive(connection, pings, Rc::downgrade(&shared)));
+        tokio::task::spawn_local(run(socket, connection, pings, Rc::downgrade(&shared)));
         Ok(shared)
     }
 
@@ -83,12 +90,13 @@ impl Multiplexed {
 }
 
 /// Runs until the connection fails, or is dropped and has no stream left.
-async fn drive(
+async fn run(
+    socket: Coalescing,
     mut connection: Connection<Coalescing>,
     mut pings: PingPong,
     shared: Weak<Multiplexed>,
 ) {
-    let frames = poll_fn(|cx| {
+    let frames = pin!(poll_fn(|cx| {
         let ended = Pin::new(&mut connection).poll(cx);
         if let Some(shared) = shared.upgrade() {
             shared.max_streams.set(stream_limit(&connection));
@@ -97,7 +105,7 @@ async fn drive(
             shared.is_open.set(matches!(readiness, Poll::Ready(Ok(()))));
         }
         ended
-    });
+    }));
     let keepalive = async {
         loop {
             sleep(PING_INTERVAL).await;
@@ -111,7 +119,7 @@ async fn drive(
     };
     tokio::select! {
         biased;
-        _ = frames => {}
+        _ = socket.drive(frames) => {}
         () = keepalive => {}
     }
     if let Some(shared) = shared.upgrade() {

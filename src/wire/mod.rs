@@ -6,6 +6,7 @@ mod error;
 mod fields;
 pub mod http1;
 pub mod http2;
+mod landing;
 mod message;
 mod pipe;
 mod socket;

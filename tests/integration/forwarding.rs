@@ -369,3 +369,28 @@ async fn uploads_to_a_stuck_backend_block_no_others_on_their_connection() {
         "it did not wait for the others to fail"
     );
 }
+
+#[tokio::test]
+async fn a_large_body_that_pauses_is_not_held_back_and_nor_is_the_next_reply() {
+    let (app, mut calls) = Backend::scripted().await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    let request = "GET / HTTP/1.1\r\nHost: app.test\r\n\r\n";
+    let mut client = proxy.raw(request).await;
+    let (mut backend, _) = calls.next().await;
+    for pieces in [
+        &[10, 1, 999_988, 1][..],
+        &[1_000_000],
+        &[600_000, 399_999, 1],
+    ] {
+        backend
+            .send("HTTP/1.1 200 OK\r\ncontent-length: 1000000\r\n\r\n")
+            .await;
+        client.head().await;
+        for &size in pieces {
+            let ((), got) = tokio::join!(backend.send(noise(size)), client.take(size));
+            assert!(got == noise(size));
+        }
+        client.send(request).await;
+        backend.head().await;
+    }
+}

@@ -181,13 +181,14 @@ async fn a_post_does_not_meet_a_connection_that_closed_while_idle() {
     let proxy = Proxy::start(route("/").to(&app)).await;
     let mut client = Client::http1(proxy.http).await;
     for _ in 0..20 {
-        let (reply, backend) = tokio::join!(client.post("/", ""), async {
+        let (reply, mut backend) = tokio::join!(client.post("/", ""), async {
             let (mut backend, _) = calls.next().await;
             backend.send(OK).await;
             backend
         });
         assert_eq!(reply.status, 200);
-        drop(backend);
+        // Unlike a drop, this is not put off by another test's fork holding the descriptor.
+        backend.half_close().await;
     }
 }
 

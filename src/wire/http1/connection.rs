@@ -3,24 +3,17 @@ use std::future::poll_fn;
 use std::io;
 use std::mem::{self, MaybeUninit};
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use http::Method;
 use socket2::SockRef;
-use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::io::AsyncWrite;
 
+use crate::wire::landing::{self, LARGE_READ, SMALL_READ};
 use crate::wire::{Error, Socket};
-
-pub(super) const SMALL_READ: usize = 16 * 1024;
-pub(super) const LARGE_READ: usize = 256 * 1024;
-
-thread_local! {
-    /// Every read lands here first, so that a waiting connection holds no buffer.
-    static LANDING: RefCell<BytesMut> = RefCell::default();
-}
 
 /// A socket that a reader and a writer share within one task.
 pub struct Connection {
@@ -153,24 +146,13 @@ impl Connection {
         cx: &mut Context<'_>,
         most: usize,
     ) -> Poll<Result<usize, Error>> {
-        LANDING.with_borrow_mut(|landing| {
-            landing.reserve(LARGE_READ);
-            let mut socket = self.socket.borrow_mut();
-            let count = match ready!(pin!(socket.read_buf(&mut landing.limit(most))).poll(cx)) {
-                // Many servers end TLS without close_notify. As over plain TCP, a cut then shows
-                // only in a body that has a length or chunks.
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
-                read => read?,
-            };
-            let mut input = self.input.borrow_mut();
-            if input.is_empty() && count >= LARGE_READ / 4 {
-                *input = mem::take(landing);
-            } else {
-                input.extend_from_slice(landing);
-                landing.clear();
-            }
-            Poll::Ready(Ok(count))
-        })
+        landing::poll_read(
+            cx,
+            &mut self.socket.borrow_mut(),
+            &mut self.input.borrow_mut(),
+            most,
+        )
+        .map_err(Error::from)
     }
 }
 

@@ -2,8 +2,9 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 
-use super::connection::{LARGE_READ, take};
+use super::connection::take;
 use super::{Connection, Framing, chunked};
+use crate::wire::landing::LARGE_READ;
 use crate::wire::{BodyReader, Error, Frame, Piped, Socket};
 
 /// Below this, copying is cheaper than the extra system calls.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use http::{StatusCode, Version};
 use socket2::SockRef;
 
-use super::connection::SMALL_READ;
 use super::{Connection, Framing, Reader, Writer, encode, parse};
+use crate::wire::landing::SMALL_READ;
 use crate::wire::{BodyWriter, Error, Frame, ReplyHead, ReplyWriter, RequestHead};
 
 const USUAL_HEAD_SIZE: usize = 512;

@@ -1,20 +1,29 @@
+//! `h2` writes and flushes after every DATA frame, which would cost a system call and a TLS record
+//! for each reply, however many are ready. So it writes to memory, and its task flushes once.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::wire::Socket;
+use crate::wire::landing::{self, LARGE_READ};
 
 const USUAL_BATCH: usize = 16 * 1024;
 const MAX_BATCH: usize = 64 * 1024;
 
-/// Gathers writes until a flush. `h2` writes every DATA frame by itself, which would cost a
-/// system call and a TLS record per reply, however many streams are ready.
-pub struct Coalescing {
+/// One clone is `h2`'s socket. With another, [`Self::drive`] whatever uses that.
+#[derive(Clone)]
+pub struct Coalescing(Rc<RefCell<Buffered>>);
+
+struct Buffered {
     socket: Socket,
-    /// Read before it was known that this is HTTP/2.
+    /// `h2` asks for a few KiB at a time, so we read ahead.
     unread: BytesMut,
     batch: Vec<u8>,
     written: usize,
@@ -22,41 +31,65 @@ pub struct Coalescing {
 }
 
 impl Coalescing {
+    /// `unread` has been read from the socket already.
     pub fn new(socket: Socket, unread: BytesMut) -> Self {
-        Self {
+        Self(Rc::new(RefCell::new(Buffered {
             socket,
             unread,
             batch: Vec::new(),
             written: 0,
             is_shut_down: false,
-        }
+        })))
     }
 
-    fn poll_write_batch(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    /// Runs `work`, and each time that it pauses or ends, sends what it wrote.
+    pub async fn drive<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> io::Result<T> {
+        poll_fn(|cx| {
+            let polled = work.as_mut().poll(cx);
+            match self.0.borrow_mut().poll_send(cx) {
+                Poll::Ready(Err(error)) if polled.is_pending() => Poll::Ready(Err(error)),
+                _ => polled.map(Ok),
+            }
+        })
+        .await
+    }
+}
+
+impl Buffered {
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.batch.is_empty() {
+            return Poll::Ready(Ok(()));
+        }
         while self.written < self.batch.len() {
             match ready!(Pin::new(&mut self.socket).poll_write(cx, &self.batch[self.written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 count => self.written += count,
             }
         }
-        self.batch.clear();
-        self.written = 0;
+        ready!(Pin::new(&mut self.socket).poll_flush(cx))?;
+        (self.batch, self.written) = Default::default();
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncRead for Coalescing {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.unread.is_empty() {
-            return Pin::new(&mut self.socket).poll_read(cx, buf);
+        let Buffered { socket, unread, .. } = &mut *self.0.borrow_mut();
+        if unread.is_empty() {
+            *unread = BytesMut::new();
+            // rustls has a buffer of its own.
+            if matches!(socket, Socket::Tls(_)) {
+                return Pin::new(socket).poll_read(cx, buf);
+            }
+            ready!(landing::poll_read(cx, socket, unread, LARGE_READ))?;
         }
-        let count = self.unread.len().min(buf.remaining());
-        buf.put_slice(&self.unread[..count]);
-        self.unread.advance(count);
+        let count = unread.len().min(buf.remaining());
+        buf.put_slice(&unread[..count]);
+        unread.advance(count);
         Poll::Ready(Ok(()))
     }
 }
@@ -71,43 +104,47 @@ impl AsyncWrite for Coalescing {
     }
 
     fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if self.batch.len() >= MAX_BATCH {
-            ready!(self.poll_write_batch(cx))?;
+        let this = &mut *self.0.borrow_mut();
+        if this.batch.len() >= MAX_BATCH {
+            ready!(this.poll_send(cx))?;
         }
-        if self.batch.capacity() == 0 {
-            self.batch.reserve(USUAL_BATCH);
+        if this.batch.is_empty() {
+            this.batch.reserve(USUAL_BATCH);
         }
-        let before = self.batch.len();
+        let before = this.batch.len();
         for buf in bufs {
-            self.batch.extend_from_slice(buf);
+            this.batch.extend_from_slice(buf);
         }
-        Poll::Ready(Ok(self.batch.len() - before))
+        Poll::Ready(Ok(this.batch.len() - before))
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_write_batch(cx))?;
-        self.batch = Vec::new();
-        Pin::new(&mut self.socket).poll_flush(cx)
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
     }
 
     /// Waits for the peer to close too. Closing first would answer its late window updates with a
     /// reset, which discards the end of a reply that it has yet to read.
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_write_batch(cx))?;
-        if !self.is_shut_down {
-            ready!(Pin::new(&mut self.socket).poll_shutdown(cx))?;
-            self.is_shut_down = true;
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let this = &mut *self.0.borrow_mut();
+        ready!(this.poll_send(cx))?;
+        if !this.is_shut_down {
+            ready!(Pin::new(&mut this.socket).poll_shutdown(cx))?;
+            this.is_shut_down = true;
         }
-        let mut discarded = [0; 1024];
-        while let Ok(1..) = ready!(pin!(self.socket.read(&mut discarded)).poll(cx)) {}
+        while let Ok(1..) = ready!(landing::poll_read(
+            cx,
+            &mut this.socket,
+            &mut BytesMut::new(),
+            LARGE_READ
+        )) {}
         Poll::Ready(Ok(()))
     }
 }

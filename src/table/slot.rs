@@ -1,0 +1,40 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// A small number that no other live route has. Workers keep their own state for a route under it.
+pub struct Slot {
+    pub index: usize,
+    free: FreeList,
+}
+
+type FreeList = Arc<Mutex<Vec<usize>>>;
+
+#[derive(Default)]
+pub(super) struct Slots {
+    free: FreeList,
+    made: usize,
+}
+
+impl Slots {
+    pub(super) fn take(&mut self) -> Slot {
+        let freed = self
+            .free
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .pop();
+        let index = freed.unwrap_or(self.made);
+        self.made = self.made.max(index + 1);
+        Slot {
+            index,
+            free: self.free.clone(),
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.free
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(self.index);
+    }
+}

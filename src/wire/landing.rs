@@ -1,0 +1,43 @@
+//! Every read lands in one buffer per thread, so that a waiting connection holds none.
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+use std::{io, mem};
+
+use bytes::{BufMut, BytesMut};
+use tokio::io::AsyncReadExt;
+
+use super::Socket;
+
+pub(super) const SMALL_READ: usize = 16 * 1024;
+pub(super) const LARGE_READ: usize = 256 * 1024;
+
+thread_local! {
+    static LANDING: RefCell<BytesMut> = RefCell::default();
+}
+
+/// Adds at most `most` bytes to `input` and says how many; none means the end of the stream.
+pub(super) fn poll_read(
+    cx: &mut Context<'_>,
+    socket: &mut Socket,
+    input: &mut BytesMut,
+    most: usize,
+) -> Poll<io::Result<usize>> {
+    LANDING.with_borrow_mut(|landing| {
+        landing.reserve(LARGE_READ);
+        let count = match ready!(pin!(socket.read_buf(&mut landing.limit(most))).poll(cx)) {
+            // Many servers end TLS without close_notify. As over plain TCP, a cut then shows only
+            // in a body that has a length or chunks.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
+            read => read?,
+        };
+        if input.is_empty() && count >= LARGE_READ / 4 {
+            *input = mem::take(landing);
+        } else {
+            input.extend_from_slice(landing);
+            landing.clear();
+        }
+        Poll::Ready(Ok(count))
+    })
+}
