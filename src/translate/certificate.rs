@@ -1,5 +1,6 @@
 //! Turns PEM text, as people really paste it, into a pair that the proxy is sure to accept.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -81,7 +82,11 @@ impl Pair {
         let public_key = signer.public_key().ok_or(PairError::UnsupportedKey)?;
         let is_leaf =
             |certificate: &X509Certificate<'_>| *certificate.public_key().raw == *public_key;
-        let leaf = parsed.iter().position(is_leaf).ok_or(PairError::Mismatch)?;
+        // A renewal that kept its key may have been appended to the old certificate.
+        let leaves = (0..parsed.len()).filter(|&index| is_leaf(&parsed[index]));
+        let leaf = leaves
+            .min_by_key(|&index| Reverse(parsed[index].validity().not_after))
+            .ok_or(PairError::Mismatch)?;
         CertifiedKey::new(vec![chain[leaf].clone()], signer.clone())
             .keys_match()
             .map_err(|_| PairError::UnsupportedCertificate)?;

@@ -160,3 +160,18 @@ fn the_default_certificate_is_reported_until_it_exists() {
     world.apply([secret("default", &pair)]);
     assert!(world.serves_on(HostPattern::Any, &pair) && world.reasons().is_empty());
 }
+
+#[test]
+fn of_two_certificates_for_one_key_the_later_is_the_leaf() {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let [old, renewed] = [2020, 2040].map(|year| {
+        let mut params = rcgen::CertificateParams::new(["a.test".to_owned()]).unwrap();
+        params.not_after = rcgen::date_time_ymd(year, 1, 1);
+        params.self_signed(&key).unwrap()
+    });
+    let pair = Pair::from_pem(
+        (old.pem() + &renewed.pem()).as_bytes(),
+        key.serialize_pem().as_bytes(),
+    );
+    assert_eq!(pair.unwrap().certificate.chain[0], **renewed.der());
+}
