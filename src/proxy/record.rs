@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use http::header::USER_AGENT;
-use http::{HeaderValue, Version};
+use http::{HeaderName, Version};
 use tokio::time::Instant;
 
 use super::connection::Client;
@@ -60,11 +60,14 @@ impl Record {
             .map_or(&client.worker.unrouted, |route| &route.series)
             .record(&self.outcome);
         if let Some(log) = &client.worker.access_log {
+            // Among a few fields, a scan is quicker than hashing.
+            let field = |wanted: &HeaderName| {
+                head.headers
+                    .iter()
+                    .find_map(|(name, value)| (name == wanted).then_some(value.as_bytes()))
+            };
             log.write(&LogEntry {
-                request_id: head
-                    .headers
-                    .get(&X_REQUEST_ID)
-                    .map_or(b"", HeaderValue::as_bytes),
+                request_id: field(&X_REQUEST_ID).unwrap_or_default(),
                 client: client.address.as_bytes(),
                 scheme: if client.is_tls() { "https" } else { "http" },
                 protocol: match head.version {
@@ -85,7 +88,7 @@ impl Record {
                 path: Some(head.path())
                     .filter(|path| path.starts_with('/'))
                     .unwrap_or_default(),
-                user_agent: head.headers.get(USER_AGENT).map(HeaderValue::as_bytes),
+                user_agent: field(&USER_AGENT),
                 rule: route.map(LocalRoute::rule),
                 backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),
                 endpoint: self.endpoint.as_ref().map(|endpoint| &*endpoint.name),

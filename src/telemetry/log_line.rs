@@ -53,18 +53,18 @@ impl LogEntry<'_> {
     fn write_fields<const JSON: bool>(&self, line: &mut Line<'_, JSON>) {
         let outcome = self.outcome;
         line.number("status", outcome.status.into());
-        line.text("method", self.method);
+        line.plain("method", self.method);
         line.text("host", self.host);
         line.text("path", self.path);
-        line.text("scheme", self.scheme);
-        line.text("protocol", self.protocol);
-        line.text("client", self.client);
-        line.text("request_id", self.request_id);
+        line.plain("scheme", self.scheme);
+        line.plain("protocol", self.protocol);
+        line.plain("client", self.client);
+        line.plain("request_id", self.request_id);
         line.milliseconds("duration_ms", outcome.duration);
         line.number("bytes_received", outcome.bytes_received);
         line.number("bytes_sent", outcome.bytes_sent);
         if let Some(rule) = self.rule {
-            line.text("kind", rule.origin.kind);
+            line.plain("kind", rule.origin.kind);
             line.text("namespace", &*rule.origin.namespace);
             line.text("name", &*rule.origin.name);
             line.text("rule", rule.path.text());
@@ -73,7 +73,9 @@ impl LogEntry<'_> {
             }
         }
         line.optional("backend", self.backend);
-        line.optional("endpoint", self.endpoint);
+        if let Some(endpoint) = self.endpoint {
+            line.plain("endpoint", endpoint);
+        }
         if let Some(delay) = self.reply_delay {
             line.milliseconds("backend_ms", delay);
         }
@@ -99,6 +101,16 @@ impl<const JSON: bool> Line<'_, JSON> {
     fn text(&mut self, name: &'static str, value: impl AsRef<[u8]>) {
         self.name(name);
         write_quoted(self.0, value.as_ref());
+    }
+
+    /// For a value whose syntax leaves nothing to escape.
+    #[inline(always)]
+    fn plain(&mut self, name: &'static str, value: impl AsRef<[u8]>) {
+        debug_assert!(is_all_plain(value.as_ref()));
+        self.name(name);
+        for part in [b"\"", value.as_ref(), b"\""] {
+            self.0.extend_from_slice(part);
+        }
     }
 
     #[inline(always)]
@@ -128,21 +140,33 @@ impl<const JSON: bool> Line<'_, JSON> {
 
 /// A JSON string of printable ASCII, so that no client's text can forge a line or drive a terminal.
 fn write_quoted(out: &mut Vec<u8>, text: &[u8]) {
-    let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) & (byte != b'"') & (byte != b'\\');
     out.push(b'"');
-    // No early exit, so that it vectorises.
-    if text.iter().fold(true, |all, &byte| all & is_plain(byte)) {
+    if is_all_plain(text) {
         out.extend_from_slice(text);
     } else {
         for unit in String::from_utf8_lossy(text).encode_utf16() {
             match u8::try_from(unit) {
-                Ok(byte) if is_plain(byte) => out.push(byte),
+                Ok(byte) if is_all_plain(&[byte]) => out.push(byte),
                 Ok(byte @ (b'"' | b'\\')) => out.extend_from_slice(&[b'\\', byte]),
                 _ => drop(write!(out, "\\u{unit:04x}")),
             }
         }
     }
     out.push(b'"');
+}
+
+fn is_all_plain(text: &[u8]) -> bool {
+    static IS_PLAIN: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = b' ';
+        while byte <= b'~' {
+            table[byte as usize] = byte != b'"' && byte != b'\\';
+            byte += 1;
+        }
+        table
+    };
+    text.iter()
+        .fold(true, |all, &byte| all & IS_PLAIN[usize::from(byte)])
 }
 
 fn three_digits(number: u32) -> [u8; 3] {
