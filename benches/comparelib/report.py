@@ -32,7 +32,7 @@ def _figures(results: list[Result]) -> list[str]:
             for name, side in sides.items():
                 cells = {s.label: _with_range(s.summary(metric)) for s in side}
                 rows.append([name, metric.title, *(cells.get(x, "") for x in labels)])
-    return _align(rows, right=range(2, len(rows[0])))
+    return align(rows, right=range(2, len(rows[0])))
 
 
 def _with_range(summary: Summary) -> str:
@@ -49,7 +49,7 @@ def _verdicts(results: list[Result]) -> list[str]:
         for metric in metrics_of(result.scenario)
         for build in result.builds
     ]
-    return _align([[*titles, "Aim"], *rows], right=range(4, 5)) if rows else []
+    return align([[*titles, "Aim"], *rows], right=range(4, 5)) if rows else []
 
 
 def _verdict_row(result: Result, metric: Metric, build: Series) -> list[str]:
@@ -91,7 +91,7 @@ def _circumstances(run: Run) -> list[str]:
     ]
 
 
-def _align(rows: list[list[str]], right: range) -> list[str]:
+def align(rows: list[list[str]], right: range) -> list[str]:
     columns = []
     for index, (title, *cells) in enumerate(zip(*rows, strict=True)):
         width = max(map(len, [title, *cells]))

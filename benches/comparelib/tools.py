@@ -15,11 +15,15 @@ _TRAEFIK_VERSION = "3.7"
 _ENVOY_VERSION = "1.40"
 
 _HOW_TO_INSTALL = {
+    "addr2line": "on Debian, run `apt-get install binutils`",
     "cargo": "install Rust (https://rustup.rs), or pass --gunwale PATH",
+    "cc": "on Debian, run `apt-get install gcc`",
     "h2load": "on Debian, run `apt-get install nghttp2-client`",
     "haproxy": "on Debian, run `apt-get install haproxy`; or pass --peers without it",
     "micromamba": "it fetches nginx and Traefik; see https://mamba.readthedocs.io",
     "openssl": "on Debian, run `apt-get install openssl`",
+    "valgrind": "on Debian, run `apt-get install valgrind`",
+    "vgdb": "on Debian, run `apt-get install valgrind`",
 }
 
 

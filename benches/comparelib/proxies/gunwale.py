@@ -62,13 +62,13 @@ class Gunwale(Proxy):
         return loopback.accepts(port) and loopback.request(port, "/readyz")[0] == 200
 
 
-def build() -> Path:
-    """Builds this checkout in release mode, and returns the binary."""
+def build(profile: str = "release") -> Path:
+    """Builds this checkout, and returns the binary."""
     cargo = tools.find("cargo")
-    print("building Gunwale in release mode", file=sys.stderr)
+    print(f"building Gunwale in {profile} mode", file=sys.stderr)
     messages = output_of(
         [
-            *(cargo, "build", "--release", "--bin", "gunwale"),
+            *(cargo, "build", "--profile", profile, "--bin", "gunwale"),
             *("--manifest-path", _CARGO_TOML),
             "--message-format=json-render-diagnostics",
         ],
