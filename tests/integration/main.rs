@@ -1,6 +1,7 @@
 //! The real binary, through real sockets.
 
 mod check;
+mod differential;
 mod files;
 mod forwarding;
 mod harness;

@@ -44,6 +44,11 @@ impl Connection {
         self.socket.borrow().tcp().local_addr()
     }
 
+    /// Appends bytes as if they had been read, so that tests can choose where reads end.
+    pub fn feed(&self, bytes: &[u8]) {
+        self.input.borrow_mut().extend_from_slice(bytes);
+    }
+
     pub fn has_input(&self) -> bool {
         !self.input.borrow().is_empty()
     }
@@ -109,11 +114,10 @@ impl Connection {
             let mut input = self.input.borrow_mut();
             if self.searched.get() == 0 {
                 // RFC 9112 §2.2: some clients end a body with a stray line break.
-                let stray = input
-                    .iter()
-                    .take_while(|byte| b"\r\n".contains(byte))
-                    .count();
-                input.advance(stray);
+                while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = &input[..] {
+                    let stray = input.len() - rest.len();
+                    input.advance(stray);
+                }
             }
             match find_empty_line(&input, self.searched.get()) {
                 Some(end) if end <= limit => {
@@ -121,6 +125,8 @@ impl Connection {
                     return Poll::Ready(Ok(take(&mut input, end)));
                 }
                 _ if input.len() >= limit => return Poll::Ready(Err(Error::HeadTooLarge)),
+                // Perhaps half of a stray line break.
+                _ if **input == *b"\r" => {}
                 // TLS on a plain port, say: no use waiting for an empty line.
                 _ if input.first().is_some_and(|byte| !byte.is_ascii_graphic()) => {
                     return Poll::Ready(Err(Error::Malformed("this is not HTTP")));
