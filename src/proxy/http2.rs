@@ -1,13 +1,14 @@
-//! Serves an HTTP/2 connection: a task for its frames, and one for each stream.
+//! Serves an HTTP/2 connection. Its streams run inside its task: spawning one for each would write
+//! tokio's process-wide task counter on every request.
 
-use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::rc::Rc;
-use std::task::Poll;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use h2::RecvStream;
 use h2::server::{Builder, Connection, SendResponse};
 use http::{Request, Version};
@@ -23,12 +24,6 @@ use crate::wire::{Socket, Timer, skip_body};
 
 /// How long a client without streams has to acknowledge our GOAWAY.
 const GOODBYE: Duration = Duration::from_secs(2);
-
-/// The connection's task and each stream's hold one.
-struct Shared {
-    client: Client,
-    last_active: Cell<Instant>,
-}
 
 pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
     let limits = &client.worker.limits;
@@ -47,79 +42,97 @@ pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
     spawn_local(async move {
         let shaken = socket.drive(handshake.as_mut()).await;
         drop(handshake);
-        if let Ok(Ok(Ok(mut connection))) = shaken {
-            let shared = Rc::new(Shared {
-                client,
-                last_active: Cell::new(Instant::now()),
-            });
-            let _ = socket.drive(pin!(serve(shared, &mut connection))).await;
+        if let Ok(Ok(Ok(connection))) = shaken {
+            serve(&client, socket, connection).await;
         }
     });
 }
 
-async fn serve(shared: Rc<Shared>, connection: &mut Connection<Coalescing, Bytes>) {
-    let worker = &shared.client.worker;
-    let _watching = worker.drain.watch().await;
-    let mut timer = Timer::default();
-    let (mut has_served, mut is_leaving) = (false, false);
-    poll_fn(|cx| {
-        loop {
+async fn serve(client: &Client, socket: Coalescing, mut connection: Connection<Coalescing, Bytes>) {
+    let _watching = client.worker.drain.watch().await;
+    let mut streams = FuturesUnordered::new();
+    let mut lifetime = Lifetime {
+        client,
+        timer: Timer::default(),
+        last_active: Instant::now(),
+        has_served: false,
+        is_leaving: false,
+    };
+    let _ = socket
+        .drive(pin!(poll_fn(|cx| {
             while let Poll::Ready(accepted) = connection.poll_accept(cx) {
                 let Some(Ok((request, respond))) = accepted else {
                     return Poll::Ready(());
                 };
-                spawn_local(answer(shared.clone(), request, respond));
-                has_served = true;
+                streams.push(answer(client, request, respond));
+                lifetime.has_served = true;
             }
-            // A client sent away before its first request would only come straight back.
-            let must_leave =
-                worker.drain.is_closing.get() || (worker.drain.is_announced.get() && has_served);
-            if is_leaving || !must_leave {
-                let limit = match is_leaving {
-                    false => worker.limits.keep_alive_timeout,
-                    true if connection.has_streams() => worker.limits.stall_timeout,
-                    true => GOODBYE,
-                };
-                if timer
-                    .poll_until(cx, shared.last_active.get() + limit)
-                    .is_pending()
-                {
-                    return Poll::Pending;
-                }
-                if Rc::strong_count(&shared) > 1 {
-                    shared.last_active.set(Instant::now());
-                    continue;
-                }
-                if is_leaving {
-                    return Poll::Ready(());
-                }
+            while let Poll::Ready(Some(ended)) = streams.poll_next_unpin(cx) {
+                lifetime.last_active = ended;
             }
-            connection.graceful_shutdown();
-            is_leaving = true;
-            shared.last_active.set(Instant::now());
-        }
-    })
-    .await;
+            lifetime.poll_end(cx, &mut connection, streams.is_empty())
+        })))
+        .await;
+    // Those left now fail, and are logged.
+    drop((connection, socket));
+    while streams.next().await.is_some() {}
 }
 
-/// Boxed at once, because spawning copies a future several times.
+/// Decides when to send GOAWAY, and when to stop waiting for the client to act on it.
+struct Lifetime<'c> {
+    client: &'c Client,
+    timer: Timer,
+    last_active: Instant,
+    has_served: bool,
+    is_leaving: bool,
+}
+
+impl Lifetime<'_> {
+    fn poll_end(
+        &mut self,
+        cx: &mut Context<'_>,
+        connection: &mut Connection<Coalescing, Bytes>,
+        is_idle: bool,
+    ) -> Poll<()> {
+        let (drain, limits) = (&self.client.worker.drain, &self.client.worker.limits);
+        // A client sent away before its first request would only come straight back.
+        let must_leave = drain.is_closing.get() || (drain.is_announced.get() && self.has_served);
+        if self.is_leaving || !must_leave {
+            let limit = match self.is_leaving {
+                _ if !is_idle => return Poll::Pending,
+                false => limits.keep_alive_timeout,
+                true if connection.has_streams() => limits.stall_timeout,
+                true => GOODBYE,
+            };
+            ready!(self.timer.poll_until(cx, self.last_active + limit));
+            if self.is_leaving {
+                return Poll::Ready(());
+            }
+        }
+        connection.graceful_shutdown();
+        (self.is_leaving, self.last_active) = (true, Instant::now());
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+}
+
+/// Gives the time at which the reply ended. Not an `async fn`, which would hold its arguments twice.
 fn answer(
-    shared: Rc<Shared>,
+    client: &Client,
     request: Request<RecvStream>,
     respond: SendResponse<Bytes>,
-) -> Pin<Box<impl Future<Output = ()>>> {
+) -> impl Future<Output = Instant> {
     let (parts, body) = request.into_parts();
     let has_body = !body.is_end_stream();
     let method = parts.method.clone();
     let mut head = http2::request_head(parts, has_body);
     let mut body = Reader(body);
-    let mut reply = ServerWriter::new(respond, shared.client.worker.limits.stall_timeout);
-    Box::pin(async move {
-        let client = &shared.client;
-        match &mut head {
-            Ok(head) => shared.last_active.set(
-                request::handle(client, head, &mut body, &mut reply, &mut Timer::default()).await,
-            ),
+    let mut reply = ServerWriter::new(respond, client.worker.limits.stall_timeout);
+    async move {
+        let ended = match &mut head {
+            Ok(head) => {
+                request::handle(client, head, &mut body, &mut reply, &mut Timer::default()).await
+            }
             Err(error) => {
                 request::reject(
                     client,
@@ -130,9 +143,10 @@ fn answer(
                 )
                 .await
             }
-        }
+        };
         if has_body && !body.0.is_end_stream() {
             Box::pin(skip_body(&mut body, LINGER)).await;
         }
-    })
+        ended
+    }
 }

@@ -72,7 +72,7 @@ pub(super) async fn reject(
     version: Version,
     failure: Failure,
     reply: &mut impl ReplyWriter,
-) {
+) -> Instant {
     let mut record = Record::start();
     let mut head = RequestHead {
         method,
@@ -81,7 +81,7 @@ pub(super) async fn reject(
     };
     headers::stamp_request(&mut head, client);
     respond::with_failure(client, &head, failure, reply, &mut record).await;
-    record.finish(client, &head, Some(failure));
+    record.finish(client, &head, Some(failure))
 }
 
 fn find_route(client: &Client, head: &mut RequestHead) -> Result<Rc<LocalRoute>, Failure> {
