@@ -1,6 +1,8 @@
 //! The admin port. It has a thread of its own, so that neither traffic nor a long translation
 //! can make a probe fail.
 
+mod pulse;
+
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
@@ -13,10 +15,13 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use crate::model::Networks;
 use crate::telemetry::Metrics;
+use crate::wire::proxy_protocol;
+use pulse::Pulse;
 
 const MAX_CONNECTIONS: usize = 256;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,6 +31,9 @@ const ERROR_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Admin {
     pub(crate) is_ready: AtomicBool,
     metrics: Arc<Metrics>,
+    pulse: Pulse,
+    /// Their health checks may come with a PROXY header or without.
+    load_balancers: Networks,
 }
 
 impl Admin {
@@ -33,6 +41,7 @@ impl Admin {
     pub(crate) fn start(
         address: SocketAddr,
         metrics: Arc<Metrics>,
+        load_balancers: Networks,
     ) -> io::Result<(Arc<Self>, SocketAddr)> {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
@@ -40,6 +49,8 @@ impl Admin {
         let admin = Arc::new(Self {
             is_ready: AtomicBool::new(false),
             metrics,
+            pulse: Pulse::default(),
+            load_balancers,
         });
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -56,26 +67,38 @@ impl Admin {
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let admin = self.clone();
+        tokio::spawn(async move { admin.pulse.watch(&admin.metrics.workers).await });
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Ok(place) = room.clone().acquire_owned().await {
-            let Ok((socket, _)) = listener.accept().await else {
+            let Ok((socket, peer)) = listener.accept().await else {
                 tokio::time::sleep(ERROR_PAUSE).await;
                 continue;
             };
-            let admin = self.clone();
-            let service = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(admin.answer(&request)))
-            });
-            let connection = http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_TIMEOUT)
-                .keep_alive(false)
-                .serve_connection(TokioIo::new(socket), service);
+            let connection = self.clone().serve_connection(socket, peer);
             tokio::spawn(async move {
                 let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
                 drop(place);
             });
         }
+    }
+
+    async fn serve_connection(
+        self: Arc<Self>,
+        mut socket: TcpStream,
+        peer: SocketAddr,
+    ) -> Option<()> {
+        if self.load_balancers.contains(peer.ip()) && proxy_protocol::is_next(&socket).await {
+            proxy_protocol::read(&mut socket).await.ok()?;
+        }
+        let service =
+            service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.answer(&request))));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(socket), service);
+        connection.await.ok()
     }
 
     fn answer<B>(&self, request: &Request<B>) -> Response<String> {
@@ -90,6 +113,10 @@ impl Admin {
             return response;
         }
         match request.uri().path() {
+            // Workers end one by one as we drain.
+            "/healthz" if self.is_ready.load(Relaxed) && !self.pulse.is_healthy() => {
+                text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
+            }
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" if self.is_ready.load(Relaxed) => text(StatusCode::OK, "ready\n"),
             "/readyz" if self.metrics.control.synced.initialized() => {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::peers::PeerArgs;
 use super::publish::PublishArgs;
 use super::serve::{Plan, ServeArgs, duration, serve};
 use super::sources::SourceArgs;
@@ -50,6 +51,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     serve: ServeArgs,
+
+    #[command(flatten)]
+    peers: PeerArgs,
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
@@ -62,6 +66,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         https: args.https,
         admin: args.admin,
         drain_delay: args.drain_delay,
+        peers: args.peers.into(),
         args: args.serve,
     };
     serve(plan, |_| {})

@@ -3,6 +3,8 @@
 mod check;
 mod demo;
 mod ingress;
+mod limits;
+mod peers;
 mod publish;
 mod serve;
 mod sources;

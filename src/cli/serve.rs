@@ -13,10 +13,11 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use super::limits::LimitArgs;
 use super::{FAILED, UNREADABLE_INPUT, fail};
 use crate::admin::Admin;
 use crate::control::{self, Control};
-use crate::model::{Listener, ListenerProtocol, TableName};
+use crate::model::{Listener, ListenerProtocol, Peers, TableName};
 use crate::proxy::{self, Limits, Proxy};
 use crate::table::Publisher;
 use crate::telemetry::{LogFormat, LogOutput, Metrics};
@@ -39,6 +40,9 @@ pub(super) struct ServeArgs {
     /// How long requests in flight have to finish once we stop accepting
     #[arg(long, env = "GUNWALE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "240s", value_parser = duration)]
     drain_timeout: Duration,
+
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -53,6 +57,7 @@ pub(super) struct Plan {
     pub(super) http: SocketAddr,
     pub(super) https: SocketAddr,
     pub(super) admin: SocketAddr,
+    pub(super) peers: Peers,
     pub(super) drain_delay: Duration,
     pub(super) args: ServeArgs,
 }
@@ -107,6 +112,7 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
         address,
         protocol,
         table: TableName::public(),
+        peers: plan.peers.clone(),
     };
     let proxy = Proxy::start(
         &[
@@ -115,7 +121,7 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
         ],
         &mut publisher,
         &proxy::Options {
-            limits: Limits::default(),
+            limits: Limits::from(&plan.args.limits),
             access_log: plan
                 .args
                 .log_format()
@@ -123,8 +129,9 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
             metrics: metrics.clone(),
         },
     )?;
-    let (admin, admin_address) = Admin::start(plan.admin, metrics.clone())
-        .map_err(|error| Error::Admin(plan.admin, error))?;
+    let (admin, admin_address) =
+        Admin::start(plan.admin, metrics.clone(), plan.peers.proxy_protocol_from)
+            .map_err(|error| Error::Admin(plan.admin, error))?;
     let addresses = Addresses {
         http: proxy.addresses()[0],
         https: proxy.addresses()[1],

@@ -1,4 +1,6 @@
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
 
 use super::Name;
 
@@ -19,6 +21,35 @@ pub struct Listener {
     pub address: SocketAddr,
     pub protocol: ListenerProtocol,
     pub table: TableName,
+    pub peers: Peers,
+}
+
+/// What a listener asks and believes of those who connect to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Peers {
+    /// These must begin with a PROXY header, and the client that it names stands in for them.
+    pub proxy_protocol_from: Networks,
+    /// Their forwarded headers are believed.
+    pub trusted_proxies: Networks,
+    pub tls_min_version: TlsVersion,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Networks(pub Vec<IpNet>);
+
+impl Networks {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.0
+            .iter()
+            .any(|network| network.contains(&address.to_canonical()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TlsVersion {
+    #[default]
+    V1_2,
+    V1_3,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use backend::{Backend, Endpoints, Protocol, ServicePort};
 pub use certificate::Certificate;
 pub use host::{Host, HostPattern, WildcardDepth};
-pub use listener::{Listener, ListenerProtocol, TableName};
+pub use listener::{Listener, ListenerProtocol, Networks, Peers, TableName, TlsVersion};
 pub use path::{normalise_path, remove_dot_segments};
 pub use rule::{Action, Condition, Filter, Origin, PathMatch, Rule, compile_regex};
 

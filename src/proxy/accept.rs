@@ -132,6 +132,13 @@ impl Dispatcher {
     fn dispatch(&mut self, tcp: TcpStream, arrival: Arrival, this_worker: &Rc<Worker>) {
         let workers = &self.metrics.workers;
         let open = |index: usize| &workers[index].open_connections;
+        if (0..workers.len())
+            .map(|index| open(index).load(Relaxed))
+            .sum::<u64>()
+            >= this_worker.limits.max_connections
+        {
+            return this_worker.metrics().excess_connections.add(1);
+        }
         let in_turn = (1..=workers.len()).map(|step| (self.last_chosen + step) % workers.len());
         let chosen = in_turn
             .min_by_key(|&index| open(index).load(Relaxed))

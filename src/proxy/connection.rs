@@ -1,5 +1,6 @@
 //! A client's connection, up to the point where its protocol is known.
 
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use bytes::BytesMut;
@@ -11,7 +12,7 @@ use tokio_rustls::TlsAcceptor;
 use super::accept::Arrival;
 use super::worker::{LocalListener, Worker};
 use super::{http1, http2};
-use crate::wire::Socket;
+use crate::wire::{Error, Socket, proxy_protocol};
 
 /// What the requests on one connection have in common. The connection counts as open while this lives.
 pub(super) struct Client {
@@ -19,9 +20,19 @@ pub(super) struct Client {
     listener: usize,
     /// The IP address, ready to go in a header.
     pub(super) address: HeaderValue,
+    /// It is a proxy whose forwarded headers we believe.
+    pub(super) is_trusted: bool,
 }
 
 impl Client {
+    fn set_address(&mut self, address: IpAddr) {
+        self.address = address
+            .to_string()
+            .try_into()
+            .expect("an IP address is ASCII");
+        self.is_trusted = self.listener().peers.trusted_proxies.contains(address);
+    }
+
     pub(super) fn listener(&self) -> &LocalListener {
         &self.worker.listeners[self.listener]
     }
@@ -39,18 +50,48 @@ impl Drop for Client {
 
 pub(super) fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Arrival { peer, listener }: Arrival) {
     worker.metrics().connections.add(1);
-    let address = peer
-        .ip()
-        .to_canonical()
-        .to_string()
-        .try_into()
-        .expect("an IP address is ASCII");
-    let client = Client {
+    let mut client = Client {
         worker: worker.clone(),
         listener,
-        address,
+        address: HeaderValue::from_static(""),
+        is_trusted: false,
     };
+    client.set_address(peer.ip().to_canonical());
+    if client
+        .listener()
+        .peers
+        .proxy_protocol_from
+        .contains(peer.ip())
+    {
+        tokio::task::spawn_local(read_proxy_header(client, tcp));
+    } else {
+        begin(client, tcp);
+    }
+}
 
+async fn read_proxy_header(mut client: Client, mut tcp: TcpStream) {
+    let header = timeout(
+        client.worker.limits.handshake_timeout,
+        proxy_protocol::read(&mut tcp),
+    )
+    .await;
+    match header.unwrap_or(Err(Error::Malformed("the PROXY header came too slowly"))) {
+        Ok(address) => {
+            if let Some(address) = address {
+                client.set_address(address);
+            }
+            begin(client, tcp);
+        }
+        Err(Error::Malformed(fault)) => {
+            client.worker.metrics().bad_proxy_headers.add(1);
+            tracing::debug!("refused a connection from {:?}: {fault}", client.address);
+        }
+        // A health check that only connects.
+        Err(_) => {}
+    }
+}
+
+fn begin(client: Client, tcp: TcpStream) {
     // Each stage is a task of its own, so that an idle connection does not carry the largest.
     match client.listener().tls.clone() {
         None => http1::spawn(client, Socket::Plain(tcp)),

@@ -9,7 +9,8 @@ use http::uri::Scheme;
 use super::exchange::{Downstream, Ended, Exchange};
 use super::failure::Failure;
 use super::tunnel::tunnel;
-use crate::upstream::{Checkout, DialError, InFlight, Needs, Pool};
+use crate::telemetry::Outcome;
+use crate::upstream::{Checkout, DialError, Fault, InFlight, Needs, Pool};
 use crate::wire::{BodyReader, Error, ReplyWriter, http1};
 
 const MAX_ATTEMPTS: u8 = 3;
@@ -23,7 +24,9 @@ pub(super) async fn forward(
     loop {
         downstream.record.endpoint = Some((*endpoint).clone());
         downstream.record.outcome.attempts += 1;
-        let Err(failure) = attempt(&endpoint, downstream).await else {
+        let attempted = attempt(&endpoint, downstream).await;
+        judge(pool, &endpoint, attempted, &mut downstream.record.outcome);
+        let Err(failure) = attempted else {
             return Ok(());
         };
         if !may_retry(failure, pool, downstream) {
@@ -38,6 +41,19 @@ pub(super) async fn forward(
         };
         endpoint = pool.pick_except(&tried).or_else(again).ok_or(failure)?;
     }
+}
+
+/// What a client did, or a backend's orderly refusal of a stream, is not held against an endpoint.
+fn judge(pool: &Pool, endpoint: &InFlight, attempted: Result<(), Failure>, outcome: &mut Outcome) {
+    let fault = match attempted {
+        Ok(()) if matches!(outcome.status, 500 | 502..=504) => Fault::BadReply,
+        Ok(()) => return pool.note_success(endpoint),
+        Err(Failure::Backend(Error::Unprocessed)) => return,
+        Err(Failure::Connect(_)) => Fault::Unreachable,
+        Err(Failure::Backend(_) | Failure::ReplyTimeout) => Fault::BadReply,
+        Err(_) => return,
+    };
+    outcome.ejections += u8::from(pool.note_fault(endpoint, fault));
 }
 
 fn may_retry(

@@ -1,19 +1,13 @@
-//! The fields that we add to requests and replies.
+//! Request ids, and the fields that every reply has.
 
 use std::cell::RefCell;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use http::header::{DATE, SERVER};
+use http::header::{DATE, Entry, SERVER};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::connection::Client;
-use crate::wire::RequestHead;
-
 pub(super) static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 const MAX_REQUEST_ID: usize = 128;
 
@@ -38,8 +32,17 @@ impl Stamps {
         }
     }
 
+    /// Sees that the request has exactly one good id.
+    pub(super) fn stamp_request(&self, headers: &mut HeaderMap) {
+        match headers.entry(&X_REQUEST_ID) {
+            Entry::Occupied(ids) if is_well_formed_id(ids.get()) && ids.iter().count() == 1 => {}
+            Entry::Occupied(mut ids) => drop(ids.insert(self.new_request_id())),
+            Entry::Vacant(none) => drop(none.insert(self.new_request_id())),
+        }
+    }
+
     /// Unique, not secret.
-    pub(super) fn new_request_id(&self) -> HeaderValue {
+    fn new_request_id(&self) -> HeaderValue {
         let halves = self
             .random
             .borrow_mut()
@@ -83,59 +86,6 @@ impl Stamps {
         }
         date.clone()
     }
-}
-
-/// Replaces whatever the client claims about who it is, and sees that the request has one good id.
-pub(super) fn stamp_request(head: &mut RequestHead, client: &Client) {
-    let headers = &mut head.headers;
-    let has_id = headers.keys().any(may_be_ours) && {
-        remove_claims(headers);
-        let mut ids = headers.get_all(&X_REQUEST_ID).iter();
-        ids.next().is_some_and(is_well_formed_id) && ids.next().is_none()
-    };
-    if !has_id {
-        headers.insert(&X_REQUEST_ID, client.worker.stamps.new_request_id());
-    }
-    let scheme = match client.is_tls() {
-        true => const { HeaderValue::from_static("https") },
-        false => const { HeaderValue::from_static("http") },
-    };
-    headers.insert(&X_FORWARDED_FOR, client.address.clone());
-    headers.insert(&X_FORWARDED_PROTO, scheme);
-    if let Some(host) = &head.host {
-        headers.insert(&X_FORWARDED_HOST, host.clone());
-    }
-}
-
-pub(super) fn remove_claims(headers: &mut HeaderMap) {
-    let claims: Vec<_> = headers
-        .keys()
-        .filter(|name| is_claim(name))
-        .cloned()
-        .collect();
-    for name in claims {
-        headers.remove(name);
-    }
-}
-
-fn may_be_ours(name: &HeaderName) -> bool {
-    name.as_str().starts_with(['x', 'f'])
-}
-
-/// CGI and its heirs read `_` as `-`, so those spellings count too.
-fn is_claim(name: &HeaderName) -> bool {
-    let starts_with = |prefix: &str| {
-        let spelled = name
-            .as_str()
-            .bytes()
-            .map(|byte| if byte == b'_' { b'-' } else { byte });
-        spelled.take(prefix.len()).eq(prefix.bytes())
-    };
-    let is = |whole: &str| name.as_str().len() == whole.len() && starts_with(whole);
-    starts_with("x-forwarded-")
-        || is("forwarded")
-        || is("x-real-ip")
-        || (is("x-request-id") && name != X_REQUEST_ID)
 }
 
 fn is_well_formed_id(id: &HeaderValue) -> bool {

@@ -9,6 +9,7 @@ mod drain;
 mod exchange;
 mod failure;
 mod forward;
+mod forwarded;
 mod headers;
 mod http1;
 mod http2;
@@ -82,6 +83,7 @@ impl Proxy {
             address,
             protocol,
             table,
+            peers,
         } in listeners
         {
             let cannot_bind = |cause| StartError::Bind {
@@ -93,9 +95,15 @@ impl Proxy {
             let table = tables.table(table);
             let tls = match protocol {
                 ListenerProtocol::Http => None,
-                ListenerProtocol::Https => Some(tls::acceptor(table.clone())?),
+                ListenerProtocol::Https => {
+                    Some(tls::acceptor(table.clone(), peers.tls_min_version)?)
+                }
             };
-            setups.push(ListenerSetup { table, tls });
+            setups.push(ListenerSetup {
+                table,
+                tls,
+                peers: peers.clone(),
+            });
         }
 
         let proxy = Self {

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::connection::Client;
 use super::failure::Failure;
+use super::forwarded::{self, Sender};
 use super::headers::X_REQUEST_ID;
 use super::routes::LocalRoute;
 use crate::telemetry::{LogEntry, Outcome};
@@ -17,6 +18,7 @@ use crate::wire::RequestHead;
 
 pub(super) struct Record {
     pub(super) started: Instant,
+    pub(super) sender: Sender,
     pub(super) route: Option<Rc<LocalRoute>>,
     /// The last one tried.
     pub(super) endpoint: Option<Rc<Endpoint>>,
@@ -26,9 +28,13 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub(super) fn start() -> Self {
+    /// Also stamps the request with its sender and an id.
+    pub(super) fn start(client: &Client, head: &mut RequestHead) -> Self {
+        let sender = forwarded::stamp(head, client);
+        client.worker.stamps.stamp_request(&mut head.headers);
         Self {
             started: Instant::now(),
+            sender,
             route: None,
             endpoint: None,
             reply_delay: None,
@@ -66,10 +72,17 @@ impl Record {
                     .iter()
                     .find_map(|(name, value)| (name == wanted).then_some(value.as_bytes()))
             };
+            let sender = self.sender.address.map(|address| address.to_string());
             log.write(&LogEntry {
                 request_id: field(&X_REQUEST_ID).unwrap_or_default(),
-                client: client.address.as_bytes(),
-                scheme: if client.is_tls() { "https" } else { "http" },
+                client: sender
+                    .as_ref()
+                    .map_or(client.address.as_bytes(), String::as_bytes),
+                scheme: if self.sender.used_tls {
+                    "https"
+                } else {
+                    "http"
+                },
                 protocol: match head.version {
                     Version::HTTP_2 => "HTTP/2",
                     Version::HTTP_10 => "HTTP/1.0",

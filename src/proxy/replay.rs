@@ -1,6 +1,6 @@
 use std::task::{Context, Poll, Waker, ready};
 
-use super::headers::remove_claims;
+use super::forwarded::remove_claims;
 use crate::wire::{BodyReader, Error, Frame};
 
 const MAX_KEPT_BYTES: usize = 64 * 1024;
@@ -64,7 +64,7 @@ impl<R: BodyReader> BodyReader for Replay<'_, R> {
         // What goes through a pipe cannot be kept.
         let mut frame = ready!(self.source.poll_frame(cx, may_pipe && self.kept.is_none()))?;
         if let Frame::Trailers(trailers) = &mut frame {
-            remove_claims(trailers);
+            remove_claims(trailers, false);
         }
         self.position += 1;
         self.bytes_read += frame.data_len() as u64;

@@ -12,7 +12,7 @@ use super::forward::forward;
 use super::record::Record;
 use super::replay::Replay;
 use super::routes::LocalRoute;
-use super::{headers, readings, respond, target};
+use super::{readings, respond, target};
 use crate::model::Filter;
 use crate::table::Lookup;
 use crate::wire::{self, BodyReader, ReplyWriter, RequestHead, Timer};
@@ -25,8 +25,7 @@ pub(super) async fn handle(
     reply: &mut impl ReplyWriter,
     timer: &mut Timer,
 ) -> Instant {
-    let mut record = Record::start();
-    headers::stamp_request(head, client);
+    let mut record = Record::start(client, head);
     let route = find_route(client, head);
     record.route = route.as_ref().ok().cloned();
     let mut downstream = Downstream {
@@ -73,13 +72,12 @@ pub(super) async fn reject(
     failure: Failure,
     reply: &mut impl ReplyWriter,
 ) -> Instant {
-    let mut record = Record::start();
     let mut head = RequestHead {
         method,
         version,
         ..RequestHead::default()
     };
-    headers::stamp_request(&mut head, client);
+    let mut record = Record::start(client, &mut head);
     respond::with_failure(client, &head, failure, reply, &mut record).await;
     record.finish(client, &head, Some(failure))
 }
@@ -116,7 +114,7 @@ async fn serve(
     } = downstream;
     for filter in route.filters() {
         match filter {
-            Filter::RedirectToHttps if client.is_tls() => {}
+            Filter::RedirectToHttps if record.sender.used_tls => {}
             Filter::RedirectToHttps => {
                 body.discard_what_has_arrived();
                 return respond::with_https_redirect(client, head, *reply, record).await;

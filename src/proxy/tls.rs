@@ -11,17 +11,26 @@ use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
 use super::StartError;
+use crate::model::TlsVersion;
 use crate::table::SharedTable;
+use rustls::version::{TLS12, TLS13};
 
 /// One for all workers, so that a session begun on any of them resumes on the others.
-pub(super) fn acceptor(table: SharedTable) -> Result<TlsAcceptor, StartError> {
+pub(super) fn acceptor(
+    table: SharedTable,
+    min_version: TlsVersion,
+) -> Result<TlsAcceptor, StartError> {
+    let versions: &[_] = match min_version {
+        TlsVersion::V1_2 => &[&TLS13, &TLS12],
+        TlsVersion::V1_3 => &[&TLS13],
+    };
     let configure = || -> Result<ServerConfig, Box<dyn std::error::Error>> {
         let resolver = FromTable {
             table,
             last_resort: self_signed()?,
         };
         let mut config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
-            .with_safe_default_protocol_versions()?
+            .with_protocol_versions(versions)?
             .with_no_client_auth()
             .with_cert_resolver(Arc::new(resolver));
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];

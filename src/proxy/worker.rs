@@ -19,6 +19,7 @@ use super::drain::{Drain, Phase, reach};
 use super::headers::Stamps;
 use super::routes::LocalRoutes;
 use super::{Limits, Options, connection};
+use crate::model::Peers;
 use crate::table::{SharedTable, Table};
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, WorkerMetrics};
 
@@ -39,6 +40,7 @@ pub(super) struct Assignment {
 pub(super) struct ListenerSetup {
     pub(super) table: SharedTable,
     pub(super) tls: Option<TlsAcceptor>,
+    pub(super) peers: Peers,
 }
 
 pub(super) struct Worker {
@@ -58,6 +60,7 @@ pub(super) struct LocalListener {
     /// Loading from this reads one shared pointer and writes nothing.
     pub(super) table: RefCell<Cache<SharedTable, Arc<Table>>>,
     pub(super) tls: Option<TlsAcceptor>,
+    pub(super) peers: Peers,
 }
 
 pub(super) fn spawn(assignment: Assignment) -> io::Result<()> {
@@ -137,9 +140,10 @@ async fn run(assignment: Assignment) {
 
 impl Worker {
     fn new(index: usize, options: Options, listeners: Vec<ListenerSetup>) -> Self {
-        let local = |ListenerSetup { table, tls }| LocalListener {
+        let local = |ListenerSetup { table, tls, peers }| LocalListener {
             table: RefCell::new(Cache::new(table)),
             tls,
+            peers,
         };
         Self {
             index,
@@ -175,6 +179,7 @@ impl Worker {
                 listener.table.borrow_mut().load();
             }
             self.routes.sweep();
+            self.metrics().heartbeats.add(1);
         }
     }
 }

@@ -79,6 +79,9 @@ impl LogEntry<'_> {
         if let Some(delay) = self.reply_delay {
             line.milliseconds("backend_ms", delay);
         }
+        if outcome.ejections > 0 {
+            line.number("ejections", outcome.ejections.into());
+        }
         line.optional("failure", outcome.failure);
         line.optional("failure_detail", self.failure_detail);
         line.optional("user_agent", self.user_agent);

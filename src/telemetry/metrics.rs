@@ -26,6 +26,10 @@ pub struct WorkerMetrics {
     pub open_connections: AtomicU64,
     pub connections: Counter,
     pub failed_handshakes: Counter,
+    pub excess_connections: Counter,
+    pub bad_proxy_headers: Counter,
+    /// Goes up about once a second while the worker is running its tasks.
+    pub heartbeats: Counter,
 }
 
 /// Routes own their metrics, so a series lasts across swaps and goes with its last route.

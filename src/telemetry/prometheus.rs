@@ -44,6 +44,22 @@ impl Metrics {
             "Client TLS handshakes that failed or timed out.",
             |worker| worker.failed_handshakes.get(),
         );
+        let total = |count: fn(&WorkerMetrics) -> u64| self.workers.iter().map(count).sum::<u64>();
+        page.family(
+            "refused_connections_total",
+            COUNTER,
+            "Client connections closed before any request, by reason.",
+        );
+        page.sample(
+            "",
+            "reason=\"too_many\"",
+            total(|worker| worker.excess_connections.get()),
+        );
+        page.sample(
+            "",
+            "reason=\"proxy_header\"",
+            total(|worker| worker.bad_proxy_headers.get()),
+        );
     }
 
     fn write_control(&self, page: &mut Page) {
@@ -147,6 +163,11 @@ fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
         "retries_total",
         "Attempts to reach a backend after a request's first.",
         |series| &series.retries,
+    );
+    family(
+        "ejections_total",
+        "Endpoints taken out of balancing for failing.",
+        |series| &series.ejections,
     );
     family(
         "received_bytes_total",

@@ -45,6 +45,7 @@ pub struct RouteSeries {
     pub(super) bytes_sent: Counter,
     pub(super) buckets: [Counter; BUCKET_MICROS.len() + 1],
     pub(super) retries: Counter,
+    pub(super) ejections: Counter,
     /// All but 200, which `succeeded` counts.
     pub(super) statuses: Tally<u16>,
     pub(super) failures: Tally<&'static str>,
@@ -61,6 +62,8 @@ pub struct Outcome {
     pub bytes_sent: u64,
     /// How many times we tried to reach a backend.
     pub attempts: u8,
+    /// How many of those got their endpoint ejected.
+    pub ejections: u8,
 }
 
 impl RouteSeries {
@@ -80,6 +83,9 @@ impl RouteSeries {
         self.bytes_sent.add(outcome.bytes_sent);
         if outcome.attempts > 1 {
             self.retries.add(u64::from(outcome.attempts) - 1);
+        }
+        if outcome.ejections > 0 {
+            self.ejections.add(outcome.ejections.into());
         }
         if let Some(reason) = outcome.failure {
             self.failures.count(reason);

@@ -3,6 +3,9 @@
 /// How many endpoints one choice compares at most.
 const MAX_COMPARED: usize = 8;
 
+/// An endpoint's requests in flight by its index, or `None` if it may not be chosen.
+pub(super) type Load<'a> = &'a dyn Fn(usize) -> Option<u32>;
+
 /// Takes turns while loads are equal, which spreads light traffic exactly.
 pub(super) struct Balancer {
     turn: usize,
@@ -20,23 +23,14 @@ impl Balancer {
     }
 
     /// For a retry, which must not use up a turn: the next request would meet the same failure.
-    pub(super) fn choose_out_of_turn(
-        &mut self,
-        count: usize,
-        load: impl Fn(usize) -> Option<u32>,
-    ) -> Option<usize> {
+    pub(super) fn choose_out_of_turn(&mut self, count: usize, load: Load<'_>) -> Option<usize> {
         let turn = std::mem::replace(&mut self.turn, self.random.usize(..));
         let chosen = self.choose(count, load);
         self.turn = turn;
         chosen
     }
 
-    /// `load` is `None` for an endpoint that may not be chosen.
-    pub(super) fn choose(
-        &mut self,
-        count: usize,
-        load: impl Fn(usize) -> Option<u32>,
-    ) -> Option<usize> {
+    pub(super) fn choose(&mut self, count: usize, load: Load<'_>) -> Option<usize> {
         let usable_from = |start: usize| {
             (start..count)
                 .chain(0..start)
@@ -64,7 +58,7 @@ mod tests {
         let mut balancer = Balancer::new();
         let mut shares = vec![0; loads.len()];
         for _ in 0..choices {
-            shares[balancer.choose(loads.len(), |index| loads[index]).unwrap()] += 1;
+            shares[balancer.choose(loads.len(), &|index| loads[index]).unwrap()] += 1;
         }
         shares
     }
@@ -83,7 +77,7 @@ mod tests {
 
     #[test]
     fn nothing_usable_is_no_choice() {
-        assert_eq!(Balancer::new().choose(0, |_| Some(0)), None);
-        assert_eq!(Balancer::new().choose(2, |_| None), None);
+        assert_eq!(Balancer::new().choose(0, &|_| Some(0)), None);
+        assert_eq!(Balancer::new().choose(2, &|_| None), None);
     }
 }

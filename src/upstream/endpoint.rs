@@ -2,11 +2,13 @@ use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::dial::{DialError, Dialed, Dialer};
+use super::health::Health;
 use super::multiplexed::{Multiplexed, StreamSlot};
 use crate::model::Protocol;
 use crate::wire::http1;
@@ -20,6 +22,9 @@ pub struct Endpoint {
     pub address: SocketAddr,
     /// As logs show it.
     pub name: Box<str>,
+    pub(super) health: Arc<Health>,
+    /// In a row, on this worker.
+    pub(super) failures: Cell<u8>,
     in_flight: Cell<u32>,
     /// Newest last.
     idle: RefCell<Vec<Idle>>,
@@ -53,10 +58,12 @@ pub struct Needs {
 }
 
 impl Endpoint {
-    pub(super) fn new(address: SocketAddr, dialer: Rc<Dialer>) -> Self {
+    pub(super) fn new(address: SocketAddr, health: Arc<Health>, dialer: Rc<Dialer>) -> Self {
         Self {
             address,
             name: address.to_string().into(),
+            health,
+            failures: Cell::new(0),
             in_flight: Cell::new(0),
             idle: RefCell::default(),
             multiplexed: RefCell::default(),

@@ -7,11 +7,22 @@ use std::time::Duration;
 use arc_swap::{ArcSwap, Cache};
 use foldhash::HashMap;
 
-use super::balance::Balancer;
+use super::balance::{Balancer, Load};
 use super::budget::RetryBudget;
 use super::dial::Dialer;
 use super::{Endpoint, InFlight, Service};
 use crate::model::{Backend, Endpoints, Protocol};
+
+const FAILURES_TO_EJECT: u8 = 5;
+
+/// How an attempt went wrong on the endpoint's side.
+#[derive(Clone, Copy)]
+pub enum Fault {
+    /// No connection could be made.
+    Unreachable,
+    /// An error, a broken reply or none. The requests themselves, or overload, may be the cause.
+    BadReply,
+}
 
 /// One worker's pools. They belong to no table, so they outlive every swap.
 pub struct Pools {
@@ -60,8 +71,7 @@ pub struct Pool {
     state: RefCell<State>,
     budget: RetryBudget,
     dialer: Rc<Dialer>,
-    /// Held so that routes to this port keep finding the same one.
-    _service: Arc<Service>,
+    service: Arc<Service>,
 }
 
 struct State {
@@ -86,38 +96,73 @@ impl Pool {
             state: RefCell::new(state),
             budget: RetryBudget::new(),
             dialer: Rc::new(dialer),
-            _service: service,
+            service,
         }
     }
 
     /// The endpoint for a request's first attempt.
     pub fn pick(&self) -> Option<InFlight> {
         self.budget.earn();
-        let state = &mut *self.state.borrow_mut();
-        state.refresh(&self.dialer);
-        let State {
-            endpoints,
-            balancer,
-            ..
-        } = state;
-        let chosen = balancer.choose(endpoints.len(), |index| Some(endpoints[index].load()))?;
-        Some(InFlight::new(endpoints[chosen].clone()))
+        self.pick_by(Balancer::choose, &[])
     }
 
     /// The endpoint for a further attempt.
     pub fn pick_except(&self, tried: &[SocketAddr]) -> Option<InFlight> {
+        self.pick_by(Balancer::choose_out_of_turn, tried)
+    }
+
+    fn pick_by(
+        &self,
+        choose: impl Fn(&mut Balancer, usize, Load<'_>) -> Option<usize>,
+        tried: &[SocketAddr],
+    ) -> Option<InFlight> {
         let state = &mut *self.state.borrow_mut();
-        state.refresh(&self.dialer);
+        state.refresh(self);
         let State {
             endpoints,
             balancer,
             ..
         } = state;
-        let chosen = balancer.choose_out_of_turn(endpoints.len(), |index| {
-            let endpoint = &endpoints[index];
-            (!tried.contains(&endpoint.address)).then(|| endpoint.load())
-        })?;
+        let mut among = |healthy_only: bool| {
+            choose(balancer, endpoints.len(), &|index| {
+                let endpoint = &endpoints[index];
+                let is_usable = !tried.contains(&endpoint.address)
+                    && (!healthy_only || endpoint.health.admits());
+                is_usable.then(|| endpoint.load())
+            })
+        };
+        // An ejected endpoint is a better bet than none.
+        let chosen = among(true).or_else(|| among(false))?;
         Some(InFlight::new(endpoints[chosen].clone()))
+    }
+
+    pub fn note_success(&self, endpoint: &Endpoint) {
+        endpoint.failures.set(0);
+        endpoint.health.note_success();
+    }
+
+    /// Says whether this ejected the endpoint. Once it returns, one more failure does so again.
+    pub fn note_fault(&self, endpoint: &Endpoint, fault: Fault) -> bool {
+        endpoint
+            .failures
+            .update(|failures| failures.saturating_add(1));
+        if endpoint.failures.get() < FAILURES_TO_EJECT || endpoint.health.is_ejected() {
+            return false;
+        }
+        let endpoints = &self.state.borrow().endpoints;
+        let most = match fault {
+            Fault::Unreachable => endpoints.len().saturating_sub(1),
+            Fault::BadReply => endpoints.len() / 2,
+        };
+        let may_eject = endpoints
+            .iter()
+            .filter(|other| other.health.is_ejected())
+            .count()
+            < most;
+        if may_eject {
+            endpoint.health.eject();
+        }
+        may_eject
     }
 
     /// Whether a request that a backend may have worked on can be sent again.
@@ -128,7 +173,7 @@ impl Pool {
     /// Says whether any connection is left.
     fn sweep(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
-        state.refresh(&self.dialer);
+        state.refresh(self);
         state
             .endpoints
             .iter()
@@ -139,7 +184,7 @@ impl Pool {
 }
 
 impl State {
-    fn refresh(&mut self, dialer: &Rc<Dialer>) {
+    fn refresh(&mut self, pool: &Pool) {
         let published = self.published.load();
         if Arc::ptr_eq(published, &self.seen) {
             return;
@@ -152,7 +197,11 @@ impl State {
                 .binary_search_by_key(&address, |endpoint| endpoint.address)
             {
                 Ok(known) => self.endpoints[known].clone(),
-                Err(_) => Rc::new(Endpoint::new(address, dialer.clone())),
+                Err(_) => Rc::new(Endpoint::new(
+                    address,
+                    pool.service.health(address),
+                    pool.dialer.clone(),
+                )),
             }
         });
         self.endpoints = endpoints.collect();

@@ -1,14 +1,35 @@
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
 
+use super::health::Health;
 use crate::model::{Endpoints, ServicePort};
 
 /// A Service port's endpoints, which change without any table being rebuilt.
 pub struct Service {
     pub port: ServicePort,
     pub(super) endpoints: Arc<ArcSwap<Endpoints>>,
+    health: Mutex<HashMap<SocketAddr, Weak<Health>>>,
+}
+
+impl Service {
+    /// The same one for every worker, for as long as any of them uses the address.
+    pub(super) fn health(&self, address: SocketAddr) -> Arc<Health> {
+        let mut known = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() > 2 * self.endpoints.load().addresses.len() {
+            known.retain(|_, health| health.strong_count() > 0);
+        }
+        known
+            .get(&address)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let health = Arc::default();
+                known.insert(address, Arc::downgrade(&health));
+                health
+            })
+    }
 }
 
 /// The one [`Service`] of each port that has endpoints or routes.
@@ -29,6 +50,7 @@ impl Services {
         let service = Arc::new(Service {
             port: port.clone(),
             endpoints: Arc::default(),
+            health: Mutex::default(),
         });
         self.by_port.insert(port.clone(), service.clone());
         self.unlisted.insert(port.clone());

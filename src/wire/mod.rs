@@ -9,6 +9,7 @@ pub mod http2;
 mod landing;
 mod message;
 mod pipe;
+pub mod proxy_protocol;
 mod socket;
 mod timer;
 

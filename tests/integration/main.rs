@@ -9,6 +9,8 @@ mod headers;
 mod http1;
 mod keys;
 mod layers;
+mod limits;
+mod load_balancers;
 mod operating;
 mod pools;
 mod routing;

@@ -266,3 +266,80 @@ async fn take_a_whole_request(tcp: TcpStream) -> Raw {
         }
     }
 }
+
+async fn answering(status: u16) -> Backend {
+    Backend::new(move |_| async move { Response::builder().status(status).body(body("")).unwrap() })
+        .await
+}
+
+#[tokio::test]
+async fn an_endpoint_that_keeps_failing_is_ejected_for_every_worker() {
+    let (good, bad) = (answering(404).await, answering(500).await);
+    let proxy = Proxy::start_with(route("/").to(&good).to(&bad), &["--workers", "2"]).await;
+    let (mut first, mut second) = (
+        Client::http1(proxy.http).await,
+        Client::http1(proxy.http).await,
+    );
+    for _ in 0..10 {
+        first.get("/").await;
+    }
+    assert_eq!(
+        proxy.logged("ejections", 1).await["endpoint"],
+        bad.address.to_string()
+    );
+    for _ in 0..4 {
+        assert_eq!(
+            [first.get("/").await.status, second.get("/").await.status],
+            [404; 2]
+        );
+    }
+    assert_eq!(proxy.metric("gunwale_ejections_total").await, 1.0);
+}
+
+#[tokio::test]
+async fn errors_eject_at_most_half() {
+    let backends = join_all([503; 4].map(answering)).await;
+    let proxy = Proxy::start(
+        backends
+            .iter()
+            .fold(route("/"), |route, backend| route.to(backend)),
+    )
+    .await;
+    let mut client = Client::http1(proxy.http).await;
+    for _ in 0..30 {
+        assert_eq!(
+            client.get("/").await.text(),
+            "",
+            "a backend answers, not we"
+        );
+    }
+    assert_eq!(proxy.metric("gunwale_ejections_total").await, 2.0);
+}
+
+#[tokio::test]
+async fn no_get_fails_while_one_of_three_backends_is_killed() {
+    let [a, b, doomed] = [
+        answering(200).await,
+        answering(200).await,
+        answering(200).await,
+    ];
+    let proxy = Proxy::start(route("/").to(&a).to(&b).to(&doomed)).await;
+    let is_done = AtomicBool::new(false);
+    let load = join_all(proxy.every_client().await.map(async |mut client| {
+        while !is_done.load(SeqCst) {
+            assert_eq!(client.get("/").await.status, 200);
+        }
+    }));
+    tokio::join!(load, async {
+        eventually("load", async || {
+            proxy.metric("gunwale_requests_total").await > 100.0
+        })
+        .await;
+        drop(doomed);
+        eventually("the ejection", async || {
+            proxy.metric("gunwale_ejections_total").await > 0.0
+        })
+        .await;
+        is_done.store(true, SeqCst);
+    });
+}

@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::serve::{Addresses, Plan, ServeArgs, serve};
 use super::{FAILED, fail};
 use crate::control::{Input, Options};
+use crate::model::Peers;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -41,6 +42,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         https: args.https.unwrap_or_else(|| loopback(8443)),
         admin: args.admin.unwrap_or_else(|| loopback(9901)),
         drain_delay: Duration::ZERO,
+        peers: Peers::default(),
         args: args.serve,
     };
     serve(plan, print_things_to_try)

@@ -1,0 +1,90 @@
+//! The flags that bound what clients and backends can make us hold or wait for.
+
+use std::time::Duration;
+
+use clap::value_parser;
+
+use super::serve::duration;
+use crate::proxy::Limits;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub(super) struct LimitArgs {
+    /// Client connections open at once; further ones are refused
+    #[arg(long, env = "GUNWALE_MAX_CONNECTIONS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
+    max_connections: u64,
+
+    /// The size of a request's head; a larger one gets 431
+    #[arg(long, env = "GUNWALE_MAX_HEAD_SIZE", value_name = "SIZE", default_value = "64KiB", value_parser = head_size)]
+    max_head_size: usize,
+
+    /// Requests at once on an HTTP/2 connection
+    #[arg(long, env = "GUNWALE_MAX_STREAMS", value_name = "N", default_value_t = 128, value_parser = value_parser!(u32).range(1..=4096))]
+    max_streams: u32,
+
+    /// For each of a client's PROXY header, TLS handshake and HTTP/2 preface
+    #[arg(long, env = "GUNWALE_HANDSHAKE_TIMEOUT", value_name = "TIME", default_value = "10s", value_parser = timeout)]
+    handshake_timeout: Duration,
+
+    /// From the first byte of an HTTP/1 head to its last
+    #[arg(long, env = "GUNWALE_HEAD_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = timeout)]
+    head_timeout: Duration,
+
+    /// For a client that stops reading, or stops sending a body that a backend waits for
+    #[arg(long, env = "GUNWALE_STALL_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = timeout)]
+    stall_timeout: Duration,
+
+    /// For a client connection without requests. Keep it above your load balancer's
+    #[arg(long, env = "GUNWALE_KEEP_ALIVE_TIMEOUT", value_name = "TIME", default_value = "620s", value_parser = timeout)]
+    keep_alive_timeout: Duration,
+
+    /// For connecting to a backend, handshakes included
+    #[arg(long, env = "GUNWALE_CONNECT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = timeout)]
+    connect_timeout: Duration,
+
+    /// For the head of a backend's reply, except in gRPC
+    #[arg(long, env = "GUNWALE_REPLY_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = timeout)]
+    reply_timeout: Duration,
+
+    /// For a stream or tunnel that is silent in both directions
+    #[arg(long, env = "GUNWALE_STREAM_IDLE_TIMEOUT", value_name = "TIME", default_value = "1h", value_parser = timeout)]
+    stream_idle_timeout: Duration,
+}
+
+impl From<&LimitArgs> for Limits {
+    fn from(args: &LimitArgs) -> Self {
+        Self {
+            max_connections: args.max_connections,
+            max_head_size: args.max_head_size,
+            max_streams: args.max_streams,
+            handshake_timeout: args.handshake_timeout,
+            head_timeout: args.head_timeout,
+            stall_timeout: args.stall_timeout,
+            keep_alive_timeout: args.keep_alive_timeout,
+            connect_timeout: args.connect_timeout,
+            reply_timeout: args.reply_timeout,
+            stream_idle_timeout: args.stream_idle_timeout,
+        }
+    }
+}
+
+/// The kernel takes some of these as milliseconds in 31 bits.
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
+    Some(duration(text)?)
+        .filter(|time| allowed.contains(time))
+        .ok_or("a timeout is from 1ms to 168h")
+}
+
+fn head_size(text: &str) -> Result<usize, &'static str> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let unit = match &*unit.trim().to_ascii_lowercase() {
+        "" => Some(1),
+        "k" | "ki" | "kib" => Some(1024),
+        _ => None,
+    };
+    // More fields than this can hold would overflow a header map.
+    unit.and_then(|unit| digits.parse::<usize>().ok()?.checked_mul(unit))
+        .filter(|size| (1024..=512 * 1024).contains(size))
+        .ok_or("expected bytes or KiB, from 1KiB to 512KiB")
+}

@@ -1,0 +1,55 @@
+//! The flags that say what stands in front of us.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::model::{Networks, Peers, TlsVersion};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Clients and load balancers")]
+pub(super) struct PeerArgs {
+    /// Require a PROXY header, version 1 or 2, from these peers. Others are direct clients
+    #[arg(long, env = "GUNWALE_PROXY_PROTOCOL_FROM", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    proxy_protocol_from: Vec<IpNet>,
+
+    /// Believe the X-Forwarded-* headers of these peers
+    #[arg(long, env = "GUNWALE_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    trusted_proxies: Vec<IpNet>,
+
+    /// The oldest TLS that clients may speak: 1.2 or 1.3
+    #[arg(long, env = "GUNWALE_TLS_MIN_VERSION", value_name = "VERSION", default_value = "1.2", value_parser = tls_version)]
+    tls_min_version: TlsVersion,
+}
+
+impl From<PeerArgs> for Peers {
+    fn from(args: PeerArgs) -> Self {
+        Self {
+            proxy_protocol_from: Networks(args.proxy_protocol_from),
+            trusted_proxies: Networks(args.trusted_proxies),
+            tls_min_version: args.tls_min_version,
+        }
+    }
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    let network = text
+        .parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+    match network.map_err(|_| "expected an address or a network, such as 10.0.0.0/8")? {
+        // Peers are compared in their IPv4 form, so this would silently match none.
+        IpNet::V6(network) if network.addr().to_ipv4_mapped().is_some() => {
+            Err("write an IPv4 network in IPv4's own form")
+        }
+        network => Ok(network),
+    }
+}
+
+fn tls_version(text: &str) -> Result<TlsVersion, &'static str> {
+    match text {
+        "1.2" => Ok(TlsVersion::V1_2),
+        "1.3" => Ok(TlsVersion::V1_3),
+        _ => Err("expected 1.2 or 1.3"),
+    }
+}

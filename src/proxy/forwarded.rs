@@ -1,0 +1,134 @@
+//! Who a request is from, as we tell the backend.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::connection::Client;
+use crate::model::Networks;
+use crate::wire::RequestHead;
+
+static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
+/// No real chain of proxies is longer.
+const MAX_HOPS: usize = 16;
+
+/// The first client, which is not our peer if that is a trusted proxy.
+pub(super) struct Sender {
+    /// `None` for the peer itself.
+    pub(super) address: Option<IpAddr>,
+    pub(super) used_tls: bool,
+}
+
+/// Sets `X-Forwarded-For`, `-Proto` and `-Host`, believing only what a trusted proxy says.
+pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
+    let headers = &mut head.headers;
+    let mut sender = Sender {
+        address: None,
+        used_tls: client.is_tls(),
+    };
+    let (mut chain, mut host) = (client.address.clone(), head.host.clone());
+    if client.is_trusted {
+        let hops = vouched_hops(headers, &client.listener().peers.trusted_proxies);
+        sender.address = hops.last().copied();
+        let mut text: Vec<u8> = hops
+            .iter()
+            .rev()
+            .flat_map(|hop| format!("{hop}, ").into_bytes())
+            .collect();
+        text.extend_from_slice(chain.as_bytes());
+        chain = text.try_into().unwrap_or(chain);
+        if let Some(scheme) = from_the_right(headers, &X_FORWARDED_PROTO).next() {
+            sender.used_tls =
+                scheme.eq_ignore_ascii_case(b"https") || scheme.eq_ignore_ascii_case(b"wss");
+        }
+        host = from_the_right(headers, &X_FORWARDED_HOST)
+            .next()
+            .and_then(|host| host.try_into().ok())
+            .or(host);
+    }
+    if headers
+        .keys()
+        .any(|name| name.as_str().starts_with(['x', 'f']))
+    {
+        remove_claims(headers, client.is_trusted);
+    }
+    let scheme = match sender.used_tls {
+        true => const { HeaderValue::from_static("https") },
+        false => const { HeaderValue::from_static("http") },
+    };
+    headers.insert(&X_FORWARDED_FOR, chain);
+    headers.insert(&X_FORWARDED_PROTO, scheme);
+    if let Some(host) = host {
+        headers.insert(&X_FORWARDED_HOST, host);
+    }
+    sender
+}
+
+/// Nearest first, up to the first that is no trusted proxy. What is left of that one, it made up.
+fn vouched_hops(headers: &HeaderMap, trusted: &Networks) -> Vec<IpAddr> {
+    let mut hops = Vec::new();
+    for hop in from_the_right(headers, &X_FORWARDED_FOR)
+        .map_while(parse_hop)
+        .take(MAX_HOPS)
+    {
+        hops.push(hop);
+        if !trusted.contains(hop) {
+            break;
+        }
+    }
+    hops
+}
+
+fn from_the_right<'h>(
+    headers: &'h HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'h [u8]> + use<'h> {
+    let members = headers
+        .get_all(name)
+        .iter()
+        .rev()
+        .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+    members
+        .map(<[u8]>::trim_ascii)
+        .filter(|member| !member.is_empty())
+}
+
+/// Some load balancers add the port.
+fn parse_hop(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?;
+    let address = text
+        .parse()
+        .or_else(|_| text.parse().map(|address: SocketAddr| address.ip()));
+    address.ok().map(|address: IpAddr| address.to_canonical())
+}
+
+/// CGI and its heirs read `_` as `-`, so those spellings go whoever sent them: the proxy before us
+/// will have passed them on unread.
+pub(super) fn remove_claims(headers: &mut HeaderMap, is_trusted: bool) {
+    let is_unwanted = |name: &str| {
+        let starts_with = |prefix: &str| {
+            let spelled = name
+                .bytes()
+                .map(|byte| if byte == b'_' { b'-' } else { byte });
+            spelled.take(prefix.len()).eq(prefix.bytes())
+        };
+        let is = |whole: &str| name.len() == whole.len() && starts_with(whole);
+        let is_claim = starts_with("x-forwarded-") || is("forwarded") || is("x-real-ip");
+        if name.contains('_') {
+            is_claim || is("x-request-id")
+        } else {
+            is_claim && !is_trusted
+        }
+    };
+    let unwanted: Vec<_> = headers
+        .keys()
+        .filter(|name| is_unwanted(name.as_str()))
+        .cloned()
+        .collect();
+    for name in unwanted {
+        headers.remove(name);
+    }
+}
