@@ -3,6 +3,7 @@
 
 mod pulse;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
@@ -16,7 +17,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 
 use crate::model::Networks;
 use crate::telemetry::Metrics;
@@ -69,17 +70,24 @@ impl Admin {
     async fn serve(self: Arc<Self>, listener: TcpListener) {
         let admin = self.clone();
         tokio::spawn(async move { admin.pulse.watch(&admin.metrics.workers).await });
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = room.clone().acquire_owned().await {
+        let mut open = VecDeque::<JoinHandle<_>>::new();
+        loop {
             let Ok((socket, peer)) = listener.accept().await else {
                 tokio::time::sleep(ERROR_PAUSE).await;
                 continue;
             };
             let connection = self.clone().serve_connection(socket, peer);
-            tokio::spawn(async move {
-                let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
-                drop(place);
-            });
+            open.retain(|task| !task.is_finished());
+            open.push_back(tokio::spawn(tokio::time::timeout(
+                CONNECTION_TIMEOUT,
+                connection,
+            )));
+            // The oldest gives way, so that silent connections cannot keep a probe out.
+            if open.len() > MAX_CONNECTIONS
+                && let Some(oldest) = open.pop_front()
+            {
+                oldest.abort();
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::value_parser;
+use rustix::process::{Resource, getrlimit};
 
 use super::serve::duration;
 use crate::proxy::Limits;
@@ -53,8 +54,10 @@ pub(super) struct LimitArgs {
 
 impl From<&LimitArgs> for Limits {
     fn from(args: &LimitArgs) -> Self {
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Self {
-            max_connections: args.max_connections,
+            // Leaves descriptors for backends and for probes.
+            max_connections: args.max_connections.min(descriptors / 4 * 3),
             max_head_size: args.max_head_size,
             max_streams: args.max_streams,
             handshake_timeout: args.handshake_timeout,

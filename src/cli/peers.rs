@@ -11,11 +11,11 @@ use crate::model::{Networks, Peers, TlsVersion};
 pub(super) struct PeerArgs {
     /// Require a PROXY header, version 1 or 2, from these peers. Others are direct clients
     #[arg(long, env = "GUNWALE_PROXY_PROTOCOL_FROM", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
-    proxy_protocol_from: Vec<IpNet>,
+    proxy_protocol_from: Vec<Network>,
 
     /// Believe the X-Forwarded-* headers of these peers
     #[arg(long, env = "GUNWALE_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
-    trusted_proxies: Vec<IpNet>,
+    trusted_proxies: Vec<Network>,
 
     /// The oldest TLS that clients may speak: 1.2 or 1.3
     #[arg(long, env = "GUNWALE_TLS_MIN_VERSION", value_name = "VERSION", default_value = "1.2", value_parser = tls_version)]
@@ -25,15 +25,21 @@ pub(super) struct PeerArgs {
 impl From<PeerArgs> for Peers {
     fn from(args: PeerArgs) -> Self {
         Self {
-            proxy_protocol_from: Networks(args.proxy_protocol_from),
-            trusted_proxies: Networks(args.trusted_proxies),
+            proxy_protocol_from: Networks(args.proxy_protocol_from.into_iter().flatten().collect()),
+            trusted_proxies: Networks(args.trusted_proxies.into_iter().flatten().collect()),
             tls_min_version: args.tls_min_version,
         }
     }
 }
 
-fn network(text: &str) -> Result<IpNet, &'static str> {
+/// `None` for an empty variable, or what follows a final comma.
+type Network = Option<IpNet>;
+
+fn network(text: &str) -> Result<Network, &'static str> {
     let text = text.trim();
+    if text.is_empty() {
+        return Ok(None);
+    }
     let network = text
         .parse()
         .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
@@ -42,7 +48,7 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
         IpNet::V6(network) if network.addr().to_ipv4_mapped().is_some() => {
             Err("write an IPv4 network in IPv4's own form")
         }
-        network => Ok(network),
+        network => Ok(Some(network)),
     }
 }
 

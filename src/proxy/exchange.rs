@@ -39,6 +39,7 @@ pub(super) struct Exchange {
     upload: Option<Relay>,
     /// `None` until the final head.
     download: Option<Relay>,
+    is_grpc: bool,
     is_reply_complete: bool,
     interim_replies: u8,
     last_progress: Instant,
@@ -47,6 +48,7 @@ pub(super) struct Exchange {
 impl Exchange {
     pub(super) fn new(
         downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        backend: Version,
     ) -> Result<Self, Failure> {
         if downstream.head.expects_continue && downstream.body.bytes_read == 0 {
             downstream
@@ -57,6 +59,7 @@ impl Exchange {
         Ok(Self {
             upload: Some(Relay::new(downstream.head.has_body)),
             download: None,
+            is_grpc: backend == Version::HTTP_2 && is_grpc(downstream.head),
             is_reply_complete: false,
             interim_replies: 0,
             last_progress: Instant::now(),
@@ -204,7 +207,7 @@ impl Exchange {
         let limits = &downstream.client.worker.limits;
         if self.is_reply_complete {
             (limits.stall_timeout, Failure::ClientTimeout)
-        } else if self.download.is_some() || is_grpc(downstream.head) {
+        } else if self.download.is_some() || self.is_grpc {
             (limits.stream_idle_timeout, Failure::IdleTimeout)
         } else if self
             .upload

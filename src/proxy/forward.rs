@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
+use http::Version;
 use http::uri::Scheme;
 
 use super::exchange::{Downstream, Ended, Exchange};
@@ -43,12 +44,14 @@ pub(super) async fn forward(
     }
 }
 
-/// What a client did, or a backend's orderly refusal of a stream, is not held against an endpoint.
+/// A client's fault, our own or an orderly refusal of a stream is not held against an endpoint.
 fn judge(pool: &Pool, endpoint: &InFlight, attempted: Result<(), Failure>, outcome: &mut Outcome) {
     let fault = match attempted {
         Ok(()) if matches!(outcome.status, 500 | 502..=504) => Fault::BadReply,
         Ok(()) => return pool.note_success(endpoint),
-        Err(Failure::Backend(Error::Unprocessed)) => return,
+        Err(Failure::Backend(Error::Unprocessed) | Failure::Connect(DialError::Exhausted)) => {
+            return;
+        }
         Err(Failure::Connect(_)) => Fault::Unreachable,
         Err(Failure::Backend(_) | Failure::ReplyTimeout) => Fault::BadReply,
         Err(_) => return,
@@ -95,7 +98,7 @@ async fn attempt(
     match checkout {
         Checkout::Http1(connection) => {
             let (mut writer, mut reader) = http1::send_request(&connection, head);
-            let mut exchange = Exchange::new(downstream)?;
+            let mut exchange = Exchange::new(downstream, Version::HTTP_11)?;
             match poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await {
                 Ok(Ended::Complete) => {}
                 Ok(Ended::Switched) => return Box::pin(tunnel(&connection, downstream)).await,
@@ -116,8 +119,12 @@ async fn attempt(
                 Scheme::HTTP
             };
             let (mut writer, mut reader) =
-                slot.send_request(head, scheme).map_err(Failure::Backend)?;
-            let mut exchange = Exchange::new(downstream)?;
+                slot.send_request(head, scheme)
+                    .map_err(|error| match error {
+                        Error::Malformed(fault) => Failure::BadRequest(fault),
+                        error => Failure::Backend(error),
+                    })?;
+            let mut exchange = Exchange::new(downstream, Version::HTTP_2)?;
             poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await?;
         }
     }

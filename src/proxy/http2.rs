@@ -12,6 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use h2::RecvStream;
 use h2::server::{Builder, Connection, SendResponse};
 use http::{Request, Version};
+use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, timeout};
 
@@ -48,7 +49,11 @@ pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
     });
 }
 
-async fn serve(client: &Client, socket: Coalescing, mut connection: Connection<Coalescing, Bytes>) {
+async fn serve(
+    client: &Client,
+    mut socket: Coalescing,
+    mut connection: Connection<Coalescing, Bytes>,
+) {
     let _watching = client.worker.drain.watch().await;
     let mut streams = FuturesUnordered::new();
     let mut lifetime = Lifetime {
@@ -74,8 +79,10 @@ async fn serve(client: &Client, socket: Coalescing, mut connection: Connection<C
         })))
         .await;
     // Those left now fail, and are logged.
-    drop((connection, socket));
+    drop(connection);
     while streams.next().await.is_some() {}
+    // The end of a reply may still be queued in the kernel for a slow reader.
+    let _ = timeout(client.worker.limits.stall_timeout, socket.shutdown()).await;
 }
 
 /// Decides when to send GOAWAY, and when to stop waiting for the client to act on it.

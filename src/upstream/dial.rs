@@ -3,6 +3,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use rustix::io::Errno;
 use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
@@ -22,6 +23,9 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub enum DialError {
     #[error("{0}")]
     Tcp(io::ErrorKind),
+    /// No fault of the endpoint's.
+    #[error("this host is out of descriptors, ports or memory")]
+    Exhausted,
     #[error("the TLS handshake failed")]
     Tls,
     #[error("the HTTP/2 handshake failed: {0}")]
@@ -89,7 +93,16 @@ impl Dialer {
     async fn open(&self, address: SocketAddr, alpn: Alpn) -> Result<Socket, DialError> {
         let tcp = connect(address)
             .await
-            .map_err(|error| DialError::Tcp(error.kind()))?;
+            .map_err(|error| match Errno::from_io_error(&error) {
+                Some(
+                    Errno::MFILE
+                    | Errno::NFILE
+                    | Errno::NOBUFS
+                    | Errno::NOMEM
+                    | Errno::ADDRNOTAVAIL,
+                ) => DialError::Exhausted,
+                _ => DialError::Tcp(error.kind()),
+            })?;
         if self.protocol != Protocol::Tls {
             return Ok(Socket::Plain(tcp));
         }

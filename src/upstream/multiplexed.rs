@@ -19,6 +19,9 @@ use crate::wire::{Error, RequestHead, Socket};
 
 const MAX_STREAMS: u32 = 128;
 const MAX_HEAD_SIZE: u32 = 64 * 1024;
+/// `h2` charges up to 256 bytes for each small frame that waits for a slow client, and ends the
+/// whole connection past this. It covers about 80 stalled streams of 20-byte messages.
+const SMALL_FRAME_BUDGET: usize = 256 * 1024 * 1024;
 /// gRPC servers hang up on clients that ping more often than every five minutes. TCP keepalive
 /// finds a dead host sooner; this finds a dead process.
 const PING_INTERVAL: Duration = Duration::from_secs(310);
@@ -45,6 +48,7 @@ impl Multiplexed {
         let (sender, mut connection) = h2::client::Builder::new()
             .enable_push(false)
             .max_header_list_size(MAX_HEAD_SIZE)
+            .data_frame_budget(SMALL_FRAME_BUDGET)
             .max_send_buffer_size(http2::SEND_BUFFER)
             .initial_window_size(http2::STREAM_WINDOW)
             // Room for every stream at once, so that slow readers cannot block the rest.

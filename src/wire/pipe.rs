@@ -29,9 +29,8 @@ pub struct Piped {
 impl Piped {
     pub(super) fn empty() -> Option<Self> {
         let ends = SPARE.with_borrow_mut(Vec::pop).or_else(|| {
-            // A failure uses up allowance too, so that a system that refuses is not asked for ever.
-            ALLOWANCE.set(ALLOWANCE.get().checked_sub(1)?);
-            system::pipe().ok()
+            let left = ALLOWANCE.get().checked_sub(1)?;
+            system::pipe().ok().inspect(|_| ALLOWANCE.set(left))
         })?;
         Some(Self {
             ends: Some(ends),

@@ -226,3 +226,35 @@ async fn a_senseless_limit_is_refused_by_name() {
         );
     }
 }
+
+#[tokio::test]
+async fn silent_connections_keep_no_probe_out() {
+    let proxy = Proxy::start(route("/")).await;
+    let mut oldest = Raw::connect(proxy.admin).await;
+    let mut crowd = Vec::new();
+    for _ in 0..256 {
+        crowd.push(Raw::connect(proxy.admin).await);
+    }
+    assert_eq!(proxy.admin_get("/healthz").await.status, 200);
+    assert_eq!(oldest.rest().await.unwrap(), "");
+    let newest = crowd.last_mut().unwrap();
+    newest
+        .send("GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n")
+        .await;
+    assert_eq!(
+        newest.status().await,
+        200,
+        "the probe did not wait for the crowd to time out"
+    );
+}
+
+#[tokio::test]
+async fn a_target_that_http2_cannot_carry_is_the_clients_fault() {
+    let app = Backend::echo().await.h2c();
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    let request = format!(
+        "GET /{} HTTP/1.1\r\nHost: app.test\r\n\r\n",
+        "`".repeat(25_000)
+    );
+    assert_eq!(proxy.raw(request).await.status().await, 400);
+}

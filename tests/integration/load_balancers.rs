@@ -134,7 +134,7 @@ async fn a_trusted_proxys_chain_is_read_from_the_right() {
     let app = Backend::echo().await;
     let proxy = Proxy::start_with(
         route("/").to(&app),
-        &["--trusted-proxies", "127.0.0.0/8,10.0.0.0/8"],
+        &["--trusted-proxies", "127.0.0.0/8,10.0.0.0/8,"],
     )
     .await;
     for (sent, forwarded) in [

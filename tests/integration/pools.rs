@@ -283,16 +283,17 @@ async fn an_endpoint_that_keeps_failing_is_ejected_for_every_worker() {
     for _ in 0..10 {
         first.get("/").await;
     }
-    assert_eq!(
-        proxy.logged("ejections", 1).await["endpoint"],
-        bad.address.to_string()
-    );
+
     for _ in 0..4 {
         assert_eq!(
             [first.get("/").await.status, second.get("/").await.status],
             [404; 2]
         );
     }
+    assert_eq!(
+        proxy.logged("ejections", 1).await["endpoint"],
+        bad.address.to_string()
+    );
     assert_eq!(proxy.metric("gunwale_ejections_total").await, 1.0);
 }
 
