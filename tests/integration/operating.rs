@@ -226,3 +226,21 @@ async fn the_demo_serves_what_it_prints() {
             .starts_with("Hello from web-")
     );
 }
+
+#[tokio::test]
+async fn draining_waits_for_an_http2_client_that_has_yet_to_read() {
+    let app = Backend::new(|_| async { http::Response::new(body("x".repeat(1_000_000))) }).await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    let large_windows = b"\0\0\x06\x04\0\0\0\0\0\0\x04\0\x20\0\0\0\0\x04\x08\0\0\0\0\0\0\x20\0\0";
+    let get = b"\0\0\x0d\x01\x05\0\0\0\x01\x82\x86\x84\x01\x08app.test";
+    let mut client = proxy
+        .raw([gunwale::wire::http2::PREFACE, large_windows, get].concat())
+        .await;
+    client.until("xxxx").await;
+
+    proxy.terminate();
+    // Longer than we wait for GOAWAY to be acknowledged.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    client.send(b"\0\0\x04\x08\0\0\0\0\0\0\0\0\x01").await;
+    assert!(client.rest().await.unwrap().matches('x').count() >= 1_000_000 - 4);
+}
