@@ -32,7 +32,7 @@ async fn watching_some_namespaces_takes_rights_in_those_alone() {
     ns.apply_secret("fallback", &second);
     second.until_served(&pods, true).await;
 
-    assert!(may(&ns, &format!("list secrets -n {}", a.name)));
+    assert!(ns.may(&format!("list secrets -n {}", a.name)));
     for right in [
         "list ingresses --all-namespaces",
         "get nodes",
@@ -41,7 +41,7 @@ async fn watching_some_namespaces_takes_rights_in_those_alone() {
         &format!("patch ingresses -n {}", a.name),
         &format!("update leases/other -n {}", ns.name),
     ] {
-        assert!(!may(&ns, right), "{right}");
+        assert!(!ns.may(right), "{right}");
     }
     let log = ns.kubectl("logs -l app.kubernetes.io/name=gunwale --tail=-1");
     assert!(!log.contains("forbidden"), "{log}");
@@ -56,7 +56,7 @@ async fn a_replica_that_may_not_list_is_unready_until_it_may() {
     saved["metadata"] = json!({"name": saved["metadata"]["name"]});
     ns.kubectl(&format!("delete {binding}"));
     until("the right to list", false, async || {
-        may(&ns, "list ingresses -A")
+        ns.may("list ingresses -A")
     })
     .await;
 
@@ -166,18 +166,6 @@ async fn outside_a_pod_nothing_is_written_unless_asked() {
     .await;
     writer.kill().await.unwrap();
     run(kubectl(&format!("delete lease {}", ns.name)));
-}
-
-fn may(ns: &Namespace, right: &str) -> bool {
-    let arguments = format!(
-        "auth can-i {right} --as system:serviceaccount:{0}:{0}",
-        ns.name
-    );
-    match &*kubectl(&arguments).output().unwrap().stdout {
-        b"yes\n" => true,
-        answer if answer.starts_with(b"no") => false,
-        _ => panic!("no answer to {arguments}"),
-    }
 }
 
 fn context() -> String {

@@ -3,5 +3,6 @@
 mod access;
 mod harness;
 mod resilience;
+mod restart;
 mod status;
 mod traffic;

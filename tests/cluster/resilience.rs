@@ -1,13 +1,7 @@
 //! No request fails while the cluster changes under us.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
-use http::Request;
+use http::Method;
 use serde_json::json;
-use tokio::task::JoinSet;
 
 use crate::harness::*;
 
@@ -20,7 +14,7 @@ async fn a_rolling_update_of_the_backend_fails_no_request() {
     ns.await_rollout("app");
     until_status(&pods, "web.test", 200).await;
 
-    let load = Load::start(&pods, "web.test");
+    let load = start_load(&pods, "web.test");
     ns.kubectl("rollout restart deployment app");
     ns.await_rollout("app");
     until("backend pods, old and new", 2, async || {
@@ -47,7 +41,7 @@ async fn an_api_outage_fails_no_request_and_changes_are_caught_up() {
     until_status(&pods, "web.test", 200).await;
     until("leaders", 1, async || leaders(&pods).await).await;
 
-    let load = Load::start(&pods, "web.test");
+    let load = start_load(&pods, "web.test");
     run(stop_api);
     until("leaders without an API", 0, async || leaders(&pods).await).await;
     for pod in &pods {
@@ -93,48 +87,12 @@ async fn leaders(pods: &[Pod]) -> usize {
 }
 
 /// GETs and POSTs on kept-alive connections to every replica.
-struct Load {
-    clients: JoinSet<BTreeSet<String>>,
-    is_stopped: Arc<AtomicBool>,
-}
-
-impl Load {
-    fn start(pods: &[Pod], host: &'static str) -> Self {
-        let is_stopped = Arc::new(AtomicBool::new(false));
-        let mut clients = JoinSet::new();
-        for pod in pods {
-            for (method, body) in [("GET", ""), ("POST", "order")].repeat(2) {
-                let (address, is_stopped) = (pod.http, is_stopped.clone());
-                clients.spawn(async move {
-                    let mut client = Client::connect(address).await.unwrap();
-                    let mut backends = BTreeSet::new();
-                    // Paced, to leave the cluster some of a small machine.
-                    let mut pace = tokio::time::interval(Duration::from_millis(10));
-                    while !is_stopped.load(Ordering::Relaxed) {
-                        pace.tick().await;
-                        let request = Request::builder().method(method).header("host", host);
-                        let reply = client.send(request, body).await.unwrap();
-                        assert_eq!(reply.status, 200, "{method}: {reply:?}");
-                        backends.insert(reply.seen["pod"].to_string());
-                    }
-                    backends
-                });
-            }
-        }
-        Self {
-            clients,
-            is_stopped,
+fn start_load(pods: &[Pod], host: &'static str) -> Load {
+    let mut load = Load::new(host);
+    for pod in pods {
+        for method in [Method::GET, Method::POST, Method::GET, Method::POST] {
+            load.on_one_connection(pod.http, method);
         }
     }
-
-    /// The backend pods that answered. Fails if any request did.
-    async fn stop(self) -> BTreeSet<String> {
-        self.is_stopped.store(true, Ordering::Relaxed);
-        self.clients
-            .join_all()
-            .await
-            .into_iter()
-            .flatten()
-            .collect()
-    }
+    load
 }

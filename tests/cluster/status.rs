@@ -117,7 +117,7 @@ async fn the_lease_passes_on_and_nothing_is_written_twice() {
     })
     .await;
     assert!(
-        deleted.elapsed() < Duration::from_secs(12),
+        deleted.elapsed() < SOONER_THAN_EXPIRY,
         "the Lease ran out instead of passing on"
     );
 

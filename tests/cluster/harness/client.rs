@@ -16,7 +16,7 @@ use tokio_rustls::client::TlsStream;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const DEADLINE: Duration = Duration::from_secs(10);
+pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 
 /// One HTTP/1.1 connection.
 pub(crate) struct Client(http1::SendRequest<Full<Bytes>>);
@@ -69,15 +69,20 @@ impl Client {
                 .send_request(head.body(body.into())?)
                 .await?
                 .into_parts();
-            let body = body.collect().await?.to_bytes();
-            Ok(Reply {
-                status: head.status.as_u16(),
-                headers: head.headers,
-                text: String::from_utf8_lossy(&body).into_owned(),
-                seen: serde_json::from_slice(&body).unwrap_or_default(),
-            })
+            Ok(Reply::new(head, &body.collect().await?.to_bytes()))
         };
         timeout(DEADLINE, exchange).await?
+    }
+}
+
+impl Reply {
+    pub(super) fn new(head: http::response::Parts, body: &[u8]) -> Self {
+        Self {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            text: String::from_utf8_lossy(body).into_owned(),
+            seen: serde_json::from_slice(body).unwrap_or_default(),
+        }
     }
 }
 
@@ -128,6 +133,6 @@ impl Certificate {
     }
 }
 
-async fn connect(address: SocketAddr) -> Result<TcpStream> {
+pub(super) async fn connect(address: SocketAddr) -> Result<TcpStream> {
     Ok(timeout(DEADLINE, TcpStream::connect(address)).await??)
 }

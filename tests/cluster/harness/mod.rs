@@ -1,6 +1,7 @@
 //! A namespace for each test, with its own install of the chart and its own backend.
 
 mod client;
+mod load;
 mod namespace;
 mod tools;
 
@@ -9,10 +10,13 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 pub(crate) use client::{Certificate, Client, get};
+pub(crate) use load::Load;
 pub(crate) use namespace::{Namespace, Pod};
 pub(crate) use tools::{gunwale, kubectl, run, testbed};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+/// A Lease that is not released runs out between 13 and 15 s later.
+pub(crate) const SOONER_THAN_EXPIRY: Duration = Duration::from_secs(12);
 
 /// Polls until `observe` gives `expected`. Kubernetes has no signal for most of what we wait for.
 pub(crate) async fn until<T, E>(what: &str, expected: E, mut observe: impl AsyncFnMut() -> T)

@@ -116,6 +116,19 @@ impl Namespace {
         holder.split('_').next().unwrap().to_owned()
     }
 
+    /// Whether the proxy's service account has a right, in the words of `kubectl auth can-i`.
+    pub(crate) fn may(&self, right: &str) -> bool {
+        let arguments = format!(
+            "auth can-i {right} --as system:serviceaccount:{0}:{0}",
+            self.name
+        );
+        match &*kubectl(&arguments).output().unwrap().stdout {
+            b"yes\n" => true,
+            answer if answer.starts_with(b"no") => false,
+            _ => panic!("no answer to {arguments}"),
+        }
+    }
+
     /// The proxy's replicas that are not terminating.
     pub(crate) fn pods(&self) -> Vec<Pod> {
         let pods = self.list("pods -l app.kubernetes.io/name=gunwale");

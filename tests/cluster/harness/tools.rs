@@ -7,7 +7,7 @@ pub(crate) fn kubectl(arguments: &str) -> Command {
     command("kubectl", arguments)
 }
 
-pub(super) fn helm(arguments: &str) -> Command {
+pub(crate) fn helm(arguments: &str) -> Command {
     command("helm", arguments)
 }
 
