@@ -63,6 +63,7 @@ fn rule(prefix: &str, serial: usize) -> Arc<Rule> {
             service: service_port(serial % 1000),
             protocol: Protocol::Http1,
         }),
+        tuning: None,
         origin: Origin {
             kind: "Ingress",
             namespace: "default".into(),
@@ -161,12 +162,17 @@ fn swap_endpoints(bencher: Bencher, count: u16) {
     let mut port = 0_u16;
     let edit = || {
         port = port.wrapping_add(1);
-        let addresses = (0..count)
-            .map(|pod| ([10, 0, (pod >> 8) as u8, pod as u8], port).into())
+        let members = (0..count)
+            .map(|pod| {
+                std::net::SocketAddr::from(([10, 0, (pod >> 8) as u8, pod as u8], port)).into()
+            })
             .collect();
         vec![Change::Endpoints(
             service_port(0),
-            Some(Endpoints { addresses }),
+            Some(Endpoints {
+                members,
+                policy: None,
+            }),
         )]
     };
     bencher

@@ -6,6 +6,7 @@ mod admin;
 pub mod api;
 #[doc(hidden)]
 pub mod cli;
+mod contain;
 #[doc(hidden)]
 pub mod control;
 #[doc(hidden)]

@@ -28,6 +28,16 @@ pub struct Endpoint {
     pub is_ready: bool,
     /// Terminating but still serving: of use when no endpoint is ready.
     pub is_draining: bool,
+    pub topology: Option<Box<Topology>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Topology {
+    pub node: Option<Name>,
+    pub zone: Option<Name>,
+    /// Hints: the zones and nodes that should use this endpoint.
+    pub for_zones: Box<[Name]>,
+    pub for_nodes: Box<[Name]>,
 }
 
 impl EndpointSlice {
@@ -83,6 +93,21 @@ impl Endpoint {
             address: address.to_canonical(),
             is_ready: condition("ready", true),
             is_draining: condition("serving", true) && condition("terminating", false),
+            topology: Topology::decode(endpoint).map(Box::new),
         })
+    }
+}
+
+impl Topology {
+    fn decode(endpoint: &Field<'_>) -> Option<Self> {
+        let hints = endpoint.get("hints");
+        let names = |field| hints.get(field).sound_items(|hint| hint.get("name").name());
+        let topology = Self {
+            node: endpoint.get("nodeName").name(),
+            zone: endpoint.get("zone").name(),
+            for_zones: names("forZones"),
+            for_nodes: names("forNodes"),
+        };
+        (topology != Self::default()).then_some(topology)
     }
 }

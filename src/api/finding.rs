@@ -49,6 +49,15 @@ impl Finding {
         Self::new(Severity::Error, reason, message)
     }
 
+    /// For an object whose handling panicked.
+    pub fn bug() -> Self {
+        Self::error(
+            "InternalError",
+            "set off a bug in Gunwale, and is not served",
+        )
+        .fix("report it, with the object and our log")
+    }
+
     fn new(severity: Severity, reason: &'static str, message: impl Into<String>) -> Self {
         Self {
             severity,

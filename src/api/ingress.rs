@@ -3,10 +3,9 @@
 //! A part with a problem keeps its match but loses its backend. If its match is what cannot be
 //! read it is left out, since an absent host or path would mean every host or path.
 
-use super::{Field, Finding, Meta};
+use super::{Annotation, Field, Finding, Meta};
 use crate::model::Name;
 
-/// Other annotations, such as kubectl's copy of the whole object, are not kept.
 const ANNOTATION_PREFIXES: [&str; 5] = [
     "gunwale.dev/",
     "nginx.ingress.kubernetes.io/",
@@ -50,13 +49,6 @@ pub struct Ingress {
     pub is_malformed: bool,
     /// `status.loadBalancer.ingress`.
     pub addresses: Box<[Address]>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Annotation {
-    pub name: Name,
-    pub value: Name,
-    pub line: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,7 +127,7 @@ impl Ingress {
         let annotations = metadata.get("annotations");
         let class = spec.get("ingressClassName").name();
         let class = class.or_else(|| annotations.get("kubernetes.io/ingress.class").name());
-        let annotations = annotations.entries().filter_map(annotation).collect();
+        let annotations = Annotation::decode_all(&annotations, &ANNOTATION_PREFIXES);
         let is_malformed = root.problem_count() > 0;
 
         let default_backend = [spec.get("defaultBackend"), spec.get("backend")];
@@ -156,17 +148,6 @@ impl Ingress {
             meta: meta.finish(root),
         }
     }
-}
-
-fn annotation((name, field): (&Name, Field<'_>)) -> Option<Annotation> {
-    let is_kept = ANNOTATION_PREFIXES
-        .iter()
-        .any(|prefix| name.starts_with(prefix));
-    is_kept.then(|| Annotation {
-        name: name.clone(),
-        value: field.name().unwrap_or_default(),
-        line: field.line(),
-    })
 }
 
 fn rule(rule: &Field<'_>) -> Option<IngressRule> {

@@ -14,15 +14,17 @@ pub enum Kind {
     Service,
     EndpointSlice,
     Secret,
+    Node,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Ingress,
         Self::IngressClass,
         Self::Service,
         Self::EndpointSlice,
         Self::Secret,
+        Self::Node,
     ];
 
     pub fn name(self) -> &'static str {
@@ -32,6 +34,7 @@ impl Kind {
             Self::Service => "Service",
             Self::EndpointSlice => "EndpointSlice",
             Self::Secret => "Secret",
+            Self::Node => "Node",
         }
     }
 }
@@ -39,7 +42,7 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
     pub kind: Kind,
-    /// Empty for an IngressClass.
+    /// Empty for a kind that has none.
     pub namespace: Name,
     pub name: Name,
 }
@@ -117,7 +120,7 @@ impl Meta {
     pub(super) fn decode(kind: Kind, root: &Field<'_>, location: Option<Location>) -> Self {
         let metadata = root.get("metadata");
         let namespace = match kind {
-            Kind::IngressClass => Some("".into()),
+            Kind::IngressClass | Kind::Node => Some("".into()),
             _ => identifier(&metadata.get("namespace")),
         };
         let name = identifier(&metadata.get("name").required());

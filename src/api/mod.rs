@@ -2,10 +2,12 @@
 //!
 //! Decoding never fails: what cannot be read becomes a [`Finding`] on that object.
 
+mod annotation;
 mod endpoint_slice;
 mod field;
 mod finding;
 mod ingress;
+mod machine;
 mod meta;
 mod node;
 mod secret;
@@ -15,18 +17,22 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use endpoint_slice::{Endpoint, EndpointSlice, SlicePort};
+pub use annotation::{Annotation, Time};
+pub use endpoint_slice::{Endpoint, EndpointSlice, SlicePort, Topology};
 pub use field::Flag;
 pub use finding::{Finding, Quoted, Severity, Verdict};
 pub use ingress::{
-    Address, Annotation, Ingress, IngressBackend, IngressClass, IngressPath, IngressRule,
-    IngressTls, PathType, PortRef,
+    Address, Ingress, IngressBackend, IngressClass, IngressPath, IngressRule, IngressTls, PathType,
+    PortRef,
 };
+pub use machine::Machine;
 pub use meta::{Kind, Location, Meta, ObjectKey};
 pub use node::{Node, Value};
 pub use secret::Secret;
 pub use service::{Service, ServicePort};
 
+use crate::contain::contain;
+use crate::model::Name;
 use field::{Field, Problems};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +42,7 @@ pub enum Object {
     Service(Arc<Service>),
     EndpointSlice(Arc<EndpointSlice>),
     Secret(Arc<Secret>),
+    Node(Arc<Machine>),
 }
 
 impl Object {
@@ -54,12 +61,44 @@ impl Object {
         let problems = RefCell::new(Problems::new(location.is_some()));
         let root = Field::root(node, &problems);
         let meta = Meta::decode(kind, &root, location);
-        match kind {
-            Kind::Ingress => Self::Ingress(Ingress::decode(meta, &root).into()),
-            Kind::IngressClass => Self::IngressClass(IngressClass::decode(meta, &root).into()),
-            Kind::Service => Self::Service(Service::decode(meta, &root).into()),
-            Kind::EndpointSlice => Self::EndpointSlice(EndpointSlice::decode(meta, &root).into()),
-            Kind::Secret => Self::Secret(Secret::decode(meta, &root).into()),
+        contain("reading", &meta.key, || {
+            Self::decode_body(meta.clone(), &root)
+        })
+        .unwrap_or_else(|| {
+            let nothing = Node::NOTHING;
+            let mut object = Self::decode_body(meta.clone(), &Field::root(&nothing, &problems));
+            object.meta_mut().problems = vec![Finding::bug()];
+            object
+        })
+    }
+
+    fn decode_body(meta: Meta, root: &Field<'_>) -> Self {
+        match meta.key.kind {
+            Kind::Ingress => Self::Ingress(Ingress::decode(meta, root).into()),
+            Kind::IngressClass => Self::IngressClass(IngressClass::decode(meta, root).into()),
+            Kind::Service => Self::Service(Service::decode(meta, root).into()),
+            Kind::EndpointSlice => Self::EndpointSlice(EndpointSlice::decode(meta, root).into()),
+            Kind::Secret => Self::Secret(Secret::decode(meta, root).into()),
+            Kind::Node => Self::Node(Machine::decode(meta, root).into()),
+        }
+    }
+
+    /// Drops what says where things are, but for these labels of a Node. With none, zones are off.
+    pub fn keep_places(&mut self, labels: &[Name]) {
+        match self {
+            Self::Node(node) => {
+                let node = Arc::make_mut(node);
+                node.labels.retain(|(key, _)| labels.contains(key));
+                node.labels.shrink_to_fit();
+                // Or each report from its kubelet would count as an edit.
+                node.meta.resource_version = None;
+            }
+            Self::EndpointSlice(slice) if labels.is_empty() => {
+                for endpoint in &mut Arc::make_mut(slice).endpoints {
+                    endpoint.topology = None;
+                }
+            }
+            _ => {}
         }
     }
 
@@ -70,6 +109,7 @@ impl Object {
             Self::Service(service) => &service.meta,
             Self::EndpointSlice(slice) => &slice.meta,
             Self::Secret(secret) => &secret.meta,
+            Self::Node(node) => &node.meta,
         }
     }
 
@@ -81,6 +121,7 @@ impl Object {
             Self::Service(service) => &mut Arc::make_mut(service).meta,
             Self::EndpointSlice(slice) => &mut Arc::make_mut(slice).meta,
             Self::Secret(secret) => &mut Arc::make_mut(secret).meta,
+            Self::Node(node) => &mut Arc::make_mut(node).meta,
         }
     }
 

@@ -25,6 +25,11 @@ pub enum Value {
 }
 
 impl Node {
+    pub(super) const NOTHING: Self = Self {
+        line: 0,
+        value: Value::Null,
+    };
+
     /// The value under `key`, unless it is absent or null.
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Value::Map(entries) = &self.value else {

@@ -13,6 +13,8 @@ pub struct Secret {
     pub certificate: Box<[u8]>,
     /// `tls.key`; empty if there is none.
     pub key: Box<[u8]>,
+    /// `ca.crt`; empty if there is none.
+    pub authorities: Box<[u8]>,
 }
 
 impl Secret {
@@ -21,10 +23,15 @@ impl Secret {
         let mut meta = Meta::new(key);
         let message = format!("cannot be fetched: {cause}");
         meta.problems.push(Finding::error("Unreadable", message));
+        Self::empty(meta)
+    }
+
+    pub fn empty(meta: Meta) -> Self {
         Self {
             meta,
             certificate: Box::default(),
             key: Box::default(),
+            authorities: Box::default(),
         }
     }
 
@@ -32,6 +39,7 @@ impl Secret {
         Self {
             certificate: entry(root, "tls.crt").unwrap_or_default(),
             key: entry(root, "tls.key").unwrap_or_default(),
+            authorities: entry(root, "ca.crt").unwrap_or_default(),
             meta: meta.finish(root),
         }
     }

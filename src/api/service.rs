@@ -1,10 +1,15 @@
-use super::{Field, Meta};
+use super::{Annotation, Field, Meta};
 use crate::model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Service {
     pub meta: Meta,
-    pub is_external_name: bool,
+    /// Ours only.
+    pub annotations: Box<[Annotation]>,
+    /// For the type ExternalName, in lower case and without a final dot.
+    pub external_name: Option<Name>,
+    /// `trafficDistribution: PreferSameNode`.
+    pub prefers_same_node: bool,
     /// Whether the first of its `ipFamilies` is IPv6.
     pub prefers_ipv6: bool,
     pub ports: Box<[ServicePort]>,
@@ -38,8 +43,23 @@ impl Service {
                 app_protocol: port.get("appProtocol").name(),
             })
         });
+        let is = |field, value| spec.get(field).name().as_deref() == Some(value);
+        let external_name = is("type", "ExternalName").then(|| {
+            let name = spec
+                .get("externalName")
+                .required()
+                .name()
+                .unwrap_or_default();
+            name.trim()
+                .trim_end_matches('.')
+                .to_ascii_lowercase()
+                .into()
+        });
+        let metadata = root.get("metadata");
         Self {
-            is_external_name: spec.get("type").name().as_deref() == Some("ExternalName"),
+            annotations: Annotation::decode_all(&metadata.get("annotations"), &["gunwale.dev/"]),
+            external_name,
+            prefers_same_node: is("trafficDistribution", "PreferSameNode"),
             prefers_ipv6: families.first().is_some_and(|family| &**family == "IPv6"),
             ports,
             meta: meta.finish(root),

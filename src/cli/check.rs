@@ -124,15 +124,16 @@ fn describe_action(rule: &Rule, model: &Model) -> String {
         .unwrap_or(&service)
         .escape_debug()
         .to_string();
-    text.push_str(match backend.protocol {
+    text.push_str(match &backend.protocol {
         Protocol::Http1 => "",
         Protocol::H2c => ", h2c",
-        Protocol::Tls => ", TLS",
+        Protocol::Tls(tls) if tls.authorities.is_some() => ", verified TLS",
+        Protocol::Tls(_) => ", TLS",
     });
     match model
         .endpoints
         .get(&backend.service)
-        .map_or(0, |e| e.addresses.len())
+        .map_or(0, |e| e.members.len())
     {
         0 => {}
         1 => text.push_str(", 1 endpoint"),

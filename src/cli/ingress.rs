@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::backends::BackendArgs;
 use super::peers::PeerArgs;
 use super::publish::PublishArgs;
-use super::serve::{Plan, ServeArgs, duration, serve};
+use super::serve::{Plan, ServeArgs, serve};
 use super::sources::SourceArgs;
+use super::units::duration;
 use crate::control::Options;
 
 #[derive(Debug, clap::Args)]
@@ -54,14 +56,21 @@ pub(super) struct Args {
 
     #[command(flatten)]
     peers: PeerArgs,
+
+    #[command(flatten)]
+    backends: BackendArgs,
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
+    let mut control = Options {
+        writes: args.publish.into_options(),
+        ..args.sources.into_options()
+    };
+    args.backends.apply(&mut control);
     let plan = Plan {
-        control: Options {
-            writes: args.publish.into_options(),
-            ..args.sources.into_options()
-        },
+        control,
+        max_service_requests: args.backends.max_service_requests,
+        zone_spill_requests: args.backends.zone_spill_requests,
         http: args.http,
         https: args.https,
         admin: args.admin,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::value_parser;
 use rustix::process::{Resource, getrlimit};
 
-use super::serve::duration;
+use super::units::{duration, size};
 use crate::proxy::Limits;
 
 #[derive(Debug, clap::Args)]
@@ -80,14 +80,6 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn head_size(text: &str) -> Result<usize, &'static str> {
-    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    let unit = match &*unit.trim().to_ascii_lowercase() {
-        "" => Some(1),
-        "k" | "ki" | "kib" => Some(1024),
-        _ => None,
-    };
     // More fields than this can hold would overflow a header map.
-    unit.and_then(|unit| digits.parse::<usize>().ok()?.checked_mul(unit))
-        .filter(|size| (1024..=512 * 1024).contains(size))
-        .ok_or("expected bytes or KiB, from 1KiB to 512KiB")
+    size(text, 1024..=512 * 1024).ok_or("expected bytes or KiB, from 1KiB to 512KiB")
 }

@@ -1,5 +1,6 @@
 //! The command line: a file per subcommand, and wiring only.
 
+mod backends;
 mod check;
 mod demo;
 mod ingress;
@@ -8,6 +9,7 @@ mod peers;
 mod publish;
 mod serve;
 mod sources;
+mod units;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::limits::LimitArgs;
+use super::units::duration;
 use super::{FAILED, UNREADABLE_INPUT, fail};
 use crate::admin::Admin;
 use crate::control::{self, Control};
@@ -21,11 +22,11 @@ use crate::model::{Listener, ListenerProtocol, Peers, TableName};
 use crate::proxy::{self, Limits, Proxy};
 use crate::table::Publisher;
 use crate::telemetry::{LogFormat, LogOutput, Metrics};
+use crate::upstream::PoolLimits;
 
 const MAX_DEFAULT_WORKERS: usize = 8;
 /// How long a quick shutdown waits for the Lease to be given up.
 const LEASE_RELEASE_LIMIT: Duration = Duration::from_secs(3);
-const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ServeArgs {
@@ -58,6 +59,8 @@ pub(super) struct Plan {
     pub(super) https: SocketAddr,
     pub(super) admin: SocketAddr,
     pub(super) peers: Peers,
+    pub(super) max_service_requests: Option<u32>,
+    pub(super) zone_spill_requests: u32,
     pub(super) drain_delay: Duration,
     pub(super) args: ServeArgs,
 }
@@ -114,6 +117,13 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
         table: TableName::public(),
         peers: plan.peers.clone(),
     };
+    let limits = Limits::from(&plan.args.limits);
+    // Each takes a connection on both sides, so this leaves a quarter of the descriptors.
+    let half = u32::try_from(limits.max_connections.div_ceil(2)).unwrap_or(u32::MAX);
+    let pool_limits = PoolLimits {
+        max_requests: plan.max_service_requests.unwrap_or(half),
+        spill_at: plan.zone_spill_requests,
+    };
     let proxy = Proxy::start(
         &[
             listener("http", plan.http, ListenerProtocol::Http),
@@ -121,7 +131,8 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
         ],
         &mut publisher,
         &proxy::Options {
-            limits: Limits::from(&plan.args.limits),
+            limits,
+            pool_limits,
             access_log: plan
                 .args
                 .log_format()
@@ -229,17 +240,4 @@ fn raise_descriptor_limit() {
             maximum,
         },
     );
-}
-
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = if text == "0" {
-        Ok(jiff::SignedDuration::ZERO)
-    } else {
-        text.parse()
-    };
-    parsed
-        .ok()
-        .and_then(|signed| Duration::try_from(signed).ok())
-        .filter(|&duration| duration <= MAX_DURATION)
-        .ok_or("expected a time with its unit, such as 500ms, 30s or 1h30m, of at most a year")
 }

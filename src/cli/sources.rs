@@ -2,10 +2,13 @@
 
 use std::path::PathBuf;
 
+use super::units::{size, switch};
 use crate::api::{Kind, ObjectKey};
 use crate::control::{Input, Options};
-use crate::model::Name;
+use crate::model::{HostPattern, MAX_REGEX_SIZE, Name};
 use crate::source::cluster::{NamespacedName, parse_name};
+use crate::source::files;
+use crate::translate::{Grants, Serving};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct SourceArgs {
@@ -34,6 +37,26 @@ pub(super) struct SourceArgs {
     /// The TLS Secret for hosts that have no certificate [default: a self-signed one]
     #[arg(long, env = "GUNWALE_DEFAULT_CERTIFICATE", value_name = "NS/NAME", value_parser = secret)]
     default_certificate: Option<ObjectKey>,
+
+    /// Let only this namespace serve a host, a wildcard such as *.example.com, or * (repeatable)
+    #[arg(long, env = "GUNWALE_GRANT_HOST", value_name = "HOST=NAMESPACE", value_delimiter = ',', value_parser = grant)]
+    grant_host: Vec<(HostPattern, Name)>,
+
+    /// Serve ExternalName Services, which lets a tenant reach whatever the proxy can
+    #[arg(long, env = "GUNWALE_EXTERNAL_NAMES", value_parser = switch)]
+    external_names: bool,
+
+    /// The compiled size of a path's regex; a rule with a larger one is refused
+    #[arg(long, env = "GUNWALE_MAX_REGEX_SIZE", value_name = "SIZE", default_value = "256KiB", value_parser = regex_size)]
+    max_regex_size: usize,
+
+    /// The size of a file read with --from
+    #[arg(long, env = "GUNWALE_MAX_MANIFEST_SIZE", value_name = "SIZE", default_value = "256MiB", value_parser = file_size)]
+    max_manifest_size: usize,
+
+    /// How deeply such a file may nest
+    #[arg(long, env = "GUNWALE_MAX_MANIFEST_DEPTH", value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u8).range(1..))]
+    max_manifest_depth: u8,
 }
 
 impl SourceArgs {
@@ -48,6 +71,16 @@ impl SourceArgs {
             namespaces: self.watch_namespace,
             classes: self.ingress_class,
             default_certificate: self.default_certificate,
+            serving: Serving {
+                grants: self.grant_host.into_iter().collect(),
+                external_names: self.external_names,
+                max_regex_size: self.max_regex_size,
+                ..Serving::default()
+            },
+            file_limits: files::Limits {
+                file_size: self.max_manifest_size,
+                depth: self.max_manifest_depth.into(),
+            },
             ..Options::new(input)
         }
     }
@@ -60,4 +93,18 @@ fn secret(text: &str) -> Result<ObjectKey, String> {
 
 fn name(text: &str) -> Result<Name, String> {
     parse_name(text.trim()).map(Name::from)
+}
+
+fn grant(text: &str) -> Result<(HostPattern, Name), String> {
+    let expected = "expected HOST=NAMESPACE; for several namespaces, repeat it";
+    let (host, namespace) = text.split_once('=').ok_or(expected)?;
+    Ok((Grants::read_host(host.trim())?, name(namespace)?))
+}
+
+fn regex_size(text: &str) -> Result<usize, &'static str> {
+    size(text, 1024..=MAX_REGEX_SIZE).ok_or("expected a size from 1KiB to 16MiB")
+}
+
+fn file_size(text: &str) -> Result<usize, &'static str> {
+    size(text, 1024..=2 << 30).ok_or("expected a size from 1KiB to 2GiB")
 }

@@ -18,10 +18,11 @@ pub use snapshot::Snapshot;
 use crate::api::ObjectKey;
 use crate::model::{Change, Name};
 use crate::source::cluster::{self, Cluster, NamespacedName};
+use crate::source::dns::Dns;
 use crate::source::files::{self, FileErrors, Files};
 use crate::source::{self, Feedback, Update};
 use crate::telemetry::ControlState;
-use crate::translate::{self, Guard, Mode, OwnPort};
+use crate::translate::{self, Guard, Mode, OwnPort, Serving, ZoneOptions};
 use reconciler::Reconciler;
 
 /// Timers do not notice the wall clock being set, so a long wait is taken in pieces.
@@ -39,6 +40,10 @@ pub struct Options {
     /// Our admin port, which no EndpointSlice in a cluster may lead to.
     pub admin: Option<SocketAddr>,
     pub writes: cluster::WriteOptions,
+    pub serving: Serving,
+    /// If empty, the system's.
+    pub dns_servers: Vec<SocketAddr>,
+    pub file_limits: files::Limits,
 }
 
 #[derive(Clone, Debug)]
@@ -61,10 +66,13 @@ pub enum Error {
     Connect(#[from] cluster::ConnectError),
     #[error(transparent)]
     Read(#[from] cluster::ReadError),
+    #[error("cannot set up DNS for --external-names: {0}; name a server with --dns-server")]
+    Dns(String),
 }
 
 pub struct Control {
     source: Source,
+    dns: Option<Dns>,
     options: translate::Options,
 }
 
@@ -81,7 +89,11 @@ impl Control {
         {
             return Err(Error::Stdin);
         }
+        let dns = (options.serving.external_names).then(|| Dns::new(&options.dns_servers));
         Ok(Self {
+            dns: dns
+                .transpose()
+                .map_err(|error| Error::Dns(error.to_string()))?,
             source: Source::open(&options).await?,
             options: options.for_translator(Mode::Files),
         })
@@ -99,8 +111,16 @@ impl Control {
         let feedback = Feedback::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
         let reconciler = Reconciler::new(self.options, is_cluster.then(|| feedback.clone()));
+        let names = reconciler.names.clone();
+        let resolving = async {
+            if let Some(dns) = &self.dns {
+                dns.follow(&names, &sender, &state).await;
+            }
+        };
         tokio::join!(
-            self.source.run(sender, &feedback, state.clone(), shutdown),
+            resolving,
+            self.source
+                .run(sender.clone(), &feedback, state.clone(), shutdown),
             reconcile(reconciler, updates, publish, &state)
         );
     }
@@ -121,7 +141,11 @@ impl Source {
                 if options.writes.publish.is_some() {
                     tracing::warn!("--publish-* has no effect with --from");
                 }
-                Self::Files(Files::load(paths.clone(), options.namespaces.clone())?)
+                Self::Files(Files::load(
+                    paths.clone(),
+                    options.namespaces.clone(),
+                    options.file_limits,
+                )?)
             }
             Input::Text(text) => Self::Files(Files::from_text("<built-in>", text)?),
         })
@@ -188,6 +212,9 @@ impl Options {
             default_certificate: None,
             admin: None,
             writes: cluster::WriteOptions::default(),
+            serving: Serving::default(),
+            dns_servers: Vec::new(),
+            file_limits: files::Limits::default(),
         }
     }
 
@@ -202,6 +229,12 @@ impl Options {
                  }| NamespacedName { namespace, name },
             ),
             classes: self.classes.clone(),
+            place_labels: self
+                .serving
+                .zones
+                .iter()
+                .flat_map(ZoneOptions::labels)
+                .collect(),
             writes: self.writes.clone(),
         }
     }
@@ -218,6 +251,7 @@ impl Options {
             },
             classes: self.classes.clone(),
             default_certificate: self.default_certificate.clone(),
+            serving: self.serving.clone(),
         }
     }
 }

@@ -1,15 +1,16 @@
 //! One turn of the control loop, without its waiting.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jiff::Timestamp;
 
 use super::reports::Reports;
 use crate::api::{Kind, Object, ObjectKey, Verdict};
-use crate::model::Change;
-use crate::source::{Feedback, IngressStatus, Store, Update};
+use crate::model::{Change, Name};
+use crate::source::{Feedback, IngressStatus, Mailbox, Store, Update};
 use crate::telemetry::ControlState;
-use crate::translate::{self, Report, Translator};
+use crate::translate::{self, Place, Report, Translator};
 
 pub(super) struct Reconciler {
     store: Store,
@@ -17,6 +18,9 @@ pub(super) struct Reconciler {
     reports: Reports,
     /// Only a cluster listens.
     feedback: Option<Feedback>,
+    /// The DNS names that are now wanted (`true`) or no longer are.
+    pub(super) names: Arc<Mailbox<bool, Name>>,
+    logged_place: Option<Place>,
     is_ready: bool,
 }
 
@@ -27,6 +31,8 @@ impl Reconciler {
             translator: Translator::new(options),
             reports: Reports::default(),
             feedback,
+            names: Arc::default(),
+            logged_place: None,
             is_ready: false,
         }
     }
@@ -42,7 +48,14 @@ impl Reconciler {
         if !self.store.is_synced() || self.is_gathering_secrets(now) {
             return Vec::new();
         }
+        for (name, answer) in self.store.take_answers() {
+            self.translator.learn(&name, answer);
+        }
         let translation = self.translator.translate(self.store.take_edits(), now);
+        self.log_place();
+        for (name, is_wanted) in translation.names {
+            self.names.post(name, is_wanted);
+        }
         for (key, is_wanted) in translation.secrets {
             if !is_wanted {
                 self.store.forget(&key);
@@ -57,7 +70,10 @@ impl Reconciler {
                 self.reports.set(key, report);
             }
         }
-        if !self.is_ready && self.translator.awaited_secrets() == 0 {
+        if !self.is_ready
+            && self.translator.awaited_secrets() == 0
+            && !self.translator.is_awaiting_names()
+        {
             self.is_ready = true;
             tracing::info!(
                 served = self.reports.count(Verdict::Served),
@@ -107,6 +123,24 @@ impl Reconciler {
             && edited.last().is_some_and(is_secret)
     }
 
+    fn log_place(&mut self) {
+        let place = self.translator.own_place();
+        match place.as_ref().filter(|_| place != self.logged_place) {
+            Some(Place {
+                zone: Some(zone),
+                region,
+            }) => {
+                tracing::info!(?zone, region = region.as_deref(), "preferring our own zone");
+            }
+            Some(_) => tracing::warn!(
+                "our zone is unknown, so traffic is not kept in it; give --zone, or --node-name \
+                 and the right to list Nodes"
+            ),
+            None => {}
+        }
+        self.logged_place = place;
+    }
+
     fn post_status(&self, key: &ObjectKey, report: Option<&Report>) {
         let Some(feedback) = self.feedback.as_ref().filter(|_| key.kind == Kind::Ingress) else {
             return;
@@ -129,7 +163,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::source::Mailbox;
     use crate::translate::{Guard, Mode};
 
     fn start() -> (Reconciler, Feedback) {
@@ -137,6 +170,7 @@ mod tests {
             mode: Mode::Cluster(Guard::default()),
             classes: vec!["ours".into()],
             default_certificate: None,
+            serving: Default::default(),
         };
         let feedback = Feedback::default();
         (Reconciler::new(options, Some(feedback.clone())), feedback)

@@ -34,6 +34,7 @@ impl Snapshot {
             Source::Files(mut files) => drop(snapshot.absorb(files.take_update())),
         }
         snapshot.note_missing_endpoints();
+        snapshot.note_shared_hosts();
         Ok(snapshot)
     }
 
@@ -73,6 +74,34 @@ impl Snapshot {
         wanted.map(|(key, _)| key).collect()
     }
 
+    /// Often meant, so a running proxy says nothing. But it is also how a host is taken over.
+    fn note_shared_hosts(&mut self) {
+        for ((_, pattern), host) in &self.model.hosts {
+            let origins: BTreeSet<_> = host.rules.iter().map(|rule| &rule.origin).collect();
+            let namespaces: BTreeSet<_> = origins.iter().map(|origin| &origin.namespace).collect();
+            for origin in origins {
+                let Some(other) = namespaces.iter().find(|other| ***other != origin.namespace)
+                else {
+                    continue;
+                };
+                let message = match namespaces.len() - 2 {
+                    0 => format!("host {pattern} is shared with namespace {other}"),
+                    more => {
+                        format!("host {pattern} is shared with namespace {other} and {more} more")
+                    }
+                };
+                let fix = "if that is not meant, give it to one namespace with --grant-host";
+                let key =
+                    ObjectKey::new(Kind::Ingress, origin.namespace.clone(), origin.name.clone());
+                if let Some(report) = self.reports.get_mut(&key) {
+                    report
+                        .findings
+                        .push(Finding::note("SharedHost", message).fix(fix));
+                }
+            }
+        }
+    }
+
     /// The translator leaves this out, because endpoints come and go too often to be findings.
     fn note_missing_endpoints(&mut self) {
         let notes = self.rules().filter_map(|(_, rule)| {
@@ -82,15 +111,10 @@ impl Snapshot {
             let port = &backend.service;
             let service = ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone());
             self.store.get(&service)?;
-            self.model
-                .endpoints
-                .get(port)?
-                .addresses
-                .is_empty()
-                .then(|| {
-                    let ingress = service.sibling(Kind::Ingress, &rule.origin.name);
-                    (ingress, service, port.port)
-                })
+            self.model.endpoints.get(port)?.members.is_empty().then(|| {
+                let ingress = service.sibling(Kind::Ingress, &rule.origin.name);
+                (ingress, service, port.port)
+            })
         });
         for (ingress, service, port) in notes.collect::<BTreeSet<_>>() {
             let message =

@@ -1,9 +1,9 @@
 use std::fmt;
-use std::net::SocketAddr;
+use std::sync::Arc;
 
-use super::Name;
+use super::{Certificate, Name};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Backend {
     pub service: ServicePort,
     pub protocol: Protocol,
@@ -24,18 +24,23 @@ impl fmt::Display for ServicePort {
 }
 
 /// How we speak to a backend.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Protocol {
     Http1,
     /// HTTP/2 without TLS, by prior knowledge.
     H2c,
-    /// Unverified TLS, then HTTP/2 or HTTP/1.1 by ALPN.
-    Tls,
+    /// TLS, then HTTP/2 or HTTP/1.1 by ALPN.
+    Tls(Arc<BackendTls>),
 }
 
-/// The addresses that may be sent new requests.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Endpoints {
-    /// Sorted, without repeats.
-    pub addresses: Vec<SocketAddr>,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BackendTls {
+    /// A DNS name or an IP address: what we ask for, and what a verified certificate must be for.
+    pub server_name: Name,
+    /// Without any, whoever answers is taken for the backend.
+    pub authorities: Option<Authorities>,
+    pub client_certificate: Option<Arc<Certificate>>,
 }
+
+/// The certificates to trust, in DER.
+pub type Authorities = Arc<[Vec<u8>]>;

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::Range;
 
 /// A chain and its key, already checked to be usable together.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -7,6 +8,8 @@ pub struct Certificate {
     pub chain: Vec<Vec<u8>>,
     /// DER, as PKCS#1, PKCS#8 or SEC1.
     pub key: Vec<u8>,
+    /// In seconds of Unix time.
+    pub validity: Range<i64>,
 }
 
 impl fmt::Debug for Certificate {

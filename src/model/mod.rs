@@ -2,6 +2,7 @@
 
 mod backend;
 mod certificate;
+mod endpoints;
 mod host;
 mod listener;
 mod path;
@@ -10,12 +11,15 @@ mod rule;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use backend::{Backend, Endpoints, Protocol, ServicePort};
+pub use backend::{Authorities, Backend, BackendTls, Protocol, ServicePort};
 pub use certificate::Certificate;
+pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{Listener, ListenerProtocol, Networks, Peers, TableName, TlsVersion};
 pub use path::{normalise_path, remove_dot_segments};
-pub use rule::{Action, Condition, Filter, Origin, PathMatch, Rule, compile_regex};
+pub use rule::{
+    Action, Condition, Filter, MAX_REGEX_SIZE, Origin, PathMatch, Rule, Tuning, compile_regex,
+};
 
 /// A name that many parts of the model share.
 pub type Name = Arc<str>;

@@ -1,11 +1,16 @@
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, Method};
 use regex::{Regex, RegexBuilder};
 
 use super::{Backend, Name};
 
-const MAX_COMPILED_REGEX_BYTES: usize = 256 * 1024;
+/// In compiled bytes: the most that an operator may allow.
+pub const MAX_REGEX_SIZE: usize = 16 << 20;
+/// What a regex may keep for each thread that runs it.
+const REGEX_CACHE_SIZE: usize = 256 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -14,7 +19,17 @@ pub struct Rule {
     pub conditions: Vec<Condition>,
     pub filters: Vec<Filter>,
     pub action: Action,
+    pub tuning: Option<Arc<Tuning>>,
     pub origin: Origin,
+}
+
+/// Where a rule departs from the limits of the process.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    pub connect_timeout: Option<Duration>,
+    pub reply_timeout: Option<Duration>,
+    pub stream_idle_timeout: Option<Duration>,
+    pub retries: Option<u8>,
 }
 
 /// Compared with the request's normalised path, so it must be in that form itself.
@@ -44,6 +59,18 @@ pub enum Condition {
 pub enum Filter {
     /// Answers plain HTTP with a 308 to the same URL over HTTPS.
     RedirectToHttps,
+    /// Marks the request as having passed, and refuses one that keeps coming back.
+    StopLoops,
+}
+
+impl Filter {
+    /// Whether it keeps some requests from the backend, so that none may find a way round it.
+    pub fn is_guard(&self) -> bool {
+        match self {
+            Self::RedirectToHttps => true,
+            Self::StopLoops => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,11 +96,11 @@ impl fmt::Display for Origin {
 }
 
 /// Compiles a path pattern, anchored at the start and bounded in size.
-pub fn compile_regex(pattern: &str) -> Result<Regex, regex::Error> {
+pub fn compile_regex(pattern: &str, max_size: usize) -> Result<Regex, regex::Error> {
     let build = |pattern: &str| {
         RegexBuilder::new(pattern)
-            .size_limit(MAX_COMPILED_REGEX_BYTES)
-            .dfa_size_limit(MAX_COMPILED_REGEX_BYTES)
+            .size_limit(max_size)
+            .dfa_size_limit(REGEX_CACHE_SIZE)
             .build()
     };
     // Checked alone first, or a stray `)` could close our group and escape the anchor.

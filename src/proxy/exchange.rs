@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::connection::Client;
 use super::failure::Failure;
+use super::patience::Patience;
 use super::record::Record;
 use super::replay::Replay;
 use crate::wire::{
@@ -21,6 +22,7 @@ const MAX_INTERIM_REPLIES: u8 = 64;
 /// The client's side of a request, which lasts through every attempt.
 pub(super) struct Downstream<'a, R, W> {
     pub(super) client: &'a Client,
+    pub(super) patience: &'a Patience,
     pub(super) head: &'a RequestHead,
     pub(super) body: Replay<'a, R>,
     pub(super) reply: &'a mut W,
@@ -93,7 +95,7 @@ impl Exchange {
         if self.progress(&downstream.record) != before {
             self.last_progress = Instant::now();
         }
-        let (limit, failure) = self.patience(downstream);
+        let (limit, failure) = self.time_limit(downstream);
         ready!(downstream.timer.poll_until(cx, self.last_progress + limit));
         Poll::Ready(if self.is_reply_complete {
             Ok(Ended::Complete)
@@ -200,7 +202,7 @@ impl Exchange {
     }
 
     /// How long nothing may move in the present state, and whose fault it is after that.
-    fn patience(
+    fn time_limit(
         &self,
         downstream: &Downstream<'_, impl BodyReader, impl ReplyWriter>,
     ) -> (Duration, Failure) {
@@ -208,7 +210,10 @@ impl Exchange {
         if self.is_reply_complete {
             (limits.stall_timeout, Failure::ClientTimeout)
         } else if self.download.is_some() || self.is_grpc {
-            (limits.stream_idle_timeout, Failure::IdleTimeout)
+            (
+                downstream.patience.stream_idle_timeout,
+                Failure::IdleTimeout,
+            )
         } else if self
             .upload
             .as_ref()
@@ -216,7 +221,7 @@ impl Exchange {
         {
             (limits.stall_timeout, Failure::ClientTimeout)
         } else {
-            (limits.reply_timeout, Failure::ReplyTimeout)
+            (downstream.patience.reply_timeout, Failure::ReplyTimeout)
         }
     }
 }

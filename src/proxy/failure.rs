@@ -26,6 +26,10 @@ pub(super) enum Failure {
     RuleRefused,
     #[error("the backend has no ready endpoint")]
     NoEndpoint,
+    #[error("the backend has too many requests in flight")]
+    BackendFull,
+    #[error("the request keeps coming back to this proxy")]
+    Loop,
     #[error("cannot connect to the backend")]
     Connect(DialError),
     #[error("the backend did not give a proper reply")]
@@ -65,6 +69,8 @@ impl Failure {
             Self::Backend(_) => (502, "backend_failed"),
             Self::RuleRefused => (503, "rule_refused"),
             Self::NoEndpoint => (503, "no_endpoint"),
+            Self::BackendFull => (503, "backend_full"),
+            Self::Loop => (508, "loop"),
             Self::ReplyTimeout => (504, "reply_timeout"),
             Self::IdleTimeout => (504, "idle_timeout"),
         };

@@ -5,7 +5,6 @@ use std::pin::pin;
 use std::task::Poll;
 
 use http::Version;
-use http::uri::Scheme;
 
 use super::exchange::{Downstream, Ended, Exchange};
 use super::failure::Failure;
@@ -14,16 +13,16 @@ use crate::telemetry::Outcome;
 use crate::upstream::{Checkout, DialError, Fault, InFlight, Needs, Pool};
 use crate::wire::{BodyReader, Error, ReplyWriter, http1};
 
-const MAX_ATTEMPTS: u8 = 3;
-
 pub(super) async fn forward(
     pool: &Pool,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
+    let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let mut endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
         downstream.record.endpoint = Some((*endpoint).clone());
+        downstream.record.outcome.zone = endpoint.zone.get();
         downstream.record.outcome.attempts += 1;
         let attempted = attempt(&endpoint, downstream).await;
         judge(pool, &endpoint, attempted, &mut downstream.record.outcome);
@@ -33,7 +32,7 @@ pub(super) async fn forward(
         if !may_retry(failure, pool, downstream) {
             return Err(failure);
         }
-        tried.push(endpoint.address);
+        tried.push((*endpoint).clone());
         // With no other endpoint, another connection to the same one may still do.
         let again = || {
             matches!(failure, Failure::Backend(_))
@@ -53,6 +52,7 @@ fn judge(pool: &Pool, endpoint: &InFlight, attempted: Result<(), Failure>, outco
             return;
         }
         Err(Failure::Connect(_)) => Fault::Unreachable,
+        Err(Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))) => Fault::Broken,
         Err(Failure::Backend(_) | Failure::ReplyTimeout) => Fault::BadReply,
         Err(_) => return,
     };
@@ -64,7 +64,8 @@ fn may_retry(
     pool: &Pool,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> bool {
-    if downstream.record.outcome.attempts >= MAX_ATTEMPTS || !downstream.body.rewind() {
+    if downstream.record.outcome.attempts > downstream.patience.retries || !downstream.body.rewind()
+    {
         return false;
     }
     match failure {
@@ -89,7 +90,7 @@ async fn attempt(
         Some(checkout) => checkout,
         None => {
             Box::pin(while_client_waits(
-                endpoint.connect(needs),
+                endpoint.connect(needs, downstream.patience.connect_timeout),
                 downstream.reply,
             ))
             .await?
@@ -113,13 +114,8 @@ async fn attempt(
             }
         }
         Checkout::Http2(slot) => {
-            let scheme = if endpoint.is_tls() {
-                Scheme::HTTPS
-            } else {
-                Scheme::HTTP
-            };
             let (mut writer, mut reader) =
-                slot.send_request(head, scheme)
+                slot.send_request(head, endpoint.scheme())
                     .map_err(|error| match error {
                         Error::Malformed(fault) => Failure::BadRequest(fault),
                         error => Failure::Backend(error),

@@ -8,12 +8,14 @@ mod connection;
 mod drain;
 mod exchange;
 mod failure;
+mod filters;
 mod forward;
 mod forwarded;
 mod headers;
 mod http1;
 mod http2;
 mod limits;
+mod patience;
 mod readings;
 mod record;
 mod replay;
@@ -39,10 +41,13 @@ use worker::{Assignment, ListenerSetup};
 use crate::model::{Listener, ListenerProtocol, Name};
 use crate::table::Publisher;
 use crate::telemetry::{LogFormat, LogSender, Metrics};
+use crate::upstream::PoolLimits;
 
 #[derive(Clone)]
 pub struct Options {
     pub limits: Limits,
+    /// For the whole process.
+    pub pool_limits: PoolLimits,
     pub access_log: Option<(LogFormat, LogSender)>,
     /// Also sets the number of workers.
     pub metrics: Arc<Metrics>,

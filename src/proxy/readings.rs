@@ -1,7 +1,7 @@
 //! Backends differ on `%2F`, `\`, `;` and `//`. We forward those as sent, since some need them,
 //! provided that no way of reading them leads somewhere the request's rule does not expose.
 
-use crate::model::remove_dot_segments;
+use crate::model::{Filter, Rule, remove_dot_segments};
 use crate::table::{Lookup, Route, Table};
 
 /// What a backend might do to a path before resolving its dot segments.
@@ -39,8 +39,12 @@ pub(super) fn all_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> 
 /// Whether serving `path` by `chosen` reaches only what is exposed, though `other` is its rule.
 fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
     let (ours, theirs) = (&chosen.rule, &other.rule);
-    ours.filters == theirs.filters
+    guards(ours).eq(guards(theirs))
         && (ours.action == theirs.action || (other.service.is_some() && chosen.matches_path(path)))
+}
+
+fn guards(rule: &Rule) -> impl Iterator<Item = &Filter> {
+    rule.filters.iter().filter(|filter| filter.is_guard())
 }
 
 fn other_readings(path: &str) -> impl Iterator<Item = String> {

@@ -8,12 +8,12 @@ use tokio::time::Instant;
 use super::connection::Client;
 use super::exchange::Downstream;
 use super::failure::Failure;
+use super::filters::{self, Next};
 use super::forward::forward;
 use super::record::Record;
 use super::replay::Replay;
 use super::routes::LocalRoute;
 use super::{readings, respond, target};
-use crate::model::Filter;
 use crate::table::Lookup;
 use crate::wire::{self, BodyReader, ReplyWriter, RequestHead, Timer};
 
@@ -28,17 +28,30 @@ pub(super) async fn handle(
     let mut record = Record::start(client, head);
     let route = find_route(client, head);
     record.route = route.as_ref().ok().cloned();
+    let next = match &route {
+        Ok(route) => filters::apply(route.filters(), head, &record.sender),
+        Err(failure) => Err(*failure),
+    };
+    let route = route.as_deref().ok();
+    let tuned = route.and_then(|route| route.patience.as_deref());
     let mut downstream = Downstream {
         client,
+        patience: tuned.unwrap_or(&client.worker.routes.patience),
         head,
         body: Replay::new(body, head.content_length),
         reply,
         timer,
         record,
     };
-    let served = match &route {
-        Ok(route) => serve(route, &mut downstream).await,
-        Err(failure) => Err(*failure),
+    let served = match (next, route.and_then(|route| route.pool.as_ref())) {
+        (Ok(Next::Forward), Some(pool)) => forward(pool, &mut downstream).await,
+        (Ok(Next::Forward), None) => Err(Failure::RuleRefused),
+        (Ok(Next::RedirectToHttps), _) => {
+            downstream.body.discard_what_has_arrived();
+            let (reply, record) = (&mut *downstream.reply, &mut downstream.record);
+            respond::with_https_redirect(client, head, reply, record).await
+        }
+        (Err(failure), _) => Err(failure),
     };
     let Downstream {
         mut body,
@@ -98,28 +111,4 @@ fn find_route(client: &Client, head: &mut RequestHead) -> Result<Rc<LocalRoute>,
         return Err(Failure::AmbiguousPath);
     }
     Ok(client.worker.routes.get(route))
-}
-
-async fn serve(
-    route: &LocalRoute,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
-) -> Result<(), Failure> {
-    let Downstream {
-        client,
-        head,
-        body,
-        reply,
-        record,
-        ..
-    } = downstream;
-    for filter in route.filters() {
-        match filter {
-            Filter::RedirectToHttps if record.sender.used_tls => {}
-            Filter::RedirectToHttps => {
-                body.discard_what_has_arrived();
-                return respond::with_https_redirect(client, head, *reply, record).await;
-            }
-        }
-    }
-    forward(route.pool.as_ref().ok_or(Failure::RuleRefused)?, downstream).await
 }

@@ -2,7 +2,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Limits;
+use super::Options;
+use super::patience::Patience;
 use crate::model::{Action, Filter, Rule};
 use crate::table::Route;
 use crate::telemetry::RouteSeries;
@@ -18,6 +19,8 @@ pub(super) struct LocalRoutes {
     /// An entry holds its route, so no other route can be given that slot meanwhile.
     by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
     pools: Pools,
+    /// Of routes without tuning.
+    pub(super) patience: Patience,
     sweeps: Cell<u8>,
 }
 
@@ -26,6 +29,7 @@ pub(super) struct LocalRoute {
     /// `None` for a rule that forwards nowhere.
     pub(super) pool: Option<Rc<Pool>>,
     pub(super) series: Arc<RouteSeries>,
+    pub(super) patience: Option<Box<Patience>>,
     has_filters: bool,
     was_used: Cell<bool>,
 }
@@ -46,11 +50,12 @@ impl LocalRoute {
 }
 
 impl LocalRoutes {
-    pub(super) fn new(worker: usize, limits: &Limits) -> Self {
+    pub(super) fn new(worker: usize, options: &Options) -> Self {
         Self {
             worker,
             by_slot: RefCell::default(),
-            pools: Pools::new(limits.connect_timeout),
+            pools: Pools::new(options.pool_limits.share(options.metrics.workers.len())),
+            patience: Patience::new(&options.limits),
             sweeps: Cell::new(0),
         }
     }
@@ -69,7 +74,7 @@ impl LocalRoutes {
     fn localise(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
         let pool = match (&route.rule.action, &route.service) {
             (Action::Forward(backend), Some(service)) => {
-                Some(self.pools.get(service, backend.protocol))
+                Some(self.pools.get(service, &backend.protocol))
             }
             _ => None,
         };
@@ -78,6 +83,7 @@ impl LocalRoutes {
             route: route.clone(),
             pool,
             series,
+            patience: (route.rule.tuning.as_ref()).map(|tuning| self.patience.tuned(tuning).into()),
             has_filters: !route.rule.filters.is_empty(),
             was_used: Cell::new(true),
         })

@@ -15,7 +15,7 @@ pub(super) async fn tunnel(
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
     let Downstream {
-        client,
+        patience,
         reply,
         timer,
         record,
@@ -44,7 +44,7 @@ pub(super) async fn tunnel(
             // A backend that has stopped reading may still have last words on their way down.
             _ if up.has_ended && down.has_ended => Poll::Ready(Ok(())),
             _ => timer
-                .poll_until(cx, last_progress + client.worker.limits.stream_idle_timeout)
+                .poll_until(cx, last_progress + patience.stream_idle_timeout)
                 .map(|()| Err(Failure::IdleTimeout)),
         }
     })

@@ -148,7 +148,7 @@ impl Worker {
         Self {
             index,
             listeners: listeners.into_iter().map(local).collect(),
-            routes: LocalRoutes::new(index, &options.limits),
+            routes: LocalRoutes::new(index, &options),
             stamps: Stamps::new(),
             drain: Drain::default(),
             access_log: options

@@ -32,19 +32,19 @@ pub struct IngressStatus {
 ///
 /// Posting never waits, so the control loop and a source cannot block each other, and the box
 /// never holds more than one entry for an object.
-pub struct Mailbox<T> {
-    unread: Mutex<BTreeMap<ObjectKey, T>>,
+pub struct Mailbox<T, K = ObjectKey> {
+    unread: Mutex<BTreeMap<K, T>>,
     posted: Notify,
 }
 
-impl<T> Mailbox<T> {
-    pub fn post(&self, key: ObjectKey, news: T) {
+impl<T, K: Ord> Mailbox<T, K> {
+    pub fn post(&self, key: K, news: T) {
         self.unread().insert(key, news);
         self.posted.notify_one();
     }
 
     /// Waits for news and takes all of it. Cancel-safe.
-    pub async fn take(&self) -> BTreeMap<ObjectKey, T> {
+    pub async fn take(&self) -> BTreeMap<K, T> {
         loop {
             let news = std::mem::take(&mut *self.unread());
             if !news.is_empty() {
@@ -54,12 +54,12 @@ impl<T> Mailbox<T> {
         }
     }
 
-    fn unread(&self) -> MutexGuard<'_, BTreeMap<ObjectKey, T>> {
+    fn unread(&self) -> MutexGuard<'_, BTreeMap<K, T>> {
         self.unread.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<T> Default for Mailbox<T> {
+impl<T, K> Default for Mailbox<T, K> {
     fn default() -> Self {
         Self {
             unread: Mutex::default(),

@@ -1,10 +1,14 @@
 //! Where objects come from. A source sends [`Update`]s to the control loop and may listen to its
 //! [`Feedback`].
 
+mod backoff;
 pub mod cluster;
+pub mod dns;
 mod feedback;
 pub mod files;
 mod store;
+
+use std::net::IpAddr;
 
 use tokio::sync::mpsc;
 
@@ -31,7 +35,12 @@ pub enum Update {
     Batch(Vec<Update>),
     /// Everything but the Secrets that are fetched on demand has been sent once.
     Synced,
+    /// What a wanted DNS name now resolves to.
+    Resolved(Name, Answer),
 }
+
+/// Sorted addresses, or words that follow the name and say why there are none.
+pub type Answer = Result<Vec<IpAddr>, &'static str>;
 
 pub fn channel() -> (mpsc::Sender<Update>, mpsc::Receiver<Update>) {
     mpsc::channel(QUEUED_UPDATES)

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Update;
+use super::{Answer, Update};
 use crate::api::{Kind, Object, ObjectKey};
+use crate::model::Name;
 
 /// An object's new content, or `None` if it does not exist.
 pub type Edit = (ObjectKey, Option<Object>);
@@ -12,6 +13,7 @@ pub type Edit = (ObjectKey, Option<Object>);
 pub struct Store {
     objects: BTreeMap<ObjectKey, Object>,
     edited: BTreeSet<ObjectKey>,
+    answers: BTreeMap<Name, Answer>,
     is_synced: bool,
 }
 
@@ -27,6 +29,7 @@ impl Store {
             } => self.replace(kind, namespace.as_deref(), objects),
             Update::Batch(updates) => updates.into_iter().for_each(|update| self.apply(update)),
             Update::Synced => self.is_synced = true,
+            Update::Resolved(name, answer) => drop(self.answers.insert(name, answer)),
         }
     }
 
@@ -54,6 +57,10 @@ impl Store {
         };
         let edited = std::mem::take(&mut self.edited);
         edited.into_iter().map(edit).collect()
+    }
+
+    pub fn take_answers(&mut self) -> BTreeMap<Name, Answer> {
+        std::mem::take(&mut self.answers)
     }
 
     /// Drops an object without counting that as an edit.

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use super::path_tree::{PathTree, Rank};
 use super::{Lookup, Route};
+use crate::contain::contain;
 use crate::model::{Host, WildcardDepth};
 
 /// Up to this many rules, trying each in turn is quicker and far smaller than a tree.
@@ -21,8 +22,9 @@ impl CompiledHost {
         let paths = host.rules.iter().map(|rule| &rule.path);
         Self {
             tree: (routes.len() > MAX_SCANNED_RULES)
-                .then(|| PathTree::new(paths).map(Arc::new))
-                .flatten(),
+                .then(|| contain("indexing", &routes[0].rule.origin, || PathTree::new(paths))?)
+                .flatten()
+                .map(Arc::new),
             routes,
             wildcard_depth: host.wildcard_depth,
             falls_through: host.falls_through,

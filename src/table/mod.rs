@@ -10,6 +10,7 @@ mod slot;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use http::{HeaderMap, Method};
@@ -21,13 +22,19 @@ pub use publisher::{Publisher, SharedTable};
 pub use route::Route;
 pub use slot::Slot;
 
-use crate::model::WildcardDepth;
+use crate::model::{HostPattern, WildcardDepth};
 
 #[derive(Clone, Default)]
 pub struct Table {
     hosts: HostMap<CompiledHost>,
     fallback: Option<Arc<Route>>,
-    certificates: HostMap<Arc<CertifiedKey>>,
+    certificates: HostMap<Pair>,
+}
+
+#[derive(Clone)]
+struct Pair {
+    key: Arc<CertifiedKey>,
+    validity: Range<i64>,
 }
 
 /// The parts of a request that rules can match.
@@ -55,8 +62,18 @@ impl Table {
         self.fallback.as_ref()
     }
 
-    /// By exact name, then a one-label wildcard, then the default.
+    /// By exact name, then a one-label wildcard, then the default. A valid wildcard comes before
+    /// an exact one that has expired.
     pub fn certificate(&self, server_name: &str) -> Option<&Arc<CertifiedKey>> {
-        self.certificates.matches(server_name, |_| false).next()
+        let mut matches = self.certificates.matches(server_name, |_| false);
+        let (best, now) = (matches.next()?, jiff::Timestamp::now().as_second());
+        if best.validity.contains(&now) {
+            return Some(&best.key);
+        }
+        let default = self.certificates.get(&HostPattern::Any);
+        let wildcard = matches.find(|&pair| {
+            pair.validity.contains(&now) && default.is_none_or(|d| !std::ptr::eq(d, pair))
+        });
+        Some(&wildcard.unwrap_or(best).key)
     }
 }

@@ -3,16 +3,16 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
 
 use super::slot::Slots;
-use super::{CompiledHost, Route, Table};
+use super::{CompiledHost, Pair, Route, Table};
+use crate::contain::contain;
 use crate::model::{
-    Action, Certificate, Change, Host, HostPattern, PathMatch, Rule, TableName, compile_regex,
+    Action, Certificate, Change, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, TableName,
+    compile_regex,
 };
 use crate::telemetry::Metrics;
-use crate::upstream::Services;
+use crate::upstream::{Services, load_key};
 
 pub type SharedTable = Arc<ArcSwap<Table>>;
 
@@ -25,13 +25,13 @@ pub struct Publisher {
 }
 
 /// Many hosts often share one certificate, which is then loaded once for a batch.
-type LoadedKeys = HashMap<Arc<Certificate>, Option<Arc<CertifiedKey>>>;
+type LoadedKeys = HashMap<Arc<Certificate>, Option<Pair>>;
 
 impl Publisher {
     pub fn new(metrics: Arc<Metrics>) -> Self {
         Self {
             tables: BTreeMap::new(),
-            services: Services::default(),
+            services: Services::new(metrics.clone()),
             metrics,
             slots: Slots::default(),
         }
@@ -129,13 +129,13 @@ impl Publisher {
     }
 
     fn compile_route(&mut self, rule: Arc<Rule>) -> Arc<Route> {
-        let port = match &rule.action {
-            Action::Forward(backend) => Some(&backend.service),
-            Action::Refuse => None,
-        };
-        let regex = match &rule.path {
-            PathMatch::Regex(pattern) => compile_regex(pattern).ok().map(Box::new),
+        let regex = contain("compiling", &rule.origin, || match &rule.path {
+            PathMatch::Regex(pattern) => compile_regex(pattern, MAX_REGEX_SIZE).ok().map(Box::new),
             PathMatch::Exact(_) | PathMatch::Prefix(_) => None,
+        });
+        let port = match &rule.action {
+            Action::Forward(backend) if regex.is_some() => Some(&backend.service),
+            Action::Forward(_) | Action::Refuse => None,
         };
         Arc::new(Route {
             slot: self.slots.take(),
@@ -143,7 +143,7 @@ impl Publisher {
             has_conditions: !rule.conditions.is_empty(),
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
-            regex,
+            regex: regex.flatten(),
             rule,
         })
     }
@@ -157,13 +157,13 @@ fn set_certificate(
 ) -> bool {
     // The chain settles the key.
     let is_current = match (draft.certificates.get(&pattern), &certificate) {
-        (Some(current), Some(new)) => current.cert.iter().map(|der| &**der).eq(&new.chain),
+        (Some(current), Some(new)) => current.key.cert.iter().map(|der| &**der).eq(&new.chain),
         (current, new) => current.is_none() && new.is_none(),
     };
     if !is_current {
         let key = certificate.and_then(|certificate| {
             keys.entry(certificate)
-                .or_insert_with_key(|certificate| load_key(certificate))
+                .or_insert_with_key(|certificate| load_pair(certificate, &pattern))
                 .clone()
         });
         draft.certificates.set(pattern, key);
@@ -171,14 +171,10 @@ fn set_certificate(
     !is_current
 }
 
-fn load_key(certificate: &Certificate) -> Option<Arc<CertifiedKey>> {
-    let key = PrivateKeyDer::try_from(certificate.key.as_slice()).ok()?;
-    let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key).ok()?;
-    let chain = certificate
-        .chain
-        .iter()
-        .cloned()
-        .map(CertificateDer::from)
-        .collect();
-    Some(Arc::new(CertifiedKey::new(chain, key)))
+fn load_pair(certificate: &Certificate, host: &HostPattern) -> Option<Pair> {
+    let key = contain("loading the key of", host, || load_key(certificate))??;
+    Some(Pair {
+        key: Arc::new(key),
+        validity: certificate.validity.clone(),
+    })
 }

@@ -30,10 +30,11 @@ impl Route {
                         .strip_prefix(&**prefix)
                         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             }
-            PathMatch::Regex(_) => self
-                .regex
-                .as_ref()
-                .is_some_and(|regex| regex.is_match(path)),
+            // One that could not be compiled refuses all, or a shorter rule would get its requests.
+            PathMatch::Regex(_) => match &self.regex {
+                Some(regex) => regex.is_match(path),
+                None => self.service.is_none(),
+            },
         }
     }
 

@@ -35,6 +35,7 @@ fn random_rule(random: &mut Rng, serial: usize) -> Rule {
             .collect(),
         filters: Vec::new(),
         action: Action::Refuse,
+        tuning: None,
         origin: Origin {
             kind: "Test",
             namespace: "default".into(),

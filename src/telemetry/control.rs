@@ -2,6 +2,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use tokio::sync::SetOnce;
 
+use super::Staleness;
+
 /// What the control loop tells the admin port about itself.
 #[derive(Debug, Default)]
 pub struct ControlState {
@@ -18,4 +20,6 @@ pub struct ControlState {
     /// Secrets that no longer hold a usable pair and are served from their last good one.
     pub stale_certificates: AtomicU64,
     pub watch_errors: AtomicU64,
+    pub failed_lookups: AtomicU64,
+    pub staleness: Staleness,
 }

@@ -13,6 +13,8 @@ pub struct Metrics {
     pub table_swaps: Counter,
     pub endpoint_updates: Counter,
     pub dropped_log_lines: AtomicU64,
+    /// Out of balancing for failing their active health checks.
+    pub unhealthy_endpoints: AtomicU64,
     pub workers: Box<[WorkerMetrics]>,
     /// For requests that no rule took.
     pub unrouted: Arc<RouteMetrics>,
@@ -46,6 +48,7 @@ impl Metrics {
             table_swaps: Counter::default(),
             endpoint_updates: Counter::default(),
             dropped_log_lines: AtomicU64::new(0),
+            unhealthy_endpoints: AtomicU64::new(0),
             workers: (0..workers).map(|_| WorkerMetrics::default()).collect(),
             unrouted: RouteMetrics::new(
                 RouteLabels {

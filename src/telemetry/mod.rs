@@ -8,6 +8,7 @@ mod log_output;
 mod metrics;
 mod prometheus;
 mod route;
+mod staleness;
 
 pub use access_log::AccessLog;
 pub use control::ControlState;
@@ -16,3 +17,4 @@ pub use log_line::{LogEntry, LogFormat};
 pub use log_output::{LogOutput, LogSender};
 pub use metrics::{Metrics, WorkerMetrics};
 pub use route::{Outcome, RouteMetrics, RouteSeries};
+pub use staleness::{Contact, Staleness};

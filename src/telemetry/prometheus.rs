@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::route::{BUCKET_MICROS, RouteLabels};
 use super::{Counter, Metrics, RouteMetrics, RouteSeries, WorkerMetrics};
+use crate::model::Zone;
 
 impl Metrics {
     pub fn to_prometheus(&self) -> String {
@@ -101,6 +102,24 @@ impl Metrics {
                 read(&control.watch_errors),
             ),
             (
+                "config_age_seconds",
+                GAUGE,
+                "Since every source was last known to be current.",
+                control.staleness.age().as_secs(),
+            ),
+            (
+                "dns_failures_total",
+                COUNTER,
+                "Failed lookups of ExternalName Services.",
+                read(&control.failed_lookups),
+            ),
+            (
+                "unhealthy_endpoints",
+                GAUGE,
+                "Endpoints that fail their active health check.",
+                read(&self.unhealthy_endpoints),
+            ),
+            (
                 "table_swaps_total",
                 COUNTER,
                 "Route tables published.",
@@ -151,6 +170,21 @@ fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
                 format_args!("{},reason=\"{reason}\"", route.labels),
                 count,
             );
+        }
+    }
+    page.family(
+        "zone_requests_total",
+        COUNTER,
+        "Requests forwarded with --zone-aware, by their endpoint's zone.",
+    );
+    for route in routes {
+        for (zone, count) in sum_by_key(route.series().flat_map(|series| series.zones.iter())) {
+            let zone = match zone {
+                Zone::Same => "same",
+                Zone::Other => "other",
+                Zone::Unknown => "unknown",
+            };
+            page.sample("", format_args!("{},zone=\"{zone}\"", route.labels), count);
         }
     }
     let mut family = |name, help, counter: fn(&RouteSeries) -> &Counter| {

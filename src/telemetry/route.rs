@@ -2,7 +2,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::counter::{Counter, Tally};
-use crate::model::{Origin, ServicePort};
+use crate::model::{Origin, ServicePort, Zone};
 
 /// Upper bounds of the duration histogram.
 pub(super) const BUCKET_MICROS: [u64; 14] = [
@@ -49,6 +49,7 @@ pub struct RouteSeries {
     /// All but 200, which `succeeded` counts.
     pub(super) statuses: Tally<u16>,
     pub(super) failures: Tally<&'static str>,
+    pub(super) zones: Tally<Zone>,
 }
 
 /// How a request ended.
@@ -64,6 +65,8 @@ pub struct Outcome {
     pub attempts: u8,
     /// How many of those got their endpoint ejected.
     pub ejections: u8,
+    /// Of the last endpoint tried.
+    pub zone: Option<Zone>,
 }
 
 impl RouteSeries {
@@ -86,6 +89,9 @@ impl RouteSeries {
         }
         if outcome.ejections > 0 {
             self.ejections.add(outcome.ejections.into());
+        }
+        if let Some(zone) = outcome.zone {
+            self.zones.count(zone);
         }
         if let Some(reason) = outcome.failure {
             self.failures.count(reason);

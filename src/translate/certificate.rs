@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
-use crate::model::{Certificate, HostPattern};
+use crate::model::{Authorities, Certificate, HostPattern};
 
 const MAX_CHAIN_LENGTH: usize = 32;
 
@@ -44,12 +44,14 @@ pub(super) enum PairError {
     Mismatch,
     #[error("has a certificate that is not well-formed X.509 version 3")]
     UnsupportedCertificate,
+    #[error("set off a bug in Gunwale")]
+    Bug,
 }
 
 impl PairError {
     pub(super) fn fix(&self) -> &'static str {
         match self {
-            Self::Unreadable(_) => "",
+            Self::Unreadable(_) | Self::Bug => "",
             Self::NoCertificate | Self::DamagedCertificate | Self::NoKey => {
                 "put the whole PEM file there, base64-encoded once under data"
             }
@@ -94,13 +96,15 @@ impl Pair {
         let time =
             |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
         let order = chain_order(&parsed, leaf);
+        let validity = parsed[leaf].validity();
         Ok(Self {
             certificate: Arc::new(Certificate {
                 chain: order.iter().map(|index| chain[*index].to_vec()).collect(),
                 key: key.secret_der().to_vec(),
+                validity: validity.not_before.timestamp()..validity.not_after.timestamp() + 1,
             }),
-            not_before: time(parsed[leaf].validity().not_before),
-            not_after: time(parsed[leaf].validity().not_after),
+            not_before: time(validity.not_before),
+            not_after: time(validity.not_after),
             names: names(&parsed[leaf]),
         })
     }
@@ -124,6 +128,15 @@ impl Pair {
         let has = |name: String| self.names.binary_search(&name.into()).is_ok();
         names_covering(host).any(has)
     }
+}
+
+/// `None` unless it holds a certificate that can be trusted. As in system bundles, others are skipped.
+pub(super) fn read_authorities(pem: &[u8]) -> Option<Authorities> {
+    let pem = tidy(pem);
+    let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten();
+    let usable = certificates.filter(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());
+    let usable: Authorities = usable.map(|der| der.to_vec()).collect();
+    (!usable.is_empty()).then_some(usable)
 }
 
 /// The names in a certificate that are good for a host.

@@ -4,6 +4,7 @@
 //! that an edit costs what it touches.
 
 mod certificate;
+mod grants;
 mod guard;
 mod index;
 mod ingress;
@@ -13,13 +14,17 @@ mod services;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use grants::Grants;
 pub use guard::{Guard, OwnPort};
+pub use services::{Place, ZoneOptions};
 
 use crate::api::{Finding, Kind, Location, Object, ObjectKey, Verdict};
 use crate::model::{Change, HostPattern, Name, TableName};
+use crate::source::Answer;
 use ingress::Ingresses;
 use secrets::Secrets;
 use services::Services;
@@ -30,6 +35,32 @@ pub struct Options {
     /// The IngressClasses to serve. If empty: all of ours in a cluster, and any at all in files.
     pub classes: Vec<Name>,
     pub default_certificate: Option<ObjectKey>,
+    pub serving: Serving,
+}
+
+pub const DEFAULT_REGEX_SIZE: usize = 256 * 1024;
+
+/// What the operator allows tenants, and does for them unasked.
+#[derive(Clone, Debug)]
+pub struct Serving {
+    pub grants: Grants,
+    pub external_names: bool,
+    pub max_regex_size: usize,
+    /// Zero for none.
+    pub slow_start: Duration,
+    pub zones: Option<ZoneOptions>,
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self {
+            grants: Grants::default(),
+            external_names: false,
+            max_regex_size: DEFAULT_REGEX_SIZE,
+            slow_start: Duration::ZERO,
+            zones: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +81,8 @@ pub struct Translation {
     pub reports: BTreeMap<ObjectKey, Option<Report>>,
     /// In a cluster, the Secrets that are now referred to (`true`) or no longer are.
     pub secrets: BTreeMap<ObjectKey, bool>,
+    /// The same for the DNS names of ExternalName Services.
+    pub names: BTreeMap<Name, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,7 +118,7 @@ impl Translator {
     pub fn new(options: Options) -> Self {
         Self {
             ingresses: Ingresses::default(),
-            services: Services::new(options.mode),
+            services: Services::new(&options),
             secrets: Secrets::new(options.mode),
             has_run: false,
             options,
@@ -113,6 +146,10 @@ impl Translator {
             self.edit(key, object, now, &mut changed);
         }
 
+        for key in changed.iter().filter(|key| key.kind == Kind::Secret) {
+            self.services.secret_changed(key);
+        }
+
         let context = ingress::Context {
             options: &self.options,
             services: &mut self.services,
@@ -122,13 +159,31 @@ impl Translator {
         let routing = self
             .ingresses
             .translate(&changed, context, &mut output.reports);
-        let (present, removed) = self.services.take_endpoints(&mut output.reports);
+        let (present, removed) =
+            self.services
+                .take_endpoints(&self.secrets, now, &mut output.reports);
         output.changes = present;
         self.translate_default_certificate(&changed, now, &mut output);
         output.changes.extend(routing);
         output.changes.extend(removed);
         output.secrets = self.secrets.take_demand();
+        output.names = self.services.take_name_demand();
         output
+    }
+
+    /// Takes effect at the next translation.
+    pub fn learn(&mut self, name: &Name, answer: Answer) {
+        self.services.learn(name, answer);
+    }
+
+    /// Whether a name that was asked for has yet to be resolved, or to fail.
+    pub fn is_awaiting_names(&self) -> bool {
+        self.services.is_awaiting_names()
+    }
+
+    /// `None` unless zones are followed.
+    pub fn own_place(&self) -> Option<Place> {
+        self.services.own_place()
     }
 
     /// When to translate again even if nothing is edited.
@@ -166,6 +221,8 @@ impl Translator {
             (Some(Object::Service(service)), _) => set_service(key, Some(service)),
             (Some(Object::EndpointSlice(slice)), _) => self.services.set_slice(key, Some(slice)),
             (Some(Object::Secret(secret)), _) => self.secrets.set(key, Some(secret), now),
+            (Some(Object::Node(node)), _) => self.services.set_node(key.name, Some(&node)),
+            (None, Kind::Node) => self.services.set_node(key.name, None),
             (None, Kind::Ingress) => self.ingresses.set(key, None),
             (None, Kind::IngressClass) => self.ingresses.set_class(key, None),
             (None, Kind::Service) => set_service(key, None),

@@ -1,13 +1,16 @@
 //! TLS Secrets: which are wanted, the last good pair of each, and when one next expires.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::Mode;
-use super::certificate::{Pair, PairError};
+use super::certificate::{Pair, PairError, read_authorities};
 use crate::api::{Finding, Meta, Object, ObjectKey, Secret, Severity};
+use crate::contain::contain;
+use crate::model::Authorities;
 
 pub(super) struct Secrets {
     mode: Mode,
@@ -28,6 +31,8 @@ struct Entry {
     last_good: Option<Arc<Pair>>,
     /// Why the present content is of no use.
     error: Option<PairError>,
+    /// Most Secrets that have them are not used for them.
+    authorities: OnceCell<Option<Authorities>>,
 }
 
 #[derive(Default)]
@@ -69,6 +74,7 @@ impl Secrets {
             secret,
             last_good,
             error,
+            authorities: OnceCell::new(),
         };
         self.entries.insert(key, entry);
     }
@@ -106,15 +112,31 @@ impl Secrets {
         found
     }
 
+    /// The error is `None` while the Secret is being fetched.
+    pub(super) fn authorities(&self, key: &ObjectKey) -> Result<Authorities, Option<Finding>> {
+        let Some(entry) = self.entries.get(key) else {
+            return Err((!self.is_pending(key)).then(|| self.absent(key)));
+        };
+        let read = || {
+            contain("reading", key, || {
+                read_authorities(&entry.secret.authorities)
+            })?
+        };
+        entry.authorities.get_or_init(read).clone().ok_or_else(|| {
+            let fault = unreadable(&entry.secret).map_or_else(
+                || "has no usable PEM certificate in ca.crt".to_owned(),
+                |error| error.to_string(),
+            );
+            let finding = Finding::error("InvalidCertificate", format!("{key} {fault}"));
+            Some(finding.fix("put the authority's certificate in ca.crt"))
+        })
+    }
+
     /// The Secret, or an empty one to report on if there is none.
     pub(super) fn object(&self, key: &ObjectKey) -> Object {
         Object::Secret(match self.entries.get(key) {
             Some(entry) => entry.secret.clone(),
-            None => Arc::new(Secret {
-                meta: Meta::new(key.clone()),
-                certificate: Box::default(),
-                key: Box::default(),
-            }),
+            None => Arc::new(Secret::empty(Meta::new(key.clone()))),
         })
     }
 
@@ -203,14 +225,15 @@ impl Secrets {
 }
 
 fn read_pair(secret: &Secret) -> Result<Pair, PairError> {
-    Pair::from_pem(&secret.certificate, &secret.key).map_err(|error| {
-        let mut problems = secret.meta.problems.iter();
-        match problems.find(|problem| problem.severity == Severity::Error) {
-            Some(cause) => {
-                let cause = format!("{} {}", cause.field, cause.message);
-                PairError::Unreadable(cause.trim_start().to_owned())
-            }
-            None => error,
-        }
-    })
+    let read = || Pair::from_pem(&secret.certificate, &secret.key);
+    contain("reading the pair in", &secret.meta.key, read)
+        .unwrap_or(Err(PairError::Bug))
+        .map_err(|error| unreadable(secret).unwrap_or(error))
+}
+
+fn unreadable(secret: &Secret) -> Option<PairError> {
+    let mut problems = secret.meta.problems.iter();
+    let cause = problems.find(|problem| problem.severity == Severity::Error)?;
+    let cause = format!("{} {}", cause.field, cause.message);
+    Some(PairError::Unreadable(cause.trim_start().to_owned()))
 }

@@ -3,8 +3,15 @@
 /// How many endpoints one choice compares at most.
 const MAX_COMPARED: usize = 8;
 
-/// An endpoint's requests in flight by its index, or `None` if it may not be chosen.
-pub(super) type Load<'a> = &'a dyn Fn(usize) -> Option<u32>;
+/// An endpoint's requests in flight by its index, or `None` if it may not be chosen in this role.
+pub(super) type Load<'a> = &'a dyn Fn(usize, Role) -> Option<u32>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    InTurn,
+    /// It would take another's turn for being less busy.
+    Rival,
+}
 
 /// Takes turns while loads are equal, which spreads light traffic exactly.
 pub(super) struct Balancer {
@@ -31,16 +38,16 @@ impl Balancer {
     }
 
     pub(super) fn choose(&mut self, count: usize, load: Load<'_>) -> Option<usize> {
-        let usable_from = |start: usize| {
+        let usable_from = |start: usize, role| {
             (start..count)
                 .chain(0..start)
-                .filter_map(|index| Some((load(index)?, index)))
+                .filter_map(move |index| Some((load(index, role)?, index)))
         };
-        let mut best = usable_from(self.turn.checked_rem(count)?).next()?;
+        let mut best = usable_from(self.turn.checked_rem(count)?, Role::InTurn).next()?;
         self.turn = best.1 + 1;
         if best.0 > 0 && count > 1 {
             // From a random place, so that a slow endpoint's share does not all go to its neighbour.
-            for rival in usable_from(self.random.usize(..count)).take(MAX_COMPARED) {
+            for rival in usable_from(self.random.usize(..count), Role::Rival).take(MAX_COMPARED) {
                 if rival.0 < best.0 {
                     best = rival;
                 }
@@ -58,7 +65,9 @@ mod tests {
         let mut balancer = Balancer::new();
         let mut shares = vec![0; loads.len()];
         for _ in 0..choices {
-            shares[balancer.choose(loads.len(), &|index| loads[index]).unwrap()] += 1;
+            shares[balancer
+                .choose(loads.len(), &|index, _| loads[index])
+                .unwrap()] += 1;
         }
         shares
     }
@@ -77,7 +86,7 @@ mod tests {
 
     #[test]
     fn nothing_usable_is_no_choice() {
-        assert_eq!(Balancer::new().choose(0, &|_| Some(0)), None);
-        assert_eq!(Balancer::new().choose(2, &|_| None), None);
+        assert_eq!(Balancer::new().choose(0, &|_, _| Some(0)), None);
+        assert_eq!(Balancer::new().choose(2, &|_, _| None), None);
     }
 }

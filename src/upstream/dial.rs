@@ -3,14 +3,14 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use http::uri::Scheme;
 use rustix::io::Errno;
-use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
 use super::multiplexed::Multiplexed;
-use super::tls::{self, Alpn};
-use crate::model::{Backend, Protocol};
+use super::tls::{Alpn, Connector};
+use crate::model::Protocol;
 use crate::wire::{self, Socket};
 
 /// Finds an endpoint that vanished without closing, within about a minute of silence.
@@ -26,11 +26,10 @@ pub enum DialError {
     /// No fault of the endpoint's.
     #[error("this host is out of descriptors, ports or memory")]
     Exhausted,
-    #[error("the TLS handshake failed")]
-    Tls,
+    #[error("the TLS handshake failed: {0}")]
+    Tls(&'static str),
     #[error("the HTTP/2 handshake failed: {0}")]
     Http2(wire::Error),
-
     #[error("timed out")]
     TimedOut,
 }
@@ -40,54 +39,52 @@ pub(super) enum Dialed {
     Http2(Rc<Multiplexed>),
 }
 
-/// Opens connections for one pool. One deadline covers TCP, TLS and the HTTP/2 preface.
-pub(super) struct Dialer {
-    pub(super) protocol: Protocol,
-    server_name: Option<ServerName<'static>>,
-    pub(super) timeout: Duration,
+/// Opens connections for one pool. The caller keeps the deadline.
+pub(super) enum Dialer {
+    Http1,
+    H2c,
+    Tls(Connector),
 }
 
 impl Dialer {
-    pub(super) fn new(backend: &Backend, timeout: Duration) -> Self {
-        let service = &backend.service;
-        let server_name = format!("{}.{}.svc", service.name, service.namespace)
-            .try_into()
-            .ok();
-        Self {
-            protocol: backend.protocol,
-            server_name,
-            timeout,
+    pub(super) fn new(protocol: &Protocol) -> Self {
+        match protocol {
+            Protocol::Http1 => Self::Http1,
+            Protocol::H2c => Self::H2c,
+            Protocol::Tls(settings) => Self::Tls(Connector::new(settings.clone())),
+        }
+    }
+
+    pub(super) fn scheme(&self) -> Scheme {
+        match self {
+            Self::Http1 | Self::H2c => Scheme::HTTP,
+            Self::Tls(_) => Scheme::HTTPS,
+        }
+    }
+
+    pub(super) fn server_name(&self) -> Option<&str> {
+        match self {
+            Self::Http1 | Self::H2c => None,
+            Self::Tls(connector) => Some(&connector.settings.server_name),
         }
     }
 
     pub(super) async fn dial_http1(&self, address: SocketAddr) -> Result<Socket, DialError> {
-        self.in_time(self.open(address, Alpn::Http1Only)).await
+        self.open(address, Alpn::Http1Only).await
     }
 
     pub(super) async fn dial_preferring_http2(
         &self,
         address: SocketAddr,
     ) -> Result<Dialed, DialError> {
-        self.in_time(async {
-            let socket = self.open(address, Alpn::Either).await?;
-            if self.protocol == Protocol::Tls && !socket.negotiated_http2() {
-                return Ok(Dialed::Http1(socket));
-            }
-            Multiplexed::handshake(socket)
-                .await
-                .map(Dialed::Http2)
-                .map_err(DialError::Http2)
-        })
-        .await
-    }
-
-    async fn in_time<T>(
-        &self,
-        dial: impl Future<Output = Result<T, DialError>>,
-    ) -> Result<T, DialError> {
-        tokio::time::timeout(self.timeout, dial)
+        let socket = self.open(address, Alpn::Either).await?;
+        if !matches!(self, Self::H2c) && !socket.negotiated_http2() {
+            return Ok(Dialed::Http1(socket));
+        }
+        Multiplexed::handshake(socket)
             .await
-            .unwrap_or(Err(DialError::TimedOut))
+            .map(Dialed::Http2)
+            .map_err(DialError::Http2)
     }
 
     async fn open(&self, address: SocketAddr, alpn: Alpn) -> Result<Socket, DialError> {
@@ -103,18 +100,10 @@ impl Dialer {
                 ) => DialError::Exhausted,
                 _ => DialError::Tcp(error.kind()),
             })?;
-        if self.protocol != Protocol::Tls {
-            return Ok(Socket::Plain(tcp));
+        match self {
+            Self::Http1 | Self::H2c => Ok(Socket::Plain(tcp)),
+            Self::Tls(connector) => connector.connect(tcp, alpn).await.map_err(DialError::Tls),
         }
-        let server_name = self
-            .server_name
-            .clone()
-            .unwrap_or_else(|| address.ip().into());
-        tls::unverified(alpn)
-            .connect(server_name, tcp)
-            .await
-            .map(Socket::tls)
-            .map_err(|_| DialError::Tls)
     }
 }
 

@@ -3,14 +3,17 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
+use http::uri::Scheme;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::timeout;
 
 use super::dial::{DialError, Dialed, Dialer};
 use super::health::Health;
 use super::multiplexed::{Multiplexed, StreamSlot};
-use crate::model::Protocol;
+use super::service::Member;
+use crate::model::{Distance, Zone};
 use crate::wire::http1;
 
 const MAX_IDLE_CONNECTIONS: usize = 1024;
@@ -22,6 +25,8 @@ pub struct Endpoint {
     pub address: SocketAddr,
     /// As logs show it.
     pub name: Box<str>,
+    pub(super) distance: Cell<Distance>,
+    pub zone: Cell<Option<Zone>>,
     pub(super) health: Arc<Health>,
     /// In a row, on this worker.
     pub(super) failures: Cell<u8>,
@@ -58,16 +63,19 @@ pub struct Needs {
 }
 
 impl Endpoint {
-    pub(super) fn new(address: SocketAddr, health: Arc<Health>, dialer: Rc<Dialer>) -> Self {
+    pub(super) fn new(member: &Member, dialer: Rc<Dialer>) -> Self {
+        let address = member.endpoint.address;
         Self {
             address,
             name: address.to_string().into(),
-            health,
+            distance: Cell::new(member.endpoint.distance),
+            zone: Cell::new(member.endpoint.zone),
+            health: member.health.clone(),
             failures: Cell::new(0),
             in_flight: Cell::new(0),
             idle: RefCell::default(),
             multiplexed: RefCell::default(),
-            speaks_http2: Cell::new(dialer.protocol != Protocol::Http1),
+            speaks_http2: Cell::new(!matches!(*dialer, Dialer::Http1)),
             shared_dial: RefCell::default(),
             dialer,
         }
@@ -77,8 +85,8 @@ impl Endpoint {
         self.in_flight.get()
     }
 
-    pub fn is_tls(&self) -> bool {
-        self.dialer.protocol == Protocol::Tls
+    pub fn scheme(&self) -> Scheme {
+        self.dialer.scheme()
     }
 
     /// A connection that is already open.
@@ -105,20 +113,24 @@ impl Endpoint {
             .map(Checkout::Http1)
     }
 
-    pub async fn connect(self: &Rc<Self>, needs: Needs) -> Result<Checkout, DialError> {
-        // Others may take all the room on a fresh connection, so this can need several.
-        let deadline = Instant::now() + self.dialer.timeout;
-        while Instant::now() < deadline {
-            if needs.http1 || !self.speaks_http2.get() {
-                let socket = self.dialer.dial_http1(self.address).await?;
-                return Ok(Checkout::Http1(Box::new(http1::Connection::new(socket))));
+    /// One deadline covers TCP, TLS and the HTTP/2 preface.
+    pub async fn connect(
+        self: &Rc<Self>,
+        needs: Needs,
+        limit: Duration,
+    ) -> Result<Checkout, DialError> {
+        in_time(limit, async {
+            // Others may take all the room on a fresh connection, so this can need several.
+            while self.speaks_http2.get() && !needs.http1 {
+                self.join_shared_dial(limit).await?;
+                if let Some(checkout) = self.reuse(needs) {
+                    return Ok(checkout);
+                }
             }
-            self.join_shared_dial().await?;
-            if let Some(checkout) = self.reuse(needs) {
-                return Ok(checkout);
-            }
-        }
-        Err(DialError::TimedOut)
+            let socket = self.dialer.dial_http1(self.address).await?;
+            Ok(Checkout::Http1(Box::new(http1::Connection::new(socket))))
+        })
+        .await
     }
 
     pub fn keep(&self, connection: Box<http1::Connection>) {
@@ -133,15 +145,13 @@ impl Endpoint {
 
     /// Requests that arrive together share one HTTP/2 connection, and the failure to make it. The
     /// dial is a task of its own, so it survives the request that began it.
-    async fn join_shared_dial(self: &Rc<Self>) -> Result<(), DialError> {
+    async fn join_shared_dial(self: &Rc<Self>, limit: Duration) -> Result<(), DialError> {
         let start = || {
             let (finished, result) = watch::channel(None);
             let endpoint = self.clone();
             tokio::task::spawn_local(async move {
-                let dialed = endpoint
-                    .dialer
-                    .dial_preferring_http2(endpoint.address)
-                    .await;
+                let dial = endpoint.dialer.dial_preferring_http2(endpoint.address);
+                let dialed = in_time(limit, dial).await;
                 endpoint.shared_dial.take();
                 finished.send_replace(Some(dialed.map(|dialed| endpoint.adopt(dialed))));
             });
@@ -182,13 +192,32 @@ impl Endpoint {
     }
 }
 
+async fn in_time<T>(
+    limit: Duration,
+    dial: impl Future<Output = Result<T, DialError>>,
+) -> Result<T, DialError> {
+    let dialed = timeout(limit, dial).await;
+    dialed.unwrap_or(Err(DialError::TimedOut))
+}
+
 /// Counts as load on an endpoint for as long as it is held.
-pub struct InFlight(Rc<Endpoint>);
+pub struct InFlight {
+    endpoint: Rc<Endpoint>,
+    failures_at_start: u8,
+}
 
 impl InFlight {
     pub(super) fn new(endpoint: Rc<Endpoint>) -> Self {
         endpoint.in_flight.update(|count| count + 1);
-        Self(endpoint)
+        Self {
+            failures_at_start: endpoint.failures.get(),
+            endpoint,
+        }
+    }
+
+    /// Whether another request has failed here since this one began.
+    pub(super) fn overlaps_a_failure(&self) -> bool {
+        self.failures.get() > self.failures_at_start
     }
 }
 
@@ -196,12 +225,12 @@ impl Deref for InFlight {
     type Target = Rc<Endpoint>;
 
     fn deref(&self) -> &Rc<Endpoint> {
-        &self.0
+        &self.endpoint
     }
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        self.0.in_flight.update(|count| count - 1);
+        self.in_flight.update(|count| count - 1);
     }
 }

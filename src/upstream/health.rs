@@ -1,7 +1,8 @@
-//! Ejection of endpoints that keep failing, and their gradual return.
+//! Whether an endpoint is out of balancing, and its gradual way in.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -9,22 +10,26 @@ const FIRST_EJECTION_MS: u64 = 5_000;
 /// Each ejection that soon follows another lasts twice as long, up to 160 seconds.
 const MAX_DOUBLINGS: u32 = 5;
 /// How long a returning endpoint takes to get its full share.
-const RAMP_MS: u64 = 10_000;
-/// So that it is tried from the moment that it returns.
-const MIN_SHARE_MS: u64 = RAMP_MS / 10;
+const RETURN_RAMP: Duration = Duration::from_secs(10);
+/// A ramp starts at one part in this many, so that the endpoint is tried at once.
+const FIRST_SHARE: u64 = 10;
 
 /// What all workers know of an endpoint. Written only when that changes.
 #[derive(Default)]
-#[repr(align(64))]
 pub(super) struct Health {
     /// On the clock of [`now_ms`]; 0 for an endpoint in full service.
     returns_at: AtomicU64,
+    ramp_ms: AtomicU32,
     /// Since it was last in full service.
     ejections: AtomicU32,
 }
 
 impl Health {
-    /// Whether it may have this request. A returning endpoint may by a growing chance.
+    pub(super) fn is_in_full_service(&self) -> bool {
+        self.returns_at.load(Relaxed) == 0
+    }
+
+    /// Whether it may take its turn. One on a ramp may by a growing chance.
     pub(super) fn admits(&self) -> bool {
         let returns_at = self.returns_at.load(Relaxed);
         if returns_at == 0 {
@@ -33,7 +38,8 @@ impl Health {
         let Some(back_for) = now_ms().checked_sub(returns_at) else {
             return false;
         };
-        fastrand::u64(..RAMP_MS) < back_for.max(MIN_SHARE_MS)
+        let ramp = u64::from(self.ramp_ms.load(Relaxed));
+        fastrand::u64(..=ramp) <= back_for.max(ramp / FIRST_SHARE)
     }
 
     pub(super) fn is_ejected(&self) -> bool {
@@ -42,15 +48,27 @@ impl Health {
 
     pub(super) fn eject(&self) {
         let doublings = self.ejections.fetch_add(1, Relaxed).min(MAX_DOUBLINGS);
-        self.returns_at
-            .store(now_ms() + (FIRST_EJECTION_MS << doublings), Relaxed);
+        self.ramp_from(now_ms() + (FIRST_EJECTION_MS << doublings), RETURN_RAMP);
+    }
+
+    /// Until [`Self::reinstate`].
+    pub(super) fn suspend(&self) {
+        self.ramp_from(u64::MAX, RETURN_RAMP);
+    }
+
+    pub(super) fn reinstate(&self) {
+        self.start_slowly(RETURN_RAMP);
+    }
+
+    pub(super) fn start_slowly(&self, ramp: Duration) {
+        self.ramp_from(now_ms(), ramp);
     }
 
     /// Clears the record of one that still works at its full share.
     pub(super) fn note_success(&self) {
         let returns_at = self.returns_at.load(Relaxed);
         if returns_at != 0
-            && now_ms() >= returns_at + RAMP_MS
+            && now_ms() >= returns_at.saturating_add(self.ramp_ms.load(Relaxed).into())
             && self
                 .returns_at
                 .compare_exchange(returns_at, 0, Relaxed, Relaxed)
@@ -59,17 +77,22 @@ impl Health {
             self.ejections.store(0, Relaxed);
         }
     }
+
+    fn ramp_from(&self, time: u64, ramp: Duration) {
+        let ramp = ramp.as_millis().try_into().unwrap_or(u32::MAX);
+        self.ramp_ms.store(ramp, Relaxed);
+        self.returns_at.store(time, Relaxed);
+    }
 }
 
+/// Never 0.
 fn now_ms() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_millis() as u64
+    START.elapsed().as_millis() as u64 + 1
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[tokio::test(start_paused = true)]

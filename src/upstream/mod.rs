@@ -2,16 +2,21 @@
 
 mod balance;
 mod budget;
+mod checker;
+mod choice;
 mod dial;
 mod endpoint;
 mod health;
 mod multiplexed;
 mod pool;
+mod probe;
 mod service;
 mod tls;
+mod verify;
 
 pub use dial::DialError;
 pub use endpoint::{Checkout, Endpoint, InFlight, Needs};
 pub use multiplexed::StreamSlot;
-pub use pool::{Fault, Pool, Pools};
+pub use pool::{Fault, Pool, PoolLimits, Pools};
 pub use service::{Service, Services};
+pub use tls::load_key;

@@ -1,58 +1,71 @@
-use std::cell::RefCell;
-use std::net::SocketAddr;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use foldhash::HashMap;
 
-use super::balance::{Balancer, Load};
 use super::budget::RetryBudget;
+use super::choice::Choice;
 use super::dial::Dialer;
+use super::service::Roster;
 use super::{Endpoint, InFlight, Service};
-use crate::model::{Backend, Endpoints, Protocol};
+use crate::model::{Backend, Protocol};
 
 const FAILURES_TO_EJECT: u8 = 5;
 
 /// How an attempt went wrong on the endpoint's side.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
     /// No connection could be made.
     Unreachable,
-    /// An error, a broken reply or none. The requests themselves, or overload, may be the cause.
+    /// The connection broke, which fails every request that shares it at once.
+    Broken,
+    /// An error, a malformed reply or none. The requests themselves, or overload, may be the cause.
     BadReply,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PoolLimits {
+    /// In flight to a Service port that has no cap of its own.
+    pub max_requests: u32,
+    /// In flight on a near endpoint before farther ones are used.
+    pub spill_at: u32,
+}
+
+impl PoolLimits {
+    /// Each worker keeps to its share, and so needs no word with the others.
+    pub fn share(self, workers: usize) -> Self {
+        Self {
+            max_requests: self.max_requests.div_ceil(workers as u32),
+            spill_at: self.spill_at.div_ceil(workers as u32),
+        }
+    }
 }
 
 /// One worker's pools. They belong to no table, so they outlive every swap.
 pub struct Pools {
     by_backend: RefCell<HashMap<Backend, Rc<Pool>>>,
-    connect_timeout: Duration,
+    limits: PoolLimits,
 }
 
 impl Pools {
-    pub fn new(connect_timeout: Duration) -> Self {
+    pub fn new(limits: PoolLimits) -> Self {
         Self {
             by_backend: RefCell::default(),
-            connect_timeout,
+            limits,
         }
     }
 
-    pub fn get(&self, service: &Arc<Service>, protocol: Protocol) -> Rc<Pool> {
+    pub fn get(&self, service: &Arc<Service>, protocol: &Protocol) -> Rc<Pool> {
         let backend = Backend {
             service: service.port.clone(),
-            protocol,
-        };
-        let new_pool = |backend: &Backend| {
-            Rc::new(Pool::new(
-                service.clone(),
-                Dialer::new(backend, self.connect_timeout),
-            ))
+            protocol: protocol.clone(),
         };
         self.by_backend
             .borrow_mut()
             .entry(backend)
-            .or_insert_with_key(new_pool)
+            .or_insert_with(|| Rc::new(Pool::new(service.clone(), protocol, self.limits)))
             .clone()
     }
 
@@ -69,71 +82,83 @@ pub struct Pool {
     /// As logs show it.
     pub name: Box<str>,
     state: RefCell<State>,
+    in_flight: Cell<u32>,
+    limits: PoolLimits,
     budget: RetryBudget,
     dialer: Rc<Dialer>,
     service: Arc<Service>,
 }
 
 struct State {
-    published: Cache<Arc<ArcSwap<Endpoints>>, Arc<Endpoints>>,
-    /// What `endpoints` was made from.
-    seen: Arc<Endpoints>,
-    /// In order of address.
-    endpoints: Vec<Rc<Endpoint>>,
-    balancer: Balancer,
+    published: Cache<Arc<ArcSwap<Roster>>, Arc<Roster>>,
+    /// What the rest was made from.
+    seen: Arc<Roster>,
+    own_cap: Option<u32>,
+    choice: Choice,
+}
+
+/// A request's place under a Service port's cap, through all its attempts.
+pub struct Admission<'p> {
+    pool: &'p Pool,
+    is_counted_by_service: bool,
+}
+
+impl Drop for Admission<'_> {
+    fn drop(&mut self) {
+        self.pool.in_flight.update(|count| count - 1);
+        if self.is_counted_by_service {
+            self.pool.service.leave();
+        }
+    }
 }
 
 impl Pool {
-    fn new(service: Arc<Service>, dialer: Dialer) -> Self {
+    fn new(service: Arc<Service>, protocol: &Protocol, limits: PoolLimits) -> Self {
         let state = State {
-            published: Cache::new(service.endpoints.clone()),
+            published: Cache::new(service.roster.clone()),
             seen: Arc::default(),
-            endpoints: Vec::new(),
-            balancer: Balancer::new(),
+            own_cap: None,
+            choice: Choice::new(),
         };
         Self {
             name: service.port.to_string().into(),
             state: RefCell::new(state),
+            in_flight: Cell::new(0),
+            limits,
             budget: RetryBudget::new(),
-            dialer: Rc::new(dialer),
+            dialer: Rc::new(Dialer::new(protocol)),
             service,
         }
     }
 
-    /// The endpoint for a request's first attempt.
+    /// `None` if too many requests are in flight.
+    pub fn admit(&self) -> Option<Admission<'_>> {
+        let state = &mut *self.state.borrow_mut();
+        state.refresh(&self.dialer);
+        // A Service may ask for less than the operator allows, never for more.
+        let has_room = self.in_flight.get() < self.limits.max_requests
+            && state.own_cap.is_none_or(|cap| self.service.enter(cap));
+        has_room.then(|| {
+            self.in_flight.update(|count| count + 1);
+            self.budget.earn();
+            Admission {
+                pool: self,
+                is_counted_by_service: state.own_cap.is_some(),
+            }
+        })
+    }
+
+    /// The endpoint for the first attempt of a request that has just been admitted.
     pub fn pick(&self) -> Option<InFlight> {
-        self.budget.earn();
-        self.pick_by(Balancer::choose, &[])
+        let choice = &mut self.state.borrow_mut().choice;
+        Some(InFlight::new(choice.first(self.limits.spill_at)?.clone()))
     }
 
     /// The endpoint for a further attempt.
-    pub fn pick_except(&self, tried: &[SocketAddr]) -> Option<InFlight> {
-        self.pick_by(Balancer::choose_out_of_turn, tried)
-    }
-
-    fn pick_by(
-        &self,
-        choose: impl Fn(&mut Balancer, usize, Load<'_>) -> Option<usize>,
-        tried: &[SocketAddr],
-    ) -> Option<InFlight> {
+    pub fn pick_except(&self, tried: &[Rc<Endpoint>]) -> Option<InFlight> {
         let state = &mut *self.state.borrow_mut();
-        state.refresh(self);
-        let State {
-            endpoints,
-            balancer,
-            ..
-        } = state;
-        let mut among = |healthy_only: bool| {
-            choose(balancer, endpoints.len(), &|index| {
-                let endpoint = &endpoints[index];
-                let is_usable = !tried.contains(&endpoint.address)
-                    && (!healthy_only || endpoint.health.admits());
-                is_usable.then(|| endpoint.load())
-            })
-        };
-        // An ejected endpoint is a better bet than none.
-        let chosen = among(true).or_else(|| among(false))?;
-        Some(InFlight::new(endpoints[chosen].clone()))
+        state.refresh(&self.dialer);
+        Some(InFlight::new(state.choice.further(tried)?.clone()))
     }
 
     pub fn note_success(&self, endpoint: &Endpoint) {
@@ -142,23 +167,23 @@ impl Pool {
     }
 
     /// Says whether this ejected the endpoint. Once it returns, one more failure does so again.
-    pub fn note_fault(&self, endpoint: &Endpoint, fault: Fault) -> bool {
+    pub fn note_fault(&self, endpoint: &InFlight, fault: Fault) -> bool {
+        if fault == Fault::Broken && endpoint.overlaps_a_failure() {
+            return false;
+        }
         endpoint
             .failures
             .update(|failures| failures.saturating_add(1));
         if endpoint.failures.get() < FAILURES_TO_EJECT || endpoint.health.is_ejected() {
             return false;
         }
-        let endpoints = &self.state.borrow().endpoints;
+        let endpoints = &self.state.borrow().choice.endpoints;
         let most = match fault {
             Fault::Unreachable => endpoints.len().saturating_sub(1),
-            Fault::BadReply => endpoints.len() / 2,
+            Fault::Broken | Fault::BadReply => endpoints.len() / 2,
         };
-        let may_eject = endpoints
-            .iter()
-            .filter(|other| other.health.is_ejected())
-            .count()
-            < most;
+        let ejected = endpoints.iter().filter(|other| other.health.is_ejected());
+        let may_eject = ejected.count() < most;
         if may_eject {
             endpoint.health.eject();
         }
@@ -173,37 +198,19 @@ impl Pool {
     /// Says whether any connection is left.
     fn sweep(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
-        state.refresh(self);
-        state
-            .endpoints
-            .iter()
-            .filter(|endpoint| endpoint.sweep())
-            .count()
-            > 0
+        state.refresh(&self.dialer);
+        let endpoints = state.choice.endpoints.iter();
+        endpoints.filter(|endpoint| endpoint.sweep()).count() > 0
     }
 }
 
 impl State {
-    fn refresh(&mut self, pool: &Pool) {
+    fn refresh(&mut self, dialer: &Rc<Dialer>) {
         let published = self.published.load();
-        if Arc::ptr_eq(published, &self.seen) {
-            return;
+        if !Arc::ptr_eq(published, &self.seen) {
+            self.seen = published.clone();
+            self.own_cap = published.policy.as_ref().and_then(|p| p.max_requests);
+            self.choice.follow(published, dialer);
         }
-        self.seen = published.clone();
-        // A removed endpoint goes, with its connections, when its last request ends.
-        let endpoints = self.seen.addresses.iter().map(|&address| {
-            match self
-                .endpoints
-                .binary_search_by_key(&address, |endpoint| endpoint.address)
-            {
-                Ok(known) => self.endpoints[known].clone(),
-                Err(_) => Rc::new(Endpoint::new(
-                    address,
-                    pool.service.health(address),
-                    pool.dialer.clone(),
-                )),
-            }
-        });
-        self.endpoints = endpoints.collect();
     }
 }

@@ -1,47 +1,96 @@
-use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
 
+use super::checker::Checker;
 use super::health::Health;
-use crate::model::{Endpoints, ServicePort};
+use crate::model::{self, Endpoints, ServicePolicy, ServicePort};
+use crate::telemetry::Metrics;
 
 /// A Service port's endpoints, which change without any table being rebuilt.
 pub struct Service {
     pub port: ServicePort,
-    pub(super) endpoints: Arc<ArcSwap<Endpoints>>,
-    health: Mutex<HashMap<SocketAddr, Weak<Health>>>,
+    pub(super) roster: Arc<ArcSwap<Roster>>,
+    /// Counted only under a cap of the Service's own, which all workers must keep together.
+    in_flight: AtomicU32,
+}
+
+/// [`Endpoints`], each with its health.
+#[derive(Default)]
+pub(super) struct Roster {
+    pub(super) members: Box<[Member]>,
+    pub(super) policy: Option<Arc<ServicePolicy>>,
+}
+
+pub(super) struct Member {
+    pub(super) endpoint: model::Endpoint,
+    pub(super) health: Arc<Health>,
 }
 
 impl Service {
-    /// The same one for every worker, for as long as any of them uses the address.
-    pub(super) fn health(&self, address: SocketAddr) -> Arc<Health> {
-        let mut known = self.health.lock().unwrap_or_else(PoisonError::into_inner);
-        if known.len() > 2 * self.endpoints.load().addresses.len() {
-            known.retain(|_, health| health.strong_count() > 0);
+    /// Says whether there was room. If so, [`Self::leave`] must follow.
+    pub(super) fn enter(&self, cap: u32) -> bool {
+        let step = |count| (count < cap).then(|| count + 1);
+        self.in_flight.fetch_update(Relaxed, Relaxed, step).is_ok()
+    }
+
+    pub(super) fn leave(&self) {
+        self.in_flight.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Roster {
+    fn is_made_from(&self, endpoints: &Endpoints) -> bool {
+        let members = self.members.iter().map(|member| &member.endpoint);
+        self.policy == endpoints.policy && members.eq(&endpoints.members)
+    }
+
+    fn followed_by(&self, Endpoints { members, policy }: Endpoints) -> Self {
+        let known: HashMap<_, _> = (self.members.iter())
+            .map(|member| (member.endpoint.address, &member.health))
+            .collect();
+        // The first endpoints have nobody to leave their share to.
+        let slow_start = policy.as_ref().and_then(|policy| policy.slow_start);
+        let slow_start = slow_start.filter(|_| !known.is_empty());
+        let member = |endpoint: model::Endpoint| {
+            let health = known.get(&endpoint.address).map(|&known| known.clone());
+            let health = health.unwrap_or_else(|| {
+                let health = Health::default();
+                if let Some(ramp) = slow_start {
+                    health.start_slowly(ramp);
+                }
+                Arc::new(health)
+            });
+            Member { endpoint, health }
+        };
+        Self {
+            members: members.into_iter().map(member).collect(),
+            policy,
         }
-        known
-            .get(&address)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| {
-                let health = Arc::default();
-                known.insert(address, Arc::downgrade(&health));
-                health
-            })
     }
 }
 
 /// The one [`Service`] of each port that has endpoints or routes.
-#[derive(Default)]
 pub struct Services {
     by_port: HashMap<ServicePort, Arc<Service>>,
     /// Without endpoints in the model, and kept only while something holds them.
     unlisted: HashSet<ServicePort>,
     prune_at: usize,
+    checker: Checker,
 }
 
 impl Services {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self {
+            by_port: HashMap::default(),
+            unlisted: HashSet::default(),
+            prune_at: 0,
+            checker: Checker::new(metrics),
+        }
+    }
+
     pub fn get(&mut self, port: &ServicePort) -> Arc<Service> {
         if let Some(service) = self.by_port.get(port) {
             return service.clone();
@@ -49,8 +98,8 @@ impl Services {
         self.prune();
         let service = Arc::new(Service {
             port: port.clone(),
-            endpoints: Arc::default(),
-            health: Mutex::default(),
+            roster: Arc::default(),
+            in_flight: AtomicU32::new(0),
         });
         self.by_port.insert(port.clone(), service.clone());
         self.unlisted.insert(port.clone());
@@ -64,12 +113,15 @@ impl Services {
             Some(_) => self.unlisted.remove(&port),
             None => self.unlisted.insert(port),
         };
-        let endpoints = endpoints.unwrap_or_default();
-        let differs = **service.endpoints.load() != endpoints;
-        if differs {
-            service.endpoints.store(Arc::new(endpoints));
+        let (current, endpoints) = (service.roster.load(), endpoints.unwrap_or_default());
+        if current.is_made_from(&endpoints) {
+            return false;
         }
-        differs
+        let roster = Arc::new(current.followed_by(endpoints));
+        service.roster.store(roster.clone());
+        let check = roster.policy.as_ref().and_then(|p| p.health_check.as_ref());
+        self.checker.set(&service, check);
+        true
     }
 
     fn prune(&mut self) {

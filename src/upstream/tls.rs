@@ -1,12 +1,19 @@
 //! TLS to backends.
 
-use std::sync::{Arc, LazyLock};
+use std::cell::OnceCell;
+use std::io;
+use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{CertificateError, ClientConfig, Error};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+
+use super::verify::Verifier;
+use crate::model::{BackendTls, Certificate};
+use crate::wire::Socket;
 
 #[derive(Clone, Copy)]
 pub(super) enum Alpn {
@@ -14,68 +21,73 @@ pub(super) enum Alpn {
     Either,
 }
 
-/// Encrypts, but takes whoever answers for the backend.
-pub(super) fn unverified(alpn: Alpn) -> TlsConnector {
-    static HTTP1_ONLY: LazyLock<TlsConnector> = LazyLock::new(|| connector(&["http/1.1"]));
-    static EITHER: LazyLock<TlsConnector> = LazyLock::new(|| connector(&["h2", "http/1.1"]));
-    match alpn {
-        Alpn::Http1Only => HTTP1_ONLY.clone(),
-        Alpn::Either => EITHER.clone(),
+/// Has sessions of its own, since resuming one skips the checks.
+pub(super) struct Connector {
+    pub(super) settings: Arc<BackendTls>,
+    config: OnceCell<Option<TlsConnector>>,
+}
+
+impl Connector {
+    pub(super) fn new(settings: Arc<BackendTls>) -> Self {
+        Self {
+            settings,
+            config: OnceCell::new(),
+        }
+    }
+
+    pub(super) async fn connect(&self, tcp: TcpStream, alpn: Alpn) -> Result<Socket, &'static str> {
+        let name = ServerName::try_from(self.settings.server_name.to_string());
+        let name = name.map_err(|_| "the server name is not a DNS name")?;
+        let config = self.config.get_or_init(|| configure(&self.settings));
+        let config = config.as_ref().ok_or("our certificate is unusable")?;
+        let protocols = match alpn {
+            Alpn::Http1Only => vec![b"http/1.1".to_vec()],
+            Alpn::Either => vec![b"h2".to_vec(), b"http/1.1".to_vec()],
+        };
+        let stream = config.with_alpn(protocols).connect(name, tcp).await;
+        stream.map(Socket::tls).map_err(|error| describe(&error))
     }
 }
 
-fn connector(protocols: &[&str]) -> TlsConnector {
-    let mut config = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+fn configure(settings: &BackendTls) -> Option<TlsConnector> {
+    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
-        .expect("the provider supports the default versions")
+        .ok()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(AnyPeer))
-        .with_no_client_auth();
-    config.alpn_protocols = protocols
-        .iter()
-        .map(|protocol| protocol.as_bytes().to_vec())
-        .collect();
-    Arc::new(config).into()
+        .with_custom_certificate_verifier(Verifier::new(settings.authorities.clone()));
+    let config = match &settings.client_certificate {
+        Some(certificate) => {
+            let resolver = SingleCertAndKey::from(load_key(certificate)?);
+            builder.with_client_cert_resolver(Arc::new(resolver))
+        }
+        None => builder.with_no_client_auth(),
+    };
+    Some(Arc::new(config).into())
 }
 
-/// Checks no signature either: that proves nothing of an unchecked certificate, and would refuse
-/// the X.509 v1 ones that backends often make for themselves.
-#[derive(Debug)]
-struct AnyPeer;
+pub fn load_key(certificate: &Certificate) -> Option<CertifiedKey> {
+    let key = PrivateKeyDer::try_from(certificate.key.as_slice()).ok()?;
+    let key = aws_lc_rs::sign::any_supported_type(&key).ok()?;
+    let chain = certificate.chain.iter().cloned().map(CertificateDer::from);
+    Some(CertifiedKey::new(chain.collect(), key))
+}
 
-impl ServerCertVerifier for AnyPeer {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer<'_>,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        aws_lc_rs::default_provider()
-            .signature_verification_algorithms
-            .supported_schemes()
+fn describe(error: &io::Error) -> &'static str {
+    use CertificateError::*;
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(Error::InvalidCertificate(fault)) => match fault {
+            UnknownIssuer | BadSignature => "its certificate is not from the given authority",
+            NotValidForName | NotValidForNameContext { .. } => {
+                "its certificate is for another name"
+            }
+            Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+                "its certificate is expired or not yet valid"
+            }
+            _ => "its certificate is not fit for a server",
+        },
+        Some(Error::AlertReceived(_)) => "it refused our certificate or our TLS settings",
+        Some(Error::InvalidMessage(_)) => "it does not speak TLS",
+        Some(_) => "it speaks no TLS that we do",
+        None => "it closed the connection",
     }
 }

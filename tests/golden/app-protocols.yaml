@@ -21,7 +21,7 @@ spec:
 # host a.test
 #   Prefix("/1") -> default/web:1 H2c (web)
 #   Prefix("/2") -> default/web:2 H2c (web)
-#   Prefix("/3") -> default/web:3 Tls (web)
+#   Prefix("/3") -> default/web:3 Tls(web.default.svc) (web)
 #   Prefix("/4") -> default/web:4 Http1 (web)
 # endpoints default/web:1 []
 # endpoints default/web:2 []

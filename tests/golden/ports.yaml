@@ -42,4 +42,6 @@ spec:
 #   error PortNotFound, line 26, spec.rules[0].http.paths[3].backend: Service default/dns has no TCP port named "udp"
 #   error PortNotFound, line 27, spec.rules[0].http.paths[4].backend: Service default/dns has no TCP port 1
 #   error ServiceNotFound, line 28, spec.rules[0].http.paths[5].backend: Service default/absent does not exist
-#   error ExternalName, line 29, spec.rules[0].http.paths[6].backend: Service default/away is of type ExternalName, which is not supported
+#   error ExternalName, line 29, spec.rules[0].http.paths[6].backend: Service default/away is of type ExternalName, which is switched off
+# Service default/away refused
+#   error MissingField, line 14, spec.externalName: is missing

@@ -88,3 +88,19 @@ async fn a_refused_rule_is_logged_and_shields_its_path_alone() {
     assert_eq!(proxy.get("/admin/users").await.status, 503);
     assert_eq!(proxy.get("/").await.text(), "open");
 }
+
+#[tokio::test]
+async fn the_configuration_ages_while_a_file_is_broken() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("app.yaml");
+    std::fs::write(&file, route("/").to_string()).unwrap();
+    let proxy = Proxy::start_from(&file, &[]).await;
+    let age = async || proxy.metric("gunwale_config_age_seconds").await;
+    std::fs::write(&file, "{").unwrap();
+    eventually("it to pass any poll's interval", async || {
+        age().await >= 3.0
+    })
+    .await;
+    std::fs::write(&file, route("/").to_string()).unwrap();
+    eventually("it to be current again", async || age().await == 0.0).await;
+}

@@ -1,7 +1,9 @@
 //! The real binary, through real sockets.
 
+mod backend_tls;
 mod check;
 mod differential;
+mod external_names;
 mod files;
 mod forwarding;
 mod harness;
@@ -14,4 +16,7 @@ mod load_balancers;
 mod operating;
 mod pools;
 mod routing;
+mod services;
+mod tenants;
 mod tls;
+mod zones;

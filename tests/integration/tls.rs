@@ -99,3 +99,16 @@ async fn a_failed_handshake_is_counted() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_valid_wildcard_comes_before_an_expired_exact_certificate() {
+    let (expired, wildcard) = (Identity::expired("app.test"), Identity::new("*.test"));
+    let exact = format!("{}{}", route("/").tls("exact"), secret("exact", &expired));
+    let proxy = Proxy::start(&exact).await;
+    assert!(presents(&proxy, "app.test", &expired).await);
+    let any = route("/").named("any").host("*.test").tls("any");
+    proxy
+        .apply(format!("{exact}{any}{}", secret("any", &wildcard)))
+        .await;
+    assert!(presents(&proxy, "app.test", &wildcard).await);
+}

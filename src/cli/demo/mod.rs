@@ -8,6 +8,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::backends::DEFAULT_SPILL_REQUESTS;
 use super::serve::{Addresses, Plan, ServeArgs, serve};
 use super::{FAILED, fail};
 use crate::control::{Input, Options};
@@ -41,6 +42,8 @@ pub(super) fn run(args: Args) -> ExitCode {
         http: args.http.unwrap_or_else(|| loopback(8080)),
         https: args.https.unwrap_or_else(|| loopback(8443)),
         admin: args.admin.unwrap_or_else(|| loopback(9901)),
+        max_service_requests: None,
+        zone_spill_requests: DEFAULT_SPILL_REQUESTS,
         drain_delay: Duration::ZERO,
         peers: Peers::default(),
         args: args.serve,

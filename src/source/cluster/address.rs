@@ -11,11 +11,11 @@ use kube::Api;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::backoff::backoff;
 use super::client::{CallError, call};
 use super::collection::Collection;
 use super::json::Json;
 use super::watch::{Event, Watcher};
+use crate::source::backoff::backoff;
 
 /// Nodes are read, not watched: we need a few, and their addresses seldom change.
 const NODE_REFRESH: Duration = Duration::from_secs(60);

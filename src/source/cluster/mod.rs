@@ -1,7 +1,6 @@
 //! A Kubernetes cluster as the source of objects, and the status and Events that go back to it.
 
 mod address;
-mod backoff;
 mod client;
 mod collection;
 mod events;
@@ -18,11 +17,12 @@ mod status;
 mod watch;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Node, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use kube::Client;
@@ -37,8 +37,12 @@ use crate::model::Name;
 use crate::telemetry::ControlState;
 use client::CallError;
 use collection::Collection;
+use json::Json;
 use secrets::Scope;
 use watch::{Event, Watcher};
+
+/// How long the first sync waits for Nodes. Without them traffic crosses zones, but flows.
+const NODE_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Cluster {
     client: Client,
@@ -96,7 +100,7 @@ impl Cluster {
     ) {
         let watcher = self.watcher(state);
         let objects = self.collections().map(|(kind, namespace, collection)| {
-            let events = watcher.watch(collection, move |object| object.decode(kind));
+            let events = watcher.watch(collection, self.decoder(kind));
             events
                 .map(move |event| update(kind, &namespace, event))
                 .boxed()
@@ -106,13 +110,17 @@ impl Cluster {
             events.map(move |event| (scope.clone(), event)).boxed()
         });
         // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
-        let ((lists, objects), (_, sightings)) =
-            tokio::join!(after_first(objects), after_first(sightings));
+        let ((mut lists, objects), (_, sightings), (first_nodes, nodes)) = tokio::join!(
+            after_first(objects),
+            after_first(sightings),
+            self.follow_nodes(&watcher)
+        );
+        lists.extend(first_nodes);
         let _ = self.synced.set(());
 
         let forward = async {
             let first = stream::iter([Update::Batch(lists), Update::Synced]);
-            let mut all = first.chain(objects);
+            let mut all = first.chain(stream::select(objects, nodes));
             while let Some(update) = all.next().await
                 && updates.send(update).await.is_ok()
             {}
@@ -120,6 +128,30 @@ impl Cluster {
         tokio::select! {
             () = forward => {}
             () = secrets::follow(&self.client, sightings, &feedback.secrets, &updates) => {}
+        }
+    }
+
+    /// Their first list, if it comes in time, and the rest.
+    async fn follow_nodes(
+        &self,
+        watcher: &Watcher,
+    ) -> (Option<Update>, BoxStream<'static, Update>) {
+        if self.options.place_labels.is_empty() {
+            return (None, stream::empty().boxed());
+        }
+        let nodes = Collection::all::<Node>().metadata_only();
+        let events = watcher.watch(nodes, self.decoder(Kind::Node));
+        let mut updates = events.map(|event| update(Kind::Node, &None, event)).boxed();
+        let first = tokio::time::timeout(NODE_WAIT, updates.next()).await;
+        (first.ok().flatten(), updates)
+    }
+
+    fn decoder(&self, kind: Kind) -> impl Fn(Json) -> Option<Object> + use<> {
+        let labels = self.options.place_labels.clone();
+        move |json| {
+            let mut object = json.decode(kind)?;
+            object.keep_places(&labels);
+            Some(object)
         }
     }
 
@@ -160,9 +192,7 @@ impl Cluster {
     /// Everything but Secrets, once. Any failure is final.
     pub async fn read(&self) -> Result<Update, ReadError> {
         let lists = self.collections().map(|(kind, _, collection)| async move {
-            let list = collection
-                .list(&self.client, |object| object.decode(kind))
-                .await;
+            let list = collection.list(&self.client, self.decoder(kind)).await;
             let what = collection.to_string();
             list.map_err(|cause| ReadError { what, cause })
         });

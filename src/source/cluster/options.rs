@@ -13,6 +13,8 @@ pub struct Options {
     pub default_certificate: Option<NamespacedName>,
     /// Only names the Lease: the translator decides which Ingresses are ours.
     pub classes: Vec<Name>,
+    /// The labels that say where a Node is. If empty, no Node is read.
+    pub place_labels: Vec<Name>,
     pub writes: WriteOptions,
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::backoff::backoff;
 use crate::api::ObjectKey;
+use crate::source::backoff::backoff;
 
 /// After any failure nothing starts for this long, so that thousands of objects that fail alike
 /// do not flood the API server.

@@ -17,12 +17,12 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::address::Addresses;
-use super::backoff::backoff;
 use super::client::CallError;
 use super::collection::read;
 use super::json::Json;
 use super::queue::Queue;
 use crate::api::{Address, Ingress, ObjectKey};
+use crate::source::backoff::backoff;
 use crate::source::{IngressStatus, Mailbox};
 
 const CONCURRENT_WRITES: usize = 4;

@@ -10,11 +10,11 @@ use kube::Client;
 use kube::core::WatchEvent;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::backoff::backoff;
 use super::client::{CallError, call};
 use super::collection::Collection;
 use super::json::Json;
-use crate::telemetry::ControlState;
+use crate::source::backoff::backoff;
+use crate::telemetry::{Contact, ControlState};
 
 /// The server is asked to end each watch this soon, so that a longer silence shows a dead
 /// connection. The next watch resumes where the last one ended.
@@ -60,6 +60,7 @@ struct Watch<D> {
     collection: Collection,
     decode: D,
     position: Position,
+    contact: Contact,
     silence_limit: Duration,
     failures: u32,
     last_error: String,
@@ -79,6 +80,7 @@ enum Position {
 impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
     fn new(watcher: Watcher, collection: Collection, decode: D) -> Self {
         Self {
+            contact: watcher.state.staleness.track(),
             watcher,
             collection,
             decode,
@@ -108,6 +110,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             Position::Unlisted => {
                 let (objects, version) = self.collection.list(client, &self.decode).await?;
                 self.position = Position::At(version);
+                self.contact.renew();
                 Ok(Some(Event::Listed(objects)))
             }
             Position::At(version) => {
@@ -137,6 +140,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                         Some(WatchEvent::Deleted(object)) => (object, Event::Deleted),
                         Some(WatchEvent::Bookmark(bookmark)) => {
                             *version = bookmark.metadata.resource_version;
+                            self.contact.renew();
                             return Ok(None);
                         }
                         Some(WatchEvent::Error(status)) => {
@@ -159,6 +163,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
 
     /// A list that works does not count: with a right to list but not to watch, we would spin.
     fn recover(&mut self) {
+        self.contact.renew();
         self.failures = 0;
         if !self.last_error.is_empty() {
             self.last_error.clear();

@@ -18,12 +18,16 @@ pub(super) struct Definition {
     pub digest: u64,
 }
 
-pub(super) fn parse(bytes: &[u8], file: &Arc<Path>) -> Result<Vec<Definition>, ParseError> {
+pub(super) fn parse(
+    bytes: &[u8],
+    file: &Arc<Path>,
+    max_depth: usize,
+) -> Result<Vec<Definition>, ParseError> {
     let text = text::decode(bytes)?;
     let mut definitions = Vec::new();
     let mut lines_before = 0;
     for part in split_json(&text).unwrap_or_else(|| vec![&text]) {
-        let mut documents = Documents::new(part, lines_before);
+        let mut documents = Documents::new(part, lines_before, max_depth);
         while let Some(document) = documents
             .next_document()
             .map_err(|error| with_hint(error, &text))?

@@ -18,18 +18,34 @@ use std::sync::Arc;
 
 use super::Update;
 use crate::api::Location;
+use crate::contain::contain;
 use crate::model::Name;
 use catalog::Catalog;
 use manifest::Definition;
 use walk::{FileName, Found, Version};
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_ERRORS_SHOWN: usize = 20;
 
 /// The name for standard input among the paths.
 pub const STDIN: &str = "-";
 
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub file_size: usize,
+    pub depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            file_size: 256 << 20,
+            depth: 128,
+        }
+    }
+}
+
 pub struct Files {
+    limits: Limits,
     roots: Vec<PathBuf>,
     /// Each file as it was when last read, whether or not it parsed.
     known: BTreeMap<FileName, Found>,
@@ -54,7 +70,11 @@ struct ParseError {
 
 impl Files {
     /// Reads everything once. Objects outside `namespaces`, if there are any, are left out.
-    pub fn load(roots: Vec<PathBuf>, namespaces: Vec<Name>) -> Result<Self, FileErrors> {
+    pub fn load(
+        roots: Vec<PathBuf>,
+        namespaces: Vec<Name>,
+        limits: Limits,
+    ) -> Result<Self, FileErrors> {
         let mut catalog = Catalog::new(namespaces);
         let mut errors = Vec::new();
         let mut listing = walk::walk(&roots);
@@ -68,17 +88,18 @@ impl Files {
             Err(error) => errors.push(error),
         };
         for name in listing.files.keys() {
-            add(name, read_file(&name.path));
+            add(name, read_file(&name.path, limits));
         }
         if let Some(root) = roots.iter().position(|path| path == Path::new(STDIN)) {
             let path = Path::new("<stdin>").into();
-            let definitions = read(io::stdin().lock(), &path);
+            let definitions = read(io::stdin().lock(), &path, limits);
             add(&FileName { root, path }, definitions);
         }
         if !errors.is_empty() {
             return Err(FileErrors(errors));
         }
         Ok(Self {
+            limits,
             roots,
             known: listing.files,
             catalog,
@@ -88,10 +109,13 @@ impl Files {
     /// Manifests held in memory, which are reported as the file `name`.
     pub fn from_text(name: &str, text: &str) -> Result<Self, FileErrors> {
         let path = Path::new(name).into();
-        let definitions = read(text.as_bytes(), &path).map_err(|error| FileErrors(vec![error]))?;
+        let limits = Limits::default();
+        let definitions =
+            read(text.as_bytes(), &path, limits).map_err(|error| FileErrors(vec![error]))?;
         let mut catalog = Catalog::default();
         catalog.set(&FileName { root: 0, path }, definitions);
         Ok(Self {
+            limits,
             roots: Vec::new(),
             known: BTreeMap::new(),
             catalog,
@@ -106,22 +130,30 @@ impl Files {
     }
 }
 
-fn read_file(path: &Arc<Path>) -> Result<Vec<Definition>, FileError> {
+fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Vec<Definition>, FileError> {
     read(
         File::open(path).map_err(|error| FileError::io(path, &error))?,
         path,
+        limits,
     )
 }
 
-fn read(reader: impl Read, path: &Arc<Path>) -> Result<Vec<Definition>, FileError> {
+fn read(reader: impl Read, path: &Arc<Path>, limits: Limits) -> Result<Vec<Definition>, FileError> {
     let mut bytes = Vec::new();
-    let length = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
-    let parsed = match length.map_err(|error| FileError::io(path, &error))? as u64 {
-        0..=MAX_FILE_BYTES => manifest::parse(&bytes, path),
-        _ => Err(ParseError::new(
-            0,
-            format!("is over {} MiB; split it", MAX_FILE_BYTES >> 20),
-        )),
+    let length = reader
+        .take(limits.file_size as u64 + 1)
+        .read_to_end(&mut bytes);
+    let parsed = if length.map_err(|error| FileError::io(path, &error))? <= limits.file_size {
+        contain("parsing", path.display(), || {
+            manifest::parse(&bytes, path, limits.depth)
+        })
+        .unwrap_or_else(|| Err(ParseError::new(0, "set off a bug in Gunwale")))
+    } else {
+        let cause = format!(
+            "is over {} bytes; split it, or raise --max-manifest-size",
+            limits.file_size
+        );
+        Err(ParseError::new(0, cause))
     };
     parsed.map_err(|ParseError { line, cause }| {
         let file = path.clone();

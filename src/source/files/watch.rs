@@ -72,6 +72,7 @@ type Differences = Vec<(FileName, Option<Found>)>;
 
 impl Watch {
     fn run(mut self, updates: &mpsc::Sender<Update>, state: &ControlState) {
+        let contact = state.staleness.track();
         while !updates.is_closed() {
             let due = self.hold.as_ref().map(|hold| hold.due);
             let deadline = due.map_or(self.next_poll, |due| due.min(self.next_poll));
@@ -84,9 +85,11 @@ impl Watch {
             // Also keeps a busy neighbour, such as a log beside the manifests, from spinning us.
             std::thread::sleep(SETTLE);
             let has_read = self.reload(differences);
-            state
-                .stale_files
-                .store((self.broken.len() + self.unlisted.len()) as u64, Relaxed);
+            let stale = self.broken.len() + self.unlisted.len();
+            state.stale_files.store(stale as u64, Relaxed);
+            if stale == 0 {
+                contact.renew();
+            }
             if (has_read || self.hold.is_some()) && !self.must_hold(woken) {
                 self.hold = None;
                 if updates.blocking_send(self.files.take_update()).is_err() {
@@ -196,7 +199,7 @@ impl Watch {
                 !self.events.is_being_written(&found.real_path)
                     && version_now(&name.path) == Some(found.version)
             };
-            let read = is_settled().then(|| read_file(&name.path));
+            let read = is_settled().then(|| read_file(&name.path, self.files.limits));
             match read.filter(|_| is_settled()) {
                 None => continue,
                 Some(Ok(definitions)) => {

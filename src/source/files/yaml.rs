@@ -8,7 +8,6 @@ use super::ParseError;
 use crate::api::{Node, Value};
 use crate::model::Name;
 
-const MAX_DEPTH: usize = 128;
 /// Aliases may stand for this many times the text's size, and this much besides.
 const MAX_ALIAS_GROWTH: usize = 8;
 const FREE_ALIAS_BYTES: usize = 16 << 20;
@@ -18,6 +17,7 @@ const NODE_BYTES: usize = 8;
 pub(super) struct Documents<'a> {
     parser: Parser<'a, StrInput<'a>>,
     lines_before: u32,
+    max_depth: usize,
     anchors: HashMap<usize, Tree>,
     alias_bytes_left: usize,
 }
@@ -31,12 +31,13 @@ struct Tree {
 }
 
 impl<'a> Documents<'a> {
-    pub(super) fn new(text: &'a str, lines_before: u32) -> Self {
+    pub(super) fn new(text: &'a str, lines_before: u32, max_depth: usize) -> Self {
         let mut options = Options::default();
         options.set_emit_comments(false);
         Self {
             parser: Parser::new_from_str_with_options(text, options),
             lines_before,
+            max_depth,
             anchors: HashMap::new(),
             alias_bytes_left: FREE_ALIAS_BYTES + text.len() * MAX_ALIAS_GROWTH,
         }
@@ -55,8 +56,12 @@ impl<'a> Documents<'a> {
                 ParseError::new(self.line(error.marker().line()), error.info())
             })?;
             let line = self.line(span.start.line());
-            let too_deep = || ParseError::new(line, format!("nested more than {MAX_DEPTH} deep"));
-            if depth > MAX_DEPTH {
+            let max_depth = self.max_depth;
+            let too_deep = || {
+                let cause = format!("nested more than {max_depth} deep; see --max-manifest-depth");
+                ParseError::new(line, cause)
+            };
+            if depth > max_depth {
                 return Err(too_deep());
             }
             let (tree, anchor) = match event {
@@ -78,7 +83,7 @@ impl<'a> Documents<'a> {
                 Event::SequenceEnd | Event::MappingEnd => break,
                 _ => continue,
             };
-            if depth + tree.height > MAX_DEPTH {
+            if depth + tree.height > max_depth {
                 return Err(too_deep());
             }
             if anchor != 0 {

@@ -1,9 +1,14 @@
 //! What an Ingress's annotations do to all its rules.
 
-use crate::api::{Annotation, Finding, Flag, Quoted};
-use crate::model::Filter;
+use std::time::Duration;
 
-const HTTPS_REDIRECT: &str = "gunwale.dev/https-redirect";
+use crate::api::{Annotation, Finding, Flag, Quoted};
+use crate::model::{Filter, Tuning};
+use crate::translate::services::settings as service;
+
+const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries";
+const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_RETRIES: u8 = 10;
 
 /// nginx annotations that keep some requests from the backend, unless they are switched off.
 const GUARDS: [&str; 17] = [
@@ -44,6 +49,7 @@ const GUARD_DIRECTIVES: [&str; 11] = [
 #[derive(Default)]
 pub(super) struct Settings {
     pub filters: Vec<Filter>,
+    pub tuning: Tuning,
     /// Serving the rules without some annotation would expose more than was meant.
     pub is_refused: bool,
     /// The rules were meant to take only a share of another Ingress's requests.
@@ -54,7 +60,7 @@ pub(super) fn read(annotations: &[Annotation], findings: &mut Vec<Finding>) -> S
     let mut settings = Settings::default();
     for annotation in annotations {
         let finding = match annotation.name.split_once('/') {
-            Some(("gunwale.dev", _)) => settings.read_ours(annotation),
+            Some(("gunwale.dev", name)) => settings.read_ours(name, annotation).err(),
             Some((_, name)) => Some(settings.read_nginx(name, annotation.value.trim())),
             None => None,
         };
@@ -65,20 +71,38 @@ pub(super) fn read(annotations: &[Annotation], findings: &mut Vec<Finding>) -> S
 }
 
 impl Settings {
-    fn read_ours(&mut self, annotation: &Annotation) -> Option<Finding> {
-        if &*annotation.name != HTTPS_REDIRECT {
-            let finding = Finding::warning("UnknownAnnotation", "is unknown and has no effect");
-            return Some(finding.fix(format!("remove it, or write {HTTPS_REDIRECT}")));
+    fn read_ours(&mut self, name: &str, annotation: &Annotation) -> Result<(), Finding> {
+        let timeout = || annotation.duration(Duration::from_millis(1), MAX_TIMEOUT);
+        match name {
+            "https-redirect" => {
+                let Flag(redirects) =
+                    annotation.read("\"true\" or \"false\"", |t| t.parse().ok())?;
+                self.filters
+                    .extend(redirects.then_some(Filter::RedirectToHttps));
+            }
+            "connect-timeout" => self.tuning.connect_timeout = Some(timeout()?),
+            "reply-timeout" => self.tuning.reply_timeout = Some(timeout()?),
+            "stream-idle-timeout" => self.tuning.stream_idle_timeout = Some(timeout()?),
+            "retries" => {
+                let count = |text: &str| text.parse().ok().filter(|&count| count <= MAX_RETRIES);
+                self.tuning.retries = Some(annotation.read("a number from 0 to 10", count)?);
+            }
+            _ if service::NAMES.contains(&name) => {
+                let fix = "move it to the Service";
+                if service::is_about_tls(name) {
+                    self.is_refused = true;
+                    let message = "is not honoured on an Ingress, so every rule answers 503";
+                    return Err(Finding::error("MisplacedAnnotation", message).fix(fix));
+                }
+                let message = "has no effect on an Ingress";
+                return Err(Finding::warning("MisplacedAnnotation", message).fix(fix));
+            }
+            _ => {
+                let finding = Finding::warning("UnknownAnnotation", "is unknown and has no effect");
+                return Err(finding.fix(format!("an Ingress takes these: {NAMES}")));
+            }
         }
-        let Ok(Flag(redirects)) = annotation.value.parse() else {
-            let value = Quoted(&annotation.value);
-            let message = format!("{value} is not a boolean, so plain HTTP is not redirected");
-            return Some(
-                Finding::warning("InvalidAnnotation", message).fix("write \"true\" or \"false\""),
-            );
-        };
-        self.filters = Vec::from_iter(redirects.then_some(Filter::RedirectToHttps));
-        None
+        Ok(())
     }
 
     fn read_nginx(&mut self, name: &str, value: &str) -> Finding {

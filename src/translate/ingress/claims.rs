@@ -48,7 +48,7 @@ pub(super) fn read<'a>(
         let found = context.secrets.look_up(&secret, context.now);
         found.findings.into_iter().for_each(&mut report);
 
-        let hosts = match &found.pair {
+        let mut hosts = match &found.pair {
             _ if !tls.hosts.is_empty() => listed(tls, &secret, found.pair.as_deref(), &mut report),
             Some(pair) => (pair.names())
                 .flat_map(|name| by_covering_name.get(&name.to_owned()))
@@ -63,6 +63,12 @@ pub(super) fn read<'a>(
             let fix = "list its hosts, or name the Secret in --default-certificate";
             report(Finding::warning("UnusedCertificate", message).fix(fix));
         }
+        hosts.retain(|host| {
+            context
+                .check_grant(ingress, host)
+                .map_err(&mut report)
+                .is_ok()
+        });
         if found.pair.is_some() || found.is_pending {
             claims.extend(hosts.into_iter().map(|host| Claim {
                 host,

@@ -27,7 +27,7 @@ pub(super) struct ReadPath {
     pub finding: Option<Finding>,
 }
 
-pub(super) fn host(text: &str) -> Result<HostPattern, Finding> {
+pub(in crate::translate) fn host(text: &str) -> Result<HostPattern, Finding> {
     let lower = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
     let name = lower.strip_prefix("*.").unwrap_or(&lower);
     let is_label = |label: &str| {
@@ -54,12 +54,12 @@ pub(super) fn host(text: &str) -> Result<HostPattern, Finding> {
     .fix(fix))
 }
 
-pub(super) fn path(text: &str, path_type: PathType) -> ReadPath {
+pub(super) fn path(text: &str, path_type: PathType, max_regex_size: usize) -> ReadPath {
     let without_glob = text.strip_suffix('*').filter(|rest| rest.ends_with('/'));
     let without_glob = without_glob.unwrap_or(text);
     let (text, is_exact) = match path_type {
         PathType::ImplementationSpecific if without_glob.contains(REGEX_SYNTAX) => {
-            return regex(text);
+            return regex(text, max_regex_size);
         }
         PathType::ImplementationSpecific => (without_glob, false),
         PathType::Prefix => (text, false),
@@ -109,8 +109,8 @@ fn literal(text: &str, is_exact: bool) -> Result<PathMatch, (&'static str, &'sta
     }
 }
 
-fn regex(text: &str) -> ReadPath {
-    let Err(error) = compile_regex(text) else {
+fn regex(text: &str, max_size: usize) -> ReadPath {
+    let Err(error) = compile_regex(text, max_size) else {
         let is_encoded = text.bytes().all(|byte| byte.is_ascii_graphic());
         return ReadPath {
             matcher: Some(ranked(PathMatch::Regex(text.into()))),
@@ -120,6 +120,7 @@ fn regex(text: &str) -> ReadPath {
             }),
         };
     };
+    let is_too_large = matches!(error, regex::Error::CompiledTooBig(_));
     // The last line is the cause; those before it repeat the pattern.
     let error = error.to_string();
     let cause = error
@@ -128,7 +129,10 @@ fn regex(text: &str) -> ReadPath {
         .unwrap_or_default()
         .trim_start_matches("error: ");
     let message = format!("{} is not a usable regex: {cause}", Quoted(text));
-    let fix = "use RE2 syntax, or pathType Prefix for a literal path";
+    let fix = match is_too_large {
+        true => "simplify it, or raise --max-regex-size",
+        false => "use RE2 syntax, or pathType Prefix for a literal path",
+    };
     ReadPath {
         matcher: stand_in(text),
         finding: Some(Finding::error("InvalidRegex", message).fix(fix)),
@@ -137,7 +141,7 @@ fn regex(text: &str) -> ReadPath {
 
 /// Matches the literal start of a regex that does not compile, so that the requests it was meant
 /// for are refused rather than passed to a shorter rule.
-fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
+pub(super) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
     let characters = pattern.trim_start_matches('^').chars();
     let start = characters.take_while(|c| *c != '.' && !REGEX_SYNTAX.contains(c));
     let start: String = start.take(MAX_STAND_IN_CHARS).collect();

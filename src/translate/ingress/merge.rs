@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::plan::{DefaultBackend, Plan, Reach};
+use super::plan::{DefaultBackend, Plan, Reach, refusal};
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
 
@@ -17,6 +17,16 @@ pub(super) enum Scope {
     Fallback,
 }
 
+impl std::fmt::Display for Scope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Certificate(host) => write!(f, "the certificates of {host}"),
+            Self::Host(host) => write!(f, "the rules of {host}"),
+            Self::Fallback => f.write_str("the default backends"),
+        }
+    }
+}
+
 type Clashes = Vec<(ObjectKey, Finding)>;
 
 pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
@@ -24,7 +34,12 @@ pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
     let certificates = plan.certificates.iter();
     hosts
         .chain(certificates.map(|claim| Scope::Certificate(claim.host.clone())))
-        .chain(plan.default_backend.iter().map(|_| Scope::Fallback))
+        .chain(
+            plan.default_backend
+                .iter()
+                .filter(|d| d.may_leave_its_hosts)
+                .map(|_| Scope::Fallback),
+        )
 }
 
 /// `plans` are oldest first. There is no change if what is being served should stay for now.
@@ -36,6 +51,31 @@ pub(super) fn merge(scope: &Scope, plans: &[&Plan], now: Timestamp) -> (Option<C
         Scope::Fallback => Some(fallback(plans, &mut clashes)),
     };
     (change, clashes)
+}
+
+/// For when merging has panicked, and nobody knows which of the plans is to blame.
+pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Clashes) {
+    let rule = plans
+        .first()
+        .map(|plan| refusal(&plan.key, PathMatch::Prefix("/".into())));
+    let change = match scope {
+        Scope::Certificate(_) => None,
+        Scope::Host(pattern) => {
+            let host = rule.map(|rule| ingress_host(vec![rule.into()]));
+            Some(Change::Host(TableName::public(), pattern.clone(), host))
+        }
+        Scope::Fallback => Some(Change::Fallback(TableName::public(), rule)),
+    };
+    let clashes = plans.iter().map(|plan| (plan.key.clone(), Finding::bug()));
+    (change, clashes.collect())
+}
+
+fn ingress_host(rules: Vec<Arc<Rule>>) -> Host {
+    Host {
+        rules,
+        wildcard_depth: WildcardDepth::OneLabel,
+        falls_through: false,
+    }
 }
 
 fn host(pattern: &HostPattern, plans: &[&Plan], clashes: &mut Clashes) -> Change {
@@ -69,11 +109,7 @@ fn host(pattern: &HostPattern, plans: &[&Plan], clashes: &mut Clashes) -> Change
     if !winners.contains_key(&PathMatch::Prefix("/".into())) {
         rules.extend(own_default_backend(pattern, plans, clashes));
     }
-    let host = (!plans.is_empty()).then_some(Host {
-        rules,
-        wildcard_depth: WildcardDepth::OneLabel,
-        falls_through: false,
-    });
+    let host = (!plans.is_empty()).then(|| ingress_host(rules));
     Change::Host(TableName::public(), pattern.clone(), host)
 }
 
@@ -163,7 +199,7 @@ fn default_backends<'a>(
 }
 
 fn same_effect(a: &Rule, b: &Rule) -> bool {
-    a.action == b.action && a.filters == b.filters
+    (&a.action, &a.filters, &a.tuning) == (&b.action, &b.filters, &b.tuning)
 }
 
 fn lost(what: &str, loser: &Plan, winner: &ObjectKey, is_harmless: bool) -> Finding {

@@ -7,6 +7,7 @@ mod class;
 mod matching;
 mod merge;
 mod plan;
+mod planner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,8 +19,10 @@ use super::secrets::Secrets;
 use super::services::Services;
 use super::{Options, Report};
 use crate::api::{Finding, Ingress, IngressClass, Meta, Object, ObjectKey};
-use crate::model::Change;
+use crate::contain::contain;
+use crate::model::{Change, HostPattern, WildcardDepth};
 use class::Classes;
+pub(super) use matching::host as read_host;
 use merge::Scope;
 use plan::Plan;
 
@@ -28,6 +31,13 @@ pub(super) struct Context<'a> {
     pub services: &'a mut Services,
     pub secrets: &'a mut Secrets,
     pub now: Timestamp,
+}
+
+impl Context<'_> {
+    fn check_grant(&self, ingress: &Ingress, host: &HostPattern) -> Result<(), Finding> {
+        let grants = &self.options.serving.grants;
+        grants.check(&ingress.meta.key.namespace, host, WildcardDepth::OneLabel)
+    }
 }
 
 #[derive(Default)]
@@ -102,8 +112,13 @@ impl Ingresses {
     fn replan(&mut self, key: ObjectKey, context: &mut Context<'_>, scopes: &mut BTreeSet<Scope>) {
         let ingress = self.all.get(&key);
         let ingress = ingress.filter(|ingress| self.classes.is_ours(ingress, context.options));
-        let new = ingress.map(|ingress| Arc::new(Plan::new(ingress, context)));
         let old = self.plans.remove(&key);
+        let new = ingress.map(|ingress| {
+            let plan = contain("translating", &key, || {
+                Plan::new(ingress, old.as_deref(), context)
+            });
+            Arc::new(plan.unwrap_or_else(|| Plan::refusing(ingress, context)))
+        });
         if let Some(plan) = old {
             for scope in merge::scopes(&plan) {
                 self.claimants.remove(scope.clone(), plan.clone());
@@ -132,7 +147,8 @@ impl Ingresses {
 
     fn merge(&mut self, scope: Scope, now: Timestamp) -> Option<Change> {
         let plans: Vec<&Plan> = self.claimants.get(&scope).map(Arc::as_ref).collect();
-        let (change, clashes) = merge::merge(&scope, &plans, now);
+        let (change, clashes) = contain("merging", &scope, || merge::merge(&scope, &plans, now))
+            .unwrap_or_else(|| merge::refuse(&scope, &plans));
         for (key, finding) in self.clashes_in_scope.remove(&scope).unwrap_or_default() {
             self.to_report.insert(key.clone());
             self.clashes_of_ingress.remove(key, finding);

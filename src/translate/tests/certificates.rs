@@ -96,6 +96,7 @@ fn the_oldest_claim_wins_until_it_expires() {
 fn a_host_keeps_its_certificate_while_the_next_is_fetched() {
     let (old, new) = (pem_pair("a.test", 2040), pem_pair("a.test", 2040));
     let mut world = World::with(Options {
+        serving: Default::default(),
         mode: Mode::Cluster(Guard::default()),
         classes: vec!["ours".into()],
         default_certificate: None,
@@ -149,6 +150,7 @@ fn repeated_entries_without_hosts_claim_each_host_once() {
 #[test]
 fn the_default_certificate_is_reported_until_it_exists() {
     let mut world = World::with(Options {
+        serving: Default::default(),
         mode: Mode::Files,
         classes: Vec::new(),
         default_certificate: Some(secret_key("default")),

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 
 use super::World;
-use crate::model::Action;
+use crate::model::{Action, Protocol};
 use crate::source::Store;
 use crate::source::files::Files;
 use crate::translate::{Guard, Mode};
@@ -56,7 +56,10 @@ fn render(world: &World) -> String {
     let mut line = |line: String| writeln!(text, "# {line}").unwrap();
     let describe = |rule: &crate::model::Rule| {
         let action = match &rule.action {
-            Action::Forward(backend) => format!("{} {:?}", backend.service, backend.protocol),
+            Action::Forward(backend) => match &backend.protocol {
+                Protocol::Tls(tls) => format!("{} Tls({})", backend.service, tls.server_name),
+                plain => format!("{} {plain:?}", backend.service),
+            },
             Action::Refuse => "503".to_owned(),
         };
         let filters: String = rule.filters.iter().map(|f| format!("{f:?} ")).collect();
@@ -75,7 +78,8 @@ fn render(world: &World) -> String {
         line(format!("fallback {}", describe(rule)));
     }
     for (port, endpoints) in &world.model.endpoints {
-        line(format!("endpoints {port} {:?}", endpoints.addresses));
+        let addresses: Vec<_> = endpoints.members.iter().map(|e| e.address).collect();
+        line(format!("endpoints {port} {addresses:?}"));
     }
     for (key, report) in &world.reports {
         line(format!("{key} {}", report.verdict()));

@@ -1,6 +1,8 @@
 mod certificates;
 mod golden;
 mod lookup;
+mod panics;
+mod places;
 mod properties;
 mod services;
 
@@ -24,6 +26,7 @@ impl World {
             mode,
             classes: Vec::new(),
             default_certificate: None,
+            serving: Serving::default(),
         })
     }
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{World, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
-use crate::model::Change;
-use crate::translate::{Guard, Mode};
+use crate::model::{Change, HostPattern};
+use crate::translate::{Guard, Mode, Options, Serving, ZoneOptions};
 
 const HOSTS: [&str; 5] = ["", "a.test", "b.test", "*.test", "x.a.test"];
 const PATHS: [&str; 9] = [
@@ -32,7 +32,7 @@ fn edit_by_edit_equals_all_at_once() {
     for seed in 0..40 {
         let mut rng = Rng::with_seed(seed);
         let mode = mode(seed);
-        let (mut world, mut cluster) = (World::new(mode), Cluster::new());
+        let (mut world, mut cluster) = (new_world(mode), Cluster::new());
         for step in 0..30 {
             let mut edits = BTreeMap::new();
             for _ in 0..rng.usize(1..5) {
@@ -61,7 +61,7 @@ fn the_order_of_arrival_does_not_matter() {
         let cluster = random_cluster(&mut rng);
         let mut objects: Vec<_> = cluster.values().cloned().collect();
         rng.shuffle(&mut objects);
-        let mut world = World::new(mode(seed));
+        let mut world = new_world(mode(seed));
         for object in objects {
             world.apply([object]);
         }
@@ -117,8 +117,26 @@ fn mode(seed: u64) -> Mode {
     [Mode::Files, Mode::Cluster(Guard::default())][seed as usize % 2]
 }
 
+fn new_world(mode: Mode) -> World {
+    let granted = HostPattern::Exact("b.test".into());
+    World::with(Options {
+        mode,
+        classes: Vec::new(),
+        default_certificate: None,
+        serving: Serving {
+            grants: [(granted, "one".into())].into_iter().collect(),
+            external_names: true,
+            zones: Some(ZoneOptions {
+                node: Some("x".into()),
+                ..ZoneOptions::default()
+            }),
+            ..Serving::default()
+        },
+    })
+}
+
 fn from_scratch(mode: Mode, cluster: &Cluster) -> World {
-    let mut world = World::new(mode);
+    let mut world = new_world(mode);
     world.apply(cluster.values().cloned());
     answer_secrets(&mut world, cluster);
     world
@@ -176,29 +194,43 @@ fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
         Kind::IngressClass => json!({"spec": {
             "controller": if rng.u8(..4) > 0 { "gunwale.dev/ingress" } else { "other" },
         }}),
-        Kind::Service => json!({"spec": {"ports": [
-            {"name": "web", "port": rng.u16(80..82), "appProtocol": pick(rng, &["", "https", "grpc"])},
-        ]}}),
+        Kind::Service => json!({"spec": {
+            "type": (rng.u8(..6) == 0).then_some("ExternalName"),
+            "externalName": pick(rng, &["10.0.0.9", "127.0.0.1"]),
+            "ports": [
+                {"name": "web", "port": rng.u16(80..82), "appProtocol": pick(rng, &["", "https", "grpc"])},
+            ],
+        }}),
         Kind::EndpointSlice => json!({
             "ports": [{"name": "web", "port": rng.u16(8080..8082)}],
             "endpoints": several(rng, 4, |rng| json!({
                 "addresses": [pick(rng, &["10.0.0.1", "10.0.0.2", "fd00::1", "127.0.0.1"])],
                 "conditions": {"ready": rng.bool(), "terminating": rng.bool()},
+                "nodeName": name(rng),
             })),
         }),
+        Kind::Node => json!({}),
         Kind::Secret => json!({"stringData": PAIRS[rng.usize(..3)]}),
     };
     json["metadata"] = json!({
         "namespace": pick(rng, &["one", "two"]),
         "name": name(rng),
         "creationTimestamp": pick(rng, &["", "2020-01-01T00:00:00Z", "2021-01-01T00:00:00Z"]),
-        "labels": {"kubernetes.io/service-name": name(rng)},
+        "labels": {"kubernetes.io/service-name": name(rng), "topology.kubernetes.io/zone": name(rng)},
         "annotations": {
             "ingressclass.kubernetes.io/is-default-class": rng.bool(),
             "gunwale.dev/https-redirect": rng.bool(),
             "nginx.ingress.kubernetes.io/canary": rng.u8(..10) == 0,
         },
     });
+    if kind == Kind::Service {
+        json["metadata"]["annotations"] = match rng.u8(..3) {
+            0 => {
+                json!({"gunwale.dev/backend-client-secret": name(rng), "gunwale.dev/health-check-path": "/"})
+            }
+            _ => json!({}),
+        };
+    }
     object(kind, json)
 }
 

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::{World, object};
 use crate::api::Kind;
-use crate::model::Change;
-use crate::translate::Mode;
+use crate::model::{Action, Change};
+use crate::translate::{Mode, Options, Serving};
 
 #[test]
 fn a_service_edit_that_keeps_its_ports_rebuilds_no_host() {
@@ -22,4 +22,84 @@ fn a_service_edit_that_keeps_its_ports_rebuilds_no_host() {
     let is_route = |change: &Change| !matches!(change, Change::Endpoints(..));
     assert!(!world.apply([service("2", 80)]).iter().any(is_route));
     assert!(world.apply([service("3", 81)]).iter().any(is_route));
+}
+
+#[test]
+fn a_backend_is_reached_as_before_until_its_newly_named_secret_comes() {
+    let service = |annotations| {
+        let metadata = json!({"name": "app", "annotations": annotations});
+        let spec = json!({"ports": [{"port": 80}]});
+        object(Kind::Service, json!({"metadata": metadata, "spec": spec}))
+    };
+    let class = json!({
+        "metadata": {"name": "ours", "annotations": {"ingressclass.kubernetes.io/is-default-class": "true"}},
+        "spec": {"controller": "gunwale.dev/ingress"},
+    });
+    let spec = json!({"defaultBackend": {"service": {"name": "app"}}});
+    let ingress = json!({"metadata": {"name": "web"}, "spec": spec});
+    let mut world = World::new(Mode::Cluster(Default::default()));
+    world.apply([
+        object(Kind::IngressClass, class),
+        object(Kind::Ingress, ingress),
+        service(json!({})),
+    ]);
+    let action = |world: &World| {
+        world
+            .model
+            .fallbacks
+            .values()
+            .next()
+            .unwrap()
+            .action
+            .clone()
+    };
+    let before = action(&world);
+    assert_ne!(before, Action::Refuse);
+
+    world.apply([service(json!({"gunwale.dev/backend-ca-secret": "ca"}))]);
+    assert_eq!(action(&world), before);
+    world.edit(vec![(world.wanted.first().unwrap().clone(), None)]);
+    assert_eq!(action(&world), Action::Refuse);
+}
+
+#[test]
+fn the_guard_judges_what_a_name_resolves_to() {
+    let mut world = World::with(Options {
+        mode: Mode::Cluster(Default::default()),
+        classes: vec!["ours".into()],
+        default_certificate: None,
+        serving: Serving {
+            external_names: true,
+            ..Serving::default()
+        },
+    });
+    let backend = json!({"service": {"name": "api", "port": {"number": 80}}});
+    let with = |kind, spec| object(kind, json!({"metadata": {"name": "api"}, "spec": spec}));
+    world.apply([
+        with(
+            Kind::Ingress,
+            json!({"ingressClassName": "ours", "defaultBackend": backend}),
+        ),
+        with(
+            Kind::Service,
+            json!({"type": "ExternalName", "externalName": "api.test"}),
+        ),
+    ]);
+    assert!(world.translator.is_awaiting_names());
+    let addresses = [
+        "10.0.0.1",
+        "127.0.0.1",
+        "169.254.169.254",
+        "::ffff:127.0.0.1",
+    ];
+    let answer = Ok(addresses.map(|address| address.parse().unwrap()).into());
+    world.translator.learn(&"api.test".into(), answer);
+    world.apply([]);
+    let members = world.model.endpoints.pop_first().unwrap().1.members;
+    assert_eq!(
+        members,
+        [std::net::SocketAddr::from(([10, 0, 0, 1], 80)).into()]
+    );
+    let report = world.reports.pop_last().unwrap().1;
+    assert_eq!(report.findings[0].reason, "ForbiddenAddress");
 }

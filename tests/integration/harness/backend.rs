@@ -78,7 +78,25 @@ impl Backend {
     where
         F: Future<Output = Response<Body>> + Send + 'static,
     {
-        let acceptor = Identity::new("backend.test").acceptor(protocols);
+        Self::behind(
+            Identity::new("backend.test").acceptor(protocols, None),
+            handler,
+        )
+        .await
+    }
+
+    /// An echo that may demand a client certificate.
+    pub(crate) async fn presenting(identity: &Identity, client_ca: Option<&Identity>) -> Self {
+        Self::behind(identity.acceptor(&["h2", "http/1.1"], client_ca), echo).await
+    }
+
+    async fn behind<F>(
+        acceptor: tokio_rustls::TlsAcceptor,
+        handler: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Response<Body>> + Send + 'static,
+    {
         let mut backend = Self::accepting(move |tcp| {
             let (handshake, handler) = (acceptor.accept(tcp), handler.clone());
             async move {

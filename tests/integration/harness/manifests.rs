@@ -14,6 +14,7 @@ pub(crate) struct Route {
     app_protocol: Option<&'static str>,
     endpoints: Vec<SocketAddr>,
     annotations: serde_json::Map<String, Value>,
+    service_annotations: serde_json::Map<String, Value>,
     secret: Option<String>,
 }
 
@@ -25,6 +26,7 @@ pub(crate) fn route(path: &str) -> Route {
         app_protocol: None,
         endpoints: Vec::new(),
         annotations: serde_json::Map::new(),
+        service_annotations: serde_json::Map::new(),
         secret: None,
     }
 }
@@ -63,6 +65,13 @@ impl Route {
         self
     }
 
+    /// A `gunwale.dev/` annotation on its Service.
+    pub(crate) fn with(mut self, name: &str, value: &str) -> Self {
+        self.service_annotations
+            .insert(format!("gunwale.dev/{name}"), value.into());
+        self
+    }
+
     pub(crate) fn tls(self, secret: &str) -> Self {
         Self {
             secret: Some(secret.into()),
@@ -84,18 +93,21 @@ impl Display for Route {
             "metadata": {"name": self.name, "annotations": self.annotations},
             "spec": {"tls": tls, "rules": [{"host": self.host, "http": {"paths": paths}}]},
         });
-        write!(
-            f,
-            "---\n{ingress}\n{}",
-            service(&self.name, self.app_protocol, &self.endpoints)
-        )
+        write!(f, "---\n{ingress}\n{}", service(self))
     }
 }
 
 /// Port 80, with a slice for each endpoint.
-pub(crate) fn service(name: &str, app_protocol: Option<&str>, endpoints: &[SocketAddr]) -> String {
+fn service(route: &Route) -> String {
+    let Route {
+        name,
+        app_protocol,
+        endpoints,
+        ..
+    } = route;
     let service = json!({
-        "apiVersion": "v1", "kind": "Service", "metadata": {"name": name},
+        "apiVersion": "v1", "kind": "Service",
+        "metadata": {"name": name, "annotations": route.service_annotations},
         "spec": {"ports": [{"port": 80, "appProtocol": app_protocol}]},
     });
     let slices = endpoints.iter().enumerate().map(|(index, address)| json!({
@@ -114,7 +126,10 @@ pub(crate) fn service(name: &str, app_protocol: Option<&str>, endpoints: &[Socke
 pub(crate) fn secret(name: &str, identity: &Identity) -> String {
     let secret = json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": "kubernetes.io/tls",
-        "stringData": {"tls.crt": identity.certificate_pem(), "tls.key": identity.key_pem()},
+        "stringData": {
+            "tls.crt": identity.certificate_pem(), "tls.key": identity.key_pem(),
+            "ca.crt": identity.certificate_pem(),
+        },
     });
     format!("---\n{secret}\n")
 }

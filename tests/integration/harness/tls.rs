@@ -1,9 +1,11 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
+use rustls::server::WebPkiClientVerifier;
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, ServerConfig, SignatureScheme,
     SupportedProtocolVersion,
@@ -14,12 +16,47 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::soon;
 
-/// A self-signed certificate and its key.
-pub(crate) struct Identity(rcgen::CertifiedKey<rcgen::KeyPair>);
+/// A certificate and its key, and the name that it is for.
+pub(crate) struct Identity(rcgen::CertifiedKey<rcgen::KeyPair>, String);
 
 impl Identity {
     pub(crate) fn new(name: &str) -> Self {
-        Self(rcgen::generate_simple_self_signed([name.to_owned()]).unwrap())
+        Self::make(name, None, |_| {})
+    }
+
+    /// Marked as an authority, as `openssl req -x509` does.
+    pub(crate) fn authority(name: &str) -> Self {
+        Self::make(name, None, |params| {
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)
+        })
+    }
+
+    pub(crate) fn issue(&self, name: &str) -> Self {
+        Self::make(name, Some(self), |_| {})
+    }
+
+    pub(crate) fn expired(name: &str) -> Self {
+        Self::make(name, None, |params| {
+            params.not_after = rcgen::date_time_ymd(2020, 1, 1)
+        })
+    }
+
+    fn make(name: &str, issuer: Option<&Self>, edit: impl Fn(&mut CertificateParams)) -> Self {
+        let named = |name: &str| {
+            let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+            params.distinguished_name.push(DnType::CommonName, name);
+            params
+        };
+        let (mut params, signing_key) = (named(name), rcgen::KeyPair::generate().unwrap());
+        edit(&mut params);
+        let cert = match issuer {
+            Some(Self(pair, name)) => {
+                params.signed_by(&signing_key, &Issuer::new(named(name), &pair.signing_key))
+            }
+            None => params.self_signed(&signing_key),
+        };
+        let cert = cert.unwrap();
+        Self(rcgen::CertifiedKey { cert, signing_key }, name.to_owned())
     }
 
     pub(crate) fn certificate_pem(&self) -> String {
@@ -34,12 +71,19 @@ impl Identity {
         stream.get_ref().1.peer_certificates().unwrap()[0] == *self.0.cert.der()
     }
 
-    pub(super) fn acceptor(&self, protocols: &[&str]) -> TlsAcceptor {
+    pub(super) fn acceptor(&self, protocols: &[&str], client_ca: Option<&Self>) -> TlsAcceptor {
+        let clients = client_ca.map_or_else(WebPkiClientVerifier::no_client_auth, |ca| {
+            let mut roots = rustls::RootCertStore::empty();
+            roots.add(ca.0.cert.der().clone()).unwrap();
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
+                .build()
+                .unwrap()
+        });
         let key = PrivatePkcs8KeyDer::from(self.0.signing_key.serialize_der());
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients)
             .with_single_cert(vec![self.0.cert.der().clone()], key.into())
             .unwrap();
         config.alpn_protocols = protocols.iter().map(|&protocol| protocol.into()).collect();

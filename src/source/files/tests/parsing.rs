@@ -28,7 +28,8 @@ const JSON: &str = r#"{"kind":"Ingress","metadata":{"name":"web","annotations":{
 	"backend":{"service":{"name":"web","port":{"number":80}}}}]}}]}}"#;
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Vec<Object>, String> {
-    let definitions = read(bytes.as_ref(), &Path::new("f").into()).map_err(|e| e.to_string())?;
+    let definitions = read(bytes.as_ref(), &Path::new("f").into(), Default::default())
+        .map_err(|e| e.to_string())?;
     Ok(definitions
         .into_iter()
         .map(|definition| definition.object)

@@ -1,0 +1,78 @@
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::{Field, Finding, Quoted};
+use crate::model::Name;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Annotation {
+    pub name: Name,
+    pub value: Name,
+    pub line: u32,
+}
+
+impl Annotation {
+    /// Those that start with one of `prefixes`. Others, such as kubectl's copy of the whole object,
+    /// are not worth their memory.
+    pub(super) fn decode_all(annotations: &Field<'_>, prefixes: &[&str]) -> Box<[Self]> {
+        let is_kept = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let kept = annotations.entries().filter(|(name, _)| is_kept(name));
+        kept.map(|(name, field)| Self {
+            name: name.clone(),
+            value: field.name().unwrap_or_default(),
+            line: field.line(),
+        })
+        .collect()
+    }
+
+    /// Its name after `gunwale.dev/`.
+    pub fn ours(&self) -> Option<&str> {
+        self.name.strip_prefix("gunwale.dev/")
+    }
+
+    /// Its value, or a warning that the default applies.
+    pub fn read<T>(
+        &self,
+        expected: &str,
+        read: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<T, Finding> {
+        read(self.value.trim()).ok_or_else(|| {
+            let message = format!("{} is not valid and has no effect", Quoted(&self.value));
+            Finding::warning("InvalidAnnotation", message).fix(format!("write {expected}"))
+        })
+    }
+
+    pub fn duration(&self, least: Duration, most: Duration) -> Result<Duration, Finding> {
+        let expected = format!(
+            "a time with its unit, from {} to {}",
+            Time(least),
+            Time(most)
+        );
+        self.read(&expected, |text| {
+            let Time(time) = text.parse().ok()?;
+            (least..=most).contains(&time).then_some(time)
+        })
+    }
+}
+
+/// A length of time such as `500ms`, `30s` or `1h30m`. Only zero may lack its unit.
+pub struct Time(pub Duration);
+
+impl FromStr for Time {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let signed = match text {
+            "0" => jiff::SignedDuration::ZERO,
+            _ => text.parse().map_err(drop)?,
+        };
+        signed.try_into().map(Self).map_err(drop)
+    }
+}
+
+impl std::fmt::Display for Time {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let signed = jiff::SignedDuration::try_from(self.0).unwrap_or(jiff::SignedDuration::MAX);
+        write!(f, "{signed:#}")
+    }
+}

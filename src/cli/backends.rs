@@ -1,0 +1,91 @@
+//! The flags that say how requests are spread over a Service's endpoints.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use clap::value_parser;
+
+use super::units::duration;
+use crate::control::Options;
+use crate::model::Name;
+use crate::translate::{Place, ZoneOptions};
+
+pub(super) const DEFAULT_SPILL_REQUESTS: u32 = 64;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Backends")]
+pub(super) struct BackendArgs {
+    /// Requests in flight to one Service port; further ones get 503 [default: half of
+    /// --max-connections]
+    #[arg(long, env = "GUNWALE_MAX_SERVICE_REQUESTS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub(super) max_service_requests: Option<u32>,
+
+    /// How long a new endpoint takes to get its full share
+    #[arg(long, env = "GUNWALE_SLOW_START", value_name = "TIME", default_value = "0s", value_parser = duration)]
+    slow_start: Duration,
+
+    /// Resolve ExternalName Services here (repeatable) [default: as in /etc/resolv.conf]
+    #[arg(long, env = "GUNWALE_DNS_SERVER", value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
+    dns_server: Vec<SocketAddr>,
+
+    /// Prefer endpoints in our zone, then in our region. Reads Nodes' labels
+    #[arg(long, env = "GUNWALE_ZONE_AWARE", value_parser = super::units::switch)]
+    zone_aware: bool,
+
+    /// Our zone [default: that of our Node]
+    #[arg(long, env = "GUNWALE_ZONE", value_name = "NAME")]
+    zone: Option<String>,
+
+    /// Our region [default: that of our Node]
+    #[arg(long, env = "GUNWALE_REGION", value_name = "NAME")]
+    region: Option<String>,
+
+    /// The Node that we run on
+    #[arg(long, env = "GUNWALE_NODE_NAME", value_name = "NAME")]
+    node_name: Option<String>,
+
+    /// The Node label that names a zone [default: topology.kubernetes.io/zone, then
+    /// failure-domain.beta.kubernetes.io/zone]
+    #[arg(long, env = "GUNWALE_ZONE_LABEL", value_name = "KEY")]
+    zone_label: Option<String>,
+
+    /// The Node label that names a region [default: likewise]
+    #[arg(long, env = "GUNWALE_REGION_LABEL", value_name = "KEY")]
+    region_label: Option<String>,
+
+    /// Requests in flight on each near endpoint before farther ones are used
+    #[arg(long, env = "GUNWALE_ZONE_SPILL_REQUESTS", value_name = "N", default_value_t = DEFAULT_SPILL_REQUESTS, value_parser = value_parser!(u32).range(1..))]
+    pub(super) zone_spill_requests: u32,
+}
+
+impl BackendArgs {
+    pub(super) fn apply(&self, options: &mut Options) {
+        // The downward API gives an empty variable for a label that is absent.
+        let name = |text: &Option<String>| {
+            let text = text.as_deref().map(str::trim);
+            text.filter(|text| !text.is_empty()).map(Name::from)
+        };
+        let zones = ZoneOptions {
+            own: Place {
+                zone: name(&self.zone),
+                region: name(&self.region),
+            },
+            node: name(&self.node_name),
+            zone_label: name(&self.zone_label),
+            region_label: name(&self.region_label),
+        };
+        if !self.zone_aware && zones.own != Place::default() {
+            tracing::warn!("--zone and --region have no effect without --zone-aware");
+        }
+        options.serving.zones = self.zone_aware.then_some(zones);
+        options.serving.slow_start = self.slow_start;
+        options.dns_servers.clone_from(&self.dns_server);
+    }
+}
+
+fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    let with_usual_port = |_| text.parse::<IpAddr>().map(|ip| (ip, 53).into());
+    let address = text.parse().or_else(with_usual_port);
+    address.map_err(|_| "expected an IP address, with or without a port")
+}

@@ -1,0 +1,149 @@
+//! Follows the DNS names that ExternalName Services stand for.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::future::{AbortHandle, abortable};
+use futures_util::stream::FuturesUnordered;
+use hickory_resolver::TokioResolver;
+use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfig};
+use hickory_resolver::net::NetError;
+use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{sleep, timeout};
+
+use super::backoff::backoff;
+use super::{Answer, Mailbox, Update};
+use crate::model::Name;
+use crate::telemetry::ControlState;
+
+const MIN_TTL: Duration = Duration::from_secs(1);
+const MAX_TTL: Duration = Duration::from_secs(300);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
+/// Includes the wait for a turn, so that many dead names cannot hold up readiness.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(6);
+const CONCURRENT_LOOKUPS: usize = 64;
+const MAX_ADDRESSES: usize = 256;
+
+pub struct Dns {
+    resolver: TokioResolver,
+    turns: Semaphore,
+}
+
+impl Dns {
+    /// Without `servers`, those of `/etc/resolv.conf`.
+    pub fn new(servers: &[SocketAddr]) -> Result<Self, NetError> {
+        let server = |address: &SocketAddr| {
+            let mut server = NameServerConfig::udp_and_tcp(address.ip());
+            for connection in &mut server.connections {
+                connection.port = address.port();
+            }
+            server
+        };
+        let mut builder = match servers {
+            [] => TokioResolver::builder_tokio()?,
+            _ => TokioResolver::builder_with_config(
+                ResolverConfig::from_name_servers(servers.iter().map(server).collect()),
+                TokioRuntimeProvider::default(),
+            ),
+        };
+        let options = builder.options_mut();
+        options.timeout = QUERY_TIMEOUT;
+        // Each name is asked for only when its last answer has run out.
+        options.cache_size = 0;
+        // A pod's view of the API server shows which family its cluster routes.
+        let api_server = std::env::var("KUBERNETES_SERVICE_HOST").unwrap_or_default();
+        options.ip_strategy = match api_server.parse() {
+            Ok(IpAddr::V6(_)) => LookupIpStrategy::Ipv6thenIpv4,
+            _ => LookupIpStrategy::Ipv4thenIpv6,
+        };
+        Ok(Self {
+            resolver: builder.build()?,
+            turns: Semaphore::new(CONCURRENT_LOOKUPS),
+        })
+    }
+
+    /// Sends a first answer for each name that is wished for, and then its changes.
+    pub async fn follow(
+        &self,
+        wishes: &Mailbox<bool, Name>,
+        updates: &mpsc::Sender<Update>,
+        state: &ControlState,
+    ) {
+        let mut handles = BTreeMap::<Name, AbortHandle>::new();
+        let mut followed = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                wishes = wishes.take() => for (name, is_wanted) in wishes {
+                    if let Some(handle) = handles.remove(&name) {
+                        handle.abort();
+                    }
+                    if is_wanted {
+                        let (following, handle) = abortable(self.follow_one(name.clone(), updates, state));
+                        followed.push(following);
+                        handles.insert(name, handle);
+                    }
+                },
+                Some(_) = followed.next() => {}
+            }
+        }
+    }
+
+    async fn follow_one(&self, name: Name, updates: &mpsc::Sender<Update>, state: &ControlState) {
+        let (mut sent, mut failures) = (None::<Answer>, 0);
+        loop {
+            let (answer, pause) = match self.look_up(&name).await {
+                Ok((addresses, ttl)) => {
+                    failures = 0;
+                    (Ok(addresses), ttl)
+                }
+                Err(error) => {
+                    failures += 1;
+                    state.failed_lookups.fetch_add(1, Relaxed);
+                    let answer = match &sent {
+                        _ if error.is_no_records_found() => Err("has no address"),
+                        // The servers' trouble says nothing about the name (RFC 8767).
+                        Some(Ok(addresses)) => {
+                            if failures == 1 {
+                                tracing::warn!(
+                                    "cannot resolve {name}, keeping its addresses: {error}"
+                                );
+                            }
+                            Ok(addresses.clone())
+                        }
+                        _ => Err("cannot be resolved"),
+                    };
+                    (answer, backoff(failures))
+                }
+            };
+            if sent.as_ref() != Some(&answer) {
+                let _ = updates
+                    .send(Update::Resolved(name.clone(), answer.clone()))
+                    .await;
+                sent = Some(answer);
+            }
+            sleep(pause).await;
+        }
+    }
+
+    async fn look_up(&self, name: &str) -> Result<(Vec<IpAddr>, Duration), NetError> {
+        let lookup = async {
+            let _turn = self.turns.acquire().await;
+            // As the target of a CNAME, it is absolute: no search domain applies.
+            self.resolver.lookup_ip(format!("{name}.")).await
+        };
+        let found = timeout(LOOKUP_TIMEOUT, lookup).await;
+        let found = found.unwrap_or(Err(NetError::Timeout))?;
+        let mut addresses: Vec<_> = found.iter().map(|ip| ip.to_canonical()).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses.truncate(MAX_ADDRESSES);
+        let ttl = found
+            .valid_until()
+            .saturating_duration_since(Instant::now());
+        Ok((addresses, ttl.clamp(MIN_TTL, MAX_TTL)))
+    }
+}

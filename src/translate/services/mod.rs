@@ -1,0 +1,332 @@
+//! Resolves references to Service ports, and keeps the endpoints of the ports in use.
+
+mod endpoints;
+mod names;
+mod places;
+mod ports;
+mod protocol;
+pub(super) mod settings;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustls::pki_types::ServerName;
+
+pub use places::{Place, ZoneOptions};
+
+use super::index::Index;
+use super::secrets::Secrets;
+use super::{Mode, Options, Report};
+use crate::api::{EndpointSlice, Finding, Kind, Machine, ObjectKey, PortRef, Quoted, Service};
+use crate::contain::contain;
+use crate::model::{Backend, Change, Endpoints, Name, Protocol, ServicePort};
+use crate::source::Answer;
+use names::Names;
+use places::Places;
+use protocol::{Lack, Speaker};
+use settings::Settings;
+
+pub(super) struct Services {
+    mode: Mode,
+    allows_external_names: bool,
+    slow_start: Duration,
+    services: BTreeMap<ObjectKey, Arc<Service>>,
+    slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
+    slices_of_service: Index<ObjectKey, ObjectKey>,
+    services_of_secret: Index<ObjectKey, ObjectKey>,
+    /// `None` unless zones are followed.
+    places: Option<Places>,
+    moved_nodes: BTreeSet<Name>,
+    names: Names,
+    users: BTreeMap<ServicePort, usize>,
+    /// Services whose endpoints, or ports in use, may have changed.
+    stale: BTreeSet<ObjectKey>,
+    released: BTreeSet<ServicePort>,
+}
+
+/// What a reference to a Service port comes to.
+#[derive(Default)]
+pub(super) struct Resolved {
+    pub backend: Option<Backend>,
+    /// There is no backend yet, because a Secret that this port needs is being fetched.
+    pub awaited: Option<ServicePort>,
+    /// It is outside the cluster's control, and could lead back to us.
+    pub is_external: bool,
+    pub secrets: Vec<ObjectKey>,
+    pub findings: Vec<Finding>,
+}
+
+impl Services {
+    pub(super) fn new(options: &Options) -> Self {
+        Self {
+            mode: options.mode,
+            allows_external_names: options.serving.external_names,
+            slow_start: options.serving.slow_start,
+            services: BTreeMap::new(),
+            slices: BTreeMap::new(),
+            slices_of_service: Index::default(),
+            services_of_secret: Index::default(),
+            places: options.serving.zones.clone().map(Places::new),
+            moved_nodes: BTreeSet::new(),
+            names: Names::default(),
+            users: BTreeMap::new(),
+            stale: BTreeSet::new(),
+            released: BTreeSet::new(),
+        }
+    }
+
+    /// Says whether a reference to it may now resolve differently. Most edits are to its status,
+    /// and thousands of Ingresses may share it.
+    pub(super) fn set(&mut self, key: ObjectKey, service: Option<Arc<Service>>) -> bool {
+        self.stale.insert(key.clone());
+        let old = self.services.remove(&key);
+        for secret in old
+            .as_deref()
+            .map(Settings::of)
+            .iter()
+            .flat_map(Settings::secrets)
+        {
+            self.services_of_secret.remove(secret.clone(), key.clone());
+        }
+        let Some(new) = service else { return true };
+        for secret in Settings::of(&new).secrets() {
+            self.services_of_secret.insert(secret.clone(), key.clone());
+        }
+        self.services.insert(key, new.clone());
+        old.is_none_or(|old| {
+            (&old.ports, &old.external_name, &old.annotations)
+                != (&new.ports, &new.external_name, &new.annotations)
+        })
+    }
+
+    pub(super) fn set_slice(&mut self, key: ObjectKey, slice: Option<Arc<EndpointSlice>>) {
+        let owner =
+            |slice: &EndpointSlice| Some(key.sibling(Kind::Service, slice.service.as_ref()?));
+        if let Some(service) = self.slices.remove(&key).and_then(|old| owner(&old)) {
+            self.slices_of_service.remove(service.clone(), key.clone());
+            self.stale.insert(service);
+        }
+        if let Some(slice) = slice
+            && let Some(service) = owner(&slice)
+        {
+            self.slices_of_service.insert(service.clone(), key.clone());
+            self.stale.insert(service);
+            self.slices.insert(key, slice);
+        }
+    }
+
+    pub(super) fn set_node(&mut self, name: Name, node: Option<&Machine>) {
+        if (self.places.as_mut()).is_some_and(|places| places.set_node(&name, node)) {
+            self.moved_nodes.insert(name);
+        }
+    }
+
+    pub(super) fn learn(&mut self, name: &Name, answer: Answer) {
+        self.stale.extend(self.names.learn(name, answer).cloned());
+    }
+
+    /// Health checks use the same Secrets as requests do.
+    pub(super) fn secret_changed(&mut self, secret: &ObjectKey) {
+        self.stale
+            .extend(self.services_of_secret.get(secret).cloned());
+    }
+
+    pub(super) fn own_place(&self) -> Option<Place> {
+        self.places.as_ref().map(Places::own)
+    }
+
+    pub(super) fn is_awaiting_names(&self) -> bool {
+        self.names.is_awaiting()
+    }
+
+    pub(super) fn take_name_demand(&mut self) -> BTreeMap<Name, bool> {
+        self.names.take_demand()
+    }
+
+    pub(super) fn resolve(
+        &self,
+        key: &ObjectKey,
+        wanted: &PortRef,
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> Resolved {
+        let Some(service) = self.services.get(key) else {
+            return self.resolve_absent(key, wanted);
+        };
+        let port = self.check_external_name(service);
+        let port = match port.and_then(|()| ports::port_number(service, wanted)) {
+            Ok(port) => service_port(key, port),
+            Err(finding) => return finding.into(),
+        };
+        let settings = Settings::of(service);
+        let mut resolved = Resolved {
+            is_external: service.external_name.is_some(),
+            secrets: settings.secrets().cloned().collect(),
+            findings: settings.findings.clone(),
+            ..Resolved::default()
+        };
+        let mut speaker = Speaker {
+            service,
+            settings: &settings,
+            secrets,
+            now,
+            findings: &mut resolved.findings,
+        };
+        match speaker.protocol(port.port) {
+            Ok(protocol) => {
+                resolved.backend = Some(Backend {
+                    service: port,
+                    protocol,
+                })
+            }
+            Err(Lack::AwaitingSecret) => resolved.awaited = Some(port),
+            Err(Lack::Unusable) => {}
+        }
+        resolved
+    }
+
+    fn resolve_absent(&self, key: &ObjectKey, wanted: &PortRef) -> Resolved {
+        if !matches!(self.mode, Mode::PartialFiles) {
+            let finding = Finding::error("ServiceNotFound", format!("{key} does not exist"));
+            return finding.fix("create it, or correct the name").into();
+        }
+        let message = format!("{key} was not supplied and is assumed to exist");
+        let note = Finding::note("ServiceAssumed", message).fix("add it to have it checked");
+        let port = match wanted {
+            PortRef::Number(number) => *number,
+            PortRef::Name(_) | PortRef::Unspecified => 0,
+        };
+        Resolved {
+            backend: Some(Backend {
+                service: service_port(key, port),
+                protocol: Protocol::Http1,
+            }),
+            ..note.into()
+        }
+    }
+
+    fn check_external_name(&self, service: &Service) -> Result<(), Finding> {
+        let key = &service.meta.key;
+        let (message, fix) = match &service.external_name {
+            Some(_) if !self.allows_external_names => (
+                format!("{key} is of type ExternalName, which is switched off"),
+                "start Gunwale with --external-names, or list the addresses in an EndpointSlice",
+            ),
+            Some(name) if ServerName::try_from(&**name).is_err() => (
+                format!(
+                    "{key} has the externalName {}, which is no DNS name",
+                    Quoted(name)
+                ),
+                "write a name such as api.example.com, with no scheme or port",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Finding::error("ExternalName", message).fix(fix))
+    }
+
+    pub(super) fn hold(&mut self, port: &ServicePort) {
+        let users = self.users.entry(port.clone()).or_default();
+        *users += 1;
+        if *users == 1 && !self.released.remove(port) {
+            self.stale.insert(service_key(port));
+        }
+    }
+
+    pub(super) fn release(&mut self, port: &ServicePort) {
+        match self.users.get_mut(port) {
+            Some(users) if *users > 1 => *users -= 1,
+            _ => {
+                self.users.remove(port);
+                self.released.insert(port.clone());
+            }
+        }
+    }
+
+    /// The changes for ports in use, and those for ports that no longer are.
+    pub(super) fn take_endpoints(
+        &mut self,
+        secrets: &Secrets,
+        now: Timestamp,
+        reports: &mut BTreeMap<ObjectKey, Option<Report>>,
+    ) -> (Vec<Change>, Vec<Change>) {
+        let released = std::mem::take(&mut self.released);
+        self.stale.extend(released.iter().map(service_key));
+        self.follow_moved_nodes();
+        let mut present = Vec::new();
+        for key in std::mem::take(&mut self.stale) {
+            let used = service_port(&key, 0)..=service_port(&key, u16::MAX);
+            let ports: Vec<_> = self.users.range(used).map(|(port, _)| port.port).collect();
+            let service = self.services.get(&key);
+            let name = service.and_then(|service| service.external_name.as_ref());
+            let is_followed = |name: &&Name| !ports.is_empty() && name.parse::<IpAddr>().is_err();
+            self.names.set(&key, name.filter(is_followed));
+
+            for &port in &ports {
+                let listing = || self.endpoints(&key, port, secrets, now);
+                let endpoints = contain("listing the endpoints of", &key, listing);
+                if let Some(endpoints) = endpoints.unwrap_or(Some(Endpoints::default())) {
+                    present.push(Change::Endpoints(service_port(&key, port), Some(endpoints)));
+                }
+            }
+            if let Some(service) = service.filter(|_| name.is_some()) {
+                reports.insert(key.clone(), self.report_name(service, &ports));
+            }
+            for slice in self.slices_of(&key) {
+                let is_of_interest = !ports.is_empty() || slice.meta.location.is_some();
+                let report = is_of_interest.then(|| self.report_slice(slice)).flatten();
+                reports.insert(slice.meta.key.clone(), report);
+            }
+        }
+        let removed = released
+            .into_iter()
+            .map(|port| Change::Endpoints(port, None));
+        (present, removed.collect())
+    }
+
+    /// A scan: Nodes come and go too seldom to be worth an index of every endpoint.
+    fn follow_moved_nodes(&mut self) {
+        let moved = std::mem::take(&mut self.moved_nodes);
+        let Some(places) = self.places.as_ref().filter(|_| !moved.is_empty()) else {
+            return;
+        };
+        let have_we_moved = moved.iter().any(|node| places.is_own_node(node));
+        for (key, slice) in &self.slices {
+            let mut nodes =
+                (slice.endpoints.iter()).filter_map(|e| e.topology.as_ref()?.node.as_ref());
+            if have_we_moved || nodes.any(|node| moved.contains(node)) {
+                let service = slice.service.iter();
+                self.stale
+                    .extend(service.map(|name| key.sibling(Kind::Service, name)));
+            }
+        }
+    }
+
+    fn slices_of(&self, service: &ObjectKey) -> impl Iterator<Item = &Arc<EndpointSlice>> {
+        let keys = self.slices_of_service.get(service);
+        keys.filter_map(|key| self.slices.get(key))
+    }
+}
+
+impl From<Finding> for Resolved {
+    fn from(finding: Finding) -> Self {
+        Self {
+            findings: vec![finding],
+            ..Self::default()
+        }
+    }
+}
+
+fn service_port(key: &ObjectKey, port: u16) -> ServicePort {
+    ServicePort {
+        namespace: key.namespace.clone(),
+        name: key.name.clone(),
+        port,
+    }
+}
+
+fn service_key(port: &ServicePort) -> ObjectKey {
+    ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone())
+}

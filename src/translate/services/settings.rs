@@ -1,0 +1,127 @@
+//! What a Service's annotations ask of every rule that leads to it.
+
+use std::time::Duration;
+
+use http::uri::PathAndQuery;
+use rustls::pki_types::ServerName;
+
+use crate::api::{Annotation, Finding, Kind, ObjectKey, Service, Severity};
+use crate::model::{Name, Probe};
+
+pub(in crate::translate) const NAMES: [&str; 8] = [
+    "max-requests",
+    "slow-start",
+    "health-check-path",
+    "health-check-grpc",
+    "health-check-interval",
+    "backend-ca-secret",
+    "backend-client-secret",
+    "backend-server-name",
+];
+
+const HOUR: Duration = Duration::from_secs(3600);
+const MIN_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_PROBE_LENGTH: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Settings {
+    pub max_requests: Option<u32>,
+    pub slow_start: Option<Duration>,
+    pub probe: Option<Probe>,
+    pub check_interval: Option<Duration>,
+    pub ca_secret: Option<ObjectKey>,
+    pub client_secret: Option<ObjectKey>,
+    pub server_name: Option<Name>,
+    pub findings: Vec<Finding>,
+}
+
+impl Settings {
+    pub(super) fn of(service: &Service) -> Self {
+        let (mut settings, key) = (Self::default(), &service.meta.key);
+        for annotation in &service.annotations {
+            if let Err(mut finding) = settings.read(annotation, key) {
+                // Carrying on would send requests to a backend that has not been verified.
+                if annotation.ours().is_some_and(is_about_tls) {
+                    finding.severity = Severity::Error;
+                    finding.message.push_str(", so requests get 503");
+                }
+                let name = annotation.name.escape_debug();
+                finding.message = format!("{key}: annotation {name}: {}", finding.message);
+                settings.findings.push(finding);
+            }
+        }
+        settings
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.ca_secret.iter().chain(&self.client_secret)
+    }
+
+    fn read(&mut self, annotation: &Annotation, key: &ObjectKey) -> Result<(), Finding> {
+        let secret = || {
+            annotation.read("the name of a Secret in the Service's namespace", |name| {
+                let is_name = !name.is_empty() && !name.contains(['/', ' ']);
+                is_name.then(|| key.sibling(Kind::Secret, &name.into()))
+            })
+        };
+        match annotation.ours().unwrap_or_default() {
+            "max-requests" => {
+                let count = |text: &str| text.parse().ok().filter(|&count| count > 0);
+                self.max_requests = Some(annotation.read("a whole number above 0", count)?);
+            }
+            "slow-start" => self.slow_start = Some(annotation.duration(Duration::ZERO, HOUR)?),
+            "health-check-path" => {
+                self.set_probe(annotation.read("a path such as /healthz", path)?)?
+            }
+            "health-check-grpc" => {
+                let expected = "a gRPC service's name, or \"\" for the whole server";
+                self.set_probe(annotation.read(expected, grpc_service)?)?;
+            }
+            "health-check-interval" => {
+                self.check_interval = Some(annotation.duration(MIN_CHECK_INTERVAL, HOUR)?);
+            }
+            "backend-ca-secret" => self.ca_secret = Some(secret()?),
+            "backend-client-secret" => self.client_secret = Some(secret()?),
+            "backend-server-name" => {
+                let name = |text: &str| ServerName::try_from(text).ok().map(|_| text.into());
+                self.server_name = Some(annotation.read("a DNS name or an IP address", name)?);
+            }
+            _ => {
+                let fix = format!("a Service takes these: {}", NAMES.join(", "));
+                return Err(Finding::warning("UnknownAnnotation", "is unknown here").fix(fix));
+            }
+        }
+        Ok(())
+    }
+
+    fn set_probe(&mut self, probe: Probe) -> Result<(), Finding> {
+        match self.probe.replace(probe) {
+            None => Ok(()),
+            Some(_) => {
+                self.probe = None;
+                let message = "there are two kinds of health check, so neither is made";
+                Err(Finding::warning("InvalidAnnotation", message).fix("remove one"))
+            }
+        }
+    }
+}
+
+/// Also true of misspellings.
+pub(in crate::translate) fn is_about_tls(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with("backend") || name.contains("secret")
+}
+
+fn path(text: &str) -> Option<Probe> {
+    let is_valid = text.starts_with('/')
+        && text.len() <= MAX_PROBE_LENGTH
+        && text.is_ascii()
+        && PathAndQuery::try_from(text).is_ok_and(|parsed| parsed == text);
+    is_valid.then(|| Probe::Http(text.into()))
+}
+
+fn grpc_service(text: &str) -> Option<Probe> {
+    // Someone who writes `true` means the whole server, and would see every endpoint fail.
+    let is_valid = text.len() <= MAX_PROBE_LENGTH && !matches!(text, "true" | "false");
+    is_valid.then(|| Probe::Grpc(text.into()))
+}

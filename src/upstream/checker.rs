@@ -1,0 +1,195 @@
+//! Active health checks, on a thread that starts with the first of them.
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures_util::{StreamExt, stream};
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::Service;
+use super::dial::Dialer;
+use super::health::Health;
+use super::probe::probe;
+use crate::model::{HealthCheck, ServicePort};
+use crate::telemetry::Metrics;
+
+/// So many results in a row take an endpoint out, or bring it back.
+const RESULTS_TO_TURN: u8 = 2;
+/// For each Service port.
+const CONCURRENT_PROBES: usize = 32;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) struct Checker {
+    metrics: Arc<Metrics>,
+    /// The thread takes each job at once, so no queue builds up.
+    jobs: Option<mpsc::UnboundedSender<Job>>,
+    /// Dropping the sender ends the job.
+    running: HashMap<ServicePort, (HealthCheck, oneshot::Sender<()>)>,
+}
+
+struct Job {
+    service: Arc<Service>,
+    check: HealthCheck,
+    metrics: Arc<Metrics>,
+    stop: oneshot::Receiver<()>,
+}
+
+impl Checker {
+    pub(super) fn new(metrics: Arc<Metrics>) -> Self {
+        Self {
+            metrics,
+            jobs: None,
+            running: HashMap::default(),
+        }
+    }
+
+    pub(super) fn set(&mut self, service: &Arc<Service>, check: Option<&HealthCheck>) {
+        if self.running.get(&service.port).map(|(check, _)| check) == check {
+            return;
+        }
+        self.running.remove(&service.port);
+        let Some(check) = check else { return };
+        if self.jobs.is_none() {
+            let report = |error: &_| tracing::error!("cannot start health checks: {error}");
+            self.jobs = start_thread().inspect_err(report).ok();
+        }
+        let (handle, stop) = oneshot::channel();
+        let job = Job {
+            service: service.clone(),
+            check: check.clone(),
+            metrics: self.metrics.clone(),
+            stop,
+        };
+        if self
+            .jobs
+            .as_ref()
+            .is_some_and(|jobs| jobs.send(job).is_ok())
+        {
+            self.running
+                .insert(service.port.clone(), (check.clone(), handle));
+        }
+    }
+}
+
+fn start_thread() -> std::io::Result<mpsc::UnboundedSender<Job>> {
+    let (sender, mut jobs) = mpsc::unbounded_channel::<Job>();
+    let run = move || {
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .build_local(LocalOptions::default())
+            .inspect_err(|error| tracing::error!("cannot run health checks: {error}"));
+        runtime.map(|runtime| {
+            runtime.block_on(async {
+                while let Some(job) = jobs.recv().await {
+                    tokio::task::spawn_local(job.run());
+                }
+            })
+        })
+    };
+    std::thread::Builder::new()
+        .name("health".into())
+        .spawn(run)?;
+    Ok(sender)
+}
+
+impl Job {
+    async fn run(self) {
+        tokio::select! {
+            _ = self.stop => {}
+            () = check_regularly(&self.service, &self.check, &self.metrics) => {}
+        }
+    }
+}
+
+async fn check_regularly(service: &Service, check: &HealthCheck, metrics: &Metrics) {
+    let (port, dialer) = (&service.port, Dialer::new(&check.protocol));
+    let mut patients = HashMap::<SocketAddr, RefCell<Patient<'_>>>::default();
+    // Or every replica would probe every Service at the same moment.
+    sleep(check.interval.mul_f64(fastrand::f64())).await;
+    loop {
+        let next_round = Instant::now() + check.interval;
+        patients = (service.roster.load().members.iter())
+            .map(|member| {
+                let address = member.endpoint.address;
+                let known = patients.remove(&address);
+                let known = known.filter(|p| Arc::ptr_eq(&p.borrow().health, &member.health));
+                let new = || Patient::new(member.health.clone(), metrics).into();
+                (address, known.unwrap_or_else(new))
+            })
+            .collect();
+        let examine = async |(&address, patient): (&SocketAddr, &RefCell<Patient<'_>>)| {
+            let probing = probe(&dialer, address, port, &check.probe);
+            let result = timeout(PROBE_TIMEOUT, probing).await;
+            let result = result.unwrap_or_else(|_| Err("timed out".into()));
+            if patient.borrow_mut().turns(result.is_ok()) {
+                match result {
+                    Ok(()) => tracing::info!("{address} of {port} passes its health check again"),
+                    Err(cause) => {
+                        tracing::warn!("{address} of {port} fails its health check: {cause}")
+                    }
+                }
+            }
+        };
+        stream::iter(&patients)
+            .for_each_concurrent(CONCURRENT_PROBES, examine)
+            .await;
+        sleep_until(next_round).await;
+    }
+}
+
+/// An endpoint is taken to be well at first, since Kubernetes has found it ready.
+struct Patient<'m> {
+    health: Arc<Health>,
+    is_well: bool,
+    contrary_results: u8,
+    metrics: &'m Metrics,
+}
+
+impl<'m> Patient<'m> {
+    fn new(health: Arc<Health>, metrics: &'m Metrics) -> Self {
+        Self {
+            health,
+            is_well: true,
+            contrary_results: 0,
+            metrics,
+        }
+    }
+
+    fn turns(&mut self, has_passed: bool) -> bool {
+        self.contrary_results = match has_passed == self.is_well {
+            true => 0,
+            false => self.contrary_results + 1,
+        };
+        let turns = self.contrary_results >= RESULTS_TO_TURN;
+        if turns {
+            self.turn();
+        }
+        turns
+    }
+
+    fn turn(&mut self) {
+        (self.is_well, self.contrary_results) = (!self.is_well, 0);
+        if self.is_well {
+            self.health.reinstate();
+            self.metrics.unhealthy_endpoints.fetch_sub(1, Relaxed);
+        } else {
+            self.health.suspend();
+            self.metrics.unhealthy_endpoints.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+impl Drop for Patient<'_> {
+    /// Nothing else would ever bring it back.
+    fn drop(&mut self) {
+        if !self.is_well {
+            self.turn();
+        }
+    }
+}

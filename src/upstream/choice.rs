@@ -1,0 +1,119 @@
+//! Which endpoint gets a request: the nearest that are well and not too busy, and of those the
+//! least loaded.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Endpoint;
+use super::balance::{Balancer, Role};
+use super::dial::Dialer;
+use super::health::Health;
+use super::service::Roster;
+
+pub(super) struct Choice {
+    /// Nearest first.
+    pub(super) endpoints: Vec<Rc<Endpoint>>,
+    balancer: Balancer,
+    /// Ever wider, short of all. Empty when every endpoint is as far as the others.
+    circles: Vec<Circle>,
+}
+
+/// The first `size` endpoints.
+struct Circle {
+    size: usize,
+    balancer: Balancer,
+}
+
+impl Choice {
+    pub(super) fn new() -> Self {
+        Self {
+            endpoints: Vec::new(),
+            balancer: Balancer::new(),
+            circles: Vec::new(),
+        }
+    }
+
+    /// A removed endpoint goes, with its connections, when its last request ends.
+    #[cold]
+    pub(super) fn follow(&mut self, roster: &Roster, dialer: &Rc<Dialer>) {
+        let mut known: HashMap<_, _> = (self.endpoints.drain(..))
+            .map(|endpoint| (Arc::as_ptr(&endpoint.health), endpoint))
+            .collect();
+        self.endpoints.extend(roster.members.iter().map(|member| {
+            let endpoint = known.remove(&Arc::as_ptr(&member.health));
+            let endpoint = endpoint.unwrap_or_else(|| Endpoint::new(member, dialer.clone()).into());
+            endpoint.distance.set(member.endpoint.distance);
+            endpoint.zone.set(member.endpoint.zone);
+            endpoint
+        }));
+        let distance = |index: usize| self.endpoints[index].distance.get();
+        self.circles = (1..self.endpoints.len())
+            .filter(|&size| distance(size - 1) != distance(size))
+            .map(|size| Circle {
+                size,
+                balancer: Balancer::new(),
+            })
+            .collect();
+    }
+
+    /// A circle spills over when its best endpoint has `spill_at` requests in flight.
+    pub(super) fn first(&mut self, spill_at: u32) -> Option<&Rc<Endpoint>> {
+        match self.nearest(spill_at) {
+            Some(chosen) => Some(&self.endpoints[chosen]),
+            None => self.further(&[]),
+        }
+    }
+
+    fn nearest(&mut self, spill_at: u32) -> Option<usize> {
+        let endpoints = &self.endpoints;
+        let load = |index: usize, role| {
+            let endpoint = &endpoints[index];
+            is_eligible(&endpoint.health, role).then(|| endpoint.load())
+        };
+        for circle in &mut self.circles {
+            let chosen = circle.balancer.choose(circle.size, &load);
+            if chosen.is_some_and(|index| endpoints[index].load() < spill_at) {
+                return chosen;
+            }
+        }
+        self.balancer.choose(endpoints.len(), &load)
+    }
+
+    /// For a retry. What took one endpoint away may have taken its whole zone, so this looks
+    /// farther first.
+    #[cold]
+    pub(super) fn further(&mut self, tried: &[Rc<Endpoint>]) -> Option<&Rc<Endpoint>> {
+        let farthest = tried.iter().map(|endpoint| endpoint.distance.get()).max();
+        let is_farther = |endpoint: &Endpoint| Some(endpoint.distance.get()) > farthest;
+        let is_up = |endpoint: &Endpoint| !endpoint.health.is_ejected();
+        let standards: [&dyn Fn(&Endpoint) -> bool; 4] = [
+            &|endpoint| is_farther(endpoint) && endpoint.health.is_in_full_service(),
+            &|endpoint| endpoint.health.is_in_full_service(),
+            &is_up,
+            // An ejected endpoint is a better bet than none.
+            &|_| true,
+        ];
+        let endpoints = &self.endpoints;
+        standards.into_iter().find_map(|is_good_enough| {
+            let load = |index: usize, _| {
+                let endpoint = &endpoints[index];
+                let is_new = tried.iter().all(|other| other.address != endpoint.address);
+                (is_new && is_good_enough(endpoint)).then(|| endpoint.load())
+            };
+            let sizes = self.circles.iter().map(|circle| circle.size);
+            let mut sizes = sizes.chain([endpoints.len()]);
+            let chosen = sizes.find_map(|size| self.balancer.choose_out_of_turn(size, &load))?;
+            Some(&endpoints[chosen])
+        })
+    }
+}
+
+/// One on a ramp is nearly always the least busy, so as a rival it would get far more than its share.
+fn is_eligible(health: &Health, role: Role) -> bool {
+    match role {
+        Role::InTurn => health.admits(),
+        Role::Rival => health.is_in_full_service(),
+    }
+}

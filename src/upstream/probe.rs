@@ -1,0 +1,118 @@
+//! One health check of one endpoint, on a connection of its own.
+
+use std::error::Error;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+
+use bytes::{BufMut, Bytes};
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method};
+
+use super::dial::{Dialed, Dialer};
+use crate::model::{Probe, ServicePort};
+use crate::wire::{BodyWriter, Frame, ReplyHead, ReplyReader, RequestHead, http1};
+
+/// A `HealthCheckResponse` with the status `SERVING`, after gRPC's five-byte prefix.
+const SERVING: &[u8] = b"\x08\x01";
+const MAX_GRPC_REPLY: usize = 4096;
+
+type Verdict<T = ()> = Result<T, Box<dyn Error>>;
+
+pub(super) async fn probe(
+    dialer: &Dialer,
+    address: SocketAddr,
+    port: &ServicePort,
+    probe: &Probe,
+) -> Verdict {
+    let mut head = RequestHead {
+        host: Some(match dialer.server_name() {
+            Some(name) if !name.contains(':') => name.try_into()?,
+            _ => format!("{}.{}.svc", port.name, port.namespace).try_into()?,
+        }),
+        ..RequestHead::default()
+    };
+    let mut set = |name, value| head.headers.insert(name, HeaderValue::from_static(value));
+    set(USER_AGENT, "gunwale-health-check");
+    match probe {
+        Probe::Http(target) => head.target = target.to_string(),
+        Probe::Grpc(_) => {
+            set(CONTENT_TYPE, "application/grpc");
+            (head.method, head.target) = (Method::POST, "/grpc.health.v1.Health/Check".into());
+            (head.has_body, head.accepts_trailers) = (true, true);
+        }
+    }
+    match (dialer.dial_preferring_http2(address).await?, probe) {
+        (Dialed::Http1(_), Probe::Grpc(_)) => Err("it does not speak HTTP/2".into()),
+        (Dialed::Http1(socket), _) => {
+            let connection = http1::Connection::new(socket);
+            let (writer, reader) = http1::send_request(&connection, &head);
+            exchange(probe, writer, reader).await
+        }
+        (Dialed::Http2(connection), _) => {
+            let slot = connection.reserve().ok_or("it closed the connection")?;
+            let (writer, reader) = slot.send_request(&head, dialer.scheme())?;
+            exchange(probe, writer, reader).await
+        }
+    }
+}
+
+async fn exchange(
+    probe: &Probe,
+    mut writer: impl BodyWriter,
+    mut reader: impl ReplyReader,
+) -> Verdict {
+    if let Probe::Grpc(service) = probe {
+        writer.push(Frame::Last(grpc_request(service)))?;
+    }
+    poll_fn(|cx| writer.poll_flush(cx)).await?;
+    let head = loop {
+        let head = poll_fn(|cx| reader.poll_head(cx)).await?;
+        if !head.is_interim() {
+            break head;
+        }
+    };
+    match probe {
+        _ if !(200..400).contains(&head.status.as_u16()) => {
+            Err(format!("status {}", head.status.as_str()).into())
+        }
+        Probe::Http(_) => Ok(()),
+        Probe::Grpc(_) => read_grpc_reply(head, reader).await,
+    }
+}
+
+/// A `HealthCheckRequest`, whose only field is the service.
+fn grpc_request(service: &str) -> Bytes {
+    let mut message = vec![0x0a];
+    let mut length = service.len();
+    while length >= 0x80 {
+        message.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    message.push(length as u8);
+    message.extend_from_slice(service.as_bytes());
+    let mut framed = vec![0];
+    framed.put_u32(message.len() as u32);
+    framed.extend(message);
+    framed.into()
+}
+
+async fn read_grpc_reply(head: ReplyHead, mut reader: impl ReplyReader) -> Verdict {
+    let (mut body, mut trailers): (_, HeaderMap) = (Vec::new(), head.headers);
+    while head.has_body && body.len() < MAX_GRPC_REPLY {
+        match poll_fn(|cx| reader.poll_frame(cx, false)).await? {
+            Frame::Data(data) => body.extend_from_slice(&data),
+            Frame::Trailers(last) => {
+                trailers = *last;
+                break;
+            }
+            Frame::Last(_) | Frame::Piped(_) => break,
+        }
+    }
+    let status = trailers.get("grpc-status");
+    match status.and_then(|status| status.to_str().ok()?.parse::<u8>().ok()) {
+        Some(0) if body.get(5..7) == Some(SERVING) => Ok(()),
+        Some(0) => Err("it is not serving".into()),
+        Some(status) => Err(format!("gRPC status {status}").into()),
+        None => Err("its reply has no gRPC status".into()),
+    }
+}

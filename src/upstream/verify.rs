@@ -1,0 +1,104 @@
+//! Whether a backend's certificate will do.
+
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
+
+use crate::model::Authorities;
+
+#[derive(Debug)]
+pub(super) struct Verifier {
+    /// Without these no signature is checked either: that proves nothing of an unchecked
+    /// certificate, and would refuse the X.509 v1 ones that backends often make for themselves.
+    trusted: Option<(Authorities, RootCertStore)>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    pub(super) fn new(authorities: Option<Authorities>) -> Arc<Self> {
+        let with_store = |authorities: Authorities| {
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(authorities.iter().map(|der| der[..].into()));
+            (authorities, store)
+        };
+        Arc::new(Self {
+            trusted: authorities.map(with_store),
+            algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
+        })
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Some((authorities, store)) = &self.trusted {
+            let parsed = ParsedCertificate::try_from(leaf)?;
+            // `openssl req -x509` marks its certificates as authorities, which no path may end in.
+            if authorities.iter().any(|authority| **authority == **leaf) {
+                verify_validity(leaf, now)?;
+            } else {
+                let algorithms = self.algorithms.all;
+                verify_server_cert_signed_by_trust_anchor(
+                    &parsed,
+                    store,
+                    intermediates,
+                    now,
+                    algorithms,
+                )?;
+            }
+            verify_server_name(&parsed, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        match self.trusted {
+            Some(_) => verify_tls12_signature(message, leaf, signed, &self.algorithms),
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        match self.trusted {
+            Some(_) => verify_tls13_signature(message, leaf, signed, &self.algorithms),
+            None => Ok(HandshakeSignatureValid::assertion()),
+        }
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+fn verify_validity(der: &[u8], now: UnixTime) -> Result<(), CertificateError> {
+    let (_, certificate) =
+        X509Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding)?;
+    match ASN1Time::from_timestamp(now.as_secs() as i64) {
+        Ok(now) if certificate.validity().is_valid_at(now) => Ok(()),
+        _ => Err(CertificateError::Expired),
+    }
+}

@@ -1,0 +1,81 @@
+//! Keeping traffic in its zone.
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::harness::*;
+
+const FLAGS: [&str; 3] = ["--zone-aware", "--zone", "a"];
+
+fn manifests<'b>(backends: impl IntoIterator<Item = (&'b str, &'b Backend)>) -> String {
+    let slices = backends.into_iter().enumerate().map(|(index, (zone, backend))| {
+        let slice = json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+            "metadata": {"name": format!("app-{index}"), "labels": {"kubernetes.io/service-name": "app"}},
+            "ports": [{"port": backend.address.port()}],
+            "endpoints": [{"addresses": [backend.address.ip()], "zone": zone}],
+        });
+        format!("---\n{slice}\n")
+    });
+    slices.chain([route("/").to_string()]).collect()
+}
+
+#[tokio::test]
+async fn traffic_stays_in_its_zone_and_none_fails_when_that_dies() {
+    let near = join_all(["a"; 6].map(Backend::saying)).await;
+    let far = Backend::saying("b").await;
+    let all = near
+        .iter()
+        .map(|backend| ("a", backend))
+        .chain([("b", &far)]);
+    let proxy = Proxy::start_with(manifests(all), &FLAGS).await;
+    let client = Client::h2c(proxy.http).await;
+    let burst = async || join_all((0..100).map(async |_| client.share().get("/").await)).await;
+    assert!(burst().await.iter().all(|reply| reply.text() == "a"));
+    assert_eq!(
+        proxy
+            .metric("gunwale_zone_requests_total zone=\"same\"")
+            .await,
+        100.0
+    );
+
+    drop(near);
+    for _ in 0..3 {
+        assert!(burst().await.iter().all(|reply| reply.status == 200));
+    }
+    assert!(
+        proxy
+            .metric("gunwale_zone_requests_total zone=\"other\"")
+            .await
+            >= 200.0
+    );
+}
+
+#[tokio::test]
+async fn a_busy_zone_spills_over_at_its_threshold() {
+    let ((near, mut calls), far) = (Backend::scripted().await, Backend::saying("b").await);
+    let flags = [&FLAGS[..], &["--zone-spill-requests", "3"]].concat();
+    let proxy = Proxy::start_with(manifests([("a", &near), ("b", &far)]), &flags).await;
+    let mut waiting = Vec::new();
+    for _ in 0..3 {
+        let client = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
+        waiting.push((client, calls.next().await));
+    }
+    assert_eq!(far.connections(), 0);
+    for _ in 0..5 {
+        assert_eq!(proxy.get("/").await.text(), "b");
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_zone_is_a_warning_and_zones_are_off_unless_asked_for() {
+    let (a, b) = (Backend::saying("a").await, Backend::saying("b").await);
+    for (flags, warning) in [
+        (&FLAGS[..1], "our zone is unknown"),
+        (&FLAGS[1..], "no effect"),
+    ] {
+        let proxy = Proxy::start_with(manifests([("a", &a), ("b", &b)]), flags).await;
+        proxy.said(warning).await;
+        assert_ne!(proxy.get("/").await.text(), proxy.get("/").await.text());
+    }
+}
