@@ -102,7 +102,7 @@ impl Catalog {
 
     fn is_in_scope(&self, key: &ObjectKey) -> bool {
         // The default certificate may be in any namespace.
-        matches!(key.kind, Kind::IngressClass | Kind::Secret)
+        matches!(key.kind, Kind::IngressClass | Kind::Node | Kind::Secret)
             || self.namespaces.is_empty()
             || self.namespaces.contains(&key.namespace)
     }
