@@ -2,9 +2,11 @@
 //! can make a probe fail.
 
 mod pulse;
+mod reserve;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,6 +25,7 @@ use crate::model::Networks;
 use crate::telemetry::Metrics;
 use crate::wire::proxy_protocol;
 use pulse::Pulse;
+use reserve::{ReservedListener, is_exhaustion};
 
 const MAX_CONNECTIONS: usize = 256;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -58,7 +61,7 @@ impl Admin {
             .build()?;
         let listener = {
             let _context = runtime.enter();
-            TcpListener::from_std(listener)?
+            Arc::new(ReservedListener::new(TcpListener::from_std(listener)?))
         };
         let serving = admin.clone().serve(listener);
         std::thread::Builder::new()
@@ -67,21 +70,35 @@ impl Admin {
         Ok((admin, address))
     }
 
-    async fn serve(self: Arc<Self>, listener: TcpListener) {
+    async fn serve(self: Arc<Self>, listener: Arc<ReservedListener>) {
         let admin = self.clone();
         tokio::spawn(async move { admin.pulse.watch(&admin.metrics.workers).await });
         let mut open = VecDeque::<JoinHandle<_>>::new();
         loop {
-            let Ok((socket, peer)) = listener.accept().await else {
-                tokio::time::sleep(ERROR_PAUSE).await;
-                continue;
+            let (socket, peer) = match poll_fn(|cx| listener.poll_accept(cx)).await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tokio::time::sleep(ERROR_PAUSE).await;
+                    // Connections that outlasted the pause are using up the reserve.
+                    open.retain(|task| !task.is_finished());
+                    if is_exhaustion(&error)
+                        && let Some(oldest) = open.pop_front()
+                    {
+                        oldest.abort();
+                        let _ = oldest.await;
+                    }
+                    continue;
+                }
             };
-            let connection = self.clone().serve_connection(socket, peer);
+            let (connection, listener) = (
+                self.clone().serve_connection(socket, peer),
+                listener.clone(),
+            );
             open.retain(|task| !task.is_finished());
-            open.push_back(tokio::spawn(tokio::time::timeout(
-                CONNECTION_TIMEOUT,
-                connection,
-            )));
+            open.push_back(tokio::spawn(async move {
+                let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
+                listener.refill();
+            }));
             // The oldest gives way, so that silent connections cannot keep a probe out.
             if open.len() > MAX_CONNECTIONS
                 && let Some(oldest) = open.pop_front()

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use clap::value_parser;
+use clap::{Args, Command, FromArgMatches, value_parser};
 use rustix::process::{Resource, getrlimit};
 
 use super::units::{duration, size};
 use crate::proxy::Limits;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Args)]
 #[command(next_help_heading = "Limits")]
 pub(super) struct LimitArgs {
     /// Client connections open at once; further ones are refused
@@ -23,11 +23,15 @@ pub(super) struct LimitArgs {
     #[arg(long, env = "GUNWALE_MAX_STREAMS", value_name = "N", default_value_t = 128, value_parser = value_parser!(u32).range(1..=4096))]
     max_streams: u32,
 
+    /// HTTP/2 streams that a client may open and cancel in one burst [default: --max-streams]
+    #[arg(long, env = "GUNWALE_MAX_RESETS", value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
+    max_resets: Option<u32>,
+
     /// For each of a client's PROXY header, TLS handshake and HTTP/2 preface
     #[arg(long, env = "GUNWALE_HANDSHAKE_TIMEOUT", value_name = "TIME", default_value = "10s", value_parser = timeout)]
     handshake_timeout: Duration,
 
-    /// From the first byte of an HTTP/1 head to its last
+    /// From the first byte of a request's head to its last
     #[arg(long, env = "GUNWALE_HEAD_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = timeout)]
     head_timeout: Duration,
 
@@ -60,6 +64,8 @@ impl From<&LimitArgs> for Limits {
             max_connections: args.max_connections.min(descriptors / 4 * 3),
             max_head_size: args.max_head_size,
             max_streams: args.max_streams,
+            // A browser that leaves a page may cancel all of its streams at once.
+            max_resets: args.max_resets.unwrap_or(args.max_streams) as usize,
             handshake_timeout: args.handshake_timeout,
             head_timeout: args.head_timeout,
             stall_timeout: args.stall_timeout,
@@ -69,6 +75,12 @@ impl From<&LimitArgs> for Limits {
             stream_idle_timeout: args.stream_idle_timeout,
         }
     }
+}
+
+/// The limits when no flag is given, for tests that run workers in their own process.
+pub fn default_limits() -> Limits {
+    let matches = LimitArgs::augment_args(Command::new("limits")).get_matches_from(["limits"]);
+    Limits::from(&LimitArgs::from_arg_matches(&matches).expect("each limit has a default"))
 }
 
 /// The kernel takes some of these as milliseconds in 31 bits.

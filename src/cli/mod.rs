@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod ingress;
 mod limits;
+mod logging;
 mod peers;
 mod publish;
 mod serve;
@@ -13,11 +14,14 @@ mod units;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+
+pub use limits::default_limits;
+
+use crate::telemetry::OwnLog;
 
 const FAILED: u8 = 1;
 const UNREADABLE_INPUT: u8 = 2;
@@ -52,7 +56,12 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(cli.log_level);
+    logging::start(cli.log_level);
+    let serves = !matches!(cli.command, Command::Check(_));
+    let _queued = match serves.then(logging::Queued::start).transpose() {
+        Ok(queued) => queued,
+        Err(error) => return fail(FAILED, &error),
+    };
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli.command {
         Command::Ingress(args) => ingress::run(*args),
@@ -61,20 +70,9 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn start_logging(level: LevelFilter) {
-    // Libraries stay quiet: at their lower levels they log headers and API objects.
-    let targets = Targets::new().with_target("gunwale", level);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false);
-    tracing_subscriber::registry()
-        .with(targets)
-        .with(lines)
-        .init();
-}
-
 fn fail(status: u8, error: &dyn std::error::Error) -> ExitCode {
+    // The reason for a failure is worth any wait, and comes last.
+    OwnLog::settle(Duration::MAX);
     for line in error.to_string().lines() {
         let _ = writeln!(std::io::stderr(), "error: {line}");
     }

@@ -25,14 +25,16 @@ use crate::wire::{Socket, Timer, skip_body};
 
 /// How long a client without streams has to acknowledge our GOAWAY.
 const GOODBYE: Duration = Duration::from_secs(2);
+/// Streams that we reset for breaking the protocol add up over a connection's whole life.
+const MIN_FAULTY_STREAMS: usize = 1024;
 
 pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
     let limits = &client.worker.limits;
-    let socket = Coalescing::new(socket, unread);
+    let socket = Coalescing::new(socket, unread).watching_heads();
     let handshake = Builder::new()
         .max_concurrent_streams(limits.max_streams)
-        // A browser that leaves a page may cancel all of its streams at once.
-        .max_pending_accept_reset_streams(limits.max_streams as usize)
+        .max_pending_accept_reset_streams(limits.max_resets)
+        .max_local_error_reset_streams(Some(limits.max_resets.max(MIN_FAULTY_STREAMS)))
         .max_header_list_size(limits.max_head_size as u32)
         .max_send_buffer_size(http2::SEND_BUFFER)
         .initial_window_size(http2::STREAM_WINDOW)
@@ -75,6 +77,11 @@ async fn serve(
             while let Poll::Ready(Some(ended)) = streams.poll_next_unpin(cx) {
                 lifetime.last_active = ended;
             }
+            if let Some(since) = socket.head_awaited_since()
+                && lifetime.poll_head_timeout(cx, since).is_ready()
+            {
+                return Poll::Ready(());
+            }
             lifetime.poll_end(cx, &mut connection, streams.is_empty())
         })))
         .await;
@@ -95,6 +102,17 @@ struct Lifetime<'c> {
 }
 
 impl Lifetime<'_> {
+    /// No other frame may interrupt a head, so a late one ends the whole connection.
+    fn poll_head_timeout(&mut self, cx: &mut Context<'_>, since: Instant) -> Poll<()> {
+        let limit = self.client.worker.limits.head_timeout;
+        ready!(self.timer.poll_until(cx, since + limit));
+        tracing::debug!(
+            "an HTTP/2 head from {:?} came too slowly",
+            self.client.address
+        );
+        Poll::Ready(())
+    }
+
     fn poll_end(
         &mut self,
         cx: &mut Context<'_>,

@@ -10,6 +10,8 @@ pub struct Limits {
     pub max_head_size: usize,
     /// Per HTTP/2 client connection.
     pub max_streams: u32,
+    /// Streams that such a client has opened and cancelled before we could take them up.
+    pub max_resets: usize,
     pub handshake_timeout: Duration,
     /// From a head's first byte to its last.
     pub head_timeout: Duration,

@@ -137,6 +137,12 @@ impl Metrics {
                 "Access log lines lost to a slow reader.",
                 read(&self.dropped_log_lines),
             ),
+            (
+                "log_dropped_lines_total",
+                COUNTER,
+                "Lines of the process's own log lost to a slow reader.",
+                super::OwnLog::dropped_lines(),
+            ),
         ] {
             page.family(name, kind, help);
             let _ = writeln!(page.text, "gunwale_{name} {value}");

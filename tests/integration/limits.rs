@@ -10,6 +10,46 @@ use crate::harness::*;
 
 const GET: &str = "GET / HTTP/1.1\r\nHost: app.test\r\n\r\n";
 
+const HEADERS: u8 = 1;
+const RST_STREAM: u8 = 3;
+const SETTINGS: u8 = 4;
+const GOAWAY: u8 = 7;
+const CONTINUATION: u8 = 9;
+const END_STREAM: u8 = 1;
+const END_HEADERS: u8 = 4;
+/// `GET http://app.test/` in HPACK.
+const HTTP2_GET: &[u8] = b"\x82\x86\x84\x01\x08app.test";
+
+fn frame(kind: u8, flags: u8, stream: u8, payload: &[u8]) -> Vec<u8> {
+    [
+        &[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream],
+        payload,
+    ]
+    .concat()
+}
+
+async fn raw_http2(proxy: &Proxy, frames: &[u8]) -> Raw {
+    let preface = gunwale::wire::http2::PREFACE;
+    proxy
+        .raw([preface, &frame(SETTINGS, 0, 0, b""), frames].concat())
+        .await
+}
+
+/// Skips to a reply's head, or else gives the error code of a GOAWAY.
+async fn http2_reply(raw: &mut Raw) -> Result<(), u8> {
+    loop {
+        let header = raw.take(9).await;
+        let payload = raw
+            .take(u16::from_be_bytes([header[1], header[2]]).into())
+            .await;
+        match header[3] {
+            HEADERS => return Ok(()),
+            GOAWAY => return Err(payload[7]),
+            _ => {}
+        }
+    }
+}
+
 /// Sends more than any buffer holds.
 async fn endless() -> Backend {
     Backend::new(|_| async {
@@ -33,6 +73,42 @@ async fn the_time_for_a_head_runs_from_its_first_byte() {
     );
     idle.send(GET).await;
     assert_eq!(idle.status().await, 503);
+}
+
+#[tokio::test]
+async fn an_unfinished_http2_head_ends_its_connection() {
+    let proxy = Proxy::start_with(route("/"), &["--head-timeout", "100ms"]).await;
+    let (start, end) = HTTP2_GET.split_at(3);
+    let start = frame(HEADERS, END_STREAM, 1, start);
+    let whole = [start.clone(), frame(CONTINUATION, END_HEADERS, 1, end)].concat();
+    let mut idle = raw_http2(&proxy, &whole).await;
+    assert_eq!(http2_reply(&mut idle).await, Ok(()));
+
+    for unfinished in [&start, &whole[..whole.len() - 1]] {
+        raw_http2(&proxy, unfinished).await.rest().await.unwrap();
+    }
+    idle.send(frame(HEADERS, END_STREAM | END_HEADERS, 3, HTTP2_GET))
+        .await;
+    assert_eq!(http2_reply(&mut idle).await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_burst_of_http2_resets_past_the_limit_ends_the_connection() {
+    const ENHANCE_YOUR_CALM: u8 = 11;
+    let get = |stream| frame(HEADERS, END_STREAM | END_HEADERS, stream, HTTP2_GET);
+    let cancelled = |stream| [get(stream), frame(RST_STREAM, 0, stream, &[0, 0, 0, 8])].concat();
+    let mut burst: Vec<_> = (1..60).step_by(2).flat_map(cancelled).collect();
+    burst.extend(get(61));
+    for (flags, outcome) in [
+        (&[][..], Ok(())),
+        (&["--max-resets=29"], Err(ENHANCE_YOUR_CALM)),
+        (&["--max-streams=10"], Err(ENHANCE_YOUR_CALM)),
+        (&["--max-streams=10", "--max-resets=30"], Ok(())),
+    ] {
+        let proxy = Proxy::start_with(route("/"), flags).await;
+        let mut raw = raw_http2(&proxy, &burst).await;
+        assert_eq!(http2_reply(&mut raw).await, outcome, "{flags:?}");
+    }
 }
 
 #[tokio::test]
@@ -182,7 +258,7 @@ async fn connections_past_the_limit_are_closed_until_one_ends() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn running_out_of_descriptors_passes() {
+async fn running_out_of_descriptors_passes_and_keeps_no_probe_out() {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
     let app = Backend::echo().await;
@@ -201,6 +277,14 @@ async fn running_out_of_descriptors_passes() {
         crowd.push(TcpStream::connect(proxy.http).await.unwrap());
     }
     proxy.said("cannot accept").await;
+    // More probes than the reserve has places, and then more silent connections.
+    for _ in 0..20 {
+        assert_eq!(proxy.admin_get("/healthz").await.status, 200);
+    }
+    for _ in 0..12 {
+        crowd.push(TcpStream::connect(proxy.admin).await.unwrap());
+    }
+    assert_eq!(proxy.admin_get("/readyz").await.status, 200);
     drop(crowd);
     eventually("service", async || proxy.get("/").await.status == 200).await;
 }
@@ -211,6 +295,7 @@ async fn a_senseless_limit_is_refused_by_name() {
         "--reply-timeout=0s",
         "--head-timeout=30",
         "--max-head-size=1GiB",
+        "--max-resets=0",
         "--trusted-proxies=10.0.0.0/33",
         "--tls-min-version=1.1",
     ] {

@@ -10,7 +10,9 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::Instant;
 
+use super::HeadWatch;
 use crate::wire::Socket;
 use crate::wire::landing::{self, LARGE_READ};
 
@@ -28,6 +30,7 @@ struct Buffered {
     batch: Vec<u8>,
     written: usize,
     is_shut_down: bool,
+    heads: Option<HeadWatch>,
 }
 
 impl Coalescing {
@@ -39,7 +42,19 @@ impl Coalescing {
             batch: Vec::new(),
             written: 0,
             is_shut_down: false,
+            heads: None,
         })))
+    }
+
+    /// For a client's connection, whose heads are timed.
+    pub fn watching_heads(self) -> Self {
+        self.0.borrow_mut().heads = Some(HeadWatch::default());
+        self
+    }
+
+    /// Since when the peer has kept us waiting for the rest of a head.
+    pub fn head_awaited_since(&self) -> Option<Instant> {
+        self.0.borrow().heads.as_ref()?.waiting_since()
     }
 
     /// Runs `work`, and each time that it pauses or ends, sends what it wrote.
@@ -56,6 +71,22 @@ impl Coalescing {
 }
 
 impl Buffered {
+    fn poll_read(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let Self { socket, unread, .. } = self;
+        if unread.is_empty() {
+            *unread = BytesMut::new();
+            // rustls has a buffer of its own.
+            if matches!(socket, Socket::Tls(_)) {
+                return Pin::new(socket).poll_read(cx, buf);
+            }
+            ready!(landing::poll_read(cx, socket, unread, LARGE_READ))?;
+        }
+        let count = unread.len().min(buf.remaining());
+        buf.put_slice(&unread[..count]);
+        unread.advance(count);
+        Poll::Ready(Ok(()))
+    }
+
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.batch.is_empty() {
             return Poll::Ready(Ok(()));
@@ -78,19 +109,15 @@ impl AsyncRead for Coalescing {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Buffered { socket, unread, .. } = &mut *self.0.borrow_mut();
-        if unread.is_empty() {
-            *unread = BytesMut::new();
-            // rustls has a buffer of its own.
-            if matches!(socket, Socket::Tls(_)) {
-                return Pin::new(socket).poll_read(cx, buf);
-            }
-            ready!(landing::poll_read(cx, socket, unread, LARGE_READ))?;
+        let this = &mut *self.0.borrow_mut();
+        let before = buf.filled().len();
+        let polled = this.poll_read(cx, buf);
+        match &mut this.heads {
+            Some(heads) if polled.is_pending() => heads.note_wait(),
+            Some(heads) => heads.follow(&buf.filled()[before..]),
+            None => {}
         }
-        let count = unread.len().min(buf.remaining());
-        buf.put_slice(&unread[..count]);
-        unread.advance(count);
-        Poll::Ready(Ok(()))
+        polled
     }
 }
 

@@ -3,11 +3,13 @@
 mod body;
 mod client;
 mod coalesce;
+mod heads;
 mod server;
 
 pub use body::{Reader, Writer};
 pub use client::{ClientReader, send_request};
 pub use coalesce::Coalescing;
+pub use heads::HeadWatch;
 pub use server::{ServerWriter, request_head};
 
 /// What a client sends first (RFC 9113 §3.4).

@@ -1,0 +1,94 @@
+//! The thread that writes the process's own log, so that a blocked reader of standard error holds
+//! up neither traffic, the control loop nor probes.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{mem, thread};
+
+/// Room for a finding on each of many thousand objects, which a start logs in one burst.
+const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
+
+static QUEUE: Mutex<Queue> = Mutex::new(Queue {
+    lines: Vec::new(),
+    unwritten: 0,
+    has_thread: false,
+});
+static CHANGED: Condvar = Condvar::new();
+static DROPPED_LINES: AtomicU64 = AtomicU64::new(0);
+
+struct Queue {
+    lines: Vec<u8>,
+    /// Also counts the bytes that the thread has taken and is still writing.
+    unwritten: usize,
+    has_thread: bool,
+}
+
+/// Standard error. Each write must be of whole lines.
+pub struct OwnLog;
+
+impl OwnLog {
+    /// From now on a write never waits, and is dropped if the reader is too far behind.
+    pub fn stop_blocking() -> io::Result<()> {
+        thread::Builder::new()
+            .name("log".into())
+            .spawn(write_queued)?;
+        queue().has_thread = true;
+        Ok(())
+    }
+
+    /// Waits for queued lines to be written, at most for `limit`.
+    pub fn settle(limit: Duration) {
+        drop(CHANGED.wait_timeout_while(queue(), limit, |queue| queue.unwritten > 0));
+    }
+
+    pub(super) fn dropped_lines() -> u64 {
+        DROPPED_LINES.load(Relaxed)
+    }
+}
+
+impl Write for OwnLog {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        let mut queue = queue();
+        if !queue.has_thread {
+            drop(queue);
+            return io::stderr().write(lines);
+        }
+        if queue.unwritten + lines.len() > MAX_UNWRITTEN_BYTES {
+            count_dropped(lines);
+        } else {
+            queue.lines.extend_from_slice(lines);
+            queue.unwritten += lines.len();
+            CHANGED.notify_all();
+        }
+        Ok(lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn write_queued() {
+    loop {
+        let waited = CHANGED.wait_while(queue(), |queue| queue.lines.is_empty());
+        let lines = mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).lines);
+        // One by one, so that the access log cannot land inside a line where both share a pipe.
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            if io::stderr().write_all(line).is_err() {
+                count_dropped(line);
+            }
+        }
+        queue().unwritten -= lines.len();
+        CHANGED.notify_all();
+    }
+}
+
+fn queue() -> MutexGuard<'static, Queue> {
+    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn count_dropped(lines: &[u8]) {
+    DROPPED_LINES.fetch_add(memchr::memchr_iter(b'\n', lines).count() as u64, Relaxed);
+}
