@@ -1,19 +1,15 @@
 //! Who a request is from, as we tell the backend.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::connection::Client;
-use crate::model::Networks;
 use crate::wire::RequestHead;
+use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
 
-static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
-
-/// No real chain of proxies is longer.
-const MAX_HOPS: usize = 16;
 
 /// The first client, which is not our peer if that is a trusted proxy.
 pub(super) struct Sender {
@@ -31,7 +27,8 @@ pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
     };
     let (mut chain, mut host) = (client.address.clone(), head.host.clone());
     if client.is_trusted {
-        let hops = vouched_hops(headers, &client.listener().peers.trusted_proxies);
+        let trusted = &client.listener().peers.trusted_proxies;
+        let hops = hops::vouched(headers, |hop| trusted.contains(hop));
         sender.address = hops.last().copied();
         let mut text: Vec<u8> = hops
             .iter()
@@ -65,44 +62,6 @@ pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
         headers.insert(&X_FORWARDED_HOST, host);
     }
     sender
-}
-
-/// Nearest first, up to the first that is no trusted proxy. What is left of that one, it made up.
-fn vouched_hops(headers: &HeaderMap, trusted: &Networks) -> Vec<IpAddr> {
-    let mut hops = Vec::new();
-    for hop in from_the_right(headers, &X_FORWARDED_FOR)
-        .map_while(parse_hop)
-        .take(MAX_HOPS)
-    {
-        hops.push(hop);
-        if !trusted.contains(hop) {
-            break;
-        }
-    }
-    hops
-}
-
-fn from_the_right<'h>(
-    headers: &'h HeaderMap,
-    name: &HeaderName,
-) -> impl Iterator<Item = &'h [u8]> + use<'h> {
-    let members = headers
-        .get_all(name)
-        .iter()
-        .rev()
-        .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
-    members
-        .map(<[u8]>::trim_ascii)
-        .filter(|member| !member.is_empty())
-}
-
-/// Some load balancers add the port.
-fn parse_hop(text: &[u8]) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok()?;
-    let address = text
-        .parse()
-        .or_else(|_| text.parse().map(|address: SocketAddr| address.ip()));
-    address.ok().map(|address: IpAddr| address.to_canonical())
 }
 
 /// CGI and its heirs read `_` as `-`, so those spellings go whoever sent them: the proxy before us

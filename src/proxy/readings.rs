@@ -3,29 +3,10 @@
 
 use crate::model::{Filter, Rule, remove_dot_segments};
 use crate::table::{Lookup, Route, Table};
-
-/// What a backend might do to a path before resolving its dot segments.
-const LIBERTIES: [fn(&str) -> String; 5] = [
-    drop_parameters,
-    |path| {
-        path.replace("%2F", "/")
-            .replace("%5C", "\\")
-            .replace("%3B", ";")
-    },
-    |path| path.replace('\\', "/"),
-    // Again, for servers that decode first.
-    drop_parameters,
-    merge_slashes,
-];
+use crate::wire::readings;
 
 pub(super) fn all_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
-    let mut previous = 0;
-    let is_plain = request.path.bytes().all(|byte| {
-        let is_double_slash = byte == b'/' && previous == b'/';
-        previous = byte;
-        !is_double_slash && !matches!(byte, b'%' | b'\\' | b';')
-    });
-    is_plain
+    readings::is_plain(request.path)
         || other_readings(request.path).all(|path| {
             table
                 .route(&Lookup {
@@ -48,35 +29,5 @@ fn guards(rule: &Rule) -> impl Iterator<Item = &Filter> {
 }
 
 fn other_readings(path: &str) -> impl Iterator<Item = String> {
-    let mut readings = vec![path.to_owned()];
-    for liberty in LIBERTIES {
-        for index in 0..readings.len() {
-            let reading = liberty(&readings[index]);
-            if !readings.contains(&reading) {
-                readings.push(reading);
-            }
-        }
-    }
-    readings
-        .into_iter()
-        .skip(1)
-        .flat_map(|reading| [remove_dot_segments(&reading), reading])
-}
-
-fn drop_parameters(path: &str) -> String {
-    let segments: Vec<_> = path
-        .split('/')
-        .map(|segment| segment.split_once(';').map_or(segment, |(name, _)| name))
-        .collect();
-    segments.join("/")
-}
-
-fn merge_slashes(path: &str) -> String {
-    let mut merged = String::with_capacity(path.len());
-    for character in path.chars() {
-        if character != '/' || !merged.ends_with('/') {
-            merged.push(character);
-        }
-    }
-    merged
+    readings::others(path).flat_map(|reading| [remove_dot_segments(&reading), reading])
 }

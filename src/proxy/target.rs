@@ -6,9 +6,7 @@ use http::{HeaderValue, Method};
 
 use super::failure::Failure;
 use crate::model::normalise_path;
-use crate::wire::RequestHead;
-
-const MAX_HOST_LENGTH: usize = 260;
+use crate::wire::{RequestHead, host};
 
 /// Rewrites the path in place, so that the backend gets the one we routed on.
 pub(super) fn normalise(head: &mut RequestHead) -> Result<(), Failure> {
@@ -32,34 +30,10 @@ pub(super) fn normalise(head: &mut RequestHead) -> Result<(), Failure> {
 /// In lower case, without the port or a final dot.
 pub(super) fn host_name(host: Option<&HeaderValue>) -> Result<Cow<'_, str>, Failure> {
     let name = host
-        .and_then(|host| split_name(host.to_str().ok()?))
+        .and_then(|host| host::name(host.to_str().ok()?))
         .ok_or(Failure::BadRequest("invalid Host"))?;
     Ok(match name.bytes().any(|byte| byte.is_ascii_uppercase()) {
         true => name.to_ascii_lowercase().into(),
         false => name.into(),
     })
-}
-
-fn split_name(host: &str) -> Option<&str> {
-    let end = match host.strip_prefix('[') {
-        Some(rest) => {
-            let (address, _) = rest.split_once(']')?;
-            address.parse::<std::net::Ipv6Addr>().ok()?;
-            address.len() + 2
-        }
-        None => host
-            .bytes()
-            .take_while(
-                |byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_'),
-            )
-            .count(),
-    };
-    let (name, port) = host.split_at(end);
-    let name = name.strip_suffix('.').unwrap_or(name);
-    let is_port = port.is_empty()
-        || port
-            .strip_prefix(':')?
-            .bytes()
-            .all(|byte| byte.is_ascii_digit());
-    (is_port && !name.is_empty() && host.len() <= MAX_HOST_LENGTH).then_some(name)
 }

@@ -4,12 +4,15 @@
 mod body;
 mod error;
 mod fields;
+pub mod hops;
+pub mod host;
 pub mod http1;
 pub mod http2;
 mod landing;
 mod message;
 mod pipe;
 pub mod proxy_protocol;
+pub mod readings;
 mod socket;
 mod timer;
 

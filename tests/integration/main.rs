@@ -3,6 +3,7 @@
 mod backend_tls;
 mod check;
 mod differential;
+mod endurance;
 mod external_names;
 mod files;
 mod forwarding;
@@ -15,6 +16,7 @@ mod limits;
 mod load_balancers;
 mod operating;
 mod pools;
+mod properties;
 mod routing;
 mod services;
 mod tenants;

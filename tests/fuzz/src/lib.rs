@@ -1,5 +1,12 @@
-//! The fuzz targets. The product's files are included by path, so that neither the Kubernetes
-//! client nor a cryptography library has to be built.
+//! The fuzz targets: a module for each, with `seeds` and `check`. Most are the property tests' own.
+//!
+//! The parsers of network input are included by path, so that fuzzing and linting them builds
+//! neither the Kubernetes client nor a cryptography library. The rest need the feature `control`.
+
+#[path = "../../../src/model/path.rs"]
+mod model;
+#[path = "../../../src/wire/mod.rs"]
+pub mod wire;
 
 #[path = "../../integration/differential/checks.rs"]
 mod checks;
@@ -7,75 +14,77 @@ mod checks;
 mod generate;
 #[path = "../../integration/differential/ours.rs"]
 mod ours;
-#[path = "../../../src/model/path.rs"]
-mod path;
 #[path = "../../integration/differential/reference.rs"]
 mod reference;
-#[path = "../../../src/wire/mod.rs"]
-pub mod wire;
 
-use http::{Method, Version};
+mod chunks;
+#[path = "../../integration/properties/frames.rs"]
+mod frames;
+#[path = "../../integration/properties/hops.rs"]
+mod hops;
+#[path = "../../integration/properties/hosts.rs"]
+mod hosts;
+#[cfg(feature = "control")]
+#[path = "../../integration/properties/ingresses.rs"]
+mod ingresses;
+#[cfg(feature = "control")]
+#[path = "../../integration/properties/manifests.rs"]
+mod manifests;
+#[cfg(feature = "control")]
+mod pages;
+#[path = "../../integration/properties/paths.rs"]
+mod paths;
+#[cfg(feature = "control")]
+#[path = "../../integration/properties/pem.rs"]
+mod pem;
+#[path = "../../integration/properties/proxy_headers.rs"]
+mod proxy_headers;
+mod replies;
+mod requests;
 
-pub fn requests(input: &[u8]) {
-    checks::requests(input);
-}
+#[cfg(feature = "control")]
+use gunwale::api;
 
-/// The first byte describes the request.
-pub fn replies(input: &[u8]) {
-    if let Some((&request, input)) = input.split_first() {
-        let (method, client) = request_from(request);
-        checks::replies(input, &method, client);
-    }
-}
+pub type Check = fn(&[u8]) -> bool;
 
-pub fn paths(input: &[u8]) {
-    let sent = format!("/{}", String::from_utf8_lossy(input));
-    let Some(normal) = path::normalise_path(&sent) else {
-        return assert!(sent.contains('%'), "refused {sent:?}");
+/// Writes the target's seeds to its corpus, and gives its check.
+pub fn prepare(target: &str) -> Check {
+    let (seeds, check): (_, Check) = match target {
+        "chunks" => (chunks::seeds(), chunks::check),
+        "frames" => (frames::seeds(), frames::check),
+        "hops" => (hops::seeds(), hops::check),
+        "hosts" => (hosts::seeds(), hosts::check),
+        "paths" => (paths::seeds(), paths::check),
+        "proxy_headers" => (proxy_headers::seeds(), proxy_headers::check),
+        "replies" => (replies::seeds(), replies::check),
+        "requests" => (requests::seeds(), requests::check),
+        #[cfg(feature = "control")]
+        "ingresses" => (ingresses::seeds(), ingresses::check),
+        #[cfg(feature = "control")]
+        "manifests" => (manifests::seeds(), manifests::check),
+        #[cfg(feature = "control")]
+        "pages" => (pages::seeds(), pages::check),
+        #[cfg(feature = "control")]
+        "pem" => (pem::seeds(), pem::check),
+        _ => panic!("there is no target {target:?}"),
     };
-    assert_eq!(path::normalise_path(&normal).as_ref(), Some(&normal));
-    assert!(normal.starts_with('/'), "{normal:?}");
-    assert!(normal.bytes().all(|byte| byte.is_ascii_graphic()));
-    let decoded = normal.to_ascii_lowercase().replace("%2e", ".");
-    let has_dot_segment = decoded.split('/').any(|part| matches!(part, "." | ".."));
-    assert!(!has_dot_segment, "{normal:?}");
-}
-
-/// Gives a target inputs to start from.
-pub fn seed_corpus(target: &str) {
     let corpus = format!("{}/target/corpus/{target}", env!("CARGO_MANIFEST_DIR"));
     std::fs::create_dir_all(&corpus).unwrap();
-    for number in 0..=u8::MAX {
-        std::fs::write(format!("{corpus}/seed-{number}"), seed(target, number)).unwrap();
+    for (number, seed) in seeds.iter().enumerate() {
+        std::fs::write(format!("{corpus}/seed-{number}"), seed).unwrap();
     }
+    check
 }
 
-fn seed(target: &str, number: u8) -> Vec<u8> {
-    let mut rng = fastrand::Rng::with_seed(number.into());
-    let mut bytes = match target {
-        "requests" => generate::requests(&mut rng).bytes,
-        "replies" => {
-            let stream = generate::replies(&mut rng, &request_from(number).0);
-            [vec![number], stream.bytes].concat()
+/// Generated streams, of which half are damaged.
+fn generated(stream: impl Fn(&mut fastrand::Rng) -> Vec<u8>) -> Vec<Vec<u8>> {
+    let seed = |number| {
+        let mut rng = fastrand::Rng::with_seed(number);
+        let mut bytes = stream(&mut rng);
+        if rng.bool() {
+            generate::mutate(&mut rng, &mut bytes);
         }
-        _ => "a/./%2e%2E/../.b//%2f%7e%25é".into(),
+        bytes
     };
-    if rng.bool() {
-        generate::mutate(&mut rng, &mut bytes);
-    }
-    bytes
-}
-
-fn request_from(byte: u8) -> (Method, Version) {
-    let method = if byte & 1 == 0 {
-        Method::GET
-    } else {
-        Method::HEAD
-    };
-    let version = if byte & 2 == 0 {
-        Version::HTTP_11
-    } else {
-        Version::HTTP_10
-    };
-    (method, version)
+    (0..256).map(seed).collect()
 }

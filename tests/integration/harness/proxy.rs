@@ -20,6 +20,7 @@ pub(crate) struct Proxy {
     child: Child,
     stdout: Lines,
     stderr: Lines,
+    is_read: watch::Sender<bool>,
     folder: Option<TempDir>,
 }
 
@@ -69,8 +70,9 @@ impl Proxy {
     /// Returns once it is ready.
     pub(crate) async fn run(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
-        let stdout = collect(child.stdout.take(), false);
-        let stderr = collect(child.stderr.take(), true);
+        let is_read = watch::Sender::new(true);
+        let stdout = collect(child.stdout.take(), false, is_read.subscribe());
+        let stderr = collect(child.stderr.take(), true, is_read.subscribe());
         let listening = find(&stderr, "listening", |line| line.contains(" listening ")).await;
         let [http, https, admin] = ["http=", "https=", "admin="].map(|key| {
             listening
@@ -88,6 +90,7 @@ impl Proxy {
             child,
             stdout,
             stderr,
+            is_read,
             folder: None,
         }
     }
@@ -166,6 +169,24 @@ impl Proxy {
         find(&self.stderr, text, |line| line.contains(text)).await
     }
 
+    /// Stops or resumes reading its standard output and error.
+    pub(crate) fn read_output(&self, is_read: bool) {
+        self.is_read.send_replace(is_read);
+    }
+
+    /// How many lines have been read from its standard output and error.
+    pub(crate) fn lines_read(&self) -> [usize; 2] {
+        [&self.stdout, &self.stderr].map(|lines| lines.borrow().len())
+    }
+
+    /// The most memory that it has had resident.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn peak_mebibytes(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let mut words = status.split_once("VmHWM:").unwrap().1.split_whitespace();
+        words.next().unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
     pub(crate) fn id(&self) -> u32 {
         self.child.id().unwrap()
     }
@@ -196,7 +217,11 @@ fn sum(page: &str, selector: &str) -> f64 {
         .sum()
 }
 
-fn collect(stream: Option<impl AsyncRead + Unpin + Send + 'static>, show: bool) -> Lines {
+fn collect(
+    stream: Option<impl AsyncRead + Unpin + Send + 'static>,
+    show: bool,
+    mut is_read: watch::Receiver<bool>,
+) -> Lines {
     let (lines, collected) = watch::channel(Vec::new());
     tokio::spawn(async move {
         let Some(stream) = stream else { return };
@@ -206,6 +231,7 @@ fn collect(stream: Option<impl AsyncRead + Unpin + Send + 'static>, show: bool) 
                 eprintln!("{line}");
             }
             lines.send_modify(|lines| lines.push(line));
+            let _ = is_read.wait_for(|is_read| *is_read).await;
         }
     });
     collected

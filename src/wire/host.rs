@@ -1,0 +1,28 @@
+//! The value of `Host` or `:authority`.
+
+const MAX_HOST_LENGTH: usize = 260;
+
+/// Without the port or a final dot. `None` if the value is invalid.
+pub fn name(host: &str) -> Option<&str> {
+    let end = match host.strip_prefix('[') {
+        Some(rest) => {
+            let (address, _) = rest.split_once(']')?;
+            address.parse::<std::net::Ipv6Addr>().ok()?;
+            address.len() + 2
+        }
+        None => host
+            .bytes()
+            .take_while(
+                |byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_'),
+            )
+            .count(),
+    };
+    let (name, port) = host.split_at(end);
+    let name = name.strip_suffix('.').unwrap_or(name);
+    let is_port = port.is_empty()
+        || port
+            .strip_prefix(':')?
+            .bytes()
+            .all(|byte| byte.is_ascii_digit());
+    (is_port && !name.is_empty() && host.len() <= MAX_HOST_LENGTH).then_some(name)
+}

@@ -1,6 +1,0 @@
-#![no_main]
-
-libfuzzer_sys::fuzz_target!(
-    init: gunwale_fuzz::seed_corpus("paths"),
-    |input: &[u8]| gunwale_fuzz::paths(input)
-);

@@ -1,0 +1,67 @@
+//! Each of our small parsers, on seeded damage to good input. `tests/fuzz` shares the modules
+//! below: each has `seeds`, and a `check` of what must hold for any bytes, which says whether the
+//! parser accepted them.
+
+mod frames;
+mod hops;
+mod hosts;
+mod ingresses;
+mod manifests;
+mod paths;
+mod pem;
+mod proxy_headers;
+
+use fastrand::Rng;
+use gunwale::{model, wire};
+
+macro_rules! properties {
+    ($($parser:ident: $rounds:literal),* $(,)?) => {$(
+        #[test]
+        fn $parser() {
+            survives_damage(&$parser::seeds(), $rounds, $parser::check);
+        }
+    )*};
+}
+
+properties! {
+    frames: 2000,
+    hops: 5000,
+    hosts: 5000,
+    ingresses: 500,
+    manifests: 500,
+    paths: 3000,
+    pem: 300,
+    proxy_headers: 2000,
+}
+
+fn survives_damage(seeds: &[Vec<u8>], rounds: u64, check: fn(&[u8]) -> bool) {
+    for seed in seeds {
+        assert!(check(seed), "refused {}", seed.escape_ascii());
+    }
+    let accepted = (0..rounds).filter(|&round| {
+        let input = damaged(&mut Rng::with_seed(round), seeds);
+        std::panic::catch_unwind(|| check(&input))
+            .unwrap_or_else(|_| panic!("on {}", input.escape_ascii()))
+    });
+    let accepted = accepted.count() as u64;
+    assert!(0 < accepted && accepted < rounds, "accepted {accepted}");
+}
+
+/// A seed with a few stretches cut, or replaced by random bytes or by parts of other seeds.
+fn damaged(rng: &mut Rng, seeds: &[Vec<u8>]) -> Vec<u8> {
+    let stretch = |rng: &mut Rng, of: &[u8], longest: usize| {
+        let start = rng.usize(..=of.len());
+        start..of.len().min(start + rng.usize(..=longest))
+    };
+    let mut input = rng.choice(seeds).unwrap().clone();
+    for _ in 0..rng.u8(1..=3) {
+        let donor = rng.choice(seeds).unwrap();
+        let replacement = match rng.u8(..4) {
+            0 => Vec::new(),
+            1 => vec![rng.u8(..)],
+            _ => donor[stretch(rng, donor, 12)].to_vec(),
+        };
+        input.splice(stretch(rng, &input, 3), replacement);
+    }
+    input
+}

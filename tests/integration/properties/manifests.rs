@@ -1,0 +1,75 @@
+//! Manifest text, through decoding, YAML and translation.
+
+use futures_util::FutureExt;
+use gunwale::control::{Input, Options, Snapshot};
+use gunwale::model::{HostPattern, PathMatch, compile_regex, normalise_path};
+use gunwale::wire::host;
+
+const ALIASES: &str = "
+kind: List
+items:
+- &a {kind: Service, metadata: {name: a}, spec: {ports: [{port: 80, name: !!str b}]}}
+- <<: *a
+  metadata:
+    name: >-
+      b
+";
+const JSON: &str = r#"{"kind": "Secret", "metadata": {"name": "a"}, "data": {"tls.crt": "YQ=="}}
+[{"kind": "IngressClass", "metadata": {"name": "b"}, "spec": {"controller": "c"}}]"#;
+
+pub(crate) fn seeds() -> Vec<Vec<u8>> {
+    [
+        include_str!("../../../config/local-app.yaml"),
+        include_str!("../../golden/annotations.yaml"),
+        include_str!("../../golden/endpoints.yaml"),
+        include_str!("../../golden/ports.yaml"),
+        ALIASES,
+        JSON,
+        &widened(JSON, 2),
+        &widened(ALIASES, 4),
+    ]
+    .map(Vec::from)
+    .into()
+}
+
+pub(crate) fn check(input: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(input);
+    let Some(snapshot) = translate(&text) else {
+        return false;
+    };
+    if text.is_ascii() && !text.contains('\0') {
+        let from_utf16 = translate(&widened(&text, 2)).unwrap();
+        assert_eq!(from_utf16.model, snapshot.model);
+    }
+    true
+}
+
+/// `None` if the text does not parse. Checks that a request could match each rule.
+pub(super) fn translate(text: &str) -> Option<Snapshot> {
+    let taking = Snapshot::take(Options::new(Input::Text(text.into())));
+    let snapshot = taking.now_or_never().unwrap().ok()?;
+    for (pattern, rule) in snapshot.rules() {
+        if let Some(HostPattern::Exact(name) | HostPattern::Wildcard(name)) = pattern {
+            assert_eq!(host::name(name), Some(&*name.to_ascii_lowercase()));
+        }
+        match &rule.path {
+            PathMatch::Regex(pattern) => drop(compile_regex(pattern).unwrap()),
+            PathMatch::Exact(path) | PathMatch::Prefix(path) => {
+                assert!(path.starts_with('/') && !path.contains(['?', '#']));
+                assert_eq!(normalise_path(path).as_deref(), Some(&**path));
+            }
+        }
+        if let PathMatch::Prefix(path) = &rule.path {
+            assert!(path.len() == 1 || !path.ends_with('/'), "{path}");
+        }
+    }
+    Some(snapshot)
+}
+
+/// ASCII as little-endian UTF-16 or UTF-32, which is also valid UTF-8.
+fn widened(text: &str, width: usize) -> String {
+    let units = text.chars().map(|character| [character, '\0', '\0', '\0']);
+    units
+        .flat_map(|unit| unit.into_iter().take(width))
+        .collect()
+}
