@@ -13,6 +13,7 @@ mod proxy_headers;
 
 use fastrand::Rng;
 use gunwale::{model, wire};
+use tracing_subscriber::util::SubscriberInitExt;
 
 macro_rules! properties {
     ($($parser:ident: $rounds:literal),* $(,)?) => {$(
@@ -35,6 +36,12 @@ properties! {
 }
 
 fn survives_damage(seeds: &[Vec<u8>], rounds: u64, check: fn(&[u8]) -> bool) {
+    // The product contains a panic over one object, and only its log tells.
+    let _strict = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::ERROR)
+        .with_writer(|| -> std::io::Sink { panic!("an error was logged") })
+        .finish()
+        .set_default();
     for seed in seeds {
         assert!(check(seed), "refused {}", seed.escape_ascii());
     }

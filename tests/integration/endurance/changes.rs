@@ -10,6 +10,7 @@ use gunwale::model::{Change, Listener, ListenerProtocol, Peers, TableName};
 use gunwale::proxy;
 use gunwale::table::Publisher;
 use gunwale::telemetry::Metrics;
+use gunwale::upstream::PoolLimits;
 use tokio::sync::watch;
 
 use crate::harness::*;
@@ -121,6 +122,10 @@ fn start_workers(publisher: &mut Publisher, metrics: Arc<Metrics>) -> proxy::Pro
     });
     let options = proxy::Options {
         limits: gunwale::cli::default_limits(),
+        pool_limits: PoolLimits {
+            max_requests: 1000,
+            spill_at: 1000,
+        },
         access_log: None,
         metrics,
     };
