@@ -22,6 +22,32 @@ defaultCertificate: ""
 # IP addresses or host names for Ingress status. Empty: those of the Service below.
 publishAddresses: []
 
+# Hosts and the namespaces that may serve them, such as {"*.example.com": [shop, blog]}.
+hostGrants: {}
+
+# Serve ExternalName Services. A tenant can then reach whatever the proxy can.
+externalNames: false
+
+zones:
+  # Prefer endpoints in a replica's own zone, then its region. Grants the right to read Nodes.
+  enabled: false
+  # The Node labels that name a place. Empty: Kubernetes' own.
+  zoneLabel: ""
+  regionLabel: ""
+  # Requests in flight on each near endpoint at which traffic spills over. null: 64.
+  spillRequests: null
+
+# Addresses or CIDRs of the load balancers that send a PROXY header.
+proxyProtocolFrom: []
+# Addresses or CIDRs of the proxies whose X-Forwarded-* headers are believed.
+trustedProxies: []
+# "1.2" or "1.3". Empty: 1.2.
+tlsMinVersion: ""
+
+# Listen on IPv6 as well as IPv4. IPv6-only and dual-stack clusters need it; nodes whose kernel
+# has no IPv6 cannot run it.
+ipv6: false
+
 service:
   # LoadBalancer, NodePort or ClusterIP.
   type: LoadBalancer
@@ -32,6 +58,9 @@ service:
   externalIPs: []
   # Local keeps clients' addresses. Empty: the cluster's default.
   externalTrafficPolicy: ""
+  # Empty: PreferDualStack with ipv6, otherwise the cluster's default.
+  ipFamilyPolicy: ""
+  ipFamilies: []
   loadBalancerClass: ""
   loadBalancerSourceRanges: []
 

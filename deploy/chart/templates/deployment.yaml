@@ -1,5 +1,7 @@
 {{- $name := include "gunwale.name" . -}}
 {{- $ports := .Values.containerPorts -}}
+{{- /* `helm upgrade --reuse-values` leaves out the defaults that the older chart lacked. */ -}}
+{{- $zones := .Values.zones | default dict -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -63,9 +65,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - ingress
-            - --http=0.0.0.0:{{ $ports.http }}
-            - --https=0.0.0.0:{{ $ports.https }}
-            - --admin=0.0.0.0:{{ $ports.admin }}
+            {{- range $port := list "http" "https" "admin" }}
+            - --{{ $port }}={{ if $.Values.ipv6 }}[::]{{ else }}0.0.0.0{{ end }}:{{ get $ports $port }}
+            {{- end }}
             - --ingress-class={{ include "gunwale.className" . }}
             - --lease={{ $name }}
             {{- range .Values.publishAddresses }}
@@ -79,6 +81,35 @@ spec:
             {{- with .Values.defaultCertificate }}
             - --default-certificate={{ . }}
             {{- end }}
+            {{- range $host, $namespaces := .Values.hostGrants }}
+            {{- range uniq $namespaces }}
+            - --grant-host={{ $host }}={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.externalNames }}
+            - --external-names
+            {{- end }}
+            {{- if $zones.enabled }}
+            - --zone-aware
+            {{- with $zones.zoneLabel }}
+            - --zone-label={{ . }}
+            {{- end }}
+            {{- with $zones.regionLabel }}
+            - --region-label={{ . }}
+            {{- end }}
+            {{- with $zones.spillRequests }}
+            - --zone-spill-requests={{ int . }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.proxyProtocolFrom }}
+            - {{ printf "--proxy-protocol-from=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- with .Values.trustedProxies }}
+            - {{ printf "--trusted-proxies=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- with .Values.tlsMinVersion }}
+            - --tls-min-version={{ . }}
+            {{- end }}
             - --drain-delay={{ int .Values.drainDelaySeconds }}s
             - --drain-timeout={{ int .Values.drainTimeoutSeconds }}s
             {{- /* YAML reads an unquoted off as false. */}}
@@ -87,6 +118,11 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- if $zones.enabled }}
+          env:
+            - name: GUNWALE_NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          {{- end }}
           ports:
             - {name: http, containerPort: {{ $ports.http }}}
             - {name: https, containerPort: {{ $ports.https }}}

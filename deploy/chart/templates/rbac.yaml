@@ -23,6 +23,11 @@ rules:
     resources: [nodes]
     verbs: [get]
   {{- end }}
+  {{- if (.Values.zones).enabled }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  {{- end }}
 ---
 {{ include "gunwale.binding" (dict "root" . "name" $qualified) }}
 ---

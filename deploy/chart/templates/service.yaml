@@ -1,4 +1,8 @@
 {{- $service := .Values.service -}}
+{{- $hasIPv6 := or (has "IPv6" ($service.ipFamilies | default list)) (hasSuffix "DualStack" ($service.ipFamilyPolicy | default "")) -}}
+{{- if and $hasIPv6 (not .Values.ipv6) -}}
+{{- fail "service.ipFamilies or service.ipFamilyPolicy asks for IPv6, on which nothing listens: set ipv6=true" -}}
+{{- end -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -12,7 +16,10 @@ spec:
   {{- if include "gunwale.headless" . }}
   clusterIP: None
   {{- end }}
-  {{- range $field := list "externalIPs" "externalTrafficPolicy" "loadBalancerClass" "loadBalancerSourceRanges" }}
+  {{- if or $service.ipFamilyPolicy .Values.ipv6 }}
+  ipFamilyPolicy: {{ $service.ipFamilyPolicy | default "PreferDualStack" }}
+  {{- end }}
+  {{- range $field := list "ipFamilies" "externalIPs" "externalTrafficPolicy" "loadBalancerClass" "loadBalancerSourceRanges" }}
   {{- with get $service $field }}
   {{ $field }}: {{ toJson . }}
   {{- end }}
