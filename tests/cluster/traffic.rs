@@ -1,6 +1,7 @@
 //! Requests through the installed chart to real pods.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use bytes::Bytes;
 use http::Request;
@@ -105,6 +106,56 @@ async fn grpc_streams_both_ways_and_ends_with_trailers() {
     tokio::time::timeout(PATIENCE, call_echo(plain, "http"))
         .await
         .unwrap();
+}
+
+#[tokio::test]
+async fn with_ipv6_the_service_answers_in_both_families() {
+    if testbed("").is_none() {
+        return skip("a dual-stack Service");
+    }
+    let ns = Namespace::new();
+    ns.deploy_backend(1);
+    ns.apply(ns.ingress("web", "web.test"));
+    ns.install("replicaCount=1,ipv6=true,service.type=ClusterIP");
+    let ips = ns.get(&format!("service {}", ns.name))["spec"]["clusterIPs"].take();
+    let [v4, v6]: [IpAddr; 2] = serde_json::from_value(ips).unwrap();
+    for ip in [v4, v6] {
+        until("a client of the same family", Some(true), async || {
+            let reply = get((ip, 80).into(), "web.test", "/").await.ok()?;
+            let client = reply.seen["headers"]["x-forwarded-for"].as_str()?;
+            Some(client.parse::<IpAddr>().ok()?.is_ipv6() == ip.is_ipv6())
+        })
+        .await;
+    }
+    until("status", json!([{"ip": v4}, {"ip": v6}]), async || {
+        ns.addresses("web")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_external_name_is_resolved_by_the_clusters_dns() {
+    let (ns, elsewhere) = (Namespace::new(), Namespace::new());
+    elsewhere.deploy_backend(1);
+    let point_at = |service: &str| {
+        ns.apply(json!({
+            "apiVersion": "v1", "kind": "Service", "metadata": {"name": "app"},
+            "spec": {
+                "type": "ExternalName",
+                "externalName": format!("{service}.{}.svc.cluster.local", elsewhere.name),
+                "ports": [{"name": "http", "port": 80}],
+            },
+        }));
+    };
+    point_at("app");
+    ns.apply(ns.ingress("web", "web.test"));
+    let pods = ns.install("replicaCount=1,externalNames=true");
+    until_status(&pods, "web.test", 200).await;
+
+    point_at("absent");
+    until_status(&pods, "web.test", 503).await;
+    point_at("app");
+    until_status(&pods, "web.test", 200).await;
 }
 
 async fn call_echo(

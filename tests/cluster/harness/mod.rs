@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub(crate) use client::{Certificate, Client, get};
 pub(crate) use load::Load;
 pub(crate) use namespace::{Namespace, Pod};
-pub(crate) use tools::{gunwale, kubectl, run, testbed};
+pub(crate) use tools::{gunwale, helm, kubectl, run, testbed};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 /// A Lease that is not released runs out between 13 and 15 s later.
@@ -52,5 +52,5 @@ pub(crate) async fn until_status(pods: &[Pod], host: &str, status: u16) {
 
 /// For what only tests/testbed can do. Not `eprintln!`, which the test runner would swallow.
 pub(crate) fn skip(what: &str) {
-    writeln!(std::io::stderr(), "SKIPPED on this cluster: {what}").unwrap();
+    writeln!(std::io::stderr().lock(), "SKIPPED on this cluster: {what}").unwrap();
 }

@@ -1,0 +1,194 @@
+//! What the chart renders. Nothing is installed.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
+
+#[test]
+fn each_value_becomes_flags_that_the_binary_accepts() {
+    let defaults = Rendered::with(json!({})).arguments();
+    for (values, flags) in [
+        (json!({"externalNames": true}), "--external-names"),
+        (
+            json!({"hostGrants": {"*": ["a"], "*.example.com": ["a", "b", "a"], "x.test": ["7"]}}),
+            "--grant-host=*=a --grant-host=*.example.com=a --grant-host=*.example.com=b \
+             --grant-host=x.test=7",
+        ),
+        (json!({"zones": {"zoneLabel": "rack"}}), ""),
+        (
+            json!({"zones": {
+                "enabled": true, "zoneLabel": "example.com/rack", "regionLabel": "hall",
+                "spillRequests": 1_000_000,
+            }}),
+            "--zone-aware --zone-label=example.com/rack --region-label=hall \
+             --zone-spill-requests=1000000",
+        ),
+        (
+            json!({"proxyProtocolFrom": ["10.0.0.0/8", "fd00::"], "trustedProxies": ["::/0"]}),
+            "--proxy-protocol-from=10.0.0.0/8,fd00:: --trusted-proxies=::/0",
+        ),
+        (json!({"tlsMinVersion": "1.2"}), "--tls-min-version=1.2"),
+        (json!({"tlsMinVersion": 1.3}), "--tls-min-version=1.3"),
+        (
+            json!({"ipv6": true}),
+            "--http=[::]:8080 --https=[::]:8443 --admin=[::]:9901",
+        ),
+        // The binary refuses a flag that is given twice.
+        (
+            json!({"extraArgs": ["--tls-min-version=1.3"]}),
+            "--tls-min-version=1.3",
+        ),
+    ] {
+        let mut arguments = Rendered::with(values).arguments();
+        assert_accepted(&arguments);
+        arguments.retain(|argument| !defaults.contains(argument));
+        assert_eq!(arguments.join(" "), flags);
+    }
+}
+
+#[test]
+fn a_mistaken_value_is_refused() {
+    for (values, complaint) in [
+        (json!({"zones": {"enable": true}}), "enable"),
+        (json!({"zones": {"spillRequests": 0}}), "spillRequests"),
+        (json!({"hostGrants": {"a.test": "shop"}}), "a.test"),
+        (json!({"hostGrants": {"a.test": []}}), "a.test"),
+        (json!({"hostGrants": {"a.*.test": ["shop"]}}), "a.*.test"),
+        (json!({"trustedProxies": ["lb.test"]}), "trustedProxies"),
+        (json!({"tlsMinVersion": "1.1"}), "tlsMinVersion"),
+        (json!({"service": {"ipFamilies": ["IPv6"]}}), "ipv6=true"),
+        (
+            json!({"service": {"ipFamilyPolicy": "PreferDualStack"}}),
+            "ipv6=true",
+        ),
+    ] {
+        let output = template(&values).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success(), "{values}");
+        assert!(errors.contains(complaint), "{values}: {errors}");
+    }
+}
+
+/// As after `helm upgrade --reuse-values` from a chart without them.
+#[test]
+fn absent_values_mean_their_defaults() {
+    let absent = Rendered::with(json!({
+        "zones": null, "hostGrants": null, "externalNames": null, "proxyProtocolFrom": null,
+        "trustedProxies": null, "tlsMinVersion": null, "ipv6": null,
+        "service": {"ipFamilies": null, "ipFamilyPolicy": null},
+    }));
+    assert_eq!(absent.0, Rendered::with(json!({})).0);
+}
+
+#[test]
+fn ipv6_asks_for_a_service_of_both_families_unless_told_otherwise() {
+    let families = |values| {
+        let rendered = Rendered::with(values);
+        let service = &rendered.0["Service"]["spec"];
+        json!([service["ipFamilyPolicy"], service["ipFamilies"]])
+    };
+    assert_eq!(families(json!({})), json!([null, null]));
+    assert_eq!(
+        families(json!({"ipv6": true})),
+        json!(["PreferDualStack", null])
+    );
+    let service = json!({"ipFamilyPolicy": "SingleStack", "ipFamilies": ["IPv6"]});
+    assert_eq!(
+        families(json!({"ipv6": true, "service": service})),
+        json!(["SingleStack", ["IPv6"]])
+    );
+}
+
+#[test]
+fn the_grace_period_follows_the_drain() {
+    let rendered = Rendered::with(json!({"drainDelaySeconds": 20, "drainTimeoutSeconds": 3600}));
+    assert_eq!(rendered.seconds("--drain-delay"), 20);
+    assert_eq!(rendered.seconds("--drain-timeout"), 3600);
+    assert_eq!(rendered.pod()["terminationGracePeriodSeconds"], 3625);
+    let strategy = &rendered.0["Deployment"]["spec"]["strategy"];
+    assert_eq!(strategy["rollingUpdate"]["maxUnavailable"], 0);
+}
+
+#[test]
+fn the_values_for_an_aws_nlb_agree_with_each_other() {
+    let mut helm = template(&json!({}));
+    helm.args(["-f", &format!("{CHART}/values-aws-nlb.yaml")]);
+    let rendered = Rendered::parse(&run(helm));
+    assert_accepted(&rendered.arguments());
+    let annotation = |name: &str| {
+        let key = format!("service.beta.kubernetes.io/aws-load-balancer-{name}");
+        let annotations = &rendered.0["Service"]["metadata"]["annotations"];
+        annotations[key].as_str().unwrap()
+    };
+
+    let delay = rendered.seconds("--drain-delay");
+    let drain = delay + rendered.seconds("--drain-timeout");
+    assert!(delay > 120);
+    assert_eq!(rendered.pod()["terminationGracePeriodSeconds"], drain + 5);
+    let attributes: Vec<_> = annotation("target-group-attributes").split(',').collect();
+    for attribute in [
+        &format!("deregistration_delay.timeout_seconds={drain}"),
+        &format!("target_health_state.unhealthy.draining_interval_seconds={drain}"),
+        "target_health_state.unhealthy.connection_termination.enabled=false",
+    ] {
+        assert!(attributes.contains(&attribute), "{attributes:?}");
+    }
+
+    let admin = format!("--admin=0.0.0.0:{}", annotation("healthcheck-port"));
+    assert!(rendered.arguments().contains(&admin));
+    let probe = &rendered.pod()["containers"][0]["readinessProbe"];
+    assert_eq!(probe["httpGet"]["path"], annotation("healthcheck-path"));
+}
+
+/// The chart's objects by kind.
+struct Rendered(BTreeMap<String, Value>);
+
+impl Rendered {
+    fn with(values: Value) -> Self {
+        Self::parse(&run(template(&values)))
+    }
+
+    fn parse(manifests: &str) -> Self {
+        let objects: Vec<Value> = serde_saphyr::from_multiple(manifests).unwrap();
+        let by_kind = |object: Value| (object["kind"].as_str().unwrap().to_owned(), object);
+        Self(objects.into_iter().map(by_kind).collect())
+    }
+
+    fn pod(&self) -> &Value {
+        &self.0["Deployment"]["spec"]["template"]["spec"]
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        serde_json::from_value(self.pod()["containers"][0]["args"].clone()).unwrap()
+    }
+
+    fn seconds(&self, flag: &str) -> u64 {
+        let arguments = self.arguments();
+        let value = arguments.iter().find_map(|text| text.strip_prefix(flag));
+        value.unwrap().trim_matches(['=', 's']).parse().unwrap()
+    }
+}
+
+fn template(values: &Value) -> std::process::Command {
+    let mut helm = helm("template gunwale");
+    helm.arg(CHART);
+    for (name, value) in values.as_object().unwrap() {
+        helm.args(["--set-json", &format!("{name}={value}")]);
+    }
+    helm
+}
+
+/// The binary looks for its context after it has checked its flags and before it listens.
+fn assert_accepted(arguments: &[String]) {
+    let mut command = gunwale("");
+    let output = command.args(arguments).arg("--context=absent").output();
+    let errors = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert!(
+        errors.contains("no context named"),
+        "{arguments:?}: {errors}"
+    );
+}
