@@ -14,6 +14,23 @@ items:
     name: >-
       b
 ";
+const SETTINGS: &str = "
+kind: Ingress
+metadata:
+  name: a
+  annotations: {gunwale.dev/reply-timeout: 1m30s, gunwale.dev/retries: '2'}
+spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}
+---
+kind: Service
+metadata:
+  name: a
+  annotations:
+    gunwale.dev/max-requests: '10'
+    gunwale.dev/slow-start: 500ms
+    gunwale.dev/health-check-path: /healthz?a
+    gunwale.dev/backend-server-name: a.test
+spec: {ports: [port: 80], trafficDistribution: PreferClose}
+";
 const JSON: &str = r#"{"kind": "Secret", "metadata": {"name": "a"}, "data": {"tls.crt": "YQ=="}}
 [{"kind": "IngressClass", "metadata": {"name": "b"}, "spec": {"controller": "c"}}]"#;
 
@@ -24,6 +41,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         include_str!("../../golden/endpoints.yaml"),
         include_str!("../../golden/ports.yaml"),
         ALIASES,
+        SETTINGS,
         JSON,
         &widened(JSON, 2),
         &widened(ALIASES, 4),
