@@ -6,6 +6,8 @@ pub struct Service {
     pub meta: Meta,
     /// Ours only.
     pub annotations: Box<[Annotation]>,
+    /// Some may have been lost to a slip of syntax, and they may be the ones that verify it.
+    pub has_misread_annotations: bool,
     /// For the type ExternalName, in lower case and without a final dot.
     pub external_name: Option<Name>,
     /// `trafficDistribution: PreferSameNode`.
@@ -56,8 +58,15 @@ impl Service {
                 .into()
         });
         let metadata = root.get("metadata");
+        let field = metadata.get("annotations");
+        let (annotations, is_sound) =
+            field.checked(|| Annotation::decode_all(&field, &["gunwale.dev/"]));
+        let is_outdented = metadata
+            .entries()
+            .any(|(key, _)| key.starts_with("gunwale.dev/"));
         Self {
-            annotations: Annotation::decode_all(&metadata.get("annotations"), &["gunwale.dev/"]),
+            annotations,
+            has_misread_annotations: !is_sound || is_outdented,
             external_name,
             prefers_same_node: is("trafficDistribution", "PreferSameNode"),
             prefers_ipv6: families.first().is_some_and(|family| &**family == "IPv6"),

@@ -61,6 +61,7 @@ pub struct ServicePolicy {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HealthCheck {
     pub probe: Probe,
+    pub host: Name,
     pub interval: Duration,
     pub protocol: Protocol,
 }

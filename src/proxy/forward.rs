@@ -64,8 +64,11 @@ fn may_retry(
     pool: &Pool,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> bool {
-    if downstream.record.outcome.attempts > downstream.patience.retries || !downstream.body.rewind()
-    {
+    let retries = match downstream.patience.retries {
+        0 => 0,
+        retries => retries + pool.spare_retries(),
+    };
+    if downstream.record.outcome.attempts > retries || !downstream.body.rewind() {
         return false;
     }
     match failure {

@@ -9,9 +9,11 @@ use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::FuturesUnordered;
 use hickory_resolver::TokioResolver;
-use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfig};
+use hickory_resolver::config::{NameServerConfig, ResolverConfig};
+use hickory_resolver::lookup_ip::LookupIp;
 use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::proto::rr::RecordType;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
@@ -22,15 +24,19 @@ use crate::telemetry::ControlState;
 
 const MIN_TTL: Duration = Duration::from_secs(1);
 const MAX_TTL: Duration = Duration::from_secs(300);
-const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
-/// Includes the wait for a turn, so that many dead names cannot hold up readiness.
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(6);
-const CONCURRENT_LOOKUPS: usize = 64;
+const QUERY_TIMEOUT: Duration = Duration::from_secs(1);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
+const CONCURRENT_LOOKUPS: usize = 256;
+/// Names that are failing queue apart, so that many dead ones delay no other.
+const CONCURRENT_RETRIES: usize = 32;
 const MAX_ADDRESSES: usize = 256;
 
 pub struct Dns {
     resolver: TokioResolver,
+    /// In order of preference.
+    families: [RecordType; 2],
     turns: Semaphore,
+    turns_to_retry: Semaphore,
 }
 
 impl Dns {
@@ -56,13 +62,15 @@ impl Dns {
         options.cache_size = 0;
         // A pod's view of the API server shows which family its cluster routes.
         let api_server = std::env::var("KUBERNETES_SERVICE_HOST").unwrap_or_default();
-        options.ip_strategy = match api_server.parse() {
-            Ok(IpAddr::V6(_)) => LookupIpStrategy::Ipv6thenIpv4,
-            _ => LookupIpStrategy::Ipv4thenIpv6,
+        let families = match api_server.parse() {
+            Ok(IpAddr::V6(_)) => [RecordType::AAAA, RecordType::A],
+            _ => [RecordType::A, RecordType::AAAA],
         };
         Ok(Self {
             resolver: builder.build()?,
+            families,
             turns: Semaphore::new(CONCURRENT_LOOKUPS),
+            turns_to_retry: Semaphore::new(CONCURRENT_RETRIES),
         })
     }
 
@@ -95,7 +103,7 @@ impl Dns {
     async fn follow_one(&self, name: Name, updates: &mpsc::Sender<Update>, state: &ControlState) {
         let (mut sent, mut failures) = (None::<Answer>, 0);
         loop {
-            let (answer, pause) = match self.look_up(&name).await {
+            let (answer, pause) = match self.look_up(&name, failures > 0).await {
                 Ok((addresses, ttl)) => {
                     failures = 0;
                     (Ok(addresses), ttl)
@@ -129,14 +137,28 @@ impl Dns {
         }
     }
 
-    async fn look_up(&self, name: &str) -> Result<(Vec<IpAddr>, Duration), NetError> {
+    async fn look_up(
+        &self,
+        name: &str,
+        is_failing: bool,
+    ) -> Result<(Vec<IpAddr>, Duration), NetError> {
+        let turns = if is_failing {
+            &self.turns_to_retry
+        } else {
+            &self.turns
+        };
+        let _turn = turns.acquire().await;
+        // As the target of a CNAME, it is absolute: no search domain applies.
+        let query = |family| self.resolver.lookup(format!("{name}."), family);
         let lookup = async {
-            let _turn = self.turns.acquire().await;
-            // As the target of a CNAME, it is absolute: no search domain applies.
-            self.resolver.lookup_ip(format!("{name}.")).await
+            match query(self.families[0]).await {
+                // Any other failure leaves it open that the name has such addresses.
+                Err(error) if error.is_no_records_found() => query(self.families[1]).await,
+                found => found,
+            }
         };
         let found = timeout(LOOKUP_TIMEOUT, lookup).await;
-        let found = found.unwrap_or(Err(NetError::Timeout))?;
+        let found = LookupIp::from(found.unwrap_or(Err(NetError::Timeout))?);
         let mut addresses: Vec<_> = found.iter().map(|ip| ip.to_canonical()).collect();
         addresses.sort_unstable();
         addresses.dedup();

@@ -44,7 +44,10 @@ impl Grants {
             }
             _ => return Ok(()),
         };
-        let fix = format!("ask the operator for --grant-host '{host}={namespace}'");
+        let mut fix = format!("ask the operator for --grant-host '{host}={namespace}'");
+        if !matches!(host, HostPattern::Exact(_)) {
+            fix = format!("name exact hosts, or {fix}, which takes all under it from others");
+        }
         Err(Finding::error("HostNotGranted", message).fix(fix))
     }
 }

@@ -9,11 +9,11 @@ use std::time::Duration;
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
 use tokio::runtime::{Builder, LocalOptions};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Service;
-use super::dial::Dialer;
+use super::dial::{DialError, Dialer};
 use super::health::Health;
 use super::probe::probe;
 use crate::model::{HealthCheck, ServicePort};
@@ -21,12 +21,14 @@ use crate::telemetry::Metrics;
 
 /// So many results in a row take an endpoint out, or bring it back.
 const RESULTS_TO_TURN: u8 = 2;
-/// For each Service port.
-const CONCURRENT_PROBES: usize = 32;
+/// Probes take descriptors from traffic. Ports queue for these, each with only a few at a time.
+const CONCURRENT_PROBES: usize = 128;
+const CONCURRENT_PROBES_OF_PORT: usize = 16;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Checker {
     metrics: Arc<Metrics>,
+    turns: Arc<Semaphore>,
     /// The thread takes each job at once, so no queue builds up.
     jobs: Option<mpsc::UnboundedSender<Job>>,
     /// Dropping the sender ends the job.
@@ -37,6 +39,7 @@ struct Job {
     service: Arc<Service>,
     check: HealthCheck,
     metrics: Arc<Metrics>,
+    turns: Arc<Semaphore>,
     stop: oneshot::Receiver<()>,
 }
 
@@ -44,6 +47,7 @@ impl Checker {
     pub(super) fn new(metrics: Arc<Metrics>) -> Self {
         Self {
             metrics,
+            turns: Arc::new(Semaphore::new(CONCURRENT_PROBES)),
             jobs: None,
             running: HashMap::default(),
         }
@@ -64,6 +68,7 @@ impl Checker {
             service: service.clone(),
             check: check.clone(),
             metrics: self.metrics.clone(),
+            turns: self.turns.clone(),
             stop,
         };
         if self
@@ -102,12 +107,17 @@ impl Job {
     async fn run(self) {
         tokio::select! {
             _ = self.stop => {}
-            () = check_regularly(&self.service, &self.check, &self.metrics) => {}
+            () = check_regularly(&self.service, &self.check, &self.turns, &self.metrics) => {}
         }
     }
 }
 
-async fn check_regularly(service: &Service, check: &HealthCheck, metrics: &Metrics) {
+async fn check_regularly(
+    service: &Service,
+    check: &HealthCheck,
+    turns: &Semaphore,
+    metrics: &Metrics,
+) {
     let (port, dialer) = (&service.port, Dialer::new(&check.protocol));
     let mut patients = HashMap::<SocketAddr, RefCell<Patient<'_>>>::default();
     // Or every replica would probe every Service at the same moment.
@@ -124,10 +134,13 @@ async fn check_regularly(service: &Service, check: &HealthCheck, metrics: &Metri
             })
             .collect();
         let examine = async |(&address, patient): (&SocketAddr, &RefCell<Patient<'_>>)| {
-            let probing = probe(&dialer, address, port, &check.probe);
+            let _turn = turns.acquire().await;
+            let probing = probe(&dialer, address, check);
             let result = timeout(PROBE_TIMEOUT, probing).await;
             let result = result.unwrap_or_else(|_| Err("timed out".into()));
-            if patient.borrow_mut().turns(result.is_ok()) {
+            let is_our_fault =
+                (result.as_ref()).is_err_and(|e| e.downcast_ref() == Some(&DialError::Exhausted));
+            if !is_our_fault && patient.borrow_mut().turns(result.is_ok()) {
                 match result {
                     Ok(()) => tracing::info!("{address} of {port} passes its health check again"),
                     Err(cause) => {
@@ -137,7 +150,7 @@ async fn check_regularly(service: &Service, check: &HealthCheck, metrics: &Metri
             }
         };
         stream::iter(&patients)
-            .for_each_concurrent(CONCURRENT_PROBES, examine)
+            .for_each_concurrent(CONCURRENT_PROBES_OF_PORT, examine)
             .await;
         sleep_until(next_round).await;
     }

@@ -11,6 +11,7 @@ use super::balance::{Balancer, Role};
 use super::dial::Dialer;
 use super::health::Health;
 use super::service::Roster;
+use crate::model::Distance;
 
 pub(super) struct Choice {
     /// Nearest first.
@@ -73,7 +74,9 @@ impl Choice {
             is_eligible(&endpoint.health, role).then(|| endpoint.load())
         };
         for circle in &mut self.circles {
-            let chosen = circle.balancer.choose(circle.size, &load);
+            let near_load =
+                |index: usize, role| load(index, role).filter(|_| !endpoints[index].is_shunned());
+            let chosen = circle.balancer.choose(circle.size, &near_load);
             if chosen.is_some_and(|index| endpoints[index].load() < spill_at) {
                 return chosen;
             }
@@ -81,32 +84,43 @@ impl Choice {
         self.balancer.choose(endpoints.len(), &load)
     }
 
-    /// For a retry. What took one endpoint away may have taken its whole zone, so this looks
-    /// farther first.
+    /// How many distances there are beyond the nearest.
+    pub(super) fn circles(&self) -> u8 {
+        self.circles.len() as u8
+    }
+
+    /// For a retry. What took one endpoint away may have taken its whole zone, so the distances
+    /// take turns.
     #[cold]
     pub(super) fn further(&mut self, tried: &[Rc<Endpoint>]) -> Option<&Rc<Endpoint>> {
-        let farthest = tried.iter().map(|endpoint| endpoint.distance.get()).max();
-        let is_farther = |endpoint: &Endpoint| Some(endpoint.distance.get()) > farthest;
-        let is_up = |endpoint: &Endpoint| !endpoint.health.is_ejected();
-        let standards: [&dyn Fn(&Endpoint) -> bool; 4] = [
-            &|endpoint| is_farther(endpoint) && endpoint.health.is_in_full_service(),
-            &|endpoint| endpoint.health.is_in_full_service(),
-            &is_up,
+        let mut distances = [
+            Distance::Node,
+            Distance::Zone,
+            Distance::Region,
+            Distance::Far,
+        ];
+        distances.sort_by_key(|&d| tried.iter().filter(|e| e.distance.get() == d).count());
+        let standards: [fn(&Health) -> bool; 3] = [
+            Health::is_in_full_service,
+            |health| !health.is_ejected(),
             // An ejected endpoint is a better bet than none.
-            &|_| true,
+            |_| true,
         ];
         let endpoints = &self.endpoints;
-        standards.into_iter().find_map(|is_good_enough| {
-            let load = |index: usize, _| {
-                let endpoint = &endpoints[index];
-                let is_new = tried.iter().all(|other| other.address != endpoint.address);
-                (is_new && is_good_enough(endpoint)).then(|| endpoint.load())
-            };
-            let sizes = self.circles.iter().map(|circle| circle.size);
-            let mut sizes = sizes.chain([endpoints.len()]);
-            let chosen = sizes.find_map(|size| self.balancer.choose_out_of_turn(size, &load))?;
-            Some(&endpoints[chosen])
-        })
+        let mut wishes = standards
+            .iter()
+            .flat_map(|standard| distances.map(|d| (standard, d)));
+        let chosen = wishes.find_map(|(is_good_enough, distance)| {
+            self.balancer
+                .choose_out_of_turn(endpoints.len(), &|index, _| {
+                    let endpoint = &endpoints[index];
+                    let is_wanted = endpoint.distance.get() == distance
+                        && is_good_enough(&endpoint.health)
+                        && tried.iter().all(|other| other.address != endpoint.address);
+                    is_wanted.then(|| endpoint.load())
+                })
+        })?;
+        Some(&endpoints[chosen])
     }
 }
 

@@ -62,13 +62,6 @@ impl Dialer {
         }
     }
 
-    pub(super) fn server_name(&self) -> Option<&str> {
-        match self {
-            Self::Http1 | Self::H2c => None,
-            Self::Tls(connector) => Some(&connector.settings.server_name),
-        }
-    }
-
     pub(super) async fn dial_http1(&self, address: SocketAddr) -> Result<Socket, DialError> {
         self.open(address, Alpn::Http1Only).await
     }

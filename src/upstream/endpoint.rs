@@ -1,7 +1,7 @@
 use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::ops::Deref;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ use crate::wire::http1;
 const MAX_IDLE_CONNECTIONS: usize = 1024;
 /// Sweeps come once a second.
 pub(super) const MAX_IDLE_SWEEPS: u8 = 60;
+const SHUNNED_SWEEPS: u8 = 10;
 
 /// One address of a pool, and this worker's connections to it.
 pub struct Endpoint {
@@ -30,13 +31,15 @@ pub struct Endpoint {
     pub(super) health: Arc<Health>,
     /// In a row, on this worker.
     pub(super) failures: Cell<u8>,
+    /// For so many more sweeps it is not preferred for being near.
+    shunned_for: Cell<u8>,
     in_flight: Cell<u32>,
     /// Newest last.
     idle: RefCell<Vec<Idle>>,
     multiplexed: RefCell<Vec<Rc<Multiplexed>>>,
     /// Assumed of a TLS endpoint until its ALPN says otherwise.
     speaks_http2: Cell<bool>,
-    shared_dial: RefCell<Option<watch::Receiver<DialResult>>>,
+    shared_dial: RefCell<Weak<watch::Sender<DialResult>>>,
     dialer: Rc<Dialer>,
 }
 
@@ -72,6 +75,7 @@ impl Endpoint {
             zone: Cell::new(member.endpoint.zone),
             health: member.health.clone(),
             failures: Cell::new(0),
+            shunned_for: Cell::new(0),
             in_flight: Cell::new(0),
             idle: RefCell::default(),
             multiplexed: RefCell::default(),
@@ -83,6 +87,14 @@ impl Endpoint {
 
     pub(super) fn load(&self) -> u32 {
         self.in_flight.get()
+    }
+
+    pub(super) fn shun(&self) {
+        self.shunned_for.set(SHUNNED_SWEEPS);
+    }
+
+    pub(super) fn is_shunned(&self) -> bool {
+        self.shunned_for.get() > 0
     }
 
     pub fn scheme(&self) -> Scheme {
@@ -119,18 +131,22 @@ impl Endpoint {
         needs: Needs,
         limit: Duration,
     ) -> Result<Checkout, DialError> {
-        in_time(limit, async {
+        let connecting = async {
             // Others may take all the room on a fresh connection, so this can need several.
             while self.speaks_http2.get() && !needs.http1 {
-                self.join_shared_dial(limit).await?;
+                self.join_shared_dial().await?;
                 if let Some(checkout) = self.reuse(needs) {
                     return Ok(checkout);
                 }
             }
             let socket = self.dialer.dial_http1(self.address).await?;
             Ok(Checkout::Http1(Box::new(http1::Connection::new(socket))))
+        };
+        timeout(limit, connecting).await.unwrap_or_else(|_| {
+            // More patient requests may go on waiting for a stalled dial, but no more join them.
+            self.shared_dial.take();
+            Err(DialError::TimedOut)
         })
-        .await
     }
 
     pub fn keep(&self, connection: Box<http1::Connection>) {
@@ -144,30 +160,28 @@ impl Endpoint {
     }
 
     /// Requests that arrive together share one HTTP/2 connection, and the failure to make it. The
-    /// dial is a task of its own, so it survives the request that began it.
-    async fn join_shared_dial(self: &Rc<Self>, limit: Duration) -> Result<(), DialError> {
-        let start = || {
-            let (finished, result) = watch::channel(None);
-            let endpoint = self.clone();
-            tokio::task::spawn_local(async move {
-                let dial = endpoint.dialer.dial_preferring_http2(endpoint.address);
-                let dialed = in_time(limit, dial).await;
-                endpoint.shared_dial.take();
-                finished.send_replace(Some(dialed.map(|dialed| endpoint.adopt(dialed))));
-            });
-            result
-        };
-        let mut result = self
-            .shared_dial
-            .borrow_mut()
-            .get_or_insert_with(start)
-            .clone();
-        let result = result
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|result| *result);
-        result.unwrap_or(Err(DialError::TimedOut))
+    /// dial is a task of its own, which lasts as long as any of them waits.
+    async fn join_shared_dial(self: &Rc<Self>) -> Result<(), DialError> {
+        let running = self.shared_dial.borrow().upgrade();
+        let mut result = running.map_or_else(|| self.start_shared_dial(), |dial| dial.subscribe());
+        let result = result.wait_for(Option::is_some).await;
+        (result.ok().and_then(|result| *result)).unwrap_or(Err(DialError::TimedOut))
+    }
+
+    fn start_shared_dial(self: &Rc<Self>) -> watch::Receiver<DialResult> {
+        let (finished, result) = watch::channel(None);
+        let (finished, endpoint) = (Rc::new(finished), self.clone());
+        self.shared_dial.replace(Rc::downgrade(&finished));
+        tokio::task::spawn_local(async move {
+            tokio::select! {
+                biased;
+                dialed = endpoint.dialer.dial_preferring_http2(endpoint.address) => {
+                    finished.send_replace(Some(dialed.map(|dialed| endpoint.adopt(dialed))));
+                }
+                () = finished.closed() => {}
+            }
+        });
+        result
     }
 
     fn adopt(&self, dialed: Dialed) {
@@ -182,6 +196,7 @@ impl Endpoint {
 
     /// Says whether any connection is left.
     pub(super) fn sweep(&self) -> bool {
+        self.shunned_for.update(|sweeps| sweeps.saturating_sub(1));
         let (mut idle, mut multiplexed) = (self.idle.borrow_mut(), self.multiplexed.borrow_mut());
         idle.retain_mut(|idle| {
             idle.sweeps += 1;
@@ -190,14 +205,6 @@ impl Endpoint {
         multiplexed.retain(|connection| connection.survives_sweep());
         !idle.is_empty() || !multiplexed.is_empty()
     }
-}
-
-async fn in_time<T>(
-    limit: Duration,
-    dial: impl Future<Output = Result<T, DialError>>,
-) -> Result<T, DialError> {
-    let dialed = timeout(limit, dial).await;
-    dialed.unwrap_or(Err(DialError::TimedOut))
 }
 
 /// Counts as load on an endpoint for as long as it is held.

@@ -26,7 +26,8 @@ pub(super) struct Health {
 
 impl Health {
     pub(super) fn is_in_full_service(&self) -> bool {
-        self.returns_at.load(Relaxed) == 0
+        let returns_at = self.returns_at.load(Relaxed);
+        returns_at == 0 || self.has_ramped_since(returns_at)
     }
 
     /// Whether it may take its turn. One on a ramp may by a growing chance.
@@ -68,7 +69,7 @@ impl Health {
     pub(super) fn note_success(&self) {
         let returns_at = self.returns_at.load(Relaxed);
         if returns_at != 0
-            && now_ms() >= returns_at.saturating_add(self.ramp_ms.load(Relaxed).into())
+            && self.has_ramped_since(returns_at)
             && self
                 .returns_at
                 .compare_exchange(returns_at, 0, Relaxed, Relaxed)
@@ -76,6 +77,10 @@ impl Health {
         {
             self.ejections.store(0, Relaxed);
         }
+    }
+
+    fn has_ramped_since(&self, returns_at: u64) -> bool {
+        now_ms() >= returns_at.saturating_add(self.ramp_ms.load(Relaxed).into())
     }
 
     fn ramp_from(&self, time: u64, ramp: Duration) {

@@ -1,5 +1,5 @@
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Cache};
@@ -10,7 +10,7 @@ use super::choice::Choice;
 use super::dial::Dialer;
 use super::service::Roster;
 use super::{Endpoint, InFlight, Service};
-use crate::model::{Backend, Protocol};
+use crate::model::{Backend, Name, Protocol};
 
 const FAILURES_TO_EJECT: u8 = 5;
 
@@ -27,7 +27,7 @@ pub enum Fault {
 
 #[derive(Clone, Copy, Debug)]
 pub struct PoolLimits {
-    /// In flight to a Service port that has no cap of its own.
+    /// In flight to one Service, on all its ports.
     pub max_requests: u32,
     /// In flight on a near endpoint before farther ones are used.
     pub spill_at: u32,
@@ -46,6 +46,8 @@ impl PoolLimits {
 /// One worker's pools. They belong to no table, so they outlive every swap.
 pub struct Pools {
     by_backend: RefCell<HashMap<Backend, Rc<Pool>>>,
+    /// By namespace and name.
+    in_flight: RefCell<HashMap<[Name; 2], Weak<Cell<u32>>>>,
     limits: PoolLimits,
 }
 
@@ -53,6 +55,7 @@ impl Pools {
     pub fn new(limits: PoolLimits) -> Self {
         Self {
             by_backend: RefCell::default(),
+            in_flight: RefCell::default(),
             limits,
         }
     }
@@ -65,8 +68,21 @@ impl Pools {
         self.by_backend
             .borrow_mut()
             .entry(backend)
-            .or_insert_with(|| Rc::new(Pool::new(service.clone(), protocol, self.limits)))
+            .or_insert_with(|| {
+                let in_flight = self.counter(service);
+                Rc::new(Pool::new(service.clone(), protocol, in_flight, self.limits))
+            })
             .clone()
+    }
+
+    fn counter(&self, Service { port, .. }: &Service) -> Rc<Cell<u32>> {
+        let mut counters = self.in_flight.borrow_mut();
+        let known = counters
+            .entry([port.namespace.clone(), port.name.clone()])
+            .or_default();
+        let counter = known.upgrade().unwrap_or_default();
+        *known = Rc::downgrade(&counter);
+        counter
     }
 
     /// Closes connections that are dead, long idle or to removed endpoints. Call it once a second.
@@ -74,6 +90,9 @@ impl Pools {
         self.by_backend
             .borrow_mut()
             .retain(|_, pool| pool.sweep() || Rc::strong_count(pool) > 1);
+        self.in_flight
+            .borrow_mut()
+            .retain(|_, counter| counter.strong_count() > 0);
     }
 }
 
@@ -82,7 +101,8 @@ pub struct Pool {
     /// As logs show it.
     pub name: Box<str>,
     state: RefCell<State>,
-    in_flight: Cell<u32>,
+    /// Shared with the pools of the Service's other ports.
+    in_flight: Rc<Cell<u32>>,
     limits: PoolLimits,
     budget: RetryBudget,
     dialer: Rc<Dialer>,
@@ -113,7 +133,12 @@ impl Drop for Admission<'_> {
 }
 
 impl Pool {
-    fn new(service: Arc<Service>, protocol: &Protocol, limits: PoolLimits) -> Self {
+    fn new(
+        service: Arc<Service>,
+        protocol: &Protocol,
+        in_flight: Rc<Cell<u32>>,
+        limits: PoolLimits,
+    ) -> Self {
         let state = State {
             published: Cache::new(service.roster.clone()),
             seen: Arc::default(),
@@ -123,7 +148,7 @@ impl Pool {
         Self {
             name: service.port.to_string().into(),
             state: RefCell::new(state),
-            in_flight: Cell::new(0),
+            in_flight,
             limits,
             budget: RetryBudget::new(),
             dialer: Rc::new(Dialer::new(protocol)),
@@ -161,6 +186,11 @@ impl Pool {
         Some(InFlight::new(state.choice.further(tried)?.clone()))
     }
 
+    /// Tries beyond a rule's own, so that each distance can have one.
+    pub fn spare_retries(&self) -> u8 {
+        self.state.borrow().choice.circles()
+    }
+
     pub fn note_success(&self, endpoint: &Endpoint) {
         endpoint.failures.set(0);
         endpoint.health.note_success();
@@ -186,6 +216,9 @@ impl Pool {
         let may_eject = ejected.count() < most;
         if may_eject {
             endpoint.health.eject();
+        } else {
+            // Or the last one left in our zone would get every request.
+            endpoint.shun();
         }
         may_eject
     }

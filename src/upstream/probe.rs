@@ -9,7 +9,7 @@ use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method};
 
 use super::dial::{Dialed, Dialer};
-use crate::model::{Probe, ServicePort};
+use crate::model::{HealthCheck, Probe};
 use crate::wire::{BodyWriter, Frame, ReplyHead, ReplyReader, RequestHead, http1};
 
 /// A `HealthCheckResponse` with the status `SERVING`, after gRPC's five-byte prefix.
@@ -21,14 +21,10 @@ type Verdict<T = ()> = Result<T, Box<dyn Error>>;
 pub(super) async fn probe(
     dialer: &Dialer,
     address: SocketAddr,
-    port: &ServicePort,
-    probe: &Probe,
+    HealthCheck { host, probe, .. }: &HealthCheck,
 ) -> Verdict {
     let mut head = RequestHead {
-        host: Some(match dialer.server_name() {
-            Some(name) if !name.contains(':') => name.try_into()?,
-            _ => format!("{}.{}.svc", port.name, port.namespace).try_into()?,
-        }),
+        host: Some(HeaderValue::from_str(host)?),
         ..RequestHead::default()
     };
     let mut set = |name, value| head.headers.insert(name, HeaderValue::from_static(value));

@@ -23,7 +23,7 @@ pub(super) enum Alpn {
 
 /// Has sessions of its own, since resuming one skips the checks.
 pub(super) struct Connector {
-    pub(super) settings: Arc<BackendTls>,
+    settings: Arc<BackendTls>,
     config: OnceCell<Option<TlsConnector>>,
 }
 
@@ -83,7 +83,7 @@ fn describe(error: &io::Error) -> &'static str {
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
                 "its certificate is expired or not yet valid"
             }
-            _ => "its certificate is not fit for a server",
+            _ => "its certificate is not one that the given authority issued to a server",
         },
         Some(Error::AlertReceived(_)) => "it refused our certificate or our TLS settings",
         Some(Error::InvalidMessage(_)) => "it does not speak TLS",

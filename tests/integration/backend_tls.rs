@@ -90,7 +90,12 @@ async fn verification_that_cannot_be_done_as_asked_fails_closed() {
     let to = |path| route(path).to(&backend);
     let plain = Backend::echo().await.h2c();
     let proxy = Proxy::start(format!(
-        "{}{}{}{}{}",
+        "{}{}{}{}{}{}{}",
+        to("/both").annotated("gunwale.dev/backend-ca-secrets", "ca"),
+        to("/listed")
+            .with("slow-start", "0")
+            .to_string()
+            .replace(r#"{"gunwale.dev/slow-start":"0"}"#, "[x]"),
         to("/absent").with("backend-ca-secret", "absent"),
         to("/misspelt").with("backend-ca", "ca"),
         to("/misplaced").annotated("gunwale.dev/backend-ca-secret", "ca"),
@@ -98,7 +103,14 @@ async fn verification_that_cannot_be_done_as_asked_fails_closed() {
         secret("ca", &ca),
     ))
     .await;
-    for path in ["/absent", "/misspelt", "/misplaced", "/plain"] {
+    for path in [
+        "/both",
+        "/listed",
+        "/absent",
+        "/misspelt",
+        "/misplaced",
+        "/plain",
+    ] {
         assert_eq!(proxy.get(path).await.status, 503, "{path}");
     }
     assert_eq!(backend.connections() + plain.connections(), 0);

@@ -30,14 +30,15 @@ impl Dns {
                 let query = reply.queries[0].clone();
                 assert_eq!(query.name().to_ascii(), "api.example.test.");
                 match *current.borrow() {
-                    Ok(ip) if query.query_type() == RecordType::A => {
+                    // As from a cache, whatever has become of the name's servers.
+                    _ if query.query_type() != RecordType::A => {}
+                    Ok(ip) => {
                         reply.add_answer(Record::from_rdata(
                             query.name().clone(),
                             1,
                             RData::A(ip.into()),
                         ));
                     }
-                    Ok(_) => {}
                     Err(code) => reply.metadata.response_code = code,
                 }
                 let _ = socket.send_to(&reply.to_vec().unwrap(), peer).await;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use futures_util::future::join_all;
 use http::Response;
 use http_body_util::BodyExt;
+use serde_json::json;
 
 use crate::harness::*;
 
@@ -212,4 +213,43 @@ async fn one_broken_connection_counts_once_towards_ejection() {
     });
     assert_eq!(statuses, [502; 10]);
     assert_eq!(proxy.metric("gunwale_ejections_total").await, 0.0);
+}
+
+#[tokio::test]
+async fn the_cap_covers_all_of_a_services_ports() {
+    let (stuck, mut calls) = Backend::scripted().await;
+    let path = |path, port| json!({"path": path, "backend": {"service": {"name": "app", "port": {"number": port}}}});
+    let ports = |a, b| json!([{"name": "a", "port": a}, {"name": "b", "port": b}]);
+    let manifests = json!([
+        {"kind": "Ingress", "metadata": {"name": "app"}, "spec": {"rules": [{"http": {"paths": [path("/", 1), path("/b", 2)]}}]}},
+        {"kind": "Service", "metadata": {"name": "app"}, "spec": {"ports": ports(1, 2)}},
+        {
+            "kind": "EndpointSlice", "metadata": {"name": "app", "labels": {"kubernetes.io/service-name": "app"}},
+            "ports": ports(stuck.address.port(), stuck.address.port()), "endpoints": [{"addresses": ["127.0.0.1"]}],
+        },
+    ]);
+    let proxy = Proxy::start_with(manifests, &["--max-service-requests", "1"]).await;
+    let _waiting = (proxy.raw(GET).await, calls.next().await);
+    assert_eq!(proxy.get("/b").await.status, 503);
+}
+
+#[tokio::test]
+async fn a_patient_rules_stalled_dial_holds_up_no_other_for_long() {
+    let (app, mut calls) = Backend::scripted().await;
+    let app = app.h2c();
+    let patient = route("/")
+        .to(&app)
+        .annotated("gunwale.dev/connect-timeout", "1h");
+    let paths = json!([{"path": "/hasty", "backend": {"service": {"name": "app"}}}]);
+    let hasty = json!({"kind": "Ingress", "metadata": {"name": "hasty"}, "spec": {"rules": [{"host": "app.test", "http": {"paths": paths}}]}});
+    let proxy = Proxy::start_with(
+        format!("{patient}---\n{hasty}"),
+        &["--connect-timeout", "50ms"],
+    )
+    .await;
+    let _stalled = (proxy.raw(GET).await, calls.next_socket().await);
+    for _ in 0..2 {
+        assert_eq!(proxy.get("/hasty").await.status, 504);
+    }
+    calls.next_socket().await;
 }

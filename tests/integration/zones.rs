@@ -79,3 +79,61 @@ async fn an_unknown_zone_is_a_warning_and_zones_are_off_unless_asked_for() {
         assert_ne!(proxy.get("/").await.text(), proxy.get("/").await.text());
     }
 }
+
+#[tokio::test]
+async fn a_retry_finds_the_living_whichever_zone_is_dead() {
+    let (mut near, far) = (
+        join_all(["a"; 4].map(Backend::saying)).await,
+        join_all(["b"; 4].map(Backend::saying)).await,
+    );
+    let all =
+        (near.iter().map(|backend| ("a", backend))).chain(far.iter().map(|backend| ("b", backend)));
+    let proxy = Proxy::start_with(manifests(all), &FLAGS).await;
+    drop((near.pop(), far));
+    for _ in 0..40 {
+        assert_eq!(proxy.get("/").await.text(), "a");
+    }
+}
+
+#[tokio::test]
+async fn a_far_endpoint_whose_ramp_has_ended_unused_takes_retries() {
+    let (near, far) = (
+        join_all(["a"; 6].map(Backend::saying)).await,
+        Backend::saying("b").await,
+    );
+    let flags = [&FLAGS[..], &["--slow-start", "1ms"]].concat();
+    let local = || near.iter().map(|backend| ("a", backend));
+    let proxy = Proxy::start_with(manifests(local()), &flags).await;
+    proxy.apply(manifests(local().chain([("b", &far)]))).await;
+    assert_eq!(proxy.get("/").await.text(), "a");
+    drop(near);
+    for _ in 0..20 {
+        assert_eq!(proxy.get("/").await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_failing_zone_is_left_even_if_too_large_to_eject() {
+    let failing = || {
+        Backend::new(|_| async {
+            http::Response::builder()
+                .status(503)
+                .body(body(""))
+                .unwrap()
+        })
+    };
+    let (near, far) = (
+        [failing().await, failing().await],
+        Backend::saying("b").await,
+    );
+    let proxy = Proxy::start_with(
+        manifests([("a", &near[0]), ("a", &near[1]), ("b", &far)]),
+        &FLAGS,
+    )
+    .await;
+    let mut served = 0;
+    for _ in 0..50 {
+        served += u32::from(proxy.get("/").await.status == 200);
+    }
+    assert!(served >= 10, "{served}");
+}

@@ -21,6 +21,8 @@ pub(super) struct Collection {
     fields: Option<String>,
     labels: Option<String>,
     metadata_only: bool,
+    /// We can serve without it.
+    pub(super) is_optional: bool,
 }
 
 impl Collection {
@@ -42,6 +44,7 @@ impl Collection {
             fields: None,
             labels: None,
             metadata_only: false,
+            is_optional: false,
         }
     }
 
@@ -57,6 +60,11 @@ impl Collection {
 
     pub(super) fn labels(mut self, selector: String) -> Self {
         self.labels = Some(selector);
+        self
+    }
+
+    pub(super) fn optional(mut self) -> Self {
+        self.is_optional = true;
         self
     }
 

@@ -139,7 +139,7 @@ impl Cluster {
         if self.options.place_labels.is_empty() {
             return (None, stream::empty().boxed());
         }
-        let nodes = Collection::all::<Node>().metadata_only();
+        let nodes = Collection::all::<Node>().metadata_only().optional();
         let events = watcher.watch(nodes, self.decoder(Kind::Node));
         let mut updates = events.map(|event| update(Kind::Node, &None, event)).boxed();
         let first = tokio::time::timeout(NODE_WAIT, updates.next()).await;

@@ -178,6 +178,10 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             self.failures = 0;
         }
         self.failures = self.failures.saturating_add(1);
+        if self.collection.is_optional && error.code() == Some(403) {
+            // That is an answer: it is not for us, and what we serve is as current as it can be.
+            self.contact.renew();
+        }
         let has_expired = error.code() == Some(410);
         self.position = match std::mem::replace(&mut self.position, Position::Unlisted) {
             _ if has_expired || self.failures.is_multiple_of(FAILURES_PER_LIST) => {

@@ -87,7 +87,7 @@ impl Settings {
                 let count = |text: &str| text.parse().ok().filter(|&count| count <= MAX_RETRIES);
                 self.tuning.retries = Some(annotation.read("a number from 0 to 10", count)?);
             }
-            _ if service::NAMES.contains(&name) => {
+            _ if service::NAMES.contains(&name) || name.starts_with("backend-") => {
                 let fix = "move it to the Service";
                 if service::is_about_tls(name) {
                     self.is_refused = true;

@@ -106,6 +106,10 @@ impl Services {
             };
             Some(HealthCheck {
                 probe: probe.clone(),
+                host: match settings.server_name(service) {
+                    address if address.contains(':') => format!("[{address}]").into(),
+                    name => name,
+                },
                 interval: settings.check_interval.unwrap_or(DEFAULT_CHECK_INTERVAL),
                 protocol: match (speaker.protocol(port).ok()?, probe) {
                     (Protocol::Http1, Probe::Grpc(_)) => Protocol::H2c,

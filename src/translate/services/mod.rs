@@ -97,8 +97,11 @@ impl Services {
         }
         self.services.insert(key, new.clone());
         old.is_none_or(|old| {
-            (&old.ports, &old.external_name, &old.annotations)
-                != (&new.ports, &new.external_name, &new.annotations)
+            let meta = new.meta.clone();
+            *new != Service {
+                meta,
+                ..Service::clone(&old)
+            }
         })
     }
 

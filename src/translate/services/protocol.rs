@@ -34,7 +34,8 @@ impl Speaker<'_> {
         }
         let port = find_port(self.service, &PortRef::Number(port));
         let name = port.and_then(|port| port.app_protocol.as_deref());
-        let asks_for_tls = self.settings.secrets().next().is_some();
+        let asks_for_tls =
+            self.settings.secrets().next().is_some() || self.settings.server_name.is_some();
         match name.map(str::to_ascii_lowercase).as_deref() {
             Some("https" | "kubernetes.io/wss" | "grpcs") => self.tls(),
             Some("http" | "kubernetes.io/ws") => self.plain(Protocol::Http1, asks_for_tls),
@@ -88,10 +89,8 @@ impl Speaker<'_> {
                 None => self.without(found.findings.pop())?,
             },
         };
-        let given = (settings.server_name.as_ref()).or(self.service.external_name.as_ref());
-        let usual = || format!("{}.{}.svc", key.name, key.namespace).into();
         Ok(Protocol::Tls(Arc::new(BackendTls {
-            server_name: given.cloned().unwrap_or_else(usual),
+            server_name: settings.server_name(self.service),
             authorities,
             client_certificate,
         })))

@@ -38,6 +38,13 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn of(service: &Service) -> Self {
         let (mut settings, key) = (Self::default(), &service.meta.key);
+        if service.has_misread_annotations {
+            let message = format!("{key} has annotations that cannot be read, so requests get 503");
+            let fix = "write \"name: value\" lines, indented under annotations";
+            settings
+                .findings
+                .push(Finding::error("InvalidAnnotation", message).fix(fix));
+        }
         for annotation in &service.annotations {
             if let Err(mut finding) = settings.read(annotation, key) {
                 // Carrying on would send requests to a backend that has not been verified.
@@ -51,6 +58,16 @@ impl Settings {
             }
         }
         settings
+    }
+
+    pub(super) fn server_name(&self, service: &Service) -> Name {
+        let given = self.server_name.as_ref().or(service.external_name.as_ref());
+        let ObjectKey {
+            namespace, name, ..
+        } = &service.meta.key;
+        given
+            .cloned()
+            .unwrap_or_else(|| format!("{name}.{namespace}.svc").into())
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
