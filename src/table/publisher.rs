@@ -46,19 +46,19 @@ impl Publisher {
     pub fn apply(&mut self, changes: Vec<Change>) {
         let mut drafts = BTreeMap::<TableName, (Table, bool)>::new();
         let mut keys = LoadedKeys::default();
-        let mut emptied = HashSet::default();
+        let mut retired = HashSet::default();
         for change in changes {
             let name = match change {
                 // Routes in the old table may be using these until the swap.
                 Change::Endpoints(port, None) => {
-                    emptied.insert(port);
+                    retired.insert(port);
                     continue;
                 }
-                Change::Endpoints(port, endpoints) => {
-                    emptied.remove(&port);
+                Change::Endpoints(port, Some(endpoints)) => {
+                    retired.remove(&port);
                     self.metrics
                         .endpoint_updates
-                        .add(self.services.set(port, endpoints).into());
+                        .add(self.services.set(&port, endpoints).into());
                     continue;
                 }
                 Change::Host(ref name, ..)
@@ -83,10 +83,10 @@ impl Publisher {
                 self.metrics.table_swaps.add(1);
             }
         }
-        for port in emptied {
+        for port in retired {
             self.metrics
                 .endpoint_updates
-                .add(self.services.set(port, None).into());
+                .add(self.services.retire(port).into());
         }
     }
 

@@ -232,6 +232,10 @@ impl Pool {
     fn sweep(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
+        // This worker's next request sees the table that retired it.
+        if state.seen.is_retired {
+            state.choice.follow(&Roster::default(), &self.dialer);
+        }
         let endpoints = state.choice.endpoints.iter();
         endpoints.filter(|endpoint| endpoint.sweep()).count() > 0
     }

@@ -22,8 +22,11 @@ pub struct Service {
 pub(super) struct Roster {
     pub(super) members: Box<[Member]>,
     pub(super) policy: Option<Arc<ServicePolicy>>,
+    /// No table leads here any more. The members stay for requests that an older one has routed.
+    pub(super) is_retired: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Member {
     pub(super) endpoint: model::Endpoint,
     pub(super) health: Arc<Health>,
@@ -44,11 +47,12 @@ impl Service {
 impl Roster {
     fn is_made_from(&self, endpoints: &Endpoints) -> bool {
         let members = self.members.iter().map(|member| &member.endpoint);
-        self.policy == endpoints.policy && members.eq(&endpoints.members)
+        !self.is_retired && self.policy == endpoints.policy && members.eq(&endpoints.members)
     }
 
     fn followed_by(&self, Endpoints { members, policy }: Endpoints) -> Self {
         let known: HashMap<_, _> = (self.members.iter())
+            .filter(|_| !self.is_retired)
             .map(|member| (member.endpoint.address, &member.health))
             .collect();
         // The first endpoints have nobody to leave their share to.
@@ -68,6 +72,7 @@ impl Roster {
         Self {
             members: members.into_iter().map(member).collect(),
             policy,
+            is_retired: false,
         }
     }
 }
@@ -91,7 +96,16 @@ impl Services {
         }
     }
 
+    /// For a new route.
     pub fn get(&mut self, port: &ServicePort) -> Arc<Service> {
+        let service = self.entry(port);
+        if service.roster.load().is_retired {
+            service.roster.store(Arc::default());
+        }
+        service
+    }
+
+    fn entry(&mut self, port: &ServicePort) -> Arc<Service> {
         if let Some(service) = self.by_port.get(port) {
             return service.clone();
         }
@@ -107,13 +121,10 @@ impl Services {
     }
 
     /// Says whether the endpoints changed.
-    pub fn set(&mut self, port: ServicePort, endpoints: Option<Endpoints>) -> bool {
-        let service = self.get(&port);
-        match endpoints {
-            Some(_) => self.unlisted.remove(&port),
-            None => self.unlisted.insert(port),
-        };
-        let (current, endpoints) = (service.roster.load(), endpoints.unwrap_or_default());
+    pub fn set(&mut self, port: &ServicePort, endpoints: Endpoints) -> bool {
+        let service = self.entry(port);
+        self.unlisted.remove(port);
+        let current = service.roster.load();
         if current.is_made_from(&endpoints) {
             return false;
         }
@@ -122,6 +133,20 @@ impl Services {
         let check = roster.policy.as_ref().and_then(|p| p.health_check.as_ref());
         self.checker.set(&service, check);
         true
+    }
+
+    /// Call it once no table leads to the port. Says whether it had endpoints.
+    pub fn retire(&mut self, port: ServicePort) -> bool {
+        let service = self.entry(&port);
+        self.unlisted.insert(port);
+        self.checker.set(&service, None);
+        let current = service.roster.load();
+        service.roster.store(Arc::new(Roster {
+            members: current.members.clone(),
+            policy: current.policy.clone(),
+            is_retired: true,
+        }));
+        !current.is_retired && !current.members.is_empty()
     }
 
     fn prune(&mut self) {

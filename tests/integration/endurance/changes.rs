@@ -19,11 +19,14 @@ use crate::harness::*;
 #[tokio::test]
 async fn no_get_fails_during_a_thousand_table_swaps() {
     let backends = [Backend::saying("0").await, Backend::saying("1").await.h2c()];
-    // Each swap moves the route to another Ingress and Service.
-    let versions = [
+    // Each swap moves the route to another Ingress and Service, and deletes the old ones.
+    let mut versions = [
         changes_for(route("/").named("even").to(&backends[0])).await,
         changes_for(route("/").named("odd").to(&backends[1])).await,
     ];
+    let [even, odd] = versions.each_ref().map(|changes| retirements(changes));
+    versions[0].extend(odd);
+    versions[1].extend(even);
     let metrics = Metrics::new(2);
     let mut publisher = Publisher::new(metrics.clone());
     let proxy = start_workers(&mut publisher, metrics.clone());
@@ -109,6 +112,14 @@ async fn changes_for(manifests: impl ToString) -> Vec<Change> {
     let ports = model.endpoints.into_iter();
     let ports = ports.map(|(port, endpoints)| Change::Endpoints(port, Some(endpoints)));
     hosts.chain(ports).collect()
+}
+
+fn retirements(changes: &[Change]) -> Vec<Change> {
+    let ports = changes.iter().filter_map(|change| match change {
+        Change::Endpoints(port, _) => Some(Change::Endpoints(port.clone(), None)),
+        _ => None,
+    });
+    ports.collect()
 }
 
 fn start_workers(publisher: &mut Publisher, metrics: Arc<Metrics>) -> proxy::Proxy {
