@@ -1,6 +1,7 @@
 //! The admin port. It has a thread of its own, so that neither traffic nor a long translation
 //! can make a probe fail.
 
+mod api;
 mod pulse;
 mod reserve;
 
@@ -116,8 +117,9 @@ impl Admin {
         if self.load_balancers.contains(peer.ip()) && proxy_protocol::is_next(&socket).await {
             proxy_protocol::read(&mut socket).await.ok()?;
         }
-        let service =
-            service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.answer(&request))));
+        let service = service_fn(|request| {
+            std::future::ready(Ok::<_, Infallible>(self.answer(&request, peer)))
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
@@ -126,7 +128,7 @@ impl Admin {
         connection.await.ok()
     }
 
-    fn answer<B>(&self, request: &Request<B>) -> Response<String> {
+    fn answer<B>(&self, request: &Request<B>, peer: SocketAddr) -> Response<String> {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
             let mut response = text(
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -159,6 +161,17 @@ impl Admin {
                 );
                 response
             }
+            path if let Some(receipt) = path.strip_prefix("/readyz/knative/") => {
+                match self.metrics.control.served().receipts.contains(receipt) {
+                    true => text(StatusCode::OK, "served\n"),
+                    false => text(StatusCode::SERVICE_UNAVAILABLE, "not served\n"),
+                }
+            }
+            path if path.starts_with("/api/") && !api::is_local(request, peer) => text(
+                StatusCode::FORBIDDEN,
+                "/api answers only on loopback; try kubectl port-forward\n",
+            ),
+            "/api/status" => api::status(&self.metrics.control),
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
         }
     }

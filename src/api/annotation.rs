@@ -56,6 +56,7 @@ impl Annotation {
 }
 
 /// A length of time such as `500ms`, `30s` or `1h30m`. Only zero may lack its unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Time(pub Duration);
 
 impl FromStr for Time {
@@ -74,5 +75,11 @@ impl std::fmt::Display for Time {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let signed = jiff::SignedDuration::try_from(self.0).unwrap_or(jiff::SignedDuration::MAX);
         write!(f, "{signed:#}")
+    }
+}
+
+impl serde::Serialize for Time {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_string().replace(' ', ""))
     }
 }

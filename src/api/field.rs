@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::num::NonZeroU16;
 use std::str::FromStr;
 
-use super::{Finding, Node, Quoted, Value};
+use super::{Finding, Node, PortRef, Quoted, Value};
 use crate::model::Name;
 
 const MAX_PROBLEMS_KEPT: usize = 50;
@@ -110,6 +110,36 @@ impl<'a> Field<'a> {
     pub(super) fn port(&self) -> Option<u16> {
         let port = self.parse("a port number from 1 to 65535");
         port.map(|Port(port)| port.get())
+    }
+
+    /// A port's number or its name, as Kubernetes' `IntOrString`.
+    pub(super) fn port_ref(&self) -> Option<PortRef> {
+        Some(match self.name() {
+            Some(text) if text.parse::<f64>().is_ok() && !text.starts_with(char::is_alphabetic) => {
+                PortRef::Number(self.port()?)
+            }
+            Some(name) => PortRef::Name(name),
+            None => PortRef::Unspecified,
+        })
+    }
+
+    pub(super) fn percent(&self) -> Option<u8> {
+        let percent = self.parse("a whole number from 0 to 100, without a % sign");
+        percent.map(|Percent(percent)| percent)
+    }
+
+    pub(super) fn time(&self) -> Option<jiff::Timestamp> {
+        self.parse("a time such as 2024-05-01T12:00:00Z")
+    }
+
+    /// Reads a part that we wrote ourselves, where a fault is nothing that its owner can mend.
+    pub(super) fn quietly<T>(&self, read: impl FnOnce(&Field<'_>) -> T) -> T {
+        let problems = RefCell::new(Problems::new(false));
+        read(&Field {
+            node: self.node,
+            parent: None,
+            problems: &problems,
+        })
     }
 
     pub(super) fn flag(&self) -> Option<bool> {
@@ -247,6 +277,21 @@ impl FromStr for Port {
     /// Some JSON writers know only floats.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.strip_suffix(".0").unwrap_or(text).parse().map(Self)
+    }
+}
+
+struct Percent(u8);
+
+impl FromStr for Percent {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let number = text
+            .strip_suffix(".0")
+            .unwrap_or(text)
+            .parse()
+            .map_err(drop)?;
+        (number <= 100).then_some(Self(number)).ok_or(())
     }
 }
 

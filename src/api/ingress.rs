@@ -14,7 +14,7 @@ const ANNOTATION_PREFIXES: [&str; 5] = [
     "nginx.com/",
 ];
 
-const METADATA_FIELDS: [&str; 16] = [
+pub(super) const METADATA_FIELDS: [&str; 16] = [
     "name",
     "namespace",
     "annotations",
@@ -82,12 +82,20 @@ pub enum IngressBackend {
     Unusable,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(untagged)]
 pub enum PortRef {
     Number(u16),
     Name(Name),
     /// The Service's only port.
+    #[default]
     Unspecified,
+}
+
+impl PortRef {
+    pub fn is_unspecified(&self) -> bool {
+        *self == Self::Unspecified
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -210,13 +218,7 @@ fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
         return None;
     }
     if let Some(name) = backend.get("serviceName").name() {
-        let field = backend.get("servicePort");
-        let port = match field.name() {
-            Some(text) if text.parse::<i64>().is_ok() => PortRef::Number(field.port()?),
-            Some(name) => PortRef::Name(name),
-            None => PortRef::Unspecified,
-        };
-        return Some((name, port));
+        return Some((name, backend.get("servicePort").port_ref()?));
     }
     let service = backend.get("service");
     service.allow_only(&["name", "port"]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Field, Finding, Quoted};
-use crate::model::Name;
+use crate::model::{Name, Origin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -15,16 +15,20 @@ pub enum Kind {
     EndpointSlice,
     Secret,
     Node,
+    TrafficRoute,
+    KnativeIngress,
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Ingress,
         Self::IngressClass,
         Self::Service,
         Self::EndpointSlice,
         Self::Secret,
         Self::Node,
+        Self::TrafficRoute,
+        Self::KnativeIngress,
     ];
 
     pub fn name(self) -> &'static str {
@@ -35,7 +39,35 @@ impl Kind {
             Self::EndpointSlice => "EndpointSlice",
             Self::Secret => "Secret",
             Self::Node => "Node",
+            Self::TrafficRoute => "TrafficRoute",
+            Self::KnativeIngress => "KnativeIngress",
         }
+    }
+
+    /// Its `apiVersion` and `kind`, and its name in URLs.
+    pub fn resource(self) -> [&'static str; 3] {
+        let (version, plural) = match self {
+            Self::Ingress => ("networking.k8s.io/v1", "ingresses"),
+            Self::IngressClass => ("networking.k8s.io/v1", "ingressclasses"),
+            Self::Service => ("v1", "services"),
+            Self::EndpointSlice => ("discovery.k8s.io/v1", "endpointslices"),
+            Self::Secret => ("v1", "secrets"),
+            Self::Node => ("v1", "nodes"),
+            Self::TrafficRoute => ("gunwale.dev/v1alpha1", "trafficroutes"),
+            Self::KnativeIngress => {
+                return [
+                    "networking.internal.knative.dev/v1alpha1",
+                    "Ingress",
+                    "ingresses",
+                ];
+            }
+        };
+        [version, self.name(), plural]
+    }
+
+    /// Whether a cluster may lack it.
+    pub fn is_custom(self) -> bool {
+        matches!(self, Self::TrafficRoute | Self::KnativeIngress)
     }
 }
 
@@ -54,6 +86,26 @@ impl ObjectKey {
             namespace: namespace.into(),
             name: name.into(),
         }
+    }
+
+    /// What the model calls it.
+    pub fn origin(&self) -> Origin {
+        Origin {
+            kind: self.kind.name(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
+    }
+
+    pub fn of(origin: &Origin) -> Option<Self> {
+        let kind = Kind::ALL
+            .into_iter()
+            .find(|kind| kind.name() == origin.kind)?;
+        Some(Self::new(
+            kind,
+            origin.namespace.clone(),
+            origin.name.clone(),
+        ))
     }
 
     /// The key of another object in the same namespace.
@@ -133,7 +185,7 @@ impl Meta {
             },
             uid: metadata.get("uid").name(),
             resource_version: metadata.get("resourceVersion").name(),
-            created: created.parse("a time such as 2024-05-01T12:00:00Z"),
+            created: created.time(),
             location,
             problems: Vec::new(),
         }

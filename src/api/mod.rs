@@ -3,21 +3,25 @@
 //! Decoding never fails: what cannot be read becomes a [`Finding`] on that object.
 
 mod annotation;
+mod condition;
 mod endpoint_slice;
 mod field;
 mod finding;
 mod ingress;
+pub mod knative;
 mod machine;
 mod meta;
 mod node;
 mod secret;
 mod service;
+pub mod traffic_route;
 
 use std::cell::RefCell;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use annotation::{Annotation, Time};
+pub use condition::{Assessment, Condition, Truth};
 pub use endpoint_slice::{Endpoint, EndpointSlice, SlicePort, Topology};
 pub use field::Flag;
 pub use finding::{Finding, Quoted, Severity, Verdict};
@@ -29,7 +33,8 @@ pub use machine::Machine;
 pub use meta::{Kind, Location, Meta, ObjectKey};
 pub use node::{Node, Value};
 pub use secret::Secret;
-pub use service::{Service, ServicePort};
+pub use service::{Revision, Service, ServicePort};
+pub use traffic_route::TrafficRoute;
 
 use crate::contain::contain;
 use crate::model::Name;
@@ -43,6 +48,8 @@ pub enum Object {
     EndpointSlice(Arc<EndpointSlice>),
     Secret(Arc<Secret>),
     Node(Arc<Machine>),
+    TrafficRoute(Arc<TrafficRoute>),
+    KnativeIngress(Arc<knative::Ingress>),
 }
 
 impl Object {
@@ -80,6 +87,10 @@ impl Object {
             Kind::EndpointSlice => Self::EndpointSlice(EndpointSlice::decode(meta, root).into()),
             Kind::Secret => Self::Secret(Secret::decode(meta, root).into()),
             Kind::Node => Self::Node(Machine::decode(meta, root).into()),
+            Kind::TrafficRoute => Self::TrafficRoute(TrafficRoute::decode(meta, root).into()),
+            Kind::KnativeIngress => {
+                Self::KnativeIngress(knative::Ingress::decode(meta, root).into())
+            }
         }
     }
 
@@ -110,6 +121,8 @@ impl Object {
             Self::EndpointSlice(slice) => &slice.meta,
             Self::Secret(secret) => &secret.meta,
             Self::Node(node) => &node.meta,
+            Self::TrafficRoute(route) => &route.meta,
+            Self::KnativeIngress(ingress) => &ingress.meta,
         }
     }
 
@@ -122,6 +135,8 @@ impl Object {
             Self::EndpointSlice(slice) => &mut Arc::make_mut(slice).meta,
             Self::Secret(secret) => &mut Arc::make_mut(secret).meta,
             Self::Node(node) => &mut Arc::make_mut(node).meta,
+            Self::TrafficRoute(route) => &mut Arc::make_mut(route).meta,
+            Self::KnativeIngress(ingress) => &mut Arc::make_mut(ingress).meta,
         }
     }
 

@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use super::{Annotation, Field, Meta};
 use crate::model::Name;
 
@@ -15,6 +17,37 @@ pub struct Service {
     /// Whether the first of its `ipFamilies` is IPv6.
     pub prefers_ipv6: bool,
     pub ports: Box<[ServicePort]>,
+    pub cluster_ips: Box<[IpAddr]>,
+    pub revision: Option<Box<Revision>>,
+    /// The uid of the TrafficRoute of the same name, if that owns it.
+    pub route_owner: Option<Name>,
+}
+
+/// What its labels say of it as one version of an application.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Revision {
+    pub configuration: Name,
+    pub generation: Option<u64>,
+    /// The name by which Knative's activator knows it.
+    pub knative_name: Option<Name>,
+}
+
+impl Revision {
+    fn decode(labels: &Field<'_>) -> Option<Self> {
+        let label = |name| labels.get(name).name();
+        let configuration = label("gunwale.dev/configuration")
+            .or_else(|| label("serving.knative.dev/configuration"))?;
+        if label("networking.internal.knative.dev/serviceType").as_deref() == Some("Private") {
+            return None;
+        }
+        let number = |name| labels.get(name).parse("a whole number");
+        Some(Self {
+            configuration,
+            generation: number("gunwale.dev/generation")
+                .or_else(|| number("serving.knative.dev/configurationGeneration")),
+            knative_name: label("serving.knative.dev/revision"),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +97,19 @@ impl Service {
         let is_outdented = metadata
             .entries()
             .any(|(key, _)| key.starts_with("gunwale.dev/"));
+        let route_owner = metadata.get("ownerReferences").items().find_map(|owner| {
+            let field = |name| owner.get(name).name();
+            let is_ours = field("apiVersion")?.starts_with("gunwale.dev/")
+                && &*field("kind")? == "TrafficRoute"
+                && field("name")? == meta.key.name;
+            field("uid").filter(|_| is_ours)
+        });
         Self {
+            route_owner,
+            revision: Revision::decode(&metadata.get("labels")).map(Box::new),
+            cluster_ips: spec
+                .get("clusterIPs")
+                .sound_items(|ip| ip.name()?.parse().ok()),
             annotations,
             has_misread_annotations: !is_sound || is_outdented,
             external_name,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::backends::BackendArgs;
 use super::peers::PeerArgs;
 use super::publish::PublishArgs;
+use super::routes::RouteArgs;
 use super::serve::{Plan, ServeArgs, serve};
 use super::sources::SourceArgs;
 use super::units::duration;
@@ -59,6 +60,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     backends: BackendArgs,
+
+    #[command(flatten)]
+    routes: RouteArgs,
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
@@ -67,6 +71,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         ..args.sources.into_options()
     };
     args.backends.apply(&mut control);
+    args.routes.apply(&mut control);
     let plan = Plan {
         control,
         max_service_requests: args.backends.max_service_requests,

@@ -8,6 +8,7 @@ mod limits;
 mod logging;
 mod peers;
 mod publish;
+mod routes;
 mod serve;
 mod sources;
 mod units;
@@ -49,9 +50,9 @@ enum Command {
     /// Run the edge proxy, on a cluster or on files
     Ingress(Box<ingress::Args>),
     /// Show what would be served, and each problem
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Run the proxy on built-in manifests and backends, on loopback
-    Demo(demo::Args),
+    Demo(Box<demo::Args>),
 }
 
 pub fn main() -> ExitCode {
@@ -65,8 +66,8 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli.command {
         Command::Ingress(args) => ingress::run(*args),
-        Command::Check(args) => check::run(args),
-        Command::Demo(args) => demo::run(args),
+        Command::Check(args) => check::run(*args),
+        Command::Demo(args) => demo::run(*args),
     }
 }
 

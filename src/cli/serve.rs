@@ -105,6 +105,7 @@ pub(super) fn serve(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> ExitCode {
 async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error> {
     let mut signals = Signals::new()?;
     plan.control.admin = Some(plan.admin);
+    let internal = plan.control.internal;
     let control = Control::start(plan.control).await?;
 
     let metrics = Metrics::new(plan.args.workers());
@@ -117,6 +118,16 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
         table: TableName::public(),
         peers: plan.peers.clone(),
     };
+    let mut listeners = vec![
+        listener("http", plan.http, ListenerProtocol::Http),
+        listener("https", plan.https, ListenerProtocol::Https),
+    ];
+    // No load balancer stands in front of it, though pods may have addresses in the same network.
+    listeners.extend(internal.map(|address| Listener {
+        table: TableName::internal(),
+        peers: Peers::default(),
+        ..listener("internal", address, ListenerProtocol::Http)
+    }));
     let limits = Limits::from(&plan.args.limits);
     // Each takes a connection on both sides, so this leaves a quarter of the descriptors.
     let half = u32::try_from(limits.max_connections.div_ceil(2)).unwrap_or(u32::MAX);
@@ -125,10 +136,7 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
         spill_at: plan.zone_spill_requests,
     };
     let proxy = Proxy::start(
-        &[
-            listener("http", plan.http, ListenerProtocol::Http),
-            listener("https", plan.https, ListenerProtocol::Https),
-        ],
+        &listeners,
         &mut publisher,
         &proxy::Options {
             limits,
@@ -148,12 +156,13 @@ async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Er
         https: proxy.addresses()[1],
         admin: admin_address,
     };
-    info!(http = %addresses.http, https = %addresses.https, admin = %addresses.admin, "listening");
+    let internal = proxy.addresses().get(2).map(tracing::field::display);
+    info!(http = %addresses.http, https = %addresses.https, admin = %addresses.admin, internal, "listening");
 
     let leaving = Notify::new();
     let controlling = control.run(
         |changes| publisher.apply(changes),
-        metrics.control.clone(),
+        metrics.clone(),
         leaving.notified(),
     );
     let lifecycle = async {

@@ -87,11 +87,10 @@ impl SourceArgs {
 }
 
 fn secret(text: &str) -> Result<ObjectKey, String> {
-    let NamespacedName { namespace, name } = text.trim().parse()?;
-    Ok(ObjectKey::new(Kind::Secret, namespace, name))
+    Ok(text.trim().parse::<NamespacedName>()?.key(Kind::Secret))
 }
 
-fn name(text: &str) -> Result<Name, String> {
+pub(super) fn name(text: &str) -> Result<Name, String> {
     parse_name(text.trim()).map(Name::from)
 }
 

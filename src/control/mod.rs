@@ -1,5 +1,6 @@
 //! The control loop: from a source's updates to changes to the model.
 
+mod judge;
 mod reconciler;
 mod reports;
 mod snapshot;
@@ -8,21 +9,23 @@ use std::io::Write;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 pub use snapshot::Snapshot;
 
-use crate::api::ObjectKey;
+use crate::api::{Kind, ObjectKey};
 use crate::model::{Change, Name};
 use crate::source::cluster::{self, Cluster, NamespacedName};
 use crate::source::dns::Dns;
 use crate::source::files::{self, FileErrors, Files};
 use crate::source::{self, Feedback, Update};
-use crate::telemetry::ControlState;
+use crate::telemetry::{ControlState, Metrics};
 use crate::translate::{self, Guard, Mode, OwnPort, Serving, ZoneOptions};
+use judge::Judge;
 use reconciler::Reconciler;
 
 /// Timers do not notice the wall clock being set, so a long wait is taken in pieces.
@@ -39,6 +42,8 @@ pub struct Options {
     pub default_certificate: Option<ObjectKey>,
     /// Our admin port, which no EndpointSlice in a cluster may lead to.
     pub admin: Option<SocketAddr>,
+    /// Likewise.
+    pub internal: Option<SocketAddr>,
     pub writes: cluster::WriteOptions,
     pub serving: Serving,
     /// If empty, the system's.
@@ -68,6 +73,10 @@ pub enum Error {
     Read(#[from] cluster::ReadError),
     #[error("cannot set up DNS for --external-names: {0}; name a server with --dns-server")]
     Dns(String),
+    #[error(
+        "--knative needs --internal, --internal-service, and --publish-service or --publish-address"
+    )]
+    KnativeAddresses,
 }
 
 pub struct Control {
@@ -77,7 +86,7 @@ pub struct Control {
 }
 
 enum Source {
-    Cluster(Cluster),
+    Cluster(Box<Cluster>),
     Files(Files),
 }
 
@@ -88,6 +97,12 @@ impl Control {
             && paths.iter().any(|path| path == files::STDIN)
         {
             return Err(Error::Stdin);
+        }
+        if matches!(options.input, Input::Cluster { .. })
+            && options.serving.knative.is_some()
+            && (options.serving.internal_service.is_none() || options.writes.publish.is_none())
+        {
+            return Err(Error::KnativeAddresses);
         }
         let dns = (options.serving.external_names).then(|| Dns::new(&options.dns_servers));
         Ok(Self {
@@ -104,9 +119,10 @@ impl Control {
     pub async fn run(
         self,
         publish: impl FnMut(Vec<Change>),
-        state: Arc<ControlState>,
+        metrics: Arc<Metrics>,
         shutdown: impl Future<Output = ()>,
     ) {
+        let state = metrics.control.clone();
         let (sender, updates) = source::channel();
         let feedback = Feedback::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
@@ -121,7 +137,7 @@ impl Control {
             resolving,
             self.source
                 .run(sender.clone(), &feedback, state.clone(), shutdown),
-            reconcile(reconciler, updates, publish, &state)
+            reconcile(reconciler, Judge::new(metrics), updates, publish, &state)
         );
     }
 }
@@ -135,7 +151,7 @@ impl Source {
                     // Whatever the log level: the wrong cluster is an easy mistake to make.
                     let _ = writeln!(std::io::stderr(), "using the kube context {context:?}");
                 }
-                Self::Cluster(cluster)
+                Self::Cluster(cluster.into())
             }
             Input::Files(paths) => {
                 if options.writes.publish.is_some() {
@@ -174,6 +190,7 @@ impl Source {
 
 async fn reconcile(
     mut reconciler: Reconciler,
+    mut judge: Judge,
     mut updates: mpsc::Receiver<Update>,
     mut publish: impl FnMut(Vec<Change>),
     state: &ControlState,
@@ -184,14 +201,22 @@ async fn reconcile(
             let left = Timestamp::now().duration_until(wake);
             Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
         });
+        let wake = judge
+            .next_sitting()
+            .into_iter()
+            .fold(Instant::now() + sleep, Instant::min);
         // Takes all that is queued, so that a burst is translated once.
         let limit = updates.max_capacity();
-        if tokio::time::timeout(sleep, updates.recv_many(&mut queued, limit)).await == Ok(0) {
+        if tokio::time::timeout_at(wake, updates.recv_many(&mut queued, limit)).await == Ok(0) {
             // The source has no more to say.
             return std::future::pending().await;
         }
-        let start = Instant::now();
-        let changes = reconciler.step(queued.drain(..), Timestamp::now());
+        let (start, now) = (Instant::now(), Timestamp::now());
+        for (trial, cause) in judge.sit(start) {
+            reconciler.translator.abort(&trial, cause, now);
+        }
+        let changes = reconciler.step(queued.drain(..), now);
+        judge.follow(reconciler.translator.trials(), start);
         if !changes.is_empty() {
             publish(changes);
         }
@@ -211,6 +236,7 @@ impl Options {
             classes: Vec::new(),
             default_certificate: None,
             admin: None,
+            internal: None,
             writes: cluster::WriteOptions::default(),
             serving: Serving::default(),
             dns_servers: Vec::new(),
@@ -219,15 +245,18 @@ impl Options {
     }
 
     fn for_cluster(&self, context: Option<String>) -> cluster::Options {
-        let certificate = self.default_certificate.clone();
+        let serving = &self.serving;
+        let custom_kinds = [
+            serving.traffic_routes.then_some(Kind::TrafficRoute),
+            serving.knative.as_ref().map(|_| Kind::KnativeIngress),
+        ];
         cluster::Options {
             context,
             namespaces: self.namespaces.clone(),
-            default_certificate: certificate.map(
-                |ObjectKey {
-                     namespace, name, ..
-                 }| NamespacedName { namespace, name },
-            ),
+            default_certificate: self.default_certificate.as_ref().map(NamespacedName::from),
+            custom_kinds: custom_kinds.into_iter().flatten().collect(),
+            internal_service: serving.internal_service.as_ref().map(NamespacedName::from),
+            admin_port: self.admin.map_or(0, |address| address.port()),
             classes: self.classes.clone(),
             place_labels: self
                 .serving
@@ -240,18 +269,25 @@ impl Options {
     }
 
     fn for_translator(&self, mode_for_files: Mode) -> translate::Options {
-        let admin = self.admin.map(|address| OwnPort {
-            port: address.port(),
-            is_own_address,
+        let [admin, internal] = [self.admin, self.internal].map(|address| {
+            let port = address?.port();
+            Some(OwnPort {
+                port,
+                is_own_address,
+            })
         });
         translate::Options {
             mode: match self.input {
-                Input::Cluster { .. } => Mode::Cluster(Guard { admin }),
+                Input::Cluster { .. } => Mode::Cluster(Guard { admin, internal }),
                 Input::Files(_) | Input::Text(_) => mode_for_files,
             },
             classes: self.classes.clone(),
             default_certificate: self.default_certificate.clone(),
-            serving: self.serving.clone(),
+            serving: Serving {
+                namespaces: self.namespaces.clone(),
+                has_internal: self.internal.is_some(),
+                ..self.serving.clone()
+            },
         }
     }
 }

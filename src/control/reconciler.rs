@@ -6,20 +6,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use jiff::Timestamp;
 
 use super::reports::Reports;
-use crate::api::{Kind, Object, ObjectKey, Verdict};
+use crate::api::{Kind, ObjectKey, Verdict};
 use crate::model::{Change, Name};
-use crate::source::{Feedback, IngressStatus, Mailbox, Store, Update};
+use crate::source::{Feedback, Mailbox, Outcome, Standing, Store, Update};
 use crate::telemetry::ControlState;
 use crate::translate::{self, Place, Report, Translator};
 
 pub(super) struct Reconciler {
     store: Store,
-    translator: Translator,
+    pub(super) translator: Translator,
     reports: Reports,
     /// Only a cluster listens.
     feedback: Option<Feedback>,
     /// The DNS names that are now wanted (`true`) or no longer are.
     pub(super) names: Arc<Mailbox<bool, Name>>,
+    /// Each outcome that has changed since the last description, with the one that it replaces.
+    to_describe: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
     logged_place: Option<Place>,
     is_ready: bool,
 }
@@ -32,6 +34,7 @@ impl Reconciler {
             reports: Reports::default(),
             feedback,
             names: Arc::default(),
+            to_describe: Vec::new(),
             logged_place: None,
             is_ready: false,
         }
@@ -65,8 +68,9 @@ impl Reconciler {
             }
         }
         for (key, report) in translation.reports {
+            self.post_outcome(&key, report.as_ref());
             if self.reports.get(&key) != report.as_ref() {
-                self.post_status(&key, report.as_ref());
+                self.post_standing(&key, report.as_ref());
                 self.reports.set(key, report);
             }
         }
@@ -90,7 +94,16 @@ impl Reconciler {
     }
 
     /// To be called once the changes are published, since it may declare us ready.
-    pub(super) fn describe(&self, state: &ControlState) {
+    pub(super) fn describe(&mut self, state: &ControlState) {
+        for (key, [old, new]) in std::mem::take(&mut self.to_describe) {
+            let mut served = state.served();
+            served.statuses.remove(&key.origin());
+            old.and_then(|old| served.receipts.take(old.receipt.as_ref()?));
+            if let Some(new) = new {
+                served.statuses.insert(key.origin(), new.status.clone());
+                served.receipts.extend(new.receipt.clone());
+            }
+        }
         for (gauge, count) in [
             (&state.served_objects, self.reports.count(Verdict::Served)),
             (
@@ -102,6 +115,7 @@ impl Reconciler {
                 &state.stale_certificates,
                 self.translator.stale_certificates(),
             ),
+            (&state.stale_splits, self.translator.stale_splits()),
         ] {
             gauge.store(count as u64, Relaxed);
         }
@@ -141,19 +155,31 @@ impl Reconciler {
         self.logged_place = place;
     }
 
-    fn post_status(&self, key: &ObjectKey, report: Option<&Report>) {
-        let Some(feedback) = self.feedback.as_ref().filter(|_| key.kind == Kind::Ingress) else {
+    fn post_standing(&self, key: &ObjectKey, report: Option<&Report>) {
+        let is_route = key.kind == Kind::Ingress || key.kind.is_custom();
+        let Some(feedback) = self.feedback.as_ref().filter(|_| is_route) else {
             return;
         };
-        let status = match self.store.get(key) {
-            Some(Object::Ingress(ingress)) => Some(IngressStatus {
-                ingress: ingress.clone(),
-                is_ours: report.is_some(),
-                findings: report.map_or(&[][..], |report| &report.findings).into(),
-            }),
-            _ => None,
-        };
-        feedback.ingresses.post(key.clone(), status);
+        let standing = self.store.get(key).map(|object| Standing {
+            object: object.clone(),
+            is_ours: report.is_some(),
+            findings: report.map_or(&[][..], |report| &report.findings).into(),
+        });
+        feedback.standings.post(key.clone(), standing);
+    }
+
+    /// Even one that is unchanged: what we wrote for it may have been undone unseen.
+    fn post_outcome(&mut self, key: &ObjectKey, report: Option<&Report>) {
+        let outcomes = [self.reports.get(key), report].map(|report| report?.outcome.clone());
+        if let Some(feedback) = self.feedback.as_ref().filter(|_| outcomes != [None, None]) {
+            let object = report.map(|report| report.object.clone());
+            feedback
+                .outcomes
+                .post(key.clone(), object.zip(outcomes[1].clone()));
+        }
+        if outcomes[0] != outcomes[1] {
+            self.to_describe.push((key.clone(), outcomes));
+        }
     }
 }
 
@@ -163,6 +189,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::Object;
     use crate::translate::{Guard, Mode};
 
     fn start() -> (Reconciler, Feedback) {
@@ -207,7 +234,7 @@ mod tests {
         assert!(!reconciler.is_ready);
         assert_eq!(news(&feedback.secrets), [true]);
         assert!(
-            news(&feedback.ingresses)[0]
+            news(&feedback.standings)[0]
                 .as_ref()
                 .unwrap()
                 .findings
@@ -223,7 +250,7 @@ mod tests {
             now,
         );
         assert!(reconciler.is_ready);
-        let status = news(&feedback.ingresses).remove(0).unwrap();
+        let status = news(&feedback.standings).remove(0).unwrap();
         assert_eq!(status.findings[0].reason, "SecretNotFound");
         assert_eq!(reconciler.reports.count(Verdict::Degraded), 1);
     }
@@ -242,12 +269,12 @@ mod tests {
         };
         let absent = |name: &str| Update::Delete(ObjectKey::new(Kind::Secret, "default", name));
         reconciler.step([naming(&["a", "b", "c", "d"]), Update::Synced], now);
-        news(&feedback.ingresses);
+        news(&feedback.standings);
 
         reconciler.step([absent("a")], now);
-        assert_eq!(news(&feedback.ingresses), []);
+        assert_eq!(news(&feedback.standings), []);
         reconciler.step([naming(&["a", "b", "c"])], now);
-        assert_eq!(news(&feedback.ingresses).len(), 1);
+        assert_eq!(news(&feedback.standings).len(), 1);
 
         reconciler.step([absent("b")], now);
         assert!(!reconciler.is_ready);
@@ -262,14 +289,17 @@ mod tests {
         news(&feedback.secrets);
 
         assert_eq!(reconciler.step([ingress("ours", "192.0.2.2")], now), []);
-        let status = news(&feedback.ingresses).remove(0).unwrap();
-        assert_eq!(status.ingress.addresses[0].ip.as_deref(), Some("192.0.2.2"));
+        let status = news(&feedback.standings).remove(0).unwrap();
+        assert_eq!(
+            status.object.meta().resource_version.as_deref(),
+            Some("192.0.2.2")
+        );
 
         reconciler.step([ingress("theirs", "192.0.2.2")], now);
-        assert!(!news(&feedback.ingresses).remove(0).unwrap().is_ours);
+        assert!(!news(&feedback.standings).remove(0).unwrap().is_ours);
         assert_eq!(news(&feedback.secrets), [false]);
 
         reconciler.step([ingress("theirs", "192.0.2.3")], now);
-        assert_eq!(news(&feedback.ingresses), []);
+        assert_eq!(news(&feedback.standings), []);
     }
 }

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 
 use super::{Error, Options, Source};
 use crate::api::{Finding, Kind, ObjectKey};
-use crate::model::{Action, HostPattern, Model, Rule};
+use crate::model::{HostPattern, Model, Rule, TableName};
 use crate::source::{Store, Update};
 use crate::translate::{Mode, Report, Translator};
 
 pub struct Snapshot {
     pub model: Model,
-    /// Every Ingress of ours, and other objects that have findings.
+    /// Every Ingress and route of ours, and other objects that have findings.
     pub reports: BTreeMap<ObjectKey, Report>,
     store: Store,
     translator: Translator,
@@ -38,13 +38,20 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// Every rule in force with its host, which the fallback lacks.
-    pub fn rules(&self) -> impl Iterator<Item = (Option<&HostPattern>, &Rule)> {
+    /// Every rule in force with its table, and its host, which the fallback lacks.
+    pub fn rules(&self) -> impl Iterator<Item = (&TableName, Option<&HostPattern>, &Rule)> {
         let hosts = self.model.hosts.iter();
-        let rules = hosts.flat_map(|((_, pattern), host)| {
-            host.rules.iter().map(move |rule| (Some(pattern), &**rule))
+        let rules = hosts.flat_map(|((table, pattern), host)| {
+            host.rules
+                .iter()
+                .map(move |rule| (table, Some(pattern), &**rule))
         });
-        rules.chain(self.model.fallbacks.values().map(|rule| (None, rule)))
+        rules.chain(
+            self.model
+                .fallbacks
+                .iter()
+                .map(|(table, rule)| (table, None, rule)),
+        )
     }
 
     pub fn ingresses_of_other_classes(&self) -> usize {
@@ -91,9 +98,9 @@ impl Snapshot {
                     }
                 };
                 let fix = "if that is not meant, give it to one namespace with --grant-host";
-                let key =
-                    ObjectKey::new(Kind::Ingress, origin.namespace.clone(), origin.name.clone());
-                if let Some(report) = self.reports.get_mut(&key) {
+                if let Some(report) =
+                    ObjectKey::of(origin).and_then(|key| self.reports.get_mut(&key))
+                {
                     report
                         .findings
                         .push(Finding::note("SharedHost", message).fix(fix));
@@ -104,23 +111,24 @@ impl Snapshot {
 
     /// The translator leaves this out, because endpoints come and go too often to be findings.
     fn note_missing_endpoints(&mut self) {
-        let notes = self.rules().filter_map(|(_, rule)| {
-            let Action::Forward(backend) = &rule.action else {
-                return None;
-            };
+        let backends = (self.rules()).flat_map(|(.., rule)| {
+            rule.action
+                .backends()
+                .into_iter()
+                .map(|backend| (&rule.origin, backend))
+        });
+        let notes = backends.filter_map(|(origin, backend)| {
             let port = &backend.service;
             let service = ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone());
             self.store.get(&service)?;
-            self.model.endpoints.get(port)?.members.is_empty().then(|| {
-                let ingress = service.sibling(Kind::Ingress, &rule.origin.name);
-                (ingress, service, port.port)
-            })
+            let is_empty = self.model.endpoints.get(port)?.members.is_empty();
+            is_empty.then_some((ObjectKey::of(origin)?, service, port.port))
         });
-        for (ingress, service, port) in notes.collect::<BTreeSet<_>>() {
+        for (owner, service, port) in notes.collect::<BTreeSet<_>>() {
             let message =
                 format!("{service} has no ready endpoint for port {port}, so requests get 503");
             let fix = "it needs an EndpointSlice with a ready address and a port of the same name";
-            if let Some(report) = self.reports.get_mut(&ingress) {
+            if let Some(report) = self.reports.get_mut(&owner) {
                 report
                     .findings
                     .push(Finding::note("NoEndpoints", message).fix(fix));

@@ -13,6 +13,11 @@ impl TableName {
     pub fn public() -> Self {
         Self("public".into())
     }
+
+    /// The table behind `--internal`.
+    pub fn internal() -> Self {
+        Self("internal".into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 mod backend;
 mod certificate;
 mod endpoints;
+mod filter;
 mod host;
 mod listener;
 mod path;
@@ -14,11 +15,12 @@ use std::sync::Arc;
 pub use backend::{Authorities, Backend, BackendTls, Protocol, ServicePort};
 pub use certificate::Certificate;
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
+pub use filter::Filter;
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{Listener, ListenerProtocol, Networks, Peers, TableName, TlsVersion};
 pub use path::{normalise_path, remove_dot_segments};
 pub use rule::{
-    Action, Condition, Filter, MAX_REGEX_SIZE, Origin, PathMatch, Rule, Tuning, compile_regex,
+    Action, Condition, MAX_REGEX_SIZE, Origin, PathMatch, Rule, Share, Tuning, compile_regex,
 };
 
 /// A name that many parts of the model share.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue, Method};
 use regex::{Regex, RegexBuilder};
 
-use super::{Backend, Name};
+use super::{Backend, Filter, Name, TableName};
 
 /// In compiled bytes: the most that an operator may allow.
 pub const MAX_REGEX_SIZE: usize = 16 << 20;
@@ -38,47 +38,90 @@ pub enum PathMatch {
     Exact(Name),
     /// Whole segments. Has no final slash, unless it is `/`.
     Prefix(Name),
+    /// Any path that begins so, even in the middle of a segment.
+    StartsWith(Name),
     /// A pattern that [`compile_regex`] accepts.
     Regex(Name),
 }
 
 impl PathMatch {
     pub fn text(&self) -> &str {
-        let (Self::Exact(text) | Self::Prefix(text) | Self::Regex(text)) = self;
+        let (Self::Exact(text) | Self::Prefix(text) | Self::StartsWith(text) | Self::Regex(text)) =
+            self;
         text
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Condition {
     Method(Method),
     Header(HeaderName, HeaderValue),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Filter {
-    /// Answers plain HTTP with a 308 to the same URL over HTTPS.
-    RedirectToHttps,
-    /// Marks the request as having passed, and refuses one that keeps coming back.
-    StopLoops,
-}
-
-impl Filter {
-    /// Whether it keeps some requests from the backend, so that none may find a way round it.
-    pub fn is_guard(&self) -> bool {
-        match self {
-            Self::RedirectToHttps => true,
-            Self::StopLoops => false,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     Forward(Backend),
+    /// Each request takes one of these, in proportion to their weights.
+    Split(Arc<[Share]>),
+    /// Matches the request again, in another table.
+    Reroute(TableName),
     /// The rule cannot be served as written. It keeps its match and answers 503, so that its
     /// requests never fall to a shorter rule.
     Refuse,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub weight: u32,
+    /// After those of the rule.
+    pub filters: Vec<Filter>,
+    pub action: Action,
+}
+
+impl Share {
+    pub const REFUSED: Self = Self {
+        weight: 0,
+        filters: Vec::new(),
+        action: Action::Refuse,
+    };
+}
+
+impl Rule {
+    /// Matches a path and answers 503.
+    pub fn refusing(origin: Origin, path: PathMatch) -> Self {
+        Self {
+            path,
+            conditions: Vec::new(),
+            filters: Vec::new(),
+            action: Action::Refuse,
+            tuning: None,
+            origin,
+        }
+    }
+
+    /// A lone share becomes the rule's own action, and so costs no split.
+    pub fn sending_to(mut self, shares: Vec<Share>) -> Self {
+        self.action = match <[Share; 1]>::try_from(shares) {
+            Ok([only]) => {
+                self.filters.extend(only.filters);
+                only.action
+            }
+            Err(shares) if shares.is_empty() => Action::Refuse,
+            Err(shares) => Action::Split(shares.into()),
+        };
+        self
+    }
+}
+
+impl Action {
+    /// Every backend that it may forward to.
+    pub fn backends(&self) -> Vec<&Backend> {
+        match self {
+            Self::Forward(backend) => vec![backend],
+            Self::Split(shares) => shares.iter().flat_map(|s| s.action.backends()).collect(),
+            Self::Reroute(_) | Self::Refuse => Vec::new(),
+        }
+    }
 }
 
 /// The object that a rule came from.

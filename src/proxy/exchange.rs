@@ -14,7 +14,7 @@ use super::record::Record;
 use super::replay::Replay;
 use crate::wire::{
     BodyReader, BodyWriter, Error, Relay, RelayError, ReplyHead, ReplyReader, ReplyWriter,
-    RequestHead, Timer,
+    RequestHead, Timer, grpc_status,
 };
 
 const MAX_INTERIM_REPLIES: u8 = 64;
@@ -150,6 +150,7 @@ impl Exchange {
         let polled = download.poll(cx, from_backend, downstream.reply);
         let outcome = &mut downstream.record.outcome;
         outcome.bytes_sent = download.bytes;
+        outcome.grpc_status = download.grpc_status;
         Poll::Ready(match ready!(polled) {
             Ok(()) if outcome.status == StatusCode::SWITCHING_PROTOCOLS => Ok(Ended::Switched),
             Ok(()) => Ok(Ended::Complete),
@@ -187,7 +188,10 @@ impl Exchange {
             let record = &mut downstream.record;
             record.outcome.status = head.status.as_u16();
             record.reply_delay = worker.access_log.as_ref().map(|_| record.started.elapsed());
-            self.download = Some(Relay::new(head.has_body));
+            let download = self.download.insert(Relay::new(head.has_body));
+            if self.is_grpc {
+                download.grpc_status = grpc_status(&head.headers);
+            }
         }
         downstream
             .reply

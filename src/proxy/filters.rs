@@ -1,9 +1,9 @@
 //! What a rule does to a request before it is forwarded.
 
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::failure::Failure;
-use super::forwarded::Sender;
+use super::record::Record;
 use crate::model::Filter;
 use crate::wire::RequestHead;
 
@@ -14,18 +14,23 @@ const MAX_PASSES: usize = 4;
 
 pub(super) enum Next {
     Forward,
-    RedirectToHttps,
+    RedirectToHttps(StatusCode),
 }
 
 pub(super) fn apply(
     filters: &[Filter],
     head: &mut RequestHead,
-    sender: &Sender,
+    record: &mut Record,
 ) -> Result<Next, Failure> {
     for filter in filters {
         match filter {
-            Filter::RedirectToHttps if sender.used_tls => {}
-            Filter::RedirectToHttps => return Ok(Next::RedirectToHttps),
+            Filter::RedirectToHttps(_) if record.sender.used_tls => {}
+            Filter::RedirectToHttps(status) => return Ok(Next::RedirectToHttps(*status)),
+            Filter::SetHeader(name, value) => drop(head.headers.insert(name, value.clone())),
+            Filter::SetHost(host) => {
+                let asked_for = head.host.replace(host.clone());
+                record.original_host = record.original_host.take().or(asked_for.map(Box::new));
+            }
             Filter::StopLoops => mark_pass(head)?,
         }
     }

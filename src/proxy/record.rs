@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use http::header::USER_AGENT;
-use http::{HeaderName, Version};
+use http::{HeaderName, HeaderValue, Version};
 use tokio::time::Instant;
 
 use super::connection::Client;
@@ -20,6 +20,8 @@ pub(super) struct Record {
     pub(super) started: Instant,
     pub(super) sender: Sender,
     pub(super) route: Option<Rc<LocalRoute>>,
+    /// If a filter has replaced it.
+    pub(super) original_host: Option<Box<HeaderValue>>,
     /// The last one tried.
     pub(super) endpoint: Option<Rc<Endpoint>>,
     pub(super) reply_delay: Option<Duration>,
@@ -36,6 +38,7 @@ impl Record {
             started: Instant::now(),
             sender,
             route: None,
+            original_host: None,
             endpoint: None,
             reply_delay: None,
             outcome: Outcome::default(),
@@ -57,6 +60,7 @@ impl Record {
         self.outcome.duration = now - self.started;
         if let Some((status, reason)) = failure.map(Failure::describe) {
             self.outcome.failure = Some(reason);
+            self.outcome.is_cut_by_backend = status.is_server_error();
             if !self.has_replied() {
                 self.outcome.status = status.as_u16();
             }
@@ -94,9 +98,7 @@ impl Record {
                 } else {
                     head.method.as_str()
                 },
-                host: head
-                    .host
-                    .as_ref()
+                host: (self.original_host.as_deref().or(head.host.as_ref()))
                     .map_or(b"", |host| without_credentials(host.as_bytes())),
                 path: Some(head.path())
                     .filter(|path| path.starts_with('/'))

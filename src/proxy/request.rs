@@ -14,8 +14,11 @@ use super::record::Record;
 use super::replay::Replay;
 use super::routes::LocalRoute;
 use super::{readings, respond, target};
-use crate::table::Lookup;
+use crate::table::{Lookup, Onward, Table};
 use crate::wire::{self, BodyReader, ReplyWriter, RequestHead, Timer};
+
+/// That one request may pass, by splits and by being matched again.
+const MAX_ROUTES: usize = 8;
 
 /// Returns the time at which the reply ended.
 pub(super) async fn handle(
@@ -26,13 +29,9 @@ pub(super) async fn handle(
     timer: &mut Timer,
 ) -> Instant {
     let mut record = Record::start(client, head);
-    let route = find_route(client, head);
-    record.route = route.as_ref().ok().cloned();
-    let next = match &route {
-        Ok(route) => filters::apply(route.filters(), head, &record.sender),
-        Err(failure) => Err(*failure),
-    };
-    let route = route.as_deref().ok();
+    let next = decide(client, head, &mut record);
+    let route = record.route.clone();
+    let route = route.as_deref();
     let tuned = route.and_then(|route| route.patience.as_deref());
     let mut downstream = Downstream {
         client,
@@ -46,10 +45,10 @@ pub(super) async fn handle(
     let served = match (next, route.and_then(|route| route.pool.as_ref())) {
         (Ok(Next::Forward), Some(pool)) => forward(pool, &mut downstream).await,
         (Ok(Next::Forward), None) => Err(Failure::RuleRefused),
-        (Ok(Next::RedirectToHttps), _) => {
+        (Ok(Next::RedirectToHttps(status)), _) => {
             downstream.body.discard_what_has_arrived();
             let (reply, record) = (&mut *downstream.reply, &mut downstream.record);
-            respond::with_https_redirect(client, head, reply, record).await
+            respond::with_https_redirect(client, head, status, reply, record).await
         }
         (Err(failure), _) => Err(failure),
     };
@@ -95,8 +94,32 @@ pub(super) async fn reject(
     record.finish(client, &head, Some(failure))
 }
 
-fn find_route(client: &Client, head: &mut RequestHead) -> Result<Rc<LocalRoute>, Failure> {
+/// Leaves in the record the last route that had a say.
+fn decide(client: &Client, head: &mut RequestHead, record: &mut Record) -> Result<Next, Failure> {
     target::normalise(head)?;
+    let mut route = find_route(client, client.listener().table.borrow_mut().load(), head)?;
+    for _ in 0..MAX_ROUTES {
+        record.route = Some(route.clone());
+        let next = filters::apply(route.filters(), head, record)?;
+        route = match (&next, route.onward()) {
+            (Next::Forward, Some(Onward::Split(split))) => {
+                let share = split
+                    .next(client.worker.index)
+                    .ok_or(Failure::RuleRefused)?;
+                client.worker.routes.get(share)
+            }
+            (Next::Forward, Some(Onward::Table(table))) => find_route(client, &table.load(), head)?,
+            _ => return Ok(next),
+        };
+    }
+    Err(Failure::Loop)
+}
+
+fn find_route(
+    client: &Client,
+    table: &Table,
+    head: &RequestHead,
+) -> Result<Rc<LocalRoute>, Failure> {
     let host = target::host_name(head.host.as_ref())?;
     let lookup = Lookup {
         host: &host,
@@ -104,8 +127,6 @@ fn find_route(client: &Client, head: &mut RequestHead) -> Result<Rc<LocalRoute>,
         method: &head.method,
         headers: &head.headers,
     };
-    let mut table = client.listener().table.borrow_mut();
-    let table = table.load();
     let route = table.route(&lookup).ok_or(Failure::NoRoute)?;
     if !readings::all_agree(table, &lookup, route) {
         return Err(Failure::AmbiguousPath);

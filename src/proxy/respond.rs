@@ -40,6 +40,7 @@ pub(super) async fn with_failure(
 pub(super) async fn with_https_redirect(
     client: &Client,
     request: &RequestHead,
+    status: StatusCode,
     reply: &mut impl ReplyWriter,
     record: &mut Record,
 ) -> Result<(), Failure> {
@@ -48,7 +49,7 @@ pub(super) async fn with_https_redirect(
         target::host_name(request.host.as_ref())?,
         request.target
     );
-    let mut head = ReplyHead::new(StatusCode::PERMANENT_REDIRECT);
+    let mut head = ReplyHead::new(status);
     head.headers.insert(
         LOCATION,
         location

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Options;
 use super::patience::Patience;
 use crate::model::{Action, Filter, Rule};
-use crate::table::Route;
+use crate::table::{Onward, Route};
 use crate::telemetry::RouteSeries;
 use crate::upstream::{Pool, Pools};
 
@@ -31,6 +31,7 @@ pub(super) struct LocalRoute {
     pub(super) series: Arc<RouteSeries>,
     pub(super) patience: Option<Box<Patience>>,
     has_filters: bool,
+    leads_onward: bool,
     was_used: Cell<bool>,
 }
 
@@ -42,6 +43,10 @@ impl LocalRoute {
         } else {
             &[]
         }
+    }
+
+    pub(super) fn onward(&self) -> Option<&Onward> {
+        self.leads_onward.then(|| self.route.onward.as_deref())?
     }
 
     pub(super) fn rule(&self) -> &Rule {
@@ -85,6 +90,7 @@ impl LocalRoutes {
             series,
             patience: (route.rule.tuning.as_ref()).map(|tuning| self.patience.tuned(tuning).into()),
             has_filters: !route.rule.filters.is_empty(),
+            leads_onward: route.onward.is_some(),
             was_used: Cell::new(true),
         })
     }

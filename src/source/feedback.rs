@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use serde::Serialize;
 use tokio::sync::Notify;
 
-use crate::api::{Finding, Ingress, ObjectKey};
+use crate::api::{Finding, Object, ObjectKey};
+use crate::model::Name;
 
 #[derive(Clone, Default)]
 pub struct Feedback {
@@ -13,19 +15,60 @@ pub struct Feedback {
     /// `Delete`, even if it has sent that Secret before, and then sends its changes.
     /// `false`: it no longer is, and the control loop has dropped it.
     pub secrets: Arc<Mailbox<bool>>,
-    /// Ingresses that are ours or just were, whenever they or their findings change.
+    /// Ingresses and routes that are ours or just were, whenever they or their findings change.
     /// `None`: deleted.
-    pub ingresses: Arc<Mailbox<Option<IngressStatus>>>,
+    pub standings: Arc<Mailbox<Option<Standing>>>,
+    /// For kinds whose whole status is ours. `None`: deleted, or no longer ours.
+    pub outcomes: Arc<Outcomes>,
 }
 
+pub type Outcomes = Mailbox<Option<(Object, Arc<Outcome>)>>;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct IngressStatus {
-    /// Has the uid, the resource version and the addresses now in its status.
-    pub ingress: Arc<Ingress>,
+pub struct Standing {
+    /// Has the uid, the resource version and the present status.
+    pub object: Object,
     /// `false` once, when it passes to another class.
     pub is_ours: bool,
     /// All its present findings.
     pub findings: Arc<[Finding]>,
+}
+
+/// What the cluster should hold for an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// In JSON.
+    pub status: Name,
+    pub is_stored: bool,
+    /// It has news that only this replica knows, so it cannot be left to the leader.
+    pub is_urgent: bool,
+    /// The status may be written only once every replica holds this.
+    pub receipt: Option<Name>,
+    pub placeholder: Option<Placeholder>,
+}
+
+/// An ExternalName Service with the name of its owner, which must be created or corrected.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placeholder {
+    pub external_name: Name,
+    /// The version of the one that is there.
+    pub replaces: Option<Name>,
+}
+
+impl Outcome {
+    pub fn new<T: PartialEq + Serialize>(status: &T, stored: &T) -> Self {
+        Self {
+            status: serde_json::to_string(status).unwrap_or_default().into(),
+            is_stored: status == stored,
+            is_urgent: false,
+            receipt: None,
+            placeholder: None,
+        }
+    }
+
+    pub fn status_value(&self) -> serde_json::Value {
+        serde_json::from_str(&self.status).unwrap_or_default()
+    }
 }
 
 /// The latest unread news of each object, for one reader.

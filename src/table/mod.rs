@@ -7,6 +7,7 @@ mod path_tree;
 mod publisher;
 mod route;
 mod slot;
+mod split;
 #[cfg(test)]
 mod tests;
 
@@ -19,8 +20,9 @@ use rustls::sign::CertifiedKey;
 use host::CompiledHost;
 use host_map::HostMap;
 pub use publisher::{Publisher, SharedTable};
-pub use route::Route;
+pub use route::{Onward, Route};
 pub use slot::Slot;
+use split::Split;
 
 use crate::model::{HostPattern, WildcardDepth};
 

@@ -5,11 +5,11 @@ use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
 
 use super::slot::Slots;
-use super::{CompiledHost, Pair, Route, Table};
+use super::{CompiledHost, Onward, Pair, Route, Split, Table};
 use crate::contain::contain;
 use crate::model::{
-    Action, Certificate, Change, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, TableName,
-    compile_regex,
+    Action, Certificate, Change, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, Share,
+    TableName, compile_regex,
 };
 use crate::telemetry::Metrics;
 use crate::upstream::{Services, load_key};
@@ -114,14 +114,17 @@ impl Publisher {
 
     /// Unchanged rules keep their routes, and with them their regexes and the workers' state.
     fn compile_host(&mut self, host: &Host, current: &[Arc<Route>]) -> CompiledHost {
+        fn identity(rule: &Rule) -> impl Eq + std::hash::Hash {
+            (&rule.path, &rule.conditions, &rule.origin)
+        }
         let current: HashMap<_, _> = current
             .iter()
-            .map(|route| ((&route.rule.path, &route.rule.origin), route))
+            .map(|route| (identity(&route.rule), route))
             .collect();
         let routes = host
             .rules
             .iter()
-            .map(|rule| match current.get(&(&rule.path, &rule.origin)) {
+            .map(|rule| match current.get(&identity(rule)) {
                 Some(&route) if route.rule == *rule => route.clone(),
                 _ => self.compile_route(rule.clone()),
             });
@@ -131,11 +134,14 @@ impl Publisher {
     fn compile_route(&mut self, rule: Arc<Rule>) -> Arc<Route> {
         let regex = contain("compiling", &rule.origin, || match &rule.path {
             PathMatch::Regex(pattern) => compile_regex(pattern, MAX_REGEX_SIZE).ok().map(Box::new),
-            PathMatch::Exact(_) | PathMatch::Prefix(_) => None,
+            PathMatch::Exact(_) | PathMatch::Prefix(_) | PathMatch::StartsWith(_) => None,
         });
-        let port = match &rule.action {
-            Action::Forward(backend) if regex.is_some() => Some(&backend.service),
-            Action::Forward(_) | Action::Refuse => None,
+        let (port, onward) = match &rule.action {
+            _ if regex.is_none() => (None, None),
+            Action::Forward(backend) => (Some(&backend.service), None),
+            Action::Split(shares) => (None, Some(self.compile_split(&rule, shares))),
+            Action::Reroute(table) => (None, Some(Onward::Table(self.table(table)))),
+            Action::Refuse => (None, None),
         };
         Arc::new(Route {
             slot: self.slots.take(),
@@ -143,9 +149,26 @@ impl Publisher {
             has_conditions: !rule.conditions.is_empty(),
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
+            onward: onward.map(Box::new),
             regex: regex.flatten(),
             rule,
         })
+    }
+
+    /// Each share is a route of its own, with its own pool and metrics.
+    fn compile_split(&mut self, rule: &Rule, shares: &[Share]) -> Onward {
+        let routes = shares.iter().map(|share| {
+            let rule = Rule {
+                filters: share.filters.clone(),
+                action: share.action.clone(),
+                conditions: Vec::new(),
+                path: rule.path.clone(),
+                tuning: rule.tuning.clone(),
+                origin: rule.origin.clone(),
+            };
+            (share.weight, self.compile_route(Arc::new(rule)))
+        });
+        Onward::Split(Split::new(routes.collect(), self.metrics.workers.len()))
     }
 }
 

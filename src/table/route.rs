@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use super::{Lookup, Slot};
+use super::{Lookup, SharedTable, Slot, Split};
 use crate::model::{Condition, PathMatch, Rule};
 use crate::telemetry::RouteMetrics;
 use crate::upstream::Service;
@@ -17,10 +17,21 @@ pub struct Route {
     pub rule: Arc<Rule>,
     pub service: Option<Arc<Service>>,
     pub metrics: Arc<RouteMetrics>,
+    pub onward: Option<Box<Onward>>,
     pub(super) regex: Option<Box<Regex>>,
 }
 
+/// The way to another route, which decides in this one's place.
+pub enum Onward {
+    Split(Split),
+    Table(SharedTable),
+}
+
 impl Route {
+    pub fn is_refused(&self) -> bool {
+        self.service.is_none() && self.onward.is_none()
+    }
+
     pub fn matches_path(&self, path: &str) -> bool {
         match &self.path {
             PathMatch::Exact(exact) => path == &**exact,
@@ -30,10 +41,11 @@ impl Route {
                         .strip_prefix(&**prefix)
                         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             }
+            PathMatch::StartsWith(start) => path.starts_with(&**start),
             // One that could not be compiled refuses all, or a shorter rule would get its requests.
             PathMatch::Regex(_) => match &self.regex {
                 Some(regex) => regex.is_match(path),
-                None => self.service.is_none(),
+                None => self.is_refused(),
             },
         }
     }

@@ -19,7 +19,8 @@ fn random_rule(random: &mut Rng, serial: usize) -> Rule {
     let path = random_path(random);
     let path = match random.u8(..8) {
         0 => PathMatch::Regex(format!("{}[ab]", regex::escape(&path)).into()),
-        1..4 => PathMatch::Exact(path.into()),
+        1 => PathMatch::StartsWith(path.into()),
+        2..4 => PathMatch::Exact(path.into()),
         _ if path.trim_end_matches('/').is_empty() => PathMatch::Prefix("/".into()),
         _ => PathMatch::Prefix(path.trim_end_matches('/').into()),
     };
@@ -82,6 +83,7 @@ fn naive_route<'m>(model: &'m Model, request: &Lookup<'_>) -> Option<&'m Rule> {
             PathMatch::Exact(path) => request.path == &**path,
             PathMatch::Prefix(path) => format!("{}/", request.path)
                 .starts_with(&format!("{}/", path.trim_end_matches('/'))),
+            PathMatch::StartsWith(start) => request.path.starts_with(&**start),
             PathMatch::Regex(pattern) => {
                 let literal = pattern.trim_end_matches("[ab]").replace('\\', "");
                 request

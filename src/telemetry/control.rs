@@ -1,8 +1,11 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::SetOnce;
 
 use super::Staleness;
+use crate::model::{Name, Origin};
 
 /// What the control loop tells the admin port about itself.
 #[derive(Debug, Default)]
@@ -19,7 +22,24 @@ pub struct ControlState {
     pub stale_files: AtomicU64,
     /// Secrets that no longer hold a usable pair and are served from their last good one.
     pub stale_certificates: AtomicU64,
+    pub stale_splits: AtomicU64,
     pub watch_errors: AtomicU64,
     pub failed_lookups: AtomicU64,
     pub staleness: Staleness,
+    served: Mutex<Served>,
+}
+
+/// What this replica has put in its tables.
+#[derive(Debug, Default)]
+pub struct Served {
+    /// In JSON.
+    pub statuses: BTreeMap<Origin, Name>,
+    /// Hashes of configuration that the leader asks every replica about.
+    pub receipts: BTreeSet<Name>,
+}
+
+impl ControlState {
+    pub fn served(&self) -> MutexGuard<'_, Served> {
+        self.served.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }

@@ -79,6 +79,9 @@ impl LogEntry<'_> {
         if let Some(delay) = self.reply_delay {
             line.milliseconds("backend_ms", delay);
         }
+        if let Some(status) = outcome.grpc_status {
+            line.number("grpc_status", status.into());
+        }
         if outcome.ejections > 0 {
             line.number("ejections", outcome.ejections.into());
         }

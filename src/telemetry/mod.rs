@@ -18,5 +18,5 @@ pub use log_line::{LogEntry, LogFormat};
 pub use log_output::{LogOutput, LogSender};
 pub use metrics::{Metrics, WorkerMetrics};
 pub use own_log::OwnLog;
-pub use route::{Outcome, RouteMetrics, RouteSeries};
+pub use route::{Outcome, RouteMetrics, RouteSeries, Score};
 pub use staleness::{Contact, Staleness};

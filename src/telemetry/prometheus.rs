@@ -81,6 +81,7 @@ impl Metrics {
             "input=\"certificate\"",
             read(&control.stale_certificates),
         );
+        page.sample("", "input=\"split\"", read(&control.stale_splits));
         page.family("build_info", GAUGE, "The running version.");
         page.sample(
             "",
@@ -203,6 +204,11 @@ fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
         "retries_total",
         "Attempts to reach a backend after a request's first.",
         |series| &series.retries,
+    );
+    family(
+        "server_errors_total",
+        "Requests that ended in a 5xx, a reset, a timeout or a gRPC server error.",
+        |series| &series.server_errors,
     );
     family(
         "ejections_total",

@@ -30,6 +30,15 @@ impl RouteMetrics {
         })
     }
 
+    pub fn score(&self) -> Score {
+        let mut score = Score::default();
+        for series in self.by_worker.iter().filter_map(OnceLock::get) {
+            score.server_errors += series.server_errors.get();
+            score.requests += series.buckets.iter().map(Counter::get).sum::<u64>();
+        }
+        score
+    }
+
     pub fn series(&self, worker: usize) -> Arc<RouteSeries> {
         self.by_worker[worker].get_or_init(Arc::default).clone()
     }
@@ -46,6 +55,7 @@ pub struct RouteSeries {
     pub(super) buckets: [Counter; BUCKET_MICROS.len() + 1],
     pub(super) retries: Counter,
     pub(super) ejections: Counter,
+    pub(super) server_errors: Counter,
     /// All but 200, which `succeeded` counts.
     pub(super) statuses: Tally<u16>,
     pub(super) failures: Tally<&'static str>,
@@ -67,6 +77,25 @@ pub struct Outcome {
     pub ejections: u8,
     /// Of the last endpoint tried.
     pub zone: Option<Zone>,
+    pub grpc_status: Option<u8>,
+    /// The failure was on the backend's side, whatever status had been sent by then.
+    pub is_cut_by_backend: bool,
+}
+
+impl Outcome {
+    fn is_server_error(&self) -> bool {
+        // UNKNOWN, DEADLINE_EXCEEDED, UNIMPLEMENTED, INTERNAL, UNAVAILABLE and DATA_LOSS.
+        self.status >= 500
+            || self.is_cut_by_backend
+            || matches!(self.grpc_status, Some(2 | 4 | 12..=15))
+    }
+}
+
+/// Since the route was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Score {
+    pub requests: u64,
+    pub server_errors: u64,
 }
 
 impl RouteSeries {
@@ -89,6 +118,9 @@ impl RouteSeries {
         }
         if outcome.ejections > 0 {
             self.ejections.add(outcome.ejections.into());
+        }
+        if outcome.is_server_error() {
+            self.server_errors.add(1);
         }
         if let Some(zone) = outcome.zone {
             self.zones.count(zone);

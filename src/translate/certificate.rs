@@ -10,6 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
+use crate::api::{Finding, ObjectKey};
 use crate::model::{Authorities, Certificate, HostPattern};
 
 const MAX_CHAIN_LENGTH: usize = 32;
@@ -122,6 +123,13 @@ impl Pair {
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.names.iter().map(|name| &**name)
+    }
+
+    pub(super) fn mismatch(&self, secret: &ObjectKey, host: &HostPattern) -> Option<Finding> {
+        (!self.covers(host)).then(|| {
+            let message = format!("{secret} is not issued for {host}, so clients will object");
+            Finding::note("CertificateNameMismatch", message)
+        })
     }
 
     pub(super) fn covers(&self, host: &HostPattern) -> bool {

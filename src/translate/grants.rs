@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 
-use super::ingress::read_host;
+use super::host_name::read_host;
 use crate::api::Finding;
 use crate::model::{HostPattern, Name, WildcardDepth};
 

@@ -8,6 +8,7 @@ const EC2_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Guard {
     pub admin: Option<OwnPort>,
+    pub internal: Option<OwnPort>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +29,7 @@ impl Guard {
                 ip.is_unicast_link_local() || ip == EC2_METADATA,
             ),
         };
-        let is_admin =
-            |admin: OwnPort| admin.port == destination.port() && (admin.is_own_address)(ip);
+        let is_meant = |own: OwnPort| own.port == destination.port() && (own.is_own_address)(ip);
         if ip.is_loopback() {
             Some("a loopback address")
         } else if is_unspecified {
@@ -38,8 +38,10 @@ impl Guard {
             Some("a link-local address")
         } else if ip.is_multicast() {
             Some("a multicast address")
-        } else if self.admin.is_some_and(is_admin) {
+        } else if self.admin.is_some_and(is_meant) {
             Some("the proxy's own admin port")
+        } else if self.internal.is_some_and(is_meant) {
+            Some("the proxy's own internal port")
         } else {
             None
         }
@@ -56,7 +58,11 @@ mod tests {
             port: 9901,
             is_own_address: |ip| ip == IpAddr::from([10, 0, 0, 1]),
         });
-        let objection = |text: &str| Guard { admin }.objection(text.parse().unwrap());
+        let internal = admin.map(|admin| OwnPort {
+            port: 8081,
+            ..admin
+        });
+        let objection = |text: &str| Guard { admin, internal }.objection(text.parse().unwrap());
         for refused in [
             "127.9.9.9:80",
             "0.0.0.0:80",
@@ -69,6 +75,7 @@ mod tests {
             "[::ffff:169.254.1.1]:80",
             "[::127.0.0.1]:80",
             "10.0.0.1:9901",
+            "10.0.0.1:8081",
             "[::ffff:10.0.0.1]:9901",
         ] {
             assert!(objection(refused).is_some(), "{refused}");

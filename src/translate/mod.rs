@@ -3,80 +3,49 @@
 //! Nothing here does I/O. The translator keeps indexes from each object to what depends on it, so
 //! that an edit costs what it touches.
 
+mod annotations;
 mod certificate;
+mod classes;
+mod context;
 mod grants;
 mod guard;
+mod host_name;
+mod hosts;
 mod index;
 mod ingress;
+mod knative;
+mod options;
+mod routing;
 mod secrets;
 mod services;
 #[cfg(test)]
 mod tests;
+mod traffic_route;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 pub use grants::Grants;
 pub use guard::{Guard, OwnPort};
+pub use host_name::ClusterDomain;
+pub use options::{DEFAULT_REGEX_SIZE, KnativeOptions, Mode, Options, Serving};
 pub use services::{Place, ZoneOptions};
+pub use traffic_route::Trial;
 
 use crate::api::{Finding, Kind, Location, Object, ObjectKey, Verdict};
 use crate::model::{Change, HostPattern, Name, TableName};
-use crate::source::Answer;
-use ingress::Ingresses;
+use crate::source::{Answer, Outcome};
+use routing::Routing;
 use secrets::Secrets;
 use services::Services;
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub mode: Mode,
-    /// The IngressClasses to serve. If empty: all of ours in a cluster, and any at all in files.
-    pub classes: Vec<Name>,
-    pub default_certificate: Option<ObjectKey>,
-    pub serving: Serving,
-}
-
-pub const DEFAULT_REGEX_SIZE: usize = 256 * 1024;
-
-/// What the operator allows tenants, and does for them unasked.
-#[derive(Clone, Debug)]
-pub struct Serving {
-    pub grants: Grants,
-    pub external_names: bool,
-    pub max_regex_size: usize,
-    /// Zero for none.
-    pub slow_start: Duration,
-    pub zones: Option<ZoneOptions>,
-}
-
-impl Default for Serving {
-    fn default() -> Self {
-        Self {
-            grants: Grants::default(),
-            external_names: false,
-            max_regex_size: DEFAULT_REGEX_SIZE,
-            slow_start: Duration::ZERO,
-            zones: None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Mode {
-    /// Endpoints must pass the guard, and Secrets arrive only once they are asked for.
-    Cluster(Guard),
-    Files,
-    /// As `Files`, but a Service or Secret that was not supplied is assumed to exist.
-    PartialFiles,
-}
 
 #[derive(Debug, Default)]
 pub struct Translation {
     /// In an order that is safe to apply one by one: endpoints outlast the rules that use them.
     pub changes: Vec<Change>,
-    /// Every Ingress of ours that may have changed, and other objects if they have findings.
+    /// Every Ingress and route of ours that may have changed, and other objects if they have findings.
     /// `None`: there is nothing (more) to say of that object.
     pub reports: BTreeMap<ObjectKey, Option<Report>>,
     /// In a cluster, the Secrets that are now referred to (`true`) or no longer are.
@@ -89,9 +58,20 @@ pub struct Translation {
 pub struct Report {
     pub object: Object,
     pub findings: Vec<Finding>,
+    /// For a kind whose whole status is ours.
+    pub outcome: Option<Arc<Outcome>>,
 }
 
 impl Report {
+    fn new(object: Object, findings: Vec<Finding>) -> Self {
+        let outcome = None;
+        Self {
+            object,
+            findings,
+            outcome,
+        }
+    }
+
     pub fn verdict(&self) -> Verdict {
         Verdict::of(&self.findings)
     }
@@ -108,7 +88,7 @@ impl Report {
 
 pub struct Translator {
     options: Options,
-    ingresses: Ingresses,
+    routing: Routing,
     services: Services,
     secrets: Secrets,
     has_run: bool,
@@ -117,7 +97,7 @@ pub struct Translator {
 impl Translator {
     pub fn new(options: Options) -> Self {
         Self {
-            ingresses: Ingresses::default(),
+            routing: Routing::default(),
             services: Services::new(&options),
             secrets: Secrets::new(options.mode),
             has_run: false,
@@ -150,15 +130,8 @@ impl Translator {
             self.services.secret_changed(key);
         }
 
-        let context = ingress::Context {
-            options: &self.options,
-            services: &mut self.services,
-            secrets: &mut self.secrets,
-            now,
-        };
-        let routing = self
-            .ingresses
-            .translate(&changed, context, &mut output.reports);
+        let world = (&self.options, &mut self.services, &mut self.secrets);
+        let routing = self.routing.translate(&changed, world, now, &mut output);
         let (present, removed) =
             self.services
                 .take_endpoints(&self.secrets, now, &mut output.reports);
@@ -188,7 +161,26 @@ impl Translator {
 
     /// When to translate again even if nothing is edited.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        self.secrets.next_wake()
+        let wakes = [
+            self.secrets.next_wake(),
+            self.routing.traffic_routes.next_wake(),
+        ];
+        wakes.into_iter().flatten().min()
+    }
+
+    /// The revisions whose errors must be counted.
+    pub fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.routing.traffic_routes.trials()
+    }
+
+    /// Takes a revision's traffic away at the next translation.
+    pub fn abort(&mut self, trial: &Trial, cause: String, now: Timestamp) {
+        self.routing.traffic_routes.abort(trial, cause, now);
+    }
+
+    /// How many TrafficRoutes are served as they last could be.
+    pub fn stale_splits(&self) -> usize {
+        self.routing.traffic_routes.stale_count()
     }
 
     /// How many Secrets that were asked for have neither arrived nor been found absent.
@@ -216,18 +208,17 @@ impl Translator {
             changed.extend(self.services.set(key.clone(), service).then_some(key));
         };
         match (object, key.kind) {
-            (Some(Object::Ingress(ingress)), _) => self.ingresses.set(key, Some(ingress)),
-            (Some(Object::IngressClass(class)), _) => self.ingresses.set_class(key, Some(class)),
+            (Some(Object::IngressClass(class)), _) => self.routing.set_class(key, Some(class)),
             (Some(Object::Service(service)), _) => set_service(key, Some(service)),
             (Some(Object::EndpointSlice(slice)), _) => self.services.set_slice(key, Some(slice)),
             (Some(Object::Secret(secret)), _) => self.secrets.set(key, Some(secret), now),
             (Some(Object::Node(node)), _) => self.services.set_node(key.name, Some(&node)),
             (None, Kind::Node) => self.services.set_node(key.name, None),
-            (None, Kind::Ingress) => self.ingresses.set(key, None),
-            (None, Kind::IngressClass) => self.ingresses.set_class(key, None),
+            (None, Kind::IngressClass) => self.routing.set_class(key, None),
             (None, Kind::Service) => set_service(key, None),
             (None, Kind::EndpointSlice) => self.services.set_slice(key, None),
             (None, Kind::Secret) => self.secrets.set(key, None, now),
+            (object, _) => self.routing.set(key, object),
         }
     }
 
@@ -254,7 +245,7 @@ impl Translator {
                 .into_iter()
                 .map(|f| f.at("--default-certificate", 0)),
         );
-        let report = (!findings.is_empty()).then_some(Report { object, findings });
+        let report = (!findings.is_empty()).then(|| Report::new(object, findings));
         output.reports.insert(key.clone(), report);
     }
 }
@@ -262,8 +253,6 @@ impl Translator {
 /// In a file, even an object that nothing uses is worth a report: the mistake may be why.
 fn problems(object: &Object) -> Option<Report> {
     let meta = object.meta();
-    (meta.location.is_some() && !meta.problems.is_empty()).then(|| Report {
-        object: object.clone(),
-        findings: meta.problems.clone(),
-    })
+    (meta.location.is_some() && !meta.problems.is_empty())
+        .then(|| Report::new(object.clone(), meta.problems.clone()))
 }

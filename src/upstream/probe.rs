@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderValue, Method};
 
 use super::dial::{Dialed, Dialer};
 use crate::model::{HealthCheck, Probe};
-use crate::wire::{BodyWriter, Frame, ReplyHead, ReplyReader, RequestHead, http1};
+use crate::wire::{BodyWriter, Frame, ReplyHead, ReplyReader, RequestHead, grpc_status, http1};
 
 /// A `HealthCheckResponse` with the status `SERVING`, after gRPC's five-byte prefix.
 const SERVING: &[u8] = b"\x08\x01";
@@ -104,8 +104,7 @@ async fn read_grpc_reply(head: ReplyHead, mut reader: impl ReplyReader) -> Verdi
             Frame::Last(_) | Frame::Piped(_) => break,
         }
     }
-    let status = trailers.get("grpc-status");
-    match status.and_then(|status| status.to_str().ok()?.parse::<u8>().ok()) {
+    match grpc_status(&trailers) {
         Some(0) if body.get(5..7) == Some(SERVING) => Ok(()),
         Some(0) => Err("it is not serving".into()),
         Some(status) => Err(format!("gRPC status {status}").into()),

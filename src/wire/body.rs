@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use tokio::time::timeout;
 
+use super::fields::grpc_status;
 use super::{Error, Piped, ReplyHead, http1};
 
 #[derive(Debug)]
@@ -98,6 +99,8 @@ pub struct Relay {
     pub bytes: u64,
     /// Whether the last poll stopped for want of a frame, rather than of room.
     pub awaits_reader: bool,
+    /// From the trailers.
+    pub grpc_status: Option<u8>,
     has_read_all: bool,
 }
 
@@ -136,6 +139,9 @@ impl Relay {
             })?;
             self.bytes += frame.data_len() as u64;
             self.has_read_all = frame.ends_body();
+            if let Frame::Trailers(trailers) = &frame {
+                self.grpc_status = grpc_status(trailers);
+            }
             writer.push(frame).map_err(RelayError::Write)?;
         }
         writer.poll_flush(cx).map_err(RelayError::Write)

@@ -1,6 +1,6 @@
 //! Field syntax that both versions of HTTP share.
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 
 use super::Error;
 
@@ -47,4 +47,9 @@ pub(super) fn remove_forbidden_trailers(trailers: &mut HeaderMap) {
     ] {
         trailers.remove(name);
     }
+}
+
+pub fn grpc_status(fields: &HeaderMap) -> Option<u8> {
+    static NAME: HeaderName = HeaderName::from_static("grpc-status");
+    fields.get(&NAME)?.to_str().ok()?.parse().ok()
 }

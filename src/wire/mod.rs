@@ -20,6 +20,7 @@ pub use body::{
     BodyReader, BodyWriter, Frame, Relay, RelayError, ReplyReader, ReplyWriter, skip_body,
 };
 pub use error::Error;
+pub use fields::grpc_status;
 pub use message::{ReplyHead, RequestHead};
 pub use pipe::Piped;
 pub use socket::Socket;

@@ -22,7 +22,7 @@ spec:
 
 # Translation:
 # host a.test
-#   Prefix("/") -> RedirectToHttps default/web:80 Http1 (web)
+#   Prefix("/") -> RedirectToHttps(308) default/web:80 Http1 (web)
 # endpoints default/web:80 []
 # Ingress default/web degraded
 #   warning UnknownAnnotation, line 11, metadata.annotations["gunwale.dev/https-redirects"]: is unknown and has no effect

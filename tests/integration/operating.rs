@@ -214,6 +214,12 @@ async fn the_demo_serves_what_it_prints() {
             .text()
             .contains("api-1, which got GET /api/items over HTTP/2")
     );
+    let mut to_latest = 0;
+    for _ in 0..10 {
+        let reply = demo.get_from("blog.localhost", "/").await;
+        to_latest += u8::from(reply.text().contains("blog-v2"));
+    }
+    assert_eq!(to_latest, 2);
     let request = Request::get("https://shop.localhost/")
         .body(body(""))
         .unwrap();

@@ -58,6 +58,8 @@ fn start_backends() -> Result<String, Box<dyn Error>> {
         .replace("$WEB_1", &backend::start("web-1")?.to_string())
         .replace("$WEB_2", &backend::start("web-2")?.to_string())
         .replace("$API_1", &backend::start("api-1")?.to_string())
+        .replace("$BLOG_1", &backend::start("blog-v1")?.to_string())
+        .replace("$BLOG_2", &backend::start("blog-v2")?.to_string())
         .replace("$CERTIFICATE", &serde_json::to_string(&pair.cert.pem())?)
         .replace(
             "$KEY",
@@ -75,7 +77,7 @@ fn print_things_to_try(Addresses { http, https, admin }: &Addresses) {
     let _ = writeln!(
         std::io::stdout(),
         "
-Gunwale is serving shop.localhost. Try these in another terminal:
+Gunwale is serving shop.localhost and blog.localhost. Try these in another terminal:
 
   # Two pods take turns
   curl -H 'Host: shop.localhost' http://{http}/
@@ -83,6 +85,10 @@ Gunwale is serving shop.localhost. Try these in another terminal:
   curl -H 'Host: shop.localhost' http://{http}/api/items
   # HTTPS, with a self-signed certificate
   curl -k --resolve shop.localhost:{port}:{ip} https://shop.localhost:{port}/
+  # A TrafficRoute sends two requests in ten to the latest revision
+  curl -s -H 'Host: blog.localhost' 'http://{http}/[1-10]' | grep Hello
+  # That revision alone
+  curl -H 'Host: next.blog.localhost' http://{http}/
   # Prometheus metrics
   curl http://{admin}/metrics
 

@@ -12,6 +12,7 @@ use kube::{Client, Resource};
 use super::client::{CallError, call, within_deadline};
 use super::json::Json;
 use super::page::Page;
+use crate::api::Kind;
 
 /// The API server builds each page in memory, and must send it within one call's deadline.
 const PAGE_SIZE: u32 = 200;
@@ -23,6 +24,8 @@ pub(super) struct Collection {
     metadata_only: bool,
     /// We can serve without it.
     pub(super) is_optional: bool,
+    /// Its CRD may be absent.
+    pub(super) is_custom: bool,
 }
 
 impl Collection {
@@ -38,6 +41,14 @@ impl Collection {
         Self::at(K::url_path(&(), namespace))
     }
 
+    pub(super) fn of(kind: Kind, namespace: Option<&str>) -> Self {
+        Self {
+            is_optional: kind.is_custom(),
+            is_custom: kind.is_custom(),
+            ..Self::at(path_of(kind, namespace))
+        }
+    }
+
     fn at(path: String) -> Self {
         Self {
             path,
@@ -45,6 +56,7 @@ impl Collection {
             labels: None,
             metadata_only: false,
             is_optional: false,
+            is_custom: false,
         }
     }
 
@@ -121,6 +133,15 @@ impl Collection {
 impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.path)
+    }
+}
+
+pub(super) fn path_of(kind: Kind, namespace: Option<&str>) -> String {
+    let [version, _, plural] = kind.resource();
+    let root = if version.contains('/') { "apis" } else { "api" };
+    match namespace {
+        Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        None => format!("/{root}/{version}/{plural}"),
     }
 }
 

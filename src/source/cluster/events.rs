@@ -1,4 +1,4 @@
-//! Tells the owners of Ingresses about their problems, with one Event for each.
+//! Tells the owners of Ingresses and routes about their problems, with one Event for each.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -16,12 +16,12 @@ use super::client::{CallError, call};
 use super::queue::Queue;
 use crate::api::{Finding, ObjectKey, Severity};
 use crate::model::Name;
-use crate::source::{IngressStatus, Mailbox};
+use crate::source::{Mailbox, Standing};
 
 /// An Ingress often arrives a moment before its Service or Secret.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 const CONCURRENT_REPORTS: usize = 2;
-const MAX_EVENTS_PER_INGRESS: usize = 10;
+const MAX_EVENTS_PER_OBJECT: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
 /// Leaves room for a dot and the hash in a name of 253 bytes.
 const MAX_NAME_PREFIX_BYTES: usize = 236;
@@ -32,7 +32,7 @@ struct Problems {
     findings: Vec<Finding>,
 }
 
-pub(super) async fn report(client: &Client, news: &Mailbox<Option<IngressStatus>>) -> Infallible {
+pub(super) async fn report(client: &Client, news: &Mailbox<Option<Standing>>) -> Infallible {
     let mut troubled = BTreeMap::new();
     let mut queue = Queue::new(CONCURRENT_REPORTS);
     let mut reports = FuturesUnordered::new();
@@ -69,7 +69,7 @@ pub(super) async fn report(client: &Client, news: &Mailbox<Option<IngressStatus>
 }
 
 impl Problems {
-    fn of(status: IngressStatus) -> Option<Self> {
+    fn of(status: Standing) -> Option<Self> {
         let of_severity = |severity| {
             status
                 .findings
@@ -77,8 +77,8 @@ impl Problems {
                 .filter(move |f| f.severity == severity)
         };
         let findings = of_severity(Severity::Error).chain(of_severity(Severity::Warning));
-        let findings: Vec<_> = findings.take(MAX_EVENTS_PER_INGRESS).cloned().collect();
-        let uid = status.ingress.meta.uid.clone();
+        let findings: Vec<_> = findings.take(MAX_EVENTS_PER_OBJECT).cloned().collect();
+        let uid = status.object.meta().uid.clone();
         (status.is_ours && !findings.is_empty()).then_some(Self { uid, findings })
     }
 }
@@ -101,6 +101,7 @@ fn event(key: &ObjectKey, uid: Option<&str>, finding: &Finding) -> Event {
     let mut hasher = DefaultHasher::new();
     (uid, finding).hash(&mut hasher);
     let prefix = shorten(&key.name, MAX_NAME_PREFIX_BYTES).trim_end_matches(['.', '-']);
+    let [api_version, kind, _] = key.kind.resource();
     let now = Time(jiff::Timestamp::now());
     Event {
         metadata: ObjectMeta {
@@ -108,8 +109,8 @@ fn event(key: &ObjectKey, uid: Option<&str>, finding: &Finding) -> Event {
             ..Default::default()
         },
         involved_object: ObjectReference {
-            api_version: Some("networking.k8s.io/v1".to_owned()),
-            kind: Some(key.kind.name().to_owned()),
+            api_version: Some(api_version.to_owned()),
+            kind: Some(kind.to_owned()),
             namespace: Some(key.namespace.to_string()),
             name: Some(key.name.to_string()),
             uid: uid.map(str::to_owned),

@@ -11,12 +11,12 @@ use super::lease::Election;
 use super::watch::Watcher;
 use super::{Publish, events, status};
 use crate::api::ObjectKey;
-use crate::source::{IngressStatus, Mailbox};
+use crate::source::{Mailbox, Standing};
 
-type News = Mailbox<Option<IngressStatus>>;
+type News = Mailbox<Option<Standing>>;
 
 /// Kept by every replica, so that any of them can take over.
-type Ingresses = BTreeMap<ObjectKey, IngressStatus>;
+type Standings = BTreeMap<ObjectKey, Standing>;
 
 /// Returns when `stop` has come and the Lease is free.
 pub(super) async fn campaign(
@@ -24,24 +24,28 @@ pub(super) async fn campaign(
     lease: &str,
     publish: Option<&Publish>,
     news: &News,
+    is_leader: &watch::Sender<bool>,
     stop: impl Future<Output = ()>,
 ) {
     let mut election = Election::new(watcher.client.clone(), lease.to_owned(), identity());
-    let is_leader = &watcher.state.is_leader;
-    let mut ingresses = Ingresses::new();
+    let announce = |leads| {
+        watcher.state.is_leader.store(leads, Ordering::Relaxed);
+        is_leader.send_replace(leads);
+    };
+    let mut standings = Standings::new();
     let terms = async {
         loop {
             tokio::select! {
                 () = election.win() => {}
-                never = relay(news, &mut ingresses, &[]) => match never {},
+                never = relay(news, &mut standings, &[]) => match never {},
             }
             tracing::info!("holding Lease {lease}: this replica writes status and Events");
-            is_leader.store(true, Ordering::Relaxed);
+            announce(true);
             tokio::select! {
                 () = election.hold() => {}
-                never = lead(watcher, publish, news, &mut ingresses) => match never {},
+                never = lead(watcher, publish, news, &mut standings) => match never {},
             }
-            is_leader.store(false, Ordering::Relaxed);
+            announce(false);
             tracing::warn!("lost Lease {lease}: still serving, no longer writing");
         }
     };
@@ -49,7 +53,7 @@ pub(super) async fn campaign(
         () = stop => {}
         () = terms => {}
     }
-    is_leader.store(false, Ordering::Relaxed);
+    announce(false);
     election.release().await;
 }
 
@@ -57,7 +61,7 @@ async fn lead(
     watcher: &Watcher,
     publish: Option<&Publish>,
     news: &News,
-    ingresses: &mut Ingresses,
+    standings: &mut Standings,
 ) -> Infallible {
     let readers = [News::default(), News::default()];
     let [for_status, for_events] = &readers;
@@ -76,17 +80,17 @@ async fn lead(
         std::future::pending().await
     };
     tokio::select! {
-        never = relay(news, ingresses, &readers) => never,
+        never = relay(news, standings, &readers) => never,
         never = find_addresses => never,
         never = status::write(&watcher.client, for_status, addresses) => never,
         never = events::report(&watcher.client, for_events) => never,
     }
 }
 
-/// Keeps `ingresses` current, and tells each reader first of all of them and then of changes.
-async fn relay(news: &News, ingresses: &mut Ingresses, readers: &[News]) -> Infallible {
+/// Keeps `standings` current, and tells each reader first of all of them and then of changes.
+async fn relay(news: &News, standings: &mut Standings, readers: &[News]) -> Infallible {
     for reader in readers {
-        for (key, status) in &*ingresses {
+        for (key, status) in &*standings {
             reader.post(key.clone(), Some(status.clone()));
         }
     }
@@ -96,8 +100,8 @@ async fn relay(news: &News, ingresses: &mut Ingresses, readers: &[News]) -> Infa
                 reader.post(key.clone(), status.clone());
             }
             match status.filter(|status| status.is_ours) {
-                Some(status) => ingresses.insert(key, status),
-                None => ingresses.remove(&key),
+                Some(status) => standings.insert(key, status),
+                None => standings.remove(&key),
             };
         }
     }

@@ -10,8 +10,10 @@ mod json;
 mod leader;
 mod lease;
 mod options;
+mod outcomes;
 mod page;
 mod queue;
+mod replicas;
 mod secrets;
 mod status;
 mod watch;
@@ -22,9 +24,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::{Node, Service};
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
+use k8s_openapi::api::core::v1::Node;
 use kube::Client;
 use tokio::sync::{SetOnce, mpsc};
 
@@ -38,6 +38,7 @@ use crate::telemetry::ControlState;
 use client::CallError;
 use collection::Collection;
 use json::Json;
+use replicas::Replicas;
 use secrets::Scope;
 use watch::{Event, Watcher};
 
@@ -164,13 +165,14 @@ impl Cluster {
         stop: impl Future<Output = ()>,
     ) {
         let mut stop = std::pin::pin!(stop);
-        let (news, publish) = (&feedback.ingresses, self.options.writes.publish.as_ref());
+        let (news, publish) = (&feedback.standings, self.options.writes.publish.as_ref());
         if self.context.is_some() && publish.is_none() {
             tracing::info!("writing nothing to the cluster: no --publish-* flag was given");
             loop {
                 tokio::select! {
                     () = &mut stop => return,
                     _ = news.take() => {}
+                    _ = feedback.outcomes.take() => {}
                 }
             }
         }
@@ -179,14 +181,14 @@ impl Cluster {
             () = &mut stop => return,
             _ = self.synced.wait() => {}
         }
-        leader::campaign(
-            &self.watcher(state),
-            &self.options.lease(),
-            publish,
-            news,
-            stop,
-        )
-        .await;
+        let (watcher, lease) = (self.watcher(state), self.options.lease());
+        let (is_leader, leadership) = tokio::sync::watch::channel(false);
+        let replicas = Replicas::new(&self.options);
+        tokio::select! {
+            () = leader::campaign(&watcher, &lease, publish, news, &is_leader, stop) => {}
+            never = replicas.follow(&watcher) => match never {},
+            never = outcomes::write(&self.client, &feedback.outcomes, &replicas, leadership) => match never {},
+        }
     }
 
     /// Everything but Secrets, once. Any failure is final.
@@ -194,7 +196,15 @@ impl Cluster {
         let lists = self.collections().map(|(kind, _, collection)| async move {
             let list = collection.list(&self.client, self.decoder(kind)).await;
             let what = collection.to_string();
-            list.map_err(|cause| ReadError { what, cause })
+            match list {
+                Err(cause) if kind.is_custom() && matches!(cause.code(), Some(403 | 404)) => {
+                    if cause.code() == Some(403) {
+                        tracing::warn!("leaving out {what}: {cause}");
+                    }
+                    Ok(Default::default())
+                }
+                list => list.map_err(|cause| ReadError { what, cause }),
+            }
         });
         let lists = try_join_all(lists).await?;
         let objects = lists.into_iter().flat_map(|(objects, _)| objects);
@@ -230,19 +240,26 @@ impl Cluster {
     }
 
     fn collections(&self) -> impl Iterator<Item = (Kind, Option<Name>, Collection)> + use<> {
-        let namespaced = self.options.scopes().into_iter().flat_map(|scope| {
-            let namespace = scope.as_deref();
-            [
-                (Kind::Ingress, Collection::within::<Ingress>(namespace)),
-                (Kind::Service, Collection::within::<Service>(namespace)),
-                (
-                    Kind::EndpointSlice,
-                    Collection::within::<EndpointSlice>(namespace),
-                ),
-            ]
-            .map(|(kind, collection)| (kind, scope.clone(), collection))
-        });
-        namespaced.chain([(Kind::IngressClass, None, Collection::all::<IngressClass>())])
+        let built_in = [Kind::Ingress, Kind::Service, Kind::EndpointSlice];
+        let scopes = self.options.scopes();
+        let mut all = vec![(
+            Kind::IngressClass,
+            None,
+            Collection::of(Kind::IngressClass, None),
+        )];
+        for scope in &scopes {
+            for &kind in built_in.iter().chain(&self.options.custom_kinds) {
+                all.push((kind, scope.clone(), Collection::of(kind, scope.as_deref())));
+            }
+        }
+        if let Some(NamespacedName { namespace, name }) = &self.options.internal_service
+            && !scopes.contains(&None)
+            && !scopes.contains(&Some(namespace.clone()))
+        {
+            let service = Collection::of(Kind::Service, Some(namespace)).named(name);
+            all.push((Kind::Service, Some(namespace.clone()), service));
+        }
+        all.into_iter()
     }
 }
 

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use crate::api::{Kind, ObjectKey};
 use crate::model::Name;
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +16,12 @@ pub struct Options {
     pub classes: Vec<Name>,
     /// The labels that say where a Node is. If empty, no Node is read.
     pub place_labels: Vec<Name>,
+    /// Those that are read if their CRDs are there.
+    pub custom_kinds: Vec<Kind>,
+    /// In front of every replica's internal listener. Followed even if it is outside `namespaces`.
+    pub internal_service: Option<NamespacedName>,
+    /// The same on every replica.
+    pub admin_port: u16,
     pub writes: WriteOptions,
 }
 
@@ -61,6 +68,17 @@ impl NamespacedName {
             namespace: parse_name(namespace)?.into(),
             name: parse_name(name)?.into(),
         })
+    }
+
+    pub fn key(self, kind: Kind) -> ObjectKey {
+        ObjectKey::new(kind, self.namespace, self.name)
+    }
+}
+
+impl From<&ObjectKey> for NamespacedName {
+    fn from(key: &ObjectKey) -> Self {
+        let (namespace, name) = (key.namespace.clone(), key.name.clone());
+        Self { namespace, name }
     }
 }
 

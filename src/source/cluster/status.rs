@@ -21,9 +21,9 @@ use super::client::CallError;
 use super::collection::read;
 use super::json::Json;
 use super::queue::Queue;
-use crate::api::{Address, Ingress, ObjectKey};
+use crate::api::{Address, Ingress, Object, ObjectKey};
 use crate::source::backoff::backoff;
-use crate::source::{IngressStatus, Mailbox};
+use crate::source::{Mailbox, Standing};
 
 const CONCURRENT_WRITES: usize = 4;
 /// Writes to one Ingress that are closer together than this slow down, in case another controller
@@ -46,7 +46,7 @@ struct Writer {
 
 pub(super) async fn write(
     client: &Client,
-    news: &Mailbox<Option<IngressStatus>>,
+    news: &Mailbox<Option<Standing>>,
     mut addresses: watch::Receiver<Addresses>,
 ) -> Infallible {
     let mut writer = Writer {
@@ -85,12 +85,19 @@ impl Writer {
         }
     }
 
-    fn note(&mut self, key: ObjectKey, news: Option<IngressStatus>) {
+    fn note(&mut self, key: ObjectKey, news: Option<Standing>) {
         let previous = self.entries.remove(&key);
-        let Some(news) = news else { return };
+        let Some(Standing {
+            object: Object::Ingress(ingress),
+            is_ours,
+            ..
+        }) = news
+        else {
+            return;
+        };
         let entry = Entry {
-            ingress: news.ingress,
-            is_ours: news.is_ours,
+            ingress,
+            is_ours,
             writes: previous.and_then(|entry| entry.writes),
         };
         if entry.needs_write(&self.addresses) {
@@ -225,9 +232,9 @@ fn address(text: &str) -> Address {
 mod tests {
     use super::super::fake_api::{FakeApi, status};
     use super::*;
-    use crate::api::{Kind, Object};
+    use crate::api::Kind;
 
-    type News = Arc<Mailbox<Option<IngressStatus>>>;
+    type News = Arc<Mailbox<Option<Standing>>>;
 
     async fn start(addresses: &[&str]) -> (FakeApi, News) {
         let (api, news) = (FakeApi::start().await, News::default());
@@ -245,14 +252,12 @@ mod tests {
     }
 
     fn post(news: &News, is_ours: bool, ingress: Value) {
-        let Some(Object::Ingress(ingress)) = Json(ingress).decode(Kind::Ingress) else {
-            unreachable!()
-        };
-        let (key, findings) = (ingress.meta.key.clone(), Arc::default());
+        let object = Json(ingress).decode(Kind::Ingress).unwrap();
+        let (key, findings) = (object.key().clone(), Arc::default());
         news.post(
             key,
-            Some(IngressStatus {
-                ingress,
+            Some(Standing {
+                object,
                 is_ours,
                 findings,
             }),

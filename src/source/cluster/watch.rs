@@ -64,6 +64,8 @@ struct Watch<D> {
     silence_limit: Duration,
     failures: u32,
     last_error: String,
+    /// Whether our reader holds a list, and whether that is a real one.
+    has_told: Option<bool>,
 }
 
 enum Position {
@@ -88,6 +90,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             silence_limit: SILENCE_LIMIT,
             failures: 0,
             last_error: String::new(),
+            has_told: None,
         }
     }
 
@@ -98,6 +101,10 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                 Ok(None) => {}
                 Err(error) => {
                     self.fail(&error);
+                    if self.means_none(&error) {
+                        (self.position, self.has_told) = (Position::Unlisted, Some(false));
+                        return Event::Listed(Vec::new());
+                    }
                     sleep(backoff(self.failures)).await;
                 }
             }
@@ -109,7 +116,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         match &mut self.position {
             Position::Unlisted => {
                 let (objects, version) = self.collection.list(client, &self.decode).await?;
-                self.position = Position::At(version);
+                (self.position, self.has_told) = (Position::At(version), Some(true));
                 self.contact.renew();
                 Ok(Some(Event::Listed(objects)))
             }
@@ -161,6 +168,16 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         }
     }
 
+    /// An install from before a custom kind has neither its CRD nor the right to it, and must still
+    /// start. A right that is lost later leaves what we have.
+    fn means_none(&self, error: &CallError) -> bool {
+        self.collection.is_custom
+            && matches!(
+                (error.code(), self.has_told),
+                (Some(404), None | Some(true)) | (Some(403), None)
+            )
+    }
+
     /// A list that works does not count: with a right to list but not to watch, we would spin.
     fn recover(&mut self) {
         self.contact.renew();
@@ -178,7 +195,8 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             self.failures = 0;
         }
         self.failures = self.failures.saturating_add(1);
-        if self.collection.is_optional && error.code() == Some(403) {
+        let is_absent = self.collection.is_custom && error.code() == Some(404);
+        if is_absent || (self.collection.is_optional && error.code() == Some(403)) {
             // That is an answer: it is not for us, and what we serve is as current as it can be.
             self.contact.renew();
         }
@@ -190,7 +208,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             Position::At(version) | Position::Watching { version, .. } => Position::At(version),
             Position::Unlisted => Position::Unlisted,
         };
-        if has_expired {
+        if has_expired || is_absent {
             tracing::debug!("listing {} again: {error}", self.collection);
             return;
         }
@@ -266,6 +284,31 @@ mod tests {
         assert_eq!(events.recv().await, listed(&["a"]));
         assert!(started.elapsed() >= Duration::from_millis(700));
         assert_eq!(api.state.watch_errors.load(Ordering::Relaxed), 3);
+    }
+
+    #[tokio::test]
+    async fn a_custom_kind_may_be_absent_and_a_lost_right_keeps_its_objects() {
+        let mut api = FakeApi::start().await;
+        let name = |object: Json| Some(object.metadata("name").to_owned());
+        let routes = Collection::of(crate::api::Kind::TrafficRoute, None);
+        let mut events = api.watcher().watch(routes, name);
+        for (codes, expected) in [
+            (&[403][..], &[][..]),
+            (&[404, 200], &["a"]),
+            (&[403, 404], &[]),
+        ] {
+            let answering = async {
+                for &code in codes {
+                    let body = if code == 200 {
+                        list("a", "1")
+                    } else {
+                        status(code)
+                    };
+                    api.expect("/trafficroutes").await.reply(code, body);
+                }
+            };
+            assert_eq!(tokio::join!(events.next(), answering).0, listed(expected));
+        }
     }
 
     #[tokio::test]

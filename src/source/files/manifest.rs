@@ -151,18 +151,25 @@ fn is_mistyped(kind: &str, api_version: Option<&str>, node: &Node) -> bool {
         .get("spec")
         .is_some_and(|spec| spec.get("rules").is_some());
     let is_meant_as_ingress = has_rules && api_version == Some("networking.k8s.io/v1");
+    let is_of_ours = api_version.is_some_and(|version| version.starts_with("gunwale.dev/"));
     let is_word = kind.bytes().all(|byte| byte.is_ascii_alphanumeric());
     (looks_like_object(node) && !is_word)
-        || (is_meant_as_ingress && known_kind(kind, None).is_none())
+        || ((is_meant_as_ingress || is_of_ours) && known_kind(kind, None).is_none())
 }
 
 fn known_kind(name: &str, api_version: Option<&str>) -> Option<Kind> {
     // Other groups reuse these names: Knative has both a Service and an Ingress.
     let group = api_version.and_then(|version| version.trim().split_once('/'));
     let is_built_in = |group: &str| !group.contains('.') || group.ends_with(".k8s.io");
-    let mut kinds = Kind::ALL.into_iter();
-    let kind = kinds.find(|kind| kind.name().eq_ignore_ascii_case(name));
-    kind.filter(|_| group.is_none_or(|(group, _)| is_built_in(group)))
+    Kind::ALL.into_iter().find(|kind| {
+        let [version, known, _] = kind.resource();
+        let is_in_group = match group {
+            Some((group, _)) if kind.is_custom() => version.split('/').next() == Some(group),
+            Some((group, _)) => is_built_in(group),
+            None => *kind != Kind::KnativeIngress,
+        };
+        is_in_group && known.eq_ignore_ascii_case(name)
+    })
 }
 
 fn digest(node: &Node, hasher: &mut DefaultHasher) {

@@ -2,21 +2,14 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::{Context, matching};
 use crate::api::{Finding, Ingress, IngressTls, Kind, ObjectKey, Severity};
 use crate::model::HostPattern;
 use crate::translate::certificate::{Pair, names_covering};
+use crate::translate::context::Context;
+use crate::translate::host_name::read_host;
+use crate::translate::hosts::{Claim, Spot};
 use crate::translate::index::Index;
-
-pub(super) struct Claim {
-    pub host: HostPattern,
-    /// `None` while the Secret is being fetched.
-    pub pair: Option<Arc<Pair>>,
-    pub index: u32,
-    pub line: u32,
-}
 
 /// Sorted by host. An entry that lists no hosts is for those of `rule_hosts` that it covers.
 pub(super) fn read<'a>(
@@ -34,8 +27,8 @@ pub(super) fn read<'a>(
 
     let mut claims = Vec::new();
     for tls in &ingress.tls {
-        let field = format!("spec.tls[{}]", tls.index);
-        let mut report = |finding: Finding| findings.push(finding.at(&field, tls.line));
+        let place = Spot::TlsEntry(tls.index).on(tls.line);
+        let mut report = |finding: Finding| findings.push(place.locate(finding));
         let Some(name) = &tls.secret else {
             let message = "has no secretName, so a wildcard or the default certificate is used";
             report(Finding::note("NoSecret", message));
@@ -65,7 +58,7 @@ pub(super) fn read<'a>(
         }
         hosts.retain(|host| {
             context
-                .check_grant(ingress, host)
+                .check_grant(&ingress.meta.key, host)
                 .map_err(&mut report)
                 .is_ok()
         });
@@ -73,8 +66,7 @@ pub(super) fn read<'a>(
             claims.extend(hosts.into_iter().map(|host| Claim {
                 host,
                 pair: found.pair.clone(),
-                index: tls.index,
-                line: tls.line,
+                place,
             }));
         }
     }
@@ -90,7 +82,7 @@ fn listed(
 ) -> BTreeSet<HostPattern> {
     let mut hosts = BTreeSet::new();
     for host in &tls.hosts {
-        match matching::host(host) {
+        match read_host(host) {
             Ok(host) => drop(hosts.insert(host)),
             Err(finding) => report(Finding {
                 severity: Severity::Warning,
@@ -98,12 +90,8 @@ fn listed(
             }),
         }
     }
-    for host in &hosts {
-        if pair.is_some_and(|pair| !pair.covers(host)) {
-            let message = format!("{secret} is not issued for {host}, so clients will object");
-            report(Finding::note("CertificateNameMismatch", message));
-        }
-    }
+    let mismatches = hosts.iter().filter_map(|host| pair?.mismatch(secret, host));
+    mismatches.for_each(report);
     hosts
 }
 

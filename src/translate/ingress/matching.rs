@@ -1,9 +1,10 @@
-//! An Ingress's hosts and paths as the model's matches, and their precedence.
+//! An Ingress's paths as the model's matches, and their precedence.
 
 use std::cmp::Reverse;
 
 use crate::api::{Finding, PathType, Quoted};
-use crate::model::{HostPattern, PathMatch, compile_regex, normalise_path};
+use crate::model::{PathMatch, compile_regex, normalise_path};
+use crate::translate::hosts::Rank;
 
 /// A dot is left out: in a path it is far more often a dot.
 const REGEX_SYNTAX: [char; 13] = [
@@ -11,47 +12,10 @@ const REGEX_SYNTAX: [char; 13] = [
 ];
 const MAX_STAND_IN_CHARS: usize = 256;
 
-/// Fields are in order of precedence; the least rank wins, and then the oldest Ingress.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Rank {
-    is_inexact: bool,
-    /// Of a prefix without its final slash, or a newer `/a/` could take over an older `/a`.
-    length: Reverse<usize>,
-    /// A refused rule that only holds a place, and gives way to a real rule for the same path.
-    pub is_stand_in: bool,
-}
-
 pub(super) struct ReadPath {
     /// `None` if no request could have the path.
     pub matcher: Option<(PathMatch, Rank)>,
     pub finding: Option<Finding>,
-}
-
-pub(in crate::translate) fn host(text: &str) -> Result<HostPattern, Finding> {
-    let lower = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
-    let name = lower.strip_prefix("*.").unwrap_or(&lower);
-    let is_label = |label: &str| {
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-        (1..=63).contains(&label.len()) && label.bytes().all(is_allowed)
-    };
-    if lower.len() <= 253 && name.split('.').all(is_label) {
-        return Ok(match name.len() < lower.len() {
-            true => HostPattern::Wildcard(name.into()),
-            false => HostPattern::Exact(name.into()),
-        });
-    }
-    let fix = if text == "*" {
-        "leave the host out to match every name"
-    } else if !text.is_ascii() {
-        "write the name in ASCII, in its xn-- form if it is international"
-    } else {
-        "write a name such as shop.example.com or *.example.com, with no scheme, port or path"
-    };
-    Err(Finding::error(
-        "InvalidHost",
-        format!("{} is not a host name", Quoted(text)),
-    )
-    .fix(fix))
 }
 
 pub(super) fn path(text: &str, path_type: PathType, max_regex_size: usize) -> ReadPath {
@@ -154,10 +118,6 @@ pub(super) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
 }
 
 fn ranked(path: PathMatch) -> (PathMatch, Rank) {
-    let rank = Rank {
-        is_inexact: !matches!(path, PathMatch::Exact(_)),
-        length: Reverse(path.text().len()),
-        is_stand_in: false,
-    };
+    let rank = Rank::of(&path);
     (path, rank)
 }

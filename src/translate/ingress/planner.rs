@@ -1,129 +1,130 @@
 //! Works out the [`Plan`] of one Ingress.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::annotations::{self, Settings};
-use super::plan::{DefaultBackend, Place, Plan, Reach, Route, refusal};
-use super::{Context, claims, matching};
-use crate::api::{
-    Finding, Ingress, IngressBackend, IngressRule, Kind, ObjectKey, PathType, Severity,
-};
+use super::{claims, matching};
+use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind, PathType};
 use crate::contain::contain;
-use crate::model::{Action, Backend, Filter, HostPattern, PathMatch, Rule, Tuning};
+use crate::model::{HostPattern, PathMatch, Rule, Share, Tuning};
+use crate::translate::annotations::{self, Settings};
+use crate::translate::context::{Context, Notes};
+use crate::translate::host_name::read_host;
+use crate::translate::hosts::{DefaultBackend, Place, Plan, Reach, Route, Side, Site, Spot};
 
-impl Plan {
-    pub(super) fn new(ingress: &Ingress, previous: Option<&Self>, context: &Context<'_>) -> Self {
-        let mut findings = ingress.meta.problems.clone();
-        let settings = annotations::read(&ingress.annotations, &mut findings);
-        let mut planner = Planner {
-            ingress,
-            previous,
-            context,
-            tuning: (settings.tuning != Tuning::default()).then(|| settings.tuning.clone().into()),
-            settings,
-            hosts: BTreeMap::new(),
-            uses: BTreeSet::new(),
-            noted: BTreeSet::new(),
-            findings,
+type Hosts = BTreeMap<HostPattern, Vec<Route>>;
+
+pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
+    let mut notes = Notes::new(&ingress.meta.problems);
+    let settings = annotations::read(&ingress.annotations, &mut notes.findings);
+    let mut planner = Planner {
+        ingress,
+        context,
+        tuning: settings.shared_tuning(),
+        settings,
+        hosts: Hosts::new(),
+        notes,
+    };
+    ingress.rules.iter().for_each(|rule| planner.add_rule(rule));
+    let notes = &mut planner.notes;
+    let certificates = claims::read(ingress, planner.hosts.keys(), context, &mut notes.findings);
+    let secrets = ingress.tls.iter().filter_map(|tls| tls.secret.as_ref());
+    (notes.uses).extend(secrets.map(|name| ingress.meta.key.sibling(Kind::Secret, name)));
+    Plan {
+        default_backend: planner.default_backend(),
+        hosts: sites(planner.hosts),
+        certificates,
+        uses: planner.notes.uses.into_iter().collect(),
+        findings: planner.notes.findings.into(),
+        ..Plan::empty(&ingress.meta)
+    }
+}
+
+/// For when planning has panicked. Its rules keep their matches, as far as those can be read.
+pub(in crate::translate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
+    let key = &ingress.meta.key;
+    let mut hosts = Hosts::new();
+    for rule in &ingress.rules {
+        let host = rule.host.as_deref().map_or(Ok(HostPattern::Any), read_host);
+        let Some(host) = host
+            .ok()
+            .filter(|host| context.check_grant(key, host).is_ok())
+        else {
+            continue;
         };
-        ingress.rules.iter().for_each(|rule| planner.add_rule(rule));
-        let certificates = claims::read(
-            ingress,
-            planner.hosts.keys(),
-            context,
-            &mut planner.findings,
-        );
-        let secrets = ingress.tls.iter().filter_map(|tls| tls.secret.as_ref());
-        planner
-            .uses
-            .extend(secrets.map(|name| ingress.meta.key.sibling(Kind::Secret, name)));
-        let default_backend = planner.default_backend();
-        let hosts = planner.hosts.into_iter();
-        Self {
-            hosts: hosts.map(|(host, routes)| (host, routes.into())).collect(),
-            default_backend,
-            certificates,
-            uses: planner.uses.into_iter().collect(),
-            findings: planner.findings.into(),
-            ..Self::empty(ingress)
-        }
+        let routes = rule.paths.iter().filter_map(|path| {
+            let size = context.options.serving.max_regex_size;
+            let read = || matching::path(&path.path, path.path_type, size).matcher;
+            let matcher = contain("matching", key, read);
+            let (matcher, rank) = matcher.unwrap_or_else(|| matching::stand_in(&path.path))?;
+            Some(Route {
+                rule: Rule::refusing(key.origin(), matcher).into(),
+                rank,
+                place: place_of(rule, path),
+            })
+        });
+        hosts.entry(host).or_default().extend(routes);
     }
+    Plan {
+        hosts: sites(hosts),
+        ..Plan::refusing(&ingress.meta, None)
+    }
+}
 
-    /// For when planning has panicked. Its rules keep their matches, as far as those can be read.
-    pub(super) fn refusing(ingress: &Ingress, context: &Context<'_>) -> Self {
-        let key = &ingress.meta.key;
-        let mut hosts = BTreeMap::<_, Vec<_>>::new();
-        for rule in &ingress.rules {
-            let host = rule
-                .host
-                .as_deref()
-                .map_or(Ok(HostPattern::Any), matching::host);
-            let Some(host) = host
-                .ok()
-                .filter(|host| context.check_grant(ingress, host).is_ok())
-            else {
-                continue;
-            };
-            let routes = rule.paths.iter().filter_map(|path| {
-                let size = context.options.serving.max_regex_size;
-                let read = || matching::path(&path.path, path.path_type, size).matcher;
-                let matcher = contain("matching", key, read);
-                let (matcher, rank) = matcher.unwrap_or_else(|| matching::stand_in(&path.path))?;
-                Some(Route {
-                    rule: refusal(key, matcher).into(),
-                    rank,
-                    place: Place::of(rule, path),
-                })
-            });
-            hosts.entry(host).or_default().extend(routes);
-        }
-        Self {
-            hosts: hosts
-                .into_iter()
-                .map(|(host, routes)| (host, routes.into()))
-                .collect(),
-            findings: [Finding::bug()].into(),
-            ..Self::empty(ingress)
-        }
+fn sites(hosts: Hosts) -> Box<[(Site, Box<[Route]>)]> {
+    let hosts = hosts.into_iter();
+    hosts
+        .map(|(host, routes)| (Side::Public.site(host), routes.into()))
+        .collect()
+}
+
+fn place_of(rule: &IngressRule, path: &IngressPath) -> Place {
+    Spot::Path {
+        rule: rule.index,
+        path: path.index,
     }
+    .on(path.line)
 }
 
 struct Planner<'a> {
     ingress: &'a Ingress,
-    previous: Option<&'a Plan>,
     context: &'a Context<'a>,
     settings: Settings,
     tuning: Option<Arc<Tuning>>,
-    hosts: BTreeMap<HostPattern, Vec<Route>>,
-    uses: BTreeSet<ObjectKey>,
-    /// A note or warning about a Service is given once, however many paths lead there.
-    noted: BTreeSet<Finding>,
-    findings: Vec<Finding>,
+    hosts: Hosts,
+    notes: Notes,
 }
 
 impl Planner<'_> {
     fn add_rule(&mut self, rule: &IngressRule) {
         let field = format!("spec.rules[{}]", rule.index);
-        let host = match rule.host.as_deref().map(matching::host) {
+        let host = match rule.host.as_deref().map(read_host) {
             Some(Ok(host)) => host,
             Some(Err(finding)) => {
-                return self.findings.push(finding.at(field + ".host", rule.line));
+                return self
+                    .notes
+                    .findings
+                    .push(finding.at(field + ".host", rule.line));
             }
             None => HostPattern::Any,
         };
-        if let Err(finding) = self.context.check_grant(self.ingress, &host) {
-            return self.findings.push(finding.at(field + ".host", rule.line));
+        if let Err(finding) = self.context.check_grant(&self.ingress.meta.key, &host) {
+            return self
+                .notes
+                .findings
+                .push(finding.at(field + ".host", rule.line));
         }
         let has_no_backend = rule.paths.is_empty() && self.ingress.default_backend.is_none();
         if has_no_backend && self.ingress.meta.problems.is_empty() {
             let finding = Finding::note("NoPaths", format!("routes nothing on host {host}"));
             let fix = "if the next rule's paths are meant for it, remove the \"-\" before http";
-            self.findings.push(finding.at(field, rule.line).fix(fix));
+            self.notes
+                .findings
+                .push(finding.at(field, rule.line).fix(fix));
         }
         let mut routes = Vec::new();
         for path in &rule.paths {
-            let place = Place::of(rule, path);
+            let place = place_of(rule, path);
             // nginx can read a Prefix as a regex. Taken literally, a guarded one would match
             // nothing, and its requests would fall to a shorter rule with no guard.
             let path_type = match path.path_type {
@@ -132,7 +133,7 @@ impl Planner<'_> {
             };
             let max_regex_size = self.context.options.serving.max_regex_size;
             let read = matching::path(&path.path, path_type, max_regex_size);
-            self.findings.extend(
+            self.notes.findings.extend(
                 read.finding
                     .map(|f| f.at(format!("{place}.path"), path.line)),
             );
@@ -152,14 +153,18 @@ impl Planner<'_> {
             if !self.ingress.has_rules && self.ingress.tls.is_empty() && !self.ingress.is_malformed
             {
                 let finding = Finding::error("NoRules", "has neither rules nor a defaultBackend");
-                self.findings
+                self.notes
+                    .findings
                     .push(finding.at("spec", 0).fix("add one of them"));
             }
             return None;
         };
-        let granted = self.context.check_grant(self.ingress, &HostPattern::Any);
+        let granted = self
+            .context
+            .check_grant(&self.ingress.meta.key, &HostPattern::Any);
         if let (Err(finding), false) = (&granted, self.ingress.has_rules) {
-            self.findings
+            self.notes
+                .findings
                 .push(finding.clone().at("spec.defaultBackend", *line));
             return None;
         }
@@ -179,51 +184,21 @@ impl Planner<'_> {
         })
     }
 
-    fn target(&mut self, backend: &IngressBackend, field: &str, line: u32) -> Option<Target> {
+    fn target(&mut self, backend: &IngressBackend, field: &str, line: u32) -> Option<Share> {
         let IngressBackend::Service(name, port) = backend else {
             return None;
         };
         let service = self.ingress.meta.key.sibling(Kind::Service, name);
-        let Context {
-            services,
-            secrets,
-            now,
-            ..
-        } = self.context;
-        let resolved = services.resolve(&service, port, secrets, *now);
-        self.uses.insert(service);
-        self.uses.extend(resolved.secrets);
-        for finding in resolved.findings {
-            if finding.severity == Severity::Error || self.noted.insert(finding.clone()) {
-                self.findings.push(finding.at(field, line));
-            }
-        }
-        // While a newly named Secret is fetched, the backend is reached as it was before.
-        let backend = resolved.backend.or_else(|| {
-            let port = resolved.awaited?;
-            let mut previous = self.previous?.backends();
-            previous.find(|backend| backend.service == port).cloned()
-        })?;
-        (!self.settings.is_refused && !self.ingress.is_malformed).then_some(Target {
-            backend,
-            is_external: resolved.is_external,
-        })
+        let target = self.notes.reach(service, port, (field, line), self.context);
+        target.filter(|_| !self.settings.is_refused && !self.ingress.is_malformed)
     }
 
-    fn rule(&self, path: PathMatch, target: Option<Target>) -> Arc<Rule> {
-        let mut rule = refusal(&self.ingress.meta.key, path);
-        rule.filters.clone_from(&self.settings.filters);
-        if let Some(target) = target {
-            rule.filters
-                .extend(target.is_external.then_some(Filter::StopLoops));
-            rule.action = Action::Forward(target.backend);
-            rule.tuning.clone_from(&self.tuning);
-        }
-        Arc::new(rule)
+    fn rule(&self, path: PathMatch, target: Option<Share>) -> Arc<Rule> {
+        let rule = Rule {
+            filters: self.settings.filters.clone(),
+            tuning: self.tuning.clone().filter(|_| target.is_some()),
+            ..Rule::refusing(self.ingress.meta.key.origin(), path)
+        };
+        Arc::new(rule.sending_to(Vec::from_iter(target)))
     }
-}
-
-struct Target {
-    backend: Backend,
-    is_external: bool,
 }

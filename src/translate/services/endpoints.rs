@@ -136,7 +136,7 @@ impl Services {
                 .map(|f| f.at("endpoints", 0)),
         );
         let object = Object::EndpointSlice(slice.clone());
-        (!findings.is_empty()).then_some(Report { object, findings })
+        (!findings.is_empty()).then(|| Report::new(object, findings))
     }
 
     pub(super) fn report_name(&self, service: &Arc<Service>, ports: &[u16]) -> Option<Report> {
@@ -154,7 +154,7 @@ impl Services {
         let mut findings = service.meta.problems.clone();
         findings.extend(finding.map(|finding| finding.at("spec.externalName", 0)));
         let object = Object::Service(service.clone());
-        (!findings.is_empty()).then_some(Report { object, findings })
+        (!findings.is_empty()).then(|| Report::new(object, findings))
     }
 
     fn first_forbidden(&self, mut all: impl Iterator<Item = SocketAddr>) -> Option<Finding> {
@@ -166,7 +166,11 @@ impl Services {
     }
 
     fn objection(&self, address: SocketAddr) -> Option<&'static str> {
+        let internal = self.internal.as_ref().and_then(|(key, _)| self.get(key));
         match self.mode {
+            _ if internal.is_some_and(|service| service.cluster_ips.contains(&address.ip())) => {
+                Some("the proxy's own internal Service")
+            }
             Mode::Cluster(guard) => guard.objection(address),
             Mode::Files | Mode::PartialFiles => None,
         }

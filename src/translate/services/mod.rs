@@ -5,6 +5,7 @@ mod names;
 mod places;
 mod ports;
 mod protocol;
+mod revisions;
 pub(super) mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,8 @@ use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 
 pub use places::{Place, ZoneOptions};
+pub(super) use ports::find_port;
+pub(super) use revisions::Signal;
 
 use super::index::Index;
 use super::secrets::Secrets;
@@ -41,6 +44,11 @@ pub(super) struct Services {
     places: Option<Places>,
     moved_nodes: BTreeSet<Name>,
     names: Names,
+    /// By [`Signal::Configuration`].
+    revisions: Index<Signal, ObjectKey>,
+    signals: BTreeSet<Signal>,
+    /// The Service in front of our internal listener, and its DNS names.
+    internal: Option<(ObjectKey, [Name; 3])>,
     users: BTreeMap<ServicePort, usize>,
     /// Services whose endpoints, or ports in use, may have changed.
     stale: BTreeSet<ObjectKey>,
@@ -72,6 +80,10 @@ impl Services {
             places: options.serving.zones.clone().map(Places::new),
             moved_nodes: BTreeSet::new(),
             names: Names::default(),
+            revisions: Index::default(),
+            signals: BTreeSet::new(),
+            internal: (options.serving.internal_service.as_ref())
+                .map(|key| (key.clone(), options.serving.cluster_domain.names(key))),
             users: BTreeMap::new(),
             stale: BTreeSet::new(),
             released: BTreeSet::new(),
@@ -83,6 +95,15 @@ impl Services {
     pub(super) fn set(&mut self, key: ObjectKey, service: Option<Arc<Service>>) -> bool {
         self.stale.insert(key.clone());
         let old = self.services.remove(&key);
+        self.move_revision(&key, old.as_deref(), service.as_deref());
+        if self
+            .internal
+            .as_ref()
+            .is_some_and(|(internal, _)| *internal == key)
+        {
+            // The guard refuses its addresses.
+            self.stale.extend(self.users.keys().map(service_key));
+        }
         for secret in old
             .as_deref()
             .map(Settings::of)
@@ -110,12 +131,14 @@ impl Services {
             |slice: &EndpointSlice| Some(key.sibling(Kind::Service, slice.service.as_ref()?));
         if let Some(service) = self.slices.remove(&key).and_then(|old| owner(&old)) {
             self.slices_of_service.remove(service.clone(), key.clone());
+            self.signal_readiness(&service);
             self.stale.insert(service);
         }
         if let Some(slice) = slice
             && let Some(service) = owner(&slice)
         {
             self.slices_of_service.insert(service.clone(), key.clone());
+            self.signal_readiness(&service);
             self.stale.insert(service);
             self.slices.insert(key, slice);
         }
@@ -149,6 +172,19 @@ impl Services {
         self.names.take_demand()
     }
 
+    pub(super) fn get(&self, key: &ObjectKey) -> Option<&Service> {
+        self.services.get(key).map(Arc::as_ref)
+    }
+
+    /// Whether it is a placeholder, or another name for our internal listener.
+    pub(super) fn leads_inside(&self, service: &Service) -> bool {
+        let name = service.external_name.as_ref();
+        let is_ours = |(key, names): &(ObjectKey, [Name; 3])| {
+            *key == service.meta.key || name.is_some_and(|name| names.contains(name))
+        };
+        service.route_owner.is_some() || self.internal.as_ref().is_some_and(is_ours)
+    }
+
     pub(super) fn resolve(
         &self,
         key: &ObjectKey,
@@ -159,7 +195,7 @@ impl Services {
         let Some(service) = self.services.get(key) else {
             return self.resolve_absent(key, wanted);
         };
-        let port = self.check_external_name(service);
+        let port = self.check_destination(service);
         let port = match port.and_then(|()| ports::port_number(service, wanted)) {
             Ok(port) => service_port(key, port),
             Err(finding) => return finding.into(),
@@ -211,8 +247,14 @@ impl Services {
         }
     }
 
-    fn check_external_name(&self, service: &Service) -> Result<(), Finding> {
+    fn check_destination(&self, service: &Service) -> Result<(), Finding> {
         let key = &service.meta.key;
+        if self.leads_inside(service) {
+            let message =
+                format!("{key} leads to our internal listener, which is not for the public");
+            let fix = "name a Service that has pods, or give the TrafficRoute a domain";
+            return Err(Finding::error("InternalService", message).fix(fix));
+        }
         let (message, fix) = match &service.external_name {
             Some(_) if !self.allows_external_names => (
                 format!("{key} is of type ExternalName, which is switched off"),

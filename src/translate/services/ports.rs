@@ -4,7 +4,7 @@ use crate::api::{self, Finding, PortRef, Quoted, Service};
 
 const MAX_PORTS_LISTED: usize = 10;
 
-pub(super) fn find_port<'a>(
+pub(in crate::translate) fn find_port<'a>(
     service: &'a Service,
     wanted: &PortRef,
 ) -> Option<&'a api::ServicePort> {

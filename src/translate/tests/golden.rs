@@ -4,8 +4,8 @@
 use std::fmt::Write;
 use std::fs;
 
-use super::World;
-use crate::model::{Action, Protocol};
+use super::{World, knative_options};
+use crate::model::{Action, Filter, Protocol, TableName};
 use crate::source::Store;
 use crate::source::files::Files;
 use crate::translate::{Guard, Mode};
@@ -43,10 +43,11 @@ fn golden_files_are_current() {
 fn translate(name: &str, manifests: &str) -> World {
     let mut store = Store::default();
     store.apply(Files::from_text(name, manifests).unwrap().take_update());
-    let mut world = World::new(match name.starts_with("cluster-") {
-        true => Mode::Cluster(Guard::default()),
-        false => Mode::Files,
-    });
+    let mut world = match name.split('-').next() {
+        Some("cluster") => World::new(Mode::Cluster(Guard::default())),
+        Some("internal") => World::with(knative_options(Mode::Files)),
+        _ => World::new(Mode::Files),
+    };
     world.edit(store.take_edits());
     world
 }
@@ -55,21 +56,18 @@ fn render(world: &World) -> String {
     let mut text = String::new();
     let mut line = |line: String| writeln!(text, "# {line}").unwrap();
     let describe = |rule: &crate::model::Rule| {
-        let action = match &rule.action {
-            Action::Forward(backend) => match &backend.protocol {
-                Protocol::Tls(tls) => format!("{} Tls({})", backend.service, tls.server_name),
-                plain => format!("{} {plain:?}", backend.service),
-            },
-            Action::Refuse => "503".to_owned(),
-        };
-        let filters: String = rule.filters.iter().map(|f| format!("{f:?} ")).collect();
+        let conditions: String = rule.conditions.iter().map(|c| format!(" {c:?}")).collect();
+        let action = effect(&rule.filters, &rule.action);
         format!(
-            "{:?} -> {filters}{action} ({})",
+            "{:?}{conditions} -> {action} ({})",
             rule.path, rule.origin.name
         )
     };
-    for ((_, pattern), host) in &world.model.hosts {
-        line(format!("host {pattern}"));
+    for ((table, pattern), host) in &world.model.hosts {
+        match *table == TableName::public() {
+            true => line(format!("host {pattern}")),
+            false => line(format!("{} host {pattern}", table.0)),
+        }
         host.rules
             .iter()
             .for_each(|rule| line(format!("  {}", describe(rule))));
@@ -83,6 +81,17 @@ fn render(world: &World) -> String {
     }
     for (key, report) in &world.reports {
         line(format!("{key} {}", report.verdict()));
+        if let Some(outcome) = &report.outcome {
+            for condition in outcome.status_value()["conditions"].as_array().unwrap() {
+                line(
+                    format!(
+                        "  {} is {}: {}",
+                        condition["type"], condition["status"], condition["reason"]
+                    )
+                    .replace('"', ""),
+                );
+            }
+        }
         for f in &report.findings {
             line(format!(
                 "  {} {}, line {}, {}: {}",
@@ -91,4 +100,26 @@ fn render(world: &World) -> String {
         }
     }
     text
+}
+
+fn effect(filters: &[Filter], action: &Action) -> String {
+    let action = match action {
+        Action::Forward(backend) => match &backend.protocol {
+            Protocol::Tls(tls) => format!("{} Tls({})", backend.service, tls.server_name),
+            plain => format!("{} {plain:?}", backend.service),
+        },
+        Action::Split(shares) => {
+            let shares = shares
+                .iter()
+                .map(|s| format!("[{}: {}]", s.weight, effect(&s.filters, &s.action)));
+            shares.collect()
+        }
+        Action::Reroute(table) => format!("table {}", table.0),
+        Action::Refuse => "503".to_owned(),
+    };
+    filters
+        .iter()
+        .map(|f| format!("{f:?} "))
+        .chain([action])
+        .collect()
 }

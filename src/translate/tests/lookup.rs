@@ -93,7 +93,7 @@ fn lookup_agrees_with_a_naive_matcher() {
             });
             let port = route.map(|route| match &route.rule.action {
                 Action::Forward(backend) => backend.service.port,
-                Action::Refuse => panic!("seed {seed}: {host}{path} is refused"),
+                _ => panic!("seed {seed}: {host}{path} is refused"),
             });
             assert_eq!(
                 port,

@@ -4,6 +4,7 @@ mod lookup;
 mod panics;
 mod places;
 mod properties;
+mod rollouts;
 mod services;
 
 use serde_json::Value;
@@ -57,6 +58,24 @@ impl World {
             self.wanted.extend(is_wanted.then_some(key));
         }
         translation.changes
+    }
+}
+
+fn knative_options(mode: Mode) -> Options {
+    Options {
+        mode,
+        classes: Vec::new(),
+        default_certificate: None,
+        serving: Serving {
+            has_internal: true,
+            internal_service: Some(ObjectKey::new(Kind::Service, "edge", "internal")),
+            knative: Some(KnativeOptions {
+                class: "ours".into(),
+                public_address: None,
+                public_service: None,
+            }),
+            ..Serving::default()
+        },
     }
 }
 

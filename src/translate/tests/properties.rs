@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{World, object, pem_pair};
+use super::{World, knative_options, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{Change, HostPattern};
 use crate::translate::{Guard, Mode, Options, Serving, ZoneOptions};
@@ -79,7 +79,10 @@ fn a_slice_changes_only_endpoints() {
     let mut changes = Vec::new();
     for seed in 0..30 {
         let mut rng = Rng::with_seed(seed);
-        let mut world = from_scratch(Mode::Files, &random_cluster(&mut rng));
+        let mut cluster = random_cluster(&mut rng);
+        // These wait for their first endpoint.
+        cluster.retain(|key, _| key.kind != Kind::KnativeIngress);
+        let mut world = from_scratch(Mode::Files, &cluster);
         changes.extend(world.apply([random_of_kind(&mut rng, Kind::EndpointSlice)]));
     }
     assert!(!changes.is_empty());
@@ -130,7 +133,7 @@ fn new_world(mode: Mode) -> World {
                 node: Some("x".into()),
                 ..ZoneOptions::default()
             }),
-            ..Serving::default()
+            ..knative_options(mode).serving
         },
     })
 }
@@ -209,6 +212,24 @@ fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
                 "nodeName": name(rng),
             })),
         }),
+        // Only ones that cannot be assigned: a split is meant to depend on history.
+        Kind::TrafficRoute => json!({"spec": {
+            "className": "x",
+            "domain": pick(rng, &HOSTS),
+            "tls": {"secretName": name(rng)},
+            "traffic": [{"name": "x", "revisionName": "absent", "percent": 100}],
+        }}),
+        Kind::KnativeIngress => json!({"spec": {
+            "rules": several(rng, 3, |rng| json!({
+                "hosts": several(rng, 3, |rng| json!(pick(rng, &HOSTS))),
+                "visibility": pick(rng, &["ExternalIP", "ClusterLocal"]),
+                "http": {"paths": several(rng, 3, |rng| json!({
+                    "path": pick(rng, &PATHS),
+                    "splits": [{"serviceName": name(rng), "servicePort": "web"}],
+                }))},
+            })),
+            "tls": several(rng, 2, |rng| json!({"hosts": [pick(rng, &HOSTS)], "secretName": name(rng)})),
+        }}),
         Kind::Node => json!({}),
         Kind::Secret => json!({"stringData": PAIRS[rng.usize(..3)]}),
     };
@@ -220,6 +241,7 @@ fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
         "annotations": {
             "ingressclass.kubernetes.io/is-default-class": rng.bool(),
             "gunwale.dev/https-redirect": rng.bool(),
+            "networking.knative.dev/ingress.class": "ours",
             "nginx.ingress.kubernetes.io/canary": rng.u8(..10) == 0,
         },
     });

@@ -16,6 +16,7 @@ pub(crate) struct Route {
     annotations: serde_json::Map<String, Value>,
     service_annotations: serde_json::Map<String, Value>,
     secret: Option<String>,
+    configuration: Option<&'static str>,
 }
 
 pub(crate) fn route(path: &str) -> Route {
@@ -28,6 +29,7 @@ pub(crate) fn route(path: &str) -> Route {
         annotations: serde_json::Map::new(),
         service_annotations: serde_json::Map::new(),
         secret: None,
+        configuration: None,
     }
 }
 
@@ -105,9 +107,10 @@ fn service(route: &Route) -> String {
         endpoints,
         ..
     } = route;
+    let labels = json!({"gunwale.dev/configuration": route.configuration});
     let service = json!({
         "apiVersion": "v1", "kind": "Service",
-        "metadata": {"name": name, "annotations": route.service_annotations},
+        "metadata": {"name": name, "annotations": route.service_annotations, "labels": labels},
         "spec": {"ports": [{"port": 80, "appProtocol": app_protocol}]},
     });
     let slices = endpoints.iter().enumerate().map(|(index, address)| json!({
@@ -121,6 +124,14 @@ fn service(route: &Route) -> String {
         .chain([service])
         .map(|object| format!("---\n{object}\n"))
         .collect()
+}
+
+/// A Service of the configuration `app`.
+pub(crate) fn revision(name: &str, backend: &Backend) -> String {
+    service(&Route {
+        configuration: Some("app"),
+        ..route("/").named(name).to(backend)
+    })
 }
 
 pub(crate) fn secret(name: &str, identity: &Identity) -> String {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 pub(crate) use backend::Backend;
 pub(crate) use client::{Body, Client, Reply, body, streaming};
-pub(crate) use manifests::{route, secret};
+pub(crate) use manifests::{revision, route, secret};
 pub(crate) use proxy::Proxy;
 pub(crate) use raw::Raw;
 pub(crate) use tls::{Identity, connect_tls, tls_client, tls_client_of};

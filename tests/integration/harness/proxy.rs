@@ -142,6 +142,22 @@ impl Proxy {
         raw
     }
 
+    /// A client of the listener that `--internal` opened.
+    pub(crate) async fn internal(&self) -> Client {
+        let line = self.said(" listening ").await;
+        Client::h2c(line.split_once("internal=").unwrap().1.parse().unwrap()).await
+    }
+
+    /// The status of the first object that has one.
+    pub(crate) async fn status(&self) -> Value {
+        let request = Request::get("/api/status").header("host", "localhost");
+        let reply = Client::http1(self.admin)
+            .await
+            .fetch(request.body(body("")).unwrap())
+            .await;
+        serde_json::from_slice::<Value>(&reply.body).unwrap()["objects"][0]["status"].take()
+    }
+
     pub(crate) async fn admin_get(&self, path: &str) -> Reply {
         Client::http1(self.admin).await.get(path).await
     }

@@ -66,13 +66,13 @@ pub(crate) fn check(input: &[u8]) -> bool {
 pub(super) fn translate(text: &str) -> Option<Snapshot> {
     let taking = Snapshot::take(Options::new(Input::Text(text.into())));
     let snapshot = taking.now_or_never().unwrap().ok()?;
-    for (pattern, rule) in snapshot.rules() {
+    for (_, pattern, rule) in snapshot.rules() {
         if let Some(HostPattern::Exact(name) | HostPattern::Wildcard(name)) = pattern {
             assert_eq!(host::name(name), Some(&*name.to_ascii_lowercase()));
         }
         match &rule.path {
             PathMatch::Regex(pattern) => drop(compile_regex(pattern, MAX_REGEX_SIZE).unwrap()),
-            PathMatch::Exact(path) | PathMatch::Prefix(path) => {
+            PathMatch::Exact(path) | PathMatch::Prefix(path) | PathMatch::StartsWith(path) => {
                 assert!(path.starts_with('/') && !path.contains(['?', '#']));
                 assert_eq!(normalise_path(path).as_deref(), Some(&**path));
             }

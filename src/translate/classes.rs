@@ -1,9 +1,9 @@
-//! Which Ingresses are ours.
+//! Which IngressClasses are ours.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::api::{Ingress, IngressClass};
+use crate::api::IngressClass;
 use crate::model::Name;
 use crate::translate::{Mode, Options};
 
@@ -20,7 +20,7 @@ impl Classes {
         };
     }
 
-    pub(super) fn is_ours(&self, ingress: &Ingress, options: &Options) -> bool {
+    pub(super) fn is_ours(&self, class: Option<&Name>, options: &Options) -> bool {
         let is_cluster = matches!(options.mode, Mode::Cluster(_));
         if !is_cluster && options.classes.is_empty() {
             return true;
@@ -32,7 +32,7 @@ impl Classes {
             }
             _ => options.classes.contains(name),
         };
-        match &ingress.class {
+        match class {
             Some(name) => serves(name),
             None => self
                 .0

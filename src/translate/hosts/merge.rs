@@ -1,27 +1,43 @@
-//! Settles the claims of several Ingresses on one thing. The oldest wins; losers get a finding.
+//! Settles the claims of several objects on one thing. The oldest wins; losers get a finding.
 
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::plan::{DefaultBackend, Plan, Reach, refusal};
+use super::plan::{DefaultBackend, Plan, Reach, Side, Site};
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
 
-/// A part of the model that Ingresses compete for. A certificate comes before its host's rules.
+pub(in crate::translate) const CONFLICT: &str = "Conflict";
+
+/// A part of the model that objects compete for. A certificate comes before its host's rules.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Scope {
     Certificate(HostPattern),
-    Host(HostPattern),
+    Host(Site),
     Fallback,
+}
+
+impl Scope {
+    /// The same host on the other side.
+    pub(super) fn twin(&self) -> Option<Self> {
+        let Self::Host(Site { side, host }) = self else {
+            return None;
+        };
+        let other = match side {
+            Side::Public => Side::Internal,
+            Side::Internal => Side::Public,
+        };
+        Some(Self::Host(other.site(host.clone())))
+    }
 }
 
 impl std::fmt::Display for Scope {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Certificate(host) => write!(f, "the certificates of {host}"),
-            Self::Host(host) => write!(f, "the rules of {host}"),
+            Self::Host(site) => write!(f, "the rules of {}", site.host),
             Self::Fallback => f.write_str("the default backends"),
         }
     }
@@ -30,7 +46,7 @@ impl std::fmt::Display for Scope {
 type Clashes = Vec<(ObjectKey, Finding)>;
 
 pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
-    let hosts = plan.hosts.iter().map(|(host, _)| Scope::Host(host.clone()));
+    let hosts = plan.hosts.iter().map(|(site, _)| Scope::Host(site.clone()));
     let certificates = plan.certificates.iter();
     hosts
         .chain(certificates.map(|claim| Scope::Certificate(claim.host.clone())))
@@ -47,7 +63,10 @@ pub(super) fn merge(scope: &Scope, plans: &[&Plan], now: Timestamp) -> (Option<C
     let mut clashes = Vec::new();
     let change = match scope {
         Scope::Certificate(pattern) => certificate(pattern, plans, now, &mut clashes),
-        Scope::Host(pattern) => Some(host(pattern, plans, &mut clashes)),
+        Scope::Host(site) => {
+            let host = (!plans.is_empty()).then(|| host_with(rules(site, plans, &mut clashes)));
+            Some(Change::Host(site.side.table(), site.host.clone(), host))
+        }
         Scope::Fallback => Some(fallback(plans, &mut clashes)),
     };
     (change, clashes)
@@ -57,12 +76,12 @@ pub(super) fn merge(scope: &Scope, plans: &[&Plan], now: Timestamp) -> (Option<C
 pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Clashes) {
     let rule = plans
         .first()
-        .map(|plan| refusal(&plan.key, PathMatch::Prefix("/".into())));
+        .map(|plan| Rule::refusing(plan.key.origin(), PathMatch::Prefix("/".into())));
     let change = match scope {
         Scope::Certificate(_) => None,
-        Scope::Host(pattern) => {
-            let host = rule.map(|rule| ingress_host(vec![rule.into()]));
-            Some(Change::Host(TableName::public(), pattern.clone(), host))
+        Scope::Host(site) => {
+            let host = rule.map(|rule| host_with(vec![rule.into()]));
+            Some(Change::Host(site.side.table(), site.host.clone(), host))
         }
         Scope::Fallback => Some(Change::Fallback(TableName::public(), rule)),
     };
@@ -70,7 +89,7 @@ pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Clashes
     (change, clashes.collect())
 }
 
-fn ingress_host(rules: Vec<Arc<Rule>>) -> Host {
+fn host_with(rules: Vec<Arc<Rule>>) -> Host {
     Host {
         rules,
         wildcard_depth: WildcardDepth::OneLabel,
@@ -78,10 +97,29 @@ fn ingress_host(rules: Vec<Arc<Rule>>) -> Host {
     }
 }
 
-fn host(pattern: &HostPattern, plans: &[&Plan], clashes: &mut Clashes) -> Change {
+fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> {
+    let oldest = plans[0];
+    let may_share = |plan: &&Plan| *plan == oldest || !(plan.is_exclusive || oldest.is_exclusive);
+    let (sharers, shut_out): (Vec<_>, Vec<_>) = plans.iter().copied().partition(may_share);
+    for plan in shut_out {
+        let finding = lost(&format!("host {}", site.host), plan, &oldest.key, false);
+        clashes.push((plan.key.clone(), finding));
+    }
+    match oldest.is_exclusive {
+        true => oldest
+            .routes(site)
+            .iter()
+            .map(|route| route.rule.clone())
+            .collect(),
+        false => ranked_rules(site, &sharers, clashes),
+    }
+}
+
+fn ranked_rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> {
+    let pattern = &site.host;
     let routes = plans
         .iter()
-        .flat_map(|plan| plan.routes(pattern).iter().map(move |route| (plan, route)));
+        .flat_map(|plan| plan.routes(site).iter().map(move |route| (plan, route)));
     let mut routes: Vec<_> = routes.collect();
     // Stable, so that equal ranks stay in order of age and then as written.
     routes.sort_by_key(|(_, route)| route.rank);
@@ -99,18 +137,14 @@ fn host(pattern: &HostPattern, plans: &[&Plan], clashes: &mut Clashes) -> Change
                 let (winner, rule) = *entry.get();
                 let what = format!("path {} on host {pattern}", Quoted(rule.path.text()));
                 let finding = lost(&what, plan, winner, same_effect(rule, &route.rule));
-                clashes.push((
-                    plan.key.clone(),
-                    finding.at(route.place.to_string(), route.place.line),
-                ));
+                clashes.push((plan.key.clone(), route.place.locate(finding)));
             }
         }
     }
     if !winners.contains_key(&PathMatch::Prefix("/".into())) {
         rules.extend(own_default_backend(pattern, plans, clashes));
     }
-    let host = (!plans.is_empty()).then(|| ingress_host(rules));
-    Change::Host(TableName::public(), pattern.clone(), host)
+    rules
 }
 
 fn own_default_backend(
@@ -177,10 +211,7 @@ fn certificate(
         let message = format!("is not used for {host}: a certificate of {} is", winner.key);
         let finding =
             Finding::warning("CertificateConflict", message).fix("keep one for each host");
-        clashes.push((
-            plan.key.clone(),
-            finding.at(format!("spec.tls[{}]", claim.index), claim.line),
-        ));
+        clashes.push((plan.key.clone(), claim.place.locate(finding)));
     }
     let certificate = Some(chosen.certificate.clone());
     Some(Change::Certificate(
@@ -204,7 +235,7 @@ fn same_effect(a: &Rule, b: &Rule) -> bool {
 
 fn lost(what: &str, loser: &Plan, winner: &ObjectKey, is_harmless: bool) -> Finding {
     let winner = match *winner == loser.key {
-        true => "an earlier rule of this Ingress".to_owned(),
+        true => format!("an earlier rule of this {}", winner.kind.name()),
         false => format!("the older {winner}"),
     };
     let finding = match is_harmless {
@@ -212,7 +243,7 @@ fn lost(what: &str, loser: &Plan, winner: &ObjectKey, is_harmless: bool) -> Find
             "Redundant",
             format!("{what} is routed the same way by {winner}"),
         ),
-        false => Finding::error("Conflict", format!("{what} is taken by {winner}")),
+        false => Finding::error(CONFLICT, format!("{what} is taken by {winner}")),
     };
     finding.fix("remove one of them")
 }

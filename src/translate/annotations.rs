@@ -1,13 +1,17 @@
-//! What an Ingress's annotations do to all its rules.
+//! What an object's annotations do to all its rules.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
+
+use super::hosts::Side;
 use crate::api::{Annotation, Finding, Flag, Quoted};
 use crate::model::{Filter, Tuning};
 use crate::translate::services::settings as service;
 
 const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries";
-const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+pub(super) const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 const MAX_RETRIES: u8 = 10;
 
 /// nginx annotations that keep some requests from the backend, unless they are switched off.
@@ -71,14 +75,27 @@ pub(super) fn read(annotations: &[Annotation], findings: &mut Vec<Finding>) -> S
 }
 
 impl Settings {
+    pub(super) fn shared_tuning(&self) -> Option<Arc<Tuning>> {
+        (self.tuning != Tuning::default()).then(|| self.tuning.clone().into())
+    }
+
+    /// The internal listener has no HTTPS to redirect to.
+    pub(super) fn filters_on(&self, side: Side) -> Vec<Filter> {
+        let applies = |filter: &&Filter| {
+            side == Side::Public || !matches!(filter, Filter::RedirectToHttps(_))
+        };
+        self.filters.iter().filter(applies).cloned().collect()
+    }
+
     fn read_ours(&mut self, name: &str, annotation: &Annotation) -> Result<(), Finding> {
         let timeout = || annotation.duration(Duration::from_millis(1), MAX_TIMEOUT);
         match name {
             "https-redirect" => {
                 let Flag(redirects) =
                     annotation.read("\"true\" or \"false\"", |t| t.parse().ok())?;
-                self.filters
-                    .extend(redirects.then_some(Filter::RedirectToHttps));
+                self.filters.extend(
+                    redirects.then_some(Filter::RedirectToHttps(StatusCode::PERMANENT_REDIRECT)),
+                );
             }
             "connect-timeout" => self.tuning.connect_timeout = Some(timeout()?),
             "reply-timeout" => self.tuning.reply_timeout = Some(timeout()?),
@@ -91,15 +108,15 @@ impl Settings {
                 let fix = "move it to the Service";
                 if service::is_about_tls(name) {
                     self.is_refused = true;
-                    let message = "is not honoured on an Ingress, so every rule answers 503";
+                    let message = "is honoured only on a Service, so every rule answers 503";
                     return Err(Finding::error("MisplacedAnnotation", message).fix(fix));
                 }
-                let message = "has no effect on an Ingress";
+                let message = "has effect only on a Service";
                 return Err(Finding::warning("MisplacedAnnotation", message).fix(fix));
             }
             _ => {
                 let finding = Finding::warning("UnknownAnnotation", "is unknown and has no effect");
-                return Err(finding.fix(format!("an Ingress takes these: {NAMES}")));
+                return Err(finding.fix(format!("a route takes these: {NAMES}")));
             }
         }
         Ok(())

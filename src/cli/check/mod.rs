@@ -1,16 +1,18 @@
 //! `gunwale check`: what would be served, and each problem.
 
+mod rules;
+
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
 
+use super::routes::RouteArgs;
 use super::sources::SourceArgs;
 use super::{UNREADABLE_INPUT, fail};
-use crate::api::{Finding, Kind, ObjectKey, Severity, Verdict};
+use crate::api::{Finding, ObjectKey, Severity, Verdict};
 use crate::control::Snapshot;
-use crate::model::{Action, Filter, HostPattern, Model, PathMatch, Protocol, Rule};
 use crate::translate::Report;
 
 #[derive(Debug, clap::Args)]
@@ -21,6 +23,9 @@ pub(super) struct Args {
     /// The form of the report
     #[arg(long, short, env = "GUNWALE_OUTPUT", value_enum, default_value_t = Output::Text)]
     output: Output,
+
+    #[command(flatten)]
+    routes: RouteArgs,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -37,7 +42,9 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let snapshot = runtime.block_on(Snapshot::take(args.sources.into_options()))?;
+    let mut options = args.sources.into_options();
+    args.routes.apply(&mut options);
+    let snapshot = runtime.block_on(Snapshot::take(options))?;
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match args.output {
         Output::Text => write_text(&mut out, &snapshot),
@@ -53,19 +60,24 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
 
 fn write_text(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
     let mut rules = BTreeMap::<_, Vec<_>>::new();
-    for (host, rule) in snapshot.rules() {
-        let origin = &rule.origin;
-        let key = ObjectKey::new(Kind::Ingress, origin.namespace.clone(), origin.name.clone());
-        rules.entry(key).or_default().push((host, rule));
+    for (table, host, rule) in snapshot.rules() {
+        let key = ObjectKey::of(&rule.origin);
+        rules.entry(key).or_default().push((table, host, rule));
     }
     for (key, report) in &snapshot.reports {
         match &report.object.meta().location {
             Some(location) => writeln!(out, "{key} ({location}): {}", report.verdict())?,
             None => writeln!(out, "{key}: {}", report.verdict())?,
         }
-        for (host, rule) in rules.get(key).into_iter().flatten() {
-            let action = describe_action(rule, &snapshot.model);
-            writeln!(out, "  {} -> {action}", describe_match(*host, rule))?;
+        for (table, host, rule) in rules.remove(&Some(key.clone())).into_iter().flatten() {
+            writeln!(
+                out,
+                "  {}",
+                rules::describe(table, host, rule, &snapshot.model)
+            )?;
+        }
+        if let Some(readiness) = readiness(report) {
+            writeln!(out, "  Ready: {readiness}")?;
         }
         for finding in &report.findings {
             write_finding(out, report, finding)?;
@@ -99,50 +111,19 @@ fn write_finding(out: &mut impl Write, report: &Report, finding: &Finding) -> io
     Ok(())
 }
 
-fn describe_match(host: Option<&HostPattern>, rule: &Rule) -> String {
-    let Some(host) = host else {
-        return "anything unmatched".to_owned();
-    };
-    match &rule.path {
-        PathMatch::Exact(path) => format!("{host} exact {path}"),
-        PathMatch::Prefix(path) => format!("{host} prefix {path}"),
-        PathMatch::Regex(pattern) if pattern.contains(char::is_control) => {
-            format!("{host} regex {pattern:?}")
-        }
-        PathMatch::Regex(pattern) => format!("{host} regex {pattern}"),
-    }
-}
-
-fn describe_action(rule: &Rule, model: &Model) -> String {
-    let Action::Forward(backend) = &rule.action else {
-        return "503".to_owned();
-    };
-    let service = backend.service.to_string();
-    // Port 0 stands for a named port of a Service that is only assumed to exist.
-    let mut text = service
-        .strip_suffix(":0")
-        .unwrap_or(&service)
-        .escape_debug()
-        .to_string();
-    text.push_str(match &backend.protocol {
-        Protocol::Http1 => "",
-        Protocol::H2c => ", h2c",
-        Protocol::Tls(tls) if tls.authorities.is_some() => ", verified TLS",
-        Protocol::Tls(_) => ", TLS",
-    });
-    match model
-        .endpoints
-        .get(&backend.service)
-        .map_or(0, |e| e.members.len())
-    {
-        0 => {}
-        1 => text.push_str(", 1 endpoint"),
-        count => text.push_str(&format!(", {count} endpoints")),
-    }
-    if rule.filters.contains(&Filter::RedirectToHttps) {
-        text.push_str(", HTTP redirects to HTTPS");
-    }
-    text
+/// Such as `False (RevisionMissing)`. The message is among the findings.
+fn readiness(report: &Report) -> Option<String> {
+    let status = report.outcome.as_ref()?.status_value();
+    let ready = status["conditions"]
+        .as_array()?
+        .iter()
+        .find(|one| one["type"] == "Ready")?;
+    let truth = ready["status"].as_str()?;
+    Some(
+        ready["reason"]
+            .as_str()
+            .map_or(truth.to_owned(), |reason| format!("{truth} ({reason})")),
+    )
 }
 
 #[derive(Serialize)]
@@ -157,6 +138,8 @@ struct JsonObject<'a> {
     name: &'a str,
     verdict: Verdict,
     findings: Vec<JsonFinding<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -181,6 +164,10 @@ fn write_json(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
             .iter()
             .map(|f| json_finding(report, f))
             .collect(),
+        status: report
+            .outcome
+            .as_ref()
+            .map(|outcome| outcome.status_value()),
     });
     let objects = objects.collect();
     serde_json::to_writer_pretty(&mut *out, &JsonReport { objects })?;

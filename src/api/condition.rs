@@ -1,0 +1,80 @@
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Field;
+use crate::model::Name;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: Name,
+    pub status: Truth,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<Name>,
+    #[cfg_attr(test, schemars(with = "String", extend("format" = "date-time")))]
+    pub last_transition_time: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub enum Truth {
+    True,
+    False,
+    Unknown,
+}
+
+/// A condition's content, apart from its type and time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assessment {
+    pub truth: Truth,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Assessment {
+    pub fn new(truth: Truth, reason: &'static str, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self {
+            truth,
+            reason,
+            message,
+        }
+    }
+
+    /// Its time is that of the one `before` it, unless its status differs.
+    pub fn condition(&self, kind: &str, before: &[Condition], now: Timestamp) -> Condition {
+        let same = before
+            .iter()
+            .find(|old| *old.kind == *kind && old.status == self.truth);
+        let whole_seconds = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        let text = |text: &str| (!text.is_empty()).then(|| text.into());
+        Condition {
+            kind: kind.into(),
+            status: self.truth,
+            reason: text(self.reason),
+            // That character would be read back as a fault.
+            message: text(&self.message.replace(char::REPLACEMENT_CHARACTER, "?")),
+            last_transition_time: same.map_or(whole_seconds, |old| old.last_transition_time),
+        }
+    }
+}
+
+impl Condition {
+    pub(super) fn decode(condition: &Field<'_>) -> Option<Self> {
+        Some(Self {
+            kind: condition.get("type").name()?,
+            status: match &*condition.get("status").name()? {
+                "True" => Truth::True,
+                "False" => Truth::False,
+                _ => Truth::Unknown,
+            },
+            reason: condition.get("reason").name(),
+            message: condition.get("message").name(),
+            last_transition_time: condition.get("lastTransitionTime").time()?,
+        })
+    }
+}

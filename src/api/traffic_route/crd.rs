@@ -1,0 +1,167 @@
+//! Generates the CRD. To write it anew: `UPDATE_GOLDEN=1 cargo test --lib crd`.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use super::spec::MAX_TARGETS;
+use super::{Spec, Status};
+
+const FILE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/deploy/chart/files/trafficroutes.yaml"
+);
+const LABEL: &str = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+
+pub(super) fn int_or_string(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true})
+}
+
+fn schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::openapi3().with(|settings| settings.inline_subschemas = true);
+    let mut schema = settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value();
+    tidy(&mut schema);
+    schema
+}
+
+/// Drops what Kubernetes refuses or has no use for. No field has one of these names.
+fn tidy(schema: &mut Value) {
+    let Value::Object(entries) = schema else {
+        return;
+    };
+    entries.retain(|key, value| match key.as_str() {
+        "$schema" | "title" | "nullable" => false,
+        "format" => value == "date-time",
+        _ => true,
+    });
+    entries.values_mut().for_each(tidy);
+}
+
+/// What `Spec::decode` demands, so that the API server refuses it first.
+fn validated_spec() -> Value {
+    let rule = |rule: &str, message: &str| json!({"rule": rule, "message": message});
+    let name = json!({"minLength": 1, "maxLength": 253});
+    let target = "/traffic/items/properties";
+    let mut spec = schema_of::<Spec>();
+    for (place, more) in [
+        ("/className".to_owned(), name.clone()),
+        (
+            "/domain".to_owned(),
+            json!({"maxLength": 253, "pattern": format!(r"^{LABEL}(\.{LABEL})*$")}),
+        ),
+        (
+            "/port".to_owned(),
+            json!({"x-kubernetes-validations": [rule(
+                "type(self) == string || (self >= 1 && self <= 65535)",
+                "must be a port's name, or a number from 1 to 65535",
+            )]}),
+        ),
+        ("/tls/properties/secretName".to_owned(), name.clone()),
+        (
+            "/rollout/properties/duration".to_owned(),
+            json!({"maxLength": 32, "pattern": "^(0|[0-9]+ms|([0-9]+h)?([0-9]+m)?([0-9]+s)?)$"}),
+        ),
+        (
+            "/rollout/properties/abortAboveErrorPercent".to_owned(),
+            json!({"minimum": 0, "maximum": 100}),
+        ),
+        (
+            "/traffic".to_owned(),
+            json!({
+                "minItems": 1, "maxItems": MAX_TARGETS,
+                "x-kubernetes-validations": [
+                    rule("self.map(t, t.percent).sum() == 100", "the percentages must sum to 100"),
+                    rule(
+                        "self.all(t, !has(t.name) || self.exists_one(u, has(u.name) && u.name == t.name))",
+                        "names must be unique",
+                    ),
+                ],
+            }),
+        ),
+        (
+            "/traffic/items".to_owned(),
+            json!({"x-kubernetes-validations": [rule(
+                "has(self.revisionName) != has(self.configurationName)",
+                "needs exactly one of revisionName and configurationName",
+            )]}),
+        ),
+        (
+            format!("{target}/name"),
+            json!({"maxLength": 63, "pattern": format!("^{LABEL}$")}),
+        ),
+        (format!("{target}/revisionName"), name.clone()),
+        (format!("{target}/configurationName"), name),
+        (format!("{target}/percent"), json!({"maximum": 100})),
+    ] {
+        let schema = spec["properties"]
+            .pointer_mut(&place)
+            .and_then(Value::as_object_mut);
+        schema.unwrap().extend(more.as_object().unwrap().clone());
+    }
+    spec
+}
+
+fn crd() -> Value {
+    let column = |name, kind, path| json!({"name": name, "type": kind, "jsonPath": path});
+    let mut internal = column("Internal", "string", ".status.domainInternal");
+    internal["priority"] = 1.into();
+    let mut status = schema_of::<Status>();
+    // So that a new object reads as Unknown, not as absent, before any controller has seen it.
+    let unknown = ["AllTrafficAssigned", "Ready"].map(|kind| {
+        json!({
+            "type": kind, "status": "Unknown", "reason": "Pending",
+            "message": "waiting for a controller", "lastTransitionTime": "1970-01-01T00:00:00Z",
+        })
+    });
+    status["default"] = json!({"conditions": unknown});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "trafficroutes.gunwale.dev"},
+        "spec": {
+            "group": "gunwale.dev",
+            "scope": "Namespaced",
+            "names": {"kind": "TrafficRoute", "plural": "trafficroutes", "singular": "trafficroute", "shortNames": ["troute"]},
+            "versions": [{
+                "name": "v1alpha1", "served": true, "storage": true,
+                "subresources": {"status": {}},
+                "additionalPrinterColumns": [
+                    column("Domain", "string", ".status.domain"),
+                    column("Traffic", "string", ".status.summary"),
+                    column("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+                    column("Reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
+                    internal,
+                    column("Age", "date", ".metadata.creationTimestamp"),
+                ],
+                "schema": {"openAPIV3Schema": {
+                    "description": "Splits requests between revisions, and rolls new ones out.",
+                    "type": "object",
+                    "required": ["spec"],
+                    "properties": {
+                        "apiVersion": {"type": "string"},
+                        "kind": {"type": "string"},
+                        "metadata": {"type": "object"},
+                        "spec": validated_spec(),
+                        "status": status,
+                    },
+                }},
+            }],
+        },
+    })
+}
+
+#[test]
+fn the_crd_is_current() {
+    let yaml = serde_saphyr::to_string(&crd()).unwrap();
+    let text = format!("# Generated from src/api/traffic_route; see crd.rs there.\n{yaml}");
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        std::fs::write(FILE, &text).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(FILE).unwrap() == text,
+        "{FILE} is out of date"
+    );
+}

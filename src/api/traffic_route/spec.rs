@@ -1,0 +1,225 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::api::{Field, PortRef, Quoted, Time};
+use crate::model::Name;
+
+pub(super) const MAX_TARGETS: usize = 32;
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    /// The IngressClass of the install that serves it. Without one, the default class does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class_name: Option<Name>,
+    /// The public host name. The default is {name}.{namespace} under the install's route domain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<Name>,
+    /// The name or number of the revisions' port. It may be left out if they have only one.
+    #[serde(default, skip_serializing_if = "PortRef::is_unspecified")]
+    #[cfg_attr(test, schemars(schema_with = "super::crd::int_or_string"))]
+    pub port: PortRef,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// Where requests go. The percentages sum to 100.
+    pub traffic: Vec<Target>,
+    #[serde(skip)]
+    pub domain_line: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Tls {
+    /// A TLS Secret in this namespace, for the domain and its named targets.
+    pub secret_name: Name,
+}
+
+/// How traffic moves to a configuration's new latest revision.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// How long it takes, such as 90s or 1h30m. Without one, traffic moves at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pub duration: Option<Time>,
+    /// A new revision that fails a larger share of its requests loses its traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub abort_above_error_percent: Option<Fraction>,
+    /// Freezes the split.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+}
+
+/// A percentage from 0 to 100, and so never NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Fraction(pub f64);
+
+impl Eq for Fraction {}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    /// Also serves this target alone at {name}.{domain}.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Name>,
+    /// A Service in this namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision_name: Option<Name>,
+    /// The latest ready one of the Services labelled gunwale.dev/configuration with this name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configuration_name: Option<Name>,
+    /// Its share of the requests.
+    #[serde(default)]
+    pub percent: u8,
+    #[serde(skip)]
+    pub line: u32,
+}
+
+pub enum Source<'a> {
+    Revision(&'a Name),
+    Configuration(&'a Name),
+}
+
+impl Target {
+    pub fn source(&self) -> Option<Source<'_>> {
+        match (&self.revision_name, &self.configuration_name) {
+            (Some(name), None) => Some(Source::Revision(name)),
+            (None, Some(name)) => Some(Source::Configuration(name)),
+            _ => None,
+        }
+    }
+
+    fn decode(field: &Field<'_>) -> Self {
+        field.allow_only(&["name", "revisionName", "configurationName", "percent"]);
+        let target = Self {
+            name: field.get("name").name(),
+            revision_name: field.get("revisionName").name(),
+            configuration_name: field.get("configurationName").name(),
+            percent: field.get("percent").percent().unwrap_or_default(),
+            line: field.line(),
+        };
+        if target.source().is_none() {
+            field.invalid(
+                "needs exactly one of revisionName and configurationName",
+                "give one",
+            );
+        }
+        if let Some(name) = target.name.as_ref().filter(|name| !is_dns_label(name)) {
+            let fix = "use up to 63 lower-case letters, digits and inner \"-\"";
+            field
+                .get("name")
+                .invalid(&format!("{} is not a DNS label", Quoted(name)), fix);
+        }
+        target
+    }
+}
+
+impl Spec {
+    pub(super) fn decode(spec: &Field<'_>) -> Self {
+        spec.allow_only(&["className", "domain", "port", "tls", "rollout", "traffic"]);
+        let (tls, rollout) = (spec.get("tls"), spec.get("rollout"));
+        tls.allow_only(&["secretName"]);
+        let secret = tls
+            .is_present()
+            .then(|| tls.get("secretName").required().name());
+        Self {
+            class_name: spec.get("className").name(),
+            domain: spec.get("domain").name(),
+            domain_line: spec.get("domain").line(),
+            port: spec.get("port").port_ref().unwrap_or_default(),
+            tls: secret.flatten().map(|secret_name| Tls { secret_name }),
+            rollout: rollout.is_present().then(|| Rollout::decode(&rollout)),
+            traffic: decode_traffic(&spec.get("traffic").required()),
+        }
+    }
+
+    /// As it reads once it has been stored in a status.
+    pub fn without_lines(&self) -> Self {
+        let mut spec = Self {
+            domain_line: 0,
+            ..self.clone()
+        };
+        spec.traffic.iter_mut().for_each(|target| target.line = 0);
+        spec
+    }
+}
+
+fn decode_traffic(traffic: &Field<'_>) -> Vec<Target> {
+    let mut names = BTreeSet::new();
+    let read = |field: Field<'_>| {
+        let target = Target::decode(&field);
+        if let Some(name) = target
+            .name
+            .clone()
+            .filter(|name| !names.insert(name.clone()))
+        {
+            field
+                .get("name")
+                .invalid(&format!("{} is used twice", Quoted(&name)), "rename one");
+        }
+        target
+    };
+    let (mut targets, is_sound): (Vec<_>, _) =
+        traffic.checked(|| traffic.items().map(read).collect());
+    let sum: usize = targets
+        .iter()
+        .map(|target| usize::from(target.percent))
+        .sum();
+    if targets.len() > MAX_TARGETS {
+        traffic.invalid(
+            &format!("has more than {MAX_TARGETS} targets"),
+            "remove some",
+        );
+        targets.truncate(MAX_TARGETS);
+    } else if is_sound && traffic.is_present() && sum != 100 {
+        traffic.invalid(
+            &format!("has percentages that sum to {sum}"),
+            "make them sum to 100",
+        );
+    }
+    targets
+}
+
+impl Rollout {
+    fn decode(rollout: &Field<'_>) -> Self {
+        rollout.allow_only(&["duration", "abortAboveErrorPercent", "paused"]);
+        let field = rollout.get("duration");
+        let duration: Option<Time> = field.parse("a time with its unit, such as 90s or 1h30m");
+        if duration.is_some_and(|Time(time)| time > MAX_DURATION) {
+            field.invalid("is more than a year", "shorten it");
+        }
+        let limit = rollout.get("abortAboveErrorPercent");
+        Self {
+            duration: duration.filter(|Time(time)| *time <= MAX_DURATION),
+            abort_above_error_percent: limit.parse("a number from 0 to 100, without a % sign"),
+            paused: rollout.get("paused").flag().unwrap_or_default(),
+        }
+    }
+}
+
+impl std::str::FromStr for Fraction {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let number = text.parse().map_err(drop)?;
+        (0.0..=100.0)
+            .contains(&number)
+            .then_some(Self(number))
+            .ok_or(())
+    }
+}
+
+pub fn is_dns_label(text: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    (1..=63).contains(&text.len()) && text.trim_matches('-') == text && text.bytes().all(is_allowed)
+}

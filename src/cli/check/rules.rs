@@ -1,0 +1,89 @@
+//! A rule in words.
+
+use crate::model::{
+    Action, Backend, Condition, Filter, HostPattern, Model, PathMatch, Protocol, Rule, TableName,
+};
+
+pub(super) fn describe(
+    table: &TableName,
+    host: Option<&HostPattern>,
+    rule: &Rule,
+    model: &Model,
+) -> String {
+    let mut text = match host {
+        Some(host) => format!("{host} {}", path(&rule.path)),
+        None => "anything unmatched".to_owned(),
+    };
+    for condition in &rule.conditions {
+        text += &match condition {
+            Condition::Method(method) => format!(" if {method}"),
+            Condition::Header(name, value) => format!(" if {name}: {value:?}"),
+        };
+    }
+    if *table != TableName::public() {
+        text += &format!(" ({})", table.0);
+    }
+    text += &format!(" -> {}", action(&rule.action, model));
+    let redirects = rule
+        .filters
+        .iter()
+        .any(|filter| matches!(filter, Filter::RedirectToHttps(_)));
+    if redirects && rule.action != Action::Refuse {
+        text += ", HTTP redirects to HTTPS";
+    }
+    text
+}
+
+fn path(path: &PathMatch) -> String {
+    match path {
+        PathMatch::Exact(path) => format!("exact {path}"),
+        PathMatch::Prefix(path) => format!("prefix {path}"),
+        PathMatch::StartsWith(start) => format!("starts with {start}"),
+        PathMatch::Regex(pattern) if pattern.contains(char::is_control) => {
+            format!("regex {pattern:?}")
+        }
+        PathMatch::Regex(pattern) => format!("regex {pattern}"),
+    }
+}
+
+fn action(action: &Action, model: &Model) -> String {
+    match action {
+        Action::Forward(to) => backend(to, model),
+        Action::Split(shares) => {
+            let total: u64 = shares.iter().map(|share| u64::from(share.weight)).sum();
+            let parts = shares.iter().map(|share| {
+                let percent = u64::from(share.weight) * 100 / total.max(1);
+                format!("{percent}% {}", self::action(&share.action, model))
+            });
+            parts.collect::<Vec<_>>().join("; ")
+        }
+        Action::Reroute(table) => format!("the {} listener's rules", table.0),
+        Action::Refuse => "503".to_owned(),
+    }
+}
+
+fn backend(backend: &Backend, model: &Model) -> String {
+    let service = backend.service.to_string();
+    // Port 0 stands for a named port of a Service that is only assumed to exist.
+    let mut text = service
+        .strip_suffix(":0")
+        .unwrap_or(&service)
+        .escape_debug()
+        .to_string();
+    text.push_str(match &backend.protocol {
+        Protocol::Http1 => "",
+        Protocol::H2c => ", h2c",
+        Protocol::Tls(tls) if tls.authorities.is_some() => ", verified TLS",
+        Protocol::Tls(_) => ", TLS",
+    });
+    match model
+        .endpoints
+        .get(&backend.service)
+        .map_or(0, |e| e.members.len())
+    {
+        0 => {}
+        1 => text.push_str(", 1 endpoint"),
+        count => text.push_str(&format!(", {count} endpoints")),
+    }
+    text
+}

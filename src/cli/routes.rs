@@ -1,0 +1,77 @@
+//! The flags for TrafficRoutes, internal names and Knative.
+
+use std::net::SocketAddr;
+
+use super::sources::name;
+use super::units::switch;
+use crate::api::Kind;
+use crate::control::Options;
+use crate::model::Name;
+use crate::source::cluster::{NamespacedName, Publish};
+use crate::translate::{ClusterDomain, KnativeOptions};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "TrafficRoutes and Knative")]
+pub(super) struct RouteArgs {
+    /// Whether to serve TrafficRoutes
+    #[arg(long, env = "GUNWALE_TRAFFIC_ROUTES", value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set, value_parser = switch)]
+    traffic_routes: bool,
+
+    /// Serve a TrafficRoute that names no domain at NAME.NAMESPACE under this one
+    #[arg(long, env = "GUNWALE_ROUTE_DOMAIN", value_name = "DOMAIN", value_parser = domain)]
+    route_domain: Option<Name>,
+
+    /// The suffix of Services' DNS names
+    #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = domain)]
+    cluster_domain: Name,
+
+    /// Where to serve internal names, such as shop.default.svc.cluster.local [default: nowhere]
+    #[arg(long, env = "GUNWALE_INTERNAL", value_name = "ADDR")]
+    internal: Option<SocketAddr>,
+
+    /// The Service in front of --internal, to which each TrafficRoute's placeholder will lead
+    #[arg(
+        long,
+        env = "GUNWALE_INTERNAL_SERVICE",
+        value_name = "NS/NAME",
+        requires = "internal"
+    )]
+    internal_service: Option<NamespacedName>,
+
+    /// Be a networking layer for Knative Serving. In a cluster it needs --internal-service
+    #[arg(long, env = "GUNWALE_KNATIVE", value_parser = switch)]
+    knative: bool,
+
+    /// The class of Knative's Ingresses to serve
+    #[arg(long, env = "GUNWALE_KNATIVE_CLASS", value_name = "NAME", default_value = "gunwale.ingress.networking.knative.dev", value_parser = name)]
+    knative_class: Name,
+}
+
+impl RouteArgs {
+    pub(super) fn apply(self, options: &mut Options) {
+        options.internal = self.internal;
+        let serving = &mut options.serving;
+        serving.traffic_routes = self.traffic_routes;
+        serving.route_domain = self.route_domain;
+        serving.cluster_domain = ClusterDomain(self.cluster_domain);
+        serving.internal_service = self
+            .internal_service
+            .map(|service| service.key(Kind::Service));
+        let publish = options.writes.publish.as_ref();
+        serving.knative = self.knative.then(|| KnativeOptions {
+            class: self.knative_class,
+            public_address: match publish {
+                Some(Publish::Addresses(all)) => all.first().map(|address| address.as_str().into()),
+                _ => None,
+            },
+            public_service: match publish {
+                Some(Publish::Service(service)) => Some(service.clone().key(Kind::Service)),
+                _ => None,
+            },
+        });
+    }
+}
+
+fn domain(text: &str) -> Result<Name, String> {
+    name(&text.trim().trim_matches('.').to_ascii_lowercase())
+}

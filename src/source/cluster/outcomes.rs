@@ -1,0 +1,209 @@
+//! Writes the statuses that are wholly ours, and the Services that their objects own.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use http::HeaderValue;
+use http::header::CONTENT_TYPE;
+use kube::Client;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::core::Request;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::client::CallError;
+use super::collection::{path_of, read};
+use super::json::Json;
+use super::queue::Queue;
+use super::replicas::Replicas;
+use crate::api::{Kind, Meta, Object, ObjectKey};
+use crate::source::backoff::backoff;
+use crate::source::{Outcome, Outcomes, Placeholder};
+
+const CONCURRENT_WRITES: usize = 8;
+/// More writes than this to one object in a minute slow down, in case another controller is
+/// undoing them. The quickest rollout takes twenty.
+const FREE_WRITES: u32 = 60;
+const PERIOD: Duration = Duration::from_secs(60);
+
+struct Entry {
+    object: Object,
+    outcome: Arc<Outcome>,
+    /// How many there have been, and since when.
+    writes: (u32, Instant),
+}
+
+struct Writer {
+    entries: BTreeMap<ObjectKey, Entry>,
+    queue: Queue,
+    is_leader: bool,
+}
+
+/// Runs on every replica, since some news cannot wait for the leader.
+pub(super) async fn write(
+    client: &Client,
+    news: &Outcomes,
+    replicas: &Replicas,
+    mut leadership: watch::Receiver<bool>,
+) -> Infallible {
+    let mut writer = Writer {
+        entries: BTreeMap::new(),
+        queue: Queue::new(CONCURRENT_WRITES),
+        is_leader: *leadership.borrow_and_update(),
+    };
+    let mut writes = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            news = news.take() => news.into_iter().for_each(|(key, news)| writer.note(key, news)),
+            Ok(()) = leadership.changed() => writer.lead(*leadership.borrow_and_update()),
+            key = writer.queue.start() => match writer.begin(&key) {
+                Some((object, outcome)) => writes.push(async move {
+                    (store(client, object.meta(), &outcome, replicas).await, key)
+                }),
+                None => writer.queue.finish(&key),
+            },
+            Some((result, key)) = writes.next() => match result {
+                Ok(()) => writer.queue.finish(&key),
+                Err(error) => if writer.queue.retry(&key) {
+                    tracing::warn!("cannot complete the status of {key}, retrying: {error}");
+                },
+            },
+        }
+    }
+}
+
+impl Writer {
+    fn lead(&mut self, is_leader: bool) {
+        self.is_leader = is_leader;
+        for (key, _) in self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.is_due(is_leader))
+        {
+            self.queue.push(key, Duration::ZERO);
+        }
+    }
+
+    fn note(&mut self, key: ObjectKey, news: Option<(Object, Arc<Outcome>)>) {
+        let writes = self.entries.remove(&key).map(|entry| entry.writes);
+        let Some((object, outcome)) = news else {
+            return;
+        };
+        let writes = writes.filter(|(_, since)| since.elapsed() < PERIOD);
+        let entry = Entry {
+            object,
+            outcome,
+            writes: writes.unwrap_or((0, Instant::now())),
+        };
+        if entry.is_due(self.is_leader) {
+            let excess = entry.writes.0.checked_sub(FREE_WRITES);
+            self.queue
+                .push(&key, excess.map(backoff).unwrap_or_default());
+        }
+        self.entries.insert(key, entry);
+    }
+
+    fn begin(&mut self, key: &ObjectKey) -> Option<(Object, Arc<Outcome>)> {
+        let entry = self
+            .entries
+            .get_mut(key)
+            .filter(|entry| entry.is_due(self.is_leader))?;
+        entry.writes.0 += 1;
+        Some((entry.object.clone(), entry.outcome.clone()))
+    }
+}
+
+impl Entry {
+    fn is_due(&self, is_leader: bool) -> bool {
+        let Outcome {
+            is_stored,
+            is_urgent,
+            placeholder,
+            ..
+        } = &*self.outcome;
+        (is_leader || *is_urgent) && (!is_stored || placeholder.is_some())
+    }
+}
+
+async fn store(
+    client: &Client,
+    meta: &Meta,
+    outcome: &Outcome,
+    replicas: &Replicas,
+) -> Result<(), CallError> {
+    // First, so that the name works by the time that the status gives it.
+    let placed = match &outcome.placeholder {
+        Some(placeholder) => unless_outdated(place(client, meta, placeholder).await),
+        None => Ok(()),
+    };
+    if !outcome.is_stored {
+        if let Some(receipt) = &outcome.receipt {
+            replicas.confirm(receipt).await.map_err(CallError::Other)?;
+        }
+        unless_outdated(replace_status(client, meta, outcome.status_value()).await)?;
+    }
+    placed
+}
+
+/// The object has changed or gone. The watch is about to say how, and a new outcome will follow.
+fn unless_outdated(result: Result<Json, CallError>) -> Result<(), CallError> {
+    match result {
+        Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// A merge patch would leave behind the fields that the new status lacks.
+async fn replace_status(client: &Client, meta: &Meta, status: Value) -> Result<Json, CallError> {
+    let operations = Patch::Merge(json!([
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version},
+        {"op": "add", "path": "/status", "value": status},
+    ]));
+    let objects = Request::new(path_of(meta.key.kind, Some(&meta.key.namespace)));
+    let request = objects.patch_subresource(
+        "status",
+        &meta.key.name,
+        &PatchParams::apply("gunwale"),
+        &operations,
+    );
+    let request = request.map(|mut request| {
+        let json_patch = HeaderValue::from_static("application/json-patch+json");
+        request.headers_mut().insert(CONTENT_TYPE, json_patch);
+        request
+    });
+    read(client, request).await
+}
+
+async fn place(
+    client: &Client,
+    owner: &Meta,
+    placeholder: &Placeholder,
+) -> Result<Json, CallError> {
+    let ([api_version, kind, _], name) = (owner.key.kind.resource(), &owner.key.name);
+    let services = Request::new(path_of(Kind::Service, Some(&owner.key.namespace)));
+    let spec = json!({
+        "type": "ExternalName",
+        "externalName": placeholder.external_name,
+        "ports": [{"name": "http", "port": 80}],
+    });
+    let request = match &placeholder.replaces {
+        Some(version) => {
+            let patch =
+                Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": spec}));
+            services.patch(name, &PatchParams::apply("gunwale"), &patch)
+        }
+        None => {
+            let reference = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": owner.uid, "controller": true});
+            let metadata = json!({"name": name, "ownerReferences": [reference]});
+            let service =
+                json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec});
+            services.create(&PostParams::default(), service.to_string().into())
+        }
+    };
+    read(client, request).await
+}

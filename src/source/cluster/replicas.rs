@@ -1,0 +1,126 @@
+//! Asks every replica whether it serves some configuration yet.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::error::Error;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use http::header::HOST;
+use http::{Request, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::collection::Collection;
+use super::json::Json;
+use super::watch::{Event, Watcher};
+use super::{NamespacedName, Options};
+use crate::api::{Kind, Object};
+use crate::model::Name;
+
+/// The others hear of a change within moments of us, so they are asked again at once.
+const INTERVAL: Duration = Duration::from_millis(25);
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Replicas {
+    /// `None` if nothing will be asked.
+    service: Option<NamespacedName>,
+    admin_port: u16,
+    /// The ready ones, by EndpointSlice.
+    addresses: RefCell<BTreeMap<Name, Vec<IpAddr>>>,
+    listed: SetOnce<()>,
+}
+
+impl Replicas {
+    pub(super) fn new(options: &Options) -> Self {
+        let needs_receipts = options.custom_kinds.contains(&Kind::KnativeIngress);
+        Self {
+            service: options.internal_service.clone().filter(|_| needs_receipts),
+            admin_port: options.admin_port,
+            addresses: RefCell::default(),
+            listed: SetOnce::new(),
+        }
+    }
+
+    pub(super) async fn follow(&self, watcher: &Watcher) -> Infallible {
+        if let Some(NamespacedName { namespace, name }) = &self.service {
+            let slices = Collection::of(Kind::EndpointSlice, Some(namespace))
+                .labels(format!("kubernetes.io/service-name={name}"));
+            let mut slices = watcher.watch(slices, ready_addresses);
+            while let Some(event) = slices.next().await {
+                let mut addresses = self.addresses.borrow_mut();
+                match event {
+                    Event::Listed(slices) => *addresses = slices.into_iter().collect(),
+                    Event::Applied((slice, ready)) => drop(addresses.insert(slice, ready)),
+                    Event::Deleted((slice, _)) => drop(addresses.remove(&slice)),
+                }
+                let _ = self.listed.set(());
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// The error says who has not confirmed.
+    pub(super) async fn confirm(&self, receipt: &str) -> Result<(), String> {
+        if self.service.is_none() {
+            return Ok(());
+        }
+        let listing = timeout(PATIENCE, self.listed.wait()).await;
+        listing.map_err(|_| "the replicas have yet to be listed")?;
+        let all: BTreeSet<_> = self
+            .addresses
+            .borrow()
+            .values()
+            .flatten()
+            .copied()
+            .collect();
+        let answers = all
+            .into_iter()
+            .map(|ip| until_held((ip, self.admin_port).into(), receipt));
+        join_all(answers).await.into_iter().collect()
+    }
+}
+
+fn ready_addresses(json: Json) -> Option<(Name, Vec<IpAddr>)> {
+    let Object::EndpointSlice(slice) = json.decode(Kind::EndpointSlice)? else {
+        return None;
+    };
+    let ready = slice.endpoints.iter().filter(|endpoint| endpoint.is_ready);
+    Some((
+        slice.meta.key.name.clone(),
+        ready.map(|endpoint| endpoint.address).collect(),
+    ))
+}
+
+async fn until_held(replica: SocketAddr, receipt: &str) -> Result<(), String> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match timeout(PATIENCE, ask(replica, receipt)).await {
+            Ok(Ok(StatusCode::OK)) => return Ok(()),
+            Ok(Ok(_)) if Instant::now() < deadline => sleep(INTERVAL).await,
+            Ok(Ok(_)) => return Err(format!("the replica at {replica} does not serve it yet")),
+            Ok(Err(error)) => return Err(format!("cannot ask the replica at {replica}: {error}")),
+            Err(_) => return Err(format!("the replica at {replica} does not answer")),
+        }
+    }
+}
+
+async fn ask(replica: SocketAddr, receipt: &str) -> Result<StatusCode, Box<dyn Error>> {
+    let socket = TokioIo::new(TcpStream::connect(replica).await?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
+    let request =
+        Request::get(format!("/readyz/knative/{receipt}")).header(HOST, replica.to_string());
+    let request = request.body(String::new())?;
+    let asking = async move {
+        sender
+            .send_request(request)
+            .await
+            .map(|reply| reply.status())
+    };
+    Ok(tokio::join!(asking, connection).0?)
+}

@@ -1,0 +1,74 @@
+//! Deals requests out by weight, as evenly as can be: smooth weighted round robin.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Route;
+
+pub struct Split {
+    shares: Box<[(u32, Arc<Route>)]>,
+    /// Kept here rather than by the workers, which forget a route that is seldom used. Starting
+    /// afresh for each request would give them all to the largest share.
+    by_worker: Box<[Credits]>,
+}
+
+/// How much each share is owed. Only its worker takes the lock.
+#[derive(Default)]
+#[repr(align(64))]
+struct Credits(Mutex<Vec<i64>>);
+
+impl Split {
+    pub(super) fn new(shares: Box<[(u32, Arc<Route>)]>, workers: usize) -> Self {
+        let by_worker = (0..workers).map(|_| Credits::default()).collect();
+        Self { shares, by_worker }
+    }
+
+    /// `None` if no share has any weight.
+    pub fn next(&self, worker: usize) -> Option<&Arc<Route>> {
+        let credits = self.by_worker[worker].0.lock();
+        let weights = self.shares.iter().map(|&(weight, _)| weight);
+        let chosen = deal(
+            &mut credits.unwrap_or_else(PoisonError::into_inner),
+            weights,
+        )?;
+        Some(&self.shares[chosen].1)
+    }
+}
+
+fn deal(credits: &mut Vec<i64>, weights: impl ExactSizeIterator<Item = u32>) -> Option<usize> {
+    credits.resize(weights.len(), 0);
+    let (mut total, mut most_owed) = (0, None);
+    for (index, weight) in weights.enumerate().filter(|&(_, weight)| weight > 0) {
+        total += i64::from(weight);
+        credits[index] += i64::from(weight);
+        if most_owed.is_none_or(|best| credits[index] > credits[best]) {
+            most_owed = Some(index);
+        }
+    }
+    credits[most_owed?] -= total;
+    most_owed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_share_stays_close_to_its_due_and_is_exact_each_round() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut weights: Vec<u32> = (0..rng.usize(..6)).map(|_| rng.u32(..40)).collect();
+            weights.push(1);
+            let total: u32 = weights.iter().sum();
+            let (mut credits, mut dealt) = (Vec::new(), vec![0; weights.len()]);
+            for turn in 1..=total {
+                dealt[deal(&mut credits, weights.iter().copied()).unwrap()] += 1;
+                for (&weight, &count) in weights.iter().zip(&dealt) {
+                    let due = f64::from(weight * turn) / f64::from(total);
+                    assert!((f64::from(count) - due).abs() < 1.25, "seed {seed}");
+                }
+            }
+            assert_eq!(dealt, weights, "seed {seed}");
+        }
+        assert_eq!(deal(&mut Vec::new(), [0, 0].into_iter()), None);
+    }
+}

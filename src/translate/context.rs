@@ -1,0 +1,111 @@
+//! What an API's translator may look at while it plans one object.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::Options;
+use super::hosts::{Claim, Place, Plan};
+use super::secrets::{Lookup, Secrets};
+use super::services::Services;
+use crate::api::{Finding, ObjectKey, PortRef, Severity};
+use crate::model::{Action, Filter, HostPattern, Share, WildcardDepth};
+
+pub(super) struct Context<'a> {
+    pub options: &'a Options,
+    pub services: &'a Services,
+    pub secrets: &'a Secrets,
+    /// The same object's last plan.
+    pub previous: Option<&'a Plan>,
+    pub now: Timestamp,
+}
+
+impl Context<'_> {
+    pub(super) fn check_grant(&self, owner: &ObjectKey, host: &HostPattern) -> Result<(), Finding> {
+        let grants = &self.options.serving.grants;
+        grants.check(&owner.namespace, host, WildcardDepth::OneLabel)
+    }
+}
+
+/// Gathers what one object's plan depends on, and what its owner should know.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub uses: BTreeSet<ObjectKey>,
+    pub findings: Vec<Finding>,
+    /// A note or warning about a Service is given once, however many paths lead there.
+    given: BTreeSet<Finding>,
+}
+
+impl Notes {
+    pub(super) fn new(findings: &[Finding]) -> Self {
+        let findings = findings.to_vec();
+        Self {
+            findings,
+            ..Self::default()
+        }
+    }
+
+    /// Claims a Secret's certificate for `hosts`, and for those of `others` that it covers.
+    pub(super) fn claim(
+        &mut self,
+        secret: ObjectKey,
+        (hosts, others): (&[HostPattern], &[HostPattern]),
+        place: Place,
+        context: &Context<'_>,
+    ) -> Vec<Claim> {
+        let Lookup {
+            pair,
+            is_pending,
+            findings,
+        } = context.secrets.look_up(&secret, context.now);
+        let mismatches = hosts
+            .iter()
+            .filter_map(|host| pair.as_ref()?.mismatch(&secret, host));
+        let findings = findings.into_iter().chain(mismatches);
+        self.findings
+            .extend(findings.map(|finding| place.locate(finding)));
+        self.uses.insert(secret);
+        let covered = others
+            .iter()
+            .filter(|host| pair.as_ref().is_none_or(|pair| pair.covers(host)));
+        let claimed = hosts
+            .iter()
+            .chain(covered)
+            .filter(|_| pair.is_some() || is_pending);
+        let claim = |host: &HostPattern| Claim {
+            host: host.clone(),
+            pair: pair.clone(),
+            place,
+        };
+        claimed.map(claim).collect()
+    }
+
+    /// The way to a port of a Service, with no weight. The reference is at `field`.
+    pub(super) fn reach(
+        &mut self,
+        service: ObjectKey,
+        port: &PortRef,
+        (field, line): (&str, u32),
+        context: &Context<'_>,
+    ) -> Option<Share> {
+        let resolved = (context.services).resolve(&service, port, context.secrets, context.now);
+        self.uses.insert(service);
+        self.uses.extend(resolved.secrets);
+        for finding in resolved.findings {
+            if finding.severity == Severity::Error || self.given.insert(finding.clone()) {
+                self.findings.push(finding.at(field, line));
+            }
+        }
+        // While a newly named Secret is fetched, the backend is reached as it was before.
+        let backend = resolved.backend.or_else(|| {
+            let port = resolved.awaited?;
+            let mut previous = context.previous?.backends();
+            previous.find(|backend| backend.service == port).cloned()
+        })?;
+        Some(Share {
+            weight: 0,
+            filters: Vec::from_iter(resolved.is_external.then_some(Filter::StopLoops)),
+            action: Action::Forward(backend),
+        })
+    }
+}

@@ -1,0 +1,230 @@
+//! What one object asks for, before it meets the others on its hosts.
+
+use std::cmp::{Ordering, Reverse};
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::api::{Finding, Kind, Meta, ObjectKey};
+use crate::model::{Backend, HostPattern, PathMatch, Rule, ServicePort, TableName};
+use crate::translate::certificate::Pair;
+use crate::translate::services::Signal;
+
+/// Plans are ordered, and equal, by age alone: oldest first, then by kind, namespace and name.
+pub(in crate::translate) struct Plan {
+    pub key: ObjectKey,
+    pub created: Timestamp,
+    /// Sorted by site.
+    pub hosts: Box<[(Site, Box<[Route]>)]>,
+    /// It has each of its hosts to itself, with its routes in the order given, or not at all.
+    pub is_exclusive: bool,
+    pub default_backend: Option<DefaultBackend>,
+    /// Sorted by host.
+    pub certificates: Box<[Claim]>,
+    /// The Services and Secrets that it names, whether or not they exist.
+    pub uses: Box<[ObjectKey]>,
+    pub follows: Box<[Signal]>,
+    pub findings: Box<[Finding]>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::translate) struct Site {
+    pub side: Side,
+    pub host: HostPattern,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::translate) enum Side {
+    Public,
+    Internal,
+}
+
+#[derive(Clone)]
+pub(in crate::translate) struct Route {
+    pub rule: Arc<Rule>,
+    pub rank: Rank,
+    pub place: Place,
+}
+
+/// Fields are in order of precedence; the least rank wins, and then the oldest object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::translate) struct Rank {
+    pub is_inexact: bool,
+    /// Of a prefix without its final slash, or a newer `/a/` could take over an older `/a`.
+    pub length: Reverse<usize>,
+    /// A refused rule that only holds a place, and gives way to a real rule for the same path.
+    pub is_stand_in: bool,
+}
+
+pub(in crate::translate) struct DefaultBackend {
+    pub rule: Arc<Rule>,
+    pub reach: Reach,
+    /// Not if that could give it the requests of a host granted to another namespace.
+    pub may_leave_its_hosts: bool,
+    pub line: u32,
+}
+
+/// How strong a claim a default backend has on hosts other than its own, strongest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::translate) enum Reach {
+    /// Its Ingress has no rules, so it can only be meant for them.
+    Everywhere,
+    OwnHostsFirst,
+    /// Its Ingress is misread or a canary, and must not displace a working one.
+    LastResort,
+}
+
+pub(in crate::translate) struct Claim {
+    pub host: HostPattern,
+    /// `None` while the Secret is being fetched.
+    pub pair: Option<Arc<Pair>>,
+    pub place: Place,
+}
+
+/// Where in its object something was asked for. Not text, since every route keeps one.
+#[derive(Clone, Copy)]
+pub(in crate::translate) struct Place {
+    pub spot: Spot,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::translate) enum Spot {
+    Path { rule: u32, path: u32 },
+    TlsEntry(u32),
+    Target(u32),
+    Domain,
+    Tls,
+}
+
+impl Plan {
+    pub(in crate::translate) fn empty(meta: &Meta) -> Self {
+        Self {
+            key: meta.key.clone(),
+            // One without a time has yet to be created.
+            created: meta.created.unwrap_or(Timestamp::MAX),
+            hosts: Box::default(),
+            is_exclusive: false,
+            default_backend: None,
+            certificates: Box::default(),
+            uses: Box::default(),
+            follows: Box::default(),
+            findings: Box::default(),
+        }
+    }
+
+    /// For when planning has panicked. The routes that it had keep their matches.
+    pub(in crate::translate) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
+        let refuse = |route: &Route| Route {
+            rule: Rule::refusing(meta.key.origin(), route.rule.path.clone()).into(),
+            ..route.clone()
+        };
+        let hosts = previous.iter().flat_map(|plan| &plan.hosts);
+        Self {
+            hosts: hosts
+                .map(|(site, routes)| (site.clone(), routes.iter().map(refuse).collect()))
+                .collect(),
+            is_exclusive: previous.is_some_and(|plan| plan.is_exclusive),
+            findings: [Finding::bug()].into(),
+            ..Self::empty(meta)
+        }
+    }
+
+    pub(super) fn routes(&self, site: &Site) -> &[Route] {
+        let found = self.hosts.binary_search_by(|(other, _)| other.cmp(site));
+        found.map_or(&[], |index| &self.hosts[index].1)
+    }
+
+    pub(super) fn claims(&self, host: &HostPattern) -> &[Claim] {
+        let start = self
+            .certificates
+            .partition_point(|claim| claim.host < *host);
+        let end = self
+            .certificates
+            .partition_point(|claim| claim.host <= *host);
+        &self.certificates[start..end]
+    }
+
+    pub(super) fn ports(&self) -> impl Iterator<Item = &ServicePort> {
+        self.backends().map(|backend| &backend.service)
+    }
+
+    pub(in crate::translate) fn backends(&self) -> impl Iterator<Item = &Backend> {
+        let routes = self.hosts.iter().flat_map(|(_, routes)| routes);
+        let default = self.default_backend.iter().map(|default| &default.rule);
+        let rules = routes.map(|route| &route.rule).chain(default);
+        rules.flat_map(|rule| rule.action.backends())
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.uses.iter().filter(|key| key.kind == Kind::Secret)
+    }
+}
+
+impl Side {
+    pub(in crate::translate) fn site(self, host: HostPattern) -> Site {
+        Site { side: self, host }
+    }
+
+    pub(super) fn table(self) -> TableName {
+        match self {
+            Self::Public => TableName::public(),
+            Self::Internal => TableName::internal(),
+        }
+    }
+}
+
+impl Rank {
+    pub(in crate::translate) fn of(path: &PathMatch) -> Self {
+        Self {
+            is_inexact: !matches!(path, PathMatch::Exact(_)),
+            length: Reverse(path.text().len()),
+            is_stand_in: false,
+        }
+    }
+}
+
+impl Spot {
+    pub(in crate::translate) fn on(self, line: u32) -> Place {
+        Place { spot: self, line }
+    }
+}
+
+impl Place {
+    pub(in crate::translate) fn locate(self, finding: Finding) -> Finding {
+        finding.at(self.to_string(), self.line)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.spot {
+            Spot::Path { rule, path } => write!(f, "spec.rules[{rule}].http.paths[{path}]"),
+            Spot::TlsEntry(index) => write!(f, "spec.tls[{index}]"),
+            Spot::Target(index) => write!(f, "spec.traffic[{index}]"),
+            Spot::Domain => f.write_str("spec.domain"),
+            Spot::Tls => f.write_str("spec.tls"),
+        }
+    }
+}
+
+impl Ord for Plan {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.created, &self.key).cmp(&(other.created, &other.key))
+    }
+}
+
+impl PartialOrd for Plan {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Plan {}

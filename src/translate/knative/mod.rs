@@ -1,0 +1,119 @@
+//! Knative's Ingress, which Knative Serving makes for each of its Routes.
+
+mod planner;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use super::Options;
+use super::context::Context;
+use super::hosts::{CONFLICT, Plan};
+use crate::api::knative::{Balancer, Entry, Ingress, Status};
+use crate::api::{Assessment, Finding, ObjectKey, Severity, Truth};
+use crate::source::Outcome;
+
+#[derive(Default)]
+pub(super) struct Knative {
+    /// What each Ingress that cannot yet be called ready is waiting for.
+    awaited: BTreeMap<ObjectKey, String>,
+}
+
+impl Knative {
+    pub(super) fn plan(&mut self, ingress: &Ingress, context: &Context<'_>) -> Plan {
+        let (plan, awaited) = planner::plan(ingress, context);
+        self.forget(&ingress.meta.key);
+        self.awaited
+            .extend(awaited.map(|what| (ingress.meta.key.clone(), what)));
+        plan
+    }
+
+    pub(super) fn forget(&mut self, key: &ObjectKey) {
+        self.awaited.remove(key);
+    }
+
+    pub(super) fn conclude(
+        &self,
+        ingress: &Ingress,
+        findings: &[Finding],
+        options: &Options,
+        now: Timestamp,
+    ) -> Option<Outcome> {
+        let sound = Assessment::new(Truth::True, "", "");
+        let configured = match findings
+            .iter()
+            .find(|finding| finding.severity == Severity::Error)
+        {
+            Some(error) => {
+                let (truth, reason) = match error.reason {
+                    // Serving would take False for the end of the matter.
+                    "ServiceNotFound" => (Truth::Unknown, error.reason),
+                    CONFLICT => (Truth::False, "DomainConflict"),
+                    reason => (Truth::False, reason),
+                };
+                Assessment::new(truth, reason, error.to_string())
+            }
+            None => sound.clone(),
+        };
+        let balanced = match self.awaited.get(&ingress.meta.key) {
+            _ if configured.truth != Truth::True => {
+                Assessment::new(Truth::Unknown, "NotConfigured", "")
+            }
+            Some(what) => Assessment::new(Truth::Unknown, "Waiting", format!("waiting for {what}")),
+            None => sound,
+        };
+        let ready = if configured.truth == Truth::True {
+            &balanced
+        } else {
+            &configured
+        };
+        let conditions = [
+            ("LoadBalancerReady", &balanced),
+            ("NetworkConfigured", &configured),
+            ("Ready", ready),
+        ];
+        let before = &ingress.status.conditions;
+        let (public, private) = addresses(options);
+        let status = Status {
+            observed_generation: ingress.generation,
+            conditions: conditions
+                .map(|(kind, assessment)| assessment.condition(kind, before, now))
+                .into(),
+            public_load_balancer: public.map(|entry| Balancer { ingress: [entry] }),
+            private_load_balancer: private.map(|entry| Balancer { ingress: [entry] }),
+        };
+        Some(Outcome {
+            receipt: (ready.truth == Truth::True).then(|| ingress.hash.clone()),
+            ..Outcome::new(&status, &ingress.status)
+        })
+    }
+}
+
+/// Whether this generation has been ready. It stays so when its pods come and go.
+fn has_been_ready(ingress: &Ingress) -> bool {
+    let Status {
+        observed_generation,
+        conditions,
+        ..
+    } = &ingress.status;
+    *observed_generation == ingress.generation
+        && conditions
+            .iter()
+            .any(|one| &*one.kind == "Ready" && one.status == Truth::True)
+}
+
+/// The public one and the private one.
+fn addresses(options: &Options) -> (Option<Entry>, Option<Entry>) {
+    let serving = &options.serving;
+    let entry = |service| Entry::DomainInternal(serving.cluster_domain.full_name(service));
+    let public = serving
+        .knative
+        .as_ref()
+        .and_then(|knative| match &knative.public_address {
+            Some(address) if address.parse::<IpAddr>().is_ok() => Some(Entry::Ip(address.clone())),
+            Some(name) => Some(Entry::Domain(name.clone())),
+            None => knative.public_service.as_ref().map(entry),
+        });
+    (public, serving.internal_service.as_ref().map(entry))
+}

@@ -1,0 +1,367 @@
+//! Works out the [`Plan`] of one Knative Ingress.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue, StatusCode};
+
+use super::has_been_ready;
+use crate::api::knative::{self, Ingress, Path, Split};
+use crate::api::{Finding, Kind, ObjectKey, Quoted};
+use crate::model::{
+    Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rule, Share, TableName,
+    normalise_path,
+};
+use crate::translate::annotations::{self, MAX_TIMEOUT, Settings};
+use crate::translate::context::{Context, Notes};
+use crate::translate::host_name::read_host;
+use crate::translate::hosts::{Claim, Place, Plan, Rank, Route, Side, Site, Spot};
+use crate::translate::services::{Signal, find_port};
+
+static HASH: HeaderName = HeaderName::from_static("k-network-hash");
+const ACME_PATH: &str = "/.well-known/acme-challenge/";
+const MAX_HEADERS: usize = 64;
+
+/// Also says what keeps it from being ready, other than an error.
+pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<String>) {
+    let mut notes = Notes::new(&ingress.meta.problems);
+    let mut settings = annotations::read(&ingress.annotations, &mut notes.findings);
+    // The revision has a timeout of its own, and may first have to start.
+    settings.tuning.reply_timeout.get_or_insert(MAX_TIMEOUT);
+    if ingress.spec.http_option.as_deref() == Some("Redirected") {
+        settings
+            .filters
+            .insert(0, Filter::RedirectToHttps(StatusCode::MOVED_PERMANENTLY));
+    }
+    let mut planner = Planner {
+        ingress,
+        context,
+        settings,
+        notes,
+        hosts: BTreeMap::new(),
+        follows: BTreeSet::new(),
+        awaited: None,
+    };
+    (0..)
+        .zip(&ingress.spec.rules)
+        .for_each(|(index, rule)| planner.add_rule(index, rule));
+    let certificates = planner.claims();
+    let hosts = planner.hosts.into_iter();
+    let plan = Plan {
+        hosts: hosts.map(|(site, routes)| (site, routes.into())).collect(),
+        is_exclusive: true,
+        certificates,
+        uses: planner.notes.uses.into_iter().collect(),
+        follows: planner.follows.into_iter().collect(),
+        findings: planner.notes.findings.into(),
+        ..Plan::empty(&ingress.meta)
+    };
+    (plan, planner.awaited.filter(|_| !has_been_ready(ingress)))
+}
+
+struct Planner<'a> {
+    ingress: &'a Ingress,
+    context: &'a Context<'a>,
+    settings: Settings,
+    notes: Notes,
+    hosts: BTreeMap<Site, Vec<Route>>,
+    follows: BTreeSet<Signal>,
+    awaited: Option<String>,
+}
+
+impl Planner<'_> {
+    fn add_rule(&mut self, index: u32, rule: &knative::Rule) {
+        let mut sites = BTreeSet::new();
+        for host in &rule.hosts {
+            match self.sites(host, &*rule.visibility == "ExternalIP") {
+                Ok(found) => sites.extend(found),
+                Err(finding) => self
+                    .notes
+                    .findings
+                    .push(finding.at(format!("spec.rules[{index}].hosts"), 0)),
+            }
+        }
+        for (number, path) in (0..).zip(&rule.http.paths) {
+            let place = Spot::Path {
+                rule: index,
+                path: number,
+            }
+            .on(path.line);
+            let rule = self.rule(path, place);
+            let [public, internal] =
+                [Side::Public, Side::Internal].map(|side| self.routes(&rule, side, place));
+            for site in &sites {
+                let routes = if site.side == Side::Public {
+                    &public
+                } else {
+                    &internal
+                };
+                self.hosts
+                    .entry(site.clone())
+                    .or_default()
+                    .extend_from_slice(routes);
+            }
+        }
+    }
+
+    fn sites(&self, host: &str, is_public: bool) -> Result<Vec<Site>, Finding> {
+        let (key, domain) = (
+            &self.ingress.meta.key,
+            &self.context.options.serving.cluster_domain,
+        );
+        let without_port = host
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok());
+        let host = read_host(without_port.map_or(host, |(name, _)| name))?;
+        let namespace = domain.namespace_of(&host);
+        if namespace.is_some_and(|namespace| *namespace != *key.namespace) {
+            let message = format!("host {host} is an internal name of another namespace");
+            return Err(Finding::error("HostNotGranted", message).fix("use a name under this one"));
+        }
+        let is_public = is_public && namespace.is_none();
+        if is_public || !domain.is_in(&host, &key.namespace) {
+            self.context.check_grant(key, &host)?;
+        }
+        let sides = is_public
+            .then_some(Side::Public)
+            .into_iter()
+            .chain([Side::Internal]);
+        Ok(sides.map(|side| side.site(host.clone())).collect())
+    }
+
+    /// One for probes, which learn the hash, and then the rule itself.
+    fn routes(&self, rule: &Rule, side: Side, place: Place) -> [Route; 2] {
+        let mut rule = rule.clone();
+        // A certificate authority comes over plain HTTP, before there is a certificate.
+        let is_challenge = rule.path.text().starts_with(ACME_PATH);
+        let common = self
+            .settings
+            .filters_on(if is_challenge { Side::Internal } else { side });
+        rule.filters.splice(..0, common);
+        let mut probe = rule.clone();
+        probe.conditions.push(Condition::Header(
+            HASH.clone(),
+            HeaderValue::from_static("override"),
+        ));
+        probe
+            .filters
+            .extend(Filter::set_header(HASH.as_str(), &self.ingress.hash));
+        [probe, rule].map(|rule| Route {
+            rank: Rank::of(&rule.path),
+            rule: Arc::new(rule),
+            place,
+        })
+    }
+
+    fn rule(&mut self, path: &Path, place: Place) -> Rule {
+        let text = path.path.as_deref().unwrap_or("/");
+        let start = Some(text)
+            .filter(|text| text.starts_with('/') && !text.contains(['?', '#']))
+            .and_then(normalise_path);
+        // What cannot be read must not leave its requests to a later path.
+        let matcher = PathMatch::StartsWith(start.as_deref().unwrap_or("/").into());
+        let mut rule = Rule::refusing(self.ingress.meta.key.origin(), matcher);
+        let shares = match start {
+            Some(_) => self.complete(&mut rule, path, place),
+            None => Err(invalid(
+                format!("{} is not a path", Quoted(text)),
+                "start it with a slash, leave out any query, and write a % sign as %25",
+            )),
+        };
+        match shares {
+            Ok(shares) if !self.settings.is_refused && !self.ingress.is_malformed => {
+                rule.sending_to(shares)
+            }
+            Ok(_) => rule,
+            Err(finding) => {
+                self.notes.findings.push(place.locate(finding));
+                rule
+            }
+        }
+    }
+
+    fn complete(
+        &mut self,
+        rule: &mut Rule,
+        path: &Path,
+        place: Place,
+    ) -> Result<Vec<Share>, Finding> {
+        for (name, test) in &path.headers {
+            let header = HeaderName::try_from(&**name)
+                .ok()
+                .zip(HeaderValue::from_bytes(test.exact.as_bytes()).ok());
+            let (name, value) = header.ok_or_else(|| {
+                invalid(
+                    format!("cannot match the header {}", Quoted(name)),
+                    "correct it",
+                )
+            })?;
+            rule.conditions.push(Condition::Header(name, value));
+        }
+        rule.filters = set_headers(&path.append_headers)?;
+        let new_host = path.rewrite_host.as_deref().map(read_host).transpose()?;
+        match &new_host {
+            Some(HostPattern::Exact(name)) => rule
+                .filters
+                .extend(HeaderValue::from_str(name).map(Filter::SetHost)),
+            Some(_) => {
+                return Err(invalid(
+                    "rewriteHost is a wildcard".to_owned(),
+                    "name one host",
+                ));
+            }
+            None => {}
+        }
+        rule.tuning = self.settings.shared_tuning();
+        let splits = path
+            .splits
+            .iter()
+            .enumerate()
+            .filter(|(_, split)| split.percent > 0);
+        let shares = splits.map(|(index, split)| {
+            let field = format!("{place}.splits[{index}]");
+            let share = self
+                .share(split, new_host.as_ref(), (&field, place.line))
+                .unwrap_or_else(|finding| {
+                    self.notes.findings.push(finding.at(field, place.line));
+                    Share::REFUSED
+                });
+            Share {
+                weight: split.percent.into(),
+                ..share
+            }
+        });
+        Ok(shares.collect())
+    }
+
+    fn share(
+        &mut self,
+        split: &Split,
+        new_host: Option<&HostPattern>,
+        field: (&str, u32),
+    ) -> Result<Share, Finding> {
+        let (own, context) = (&self.ingress.meta.key, self.context);
+        if !split.service_namespace.is_empty() && split.service_namespace != own.namespace {
+            return Err(invalid(
+                "names a Service in another namespace".to_owned(),
+                "use one in the Ingress's own",
+            ));
+        }
+        let mut filters = set_headers(&split.append_headers)?;
+        let key = own.sibling(Kind::Service, &split.service_name);
+        self.notes.uses.insert(key.clone());
+        let service = context.services.get(&key);
+        // That is how a DomainMapping reaches a Route. It must not publish another namespace's.
+        let stays_home = |host| {
+            context
+                .options
+                .serving
+                .cluster_domain
+                .is_in(host, &own.namespace)
+        };
+        if service.is_some_and(|service| context.services.leads_inside(service))
+            && new_host.is_some_and(stays_home)
+        {
+            return Ok(Share {
+                weight: 0,
+                filters,
+                action: Action::Reroute(TableName::internal()),
+            });
+        }
+        let Some(mut share) = self
+            .notes
+            .reach(key.clone(), &split.service_port, field, context)
+        else {
+            self.awaited.get_or_insert_with(|| key.to_string());
+            return Ok(Share::REFUSED);
+        };
+        let port = service.and_then(|service| find_port(service, &split.service_port));
+        let name = port
+            .filter(|port| port.app_protocol.is_none())
+            .and_then(|port| port.name.as_deref());
+        if let Action::Forward(backend) = &mut share.action
+            && backend.protocol == Protocol::Http1
+        {
+            match name {
+                Some("http2" | "h2c") => backend.protocol = Protocol::H2c,
+                Some("https") => {
+                    let message = format!(
+                        "{key} expects Knative's system-internal-tls, which is not supported"
+                    );
+                    return Err(Finding::error("UnsupportedTls", message)
+                        .fix("switch it off in config-network"));
+                }
+                _ => {}
+            }
+        }
+        if !has_been_ready(self.ingress) {
+            if !context.services.is_ready(&key) {
+                self.awaited
+                    .get_or_insert_with(|| format!("an endpoint of {key}"));
+            }
+            self.follows.insert(Signal::Readiness(key));
+        }
+        share.filters.append(&mut filters);
+        Ok(share)
+    }
+
+    fn claims(&mut self) -> Box<[Claim]> {
+        let (own, watched) = (
+            &self.ingress.meta.key,
+            &self.context.options.serving.namespaces,
+        );
+        let mut claims = Vec::new();
+        for (index, tls) in (0..).zip(&self.ingress.spec.tls) {
+            let place = Spot::TlsEntry(index).on(0);
+            let namespace = tls.secret_namespace.as_ref().unwrap_or(&own.namespace);
+            let hosts = tls.hosts.iter().filter_map(|host| read_host(host).ok());
+            let hosts: Vec<_> = hosts
+                .filter(|host| self.hosts.contains_key(&Side::Public.site(host.clone())))
+                .collect();
+            let fault = match &tls.secret_name {
+                _ if hosts.is_empty() => {
+                    "is for no public host, and the internal listener has no TLS"
+                }
+                _ if !watched.is_empty() && !watched.contains(namespace) => {
+                    "names a namespace that is not watched"
+                }
+                None => "has no secretName",
+                Some(name) => {
+                    let secret = ObjectKey::new(Kind::Secret, namespace.clone(), name.clone());
+                    let found =
+                        self.notes
+                            .claim(secret.clone(), (&hosts, &[]), place, self.context);
+                    if found.first().is_none_or(|claim| claim.pair.is_none()) {
+                        self.awaited.get_or_insert_with(|| secret.to_string());
+                    }
+                    claims.extend(found);
+                    continue;
+                }
+            };
+            self.notes
+                .findings
+                .push(place.locate(Finding::warning("UnusedCertificate", fault)));
+        }
+        claims.sort_by(|a, b| a.host.cmp(&b.host));
+        claims.into()
+    }
+}
+
+fn set_headers(headers: &BTreeMap<Name, Name>) -> Result<Vec<Filter>, Finding> {
+    if headers.len() > MAX_HEADERS {
+        return Err(invalid(
+            format!("sets more than {MAX_HEADERS} headers"),
+            "remove some",
+        ));
+    }
+    let filters = headers.iter().map(|(name, value)| {
+        let fix = "use a valid name and value, and no header that frames a message";
+        Filter::set_header(name, value)
+            .ok_or_else(|| invalid(format!("cannot set the header {}", Quoted(name)), fix))
+    });
+    filters.collect()
+}
+
+fn invalid(message: String, fix: &str) -> Finding {
+    Finding::error("InvalidField", message).fix(fix)
+}

@@ -1,0 +1,76 @@
+//! What the operator has decided.
+
+use std::time::Duration;
+
+use super::{ClusterDomain, Grants, Guard, ZoneOptions};
+use crate::api::ObjectKey;
+use crate::model::Name;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub mode: Mode,
+    /// The IngressClasses to serve. If empty: all of ours in a cluster, and any at all in files.
+    pub classes: Vec<Name>,
+    pub default_certificate: Option<ObjectKey>,
+    pub serving: Serving,
+}
+
+pub const DEFAULT_REGEX_SIZE: usize = 256 * 1024;
+
+/// What the operator allows tenants, and does for them unasked.
+#[derive(Clone, Debug)]
+pub struct Serving {
+    pub grants: Grants,
+    pub external_names: bool,
+    pub max_regex_size: usize,
+    /// Zero for none.
+    pub slow_start: Duration,
+    pub zones: Option<ZoneOptions>,
+    /// If empty, all.
+    pub namespaces: Vec<Name>,
+    pub traffic_routes: bool,
+    /// A TrafficRoute without a domain is served at `{name}.{namespace}` under this one.
+    pub route_domain: Option<Name>,
+    pub cluster_domain: ClusterDomain,
+    /// Whether there is a listener for internal names.
+    pub has_internal: bool,
+    /// The Service in front of that listener.
+    pub internal_service: Option<ObjectKey>,
+    pub knative: Option<KnativeOptions>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KnativeOptions {
+    pub class: Name,
+    /// Where its clients find us: an IP address or a name, or else a Service.
+    pub public_address: Option<Name>,
+    pub public_service: Option<ObjectKey>,
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self {
+            grants: Grants::default(),
+            external_names: false,
+            max_regex_size: DEFAULT_REGEX_SIZE,
+            slow_start: Duration::ZERO,
+            zones: None,
+            namespaces: Vec::new(),
+            traffic_routes: true,
+            route_domain: None,
+            cluster_domain: ClusterDomain::default(),
+            has_internal: false,
+            internal_service: None,
+            knative: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mode {
+    /// Endpoints must pass the guard, and Secrets arrive only once they are asked for.
+    Cluster(Guard),
+    Files,
+    /// As `Files`, but a Service or Secret that was not supplied is assumed to exist.
+    PartialFiles,
+}

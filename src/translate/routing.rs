@@ -1,0 +1,153 @@
+//! Decides which objects to plan again, hands each to its API, and reports on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::classes::Classes;
+use super::context::Context;
+use super::hosts::{Hosts, Plan};
+use super::knative::Knative;
+use super::secrets::Secrets;
+use super::services::Services;
+use super::traffic_route::TrafficRoutes;
+use super::{Options, Report, Translation, ingress};
+use crate::api::{IngressClass, Object, ObjectKey};
+use crate::contain::contain;
+use crate::model::Change;
+
+#[derive(Default)]
+pub(super) struct Routing {
+    classes: Classes,
+    /// Those of other classes too, because a class may become ours.
+    objects: BTreeMap<ObjectKey, Object>,
+    hosts: Hosts,
+    pub(super) traffic_routes: TrafficRoutes,
+    knative: Knative,
+    to_plan: BTreeSet<ObjectKey>,
+    to_report: BTreeSet<ObjectKey>,
+    classes_changed: bool,
+}
+
+impl Routing {
+    pub(super) fn set(&mut self, key: ObjectKey, object: Option<Object>) {
+        let old = match &object {
+            Some(object) => self.objects.insert(key.clone(), object.clone()),
+            None => self.objects.remove(&key),
+        };
+        // Every status that we write comes back as an edit, which must not rebuild its hosts.
+        let is_same = matches!(
+            (old, object),
+            (Some(Object::Ingress(old)), Some(Object::Ingress(new)))
+                if ingress::differ_only_in_status(&old, &new)
+        );
+        if !is_same {
+            self.to_plan.insert(key.clone());
+        }
+        self.to_report.insert(key);
+    }
+
+    pub(super) fn set_class(&mut self, key: ObjectKey, class: Option<Arc<IngressClass>>) {
+        self.classes.set(key.name, class);
+        self.classes_changed = true;
+    }
+
+    /// Brings up to date whatever was `set`, is due, or uses a `changed` Service or Secret.
+    pub(super) fn translate(
+        &mut self,
+        changed: &BTreeSet<ObjectKey>,
+        (options, services, secrets): (&Options, &mut Services, &mut Secrets),
+        now: Timestamp,
+        output: &mut Translation,
+    ) -> Vec<Change> {
+        let mut to_plan = std::mem::take(&mut self.to_plan);
+        to_plan.extend(self.hosts.dependants(changed, &services.take_signals()));
+        to_plan.extend(self.traffic_routes.take_due(now));
+        if std::mem::take(&mut self.classes_changed) {
+            let moved = (self.objects.iter()).filter(|(key, object)| {
+                self.is_ours(object, options) != self.hosts.plan(key).is_some()
+            });
+            to_plan.extend(moved.map(|(key, _)| key.clone()));
+        }
+        for key in to_plan {
+            let plan = self.plan(&key, (options, services, secrets), now);
+            self.hosts.set(&key, plan, services, secrets);
+            self.to_report.insert(key);
+        }
+        let changes = self.hosts.merge(now, &mut self.to_report);
+        for key in std::mem::take(&mut self.to_report) {
+            let report = self.report(&key, options, now);
+            output.reports.insert(key, report);
+        }
+        changes
+    }
+
+    fn is_ours(&self, object: &Object, options: &Options) -> bool {
+        let serving = &options.serving;
+        match object {
+            Object::Ingress(ingress) => self.classes.is_ours(ingress.class.as_ref(), options),
+            Object::TrafficRoute(route) => {
+                serving.traffic_routes
+                    && self
+                        .classes
+                        .is_ours(route.spec.class_name.as_ref(), options)
+            }
+            Object::KnativeIngress(ingress) => (serving.knative.as_ref())
+                .is_some_and(|ours| ingress.class.as_ref() == Some(&ours.class)),
+            _ => false,
+        }
+    }
+
+    fn plan(
+        &mut self,
+        key: &ObjectKey,
+        (options, services, secrets): (&Options, &Services, &Secrets),
+        now: Timestamp,
+    ) -> Option<Plan> {
+        let Some(object) = self
+            .objects
+            .get(key)
+            .filter(|object| self.is_ours(object, options))
+        else {
+            self.traffic_routes.forget(key);
+            self.knative.forget(key);
+            return None;
+        };
+        let previous = self.hosts.plan(key);
+        let context = &Context {
+            options,
+            services,
+            secrets,
+            previous,
+            now,
+        };
+        let plan = contain("translating", key, || match object {
+            Object::Ingress(ingress) => ingress::plan(ingress, context),
+            Object::TrafficRoute(route) => self.traffic_routes.plan(route, context),
+            Object::KnativeIngress(ingress) => self.knative.plan(ingress, context),
+            other => Plan::empty(other.meta()),
+        });
+        Some(plan.unwrap_or_else(|| match object {
+            Object::Ingress(ingress) => ingress::refuse(ingress, context),
+            other => Plan::refusing(other.meta(), previous),
+        }))
+    }
+
+    fn report(&mut self, key: &ObjectKey, options: &Options, now: Timestamp) -> Option<Report> {
+        let (findings, object) = (self.hosts.findings(key)?, self.objects.get(key)?.clone());
+        let outcome = match &object {
+            Object::TrafficRoute(route) => self.traffic_routes.conclude(route, &findings, now),
+            Object::KnativeIngress(ingress) => {
+                self.knative.conclude(ingress, &findings, options, now)
+            }
+            _ => None,
+        };
+        let outcome = outcome.map(Arc::new);
+        Some(Report {
+            object,
+            findings,
+            outcome,
+        })
+    }
+}

@@ -1,0 +1,354 @@
+//! A TrafficRoute through time. After every step, a new replica must agree with the old one.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::{World, object};
+use crate::api::{Kind, Object, ObjectKey};
+use crate::model::{Action, HostPattern, TableName};
+use crate::source::Outcome;
+use crate::translate::Mode;
+
+/// A leader, and a cluster that stores what it writes.
+struct Shop {
+    world: World,
+    objects: BTreeMap<ObjectKey, Object>,
+    route: Value,
+}
+
+impl Shop {
+    fn new(rollout: Value) -> Self {
+        let spec = json!({"domain": "shop.test", "rollout": rollout, "traffic": [
+            {"configurationName": "shop", "percent": 100},
+        ]});
+        let mut shop = Self {
+            world: World::new(Mode::Files),
+            objects: BTreeMap::new(),
+            route: json!({"metadata": {"name": "shop", "generation": 1}, "spec": spec}),
+        };
+        shop.put([]);
+        shop.deploy(1, true);
+        shop
+    }
+
+    fn deploy(&mut self, generation: u32, is_ready: bool) {
+        let name = format!("v{generation}");
+        let labels = json!({
+            "gunwale.dev/configuration": "shop", "gunwale.dev/generation": generation,
+            "kubernetes.io/service-name": name,
+        });
+        let metadata = json!({"name": name, "labels": labels});
+        let endpoints = json!([{"addresses": ["10.0.0.1"], "conditions": {"ready": is_ready}}]);
+        let ports = json!([{"port": 80}]);
+        self.put([
+            object(
+                Kind::Service,
+                json!({"metadata": metadata, "spec": {"ports": ports}}),
+            ),
+            object(
+                Kind::EndpointSlice,
+                json!({"metadata": metadata, "ports": ports, "endpoints": endpoints}),
+            ),
+        ]);
+    }
+
+    fn delete(&mut self, name: &str) {
+        let key = ObjectKey::new(Kind::Service, "default", name);
+        self.objects.remove(&key);
+        self.world.edit(vec![(key, None)]);
+        self.put([]);
+    }
+
+    fn edit(&mut self, field: &str, value: Value) {
+        self.route["spec"][field] = value;
+        let generation = &mut self.route["metadata"]["generation"];
+        *generation = (generation.as_u64().unwrap() + 1).into();
+        self.put([]);
+    }
+
+    fn wait(&mut self, seconds: i64) {
+        self.world.now += SignedDuration::from_secs(seconds);
+        // Only the translator's own alarm may move it.
+        self.world.edit(Vec::new());
+        self.route["status"] = outcome(&self.world).status_value();
+        self.put([]);
+    }
+
+    fn abort(&mut self, revision: &str) {
+        abort(&mut self.world, revision);
+        self.put([]);
+    }
+
+    fn put<const N: usize>(&mut self, objects: [Object; N]) {
+        self.objects
+            .extend(objects.clone().map(|object| (object.key().clone(), object)));
+        self.world
+            .apply(objects.into_iter().chain([self.stored_route()]));
+        self.route["status"] = outcome(&self.world).status_value();
+        self.world.apply([self.stored_route()]);
+        for world in [&self.world, &self.replica()] {
+            assert!(
+                outcome(world).is_stored,
+                "{}\n{}",
+                outcome(world).status,
+                self.route["status"]
+            );
+            assert_eq!(world.model, self.world.model);
+            assert_eq!(served(world, "shop.test"), self.said());
+        }
+    }
+
+    fn stored_route(&self) -> Object {
+        object(Kind::TrafficRoute, self.route.clone())
+    }
+
+    fn replica(&self) -> World {
+        let mut world = World::new(Mode::Files);
+        world.now = self.world.now;
+        world.apply(self.objects.values().cloned().chain([self.stored_route()]));
+        world
+    }
+
+    fn said(&self) -> String {
+        let mut totals = BTreeMap::<_, u64>::new();
+        for entry in self.route["status"]["traffic"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
+            *totals
+                .entry(entry["revisionName"].as_str().unwrap())
+                .or_default() += entry["percent"].as_u64().unwrap();
+        }
+        let parts = totals
+            .iter()
+            .filter(|(_, total)| **total > 0)
+            .map(|(name, total)| format!("{name}={total}"));
+        parts.collect::<Vec<_>>().join(" ")
+    }
+
+    fn ready(&self) -> &Value {
+        &self.route["status"]["conditions"][1]
+    }
+
+    #[track_caller]
+    fn expect(&self, split: &str, condition: &str) {
+        let text = |field: &str| self.ready()[field].as_str().unwrap();
+        assert_eq!(
+            (
+                &*self.said(),
+                &*format!("{} {}", text("status"), text("reason"))
+            ),
+            (split, condition)
+        );
+    }
+}
+
+fn outcome(world: &World) -> &Outcome {
+    let key = ObjectKey::new(Kind::TrafficRoute, "default", "shop");
+    world.reports[&key].outcome.as_ref().unwrap()
+}
+
+fn abort(world: &mut World, revision: &str) {
+    let trial = world
+        .translator
+        .trials()
+        .find(|trial| *trial.port.name == *revision);
+    let trial = trial.expect("a trial").clone();
+    world
+        .translator
+        .abort(&trial, "it failed".into(), world.now);
+    world.edit(Vec::new());
+}
+
+fn served(world: &World, host: &str) -> String {
+    let name = |action: &Action| action.backends()[0].service.name.clone();
+    match &world.model.hosts[&(TableName::public(), HostPattern::Exact(host.into()))].rules[0]
+        .action
+    {
+        Action::Refuse => String::new(),
+        Action::Split(shares) => {
+            let parts = shares
+                .iter()
+                .map(|share| format!("{}={}", name(&share.action), share.weight));
+            parts.collect::<Vec<_>>().join(" ")
+        }
+        only => format!("{}=100", name(only)),
+    }
+}
+
+#[test]
+fn traffic_follows_the_latest_ready_revision_and_only_forward() {
+    let mut shop = Shop::new(Value::Null);
+    shop.deploy(10, false);
+    shop.expect("v1=100", "True Assigned");
+    shop.deploy(10, true);
+    shop.expect("v10=100", "True Assigned");
+    shop.deploy(10, false);
+    shop.deploy(9, true);
+    shop.deploy(9, false);
+    shop.expect("v10=100", "True Assigned");
+    shop.delete("v10");
+    shop.expect("v9=100", "True Assigned");
+    shop.delete("v9");
+    shop.delete("v1");
+    shop.expect("", "False ConfigurationMissing");
+}
+
+#[test]
+fn a_rollout_takes_its_duration_less_any_pause() {
+    let mut shop = Shop::new(json!({"duration": "190s"}));
+    let since = shop.ready()["lastTransitionTime"].clone();
+    shop.deploy(2, true);
+    shop.expect("v1=95 v2=5", "True RollingOut");
+    shop.wait(95);
+    shop.expect("v1=50 v2=50", "True RollingOut");
+    shop.edit("rollout", json!({"duration": "190s", "paused": true}));
+    shop.deploy(3, true);
+    shop.wait(1000);
+    shop.expect("v1=50 v2=50", "True RolloutPaused");
+    shop.delete("v3");
+    shop.edit("rollout", json!({"duration": "3m10s"}));
+    shop.wait(99);
+    shop.expect("v1=5 v2=95", "True RollingOut");
+    shop.wait(1);
+    shop.expect("v2=100", "True Assigned");
+    assert_eq!(shop.ready()["lastTransitionTime"], since);
+    assert_eq!(shop.world.translator.next_wake(), None);
+}
+
+#[test]
+fn later_revisions_take_from_all_earlier_ones_and_give_back_when_aborted() {
+    let mut shop = Shop::new(json!({"duration": "190s", "abortAboveErrorPercent": 0.5}));
+    shop.deploy(2, true);
+    shop.wait(70);
+    shop.deploy(3, true);
+    shop.wait(90);
+    shop.expect("v1=30 v2=20 v3=50", "True RollingOut");
+    shop.abort("v3");
+    shop.expect("v1=60 v2=40", "False RevisionAborted");
+    shop.wait(10);
+    shop.expect("v1=55 v2=45", "False RevisionAborted");
+    for generation in 4..=6 {
+        shop.deploy(generation, true);
+    }
+    shop.expect("v1=49 v4=42 v5=4 v6=5", "True RollingOut");
+    shop.wait(190);
+    shop.expect("v6=100", "True Assigned");
+}
+
+#[test]
+fn an_abort_can_come_during_probation_and_lasts_until_a_retry() {
+    let mut shop = Shop::new(json!({"abortAboveErrorPercent": 5}));
+    shop.deploy(2, true);
+    shop.wait(299);
+    shop.expect("v2=100", "True Assigned");
+    shop.abort("v2");
+    shop.wait(9999);
+    shop.deploy(2, false);
+    shop.deploy(2, true);
+    shop.expect("v1=100", "False RevisionAborted");
+    for attempt in ["1", "2"] {
+        shop.route["metadata"]["annotations"] = json!({"gunwale.dev/retry-rollout": attempt});
+        shop.put([]);
+        shop.expect("v2=100", "True Assigned");
+        shop.abort("v2");
+        shop.route["metadata"]["annotations"] = json!({});
+        shop.put([]);
+        shop.expect("v1=100", "False RevisionAborted");
+    }
+    shop.deploy(3, true);
+    shop.wait(300);
+    shop.expect("v3=100", "True Assigned");
+    assert_eq!(shop.world.translator.trials().count(), 0);
+}
+
+#[test]
+fn a_followers_abort_outlasts_a_write_by_the_leader() {
+    let mut shop = Shop::new(json!({"duration": "190s", "abortAboveErrorPercent": 5}));
+    shop.deploy(2, true);
+    let mut follower = shop.replica();
+    abort(&mut follower, "v2");
+    shop.wait(10);
+    follower.now = shop.world.now;
+    follower.apply([shop.stored_route()]);
+    assert_eq!(served(&follower, "shop.test"), "v1=100");
+    assert!(outcome(&follower).is_urgent);
+
+    shop.route["status"] = outcome(&follower).status_value();
+    shop.put([]);
+    shop.expect("v1=100", "False RevisionAborted");
+    follower.apply([shop.stored_route()]);
+    assert!(!outcome(&follower).is_urgent);
+}
+
+#[test]
+fn an_edit_is_served_only_once_it_can_be_assigned() {
+    let mut shop = Shop::new(Value::Null);
+    let with_next = |percent| {
+        json!([
+            {"revisionName": "v1", "percent": 90},
+            {"name": "next", "revisionName": "v2", "percent": percent},
+        ])
+    };
+    shop.edit("traffic", with_next(11));
+    shop.expect("v1=100", "False InvalidField");
+    shop.edit("traffic", with_next(10));
+    shop.expect("v1=100", "False RevisionMissing");
+    assert_eq!(shop.route["status"]["observedGeneration"], 3);
+    assert_eq!(shop.world.translator.stale_splits(), 1);
+    shop.deploy(2, false);
+    shop.wait(599);
+    shop.expect("v1=100", "Unknown WaitingForRevision");
+    shop.wait(1);
+    shop.expect("v1=100", "False RevisionNotReady");
+    assert!(shop.ready()["message"].as_str().unwrap().contains("v2"));
+    shop.deploy(2, true);
+    shop.deploy(2, false);
+    shop.expect("v1=90 v2=10", "True Assigned");
+    assert_eq!(served(&shop.world, "next.shop.test"), "v2=100");
+    assert_eq!(shop.world.translator.stale_splits(), 0);
+
+    shop.edit("port", json!("absent"));
+    shop.expect("v1=90 v2=10", "False PortNotFound");
+    shop.edit("port", json!(80));
+    shop.delete("v2");
+    shop.expect("v1=100", "False RevisionMissing");
+    assert_eq!(served(&shop.world, "next.shop.test"), "");
+}
+
+#[test]
+fn whatever_happens_the_split_is_whole_and_replicas_agree() {
+    for seed in 0..30 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut shop = Shop::new(json!({"duration": "190s", "abortAboveErrorPercent": 5}));
+        for _ in 0..40 {
+            let (generation, percent) = (rng.u32(2..9), rng.u8(..=100));
+            let trial = shop
+                .world
+                .translator
+                .trials()
+                .next()
+                .map(|trial| trial.port.name.clone());
+            match (rng.u8(..9), trial) {
+                (0, _) => shop.delete(&format!("v{generation}")),
+                (1, Some(revision)) => shop.abort(&revision),
+                (2, _) => shop.edit("traffic", json!([
+                    {"configurationName": "shop", "percent": percent.max(1)},
+                    {"name": "x", "revisionName": format!("v{generation}"), "percent": 100 - percent.max(1)},
+                ])),
+                (3, _) => shop.edit("rollout", json!({"duration": "190s", "abortAboveErrorPercent": 5, "paused": rng.bool()})),
+                (4 | 5, _) => shop.wait(rng.i64(1..90)),
+                _ => shop.deploy(generation, rng.u8(..4) > 0),
+            }
+            let traffic = shop.route["status"]["traffic"].as_array().unwrap();
+            let sum: u64 = traffic
+                .iter()
+                .map(|entry| entry["percent"].as_u64().unwrap())
+                .sum();
+            assert_eq!(sum, 100, "seed {seed}: {}", shop.route);
+        }
+    }
+}

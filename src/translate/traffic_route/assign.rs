@@ -1,0 +1,338 @@
+//! Whether a spec's targets can take traffic, and which revisions then get how much.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::rollout::{self, Candidate};
+use crate::api::traffic_route::{
+    Abort, Progress, Rollout, Source, Spec, Status, Target, Traffic, Wait,
+};
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, Time};
+use crate::model::Name;
+use crate::translate::Mode;
+use crate::translate::context::{Context, Notes};
+use crate::translate::hosts::Spot;
+use crate::translate::services::Signal;
+
+/// For a target's first ready pod. It is a Deployment's default `progressDeadlineSeconds`.
+const READY_DEADLINE: Duration = Duration::from_secs(600);
+pub(super) const WAITING: &str = "WaitingForRevision";
+pub(super) const ABORTED: &str = "RevisionAborted";
+
+/// Works on the status in place, which is also its memory.
+pub(super) struct Assigner<'a> {
+    pub route: &'a ObjectKey,
+    pub context: &'a Context<'a>,
+    pub status: &'a mut Status,
+    pub notes: &'a mut Notes,
+    pub follows: BTreeSet<Signal>,
+    pub wake: Option<Timestamp>,
+}
+
+impl Assigner<'_> {
+    /// Moves on each configuration that one of `specs` names, and forgets the others.
+    pub(super) fn advance(&mut self, specs: &[&Spec], rollout: &Rollout) {
+        let services = self.context.services;
+        let exists =
+            |abort: &Abort| services.get(&self.route.sibling(Kind::Service, &abort.revision_name));
+        self.status.aborted.retain(|abort| exists(abort).is_some());
+        let targets = specs.iter().flat_map(|spec| &spec.traffic);
+        let names: BTreeSet<_> = targets
+            .filter_map(|target| target.configuration_name.as_ref())
+            .collect();
+        let known = std::mem::take(&mut self.status.configurations);
+        for name in names {
+            let stored = known
+                .iter()
+                .find(|progress| progress.name == *name)
+                .cloned();
+            let mut progress = stored.unwrap_or_else(|| Progress {
+                name: name.clone(),
+                ..Progress::default()
+            });
+            let candidates = self.candidates(name);
+            let next = rollout::advance(&mut progress, &candidates, rollout, self.context.now);
+            self.wake_by(next);
+            self.follows.insert(self.configuration(name));
+            self.status.configurations.push(progress);
+        }
+    }
+
+    /// What keeps the spec from being served: an error, or else a note that says what it waits for.
+    pub(super) fn obstacle(&mut self, spec: &Spec) -> Option<Finding> {
+        let (mut waiting, mut first_error) = (None, None);
+        for (index, target) in (0..).zip(&spec.traffic) {
+            let place = Spot::Target(index).on(target.line);
+            match self.check(target, spec) {
+                Ok(None) => {}
+                Ok(Some(name)) => waiting = waiting.or(Some((name, place))),
+                Err(finding) => first_error = first_error.or(Some(place.locate(finding))),
+            }
+        }
+        let before = self.status.waiting.take();
+        first_error.or_else(|| {
+            let (target, place) = waiting?;
+            Some(place.locate(self.wait_for(target, before)))
+        })
+    }
+
+    /// `Ok(Some(_))` names a target that has yet to have a ready pod.
+    fn check(&mut self, target: &Target, spec: &Spec) -> Result<Option<String>, Finding> {
+        let (revisions, is_ready, what) = match target.source() {
+            Some(Source::Revision(name)) => {
+                let is_ready = self.check_revision(name, target.percent)?;
+                (
+                    vec![name.clone()],
+                    is_ready,
+                    format!("revision {}", Quoted(name)),
+                )
+            }
+            Some(Source::Configuration(name)) => {
+                let revisions = self.check_configuration(name)?;
+                let is_ready = !revisions.is_empty();
+                (
+                    revisions,
+                    is_ready,
+                    format!("configuration {}", Quoted(name)),
+                )
+            }
+            None => return Ok(None),
+        };
+        revisions
+            .iter()
+            .try_for_each(|name| self.check_port(name, spec))?;
+        Ok((!is_ready).then_some(what))
+    }
+
+    fn check_revision(&mut self, name: &Name, percent: u8) -> Result<bool, Finding> {
+        let key = self.service(name);
+        self.notes.uses.insert(key.clone());
+        if !self.exists(name) {
+            let message = format!("revision {} does not exist", Quoted(name));
+            let fix = "create a Service of that name, or correct it";
+            return Err(Finding::error("RevisionMissing", message).fix(fix));
+        }
+        if let Some(abort) = self.abort_of(name).filter(|_| percent > 0) {
+            return Err(aborted(abort, Severity::Error));
+        }
+        let was_served = self
+            .status
+            .traffic
+            .iter()
+            .any(|entry| entry.revision_name == *name);
+        let was_proven = self
+            .status
+            .configurations
+            .iter()
+            .any(|one| one.proven.contains(name));
+        if !was_served {
+            self.follows.insert(Signal::Readiness(key.clone()));
+        }
+        Ok(was_served || was_proven || self.context.services.is_ready(&key))
+    }
+
+    /// Gives the revisions that it is using.
+    fn check_configuration(&mut self, name: &Name) -> Result<Vec<Name>, Finding> {
+        let candidates = self.candidates(name);
+        let Some(newest) = candidates.first() else {
+            let message = format!("configuration {} has no revision", Quoted(name));
+            let fix = "label a Service with gunwale.dev/configuration, or correct the name";
+            return Err(Finding::error("ConfigurationMissing", message).fix(fix));
+        };
+        let stages = self
+            .progress(name)
+            .map_or(&[][..], |progress| &progress.stages);
+        match self.abort_of(newest.name) {
+            Some(abort) if stages.is_empty() => Err(aborted(abort, Severity::Error)),
+            _ => Ok(rollout::deal(stages, 100)
+                .into_iter()
+                .map(|(name, _)| name.clone())
+                .collect()),
+        }
+    }
+
+    fn check_port(&mut self, revision: &Name, spec: &Spec) -> Result<(), Finding> {
+        let Context {
+            services,
+            secrets,
+            now,
+            ..
+        } = self.context;
+        let resolved = services.resolve(&self.service(revision), &spec.port, secrets, *now);
+        self.notes.uses.extend(resolved.secrets);
+        let mut findings = resolved.findings.into_iter();
+        findings
+            .find(|finding| finding.severity == Severity::Error)
+            .map_or(Ok(()), Err)
+    }
+
+    fn wait_for(&mut self, target: String, before: Option<Wait>) -> Finding {
+        let now = self.context.now;
+        let same = before.filter(|wait| *wait.target == target);
+        let whole_seconds = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        let since = same.map_or(whole_seconds, |wait| wait.since);
+        let deadline = since.saturating_add(READY_DEADLINE).unwrap_or(since);
+        let finding = if now < deadline {
+            self.wake_by(Some(deadline));
+            Finding::note(WAITING, format!("{target} has yet to have a ready pod"))
+        } else {
+            let message = format!("{target} had no ready pod within {}", Time(READY_DEADLINE));
+            Finding::error("RevisionNotReady", message).fix("look at its pods")
+        };
+        self.status.waiting = Some(Wait {
+            target: target.into(),
+            since,
+        });
+        finding
+    }
+
+    /// A warning for each configuration that would be further on, but for an abort.
+    pub(super) fn setbacks(&self, spec: &Spec) -> Vec<Finding> {
+        let setback = |progress: &Progress| {
+            let is_its =
+                |target: &Target| target.configuration_name.as_ref() == Some(&progress.name);
+            let (index, target) = (0..)
+                .zip(&spec.traffic)
+                .find(|(_, target)| is_its(target))?;
+            let finding = aborted(self.abort_of(progress.proven.first()?)?, Severity::Warning);
+            Some(Spot::Target(index).on(target.line).locate(finding))
+        };
+        self.status
+            .configurations
+            .iter()
+            .filter_map(setback)
+            .collect()
+    }
+
+    /// How a target deals out `percent`. Empty if it has no revision left.
+    pub(super) fn shares(&self, target: &Target, percent: u8) -> Vec<(Name, u8)> {
+        match target.source() {
+            Some(Source::Revision(name)) if self.exists(name) => vec![(name.clone(), percent)],
+            Some(Source::Configuration(name)) => {
+                let stages = self
+                    .progress(name)
+                    .map_or(&[][..], |progress| &progress.stages);
+                let shares = rollout::deal(stages, percent).into_iter();
+                shares.map(|(name, share)| (name.clone(), share)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The split. The others take the share of a target that has gone or was aborted.
+    pub(super) fn traffic(&self, spec: &Spec) -> Vec<Traffic> {
+        let can_serve = |target: &Target| {
+            let is_aborted = target
+                .revision_name
+                .as_ref()
+                .is_some_and(|name| self.abort_of(name).is_some());
+            !is_aborted && !self.shares(target, 0).is_empty()
+        };
+        let weights = spec
+            .traffic
+            .iter()
+            .map(|target| if can_serve(target) { target.percent } else { 0 });
+        let percents = scale_to_100(weights.collect());
+        let entries = spec
+            .traffic
+            .iter()
+            .zip(percents)
+            .flat_map(|(target, percent)| {
+                let shares = self.shares(target, percent).into_iter();
+                shares.map(|(revision_name, percent)| Traffic {
+                    name: target.name.clone(),
+                    revision_name,
+                    configuration_name: target.configuration_name.clone(),
+                    percent,
+                })
+            });
+        entries.collect()
+    }
+
+    fn candidates<'b>(&'b self, configuration: &'b Name) -> Vec<Candidate<'b>> {
+        let services = self.context.services;
+        let revisions = services.revisions(&self.configuration(configuration));
+        if revisions.is_empty() && self.assumes_absent_objects() {
+            return vec![Candidate {
+                name: configuration,
+                is_ready: true,
+                is_aborted: false,
+            }];
+        }
+        let candidates = revisions.into_iter().map(|service| Candidate {
+            name: &service.meta.key.name,
+            is_ready: services.is_ready(&service.meta.key),
+            is_aborted: self.abort_of(&service.meta.key.name).is_some(),
+        });
+        candidates.collect()
+    }
+
+    fn exists(&self, revision: &Name) -> bool {
+        self.assumes_absent_objects()
+            || self.context.services.get(&self.service(revision)).is_some()
+    }
+
+    fn assumes_absent_objects(&self) -> bool {
+        matches!(self.context.options.mode, Mode::PartialFiles)
+    }
+
+    fn progress(&self, configuration: &Name) -> Option<&Progress> {
+        self.status
+            .configurations
+            .iter()
+            .find(|progress| progress.name == *configuration)
+    }
+
+    fn abort_of(&self, revision: &Name) -> Option<&Abort> {
+        self.status
+            .aborted
+            .iter()
+            .find(|abort| abort.revision_name == *revision)
+    }
+
+    fn service(&self, revision: &Name) -> ObjectKey {
+        self.route.sibling(Kind::Service, revision)
+    }
+
+    fn configuration(&self, name: &Name) -> Signal {
+        let (namespace, name) = (self.route.namespace.clone(), name.clone());
+        Signal::Configuration { namespace, name }
+    }
+
+    fn wake_by(&mut self, time: Option<Timestamp>) {
+        self.wake = self.wake.into_iter().chain(time).min();
+    }
+}
+
+fn aborted(abort: &Abort, severity: Severity) -> Finding {
+    let message = format!(
+        "revision {} was aborted: {}",
+        Quoted(&abort.revision_name),
+        abort.message.escape_debug()
+    );
+    let fix = "deploy a newer one, or give the annotation gunwale.dev/retry-rollout a new value";
+    Finding {
+        severity,
+        ..Finding::error(ABORTED, message).fix(fix)
+    }
+}
+
+/// Keeps the proportions, and gives what rounding leaves to the largest. All zeros stay so.
+fn scale_to_100(mut weights: Vec<u8>) -> Vec<u8> {
+    let sum = |weights: &[u8]| weights.iter().map(|&weight| u32::from(weight)).sum::<u32>();
+    let total = sum(&weights);
+    if total > 0 {
+        weights
+            .iter_mut()
+            .for_each(|weight| *weight = (u32::from(*weight) * 100 / total) as u8);
+        let rest = (100 - sum(&weights)) as u8;
+        weights
+            .iter_mut()
+            .max()
+            .into_iter()
+            .for_each(|largest| *largest += rest);
+    }
+    weights
+}

@@ -1,0 +1,223 @@
+//! TrafficRoutes. The status is the only memory: each replica works out the next one from the
+//! stored one, serves it, and carries on from its own until the stored one changes.
+
+mod assign;
+mod names;
+mod planner;
+mod rollout;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::context::Context;
+use super::hosts::{CONFLICT, Plan};
+use crate::api::traffic_route::{Abort, Status};
+use crate::api::{Assessment, Finding, ObjectKey, Severity, TrafficRoute, Truth};
+use crate::model::{Name, ServicePort};
+use crate::source::{Outcome, Placeholder};
+
+/// A new revision whose errors decide whether it keeps its traffic.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trial {
+    pub route: ObjectKey,
+    pub port: ServicePort,
+    /// Differs after a retry, when earlier errors no longer count.
+    pub attempt: Option<Name>,
+    /// In percent.
+    pub limit: f64,
+}
+
+#[derive(Default)]
+pub(super) struct TrafficRoutes {
+    entries: BTreeMap<ObjectKey, Entry>,
+    wakes: BTreeSet<(Timestamp, ObjectKey)>,
+    on_trial: BTreeSet<ObjectKey>,
+    stale: BTreeSet<ObjectKey>,
+}
+
+struct Entry {
+    /// As it was when last planned.
+    route: Arc<TrafficRoute>,
+    state: State,
+    /// Made here, and not yet seen in the stored status. They outlast another replica's write.
+    own_aborts: Vec<Abort>,
+}
+
+struct State {
+    status: Status,
+    /// The last good spec is served, not the present one.
+    is_stale: bool,
+    placeholder: Option<Placeholder>,
+    trials: Vec<Trial>,
+    wake: Option<Timestamp>,
+}
+
+impl TrafficRoutes {
+    pub(super) fn plan(&mut self, route: &Arc<TrafficRoute>, context: &Context<'_>) -> Plan {
+        let key = &route.meta.key;
+        let known = self
+            .remove(key)
+            .filter(|entry| entry.route.meta.uid == route.meta.uid);
+        let (mut status, mut own_aborts) = match known {
+            Some(entry) => {
+                let is_retried = route.retry.is_some() && entry.route.retry != route.retry;
+                let own_aborts = if is_retried {
+                    Vec::new()
+                } else {
+                    entry.own_aborts
+                };
+                match entry.route.status == route.status {
+                    true => (entry.state.status, own_aborts),
+                    false => (route.status.clone(), own_aborts),
+                }
+            }
+            None => (route.status.clone(), Vec::new()),
+        };
+        if route.retry.is_some() && status.observed_retry != route.retry {
+            status.aborted.clear();
+        }
+        status.observed_retry.clone_from(&route.retry);
+        let is_in = |aborts: &[Abort], abort: &Abort| {
+            aborts
+                .iter()
+                .any(|other| other.revision_name == abort.revision_name)
+        };
+        let stored = &route.status;
+        own_aborts
+            .retain(|abort| stored.observed_retry != route.retry || !is_in(&stored.aborted, abort));
+        for abort in &own_aborts {
+            if !is_in(&status.aborted, abort) {
+                status.aborted.push(abort.clone());
+            }
+        }
+
+        let (plan, state) = planner::plan(route, status, context);
+        own_aborts.retain(|abort| is_in(&state.status.aborted, abort));
+        self.wakes
+            .extend(state.wake.map(|time| (time, key.clone())));
+        self.on_trial
+            .extend((!state.trials.is_empty()).then(|| key.clone()));
+        self.stale.extend(state.is_stale.then(|| key.clone()));
+        let route = route.clone();
+        self.entries.insert(
+            key.clone(),
+            Entry {
+                route,
+                state,
+                own_aborts,
+            },
+        );
+        plan
+    }
+
+    /// Completes the status, now that clashes with other objects are known.
+    pub(super) fn conclude(
+        &mut self,
+        route: &TrafficRoute,
+        findings: &[Finding],
+        now: Timestamp,
+    ) -> Option<Outcome> {
+        let Entry {
+            state, own_aborts, ..
+        } = self.entries.get_mut(&route.meta.key)?;
+        let assessment = assess(findings, &state.status);
+        // The CRD's default has no true time.
+        let mut before = std::mem::take(&mut state.status.conditions);
+        before.retain(|condition| condition.last_transition_time != Timestamp::UNIX_EPOCH);
+        let conditions =
+            ["AllTrafficAssigned", "Ready"].map(|kind| assessment.condition(kind, &before, now));
+        state.status.conditions = conditions.into();
+        Some(Outcome {
+            is_urgent: !own_aborts.is_empty(),
+            placeholder: state.placeholder.clone(),
+            ..Outcome::new(&state.status, &route.status)
+        })
+    }
+
+    pub(super) fn abort(&mut self, trial: &Trial, cause: String, now: Timestamp) {
+        let Some(entry) = self.entries.get_mut(&trial.route) else {
+            return;
+        };
+        entry.own_aborts.push(Abort {
+            revision_name: trial.port.name.clone(),
+            time: Timestamp::from_second(now.as_second()).unwrap_or(now),
+            message: cause.into(),
+        });
+        if let Some(time) = entry.state.wake.replace(now) {
+            self.wakes.remove(&(time, trial.route.clone()));
+        }
+        self.wakes.insert((now, trial.route.clone()));
+    }
+
+    fn remove(&mut self, key: &ObjectKey) -> Option<Entry> {
+        let entry = self.entries.remove(key)?;
+        if let Some(time) = entry.state.wake {
+            self.wakes.remove(&(time, key.clone()));
+        }
+        self.on_trial.remove(key);
+        self.stale.remove(key);
+        Some(entry)
+    }
+
+    pub(super) fn forget(&mut self, key: &ObjectKey) {
+        self.remove(key);
+    }
+
+    pub(super) fn take_due(&mut self, now: Timestamp) -> Vec<ObjectKey> {
+        let mut due = Vec::new();
+        while self.next_wake().is_some_and(|time| time <= now) {
+            due.extend(self.wakes.pop_first().map(|(_, key)| key));
+        }
+        due
+    }
+
+    pub(super) fn next_wake(&self) -> Option<Timestamp> {
+        self.wakes.first().map(|(time, _)| *time)
+    }
+
+    pub(super) fn trials(&self) -> impl Iterator<Item = &Trial> {
+        let entries = self.on_trial.iter().filter_map(|key| self.entries.get(key));
+        entries.flat_map(|entry| &entry.state.trials)
+    }
+
+    pub(super) fn stale_count(&self) -> usize {
+        self.stale.len()
+    }
+}
+
+/// `findings` are worst first.
+fn assess(findings: &[Finding], status: &Status) -> Assessment {
+    let decisive = findings.iter().find(|finding| {
+        finding.severity == Severity::Error
+            || [assign::ABORTED, assign::WAITING].contains(&finding.reason)
+    });
+    if let Some(finding) = decisive {
+        let (truth, reason) = match finding.reason {
+            assign::WAITING => (Truth::Unknown, finding.reason),
+            CONFLICT => (Truth::False, "DomainConflict"),
+            reason => (Truth::False, reason),
+        };
+        return Assessment::new(truth, reason, finding.to_string());
+    }
+    let tops = status
+        .configurations
+        .iter()
+        .filter_map(|progress| Some((progress, progress.stages.last()?)));
+    match tops.into_iter().find(|(_, top)| top.percent < 100) {
+        Some((progress, top)) => {
+            let reason = if progress.since.is_some() {
+                "RollingOut"
+            } else {
+                "RolloutPaused"
+            };
+            let message = format!(
+                "{} has {}% of {}",
+                top.revision_name, top.percent, progress.name
+            );
+            Assessment::new(Truth::True, reason, message)
+        }
+        None => Assessment::new(Truth::True, "Assigned", ""),
+    }
+}

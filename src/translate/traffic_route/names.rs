@@ -1,0 +1,119 @@
+//! The names at which a TrafficRoute is served.
+
+use crate::api::traffic_route::{Spec, is_dns_label};
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, TrafficRoute};
+use crate::model::{HostPattern, Name};
+use crate::source::Placeholder;
+use crate::translate::Mode;
+use crate::translate::context::{Context, Notes};
+use crate::translate::host_name::read_host;
+use crate::translate::hosts::Spot;
+
+/// `None` if it is internal only. Each named target's host under it is sound too.
+pub(super) fn domain(
+    route: &ObjectKey,
+    spec: &Spec,
+    context: &Context<'_>,
+) -> Result<Option<Name>, Finding> {
+    let serving = &context.options.serving;
+    let text = match (&spec.domain, &serving.route_domain) {
+        (Some(domain), _) => domain.to_string(),
+        (None, Some(suffix)) => format!("{}.{}.{suffix}", route.name, route.namespace),
+        (None, None) => return Ok(None),
+    };
+    let check = |text: &str| {
+        let host = read_host(text)?;
+        let invalid = |cause, fix| {
+            Finding::error("InvalidHost", format!("{} {cause}", Quoted(text))).fix(fix)
+        };
+        match &host {
+            _ if serving.cluster_domain.namespace_of(&host).is_some() => Err(invalid(
+                "is an internal name, which the public ports never serve",
+                "leave it out",
+            )),
+            HostPattern::Exact(name) => context.check_grant(route, &host).map(|()| name.clone()),
+            _ => Err(invalid("is a wildcard", "name one host")),
+        }
+    };
+    let domain =
+        check(&text).map_err(|finding| Spot::Domain.on(spec.domain_line).locate(finding))?;
+    for (index, target) in (0..).zip(&spec.traffic) {
+        if let Some(name) = &target.name {
+            let place = Spot::Target(index).on(target.line);
+            check(&format!("{name}.{domain}")).map_err(|finding| place.locate(finding))?;
+        }
+    }
+    Ok(Some(domain))
+}
+
+#[derive(Default)]
+pub(super) struct Internal {
+    /// Longest first.
+    pub names: Option<[Name; 3]>,
+    /// If it must be created or corrected.
+    pub placeholder: Option<Placeholder>,
+}
+
+pub(super) fn internal(route: &TrafficRoute, notes: &mut Notes, context: &Context<'_>) -> Internal {
+    let serving = &context.options.serving;
+    if !serving.has_internal {
+        return Internal::default();
+    }
+    let key = route.meta.key.sibling(Kind::Service, &route.meta.key.name);
+    let service = context.services.get(&key);
+    notes.uses.insert(key.clone());
+    let refusal = if !is_dns_label(&key.name) || !key.name.starts_with(char::is_alphabetic) {
+        Some((
+            "is no name for a Service".to_owned(),
+            "use up to 63 letters, digits and \"-\", with a letter first",
+        ))
+    } else if service.is_some_and(|service| service.route_owner.is_none()) {
+        Some((
+            format!("is also that of {key}, which is left alone"),
+            "rename one of them",
+        ))
+    } else {
+        None
+    };
+    if let Some((cause, fix)) = refusal {
+        let message = format!("{cause}, so the route has no internal name");
+        notes.findings.push(
+            Finding::warning("NoInternalName", message)
+                .fix(fix)
+                .at("metadata.name", 0),
+        );
+        return Internal::default();
+    }
+    let placeholder = serving.internal_service.as_ref().and_then(|listener| {
+        let external_name = serving.cluster_domain.full_name(listener);
+        // One left by an earlier route of this name is about to be collected.
+        let is_settled = service.is_some_and(|service| {
+            service.route_owner != route.meta.uid
+                || service.external_name.as_ref() == Some(&external_name)
+        });
+        let replaces = service.and_then(|service| service.meta.resource_version.clone());
+        (!is_settled).then_some(Placeholder {
+            external_name,
+            replaces,
+        })
+    });
+    Internal {
+        names: Some(serving.cluster_domain.names(&key)),
+        placeholder,
+    }
+}
+
+pub(super) fn nowhere(context: &Context<'_>) -> Finding {
+    let message = "is missing and there is no internal listener, so the route is served nowhere";
+    let finding = Finding::warning("NoDomain", message)
+        .fix("give one, or start Gunwale with --route-domain or --internal");
+    let severity = match context.options.mode {
+        // The install that these files are for may have either.
+        Mode::PartialFiles => Severity::Note,
+        Mode::Cluster(_) | Mode::Files => Severity::Warning,
+    };
+    Spot::Domain.on(0).locate(Finding {
+        severity,
+        ..finding
+    })
+}

@@ -1,0 +1,301 @@
+//! Works out the [`Plan`] of one TrafficRoute, and its status but for the conditions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::assign::Assigner;
+use super::{State, Trial, names};
+use crate::api::traffic_route::{Spec, Status, Traffic, is_dns_label};
+use crate::api::{Finding, Kind, TrafficRoute};
+use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, Share};
+use crate::translate::annotations::{self, Settings};
+use crate::translate::context::{Context, Notes};
+use crate::translate::hosts::{Place, Plan, Rank, Route, Side, Site, Spot};
+
+pub(super) fn plan(
+    route: &TrafficRoute,
+    mut status: Status,
+    context: &Context<'_>,
+) -> (Plan, State) {
+    let key = &route.meta.key;
+    let mut notes = Notes::new(&route.meta.problems);
+    let settings = annotations::read(&route.annotations, &mut notes.findings);
+    let internal = names::internal(route, &mut notes, context);
+
+    // A pause is honoured even in an edit that cannot be assigned.
+    let wanted = (!route.is_malformed).then_some(&route.spec);
+    let last_good = status.served_spec.take();
+    let specs: Vec<_> = wanted.into_iter().chain(&last_good).collect();
+    let rollout = specs
+        .first()
+        .and_then(|spec| spec.rollout.clone())
+        .unwrap_or_default();
+    let mut assigner = Assigner {
+        route: key,
+        context,
+        status: &mut status,
+        notes: &mut notes,
+        follows: BTreeSet::new(),
+        wake: None,
+    };
+    assigner.advance(&specs, &rollout);
+    let obstacle = wanted.and_then(|spec| {
+        let of_targets = assigner.obstacle(spec);
+        names::domain(key, spec, context).err().or(of_targets)
+    });
+    let assigned = wanted.filter(|_| obstacle.is_none());
+    if let Some(spec) = assigned {
+        assigner.advance(&[spec], &rollout);
+    }
+    let served = assigned.or(last_good.as_ref());
+
+    // With nothing to serve, the hosts still answer 503 rather than fall to another rule.
+    let spec = served.unwrap_or(&route.spec);
+    let traffic = served
+        .map(|spec| assigner.traffic(spec))
+        .unwrap_or_default();
+    let named = (0..).zip(&spec.traffic).filter_map(|(index, target)| {
+        let shares = served
+            .map(|_| assigner.shares(target, 100))
+            .unwrap_or_default();
+        Some((
+            target.name.clone().filter(|name| is_dns_label(name))?,
+            shares,
+            Spot::Target(index).on(target.line),
+        ))
+    });
+    let named: Vec<_> = named.collect();
+    let setbacks = assigned
+        .map(|spec| assigner.setbacks(spec))
+        .unwrap_or_default();
+    let (follows, wake) = (assigner.follows, assigner.wake);
+    notes.findings.extend(obstacle.into_iter().chain(setbacks));
+
+    let domain = names::domain(key, spec, context);
+    if domain == Ok(None) && internal.names.is_none() {
+        notes.findings.push(names::nowhere(context));
+    }
+    let domain = domain.ok().flatten();
+    let mut builder = Builder::new(route, spec, &settings, &mut notes, context);
+    let internal_names = internal.names.as_ref().map_or(&[][..], |names| names);
+    let split: Vec<_> = traffic
+        .iter()
+        .map(|entry| (entry.revision_name.clone(), entry.percent))
+        .collect();
+    builder.add(
+        &split,
+        Spot::Domain.on(spec.domain_line),
+        domain.clone(),
+        internal_names,
+    );
+    for (name, shares, place) in named {
+        let under = |domain: &Name| Name::from(format!("{name}.{domain}"));
+        let inside = internal_names.first().map(under);
+        builder.add(
+            &shares,
+            place,
+            domain.as_ref().map(under),
+            inside.as_slice(),
+        );
+    }
+    let trials = builder.trials(
+        &status,
+        rollout.abort_above_error_percent.map(|limit| limit.0),
+    );
+    let hosts = builder.hosts;
+
+    let certificates = spec.tls.as_ref().zip(domain.clone()).map(|(tls, domain)| {
+        let public = hosts.keys().filter(|site| site.side == Side::Public);
+        let main = HostPattern::Exact(domain);
+        let others: Vec<_> = public
+            .map(|site| site.host.clone())
+            .filter(|host| *host != main)
+            .collect();
+        let secret = key.sibling(Kind::Secret, &tls.secret_name);
+        notes.claim(secret, (&[main], &others), Spot::Tls.on(0), context)
+    });
+    let mut certificates = certificates.unwrap_or_default();
+    certificates.sort_by(|a, b| a.host.cmp(&b.host));
+
+    let state = State {
+        is_stale: assigned.is_none() && served.is_some(),
+        status: Status {
+            observed_generation: route.generation,
+            domain,
+            domain_internal: internal_names.first().cloned(),
+            summary: summary(&traffic),
+            traffic,
+            served_spec: served.map(Spec::without_lines),
+            ..status
+        },
+        placeholder: internal.placeholder,
+        trials,
+        wake,
+    };
+    let plan = Plan {
+        hosts: hosts.into_iter().collect(),
+        certificates: certificates.into(),
+        uses: notes.uses.into_iter().collect(),
+        follows: follows.into_iter().collect(),
+        findings: notes.findings.into(),
+        ..Plan::empty(&route.meta)
+    };
+    (plan, state)
+}
+
+struct Builder<'a> {
+    route: &'a TrafficRoute,
+    spec: &'a Spec,
+    settings: &'a Settings,
+    notes: &'a mut Notes,
+    context: &'a Context<'a>,
+    /// By revision. `None` for one that cannot be reached.
+    ways: BTreeMap<Name, Option<Share>>,
+    hosts: BTreeMap<Site, Box<[Route]>>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(
+        route: &'a TrafficRoute,
+        spec: &'a Spec,
+        settings: &'a Settings,
+        notes: &'a mut Notes,
+        context: &'a Context<'a>,
+    ) -> Self {
+        // So that the split follows if one of them comes back.
+        let pinned = spec
+            .traffic
+            .iter()
+            .filter_map(|target| target.revision_name.as_ref());
+        notes
+            .uses
+            .extend(pinned.map(|name| route.meta.key.sibling(Kind::Service, name)));
+        let (ways, hosts) = Default::default();
+        Self {
+            route,
+            spec,
+            settings,
+            notes,
+            context,
+            ways,
+            hosts,
+        }
+    }
+
+    fn add(&mut self, split: &[(Name, u8)], place: Place, public: Option<Name>, internal: &[Name]) {
+        let mut weights = BTreeMap::<_, u32>::new();
+        for (revision, percent) in split.iter().filter(|(_, percent)| *percent > 0) {
+            *weights.entry(revision).or_default() += u32::from(*percent);
+        }
+        let shares = weights.into_iter().map(|(revision, weight)| Share {
+            weight,
+            ..self.way_to(revision)
+        });
+        let shares: Vec<_> = shares.collect();
+        let public = public.map(|name| (Side::Public, name));
+        let internal = internal.iter().map(|name| (Side::Internal, name.clone()));
+        for (side, name) in public.into_iter().chain(internal) {
+            let route = self.route_on(side, shares.clone(), place);
+            self.hosts
+                .insert(side.site(HostPattern::Exact(name)), [route].into());
+        }
+    }
+
+    fn route_on(&self, side: Side, shares: Vec<Share>, place: Place) -> Route {
+        let mut rule = Rule::refusing(self.route.meta.key.origin(), PathMatch::Prefix("/".into()));
+        rule.filters = self.settings.filters_on(side);
+        rule.tuning = self.settings.shared_tuning();
+        let rule = if self.settings.is_refused {
+            rule
+        } else {
+            rule.sending_to(shares)
+        };
+        Route {
+            rank: Rank::of(&rule.path),
+            rule: Arc::new(rule),
+            place,
+        }
+    }
+
+    fn way_to(&mut self, revision: &Name) -> Share {
+        let key = self.route.meta.key.sibling(Kind::Service, revision);
+        let way = self.ways.entry(revision.clone()).or_insert_with(|| {
+            let known = self.notes.findings.len();
+            let way = self.notes.reach(
+                key.clone(),
+                &self.spec.port,
+                ("spec.traffic", 0),
+                self.context,
+            );
+            drop_repeats(&mut self.notes.findings, known);
+            let mut way = way?;
+            // Knative's activator holds requests for a revision that is scaled to zero.
+            let labels = self
+                .context
+                .services
+                .get(&key)
+                .and_then(|service| service.revision.as_ref());
+            if let Some(name) = labels.and_then(|labels| labels.knative_name.as_ref()) {
+                way.filters
+                    .extend(Filter::set_header("knative-serving-revision", name));
+                way.filters.extend(Filter::set_header(
+                    "knative-serving-namespace",
+                    &key.namespace,
+                ));
+            }
+            Some(way)
+        });
+        way.clone().unwrap_or(Share::REFUSED)
+    }
+
+    /// Each revision that has traffic and an older one to give it back to.
+    fn trials(&self, status: &Status, limit: Option<f64>) -> Vec<Trial> {
+        let newer = status
+            .configurations
+            .iter()
+            .flat_map(|progress| progress.stages.iter().skip(1));
+        let trials = newer.filter_map(|stage| {
+            let Action::Forward(backend) = &self.ways.get(&stage.revision_name)?.as_ref()?.action
+            else {
+                return None;
+            };
+            Some(Trial {
+                route: self.route.meta.key.clone(),
+                port: backend.service.clone(),
+                attempt: self.route.retry.clone(),
+                limit: limit?,
+            })
+        });
+        trials.collect()
+    }
+}
+
+/// Drops findings from `start` on that an earlier one already gives, at a better place.
+fn drop_repeats(findings: &mut Vec<Finding>, start: usize) {
+    for finding in findings.split_off(start) {
+        if !findings
+            .iter()
+            .any(|known| known.message == finding.message)
+        {
+            findings.push(finding);
+        }
+    }
+}
+
+fn summary(traffic: &[Traffic]) -> Option<Name> {
+    let mut totals = Vec::<(&Name, u8)>::new();
+    for entry in traffic.iter().filter(|entry| entry.percent > 0) {
+        match totals
+            .iter_mut()
+            .find(|(name, _)| **name == entry.revision_name)
+        {
+            Some((_, total)) => *total += entry.percent,
+            None => totals.push((&entry.revision_name, entry.percent)),
+        }
+    }
+    let parts: Vec<_> = totals
+        .iter()
+        .map(|(name, total)| format!("{total}% {name}"))
+        .collect();
+    (!parts.is_empty()).then(|| parts.join(", ").into())
+}
