@@ -28,6 +28,28 @@ hostGrants: {}
 # Serve ExternalName Services. A tenant can then reach whatever the proxy can.
 externalNames: false
 
+trafficRoutes:
+  enabled: true
+  # Left alone in any case if another release owns it, or none does.
+  installCRD: true
+  # A TrafficRoute that names no domain is served at NAME.NAMESPACE under this one.
+  domain: ""
+
+internal:
+  # Serve NAME.NAMESPACE.svc.cluster.local, on a port and a Service of their own. With
+  # trafficRoutes.enabled, it grants the right to create and change any Service in the watched
+  # namespaces.
+  enabled: false
+
+knative:
+  # Be Knative Serving's networking layer. Implies internal.enabled.
+  enabled: false
+  # Empty: gunwale.ingress.networking.knative.dev. Each install in a cluster needs its own.
+  class: ""
+
+# Empty: cluster.local.
+clusterDomain: ""
+
 zones:
   # Prefer endpoints in a replica's own zone, then its region. Grants the right to read Nodes.
   enabled: false
@@ -66,7 +88,7 @@ service:
 
 # Listen on the nodes' own addresses. Use it with service.type ClusterIP.
 hostNetwork: false
-containerPorts: {http: 8080, https: 8443, admin: 9901}
+containerPorts: {http: 8080, https: 8443, admin: 9901, internal: 8081}
 
 # After SIGTERM: how long to keep accepting, then how long requests in flight may take.
 drainDelaySeconds: 5

@@ -4,15 +4,17 @@ use std::convert::Infallible;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::stream;
-use http::{HeaderMap, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Empty, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::io::Result<()> {
@@ -35,16 +37,42 @@ async fn main() -> std::io::Result<()> {
     }
 }
 
-/// Says which pod this is and what it received.
-async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, hyper::Error> {
+/// Says which pod this is and what it received. On `/fail/POD` that pod does so with status 500.
+/// `/via/HOST` gives what this pod gets from `http://HOST/` instead.
+async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Failure> {
     let (head, body) = request.into_parts();
     body.collect().await?;
+    if let Some(host) = head.uri.path().strip_prefix("/via/") {
+        return Ok(fetch(host).await.unwrap_or_else(|error| {
+            with_status(StatusCode::FAILED_DEPENDENCY, error.to_string().into())
+        }));
+    }
     let headers: serde_json::Map<_, _> = (head.headers.iter())
         .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or("?").into()))
         .collect();
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
     let reply = serde_json::json!({"pod": pod, "path": head.uri.path(), "headers": headers});
-    Ok(Response::new(reply.to_string().into()))
+    let status = match head.uri.path().strip_prefix("/fail/") == Some(&pod) {
+        true => StatusCode::INTERNAL_SERVER_ERROR,
+        false => StatusCode::OK,
+    };
+    Ok(with_status(status, reply.to_string().into()))
+}
+
+async fn fetch(host: &str) -> Result<Response<Full<Bytes>>, Failure> {
+    let socket = TokioIo::new(TcpStream::connect((host, 80)).await?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
+    tokio::spawn(connection);
+    let request = Request::get("/").header("host", host);
+    let reply = sender.send_request(request.body(Empty::<Bytes>::new())?);
+    let (head, body) = reply.await?.into_parts();
+    Ok(with_status(head.status, body.collect().await?.to_bytes()))
+}
+
+fn with_status(status: StatusCode, body: Bytes) -> Response<Full<Bytes>> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response
 }
 
 type GrpcBody = UnsyncBoxBody<Bytes, Infallible>;

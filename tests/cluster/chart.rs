@@ -18,6 +18,24 @@ fn each_value_becomes_flags_that_the_binary_accepts() {
             "--grant-host=*=a --grant-host=*.example.com=a --grant-host=*.example.com=b \
              --grant-host=x.test=7",
         ),
+        (
+            json!({"trafficRoutes": {"domain": "apps.test"}, "clusterDomain": "east.local"}),
+            "--route-domain=apps.test --cluster-domain=east.local",
+        ),
+        (
+            json!({"trafficRoutes": {"enabled": false, "domain": "apps.test"}}),
+            "--traffic-routes=false",
+        ),
+        (
+            json!({"internal": {"enabled": true}, "containerPorts": {"internal": 8082}}),
+            "--internal=0.0.0.0:8082 --internal-service=edge/gunwale-internal",
+        ),
+        (json!({"knative": {"class": "east"}}), ""),
+        (
+            json!({"knative": {"enabled": true, "class": "east"}}),
+            "--internal=0.0.0.0:8081 --internal-service=edge/gunwale-internal --knative \
+             --knative-class=east",
+        ),
         (json!({"zones": {"zoneLabel": "rack"}}), ""),
         (
             json!({"zones": {
@@ -60,6 +78,11 @@ fn a_mistaken_value_is_refused() {
         (json!({"hostGrants": {"a.*.test": ["shop"]}}), "a.*.test"),
         (json!({"trustedProxies": ["lb.test"]}), "trustedProxies"),
         (json!({"tlsMinVersion": "1.1"}), "tlsMinVersion"),
+        (json!({"trafficRoutes": {"domain": "*.a.test"}}), "domain"),
+        (
+            json!({"knative": {"enabled": true}, "containerPorts": {"http": 8081}}),
+            "containerPorts.internal",
+        ),
         (json!({"service": {"ipFamilies": ["IPv6"]}}), "ipv6=true"),
         (
             json!({"service": {"ipFamilyPolicy": "PreferDualStack"}}),
@@ -79,9 +102,46 @@ fn absent_values_mean_their_defaults() {
     let absent = Rendered::with(json!({
         "zones": null, "hostGrants": null, "externalNames": null, "proxyProtocolFrom": null,
         "trustedProxies": null, "tlsMinVersion": null, "ipv6": null,
+        "trafficRoutes": null, "internal": null, "knative": null, "clusterDomain": null,
         "service": {"ipFamilies": null, "ipFamilyPolicy": null},
     }));
     assert_eq!(absent.0, Rendered::with(json!({})).0);
+    let internal = json!({"enabled": true});
+    let absent =
+        Rendered::with(json!({"internal": internal, "containerPorts": {"internal": null}}));
+    assert_eq!(absent.0, Rendered::with(json!({"internal": internal})).0);
+}
+
+#[test]
+fn the_right_to_write_comes_only_with_what_needs_it() {
+    let (on, off) = (json!({"enabled": true}), json!({"enabled": false}));
+    let (routes, knative) = (
+        "gunwale.dev/trafficroutes/status",
+        "networking.internal.knative.dev/ingresses/status",
+    );
+    for (values, expected) in [
+        (json!({}), &[routes][..]),
+        (json!({"internal": on}), &[routes, "/services"]),
+        (json!({"knative": on}), &[routes, "/services", knative]),
+        (json!({"knative": on, "trafficRoutes": off}), &[knative]),
+        (json!({"internal": on, "trafficRoutes": off}), &[]),
+    ] {
+        let rendered = Rendered::with(values);
+        let rules = rendered.0["ClusterRole"]["rules"].as_array().unwrap();
+        let first = |list: &Value| list[0].as_str().unwrap().to_owned();
+        let patched: Vec<_> = (rules.iter())
+            .filter(|rule| rule["verbs"].as_array().unwrap().contains(&json!("patch")))
+            .map(|rule| {
+                format!(
+                    "{}/{}",
+                    first(&rule["apiGroups"]),
+                    first(&rule["resources"])
+                )
+            })
+            .filter(|resource| resource != "networking.k8s.io/ingresses/status")
+            .collect();
+        assert_eq!(patched, expected);
+    }
 }
 
 #[test]
@@ -144,7 +204,7 @@ fn the_values_for_an_aws_nlb_agree_with_each_other() {
     assert_eq!(probe["httpGet"]["path"], annotation("healthcheck-path"));
 }
 
-/// The chart's objects by kind.
+/// The chart's last object of each kind.
 struct Rendered(BTreeMap<String, Value>);
 
 impl Rendered {
@@ -174,7 +234,7 @@ impl Rendered {
 }
 
 fn template(values: &Value) -> std::process::Command {
-    let mut helm = helm("template gunwale");
+    let mut helm = helm("template gunwale --namespace edge");
     helm.arg(CHART);
     for (name, value) in values.as_object().unwrap() {
         helm.args(["--set-json", &format!("{name}={value}")]);

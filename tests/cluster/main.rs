@@ -2,9 +2,12 @@
 
 mod access;
 mod chart;
+mod crd;
 mod harness;
+mod internal;
 mod resilience;
 mod restart;
+mod rollouts;
 mod status;
 mod traffic;
 mod zones;

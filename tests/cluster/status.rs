@@ -93,7 +93,7 @@ async fn host_networking_publishes_the_replicas_nodes() {
 async fn the_lease_passes_on_and_nothing_is_written_twice() {
     let ns = Namespace::new();
     ns.install("publishAddresses={lb.test}");
-    let before = status_writes();
+    let before = writes("ingresses", "status");
     let published = json!([{"hostname": "lb.test"}]);
     let publish = async |name: &str| {
         // Its Service is missing, which earns it an Event.
@@ -104,7 +104,7 @@ async fn the_lease_passes_on_and_nothing_is_written_twice() {
     publish("b").await;
     until("Events", 1, async || events(&ns, "b").len()).await;
     assert_eq!(
-        status_writes(),
+        writes("ingresses", "status"),
         before + 2,
         "only one of the two replicas may write"
     );
@@ -124,7 +124,7 @@ async fn the_lease_passes_on_and_nothing_is_written_twice() {
     ns.kubectl("annotate ingress a b touched=yes");
     publish("c").await;
     until("Events", 1, async || events(&ns, "c").len()).await;
-    assert_eq!(status_writes(), before + 3);
+    assert_eq!(writes("ingresses", "status"), before + 3);
     assert_eq!(events(&ns, "b").len(), 1);
 
     let wrong = r#"{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.99"}]}}}"#;
@@ -217,20 +217,4 @@ fn node_address(ns: &Namespace) -> Value {
 fn events(ns: &Namespace, ingress: &str) -> Vec<Value> {
     let selector = format!("involvedObject.kind=Ingress,involvedObject.name={ingress}");
     ns.list(&format!("events --field-selector {selector}"))
-}
-
-/// From the API server's own counters: a write that changes nothing leaves no other trace.
-fn status_writes() -> u64 {
-    let labels = [
-        r#"resource="ingresses""#,
-        r#"subresource="status""#,
-        r#"verb="PATCH""#,
-    ];
-    let metrics = run(kubectl("get --raw /metrics"));
-    let series = metrics.lines().filter(|line| {
-        line.starts_with("apiserver_request_total{") && labels.iter().all(|l| line.contains(l))
-    });
-    series
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-        .sum()
 }

@@ -29,6 +29,20 @@ labels:
   {{- include "gunwale.labels" . | nindent 2 }}
 {{- end -}}
 
+{{/* Not empty unless turned off: `helm upgrade --reuse-values` may leave the value out. */}}
+{{- define "gunwale.servesTrafficRoutes" -}}
+{{- if ne (toJson (.Values.trafficRoutes).enabled) "false" }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty if there is a listener for internal names. */}}
+{{- define "gunwale.hasInternal" -}}
+{{- if or (.Values.internal).enabled (.Values.knative).enabled }}true{{ end -}}
+{{- end -}}
+
+{{- define "gunwale.internalName" -}}
+{{ include "gunwale.name" . | trunc 54 | trimSuffix "-" }}-internal
+{{- end -}}
+
 {{/* Not empty if the Service has no address of its own, which tells Gunwale to publish nodes'. */}}
 {{- define "gunwale.headless" -}}
 {{- if and .Values.hostNetwork (eq .Values.service.type "ClusterIP") (not .Values.service.externalIPs) }}true{{ end -}}
@@ -63,7 +77,7 @@ subjects:
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 
-{{/* What serving the Ingresses of a namespace takes. */}}
+{{/* What serving a namespace takes. */}}
 {{- define "gunwale.servingRules" -}}
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
@@ -83,6 +97,28 @@ subjects:
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- if include "gunwale.servesTrafficRoutes" . }}
+- apiGroups: [gunwale.dev]
+  resources: [trafficroutes]
+  verbs: [list, watch]
+- apiGroups: [gunwale.dev]
+  resources: [trafficroutes/status]
+  verbs: [patch]
+{{- if include "gunwale.hasInternal" . }}
+# For placeholders. RBAC cannot limit this to the Services that TrafficRoutes own.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [create, patch]
+{{- end }}
+{{- end }}
+{{- if (.Values.knative).enabled }}
+- apiGroups: [networking.internal.knative.dev]
+  resources: [ingresses]
+  verbs: [list, watch]
+- apiGroups: [networking.internal.knative.dev]
+  resources: [ingresses/status]
+  verbs: [patch]
+{{- end }}
 {{- end -}}
 
 {{/* Labels and annotations must be strings, but `--set` and YAML make numbers and booleans. */}}

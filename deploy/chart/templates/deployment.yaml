@@ -1,7 +1,14 @@
 {{- $name := include "gunwale.name" . -}}
-{{- $ports := .Values.containerPorts -}}
 {{- /* `helm upgrade --reuse-values` leaves out the defaults that the older chart lacked. */ -}}
 {{- $zones := .Values.zones | default dict -}}
+{{- $ports := merge dict .Values.containerPorts (dict "internal" 8081) -}}
+{{- $listeners := list "http" "https" "admin" -}}
+{{- if include "gunwale.hasInternal" . -}}
+{{- if has (int $ports.internal) (list (int $ports.http) (int $ports.https) (int $ports.admin)) -}}
+{{- fail "containerPorts.internal is also another listener's port: choose a free one" -}}
+{{- end -}}
+{{- $listeners = append $listeners "internal" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -65,7 +72,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - ingress
-            {{- range $port := list "http" "https" "admin" }}
+            {{- range $port := $listeners }}
             - --{{ $port }}={{ if $.Values.ipv6 }}[::]{{ else }}0.0.0.0{{ end }}:{{ get $ports $port }}
             {{- end }}
             - --ingress-class={{ include "gunwale.className" . }}
@@ -88,6 +95,23 @@ spec:
             {{- end }}
             {{- if .Values.externalNames }}
             - --external-names
+            {{- end }}
+            {{- if not (include "gunwale.servesTrafficRoutes" .) }}
+            - --traffic-routes=false
+            {{- else if (.Values.trafficRoutes).domain }}
+            - --route-domain={{ .Values.trafficRoutes.domain }}
+            {{- end }}
+            {{- if include "gunwale.hasInternal" . }}
+            - --internal-service={{ .Release.Namespace }}/{{ include "gunwale.internalName" . }}
+            {{- end }}
+            {{- if (.Values.knative).enabled }}
+            - --knative
+            {{- with .Values.knative.class }}
+            - --knative-class={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.clusterDomain }}
+            - --cluster-domain={{ . }}
             {{- end }}
             {{- if $zones.enabled }}
             - --zone-aware
@@ -124,9 +148,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           {{- end }}
           ports:
-            - {name: http, containerPort: {{ $ports.http }}}
-            - {name: https, containerPort: {{ $ports.https }}}
-            - {name: admin, containerPort: {{ $ports.admin }}}
+            {{- range $port := $listeners }}
+            - {name: {{ $port }}, containerPort: {{ get $ports $port }}}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2

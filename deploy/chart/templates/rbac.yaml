@@ -44,12 +44,20 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
-  {{- if and .Values.watchNamespaces (not .Values.publishAddresses) }}
+  {{- if .Values.watchNamespaces }}
+  {{- if not .Values.publishAddresses }}
   - apiGroups: [""]
     resources: [services]
     resourceNames: [{{ $name }}]
     verbs: [list, watch]
-  {{- if include "gunwale.publishesNodes" . }}
+  {{- end }}
+  {{- if include "gunwale.hasInternal" . }}
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [{{ include "gunwale.internalName" . }}]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if or (include "gunwale.publishesNodes" .) (include "gunwale.hasInternal" .) }}
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]

@@ -3,6 +3,7 @@
 mod client;
 mod load;
 mod namespace;
+mod shop;
 mod tools;
 
 use std::fmt::Debug;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub(crate) use client::{Certificate, Client, get};
 pub(crate) use load::Load;
 pub(crate) use namespace::{Namespace, Pod};
+pub(crate) use shop::{SHOP, Shop, split};
 pub(crate) use tools::{gunwale, helm, kubectl, run, testbed};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
@@ -48,6 +50,23 @@ pub(crate) async fn until_status(pods: &[Pod], host: &str, status: u16) {
         })
         .await;
     }
+}
+
+/// How many patches the API server has had for a resource, by its own counters: a write that
+/// changes nothing leaves no other trace.
+pub(crate) fn writes(resource: &str, subresource: &str) -> u64 {
+    let labels = [
+        &format!(r#",resource="{resource}""#),
+        &format!(r#"subresource="{subresource}""#),
+        r#"verb="PATCH""#,
+    ];
+    let metrics = run(kubectl("get --raw /metrics"));
+    let series = metrics.lines().filter(|line| {
+        line.starts_with("apiserver_request_total{") && labels.iter().all(|l| line.contains(l))
+    });
+    series
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+        .sum()
 }
 
 /// For what only tests/testbed can do. Not `eprintln!`, which the test runner would swallow.

@@ -1,4 +1,5 @@
 use std::cell::RefCell;
+use std::fmt::Display;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
@@ -58,8 +59,20 @@ impl Namespace {
 
     /// The Deployment and Service `app`, with the ports `http` and `grpc`. Does not wait for it.
     pub(crate) fn deploy_backend(&self, replicas: u32) {
-        let manifests = include_str!("backend.yaml").replace("REPLICAS", &replicas.to_string());
-        run_with_input(self.command("apply -f -"), &manifests);
+        self.apply(include_str!("backend.yaml").replace("REPLICAS", &replicas.to_string()));
+    }
+
+    /// Replaces every replica, and gives the new ones once one of them leads.
+    pub(crate) async fn restart(&self) -> Vec<Pod> {
+        self.kubectl(&format!("rollout restart deployment {}", self.name));
+        self.await_rollout(&self.name);
+        let pods = self.pods();
+        super::until("a new leader", true, async || {
+            let leader = self.leader();
+            pods.iter().any(|pod| pod.name == leader)
+        })
+        .await;
+        pods
     }
 
     pub(crate) fn await_rollout(&self, deployment: &str) {
@@ -89,8 +102,8 @@ impl Namespace {
         }));
     }
 
-    pub(crate) fn apply(&self, object: Value) {
-        run_with_input(self.command("apply -f -"), &object.to_string());
+    pub(crate) fn apply(&self, manifests: impl Display) {
+        run_with_input(self.command("apply -f -"), &manifests.to_string());
     }
 
     pub(crate) fn kubectl(&self, arguments: &str) -> String {
@@ -175,7 +188,11 @@ impl Drop for Namespace {
         }
         if std::thread::panicking() {
             let logs = "logs -l app.kubernetes.io/name=gunwale --prefix --tail=40";
-            for arguments in ["get pods,ingresses,events", logs] {
+            for arguments in [
+                "get pods,ingresses,events",
+                "get trafficroutes -o yaml",
+                logs,
+            ] {
                 if let Ok(output) = self.command(arguments).output() {
                     eprintln!("{}", String::from_utf8_lossy(&output.stdout));
                 }
