@@ -32,6 +32,362 @@ metadata:
     app.kubernetes.io/instance: "gunwale"
     app.kubernetes.io/version: "0.1.0"
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trafficroutes.gunwale.dev
+  labels:
+    app.kubernetes.io/name: gunwale
+    app.kubernetes.io/instance: "gunwale"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Deleting it would delete every TrafficRoute, those of other installs too.
+    helm.sh/resource-policy: keep
+spec:
+  group: gunwale.dev
+  names:
+    kind: TrafficRoute
+    plural: trafficroutes
+    shortNames:
+    - troute
+    singular: trafficroute
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.domain
+      name: Domain
+      type: string
+    - jsonPath: .status.summary
+      name: Traffic
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.domainInternal
+      name: Internal
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Splits requests between revisions, and rolls new ones out.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              className:
+                description: >-
+                  The IngressClass of the install that serves it. Without one, the default class
+                  does.
+                maxLength: 253
+                minLength: 1
+                type: string
+              domain:
+                description: >-
+                  The public host name. The default is {name}.{namespace} under the install's
+                  route domain.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              port:
+                description: >-
+                  The name or number of the revisions' port. It may be left out if they have only
+                  one.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a port's name, or a number from 1 to 65535
+                  rule: type(self) == string || (self >= 1 && self <= 65535)
+              rollout:
+                description: How traffic moves to a configuration's new latest revision.
+                properties:
+                  abortAboveErrorPercent:
+                    description: A new revision that fails a larger share of its requests loses its traffic.
+                    maximum: 100
+                    minimum: 0
+                    type: number
+                  duration:
+                    description: How long it takes, such as 90s or 1h30m. Without one, traffic moves at once.
+                    maxLength: 32
+                    pattern: ^(0|[0-9]+ms|([0-9]+h)?([0-9]+m)?([0-9]+s)?)$
+                    type: string
+                  paused:
+                    description: Freezes the split.
+                    type: boolean
+                type: object
+              tls:
+                properties:
+                  secretName:
+                    description: A TLS Secret in this namespace, for the domain and its named targets.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - secretName
+                type: object
+              traffic:
+                description: Where requests go. The percentages sum to 100.
+                items:
+                  properties:
+                    configurationName:
+                      description: >-
+                        The latest ready one of the Services labelled gunwale.dev/configuration with
+                        this name.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Also serves this target alone at {name}.{domain}.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    percent:
+                      default: 0
+                      description: Its share of the requests.
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                    revisionName:
+                      description: A Service in this namespace.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of revisionName and configurationName
+                    rule: has(self.revisionName) != has(self.configurationName)
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-validations:
+                - message: the percentages must sum to 100
+                  rule: self.map(t, t.percent).sum() == 100
+                - message: names must be unique
+                  rule: self.all(t, !has(t.name) || self.exists_one(u, has(u.name) && u.name == t.name))
+            required:
+            - traffic
+            type: object
+          status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: waiting for a controller
+                reason: Pending
+                status: Unknown
+                type: AllTrafficAssigned
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: waiting for a controller
+                reason: Pending
+                status: Unknown
+                type: Ready
+            properties:
+              aborted:
+                description: >-
+                  Revisions that get no traffic until the annotation gunwale.dev/retry-rollout
+                  changes.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    revisionName:
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                  required:
+                  - revisionName
+                  - time
+                  - message
+                  type: object
+                type: array
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - lastTransitionTime
+                  type: object
+                type: array
+              configurations:
+                description: How far each configuration has come.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    proven:
+                      description: The newest revisions that have had a ready endpoint.
+                      items:
+                        type: string
+                      type: array
+                    since:
+                      description: When the last stage reached its percentage. Absent while nothing moves.
+                      format: date-time
+                      type: string
+                    stages:
+                      description: Oldest first. Each takes its percentage of what the later ones leave.
+                      items:
+                        properties:
+                          percent:
+                            maximum: 255
+                            minimum: 0
+                            type: integer
+                          revisionName:
+                            type: string
+                        required:
+                        - revisionName
+                        - percent
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  type: object
+                type: array
+              domain:
+                type: string
+              domainInternal:
+                description: The name by which pods reach it.
+                type: string
+              observedGeneration:
+                description: The last generation that was looked at, whether or not it is served.
+                minimum: 0
+                type: integer
+              observedRetry:
+                description: The value of that annotation when it was last seen.
+                type: string
+              servedSpec:
+                description: The last spec that could be assigned, which is the one being served.
+                properties:
+                  className:
+                    description: >-
+                      The IngressClass of the install that serves it. Without one, the default class
+                      does.
+                    type: string
+                  domain:
+                    description: >-
+                      The public host name. The default is {name}.{namespace} under the install's
+                      route domain.
+                    type: string
+                  port:
+                    description: >-
+                      The name or number of the revisions' port. It may be left out if they have only
+                      one.
+                    x-kubernetes-int-or-string: true
+                  rollout:
+                    description: How traffic moves to a configuration's new latest revision.
+                    properties:
+                      abortAboveErrorPercent:
+                        description: A new revision that fails a larger share of its requests loses its traffic.
+                        type: number
+                      duration:
+                        description: How long it takes, such as 90s or 1h30m. Without one, traffic moves at once.
+                        type: string
+                      paused:
+                        description: Freezes the split.
+                        type: boolean
+                    type: object
+                  tls:
+                    properties:
+                      secretName:
+                        description: A TLS Secret in this namespace, for the domain and its named targets.
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                  traffic:
+                    description: Where requests go. The percentages sum to 100.
+                    items:
+                      properties:
+                        configurationName:
+                          description: >-
+                            The latest ready one of the Services labelled gunwale.dev/configuration with
+                            this name.
+                          type: string
+                        name:
+                          description: Also serves this target alone at {name}.{domain}.
+                          type: string
+                        percent:
+                          default: 0
+                          description: Its share of the requests.
+                          maximum: 255
+                          minimum: 0
+                          type: integer
+                        revisionName:
+                          description: A Service in this namespace.
+                          type: string
+                      type: object
+                    type: array
+                required:
+                - traffic
+                type: object
+              summary:
+                description: The same in one line.
+                type: string
+              traffic:
+                description: Where requests go now.
+                items:
+                  properties:
+                    configurationName:
+                      type: string
+                    name:
+                      type: string
+                    percent:
+                      maximum: 255
+                      minimum: 0
+                      type: integer
+                    revisionName:
+                      type: string
+                  required:
+                  - revisionName
+                  - percent
+                  type: object
+                type: array
+              waiting:
+                description: The target that has yet to have a ready pod.
+                properties:
+                  since:
+                    format: date-time
+                    type: string
+                  target:
+                    type: string
+                required:
+                - target
+                - since
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -62,6 +418,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  - apiGroups: [gunwale.dev]
+    resources: [trafficroutes]
+    verbs: [list, watch]
+  - apiGroups: [gunwale.dev]
+    resources: [trafficroutes/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -39,7 +39,7 @@ pub(super) struct Args {
     )]
     https: SocketAddr,
 
-    /// Where to serve /healthz, /readyz and /metrics
+    /// Where to serve /healthz, /readyz, /metrics and, on loopback, /api
     #[arg(
         long,
         env = "GUNWALE_ADMIN",

@@ -135,6 +135,17 @@ impl Assigner<'_> {
 
     /// Gives the revisions that it is using.
     fn check_configuration(&mut self, name: &Name) -> Result<Vec<Name>, Finding> {
+        let (services, key) = (self.context.services, self.service(name));
+        if services.revisions(&self.configuration(name)).is_empty() && self.assumes_absent_objects()
+        {
+            let message = format!(
+                "configuration {} was not supplied, and {key} stands in for it",
+                Quoted(name)
+            );
+            self.notes
+                .findings
+                .push(Finding::note("ServiceAssumed", message).fix("add it to have it checked"));
+        }
         let candidates = self.candidates(name);
         let Some(newest) = candidates.first() else {
             let message = format!("configuration {} has no revision", Quoted(name));
