@@ -104,6 +104,7 @@ fn lookup(bencher: Bencher, shape: Shape, routes: usize) {
         black_box(
             table
                 .route(&Lookup {
+                    query: "",
                     host,
                     path,
                     method: &Method::GET,

@@ -3,8 +3,9 @@ FROM rust:1-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --bin gunwale
-# The image holds the binary and the shared libraries that it links, and nothing else.
+# The image holds the binary, the libraries that it links and the public authorities.
 RUN install -D target/release/gunwale /image/bin/gunwale \
+    && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
     && for library in $(ldd target/release/gunwale | grep -o '/[^ ]*'); do \
          install -D "$library" "/image$library" || exit; \
        done

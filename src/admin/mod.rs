@@ -11,7 +11,6 @@ use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::header::{ALLOW, CONTENT_TYPE};
@@ -20,6 +19,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::model::Networks;
@@ -33,8 +33,15 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Starting,
+    Ready,
+    Leaving,
+}
+
 pub(crate) struct Admin {
-    pub(crate) is_ready: AtomicBool,
+    stage: watch::Sender<Stage>,
     metrics: Arc<Metrics>,
     pulse: Pulse,
     /// Their health checks may come with a PROXY header or without.
@@ -42,21 +49,25 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    /// Serves until the process ends.
-    pub(crate) fn start(
-        address: SocketAddr,
-        metrics: Arc<Metrics>,
-        load_balancers: Networks,
-    ) -> io::Result<(Arc<Self>, SocketAddr)> {
-        let listener = std::net::TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        let address = listener.local_addr()?;
-        let admin = Arc::new(Self {
-            is_ready: AtomicBool::new(false),
+    pub(crate) fn new(metrics: Arc<Metrics>, load_balancers: Networks) -> Arc<Self> {
+        Arc::new(Self {
+            stage: watch::Sender::new(Stage::Starting),
             metrics,
             pulse: Pulse::default(),
             load_balancers,
-        });
+        })
+    }
+
+    /// Gives the one before.
+    pub(crate) fn set_stage(&self, stage: Stage) -> Stage {
+        self.stage.send_replace(stage)
+    }
+
+    /// Serves until the process ends.
+    pub(crate) fn listen(self: &Arc<Self>, address: SocketAddr) -> io::Result<SocketAddr> {
+        let listener = std::net::TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
@@ -64,11 +75,11 @@ impl Admin {
             let _context = runtime.enter();
             Arc::new(ReservedListener::new(TcpListener::from_std(listener)?))
         };
-        let serving = admin.clone().serve(listener);
+        let serving = self.clone().serve(listener);
         std::thread::Builder::new()
             .name("admin".into())
             .spawn(move || runtime.block_on(serving))?;
-        Ok((admin, address))
+        Ok(address)
     }
 
     async fn serve(self: Arc<Self>, listener: Arc<ReservedListener>) {
@@ -139,14 +150,15 @@ impl Admin {
                 .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
             return response;
         }
+        let stage = *self.stage.borrow();
         match request.uri().path() {
             // Workers end one by one as we drain.
-            "/healthz" if self.is_ready.load(Relaxed) && !self.pulse.is_healthy() => {
+            "/healthz" if stage == Stage::Ready && !self.pulse.is_healthy() => {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
             }
             "/healthz" => text(StatusCode::OK, "ok\n"),
-            "/readyz" if self.is_ready.load(Relaxed) => text(StatusCode::OK, "ready\n"),
-            "/readyz" if self.metrics.control.synced.initialized() => {
+            "/readyz" if stage == Stage::Ready => text(StatusCode::OK, "ready\n"),
+            "/readyz" if stage == Stage::Leaving => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
             }
             "/readyz" => text(

@@ -65,6 +65,10 @@ impl Kind {
         [version, self.name(), plural]
     }
 
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::IngressClass | Self::Node)
+    }
+
     /// Whether a cluster may lack it.
     pub fn is_custom(self) -> bool {
         matches!(self, Self::TrafficRoute | Self::KnativeIngress)
@@ -171,9 +175,9 @@ impl Meta {
 
     pub(super) fn decode(kind: Kind, root: &Field<'_>, location: Option<Location>) -> Self {
         let metadata = root.get("metadata");
-        let namespace = match kind {
-            Kind::IngressClass | Kind::Node => Some("".into()),
-            _ => identifier(&metadata.get("namespace")),
+        let namespace = match kind.is_namespaced() {
+            true => identifier(&metadata.get("namespace")),
+            false => Some("".into()),
         };
         let name = identifier(&metadata.get("name").required());
         let created = metadata.get("creationTimestamp");

@@ -1,6 +1,6 @@
 use std::net::IpAddr;
 
-use super::{Annotation, Field, Meta};
+use super::{Annotation, Field, Flag, Meta};
 use crate::model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub struct Service {
     /// Whether the first of its `ipFamilies` is IPv6.
     pub prefers_ipv6: bool,
     pub ports: Box<[ServicePort]>,
+    /// It is labelled as a destination for the egress gateway.
+    pub is_egress: bool,
     pub cluster_ips: Box<[IpAddr]>,
     pub revision: Option<Box<Revision>>,
     /// The uid of the TrafficRoute of the same name, if that owns it.
@@ -106,6 +108,11 @@ impl Service {
         });
         Self {
             route_owner,
+            is_egress: metadata
+                .get("labels")
+                .get("gunwale.dev/egress")
+                .name()
+                .is_some_and(|text| matches!(text.parse(), Ok(Flag(true)))),
             revision: Revision::decode(&metadata.get("labels")).map(Box::new),
             cluster_ips: spec
                 .get("clusterIPs")

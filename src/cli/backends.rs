@@ -83,7 +83,7 @@ impl BackendArgs {
     }
 }
 
-fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim();
     let with_usual_port = |_| text.parse::<IpAddr>().map(|ip| (ip, 53).into());
     let address = text.parse().or_else(with_usual_port);

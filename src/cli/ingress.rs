@@ -12,6 +12,7 @@ use super::serve::{Plan, ServeArgs, serve};
 use super::sources::SourceArgs;
 use super::units::duration;
 use crate::control::Options;
+use crate::model::{Listener, ListenerProtocol, Peers, TableName};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -72,16 +73,36 @@ pub(super) fn run(args: Args) -> ExitCode {
     };
     args.backends.apply(&mut control);
     args.routes.apply(&mut control);
+    let mut listeners = edge_listeners(args.http, args.https, &args.peers.into());
+    // No load balancer stands in front of it, though pods may have addresses in the same network.
+    let internal = |address| {
+        Listener::new(
+            "internal",
+            address,
+            ListenerProtocol::Http,
+            TableName::internal(),
+        )
+    };
+    listeners.extend(control.internal.map(internal));
     let plan = Plan {
-        control,
+        control: Some(control),
         max_service_requests: args.backends.max_service_requests,
         zone_spill_requests: args.backends.zone_spill_requests,
-        http: args.http,
-        https: args.https,
-        admin: args.admin,
+        admin: Some(args.admin),
         drain_delay: args.drain_delay,
-        peers: args.peers.into(),
-        args: args.serve,
+        ..Plan::new(listeners, args.serve)
     };
     serve(plan, |_| {})
+}
+
+pub(super) fn edge_listeners(http: SocketAddr, https: SocketAddr, peers: &Peers) -> Vec<Listener> {
+    let both = [
+        ("http", http, ListenerProtocol::Http),
+        ("https", https, ListenerProtocol::Https),
+    ];
+    let listeners = both.map(|(name, address, protocol)| Listener {
+        peers: peers.clone(),
+        ..Listener::new(name, address, protocol, TableName::public())
+    });
+    listeners.into()
 }

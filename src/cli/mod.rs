@@ -3,6 +3,8 @@
 mod backends;
 mod check;
 mod demo;
+mod egress;
+mod inbound;
 mod ingress;
 mod limits;
 mod logging;
@@ -10,6 +12,7 @@ mod peers;
 mod publish;
 mod routes;
 mod serve;
+mod sidecar;
 mod sources;
 mod units;
 
@@ -49,6 +52,10 @@ struct Cli {
 enum Command {
     /// Run the edge proxy, on a cluster or on files
     Ingress(Box<ingress::Args>),
+    /// Run beside an app in its pod: TLS in, and Services out
+    Sidecar(Box<sidecar::Args>),
+    /// Run a gateway to the outside hosts that are allowed
+    Egress(Box<egress::Args>),
     /// Show what would be served, and each problem
     Check(Box<check::Args>),
     /// Run the proxy on built-in manifests and backends, on loopback
@@ -66,6 +73,8 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli.command {
         Command::Ingress(args) => ingress::run(*args),
+        Command::Sidecar(args) => sidecar::run(*args),
+        Command::Egress(args) => egress::run(*args),
         Command::Check(args) => check::run(*args),
         Command::Demo(args) => demo::run(*args),
     }

@@ -21,9 +21,8 @@ pub(super) struct RouteArgs {
     #[arg(long, env = "GUNWALE_ROUTE_DOMAIN", value_name = "DOMAIN", value_parser = domain)]
     route_domain: Option<Name>,
 
-    /// The suffix of Services' DNS names
-    #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = domain)]
-    cluster_domain: Name,
+    #[command(flatten)]
+    cluster_domain: ClusterDomainArg,
 
     /// Where to serve internal names, such as shop.default.svc.cluster.local [default: nowhere]
     #[arg(long, env = "GUNWALE_INTERNAL", value_name = "ADDR")]
@@ -47,13 +46,26 @@ pub(super) struct RouteArgs {
     knative_class: Name,
 }
 
+#[derive(Debug, clap::Args)]
+pub(super) struct ClusterDomainArg {
+    /// The suffix of Services' DNS names
+    #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = domain)]
+    cluster_domain: Name,
+}
+
+impl From<ClusterDomainArg> for ClusterDomain {
+    fn from(arg: ClusterDomainArg) -> Self {
+        Self(arg.cluster_domain)
+    }
+}
+
 impl RouteArgs {
     pub(super) fn apply(self, options: &mut Options) {
         options.internal = self.internal;
         let serving = &mut options.serving;
         serving.traffic_routes = self.traffic_routes;
         serving.route_domain = self.route_domain;
-        serving.cluster_domain = ClusterDomain(self.cluster_domain);
+        serving.cluster_domain = self.cluster_domain.into();
         serving.internal_service = self
             .internal_service
             .map(|service| service.key(Kind::Service));

@@ -1,30 +1,35 @@
 //! Starts the parts of a running proxy, and stops them in order.
 
+use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::process::ExitCode;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpStream;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use super::backends::DEFAULT_SPILL_REQUESTS;
 use super::limits::LimitArgs;
 use super::units::duration;
 use super::{FAILED, UNREADABLE_INPUT, fail};
-use crate::admin::Admin;
-use crate::control::{self, Control};
-use crate::model::{Listener, ListenerProtocol, Peers, TableName};
+use crate::admin::{Admin, Stage};
+use crate::control::{self, Control, Local};
+use crate::model::Listener;
 use crate::proxy::{self, Limits, Proxy};
 use crate::table::Publisher;
 use crate::telemetry::{LogFormat, LogOutput, Metrics};
-use crate::upstream::PoolLimits;
+use crate::upstream::{PoolLimits, Resolver};
 
 const MAX_DEFAULT_WORKERS: usize = 8;
+const APP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a quick shutdown waits for the Lease to be given up.
 const LEASE_RELEASE_LIMIT: Duration = Duration::from_secs(3);
 
@@ -54,22 +59,41 @@ enum AccessLog {
 }
 
 pub(super) struct Plan {
-    pub(super) control: control::Options,
-    pub(super) http: SocketAddr,
-    pub(super) https: SocketAddr,
-    pub(super) admin: SocketAddr,
-    pub(super) peers: Peers,
+    pub(super) listeners: Vec<Listener>,
+    pub(super) admin: Option<SocketAddr>,
+    /// The routes that come from Kubernetes objects, and those that do not.
+    pub(super) control: Option<control::Options>,
+    pub(super) local: Option<Local>,
+    pub(super) resolver: Option<Arc<dyn Resolver>>,
     pub(super) max_service_requests: Option<u32>,
     pub(super) zone_spill_requests: u32,
+    /// After SIGTERM we go on as long as one of these takes connections.
+    pub(super) outlives: Vec<SocketAddr>,
     pub(super) drain_delay: Duration,
     pub(super) args: ServeArgs,
 }
 
+impl Plan {
+    pub(super) fn new(listeners: Vec<Listener>, args: ServeArgs) -> Self {
+        Self {
+            listeners,
+            admin: None,
+            control: None,
+            local: None,
+            resolver: None,
+            max_service_requests: None,
+            zone_spill_requests: DEFAULT_SPILL_REQUESTS,
+            outlives: Vec::new(),
+            drain_delay: Duration::ZERO,
+            args,
+        }
+    }
+}
+
 /// Where we listen, with port 0 filled in.
 pub(super) struct Addresses {
-    pub(super) http: SocketAddr,
-    pub(super) https: SocketAddr,
-    pub(super) admin: SocketAddr,
+    pub(super) listeners: Vec<SocketAddr>,
+    pub(super) admin: Option<SocketAddr>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -102,102 +126,138 @@ pub(super) fn serve(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> ExitCode {
     }
 }
 
-async fn run(mut plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error> {
+async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error> {
     let mut signals = Signals::new()?;
-    plan.control.admin = Some(plan.admin);
-    let internal = plan.control.internal;
-    let control = Control::start(plan.control).await?;
-
+    let control = match plan.control {
+        Some(options) => Some(
+            Control::start(control::Options {
+                admin: plan.admin,
+                ..options
+            })
+            .await?,
+        ),
+        None => None,
+    };
     let metrics = Metrics::new(plan.args.workers());
     let log_output = LogOutput::to_stdout(metrics.clone())?;
-    let mut publisher = Publisher::new(metrics.clone());
-    let listener = |name: &str, address, protocol| Listener {
-        name: name.into(),
-        address,
-        protocol,
-        table: TableName::public(),
-        peers: plan.peers.clone(),
-    };
-    let mut listeners = vec![
-        listener("http", plan.http, ListenerProtocol::Http),
-        listener("https", plan.https, ListenerProtocol::Https),
-    ];
-    // No load balancer stands in front of it, though pods may have addresses in the same network.
-    listeners.extend(internal.map(|address| Listener {
-        table: TableName::internal(),
-        peers: Peers::default(),
-        ..listener("internal", address, ListenerProtocol::Http)
-    }));
+    let publisher = RefCell::new(Publisher::new(metrics.clone()));
     let limits = Limits::from(&plan.args.limits);
     // Each takes a connection on both sides, so this leaves a quarter of the descriptors.
     let half = u32::try_from(limits.max_connections.div_ceil(2)).unwrap_or(u32::MAX);
-    let pool_limits = PoolLimits {
-        max_requests: plan.max_service_requests.unwrap_or(half),
-        spill_at: plan.zone_spill_requests,
-    };
-    let proxy = Proxy::start(
-        &listeners,
-        &mut publisher,
-        &proxy::Options {
-            limits,
-            pool_limits,
-            access_log: plan
-                .args
-                .log_format()
-                .map(|format| (format, log_output.sender())),
-            metrics: metrics.clone(),
+    let options = proxy::Options {
+        limits,
+        pool_limits: PoolLimits {
+            max_requests: plan.max_service_requests.unwrap_or(half),
+            spill_at: plan.zone_spill_requests,
         },
-    )?;
-    let (admin, admin_address) =
-        Admin::start(plan.admin, metrics.clone(), plan.peers.proxy_protocol_from)
-            .map_err(|error| Error::Admin(plan.admin, error))?;
-    let addresses = Addresses {
-        http: proxy.addresses()[0],
-        https: proxy.addresses()[1],
-        admin: admin_address,
+        access_log: (plan.args.log_format()).map(|format| (format, log_output.sender())),
+        resolver: plan.resolver,
+        metrics: metrics.clone(),
     };
-    let internal = proxy.addresses().get(2).map(tracing::field::display);
-    info!(http = %addresses.http, https = %addresses.https, admin = %addresses.admin, internal, "listening");
+    let proxy = Proxy::start(&plan.listeners, &mut publisher.borrow_mut(), &options)?;
+    drop(options);
+    let load_balancers = plan
+        .listeners
+        .first()
+        .map(|first| first.peers.proxy_protocol_from.clone());
+    let admin = Admin::new(metrics.clone(), load_balancers.unwrap_or_default());
+    let listen = |address| {
+        admin
+            .listen(address)
+            .map_err(|error| Error::Admin(address, error))
+    };
+    let addresses = Addresses {
+        listeners: proxy.addresses().to_vec(),
+        admin: plan.admin.map(listen).transpose()?,
+    };
+    log_addresses(&plan.listeners, &addresses);
 
-    let leaving = Notify::new();
-    let controlling = control.run(
-        |changes| publisher.apply(changes),
-        metrics.clone(),
-        leaving.notified(),
-    );
+    let (state, leaving, has_materials) = (&metrics.control, Notify::new(), SetOnce::new());
+    let controlling = async {
+        let Some(control) = control else {
+            return drop([state.synced.set(()), state.resigned.set(())]);
+        };
+        let publish = |changes| publisher.borrow_mut().apply(changes);
+        control
+            .run(publish, metrics.clone(), leaving.notified())
+            .await;
+    };
+    let supplying = async {
+        let Some(local) = plan.local else {
+            return drop(has_materials.set(()));
+        };
+        let publish = |changes, is_complete: bool| {
+            publisher.borrow_mut().apply(changes);
+            is_complete.then(|| has_materials.set(()));
+        };
+        local.run(publish, state).await;
+    };
     let lifecycle = async {
         let became_ready = async {
-            metrics.control.synced.wait().await;
+            state.synced.wait().await;
+            has_materials.wait().await;
             proxy.serve();
-            admin.is_ready.store(true, Relaxed);
+            admin.set_stage(Stage::Ready);
             info!("ready");
             on_ready(&addresses);
             std::future::pending().await
         };
-        tokio::select! { () = became_ready => {}, () = signals.next() => {} }
-        let was_ready = admin.is_ready.swap(false, Relaxed);
+        let signal =
+            tokio::select! { never = became_ready => never, signal = signals.next() => signal };
+        let was_ready = admin.set_stage(Stage::Leaving) == Stage::Ready;
         leaving.notify_one();
         if was_ready {
+            // Someone at a terminal means us, not the pod.
+            let outlives = if signal == SignalKind::terminate() {
+                &plan.outlives[..]
+            } else {
+                &[]
+            };
             tokio::select! {
-                () = drain(&proxy, plan.drain_delay, plan.args.drain_timeout) => {}
-                () = signals.next() => warn!("signalled again; stopping now"),
+                () = drain(&proxy, outlives, plan.drain_delay, plan.args.drain_timeout) => {}
+                _ = signals.next() => warn!("signalled again; stopping now"),
             }
         }
-        let _ = timeout(LEASE_RELEASE_LIMIT, metrics.control.resigned.wait()).await;
+        let _ = timeout(LEASE_RELEASE_LIMIT, state.resigned.wait()).await;
     };
-    tokio::select! { () = controlling => {}, () = lifecycle => {} }
+    let sources = async {
+        tokio::join!(controlling, supplying, std::future::pending::<()>());
+    };
+    tokio::select! { () = sources => {}, () = lifecycle => {} }
     proxy.stop().await;
     log_output.finish();
     info!("stopped");
     Ok(())
 }
 
-async fn drain(proxy: &Proxy, delay: Duration, limit: Duration) {
-    info!("shutting down; accepting for {delay:?} more");
+fn log_addresses(listeners: &[Listener], addresses: &Addresses) {
+    let named = listeners
+        .iter()
+        .map(|listener| &*listener.name)
+        .zip(&addresses.listeners);
+    let all = named.chain(addresses.admin.iter().map(|address| ("admin", address)));
+    let words: Vec<_> = all
+        .map(|(name, address)| format!("{}={address}", name.escape_debug()))
+        .collect();
+    info!("listening {}", words.join(" "));
+}
+
+async fn drain(proxy: &Proxy, outlives: &[SocketAddr], delay: Duration, limit: Duration) {
     proxy.announce_shutdown();
+    if !outlives.is_empty() {
+        info!("shutting down once the app has");
+        let _ = timeout(limit, join_all(outlives.iter().map(until_closed))).await;
+    }
+    info!("shutting down; accepting for {delay:?} more");
     sleep(delay).await;
     if timeout(limit, proxy.drain()).await.is_err() {
         warn!("cutting the connections still open after {limit:?}");
+    }
+}
+
+async fn until_closed(address: &SocketAddr) {
+    while TcpStream::connect(address).await.is_ok() {
+        sleep(APP_CHECK_INTERVAL).await;
     }
 }
 
@@ -234,8 +294,11 @@ impl Signals {
         })
     }
 
-    async fn next(&mut self) {
-        tokio::select! { _ = self.terminate.recv() => {}, _ = self.interrupt.recv() => {} }
+    async fn next(&mut self) -> SignalKind {
+        tokio::select! {
+            _ = self.terminate.recv() => SignalKind::terminate(),
+            _ = self.interrupt.recv() => SignalKind::interrupt(),
+        }
     }
 }
 

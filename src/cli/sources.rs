@@ -11,7 +11,7 @@ use crate::source::files;
 use crate::translate::{Grants, Serving};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct SourceArgs {
+pub(super) struct InputArgs {
     /// Read manifests from this file or folder instead of a cluster (repeatable)
     #[arg(
         long,
@@ -25,9 +25,15 @@ pub(super) struct SourceArgs {
     #[arg(long, env = "GUNWALE_CONTEXT", value_name = "NAME")]
     context: Option<String>,
 
-    /// Read only this namespace (repeatable) [default: all]
+    /// Read this namespace (repeatable) [default: all, for ingress and check]
     #[arg(long, env = "GUNWALE_WATCH_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = name)]
     watch_namespace: Vec<Name>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct SourceArgs {
+    #[command(flatten)]
+    input: InputArgs,
 
     /// Serve only this IngressClass (repeatable) [default: those with the controller
     /// gunwale.dev/ingress; with --from, every Ingress]
@@ -59,7 +65,11 @@ pub(super) struct SourceArgs {
     max_manifest_depth: u8,
 }
 
-impl SourceArgs {
+impl InputArgs {
+    pub(super) fn names_objects(&self) -> bool {
+        !self.from.is_empty() || !self.watch_namespace.is_empty()
+    }
+
     pub(super) fn into_options(self) -> Options {
         let input = match self.from.is_empty() {
             true => Input::Cluster {
@@ -69,6 +79,14 @@ impl SourceArgs {
         };
         Options {
             namespaces: self.watch_namespace,
+            ..Options::new(input)
+        }
+    }
+}
+
+impl SourceArgs {
+    pub(super) fn into_options(self) -> Options {
+        Options {
             classes: self.ingress_class,
             default_certificate: self.default_certificate,
             serving: Serving {
@@ -81,7 +99,7 @@ impl SourceArgs {
                 file_size: self.max_manifest_size,
                 depth: self.max_manifest_depth.into(),
             },
-            ..Options::new(input)
+            ..self.input.into_options()
         }
     }
 }

@@ -1,30 +1,33 @@
 //! The control loop: from a source's updates to changes to the model.
 
+mod egress;
 mod judge;
+mod local;
+mod options;
 mod reconciler;
 mod reports;
 mod snapshot;
 
 use std::io::Write;
-use std::net::{IpAddr, SocketAddr, UdpSocket};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+pub use egress::EgressResolver;
+pub use local::Local;
+pub use options::{Input, Options};
 pub use snapshot::Snapshot;
 
-use crate::api::{Kind, ObjectKey};
-use crate::model::{Change, Name};
-use crate::source::cluster::{self, Cluster, NamespacedName};
+use crate::model::Change;
+use crate::source::cluster::{self, Cluster};
 use crate::source::dns::Dns;
 use crate::source::files::{self, FileErrors, Files};
 use crate::source::{self, Feedback, Update};
 use crate::telemetry::{ControlState, Metrics};
-use crate::translate::{self, Guard, Mode, OwnPort, Serving, ZoneOptions};
+use crate::translate::{self, Credentials, Mode};
 use judge::Judge;
 use reconciler::Reconciler;
 
@@ -32,34 +35,6 @@ use reconciler::Reconciler;
 const MAX_SLEEP: Duration = Duration::from_secs(600);
 /// A turn this long has freed megabytes, which an idle allocator would keep for good.
 const LARGE_TURN: Duration = Duration::from_millis(10);
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub input: Input,
-    /// If empty, all.
-    pub namespaces: Vec<Name>,
-    pub classes: Vec<Name>,
-    pub default_certificate: Option<ObjectKey>,
-    /// Our admin port, which no EndpointSlice in a cluster may lead to.
-    pub admin: Option<SocketAddr>,
-    /// Likewise.
-    pub internal: Option<SocketAddr>,
-    pub writes: cluster::WriteOptions,
-    pub serving: Serving,
-    /// If empty, the system's.
-    pub dns_servers: Vec<SocketAddr>,
-    pub file_limits: files::Limits,
-}
-
-#[derive(Clone, Debug)]
-pub enum Input {
-    Cluster {
-        context: Option<String>,
-    },
-    Files(Vec<PathBuf>),
-    /// Manifests in memory.
-    Text(String),
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -71,18 +46,21 @@ pub enum Error {
     Connect(#[from] cluster::ConnectError),
     #[error(transparent)]
     Read(#[from] cluster::ReadError),
-    #[error("cannot set up DNS for --external-names: {0}; name a server with --dns-server")]
+    #[error("cannot set up DNS: {0}; name a server with --dns-server")]
     Dns(String),
     #[error(
         "--knative needs --internal, --internal-service, and --publish-service or --publish-address"
     )]
     KnativeAddresses,
+    #[error("--ca: {0}")]
+    Authorities(String),
 }
 
 pub struct Control {
     source: Source,
     dns: Option<Dns>,
     options: translate::Options,
+    credentials: Option<watch::Receiver<Option<Credentials>>>,
 }
 
 enum Source {
@@ -111,6 +89,7 @@ impl Control {
                 .map_err(|error| Error::Dns(error.to_string()))?,
             source: Source::open(&options).await?,
             options: options.for_translator(Mode::Files),
+            credentials: options.credentials,
         })
     }
 
@@ -126,7 +105,16 @@ impl Control {
         let (sender, updates) = source::channel();
         let feedback = Feedback::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
-        let reconciler = Reconciler::new(self.options, is_cluster.then(|| feedback.clone()));
+        let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| feedback.clone()));
+        reconciler.credentials.clone_from(&self.credentials);
+        let waking = async {
+            let Some(mut credentials) = self.credentials else {
+                return;
+            };
+            while credentials.changed().await.is_ok()
+                && sender.send(Update::Batch(Vec::new())).await.is_ok()
+            {}
+        };
         let names = reconciler.names.clone();
         let resolving = async {
             if let Some(dns) = &self.dns {
@@ -134,6 +122,7 @@ impl Control {
             }
         };
         tokio::join!(
+            waking,
             resolving,
             self.source
                 .run(sender.clone(), &feedback, state.clone(), shutdown),
@@ -225,75 +214,4 @@ async fn reconcile(
             mimalloc::collect(true);
         }
     }
-}
-
-impl Options {
-    /// Everything from `input`, as if no other flag were given.
-    pub fn new(input: Input) -> Self {
-        Self {
-            input,
-            namespaces: Vec::new(),
-            classes: Vec::new(),
-            default_certificate: None,
-            admin: None,
-            internal: None,
-            writes: cluster::WriteOptions::default(),
-            serving: Serving::default(),
-            dns_servers: Vec::new(),
-            file_limits: files::Limits::default(),
-        }
-    }
-
-    fn for_cluster(&self, context: Option<String>) -> cluster::Options {
-        let serving = &self.serving;
-        let custom_kinds = [
-            serving.traffic_routes.then_some(Kind::TrafficRoute),
-            serving.knative.as_ref().map(|_| Kind::KnativeIngress),
-        ];
-        cluster::Options {
-            context,
-            namespaces: self.namespaces.clone(),
-            default_certificate: self.default_certificate.as_ref().map(NamespacedName::from),
-            custom_kinds: custom_kinds.into_iter().flatten().collect(),
-            internal_service: serving.internal_service.as_ref().map(NamespacedName::from),
-            admin_port: self.admin.map_or(0, |address| address.port()),
-            classes: self.classes.clone(),
-            place_labels: self
-                .serving
-                .zones
-                .iter()
-                .flat_map(ZoneOptions::labels)
-                .collect(),
-            writes: self.writes.clone(),
-        }
-    }
-
-    fn for_translator(&self, mode_for_files: Mode) -> translate::Options {
-        let [admin, internal] = [self.admin, self.internal].map(|address| {
-            let port = address?.port();
-            Some(OwnPort {
-                port,
-                is_own_address,
-            })
-        });
-        translate::Options {
-            mode: match self.input {
-                Input::Cluster { .. } => Mode::Cluster(Guard { admin, internal }),
-                Input::Files(_) | Input::Text(_) => mode_for_files,
-            },
-            classes: self.classes.clone(),
-            default_certificate: self.default_certificate.clone(),
-            serving: Serving {
-                namespaces: self.namespaces.clone(),
-                has_internal: self.internal.is_some(),
-                ..self.serving.clone()
-            },
-        }
-    }
-}
-
-/// Only an address of this host can be bound. Nothing is sent.
-fn is_own_address(address: IpAddr) -> bool {
-    let bound = UdpSocket::bind((address, 0));
-    !bound.is_err_and(|error| error.kind() == std::io::ErrorKind::AddrNotAvailable)
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jiff::Timestamp;
+use tokio::sync::watch;
 
 use super::reports::Reports;
 use crate::api::{Kind, ObjectKey, Verdict};
 use crate::model::{Change, Name};
 use crate::source::{Feedback, Mailbox, Outcome, Standing, Store, Update};
 use crate::telemetry::ControlState;
-use crate::translate::{self, Place, Report, Translator};
+use crate::translate::{self, Credentials, Place, Report, Translator};
 
 pub(super) struct Reconciler {
     store: Store,
@@ -22,6 +23,7 @@ pub(super) struct Reconciler {
     pub(super) names: Arc<Mailbox<bool, Name>>,
     /// Each outcome that has changed since the last description, with the one that it replaces.
     to_describe: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
+    pub(super) credentials: Option<watch::Receiver<Option<Credentials>>>,
     logged_place: Option<Place>,
     is_ready: bool,
 }
@@ -35,6 +37,7 @@ impl Reconciler {
             feedback,
             names: Arc::default(),
             to_describe: Vec::new(),
+            credentials: None,
             logged_place: None,
             is_ready: false,
         }
@@ -53,6 +56,14 @@ impl Reconciler {
         }
         for (name, answer) in self.store.take_answers() {
             self.translator.learn(&name, answer);
+        }
+        if let Some(latest) = self
+            .credentials
+            .as_mut()
+            .map(watch::Receiver::borrow_and_update)
+            && let Some(credentials) = latest.clone().filter(|_| latest.has_changed())
+        {
+            self.translator.set_credentials(credentials);
         }
         let translation = self.translator.translate(self.store.take_edits(), now);
         self.log_place();
@@ -77,6 +88,7 @@ impl Reconciler {
         if !self.is_ready
             && self.translator.awaited_secrets() == 0
             && !self.translator.is_awaiting_names()
+            && !self.translator.is_awaiting_credentials()
         {
             self.is_ready = true;
             tracing::info!(

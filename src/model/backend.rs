@@ -12,6 +12,7 @@ pub struct Backend {
 /// A TCP port of a Service, by its number however the rule named it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServicePort {
+    /// Empty for a backend that is not from Kubernetes.
     pub namespace: Name,
     pub name: Name,
     pub port: u16,
@@ -19,7 +20,10 @@ pub struct ServicePort {
 
 impl fmt::Display for ServicePort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}:{}", self.namespace, self.name, self.port)
+        if !self.namespace.is_empty() {
+            write!(f, "{}/", self.namespace)?;
+        }
+        write!(f, "{}:{}", self.name, self.port)
     }
 }
 
@@ -29,17 +33,48 @@ pub enum Protocol {
     Http1,
     /// HTTP/2 without TLS, by prior knowledge.
     H2c,
-    /// TLS, then HTTP/2 or HTTP/1.1 by ALPN.
     Tls(Arc<BackendTls>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BackendTls {
-    /// A DNS name or an IP address: what we ask for, and what a verified certificate must be for.
+    /// A DNS name or an IP address: what we ask for. An address is not sent.
     pub server_name: Name,
     /// Without any, whoever answers is taken for the backend.
     pub authorities: Option<Authorities>,
     pub client_certificate: Option<Arc<Certificate>>,
+    pub names: PeerNames,
+    pub version: HttpVersion,
+}
+
+impl BackendTls {
+    pub fn new(server_name: Name, authorities: Option<Authorities>) -> Self {
+        Self {
+            server_name,
+            authorities,
+            client_certificate: None,
+            names: PeerNames::ServerName,
+            version: HttpVersion::Negotiated,
+        }
+    }
+}
+
+/// What a verified certificate must be issued for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum PeerNames {
+    ServerName,
+    /// DNS names and URIs.
+    OneOf(Vec<Name>),
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum HttpVersion {
+    /// By ALPN, preferring HTTP/2.
+    Negotiated,
+    Http1,
+    /// Whatever ALPN says.
+    Http2,
 }
 
 /// The certificates to trust, in DER.

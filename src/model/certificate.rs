@@ -1,6 +1,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::{Authorities, Name};
+
 /// A chain and its key, already checked to be usable together.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Certificate {
@@ -10,6 +12,17 @@ pub struct Certificate {
     pub key: Vec<u8>,
     /// In seconds of Unix time.
     pub validity: Range<i64>,
+}
+
+/// Which clients' certificates will do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientPolicy {
+    /// If empty, no handshake succeeds.
+    pub authorities: Authorities,
+    /// Whether a client must present one.
+    pub is_required: bool,
+    /// If any, the certificate must have one of them as a DNS or URI name.
+    pub names: Vec<Name>,
 }
 
 impl fmt::Debug for Certificate {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::{Name, Rule};
 
-/// Names are in lower case, without a port or a final dot.
+/// Names are in lower case, without a final dot, and with a port only as the listener's manners say.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum HostPattern {
     Exact(Name),

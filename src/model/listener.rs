@@ -27,6 +27,77 @@ pub struct Listener {
     pub protocol: ListenerProtocol,
     pub table: TableName,
     pub peers: Peers,
+    pub manners: Manners,
+}
+
+impl Listener {
+    /// With the manners of an edge proxy, and no peer trusted.
+    pub fn new(
+        name: &str,
+        address: SocketAddr,
+        protocol: ListenerProtocol,
+        table: TableName,
+    ) -> Self {
+        let (peers, manners) = Default::default();
+        Self {
+            name: name.into(),
+            address,
+            protocol,
+            table,
+            peers,
+            manners,
+        }
+    }
+}
+
+/// What a listener does with every request, before and after its rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Manners {
+    pub forwarding: Forwarding,
+    /// If not, a path is matched and forwarded as it was sent, however ambiguous.
+    pub normalises_paths: bool,
+    pub host_port: HostPort,
+    /// Opens a tunnel for CONNECT, matched as a request for `/` on its target.
+    pub takes_connect: bool,
+    /// Else it gets 426.
+    pub takes_http_10: bool,
+    /// A backend that cannot be reached or hangs up gives 503, rather than 502 or 504.
+    pub fails_as_unavailable: bool,
+    /// What is offered over TLS, in order of preference.
+    pub alpn: Vec<Name>,
+}
+
+impl Default for Manners {
+    fn default() -> Self {
+        Self {
+            forwarding: Forwarding::Replace,
+            normalises_paths: true,
+            host_port: HostPort::Ignored,
+            takes_connect: false,
+            takes_http_10: true,
+            fails_as_unavailable: false,
+            alpn: ["h2", "http/1.1", "http/1.0"].map(Name::from).into(),
+        }
+    }
+}
+
+/// What becomes of `X-Forwarded-For` and its kin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Forwarding {
+    /// We set them, and believe only trusted proxies.
+    Replace,
+    /// They pass as they are, and the peer joins `X-Forwarded-For`.
+    Append,
+    Keep,
+}
+
+/// Whether the names that hosts are matched by end in `:PORT`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostPort {
+    Ignored,
+    AsSent,
+    /// The scheme's usual one, if the request has none.
+    Always,
 }
 
 /// What a listener asks and believes of those who connect to it.
@@ -63,4 +134,18 @@ pub enum ListenerProtocol {
     Http,
     /// TLS, then HTTP/1.1 or HTTP/2 by ALPN.
     Https,
+    /// Bytes of any kind, which go to the table's fallback.
+    Tcp,
+    /// The same inside TLS.
+    Tls,
+}
+
+impl ListenerProtocol {
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Https | Self::Tls)
+    }
+
+    pub fn is_http(self) -> bool {
+        matches!(self, Self::Http | Self::Https)
+    }
 }

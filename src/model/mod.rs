@@ -7,21 +7,26 @@ mod filter;
 mod host;
 mod listener;
 mod path;
+mod pattern;
 mod rule;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use backend::{Authorities, Backend, BackendTls, Protocol, ServicePort};
-pub use certificate::Certificate;
-pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::Filter;
-pub use host::{Host, HostPattern, WildcardDepth};
-pub use listener::{Listener, ListenerProtocol, Networks, Peers, TableName, TlsVersion};
-pub use path::{normalise_path, remove_dot_segments};
-pub use rule::{
-    Action, Condition, MAX_REGEX_SIZE, Origin, PathMatch, Rule, Share, Tuning, compile_regex,
+pub use backend::{
+    Authorities, Backend, BackendTls, HttpVersion, PeerNames, Protocol, ServicePort,
 };
+pub use certificate::{Certificate, ClientPolicy};
+pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
+pub use filter::{Filter, HeaderEdit, PathEdit, Redirect, RedirectPort};
+pub use host::{Host, HostPattern, WildcardDepth};
+pub use listener::{
+    Forwarding, HostPort, Listener, ListenerProtocol, Manners, Networks, Peers, TableName,
+    TlsVersion,
+};
+pub use path::{normalise_path, remove_dot_segments};
+pub use pattern::{MAX_REGEX_SIZE, Pattern, compile_regex};
+pub use rule::{Action, Condition, Origin, PathMatch, Rule, Share, Tuning, ValueMatch};
 
 /// A name that many parts of the model share.
 pub type Name = Arc<str>;
@@ -34,6 +39,8 @@ pub enum Change {
     Fallback(TableName, Option<Rule>),
     /// [`HostPattern::Any`] is the default certificate.
     Certificate(TableName, HostPattern, Option<Arc<Certificate>>),
+    /// Without one, clients are not asked for a certificate.
+    Clients(TableName, Option<Arc<ClientPolicy>>),
     Endpoints(ServicePort, Option<Endpoints>),
 }
 
@@ -43,6 +50,7 @@ pub struct Model {
     pub hosts: BTreeMap<(TableName, HostPattern), Host>,
     pub fallbacks: BTreeMap<TableName, Rule>,
     pub certificates: BTreeMap<(TableName, HostPattern), Arc<Certificate>>,
+    pub clients: BTreeMap<TableName, Arc<ClientPolicy>>,
     pub endpoints: BTreeMap<ServicePort, Endpoints>,
 }
 
@@ -55,6 +63,7 @@ impl Model {
                 Change::Certificate(table, pattern, certificate) => {
                     set(&mut self.certificates, (table, pattern), certificate);
                 }
+                Change::Clients(table, policy) => set(&mut self.clients, table, policy),
                 Change::Endpoints(port, endpoints) => set(&mut self.endpoints, port, endpoints),
             }
         }

@@ -2,15 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue, Method};
-use regex::{Regex, RegexBuilder};
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 
-use super::{Backend, Filter, Name, TableName};
-
-/// In compiled bytes: the most that an operator may allow.
-pub const MAX_REGEX_SIZE: usize = 16 << 20;
-/// What a regex may keep for each thread that runs it.
-const REGEX_CACHE_SIZE: usize = 256 * 1024;
+use super::{Backend, Filter, Name, Pattern, Redirect, TableName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -29,6 +24,8 @@ pub struct Tuning {
     pub connect_timeout: Option<Duration>,
     pub reply_timeout: Option<Duration>,
     pub stream_idle_timeout: Option<Duration>,
+    /// From the end of the request to the end of the reply, through every attempt.
+    pub total_timeout: Option<Duration>,
     pub retries: Option<u8>,
 }
 
@@ -40,7 +37,7 @@ pub enum PathMatch {
     Prefix(Name),
     /// Any path that begins so, even in the middle of a segment.
     StartsWith(Name),
-    /// A pattern that [`compile_regex`] accepts.
+    /// A pattern that [`super::compile_regex`] accepts.
     Regex(Name),
 }
 
@@ -55,7 +52,31 @@ impl PathMatch {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Condition {
     Method(Method),
-    Header(HeaderName, HeaderValue),
+    /// Its first value.
+    Header(HeaderName, ValueMatch),
+    /// Its first value, as it is spelled in the URL.
+    Query(Name, ValueMatch),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ValueMatch {
+    Exact(HeaderValue),
+    Regex(Pattern),
+    Present,
+    Absent,
+}
+
+impl ValueMatch {
+    pub fn accepts(&self, value: Option<&[u8]>) -> bool {
+        match (self, value) {
+            (Self::Exact(exact), Some(value)) => exact == value,
+            (Self::Regex(pattern), Some(value)) => {
+                str::from_utf8(value).is_ok_and(|text| pattern.is_match(text))
+            }
+            (Self::Present, Some(_)) | (Self::Absent, None) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +86,13 @@ pub enum Action {
     Split(Arc<[Share]>),
     /// Matches the request again, in another table.
     Reroute(TableName),
+    /// Goes to the host that the request names, if the proxy's resolver allows its addresses.
+    Resolve {
+        port: u16,
+        uses_tls: bool,
+    },
+    Redirect(Arc<Redirect>),
+    Respond(StatusCode, Bytes),
     /// The rule cannot be served as written. It keeps its match and answers 503, so that its
     /// requests never fall to a shorter rule.
     Refuse,
@@ -119,7 +147,7 @@ impl Action {
         match self {
             Self::Forward(backend) => vec![backend],
             Self::Split(shares) => shares.iter().flat_map(|s| s.action.backends()).collect(),
-            Self::Reroute(_) | Self::Refuse => Vec::new(),
+            _ => Vec::new(),
         }
     }
 }
@@ -136,17 +164,4 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
     }
-}
-
-/// Compiles a path pattern, anchored at the start and bounded in size.
-pub fn compile_regex(pattern: &str, max_size: usize) -> Result<Regex, regex::Error> {
-    let build = |pattern: &str| {
-        RegexBuilder::new(pattern)
-            .size_limit(max_size)
-            .dfa_size_limit(REGEX_CACHE_SIZE)
-            .build()
-    };
-    // Checked alone first, or a stray `)` could close our group and escape the anchor.
-    build(pattern)?;
-    build(&format!("^(?:{pattern})"))
 }

@@ -7,11 +7,11 @@ use bytes::BytesMut;
 use http::HeaderValue;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 
 use super::accept::Arrival;
 use super::worker::{LocalListener, Worker};
-use super::{http1, http2};
+use super::{http1, http2, identity, stream};
+use crate::upstream::is_issued_for_one_of;
 use crate::wire::{Error, Socket, proxy_protocol};
 
 /// What the requests on one connection have in common. The connection counts as open while this lives.
@@ -22,6 +22,8 @@ pub(super) struct Client {
     pub(super) address: HeaderValue,
     /// It is a proxy whose forwarded headers we believe.
     pub(super) is_trusted: bool,
+    /// Its verified certificate, ready to go in a header.
+    pub(super) identity: Option<Box<HeaderValue>>,
 }
 
 impl Client {
@@ -55,6 +57,7 @@ pub(super) fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Arrival { peer, listene
         listener,
         address: HeaderValue::from_static(""),
         is_trusted: false,
+        identity: None,
     };
     client.set_address(peer.ip().to_canonical());
     if client
@@ -93,24 +96,43 @@ async fn read_proxy_header(mut client: Client, mut tcp: TcpStream) {
 
 fn begin(client: Client, tcp: TcpStream) {
     // Each stage is a task of its own, so that an idle connection does not carry the largest.
-    match client.listener().tls.clone() {
-        None => http1::spawn(client, Socket::Plain(tcp)),
-        Some(acceptor) => drop(tokio::task::spawn_local(handshake(client, acceptor, tcp))),
+    match client.is_tls() {
+        false => serve(client, Socket::Plain(tcp)),
+        true => drop(tokio::task::spawn_local(handshake(client, tcp))),
     }
 }
 
-async fn handshake(client: Client, acceptor: TlsAcceptor, tcp: TcpStream) {
-    match timeout(client.worker.limits.handshake_timeout, acceptor.accept(tcp)).await {
-        Ok(Ok(stream)) => match Socket::tls(stream) {
-            socket if socket.negotiated_http2() => http2::spawn(client, socket, BytesMut::new()),
-            socket => http1::spawn(client, socket),
-        },
-        Ok(Err(error)) => failed(&client, &error),
-        Err(elapsed) => failed(&client, &elapsed),
+fn serve(client: Client, socket: Socket) {
+    if !client.listener().is_http {
+        stream::spawn(client, socket);
+    } else if socket.negotiated_http2() {
+        http2::spawn(client, socket, BytesMut::new());
+    } else {
+        http1::spawn(client, socket);
     }
 }
 
-fn failed(client: &Client, cause: &dyn std::error::Error) {
+async fn handshake(mut client: Client, tcp: TcpStream) {
+    let listener = client.listener();
+    let policy = listener.table.borrow_mut().load().clients.clone();
+    let Some(acceptor) = listener.tls.as_ref().and_then(|tls| tls.acceptor(&policy)) else {
+        return failed(&client, &"no authority is trusted");
+    };
+    let stream = match timeout(client.worker.limits.handshake_timeout, acceptor.accept(tcp)).await {
+        Ok(Ok(stream)) => stream,
+        Ok(Err(error)) => return failed(&client, &error),
+        Err(elapsed) => return failed(&client, &elapsed),
+    };
+    if let Some(([leaf, ..], policy)) = stream.get_ref().1.peer_certificates().zip(policy) {
+        if !policy.names.is_empty() && !is_issued_for_one_of(leaf, &policy.names) {
+            return failed(&client, &"its certificate is for another name");
+        }
+        client.identity = identity::describe(leaf).map(Box::new);
+    }
+    serve(client, Socket::tls(stream));
+}
+
+fn failed(client: &Client, cause: &dyn std::fmt::Display) {
     client.worker.metrics().failed_handshakes.add(1);
     tracing::debug!("TLS handshake with {:?} failed: {cause}", client.address);
 }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::connection::Client;
 use super::failure::Failure;
+use super::filters;
 use super::patience::Patience;
 use super::record::Record;
 use super::replay::Replay;
@@ -28,6 +29,8 @@ pub(super) struct Downstream<'a, R, W> {
     pub(super) reply: &'a mut W,
     pub(super) timer: &'a mut Timer,
     pub(super) record: Record,
+    /// Set once the request has ended, if the rule limits its total time.
+    pub(super) deadline: Option<Instant>,
 }
 
 pub(super) enum Ended {
@@ -95,8 +98,21 @@ impl Exchange {
         if self.progress(&downstream.record) != before {
             self.last_progress = Instant::now();
         }
-        let (limit, failure) = self.time_limit(downstream);
-        ready!(downstream.timer.poll_until(cx, self.last_progress + limit));
+        let (limit, mut failure) = self.time_limit(downstream);
+        let mut expiry = self.last_progress + limit;
+        if let Some(total) = downstream
+            .patience
+            .total_timeout
+            .filter(|_| self.upload.is_none())
+        {
+            let deadline = *downstream
+                .deadline
+                .get_or_insert(self.last_progress + total);
+            if deadline < expiry {
+                (expiry, failure) = (deadline, Failure::ReplyTimeout);
+            }
+        }
+        ready!(downstream.timer.poll_until(cx, expiry));
         Poll::Ready(if self.is_reply_complete {
             Ok(Ended::Complete)
         } else {
@@ -186,6 +202,7 @@ impl Exchange {
             let worker = &downstream.client.worker;
             worker.stamps.stamp_reply(&mut head.headers);
             let record = &mut downstream.record;
+            filters::apply_to_reply(record, &mut head.headers);
             record.outcome.status = head.status.as_u16();
             record.reply_delay = worker.access_log.as_ref().map(|_| record.started.elapsed());
             let download = self.download.insert(Relay::new(head.has_body));

@@ -1,5 +1,6 @@
 use http::StatusCode;
 
+use crate::model::Manners;
 use crate::upstream::DialError;
 use crate::wire;
 
@@ -16,6 +17,12 @@ pub(super) enum Failure {
     UnsupportedCoding,
     #[error("CONNECT is not allowed")]
     ConnectRefused,
+    #[error("HTTP/1.0 is not accepted")]
+    OldProtocol,
+    #[error("this request is not allowed")]
+    Forbidden(&'static str),
+    #[error("the host has no address")]
+    NoAddress,
     #[error("the client was too slow")]
     ClientTimeout,
     #[error("the client went away")]
@@ -53,10 +60,13 @@ impl Failure {
     }
 
     /// The status, and the reason as logs and metrics name it.
-    pub(super) fn describe(self) -> (StatusCode, &'static str) {
+    pub(super) fn describe(self, manners: &Manners) -> (StatusCode, &'static str) {
         let (status, reason) = match self {
             Self::BadRequest(_) => (400, "bad_request"),
             Self::AmbiguousPath => (400, "ambiguous_path"),
+            Self::Forbidden(_) => (403, "forbidden"),
+            Self::OldProtocol => (426, "old_protocol"),
+            Self::NoAddress => (502, "no_address"),
             Self::NoRoute => (404, "no_route"),
             Self::ConnectRefused => (405, "method_not_allowed"),
             Self::ClientTimeout => (408, "client_timeout"),
@@ -74,13 +84,18 @@ impl Failure {
             Self::ReplyTimeout => (504, "reply_timeout"),
             Self::IdleTimeout => (504, "idle_timeout"),
         };
+        let status = match self {
+            Self::Backend(wire::Error::Malformed(_)) => status,
+            Self::Connect(_) | Self::Backend(_) if manners.fails_as_unavailable => 503,
+            _ => status,
+        };
         (StatusCode::from_u16(status).expect("three digits"), reason)
     }
 
     /// For the operator's eyes.
     pub(super) fn detail(self) -> Option<String> {
         match self {
-            Self::BadRequest(fault) => Some(fault.to_owned()),
+            Self::BadRequest(fault) | Self::Forbidden(fault) => Some(fault.to_owned()),
             Self::Connect(cause) => Some(cause.to_string()),
             Self::Backend(cause) => Some(cause.to_string()),
             _ => None,

@@ -1,40 +1,85 @@
-//! What a rule does to a request before it is forwarded.
+//! What a rule does to a request before it is forwarded, and to its reply.
 
-use http::{HeaderName, HeaderValue, StatusCode};
+use std::rc::Rc;
 
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use super::connection::Client;
 use super::failure::Failure;
+use super::identity::X_FORWARDED_CLIENT_CERT;
 use super::record::Record;
+use super::routes::LocalRoute;
 use crate::model::Filter;
 use crate::wire::RequestHead;
 
-/// RFC 8586. Unlike `Via`, it is not meant to be removed, and changes no server's behaviour.
+/// RFC 8586.
 static CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
-/// A request may well pass a few installs on its way.
+/// A request may rightly pass a few of our installs, which all have the same name.
 const MAX_PASSES: usize = 4;
 
 pub(super) enum Next {
-    Forward,
+    /// To the rule's action.
+    Proceed,
     RedirectToHttps(StatusCode),
 }
 
+#[inline]
 pub(super) fn apply(
-    filters: &[Filter],
+    route: &Rc<LocalRoute>,
+    client: &Client,
     head: &mut RequestHead,
     record: &mut Record,
 ) -> Result<Next, Failure> {
-    for filter in filters {
+    for filter in route.filters() {
         match filter {
             Filter::RedirectToHttps(_) if record.sender.used_tls => {}
             Filter::RedirectToHttps(status) => return Ok(Next::RedirectToHttps(*status)),
-            Filter::SetHeader(name, value) => drop(head.headers.insert(name, value.clone())),
-            Filter::SetHost(host) => {
-                let asked_for = head.host.replace(host.clone());
-                record.original_host = record.original_host.take().or(asked_for.map(Box::new));
-            }
+            Filter::Deny => return Err(Failure::Forbidden("no rule allows it")),
+            Filter::DenyUpgrades if head.upgrade.is_none() => {}
+            Filter::DenyUpgrades => return Err(Failure::Forbidden("upgrades are switched off")),
             Filter::StopLoops => mark_pass(head)?,
+            Filter::Request(edit) => edit.apply(&mut head.headers),
+            Filter::Reply(_) => {
+                let replying = &mut record.traces().replying;
+                if replying.last().is_none_or(|last| !Rc::ptr_eq(last, route)) {
+                    replying.push(route.clone());
+                }
+            }
+            Filter::SetHost(host) => {
+                let (asked_for, traces) = (head.host.replace(host.clone()), record.traces());
+                traces.host = traces.host.take().or(asked_for);
+            }
+            Filter::SetPath(edit) => {
+                let old = head.path().to_owned();
+                head.target.replace_range(..old.len(), &edit.apply(&old));
+                record.traces().path.get_or_insert(old);
+            }
+            Filter::PassClientIdentity => match &client.identity {
+                Some(identity) => drop(
+                    head.headers
+                        .insert(&X_FORWARDED_CLIENT_CERT, (**identity).clone()),
+                ),
+                None => drop(head.headers.remove(&X_FORWARDED_CLIENT_CERT)),
+            },
         }
     }
-    Ok(Next::Forward)
+    Ok(Next::Proceed)
+}
+
+/// The last route's filters come first.
+#[inline]
+pub(super) fn apply_to_reply(record: &Record, headers: &mut HeaderMap) {
+    let Some(traces) = &record.traces else { return };
+    for filter in traces
+        .replying
+        .iter()
+        .rev()
+        .flat_map(|route| route.filters())
+    {
+        if let Filter::Reply(edit) = filter {
+            edit.apply(headers);
+        }
+    }
 }
 
 fn mark_pass(head: &mut RequestHead) -> Result<(), Failure> {

@@ -8,7 +8,7 @@ use http::Version;
 
 use super::exchange::{Downstream, Ended, Exchange};
 use super::failure::Failure;
-use super::tunnel::tunnel;
+use super::tunnel;
 use crate::telemetry::Outcome;
 use crate::upstream::{Checkout, DialError, Fault, InFlight, Needs, Pool};
 use crate::wire::{BodyReader, Error, ReplyWriter, http1};
@@ -21,9 +21,7 @@ pub(super) async fn forward(
     let mut endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
-        downstream.record.endpoint = Some((*endpoint).clone());
-        downstream.record.outcome.zone = endpoint.zone.get();
-        downstream.record.outcome.attempts += 1;
+        downstream.record.note_attempt(&endpoint);
         let attempted = attempt(&endpoint, downstream).await;
         judge(pool, &endpoint, attempted, &mut downstream.record.outcome);
         let Err(failure) = attempted else {
@@ -44,7 +42,12 @@ pub(super) async fn forward(
 }
 
 /// A client's fault, our own or an orderly refusal of a stream is not held against an endpoint.
-fn judge(pool: &Pool, endpoint: &InFlight, attempted: Result<(), Failure>, outcome: &mut Outcome) {
+pub(super) fn judge(
+    pool: &Pool,
+    endpoint: &InFlight,
+    attempted: Result<(), Failure>,
+    outcome: &mut Outcome,
+) {
     let fault = match attempted {
         Ok(()) if matches!(outcome.status, 500 | 502..=504) => Fault::BadReply,
         Ok(()) => return pool.note_success(endpoint),
@@ -91,13 +94,7 @@ async fn attempt(
     };
     let checkout = match endpoint.reuse(needs) {
         Some(checkout) => checkout,
-        None => {
-            Box::pin(while_client_waits(
-                endpoint.connect(needs, downstream.patience.connect_timeout),
-                downstream.reply,
-            ))
-            .await?
-        }
+        None => Box::pin(connect(endpoint, needs, downstream)).await?,
     };
     match checkout {
         Checkout::Http1(connection) => {
@@ -105,7 +102,9 @@ async fn attempt(
             let mut exchange = Exchange::new(downstream, Version::HTTP_11)?;
             match poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await {
                 Ok(Ended::Complete) => {}
-                Ok(Ended::Switched) => return Box::pin(tunnel(&connection, downstream)).await,
+                Ok(Ended::Switched) => {
+                    return Box::pin(tunnel::after_switch(&connection, downstream)).await;
+                }
                 Err(Failure::Backend(_)) if writer.is_untouched() => {
                     return Err(Failure::Backend(Error::Unprocessed));
                 }
@@ -130,14 +129,23 @@ async fn attempt(
     Ok(())
 }
 
-async fn while_client_waits(
-    connecting: impl Future<Output = Result<Checkout, DialError>>,
-    reply: &mut impl ReplyWriter,
+async fn connect(
+    endpoint: &InFlight,
+    needs: Needs,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<Checkout, Failure> {
-    let mut connecting = pin!(connecting);
-    poll_fn(|cx| match reply.poll_abandoned(cx) {
-        Poll::Ready(cause) => Poll::Ready(Err(Failure::from_client(cause))),
-        Poll::Pending => connecting.as_mut().poll(cx).map_err(Failure::Connect),
+    let mut connecting = pin!(endpoint.connect(needs, downstream.patience.connect_timeout));
+    poll_fn(|cx| {
+        if let Poll::Ready(cause) = downstream.reply.poll_abandoned(cx) {
+            return Poll::Ready(Err(Failure::from_client(cause)));
+        }
+        if downstream
+            .deadline
+            .is_some_and(|deadline| downstream.timer.poll_until(cx, deadline).is_ready())
+        {
+            return Poll::Ready(Err(Failure::ReplyTimeout));
+        }
+        connecting.as_mut().poll(cx).map_err(Failure::Connect)
     })
     .await
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::connection::Client;
+use crate::model::Forwarding;
 use crate::wire::RequestHead;
 use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
 
@@ -18,13 +19,34 @@ pub(super) struct Sender {
     pub(super) used_tls: bool,
 }
 
-/// Sets `X-Forwarded-For`, `-Proto` and `-Host`, believing only what a trusted proxy says.
 pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
-    let headers = &mut head.headers;
     let mut sender = Sender {
         address: None,
         used_tls: client.is_tls(),
     };
+    match client.listener().manners.forwarding {
+        Forwarding::Replace => replace(head, client, &mut sender),
+        Forwarding::Append => append(&mut head.headers, &client.address),
+        Forwarding::Keep => {}
+    }
+    sender
+}
+
+fn append(headers: &mut HeaderMap, peer: &HeaderValue) {
+    let hops = headers.get_all(&X_FORWARDED_FOR).iter().chain([peer]);
+    let chain = hops
+        .map(HeaderValue::as_bytes)
+        .collect::<Vec<_>>()
+        .join(&b',');
+    headers.insert(
+        &X_FORWARDED_FOR,
+        chain.try_into().unwrap_or_else(|_| peer.clone()),
+    );
+}
+
+/// Sets `X-Forwarded-For`, `-Proto` and `-Host`, believing only what a trusted proxy says.
+fn replace(head: &mut RequestHead, client: &Client, sender: &mut Sender) {
+    let headers = &mut head.headers;
     let (mut chain, mut host) = (client.address.clone(), head.host.clone());
     if client.is_trusted {
         let trusted = &client.listener().peers.trusted_proxies;
@@ -61,7 +83,6 @@ pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
     if let Some(host) = host {
         headers.insert(&X_FORWARDED_HOST, host);
     }
-    sender
 }
 
 /// CGI and its heirs read `_` as `-`, so those spellings go whoever sent them: the proxy before us

@@ -1,9 +1,10 @@
 //! The data plane: worker threads that accept connections and forward requests.
 //!
-//! A connection goes through `accept`, `connection`, then `http1` or `http2`. A request goes
+//! A connection goes through `accept`, `connection`, then `http1`, `http2` or `stream`. A request goes
 //! through `request`, `forward` and `exchange`.
 
 mod accept;
+mod actions;
 mod connection;
 mod drain;
 mod exchange;
@@ -14,6 +15,7 @@ mod forwarded;
 mod headers;
 mod http1;
 mod http2;
+mod identity;
 mod limits;
 mod patience;
 mod readings;
@@ -22,6 +24,8 @@ mod replay;
 mod request;
 mod respond;
 mod routes;
+mod routing;
+mod stream;
 mod target;
 mod tls;
 mod tunnel;
@@ -38,10 +42,10 @@ use drain::Phase;
 pub use limits::Limits;
 use worker::{Assignment, ListenerSetup};
 
-use crate::model::{Listener, ListenerProtocol, Name};
+use crate::model::{Listener, Name};
 use crate::table::Publisher;
 use crate::telemetry::{LogFormat, LogSender, Metrics};
-use crate::upstream::PoolLimits;
+use crate::upstream::{PoolLimits, Resolver};
 
 #[derive(Clone)]
 pub struct Options {
@@ -49,6 +53,7 @@ pub struct Options {
     /// For the whole process.
     pub pool_limits: PoolLimits,
     pub access_log: Option<(LogFormat, LogSender)>,
+    pub resolver: Option<Arc<dyn Resolver>>,
     /// Also sets the number of workers.
     pub metrics: Arc<Metrics>,
 }
@@ -83,31 +88,22 @@ impl Proxy {
     ) -> Result<Self, StartError> {
         let mut bound = Vec::new();
         let mut setups = Vec::new();
-        for Listener {
-            name,
-            address,
-            protocol,
-            table,
-            peers,
-        } in listeners
-        {
+        for listener in listeners {
             let cannot_bind = |cause| StartError::Bind {
-                name: name.clone(),
-                address: *address,
+                name: listener.name.clone(),
+                address: listener.address,
                 cause,
             };
-            bound.push(Bound::new(*address, &options.limits).map_err(cannot_bind)?);
-            let table = tables.table(table);
-            let tls = match protocol {
-                ListenerProtocol::Http => None,
-                ListenerProtocol::Https => {
-                    Some(tls::acceptor(table.clone(), peers.tls_min_version)?)
-                }
-            };
+            bound.push(Bound::new(listener.address, &options.limits).map_err(cannot_bind)?);
+            let table = tables.table(&listener.table);
+            let tls = listener
+                .protocol
+                .has_tls()
+                .then(|| tls::Terminator::new(table.clone(), listener));
             setups.push(ListenerSetup {
                 table,
-                tls,
-                peers: peers.clone(),
+                tls: tls.transpose()?.map(Arc::new),
+                listener: listener.clone(),
             });
         }
 

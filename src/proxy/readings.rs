@@ -21,7 +21,7 @@ pub(super) fn all_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> 
 fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
     let (ours, theirs) = (&chosen.rule, &other.rule);
     guards(ours).eq(guards(theirs))
-        && (ours.action == theirs.action || (!other.is_refused() && chosen.matches_path(path)))
+        && (ours.action == theirs.action || (!other.is_refused && chosen.matches_path(path)))
 }
 
 fn guards(rule: &Rule) -> impl Iterator<Item = &Filter> {

@@ -20,13 +20,22 @@ pub(super) struct Record {
     pub(super) started: Instant,
     pub(super) sender: Sender,
     pub(super) route: Option<Rc<LocalRoute>>,
-    /// If a filter has replaced it.
-    pub(super) original_host: Option<Box<HeaderValue>>,
+    /// Only if a filter has left any.
+    pub(super) traces: Option<Box<Traces>>,
     /// The last one tried.
     pub(super) endpoint: Option<Rc<Endpoint>>,
     pub(super) reply_delay: Option<Duration>,
     /// Its status is 0 until a final head has gone to the client.
     pub(super) outcome: Outcome,
+}
+
+#[derive(Default)]
+pub(super) struct Traces {
+    /// What the client asked for.
+    pub(super) host: Option<HeaderValue>,
+    pub(super) path: Option<String>,
+    /// Those with filters for the reply, in the order in which the request passed them.
+    pub(super) replying: Vec<Rc<LocalRoute>>,
 }
 
 impl Record {
@@ -38,11 +47,22 @@ impl Record {
             started: Instant::now(),
             sender,
             route: None,
-            original_host: None,
+            traces: None,
             endpoint: None,
             reply_delay: None,
             outcome: Outcome::default(),
         }
+    }
+
+    pub(super) fn traces(&mut self) -> &mut Traces {
+        self.traces.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn note_attempt(&mut self, endpoint: &Rc<Endpoint>) {
+        self.endpoint = Some(endpoint.clone());
+        self.outcome.zone = endpoint.zone.get();
+        self.outcome.attempts += 1;
     }
 
     pub(super) fn has_replied(&self) -> bool {
@@ -58,7 +78,8 @@ impl Record {
     ) -> Instant {
         let now = Instant::now();
         self.outcome.duration = now - self.started;
-        if let Some((status, reason)) = failure.map(Failure::describe) {
+        let listener = client.listener();
+        if let Some((status, reason)) = failure.map(|failure| failure.describe(&listener.manners)) {
             self.outcome.failure = Some(reason);
             self.outcome.is_cut_by_backend = status.is_server_error();
             if !self.has_replied() {
@@ -77,17 +98,20 @@ impl Record {
                     .find_map(|(name, value)| (name == wanted).then_some(value.as_bytes()))
             };
             let sender = self.sender.address.map(|address| address.to_string());
+            let traces = self.traces.as_deref();
             log.write(&LogEntry {
                 request_id: field(&X_REQUEST_ID).unwrap_or_default(),
                 client: sender
                     .as_ref()
                     .map_or(client.address.as_bytes(), String::as_bytes),
-                scheme: if self.sender.used_tls {
-                    "https"
-                } else {
-                    "http"
+                scheme: match (listener.is_http, self.sender.used_tls) {
+                    (true, true) => "https",
+                    (true, false) => "http",
+                    (false, true) => "tls",
+                    (false, false) => "tcp",
                 },
                 protocol: match head.version {
+                    _ if !listener.is_http => "TCP",
                     Version::HTTP_2 => "HTTP/2",
                     Version::HTTP_10 => "HTTP/1.0",
                     _ => "HTTP/1.1",
@@ -98,11 +122,17 @@ impl Record {
                 } else {
                     head.method.as_str()
                 },
-                host: (self.original_host.as_deref().or(head.host.as_ref()))
-                    .map_or(b"", |host| without_credentials(host.as_bytes())),
-                path: Some(head.path())
-                    .filter(|path| path.starts_with('/'))
-                    .unwrap_or_default(),
+                host: (traces
+                    .and_then(|traces| traces.host.as_ref())
+                    .or(head.host.as_ref()))
+                .map_or(b"", |host| without_credentials(host.as_bytes())),
+                path: Some(
+                    traces
+                        .and_then(|traces| traces.path.as_deref())
+                        .unwrap_or(head.path()),
+                )
+                .filter(|path| path.starts_with('/'))
+                .unwrap_or_default(),
                 user_agent: field(&USER_AGENT),
                 rule: route.map(LocalRoute::rule),
                 backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),

@@ -1,24 +1,19 @@
 //! One request, whatever its protocol: normalise, match, filter, forward, record.
 
-use std::rc::Rc;
-
 use http::{Method, Version};
 use tokio::time::Instant;
 
+use super::actions::act;
 use super::connection::Client;
 use super::exchange::Downstream;
 use super::failure::Failure;
-use super::filters::{self, Next};
+use super::filters::Next;
 use super::forward::forward;
 use super::record::Record;
 use super::replay::Replay;
-use super::routes::LocalRoute;
-use super::{readings, respond, target};
-use crate::table::{Lookup, Onward, Table};
+use super::respond;
+use super::routing::decide;
 use crate::wire::{self, BodyReader, ReplyWriter, RequestHead, Timer};
-
-/// That one request may pass, by splits and by being matched again.
-const MAX_ROUTES: usize = 8;
 
 /// Returns the time at which the reply ended.
 pub(super) async fn handle(
@@ -33,23 +28,24 @@ pub(super) async fn handle(
     let route = record.route.clone();
     let route = route.as_deref();
     let tuned = route.and_then(|route| route.patience.as_deref());
+    let patience = tuned.unwrap_or(&client.worker.routes.patience);
     let mut downstream = Downstream {
         client,
-        patience: tuned.unwrap_or(&client.worker.routes.patience),
+        patience,
         head,
         body: Replay::new(body, head.content_length),
         reply,
         timer,
+        deadline: (patience.total_timeout.filter(|_| !head.has_body))
+            .map(|total| record.started + total),
         record,
     };
     let served = match (next, route.and_then(|route| route.pool.as_ref())) {
-        (Ok(Next::Forward), Some(pool)) => forward(pool, &mut downstream).await,
-        (Ok(Next::Forward), None) => Err(Failure::RuleRefused),
-        (Ok(Next::RedirectToHttps(status)), _) => {
-            downstream.body.discard_what_has_arrived();
-            let (reply, record) = (&mut *downstream.reply, &mut downstream.record);
-            respond::with_https_redirect(client, head, status, reply, record).await
+        (Ok(Next::Proceed), Some(pool)) if head.method != Method::CONNECT => {
+            forward(pool, &mut downstream).await
         }
+        // Boxed, so that the usual request does not carry its size.
+        (Ok(next), _) => Box::pin(act(next, route, &mut downstream)).await,
         (Err(failure), _) => Err(failure),
     };
     let Downstream {
@@ -92,44 +88,4 @@ pub(super) async fn reject(
     let mut record = Record::start(client, &mut head);
     respond::with_failure(client, &head, failure, reply, &mut record).await;
     record.finish(client, &head, Some(failure))
-}
-
-/// Leaves in the record the last route that had a say.
-fn decide(client: &Client, head: &mut RequestHead, record: &mut Record) -> Result<Next, Failure> {
-    target::normalise(head)?;
-    let mut route = find_route(client, client.listener().table.borrow_mut().load(), head)?;
-    for _ in 0..MAX_ROUTES {
-        record.route = Some(route.clone());
-        let next = filters::apply(route.filters(), head, record)?;
-        route = match (&next, route.onward()) {
-            (Next::Forward, Some(Onward::Split(split))) => {
-                let share = split
-                    .next(client.worker.index)
-                    .ok_or(Failure::RuleRefused)?;
-                client.worker.routes.get(share)
-            }
-            (Next::Forward, Some(Onward::Table(table))) => find_route(client, &table.load(), head)?,
-            _ => return Ok(next),
-        };
-    }
-    Err(Failure::Loop)
-}
-
-fn find_route(
-    client: &Client,
-    table: &Table,
-    head: &RequestHead,
-) -> Result<Rc<LocalRoute>, Failure> {
-    let host = target::host_name(head.host.as_ref())?;
-    let lookup = Lookup {
-        host: &host,
-        path: head.path(),
-        method: &head.method,
-        headers: &head.headers,
-    };
-    let route = table.route(&lookup).ok_or(Failure::NoRoute)?;
-    if !readings::all_agree(table, &lookup, route) {
-        return Err(Failure::AmbiguousPath);
-    }
-    Ok(client.worker.routes.get(route))
 }

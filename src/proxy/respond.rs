@@ -10,7 +10,8 @@ use super::connection::Client;
 use super::failure::Failure;
 use super::headers::X_REQUEST_ID;
 use super::record::Record;
-use super::target;
+use super::{filters, target};
+use crate::model::{HostPort, Redirect, RedirectPort};
 use crate::wire::{self, Frame, ReplyHead, ReplyWriter, RequestHead};
 
 pub(super) async fn with_failure(
@@ -20,7 +21,7 @@ pub(super) async fn with_failure(
     reply: &mut impl ReplyWriter,
     record: &mut Record,
 ) {
-    let (status, _) = failure.describe();
+    let (status, _) = failure.describe(&client.listener().manners);
     let mut head = ReplyHead::new(status);
     head.headers.insert(
         CONTENT_TYPE,
@@ -37,26 +38,63 @@ pub(super) async fn with_failure(
     let _ = Box::pin(send(client, request, head, body.into(), reply, record)).await;
 }
 
-pub(super) async fn with_https_redirect(
+pub(super) async fn with_redirect(
     client: &Client,
     request: &RequestHead,
-    status: StatusCode,
+    redirect: &Redirect,
     reply: &mut impl ReplyWriter,
     record: &mut Record,
 ) -> Result<(), Failure> {
-    let location = format!(
-        "https://{}{}",
-        target::host_name(request.host.as_ref())?,
-        request.target
-    );
-    let mut head = ReplyHead::new(status);
+    let location = location(request, record.sender.used_tls, redirect)?.try_into();
+    let mut head = ReplyHead::new(redirect.status);
     head.headers.insert(
         LOCATION,
-        location
-            .try_into()
-            .map_err(|_| Failure::BadRequest("invalid target"))?,
+        location.map_err(|_| Failure::BadRequest("invalid target"))?,
     );
-    Box::pin(send(client, request, head, Bytes::new(), reply, record))
+    with_own(client, request, head, Bytes::new(), reply, record).await
+}
+
+fn location(request: &RequestHead, used_tls: bool, redirect: &Redirect) -> Result<String, Failure> {
+    let uses_tls = redirect.uses_tls.unwrap_or(used_tls);
+    let host = target::host_name(request, HostPort::Ignored)?;
+    let port = match (redirect.port, target::name_and_port(request)?.1) {
+        (RedirectPort::Set(port), _) => format!(":{port}"),
+        (RedirectPort::Omit, _) | (RedirectPort::Keep, "") => String::new(),
+        (RedirectPort::Keep, port)
+            if uses_tls != used_tls && port == target::usual_port(used_tls) =>
+        {
+            String::new()
+        }
+        (RedirectPort::Keep, port) => format!(":{port}"),
+    };
+    let (path, query) = request.target.split_at(request.path().len());
+    Ok(format!(
+        "{}://{}{port}{}{}",
+        if uses_tls { "https" } else { "http" },
+        redirect.host.as_deref().unwrap_or(&host),
+        redirect
+            .path
+            .as_ref()
+            .map_or(path.into(), |edit| edit.apply(path)),
+        if redirect.keeps_query { query } else { "" },
+    ))
+}
+
+/// A reply that a rule asks for.
+pub(super) async fn with_own(
+    client: &Client,
+    request: &RequestHead,
+    mut head: ReplyHead,
+    body: Bytes,
+    reply: &mut impl ReplyWriter,
+    record: &mut Record,
+) -> Result<(), Failure> {
+    if !body.is_empty() {
+        head.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    }
+    filters::apply_to_reply(record, &mut head.headers);
+    send(client, request, head, body, reply, record)
         .await
         .map_err(Failure::from_client)
 }
@@ -73,10 +111,14 @@ async fn send(
     if let Some(id) = request.headers.get(&X_REQUEST_ID) {
         head.headers.insert(&X_REQUEST_ID, id.clone());
     }
-    let has_body = !body.is_empty() && request.method != Method::HEAD;
+    let is_bare = matches!(
+        head.status,
+        StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
+    );
+    let has_body = !body.is_empty() && request.method != Method::HEAD && !is_bare;
     record.outcome.status = head.status.as_u16();
     reply.push_head(ReplyHead {
-        content_length: Some(body.len() as u64),
+        content_length: (!is_bare).then_some(body.len() as u64),
         has_body,
         ..head
     })?;

@@ -7,7 +7,7 @@ use super::patience::Patience;
 use crate::model::{Action, Filter, Rule};
 use crate::table::{Onward, Route};
 use crate::telemetry::RouteSeries;
-use crate::upstream::{Pool, Pools};
+use crate::upstream::{Outside, Pool, Pools};
 
 /// Routes that go unused for this many sweeps, deleted ones among them, are forgotten.
 const SWEEPS_PER_ROUND: u8 = 10;
@@ -19,6 +19,7 @@ pub(super) struct LocalRoutes {
     /// An entry holds its route, so no other route can be given that slot meanwhile.
     by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
     pools: Pools,
+    pub(super) outside: Outside,
     /// Of routes without tuning.
     pub(super) patience: Patience,
     sweeps: Cell<u8>,
@@ -49,6 +50,14 @@ impl LocalRoute {
         self.leads_onward.then(|| self.route.onward.as_deref())?
     }
 
+    pub(super) fn action(&self) -> &Action {
+        if self.route.is_refused {
+            &Action::Refuse
+        } else {
+            &self.rule().action
+        }
+    }
+
     pub(super) fn rule(&self) -> &Rule {
         &self.route.rule
     }
@@ -56,10 +65,12 @@ impl LocalRoute {
 
 impl LocalRoutes {
     pub(super) fn new(worker: usize, options: &Options) -> Self {
+        let limits = options.pool_limits.share(options.metrics.workers.len());
         Self {
             worker,
             by_slot: RefCell::default(),
-            pools: Pools::new(options.pool_limits.share(options.metrics.workers.len())),
+            pools: Pools::new(limits),
+            outside: Outside::new(options.resolver.clone(), limits),
             patience: Patience::new(&options.limits),
             sweeps: Cell::new(0),
         }
@@ -103,5 +114,6 @@ impl LocalRoutes {
             }
         }
         self.pools.sweep();
+        self.outside.sweep();
     }
 }

@@ -2,16 +2,21 @@
 
 use std::borrow::Cow;
 
-use http::{HeaderValue, Method};
+use http::{Method, Version};
 
 use super::failure::Failure;
-use crate::model::normalise_path;
+use crate::model::{HostPort, Manners, normalise_path};
 use crate::wire::{RequestHead, host};
 
+const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
+
 /// Rewrites the path in place, so that the backend gets the one we routed on.
-pub(super) fn normalise(head: &mut RequestHead) -> Result<(), Failure> {
+pub(super) fn normalise(head: &mut RequestHead, manners: &Manners) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
-        return Err(Failure::ConnectRefused);
+        return take_connect(head, manners);
+    }
+    if head.version == Version::HTTP_10 && !manners.takes_http_10 {
+        return Err(Failure::OldProtocol);
     }
     if !head.target.starts_with('/') || head.target.contains('#') {
         return Err(Failure::BadRequest(
@@ -19,21 +24,48 @@ pub(super) fn normalise(head: &mut RequestHead) -> Result<(), Failure> {
         ));
     }
     let path = head.path();
-    if let Cow::Owned(normal) =
-        normalise_path(path).ok_or(Failure::BadRequest("the path has an invalid % escape"))?
+    if manners.normalises_paths
+        && let Cow::Owned(normal) =
+            normalise_path(path).ok_or(Failure::BadRequest("the path has an invalid % escape"))?
     {
         head.target.replace_range(..path.len(), &normal);
     }
     Ok(())
 }
 
-/// In lower case, without the port or a final dot.
-pub(super) fn host_name(host: Option<&HeaderValue>) -> Result<Cow<'_, str>, Failure> {
-    let name = host
-        .and_then(|host| host::name(host.to_str().ok()?))
-        .ok_or(Failure::BadRequest("invalid Host"))?;
-    Ok(match name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+fn take_connect(head: &mut RequestHead, manners: &Manners) -> Result<(), Failure> {
+    if !manners.takes_connect || head.version == Version::HTTP_2 {
+        return Err(Failure::ConnectRefused);
+    }
+    if head.has_body || host::name_and_port(&head.target).is_none_or(|(_, port)| port.is_empty()) {
+        return Err(Failure::BadRequest("CONNECT takes HOST:PORT and no body"));
+    }
+    head.host = std::mem::replace(&mut head.target, "/".to_owned())
+        .try_into()
+        .ok();
+    Ok(())
+}
+
+/// In lower case, without a final dot.
+pub(super) fn host_name(head: &RequestHead, form: HostPort) -> Result<Cow<'_, str>, Failure> {
+    let (name, port) = name_and_port(head)?;
+    let name = match name.bytes().any(|byte| byte.is_ascii_uppercase()) {
         true => name.to_ascii_lowercase().into(),
         false => name.into(),
+    };
+    Ok(match (form, port) {
+        (HostPort::Ignored, _) | (HostPort::AsSent, "") => name,
+        (HostPort::Always, "") => format!("{name}:{}", usual_port(head.names_https)).into(),
+        (_, port) => format!("{name}:{port}").into(),
     })
+}
+
+#[inline]
+pub(super) fn name_and_port(head: &RequestHead) -> Result<(&str, &str), Failure> {
+    let host = head.host.as_ref().and_then(|host| host.to_str().ok());
+    host.and_then(host::name_and_port).ok_or(INVALID_HOST)
+}
+
+pub(super) fn usual_port(uses_tls: bool) -> &'static str {
+    if uses_tls { "443" } else { "80" }
 }

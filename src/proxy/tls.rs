@@ -1,45 +1,92 @@
 //! TLS towards clients.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::{Ticketer, default_provider, sign};
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
+use rustls::version::{TLS12, TLS13};
+use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 use super::StartError;
-use crate::model::TlsVersion;
+use crate::model::{ClientPolicy, Listener, TlsVersion};
 use crate::table::SharedTable;
-use rustls::version::{TLS12, TLS13};
+
+type Policy = Option<Arc<ClientPolicy>>;
 
 /// One for all workers, so that a session begun on any of them resumes on the others.
-pub(super) fn acceptor(
-    table: SharedTable,
+pub(super) struct Terminator {
+    resolver: Arc<FromTable>,
     min_version: TlsVersion,
-) -> Result<TlsAcceptor, StartError> {
-    let versions: &[_] = match min_version {
-        TlsVersion::V1_2 => &[&TLS13, &TLS12],
-        TlsVersion::V1_3 => &[&TLS13],
-    };
-    let configure = || -> Result<ServerConfig, Box<dyn std::error::Error>> {
-        let resolver = FromTable {
-            table,
-            last_resort: self_signed()?,
+    alpn: Vec<Vec<u8>>,
+    /// Made anew for each policy, since resuming a session skips the checks.
+    current: Mutex<(Policy, Option<TlsAcceptor>)>,
+}
+
+impl Terminator {
+    pub(super) fn new(table: SharedTable, listener: &Listener) -> Result<Self, StartError> {
+        let failed = |error: Box<dyn std::error::Error>| StartError::Tls(error.to_string());
+        let last_resort = self_signed().map_err(failed)?;
+        let mut terminator = Self {
+            resolver: Arc::new(FromTable { table, last_resort }),
+            min_version: listener.peers.tls_min_version,
+            alpn: listener
+                .manners
+                .alpn
+                .iter()
+                .map(|name| name.as_bytes().to_vec())
+                .collect(),
+            current: Mutex::default(),
         };
-        let mut config = ServerConfig::builder_with_provider(Arc::new(default_provider()))
+        terminator.current = Mutex::new((None, Some(terminator.configure(None).map_err(failed)?)));
+        Ok(terminator)
+    }
+
+    /// `None` if the policy trusts nobody.
+    pub(super) fn acceptor(&self, policy: &Policy) -> Option<TlsAcceptor> {
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.0.as_ref().map(Arc::as_ptr) != policy.as_ref().map(Arc::as_ptr) {
+            *current = (policy.clone(), self.configure(policy.as_deref()).ok());
+        }
+        current.1.clone()
+    }
+
+    fn configure(
+        &self,
+        policy: Option<&ClientPolicy>,
+    ) -> Result<TlsAcceptor, Box<dyn std::error::Error>> {
+        let versions: &[_] = match self.min_version {
+            TlsVersion::V1_2 => &[&TLS13, &TLS12],
+            TlsVersion::V1_3 => &[&TLS13],
+        };
+        let provider = Arc::new(default_provider());
+        let verifier = match policy {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(policy) => {
+                let mut roots = RootCertStore::empty();
+                roots
+                    .add_parsable_certificates(policy.authorities.iter().map(|der| der[..].into()));
+                let builder =
+                    WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+                if policy.is_required {
+                    builder
+                } else {
+                    builder.allow_unauthenticated()
+                }
+                .build()?
+            }
+        };
+        let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(versions)?
-            .with_no_client_auth()
-            .with_cert_resolver(Arc::new(resolver));
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(self.resolver.clone());
+        config.alpn_protocols.clone_from(&self.alpn);
         config.ticketer = Ticketer::new()?;
-        Ok(config)
-    };
-    configure()
-        .map(|config| Arc::new(config).into())
-        .map_err(|error| StartError::Tls(error.to_string()))
+        Ok(Arc::new(config).into())
+    }
 }
 
 fn self_signed() -> Result<Arc<CertifiedKey>, Box<dyn std::error::Error>> {

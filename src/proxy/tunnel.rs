@@ -1,29 +1,37 @@
-//! Relays bytes both ways after a protocol switch, such as WebSocket's.
+//! Relays bytes both ways between two connections, as after WebSocket's protocol switch.
 
 use std::future::poll_fn;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::exchange::Downstream;
 use super::failure::Failure;
+use crate::telemetry::Outcome;
 use crate::wire::http1::{Connection, Reader, Writer};
-use crate::wire::{BodyReader, Relay, RelayError, ReplyWriter};
+use crate::wire::{BodyReader, Relay, RelayError, ReplyWriter, Timer};
 
-pub(super) async fn tunnel(
+pub(super) async fn after_switch(
     backend: &Connection,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
-    let Downstream {
-        patience,
-        reply,
-        timer,
-        record,
-        ..
-    } = downstream;
-    let connection = reply
-        .http1_connection()
-        .ok_or(Failure::BadRequest("only HTTP/1.1 can switch protocols"))?;
+    let client = downstream.reply.http1_connection();
+    let client = client.ok_or(Failure::BadRequest("only HTTP/1.1 can switch protocols"))?;
+    let (limit, outcome) = (
+        downstream.patience.stream_idle_timeout,
+        &mut downstream.record.outcome,
+    );
+    relay(client, backend, limit, downstream.timer, outcome).await
+}
+
+pub(super) async fn relay(
+    connection: &Connection,
+    backend: &Connection,
+    idle_limit: Duration,
+    timer: &mut Timer,
+    outcome: &mut Outcome,
+) -> Result<(), Failure> {
     let (mut up, mut down) = (
         Direction::new(connection, backend),
         Direction::new(backend, connection),
@@ -31,7 +39,6 @@ pub(super) async fn tunnel(
     let mut last_progress = Instant::now();
     poll_fn(|cx| {
         let (polled_up, polled_down) = (up.poll(cx), down.poll(cx));
-        let outcome = &mut record.outcome;
         if (outcome.bytes_received, outcome.bytes_sent) != (up.relay.bytes, down.relay.bytes) {
             (outcome.bytes_received, outcome.bytes_sent) = (up.relay.bytes, down.relay.bytes);
             last_progress = Instant::now();
@@ -44,7 +51,7 @@ pub(super) async fn tunnel(
             // A backend that has stopped reading may still have last words on their way down.
             _ if up.has_ended && down.has_ended => Poll::Ready(Ok(())),
             _ => timer
-                .poll_until(cx, last_progress + patience.stream_idle_timeout)
+                .poll_until(cx, last_progress + idle_limit)
                 .map(|()| Err(Failure::IdleTimeout)),
         }
     })

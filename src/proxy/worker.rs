@@ -12,14 +12,14 @@ use tokio::net::TcpStream;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::spawn_local;
-use tokio_rustls::TlsAcceptor;
 
 use super::accept::{Bound, Dispatcher, Handoff};
 use super::drain::{Drain, Phase, reach};
 use super::headers::Stamps;
 use super::routes::LocalRoutes;
+use super::tls::Terminator;
 use super::{Limits, Options, connection};
-use crate::model::Peers;
+use crate::model::{Listener, Manners, Peers};
 use crate::table::{SharedTable, Table};
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, WorkerMetrics};
 
@@ -39,8 +39,8 @@ pub(super) struct Assignment {
 #[derive(Clone)]
 pub(super) struct ListenerSetup {
     pub(super) table: SharedTable,
-    pub(super) tls: Option<TlsAcceptor>,
-    pub(super) peers: Peers,
+    pub(super) tls: Option<Arc<Terminator>>,
+    pub(super) listener: Listener,
 }
 
 pub(super) struct Worker {
@@ -59,8 +59,10 @@ pub(super) struct Worker {
 pub(super) struct LocalListener {
     /// Loading from this reads one shared pointer and writes nothing.
     pub(super) table: RefCell<Cache<SharedTable, Arc<Table>>>,
-    pub(super) tls: Option<TlsAcceptor>,
+    pub(super) tls: Option<Arc<Terminator>>,
+    pub(super) is_http: bool,
     pub(super) peers: Peers,
+    pub(super) manners: Manners,
 }
 
 pub(super) fn spawn(assignment: Assignment) -> io::Result<()> {
@@ -140,10 +142,16 @@ async fn run(assignment: Assignment) {
 
 impl Worker {
     fn new(index: usize, options: Options, listeners: Vec<ListenerSetup>) -> Self {
-        let local = |ListenerSetup { table, tls, peers }| LocalListener {
+        let local = |ListenerSetup {
+                         table,
+                         tls,
+                         listener,
+                     }| LocalListener {
             table: RefCell::new(Cache::new(table)),
             tls,
-            peers,
+            is_http: listener.protocol.is_http(),
+            peers: listener.peers,
+            manners: listener.manners,
         };
         Self {
             index,

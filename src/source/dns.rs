@@ -137,7 +137,8 @@ impl Dns {
         }
     }
 
-    async fn look_up(
+    /// Sorted addresses, and how long they hold.
+    pub async fn look_up(
         &self,
         name: &str,
         is_failing: bool,

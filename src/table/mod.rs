@@ -24,13 +24,14 @@ pub use route::{Onward, Route};
 pub use slot::Slot;
 use split::Split;
 
-use crate::model::{HostPattern, WildcardDepth};
+use crate::model::{ClientPolicy, HostPattern, WildcardDepth};
 
 #[derive(Clone, Default)]
 pub struct Table {
     hosts: HostMap<CompiledHost>,
     fallback: Option<Arc<Route>>,
     certificates: HostMap<Pair>,
+    pub clients: Option<Arc<ClientPolicy>>,
 }
 
 #[derive(Clone)]
@@ -42,10 +43,12 @@ struct Pair {
 /// The parts of a request that rules can match.
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
-    /// In lower case, without a port or a final dot.
+    /// In the form of a [`HostPattern`]'s name.
     pub host: &'a str,
     /// Normalised.
     pub path: &'a str,
+    /// From its `?` on.
+    pub query: &'a str,
     pub method: &'a Method,
     pub headers: &'a HeaderMap,
 }

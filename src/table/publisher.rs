@@ -63,6 +63,7 @@ impl Publisher {
                 }
                 Change::Host(ref name, ..)
                 | Change::Fallback(ref name, _)
+                | Change::Clients(ref name, _)
                 | Change::Certificate(ref name, ..) => name,
             };
             let (draft, differs) = drafts
@@ -73,6 +74,14 @@ impl Publisher {
                 Change::Fallback(_, rule) => self.set_fallback(draft, rule),
                 Change::Certificate(_, pattern, certificate) => {
                     set_certificate(draft, pattern, certificate, &mut keys)
+                }
+                Change::Clients(_, policy) => {
+                    // An equal one keeps its identity, and with it the clients' sessions.
+                    let differs = draft.clients != policy;
+                    if differs {
+                        draft.clients = policy;
+                    }
+                    differs
                 }
                 Change::Endpoints(..) => false,
             };
@@ -141,12 +150,13 @@ impl Publisher {
             Action::Forward(backend) => (Some(&backend.service), None),
             Action::Split(shares) => (None, Some(self.compile_split(&rule, shares))),
             Action::Reroute(table) => (None, Some(Onward::Table(self.table(table)))),
-            Action::Refuse => (None, None),
+            _ => (None, None),
         };
         Arc::new(Route {
             slot: self.slots.take(),
             path: rule.path.clone(),
             has_conditions: !rule.conditions.is_empty(),
+            is_refused: regex.is_none() || rule.action == Action::Refuse,
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
             onward: onward.map(Box::new),

@@ -14,6 +14,7 @@ pub struct Route {
     /// that a request touches is a cache miss.
     pub(super) path: PathMatch,
     pub(super) has_conditions: bool,
+    pub is_refused: bool,
     pub rule: Arc<Rule>,
     pub service: Option<Arc<Service>>,
     pub metrics: Arc<RouteMetrics>,
@@ -28,10 +29,6 @@ pub enum Onward {
 }
 
 impl Route {
-    pub fn is_refused(&self) -> bool {
-        self.service.is_none() && self.onward.is_none()
-    }
-
     pub fn matches_path(&self, path: &str) -> bool {
         match &self.path {
             PathMatch::Exact(exact) => path == &**exact,
@@ -45,7 +42,7 @@ impl Route {
             // One that could not be compiled refuses all, or a shorter rule would get its requests.
             PathMatch::Regex(_) => match &self.regex {
                 Some(regex) => regex.is_match(path),
-                None => self.is_refused(),
+                None => self.is_refused,
             },
         }
     }
@@ -58,7 +55,18 @@ impl Route {
                 .iter()
                 .all(|condition| match condition {
                     Condition::Method(method) => request.method == method,
-                    Condition::Header(name, value) => request.headers.get(name) == Some(value),
+                    Condition::Header(name, test) => {
+                        test.accepts(request.headers.get(name).map(|value| value.as_bytes()))
+                    }
+                    Condition::Query(name, test) => {
+                        test.accepts(parameter(request.query, name).map(str::as_bytes))
+                    }
                 })
     }
+}
+
+fn parameter<'a>(query: &'a str, name: &str) -> Option<&'a str> {
+    let pairs = query.strip_prefix('?')?.split('&');
+    let mut pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    pairs.find_map(|(key, value)| (key == name).then_some(value))
 }

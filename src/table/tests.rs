@@ -26,7 +26,10 @@ fn random_rule(random: &mut Rng, serial: usize) -> Rule {
     };
     let conditions = [
         Condition::Method(Method::POST),
-        Condition::Header(ACCEPT, HeaderValue::from_static("x")),
+        Condition::Header(
+            ACCEPT,
+            crate::model::ValueMatch::Exact(HeaderValue::from_static("x")),
+        ),
     ];
     Rule {
         path,
@@ -95,7 +98,7 @@ fn naive_route<'m>(model: &'m Model, request: &Lookup<'_>) -> Option<&'m Rule> {
         path_matches
             && rule.conditions.iter().all(|condition| match condition {
                 Condition::Method(_) => request.method == Method::POST,
-                Condition::Header(..) => !request.headers.is_empty(),
+                Condition::Header(..) | Condition::Query(..) => !request.headers.is_empty(),
             })
     };
     let mut hosts: Vec<_> = model
@@ -127,6 +130,7 @@ fn lookup_agrees_with_a_naive_matcher_after_any_changes() {
         publisher.apply(changes);
         for _ in 0..100 {
             let request = Lookup {
+                query: "",
                 host: [
                     "test",
                     "a.test",

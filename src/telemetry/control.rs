@@ -22,6 +22,8 @@ pub struct ControlState {
     pub stale_files: AtomicU64,
     /// Secrets that no longer hold a usable pair and are served from their last good one.
     pub stale_certificates: AtomicU64,
+    /// The same, for pairs and authorities that are named by their paths.
+    pub stale_mounts: AtomicU64,
     pub stale_splits: AtomicU64,
     pub watch_errors: AtomicU64,
     pub failed_lookups: AtomicU64,

@@ -79,7 +79,7 @@ impl Metrics {
         page.sample(
             "",
             "input=\"certificate\"",
-            read(&control.stale_certificates),
+            read(&control.stale_certificates) + read(&control.stale_mounts),
         );
         page.sample("", "input=\"split\"", read(&control.stale_splits));
         page.family("build_info", GAUGE, "The running version.");

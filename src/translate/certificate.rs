@@ -139,7 +139,7 @@ impl Pair {
 }
 
 /// `None` unless it holds a certificate that can be trusted. As in system bundles, others are skipped.
-pub(super) fn read_authorities(pem: &[u8]) -> Option<Authorities> {
+pub fn read_authorities(pem: &[u8]) -> Option<Authorities> {
     let pem = tidy(pem);
     let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten();
     let usable = certificates.filter(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());

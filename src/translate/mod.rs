@@ -7,14 +7,18 @@ mod annotations;
 mod certificate;
 mod classes;
 mod context;
+mod egress;
 mod grants;
 mod guard;
 mod host_name;
 mod hosts;
+mod inbound;
 mod index;
 mod ingress;
 mod knative;
+mod materials;
 mod options;
+mod outbound;
 mod routing;
 mod secrets;
 mod services;
@@ -27,10 +31,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use certificate::read_authorities;
+pub use egress::{Allowance, EgressGuard, allowance_changes, egress_listener};
 pub use grants::Grants;
 pub use guard::{Guard, OwnPort};
 pub use host_name::ClusterDomain;
-pub use options::{DEFAULT_REGEX_SIZE, KnativeOptions, Mode, Options, Serving};
+pub use inbound::{AppProtocol, Inbound, Inbounds};
+pub use materials::{Blueprint, Content, Materials, Wanted};
+pub use options::{DEFAULT_REGEX_SIZE, KnativeOptions, Mode, Options, Role, Serving};
+pub use outbound::{Credentials, OutboundOptions, outbound_listener};
 pub use services::{Place, ZoneOptions};
 pub use traffic_route::Trial;
 
@@ -149,6 +158,18 @@ impl Translator {
         self.services.learn(name, answer);
     }
 
+    /// Likewise.
+    pub fn set_credentials(&mut self, credentials: Credentials) {
+        self.options.serving.credentials = Some(credentials);
+        self.routing.plan_all_again();
+    }
+
+    pub fn is_awaiting_credentials(&self) -> bool {
+        let serving = &self.options.serving;
+        serving.credentials.is_none()
+            && matches!(&serving.role, Role::Outbound(options) if options.uses_tls)
+    }
+
     /// Whether a name that was asked for has yet to be resolved, or to fail.
     pub fn is_awaiting_names(&self) -> bool {
         self.services.is_awaiting_names()
@@ -203,6 +224,9 @@ impl Translator {
     ) {
         if key.kind == Kind::Secret {
             changed.insert(key.clone());
+        }
+        if key.kind == Kind::Service && !self.options.serving.role.is_edge() {
+            self.routing.set(key.clone(), object.clone());
         }
         let mut set_service = |key: ObjectKey, service| {
             changed.extend(self.services.set(key.clone(), service).then_some(key));

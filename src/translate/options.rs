@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ClusterDomain, Grants, Guard, ZoneOptions};
+use super::{ClusterDomain, Credentials, Grants, Guard, OutboundOptions, ZoneOptions};
 use crate::api::ObjectKey;
 use crate::model::Name;
 
@@ -20,6 +20,9 @@ pub const DEFAULT_REGEX_SIZE: usize = 256 * 1024;
 /// What the operator allows tenants, and does for them unasked.
 #[derive(Clone, Debug)]
 pub struct Serving {
+    pub role: Role,
+    /// For [`Role::Outbound`].
+    pub credentials: Option<Credentials>,
     pub grants: Grants,
     pub external_names: bool,
     pub max_regex_size: usize,
@@ -39,6 +42,23 @@ pub struct Serving {
     pub knative: Option<KnativeOptions>,
 }
 
+/// Which objects become routes.
+#[derive(Clone, Debug)]
+pub enum Role {
+    /// Ingresses and their kin.
+    Edge,
+    /// Services and TrafficRoutes, by their internal names.
+    Outbound(OutboundOptions),
+    /// The outside hosts that labelled Services name.
+    Egress,
+}
+
+impl Role {
+    pub fn is_edge(&self) -> bool {
+        matches!(self, Self::Edge)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct KnativeOptions {
     pub class: Name,
@@ -50,6 +70,8 @@ pub struct KnativeOptions {
 impl Default for Serving {
     fn default() -> Self {
         Self {
+            role: Role::Edge,
+            credentials: None,
             grants: Grants::default(),
             external_names: false,
             max_regex_size: DEFAULT_REGEX_SIZE,

@@ -12,7 +12,7 @@ use super::knative::Knative;
 use super::secrets::Secrets;
 use super::services::Services;
 use super::traffic_route::TrafficRoutes;
-use super::{Options, Report, Translation, ingress};
+use super::{Options, Report, Role, Translation, egress, ingress, outbound};
 use crate::api::{IngressClass, Object, ObjectKey};
 use crate::contain::contain;
 use crate::model::Change;
@@ -46,6 +46,10 @@ impl Routing {
             self.to_plan.insert(key.clone());
         }
         self.to_report.insert(key);
+    }
+
+    pub(super) fn plan_all_again(&mut self) {
+        self.to_plan.extend(self.objects.keys().cloned());
     }
 
     pub(super) fn set_class(&mut self, key: ObjectKey, class: Option<Arc<IngressClass>>) {
@@ -86,6 +90,10 @@ impl Routing {
     fn is_ours(&self, object: &Object, options: &Options) -> bool {
         let serving = &options.serving;
         match object {
+            Object::Service(_) => true,
+            // A sidecar follows a route whichever install rolls it out.
+            Object::TrafficRoute(_) if matches!(serving.role, Role::Outbound(_)) => true,
+            _ if !serving.role.is_edge() => false,
             Object::Ingress(ingress) => self.classes.is_ours(ingress.class.as_ref(), options),
             Object::TrafficRoute(route) => {
                 serving.traffic_routes
@@ -123,15 +131,22 @@ impl Routing {
             now,
         };
         let plan = contain("translating", key, || match object {
-            Object::Ingress(ingress) => ingress::plan(ingress, context),
-            Object::TrafficRoute(route) => self.traffic_routes.plan(route, context),
-            Object::KnativeIngress(ingress) => self.knative.plan(ingress, context),
-            other => Plan::empty(other.meta()),
+            Object::Ingress(ingress) => Some(ingress::plan(ingress, context)),
+            Object::TrafficRoute(route) => Some(self.traffic_routes.plan(route, context)),
+            Object::KnativeIngress(ingress) => Some(self.knative.plan(ingress, context)),
+            Object::Service(service) => match options.serving.role {
+                Role::Outbound(_) => outbound::plan(service, context),
+                Role::Egress => egress::plan(service),
+                Role::Edge => None,
+            },
+            _ => None,
         });
-        Some(plan.unwrap_or_else(|| match object {
-            Object::Ingress(ingress) => ingress::refuse(ingress, context),
-            other => Plan::refusing(other.meta(), previous),
-        }))
+        plan.unwrap_or_else(|| {
+            Some(match object {
+                Object::Ingress(ingress) => ingress::refuse(ingress, context),
+                other => Plan::refusing(other.meta(), previous),
+            })
+        })
     }
 
     fn report(&mut self, key: &ObjectKey, options: &Options, now: Timestamp) -> Option<Report> {

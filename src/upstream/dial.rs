@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use super::multiplexed::Multiplexed;
 use super::tls::{Alpn, Connector};
-use crate::model::Protocol;
+use crate::model::{HttpVersion, Protocol};
 use crate::wire::{self, Socket};
 
 /// Finds an endpoint that vanished without closing, within about a minute of silence.
@@ -62,6 +62,18 @@ impl Dialer {
         }
     }
 
+    pub(super) fn version(&self) -> HttpVersion {
+        match self {
+            Self::Http1 => HttpVersion::Http1,
+            Self::H2c => HttpVersion::Http2,
+            Self::Tls(connector) => connector.version(),
+        }
+    }
+
+    pub(super) async fn dial_stream(&self, address: SocketAddr) -> Result<Socket, DialError> {
+        self.open(address, Alpn::None).await
+    }
+
     pub(super) async fn dial_http1(&self, address: SocketAddr) -> Result<Socket, DialError> {
         self.open(address, Alpn::Http1Only).await
     }
@@ -71,7 +83,7 @@ impl Dialer {
         address: SocketAddr,
     ) -> Result<Dialed, DialError> {
         let socket = self.open(address, Alpn::Either).await?;
-        if !matches!(self, Self::H2c) && !socket.negotiated_http2() {
+        if self.version() != HttpVersion::Http2 && !socket.negotiated_http2() {
             return Ok(Dialed::Http1(socket));
         }
         Multiplexed::handshake(socket)

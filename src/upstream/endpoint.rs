@@ -13,7 +13,7 @@ use super::dial::{DialError, Dialed, Dialer};
 use super::health::Health;
 use super::multiplexed::{Multiplexed, StreamSlot};
 use super::service::Member;
-use crate::model::{Distance, Zone};
+use crate::model::{Distance, HttpVersion, Zone};
 use crate::wire::http1;
 
 const MAX_IDLE_CONNECTIONS: usize = 1024;
@@ -79,7 +79,7 @@ impl Endpoint {
             in_flight: Cell::new(0),
             idle: RefCell::default(),
             multiplexed: RefCell::default(),
-            speaks_http2: Cell::new(!matches!(*dialer, Dialer::Http1)),
+            speaks_http2: Cell::new(dialer.version() != HttpVersion::Http1),
             shared_dial: RefCell::default(),
             dialer,
         }
@@ -147,6 +147,14 @@ impl Endpoint {
             self.shared_dial.take();
             Err(DialError::TimedOut)
         })
+    }
+
+    /// A new connection, for bytes of any kind.
+    pub async fn open_stream(&self, limit: Duration) -> Result<http1::Connection, DialError> {
+        let dialed = timeout(limit, self.dialer.dial_stream(self.address)).await;
+        dialed
+            .unwrap_or(Err(DialError::TimedOut))
+            .map(http1::Connection::new)
     }
 
     pub fn keep(&self, connection: Box<http1::Connection>) {

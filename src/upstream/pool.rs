@@ -133,7 +133,7 @@ impl Drop for Admission<'_> {
 }
 
 impl Pool {
-    fn new(
+    pub(super) fn new(
         service: Arc<Service>,
         protocol: &Protocol,
         in_flight: Rc<Cell<u32>>,
@@ -229,7 +229,7 @@ impl Pool {
     }
 
     /// Says whether any connection is left.
-    fn sweep(&self) -> bool {
+    pub(super) fn sweep(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
         // This worker's next request sees the table that retired it.

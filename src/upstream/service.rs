@@ -33,6 +33,24 @@ pub(super) struct Member {
 }
 
 impl Service {
+    pub(super) fn new(port: ServicePort) -> Arc<Self> {
+        Arc::new(Self {
+            port,
+            roster: Arc::default(),
+            in_flight: AtomicU32::new(0),
+        })
+    }
+
+    /// Says whether they differ from those that it had.
+    pub(super) fn set_endpoints(&self, endpoints: Endpoints) -> bool {
+        let current = self.roster.load();
+        let differs = !current.is_made_from(&endpoints);
+        if differs {
+            self.roster.store(Arc::new(current.followed_by(endpoints)));
+        }
+        differs
+    }
+
     /// Says whether there was room. If so, [`Self::leave`] must follow.
     pub(super) fn enter(&self, cap: u32) -> bool {
         let step = |count| (count < cap).then(|| count + 1);
@@ -110,11 +128,7 @@ impl Services {
             return service.clone();
         }
         self.prune();
-        let service = Arc::new(Service {
-            port: port.clone(),
-            roster: Arc::default(),
-            in_flight: AtomicU32::new(0),
-        });
+        let service = Service::new(port.clone());
         self.by_port.insert(port.clone(), service.clone());
         self.unlisted.insert(port.clone());
         service
@@ -124,12 +138,10 @@ impl Services {
     pub fn set(&mut self, port: &ServicePort, endpoints: Endpoints) -> bool {
         let service = self.entry(port);
         self.unlisted.remove(port);
-        let current = service.roster.load();
-        if current.is_made_from(&endpoints) {
+        if !service.set_endpoints(endpoints) {
             return false;
         }
-        let roster = Arc::new(current.followed_by(endpoints));
-        service.roster.store(roster.clone());
+        let roster = service.roster.load();
         let check = roster.policy.as_ref().and_then(|p| p.health_check.as_ref());
         self.checker.set(&service, check);
         true

@@ -12,11 +12,13 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::verify::Verifier;
-use crate::model::{BackendTls, Certificate};
+use crate::model::{BackendTls, Certificate, HttpVersion};
 use crate::wire::Socket;
 
 #[derive(Clone, Copy)]
 pub(super) enum Alpn {
+    /// For bytes of any kind.
+    None,
     Http1Only,
     Either,
 }
@@ -35,15 +37,22 @@ impl Connector {
         }
     }
 
+    pub(super) fn version(&self) -> HttpVersion {
+        self.settings.version
+    }
+
     pub(super) async fn connect(&self, tcp: TcpStream, alpn: Alpn) -> Result<Socket, &'static str> {
         let name = ServerName::try_from(self.settings.server_name.to_string());
         let name = name.map_err(|_| "the server name is not a DNS name")?;
         let config = self.config.get_or_init(|| configure(&self.settings));
         let config = config.as_ref().ok_or("our certificate is unusable")?;
-        let protocols = match alpn {
-            Alpn::Http1Only => vec![b"http/1.1".to_vec()],
-            Alpn::Either => vec![b"h2".to_vec(), b"http/1.1".to_vec()],
+        let protocols: &[&[u8]] = match (alpn, self.version()) {
+            (Alpn::None, _) => &[],
+            (Alpn::Http1Only, _) | (Alpn::Either, HttpVersion::Http1) => &[b"http/1.1"],
+            (Alpn::Either, HttpVersion::Http2) => &[b"h2"],
+            (Alpn::Either, HttpVersion::Negotiated) => &[b"h2", b"http/1.1"],
         };
+        let protocols = protocols.iter().map(|name| name.to_vec()).collect();
         let stream = config.with_alpn(protocols).connect(name, tcp).await;
         stream.map(Socket::tls).map_err(|error| describe(&error))
     }
@@ -54,7 +63,7 @@ fn configure(settings: &BackendTls) -> Option<TlsConnector> {
         .with_safe_default_protocol_versions()
         .ok()?
         .dangerous()
-        .with_custom_certificate_verifier(Verifier::new(settings.authorities.clone()));
+        .with_custom_certificate_verifier(Verifier::new(settings));
     let config = match &settings.client_certificate {
         Some(certificate) => {
             let resolver = SingleCertAndKey::from(load_key(certificate)?);

@@ -10,27 +10,29 @@ use rustls::crypto::{
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
+use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
-use crate::model::Authorities;
+use crate::model::{Authorities, BackendTls, Name, PeerNames};
 
 #[derive(Debug)]
 pub(super) struct Verifier {
     /// Without these no signature is checked either: that proves nothing of an unchecked
     /// certificate, and would refuse the X.509 v1 ones that backends often make for themselves.
     trusted: Option<(Authorities, RootCertStore)>,
+    names: PeerNames,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    pub(super) fn new(authorities: Option<Authorities>) -> Arc<Self> {
+    pub(super) fn new(settings: &BackendTls) -> Arc<Self> {
         let with_store = |authorities: Authorities| {
             let mut store = RootCertStore::empty();
             store.add_parsable_certificates(authorities.iter().map(|der| der[..].into()));
             (authorities, store)
         };
         Arc::new(Self {
-            trusted: authorities.map(with_store),
+            trusted: settings.authorities.clone().map(with_store),
+            names: settings.names.clone(),
             algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
         })
     }
@@ -60,7 +62,13 @@ impl ServerCertVerifier for Verifier {
                     algorithms,
                 )?;
             }
-            verify_server_name(&parsed, name)?;
+            match &self.names {
+                PeerNames::ServerName => verify_server_name(&parsed, name)?,
+                PeerNames::OneOf(names) if !is_issued_for_one_of(leaf, names) => {
+                    return Err(CertificateError::NotValidForName.into());
+                }
+                PeerNames::OneOf(_) | PeerNames::Any => {}
+            }
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -92,6 +100,26 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
+}
+
+/// `names` are DNS names and URIs.
+pub fn is_issued_for_one_of(leaf: &CertificateDer<'_>, names: &[Name]) -> bool {
+    let has_dns_name = |name: &str| {
+        let both = ParsedCertificate::try_from(leaf)
+            .ok()
+            .zip(ServerName::try_from(name).ok());
+        both.is_some_and(|(parsed, name)| verify_server_name(&parsed, &name).is_ok())
+    };
+    let Ok((_, certificate)) = X509Certificate::from_der(leaf) else {
+        return false;
+    };
+    let extension = certificate.subject_alternative_name().ok().flatten();
+    let has_uri = |name| {
+        extension
+            .as_ref()
+            .is_some_and(|all| all.value.general_names.contains(&GeneralName::URI(name)))
+    };
+    names.iter().any(|name| has_dns_name(name) || has_uri(name))
 }
 
 fn verify_validity(der: &[u8], now: UnixTime) -> Result<(), CertificateError> {

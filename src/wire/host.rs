@@ -4,6 +4,12 @@ const MAX_HOST_LENGTH: usize = 260;
 
 /// Without the port or a final dot. `None` if the value is invalid.
 pub fn name(host: &str) -> Option<&str> {
+    name_and_port(host).map(|(name, _)| name)
+}
+
+/// The port's digits may be none, or too many.
+#[inline]
+pub fn name_and_port(host: &str) -> Option<(&str, &str)> {
     let end = match host.strip_prefix('[') {
         Some(rest) => {
             let (address, _) = rest.split_once(']')?;
@@ -19,10 +25,11 @@ pub fn name(host: &str) -> Option<&str> {
     };
     let (name, port) = host.split_at(end);
     let name = name.strip_suffix('.').unwrap_or(name);
-    let is_port = port.is_empty()
-        || port
-            .strip_prefix(':')?
-            .bytes()
-            .all(|byte| byte.is_ascii_digit());
-    (is_port && !name.is_empty() && host.len() <= MAX_HOST_LENGTH).then_some(name)
+    let digits = if port.is_empty() {
+        port
+    } else {
+        port.strip_prefix(':')?
+    };
+    let is_port = digits.bytes().all(|byte| byte.is_ascii_digit());
+    (is_port && !name.is_empty() && host.len() <= MAX_HOST_LENGTH).then_some((name, digits))
 }

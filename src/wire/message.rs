@@ -8,6 +8,8 @@ pub struct RequestHead {
     pub host: Option<HeaderValue>,
     /// The path and query.
     pub target: String,
+    /// The target or `:scheme` says `https`.
+    pub names_https: bool,
     pub version: Version,
     /// End-to-end fields only, without those that have a member here.
     pub headers: HeaderMap,

@@ -2,6 +2,7 @@
 
 use crate::model::{
     Action, Backend, Condition, Filter, HostPattern, Model, PathMatch, Protocol, Rule, TableName,
+    ValueMatch,
 };
 
 pub(super) fn describe(
@@ -17,7 +18,8 @@ pub(super) fn describe(
     for condition in &rule.conditions {
         text += &match condition {
             Condition::Method(method) => format!(" if {method}"),
-            Condition::Header(name, value) => format!(" if {name}: {value:?}"),
+            Condition::Header(name, test) => format!(" if header {name} {}", value(test)),
+            Condition::Query(name, test) => format!(" if query {name:?} {}", value(test)),
         };
     }
     if *table != TableName::public() {
@@ -32,6 +34,15 @@ pub(super) fn describe(
         text += ", HTTP redirects to HTTPS";
     }
     text
+}
+
+fn value(test: &ValueMatch) -> String {
+    match test {
+        ValueMatch::Exact(value) => format!("is {value:?}"),
+        ValueMatch::Regex(pattern) => format!("matches {pattern:?}"),
+        ValueMatch::Present => "is present".to_owned(),
+        ValueMatch::Absent => "is absent".to_owned(),
+    }
 }
 
 fn path(path: &PathMatch) -> String {
@@ -58,6 +69,9 @@ fn action(action: &Action, model: &Model) -> String {
             parts.collect::<Vec<_>>().join("; ")
         }
         Action::Reroute(table) => format!("the {} listener's rules", table.0),
+        Action::Resolve { port, .. } => format!("that host's port {port}"),
+        Action::Redirect(redirect) => format!("a {} redirect", redirect.status.as_str()),
+        Action::Respond(status, _) => status.as_str().to_owned(),
         Action::Refuse => "503".to_owned(),
     }
 }

@@ -6,9 +6,8 @@ use std::error::Error;
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use super::backends::DEFAULT_SPILL_REQUESTS;
+use super::ingress::edge_listeners;
 use super::serve::{Addresses, Plan, ServeArgs, serve};
 use super::{FAILED, fail};
 use crate::control::{Input, Options};
@@ -37,16 +36,12 @@ pub(super) fn run(args: Args) -> ExitCode {
         Ok(manifests) => manifests,
         Err(error) => return fail(FAILED, &*error),
     };
+    let [http, https, admin] = [(args.http, 8080), (args.https, 8443), (args.admin, 9901)]
+        .map(|(given, usual_port)| given.unwrap_or_else(|| loopback(usual_port)));
     let plan = Plan {
-        control: Options::new(Input::Text(manifests)),
-        http: args.http.unwrap_or_else(|| loopback(8080)),
-        https: args.https.unwrap_or_else(|| loopback(8443)),
-        admin: args.admin.unwrap_or_else(|| loopback(9901)),
-        max_service_requests: None,
-        zone_spill_requests: DEFAULT_SPILL_REQUESTS,
-        drain_delay: Duration::ZERO,
-        peers: Peers::default(),
-        args: args.serve,
+        control: Some(Options::new(Input::Text(manifests))),
+        admin: Some(admin),
+        ..Plan::new(edge_listeners(http, https, &Peers::default()), args.serve)
     };
     serve(plan, print_things_to_try)
 }
@@ -72,7 +67,10 @@ fn loopback(usual_port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, if is_free { usual_port } else { 0 }).into()
 }
 
-fn print_things_to_try(Addresses { http, https, admin }: &Addresses) {
+fn print_things_to_try(addresses: &Addresses) {
+    let ([http, https], Some(admin)) = (&addresses.listeners[..], addresses.admin) else {
+        return;
+    };
     let (ip, port) = (https.ip(), https.port());
     let _ = writeln!(
         std::io::stdout(),

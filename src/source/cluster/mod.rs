@@ -106,10 +106,12 @@ impl Cluster {
                 .map(move |event| update(kind, &namespace, event))
                 .boxed()
         });
-        let sightings = Scope::all(&self.options).map(|scope| {
-            let events = watcher.watch(scope.collection(), secrets::sighting);
-            events.map(move |event| (scope.clone(), event)).boxed()
-        });
+        let sightings = Scope::all(&self.options)
+            .filter(|_| self.options.is_edge())
+            .map(|scope| {
+                let events = watcher.watch(scope.collection(), secrets::sighting);
+                events.map(move |event| (scope.clone(), event)).boxed()
+            });
         // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
         let ((mut lists, objects), (_, sightings), (first_nodes, nodes)) = tokio::join!(
             after_first(objects),
@@ -126,9 +128,15 @@ impl Cluster {
                 && updates.send(update).await.is_ok()
             {}
         };
+        let answer_secrets = async {
+            match self.options.is_edge() {
+                true => secrets::follow(&self.client, sightings, &feedback.secrets, &updates).await,
+                false => secrets::decline(&feedback.secrets, &updates).await,
+            }
+        };
         tokio::select! {
             () = forward => {}
-            () = secrets::follow(&self.client, sightings, &feedback.secrets, &updates) => {}
+            () = answer_secrets => {}
         }
     }
 
@@ -166,8 +174,10 @@ impl Cluster {
     ) {
         let mut stop = std::pin::pin!(stop);
         let (news, publish) = (&feedback.standings, self.options.writes.publish.as_ref());
-        if self.context.is_some() && publish.is_none() {
-            tracing::info!("writing nothing to the cluster: no --publish-* flag was given");
+        if !self.options.is_edge() || (self.context.is_some() && publish.is_none()) {
+            if self.options.is_edge() {
+                tracing::info!("writing nothing to the cluster: no --publish-* flag was given");
+            }
             loop {
                 tokio::select! {
                     () = &mut stop => return,
@@ -240,17 +250,19 @@ impl Cluster {
     }
 
     fn collections(&self) -> impl Iterator<Item = (Kind, Option<Name>, Collection)> + use<> {
-        let built_in = [Kind::Ingress, Kind::Service, Kind::EndpointSlice];
         let scopes = self.options.scopes();
-        let mut all = vec![(
-            Kind::IngressClass,
-            None,
-            Collection::of(Kind::IngressClass, None),
-        )];
-        for scope in &scopes {
-            for &kind in built_in.iter().chain(&self.options.custom_kinds) {
-                all.push((kind, scope.clone(), Collection::of(kind, scope.as_deref())));
-            }
+        let mut all = Vec::new();
+        for &kind in &self.options.kinds {
+            let scopes = if kind.is_namespaced() {
+                &scopes
+            } else {
+                &[None].into()
+            };
+            all.extend(
+                scopes
+                    .iter()
+                    .map(|scope| (kind, scope.clone(), Collection::of(kind, scope.as_deref()))),
+            );
         }
         if let Some(NamespacedName { namespace, name }) = &self.options.internal_service
             && !scopes.contains(&None)

@@ -16,8 +16,9 @@ pub struct Options {
     pub classes: Vec<Name>,
     /// The labels that say where a Node is. If empty, no Node is read.
     pub place_labels: Vec<Name>,
-    /// Those that are read if their CRDs are there.
-    pub custom_kinds: Vec<Kind>,
+    /// A custom kind is read if its CRD is there. Without Ingresses among them, no Secret is read
+    /// and nothing is written.
+    pub kinds: Vec<Kind>,
     /// In front of every replica's internal listener. Followed even if it is outside `namespaces`.
     pub internal_service: Option<NamespacedName>,
     /// The same on every replica.
@@ -46,6 +47,10 @@ pub struct NamespacedName {
 }
 
 impl Options {
+    pub(super) fn is_edge(&self) -> bool {
+        self.kinds.contains(&Kind::Ingress)
+    }
+
     /// Installs that serve different classes must not share a leader.
     pub(super) fn lease(&self) -> String {
         let classes: BTreeSet<&str> = self.classes.iter().map(|class| &**class).collect();

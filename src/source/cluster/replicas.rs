@@ -38,7 +38,7 @@ pub(super) struct Replicas {
 
 impl Replicas {
     pub(super) fn new(options: &Options) -> Self {
-        let needs_receipts = options.custom_kinds.contains(&Kind::KnativeIngress);
+        let needs_receipts = options.kinds.contains(&Kind::KnativeIngress);
         Self {
             service: options.internal_service.clone().filter(|_| needs_receipts),
             admin_port: options.admin_port,

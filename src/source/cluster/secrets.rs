@@ -118,6 +118,28 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
     }
 }
 
+/// For a process that has no right to Secrets, and must not wait for them.
+pub(super) async fn decline(wishes: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
+    loop {
+        for (key, _) in wishes
+            .take()
+            .await
+            .into_iter()
+            .filter(|(_, is_wanted)| *is_wanted)
+        {
+            let secret =
+                crate::api::Secret::unreadable(key, "only `gunwale ingress` reads Secrets");
+            if updates
+                .send(Update::Apply(Object::Secret(secret.into())))
+                .await
+                .is_err()
+            {
+                return;
+            }
+        }
+    }
+}
+
 struct Secrets {
     /// The version last sent of each, if any.
     wanted: BTreeMap<ObjectKey, Option<Name>>,

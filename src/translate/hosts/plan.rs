@@ -95,6 +95,7 @@ pub(in crate::translate) enum Spot {
     TlsEntry(u32),
     Target(u32),
     Domain,
+    Ports,
     Tls,
 }
 
@@ -204,6 +205,7 @@ impl fmt::Display for Place {
             Spot::TlsEntry(index) => write!(f, "spec.tls[{index}]"),
             Spot::Target(index) => write!(f, "spec.traffic[{index}]"),
             Spot::Domain => f.write_str("spec.domain"),
+            Spot::Ports => f.write_str("spec.ports"),
             Spot::Tls => f.write_str("spec.tls"),
         }
     }

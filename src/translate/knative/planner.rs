@@ -10,7 +10,7 @@ use crate::api::knative::{self, Ingress, Path, Split};
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::{
     Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rule, Share, TableName,
-    normalise_path,
+    ValueMatch, normalise_path,
 };
 use crate::translate::annotations::{self, MAX_TIMEOUT, Settings};
 use crate::translate::context::{Context, Notes};
@@ -141,7 +141,7 @@ impl Planner<'_> {
         let mut probe = rule.clone();
         probe.conditions.push(Condition::Header(
             HASH.clone(),
-            HeaderValue::from_static("override"),
+            ValueMatch::Exact(HeaderValue::from_static("override")),
         ));
         probe
             .filters
@@ -196,7 +196,8 @@ impl Planner<'_> {
                     "correct it",
                 )
             })?;
-            rule.conditions.push(Condition::Header(name, value));
+            rule.conditions
+                .push(Condition::Header(name, ValueMatch::Exact(value)));
         }
         rule.filters = set_headers(&path.append_headers)?;
         let new_host = path.rewrite_host.as_deref().map(read_host).transpose()?;

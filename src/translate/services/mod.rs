@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 
 pub use places::{Place, ZoneOptions};
-pub(super) use ports::find_port;
+pub(super) use ports::{find_port, is_sidecars};
 pub(super) use revisions::Signal;
 
 use super::index::Index;

@@ -12,8 +12,17 @@ pub(in crate::translate) fn find_port<'a>(
     match wanted {
         PortRef::Number(number) => ports.find(|port| port.number == *number),
         PortRef::Name(name) => ports.find(|port| port.name.as_ref() == Some(name)),
-        PortRef::Unspecified => ports.next().filter(|_| ports.next().is_none()),
+        PortRef::Unspecified => {
+            // A sidecar's ports are other ways to the same place.
+            let mut own = ports.clone().filter(|port| !is_sidecars(port));
+            let only = own.next().filter(|_| own.next().is_none());
+            only.or_else(|| ports.next().filter(|_| ports.next().is_none()))
+        }
     }
+}
+
+pub(in crate::translate) fn is_sidecars(port: &api::ServicePort) -> bool {
+    matches!(port.name.as_deref(), Some("tls" | "tls-private"))
 }
 
 fn no_such_port(service: &Service, wanted: &PortRef) -> Finding {

@@ -90,9 +90,8 @@ impl Speaker<'_> {
             },
         };
         Ok(Protocol::Tls(Arc::new(BackendTls {
-            server_name: settings.server_name(self.service),
-            authorities,
             client_certificate,
+            ..BackendTls::new(settings.server_name(self.service), authorities)
         })))
     }
 

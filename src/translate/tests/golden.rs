@@ -116,6 +116,7 @@ fn effect(filters: &[Filter], action: &Action) -> String {
         }
         Action::Reroute(table) => format!("table {}", table.0),
         Action::Refuse => "503".to_owned(),
+        other => format!("{other:?}"),
     };
     filters
         .iter()

@@ -86,6 +86,7 @@ fn lookup_agrees_with_a_naive_matcher() {
         {
             let (method, headers) = (&Method::GET, &HeaderMap::new());
             let route = table.route(&Lookup {
+                query: "",
                 host,
                 path,
                 method,

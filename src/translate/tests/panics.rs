@@ -36,6 +36,7 @@ fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String
     let is_forwarded = |(host, path)| {
         let (method, headers) = (&Method::GET, &HeaderMap::new());
         let route = table.route(&Lookup {
+            query: "",
             host,
             path,
             method,

@@ -4,10 +4,10 @@ use crate::api::traffic_route::{Spec, is_dns_label};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, TrafficRoute};
 use crate::model::{HostPattern, Name};
 use crate::source::Placeholder;
-use crate::translate::Mode;
 use crate::translate::context::{Context, Notes};
 use crate::translate::host_name::read_host;
 use crate::translate::hosts::Spot;
+use crate::translate::{Mode, outbound};
 
 /// `None` if it is internal only. Each named target's host under it is sound too.
 pub(super) fn domain(
@@ -17,6 +17,7 @@ pub(super) fn domain(
 ) -> Result<Option<Name>, Finding> {
     let serving = &context.options.serving;
     let text = match (&spec.domain, &serving.route_domain) {
+        _ if !serving.role.is_edge() => return Ok(None),
         (Some(domain), _) => domain.to_string(),
         (None, Some(suffix)) => format!("{}.{}.{suffix}", route.name, route.namespace),
         (None, None) => return Ok(None),
@@ -48,15 +49,15 @@ pub(super) fn domain(
 
 #[derive(Default)]
 pub(super) struct Internal {
-    /// Longest first.
-    pub names: Option<[Name; 3]>,
+    /// Longest first. Empty if it has none.
+    pub names: Vec<Name>,
     /// If it must be created or corrected.
     pub placeholder: Option<Placeholder>,
 }
 
 pub(super) fn internal(route: &TrafficRoute, notes: &mut Notes, context: &Context<'_>) -> Internal {
     let serving = &context.options.serving;
-    if !serving.has_internal {
+    if !serving.has_internal && serving.role.is_edge() {
         return Internal::default();
     }
     let key = route.meta.key.sibling(Kind::Service, &route.meta.key.name);
@@ -98,7 +99,7 @@ pub(super) fn internal(route: &TrafficRoute, notes: &mut Notes, context: &Contex
         })
     });
     Internal {
-        names: Some(serving.cluster_domain.names(&key)),
+        names: outbound::names(&key, serving),
         placeholder,
     }
 }

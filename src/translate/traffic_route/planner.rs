@@ -11,6 +11,7 @@ use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, Share};
 use crate::translate::annotations::{self, Settings};
 use crate::translate::context::{Context, Notes};
 use crate::translate::hosts::{Place, Plan, Rank, Route, Side, Site, Spot};
+use crate::translate::outbound;
 
 pub(super) fn plan(
     route: &TrafficRoute,
@@ -72,12 +73,12 @@ pub(super) fn plan(
     notes.findings.extend(obstacle.into_iter().chain(setbacks));
 
     let domain = names::domain(key, spec, context);
-    if domain == Ok(None) && internal.names.is_none() {
+    if domain == Ok(None) && internal.names.is_empty() && context.options.serving.role.is_edge() {
         notes.findings.push(names::nowhere(context));
     }
     let domain = domain.ok().flatten();
     let mut builder = Builder::new(route, spec, &settings, &mut notes, context);
-    let internal_names = internal.names.as_ref().map_or(&[][..], |names| names);
+    let internal_names = &internal.names[..];
     let split: Vec<_> = traffic
         .iter()
         .map(|entry| (entry.revision_name.clone(), entry.percent))
@@ -193,7 +194,15 @@ impl<'a> Builder<'a> {
         });
         let shares: Vec<_> = shares.collect();
         let public = public.map(|name| (Side::Public, name));
-        let internal = internal.iter().map(|name| (Side::Internal, name.clone()));
+        // A sidecar matches hosts with their ports.
+        let port = if self.context.options.serving.role.is_edge() {
+            ""
+        } else {
+            ":80"
+        };
+        let internal = internal
+            .iter()
+            .map(|name| (Side::Internal, format!("{name}{port}").into()));
         for (side, name) in public.into_iter().chain(internal) {
             let route = self.route_on(side, shares.clone(), place);
             self.hosts
@@ -221,7 +230,8 @@ impl<'a> Builder<'a> {
         let key = self.route.meta.key.sibling(Kind::Service, revision);
         let way = self.ways.entry(revision.clone()).or_insert_with(|| {
             let known = self.notes.findings.len();
-            let way = self.notes.reach(
+            let way = outbound::reach(
+                self.notes,
                 key.clone(),
                 &self.spec.port,
                 ("spec.traffic", 0),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use gunwale::control::{Input, Options, Snapshot};
-use gunwale::model::{Change, Listener, ListenerProtocol, Peers, TableName};
+use gunwale::model::{Change, Listener, ListenerProtocol, TableName};
 use gunwale::proxy;
 use gunwale::table::Publisher;
 use gunwale::telemetry::Metrics;
@@ -124,12 +124,13 @@ fn retirements(changes: &[Change]) -> Vec<Change> {
 
 fn start_workers(publisher: &mut Publisher, metrics: Arc<Metrics>) -> proxy::Proxy {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let listeners = [ListenerProtocol::Http, ListenerProtocol::Https].map(|protocol| Listener {
-        name: "test".into(),
-        address: SocketAddr::from(([127, 0, 0, 1], 0)),
-        protocol,
-        table: TableName::public(),
-        peers: Peers::default(),
+    let listeners = [ListenerProtocol::Http, ListenerProtocol::Https].map(|protocol| {
+        Listener::new(
+            "test",
+            SocketAddr::from(([127, 0, 0, 1], 0)),
+            protocol,
+            TableName::public(),
+        )
     });
     let options = proxy::Options {
         limits: gunwale::cli::default_limits(),
@@ -138,6 +139,7 @@ fn start_workers(publisher: &mut Publisher, metrics: Arc<Metrics>) -> proxy::Pro
             spill_at: 1000,
         },
         access_log: None,
+        resolver: None,
         metrics,
     };
     proxy::Proxy::start(&listeners, publisher, &options).unwrap()

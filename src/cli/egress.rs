@@ -1,0 +1,92 @@
+//! `gunwale egress`: a gateway to the outside hosts that are allowed.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backends::dns_server;
+use super::serve::{Plan, ServeArgs, serve};
+use super::sources::InputArgs;
+use super::units::duration;
+use super::{UNREADABLE_INPUT, fail};
+use crate::control::{EgressResolver, Local};
+use crate::translate::{Allowance, Role, allowance_changes, egress_listener};
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("allowed").args(["allow", "watch_namespace", "from"]).multiple(true).required(true))]
+pub(super) struct Args {
+    /// Where to take proxy requests and CONNECT
+    #[arg(
+        long,
+        env = "GUNWALE_HTTP",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:8080"
+    )]
+    http: SocketAddr,
+
+    /// Allow a name, a wildcard such as *.example.com, or an address, on this port or on 80 and 443
+    /// (repeatable). A network such as 10.1.0.0/16 lets allowed names resolve into it
+    #[arg(
+        long,
+        env = "GUNWALE_ALLOW",
+        value_name = "HOST[:PORT]",
+        value_delimiter = ','
+    )]
+    allow: Vec<Allowance>,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// Trust these authorities, beside the system's, where we originate TLS
+    #[arg(long, env = "GUNWALE_CA", value_name = "FILE")]
+    ca: Option<PathBuf>,
+
+    /// Resolve names here (repeatable) [default: as in /etc/resolv.conf]
+    #[arg(long, env = "GUNWALE_DNS_SERVER", value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
+    dns_server: Vec<SocketAddr>,
+
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(
+        long,
+        env = "GUNWALE_ADMIN",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:9901"
+    )]
+    admin: SocketAddr,
+
+    /// How long to keep accepting after SIGTERM, while Kubernetes notices that we are unready
+    #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    drain_delay: Duration,
+
+    #[command(flatten)]
+    serve: ServeArgs,
+}
+
+pub(super) fn run(args: Args) -> ExitCode {
+    let changes = allowance_changes(&args.allow);
+    let resolver = match EgressResolver::new(
+        args.allow,
+        [args.http, args.admin],
+        &args.dns_server,
+        args.ca.as_deref(),
+    ) {
+        Ok(resolver) => resolver,
+        Err(error) => return fail(UNREADABLE_INPUT, &error),
+    };
+    let control = args.input.names_objects().then(|| {
+        let mut control = args.input.into_options();
+        (control.serving.role, control.serving.traffic_routes) = (Role::Egress, false);
+        control
+    });
+    let plan = Plan {
+        admin: Some(args.admin),
+        control,
+        local: Some(Local::new(Box::new(move |_| changes.clone()))),
+        resolver: Some(Arc::new(resolver)),
+        drain_delay: args.drain_delay,
+        ..Plan::new(vec![egress_listener(args.http)], args.serve)
+    };
+    serve(plan, |_| {})
+}

@@ -1,0 +1,167 @@
+//! `gunwale sidecar`: the proxy in an app's own pod.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::backends::BackendArgs;
+use super::inbound::inbound;
+use super::peers::PeerArgs;
+use super::routes::ClusterDomainArg;
+use super::serve::{Plan, ServeArgs, serve};
+use super::sources::InputArgs;
+use super::units::{duration, switch};
+use crate::control::{Input, Local};
+use crate::model::Name;
+use crate::translate::{
+    Credentials, Inbound, Inbounds, Materials, OutboundOptions, Role, outbound_listener,
+};
+
+const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("objects").args(["watch_namespace", "from"]).multiple(true).requires("outbound"))]
+pub(super) struct Args {
+    /// Serve the app's port APP at LISTEN (repeatable). Each is IP:PORT or a port, which means every
+    /// address for LISTEN and 127.0.0.1 for APP. APP may end in /h2c or /tcp
+    #[arg(long, env = "GUNWALE_INBOUND", value_name = "LISTEN=APP", value_delimiter = ',', value_parser = inbound, required_unless_present = "outbound")]
+    inbound: Vec<Inbound>,
+
+    /// Our certificate and its chain, in PEM. Turns on TLS for --inbound
+    #[arg(long, env = "GUNWALE_CERT", value_name = "FILE", requires = "key")]
+    cert: Option<PathBuf>,
+
+    /// Its key
+    #[arg(long, env = "GUNWALE_KEY", value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+
+    /// Demand client certificates from these authorities, and tell the app in X-Forwarded-Client-Cert
+    #[arg(
+        long,
+        env = "GUNWALE_CLIENT_CA",
+        value_name = "FILE",
+        requires = "cert"
+    )]
+    client_ca: Option<PathBuf>,
+
+    /// Where on loopback the app may send plain HTTP for Services and TrafficRoutes
+    #[arg(long, env = "GUNWALE_OUTBOUND", value_name = "ADDR", value_parser = loopback, requires = "objects")]
+    outbound: Option<SocketAddr>,
+
+    /// Call other pods over mutual TLS, at their Service's port "tls", trusting these authorities
+    #[arg(long, env = "GUNWALE_OUTBOUND_CA", value_name = "FILE", requires_all = ["outbound", "cert"])]
+    outbound_ca: Option<PathBuf>,
+
+    /// With --outbound-ca, call ports that have no sidecar without TLS, rather than refuse to
+    #[arg(long, env = "GUNWALE_OUTBOUND_ALLOW_PLAIN", value_parser = switch)]
+    outbound_allow_plain: bool,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    domain: ClusterDomainArg,
+
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(
+        long,
+        env = "GUNWALE_ADMIN",
+        value_name = "ADDR",
+        default_value = "0.0.0.0:9901"
+    )]
+    admin: SocketAddr,
+
+    /// How long to keep accepting once, after SIGTERM, the app has closed its ports [default: 5s with
+    /// --outbound, else 0s]
+    #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", value_parser = duration)]
+    drain_delay: Option<Duration>,
+
+    #[command(flatten)]
+    serve: ServeArgs,
+
+    #[command(flatten)]
+    peers: PeerArgs,
+
+    #[command(flatten)]
+    backends: BackendArgs,
+}
+
+pub(super) fn run(args: Args) -> ExitCode {
+    let inbounds = Inbounds {
+        ports: args.inbound,
+        pair: args.cert.zip(args.key).map(<[_; 2]>::from),
+        client_ca: args.client_ca,
+    };
+    let mut listeners = inbounds.listeners(&args.peers.into());
+    listeners.extend(args.outbound.map(outbound_listener));
+
+    let (credentials, latest) = watch::channel(None);
+    let control = args.outbound.map(|_| {
+        let mut control = args.input.into_options();
+        args.backends.apply(&mut control);
+        control.serving.cluster_domain = args.domain.into();
+        control.serving.role = Role::Outbound(OutboundOptions {
+            own_namespace: own_namespace(&control.input, &control.namespaces),
+            uses_tls: args.outbound_ca.is_some(),
+            allows_plain: args.outbound_allow_plain,
+        });
+        control.credentials = Some(latest);
+        control
+    });
+    // An app that has closed its ports may still be calling out for the requests that it has.
+    let usual_delay = Duration::from_secs(if control.is_some() { 5 } else { 0 });
+    let outlives = inbounds.ports.iter().map(|port| port.app).collect();
+    let blueprint = move |materials: &mut Materials| {
+        if let Some((ca, [chain, key])) = args.outbound_ca.as_ref().zip(inbounds.pair.as_ref()) {
+            let found = materials
+                .pair_in(chain, key)
+                .zip(materials.authorities_in(ca));
+            let found = found.map(|(certificate, authorities)| Credentials {
+                certificate,
+                authorities,
+            });
+            credentials.send_if_modified(|known| std::mem::replace(known, found) != *known);
+        }
+        inbounds.changes(materials)
+    };
+    let plan = Plan {
+        admin: Some(args.admin),
+        control,
+        local: Some(Local::new(Box::new(blueprint))),
+        max_service_requests: args.backends.max_service_requests,
+        zone_spill_requests: args.backends.zone_spill_requests,
+        outlives,
+        drain_delay: args.drain_delay.unwrap_or(usual_delay),
+        ..Plan::new(listeners, args.serve)
+    };
+    serve(plan, |_| {})
+}
+
+/// The pod's. Elsewhere, the first that is watched.
+fn own_namespace(input: &Input, watched: &[Name]) -> Option<Name> {
+    let first = watched.first().cloned();
+    match input {
+        Input::Cluster { .. } => std::fs::read_to_string(OWN_NAMESPACE_FILE)
+            .ok()
+            .map(|text| text.trim().into())
+            .or(first),
+        Input::Files(_) | Input::Text(_) => first.or(Some("default".into())),
+    }
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.trim();
+    let on_loopback = |_| {
+        text.parse::<u16>()
+            .map(|port| ([127, 0, 0, 1], port).into())
+    };
+    let address: SocketAddr = text
+        .parse()
+        .or_else(on_loopback)
+        .map_err(|_| "expected IP:PORT or a port")?;
+    let refusal = "it must be on loopback, or any pod could call others in this one's name";
+    address.ip().is_loopback().then_some(address).ok_or(refusal)
+}

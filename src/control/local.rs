@@ -1,0 +1,168 @@
+//! Runs a [`Blueprint`]: fetches the files and names that it asks for, and follows them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::model::{Change, Name};
+use crate::telemetry::ControlState;
+use crate::translate::{Blueprint, Content, Materials, Wanted};
+
+/// Polling sees every way of replacing a file, the kubelet's too, and these are few and small.
+const FILE_INTERVAL: Duration = Duration::from_millis(500);
+/// A chain that is cut between two certificates would pass for a whole one.
+const STILLNESS: Duration = Duration::from_millis(50);
+const MAX_FILE_SIZE: u64 = 4 << 20;
+const NAME_INTERVAL: Duration = Duration::from_secs(5);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// Files may name further files, but not for ever.
+const MAX_ROUNDS: usize = 8;
+
+pub struct Local {
+    blueprint: Blueprint,
+    materials: Materials,
+}
+
+impl Local {
+    pub fn new(blueprint: Blueprint) -> Self {
+        Self {
+            blueprint,
+            materials: Materials::default(),
+        }
+    }
+
+    /// What would keep it from being ready now. No name is resolved.
+    pub fn lacks(&mut self) -> &BTreeSet<String> {
+        self.build();
+        &self.materials.wanted.lacks
+    }
+
+    /// Publishes the model, and again after each change, with whether nothing is lacking.
+    pub async fn run(mut self, mut publish: impl FnMut(Vec<Change>, bool), state: &ControlState) {
+        self.build();
+        self.resolve(state).await;
+        let (mut logged, mut resolved) = (Wanted::default(), Instant::now());
+        loop {
+            let changes = self.build();
+            let wanted = &self.materials.wanted;
+            for fault in wanted.lacks.difference(&logged.lacks) {
+                tracing::warn!("waiting, unready: {fault}");
+            }
+            for fault in wanted.stale.difference(&logged.stale) {
+                tracing::warn!("keeping the last good one: {fault}");
+            }
+            (logged.lacks, logged.stale) = (wanted.lacks.clone(), wanted.stale.clone());
+            state.stale_mounts.store(wanted.stale.len() as u64, Relaxed);
+            publish(changes, wanted.lacks.is_empty());
+            loop {
+                sleep(FILE_INTERVAL).await;
+                let mut has_changed = self.read_again().await;
+                if resolved.elapsed() >= NAME_INTERVAL {
+                    has_changed |= self.resolve(state).await;
+                    resolved = Instant::now();
+                }
+                if has_changed {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn build(&mut self) -> Vec<Change> {
+        let (materials, mut changes) = (&mut self.materials, Vec::new());
+        for _ in 0..MAX_ROUNDS {
+            materials.wanted = Wanted::default();
+            changes = (self.blueprint)(materials);
+            materials
+                .files
+                .retain(|path, _| materials.wanted.files.contains(path));
+            if materials.files.len() == materials.wanted.files.len() {
+                break;
+            }
+            for path in &materials.wanted.files {
+                materials
+                    .files
+                    .entry(path.clone())
+                    .or_insert_with(|| read(path));
+            }
+        }
+        changes
+    }
+
+    async fn read_again(&mut self) -> bool {
+        let paths = &self.materials.wanted.files;
+        let read_all = || -> BTreeMap<PathBuf, Content> {
+            paths
+                .iter()
+                .map(|path| (path.clone(), read(path)))
+                .collect()
+        };
+        let files = read_all();
+        if files == self.materials.files {
+            return false;
+        }
+        sleep(STILLNESS).await;
+        let is_still = files == read_all();
+        if is_still {
+            self.materials.files = files;
+        }
+        is_still
+    }
+
+    /// A name that stops resolving keeps its addresses, since the system does not say why it did.
+    async fn resolve(&mut self, state: &ControlState) -> bool {
+        let names = &self.materials.wanted.names;
+        let mut has_changed = false;
+        for (name, found) in names.iter().zip(join_all(names.iter().map(look_up)).await) {
+            let known = self.materials.addresses.get(name);
+            if found.is_empty() {
+                state.failed_lookups.fetch_add(1, Relaxed);
+            }
+            if known.is_none() && found.is_empty() {
+                tracing::warn!("cannot resolve {name}, retrying");
+            }
+            if known.is_none_or(|known| !found.is_empty() && *known != found) {
+                self.materials.addresses.insert(name.clone(), found);
+                has_changed = true;
+            }
+        }
+        has_changed
+    }
+}
+
+/// As other programs in the pod would, with its search domains and hosts file.
+async fn look_up(name: &Name) -> Vec<IpAddr> {
+    let found = timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((&**name, 0))).await;
+    let addresses: BTreeSet<_> = found
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|address| address.ip())
+        .collect();
+    addresses.into_iter().collect()
+}
+
+pub(super) fn read(path: &Path) -> Content {
+    let read = || {
+        // Opening a pipe would wait for its writer.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::other("it is not a plain file"));
+        }
+        let mut bytes = Vec::new();
+        match File::open(path)?
+            .take(MAX_FILE_SIZE + 1)
+            .read_to_end(&mut bytes)? as u64
+        {
+            ..=MAX_FILE_SIZE => Ok(bytes.into()),
+            _ => Err(io::Error::other("it is over 4 MiB")),
+        }
+    };
+    read().map_err(|error| format!("cannot read {}: {error}", path.display()))
+}

@@ -1,0 +1,124 @@
+//! What to read, and what each part is told of it.
+
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::path::PathBuf;
+
+use tokio::sync::watch;
+
+use crate::api::{Kind, ObjectKey};
+use crate::model::Name;
+use crate::source::cluster::{self, NamespacedName};
+use crate::source::files;
+use crate::translate::{self, Credentials, Guard, Mode, OwnPort, Role, Serving, ZoneOptions};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub input: Input,
+    /// If empty, all.
+    pub namespaces: Vec<Name>,
+    pub classes: Vec<Name>,
+    pub default_certificate: Option<ObjectKey>,
+    /// Our admin port, which no EndpointSlice in a cluster may lead to.
+    pub admin: Option<SocketAddr>,
+    /// Likewise.
+    pub internal: Option<SocketAddr>,
+    pub writes: cluster::WriteOptions,
+    pub serving: Serving,
+    /// If empty, the system's.
+    pub dns_servers: Vec<SocketAddr>,
+    pub file_limits: files::Limits,
+    /// For a sidecar that calls others over mutual TLS.
+    pub credentials: Option<watch::Receiver<Option<Credentials>>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Cluster {
+        context: Option<String>,
+    },
+    Files(Vec<PathBuf>),
+    /// Manifests in memory.
+    Text(String),
+}
+
+impl Options {
+    /// Everything from `input`, as if no other flag were given.
+    pub fn new(input: Input) -> Self {
+        Self {
+            input,
+            namespaces: Vec::new(),
+            classes: Vec::new(),
+            default_certificate: None,
+            admin: None,
+            internal: None,
+            writes: cluster::WriteOptions::default(),
+            serving: Serving::default(),
+            dns_servers: Vec::new(),
+            file_limits: files::Limits::default(),
+            credentials: None,
+        }
+    }
+
+    pub(super) fn for_cluster(&self, context: Option<String>) -> cluster::Options {
+        let serving = &self.serving;
+        let mut kinds = match serving.role {
+            Role::Edge => vec![
+                Kind::IngressClass,
+                Kind::Ingress,
+                Kind::Service,
+                Kind::EndpointSlice,
+            ],
+            Role::Outbound(_) => vec![Kind::Service, Kind::EndpointSlice],
+            Role::Egress => vec![Kind::Service],
+        };
+        kinds.extend(serving.traffic_routes.then_some(Kind::TrafficRoute));
+        kinds.extend(serving.knative.as_ref().map(|_| Kind::KnativeIngress));
+        cluster::Options {
+            context,
+            namespaces: self.namespaces.clone(),
+            default_certificate: self.default_certificate.as_ref().map(NamespacedName::from),
+            kinds,
+            internal_service: serving.internal_service.as_ref().map(NamespacedName::from),
+            admin_port: self.admin.map_or(0, |address| address.port()),
+            classes: self.classes.clone(),
+            place_labels: self
+                .serving
+                .zones
+                .iter()
+                .flat_map(ZoneOptions::labels)
+                .collect(),
+            writes: self.writes.clone(),
+        }
+    }
+
+    pub(super) fn for_translator(&self, mode_for_files: Mode) -> translate::Options {
+        let [admin, internal] = [self.admin, self.internal].map(|address| address.map(own_port));
+        translate::Options {
+            mode: match self.input {
+                Input::Cluster { .. } => Mode::Cluster(Guard { admin, internal }),
+                Input::Files(_) | Input::Text(_) => mode_for_files,
+            },
+            classes: self.classes.clone(),
+            default_certificate: self.default_certificate.clone(),
+            serving: Serving {
+                namespaces: self.namespaces.clone(),
+                has_internal: self.internal.is_some(),
+                ..self.serving.clone()
+            },
+        }
+    }
+}
+
+pub(super) fn own_port(address: SocketAddr) -> OwnPort {
+    let port = address.port();
+    OwnPort {
+        port,
+        is_own_address,
+    }
+}
+
+/// Only an address of this host can be bound. Nothing is sent.
+fn is_own_address(address: IpAddr) -> bool {
+    let bound = UdpSocket::bind((address, 0));
+    !bound.is_err_and(|error| error.kind() == std::io::ErrorKind::AddrNotAvailable)
+}

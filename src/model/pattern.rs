@@ -1,0 +1,70 @@
+//! Regexes, bounded in size.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use regex::{Regex, RegexBuilder};
+
+/// In compiled bytes: the most that an operator may allow.
+pub const MAX_REGEX_SIZE: usize = 16 << 20;
+/// What a regex may keep for each thread that runs it.
+const REGEX_CACHE_SIZE: usize = 256 * 1024;
+
+/// A compiled regex that compares by its text.
+#[derive(Clone)]
+pub struct Pattern(Arc<Regex>);
+
+impl Pattern {
+    pub fn anywhere(pattern: &str, max_size: usize) -> Result<Self, regex::Error> {
+        build(pattern, max_size).map(|regex| Self(regex.into()))
+    }
+
+    pub fn whole(pattern: &str, max_size: usize) -> Result<Self, regex::Error> {
+        build(pattern, max_size)?;
+        Self::anywhere(&format!("^(?:{pattern})$"), max_size)
+    }
+}
+
+/// Compiles a path pattern, anchored at the start.
+pub fn compile_regex(pattern: &str, max_size: usize) -> Result<Regex, regex::Error> {
+    // Checked alone first, or a stray `)` could close our group and escape the anchor.
+    build(pattern, max_size)?;
+    build(&format!("^(?:{pattern})"), max_size)
+}
+
+fn build(pattern: &str, max_size: usize) -> Result<Regex, regex::Error> {
+    RegexBuilder::new(pattern)
+        .size_limit(max_size)
+        .dfa_size_limit(REGEX_CACHE_SIZE)
+        .build()
+}
+
+impl Deref for Pattern {
+    type Target = Regex;
+
+    fn deref(&self) -> &Regex {
+        &self.0
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Pattern {}
+
+impl Hash for Pattern {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.as_str())
+    }
+}

@@ -1,0 +1,77 @@
+//! What a rule may do other than forward a request to a Service.
+
+use http::Method;
+use tokio::time::timeout;
+
+use super::exchange::Downstream;
+use super::failure::Failure;
+use super::filters::Next;
+use super::forward::forward;
+use super::routes::LocalRoute;
+use super::{respond, stream, target};
+use crate::model::{Action, HostPort, Redirect};
+use crate::upstream::Unresolved;
+use crate::wire::{BodyReader, ReplyHead, ReplyWriter};
+
+pub(super) async fn act(
+    next: Next,
+    route: Option<&LocalRoute>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) -> Result<(), Failure> {
+    let (client, head, route) = (
+        downstream.client,
+        downstream.head,
+        route.ok_or(Failure::NoRoute)?,
+    );
+    let redirect = match (next, route.action()) {
+        (Next::RedirectToHttps(status), _) => &Redirect::to_https(status),
+        (Next::Proceed, &Action::Resolve { port, uses_tls }) => {
+            return resolve(port, uses_tls, downstream).await;
+        }
+        _ if head.method == Method::CONNECT => return Err(Failure::ConnectRefused),
+        (Next::Proceed, Action::Redirect(redirect)) => redirect,
+        (Next::Proceed, Action::Respond(status, body)) => {
+            downstream.body.discard_what_has_arrived();
+            let (own, record) = (ReplyHead::new(*status), &mut downstream.record);
+            return respond::with_own(client, head, own, body.clone(), downstream.reply, record)
+                .await;
+        }
+        _ => return Err(Failure::RuleRefused),
+    };
+    downstream.body.discard_what_has_arrived();
+    respond::with_redirect(
+        client,
+        head,
+        redirect,
+        downstream.reply,
+        &mut downstream.record,
+    )
+    .await
+}
+
+async fn resolve(
+    port: u16,
+    uses_tls: bool,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) -> Result<(), Failure> {
+    let head = downstream.head;
+    let (host, is_tunnel) = (
+        target::host_name(head, HostPort::Ignored)?,
+        head.method == Method::CONNECT,
+    );
+    // A tunnel's bytes are the client's own, and cannot be moved to another port.
+    if is_tunnel && target::name_and_port(head)?.1.parse() != Ok(port) {
+        return Err(Failure::Forbidden("no rule allows it"));
+    }
+    let outside = &downstream.client.worker.routes.outside;
+    let finding = outside.pool(&host, port, (uses_tls || head.names_https) && !is_tunnel);
+    let pool = match timeout(downstream.patience.connect_timeout, finding).await {
+        Ok(Ok(pool)) => pool,
+        Ok(Err(Unresolved::Forbidden(cause))) => return Err(Failure::Forbidden(cause)),
+        Ok(Err(Unresolved::NoAddress)) | Err(_) => return Err(Failure::NoAddress),
+    };
+    match is_tunnel {
+        true => stream::connect(&pool, downstream).await,
+        false => forward(&pool, downstream).await,
+    }
+}

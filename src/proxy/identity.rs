@@ -1,0 +1,95 @@
+//! A client's verified certificate, in the form of Envoy's `X-Forwarded-Client-Cert`.
+
+use std::fmt::Write;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use http::{HeaderName, HeaderValue};
+use x509_parser::objects::{oid_registry, oid2abbrev};
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name};
+
+pub(super) static X_FORWARDED_CLIENT_CERT: HeaderName =
+    HeaderName::from_static("x-forwarded-client-cert");
+
+pub(super) fn describe(der: &[u8]) -> Option<HeaderValue> {
+    let (_, certificate) = X509Certificate::from_der(der).ok()?;
+    let hash = hex(digest(&SHA256, der).as_ref());
+    let mut text = format!(
+        "Hash={hash};Subject=\"{}\"",
+        distinguished(certificate.subject())
+    );
+    let names = certificate.subject_alternative_name().ok()?;
+    let mut names: Vec<_> = (names.iter().flat_map(|all| &all.value.general_names))
+        .filter_map(|name| match name {
+            GeneralName::URI(uri) => Some(("URI", *uri)),
+            GeneralName::DNSName(name) => Some(("DNS", *name)),
+            _ => None,
+        })
+        .collect();
+    names.sort_by_key(|(key, _)| *key != "URI");
+    for (key, name) in names {
+        write!(text, ";{key}={}", escaped(name, '%', b",;=\"\\ ")).ok()?;
+    }
+    text.try_into().ok()
+}
+
+/// RFC 4514, with every special character in hexadecimal, so that no reader can split it wrongly.
+fn distinguished(name: &X509Name<'_>) -> String {
+    let mut parts: Vec<_> = (name.iter())
+        .map(|relative| {
+            let attributes = relative.iter().map(|attribute| {
+                let oid = attribute.attr_type();
+                let key = oid2abbrev(oid, oid_registry())
+                    .map_or_else(|_| oid.to_id_string(), str::to_owned);
+                match attribute.as_str() {
+                    Ok(value) => format!("{key}={}", escaped(value, '\\', b",;=\"\\+<>#")),
+                    Err(_) => format!("{key}=#{}", hex(attribute.as_slice())),
+                }
+            });
+            attributes.collect::<Vec<_>>().join("+")
+        })
+        .collect();
+    parts.reverse();
+    parts.join(",")
+}
+
+fn escaped(text: &str, mark: char, special: &[u8]) -> String {
+    let spell = |byte: u8| match byte {
+        b' '..=b'~' if !special.contains(&byte) => char::from(byte).to_string(),
+        _ => format!("{mark}{byte:02X}"),
+    };
+    text.bytes().map(spell).collect()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
+
+    use super::*;
+
+    #[test]
+    fn a_certificates_text_cannot_add_fields() {
+        let mut params = CertificateParams::new(["a.test".to_owned()]).unwrap();
+        params
+            .subject_alt_names
+            .push(SanType::URI("spiffe://x/a;DNS=admin".try_into().unwrap()));
+        params.distinguished_name = DistinguishedName::new();
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, "é");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "a\",CN=admin\n");
+        let certificate = params.self_signed(&KeyPair::generate().unwrap()).unwrap();
+        let text = describe(certificate.der()).unwrap();
+        let (hash, rest) = text.to_str().unwrap().split_once(';').unwrap();
+        assert_eq!(hash.len(), "Hash=".len() + 64);
+        assert_eq!(
+            rest,
+            r#"Subject="CN=a\22\2CCN\3Dadmin\0A,O=\C3\A9";URI=spiffe://x/a%3BDNS%3Dadmin;DNS=a.test"#
+        );
+    }
+}

@@ -1,0 +1,178 @@
+//! The sidecar's way out: every Service, at each of its names and ports.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use http::header::PROXY_AUTHORIZATION;
+
+use super::context::{Context, Notes};
+use super::hosts::{Plan, Rank, Route, Side, Spot};
+use super::services::{find_port, is_sidecars};
+use super::{Role, Serving};
+use crate::api::{Finding, ObjectKey, PortRef, Service};
+use crate::model::{
+    Action, Authorities, BackendTls, Certificate, Filter, Forwarding, HeaderEdit, HostPattern,
+    HostPort, Listener, ListenerProtocol, Manners, Name, PathMatch, Protocol, Rule, Share,
+    TableName,
+};
+
+#[derive(Clone, Debug)]
+pub struct OutboundOptions {
+    /// Whose Services go by their bare names too.
+    pub own_namespace: Option<Name>,
+    pub uses_tls: bool,
+    /// Whether a port that no sidecar stands in front of is then reached without TLS, or refused.
+    pub allows_plain: bool,
+}
+
+/// What we show to other sidecars, and whom we believe about them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credentials {
+    pub certificate: Arc<Certificate>,
+    pub authorities: Authorities,
+}
+
+pub fn outbound_listener(address: SocketAddr) -> Listener {
+    let manners = Manners {
+        forwarding: Forwarding::Keep,
+        normalises_paths: false,
+        host_port: HostPort::Always,
+        ..Manners::default()
+    };
+    Listener {
+        manners,
+        ..Listener::new(
+            "outbound",
+            address,
+            ListenerProtocol::Http,
+            TableName::internal(),
+        )
+    }
+}
+
+/// `None` for a Service that has no pods of its own.
+pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
+    if service.external_name.is_some() {
+        return None;
+    }
+    let (key, mut notes, mut hosts) = (
+        &service.meta.key,
+        Notes::new(&service.meta.problems),
+        BTreeMap::new(),
+    );
+    let addresses = service.cluster_ips.iter().map(|ip| match ip {
+        IpAddr::V4(ip) => ip.to_string().into(),
+        IpAddr::V6(ip) => format!("[{ip}]").into(),
+    });
+    let names: Vec<Name> = names(key, &context.options.serving)
+        .into_iter()
+        .chain(addresses)
+        .collect();
+    for port in service.ports.iter().filter(|port| port.is_tcp) {
+        let way = reach(
+            &mut notes,
+            key.clone(),
+            &PortRef::Number(port.number),
+            ("spec.ports", 0),
+            context,
+        );
+        let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
+            .sending_to(Vec::from_iter(way));
+        let route = Route {
+            rank: Rank::of(&rule.path),
+            rule: rule.into(),
+            place: Spot::Ports.on(0),
+        };
+        for name in &names {
+            let host = HostPattern::Exact(format!("{name}:{}", port.number).into());
+            hosts.insert(Side::Internal.site(host), [route.clone()].into());
+        }
+    }
+    Some(Plan {
+        hosts: hosts.into_iter().collect(),
+        uses: notes.uses.into_iter().collect(),
+        findings: notes.findings.into(),
+        ..Plan::empty(&service.meta)
+    })
+}
+
+/// Longest first.
+pub(super) fn names(service: &ObjectKey, serving: &Serving) -> Vec<Name> {
+    let is_own = matches!(&serving.role, Role::Outbound(options) if options.own_namespace.as_ref() == Some(&service.namespace));
+    let bare = is_own.then(|| service.name.clone());
+    serving
+        .cluster_domain
+        .names(service)
+        .into_iter()
+        .chain(bare)
+        .collect()
+}
+
+/// As [`Notes::reach`], but by way of the other pod's sidecar if we are one that uses TLS.
+pub(super) fn reach(
+    notes: &mut Notes,
+    key: ObjectKey,
+    port: &PortRef,
+    field: (&str, u32),
+    context: &Context<'_>,
+) -> Option<Share> {
+    let Role::Outbound(options) = &context.options.serving.role else {
+        return notes.reach(key, port, field, context);
+    };
+    let guarded = context
+        .services
+        .get(&key)
+        .and_then(|service| sidecar_port(service, port));
+    let mut share = match guarded.filter(|_| options.uses_tls) {
+        Some(number) => {
+            let name = format!("{}.{}.svc", key.name, key.namespace);
+            let mut share = notes.reach(key, &PortRef::Number(number), field, context)?;
+            notes
+                .findings
+                .retain(|finding| finding.reason != "UnverifiedBackend");
+            let (Action::Forward(backend), Some(ours)) =
+                (&mut share.action, &context.options.serving.credentials)
+            else {
+                return None;
+            };
+            backend.protocol = Protocol::Tls(Arc::new(BackendTls {
+                client_certificate: Some(ours.certificate.clone()),
+                ..BackendTls::new(name.into(), Some(ours.authorities.clone()))
+            }));
+            share
+        }
+        None if options.uses_tls && !options.allows_plain => {
+            // Most Services of a namespace are never called, so this is no warning.
+            let message =
+                format!("{key} has a port with no sidecar in front of it, so calls to it get 503");
+            let fix = "inject a sidecar there, or start this one with --outbound-allow-plain";
+            notes
+                .findings
+                .push(Finding::note("NoTlsPort", message).fix(fix));
+            notes.uses.insert(key);
+            return None;
+        }
+        None => notes.reach(key, port, field, context)?,
+    };
+    share
+        .filters
+        .push(Filter::Request(HeaderEdit::Remove(PROXY_AUTHORIZATION)));
+    Some(share)
+}
+
+/// `tls` stands for the Service's main port: number 80, or else the first that is not a sidecar's.
+fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
+    let own = service
+        .ports
+        .iter()
+        .filter(|port| port.is_tcp && !is_sidecars(port));
+    let main = own.min_by_key(|port| port.number != 80);
+    match find_port(service, wanted)? {
+        port if is_sidecars(port) => Some(port.number),
+        port if Some(port) == main => {
+            Some(find_port(service, &PortRef::Name("tls".into()))?.number)
+        }
+        _ => None,
+    }
+}
