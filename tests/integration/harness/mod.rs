@@ -2,7 +2,9 @@
 
 mod backend;
 mod client;
+mod dns;
 mod manifests;
+mod mount;
 mod proxy;
 mod raw;
 mod tls;
@@ -11,7 +13,9 @@ use std::time::Duration;
 
 pub(crate) use backend::Backend;
 pub(crate) use client::{Body, Client, Reply, body, streaming};
+pub(crate) use dns::Dns;
 pub(crate) use manifests::{revision, route, secret};
+pub(crate) use mount::Mount;
 pub(crate) use proxy::Proxy;
 pub(crate) use raw::Raw;
 pub(crate) use tls::{Identity, connect_tls, tls_client, tls_client_of};

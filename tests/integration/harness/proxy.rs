@@ -32,9 +32,19 @@ impl Proxy {
     }
 
     pub(crate) async fn start_with(manifests: impl Display, flags: &[&str]) -> Self {
+        Self::start_as("ingress", manifests, flags).await
+    }
+
+    pub(crate) async fn start_as(mode: &str, manifests: impl Display, flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         write_atomically(folder.path(), manifests);
-        let proxy = Self::start_from(folder.path(), flags).await;
+        let proxy = Self::run(
+            Self::command()
+                .args([mode, "--from"])
+                .arg(folder.path())
+                .args(flags),
+        )
+        .await;
         Self {
             folder: Some(folder),
             ..proxy
@@ -69,20 +79,25 @@ impl Proxy {
 
     /// Returns once it is ready.
     pub(crate) async fn run(command: &mut Command) -> Self {
+        let proxy = Self::listening(command).await;
+        proxy.until_ready().await;
+        proxy
+    }
+
+    pub(crate) async fn until_ready(&self) {
+        find(&self.stderr, "ready", |line| line.ends_with(" ready")).await;
+    }
+
+    pub(crate) async fn listening(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
         let is_read = watch::Sender::new(true);
         let stdout = collect(child.stdout.take(), false, is_read.subscribe());
         let stderr = collect(child.stderr.take(), true, is_read.subscribe());
         let listening = find(&stderr, "listening", |line| line.contains(" listening ")).await;
-        let [http, https, admin] = ["http=", "https=", "admin="].map(|key| {
-            listening
-                .split(' ')
-                .find_map(|word| word.strip_prefix(key))
-                .unwrap()
-                .parse()
-                .unwrap()
-        });
-        find(&stderr, "ready", |line| line.ends_with(" ready")).await;
+        // Another mode's first two listeners stand in for these.
+        let all = listening.split(' ').filter_map(|word| word.split_once('='));
+        let all: Vec<SocketAddr> = all.map(|(_, address)| address.parse().unwrap()).collect();
+        let (http, https, admin) = (all[0], all[1.min(all.len() - 1)], all[all.len() - 1]);
         Self {
             http,
             https,
@@ -145,7 +160,17 @@ impl Proxy {
     /// A client of the listener that `--internal` opened.
     pub(crate) async fn internal(&self) -> Client {
         let line = self.said(" listening ").await;
-        Client::h2c(line.split_once("internal=").unwrap().1.parse().unwrap()).await
+        Client::h2c(
+            line.split_once("internal=")
+                .unwrap()
+                .1
+                .split(' ')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap(),
+        )
+        .await
     }
 
     /// The status of the first object that has one.

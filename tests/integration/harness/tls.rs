@@ -6,6 +6,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, ServerConfig, SignatureScheme,
     SupportedProtocolVersion,
@@ -65,6 +66,15 @@ impl Identity {
 
     pub(crate) fn key_pem(&self) -> String {
         self.0.signing_key.serialize_pem()
+    }
+
+    /// A client that presents it.
+    pub(crate) fn client(&self) -> TlsConnector {
+        let mut config = ClientConfig::clone(tls_client(&["h2"]).config());
+        let key = PrivatePkcs8KeyDer::from(self.0.signing_key.serialize_der());
+        let pair = CertifiedKey::from_der(vec![self.0.cert.der().clone()], key.into(), &provider());
+        config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(pair.unwrap()));
+        Arc::new(config).into()
     }
 
     pub(crate) fn is_presented_on(&self, stream: &TlsStream<TcpStream>) -> bool {
