@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Options;
-use super::hosts::{Claim, Place, Plan};
+use super::hosts::{Claim, Hosts, Place, Plan};
 use super::secrets::{Lookup, Secrets};
 use super::services::Services;
 use crate::api::{Finding, ObjectKey, PortRef, Severity};
@@ -15,6 +15,7 @@ pub(super) struct Context<'a> {
     pub options: &'a Options,
     pub services: &'a Services,
     pub secrets: &'a Secrets,
+    pub hosts: &'a Hosts,
     /// The same object's last plan.
     pub previous: Option<&'a Plan>,
     pub now: Timestamp,

@@ -74,9 +74,21 @@ impl Routing {
             });
             to_plan.extend(moved.map(|(key, _)| key.clone()));
         }
-        for key in to_plan {
+        // Oldest first, since a plan may depend on those before it.
+        let mut queue: BTreeSet<_> = to_plan.into_iter().map(|key| self.with_age(key)).collect();
+        while let Some((_, key)) = queue.pop_first() {
             let plan = self.plan(&key, (options, services, secrets), now);
+            queue.extend(
+                self.hosts
+                    .rivals(&key)
+                    .map(|rival| self.with_age(rival.clone())),
+            );
             self.hosts.set(&key, plan, services, secrets);
+            queue.extend(
+                self.hosts
+                    .rivals(&key)
+                    .map(|rival| self.with_age(rival.clone())),
+            );
             self.to_report.insert(key);
         }
         let changes = self.hosts.merge(now, &mut self.to_report);
@@ -85,6 +97,14 @@ impl Routing {
             output.reports.insert(key, report);
         }
         changes
+    }
+
+    fn with_age(&self, key: ObjectKey) -> (Timestamp, ObjectKey) {
+        let created = self
+            .objects
+            .get(&key)
+            .map(|object| object.meta().created.unwrap_or(Timestamp::MAX));
+        (created.unwrap_or(Timestamp::MIN), key)
     }
 
     fn is_ours(&self, object: &Object, options: &Options) -> bool {
@@ -127,6 +147,7 @@ impl Routing {
             options,
             services,
             secrets,
+            hosts: &self.hosts,
             previous,
             now,
         };

@@ -16,11 +16,13 @@ pub(super) struct FileName {
     pub path: Arc<Path>,
 }
 
+pub(super) type ContentId = (u64, u64, u64, i64, i64);
+
 /// Differs whenever a file's content may.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Version {
     /// What stays the same when the file is renamed: device, inode, size and time of writing.
-    pub content: (u64, u64, u64, i64, i64),
+    pub content: ContentId,
     changed: (i64, i64),
 }
 

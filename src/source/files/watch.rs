@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 
 use super::events::{Events, Hints};
-use super::walk::{self, FileName, Found};
+use super::manifest::Definition;
+use super::walk::{self, ContentId, FileName, Found};
 use super::{FileError, Files, read_file, version_now};
 use crate::source::Update;
 use crate::telemetry::ControlState;
@@ -43,6 +44,7 @@ impl Files {
             unlisted: Vec::new(),
             next_poll: Instant::now(),
             hold: None,
+            departed: HashMap::new(),
         };
         let thread = std::thread::Builder::new().name("files".into());
         thread.spawn(move || watch.run(&updates, &state)).map(drop)
@@ -59,6 +61,9 @@ struct Watch {
     unlisted: Vec<PathBuf>,
     next_poll: Instant,
     hold: Option<Hold>,
+    /// What files that have gone held, until that is sent on. A broken file keeps its last good content
+    /// through a rename, even if its two names are seen on different looks.
+    departed: HashMap<ContentId, Vec<Definition>>,
 }
 
 struct Hold {
@@ -92,6 +97,7 @@ impl Watch {
             }
             if (has_read || self.hold.is_some()) && !self.must_hold(woken) {
                 self.hold = None;
+                self.departed.clear();
                 if updates.blocking_send(self.files.take_update()).is_err() {
                     return;
                 }
@@ -182,13 +188,11 @@ impl Watch {
     /// Takes the files that are gone first. Says whether anything was read or dropped.
     fn reload(&mut self, differences: Differences) -> bool {
         let mut has_read = false;
-        // So that a broken file keeps its last good content through a rename.
-        let mut last_good = HashMap::new();
         for (name, found) in differences {
             let Some(found) = found else {
                 let definitions = self.files.catalog.remove(&name);
                 if let Some(old) = self.files.known.remove(&name) {
-                    last_good.insert(old.version.content, definitions);
+                    self.departed.insert(old.version.content, definitions);
                 }
                 self.broken.remove(&name);
                 has_read = true;
@@ -208,7 +212,7 @@ impl Watch {
                     self.broken.remove(&name);
                 }
                 Some(Err(error)) => {
-                    if let Some(definitions) = last_good.remove(&found.version.content) {
+                    if let Some(definitions) = self.departed.remove(&found.version.content) {
                         self.files.catalog.set(&name, definitions);
                     }
                     let error = error.to_string();

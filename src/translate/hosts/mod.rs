@@ -14,9 +14,9 @@ pub(super) use plan::{Claim, DefaultBackend, Place, Plan, Rank, Reach, Route, Si
 use super::index::Index;
 use super::secrets::Secrets;
 use super::services::{Services, Signal};
-use crate::api::{Finding, ObjectKey};
+use crate::api::{Finding, Meta, ObjectKey};
 use crate::contain::contain;
-use crate::model::Change;
+use crate::model::{Change, PathMatch};
 use merge::Scope;
 
 #[derive(Default)]
@@ -35,6 +35,36 @@ pub(super) struct Hosts {
 impl Hosts {
     pub(super) fn plan(&self, key: &ObjectKey) -> Option<&Plan> {
         self.plans.get(key).map(Arc::as_ref)
+    }
+
+    /// An older object that has the whole of a host, or its `/`.
+    pub(super) fn older_owner(&self, site: &Site, meta: &Meta) -> Option<&ObjectKey> {
+        let (ours, root) = (Plan::empty(meta), PathMatch::Prefix("/".into()));
+        let has_root = |plan: &Plan| {
+            plan.routes(site)
+                .iter()
+                .any(|route| route.rule.path == root && !route.rank.is_stand_in)
+        };
+        let mut older = self
+            .claimants
+            .get(&Scope::Host(site.clone()))
+            .take_while(|plan| ***plan < ours);
+        older
+            .find(|plan| plan.is_exclusive || has_root(plan))
+            .map(|plan| &plan.key)
+    }
+
+    /// The newer objects that follow the hosts of this one's plan.
+    pub(super) fn rivals(&self, key: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {
+        self.plans.get(key).into_iter().flat_map(move |plan| {
+            let followers = plan
+                .hosts
+                .iter()
+                .flat_map(|(site, _)| self.followers.get(&Signal::Claims(site.host.clone())));
+            followers
+                .filter(move |other| *other > plan)
+                .map(|other| &other.key)
+        })
     }
 
     /// The objects that must be planned again.

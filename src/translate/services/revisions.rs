@@ -7,12 +7,14 @@ use jiff::Timestamp;
 
 use super::Services;
 use crate::api::{ObjectKey, Service};
-use crate::model::Name;
+use crate::model::{HostPattern, Name};
 use crate::translate::Mode;
 
-/// A change too frequent to concern every user of a Service, so a plan must ask for it.
+/// A change too frequent to concern everyone, so a plan must ask for it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::translate) enum Signal {
+    /// In who has rules for a host.
+    Claims(HostPattern),
     /// In a Service's endpoints.
     Readiness(ObjectKey),
     /// In a configuration's Services or their endpoints.

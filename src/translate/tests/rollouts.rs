@@ -320,6 +320,84 @@ fn an_edit_is_served_only_once_it_can_be_assigned() {
 }
 
 #[test]
+fn a_refused_edit_changes_nothing_but_may_pause() {
+    let mut shop = Shop::new(json!({"duration": "190s"}));
+    shop.deploy(2, true);
+    shop.edit("traffic", json!([{"configurationName": "shop", "percent": 50}, {"revisionName": "typo", "percent": 50}]));
+    shop.edit("rollout", Value::Null);
+    shop.wait(10);
+    shop.expect("v1=90 v2=10", "False RevisionMissing");
+    shop.edit("rollout", json!({"paused": true}));
+    shop.wait(100);
+    shop.expect("v1=90 v2=10", "False RevisionMissing");
+}
+
+#[test]
+fn a_domain_is_not_given_up_for_one_that_is_taken() {
+    let mut shop = Shop::new(Value::Null);
+    let spec =
+        |domain| json!({"domain": domain, "traffic": [{"revisionName": "v1", "percent": 100}]});
+    let metadata = json!({"name": "z", "creationTimestamp": "2020-01-01T00:00:00Z"});
+    let older = |domain| {
+        object(
+            Kind::TrafficRoute,
+            json!({"metadata": metadata, "spec": spec(domain)}),
+        )
+    };
+    shop.put([older("taken.test")]);
+    shop.edit("domain", json!("taken.test"));
+    shop.expect("v1=100", "False DomainConflict");
+    shop.world.apply([older("elsewhere.test")]);
+    assert_eq!(outcome(&shop.world).status_value()["domain"], "taken.test");
+}
+
+#[test]
+fn a_revision_without_the_port_gets_nothing_and_a_pin_is_remembered() {
+    let mut shop = Shop::new(Value::Null);
+    shop.edit("port", json!(80));
+    let metadata = json!({"name": "v3", "labels": {"gunwale.dev/configuration": "shop", "gunwale.dev/generation": 3, "kubernetes.io/service-name": "v3"}});
+    shop.put([
+        object(
+            Kind::Service,
+            json!({"metadata": metadata, "spec": {"ports": [{"port": 81}]}}),
+        ),
+        object(
+            Kind::EndpointSlice,
+            json!({"metadata": metadata, "endpoints": [{"addresses": ["10.0.0.1"]}]}),
+        ),
+    ]);
+    shop.expect("v1=100", "True Assigned");
+    assert_eq!(reasons(&shop.world), ["PortNotFound"]);
+
+    shop.deploy(2, true);
+    shop.edit("traffic", json!([{"revisionName": "v2", "percent": 100}]));
+    shop.deploy(2, false);
+    shop.edit(
+        "traffic",
+        json!([{"configurationName": "shop", "percent": 100}]),
+    );
+    shop.expect("v2=100", "True Assigned");
+}
+
+#[test]
+fn every_abort_is_reported_and_probation_ends_with_the_next_revision() {
+    let mut shop = Shop::new(json!({"duration": "190s", "abortAboveErrorPercent": 5}));
+    shop.deploy(2, true);
+    shop.wait(190);
+    shop.deploy(3, true);
+    shop.deploy(4, true);
+    assert_eq!(shop.world.translator.trials().count(), 2);
+    shop.abort("v3");
+    shop.expect("v2=95 v4=5", "True RollingOut");
+    assert_eq!(reasons(&shop.world), ["RevisionAborted"]);
+}
+
+fn reasons(world: &World) -> Vec<&str> {
+    let findings = world.reports.values().flat_map(|report| &report.findings);
+    findings.map(|finding| finding.reason).collect()
+}
+
+#[test]
 fn whatever_happens_the_split_is_whole_and_replicas_agree() {
     for seed in 0..30 {
         let mut rng = fastrand::Rng::with_seed(seed);

@@ -14,7 +14,7 @@ use crate::model::Name;
 use crate::translate::Mode;
 use crate::translate::context::{Context, Notes};
 use crate::translate::hosts::Spot;
-use crate::translate::services::Signal;
+use crate::translate::services::{Resolved, Signal};
 
 /// For a target's first ready pod. It is a Deployment's default `progressDeadlineSeconds`.
 const READY_DEADLINE: Duration = Duration::from_secs(600);
@@ -32,14 +32,13 @@ pub(super) struct Assigner<'a> {
 }
 
 impl Assigner<'_> {
-    /// Moves on each configuration that one of `specs` names, and forgets the others.
-    pub(super) fn advance(&mut self, specs: &[&Spec], rollout: &Rollout) {
+    /// Moves on each configuration that the spec names, and forgets the others.
+    pub(super) fn advance(&mut self, spec: &Spec, rollout: &Rollout) {
         let services = self.context.services;
         let exists =
             |abort: &Abort| services.get(&self.route.sibling(Kind::Service, &abort.revision_name));
         self.status.aborted.retain(|abort| exists(abort).is_some());
-        let targets = specs.iter().flat_map(|spec| &spec.traffic);
-        let names: BTreeSet<_> = targets
+        let names: BTreeSet<_> = (spec.traffic.iter())
             .filter_map(|target| target.configuration_name.as_ref())
             .collect();
         let known = std::mem::take(&mut self.status.configurations);
@@ -48,11 +47,22 @@ impl Assigner<'_> {
                 .iter()
                 .find(|progress| progress.name == *name)
                 .cloned();
+            let is_new = stored.is_none();
             let mut progress = stored.unwrap_or_else(|| Progress {
                 name: name.clone(),
                 ..Progress::default()
             });
-            let candidates = self.candidates(name);
+            let mut candidates = self.candidates(name);
+            for one in &mut candidates {
+                // As when it was pinned by name until now.
+                let was_served = self
+                    .status
+                    .traffic
+                    .iter()
+                    .any(|entry| entry.revision_name == *one.name);
+                one.is_ready |= is_new && was_served;
+                one.is_reachable = self.port_error(one.name, spec).is_none();
+            }
             let next = rollout::advance(&mut progress, &candidates, rollout, self.context.now);
             self.wake_by(next);
             self.follows.insert(self.configuration(name));
@@ -90,7 +100,7 @@ impl Assigner<'_> {
                 )
             }
             Some(Source::Configuration(name)) => {
-                let revisions = self.check_configuration(name)?;
+                let revisions = self.check_configuration(name, spec)?;
                 let is_ready = !revisions.is_empty();
                 (
                     revisions,
@@ -134,7 +144,7 @@ impl Assigner<'_> {
     }
 
     /// Gives the revisions that it is using.
-    fn check_configuration(&mut self, name: &Name) -> Result<Vec<Name>, Finding> {
+    fn check_configuration(&mut self, name: &Name, spec: &Spec) -> Result<Vec<Name>, Finding> {
         let (services, key) = (self.context.services, self.service(name));
         if services.revisions(&self.configuration(name)).is_empty() && self.assumes_absent_objects()
         {
@@ -157,6 +167,10 @@ impl Assigner<'_> {
             .map_or(&[][..], |progress| &progress.stages);
         match self.abort_of(newest.name) {
             Some(abort) if stages.is_empty() => Err(aborted(abort, Severity::Error)),
+            None if stages.is_empty() => {
+                let newest = newest.name.clone();
+                self.check_port(&newest, spec).map(|()| Vec::new())
+            }
             _ => Ok(rollout::deal(stages, 100)
                 .into_iter()
                 .map(|(name, _)| name.clone())
@@ -165,18 +179,23 @@ impl Assigner<'_> {
     }
 
     fn check_port(&mut self, revision: &Name, spec: &Spec) -> Result<(), Finding> {
+        self.notes.uses.extend(self.resolve(revision, spec).secrets);
+        self.port_error(revision, spec).map_or(Ok(()), Err)
+    }
+
+    fn port_error(&self, revision: &Name, spec: &Spec) -> Option<Finding> {
+        let mut findings = self.resolve(revision, spec).findings.into_iter();
+        findings.find(|finding| finding.severity == Severity::Error)
+    }
+
+    fn resolve(&self, revision: &Name, spec: &Spec) -> Resolved {
         let Context {
             services,
             secrets,
             now,
             ..
         } = self.context;
-        let resolved = services.resolve(&self.service(revision), &spec.port, secrets, *now);
-        self.notes.uses.extend(resolved.secrets);
-        let mut findings = resolved.findings.into_iter();
-        findings
-            .find(|finding| finding.severity == Severity::Error)
-            .map_or(Ok(()), Err)
+        services.resolve(&self.service(revision), &spec.port, secrets, *now)
     }
 
     fn wait_for(&mut self, target: String, before: Option<Wait>) -> Finding {
@@ -199,22 +218,39 @@ impl Assigner<'_> {
         finding
     }
 
-    /// A warning for each configuration that would be further on, but for an abort.
-    pub(super) fn setbacks(&self, spec: &Spec) -> Vec<Finding> {
-        let setback = |progress: &Progress| {
+    /// A warning for each revision that is newer than its configuration's oldest in use, and is kept
+    /// out by an abort or by its port.
+    pub(super) fn setbacks(&mut self, spec: &Spec) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for progress in self.status.configurations.clone() {
             let is_its =
                 |target: &Target| target.configuration_name.as_ref() == Some(&progress.name);
-            let (index, target) = (0..)
-                .zip(&spec.traffic)
-                .find(|(_, target)| is_its(target))?;
-            let finding = aborted(self.abort_of(progress.proven.first()?)?, Severity::Warning);
-            Some(Spot::Target(index).on(target.line).locate(finding))
-        };
-        self.status
-            .configurations
-            .iter()
-            .filter_map(setback)
-            .collect()
+            let target = (0..).zip(&spec.traffic).find(|(_, target)| is_its(target));
+            let (Some((index, target)), Some(base)) = (target, progress.stages.first()) else {
+                continue;
+            };
+            let names = self
+                .candidates(&progress.name)
+                .into_iter()
+                .map(|one| one.name.clone());
+            for name in names
+                .take_while(|name| *name != base.revision_name)
+                .collect::<Vec<_>>()
+            {
+                let abort = self
+                    .abort_of(&name)
+                    .map(|abort| aborted(abort, Severity::Warning));
+                let finding = abort.or_else(|| self.check_port(&name, spec).err());
+                let place = Spot::Target(index).on(target.line);
+                findings.extend(finding.map(|finding| {
+                    place.locate(Finding {
+                        severity: Severity::Warning,
+                        ..finding
+                    })
+                }));
+            }
+        }
+        findings
     }
 
     /// How a target deals out `percent`. Empty if it has no revision left.
@@ -269,12 +305,14 @@ impl Assigner<'_> {
             return vec![Candidate {
                 name: configuration,
                 is_ready: true,
+                is_reachable: true,
                 is_aborted: false,
             }];
         }
         let candidates = revisions.into_iter().map(|service| Candidate {
             name: &service.meta.key.name,
             is_ready: services.is_ready(&service.meta.key),
+            is_reachable: true,
             is_aborted: self.abort_of(&service.meta.key.name).is_some(),
         });
         candidates.collect()

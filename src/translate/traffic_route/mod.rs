@@ -189,9 +189,21 @@ impl TrafficRoutes {
 
 /// `findings` are worst first.
 fn assess(findings: &[Finding], status: &Status) -> Assessment {
-    let decisive = findings.iter().find(|finding| {
-        finding.severity == Severity::Error
-            || [assign::ABORTED, assign::WAITING].contains(&finding.reason)
+    // An abort no longer decides once a newer revision is on its way.
+    let is_aborted = |name: &Name| {
+        status
+            .aborted
+            .iter()
+            .any(|abort| abort.revision_name == *name)
+    };
+    let is_set_back = status
+        .configurations
+        .iter()
+        .any(|one| one.proven.first().is_some_and(is_aborted));
+    let decisive = findings.iter().find(|finding| match finding.reason {
+        _ if finding.severity == Severity::Error => true,
+        assign::ABORTED => is_set_back,
+        reason => reason == assign::WAITING,
     });
     if let Some(finding) = decisive {
         let (truth, reason) = match finding.reason {

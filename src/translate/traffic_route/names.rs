@@ -1,12 +1,15 @@
 //! The names at which a TrafficRoute is served.
 
+use std::collections::BTreeSet;
+
 use crate::api::traffic_route::{Spec, is_dns_label};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, TrafficRoute};
 use crate::model::{HostPattern, Name};
 use crate::source::Placeholder;
 use crate::translate::context::{Context, Notes};
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::Spot;
+use crate::translate::hosts::{CONFLICT, Side, Spot};
+use crate::translate::services::Signal;
 use crate::translate::{Mode, outbound};
 
 /// `None` if it is internal only. Each named target's host under it is sound too.
@@ -45,6 +48,32 @@ pub(super) fn domain(
         }
     }
     Ok(Some(domain))
+}
+
+/// An edit must not give up a host that is served for one that an older object has.
+pub(super) fn clash(
+    route: &TrafficRoute,
+    [old, new]: [&Spec; 2],
+    follows: &mut BTreeSet<Signal>,
+    context: &Context<'_>,
+) -> Option<Finding> {
+    let [old, new_domain] =
+        [old, new].map(|spec| domain(&route.meta.key, spec, context).ok().flatten());
+    let host =
+        HostPattern::Exact(new_domain.filter(|domain| old.is_some_and(|old| old != *domain))?);
+    follows.insert(Signal::Claims(host.clone()));
+    let owner = context
+        .hosts
+        .older_owner(&Side::Public.site(host.clone()), &route.meta)?;
+    let finding = Finding::error(
+        CONFLICT,
+        format!("host {host} is taken by the older {owner}"),
+    );
+    Some(
+        Spot::Domain
+            .on(new.domain_line)
+            .locate(finding.fix("choose another")),
+    )
 }
 
 #[derive(Default)]

@@ -23,14 +23,8 @@ pub(super) fn plan(
     let settings = annotations::read(&route.annotations, &mut notes.findings);
     let internal = names::internal(route, &mut notes, context);
 
-    // A pause is honoured even in an edit that cannot be assigned.
     let wanted = (!route.is_malformed).then_some(&route.spec);
-    let last_good = status.served_spec.take();
-    let specs: Vec<_> = wanted.into_iter().chain(&last_good).collect();
-    let rollout = specs
-        .first()
-        .and_then(|spec| spec.rollout.clone())
-        .unwrap_or_default();
+    let (last_good, progress) = (status.served_spec.take(), status.configurations.clone());
     let mut assigner = Assigner {
         route: key,
         context,
@@ -39,14 +33,28 @@ pub(super) fn plan(
         follows: BTreeSet::new(),
         wake: None,
     };
-    assigner.advance(&specs, &rollout);
     let obstacle = wanted.and_then(|spec| {
+        assigner.advance(spec, &spec.rollout.clone().unwrap_or_default());
         let of_targets = assigner.obstacle(spec);
-        names::domain(key, spec, context).err().or(of_targets)
+        let clash = last_good
+            .as_ref()
+            .and_then(|old| names::clash(route, [old, spec], &mut assigner.follows, context));
+        names::domain(key, spec, context)
+            .err()
+            .or(clash)
+            .or(of_targets)
     });
     let assigned = wanted.filter(|_| obstacle.is_none());
-    if let Some(spec) = assigned {
-        assigner.advance(&[spec], &rollout);
+    if let (None, Some(spec)) = (assigned, &last_good) {
+        // Nothing of a refused edit takes effect, but for a pause.
+        let mut rollout = spec.rollout.clone().unwrap_or_default();
+        rollout.paused |= route
+            .spec
+            .rollout
+            .as_ref()
+            .is_some_and(|wanted| wanted.paused);
+        assigner.status.configurations = progress;
+        assigner.advance(spec, &rollout);
     }
     let served = assigned.or(last_good.as_ref());
 
@@ -66,7 +74,7 @@ pub(super) fn plan(
         ))
     });
     let named: Vec<_> = named.collect();
-    let setbacks = assigned
+    let setbacks = served
         .map(|spec| assigner.setbacks(spec))
         .unwrap_or_default();
     let (follows, wake) = (assigner.follows, assigner.wake);
@@ -101,7 +109,7 @@ pub(super) fn plan(
     }
     let trials = builder.trials(
         &status,
-        rollout.abort_above_error_percent.map(|limit| limit.0),
+        served.and_then(|spec| Some(spec.rollout.as_ref()?.abort_above_error_percent?.0)),
     );
     let hosts = builder.hosts;
 

@@ -21,6 +21,8 @@ const MAX_PROVEN: usize = 10;
 pub(super) struct Candidate<'a> {
     pub name: &'a Name,
     pub is_ready: bool,
+    /// On the route's port.
+    pub is_reachable: bool,
     pub is_aborted: bool,
 }
 
@@ -71,7 +73,7 @@ fn prove(progress: &mut Progress, candidates: &[Candidate<'_>]) -> Option<Name> 
         .filter(|one| one.is_ready || progress.proven.contains(one.name) || is_staged(one.name));
     let latest = proven
         .clone()
-        .find(|one| !one.is_aborted)
+        .find(|one| !one.is_aborted && (one.is_reachable || is_staged(one.name)))
         .map(|one| one.name.clone());
     progress.proven = proven
         .take(MAX_PROVEN)
@@ -82,14 +84,12 @@ fn prove(progress: &mut Progress, candidates: &[Candidate<'_>]) -> Option<Name> 
 
 fn push(stages: &mut Vec<Stage>, revision_name: Name) {
     stages.retain(|stage| stage.revision_name != revision_name);
+    // One that is on probation has passed it.
+    stages.drain(..oldest_in_use(stages));
     while stages.len() >= MAX_STAGES {
-        if stages[1].percent == 100 {
-            stages.remove(0);
-        } else {
-            // Its share goes to a newer revision, never an older one.
-            let dropped = stages.remove(1).percent;
-            stages[1].percent += part(100 - stages[1].percent, dropped);
-        }
+        // Its share goes to a newer revision, never an older one.
+        let dropped = stages.remove(1).percent;
+        stages[1].percent += part(100 - stages[1].percent, dropped);
     }
     stages.push(Stage {
         revision_name,
@@ -128,18 +128,21 @@ fn step(progress: &mut Progress, rollout: &Rollout, now: Timestamp) -> Option<Ti
 
 /// Deals `percent` out to the stages that have any traffic, oldest first.
 pub(super) fn deal(stages: &[Stage], percent: u8) -> Vec<(&Name, u8)> {
-    let oldest_in_use = stages
-        .iter()
-        .rposition(|stage| stage.percent == 100)
-        .unwrap_or(0);
     let (mut left, mut shares) = (percent, Vec::new());
-    for stage in stages[oldest_in_use..].iter().rev() {
+    for stage in stages[oldest_in_use(stages)..].iter().rev() {
         // A revision that got nothing could not be judged.
         let share = part(left, stage.percent).max(1).min(left);
         shares.insert(0, (&stage.revision_name, share));
         left -= share;
     }
     shares
+}
+
+fn oldest_in_use(stages: &[Stage]) -> usize {
+    stages
+        .iter()
+        .rposition(|stage| stage.percent == 100)
+        .unwrap_or(0)
 }
 
 fn part(whole: u8, percent: u8) -> u8 {
