@@ -9,6 +9,7 @@ pub mod cli;
 mod contain;
 #[doc(hidden)]
 pub mod control;
+mod inject;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
@@ -23,5 +24,6 @@ pub mod telemetry;
 pub mod translate;
 #[doc(hidden)]
 pub mod upstream;
+mod webhook;
 #[doc(hidden)]
 pub mod wire;

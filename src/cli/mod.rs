@@ -6,6 +6,7 @@ mod demo;
 mod egress;
 mod inbound;
 mod ingress;
+mod inject;
 mod limits;
 mod logging;
 mod peers;
@@ -15,6 +16,7 @@ mod serve;
 mod sidecar;
 mod sources;
 mod units;
+mod webhook;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -58,6 +60,10 @@ enum Command {
     Egress(Box<egress::Args>),
     /// Show what would be served, and each problem
     Check(Box<check::Args>),
+    /// Add the sidecar to manifests, and write them to standard output
+    Inject(Box<inject::Args>),
+    /// Add the sidecar to annotated pods on admission
+    Webhook(Box<webhook::Args>),
     /// Run the proxy on built-in manifests and backends, on loopback
     Demo(Box<demo::Args>),
 }
@@ -65,7 +71,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     logging::start(cli.log_level);
-    let serves = !matches!(cli.command, Command::Check(_));
+    let serves = !matches!(cli.command, Command::Check(_) | Command::Inject(_));
     let _queued = match serves.then(logging::Queued::start).transpose() {
         Ok(queued) => queued,
         Err(error) => return fail(FAILED, &error),
@@ -76,6 +82,8 @@ pub fn main() -> ExitCode {
         Command::Sidecar(args) => sidecar::run(*args),
         Command::Egress(args) => egress::run(*args),
         Command::Check(args) => check::run(*args),
+        Command::Inject(args) => inject::run(*args),
+        Command::Webhook(args) => webhook::run(*args),
         Command::Demo(args) => demo::run(*args),
     }
 }

@@ -45,7 +45,7 @@ pub(super) fn parse(
 }
 
 /// JSON is YAML, but for several values one after another, as `jq` prints them.
-fn split_json(text: &str) -> Option<Vec<&str>> {
+pub(super) fn split_json(text: &str) -> Option<Vec<&str>> {
     if !text.trim_start().starts_with(['{', '[']) {
         return None;
     }
@@ -59,7 +59,7 @@ fn split_json(text: &str) -> Option<Vec<&str>> {
     Some(parts)
 }
 
-fn with_hint(mut error: ParseError, text: &str) -> ParseError {
+pub(super) fn with_hint(mut error: ParseError, text: &str) -> ParseError {
     let line = text.lines().nth((error.line as usize).saturating_sub(1));
     if line.is_some_and(|line| line.contains("{{")) {
         error

@@ -6,6 +6,7 @@ mod manifest;
 #[cfg(test)]
 mod tests;
 mod text;
+pub(crate) mod typed;
 mod walk;
 mod watch;
 mod yaml;

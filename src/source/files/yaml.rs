@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
 use super::ParseError;
 use crate::api::{Node, Value};
@@ -20,7 +20,11 @@ pub(super) struct Documents<'a> {
     max_depth: usize,
     anchors: HashMap<usize, Tree>,
     alias_bytes_left: usize,
+    respell: Option<Respell>,
 }
+
+/// Gives the text to keep for a scalar, from what was written, whether it was plain, and its tag.
+pub(super) type Respell = fn(&str, bool, Option<&Tag>) -> Result<String, &'static str>;
 
 /// A node with the size that it would have if its aliases were written out.
 #[derive(Clone)]
@@ -40,7 +44,13 @@ impl<'a> Documents<'a> {
             max_depth,
             anchors: HashMap::new(),
             alias_bytes_left: FREE_ALIAS_BYTES + text.len() * MAX_ALIAS_GROWTH,
+            respell: None,
         }
+    }
+
+    pub(super) fn respelling(self, respell: Respell) -> Self {
+        let respell = Some(respell);
+        Self { respell, ..self }
     }
 
     pub(super) fn next_document(&mut self) -> Result<Option<Node>, ParseError> {
@@ -65,6 +75,11 @@ impl<'a> Documents<'a> {
                 return Err(too_deep());
             }
             let (tree, anchor) = match event {
+                Event::Scalar(text, style, anchor, tag) if let Some(respell) = self.respell => {
+                    let text = respell(&text, style == ScalarStyle::Plain, tag.as_deref());
+                    let text = text.map_err(|cause| ParseError::new(line, cause))?;
+                    (scalar(&text, false, line), anchor)
+                }
                 Event::Scalar(text, style, anchor, tag) => {
                     let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                     (

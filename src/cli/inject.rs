@@ -1,0 +1,141 @@
+//! `gunwale inject`: manifests in, and the same manifests with the sidecar out.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::sources::name;
+use super::{FAILED, UNREADABLE_INPUT, fail};
+use crate::inject::{self, DEFAULT_IMAGE, Inbound, Issuer, Options, Sidecar, write};
+use crate::model::Name;
+use crate::source::files::typed;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Read manifests from this file or folder, or - for standard input (repeatable)
+    #[arg(long, env = "GUNWALE_FROM", value_name = "FILE|DIR", required = true)]
+    from: Vec<PathBuf>,
+
+    /// Terminate TLS on LISTEN for APP, which may be a container port's name (repeatable). The
+    /// first port is named tls, and the second tls-private
+    #[arg(
+        long,
+        env = "GUNWALE_INBOUND",
+        value_name = "LISTEN=APP",
+        value_delimiter = ',',
+        required_unless_present = "remove"
+    )]
+    inbound: Vec<Inbound>,
+
+    /// The sidecar's image
+    #[arg(long, env = "GUNWALE_IMAGE", default_value = DEFAULT_IMAGE, value_parser = image)]
+    image: String,
+
+    /// Who makes each workload's Secret: openshift, cert-manager:NAME or
+    /// cert-manager:ClusterIssuer/NAME [default: you do]
+    #[arg(long, env = "GUNWALE_ISSUER")]
+    issuer: Option<Issuer>,
+
+    /// The namespace of objects that name none, for matching Services and naming certificates
+    /// [default: default]
+    #[arg(long, short, env = "GUNWALE_NAMESPACE", value_name = "NAME", value_parser = name)]
+    namespace: Option<Name>,
+
+    /// The suffix of Services' DNS names
+    #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = name)]
+    cluster_domain: Name,
+
+    /// Take out everything that inject added
+    #[arg(long, env = "GUNWALE_REMOVE", value_parser = super::units::switch)]
+    remove: bool,
+
+    /// The form of the manifests
+    #[arg(long, short, env = "GUNWALE_OUTPUT", value_enum, default_value_t = Output::Yaml)]
+    output: Output,
+
+    /// Further flags for `gunwale sidecar`
+    #[arg(last = true, value_name = "SIDECAR_FLAG")]
+    sidecar_args: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Output {
+    Yaml,
+    Json,
+}
+
+pub(super) fn run(args: Args) -> ExitCode {
+    if let Err(error) = check_sidecar_args(&args.sidecar_args) {
+        return fail(
+            UNREADABLE_INPUT,
+            &io::Error::other(format!("after --: {error}")),
+        );
+    }
+    if args.inbound.is_empty() && !args.remove {
+        return fail(
+            UNREADABLE_INPUT,
+            &io::Error::other("give --inbound or --remove"),
+        );
+    }
+    let documents = match typed::load(&args.from) {
+        Ok(documents) => documents.into_iter(),
+        Err(error) => return fail(UNREADABLE_INPUT, &error),
+    };
+    let (locations, mut values, orders): (Vec<_>, Vec<_>, Vec<_>) = documents
+        .map(|one| (one.location, one.value, one.order))
+        .collect();
+    let options = Options {
+        sidecar: Sidecar {
+            image: args.image,
+            inbounds: args.inbound,
+            args: args.sidecar_args,
+        },
+        issuer: args.issuer,
+        namespace: args.namespace.as_deref().map(String::from),
+        cluster_domain: args.cluster_domain.to_string(),
+    };
+    let report = match args.remove {
+        true => inject::remove(&mut values),
+        false => inject::inject(&mut values, &options),
+    };
+    let (level, remarks) = match report.errors.is_empty() {
+        true => ("warning", &report.warnings),
+        false => ("error", &report.errors),
+    };
+    for remark in remarks {
+        let location = &locations[remark.document];
+        let _ = writeln!(io::stderr(), "{level}: {location}: {}", remark.text);
+    }
+    if !report.errors.is_empty() {
+        return ExitCode::from(FAILED);
+    }
+    if !args.remove && report.workloads == 0 {
+        let _ = writeln!(io::stderr(), "warning: no workload got the sidecar");
+    }
+    let text = match args.output {
+        Output::Yaml => write::yaml(&values, &orders),
+        Output::Json => write::json(&values, &orders),
+    };
+    let text = text.map_err(io::Error::other);
+    match text.and_then(|text| io::stdout().write_all(text.as_bytes())) {
+        // A reader such as `head` may leave early.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => fail(FAILED, &error),
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+pub(super) fn image(text: &str) -> Result<String, &'static str> {
+    let is_image = !text.is_empty() && !text.contains(char::is_whitespace);
+    (is_image.then(|| text.into())).ok_or("expected an image, such as REGISTRY/gunwale:TAG")
+}
+
+/// Finds now what would otherwise show only as a pod that keeps failing.
+pub(super) fn check_sidecar_args(args: &[String]) -> Result<(), String> {
+    for arg in args {
+        let flag = arg.split_once('=').map_or(&**arg, |(flag, _)| flag);
+        if ["--inbound", "--cert", "--key"].contains(&flag) {
+            return Err(format!("{flag} is set by injection"));
+        }
+    }
+    Ok(())
+}

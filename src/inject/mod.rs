@@ -1,0 +1,180 @@
+//! Adds the sidecar to manifests and takes it out again. Pure functions over JSON, so that fields
+//! we do not know survive.
+
+mod certificate;
+mod inbound;
+mod json;
+mod object;
+pub(crate) mod pod;
+mod ports;
+mod service;
+pub(crate) mod write;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub(crate) use certificate::Issuer;
+pub(crate) use inbound::Inbound;
+use object::{Object, Role};
+pub(crate) use pod::Sidecar;
+
+/// Lists what we added to a Service, and marks a Certificate as ours. It is not under
+/// `gunwale.dev/`, where a Service's annotations are settings.
+const ADDED: &str = "inject.gunwale.dev/added";
+
+pub(crate) const DEFAULT_IMAGE: &str = concat!("gunwale:", env!("CARGO_PKG_VERSION"));
+
+pub(crate) struct Options {
+    pub(crate) sidecar: Sidecar,
+    pub(crate) issuer: Option<Issuer>,
+    /// Of the objects that name none.
+    pub(crate) namespace: Option<String>,
+    pub(crate) cluster_domain: String,
+}
+
+/// After an error the documents are half edited, and must not be used.
+#[derive(Default)]
+pub(crate) struct Report {
+    /// How many got the sidecar.
+    pub(crate) workloads: usize,
+    pub(crate) errors: Vec<Remark>,
+    pub(crate) warnings: Vec<Remark>,
+}
+
+pub(crate) struct Remark {
+    /// An index into the documents.
+    pub(crate) document: usize,
+    pub(crate) text: String,
+}
+
+/// A Secret's namespace and name.
+type Secret = (String, String);
+
+/// The pods that mount one Secret.
+struct Holder {
+    /// An index into the objects, as are `services`.
+    workload: usize,
+    services: Vec<usize>,
+}
+
+/// Documents keep their places: a new one goes at the end, and one that goes becomes null.
+pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
+    let mut report = Report::default();
+    let mut objects = object::all(documents, &mut report);
+    let mut holders = BTreeMap::new();
+    for index in 0..objects.len() {
+        if inject_workload(&mut objects[index], options, &mut report) {
+            report.workloads += 1;
+            let (workload, namespace) = (&objects[index], options.namespace());
+            let secret = (workload.namespace(namespace).into(), secret(&workload.name));
+            let holder = holders.entry(secret).or_insert(Holder {
+                workload: index,
+                services: Vec::new(),
+            });
+            let selects = |&other: &usize| service::selects(&objects[other], workload, namespace);
+            holder.services.extend((0..objects.len()).filter(selects));
+            holder.services.sort_unstable();
+            holder.services.dedup();
+        }
+    }
+
+    let mut services: BTreeMap<usize, Option<&str>> = (holders.values())
+        .flat_map(|holder| holder.services.iter().map(|&index| (index, None)))
+        .collect();
+    if options.issuer == Some(Issuer::OpenShift) {
+        certificate::choose_services(&objects, &holders, &mut services, &mut report);
+    }
+    for (index, secret) in services {
+        let service = &mut objects[index];
+        let outcome = service::inject(service.value, &options.sidecar.inbounds, secret);
+        report.record(service, outcome);
+    }
+    let mut certificates = Vec::new();
+    for (secret, holder) in &holders {
+        if holder.services.is_empty() {
+            let text = "no Service in the input selects its pods, so none got the sidecar's ports";
+            report.warn(&objects[holder.workload], text);
+        }
+        let new = certificate::reconcile(&mut objects, secret, holder, options, &mut report);
+        certificates.extend(new);
+    }
+    object::sweep(documents);
+    documents.extend(certificates);
+    report
+}
+
+pub(crate) fn remove(documents: &mut [Value]) -> Report {
+    let mut report = Report::default();
+    for mut object in object::all(documents, &mut report) {
+        match object.role {
+            Role::Workload(_) => {
+                let warnings = object.pod_mut().map(pod::remove).unwrap_or_default();
+                report.record(&object, Ok(warnings));
+            }
+            Role::Service => {
+                let warnings = service::remove(object.value);
+                report.record(&object, Ok(warnings));
+            }
+            Role::Certificate if object.is_ours() => *object.value = Value::Null,
+            Role::Certificate | Role::Other => {}
+        }
+    }
+    object::sweep(documents);
+    report
+}
+
+pub(crate) fn secret(workload: &str) -> String {
+    format!("{workload}-serving-cert")
+}
+
+/// Says whether the object now has the sidecar.
+fn inject_workload(object: &mut Object<'_>, options: &Options, report: &mut Report) -> bool {
+    if !matches!(object.role, Role::Workload(_)) {
+        if object.value["spec"]["template"]["spec"]["containers"].is_array() {
+            report.warn(object, "left alone: this kind of workload is unknown");
+        }
+        return false;
+    }
+    let (name, is_owned) = (object.name.clone(), pod::owner(object.value).is_some());
+    let is_excused = pod::is_wanted(object.value) == Ok(Some(false));
+    let outcome = match object.pod_mut() {
+        _ if is_excused => return false,
+        _ if is_owned => {
+            report.warn(object, "left alone: its controller decides what it runs");
+            return false;
+        }
+        _ if name.is_empty() => Err("metadata.name is missing".into()),
+        None => Err("has no pod template".into()),
+        Some(pod) => match pod::is_wanted(pod) {
+            Ok(Some(false)) => return false,
+            wanted => wanted.and_then(|_| pod::inject(pod, &options.sidecar, &secret(&name))),
+        },
+    };
+    let is_injected = outcome.is_ok();
+    if is_injected && let Some(pod) = object.pod() {
+        let twins = pod::twins(pod);
+        twins.iter().for_each(|text| report.warn(object, text));
+    }
+    report.record(object, outcome);
+    is_injected
+}
+
+impl Options {
+    fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
+}
+
+impl Report {
+    fn warn(&mut self, object: &Object<'_>, text: &str) {
+        self.warnings.push(object.remark(text));
+    }
+
+    fn record(&mut self, object: &Object<'_>, outcome: Result<Vec<String>, String>) {
+        match outcome {
+            Ok(warnings) => warnings.iter().for_each(|text| self.warn(object, text)),
+            Err(text) => self.errors.push(object.remark(&text)),
+        }
+    }
+}

@@ -1,0 +1,307 @@
+//! The sidecar in a pod or a pod template.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::inbound::{Address, App, Inbound};
+use super::json::{items, list_at, merge, remove_named, text, update_named};
+use super::ports::{self, Port};
+use crate::api::{Flag, Quoted};
+
+pub(crate) const INJECT: &str = "gunwale.dev/inject";
+
+const CONTAINER: &str = "gunwale";
+const VOLUME: &str = "gunwale-certs";
+const DEFAULT_ADMIN_PORT: u16 = 9901;
+/// The image's own.
+const USER: u32 = 65532;
+
+pub(crate) struct Sidecar {
+    pub(crate) image: String,
+    pub(crate) inbounds: Vec<Inbound>,
+    /// Further flags for `gunwale sidecar`.
+    pub(crate) args: Vec<String>,
+}
+
+/// Gives warnings. A sidecar that is already there keeps the fields that `sidecar` has no say in.
+pub(crate) fn inject(
+    pod: &mut Value,
+    sidecar: &Sidecar,
+    secret: &str,
+) -> Result<Vec<String>, String> {
+    check_fit(pod)?;
+    let apps = sidecar
+        .inbounds
+        .iter()
+        .map(|inbound| resolve(&inbound.app, pod));
+    let apps = apps.collect::<Result<Vec<_>, _>>()?;
+    check_ports(pod, sidecar, &apps)?;
+
+    let settings = sidecar.settings(&apps)?;
+    let mut container = container(pod);
+    let containers = list_at(pod, &["spec", "initContainers"])?;
+    if !update_named(containers, &settings) {
+        merge(&mut container, &settings);
+        // The first starts before any other container, and stops after them all.
+        containers.insert(0, container);
+    }
+    // Optional, since an issuer may make the Secret only after it has seen the Service.
+    let volume = json!({"name": VOLUME, "secret": {"secretName": secret, "optional": true}});
+    let volumes = list_at(pod, &["spec", "volumes"])?;
+    if !update_named(volumes, &volume) {
+        volumes.push(volume);
+    }
+    Ok(privileged_ports(pod, sidecar))
+}
+
+/// Gives warnings.
+pub(super) fn remove(pod: &mut Value) -> Vec<String> {
+    if !has_sidecar(pod) {
+        return Vec::new();
+    }
+    remove_named(pod, "initContainers", &[CONTAINER]);
+    let mut mounts = containers(pod).flat_map(|container| items(&container["volumeMounts"]));
+    let is_shared = mounts.any(|mount| mount["name"] == VOLUME);
+    drop(mounts);
+    let mut warnings = twins(pod);
+    match is_shared {
+        true => warnings.push(format!(
+            "volume {VOLUME} stays: another container mounts it"
+        )),
+        false => remove_named(pod, "volumes", &[VOLUME]),
+    }
+    warnings
+}
+
+pub(crate) fn has_sidecar(pod: &Value) -> bool {
+    items(&pod["spec"]["initContainers"]).iter().any(is_sidecar)
+}
+
+/// What its annotation says, if it has one.
+pub(crate) fn is_wanted(object: &Value) -> Result<Option<bool>, String> {
+    match &object["metadata"]["annotations"][INJECT] {
+        Value::Null => Ok(None),
+        value => match text(value).trim().parse() {
+            Ok(Flag(is_wanted)) => Ok(Some(is_wanted)),
+            Err(()) => Err(format!(
+                r#"annotation {INJECT} must be "true" or "false", in quotes"#
+            )),
+        },
+    }
+}
+
+/// The reference to its controller.
+pub(crate) fn owner(object: &Value) -> Option<&Value> {
+    let owners = items(&object["metadata"]["ownerReferences"]);
+    owners.iter().find(|owner| owner["controller"] == true)
+}
+
+pub(super) fn twins(pod: &Value) -> Vec<String> {
+    let twins = |container| ports::twins(ports::read(container, "containerPort"));
+    containers(pod).flat_map(twins).collect()
+}
+
+impl Sidecar {
+    /// The container's arguments, given each inbound's APP.
+    fn command_line(&self, apps: &[Address]) -> Vec<String> {
+        let mut args = vec!["sidecar".to_owned()];
+        for (Inbound { listen, suffix, .. }, app) in self.inbounds.iter().zip(apps) {
+            args.push(format!("--inbound={listen}={app}{suffix}"));
+        }
+        args.extend([
+            "--cert=/certs/tls.crt".into(),
+            "--key=/certs/tls.key".into(),
+        ]);
+        args.extend(self.args.iter().cloned());
+        args
+    }
+
+    /// The fields that follow from the flags.
+    fn settings(&self, apps: &[Address]) -> Result<Value, String> {
+        let ports = self.inbounds.iter().enumerate().map(|(index, inbound)| {
+            let (name, number) = (Inbound::port_name(index), inbound.listen.port());
+            json!({"name": name, "containerPort": number, "protocol": "TCP"})
+        });
+        let admin = json!({"httpGet": {"port": self.admin_port()?}});
+        Ok(json!({
+            "name": CONTAINER,
+            "image": self.image,
+            "args": self.command_line(apps),
+            "ports": ports.collect::<Value>(),
+            "startupProbe": admin, "readinessProbe": admin, "livenessProbe": admin,
+        }))
+    }
+
+    fn admin_port(&self) -> Result<u16, String> {
+        match self.address("--admin")? {
+            Some(address) if address.is_loopback() => Err(format!(
+                "the kubelet cannot probe --admin {address}; use 0.0.0.0 or [::]"
+            )),
+            address => Ok(address.map_or(DEFAULT_ADMIN_PORT, Address::port)),
+        }
+    }
+
+    /// The value of one of the further flags.
+    fn address(&self, flag: &str) -> Result<Option<Address>, String> {
+        let value =
+            self.args
+                .iter()
+                .enumerate()
+                .find_map(|(index, arg)| match arg.strip_prefix(flag)? {
+                    "" => Some(self.args.get(index + 1).map_or("", String::as_str)),
+                    rest => rest.strip_prefix('='),
+                });
+        let parse = |value| Address::parse(value).ok_or(format!("{flag} needs a fixed IP:PORT"));
+        value.map(parse).transpose()
+    }
+}
+
+/// The fields that are only a starting point.
+fn container(pod: &Value) -> Value {
+    // No user id, so that OpenShift can choose one.
+    let mut security = json!({
+        "runAsNonRoot": true,
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": {"drop": ["ALL"]},
+    });
+    let inherited = &pod["spec"]["securityContext"];
+    if inherited["runAsUser"] == 0 {
+        security["runAsUser"] = USER.into();
+    }
+    if inherited["seccompProfile"].is_null() {
+        security["seccompProfile"] = json!({"type": "RuntimeDefault"});
+    }
+    let probe = |path, period, failures| {
+        json!({
+            "httpGet": {"path": path},
+            "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures,
+        })
+    };
+    json!({
+        "restartPolicy": "Always",
+        "volumeMounts": [{"name": VOLUME, "mountPath": "/certs", "readOnly": true}],
+        // The app waits for this probe, so it must not depend on the Secret as /readyz does.
+        "startupProbe": probe("/healthz", 1, 60),
+        "readinessProbe": probe("/readyz", 2, 3),
+        "livenessProbe": probe("/healthz", 10, 6),
+        // An autoscaler that goes by utilisation needs requests on every container.
+        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}},
+        "securityContext": security,
+    })
+}
+
+fn is_sidecar(container: &Value) -> bool {
+    let mounts = items(&container["volumeMounts"]);
+    container["name"] == CONTAINER
+        && container["args"][0] == "sidecar"
+        && mounts.iter().any(|mount| mount["name"] == VOLUME)
+}
+
+fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    let lists = ["initContainers", "containers"].into_iter();
+    lists.flat_map(|list| items(&pod["spec"][list]))
+}
+
+/// The ports that other containers declare, each with its container's name.
+fn app_ports(pod: &Value) -> impl Iterator<Item = (Quoted<'_>, Port<'_>)> {
+    let others = containers(pod).filter(|container| !is_sidecar(container));
+    others.flat_map(|container| {
+        let ports = ports::read(container, "containerPort");
+        ports.map(|port| (Quoted(text(&container["name"])), port))
+    })
+}
+
+fn check_fit(pod: &Value) -> Result<(), String> {
+    let spec = &pod["spec"];
+    let is_foreign = |container: &Value| container["name"] == CONTAINER && !is_sidecar(container);
+    let has_volume = items(&spec["volumes"]).iter().any(|v| v["name"] == VOLUME);
+    let is_sound = |container: &Value| {
+        container.is_object() && (container["ports"].is_null() || container["ports"].is_array())
+    };
+    Err(if items(&spec["containers"]).is_empty() {
+        "the pod's spec.containers must be a list of containers".into()
+    } else if !containers(pod).all(is_sound) {
+        "each container must be a mapping, and its ports a list".into()
+    } else if spec["os"]["name"] == "windows" {
+        format!(r#"the sidecar does not run on Windows; annotate the pod {INJECT}: "false""#)
+    } else if containers(pod).any(is_foreign) {
+        format!("a container is already named {CONTAINER}; rename it")
+    } else if has_volume && !has_sidecar(pod) {
+        format!("a volume is already named {VOLUME}; rename it")
+    } else {
+        return Ok(());
+    })
+}
+
+fn resolve(app: &App, pod: &Value) -> Result<Address, String> {
+    let name = match app {
+        App::At(address) => return Ok(*address),
+        App::Named(name) => name,
+    };
+    let named = || app_ports(pod).filter(|(_, port)| port.name == name);
+    let mut numbers = named().filter_map(|(_, port)| port.number.filter(|_| port.is_tcp()));
+    let first = numbers.next();
+    let name = Quoted(name);
+    match first {
+        Some(number) if numbers.all(|other| other == number) => Ok(Address::Port(number)),
+        Some(_) => Err(format!(
+            "several ports are named {name}; give APP as a number"
+        )),
+        None if named().next().is_some() => Err(format!("port {name} is not a TCP port")),
+        None => Err(format!(
+            r#"no container has a port named {name}; give APP as a number, or leave this pod out with the annotation {INJECT}: "false""#
+        )),
+    }
+}
+
+fn check_ports(pod: &Value, sidecar: &Sidecar, apps: &[Address]) -> Result<(), String> {
+    let mut taken = BTreeMap::new();
+    for app in apps.iter().filter(|app| app.is_in_pod()) {
+        taken.insert(app.port(), "the app".to_owned());
+    }
+    for (container, port) in app_ports(pod) {
+        let mut names = (0..sidecar.inbounds.len()).map(Inbound::port_name);
+        if let Some(name) = names.find(|name| name == port.name) {
+            return Err(format!(
+                "container {container} already has a port named {name}; rename it"
+            ));
+        }
+        if let Some(number) = port.number.filter(|_| port.is_tcp()) {
+            taken.insert(number, format!("container {container}"));
+        }
+    }
+    let inbounds = sidecar.inbounds.iter();
+    let mut wanted: Vec<_> = inbounds
+        .map(|one| (one.listen.port(), "--inbound"))
+        .collect();
+    wanted.extend(
+        sidecar
+            .address("--outbound")?
+            .map(|to| (to.port(), "--outbound")),
+    );
+    wanted.push((sidecar.admin_port()?, "--admin"));
+    for (number, flag) in wanted {
+        if let Some(owner) = taken.insert(number, format!("its {flag}")) {
+            return Err(format!(
+                "the sidecar's {flag} needs port {number}/TCP, which {owner} has; choose another"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn privileged_ports(pod: &Value, sidecar: &Sidecar) -> Vec<String> {
+    const SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
+    let sysctls = items(&pod["spec"]["securityContext"]["sysctls"]);
+    let start = sysctls.iter().find(|sysctl| sysctl["name"] == SYSCTL);
+    let start = start.and_then(|sysctl| text(&sysctl["value"]).parse().ok());
+    let ports = sidecar.inbounds.iter().map(|inbound| inbound.listen.port());
+    let warning =
+        |port| format!("the sidecar is not root, so port {port} may need the sysctl {SYSCTL}");
+    ports
+        .filter(|&port| port < start.unwrap_or(1024))
+        .map(warning)
+        .collect()
+}

@@ -1,0 +1,145 @@
+//! The sidecar's ports on a Service.
+
+use serde_json::{Value, json};
+
+use super::json::{self, items, list_at, map_at, remove_annotation, text, update_named};
+use super::object::{Object, Role};
+use super::{ADDED, Inbound, ports};
+
+const OPENSHIFT_SECRET: &str = "service.beta.openshift.io/serving-cert-secret-name";
+
+/// In the record of what we added, beside the names of ports.
+const ADDED_NAME: &str = "port-name";
+const ADDED_SECRET: &str = "serving-cert";
+/// For a Service's only port, which needs no name until it has company.
+const APP_PORT: &str = "app";
+
+pub(super) fn selects(service: &Object<'_>, workload: &Object<'_>, namespace: &str) -> bool {
+    let spec = &service.value["spec"];
+    let (Some(selector), Some(pod)) = (spec["selector"].as_object(), workload.pod()) else {
+        return false;
+    };
+    service.role == Role::Service
+        && service.namespace(namespace) == workload.namespace(namespace)
+        && spec["type"] != "ExternalName"
+        && !selector.is_empty()
+        && (selector.iter()).all(|(key, value)| pod["metadata"]["labels"][key] == *value)
+}
+
+/// `secret` is the one to ask OpenShift for. Gives warnings.
+pub(super) fn inject(
+    service: &mut Value,
+    inbounds: &[Inbound],
+    secret: Option<&str>,
+) -> Result<Vec<String>, String> {
+    let mut added: Vec<_> = (0..inbounds.len()).map(Inbound::port_name).collect();
+    let before = record(service);
+    // Ports that are still wanted stay, with whatever they have gained, such as a nodePort.
+    let stale = before.iter().filter(|&item| !added.contains(item));
+    undo(service, &stale.map(String::as_str).collect::<Vec<_>>());
+    let is_ours = |name: &str| before.iter().any(|item| item == name);
+    for port in ports::read(&service["spec"], "port").filter(|port| !is_ours(port.name)) {
+        if added.iter().any(|name| name == port.name) {
+            return Err(format!("already has a port named {}; rename it", port.name));
+        }
+        let mut numbers = inbounds.iter().map(|inbound| inbound.listen.port());
+        if let Some(number) = numbers.find(|&number| port.takes(number)) {
+            return Err(format!(
+                "already has port {number}/TCP; choose another for --inbound"
+            ));
+        }
+    }
+
+    let list = list_at(service, &["spec", "ports"])?;
+    for (name, inbound) in added.iter().zip(inbounds) {
+        let number = inbound.listen.port();
+        let mut port =
+            json!({"name": name, "port": number, "targetPort": number, "protocol": "TCP"});
+        port["appProtocol"] = inbound.is_http().then_some("https").into();
+        if !update_named(list, &port) {
+            let mut new = json!({});
+            json::merge(&mut new, &port);
+            list.push(new);
+        }
+    }
+    let is_unnamed = |port: &&mut Value| port.is_object() && text(&port["name"]).is_empty();
+    if let Some(port) = list.iter_mut().find(is_unnamed) {
+        port["name"] = APP_PORT.into();
+        added.push(ADDED_NAME.into());
+    } else if is_ours(ADDED_NAME) {
+        added.push(ADDED_NAME.into());
+    }
+
+    let annotations = map_at(service, &["metadata", "annotations"])?;
+    match (secret, annotations.get(OPENSHIFT_SECRET)) {
+        (Some(secret), None) => {
+            annotations.insert(OPENSHIFT_SECRET.into(), secret.into());
+            added.push(ADDED_SECRET.into());
+        }
+        (Some(secret), Some(other)) if other != secret => {
+            return Err(format!(
+                "annotation {OPENSHIFT_SECRET} names another Secret than {secret}; remove it"
+            ));
+        }
+        _ => {}
+    }
+    annotations.insert(ADDED.into(), added.join(",").into());
+
+    let mut warnings = twins(service);
+    if let kind @ ("LoadBalancer" | "NodePort") = text(&service["spec"]["type"])
+        && inbounds.len() > 1
+    {
+        warnings.push(format!(
+            "is a {kind}, so tls-private is open outside the cluster"
+        ));
+    }
+    Ok(warnings)
+}
+
+/// Gives warnings.
+pub(super) fn remove(service: &mut Value) -> Vec<String> {
+    let added = record(service);
+    if added.is_empty() {
+        return Vec::new();
+    }
+    let warnings = twins(service);
+    undo(
+        service,
+        &added.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
+    if added.iter().any(|item| item == ADDED_NAME)
+        && items(&service["spec"]["ports"]).len() == 1
+        && let Some(Value::Object(port)) = service.pointer_mut("/spec/ports/0")
+        && port.get("name").is_some_and(|name| name == APP_PORT)
+    {
+        port.remove("name");
+    }
+    remove_annotation(service, ADDED);
+    warnings
+}
+
+/// The Secret that someone else has asked OpenShift for.
+pub(super) fn foreign_secret(service: &Value) -> Option<&str> {
+    let is_ours = record(service).iter().any(|item| item == ADDED_SECRET);
+    let secret = service["metadata"]["annotations"][OPENSHIFT_SECRET].as_str();
+    secret.filter(|_| !is_ours)
+}
+
+fn record(service: &Value) -> Vec<String> {
+    let added = text(&service["metadata"]["annotations"][ADDED]).split(',');
+    let added = added.map(str::trim).filter(|item| !item.is_empty());
+    added.map(String::from).collect()
+}
+
+fn undo(service: &mut Value, added: &[&str]) {
+    let is_port = |item: &&str| ![ADDED_NAME, ADDED_SECRET].contains(item);
+    let ports: Vec<_> = added.iter().copied().filter(is_port).collect();
+    json::remove_named(service, "ports", &ports);
+    if added.contains(&ADDED_SECRET) {
+        remove_annotation(service, OPENSHIFT_SECRET);
+    }
+}
+
+fn twins(service: &Value) -> Vec<String> {
+    ports::twins(ports::read(&service["spec"], "port"))
+}

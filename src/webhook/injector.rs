@@ -1,0 +1,127 @@
+//! Which new pods get the sidecar, and the patch that gives it to them.
+
+use serde_json::{Value, json};
+use tracing::{info, warn};
+
+use super::review::{Admitted, Request};
+use crate::inject::{self, Sidecar, pod};
+use crate::source::cluster::parse_name;
+
+const INBOUND: &str = "gunwale.dev/inbound";
+const ARGS: &str = "gunwale.dev/sidecar-args";
+const SECRET: &str = "gunwale.dev/sidecar-secret";
+
+const MAX_INBOUNDS: usize = 64;
+const MAX_ARGS: usize = 1024;
+
+pub(crate) struct Injector {
+    pub(crate) image: String,
+    pub(crate) check_args: fn(&[String]) -> Result<(), String>,
+}
+
+impl Injector {
+    pub(super) fn admit(&self, request: &Request) -> Result<Admitted, String> {
+        let is_new_pod = request.operation == "CREATE"
+            && (&*request.kind.group, &*request.kind.kind) == ("", "Pod")
+            && request.sub_resource.as_deref().is_none_or(str::is_empty);
+        // A pod passes by again if a later webhook changes it.
+        if !is_new_pod || pod::has_sidecar(&request.object) {
+            return Ok(Admitted::default());
+        }
+        let (namespace, workload) = (request.namespace.as_deref(), workload(&request.object));
+        let decision = self.inject(&request.object, workload);
+        match &decision {
+            Ok(admitted) if admitted.patch.is_empty() => {}
+            Ok(_) => info!(namespace, workload, "injected a pod"),
+            Err(reason) => warn!(namespace, workload, reason, "refused a pod"),
+        }
+        decision
+    }
+
+    fn inject(&self, original: &Value, workload: &str) -> Result<Admitted, String> {
+        let annotation = |name| original["metadata"]["annotations"][name].as_str();
+        let inbounds = match (pod::is_wanted(original)?, annotation(INBOUND)) {
+            (Some(false), _) | (None, None) => return Ok(Admitted::default()),
+            (_, Some(inbounds)) => inbounds,
+            (Some(true), None) => {
+                return Err(format!("annotation {INBOUND} is missing; write LISTEN=APP"));
+            }
+        };
+        let about = |name| move |cause| format!("annotation {name}: {cause}");
+        let sidecar = Sidecar {
+            image: self.image.clone(),
+            inbounds: parse_inbounds(inbounds).map_err(about(INBOUND))?,
+            args: (self.parse_args(annotation(ARGS).unwrap_or_default())).map_err(about(ARGS))?,
+        };
+        let secret = match annotation(SECRET) {
+            Some(name) => parse_name(name.trim()).map_err(about(SECRET))?,
+            None => parse_name(&inject::secret(workload))
+                .map_err(|_| format!("name the sidecar's Secret in the annotation {SECRET}"))?,
+        };
+        let mut injected = original.clone();
+        let warnings = pod::inject(&mut injected, &sidecar, &secret)?;
+        let patch = ["/spec/initContainers", "/spec/volumes"]
+            .map(|list| addition(list, original, &injected));
+        Ok(Admitted {
+            patch: patch.into_iter().flatten().collect(),
+            warnings,
+        })
+    }
+
+    /// Words, or a JSON list for those that hold spaces.
+    fn parse_args(&self, text: &str) -> Result<Vec<String>, String> {
+        let args: Vec<String> = match text.trim_start().starts_with('[') {
+            true => serde_json::from_str(text).map_err(|_| "expected a JSON list of strings")?,
+            false => text.split_whitespace().map(String::from).collect(),
+        };
+        if args.len() > MAX_ARGS {
+            return Err(format!("expected at most {MAX_ARGS} arguments"));
+        }
+        (self.check_args)(&args).map(|()| args)
+    }
+}
+
+fn parse_inbounds(text: &str) -> Result<Vec<inject::Inbound>, String> {
+    let entries = text.split([',', '\n']).filter(|one| !one.trim().is_empty());
+    let inbounds: Vec<_> = entries.map(str::parse).collect::<Result<_, _>>()?;
+    match inbounds.len() {
+        1..=MAX_INBOUNDS => Ok(inbounds),
+        _ => Err(format!(
+            "expected 1 to {MAX_INBOUNDS} of LISTEN=APP, joined by commas"
+        )),
+    }
+}
+
+/// The name that `gunwale inject` would have seen, from the names that controllers give.
+fn workload(pod: &Value) -> &str {
+    let metadata = &pod["metadata"];
+    let Some(owner) = pod::owner(pod) else {
+        let prefix = metadata["generateName"]
+            .as_str()
+            .filter(|name| !name.is_empty());
+        let prefix = prefix.map(|prefix| prefix.trim_end_matches(['-', '.']));
+        return prefix.or(metadata["name"].as_str()).unwrap_or_default();
+    };
+    let name = owner["name"].as_str().unwrap_or_default();
+    let (stem, suffix) = name.rsplit_once('-').unwrap_or((name, ""));
+    let is_derived = match owner["kind"].as_str() {
+        Some("ReplicaSet") => metadata["labels"]["pod-template-hash"] == suffix,
+        // A CronJob's Jobs end in the minute of Unix time for which they were due.
+        Some("Job") => suffix.len() == 8 && matches!(suffix.parse(), Ok(28_000_000..50_000_000)),
+        Some("ReplicationController") => {
+            metadata["annotations"]["openshift.io/deployment-config.name"] == stem
+        }
+        _ => false,
+    };
+    if is_derived { stem } else { name }
+}
+
+/// Adds the one item that a list has gained, and names nothing else, so that nothing else can change.
+fn addition(path: &str, before: &Value, after: &Value) -> Option<Value> {
+    let new = after.pointer(path)?.as_array()?;
+    let Some(Value::Array(old)) = before.pointer(path) else {
+        return Some(json!({"op": "add", "path": path, "value": new}));
+    };
+    let index = (0..new.len()).find(|&index| old.get(index) != new.get(index))?;
+    Some(json!({"op": "add", "path": format!("{path}/{index}"), "value": new[index]}))
+}
