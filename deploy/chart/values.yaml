@@ -47,6 +47,20 @@ knative:
   # Empty: gunwale.ingress.networking.knative.dev. Each install in a cluster needs its own.
   class: ""
 
+webhook:
+  # Add the sidecar to annotated pods in namespaces labelled gunwale.dev/inject=true.
+  enabled: false
+  # Who makes its certificate: openshift, cert-manager:NAME or cert-manager:ClusterIssuer/NAME.
+  issuer: ""
+  # Or an existing TLS Secret, and its authority's certificate in PEM or the base64 of that.
+  secretName: ""
+  caBundle: ""
+  # Ignore lets annotated pods start without the sidecar while the webhook is down.
+  failurePolicy: Fail
+  replicaCount: 2
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+
 # Empty: cluster.local.
 clusterDomain: ""
 

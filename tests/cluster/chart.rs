@@ -83,6 +83,16 @@ fn a_mistaken_value_is_refused() {
             json!({"knative": {"enabled": true}, "containerPorts": {"http": 8081}}),
             "containerPorts.internal",
         ),
+        (json!({"webhook": {"enabled": true}}), "webhook.issuer"),
+        (json!({"webhook": {"issuer": "cert-manager"}}), "issuer"),
+        (
+            json!({"webhook": {"enabled": true, "secretName": "own"}}),
+            "caBundle",
+        ),
+        (
+            json!({"webhook": {"enabled": true, "secretName": "own", "caBundle": "ca.crt"}}),
+            "caBundle",
+        ),
         (json!({"service": {"ipFamilies": ["IPv6"]}}), "ipv6=true"),
         (
             json!({"service": {"ipFamilyPolicy": "PreferDualStack"}}),
@@ -103,6 +113,7 @@ fn absent_values_mean_their_defaults() {
         "zones": null, "hostGrants": null, "externalNames": null, "proxyProtocolFrom": null,
         "trustedProxies": null, "tlsMinVersion": null, "ipv6": null,
         "trafficRoutes": null, "internal": null, "knative": null, "clusterDomain": null,
+        "webhook": null,
         "service": {"ipFamilies": null, "ipFamilyPolicy": null},
     }));
     assert_eq!(absent.0, Rendered::with(json!({})).0);
@@ -202,6 +213,44 @@ fn the_values_for_an_aws_nlb_agree_with_each_other() {
     assert!(rendered.arguments().contains(&admin));
     let probe = &rendered.pod()["containers"][0]["readinessProbe"];
     assert_eq!(probe["httpGet"]["path"], annotation("healthcheck-path"));
+}
+
+#[test]
+fn the_webhook_mounts_the_secret_that_its_issuer_makes() {
+    let with = |issuer| Rendered::with(json!({"webhook": {"enabled": true, "issuer": issuer}}));
+    let configuration = "MutatingWebhookConfiguration";
+    assert!(!Rendered::with(json!({})).0.contains_key(configuration));
+
+    let rendered = with("cert-manager:ClusterIssuer/root");
+    let (certificate, secret) = (
+        &rendered.0["Certificate"],
+        &rendered.pod()["volumes"][0]["secret"],
+    );
+    assert_eq!(secret["secretName"], "gunwale-webhook-serving-cert");
+    assert_eq!(certificate["spec"]["secretName"], secret["secretName"]);
+    assert_eq!(
+        certificate["spec"]["dnsNames"],
+        json!(["gunwale-webhook.edge.svc"])
+    );
+    assert_eq!(
+        certificate["spec"]["issuerRef"],
+        json!({"group": "cert-manager.io", "kind": "ClusterIssuer", "name": "root"})
+    );
+    assert_eq!(certificate["metadata"]["name"], "gunwale-webhook");
+    assert_eq!(
+        rendered.0[configuration]["metadata"]["annotations"],
+        json!({"cert-manager.io/inject-ca-from": "edge/gunwale-webhook"})
+    );
+
+    let rendered = with("openshift");
+    assert_eq!(
+        rendered.0["Service"]["metadata"]["annotations"],
+        json!({"service.beta.openshift.io/serving-cert-secret-name": secret["secretName"]})
+    );
+    assert_eq!(
+        rendered.0[configuration]["metadata"]["annotations"],
+        json!({"service.beta.openshift.io/inject-cabundle": "true"})
+    );
 }
 
 /// The chart's last object of each kind.

@@ -12,6 +12,11 @@
 {{ .Values.ingressClass.name | default (include "gunwale.name" .) }}
 {{- end -}}
 
+{{- define "gunwale.image" -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{ .Values.image.repository }}:{{ ternary $tag (toJson $tag) (kindIs "string" $tag) }}
+{{- end -}}
+
 {{- define "gunwale.selector" -}}
 app.kubernetes.io/name: gunwale
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -126,4 +131,30 @@ subjects:
 {{- range $key, $value := . }}
 {{ $key }}: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
 {{- end }}
+{{- end -}}
+
+{{- define "gunwale.webhookName" -}}
+{{ include "gunwale.name" . | trunc 55 | trimSuffix "-" }}-webhook
+{{- end -}}
+
+{{- define "gunwale.webhookSecret" -}}
+{{ .Values.webhook.secretName | default (printf "%s-serving-cert" (include "gunwale.webhookName" .)) }}
+{{- end -}}
+
+{{/* Another name than the proxy's, whose Service must not select these pods. */}}
+{{- define "gunwale.webhookSelector" -}}
+app.kubernetes.io/name: gunwale-webhook
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "gunwale.webhookLabels" -}}
+{{ include "gunwale.webhookSelector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{- define "gunwale.webhookMetadata" -}}
+name: {{ include "gunwale.webhookName" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "gunwale.webhookLabels" . | nindent 2 }}
 {{- end -}}

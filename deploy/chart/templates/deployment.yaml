@@ -67,8 +67,7 @@ spec:
       {{- end }}
       containers:
         - name: gunwale
-          {{- $tag := .Values.image.tag | default .Chart.AppVersion }}
-          image: "{{ .Values.image.repository }}:{{ ternary $tag (toJson $tag) (kindIs "string" $tag) }}"
+          image: {{ include "gunwale.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - ingress

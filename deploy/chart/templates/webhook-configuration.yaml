@@ -1,0 +1,81 @@
+{{- if (.Values.webhook).enabled -}}
+{{- $webhook := .Values.webhook -}}
+{{- $name := include "gunwale.webhookName" . -}}
+{{- $issuer := $webhook.issuer | default "" -}}
+{{- $authority := $webhook.caBundle | default "" -}}
+{{- if not (contains "-----BEGIN" $authority) -}}
+{{- $authority = b64dec (nospace $authority) -}}
+{{- end -}}
+{{- if and $issuer $webhook.caBundle -}}
+{{- fail "webhook.issuer supplies the authority: unset webhook.caBundle" -}}
+{{- else if not (or $issuer $webhook.secretName) -}}
+{{- fail "the webhook needs a certificate: set webhook.issuer, or webhook.secretName and webhook.caBundle" -}}
+{{- else if contains "PRIVATE KEY" $authority -}}
+{{- fail "webhook.caBundle holds a private key: give the authority's certificate alone" -}}
+{{- else if not (or $issuer (contains "-----BEGIN CERTIFICATE-----" $authority)) -}}
+{{- fail "webhook.caBundle must be the authority's certificate, in PEM or the base64 of that: try --set-file" -}}
+{{- end -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ $name }}.{{ .Release.Namespace }}
+  labels:
+    {{- include "gunwale.webhookLabels" . | nindent 4 }}
+  {{- if eq $issuer "openshift" }}
+  annotations:
+    service.beta.openshift.io/inject-cabundle: "true"
+  {{- else if $issuer }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+  {{- end }}
+webhooks:
+  - name: inject.gunwale.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ $webhook.failurePolicy | default "Fail" }}
+    timeoutSeconds: 10
+    clientConfig:
+      service:
+        name: {{ $name }}
+        namespace: {{ .Release.Namespace | quote }}
+        path: /inject
+      {{- with $authority }}
+      caBundle: {{ b64enc . }}
+      {{- end }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        gunwale.dev/inject: "true"
+      matchExpressions:
+        # Whatever their labels: the webhook's return must not wait on the webhook.
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ list .Release.Namespace "kube-system" | uniq | toJson }}
+    # Other pods never reach the webhook, so they start while it is down.
+    matchConditions:
+      - name: annotated
+        expression: >-
+          has(object.metadata.annotations) &&
+          ('gunwale.dev/inject' in object.metadata.annotations
+          ? object.metadata.annotations['gunwale.dev/inject'] != 'false'
+          : 'gunwale.dev/inbound' in object.metadata.annotations)
+{{- if hasPrefix "cert-manager:" $issuer }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  {{- include "gunwale.webhookMetadata" . | nindent 2 }}
+spec:
+  secretName: {{ include "gunwale.webhookSecret" . | quote }}
+  dnsNames: [{{ $name }}.{{ .Release.Namespace }}.svc]
+  issuerRef:
+    group: cert-manager.io
+    kind: {{ ternary "ClusterIssuer" "Issuer" (contains "/" $issuer) }}
+    name: {{ $issuer | trimPrefix "cert-manager:" | trimPrefix "ClusterIssuer/" | quote }}
+{{- end }}
+{{- end }}
