@@ -38,12 +38,12 @@ async fn main() -> std::io::Result<()> {
 }
 
 /// Says which pod this is and what it received. On `/fail/POD` that pod does so with status 500.
-/// `/via/HOST` gives what this pod gets from `http://HOST/` instead.
+/// `/via/HOST` gives what this pod gets from `http://HOST/` instead, through `HTTP_PROXY` if set.
 async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Failure> {
     let (head, body) = request.into_parts();
     body.collect().await?;
     if let Some(host) = head.uri.path().strip_prefix("/via/") {
-        return Ok(fetch(host).await.unwrap_or_else(|error| {
+        return Ok(fetch(host, &head.headers).await.unwrap_or_else(|error| {
             with_status(StatusCode::FAILED_DEPENDENCY, error.to_string().into())
         }));
     }
@@ -59,11 +59,18 @@ async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, F
     Ok(with_status(status, reply.to_string().into()))
 }
 
-async fn fetch(host: &str) -> Result<Response<Full<Bytes>>, Failure> {
-    let socket = TokioIo::new(TcpStream::connect((host, 80)).await?);
+async fn fetch(host: &str, received: &HeaderMap) -> Result<Response<Full<Bytes>>, Failure> {
+    let (address, target) = match std::env::var("HTTP_PROXY") {
+        Ok(proxy) => (proxy.replace("http://", ""), format!("http://{host}/")),
+        Err(_) => (format!("{host}:80"), "/".to_owned()),
+    };
+    let socket = TokioIo::new(TcpStream::connect(address).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
     tokio::spawn(connection);
-    let request = Request::get("/").header("host", host);
+    let mut request = Request::get(target).header("host", host);
+    if let Some(id) = received.get("x-request-id") {
+        request = request.header("x-request-id", id);
+    }
     let reply = sender.send_request(request.body(Empty::<Bytes>::new())?);
     let (head, body) = reply.await?.into_parts();
     Ok(with_status(head.status, body.collect().await?.to_bytes()))

@@ -8,6 +8,7 @@ mod internal;
 mod resilience;
 mod restart;
 mod rollouts;
+mod sidecar;
 mod status;
 mod traffic;
 mod zones;

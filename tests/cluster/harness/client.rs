@@ -30,10 +30,10 @@ pub(crate) struct Reply {
     pub(crate) seen: Value,
 }
 
-/// Self-signed, so a handshake that trusts it shows that the server holds this very one.
 pub(crate) struct Certificate {
     host: String,
     pair: rcgen::CertifiedKey<rcgen::KeyPair>,
+    root: rcgen::Certificate,
 }
 
 pub(crate) async fn get(address: SocketAddr, host: &str, path: &str) -> Result<Reply> {
@@ -87,10 +87,40 @@ impl Reply {
 }
 
 impl Certificate {
+    /// Self-signed, so a handshake that trusts it shows that the server holds this very one.
     pub(crate) fn new(host: &str) -> Self {
         let host = host.to_owned();
         let pair = rcgen::generate_simple_self_signed([host.clone()]).unwrap();
-        Self { host, pair }
+        let root = pair.cert.clone();
+        Self { host, pair, root }
+    }
+
+    /// Gives a function that issues certificates from one new authority.
+    pub(crate) fn authority() -> impl Fn(&str) -> Self {
+        let mut params = rcgen::CertificateParams::default();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        (params.distinguished_name).push(rcgen::DnType::CommonName, "Test authority");
+        let key = rcgen::KeyPair::generate().unwrap();
+        let root = params.self_signed(&key).unwrap();
+        let issuer = rcgen::Issuer::new(params, key);
+        move |host| {
+            let params = rcgen::CertificateParams::new([host.to_owned()]).unwrap();
+            let signing_key = rcgen::KeyPair::generate().unwrap();
+            let cert = params.signed_by(&signing_key, &issuer).unwrap();
+            Self {
+                host: host.to_owned(),
+                pair: rcgen::CertifiedKey { cert, signing_key },
+                root: root.clone(),
+            }
+        }
+    }
+
+    pub(crate) fn root_pem(&self) -> String {
+        self.root.pem()
+    }
+
+    pub(crate) fn is_presented_on(&self, stream: &TlsStream<TcpStream>) -> bool {
+        stream.get_ref().1.peer_certificates().unwrap()[0] == *self.pair.cert.der()
     }
 
     pub(super) fn pem(&self) -> String {
@@ -107,7 +137,7 @@ impl Certificate {
         alpn: &str,
     ) -> Result<TlsStream<TcpStream>> {
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(self.pair.cert.der().clone())?;
+        roots.add(self.root.der().clone())?;
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let config = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?

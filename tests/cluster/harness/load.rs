@@ -18,6 +18,7 @@ const PAUSE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Load {
     host: &'static str,
+    path: &'static str,
     clients: JoinSet<BTreeSet<String>>,
     is_stopped: Arc<AtomicBool>,
 }
@@ -25,6 +26,7 @@ pub(crate) struct Load {
 /// One client's view of the load.
 struct Run {
     host: &'static str,
+    path: &'static str,
     backends: BTreeSet<String>,
     is_stopped: Arc<AtomicBool>,
 }
@@ -33,9 +35,14 @@ impl Load {
     pub(crate) fn new(host: &'static str) -> Self {
         Self {
             host,
+            path: "/",
             clients: JoinSet::new(),
             is_stopped: Arc::default(),
         }
+    }
+
+    pub(crate) fn at(self, path: &'static str) -> Self {
+        Self { path, ..self }
     }
 
     /// Adds a client whose HTTP/1.1 connection must last.
@@ -45,7 +52,10 @@ impl Load {
         self.clients.spawn(async move {
             let mut client = Client::connect(address).await.unwrap();
             while run.goes_on().await {
-                let request = Request::builder().method(&method).header("host", run.host);
+                let request = Request::builder()
+                    .method(&method)
+                    .uri(run.path)
+                    .header("host", run.host);
                 run.record(&client.send(request, body).await.expect("one connection"));
             }
             run.backends
@@ -58,7 +68,7 @@ impl Load {
         self.clients.spawn(async move {
             let mut client = Client::connect(address).await.unwrap();
             while run.goes_on().await {
-                let reply = client.get(run.host, "/").await.expect("keep-alive");
+                let reply = client.get(run.host, run.path).await.expect("keep-alive");
                 run.record(&reply);
                 if (reply.headers.get("connection")).is_some_and(|value| value == "close") {
                     client = Client::connect(address).await.unwrap();
@@ -72,7 +82,11 @@ impl Load {
         let mut run = self.run();
         self.clients.spawn(async move {
             while run.goes_on().await {
-                run.record(&get(address, run.host, "/").await.expect("a new connection"));
+                run.record(
+                    &get(address, run.host, run.path)
+                        .await
+                        .expect("a new connection"),
+                );
             }
             run.backends
         });
@@ -101,6 +115,7 @@ impl Load {
     fn run(&self) -> Run {
         Run {
             host: self.host,
+            path: self.path,
             backends: BTreeSet::new(),
             is_stopped: self.is_stopped.clone(),
         }
@@ -122,7 +137,7 @@ impl Run {
         let socket = connect(address).await.unwrap();
         let (mut client, connection) = h2::client::handshake(socket).await.unwrap();
         let connection = tokio::spawn(connection);
-        let uri = format!("http://{}/", self.host);
+        let uri = format!("http://{}{}", self.host, self.path);
         let mut exchange = async || {
             std::future::poll_fn(|cx| client.poll_ready(cx)).await?;
             let request = Request::get(&uri).body(()).unwrap();

@@ -14,7 +14,7 @@ pub(crate) use client::{Certificate, Client, get};
 pub(crate) use load::Load;
 pub(crate) use namespace::{Namespace, Pod};
 pub(crate) use shop::{SHOP, Shop, split};
-pub(crate) use tools::{gunwale, helm, kubectl, run, testbed};
+pub(crate) use tools::{gunwale, helm, kubectl, run, run_with_input, testbed};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 /// A Lease that is not released runs out between 13 and 15 s later.

@@ -98,7 +98,10 @@ impl Namespace {
         self.apply(json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name},
             "type": "kubernetes.io/tls",
-            "stringData": {"tls.crt": certificate.pem(), "tls.key": certificate.key_pem()},
+            "stringData": {
+                "tls.crt": certificate.pem(), "tls.key": certificate.key_pem(),
+                "ca.crt": certificate.root_pem(),
+            },
         }));
     }
 
@@ -160,7 +163,7 @@ impl Namespace {
     }
 
     /// On the testbed we share the pods' network. Elsewhere it takes a port-forward.
-    fn reach(&self, pod: &Value, port: u16) -> SocketAddr {
+    pub(crate) fn reach(&self, pod: &Value, port: u16) -> SocketAddr {
         if testbed("").is_some() {
             let ip = pod["status"]["podIP"].as_str().unwrap();
             return SocketAddr::new(ip.parse().unwrap(), port);
@@ -192,6 +195,7 @@ impl Drop for Namespace {
                 "get pods,ingresses,events",
                 "get trafficroutes -o yaml",
                 logs,
+                "logs -l app --all-containers --prefix --tail=20",
             ] {
                 if let Ok(output) = self.command(arguments).output() {
                     eprintln!("{}", String::from_utf8_lossy(&output.stdout));

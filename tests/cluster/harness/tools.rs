@@ -29,7 +29,7 @@ pub(crate) fn run(command: Command) -> String {
     run_with_input(command, "")
 }
 
-pub(super) fn run_with_input(mut command: Command, input: &str) -> String {
+pub(crate) fn run_with_input(mut command: Command, input: &str) -> String {
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
