@@ -87,7 +87,7 @@ fn write_text(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
     let verdicts = [Verdict::Served, Verdict::Degraded, Verdict::Refused];
     let counts = verdicts.map(|verdict| format!("{} {verdict}", count(snapshot, verdict)));
     match snapshot.reports.is_empty() {
-        true => write!(out, "no Ingress to serve, nor any other route")?,
+        true => write!(out, "no Ingress to serve")?,
         false => write!(out, "{}", counts.join(", "))?,
     }
     match snapshot.ingresses_of_other_classes() {
