@@ -2,6 +2,7 @@
 //! can make a probe fail.
 
 mod api;
+mod envoy;
 mod pulse;
 mod reserve;
 
@@ -25,6 +26,7 @@ use tokio::task::JoinHandle;
 use crate::model::Networks;
 use crate::telemetry::Metrics;
 use crate::wire::proxy_protocol;
+pub(crate) use envoy::{DrainOrder, EnvoyPaths};
 use pulse::Pulse;
 use reserve::{ReservedListener, is_exhaustion};
 
@@ -46,15 +48,21 @@ pub(crate) struct Admin {
     pulse: Pulse,
     /// Their health checks may come with a PROXY header or without.
     load_balancers: Networks,
+    envoy: Option<EnvoyPaths>,
 }
 
 impl Admin {
-    pub(crate) fn new(metrics: Arc<Metrics>, load_balancers: Networks) -> Arc<Self> {
+    pub(crate) fn new(
+        metrics: Arc<Metrics>,
+        load_balancers: Networks,
+        envoy: Option<EnvoyPaths>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             stage: watch::Sender::new(Stage::Starting),
             metrics,
             pulse: Pulse::default(),
             load_balancers,
+            envoy,
         })
     }
 
@@ -140,17 +148,15 @@ impl Admin {
     }
 
     fn answer<B>(&self, request: &Request<B>, peer: SocketAddr) -> Response<String> {
-        if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            let mut response = text(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "the admin port is read-only\n",
-            );
-            response
-                .headers_mut()
-                .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        let stage = *self.stage.borrow();
+        if let Some(envoy) = &self.envoy
+            && let Some(response) = envoy.answer(request, stage, &self.metrics)
+        {
             return response;
         }
-        let stage = *self.stage.borrow();
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            return allowing_only("GET, HEAD", "the admin port is read-only\n");
+        }
         match request.uri().path() {
             // Workers end one by one as we drain.
             "/healthz" if stage == Stage::Ready && !self.pulse.is_healthy() => {
@@ -165,14 +171,7 @@ impl Admin {
                 StatusCode::SERVICE_UNAVAILABLE,
                 "waiting for the first sync\n",
             ),
-            "/metrics" => {
-                let mut response = Response::new(self.metrics.to_prometheus());
-                response.headers_mut().insert(
-                    CONTENT_TYPE,
-                    HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
-                );
-                response
-            }
+            "/metrics" => metrics_page(self.metrics.to_prometheus()),
             path if let Some(receipt) = path.strip_prefix("/readyz/knative/") => {
                 match self.metrics.control.served().receipts.contains(receipt) {
                     true => text(StatusCode::OK, "served\n"),
@@ -187,6 +186,23 @@ impl Admin {
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
         }
     }
+}
+
+fn metrics_page(body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    response.headers_mut().insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
+    );
+    response
+}
+
+fn allowing_only(methods: &'static str, body: &str) -> Response<String> {
+    let mut response = text(StatusCode::METHOD_NOT_ALLOWED, body);
+    response
+        .headers_mut()
+        .insert(ALLOW, HeaderValue::from_static(methods));
+    response
 }
 
 fn text(status: StatusCode, body: &str) -> Response<String> {

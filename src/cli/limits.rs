@@ -77,7 +77,7 @@ impl From<&LimitArgs> for Limits {
     }
 }
 
-/// The limits when no flag is given, for tests that run workers in their own process.
+/// The limits when no flag is given.
 pub fn default_limits() -> Limits {
     let matches = LimitArgs::augment_args(Command::new("limits")).get_matches_from(["limits"]);
     Limits::from(&LimitArgs::from_arg_matches(&matches).expect("each limit has a default"))

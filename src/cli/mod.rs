@@ -4,6 +4,7 @@ mod backends;
 mod check;
 mod demo;
 mod egress;
+mod envoy;
 mod inbound;
 mod ingress;
 mod inject;
@@ -34,7 +35,11 @@ const UNREADABLE_INPUT: u8 = 2;
 
 /// A Kubernetes ingress proxy in one process
 #[derive(Parser)]
-#[command(name = "gunwale", version)]
+#[command(
+    name = "gunwale",
+    version,
+    after_help = "In place of Envoy: gunwale -c envoy.json. See gunwale envoy --help"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -69,15 +74,26 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(args) = envoy::Args::if_meant(std::env::args_os().collect()) {
+        return with_log(args.log_level, args.serves(), || envoy::run(args));
+    }
     let cli = Cli::parse();
-    logging::start(cli.log_level);
     let serves = !matches!(cli.command, Command::Check(_) | Command::Inject(_));
+    with_log(cli.log_level, serves, || run(cli.command))
+}
+
+fn with_log(level: LevelFilter, serves: bool, run: impl FnOnce() -> ExitCode) -> ExitCode {
+    logging::start(level);
     let _queued = match serves.then(logging::Queued::start).transpose() {
         Ok(queued) => queued,
         Err(error) => return fail(FAILED, &error),
     };
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    match cli.command {
+    run()
+}
+
+fn run(command: Command) -> ExitCode {
+    match command {
         Command::Ingress(args) => ingress::run(*args),
         Command::Sidecar(args) => sidecar::run(*args),
         Command::Egress(args) => egress::run(*args),

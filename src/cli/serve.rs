@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::backends::DEFAULT_SPILL_REQUESTS;
+use super::envoy::Drains;
 use super::limits::LimitArgs;
 use super::units::duration;
 use super::{FAILED, UNREADABLE_INPUT, fail};
@@ -70,11 +71,35 @@ pub(super) struct Plan {
     /// After SIGTERM we go on as long as one of these takes connections.
     pub(super) outlives: Vec<SocketAddr>,
     pub(super) drain_delay: Duration,
-    pub(super) args: ServeArgs,
+    /// Gives the admin port Envoy's paths.
+    pub(super) drains: Option<Drains>,
+    pub(super) settings: Settings,
+}
+
+pub(super) struct Settings {
+    pub(super) workers: Option<u16>,
+    pub(super) access_log: Option<LogFormat>,
+    pub(super) drain_timeout: Duration,
+    pub(super) limits: Limits,
+}
+
+impl From<ServeArgs> for Settings {
+    fn from(args: ServeArgs) -> Self {
+        Self {
+            workers: args.workers,
+            access_log: match args.access_log {
+                AccessLog::Json => Some(LogFormat::Json),
+                AccessLog::Text => Some(LogFormat::Text),
+                AccessLog::Off => None,
+            },
+            drain_timeout: args.drain_timeout,
+            limits: Limits::from(&args.limits),
+        }
+    }
 }
 
 impl Plan {
-    pub(super) fn new(listeners: Vec<Listener>, args: ServeArgs) -> Self {
+    pub(super) fn new(listeners: Vec<Listener>, settings: impl Into<Settings>) -> Self {
         Self {
             listeners,
             admin: None,
@@ -85,7 +110,8 @@ impl Plan {
             zone_spill_requests: DEFAULT_SPILL_REQUESTS,
             outlives: Vec::new(),
             drain_delay: Duration::ZERO,
-            args,
+            drains: None,
+            settings: settings.into(),
         }
     }
 }
@@ -138,10 +164,14 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         ),
         None => None,
     };
-    let metrics = Metrics::new(plan.args.workers());
+    let metrics = Metrics::new(
+        plan.settings
+            .workers
+            .map_or_else(default_workers, usize::from),
+    );
     let log_output = LogOutput::to_stdout(metrics.clone())?;
     let publisher = RefCell::new(Publisher::new(metrics.clone()));
-    let limits = Limits::from(&plan.args.limits);
+    let limits = plan.settings.limits;
     // Each takes a connection on both sides, so this leaves a quarter of the descriptors.
     let half = u32::try_from(limits.max_connections.div_ceil(2)).unwrap_or(u32::MAX);
     let options = proxy::Options {
@@ -150,7 +180,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
             max_requests: plan.max_service_requests.unwrap_or(half),
             spill_at: plan.zone_spill_requests,
         },
-        access_log: (plan.args.log_format()).map(|format| (format, log_output.sender())),
+        access_log: (plan.settings.access_log).map(|format| (format, log_output.sender())),
         resolver: plan.resolver,
         metrics: metrics.clone(),
     };
@@ -160,7 +190,11 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         .listeners
         .first()
         .map(|first| first.peers.proxy_protocol_from.clone());
-    let admin = Admin::new(metrics.clone(), load_balancers.unwrap_or_default());
+    let admin = Admin::new(
+        metrics.clone(),
+        load_balancers.unwrap_or_default(),
+        plan.drains.as_ref().map(Drains::paths),
+    );
     let listen = |address| {
         admin
             .listen(address)
@@ -214,14 +248,24 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
                 &[]
             };
             tokio::select! {
-                () = drain(&proxy, outlives, plan.drain_delay, plan.args.drain_timeout) => {}
+                () = drain(&proxy, outlives, plan.drain_delay, plan.settings.drain_timeout) => {}
                 _ = signals.next() => warn!("signalled again; stopping now"),
             }
         }
         let _ = timeout(LEASE_RELEASE_LIMIT, state.resigned.wait()).await;
     };
+    let obeying = async {
+        if let Some(drains) = plan.drains {
+            drains.obey(&proxy).await;
+        }
+    };
     let sources = async {
-        tokio::join!(controlling, supplying, std::future::pending::<()>());
+        tokio::join!(
+            controlling,
+            supplying,
+            obeying,
+            std::future::pending::<()>()
+        );
     };
     tokio::select! { () = sources => {}, () = lifecycle => {} }
     proxy.stop().await;
@@ -261,24 +305,10 @@ async fn until_closed(address: &SocketAddr) {
     }
 }
 
-impl ServeArgs {
-    fn workers(&self) -> usize {
-        // Takes the cgroup's CPU quota into account.
-        let allowed = || {
-            std::thread::available_parallelism()
-                .map_or(1, NonZero::get)
-                .min(MAX_DEFAULT_WORKERS)
-        };
-        self.workers.map_or_else(allowed, usize::from)
-    }
-
-    fn log_format(&self) -> Option<LogFormat> {
-        match self.access_log {
-            AccessLog::Json => Some(LogFormat::Json),
-            AccessLog::Text => Some(LogFormat::Text),
-            AccessLog::Off => None,
-        }
-    }
+/// Takes the cgroup's CPU quota into account.
+fn default_workers() -> usize {
+    let allowed = std::thread::available_parallelism().map_or(1, NonZero::get);
+    allowed.min(MAX_DEFAULT_WORKERS)
 }
 
 pub(super) struct Signals {

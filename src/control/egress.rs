@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
 use super::options::own_port;
-use super::{Error, local};
+use super::{Error, read_file};
 use crate::model::Authorities;
 use crate::source::dns::Dns;
 use crate::translate::{Allowance, EgressGuard, Guard, read_authorities};
@@ -33,7 +33,7 @@ impl EgressResolver {
         let system = rustls_native_certs::load_native_certs().certs;
         let mut authorities: Vec<_> = system.iter().map(|der| der.to_vec()).collect();
         if let Some(path) = ca {
-            let read = read_authorities(&local::read(path).map_err(Error::Authorities)?);
+            let read = read_authorities(&read_file(path).map_err(Error::Authorities)?);
             let read = read.ok_or_else(|| {
                 Error::Authorities(format!("{} has no usable PEM certificate", path.display()))
             })?;

@@ -90,7 +90,7 @@ impl Local {
                 materials
                     .files
                     .entry(path.clone())
-                    .or_insert_with(|| read(path));
+                    .or_insert_with(|| read_file(path));
             }
         }
         changes
@@ -101,7 +101,7 @@ impl Local {
         let read_all = || -> BTreeMap<PathBuf, Content> {
             paths
                 .iter()
-                .map(|path| (path.clone(), read(path)))
+                .map(|path| (path.clone(), read_file(path)))
                 .collect()
         };
         let files = read_all();
@@ -149,7 +149,7 @@ async fn look_up(name: &Name) -> Vec<IpAddr> {
     addresses.into_iter().collect()
 }
 
-pub(super) fn read(path: &Path) -> Content {
+pub fn read_file(path: &Path) -> Content {
     let read = || {
         // Opening a pipe would wait for its writer.
         if !path.metadata()?.is_file() {

@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
 pub use egress::EgressResolver;
-pub use local::Local;
+pub use local::{Local, read_file};
 pub use options::{Input, Options};
 pub use snapshot::Snapshot;
 

@@ -10,17 +10,28 @@ pub enum Filter {
     RedirectToHttps(StatusCode),
     /// Answers 403.
     Deny,
-    /// Answers 403 to a request to switch protocols.
-    DenyUpgrades,
+    /// Answers 403 to a request to switch to any other protocol.
+    OnlyUpgrades(Vec<Name>),
     /// Marks the request as having passed, and refuses one that keeps coming back.
     StopLoops,
     Request(HeaderEdit),
     /// Also of a redirect or response of the rule's own, but not of a failure.
     Reply(HeaderEdit),
+    /// Sets a header of the request.
+    Tell(HeaderName, Fact),
     SetHost(HeaderValue),
     SetPath(PathEdit),
     /// Leaves in `X-Forwarded-Client-Cert` the client's verified certificate, or nothing.
     PassClientIdentity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact {
+    PeerAddress,
+    /// As earlier filters have left it.
+    Host,
+    /// The path and query, likewise.
+    Target,
 }
 
 impl Filter {
@@ -34,7 +45,7 @@ impl Filter {
     pub fn is_guard(&self) -> bool {
         matches!(
             self,
-            Self::RedirectToHttps(_) | Self::Deny | Self::DenyUpgrades
+            Self::RedirectToHttps(_) | Self::Deny | Self::OnlyUpgrades(_)
         )
     }
 }

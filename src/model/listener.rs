@@ -1,5 +1,8 @@
 use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
+use http::{HeaderName, HeaderValue, Version};
 use ipnet::IpNet;
 
 use super::Name;
@@ -24,10 +27,13 @@ impl TableName {
 pub struct Listener {
     pub name: Name,
     pub address: SocketAddr,
+    /// Keeps IPv4 clients from an IPv6 address.
+    pub is_ipv6_only: bool,
     pub protocol: ListenerProtocol,
     pub table: TableName,
     pub peers: Peers,
     pub manners: Manners,
+    pub limits: ClientLimits,
 }
 
 impl Listener {
@@ -38,29 +44,45 @@ impl Listener {
         protocol: ListenerProtocol,
         table: TableName,
     ) -> Self {
-        let (peers, manners) = Default::default();
+        let (peers, manners, limits) = Default::default();
         Self {
             name: name.into(),
             address,
+            is_ipv6_only: false,
             protocol,
             table,
             peers,
             manners,
+            limits,
         }
     }
+}
+
+/// Where a listener departs from the limits of the process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClientLimits {
+    pub max_head_size: Option<usize>,
+    pub max_streams: Option<u32>,
+    pub head_timeout: Option<Duration>,
+    pub keep_alive_timeout: Option<Duration>,
 }
 
 /// What a listener does with every request, before and after its rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Manners {
+    /// Taken off every request before anything reads it.
+    pub reserved_headers: Vec<HeaderName>,
     pub forwarding: Forwarding,
+    /// The request ids that we make are UUIDs, rather than 32 digits.
+    pub makes_uuids: bool,
+    pub server: ServerHeader,
     /// If not, a path is matched and forwarded as it was sent, however ambiguous.
     pub normalises_paths: bool,
     pub host_port: HostPort,
     /// Opens a tunnel for CONNECT, matched as a request for `/` on its target.
     pub takes_connect: bool,
-    /// Else it gets 426.
-    pub takes_http_10: bool,
+    /// Others get 426.
+    pub versions: RangeInclusive<Version>,
     /// A backend that cannot be reached or hangs up gives 503, rather than 502 or 504.
     pub fails_as_unavailable: bool,
     /// What is offered over TLS, in order of preference.
@@ -70,11 +92,14 @@ pub struct Manners {
 impl Default for Manners {
     fn default() -> Self {
         Self {
+            reserved_headers: Vec::new(),
             forwarding: Forwarding::Replace,
+            makes_uuids: false,
+            server: ServerHeader::IfAbsent(HeaderValue::from_static("gunwale")),
             normalises_paths: true,
             host_port: HostPort::Ignored,
             takes_connect: false,
-            takes_http_10: true,
+            versions: Version::HTTP_10..=Version::HTTP_2,
             fails_as_unavailable: false,
             alpn: ["h2", "http/1.1", "http/1.0"].map(Name::from).into(),
         }
@@ -86,9 +111,18 @@ impl Default for Manners {
 pub enum Forwarding {
     /// We set them, and believe only trusted proxies.
     Replace,
-    /// They pass as they are, and the peer joins `X-Forwarded-For`.
+    /// The peer joins `X-Forwarded-For`, and we set `X-Forwarded-Proto`.
     Append,
+    /// They pass as they are. `X-Forwarded-Proto` is believed, and set if absent.
+    Believe,
     Keep,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ServerHeader {
+    IfAbsent(HeaderValue),
+    Always(HeaderValue),
+    Untouched,
 }
 
 /// Whether the names that hosts are matched by end in `:PORT`.

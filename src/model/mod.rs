@@ -18,11 +18,11 @@ pub use backend::{
 };
 pub use certificate::{Certificate, ClientPolicy};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::{Filter, HeaderEdit, PathEdit, Redirect, RedirectPort};
+pub use filter::{Fact, Filter, HeaderEdit, PathEdit, Redirect, RedirectPort};
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
-    Forwarding, HostPort, Listener, ListenerProtocol, Manners, Networks, Peers, TableName,
-    TlsVersion,
+    ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners, Networks, Peers,
+    ServerHeader, TableName, TlsVersion,
 };
 pub use path::{normalise_path, remove_dot_segments};
 pub use pattern::{MAX_REGEX_SIZE, Pattern, compile_regex};

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::{Backend, Filter, Name, Pattern, Redirect, TableName};
 
@@ -51,8 +51,10 @@ impl PathMatch {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Condition {
-    Method(Method),
-    /// Its first value.
+    Method(ValueMatch),
+    /// In the form of a [`super::HostPattern`]'s name.
+    Host(ValueMatch),
+    /// Its values, joined by commas.
     Header(HeaderName, ValueMatch),
     /// Its first value, as it is spelled in the URL.
     Query(Name, ValueMatch),
@@ -62,6 +64,8 @@ pub enum Condition {
 pub enum ValueMatch {
     Exact(HeaderValue),
     Regex(Pattern),
+    /// Present, and not matched.
+    Unlike(Pattern),
     Present,
     Absent,
 }
@@ -70,8 +74,12 @@ impl ValueMatch {
     pub fn accepts(&self, value: Option<&[u8]>) -> bool {
         match (self, value) {
             (Self::Exact(exact), Some(value)) => exact == value,
+            // Lossy, or a stray byte would carry a request past a rule that refuses it.
             (Self::Regex(pattern), Some(value)) => {
-                str::from_utf8(value).is_ok_and(|text| pattern.is_match(text))
+                pattern.is_match(&String::from_utf8_lossy(value))
+            }
+            (Self::Unlike(pattern), Some(value)) => {
+                !pattern.is_match(&String::from_utf8_lossy(value))
             }
             (Self::Present, Some(_)) | (Self::Absent, None) => true,
             _ => false,

@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use super::drain::{Phase, reach};
 use super::worker::Worker;
 use super::{Limits, connection};
+use crate::model::Listener;
 use crate::telemetry::Metrics;
 
 const BACKLOG: i32 = 8192;
@@ -27,14 +28,17 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub(super) struct Bound {
     socket: Socket,
     pub(super) address: SocketAddr,
+    /// Closes this listener ahead of the others.
+    pub(super) close: Arc<Notify>,
 }
 
 impl Bound {
     /// Accepted sockets inherit the options set here.
-    pub(super) fn new(address: SocketAddr, limits: &Limits) -> io::Result<Self> {
+    pub(super) fn new(listener: &Listener, limits: &Limits) -> io::Result<Self> {
+        let address = listener.address;
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         if address.is_ipv6() {
-            socket.set_only_v6(false)?;
+            socket.set_only_v6(listener.is_ipv6_only)?;
         }
         socket.set_reuse_address(true)?;
         socket.set_nonblocking(true)?;
@@ -46,7 +50,11 @@ impl Bound {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         let address = socket.local_addr()?.as_socket().unwrap_or(address);
-        Ok(Self { socket, address })
+        Ok(Self {
+            socket,
+            address,
+            close: Arc::default(),
+        })
     }
 }
 
@@ -114,6 +122,7 @@ impl Dispatcher {
         tokio::select! {
             biased;
             () = accepting => {}
+            () = bound.close.notified() => {}
             () = reach(&mut phase, Phase::Closing) => {}
         }
         // Closing the socket would reset those already in its queue.
@@ -126,6 +135,9 @@ impl Dispatcher {
                 &worker,
             );
         }
+        drop(socket);
+        // Workers end once the last dispatcher has.
+        reach(&mut phase, Phase::Closing).await;
         Ok(())
     }
 
@@ -135,7 +147,7 @@ impl Dispatcher {
         if (0..workers.len())
             .map(|index| open(index).load(Relaxed))
             .sum::<u64>()
-            >= this_worker.limits.max_connections
+            >= this_worker.max_connections
         {
             return this_worker.metrics().excess_connections.add(1);
         }

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::accept::Arrival;
 use super::worker::{LocalListener, Worker};
-use super::{http1, http2, identity, stream};
+use super::{Limits, http1, http2, identity, stream};
 use crate::upstream::is_issued_for_one_of;
 use crate::wire::{Error, Socket, proxy_protocol};
 
@@ -37,6 +37,10 @@ impl Client {
 
     pub(super) fn listener(&self) -> &LocalListener {
         &self.worker.listeners[self.listener]
+    }
+
+    pub(super) fn limits(&self) -> &Limits {
+        &self.listener().limits
     }
 
     pub(super) fn is_tls(&self) -> bool {
@@ -74,7 +78,7 @@ pub(super) fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Arrival { peer, listene
 
 async fn read_proxy_header(mut client: Client, mut tcp: TcpStream) {
     let header = timeout(
-        client.worker.limits.handshake_timeout,
+        client.limits().handshake_timeout,
         proxy_protocol::read(&mut tcp),
     )
     .await;
@@ -118,7 +122,7 @@ async fn handshake(mut client: Client, tcp: TcpStream) {
     let Some(acceptor) = listener.tls.as_ref().and_then(|tls| tls.acceptor(&policy)) else {
         return failed(&client, &"no authority is trusted");
     };
-    let stream = match timeout(client.worker.limits.handshake_timeout, acceptor.accept(tcp)).await {
+    let stream = match timeout(client.limits().handshake_timeout, acceptor.accept(tcp)).await {
         Ok(Ok(stream)) => stream,
         Ok(Err(error)) => return failed(&client, &error),
         Err(elapsed) => return failed(&client, &elapsed),

@@ -200,7 +200,8 @@ impl Exchange {
                 return improper("a protocol switch that was not asked for");
             }
             let worker = &downstream.client.worker;
-            worker.stamps.stamp_reply(&mut head.headers);
+            let manners = &downstream.client.listener().manners;
+            worker.stamps.stamp_reply(&mut head.headers, manners);
             let record = &mut downstream.record;
             filters::apply_to_reply(record, &mut head.headers);
             record.outcome.status = head.status.as_u16();
@@ -227,7 +228,7 @@ impl Exchange {
         &self,
         downstream: &Downstream<'_, impl BodyReader, impl ReplyWriter>,
     ) -> (Duration, Failure) {
-        let limits = &downstream.client.worker.limits;
+        let limits = downstream.client.limits();
         if self.is_reply_complete {
             (limits.stall_timeout, Failure::ClientTimeout)
         } else if self.download.is_some() || self.is_grpc {

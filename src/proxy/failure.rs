@@ -17,8 +17,8 @@ pub(super) enum Failure {
     UnsupportedCoding,
     #[error("CONNECT is not allowed")]
     ConnectRefused,
-    #[error("HTTP/1.0 is not accepted")]
-    OldProtocol,
+    #[error("this version of HTTP is not accepted")]
+    WrongVersion,
     #[error("this request is not allowed")]
     Forbidden(&'static str),
     #[error("the host has no address")]
@@ -65,7 +65,7 @@ impl Failure {
             Self::BadRequest(_) => (400, "bad_request"),
             Self::AmbiguousPath => (400, "ambiguous_path"),
             Self::Forbidden(_) => (403, "forbidden"),
-            Self::OldProtocol => (426, "old_protocol"),
+            Self::WrongVersion => (426, "wrong_version"),
             Self::NoAddress => (502, "no_address"),
             Self::NoRoute => (404, "no_route"),
             Self::ConnectRefused => (405, "method_not_allowed"),

@@ -9,7 +9,7 @@ use super::failure::Failure;
 use super::identity::X_FORWARDED_CLIENT_CERT;
 use super::record::Record;
 use super::routes::LocalRoute;
-use crate::model::Filter;
+use crate::model::{Fact, Filter, Name};
 use crate::wire::RequestHead;
 
 /// RFC 8586.
@@ -35,8 +35,7 @@ pub(super) fn apply(
             Filter::RedirectToHttps(_) if record.sender.used_tls => {}
             Filter::RedirectToHttps(status) => return Ok(Next::RedirectToHttps(*status)),
             Filter::Deny => return Err(Failure::Forbidden("no rule allows it")),
-            Filter::DenyUpgrades if head.upgrade.is_none() => {}
-            Filter::DenyUpgrades => return Err(Failure::Forbidden("upgrades are switched off")),
+            Filter::OnlyUpgrades(allowed) => check_upgrade(head, allowed)?,
             Filter::StopLoops => mark_pass(head)?,
             Filter::Request(edit) => edit.apply(&mut head.headers),
             Filter::Reply(_) => {
@@ -45,6 +44,7 @@ pub(super) fn apply(
                     replying.push(route.clone());
                 }
             }
+            Filter::Tell(name, fact) => tell(name, *fact, client, head),
             Filter::SetHost(host) => {
                 let (asked_for, traces) = (head.host.replace(host.clone()), record.traces());
                 traces.host = traces.host.take().or(asked_for);
@@ -79,6 +79,31 @@ pub(super) fn apply_to_reply(record: &Record, headers: &mut HeaderMap) {
         if let Filter::Reply(edit) = filter {
             edit.apply(headers);
         }
+    }
+}
+
+fn check_upgrade(head: &RequestHead, allowed: &[Name]) -> Result<(), Failure> {
+    let Some(asked) = &head.upgrade else {
+        return Ok(());
+    };
+    match allowed
+        .iter()
+        .any(|name| name.as_bytes().eq_ignore_ascii_case(asked.as_bytes()))
+    {
+        true => Ok(()),
+        false => Err(Failure::Forbidden("this upgrade is not switched on")),
+    }
+}
+
+fn tell(name: &HeaderName, fact: Fact, client: &Client, head: &mut RequestHead) {
+    let value = match fact {
+        Fact::PeerAddress => Some(client.address.clone()),
+        Fact::Host => head.host.clone(),
+        Fact::Target => HeaderValue::from_bytes(head.target.as_bytes()).ok(),
+    };
+    match value {
+        Some(value) => drop(head.headers.try_insert(name, value)),
+        None => drop(head.headers.remove(name)),
     }
 }
 

@@ -19,14 +19,39 @@ pub(super) struct Sender {
     pub(super) used_tls: bool,
 }
 
+impl Sender {
+    fn scheme(&self) -> HeaderValue {
+        match self.used_tls {
+            true => const { HeaderValue::from_static("https") },
+            false => const { HeaderValue::from_static("http") },
+        }
+    }
+}
+
 pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
     let mut sender = Sender {
         address: None,
         used_tls: client.is_tls(),
     };
-    match client.listener().manners.forwarding {
+    let manners = &client.listener().manners;
+    if !manners.reserved_headers.is_empty() {
+        remove_where(&mut head.headers, |name| {
+            manners.reserved_headers.contains(name)
+        });
+    }
+    match manners.forwarding {
         Forwarding::Replace => replace(head, client, &mut sender),
-        Forwarding::Append => append(&mut head.headers, &client.address),
+        Forwarding::Append => {
+            append(&mut head.headers, &client.address);
+            head.headers.insert(&X_FORWARDED_PROTO, sender.scheme());
+        }
+        Forwarding::Believe => {
+            let scheme = head
+                .headers
+                .entry(&X_FORWARDED_PROTO)
+                .or_insert(sender.scheme());
+            sender.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
+        }
         Forwarding::Keep => {}
     }
     sender
@@ -74,12 +99,8 @@ fn replace(head: &mut RequestHead, client: &Client, sender: &mut Sender) {
     {
         remove_claims(headers, client.is_trusted);
     }
-    let scheme = match sender.used_tls {
-        true => const { HeaderValue::from_static("https") },
-        false => const { HeaderValue::from_static("http") },
-    };
     headers.insert(&X_FORWARDED_FOR, chain);
-    headers.insert(&X_FORWARDED_PROTO, scheme);
+    headers.insert(&X_FORWARDED_PROTO, sender.scheme());
     if let Some(host) = host {
         headers.insert(&X_FORWARDED_HOST, host);
     }
@@ -103,9 +124,13 @@ pub(super) fn remove_claims(headers: &mut HeaderMap, is_trusted: bool) {
             is_claim && !is_trusted
         }
     };
+    remove_where(headers, |name| is_unwanted(name.as_str()));
+}
+
+fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
     let unwanted: Vec<_> = headers
         .keys()
-        .filter(|name| is_unwanted(name.as_str()))
+        .filter(|name| is_unwanted(name))
         .cloned()
         .collect();
     for name in unwanted {

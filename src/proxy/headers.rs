@@ -7,6 +7,8 @@ use bytes::Bytes;
 use http::header::{DATE, Entry, SERVER};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::model::{Manners, ServerHeader};
+
 pub(super) static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 const MAX_REQUEST_ID: usize = 128;
@@ -33,16 +35,16 @@ impl Stamps {
     }
 
     /// Sees that the request has exactly one good id.
-    pub(super) fn stamp_request(&self, headers: &mut HeaderMap) {
+    pub(super) fn stamp_request(&self, headers: &mut HeaderMap, manners: &Manners) {
         match headers.entry(&X_REQUEST_ID) {
             Entry::Occupied(ids) if is_well_formed_id(ids.get()) && ids.iter().count() == 1 => {}
-            Entry::Occupied(mut ids) => drop(ids.insert(self.new_request_id())),
-            Entry::Vacant(none) => drop(none.insert(self.new_request_id())),
+            Entry::Occupied(mut ids) => drop(ids.insert(self.new_request_id(manners))),
+            Entry::Vacant(none) => drop(none.insert(self.new_request_id(manners))),
         }
     }
 
     /// Unique, not secret.
-    fn new_request_id(&self) -> HeaderValue {
+    fn new_request_id(&self, manners: &Manners) -> HeaderValue {
         let halves = self
             .random
             .borrow_mut()
@@ -54,14 +56,17 @@ impl Stamps {
                 &[byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]),
             );
         }
-        let mut id = HeaderValue::from_maybe_shared(Bytes::from_owner(id))
-            .expect("hexadecimal digits are ASCII");
+        let id = match manners.makes_uuids {
+            true => Bytes::from_owner(as_uuid(id)),
+            false => Bytes::from_owner(id),
+        };
+        let mut id = HeaderValue::from_maybe_shared(id).expect("hexadecimal digits are ASCII");
         // Keeps a value that never repeats from pushing useful ones out of HPACK's table.
         id.set_sensitive(true);
         id
     }
 
-    pub(super) fn stamp_reply(&self, headers: &mut HeaderMap) {
+    pub(super) fn stamp_reply(&self, headers: &mut HeaderMap, manners: &Manners) {
         let (mut has_date, mut has_server) = (false, false);
         for name in headers.keys() {
             has_date |= name == DATE;
@@ -70,8 +75,12 @@ impl Stamps {
         if !has_date {
             headers.insert(DATE, self.date());
         }
-        if !has_server {
-            headers.insert(SERVER, const { HeaderValue::from_static("gunwale") });
+        match &manners.server {
+            ServerHeader::Untouched => {}
+            ServerHeader::IfAbsent(_) if has_server => {}
+            ServerHeader::IfAbsent(name) | ServerHeader::Always(name) => {
+                headers.insert(SERVER, name.clone());
+            }
         }
     }
 
@@ -86,6 +95,20 @@ impl Stamps {
         }
         date.clone()
     }
+}
+
+/// Version 4 (RFC 9562 §5.4).
+fn as_uuid(mut digits: [u8; 32]) -> [u8; 36] {
+    digits[12] = b'4';
+    digits[16] = b"89ab"[usize::from(digits[16] & 3)];
+    let mut uuid = [b'-'; 36];
+    for (dashes, group) in [0..8, 8..12, 12..16, 16..20, 20..32]
+        .into_iter()
+        .enumerate()
+    {
+        uuid[group.start + dashes..group.end + dashes].copy_from_slice(&digits[group]);
+    }
+    uuid
 }
 
 fn is_well_formed_id(id: &HeaderValue) -> bool {

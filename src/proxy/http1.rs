@@ -125,7 +125,7 @@ struct Wait<'c> {
 
 impl<'c> Wait<'c> {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next<'c>> {
-        let worker = &self.client.worker;
+        let (drain, limits) = (&self.client.worker.drain, self.client.limits());
         match self.poll_head(cx) {
             Poll::Ready(Ok(next)) => return Poll::Ready(next),
             Poll::Ready(Err(Error::Closed | Error::Io(_) | Error::Stalled)) => {
@@ -138,14 +138,11 @@ impl<'c> Wait<'c> {
         }
         if self.connection.has_input() {
             let since = *self.head_since.get_or_insert_with(Instant::now);
-            ready!(
-                self.timer
-                    .poll_until(cx, since + worker.limits.head_timeout)
-            );
+            ready!(self.timer.poll_until(cx, since + limits.head_timeout));
             return Poll::Ready(Next::Request(Err(Failure::ClientTimeout)));
         }
-        let limit = match (worker.drain.is_closing.get(), self.is_first) {
-            (false, _) => worker.limits.keep_alive_timeout,
+        let limit = match (drain.is_closing.get(), self.is_first) {
+            (false, _) => limits.keep_alive_timeout,
             (true, true) => FIRST_REQUEST_GRACE,
             (true, false) => Duration::ZERO,
         };
@@ -161,7 +158,7 @@ impl<'c> Wait<'c> {
         {
             return Poll::Ready(Ok(Next::Http2));
         }
-        poll_request(self.connection, cx, self.client.worker.limits.max_head_size)
+        poll_request(self.connection, cx, self.client.limits().max_head_size)
             .map_ok(|request| Next::Request(Ok(request)))
     }
 }

@@ -29,7 +29,7 @@ const GOODBYE: Duration = Duration::from_secs(2);
 const MIN_FAULTY_STREAMS: usize = 1024;
 
 pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
-    let limits = &client.worker.limits;
+    let limits = client.limits();
     let socket = Coalescing::new(socket, unread).watching_heads();
     let handshake = Builder::new()
         .max_concurrent_streams(limits.max_streams)
@@ -89,7 +89,7 @@ async fn serve(
     drop(connection);
     while streams.next().await.is_some() {}
     // The end of a reply may still be queued in the kernel for a slow reader.
-    let _ = timeout(client.worker.limits.stall_timeout, socket.shutdown()).await;
+    let _ = timeout(client.limits().stall_timeout, socket.shutdown()).await;
 }
 
 /// Decides when to send GOAWAY, and when to stop waiting for the client to act on it.
@@ -104,7 +104,7 @@ struct Lifetime<'c> {
 impl Lifetime<'_> {
     /// No other frame may interrupt a head, so a late one ends the whole connection.
     fn poll_head_timeout(&mut self, cx: &mut Context<'_>, since: Instant) -> Poll<()> {
-        let limit = self.client.worker.limits.head_timeout;
+        let limit = self.client.limits().head_timeout;
         ready!(self.timer.poll_until(cx, since + limit));
         tracing::debug!(
             "an HTTP/2 head from {:?} came too slowly",
@@ -119,7 +119,7 @@ impl Lifetime<'_> {
         connection: &mut Connection<Coalescing, Bytes>,
         is_idle: bool,
     ) -> Poll<()> {
-        let (drain, limits) = (&self.client.worker.drain, &self.client.worker.limits);
+        let (drain, limits) = (&self.client.worker.drain, self.client.limits());
         // A client sent away before its first request would only come straight back.
         let must_leave = drain.is_closing.get() || (drain.is_announced.get() && self.has_served);
         if self.is_leaving || !must_leave {
@@ -152,7 +152,7 @@ fn answer(
     let method = parts.method.clone();
     let mut head = http2::request_head(parts, has_body);
     let mut body = Reader(body);
-    let mut reply = ServerWriter::new(respond, client.worker.limits.stall_timeout);
+    let mut reply = ServerWriter::new(respond, client.limits().stall_timeout);
     async move {
         let ended = match &mut head {
             Ok(head) => {

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use crate::model::ClientLimits;
+
 /// How long we go on reading from a client that we have answered early. Many clients miss a reply
 /// if their upload is cut.
 pub(super) const LINGER: Duration = Duration::from_secs(5);
@@ -24,4 +26,17 @@ pub struct Limits {
     pub reply_timeout: Duration,
     /// For a stream or tunnel that is silent in both directions.
     pub stream_idle_timeout: Duration,
+}
+
+impl Limits {
+    pub(super) fn with(&self, own: ClientLimits) -> Self {
+        Self {
+            max_head_size: own.max_head_size.unwrap_or(self.max_head_size),
+            max_streams: own.max_streams.unwrap_or(self.max_streams),
+            max_resets: own.max_streams.map_or(self.max_resets, |max| max as usize),
+            head_timeout: own.head_timeout.unwrap_or(self.head_timeout),
+            keep_alive_timeout: own.keep_alive_timeout.unwrap_or(self.keep_alive_timeout),
+            ..*self
+        }
+    }
 }

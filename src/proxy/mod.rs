@@ -35,7 +35,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use accept::{Bound, Dispatcher};
 use drain::Phase;
@@ -77,6 +77,7 @@ pub struct Proxy {
     /// Each worker holds a receiver until it ends.
     phase: watch::Sender<Phase>,
     addresses: Vec<SocketAddr>,
+    closers: Vec<Arc<Notify>>,
 }
 
 impl Proxy {
@@ -94,7 +95,7 @@ impl Proxy {
                 address: listener.address,
                 cause,
             };
-            bound.push(Bound::new(listener.address, &options.limits).map_err(cannot_bind)?);
+            bound.push(Bound::new(listener, &options.limits).map_err(cannot_bind)?);
             let table = tables.table(&listener.table);
             let tls = listener
                 .protocol
@@ -110,6 +111,7 @@ impl Proxy {
         let proxy = Self {
             phase: watch::Sender::new(Phase::Starting),
             addresses: bound.iter().map(|bound| bound.address).collect(),
+            closers: bound.iter().map(|bound| bound.close.clone()).collect(),
         };
         let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
         let mut accepting = Some((bound, dispatcher));
@@ -139,6 +141,11 @@ impl Proxy {
     /// Keeps serving, but asks every client to take its next request elsewhere.
     pub fn announce_shutdown(&self) {
         self.advance(Phase::Announcing);
+    }
+
+    /// Stops accepting on one listener, for good. Its open connections go on.
+    pub fn close_listener(&self, index: usize) {
+        self.closers[index].notify_one();
     }
 
     /// Stops accepting, closes idle connections and waits for the rest to end.

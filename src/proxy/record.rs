@@ -42,7 +42,11 @@ impl Record {
     /// Also stamps the request with its sender and an id.
     pub(super) fn start(client: &Client, head: &mut RequestHead) -> Self {
         let sender = forwarded::stamp(head, client);
-        client.worker.stamps.stamp_request(&mut head.headers);
+        let manners = &client.listener().manners;
+        client
+            .worker
+            .stamps
+            .stamp_request(&mut head.headers, manners);
         Self {
             started: Instant::now(),
             sender,

@@ -89,11 +89,11 @@ pub(super) async fn with_own(
     reply: &mut impl ReplyWriter,
     record: &mut Record,
 ) -> Result<(), Failure> {
-    if !body.is_empty() {
+    filters::apply_to_reply(record, &mut head.headers);
+    if !body.is_empty() && !head.headers.contains_key(CONTENT_TYPE) {
         head.headers
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     }
-    filters::apply_to_reply(record, &mut head.headers);
     send(client, request, head, body, reply, record)
         .await
         .map_err(Failure::from_client)
@@ -107,7 +107,8 @@ async fn send(
     reply: &mut impl ReplyWriter,
     record: &mut Record,
 ) -> Result<(), wire::Error> {
-    client.worker.stamps.stamp_reply(&mut head.headers);
+    let manners = &client.listener().manners;
+    client.worker.stamps.stamp_reply(&mut head.headers, manners);
     if let Some(id) = request.headers.get(&X_REQUEST_ID) {
         head.headers.insert(&X_REQUEST_ID, id.clone());
     }

@@ -15,8 +15,8 @@ pub(super) fn normalise(head: &mut RequestHead, manners: &Manners) -> Result<(),
     if head.method == Method::CONNECT {
         return take_connect(head, manners);
     }
-    if head.version == Version::HTTP_10 && !manners.takes_http_10 {
-        return Err(Failure::OldProtocol);
+    if !manners.versions.contains(&head.version) {
+        return Err(Failure::WrongVersion);
     }
     if !head.target.starts_with('/') || head.target.contains('#') {
         return Err(Failure::BadRequest(

@@ -45,7 +45,7 @@ pub(super) struct ListenerSetup {
 
 pub(super) struct Worker {
     pub(super) index: usize,
-    pub(super) limits: Limits,
+    pub(super) max_connections: u64,
     pub(super) listeners: Box<[LocalListener]>,
     pub(super) routes: LocalRoutes,
     pub(super) stamps: Stamps,
@@ -63,6 +63,7 @@ pub(super) struct LocalListener {
     pub(super) is_http: bool,
     pub(super) peers: Peers,
     pub(super) manners: Manners,
+    pub(super) limits: Limits,
 }
 
 pub(super) fn spawn(assignment: Assignment) -> io::Result<()> {
@@ -152,6 +153,7 @@ impl Worker {
             is_http: listener.protocol.is_http(),
             peers: listener.peers,
             manners: listener.manners,
+            limits: options.limits.with(listener.limits),
         };
         Self {
             index,
@@ -163,7 +165,7 @@ impl Worker {
                 .access_log
                 .map(|(format, output)| AccessLog::new(format, output)),
             unrouted: options.metrics.unrouted.series(index),
-            limits: options.limits,
+            max_connections: options.limits.max_connections,
             metrics: options.metrics,
             has_no_connections: Notify::new(),
         }

@@ -1,5 +1,7 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use http::{HeaderMap, HeaderName};
 use regex::Regex;
 
 use super::{Lookup, SharedTable, Slot, Split};
@@ -54,15 +56,29 @@ impl Route {
                 .conditions
                 .iter()
                 .all(|condition| match condition {
-                    Condition::Method(method) => request.method == method,
+                    Condition::Method(test) => {
+                        test.accepts(Some(request.method.as_str().as_bytes()))
+                    }
+                    Condition::Host(test) => test.accepts(Some(request.host.as_bytes())),
                     Condition::Header(name, test) => {
-                        test.accepts(request.headers.get(name).map(|value| value.as_bytes()))
+                        test.accepts(joined(request.headers, name).as_deref())
                     }
                     Condition::Query(name, test) => {
                         test.accepts(parameter(request.query, name).map(str::as_bytes))
                     }
                 })
     }
+}
+
+/// RFC 9110 §5.3.
+fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, [u8]>> {
+    let mut values = headers.get_all(name).iter().map(|value| value.as_bytes());
+    let mut all = Cow::Borrowed(values.next()?);
+    for value in values {
+        all.to_mut().push(b',');
+        all.to_mut().extend_from_slice(value);
+    }
+    Some(all)
 }
 
 fn parameter<'a>(query: &'a str, name: &str) -> Option<&'a str> {

@@ -25,7 +25,9 @@ fn random_rule(random: &mut Rng, serial: usize) -> Rule {
         _ => PathMatch::Prefix(path.trim_end_matches('/').into()),
     };
     let conditions = [
-        Condition::Method(Method::POST),
+        Condition::Method(crate::model::ValueMatch::Exact(HeaderValue::from_static(
+            "POST",
+        ))),
         Condition::Header(
             ACCEPT,
             crate::model::ValueMatch::Exact(HeaderValue::from_static("x")),
@@ -98,7 +100,7 @@ fn naive_route<'m>(model: &'m Model, request: &Lookup<'_>) -> Option<&'m Rule> {
         path_matches
             && rule.conditions.iter().all(|condition| match condition {
                 Condition::Method(_) => request.method == Method::POST,
-                Condition::Header(..) | Condition::Query(..) => !request.headers.is_empty(),
+                _ => !request.headers.is_empty(),
             })
     };
     let mut hosts: Vec<_> = model

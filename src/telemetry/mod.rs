@@ -3,10 +3,12 @@
 mod access_log;
 mod control;
 mod counter;
+mod envoy;
 mod log_line;
 mod log_output;
 mod metrics;
 mod own_log;
+mod page;
 mod prometheus;
 mod route;
 mod staleness;

@@ -1,16 +1,15 @@
 //! [`Metrics`] in Prometheus's text format.
 
-use std::collections::BTreeMap;
-use std::fmt::{Display, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::page::{COUNTER, GAUGE, Page, escape, sum_by_key};
 use super::route::{BUCKET_MICROS, RouteLabels};
 use super::{Counter, Metrics, RouteMetrics, RouteSeries, WorkerMetrics};
 use crate::model::Zone;
 
 impl Metrics {
     pub fn to_prometheus(&self) -> String {
-        let mut page = Page::default();
+        let mut page = Page::new("gunwale");
         let routes = self.used_routes();
         let routes: Vec<_> = routes.iter().map(|route| Route::new(route)).collect();
         write_requests(&mut page, &routes);
@@ -146,7 +145,7 @@ impl Metrics {
             ),
         ] {
             page.family(name, kind, help);
-            let _ = writeln!(page.text, "gunwale_{name} {value}");
+            page.lone_sample(value);
         }
     }
 }
@@ -154,13 +153,7 @@ impl Metrics {
 fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
     page.family("requests_total", COUNTER, "Requests ended, by status code.");
     for route in routes {
-        let statuses = route.series().flat_map(|series| {
-            series
-                .statuses
-                .iter()
-                .chain([(200, series.succeeded.get())])
-        });
-        for (code, count) in sum_by_key(statuses) {
+        for (code, count) in sum_by_key(route.metrics.statuses()) {
             page.sample("", format_args!("{},code=\"{code}\"", route.labels), count);
         }
     }
@@ -254,33 +247,6 @@ fn write_durations(page: &mut Page, routes: &[Route<'_>]) {
     }
 }
 
-const COUNTER: &str = "counter";
-const GAUGE: &str = "gauge";
-
-#[derive(Default)]
-struct Page {
-    text: String,
-    family: &'static str,
-}
-
-impl Page {
-    fn family(&mut self, name: &'static str, kind: &str, help: &str) {
-        self.family = name;
-        let _ = writeln!(
-            self.text,
-            "# HELP gunwale_{name} {help}\n# TYPE gunwale_{name} {kind}"
-        );
-    }
-
-    fn sample(&mut self, suffix: &str, labels: impl Display, value: impl Display) {
-        let _ = writeln!(
-            self.text,
-            "gunwale_{}{suffix}{{{labels}}} {value}",
-            self.family
-        );
-    }
-}
-
 struct Route<'a> {
     labels: String,
     metrics: &'a RouteMetrics,
@@ -305,28 +271,10 @@ impl<'a> Route<'a> {
     }
 
     fn series(&self) -> impl Iterator<Item = &RouteSeries> {
-        self.metrics
-            .by_worker
-            .iter()
-            .filter_map(|series| Some(&**series.get()?))
+        self.metrics.all_series()
     }
 
     fn sum(&self, counter: impl Fn(&RouteSeries) -> &Counter) -> u64 {
         self.series().map(|series| counter(series).get()).sum()
     }
-}
-
-fn sum_by_key<K: Ord>(counts: impl Iterator<Item = (K, u64)>) -> BTreeMap<K, u64> {
-    let mut sums = BTreeMap::new();
-    for (key, count) in counts.filter(|&(_, count)| count > 0) {
-        *sums.entry(key).or_default() += count;
-    }
-    sums
-}
-
-fn escape(value: &str) -> String {
-    value
-        .replace('\\', r"\\")
-        .replace('"', "\\\"")
-        .replace('\n', r"\n")
 }

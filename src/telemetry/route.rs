@@ -32,11 +32,27 @@ impl RouteMetrics {
 
     pub fn score(&self) -> Score {
         let mut score = Score::default();
-        for series in self.by_worker.iter().filter_map(OnceLock::get) {
+        for series in self.all_series() {
             score.server_errors += series.server_errors.get();
             score.requests += series.buckets.iter().map(Counter::get).sum::<u64>();
         }
         score
+    }
+
+    pub(super) fn all_series(&self) -> impl Iterator<Item = &RouteSeries> {
+        self.by_worker
+            .iter()
+            .filter_map(|series| Some(&**series.get()?))
+    }
+
+    /// A status may come once for each worker.
+    pub(super) fn statuses(&self) -> impl Iterator<Item = (u16, u64)> {
+        self.all_series().flat_map(|series| {
+            series
+                .statuses
+                .iter()
+                .chain([(200, series.succeeded.get())])
+        })
     }
 
     pub fn series(&self, worker: usize) -> Arc<RouteSeries> {

@@ -12,7 +12,7 @@ use super::certificate::{Pair, read_authorities};
 use crate::model::{Authorities, Certificate, Change, Name};
 
 /// Gives the whole model each time. What has not changed costs no swap.
-pub type Blueprint = Box<dyn Fn(&mut Materials) -> Vec<Change>>;
+pub type Blueprint = Box<dyn FnMut(&mut Materials) -> Vec<Change>>;
 
 /// A file's bytes, or words that name it and say why there are none.
 pub type Content = Result<Arc<[u8]>, String>;
@@ -85,7 +85,7 @@ impl Materials {
 }
 
 impl Wanted {
-    fn settle<T: Clone>(
+    pub(super) fn settle<T: Clone>(
         &mut self,
         last_good: &mut BTreeMap<String, T>,
         label: &str,

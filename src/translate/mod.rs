@@ -8,6 +8,7 @@ mod certificate;
 mod classes;
 mod context;
 mod egress;
+mod envoy;
 mod grants;
 mod guard;
 mod host_name;
@@ -33,6 +34,7 @@ use jiff::Timestamp;
 
 pub use certificate::read_authorities;
 pub use egress::{Allowance, EgressGuard, allowance_changes, egress_listener};
+pub use envoy::{Bootstrap, Outline};
 pub use grants::Grants;
 pub use guard::{Guard, OwnPort};
 pub use host_name::ClusterDomain;

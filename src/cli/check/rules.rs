@@ -17,7 +17,8 @@ pub(super) fn describe(
     };
     for condition in &rule.conditions {
         text += &match condition {
-            Condition::Method(method) => format!(" if {method}"),
+            Condition::Method(test) => format!(" if method {}", value(test)),
+            Condition::Host(test) => format!(" if host {}", value(test)),
             Condition::Header(name, test) => format!(" if header {name} {}", value(test)),
             Condition::Query(name, test) => format!(" if query {name:?} {}", value(test)),
         };
@@ -40,6 +41,7 @@ fn value(test: &ValueMatch) -> String {
     match test {
         ValueMatch::Exact(value) => format!("is {value:?}"),
         ValueMatch::Regex(pattern) => format!("matches {pattern:?}"),
+        ValueMatch::Unlike(pattern) => format!("does not match {pattern:?}"),
         ValueMatch::Present => "is present".to_owned(),
         ValueMatch::Absent => "is absent".to_owned(),
     }

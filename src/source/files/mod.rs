@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Update;
-use crate::api::Location;
+use crate::api::{Location, Node};
 use crate::contain::contain;
 use crate::model::Name;
 use catalog::Catalog;
@@ -156,11 +156,28 @@ fn read(reader: impl Read, path: &Arc<Path>, limits: Limits) -> Result<Vec<Defin
         );
         Err(ParseError::new(0, cause))
     };
-    parsed.map_err(|ParseError { line, cause }| {
-        let file = path.clone();
-        let location = Location { file, line };
-        FileError { location, cause }
-    })
+    parsed.map_err(|error| error.in_file(path.clone()))
+}
+
+/// The one document in a file of another program's configuration.
+pub fn document(bytes: &[u8], file: &Path) -> Result<Node, FileError> {
+    let parse = || {
+        let text = text::decode(bytes)?;
+        let mut documents = yaml::Documents::new(&text, 0, Limits::default().depth);
+        let mut found = None;
+        let hinted = |error| manifest::with_hint(error, &text);
+        while let Some(next) = documents.next_document().map_err(hinted)? {
+            let line = next.line;
+            if !next.is_null() && found.replace(next).is_some() {
+                return Err(ParseError::new(
+                    line,
+                    "a second document begins here; keep one",
+                ));
+            }
+        }
+        found.ok_or_else(|| ParseError::new(0, "is empty"))
+    };
+    parse().map_err(|error| error.in_file(file.into()))
 }
 
 fn version_now(path: &Path) -> Option<Version> {
@@ -181,6 +198,14 @@ impl ParseError {
     fn new(line: u32, cause: impl Into<String>) -> Self {
         let cause = cause.into();
         Self { line, cause }
+    }
+
+    fn in_file(self, file: Arc<Path>) -> FileError {
+        let Self { line, cause } = self;
+        FileError {
+            location: Location { file, line },
+            cause,
+        }
     }
 }
 

@@ -1,0 +1,66 @@
+//! The paths of Envoy's admin port that probes, scrapers and `preStop` hooks use.
+
+use http::{Method, Request, Response, StatusCode};
+use tokio::sync::mpsc;
+
+use super::{Stage, allowing_only, metrics_page, text};
+use crate::telemetry::Metrics;
+
+pub(crate) struct EnvoyPaths {
+    pub(crate) drains: mpsc::Sender<DrainOrder>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct DrainOrder {
+    pub(crate) is_graceful: bool,
+    pub(crate) is_inbound_only: bool,
+    pub(crate) keeps_listening: bool,
+}
+
+impl EnvoyPaths {
+    pub(super) fn answer<B>(
+        &self,
+        request: &Request<B>,
+        stage: Stage,
+        metrics: &Metrics,
+    ) -> Option<Response<String>> {
+        let query = request.uri().query().unwrap_or_default();
+        let mut parameters = query.split('&').filter(|parameter| !parameter.is_empty());
+        let stats = || {
+            let envoys = metrics.to_envoy_prometheus(stage == Stage::Ready);
+            metrics_page(envoys + &metrics.to_prometheus())
+        };
+        Some(match request.uri().path() {
+            "/ready" => match stage {
+                Stage::Starting => text(StatusCode::SERVICE_UNAVAILABLE, "INITIALIZING\n"),
+                Stage::Ready => text(StatusCode::OK, "LIVE\n"),
+                Stage::Leaving => text(StatusCode::SERVICE_UNAVAILABLE, "DRAINING\n"),
+            },
+            "/stats/prometheus" => stats(),
+            "/stats" if parameters.any(|parameter| parameter == "format=prometheus") => stats(),
+            "/drain_listeners" if request.method() == Method::POST => self.drain(parameters),
+            "/drain_listeners" => allowing_only("POST", "this needs POST\n"),
+            _ => return None,
+        })
+    }
+
+    fn drain<'a>(&self, parameters: impl Iterator<Item = &'a str>) -> Response<String> {
+        let mut order = DrainOrder::default();
+        for parameter in parameters {
+            // Envoy looks at no value.
+            match parameter.split('=').next() {
+                Some("graceful") => order.is_graceful = true,
+                Some("inboundonly") => order.is_inbound_only = true,
+                Some("skip_exit") => order.keeps_listening = true,
+                _ => {}
+            }
+        }
+        if order.keeps_listening && !order.is_graceful {
+            return text(StatusCode::BAD_REQUEST, "skip_exit needs graceful\n");
+        }
+        match self.drains.try_send(order) {
+            Ok(()) => text(StatusCode::OK, "OK\n"),
+            Err(_) => text(StatusCode::SERVICE_UNAVAILABLE, "busy; try again\n"),
+        }
+    }
+}

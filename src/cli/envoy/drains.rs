@@ -1,0 +1,77 @@
+//! Carries out `/drain_listeners`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use tracing::info;
+
+use crate::admin::{DrainOrder, EnvoyPaths};
+use crate::proxy::Proxy;
+
+const QUEUED_ORDERS: usize = 16;
+
+pub(in crate::cli) struct Drains {
+    /// For each listener.
+    is_inbound: Vec<bool>,
+    grace: Duration,
+    sender: mpsc::Sender<DrainOrder>,
+    orders: mpsc::Receiver<DrainOrder>,
+}
+
+impl Drains {
+    pub(super) fn new(is_inbound: Vec<bool>, grace: Duration) -> Self {
+        let (sender, orders) = mpsc::channel(QUEUED_ORDERS);
+        Self {
+            is_inbound,
+            grace,
+            sender,
+            orders,
+        }
+    }
+
+    pub(in crate::cli) fn paths(&self) -> EnvoyPaths {
+        EnvoyPaths {
+            drains: self.sender.clone(),
+        }
+    }
+
+    pub(in crate::cli) async fn obey(mut self, proxy: &Proxy) {
+        let mut closings = BTreeMap::<usize, Instant>::new();
+        loop {
+            let first = closings.iter().map(|(&index, &at)| (at, index)).min();
+            let due = async {
+                let (at, index) = first?;
+                sleep_until(at).await;
+                Some(index)
+            };
+            tokio::select! {
+                Some(index) = due => {
+                    closings.remove(&index);
+                    proxy.close_listener(index);
+                }
+                Some(order) = self.orders.recv() => self.take(order, proxy, &mut closings),
+            }
+        }
+    }
+
+    fn take(&self, order: DrainOrder, proxy: &Proxy, closings: &mut BTreeMap<usize, Instant>) {
+        let chosen = (0..self.is_inbound.len())
+            .filter(|&index| self.is_inbound[index] || !order.is_inbound_only);
+        let chosen: Vec<_> = chosen.collect();
+        info!(
+            "draining {} listeners, as the admin port was told",
+            chosen.len()
+        );
+        let mut at = Instant::now();
+        if order.is_graceful && !chosen.is_empty() {
+            proxy.announce_shutdown();
+            at += self.grace;
+        }
+        for index in chosen.into_iter().filter(|_| !order.keeps_listening) {
+            let closing = closings.entry(index).or_insert(at);
+            *closing = at.min(*closing);
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! `gunwale -c envoy.json`: the proxy in place of an Envoy with a static bootstrap.
+
+mod args;
+mod drains;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tracing::warn;
+
+pub(super) use args::Args;
+pub(super) use drains::Drains;
+
+use super::serve::{Addresses, Plan, Settings, serve};
+use super::{FAILED, default_limits, fail};
+use crate::control::{Local, read_file};
+use crate::proxy::Limits;
+use crate::source::files::document;
+use crate::telemetry::LogFormat;
+use crate::translate::{Bootstrap, Outline};
+
+/// Envoy's default for any stream on which nothing moves.
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(String);
+
+pub(super) fn run(args: Args) -> ExitCode {
+    let file = (args.config_path.as_deref()).unwrap_or(Path::new("--config-yaml"));
+    let (outline, mut local) = match load(file, args.config_yaml.as_deref()) {
+        Ok(loaded) => loaded,
+        // Envoy's status, whatever the cause.
+        Err(refusal) => return fail(FAILED, &Refusal(refusal)),
+    };
+    if !args.serves() {
+        let lacks = Vec::from_iter(local.lacks().iter().cloned());
+        if !lacks.is_empty() {
+            return fail(FAILED, &Refusal(lacks.join("\n")));
+        }
+        let _ = writeln!(io::stdout(), "configuration '{}' OK", file.display());
+        return ExitCode::SUCCESS;
+    }
+    let drain_time = Duration::from_secs(args.drain_time_s.into());
+    let settings = Settings {
+        workers: args.concurrency.map(|workers| workers.max(1)),
+        access_log: outline.logs_access.then_some(LogFormat::Json),
+        drain_timeout: drain_time,
+        limits: Limits {
+            stall_timeout: STALL_TIMEOUT,
+            ..default_limits()
+        },
+    };
+    let plan = Plan {
+        admin: outline.admin,
+        local: Some(local),
+        // Each cluster has a cap of its own.
+        max_service_requests: Some(u32::MAX),
+        drains: Some(Drains::new(outline.is_inbound, drain_time)),
+        ..Plan::new(outline.listeners, settings)
+    };
+    serve(plan, |addresses| {
+        write_admin_address(addresses, args.admin_address_path.as_deref())
+    })
+}
+
+fn load(file: &Path, inline: Option<&str>) -> Result<(Outline, Local), String> {
+    let bytes = inline.map_or_else(|| read_file(file), |text| Ok(text.as_bytes().into()))?;
+    let root = document(&bytes, file).map_err(|error| error.to_string())?;
+    let bootstrap = Bootstrap::new(root, file);
+    let outline = bootstrap.outline()?;
+    for warning in &outline.warnings {
+        warn!("{warning}");
+    }
+    Ok((outline, Local::new(bootstrap.into_blueprint())))
+}
+
+fn write_admin_address(addresses: &Addresses, path: Option<&Path>) {
+    if let Some((address, path)) = addresses.admin.zip(path)
+        && let Err(error) = std::fs::write(path, address.to_string())
+    {
+        warn!("cannot write {}: {error}", path.display());
+    }
+}

@@ -1,0 +1,74 @@
+//! Request counts under Envoy's names, for the dashboards and alerts that a pod already has.
+
+use std::sync::Arc;
+
+use super::page::{COUNTER, GAUGE, Page, escape, sum_by_key};
+use super::route::RouteLabels;
+use super::{Metrics, RouteMetrics};
+
+impl Metrics {
+    pub fn to_envoy_prometheus(&self, is_live: bool) -> String {
+        let mut page = Page::new("envoy");
+        page.family("server_live", GAUGE, "1 while ready.");
+        page.lone_sample(is_live.into());
+        let routes = self.used_routes();
+        let managers = counts(&routes, "envoy_http_conn_manager_prefix", |labels| {
+            let origin = labels.origin.as_ref()?;
+            (origin.kind == "EnvoyHost").then_some(&origin.namespace)
+        });
+        write_classes(&mut page, "http_downstream_rq", &managers);
+        let clusters = counts(&routes, "envoy_cluster_name", |labels| {
+            let (origin, service) = labels.origin.as_ref().zip(labels.service.as_ref())?;
+            (origin.kind == "EnvoyHost").then_some(&service.name)
+        });
+        write_classes(&mut page, "cluster_upstream_rq", &clusters);
+        page.family(
+            "cluster_upstream_rq",
+            COUNTER,
+            "Requests ended, by status code.",
+        );
+        for ((label, code), count) in clusters {
+            page.sample(
+                "",
+                format_args!("envoy_response_code=\"{code}\",{label}"),
+                count,
+            );
+        }
+        page.text
+    }
+}
+
+/// By a written label and a status code.
+type Counts = Vec<((String, u16), u64)>;
+
+fn counts(
+    routes: &[Arc<RouteMetrics>],
+    label: &str,
+    value: impl Fn(&RouteLabels) -> Option<&str>,
+) -> Counts {
+    let labelled = routes.iter().filter_map(|route| {
+        let label = format!("{label}=\"{}\"", escape(value(&route.labels)?));
+        Some((route.statuses()).map(move |(code, count)| ((label.clone(), code), count)))
+    });
+    sum_by_key(labelled.flatten()).into_iter().collect()
+}
+
+fn write_classes(page: &mut Page, name: &str, counts: &Counts) {
+    page.family(&format!("{name}_total"), COUNTER, "Requests ended.");
+    for (label, count) in sum_by_key(counts.iter().map(|((label, _), count)| (label, *count))) {
+        page.sample("", label, count);
+    }
+    page.family(
+        &format!("{name}_xx"),
+        COUNTER,
+        "Requests ended, by class of status.",
+    );
+    let classes = (counts.iter()).map(|((label, code), count)| ((label, code / 100), *count));
+    for ((label, class), count) in sum_by_key(classes) {
+        page.sample(
+            "",
+            format_args!("envoy_response_code_class=\"{class}\",{label}"),
+            count,
+        );
+    }
+}

@@ -1,0 +1,289 @@
+//! A route, and what it does: forward, redirect or respond.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, StatusCode};
+
+use super::Build;
+use super::cluster::{Cluster, Usage};
+use super::headers::Edits;
+use super::listener::targets;
+use super::manager::{self, Manager};
+use super::matching::{self, safe_regex};
+use super::proto::{Field, NEVER};
+use super::secrets::Data;
+use crate::model::{
+    Action, Fact, Filter, HeaderEdit, Name, Origin, PathEdit, Redirect, RedirectPort, Rule, Share,
+    Tuning,
+};
+use crate::wire::host;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+const REDIRECT_CODES: [(&str, StatusCode); 5] = [
+    ("MOVED_PERMANENTLY", StatusCode::MOVED_PERMANENTLY),
+    ("FOUND", StatusCode::FOUND),
+    ("SEE_OTHER", StatusCode::SEE_OTHER),
+    ("TEMPORARY_REDIRECT", StatusCode::TEMPORARY_REDIRECT),
+    ("PERMANENT_REDIRECT", StatusCode::PERMANENT_REDIRECT),
+];
+
+/// What a route has from the levels above it.
+pub(super) struct Inherited<'a> {
+    pub(super) manager: &'a Manager,
+    pub(super) origin: Origin,
+    /// Of the virtual host, and of the route configuration.
+    pub(super) edits: [Edits; 2],
+    pub(super) specific_edits_win: bool,
+    pub(super) retries: Option<u8>,
+}
+
+impl Inherited<'_> {
+    fn edits_with(&self, cluster: Edits, route: &Edits) -> impl Iterator<Item = Filter> + use<> {
+        let [host, config] = self.edits.clone();
+        let mut levels = [cluster, route.clone(), host, config];
+        if self.specific_edits_win {
+            levels.reverse();
+        }
+        levels.into_iter().flat_map(|edits| edits.0)
+    }
+
+    fn upgrade_guard(&self, own: Vec<(Name, bool)>) -> Filter {
+        let mut states =
+            std::collections::BTreeMap::from_iter(self.manager.upgrades.iter().cloned());
+        states.extend(own);
+        Filter::OnlyUpgrades(
+            states
+                .into_iter()
+                .filter_map(|(name, on)| on.then_some(name))
+                .collect(),
+        )
+    }
+}
+
+impl Build<'_> {
+    pub(super) fn route(&mut self, field: &Field<'_>, inherited: &Inherited<'_>) -> Option<Rule> {
+        field.skip(&["name", "metadata", "decorator"]);
+        field.skip_with_warning(&["per_request_buffer_limit_bytes", "stat_prefix"]);
+        let (matched, edits) = (matching::read(&field.required("match")), Edits::read(field));
+        let (kind, action) = field.required_one_of(&["route", "redirect", "direct_response"])?;
+        let Some(matched) = matched else {
+            action.settle();
+            return None;
+        };
+        let mut rule = Rule {
+            conditions: matched.conditions,
+            ..Rule::refusing(inherited.origin.clone(), matched.path)
+        };
+        if kind == "route" {
+            return Some(self.forward(rule, &action, matched.prefix_length, &edits, inherited));
+        }
+        rule.filters.push(inherited.upgrade_guard(Vec::new()));
+        rule.filters
+            .extend(inherited.edits_with(Edits::default(), &edits));
+        rule.action = match kind {
+            "redirect" => Action::Redirect(redirect(&action, matched.prefix_length).into()),
+            _ => self.respond(&action)?,
+        };
+        Some(rule)
+    }
+
+    fn forward(
+        &mut self,
+        mut rule: Rule,
+        field: &Field<'_>,
+        prefix_length: Option<usize>,
+        edits: &Edits,
+        inherited: &Inherited<'_>,
+    ) -> Rule {
+        let manager = inherited.manager;
+        let note = |name, fact| {
+            (manager.adds_envoy_headers).then(|| Filter::Tell(HeaderName::from_static(name), fact))
+        };
+        rule.filters
+            .push(inherited.upgrade_guard(manager::upgrades(field)));
+        rule.filters.extend(manager.filters.iter().cloned());
+        let rewrite = field.one_of(&["prefix_rewrite", "regex_rewrite"]);
+        if let Some(edit) = rewrite.and_then(|rewrite| path_edit(rewrite, prefix_length)) {
+            rule.filters
+                .extend(note("x-envoy-original-path", Fact::Target));
+            rule.filters.push(Filter::SetPath(edit));
+        }
+        let timeout =
+            Some(field.get("timeout").timeout().unwrap_or(DEFAULT_TIMEOUT)).filter(|&t| t != NEVER);
+        if let Some(timeout) = timeout.filter(|_| manager.adds_envoy_headers) {
+            let name = HeaderName::from_static("x-envoy-expected-rq-timeout-ms");
+            rule.filters.push(Filter::Request(HeaderEdit::Set(
+                name,
+                (timeout.as_millis() as u64).into(),
+            )));
+        }
+
+        let host_rewrite = field.one_of(&["host_rewrite_literal", "auto_host_rewrite"]);
+        let mut connect_timeout = Duration::ZERO;
+        let shares = targets(field).into_iter().filter_map(|target| {
+            let own_edits = target.item.as_ref().map(Edits::read).unwrap_or_default();
+            let own_host = target
+                .item
+                .and_then(|item| item.one_of(&["host_rewrite_literal"]));
+            let cluster = self.use_cluster(&target.cluster, Usage::Requests)?;
+            connect_timeout = connect_timeout.max(cluster.connect_timeout);
+            let mut filters: Vec<_> = inherited.edits_with(own_edits, edits).collect();
+            if let Some(host) = own_host
+                .as_ref()
+                .or(host_rewrite.as_ref())
+                .and_then(|how| new_host(how, cluster))
+            {
+                filters.extend(note("x-envoy-original-host", Fact::Host));
+                filters.push(Filter::SetHost(host));
+            }
+            let action = Action::Forward(cluster.backend.clone());
+            Some(Share {
+                weight: target.weight,
+                filters,
+                action,
+            })
+        });
+        let shares = shares.collect();
+        let idle_timeout = field
+            .get("idle_timeout")
+            .timeout()
+            .or(Some(manager.stream_idle_timeout));
+        rule.tuning = Some(Arc::new(Tuning {
+            connect_timeout: Some(connect_timeout),
+            reply_timeout: idle_timeout,
+            stream_idle_timeout: idle_timeout,
+            total_timeout: timeout,
+            retries: retries(field).or(inherited.retries).or(Some(0)),
+        }));
+        rule.sending_to(shares)
+    }
+
+    fn respond(&mut self, field: &Field<'_>) -> Option<Action> {
+        let body = Data::read(&field.get("body")).map(|data| data.content(self.materials));
+        let status = field.required("status").number(200..=599)?;
+        let status = StatusCode::from_u16(status.try_into().ok()?).ok()?;
+        Some(match body.transpose() {
+            Ok(body) => Action::Respond(status, body.map(Bytes::from_owner).unwrap_or_default()),
+            Err(fault) => {
+                self.materials.wanted.lacks.insert(fault);
+                Action::Refuse
+            }
+        })
+    }
+}
+
+pub(super) fn retries(holder: &Field<'_>) -> Option<u8> {
+    let policy = holder.given("retry_policy")?;
+    let count = policy.get("num_retries").number(0..=100).unwrap_or(1);
+    let safe = [
+        "connect-failure",
+        "refused-stream",
+        "reset",
+        "reset-before-request",
+    ];
+    let causes = policy.get("retry_on").parse(
+        &format!("supported; only {} are", safe.join(", ")),
+        |list| {
+            list.split(',')
+                .all(|cause| safe.contains(&cause.trim()))
+                .then_some(())
+        },
+    );
+    causes.map_or(Some(0), |()| count.try_into().ok())
+}
+
+fn new_host((kind, field): &(&str, Field<'_>), cluster: &Cluster) -> Option<HeaderValue> {
+    if *kind == "host_rewrite_literal" {
+        return authority(field)?.try_into().ok();
+    }
+    match Vec::from_iter(&cluster.host_names)[..] {
+        _ if !field.is_true() => None,
+        [] => None,
+        [name] => (**name).try_into().ok(),
+        _ => field.refused("is not supported for a cluster of several names"),
+    }
+}
+
+fn authority<'a>(field: &Field<'a>) -> Option<&'a str> {
+    field.parse("a host, with or without a port", |text| {
+        host::name_and_port(text).map(|_| text)
+    })
+}
+
+fn url_text<'a>(field: &Field<'a>) -> Option<&'a str> {
+    field.parse("fit for a URL; write other characters as %XX", |text| {
+        text.bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b'#')
+            .then_some(text)
+    })
+}
+
+fn path_edit((kind, field): (&str, Field<'_>), prefix_length: Option<usize>) -> Option<PathEdit> {
+    if kind == "regex_rewrite" {
+        let substitution = url_text(&field.get("substitution")).unwrap_or_default();
+        let pattern = safe_regex(&field.required("pattern"))?;
+        let replacement = replacement(substitution, pattern.captures_len()).or_else(|| {
+            field.refused("has a \\ in its substitution that names no group of the pattern")
+        })?;
+        return Some(PathEdit::Regex(pattern, replacement.into()));
+    }
+    let text = url_text(&field).filter(|text| !text.is_empty())?.into();
+    Some(match prefix_length.filter(|_| kind == "prefix_rewrite") {
+        Some(length) => PathEdit::Start(length, text),
+        None => PathEdit::Whole(text),
+    })
+}
+
+/// RE2 writes a group `\1`.
+fn replacement(substitution: &str, groups: usize) -> Option<String> {
+    let (mut text, mut characters) = (String::new(), substitution.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            '$' => text.push_str("$$"),
+            '\\' => match characters.next()? {
+                '\\' => text.push('\\'),
+                digit => {
+                    let group = digit
+                        .to_digit(10)
+                        .filter(|&group| (group as usize) < groups)?;
+                    text += &format!("${{{group}}}");
+                }
+            },
+            other => text.push(other),
+        }
+    }
+    Some(text)
+}
+
+fn redirect(field: &Field<'_>, prefix_length: Option<usize>) -> Redirect {
+    let code = field
+        .get("response_code")
+        .choice(&REDIRECT_CODES.map(|(name, _)| name));
+    let status = REDIRECT_CODES.iter().find(|(name, _)| Some(*name) == code);
+    let uses_tls = match field.one_of(&["https_redirect", "scheme_redirect"]) {
+        Some(("https_redirect", flag)) => flag.is_true().then_some(true),
+        Some((_, scheme)) => scheme
+            .choice(&["http", "https"])
+            .map(|scheme| scheme == "https"),
+        None => None,
+    };
+    let host = authority(&field.get("host_redirect")).map(Name::from);
+    let port = match field.get("port_redirect").port() {
+        Some(port @ 1..) => RedirectPort::Set(port),
+        _ if host.is_some() => RedirectPort::Omit,
+        _ => RedirectPort::Keep,
+    };
+    let path = field.one_of(&["path_redirect", "prefix_rewrite", "regex_rewrite"]);
+    let path = path.and_then(|path| path_edit(path, prefix_length));
+    let has_own_query = matches!(&path, Some(PathEdit::Whole(path)) if path.contains('?'));
+    Redirect {
+        status: status.map_or(StatusCode::MOVED_PERMANENTLY, |&(_, status)| status),
+        uses_tls,
+        host,
+        port,
+        path,
+        keeps_query: !field.get("strip_query").is_true() && !has_own_query,
+    }
+}

@@ -1,0 +1,229 @@
+//! Clusters: where their endpoints are, and how to speak to them.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::proto::Field;
+use super::{Build, address};
+use crate::api::Quoted;
+use crate::model::{
+    Backend, Change, Endpoints, HttpVersion, Name, Protocol, ServicePolicy, ServicePort,
+};
+
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_THRESHOLD: u32 = 1024;
+const HTTP_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
+
+pub(super) struct Cluster {
+    pub(super) backend: Backend,
+    pub(super) connect_timeout: Duration,
+    /// Of a DNS cluster.
+    pub(super) host_names: BTreeSet<Name>,
+    version: HttpVersion,
+    offers_alpn: bool,
+    addresses: BTreeSet<SocketAddr>,
+    max_requests: u32,
+    max_connections: Option<u32>,
+    /// The higher of the two above that its users are held to.
+    cap: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Usage {
+    Requests,
+    Connections,
+}
+
+impl Build<'_> {
+    pub(super) fn cluster(&mut self, field: &Field<'_>) {
+        let name = field.required("name").name().unwrap_or_default();
+        field
+            .get("lb_policy")
+            .choice(&["ROUND_ROBIN", "LEAST_REQUEST", "RANDOM"]);
+        field.skip_with_warning(&[
+            "alt_stat_name",
+            "dns_refresh_rate",
+            "dns_failure_refresh_rate",
+            "respect_dns_ttl",
+            "per_connection_buffer_limit_bytes",
+            "track_cluster_stats",
+            "upstream_connection_options",
+        ]);
+        let version = http_version(field);
+        let tls = self.upstream_tls(&field.get("transport_socket"), version);
+        let offers_alpn = tls.as_ref().is_some_and(|(_, offers_alpn)| *offers_alpn);
+        let protocol = match (tls, version) {
+            (Some((tls, _)), _) => Protocol::Tls(tls.into()),
+            (None, HttpVersion::Http2) => Protocol::H2c,
+            (None, HttpVersion::Http1) => Protocol::Http1,
+            (None, HttpVersion::Negotiated) => {
+                field.refuse("has auto_config, which needs TLS");
+                Protocol::Http1
+            }
+        };
+        let thresholds = field.get("circuit_breakers").get("thresholds").only_item();
+        let threshold = |name| thresholds.as_ref()?.get(name).number(0..=u32::MAX);
+        if let Some(thresholds) = &thresholds {
+            thresholds.only_defaults(&[("priority", "DEFAULT")]);
+            thresholds.skip_with_warning(&[
+                "max_pending_requests",
+                "max_retries",
+                "track_remaining",
+            ]);
+        }
+        let service = ServicePort {
+            namespace: "".into(),
+            name: name.clone(),
+            port: 0,
+        };
+        let mut cluster = Cluster {
+            backend: Backend { service, protocol },
+            connect_timeout: (field.get("connect_timeout").timeout())
+                .unwrap_or(DEFAULT_CONNECT_TIMEOUT),
+            host_names: BTreeSet::new(),
+            version,
+            offers_alpn,
+            addresses: BTreeSet::new(),
+            max_requests: threshold("max_requests").unwrap_or(DEFAULT_THRESHOLD),
+            max_connections: threshold("max_connections"),
+            cap: 0,
+        };
+        self.find_endpoints(field, &mut cluster);
+        if self.clusters.insert(name, cluster).is_some() {
+            field.get("name").refuse("is that of another cluster");
+        }
+    }
+
+    fn find_endpoints(&mut self, field: &Field<'_>, cluster: &mut Cluster) {
+        let kind = field
+            .get("type")
+            .choice(&["STATIC", "STRICT_DNS", "LOGICAL_DNS"]);
+        let family = (field.get("dns_lookup_family")).choice(&[
+            "AUTO",
+            "V4_ONLY",
+            "V6_ONLY",
+            "V4_PREFERRED",
+            "ALL",
+        ]);
+        let assignment = field.get("load_assignment");
+        assignment.skip(&["cluster_name"]);
+        for group in assignment.get("endpoints").items() {
+            group.skip(&["locality"]);
+            group.only_defaults(&[("priority", "0")]);
+            for member in group.get("lb_endpoints").items() {
+                member.only_defaults(&[("load_balancing_weight", "1")]);
+                let (host, port) =
+                    address::host_and_port(&member.required("endpoint").required("address"));
+                cluster.backend.service.port = port;
+                let found = match kind {
+                    None | Some("STATIC") => Vec::from_iter(address::ip(&host)),
+                    Some(_) => address::dns_name(&host).map_or_else(Vec::new, |name| {
+                        cluster.host_names.insert(name.clone());
+                        of_family(self.materials.addresses(&name), family.unwrap_or("AUTO"))
+                    }),
+                };
+                cluster
+                    .addresses
+                    .extend(found.into_iter().map(|ip| SocketAddr::new(ip, port)));
+            }
+        }
+    }
+
+    /// The one that `field` names.
+    pub(super) fn use_cluster(&mut self, field: &Field<'_>, usage: Usage) -> Option<&Cluster> {
+        let name = field.name()?;
+        let Some(cluster) = self.clusters.get_mut(&name) else {
+            return field.refused(&format!("there is no cluster {}", Quoted(&name)));
+        };
+        let queues = cluster.version != HttpVersion::Http2
+            && cluster
+                .max_connections
+                .is_some_and(|max| max < cluster.max_requests);
+        let cap = match usage {
+            Usage::Requests if queues => {
+                return field.refused(
+                    "names a cluster whose max_connections is below its max_requests, \
+                     and queueing requests is not supported",
+                );
+            }
+            Usage::Requests => cluster.max_requests,
+            Usage::Connections if cluster.offers_alpn => {
+                return field
+                    .refused("names a cluster with alpn_protocols, which only HTTP supports");
+            }
+            Usage::Connections => cluster.max_connections.unwrap_or(DEFAULT_THRESHOLD),
+        };
+        cluster.cap = cluster.cap.max(cap);
+        Some(cluster)
+    }
+}
+
+impl Cluster {
+    pub(super) fn into_change(self) -> Change {
+        let policy = ServicePolicy {
+            max_requests: Some(self.cap),
+            ..ServicePolicy::default()
+        };
+        let endpoints = Endpoints {
+            members: self.addresses.into_iter().map(Into::into).collect(),
+            policy: Some(Arc::new(policy)),
+        };
+        Change::Endpoints(self.backend.service, Some(endpoints))
+    }
+}
+
+fn of_family(mut addresses: Vec<IpAddr>, family: &str) -> Vec<IpAddr> {
+    let wants_v6 = match family {
+        "V4_ONLY" => false,
+        "V6_ONLY" => true,
+        "V4_PREFERRED" => !addresses.iter().any(IpAddr::is_ipv4),
+        "AUTO" => addresses.iter().any(IpAddr::is_ipv6),
+        _ => return addresses,
+    };
+    addresses.retain(|address| address.is_ipv6() == wants_v6);
+    addresses
+}
+
+fn http_version(cluster: &Field<'_>) -> HttpVersion {
+    let options = cluster
+        .get("typed_extension_protocol_options")
+        .get(HTTP_OPTIONS);
+    options.type_among(&[HTTP_OPTIONS]);
+    for holder in [cluster, &options] {
+        holder
+            .get("common_http_protocol_options")
+            .skip_with_warning(&["idle_timeout"]);
+    }
+    let older = fixed_version(cluster);
+    match options.required_one_of(&["explicit_http_config", "auto_config"]) {
+        Some(("auto_config", both)) => {
+            fixed_version(&both);
+            HttpVersion::Negotiated
+        }
+        Some((_, explicit)) => fixed_version(&explicit),
+        None => older,
+    }
+}
+
+fn fixed_version(holder: &Field<'_>) -> HttpVersion {
+    holder
+        .get("http_protocol_options")
+        .skip_with_warning(&["enable_trailers"]);
+    let Some(http2) = holder.given("http2_protocol_options") else {
+        return HttpVersion::Http1;
+    };
+    skip_http2_tuning(&http2);
+    http2.skip_with_warning(&["max_concurrent_streams"]);
+    HttpVersion::Http2
+}
+
+pub(super) fn skip_http2_tuning(options: &Field<'_>) {
+    options.skip_with_warning(&[
+        "hpack_table_size",
+        "initial_stream_window_size",
+        "initial_connection_window_size",
+        "connection_keepalive",
+    ]);
+}

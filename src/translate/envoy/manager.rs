@@ -1,0 +1,218 @@
+//! The HTTP connection manager: what holds for every request on a listener.
+
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue, Version};
+
+use super::Build;
+use super::cluster::skip_http2_tuning;
+use super::headers::header_name;
+use super::listener::extension;
+use super::proto::Field;
+use crate::model::{
+    ClientLimits, Fact, Filter, Forwarding, HostPort, Listener, Manners, Name, ServerHeader,
+};
+
+const DEFAULT_STREAM_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_CONNECTION_IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
+const DEFAULT_HEAD_KIB: u32 = 60;
+const DEFAULT_STREAMS: u32 = 1024;
+const MAX_STREAMS: u32 = 4096;
+
+/// Envoy takes these only from addresses that it is told are internal, which by default none is.
+const INTERNAL_HEADERS: [&str; 16] = [
+    "x-envoy-internal",
+    "x-envoy-retry-on",
+    "x-envoy-retry-grpc-on",
+    "x-envoy-max-retries",
+    "x-envoy-retriable-status-codes",
+    "x-envoy-retriable-header-names",
+    "x-envoy-upstream-rq-timeout-ms",
+    "x-envoy-upstream-rq-per-try-timeout-ms",
+    "x-envoy-upstream-alt-stat-name",
+    "x-envoy-upstream-rq-timeout-alt-response",
+    "x-envoy-expected-rq-timeout-ms",
+    "x-envoy-force-trace",
+    "x-envoy-ip-tags",
+    "x-envoy-original-url",
+    "x-envoy-hedge-on-per-try-timeout",
+    "x-envoy-upstream-stream-duration-ms",
+];
+/// With `use_remote_address`, these go too.
+const EDGE_HEADERS: [&str; 5] = [
+    "x-envoy-original-path",
+    "x-envoy-original-host",
+    "x-envoy-decorator-operation",
+    "x-envoy-downstream-service-cluster",
+    "x-envoy-downstream-service-node",
+];
+
+/// What a manager hands down to its routes.
+pub(super) struct Manager {
+    pub(super) stat_prefix: Name,
+    /// For every route that forwards.
+    pub(super) filters: Vec<Filter>,
+    /// Each protocol, and whether it is switched on.
+    pub(super) upgrades: Vec<(Name, bool)>,
+    pub(super) stream_idle_timeout: Duration,
+    pub(super) adds_envoy_headers: bool,
+}
+
+impl Build<'_> {
+    pub(super) fn manager(&mut self, config: &Field<'_>, listener: &mut Listener) {
+        config.only_defaults(&[
+            ("generate_request_id", "true"),
+            ("always_set_request_id_in_response", "false"),
+            ("xff_num_trusted_hops", "0"),
+            ("skip_xff_append", "false"),
+            ("merge_slashes", "false"),
+            ("strip_any_host_port", "false"),
+            ("strip_matching_host_port", "false"),
+            ("path_with_escaped_slashes_action", "KEEP_UNCHANGED"),
+            ("request_timeout", "0s"),
+            ("add_user_agent", "false"),
+            ("proxy_100_continue", "false"),
+        ]);
+        config.skip_with_warning(&["drain_timeout", "delayed_close_timeout"]);
+        let mut manager = Manager {
+            stat_prefix: config.required("stat_prefix").name().unwrap_or_default(),
+            filters: Vec::new(),
+            upgrades: upgrades(config),
+            stream_idle_timeout: (config.get("stream_idle_timeout").timeout())
+                .unwrap_or(DEFAULT_STREAM_IDLE_TIMEOUT),
+            adds_envoy_headers: !router(&config.required("http_filters")),
+        };
+        listener.limits = limits(config, manager.stream_idle_timeout);
+        let manners = &mut listener.manners;
+        *manners = Manners {
+            reserved_headers: INTERNAL_HEADERS.map(HeaderName::from_static).into(),
+            forwarding: Forwarding::Believe,
+            makes_uuids: true,
+            server: server_header(config),
+            normalises_paths: config.get("normalize_path").is_true(),
+            host_port: HostPort::AsSent,
+            takes_connect: false,
+            versions: versions(config),
+            fails_as_unavailable: true,
+            alpn: std::mem::take(&mut manners.alpn),
+        };
+        describe_client(config, manners, &mut manager.filters);
+        if let Some(rds) = config.given("rds") {
+            return rds.refuse("is not supported: routes must be in route_config");
+        }
+        let routes = config.required("route_config");
+        let internal = routes.get("internal_only_headers").items();
+        manners
+            .reserved_headers
+            .extend(internal.iter().filter_map(header_name));
+        self.route_config(&routes, &manager, &listener.table);
+    }
+}
+
+/// Says whether it suppresses Envoy's own headers.
+fn router(filters: &Field<'_>) -> bool {
+    let items = filters.items();
+    if items.is_empty() && filters.is_given() {
+        filters.refuse("lacks the router");
+    }
+    let mut suppresses = false;
+    for (_, router) in items
+        .iter()
+        .filter_map(|item| extension(item, &["router.v3.Router"]))
+    {
+        router.skip_with_warning(&["dynamic_stats"]);
+        suppresses = router.get("suppress_envoy_headers").is_true();
+    }
+    suppresses
+}
+
+pub(super) fn upgrades(holder: &Field<'_>) -> Vec<(Name, bool)> {
+    let items = holder.get("upgrade_configs").items();
+    let upgrade = |item: &Field<'_>| {
+        let is_enabled = item.get("enabled").flag().unwrap_or(true);
+        let name = item.required("upgrade_type").parse("supported", |name| {
+            (!name.eq_ignore_ascii_case("connect")).then(|| name.to_ascii_lowercase())
+        })?;
+        Some((name.into(), is_enabled))
+    };
+    items.iter().filter_map(upgrade).collect()
+}
+
+fn limits(config: &Field<'_>, stream_idle_timeout: Duration) -> ClientLimits {
+    let http2 = config.get("http2_protocol_options");
+    skip_http2_tuning(&http2);
+    let streams = http2.get("max_concurrent_streams");
+    let max_streams = streams.number(1..=u32::MAX).unwrap_or(DEFAULT_STREAMS);
+    if max_streams > MAX_STREAMS {
+        streams.warn(&format!("is held to {MAX_STREAMS}"));
+    }
+    let head_kib = config.get("max_request_headers_kb").number(1..=512);
+    let head_timeout = config.get("request_headers_timeout").timeout();
+    let idle_timeout = config
+        .get("common_http_protocol_options")
+        .get("idle_timeout")
+        .timeout();
+    ClientLimits {
+        max_head_size: Some(head_kib.unwrap_or(DEFAULT_HEAD_KIB) as usize * 1024),
+        max_streams: Some(max_streams.min(MAX_STREAMS)),
+        head_timeout: Some(
+            head_timeout.map_or(stream_idle_timeout, |t| t.min(stream_idle_timeout)),
+        ),
+        keep_alive_timeout: idle_timeout.or(Some(DEFAULT_CONNECTION_IDLE_TIMEOUT)),
+    }
+}
+
+fn versions(config: &Field<'_>) -> std::ops::RangeInclusive<Version> {
+    let http1 = config.get("http_protocol_options");
+    http1.skip_with_warning(&["enable_trailers"]);
+    let oldest = match http1.get("accept_http_10").is_true() {
+        true => Version::HTTP_10,
+        false => Version::HTTP_11,
+    };
+    match config.get("codec_type").choice(&["AUTO", "HTTP1", "HTTP2"]) {
+        Some("HTTP1") => oldest..=Version::HTTP_11,
+        Some("HTTP2") => Version::HTTP_2..=Version::HTTP_2,
+        _ => oldest..=Version::HTTP_2,
+    }
+}
+
+fn server_header(config: &Field<'_>) -> ServerHeader {
+    let name = config
+        .get("server_name")
+        .parse("a header's value", |name| name.try_into().ok());
+    let name = name.filter(|name: &HeaderValue| !name.is_empty());
+    let name = name.unwrap_or(HeaderValue::from_static("envoy"));
+    let ways = ["OVERWRITE", "APPEND_IF_ABSENT", "PASS_THROUGH"];
+    match config.get("server_header_transformation").choice(&ways) {
+        Some("APPEND_IF_ABSENT") => ServerHeader::IfAbsent(name),
+        Some("PASS_THROUGH") => ServerHeader::Untouched,
+        _ => ServerHeader::Always(name),
+    }
+}
+
+/// Which headers say who the client is, and which of them it may not set.
+fn describe_client(config: &Field<'_>, manners: &mut Manners, filters: &mut Vec<Filter>) {
+    let mut reserve = |name| manners.reserved_headers.push(HeaderName::from_static(name));
+    let keeps_ids = config.get("preserve_external_request_id").is_true();
+    if config.get("use_remote_address").is_true() {
+        manners.forwarding = Forwarding::Append;
+        EDGE_HEADERS.into_iter().for_each(&mut reserve);
+        if !keeps_ids {
+            reserve("x-request-id");
+        }
+        let name = HeaderName::from_static("x-envoy-external-address");
+        filters.push(Filter::Tell(name, Fact::PeerAddress));
+    }
+    let details = config.get("set_current_client_cert_details");
+    details.skip(&["subject", "uri", "dns"]);
+    details.only_defaults(&[("cert", "false"), ("chain", "false")]);
+    let field = config.get("forward_client_cert_details");
+    let way = field.choice(&["SANITIZE", "SANITIZE_SET", "ALWAYS_FORWARD_ONLY"]);
+    if way != Some("ALWAYS_FORWARD_ONLY") {
+        reserve("x-forwarded-client-cert");
+    }
+    if way == Some("SANITIZE_SET") {
+        field.warn("always gives Hash, Subject, URI and DNS, and never By");
+        filters.push(Filter::PassClientIdentity);
+    }
+}

@@ -1,0 +1,384 @@
+//! Reads protobuf's JSON form, and accounts for every field: one that nobody reads is an error.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashSet};
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::{Finding, Flag, Location, Node, Quoted, Severity, Value};
+use crate::model::Name;
+
+const MAX_FINDINGS_SHOWN: usize = 30;
+/// Stands for a timeout that is switched off.
+pub(super) const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// One pass over a document.
+pub(super) struct Reading<'a> {
+    root: &'a Node,
+    file: Arc<Path>,
+    /// The paths that were asked for, and those that need no further look.
+    opened: RefCell<HashSet<String>>,
+    settled: RefCell<HashSet<String>>,
+    findings: RefCell<BTreeSet<(u32, Finding)>>,
+}
+
+/// A place in a document, which may hold nothing.
+#[derive(Clone)]
+pub(super) struct Field<'a> {
+    node: Option<&'a Node>,
+    path: String,
+    line: u32,
+    reading: &'a Reading<'a>,
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn new(root: &'a Node, file: &Path) -> Self {
+        let (opened, settled, findings) = Default::default();
+        Self {
+            root,
+            file: file.into(),
+            opened,
+            settled,
+            findings,
+        }
+    }
+
+    pub(super) fn root(&'a self) -> Field<'a> {
+        Field {
+            node: Some(self.root),
+            path: String::new(),
+            line: self.root.line,
+            reading: self,
+        }
+    }
+
+    /// The warnings, or else the errors, a line each.
+    pub(super) fn finish(&'a self) -> Result<Vec<String>, String> {
+        self.root().refuse_the_unread();
+        let findings = self.findings.take();
+        let lines = |severity| -> Vec<_> {
+            let chosen = findings
+                .iter()
+                .filter(|(_, finding)| finding.severity == severity);
+            let located = chosen.map(|&(line, ref finding)| {
+                format!(
+                    "{}: {finding}",
+                    Location {
+                        file: self.file.clone(),
+                        line
+                    }
+                )
+            });
+            located.collect()
+        };
+        let mut errors = lines(Severity::Error);
+        if errors.len() > MAX_FINDINGS_SHOWN {
+            let more = errors.split_off(MAX_FINDINGS_SHOWN).len();
+            errors.push(format!("and {more} more"));
+        }
+        match errors.is_empty() {
+            true => Ok(lines(Severity::Warning)),
+            false => Err(errors.join("\n")),
+        }
+    }
+}
+
+impl<'a> Field<'a> {
+    /// `name` is in snake_case, and the document may have it in camelCase.
+    pub(super) fn get(&self, name: &str) -> Self {
+        let mut found = self
+            .entries()
+            .filter(|(key, _)| *key == name || is_camel_of(key, name));
+        let Some((_, first)) = found.next() else {
+            return self.child(None, name);
+        };
+        for (_, again) in found {
+            again.refuse("is given twice");
+        }
+        self.reading.opened.borrow_mut().insert(first.path.clone());
+        first
+    }
+
+    pub(super) fn given(&self, name: &str) -> Option<Self> {
+        Some(self.get(name)).filter(Self::is_given)
+    }
+
+    pub(super) fn required(&self, name: &str) -> Self {
+        let field = self.get(name);
+        let is_in_message = matches!(self.value(), Some(Value::Map(_)));
+        if is_in_message && field.node.is_none_or(|node| node.text() == Some("")) {
+            field.refuse("is missing");
+        }
+        field
+    }
+
+    /// The one of these that is given.
+    pub(super) fn one_of(&self, names: &[&'static str]) -> Option<(&'static str, Self)> {
+        let mut given = (names.iter()).filter_map(|&name| Some((name, self.given(name)?)));
+        let first = given.next()?;
+        for (_, other) in given {
+            other.refuse(&format!("cannot stand beside {}", first.0));
+        }
+        Some(first)
+    }
+
+    pub(super) fn required_one_of(&self, names: &[&'static str]) -> Option<(&'static str, Self)> {
+        let found = self.one_of(names);
+        if found.is_none() && matches!(self.value(), Some(Value::Map(_))) {
+            self.report(Finding::error(
+                "Refused",
+                format!("needs one of {}", names.join(", ")),
+            ));
+        }
+        found
+    }
+
+    /// As in Envoy, a lone value is a list of one.
+    pub(super) fn items(&self) -> Vec<Self> {
+        match self.value() {
+            None => Vec::new(),
+            Some(Value::List(items)) => (items.iter().enumerate())
+                .filter(|(_, node)| !node.is_null())
+                .map(|(index, node)| Self {
+                    node: Some(node),
+                    path: format!("{}[{index}]", self.path),
+                    line: node.line,
+                    reading: self.reading,
+                })
+                .collect(),
+            Some(_) => vec![self.clone()],
+        }
+    }
+
+    /// Of a list where we support no more than one.
+    pub(super) fn only_item(&self) -> Option<Self> {
+        let mut items = self.items().into_iter();
+        let first = items.next();
+        items.for_each(|item| item.refuse("is not supported: only the first can be"));
+        first
+    }
+
+    pub(super) fn is_given(&self) -> bool {
+        self.node.is_some()
+    }
+
+    pub(super) fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub(super) fn text(&self) -> Option<&'a str> {
+        match self.value()? {
+            Value::Text(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
+                self.refused("is not valid Unicode; save the file as UTF-8")
+            }
+            Value::Text(text) => Some(text),
+            // A wrapper type, written out.
+            Value::Map(entries) if matches!(&entries[..], [(key, _)] if &**key == "value") => {
+                self.get("value").text()
+            }
+            _ => self.refused("must be a single value"),
+        }
+    }
+
+    /// Protobuf does not tell empty text from none.
+    pub(super) fn name(&self) -> Option<Name> {
+        self.text().filter(|text| !text.is_empty()).map(Name::from)
+    }
+
+    /// Quotes the value if it is wrong.
+    pub(super) fn parse<T>(
+        &self,
+        expected: &str,
+        parse: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Option<T> {
+        let text = self.text()?;
+        parse(text).or_else(|| self.refused(&format!("{} is not {expected}", Quoted(text))))
+    }
+
+    pub(super) fn flag(&self) -> Option<bool> {
+        self.parse("true or false", |text| {
+            text.parse().map(|Flag(flag)| flag).ok()
+        })
+    }
+
+    pub(super) fn is_true(&self) -> bool {
+        self.flag() == Some(true)
+    }
+
+    pub(super) fn number(&self, allowed: RangeInclusive<u32>) -> Option<u32> {
+        let expected = format!("a number from {} to {}", allowed.start(), allowed.end());
+        self.parse(&expected, |text| {
+            let number = text.strip_suffix(".0").unwrap_or(text).parse().ok();
+            number.filter(|number| allowed.contains(number))
+        })
+    }
+
+    pub(super) fn port(&self) -> Option<u16> {
+        self.number(0..=65_535)?.try_into().ok()
+    }
+
+    /// Zero switches it off, which gives [`NEVER`].
+    pub(super) fn timeout(&self) -> Option<Duration> {
+        let time = match self.value()? {
+            Value::Map(_) => {
+                let part = |name, max| self.get(name).number(0..=max).unwrap_or(0);
+                Duration::new(part("seconds", u32::MAX).into(), part("nanos", 999_999_999))
+            }
+            _ => self.parse("a time in seconds, such as 15s or 0.25s", |text| {
+                Duration::try_from_secs_f64(text.strip_suffix('s')?.parse().ok()?).ok()
+            })?,
+        };
+        Some(if time.is_zero() {
+            NEVER
+        } else {
+            time.min(NEVER)
+        })
+    }
+
+    /// An enum's value among those that we support. Envoy ignores their case.
+    pub(super) fn choice(&self, supported: &[&'static str]) -> Option<&'static str> {
+        self.parse(
+            &format!("supported; {} would be", supported.join(" or ")),
+            |text| {
+                supported
+                    .iter()
+                    .copied()
+                    .find(|name| name.eq_ignore_ascii_case(text))
+            },
+        )
+    }
+
+    /// Which of these messages an `Any` holds. Each is the end of a type's name.
+    pub(super) fn type_among(&self, supported: &[&'static str]) -> Option<&'static str> {
+        let url = self.required("@type").name();
+        let name = url.as_deref().and_then(|url| url.rsplit('/').next());
+        let found = supported
+            .iter()
+            .copied()
+            .find(|end| name.is_some_and(|n| n.ends_with(end)));
+        match name {
+            Some(name) if found.is_none() => {
+                self.refuse(&format!("{} is not supported", Quoted(name)))
+            }
+            None => self.settle(),
+            Some(_) => {}
+        }
+        found
+    }
+
+    /// These are supported only as their default, which is given beside each.
+    pub(super) fn only_defaults(&self, fields: &[(&str, &'static str)]) {
+        for (name, default) in fields {
+            self.get(name).choice(&[default]);
+        }
+    }
+
+    /// These change nothing in Envoy either.
+    pub(super) fn skip(&self, names: &[&str]) {
+        names.iter().for_each(|name| self.get(name).settle());
+    }
+
+    /// These tune parts of Envoy that we do not have.
+    pub(super) fn skip_with_warning(&self, names: &[&str]) {
+        for field in names.iter().filter_map(|name| self.given(name)) {
+            field.settle();
+            field.warn("has no effect");
+        }
+    }
+
+    pub(super) fn warn(&self, message: &str) {
+        self.report(Finding::warning("Differs", message));
+    }
+
+    pub(super) fn refuse(&self, message: &str) {
+        self.settle();
+        self.report(Finding::error("Refused", message));
+    }
+
+    pub(super) fn refused<T>(&self, message: &str) -> Option<T> {
+        self.refuse(message);
+        None
+    }
+
+    /// Nothing beneath it needs to be read.
+    pub(super) fn settle(&self) {
+        if self.is_given() {
+            self.reading.settled.borrow_mut().insert(self.path.clone());
+        }
+    }
+
+    fn report(&self, finding: Finding) {
+        let finding = finding.at(&self.path, self.line);
+        self.reading
+            .findings
+            .borrow_mut()
+            .insert((self.line, finding));
+    }
+
+    fn value(&self) -> Option<&'a Value> {
+        self.node.map(|node| &node.value)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&'a str, Self)> {
+        let entries = match self.value() {
+            Some(Value::Map(entries)) => &entries[..],
+            Some(_) => self.refused("must be a mapping").unwrap_or_default(),
+            None => &[],
+        };
+        let given = entries.iter().filter(|(_, node)| !node.is_null());
+        given.map(|(key, node)| (&**key, self.child(Some(node), key)))
+    }
+
+    fn child(&self, node: Option<&'a Node>, key: &str) -> Self {
+        let is_word = (1..64).contains(&key.len())
+            && key
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_@".contains(&byte));
+        let path = match &*self.path {
+            path if !is_word => format!("{path}[{}]", Quoted(key)),
+            "" => key.to_owned(),
+            path => format!("{path}.{key}"),
+        };
+        Self {
+            node,
+            path,
+            line: node.map_or(self.line, |node| node.line),
+            reading: self.reading,
+        }
+    }
+
+    fn refuse_the_unread(&self) {
+        if self.reading.settled.borrow().contains(&self.path) {
+            return;
+        }
+        match self.value() {
+            Some(Value::List(_)) => self.items().iter().for_each(Self::refuse_the_unread),
+            Some(Value::Map(_)) => {
+                for (_, field) in self.entries() {
+                    if self.reading.opened.borrow().contains(&field.path) {
+                        field.refuse_the_unread();
+                    } else if !field.items().is_empty()
+                        && !self.reading.settled.borrow().contains(&field.path)
+                    {
+                        field.refuse("is not supported, or is misspelled or misplaced");
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn is_camel_of(key: &str, name: &str) -> bool {
+    let mut follows_gap = false;
+    let camel = name.bytes().filter_map(|byte| {
+        match (byte, std::mem::replace(&mut follows_gap, byte == b'_')) {
+            (b'_', _) => None,
+            (_, true) => Some(byte.to_ascii_uppercase()),
+            (_, false) => Some(byte),
+        }
+    });
+    camel.eq(key.bytes())
+}

@@ -1,0 +1,206 @@
+//! Certificates and authorities, wherever they are kept: in place, in `secrets`, or in an SDS file.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::proto::{Field, Reading};
+use crate::api::Quoted;
+use crate::model::Name;
+use crate::source::files::document;
+use crate::translate::{Content, Materials};
+
+/// `core.v3.DataSource`.
+#[derive(Clone)]
+pub(super) enum Data {
+    File(PathBuf),
+    Inline(Arc<[u8]>),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Secret {
+    /// The chain and the key.
+    pub(super) pair: Option<[Data; 2]>,
+    pub(super) validation: Option<Validation>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Validation {
+    pub(super) authorities: Option<Data>,
+    pub(super) names: Vec<Name>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    Pair,
+    Authorities,
+}
+
+#[derive(Default)]
+pub(super) struct Secrets {
+    fixed: BTreeMap<Name, Secret>,
+    /// From SDS files, by the field that refers to each.
+    last_good: BTreeMap<String, Secret>,
+}
+
+impl Data {
+    pub(super) fn read(field: &Field<'_>) -> Option<Self> {
+        field.skip(&["watched_directory"]);
+        let (kind, value) =
+            field.required_one_of(&["filename", "inline_string", "inline_bytes"])?;
+        let text = value.text()?;
+        match kind {
+            "filename" => Some(Self::File(text.into())),
+            "inline_string" => Some(Self::Inline(text.as_bytes().into())),
+            _ => match STANDARD.decode(text.split_whitespace().collect::<String>()) {
+                Ok(bytes) => Some(Self::Inline(bytes.into())),
+                Err(_) => value.refused("is not base64"),
+            },
+        }
+    }
+
+    pub(super) fn content(&self, materials: &mut Materials) -> Content {
+        match self {
+            Self::File(path) => materials.file(path),
+            Self::Inline(bytes) => Ok(bytes.clone()),
+        }
+    }
+}
+
+pub(super) fn pair(field: &Field<'_>) -> Option<[Data; 2]> {
+    field.skip(&["watched_directory"]);
+    let [chain, key] =
+        ["certificate_chain", "private_key"].map(|name| Data::read(&field.required(name)));
+    Some([chain?, key?])
+}
+
+pub(super) fn validation(field: &Field<'_>) -> Validation {
+    field.skip(&["watched_directory"]);
+    field.only_defaults(&[
+        ("trust_chain_verification", "VERIFY_TRUST_CHAIN"),
+        ("allow_expired_certificate", "false"),
+    ]);
+    let typed = field.get("match_typed_subject_alt_names").items();
+    let typed = typed.iter().filter_map(|name| {
+        let is_uri = name
+            .required("san_type")
+            .choice(&["DNS", "URI"])
+            .map(|kind| kind == "URI");
+        // The model tells the two apart by their form.
+        (name.required("matcher").required("exact")).parse("a name of that san_type", |text| {
+            is_uri
+                .is_none_or(|is_uri| is_uri == text.contains(':'))
+                .then(|| text.into())
+        })
+    });
+    let untyped = field.get("match_subject_alt_names").items();
+    let untyped = untyped
+        .iter()
+        .filter_map(|name| name.required("exact").name());
+    Validation {
+        authorities: Data::read(&field.get("trusted_ca")),
+        names: typed.chain(untyped).collect(),
+    }
+}
+
+impl Secret {
+    fn read(field: &Field<'_>) -> Self {
+        match field.required_one_of(&["tls_certificate", "validation_context"]) {
+            Some(("tls_certificate", field)) => Self {
+                pair: pair(&field),
+                validation: None,
+            },
+            Some((_, field)) => Self {
+                pair: None,
+                validation: Some(validation(&field)),
+            },
+            None => Self::default(),
+        }
+    }
+
+    fn holding(self, wanted: Wanted) -> Result<Self, &'static str> {
+        let has_authorities = self
+            .validation
+            .as_ref()
+            .is_some_and(|v| v.authorities.is_some());
+        match wanted {
+            Wanted::Pair if self.pair.is_none() => Err("has no tls_certificate"),
+            Wanted::Authorities if !has_authorities => Err("has no validation_context.trusted_ca"),
+            _ => Ok(self),
+        }
+    }
+}
+
+impl Secrets {
+    pub(super) fn read_static(&mut self, list: &Field<'_>) {
+        self.fixed.clear();
+        for secret in list.items() {
+            let name = secret.required("name").name().unwrap_or_default();
+            if self.fixed.insert(name, Secret::read(&secret)).is_some() {
+                secret.get("name").refuse("is that of another secret");
+            }
+        }
+    }
+
+    /// Follows an `SdsSecretConfig`. `None` until its file has been good once.
+    pub(super) fn find(
+        &mut self,
+        config: &Field<'_>,
+        wanted: Wanted,
+        materials: &mut Materials,
+    ) -> Option<Secret> {
+        let name = config.required("name").name().unwrap_or_default();
+        let Some(source) = config.given("sds_config") else {
+            let found = self
+                .fixed
+                .get(&name)
+                .cloned()
+                .ok_or("is not in static_resources.secrets");
+            return match found.and_then(|secret| secret.holding(wanted)) {
+                Ok(secret) => Some(secret),
+                Err(fault) => config.refused(&format!("the secret {} {fault}", Quoted(&name))),
+            };
+        };
+        source.get("resource_api_version").choice(&["V3", "AUTO"]);
+        source.skip_with_warning(&["initial_fetch_timeout"]);
+        let path = match source.required_one_of(&["path", "path_config_source"])? {
+            ("path", path) => path,
+            (_, holder) => {
+                holder.skip(&["watched_directory"]);
+                holder.required("path")
+            }
+        };
+        let read = from_file(PathBuf::from(path.text()?), &name, wanted, materials);
+        materials
+            .wanted
+            .settle(&mut self.last_good, config.path(), read)
+    }
+}
+
+fn from_file(
+    path: PathBuf,
+    name: &str,
+    wanted: Wanted,
+    materials: &mut Materials,
+) -> Result<Secret, String> {
+    let root = document(&materials.file(&path)?, &path).map_err(|error| error.to_string())?;
+    let reading = Reading::new(&root, &path);
+    reading.root().skip(&["version_info", "type_url"]);
+    let mut found = Err("is not among its resources");
+    for resource in reading.root().get("resources").items() {
+        resource.type_among(&["tls.v3.Secret"]);
+        match resource.required("name").text() == Some(name) {
+            true if found.is_ok() => resource.refuse("has the name of another resource"),
+            true => found = Ok(Secret::read(&resource)),
+            false => resource.settle(),
+        }
+    }
+    reading
+        .finish()
+        .map_err(|faults| faults.replace('\n', "; "))?;
+    (found.and_then(|secret| secret.holding(wanted)))
+        .map_err(|fault| format!("{}: the secret {} {fault}", path.display(), Quoted(name)))
+}
