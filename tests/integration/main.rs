@@ -5,6 +5,7 @@ mod check;
 mod differential;
 mod egress;
 mod endurance;
+mod envoy;
 mod external_names;
 mod files;
 mod forwarding;

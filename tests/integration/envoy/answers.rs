@@ -1,0 +1,288 @@
+//! Each case is a bootstrap, and requests with the answers that Envoy gave. A request is a line
+//! such as `> LISTENER PROTOCOL METHOD TARGET | name: value`, and its answer follows after `<`.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use http::{Request, Version};
+use regex::Regex;
+use tokio::process::Command;
+
+use super::Saved;
+use crate::harness::*;
+
+/// An answer from the app lists only how it departs from these.
+const USUAL: [&str; 7] = [
+    "echo-method: GET",
+    "echo-version: HTTP/1.1",
+    "saw-host: app.test",
+    "saw-x-envoy-expected-rq-timeout-ms: 15000",
+    "saw-x-forwarded-proto: http",
+    "saw-x-request-id: UUID",
+    "server: envoy",
+];
+/// Framing, the time, and the two that docs/envoy.md lists as different.
+const UNCOMPARED: [&str; 6] = [
+    "connection",
+    "content-length",
+    "transfer-encoding",
+    "date",
+    "x-envoy-upstream-service-time",
+    "x-request-id",
+];
+
+#[tokio::test]
+async fn we_answer_as_envoy_did() {
+    let world = World::new().await;
+    for case in cases() {
+        let saved = world.bootstrap(&case);
+        let proxy = Proxy::run(&mut saved.command()).await;
+        let listening = proxy.said(" listening ").await;
+        let addresses = listening
+            .split(' ')
+            .filter_map(|word| word.split_once('=')?.1.parse().ok());
+        compare(
+            &case,
+            &world.transcript(&case, &Vec::from_iter(addresses)).await,
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Envoy: set ENVOY to its path, and UPDATE_GOLDEN=1 to record its answers"]
+async fn envoy_answers_as_recorded() {
+    let world = World::new().await;
+    for case in cases() {
+        let saved = world.bootstrap(&case);
+        let admin_file = saved.path().with_extension("admin");
+        let _envoy = Command::new(std::env::var_os("ENVOY").expect("ENVOY is not set"))
+            .args([
+                "--disable-hot-restart",
+                "--concurrency",
+                "1",
+                "-l",
+                "error",
+                "-c",
+            ])
+            .arg(saved.path())
+            .arg("--admin-address-path")
+            .arg(&admin_file)
+            .stdout(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let admin = || {
+            std::fs::read_to_string(&admin_file)
+                .ok()?
+                .parse::<SocketAddr>()
+                .ok()
+        };
+        eventually("Envoy", async || match admin() {
+            Some(admin) => Client::http1(admin).await.get("/ready").await.status == 200,
+            None => false,
+        })
+        .await;
+        let listeners = Client::http1(admin().unwrap())
+            .await
+            .get("/listeners")
+            .await
+            .text();
+        let addresses = listeners
+            .lines()
+            .map(|line| line.split_once("::").unwrap().1.parse().unwrap());
+        let transcript = world.transcript(&case, &Vec::from_iter(addresses)).await;
+        if std::env::var_os("UPDATE_GOLDEN").is_some() {
+            std::fs::write(case.with_extension("txt"), &transcript).unwrap();
+        }
+        compare(&case, &transcript);
+    }
+}
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/integration/envoy/cases")
+}
+
+fn cases() -> Vec<PathBuf> {
+    let files = std::fs::read_dir(folder())
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let cases: Vec<_> = files
+        .filter(|path| path.extension().unwrap() != "txt")
+        .collect();
+    assert!(!cases.is_empty());
+    cases
+}
+
+fn compare(case: &Path, transcript: &str) {
+    let recorded = std::fs::read_to_string(case.with_extension("txt")).unwrap();
+    let [recorded, got] = [&*recorded, transcript].map(|text| Vec::from_iter(text.split("\n> ")));
+    let differing = recorded
+        .iter()
+        .zip(&got)
+        .filter(|(recorded, got)| recorded != got);
+    let shown: String = differing
+        .map(|(recorded, got)| format!("\nrecorded: {recorded}\ngot: {got}\n"))
+        .collect();
+    assert!(recorded == got, "{}:{shown}", case.display());
+}
+
+struct World {
+    ca: Identity,
+    mount: Mount,
+    backends: [(&'static str, Backend); 5],
+}
+
+impl World {
+    async fn new() -> Self {
+        let ca = Identity::authority("ca.test");
+        let mount = Mount::of(&ca.issue("app.test"), &ca);
+        let backends = [
+            ("$APP", Backend::echo().await),
+            (
+                "$MUTUAL",
+                Backend::presenting(&ca.issue("backend.test"), Some(&ca)).await,
+            ),
+            (
+                "$STRANGER",
+                Backend::presenting(&Identity::new("backend.test"), None).await,
+            ),
+            ("$SILENT", Backend::new(|_| std::future::pending()).await),
+            ("$HANGS_UP", Backend::accepting(async |_| {}).await),
+        ];
+        let file = |name| format!("{{filename: {}}}", mount.path(name));
+        let secret = |name, body| {
+            let kind = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret";
+            let text = format!("resources: [{{'@type': {kind}, name: {name}, {body}}}]");
+            std::fs::write(mount.path(&format!("{name}.yaml")), text).unwrap();
+        };
+        secret(
+            "pair",
+            format!(
+                "tls_certificate: {{certificate_chain: {}, private_key: {}}}",
+                file("tls.crt"),
+                file("tls.key")
+            ),
+        );
+        secret(
+            "trust",
+            format!("validation_context: {{trusted_ca: {}}}", file("ca.crt")),
+        );
+        Self {
+            ca,
+            mount,
+            backends,
+        }
+    }
+
+    fn bootstrap(&self, case: &Path) -> Saved {
+        let mut text = std::fs::read_to_string(case)
+            .unwrap()
+            .replace("$CERTS/", &self.mount.path(""));
+        for (blank, backend) in &self.backends {
+            text = text.replace(blank, &backend.address.port().to_string());
+        }
+        Saved::new(text)
+    }
+
+    async fn transcript(&self, case: &Path, listeners: &[SocketAddr]) -> String {
+        let mut transcript = String::new();
+        for line in std::fs::read_to_string(case.with_extension("txt"))
+            .unwrap()
+            .lines()
+        {
+            if !line.starts_with('<') {
+                transcript += &format!("{line}\n");
+            }
+            if let Some(request) = line.strip_prefix("> ") {
+                let reply = self.ask(request, listeners).await;
+                transcript += &format!("< {}\n", reply.map_or("no reply".into(), describe));
+            }
+        }
+        transcript
+    }
+
+    async fn ask(&self, line: &str, listeners: &[SocketAddr]) -> Option<Reply> {
+        let mut parts = line.split(" | ");
+        let words = Vec::from_iter(parts.next().unwrap().split(' '));
+        let [listener, protocol, method, target] = words[..] else {
+            panic!("{line}")
+        };
+        let address = listeners[listener.parse::<usize>().unwrap()];
+        let mut request = Request::builder().method(method).uri(target);
+        for (name, value) in parts.map(|header| header.split_once(':').unwrap()) {
+            request = request.header(name, value.trim());
+        }
+        let over_tls = async |connector| {
+            let stream = connect_tls(address, "app.test", &connector).await;
+            let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+            Client::over(stream, is_http2).await
+        };
+        let mut client = match protocol {
+            "h1" | "h1.0" => Client::http1(address).await,
+            "h2c" => Client::h2c(address).await,
+            "tls" => over_tls(tls_client(&["h2", "http/1.1"])).await,
+            "tls-stranger" => over_tls(Identity::new("cart.test").client()).await,
+            name => {
+                over_tls(
+                    self.ca
+                        .issue(name.strip_prefix("tls-as-").unwrap())
+                        .client(),
+                )
+                .await
+            }
+        };
+        if protocol == "h1.0" {
+            request = request.version(Version::HTTP_10);
+        }
+        Reply::read(client.send(request.body(body("")).unwrap()).await.ok()?)
+            .await
+            .ok()
+    }
+}
+
+fn describe(reply: Reply) -> String {
+    let is_from_app = reply.headers.contains_key("echo-uri");
+    // The words of a failure are each proxy's own.
+    if !is_from_app && matches!(reply.status, 400 | 403 | 426 | 431 | 502..) {
+        return reply.status.to_string();
+    }
+    let uuid = Regex::new("^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$")
+        .unwrap();
+    // For a peer on loopback, Envoy gives an address of its own host.
+    let local = Regex::new(r"\b(127|10|172|192\.168|169\.254)(\.\d+){2,3}$").unwrap();
+    let compared = reply
+        .headers
+        .keys()
+        .filter(|name| !UNCOMPARED.contains(&name.as_str()));
+    let mut fields = BTreeSet::from_iter(compared.map(|name| {
+        let values = reply
+            .headers
+            .get_all(name)
+            .iter()
+            .map(|value| value.to_str().unwrap());
+        let value = Vec::from_iter(values).join(",");
+        format!(
+            "{name}: {}",
+            local.replace(&uuid.replace(&value, "UUID"), "PEER")
+        )
+    }));
+    for usual in USUAL
+        .iter()
+        .filter(|usual| is_from_app || usual.starts_with("server"))
+    {
+        let name = usual.split_inclusive(':').next().unwrap();
+        if !fields.remove(*usual) && !fields.iter().any(|field| field.starts_with(name)) {
+            fields.insert(format!("{name} NONE"));
+        }
+    }
+    let body = (!reply.body.is_empty()).then(|| format!("{:?}", reply.text()));
+    Vec::from_iter(
+        [reply.status.to_string()]
+            .into_iter()
+            .chain(body)
+            .chain(fields),
+    )
+    .join(" | ")
+}

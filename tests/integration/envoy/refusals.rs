@@ -1,0 +1,264 @@
+//! What stops start-up, and the command line.
+
+use std::process::Output;
+
+use serde_json::json;
+use tokio::process::Command;
+
+use super::*;
+
+async fn output(command: &mut Command) -> (Option<i32>, String) {
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = soon("an exit", command.output()).await.unwrap();
+    (
+        status.code(),
+        String::from_utf8([stdout, stderr].concat()).unwrap(),
+    )
+}
+
+async fn validate(content: impl AsRef<[u8]>) -> (Option<i32>, String) {
+    output(Saved::new(content).command().args(["--mode", "validate"])).await
+}
+
+#[tokio::test]
+async fn what_cannot_be_served_as_written_is_named() {
+    let route = format!("{FILTER}/route_config/virtual_hosts/0/routes/0");
+    let (listener, cluster) = (
+        "/static_resources/listeners/0",
+        "/static_resources/clusters/0",
+    );
+    let filter = |kind| json!([{"name": "x", "typed_config": {"@type": format!("{TYPES}.{kind}"), "rules": {}}}]);
+    let added = |value| json!([{"header": {"key": "a", "value": value}}]);
+    for (parent, key, value, said) in [
+        (
+            "",
+            "dynamic_resources",
+            json!({"ads_config": {}}),
+            "dynamic_resources: is not supported",
+        ),
+        (
+            "",
+            "layered_runtime",
+            json!({}),
+            "layered_runtime: is not supported",
+        ),
+        (listener, "filterChains", json!([{}]), "is given twice"),
+        (
+            listener,
+            "listener_filters",
+            filter("OriginalDst"),
+            "listener_filters[0].typed_config: \"envoy.extensions.OriginalDst\"",
+        ),
+        (
+            &format!("{listener}/filter_chains/0"),
+            "filter_chain_match",
+            json!({}),
+            "filter_chain_match: is not",
+        ),
+        (
+            &format!("{listener}/filter_chains/0"),
+            "filters",
+            filter("rbac.v3.RBAC"),
+            "RBAC\" is not supported",
+        ),
+        (
+            FILTER,
+            "http_filters",
+            filter("jwt.v3.Jwt"),
+            "http_filters[0].typed_config: ",
+        ),
+        (
+            FILTER,
+            "mergeSlashes",
+            json!(true),
+            "mergeSlashes: \"true\" is not supported",
+        ),
+        (FILTER, "tracing", json!({}), "tracing: is not"),
+        (
+            FILTER,
+            "stream_idle_timeout",
+            json!("5m"),
+            "\"5m\" is not a time in seconds",
+        ),
+        (
+            &route,
+            "typed_per_filter_config",
+            json!({"a": {}}),
+            "routes[0].typed_per_filter_config: ",
+        ),
+        (
+            &route,
+            "match",
+            json!({"safe_regex": {"regex": "a)("}}),
+            "safe_regex.regex: is not a regex",
+        ),
+        (
+            &route,
+            "match",
+            json!({"prefix": "/", "path": "/"}),
+            "cannot stand beside prefix",
+        ),
+        (&route, "match", json!("/"), "match: must be a mapping"),
+        (
+            &route,
+            "route",
+            json!({"cluster": "nope"}),
+            "there is no cluster \"nope\"",
+        ),
+        (
+            &route,
+            "route",
+            json!({"cluster": "app", "timout": "1s"}),
+            "route.timout: is not",
+        ),
+        (
+            &route,
+            "route",
+            json!({"cluster": "app", "retry_policy": {"retry_on": "5xx"}}),
+            "retry_on: \"5xx\"",
+        ),
+        (
+            &route,
+            "route",
+            json!({"cluster": "app", "prefix_rewrite": "/a\r\nb: c"}),
+            "is not fit for a URL",
+        ),
+        (
+            &route,
+            "request_headers_to_add",
+            added("hunter2 %REQ(a)%"),
+            "header.value: has a %COMMAND%",
+        ),
+        (
+            &route,
+            "request_headers_to_add",
+            added("hunter2\nb: c"),
+            "header.value: is not a header's value",
+        ),
+        (
+            cluster,
+            "type",
+            json!("EDS"),
+            "type: \"EDS\" is not supported",
+        ),
+        (cluster, "lb_policy", json!("RING_HASH"), "lb_policy: "),
+        (cluster, "health_checks", json!([{}]), "health_checks: "),
+    ] {
+        let document = with(bootstrap(1), &format!("{parent}/{key}"), value);
+        let saved = Saved::new(serde_json::to_string_pretty(&document).unwrap());
+        let (status, text) = output(&mut saved.command()).await;
+        assert!(status == Some(1) && text.contains(said), "{key}: {text}");
+        assert!(
+            text.contains("envoy.yaml:") && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn client_checks_that_could_not_be_made_are_refused() {
+    let pair = json!([{"certificate_chain": {"filename": "a"}, "private_key": {"inline_string": "hunter2"}}]);
+    let ca = json!({"filename": "ca"});
+    for (validation, said) in [
+        (json!({}), "require_client_certificate: needs a trusted_ca"),
+        (
+            json!({"match_subject_alt_names": [{"exact": "a"}]}),
+            "trusted_ca: is missing",
+        ),
+        (
+            json!({"trusted_ca": ca, "match_subject_alt_names": [{"suffix": "a"}]}),
+            "suffix: is not",
+        ),
+        (json!({"trusted_ca": ca, "crl": ca}), "crl: is not"),
+        (
+            json!({"trusted_ca": ca, "verify_certificate_spki": ["a"]}),
+            "verify_certificate_spki: is not",
+        ),
+        (json!({"trusted_ca": ca}), "cannot read ca"),
+    ] {
+        let common = json!({"tls_certificates": pair, "validation_context": validation});
+        let context = json!({"require_client_certificate": true, "common_tls_context": common});
+        let (status, text) = validate(with_tls(bootstrap(1), context).to_string()).await;
+        assert!(
+            status == Some(1) && text.contains(said) && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_field_without_effect_is_told_of_and_a_file_may_be_saved_in_any_way() {
+    let document = with(
+        bootstrap(1),
+        "/static_resources/clusters/0/dnsRefreshRate",
+        json!("1s"),
+    );
+    let text = format!(
+        "\u{feff}{}",
+        serde_json::to_string_pretty(&document).unwrap()
+    );
+    let text = text.replace("  ", "\t").replace('\n', "\r\n");
+    let utf16 = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    for content in [text.as_bytes(), &utf16] {
+        let (status, text) = validate(content).await;
+        assert!(
+            status == Some(0) && text.contains("envoy.yaml' OK\n"),
+            "{text}"
+        );
+        assert!(
+            text.contains("clusters[0].dnsRefreshRate: has no effect"),
+            "{text}"
+        );
+    }
+    for (content, said) in [
+        ("", "is empty"),
+        ("{}\n---\n{}", "a second document"),
+        ("[1]", "must be a mapping"),
+    ] {
+        let (status, text) = validate(content).await;
+        assert!(status == Some(1) && text.contains(said), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn envoys_command_lines_work() {
+    let saved = Saved::new(bootstrap(1).to_string());
+    let (path, text) = (saved.path().display().to_string(), bootstrap(1).to_string());
+    let link = saved.path().with_file_name("envoy");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_gunwale"), &link).unwrap();
+    let usual = [
+        "--service-cluster",
+        "shop",
+        "--service-node=a",
+        "-l",
+        "warning",
+        "--concurrency",
+        "0",
+    ];
+    for (mut command, words) in [
+        (Command::new(&link), vec!["-c", &path]),
+        (
+            Proxy::command(),
+            vec!["envoy", "--config-path", &path, "--disable-hot-restart"],
+        ),
+        (
+            Proxy::command(),
+            vec!["--log-level debug", &format!("-c {path}")],
+        ),
+        (
+            Proxy::command(),
+            vec!["--base-id", "1", "--config-yaml", &text],
+        ),
+    ] {
+        let (status, text) = output(command.args(&words).args(usual).arg("--mode validate")).await;
+        assert!(
+            status == Some(0) && text.ends_with("' OK\n"),
+            "{words:?}: {text}"
+        );
+    }
+    let (status, text) = output(saved.command().args(["--log-path", "x"])).await;
+    assert!(status == Some(2) && text.contains("--log-path"), "{text}");
+}
