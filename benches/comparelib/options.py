@@ -43,8 +43,8 @@ def parse() -> Options:
         builds[label] = path
     names = (name for each in args.scenarios for name in GROUPS.get(each, [each]))
     scenarios = [SCENARIOS[name] for name in dict.fromkeys(names)]
-    # Without Gunwale, the scenarios that compare it with itself have no entrant.
-    scenarios = [each for each in scenarios if builds or not each.baseline_name]
+    # Without Gunwale, some scenarios have no entrant.
+    scenarios = [s for s in scenarios if builds or any(map(s.admits, args.peers))]
     if not scenarios or not (builds or args.peers):
         parser.error("nothing to measure")
     if args.rounds < 1:
@@ -65,7 +65,7 @@ def parse() -> Options:
 
 def _parser() -> argparse.ArgumentParser:
     scenarios = "\n".join(
-        f"  {s.group:<10}{s.name:<13}{s.title}" for s in SCENARIOS.values()
+        f"  {s.group:<10}{s.name:<15}{s.title}" for s in SCENARIOS.values()
     )
     epilog = Path(__file__).with_name("help.txt").read_text(encoding="utf-8")
     parser = argparse.ArgumentParser(

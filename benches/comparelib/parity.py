@@ -36,6 +36,9 @@ def check(setting: Setting, request_ids: bool) -> None:
         "X-Forwarded-Proto": "https" if scenario.tls else "http",
         "X-Forwarded-Host": site.HOST,
     }
+    if scenario.sidecar:
+        # Envoy's default is to believe the client.
+        expected |= dict.fromkeys(_FORWARDED, "from-the-client")
     for name, wanted in expected.items():
         if (found := seen.get(name)) != wanted:
             raise RunError(f"the backend saw {name} {found!r}, expected {wanted!r}")

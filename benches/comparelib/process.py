@@ -58,7 +58,10 @@ class Server:
     child: subprocess.Popen[bytes]
 
     def wait_until(
-        self, ready: Callable[[], bool], seconds: float = _READY_SECONDS
+        self,
+        ready: Callable[[], bool],
+        seconds: float = _READY_SECONDS,
+        pause: float = 0.02,
     ) -> None:
         deadline = time.monotonic() + seconds
         while self.child.poll() is None:
@@ -66,7 +69,7 @@ class Server:
                 return
             if time.monotonic() > deadline:
                 raise RunError(f"not ready after {seconds:g} s")
-            time.sleep(0.02)
+            time.sleep(pause)
         raise RunError(f"exited with status {self.child.returncode} while starting")
 
     def cpu_nanoseconds(self) -> dict[int, int]:

@@ -28,6 +28,7 @@ PERCENTILES = {
 }
 GROWTH = Metric("resident_growth_mib", "MiB of growth")
 TOTAL = Metric("resident_total_mib", "MiB in total")
+START = Metric("start_ms", "ms to the first 200")
 
 
 def metrics_of(scenario: Scenario) -> list[Metric]:
@@ -38,6 +39,10 @@ def metrics_of(scenario: Scenario) -> list[Metric]:
             return list(PERCENTILES)
         case Load.IDLE:
             return [GROWTH, TOTAL]
+        case Load.FOOTPRINT:
+            return [TOTAL]
+        case Load.START:
+            return [START]
         case _:
             return [PER_REQUEST]
 

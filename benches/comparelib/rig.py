@@ -2,12 +2,13 @@
 
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import loopback, parity
+from . import loopback, parity, site
 from .backend import Backend
 from .dialer import Dialer
 from .errors import RunError
@@ -53,6 +54,7 @@ class Running:
     entrant: Entrant
     setting: Setting
     server: Server
+    seconds_to_serve: float
 
 
 @dataclass(frozen=True)
@@ -77,10 +79,23 @@ class Rig:
         )
         command = proxy.configure(setting)
         stdout = setting.access_log if entrant.scenario.access_log else None
+        started = time.monotonic()
         with serve(
             proxy.label, command, self.cpus.proxy, folder / "log", stdout
         ) as server:
             with entrant.blamed():
-                server.wait_until(lambda: proxy.is_ready(setting))
+                if entrant.scenario.sidecar:
+                    server.wait_until(lambda: _serves(setting), pause=0.001)
+                else:
+                    server.wait_until(lambda: proxy.is_ready(setting))
+                took = time.monotonic() - started
                 parity.check(setting, request_ids=proxy.makes_request_ids)
-            yield Running(entrant, setting, server)
+            yield Running(entrant, setting, server, took)
+
+
+def _serves(setting: Setting) -> bool:
+    if not loopback.accepts(setting.port):
+        return False
+    headers = {"Host": site.HOST}
+    status, _ = loopback.request(setting.port, site.REPLY_PATH, headers, setting.trust)
+    return status == 200

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TypeVar
 
-from . import access_log, idle
+from . import access_log, idle, sidecar
 from .errors import RunError
 from .proxies import Proxy
 from .results import PERCENTILES, Result, Role, Series, metrics_of
@@ -33,6 +33,8 @@ def run(
         port = stack.enter_context(rig.backend.serve(scenario, rig.new_folder()))
         if scenario.load is Load.IDLE:
             note = idle.measure(rig, entrants, port, rounds)
+        elif scenario.load in (Load.START, Load.FOOTPRINT):
+            note = sidecar.measure(rig, entrants, port, rounds)
         else:
             lanes = [
                 _Lane(rig, stack.enter_context(rig.start(e, port))) for e in entrants
@@ -51,7 +53,7 @@ def _entrants(scenario: Scenario, proxies: list[Proxy]) -> Iterator[Entrant]:
             if scenario.baseline_name:
                 series = Series(proxy.label, Role.BASELINE)
                 yield Entrant(proxy, scenario.baseline(), series)
-        elif not scenario.baseline_name:
+        elif scenario.admits(proxy.label):
             yield Entrant(proxy, scenario, Series(proxy.label, Role.PEER))
 
 

@@ -27,6 +27,10 @@ class Load(Enum):
     OVER_HOSTS = auto()
     FIXED_RATE = auto()
     IDLE = auto()
+    START = auto()
+    """From starting the program to its first reply."""
+    FOOTPRINT = auto()
+    """Memory after a spell of REQUESTS."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,8 @@ class Scenario:
     """Requests in flight on each connection."""
     routes: int = 1
     access_log: bool = False
+    sidecar: bool = False
+    """Gunwale and Envoy alone take part, on one bootstrap."""
     baseline_name: str | None = None
     """Set where Gunwale is compared with itself on `baseline()`, not with peers."""
 
@@ -61,6 +67,9 @@ class Scenario:
     def max_connections(self) -> int:
         """What a proxy must allow for, on both sides. Some set memory aside for each."""
         return 8000 if self.load is Load.FIXED_RATE else self.connections + 1000
+
+    def admits(self, peer: str) -> bool:
+        return peer == "envoy" if self.sidecar else not self.baseline_name
 
     def baseline(self) -> "Scenario":
         return replace(self, routes=1, access_log=False)
@@ -161,6 +170,22 @@ _ALL = (
         for name, kind, client in (
             ("idle-plain", "plain", Protocol.HTTP1),
             ("idle-tls", "TLS", Protocol.HTTP1_TLS),
+        )
+    ),
+    *(
+        Scenario(
+            f"sidecar-{name}",
+            "sidecar",
+            f"TLS sidecar on envoy.json: {title}",
+            Target(limit, "envoy"),
+            load=load,
+            client=Protocol.HTTP1_TLS,
+            sidecar=True,
+        )
+        for name, title, load, limit in (
+            ("cpu", "1 KiB replies", Load.REQUESTS, 1 / 3),
+            ("rss", "memory", Load.FOOTPRINT, 1 / 5),
+            ("start", "start", Load.START, 1.0),
         )
     ),
 )

@@ -221,12 +221,55 @@ async fn twin_ports_survive_inject_and_the_webhook() {
     assert_eq!(service(), "http 80 TCP, dns-tcp 53 TCP, dns 53 UDP");
 
     // With the webhook gone, only annotated pods are held up.
-    system.kubectl(&format!("delete service {}-webhook", system.name));
+    // Deleting its Service would not do: the API server keeps its connection.
+    system.kubectl(&format!("delete deployment {}-webhook", system.name));
     until("failing closed", true, async || {
         try_pod(&ns, &inbound).is_err()
     })
     .await;
     assert_eq!(try_pod(&ns, &json!({})), Ok(0));
+}
+
+#[tokio::test]
+async fn a_pod_that_was_made_for_envoy_needs_only_the_image_swapped() {
+    let (ns, certificate) = (Namespace::new(), Certificate::authority()("swapped"));
+    ns.apply_secret("pair", &certificate);
+    let bootstrap = include_str!("../integration/envoy/cases/camel.json")
+        .replace("$CERTS", "/certs")
+        .replace("$APP", "8080");
+    let mut bootstrap: Value = bootstrap.parse().unwrap();
+    let at = |port| json!({"socketAddress": {"address": "0.0.0.0", "portValue": port}});
+    bootstrap["admin"]["address"] = at(9901);
+    bootstrap["staticResources"]["listeners"][0]["address"] = at(8443);
+    ns.apply(json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "envoy"},
+        "data": {"envoy.json": bootstrap.to_string()},
+    }));
+    let mut deployment = app("swapped")["items"][1].take();
+    let spec = &mut deployment["spec"]["template"]["spec"];
+    spec["volumes"] = json!([
+        {"name": "envoy", "configMap": {"name": "envoy"}},
+        {"name": "pair", "secret": {"secretName": "pair"}},
+    ]);
+    spec["containers"].as_array_mut().unwrap().push(json!({
+        "name": "envoy",
+        "image": "gunwale:test",
+        "command": ["envoy"],
+        "args": ["-c", "/etc/envoy/envoy.json", "--service-cluster swapped"],
+        "readinessProbe": {"httpGet": {"port": 9901, "path": "/ready"}, "periodSeconds": 1},
+        "securityContext": {"readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [
+            {"name": "envoy", "mountPath": "/etc/envoy"},
+            {"name": "pair", "mountPath": "/certs"},
+        ],
+    }));
+    ns.apply(deployment);
+    ns.await_rollout("swapped");
+    let pod = ns.list("pods -l app=swapped").remove(0);
+    let tls = certificate.connect(ns.reach(&pod, 8443), "http/1.1").await;
+    let mut client = Client::over(tls.unwrap()).await.unwrap();
+    let reply = client.get("swapped", "/").await.unwrap();
+    assert_eq!(reply.seen["pod"], pod["metadata"]["name"]);
 }
 
 fn inject(manifests: &Value, flags: &str) -> String {

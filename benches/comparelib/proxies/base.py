@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import loopback
+from .. import loopback, templates
 from ..process import Command
 from ..scenarios import Scenario
 from ..site import Certificate
@@ -34,6 +34,21 @@ class Setting:
     @property
     def access_log(self) -> Path:
         return self.folder / "access.log"
+
+    def sidecar_flags(self) -> Command:
+        """Writes the bootstrap that Gunwale and Envoy share, and returns their flags."""
+        file = templates.render(
+            "envoy.json", self.folder, admin_port=self.admin_port, **self.blanks()
+        )
+        return [
+            "-c",
+            file,
+            "--concurrency",
+            "1",
+            "--disable-hot-restart",
+            "-l",
+            "error",
+        ]
 
     def blanks(self) -> dict[str, object]:
         """The values that any proxy's template may use."""

@@ -28,6 +28,8 @@ class Gunwale(Proxy):
         return f"{tools.version(self._binary, '--version')} (sha256 {digest[:12]})"
 
     def configure(self, setting: Setting) -> Command:
+        if setting.scenario.sidecar:
+            return [self._binary, *setting.sidecar_flags()]
         # Apart from the log, whose every line would look like a change.
         manifests = setting.folder / "manifests"
         manifests.mkdir()
