@@ -85,6 +85,8 @@ pub struct Manners {
     pub versions: RangeInclusive<Version>,
     /// A backend that cannot be reached or hangs up gives 503, rather than 502 or 504.
     pub fails_as_unavailable: bool,
+    /// An HTTP/2 backend is told the client's scheme, rather than that of our hop to it.
+    pub passes_scheme: bool,
     /// What is offered over TLS, in order of preference.
     pub alpn: Vec<Name>,
 }
@@ -101,6 +103,7 @@ impl Default for Manners {
             takes_connect: false,
             versions: Version::HTTP_10..=Version::HTTP_2,
             fails_as_unavailable: false,
+            passes_scheme: false,
             alpn: ["h2", "http/1.1", "http/1.0"].map(Name::from).into(),
         }
     }

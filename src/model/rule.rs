@@ -54,7 +54,7 @@ pub enum Condition {
     Method(ValueMatch),
     /// In the form of a [`super::HostPattern`]'s name.
     Host(ValueMatch),
-    /// Its values, joined by commas.
+    /// Any of its values; for [`ValueMatch::Unlike`], all.
     Header(HeaderName, ValueMatch),
     /// Its first value, as it is spelled in the URL.
     Query(Name, ValueMatch),

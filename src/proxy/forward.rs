@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::task::Poll;
 
 use http::Version;
+use http::uri::Scheme;
 
 use super::exchange::{Downstream, Ended, Exchange};
 use super::failure::Failure;
@@ -116,8 +117,13 @@ async fn attempt(
             }
         }
         Checkout::Http2(slot) => {
+            let scheme = match downstream.client.listener().manners.passes_scheme {
+                false => endpoint.scheme(),
+                true if downstream.record.sender.used_tls => Scheme::HTTPS,
+                true => Scheme::HTTP,
+            };
             let (mut writer, mut reader) =
-                slot.send_request(head, endpoint.scheme())
+                slot.send_request(head, scheme)
                     .map_err(|error| match error {
                         Error::Malformed(fault) => Failure::BadRequest(fault),
                         error => Failure::Backend(error),

@@ -1,11 +1,10 @@
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use regex::Regex;
 
 use super::{Lookup, SharedTable, Slot, Split};
-use crate::model::{Condition, PathMatch, Rule};
+use crate::model::{Condition, PathMatch, Rule, ValueMatch};
 use crate::telemetry::RouteMetrics;
 use crate::upstream::Service;
 
@@ -60,9 +59,7 @@ impl Route {
                         test.accepts(Some(request.method.as_str().as_bytes()))
                     }
                     Condition::Host(test) => test.accepts(Some(request.host.as_bytes())),
-                    Condition::Header(name, test) => {
-                        test.accepts(joined(request.headers, name).as_deref())
-                    }
+                    Condition::Header(name, test) => header_passes(request.headers, name, test),
                     Condition::Query(name, test) => {
                         test.accepts(parameter(request.query, name).map(str::as_bytes))
                     }
@@ -70,15 +67,14 @@ impl Route {
     }
 }
 
-/// RFC 9110 §5.3.
-fn joined<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<Cow<'a, [u8]>> {
-    let mut values = headers.get_all(name).iter().map(|value| value.as_bytes());
-    let mut all = Cow::Borrowed(values.next()?);
-    for value in values {
-        all.to_mut().push(b',');
-        all.to_mut().extend_from_slice(value);
+fn header_passes(headers: &HeaderMap, name: &HeaderName, test: &ValueMatch) -> bool {
+    let mut values = headers.get_all(name).iter().peekable();
+    let passes = |value: &HeaderValue| test.accepts(Some(value.as_bytes()));
+    match (values.peek(), test) {
+        (None, _) => test.accepts(None),
+        (Some(_), ValueMatch::Unlike(_)) => values.all(passes),
+        (Some(_), _) => values.any(passes),
     }
-    Some(all)
 }
 
 fn parameter<'a>(query: &'a str, name: &str) -> Option<&'a str> {

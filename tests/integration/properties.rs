@@ -2,6 +2,7 @@
 //! below: each has `seeds`, and a `check` of what must hold for any bytes, which says whether the
 //! parser accepted them.
 
+mod bootstraps;
 mod frames;
 mod hops;
 mod hosts;
@@ -25,6 +26,7 @@ macro_rules! properties {
 }
 
 properties! {
+    bootstraps: 300,
     frames: 2000,
     hops: 5000,
     hosts: 5000,

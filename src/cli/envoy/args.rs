@@ -88,7 +88,7 @@ impl Args {
     pub(in crate::cli) fn if_meant(mut words: Vec<OsString>) -> Option<Self> {
         let is_envoy = |word: &OsString| Path::new(word).file_name().is_some_and(|n| n == "envoy");
         let names_bootstrap = |word: &OsString| {
-            let flag = word.to_str().and_then(|word| word.split('=').next());
+            let flag = word.to_str().and_then(|word| word.split(['=', ' ']).next());
             matches!(flag, Some("-c" | "--config-path" | "--config-yaml"))
         };
         match &words[..] {

@@ -42,11 +42,14 @@ pub(super) struct Inherited<'a> {
 impl Inherited<'_> {
     fn edits_with(&self, cluster: Edits, route: &Edits) -> impl Iterator<Item = Filter> + use<> {
         let [host, config] = self.edits.clone();
-        let mut levels = [cluster, route.clone(), host, config];
+        let mut levels = [route.clone(), host, config];
         if self.specific_edits_win {
             levels.reverse();
         }
-        levels.into_iter().flat_map(|edits| edits.0)
+        [cluster]
+            .into_iter()
+            .chain(levels)
+            .flat_map(|edits| edits.0)
     }
 
     fn upgrade_guard(&self, own: Vec<(Name, bool)>) -> Filter {
@@ -135,7 +138,10 @@ impl Build<'_> {
                 .or(host_rewrite.as_ref())
                 .and_then(|how| new_host(how, cluster))
             {
-                filters.extend(note("x-envoy-original-host", Fact::Host));
+                // Envoy leaves it out for a weighted cluster's own rewrite.
+                filters.extend(
+                    note("x-envoy-original-host", Fact::Host).filter(|_| own_host.is_none()),
+                );
                 filters.push(Filter::SetHost(host));
             }
             let action = Action::Forward(cluster.backend.clone());

@@ -17,6 +17,9 @@ mod ours;
 #[path = "../../integration/differential/reference.rs"]
 mod reference;
 
+#[cfg(feature = "control")]
+#[path = "../../integration/properties/bootstraps.rs"]
+mod bootstraps;
 mod chunks;
 #[path = "../../integration/properties/frames.rs"]
 mod frames;
@@ -66,6 +69,8 @@ pub fn prepare(target: &str) -> Check {
         "pages" => (pages::seeds(), pages::check),
         #[cfg(feature = "control")]
         "pem" => (pem::seeds(), pem::check),
+        #[cfg(feature = "control")]
+        "bootstraps" => (bootstraps::seeds(), bootstraps::check),
         _ => panic!("there is no target {target:?}"),
     };
     let corpus = format!("{}/target/corpus/{target}", env!("CARGO_MANIFEST_DIR"));

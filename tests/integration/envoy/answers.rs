@@ -251,7 +251,7 @@ fn describe(reply: Reply) -> String {
     let uuid = Regex::new("^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$")
         .unwrap();
     // For a peer on loopback, Envoy gives an address of its own host.
-    let local = Regex::new(r"\b(127|10|172|192\.168|169\.254)(\.\d+){2,3}$").unwrap();
+    let appends_peer = reply.saw("x-envoy-external-address") == ["127.0.0.1"];
     let compared = reply
         .headers
         .keys()
@@ -263,10 +263,10 @@ fn describe(reply: Reply) -> String {
             .iter()
             .map(|value| value.to_str().unwrap());
         let value = Vec::from_iter(values).join(",");
-        format!(
-            "{name}: {}",
-            local.replace(&uuid.replace(&value, "UUID"), "PEER")
-        )
+        match name == "saw-x-forwarded-for" && appends_peer {
+            true => format!("{name}: {}PEER", value.trim_end_matches(|c| c != ',')),
+            false => format!("{name}: {}", uuid.replace(&value, "UUID")),
+        }
     }));
     for usual in USUAL
         .iter()

@@ -1,3 +1,4 @@
+node: {id: a, cluster: b}
 admin: {address: {socket_address: {address: 127.0.0.1, port_value: 0}}}
 static_resources:
   secrets:
@@ -125,7 +126,7 @@ static_resources:
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
         common_tls_context:
-          {}
+          tls_params: {tls_maximum_protocol_version: TLSv1_3}
   - name: untrusted
     load_assignment:
       cluster_name: untrusted
@@ -135,6 +136,7 @@ static_resources:
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
         common_tls_context:
+          tls_params: {tls_maximum_protocol_version: TLSv1_3}
           validation_context: {trusted_ca: {filename: $CERTS/ca.crt}}
   - name: any-name
     load_assignment:
@@ -146,6 +148,7 @@ static_resources:
         "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
         sni: other.test
         common_tls_context:
+          tls_params: {tls_maximum_protocol_version: TLSv1_3}
           tls_certificate_sds_secret_configs: [{name: own}]
           validation_context: {trusted_ca: {filename: $CERTS/ca.crt}}
   - name: right-name
@@ -161,6 +164,7 @@ static_resources:
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
         common_tls_context:
+          tls_params: {tls_maximum_protocol_version: TLSv1_3}
           tls_certificate_sds_secret_configs: [{name: own}]
           validation_context:
             trusted_ca: {filename: $CERTS/ca.crt}
@@ -174,6 +178,7 @@ static_resources:
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
         common_tls_context:
+          tls_params: {tls_maximum_protocol_version: TLSv1_3}
           tls_certificate_sds_secret_configs: [{name: own}]
           validation_context:
             trusted_ca: {filename: $CERTS/ca.crt}
@@ -187,4 +192,4 @@ static_resources:
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
         common_tls_context:
-          {}
+          tls_params: {tls_maximum_protocol_version: TLSv1_3}

@@ -1,0 +1,51 @@
+//! Envoy's bootstrap, to the model.
+
+use std::path::Path;
+
+use gunwale::model::{Change, Model};
+use gunwale::source::files::document;
+use gunwale::translate::{Bootstrap, Materials};
+
+pub(crate) fn seeds() -> Vec<Vec<u8>> {
+    let filled = |text: &str| {
+        let blanks = ["$APP", "$MUTUAL", "$STRANGER", "$SILENT", "$HANGS_UP"];
+        let fill = |text: String, blank| text.replace(blank, "80");
+        blanks.into_iter().fold(text.to_owned(), fill).into_bytes()
+    };
+    [
+        include_str!("../envoy/cases/actions.yaml"),
+        include_str!("../envoy/cases/camel.json"),
+        include_str!("../envoy/cases/headers.yaml"),
+        include_str!("../envoy/cases/matching.yaml"),
+        include_str!("../envoy/cases/tls.yaml"),
+    ]
+    .map(filled)
+    .into()
+}
+
+pub(crate) fn check(input: &[u8]) -> bool {
+    let file = Path::new("envoy.yaml");
+    let Ok(root) = document(input, file) else {
+        return false;
+    };
+    let bootstrap = Bootstrap::new(root, file);
+    let outline = match bootstrap.outline() {
+        Ok(outline) => outline,
+        Err(faults) => {
+            let is_located = |line: &str| line.starts_with("envoy.yaml:") || line.ends_with("more");
+            assert!(faults.lines().all(is_located), "{faults}");
+            return false;
+        }
+    };
+    let changes: Vec<Change> = bootstrap.into_blueprint()(&mut Materials::default());
+    let mut model = Model::default();
+    model.apply(changes);
+    for listener in &outline.listeners {
+        assert!(model.fallbacks.contains_key(&listener.table));
+    }
+    let rules = model.hosts.values().flat_map(|host| &host.rules);
+    for backend in rules.flat_map(|rule| rule.action.backends()) {
+        assert!(model.endpoints.contains_key(&backend.service));
+    }
+    true
+}
