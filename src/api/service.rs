@@ -106,6 +106,7 @@ impl Service {
                 && field("name")? == meta.key.name;
             field("uid").filter(|_| is_ours)
         });
+        let address = |field: &Field<'_>| field.name()?.parse().ok();
         Self {
             route_owner,
             is_egress: metadata
@@ -114,9 +115,10 @@ impl Service {
                 .name()
                 .is_some_and(|text| matches!(text.parse(), Ok(Flag(true)))),
             revision: Revision::decode(&metadata.get("labels")).map(Box::new),
-            cluster_ips: spec
-                .get("clusterIPs")
-                .sound_items(|ip| ip.name()?.parse().ok()),
+            cluster_ips: match spec.get("clusterIPs") {
+                all if all.is_present() => all.sound_items(address),
+                _ => address(&spec.get("clusterIP")).into_iter().collect(),
+            },
             annotations,
             has_misread_annotations: !is_sound || is_outdented,
             external_name,

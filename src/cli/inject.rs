@@ -4,8 +4,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::{Command, CommandFactory};
+
 use super::sources::name;
-use super::{FAILED, UNREADABLE_INPUT, fail};
+use super::{Cli, FAILED, UNREADABLE_INPUT, fail};
 use crate::inject::{self, DEFAULT_IMAGE, Inbound, Issuer, Options, Sidecar, write};
 use crate::model::Name;
 use crate::source::files::typed;
@@ -137,5 +139,22 @@ pub(super) fn check_sidecar_args(args: &[String]) -> Result<(), String> {
             return Err(format!("{flag} is set by injection"));
         }
     }
-    Ok(())
+    // Our own variables are not the pod's.
+    let alone = |command: Command| {
+        command
+            .mut_args(|arg| arg.env(None))
+            .disable_help_flag(true)
+    };
+    let command = alone(Cli::command()).mut_subcommand("sidecar", alone);
+    let given = ["gunwale", "sidecar", "--inbound=1=2", "--cert=-", "--key=-"].into_iter();
+    let parsed = command.try_get_matches_from(given.chain(args.iter().map(String::as_str)));
+    parsed.map(drop).map_err(|error| {
+        let text = error.to_string();
+        let cause = text
+            .trim_start_matches("error: ")
+            .split("\n\n")
+            .next()
+            .unwrap_or_default();
+        Vec::from_iter(cause.split_whitespace()).join(" ")
+    })
 }

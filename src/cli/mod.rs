@@ -77,6 +77,17 @@ pub fn main() -> ExitCode {
     if let Some(args) = envoy::Args::if_meant(std::env::args_os().collect()) {
         return with_log(args.log_level, args.serves(), || envoy::run(args));
     }
+    // Any later message would quote it as a file's name.
+    let mut words = std::env::args_os().chain(
+        ["GUNWALE_KEY", "GUNWALE_CERT"]
+            .into_iter()
+            .filter_map(std::env::var_os),
+    );
+    if words.any(|word| word.to_string_lossy().contains("PRIVATE KEY-----")) {
+        let error =
+            std::io::Error::other("a flag or its variable holds a key; give its file's name");
+        return fail(UNREADABLE_INPUT, &error);
+    }
     let cli = Cli::parse();
     let serves = !matches!(cli.command, Command::Check(_) | Command::Inject(_));
     with_log(cli.log_level, serves, || run(cli.command))

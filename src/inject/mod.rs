@@ -137,18 +137,27 @@ fn inject_workload(object: &mut Object<'_>, options: &Options, report: &mut Repo
         return false;
     }
     let (name, is_owned) = (object.name.clone(), pod::owner(object.value).is_some());
-    let is_excused = pod::is_wanted(object.value) == Ok(Some(false));
+    let wishes =
+        [Some(&*object.value), object.pod()].map(|part| part.map_or(Ok(None), pod::is_wanted));
+    if wishes.contains(&Ok(Some(false))) {
+        if object.pod().is_some_and(pod::has_sidecar) {
+            report.warn(
+                object,
+                "left alone, with the sidecar that it has; --remove takes that out",
+            );
+        }
+        return false;
+    }
     let outcome = match object.pod_mut() {
-        _ if is_excused => return false,
         _ if is_owned => {
             report.warn(object, "left alone: its controller decides what it runs");
             return false;
         }
         _ if name.is_empty() => Err("metadata.name is missing".into()),
         None => Err("has no pod template".into()),
-        Some(pod) => match pod::is_wanted(pod) {
-            Ok(Some(false)) => return false,
-            wanted => wanted.and_then(|_| pod::inject(pod, &options.sidecar, &secret(&name))),
+        Some(pod) => match wishes.into_iter().find_map(Result::err) {
+            Some(fault) => Err(fault),
+            None => pod::inject(pod, &options.sidecar, &secret(&name)),
         },
     };
     let is_injected = outcome.is_ok();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::inbound::{Address, App, Inbound};
-use super::json::{items, list_at, merge, remove_named, text, update_named};
+use super::json::{items, list_at, merge, remove_named, text};
 use super::ports::{self, Port};
 use crate::api::{Flag, Quoted};
 
@@ -30,7 +30,7 @@ pub(crate) fn inject(
     sidecar: &Sidecar,
     secret: &str,
 ) -> Result<Vec<String>, String> {
-    check_fit(pod)?;
+    check_fit(pod, secret)?;
     let apps = sidecar
         .inbounds
         .iter()
@@ -38,21 +38,28 @@ pub(crate) fn inject(
     let apps = apps.collect::<Result<Vec<_>, _>>()?;
     check_ports(pod, sidecar, &apps)?;
 
-    let settings = sidecar.settings(&apps)?;
-    let mut container = container(pod);
+    let mut new = container(pod);
     let containers = list_at(pod, &["spec", "initContainers"])?;
-    if !update_named(containers, &settings) {
-        merge(&mut container, &settings);
+    if let Some(old) = containers.iter_mut().find(|one| is_sidecar(one)) {
+        sidecar.apply(old, &apps)?;
+    } else {
+        sidecar.apply(&mut new, &apps)?;
         // The first starts before any other container, and stops after them all.
-        containers.insert(0, container);
+        containers.insert(0, new);
     }
     // Optional, since an issuer may make the Secret only after it has seen the Service.
     let volume = json!({"name": VOLUME, "secret": {"secretName": secret, "optional": true}});
     let volumes = list_at(pod, &["spec", "volumes"])?;
-    if !update_named(volumes, &volume) {
+    if !volumes.iter().any(|volume| volume["name"] == VOLUME) {
         volumes.push(volume);
     }
-    Ok(privileged_ports(pod, sidecar))
+    let mut warnings = privileged_ports(pod, sidecar);
+    if pod["spec"]["hostNetwork"] == true {
+        warnings.push(
+            "with hostNetwork, the sidecar's ports and its admin port open on the node".into(),
+        );
+    }
+    Ok(warnings)
 }
 
 /// Gives warnings.
@@ -117,20 +124,33 @@ impl Sidecar {
         args
     }
 
-    /// The fields that follow from the flags.
-    fn settings(&self, apps: &[Address]) -> Result<Value, String> {
+    /// Sets the fields that follow from the flags.
+    fn apply(&self, container: &mut Value, apps: &[Address]) -> Result<(), String> {
         let ports = self.inbounds.iter().enumerate().map(|(index, inbound)| {
             let (name, number) = (Inbound::port_name(index), inbound.listen.port());
-            json!({"name": name, "containerPort": number, "protocol": "TCP"})
+            let old = items(&container["ports"])
+                .iter()
+                .find(|port| port["name"] == name);
+            let mut port = old.cloned().unwrap_or_default();
+            merge(
+                &mut port,
+                &json!({"name": name, "containerPort": number, "protocol": "TCP"}),
+            );
+            port
         });
-        let admin = json!({"httpGet": {"port": self.admin_port()?}});
-        Ok(json!({
+        let settings = json!({
             "name": CONTAINER,
             "image": self.image,
             "args": self.command_line(apps),
             "ports": ports.collect::<Value>(),
-            "startupProbe": admin, "readinessProbe": admin, "livenessProbe": admin,
-        }))
+        });
+        merge(container, &settings);
+        for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {
+            if let Some(Value::Object(get)) = container.pointer_mut(&format!("/{probe}/httpGet")) {
+                get.insert("port".into(), self.admin_port()?.into());
+            }
+        }
+        Ok(())
     }
 
     fn admin_port(&self) -> Result<u16, String> {
@@ -213,10 +233,13 @@ fn app_ports(pod: &Value) -> impl Iterator<Item = (Quoted<'_>, Port<'_>)> {
     })
 }
 
-fn check_fit(pod: &Value) -> Result<(), String> {
+fn check_fit(pod: &Value, secret: &str) -> Result<(), String> {
     let spec = &pod["spec"];
     let is_foreign = |container: &Value| container["name"] == CONTAINER && !is_sidecar(container);
-    let has_volume = items(&spec["volumes"]).iter().any(|v| v["name"] == VOLUME);
+    // `remove` leaves our own where the app mounts it too.
+    let is_other =
+        |volume: &Value| volume["name"] == VOLUME && volume["secret"]["secretName"] != secret;
+    let has_volume = items(&spec["volumes"]).iter().any(is_other);
     let is_sound = |container: &Value| {
         container.is_object() && (container["ports"].is_null() || container["ports"].is_array())
     };

@@ -1,7 +1,7 @@
 //! Backends differ on `%2F`, `\`, `;` and `//`. We forward those as sent, since some need them,
 //! provided that no way of reading them leads somewhere the request's rule does not expose.
 
-use crate::model::{Filter, Rule, remove_dot_segments};
+use crate::model::{Action, Filter, Rule, remove_dot_segments};
 use crate::table::{Lookup, Route, Table};
 use crate::wire::readings;
 
@@ -20,8 +20,10 @@ pub(super) fn all_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> 
 /// Whether serving `path` by `chosen` reaches only what is exposed, though `other` is its rule.
 fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
     let (ours, theirs) = (&chosen.rule, &other.rule);
+    let is_closed =
+        other.is_refused || matches!(theirs.action, Action::Respond(..) | Action::Redirect(_));
     guards(ours).eq(guards(theirs))
-        && (ours.action == theirs.action || (!other.is_refused && chosen.matches_path(path)))
+        && (ours.action == theirs.action || (!is_closed && chosen.matches_path(path)))
 }
 
 fn guards(rule: &Rule) -> impl Iterator<Item = &Filter> {

@@ -17,6 +17,8 @@ use crate::model::{
     TableName,
 };
 
+const HTTP_PORT: u16 = 80;
+
 #[derive(Clone, Debug)]
 pub struct OutboundOptions {
     /// Whose Services go by their bare names too.
@@ -69,11 +71,18 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
         .into_iter()
         .chain(addresses)
         .collect();
-    for port in service.ports.iter().filter(|port| port.is_tcp) {
+    let numbers = service.ports.iter().filter(|port| port.is_tcp);
+    let mut ports: BTreeMap<_, _> = numbers.map(|port| (port.number, port.number)).collect();
+    if matches!(&context.options.serving.role, Role::Outbound(options) if options.uses_tls)
+        && let Some(tls) = tls_port(service)
+    {
+        ports.entry(HTTP_PORT).or_insert(tls);
+    }
+    for (called, reached) in ports {
         let way = reach(
             &mut notes,
             key.clone(),
-            &PortRef::Number(port.number),
+            &PortRef::Number(reached),
             ("spec.ports", 0),
             context,
         );
@@ -85,7 +94,7 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
             place: Spot::Ports.on(0),
         };
         for name in &names {
-            let host = HostPattern::Exact(format!("{name}:{}", port.number).into());
+            let host = HostPattern::Exact(format!("{name}:{called}").into());
             hosts.insert(Side::Internal.site(host), [route.clone()].into());
         }
     }
@@ -161,18 +170,20 @@ pub(super) fn reach(
     Some(share)
 }
 
-/// `tls` stands for the Service's main port: number 80, or else the first that is not a sidecar's.
+/// `tls` stands for the Service's port 80, or for its only one. Among others, a guess could send a
+/// call to the wrong server.
 fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
     let own = service
         .ports
         .iter()
         .filter(|port| port.is_tcp && !is_sidecars(port));
-    let main = own.min_by_key(|port| port.number != 80);
     match find_port(service, wanted)? {
         port if is_sidecars(port) => Some(port.number),
-        port if Some(port) == main => {
-            Some(find_port(service, &PortRef::Name("tls".into()))?.number)
-        }
+        port if port.number == HTTP_PORT || own.count() == 1 => tls_port(service),
         _ => None,
     }
+}
+
+fn tls_port(service: &Service) -> Option<u16> {
+    Some(find_port(service, &PortRef::Name("tls".into()))?.number)
 }

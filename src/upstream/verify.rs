@@ -119,7 +119,9 @@ pub fn is_issued_for_one_of(leaf: &CertificateDer<'_>, names: &[Name]) -> bool {
             .as_ref()
             .is_some_and(|all| all.value.general_names.contains(&GeneralName::URI(name)))
     };
-    names.iter().any(|name| has_dns_name(name) || has_uri(name))
+    names
+        .iter()
+        .any(|name| has_dns_name(name) || (name.contains(':') && has_uri(name)))
 }
 
 fn verify_validity(der: &[u8], now: UnixTime) -> Result<(), CertificateError> {

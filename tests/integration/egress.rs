@@ -164,3 +164,28 @@ async fn an_https_url_never_goes_out_in_the_clear() {
         );
     }
 }
+
+#[tokio::test]
+async fn plain_http_moves_to_443_only_if_nothing_allows_port_80() {
+    let dns = Dns::start().await;
+    // So that nothing is dialled. The log says whose rule was taken.
+    let _ = dns.answer.send_replace(Err(ResponseCode::NXDomain));
+    let declared = ["both.test", "service.test"].map(|name| {
+        json!({
+            "kind": "Service", "metadata": {"name": name.replace('.', "-"), "labels": {"gunwale.dev/egress": "true"}},
+            "spec": {"type": "ExternalName", "externalName": name, "ports": [{"port": 443}]},
+        })
+    });
+    let flags = ["--allow=both.test:80,*.wide.test,a.wide.test:443,flag.test:443"];
+    let proxy = gateway(&dns, json!(declared), &flags).await;
+    for (host, rule) in [
+        ("both.test", "both.test"),
+        ("a.wide.test", "*.wide.test"),
+        ("service.test", "service-test"),
+        ("flag.test", "flag.test"),
+    ] {
+        assert_eq!(proxy.get_from(host, "/").await.status, 502);
+        assert_eq!(proxy.logged("host", host).await["name"], rule);
+    }
+    assert_eq!(proxy.get_from("other.test", "/").await.status, 403);
+}

@@ -148,6 +148,47 @@ fn edits_to_what_was_injected_survive_another_injection() {
         .replace("port: 8443\n", "port: 8443\n    nodePort: 30443\n");
     assert!(edited.contains("1Gi") && edited.contains("nodePort"));
     assert_eq!(inject(&edited, ONE), edited);
+
+    let mut edited = objects(SHOP, ONE);
+    let pod = edited[1].pointer_mut(POD).unwrap();
+    pod["volumes"][0] = json!({"name": "gunwale-certs", "csi": {"driver": "certs"}});
+    pod["initContainers"][0]["livenessProbe"] = json!({"tcpSocket": {"port": 8443}});
+    pod["initContainers"][0]["ports"][0]["hostPort"] = 443.into();
+    assert_eq!(objects(json!(edited).to_string(), ONE), edited);
+}
+
+#[test]
+fn a_volume_that_the_app_shares_outlasts_removal_and_injection() {
+    let mut shared = objects(SHOP, ONE);
+    let app = &mut shared[1].pointer_mut(POD).unwrap()["containers"][0];
+    app["volumeMounts"] = json!([{"name": "gunwale-certs", "mountPath": "/tls"}]);
+    assert_eq!(
+        objects(inject(json!(shared).to_string(), "--remove"), ONE),
+        shared
+    );
+}
+
+#[test]
+fn what_would_only_fail_in_the_pod_is_refused_now() {
+    for (flags, said) in [
+        ("--clientca=/x", "--clientca"),
+        ("--outbound 15001", "--watch-namespace"),
+        ("--outbound 0.0.0.0:15001 --watch-namespace a", "loopback"),
+        ("--help", "--help"),
+    ] {
+        let Outcome { status, stderr, .. } = run(SHOP, &format!("{ONE} -- {flags}"));
+        assert!(status == 2 && stderr.contains(said), "{flags}: {stderr}");
+    }
+    inject(SHOP, &format!("{ONE} -- --log-level debug"));
+    let mistyped = SHOP.replace(
+        "spec:\n  zebra",
+        "  annotations: {gunwale.dev/inject: flase}\nspec:\n  zebra",
+    );
+    assert!(
+        run(mistyped, ONE)
+            .stderr
+            .contains("must be \"true\" or \"false\"")
+    );
 }
 
 #[test]
@@ -348,7 +389,7 @@ fn a_clash_or_a_mistake_is_named_and_nothing_is_written() {
         ),
         (
             shop(),
-            "--inbound 8443=http -- --outbound 127.0.0.1:8080",
+            "--inbound 8443=http -- --outbound 127.0.0.1:8080 --watch-namespace a",
             1,
             "--outbound needs port 8080",
         ),

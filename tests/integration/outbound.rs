@@ -109,6 +109,7 @@ async fn two_sidecars_verify_each_other_and_nothing_leaves_in_the_clear() {
         ("tls", 8443, tls),
     ];
     let manifests = service("web", &ports) + &service("impostor", &ports);
+    let without_80 = service("web", &[ports[0], ("http", 8080, plain), ports[2]]);
     let ours = Mount::of(&ca.issue("caller.default.svc"), &ca);
     let ([cert, key], trust) = (
         ours.pair_flags(),
@@ -135,6 +136,11 @@ async fn two_sidecars_verify_each_other_and_nothing_leaves_in_the_clear() {
         seen.ends_with("DNS=renewed.default.svc")
     })
     .await;
+
+    let careful = Proxy::start_as("sidecar", without_80, &[OUTBOUND, &cert, &key, &trust]).await;
+    for (host, status) in [("web", 200), ("web:8443", 200), ("web:9090", 503)] {
+        assert_eq!(careful.get_from(host, "/").await.status, status, "{host}");
+    }
 
     let lenient = Proxy::start_as(
         "sidecar",

@@ -214,3 +214,12 @@ async fn mistaken_flags_are_explained() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_key_given_in_place_of_its_file_is_not_shown() {
+    let key = Identity::new("app.test").key_pem();
+    let mut command = sidecar(&Backend::echo().await, "");
+    let output = command.arg("--cert=a").env("GUNWALE_KEY", &key).output();
+    let said = String::from_utf8(soon("an exit", output).await.unwrap().stderr).unwrap();
+    assert!(said.contains("holds a key") && !said.contains(key.lines().nth(1).unwrap()));
+}

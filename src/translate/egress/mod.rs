@@ -94,9 +94,10 @@ pub fn egress_listener(address: SocketAddr) -> Listener {
     }
 }
 
-/// What no Service allows is matched again among the flags, and what they do not is denied.
+/// A request tries the Services' own ports, the flags' own ports, then the upgrades of each, so that
+/// an upgrade never takes a port that is allowed as it is. What is left is denied.
 pub fn allowance_changes(allowances: &[Allowance]) -> Vec<Change> {
-    let flags = TableName("allowed".into());
+    let [flags, upgrades] = ["allowed", "upgraded"].map(|name| TableName(name.into()));
     let origin = |name: String| Origin {
         kind: "Allow",
         namespace: "".into(),
@@ -117,28 +118,30 @@ pub fn allowance_changes(allowances: &[Allowance]) -> Vec<Change> {
             .into_iter()
             .map(|port| (port, port == HTTPS))
             .collect();
-        for (pattern, rule) in rules(&host, &ports, &origin(host.to_string())) {
+        for (pattern, rule, is_upgrade) in rules(&host, &ports, &origin(host.to_string())) {
             let host = Host {
                 rules: vec![rule.into()],
                 wildcard_depth: WildcardDepth::AnyLabels,
                 falls_through: false,
             };
-            changes.push(Change::Host(flags.clone(), pattern, Some(host)));
+            let table = if is_upgrade { &upgrades } else { &flags };
+            changes.push(Change::Host(table.clone(), pattern, Some(host)));
         }
     }
     let rest = Rule::refusing(origin(String::new()), PathMatch::Prefix("/".into()));
-    let onward = Rule {
-        action: Action::Reroute(flags.clone()),
+    let denial = Rule {
+        filters: vec![Filter::Deny],
         ..rest.clone()
     };
-    changes.push(Change::Fallback(
-        flags,
-        Some(Rule {
-            filters: vec![Filter::Deny],
-            ..rest
-        }),
-    ));
-    changes.push(Change::Fallback(TableName::public(), Some(onward)));
+    changes.push(Change::Fallback(upgrades.clone(), Some(denial)));
+    let order = [TableName::public(), flags, TableName::internal(), upgrades];
+    for [table, next] in order.array_windows().rev() {
+        let onward = Rule {
+            action: Action::Reroute(next.clone()),
+            ..rest.clone()
+        };
+        changes.push(Change::Fallback(table.clone(), Some(onward)));
+    }
     changes
 }
 
@@ -180,13 +183,18 @@ pub(super) fn plan(service: &Service) -> Option<Plan> {
             Vec::new()
         }
     };
-    let hosts = rules.into_iter().map(|(host, rule)| {
+    let hosts = rules.into_iter().map(|(host, rule, is_upgrade)| {
         let route = Route {
             rank: Rank::of(&rule.path),
             rule: rule.into(),
             place: Spot::Ports.on(0),
         };
-        (Side::Public.site(host), [route].into())
+        let side = if is_upgrade {
+            Side::Internal
+        } else {
+            Side::Public
+        };
+        (side.site(host), [route].into())
     });
     Some(Plan {
         hosts: hosts.collect::<BTreeMap<_, _>>().into_iter().collect(),
@@ -195,12 +203,13 @@ pub(super) fn plan(service: &Service) -> Option<Plan> {
     })
 }
 
-/// `ports` says of each whether it takes TLS. If 443 is there and 80 is not, plain requests go to 443.
+/// `ports` says of each whether it takes TLS. If 443 is there and 80 is not, plain requests go to 443,
+/// by a rule that is marked as an upgrade.
 fn rules(
     host: &HostPattern,
     ports: &BTreeMap<u16, bool>,
     origin: &Origin,
-) -> Vec<(HostPattern, Rule)> {
+) -> Vec<(HostPattern, Rule, bool)> {
     let upgrade =
         (ports.contains_key(&HTTPS) && !ports.contains_key(&HTTP)).then_some((HTTP, HTTPS, true));
     let ways = ports
@@ -222,6 +231,7 @@ fn rules(
                 action: Action::Resolve { port, uses_tls },
                 ..rule
             },
+            named != port,
         )
     });
     rules.collect()

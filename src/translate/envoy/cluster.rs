@@ -63,10 +63,17 @@ impl Build<'_> {
                 Protocol::Http1
             }
         };
-        let thresholds = field.get("circuit_breakers").get("thresholds").only_item();
+        // No route can ask for the high priority.
+        let (high, usual): (Vec<_>, Vec<_>) = (field
+            .get("circuit_breakers")
+            .get("thresholds")
+            .items()
+            .into_iter())
+        .partition(|item| item.get("priority").choice(&["DEFAULT", "HIGH"]) == Some("HIGH"));
+        high.iter().for_each(Field::settle);
+        let thresholds = usual.first();
         let threshold = |name| thresholds.as_ref()?.get(name).number(0..=u32::MAX);
         if let Some(thresholds) = &thresholds {
-            thresholds.only_defaults(&[("priority", "DEFAULT")]);
             thresholds.skip_with_warning(&[
                 "max_pending_requests",
                 "max_retries",
@@ -110,7 +117,8 @@ impl Build<'_> {
         let assignment = field.get("load_assignment");
         assignment.skip(&["cluster_name"]);
         for group in assignment.get("endpoints").items() {
-            group.skip(&["locality"]);
+            // The weight counts only under `locality_weighted_lb_config`, which is refused.
+            group.skip(&["locality", "load_balancing_weight"]);
             group.only_defaults(&[("priority", "0")]);
             for member in group.get("lb_endpoints").items() {
                 member.only_defaults(&[("load_balancing_weight", "1")]);

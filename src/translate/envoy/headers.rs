@@ -41,7 +41,7 @@ fn one_way(holder: &Field<'_>, side: &str) -> impl Iterator<Item = HeaderEdit> +
 
 pub(super) fn header_name(field: &Field<'_>) -> Option<HeaderName> {
     let expected =
-        "supported: it must be a header that does not frame a message or belong to one hop";
+        "supported: it must be a header, and none that frames a message or belongs to one hop";
     field.parse(expected, |name| Some(HeaderEdit::field(name, "")?.0))
 }
 

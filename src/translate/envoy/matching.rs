@@ -5,6 +5,7 @@ use http::header::CONTENT_TYPE;
 
 use super::headers::header_name;
 use super::proto::Field;
+use super::re2;
 use crate::model::{Condition, PathMatch, Pattern, ValueMatch, compile_regex};
 use crate::translate::DEFAULT_REGEX_SIZE;
 
@@ -82,7 +83,10 @@ pub(super) fn read(field: &Field<'_>) -> Option<Match> {
 pub(super) fn safe_regex(field: &Field<'_>) -> Option<Pattern> {
     field.skip(&["google_re2"]);
     let regex = field.required("regex");
-    compiled(&regex, Pattern::anywhere(regex.text()?, DEFAULT_REGEX_SIZE))
+    compiled(
+        &regex,
+        Pattern::anywhere(&re2::respell(regex.text()?), DEFAULT_REGEX_SIZE),
+    )
 }
 
 fn compiled<T>(field: &Field<'_>, result: Result<T, regex::Error>) -> Option<T> {
@@ -104,7 +108,7 @@ fn compiled<T>(field: &Field<'_>, result: Result<T, regex::Error>) -> Option<T> 
 fn literal(text: &str, ignores_case: bool) -> String {
     let spell = |character: char| match ignores_case && character.is_ascii_alphabetic() {
         true => format!("(?i-u:{character})"),
-        false => regex::escape(character.encode_utf8(&mut [0; 4])),
+        false => re2::literal(character),
     };
     text.chars().map(spell).collect()
 }
@@ -158,8 +162,9 @@ fn parameter(field: &Field<'_>) -> Option<Condition> {
 }
 
 fn string_match(matcher: &Field<'_>, ignores_case: bool, is_inverted: bool) -> Option<ValueMatch> {
-    let ignores_case = matcher.get("ignore_case").is_true() || ignores_case;
+    let is_asked = matcher.get("ignore_case").is_true();
     let (kind, value) = matcher.required_one_of(&TEXT_KINDS)?;
+    let ignores_case = ignores_case || (is_asked && kind != "safe_regex");
     text_match(kind, &value, ignores_case, is_inverted)
 }
 
@@ -181,6 +186,7 @@ fn text_match(
         "prefix" => format!("^{}", text()?),
         "suffix" => format!("{}$", text()?),
         "contains" => text()?,
+        _ if ignores_case => format!("^(?i:{})$", safe_regex(value)?.as_str()),
         _ => format!("^(?:{})$", safe_regex(value)?.as_str()),
     };
     let pattern = compiled(value, Pattern::anywhere(&pattern, DEFAULT_REGEX_SIZE))?;

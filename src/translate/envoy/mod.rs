@@ -11,6 +11,7 @@ mod listener;
 mod manager;
 mod matching;
 mod proto;
+mod re2;
 mod secrets;
 mod tls;
 

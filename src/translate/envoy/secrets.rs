@@ -53,6 +53,10 @@ impl Data {
             field.required_one_of(&["filename", "inline_string", "inline_bytes"])?;
         let text = value.text()?;
         match kind {
+            // Any later message would quote it.
+            "filename" if text.contains("-----BEGIN") => {
+                value.refused("holds PEM; use inline_string")
+            }
             "filename" => Some(Self::File(text.into())),
             "inline_string" => Some(Self::Inline(text.as_bytes().into())),
             _ => match STANDARD.decode(text.split_whitespace().collect::<String>()) {

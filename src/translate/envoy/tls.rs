@@ -46,7 +46,8 @@ impl Build<'_> {
         let clients = trust.map(|Trust { authorities, names }| {
             Arc::new(ClientPolicy {
                 authorities,
-                is_required,
+                // In Envoy, a client without a certificate matches no name.
+                is_required: is_required || !names.is_empty(),
                 names,
             })
         });

@@ -187,3 +187,26 @@ async fn limits_hold_for_their_own_listener() {
     assert_eq!(Raw::connect(proxy.http).await.rest().await.unwrap(), "");
     assert_eq!(patient.get("/").await.status, 200);
 }
+
+#[tokio::test]
+async fn no_reading_of_a_normalised_path_gets_round_a_direct_response() {
+    let app = Backend::echo().await;
+    let routes = json!([
+        {"match": {"prefix": "/admin"}, "direct_response": {"status": 403}},
+        {"match": {"prefix": "/"}, "route": {"cluster": "app"}},
+    ]);
+    let pointer = format!("{FILTER}/route_config/virtual_hosts/0/routes");
+    let document = with(bootstrap(app.address.port()), &pointer, routes);
+    let document = with(document, &format!("{FILTER}/normalize_path"), true.into());
+    let proxy = Proxy::run(&mut Saved::new(document.to_string()).command()).await;
+    for (path, status) in [
+        ("/a/..;/admin", 400),
+        (r"/a\..\admin", 400),
+        ("/a;b//c", 200),
+    ] {
+        let mut raw = proxy
+            .raw(format!("GET {path} HTTP/1.1\r\nhost: a\r\n\r\n"))
+            .await;
+        assert_eq!(raw.status().await, status, "{path}");
+    }
+}

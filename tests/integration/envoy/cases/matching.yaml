@@ -53,6 +53,18 @@ static_resources:
                 direct_response: {status: 200, body: {inline_string: raw}}
               - match: {path: /q, query_parameters: [{name: f, present_match: true}]}
                 direct_response: {status: 200, body: {inline_string: flag}}
+              - match: {safe_regex: {regex: '/w/[\w-.]{8,12}/\d+'}}
+                direct_response: {status: 200, body: {inline_string: re2}}
+              - match: {safe_regex: {regex: '/b/{id}/x{2}'}}
+                direct_response: {status: 200, body: {inline_string: re2}}
+              - match: {safe_regex: {regex: '/c/[a&&b]'}}
+                direct_response: {status: 200, body: {inline_string: re2}}
+              - match: {safe_regex: {regex: '/d/[+--]'}}
+                direct_response: {status: 200, body: {inline_string: re2}}
+              - match: {safe_regex: {regex: '/k/[][[:digit:]\x41-\x43]+\Q.*\E\b\w'}}
+                direct_response: {status: 200, body: {inline_string: re2}}
+              - match: {path: /m, headers: [{name: ':authority', string_match: {safe_regex: {regex: Big.test}}}]}
+                direct_response: {status: 200, body: {inline_string: capital}}
               - match: {path: /g, grpc: {}, headers: [{name: content-type, present_match: true, invert_match: true}]}
                 direct_response: {status: 200, body: {inline_string: never}}
   - name: hosts

@@ -54,14 +54,14 @@ static_resources:
             alpn_protocols: ['h2,http/1.1']
             tls_certificates: [{certificate_chain: {filename: $CERTS/tls.crt}, private_key: {filename: $CERTS/tls.key}}]
             validation_context: {trusted_ca: {filename: $CERTS/ca.crt}}
-  - name: required
+  - name: named
     address: {socket_address: {address: 127.0.0.1, port_value: 0}}
     filter_chains:
     - filters:
-      - name: required
+      - name: named
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
-          stat_prefix: required
+          stat_prefix: named
           http_filters:
           - name: router
             typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
@@ -76,7 +76,6 @@ static_resources:
         name: tls
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-          require_client_certificate: true
           common_tls_context:
             tls_certificate_sds_secret_configs: [{name: pair, sds_config: {path_config_source: {path: $CERTS/pair.yaml}}}]
             alpn_protocols: [h2]
@@ -99,6 +98,32 @@ static_resources:
           "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
           common_tls_context:
             tls_certificate_sds_secret_configs: [{name: own}]
+  - name: demanding
+    address: {socket_address: {address: 127.0.0.1, port_value: 0}}
+    filter_chains:
+    - filters:
+      - name: demanding
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: demanding
+          http_filters:
+          - name: router
+            typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
+          route_config:
+            virtual_hosts:
+            - name: all
+              domains: ["*"]
+              routes:
+              - {match: {prefix: /}, route: {cluster: app}}
+      transport_socket:
+        name: tls
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          require_client_certificate: true
+          common_tls_context:
+            alpn_protocols: ['h2,http/1.1']
+            tls_certificates: [{certificate_chain: {filename: $CERTS/tls.crt}, private_key: {filename: $CERTS/tls.key}}]
+            validation_context: {trusted_ca: {filename: $CERTS/ca.crt}}
   clusters:
   - name: app
     load_assignment:
