@@ -16,6 +16,12 @@ _TIME_LIMIT_SECONDS = 60
 _INTERVAL_MS = 20
 # Left out, while connections open and the proxy catches up with that.
 _OPENING_INTERVALS = 10
+_ALPN = {
+    Protocol.HTTP1: "http/1.1",
+    Protocol.HTTP1_TLS: "http/1.1",
+    Protocol.H2_TLS: "h2",
+    Protocol.H2C: "h2c",
+}
 
 
 class H2load:
@@ -77,7 +83,7 @@ class H2load:
                 f"--connection-inactivity-timeout={_STALL_SECONDS}",
                 f"--tls13-ciphers={site.CIPHER}",
                 f"--groups={site.KEY_EXCHANGE}",
-                *(["--h1"] if scenario.client is Protocol.HTTP1 else []),
+                *(["--h1"] if _ALPN[scenario.client] == "http/1.1" else []),
                 f"--connect-to={site.LOOPBACK}:{setting.port}",
                 f"{scheme}://{site.HOST}{site.REPLY_PATH}",
             ],
@@ -103,8 +109,7 @@ def _check_replies(printed: str, scenario: Scenario, requests: int) -> None:
 
 
 def _check_protocols(printed: str, scenario: Scenario) -> None:
-    spoken = {Protocol.HTTP1: "http/1.1", Protocol.H2_TLS: "h2", Protocol.H2C: "h2c"}
-    expected = {"Application protocol": spoken[scenario.client]}
+    expected = {"Application protocol": _ALPN[scenario.client]}
     if scenario.tls:
         expected["TLS Protocol"] = "TLSv1.3"
         expected["Cipher"] = site.CIPHER
