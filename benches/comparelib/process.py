@@ -80,14 +80,14 @@ class Server:
             for pid in _session_members(self.child.pid)
         }
 
-    def resident_bytes(self) -> int:
-        """The sum over its processes."""
+    def resident_bytes(self, kind: str = "Rss") -> int:
+        """The sum over its processes. `Anonymous` leaves out the program's files."""
         # Unlike the counters in `statm`, these are exact.
         rollups = (
             Path(f"/proc/{pid}/smaps_rollup").read_text()
             for pid in _session_members(self.child.pid)
         )
-        return sum(int(text.split("Rss:")[1].split()[0]) * 1024 for text in rollups)
+        return sum(int(text.split(f"{kind}:")[1].split()[0]) * 1024 for text in rollups)
 
 
 @contextmanager
