@@ -257,7 +257,10 @@ async fn a_pod_that_was_made_for_envoy_needs_only_the_image_swapped() {
         "command": ["envoy"],
         "args": ["-c", "/etc/envoy/envoy.json", "--service-cluster swapped"],
         "readinessProbe": {"httpGet": {"port": 9901, "path": "/ready"}, "periodSeconds": 1},
-        "securityContext": {"readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": {
+            "readOnlyRootFilesystem": true, "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+        },
         "volumeMounts": [
             {"name": "envoy", "mountPath": "/etc/envoy"},
             {"name": "pair", "mountPath": "/certs"},
