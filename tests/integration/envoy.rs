@@ -3,6 +3,7 @@
 mod answers;
 mod refusals;
 mod running;
+mod traffic;
 
 use std::path::PathBuf;
 

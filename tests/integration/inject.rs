@@ -565,3 +565,19 @@ fn a_file_as_windows_saves_it_gives_the_same_manifests() {
             .contains(":2: is not valid Unicode")
     );
 }
+
+#[test]
+fn host_networking_and_a_sidecar_left_in_place_are_warned_of() {
+    let on_the_node = SHOP.replace(
+        "      containers:",
+        "      hostNetwork: true\n      containers:",
+    );
+    assert!(run(on_the_node, ONE).stderr.contains("open on the node"));
+    let mut excused = objects(SHOP, ONE);
+    excused[1]["metadata"]["annotations"] = json!({"gunwale.dev/inject": "false"});
+    assert!(
+        run(json!(excused).to_string(), ONE)
+            .stderr
+            .contains("--remove takes that out")
+    );
+}

@@ -223,3 +223,21 @@ async fn a_key_given_in_place_of_its_file_is_not_shown() {
     let said = String::from_utf8(soon("an exit", output).await.unwrap().stderr).unwrap();
     assert!(said.contains("holds a key") && !said.contains(key.lines().nth(1).unwrap()));
 }
+
+#[tokio::test]
+async fn a_grpc_stream_passes_with_its_trailers() {
+    let (app, identity) = (Backend::echo().await, Identity::new("app.test"));
+    let mount = Mount::of(&identity, &identity);
+    let proxy = Proxy::run(sidecar(&app, "/h2c").args(mount.pair_flags())).await;
+    let (feeder, upload) = streaming();
+    let request = Request::post("/echo")
+        .header("content-type", "application/grpc")
+        .header("te", "trailers");
+    let mut client = Client::tls(proxy.http, "h2").await;
+    let reply = client.send(request.body(upload).unwrap()).await.unwrap();
+    feeder.data("\0\0\0\0\x02hi").await;
+    feeder.trailer("grpc-status", "0").await;
+    let reply = Reply::read(reply).await.unwrap();
+    assert_eq!(reply.text(), "\0\0\0\0\x02hi");
+    assert_eq!(reply.trailers["grpc-status"], "0");
+}

@@ -8,6 +8,10 @@ use crate::harness::*;
 const FLAGS: [&str; 3] = ["--zone-aware", "--zone", "a"];
 
 fn manifests<'b>(backends: impl IntoIterator<Item = (&'b str, &'b Backend)>) -> String {
+    slices(backends) + &route("/").to_string()
+}
+
+fn slices<'b>(backends: impl IntoIterator<Item = (&'b str, &'b Backend)>) -> String {
     let slices = backends.into_iter().enumerate().map(|(index, (zone, backend))| {
         let slice = json!({
             "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
@@ -17,7 +21,7 @@ fn manifests<'b>(backends: impl IntoIterator<Item = (&'b str, &'b Backend)>) -> 
         });
         format!("---\n{slice}\n")
     });
-    slices.chain([route("/").to_string()]).collect()
+    slices.collect()
 }
 
 #[tokio::test]
@@ -136,4 +140,18 @@ async fn a_failing_zone_is_left_even_if_too_large_to_eject() {
         served += u32::from(proxy.get("/").await.status == 200);
     }
     assert!(served >= 10, "{served}");
+}
+
+#[tokio::test]
+async fn a_sidecars_calls_stay_in_its_zone_while_that_lives() {
+    let (near, far) = (Backend::saying("a").await, Backend::saying("b").await);
+    let service = json!({"kind": "Service", "metadata": {"name": "app"}, "spec": {"clusterIP": "192.0.2.1", "ports": [{"port": 80}]}});
+    let slices = slices([("a", &near), ("b", &far)]);
+    let flags = [&FLAGS[..], &["--outbound=127.0.0.1:0"]].concat();
+    let proxy = Proxy::start_as("sidecar", format!("{service}\n{slices}"), &flags).await;
+    for name in ["app", "192.0.2.1"].repeat(5) {
+        assert_eq!(proxy.get_from(name, "/").await.text(), "a");
+    }
+    drop(near);
+    assert_eq!(proxy.get_from("app", "/").await.text(), "b");
 }

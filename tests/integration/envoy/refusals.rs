@@ -177,6 +177,10 @@ async fn client_checks_that_could_not_be_made_are_refused() {
             json!({"trusted_ca": ca, "verify_certificate_spki": ["a"]}),
             "verify_certificate_spki: is not",
         ),
+        (
+            json!({"trusted_ca": {"filename": "-----BEGIN hunter2"}}),
+            "filename: holds PEM",
+        ),
         (json!({"trusted_ca": ca}), "cannot read ca"),
     ] {
         let common = json!({"tls_certificates": pair, "validation_context": validation});
