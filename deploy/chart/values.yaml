@@ -28,6 +28,19 @@ hostGrants: {}
 # Serve ExternalName Services. A tenant can then reach whatever the proxy can.
 externalNames: false
 
+gatewayAPI:
+  # Serve Gateway API. It grants the right to read ConfigMaps, and to create, change and delete any
+  # Service in the watched namespaces.
+  enabled: false
+  # Empty: named after the release. Each install in a cluster needs its own.
+  className: ""
+  # Needs Gateway API's CRDs to be there first.
+  createClass: true
+  # Of each Gateway's Service: LoadBalancer or ClusterIP.
+  serviceType: LoadBalancer
+  # Addresses or CIDRs that a Gateway may ask for in spec.addresses.
+  addresses: []
+
 trafficRoutes:
   enabled: true
   # Left alone in any case if another release owns it, or none does.

@@ -1,7 +1,6 @@
 use std::net::IpAddr;
 
-use super::service::is_tcp;
-use super::{Field, Finding, Meta};
+use super::{Field, Finding, Meta, Transport};
 use crate::model::Name;
 
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
@@ -11,7 +10,6 @@ pub struct EndpointSlice {
     pub meta: Meta,
     /// The name of the Service that it belongs to.
     pub service: Option<Name>,
-    /// Only those for TCP.
     pub ports: Box<[SlicePort]>,
     pub endpoints: Box<[Endpoint]>,
 }
@@ -20,6 +18,7 @@ pub struct EndpointSlice {
 pub struct SlicePort {
     pub name: Option<Name>,
     pub number: u16,
+    pub transport: Transport,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,7 +62,11 @@ impl EndpointSlice {
         let ports = root.get("ports").sound_items(|port| {
             port.allow_only(&["name", "port", "protocol", "appProtocol"]);
             let (name, number) = (port.get("name").name(), port.get("port").port()?);
-            is_tcp(port).then_some(SlicePort { name, number })
+            Some(SlicePort {
+                name,
+                number,
+                transport: Transport::of(port),
+            })
         });
         let address_type = root.get("addressType");
         let endpoints = if address_type.name().as_deref() == Some("FQDN") {

@@ -96,6 +96,15 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// A scalar, whatever it holds.
+    pub(super) fn any_text(&self) -> Option<Name> {
+        self.node?.text().map(Name::from)
+    }
+
+    pub(super) fn count(&self) -> Option<u32> {
+        self.parse("a whole number").map(|Count(count)| count)
+    }
+
     /// Quotes the value if it is wrong, so it is not for a Secret's data.
     pub(super) fn parse<T: FromStr>(&self, expected: &str) -> Option<T> {
         let text = self.name()?;
@@ -275,6 +284,16 @@ impl FromStr for Port {
     type Err = std::num::ParseIntError;
 
     /// Some JSON writers know only floats.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.strip_suffix(".0").unwrap_or(text).parse().map(Self)
+    }
+}
+
+struct Count(u32);
+
+impl FromStr for Count {
+    type Err = std::num::ParseIntError;
+
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.strip_suffix(".0").unwrap_or(text).parse().map(Self)
     }

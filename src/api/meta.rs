@@ -4,76 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Field, Finding, Quoted};
+use super::{Field, Finding, Kind, Quoted};
 use crate::model::{Name, Origin};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    Ingress,
-    IngressClass,
-    Service,
-    EndpointSlice,
-    Secret,
-    Node,
-    TrafficRoute,
-    KnativeIngress,
-}
-
-impl Kind {
-    pub const ALL: [Self; 8] = [
-        Self::Ingress,
-        Self::IngressClass,
-        Self::Service,
-        Self::EndpointSlice,
-        Self::Secret,
-        Self::Node,
-        Self::TrafficRoute,
-        Self::KnativeIngress,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ingress => "Ingress",
-            Self::IngressClass => "IngressClass",
-            Self::Service => "Service",
-            Self::EndpointSlice => "EndpointSlice",
-            Self::Secret => "Secret",
-            Self::Node => "Node",
-            Self::TrafficRoute => "TrafficRoute",
-            Self::KnativeIngress => "KnativeIngress",
-        }
-    }
-
-    /// Its `apiVersion` and `kind`, and its name in URLs.
-    pub fn resource(self) -> [&'static str; 3] {
-        let (version, plural) = match self {
-            Self::Ingress => ("networking.k8s.io/v1", "ingresses"),
-            Self::IngressClass => ("networking.k8s.io/v1", "ingressclasses"),
-            Self::Service => ("v1", "services"),
-            Self::EndpointSlice => ("discovery.k8s.io/v1", "endpointslices"),
-            Self::Secret => ("v1", "secrets"),
-            Self::Node => ("v1", "nodes"),
-            Self::TrafficRoute => ("gunwale.dev/v1alpha1", "trafficroutes"),
-            Self::KnativeIngress => {
-                return [
-                    "networking.internal.knative.dev/v1alpha1",
-                    "Ingress",
-                    "ingresses",
-                ];
-            }
-        };
-        [version, self.name(), plural]
-    }
-
-    pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::IngressClass | Self::Node)
-    }
-
-    /// Whether a cluster may lack it.
-    pub fn is_custom(self) -> bool {
-        matches!(self, Self::TrafficRoute | Self::KnativeIngress)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {

@@ -7,9 +7,12 @@ mod condition;
 mod endpoint_slice;
 mod field;
 mod finding;
+pub mod front;
+pub mod gateway;
 mod ingress;
+mod kind;
 pub mod knative;
-mod machine;
+mod labelled;
 mod meta;
 mod node;
 mod secret;
@@ -29,11 +32,12 @@ pub use ingress::{
     Address, Ingress, IngressBackend, IngressClass, IngressPath, IngressRule, IngressTls, PathType,
     PortRef,
 };
-pub use machine::Machine;
-pub use meta::{Kind, Location, Meta, ObjectKey};
+pub use kind::Kind;
+pub use labelled::Labelled;
+pub use meta::{Location, Meta, ObjectKey};
 pub use node::{Node, Value};
 pub use secret::Secret;
-pub use service::{Revision, Service, ServicePort};
+pub use service::{Revision, Service, ServicePort, Transport};
 pub use traffic_route::TrafficRoute;
 
 use crate::contain::contain;
@@ -46,8 +50,11 @@ pub enum Object {
     IngressClass(Arc<IngressClass>),
     Service(Arc<Service>),
     EndpointSlice(Arc<EndpointSlice>),
+    /// Or a ConfigMap.
     Secret(Arc<Secret>),
-    Node(Arc<Machine>),
+    Node(Arc<Labelled>),
+    Namespace(Arc<Labelled>),
+    Gateway(Arc<gateway::Resource>),
     TrafficRoute(Arc<TrafficRoute>),
     KnativeIngress(Arc<knative::Ingress>),
 }
@@ -85,12 +92,23 @@ impl Object {
             Kind::IngressClass => Self::IngressClass(IngressClass::decode(meta, root).into()),
             Kind::Service => Self::Service(Service::decode(meta, root).into()),
             Kind::EndpointSlice => Self::EndpointSlice(EndpointSlice::decode(meta, root).into()),
-            Kind::Secret => Self::Secret(Secret::decode(meta, root).into()),
-            Kind::Node => Self::Node(Machine::decode(meta, root).into()),
+            Kind::Secret | Kind::ConfigMap => Self::Secret(Secret::decode(meta, root).into()),
+            Kind::Node => Self::Node(Labelled::decode(meta, root).into()),
             Kind::TrafficRoute => Self::TrafficRoute(TrafficRoute::decode(meta, root).into()),
             Kind::KnativeIngress => {
                 Self::KnativeIngress(knative::Ingress::decode(meta, root).into())
             }
+            Kind::Namespace => Self::Namespace(Labelled::decode(meta, root).into()),
+            Kind::GatewayClass
+            | Kind::Gateway
+            | Kind::ListenerSet
+            | Kind::HttpRoute
+            | Kind::GrpcRoute
+            | Kind::TlsRoute
+            | Kind::TcpRoute
+            | Kind::UdpRoute
+            | Kind::ReferenceGrant
+            | Kind::BackendTlsPolicy => Self::Gateway(gateway::Resource::decode(meta, root).into()),
         }
     }
 
@@ -99,7 +117,8 @@ impl Object {
         match self {
             Self::Node(node) => {
                 let node = Arc::make_mut(node);
-                node.labels.retain(|(key, _)| labels.contains(key));
+                node.labels
+                    .retain(|(key, value)| labels.contains(key) && !value.is_empty());
                 node.labels.shrink_to_fit();
                 // Or each report from its kubelet would count as an edit.
                 node.meta.resource_version = None;
@@ -120,7 +139,8 @@ impl Object {
             Self::Service(service) => &service.meta,
             Self::EndpointSlice(slice) => &slice.meta,
             Self::Secret(secret) => &secret.meta,
-            Self::Node(node) => &node.meta,
+            Self::Node(labelled) | Self::Namespace(labelled) => &labelled.meta,
+            Self::Gateway(resource) => &resource.meta,
             Self::TrafficRoute(route) => &route.meta,
             Self::KnativeIngress(ingress) => &ingress.meta,
         }
@@ -134,9 +154,17 @@ impl Object {
             Self::Service(service) => &mut Arc::make_mut(service).meta,
             Self::EndpointSlice(slice) => &mut Arc::make_mut(slice).meta,
             Self::Secret(secret) => &mut Arc::make_mut(secret).meta,
-            Self::Node(node) => &mut Arc::make_mut(node).meta,
+            Self::Node(labelled) | Self::Namespace(labelled) => &mut Arc::make_mut(labelled).meta,
+            Self::Gateway(resource) => &mut Arc::make_mut(resource).meta,
             Self::TrafficRoute(route) => &mut Arc::make_mut(route).meta,
             Self::KnativeIngress(ingress) => &mut Arc::make_mut(ingress).meta,
+        }
+    }
+
+    pub fn api_version(&self) -> &'static str {
+        match self {
+            Self::Gateway(resource) => resource.api_version,
+            _ => self.key().kind.resource()[0],
         }
     }
 

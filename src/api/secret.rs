@@ -3,9 +3,10 @@ use std::fmt;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{Field, Finding, Meta, ObjectKey};
+use super::{Field, Finding, Kind, Meta, ObjectKey};
 
-/// The TLS half of a Secret, whatever its type. Its other entries are never kept.
+/// The TLS half of a Secret, whatever its type, or the `ca.crt` of a ConfigMap. Other entries are
+/// never kept.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret {
     pub meta: Meta,
@@ -36,6 +37,13 @@ impl Secret {
     }
 
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
+        if meta.key.kind == Kind::ConfigMap {
+            let text = root.get("data").get("ca.crt").name().unwrap_or_default();
+            return Self {
+                authorities: text.as_bytes().into(),
+                ..Self::empty(meta.finish(root))
+            };
+        }
         Self {
             certificate: entry(root, "tls.crt").unwrap_or_default(),
             key: entry(root, "tls.key").unwrap_or_default(),

@@ -1,5 +1,6 @@
 use std::net::IpAddr;
 
+use super::front::Front;
 use super::{Annotation, Field, Flag, Meta};
 use crate::model::Name;
 
@@ -23,6 +24,7 @@ pub struct Service {
     pub revision: Option<Box<Revision>>,
     /// The uid of the TrafficRoute of the same name, if that owns it.
     pub route_owner: Option<Name>,
+    pub front: Option<Box<Front>>,
 }
 
 /// What its labels say of it as one version of an application.
@@ -56,7 +58,7 @@ impl Revision {
 pub struct ServicePort {
     pub name: Option<Name>,
     pub number: u16,
-    pub is_tcp: bool,
+    pub transport: Transport,
     pub app_protocol: Option<Name>,
 }
 
@@ -76,7 +78,7 @@ impl Service {
             Some(ServicePort {
                 name: port.get("name").name(),
                 number: port.get("port").required().port()?,
-                is_tcp: is_tcp(port),
+                transport: Transport::of(port),
                 app_protocol: port.get("appProtocol").name(),
             })
         });
@@ -109,6 +111,7 @@ impl Service {
         let address = |field: &Field<'_>| field.name()?.parse().ok();
         Self {
             route_owner,
+            front: root.quietly(Front::decode).map(Box::new),
             is_egress: metadata
                 .get("labels")
                 .get("gunwale.dev/egress")
@@ -130,7 +133,24 @@ impl Service {
     }
 }
 
-pub(super) fn is_tcp(port: &Field<'_>) -> bool {
-    let protocol = port.get("protocol").name();
-    protocol.is_none_or(|protocol| protocol.eq_ignore_ascii_case("TCP"))
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Tcp,
+    Udp,
+    Other,
+}
+
+impl Transport {
+    pub(super) fn of(port: &Field<'_>) -> Self {
+        match port
+            .get("protocol")
+            .name()
+            .map(|name| name.to_ascii_uppercase())
+            .as_deref()
+        {
+            None | Some("TCP") => Self::Tcp,
+            Some("UDP") => Self::Udp,
+            Some(_) => Self::Other,
+        }
+    }
 }

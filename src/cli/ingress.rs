@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::backends::BackendArgs;
+use super::gateways::GatewayArgs;
 use super::peers::PeerArgs;
 use super::publish::PublishArgs;
 use super::routes::RouteArgs;
@@ -64,6 +65,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     routes: RouteArgs,
+
+    #[command(flatten)]
+    gateways: GatewayArgs,
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
@@ -73,7 +77,9 @@ pub(super) fn run(args: Args) -> ExitCode {
     };
     args.backends.apply(&mut control);
     args.routes.apply(&mut control);
-    let mut listeners = edge_listeners(args.http, args.https, &args.peers.into());
+    let peers = Peers::from(args.peers);
+    let mut listeners = edge_listeners(args.http, args.https, &peers);
+    args.gateways.apply(&mut control, Some(args.http), peers);
     // No load balancer stands in front of it, though pods may have addresses in the same network.
     let internal = |address| {
         Listener::new(

@@ -5,6 +5,7 @@ mod check;
 mod demo;
 mod egress;
 mod envoy;
+mod gateways;
 mod inbound;
 mod ingress;
 mod inject;

@@ -35,7 +35,7 @@ impl From<PeerArgs> for Peers {
 /// `None` for an empty variable, or what follows a final comma.
 type Network = Option<IpNet>;
 
-fn network(text: &str) -> Result<Network, &'static str> {
+pub(super) fn network(text: &str) -> Result<Network, &'static str> {
     let text = text.trim();
     if text.is_empty() {
         return Ok(None);

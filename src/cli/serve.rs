@@ -211,7 +211,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         let Some(control) = control else {
             return drop([state.synced.set(()), state.resigned.set(())]);
         };
-        let publish = |changes| publisher.borrow_mut().apply(changes);
+        let publish = |changes| proxy.apply(changes, &mut publisher.borrow_mut());
         control
             .run(publish, metrics.clone(), leaving.notified())
             .await;

@@ -114,6 +114,7 @@ mod tests {
                 namespace: "default".into(),
                 name: "v2".into(),
                 port: 80,
+                is_udp: false,
             },
             attempt: None,
             limit: 10.0,

@@ -8,6 +8,7 @@ mod reconciler;
 mod reports;
 mod snapshot;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,7 @@ pub use local::{Local, read_file};
 pub use options::{Input, Options};
 pub use snapshot::Snapshot;
 
-use crate::model::Change;
+use crate::model::{Binding, Change};
 use crate::source::cluster::{self, Cluster};
 use crate::source::dns::Dns;
 use crate::source::files::{self, FileErrors, Files};
@@ -35,6 +36,12 @@ use reconciler::Reconciler;
 const MAX_SLEEP: Duration = Duration::from_secs(600);
 /// A turn this long has freed megabytes, which an idle allocator would keep for good.
 const LARGE_TURN: Duration = Duration::from_millis(10);
+
+/// How often to try again for a port that is in use.
+const BIND_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The listeners that could not be opened, and why. Each publication tries them again.
+pub type Unbound = BTreeMap<Binding, String>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,6 +59,8 @@ pub enum Error {
         "--knative needs --internal, --internal-service, and --publish-service or --publish-address"
     )]
     KnativeAddresses,
+    #[error("--gateway-api needs --gateway-service or --publish-service")]
+    GatewayService,
     #[error("--ca: {0}")]
     Authorities(String),
 }
@@ -82,6 +91,12 @@ impl Control {
         {
             return Err(Error::KnativeAddresses);
         }
+        if matches!(options.input, Input::Cluster { .. })
+            && (options.serving.gateways.as_ref())
+                .is_some_and(|gateways| gateways.service.is_none())
+        {
+            return Err(Error::GatewayService);
+        }
         let dns = (options.serving.external_names).then(|| Dns::new(&options.dns_servers));
         Ok(Self {
             dns: dns
@@ -97,7 +112,7 @@ impl Control {
     /// `shutdown` it only gives up the Lease.
     pub async fn run(
         self,
-        publish: impl FnMut(Vec<Change>),
+        publish: impl FnMut(Vec<Change>) -> Unbound,
         metrics: Arc<Metrics>,
         shutdown: impl Future<Output = ()>,
     ) {
@@ -181,15 +196,20 @@ async fn reconcile(
     mut reconciler: Reconciler,
     mut judge: Judge,
     mut updates: mpsc::Receiver<Update>,
-    mut publish: impl FnMut(Vec<Change>),
+    mut publish: impl FnMut(Vec<Change>) -> Unbound,
     state: &ControlState,
 ) {
-    let mut queued = Vec::new();
+    let (mut queued, mut unbound) = (Vec::new(), Unbound::new());
     loop {
         let sleep = reconciler.next_wake().map_or(MAX_SLEEP, |wake| {
             let left = Timestamp::now().duration_until(wake);
             Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
         });
+        let sleep = if unbound.is_empty() {
+            sleep
+        } else {
+            sleep.min(BIND_INTERVAL)
+        };
         let wake = judge
             .next_sitting()
             .into_iter()
@@ -206,8 +226,14 @@ async fn reconcile(
         }
         let changes = reconciler.step(queued.drain(..), now);
         judge.follow(reconciler.translator.trials(), start);
-        if !changes.is_empty() {
-            publish(changes);
+        if !changes.is_empty() || !unbound.is_empty() {
+            let found = publish(changes);
+            if found != unbound {
+                reconciler.translator.set_unbound(found.clone());
+                // It changes only statuses, none of which has been written yet.
+                publish(reconciler.step([], now));
+                unbound = found;
+            }
         }
         reconciler.describe(state);
         if start.elapsed() >= LARGE_TURN {

@@ -73,7 +73,26 @@ impl Options {
         };
         kinds.extend(serving.traffic_routes.then_some(Kind::TrafficRoute));
         kinds.extend(serving.knative.as_ref().map(|_| Kind::KnativeIngress));
+        if serving.gateways.is_some() {
+            kinds.extend(
+                Kind::ALL
+                    .into_iter()
+                    .filter(|kind| kind.is_of_gateway_api()),
+            );
+            kinds.push(Kind::Namespace);
+        }
+        let fronts = serving.gateways.as_ref().and_then(|gateways| {
+            Some(cluster::Fronts {
+                pattern: gateways.service.as_ref()?.into(),
+                service_type: if gateways.has_load_balancers {
+                    "LoadBalancer"
+                } else {
+                    "ClusterIP"
+                },
+            })
+        });
         cluster::Options {
+            fronts,
             context,
             namespaces: self.namespaces.clone(),
             default_certificate: self.default_certificate.as_ref().map(NamespacedName::from),

@@ -78,6 +78,12 @@ impl Reconciler {
                 feedback.secrets.post(key, is_wanted);
             }
         }
+        if let Some(feedback) = &self.feedback {
+            translation
+                .fronts
+                .into_iter()
+                .for_each(|(key, order)| feedback.fronts.post(key, order));
+        }
         for (key, report) in translation.reports {
             self.post_outcome(&key, report.as_ref());
             if self.reports.get(&key) != report.as_ref() {
@@ -140,7 +146,7 @@ impl Reconciler {
     /// Otherwise an Ingress that names thousands would be planned again for every few.
     fn is_gathering_secrets(&self, now: Timestamp) -> bool {
         let edited = self.store.edited();
-        let is_secret = |key: &ObjectKey| key.kind == Kind::Secret;
+        let is_secret = |key: &ObjectKey| key.kind.is_fetched();
         !self.is_ready
             && self.next_wake().is_none_or(|wake| wake > now)
             && edited.len() < self.translator.awaited_secrets()
@@ -168,7 +174,8 @@ impl Reconciler {
     }
 
     fn post_standing(&self, key: &ObjectKey, report: Option<&Report>) {
-        let is_route = key.kind == Kind::Ingress || key.kind.is_custom();
+        let is_route =
+            key.kind == Kind::Ingress || (key.kind.is_custom() && key.kind.is_namespaced());
         let Some(feedback) = self.feedback.as_ref().filter(|_| is_route) else {
             return;
         };

@@ -112,8 +112,7 @@ impl Snapshot {
     /// The translator leaves this out, because endpoints come and go too often to be findings.
     fn note_missing_endpoints(&mut self) {
         let backends = (self.rules()).flat_map(|(.., rule)| {
-            rule.action
-                .backends()
+            rule.backends()
                 .into_iter()
                 .map(|backend| (&rule.origin, backend))
         });

@@ -9,13 +9,14 @@ pub struct Backend {
     pub protocol: Protocol,
 }
 
-/// A TCP port of a Service, by its number however the rule named it.
+/// A port of a Service, by its number however the rule named it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServicePort {
     /// Empty for a backend that is not from Kubernetes.
     pub namespace: Name,
     pub name: Name,
     pub port: u16,
+    pub is_udp: bool,
 }
 
 impl fmt::Display for ServicePort {
@@ -23,7 +24,8 @@ impl fmt::Display for ServicePort {
         if !self.namespace.is_empty() {
             write!(f, "{}/", self.namespace)?;
         }
-        write!(f, "{}:{}", self.name, self.port)
+        let suffix = if self.is_udp { "/udp" } else { "" };
+        write!(f, "{}:{}{suffix}", self.name, self.port)
     }
 }
 

@@ -19,10 +19,18 @@ pub struct Certificate {
 pub struct ClientPolicy {
     /// If empty, no handshake succeeds.
     pub authorities: Authorities,
-    /// Whether a client must present one.
-    pub is_required: bool,
+    pub demand: Demand,
     /// If any, the certificate must have one of them as a DNS or URI name.
     pub names: Vec<Name>,
+}
+
+/// What a client must present to be let in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    Valid,
+    ValidOrNone,
+    /// Everyone is, and only a valid certificate gives an identity.
+    Nothing,
 }
 
 impl fmt::Debug for Certificate {

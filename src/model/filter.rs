@@ -1,8 +1,9 @@
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::{Name, Pattern};
+use super::{Affinity, Backend, Cors, Name, Pattern};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -23,6 +24,19 @@ pub enum Filter {
     SetPath(PathEdit),
     /// Leaves in `X-Forwarded-Client-Cert` the client's verified certificate, or nothing.
     PassClientIdentity,
+    /// Answers preflight requests itself.
+    Cors(Arc<Cors>),
+    /// Outranks the weights of a split.
+    Stick(Arc<Affinity>),
+    Mirror(Arc<Mirror>),
+}
+
+/// Sends a copy of the request as earlier filters have left it, and drops the reply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mirror {
+    pub backend: Backend,
+    /// So many requests are copied, out of so many.
+    pub fraction: (u32, u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,6 +149,8 @@ pub enum RedirectPort {
     Keep,
     Omit,
     Set(u16),
+    /// This one or else the listener's public port, unless it is the scheme's usual one.
+    UnlessUsual(Option<u16>),
 }
 
 impl Redirect {

@@ -12,6 +12,19 @@ pub enum HostPattern {
     Any,
 }
 
+impl HostPattern {
+    /// Itself, and then each pattern that covers it if a wildcard spans any number of labels.
+    pub fn widening(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), |host| {
+            let (Self::Exact(name) | Self::Wildcard(name)) = host else {
+                return None;
+            };
+            let parent = name.split_once('.').map(|(_, parent)| parent.into());
+            Some(parent.map_or(Self::Any, Self::Wildcard))
+        })
+    }
+}
+
 impl fmt::Display for HostPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

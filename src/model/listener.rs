@@ -1,3 +1,4 @@
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -58,6 +59,20 @@ impl Listener {
     }
 }
 
+/// What no two listeners can share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Binding {
+    pub address: SocketAddr,
+    pub is_udp: bool,
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = if self.is_udp { "/udp" } else { "" };
+        write!(f, "{}{suffix}", self.address)
+    }
+}
+
 /// Where a listener departs from the limits of the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ClientLimits {
@@ -89,6 +104,8 @@ pub struct Manners {
     pub passes_scheme: bool,
     /// What is offered over TLS, in order of preference.
     pub alpn: Vec<Name>,
+    /// The port that clients dial, which may not be the one that we bind.
+    pub public_port: Option<u16>,
 }
 
 impl Default for Manners {
@@ -104,6 +121,7 @@ impl Default for Manners {
             versions: Version::HTTP_10..=Version::HTTP_2,
             fails_as_unavailable: false,
             passes_scheme: false,
+            public_port: None,
             alpn: ["h2", "http/1.1", "http/1.0"].map(Name::from).into(),
         }
     }
@@ -171,10 +189,11 @@ pub enum ListenerProtocol {
     Http,
     /// TLS, then HTTP/1.1 or HTTP/2 by ALPN.
     Https,
-    /// Bytes of any kind, which go to the table's fallback.
+    /// Bytes of any kind, which go to the rule for a request without a host.
     Tcp,
     /// The same inside TLS.
     Tls,
+    Udp,
 }
 
 impl ListenerProtocol {

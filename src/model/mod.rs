@@ -1,32 +1,38 @@
 //! What the proxy serves, as plain data. Every API is translated into these types.
 
+mod affinity;
 mod backend;
 mod certificate;
+mod cors;
 mod endpoints;
 mod filter;
 mod host;
 mod listener;
 mod path;
 mod pattern;
+mod reception;
 mod rule;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use affinity::{Affinity, Carrier};
 pub use backend::{
     Authorities, Backend, BackendTls, HttpVersion, PeerNames, Protocol, ServicePort,
 };
-pub use certificate::{Certificate, ClientPolicy};
+pub use certificate::{Certificate, ClientPolicy, Demand};
+pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::{Fact, Filter, HeaderEdit, PathEdit, Redirect, RedirectPort};
+pub use filter::{Fact, Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort};
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
-    ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners, Networks, Peers,
-    ServerHeader, TableName, TlsVersion,
+    Binding, ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners, Networks,
+    Peers, ServerHeader, TableName, TlsVersion,
 };
 pub use path::{normalise_path, remove_dot_segments};
 pub use pattern::{MAX_REGEX_SIZE, Pattern, compile_regex};
-pub use rule::{Action, Condition, Origin, PathMatch, Rule, Share, Tuning, ValueMatch};
+pub use reception::{Handling, Reception};
+pub use rule::{Action, Condition, Origin, PathMatch, Retry, Rule, Share, Tuning, ValueMatch};
 
 /// A name that many parts of the model share.
 pub type Name = Arc<str>;
@@ -41,7 +47,11 @@ pub enum Change {
     Certificate(TableName, HostPattern, Option<Arc<Certificate>>),
     /// Without one, clients are not asked for a certificate.
     Clients(TableName, Option<Arc<ClientPolicy>>),
+    /// For the names that it covers, this outranks the listener's protocol and `Clients`.
+    Reception(TableName, HostPattern, Option<Reception>),
     Endpoints(ServicePort, Option<Endpoints>),
+    /// Beside those that the process starts with.
+    Listener(Binding, Option<Box<Listener>>),
 }
 
 /// The sum of a series of [`Change`]s.
@@ -51,7 +61,9 @@ pub struct Model {
     pub fallbacks: BTreeMap<TableName, Rule>,
     pub certificates: BTreeMap<(TableName, HostPattern), Arc<Certificate>>,
     pub clients: BTreeMap<TableName, Arc<ClientPolicy>>,
+    pub receptions: BTreeMap<(TableName, HostPattern), Reception>,
     pub endpoints: BTreeMap<ServicePort, Endpoints>,
+    pub listeners: BTreeMap<Binding, Box<Listener>>,
 }
 
 impl Model {
@@ -64,6 +76,10 @@ impl Model {
                     set(&mut self.certificates, (table, pattern), certificate);
                 }
                 Change::Clients(table, policy) => set(&mut self.clients, table, policy),
+                Change::Reception(table, pattern, reception) => {
+                    set(&mut self.receptions, (table, pattern), reception);
+                }
+                Change::Listener(binding, listener) => set(&mut self.listeners, binding, listener),
                 Change::Endpoints(port, endpoints) => set(&mut self.endpoints, port, endpoints),
             }
         }

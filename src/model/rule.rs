@@ -26,7 +26,18 @@ pub struct Tuning {
     pub stream_idle_timeout: Option<Duration>,
     /// From the end of the request to the end of the reply, through every attempt.
     pub total_timeout: Option<Duration>,
+    /// The same for each attempt.
+    pub attempt_timeout: Option<Duration>,
     pub retries: Option<u8>,
+    pub retry: Option<Arc<Retry>>,
+}
+
+/// The owner's word that a request may be sent again whatever its method, also after a timeout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Retry {
+    pub statuses: Vec<StatusCode>,
+    /// The first wait. Later ones are longer.
+    pub backoff: Duration,
 }
 
 /// Compared with the request's normalised path, so it must be in that form itself.
@@ -104,6 +115,8 @@ pub enum Action {
     /// The rule cannot be served as written. It keeps its match and answers 503, so that its
     /// requests never fall to a shorter rule.
     Refuse,
+    /// The same with 500.
+    Fail,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,6 +148,11 @@ impl Rule {
         }
     }
 
+    /// Every backend that it may send to.
+    pub fn backends(&self) -> Vec<&Backend> {
+        backends(&self.filters, &self.action)
+    }
+
     /// A lone share becomes the rule's own action, and so costs no split.
     pub fn sending_to(mut self, shares: Vec<Share>) -> Self {
         self.action = match <[Share; 1]>::try_from(shares) {
@@ -149,15 +167,19 @@ impl Rule {
     }
 }
 
-impl Action {
-    /// Every backend that it may forward to.
-    pub fn backends(&self) -> Vec<&Backend> {
-        match self {
-            Self::Forward(backend) => vec![backend],
-            Self::Split(shares) => shares.iter().flat_map(|s| s.action.backends()).collect(),
-            _ => Vec::new(),
-        }
-    }
+fn backends<'a>(filters: &'a [Filter], action: &'a Action) -> Vec<&'a Backend> {
+    let mut all = match action {
+        Action::Forward(backend) => vec![backend],
+        Action::Split(shares) => (shares.iter())
+            .flat_map(|share| backends(&share.filters, &share.action))
+            .collect(),
+        _ => Vec::new(),
+    };
+    all.extend(filters.iter().filter_map(|filter| match filter {
+        Filter::Mirror(mirror) => Some(&mirror.backend),
+        _ => None,
+    }));
+    all
 }
 
 /// The object that a rule came from.

@@ -9,13 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
 
-use super::drain::{Phase, reach};
+use super::drain::Phase;
+use super::listener::{CurrentSetup, Setup};
 use super::worker::Worker;
-use super::{Limits, connection};
-use crate::model::Listener;
+use super::{Limits, connection, datagrams};
+use crate::model::ListenerProtocol;
 use crate::telemetry::Metrics;
 
 const BACKLOG: i32 = 8192;
@@ -28,34 +30,41 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub(super) struct Bound {
     socket: Socket,
     pub(super) address: SocketAddr,
-    /// Closes this listener ahead of the others.
-    pub(super) close: Arc<Notify>,
+    setup: CurrentSetup,
 }
 
 impl Bound {
-    /// Accepted sockets inherit the options set here.
-    pub(super) fn new(listener: &Listener, limits: &Limits) -> io::Result<Self> {
-        let address = listener.address;
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    pub(super) fn new(setup: CurrentSetup, limits: &Limits) -> io::Result<Self> {
+        let listener = &setup.borrow().clone().listener;
+        let (address, is_udp) = (listener.address, listener.protocol == ListenerProtocol::Udp);
+        let kind = if is_udp { Type::DGRAM } else { Type::STREAM };
+        let socket = Socket::new(Domain::for_address(address), kind, None)?;
         if address.is_ipv6() {
             socket.set_only_v6(listener.is_ipv6_only)?;
         }
-        socket.set_reuse_address(true)?;
         socket.set_nonblocking(true)?;
-        socket.set_tcp_nodelay(true)?;
-        socket.set_tcp_keepalive(&KEEPALIVE)?;
-        // Only the kernel can tell a slow reader from a stalled one.
-        #[cfg(target_os = "linux")]
-        socket.set_tcp_user_timeout(Some(limits.stall_timeout))?;
-        socket.bind(&address.into())?;
-        socket.listen(BACKLOG)?;
-        let address = socket.local_addr()?.as_socket().unwrap_or(address);
+        match is_udp {
+            true => socket.bind(&address.into())?,
+            false => listen(&socket, address, limits)?,
+        }
         Ok(Self {
+            address: socket.local_addr()?.as_socket().unwrap_or(address),
             socket,
-            address,
-            close: Arc::default(),
+            setup,
         })
     }
+}
+
+/// Accepted sockets inherit the options set here.
+fn listen(socket: &Socket, address: SocketAddr, limits: &Limits) -> io::Result<()> {
+    socket.set_reuse_address(true)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&KEEPALIVE)?;
+    // Only the kernel can tell a slow reader from a stalled one.
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(limits.stall_timeout))?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)
 }
 
 /// A socket on its way from one worker's event loop to another's.
@@ -63,7 +72,7 @@ pub(super) type Handoff = (std::net::TcpStream, Arrival);
 
 pub(super) struct Arrival {
     pub(super) peer: SocketAddr,
-    pub(super) listener: usize,
+    pub(super) setup: Arc<Setup>,
 }
 
 #[derive(Clone)]
@@ -90,23 +99,48 @@ impl Dispatcher {
         )
     }
 
-    /// Accepts until the proxy closes.
-    pub(super) async fn run(
-        mut self,
-        bound: Bound,
-        listener: usize,
-        worker: Rc<Worker>,
-        mut phase: watch::Receiver<Phase>,
-    ) -> io::Result<()> {
+    /// Serves each socket as it is bound. Workers end once this and its clones have.
+    pub(super) async fn run(self, mut sockets: mpsc::UnboundedReceiver<Bound>, worker: Rc<Worker>) {
+        worker.reach(Phase::Serving).await;
+        loop {
+            let bound = tokio::select! {
+                biased;
+                Some(bound) = sockets.recv() => bound,
+                () = worker.reach(Phase::Closing) => return,
+            };
+            let serving = self.clone().serve(bound, worker.clone());
+            spawn_local(async {
+                serving
+                    .await
+                    .inspect_err(|error| tracing::error!("a listener failed: {error}"))
+            });
+        }
+    }
+
+    async fn serve(self, bound: Bound, worker: Rc<Worker>) -> io::Result<()> {
+        if bound.setup.borrow().listener.protocol != ListenerProtocol::Udp {
+            return self.accept(bound, worker).await;
+        }
+        let socket = UdpSocket::from_std(bound.socket.into())?;
+        tokio::select! {
+            failed = datagrams::serve(socket, bound.setup.clone(), worker.clone()) => failed,
+            () = closed(bound.setup, &worker) => Ok(()),
+        }
+    }
+
+    async fn accept(mut self, bound: Bound, worker: Rc<Worker>) -> io::Result<()> {
         let socket = TcpListener::from_std(bound.socket.into())?;
-        reach(&mut phase, Phase::Serving).await;
+        let arrival = |peer| Arrival {
+            peer,
+            setup: bound.setup.borrow().clone(),
+        };
         let accepting = async {
             let mut is_failing = false;
             loop {
                 match socket.accept().await {
                     Ok((tcp, peer)) => {
                         is_failing = false;
-                        self.dispatch(tcp, Arrival { peer, listener }, &worker);
+                        self.dispatch(tcp, arrival(peer), &worker);
                     }
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                     // Out of descriptors, most likely. Clients wait in the backlog meanwhile.
@@ -122,22 +156,14 @@ impl Dispatcher {
         tokio::select! {
             biased;
             () = accepting => {}
-            () = bound.close.notified() => {}
-            () = reach(&mut phase, Phase::Closing) => {}
+            () = closed(bound.setup.clone(), &worker) => {}
         }
         // Closing the socket would reset those already in its queue.
         let socket = socket.into_std()?;
         for (tcp, peer) in (0..BACKLOG).map_while(|_| socket.accept().ok()) {
             tcp.set_nonblocking(true)?;
-            self.dispatch(
-                TcpStream::from_std(tcp)?,
-                Arrival { peer, listener },
-                &worker,
-            );
+            self.dispatch(TcpStream::from_std(tcp)?, arrival(peer), &worker);
         }
-        drop(socket);
-        // Workers end once the last dispatcher has.
-        reach(&mut phase, Phase::Closing).await;
         Ok(())
     }
 
@@ -147,7 +173,7 @@ impl Dispatcher {
         if (0..workers.len())
             .map(|index| open(index).load(Relaxed))
             .sum::<u64>()
-            >= this_worker.max_connections
+            >= this_worker.limits.max_connections
         {
             return this_worker.metrics().excess_connections.add(1);
         }
@@ -166,5 +192,12 @@ impl Dispatcher {
             open(this_worker.index).fetch_add(1, Relaxed);
             connection::spawn(this_worker, tcp, arrival);
         }
+    }
+}
+
+async fn closed(mut setup: CurrentSetup, worker: &Worker) {
+    tokio::select! {
+        _ = setup.wait_for(|_| false) => {}
+        () = worker.reach(Phase::Closing) => {}
     }
 }

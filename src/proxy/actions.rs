@@ -1,6 +1,7 @@
 //! What a rule may do other than forward a request to a Service.
 
-use http::Method;
+use bytes::Bytes;
+use http::{Method, StatusCode};
 use tokio::time::timeout;
 
 use super::exchange::Downstream;
@@ -31,11 +32,10 @@ pub(super) async fn act(
         _ if head.method == Method::CONNECT => return Err(Failure::ConnectRefused),
         (Next::Proceed, Action::Redirect(redirect)) => redirect,
         (Next::Proceed, Action::Respond(status, body)) => {
-            downstream.body.discard_what_has_arrived();
-            let (own, record) = (ReplyHead::new(*status), &mut downstream.record);
-            return respond::with_own(client, head, own, body.clone(), downstream.reply, record)
-                .await;
+            return answer(*status, body.clone(), downstream).await;
         }
+        (Next::Answer(status), _) => return answer(status, Bytes::new(), downstream).await,
+        (Next::Proceed, Action::Fail) => return Err(Failure::RuleFailed),
         _ => return Err(Failure::RuleRefused),
     };
     downstream.body.discard_what_has_arrived();
@@ -47,6 +47,22 @@ pub(super) async fn act(
         &mut downstream.record,
     )
     .await
+}
+
+async fn answer(
+    status: StatusCode,
+    body: Bytes,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) -> Result<(), Failure> {
+    downstream.body.discard_what_has_arrived();
+    let Downstream {
+        client,
+        head,
+        reply,
+        record,
+        ..
+    } = downstream;
+    respond::with_own(client, head, ReplyHead::new(status), body, *reply, record).await
 }
 
 async fn resolve(

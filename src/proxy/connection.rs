@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::BytesMut;
 use http::HeaderValue;
@@ -9,15 +10,22 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::accept::Arrival;
-use super::worker::{LocalListener, Worker};
-use super::{Limits, http1, http2, identity, stream};
-use crate::upstream::is_issued_for_one_of;
+use super::listener::{LocalListener, Setup};
+use super::worker::Worker;
+use super::{Limits, handshake, http1, http2, stream};
+use crate::model::ListenerProtocol;
+use crate::wire::http1::Connection;
 use crate::wire::{Error, Socket, proxy_protocol};
 
-/// What the requests on one connection have in common. The connection counts as open while this lives.
+/// What the requests on one connection have in common.
 pub(super) struct Client {
     pub(super) worker: Rc<Worker>,
-    listener: usize,
+    pub(super) listener: Rc<LocalListener>,
+    pub(super) traffic: Traffic,
+    /// A connection counts as open while this lives.
+    is_counted: bool,
+    /// What it asked for in its TLS handshake, if that name had a reception.
+    pub(super) server_name: Option<Box<str>>,
     /// The IP address, ready to go in a header.
     pub(super) address: HeaderValue,
     /// It is a proxy whose forwarded headers we believe.
@@ -26,7 +34,47 @@ pub(super) struct Client {
     pub(super) identity: Option<Box<HeaderValue>>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Traffic {
+    Http,
+    Bytes,
+    Datagrams,
+}
+
 impl Client {
+    pub(super) fn new(worker: &Rc<Worker>, setup: &Arc<Setup>, peer: IpAddr) -> Self {
+        let listener = worker.listener(setup);
+        let mut client = Self {
+            worker: worker.clone(),
+            traffic: match listener.protocol {
+                ListenerProtocol::Http | ListenerProtocol::Https => Traffic::Http,
+                ListenerProtocol::Tcp | ListenerProtocol::Tls => Traffic::Bytes,
+                ListenerProtocol::Udp => Traffic::Datagrams,
+            },
+            listener,
+            is_counted: false,
+            server_name: None,
+            address: HeaderValue::from_static(""),
+            is_trusted: false,
+            identity: None,
+        };
+        client.set_address(peer.to_canonical());
+        client
+    }
+
+    /// For work that may outlast the connection.
+    pub(super) fn shadow(&self) -> Self {
+        Self {
+            worker: self.worker.clone(),
+            listener: self.listener.clone(),
+            is_counted: false,
+            server_name: None,
+            address: self.address.clone(),
+            identity: None,
+            ..*self
+        }
+    }
+
     fn set_address(&mut self, address: IpAddr) {
         self.address = address
             .to_string()
@@ -36,7 +84,7 @@ impl Client {
     }
 
     pub(super) fn listener(&self) -> &LocalListener {
-        &self.worker.listeners[self.listener]
+        &self.listener
     }
 
     pub(super) fn limits(&self) -> &Limits {
@@ -50,20 +98,16 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.worker.connection_ended();
+        if self.is_counted {
+            self.worker.connection_ended();
+        }
     }
 }
 
-pub(super) fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Arrival { peer, listener }: Arrival) {
+pub(super) fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Arrival { peer, setup }: Arrival) {
     worker.metrics().connections.add(1);
-    let mut client = Client {
-        worker: worker.clone(),
-        listener,
-        address: HeaderValue::from_static(""),
-        is_trusted: false,
-        identity: None,
-    };
-    client.set_address(peer.ip().to_canonical());
+    let mut client = Client::new(worker, &setup, peer.ip());
+    client.is_counted = true;
     if client
         .listener()
         .peers
@@ -102,41 +146,16 @@ fn begin(client: Client, tcp: TcpStream) {
     // Each stage is a task of its own, so that an idle connection does not carry the largest.
     match client.is_tls() {
         false => serve(client, Socket::Plain(tcp)),
-        true => drop(tokio::task::spawn_local(handshake(client, tcp))),
+        true => drop(tokio::task::spawn_local(handshake::run(client, tcp))),
     }
 }
 
-fn serve(client: Client, socket: Socket) {
-    if !client.listener().is_http {
-        stream::spawn(client, socket);
+pub(super) fn serve(client: Client, socket: Socket) {
+    if client.traffic != Traffic::Http {
+        stream::spawn(client, Connection::new(socket));
     } else if socket.negotiated_http2() {
         http2::spawn(client, socket, BytesMut::new());
     } else {
         http1::spawn(client, socket);
     }
-}
-
-async fn handshake(mut client: Client, tcp: TcpStream) {
-    let listener = client.listener();
-    let policy = listener.table.borrow_mut().load().clients.clone();
-    let Some(acceptor) = listener.tls.as_ref().and_then(|tls| tls.acceptor(&policy)) else {
-        return failed(&client, &"no authority is trusted");
-    };
-    let stream = match timeout(client.limits().handshake_timeout, acceptor.accept(tcp)).await {
-        Ok(Ok(stream)) => stream,
-        Ok(Err(error)) => return failed(&client, &error),
-        Err(elapsed) => return failed(&client, &elapsed),
-    };
-    if let Some(([leaf, ..], policy)) = stream.get_ref().1.peer_certificates().zip(policy) {
-        if !policy.names.is_empty() && !is_issued_for_one_of(leaf, &policy.names) {
-            return failed(&client, &"its certificate is for another name");
-        }
-        client.identity = identity::describe(leaf).map(Box::new);
-    }
-    serve(client, Socket::tls(stream));
-}
-
-fn failed(client: &Client, cause: &dyn std::fmt::Display) {
-    client.worker.metrics().failed_handshakes.add(1);
-    tracing::debug!("TLS handshake with {:?} failed: {cause}", client.address);
 }

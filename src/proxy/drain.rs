@@ -20,7 +20,7 @@ pub(super) async fn reach(phase: &mut watch::Receiver<Phase>, wanted: Phase) {
     let _ = phase.wait_for(|phase| *phase >= wanted).await;
 }
 
-/// One worker's copy of the phase, which its connections can check without touching shared memory.
+/// A listener's phase on one worker, which its connections can check without touching shared memory.
 #[derive(Default)]
 pub(super) struct Drain {
     pub(super) is_announced: Cell<bool>,
@@ -29,18 +29,12 @@ pub(super) struct Drain {
 }
 
 impl Drain {
-    pub(super) async fn follow(&self, mut phase: watch::Receiver<Phase>) {
-        for (wanted, flag) in [
-            (Phase::Announcing, &self.is_announced),
-            (Phase::Closing, &self.is_closing),
-        ] {
-            reach(&mut phase, wanted).await;
-            flag.set(true);
-            self.watchers
-                .borrow()
-                .iter()
-                .for_each(|(_, waker)| waker.wake_by_ref());
-        }
+    /// Tells the connections, and wakes them to act on it.
+    pub(super) fn enter(&self, phase: Phase) {
+        self.is_announced.set(phase >= Phase::Announcing);
+        self.is_closing.set(phase >= Phase::Closing);
+        let watchers = self.watchers.borrow();
+        watchers.iter().for_each(|(_, waker)| waker.wake_by_ref());
     }
 
     /// The calling task is woken at each change for as long as it holds the result.

@@ -9,10 +9,10 @@ use tokio::time::Instant;
 
 use super::connection::Client;
 use super::failure::Failure;
-use super::filters;
 use super::patience::Patience;
 use super::record::Record;
 use super::replay::Replay;
+use super::{filters, retry};
 use crate::wire::{
     BodyReader, BodyWriter, Error, Relay, RelayError, ReplyHead, ReplyReader, ReplyWriter,
     RequestHead, Timer, grpc_status,
@@ -48,6 +48,7 @@ pub(super) struct Exchange {
     is_reply_complete: bool,
     interim_replies: u8,
     last_progress: Instant,
+    deadline: Option<Instant>,
 }
 
 impl Exchange {
@@ -68,6 +69,7 @@ impl Exchange {
             is_reply_complete: false,
             interim_replies: 0,
             last_progress: Instant::now(),
+            deadline: None,
         })
     }
 
@@ -100,17 +102,10 @@ impl Exchange {
         }
         let (limit, mut failure) = self.time_limit(downstream);
         let mut expiry = self.last_progress + limit;
-        if let Some(total) = downstream
-            .patience
-            .total_timeout
-            .filter(|_| self.upload.is_none())
+        if downstream.patience.has_deadline
+            && let Some(deadline) = self.deadline(downstream).filter(|end| *end < expiry)
         {
-            let deadline = *downstream
-                .deadline
-                .get_or_insert(self.last_progress + total);
-            if deadline < expiry {
-                (expiry, failure) = (deadline, Failure::ReplyTimeout);
-            }
+            (expiry, failure) = (deadline, Failure::ReplyTimeout);
         }
         ready!(downstream.timer.poll_until(cx, expiry));
         Poll::Ready(if self.is_reply_complete {
@@ -118,6 +113,22 @@ impl Exchange {
         } else {
             Err(failure)
         })
+    }
+
+    /// Both clocks start when the request has ended.
+    #[cold]
+    fn deadline(
+        &mut self,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    ) -> Option<Instant> {
+        if self.deadline.is_none() && self.upload.is_none() {
+            let (patience, now) = (downstream.patience, self.last_progress);
+            let from_now = |limit: Option<Duration>| Some(now + limit?);
+            downstream.deadline = downstream.deadline.or(from_now(patience.total_timeout));
+            let ends = [downstream.deadline, from_now(patience.attempt_timeout)];
+            self.deadline = ends.into_iter().flatten().min();
+        }
+        self.deadline
     }
 
     fn poll_upload(
@@ -183,6 +194,9 @@ impl Exchange {
         downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
     ) -> Result<(), Failure> {
         let improper = |fault| Err(Failure::Backend(Error::Malformed(fault)));
+        if retry::is_unwanted(head.status, downstream) {
+            return Err(Failure::Unwanted(head.status));
+        }
         downstream.body.commit();
         if head.is_interim() {
             self.interim_replies += 1;

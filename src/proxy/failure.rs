@@ -31,6 +31,13 @@ pub(super) enum Failure {
     NoRoute,
     #[error("the rule for this request cannot be served")]
     RuleRefused,
+    #[error("the rule for this request cannot be served")]
+    RuleFailed,
+    #[error("this connection was made for another host")]
+    Misdirected,
+    /// Its rule asks for a retry.
+    #[error("the backend answered {0}")]
+    Unwanted(StatusCode),
     #[error("the backend has no ready endpoint")]
     NoEndpoint,
     #[error("the backend has too many requests in flight")]
@@ -78,6 +85,9 @@ impl Failure {
             Self::Connect(_) => (502, "connect_failed"),
             Self::Backend(_) => (502, "backend_failed"),
             Self::RuleRefused => (503, "rule_refused"),
+            Self::RuleFailed => (500, "rule_refused"),
+            Self::Misdirected => (421, "misdirected"),
+            Self::Unwanted(status) => (status.as_u16(), "backend_failed"),
             Self::NoEndpoint => (503, "no_endpoint"),
             Self::BackendFull => (503, "backend_full"),
             Self::Loop => (508, "loop"),

@@ -4,10 +4,13 @@ use std::rc::Rc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
+use super::affinity::Session;
 use super::connection::Client;
+use super::cors;
 use super::failure::Failure;
 use super::identity::X_FORWARDED_CLIENT_CERT;
-use super::record::Record;
+use super::mirror::Copy;
+use super::record::{Record, Traces};
 use super::routes::LocalRoute;
 use crate::model::{Fact, Filter, Name};
 use crate::wire::RequestHead;
@@ -21,6 +24,8 @@ pub(super) enum Next {
     /// To the rule's action.
     Proceed,
     RedirectToHttps(StatusCode),
+    /// With no body.
+    Answer(StatusCode),
 }
 
 #[inline]
@@ -30,6 +35,19 @@ pub(super) fn apply(
     head: &mut RequestHead,
     record: &mut Record,
 ) -> Result<Next, Failure> {
+    match route.filters() {
+        [] => Ok(Next::Proceed),
+        _ => apply_each(route, client, head, record),
+    }
+}
+
+fn apply_each(
+    route: &Rc<LocalRoute>,
+    client: &Client,
+    head: &mut RequestHead,
+    record: &mut Record,
+) -> Result<Next, Failure> {
+    let mut mirrors = route.mirrors().iter();
     for filter in route.filters() {
         match filter {
             Filter::RedirectToHttps(_) if record.sender.used_tls => {}
@@ -54,6 +72,29 @@ pub(super) fn apply(
                 head.target.replace_range(..old.len(), &edit.apply(&old));
                 record.traces().path.get_or_insert(old);
             }
+            Filter::Cors(cors) => {
+                record
+                    .traces()
+                    .reply_edits
+                    .extend(cors::reply_edits(cors, head));
+                if cors::is_preflight(head) {
+                    return Ok(Next::Answer(StatusCode::OK));
+                }
+            }
+            Filter::Stick(affinity) => {
+                record.traces().session = Some(Session::read(affinity, &head.headers));
+            }
+            Filter::Mirror(mirror) => {
+                let (copied, of) = mirror.fraction;
+                let is_copied = head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
+                if let Some(target) = mirrors.next().filter(|_| is_copied) {
+                    let copy = Copy::new(client.worker.routes.get(target), head);
+                    match head.has_body {
+                        true => record.traces().copies.push(copy),
+                        false => copy.send(client, &[]),
+                    }
+                }
+            }
             Filter::PassClientIdentity => match &client.identity {
                 Some(identity) => drop(
                     head.headers
@@ -69,7 +110,12 @@ pub(super) fn apply(
 /// The last route's filters come first.
 #[inline]
 pub(super) fn apply_to_reply(record: &Record, headers: &mut HeaderMap) {
-    let Some(traces) = &record.traces else { return };
+    if let Some(traces) = &record.traces {
+        edit_reply(traces, record, headers);
+    }
+}
+
+fn edit_reply(traces: &Traces, record: &Record, headers: &mut HeaderMap) {
     for filter in traces
         .replying
         .iter()
@@ -79,6 +125,11 @@ pub(super) fn apply_to_reply(record: &Record, headers: &mut HeaderMap) {
         if let Filter::Reply(edit) = filter {
             edit.apply(headers);
         }
+    }
+    let renewal = (traces.session.as_ref().zip(record.endpoint.as_ref()))
+        .and_then(|(session, endpoint)| session.renewal(endpoint, record.sender.used_tls));
+    for edit in traces.reply_edits.iter().chain(&renewal) {
+        edit.apply(headers);
     }
 }
 

@@ -9,7 +9,7 @@ use http::uri::Scheme;
 
 use super::exchange::{Downstream, Ended, Exchange};
 use super::failure::Failure;
-use super::tunnel;
+use super::{retry, tunnel};
 use crate::telemetry::Outcome;
 use crate::upstream::{Checkout, DialError, Fault, InFlight, Needs, Pool};
 use crate::wire::{BodyReader, Error, ReplyWriter, http1};
@@ -19,7 +19,11 @@ pub(super) async fn forward(
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
-    let mut endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;
+    let pinned = downstream
+        .record
+        .session()
+        .and_then(|session| session.endpoint_in(pool));
+    let mut endpoint = pinned.or_else(|| pool.pick()).ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
         downstream.record.note_attempt(&endpoint);
@@ -28,13 +32,17 @@ pub(super) async fn forward(
         let Err(failure) = attempted else {
             return Ok(());
         };
-        if !may_retry(failure, pool, downstream) {
+        if !retry::is_allowed(failure, pool, downstream) {
             return Err(failure);
         }
         tried.push((*endpoint).clone());
+        let asked_for = downstream.patience.retry.as_deref();
+        if let Some(retry) = asked_for {
+            Box::pin(retry::back_off(retry.backoff, downstream)).await?;
+        }
         // With no other endpoint, another connection to the same one may still do.
         let again = || {
-            matches!(failure, Failure::Backend(_))
+            (asked_for.is_some() || matches!(failure, Failure::Backend(_)))
                 .then(|| pool.pick_except(&[]))
                 .flatten()
         };
@@ -49,8 +57,10 @@ pub(super) fn judge(
     attempted: Result<(), Failure>,
     outcome: &mut Outcome,
 ) {
+    let is_bad = |status| matches!(status, 500 | 502..=504);
     let fault = match attempted {
-        Ok(()) if matches!(outcome.status, 500 | 502..=504) => Fault::BadReply,
+        Ok(()) if is_bad(outcome.status) => Fault::BadReply,
+        Err(Failure::Unwanted(status)) if is_bad(status.as_u16()) => Fault::BadReply,
         Ok(()) => return pool.note_success(endpoint),
         Err(Failure::Backend(Error::Unprocessed) | Failure::Connect(DialError::Exhausted)) => {
             return;
@@ -61,27 +71,6 @@ pub(super) fn judge(
         Err(_) => return,
     };
     outcome.ejections += u8::from(pool.note_fault(endpoint, fault));
-}
-
-fn may_retry(
-    failure: Failure,
-    pool: &Pool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
-) -> bool {
-    let retries = match downstream.patience.retries {
-        0 => 0,
-        retries => retries + pool.spare_retries(),
-    };
-    if downstream.record.outcome.attempts > retries || !downstream.body.rewind() {
-        return false;
-    }
-    match failure {
-        Failure::Connect(_) | Failure::Backend(Error::Unprocessed) => true,
-        Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_)) => {
-            downstream.head.method.is_idempotent() && pool.afford_retry()
-        }
-        _ => false,
-    }
 }
 
 async fn attempt(

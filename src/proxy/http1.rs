@@ -34,7 +34,7 @@ enum Ending {
 }
 
 async fn serve(client: &Client, connection: &Connection) -> Ending {
-    let drain = &client.worker.drain;
+    let drain = &client.listener().drain;
     let _watching = drain.watch().await;
     let mut wait = Wait {
         client,
@@ -67,7 +67,7 @@ async fn answer(
     request: Result<IncomingRequest<'_>, Failure>,
     timer: &mut Timer,
 ) -> Option<Instant> {
-    let is_draining = &client.worker.drain.is_announced;
+    let is_draining = &client.listener().drain.is_announced;
     let mut reply;
     match request {
         Ok(IncomingRequest {
@@ -125,7 +125,7 @@ struct Wait<'c> {
 
 impl<'c> Wait<'c> {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next<'c>> {
-        let (drain, limits) = (&self.client.worker.drain, self.client.limits());
+        let (drain, limits) = (&self.client.listener().drain, self.client.limits());
         match self.poll_head(cx) {
             Poll::Ready(Ok(next)) => return Poll::Ready(next),
             Poll::Ready(Err(Error::Closed | Error::Io(_) | Error::Stalled)) => {

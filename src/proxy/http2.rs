@@ -56,7 +56,7 @@ async fn serve(
     mut socket: Coalescing,
     mut connection: Connection<Coalescing, Bytes>,
 ) {
-    let _watching = client.worker.drain.watch().await;
+    let _watching = client.listener().drain.watch().await;
     let mut streams = FuturesUnordered::new();
     let mut lifetime = Lifetime {
         client,
@@ -119,7 +119,7 @@ impl Lifetime<'_> {
         connection: &mut Connection<Coalescing, Bytes>,
         is_idle: bool,
     ) -> Poll<()> {
-        let (drain, limits) = (&self.client.worker.drain, self.client.limits());
+        let (drain, limits) = (&self.client.listener().drain, self.client.limits());
         // A client sent away before its first request would only come straight back.
         let must_leave = drain.is_closing.get() || (drain.is_announced.get() && self.has_served);
         if self.is_leaving || !must_leave {

@@ -1,48 +1,60 @@
 //! The data plane: worker threads that accept connections and forward requests.
 //!
-//! A connection goes through `accept`, `connection`, then `http1`, `http2` or `stream`. A request goes
+//! A connection goes through `accept`, `connection`, `handshake`, then `http1`, `http2` or `stream`. A request goes
 //! through `request`, `forward` and `exchange`.
 
 mod accept;
 mod actions;
+mod affinity;
+mod client_check;
 mod connection;
+mod cors;
+mod datagrams;
 mod drain;
 mod exchange;
 mod failure;
 mod filters;
 mod forward;
 mod forwarded;
+mod handshake;
 mod headers;
 mod http1;
 mod http2;
 mod identity;
 mod limits;
+mod listener;
+mod mirror;
 mod patience;
 mod readings;
 mod record;
 mod replay;
 mod request;
 mod respond;
+mod retry;
 mod routes;
 mod routing;
+mod sockets;
 mod stream;
 mod target;
 mod tls;
 mod tunnel;
 mod worker;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::{mpsc, watch};
 
-use accept::{Bound, Dispatcher};
+use accept::Dispatcher;
 use drain::Phase;
 pub use limits::Limits;
-use worker::{Assignment, ListenerSetup};
+use sockets::Sockets;
+use worker::Assignment;
 
-use crate::model::{Listener, Name};
+use crate::model::{Binding, Change, Listener, Name};
 use crate::table::Publisher;
 use crate::telemetry::{LogFormat, LogSender, Metrics};
 use crate::upstream::{PoolLimits, Resolver};
@@ -77,7 +89,7 @@ pub struct Proxy {
     /// Each worker holds a receiver until it ends.
     phase: watch::Sender<Phase>,
     addresses: Vec<SocketAddr>,
-    closers: Vec<Arc<Notify>>,
+    sockets: RefCell<Sockets>,
 }
 
 impl Proxy {
@@ -87,31 +99,15 @@ impl Proxy {
         tables: &mut Publisher,
         options: &Options,
     ) -> Result<Self, StartError> {
-        let mut bound = Vec::new();
-        let mut setups = Vec::new();
-        for listener in listeners {
-            let cannot_bind = |cause| StartError::Bind {
-                name: listener.name.clone(),
-                address: listener.address,
-                cause,
-            };
-            bound.push(Bound::new(listener, &options.limits).map_err(cannot_bind)?);
-            let table = tables.table(&listener.table);
-            let tls = listener
-                .protocol
-                .has_tls()
-                .then(|| tls::Terminator::new(table.clone(), listener));
-            setups.push(ListenerSetup {
-                table,
-                tls: tls.transpose()?.map(Arc::new),
-                listener: listener.clone(),
-            });
-        }
-
+        let (accepting, bound) = mpsc::unbounded_channel();
+        let mut sockets = Sockets::new(accepting, options.limits.clone());
+        let addresses = listeners
+            .iter()
+            .map(|listener| sockets.add_fixed(listener, tables));
         let proxy = Self {
             phase: watch::Sender::new(Phase::Starting),
-            addresses: bound.iter().map(|bound| bound.address).collect(),
-            closers: bound.iter().map(|bound| bound.close.clone()).collect(),
+            addresses: addresses.collect::<Result<_, _>>()?,
+            sockets: RefCell::new(sockets),
         };
         let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
         let mut accepting = Some((bound, dispatcher));
@@ -119,7 +115,6 @@ impl Proxy {
             worker::spawn(Assignment {
                 index,
                 options: options.clone(),
-                listeners: setups.clone(),
                 accepting: accepting.take(),
                 inbox,
                 phase: proxy.phase.subscribe(),
@@ -131,6 +126,26 @@ impl Proxy {
     /// In the order of the listeners, with port 0 filled in.
     pub fn addresses(&self) -> &[SocketAddr] {
         &self.addresses
+    }
+
+    /// Applies changes to the tables, and then opens and closes listeners. Returns those that
+    /// cannot be opened, with why. A later call tries them again.
+    pub fn apply(
+        &self,
+        mut changes: Vec<Change>,
+        tables: &mut Publisher,
+    ) -> BTreeMap<Binding, String> {
+        let is_listener = |change: &mut Change| matches!(change, Change::Listener(..));
+        let listeners: Vec<_> = changes.extract_if(.., is_listener).collect();
+        tables.apply(changes);
+        let mut sockets = self.sockets.borrow_mut();
+        for change in listeners {
+            if let Change::Listener(binding, listener) = change {
+                sockets.set(binding, listener.map(|boxed| *boxed), tables);
+            }
+        }
+        sockets.retry(tables);
+        sockets.failures()
     }
 
     /// Call it once the tables are filled, so that no request meets an empty one.
@@ -145,7 +160,7 @@ impl Proxy {
 
     /// Stops accepting on one listener, for good. Its open connections go on.
     pub fn close_listener(&self, index: usize) {
-        self.closers[index].notify_one();
+        self.sockets.borrow_mut().close_fixed(index);
     }
 
     /// Stops accepting, closes idle connections and waits for the rest to end.

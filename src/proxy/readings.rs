@@ -20,8 +20,11 @@ pub(super) fn all_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> 
 /// Whether serving `path` by `chosen` reaches only what is exposed, though `other` is its rule.
 fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
     let (ours, theirs) = (&chosen.rule, &other.rule);
-    let is_closed =
-        other.is_refused || matches!(theirs.action, Action::Respond(..) | Action::Redirect(_));
+    let is_closed = other.is_refused
+        || matches!(
+            theirs.action,
+            Action::Respond(..) | Action::Redirect(_) | Action::Fail
+        );
     guards(ours).eq(guards(theirs))
         && (ours.action == theirs.action || (!is_closed && chosen.matches_path(path)))
 }

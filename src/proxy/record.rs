@@ -7,11 +7,14 @@ use http::header::USER_AGENT;
 use http::{HeaderName, HeaderValue, Version};
 use tokio::time::Instant;
 
-use super::connection::Client;
+use super::affinity::Session;
+use super::connection::{Client, Traffic};
 use super::failure::Failure;
 use super::forwarded::{self, Sender};
 use super::headers::X_REQUEST_ID;
+use super::mirror::Copy;
 use super::routes::LocalRoute;
+use crate::model::HeaderEdit;
 use crate::telemetry::{LogEntry, Outcome};
 use crate::upstream::Endpoint;
 use crate::wire::RequestHead;
@@ -36,6 +39,11 @@ pub(super) struct Traces {
     pub(super) path: Option<String>,
     /// Those with filters for the reply, in the order in which the request passed them.
     pub(super) replying: Vec<Rc<LocalRoute>>,
+    /// Those that depend on the request.
+    pub(super) reply_edits: Vec<HeaderEdit>,
+    pub(super) session: Option<Session>,
+    /// These wait for the whole body.
+    pub(super) copies: Vec<Copy>,
 }
 
 impl Record {
@@ -47,6 +55,18 @@ impl Record {
             .worker
             .stamps
             .stamp_request(&mut head.headers, manners);
+        Self::new(sender)
+    }
+
+    pub(super) fn unstamped(client: &Client) -> Self {
+        Self::new(Sender {
+            address: None,
+            used_tls: client.is_tls(),
+        })
+    }
+
+    #[inline]
+    fn new(sender: Sender) -> Self {
         Self {
             started: Instant::now(),
             sender,
@@ -60,6 +80,11 @@ impl Record {
 
     pub(super) fn traces(&mut self) -> &mut Traces {
         self.traces.get_or_insert_default()
+    }
+
+    #[inline]
+    pub(super) fn session(&self) -> Option<&Session> {
+        self.traces.as_ref()?.session.as_ref()
     }
 
     #[inline]
@@ -108,16 +133,18 @@ impl Record {
                 client: sender
                     .as_ref()
                     .map_or(client.address.as_bytes(), String::as_bytes),
-                scheme: match (listener.is_http, self.sender.used_tls) {
-                    (true, true) => "https",
-                    (true, false) => "http",
-                    (false, true) => "tls",
-                    (false, false) => "tcp",
+                scheme: match (client.traffic, self.sender.used_tls) {
+                    (Traffic::Http, true) => "https",
+                    (Traffic::Http, false) => "http",
+                    (Traffic::Bytes, true) => "tls",
+                    (Traffic::Bytes, false) => "tcp",
+                    (Traffic::Datagrams, _) => "udp",
                 },
-                protocol: match head.version {
-                    _ if !listener.is_http => "TCP",
-                    Version::HTTP_2 => "HTTP/2",
-                    Version::HTTP_10 => "HTTP/1.0",
+                protocol: match (client.traffic, head.version) {
+                    (Traffic::Bytes, _) => "TCP",
+                    (Traffic::Datagrams, _) => "UDP",
+                    (_, Version::HTTP_2) => "HTTP/2",
+                    (_, Version::HTTP_10) => "HTTP/1.0",
                     _ => "HTTP/1.1",
                 },
                 // An unreadable head has only defaults.

@@ -33,7 +33,18 @@ impl<'a, R: BodyReader> Replay<'a, R> {
     /// Says whether the body can be read again from the start.
     pub(super) fn rewind(&mut self) -> bool {
         self.position = 0;
+        self.can_rewind()
+    }
+
+    pub(super) fn can_rewind(&self) -> bool {
         (self.kept.is_some() || self.bytes_read == 0) && !self.is_committed
+    }
+
+    /// `None` unless all of it has been read and kept.
+    pub(super) fn whole(&self) -> Option<&[Frame]> {
+        self.kept
+            .as_deref()
+            .filter(|kept| kept.last().is_some_and(Frame::ends_body))
     }
 
     /// Once a backend has begun to answer, the request is not sent again.

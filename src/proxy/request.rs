@@ -54,6 +54,14 @@ pub(super) async fn handle(
         mut record,
         ..
     } = downstream;
+    if let Some(traces) = &mut record.traces
+        && let Some(whole) = body.whole()
+    {
+        traces
+            .copies
+            .drain(..)
+            .for_each(|copy| copy.send(client, whole));
+    }
     match served {
         Ok(()) => {}
         Err(Failure::Backend(cause)) if record.has_replied() => {

@@ -45,7 +45,7 @@ pub(super) async fn with_redirect(
     reply: &mut impl ReplyWriter,
     record: &mut Record,
 ) -> Result<(), Failure> {
-    let location = location(request, record.sender.used_tls, redirect)?.try_into();
+    let location = location(client, request, record.sender.used_tls, redirect)?.try_into();
     let mut head = ReplyHead::new(redirect.status);
     head.headers.insert(
         LOCATION,
@@ -54,11 +54,27 @@ pub(super) async fn with_redirect(
     with_own(client, request, head, Bytes::new(), reply, record).await
 }
 
-fn location(request: &RequestHead, used_tls: bool, redirect: &Redirect) -> Result<String, Failure> {
+fn location(
+    client: &Client,
+    request: &RequestHead,
+    used_tls: bool,
+    redirect: &Redirect,
+) -> Result<String, Failure> {
     let uses_tls = redirect.uses_tls.unwrap_or(used_tls);
     let host = target::host_name(request, HostPort::Ignored)?;
     let port = match (redirect.port, target::name_and_port(request)?.1) {
         (RedirectPort::Set(port), _) => format!(":{port}"),
+        (RedirectPort::UnlessUsual(port), _) => {
+            // A proxy that has ended TLS before us was not dialled at our port.
+            let own = client
+                .listener()
+                .manners
+                .public_port
+                .filter(|_| used_tls == client.is_tls());
+            let port = port.or(own).map(|port| port.to_string());
+            let port = port.filter(|port| port != target::usual_port(uses_tls));
+            port.map(|port| format!(":{port}")).unwrap_or_default()
+        }
         (RedirectPort::Omit, _) | (RedirectPort::Keep, "") => String::new(),
         (RedirectPort::Keep, port)
             if uses_tls != used_tls && port == target::usual_port(used_tls) =>

@@ -50,6 +50,10 @@ impl LocalRoute {
         self.leads_onward.then(|| self.route.onward.as_deref())?
     }
 
+    pub(super) fn mirrors(&self) -> &[Arc<Route>] {
+        &self.route.mirrors
+    }
+
     pub(super) fn action(&self) -> &Action {
         if self.route.is_refused {
             &Action::Refuse

@@ -1,14 +1,17 @@
 //! Finds a request's route, and follows it through filters, splits and other tables.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
+use super::affinity::Session;
 use super::connection::Client;
 use super::failure::Failure;
 use super::filters::{self, Next};
 use super::record::Record;
 use super::routes::LocalRoute;
 use super::{readings, target};
-use crate::table::{Lookup, Onward, Table};
+use crate::model::{Demand, Handling};
+use crate::table::{Lookup, Onward, Route, Split, Table};
 use crate::wire::RequestHead;
 
 /// That one request may pass.
@@ -32,8 +35,10 @@ pub(super) fn decide_stream(
     head: &mut RequestHead,
     record: &mut Record,
 ) -> Result<Rc<LocalRoute>, Failure> {
+    let name = client.server_name.as_deref();
+    head.host = name.and_then(|name| name.try_into().ok());
     let lookup = Lookup {
-        host: "",
+        host: name.unwrap_or_default(),
         path: "/",
         query: "",
         method: &head.method,
@@ -62,8 +67,11 @@ fn follow(
         let next = filters::apply(&route, client, head, record)?;
         route = match (&next, route.onward()) {
             (Next::Proceed, Some(Onward::Split(split))) => {
-                let share = split
-                    .next(client.worker.index)
+                let pinned = record
+                    .session()
+                    .and_then(|session| share_of(session, split, client));
+                let share = pinned
+                    .or_else(|| split.next(client.worker.index))
                     .ok_or(Failure::RuleRefused)?;
                 client.worker.routes.get(share)
             }
@@ -74,9 +82,47 @@ fn follow(
     Err(Failure::Loop)
 }
 
+#[cold]
+fn share_of<'s>(session: &Session, split: &'s Split, client: &Client) -> Option<&'s Arc<Route>> {
+    split.shares().find(|share| {
+        let local = client.worker.routes.get(share);
+        local
+            .pool
+            .as_ref()
+            .is_some_and(|pool| session.endpoint_in(pool).is_some())
+    })
+}
+
+/// Browsers reuse a connection for any host that its certificate covers, and others may try.
+fn is_received_for(host: &str, client: &Client, table: &Table) -> bool {
+    let Some(wanted) = table.reception(host) else {
+        return true;
+    };
+    let asked_for = client.server_name.as_deref();
+    let is_same = asked_for.is_some_and(|name| {
+        name == host
+            || table
+                .reception(name)
+                .is_some_and(|own| Arc::ptr_eq(own, wanted))
+    });
+    match wanted.handling {
+        // Such a host has no rules, and no other connection would fare better.
+        Handling::Refuse => true,
+        Handling::Terminate | Handling::Passthrough => false,
+        Handling::Https => {
+            // The policy may be newer than the connection.
+            let demand = wanted.clients.as_ref().map(|policy| policy.demand);
+            is_same && (client.identity.is_some() || demand != Some(Demand::Valid))
+        }
+    }
+}
+
 fn find(client: &Client, table: &Table, head: &RequestHead) -> Result<Rc<LocalRoute>, Failure> {
     let manners = &client.listener().manners;
     let host = target::host_name(head, manners.host_port)?;
+    if table.has_receptions() && client.is_tls() && !is_received_for(&host, client, table) {
+        return Err(Failure::Misdirected);
+    }
     let (path, query) = head.target.split_at(head.path().len());
     let lookup = Lookup {
         host: &host,

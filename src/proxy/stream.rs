@@ -14,10 +14,9 @@ use super::record::Record;
 use super::{routing, tunnel};
 use crate::upstream::{InFlight, Pool};
 use crate::wire::http1::Connection;
-use crate::wire::{BodyReader, ReplyHead, ReplyWriter, RequestHead, Socket, Timer};
+use crate::wire::{BodyReader, ReplyHead, ReplyWriter, RequestHead, Timer};
 
-pub(super) fn spawn(client: Client, socket: Socket) {
-    let connection = Connection::new(socket);
+pub(super) fn spawn(client: Client, connection: Connection) {
     tokio::task::spawn_local(async move {
         let mut head = Box::<RequestHead>::default();
         let mut record = Record::start(&client, &mut head);

@@ -1,36 +1,57 @@
 //! TLS towards clients.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use foldhash::HashMap;
+use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::{Ticketer, default_provider, sign};
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use rustls::version::{TLS12, TLS13};
-use rustls::{RootCertStore, ServerConfig};
-use tokio_rustls::TlsAcceptor;
 
 use super::StartError;
+use super::client_check::ClientCheck;
 use crate::model::{ClientPolicy, Listener, TlsVersion};
 use crate::table::SharedTable;
-
-type Policy = Option<Arc<ClientPolicy>>;
+use crate::upstream::is_issued_for_one_of;
 
 /// One for all workers, so that a session begun on any of them resumes on the others.
 pub(super) struct Terminator {
     resolver: Arc<FromTable>,
     min_version: TlsVersion,
     alpn: Vec<Vec<u8>>,
-    /// Made anew for each policy, since resuming a session skips the checks.
-    current: Mutex<(Policy, Option<TlsAcceptor>)>,
+    /// One for each policy, since resuming a session skips the checks. The `Weak` keeps another
+    /// policy from getting the same address.
+    setups: Mutex<HashMap<(usize, bool), Known>>,
+}
+
+type Known = (Option<Weak<ClientPolicy>>, Option<TlsSetup>);
+
+#[derive(Clone)]
+pub(super) struct TlsSetup {
+    pub(super) config: Arc<ServerConfig>,
+    check: Option<Arc<ClientCheck>>,
+}
+
+impl TlsSetup {
+    pub(super) fn vouches_for(
+        &self,
+        leaf: &CertificateDer<'_>,
+        issuers: &[CertificateDer<'_>],
+    ) -> Result<bool, &'static str> {
+        self.check
+            .as_ref()
+            .map_or(Ok(false), |check| check.vouches_for(leaf, issuers))
+    }
 }
 
 impl Terminator {
     pub(super) fn new(table: SharedTable, listener: &Listener) -> Result<Self, StartError> {
         let failed = |error: Box<dyn std::error::Error>| StartError::Tls(error.to_string());
         let last_resort = self_signed().map_err(failed)?;
-        let mut terminator = Self {
+        let terminator = Self {
             resolver: Arc::new(FromTable { table, last_resort }),
             min_version: listener.peers.tls_min_version,
             alpn: listener
@@ -39,53 +60,58 @@ impl Terminator {
                 .iter()
                 .map(|name| name.as_bytes().to_vec())
                 .collect(),
-            current: Mutex::default(),
+            setups: Mutex::default(),
         };
-        terminator.current = Mutex::new((None, Some(terminator.configure(None).map_err(failed)?)));
+        terminator.configure(None, true).map_err(failed)?;
         Ok(terminator)
     }
 
     /// `None` if the policy trusts nobody.
-    pub(super) fn acceptor(&self, policy: &Policy) -> Option<TlsAcceptor> {
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        if current.0.as_ref().map(Arc::as_ptr) != policy.as_ref().map(Arc::as_ptr) {
-            *current = (policy.clone(), self.configure(policy.as_deref()).ok());
+    pub(super) fn setup(
+        &self,
+        policy: Option<&Arc<ClientPolicy>>,
+        has_alpn: bool,
+    ) -> Option<TlsSetup> {
+        let mut setups = self.setups.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (
+            policy.map_or(0, |policy| Arc::as_ptr(policy).addr()),
+            has_alpn,
+        );
+        if let Some((_, known)) = setups.get(&key) {
+            return known.clone();
         }
-        current.1.clone()
+        setups.retain(|_, (policy, _)| policy.as_ref().is_none_or(|weak| weak.strong_count() > 0));
+        let setup = self.configure(policy.map(Arc::as_ref), has_alpn).ok();
+        setups.insert(key, (policy.map(Arc::downgrade), setup.clone()));
+        setup
     }
 
     fn configure(
         &self,
         policy: Option<&ClientPolicy>,
-    ) -> Result<TlsAcceptor, Box<dyn std::error::Error>> {
+        has_alpn: bool,
+    ) -> Result<TlsSetup, Box<dyn std::error::Error>> {
         let versions: &[_] = match self.min_version {
             TlsVersion::V1_2 => &[&TLS13, &TLS12],
             TlsVersion::V1_3 => &[&TLS13],
         };
         let provider = Arc::new(default_provider());
-        let verifier = match policy {
+        let check = policy.map(|policy| ClientCheck::new(policy, provider.clone()));
+        let check = check.transpose()?.map(Arc::new);
+        let verifier = match &check {
+            Some(check) => check.clone(),
             None => WebPkiClientVerifier::no_client_auth(),
-            Some(policy) => {
-                let mut roots = RootCertStore::empty();
-                roots
-                    .add_parsable_certificates(policy.authorities.iter().map(|der| der[..].into()));
-                let builder =
-                    WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-                if policy.is_required {
-                    builder
-                } else {
-                    builder.allow_unauthenticated()
-                }
-                .build()?
-            }
         };
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(versions)?
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(self.resolver.clone());
-        config.alpn_protocols.clone_from(&self.alpn);
+        if has_alpn {
+            config.alpn_protocols.clone_from(&self.alpn);
+        }
         config.ticketer = Ticketer::new()?;
-        Ok(Arc::new(config).into())
+        let config = Arc::new(config);
+        Ok(TlsSetup { config, check })
     }
 }
 
@@ -107,19 +133,42 @@ struct FromTable {
 
 impl ResolvesServerCert for FromTable {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        // rustls has put the name in lower case.
-        let name = hello
-            .server_name()
-            .unwrap_or_default()
-            .trim_end_matches('.');
+        let (table, name) = (self.table.load(), server_name(&hello));
+        let own = table
+            .reception(name)
+            .and_then(|reception| choose(&reception.keys, &hello));
         Some(
-            self.table
-                .load()
-                .certificate(name)
+            own.or_else(|| table.certificate(name))
                 .unwrap_or(&self.last_resort)
                 .clone(),
         )
     }
+}
+
+fn choose<'k>(
+    keys: &'k [Arc<CertifiedKey>],
+    hello: &ClientHello<'_>,
+) -> Option<&'k Arc<CertifiedKey>> {
+    if keys.len() <= 1 {
+        return keys.first();
+    }
+    let name = [server_name(hello).into()];
+    keys.iter().min_by_key(|pair| {
+        let is_usable = pair.key.choose_scheme(hello.signature_schemes()).is_some();
+        let has_name = pair
+            .cert
+            .first()
+            .is_some_and(|leaf| is_issued_for_one_of(leaf, &name));
+        (!is_usable, !has_name)
+    })
+}
+
+/// Empty if there is none. rustls has put it in lower case.
+pub(super) fn server_name<'h>(hello: &'h ClientHello<'_>) -> &'h str {
+    hello
+        .server_name()
+        .unwrap_or_default()
+        .trim_end_matches('.')
 }
 
 impl fmt::Debug for FromTable {

@@ -1,69 +1,54 @@
 //! A thread with a runtime of its own, and the state that its requests use without sharing.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use arc_swap::Cache;
+use foldhash::HashMap;
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::spawn_local;
 
 use super::accept::{Bound, Dispatcher, Handoff};
-use super::drain::{Drain, Phase, reach};
+use super::drain::{Phase, reach};
 use super::headers::Stamps;
+use super::listener::{LocalListener, Setup};
 use super::routes::LocalRoutes;
-use super::tls::Terminator;
 use super::{Limits, Options, connection};
-use crate::model::{Listener, Manners, Peers};
-use crate::table::{SharedTable, Table};
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, WorkerMetrics};
 
 /// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
 const TASKS_PER_POLL: u32 = 256;
+const MAX_FLOWS: u64 = 16_384;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Assignment {
     pub(super) index: usize,
     pub(super) options: Options,
-    pub(super) listeners: Vec<ListenerSetup>,
-    pub(super) accepting: Option<(Vec<Bound>, Dispatcher)>,
+    pub(super) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
     pub(super) inbox: mpsc::Receiver<Handoff>,
     pub(super) phase: watch::Receiver<Phase>,
 }
 
-#[derive(Clone)]
-pub(super) struct ListenerSetup {
-    pub(super) table: SharedTable,
-    pub(super) tls: Option<Arc<Terminator>>,
-    pub(super) listener: Listener,
-}
-
 pub(super) struct Worker {
     pub(super) index: usize,
-    pub(super) max_connections: u64,
-    pub(super) listeners: Box<[LocalListener]>,
+    pub(super) limits: Limits,
+    /// Each entry's task holds its setup, so that no other can have that address.
+    listeners: RefCell<HashMap<*const Setup, Rc<LocalListener>>>,
     pub(super) routes: LocalRoutes,
     pub(super) stamps: Stamps,
-    pub(super) drain: Drain,
+    pub(super) mirrors_in_flight: Cell<u32>,
+    /// Of UDP.
+    pub(super) flows: Cell<u64>,
+    phase: watch::Receiver<Phase>,
     pub(super) access_log: Option<AccessLog>,
     pub(super) unrouted: Arc<RouteSeries>,
     metrics: Arc<Metrics>,
     has_no_connections: Notify,
-}
-
-pub(super) struct LocalListener {
-    /// Loading from this reads one shared pointer and writes nothing.
-    pub(super) table: RefCell<Cache<SharedTable, Arc<Table>>>,
-    pub(super) tls: Option<Arc<Terminator>>,
-    pub(super) is_http: bool,
-    pub(super) peers: Peers,
-    pub(super) manners: Manners,
-    pub(super) limits: Limits,
 }
 
 pub(super) fn spawn(assignment: Assignment) -> io::Result<()> {
@@ -97,23 +82,13 @@ async fn run(assignment: Assignment) {
     let Assignment {
         index,
         options,
-        listeners,
         accepting,
         mut inbox,
         phase,
     } = assignment;
-    let worker = Rc::new(Worker::new(index, options, listeners));
-    if let Some((bound, dispatcher)) = accepting {
-        for (listener, bound) in bound.into_iter().enumerate() {
-            let accepting = dispatcher
-                .clone()
-                .run(bound, listener, worker.clone(), phase.clone());
-            spawn_local(async {
-                accepting
-                    .await
-                    .inspect_err(|error| tracing::error!("a listener failed: {error}"))
-            });
-        }
+    let worker = Rc::new(Worker::new(index, options, phase));
+    if let Some((sockets, dispatcher)) = accepting {
+        spawn_local(dispatcher.run(sockets, worker.clone()));
     }
     let chores = worker.clone();
     spawn_local(async move {
@@ -122,11 +97,7 @@ async fn run(assignment: Assignment) {
                 log.flush_regularly().await;
             }
         };
-        tokio::join!(
-            chores.drain.follow(phase),
-            chores.sweep_regularly(),
-            flush_log
-        );
+        tokio::join!(chores.sweep_regularly(), flush_log);
     });
 
     // The inbox closes when the last listener does.
@@ -142,33 +113,57 @@ async fn run(assignment: Assignment) {
 }
 
 impl Worker {
-    fn new(index: usize, options: Options, listeners: Vec<ListenerSetup>) -> Self {
-        let local = |ListenerSetup {
-                         table,
-                         tls,
-                         listener,
-                     }| LocalListener {
-            table: RefCell::new(Cache::new(table)),
-            tls,
-            is_http: listener.protocol.is_http(),
-            peers: listener.peers,
-            manners: listener.manners,
-            limits: options.limits.with(listener.limits),
-        };
+    fn new(index: usize, options: Options, phase: watch::Receiver<Phase>) -> Self {
         Self {
             index,
-            listeners: listeners.into_iter().map(local).collect(),
+            listeners: RefCell::default(),
             routes: LocalRoutes::new(index, &options),
             stamps: Stamps::new(),
-            drain: Drain::default(),
+            mirrors_in_flight: Cell::new(0),
+            flows: Cell::new(0),
+            phase,
             access_log: options
                 .access_log
                 .map(|(format, output)| AccessLog::new(format, output)),
             unrouted: options.metrics.unrouted.series(index),
-            max_connections: options.limits.max_connections,
+            limits: options.limits,
             metrics: options.metrics,
             has_no_connections: Notify::new(),
         }
+    }
+
+    pub(super) async fn reach(&self, phase: Phase) {
+        reach(&mut self.phase.clone(), phase).await;
+    }
+
+    /// Anyone can begin one, from a forged address, so they get only a part of our descriptors.
+    pub(super) fn max_flows(&self) -> u64 {
+        (self.limits.max_connections / 8).min(MAX_FLOWS)
+    }
+
+    pub(super) fn listener(self: &Rc<Self>, setup: &Arc<Setup>) -> Rc<LocalListener> {
+        let mut listeners = self.listeners.borrow_mut();
+        let local = listeners.entry(Arc::as_ptr(setup)).or_insert_with(|| {
+            let local = Rc::new(setup.localise(&self.limits));
+            spawn_local(self.clone().attend(setup.clone(), local.clone()));
+            local
+        });
+        local.clone()
+    }
+
+    /// Sends a listener's clients away when it or the whole proxy closes.
+    async fn attend(self: Rc<Self>, setup: Arc<Setup>, local: Rc<LocalListener>) {
+        let shutdown = async {
+            self.reach(Phase::Announcing).await;
+            local.drain.enter(Phase::Announcing);
+            self.reach(Phase::Closing).await;
+        };
+        tokio::select! {
+            () = shutdown => {}
+            _ = setup.retired.wait() => {}
+        }
+        local.drain.enter(Phase::Closing);
+        self.listeners.borrow_mut().remove(&Arc::as_ptr(&setup));
     }
 
     pub(super) fn metrics(&self) -> &WorkerMetrics {
@@ -185,7 +180,7 @@ impl Worker {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             // Or a quiet listener would keep an old table in memory.
-            for listener in &self.listeners {
+            for listener in self.listeners.borrow().values() {
                 listener.table.borrow_mut().load();
             }
             self.routes.sweep();

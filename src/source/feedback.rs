@@ -1,11 +1,13 @@
 //! What the control loop tells the cluster source.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 use tokio::sync::Notify;
 
+use crate::api::front::Port;
 use crate::api::{Finding, Object, ObjectKey};
 use crate::model::Name;
 
@@ -20,6 +22,37 @@ pub struct Feedback {
     pub standings: Arc<Mailbox<Option<Standing>>>,
     /// For kinds whose whole status is ours. `None`: deleted, or no longer ours.
     pub outcomes: Arc<Outcomes>,
+    /// By Gateway. `None`: there is nothing more to do.
+    pub fronts: Arc<FrontOrders>,
+}
+
+pub type FrontOrders = Mailbox<Option<Arc<FrontOrder>>>;
+
+/// What to do about the Service in front of a Gateway.
+#[derive(Debug, PartialEq, Eq)]
+pub enum FrontOrder {
+    Keep(FrontSpec),
+    Remove { name: Name, only_if_gone: bool },
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct FrontSpec {
+    pub name: Name,
+    /// In DNS.
+    pub full_name: Name,
+    /// The Gateway's uid.
+    pub owner: Option<Name>,
+    pub targets: BTreeMap<Port, u16>,
+    pub address: Option<IpAddr>,
+    pub labels: BTreeMap<Name, Name>,
+    pub annotations: BTreeMap<Name, Name>,
+}
+
+impl FrontOrder {
+    pub fn name(&self) -> &Name {
+        let (Self::Keep(FrontSpec { name, .. }) | Self::Remove { name, .. }) = self;
+        name
+    }
 }
 
 pub type Outcomes = Mailbox<Option<(Object, Arc<Outcome>)>>;
@@ -57,9 +90,21 @@ pub struct Placeholder {
 
 impl Outcome {
     pub fn new<T: PartialEq + Serialize>(status: &T, stored: &T) -> Self {
+        let json = serde_json::to_string(status).unwrap_or_default().into();
+        Self::plain(json, status == stored)
+    }
+
+    pub fn from_json(status: Name, stored: &Name) -> Self {
+        match status == *stored {
+            true => Self::plain(stored.clone(), true),
+            false => Self::plain(status, false),
+        }
+    }
+
+    fn plain(status: Name, is_stored: bool) -> Self {
         Self {
-            status: serde_json::to_string(status).unwrap_or_default().into(),
-            is_stored: status == stored,
+            status,
+            is_stored,
             is_urgent: false,
             receipt: None,
             placeholder: None,

@@ -12,7 +12,9 @@ use std::net::IpAddr;
 
 use tokio::sync::mpsc;
 
-pub use feedback::{Feedback, Mailbox, Outcome, Outcomes, Placeholder, Standing};
+pub use feedback::{
+    Feedback, FrontOrder, FrontOrders, FrontSpec, Mailbox, Outcome, Outcomes, Placeholder, Standing,
+};
 pub use store::{Edit, Store};
 
 use crate::api::{Kind, Object, ObjectKey};

@@ -57,6 +57,11 @@ impl<V: Clone> HostMap<V> {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        let mut shards = self.exact.0.iter().chain(&*self.wildcards.0).flatten();
+        self.any.is_none() && shards.all(|shard| shard.is_empty())
+    }
+
     pub(super) fn set(&mut self, pattern: HostPattern, value: Option<V>) {
         match pattern {
             HostPattern::Exact(name) => self.exact.set(name, value),

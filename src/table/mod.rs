@@ -3,6 +3,7 @@
 
 mod host;
 mod host_map;
+mod keys;
 mod path_tree;
 mod publisher;
 mod route;
@@ -22,15 +23,24 @@ use host_map::HostMap;
 pub use publisher::{Publisher, SharedTable};
 pub use route::{Onward, Route};
 pub use slot::Slot;
-use split::Split;
+pub use split::Split;
 
-use crate::model::{ClientPolicy, HostPattern, WildcardDepth};
+use crate::model::{ClientPolicy, Handling, HostPattern, WildcardDepth};
 
 #[derive(Clone, Default)]
 pub struct Table {
     hosts: HostMap<CompiledHost>,
     fallback: Option<Arc<Route>>,
     certificates: HostMap<Pair>,
+    pub clients: Option<Arc<ClientPolicy>>,
+    /// `None` in a table that has never had one.
+    receptions: Option<Box<HostMap<Arc<LoadedReception>>>>,
+}
+
+/// A [`crate::model::Reception`] with its keys loaded.
+pub struct LoadedReception {
+    pub handling: Handling,
+    pub keys: Vec<Arc<CertifiedKey>>,
     pub clients: Option<Arc<ClientPolicy>>,
 }
 
@@ -65,6 +75,23 @@ impl Table {
             }
         }
         self.fallback.as_ref()
+    }
+
+    #[inline]
+    pub fn has_receptions(&self) -> bool {
+        self.receptions.is_some()
+    }
+
+    pub fn reception(&self, name: &str) -> Option<&Arc<LoadedReception>> {
+        self.receptions.as_ref()?.matches(name, |_| true).next()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.hosts.is_empty()
+            && self.certificates.is_empty()
+            && self.receptions.as_ref().is_none_or(|all| all.is_empty())
+            && self.fallback.is_none()
+            && self.clients.is_none()
     }
 
     /// By exact name, then a one-label wildcard, then the default. A valid wildcard comes before

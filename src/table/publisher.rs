@@ -1,36 +1,40 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
 
+use super::keys::{LoadedKeys, set_certificate, set_reception};
 use super::slot::Slots;
-use super::{CompiledHost, Onward, Pair, Route, Split, Table};
+use super::{CompiledHost, Onward, Route, Split, Table};
 use crate::contain::contain;
 use crate::model::{
-    Action, Certificate, Change, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, Share,
-    TableName, compile_regex,
+    Action, Change, Filter, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, Share, TableName,
+    Tuning, compile_regex,
 };
 use crate::telemetry::Metrics;
-use crate::upstream::{Services, load_key};
+use crate::upstream::Services;
+
+const MIRROR_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type SharedTable = Arc<ArcSwap<Table>>;
 
 /// Applies changes to the tables that workers read.
 pub struct Publisher {
     tables: BTreeMap<TableName, SharedTable>,
+    /// With so many, those that are empty and unused go.
+    prune_at: usize,
     services: Services,
     metrics: Arc<Metrics>,
     slots: Slots,
 }
 
-/// Many hosts often share one certificate, which is then loaded once for a batch.
-type LoadedKeys = HashMap<Arc<Certificate>, Option<Pair>>;
-
 impl Publisher {
     pub fn new(metrics: Arc<Metrics>) -> Self {
         Self {
             tables: BTreeMap::new(),
+            prune_at: 0,
             services: Services::new(metrics.clone()),
             metrics,
             slots: Slots::default(),
@@ -38,11 +42,16 @@ impl Publisher {
     }
 
     pub fn table(&mut self, name: &TableName) -> SharedTable {
+        if !self.tables.contains_key(name) && self.tables.len() >= self.prune_at {
+            (self.tables)
+                .retain(|_, table| Arc::strong_count(table) > 1 || !table.load().is_empty());
+            self.prune_at = self.tables.len() * 2;
+        }
         self.tables.entry(name.clone()).or_default().clone()
     }
 
     /// Swaps each table that differs as a result, once. Endpoints take effect before that, so a
-    /// new route never lacks them.
+    /// new route never lacks them. Listeners are left to the proxy.
     pub fn apply(&mut self, changes: Vec<Change>) {
         let mut drafts = BTreeMap::<TableName, (Table, bool)>::new();
         let mut keys = LoadedKeys::default();
@@ -61,7 +70,9 @@ impl Publisher {
                         .add(self.services.set(&port, endpoints).into());
                     continue;
                 }
+                Change::Listener(..) => continue,
                 Change::Host(ref name, ..)
+                | Change::Reception(ref name, ..)
                 | Change::Fallback(ref name, _)
                 | Change::Clients(ref name, _)
                 | Change::Certificate(ref name, ..) => name,
@@ -83,7 +94,10 @@ impl Publisher {
                     }
                     differs
                 }
-                Change::Endpoints(..) => false,
+                Change::Reception(_, pattern, reception) => {
+                    set_reception(draft, pattern, reception, &mut keys)
+                }
+                Change::Endpoints(..) | Change::Listener(..) => false,
             };
         }
         for (name, (draft, differs)) in drafts {
@@ -160,9 +174,28 @@ impl Publisher {
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
             onward: onward.map(Box::new),
+            mirrors: self.compile_mirrors(&rule),
             regex: regex.flatten(),
             rule,
         })
+    }
+
+    fn compile_mirrors(&mut self, rule: &Rule) -> Box<[Arc<Route>]> {
+        let routes = rule.filters.iter().filter_map(|filter| {
+            let Filter::Mirror(mirror) = filter else {
+                return None;
+            };
+            let tuning = Tuning {
+                total_timeout: Some(MIRROR_TIMEOUT),
+                ..Tuning::default()
+            };
+            Some(self.compile_route(Arc::new(Rule {
+                action: Action::Forward(mirror.backend.clone()),
+                tuning: Some(tuning.into()),
+                ..Rule::refusing(rule.origin.clone(), PathMatch::Prefix("/".into()))
+            })))
+        });
+        routes.collect()
     }
 
     /// Each share is a route of its own, with its own pool and metrics.
@@ -180,34 +213,4 @@ impl Publisher {
         });
         Onward::Split(Split::new(routes.collect(), self.metrics.workers.len()))
     }
-}
-
-fn set_certificate(
-    draft: &mut Table,
-    pattern: HostPattern,
-    certificate: Option<Arc<Certificate>>,
-    keys: &mut LoadedKeys,
-) -> bool {
-    // The chain settles the key.
-    let is_current = match (draft.certificates.get(&pattern), &certificate) {
-        (Some(current), Some(new)) => current.key.cert.iter().map(|der| &**der).eq(&new.chain),
-        (current, new) => current.is_none() && new.is_none(),
-    };
-    if !is_current {
-        let key = certificate.and_then(|certificate| {
-            keys.entry(certificate)
-                .or_insert_with_key(|certificate| load_pair(certificate, &pattern))
-                .clone()
-        });
-        draft.certificates.set(pattern, key);
-    }
-    !is_current
-}
-
-fn load_pair(certificate: &Certificate, host: &HostPattern) -> Option<Pair> {
-    let key = contain("loading the key of", host, || load_key(certificate))??;
-    Some(Pair {
-        key: Arc::new(key),
-        validity: certificate.validity.clone(),
-    })
 }

@@ -20,6 +20,8 @@ pub struct Route {
     pub service: Option<Arc<Service>>,
     pub metrics: Arc<RouteMetrics>,
     pub onward: Option<Box<Onward>>,
+    /// One for each of the rule's mirrors, in order.
+    pub mirrors: Box<[Arc<Route>]>,
     pub(super) regex: Option<Box<Regex>>,
 }
 

@@ -22,6 +22,10 @@ impl Split {
         Self { shares, by_worker }
     }
 
+    pub fn shares(&self) -> impl Iterator<Item = &Arc<Route>> {
+        self.shares.iter().map(|(_, route)| route)
+    }
+
     /// `None` if no share has any weight.
     pub fn next(&self, worker: usize) -> Option<&Arc<Route>> {
         let credits = self.by_worker[worker].0.lock();

@@ -1,7 +1,6 @@
 //! Hosts that the operator has given to namespaces. A grant outranks age, in every API.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::iter::successors;
 
 use super::host_name::read_host;
 use crate::api::Finding;
@@ -27,7 +26,7 @@ impl Grants {
         depth: WildcardDepth,
     ) -> Result<(), Finding> {
         let is_anothers = |(_, owners): &(_, &BTreeSet<Name>)| !owners.contains(namespace);
-        let covering = successors(Some(host.clone()), wider).find_map(|h| self.0.get_key_value(&h));
+        let covering = host.widening().find_map(|h| self.0.get_key_value(&h));
         let message = match covering {
             Some(grant) if is_anothers(&grant) => {
                 format!("host {host} is granted to other namespaces, as {}", grant.0)
@@ -62,17 +61,8 @@ impl FromIterator<(HostPattern, Name)> for Grants {
     }
 }
 
-/// The next pattern out. A wildcard that is granted covers names at any depth.
-fn wider(host: &HostPattern) -> Option<HostPattern> {
-    let (HostPattern::Exact(name) | HostPattern::Wildcard(name)) = host else {
-        return None;
-    };
-    let parent = name.split_once('.').map(|(_, parent)| parent.into());
-    Some(parent.map_or(HostPattern::Any, HostPattern::Wildcard))
-}
-
 fn takes_in(host: &HostPattern, depth: WildcardDepth, granted: &HostPattern) -> bool {
-    let mut wider = successors(wider(granted), wider);
+    let mut wider = granted.widening().skip(1);
     match (host, depth, granted) {
         (HostPattern::Any, ..) | (_, WildcardDepth::AnyLabels, _) => wider.any(|h| h == *host),
         (_, _, HostPattern::Exact(_)) => wider.next().as_ref() == Some(host),

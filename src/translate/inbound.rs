@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Materials;
 use crate::model::{
-    Action, Backend, Change, ClientPolicy, Endpoints, Filter, HostPattern, Listener,
+    Action, Backend, Change, ClientPolicy, Demand, Endpoints, Filter, HostPattern, Listener,
     ListenerProtocol, Manners, Origin, PathMatch, Peers, Protocol, Rule, ServicePort, TableName,
 };
 
@@ -65,7 +65,7 @@ impl Inbounds {
             let authorities = materials.authorities_in(path).unwrap_or_default();
             Arc::new(ClientPolicy {
                 authorities,
-                is_required: true,
+                demand: Demand::Valid,
                 names: Vec::new(),
             })
         });
@@ -74,6 +74,7 @@ impl Inbounds {
                 namespace: "".into(),
                 name: port.app.ip().to_string().into(),
                 port: port.app.port(),
+                is_udp: false,
             };
             let protocol = if port.speaks == AppProtocol::H2c {
                 Protocol::H2c

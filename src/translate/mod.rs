@@ -9,6 +9,7 @@ mod classes;
 mod context;
 mod egress;
 mod envoy;
+mod gateway;
 mod grants;
 mod guard;
 mod host_name;
@@ -20,6 +21,8 @@ mod knative;
 mod materials;
 mod options;
 mod outbound;
+mod paths;
+mod re2;
 mod routing;
 mod secrets;
 mod services;
@@ -40,14 +43,17 @@ pub use guard::{Guard, OwnPort};
 pub use host_name::ClusterDomain;
 pub use inbound::{AppProtocol, Inbound, Inbounds};
 pub use materials::{Blueprint, Content, Materials, Wanted};
-pub use options::{DEFAULT_REGEX_SIZE, KnativeOptions, Mode, Options, Role, Serving};
+pub use options::{
+    DEFAULT_REGEX_SIZE, GatewayOptions, KnativeOptions, Mode, Options, Role, Serving,
+};
 pub use outbound::{Credentials, OutboundOptions, outbound_listener};
 pub use services::{Place, ZoneOptions};
 pub use traffic_route::Trial;
 
-use crate::api::{Finding, Kind, Location, Object, ObjectKey, Verdict};
-use crate::model::{Change, HostPattern, Name, TableName};
-use crate::source::{Answer, Outcome};
+use crate::api::{Finding, Kind, Location, Object, ObjectKey, Service, Verdict};
+use crate::model::{Binding, Change, HostPattern, Name, TableName};
+use crate::source::{Answer, FrontOrder, Outcome};
+use gateway::Gateways;
 use routing::Routing;
 use secrets::Secrets;
 use services::Services;
@@ -59,10 +65,12 @@ pub struct Translation {
     /// Every Ingress and route of ours that may have changed, and other objects if they have findings.
     /// `None`: there is nothing (more) to say of that object.
     pub reports: BTreeMap<ObjectKey, Option<Report>>,
-    /// In a cluster, the Secrets that are now referred to (`true`) or no longer are.
+    /// In a cluster, the Secrets and ConfigMaps that are now referred to (`true`) or no longer are.
     pub secrets: BTreeMap<ObjectKey, bool>,
     /// The same for the DNS names of ExternalName Services.
     pub names: BTreeMap<Name, bool>,
+    /// What to do about the Service of each Gateway. `None`: nothing more.
+    pub fronts: BTreeMap<ObjectKey, Option<Arc<FrontOrder>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,6 +108,7 @@ impl Report {
 pub struct Translator {
     options: Options,
     routing: Routing,
+    gateways: Gateways,
     services: Services,
     secrets: Secrets,
     has_run: bool,
@@ -109,6 +118,7 @@ impl Translator {
     pub fn new(options: Options) -> Self {
         Self {
             routing: Routing::default(),
+            gateways: Gateways::default(),
             services: Services::new(&options),
             secrets: Secrets::new(options.mode),
             has_run: false,
@@ -142,7 +152,9 @@ impl Translator {
         }
 
         let world = (&self.options, &mut self.services, &mut self.secrets);
-        let routing = self.routing.translate(&changed, world, now, &mut output);
+        let mut routing = self.routing.translate(&changed, world, now, &mut output);
+        let world = (&self.options, &mut self.services, &mut self.secrets);
+        routing.extend(self.gateways.translate(&changed, world, now, &mut output));
         let (present, removed) =
             self.services
                 .take_endpoints(&self.secrets, now, &mut output.reports);
@@ -164,6 +176,11 @@ impl Translator {
     pub fn set_credentials(&mut self, credentials: Credentials) {
         self.options.serving.credentials = Some(credentials);
         self.routing.plan_all_again();
+    }
+
+    /// Likewise: the listeners that could not be opened, and why.
+    pub fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
+        self.gateways.exposures.set_unbound(unbound);
     }
 
     pub fn is_awaiting_credentials(&self) -> bool {
@@ -224,13 +241,18 @@ impl Translator {
         now: Timestamp,
         changed: &mut BTreeSet<ObjectKey>,
     ) {
-        if key.kind == Kind::Secret {
+        if key.kind.is_fetched() {
             changed.insert(key.clone());
         }
         if key.kind == Kind::Service && !self.options.serving.role.is_edge() {
             self.routing.set(key.clone(), object.clone());
         }
-        let mut set_service = |key: ObjectKey, service| {
+        let mut set_service = |key: ObjectKey, service: Option<Arc<Service>>| {
+            if let Some(ours) = &self.options.serving.gateways {
+                self.gateways
+                    .exposures
+                    .set_service(&key, service.as_deref(), ours);
+            }
             changed.extend(self.services.set(key.clone(), service).then_some(key));
         };
         match (object, key.kind) {
@@ -243,7 +265,13 @@ impl Translator {
             (None, Kind::IngressClass) => self.routing.set_class(key, None),
             (None, Kind::Service) => set_service(key, None),
             (None, Kind::EndpointSlice) => self.services.set_slice(key, None),
-            (None, Kind::Secret) => self.secrets.set(key, None, now),
+            (None, Kind::Secret | Kind::ConfigMap) => self.secrets.set(key, None, now),
+            (Some(Object::Namespace(namespace)), _) => {
+                self.gateways.set_namespace(key, Some(namespace))
+            }
+            (None, Kind::Namespace) => self.gateways.set_namespace(key, None),
+            (Some(Object::Gateway(resource)), _) => self.gateways.set(key, Some(resource)),
+            (None, kind) if kind.is_of_gateway_api() => self.gateways.set(key, None),
             (object, _) => self.routing.set(key, object),
         }
     }
@@ -279,6 +307,8 @@ impl Translator {
 /// In a file, even an object that nothing uses is worth a report: the mistake may be why.
 fn problems(object: &Object) -> Option<Report> {
     let meta = object.meta();
-    (meta.location.is_some() && !meta.problems.is_empty())
+    // Most of these have nothing to do with us.
+    let is_ours = !matches!(meta.key.kind, Kind::ConfigMap | Kind::Namespace);
+    (is_ours && meta.location.is_some() && !meta.problems.is_empty())
         .then(|| Report::new(object.clone(), meta.problems.clone()))
 }

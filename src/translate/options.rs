@@ -1,10 +1,11 @@
 //! What the operator has decided.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{ClusterDomain, Credentials, Grants, Guard, OutboundOptions, ZoneOptions};
 use crate::api::ObjectKey;
-use crate::model::Name;
+use crate::model::{Authorities, Name, Networks, Peers};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -40,6 +41,7 @@ pub struct Serving {
     /// The Service in front of that listener.
     pub internal_service: Option<ObjectKey>,
     pub knative: Option<KnativeOptions>,
+    pub gateways: Option<GatewayOptions>,
 }
 
 /// Which objects become routes.
@@ -67,6 +69,20 @@ pub struct KnativeOptions {
     pub public_service: Option<ObjectKey>,
 }
 
+#[derive(Clone, Debug)]
+pub struct GatewayOptions {
+    /// If empty, all of our controller's.
+    pub classes: Vec<Name>,
+    /// In a cluster, each Gateway gets a Service beside this one.
+    pub service: Option<ObjectKey>,
+    pub has_load_balancers: bool,
+    /// What Gateways in a cluster may ask for.
+    pub addresses: Networks,
+    pub every_address: IpAddr,
+    pub peers: Peers,
+    pub system_authorities: fn() -> Option<Authorities>,
+}
+
 impl Default for Serving {
     fn default() -> Self {
         Self {
@@ -84,6 +100,7 @@ impl Default for Serving {
             has_internal: false,
             internal_service: None,
             knative: None,
+            gateways: None,
         }
     }
 }

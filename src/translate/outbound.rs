@@ -10,7 +10,7 @@ use super::context::{Context, Notes};
 use super::hosts::{Plan, Rank, Route, Side, Spot};
 use super::services::{find_port, is_sidecars};
 use super::{Role, Serving};
-use crate::api::{Finding, ObjectKey, PortRef, Service};
+use crate::api::{Finding, ObjectKey, PortRef, Service, Transport};
 use crate::model::{
     Action, Authorities, BackendTls, Certificate, Filter, Forwarding, HeaderEdit, HostPattern,
     HostPort, Listener, ListenerProtocol, Manners, Name, PathMatch, Protocol, Rule, Share,
@@ -71,7 +71,10 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
         .into_iter()
         .chain(addresses)
         .collect();
-    let numbers = service.ports.iter().filter(|port| port.is_tcp);
+    let numbers = service
+        .ports
+        .iter()
+        .filter(|port| port.transport == Transport::Tcp);
     let mut ports: BTreeMap<_, _> = numbers.map(|port| (port.number, port.number)).collect();
     if matches!(&context.options.serving.role, Role::Outbound(options) if options.uses_tls)
         && let Some(tls) = tls_port(service)
@@ -176,7 +179,7 @@ fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
     let own = service
         .ports
         .iter()
-        .filter(|port| port.is_tcp && !is_sidecars(port));
+        .filter(|port| port.transport == Transport::Tcp && !is_sidecars(port));
     match find_port(service, wanted)? {
         port if is_sidecars(port) => Some(port.number),
         port if port.number == HTTP_PORT || own.count() == 1 => tls_port(service),

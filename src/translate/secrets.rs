@@ -1,4 +1,4 @@
-//! TLS Secrets: which are wanted, the last good pair of each, and when one next expires.
+//! TLS Secrets and authorities' ConfigMaps: which are wanted, the last good pair of each, and when one next expires.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};

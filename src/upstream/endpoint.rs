@@ -1,10 +1,11 @@
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::net::SocketAddr;
 use std::ops::Deref;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use http::uri::Scheme;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -41,6 +42,7 @@ pub struct Endpoint {
     speaks_http2: Cell<bool>,
     shared_dial: RefCell<Weak<watch::Sender<DialResult>>>,
     dialer: Rc<Dialer>,
+    fingerprint: OnceCell<u64>,
 }
 
 type DialResult = Option<Result<(), DialError>>;
@@ -82,7 +84,18 @@ impl Endpoint {
             speaks_http2: Cell::new(dialer.version() != HttpVersion::Http1),
             shared_dial: RefCell::default(),
             dialer,
+            fingerprint: OnceCell::new(),
         }
+    }
+
+    /// Of its address, and the same in every process.
+    pub fn fingerprint(&self) -> u64 {
+        *self.fingerprint.get_or_init(|| {
+            let sum = digest(&SHA256, self.name.as_bytes());
+            sum.as_ref()
+                .first_chunk()
+                .map_or(0, |start| u64::from_be_bytes(*start))
+        })
     }
 
     pub(super) fn load(&self) -> u32 {

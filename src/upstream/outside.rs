@@ -70,6 +70,7 @@ impl Outside {
                 namespace: "".into(),
                 name: host.into(),
                 port,
+                is_udp: false,
             },
             uses_tls,
         );

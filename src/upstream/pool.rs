@@ -186,6 +186,18 @@ impl Pool {
         Some(InFlight::new(state.choice.further(tried)?.clone()))
     }
 
+    /// A certain endpoint, unless it has gone or is ejected.
+    pub fn find(&self, is_wanted: impl Fn(&Endpoint) -> bool) -> Option<InFlight> {
+        let state = &mut *self.state.borrow_mut();
+        state.refresh(&self.dialer);
+        let found = state
+            .choice
+            .endpoints
+            .iter()
+            .find(|endpoint| is_wanted(endpoint))?;
+        (!found.health.is_ejected()).then(|| InFlight::new(found.clone()))
+    }
+
     /// Tries beyond a rule's own, so that each distance can have one.
     pub fn spare_retries(&self) -> u8 {
         self.state.borrow().choice.circles()

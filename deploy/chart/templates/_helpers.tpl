@@ -12,6 +12,10 @@
 {{ .Values.ingressClass.name | default (include "gunwale.name" .) }}
 {{- end -}}
 
+{{- define "gunwale.gatewayClassName" -}}
+{{ .Values.gatewayAPI.className | default (include "gunwale.name" .) }}
+{{- end -}}
+
 {{- define "gunwale.image" -}}
 {{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
 {{ .Values.image.repository }}:{{ ternary $tag (toJson $tag) (kindIs "string" $tag) }}
@@ -115,6 +119,24 @@ subjects:
   resources: [services]
   verbs: [create, patch]
 {{- end }}
+{{- end }}
+{{- if (.Values.gatewayAPI).enabled }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways]
+  verbs: [get, list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes, referencegrants, backendtlspolicies]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch]
+# For each Gateway's alias. RBAC cannot limit this to the Services that Gateways own.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [create, patch, delete]
 {{- end }}
 {{- if (.Values.knative).enabled }}
 - apiGroups: [networking.internal.knative.dev]

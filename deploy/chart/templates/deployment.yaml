@@ -95,6 +95,17 @@ spec:
             {{- if .Values.externalNames }}
             - --external-names
             {{- end }}
+            {{- if (.Values.gatewayAPI).enabled }}
+            - --gateway-api
+            - --gateway-class={{ include "gunwale.gatewayClassName" . }}
+            - --gateway-service={{ .Release.Namespace }}/{{ $name }}
+            {{- with .Values.gatewayAPI.serviceType }}
+            - --gateway-service-type={{ . }}
+            {{- end }}
+            {{- with .Values.gatewayAPI.addresses }}
+            - {{ printf "--gateway-addresses=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- end }}
             {{- if not (include "gunwale.servesTrafficRoutes" .) }}
             - --traffic-routes=false
             {{- else if (.Values.trafficRoutes).domain }}

@@ -23,6 +23,18 @@ rules:
     resources: [nodes]
     verbs: [get]
   {{- end }}
+  {{- if (.Values.gatewayAPI).enabled }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status]
+    resourceNames: [{{ include "gunwale.gatewayClassName" . | quote }}]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  {{- end }}
   {{- if (.Values.zones).enabled }}
   - apiGroups: [""]
     resources: [nodes]
@@ -44,6 +56,12 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
+  {{- if (.Values.gatewayAPI).enabled }}
+  # For each Gateway's Service.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
   {{- if .Values.watchNamespaces }}
   {{- if not .Values.publishAddresses }}
   - apiGroups: [""]

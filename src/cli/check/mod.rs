@@ -1,5 +1,6 @@
 //! `gunwale check`: what would be served, and each problem.
 
+mod conditions;
 mod rules;
 
 use std::collections::BTreeMap;
@@ -8,11 +9,13 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
+use super::gateways::GatewayArgs;
 use super::routes::RouteArgs;
 use super::sources::SourceArgs;
 use super::{UNREADABLE_INPUT, fail};
 use crate::api::{Finding, ObjectKey, Severity, Verdict};
 use crate::control::Snapshot;
+use crate::model::Peers;
 use crate::translate::Report;
 
 #[derive(Debug, clap::Args)]
@@ -26,6 +29,9 @@ pub(super) struct Args {
 
     #[command(flatten)]
     routes: RouteArgs,
+
+    #[command(flatten)]
+    gateways: GatewayArgs,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -44,6 +50,7 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
         .build()?;
     let mut options = args.sources.into_options();
     args.routes.apply(&mut options);
+    args.gateways.apply(&mut options, None, Peers::default());
     let snapshot = runtime.block_on(Snapshot::take(options))?;
     let mut out = BufWriter::new(io::stdout().lock());
     let written = match args.output {
@@ -76,8 +83,8 @@ fn write_text(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
                 rules::describe(table, host, rule, &snapshot.model)
             )?;
         }
-        if let Some(readiness) = readiness(report) {
-            writeln!(out, "  Ready: {readiness}")?;
+        for line in conditions::describe(report) {
+            writeln!(out, "  {line}")?;
         }
         for finding in &report.findings {
             write_finding(out, report, finding)?;
@@ -109,21 +116,6 @@ fn write_finding(out: &mut impl Write, report: &Report, finding: &Finding) -> io
         writeln!(out, "    fix: {}", finding.fix)?;
     }
     Ok(())
-}
-
-/// Such as `False (RevisionMissing)`. The message is among the findings.
-fn readiness(report: &Report) -> Option<String> {
-    let status = report.outcome.as_ref()?.status_value();
-    let ready = status["conditions"]
-        .as_array()?
-        .iter()
-        .find(|one| one["type"] == "Ready")?;
-    let truth = ready["status"].as_str()?;
-    Some(
-        ready["reason"]
-            .as_str()
-            .map_or(truth.to_owned(), |reason| format!("{truth} ({reason})")),
-    )
 }
 
 #[derive(Serialize)]

@@ -75,6 +75,7 @@ fn action(action: &Action, model: &Model) -> String {
         Action::Redirect(redirect) => format!("a {} redirect", redirect.status.as_str()),
         Action::Respond(status, _) => status.as_str().to_owned(),
         Action::Refuse => "503".to_owned(),
+        Action::Fail => "500".to_owned(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures_util::AsyncBufReadExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -18,7 +19,10 @@ use crate::api::Kind;
 const PAGE_SIZE: u32 = 200;
 
 pub(super) struct Collection {
-    path: String,
+    /// One for each version that it may be served in, newest first.
+    paths: Vec<String>,
+    /// The one that was last listed.
+    current: AtomicUsize,
     fields: Option<String>,
     labels: Option<String>,
     metadata_only: bool,
@@ -30,7 +34,7 @@ pub(super) struct Collection {
 
 impl Collection {
     pub(super) fn all<K: Resource<DynamicType = ()>>() -> Self {
-        Self::at(K::url_path(&(), None))
+        Self::at(vec![K::url_path(&(), None)])
     }
 
     /// `None` is every namespace.
@@ -38,20 +42,26 @@ impl Collection {
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
     {
-        Self::at(K::url_path(&(), namespace))
+        Self::at(vec![K::url_path(&(), namespace)])
     }
 
     pub(super) fn of(kind: Kind, namespace: Option<&str>) -> Self {
         Self {
             is_optional: kind.is_custom(),
             is_custom: kind.is_custom(),
-            ..Self::at(path_of(kind, namespace))
+            metadata_only: kind == Kind::Namespace,
+            ..Self::at(
+                kind.api_versions()
+                    .map(|version| path_in(version, kind, namespace))
+                    .collect(),
+            )
         }
     }
 
-    fn at(path: String) -> Self {
+    fn at(paths: Vec<String>) -> Self {
         Self {
-            path,
+            paths,
+            current: AtomicUsize::new(0),
             fields: None,
             labels: None,
             metadata_only: false,
@@ -91,6 +101,29 @@ impl Collection {
         client: &Client,
         decode: impl Fn(Json) -> Option<T>,
     ) -> Result<(Vec<T>, String), CallError> {
+        self.current.store(0, Relaxed);
+        loop {
+            match self.list_current(client, &decode).await {
+                Err(error)
+                    if error.code() == Some(404)
+                        && self.current.load(Relaxed) + 1 < self.paths.len() =>
+                {
+                    self.current.fetch_add(1, Relaxed)
+                }
+                listed => return listed,
+            };
+        }
+    }
+
+    fn path(&self) -> &str {
+        &self.paths[self.current.load(Relaxed)]
+    }
+
+    async fn list_current<T>(
+        &self,
+        client: &Client,
+        decode: impl Fn(Json) -> Option<T>,
+    ) -> Result<(Vec<T>, String), CallError> {
         let mut params = ListParams {
             field_selector: self.fields.clone(),
             label_selector: self.labels.clone(),
@@ -99,7 +132,7 @@ impl Collection {
         };
         let mut objects = Vec::new();
         loop {
-            let builder = Request::new(&self.path);
+            let builder = Request::new(self.path());
             let request = match self.metadata_only {
                 true => builder.list_metadata(&params),
                 false => builder.list(&params),
@@ -122,7 +155,7 @@ impl Collection {
             bookmarks: true,
             ..Default::default()
         };
-        let builder = Request::new(&self.path);
+        let builder = Request::new(self.path());
         match self.metadata_only {
             true => builder.watch_metadata(&params, version),
             false => builder.watch(&params, version),
@@ -132,12 +165,16 @@ impl Collection {
 
 impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.path)
+        f.write_str(self.path())
     }
 }
 
 pub(super) fn path_of(kind: Kind, namespace: Option<&str>) -> String {
-    let [version, _, plural] = kind.resource();
+    path_in(kind.resource()[0], kind, namespace)
+}
+
+pub(super) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> String {
+    let [.., plural] = kind.resource();
     let root = if version.contains('/') { "apis" } else { "api" };
     match namespace {
         Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),

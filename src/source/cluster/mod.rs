@@ -6,6 +6,7 @@ mod collection;
 mod events;
 #[cfg(test)]
 mod fake_api;
+mod fronts;
 mod json;
 mod leader;
 mod lease;
@@ -29,7 +30,9 @@ use kube::Client;
 use tokio::sync::{SetOnce, mpsc};
 
 pub use client::ConnectError;
-pub use options::{NamespacedName, Options, Publish, WriteOptions, parse_address, parse_name};
+pub use options::{
+    Fronts, NamespacedName, Options, Publish, WriteOptions, parse_address, parse_name,
+};
 
 use super::{Feedback, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};
@@ -109,7 +112,10 @@ impl Cluster {
         let sightings = Scope::all(&self.options)
             .filter(|_| self.options.is_edge())
             .map(|scope| {
-                let events = watcher.watch(scope.collection(), secrets::sighting);
+                let kind = scope.kind();
+                let events = watcher.watch(scope.collection(), move |json| {
+                    secrets::sighting(kind, json)
+                });
                 events.map(move |event| (scope.clone(), event)).boxed()
             });
         // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
@@ -183,6 +189,7 @@ impl Cluster {
                     () = &mut stop => return,
                     _ = news.take() => {}
                     _ = feedback.outcomes.take() => {}
+                    _ = feedback.fronts.take() => {}
                 }
             }
         }
@@ -197,6 +204,7 @@ impl Cluster {
         tokio::select! {
             () = leader::campaign(&watcher, &lease, publish, news, &is_leader, stop) => {}
             never = replicas.follow(&watcher) => match never {},
+            never = fronts::write(&self.client, self.options.fronts.as_ref(), &feedback.fronts, leadership.clone()) => match never {},
             never = outcomes::write(&self.client, &feedback.outcomes, &replicas, leadership) => match never {},
         }
     }
@@ -264,9 +272,21 @@ impl Cluster {
                     .map(|scope| (kind, scope.clone(), Collection::of(kind, scope.as_deref()))),
             );
         }
-        if let Some(NamespacedName { namespace, name }) = &self.options.internal_service
-            && !scopes.contains(&None)
-            && !scopes.contains(&Some(namespace.clone()))
+        let is_outside = |service: &&NamespacedName| {
+            !scopes.contains(&None) && !scopes.contains(&Some(service.namespace.clone()))
+        };
+        let pattern = self.options.fronts.as_ref().map(|fronts| &fronts.pattern);
+        let home = pattern.filter(is_outside).map(|pattern| &pattern.namespace);
+        all.extend(home.map(|home| {
+            (
+                Kind::Service,
+                Some(home.clone()),
+                Collection::of(Kind::Service, Some(home)),
+            )
+        }));
+        if let Some(NamespacedName { namespace, name }) =
+            self.options.internal_service.as_ref().filter(is_outside)
+            && home != Some(namespace)
         {
             let service = Collection::of(Kind::Service, Some(namespace)).named(name);
             all.push((Kind::Service, Some(namespace.clone()), service));

@@ -23,7 +23,16 @@ pub struct Options {
     pub internal_service: Option<NamespacedName>,
     /// The same on every replica.
     pub admin_port: u16,
+    pub fronts: Option<Fronts>,
     pub writes: WriteOptions,
+}
+
+/// How to make Gateways' Services.
+#[derive(Clone, Debug)]
+pub struct Fronts {
+    /// Its namespace is followed even if it is outside `namespaces`.
+    pub pattern: NamespacedName,
+    pub service_type: &'static str,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::client::CallError;
-use super::collection::{path_of, read};
+use super::collection::{path_in, path_of, read};
 use super::json::Json;
 use super::queue::Queue;
 use super::replicas::Replicas;
@@ -63,7 +63,7 @@ pub(super) async fn write(
             Ok(()) = leadership.changed() => writer.lead(*leadership.borrow_and_update()),
             key = writer.queue.start() => match writer.begin(&key) {
                 Some((object, outcome)) => writes.push(async move {
-                    (store(client, object.meta(), &outcome, replicas).await, key)
+                    (store(client, &object, &outcome, replicas).await, key)
                 }),
                 None => writer.queue.finish(&key),
             },
@@ -132,20 +132,20 @@ impl Entry {
 
 async fn store(
     client: &Client,
-    meta: &Meta,
+    object: &Object,
     outcome: &Outcome,
     replicas: &Replicas,
 ) -> Result<(), CallError> {
     // First, so that the name works by the time that the status gives it.
     let placed = match &outcome.placeholder {
-        Some(placeholder) => unless_outdated(place(client, meta, placeholder).await),
+        Some(placeholder) => unless_outdated(place(client, object.meta(), placeholder).await),
         None => Ok(()),
     };
     if !outcome.is_stored {
         if let Some(receipt) = &outcome.receipt {
             replicas.confirm(receipt).await.map_err(CallError::Other)?;
         }
-        unless_outdated(replace_status(client, meta, outcome.status_value()).await)?;
+        unless_outdated(replace_status(client, object, outcome.status_value()).await)?;
     }
     placed
 }
@@ -159,12 +159,22 @@ fn unless_outdated(result: Result<Json, CallError>) -> Result<(), CallError> {
 }
 
 /// A merge patch would leave behind the fields that the new status lacks.
-async fn replace_status(client: &Client, meta: &Meta, status: Value) -> Result<Json, CallError> {
+async fn replace_status(
+    client: &Client,
+    object: &Object,
+    status: Value,
+) -> Result<Json, CallError> {
+    let meta = object.meta();
     let operations = Patch::Merge(json!([
         {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version},
         {"op": "add", "path": "/status", "value": status},
     ]));
-    let objects = Request::new(path_of(meta.key.kind, Some(&meta.key.namespace)));
+    let namespace = meta
+        .key
+        .kind
+        .is_namespaced()
+        .then_some(&*meta.key.namespace);
+    let objects = Request::new(path_in(object.api_version(), meta.key.kind, namespace));
     let request = objects.patch_subresource(
         "status",
         &meta.key.name,

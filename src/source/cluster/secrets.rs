@@ -1,4 +1,4 @@
-//! Fetches the Secrets that are referred to, and again when a watch of metadata shows a change.
+//! Fetches the Secrets and ConfigMaps that are referred to, and again when a watch of metadata shows a change.
 //! Of the others nothing is kept.
 
 use std::collections::BTreeMap;
@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
-use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
 use kube::api::GetParams;
 use kube::core::Request;
-use kube::{Client, Resource};
 use tokio::sync::mpsc;
 
 use super::client::CallError;
-use super::collection::{Collection, read};
+use super::collection::{Collection, path_of, read};
 use super::json::Json;
 use super::queue::Queue;
 use super::watch::Event;
@@ -30,7 +29,7 @@ pub(super) type Sighting = (ObjectKey, Name);
 /// The Secrets that one watch covers.
 #[derive(Clone)]
 pub(super) enum Scope {
-    Namespace(Option<Name>),
+    Namespace(Kind, Option<Name>),
     One(NamespacedName),
 }
 
@@ -44,32 +43,52 @@ impl Scope {
             .default_certificate
             .clone()
             .filter(|s| !is_covered(s));
-        let namespaces = namespaces.into_iter().map(Self::Namespace);
+        let has_config_maps = options.kinds.contains(&Kind::Gateway);
+        let kinds = [Kind::Secret]
+            .into_iter()
+            .chain(has_config_maps.then_some(Kind::ConfigMap));
+        let namespaces = kinds.flat_map(move |kind| {
+            namespaces
+                .clone()
+                .into_iter()
+                .map(move |namespace| Self::Namespace(kind, namespace))
+        });
         namespaces.chain(outside.map(Self::One))
     }
 
     pub(super) fn collection(&self) -> Collection {
         let collection = match self {
-            Self::Namespace(namespace) => Collection::within::<Secret>(namespace.as_deref())
-                .fields("type!=helm.sh/release.v1".to_owned()),
+            Self::Namespace(Kind::Secret, namespace) => {
+                Collection::of(Kind::Secret, namespace.as_deref())
+                    .fields("type!=helm.sh/release.v1".to_owned())
+            }
+            Self::Namespace(kind, namespace) => Collection::of(*kind, namespace.as_deref()),
             Self::One(secret) => {
-                Collection::within::<Secret>(Some(&secret.namespace)).named(&secret.name)
+                Collection::of(Kind::Secret, Some(&secret.namespace)).named(&secret.name)
             }
         };
         collection.metadata_only()
     }
 
+    pub(super) fn kind(&self) -> Kind {
+        match self {
+            Self::Namespace(kind, _) => *kind,
+            Self::One(_) => Kind::Secret,
+        }
+    }
+
     fn covers(&self, key: &ObjectKey) -> bool {
         match self {
-            Self::Namespace(namespace) => namespace.as_ref().is_none_or(|n| *n == key.namespace),
+            _ if key.kind != self.kind() => false,
+            Self::Namespace(_, namespace) => namespace.as_ref().is_none_or(|n| *n == key.namespace),
             Self::One(secret) => secret.namespace == key.namespace && secret.name == key.name,
         }
     }
 }
 
-pub(super) fn sighting(secret: Json) -> Option<Sighting> {
+pub(super) fn sighting(kind: Kind, secret: Json) -> Option<Sighting> {
     let (namespace, name) = (secret.metadata("namespace"), secret.metadata("name"));
-    let key = ObjectKey::new(Kind::Secret, namespace, name);
+    let key = ObjectKey::new(kind, namespace, name);
     Some((key, secret.metadata("resourceVersion").into()))
 }
 
@@ -110,9 +129,9 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
     if NamespacedName::new(&key.namespace, &key.name).is_err() {
         return Ok(None);
     }
-    let secrets = Request::new(Secret::url_path(&(), Some(&key.namespace)));
+    let secrets = Request::new(path_of(key.kind, Some(&key.namespace)));
     match read::<Json>(client, secrets.get(&key.name, &GetParams::default())).await {
-        Ok(secret) => Ok(secret.decode(Kind::Secret)),
+        Ok(secret) => Ok(secret.decode(key.kind)),
         Err(error) if error.code() == Some(404) => Ok(None),
         Err(error) => Err(error),
     }
@@ -230,7 +249,7 @@ mod tests {
             wishes.post(key(name), true);
             let (sightings, mut events) = mpsc::channel(1);
             let events = futures_util::stream::poll_fn(move |cx| events.poll_recv(cx));
-            let events = events.map(|event| (Scope::Namespace(None), event));
+            let events = events.map(|event| (Scope::Namespace(Kind::Secret, None), event));
             let (sender, updates) = crate::source::channel();
             let (client, mailbox) = (api.client.clone(), wishes.clone());
             tokio::spawn(async move { follow(&client, events, &mailbox, &sender).await });

@@ -99,6 +99,16 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             match self.step().await {
                 Ok(Some(event)) => return event,
                 Ok(None) => {}
+                // Upgraded CRDs may serve it in another version, so only a list can tell.
+                Err(error)
+                    if error.code() == Some(404)
+                        && self.collection.is_custom
+                        && !matches!(self.position, Position::Unlisted) =>
+                {
+                    self.fail(&error);
+                    self.position = Position::Unlisted;
+                    sleep(backoff(self.failures)).await;
+                }
                 Err(error) => {
                     self.fail(&error);
                     if self.means_none(&error) {

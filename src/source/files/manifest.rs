@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::yaml::Documents;
 use super::{ParseError, text};
-use crate::api::{Kind, Node, Object, Quoted, Value};
+use crate::api::{Kind, Node, Object, Quoted, Value, gateway};
 
 #[derive(Clone)]
 pub(super) struct Definition {
@@ -152,9 +152,15 @@ fn is_mistyped(kind: &str, api_version: Option<&str>, node: &Node) -> bool {
         .is_some_and(|spec| spec.get("rules").is_some());
     let is_meant_as_ingress = has_rules && api_version == Some("networking.k8s.io/v1");
     let is_of_ours = api_version.is_some_and(|version| version.starts_with("gunwale.dev/"));
+    // Later releases will add kinds, but few that name parents or a class.
+    let has = |key| node.get("spec").is_some_and(|spec| spec.get(key).is_some());
+    let is_meant_for_gateways = api_version
+        .is_some_and(|version| version.starts_with(gateway::GROUP))
+        && (has("parentRefs") || has("gatewayClassName"));
     let is_word = kind.bytes().all(|byte| byte.is_ascii_alphanumeric());
     (looks_like_object(node) && !is_word)
-        || ((is_meant_as_ingress || is_of_ours) && known_kind(kind, None).is_none())
+        || ((is_meant_as_ingress || is_of_ours || is_meant_for_gateways)
+            && known_kind(kind, None).is_none())
 }
 
 fn known_kind(name: &str, api_version: Option<&str>) -> Option<Kind> {

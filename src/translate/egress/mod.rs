@@ -13,7 +13,7 @@ pub use guard::EgressGuard;
 
 use super::host_name::read_host;
 use super::hosts::{Plan, Rank, Route, Side, Spot};
-use crate::api::{Finding, Service};
+use crate::api::{Finding, Service, Transport};
 use crate::model::{
     Action, Change, Filter, Forwarding, HeaderEdit, Host, HostPattern, HostPort, Listener,
     ListenerProtocol, Manners, Origin, PathMatch, Rule, TableName, WildcardDepth,
@@ -163,13 +163,17 @@ pub(super) fn plan(service: &Service) -> Option<Plan> {
             Err(Finding::error("InvalidHost", "is a wildcard").fix("name one host, or use --allow"))
         }
     });
-    let declared = service.ports.iter().filter(|port| port.is_tcp).map(|port| {
-        let is_https = port
-            .app_protocol
-            .as_ref()
-            .is_some_and(|name| name.eq_ignore_ascii_case("https"));
-        (port.number, is_https || port.number == HTTPS)
-    });
+    let declared = service
+        .ports
+        .iter()
+        .filter(|port| port.transport == Transport::Tcp)
+        .map(|port| {
+            let is_https = port
+                .app_protocol
+                .as_ref()
+                .is_some_and(|name| name.eq_ignore_ascii_case("https"));
+            (port.number, is_https || port.number == HTTPS)
+        });
     let ports = match service.ports.is_empty() {
         true => [(HTTP, false), (HTTPS, true)].into(),
         false => declared.collect(),

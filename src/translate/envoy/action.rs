@@ -157,6 +157,8 @@ impl Build<'_> {
             .timeout()
             .or(Some(manager.stream_idle_timeout));
         rule.tuning = Some(Arc::new(Tuning {
+            attempt_timeout: None,
+            retry: None,
             connect_timeout: Some(connect_timeout),
             reply_timeout: idle_timeout,
             stream_idle_timeout: idle_timeout,

@@ -84,6 +84,7 @@ impl Build<'_> {
             namespace: "".into(),
             name: name.clone(),
             port: 0,
+            is_udp: false,
         };
         let mut cluster = Cluster {
             backend: Backend { service, protocol },

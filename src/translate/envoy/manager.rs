@@ -94,6 +94,7 @@ impl Build<'_> {
             takes_connect: false,
             versions: versions(config),
             fails_as_unavailable: true,
+            public_port: None,
             passes_scheme: true,
             alpn: std::mem::take(&mut manners.alpn),
         };

@@ -5,9 +5,9 @@ use http::header::CONTENT_TYPE;
 
 use super::headers::header_name;
 use super::proto::Field;
-use super::re2;
 use crate::model::{Condition, PathMatch, Pattern, ValueMatch, compile_regex};
 use crate::translate::DEFAULT_REGEX_SIZE;
+use crate::translate::re2;
 
 const TEXT_KINDS: [&str; 5] = ["exact", "prefix", "suffix", "contains", "safe_regex"];
 

@@ -11,7 +11,6 @@ mod listener;
 mod manager;
 mod matching;
 mod proto;
-mod re2;
 mod secrets;
 mod tls;
 

@@ -6,8 +6,8 @@ use super::proto::Field;
 use super::secrets::{self, Validation, Wanted};
 use super::{Build, address};
 use crate::model::{
-    Authorities, BackendTls, Certificate, Change, ClientPolicy, HostPattern, HttpVersion, Listener,
-    Name, PeerNames, TlsVersion,
+    Authorities, BackendTls, Certificate, Change, ClientPolicy, Demand, HostPattern, HttpVersion,
+    Listener, Name, PeerNames, TlsVersion,
 };
 
 const RAW_BUFFER: &str = "raw_buffer.v3.RawBuffer";
@@ -47,7 +47,10 @@ impl Build<'_> {
             Arc::new(ClientPolicy {
                 authorities,
                 // In Envoy, a client without a certificate matches no name.
-                is_required: is_required || !names.is_empty(),
+                demand: match is_required || !names.is_empty() {
+                    true => Demand::Valid,
+                    false => Demand::ValidOrNone,
+                },
                 names,
             })
         });

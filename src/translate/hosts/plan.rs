@@ -155,7 +155,7 @@ impl Plan {
         let routes = self.hosts.iter().flat_map(|(_, routes)| routes);
         let default = self.default_backend.iter().map(|default| &default.rule);
         let rules = routes.map(|route| &route.rule).chain(default);
-        rules.flat_map(|rule| rule.action.backends())
+        rules.flat_map(|rule| rule.backends())
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {

@@ -7,11 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Services;
-use super::ports::find_port;
+use super::ports::find_numbered;
 use super::protocol::Speaker;
 use super::settings::Settings;
-use crate::api::{self, EndpointSlice, Finding, Object, ObjectKey, PortRef, Service};
-use crate::model::{Endpoint, Endpoints, HealthCheck, Name, Probe, Protocol, ServicePolicy};
+use crate::api::{self, EndpointSlice, Finding, Object, ObjectKey, Service};
+use crate::model::{
+    Endpoint, Endpoints, HealthCheck, Name, Probe, Protocol, ServicePolicy, ServicePort,
+};
 use crate::source::Answer;
 use crate::translate::secrets::Secrets;
 use crate::translate::{Mode, Report};
@@ -23,7 +25,7 @@ impl Services {
     pub(super) fn endpoints(
         &self,
         key: &ObjectKey,
-        port: u16,
+        port: &ServicePort,
         secrets: &Secrets,
         now: Timestamp,
     ) -> Option<Endpoints> {
@@ -32,14 +34,17 @@ impl Services {
         };
         let mut members = match &service.external_name {
             Some(name) => (self.answer(name)?.unwrap_or_default().into_iter())
-                .map(|ip| SocketAddr::new(ip, port))
+                .map(|ip| SocketAddr::new(ip, port.port))
                 .filter(|&address| self.objection(address).is_none())
                 .map(Endpoint::from)
                 .collect(),
             None => self.pods(service, port),
         };
         members.sort_unstable();
-        let policy = self.policy(service, port, secrets, now);
+        let policy = match port.is_udp {
+            true => ServicePolicy::default(),
+            false => self.policy(service, port.port, secrets, now),
+        };
         Some(Endpoints {
             members,
             policy: (policy != ServicePolicy::default()).then(|| Arc::new(policy)),
@@ -53,13 +58,17 @@ impl Services {
         }
     }
 
-    fn pods(&self, service: &Service, port: u16) -> Vec<Endpoint> {
-        let Some(port) = find_port(service, &PortRef::Number(port)) else {
+    fn pods(&self, service: &Service, port: &ServicePort) -> Vec<Endpoint> {
+        let Some(port) = find_numbered(service, port) else {
             return Vec::new();
         };
         let mut candidates = Vec::<(_, _, &api::Endpoint)>::new();
         for slice in self.slices_of(&service.meta.key) {
-            let Some(target) = slice.ports.iter().find(|target| target.name == port.name) else {
+            let Some(target) = slice
+                .ports
+                .iter()
+                .find(|target| (&target.name, target.transport) == (&port.name, port.transport))
+            else {
                 continue;
             };
             for endpoint in &slice.endpoints {
@@ -139,12 +148,17 @@ impl Services {
         (!findings.is_empty()).then(|| Report::new(object, findings))
     }
 
-    pub(super) fn report_name(&self, service: &Arc<Service>, ports: &[u16]) -> Option<Report> {
+    pub(super) fn report_name(
+        &self,
+        service: &Arc<Service>,
+        ports: &[ServicePort],
+    ) -> Option<Report> {
         let name = service.external_name.as_ref()?;
         let finding = match self.answer(name).filter(|_| !ports.is_empty()) {
             None => None,
             Some(Ok(addresses)) => self.first_forbidden(
-                (addresses.iter()).flat_map(|&ip| ports.iter().map(move |&port| (ip, port).into())),
+                (addresses.iter())
+                    .flat_map(|&ip| ports.iter().map(move |port| (ip, port.port).into())),
             ),
             Some(Err(cause)) => {
                 let message = format!("{name} {cause}, so requests get 503");

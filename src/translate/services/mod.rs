@@ -17,13 +17,15 @@ use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 
 pub use places::{Place, ZoneOptions};
-pub(super) use ports::{find_port, is_sidecars};
+pub(super) use ports::{find_numbered, find_port, is_sidecars};
 pub(super) use revisions::Signal;
 
 use super::index::Index;
 use super::secrets::Secrets;
 use super::{Mode, Options, Report};
-use crate::api::{EndpointSlice, Finding, Kind, Machine, ObjectKey, PortRef, Quoted, Service};
+use crate::api::{
+    EndpointSlice, Finding, Kind, Labelled, ObjectKey, PortRef, Quoted, Service, Severity,
+};
 use crate::contain::contain;
 use crate::model::{Backend, Change, Endpoints, Name, Protocol, ServicePort};
 use crate::source::Answer;
@@ -144,7 +146,7 @@ impl Services {
         }
     }
 
-    pub(super) fn set_node(&mut self, name: Name, node: Option<&Machine>) {
+    pub(super) fn set_node(&mut self, name: Name, node: Option<&Labelled>) {
         if (self.places.as_mut()).is_some_and(|places| places.set_node(&name, node)) {
             self.moved_nodes.insert(name);
         }
@@ -227,6 +229,36 @@ impl Services {
         resolved
     }
 
+    /// For traffic whose protocol is not the Service's to say. There may be a note.
+    pub(super) fn resolve_port(&self, key: &ObjectKey, port: u16, is_udp: bool) -> Resolved {
+        let wanted = ServicePort {
+            is_udp,
+            ..service_port(key, port)
+        };
+        let mut resolved = match self.services.get(key) {
+            None => self.resolve_absent(key, &PortRef::Number(port)),
+            Some(service) => match self
+                .check_destination(service)
+                .and_then(|()| ports::check_numbered(service, &wanted))
+            {
+                Ok(()) => Resolved {
+                    is_external: service.external_name.is_some(),
+                    ..Resolved::default()
+                },
+                Err(finding) => finding.into(),
+            },
+        };
+        let is_usable = resolved
+            .findings
+            .iter()
+            .all(|finding| finding.severity == Severity::Note);
+        resolved.backend = is_usable.then_some(Backend {
+            service: wanted,
+            protocol: Protocol::Http1,
+        });
+        resolved
+    }
+
     fn resolve_absent(&self, key: &ObjectKey, wanted: &PortRef) -> Resolved {
         if !matches!(self.mode, Mode::PartialFiles) {
             let finding = Finding::error("ServiceNotFound", format!("{key} does not exist"));
@@ -302,18 +334,25 @@ impl Services {
         self.follow_moved_nodes();
         let mut present = Vec::new();
         for key in std::mem::take(&mut self.stale) {
-            let used = service_port(&key, 0)..=service_port(&key, u16::MAX);
-            let ports: Vec<_> = self.users.range(used).map(|(port, _)| port.port).collect();
+            let used = service_port(&key, 0)..=ServicePort {
+                is_udp: true,
+                ..service_port(&key, u16::MAX)
+            };
+            let ports: Vec<_> = self
+                .users
+                .range(used)
+                .map(|(port, _)| port.clone())
+                .collect();
             let service = self.services.get(&key);
             let name = service.and_then(|service| service.external_name.as_ref());
             let is_followed = |name: &&Name| !ports.is_empty() && name.parse::<IpAddr>().is_err();
             self.names.set(&key, name.filter(is_followed));
 
-            for &port in &ports {
+            for port in &ports {
                 let listing = || self.endpoints(&key, port, secrets, now);
                 let endpoints = contain("listing the endpoints of", &key, listing);
                 if let Some(endpoints) = endpoints.unwrap_or(Some(Endpoints::default())) {
-                    present.push(Change::Endpoints(service_port(&key, port), Some(endpoints)));
+                    present.push(Change::Endpoints(port.clone(), Some(endpoints)));
                 }
             }
             if let Some(service) = service.filter(|_| name.is_some()) {
@@ -369,6 +408,7 @@ fn service_port(key: &ObjectKey, port: u16) -> ServicePort {
         namespace: key.namespace.clone(),
         name: key.name.clone(),
         port,
+        is_udp: false,
     }
 }
 

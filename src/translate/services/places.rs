@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{Machine, Topology};
+use crate::api::{Labelled, Topology};
 use crate::model::{Distance, Name, Zone};
 
 const ZONE_LABELS: [&str; 2] = [
@@ -55,7 +55,7 @@ impl Places {
     }
 
     /// Says whether its place changed.
-    pub(super) fn set_node(&mut self, name: &Name, node: Option<&Machine>) -> bool {
+    pub(super) fn set_node(&mut self, name: &Name, node: Option<&Labelled>) -> bool {
         let find = |named, usual| labels(named, usual).find_map(|key| node?.label(key).cloned());
         let place = Place {
             zone: find(&self.options.zone_label, &ZONE_LABELS),

@@ -1,6 +1,8 @@
 //! Which port of a Service a reference means.
 
-use crate::api::{self, Finding, PortRef, Quoted, Service};
+use crate::api::{self, Finding, PortRef, Quoted, Service, Transport};
+
+use crate::model::ServicePort;
 
 const MAX_PORTS_LISTED: usize = 10;
 
@@ -8,7 +10,10 @@ pub(in crate::translate) fn find_port<'a>(
     service: &'a Service,
     wanted: &PortRef,
 ) -> Option<&'a api::ServicePort> {
-    let mut ports = service.ports.iter().filter(|port| port.is_tcp);
+    let mut ports = service
+        .ports
+        .iter()
+        .filter(|port| port.transport == Transport::Tcp);
     match wanted {
         PortRef::Number(number) => ports.find(|port| port.number == *number),
         PortRef::Name(name) => ports.find(|port| port.name.as_ref() == Some(name)),
@@ -32,7 +37,10 @@ fn no_such_port(service: &Service, wanted: &PortRef) -> Finding {
         PortRef::Name(name) => format!("{key} has no TCP port named {}", Quoted(name)),
         PortRef::Unspecified => format!("no port is given, and {key} has no single TCP port"),
     };
-    let ports = service.ports.iter().filter(|port| port.is_tcp);
+    let ports = service
+        .ports
+        .iter()
+        .filter(|port| port.transport == Transport::Tcp);
     let ports = ports.take(MAX_PORTS_LISTED).map(|port| match &port.name {
         Some(name) => format!("{} ({})", port.number, Quoted(name)),
         None => port.number.to_string(),
@@ -42,6 +50,29 @@ fn no_such_port(service: &Service, wanted: &PortRef) -> Finding {
         list => format!("use a port of the Service, not its targetPort: {list}"),
     };
     Finding::error("PortNotFound", message).fix(fix)
+}
+
+pub(in crate::translate) fn find_numbered<'a>(
+    service: &'a Service,
+    wanted: &ServicePort,
+) -> Option<&'a api::ServicePort> {
+    let transport = if wanted.is_udp {
+        Transport::Udp
+    } else {
+        Transport::Tcp
+    };
+    (service.ports.iter()).find(|port| (port.number, port.transport) == (wanted.port, transport))
+}
+
+pub(super) fn check_numbered(service: &Service, wanted: &ServicePort) -> Result<(), Finding> {
+    match find_numbered(service, wanted) {
+        None if service.external_name.is_none() && wanted.is_udp => {
+            let message = format!("{} has no UDP port {}", service.meta.key, wanted.port);
+            Err(Finding::error("PortNotFound", message).fix("add it, with protocol: UDP"))
+        }
+        None => port_number(service, &PortRef::Number(wanted.port)).map(drop),
+        Some(_) => Ok(()),
+    }
 }
 
 /// An ExternalName Service need not list its ports, since nothing in the cluster forwards them.

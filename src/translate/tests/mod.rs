@@ -1,4 +1,5 @@
 mod certificates;
+mod gateways;
 mod golden;
 mod lookup;
 mod panics;

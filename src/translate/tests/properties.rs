@@ -6,18 +6,18 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{World, knative_options, object, pem_pair};
+use super::{World, gateways, knative_options, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
-use crate::model::{Change, HostPattern};
-use crate::translate::{Guard, Mode, Options, Serving, ZoneOptions};
+use crate::model::{Change, HostPattern, Networks};
+use crate::translate::{GatewayOptions, Guard, Mode, Options, Report, Serving, ZoneOptions};
 
-const HOSTS: [&str; 5] = ["", "a.test", "b.test", "*.test", "x.a.test"];
-const PATHS: [&str; 9] = [
+pub(super) const HOSTS: [&str; 5] = ["", "a.test", "b.test", "*.test", "x.a.test"];
+pub(super) const PATHS: [&str; 9] = [
     "/", "/a", "/a/", "/a/b", "/a/*", "/ab", "/a.+", "/(a|b)", "/a(?=b)",
 ];
 
 /// Only good pairs: the last good pair is the one thing that does depend on history.
-static PAIRS: LazyLock<[Value; 3]> = LazyLock::new(|| {
+pub(super) static PAIRS: LazyLock<[Value; 3]> = LazyLock::new(|| {
     [
         pem_pair("*.test", 2040),
         pem_pair("a.test", 2040),
@@ -35,7 +35,7 @@ fn edit_by_edit_equals_all_at_once() {
         let (mut world, mut cluster) = (new_world(mode), Cluster::new());
         for step in 0..30 {
             let mut edits = BTreeMap::new();
-            for _ in 0..rng.usize(1..5) {
+            for _ in 0..rng.usize(1..10) {
                 let object = random_object(&mut rng);
                 let key = object.key().clone();
                 let object = (rng.u8(..5) > 0).then_some(object);
@@ -129,6 +129,15 @@ fn new_world(mode: Mode) -> World {
         serving: Serving {
             grants: [(granted, "one".into())].into_iter().collect(),
             external_names: true,
+            gateways: Some(GatewayOptions {
+                classes: Vec::new(),
+                service: Some(ObjectKey::new(Kind::Service, "edge", "public")),
+                has_load_balancers: true,
+                addresses: Networks(vec!["10.0.0.0/24".parse().unwrap()]),
+                every_address: [0; 4].into(),
+                peers: Default::default(),
+                system_authorities: || None,
+            }),
             zones: Some(ZoneOptions {
                 node: Some("x".into()),
                 ..ZoneOptions::default()
@@ -155,7 +164,10 @@ fn answer_secrets(world: &mut World, cluster: &Cluster) {
 
 fn assert_same(world: &World, expected: &World, case: &str) {
     assert_eq!(world.model, expected.model, "{case}");
-    assert_eq!(world.reports, expected.reports, "{case}");
+    assert!(world.reports.keys().eq(expected.reports.keys()), "{case}");
+    for (ours, theirs) in world.reports.values().zip(expected.reports.values()) {
+        assert_eq!(in_any_order(ours), in_any_order(theirs), "{case}");
+    }
     assert_eq!(world.wanted, expected.wanted, "{case}");
     assert_eq!(
         world.translator.next_wake(),
@@ -164,18 +176,47 @@ fn assert_same(world: &World, expected: &World, case: &str) {
     );
 }
 
+/// The entries of a status stay in the order in which they came.
+fn in_any_order(report: &Report) -> impl PartialEq + std::fmt::Debug {
+    fn sort(value: &mut Value) {
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(sort),
+            Value::Array(items) => {
+                items.iter_mut().for_each(sort);
+                items.sort_by_key(Value::to_string);
+            }
+            _ => {}
+        }
+    }
+    let mut status = report
+        .outcome
+        .as_ref()
+        .map(|outcome| outcome.status_value());
+    status.as_mut().map(sort);
+    (&report.object, &report.findings, status)
+}
+
 fn random_cluster(rng: &mut Rng) -> Cluster {
-    let objects = (0..40).map(|_| random_object(rng));
+    let objects = (0..100).map(|_| random_object(rng));
     objects
         .map(|object| (object.key().clone(), object))
         .collect()
 }
 
 fn random_object(rng: &mut Rng) -> Object {
-    let kind = if rng.u8(..4) == 0 {
-        Kind::Ingress
-    } else {
-        pick(rng, &Kind::ALL)
+    let kind = match rng.bool() {
+        true => pick(
+            rng,
+            &[
+                Kind::Ingress,
+                Kind::Ingress,
+                Kind::Service,
+                Kind::Secret,
+                Kind::Gateway,
+                Kind::HttpRoute,
+            ],
+        ),
+        false => pick(rng, &Kind::ALL),
     };
     random_of_kind(rng, kind)
 }
@@ -232,10 +273,11 @@ fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
         }}),
         Kind::Node => json!({}),
         Kind::Secret => json!({"stringData": PAIRS[rng.usize(..3)]}),
+        _ => gateways::body(rng, kind),
     };
     json["metadata"] = json!({
         "namespace": pick(rng, &["one", "two"]),
-        "name": name(rng),
+        "name": if kind == Kind::Namespace { pick(rng, &["one", "two"]) } else { name(rng) },
         "creationTimestamp": pick(rng, &["", "2020-01-01T00:00:00Z", "2021-01-01T00:00:00Z"]),
         "labels": {"kubernetes.io/service-name": name(rng), "topology.kubernetes.io/zone": name(rng)},
         "annotations": {
@@ -270,14 +312,18 @@ fn backend(rng: &mut Rng) -> Value {
     json!({"service": {"name": name(rng), "port": port}})
 }
 
-fn name(rng: &mut Rng) -> &'static str {
+pub(super) fn name(rng: &mut Rng) -> &'static str {
     pick(rng, &["x", "y", "z"])
 }
 
-fn several(rng: &mut Rng, limit: usize, mut one: impl FnMut(&mut Rng) -> Value) -> Value {
+pub(super) fn several(
+    rng: &mut Rng,
+    limit: usize,
+    mut one: impl FnMut(&mut Rng) -> Value,
+) -> Value {
     (0..rng.usize(..limit)).map(|_| one(rng)).collect()
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }

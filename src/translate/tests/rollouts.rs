@@ -164,7 +164,10 @@ fn abort(world: &mut World, revision: &str) {
 }
 
 fn served(world: &World, host: &str) -> String {
-    let name = |action: &Action| action.backends()[0].service.name.clone();
+    let name = |action: &Action| match action {
+        Action::Forward(to) => to.service.name.clone(),
+        _ => panic!("{action:?}"),
+    };
     match &world.model.hosts[&(TableName::public(), HostPattern::Exact(host.into()))].rules[0]
         .action
     {

@@ -44,7 +44,7 @@ impl Connection {
         self.socket.borrow().tcp().local_addr()
     }
 
-    /// Appends bytes as if they had been read, so that tests can choose where reads end.
+    /// Appends bytes as if they had been read.
     pub fn feed(&self, bytes: &[u8]) {
         self.input.borrow_mut().extend_from_slice(bytes);
     }

@@ -16,6 +16,8 @@ pub struct Reader<'c> {
     /// A length counts down as the body is read.
     framing: Framing,
     chunks: chunked::Decoder,
+    /// Without a length, only a large read says that more is on its way.
+    last_read_was_large: bool,
 }
 
 impl<'c> Reader<'c> {
@@ -25,6 +27,7 @@ impl<'c> Reader<'c> {
             connection,
             framing,
             chunks: chunked::Decoder::default(),
+            last_read_was_large: false,
         }
     }
 
@@ -39,17 +42,22 @@ impl<'c> Reader<'c> {
 
     /// `None` if the next bytes have to be copied.
     fn poll_piped(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Piped>, Error>> {
-        if let Framing::Length(remaining @ MIN_PIPED..) = &mut self.framing
-            && let Socket::Plain(tcp) = &*self.connection.socket.borrow()
+        let most = match self.framing {
+            Framing::Length(remaining @ MIN_PIPED..) => remaining,
+            Framing::UntilClose if self.last_read_was_large => u64::MAX,
+            _ => return Poll::Ready(Ok(None)),
+        };
+        if let Socket::Plain(tcp) = &*self.connection.socket.borrow()
             && let Some(mut piped) = Piped::empty()
         {
-            ready!(piped.poll_fill(cx, tcp, *remaining))?;
-            *remaining -= piped.len() as u64;
-            return Poll::Ready(if piped.len() == 0 {
-                Err(Error::Closed)
-            } else {
-                Ok(Some(piped))
-            });
+            ready!(piped.poll_fill(cx, tcp, most))?;
+            let count = piped.len() as u64;
+            self.last_read_was_large = count >= MIN_PIPED;
+            if let Framing::Length(remaining) = &mut self.framing {
+                *remaining -= count;
+            }
+            // An ordinary read meets the end again, and knows what it means.
+            return Poll::Ready(Ok((count > 0).then_some(piped)));
         }
         Poll::Ready(Ok(None))
     }
@@ -69,7 +77,10 @@ impl<'c> Reader<'c> {
                     Frame::Data(data)
                 })
             }
-            Framing::UntilClose => Some(Frame::Data(take(input, input.len()))),
+            Framing::UntilClose => {
+                self.last_read_was_large = input.len() as u64 >= MIN_PIPED;
+                Some(Frame::Data(take(input, input.len())))
+            }
         })
     }
 }

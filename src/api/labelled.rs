@@ -1,19 +1,19 @@
 use super::{Field, Meta};
 use crate::model::Name;
 
-/// A Node, of which only the labels that say where it is matter.
+/// A Node or a Namespace, of which only the labels matter.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Machine {
+pub struct Labelled {
     pub meta: Meta,
     pub labels: Vec<(Name, Name)>,
 }
 
-impl Machine {
+impl Labelled {
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
         let metadata = root.get("metadata");
         let labels = metadata.get("labels");
         let labels =
-            (labels.entries()).filter_map(|(key, value)| Some((key.clone(), value.name()?)));
+            (labels.entries()).map(|(key, value)| (key.clone(), value.name().unwrap_or_default()));
         Self {
             labels: labels.collect(),
             meta: meta.finish(root),

@@ -1,0 +1,198 @@
+//! Gateways, and the ListenerSets that add to them.
+
+use super::reference::kind;
+use super::{Namespaces, Reference, each, one_of, texts};
+use crate::api::{Field, Kind};
+use crate::model::Name;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gateway {
+    pub class: Name,
+    pub listeners: Box<[Listener]>,
+    pub addresses: Box<[Address]>,
+    pub allowed_sets: Namespaces,
+    pub labels: Box<[(Name, Name)]>,
+    pub annotations: Box<[(Name, Name)]>,
+    pub has_parameters: bool,
+    pub client_certificate: Option<Reference>,
+    pub validation: Option<Validation>,
+    /// These outrank it.
+    pub validation_by_port: Box<[(u16, Option<Validation>)]>,
+    /// Outside its listeners. What was lost may be what keeps strangers out.
+    pub is_misread: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListenerSet {
+    pub parent: Reference,
+    pub listeners: Box<[Listener]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// `None` for a plain IP address.
+    pub unusual_type: Option<Name>,
+    pub value: Option<Name>,
+    pub line: u32,
+}
+
+/// Of clients' certificates.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Validation {
+    pub authorities: Box<[Reference]>,
+    pub admits_everyone: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listener {
+    pub name: Name,
+    pub hostname: Option<Name>,
+    /// 0 if it could not be read.
+    pub port: u16,
+    pub protocol: Name,
+    pub passes_through: bool,
+    pub certificates: Box<[Reference]>,
+    pub has_tls_options: bool,
+    pub has_filters: bool,
+    pub kinds: Box<[Result<Kind, Name>]>,
+    pub namespaces: Namespaces,
+    pub is_misread: bool,
+    pub line: u32,
+}
+
+impl Gateway {
+    pub(super) fn decode(spec: &Field<'_>) -> Self {
+        let listeners = each(&spec.get("listeners").required(), Listener::decode);
+        let problems = spec.problem_count();
+        spec.allow_only(&[
+            "gatewayClassName",
+            "listeners",
+            "addresses",
+            "infrastructure",
+            "allowedListeners",
+            "tls",
+            "defaultScope",
+        ]);
+        let (infrastructure, tls) = (spec.get("infrastructure"), spec.get("tls"));
+        infrastructure.allow_only(&["labels", "annotations", "parametersRef"]);
+        tls.allow_only(&["backend", "frontend"]);
+        let (backend, frontend) = (tls.get("backend"), tls.get("frontend"));
+        backend.allow_only(&["clientCertificateRef"]);
+        frontend.allow_only(&["default", "perPort"]);
+        let (client, allowed) = (
+            backend.get("clientCertificateRef"),
+            spec.get("allowedListeners"),
+        );
+        allowed.allow_only(&["namespaces"]);
+        Self {
+            class: spec
+                .get("gatewayClassName")
+                .required()
+                .name()
+                .unwrap_or_default(),
+            listeners,
+            addresses: each(&spec.get("addresses"), Address::decode),
+            allowed_sets: Namespaces::decode(&allowed.get("namespaces"), Namespaces::None),
+            labels: texts(&infrastructure.get("labels")),
+            annotations: texts(&infrastructure.get("annotations")),
+            has_parameters: infrastructure.get("parametersRef").is_present(),
+            client_certificate: client
+                .is_present()
+                .then(|| Reference::decode(&client, Kind::Secret, &[])),
+            validation: Validation::decode(&frontend.get("default")),
+            validation_by_port: each(&frontend.get("perPort"), |item| {
+                item.allow_only(&["port", "tls"]);
+                let port = item.get("port").required().port().unwrap_or_default();
+                (port, Validation::decode(&item.get("tls").required()))
+            }),
+            is_misread: spec.problem_count() > problems,
+        }
+    }
+}
+
+impl ListenerSet {
+    pub(super) fn decode(spec: &Field<'_>) -> Self {
+        spec.allow_only(&["parentRef", "listeners"]);
+        Self {
+            parent: Reference::decode(&spec.get("parentRef").required(), Kind::Gateway, &[]),
+            listeners: each(&spec.get("listeners").required(), Listener::decode),
+        }
+    }
+}
+
+impl Address {
+    fn decode(address: &Field<'_>) -> Self {
+        address.allow_only(&["type", "value", "routability"]);
+        let kind = address
+            .get("type")
+            .name()
+            .filter(|kind| &**kind != "IPAddress");
+        Self {
+            unusual_type: kind.or(address.get("routability").name()),
+            value: address.get("value").name(),
+            line: address.line(),
+        }
+    }
+}
+
+impl Validation {
+    fn decode(tls: &Field<'_>) -> Option<Self> {
+        tls.allow_only(&["validation"]);
+        let field = Some(tls.get("validation")).filter(Field::is_present)?;
+        field.allow_only(&["caCertificateRefs", "mode"]);
+        let mode = one_of(
+            &field.get("mode"),
+            &["AllowValidOnly", "AllowInsecureFallback"],
+        );
+        Some(Self {
+            authorities: each(&field.get("caCertificateRefs").required(), |item| {
+                Reference::decode(item, Kind::ConfigMap, &[])
+            }),
+            admits_everyone: mode == Some("AllowInsecureFallback"),
+        })
+    }
+}
+
+impl Listener {
+    fn decode(field: &Field<'_>) -> Self {
+        let problems = field.problem_count();
+        field.allow_only(&[
+            "name",
+            "hostname",
+            "port",
+            "protocol",
+            "tls",
+            "allowedRoutes",
+            "filters",
+        ]);
+        let (tls, allowed) = (field.get("tls"), field.get("allowedRoutes"));
+        tls.allow_only(&["mode", "certificateRefs", "options"]);
+        allowed.allow_only(&["namespaces", "kinds"]);
+        // Before v1.4, the experimental channel had client certificates here.
+        let validation = tls.get("frontendValidation");
+        if validation.is_present() {
+            validation.invalid(
+                "is not supported",
+                "use spec.tls.frontend, from Gateway API v1.4 on",
+            );
+        }
+        Self {
+            name: field.get("name").required().name().unwrap_or_default(),
+            hostname: field.get("hostname").name(),
+            port: field.get("port").required().port().unwrap_or_default(),
+            protocol: field.get("protocol").required().name().unwrap_or_default(),
+            passes_through: one_of(&tls.get("mode"), &["Terminate", "Passthrough"])
+                == Some("Passthrough"),
+            certificates: each(&tls.get("certificateRefs"), |item| {
+                Reference::decode(item, Kind::Secret, &[])
+            }),
+            has_tls_options: tls.get("options").entries().next().is_some(),
+            has_filters: (field.get("filters").entries())
+                .any(|(_, list)| list.items().next().is_some()),
+            kinds: each(&allowed.get("kinds"), |item| kind(item, Kind::HttpRoute)),
+            namespaces: Namespaces::decode(&allowed.get("namespaces"), Namespaces::Same),
+            is_misread: field.problem_count() > problems,
+            line: field.line(),
+        }
+    }
+}

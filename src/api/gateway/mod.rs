@@ -1,0 +1,121 @@
+//! The kinds of Gateway API, from v1.2 on and in either channel.
+
+mod filter;
+mod listener;
+mod policy;
+mod reference;
+mod route;
+mod selector;
+pub mod status;
+
+pub use filter::{Cors, Filter, HeaderChanges, PathChange, Redirect};
+pub use listener::{Gateway, Listener, ListenerSet, Validation};
+pub use policy::{BackendTlsPolicy, ReferenceGrant};
+pub use reference::Reference;
+pub use route::{BackendRef, Match, PathTest, Route, Rule, Session, Settings, ValueTest};
+pub use selector::Namespaces;
+
+use super::{Field, Finding, Kind, Meta, Quoted};
+use crate::model::Name;
+
+pub const GROUP: &str = "gateway.networking.k8s.io";
+/// The reason of a finding about a value that an enum does not have.
+pub const UNSUPPORTED_VALUE: &str = "UnsupportedValue";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resource {
+    pub meta: Meta,
+    pub generation: Option<u64>,
+    /// The one that it was read in, and so one that the cluster serves.
+    pub api_version: &'static str,
+    pub spec: Spec,
+    /// In JSON, which is a fraction of the size of a [`status::Status`].
+    pub status: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Spec {
+    Class(Class),
+    Gateway(Box<Gateway>),
+    ListenerSet(Box<ListenerSet>),
+    Route(Route),
+    ReferenceGrant(ReferenceGrant),
+    BackendTlsPolicy(Box<BackendTlsPolicy>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Class {
+    pub controller: Option<Name>,
+    pub has_parameters: bool,
+}
+
+impl Resource {
+    pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
+        let (kind, spec) = (meta.key.kind, &root.get("spec").required());
+        let written = root.get("apiVersion").name();
+        let mut versions = kind.api_versions();
+        Self {
+            generation: root
+                .get("metadata")
+                .get("generation")
+                .parse("a whole number"),
+            api_version: (versions.find(|version| written.as_deref() == Some(version)))
+                .unwrap_or(kind.resource()[0]),
+            spec: match kind {
+                Kind::GatewayClass => Spec::Class(Class::decode(spec)),
+                Kind::Gateway => Spec::Gateway(Gateway::decode(spec).into()),
+                Kind::ListenerSet => Spec::ListenerSet(ListenerSet::decode(spec).into()),
+                Kind::ReferenceGrant => Spec::ReferenceGrant(ReferenceGrant::decode(spec)),
+                Kind::BackendTlsPolicy => {
+                    Spec::BackendTlsPolicy(BackendTlsPolicy::decode(spec).into())
+                }
+                _ => Spec::Route(Route::decode(kind, spec)),
+            },
+            status: root.get("status").quietly(status::Status::decode).to_json(),
+            meta: meta.finish(root),
+        }
+    }
+
+    /// Whether the two would be served alike.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.meta, &other.meta);
+        (&self.spec, &ours.uid, ours.created, &ours.problems)
+            == (&other.spec, &theirs.uid, theirs.created, &theirs.problems)
+    }
+}
+
+impl Class {
+    fn decode(spec: &Field<'_>) -> Self {
+        spec.allow_only(&["controllerName", "parametersRef", "description"]);
+        Self {
+            controller: spec.get("controllerName").required().name(),
+            has_parameters: spec.get("parametersRef").is_present(),
+        }
+    }
+}
+
+/// `None` if the field is absent or, which is reported, has another value.
+fn one_of(field: &Field<'_>, values: &[&'static str]) -> Option<&'static str> {
+    let text = field.name()?;
+    let known = values.iter().copied().find(|value| **value == *text);
+    if known.is_none() {
+        let finding = Finding::error(UNSUPPORTED_VALUE, format!("{} is not known", Quoted(&text)));
+        field.report(finding.fix(format!("write one of {}", values.join(", "))));
+    }
+    known
+}
+
+fn names(list: &Field<'_>) -> Box<[Name]> {
+    list.items().filter_map(|item| item.name()).collect()
+}
+
+fn each<T>(list: &Field<'_>, read: impl Fn(&Field<'_>) -> T) -> Box<[T]> {
+    list.items().map(|item| read(&item)).collect()
+}
+
+fn texts(map: &Field<'_>) -> Box<[(Name, Name)]> {
+    let entries = map.entries();
+    entries
+        .map(|(key, value)| (key.clone(), value.name().unwrap_or_default()))
+        .collect()
+}

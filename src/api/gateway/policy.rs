@@ -1,0 +1,105 @@
+//! The kinds that say something of other objects.
+
+use super::reference::kind;
+use super::{Reference, each, one_of};
+use crate::api::{Field, Kind, ObjectKey};
+use crate::model::Name;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReferenceGrant {
+    /// With a namespace.
+    from: Box<[(Kind, Name)]>,
+    /// With a name, or for all.
+    to: Box<[(Kind, Option<Name>)]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BackendTlsPolicy {
+    pub targets: Box<[Reference]>,
+    pub authorities: Box<[Reference]>,
+    pub trusts_system: bool,
+    pub hostname: Name,
+    /// DNS names and URIs.
+    pub alternative_names: Box<[Name]>,
+    pub has_options: bool,
+}
+
+impl ReferenceGrant {
+    /// An entry that is misread grants nothing.
+    pub(super) fn decode(spec: &Field<'_>) -> Self {
+        spec.allow_only(&["from", "to"]);
+        let named = |item: &Field<'_>, other| {
+            item.allow_only(&["group", "kind", other]);
+            item.get("kind").required().name()?;
+            Some((kind(item, Kind::Service).ok()?, item.get(other).name()))
+        };
+        Self {
+            from: spec.get("from").required().sound_items(|item| {
+                item.get("group").required();
+                Some((
+                    named(item, "namespace")?.0,
+                    item.get("namespace").required().name()?,
+                ))
+            }),
+            to: spec
+                .get("to")
+                .required()
+                .sound_items(|item| named(item, "name")),
+        }
+    }
+
+    /// `to` must be in its namespace.
+    pub fn allows(&self, from: &ObjectKey, to: &ObjectKey) -> bool {
+        (self.from.iter())
+            .any(|(kind, namespace)| (*kind, namespace) == (from.kind, &from.namespace))
+            && (self.to.iter()).any(|(kind, name)| {
+                *kind == to.kind && name.as_ref().is_none_or(|name| *name == to.name)
+            })
+    }
+}
+
+impl BackendTlsPolicy {
+    pub(super) fn decode(spec: &Field<'_>) -> Self {
+        spec.allow_only(&["targetRefs", "validation", "options"]);
+        let validation = spec.get("validation").required();
+        validation.allow_only(&[
+            "caCertificateRefs",
+            "wellKnownCACertificates",
+            "hostname",
+            "subjectAltNames",
+        ]);
+        let local = |item: &Field<'_>, kind| {
+            let namespace = item.get("namespace");
+            if namespace.is_present() {
+                namespace.invalid("is not a field here", "put the policy in that namespace");
+            }
+            Reference {
+                namespace: None,
+                ..Reference::decode(item, kind, &["sectionName"])
+            }
+        };
+        Self {
+            targets: each(&spec.get("targetRefs").required(), |item| {
+                local(item, Kind::Service)
+            }),
+            authorities: each(&validation.get("caCertificateRefs"), |item| {
+                local(item, Kind::ConfigMap)
+            }),
+            trusts_system: one_of(&validation.get("wellKnownCACertificates"), &["System"])
+                .is_some(),
+            hostname: validation
+                .get("hostname")
+                .required()
+                .name()
+                .unwrap_or_default(),
+            alternative_names: validation.get("subjectAltNames").sound_items(|item| {
+                item.allow_only(&["type", "hostname", "uri"]);
+                match one_of(&item.get("type").required(), &["Hostname", "URI"])? {
+                    "URI" => item.get("uri").required().name(),
+                    _ => item.get("hostname").required().name(),
+                }
+            }),
+            has_options: spec.get("options").entries().next().is_some(),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+use super::{each, names, one_of, texts};
+use crate::api::Field;
+use crate::model::Name;
+
+/// Those whose objects may attach to something.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Namespaces {
+    None,
+    Same,
+    All,
+    Selected(Box<[Requirement]>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Requirement {
+    key: Name,
+    /// `None` stands for any.
+    values: Option<Box<[Name]>>,
+    is_negated: bool,
+}
+
+impl Namespaces {
+    /// What is misread admits none.
+    pub(super) fn decode(field: &Field<'_>, default: Self) -> Self {
+        let (read, is_sound) = field.checked(|| {
+            field.allow_only(&["from", "selector"]);
+            match one_of(&field.get("from"), &["All", "Same", "Selector", "None"]) {
+                None => default,
+                Some("All") => Self::All,
+                Some("Same") => Self::Same,
+                Some("Selector") => Self::Selected(selector(&field.get("selector").required())),
+                Some(_) => Self::None,
+            }
+        });
+        if is_sound { read } else { Self::None }
+    }
+}
+
+impl Requirement {
+    pub fn holds<'a>(&self, label: impl Fn(&str) -> Option<&'a Name>) -> bool {
+        let is_listed = |value| {
+            self.values
+                .as_ref()
+                .is_none_or(|values| values.contains(value))
+        };
+        label(&self.key).is_some_and(is_listed) != self.is_negated
+    }
+}
+
+fn selector(field: &Field<'_>) -> Box<[Requirement]> {
+    field.allow_only(&["matchLabels", "matchExpressions"]);
+    let labels = texts(&field.get("matchLabels")).into_iter();
+    let labels = labels.map(|(key, value)| Requirement {
+        key,
+        values: Some([value].into()),
+        is_negated: false,
+    });
+    let expressions = each(&field.get("matchExpressions"), |item| {
+        item.allow_only(&["key", "operator", "values"]);
+        let operators = ["In", "NotIn", "Exists", "DoesNotExist"];
+        let operator = one_of(&item.get("operator").required(), &operators);
+        Requirement {
+            key: item.get("key").required().name().unwrap_or_default(),
+            values: matches!(operator, Some("In" | "NotIn"))
+                .then(|| names(&item.get("values").required())),
+            is_negated: matches!(operator, Some("NotIn" | "DoesNotExist")),
+        }
+    });
+    labels.chain(expressions).collect()
+}

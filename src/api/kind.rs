@@ -1,0 +1,119 @@
+const NETWORKING: &str = "networking.k8s.io/v1";
+const KNATIVE: &str = "networking.internal.knative.dev/v1alpha1";
+const GATEWAY: &str = "gateway.networking.k8s.io/v1";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Ingress,
+    IngressClass,
+    Service,
+    EndpointSlice,
+    Secret,
+    ConfigMap,
+    Node,
+    Namespace,
+    TrafficRoute,
+    KnativeIngress,
+    GatewayClass,
+    Gateway,
+    ListenerSet,
+    HttpRoute,
+    GrpcRoute,
+    TlsRoute,
+    TcpRoute,
+    UdpRoute,
+    ReferenceGrant,
+    BackendTlsPolicy,
+}
+
+impl Kind {
+    pub const ALL: [Self; 20] = [
+        Self::Ingress,
+        Self::IngressClass,
+        Self::Service,
+        Self::EndpointSlice,
+        Self::Secret,
+        Self::ConfigMap,
+        Self::Node,
+        Self::Namespace,
+        Self::TrafficRoute,
+        Self::KnativeIngress,
+        Self::GatewayClass,
+        Self::Gateway,
+        Self::ListenerSet,
+        Self::HttpRoute,
+        Self::GrpcRoute,
+        Self::TlsRoute,
+        Self::TcpRoute,
+        Self::UdpRoute,
+        Self::ReferenceGrant,
+        Self::BackendTlsPolicy,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KnativeIngress => "KnativeIngress",
+            _ => self.resource()[1],
+        }
+    }
+
+    /// Its `apiVersion` and `kind`, and its name in URLs.
+    pub fn resource(self) -> [&'static str; 3] {
+        match self {
+            Self::Ingress => [NETWORKING, "Ingress", "ingresses"],
+            Self::IngressClass => [NETWORKING, "IngressClass", "ingressclasses"],
+            Self::Service => ["v1", "Service", "services"],
+            Self::EndpointSlice => ["discovery.k8s.io/v1", "EndpointSlice", "endpointslices"],
+            Self::Secret => ["v1", "Secret", "secrets"],
+            Self::ConfigMap => ["v1", "ConfigMap", "configmaps"],
+            Self::Node => ["v1", "Node", "nodes"],
+            Self::Namespace => ["v1", "Namespace", "namespaces"],
+            Self::TrafficRoute => ["gunwale.dev/v1alpha1", "TrafficRoute", "trafficroutes"],
+            Self::KnativeIngress => [KNATIVE, "Ingress", "ingresses"],
+            Self::GatewayClass => [GATEWAY, "GatewayClass", "gatewayclasses"],
+            Self::Gateway => [GATEWAY, "Gateway", "gateways"],
+            Self::ListenerSet => [GATEWAY, "ListenerSet", "listenersets"],
+            Self::HttpRoute => [GATEWAY, "HTTPRoute", "httproutes"],
+            Self::GrpcRoute => [GATEWAY, "GRPCRoute", "grpcroutes"],
+            Self::TlsRoute => [GATEWAY, "TLSRoute", "tlsroutes"],
+            Self::TcpRoute => [GATEWAY, "TCPRoute", "tcproutes"],
+            Self::UdpRoute => [GATEWAY, "UDPRoute", "udproutes"],
+            Self::ReferenceGrant => [GATEWAY, "ReferenceGrant", "referencegrants"],
+            Self::BackendTlsPolicy => [GATEWAY, "BackendTLSPolicy", "backendtlspolicies"],
+        }
+    }
+
+    /// Newest first. A cluster with older CRDs serves only a later one of these.
+    pub fn api_versions(self) -> impl Iterator<Item = &'static str> {
+        let older = match self {
+            Self::ReferenceGrant => Some("gateway.networking.k8s.io/v1beta1"),
+            Self::BackendTlsPolicy => Some("gateway.networking.k8s.io/v1alpha3"),
+            Self::TlsRoute | Self::TcpRoute | Self::UdpRoute => {
+                Some("gateway.networking.k8s.io/v1alpha2")
+            }
+            _ => None,
+        };
+        std::iter::once(self.resource()[0]).chain(older)
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        !matches!(
+            self,
+            Self::IngressClass | Self::Node | Self::Namespace | Self::GatewayClass
+        )
+    }
+
+    pub fn is_of_gateway_api(self) -> bool {
+        self.resource()[0] == GATEWAY
+    }
+
+    /// Whether a cluster may lack it.
+    pub fn is_custom(self) -> bool {
+        matches!(self, Self::TrafficRoute | Self::KnativeIngress) || self.is_of_gateway_api()
+    }
+
+    /// Whether one is read from a cluster only once something refers to it.
+    pub fn is_fetched(self) -> bool {
+        matches!(self, Self::Secret | Self::ConfigMap)
+    }
+}

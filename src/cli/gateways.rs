@@ -1,0 +1,76 @@
+//! The flags for Gateway API.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::LazyLock;
+
+use ipnet::IpNet;
+
+use super::peers::network;
+use super::sources::name;
+use super::units::switch;
+use crate::api::Kind;
+use crate::control::{Input, Options};
+use crate::model::{Authorities, Name, Networks, Peers};
+use crate::source::cluster::{NamespacedName, Publish};
+use crate::translate::GatewayOptions;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Gateway API")]
+pub(super) struct GatewayArgs {
+    /// Serve Gateway API in a cluster. With --from it is always served
+    #[arg(long, env = "GUNWALE_GATEWAY_API", value_parser = switch)]
+    gateway_api: bool,
+
+    /// Serve only this GatewayClass (repeatable) [default: those with the controller
+    /// gunwale.dev/gateway; with --from, also those that are not supplied]
+    #[arg(long, env = "GUNWALE_GATEWAY_CLASS", value_name = "NAME", value_delimiter = ',', value_parser = name)]
+    gateway_class: Vec<Name>,
+
+    /// The Service in front of our pods, beside which each Gateway gets one like it [default:
+    /// that of --publish-service]
+    #[arg(long, env = "GUNWALE_GATEWAY_SERVICE", value_name = "NS/NAME")]
+    gateway_service: Option<NamespacedName>,
+
+    /// The type of each Gateway's Service
+    #[arg(long, env = "GUNWALE_GATEWAY_SERVICE_TYPE", value_name = "TYPE", default_value = "LoadBalancer", value_parser = ["LoadBalancer", "ClusterIP"])]
+    gateway_service_type: String,
+
+    /// The addresses that Gateways in a cluster may ask for (repeatable) [default: none]
+    #[arg(long, env = "GUNWALE_GATEWAY_ADDRESSES", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    gateway_addresses: Vec<IpNet>,
+}
+
+impl GatewayArgs {
+    /// Gateways listen in the same address family as `http`, and for the same `peers`.
+    pub(super) fn apply(self, options: &mut Options, http: Option<SocketAddr>, peers: Peers) {
+        let published = match &options.writes.publish {
+            Some(Publish::Service(service)) => Some(service.clone()),
+            _ => None,
+        };
+        let is_on = self.gateway_api || !matches!(options.input, Input::Cluster { .. });
+        options.serving.gateways = is_on.then(|| GatewayOptions {
+            classes: self.gateway_class,
+            service: self
+                .gateway_service
+                .or(published)
+                .map(|service| service.key(Kind::Service)),
+            has_load_balancers: self.gateway_service_type == "LoadBalancer",
+            addresses: Networks(self.gateway_addresses),
+            every_address: match http.is_some_and(|http| http.is_ipv6()) {
+                true => IpAddr::V6(Ipv6Addr::UNSPECIFIED),
+                false => IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+            },
+            peers,
+            system_authorities,
+        });
+    }
+}
+
+/// Read once, when a policy first asks for them.
+fn system_authorities() -> Option<Authorities> {
+    static FOUND: LazyLock<Authorities> = LazyLock::new(|| {
+        let found = rustls_native_certs::load_native_certs().certs;
+        found.iter().map(|der| der.to_vec()).collect()
+    });
+    Some(FOUND.clone()).filter(|found| !found.is_empty())
+}

@@ -1,0 +1,33 @@
+use std::sync::Arc;
+
+use super::{Certificate, ClientPolicy};
+
+/// What a TLS listener does with connections that ask for a name. A wildcard spans any number of
+/// labels. A request is served only on a connection that was received for its host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reception {
+    pub handling: Handling,
+    /// The first that suits the client is shown. If there are none, the table's are.
+    pub certificates: Vec<Arc<Certificate>>,
+    pub clients: Option<Arc<ClientPolicy>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handling {
+    Https,
+    /// We end TLS, and the bytes inside go to the first rule for that name.
+    Terminate,
+    /// They go there still encrypted.
+    Passthrough,
+    Refuse,
+}
+
+impl Reception {
+    pub const fn new(handling: Handling) -> Self {
+        Self {
+            handling,
+            certificates: Vec::new(),
+            clients: None,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! A client's TLS handshake, which the name that it asks for may take elsewhere.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use rustls::server::{Accepted, Acceptor};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::server::StartHandshake;
+
+use super::connection::{self, Client, Traffic};
+use super::{identity, stream};
+use crate::model::{ClientPolicy, Handling};
+use crate::wire::Socket;
+use crate::wire::http1::Connection;
+
+/// What rustls takes at once.
+const READ_SIZE: usize = 4096;
+const MAX_HELLO_SIZE: usize = 64 * 1024;
+/// A record with the fatal alert `unrecognized_name` (RFC 6066 §3).
+const UNRECOGNISED_NAME: [u8; 7] = [21, 3, 3, 0, 2, 2, 112];
+
+type Fault = Box<dyn Error>;
+
+enum Shaken {
+    Ours(Socket),
+    /// With all that has been read from it.
+    PassedThrough(TcpStream, Vec<u8>),
+}
+
+pub(super) async fn run(mut client: Client, tcp: TcpStream) {
+    let limit = client.limits().handshake_timeout;
+    let shaken = timeout(limit, shake(&mut client, tcp)).await;
+    match shaken.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        Ok(Shaken::Ours(socket)) => connection::serve(client, socket),
+        Ok(Shaken::PassedThrough(tcp, hello)) => {
+            let connection = Connection::new(Socket::Plain(tcp));
+            connection.feed(&hello);
+            stream::spawn(client, connection);
+        }
+        Err(cause) => {
+            client.worker.metrics().failed_handshakes.add(1);
+            tracing::debug!("TLS handshake with {:?} failed: {cause}", client.address);
+        }
+    }
+}
+
+async fn shake(client: &mut Client, mut tcp: TcpStream) -> Result<Shaken, Fault> {
+    let (hello, bytes) = read_hello(&mut tcp).await?;
+    let (handling, policy) = receive(client, &hello);
+    match handling {
+        Some(Handling::Passthrough) => return Ok(Shaken::PassedThrough(tcp, bytes)),
+        Some(Handling::Refuse) => {
+            tcp.write_all(&UNRECOGNISED_NAME).await?;
+            return Err("nothing is served for the name that it asks for".into());
+        }
+        _ => drop(bytes),
+    }
+    let terminator = client.listener().tls.as_ref();
+    let has_alpn = handling != Some(Handling::Terminate);
+    let setup = terminator.and_then(|terminator| terminator.setup(policy.as_ref(), has_alpn));
+    let setup = setup.ok_or("no authority is trusted")?;
+    let stream = StartHandshake::from_parts(hello, tcp).into_stream(setup.config.clone());
+    let stream = stream.await?;
+    if let Some([leaf, issuers @ ..]) = stream.get_ref().1.peer_certificates()
+        && setup.vouches_for(leaf, issuers)?
+    {
+        client.identity = identity::describe(leaf).map(Box::new);
+    }
+    Ok(Shaken::Ours(Socket::tls(stream)))
+}
+
+/// There is no handling for a name that has no reception: the listener's protocol decides.
+fn receive(client: &mut Client, hello: &Accepted) -> (Option<Handling>, Option<Arc<ClientPolicy>>) {
+    let hello = hello.client_hello();
+    let name = super::tls::server_name(&hello);
+    let listener = client.listener.clone();
+    let mut table = listener.table.borrow_mut();
+    let table = table.load();
+    let Some(reception) = table.reception(name) else {
+        return (None, table.clients.clone());
+    };
+    client.server_name = Some(name.into());
+    if reception.handling != Handling::Https {
+        client.traffic = Traffic::Bytes;
+    }
+    (Some(reception.handling), reception.clients.clone())
+}
+
+async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), Fault> {
+    let (mut acceptor, mut bytes) = (Acceptor::default(), Vec::new());
+    while bytes.len() < MAX_HELLO_SIZE {
+        let start = bytes.len();
+        // A silent client holds no buffer.
+        tcp.readable().await?;
+        bytes.reserve(READ_SIZE);
+        if tcp.take(READ_SIZE as u64).read_buf(&mut bytes).await? == 0 {
+            return Err("it closed the connection".into());
+        }
+        let mut fresh = &bytes[start..];
+        while !fresh.is_empty() && acceptor.read_tls(&mut fresh)? > 0 {}
+        match acceptor.accept() {
+            Ok(Some(hello)) => return Ok((hello, bytes)),
+            Ok(None) => {}
+            Err((error, mut alert)) => {
+                let mut record = Vec::new();
+                alert.write_all(&mut record)?;
+                tcp.write_all(&record).await?;
+                return Err(error.into());
+            }
+        }
+    }
+    Err("its hello is too large".into())
+}

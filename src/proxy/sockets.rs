@@ -1,0 +1,140 @@
+//! The sockets that we listen on, as they come, change and go.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{mpsc, watch};
+
+use super::accept::Bound;
+use super::listener::Setup;
+use super::{Limits, StartError};
+use crate::model::{Binding, Listener};
+use crate::table::Publisher;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Sockets {
+    /// To the first worker. It holds no more than there are sockets open.
+    accepting: mpsc::UnboundedSender<Bound>,
+    limits: Limits,
+    /// Those given at the start, each until it is closed.
+    fixed: Vec<Option<Handle>>,
+    open: BTreeMap<Binding, Handle>,
+    /// With why they could not be opened.
+    failed: BTreeMap<Binding, (Listener, String)>,
+    last_retry: Instant,
+}
+
+type Handle = watch::Sender<Arc<Setup>>;
+
+impl Sockets {
+    pub(super) fn new(accepting: mpsc::UnboundedSender<Bound>, limits: Limits) -> Self {
+        Self {
+            accepting,
+            limits,
+            fixed: Vec::new(),
+            open: BTreeMap::new(),
+            failed: BTreeMap::new(),
+            last_retry: Instant::now(),
+        }
+    }
+
+    /// Returns the address, with port 0 filled in.
+    pub(super) fn add_fixed(
+        &mut self,
+        listener: &Listener,
+        tables: &mut Publisher,
+    ) -> Result<SocketAddr, StartError> {
+        let (handle, address) = self.bind(listener, tables)?;
+        self.fixed.push(Some(handle));
+        Ok(address)
+    }
+
+    pub(super) fn close_fixed(&mut self, index: usize) {
+        self.fixed[index] = None;
+    }
+
+    pub(super) fn set(
+        &mut self,
+        binding: Binding,
+        listener: Option<Listener>,
+        tables: &mut Publisher,
+    ) {
+        let had_failed = self.failed.remove(&binding).is_some();
+        let Some(listener) = listener else {
+            if let Some(handle) = self.open.remove(&binding) {
+                let _ = handle.borrow().retired.set(());
+                tracing::info!("no longer listening on {binding}");
+            }
+            return;
+        };
+        if let Err(error) = self.serve(binding, &listener, tables) {
+            if !had_failed {
+                tracing::warn!("{error}; retrying");
+            }
+            self.failed.insert(binding, (listener, error.to_string()));
+        }
+    }
+
+    pub(super) fn retry(&mut self, tables: &mut Publisher) {
+        if self.last_retry.elapsed() >= RETRY_PAUSE {
+            self.last_retry = Instant::now();
+            for (binding, (listener, _)) in self.failed.clone() {
+                self.set(binding, Some(listener), tables);
+            }
+        }
+    }
+
+    pub(super) fn failures(&self) -> BTreeMap<Binding, String> {
+        let failed = self.failed.iter();
+        failed
+            .map(|(binding, (_, cause))| (*binding, cause.clone()))
+            .collect()
+    }
+
+    /// An open socket is kept, so that no client is refused meanwhile.
+    fn serve(
+        &mut self,
+        binding: Binding,
+        listener: &Listener,
+        tables: &mut Publisher,
+    ) -> Result<(), StartError> {
+        match self.open.get(&binding) {
+            Some(handle) if handle.borrow().listener == *listener => {}
+            Some(handle) => {
+                let _ = handle
+                    .send_replace(Setup::new(listener, tables)?)
+                    .retired
+                    .set(());
+            }
+            None => {
+                let (handle, _) = self.bind(listener, tables)?;
+                self.open.insert(binding, handle);
+                tracing::info!(
+                    "listening on {binding} for {}",
+                    listener.name.escape_debug()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn bind(
+        &self,
+        listener: &Listener,
+        tables: &mut Publisher,
+    ) -> Result<(Handle, SocketAddr), StartError> {
+        let (handle, setup) = watch::channel(Setup::new(listener, tables)?);
+        let bound = Bound::new(setup, &self.limits).map_err(|cause| StartError::Bind {
+            name: listener.name.clone(),
+            address: listener.address,
+            cause,
+        })?;
+        let address = bound.address;
+        // Once we are closing, the socket is dropped.
+        let _ = self.accepting.send(bound);
+        Ok((handle, address))
+    }
+}

@@ -1,0 +1,87 @@
+//! Loads certificates into a table.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rustls::sign::CertifiedKey;
+
+use super::{LoadedReception, Pair, Table};
+use crate::contain::contain;
+use crate::model::{Certificate, HostPattern, Reception};
+use crate::upstream::load_key;
+
+/// Many hosts often share one certificate, which is then loaded once for a batch.
+pub(super) type LoadedKeys = HashMap<Arc<Certificate>, Option<Pair>>;
+
+pub(super) fn set_certificate(
+    draft: &mut Table,
+    pattern: HostPattern,
+    certificate: Option<Arc<Certificate>>,
+    keys: &mut LoadedKeys,
+) -> bool {
+    let is_current = match (draft.certificates.get(&pattern), &certificate) {
+        (Some(current), Some(new)) => is_loaded_from(&current.key, new),
+        (current, new) => current.is_none() && new.is_none(),
+    };
+    if !is_current {
+        let key = certificate.and_then(|certificate| load_once(certificate, &pattern, keys));
+        draft.certificates.set(pattern, key);
+    }
+    !is_current
+}
+
+/// An equal one is kept, and with its policy the clients' sessions.
+pub(super) fn set_reception(
+    draft: &mut Table,
+    pattern: HostPattern,
+    reception: Option<Reception>,
+    keys: &mut LoadedKeys,
+) -> bool {
+    let current = draft.receptions.as_ref().and_then(|all| all.get(&pattern));
+    let is_current = match (current, &reception) {
+        (Some(current), Some(new)) => {
+            (current.handling, &current.clients) == (new.handling, &new.clients)
+                && current.keys.len() == new.certificates.len()
+                && (current.keys.iter().zip(&new.certificates))
+                    .all(|(key, new)| is_loaded_from(key, new))
+        }
+        (current, new) => current.is_none() && new.is_none(),
+    };
+    if !is_current {
+        let loaded = reception.map(|new| LoadedReception {
+            handling: new.handling,
+            keys: (new.certificates.into_iter())
+                .filter_map(|certificate| Some(load_once(certificate, &pattern, keys)?.key))
+                .collect(),
+            clients: new.clients,
+        });
+        draft
+            .receptions
+            .get_or_insert_default()
+            .set(pattern, loaded.map(Arc::new));
+    }
+    !is_current
+}
+
+/// The chain settles the key.
+fn is_loaded_from(key: &CertifiedKey, certificate: &Certificate) -> bool {
+    key.cert.iter().map(|der| &**der).eq(&certificate.chain)
+}
+
+fn load_once(
+    certificate: Arc<Certificate>,
+    host: &HostPattern,
+    keys: &mut LoadedKeys,
+) -> Option<Pair> {
+    keys.entry(certificate)
+        .or_insert_with_key(|certificate| load_pair(certificate, host))
+        .clone()
+}
+
+fn load_pair(certificate: &Certificate, host: &HostPattern) -> Option<Pair> {
+    let key = contain("loading the key of", host, || load_key(certificate))??;
+    Some(Pair {
+        key: Arc::new(key),
+        validity: certificate.validity.clone(),
+    })
+}

@@ -1,0 +1,148 @@
+//! Which listeners a route's parent reference means, and the hosts that it gets on each.
+
+use std::collections::BTreeMap;
+
+use super::catalog::Catalog;
+use super::inquiry::{Inquiry, Server, World};
+use super::layout::Layout;
+use super::listener::Door;
+use crate::api::gateway::{Reference, Spec};
+use crate::api::{Finding, Kind, ObjectKey};
+use crate::model::{HostPattern, WildcardDepth};
+
+pub(super) const PARENT_KINDS: [Kind; 2] = [Kind::Gateway, Kind::ListenerSet];
+
+pub(super) struct Attachment<'a> {
+    pub door: &'a Door,
+    /// Each with how many steps wider the route's own hostname is.
+    pub hosts: Vec<(HostPattern, u8)>,
+}
+
+/// The Gateway that a parent is or belongs to, if that is ours.
+pub(super) fn find_gateway<'a>(
+    parent: &ObjectKey,
+    layouts: &'a BTreeMap<ObjectKey, Layout>,
+    inquiry: &mut Inquiry<'_>,
+) -> Option<(&'a ObjectKey, &'a Layout)> {
+    inquiry.uses.insert(parent.clone());
+    let gateway = gateway_of(parent, inquiry.world.catalog)?;
+    let found = layouts.get_key_value(&gateway);
+    inquiry.uses.insert(gateway);
+    found
+}
+
+fn gateway_of(parent: &ObjectKey, catalog: &Catalog) -> Option<ObjectKey> {
+    match &catalog.get(parent)?.spec {
+        Spec::ListenerSet(set) => set.parent.key(parent, &[Kind::Gateway]),
+        _ => Some(parent.clone()),
+    }
+}
+
+/// `None` if it, or its Gateway, does not exist.
+pub(super) fn server_of(parent: &ObjectKey, world: &World<'_>) -> Option<Server> {
+    match &world.catalog.get(&gateway_of(parent, world.catalog)?)?.spec {
+        Spec::Gateway(gateway) => Some(world.server(&gateway.class)),
+        _ => None,
+    }
+}
+
+pub(super) fn attach<'a>(
+    (route, hostnames): (&ObjectKey, &[HostPattern]),
+    (parent, reference): (&ObjectKey, &Reference),
+    layout: &'a Layout,
+    inquiry: &mut Inquiry<'_>,
+) -> Result<Vec<Attachment<'a>>, Finding> {
+    let listeners = layout
+        .groups
+        .get(parent)
+        .map_or(&[][..], |group| &group.listeners);
+    let mut doors: Vec<_> = listeners.iter().map(|listener| &listener.door).collect();
+    doors.retain(|door| {
+        reference
+            .section
+            .as_ref()
+            .is_none_or(|name| *name == door.name)
+            && reference.port.is_none_or(|port| port == door.port.number)
+    });
+    if doors.is_empty() {
+        let finding = Finding::error("NoMatchingParent", format!("{parent} has no such listener"));
+        return Err(finding.fix("check sectionName and port, and its status"));
+    }
+    doors.retain(|door| {
+        door.kinds.contains(&route.kind)
+            && inquiry.admits(&door.namespaces, parent, &route.namespace)
+    });
+    if doors.is_empty() {
+        let message = format!(
+            "no such listener of {parent} takes the kind {} from this namespace",
+            route.kind.name()
+        );
+        return Err(Finding::error("NotAllowedByListeners", message)
+            .fix("check its protocol and allowedRoutes"));
+    }
+    let mut attachments: Vec<_> = (doors.into_iter())
+        .map(|door| Attachment {
+            door,
+            hosts: hostnames
+                .iter()
+                .filter_map(|own| intersection(own, &door.host))
+                .collect(),
+        })
+        .collect();
+    attachments.retain(|attachment| !attachment.hosts.is_empty());
+    if attachments.is_empty() {
+        let message =
+            format!("no such listener of {parent} has a hostname in common with this route");
+        return Err(
+            Finding::error("NoMatchingListenerHostname", message).fix("check spec.hostnames")
+        );
+    }
+    keep_granted(route, &mut attachments, inquiry)?;
+    for Attachment { door, hosts } in &mut attachments {
+        hosts.retain(|(host, _)| door.is_served && !is_anothers(host, door, layout));
+    }
+    Ok(attachments)
+}
+
+fn intersection(own: &HostPattern, listener: &HostPattern) -> Option<(HostPattern, u8)> {
+    if own.widening().any(|wider| wider == *listener) {
+        return Some((own.clone(), 0));
+    }
+    let distance = listener.widening().position(|wider| wider == *own)?;
+    Some((listener.clone(), distance.try_into().unwrap_or(u8::MAX)))
+}
+
+/// Whether a more specific listener on the same port takes all of a host's requests.
+fn is_anothers(host: &HostPattern, door: &Door, layout: &Layout) -> bool {
+    let mut narrower = host.widening().take_while(|host| *host != door.host);
+    narrower.any(|host| layout.placed.contains_key(&(door.table.clone(), host)))
+}
+
+fn keep_granted(
+    route: &ObjectKey,
+    attachments: &mut Vec<Attachment<'_>>,
+    inquiry: &mut Inquiry<'_>,
+) -> Result<(), Finding> {
+    if matches!(route.kind, Kind::TcpRoute | Kind::UdpRoute) {
+        return Ok(());
+    }
+    let (grants, mut refused) = (&inquiry.world.options.serving.grants, Vec::new());
+    attachments.retain_mut(|Attachment { hosts, .. }| {
+        hosts.retain(|(host, _)| {
+            let checked = grants.check(&route.namespace, host, WildcardDepth::AnyLabels);
+            checked.map_err(|finding| refused.push(finding)).is_ok()
+        });
+        !hosts.is_empty()
+    });
+    if attachments.is_empty()
+        && let Some(finding) = refused.pop()
+    {
+        return Err(finding);
+    }
+    inquiry.remarks.extend(
+        refused
+            .into_iter()
+            .map(|finding| finding.at("spec.hostnames", 0)),
+    );
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! From a reference to a Service's port, to the backend and how to speak to it.
+
+use std::sync::Arc;
+
+use super::inquiry::as_error;
+use super::policy;
+use super::rules::Builder;
+use crate::api::gateway::Reference;
+use crate::api::{Finding, Kind, ObjectKey, PortRef, Severity};
+use crate::model::{Backend, BackendTls, Certificate, HttpVersion, Protocol};
+
+/// What a listener or its Gateway adds to a route's rules.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct Flavour {
+    pub client_certificate: Option<Arc<Certificate>>,
+    pub passes_identity: bool,
+    /// The bytes are the client's own TLS.
+    pub is_encrypted: bool,
+}
+
+pub(super) struct Reached {
+    pub backend: Backend,
+    /// It is outside the cluster's control, and could lead back to us.
+    pub is_external: bool,
+}
+
+impl Builder<'_> {
+    /// `None` if it cannot be used, which is then among the findings.
+    pub(super) fn reach(&mut self, reference: &Reference, field: &str) -> Option<Reached> {
+        let locate = |finding: Finding| finding.at(field, reference.line);
+        let (service, mut reached) = self
+            .find(reference, &locate)
+            .map_err(|finding| self.leave_unresolved(locate(finding)))
+            .ok()?;
+        let kind = self.meta.key.kind;
+        if matches!(kind, Kind::TcpRoute | Kind::UdpRoute) || self.flavour.is_encrypted {
+            return Some(reached);
+        }
+        let protocol = match policy::for_backend(
+            &service,
+            &reached.backend.service,
+            &mut self.inquiry,
+            &mut self.policies,
+        ) {
+            Some(tls) => Protocol::Tls(
+                tls.map_err(|finding| self.inquiry.remarks.push(locate(finding)))
+                    .ok()?
+                    .into(),
+            ),
+            None if kind == Kind::TlsRoute => Protocol::Http1,
+            None => self.declared_protocol(&service, reached.backend.service.port, &locate)?,
+        };
+        reached.backend.protocol = match protocol {
+            Protocol::Http1 if kind == Kind::GrpcRoute => Protocol::H2c,
+            Protocol::Tls(tls) => Protocol::Tls(Arc::new(BackendTls {
+                client_certificate: tls
+                    .client_certificate
+                    .clone()
+                    .or(self.flavour.client_certificate.clone()),
+                version: if kind == Kind::GrpcRoute {
+                    HttpVersion::Http2
+                } else {
+                    tls.version
+                },
+                ..Arc::unwrap_or_clone(tls)
+            })),
+            plain => plain,
+        };
+        Some(reached)
+    }
+
+    fn find(
+        &mut self,
+        reference: &Reference,
+        locate: &dyn Fn(Finding) -> Finding,
+    ) -> Result<(ObjectKey, Reached), Finding> {
+        let route = &self.meta.key;
+        let service = self
+            .inquiry
+            .target(route, reference, (&[Kind::Service], "InvalidKind"))?;
+        let port = reference.port.ok_or_else(|| {
+            Finding::error("BackendNotFound", "has no port").fix("add one of the Service's")
+        })?;
+        let mut resolved =
+            self.inquiry
+                .world
+                .services
+                .resolve_port(&service, port, route.kind == Kind::UdpRoute);
+        let Some(backend) = resolved.backend else {
+            return Err(as_error(
+                resolved.findings.pop().unwrap_or_else(Finding::bug),
+                "BackendNotFound",
+            ));
+        };
+        self.inquiry
+            .remarks
+            .extend(resolved.findings.into_iter().map(locate));
+        let is_external = resolved.is_external;
+        Ok((
+            service,
+            Reached {
+                backend,
+                is_external,
+            },
+        ))
+    }
+
+    /// By the Service's `appProtocol` and annotations.
+    fn declared_protocol(
+        &mut self,
+        service: &ObjectKey,
+        port: u16,
+        locate: &dyn Fn(Finding) -> Finding,
+    ) -> Option<Protocol> {
+        let world = self.inquiry.world;
+        let resolved =
+            world
+                .services
+                .resolve(service, &PortRef::Number(port), world.secrets, world.now);
+        self.inquiry.uses.extend(resolved.secrets);
+        self.inquiry.is_pending |= resolved.awaited.is_some();
+        for finding in resolved.findings.into_iter().map(locate) {
+            match finding.severity {
+                Severity::Error => self.leave_unresolved(as_error(finding, "UnsupportedProtocol")),
+                _ => self.inquiry.remarks.push(finding),
+            }
+        }
+        Some(resolved.backend?.protocol)
+    }
+}

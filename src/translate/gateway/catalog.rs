@@ -1,0 +1,89 @@
+//! The objects of Gateway API, ours or not, and the ways to find them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::api::gateway::{Resource, Spec};
+use crate::api::{Kind, Labelled, Meta, ObjectKey};
+use crate::model::Name;
+use crate::translate::index::Index;
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    resources: BTreeMap<ObjectKey, Arc<Resource>>,
+    /// By what they [`bears_on`].
+    dependants: Index<ObjectKey, ObjectKey>,
+    namespaces: BTreeMap<Name, Arc<Labelled>>,
+}
+
+impl Catalog {
+    /// Returns the one that it replaces.
+    pub(super) fn set(
+        &mut self,
+        key: &ObjectKey,
+        new: Option<Arc<Resource>>,
+    ) -> Option<Arc<Resource>> {
+        let old = self.resources.remove(key);
+        for subject in old.iter().flat_map(|old| bears_on(old)) {
+            self.dependants.remove(subject, key.clone());
+        }
+        for subject in new.iter().flat_map(|new| bears_on(new)) {
+            self.dependants.insert(subject, key.clone());
+        }
+        self.resources
+            .extend(new.map(|new| (new.meta.key.clone(), new)));
+        old
+    }
+
+    /// Says whether its labels changed.
+    pub(super) fn set_namespace(&mut self, name: &Name, new: Option<Arc<Labelled>>) -> bool {
+        let old = self.namespaces.remove(name);
+        let differs = old.as_ref().map(|old| &old.labels) != new.as_ref().map(|new| &new.labels);
+        self.namespaces.extend(new.map(|new| (name.clone(), new)));
+        differs
+    }
+
+    pub(super) fn get(&self, key: &ObjectKey) -> Option<&Arc<Resource>> {
+        self.resources.get(key)
+    }
+
+    pub(super) fn namespace(&self, name: &Name) -> Option<&Labelled> {
+        self.namespaces.get(name).map(Arc::as_ref)
+    }
+
+    /// The objects that bear on one, oldest first.
+    pub(super) fn bearing_on(&self, subject: &ObjectKey) -> Vec<&Resource> {
+        let keys = self.dependants.get(subject);
+        let mut found: Vec<_> = keys
+            .filter_map(|key| self.get(key))
+            .map(Arc::as_ref)
+            .collect();
+        found.sort_by_key(|resource| age(&resource.meta));
+        found
+    }
+}
+
+/// A ListenerSet's Gateway, a policy's Services, or a grant's [`grants_in`].
+pub(super) fn bears_on(resource: &Resource) -> Vec<ObjectKey> {
+    let key = &resource.meta.key;
+    match &resource.spec {
+        Spec::ListenerSet(set) => Vec::from_iter(set.parent.key(key, &[Kind::Gateway])),
+        Spec::ReferenceGrant(_) => vec![grants_in(&key.namespace)],
+        Spec::BackendTlsPolicy(policy) => (policy.targets.iter())
+            .filter_map(|target| target.key(key, &[Kind::Service]))
+            .collect(),
+        Spec::Class(_) | Spec::Gateway(_) | Spec::Route(_) => Vec::new(),
+    }
+}
+
+/// Stands for all the ReferenceGrants of a namespace.
+pub(super) fn grants_in(namespace: &Name) -> ObjectKey {
+    ObjectKey::new(Kind::ReferenceGrant, namespace.clone(), "")
+}
+
+/// One without a time has yet to be created.
+pub(super) fn age(meta: &Meta) -> Timestamp {
+    meta.created.unwrap_or(Timestamp::MAX)
+}

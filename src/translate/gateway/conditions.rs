@@ -1,0 +1,103 @@
+//! Writes our conditions and entries among those that others have written.
+
+use jiff::Timestamp;
+
+use super::CONTROLLER;
+use crate::api::gateway::status::{Condition, Entry, Parent};
+use crate::api::{Assessment, Finding, Truth};
+
+/// A type, and what we say of it. With `None`, a condition of that type is removed.
+pub(super) type Said = (&'static str, Option<Assessment>);
+
+/// True with the type's name as its reason, unless there is a fault.
+pub(super) fn unless(kind: &'static str, fault: Option<&Finding>) -> Said {
+    let assessment = match fault {
+        Some(fault) => because(Truth::False, fault.reason, fault),
+        None => Assessment::new(Truth::True, kind, ""),
+    };
+    (kind, Some(assessment))
+}
+
+pub(super) fn because(truth: Truth, reason: &'static str, finding: &Finding) -> Assessment {
+    Assessment::new(truth, reason, finding.to_string())
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pen {
+    pub generation: Option<u64>,
+    pub now: Timestamp,
+}
+
+impl Pen {
+    /// Those of other types stay as they are, and where they are.
+    pub(super) fn conditions(
+        self,
+        before: &[Condition],
+        ours: impl IntoIterator<Item = Said>,
+    ) -> Vec<Condition> {
+        let mut all = before.to_vec();
+        for (kind, assessment) in ours {
+            let place = all.iter().position(|old| *old.kind == *kind);
+            let new = assessment.map(|assessment| {
+                self.condition(kind, &assessment, place.map(|place| &all[place]))
+            });
+            all.splice(
+                place.map_or(all.len()..all.len(), |place| place..place + 1),
+                new,
+            );
+        }
+        all
+    }
+
+    fn condition(self, kind: &str, assessment: &Assessment, old: Option<&Condition>) -> Condition {
+        let status = match assessment.truth {
+            Truth::True => "True",
+            Truth::False => "False",
+            Truth::Unknown => "Unknown",
+        };
+        let now = Timestamp::from_second(self.now.as_second()).unwrap_or(self.now);
+        let since = old
+            .filter(|old| *old.status == *status)
+            .map(|old| old.last_transition_time.clone());
+        Condition {
+            kind: kind.into(),
+            status: status.into(),
+            reason: assessment.reason.into(),
+            message: assessment.message.as_str().into(),
+            observed_generation: self.generation,
+            last_transition_time: since.unwrap_or_else(|| now.to_string().into()),
+        }
+    }
+
+    /// Others of our controller's entries go, unless `is_anothers` says that they are another install's.
+    pub(super) fn entries(
+        self,
+        before: &[Entry],
+        mut ours: Vec<(Entry, Vec<Said>)>,
+        is_anothers: impl Fn(&Parent) -> bool,
+        most: usize,
+    ) -> Vec<Entry> {
+        let mut all = Vec::new();
+        for old in before {
+            let place = ours
+                .iter()
+                .position(|(new, _)| new.subject() == old.subject());
+            if *old.controller_name != *CONTROLLER
+                || (place.is_none() && old.subject().is_some_and(&is_anothers))
+            {
+                all.push(old.clone());
+            } else if let Some((new, said)) = place.map(|place| ours.remove(place)) {
+                all.push(Entry {
+                    conditions: self.conditions(&old.conditions, said),
+                    ..new
+                });
+            }
+        }
+        let room = most.saturating_sub(all.len());
+        all.extend(ours.into_iter().take(room).map(|(new, said)| Entry {
+            conditions: self.conditions(&[], said),
+            ..new
+        }));
+        all
+    }
+}

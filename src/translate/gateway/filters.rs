@@ -1,0 +1,196 @@
+//! The filters that need nothing but their own settings and the rule's path.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue, StatusCode};
+
+use super::inquiry::{as_error, unsupported};
+use crate::api::gateway::{self, HeaderChanges, PathChange, UNSUPPORTED_VALUE};
+use crate::api::{Finding, Quoted};
+use crate::model::{
+    Allowed, Cors, Filter, HeaderEdit, HostPattern, Name, PathEdit, PathMatch, Pattern, Redirect,
+    RedirectPort, normalise_path,
+};
+use crate::translate::host_name::read_host;
+
+const DEFAULT_MAX_AGE: u32 = 5;
+const ANY_HOST: &str = r"(?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])";
+
+pub(super) fn request_headers(changes: &HeaderChanges) -> Result<Vec<Filter>, Finding> {
+    let (hosts, set): (Vec<_>, Vec<_>) = changes
+        .set
+        .iter()
+        .cloned()
+        .partition(|(name, _)| name.eq_ignore_ascii_case("host"));
+    let others = HeaderChanges {
+        set: set.into(),
+        ..changes.clone()
+    };
+    let mut filters: Vec<_> = header_edits(&others)?
+        .into_iter()
+        .map(Filter::Request)
+        .collect();
+    filters.extend(hosts.first().map(|(_, host)| set_host(host)).transpose()?);
+    Ok(filters)
+}
+
+pub(super) fn header_edits(changes: &HeaderChanges) -> Result<Vec<HeaderEdit>, Finding> {
+    let cannot = |name: &str| {
+        let fix = "use a valid name and value, and no header that frames a message";
+        unsupported(format!("cannot change the header {}", Quoted(name)), fix)
+    };
+    let field =
+        |(name, value): &(Name, Name)| HeaderEdit::field(name, value).ok_or_else(|| cannot(name));
+    let remove = (changes.remove.iter()).map(|name| {
+        HeaderName::try_from(&**name)
+            .map(HeaderEdit::Remove)
+            .map_err(|_| cannot(name))
+    });
+    let set = changes
+        .set
+        .iter()
+        .map(|pair| field(pair).map(|(name, value)| HeaderEdit::Set(name, value)));
+    let add = changes
+        .add
+        .iter()
+        .map(|pair| field(pair).map(|(name, value)| HeaderEdit::Append(name, value)));
+    remove.chain(set).chain(add).collect()
+}
+
+/// It may have a port.
+pub(super) fn set_host(text: &str) -> Result<Filter, Finding> {
+    let without_port = text
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok());
+    one_host(without_port.map_or(text, |(name, _)| name))?;
+    let value = HeaderValue::from_str(text)
+        .map_err(|_| unsupported("the host is not valid", "correct it"))?;
+    Ok(Filter::SetHost(value))
+}
+
+fn one_host(text: &str) -> Result<Name, Finding> {
+    match read_host(text).map_err(|finding| as_error(finding, UNSUPPORTED_VALUE))? {
+        HostPattern::Exact(name) => Ok(name),
+        _ => Err(unsupported(
+            format!("{} is a wildcard", Quoted(text)),
+            "name one host",
+        )),
+    }
+}
+
+pub(super) fn redirect(spec: &gateway::Redirect, matched: &PathMatch) -> Result<Redirect, Finding> {
+    Ok(Redirect {
+        status: StatusCode::from_u16(spec.status).unwrap_or(StatusCode::FOUND),
+        uses_tls: spec.uses_tls,
+        host: spec.hostname.as_deref().map(one_host).transpose()?,
+        port: match (spec.port, spec.uses_tls) {
+            (None, Some(_)) => RedirectPort::Omit,
+            (port, _) => RedirectPort::UnlessUsual(port),
+        },
+        path: spec
+            .path
+            .as_ref()
+            .map(|change| path_edit(change, matched))
+            .transpose()?,
+        keeps_query: true,
+    })
+}
+
+pub(super) fn path_edit(change: &PathChange, matched: &PathMatch) -> Result<PathEdit, Finding> {
+    let (PathChange::Whole(text) | PathChange::Prefix(text)) = change;
+    let rooted = format!("/{}", text.strip_prefix('/').unwrap_or(text));
+    let new = normalise_path(&rooted)
+        .filter(|_| !text.contains(['?', '#']))
+        .ok_or_else(|| {
+            unsupported(
+                format!("{} is not a path", Quoted(text)),
+                "leave out any query, and write a % sign as %25",
+            )
+        })?;
+    match (change, matched) {
+        (PathChange::Whole(_), _) => Ok(PathEdit::Whole(new.into())),
+        (PathChange::Prefix(_), PathMatch::Prefix(old)) => Ok(PathEdit::Start(
+            old.trim_end_matches('/').len(),
+            new.trim_end_matches('/').into(),
+        )),
+        (PathChange::Prefix(_), _) => Err(Finding::error(
+            "IncompatibleFilters",
+            "ReplacePrefixMatch needs a PathPrefix match",
+        )
+        .fix("use ReplaceFullPath")),
+    }
+}
+
+pub(super) fn cors(spec: &gateway::Cors, max_regex_size: usize) -> Result<Filter, Finding> {
+    let origins: Result<Vec<_>, _> = spec
+        .origins
+        .iter()
+        .map(|text| origin_pattern(text))
+        .collect();
+    // With no origins, this matches nothing.
+    let origins = Pattern::whole(
+        &format!(
+            "(?i-u){}",
+            [origins?, vec![r"\b\B".to_owned()]].concat().join("|")
+        ),
+        max_regex_size,
+    );
+    let has_wildcard = |names: &[Name]| names.iter().any(|name| &**name == "*");
+    let allowed = |names: &[Name]| match has_wildcard(names) {
+        true => Ok(Allowed::Any),
+        false => Ok::<_, Finding>(list(names)?.map_or(Allowed::Safelisted, Allowed::Listed)),
+    };
+    // With credentials a browser would take it for a header's name.
+    let mut exposed = spec.exposed_headers.to_vec();
+    exposed.retain(|name| !spec.allows_credentials || &**name != "*");
+    Ok(Filter::Cors(Arc::new(Cors {
+        origins: origins.map_err(|_| {
+            unsupported(
+                "has too many origins",
+                "use wildcards, or raise --max-regex-size",
+            )
+        })?,
+        allows_credentials: spec.allows_credentials,
+        methods: allowed(&spec.methods)?,
+        headers: allowed(&spec.headers)?,
+        exposed_headers: list(&exposed)?,
+        max_age: spec.max_age.unwrap_or(DEFAULT_MAX_AGE).into(),
+    })))
+}
+
+fn list(names: &[Name]) -> Result<Option<HeaderValue>, Finding> {
+    let value = (!names.is_empty()).then(|| names.join(", ").try_into());
+    value
+        .transpose()
+        .map_err(|_| unsupported("has a name with a control character", "remove it"))
+}
+
+fn origin_pattern(text: &str) -> Result<String, Finding> {
+    if text == "*" {
+        return Ok("[!-~]+".to_owned());
+    }
+    let invalid = || {
+        unsupported(
+            format!("{} is not an origin", Quoted(text)),
+            "write one such as https://*.example.com, with no path",
+        )
+    };
+    let (scheme, rest) = text.split_once("://").ok_or_else(invalid)?;
+    let usual = match scheme {
+        "http" => 80,
+        "https" => 443,
+        _ => return Err(invalid()),
+    };
+    let (host, port) = match rest.split_once(':') {
+        Some((host, port)) => (host, port.parse::<u16>().map_err(|_| invalid())?),
+        None => (rest, usual),
+    };
+    let host = match read_host(host) {
+        Ok(HostPattern::Exact(name)) => regex::escape(&name),
+        Ok(HostPattern::Wildcard(suffix)) => format!(r"[a-z0-9_.-]+\.{}", regex::escape(&suffix)),
+        _ if host == "*" => ANY_HOST.to_owned(),
+        _ => return Err(invalid()),
+    };
+    let optional = if port == usual { "?" } else { "" };
+    Ok(format!("{scheme}://{host}(?::{port}){optional}"))
+}

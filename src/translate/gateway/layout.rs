@@ -1,0 +1,351 @@
+//! The listeners of one Gateway and its ListenerSets, with their conflicts settled.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::inquiry::{Inquiry, Server, World, class_key};
+use super::listener::{self, Door, Listener};
+use super::sites::Site;
+use crate::api::front::Port;
+use crate::api::gateway::{self, Gateway, Spec};
+use crate::api::{Finding, ObjectKey, Quoted};
+use crate::model::{
+    Certificate, Change, Handling, HostPattern, ListenerProtocol, Reception, TableName,
+};
+
+#[derive(Default)]
+pub(super) struct Layout {
+    /// The Gateway's own, and those of its sets.
+    pub groups: BTreeMap<ObjectKey, Group>,
+    pub ports: BTreeMap<Port, (ListenerProtocol, TableName)>,
+    /// The listeners' hostnames, each with the object that has it.
+    pub placed: BTreeMap<Site, ObjectKey>,
+    /// Why the whole Gateway is not accepted.
+    pub refusal: Option<Finding>,
+    pub addresses: Vec<IpAddr>,
+    /// For backends.
+    pub client_certificate: Option<Arc<Certificate>>,
+    pub unresolved: Option<Finding>,
+    pub is_pending: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    /// Why a ListenerSet has no listeners.
+    pub refusal: Option<Finding>,
+    pub listeners: Vec<Listener>,
+    pub remarks: Vec<Finding>,
+}
+
+/// There is no layout for a Gateway that is not ours. Also gives what the answer depends on.
+pub(super) fn lay_out(
+    key: &ObjectKey,
+    previous: Option<&Layout>,
+    world: &World<'_>,
+) -> (Option<Layout>, BTreeSet<ObjectKey>) {
+    let mut inquiry = Inquiry::new(world);
+    let Some(Spec::Gateway(gateway)) = world.catalog.get(key).map(|found| &found.spec) else {
+        return (None, inquiry.uses);
+    };
+    inquiry.uses.insert(class_key(&gateway.class));
+    if world.server(&gateway.class) != Server::Us {
+        return (None, inquiry.uses);
+    }
+    let mut layout = Layout::default();
+    match check(gateway, world).and_then(|()| addresses(gateway)) {
+        Ok(addresses) => layout.addresses = addresses,
+        Err(finding) => layout.refusal = Some(finding),
+    }
+    layout.find_client_certificate(key, gateway, previous, &mut inquiry);
+    layout.add(
+        (key, &gateway.listeners),
+        (key, gateway),
+        previous,
+        &mut inquiry,
+    );
+    for set in world.catalog.bearing_on(key) {
+        let (owner, Spec::ListenerSet(set)) = (&set.meta.key, &set.spec) else {
+            continue;
+        };
+        let refusal = if !inquiry.admits(&gateway.allowed_sets, key, &owner.namespace) {
+            let message = format!("{key} takes no ListenerSets from this namespace");
+            Finding::error("NotAllowed", message).fix("change its spec.allowedListeners")
+        } else if layout.refusal.is_some() {
+            Finding::error("ParentNotAccepted", format!("{key} is not accepted"))
+                .fix("see its status")
+        } else {
+            layout.add(
+                (owner, &set.listeners),
+                (key, gateway),
+                previous,
+                &mut inquiry,
+            );
+            continue;
+        };
+        let group = Group {
+            refusal: Some(refusal.at("spec.parentRef", set.parent.line)),
+            remarks: std::mem::take(&mut inquiry.remarks),
+            ..Group::default()
+        };
+        layout.groups.insert(owner.clone(), group);
+    }
+    layout.mark_overlaps();
+    layout.is_pending = inquiry.is_pending;
+    (Some(layout), inquiry.uses)
+}
+
+fn check(gateway: &Gateway, world: &World<'_>) -> Result<(), Finding> {
+    let class = world.catalog.get(&class_key(&gateway.class));
+    let parameters =
+        |field| Finding::error("InvalidParameters", "Gunwale takes no parameters").at(field, 0);
+    if gateway.has_parameters {
+        Err(parameters("spec.infrastructure.parametersRef").fix("remove it"))
+    } else if class
+        .is_some_and(|class| matches!(&class.spec, Spec::Class(class) if class.has_parameters))
+    {
+        Err(parameters("spec.gatewayClassName").fix("remove the class's spec.parametersRef"))
+    } else if gateway.is_misread {
+        Err(Finding::error(
+            "Invalid",
+            "is not served, since a part of it cannot be read",
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+/// One without a value leaves the choice to us.
+fn addresses(gateway: &Gateway) -> Result<Vec<IpAddr>, Finding> {
+    let mut all = Vec::new();
+    for (index, address) in gateway.addresses.iter().enumerate() {
+        let fault = match (&address.unusual_type, &address.value) {
+            (Some(kind), _) => format!("{} is not supported", Quoted(kind)),
+            (None, None) => continue,
+            (None, Some(value)) => match value.trim().parse::<IpAddr>() {
+                Ok(ip) => {
+                    all.extend(Some(ip.to_canonical()).filter(|ip| !all.contains(ip)));
+                    continue;
+                }
+                Err(_) => format!("{} is not an IP address", Quoted(value)),
+            },
+        };
+        let finding =
+            Finding::error("UnsupportedAddress", fault).fix("give only the value of an IPAddress");
+        return Err(finding.at(format!("spec.addresses[{index}]"), address.line));
+    }
+    Ok(all)
+}
+
+impl Layout {
+    pub(super) fn owners(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.groups.keys()
+    }
+
+    pub(super) fn listeners(&self) -> impl Iterator<Item = &Listener> {
+        self.groups.values().flat_map(|group| &group.listeners)
+    }
+
+    /// A renewed certificate, for one, concerns no route.
+    pub(super) fn takes_routes_as(&self, other: &Self) -> bool {
+        fn doors(layout: &Layout) -> impl Iterator<Item = &Door> {
+            layout.listeners().map(|listener| &listener.door)
+        }
+        self.client_certificate == other.client_certificate
+            && self.owners().eq(other.owners())
+            && doors(self).eq(doors(other))
+    }
+
+    fn find_client_certificate(
+        &mut self,
+        key: &ObjectKey,
+        gateway: &Gateway,
+        previous: Option<&Self>,
+        inquiry: &mut Inquiry<'_>,
+    ) {
+        let Some(reference) = &gateway.client_certificate else {
+            return;
+        };
+        let field = (
+            "spec.tls.backend.clientCertificateRef",
+            "InvalidClientCertificateRef",
+        );
+        match inquiry.certificate(key, reference, field) {
+            Ok(found) => {
+                self.client_certificate = found.or_else(|| previous?.client_certificate.clone())
+            }
+            Err(finding) => self.unresolved = Some(finding),
+        }
+    }
+
+    /// Earlier objects keep what they have. Within one, neither of two that conflict is chosen.
+    fn add(
+        &mut self,
+        (owner, specs): (&ObjectKey, &[gateway::Listener]),
+        gateway: (&ObjectKey, &Gateway),
+        previous: Option<&Self>,
+        inquiry: &mut Inquiry<'_>,
+    ) {
+        let before = previous.and_then(|previous| previous.groups.get(owner));
+        let before: BTreeMap<_, _> = (before.iter().flat_map(|group| &group.listeners))
+            .map(|one| (&one.door.name, one))
+            .collect();
+        let mut listeners: Vec<_> = (specs.iter().enumerate())
+            .map(|(index, spec)| {
+                listener::read(
+                    (owner, index, spec),
+                    gateway,
+                    before.get(&spec.name).copied(),
+                    inquiry,
+                )
+            })
+            .collect();
+        for listener in &mut listeners {
+            if let Some(finding) = self.conflict_with_earlier(&listener.door) {
+                listener.lose(finding);
+            }
+        }
+        let conflicts = conflicts_among(&listeners);
+        for (listener, conflict) in listeners.iter_mut().zip(conflicts) {
+            if let Some(finding) = conflict {
+                listener.lose(finding);
+            }
+            if self.refusal.is_some() {
+                listener.close();
+            }
+            if let Some(protocol) = listener.door.protocol.filter(|_| listener.door.is_placed) {
+                let door = &listener.door;
+                self.ports.insert(door.port, (protocol, door.table.clone()));
+                self.placed.insert(door.site(), owner.clone());
+            }
+        }
+        let group = Group {
+            refusal: None,
+            listeners,
+            remarks: std::mem::take(&mut inquiry.remarks),
+        };
+        self.groups.insert(owner.clone(), group);
+    }
+
+    fn conflict_with_earlier(&self, door: &Door) -> Option<Finding> {
+        let (protocol, _) = self.ports.get(&door.port).filter(|_| door.is_placed)?;
+        match Some(*protocol) == door.protocol {
+            true => Some(hostname_conflict(
+                door,
+                &self.placed.get(&door.site())?.to_string(),
+            )),
+            false => Some(protocol_conflict(door)),
+        }
+    }
+
+    /// A browser may send one's requests on a connection to the other.
+    fn mark_overlaps(&mut self) {
+        let mut overlapping = BTreeSet::new();
+        for Listener { door, .. } in self
+            .listeners()
+            .filter(|one| one.door.handling.is_some() && one.door.is_placed)
+        {
+            let wider = door
+                .host
+                .widening()
+                .skip(1)
+                .filter(|host| *host != HostPattern::Any);
+            for site in wider
+                .map(|host| (door.table.clone(), host))
+                .filter(|site| self.placed.contains_key(site))
+            {
+                overlapping.extend([site, door.site()]);
+            }
+        }
+        for listener in self
+            .groups
+            .values_mut()
+            .flat_map(|group| &mut group.listeners)
+        {
+            listener.overlaps =
+                listener.door.is_placed && overlapping.contains(&listener.door.site());
+        }
+    }
+
+    /// On a port with TLS, a name that no listener has is refused.
+    fn receptions(&self) -> BTreeMap<Site, &Reception> {
+        static REFUSAL: Reception = Reception::new(Handling::Refuse);
+        let tables = self
+            .ports
+            .values()
+            .filter(|(protocol, _)| protocol.has_tls());
+        let defaults = tables.map(|(_, table)| ((table.clone(), HostPattern::Any), &REFUSAL));
+        let placed = self.listeners().filter(|listener| listener.door.is_placed);
+        defaults
+            .chain(
+                placed.filter_map(|listener| {
+                    Some((listener.door.site(), listener.reception.as_ref()?))
+                }),
+            )
+            .collect()
+    }
+}
+
+pub(super) fn reception_changes(old: Option<&Layout>, new: Option<&Layout>) -> Vec<Change> {
+    let [old, new] = [old, new].map(|layout| layout.map(Layout::receptions).unwrap_or_default());
+    let sites: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let differing = sites
+        .into_iter()
+        .filter(|site| old.get(site) != new.get(site));
+    differing
+        .map(|site| {
+            Change::Reception(
+                site.0.clone(),
+                site.1.clone(),
+                new.get(site).copied().cloned(),
+            )
+        })
+        .collect()
+}
+
+impl Door {
+    pub(super) fn site(&self) -> Site {
+        (self.table.clone(), self.host.clone())
+    }
+}
+
+impl Listener {
+    fn lose(&mut self, conflict: Finding) {
+        (self.refusal, self.is_conflicted, self.door.is_placed) = (None, true, false);
+        self.refuse(conflict);
+    }
+}
+
+fn conflicts_among(listeners: &[Listener]) -> Vec<Option<Finding>> {
+    let mut by_port = BTreeMap::<Port, (Option<ListenerProtocol>, bool)>::new();
+    let mut by_site = BTreeMap::<Site, usize>::new();
+    let doors = listeners.iter().map(|listener| &listener.door);
+    for door in doors.clone().filter(|door| door.is_placed) {
+        let (first, is_mixed) = by_port.entry(door.port).or_insert((door.protocol, false));
+        *is_mixed |= *first != door.protocol;
+        *by_site.entry(door.site()).or_default() += 1;
+    }
+    let conflict = |door: &Door| match by_port.get(&door.port).filter(|_| door.is_placed)? {
+        (_, true) => Some(protocol_conflict(door)),
+        (_, false) => {
+            (by_site[&door.site()] > 1).then(|| hostname_conflict(door, "another listener here"))
+        }
+    };
+    doors.map(conflict).collect()
+}
+
+fn protocol_conflict(door: &Door) -> Finding {
+    let message = format!(
+        "port {} also has a listener with another protocol",
+        door.port.number
+    );
+    Finding::error("ProtocolConflict", message).fix("give one of them another port")
+}
+
+fn hostname_conflict(door: &Door, rival: &str) -> Finding {
+    let message = format!(
+        "{rival} has the hostname {} on port {}",
+        door.host, door.port.number
+    );
+    Finding::error("HostnameConflict", message).fix("give one of them another hostname or port")
+}

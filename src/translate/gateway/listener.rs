@@ -1,0 +1,291 @@
+//! One listener of a Gateway or a ListenerSet, before it meets the others on its port.
+
+use std::sync::Arc;
+
+use super::inquiry::{Inquiry, as_error, unsupported};
+use crate::api::front::Port;
+use crate::api::gateway::{self, Gateway, Namespaces, Validation};
+use crate::api::{Finding, Kind, ObjectKey, Quoted};
+use crate::model::{
+    ClientPolicy, Demand, Handling, HostPattern, ListenerProtocol, Name, Reception, TableName,
+};
+use crate::translate::host_name::read_host;
+
+/// What routes see of a listener.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Door {
+    pub owner: ObjectKey,
+    pub name: Name,
+    pub port: Port,
+    pub table: TableName,
+    /// `None` for a protocol that we do not know.
+    pub protocol: Option<ListenerProtocol>,
+    /// Of a port with TLS.
+    pub handling: Option<Handling>,
+    pub host: HostPattern,
+    pub kinds: Vec<Kind>,
+    pub namespaces: Namespaces,
+    pub verifies_clients: bool,
+    /// It has its hostname on its port, even if it turns everyone away. So a listener that cannot
+    /// be served never leaves its requests to a wider one.
+    pub is_placed: bool,
+    pub is_served: bool,
+}
+
+pub(super) struct Listener {
+    pub door: Door,
+    pub field: String,
+    pub line: u32,
+    /// Why it is not accepted.
+    pub refusal: Option<Finding>,
+    pub unresolved: Vec<Finding>,
+    pub is_conflicted: bool,
+    pub overlaps: bool,
+    /// Of a port with TLS.
+    pub reception: Option<Reception>,
+}
+
+/// `previous` serves while a newly named Secret is fetched.
+pub(super) fn read(
+    (owner, index, spec): (&ObjectKey, usize, &gateway::Listener),
+    gateway: (&ObjectKey, &Gateway),
+    previous: Option<&Listener>,
+    inquiry: &mut Inquiry<'_>,
+) -> Listener {
+    let (protocol, handling, kinds): (_, _, &[Kind]) = match (&*spec.protocol, spec.passes_through)
+    {
+        ("HTTP", _) => (
+            Some(ListenerProtocol::Http),
+            None,
+            &[Kind::HttpRoute, Kind::GrpcRoute],
+        ),
+        ("HTTPS", _) => (
+            Some(ListenerProtocol::Https),
+            Some(Handling::Https),
+            &[Kind::HttpRoute, Kind::GrpcRoute],
+        ),
+        ("TLS", false) => (
+            Some(ListenerProtocol::Https),
+            Some(Handling::Terminate),
+            &[Kind::TlsRoute],
+        ),
+        ("TLS", true) => (
+            Some(ListenerProtocol::Https),
+            Some(Handling::Passthrough),
+            &[Kind::TlsRoute],
+        ),
+        ("TCP", _) => (Some(ListenerProtocol::Tcp), None, &[Kind::TcpRoute]),
+        ("UDP", _) => (Some(ListenerProtocol::Udp), None, &[Kind::UdpRoute]),
+        _ => (None, None, &[]),
+    };
+    let port = Port {
+        number: spec.port,
+        is_udp: protocol == Some(ListenerProtocol::Udp),
+    };
+    let host = match (&spec.hostname, protocol) {
+        (Some(name), Some(ListenerProtocol::Http | ListenerProtocol::Https)) => read_host(name),
+        _ => Ok(HostPattern::Any),
+    };
+    let mut listener = Listener {
+        door: Door {
+            owner: owner.clone(),
+            name: spec.name.clone(),
+            port,
+            table: table(gateway.0, port),
+            protocol,
+            handling,
+            is_placed: protocol.is_some() && host.is_ok() && spec.port != 0,
+            host: host.clone().unwrap_or(HostPattern::Any),
+            kinds: kinds.to_vec(),
+            namespaces: spec.namespaces.clone(),
+            verifies_clients: false,
+            is_served: true,
+        },
+        field: format!("spec.listeners[{index}]"),
+        line: spec.line,
+        refusal: None,
+        unresolved: Vec::new(),
+        is_conflicted: false,
+        overlaps: false,
+        reception: handling.map(Reception::new),
+    };
+    listener.narrow_kinds(spec);
+    if let Err(finding) = host
+        .map_err(|finding| as_error(finding, gateway::UNSUPPORTED_VALUE))
+        .and(check(spec, &listener.door))
+    {
+        listener.refuse(finding);
+    }
+    let was_pending = std::mem::take(&mut inquiry.is_pending);
+    listener.set_up_tls(spec, gateway, inquiry);
+    if inquiry.is_pending && listener.door.is_served {
+        let before = previous.and_then(|previous| previous.reception.clone());
+        let before = before.filter(|before| Some(before.handling) == handling);
+        listener.reception = Some(before.unwrap_or(Reception::new(Handling::Refuse)));
+    }
+    inquiry.is_pending |= was_pending;
+    listener
+}
+
+fn table(gateway: &ObjectKey, port: Port) -> TableName {
+    let suffix = if port.is_udp { "/udp" } else { "" };
+    TableName(
+        format!(
+            "{}/{}:{}{suffix}",
+            gateway.namespace, gateway.name, port.number
+        )
+        .into(),
+    )
+}
+
+fn check(spec: &gateway::Listener, door: &Door) -> Result<(), Finding> {
+    Err(match door.handling {
+        _ if door.protocol.is_none() => {
+            let message = format!("the protocol {} is not supported", Quoted(&spec.protocol));
+            Finding::error("UnsupportedProtocol", message).fix("write HTTP, HTTPS, TLS, TCP or UDP")
+        }
+        _ if spec.is_misread => unsupported("is not served, since a part of it cannot be read", ""),
+        _ if spec.has_filters => {
+            unsupported("filters on a listener are not supported", "remove them")
+        }
+        Some(Handling::Https) if spec.passes_through => {
+            unsupported("HTTPS cannot pass TLS through", "set the protocol to TLS")
+        }
+        None if spec.passes_through || !spec.certificates.is_empty() => unsupported(
+            "this protocol has no TLS",
+            "remove tls, or set the protocol to HTTPS or TLS",
+        ),
+        _ => return Ok(()),
+    })
+}
+
+impl Listener {
+    pub(super) fn refuse(&mut self, finding: Finding) {
+        self.refusal
+            .get_or_insert(finding.at(&self.field, self.line));
+        self.close();
+    }
+
+    pub(super) fn close(&mut self) {
+        self.door.is_served = false;
+        self.reception = self
+            .reception
+            .as_ref()
+            .map(|_| Reception::new(Handling::Refuse));
+    }
+
+    fn narrow_kinds(&mut self, spec: &gateway::Listener) {
+        let kinds = &mut self.door.kinds;
+        if let Some(wrong) = spec
+            .kinds
+            .iter()
+            .find(|kind| !kind.as_ref().is_ok_and(|kind| kinds.contains(kind)))
+        {
+            let name = wrong
+                .as_ref()
+                .map_or_else(|name| &**name, |kind| kind.name());
+            let message = format!("the kind {} cannot attach to this protocol", Quoted(name));
+            let finding = Finding::error("InvalidRouteKinds", message).fix("remove it");
+            self.unresolved
+                .push(finding.at(format!("{}.allowedRoutes.kinds", self.field), self.line));
+        }
+        kinds.retain(|kind| spec.kinds.is_empty() || spec.kinds.contains(&Ok(*kind)));
+    }
+
+    fn set_up_tls(
+        &mut self,
+        spec: &gateway::Listener,
+        gateway: (&ObjectKey, &Gateway),
+        inquiry: &mut Inquiry<'_>,
+    ) {
+        if spec.has_tls_options {
+            let finding = Finding::warning("UnknownOptions", "has no effect").fix("remove it");
+            inquiry
+                .remarks
+                .push(finding.at(format!("{}.tls.options", self.field), self.line));
+        }
+        let Some(handling @ (Handling::Https | Handling::Terminate)) = self.door.handling else {
+            return;
+        };
+        let (mut certificates, mut has_usable) = (Vec::new(), false);
+        for (index, reference) in spec.certificates.iter().enumerate() {
+            let field = format!("{}.tls.certificateRefs[{index}]", self.field);
+            match inquiry.certificate(
+                &self.door.owner,
+                reference,
+                (&field, "InvalidCertificateRef"),
+            ) {
+                Ok(certificate) => {
+                    certificates.extend(certificate);
+                    has_usable = true;
+                }
+                Err(finding) => self.unresolved.push(finding),
+            }
+        }
+        if spec.certificates.is_empty() {
+            let finding =
+                Finding::error("InvalidCertificateRef", "is missing").fix("name a Secret");
+            self.unresolved
+                .push(finding.at(format!("{}.tls.certificateRefs", self.field), self.line));
+        }
+        let validation = validation(gateway.1, spec.port).filter(|_| handling == Handling::Https);
+        let clients = validation.and_then(|found| self.client_policy(found, gateway.0, inquiry));
+        self.door.verifies_clients = clients.is_some();
+        match has_usable && self.door.is_served {
+            true => {
+                self.reception = Some(Reception {
+                    handling,
+                    certificates,
+                    clients,
+                })
+            }
+            false => self.close(),
+        }
+    }
+
+    fn client_policy(
+        &mut self,
+        (field, validation): (String, &Validation),
+        gateway: &ObjectKey,
+        inquiry: &mut Inquiry<'_>,
+    ) -> Option<Arc<ClientPolicy>> {
+        let field = format!("{field}.validation.caCertificateRefs");
+        let trust = inquiry.trust(
+            gateway,
+            &validation.authorities,
+            (&field, "InvalidCACertificateKind"),
+        );
+        self.unresolved.extend(trust.faults);
+        let Some(authorities) = trust.authorities else {
+            let message = "has no valid authority for clients' certificates";
+            self.refuse(
+                Finding::error("NoValidCACertificate", message).fix(format!("correct {field}")),
+            );
+            return None;
+        };
+        Some(Arc::new(ClientPolicy {
+            authorities,
+            demand: if validation.admits_everyone {
+                Demand::Nothing
+            } else {
+                Demand::Valid
+            },
+            names: Vec::new(),
+        }))
+    }
+}
+
+/// With its field.
+fn validation(gateway: &Gateway, port: u16) -> Option<(String, &Validation)> {
+    let by_port = &gateway.validation_by_port;
+    match by_port.iter().position(|(other, _)| *other == port) {
+        Some(index) => Some((
+            format!("spec.tls.frontend.perPort[{index}].tls"),
+            by_port[index].1.as_ref()?,
+        )),
+        None => Some((
+            "spec.tls.frontend.default".to_owned(),
+            gateway.validation.as_ref()?,
+        )),
+    }
+}

@@ -1,0 +1,220 @@
+//! A rule's matches as the model's, and their precedence.
+
+use std::cmp::Reverse;
+
+use http::header::HOST;
+use http::{HeaderName, HeaderValue};
+
+use super::inquiry::{as_error, unsupported};
+use crate::api::gateway::{Match, PathTest, UNSUPPORTED_VALUE, ValueTest};
+use crate::api::{Finding, Quoted};
+use crate::model::{Condition, Name, PathMatch, Pattern, ValueMatch};
+use crate::translate::paths::{literal, literal_start, regex_fault};
+use crate::translate::re2::respell;
+
+/// Fields are in order of precedence; the least rank wins, and then the oldest route.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    tier: Tier,
+    length: Reverse<u16>,
+    lacks_method: bool,
+    headers: Reverse<u8>,
+    queries: Reverse<u8>,
+    /// It covers more than was meant, since that could not be read.
+    is_stand_in: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Tier {
+    Exact,
+    Regex,
+    Prefix,
+}
+
+pub(super) struct Matcher {
+    pub path: PathMatch,
+    pub conditions: Vec<Condition>,
+    pub rank: Rank,
+}
+
+struct Reader<'a> {
+    max_regex_size: usize,
+    faults: &'a mut Vec<Finding>,
+}
+
+/// With a fault it matches at least what was meant, or is `None` if no request could.
+pub(super) fn read(
+    spec: &Match,
+    max_regex_size: usize,
+    faults: &mut Vec<Finding>,
+) -> Option<Matcher> {
+    let sound = faults.len();
+    let mut reader = Reader {
+        max_regex_size,
+        faults,
+    };
+    let (path, tier, length) = reader.path(&spec.path)?;
+    let (headers, queries) = (
+        firsts(&spec.headers, str::eq_ignore_ascii_case),
+        firsts(&spec.queries, str::eq),
+    );
+    let method = spec
+        .method
+        .map(|method| ValueMatch::Exact(HeaderValue::from_static(method)));
+    let mut conditions = Vec::from_iter(method.map(Condition::Method));
+    for test in &headers {
+        conditions.push(reader.header(test)?);
+    }
+    for test in &queries {
+        conditions.push(Condition::Query(test.name.clone(), reader.value(test)));
+    }
+    conditions.shrink_to_fit();
+    let count = |all: &[_]| Reverse(all.len().try_into().unwrap_or(u8::MAX));
+    let rank = Rank {
+        tier,
+        length: Reverse(length.try_into().unwrap_or(u16::MAX)),
+        lacks_method: spec.method.is_none(),
+        headers: count(&headers),
+        queries: count(&queries),
+        is_stand_in: faults.len() > sound,
+    };
+    Some(Matcher {
+        path,
+        conditions,
+        rank,
+    })
+}
+
+/// Of several tests of one name, only the first counts.
+fn firsts(tests: &[ValueTest], is_same: fn(&str, &str) -> bool) -> Vec<&ValueTest> {
+    let is_first = |&(index, test): &(usize, &ValueTest)| {
+        !tests[..index]
+            .iter()
+            .any(|other| is_same(&other.name, &test.name))
+    };
+    tests
+        .iter()
+        .enumerate()
+        .filter(is_first)
+        .map(|(_, test)| test)
+        .collect()
+}
+
+impl Reader<'_> {
+    /// With the length that it is ranked by.
+    fn path(&mut self, test: &PathTest) -> Option<(PathMatch, Tier, usize)> {
+        let (service, method, is_regex) = match test {
+            PathTest::Any
+            | PathTest::Grpc {
+                service: None,
+                method: None,
+                ..
+            } => return self.literal("/", Tier::Prefix),
+            PathTest::Exact(path) => return self.literal(path, Tier::Exact),
+            PathTest::Prefix(path) => return self.literal(path, Tier::Prefix),
+            PathTest::Regex(pattern) => return self.regex(pattern, &[]),
+            PathTest::Grpc {
+                service,
+                method,
+                is_regex,
+            } => (service.as_deref(), method.as_deref(), *is_regex),
+        };
+        match (service.map(|name| name.trim_start_matches('.')), method) {
+            _ if is_regex => {
+                let parts = [service, method].map(|part| part.map_or("[^/]+", without_anchors));
+                self.regex(&format!("/(?:{})/(?:{})", parts[0], parts[1]), &parts)
+            }
+            (Some(service), Some(method)) => {
+                self.literal(&format!("/{service}/{method}"), Tier::Exact)
+            }
+            (Some(service), None) => self.literal(&format!("/{service}/"), Tier::Prefix),
+            (None, method) => {
+                // After any match on a service, and before one on nothing.
+                let (path, ..) = self.regex(&format!("/[^/]+/{}", regex::escape(method?)), &[])?;
+                Some((path, Tier::Prefix, 2))
+            }
+        }
+    }
+
+    fn literal(&mut self, text: &str, tier: Tier) -> Option<(PathMatch, Tier, usize)> {
+        let path = literal(text, tier == Tier::Exact);
+        let path = path
+            .map_err(|finding| self.faults.push(as_error(finding, UNSUPPORTED_VALUE)))
+            .ok()?;
+        let length = path.text().len();
+        Some((path, tier, length))
+    }
+
+    /// It must match the whole path. Each of its `parts` must be a regex by itself.
+    fn regex(&mut self, pattern: &str, parts: &[&str]) -> Option<(PathMatch, Tier, usize)> {
+        if parts
+            .iter()
+            .chain([&pattern])
+            .all(|part| self.pattern(part).is_some())
+        {
+            let whole = Name::from(format!("(?:{})$", respell(pattern)));
+            return Some((PathMatch::Regex(whole), Tier::Regex, pattern.len()));
+        }
+        let start = literal_start(pattern);
+        (!start.is_empty()).then(|| {
+            (
+                PathMatch::StartsWith(start.as_str().into()),
+                Tier::Prefix,
+                start.len(),
+            )
+        })
+    }
+
+    fn pattern(&mut self, text: &str) -> Option<Pattern> {
+        let pattern = Pattern::whole(&respell(text), self.max_regex_size);
+        pattern
+            .map_err(|error| {
+                self.faults.push(as_error(
+                    regex_fault(text, &error, "use RE2 syntax"),
+                    UNSUPPORTED_VALUE,
+                ))
+            })
+            .ok()
+    }
+
+    fn header(&mut self, test: &ValueTest) -> Option<Condition> {
+        match HeaderName::try_from(&*test.name) {
+            Ok(name) if name == HOST => Some(Condition::Host(self.value(test))),
+            Ok(name) => Some(Condition::Header(name, self.value(test))),
+            Err(_) => {
+                self.faults.push(unsupported(
+                    format!("{} is not a header's name", Quoted(&test.name)),
+                    "correct it",
+                ));
+                None
+            }
+        }
+    }
+
+    fn value(&mut self, test: &ValueTest) -> ValueMatch {
+        if test.is_regex {
+            return self
+                .pattern(&test.value)
+                .map_or(ValueMatch::Present, ValueMatch::Regex);
+        }
+        HeaderValue::from_bytes(test.value.as_bytes()).map_or_else(
+            |_| {
+                self.faults.push(unsupported(
+                    format!("no request can have the value {}", Quoted(&test.value)),
+                    "remove its control characters",
+                ));
+                ValueMatch::Present
+            },
+            ValueMatch::Exact,
+        )
+    }
+}
+
+/// They could never match in the middle of a path.
+fn without_anchors(pattern: &str) -> &str {
+    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+    pattern
+        .strip_suffix('$')
+        .filter(|rest| !rest.ends_with('\\'))
+        .unwrap_or(pattern)
+}

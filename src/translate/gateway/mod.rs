@@ -1,0 +1,289 @@
+//! Gateway API. A Gateway and its ListenerSets become a `layout` of listeners, with one table for
+//! each port. A route becomes a `plan` of rules for hosts in those tables, and `sites` merges plans.
+
+mod attach;
+mod backends;
+mod catalog;
+mod conditions;
+mod exposure;
+mod features;
+mod filters;
+mod fronts;
+mod inquiry;
+mod layout;
+mod listener;
+mod matching;
+mod plan;
+mod policy;
+mod rules;
+mod settings;
+mod sites;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::index::Index;
+use super::secrets::Secrets;
+use super::services::Services;
+use super::{Options, Translation};
+use crate::api::gateway::{Resource, Spec};
+use crate::api::{Kind, Labelled, ObjectKey};
+use crate::contain::contain;
+use crate::model::{Change, Name};
+use catalog::Catalog;
+use exposure::Exposures;
+use inquiry::World;
+use layout::Layout;
+use plan::Plan;
+use sites::Sites;
+
+const CONTROLLER: &str = "gunwale.dev/gateway";
+
+#[derive(Default)]
+pub(super) struct Gateways {
+    catalog: Catalog,
+    layouts: BTreeMap<ObjectKey, Layout>,
+    pub(super) exposures: Exposures,
+    plans: BTreeMap<ObjectKey, Arc<Plan>>,
+    sites: Sites,
+    /// The Gateways and routes that depend on an object.
+    users: Index<ObjectKey, ObjectKey>,
+    /// Also of those that are not ours, since their class may become so.
+    uses_of_gateways: BTreeMap<ObjectKey, BTreeSet<ObjectKey>>,
+    /// How many routes each listener has, by its owner and name.
+    attached: Tally<(ObjectKey, Name)>,
+    /// How many routes of a Gateway a policy bears on, by policy and Gateway.
+    ancestors: Tally<(ObjectKey, ObjectKey)>,
+    /// What a cluster would have stored.
+    statuses_of_files: BTreeMap<ObjectKey, Name>,
+    edited: BTreeSet<ObjectKey>,
+    to_report: BTreeSet<ObjectKey>,
+}
+
+type Tally<K> = BTreeMap<K, u32>;
+
+impl Gateways {
+    pub(super) fn set(&mut self, key: ObjectKey, new: Option<Arc<Resource>>) {
+        let old = self.catalog.set(&key, new.clone());
+        // Every status that we write comes back as an edit.
+        if !old
+            .as_ref()
+            .zip(new.as_ref())
+            .is_some_and(|(old, new)| old.asks_the_same_as(new))
+        {
+            self.edited.extend(
+                old.iter()
+                    .chain(&new)
+                    .flat_map(|one| catalog::bears_on(one)),
+            );
+            self.edited.insert(key.clone());
+        }
+        self.to_report.insert(key);
+    }
+
+    pub(super) fn set_namespace(&mut self, key: ObjectKey, namespace: Option<Arc<Labelled>>) {
+        if self.catalog.set_namespace(&key.name, namespace) {
+            self.edited.insert(key);
+        }
+    }
+
+    /// Brings up to date whatever was `set`, or uses a `changed` Service, Secret or ConfigMap.
+    pub(super) fn translate(
+        &mut self,
+        changed: &BTreeSet<ObjectKey>,
+        (options, services, secrets): (&Options, &mut Services, &mut Secrets),
+        now: Timestamp,
+        output: &mut Translation,
+    ) -> Vec<Change> {
+        let Some(ours) = &options.serving.gateways else {
+            (self.edited, self.to_report) = Default::default();
+            return Vec::new();
+        };
+        let mut stale = std::mem::take(&mut self.edited);
+        // The routes of a Gateway wait to see whether its listeners differ.
+        let causes = changed
+            .iter()
+            .chain(&stale)
+            .filter(|key| key.kind != Kind::Gateway);
+        let users: Vec<_> = causes
+            .flat_map(|key| self.users.get(key))
+            .cloned()
+            .collect();
+        stale.extend(users);
+
+        let mut changes = Vec::new();
+        let gateways: Vec<_> = stale
+            .iter()
+            .filter(|key| key.kind == Kind::Gateway)
+            .cloned()
+            .collect();
+        for key in &gateways {
+            let world = World {
+                options,
+                ours,
+                services,
+                secrets,
+                catalog: &self.catalog,
+                now,
+            };
+            let layout = contain("translating", key, || {
+                layout::lay_out(key, self.layouts.get(key), &world)
+            });
+            if self.set_layout(key, layout.unwrap_or_default(), secrets, &mut changes) {
+                stale.extend(self.users.get(key).cloned());
+            }
+        }
+        for key in stale {
+            let Some(resource) = self.catalog.get(&key) else {
+                self.set_plan(&key, None, services, secrets);
+                continue;
+            };
+            if let Spec::Route(route) = &resource.spec {
+                let world = World {
+                    options,
+                    ours,
+                    services,
+                    secrets,
+                    catalog: &self.catalog,
+                    now,
+                };
+                let (meta, previous) = (&resource.meta, self.plans.get(&key).map(Arc::as_ref));
+                let plan = contain("translating", &key, || {
+                    plan::plan(meta, route, &self.layouts, previous, &world)
+                });
+                let plan = plan.unwrap_or_else(|| Plan::refusing(meta, previous));
+                self.set_plan(&key, Some(plan), services, secrets);
+            }
+        }
+        changes.extend(self.sites.merge());
+
+        let world = World {
+            options,
+            ours,
+            services,
+            secrets,
+            catalog: &self.catalog,
+            now,
+        };
+        for key in self
+            .exposures
+            .update(&self.layouts, &world, &mut changes, &mut output.fronts)
+        {
+            self.to_report.extend(
+                self.layouts
+                    .get(&key)
+                    .into_iter()
+                    .flat_map(Layout::owners)
+                    .cloned(),
+            );
+        }
+        for key in std::mem::take(&mut self.to_report) {
+            let report = contain("describing", &key, || self.report(&key, &world)).flatten();
+            match report.as_ref().and_then(|report| report.outcome.as_ref()) {
+                Some(outcome) if !world.is_cluster() => self
+                    .statuses_of_files
+                    .insert(key.clone(), outcome.status.clone()),
+                _ => self.statuses_of_files.remove(&key),
+            };
+            output.reports.insert(key, report);
+        }
+        changes
+    }
+
+    /// Says whether its routes must be planned again.
+    fn set_layout(
+        &mut self,
+        key: &ObjectKey,
+        (new, uses): (Option<Layout>, BTreeSet<ObjectKey>),
+        secrets: &mut Secrets,
+        changes: &mut Vec<Change>,
+    ) -> bool {
+        let old = self.layouts.remove(key);
+        let old_uses = self.uses_of_gateways.remove(key).unwrap_or_default();
+        self.depend(key, old_uses.iter(), uses.iter(), secrets);
+        self.uses_of_gateways
+            .extend((!uses.is_empty()).then(|| (key.clone(), uses)));
+        self.sites.replace_listeners(old.as_ref(), new.as_ref());
+        changes.extend(layout::reception_changes(old.as_ref(), new.as_ref()));
+        self.to_report
+            .extend(old.iter().chain(&new).flat_map(Layout::owners).cloned());
+        self.to_report.insert(key.clone());
+        self.exposures.is_stale = true;
+        let is_same = old
+            .zip(new.as_ref())
+            .is_some_and(|(old, new)| old.takes_routes_as(new));
+        self.layouts.extend(new.map(|layout| (key.clone(), layout)));
+        !is_same
+    }
+
+    fn set_plan(
+        &mut self,
+        key: &ObjectKey,
+        new: Option<Plan>,
+        services: &mut Services,
+        secrets: &mut Secrets,
+    ) {
+        let (old, new) = (self.plans.remove(key), new.map(Arc::new));
+        let uses = [&old, &new].map(|plan| plan.as_ref().map_or(&[][..], |plan| &plan.uses));
+        self.depend(key, uses[0].iter(), uses[1].iter(), secrets);
+        let listeners =
+            [&old, &new].map(|plan| plan.as_deref().map(Plan::listeners).unwrap_or_default());
+        let recounted = recount(&mut self.attached, listeners);
+        self.to_report
+            .extend(recounted.into_iter().map(|(owner, _)| owner));
+        // A policy's status also follows its authorities, which its routes use.
+        let policies = [&old, &new].map(|plan| {
+            plan.iter()
+                .flat_map(|plan| &plan.policies)
+                .cloned()
+                .collect::<BTreeSet<_>>()
+        });
+        self.to_report
+            .extend(policies.iter().flatten().map(|(policy, _)| policy.clone()));
+        recount(&mut self.ancestors, policies);
+        if let Some(plan) = old {
+            self.sites.remove(&plan);
+            plan.ports().for_each(|port| services.release(port));
+        }
+        if let Some(plan) = new {
+            self.sites.insert(&plan);
+            plan.ports().for_each(|port| services.hold(port));
+            self.plans.insert(key.clone(), plan);
+            self.to_report.insert(key.clone());
+        }
+    }
+
+    fn depend<'k>(
+        &mut self,
+        user: &ObjectKey,
+        old: impl Iterator<Item = &'k ObjectKey>,
+        new: impl Iterator<Item = &'k ObjectKey>,
+        secrets: &mut Secrets,
+    ) {
+        for used in old {
+            self.users.remove(used.clone(), user.clone());
+            used.kind.is_fetched().then(|| secrets.release(used));
+        }
+        for used in new {
+            self.users.insert(used.clone(), user.clone());
+            used.kind.is_fetched().then(|| secrets.hold(used));
+        }
+    }
+}
+
+/// Returns those whose count has changed.
+fn recount<K: Ord + Clone>(tally: &mut Tally<K>, [old, new]: [BTreeSet<K>; 2]) -> Vec<K> {
+    for key in old.difference(&new) {
+        match tally.get_mut(key) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(tally.remove(key)),
+        }
+    }
+    for key in new.difference(&old) {
+        *tally.entry(key.clone()).or_default() += 1;
+    }
+    old.symmetric_difference(&new).cloned().collect()
+}

@@ -1,0 +1,297 @@
+//! What one route asks for, before it meets the others on its hosts.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::attach::{self, Attachment, PARENT_KINDS};
+use super::backends::Flavour;
+use super::catalog::age;
+use super::inquiry::{Inquiry, World, as_error, unsupported};
+use super::layout::Layout;
+use super::rules::{Builder, Ranked};
+use super::sites::Site;
+use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
+use crate::api::{Finding, Meta, ObjectKey};
+use crate::model::{Handling, HostPattern, Name, Rule, ServicePort};
+use crate::translate::host_name::read_host;
+
+/// Plans are ordered, and equal, by age alone: oldest first, then by namespace and name.
+pub(super) struct Plan {
+    key: ObjectKey,
+    created: Timestamp,
+    /// Those that are ours.
+    pub parents: Box<[Parent]>,
+    /// Sorted by site.
+    pub claims: Box<[Claim]>,
+    pub uses: Box<[ObjectKey]>,
+    /// Each policy that bears on a backend, with each Gateway.
+    pub policies: Box<[(ObjectKey, ObjectKey)]>,
+    pub trouble: Option<Box<Trouble>>,
+    pub is_pending: bool,
+}
+
+pub(super) struct Parent {
+    /// Among the route's references.
+    pub index: usize,
+    /// Its owner, and the names of the listeners.
+    pub attached: Result<(ObjectKey, Box<[Name]>), Box<Finding>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Claim {
+    pub site: Site,
+    /// How many steps wider the route's own hostname is. This outranks all else.
+    pub distance: u8,
+    pub rules: Arc<[Ranked]>,
+}
+
+#[derive(Default, PartialEq)]
+pub(super) struct Trouble {
+    pub findings: Vec<Finding>,
+    /// Why no parent accepts it.
+    pub refusal: Option<Finding>,
+    /// The first rule that answers with an error while others are served.
+    pub dropped: Option<Finding>,
+    pub unresolved: Option<Finding>,
+}
+
+pub(super) fn plan(
+    meta: &Meta,
+    route: &Route,
+    layouts: &BTreeMap<ObjectKey, Layout>,
+    previous: Option<&Plan>,
+    world: &World<'_>,
+) -> Plan {
+    let mut builder = Builder::new(meta, route, Inquiry::new(world));
+    let hostnames = hostnames(route, &mut builder);
+    let (mut parents, mut claims, mut gateways) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let mut is_reported = !world.is_cluster() && route.parents.is_empty();
+    for (index, reference) in route.parents.iter().enumerate() {
+        let locate =
+            |finding: Finding| finding.at(format!("spec.parentRefs[{index}]"), reference.line);
+        let Some(parent) = reference.key(&meta.key, &PARENT_KINDS) else {
+            continue;
+        };
+        let Some((gateway, layout)) = attach::find_gateway(&parent, layouts, &mut builder.inquiry)
+        else {
+            let finding = missing(&parent, world);
+            is_reported |= finding.is_some();
+            builder.inquiry.remarks.extend(finding.map(locate));
+            continue;
+        };
+        let attached = attach::attach(
+            (&meta.key, &hostnames),
+            (&parent, reference),
+            layout,
+            &mut builder.inquiry,
+        );
+        for attachment in attached.iter().flatten() {
+            claims.extend(claim(attachment, layout, &mut builder));
+            gateways.insert(gateway);
+        }
+        let names =
+            |all: Vec<Attachment<'_>>| all.iter().map(|one| one.door.name.clone()).collect();
+        let attached = attached
+            .map(|all| (parent, names(all)))
+            .map_err(|finding| locate(finding).into());
+        parents.push(Parent { index, attached });
+    }
+    if is_reported || !parents.is_empty() {
+        builder.check();
+    }
+    if route.parents.is_empty() && is_reported {
+        let finding = Finding::error(
+            "NoMatchingParent",
+            "is missing, so no Gateway serves this route",
+        );
+        builder
+            .inquiry
+            .remarks
+            .push(finding.fix("name one").at("spec.parentRefs", 0));
+    }
+    claims.sort_by(|a, b| (&a.site, a.distance).cmp(&(&b.site, b.distance)));
+    claims.dedup_by(|a, b| a.site == b.site);
+    let policies = builder.policies.iter();
+    let policies = policies
+        .flat_map(|policy| {
+            gateways
+                .iter()
+                .map(|&gateway| (policy.clone(), gateway.clone()))
+        })
+        .collect();
+    let (inquiry, trouble) = builder.finish();
+    Plan {
+        parents: parents.into(),
+        // While a newly named authority is fetched, the route is served as it was.
+        claims: match previous.filter(|_| inquiry.is_pending) {
+            Some(previous) => claims
+                .iter()
+                .map(|new| previous.claim(&new.site).unwrap_or(new).clone())
+                .collect(),
+            None => claims.into(),
+        },
+        uses: inquiry.uses.into_iter().collect(),
+        policies,
+        trouble: (trouble != Trouble::default()).then(|| trouble.into()),
+        is_pending: inquiry.is_pending,
+        ..Plan::empty(meta)
+    }
+}
+
+/// A route whose names are lost must not get every name.
+fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
+    if route.is_misread {
+        builder.refuse(unsupported(
+            "is not served, since a part of it cannot be read",
+            "",
+        ));
+    } else if route.hostnames.is_empty() {
+        return vec![HostPattern::Any];
+    }
+    let read = |(index, name): (usize, &Name)| {
+        let locate = |finding| {
+            as_error(finding, UNSUPPORTED_VALUE).at(format!("spec.hostnames[{index}]"), 0)
+        };
+        read_host(name)
+            .map_err(|finding| builder.inquiry.remarks.push(locate(finding)))
+            .ok()
+    };
+    route
+        .hostnames
+        .iter()
+        .enumerate()
+        .filter_map(read)
+        .collect()
+}
+
+/// In a cluster, such a route may be waiting for another controller's Gateway.
+fn missing(parent: &ObjectKey, world: &World<'_>) -> Option<Finding> {
+    if world.is_cluster() || attach::server_of(parent, world).is_some() {
+        return None;
+    }
+    Some(match world.assumes() {
+        true => Finding::note(
+            "GatewayAssumed",
+            format!("{parent} was not supplied and is assumed to take this route"),
+        )
+        .fix("add it to have it checked"),
+        false => Finding::error("NoMatchingParent", format!("{parent} does not exist"))
+            .fix("create it, or correct the name"),
+    })
+}
+
+fn claim(
+    Attachment { door, hosts }: &Attachment<'_>,
+    layout: &Layout,
+    builder: &mut Builder<'_>,
+) -> Vec<Claim> {
+    let rules = builder.rules(Flavour {
+        client_certificate: layout.client_certificate.clone(),
+        passes_identity: door.verifies_clients,
+        is_encrypted: door.handling == Some(Handling::Passthrough),
+    });
+    let claim = |(host, distance): &(HostPattern, u8)| Claim {
+        site: (door.table.clone(), host.clone()),
+        distance: *distance,
+        rules: rules.clone(),
+    };
+    hosts.iter().map(claim).collect()
+}
+
+impl Plan {
+    fn empty(meta: &Meta) -> Self {
+        Self {
+            key: meta.key.clone(),
+            created: age(meta),
+            parents: Box::default(),
+            claims: Box::default(),
+            uses: Box::default(),
+            policies: Box::default(),
+            trouble: None,
+            is_pending: false,
+        }
+    }
+
+    /// For when planning has panicked. The rules that it had keep their matches.
+    pub(super) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
+        let refuse = |Ranked { rank, rule }: &Ranked| Ranked {
+            rank: *rank,
+            rule: Arc::new(Rule {
+                conditions: rule.conditions.clone(),
+                ..Rule::refusing(meta.key.origin(), rule.path.clone())
+            }),
+        };
+        let claims = previous.iter().flat_map(|plan| &plan.claims);
+        let trouble = Trouble {
+            findings: vec![Finding::bug()],
+            ..Trouble::default()
+        };
+        Self {
+            claims: claims
+                .map(|claim| Claim {
+                    rules: claim.rules.iter().map(refuse).collect(),
+                    ..claim.clone()
+                })
+                .collect(),
+            trouble: Some(trouble.into()),
+            ..Self::empty(meta)
+        }
+    }
+
+    pub(super) fn claim(&self, site: &Site) -> Option<&Claim> {
+        let found = self.claims.binary_search_by(|claim| claim.site.cmp(site));
+        found.ok().map(|index| &self.claims[index])
+    }
+
+    pub(super) fn refusal(&self) -> Option<&Finding> {
+        self.trouble.as_ref()?.refusal.as_ref()
+    }
+
+    /// Those that count it as attached.
+    pub(super) fn listeners(&self) -> BTreeSet<(ObjectKey, Name)> {
+        let parents = self.parents.iter().filter(|_| self.refusal().is_none());
+        let attached = parents.filter_map(|parent| parent.attached.as_ref().ok());
+        attached
+            .flat_map(|(owner, names)| names.iter().map(|name| (owner.clone(), name.clone())))
+            .collect()
+    }
+
+    pub(super) fn ports(&self) -> impl Iterator<Item = &ServicePort> {
+        let rules = self.claims.iter().flat_map(|claim| claim.rules.iter());
+        rules
+            .flat_map(|ranked| ranked.rule.backends())
+            .map(|backend| &backend.service)
+    }
+
+    fn order(&self) -> impl Ord {
+        (
+            self.created,
+            &self.key.namespace,
+            &self.key.name,
+            self.key.kind,
+        )
+    }
+}
+
+impl Ord for Plan {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.order().cmp(&other.order())
+    }
+}
+
+impl PartialOrd for Plan {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for Plan {}

@@ -1,0 +1,160 @@
+//! BackendTLSPolicy: which one holds for a port, and what it comes to.
+
+use std::collections::BTreeSet;
+
+use rustls::pki_types::ServerName;
+
+use super::inquiry::{Inquiry, World};
+use crate::api::gateway::{BackendTlsPolicy, Reference, Resource, Spec};
+use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
+use crate::model::{BackendTls, Name, PeerNames, ServicePort};
+use crate::translate::services::find_numbered;
+
+pub(super) struct Reading {
+    /// The error is why it is not accepted.
+    pub tls: Result<BackendTls, Finding>,
+    pub unresolved: Vec<Finding>,
+}
+
+/// `None` if no policy holds. `seen` gains all those of the Service, so that each gets a status.
+pub(super) fn for_backend(
+    service: &ObjectKey,
+    port: &ServicePort,
+    inquiry: &mut Inquiry<'_>,
+    seen: &mut BTreeSet<ObjectKey>,
+) -> Option<Result<BackendTls, Finding>> {
+    let world = inquiry.world;
+    let name = world
+        .services
+        .get(service)
+        .and_then(|found| find_numbered(found, port)?.name.as_ref());
+    let chosen = name
+        .and_then(|name| holder(service, Some(name), world))
+        .or_else(|| holder(service, None, world));
+    let mut result = None;
+    for Resource { meta, spec, .. } in world.catalog.bearing_on(service) {
+        let Spec::BackendTlsPolicy(policy) = spec else {
+            continue;
+        };
+        seen.insert(meta.key.clone());
+        let mut own = Inquiry::new(world);
+        let reading = read(meta, policy, &mut own);
+        inquiry.uses.append(&mut own.uses);
+        if chosen == Some(&meta.key) {
+            inquiry.is_pending |= own.is_pending;
+            let message = format!("{} is not valid, so {service} gets no requests", meta.key);
+            result = Some(
+                reading
+                    .tls
+                    .map_err(|_| Finding::error("InvalidPolicy", message).fix("see its status")),
+            );
+        }
+    }
+    result
+}
+
+/// The oldest policy with exactly this target.
+fn holder<'w>(
+    service: &ObjectKey,
+    section: Option<&Name>,
+    world: &World<'w>,
+) -> Option<&'w ObjectKey> {
+    let is_same = |target: &Reference| {
+        target.key(service, &[Kind::Service]).as_ref() == Some(service)
+            && target.section.as_ref() == section
+    };
+    let mut policies = world.catalog.bearing_on(service).into_iter();
+    let found = policies.find(|one| matches!(&one.spec, Spec::BackendTlsPolicy(policy) if policy.targets.iter().any(is_same)));
+    found.map(|policy| &policy.meta.key)
+}
+
+pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, inquiry: &mut Inquiry<'_>) -> Reading {
+    let field = "spec.validation.caCertificateRefs";
+    let trust = inquiry.trust(&meta.key, &policy.authorities, (field, "InvalidKind"));
+    let invalid =
+        |field: &str, message: &str, fix| Finding::error("Invalid", message).fix(fix).at(field, 0);
+    let authorities = match policy.trusts_system {
+        _ if !meta.problems.is_empty() => Err(invalid("", "a part of it cannot be read", "")),
+        _ if ServerName::try_from(&*policy.hostname).is_err() => Err(invalid(
+            "spec.validation.hostname",
+            &format!("{} is not a host name", Quoted(&policy.hostname)),
+            "correct it",
+        )),
+        true if !policy.authorities.is_empty() => Err(invalid(
+            field,
+            "stands beside wellKnownCACertificates",
+            "remove one",
+        )),
+        true => (inquiry.world.ours.system_authorities)().ok_or_else(|| {
+            invalid(
+                "spec.validation.wellKnownCACertificates",
+                "this system trusts no authority",
+                "mount a bundle, and name it in SSL_CERT_FILE",
+            )
+        }),
+        false => trust.authorities.ok_or_else(|| {
+            Finding::error("NoValidCACertificate", "has no valid authority")
+                .fix("name a ConfigMap with a ca.crt")
+                .at(field, 0)
+        }),
+    };
+    if policy.has_options {
+        inquiry.remarks.push(
+            Finding::warning("UnknownOptions", "has no effect")
+                .fix("remove it")
+                .at("spec.options", 0),
+        );
+    }
+    let tls = authorities.map(|authorities| BackendTls {
+        names: match policy.alternative_names.is_empty() {
+            true => PeerNames::ServerName,
+            false => PeerNames::OneOf(policy.alternative_names.to_vec()),
+        },
+        ..BackendTls::new(policy.hostname.clone(), Some(authorities))
+    });
+    Reading {
+        tls,
+        unresolved: trust.faults,
+    }
+}
+
+/// What is wrong with each target that it does not hold.
+pub(super) fn target_faults(
+    key: &ObjectKey,
+    policy: &BackendTlsPolicy,
+    world: &World<'_>,
+) -> Vec<Finding> {
+    let fault = |target: &Reference| {
+        let Some(service) = target.key(key, &[Kind::Service]) else {
+            let message = format!(
+                "the kind {} is not supported here",
+                Quoted(target.kind_name())
+            );
+            return Some(Finding::error("Invalid", message).fix("name a Service"));
+        };
+        if let Some((found, section)) = world.services.get(&service).zip(target.section.as_ref())
+            && !found
+                .ports
+                .iter()
+                .any(|port| port.name.as_ref() == Some(section))
+        {
+            let message = format!("{service} has no port named {}", Quoted(section));
+            return Some(Finding::error("TargetNotFound", message).fix("correct sectionName"));
+        }
+        let older =
+            holder(&service, target.section.as_ref(), world).filter(|holder| *holder != key)?;
+        Some(
+            Finding::error(
+                "Conflicted",
+                format!("the older {older} has the same target"),
+            )
+            .fix("remove one of them"),
+        )
+    };
+    let targets = policy.targets.iter().enumerate();
+    targets
+        .filter_map(|(index, target)| {
+            Some(fault(target)?.at(format!("spec.targetRefs[{index}]"), target.line))
+        })
+        .collect()
+}

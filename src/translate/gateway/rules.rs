@@ -1,0 +1,312 @@
+//! A route's rules as the model's. One that is at fault keeps its matches and answers with an error.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::backends::Flavour;
+use super::inquiry::{Inquiry, unsupported};
+use super::matching::{self, Rank};
+use super::plan::Trouble;
+use super::{filters, settings};
+use crate::api::gateway::{self, Match, Route, UNSUPPORTED_VALUE};
+use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
+use crate::model::{Action, Filter, Mirror, PathMatch, Rule, Share};
+
+pub(super) struct Ranked {
+    pub rank: Rank,
+    pub rule: Arc<Rule>,
+}
+
+pub(super) struct Builder<'a> {
+    pub meta: &'a Meta,
+    route: &'a Route,
+    pub inquiry: Inquiry<'a>,
+    pub policies: BTreeSet<ObjectKey>,
+    pub flavour: Flavour,
+    built: Vec<(Flavour, Arc<[Ranked]>)>,
+    trouble: Trouble,
+}
+
+/// What a list of filters comes to.
+#[derive(Default)]
+struct Chain {
+    filters: Vec<Filter>,
+    /// In place of the backends.
+    action: Option<Action>,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(meta: &'a Meta, route: &'a Route, inquiry: Inquiry<'a>) -> Self {
+        // The specification rejects the whole route for a value that an enum does not have.
+        let unknown = meta
+            .problems
+            .iter()
+            .find(|problem| problem.reason == UNSUPPORTED_VALUE);
+        Self {
+            meta,
+            route,
+            inquiry,
+            policies: BTreeSet::new(),
+            flavour: Flavour::default(),
+            built: Vec::new(),
+            trouble: Trouble {
+                refusal: unknown.cloned(),
+                ..Trouble::default()
+            },
+        }
+    }
+
+    pub(super) fn refuse(&mut self, finding: Finding) {
+        self.trouble.refusal.get_or_insert(finding);
+    }
+
+    pub(super) fn leave_unresolved(&mut self, finding: Finding) {
+        self.trouble
+            .unresolved
+            .get_or_insert_with(|| finding.clone());
+        self.inquiry.remarks.push(finding);
+    }
+
+    /// Finds the faults of a route that no listener has taken.
+    pub(super) fn check(&mut self) {
+        if self.built.is_empty() {
+            self.rules(Flavour::default());
+        }
+    }
+
+    pub(super) fn finish(mut self) -> (Inquiry<'a>, Trouble) {
+        let remarks: BTreeSet<_> = self.inquiry.remarks.drain(..).collect();
+        self.trouble.findings = remarks.into_iter().collect();
+        (self.inquiry, self.trouble)
+    }
+
+    pub(super) fn rules(&mut self, flavour: Flavour) -> Arc<[Ranked]> {
+        if let Some((_, rules)) = self.built.iter().find(|(other, _)| *other == flavour) {
+            return rules.clone();
+        }
+        self.flavour = flavour.clone();
+        let (mut rules, mut faults) = (Vec::new(), Vec::new());
+        for (index, rule) in self.route.rules.iter().enumerate() {
+            let (ranked, fault) = self.rule(index, rule);
+            rules.extend(ranked);
+            faults.extend(fault);
+        }
+        match faults.len() == self.route.rules.len() {
+            true => faults
+                .into_iter()
+                .take(1)
+                .for_each(|fault| self.refuse(fault)),
+            false => self.trouble.dropped = faults.into_iter().next(),
+        }
+        self.built.push((flavour, rules.into()));
+        self.built[self.built.len() - 1].1.clone()
+    }
+
+    /// One for each match, and the first fault.
+    fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<Ranked>, Option<Finding>) {
+        let (field, everything) = (format!("spec.rules[{index}]"), [Match::default()]);
+        let max_regex_size = self.inquiry.world.options.serving.max_regex_size;
+        let mut faults = Vec::new();
+        let matches = if spec.matches.is_empty() {
+            &everything[..]
+        } else {
+            &spec.matches
+        };
+        let matchers: Vec<_> = matches
+            .iter()
+            .filter_map(|one| matching::read(one, max_regex_size, &mut faults))
+            .collect();
+        let mut rules = Vec::new();
+        for matcher in matchers {
+            let rule = Rule {
+                conditions: matcher.conditions,
+                action: self.failure(),
+                ..Rule::refusing(self.meta.key.origin(), matcher.path)
+            };
+            let served = self.complete(rule.clone(), (index, spec), &field);
+            rules.push((
+                matcher.rank,
+                served.map_err(|fault| faults.push(fault)).ok(),
+                rule,
+            ));
+        }
+        let locate = |fault: Finding| {
+            if fault.field.is_empty() {
+                fault.at(&field, spec.line)
+            } else {
+                fault
+            }
+        };
+        let faults: Vec<_> = faults.into_iter().map(locate).collect();
+        let misread = spec
+            .is_misread
+            .then(|| locate(unsupported("a part of it cannot be read", "")));
+        let fault = faults.first().cloned().or(misread);
+        self.inquiry.remarks.extend(faults);
+        let is_served = fault.is_none() && self.trouble.refusal.is_none();
+        let ranked = rules.into_iter().map(|(rank, served, failing)| Ranked {
+            rank,
+            rule: served.filter(|_| is_served).unwrap_or(failing).into(),
+        });
+        (ranked.collect(), fault)
+    }
+
+    fn complete(
+        &mut self,
+        mut rule: Rule,
+        (index, spec): (usize, &gateway::Rule),
+        field: &str,
+    ) -> Result<Rule, Finding> {
+        let chain = self.chain(&spec.filters, &rule.path, (field, spec.line))?;
+        rule.filters.extend(
+            self.flavour
+                .passes_identity
+                .then_some(Filter::PassClientIdentity),
+        );
+        rule.filters.extend(chain.filters);
+        if let Some(settings) = &spec.settings {
+            rule.tuning = settings::tuning(settings)?;
+            let affinity = settings
+                .session
+                .as_ref()
+                .map(|session| settings::affinity(session, self.meta, index));
+            rule.filters.extend(affinity.transpose()?);
+        }
+        let mut shares = Vec::new();
+        for (number, backend) in spec.backends.iter().enumerate() {
+            let field = format!("{field}.backendRefs[{number}]");
+            let Chain {
+                mut filters,
+                action,
+            } = self.chain(&backend.filters, &rule.path, (&field, backend.target.line))?;
+            let reached = self.reach(&backend.target, &field);
+            filters.extend(
+                reached
+                    .as_ref()
+                    .is_some_and(|reached| reached.is_external)
+                    .then_some(Filter::StopLoops),
+            );
+            shares.push(Share {
+                weight: backend.weight,
+                filters,
+                action: action
+                    .or(reached.map(|reached| Action::Forward(reached.backend)))
+                    .unwrap_or(self.failure()),
+            });
+        }
+        // One without weight still has its sessions.
+        let has_sessions = matches!(rule.filters.last(), Some(Filter::Stick(_)));
+        shares.retain(|share| share.weight > 0 || has_sessions);
+        match chain.action {
+            Some(action) => rule.action = action,
+            None if shares.iter().any(|share| share.weight > 0) => rule = rule.sending_to(shares),
+            None => {}
+        }
+        rule.filters.shrink_to_fit();
+        Ok(rule)
+    }
+
+    fn chain(
+        &mut self,
+        specs: &[gateway::Filter],
+        path: &PathMatch,
+        (field, line): (&str, u32),
+    ) -> Result<Chain, Finding> {
+        let mut chain = Chain::default();
+        for (index, spec) in specs.iter().enumerate() {
+            let field = format!("{field}.filters[{index}]");
+            self.add(spec, path, &field, &mut chain)
+                .map_err(|fault| fault.at(field, line))?;
+        }
+        let has = |is_one: fn(&gateway::Filter) -> bool| specs.iter().any(is_one);
+        if has(|one| matches!(one, gateway::Filter::Redirect(_)))
+            && has(|one| matches!(one, gateway::Filter::Rewrite { .. }))
+        {
+            let fault = Finding::error("IncompatibleFilters", "both redirects and rewrites")
+                .fix("remove one");
+            return Err(fault.at(format!("{field}.filters"), line));
+        }
+        Ok(chain)
+    }
+
+    fn add(
+        &mut self,
+        spec: &gateway::Filter,
+        path: &PathMatch,
+        field: &str,
+        chain: &mut Chain,
+    ) -> Result<(), Finding> {
+        use gateway::Filter::*;
+        let all = &mut chain.filters;
+        match spec {
+            RequestHeaders(changes) => all.extend(filters::request_headers(changes)?),
+            ResponseHeaders(changes) => all.extend(
+                filters::header_edits(changes)?
+                    .into_iter()
+                    .map(Filter::Reply),
+            ),
+            Cors(cors) => all.push(filters::cors(
+                cors,
+                self.inquiry.world.options.serving.max_regex_size,
+            )?),
+            Rewrite {
+                hostname,
+                path: change,
+            } => {
+                all.extend(hostname.as_deref().map(filters::set_host).transpose()?);
+                all.extend(
+                    change
+                        .as_ref()
+                        .map(|change| filters::path_edit(change, path))
+                        .transpose()?
+                        .map(Filter::SetPath),
+                );
+            }
+            Redirect(redirect) => {
+                let redirect = filters::redirect(redirect, path)?;
+                chain
+                    .action
+                    .get_or_insert(Action::Redirect(redirect.into()));
+            }
+            // One that leads nowhere is left out, and the rule still serves.
+            Mirror { target, fraction } => {
+                let reached = self.reach(target, &format!("{field}.requestMirror.backendRef"));
+                let reached = reached.filter(|_| fraction.0 > 0);
+                all.extend(
+                    reached
+                        .as_ref()
+                        .is_some_and(|reached| reached.is_external)
+                        .then_some(Filter::StopLoops),
+                );
+                all.extend(reached.map(|reached| {
+                    Filter::Mirror(Arc::new(self::Mirror {
+                        backend: reached.backend,
+                        fraction: *fraction,
+                    }))
+                }));
+            }
+            Extension(reference) => {
+                let message = format!(
+                    "the kind {} is not supported as a filter",
+                    Quoted(reference.kind_name())
+                );
+                self.leave_unresolved(
+                    Finding::error("InvalidKind", message)
+                        .fix("remove it")
+                        .at(field, reference.line),
+                );
+                chain.action = Some(self.failure());
+            }
+            ExternalAuth => return Err(unsupported("ExternalAuth is not supported", "remove it")),
+        }
+        Ok(())
+    }
+
+    /// A gRPC client reads 503 as UNAVAILABLE, which is what it must get.
+    fn failure(&self) -> Action {
+        match self.meta.key.kind {
+            Kind::HttpRoute => Action::Fail,
+            _ => Action::Refuse,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A rule's timeouts, retries and session persistence.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use http::{HeaderName, StatusCode};
+
+use super::inquiry::unsupported;
+use crate::api::gateway::{Session, Settings};
+use crate::api::{Finding, Meta, Quoted};
+use crate::model::{Affinity, Carrier, Filter, HeaderEdit, Retry, Tuning};
+use crate::translate::annotations::MAX_TIMEOUT;
+
+const MAX_RETRIES: u8 = 100;
+const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);
+
+pub(super) fn tuning(settings: &Settings) -> Result<Option<Arc<Tuning>>, Finding> {
+    // Zero switches a timeout off.
+    let limit = |time: Option<Duration>| {
+        time.map(|time| {
+            if time.is_zero() {
+                MAX_TIMEOUT
+            } else {
+                time.min(MAX_TIMEOUT)
+            }
+        })
+    };
+    let (total, attempt) = (
+        limit(settings.request_timeout),
+        limit(settings.backend_timeout),
+    );
+    let retry = settings.retry.as_ref().map(|retry| {
+        let status = |&code: &u16| {
+            StatusCode::from_u16(code)
+                .ok()
+                .filter(|_| (400..600).contains(&code))
+        };
+        let statuses = retry.codes.iter().map(status).collect::<Option<_>>();
+        Ok(Arc::new(Retry {
+            statuses: statuses.ok_or_else(|| {
+                unsupported(
+                    "retry.codes has a status that is no error",
+                    "use 400 to 599",
+                )
+            })?,
+            backoff: retry.backoff.unwrap_or(DEFAULT_BACKOFF).min(MAX_TIMEOUT),
+        }))
+    });
+    let tuning = Tuning {
+        // Or ours could come first.
+        reply_timeout: attempt.or(total),
+        total_timeout: total.filter(|&time| time < MAX_TIMEOUT),
+        attempt_timeout: attempt.filter(|&time| time < MAX_TIMEOUT),
+        retries: (settings.retry.as_ref())
+            .map(|retry| retry.attempts.unwrap_or(1).min(MAX_RETRIES.into()) as u8),
+        retry: retry.transpose()?,
+        ..Tuning::default()
+    };
+    Ok((tuning != Tuning::default()).then(|| tuning.into()))
+}
+
+pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<Filter, Finding> {
+    let name = session.name.clone().unwrap_or_else(|| {
+        format!(
+            "gunwale-{:08x}",
+            hash(&format!("{} {rule}", route.key)) as u32
+        )
+        .into()
+    });
+    // A cookie's name has the same syntax.
+    let header = HeaderName::try_from(&*name)
+        .ok()
+        .filter(|_| !session.is_in_header || HeaderEdit::field(&name, "").is_some());
+    let header = header.ok_or_else(|| {
+        unsupported(
+            format!("{} cannot name a session", Quoted(&name)),
+            "use letters, digits and \"-\"",
+        )
+    })?;
+    let carrier = match session.is_in_header {
+        true => Carrier::Header(header),
+        false => Carrier::Cookie {
+            name,
+            attributes: cookie_attributes(session)?.into(),
+        },
+    };
+    let limit = |time: Option<Duration>| time.filter(|time| !time.is_zero());
+    Ok(Filter::Stick(Arc::new(Affinity {
+        carrier,
+        salt: hash(&format!(
+            "{} {}",
+            route.key,
+            route.uid.as_deref().unwrap_or_default()
+        )),
+        lifetime: limit(session.absolute_timeout),
+        idle_timeout: limit(session.idle_timeout),
+    })))
+}
+
+fn cookie_attributes(session: &Session) -> Result<String, Finding> {
+    let path = session.path.as_deref().unwrap_or("/");
+    if !path.starts_with('/')
+        || !path
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b';')
+    {
+        return Err(unsupported(
+            format!("{} cannot be a cookie's path", Quoted(path)),
+            "start it with a slash, and use no space or semicolon",
+        ));
+    }
+    let age = match (session.is_permanent, session.absolute_timeout) {
+        (false, _) => String::new(),
+        (true, Some(time)) => format!("; Max-Age={}", time.as_secs()),
+        (true, None) => {
+            return Err(unsupported(
+                "a Permanent cookie needs an absoluteTimeout",
+                "add one",
+            ));
+        }
+    };
+    Ok(format!("; Path={path}{age}; HttpOnly"))
+}
+
+/// The same in every process and release.
+pub(super) fn hash(text: &str) -> u128 {
+    let sum = digest(&SHA256, text.as_bytes());
+    sum.as_ref()
+        .first_chunk()
+        .map_or(0, |start| u128::from_be_bytes(*start))
+}

@@ -1,0 +1,79 @@
+//! Merges the rules of all routes for one host of one table.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::layout::Layout;
+use super::plan::Plan;
+use crate::model::{Change, Host, HostPattern, TableName, WildcardDepth};
+use crate::translate::index::Index;
+
+pub(super) type Site = (TableName, HostPattern);
+
+#[derive(Default)]
+pub(super) struct Sites {
+    /// Oldest first.
+    claimants: Index<Site, Arc<Plan>>,
+    /// Listeners' hostnames. A request falls through wider and wider hosts until it meets one.
+    barriers: BTreeSet<Site>,
+    to_merge: BTreeSet<Site>,
+}
+
+impl Sites {
+    pub(super) fn replace_listeners(&mut self, old: Option<&Layout>, new: Option<&Layout>) {
+        let [old, new] = [old, new].map(|layout| {
+            layout
+                .iter()
+                .flat_map(|layout| layout.placed.keys())
+                .collect::<BTreeSet<_>>()
+        });
+        for &site in old.symmetric_difference(&new) {
+            if !self.barriers.remove(site) {
+                self.barriers.insert(site.clone());
+            }
+            self.to_merge.insert(site.clone());
+        }
+    }
+
+    pub(super) fn insert(&mut self, plan: &Arc<Plan>) {
+        for claim in &plan.claims {
+            self.claimants.insert(claim.site.clone(), plan.clone());
+            self.to_merge.insert(claim.site.clone());
+        }
+    }
+
+    pub(super) fn remove(&mut self, plan: &Arc<Plan>) {
+        for claim in &plan.claims {
+            self.claimants.remove(claim.site.clone(), plan.clone());
+            self.to_merge.insert(claim.site.clone());
+        }
+    }
+
+    pub(super) fn merge(&mut self) -> Vec<Change> {
+        let sites = std::mem::take(&mut self.to_merge).into_iter();
+        sites
+            .map(|site| {
+                let host = self.host(&site);
+                Change::Host(site.0, site.1, host)
+            })
+            .collect()
+    }
+
+    fn host(&self, site: &Site) -> Option<Host> {
+        let claims = self.claimants.get(site).filter_map(|plan| plan.claim(site));
+        let mut rules: Vec<_> = claims
+            .flat_map(|claim| claim.rules.iter().map(|ranked| (claim.distance, ranked)))
+            .collect();
+        // Stable, so that equal ranks stay in order of age and then as written.
+        rules.sort_by_key(|(distance, ranked)| (*distance, ranked.rank));
+        let is_barrier = self.barriers.contains(site);
+        (is_barrier || !rules.is_empty()).then(|| Host {
+            rules: rules
+                .into_iter()
+                .map(|(_, ranked)| ranked.rule.clone())
+                .collect(),
+            wildcard_depth: WildcardDepth::AnyLabels,
+            falls_through: !is_barrier,
+        })
+    }
+}

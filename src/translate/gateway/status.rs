@@ -1,0 +1,483 @@
+//! The findings and the status of each kind.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use super::attach::{PARENT_KINDS, server_of};
+use super::conditions::{Pen, Said, because, unless};
+use super::exposure::Exposure;
+use super::features::FEATURES;
+use super::inquiry::{Inquiry, Server, World};
+use super::layout::{Group, Layout};
+use super::listener::Listener;
+use super::{CONTROLLER, Gateways, catalog, policy};
+use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};
+use crate::api::gateway::{
+    BackendTlsPolicy, Class, GROUP, Gateway, Namespaces, Reference, Resource, Route, Spec,
+};
+use crate::api::{Assessment, Finding, Kind, Object, ObjectKey, Truth};
+use crate::model::Name;
+use crate::source::Outcome;
+use crate::translate::Report;
+
+const MAX_PARENTS: usize = 32;
+const MAX_ANCESTORS: usize = 16;
+const MAX_ADDRESSES: usize = 16;
+
+/// One object's report in the making.
+struct Account<'a> {
+    all: &'a Gateways,
+    world: &'a World<'a>,
+    key: &'a ObjectKey,
+    pen: Pen,
+    status: Status,
+    findings: Vec<Finding>,
+    /// A Secret is being fetched, so the status would be wrong for a moment.
+    is_pending: bool,
+}
+
+impl Gateways {
+    pub(super) fn report(&self, key: &ObjectKey, world: &World<'_>) -> Option<Report> {
+        let resource = self.catalog.get(key)?;
+        let before = self.statuses_of_files.get(key).unwrap_or(&resource.status);
+        let mut account = Account {
+            all: self,
+            world,
+            key,
+            pen: Pen {
+                generation: resource.generation,
+                now: world.now,
+            },
+            status: Status::from_json(before),
+            findings: Vec::new(),
+            is_pending: false,
+        };
+        let is_ours = match &resource.spec {
+            Spec::Class(class) => account.class(class),
+            Spec::Gateway(gateway) => account.gateway(gateway),
+            Spec::ListenerSet(_) => account.listener_set(resource),
+            Spec::Route(route) => account.route(route),
+            Spec::BackendTlsPolicy(policy) => account.policy(resource, policy),
+            Spec::ReferenceGrant(_) => None,
+        };
+        let Account {
+            status,
+            mut findings,
+            is_pending,
+            ..
+        } = account;
+        let status = status.to_json();
+        // Entries of ours may have to go from one that no longer is.
+        let has_status = is_ours.is_some() || (world.is_cluster() && status != *before);
+        if !has_status && (world.is_cluster() || findings.len() + resource.meta.problems.len() == 0)
+        {
+            return None;
+        }
+        findings.extend(resource.meta.problems.iter().cloned());
+        findings.sort_by(|a, b| (b.severity, a.line, a).cmp(&(a.severity, b.line, b)));
+        findings.dedup();
+        let outcome =
+            (has_status && !is_pending).then(|| Outcome::from_json(status, &resource.status));
+        Some(Report {
+            object: Object::Gateway(resource.clone()),
+            findings,
+            outcome: outcome.map(Arc::new),
+        })
+    }
+}
+
+/// Each kind's method gives `None` for an object that is not ours.
+impl Account<'_> {
+    fn say(&mut self, said: impl IntoIterator<Item = Said>) {
+        self.status.conditions = self.pen.conditions(&self.status.conditions, said);
+    }
+
+    fn class(&mut self, class: &Class) -> Option<()> {
+        (self.world.server(&self.key.name) == Server::Us).then_some(())?;
+        let fault = class.has_parameters.then(|| {
+            Finding::error("InvalidParameters", "Gunwale takes no parameters")
+                .fix("remove it")
+                .at("spec.parametersRef", 0)
+        });
+        self.say([unless("Accepted", fault.as_ref())]);
+        self.findings.extend(fault);
+        self.status.supported_features = FEATURES
+            .iter()
+            .map(|&name| Feature { name: name.into() })
+            .collect();
+        Some(())
+    }
+
+    fn gateway(&mut self, gateway: &Gateway) -> Option<()> {
+        let (layout, exposure) = (
+            self.all.layouts.get(self.key)?,
+            self.all.exposures.get(self.key)?,
+        );
+        let group = layout.groups.get(self.key)?;
+        let refused = self.listeners(group, layout, exposure);
+        let accepted = match &layout.refusal {
+            Some(refusal) => because(Truth::False, refusal.reason, refusal),
+            None => acceptance(&refused, group),
+        };
+        let programmed = match &exposure.fault {
+            _ if accepted.truth == Truth::False => {
+                Assessment::new(Truth::False, "Invalid", "it is not accepted")
+            }
+            Some(fault) => because(Truth::False, fault.reason, fault),
+            None if exposure.awaits_address => Assessment::new(
+                Truth::False,
+                "AddressNotAssigned",
+                "waiting for its Service to get an address",
+            ),
+            None if exposure.closed.values().any(Option::is_none) => {
+                Assessment::new(Truth::False, "Pending", "waiting for its Service")
+            }
+            None => Assessment::new(Truth::True, "Programmed", ""),
+        };
+        let unresolved = group
+            .listeners
+            .iter()
+            .find_map(|listener| listener.unresolved.first());
+        let resolved = match (&layout.unresolved, unresolved) {
+            (None, Some(fault)) => (
+                "ResolvedRefs",
+                Some(because(Truth::False, "ListenersNotResolved", fault)),
+            ),
+            (own, _) => unless("ResolvedRefs", own.as_ref()),
+        };
+        let mut validations = (gateway.validation_by_port.iter().map(|(_, one)| one))
+            .chain([&gateway.validation])
+            .flatten();
+        let is_insecure = validations.any(|validation| validation.admits_everyone);
+        let insecure = Assessment::new(
+            Truth::True,
+            "ConfigurationChanged",
+            "clients without a valid certificate are let in",
+        );
+        self.say([
+            ("Accepted", Some(accepted)),
+            ("Programmed", Some(programmed)),
+            resolved,
+            (
+                "InsecureFrontendValidationMode",
+                is_insecure.then_some(insecure),
+            ),
+        ]);
+        let address = |value: &Name| Address {
+            kind: if value.parse::<IpAddr>().is_ok() {
+                "IPAddress"
+            } else {
+                "Hostname"
+            }
+            .into(),
+            value: value.clone(),
+        };
+        self.status.addresses = exposure
+            .addresses
+            .iter()
+            .take(MAX_ADDRESSES)
+            .map(address)
+            .collect();
+        let sets = layout.groups.iter().filter(|(key, set)| {
+            *key != self.key && set.listeners.iter().any(|one| one.door.is_served)
+        });
+        // Older CRDs have no such field, and no way to allow sets.
+        self.status.attached_listener_sets =
+            (gateway.allowed_sets != Namespaces::None).then(|| sets.count() as u32);
+        self.findings.extend(
+            [&layout.refusal, &layout.unresolved, &exposure.fault]
+                .into_iter()
+                .flatten()
+                .cloned(),
+        );
+        self.findings.extend_from_slice(&exposure.remarks);
+        Some(())
+    }
+
+    fn listener_set(&mut self, resource: &Resource) -> Option<()> {
+        let parent = catalog::bears_on(resource).pop()?;
+        let (layout, exposure) = (
+            self.all.layouts.get(&parent)?,
+            self.all.exposures.get(&parent)?,
+        );
+        let group = layout.groups.get(self.key)?;
+        let refused = self.listeners(group, layout, exposure);
+        let served = || {
+            group
+                .listeners
+                .iter()
+                .filter(|listener| listener.door.is_served)
+        };
+        let accepted = match &group.refusal {
+            Some(refusal) => because(Truth::False, refusal.reason, refusal),
+            None if served().next().is_none() => Assessment::new(
+                Truth::False,
+                "ListenersNotValid",
+                "no listener can be served",
+            ),
+            None => acceptance(&refused, group),
+        };
+        let programmed = match accepted.truth {
+            Truth::True
+                if served()
+                    .any(|listener| exposure.closed.get(&listener.door.port) == Some(&None)) =>
+            {
+                Assessment::new(Truth::False, "Pending", "waiting for its Gateway's Service")
+            }
+            Truth::True => Assessment::new(Truth::True, "Programmed", ""),
+            _ => accepted.clone(),
+        };
+        self.say([
+            ("Accepted", Some(accepted)),
+            ("Programmed", Some(programmed)),
+        ]);
+        self.findings.extend(group.refusal.clone());
+        Some(())
+    }
+
+    /// Returns why each that is not accepted is not.
+    fn listeners(&mut self, group: &Group, layout: &Layout, exposure: &Exposure) -> Vec<Finding> {
+        let (before, mut refused) = (std::mem::take(&mut self.status.listeners), Vec::new());
+        for listener in &group.listeners {
+            let Listener { door, .. } = listener;
+            let closed = exposure.closed.get(&door.port);
+            let unavailable = |cause: &String| {
+                Finding::error("PortUnavailable", cause)
+                    .fix("use another port or address")
+                    .at(&listener.field, listener.line)
+            };
+            let refusal = listener
+                .refusal
+                .clone()
+                .or(closed.and_then(Option::as_ref).map(unavailable));
+            let old = before.iter().find(|old| old.name == door.name);
+            let kind = |kind: &Kind| RouteKind {
+                group: GROUP.into(),
+                kind: kind.name().into(),
+            };
+            self.status.listeners.push(status::Listener {
+                name: door.name.clone(),
+                supported_kinds: door.kinds.iter().map(kind).collect(),
+                attached_routes: self
+                    .all
+                    .attached
+                    .get(&(self.key.clone(), door.name.clone()))
+                    .copied()
+                    .unwrap_or_default(),
+                conditions: self.pen.conditions(
+                    old.map_or(&[], |old| &old.conditions),
+                    listener_conditions(listener, refusal.as_ref(), closed.is_some()),
+                ),
+            });
+            self.findings
+                .extend(listener.unresolved.iter().chain(&refusal).cloned());
+            refused.extend(refusal);
+        }
+        self.findings.extend_from_slice(&group.remarks);
+        self.is_pending = layout.is_pending;
+        refused
+    }
+
+    fn route(&mut self, route: &Route) -> Option<()> {
+        let plan = self.all.plans.get(self.key)?;
+        let trouble = plan.trouble.as_deref();
+        let mut ours = Vec::<(Entry, _)>::new();
+        for parent in &plan.parents {
+            let refusal = plan
+                .refusal()
+                .or(parent.attached.as_ref().err().map(Box::as_ref));
+            let dropped = trouble
+                .and_then(|trouble| trouble.dropped.as_ref())
+                .filter(|_| refusal.is_none());
+            let said = vec![
+                unless("Accepted", refusal),
+                unless(
+                    "ResolvedRefs",
+                    trouble.and_then(|trouble| trouble.unresolved.as_ref()),
+                ),
+                (
+                    "PartiallyInvalid",
+                    dropped.map(|fault| {
+                        Assessment::new(
+                            Truth::True,
+                            "UnsupportedValue",
+                            format!("Dropped Rule: {fault}"),
+                        )
+                    }),
+                ),
+            ];
+            let entry = Entry {
+                parent_ref: Some(as_parent(&route.parents[parent.index])),
+                ..our_entry()
+            };
+            if ours.iter().all(|(other, _)| *other != entry) {
+                ours.push((entry, said));
+            }
+            self.findings.extend(refusal.cloned());
+        }
+        self.findings.extend(
+            trouble
+                .iter()
+                .flat_map(|trouble| &trouble.findings)
+                .cloned(),
+        );
+        self.is_pending = plan.is_pending;
+        let is_ours = !ours.is_empty();
+        if is_ours || self.status.parents.is_some() {
+            let is_anothers = |parent: &Parent| {
+                route.parents.iter().any(|one| as_parent(one) == *parent)
+                    && self.is_anothers(parent)
+            };
+            let before = self.status.parents.as_deref().unwrap_or_default();
+            self.status.parents = Some(self.pen.entries(before, ours, is_anothers, MAX_PARENTS));
+        }
+        is_ours.then_some(())
+    }
+
+    fn policy(&mut self, resource: &Resource, spec: &BackendTlsPolicy) -> Option<()> {
+        let start = (self.key.clone(), ObjectKey::new(Kind::Gateway, "", ""));
+        let pairs = self.all.ancestors.range(start..).map(|(pair, _)| pair);
+        let gateways: Vec<_> = pairs
+            .take_while(|(policy, _)| policy == self.key)
+            .map(|(_, gateway)| gateway)
+            .collect();
+        let mut inquiry = Inquiry::new(self.world);
+        let reading = policy::read(&resource.meta, spec, &mut inquiry);
+        let faults = policy::target_faults(self.key, spec, self.world);
+        let refusal = (faults
+            .first()
+            .filter(|_| faults.len() == spec.targets.len()))
+        .or(reading.tls.as_ref().err());
+        let said = [
+            unless("Accepted", refusal),
+            unless("ResolvedRefs", reading.unresolved.first()),
+        ];
+        let entry = |gateway: &&ObjectKey| {
+            let parent = Parent {
+                group: GROUP.into(),
+                kind: gateway.kind.name().into(),
+                namespace: Some(gateway.namespace.clone()),
+                name: gateway.name.clone(),
+                section_name: None,
+                port: None,
+            };
+            (
+                Entry {
+                    ancestor_ref: Some(parent),
+                    ..our_entry()
+                },
+                said.to_vec(),
+            )
+        };
+        let is_ours = !gateways.is_empty();
+        if is_ours || self.status.ancestors.is_some() {
+            let before = self.status.ancestors.as_deref().unwrap_or_default();
+            let ours = gateways.iter().map(entry).collect();
+            self.status.ancestors = Some(self.pen.entries(
+                before,
+                ours,
+                |parent| self.is_anothers(parent),
+                MAX_ANCESTORS,
+            ));
+        }
+        // Nothing is fetched or followed for one that no route leads to.
+        if is_ours {
+            self.is_pending = inquiry.is_pending;
+            self.findings.extend(
+                [faults, reading.unresolved, inquiry.remarks]
+                    .concat()
+                    .into_iter()
+                    .chain(reading.tls.err()),
+            );
+        }
+        is_ours.then_some(())
+    }
+
+    /// Installs share a controller name, and each sees only its own namespaces.
+    fn is_anothers(&self, parent: &Parent) -> bool {
+        let kind = PARENT_KINDS
+            .into_iter()
+            .find(|kind| *kind.name() == *parent.kind);
+        let namespace = parent.namespace.as_ref().unwrap_or(&self.key.namespace);
+        let watched = &self.world.options.serving.namespaces;
+        let server = kind.and_then(|kind| {
+            server_of(
+                &ObjectKey::new(kind, namespace.clone(), parent.name.clone()),
+                self.world,
+            )
+        });
+        server == Some(Server::AnotherInstall)
+            || !(watched.is_empty() || watched.contains(namespace))
+    }
+}
+
+fn acceptance(refused: &[Finding], group: &Group) -> Assessment {
+    match refused.first() {
+        None => Assessment::new(Truth::True, "Accepted", ""),
+        Some(first) if refused.len() < group.listeners.len() => {
+            because(Truth::True, "ListenersNotValid", first)
+        }
+        Some(first) => because(Truth::False, "ListenersNotValid", first),
+    }
+}
+
+fn listener_conditions(
+    listener: &Listener,
+    refusal: Option<&Finding>,
+    is_closed: bool,
+) -> [Said; 5] {
+    let conflict = refusal.filter(|_| listener.is_conflicted);
+    let programmed = match refusal.or(listener
+        .unresolved
+        .first()
+        .filter(|_| !listener.door.is_served))
+    {
+        Some(fault) => because(
+            Truth::False,
+            conflict.map_or("Invalid", |fault| fault.reason),
+            fault,
+        ),
+        None if !listener.door.is_served => {
+            Assessment::new(Truth::False, "Invalid", "the Gateway is not accepted")
+        }
+        None if is_closed => {
+            Assessment::new(Truth::False, "Pending", "waiting for the Gateway's Service")
+        }
+        None => Assessment::new(Truth::True, "Programmed", ""),
+    };
+    let conflicted = conflict.map_or(Assessment::new(Truth::False, "NoConflicts", ""), |fault| {
+        because(Truth::True, fault.reason, fault)
+    });
+    let overlap = Assessment::new(
+        Truth::True,
+        "OverlappingHostnames",
+        "a request on a connection to another listener gets 421",
+    );
+    [
+        unless("Accepted", refusal),
+        ("Programmed", Some(programmed)),
+        unless("ResolvedRefs", listener.unresolved.first()),
+        ("Conflicted", Some(conflicted)),
+        ("OverlappingTLSConfig", listener.overlaps.then_some(overlap)),
+    ]
+}
+
+fn our_entry() -> Entry {
+    Entry {
+        parent_ref: None,
+        ancestor_ref: None,
+        controller_name: CONTROLLER.into(),
+        conditions: Vec::new(),
+    }
+}
+
+fn as_parent(reference: &Reference) -> Parent {
+    Parent {
+        group: GROUP.into(),
+        kind: reference.kind_name().into(),
+        namespace: reference.namespace.clone(),
+        name: reference.name.clone(),
+        section_name: reference.section.clone(),
+        port: reference.port,
+    }
+}

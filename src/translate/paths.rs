@@ -1,0 +1,66 @@
+//! Paths and path regexes as users write them.
+
+use crate::api::{Finding, Quoted};
+use crate::model::{PathMatch, normalise_path};
+
+/// A dot is left out: in a path it is far more often a dot.
+pub(super) const REGEX_SYNTAX: [char; 13] = [
+    '\\', '^', '$', '*', '+', '?', '(', ')', '[', ']', '{', '}', '|',
+];
+const MAX_STAND_IN_CHARS: usize = 256;
+
+pub(super) fn literal(text: &str, is_exact: bool) -> Result<PathMatch, Finding> {
+    read_literal(text, is_exact).map_err(|(cause, fix)| {
+        Finding::error("InvalidPath", format!("{} {cause}", Quoted(text))).fix(fix)
+    })
+}
+
+fn read_literal(text: &str, is_exact: bool) -> Result<PathMatch, (&'static str, &'static str)> {
+    if !text.starts_with('/') {
+        return Err(("does not start with a slash", "add one"));
+    }
+    if text.contains(['?', '#']) {
+        return Err(("has a query or fragment", "match on the path alone"));
+    }
+    // Resolving them would turn `/a/..` into `/`, and expose far more than it seems to.
+    let dots = text.replace("%2e", ".").replace("%2E", ".");
+    if dots
+        .split('/')
+        .any(|segment| segment == "." || segment == "..")
+    {
+        return Err(("has a . or .. segment", "write the path that it stands for"));
+    }
+    let path = normalise_path(text).ok_or(("has a malformed escape", "write a % sign as %25"))?;
+    if is_exact {
+        Ok(PathMatch::Exact(path.into()))
+    } else if path.ends_with("//") {
+        Err(("ends in two slashes", "remove them"))
+    } else {
+        let trimmed = path.strip_suffix('/').filter(|rest| !rest.is_empty());
+        Ok(PathMatch::Prefix(trimmed.unwrap_or(&path).into()))
+    }
+}
+
+/// `fix` is for a fault of syntax.
+pub(super) fn regex_fault(text: &str, error: &regex::Error, fix: &str) -> Finding {
+    let fix = match error {
+        regex::Error::CompiledTooBig(_) => "simplify it, or raise --max-regex-size",
+        _ => fix,
+    };
+    // The last line is the cause; those before it repeat the pattern.
+    let error = error.to_string();
+    let cause = error
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
+    let message = format!("{} is not a usable regex: {cause}", Quoted(text));
+    Finding::error("InvalidRegex", message).fix(fix)
+}
+
+/// What a regex begins with, up to its first special character.
+pub(super) fn literal_start(pattern: &str) -> String {
+    let characters = pattern.trim_start_matches('^').chars();
+    let start = characters.take_while(|c| *c != '.' && !REGEX_SYNTAX.contains(c));
+    start.take(MAX_STAND_IN_CHARS).collect()
+}
