@@ -20,6 +20,7 @@ _TIME_LIMIT_SECONDS = 60
 _MODES = {
     Load.FULL_HANDSHAKES: "full",
     Load.RESUMED_HANDSHAKES: "resumed",
+    Load.CONNECTIONS: "full",
     Load.UPLOADS: "keep-alive",
     Load.OVER_PATHS: "keep-alive",
     Load.OVER_HOSTS: "keep-alive",

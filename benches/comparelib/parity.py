@@ -24,6 +24,9 @@ def check(setting: Setting, request_ids: bool) -> None:
 
     if get(site.REPLY_PATH, 200) != site.reply_body(scenario.reply_bytes):
         raise RunError("the reply's body is not what the backend sent")
+    if scenario.tcp:
+        _check_untouched(echo())
+        return
     # The backend never answers 404, so these can only come from the proxy's routing.
     get(site.REPLY_PATH, 404, host=f"other.{site.HOST}")
     get(f"{site.PREFIX}-other", 404)
@@ -49,6 +52,12 @@ def check(setting: Setting, request_ids: bool) -> None:
     request_id = seen.get("X-Request-Id")
     if not request_id or request_id == echo().get("X-Request-Id"):
         raise RunError("the backend did not see a new X-Request-Id on each request")
+
+
+def _check_untouched(seen: dict[str, str]) -> None:
+    expected = dict.fromkeys(_FORWARDED, "from-the-client") | {"X-Request-Id": ""}
+    if not expected.items() <= seen.items():
+        raise RunError(f"the request was not relayed as it was sent: {seen}")
 
 
 def _check_upload(setting: Setting) -> None:

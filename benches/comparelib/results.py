@@ -33,7 +33,7 @@ START = Metric("start_ms", "ms to the first 200")
 
 def metrics_of(scenario: Scenario) -> list[Metric]:
     match scenario.load:
-        case Load.FULL_HANDSHAKES | Load.RESUMED_HANDSHAKES:
+        case Load.FULL_HANDSHAKES | Load.RESUMED_HANDSHAKES | Load.CONNECTIONS:
             return [PER_CONNECTION]
         case Load.FIXED_RATE:
             return list(PERCENTILES)

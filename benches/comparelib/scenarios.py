@@ -22,6 +22,8 @@ class Load(Enum):
     UPLOADS = auto()
     FULL_HANDSHAKES = auto()
     RESUMED_HANDSHAKES = auto()
+    CONNECTIONS = auto()
+    """One request on each, without TLS."""
     OVER_PATHS = auto()
     """As REQUESTS, spread over routes that differ in their paths."""
     OVER_HOSTS = auto()
@@ -52,6 +54,8 @@ class Scenario:
     access_log: bool = False
     sidecar: bool = False
     """Gunwale and Envoy alone take part, on one bootstrap."""
+    tcp: bool = False
+    """Gunwale and HAProxy alone take part, and relay bytes without reading them."""
     baseline_name: str | None = None
     """Set where Gunwale is compared with itself on `baseline()`, not with peers."""
 
@@ -69,6 +73,8 @@ class Scenario:
         return 8000 if self.load is Load.FIXED_RATE else self.connections + 1000
 
     def admits(self, peer: str) -> bool:
+        if self.tcp:
+            return peer == "haproxy"
         return peer == "envoy" if self.sidecar else not self.baseline_name
 
     def baseline(self) -> "Scenario":
@@ -124,6 +130,23 @@ _ALL = (
         for kind, load in (
             ("full", Load.FULL_HANDSHAKES),
             ("resumed", Load.RESUMED_HANDSHAKES),
+        )
+    ),
+    *(
+        Scenario(
+            f"tcp-{name}",
+            "tcp",
+            f"TCP forwarding, {title}",
+            Target(1.0, "haproxy"),
+            load=load,
+            reply_bytes=size,
+            connections=connections,
+            tcp=True,
+        )
+        for name, title, load, size, connections in (
+            ("small", "1 KiB replies", Load.REQUESTS, KIB, 64),
+            ("large", "1 MiB replies", Load.REQUESTS, MIB, 16),
+            ("new", "new connections", Load.CONNECTIONS, KIB, 8),
         )
     ),
     Scenario(

@@ -33,26 +33,16 @@ class Gunwale(Proxy):
         # Apart from the log, whose every line would look like a change.
         manifests = setting.folder / "manifests"
         manifests.mkdir()
-        h2c = setting.scenario.upstream is Protocol.H2C
-        templates.render(
-            "gunwale.yaml",
-            manifests,
-            app_protocol="kubernetes.io/h2c" if h2c else "http",
-            chain_base64=_base64(setting.certificate.chain),
-            key_base64=_base64(setting.certificate.key),
-            **setting.blanks(),
-        )
-        further = (
-            templates.fill(
-                "gunwale-route.yaml", name=f"app-{n:05}", host=host, prefix=prefix
-            )
-            for n, (host, prefix) in enumerate(site.routes(setting.scenario)[1:], 1)
-        )
-        if text := "".join(further):
-            (manifests / "routes.yaml").write_text(text, encoding="utf-8")
+        http_port = setting.http_port
+        if setting.scenario.tcp:
+            templates.render("gunwale-tcp.yaml", manifests, **setting.blanks())
+            # The Gateway takes the scenario's port, and --http has to be somewhere.
+            http_port = 0
+        else:
+            _write_ingresses(setting, manifests)
         return [
             *(self._binary, "ingress", "--from", manifests),
-            *("--http", f"{site.LOOPBACK}:{setting.http_port}"),
+            *("--http", f"{site.LOOPBACK}:{http_port}"),
             *("--https", f"{site.LOOPBACK}:{setting.https_port}"),
             *("--admin", f"{site.LOOPBACK}:{setting.admin_port}"),
             *("--workers", "1", "--drain-delay", "0s", "--log-level", "warn"),
@@ -81,6 +71,26 @@ def build(profile: str = "release") -> Path:
         if line.startswith("{") and (binary := json.loads(line).get("executable")):
             return Path(binary)
     raise RunError("cargo did not say where it put the binary")
+
+
+def _write_ingresses(setting: Setting, manifests: Path) -> None:
+    h2c = setting.scenario.upstream is Protocol.H2C
+    templates.render(
+        "gunwale.yaml",
+        manifests,
+        app_protocol="kubernetes.io/h2c" if h2c else "http",
+        chain_base64=_base64(setting.certificate.chain),
+        key_base64=_base64(setting.certificate.key),
+        **setting.blanks(),
+    )
+    further = (
+        templates.fill(
+            "gunwale-route.yaml", name=f"app-{n:05}", host=host, prefix=prefix
+        )
+        for n, (host, prefix) in enumerate(site.routes(setting.scenario)[1:], 1)
+    )
+    if text := "".join(further):
+        (manifests / "routes.yaml").write_text(text, encoding="utf-8")
 
 
 def _base64(file: Path) -> str:

@@ -18,7 +18,7 @@ class HAProxy(Proxy):
     def configure(self, setting: Setting) -> Command:
         h2c = setting.scenario.upstream is Protocol.H2C
         config = templates.render(
-            "haproxy.cfg",
+            "haproxy-tcp.cfg" if setting.scenario.tcp else "haproxy.cfg",
             setting.folder,
             scheme="https" if setting.scenario.tls else "http",
             upstream_protocol="h2" if h2c else "h1",
