@@ -11,13 +11,15 @@ from urllib.parse import urlsplit
 from comparelib.errors import RunError
 from comparelib.process import output_of
 
-from .objects import NAMESPACE, Object
-
-INGRESSES = f"/apis/networking.k8s.io/v1/namespaces/{NAMESPACE}/ingresses"
+from .objects import GATEWAY_API, NAMESPACE, Object
 
 _COLLECTIONS = {
-    "Ingress": INGRESSES,
+    "Ingress": f"/apis/networking.k8s.io/v1/namespaces/{NAMESPACE}/ingresses",
     "IngressClass": "/apis/networking.k8s.io/v1/ingressclasses",
+    "GatewayClass": f"/apis/{GATEWAY_API}/gatewayclasses",
+    "Gateway": f"/apis/{GATEWAY_API}/namespaces/{NAMESPACE}/gateways",
+    "HTTPRoute": f"/apis/{GATEWAY_API}/namespaces/{NAMESPACE}/httproutes",
+    "Lease": f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases",
     "EndpointSlice": f"/apis/discovery.k8s.io/v1/namespaces/{NAMESPACE}/endpointslices",
     "Service": f"/api/v1/namespaces/{NAMESPACE}/services",
     "Secret": f"/api/v1/namespaces/{NAMESPACE}/secrets",
@@ -34,7 +36,14 @@ class Connection:
         self.send("POST", _COLLECTIONS[made["kind"]], made).read()
 
     def replace(self, made: Object) -> None:
-        self.send("PUT", _path(made), made).read()
+        if made["apiVersion"] == GATEWAY_API:
+            # A custom resource takes no PUT without a resourceVersion.
+            self.send("PATCH", _path(made), {"spec": made["spec"]}).read()
+        else:
+            self.send("PUT", _path(made), made).read()
+
+    def replace_status(self, made: Object) -> None:
+        self.send("PUT", f"{_path(made)}/status", made).read()
 
     def delete(self, made: Object) -> None:
         self.send("DELETE", _path(made)).read()
@@ -44,7 +53,10 @@ class Connection:
     ) -> http.client.HTTPResponse:
         # As bytes, the body leaves in one write with the head.
         content = json.dumps(body).encode() if body else None
-        self._link.request(method, path, content, {"Content-Type": "application/json"})
+        form = "merge-patch+json" if method == "PATCH" else "json"
+        self._link.request(
+            method, path, content, {"Content-Type": f"application/{form}"}
+        )
         reply = self._link.getresponse()
         if reply.status >= 300:
             raise RunError(f"{method} {path}: {reply.status} {reply.read(300)!r}")
@@ -83,13 +95,18 @@ class Api:
         with ThreadPoolExecutor(_WRITERS) as pool:
             list(pool.map(write_share, range(_WRITERS)))
 
-    @contextmanager
-    def watch_ingresses(self) -> Iterator[Iterator[Object]]:
-        """Each Ingress that changes from now on."""
+    def all(self, kind: str) -> list[Object]:
         with self.connect() as connection:
-            page = json.load(connection.send("GET", f"{INGRESSES}?limit=1"))
+            return list(json.load(connection.send("GET", _COLLECTIONS[kind]))["items"])
+
+    @contextmanager
+    def watch(self, kind: str) -> Iterator[Iterator[Object]]:
+        """Each object that changes from now on."""
+        collection = _COLLECTIONS[kind]
+        with self.connect() as connection:
+            page = json.load(connection.send("GET", f"{collection}?limit=1"))
             version = page["metadata"]["resourceVersion"]
-            path = f"{INGRESSES}?watch=true&resourceVersion={version}"
+            path = f"{collection}?watch=true&resourceVersion={version}"
             yield _changed(connection.send("GET", path))
 
 

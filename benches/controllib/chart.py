@@ -6,9 +6,9 @@ from html import escape
 from .figures import Figure, number
 from .report import Report
 
-_WIDTH = 760
+_WIDTH = 800
 _MARGIN = 16
-_BARS_START = 220
+_BARS_START = 260
 _BARS_WIDTH = 340
 _LINE = 22
 _STYLE = """\

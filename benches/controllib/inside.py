@@ -16,10 +16,10 @@ from .rows import ON_CLUSTER
 
 def main() -> None:
     exit_on_signals()
-    rig, rows = pickle.loads(Path(sys.argv[1]).read_bytes())
+    rig, kind, rows = pickle.loads(Path(sys.argv[1]).read_bytes())
     try:
-        with populate(rig) as cluster:
-            results = {row: asdict(ON_CLUSTER[row](rig, cluster)) for row in rows}
+        with populate(rig, kind) as cluster:
+            results = {row: asdict(ON_CLUSTER[kind][row](rig, cluster)) for row in rows}
     except (RunError, OSError, HTTPException) as error:
         sys.exit(f"control: {error}")
     print(json.dumps(results))

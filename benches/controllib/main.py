@@ -3,6 +3,7 @@
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from http.client import HTTPException
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from comparelib.process import exit_on_signals
 from comparelib.proxies import gunwale
 
 from . import chart, options, report, rows, testbed
+from .figures import Result
 from .proxies import Rig
 
 
@@ -36,22 +38,32 @@ def main() -> int:
 
 def _measure(chosen: options.Options, folder: Path) -> report.Report:
     # Everything that can be missing is looked for before the long build.
-    on_cluster = [row for row in chosen.rows if row in rows.ON_CLUSTER]
+    on_cluster = {
+        kind: wanted
+        for kind, known in rows.ON_CLUSTER.items()
+        if (wanted := [row for row in known if row in chosen.rows])
+    }
     if on_cluster:
         testbed.check()
-    for row, tool in [("churn", "h2load"), ("shapes", "openssl")]:
+    for row, tool in rows.TOOLS.items():
         if row in chosen.rows:
             tools.find(tool)
     needs_traefik = chosen.with_traefik and rows.WITH_TRAEFIK.intersection(chosen.rows)
     traefik = tools.traefik() if needs_traefik else None
     nginx = tools.nginx()
-    rig = Rig(folder, chosen.gunwale or gunwale.build(), nginx, traefik, chosen.rounds)
+    crds = testbed.gateway_crds() if "HTTPRoute" in on_cluster else None
+    binary = chosen.gunwale or gunwale.build()
+    rig = Rig(folder, binary, nginx, traefik, chosen.rounds, crds)
 
     measured = report.Report.begin(rig)
     if chosen.extend:
         measured.adopt(chosen.extend)
-    if on_cluster:
-        measured.rows |= testbed.measure(rig, on_cluster)
+    results: dict[str, Result] = {}
+    for kind, wanted in on_cluster.items():
+        # The peer is set up for Ingresses alone.
+        its_rig = rig if kind == "Ingress" else replace(rig, traefik=None)
+        results |= testbed.measure(its_rig, kind, wanted)
+    measured.rows |= rows.compare_kinds(results)
     for row, measure in rows.FROM_FILES.items():
         if row in chosen.rows:
             measured.rows[row] = measure(rig)

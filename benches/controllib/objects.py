@@ -9,6 +9,8 @@ Object = dict[str, Any]
 
 NAMESPACE = "default"
 CLASS = "bench"
+GATEWAY = "bench"
+GATEWAY_API = "gateway.networking.k8s.io/v1"
 
 
 def host(name: str) -> str:
@@ -33,6 +35,39 @@ def ingress(name: str, hostname: str, routes: dict[str, str], **spec: object) ->
     rules = [{"host": hostname, "http": {"paths": paths}}]
     spec = {"ingressClassName": CLASS, "rules": rules, **spec}
     return _object("networking.k8s.io/v1", "Ingress", name, spec=spec)
+
+
+def gateway_class() -> Object:
+    return {
+        "apiVersion": GATEWAY_API,
+        "kind": "GatewayClass",
+        "metadata": {"name": CLASS},
+        "spec": {"controllerName": "gunwale.dev/gateway"},
+    }
+
+
+def gateway() -> Object:
+    listeners = [{"name": "http", "protocol": "HTTP", "port": 80}]
+    spec = {"gatewayClassName": CLASS, "listeners": listeners}
+    return _object(GATEWAY_API, "Gateway", GATEWAY, spec=spec)
+
+
+def http_route(name: str, hostname: str, routes: dict[str, str]) -> Object:
+    """The counterpart of `ingress`."""
+    rules = [
+        {
+            "matches": [{"path": {"type": "PathPrefix", "value": path}}],
+            "backendRefs": [{"name": service, "port": 80}],
+        }
+        for path, service in routes.items()
+    ]
+    spec = {"parentRefs": [{"name": GATEWAY}], "hostnames": [hostname], "rules": rules}
+    return _object(GATEWAY_API, "HTTPRoute", name, spec=spec)
+
+
+def held_lease(name: str) -> Object:
+    spec = {"holderIdentity": "another-replica", "leaseDurationSeconds": 3600}
+    return _object("coordination.k8s.io/v1", "Lease", name, spec=spec)
 
 
 def backend(service: str) -> Object:

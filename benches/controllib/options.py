@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from .rows import NAMES
+from .rows import GROUPS, NAMES
 
 _DESCRIPTION = """\
 Measures how soon Gunwale serves a change, and the memory that its routes take.
@@ -16,9 +16,9 @@ _EPILOG = """\
 rows on a cluster:
   A real API server (tests/testbed/cluster up --api-only) holds 5,000 Ingresses,
   each with a host of its own, on 1,000 Services with three endpoints each.
-  Nothing is pinned. Gunwale has two workers and no access log. Traefik has both
-  throttles, status writes, the version check and usage reports off. One proxy
-  runs at a time, started afresh in each round.
+  Only status pins anything. Gunwale has two workers and no access log. Traefik
+  has both throttles, status writes, the version check and usage reports off. One
+  proxy runs at a time, started afresh in each round.
 
   latency  Creates an Ingress for a new host, when the proxy is idle. The clock
            starts just before the POST is sent, on an open connection, and stops
@@ -36,6 +36,23 @@ rows on a cluster:
            plain, and 25 with the copy that `kubectl apply` puts in an annotation.
            They are created while Gunwale runs, and then it is restarted.
   leader   As memory, after Gunwale has written the status of every Ingress.
+  status   Gunwale serves for 5 s while another holds its Lease, and is then given
+           it. The clock runs from its election until a watch has seen every
+           status. Throughout, a Python client asks each host in turn, about every
+           2 ms; a slower reply also adds the waits of those that it held up.
+           Gunwale, the client and the backend share one CPU, and the API server
+           and etcd have the others, so only Gunwale's work can delay a request.
+
+rows for Gateway API:
+  httproute-latency, httproute-memory, httproute-churn, httproute-leader and
+  httproute-status are those rows on a new cluster, with 5,000 HTTPRoutes on one
+  Gateway in place of the Ingresses, and without Traefik. In --rows, `httproute`
+  names all five and `ingress` their counterparts.
+
+  The API server is slower to store an HTTPRoute, so latency is held to Ingress's
+  by the time after the floor, when one run has both rows. An HTTPRoute has at
+  most 16 rules, so churn's paths are in seven, and a write moves those of one.
+  Statuses are cleared before each round of leader and status.
 
 rows from files:
   The manifests are YAML, 100 objects to a file. A change renames a new version
@@ -51,11 +68,13 @@ needs:
   h2load and openssl (on Debian: apt-get install nghttp2-client openssl), and
   micromamba, with which the first run installs conda-forge's nginx and Traefik
   under $XDG_CACHE_HOME/gunwale or ~/.cache/gunwale. Rows on a cluster also need
-  root, and `tests/testbed/cluster install`.
+  root, and `tests/testbed/cluster install`. Rows for Gateway API need go and jq,
+  to fetch the standard channel's CRDs.
 
 examples:
   benches/control --json control.json --svg control.svg
   benches/control --rows latency,memory --without-traefik --gunwale /tmp/new
+  benches/control --rows ingress,httproute --without-traefik
 
 exit status: 0 every target met, 1 one missed or the run failed, 2 wrong usage or
 a missing tool
@@ -110,10 +129,11 @@ def parse() -> Options:
 def _rows(text: str) -> list[str]:
     chosen = [name.strip() for name in text.split(",")]
     for name in chosen:
-        if name not in NAMES:
+        if name not in NAMES and name not in GROUPS:
             raise argparse.ArgumentTypeError(
-                f"{name!r} is not one of {', '.join(NAMES)}"
+                f"{name!r} is not one of {', '.join([*NAMES, *GROUPS])}"
             )
+    chosen = [row for name in chosen for row in GROUPS.get(name, [name])]
     return [name for name in NAMES if name in chosen]
 
 

@@ -52,11 +52,13 @@ class Rig:
     nginx: Path
     traefik: Path | None
     rounds: int
+    gateway_crds: Path | None
 
 
 class Proxy:
     def __init__(self, server: Server, port: int, admin_port: int) -> None:
         self.port = port
+        self.pid = server.child.pid
         self.link = http.client.HTTPConnection(LOOPBACK, port, _PATIENCE_SECONDS)
         self._server = server
         self._admin_port = admin_port
@@ -112,14 +114,16 @@ class Proxy:
         return float(found[1])
 
     def _mib(self, field: str) -> float:
-        lines = Path(f"/proc/{self._server.child.pid}/status").read_text().splitlines()
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         fields = dict(line.split(":", 1) for line in lines)
         return int(fields[field].split()[0]) / 1024
 
 
 @contextmanager
-def gunwale(rig: Rig, *flags: str | Path) -> Iterator[Proxy]:
-    """Yields as soon as it is ready."""
+def gunwale(
+    rig: Rig, *flags: str | Path, gateway_port: int | None = None
+) -> Iterator[Proxy]:
+    """Yields as soon as it is ready. Requests go to `gateway_port`, or else --http."""
     port, https_port, admin_port = loopback.free_ports(3)
     command: Command = [
         *(rig.gunwale, "ingress", *flags),
@@ -127,6 +131,7 @@ def gunwale(rig: Rig, *flags: str | Path) -> Iterator[Proxy]:
         *("--admin", f"{LOOPBACK}:{admin_port}", "--workers", "2"),
         *("--access-log", "off", "--drain-delay", "0s"),
     ]
+    port = gateway_port or port
     with _run(rig, "gunwale", command, port, admin_port, "/readyz") as proxy:
         yield proxy
 

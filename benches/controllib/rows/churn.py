@@ -1,5 +1,6 @@
 """Endpoints and routes change under load."""
 
+import math
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -38,14 +39,15 @@ class _Spell:
 
 
 def measure(rig: Rig, cluster: Cluster) -> Result:
-    cluster.api.each(Connection.create, [_ingress(0)])
+    busy = [_route(cluster, version) for version in range(_parts(cluster))]
+    cluster.api.each(Connection.create, busy)
     alone, both = [], []
     with cluster.gunwale(rig) as proxy:
         for turn in range(rig.rounds):
             progress(f"churn: round {turn + 1} of {rig.rounds}")
             alone.append(_spell(rig, cluster, proxy, with_routes=False))
             both.append(_spell(rig, cluster, proxy, with_routes=True))
-    cluster.api.each(Connection.delete, [_ingress(0)])
+    cluster.api.each(Connection.delete, busy)
 
     if not all(spell.swaps for spell in both):
         raise RunError("changes to routes swapped no table")
@@ -80,7 +82,7 @@ def _spell(rig: Rig, cluster: Cluster, proxy: Proxy, *, with_routes: bool) -> _S
     shares = [slices[first::_ENDPOINT_WRITERS] for first in range(_ENDPOINT_WRITERS)]
     if with_routes:
         versions = reversed(range(_SECONDS * _ROUTE_CHANGES_PER_SECOND))
-        shares.append([_ingress(version) for version in versions])
+        shares.append([_route(cluster, version) for version in versions])
 
     # The load outlasts the writes by a second.
     requests = (_SECONDS + 1) * _CLIENTS * _REQUESTS_PER_CLIENT_PER_SECOND
@@ -122,9 +124,17 @@ def _write_evenly(cluster: Cluster, versions: list[Object]) -> None:
             connection.replace(version)
 
 
-def _ingress(version: int) -> Object:
-    """Each version sends every path to another Service, and has one path of its own."""
-    routes = {
-        f"/{path}": f"app-{(path + version) % _SERVICES}" for path in range(_SERVICES)
+def _parts(cluster: Cluster) -> int:
+    """How many objects the paths take, leaving room in each for its version's."""
+    return math.ceil(_SERVICES / (cluster.max_paths - 1)) if cluster.max_paths else 1
+
+
+def _route(cluster: Cluster, version: int) -> Object:
+    """Each version sends a part's paths to other Services, and has one of its own."""
+    parts = _parts(cluster)
+    paths = {
+        f"/{path}": f"app-{(path + version) % _SERVICES}"
+        for path in range(version % parts, _SERVICES, parts)
     }
-    return objects.ingress("busy", _HOST, routes | {f"/version-{version}": "app-0"})
+    paths[f"/version-{version}"] = "app-0"
+    return cluster.route(f"busy-{version % parts}", _HOST, paths)

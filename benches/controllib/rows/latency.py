@@ -1,5 +1,6 @@
-"""From the write of a new Ingress to the first 200 on its host."""
+"""From the write of a new route to the first 200 on its host."""
 
+import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ _PANEL = "From sending a write to the first 200"
 _WRITES_PER_ROUND = 30
 _TRAEFIK_WRITES_PER_ROUND = 4
 _PAUSE_SECONDS = 0.1
+# What polling, and the drift of the machine between two clusters, may add.
+_ALLOWANCE_MS = 0.5
 
 
 @dataclass
@@ -47,7 +50,10 @@ def measure(rig: Rig, cluster: Cluster) -> Result:
 
     all_times = {"A bare watch (the floor)": floor, "Gunwale": ours, "Traefik": theirs}
     timed = {name: times for name, times in all_times.items() if times.from_send}
-    from_send = [Figure(name, "ms", t.from_send, _PANEL) for name, t in timed.items()]
+    from_send = [
+        Figure(cluster.label(name), "ms", times.from_send, _PANEL)
+        for name, times in timed.items()
+    ]
     from_reply = [
         Figure(f"{name}, from the write's reply", "ms", times.from_reply)
         for name, times in timed.items()
@@ -56,23 +62,32 @@ def measure(rig: Rig, cluster: Cluster) -> Result:
     if rig.traefik:
         share = 100 * from_send[1].median / from_send[2].median
         targets.append(Target("Gunwale's share of Traefik's time", "%", share, 1))
-    return Result(from_send + from_reply, targets)
+    # The API server takes longer over a custom resource, which is not the proxy's doing.
+    base = statistics.median(floor.from_reply)
+    own = Figure("Gunwale, after the floor", "ms", [t - base for t in ours.from_reply])
+    return Result([*from_send, *from_reply, own], targets)
+
+
+def compared(routes: Result, ingresses: Result) -> Result:
+    more = routes.figures[-1].median - ingresses.figures[-1].median
+    target = Target("After the floor, more than for Ingress", "ms", more, _ALLOWANCE_MS)
+    return Result(routes.figures, [*routes.targets, target])
 
 
 def _time_watch(cluster: Cluster, times: _Times) -> None:
     def arrival(changes: Iterator[Object], name: str) -> float:
         if next(changes)["metadata"]["name"] != name:
-            raise RunError("something else is writing Ingresses")
+            raise RunError("something else is writing routes")
         return time.perf_counter()
 
     with (
         ThreadPoolExecutor(1) as pool,
-        cluster.api.watch_ingresses() as changes,
+        cluster.api.watch(cluster.kind) as changes,
         cluster.api.connect() as connection,
     ):
         for index in range(_WRITES_PER_ROUND):
             time.sleep(_PAUSE_SECONDS)
-            write = pool.submit(_write, connection, _ingress(index))
+            write = pool.submit(_write, connection, _route(cluster, index))
             seen = arrival(changes, f"new-{index}")
             times.add(*write.result(), seen)
     _remove(cluster, _WRITES_PER_ROUND)
@@ -84,7 +99,7 @@ def _time_proxy(cluster: Cluster, proxy: Proxy, writes: int, times: _Times) -> N
             host = objects.host(f"new-{index}")
             proxy.expect(404, host)
             proxy.wait_until_idle()
-            write = pool.submit(_write, connection, _ingress(index))
+            write = pool.submit(_write, connection, _route(cluster, index))
             try:
                 seen = proxy.first_200(host)
             finally:
@@ -93,16 +108,17 @@ def _time_proxy(cluster: Cluster, proxy: Proxy, writes: int, times: _Times) -> N
             times.add(sent, replied, seen)
 
 
-def _write(connection: Connection, ingress: Object) -> tuple[float, float]:
+def _write(connection: Connection, route: Object) -> tuple[float, float]:
     sent = time.perf_counter()
-    connection.create(ingress)
+    connection.create(route)
     return sent, time.perf_counter()
 
 
 def _remove(cluster: Cluster, count: int) -> None:
-    cluster.api.each(Connection.delete, [_ingress(index) for index in range(count)])
+    made = [_route(cluster, index) for index in range(count)]
+    cluster.api.each(Connection.delete, made)
 
 
-def _ingress(index: int) -> Object:
+def _route(cluster: Cluster, index: int) -> Object:
     name = f"new-{index}"
-    return objects.ingress(name, objects.host(name), {"/": f"app-{index}"})
+    return cluster.route(name, objects.host(name), {"/": f"app-{index}"})

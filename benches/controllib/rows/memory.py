@@ -1,8 +1,8 @@
-"""Resident memory with every Ingress loaded and used."""
+"""Resident memory with every route loaded and used."""
 
 from dataclasses import dataclass, field
 
-from ..cluster import HOSTS, INGRESSES, Cluster
+from ..cluster import HOSTS, Cluster
 from ..figures import Figure, Result, Target, progress
 from ..proxies import Proxy, Rig
 
@@ -36,7 +36,7 @@ class _Readings:
 
 
 def measure(rig: Rig, cluster: Cluster) -> Result:
-    ours, theirs = _Readings("Gunwale"), _Readings("Traefik")
+    ours, theirs = _Readings(cluster.label("Gunwale")), _Readings("Traefik")
     for turn in range(rig.rounds):
         progress(f"memory: round {turn + 1} of {rig.rounds}")
         with cluster.gunwale(rig) as proxy:
@@ -49,22 +49,15 @@ def measure(rig: Rig, cluster: Cluster) -> Result:
 
 
 def measure_leader(rig: Rig, cluster: Cluster) -> Result:
-    readings = _Readings("Gunwale as leader")
+    readings = _Readings(cluster.label("Gunwale as leader"))
     for turn in range(rig.rounds):
         progress(f"leader: round {turn + 1} of {rig.rounds}")
-        # A new one each round, so that every status must be written again.
-        address = f"round-{turn}.bench.test"
+        flags = cluster.outdate_statuses()
         with (
-            cluster.api.watch_ingresses() as changes,
-            cluster.gunwale(rig, "--publish-address", address, wait=False) as proxy,
+            cluster.api.watch(cluster.kind) as changes,
+            cluster.gunwale(rig, *flags, wait=False) as proxy,
         ):
-            written: set[str] = set()
-            while len(written) < INGRESSES:
-                ingress = next(changes)
-                if ingress["status"]["loadBalancer"] == {
-                    "ingress": [{"hostname": address}]
-                }:
-                    written.add(ingress["metadata"]["name"])
+            cluster.await_statuses(changes, flags)
             proxy.wait_until_idle()
             readings.take(proxy)
     return Result(readings.figures(), [readings.target()])
