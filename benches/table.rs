@@ -74,6 +74,7 @@ fn rule(prefix: &str, serial: usize) -> Arc<Rule> {
 
 fn service_port(serial: usize) -> ServicePort {
     ServicePort {
+        is_udp: false,
         namespace: "default".into(),
         name: format!("service-{serial}").into(),
         port: 80,

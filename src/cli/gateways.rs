@@ -37,7 +37,7 @@ pub(super) struct GatewayArgs {
 
     /// The addresses that Gateways in a cluster may ask for (repeatable) [default: none]
     #[arg(long, env = "GUNWALE_GATEWAY_ADDRESSES", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
-    gateway_addresses: Vec<IpNet>,
+    gateway_addresses: Vec<Option<IpNet>>,
 }
 
 impl GatewayArgs {
@@ -55,7 +55,7 @@ impl GatewayArgs {
                 .or(published)
                 .map(|service| service.key(Kind::Service)),
             has_load_balancers: self.gateway_service_type == "LoadBalancer",
-            addresses: Networks(self.gateway_addresses),
+            addresses: Networks(self.gateway_addresses.into_iter().flatten().collect()),
             every_address: match http.is_some_and(|http| http.is_ipv6()) {
                 true => IpAddr::V6(Ipv6Addr::UNSPECIFIED),
                 false => IpAddr::V4(Ipv4Addr::UNSPECIFIED),

@@ -1,6 +1,6 @@
 //! What the operator has decided.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use super::{ClusterDomain, Credentials, Grants, Guard, OutboundOptions, ZoneOptions};
@@ -81,6 +81,20 @@ pub struct GatewayOptions {
     pub every_address: IpAddr,
     pub peers: Peers,
     pub system_authorities: fn() -> Option<Authorities>,
+}
+
+impl Default for GatewayOptions {
+    fn default() -> Self {
+        Self {
+            classes: Vec::new(),
+            service: None,
+            has_load_balancers: true,
+            addresses: Networks::default(),
+            every_address: Ipv4Addr::UNSPECIFIED.into(),
+            peers: Peers::default(),
+            system_authorities: || None,
+        }
+    }
 }
 
 impl Default for Serving {

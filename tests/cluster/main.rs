@@ -3,6 +3,7 @@
 mod access;
 mod chart;
 mod crd;
+mod gateways;
 mod harness;
 mod internal;
 mod resilience;

@@ -17,13 +17,13 @@ spec:
       - {path: /api, pathType: Prefix, backend: {service: {name: api, port: {number: 80}}}}
 ";
 
-struct Outcome {
-    status: i32,
-    stdout: String,
+pub(crate) struct Outcome {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
     stderr: String,
 }
 
-fn check(manifests: &str, flags: &[&str]) -> Outcome {
+pub(crate) fn check(manifests: &str, flags: &[&str]) -> Outcome {
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(manifests.as_bytes()).unwrap();
     input.rewind().unwrap();

@@ -9,6 +9,7 @@ mod envoy;
 mod external_names;
 mod files;
 mod forwarding;
+mod gateways;
 mod harness;
 mod headers;
 mod http1;

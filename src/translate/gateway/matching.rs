@@ -156,6 +156,7 @@ impl Reader<'_> {
             return Some((PathMatch::Regex(whole), Tier::Regex, pattern.len()));
         }
         let start = literal_start(pattern);
+        let start = literal(&start, true).map_or(String::new(), |path| path.text().to_owned());
         (!start.is_empty()).then(|| {
             (
                 PathMatch::StartsWith(start.as_str().into()),

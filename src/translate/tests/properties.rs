@@ -130,13 +130,9 @@ fn new_world(mode: Mode) -> World {
             grants: [(granted, "one".into())].into_iter().collect(),
             external_names: true,
             gateways: Some(GatewayOptions {
-                classes: Vec::new(),
                 service: Some(ObjectKey::new(Kind::Service, "edge", "public")),
-                has_load_balancers: true,
                 addresses: Networks(vec!["10.0.0.0/24".parse().unwrap()]),
-                every_address: [0; 4].into(),
-                peers: Default::default(),
-                system_authorities: || None,
+                ..GatewayOptions::default()
             }),
             zones: Some(ZoneOptions {
                 node: Some("x".into()),

@@ -95,12 +95,12 @@ impl Display for Route {
             "metadata": {"name": self.name, "annotations": self.annotations},
             "spec": {"tls": tls, "rules": [{"host": self.host, "http": {"paths": paths}}]},
         });
-        write!(f, "---\n{ingress}\n{}", service(self))
+        write!(f, "---\n{ingress}\n{}", service_of(self))
     }
 }
 
 /// Port 80, with a slice for each endpoint.
-fn service(route: &Route) -> String {
+fn service_of(route: &Route) -> String {
     let Route {
         name,
         app_protocol,
@@ -126,9 +126,26 @@ fn service(route: &Route) -> String {
         .collect()
 }
 
+pub(crate) fn service(name: &str, backends: &[&Backend]) -> String {
+    service_of(
+        &backends
+            .iter()
+            .fold(route("/").named(name), |route, backend| route.to(backend)),
+    )
+}
+
+pub(crate) fn service_at(name: &str, addresses: &[SocketAddr]) -> String {
+    service_of(
+        &addresses
+            .iter()
+            .copied()
+            .fold(route("/").named(name), Route::to_address),
+    )
+}
+
 /// A Service of the configuration `app`.
 pub(crate) fn revision(name: &str, backend: &Backend) -> String {
-    service(&Route {
+    service_of(&Route {
         configuration: Some("app"),
         ..route("/").named(name).to(backend)
     })

@@ -11,10 +11,10 @@ mod tls;
 
 use std::time::Duration;
 
-pub(crate) use backend::Backend;
+pub(crate) use backend::{Backend, echo};
 pub(crate) use client::{Body, Client, Reply, body, streaming};
 pub(crate) use dns::Dns;
-pub(crate) use manifests::{revision, route, secret};
+pub(crate) use manifests::{revision, route, secret, service, service_at};
 pub(crate) use mount::Mount;
 pub(crate) use proxy::Proxy;
 pub(crate) use raw::Raw;

@@ -175,12 +175,25 @@ impl Proxy {
 
     /// The status of the first object that has one.
     pub(crate) async fn status(&self) -> Value {
+        self.statuses().await[0]["status"].take()
+    }
+
+    pub(crate) async fn status_of(&self, kind: &str, name: &str) -> Value {
+        let all = self.statuses().await;
+        let mut objects = all.as_array().unwrap().iter();
+        objects
+            .find(|one| one["kind"] == kind && one["name"] == name)
+            .unwrap()["status"]
+            .clone()
+    }
+
+    async fn statuses(&self) -> Value {
         let request = Request::get("/api/status").header("host", "localhost");
         let reply = Client::http1(self.admin)
             .await
             .fetch(request.body(body("")).unwrap())
             .await;
-        serde_json::from_slice::<Value>(&reply.body).unwrap()["objects"][0]["status"].take()
+        serde_json::from_slice::<Value>(&reply.body).unwrap()["objects"].take()
     }
 
     pub(crate) async fn admin_get(&self, path: &str) -> Reply {

@@ -44,7 +44,7 @@ pub(crate) fn check(input: &[u8]) -> bool {
         assert!(model.fallbacks.contains_key(&listener.table));
     }
     let rules = model.hosts.values().flat_map(|host| &host.rules);
-    for backend in rules.flat_map(|rule| rule.action.backends()) {
+    for backend in rules.flat_map(|rule| rule.backends()) {
         assert!(model.endpoints.contains_key(&backend.service));
     }
     true

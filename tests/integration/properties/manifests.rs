@@ -40,6 +40,9 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         include_str!("../../golden/annotations.yaml"),
         include_str!("../../golden/endpoints.yaml"),
         include_str!("../../golden/ports.yaml"),
+        include_str!("../../../config/http-route.yaml"),
+        include_str!("../../../config/grpc-route.yaml"),
+        include_str!("../../../config/tls-route.yaml"),
         ALIASES,
         SETTINGS,
         JSON,
@@ -64,7 +67,9 @@ pub(crate) fn check(input: &[u8]) -> bool {
 
 /// `None` if the text does not parse. Checks that a request could match each rule.
 pub(super) fn translate(text: &str) -> Option<Snapshot> {
-    let taking = Snapshot::take(Options::new(Input::Text(text.into())));
+    let mut options = Options::new(Input::Text(text.into()));
+    options.serving.gateways = Some(Default::default());
+    let taking = Snapshot::take(options);
     let snapshot = taking.now_or_never().unwrap().ok()?;
     for (_, pattern, rule) in snapshot.rules() {
         if let Some(HostPattern::Exact(name) | HostPattern::Wildcard(name)) = pattern {
