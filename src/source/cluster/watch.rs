@@ -305,7 +305,7 @@ mod tests {
         for (codes, expected) in [
             (&[403][..], &[][..]),
             (&[404, 200], &["a"]),
-            (&[403, 404], &[]),
+            (&[403, 404, 404], &[]),
         ] {
             let answering = async {
                 for &code in codes {
@@ -317,7 +317,8 @@ mod tests {
                     api.expect("/trafficroutes").await.reply(code, body);
                 }
             };
-            assert_eq!(tokio::join!(events.next(), answering).0, listed(expected));
+            let next = timeout(SILENCE_LIMIT, events.next());
+            assert_eq!(tokio::join!(next, answering).0, Ok(listed(expected)));
         }
     }
 
