@@ -36,6 +36,8 @@ gatewayAPI:
   className: ""
   # Needs Gateway API's CRDs to be there first.
   createClass: true
+  # Serve every class whose controller is gunwale.dev/gateway. Only for a cluster's one install.
+  allClasses: false
   # Of each Gateway's Service: LoadBalancer or ClusterIP.
   serviceType: LoadBalancer
   # Addresses or CIDRs that a Gateway may ask for in spec.addresses.

@@ -22,6 +22,7 @@ use super::failure::Failure;
 use super::forward::judge;
 use super::listener::CurrentSetup;
 use super::record::Record;
+use super::routes::LocalRoute;
 use super::routing;
 use super::worker::Worker;
 use crate::upstream::{DialError, InFlight, Pool};
@@ -73,7 +74,9 @@ pub(super) async fn serve(
         coop::consume_budget().await;
         let buffer = &mut **relay.buffer.borrow_mut();
         if let Ok((length, peer)) = relay.socket.try_recv_from(buffer)
-            && let Some(flow) = relay.find(peer).or_else(|| relay.open(peer, &setup))
+            && let Some(flow) = relay
+                .find(peer, &setup)
+                .or_else(|| relay.open(peer, &setup))
         {
             flow.bytes_received.update(|bytes| bytes + length as u64);
             // Not `try_send`, which would lose the first: the event loop has yet to see the socket.
@@ -102,17 +105,13 @@ impl Drop for EndFlows<'_> {
 }
 
 impl Relay {
-    fn find(&self, peer: SocketAddr) -> Option<Rc<Flow>> {
+    fn find(&self, peer: SocketAddr, setup: &CurrentSetup) -> Option<Rc<Flow>> {
         let flow = self.flows.borrow()[*self.by_peer.borrow().get(&peer)?].clone();
         let now = Instant::now();
         flow.last_used.set(now);
         if now >= flow.last_checked.get() + CHECK_INTERVAL {
             flow.last_checked.set(now);
-            if flow
-                .pool
-                .find(|other| other.address == flow.endpoint.address)
-                .is_none()
-            {
+            if !flow.is_still_routed(&Client::new(&self.worker, &setup.borrow(), peer.ip())) {
                 self.end(&flow);
                 return None;
             }
@@ -208,6 +207,17 @@ impl Relay {
 }
 
 impl Flow {
+    fn is_still_routed(&self, client: &Client) -> bool {
+        let leads_here = |route: Rc<LocalRoute>| {
+            (route.rule().backends().iter()).any(|backend| backend.service == *self.pool.port())
+        };
+        routing::find_for_stream(client).is_some_and(leads_here)
+            && self
+                .pool
+                .find(|other| other.address == self.endpoint.address)
+                .is_some()
+    }
+
     fn open(
         peer: SocketAddr,
         client: &Client,

@@ -18,8 +18,6 @@ use crate::wire::http1::Connection;
 /// What rustls takes at once.
 const READ_SIZE: usize = 4096;
 const MAX_HELLO_SIZE: usize = 64 * 1024;
-/// A record with the fatal alert `unrecognized_name` (RFC 6066 §3).
-const UNRECOGNISED_NAME: [u8; 7] = [21, 3, 3, 0, 2, 2, 112];
 
 type Fault = Box<dyn Error>;
 
@@ -51,8 +49,8 @@ async fn shake(client: &mut Client, mut tcp: TcpStream) -> Result<Shaken, Fault>
     let (handling, policy) = receive(client, &hello);
     match handling {
         Some(Handling::Passthrough) => return Ok(Shaken::PassedThrough(tcp, bytes)),
+        // Gateway API asks for a bare close, with no alert.
         Some(Handling::Refuse) => {
-            tcp.write_all(&UNRECOGNISED_NAME).await?;
             return Err("nothing is served for the name that it asks for".into());
         }
         _ => drop(bytes),

@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use http::{HeaderMap, Method};
+
 use super::affinity::Session;
 use super::connection::Client;
 use super::failure::Failure;
@@ -35,24 +37,29 @@ pub(super) fn decide_stream(
     head: &mut RequestHead,
     record: &mut Record,
 ) -> Result<Rc<LocalRoute>, Failure> {
-    let name = client.server_name.as_deref();
-    head.host = name.and_then(|name| name.try_into().ok());
+    head.host = client
+        .server_name
+        .as_deref()
+        .and_then(|name| name.try_into().ok());
+    follow(
+        find_for_stream(client).ok_or(Failure::NoRoute)?,
+        client,
+        head,
+        record,
+    )?;
+    record.route.clone().ok_or(Failure::NoRoute)
+}
+
+pub(super) fn find_for_stream(client: &Client) -> Option<Rc<LocalRoute>> {
     let lookup = Lookup {
-        host: name.unwrap_or_default(),
+        host: client.server_name.as_deref().unwrap_or_default(),
         path: "/",
         query: "",
-        method: &head.method,
-        headers: &head.headers,
+        method: &Method::GET,
+        headers: &HeaderMap::new(),
     };
-    let route = client
-        .listener()
-        .table
-        .borrow_mut()
-        .load()
-        .route(&lookup)
-        .map(|route| client.worker.routes.get(route));
-    follow(route.ok_or(Failure::NoRoute)?, client, head, record)?;
-    record.route.clone().ok_or(Failure::NoRoute)
+    let mut table = client.listener().table.borrow_mut();
+    Some(client.worker.routes.get(table.load().route(&lookup)?))
 }
 
 #[inline]

@@ -10,7 +10,7 @@ use super::choice::Choice;
 use super::dial::Dialer;
 use super::service::Roster;
 use super::{Endpoint, InFlight, Service};
-use crate::model::{Backend, Name, Protocol};
+use crate::model::{Backend, Name, Protocol, ServicePort};
 
 const FAILURES_TO_EJECT: u8 = 5;
 
@@ -154,6 +154,10 @@ impl Pool {
             dialer: Rc::new(Dialer::new(protocol)),
             service,
         }
+    }
+
+    pub fn port(&self) -> &ServicePort {
+        &self.service.port
     }
 
     /// `None` if too many requests are in flight.

@@ -97,7 +97,9 @@ spec:
             {{- end }}
             {{- if (.Values.gatewayAPI).enabled }}
             - --gateway-api
+            {{- if not .Values.gatewayAPI.allClasses }}
             - --gateway-class={{ include "gunwale.gatewayClassName" . }}
+            {{- end }}
             - --gateway-service={{ .Release.Namespace }}/{{ $name }}
             {{- with .Values.gatewayAPI.serviceType }}
             - --gateway-service-type={{ . }}

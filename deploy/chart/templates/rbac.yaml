@@ -29,7 +29,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses/status]
+    {{- if not .Values.gatewayAPI.allClasses }}
     resourceNames: [{{ include "gunwale.gatewayClassName" . | quote }}]
+    {{- end }}
     verbs: [patch]
   - apiGroups: [""]
     resources: [namespaces]

@@ -106,7 +106,14 @@ fn one_of(field: &Field<'_>, values: &[&'static str]) -> Option<&'static str> {
 }
 
 fn names(list: &Field<'_>) -> Box<[Name]> {
-    list.items().filter_map(|item| item.name()).collect()
+    list.items()
+        .filter_map(|item| name_or_blank(&item))
+        .collect()
+}
+
+/// For where an absent name stands for all, which a template's unset variable must not.
+fn name_or_blank(field: &Field<'_>) -> Option<Name> {
+    field.name().or_else(|| field.any_text())
 }
 
 fn each<T>(list: &Field<'_>, read: impl Fn(&Field<'_>) -> T) -> Box<[T]> {

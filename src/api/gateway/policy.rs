@@ -1,7 +1,7 @@
 //! The kinds that say something of other objects.
 
 use super::reference::kind;
-use super::{Reference, each, one_of};
+use super::{Reference, each, name_or_blank, one_of};
 use crate::api::{Field, Kind, ObjectKey};
 use crate::model::Name;
 
@@ -31,7 +31,10 @@ impl ReferenceGrant {
         let named = |item: &Field<'_>, other| {
             item.allow_only(&["group", "kind", other]);
             item.get("kind").required().name()?;
-            Some((kind(item, Kind::Service).ok()?, item.get(other).name()))
+            Some((
+                kind(item, Kind::Service).ok()?,
+                name_or_blank(&item.get(other)),
+            ))
         };
         Self {
             from: spec.get("from").required().sound_items(|item| {

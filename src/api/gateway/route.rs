@@ -169,6 +169,10 @@ impl Match {
             path: match kind {
                 Some("Exact") => PathTest::Exact(value),
                 Some("RegularExpression") => PathTest::Regex(value),
+                // The type is misspelt, and no path has a star.
+                None if path.get("type").is_present() && value.contains('*') => {
+                    PathTest::Regex(value)
+                }
                 _ if &*value == "/" => PathTest::Any,
                 _ => PathTest::Prefix(value),
             },

@@ -192,7 +192,10 @@ fn front(
     let mut metadata = metadata(gateway, wanted);
     // The operator's outrank the tenant's, so that an internal load balancer stays one.
     let is_copied = |name: &str| {
-        !is_reserved(name)
+        let restricts = ["pool", "address-type", "range", "allowed"]
+            .iter()
+            .any(|word| name.contains(word));
+        (restricts || !is_reserved(name))
             && !name.starts_with("meta.helm.sh/")
             && !name.starts_with("kubectl.")
             && !name.starts_with("argocd.")

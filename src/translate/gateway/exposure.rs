@@ -186,7 +186,11 @@ impl Exposures {
         };
         let recorded = self.recorded.get(key);
         let ([labels, annotations], remarks) = fronts::metadata(gateway);
-        let address = wanted_address(layout, round, world.ours);
+        let is_anothers = |ip| {
+            let mut others = self.recorded.values().filter(|front| front.gateway != *key);
+            others.any(|front| front.addresses.iter().any(|held| held.parse() == Ok(ip)))
+        };
+        let address = wanted_address(layout, is_anothers, round, world.ours);
         let mut exposure = Exposure {
             addresses: recorded
                 .map(|front| front.addresses.to_vec())
@@ -318,6 +322,7 @@ impl Exposures {
 
 fn wanted_address(
     layout: &Layout,
+    is_anothers: impl Fn(IpAddr) -> bool,
     round: &mut Round,
     ours: &GatewayOptions,
 ) -> Result<Option<IpAddr>, Finding> {
@@ -337,9 +342,9 @@ fn wanted_address(
             "needs a load balancer".to_owned(),
             "ask the operator for --gateway-service-type=LoadBalancer",
         ),
-        [ip] if round.taken_addresses.insert(ip) => return Ok(Some(ip)),
+        [ip] if !is_anothers(ip) && round.taken_addresses.insert(ip) => return Ok(Some(ip)),
         [ip] => (
-            format!("{ip} is taken by an older Gateway"),
+            format!("{ip} is taken by another Gateway"),
             "choose another",
         ),
         _ => (

@@ -14,6 +14,8 @@ use crate::model::{
     Certificate, Change, Handling, HostPattern, ListenerProtocol, Reception, TableName,
 };
 
+const HOSTNAME_CONFLICT: &str = "HostnameConflict";
+
 #[derive(Default)]
 pub(super) struct Layout {
     /// The Gateway's own, and those of its sets.
@@ -208,7 +210,9 @@ impl Layout {
         let conflicts = conflicts_among(&listeners);
         for (listener, conflict) in listeners.iter_mut().zip(conflicts) {
             if let Some(finding) = conflict {
+                let keeps_hostname = finding.reason == HOSTNAME_CONFLICT;
                 listener.lose(finding);
+                listener.door.is_placed = keeps_hostname;
             }
             if self.refusal.is_some() {
                 listener.close();
@@ -347,5 +351,5 @@ fn hostname_conflict(door: &Door, rival: &str) -> Finding {
         "{rival} has the hostname {} on port {}",
         door.host, door.port.number
     );
-    Finding::error("HostnameConflict", message).fix("give one of them another hostname or port")
+    Finding::error(HOSTNAME_CONFLICT, message).fix("give one of them another hostname or port")
 }

@@ -8,6 +8,7 @@ use crate::api::gateway::{self, Gateway, Namespaces, Validation};
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::{
     ClientPolicy, Demand, Handling, HostPattern, ListenerProtocol, Name, Reception, TableName,
+    WildcardDepth,
 };
 use crate::translate::host_name::read_host;
 
@@ -115,6 +116,19 @@ pub(super) fn read(
         .and(check(spec, &listener.door))
     {
         listener.refuse(finding);
+    }
+    // A guest could otherwise take a host's requests and handshakes from the Gateway's listeners.
+    let grants = &inquiry.world.options.serving.grants;
+    if owner.namespace != gateway.0.namespace
+        && protocol.is_some_and(ListenerProtocol::is_http)
+        && let Err(finding) = grants.check(
+            &owner.namespace,
+            &listener.door.host,
+            WildcardDepth::AnyLabels,
+        )
+    {
+        listener.refuse(finding);
+        listener.door.is_placed = false;
     }
     let was_pending = std::mem::take(&mut inquiry.is_pending);
     listener.set_up_tls(spec, gateway, inquiry);

@@ -10,7 +10,7 @@ use crate::api::gateway::{Match, PathTest, UNSUPPORTED_VALUE, ValueTest};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, Name, PathMatch, Pattern, ValueMatch};
 use crate::translate::paths::{literal, literal_start, regex_fault};
-use crate::translate::re2::respell;
+use crate::translate::re2::{respell, without_lookaround};
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest route.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -137,10 +137,11 @@ impl Reader<'_> {
     }
 
     fn literal(&mut self, text: &str, tier: Tier) -> Option<(PathMatch, Tier, usize)> {
-        let path = literal(text, tier == Tier::Exact);
-        let path = path
-            .map_err(|finding| self.faults.push(as_error(finding, UNSUPPORTED_VALUE)))
-            .ok()?;
+        let path = literal(text, tier == Tier::Exact).or_else(|finding| {
+            self.faults.push(as_error(finding, UNSUPPORTED_VALUE));
+            literal(&format!("/{text}"), tier == Tier::Exact)
+        });
+        let path = path.ok()?;
         let length = path.text().len();
         Some((path, tier, length))
     }
@@ -154,6 +155,10 @@ impl Reader<'_> {
         {
             let whole = Name::from(format!("(?:{})$", respell(pattern)));
             return Some((PathMatch::Regex(whole), Tier::Regex, pattern.len()));
+        }
+        let wider = respell(&without_lookaround(pattern));
+        if Pattern::whole(&wider, self.max_regex_size).is_ok() {
+            return Some((PathMatch::Regex(wider.into()), Tier::Regex, pattern.len()));
         }
         let start = literal_start(pattern);
         let start = literal(&start, true).map_or(String::new(), |path| path.text().to_owned());

@@ -153,3 +153,32 @@ async fn a_listener_that_cannot_be_served_keeps_its_hostname() {
     assert_eq!(edge.get("other.test", "/").await.status, 200);
     assert_eq!(edge.get("app.test", "/").await.status, 404);
 }
+
+#[tokio::test]
+async fn a_guests_listener_cannot_take_a_granted_host_nor_a_conflict_yield_one() {
+    let (edge, (_backends, services)) = (Gateway::new("edge"), speakers(&["app"]).await);
+    let named =
+        |name, host| format!("{{name: {name}, protocol: HTTP, port: 18080, hostname: {host}}}");
+    let listeners = [
+        HTTP,
+        &named("one", "twice.test"),
+        &named("two", "twice.test"),
+    ];
+    let guest = format!(
+        "parentRef: {{name: edge, namespace: default}}, listeners: [{}]",
+        named("mine", "app.test")
+    );
+    let manifests = [
+        edge.with_spec(&listeners, "allowedListeners: {namespaces: {from: All}}"),
+        object("ListenerSet", "other/guest", &guest),
+        http_route("app", "", &[&to("app")]),
+        services,
+    ];
+    let proxy = Proxy::start_with(manifests.concat(), &["--grant-host=app.test=default"]).await;
+    assert_eq!(edge.get("app.test", "/").await.text(), "app");
+    assert!(
+        conditions(&proxy.status_of("ListenerSet", "guest").await["listeners"][0])
+            .contains("HostNotGranted")
+    );
+    assert_eq!(edge.get("twice.test", "/").await.status, 404);
+}

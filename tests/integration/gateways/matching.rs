@@ -238,3 +238,36 @@ async fn a_granted_host_is_not_for_other_namespaces() {
     assert_eq!(edge.get("app.test", "/").await.status, 200);
     assert_eq!(edge.get("bank.test", "/").await.status, 404);
 }
+
+#[tokio::test]
+async fn a_faulty_path_keeps_the_requests_that_it_was_meant_for() {
+    let (_backends, services) = speakers(&["app"]).await;
+    let faulty = |name, path| {
+        http_route(
+            name,
+            "",
+            &[&format!("matches: [path: {path}], {}", to("app"))],
+        )
+    };
+    let manifests = [
+        services,
+        http_route("sound", "", &[&to("app"), &under("/api/v1", &to("app"))]),
+        faulty(
+            "lookahead",
+            "{type: RegularExpression, value: '.*/secret(?!x(y))'}",
+        ),
+        faulty("type", "{type: Regex, value: '/u/.*'}"),
+        faulty("slash", "{value: admin}"),
+        http_route("blank", "''", &[&under("/blank", "")]),
+    ];
+    let (_proxy, edge) = serve(manifests.concat()).await;
+    for (path, status) in [
+        ("/api/v1/secret", 500),
+        ("/u/a", 500),
+        ("/admin", 500),
+        ("/api/v1/x", 200),
+        ("/blank", 200),
+    ] {
+        assert_eq!(edge.get("app.test", path).await.status, status, "{path}");
+    }
+}

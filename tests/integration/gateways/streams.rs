@@ -154,3 +154,44 @@ async fn new_udp_flows_displace_quiet_ones() {
     .await;
     ask(&clients[0], b"back").await;
 }
+
+#[tokio::test]
+async fn a_udp_flow_follows_its_route_though_its_service_stays_in_use() {
+    let (edge, a, b) = (
+        Gateway::new("edge"),
+        Responder::new(b'a').await,
+        Responder::new(b'b').await,
+    );
+    let manifests = |backend: &str| {
+        let route = |name: &str, backend: &str| {
+            let rules = format!("rules: [{{{}}}]", to(backend));
+            object(
+                "UDPRoute",
+                name,
+                &format!("parentRefs: [{{name: edge, sectionName: {name}}}], {rules}"),
+            )
+        };
+        let udp = |name, at: &Responder| {
+            service_at(name, &[at.0]).replace("\"port\":", "\"protocol\":\"UDP\",\"port\":")
+        };
+        let listeners = [
+            "{name: one, protocol: UDP, port: 18080}",
+            "{name: two, protocol: UDP, port: 18081}",
+        ];
+        [
+            edge.with(&listeners),
+            route("one", backend),
+            route("two", "a"),
+            udp("a", &a),
+            udp("b", &b),
+        ]
+        .concat()
+    };
+    let (proxy, client) = (Proxy::start(manifests("a")).await, udp_client(edge).await);
+    assert_eq!(ask(&client, b"?").await, b'a');
+    proxy.apply(manifests("b")).await;
+    eventually("the flow to move", async || {
+        ask(&client, b"?").await == b'b'
+    })
+    .await;
+}
