@@ -12,10 +12,17 @@ pub struct Annotation {
 }
 
 impl Annotation {
-    /// Those that start with one of `prefixes`. Others, such as kubectl's copy of the whole object,
+    pub(super) fn decode_ours(annotations: &Field<'_>) -> Box<[Self]> {
+        Self::decode_all(annotations, |prefix| prefix == "gunwale.dev")
+    }
+
+    /// Those whose prefix is wanted. Others, such as kubectl's copy of the whole object,
     /// are not worth their memory.
-    pub(super) fn decode_all(annotations: &Field<'_>, prefixes: &[&str]) -> Box<[Self]> {
-        let is_kept = |name: &str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    pub(super) fn decode_all(annotations: &Field<'_>, is_wanted: fn(&str) -> bool) -> Box<[Self]> {
+        let is_kept = |name: &str| {
+            name.split_once('/')
+                .is_some_and(|(prefix, _)| is_wanted(prefix))
+        };
         let kept = annotations.entries().filter(|(name, _)| is_kept(name));
         kept.map(|(name, field)| Self {
             name: name.clone(),

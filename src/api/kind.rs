@@ -24,10 +24,13 @@ pub enum Kind {
     UdpRoute,
     ReferenceGrant,
     BackendTlsPolicy,
+    /// These two are read only by `check`, for the flags of ingress-nginx.
+    Deployment,
+    DaemonSet,
 }
 
 impl Kind {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 22] = [
         Self::Ingress,
         Self::IngressClass,
         Self::Service,
@@ -48,6 +51,8 @@ impl Kind {
         Self::UdpRoute,
         Self::ReferenceGrant,
         Self::BackendTlsPolicy,
+        Self::Deployment,
+        Self::DaemonSet,
     ];
 
     pub fn name(self) -> &'static str {
@@ -80,6 +85,8 @@ impl Kind {
             Self::UdpRoute => [GATEWAY, "UDPRoute", "udproutes"],
             Self::ReferenceGrant => [GATEWAY, "ReferenceGrant", "referencegrants"],
             Self::BackendTlsPolicy => [GATEWAY, "BackendTLSPolicy", "backendtlspolicies"],
+            Self::Deployment => ["apps/v1", "Deployment", "deployments"],
+            Self::DaemonSet => ["apps/v1", "DaemonSet", "daemonsets"],
         }
     }
 

@@ -18,6 +18,7 @@ mod node;
 mod secret;
 mod service;
 pub mod traffic_route;
+mod workload;
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -39,6 +40,7 @@ pub use node::{Node, Value};
 pub use secret::Secret;
 pub use service::{Revision, Service, ServicePort, Transport};
 pub use traffic_route::TrafficRoute;
+pub use workload::Workload;
 
 use crate::contain::contain;
 use crate::model::Name;
@@ -57,6 +59,7 @@ pub enum Object {
     Gateway(Arc<gateway::Resource>),
     TrafficRoute(Arc<TrafficRoute>),
     KnativeIngress(Arc<knative::Ingress>),
+    Workload(Arc<Workload>),
 }
 
 impl Object {
@@ -97,6 +100,9 @@ impl Object {
             Kind::TrafficRoute => Self::TrafficRoute(TrafficRoute::decode(meta, root).into()),
             Kind::KnativeIngress => {
                 Self::KnativeIngress(knative::Ingress::decode(meta, root).into())
+            }
+            Kind::Deployment | Kind::DaemonSet => {
+                Self::Workload(Workload::decode(meta, root).into())
             }
             Kind::Namespace => Self::Namespace(Labelled::decode(meta, root).into()),
             Kind::GatewayClass
@@ -143,6 +149,7 @@ impl Object {
             Self::Gateway(resource) => &resource.meta,
             Self::TrafficRoute(route) => &route.meta,
             Self::KnativeIngress(ingress) => &ingress.meta,
+            Self::Workload(workload) => &workload.meta,
         }
     }
 
@@ -158,6 +165,7 @@ impl Object {
             Self::Gateway(resource) => &mut Arc::make_mut(resource).meta,
             Self::TrafficRoute(route) => &mut Arc::make_mut(route).meta,
             Self::KnativeIngress(ingress) => &mut Arc::make_mut(ingress).meta,
+            Self::Workload(workload) => &mut Arc::make_mut(workload).meta,
         }
     }
 

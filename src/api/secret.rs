@@ -1,12 +1,13 @@
+use std::collections::BTreeMap;
 use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::{Field, Finding, Kind, Meta, ObjectKey};
+use crate::model::Name;
 
-/// The TLS half of a Secret, whatever its type, or the `ca.crt` of a ConfigMap. Other entries are
-/// never kept.
+/// A Secret of any type, or a ConfigMap.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret {
     pub meta: Meta,
@@ -16,6 +17,16 @@ pub struct Secret {
     pub key: Box<[u8]>,
     /// `ca.crt`; empty if there is none.
     pub authorities: Box<[u8]>,
+    /// The others.
+    pub entries: Box<[Entry]>,
+}
+
+/// Not `Debug`, because it may hold a password.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub name: Name,
+    pub value: Box<[u8]>,
+    pub line: u32,
 }
 
 impl Secret {
@@ -33,13 +44,31 @@ impl Secret {
             certificate: Box::default(),
             key: Box::default(),
             authorities: Box::default(),
+            entries: Box::default(),
         }
+    }
+
+    pub fn entry(&self, name: &str) -> Option<&[u8]> {
+        self.entries
+            .iter()
+            .find(|entry| *entry.name == *name)
+            .map(|entry| &*entry.value)
     }
 
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
         if meta.key.kind == Kind::ConfigMap {
             let text = root.get("data").get("ca.crt").name().unwrap_or_default();
+            let data = root.get("data");
+            let entries =
+                data.entries()
+                    .filter(|(name, _)| &***name != "ca.crt")
+                    .map(|(name, field)| Entry {
+                        name: name.clone(),
+                        value: field.name().unwrap_or_default().as_bytes().into(),
+                        line: field.line(),
+                    });
             return Self {
+                entries: entries.collect(),
                 authorities: text.as_bytes().into(),
                 ..Self::empty(meta.finish(root))
             };
@@ -48,17 +77,48 @@ impl Secret {
             certificate: entry(root, "tls.crt").unwrap_or_default(),
             key: entry(root, "tls.key").unwrap_or_default(),
             authorities: entry(root, "ca.crt").unwrap_or_default(),
+            // A fault in one of these must not cost a host its certificate.
+            entries: root.quietly(other_entries),
             meta: meta.finish(root),
         }
     }
+}
+
+fn other_entries(root: &Field<'_>) -> Box<[Entry]> {
+    let [encoded, plain] = ["data", "stringData"].map(|part| root.get(part));
+    let encoded = encoded
+        .entries()
+        .map(|(name, field)| (name, (decoded(&field).unwrap_or_default(), field.line())));
+    let plain = plain.entries().map(|(name, field)| {
+        (
+            name,
+            (
+                field.name().unwrap_or_default().as_bytes().into(),
+                field.line(),
+            ),
+        )
+    });
+    let all: BTreeMap<_, _> = encoded
+        .chain(plain)
+        .filter(|(name, _)| !matches!(&***name, "tls.crt" | "tls.key" | "ca.crt"))
+        .collect();
+    all.into_iter()
+        .map(|(name, (value, line))| Entry {
+            name: name.clone(),
+            value,
+            line,
+        })
+        .collect()
 }
 
 fn entry(root: &Field<'_>, name: &str) -> Option<Box<[u8]>> {
     if let Some(text) = root.get("stringData").get(name).name() {
         return Some(text.as_bytes().into());
     }
-    let data = root.get("data");
-    let field = data.get(name);
+    decoded(&root.get("data").get(name))
+}
+
+fn decoded(field: &Field<'_>) -> Option<Box<[u8]>> {
     // `base64` without `-w0` wraps its lines.
     let encoded: String = field.name()?.split_ascii_whitespace().collect();
     let decoded = BASE64_STANDARD.decode(encoded).ok();

@@ -96,8 +96,7 @@ impl Service {
         });
         let metadata = root.get("metadata");
         let field = metadata.get("annotations");
-        let (annotations, is_sound) =
-            field.checked(|| Annotation::decode_all(&field, &["gunwale.dev/"]));
+        let (annotations, is_sound) = field.checked(|| Annotation::decode_ours(&field));
         let is_outdented = metadata
             .entries()
             .any(|(key, _)| key.starts_with("gunwale.dev/"));

@@ -1,7 +1,6 @@
 //! The flags for Gateway API.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::LazyLock;
 
 use ipnet::IpNet;
 
@@ -10,7 +9,7 @@ use super::sources::name;
 use super::units::switch;
 use crate::api::Kind;
 use crate::control::{Input, Options};
-use crate::model::{Authorities, Name, Networks, Peers};
+use crate::model::{Name, Networks, Peers};
 use crate::source::cluster::{NamespacedName, Publish};
 use crate::translate::GatewayOptions;
 
@@ -61,16 +60,6 @@ impl GatewayArgs {
                 false => IpAddr::V4(Ipv4Addr::UNSPECIFIED),
             },
             peers,
-            system_authorities,
         });
     }
-}
-
-/// Read once, when a policy first asks for them.
-fn system_authorities() -> Option<Authorities> {
-    static FOUND: LazyLock<Authorities> = LazyLock::new(|| {
-        let found = rustls_native_certs::load_native_certs().certs;
-        found.iter().map(|der| der.to_vec()).collect()
-    });
-    Some(FOUND.clone()).filter(|found| !found.is_empty())
 }

@@ -1,11 +1,12 @@
 //! `gunwale ingress`: the edge proxy.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use super::backends::BackendArgs;
 use super::gateways::GatewayArgs;
+use super::nginx::{NginxArgs, RunningArgs};
 use super::peers::PeerArgs;
 use super::publish::PublishArgs;
 use super::routes::RouteArgs;
@@ -14,6 +15,8 @@ use super::sources::SourceArgs;
 use super::units::duration;
 use crate::control::Options;
 use crate::model::{Listener, ListenerProtocol, Peers, TableName};
+
+const ADMIN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 9901);
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -41,14 +44,10 @@ pub(super) struct Args {
     )]
     https: SocketAddr,
 
-    /// Where to serve /healthz, /readyz, /metrics and, on loopback, /api
-    #[arg(
-        long,
-        env = "GUNWALE_ADMIN",
-        value_name = "ADDR",
-        default_value = "0.0.0.0:9901"
-    )]
-    admin: SocketAddr,
+    /// Where to serve /healthz, /readyz, /metrics and, on loopback, /api [default: 0.0.0.0:9901; with
+    /// --compat, port 10254]
+    #[arg(long, env = "GUNWALE_ADMIN", value_name = "ADDR")]
+    admin: Option<SocketAddr>,
 
     /// How long to keep accepting after SIGTERM, while load balancers notice that we are unready
     #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
@@ -68,6 +67,12 @@ pub(super) struct Args {
 
     #[command(flatten)]
     gateways: GatewayArgs,
+
+    #[command(flatten)]
+    nginx: NginxArgs,
+
+    #[command(flatten)]
+    running: RunningArgs,
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
@@ -78,8 +83,19 @@ pub(super) fn run(args: Args) -> ExitCode {
     args.backends.apply(&mut control);
     args.routes.apply(&mut control);
     let peers = Peers::from(args.peers);
-    let mut listeners = edge_listeners(args.http, args.https, &peers);
-    args.gateways.apply(&mut control, Some(args.http), peers);
+    let given = [args.http, args.https, args.admin.unwrap_or(ADMIN)];
+    let [http, https, admin] = args
+        .running
+        .addresses(given, args.nginx.is_compatible() && args.admin.is_none());
+    let mut listeners = edge_listeners(http, https, &peers);
+    args.gateways.apply(&mut control, Some(http), peers);
+    args.nginx.apply(&mut control);
+    control.serving.https_port = https.port();
+    if let Some(compat) = &mut control.serving.compat {
+        (compat.listeners, compat.logs_as_nginx) =
+            (listeners.clone(), !args.serve.names_access_log());
+    }
+    let controller = args.running.apply(&mut control);
     // No load balancer stands in front of it, though pods may have addresses in the same network.
     let internal = |address| {
         Listener::new(
@@ -94,7 +110,8 @@ pub(super) fn run(args: Args) -> ExitCode {
         control: Some(control),
         max_service_requests: args.backends.max_service_requests,
         zone_spill_requests: args.backends.zone_spill_requests,
-        admin: Some(args.admin),
+        admin: Some(admin),
+        controller,
         drain_delay: args.drain_delay,
         ..Plan::new(listeners, args.serve)
     };

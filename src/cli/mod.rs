@@ -11,6 +11,7 @@ mod ingress;
 mod inject;
 mod limits;
 mod logging;
+mod nginx;
 mod peers;
 mod publish;
 mod routes;
@@ -68,7 +69,7 @@ enum Command {
     Check(Box<check::Args>),
     /// Add the sidecar to manifests, and write them to standard output
     Inject(Box<inject::Args>),
-    /// Add the sidecar to annotated pods on admission
+    /// On admission: add the sidecar to annotated pods, and reject Ingresses that would be refused
     Webhook(Box<webhook::Args>),
     /// Run the proxy on built-in manifests and backends, on loopback
     Demo(Box<demo::Args>),

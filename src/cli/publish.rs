@@ -5,7 +5,7 @@ use crate::source::cluster::{NamespacedName, Publish, WriteOptions, parse_addres
 #[derive(Debug, clap::Args)]
 pub(super) struct PublishArgs {
     /// Put this IP address or host name in Ingress status (repeatable)
-    #[arg(long, env = "GUNWALE_PUBLISH_ADDRESS", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_address)]
+    #[arg(long, visible_alias = "publish-status-address", env = "GUNWALE_PUBLISH_ADDRESS", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_address)]
     publish_address: Vec<String>,
 
     /// Put this Service's addresses in Ingress status; if it is NodePort or headless, those of its
@@ -32,6 +32,10 @@ impl PublishArgs {
             None => Some(Publish::Addresses(self.publish_address)),
         };
         let lease = self.lease;
-        WriteOptions { publish, lease }
+        WriteOptions {
+            publish,
+            lease,
+            leaves_ingresses: false,
+        }
     }
 }

@@ -26,7 +26,7 @@ use crate::control::{self, Control, Local};
 use crate::model::Listener;
 use crate::proxy::{self, Limits, Proxy};
 use crate::table::Publisher;
-use crate::telemetry::{LogFormat, LogOutput, Metrics};
+use crate::telemetry::{Controller, LogFormat, LogOutput, Metrics};
 use crate::upstream::{PoolLimits, Resolver};
 
 const MAX_DEFAULT_WORKERS: usize = 8;
@@ -40,9 +40,10 @@ pub(super) struct ServeArgs {
     #[arg(long, env = "GUNWALE_WORKERS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     workers: Option<u16>,
 
-    /// The form of the access log, which goes to standard output
-    #[arg(long, env = "GUNWALE_ACCESS_LOG", value_name = "FORM", value_enum, default_value_t = AccessLog::Json)]
-    access_log: AccessLog,
+    /// The form of the access log, which goes to standard output [default: json; with --compat, that
+    /// controller's]
+    #[arg(long, env = "GUNWALE_ACCESS_LOG", value_name = "FORM", value_enum)]
+    access_log: Option<AccessLog>,
 
     /// How long requests in flight have to finish once we stop accepting
     #[arg(long, env = "GUNWALE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "240s", value_parser = duration)]
@@ -59,6 +60,12 @@ enum AccessLog {
     Off,
 }
 
+impl ServeArgs {
+    pub(super) fn names_access_log(&self) -> bool {
+        self.access_log.is_some()
+    }
+}
+
 pub(super) struct Plan {
     pub(super) listeners: Vec<Listener>,
     pub(super) admin: Option<SocketAddr>,
@@ -73,6 +80,7 @@ pub(super) struct Plan {
     pub(super) drain_delay: Duration,
     /// Gives the admin port Envoy's paths.
     pub(super) drains: Option<Drains>,
+    pub(super) controller: Option<Controller>,
     pub(super) settings: Settings,
 }
 
@@ -87,7 +95,7 @@ impl From<ServeArgs> for Settings {
     fn from(args: ServeArgs) -> Self {
         Self {
             workers: args.workers,
-            access_log: match args.access_log {
+            access_log: match args.access_log.unwrap_or(AccessLog::Json) {
                 AccessLog::Json => Some(LogFormat::Json),
                 AccessLog::Text => Some(LogFormat::Text),
                 AccessLog::Off => None,
@@ -111,6 +119,7 @@ impl Plan {
             outlives: Vec::new(),
             drain_delay: Duration::ZERO,
             drains: None,
+            controller: None,
             settings: settings.into(),
         }
     }
@@ -169,6 +178,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
             .workers
             .map_or_else(default_workers, usize::from),
     );
+    let _ = plan.controller.map(|labels| metrics.controller.set(labels));
     let log_output = LogOutput::to_stdout(metrics.clone())?;
     let publisher = RefCell::new(Publisher::new(metrics.clone()));
     let limits = plan.settings.limits;

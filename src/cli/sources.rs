@@ -41,7 +41,7 @@ pub(super) struct SourceArgs {
     ingress_class: Vec<Name>,
 
     /// The TLS Secret for hosts that have no certificate [default: a self-signed one]
-    #[arg(long, env = "GUNWALE_DEFAULT_CERTIFICATE", value_name = "NS/NAME", value_parser = secret)]
+    #[arg(long, visible_alias = "default-ssl-certificate", env = "GUNWALE_DEFAULT_CERTIFICATE", value_name = "NS/NAME", value_parser = secret)]
     default_certificate: Option<ObjectKey>,
 
     /// Let only this namespace serve a host, a wildcard such as *.example.com, or * (repeatable)

@@ -6,20 +6,25 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tracing::{info, warn};
 
 use super::inject::{check_sidecar_args, image};
+use super::nginx::NginxArgs;
+use super::routes::RouteArgs;
 use super::serve::Signals;
-use super::units::duration;
+use super::sources::SourceArgs;
+use super::units::{duration, switch};
 use super::{FAILED, UNREADABLE_INPUT, fail};
+use crate::control::Admission;
 use crate::inject::DEFAULT_IMAGE;
 use crate::webhook::{Identity, Injector, Server};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Where to serve /inject, /healthz and /readyz
+    /// Where to serve /inject, /validate, /healthz and /readyz
     #[arg(
         long,
         env = "GUNWALE_HTTPS",
@@ -43,6 +48,20 @@ pub(super) struct Args {
     /// How long to keep accepting after SIGTERM, while the API server learns that we are going
     #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
     drain_delay: Duration,
+
+    /// Follow the cluster's Ingresses, and reject one that would be refused. Give it the proxy's
+    /// flags that decide what is served
+    #[arg(long, env = "GUNWALE_VALIDATE", value_parser = switch)]
+    validate: bool,
+
+    #[command(flatten)]
+    sources: SourceArgs,
+
+    #[command(flatten)]
+    routes: RouteArgs,
+
+    #[command(flatten)]
+    nginx: NginxArgs,
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
@@ -68,7 +87,18 @@ async fn serve(args: Args, identity: Identity) -> io::Result<()> {
         image: args.image,
         check_args: check_sidecar_args,
     };
-    let server = Server::new(identity, injector);
+    let mut options = args.sources.into_options();
+    args.routes.apply(&mut options);
+    args.nginx.apply(&mut options);
+    let (admission, following) = match args.validate {
+        true => Some(Admission::start(options).await.map_err(io::Error::other)?).unzip(),
+        false => (None, None),
+    };
+    let following = async {
+        OptionFuture::from(following).await;
+        std::future::pending().await
+    };
+    let server = Server::new(identity, injector, admission);
     info!(https = %listener.local_addr()?, "listening");
 
     let signalled = Notify::new();
@@ -85,6 +115,7 @@ async fn serve(args: Args, identity: Identity) -> io::Result<()> {
     };
     tokio::select! {
         () = server.clone().serve(listener, leave) => {}
+        () = following => {}
         () = twice => warn!("signalled again; stopping now"),
     }
     info!("stopped");

@@ -1,5 +1,6 @@
 //! The control loop: from a source's updates to changes to the model.
 
+mod admission;
 mod egress;
 mod judge;
 mod local;
@@ -10,6 +11,7 @@ mod snapshot;
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,10 +19,11 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+pub use admission::Admission;
 pub use egress::EgressResolver;
 pub use local::{Local, read_file};
 pub use options::{Input, Options};
-pub use snapshot::Snapshot;
+pub use snapshot::{Reading, Snapshot};
 
 use crate::model::{Binding, Change};
 use crate::source::cluster::{self, Cluster};
@@ -67,7 +70,9 @@ pub enum Error {
 
 pub struct Control {
     source: Source,
+    /// Without ExternalName Services, there is none until an annotation's URL needs one.
     dns: Option<Dns>,
+    dns_servers: Vec<SocketAddr>,
     options: translate::Options,
     credentials: Option<watch::Receiver<Option<Credentials>>>,
 }
@@ -105,6 +110,7 @@ impl Control {
             source: Source::open(&options).await?,
             options: options.for_translator(Mode::Files),
             credentials: options.credentials,
+            dns_servers: options.dns_servers,
         })
     }
 
@@ -132,8 +138,22 @@ impl Control {
         };
         let names = reconciler.names.clone();
         let resolving = async {
-            if let Some(dns) = &self.dns {
-                dns.follow(&names, &sender, &state).await;
+            let dns = match self.dns {
+                Some(dns) => Ok(dns),
+                None => {
+                    names
+                        .take()
+                        .await
+                        .into_iter()
+                        .for_each(|(name, is_wanted)| names.post(name, is_wanted));
+                    // resolv.conf(5): without that file, the server is this machine.
+                    Dns::new(&self.dns_servers)
+                        .or_else(|_| Dns::new(&[(Ipv4Addr::LOCALHOST, 53).into()]))
+                }
+            };
+            match dns {
+                Ok(dns) => dns.follow(&names, &sender, &state).await,
+                Err(error) => tracing::error!("cannot set up DNS: {error}"),
             }
         };
         tokio::join!(

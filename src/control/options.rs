@@ -9,7 +9,9 @@ use crate::api::{Kind, ObjectKey};
 use crate::model::Name;
 use crate::source::cluster::{self, NamespacedName};
 use crate::source::files;
-use crate::translate::{self, Credentials, Guard, Mode, OwnPort, Role, Serving, ZoneOptions};
+use crate::translate::{
+    self, Compat, Credentials, Guard, Mode, OwnPort, Role, Serving, ZoneOptions,
+};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -27,6 +29,9 @@ pub struct Options {
     /// If empty, the system's.
     pub dns_servers: Vec<SocketAddr>,
     pub file_limits: files::Limits,
+    /// From a cluster: no Services, endpoints or Secrets; and Deployments and DaemonSets too.
+    pub reads_only_routes: bool,
+    pub reads_workloads: bool,
     /// For a sidecar that calls others over mutual TLS.
     pub credentials: Option<watch::Receiver<Option<Credentials>>>,
 }
@@ -56,6 +61,8 @@ impl Options {
             dns_servers: Vec::new(),
             file_limits: files::Limits::default(),
             credentials: None,
+            reads_only_routes: false,
+            reads_workloads: false,
         }
     }
 
@@ -81,6 +88,21 @@ impl Options {
             );
             kinds.push(Kind::Namespace);
         }
+        kinds.extend(
+            [Kind::Deployment, Kind::DaemonSet]
+                .into_iter()
+                .filter(|_| self.reads_workloads),
+        );
+        kinds.retain(|kind| {
+            !self.reads_only_routes || !matches!(kind, Kind::Service | Kind::EndpointSlice)
+        });
+        let fetched = [
+            Some(Kind::Secret),
+            serving.reads_config_maps().then_some(Kind::ConfigMap),
+        ]
+        .into_iter()
+        .flatten();
+        let compat = serving.compat.as_ref();
         let fronts = serving.gateways.as_ref().and_then(|gateways| {
             Some(cluster::Fronts {
                 pattern: gateways.service.as_ref()?.into(),
@@ -93,6 +115,18 @@ impl Options {
         });
         cluster::Options {
             fronts,
+            fetched: fetched
+                .filter(|_| serving.role.is_edge() && !self.reads_only_routes)
+                .collect(),
+            config_namespaces: compat
+                .into_iter()
+                .flat_map(Compat::config_maps)
+                .map(|key| key.namespace.clone())
+                .collect(),
+            config_map: compat
+                .and_then(|compat| compat.config_map.as_ref())
+                .filter(|_| self.reads_only_routes)
+                .map(NamespacedName::from),
             context,
             namespaces: self.namespaces.clone(),
             default_certificate: self.default_certificate.as_ref().map(NamespacedName::from),

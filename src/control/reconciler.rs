@@ -93,6 +93,7 @@ impl Reconciler {
         }
         if !self.is_ready
             && self.translator.awaited_secrets() == 0
+            && !self.translator.is_held_back()
             && !self.translator.is_awaiting_names()
             && !self.translator.is_awaiting_credentials()
         {
@@ -137,6 +138,10 @@ impl Reconciler {
         ] {
             gauge.store(count as u64, Relaxed);
         }
+        state
+            .is_held_back
+            .store(self.translator.is_held_back(), Relaxed);
+        state.fingerprint.store(self.reports.fingerprint, Relaxed);
         if self.is_ready {
             let _ = state.synced.set(());
         }

@@ -1,6 +1,7 @@
 //! What was last said of each object, so that a finding is logged once.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::api::{Finding, ObjectKey, Severity, Verdict};
 use crate::translate::Report;
@@ -10,6 +11,8 @@ pub(super) struct Reports {
     reports: BTreeMap<ObjectKey, Report>,
     /// Indexed by verdict.
     counts: [usize; 3],
+    /// Of the objects' names and versions.
+    pub(super) fingerprint: u64,
 }
 
 impl Reports {
@@ -23,6 +26,10 @@ impl Reports {
 
     pub(super) fn set(&mut self, key: ObjectKey, report: Option<Report>) {
         let old = self.reports.remove(&key);
+        for one in old.iter().chain(&report) {
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            self.fingerprint ^= hasher.hash_one((&key, &one.object.meta().resource_version));
+        }
         if let Some(old) = &old {
             self.counts[old.verdict() as usize] -= 1;
         }

@@ -1,11 +1,12 @@
 //! What would be served, worked out once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::{Error, Options, Source};
-use crate::api::{Finding, Kind, ObjectKey};
+use crate::api::{Finding, Kind, Object, ObjectKey, Workload};
 use crate::model::{HostPattern, Model, Rule, TableName};
 use crate::source::{Store, Update};
 use crate::translate::{Mode, Report, Translator};
@@ -18,20 +19,54 @@ pub struct Snapshot {
     translator: Translator,
 }
 
+/// The objects as they are now, but for those that are fetched when something names them.
+pub struct Reading {
+    source: Source,
+    store: Store,
+}
+
+impl Reading {
+    pub async fn take(options: &Options) -> Result<Self, Error> {
+        let (mut source, mut store) = (Source::open(options).await?, Store::default());
+        store.apply(match &mut source {
+            Source::Cluster(cluster) => cluster.read().await?,
+            Source::Files(files) => files.take_update(),
+        });
+        Ok(Self { source, store })
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.store.keys()
+    }
+
+    pub fn could_have(&self, key: &ObjectKey) -> bool {
+        matches!(self.source, Source::Cluster(_)) || self.store.get(key).is_some()
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = &Arc<Workload>> {
+        self.keys().filter_map(|key| match self.store.get(key)? {
+            Object::Workload(workload) => Some(workload),
+            _ => None,
+        })
+    }
+}
+
 impl Snapshot {
     pub async fn take(options: Options) -> Result<Self, Error> {
+        Self::of(Reading::take(&options).await?, &options).await
+    }
+
+    pub async fn of(Reading { source, store }: Reading, options: &Options) -> Result<Self, Error> {
         let mut snapshot = Self {
             model: Model::default(),
             reports: BTreeMap::new(),
-            store: Store::default(),
+            store,
             translator: Translator::new(options.for_translator(Mode::PartialFiles)),
         };
-        match Source::open(&options).await? {
-            Source::Cluster(cluster) => {
-                let secrets = snapshot.absorb(cluster.read().await?);
-                snapshot.absorb(cluster.read_secrets(secrets).await?);
-            }
-            Source::Files(mut files) => drop(snapshot.absorb(files.take_update())),
+        let mut wanted = snapshot.absorb(Update::Synced);
+        // A ConfigMap may name others.
+        while let (Source::Cluster(cluster), false) = (&source, wanted.is_empty()) {
+            wanted = snapshot.absorb(cluster.read_secrets(wanted).await?);
         }
         snapshot.note_missing_endpoints();
         snapshot.note_shared_hosts();
@@ -84,7 +119,9 @@ impl Snapshot {
     /// Often meant, so a running proxy says nothing. But it is also how a host is taken over.
     fn note_shared_hosts(&mut self) {
         for ((_, pattern), host) in &self.model.hosts {
-            let origins: BTreeSet<_> = host.rules.iter().map(|rule| &rule.origin).collect();
+            let origins: BTreeSet<_> = (host.rules.iter().map(|rule| &rule.origin))
+                .filter(|origin| origin.kind != Kind::ConfigMap.name())
+                .collect();
             let namespaces: BTreeSet<_> = origins.iter().map(|origin| &origin.namespace).collect();
             for origin in origins {
                 let Some(other) = namespaces.iter().find(|other| ***other != origin.namespace)

@@ -20,6 +20,7 @@ pub enum Carrier {
         name: Name,
         /// Such as `; Path=/`.
         attributes: Name,
+        expires_after: Option<Duration>,
     },
     Header(HeaderName),
 }

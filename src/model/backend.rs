@@ -19,6 +19,18 @@ pub struct ServicePort {
     pub is_udp: bool,
 }
 
+impl ServicePort {
+    /// Of a host that is known by its DNS name or its address.
+    pub fn outside(host: Name, port: u16) -> Self {
+        Self {
+            namespace: "".into(),
+            name: host,
+            port,
+            is_udp: false,
+        }
+    }
+}
+
 impl fmt::Display for ServicePort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.namespace.is_empty() {
@@ -47,6 +59,7 @@ pub struct BackendTls {
     pub client_certificate: Option<Arc<Certificate>>,
     pub names: PeerNames,
     pub version: HttpVersion,
+    pub max_intermediates: Option<u8>,
 }
 
 impl BackendTls {
@@ -57,6 +70,7 @@ impl BackendTls {
             client_certificate: None,
             names: PeerNames::ServerName,
             version: HttpVersion::Negotiated,
+            max_intermediates: None,
         }
     }
 }

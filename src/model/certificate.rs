@@ -22,6 +22,21 @@ pub struct ClientPolicy {
     pub demand: Demand,
     /// If any, the certificate must have one of them as a DNS or URI name.
     pub names: Vec<Name>,
+    pub max_intermediates: Option<u8>,
+    /// CRLs, in DER. If any, each certificate below the authority needs one.
+    pub revocations: Vec<Vec<u8>>,
+}
+
+impl ClientPolicy {
+    pub fn new(authorities: Authorities, demand: Demand) -> Self {
+        Self {
+            authorities,
+            demand,
+            names: Vec::new(),
+            max_intermediates: None,
+            revocations: Vec::new(),
+        }
+    }
 }
 
 /// What a client must present to be let in.

@@ -3,7 +3,10 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::{Affinity, Backend, Cors, Name, Pattern};
+use super::{
+    Affinity, Amendment, Answer, Auth, Backend, Branch, ClientPolicy, Compression, Cors,
+    ErrorPages, Labels, Limit, Name, Pace, Pattern, Screen, Steer, Template,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -18,16 +21,48 @@ pub enum Filter {
     Request(HeaderEdit),
     /// Also of a redirect or response of the rule's own, but not of a failure.
     Reply(HeaderEdit),
-    /// Sets a header of the request.
-    Tell(HeaderName, Fact),
+    Amend(Arc<Amendment>),
+    /// Sets a header of the request, or removes it if this comes to nothing.
+    Tell(HeaderName, Template),
     SetHost(HeaderValue),
+    /// Unless this comes to nothing.
+    TellHost(Template),
     SetPath(PathEdit),
+    /// The path and the query.
+    SetTarget(Template),
+    /// The host under which [`super::Action::Reroute`] looks the request up.
+    MatchAs(Name),
+    When(Arc<Branch>),
+    /// Sets a [`super::Fact::Variable`].
+    Let(Name, Template),
+    Answer(Arc<Answer>),
+    /// Answers 403 to an address that it denies.
+    Screen(Arc<Screen>),
+    Authenticate(Arc<Auth>),
+    Limit(Arc<Limit>),
+    /// Judges the client's certificate, for later filters to ask about.
+    CheckClient(Arc<ClientPolicy>),
+    /// Answers 413 to a body of more bytes.
+    LimitBody(u64),
+    /// Reads a small body of unknown length first, so that the backend is told its length.
+    GatherBody,
+    /// The first whose coding the client takes is used.
+    Compress(Arc<Compression>),
+    Pace(Pace),
+    ErrorPages(Arc<ErrorPages>),
+    Label(Arc<Labels>),
+    Unlogged,
+    /// Begins a stream with a PROXY header.
+    AnnounceClient,
     /// Leaves in `X-Forwarded-Client-Cert` the client's verified certificate, or nothing.
     PassClientIdentity,
     /// Answers preflight requests itself.
     Cors(Arc<Cors>),
     /// Outranks the weights of a split.
     Stick(Arc<Affinity>),
+    /// Equal texts go to one of the same so many endpoints.
+    Hash(Template, u8),
+    Steer(Steer),
     Mirror(Arc<Mirror>),
 }
 
@@ -37,15 +72,9 @@ pub struct Mirror {
     pub backend: Backend,
     /// So many requests are copied, out of so many.
     pub fraction: (u32, u32),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fact {
-    PeerAddress,
-    /// As earlier filters have left it.
-    Host,
-    /// The path and query, likewise.
-    Target,
+    /// The copy's host and target, if not the request's.
+    pub url: Option<(HeaderValue, Template)>,
+    pub copies_body: bool,
 }
 
 impl Filter {
@@ -57,10 +86,22 @@ impl Filter {
 
     /// Whether it keeps some requests from the backend, so that none may find a way round it.
     pub fn is_guard(&self) -> bool {
-        matches!(
-            self,
-            Self::RedirectToHttps(_) | Self::Deny | Self::OnlyUpgrades(_)
-        )
+        match self {
+            Self::When(branch) => branch.then.iter().any(Self::is_guard),
+            Self::RedirectToHttps(_) | Self::Deny | Self::OnlyUpgrades(_) | Self::Answer(_) => true,
+            Self::Screen(_) | Self::Authenticate(_) | Self::Limit(_) => true,
+            _ => false,
+        }
+    }
+
+    /// The backend that it calls on, beside the rule's.
+    pub fn aide(&self) -> Option<&Backend> {
+        match self {
+            Self::Mirror(mirror) => Some(&mirror.backend),
+            Self::ErrorPages(pages) => Some(&pages.backend),
+            Self::Authenticate(auth) => Some(&auth.call.as_ref()?.destination.backend),
+            _ => None,
+        }
     }
 }
 
@@ -71,6 +112,8 @@ pub enum HeaderEdit {
     Append(HeaderName, HeaderValue),
     SetIfAbsent(HeaderName, HeaderValue),
     Remove(HeaderName),
+    /// With its spellings that have `_` for `-`, which CGI and its heirs take for the same.
+    RemoveAlike(HeaderName),
 }
 
 impl HeaderEdit {
@@ -102,6 +145,16 @@ impl HeaderEdit {
             Self::SetIfAbsent(name, _) if headers.contains_key(name) => {}
             Self::SetIfAbsent(name, value) => drop(headers.try_insert(name, value.clone())),
             Self::Remove(name) => drop(headers.remove(name)),
+            Self::RemoveAlike(name) => {
+                let dashed = |name: &HeaderName| name.as_str().replace('_', "-");
+                let is_alike = |other: &&HeaderName| {
+                    other.as_str().len() == name.as_str().len() && dashed(other) == dashed(name)
+                };
+                let alike: Vec<_> = headers.keys().filter(is_alike).cloned().collect();
+                alike
+                    .into_iter()
+                    .for_each(|name| drop(headers.remove(name)));
+            }
         }
     }
 }

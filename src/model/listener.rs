@@ -1,12 +1,13 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, Version};
 use ipnet::IpNet;
 
-use super::Name;
+use super::{LogLine, Name};
 
 /// Names a set of hosts and certificates. Listeners that serve the same set share one table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,6 +58,13 @@ impl Listener {
             limits,
         }
     }
+
+    pub fn binding(&self) -> Binding {
+        Binding {
+            address: self.address,
+            is_udp: self.protocol == ListenerProtocol::Udp,
+        }
+    }
 }
 
 /// What no two listeners can share.
@@ -93,6 +101,8 @@ pub struct Manners {
     pub server: ServerHeader,
     /// If not, a path is matched and forwarded as it was sent, however ambiguous.
     pub normalises_paths: bool,
+    /// A path is matched in the form of [`super::plainest_path`], though not forwarded in it.
+    pub matches_plainest_path: bool,
     pub host_port: HostPort,
     /// Opens a tunnel for CONNECT, matched as a request for `/` on its target.
     pub takes_connect: bool,
@@ -106,6 +116,8 @@ pub struct Manners {
     pub alpn: Vec<Name>,
     /// The port that clients dial, which may not be the one that we bind.
     pub public_port: Option<u16>,
+    /// In place of the process's form of the access log.
+    pub log_line: Option<Arc<LogLine>>,
 }
 
 impl Default for Manners {
@@ -116,6 +128,8 @@ impl Default for Manners {
             makes_uuids: false,
             server: ServerHeader::IfAbsent(HeaderValue::from_static("gunwale")),
             normalises_paths: true,
+            matches_plainest_path: false,
+            log_line: None,
             host_port: HostPort::Ignored,
             takes_connect: false,
             versions: Version::HTTP_10..=Version::HTTP_2,
@@ -128,7 +142,7 @@ impl Default for Manners {
 }
 
 /// What becomes of `X-Forwarded-For` and its kin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Forwarding {
     /// We set them, and believe only trusted proxies.
     Replace,
@@ -137,6 +151,20 @@ pub enum Forwarding {
     /// They pass as they are. `X-Forwarded-Proto` is believed, and set if absent.
     Believe,
     Keep,
+    /// We set `X-Real-IP`, the port and two more spellings of the scheme as well.
+    Detail(Box<Account>),
+}
+
+/// What a trusted proxy is believed in, and what is passed on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Account {
+    /// The header that lists the client and the proxies after it.
+    pub hops: Option<HeaderName>,
+    /// The scheme, host and port.
+    pub believes_origin: bool,
+    /// `X-Forwarded-For` is appended to, rather than replaced by the client's address.
+    pub keeps_chain: bool,
+    pub keeps_underscored_names: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,6 +172,7 @@ pub enum ServerHeader {
     IfAbsent(HeaderValue),
     Always(HeaderValue),
     Untouched,
+    Removed,
 }
 
 /// Whether the names that hosts are matched by end in `:PORT`.

@@ -1,5 +1,6 @@
 //! What the proxy serves, as plain data. Every API is translated into these types.
 
+mod access;
 mod affinity;
 mod backend;
 mod certificate;
@@ -12,10 +13,17 @@ mod path;
 mod pattern;
 mod reception;
 mod rule;
+mod script;
+mod search;
+mod template;
+mod treatment;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use access::{
+    Auth, AuthCache, AuthCall, Destination, Limit, Measure, PasswordHash, Passwords, Screen,
+};
 pub use affinity::{Affinity, Carrier};
 pub use backend::{
     Authorities, Backend, BackendTls, HttpVersion, PeerNames, Protocol, ServicePort,
@@ -23,16 +31,20 @@ pub use backend::{
 pub use certificate::{Certificate, ClientPolicy, Demand};
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::{Fact, Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort};
+pub use filter::{Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort};
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
-    Binding, ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners, Networks,
-    Peers, ServerHeader, TableName, TlsVersion,
+    Account, Binding, ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners,
+    Networks, Peers, ServerHeader, TableName, TlsVersion,
 };
-pub use path::{normalise_path, remove_dot_segments};
-pub use pattern::{MAX_REGEX_SIZE, Pattern, compile_regex};
+pub use path::{normalise_path, plainest_path, remove_dot_segments};
+pub use pattern::{MAX_REGEX_SIZE, Pattern};
 pub use reception::{Handling, Reception};
 pub use rule::{Action, Condition, Origin, PathMatch, Retry, Rule, Share, Tuning, ValueMatch};
+pub use script::{Amendment, Answer, Branch, HeaderChange, LogLine, Occasion, Steer, Test};
+pub use search::{Search, Undecided};
+pub use template::{CertificatePart, Ending, Escape, Fact, Label, Piece, Template};
+pub use treatment::{Coding, Compression, ErrorPages, Labels, Pace};
 
 /// A name that many parts of the model share.
 pub type Name = Arc<str>;
@@ -52,6 +64,8 @@ pub enum Change {
     Endpoints(ServicePort, Option<Endpoints>),
     /// Beside those that the process starts with.
     Listener(Binding, Option<Box<Listener>>),
+    /// New settings for the one of that name among those.
+    Retune(Box<Listener>),
 }
 
 /// The sum of a series of [`Change`]s.
@@ -80,6 +94,7 @@ impl Model {
                     set(&mut self.receptions, (table, pattern), reception);
                 }
                 Change::Listener(binding, listener) => set(&mut self.listeners, binding, listener),
+                Change::Retune(_) => {}
                 Change::Endpoints(port, endpoints) => set(&mut self.endpoints, port, endpoints),
             }
         }

@@ -17,6 +17,27 @@ pub fn normalise_path(path: &str) -> Option<Cow<'_, str>> {
     Some(Cow::Owned(remove_dot_segments(&normalise_escapes(path)?)))
 }
 
+/// What a normalised path comes to for a server that decodes it and merges its slashes. Only what
+/// could not stand in a URL's path stays escaped.
+pub fn plainest_path(path: &str) -> Cow<'_, str> {
+    if !path.contains('%') && !path.contains("//") {
+        return Cow::Borrowed(path);
+    }
+    let (mut plain, mut rest) = (String::with_capacity(path.len()), path);
+    while let Some(first) = rest.chars().next() {
+        let decoded = (rest.strip_prefix('%'))
+            .and_then(|digits| u8::from_str_radix(digits.get(..2)?, 16).ok())
+            .filter(|byte| b"/!$&'()*+,:;=@[]".contains(byte));
+        let (character, length) =
+            decoded.map_or((first, first.len_utf8()), |byte| (byte.into(), 3));
+        if character != '/' || !plain.ends_with('/') {
+            plain.push(character);
+        }
+        rest = &rest[length..];
+    }
+    Cow::Owned(remove_dot_segments(&plain))
+}
+
 fn normalise_escapes(path: &str) -> Option<String> {
     let mut normal = String::with_capacity(path.len());
     let mut bytes = path.bytes();

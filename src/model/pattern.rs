@@ -10,7 +10,7 @@ use regex::{Regex, RegexBuilder};
 /// In compiled bytes: the most that an operator may allow.
 pub const MAX_REGEX_SIZE: usize = 16 << 20;
 /// What a regex may keep for each thread that runs it.
-const REGEX_CACHE_SIZE: usize = 256 * 1024;
+pub(super) const REGEX_CACHE_SIZE: usize = 256 * 1024;
 
 /// A compiled regex that compares by its text.
 #[derive(Clone)]
@@ -25,13 +25,6 @@ impl Pattern {
         build(pattern, max_size)?;
         Self::anywhere(&format!("^(?:{pattern})$"), max_size)
     }
-}
-
-/// Compiles a path pattern, anchored at the start.
-pub fn compile_regex(pattern: &str, max_size: usize) -> Result<Regex, regex::Error> {
-    // Checked alone first, or a stray `)` could close our group and escape the anchor.
-    build(pattern, max_size)?;
-    build(&format!("^(?:{pattern})"), max_size)
 }
 
 fn build(pattern: &str, max_size: usize) -> Result<Regex, regex::Error> {

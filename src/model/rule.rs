@@ -23,6 +23,8 @@ pub struct Rule {
 pub struct Tuning {
     pub connect_timeout: Option<Duration>,
     pub reply_timeout: Option<Duration>,
+    /// For a backend that takes no more of the request. Without it, `reply_timeout` applies.
+    pub send_timeout: Option<Duration>,
     pub stream_idle_timeout: Option<Duration>,
     /// From the end of the request to the end of the reply, through every attempt.
     pub total_timeout: Option<Duration>,
@@ -32,12 +34,18 @@ pub struct Tuning {
     pub retry: Option<Arc<Retry>>,
 }
 
-/// The owner's word that a request may be sent again whatever its method, also after a timeout.
+/// The owner's word on when a request is sent again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Retry {
     pub statuses: Vec<StatusCode>,
     /// The first wait. Later ones are longer.
     pub backoff: Duration,
+    pub after_errors: bool,
+    pub after_timeouts: bool,
+    /// Otherwise only an idempotent request is, once a backend may have had it.
+    pub any_method: bool,
+    /// No attempt begins later than this after the request.
+    pub within: Option<Duration>,
 }
 
 /// Compared with the request's normalised path, so it must be in that form itself.
@@ -48,7 +56,7 @@ pub enum PathMatch {
     Prefix(Name),
     /// Any path that begins so, even in the middle of a segment.
     StartsWith(Name),
-    /// A pattern that [`super::compile_regex`] accepts.
+    /// A pattern that [`super::Search::at_start`] accepts.
     Regex(Name),
 }
 
@@ -175,10 +183,7 @@ fn backends<'a>(filters: &'a [Filter], action: &'a Action) -> Vec<&'a Backend> {
             .collect(),
         _ => Vec::new(),
     };
-    all.extend(filters.iter().filter_map(|filter| match filter {
-        Filter::Mirror(mirror) => Some(&mirror.backend),
-        _ => None,
-    }));
+    all.extend(filters.iter().filter_map(Filter::aide));
     all
 }
 

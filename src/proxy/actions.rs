@@ -34,7 +34,14 @@ pub(super) async fn act(
         (Next::Proceed, Action::Respond(status, body)) => {
             return answer(*status, body.clone(), downstream).await;
         }
-        (Next::Answer(status), _) => return answer(status, Bytes::new(), downstream).await,
+        (Next::Answer(status), _) => {
+            return answer(
+                status,
+                downstream.record.traces().answer.clone(),
+                downstream,
+            )
+            .await;
+        }
         (Next::Proceed, Action::Fail) => return Err(Failure::RuleFailed),
         _ => return Err(Failure::RuleRefused),
     };
@@ -49,7 +56,7 @@ pub(super) async fn act(
     .await
 }
 
-async fn answer(
+pub(super) async fn answer(
     status: StatusCode,
     body: Bytes,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,

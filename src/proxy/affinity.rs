@@ -64,9 +64,26 @@ impl Session {
         let token = format!("{endpoint:x}.{issued:x}.{now:x}");
         Some(match &self.affinity.carrier {
             Carrier::Header(name) => HeaderEdit::Set(name.clone(), token.try_into().ok()?),
-            Carrier::Cookie { name, attributes } => {
-                let secure = if is_secure { "; Secure" } else { "" };
-                let cookie = format!("{name}={token}{attributes}{secure}");
+            Carrier::Cookie {
+                name,
+                attributes,
+                expires_after,
+            } => {
+                let secure = if is_secure && !attributes.contains("; Secure") {
+                    "; Secure"
+                } else {
+                    ""
+                };
+                let expiry = expires_after.map(|time| {
+                    format!(
+                        "; Expires={}",
+                        httpdate::fmt_http_date(SystemTime::now() + time)
+                    )
+                });
+                let cookie = format!(
+                    "{name}={token}{}{attributes}{secure}",
+                    expiry.unwrap_or_default()
+                );
                 HeaderEdit::Append(SET_COOKIE, cookie.try_into().ok()?)
             }
         })

@@ -17,6 +17,7 @@ pub(super) struct ClientCheck {
     strict: Arc<dyn ClientCertVerifier>,
     demand: Demand,
     names: Vec<Name>,
+    max_intermediates: usize,
 }
 
 impl ClientCheck {
@@ -27,7 +28,10 @@ impl ClientCheck {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(policy.authorities.iter().map(|der| der[..].into()));
         Ok(Self {
-            strict: WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?,
+            strict: WebPkiClientVerifier::builder_with_provider(roots.into(), provider)
+                .with_crls(policy.revocations.iter().map(|der| der.clone().into()))
+                .build()?,
+            max_intermediates: policy.max_intermediates.map_or(usize::MAX, usize::from),
             demand: policy.demand,
             names: policy.names.clone(),
         })
@@ -39,17 +43,36 @@ impl ClientCheck {
         leaf: &CertificateDer<'_>,
         issuers: &[CertificateDer<'_>],
     ) -> Result<bool, &'static str> {
-        let has_name = self.names.is_empty() || is_issued_for_one_of(leaf, &self.names);
         match self.demand {
-            Demand::Nothing => {
-                let verified = self
-                    .strict
-                    .verify_client_cert(leaf, issuers, UnixTime::now());
-                Ok(has_name && verified.is_ok())
-            }
-            _ if has_name => Ok(true),
+            Demand::Nothing => Ok(self.verifies(leaf, issuers)),
+            _ if self.has_name(leaf) => Ok(true),
             _ => Err("its certificate is for another name"),
         }
+    }
+
+    pub(super) fn verifies(
+        &self,
+        leaf: &CertificateDer<'_>,
+        issuers: &[CertificateDer<'_>],
+    ) -> bool {
+        self.has_name(leaf) && self.verify_chain(leaf, issuers, UnixTime::now()).is_ok()
+    }
+
+    fn has_name(&self, leaf: &CertificateDer<'_>) -> bool {
+        self.names.is_empty() || is_issued_for_one_of(leaf, &self.names)
+    }
+
+    fn verify_chain(
+        &self,
+        leaf: &CertificateDer<'_>,
+        issuers: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        self.strict.verify_client_cert(
+            leaf,
+            &issuers[..issuers.len().min(self.max_intermediates)],
+            now,
+        )
     }
 }
 
@@ -70,7 +93,7 @@ impl ClientCertVerifier for ClientCheck {
     ) -> Result<ClientCertVerified, Error> {
         match self.demand {
             Demand::Nothing => Ok(ClientCertVerified::assertion()),
-            _ => self.strict.verify_client_cert(leaf, issuers, now),
+            _ => self.verify_chain(leaf, issuers, now),
         }
     }
 

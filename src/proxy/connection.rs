@@ -10,10 +10,11 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::accept::Arrival;
+use super::identity::Identity;
 use super::listener::{LocalListener, Setup};
 use super::worker::Worker;
 use super::{Limits, handshake, http1, http2, stream};
-use crate::model::ListenerProtocol;
+use crate::model::{ClientPolicy, ListenerProtocol};
 use crate::wire::http1::Connection;
 use crate::wire::{Error, Socket, proxy_protocol};
 
@@ -26,12 +27,13 @@ pub(super) struct Client {
     is_counted: bool,
     /// What it asked for in its TLS handshake, if that name had a reception.
     pub(super) server_name: Option<Box<str>>,
-    /// The IP address, ready to go in a header.
+    pub(super) ip: IpAddr,
+    /// The same, ready to go in a header.
     pub(super) address: HeaderValue,
     /// It is a proxy whose forwarded headers we believe.
     pub(super) is_trusted: bool,
-    /// Its verified certificate, ready to go in a header.
-    pub(super) identity: Option<Box<HeaderValue>>,
+    /// The certificate that it has shown.
+    pub(super) identity: Option<Box<Identity>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +56,7 @@ impl Client {
             listener,
             is_counted: false,
             server_name: None,
+            ip: peer,
             address: HeaderValue::from_static(""),
             is_trusted: false,
             identity: None,
@@ -76,6 +79,7 @@ impl Client {
     }
 
     fn set_address(&mut self, address: IpAddr) {
+        self.ip = address;
         self.address = address
             .to_string()
             .try_into()
@@ -89,6 +93,11 @@ impl Client {
 
     pub(super) fn limits(&self) -> &Limits {
         &self.listener().limits
+    }
+
+    pub(super) fn is_vouched_for(&self, policy: &Arc<ClientPolicy>) -> bool {
+        let shown = self.identity.as_ref().zip(self.listener().tls.as_ref());
+        shown.is_some_and(|(identity, terminator)| identity.satisfies(policy, terminator))
     }
 
     pub(super) fn is_tls(&self) -> bool {

@@ -25,6 +25,7 @@ use super::record::Record;
 use super::routes::LocalRoute;
 use super::routing;
 use super::worker::Worker;
+use crate::model::Filter;
 use crate::upstream::{DialError, InFlight, Pool};
 use crate::wire::RequestHead;
 
@@ -209,7 +210,9 @@ impl Relay {
 impl Flow {
     fn is_still_routed(&self, client: &Client) -> bool {
         let leads_here = |route: Rc<LocalRoute>| {
+            let denies = |filter: &Filter| matches!(filter, Filter::Screen(screen) if screen.verdict(client.ip) == Some(false));
             (route.rule().backends().iter()).any(|backend| backend.service == *self.pool.port())
+                && !route.filters().iter().any(denies)
         };
         routing::find_for_stream(client).is_some_and(leads_here)
             && self

@@ -8,11 +8,14 @@ use http::{StatusCode, Version};
 use tokio::time::Instant;
 
 use super::connection::Client;
+use super::facts::Facts;
 use super::failure::Failure;
 use super::patience::Patience;
 use super::record::Record;
 use super::replay::Replay;
-use super::{filters, retry};
+use super::reply_edits::{self, Author};
+use super::retry;
+use super::routes::LocalRoute;
 use crate::wire::{
     BodyReader, BodyWriter, Error, Relay, RelayError, ReplyHead, ReplyReader, ReplyWriter,
     RequestHead, Timer, grpc_status,
@@ -31,6 +34,31 @@ pub(super) struct Downstream<'a, R, W> {
     pub(super) record: Record,
     /// Set once the request has ended, if the rule limits its total time.
     pub(super) deadline: Option<Instant>,
+}
+
+impl<'a, R: BodyReader, W> Downstream<'a, R, W> {
+    #[inline(always)]
+    pub(super) fn new(
+        client: &'a Client,
+        route: Option<&'a LocalRoute>,
+        head: &'a RequestHead,
+        (body, reply, timer): (&'a mut R, &'a mut W, &'a mut Timer),
+        record: Record,
+    ) -> Self {
+        let tuned = route.and_then(|route| route.patience.as_deref());
+        let patience = tuned.unwrap_or(&client.worker.routes.patience);
+        Self {
+            client,
+            patience,
+            head,
+            body: Replay::new(body, head.content_length),
+            reply,
+            timer,
+            deadline: (patience.total_timeout.filter(|_| !head.has_body))
+                .map(|total| record.started + total),
+            record,
+        }
+    }
 }
 
 pub(super) enum Ended {
@@ -217,9 +245,14 @@ impl Exchange {
             let manners = &downstream.client.listener().manners;
             worker.stamps.stamp_reply(&mut head.headers, manners);
             let record = &mut downstream.record;
-            filters::apply_to_reply(record, &mut head.headers);
             record.outcome.status = head.status.as_u16();
-            record.reply_delay = worker.access_log.as_ref().map(|_| record.started.elapsed());
+            let is_timed = worker.access_log.is_some() || record.traces.is_some();
+            record.reply_delay = is_timed.then(|| record.started.elapsed());
+            reply_edits::apply(
+                Facts::new(downstream.client, downstream.head, record),
+                Author::Backend,
+                &mut head,
+            );
             let download = self.download.insert(Relay::new(head.has_body));
             if self.is_grpc {
                 download.grpc_status = grpc_status(&head.headers);
@@ -250,12 +283,11 @@ impl Exchange {
                 downstream.patience.stream_idle_timeout,
                 Failure::IdleTimeout,
             )
-        } else if self
-            .upload
-            .as_ref()
-            .is_some_and(|upload| upload.awaits_reader)
-        {
-            (limits.stall_timeout, Failure::ClientTimeout)
+        } else if let Some(upload) = &self.upload {
+            match upload.awaits_reader {
+                true => (limits.stall_timeout, Failure::ClientTimeout),
+                false => (downstream.patience.send_timeout, Failure::ReplyTimeout),
+            }
         } else {
             (downstream.patience.reply_timeout, Failure::ReplyTimeout)
         }
@@ -263,7 +295,7 @@ impl Exchange {
 }
 
 /// A gRPC stream sends no head until its first message, and its client keeps its own deadline.
-fn is_grpc(head: &RequestHead) -> bool {
+pub(super) fn is_grpc(head: &RequestHead) -> bool {
     head.version == Version::HTTP_2
         && head.has_body
         && head

@@ -21,6 +21,16 @@ pub(super) enum Failure {
     WrongVersion,
     #[error("this request is not allowed")]
     Forbidden(&'static str),
+    #[error("this request needs credentials")]
+    Unauthorized,
+    #[error("the auth server gave no verdict")]
+    AuthFailed(&'static str),
+    #[error("too many passwords are waiting to be checked")]
+    TooManyPasswords,
+    #[error("too many requests from this address")]
+    Limited(StatusCode),
+    #[error("the request's body is too large")]
+    BodyTooLarge,
     #[error("the host has no address")]
     NoAddress,
     #[error("the client was too slow")]
@@ -55,11 +65,14 @@ pub(super) enum Failure {
 }
 
 impl Failure {
+    pub(super) const UNDECIDED: Self = Self::BadRequest("a regex would take too long over it");
+
     pub(super) fn from_client(error: wire::Error) -> Self {
         use wire::Error::*;
         match error {
             Malformed(fault) => Self::BadRequest(fault),
             HeadTooLarge => Self::HeadTooLarge,
+            BodyTooLarge => Self::BodyTooLarge,
             UnsupportedCoding => Self::UnsupportedCoding,
             Stalled => Self::ClientTimeout,
             Io(_) | Closed | Reset(_) | Unprocessed => Self::ClientGone,
@@ -72,6 +85,11 @@ impl Failure {
             Self::BadRequest(_) => (400, "bad_request"),
             Self::AmbiguousPath => (400, "ambiguous_path"),
             Self::Forbidden(_) => (403, "forbidden"),
+            Self::Unauthorized => (401, "unauthorized"),
+            Self::AuthFailed(_) => (500, "auth_failed"),
+            Self::TooManyPasswords => (503, "auth_failed"),
+            Self::Limited(status) => (status.as_u16(), "limited"),
+            Self::BodyTooLarge => (413, "body_too_large"),
             Self::WrongVersion => (426, "wrong_version"),
             Self::NoAddress => (502, "no_address"),
             Self::NoRoute => (404, "no_route"),
@@ -105,7 +123,9 @@ impl Failure {
     /// For the operator's eyes.
     pub(super) fn detail(self) -> Option<String> {
         match self {
-            Self::BadRequest(fault) | Self::Forbidden(fault) => Some(fault.to_owned()),
+            Self::BadRequest(fault) | Self::Forbidden(fault) | Self::AuthFailed(fault) => {
+                Some(fault.to_owned())
+            }
             Self::Connect(cause) => Some(cause.to_string()),
             Self::Backend(cause) => Some(cause.to_string()),
             _ => None,

@@ -1,18 +1,20 @@
-//! What a rule does to a request before it is forwarded, and to its reply.
+//! What a rule does to a request before it is forwarded.
 
 use std::rc::Rc;
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use aws_lc_rs::digest::{SHA256, digest};
+use http::header::LOCATION;
+use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::affinity::Session;
 use super::connection::Client;
-use super::cors;
+use super::facts::Facts;
 use super::failure::Failure;
 use super::identity::X_FORWARDED_CLIENT_CERT;
-use super::mirror::Copy;
-use super::record::{Record, Traces};
+use super::record::Record;
 use super::routes::LocalRoute;
-use crate::model::{Fact, Filter, Name};
+use super::{compress, cors, mirror};
+use crate::model::{Branch, Filter, HeaderEdit, Name, Occasion, Steer, Template, Test};
 use crate::wire::RequestHead;
 
 /// RFC 8586.
@@ -20,117 +22,253 @@ static CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
 /// A request may rightly pass a few of our installs, which all have the same name.
 const MAX_PASSES: usize = 4;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Next {
     /// To the rule's action.
     Proceed,
     RedirectToHttps(StatusCode),
-    /// With no body.
+    /// With the body that is among the traces.
     Answer(StatusCode),
+    /// The filter at which the traces are paused must wait for its verdict.
+    Authenticate,
 }
 
+/// From the one at `start` on.
 #[inline]
 pub(super) fn apply(
-    route: &Rc<LocalRoute>,
+    (route, start): (&Rc<LocalRoute>, usize),
     client: &Client,
     head: &mut RequestHead,
     record: &mut Record,
 ) -> Result<Next, Failure> {
     match route.filters() {
         [] => Ok(Next::Proceed),
-        _ => apply_each(route, client, head, record),
+        all => Filtering {
+            route,
+            client,
+            head,
+            record,
+        }
+        .apply_each((0..).map(Some).zip(all).skip(start)),
     }
 }
 
-fn apply_each(
-    route: &Rc<LocalRoute>,
-    client: &Client,
-    head: &mut RequestHead,
-    record: &mut Record,
-) -> Result<Next, Failure> {
-    let mut mirrors = route.mirrors().iter();
-    for filter in route.filters() {
+struct Filtering<'a> {
+    route: &'a Rc<LocalRoute>,
+    client: &'a Client,
+    head: &'a mut RequestHead,
+    record: &'a mut Record,
+}
+
+impl Filtering<'_> {
+    /// Each comes with its index in the rule, unless it is inside a branch.
+    fn apply_each<'f>(
+        &mut self,
+        filters: impl Iterator<Item = (Option<usize>, &'f Filter)>,
+    ) -> Result<Next, Failure> {
+        for (index, filter) in filters {
+            match self.apply(filter, index)? {
+                Next::Proceed => {}
+                next => return Ok(next),
+            }
+        }
+        Ok(Next::Proceed)
+    }
+
+    fn apply(&mut self, filter: &Filter, index: Option<usize>) -> Result<Next, Failure> {
+        let (client, head, record) = (self.client, &mut *self.head, &mut *self.record);
+        let facts = Facts::new(client, head, record);
+        let aide = || Some(client.worker.routes.get(self.route.aide(index?)?));
         match filter {
             Filter::RedirectToHttps(_) if record.sender.used_tls => {}
             Filter::RedirectToHttps(status) => return Ok(Next::RedirectToHttps(*status)),
             Filter::Deny => return Err(Failure::Forbidden("no rule allows it")),
             Filter::OnlyUpgrades(allowed) => check_upgrade(head, allowed)?,
             Filter::StopLoops => mark_pass(head)?,
-            Filter::Request(edit) => edit.apply(&mut head.headers),
-            Filter::Reply(_) => {
-                let replying = &mut record.traces().replying;
-                if replying.last().is_none_or(|last| !Rc::ptr_eq(last, route)) {
-                    replying.push(route.clone());
+            Filter::Screen(screen) if screen.verdict(record.address(client)) == Some(false) => {
+                return Err(Failure::Forbidden("its address is not allowed"));
+            }
+            Filter::Screen(_) => {}
+            Filter::Limit(limit) => {
+                let seat = client.worker.limiter.admit(limit, record.address(client))?;
+                record.traces().seats.extend(seat);
+            }
+            Filter::Authenticate(_) => {
+                record.traces().paused_at = index.ok_or(Failure::RuleRefused)?;
+                record.traces().care();
+                return Ok(Next::Authenticate);
+            }
+            Filter::CheckClient(policy) => {
+                record.traces().certificate_verdict = match &client.identity {
+                    None => "NONE",
+                    Some(_) if client.is_vouched_for(policy) => "SUCCESS",
+                    Some(_) => "FAILED:unable to verify the first certificate",
                 }
             }
-            Filter::Tell(name, fact) => tell(name, *fact, client, head),
-            Filter::SetHost(host) => {
-                let (asked_for, traces) = (head.host.replace(host.clone()), record.traces());
-                traces.host = traces.host.take().or(asked_for);
+            Filter::PassClientIdentity => {
+                match client.identity.as_ref().and_then(|one| one.description()) {
+                    Some(identity) => drop(
+                        head.headers
+                            .insert(&X_FORWARDED_CLIENT_CERT, identity.clone()),
+                    ),
+                    None => drop(head.headers.remove(&X_FORWARDED_CLIENT_CERT)),
+                }
             }
-            Filter::SetPath(edit) => {
-                let old = head.path().to_owned();
-                head.target.replace_range(..old.len(), &edit.apply(&old));
-                record.traces().path.get_or_insert(old);
+
+            Filter::When(branch) => return self.branch(branch),
+            Filter::Let(name, value) => {
+                let value = facts.bytes(value)?;
+                record.traces().variables.insert(name.clone(), value);
+            }
+            Filter::Answer(answer) => {
+                record.traces().answer = facts.bytes(&answer.body)?.into();
+                return redirect(
+                    answer.status,
+                    answer.location.as_ref(),
+                    client,
+                    head,
+                    record,
+                );
             }
             Filter::Cors(cors) => {
+                let edits = cors::reply_edits(cors, head).into_iter();
                 record
                     .traces()
                     .reply_edits
-                    .extend(cors::reply_edits(cors, head));
+                    .extend(edits.map(|edit| (edit, Occasion::Always)));
                 if cors::is_preflight(head) {
                     return Ok(Next::Answer(StatusCode::OK));
                 }
             }
-            Filter::Stick(affinity) => {
-                record.traces().session = Some(Session::read(affinity, &head.headers));
+
+            Filter::Request(edit) => edit.apply(&mut head.headers),
+            Filter::Tell(name, value) => match facts.header(value)? {
+                Some(value) => drop(head.headers.try_insert(name, value)),
+                None => drop(head.headers.remove(name)),
+            },
+            Filter::SetHost(host) => self.set_host(host.clone()),
+            Filter::TellHost(host) => facts
+                .header(host)?
+                .into_iter()
+                .for_each(|host| self.set_host(host)),
+            Filter::SetPath(edit) => {
+                let (path, query) = head.target.split_at(head.path().len());
+                let target = format!("{}{query}", edit.apply(path));
+                self.set_target(target);
             }
-            Filter::Mirror(mirror) => {
-                let (copied, of) = mirror.fraction;
-                let is_copied = head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
-                if let Some(target) = mirrors.next().filter(|_| is_copied) {
-                    let copy = Copy::new(client.worker.routes.get(target), head);
-                    match head.has_body {
-                        true => record.traces().copies.push(copy),
-                        false => copy.send(client, &[]),
-                    }
+            Filter::SetTarget(target) => {
+                let target = facts.target(target)?;
+                self.set_target(target);
+            }
+            Filter::MatchAs(host) => record.traces().matched_as = Some(host.clone()),
+
+            Filter::Amend(amendment) if index.is_none() => {
+                record.traces().amendments.push(amendment.clone())
+            }
+            Filter::Reply(_) | Filter::Amend(_) => {
+                let replying = &mut record.traces().replying;
+                if replying
+                    .last()
+                    .is_none_or(|last| !Rc::ptr_eq(last, self.route))
+                {
+                    replying.push(self.route.clone());
                 }
             }
-            Filter::PassClientIdentity => match &client.identity {
-                Some(identity) => drop(
-                    head.headers
-                        .insert(&X_FORWARDED_CLIENT_CERT, (**identity).clone()),
-                ),
-                None => drop(head.headers.remove(&X_FORWARDED_CLIENT_CERT)),
+
+            Filter::Stick(affinity) => {
+                record.traces().session = Some(Session::read(affinity, &head.headers))
+            }
+            Filter::Hash(key, among) => {
+                let sum = digest(&SHA256, &facts.bytes(key)?);
+                record.traces().hash = sum
+                    .as_ref()
+                    .first_chunk()
+                    .map(|start| (u64::from_be_bytes(*start), *among));
+            }
+            Filter::Steer(Steer::AwayFromEmpty) => record.traces().avoids_empty_shares = true,
+            Filter::Steer(steer) => drop(record.traces().steer.get_or_insert(*steer)),
+            Filter::Mirror(settings) => mirror::copy(settings, aide(), client, head, record),
+
+            Filter::LimitBody(most) => match head.content_length {
+                Some(length) if length > *most => return Err(Failure::BodyTooLarge),
+                None if head.has_body => record.traces().care().max_body_size = Some(*most),
+                _ => {}
             },
+            Filter::GatherBody if head.has_body && head.content_length.is_none() => {
+                record.traces().care().gathers_body = true
+            }
+            Filter::GatherBody => {}
+            Filter::Compress(compression) if compress::is_accepted(compression.coding, head) => {
+                record
+                    .traces()
+                    .care()
+                    .compression
+                    .get_or_insert_with(|| compression.clone());
+            }
+            Filter::Compress(_) => {}
+            Filter::Pace(pace) => record.traces().care().pace = Some(*pace),
+            Filter::ErrorPages(pages) => {
+                record.traces().care().error_pages = aide().map(|aide| (pages.clone(), aide))
+            }
+            Filter::Label(_) => drop(record.traces()),
+            Filter::Unlogged => record.traces().is_unlogged = true,
+            Filter::AnnounceClient => record.traces().announces_client = true,
+        }
+        Ok(Next::Proceed)
+    }
+
+    fn branch(&mut self, branch: &Branch) -> Result<Next, Failure> {
+        let facts = Facts::new(self.client, self.head, self.record);
+        let subject = facts.bytes(&branch.subject)?;
+        let holds = match &branch.test {
+            Test::Is(other) => subject == facts.bytes(other)?,
+            Test::IsSet => !matches!(&subject[..], b"" | b"0"),
+            Test::Matches(search) => {
+                // Lossy, or a stray byte would carry a request past a test that refuses it.
+                let subject = String::from_utf8_lossy(&subject);
+                let groups = search.groups(&subject).map_err(|_| Failure::UNDECIDED)?;
+                groups
+                    .inspect(|groups| {
+                        self.record.traces().groups = groups.map(str::to_owned).into()
+                    })
+                    .is_some()
+            }
+        };
+        match holds != branch.is_negated {
+            true => self.apply_each(branch.then.iter().map(|filter| (None, filter))),
+            false => Ok(Next::Proceed),
         }
     }
-    Ok(Next::Proceed)
+
+    fn set_host(&mut self, host: HeaderValue) {
+        let (asked_for, traces) = (self.head.host.replace(host), self.record.traces());
+        traces.host = traces.host.take().or(asked_for);
+    }
+
+    fn set_target(&mut self, target: String) {
+        let asked_for = std::mem::replace(&mut self.head.target, target);
+        self.record.traces().target.get_or_insert(asked_for);
+    }
 }
 
-/// The last route's filters come first.
-#[inline]
-pub(super) fn apply_to_reply(record: &Record, headers: &mut HeaderMap) {
-    if let Some(traces) = &record.traces {
-        edit_reply(traces, record, headers);
+pub(super) fn redirect(
+    status: StatusCode,
+    location: Option<&Template>,
+    client: &Client,
+    head: &RequestHead,
+    record: &mut Record,
+) -> Result<Next, Failure> {
+    if let Some(location) = location {
+        let url = Facts::new(client, head, record).url(location)?;
+        let url = url
+            .try_into()
+            .map_err(|_| Failure::BadRequest("invalid target"))?;
+        record
+            .traces()
+            .reply_edits
+            .push((HeaderEdit::Set(LOCATION, url), Occasion::Always));
     }
-}
-
-fn edit_reply(traces: &Traces, record: &Record, headers: &mut HeaderMap) {
-    for filter in traces
-        .replying
-        .iter()
-        .rev()
-        .flat_map(|route| route.filters())
-    {
-        if let Filter::Reply(edit) = filter {
-            edit.apply(headers);
-        }
-    }
-    let renewal = (traces.session.as_ref().zip(record.endpoint.as_ref()))
-        .and_then(|(session, endpoint)| session.renewal(endpoint, record.sender.used_tls));
-    for edit in traces.reply_edits.iter().chain(&renewal) {
-        edit.apply(headers);
-    }
+    Ok(Next::Answer(status))
 }
 
 fn check_upgrade(head: &RequestHead, allowed: &[Name]) -> Result<(), Failure> {
@@ -146,19 +284,7 @@ fn check_upgrade(head: &RequestHead, allowed: &[Name]) -> Result<(), Failure> {
     }
 }
 
-fn tell(name: &HeaderName, fact: Fact, client: &Client, head: &mut RequestHead) {
-    let value = match fact {
-        Fact::PeerAddress => Some(client.address.clone()),
-        Fact::Host => head.host.clone(),
-        Fact::Target => HeaderValue::from_bytes(head.target.as_bytes()).ok(),
-    };
-    match value {
-        Some(value) => drop(head.headers.try_insert(name, value)),
-        None => drop(head.headers.remove(name)),
-    }
-}
-
-fn mark_pass(head: &mut RequestHead) -> Result<(), Failure> {
+pub(super) fn mark_pass(head: &mut RequestHead) -> Result<(), Failure> {
     let mark = HeaderValue::from_static("gunwale");
     let passes = (head.headers.get_all(&CDN_LOOP).iter())
         .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))

@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use http::Version;
 use http::uri::Scheme;
+use tokio::time::Instant;
 
 use super::exchange::{Downstream, Ended, Exchange};
 use super::failure::Failure;
@@ -21,8 +22,9 @@ pub(super) async fn forward(
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let pinned = downstream
         .record
-        .session()
-        .and_then(|session| session.endpoint_in(pool));
+        .traces
+        .as_ref()
+        .and_then(|traces| traces.endpoint_in(pool));
     let mut endpoint = pinned.or_else(|| pool.pick()).ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
@@ -37,7 +39,7 @@ pub(super) async fn forward(
         }
         tried.push((*endpoint).clone());
         let asked_for = downstream.patience.retry.as_deref();
-        if let Some(retry) = asked_for {
+        if let Some(retry) = asked_for.filter(|retry| !retry.backoff.is_zero()) {
             Box::pin(retry::back_off(retry.backoff, downstream)).await?;
         }
         // With no other endpoint, another connection to the same one may still do.
@@ -130,7 +132,8 @@ async fn connect(
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<Checkout, Failure> {
     let mut connecting = pin!(endpoint.connect(needs, downstream.patience.connect_timeout));
-    poll_fn(|cx| {
+    let started = Instant::now();
+    let connected = poll_fn(|cx| {
         if let Poll::Ready(cause) = downstream.reply.poll_abandoned(cx) {
             return Poll::Ready(Err(Failure::from_client(cause)));
         }
@@ -142,5 +145,9 @@ async fn connect(
         }
         connecting.as_mut().poll(cx).map_err(Failure::Connect)
     })
-    .await
+    .await;
+    if let Some(traces) = &mut downstream.record.traces {
+        traces.connect_time += started.elapsed();
+    }
+    connected
 }

@@ -4,23 +4,34 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::account;
 use super::connection::Client;
 use crate::model::Forwarding;
 use crate::wire::RequestHead;
 use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
 
-static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub(super) static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub(super) static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// The first client, which is not our peer if that is a trusted proxy.
 pub(super) struct Sender {
     /// `None` for the peer itself.
     pub(super) address: Option<IpAddr>,
     pub(super) used_tls: bool,
+    /// What it sent in the headers that [`account`] replaces.
+    pub(super) claims: Option<Box<HeaderMap>>,
 }
 
 impl Sender {
-    fn scheme(&self) -> HeaderValue {
+    pub(super) fn peer(client: &Client) -> Self {
+        Self {
+            address: None,
+            used_tls: client.is_tls(),
+            claims: None,
+        }
+    }
+
+    pub(super) fn scheme(&self) -> HeaderValue {
         match self.used_tls {
             true => const { HeaderValue::from_static("https") },
             false => const { HeaderValue::from_static("http") },
@@ -29,20 +40,17 @@ impl Sender {
 }
 
 pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
-    let mut sender = Sender {
-        address: None,
-        used_tls: client.is_tls(),
-    };
+    let mut sender = Sender::peer(client);
     let manners = &client.listener().manners;
     if !manners.reserved_headers.is_empty() {
         remove_where(&mut head.headers, |name| {
             manners.reserved_headers.contains(name)
         });
     }
-    match manners.forwarding {
+    match &manners.forwarding {
         Forwarding::Replace => replace(head, client, &mut sender),
         Forwarding::Append => {
-            append(&mut head.headers, &client.address);
+            append(&mut head.headers, &client.address, b",");
             head.headers.insert(&X_FORWARDED_PROTO, sender.scheme());
         }
         Forwarding::Believe => {
@@ -53,16 +61,17 @@ pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
             sender.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
         }
         Forwarding::Keep => {}
+        Forwarding::Detail(settings) => account::stamp(settings, head, client, &mut sender),
     }
     sender
 }
 
-fn append(headers: &mut HeaderMap, peer: &HeaderValue) {
+pub(super) fn append(headers: &mut HeaderMap, peer: &HeaderValue, separator: &[u8]) {
     let hops = headers.get_all(&X_FORWARDED_FOR).iter().chain([peer]);
     let chain = hops
         .map(HeaderValue::as_bytes)
         .collect::<Vec<_>>()
-        .join(&b',');
+        .join(separator);
     headers.insert(
         &X_FORWARDED_FOR,
         chain.try_into().unwrap_or_else(|_| peer.clone()),
@@ -75,7 +84,7 @@ fn replace(head: &mut RequestHead, client: &Client, sender: &mut Sender) {
     let (mut chain, mut host) = (client.address.clone(), head.host.clone());
     if client.is_trusted {
         let trusted = &client.listener().peers.trusted_proxies;
-        let hops = hops::vouched(headers, |hop| trusted.contains(hop));
+        let hops = hops::vouched(headers, &X_FORWARDED_FOR, |hop| trusted.contains(hop));
         sender.address = hops.last().copied();
         let mut text: Vec<u8> = hops
             .iter()
@@ -127,7 +136,7 @@ pub(super) fn remove_claims(headers: &mut HeaderMap, is_trusted: bool) {
     remove_where(headers, |name| is_unwanted(name.as_str()));
 }
 
-fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
+pub(super) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
     let unwanted: Vec<_> = headers
         .keys()
         .filter(|name| is_unwanted(name))

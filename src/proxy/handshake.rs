@@ -10,7 +10,8 @@ use tokio::time::timeout;
 use tokio_rustls::server::StartHandshake;
 
 use super::connection::{self, Client, Traffic};
-use super::{identity, stream};
+use super::identity::Identity;
+use super::stream;
 use crate::model::{ClientPolicy, Handling};
 use crate::wire::Socket;
 use crate::wire::http1::Connection;
@@ -61,10 +62,10 @@ async fn shake(client: &mut Client, mut tcp: TcpStream) -> Result<Shaken, Fault>
     let setup = setup.ok_or("no authority is trusted")?;
     let stream = StartHandshake::from_parts(hello, tcp).into_stream(setup.config.clone());
     let stream = stream.await?;
-    if let Some([leaf, issuers @ ..]) = stream.get_ref().1.peer_certificates()
-        && setup.vouches_for(leaf, issuers)?
+    if let Some((chain @ [leaf, issuers @ ..], policy)) =
+        stream.get_ref().1.peer_certificates().zip(policy)
     {
-        client.identity = identity::describe(leaf).map(Box::new);
+        client.identity = Identity::new(chain, policy, setup.vouches_for(leaf, issuers)?);
     }
     Ok(Shaken::Ours(Socket::tls(stream)))
 }

@@ -77,6 +77,7 @@ impl Stamps {
         }
         match &manners.server {
             ServerHeader::Untouched => {}
+            ServerHeader::Removed => drop(headers.remove(SERVER)),
             ServerHeader::IfAbsent(_) if has_server => {}
             ServerHeader::IfAbsent(name) | ServerHeader::Always(name) => {
                 headers.insert(SERVER, name.clone());

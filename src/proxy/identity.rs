@@ -1,16 +1,84 @@
-//! A client's verified certificate, in the form of Envoy's `X-Forwarded-Client-Cert`.
+//! A client's certificate: whether a policy takes it, and how backends are told of it.
 
+use std::cell::RefCell;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderName, HeaderValue};
+use rustls::pki_types::CertificateDer;
 use x509_parser::objects::{oid_registry, oid2abbrev};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name};
+
+use super::tls::Terminator;
+use crate::model::{CertificatePart, ClientPolicy};
 
 pub(super) static X_FORWARDED_CLIENT_CERT: HeaderName =
     HeaderName::from_static("x-forwarded-client-cert");
 
-pub(super) fn describe(der: &[u8]) -> Option<HeaderValue> {
+pub(super) struct Identity {
+    /// Leaf first, and never empty.
+    chain: Vec<CertificateDer<'static>>,
+    description: Option<HeaderValue>,
+    /// The last policy that it was held to, and whether it passed.
+    verdict: RefCell<(Arc<ClientPolicy>, bool)>,
+}
+
+impl Identity {
+    pub(super) fn new(
+        chain: &[CertificateDer<'static>],
+        policy: Arc<ClientPolicy>,
+        is_verified: bool,
+    ) -> Option<Box<Self>> {
+        Some(Box::new(Self {
+            description: describe(chain.first()?),
+            chain: chain.to_vec(),
+            verdict: RefCell::new((policy, is_verified)),
+        }))
+    }
+
+    /// A policy that is newer than the connection judges the certificate afresh.
+    pub(super) fn satisfies(&self, policy: &Arc<ClientPolicy>, terminator: &Terminator) -> bool {
+        let verdict = &mut *self.verdict.borrow_mut();
+        if verdict.0 != *policy {
+            let setup = terminator.setup(Some(policy), true);
+            *verdict = (
+                policy.clone(),
+                setup.is_some_and(|setup| setup.verifies(&self.chain[0], &self.chain[1..])),
+            );
+        }
+        verdict.1
+    }
+
+    /// `None` unless it is verified.
+    pub(super) fn description(&self) -> Option<&HeaderValue> {
+        self.description
+            .as_ref()
+            .filter(|_| self.verdict.borrow().1)
+    }
+
+    pub(super) fn part(&self, part: CertificatePart) -> Option<String> {
+        let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
+        match part {
+            CertificatePart::Verdict => None,
+            CertificatePart::Subject => Some(distinguished(certificate.subject())),
+            CertificatePart::Issuer => Some(distinguished(certificate.issuer())),
+            CertificatePart::Pem => {
+                let lines: String = self.chain[0]
+                    .chunks(48)
+                    .map(|line| BASE64_STANDARD.encode(line) + "\n")
+                    .collect();
+                Some(format!(
+                    "-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"
+                ))
+            }
+        }
+    }
+}
+
+/// In the form of Envoy's `X-Forwarded-Client-Cert`.
+fn describe(der: &[u8]) -> Option<HeaderValue> {
     let (_, certificate) = X509Certificate::from_der(der).ok()?;
     let hash = hex(digest(&SHA256, der).as_ref());
     let mut text = format!(
@@ -60,7 +128,7 @@ fn escaped(text: &str, mark: char, special: &[u8]) -> String {
     text.bytes().map(spell).collect()
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub(super) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -1,107 +1,68 @@
 //! Copies of requests, sent by tasks of their own so that no client waits for one.
 
 use std::rc::Rc;
-use std::task::{Context, Poll};
-
-use tokio::time::Instant;
 
 use super::connection::Client;
-use super::exchange::Downstream;
-use super::forward::forward;
+use super::facts::Facts;
 use super::record::Record;
-use super::replay::Replay;
 use super::routes::LocalRoute;
-use crate::wire::{
-    BodyReader, BodyWriter, Error, Frame, ReplyHead, ReplyWriter, RequestHead, Timer, http1,
-};
+use super::{aide, filters};
+use crate::model::Mirror;
+use crate::wire::{Frame, RequestHead};
 
 /// For each worker. Beyond this, copies are dropped.
-const MAX_IN_FLIGHT: u32 = 512;
+pub(super) const MAX_IN_FLIGHT: usize = 512;
 
 pub(super) struct Copy {
     route: Rc<LocalRoute>,
     head: RequestHead,
 }
 
+/// One with a body is left in the record, to be sent when that has been read.
+pub(super) fn copy(
+    mirror: &Mirror,
+    route: Option<Rc<LocalRoute>>,
+    client: &Client,
+    head: &RequestHead,
+    record: &mut Record,
+) {
+    let (copied, of) = mirror.fraction;
+    let is_copied = head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
+    let copy = route
+        .filter(|_| is_copied)
+        .and_then(|route| Copy::new(mirror, route, Facts::new(client, head, record)));
+    match copy {
+        Some(copy) if copy.head.has_body => record.traces().care().copies.push(copy),
+        Some(copy) => copy.send(client, &[]),
+        None => {}
+    }
+}
+
 impl Copy {
-    pub(super) fn new(route: Rc<LocalRoute>, head: &RequestHead) -> Self {
-        let head = RequestHead {
+    fn new(mirror: &Mirror, route: Rc<LocalRoute>, facts: Facts<'_>) -> Option<Self> {
+        let mut head = RequestHead {
             expects_continue: false,
-            ..head.clone()
+            ..facts.head.clone()
         };
-        Self { route, head }
+        if !mirror.copies_body {
+            (head.has_body, head.content_length) = (false, None);
+        }
+        if let Some((host, target)) = &mirror.url {
+            (head.host, head.target) = (Some(host.clone()), facts.target(target).ok()?);
+            filters::mark_pass(&mut head).ok()?;
+        }
+        Some(Self { route, head })
     }
 
     pub(super) fn send(self, client: &Client, body: &[Frame]) {
-        let in_flight = &client.worker.mirrors_in_flight;
-        if in_flight.get() >= MAX_IN_FLIGHT {
+        let Some(held) = client.worker.mirrors.take(1) else {
             return;
-        }
-        in_flight.update(|count| count + 1);
+        };
         let client = client.shadow();
-        let frames: Vec<_> = body.iter().filter_map(Frame::try_clone).collect();
+        let frames = body.iter().filter_map(Frame::try_clone).collect();
         tokio::task::spawn_local(async move {
-            self.forward(&client, Kept(frames.into_iter())).await;
-            client.worker.mirrors_in_flight.update(|count| count - 1);
+            let _ = aide::call(&self.route, &client, &self.head, frames).await;
+            drop(held);
         });
-    }
-
-    async fn forward(&self, client: &Client, mut body: Kept) {
-        let (Some(pool), Some(patience)) = (&self.route.pool, &self.route.patience) else {
-            return;
-        };
-        let mut downstream = Downstream {
-            client,
-            patience,
-            head: &self.head,
-            body: Replay::new(&mut body, self.head.content_length),
-            reply: &mut Discard,
-            timer: &mut Timer::default(),
-            record: Record::unstamped(client),
-            deadline: patience.total_timeout.map(|total| Instant::now() + total),
-        };
-        if let Err(failure) = forward(pool, &mut downstream).await {
-            tracing::debug!("a copy for {} failed: {failure}", pool.name);
-        }
-    }
-}
-
-struct Kept(std::vec::IntoIter<Frame>);
-
-impl BodyReader for Kept {
-    fn poll_frame(&mut self, _: &mut Context<'_>, _: bool) -> Poll<Result<Frame, Error>> {
-        Poll::Ready(self.0.next().ok_or(Error::Closed))
-    }
-}
-
-struct Discard;
-
-impl BodyWriter for Discard {
-    fn poll_room(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn push(&mut self, _: Frame) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_abandoned(&mut self, _: &mut Context<'_>) -> Poll<Error> {
-        Poll::Pending
-    }
-}
-
-impl ReplyWriter for Discard {
-    fn push_head(&mut self, _: ReplyHead) -> Result<(), Error> {
-        Ok(())
-    }
-
-    fn abort(&mut self, _: Error) {}
-
-    fn http1_connection(&self) -> Option<&http1::Connection> {
-        None
     }
 }

@@ -1,17 +1,26 @@
 //! The data plane: worker threads that accept connections and forward requests.
 //!
 //! A connection goes through `accept`, `connection`, `handshake`, then `http1`, `http2` or `stream`. A request goes
-//! through `request`, `forward` and `exchange`.
+//! through `request`, `forward` and `exchange`, by way of `care` if its rule asks for more.
 
 mod accept;
+mod account;
 mod actions;
 mod affinity;
+mod aide;
+mod allowance;
+mod auth;
+mod auth_call;
+mod care;
 mod client_check;
+mod compress;
 mod connection;
 mod cors;
 mod datagrams;
+mod digest;
 mod drain;
 mod exchange;
+mod facts;
 mod failure;
 mod filters;
 mod forward;
@@ -21,13 +30,20 @@ mod headers;
 mod http1;
 mod http2;
 mod identity;
+mod intake;
+mod limiter;
 mod limits;
 mod listener;
+mod log_line;
+mod md5_crypt;
 mod mirror;
+mod outlet;
+mod passwords;
 mod patience;
 mod readings;
 mod record;
 mod replay;
+mod reply_edits;
 mod request;
 mod respond;
 mod retry;
@@ -37,6 +53,7 @@ mod sockets;
 mod stream;
 mod target;
 mod tls;
+mod traces;
 mod tunnel;
 mod worker;
 
@@ -50,6 +67,7 @@ use tokio::sync::{mpsc, watch};
 
 use accept::Dispatcher;
 use drain::Phase;
+use limiter::Limiter;
 pub use limits::Limits;
 use sockets::Sockets;
 use worker::Assignment;
@@ -110,13 +128,14 @@ impl Proxy {
             sockets: RefCell::new(sockets),
         };
         let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
-        let mut accepting = Some((bound, dispatcher));
+        let (mut accepting, limiter) = (Some((bound, dispatcher)), Limiter::new());
         for (index, inbox) in inboxes.into_iter().enumerate() {
             worker::spawn(Assignment {
                 index,
                 options: options.clone(),
                 accepting: accepting.take(),
                 inbox,
+                limiter: limiter.clone(),
                 phase: proxy.phase.subscribe(),
             })?;
         }
@@ -135,13 +154,18 @@ impl Proxy {
         mut changes: Vec<Change>,
         tables: &mut Publisher,
     ) -> BTreeMap<Binding, String> {
-        let is_listener = |change: &mut Change| matches!(change, Change::Listener(..));
+        let is_listener =
+            |change: &mut Change| matches!(change, Change::Listener(..) | Change::Retune(_));
         let listeners: Vec<_> = changes.extract_if(.., is_listener).collect();
         tables.apply(changes);
         let mut sockets = self.sockets.borrow_mut();
         for change in listeners {
-            if let Change::Listener(binding, listener) = change {
-                sockets.set(binding, listener.map(|boxed| *boxed), tables);
+            match change {
+                Change::Listener(binding, listener) => {
+                    sockets.set(binding, listener.map(|boxed| *boxed), tables)
+                }
+                Change::Retune(listener) => sockets.retune(&listener, tables),
+                _ => {}
             }
         }
         sockets.retry(tables);

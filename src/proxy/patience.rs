@@ -10,6 +10,7 @@ const DEFAULT_RETRIES: u8 = 2;
 pub(super) struct Patience {
     pub(super) connect_timeout: Duration,
     pub(super) reply_timeout: Duration,
+    pub(super) send_timeout: Duration,
     pub(super) stream_idle_timeout: Duration,
     pub(super) total_timeout: Option<Duration>,
     pub(super) attempt_timeout: Option<Duration>,
@@ -24,6 +25,7 @@ impl Patience {
         Self {
             connect_timeout: limits.connect_timeout,
             reply_timeout: limits.reply_timeout,
+            send_timeout: limits.reply_timeout,
             stream_idle_timeout: limits.stream_idle_timeout,
             total_timeout: None,
             attempt_timeout: None,
@@ -37,6 +39,10 @@ impl Patience {
         Self {
             connect_timeout: tuning.connect_timeout.unwrap_or(self.connect_timeout),
             reply_timeout: tuning.reply_timeout.unwrap_or(self.reply_timeout),
+            send_timeout: tuning
+                .send_timeout
+                .or(tuning.reply_timeout)
+                .unwrap_or(self.send_timeout),
             stream_idle_timeout: (tuning.stream_idle_timeout).unwrap_or(self.stream_idle_timeout),
             total_timeout: tuning.total_timeout,
             attempt_timeout: tuning.attempt_timeout,

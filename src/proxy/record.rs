@@ -1,21 +1,22 @@
 //! What became of a request, for metrics and the access log.
 
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use http::header::USER_AGENT;
-use http::{HeaderName, HeaderValue, Version};
+use http::{HeaderName, Version};
 use tokio::time::Instant;
 
-use super::affinity::Session;
 use super::connection::{Client, Traffic};
+use super::facts::Facts;
 use super::failure::Failure;
 use super::forwarded::{self, Sender};
 use super::headers::X_REQUEST_ID;
-use super::mirror::Copy;
 use super::routes::LocalRoute;
-use crate::model::HeaderEdit;
-use crate::telemetry::{LogEntry, Outcome};
+use super::traces::Traces;
+use super::{account, log_line, target};
+use crate::telemetry::{LogEntry, Outcome, Sample};
 use crate::upstream::Endpoint;
 use crate::wire::RequestHead;
 
@@ -32,20 +33,6 @@ pub(super) struct Record {
     pub(super) outcome: Outcome,
 }
 
-#[derive(Default)]
-pub(super) struct Traces {
-    /// What the client asked for.
-    pub(super) host: Option<HeaderValue>,
-    pub(super) path: Option<String>,
-    /// Those with filters for the reply, in the order in which the request passed them.
-    pub(super) replying: Vec<Rc<LocalRoute>>,
-    /// Those that depend on the request.
-    pub(super) reply_edits: Vec<HeaderEdit>,
-    pub(super) session: Option<Session>,
-    /// These wait for the whole body.
-    pub(super) copies: Vec<Copy>,
-}
-
 impl Record {
     /// Also stamps the request with its sender and an id.
     pub(super) fn start(client: &Client, head: &mut RequestHead) -> Self {
@@ -59,10 +46,7 @@ impl Record {
     }
 
     pub(super) fn unstamped(client: &Client) -> Self {
-        Self::new(Sender {
-            address: None,
-            used_tls: client.is_tls(),
-        })
+        Self::new(Sender::peer(client))
     }
 
     #[inline]
@@ -82,9 +66,31 @@ impl Record {
         self.traces.get_or_insert_default()
     }
 
-    #[inline]
-    pub(super) fn session(&self) -> Option<&Session> {
-        self.traces.as_ref()?.session.as_ref()
+    pub(super) fn address(&self, client: &Client) -> IpAddr {
+        self.sender.address.unwrap_or(client.ip)
+    }
+
+    /// Once it has ended.
+    pub(super) fn sample(&self, client: &Client, head: &RequestHead) -> Sample {
+        let traces = self.traces.as_deref().filter(|_| self.endpoint.is_some());
+        let since_sent = |time: Duration| Some(time.saturating_sub(traces?.waited));
+        let fields = head
+            .headers
+            .iter()
+            .filter(|(name, _)| !account::replaces(client, name));
+        let head_size = fields
+            .map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len())
+            .sum::<usize>()
+            + head.target.len();
+        Sample {
+            status: self.outcome.status,
+            duration: self.outcome.duration,
+            backend_time: since_sent(self.outcome.duration),
+            backend_head_time: self.reply_delay.and_then(since_sent),
+            backend_connect_time: traces.map(|traces| traces.connect_time),
+            request_size: head_size as u64 + self.outcome.bytes_received,
+            reply_size: self.outcome.bytes_sent,
+        }
     }
 
     #[inline]
@@ -119,7 +125,24 @@ impl Record {
         route
             .map_or(&client.worker.unrouted, |route| &route.series)
             .record(&self.outcome);
+        if let Some(traces) = &self.traces {
+            if let Some(details) = route.and_then(LocalRoute::details) {
+                details.record(
+                    client.worker.index,
+                    &head.method,
+                    &self.sample(client, head),
+                );
+            }
+            if traces.is_unlogged {
+                return now;
+            }
+        }
         if let Some(log) = &client.worker.access_log {
+            let facts = Facts::new(client, head, self);
+            if let Some(form) = &listener.manners.log_line {
+                log_line::write(form, facts).inspect(|line| log.write_line(line));
+                return now;
+            }
             // Among a few fields, a scan is quicker than hashing.
             let field = |wanted: &HeaderName| {
                 head.headers
@@ -127,7 +150,7 @@ impl Record {
                     .find_map(|(name, value)| (name == wanted).then_some(value.as_bytes()))
             };
             let sender = self.sender.address.map(|address| address.to_string());
-            let traces = self.traces.as_deref();
+            let asked = facts.asked_target();
             log.write(&LogEntry {
                 request_id: field(&X_REQUEST_ID).unwrap_or_default(),
                 client: sender
@@ -153,17 +176,10 @@ impl Record {
                 } else {
                     head.method.as_str()
                 },
-                host: (traces
-                    .and_then(|traces| traces.host.as_ref())
-                    .or(head.host.as_ref()))
-                .map_or(b"", |host| without_credentials(host.as_bytes())),
-                path: Some(
-                    traces
-                        .and_then(|traces| traces.path.as_deref())
-                        .unwrap_or(head.path()),
-                )
-                .filter(|path| path.starts_with('/'))
-                .unwrap_or_default(),
+                host: facts
+                    .asked_host()
+                    .map_or(b"", |host| target::without_credentials(host.as_bytes())),
+                path: memchr::memchr(b'?', asked.as_bytes()).map_or(asked, |end| &asked[..end]),
                 user_agent: field(&USER_AGENT),
                 rule: route.map(LocalRoute::rule),
                 backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),
@@ -175,8 +191,4 @@ impl Record {
         }
         now
     }
-}
-
-fn without_credentials(authority: &[u8]) -> &[u8] {
-    memchr::memrchr(b'@', authority).map_or(authority, |at| &authority[at + 1..])
 }

@@ -10,9 +10,8 @@ use super::failure::Failure;
 use super::filters::Next;
 use super::forward::forward;
 use super::record::Record;
-use super::replay::Replay;
-use super::respond;
 use super::routing::decide;
+use super::{care, respond};
 use crate::wire::{self, BodyReader, ReplyWriter, RequestHead, Timer};
 
 /// Returns the time at which the reply ended.
@@ -25,21 +24,23 @@ pub(super) async fn handle(
 ) -> Instant {
     let mut record = Record::start(client, head);
     let next = decide(client, head, &mut record);
+    if record
+        .traces
+        .as_ref()
+        .is_some_and(|traces| traces.care.is_some())
+    {
+        return Box::pin(care::handle(
+            client,
+            head,
+            (body, reply, timer),
+            record,
+            next,
+        ))
+        .await;
+    }
     let route = record.route.clone();
     let route = route.as_deref();
-    let tuned = route.and_then(|route| route.patience.as_deref());
-    let patience = tuned.unwrap_or(&client.worker.routes.patience);
-    let mut downstream = Downstream {
-        client,
-        patience,
-        head,
-        body: Replay::new(body, head.content_length),
-        reply,
-        timer,
-        deadline: (patience.total_timeout.filter(|_| !head.has_body))
-            .map(|total| record.started + total),
-        record,
-    };
+    let mut downstream = Downstream::new(client, route, head, (body, reply, timer), record);
     let served = match (next, route.and_then(|route| route.pool.as_ref())) {
         (Ok(Next::Proceed), Some(pool)) if head.method != Method::CONNECT => {
             forward(pool, &mut downstream).await
@@ -48,36 +49,39 @@ pub(super) async fn handle(
         (Ok(next), _) => Box::pin(act(next, route, &mut downstream)).await,
         (Err(failure), _) => Err(failure),
     };
+    if let Err(failure) = served {
+        Box::pin(fail(failure, &mut downstream)).await;
+    }
+    downstream.record.finish(client, head, served.err())
+}
+
+/// Tells the client, or cuts its reply if that has begun.
+pub(super) async fn fail(
+    failure: Failure,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+) {
     let Downstream {
-        mut body,
+        client,
+        head,
+        body,
         reply,
-        mut record,
+        record,
         ..
     } = downstream;
-    if let Some(traces) = &mut record.traces
-        && let Some(whole) = body.whole()
-    {
-        traces
-            .copies
-            .drain(..)
-            .for_each(|copy| copy.send(client, whole));
-    }
-    match served {
-        Ok(()) => {}
-        Err(Failure::Backend(cause)) if record.has_replied() => {
+    match failure {
+        Failure::Backend(cause) if record.has_replied() => {
             // Lets an HTTP/2 connection send what is queued, which a reset would discard.
             tokio::task::yield_now().await;
             reply.abort(cause);
         }
-        Err(failure) if record.has_replied() || failure == Failure::ClientGone => {
+        _ if record.has_replied() || failure == Failure::ClientGone => {
             reply.abort(wire::Error::Closed)
         }
-        Err(failure) => {
+        _ => {
             body.discard_what_has_arrived();
-            respond::with_failure(client, head, failure, reply, &mut record).await;
+            respond::with_failure(client, head, failure, *reply, record).await;
         }
     }
-    record.finish(client, head, served.err())
 }
 
 /// Answers a request whose head could not be read.
@@ -94,6 +98,13 @@ pub(super) async fn reject(
         ..RequestHead::default()
     };
     let mut record = Record::start(client, &mut head);
-    respond::with_failure(client, &head, failure, reply, &mut record).await;
+    Box::pin(respond::with_failure(
+        client,
+        &head,
+        failure,
+        reply,
+        &mut record,
+    ))
+    .await;
     record.finish(client, &head, Some(failure))
 }

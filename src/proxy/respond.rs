@@ -7,10 +7,12 @@ use http::header::{ALLOW, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
 
 use super::connection::Client;
+use super::facts::Facts;
 use super::failure::Failure;
 use super::headers::X_REQUEST_ID;
 use super::record::Record;
-use super::{filters, target};
+use super::reply_edits::{self, Author};
+use super::target;
 use crate::model::{HostPort, Redirect, RedirectPort};
 use crate::wire::{self, Frame, ReplyHead, ReplyWriter, RequestHead};
 
@@ -33,9 +35,14 @@ pub(super) async fn with_failure(
             HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
         );
     }
+    reply_edits::apply(
+        Facts::new(client, request, record),
+        Author::Failure,
+        &mut head,
+    );
     let body = format!("{}: {failure}\n", status.as_str());
     // The first failure is the one to report, even if the client has left since.
-    let _ = Box::pin(send(client, request, head, body.into(), reply, record)).await;
+    let _ = send(client, request, head, body.into(), reply, record).await;
 }
 
 pub(super) async fn with_redirect(
@@ -105,7 +112,7 @@ pub(super) async fn with_own(
     reply: &mut impl ReplyWriter,
     record: &mut Record,
 ) -> Result<(), Failure> {
-    filters::apply_to_reply(record, &mut head.headers);
+    reply_edits::apply(Facts::new(client, request, record), Author::Rule, &mut head);
     if !body.is_empty() && !head.headers.contains_key(CONTENT_TYPE) {
         head.headers
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));

@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use super::exchange::Downstream;
 use super::failure::Failure;
-use crate::upstream::Pool;
+use crate::model::Retry;
+use crate::upstream::{DialError, Pool};
 use crate::wire::{BodyReader, Error, ReplyWriter};
 
 /// Times the first wait.
@@ -20,24 +21,42 @@ pub(super) fn is_allowed(
     pool: &Pool,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> bool {
-    let is_asked_for = downstream.patience.retry.is_some();
+    let asked_for = downstream.patience.retry.as_deref();
     let retries = match downstream.patience.retries {
-        retries if retries == 0 || is_asked_for => retries,
+        retries if retries == 0 || asked_for.is_some() => retries,
         retries => retries + pool.spare_retries(),
     };
     if downstream.record.outcome.attempts > retries || !downstream.body.rewind() {
         return false;
     }
-    match failure {
-        Failure::Connect(_) | Failure::Backend(Error::Unprocessed) | Failure::Unwanted(_) => true,
-        Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_)) => {
-            is_asked_for || (downstream.head.method.is_idempotent() && pool.afford_retry())
+    let has_broken = matches!(
+        failure,
+        Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))
+    );
+    match (failure, asked_for) {
+        (Failure::Backend(Error::Unprocessed) | Failure::Unwanted(_), _)
+        | (Failure::Connect(_), None) => true,
+        (_, None) => has_broken && downstream.head.method.is_idempotent() && pool.afford_retry(),
+        (_, Some(retry)) if is_too_late(retry, downstream) => false,
+        (Failure::Connect(DialError::TimedOut), Some(retry)) => retry.after_timeouts,
+        (Failure::Connect(_), Some(retry)) => retry.after_errors,
+        (Failure::ReplyTimeout, Some(retry)) => {
+            retry.after_timeouts
+                && may_repeat(retry, downstream)
+                && downstream.deadline.is_none_or(|end| Instant::now() < end)
         }
-        Failure::ReplyTimeout => {
-            is_asked_for && downstream.deadline.is_none_or(|end| Instant::now() < end)
-        }
-        _ => false,
+        (_, Some(retry)) => has_broken && retry.after_errors && may_repeat(retry, downstream),
     }
+}
+
+fn is_too_late<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
+    retry
+        .within
+        .is_some_and(|limit| downstream.record.started.elapsed() >= limit)
+}
+
+fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
+    retry.any_method || downstream.head.method.is_idempotent()
 }
 
 /// Whether to drop a reply and try again. That of the last attempt always reaches the client.
@@ -51,6 +70,8 @@ pub(super) fn is_unwanted(
         retry.statuses.contains(&status)
             && downstream.record.outcome.attempts <= patience.retries
             && downstream.body.can_rewind()
+            && may_repeat(retry, downstream)
+            && !is_too_late(retry, downstream)
     })
 }
 

@@ -6,7 +6,7 @@ use super::Options;
 use super::patience::Patience;
 use crate::model::{Action, Filter, Rule};
 use crate::table::{Onward, Route};
-use crate::telemetry::RouteSeries;
+use crate::telemetry::{Details, RouteSeries};
 use crate::upstream::{Outside, Pool, Pools};
 
 /// Routes that go unused for this many sweeps, deleted ones among them, are forgotten.
@@ -50,8 +50,19 @@ impl LocalRoute {
         self.leads_onward.then(|| self.route.onward.as_deref())?
     }
 
-    pub(super) fn mirrors(&self) -> &[Arc<Route>] {
-        &self.route.mirrors
+    /// The route to the backend of the filter at this index.
+    pub(super) fn aide(&self, filter: usize) -> Option<&Arc<Route>> {
+        let mut aides = self.route.extras.as_ref()?.aides.iter();
+        aides.find_map(|(index, route)| (*index == filter).then_some(route))
+    }
+
+    pub(super) fn details(&self) -> Option<&Details> {
+        self.route.extras.as_ref()?.details.as_deref()
+    }
+
+    /// No other route of this process has had it.
+    pub(super) fn serial(&self) -> u64 {
+        self.route.slot.serial
     }
 
     pub(super) fn action(&self) -> &Action {

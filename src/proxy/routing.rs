@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use http::{HeaderMap, Method};
 
-use super::affinity::Session;
 use super::connection::Client;
 use super::failure::Failure;
 use super::filters::{self, Next};
 use super::record::Record;
 use super::routes::LocalRoute;
+use super::traces::Traces;
 use super::{readings, target};
-use crate::model::{Demand, Handling};
+use crate::model::{Demand, Handling, Steer, plainest_path};
 use crate::table::{Lookup, Onward, Route, Split, Table};
 use crate::wire::RequestHead;
 
@@ -27,8 +27,18 @@ pub(super) fn decide(
 ) -> Result<Next, Failure> {
     let listener = client.listener();
     target::normalise(head, &listener.manners)?;
-    let route = find(client, listener.table.borrow_mut().load(), head)?;
-    follow(route, client, head, record)
+    let route = find(client, listener.table.borrow_mut().load(), head, None)?;
+    follow((route, 0), client, head, record)
+}
+
+/// Goes on after the filter that had to wait.
+pub(super) fn resume(
+    client: &Client,
+    head: &mut RequestHead,
+    record: &mut Record,
+) -> Result<Next, Failure> {
+    let route = record.route.clone().ok_or(Failure::NoRoute)?;
+    follow((route, record.traces().paused_at + 1), client, head, record)
 }
 
 /// The same for a connection that carries no requests, and whose `head` is empty.
@@ -41,21 +51,24 @@ pub(super) fn decide_stream(
         .server_name
         .as_deref()
         .and_then(|name| name.try_into().ok());
-    follow(
-        find_for_stream(client).ok_or(Failure::NoRoute)?,
+    match follow(
+        (find_for_stream(client).ok_or(Failure::NoRoute)?, 0),
         client,
         head,
         record,
-    )?;
-    record.route.clone().ok_or(Failure::NoRoute)
+    )? {
+        Next::Proceed => record.route.clone().ok_or(Failure::NoRoute),
+        _ => Err(Failure::RuleRefused),
+    }
 }
 
+/// It is looked up as a CONNECT, which no request on such a listener can be.
 pub(super) fn find_for_stream(client: &Client) -> Option<Rc<LocalRoute>> {
     let lookup = Lookup {
         host: client.server_name.as_deref().unwrap_or_default(),
         path: "/",
         query: "",
-        method: &Method::GET,
+        method: &Method::CONNECT,
         headers: &HeaderMap::new(),
     };
     let mut table = client.listener().table.borrow_mut();
@@ -64,25 +77,29 @@ pub(super) fn find_for_stream(client: &Client) -> Option<Rc<LocalRoute>> {
 
 #[inline]
 fn follow(
-    mut route: Rc<LocalRoute>,
+    (mut route, mut start): (Rc<LocalRoute>, usize),
     client: &Client,
     head: &mut RequestHead,
     record: &mut Record,
 ) -> Result<Next, Failure> {
     for _ in 0..MAX_ROUTES {
         record.route = Some(route.clone());
-        let next = filters::apply(&route, client, head, record)?;
+        let next = filters::apply((&route, std::mem::take(&mut start)), client, head, record)?;
         route = match (&next, route.onward()) {
             (Next::Proceed, Some(Onward::Split(split))) => {
-                let pinned = record
-                    .session()
-                    .and_then(|session| share_of(session, split, client));
-                let share = pinned
-                    .or_else(|| split.next(client.worker.index))
-                    .ok_or(Failure::RuleRefused)?;
-                client.worker.routes.get(share)
+                let share = match &mut record.traces {
+                    Some(traces) => steer(traces, split, client),
+                    None => split.next(client.worker.index),
+                };
+                client.worker.routes.get(share.ok_or(Failure::RuleRefused)?)
             }
-            (Next::Proceed, Some(Onward::Table(table))) => find(client, &table.load(), head)?,
+            (Next::Proceed, Some(Onward::Table(table))) => {
+                let host = record
+                    .traces
+                    .as_mut()
+                    .and_then(|traces| traces.matched_as.take());
+                find(client, &table.load(), head, host.as_deref())?
+            }
             _ => return Ok(next),
         };
     }
@@ -90,14 +107,24 @@ fn follow(
 }
 
 #[cold]
-fn share_of<'s>(session: &Session, split: &'s Split, client: &Client) -> Option<&'s Arc<Route>> {
-    split.shares().find(|share| {
-        let local = client.worker.routes.get(share);
-        local
-            .pool
-            .as_ref()
-            .is_some_and(|pool| session.endpoint_in(pool).is_some())
-    })
+fn steer<'s>(traces: &mut Traces, split: &'s Split, client: &Client) -> Option<&'s Arc<Route>> {
+    let pool = |share: &Arc<Route>| client.worker.routes.get(share).pool.clone();
+    let pinned = traces.session.as_ref().and_then(|session| {
+        split
+            .shares()
+            .find(|share| pool(share).is_some_and(|pool| session.endpoint_in(&pool).is_some()))
+    });
+    let share = match traces.steer.take() {
+        Some(Steer::Insist(index)) => split.shares().nth(index.into()),
+        Some(Steer::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
+        _ => pinned.or_else(|| split.next(client.worker.index)),
+    }?;
+    match std::mem::take(&mut traces.avoids_empty_shares)
+        && pool(share).is_some_and(|pool| pool.is_empty())
+    {
+        true => split.shares().next(),
+        false => Some(share),
+    }
 }
 
 /// Browsers reuse a connection for any host that its certificate covers, and others may try.
@@ -118,13 +145,20 @@ fn is_received_for(host: &str, client: &Client, table: &Table) -> bool {
         Handling::Terminate | Handling::Passthrough => false,
         Handling::Https => {
             // The policy may be newer than the connection.
-            let demand = wanted.clients.as_ref().map(|policy| policy.demand);
-            is_same && (client.identity.is_some() || demand != Some(Demand::Valid))
+            is_same
+                && (wanted.clients.as_ref()).is_none_or(|policy| {
+                    client.is_vouched_for(policy) || policy.demand != Demand::Valid
+                })
         }
     }
 }
 
-fn find(client: &Client, table: &Table, head: &RequestHead) -> Result<Rc<LocalRoute>, Failure> {
+fn find(
+    client: &Client,
+    table: &Table,
+    head: &RequestHead,
+    matched_as: Option<&str>,
+) -> Result<Rc<LocalRoute>, Failure> {
     let manners = &client.listener().manners;
     let host = target::host_name(head, manners.host_port)?;
     if table.has_receptions() && client.is_tls() && !is_received_for(&host, client, table) {
@@ -132,13 +166,20 @@ fn find(client: &Client, table: &Table, head: &RequestHead) -> Result<Rc<LocalRo
     }
     let (path, query) = head.target.split_at(head.path().len());
     let lookup = Lookup {
-        host: &host,
+        host: matched_as.unwrap_or(&host),
         path,
         query,
         method: &head.method,
         headers: &head.headers,
     };
-    let route = table.route(&lookup).ok_or(Failure::NoRoute)?;
+    let plainest = manners.matches_plainest_path.then(|| plainest_path(path));
+    let path = plainest.as_deref().unwrap_or(path);
+    let route = table
+        .route(&Lookup { path, ..lookup })
+        .ok_or(Failure::NoRoute)?;
+    if route.is_undecided(path) {
+        return Err(Failure::UNDECIDED);
+    }
     if manners.normalises_paths && !readings::all_agree(table, &lookup, route) {
         return Err(Failure::AmbiguousPath);
     }

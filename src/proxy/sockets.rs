@@ -56,6 +56,15 @@ impl Sockets {
         self.fixed[index] = None;
     }
 
+    pub(super) fn retune(&mut self, listener: &Listener, tables: &mut Publisher) {
+        let mut fixed = self.fixed.iter().flatten();
+        if let Some(handle) = fixed.find(|handle| handle.borrow().listener.name == listener.name)
+            && let Err(error) = replace(handle, listener, tables)
+        {
+            tracing::error!("{error}");
+        }
+    }
+
     pub(super) fn set(
         &mut self,
         binding: Binding,
@@ -102,13 +111,7 @@ impl Sockets {
         tables: &mut Publisher,
     ) -> Result<(), StartError> {
         match self.open.get(&binding) {
-            Some(handle) if handle.borrow().listener == *listener => {}
-            Some(handle) => {
-                let _ = handle
-                    .send_replace(Setup::new(listener, tables)?)
-                    .retired
-                    .set(());
-            }
+            Some(handle) => replace(handle, listener, tables)?,
             None => {
                 let (handle, _) = self.bind(listener, tables)?;
                 self.open.insert(binding, handle);
@@ -137,4 +140,14 @@ impl Sockets {
         let _ = self.accepting.send(bound);
         Ok((handle, address))
     }
+}
+
+fn replace(handle: &Handle, listener: &Listener, tables: &mut Publisher) -> Result<(), StartError> {
+    if handle.borrow().listener != *listener {
+        let _ = handle
+            .send_replace(Setup::new(listener, tables)?)
+            .retired
+            .set(());
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use super::record::Record;
 use super::{routing, tunnel};
 use crate::upstream::{InFlight, Pool};
 use crate::wire::http1::Connection;
-use crate::wire::{BodyReader, ReplyHead, ReplyWriter, RequestHead, Timer};
+use crate::wire::{BodyReader, ReplyHead, ReplyWriter, RequestHead, Timer, proxy_protocol};
 
 pub(super) fn spawn(client: Client, connection: Connection) {
     tokio::task::spawn_local(async move {
@@ -39,6 +39,14 @@ async fn serve(
         .unwrap_or(&client.worker.routes.patience);
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let (_endpoint, backend) = Box::pin(open(pool, patience, record)).await?;
+    if record
+        .traces
+        .as_ref()
+        .is_some_and(|traces| traces.announces_client)
+    {
+        let ends = connection.ends().map_err(|_| Failure::ClientGone)?;
+        connection.feed(proxy_protocol::announce(client.ip, ends).as_bytes());
+    }
     tunnel::relay(
         connection,
         &backend,

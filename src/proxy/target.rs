@@ -69,3 +69,7 @@ pub(super) fn name_and_port(head: &RequestHead) -> Result<(&str, &str), Failure>
 pub(super) fn usual_port(uses_tls: bool) -> &'static str {
     if uses_tls { "443" } else { "80" }
 }
+
+pub(super) fn without_credentials(authority: &[u8]) -> &[u8] {
+    memchr::memrchr(b'@', authority).map_or(authority, |at| &authority[at + 1..])
+}

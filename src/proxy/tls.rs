@@ -36,6 +36,16 @@ pub(super) struct TlsSetup {
 }
 
 impl TlsSetup {
+    pub(super) fn verifies(
+        &self,
+        leaf: &CertificateDer<'_>,
+        issuers: &[CertificateDer<'_>],
+    ) -> bool {
+        self.check
+            .as_ref()
+            .is_some_and(|check| check.verifies(leaf, issuers))
+    }
+
     pub(super) fn vouches_for(
         &self,
         leaf: &CertificateDer<'_>,

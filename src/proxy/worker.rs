@@ -14,11 +14,15 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::spawn_local;
 
 use super::accept::{Bound, Dispatcher, Handoff};
+use super::allowance::Allowance;
+use super::auth_call::Verdicts;
 use super::drain::{Phase, reach};
 use super::headers::Stamps;
+use super::limiter::Limiter;
 use super::listener::{LocalListener, Setup};
+use super::passwords::Hasher;
 use super::routes::LocalRoutes;
-use super::{Limits, Options, connection};
+use super::{Limits, Options, compress, connection, intake, mirror};
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, WorkerMetrics};
 
 /// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
@@ -31,6 +35,7 @@ pub(super) struct Assignment {
     pub(super) options: Options,
     pub(super) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
     pub(super) inbox: mpsc::Receiver<Handoff>,
+    pub(super) limiter: Arc<Limiter>,
     pub(super) phase: watch::Receiver<Phase>,
 }
 
@@ -41,7 +46,12 @@ pub(super) struct Worker {
     listeners: RefCell<HashMap<*const Setup, Rc<LocalListener>>>,
     pub(super) routes: LocalRoutes,
     pub(super) stamps: Stamps,
-    pub(super) mirrors_in_flight: Cell<u32>,
+    pub(super) mirrors: Allowance,
+    pub(super) encoders: Allowance,
+    pub(super) gathered_bytes: Allowance,
+    pub(super) limiter: Arc<Limiter>,
+    pub(super) hasher: Hasher,
+    pub(super) verdicts: Verdicts,
     /// Of UDP.
     pub(super) flows: Cell<u64>,
     phase: watch::Receiver<Phase>,
@@ -84,9 +94,10 @@ async fn run(assignment: Assignment) {
         options,
         accepting,
         mut inbox,
+        limiter,
         phase,
     } = assignment;
-    let worker = Rc::new(Worker::new(index, options, phase));
+    let worker = Rc::new(Worker::new(index, options, limiter, phase));
     if let Some((sockets, dispatcher)) = accepting {
         spawn_local(dispatcher.run(sockets, worker.clone()));
     }
@@ -113,13 +124,23 @@ async fn run(assignment: Assignment) {
 }
 
 impl Worker {
-    fn new(index: usize, options: Options, phase: watch::Receiver<Phase>) -> Self {
+    fn new(
+        index: usize,
+        options: Options,
+        limiter: Arc<Limiter>,
+        phase: watch::Receiver<Phase>,
+    ) -> Self {
         Self {
             index,
             listeners: RefCell::default(),
             routes: LocalRoutes::new(index, &options),
             stamps: Stamps::new(),
-            mirrors_in_flight: Cell::new(0),
+            mirrors: Allowance::new(mirror::MAX_IN_FLIGHT),
+            encoders: Allowance::new(compress::MAX_ENCODERS),
+            gathered_bytes: Allowance::new(intake::MAX_GATHERED_IN_ALL),
+            limiter,
+            hasher: Hasher::new(),
+            verdicts: Verdicts::default(),
             flows: Cell::new(0),
             phase,
             access_log: options

@@ -21,7 +21,7 @@ use rustls::sign::CertifiedKey;
 use host::CompiledHost;
 use host_map::HostMap;
 pub use publisher::{Publisher, SharedTable};
-pub use route::{Onward, Route};
+pub use route::{Extras, Onward, Route};
 pub use slot::Slot;
 pub use split::Split;
 

@@ -7,16 +7,16 @@ use foldhash::{HashMap, HashSet};
 
 use super::keys::{LoadedKeys, set_certificate, set_reception};
 use super::slot::Slots;
-use super::{CompiledHost, Onward, Route, Split, Table};
+use super::{CompiledHost, Extras, Onward, Route, Split, Table};
 use crate::contain::contain;
 use crate::model::{
-    Action, Change, Filter, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, Share, TableName,
-    Tuning, compile_regex,
+    Action, Change, Filter, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, Search, Share,
+    TableName, Tuning,
 };
 use crate::telemetry::Metrics;
 use crate::upstream::Services;
 
-const MIRROR_TIMEOUT: Duration = Duration::from_secs(30);
+const AIDE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type SharedTable = Arc<ArcSwap<Table>>;
 
@@ -70,7 +70,7 @@ impl Publisher {
                         .add(self.services.set(&port, endpoints).into());
                     continue;
                 }
-                Change::Listener(..) => continue,
+                Change::Listener(..) | Change::Retune(_) => continue,
                 Change::Host(ref name, ..)
                 | Change::Reception(ref name, ..)
                 | Change::Fallback(ref name, _)
@@ -84,6 +84,8 @@ impl Publisher {
                 Change::Host(_, pattern, host) => self.set_host(draft, pattern, host),
                 Change::Fallback(_, rule) => self.set_fallback(draft, rule),
                 Change::Certificate(_, pattern, certificate) => {
+                    self.metrics
+                        .note_certificate(&pattern, certificate.as_deref());
                     set_certificate(draft, pattern, certificate, &mut keys)
                 }
                 Change::Clients(_, policy) => {
@@ -97,7 +99,7 @@ impl Publisher {
                 Change::Reception(_, pattern, reception) => {
                     set_reception(draft, pattern, reception, &mut keys)
                 }
-                Change::Endpoints(..) | Change::Listener(..) => false,
+                Change::Endpoints(..) | Change::Listener(..) | Change::Retune(_) => false,
             };
         }
         for (name, (draft, differs)) in drafts {
@@ -156,7 +158,9 @@ impl Publisher {
 
     fn compile_route(&mut self, rule: Arc<Rule>) -> Arc<Route> {
         let regex = contain("compiling", &rule.origin, || match &rule.path {
-            PathMatch::Regex(pattern) => compile_regex(pattern, MAX_REGEX_SIZE).ok().map(Box::new),
+            PathMatch::Regex(pattern) => {
+                Search::at_start(pattern, MAX_REGEX_SIZE).ok().map(Box::new)
+            }
             PathMatch::Exact(_) | PathMatch::Prefix(_) | PathMatch::StartsWith(_) => None,
         });
         let (port, onward) = match &rule.action {
@@ -174,35 +178,47 @@ impl Publisher {
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
             onward: onward.map(Box::new),
-            mirrors: self.compile_mirrors(&rule),
+            extras: self.compile_extras(&rule),
             regex: regex.flatten(),
             rule,
         })
     }
 
-    fn compile_mirrors(&mut self, rule: &Rule) -> Box<[Arc<Route>]> {
-        let routes = rule.filters.iter().filter_map(|filter| {
-            let Filter::Mirror(mirror) = filter else {
-                return None;
-            };
-            let tuning = Tuning {
-                total_timeout: Some(MIRROR_TIMEOUT),
-                ..Tuning::default()
-            };
-            Some(self.compile_route(Arc::new(Rule {
-                action: Action::Forward(mirror.backend.clone()),
-                tuning: Some(tuning.into()),
-                ..Rule::refusing(rule.origin.clone(), PathMatch::Prefix("/".into()))
-            })))
+    fn compile_extras(&mut self, rule: &Rule) -> Option<Box<Extras>> {
+        let aides = rule
+            .filters
+            .iter()
+            .enumerate()
+            .filter_map(|(index, filter)| {
+                let backend = filter.aide()?.clone();
+                let tuning = Tuning {
+                    total_timeout: Some(AIDE_TIMEOUT),
+                    ..Tuning::default()
+                };
+                let aide = Rule {
+                    action: Action::Forward(backend),
+                    tuning: Some(tuning.into()),
+                    ..Rule::refusing(rule.origin.clone(), PathMatch::Prefix("/".into()))
+                };
+                Some((index, self.compile_route(aide.into())))
+            });
+        let aides: Box<[_]> = aides.collect();
+        let details = rule.filters.iter().rev().find_map(|filter| match filter {
+            Filter::Label(labels) => Some(self.metrics.details(&rule.origin, labels)),
+            _ => None,
         });
-        routes.collect()
+        (!aides.is_empty() || details.is_some()).then(|| Extras { aides, details }.into())
     }
 
     /// Each share is a route of its own, with its own pool and metrics.
     fn compile_split(&mut self, rule: &Rule, shares: &[Share]) -> Onward {
+        let labels = rule
+            .filters
+            .iter()
+            .filter(|filter| matches!(filter, Filter::Label(_)));
         let routes = shares.iter().map(|share| {
             let rule = Rule {
-                filters: share.filters.clone(),
+                filters: labels.clone().chain(&share.filters).cloned().collect(),
                 action: share.action.clone(),
                 conditions: Vec::new(),
                 path: rule.path.clone(),

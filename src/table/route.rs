@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use regex::Regex;
 
 use super::{Lookup, SharedTable, Slot, Split};
-use crate::model::{Condition, PathMatch, Rule, ValueMatch};
-use crate::telemetry::RouteMetrics;
+use crate::model::{Condition, PathMatch, Rule, Search, ValueMatch};
+use crate::telemetry::{Details, RouteMetrics};
 use crate::upstream::Service;
 
 /// A rule, with all that serving it needs looked up.
@@ -20,9 +19,16 @@ pub struct Route {
     pub service: Option<Arc<Service>>,
     pub metrics: Arc<RouteMetrics>,
     pub onward: Option<Box<Onward>>,
-    /// One for each of the rule's mirrors, in order.
-    pub mirrors: Box<[Arc<Route>]>,
-    pub(super) regex: Option<Box<Regex>>,
+    /// `None` for most.
+    pub extras: Option<Box<Extras>>,
+    pub(super) regex: Option<Box<Search>>,
+}
+
+/// What a rule's filters need looked up.
+pub struct Extras {
+    /// A route to each filter's aide, by the filter's index.
+    pub aides: Box<[(usize, Arc<Route>)]>,
+    pub details: Option<Arc<Details>>,
 }
 
 /// The way to another route, which decides in this one's place.
@@ -44,10 +50,16 @@ impl Route {
             PathMatch::StartsWith(start) => path.starts_with(&**start),
             // One that could not be compiled refuses all, or a shorter rule would get its requests.
             PathMatch::Regex(_) => match &self.regex {
-                Some(regex) => regex.is_match(path),
+                Some(regex) => regex.is_match(path).unwrap_or(true),
                 None => self.is_refused,
             },
         }
+    }
+
+    /// Such a path matches, so that no shorter rule gets it, and must then be refused.
+    #[inline]
+    pub fn is_undecided(&self, path: &str) -> bool {
+        matches!(self.regex.as_deref(), Some(regex @ Search::Backtracking(_)) if regex.is_match(path).is_err())
     }
 
     pub(super) fn conditions_hold(&self, request: &Lookup<'_>) -> bool {

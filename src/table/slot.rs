@@ -3,6 +3,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// A small number that no other live route has. Workers keep their own state for a route under it.
 pub struct Slot {
     pub index: usize,
+    /// Never given out again.
+    pub serial: u64,
     free: FreeList,
 }
 
@@ -12,6 +14,7 @@ type FreeList = Arc<Mutex<Vec<usize>>>;
 pub(super) struct Slots {
     free: FreeList,
     made: usize,
+    taken: u64,
 }
 
 impl Slots {
@@ -23,8 +26,10 @@ impl Slots {
             .pop();
         let index = freed.unwrap_or(self.made);
         self.made = self.made.max(index + 1);
+        self.taken += 1;
         Slot {
             index,
+            serial: self.taken,
             free: self.free.clone(),
         }
     }

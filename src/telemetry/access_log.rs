@@ -32,12 +32,22 @@ impl AccessLog {
     }
 
     pub fn write(&self, entry: &LogEntry<'_>) {
+        self.add(|batch| entry.write(batch, self.format, self.clock.borrow_mut().now()));
+    }
+
+    /// With its line end, and fit to be shown.
+    pub fn write_line(&self, line: &[u8]) {
+        self.add(|batch| batch.extend_from_slice(line));
+    }
+
+    #[inline]
+    fn add(&self, write: impl FnOnce(&mut Vec<u8>)) {
         let mut batch = self.batch.borrow_mut();
         if batch.is_empty() {
             batch.reserve(BATCH_BYTES + USUAL_LINE_BYTES);
             self.has_lines.notify_one();
         }
-        entry.write(&mut batch, self.format, self.clock.borrow_mut().now());
+        write(&mut batch);
         if batch.len() >= BATCH_BYTES {
             self.output.send(mem::take(&mut batch));
         }

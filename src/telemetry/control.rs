@@ -27,6 +27,10 @@ pub struct ControlState {
     pub stale_splits: AtomicU64,
     pub watch_errors: AtomicU64,
     pub failed_lookups: AtomicU64,
+    /// The controller's ConfigMap has a guard that we cannot honour, so an older one is in force.
+    pub is_held_back: AtomicBool,
+    /// Equal on replicas that have the same Ingresses.
+    pub fingerprint: AtomicU64,
     pub staleness: Staleness,
     served: Mutex<Served>,
 }

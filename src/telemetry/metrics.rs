@@ -1,11 +1,13 @@
+use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use foldhash::HashMap;
 
 use super::route::RouteLabels;
-use super::{ControlState, Counter, RouteMetrics};
-use crate::model::{Origin, ServicePort};
+use super::{ControlState, Controller, Counter, Details, RouteMetrics};
+use crate::model::{Certificate, HostPattern, Labels, Origin, ServicePort};
 
 /// Everything that `/metrics` shows. Each worker writes to parts of its own, summed when read.
 pub struct Metrics {
@@ -18,7 +20,12 @@ pub struct Metrics {
     pub workers: Box<[WorkerMetrics]>,
     /// For requests that no rule took.
     pub unrouted: Arc<RouteMetrics>,
-    routes: Mutex<Routes>,
+    /// With this, ingress-nginx's metrics are shown as well.
+    pub controller: OnceLock<Controller>,
+    routes: Mutex<Registry<RouteLabels, RouteMetrics>>,
+    pub(super) details: Mutex<Registry<(Origin, Arc<Labels>), Details>>,
+    /// In Unix time.
+    pub(super) expiries: Mutex<BTreeMap<HostPattern, i64>>,
 }
 
 #[derive(Default)]
@@ -35,10 +42,42 @@ pub struct WorkerMetrics {
 }
 
 /// Routes own their metrics, so a series lasts across swaps and goes with its last route.
-#[derive(Default)]
-struct Routes {
-    by_labels: HashMap<RouteLabels, Weak<RouteMetrics>>,
+pub(super) struct Registry<K, V> {
+    by_labels: HashMap<K, Weak<V>>,
     prune_at: usize,
+}
+
+impl<K, V> Default for Registry<K, V> {
+    fn default() -> Self {
+        Self {
+            by_labels: HashMap::default(),
+            prune_at: 0,
+        }
+    }
+}
+
+impl<K: Eq + Hash + Clone, V> Registry<K, V> {
+    fn get(&mut self, labels: K, make: impl FnOnce(K) -> Arc<V>) -> Arc<V> {
+        if let Some(known) = self.by_labels.get(&labels).and_then(Weak::upgrade) {
+            return known;
+        }
+        if self.by_labels.len() >= self.prune_at {
+            self.by_labels
+                .retain(|_, metrics| metrics.strong_count() > 0);
+            self.prune_at = self.by_labels.len() * 2;
+        }
+        let metrics = make(labels.clone());
+        self.by_labels.insert(labels, Arc::downgrade(&metrics));
+        metrics
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<V>> {
+        self.by_labels.values().filter_map(Weak::upgrade).collect()
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Metrics {
@@ -57,7 +96,10 @@ impl Metrics {
                 },
                 workers,
             ),
+            controller: OnceLock::new(),
             routes: Mutex::default(),
+            details: Mutex::default(),
+            expiries: Mutex::default(),
         })
     }
 
@@ -66,36 +108,33 @@ impl Metrics {
             origin: Some(origin.clone()),
             service: service.cloned(),
         };
-        let mut routes = self.routes();
-        if let Some(metrics) = routes.by_labels.get(&labels).and_then(Weak::upgrade) {
-            return metrics;
+        lock(&self.routes).get(labels, |labels| {
+            RouteMetrics::new(labels, self.workers.len())
+        })
+    }
+
+    pub fn details(&self, origin: &Origin, labels: &Arc<Labels>) -> Arc<Details> {
+        let make = |labels| Details::new(labels, self.workers.len());
+        lock(&self.details).get((origin.clone(), labels.clone()), make)
+    }
+
+    pub fn note_certificate(&self, host: &HostPattern, certificate: Option<&Certificate>) {
+        if self.controller.get().is_some() {
+            match certificate {
+                Some(certificate) => {
+                    lock(&self.expiries).insert(host.clone(), certificate.validity.end - 1)
+                }
+                None => lock(&self.expiries).remove(host),
+            };
         }
-        if routes.by_labels.len() >= routes.prune_at {
-            routes
-                .by_labels
-                .retain(|_, metrics| metrics.strong_count() > 0);
-            routes.prune_at = routes.by_labels.len() * 2;
-        }
-        let metrics = RouteMetrics::new(labels.clone(), self.workers.len());
-        routes.by_labels.insert(labels, Arc::downgrade(&metrics));
-        metrics
     }
 
     /// Those that have seen a request, in order of their labels.
     pub(super) fn used_routes(&self) -> Vec<Arc<RouteMetrics>> {
-        let mut used: Vec<_> = self
-            .routes()
-            .by_labels
-            .values()
-            .filter_map(Weak::upgrade)
-            .collect();
+        let mut used = lock(&self.routes).all();
         used.push(self.unrouted.clone());
         used.retain(|route| route.by_worker.iter().any(|series| series.get().is_some()));
         used.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
         used
-    }
-
-    fn routes(&self) -> MutexGuard<'_, Routes> {
-        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

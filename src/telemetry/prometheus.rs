@@ -16,7 +16,7 @@ impl Metrics {
         write_durations(&mut page, &routes);
         self.write_workers(&mut page);
         self.write_control(&mut page);
-        page.text
+        page.text + &self.to_nginx()
     }
 
     fn write_workers(&self, page: &mut Page) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
@@ -145,6 +145,19 @@ pub fn read_authorities(pem: &[u8]) -> Option<Authorities> {
     let usable = certificates.filter(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());
     let usable: Authorities = usable.map(|der| der.to_vec()).collect();
     (!usable.is_empty()).then_some(usable)
+}
+
+/// `None` unless it has CRLs, and each is usable.
+pub(super) fn read_revocations(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let pem = tidy(pem);
+    let lists = CertificateRevocationListDer::pem_slice_iter(pem.as_bytes());
+    let usable = |der: &CertificateRevocationListDer<'_>| {
+        webpki::BorrowedCertRevocationList::from_der(der).is_ok()
+    };
+    let lists: Vec<_> = lists
+        .map(|der| Some(der.ok().filter(usable)?.to_vec()))
+        .collect::<Option<_>>()?;
+    (!lists.is_empty()).then_some(lists)
 }
 
 /// The names in a certificate that are good for a host.

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::Options;
 use super::hosts::{Claim, Hosts, Place, Plan};
+use super::nginx::Global;
 use super::secrets::{Lookup, Secrets};
 use super::services::Services;
 use crate::api::{Finding, ObjectKey, PortRef, Severity};
@@ -16,6 +17,7 @@ pub(super) struct Context<'a> {
     pub services: &'a Services,
     pub secrets: &'a Secrets,
     pub hosts: &'a Hosts,
+    pub global: &'a Global,
     /// The same object's last plan.
     pub previous: Option<&'a Plan>,
     pub now: Timestamp,
@@ -44,6 +46,17 @@ impl Notes {
             findings,
             ..Self::default()
         }
+    }
+
+    pub(super) fn say_once(&mut self, finding: Finding) {
+        if self.given.insert(finding.clone()) {
+            self.findings.push(finding);
+        }
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.uses.extend(other.uses);
+        self.findings.extend(other.findings);
     }
 
     /// Claims a Secret's certificate for `hosts`, and for those of `others` that it covers.

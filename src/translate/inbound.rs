@@ -63,11 +63,7 @@ impl Inbounds {
             .and_then(|[chain, key]| materials.pair_in(chain, key));
         let clients = self.client_ca.as_ref().map(|path| {
             let authorities = materials.authorities_in(path).unwrap_or_default();
-            Arc::new(ClientPolicy {
-                authorities,
-                demand: Demand::Valid,
-                names: Vec::new(),
-            })
+            Arc::new(ClientPolicy::new(authorities, Demand::Valid))
         });
         let changes = self.ports.iter().enumerate().flat_map(|(index, port)| {
             let service = ServicePort {

@@ -19,6 +19,7 @@ mod index;
 mod ingress;
 mod knative;
 mod materials;
+mod nginx;
 mod options;
 mod outbound;
 mod paths;
@@ -44,7 +45,7 @@ pub use host_name::ClusterDomain;
 pub use inbound::{AppProtocol, Inbound, Inbounds};
 pub use materials::{Blueprint, Content, Materials, Wanted};
 pub use options::{
-    DEFAULT_REGEX_SIZE, GatewayOptions, KnativeOptions, Mode, Options, Role, Serving,
+    Compat, DEFAULT_REGEX_SIZE, GatewayOptions, KnativeOptions, Mode, Options, Role, Serving,
 };
 pub use outbound::{Credentials, OutboundOptions, outbound_listener};
 pub use services::{Place, ZoneOptions};
@@ -189,6 +190,11 @@ impl Translator {
             && matches!(&serving.role, Role::Outbound(options) if options.uses_tls)
     }
 
+    /// The controller's ConfigMap has a guard that cannot be honoured.
+    pub fn is_held_back(&self) -> bool {
+        self.routing.controller.is_held_back
+    }
+
     /// Whether a name that was asked for has yet to be resolved, or to fail.
     pub fn is_awaiting_names(&self) -> bool {
         self.services.is_awaiting_names()
@@ -261,6 +267,7 @@ impl Translator {
             (Some(Object::EndpointSlice(slice)), _) => self.services.set_slice(key, Some(slice)),
             (Some(Object::Secret(secret)), _) => self.secrets.set(key, Some(secret), now),
             (Some(Object::Node(node)), _) => self.services.set_node(key.name, Some(&node)),
+            (_, Kind::Deployment | Kind::DaemonSet) => {}
             (None, Kind::Node) => self.services.set_node(key.name, None),
             (None, Kind::IngressClass) => self.routing.set_class(key, None),
             (None, Kind::Service) => set_service(key, None),
@@ -308,7 +315,18 @@ impl Translator {
 fn problems(object: &Object) -> Option<Report> {
     let meta = object.meta();
     // Most of these have nothing to do with us.
-    let is_ours = !matches!(meta.key.kind, Kind::ConfigMap | Kind::Namespace);
+    let is_ours = !matches!(
+        meta.key.kind,
+        Kind::ConfigMap | Kind::Namespace | Kind::Deployment | Kind::DaemonSet
+    );
     (is_ours && meta.location.is_some() && !meta.problems.is_empty())
         .then(|| Report::new(object.clone(), meta.problems.clone()))
+}
+
+/// The same in every process and release.
+fn stable_hash(text: &str) -> u128 {
+    let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    sum.as_ref()
+        .first_chunk()
+        .map_or(0, |start| u128::from_be_bytes(*start))
 }

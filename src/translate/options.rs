@@ -4,8 +4,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use super::{ClusterDomain, Credentials, Grants, Guard, OutboundOptions, ZoneOptions};
-use crate::api::ObjectKey;
-use crate::model::{Authorities, Name, Networks, Peers};
+use crate::api::{Kind, ObjectKey};
+use crate::model::{Authorities, Listener, Name, Networks, Peers};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -42,6 +42,53 @@ pub struct Serving {
     pub internal_service: Option<ObjectKey>,
     pub knative: Option<KnativeOptions>,
     pub gateways: Option<GatewayOptions>,
+    pub compat: Option<Compat>,
+    /// IngressClasses decide, as they always do in a cluster.
+    pub heeds_classes: bool,
+    pub allows_snippets: bool,
+    /// Who vouches for auth servers and mirrors, in place of the system's authorities.
+    pub auth_authorities: Option<Authorities>,
+    pub system_authorities: fn() -> Option<Authorities>,
+    pub https_port: u16,
+}
+
+impl Serving {
+    pub fn reads_config_maps(&self) -> bool {
+        self.gateways.is_some() || self.compat.is_some()
+    }
+}
+
+/// How to stand in for ingress-nginx.
+#[derive(Clone, Debug)]
+pub struct Compat {
+    pub config_map: Option<ObjectKey>,
+    pub tcp_services: Option<ObjectKey>,
+    pub udp_services: Option<ObjectKey>,
+    pub default_backend: Option<ObjectKey>,
+    pub controller: Name,
+    pub takes_classless: bool,
+    /// A class that is named to us is ours, whatever its controller.
+    pub takes_by_name: bool,
+    pub passes_through: bool,
+    pub has_catch_all: bool,
+    pub logs_as_nginx: bool,
+    /// The public ones, as the flags have made them.
+    pub listeners: Vec<Listener>,
+}
+
+impl Compat {
+    /// The ConfigMap's, or one to stand for it.
+    pub(super) fn key(&self) -> ObjectKey {
+        self.config_map
+            .clone()
+            .unwrap_or_else(|| ObjectKey::new(Kind::ConfigMap, "", "ingress-nginx"))
+    }
+
+    pub fn config_maps(&self) -> impl Iterator<Item = &ObjectKey> {
+        [&self.config_map, &self.tcp_services, &self.udp_services]
+            .into_iter()
+            .flatten()
+    }
 }
 
 /// Which objects become routes.
@@ -80,7 +127,6 @@ pub struct GatewayOptions {
     pub addresses: Networks,
     pub every_address: IpAddr,
     pub peers: Peers,
-    pub system_authorities: fn() -> Option<Authorities>,
 }
 
 impl Default for GatewayOptions {
@@ -92,7 +138,6 @@ impl Default for GatewayOptions {
             addresses: Networks::default(),
             every_address: Ipv4Addr::UNSPECIFIED.into(),
             peers: Peers::default(),
-            system_authorities: || None,
         }
     }
 }
@@ -115,6 +160,12 @@ impl Default for Serving {
             internal_service: None,
             knative: None,
             gateways: None,
+            compat: None,
+            heeds_classes: false,
+            allows_snippets: false,
+            auth_authorities: None,
+            system_authorities: || None,
+            https_port: 443,
         }
     }
 }

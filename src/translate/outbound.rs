@@ -92,6 +92,7 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
         let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
             .sending_to(Vec::from_iter(way));
         let route = Route {
+            latent: None,
             rank: Rank::of(&rule.path),
             rule: rule.into(),
             place: Spot::Ports.on(0),

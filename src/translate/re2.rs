@@ -23,24 +23,6 @@ pub(super) fn respell(pattern: &str) -> String {
     text
 }
 
-/// RE2 has none. What is left matches all that the pattern was meant to, and more.
-pub(super) fn without_lookaround(pattern: &str) -> String {
-    let (mut kept, mut depth, mut characters) = (String::new(), 0, pattern.char_indices());
-    while let Some((at, character)) = characters.next() {
-        let escaped = (character == '\\').then(|| characters.next()).flatten();
-        let opens = ["(?=", "(?!", "(?<=", "(?<!"]
-            .iter()
-            .any(|start| pattern[at..].starts_with(start));
-        match character {
-            '(' if opens || depth > 0 => depth += 1,
-            ')' if depth > 0 => depth -= 1,
-            _ if depth > 0 => {}
-            _ => kept.extend([character].into_iter().chain(escaped.map(|(_, next)| next))),
-        }
-    }
-    kept
-}
-
 /// After a `\`. RE2's classes are ASCII, and far smaller for it.
 fn escape(rest: &mut Rest<'_>) -> String {
     match rest.next() {

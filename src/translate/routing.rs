@@ -9,6 +9,7 @@ use super::classes::Classes;
 use super::context::Context;
 use super::hosts::{Hosts, Plan};
 use super::knative::Knative;
+use super::nginx::{self, Controller, World};
 use super::secrets::Secrets;
 use super::services::Services;
 use super::traffic_route::TrafficRoutes;
@@ -25,6 +26,7 @@ pub(super) struct Routing {
     hosts: Hosts,
     pub(super) traffic_routes: TrafficRoutes,
     knative: Knative,
+    pub(super) controller: Controller,
     to_plan: BTreeSet<ObjectKey>,
     to_report: BTreeSet<ObjectKey>,
     classes_changed: bool,
@@ -74,6 +76,7 @@ impl Routing {
             });
             to_plan.extend(moved.map(|(key, _)| key.clone()));
         }
+        let mut changes = self.follow_controller(&mut to_plan, (options, services, secrets), now);
         // Oldest first, since a plan may depend on those before it.
         let mut queue: BTreeSet<_> = to_plan.into_iter().map(|key| self.with_age(key)).collect();
         while let Some((_, key)) = queue.pop_first() {
@@ -91,12 +94,45 @@ impl Routing {
             );
             self.to_report.insert(key);
         }
-        let changes = self.hosts.merge(now, &mut self.to_report);
+        changes.extend(self.hosts.merge(now, &mut self.to_report));
         for key in std::mem::take(&mut self.to_report) {
             let report = self.report(&key, options, now);
             output.reports.insert(key, report);
         }
         changes
+    }
+
+    /// The controller's ConfigMaps are planned like any object, and every Ingress depends on the first.
+    fn follow_controller(
+        &mut self,
+        to_plan: &mut BTreeSet<ObjectKey>,
+        (options, services, secrets): (&Options, &Services, &Secrets),
+        now: Timestamp,
+    ) -> Vec<Change> {
+        let Some(compat) = &options.serving.compat else {
+            return Vec::new();
+        };
+        for key in compat.config_maps().chain([&compat.key()]) {
+            if to_plan.contains(key) || !self.objects.contains_key(key) {
+                self.objects.insert(key.clone(), secrets.object(key));
+                to_plan.insert(key.clone());
+            }
+        }
+        let world = World {
+            options,
+            services,
+            secrets,
+            global: &Default::default(),
+            now,
+        };
+        let changes = to_plan
+            .contains(&compat.key())
+            .then(|| self.controller.update(compat, world))
+            .flatten();
+        if changes.is_some() {
+            to_plan.extend(self.objects.keys().cloned());
+        }
+        changes.unwrap_or_default()
     }
 
     fn with_age(&self, key: ObjectKey) -> (Timestamp, ObjectKey) {
@@ -110,7 +146,7 @@ impl Routing {
     fn is_ours(&self, object: &Object, options: &Options) -> bool {
         let serving = &options.serving;
         match object {
-            Object::Service(_) => true,
+            Object::Service(_) | Object::Secret(_) => true,
             // A sidecar follows a route whichever install rolls it out.
             Object::TrafficRoute(_) if matches!(serving.role, Role::Outbound(_)) => true,
             _ if !serving.role.is_edge() => false,
@@ -148,11 +184,17 @@ impl Routing {
             services,
             secrets,
             hosts: &self.hosts,
+            global: &self.controller.global,
             previous,
             now,
         };
         let plan = contain("translating", key, || match object {
-            Object::Ingress(ingress) => Some(ingress::plan(ingress, context)),
+            Object::Ingress(ingress) => Some(nginx::plan(ingress, context)),
+            Object::Secret(map) => Some(self.controller.plan(
+                &map.meta,
+                options.serving.compat.as_ref()?,
+                context,
+            )),
             Object::TrafficRoute(route) => Some(self.traffic_routes.plan(route, context)),
             Object::KnativeIngress(ingress) => Some(self.knative.plan(ingress, context)),
             Object::Service(service) => match options.serving.role {
@@ -172,6 +214,10 @@ impl Routing {
 
     fn report(&mut self, key: &ObjectKey, options: &Options, now: Timestamp) -> Option<Report> {
         let (findings, object) = (self.hosts.findings(key)?, self.objects.get(key)?.clone());
+        if key.namespace.is_empty() && findings.is_empty() {
+            // It only stands for a ConfigMap that was not named.
+            return None;
+        }
         let outcome = match &object {
             Object::TrafficRoute(route) => self.traffic_routes.conclude(route, &findings, now),
             Object::KnativeIngress(ingress) => {

@@ -1,4 +1,4 @@
-//! TLS Secrets and authorities' ConfigMaps: which are wanted, the last good pair of each, and when one next expires.
+//! Secrets and ConfigMaps: which are wanted, the last good pair of each, and when one next expires.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -130,6 +130,18 @@ impl Secrets {
             let finding = Finding::error("InvalidCertificate", format!("{key} {fault}"));
             Some(finding.fix("put the authority's certificate in ca.crt"))
         })
+    }
+
+    /// Likewise.
+    pub(super) fn content(&self, key: &ObjectKey) -> Result<&Secret, Option<Finding>> {
+        let entry = self
+            .entries
+            .get(key)
+            .ok_or_else(|| (!self.is_pending(key)).then(|| self.absent(key)))?;
+        match unreadable(&entry.secret) {
+            Some(error) => Err(Some(Finding::error("Unreadable", format!("{key} {error}")))),
+            None => Ok(&entry.secret),
+        }
     }
 
     /// The Secret, or an empty one to report on if there is none.

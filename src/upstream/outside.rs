@@ -65,15 +65,7 @@ impl Outside {
         port: u16,
         uses_tls: bool,
     ) -> Result<Rc<Pool>, Unresolved> {
-        let key = (
-            ServicePort {
-                namespace: "".into(),
-                name: host.into(),
-                port,
-                is_udp: false,
-            },
-            uses_tls,
-        );
+        let key = (ServicePort::outside(host.into(), port), uses_tls);
         if let Some(known) = self
             .hosts
             .borrow()

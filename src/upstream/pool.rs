@@ -1,4 +1,5 @@
 use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -202,6 +203,29 @@ impl Pool {
         (!found.health.is_ejected()).then(|| InFlight::new(found.clone()))
     }
 
+    /// One of the `among` that rank highest for this key. Each endpoint's rank depends on nothing
+    /// but its address, so replicas agree, and a change moves only the keys that it must.
+    pub fn pick_by_hash(&self, key: u64, among: usize) -> Option<InFlight> {
+        let state = self.state.borrow();
+        let well = state
+            .choice
+            .endpoints
+            .iter()
+            .filter(|endpoint| !endpoint.health.is_ejected());
+        let rank = |endpoint: &Endpoint| Reverse(mix(endpoint.fingerprint() ^ key));
+        let mut ranked: Vec<_> = well.map(|endpoint| (rank(endpoint), endpoint)).collect();
+        let last = among.min(ranked.len()).checked_sub(1)?;
+        let (_, (_, chosen), _) =
+            ranked.select_nth_unstable_by_key(fastrand::usize(..=last), |(rank, _)| *rank);
+        Some(InFlight::new(chosen.clone()))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        state.refresh(&self.dialer);
+        state.choice.endpoints.is_empty()
+    }
+
     /// Tries beyond a rule's own, so that each distance can have one.
     pub fn spare_retries(&self) -> u8 {
         self.state.borrow().choice.circles()
@@ -255,6 +279,15 @@ impl Pool {
         let endpoints = state.choice.endpoints.iter();
         endpoints.filter(|endpoint| endpoint.sweep()).count() > 0
     }
+}
+
+/// Must stay the same from one release to the next.
+fn mix(value: u64) -> u64 {
+    let fold = |value: u64| {
+        let product = u128::from(value) * 0x9e37_79b9_7f4a_7c15;
+        (product >> 64) as u64 ^ product as u64
+    };
+    fold(fold(value))
 }
 
 impl State {

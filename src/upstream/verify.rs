@@ -20,6 +20,7 @@ pub(super) struct Verifier {
     /// certificate, and would refuse the X.509 v1 ones that backends often make for themselves.
     trusted: Option<(Authorities, RootCertStore)>,
     names: PeerNames,
+    max_intermediates: usize,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -33,6 +34,7 @@ impl Verifier {
         Arc::new(Self {
             trusted: settings.authorities.clone().map(with_store),
             names: settings.names.clone(),
+            max_intermediates: settings.max_intermediates.map_or(usize::MAX, usize::from),
             algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
         })
     }
@@ -57,7 +59,7 @@ impl ServerCertVerifier for Verifier {
                 verify_server_cert_signed_by_trust_anchor(
                     &parsed,
                     store,
-                    intermediates,
+                    &intermediates[..intermediates.len().min(self.max_intermediates)],
                     now,
                     algorithms,
                 )?;

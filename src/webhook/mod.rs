@@ -1,9 +1,10 @@
-//! The admission webhook. It needs nothing from the API server but its requests.
+//! The admission webhook: it injects the sidecar, and validates Ingresses.
 
 mod identity;
 mod injector;
 mod review;
 mod server;
+mod validator;
 
 pub(crate) use identity::Identity;
 pub(crate) use injector::Injector;

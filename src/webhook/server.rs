@@ -20,7 +20,8 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
-use super::{Identity, Injector, review};
+use super::{Identity, Injector, review, validator};
+use crate::control::Admission;
 
 const MAX_CONNECTIONS: usize = 512;
 const MAX_HEAD_BYTES: usize = 32 << 10;
@@ -36,6 +37,7 @@ const ERROR_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Server {
     identity: Identity,
     injector: Injector,
+    admission: Option<Arc<Admission>>,
     body_bytes: Semaphore,
     is_leaving: AtomicBool,
     closed: SetOnce<()>,
@@ -44,10 +46,15 @@ pub(crate) struct Server {
 type Refusal = (StatusCode, String);
 
 impl Server {
-    pub(crate) fn new(identity: Identity, injector: Injector) -> Arc<Self> {
+    pub(crate) fn new(
+        identity: Identity,
+        injector: Injector,
+        admission: Option<Arc<Admission>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             identity,
             injector,
+            admission,
             body_bytes: Semaphore::new(MAX_BYTES_OF_ALL_BODIES),
             is_leaving: AtomicBool::new(false),
             closed: SetOnce::new(),
@@ -122,17 +129,35 @@ impl Server {
 
     async fn respond(&self, request: Request<Incoming>) -> Response<String> {
         let text = |status, text: &str| (status, "text/plain; charset=utf-8", format!("{text}\n"));
+        let is_waiting = self
+            .admission
+            .as_ref()
+            .is_some_and(|admission| !admission.is_ready());
         let (status, content_type, body) = match request.uri().path() {
-            "/inject" if request.method() == Method::POST => match self.review(request).await {
-                Ok(review) => (StatusCode::OK, "application/json", review),
-                Err((status, cause)) => text(status, &cause),
-            },
-            "/inject" => text(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview"),
+            "/validate" if self.admission.is_none() => {
+                text(StatusCode::NOT_FOUND, "start the webhook with --validate")
+            }
+            "/validate" | "/readyz" if is_waiting => text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "waiting for the first sync",
+            ),
+            "/inject" | "/validate" if request.method() == Method::POST => {
+                match self.review(request).await {
+                    Ok(review) => (StatusCode::OK, "application/json", review),
+                    Err((status, cause)) => text(status, &cause),
+                }
+            }
+            "/inject" | "/validate" => {
+                text(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview")
+            }
             "/readyz" if self.is_leaving.load(Relaxed) => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "shutting down")
             }
             "/healthz" | "/readyz" => text(StatusCode::OK, "ok"),
-            _ => text(StatusCode::NOT_FOUND, "try /inject, /healthz or /readyz"),
+            _ => text(
+                StatusCode::NOT_FOUND,
+                "try /inject, /validate, /healthz or /readyz",
+            ),
         };
         let mut response = Response::new(body);
         *response.status_mut() = status;
@@ -148,9 +173,16 @@ impl Server {
     }
 
     async fn review(&self, request: Request<Incoming>) -> Result<String, Refusal> {
+        let admission = self
+            .admission
+            .as_deref()
+            .filter(|_| request.uri().path() == "/validate");
         let body = timeout(STEP_TIMEOUT, self.read(request.into_body())).await;
         let body = body.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body is late".into()))??;
-        let review = review::answer(&body, |request| self.injector.admit(request));
+        let review = review::answer(&body, |request| match admission {
+            Some(admission) => validator::admit(request, admission),
+            None => self.injector.admit(request),
+        });
         let review = review.map_err(|cause| (StatusCode::BAD_REQUEST, cause))?;
         Ok(review.to_string())
     }

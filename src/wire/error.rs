@@ -17,6 +17,8 @@ pub enum Error {
     Malformed(&'static str),
     #[error("the head is too large")]
     HeadTooLarge,
+    #[error("the body is too large")]
+    BodyTooLarge,
     #[error("the only transfer coding supported is chunked")]
     UnsupportedCoding,
 }

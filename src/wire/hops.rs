@@ -10,9 +10,13 @@ pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-fo
 const MAX_HOPS: usize = 16;
 
 /// Nearest first, up to the first that is no trusted proxy. What is left of that one, it made up.
-pub fn vouched(headers: &HeaderMap, is_trusted: impl Fn(IpAddr) -> bool) -> Vec<IpAddr> {
+pub fn vouched(
+    headers: &HeaderMap,
+    name: &HeaderName,
+    is_trusted: impl Fn(IpAddr) -> bool,
+) -> Vec<IpAddr> {
     let mut hops = Vec::new();
-    for hop in from_the_right(headers, &X_FORWARDED_FOR)
+    for hop in from_the_right(headers, name)
         .map_while(parse_hop)
         .take(MAX_HOPS)
     {

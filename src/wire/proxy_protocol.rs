@@ -1,6 +1,6 @@
 //! The PROXY header, version 1 or 2, by which a load balancer says whose connection this is.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use ppp::{v1, v2};
 use tokio::io::AsyncReadExt;
@@ -39,6 +39,19 @@ pub async fn read(tcp: &mut TcpStream) -> Result<Option<IpAddr>, Error> {
         return Err(MISSING);
     };
     Ok(client.map(|address| address.to_canonical()))
+}
+
+/// Version 1, for a connection with these ends: the peer's and ours.
+pub fn announce(client: IpAddr, [peer, own]: [SocketAddr; 2]) -> String {
+    let in_v6 = |ip| match ip {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+        IpAddr::V6(ip) => ip,
+    };
+    let addresses = match (client, own.ip().to_canonical()) {
+        (IpAddr::V4(from), IpAddr::V4(to)) => format!("TCP4 {from} {to}"),
+        (from, to) => format!("TCP6 {} {}", in_v6(from), in_v6(to)),
+    };
+    format!("PROXY {addresses} {} {}\r\n", peer.port(), own.port())
 }
 
 async fn read_v1(tcp: &mut TcpStream, mut header: Vec<u8>) -> Result<Option<IpAddr>, Error> {

@@ -69,7 +69,7 @@ impl Resource {
                 Kind::BackendTlsPolicy => {
                     Spec::BackendTlsPolicy(BackendTlsPolicy::decode(spec).into())
                 }
-                _ => Spec::Route(Route::decode(kind, spec)),
+                _ => Spec::Route(Route::decode(kind, &root.get("metadata"), spec)),
             },
             status: root.get("status").quietly(status::Status::decode).to_json(),
             meta: meta.finish(root),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Filter, Reference, each, names, one_of};
-use crate::api::{Field, Kind, Time};
+use crate::api::{Annotation, Field, Kind, Time};
 use crate::model::Name;
 
 const METHODS: [&str; 9] = [
@@ -13,6 +13,8 @@ const EXACT_OR_REGEX: [&str; 2] = ["Exact", "RegularExpression"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
+    /// Ours only.
+    pub annotations: Box<[Annotation]>,
     pub parents: Box<[Reference]>,
     pub hostnames: Box<[Name]>,
     /// Never empty.
@@ -95,8 +97,9 @@ pub struct Session {
 }
 
 impl Route {
-    pub(super) fn decode(kind: Kind, spec: &Field<'_>) -> Self {
+    pub(super) fn decode(kind: Kind, metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         let problems = spec.problem_count();
+        let annotations = Annotation::decode_ours(&metadata.get("annotations"));
         let fields = ["parentRefs", "rules", "useDefaultGateways", "hostnames"];
         let has_hostnames = !matches!(kind, Kind::TcpRoute | Kind::UdpRoute);
         spec.allow_only(&fields[..3 + usize::from(has_hostnames)]);
@@ -108,6 +111,7 @@ impl Route {
         let is_empty = list.items().next().is_none();
         let is_misread = spec.problem_count() > problems;
         Self {
+            annotations,
             parents,
             hostnames: hostnames.unwrap_or_default(),
             rules: match is_empty {

@@ -1,6 +1,7 @@
 //! `gunwale check`: what would be served, and each problem.
 
 mod conditions;
+mod migration;
 mod rules;
 
 use std::collections::BTreeMap;
@@ -10,13 +11,15 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::gateways::GatewayArgs;
+use super::nginx::NginxArgs;
 use super::routes::RouteArgs;
 use super::sources::SourceArgs;
 use super::{UNREADABLE_INPUT, fail};
 use crate::api::{Finding, ObjectKey, Severity, Verdict};
-use crate::control::Snapshot;
+use crate::control::{Options, Reading, Snapshot};
 use crate::model::Peers;
 use crate::translate::Report;
+use migration::Migration;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -32,6 +35,20 @@ pub(super) struct Args {
 
     #[command(flatten)]
     gateways: GatewayArgs,
+
+    #[command(flatten)]
+    nginx: NginxArgs,
+}
+
+impl Args {
+    fn into_options(self) -> Options {
+        let mut options = self.sources.into_options();
+        options.reads_workloads = self.nginx.is_compatible();
+        self.routes.apply(&mut options);
+        self.gateways.apply(&mut options, None, Peers::default());
+        self.nginx.apply(&mut options);
+        options
+    }
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -48,14 +65,22 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let mut options = args.sources.into_options();
-    args.routes.apply(&mut options);
-    args.gateways.apply(&mut options, None, Peers::default());
-    let snapshot = runtime.block_on(Snapshot::take(options))?;
+    let (output, mut options) = (args.output, args.into_options());
+    let reading = runtime.block_on(Reading::take(&options))?;
+    let mut migration = options.serving.compat.is_some().then(|| {
+        let (mut migration, fuller) = Migration::study(&reading, &options);
+        options = fuller.map_or(options.clone(), Args::into_options);
+        migration.assume(&reading, &mut options);
+        migration
+    });
+    let mut snapshot = runtime.block_on(Snapshot::of(reading, &options))?;
+    migration
+        .iter_mut()
+        .for_each(|migration| migration.add_to(&mut snapshot));
     let mut out = BufWriter::new(io::stdout().lock());
-    let written = match args.output {
-        Output::Text => write_text(&mut out, &snapshot),
-        Output::Json => write_json(&mut out, &snapshot),
+    let written = match output {
+        Output::Text => write_text(&mut out, &snapshot, migration.as_ref()),
+        Output::Json => write_json(&mut out, &snapshot, migration.as_ref()),
     };
     match written.and_then(|()| out.flush()) {
         // A reader such as `head` may leave early.
@@ -65,7 +90,12 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     }
 }
 
-fn write_text(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
+fn write_text(
+    out: &mut impl Write,
+    snapshot: &Snapshot,
+    migration: Option<&Migration>,
+) -> io::Result<()> {
+    migration.map_or(Ok(()), |migration| migration.write_notices(out))?;
     let mut rules = BTreeMap::<_, Vec<_>>::new();
     for (table, host, rule) in snapshot.rules() {
         let key = ObjectKey::of(&rule.origin);
@@ -90,6 +120,11 @@ fn write_text(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
             write_finding(out, report, finding)?;
         }
         writeln!(out)?;
+    }
+    if let Some(migration) = migration {
+        migration::write_summary(out, snapshot)?;
+        // Again, since a long report pushes the first ones off the screen.
+        migration.write_notices(out)?;
     }
     let verdicts = [Verdict::Served, Verdict::Degraded, Verdict::Refused];
     let counts = verdicts.map(|verdict| format!("{} {verdict}", count(snapshot, verdict)));
@@ -120,6 +155,8 @@ fn write_finding(out: &mut impl Write, report: &Report, finding: &Finding) -> io
 
 #[derive(Serialize)]
 struct JsonReport<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notices: Option<&'a [String]>,
     objects: Vec<JsonObject<'a>>,
 }
 
@@ -145,7 +182,11 @@ struct JsonFinding<'a> {
     line: Option<u32>,
 }
 
-fn write_json(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
+fn write_json(
+    out: &mut impl Write,
+    snapshot: &Snapshot,
+    migration: Option<&Migration>,
+) -> io::Result<()> {
     let objects = snapshot.reports.iter().map(|(key, report)| JsonObject {
         kind: key.kind.name(),
         namespace: &key.namespace,
@@ -161,8 +202,11 @@ fn write_json(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
             .as_ref()
             .map(|outcome| outcome.status_value()),
     });
-    let objects = objects.collect();
-    serde_json::to_writer_pretty(&mut *out, &JsonReport { objects })?;
+    let (notices, objects) = (
+        migration.map(|migration| &migration.notices[..]),
+        objects.collect(),
+    );
+    serde_json::to_writer_pretty(&mut *out, &JsonReport { notices, objects })?;
     writeln!(out)
 }
 

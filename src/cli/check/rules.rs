@@ -1,8 +1,8 @@
 //! A rule in words.
 
 use crate::model::{
-    Action, Backend, Condition, Filter, HostPattern, Model, PathMatch, Protocol, Rule, TableName,
-    ValueMatch,
+    Action, Backend, Condition, Fact, Filter, HostPattern, Model, PathMatch, Protocol, Rule,
+    TableName, ValueMatch,
 };
 
 pub(super) fn describe(
@@ -15,6 +15,13 @@ pub(super) fn describe(
         Some(host) => format!("{host} {}", path(&rule.path)),
         None => "anything unmatched".to_owned(),
     };
+    let is_stream = matches!(&rule.conditions[..], [Condition::Method(ValueMatch::Exact(method))] if method == "CONNECT");
+    if let Some(host) = host.filter(|_| is_stream && *table == TableName::public()) {
+        return format!(
+            "{host} TLS, passed through -> {}",
+            action(&rule.action, model)
+        );
+    }
     for condition in &rule.conditions {
         text += &match condition {
             Condition::Method(test) => format!(" if method {}", value(test)),
@@ -26,15 +33,49 @@ pub(super) fn describe(
     if *table != TableName::public() {
         text += &format!(" ({})", table.0);
     }
+    let answer = rule.filters.iter().find_map(|filter| match filter {
+        Filter::Answer(answer) => Some(answer),
+        _ => None,
+    });
+    if let Some(answer) = answer {
+        let location = answer
+            .location
+            .as_ref()
+            .map(|location| format!(" to {location:?}"));
+        return format!(
+            "{text} -> {}{}",
+            answer.status.as_str(),
+            location.unwrap_or_default()
+        );
+    }
     text += &format!(" -> {}", action(&rule.action, model));
-    let redirects = rule
+    let mut effects: Vec<_> = rule
         .filters
         .iter()
-        .any(|filter| matches!(filter, Filter::RedirectToHttps(_)));
-    if redirects && rule.action != Action::Refuse {
-        text += ", HTTP redirects to HTTPS";
-    }
-    text
+        .filter_map(effect)
+        .filter(|_| rule.action != Action::Refuse)
+        .collect();
+    effects.dedup();
+    effects
+        .iter()
+        .fold(text, |text, effect| format!("{text}, {effect}"))
+}
+
+/// Of those that a reader would miss.
+fn effect(filter: &Filter) -> Option<&'static str> {
+    Some(match filter {
+        Filter::RedirectToHttps(_) => "HTTP redirects to HTTPS",
+        Filter::When(branch) if branch.subject == Fact::Scheme.into() && filter.is_guard() => {
+            "HTTP redirects to HTTPS"
+        }
+        Filter::When(branch) => return branch.then.iter().find_map(effect),
+        Filter::SetTarget(_) => "rewritten",
+        Filter::CheckClient(_) => "client certificates",
+        Filter::Screen(_) => "address list",
+        Filter::Limit(_) => "limited",
+        Filter::Authenticate(_) => "authenticated",
+        _ => return None,
+    })
 }
 
 fn value(test: &ValueMatch) -> String {
@@ -69,6 +110,9 @@ fn action(action: &Action, model: &Model) -> String {
                 format!("{percent}% {}", self::action(&share.action, model))
             });
             parts.collect::<Vec<_>>().join("; ")
+        }
+        Action::Reroute(table) if *table == TableName::public() => {
+            "another host's rules".to_owned()
         }
         Action::Reroute(table) => format!("the {} listener's rules", table.0),
         Action::Resolve { port, .. } => format!("that host's port {port}"),

@@ -96,7 +96,7 @@ impl Cluster {
     }
 
     /// Sends every object and then every change, until the control loop has gone.
-    async fn follow(
+    pub async fn follow(
         &self,
         updates: mpsc::Sender<Update>,
         feedback: &Feedback,
@@ -109,15 +109,13 @@ impl Cluster {
                 .map(move |event| update(kind, &namespace, event))
                 .boxed()
         });
-        let sightings = Scope::all(&self.options)
-            .filter(|_| self.options.is_edge())
-            .map(|scope| {
-                let kind = scope.kind();
-                let events = watcher.watch(scope.collection(), move |json| {
-                    secrets::sighting(kind, json)
-                });
-                events.map(move |event| (scope.clone(), event)).boxed()
+        let sightings = Scope::all(&self.options).map(|scope| {
+            let kind = scope.kind();
+            let events = watcher.watch(scope.collection(), move |json| {
+                secrets::sighting(kind, json)
             });
+            events.map(move |event| (scope.clone(), event)).boxed()
+        });
         // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
         let ((mut lists, objects), (_, sightings), (first_nodes, nodes)) = tokio::join!(
             after_first(objects),
@@ -202,7 +200,7 @@ impl Cluster {
         let (is_leader, leadership) = tokio::sync::watch::channel(false);
         let replicas = Replicas::new(&self.options);
         tokio::select! {
-            () = leader::campaign(&watcher, &lease, publish, news, &is_leader, stop) => {}
+            () = leader::campaign(&watcher, &lease, publish.filter(|_| !self.options.writes.leaves_ingresses), news, &is_leader, stop) => {}
             never = replicas.follow(&watcher) => match never {},
             never = fronts::write(&self.client, self.options.fronts.as_ref(), &feedback.fronts, leadership.clone()) => match never {},
             never = outcomes::write(&self.client, &feedback.outcomes, &replicas, leadership) => match never {},
@@ -215,7 +213,10 @@ impl Cluster {
             let list = collection.list(&self.client, self.decoder(kind)).await;
             let what = collection.to_string();
             match list {
-                Err(cause) if kind.is_custom() && matches!(cause.code(), Some(403 | 404)) => {
+                Err(cause)
+                    if (kind.is_custom() || matches!(kind, Kind::Deployment | Kind::DaemonSet))
+                        && matches!(cause.code(), Some(403 | 404)) =>
+                {
                     if cause.code() == Some(403) {
                         tracing::warn!("leaving out {what}: {cause}");
                     }
@@ -290,6 +291,13 @@ impl Cluster {
         {
             let service = Collection::of(Kind::Service, Some(namespace)).named(name);
             all.push((Kind::Service, Some(namespace.clone()), service));
+        }
+        if let Some(NamespacedName { namespace, name }) = &self.options.config_map {
+            all.push((
+                Kind::ConfigMap,
+                Some(namespace.clone()),
+                Collection::of(Kind::ConfigMap, Some(namespace)).named(name),
+            ));
         }
         all.into_iter()
     }

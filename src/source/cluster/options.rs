@@ -16,9 +16,14 @@ pub struct Options {
     pub classes: Vec<Name>,
     /// The labels that say where a Node is. If empty, no Node is read.
     pub place_labels: Vec<Name>,
-    /// A custom kind is read if its CRD is there. Without Ingresses among them, no Secret is read
-    /// and nothing is written.
+    /// A custom kind is read if its CRD is there. Without Ingresses among them, nothing is written.
     pub kinds: Vec<Kind>,
+    /// Those of Secrets and ConfigMaps that are followed once they are wanted.
+    pub fetched: Vec<Kind>,
+    /// Their ConfigMaps are, even if they are outside `namespaces`.
+    pub config_namespaces: BTreeSet<Name>,
+    /// Followed at once, and whole.
+    pub config_map: Option<NamespacedName>,
     /// In front of every replica's internal listener. Followed even if it is outside `namespaces`.
     pub internal_service: Option<NamespacedName>,
     /// The same on every replica.
@@ -38,6 +43,8 @@ pub struct Fronts {
 #[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
     pub publish: Option<Publish>,
+    /// Ingresses' status is another controller's to write.
+    pub leaves_ingresses: bool,
     /// In the pod's namespace, or the context's.
     pub lease: Option<String>,
 }

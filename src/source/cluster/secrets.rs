@@ -36,24 +36,34 @@ pub(super) enum Scope {
 impl Scope {
     pub(super) fn all(options: &Options) -> impl Iterator<Item = Self> {
         let namespaces = options.scopes();
-        let is_covered = |secret: &NamespacedName| {
-            namespaces.contains(&None) || namespaces.contains(&Some(secret.namespace.clone()))
+        let is_outside = |namespace: &Name| {
+            !namespaces.contains(&None) && !namespaces.contains(&Some(namespace.clone()))
         };
-        let outside = options
-            .default_certificate
-            .clone()
-            .filter(|s| !is_covered(s));
-        let has_config_maps = options.kinds.contains(&Kind::Gateway);
-        let kinds = [Kind::Secret]
-            .into_iter()
-            .chain(has_config_maps.then_some(Kind::ConfigMap));
-        let namespaces = kinds.flat_map(move |kind| {
-            namespaces
-                .clone()
-                .into_iter()
-                .map(move |namespace| Self::Namespace(kind, namespace))
-        });
-        namespaces.chain(outside.map(Self::One))
+        let mut all = Vec::new();
+        for &kind in &options.fetched {
+            all.extend(
+                namespaces
+                    .iter()
+                    .map(|namespace| Self::Namespace(kind, namespace.clone())),
+            );
+            match kind {
+                Kind::Secret => all.extend(
+                    options
+                        .default_certificate
+                        .clone()
+                        .filter(|secret| is_outside(&secret.namespace))
+                        .map(Self::One),
+                ),
+                _ => all.extend(
+                    (options
+                        .config_namespaces
+                        .iter()
+                        .filter(|one| is_outside(one)))
+                    .map(|one| Self::Namespace(kind, Some(one.clone()))),
+                ),
+            }
+        }
+        all.into_iter()
     }
 
     pub(super) fn collection(&self) -> Collection {

@@ -101,9 +101,11 @@ impl Catalog {
     }
 
     fn is_in_scope(&self, key: &ObjectKey) -> bool {
-        // The default certificate may be in any namespace.
-        matches!(key.kind, Kind::IngressClass | Kind::Node | Kind::Secret)
-            || self.namespaces.is_empty()
+        // The default certificate and the controller's ConfigMaps may be in any namespace.
+        matches!(
+            key.kind,
+            Kind::IngressClass | Kind::Node | Kind::Secret | Kind::ConfigMap
+        ) || self.namespaces.is_empty()
             || self.namespaces.contains(&key.namespace)
     }
 }

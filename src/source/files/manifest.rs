@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::yaml::Documents;
 use super::{ParseError, text};
-use crate::api::{Kind, Node, Object, Quoted, Value, gateway};
+use crate::api::{Kind, Node, Object, Quoted, Value, Workload, gateway};
 
 #[derive(Clone)]
 pub(super) struct Definition {
@@ -123,7 +123,10 @@ fn collect(
         }
         None => implied,
     };
-    if let Some(kind) = kind {
+    let is_of_use = |kind: &Kind| {
+        !matches!(kind, Kind::Deployment | Kind::DaemonSet) || Workload::may_be_controller(node)
+    };
+    if let Some(kind) = kind.filter(is_of_use) {
         let mut hasher = DefaultHasher::new();
         digest(node, &mut hasher);
         definitions.push(Definition {

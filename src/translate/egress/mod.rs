@@ -189,6 +189,7 @@ pub(super) fn plan(service: &Service) -> Option<Plan> {
     };
     let hosts = rules.into_iter().map(|(host, rule, is_upgrade)| {
         let route = Route {
+            latent: None,
             rank: Rank::of(&rule.path),
             rule: rule.into(),
             place: Spot::Ports.on(0),

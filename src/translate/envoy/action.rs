@@ -102,7 +102,8 @@ impl Build<'_> {
     ) -> Rule {
         let manager = inherited.manager;
         let note = |name, fact| {
-            (manager.adds_envoy_headers).then(|| Filter::Tell(HeaderName::from_static(name), fact))
+            (manager.adds_envoy_headers)
+                .then(|| Filter::Tell(HeaderName::from_static(name), Fact::into(fact)))
         };
         rule.filters
             .push(inherited.upgrade_guard(manager::upgrades(field)));
@@ -157,6 +158,7 @@ impl Build<'_> {
             .timeout()
             .or(Some(manager.stream_idle_timeout));
         rule.tuning = Some(Arc::new(Tuning {
+            send_timeout: None,
             attempt_timeout: None,
             retry: None,
             connect_timeout: Some(connect_timeout),

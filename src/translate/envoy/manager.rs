@@ -85,6 +85,8 @@ impl Build<'_> {
         listener.limits = limits(config, manager.stream_idle_timeout);
         let manners = &mut listener.manners;
         *manners = Manners {
+            log_line: None,
+            matches_plainest_path: false,
             reserved_headers: INTERNAL_HEADERS.map(HeaderName::from_static).into(),
             forwarding: Forwarding::Believe,
             makes_uuids: true,
@@ -203,7 +205,7 @@ fn describe_client(config: &Field<'_>, manners: &mut Manners, filters: &mut Vec<
             reserve("x-request-id");
         }
         let name = HeaderName::from_static("x-envoy-external-address");
-        filters.push(Filter::Tell(name, Fact::PeerAddress));
+        filters.push(Filter::Tell(name, Fact::PeerAddress.into()));
     }
     let details = config.get("set_current_client_cert_details");
     details.skip(&["subject", "uri", "dns"]);

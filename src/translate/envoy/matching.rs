@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 
 use super::headers::header_name;
 use super::proto::Field;
-use crate::model::{Condition, PathMatch, Pattern, ValueMatch, compile_regex};
+use crate::model::{Condition, PathMatch, Pattern, ValueMatch};
 use crate::translate::DEFAULT_REGEX_SIZE;
 use crate::translate::re2;
 
@@ -43,7 +43,7 @@ pub(super) fn read(field: &Field<'_>) -> Option<Match> {
     let (kind, value) =
         field.required_one_of(&["prefix", "path", "path_separated_prefix", "safe_regex"])?;
     let regex = |pattern: String| {
-        compiled(&value, compile_regex(&pattern, DEFAULT_REGEX_SIZE))?;
+        compiled(&value, Pattern::anywhere(&pattern, DEFAULT_REGEX_SIZE))?;
         Some(PathMatch::Regex(pattern.into()))
     };
     if kind == "safe_regex" {

@@ -44,14 +44,14 @@ impl Build<'_> {
             field.refuse("needs a trusted_ca to check certificates against");
         }
         let clients = trust.map(|Trust { authorities, names }| {
+            // In Envoy, a client without a certificate matches no name.
+            let demand = match is_required || !names.is_empty() {
+                true => Demand::Valid,
+                false => Demand::ValidOrNone,
+            };
             Arc::new(ClientPolicy {
-                authorities,
-                // In Envoy, a client without a certificate matches no name.
-                demand: match is_required || !names.is_empty() {
-                    true => Demand::Valid,
-                    false => Demand::ValidOrNone,
-                },
                 names,
+                ..ClientPolicy::new(authorities, demand)
             })
         });
         self.changes.extend([
@@ -90,6 +90,7 @@ impl Build<'_> {
             None => (None, PeerNames::Any),
         };
         let tls = BackendTls {
+            max_intermediates: None,
             server_name: sni.unwrap_or_else(|| NO_SERVER_NAME.into()),
             authorities,
             client_certificate: (common.one_of(&CERTIFICATE_FIELDS))

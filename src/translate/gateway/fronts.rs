@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::settings::hash;
 use crate::api::front::{Port, is_reserved};
 use crate::api::gateway::Gateway;
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::Name;
+use crate::translate::stable_hash;
 
 pub(super) const NAME_PREFIX: &str = "gw-";
 /// Below the node ports, and the ports that Linux hands out for outgoing connections.
@@ -24,15 +24,15 @@ pub(super) fn name(gateway: &ObjectKey, install: &ObjectKey) -> Name {
         .collect();
     format!(
         "{NAME_PREFIX}{part}-{:015x}",
-        hash(&format!("{install} {gateway}")) >> 68
+        stable_hash(&format!("{install} {gateway}")) >> 68
     )
     .into()
 }
 
 /// Starts from a hash, so that a new leader chooses as the last one did.
 pub(super) fn allocate(gateway: &ObjectKey, port: Port, taken: &mut BTreeSet<u16>) -> Option<u16> {
-    let start =
-        hash(&format!("{gateway} {} {}", port.number, port.is_udp)) % TARGET_PORTS.len() as u128;
+    let start = stable_hash(&format!("{gateway} {} {}", port.number, port.is_udp))
+        % TARGET_PORTS.len() as u128;
     let mut candidates = TARGET_PORTS
         .cycle()
         .skip(start as usize)

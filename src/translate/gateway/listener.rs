@@ -277,15 +277,12 @@ impl Listener {
             );
             return None;
         };
-        Some(Arc::new(ClientPolicy {
-            authorities,
-            demand: if validation.admits_everyone {
-                Demand::Nothing
-            } else {
-                Demand::Valid
-            },
-            names: Vec::new(),
-        }))
+        let demand = if validation.admits_everyone {
+            Demand::Nothing
+        } else {
+            Demand::Valid
+        };
+        Some(ClientPolicy::new(authorities, demand).into())
     }
 }
 

@@ -8,9 +8,9 @@ use http::{HeaderName, HeaderValue};
 use super::inquiry::{as_error, unsupported};
 use crate::api::gateway::{Match, PathTest, UNSUPPORTED_VALUE, ValueTest};
 use crate::api::{Finding, Quoted};
-use crate::model::{Condition, Name, PathMatch, Pattern, ValueMatch};
+use crate::model::{Condition, Name, PathMatch, Pattern, Search, ValueMatch};
 use crate::translate::paths::{literal, literal_start, regex_fault};
-use crate::translate::re2::{respell, without_lookaround};
+use crate::translate::re2::respell;
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest route.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -156,9 +156,13 @@ impl Reader<'_> {
             let whole = Name::from(format!("(?:{})$", respell(pattern)));
             return Some((PathMatch::Regex(whole), Tier::Regex, pattern.len()));
         }
-        let wider = respell(&without_lookaround(pattern));
-        if Pattern::whole(&wider, self.max_regex_size).is_ok() {
-            return Some((PathMatch::Regex(wider.into()), Tier::Regex, pattern.len()));
+        // RE2 cannot look around, but we can tell which requests such a rule was meant for.
+        if Search::at_start(&respell(pattern), self.max_regex_size).is_ok() {
+            return Some((
+                PathMatch::Regex(respell(pattern).into()),
+                Tier::Regex,
+                pattern.len(),
+            ));
         }
         let start = literal_start(pattern);
         let start = literal(&start, true).map_or(String::new(), |path| path.text().to_owned());

@@ -1,6 +1,7 @@
 //! Gateway API. A Gateway and its ListenerSets become a `layout` of listeners, with one table for
 //! each port. A route becomes a `plan` of rules for hosts in those tables, and `sites` merges plans.
 
+mod access;
 mod attach;
 mod backends;
 mod catalog;

@@ -85,7 +85,7 @@ pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, inquiry: &mut Inquiry
             "stands beside wellKnownCACertificates",
             "remove one",
         )),
-        true => (inquiry.world.ours.system_authorities)().ok_or_else(|| {
+        true => (inquiry.world.options.serving.system_authorities)().ok_or_else(|| {
             invalid(
                 "spec.validation.wellKnownCACertificates",
                 "this system trusts no authority",

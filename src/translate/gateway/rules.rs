@@ -7,7 +7,7 @@ use super::backends::Flavour;
 use super::inquiry::{Inquiry, unsupported};
 use super::matching::{self, Rank};
 use super::plan::Trouble;
-use super::{filters, settings};
+use super::{access, filters, settings};
 use crate::api::gateway::{self, Match, Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{Action, Filter, Mirror, PathMatch, Rule, Share};
@@ -25,6 +25,8 @@ pub(super) struct Builder<'a> {
     pub flavour: Flavour,
     built: Vec<(Flavour, Arc<[Ranked]>)>,
     trouble: Trouble,
+    /// From its annotations. `None` if they cannot be honoured.
+    guards: Option<Vec<Filter>>,
 }
 
 /// What a list of filters comes to.
@@ -36,7 +38,8 @@ struct Chain {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(meta: &'a Meta, route: &'a Route, inquiry: Inquiry<'a>) -> Self {
+    pub(super) fn new(meta: &'a Meta, route: &'a Route, mut inquiry: Inquiry<'a>) -> Self {
+        let (guards, fault) = access::guards(&meta.key, route, &mut inquiry);
         // The specification rejects the whole route for a value that an enum does not have.
         let unknown = meta
             .problems
@@ -49,8 +52,9 @@ impl<'a> Builder<'a> {
             policies: BTreeSet::new(),
             flavour: Flavour::default(),
             built: Vec::new(),
+            guards,
             trouble: Trouble {
-                refusal: unknown.cloned(),
+                refusal: unknown.cloned().or(fault),
                 ..Trouble::default()
             },
         }
@@ -143,7 +147,7 @@ impl<'a> Builder<'a> {
             .then(|| locate(unsupported("a part of it cannot be read", "")));
         let fault = faults.first().cloned().or(misread);
         self.inquiry.remarks.extend(faults);
-        let is_served = fault.is_none() && self.trouble.refusal.is_none();
+        let is_served = fault.is_none() && self.trouble.refusal.is_none() && self.guards.is_some();
         let ranked = rules.into_iter().map(|(rank, served, failing)| Ranked {
             rank,
             rule: served.filter(|_| is_served).unwrap_or(failing).into(),
@@ -163,7 +167,16 @@ impl<'a> Builder<'a> {
                 .passes_identity
                 .then_some(Filter::PassClientIdentity),
         );
-        rule.filters.extend(chain.filters);
+        // A browser's preflight has no credentials, so it is answered first.
+        let (cors, others): (Vec<_>, Vec<_>) = chain.filters.into_iter().partition(|filter| {
+            matches!(filter, Filter::Cors(_))
+                && self
+                    .guards
+                    .as_ref()
+                    .is_some_and(|guards| !guards.is_empty())
+        });
+        rule.filters
+            .extend([cors, self.guards.clone().unwrap_or_default(), others].concat());
         if let Some(settings) = &spec.settings {
             rule.tuning = settings::tuning(settings)?;
             let affinity = settings
@@ -282,6 +295,8 @@ impl<'a> Builder<'a> {
                     Filter::Mirror(Arc::new(self::Mirror {
                         backend: reached.backend,
                         fraction: *fraction,
+                        url: None,
+                        copies_body: true,
                     }))
                 }));
             }

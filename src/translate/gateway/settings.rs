@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use http::{HeaderName, StatusCode};
 
 use super::inquiry::unsupported;
@@ -11,6 +10,7 @@ use crate::api::gateway::{Session, Settings};
 use crate::api::{Finding, Meta, Quoted};
 use crate::model::{Affinity, Carrier, Filter, HeaderEdit, Retry, Tuning};
 use crate::translate::annotations::MAX_TIMEOUT;
+use crate::translate::stable_hash;
 
 const MAX_RETRIES: u8 = 100;
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);
@@ -45,6 +45,10 @@ pub(super) fn tuning(settings: &Settings) -> Result<Option<Arc<Tuning>>, Finding
                 )
             })?,
             backoff: retry.backoff.unwrap_or(DEFAULT_BACKOFF).min(MAX_TIMEOUT),
+            after_errors: true,
+            after_timeouts: true,
+            any_method: true,
+            within: None,
         }))
     });
     let tuning = Tuning {
@@ -64,7 +68,7 @@ pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<F
     let name = session.name.clone().unwrap_or_else(|| {
         format!(
             "gunwale-{:08x}",
-            hash(&format!("{} {rule}", route.key)) as u32
+            stable_hash(&format!("{} {rule}", route.key)) as u32
         )
         .into()
     });
@@ -83,12 +87,13 @@ pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<F
         false => Carrier::Cookie {
             name,
             attributes: cookie_attributes(session)?.into(),
+            expires_after: None,
         },
     };
     let limit = |time: Option<Duration>| time.filter(|time| !time.is_zero());
     Ok(Filter::Stick(Arc::new(Affinity {
         carrier,
-        salt: hash(&format!(
+        salt: stable_hash(&format!(
             "{} {}",
             route.key,
             route.uid.as_deref().unwrap_or_default()
@@ -121,12 +126,4 @@ fn cookie_attributes(session: &Session) -> Result<String, Finding> {
         }
     };
     Ok(format!("; Path={path}{age}; HttpOnly"))
-}
-
-/// The same in every process and release.
-pub(super) fn hash(text: &str) -> u128 {
-    let sum = digest(&SHA256, text.as_bytes());
-    sum.as_ref()
-        .first_chunk()
-        .map_or(0, |start| u128::from_be_bytes(*start))
 }

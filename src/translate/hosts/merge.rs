@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::plan::{DefaultBackend, Plan, Reach, Side, Site};
+use super::plan::{DefaultBackend, Plan, Reach, Route, Side, Site};
+use super::wishes;
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
 
@@ -43,7 +44,7 @@ impl std::fmt::Display for Scope {
     }
 }
 
-type Clashes = Vec<(ObjectKey, Finding)>;
+pub(super) type Clashes = Vec<(ObjectKey, Finding)>;
 
 pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
     let hosts = plan.hosts.iter().map(|(site, _)| Scope::Host(site.clone()));
@@ -116,42 +117,54 @@ fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> 
 }
 
 fn ranked_rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> {
-    let pattern = &site.host;
+    if plans.iter().any(|plan| plan.wishes(site).is_some()) {
+        return wishes::rules(site, plans, clashes);
+    }
     let routes = plans
         .iter()
-        .flat_map(|plan| plan.routes(site).iter().map(move |route| (plan, route)));
-    let mut routes: Vec<_> = routes.collect();
-    // Stable, so that equal ranks stay in order of age and then as written.
-    routes.sort_by_key(|(_, route)| route.rank);
-
-    let mut rules = Vec::with_capacity(routes.len());
-    let mut winners = BTreeMap::new();
-    for (plan, route) in routes {
-        match winners.entry(&route.rule.path) {
-            Entry::Vacant(entry) => {
-                entry.insert((&plan.key, &route.rule));
-                rules.push(route.rule.clone());
-            }
-            Entry::Occupied(_) if route.rank.is_stand_in => {}
-            Entry::Occupied(entry) => {
-                let (winner, rule) = *entry.get();
-                let what = format!("path {} on host {pattern}", Quoted(rule.path.text()));
-                let finding = lost(&what, plan, winner, same_effect(rule, &route.rule));
-                clashes.push((plan.key.clone(), route.place.locate(finding)));
-            }
-        }
-    }
-    if !winners.contains_key(&PathMatch::Prefix("/".into())) {
-        rules.extend(own_default_backend(pattern, plans, clashes));
+        .flat_map(|&plan| plan.routes(site).iter().map(move |route| (plan, route)));
+    let ranked = rank(&site.host, routes.collect(), clashes);
+    let mut rules: Vec<_> = ranked.iter().map(|(_, route)| route.rule.clone()).collect();
+    let root = PathMatch::Prefix("/".into());
+    if rules.iter().all(|rule| rule.path != root) {
+        rules.extend(own_default_backend(&site.host, plans, clashes).map(|(_, rule)| rule));
     }
     rules
 }
 
-fn own_default_backend(
+/// Puts them in order of precedence, without those that lose their path.
+pub(super) fn rank<'p, 'r>(
     host: &HostPattern,
-    plans: &[&Plan],
+    mut routes: Vec<(&'p Plan, &'r Route)>,
     clashes: &mut Clashes,
-) -> Option<Arc<Rule>> {
+) -> Vec<(&'p Plan, &'r Route)> {
+    // Stable, so that equal ranks stay in order of age and then as written.
+    routes.sort_by_key(|(_, route)| route.rank);
+    let mut winners = BTreeMap::new();
+    routes.retain(|&(plan, route)| match winners.entry(&route.rule.path) {
+        Entry::Vacant(entry) => {
+            entry.insert((&plan.key, &route.rule));
+            true
+        }
+        Entry::Occupied(_) if route.rank.is_stand_in => false,
+        Entry::Occupied(entry) => {
+            let (winner, rule) = *entry.get();
+            let what = format!("path {} on host {host}", Quoted(rule.path.text()));
+            let finding = lost(&what, plan, winner, same_effect(rule, &route.rule));
+            clashes.push((plan.key.clone(), route.place.locate(finding)));
+            false
+        }
+    });
+    routes
+}
+
+pub(super) fn own_default_backend<'p>(
+    host: &HostPattern,
+    plans: &[&'p Plan],
+    clashes: &mut Clashes,
+) -> Option<(&'p Plan, Arc<Rule>)> {
+    let default_backends =
+        |plans| default_backends(plans).filter(|(_, default)| default.reach != Reach::Controller);
     let (winner, chosen) =
         default_backends(plans).min_by_key(|(_, d)| d.reach == Reach::LastResort)?;
     for (plan, default) in default_backends(plans) {
@@ -168,7 +181,7 @@ fn own_default_backend(
             ));
         }
     }
-    Some(chosen.rule.clone())
+    Some((winner, chosen.rule.clone()))
 }
 
 fn fallback(plans: &[&Plan], clashes: &mut Clashes) -> Change {

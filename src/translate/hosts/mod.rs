@@ -1,22 +1,28 @@
 //! Where the APIs meet. Each object alone becomes a [`Plan`]; the plans that share a host are merged.
 
+mod canary;
 mod merge;
 mod plan;
+mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub(super) use canary::Canary;
 pub(super) use merge::CONFLICT;
-pub(super) use plan::{Claim, DefaultBackend, Place, Plan, Rank, Reach, Route, Side, Site, Spot};
+pub(super) use plan::{
+    Claim, DefaultBackend, Extras, Place, Plan, Rank, Reach, Route, Side, Site, Spot,
+};
+pub(super) use wishes::{HostSetting, Latent, Wishes, with_settings};
 
 use super::index::Index;
 use super::secrets::Secrets;
 use super::services::{Services, Signal};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::contain::contain;
-use crate::model::{Change, PathMatch};
+use crate::model::{Change, HostPattern, PathMatch, TableName};
 use merge::Scope;
 
 #[derive(Default)]
@@ -30,6 +36,10 @@ pub(super) struct Hosts {
     clashes_in_scope: BTreeMap<Scope, Vec<(ObjectKey, Finding)>>,
     clashes_of_object: Index<ObjectKey, Finding>,
     to_merge: BTreeSet<Scope>,
+    /// Of the plans' own listeners.
+    listener_changes: Vec<Change>,
+    /// The hosts that have a reception.
+    received: BTreeSet<HostPattern>,
 }
 
 impl Hosts {
@@ -85,6 +95,10 @@ impl Hosts {
         services: &mut Services,
         secrets: &mut Secrets,
     ) {
+        self.listener_changes.extend(plan::listener_changes(
+            self.plans.get(key).map(Arc::as_ref),
+            plan.as_ref(),
+        ));
         if let Some(plan) = self.plans.remove(key) {
             for scope in merge::scopes(&plan) {
                 self.claimants.remove(scope.clone(), plan.clone());
@@ -122,10 +136,29 @@ impl Hosts {
         now: Timestamp,
         affected: &mut BTreeSet<ObjectKey>,
     ) -> Vec<Change> {
-        let scopes = std::mem::take(&mut self.to_merge).into_iter();
-        scopes
-            .filter_map(|scope| self.merge_scope(scope, now, affected))
-            .collect()
+        let mut changes = std::mem::take(&mut self.listener_changes);
+        for scope in std::mem::take(&mut self.to_merge) {
+            changes.extend(self.merge_scope(scope.clone(), now, affected));
+            changes.extend(self.reception(&scope));
+        }
+        changes
+    }
+
+    /// Most hosts have never had one, and need no change to say so.
+    fn reception(&mut self, scope: &Scope) -> Option<Change> {
+        let Scope::Host(Site {
+            side: Side::Public,
+            host,
+        }) = scope
+        else {
+            return None;
+        };
+        let plans: Vec<&Plan> = self.claimants.get(scope).map(Arc::as_ref).collect();
+        let reception = wishes::reception(host, &plans);
+        let is_news = self.received.remove(host) || reception.is_some();
+        self.received
+            .extend(reception.as_ref().map(|_| host.clone()));
+        is_news.then(|| Change::Reception(TableName::public(), host.clone(), reception))
     }
 
     fn merge_scope(

@@ -1,13 +1,17 @@
 //! What one object asks for, before it meets the others on its hosts.
 
 use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::api::{Finding, Kind, Meta, ObjectKey};
-use crate::model::{Backend, HostPattern, PathMatch, Rule, ServicePort, TableName};
+use super::wishes::{Latent, Wishes};
+use crate::api::{Finding, Meta, ObjectKey};
+use crate::model::{
+    Backend, Change, HostPattern, Listener, PathMatch, Rule, ServicePort, TableName,
+};
 use crate::translate::certificate::Pair;
 use crate::translate::services::Signal;
 
@@ -26,6 +30,16 @@ pub(in crate::translate) struct Plan {
     pub uses: Box<[ObjectKey]>,
     pub follows: Box<[Signal]>,
     pub findings: Box<[Finding]>,
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What few objects have.
+#[derive(Default)]
+pub(in crate::translate) struct Extras {
+    /// For public hosts that are among the plan's.
+    pub wishes: BTreeMap<HostPattern, Wishes>,
+    /// Each with the one rule of its table.
+    pub listeners: Vec<(Listener, Rule)>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +59,7 @@ pub(in crate::translate) struct Route {
     pub rule: Arc<Rule>,
     pub rank: Rank,
     pub place: Place,
+    pub latent: Option<Box<Latent>>,
 }
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest object.
@@ -71,10 +86,13 @@ pub(in crate::translate) enum Reach {
     /// Its Ingress has no rules, so it can only be meant for them.
     Everywhere,
     OwnHostsFirst,
-    /// Its Ingress is misread or a canary, and must not displace a working one.
+    /// Its Ingress is misread, and must not displace a working one.
     LastResort,
+    /// It is the operator's, and has no hosts.
+    Controller,
 }
 
+#[derive(Clone)]
 pub(in crate::translate) struct Claim {
     pub host: HostPattern,
     /// `None` while the Secret is being fetched.
@@ -97,6 +115,9 @@ pub(in crate::translate) enum Spot {
     Domain,
     Ports,
     Tls,
+    Rules,
+    Annotations,
+    ServerSnippet,
 }
 
 impl Plan {
@@ -112,6 +133,7 @@ impl Plan {
             uses: Box::default(),
             follows: Box::default(),
             findings: Box::default(),
+            extras: None,
         }
     }
 
@@ -119,7 +141,8 @@ impl Plan {
     pub(in crate::translate) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
         let refuse = |route: &Route| Route {
             rule: Rule::refusing(meta.key.origin(), route.rule.path.clone()).into(),
-            ..route.clone()
+            latent: None,
+            ..*route
         };
         let hosts = previous.iter().flat_map(|plan| &plan.hosts);
         Self {
@@ -135,6 +158,14 @@ impl Plan {
     pub(super) fn routes(&self, site: &Site) -> &[Route] {
         let found = self.hosts.binary_search_by(|(other, _)| other.cmp(site));
         found.map_or(&[], |index| &self.hosts[index].1)
+    }
+
+    pub(super) fn wishes(&self, site: &Site) -> Option<&Wishes> {
+        self.extras
+            .as_ref()
+            .filter(|_| site.side == Side::Public)?
+            .wishes
+            .get(&site.host)
     }
 
     pub(super) fn claims(&self, host: &HostPattern) -> &[Claim] {
@@ -155,12 +186,51 @@ impl Plan {
         let routes = self.hosts.iter().flat_map(|(_, routes)| routes);
         let default = self.default_backend.iter().map(|default| &default.rule);
         let rules = routes.map(|route| &route.rule).chain(default);
-        rules.flat_map(|rule| rule.backends())
+        let wishes = self.extras.iter().flat_map(|extras| extras.wishes.values());
+        let wished = wishes.flat_map(|wishes| {
+            wishes
+                .root
+                .iter()
+                .map(|root| &root.rule)
+                .chain(&wishes.stream)
+        });
+        let streams = self
+            .extras
+            .iter()
+            .flat_map(|extras| &extras.listeners)
+            .map(|(_, rule)| rule);
+        rules
+            .chain(wished)
+            .map(Arc::as_ref)
+            .chain(streams)
+            .flat_map(Rule::backends)
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
-        self.uses.iter().filter(|key| key.kind == Kind::Secret)
+        self.uses.iter().filter(|key| key.kind.is_fetched())
     }
+}
+
+/// What it takes to go from one plan's listeners to the other's.
+pub(super) fn listener_changes(old: Option<&Plan>, new: Option<&Plan>) -> Vec<Change> {
+    let [old, new] = [old, new].map(|plan| {
+        plan.and_then(|plan| plan.extras.as_ref())
+            .map_or(&[][..], |extras| &extras.listeners)
+    });
+    let kept: BTreeSet<_> = new.iter().map(|(listener, _)| listener.binding()).collect();
+    let gone = old
+        .iter()
+        .filter(|(listener, _)| !kept.contains(&listener.binding()));
+    let both = gone
+        .map(|(listener, _)| (listener, None))
+        .chain(new.iter().map(|(listener, rule)| (listener, Some(rule))));
+    let changes = both.flat_map(|(listener, rule)| {
+        [
+            Change::Fallback(listener.table.clone(), rule.cloned()),
+            Change::Listener(listener.binding(), rule.map(|_| listener.clone().into())),
+        ]
+    });
+    changes.collect()
 }
 
 impl Side {
@@ -207,6 +277,9 @@ impl fmt::Display for Place {
             Spot::Domain => f.write_str("spec.domain"),
             Spot::Ports => f.write_str("spec.ports"),
             Spot::Tls => f.write_str("spec.tls"),
+            Spot::Rules => f.write_str("spec.rules"),
+            Spot::Annotations => f.write_str("metadata.annotations"),
+            Spot::ServerSnippet => f.write_str("a location in its server-snippet"),
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use crate::api::{Finding, PathType, Quoted};
-use crate::model::{PathMatch, compile_regex};
+use crate::model::{PathMatch, Pattern};
 use crate::translate::hosts::Rank;
 use crate::translate::paths::{REGEX_SYNTAX, literal, literal_start, regex_fault};
 
-pub(super) struct ReadPath {
+pub(in crate::translate) struct ReadPath {
     /// `None` if no request could have the path.
     pub matcher: Option<(PathMatch, Rank)>,
     pub finding: Option<Finding>,
@@ -41,7 +41,7 @@ pub(super) fn path(text: &str, path_type: PathType, max_regex_size: usize) -> Re
 }
 
 fn regex(text: &str, max_size: usize) -> ReadPath {
-    let Err(error) = compile_regex(text, max_size) else {
+    let Err(error) = Pattern::anywhere(text, max_size) else {
         let is_encoded = text.bytes().all(|byte| byte.is_ascii_graphic());
         return ReadPath {
             matcher: Some(ranked(PathMatch::Regex(text.into()))),
@@ -60,7 +60,7 @@ fn regex(text: &str, max_size: usize) -> ReadPath {
 
 /// Matches the literal start of a regex that does not compile, so that the requests it was meant
 /// for are refused rather than passed to a shorter rule.
-pub(super) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
+pub(in crate::translate) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
     let start = literal_start(pattern);
     let rank = Rank {
         is_inexact: true,

@@ -1,10 +1,10 @@
 //! The Ingress API.
 
 mod claims;
-mod matching;
+pub(super) mod matching;
 mod planner;
 
-pub(super) use planner::{plan, refuse};
+pub(super) use planner::{Style, plan, refuse};
 
 use crate::api::{Ingress, Meta};
 

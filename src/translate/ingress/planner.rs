@@ -3,21 +3,41 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{claims, matching};
-use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind, PathType};
+use super::claims;
+use super::matching::{self, ReadPath};
+use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind};
 use crate::contain::contain;
 use crate::model::{HostPattern, PathMatch, Rule, Share, Tuning};
-use crate::translate::annotations::{self, Settings};
+use crate::translate::annotations::Settings;
 use crate::translate::context::{Context, Notes};
 use crate::translate::host_name::read_host;
 use crate::translate::hosts::{DefaultBackend, Place, Plan, Reach, Route, Side, Site, Spot};
 
 type Hosts = BTreeMap<HostPattern, Vec<Route>>;
 
-pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
-    let mut notes = Notes::new(&ingress.meta.problems);
-    let settings = annotations::read(&ingress.annotations, &mut notes.findings);
+/// Where its annotations change how an Ingress is read.
+pub(in crate::translate) struct Style<'a> {
+    /// `None` for a path that is read as usual.
+    pub read_path: &'a dyn Fn(&IngressPath) -> Option<ReadPath>,
+    pub needs_backends: bool,
+}
+
+impl Style<'_> {
+    pub(in crate::translate) const PLAIN: Self = Self {
+        read_path: &|_| None,
+        needs_backends: true,
+    };
+}
+
+pub(in crate::translate) fn plan(
+    ingress: &Ingress,
+    settings: Settings,
+    notes: Notes,
+    style: &Style<'_>,
+    context: &Context<'_>,
+) -> Plan {
     let mut planner = Planner {
+        style,
         ingress,
         context,
         tuning: settings.shared_tuning(),
@@ -61,6 +81,7 @@ pub(in crate::translate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> 
                 rule: Rule::refusing(key.origin(), matcher).into(),
                 rank,
                 place: place_of(rule, path),
+                latent: None,
             })
         });
         hosts.entry(host).or_default().extend(routes);
@@ -89,6 +110,7 @@ fn place_of(rule: &IngressRule, path: &IngressPath) -> Place {
 struct Planner<'a> {
     ingress: &'a Ingress,
     context: &'a Context<'a>,
+    style: &'a Style<'a>,
     settings: Settings,
     tuning: Option<Arc<Tuning>>,
     hosts: Hosts,
@@ -115,7 +137,7 @@ impl Planner<'_> {
                 .push(finding.at(field + ".host", rule.line));
         }
         let has_no_backend = rule.paths.is_empty() && self.ingress.default_backend.is_none();
-        if has_no_backend && self.ingress.meta.problems.is_empty() {
+        if has_no_backend && self.style.needs_backends && self.ingress.meta.problems.is_empty() {
             let finding = Finding::note("NoPaths", format!("routes nothing on host {host}"));
             let fix = "if the next rule's paths are meant for it, remove the \"-\" before http";
             self.notes
@@ -125,24 +147,23 @@ impl Planner<'_> {
         let mut routes = Vec::new();
         for path in &rule.paths {
             let place = place_of(rule, path);
-            // nginx can read a Prefix as a regex. Taken literally, a guarded one would match
-            // nothing, and its requests would fall to a shorter rule with no guard.
-            let path_type = match path.path_type {
-                PathType::Prefix if self.settings.is_refused => PathType::ImplementationSpecific,
-                path_type => path_type,
-            };
             let max_regex_size = self.context.options.serving.max_regex_size;
-            let read = matching::path(&path.path, path_type, max_regex_size);
+            let read = (self.style.read_path)(path)
+                .unwrap_or_else(|| matching::path(&path.path, path.path_type, max_regex_size));
             self.notes.findings.extend(
                 read.finding
                     .map(|f| f.at(format!("{place}.path"), path.line)),
             );
             let target = self.target(&path.backend, &format!("{place}.backend"), path.line);
-            if let Some((matcher, mut rank)) = read.matcher {
+            if let Some((matcher, rank)) = read.matcher {
                 let target = target.filter(|_| !rank.is_stand_in);
-                rank.is_stand_in |= self.settings.is_canary;
                 let rule = self.rule(matcher, target);
-                routes.push(Route { rule, rank, place });
+                routes.push(Route {
+                    rule,
+                    rank,
+                    place,
+                    latent: None,
+                });
             }
         }
         self.hosts.entry(host).or_default().extend(routes);
@@ -169,7 +190,7 @@ impl Planner<'_> {
             return None;
         }
         let target = self.target(backend, "spec.defaultBackend", *line);
-        let reach = if self.ingress.is_malformed || self.settings.is_canary {
+        let reach = if self.ingress.is_malformed {
             Reach::LastResort
         } else if self.ingress.has_rules {
             Reach::OwnHostsFirst
@@ -185,12 +206,13 @@ impl Planner<'_> {
     }
 
     fn target(&mut self, backend: &IngressBackend, field: &str, line: u32) -> Option<Share> {
-        let IngressBackend::Service(name, port) = backend else {
+        let (IngressBackend::Service(name, port), true) = (backend, self.style.needs_backends)
+        else {
             return None;
         };
         let service = self.ingress.meta.key.sibling(Kind::Service, name);
         let target = self.notes.reach(service, port, (field, line), self.context);
-        target.filter(|_| !self.settings.is_refused && !self.ingress.is_malformed)
+        target.filter(|_| !self.ingress.is_malformed)
     }
 
     fn rule(&self, path: PathMatch, target: Option<Share>) -> Arc<Rule> {

@@ -26,6 +26,7 @@ const MAX_HEADERS: usize = 64;
 pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<String>) {
     let mut notes = Notes::new(&ingress.meta.problems);
     let mut settings = annotations::read(&ingress.annotations, &mut notes.findings);
+    settings.add_guards(&ingress.meta.key, &mut notes, context);
     // The revision has a timeout of its own, and may first have to start.
     settings.tuning.reply_timeout.get_or_insert(MAX_TIMEOUT);
     if ingress.spec.http_option.as_deref() == Some("Redirected") {
@@ -147,6 +148,7 @@ impl Planner<'_> {
             .filters
             .extend(Filter::set_header(HASH.as_str(), &self.ingress.hash));
         [probe, rule].map(|rule| Route {
+            latent: None,
             rank: Rank::of(&rule.path),
             rule: Arc::new(rule),
             place,

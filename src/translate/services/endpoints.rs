@@ -29,26 +29,33 @@ impl Services {
         secrets: &Secrets,
         now: Timestamp,
     ) -> Option<Endpoints> {
-        let Some(service) = self.services.get(key) else {
-            return Some(Endpoints::default());
-        };
-        let mut members = match &service.external_name {
-            Some(name) => (self.answer(name)?.unwrap_or_default().into_iter())
+        let service = self.services.get(key);
+        let mut members = match (self.outside_name(key), service) {
+            (Some(name), _) => (self.answer(name)?.unwrap_or_default().into_iter())
                 .map(|ip| SocketAddr::new(ip, port.port))
                 .filter(|&address| self.objection(address).is_none())
                 .map(Endpoint::from)
                 .collect(),
-            None => self.pods(service, port),
+            (None, Some(service)) => self.pods(service, port),
+            (None, None) => Vec::new(),
         };
         members.sort_unstable();
-        let policy = match port.is_udp {
-            true => ServicePolicy::default(),
-            false => self.policy(service, port.port, secrets, now),
+        let policy = match service.filter(|_| !port.is_udp) {
+            Some(service) => self.policy(service, port.port, secrets, now),
+            None => ServicePolicy::default(),
         };
         Some(Endpoints {
             members,
             policy: (policy != ServicePolicy::default()).then(|| Arc::new(policy)),
         })
+    }
+
+    /// An ExternalName's, or the host of a URL, which has a key without a namespace.
+    pub(super) fn outside_name<'a>(&'a self, key: &'a ObjectKey) -> Option<&'a Name> {
+        match key.namespace.is_empty() {
+            true => Some(&key.name),
+            false => self.services.get(key)?.external_name.as_ref(),
+        }
     }
 
     fn answer(&self, name: &Name) -> Option<Answer> {
@@ -179,7 +186,7 @@ impl Services {
         Some(Finding::error("ForbiddenAddress", message).fix(fix))
     }
 
-    fn objection(&self, address: SocketAddr) -> Option<&'static str> {
+    pub(in crate::translate) fn objection(&self, address: SocketAddr) -> Option<&'static str> {
         let internal = self.internal.as_ref().and_then(|(key, _)| self.get(key));
         match self.mode {
             _ if internal.is_some_and(|service| service.cluster_ips.contains(&address.ip())) => {

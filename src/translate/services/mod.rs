@@ -344,9 +344,9 @@ impl Services {
                 .map(|(port, _)| port.clone())
                 .collect();
             let service = self.services.get(&key);
-            let name = service.and_then(|service| service.external_name.as_ref());
+            let name = self.outside_name(&key).cloned();
             let is_followed = |name: &&Name| !ports.is_empty() && name.parse::<IpAddr>().is_err();
-            self.names.set(&key, name.filter(is_followed));
+            self.names.set(&key, name.as_ref().filter(is_followed));
 
             for port in &ports {
                 let listing = || self.endpoints(&key, port, secrets, now);

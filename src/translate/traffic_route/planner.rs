@@ -20,7 +20,8 @@ pub(super) fn plan(
 ) -> (Plan, State) {
     let key = &route.meta.key;
     let mut notes = Notes::new(&route.meta.problems);
-    let settings = annotations::read(&route.annotations, &mut notes.findings);
+    let mut settings = annotations::read(&route.annotations, &mut notes.findings);
+    settings.add_guards(key, &mut notes, context);
     let internal = names::internal(route, &mut notes, context);
 
     let wanted = (!route.is_malformed).then_some(&route.spec);
@@ -231,6 +232,7 @@ impl<'a> Builder<'a> {
             rank: Rank::of(&rule.path),
             rule: Arc::new(rule),
             place,
+            latent: None,
         }
     }
 

@@ -40,6 +40,14 @@ impl Connection {
         (self.socket.into_inner(), self.input.into_inner())
     }
 
+    /// The peer's, and ours.
+    pub fn ends(&self) -> io::Result<[SocketAddr; 2]> {
+        Ok([
+            self.socket.borrow().tcp().peer_addr()?,
+            self.local_address()?,
+        ])
+    }
+
     pub fn local_address(&self) -> io::Result<SocketAddr> {
         self.socket.borrow().tcp().local_addr()
     }

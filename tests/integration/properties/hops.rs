@@ -42,7 +42,7 @@ fn read(input: &[u8]) -> Vec<IpAddr> {
     let lines = input.split(|&byte| byte == b'\n');
     let lines = lines.filter_map(|line| HeaderValue::from_bytes(line).ok());
     let headers: HeaderMap = lines.map(|line| (X_FORWARDED_FOR.clone(), line)).collect();
-    vouched(&headers, is_trusted)
+    vouched(&headers, &X_FORWARDED_FOR, is_trusted)
 }
 
 fn is_trusted(hop: IpAddr) -> bool {

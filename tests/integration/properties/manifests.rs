@@ -2,7 +2,7 @@
 
 use futures_util::FutureExt;
 use gunwale::control::{Input, Options, Snapshot};
-use gunwale::model::{HostPattern, MAX_REGEX_SIZE, PathMatch, compile_regex, normalise_path};
+use gunwale::model::{HostPattern, MAX_REGEX_SIZE, PathMatch, Search, normalise_path};
 use gunwale::wire::host;
 
 const ALIASES: &str = "
@@ -76,7 +76,7 @@ pub(super) fn translate(text: &str) -> Option<Snapshot> {
             assert_eq!(host::name(name), Some(&*name.to_ascii_lowercase()));
         }
         match &rule.path {
-            PathMatch::Regex(pattern) => drop(compile_regex(pattern, MAX_REGEX_SIZE).unwrap()),
+            PathMatch::Regex(pattern) => drop(Search::at_start(pattern, MAX_REGEX_SIZE).unwrap()),
             PathMatch::Exact(path) | PathMatch::Prefix(path) | PathMatch::StartsWith(path) => {
                 assert!(path.starts_with('/') && !path.contains(['?', '#']));
                 assert_eq!(normalise_path(path).as_deref(), Some(&**path));

@@ -1,0 +1,47 @@
+use super::{Field, Meta, Node, Value};
+use crate::model::Name;
+
+const PROGRAM: &str = "nginx-ingress-controller";
+
+/// A Deployment or DaemonSet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    pub meta: Meta,
+    /// The words after ingress-nginx's program, each with its line. `None` if it runs something else.
+    pub controller_args: Option<Box<[(Name, u32)]>>,
+}
+
+impl Workload {
+    pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
+        let controller_args = root.quietly(|root| {
+            let (spec, mut found) = (root.get("spec"), None);
+            for container in spec.get("template").get("spec").get("containers").items() {
+                let words = ["command", "args"].map(|part| {
+                    container
+                        .get(part)
+                        .sound_items(|word| Some((word.name()?, word.line())))
+                });
+                let words = words.concat();
+                let start = words.iter().position(|(word, _)| word.ends_with(PROGRAM));
+                found = found.or(start.map(|start| words[start + 1..].into()));
+            }
+            found
+        });
+        Self {
+            meta,
+            controller_args,
+        }
+    }
+
+    /// A quick test, so that others need not be kept.
+    pub fn may_be_controller(node: &Node) -> bool {
+        match &node.value {
+            Value::Null => false,
+            Value::Text(text) => text.ends_with(PROGRAM),
+            Value::List(items) => items.iter().any(Self::may_be_controller),
+            Value::Map(entries) => entries
+                .iter()
+                .any(|(_, value)| Self::may_be_controller(value)),
+        }
+    }
+}

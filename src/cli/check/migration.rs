@@ -1,0 +1,336 @@
+//! With `--compat`: finds ingress-nginx's controller, judges its flags, and sums up what would differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use clap::{Args as _, Command, Parser};
+
+use super::Args;
+use crate::api::{Finding, Kind, Object, ObjectKey, Quoted, Severity, Workload};
+use crate::cli::{self, Cli};
+use crate::control::{Options, Reading, Snapshot};
+use crate::translate::Report;
+
+/// They are about nginx's own workings.
+const NEEDLESS: [&str; 25] = [
+    "deep-inspect",
+    "default-server-port",
+    "disable-full-test",
+    "disable-sync-events",
+    "dynamic-configuration-retries",
+    "election-ttl",
+    "enable-annotation-validation",
+    "health-check-timeout",
+    "internal-logger-address",
+    "logtostderr",
+    "monitor-max-batch-size",
+    "post-shutdown-grace-period",
+    "profiler-address",
+    "profiler-port",
+    "profiling",
+    "ssl-passthrough-proxy-port",
+    "status-port",
+    "status-update-interval",
+    "stream-port",
+    "sync-period",
+    "sync-rate-limit",
+    "update-status-on-shutdown",
+    "v",
+    "validating-webhook-certificate",
+    "validating-webhook-key",
+];
+const ADVICE: [(&str, &str); 6] = [
+    (
+        "validating-webhook",
+        "run `gunwale webhook --validate`, and delete nginx's ValidatingWebhookConfiguration with nginx",
+    ),
+    ("shutdown-grace-period", "use --drain-delay"),
+    ("enable-topology-aware-routing", "use --zone-aware"),
+    ("healthz-host", "use --admin"),
+    ("kubeconfig", "set KUBECONFIG"),
+    (
+        "report-node-internal-ip-address",
+        "publish a headless Service with --publish-service",
+    ),
+];
+const USUAL_CONFIG_MAPS: [&str; 2] = ["ingress-nginx-controller", "nginx-configuration"];
+
+#[derive(Default)]
+pub(super) struct Migration {
+    controller: Option<Report>,
+    /// What the report could not take into account.
+    pub notices: Vec<String>,
+}
+
+struct Flag {
+    name: String,
+    value: Option<String>,
+    line: u32,
+}
+
+impl Migration {
+    /// Also gives our own arguments with the controller's added, if it is found.
+    pub(super) fn study(reading: &Reading, options: &Options) -> (Self, Option<Args>) {
+        let all: Vec<_> = reading
+            .workloads()
+            .filter(|workload| workload.controller_args.is_some())
+            .collect();
+        let has_our_class = |workload: &&&Arc<Workload>| {
+            let class = flags(workload)
+                .into_iter()
+                .find(|flag| flag.name == "ingress-class")
+                .and_then(|flag| flag.value);
+            let class = class.as_deref().unwrap_or("nginx");
+            options.classes.iter().any(|ours| **ours == *class)
+                || (options.classes.is_empty() && (class == "nginx" || all.len() == 1))
+        };
+        let Some(&workload) = all.iter().find(has_our_class) else {
+            let notice = match all.len() {
+                0 => "The controller's Deployment was NOT supplied. Its flags are not judged, and passthrough is assumed to be on.".to_owned(),
+                count => format!("None of the {count} controllers has this class, so NO flags are judged. Choose one with --ingress-class."),
+            };
+            return (
+                Self {
+                    controller: None,
+                    notices: vec![notice],
+                },
+                None,
+            );
+        };
+        let mut flags = flags(workload);
+        if flags.iter().all(|flag| flag.name != "ingress-class") {
+            flags.push(Flag {
+                name: "ingress-class".to_owned(),
+                value: Some("nginx".to_owned()),
+                line: 0,
+            });
+        }
+        let mut words: Vec<_> = std::env::args_os().collect();
+        let findings = flags.iter().filter_map(|flag| {
+            Some(judge(flag, &mut words)?.at(format!("--{}", flag.name.escape_debug()), flag.line))
+        });
+        let report = Report {
+            findings: findings.collect(),
+            object: Object::Workload(workload.clone()),
+            outcome: None,
+        };
+        let others = (all.len() > 1).then(|| {
+            format!(
+                "Of {} controllers, only {} is judged. Choose another with --ingress-class.",
+                all.len(),
+                workload.meta.key
+            )
+        });
+        (
+            Self {
+                controller: Some(report),
+                notices: Vec::from_iter(others),
+            },
+            parse(&words),
+        )
+    }
+
+    /// Makes up for what was not supplied.
+    pub(super) fn assume(&mut self, reading: &Reading, options: &mut Options) {
+        let Some(compat) = &mut options.serving.compat else {
+            return;
+        };
+        if self.controller.is_none() {
+            let is_usual = |key: &&ObjectKey| {
+                key.kind == Kind::ConfigMap
+                    && USUAL_CONFIG_MAPS
+                        .iter()
+                        .any(|name| key.name.ends_with(name))
+            };
+            compat.config_map = compat
+                .config_map
+                .take()
+                .or(reading.keys().find(is_usual).cloned());
+            compat.passes_through = true;
+        }
+        // For the keys that are about listeners to be judged.
+        compat.listeners = cli::ingress::edge_listeners(
+            ([0; 4], 80).into(),
+            ([0; 4], 443).into(),
+            &Default::default(),
+        );
+        let is_known = match &compat.config_map {
+            Some(key) => reading.could_have(key),
+            None => self.controller.is_some(),
+        };
+        if !is_known {
+            let notice = "The controller's ConfigMap was NOT supplied. Its defaults, global guards and snippets are not judged.";
+            self.notices.push(notice.to_owned());
+        }
+    }
+
+    pub(super) fn add_to(&mut self, snapshot: &mut Snapshot) {
+        snapshot.reports.extend(
+            self.controller
+                .take()
+                .map(|report| (report.object.key().clone(), report)),
+        );
+    }
+
+    pub(super) fn write_notices(&self, out: &mut impl Write) -> io::Result<()> {
+        self.notices
+            .iter()
+            .try_for_each(|notice| writeln!(out, "!! {notice}"))?;
+        if self.notices.is_empty() {
+            Ok(())
+        } else {
+            writeln!(out)
+        }
+    }
+}
+
+/// Each annotation and key that would behave differently, with how many objects it does so on.
+pub(super) fn write_summary(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
+    let mut by_setting = BTreeMap::<_, BTreeSet<_>>::new();
+    for (key, report) in &snapshot.reports {
+        for finding in report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity > Severity::Note || finding.reason == "Differs")
+        {
+            let quoted = finding
+                .field
+                .split('"')
+                .nth(1)
+                .map(|name| name.trim_start_matches("nginx.ingress.kubernetes.io/"));
+            let setting = quoted.unwrap_or(if finding.field.starts_with("--") {
+                &finding.field
+            } else {
+                finding.reason
+            });
+            by_setting
+                .entry((std::cmp::Reverse(finding.severity), setting))
+                .or_default()
+                .insert(key);
+        }
+    }
+    if !by_setting.is_empty() {
+        writeln!(
+            out,
+            "What would differ from ingress-nginx, and on how many objects:"
+        )?;
+        for ((severity, setting), objects) in &by_setting {
+            writeln!(out, "{:>5}  {:<8} {setting}", objects.len(), severity.0)?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// As Go reads them. A switch's value must follow an equals sign, so no word after one is its value.
+fn flags(workload: &Workload) -> Vec<Flag> {
+    let mut all = Vec::<Flag>::new();
+    for (word, line) in workload.controller_args.iter().flatten() {
+        let word = word.replace("$(POD_NAMESPACE)", &workload.meta.key.namespace);
+        match (
+            word.strip_prefix('-')
+                .map(|rest| rest.trim_start_matches('-')),
+            all.last_mut(),
+        ) {
+            (Some(flag), _) => {
+                let (name, value) = flag
+                    .split_once('=')
+                    .map_or((flag, None), |(name, value)| (name, Some(value.to_owned())));
+                all.push(Flag {
+                    name: name.to_owned(),
+                    value,
+                    line: *line,
+                });
+            }
+            (None, Some(last)) => drop(last.value.get_or_insert(word)),
+            (None, None) => {}
+        }
+    }
+    all
+}
+
+/// One that bears on the report joins `words`, unless those have it. Values may be secret, and are not shown.
+fn judge(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
+    let (name, long) = (flag.name.as_str(), format!("--{}", flag.name));
+    let is_in = |command: Command| {
+        command.get_arguments().any(|arg| {
+            arg.get_long_and_visible_aliases()
+                .is_some_and(|all| all.contains(&name))
+        })
+    };
+    let has_it = |word: &OsString| {
+        word.to_str()
+            .is_some_and(|word| word.split('=').next() == Some(&long))
+    };
+    let is_off = matches!(flag.value.as_deref(), Some("" | "false"));
+    if is_in(Args::augment_args(Command::new("check"))) {
+        // The objects have been read by now.
+        if name == "watch-namespace"
+            || flag.value.as_deref() == Some("")
+            || words.iter().any(has_it)
+        {
+            return None;
+        }
+        words.push(
+            flag.value
+                .as_ref()
+                .map_or(long.clone(), |value| format!("{long}={value}"))
+                .into(),
+        );
+        let is_taken = parse(words).is_some();
+        words.truncate(words.len() - usize::from(!is_taken));
+        return (!is_taken).then(|| {
+            Finding::warning(
+                "InvalidFlag",
+                "has a value that cannot be used here, and is not judged",
+            )
+            .fix("give it to `gunwale check` yourself")
+        });
+    }
+    Some(match name {
+        "update-status" => return None,
+        "publish-service" | "publish-status-address" => Finding::note(
+            "Differs",
+            "no status is written until --update-status is given too",
+        ),
+        _ if is_in(cli::ingress::Args::augment_args(Command::new("ingress"))) => return None,
+        "annotations-prefix" if flag.value.as_deref() != Some("nginx.ingress.kubernetes.io") => {
+            Finding::error(
+                "UnsupportedGuard",
+                "is not honoured, so annotations under that prefix would be missed",
+            )
+            .fix("rename them to nginx.ingress.kubernetes.io/ first")
+        }
+        "watch-namespace-selector" if !is_off => Finding::error(
+            "UnsupportedGuard",
+            "is not honoured, so other namespaces' Ingresses would be served",
+        )
+        .fix("list the namespaces with --watch-namespace"),
+        _ if NEEDLESS.contains(&name)
+            || name == "annotations-prefix"
+            || (is_off && name != "metrics-per-host") =>
+        {
+            Finding::note("NeedlessFlag", "is not needed").fix("leave it out")
+        }
+        _ => {
+            let advice = ADVICE
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map_or("leave it out", |(_, advice)| advice);
+            Finding::warning(
+                "UnsupportedFlag",
+                format!("{} is not honoured", Quoted(name)),
+            )
+            .fix(advice)
+        }
+    })
+}
+
+fn parse(words: &[OsString]) -> Option<Args> {
+    match Cli::try_parse_from(words).ok()?.command {
+        cli::Command::Check(args) => Some(*args),
+        _ => None,
+    }
+}

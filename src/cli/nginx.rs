@@ -1,0 +1,231 @@
+//! The flags for ingress-nginx's annotations, and for standing in for its controller.
+
+use std::net::SocketAddr;
+use std::sync::LazyLock;
+
+use super::units::switch;
+use crate::api::{Kind, ObjectKey};
+use crate::control::{Options, read_file};
+use crate::model::{Authorities, Name};
+use crate::source::cluster::{NamespacedName, parse_name};
+use crate::telemetry::Controller;
+use crate::translate::{Compat, read_authorities};
+
+const METRICS_PORT: u16 = 10254;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Product {
+    IngressNginx,
+}
+
+/// Those that decide what is served.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "ingress-nginx")]
+pub(super) struct NginxArgs {
+    /// Stand in for this controller: take its class, defaults, ConfigMaps, metric names and log format
+    #[arg(long, env = "GUNWALE_COMPAT", value_name = "CONTROLLER", value_enum)]
+    compat: Option<Product>,
+
+    /// Honour the directives that we know in configuration-snippet and its kin
+    #[arg(long, env = "GUNWALE_ALLOW_SNIPPETS", value_parser = switch)]
+    allow_snippets: bool,
+
+    /// The authorities for auth servers' and mirrors' certificates, in PEM [default: the system's]
+    #[arg(long, env = "GUNWALE_AUTH_CA", value_name = "FILE", value_parser = authorities)]
+    auth_ca: Option<Authorities>,
+
+    /// The controller's ConfigMap
+    #[arg(
+        long,
+        env = "GUNWALE_CONFIGMAP",
+        value_name = "NS/NAME",
+        requires = "compat"
+    )]
+    configmap: Option<NamespacedName>,
+
+    /// The ConfigMap of TCP ports and their Services
+    #[arg(
+        long,
+        env = "GUNWALE_TCP_SERVICES_CONFIGMAP",
+        value_name = "NS/NAME",
+        requires = "compat"
+    )]
+    tcp_services_configmap: Option<NamespacedName>,
+
+    /// The same for UDP
+    #[arg(
+        long,
+        env = "GUNWALE_UDP_SERVICES_CONFIGMAP",
+        value_name = "NS/NAME",
+        requires = "compat"
+    )]
+    udp_services_configmap: Option<NamespacedName>,
+
+    /// The Service for unmatched requests and custom errors
+    #[arg(
+        long,
+        env = "GUNWALE_DEFAULT_BACKEND_SERVICE",
+        value_name = "NS/NAME",
+        requires = "compat"
+    )]
+    default_backend_service: Option<NamespacedName>,
+
+    /// Serve the IngressClasses that name this controller
+    #[arg(
+        long,
+        env = "GUNWALE_CONTROLLER_CLASS",
+        value_name = "NAME",
+        default_value = "k8s.io/ingress-nginx",
+        requires = "compat"
+    )]
+    controller_class: Name,
+
+    /// Serve Ingresses that name no class
+    #[arg(long, env = "GUNWALE_WATCH_INGRESS_WITHOUT_CLASS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
+    watch_ingress_without_class: Option<bool>,
+
+    /// Serve --ingress-class whichever controller it names
+    #[arg(long, env = "GUNWALE_INGRESS_CLASS_BY_NAME", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
+    ingress_class_by_name: Option<bool>,
+
+    /// Honour ssl-passthrough, as is always done without --compat
+    #[arg(long, env = "GUNWALE_ENABLE_SSL_PASSTHROUGH", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
+    enable_ssl_passthrough: Option<bool>,
+
+    /// Refuse ExternalName Services
+    #[arg(long, env = "GUNWALE_DISABLE_SVC_EXTERNAL_NAME", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
+    disable_svc_external_name: Option<bool>,
+
+    /// Refuse rules and default backends that are for every host
+    #[arg(long, env = "GUNWALE_DISABLE_CATCH_ALL", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
+    disable_catch_all: Option<bool>,
+}
+
+/// Those that only a running proxy takes.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "ingress-nginx")]
+pub(super) struct RunningArgs {
+    /// Write Ingresses' status, once nginx no longer does
+    #[arg(long, env = "GUNWALE_UPDATE_STATUS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
+    update_status: Option<bool>,
+
+    /// Our Lease is gunwale-NAME, so that nginx keeps its own
+    #[arg(long, env = "GUNWALE_ELECTION_ID", value_name = "NAME", value_parser = parse_name, requires = "compat")]
+    election_id: Option<String>,
+
+    /// The port of --http
+    #[arg(
+        long,
+        env = "GUNWALE_HTTP_PORT",
+        value_name = "PORT",
+        requires = "compat"
+    )]
+    http_port: Option<u16>,
+
+    /// The port of --https
+    #[arg(
+        long,
+        env = "GUNWALE_HTTPS_PORT",
+        value_name = "PORT",
+        requires = "compat"
+    )]
+    https_port: Option<u16>,
+
+    /// The port of --admin
+    #[arg(
+        long,
+        env = "GUNWALE_HEALTHZ_PORT",
+        value_name = "PORT",
+        requires = "compat"
+    )]
+    healthz_port: Option<u16>,
+
+    /// Show its metrics beside ours [default: true]
+    #[arg(long, env = "GUNWALE_ENABLE_METRICS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
+    enable_metrics: Option<bool>,
+}
+
+impl NginxArgs {
+    pub(super) fn is_compatible(&self) -> bool {
+        self.compat.is_some()
+    }
+
+    pub(super) fn apply(self, options: &mut Options) {
+        let serving = &mut options.serving;
+        (serving.allows_snippets, serving.auth_authorities) = (self.allow_snippets, self.auth_ca);
+        serving.system_authorities = system_authorities;
+        let config_map = |name: Option<NamespacedName>| -> Option<ObjectKey> {
+            Some(name?.key(Kind::ConfigMap))
+        };
+        serving.compat = self.compat.map(|Product::IngressNginx| Compat {
+            config_map: config_map(self.configmap),
+            tcp_services: config_map(self.tcp_services_configmap),
+            udp_services: config_map(self.udp_services_configmap),
+            default_backend: self
+                .default_backend_service
+                .map(|service| service.key(Kind::Service)),
+            controller: self.controller_class,
+            takes_classless: self.watch_ingress_without_class == Some(true),
+            takes_by_name: self.ingress_class_by_name == Some(true),
+            passes_through: self.enable_ssl_passthrough == Some(true),
+            has_catch_all: self.disable_catch_all != Some(true),
+            logs_as_nginx: true,
+            listeners: Vec::new(),
+        });
+        serving.external_names |=
+            serving.compat.is_some() && self.disable_svc_external_name != Some(true);
+    }
+}
+
+impl RunningArgs {
+    /// Those of HTTP, HTTPS and the admin port.
+    pub(super) fn addresses(
+        &self,
+        mut given: [SocketAddr; 3],
+        is_admin_by_default: bool,
+    ) -> [SocketAddr; 3] {
+        let ports = [
+            self.http_port,
+            self.https_port,
+            self.healthz_port
+                .or(is_admin_by_default.then_some(METRICS_PORT)),
+        ];
+        for (address, port) in given.iter_mut().zip(ports) {
+            address.set_port(port.unwrap_or(address.port()));
+        }
+        given
+    }
+
+    /// Gives the labels of its metrics, if those are to be shown.
+    pub(super) fn apply(self, options: &mut Options) -> Option<Controller> {
+        let class = options.serving.compat.as_ref()?.controller.to_string();
+        let writes = &mut options.writes;
+        writes.leaves_ingresses = self.update_status != Some(true);
+        writes.lease = writes
+            .lease
+            .take()
+            .or(self.election_id.map(|id| format!("gunwale-{id}")));
+        let variable = |name| std::env::var(name).ok();
+        (self.enable_metrics != Some(false)).then(|| Controller {
+            class,
+            namespace: variable("POD_NAMESPACE").unwrap_or_default(),
+            pod: variable("POD_NAME")
+                .or(variable("HOSTNAME"))
+                .unwrap_or_default(),
+        })
+    }
+}
+
+fn authorities(path: &str) -> Result<Authorities, String> {
+    read_authorities(&read_file(path.as_ref())?)
+        .ok_or_else(|| "it has no usable PEM certificate".to_owned())
+}
+
+/// Read once, when something first asks for them.
+fn system_authorities() -> Option<Authorities> {
+    static FOUND: LazyLock<Authorities> = LazyLock::new(|| {
+        let found = rustls_native_certs::load_native_certs().certs;
+        found.iter().map(|der| der.to_vec()).collect()
+    });
+    Some(FOUND.clone()).filter(|found| !found.is_empty())
+}

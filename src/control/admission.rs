@@ -1,0 +1,121 @@
+//! What an Ingress would come to, if it were stored among those that there are.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+
+use super::{Error, Options, Source};
+use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
+use crate::source::{self, Feedback, Store};
+use crate::translate::{Mode, Report, Translator};
+
+pub struct Admission(Mutex<State>);
+
+struct State {
+    store: Store,
+    translator: Translator,
+    errors: BTreeMap<ObjectKey, Vec<Finding>>,
+}
+
+/// Errors that there are already do not count, or a refused Ingress could not be mended in steps.
+pub struct Forecast {
+    /// The object's own, and those that it would cause others.
+    pub new_errors: Vec<(ObjectKey, Finding)>,
+    pub warnings: Vec<Finding>,
+}
+
+impl Admission {
+    /// The future keeps it current. Services and Secrets are assumed to exist, since they are often
+    /// applied just after the Ingress.
+    pub async fn start(
+        mut options: Options,
+    ) -> Result<(Arc<Self>, impl Future<Output = ()>), Error> {
+        let is_cluster = matches!(options.input, super::Input::Cluster { .. });
+        let mut translating = options.for_translator(Mode::PartialFiles);
+        (translating.mode, translating.serving.heeds_classes) = (Mode::PartialFiles, is_cluster);
+        options.reads_only_routes = true;
+        let source = Source::open(&options).await?;
+        let state = State {
+            store: Store::default(),
+            translator: Translator::new(translating),
+            errors: BTreeMap::new(),
+        };
+        let admission = Arc::new(Self(Mutex::new(state)));
+        let own = admission.clone();
+        Ok((admission, async move {
+            let ((sender, mut updates), feedback) = (source::channel(), Feedback::default());
+            let absorbing = async {
+                while let Some(update) = updates.recv().await {
+                    own.state().absorb(update);
+                }
+            };
+            let reading = async {
+                match source {
+                    Source::Cluster(cluster) => {
+                        cluster.follow(sender, &feedback, Arc::default()).await
+                    }
+                    files => {
+                        files
+                            .run(sender, &feedback, Arc::default(), std::future::pending())
+                            .await
+                    }
+                }
+            };
+            tokio::join!(reading, absorbing);
+        }))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.state().store.is_synced()
+    }
+
+    pub fn forecast(&self, object: Object) -> Forecast {
+        let (state, key, now) = (&mut *self.state(), object.key().clone(), Timestamp::now());
+        let reports = state
+            .translator
+            .translate(vec![(key.clone(), Some(object))], now)
+            .reports;
+        state
+            .translator
+            .translate(vec![(key.clone(), state.store.get(&key).cloned())], now);
+        let mut forecast = Forecast {
+            new_errors: Vec::new(),
+            warnings: Vec::new(),
+        };
+        for (owner, report) in reports {
+            let known = state.errors.get(&owner).map_or(&[][..], Vec::as_slice);
+            for finding in report.into_iter().flat_map(|report| report.findings) {
+                if finding.severity == Severity::Error
+                    && known.iter().all(|old| old.message != finding.message)
+                {
+                    forecast.new_errors.push((owner.clone(), finding));
+                } else if finding.severity > Severity::Note && owner == key {
+                    forecast.warnings.push(finding);
+                }
+            }
+        }
+        forecast
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn absorb(&mut self, update: source::Update) {
+        self.store.apply(update);
+        if !self.store.is_synced() {
+            return;
+        }
+        let mut edits = self.store.take_edits();
+        edits.retain(|(key, _)| !matches!(key.kind, Kind::Service | Kind::EndpointSlice));
+        for (key, report) in self.translator.translate(edits, Timestamp::now()).reports {
+            match report.filter(|report| report.verdict() == crate::api::Verdict::Refused) {
+                Some(Report { findings, .. }) => self.errors.insert(key, findings),
+                None => self.errors.remove(&key),
+            };
+        }
+    }
+}

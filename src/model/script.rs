@@ -1,0 +1,130 @@
+//! The filters that ask something of a request, and those that answer it or edit its reply.
+
+use std::sync::Arc;
+
+use http::{HeaderName, StatusCode};
+
+use super::{Filter, Name, Pattern, Search, Template};
+
+/// Its filters may not wait or have a backend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Branch {
+    pub subject: Template,
+    pub test: Test,
+    pub is_negated: bool,
+    pub then: Vec<Filter>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Test {
+    Is(Template),
+    /// A match sets the groups.
+    Matches(Search),
+    /// Neither empty nor `0`.
+    IsSet,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub status: StatusCode,
+    pub location: Option<Template>,
+    pub body: Template,
+}
+
+/// An edit of the reply, whoever makes that.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Amendment {
+    pub name: HeaderName,
+    pub change: HeaderChange,
+    pub occasion: Occasion,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HeaderChange {
+    /// Removes it, if this comes to nothing.
+    Set(Template),
+    Append(Template),
+    /// Replaces the first match in each value. The groups are the pattern's.
+    Substitute(Pattern, Template),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    Always,
+    OverTls,
+    /// 200, 201, 204, 206, or a redirect.
+    Success,
+    FromBackend,
+    /// The rule answers itself.
+    Answer,
+}
+
+/// Has a say in which share of the next split a request takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steer {
+    /// The first to be met outranks the weights, but not a session.
+    Prefer(u8),
+    /// Outranks all.
+    Insist(u8),
+    /// The first share stands in for one that has no endpoints.
+    AwayFromEmpty,
+}
+
+impl Filter {
+    pub fn when(subject: impl Into<Template>, test: Test, then: Vec<Self>) -> Self {
+        Self::branch(subject.into(), test, false, then)
+    }
+
+    pub fn unless(subject: impl Into<Template>, test: Test, then: Vec<Self>) -> Self {
+        Self::branch(subject.into(), test, true, then)
+    }
+
+    pub fn branch(subject: Template, test: Test, is_negated: bool, then: Vec<Self>) -> Self {
+        Self::When(Arc::new(Branch {
+            subject,
+            test,
+            is_negated,
+            then,
+        }))
+    }
+
+    pub fn answer(status: StatusCode) -> Self {
+        Self::Answer(Arc::new(Answer {
+            status,
+            location: None,
+            body: Template::default(),
+        }))
+    }
+
+    pub fn redirect(status: StatusCode, location: Template) -> Self {
+        Self::Answer(Arc::new(Answer {
+            status,
+            location: Some(location),
+            body: Template::default(),
+        }))
+    }
+
+    pub fn amend(name: HeaderName, change: HeaderChange, occasion: Occasion) -> Self {
+        Self::Amend(Arc::new(Amendment {
+            name,
+            change,
+            occasion,
+        }))
+    }
+}
+
+impl Test {
+    pub fn is(text: &str) -> Self {
+        Self::Is(text.into())
+    }
+}
+
+/// A line of the access log in the operator's own form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogLine {
+    pub template: Template,
+    /// Otherwise an odd byte is written as `\xXX`, and an empty gap as `-`.
+    pub escapes_as_json: bool,
+    /// Targets that are not logged.
+    pub skipped: Vec<Name>,
+}

@@ -1,0 +1,166 @@
+//! Text with gaps for what is known only of a request. It is data: nothing in it is evaluated.
+
+use std::fmt;
+
+use http::HeaderName;
+
+use super::Name;
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Template(Vec<Piece>);
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Piece {
+    Text(Name),
+    Fact(Fact, Escape),
+}
+
+/// What is written as `%XX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Escape {
+    Nothing,
+    /// What would end a query's parameter, or change its meaning.
+    Separators,
+    AllButUnreserved,
+}
+
+/// One that does not apply is empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fact {
+    PeerAddress,
+    /// The peer's, or the one that a trusted proxy gives.
+    ClientAddress,
+    Scheme,
+    Method,
+    Protocol,
+    /// As earlier filters have left it.
+    Host,
+    /// The path and query, likewise.
+    Target,
+    /// Likewise, in the form of [`super::plainest_path`].
+    Path,
+    /// Likewise. The character comes first if there is a query.
+    Query(Option<char>),
+    /// A `?` if there is a query.
+    QueryMark,
+    Parameter(Name),
+    Cookie(Name),
+    /// As it now stands.
+    Header(HeaderName),
+    /// As the client sent it, if it is one that the listener replaces.
+    AskedHeader(HeaderName),
+    AskedHost,
+    /// In lower case, without a port.
+    AskedHostName,
+    AskedTarget,
+    AskedTargetWithoutFinalSlash,
+    /// Of the last regex that a filter matched.
+    Group(u8),
+    Variable(Name),
+    /// Whose password was accepted.
+    User,
+    Certificate(CertificatePart),
+    /// Of the auth server's reply.
+    AuthHeader(HeaderName),
+    ReplyHeader(HeaderName),
+    Ending(Ending),
+}
+
+/// Of the client's, after [`super::Filter::CheckClient`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CertificatePart {
+    /// `SUCCESS`, `NONE`, or `FAILED:` and why.
+    Verdict,
+    Subject,
+    Issuer,
+    Pem,
+}
+
+/// What is known once a request has ended. Times are in seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Status,
+    RequestSize,
+    BodySent,
+    Duration,
+    Endpoint,
+    BackendStatus,
+    BackendConnectTime,
+    BackendHeadTime,
+    BackendTime,
+    Namespace,
+    Name,
+    Label(Label),
+    CommonLogTime,
+    IsoTime,
+    UnixTime,
+}
+
+/// A field of [`super::Labels`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Label {
+    Path,
+    Service,
+    Port,
+    Backend,
+    Canary,
+}
+
+impl Template {
+    pub fn then(mut self, more: impl Into<Self>) -> Self {
+        for piece in more.into().0 {
+            match (self.0.last_mut(), piece) {
+                (Some(Piece::Text(last)), Piece::Text(text)) => {
+                    *last = format!("{last}{text}").into()
+                }
+                (_, piece) => self.0.push(piece),
+            }
+        }
+        self
+    }
+
+    pub fn escaped(mut self, how: Escape) -> Self {
+        for piece in &mut self.0 {
+            if let Piece::Fact(_, escape) = piece {
+                *escape = how;
+            }
+        }
+        self
+    }
+
+    pub fn with_groups_escaped(mut self, how: Escape) -> Self {
+        for piece in &mut self.0 {
+            if let Piece::Fact(Fact::Group(_), escape) = piece {
+                *escape = how;
+            }
+        }
+        self
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.0
+    }
+}
+
+impl From<&str> for Template {
+    fn from(text: &str) -> Self {
+        Self(Vec::from_iter(
+            (!text.is_empty()).then(|| Piece::Text(text.into())),
+        ))
+    }
+}
+
+impl From<Fact> for Template {
+    fn from(fact: Fact) -> Self {
+        Self(vec![Piece::Fact(fact, Escape::Nothing)])
+    }
+}
+
+impl fmt::Debug for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|piece| match piece {
+            Piece::Text(text) => write!(f, "{}", text.escape_debug()),
+            Piece::Fact(fact, _) => write!(f, "<{fact:?}>"),
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! The fuller account of a request's sender that ingress-nginx's backends expect.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::connection::Client;
+use super::forwarded::{Sender, X_FORWARDED_HOST, X_FORWARDED_PROTO, append, remove_where};
+use crate::model::{Account, Forwarding};
+use crate::wire::RequestHead;
+use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
+
+static X_FORWARDED_PORT: HeaderName = HeaderName::from_static("x-forwarded-port");
+static X_FORWARDED_SCHEME: HeaderName = HeaderName::from_static("x-forwarded-scheme");
+static X_SCHEME: HeaderName = HeaderName::from_static("x-scheme");
+static X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
+static X_ORIGINAL_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-original-forwarded-for");
+static X_ORIGINAL_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-original-forwarded-host");
+/// CGI makes this one the backend's `HTTP_PROXY`.
+static PROXY: HeaderName = HeaderName::from_static("proxy");
+
+static REPLACED: [&HeaderName; 10] = [
+    &X_FORWARDED_FOR,
+    &X_FORWARDED_HOST,
+    &X_FORWARDED_PORT,
+    &X_FORWARDED_PROTO,
+    &X_FORWARDED_SCHEME,
+    &X_SCHEME,
+    &X_REAL_IP,
+    &X_ORIGINAL_FORWARDED_FOR,
+    &X_ORIGINAL_FORWARDED_HOST,
+    &PROXY,
+];
+
+/// Whether what the client sent under this name is among the sender's claims.
+pub(super) fn replaces(client: &Client, name: &HeaderName) -> bool {
+    matches!(client.listener().manners.forwarding, Forwarding::Detail(_))
+        && REPLACED.contains(&name)
+}
+
+pub(super) fn stamp(
+    account: &Account,
+    head: &mut RequestHead,
+    client: &Client,
+    sender: &mut Sender,
+) {
+    let headers = &mut head.headers;
+    let mut claims = HeaderMap::new();
+    for (name, value) in headers.iter().filter(|(name, _)| REPLACED.contains(name)) {
+        claims.append(name, value.clone());
+    }
+    if let Some(name) = account.hops.as_ref().filter(|_| client.is_trusted) {
+        let trusted = &client.listener().peers.trusted_proxies;
+        sender.address = hops::vouched(headers, name, |hop| trusted.contains(hop))
+            .last()
+            .copied();
+    }
+    remove_where(headers, |name| {
+        claims.contains_key(name)
+            || (!account.keeps_underscored_names && name.as_str().contains('_'))
+    });
+
+    let believed = |name| {
+        let first = from_the_right(&claims, name)
+            .last()
+            .filter(|_| account.believes_origin && client.is_trusted)?;
+        HeaderValue::from_bytes(first).ok()
+    };
+    if let Some(scheme) = believed(&X_FORWARDED_PROTO) {
+        sender.used_tls = scheme == "https" || scheme == "wss";
+    }
+    let address = sender
+        .address
+        .and_then(|address| address.to_string().try_into().ok())
+        .unwrap_or_else(|| client.address.clone());
+    let port = HeaderValue::from_static(if client.is_tls() { "443" } else { "80" });
+    let keeps_chain = account.keeps_chain && client.is_trusted;
+    let fields = [
+        (&X_REAL_IP, Some(address.clone())),
+        (&X_FORWARDED_FOR, Some(address).filter(|_| !keeps_chain)),
+        (
+            &X_FORWARDED_HOST,
+            believed(&X_FORWARDED_HOST).or_else(|| head.host.clone()),
+        ),
+        (
+            &X_FORWARDED_PORT,
+            believed(&X_FORWARDED_PORT).or(Some(port)),
+        ),
+        (&X_FORWARDED_PROTO, Some(sender.scheme())),
+        (&X_FORWARDED_SCHEME, Some(sender.scheme())),
+        (&X_SCHEME, Some(sender.scheme())),
+    ];
+    let moved = [
+        (&X_FORWARDED_FOR, &X_ORIGINAL_FORWARDED_FOR),
+        (&X_FORWARDED_HOST, &X_ORIGINAL_FORWARDED_HOST),
+    ];
+    let kept = keeps_chain.then_some((&X_FORWARDED_FOR, &X_FORWARDED_FOR));
+    let passed_on = moved.into_iter().chain(kept).flat_map(|(old, new)| {
+        claims
+            .get_all(old)
+            .iter()
+            .map(move |value| (new, Some(value.clone())))
+    });
+    for (name, value) in fields.into_iter().chain(passed_on) {
+        value.map(|value| headers.try_append(name, value));
+    }
+    if keeps_chain {
+        append(headers, &client.address, b", ");
+    }
+    sender.claims = (!claims.is_empty()).then(|| claims.into());
+}

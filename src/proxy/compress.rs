@@ -1,0 +1,163 @@
+//! gzip and Brotli, for replies.
+
+use std::io::{self, Write};
+
+use brotli::CompressorWriter;
+use bytes::Bytes;
+use flate2::write::GzEncoder;
+use http::header::{
+    ACCEPT_ENCODING, ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, VARY,
+};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::allowance::{Allowance, Held};
+use crate::model::{Coding, Compression, HeaderEdit};
+use crate::wire::{ReplyHead, RequestHead, hops};
+
+/// For each worker, since each takes up to 2 MiB. Further replies go as they are.
+pub(super) const MAX_ENCODERS: usize = 64;
+const BROTLI_BUFFER: usize = 4096;
+const BROTLI_WINDOW_BITS: u32 = 18;
+
+pub(super) struct Encoder {
+    writer: Writer,
+    has_unflushed: bool,
+    _held: Held,
+}
+
+enum Writer {
+    Gzip(Box<GzEncoder<Vec<u8>>>),
+    Brotli(Box<CompressorWriter<Vec<u8>>>),
+}
+
+fn name(coding: Coding) -> &'static str {
+    match coding {
+        Coding::Gzip => "gzip",
+        Coding::Brotli => "br",
+    }
+}
+
+fn members<'h>(
+    headers: &'h HeaderMap,
+    field: &HeaderName,
+) -> impl Iterator<Item = &'h str> + use<'h> {
+    hops::from_the_right(headers, field).filter_map(|member| str::from_utf8(member).ok())
+}
+
+pub(super) fn is_accepted(coding: Coding, request: &RequestHead) -> bool {
+    members(&request.headers, &ACCEPT_ENCODING).any(|member| {
+        let (offered, weight) = member.split_once(';').unwrap_or((member, ""));
+        let is_declined = weight
+            .split_once('=')
+            .is_some_and(|(_, q)| q.trim().parse() == Ok(0.0));
+        offered.trim().eq_ignore_ascii_case(name(coding)) && !is_declined
+    })
+}
+
+fn is_suitable(settings: &Compression, reply: &ReplyHead) -> bool {
+    let kind = reply
+        .headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok()?.split(';').next());
+    let kind = kind.unwrap_or_default().trim().to_ascii_lowercase();
+    matches!(reply.status.as_u16(), 200 | 403 | 404)
+        && reply.has_body
+        && reply
+            .content_length
+            .is_none_or(|length| length >= settings.min_length)
+        && !reply.headers.contains_key(CONTENT_ENCODING)
+        && !members(&reply.headers, &CACHE_CONTROL)
+            .any(|member| member.eq_ignore_ascii_case("no-transform"))
+        && !kind.starts_with("application/grpc")
+        && settings
+            .types
+            .iter()
+            .any(|known| **known == *kind || &**known == "*")
+}
+
+impl Encoder {
+    /// If the reply is to be compressed, this changes its head to say so.
+    pub(super) fn start(
+        settings: &Compression,
+        allowance: &Allowance,
+        reply: &mut ReplyHead,
+    ) -> Option<Box<Self>> {
+        let held = is_suitable(settings, reply).then(|| allowance.take(1))??;
+        // The bytes are no longer those that a strong tag stands for.
+        let strong = reply
+            .headers
+            .get(ETAG)
+            .filter(|tag| !tag.as_bytes().starts_with(b"W/"));
+        let weak = strong.and_then(|tag| [b"W/", tag.as_bytes()].concat().try_into().ok());
+        let edits = [
+            HeaderEdit::Set(
+                CONTENT_ENCODING,
+                HeaderValue::from_static(name(settings.coding)),
+            ),
+            HeaderEdit::Append(VARY, HeaderValue::from_static("Accept-Encoding")),
+            HeaderEdit::Remove(ACCEPT_RANGES),
+        ];
+        for edit in edits
+            .into_iter()
+            .chain(weak.map(|tag| HeaderEdit::Set(ETAG, tag)))
+        {
+            edit.apply(&mut reply.headers);
+        }
+        reply.content_length = None;
+        let writer = match settings.coding {
+            Coding::Gzip => Writer::Gzip(
+                GzEncoder::new(Vec::new(), flate2::Compression::new(settings.level)).into(),
+            ),
+            Coding::Brotli => Writer::Brotli(
+                CompressorWriter::new(
+                    Vec::new(),
+                    BROTLI_BUFFER,
+                    settings.level,
+                    BROTLI_WINDOW_BITS,
+                )
+                .into(),
+            ),
+        };
+        Some(Box::new(Self {
+            writer,
+            has_unflushed: false,
+            _held: held,
+        }))
+    }
+
+    /// Each of these three gives what is ready to be sent.
+    pub(super) fn write(&mut self, data: &[u8]) -> io::Result<Bytes> {
+        self.has_unflushed |= !data.is_empty();
+        self.input().write_all(data)?;
+        Ok(self.take_output())
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<Bytes> {
+        if std::mem::take(&mut self.has_unflushed) {
+            self.input().flush()?;
+        }
+        Ok(self.take_output())
+    }
+
+    pub(super) fn finish(self) -> io::Result<Bytes> {
+        match self.writer {
+            Writer::Gzip(writer) => writer.finish().map(Bytes::from),
+            Writer::Brotli(writer) => Ok(writer.into_inner().into()),
+        }
+    }
+
+    fn input(&mut self) -> &mut dyn Write {
+        match &mut self.writer {
+            Writer::Gzip(writer) => writer,
+            Writer::Brotli(writer) => writer,
+        }
+    }
+
+    fn take_output(&mut self) -> Bytes {
+        let output = match &mut self.writer {
+            Writer::Gzip(writer) => writer.get_mut(),
+            Writer::Brotli(writer) => writer.get_mut(),
+        };
+        std::mem::take(output).into()
+    }
+}

@@ -1,0 +1,140 @@
+//! A labelled rule's requests, by method and status.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::Method;
+
+use super::metrics::lock;
+use crate::model::{Labels, Origin};
+
+const SECONDS: [f64; 11] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
+];
+const BYTES: [f64; 10] = [10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 80.0, 90.0, 100.0];
+const METHODS: [&str; 9] = [
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT",
+];
+
+/// Names, help and bounds, in the order of [`Sample::values`]. The bounds are ingress-nginx's.
+pub(super) const HISTOGRAMS: [(&str, &str, &[f64]); 6] = [
+    (
+        "request_duration_seconds",
+        "From a request's head to its reply's end.",
+        &SECONDS,
+    ),
+    (
+        "response_duration_seconds",
+        "The backend's part of that.",
+        &SECONDS,
+    ),
+    (
+        "header_duration_seconds",
+        "Until the backend's head.",
+        &SECONDS,
+    ),
+    (
+        "connect_duration_seconds",
+        "Until a connection to the backend.",
+        &SECONDS,
+    ),
+    ("request_size", "Bytes of head and body.", &BYTES),
+    ("response_size", "Bytes of body.", &BYTES),
+];
+
+/// By method and status.
+type Series = BTreeMap<(&'static str, u16), Box<[Histogram; HISTOGRAMS.len()]>>;
+
+pub struct Details {
+    pub(super) labels: (Origin, Arc<Labels>),
+    /// Only its worker takes the lock, but for a scrape.
+    by_worker: Box<[Own]>,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Own(Mutex<Series>);
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Histogram {
+    /// Not cumulative. The one after the last bound has the rest.
+    pub(super) buckets: [u64; SECONDS.len() + 1],
+    pub(super) sum: f64,
+}
+
+/// The backend's times are `None` if it was not reached.
+pub struct Sample {
+    pub status: u16,
+    pub duration: Duration,
+    pub backend_time: Option<Duration>,
+    pub backend_head_time: Option<Duration>,
+    pub backend_connect_time: Option<Duration>,
+    pub request_size: u64,
+    pub reply_size: u64,
+}
+
+impl Sample {
+    fn values(&self) -> [Option<f64>; HISTOGRAMS.len()] {
+        let times = [
+            Some(self.duration),
+            self.backend_time,
+            self.backend_head_time,
+            self.backend_connect_time,
+        ];
+        let [whole, backend, head, connect] = times.map(|time| Some(time?.as_secs_f64()));
+        [
+            whole,
+            backend,
+            head,
+            connect,
+            Some(self.request_size as f64),
+            Some(self.reply_size as f64),
+        ]
+    }
+}
+
+impl Details {
+    pub(super) fn new(labels: (Origin, Arc<Labels>), workers: usize) -> Arc<Self> {
+        let by_worker = (0..workers).map(|_| Own::default()).collect();
+        Arc::new(Self { labels, by_worker })
+    }
+
+    pub fn labels(&self) -> &Labels {
+        &self.labels.1
+    }
+
+    pub fn record(&self, worker: usize, method: &Method, sample: &Sample) {
+        // Or a client could make series without end.
+        let method = METHODS
+            .into_iter()
+            .find(|known| method == known)
+            .unwrap_or("invalid_method");
+        let mut series = lock(&self.by_worker[worker].0);
+        let histograms = series.entry((method, sample.status)).or_default();
+        for ((histogram, (.., bounds)), value) in
+            histograms.iter_mut().zip(HISTOGRAMS).zip(sample.values())
+        {
+            if let Some(value) = value {
+                histogram.buckets[bounds.partition_point(|&bound| bound < value)] += 1;
+                histogram.sum += value;
+            }
+        }
+    }
+
+    pub(super) fn total(&self) -> Series {
+        let mut total = Series::new();
+        for Own(series) in &self.by_worker {
+            for (key, histograms) in &*lock(series) {
+                for (all, one) in total.entry(*key).or_default().iter_mut().zip(&**histograms) {
+                    all.buckets
+                        .iter_mut()
+                        .zip(one.buckets)
+                        .for_each(|(all, one)| *all += one);
+                    all.sum += one.sum;
+                }
+            }
+        }
+        total
+    }
+}

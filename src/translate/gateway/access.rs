@@ -1,0 +1,47 @@
+//! A route's annotations for address lists, limits and authentication.
+
+use super::inquiry::{Inquiry, as_error, unsupported};
+use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
+use crate::api::{Finding, Kind, ObjectKey, Severity};
+use crate::model::Filter;
+use crate::translate::nginx::{self, Wanted, World};
+
+/// No filters if the route must not be served, and then any fault that is the cause.
+pub(super) fn guards(
+    key: &ObjectKey,
+    route: &Route,
+    inquiry: &mut Inquiry<'_>,
+) -> (Option<Vec<Filter>>, Option<Finding>) {
+    if route.annotations.is_empty() {
+        return (Some(Vec::new()), None);
+    }
+    let (mut findings, own) = (Vec::new(), inquiry.world);
+    let (wanted, _) = Wanted::read(&route.annotations, &mut findings);
+    let world = World {
+        options: own.options,
+        services: own.services,
+        secrets: own.secrets,
+        global: &Default::default(),
+        now: own.now,
+    };
+    let guards = nginx::guards(key, &wanted, world);
+    inquiry.uses.extend(guards.notes.uses);
+    findings.extend(guards.notes.findings);
+    let authenticates = guards
+        .filters
+        .iter()
+        .flatten()
+        .any(|filter| matches!(filter, Filter::Authenticate(_)));
+    if authenticates && !matches!(key.kind, Kind::HttpRoute | Kind::GrpcRoute) {
+        findings.push(
+            unsupported("only requests can be authenticated", "use address lists")
+                .at("metadata.annotations", 0),
+        );
+    }
+    let fault = findings
+        .iter()
+        .find(|finding| finding.severity == Severity::Error)
+        .map(|fault| as_error(fault.clone(), UNSUPPORTED_VALUE));
+    inquiry.remarks.extend(findings);
+    (guards.filters, fault)
+}

@@ -1,0 +1,265 @@
+//! What one object asks of a host beyond its own rules, and what that does to the others' rules.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::canary::{self, Canary};
+use super::merge::{CONFLICT, Clashes, own_default_backend, rank};
+use super::plan::{Plan, Rank, Route, Site};
+use crate::api::Finding;
+use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Reception, Rule};
+
+const ACME_PATH: &str = "/.well-known/acme-challenge/";
+
+#[derive(Default)]
+pub(in crate::translate) struct Wishes {
+    pub settings: Vec<HostSetting>,
+    pub reception: Option<Reception>,
+    /// For connections that are passed through.
+    pub stream: Option<Arc<Rule>>,
+    pub has_tls: bool,
+    /// Every path of the host is to be read as a regex.
+    pub spreads_regexes: bool,
+    /// For what no rule matches. The oldest object's is used.
+    pub root: Option<Route>,
+    /// Its routes only take parts of others'.
+    pub is_canary: bool,
+    /// It has only a root, and gives way to any object with rules.
+    pub is_alias: bool,
+}
+
+/// Of those with one name, the oldest object's goes on every rule.
+#[derive(Clone)]
+pub(in crate::translate) struct HostSetting {
+    pub name: &'static str,
+    /// `None` if it cannot be honoured.
+    pub filters: Option<Vec<Filter>>,
+    /// Without this no certificate could be issued for the host.
+    pub spares_acme: bool,
+    pub place: (String, u32),
+}
+
+/// What becomes of a route depending on its neighbours.
+#[derive(Clone, Default)]
+pub(in crate::translate) struct Latent {
+    pub written: Option<Name>,
+    pub as_regex: Option<(PathMatch, Rank)>,
+    pub yields_to_regexes: bool,
+    /// So many of its filters come before the host's.
+    pub setup: usize,
+    pub has_own_screen: bool,
+    /// To be inserted there if the host has TLS.
+    pub if_tls: Option<(usize, Filter)>,
+    pub canary: Option<Canary>,
+}
+
+/// `plans` are oldest first, and some have wishes.
+pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> {
+    let nothing = Wishes::default();
+    let (aliases, owners): (Vec<_>, Vec<_>) = (plans.iter())
+        .map(|&plan| (plan, plan.wishes(site).unwrap_or(&nothing)))
+        .partition(|(_, wishes)| wishes.is_alias);
+    let Some(&(holder, held)) = owners.first().or(aliases.first()) else {
+        return Vec::new();
+    };
+    for (plan, _) in aliases.iter().filter(|(plan, _)| *plan != holder) {
+        let finding = Finding::warning(
+            "AliasConflict",
+            format!("the name {} is taken by {}", site.host, holder.key),
+        );
+        clashes.push((
+            plan.key.clone(),
+            finding
+                .at("metadata.annotations", 0)
+                .fix("remove one of them"),
+        ));
+    }
+    if owners.is_empty() {
+        return Vec::from_iter(held.root.as_ref().map(|root| root.rule.clone()));
+    }
+
+    let (canaries, primaries): (Vec<_>, Vec<_>) = owners
+        .iter()
+        .copied()
+        .partition(|(_, wishes)| wishes.is_canary);
+    let has_tls = owners.iter().any(|(_, wishes)| wishes.has_tls);
+    let has_regexes = primaries.iter().any(|(_, wishes)| wishes.spreads_regexes);
+    let adjust = |plan, route| Some((plan, adjusted(route, has_tls, has_regexes)?));
+    let routes: Vec<_> = (primaries.iter())
+        .flat_map(|&(plan, _)| {
+            plan.routes(site)
+                .iter()
+                .filter_map(move |route| adjust(plan, route))
+        })
+        .collect();
+    let ranked = rank(
+        &site.host,
+        routes.iter().map(|(plan, route)| (*plan, route)).collect(),
+        clashes,
+    );
+    let mut routes: Vec<_> = ranked
+        .into_iter()
+        .map(|(plan, route)| (plan, route.clone()))
+        .collect();
+    let of_canaries = canaries
+        .iter()
+        .flat_map(|&(plan, _)| plan.routes(site).iter().map(move |route| (plan, route)));
+    canary::attach(of_canaries, &mut routes, clashes);
+
+    let mut rules: Vec<_> = routes
+        .into_iter()
+        .map(|(plan, route)| (plan, route.rule, route.latent))
+        .collect();
+    if !rules
+        .iter()
+        .any(|(_, rule, _)| rule.path == PathMatch::Prefix("/".into()))
+    {
+        let plans: Vec<_> = primaries.iter().map(|(plan, _)| *plan).collect();
+        let default =
+            own_default_backend(&site.host, &plans, clashes).map(|(plan, rule)| (plan, rule, None));
+        let root = primaries
+            .iter()
+            .find_map(|&(plan, wishes)| adjust(plan, wishes.root.as_ref()?));
+        rules.extend(default.or(root.map(|(plan, root)| (plan, root.rule, root.latent))));
+    }
+    let (settings, unguarded) = settle(site, &primaries, clashes);
+    let stream = primaries
+        .iter()
+        .find_map(|(_, wishes)| wishes.stream.clone());
+    let rules = rules
+        .into_iter()
+        .map(|(plan, rule, latent)| match unguarded.contains(&plan) {
+            true => refusal(&rule),
+            false => with_settings(&rule, latent.as_deref(), &settings),
+        });
+    stream.into_iter().chain(rules).collect()
+}
+
+fn adjusted(route: &Route, has_tls: bool, has_regexes: bool) -> Option<Route> {
+    let (mut adjusted, Some(latent)) = (route.clone(), &route.latent) else {
+        return Some(route.clone());
+    };
+    if let Some((index, redirect)) = latent.if_tls.as_ref().filter(|_| has_tls) {
+        Arc::make_mut(&mut adjusted.rule)
+            .filters
+            .insert(*index, redirect.clone());
+    }
+    if let Some((path, rank)) = latent.as_regex.as_ref().filter(|_| has_regexes) {
+        Arc::make_mut(&mut adjusted.rule).path = path.clone();
+        adjusted.rank = *rank;
+    }
+    (!has_regexes || !latent.yields_to_regexes).then_some(adjusted)
+}
+
+/// The settings in force, and the objects whose own guard is not among them.
+fn settle<'p>(
+    site: &Site,
+    plans: &[(&'p Plan, &'p Wishes)],
+    clashes: &mut Clashes,
+) -> (Vec<&'p HostSetting>, Vec<&'p Plan>) {
+    let (mut winners, mut unguarded) = (BTreeMap::new(), Vec::new());
+    for (plan, setting) in plans
+        .iter()
+        .flat_map(|&(plan, wishes)| wishes.settings.iter().map(move |setting| (plan, setting)))
+    {
+        let &mut (owner, winner) = winners.entry(setting.name).or_insert((plan, setting));
+        if winner.filters == setting.filters {
+            continue;
+        }
+        let message = format!(
+            "is not used on host {}: that of the older {} is",
+            site.host, owner.key
+        );
+        let is_guard = |filter: &Filter| filter.is_guard() && setting.name != "app-root";
+        let finding = match setting
+            .filters
+            .as_ref()
+            .is_none_or(|filters| filters.iter().any(is_guard))
+        {
+            true => {
+                unguarded.push(plan);
+                Finding::error(CONFLICT, message + ", so this one's rules answer 503")
+            }
+            false => Finding::warning("HostSettingConflict", message),
+        };
+        clashes.push((
+            plan.key.clone(),
+            finding
+                .at(&setting.place.0, setting.place.1)
+                .fix("keep one for the host, or make them the same"),
+        ));
+    }
+    for (owner, setting) in winners
+        .values()
+        .filter(|(_, setting)| setting.filters.is_none())
+    {
+        let message = format!(
+            "the {} of {} covers host {} and is not honoured, so every rule there answers 503",
+            setting.name, owner.key, site.host
+        );
+        let finding = Finding::error("UnsupportedGuard", message).fix("mend that Ingress");
+        clashes.extend(
+            plans
+                .iter()
+                .filter(|(plan, _)| plan != owner)
+                .map(|(plan, _)| (plan.key.clone(), finding.clone())),
+        );
+    }
+    let mut settings: Vec<_> = winners.into_values().map(|(_, setting)| setting).collect();
+    // Certificates are checked first, and the root is redirected last.
+    settings.sort_by_key(|setting| (!setting.spares_acme, setting.name == "app-root"));
+    (settings, unguarded)
+}
+
+fn refusal(rule: &Rule) -> Arc<Rule> {
+    Rule {
+        filters: Vec::new(),
+        action: Action::Refuse,
+        ..rule.clone()
+    }
+    .into()
+}
+
+pub(in crate::translate) fn with_settings(
+    rule: &Arc<Rule>,
+    latent: Option<&Latent>,
+    settings: &[&HostSetting],
+) -> Arc<Rule> {
+    let written = latent
+        .and_then(|latent| latent.written.as_deref())
+        .unwrap_or(rule.path.text());
+    let is_solver = written.starts_with(ACME_PATH) && !written.contains('|');
+    let due = settings
+        .iter()
+        .filter(|setting| !(setting.spares_acme && is_solver));
+    let Some(all) = due
+        .map(|setting| setting.filters.as_deref())
+        .collect::<Option<Vec<_>>>()
+    else {
+        return refusal(rule);
+    };
+    if all.is_empty() {
+        return rule.clone();
+    }
+    // A rule's own address lists replace the host's.
+    let is_screen = |filter: &Filter| matches!(filter, Filter::Screen(_));
+    let has_own = latent.is_some_and(|latent| latent.has_own_screen);
+    let (mut rule, at) = (Rule::clone(rule), latent.map_or(0, |latent| latent.setup));
+    rule.filters.splice(
+        at..at,
+        all.concat()
+            .into_iter()
+            .filter(|filter| !(has_own && is_screen(filter))),
+    );
+    rule.into()
+}
+
+/// That of the oldest object with rules, or else of an alias.
+pub(super) fn reception(host: &HostPattern, plans: &[&Plan]) -> Option<Reception> {
+    let all = plans
+        .iter()
+        .filter_map(|plan| plan.extras.as_ref()?.wishes.get(host));
+    let has_owner = all.clone().count() < plans.len() || all.clone().any(|wishes| !wishes.is_alias);
+    all.filter(|wishes| wishes.is_alias != has_owner)
+        .find_map(|wishes| wishes.reception.clone())
+}

@@ -1,0 +1,318 @@
+//! How a rule's backend is spoken to, how long it is waited for, and who answers in its place.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, StatusCode};
+
+use super::builder::Builder;
+use super::{values, variables};
+use crate::api::{Finding, Kind, ObjectKey, PortRef, Quoted, Severity, Transport};
+use crate::model::{
+    Action, Backend, BackendTls, ErrorPages, Fact, Filter, HttpVersion, Name, Pace, PeerNames,
+    Protocol, Retry, ServicePort, Share, Steer, Template, Test, Tuning,
+};
+use crate::translate::annotations::{MAX_RETRIES, MAX_TIMEOUT};
+
+/// An address is not sent as a server name.
+const NO_SERVER_NAME: &str = "0.0.0.0";
+/// A paced reply is read in pieces of up to this size, between which the backend is not heard.
+const LARGEST_READ: u64 = 1 << 20;
+
+impl Builder<'_> {
+    /// What `own` has, from Gunwale's annotations, stands.
+    pub(super) fn tuning(&mut self, own: &Tuning) -> Option<Arc<Tuning>> {
+        let (wanted, (retries, retry)) = (
+            self.wanted,
+            self.retry().filter(|_| own.retries.is_none()).unzip(),
+        );
+        let pause = self.pace().map_or(Duration::ZERO, |pace| {
+            Duration::from_secs(LARGEST_READ / pace.bytes_per_second)
+        });
+        let tuning = Tuning {
+            connect_timeout: own
+                .connect_timeout
+                .or(wanted.seconds("proxy-connect-timeout")),
+            reply_timeout: own.reply_timeout.or(wanted.seconds("proxy-read-timeout")),
+            send_timeout: own.reply_timeout.or(wanted.seconds("proxy-send-timeout")),
+            stream_idle_timeout: own.stream_idle_timeout.or(wanted
+                .seconds("proxy-read-timeout")
+                .map(|time| (time + pause).min(MAX_TIMEOUT))),
+            retries: own.retries.or(retries),
+            retry,
+            ..own.clone()
+        };
+        (tuning != Tuning::default()).then(|| tuning.into())
+    }
+
+    fn retry(&mut self) -> Option<(u8, Arc<Retry>)> {
+        let wanted = self.wanted;
+        [
+            "proxy-next-upstream",
+            "proxy-next-upstream-tries",
+            "proxy-next-upstream-timeout",
+        ]
+        .iter()
+        .find(|name| wanted.has(name))?;
+        let mut words: Vec<_> = wanted
+            .text("proxy-next-upstream")
+            .unwrap_or("error timeout")
+            .split_whitespace()
+            .collect();
+        let status = |word: &str| values::status(word.strip_prefix("http_")?);
+        let is_known = |word: &str| {
+            [
+                "error",
+                "timeout",
+                "invalid_header",
+                "non_idempotent",
+                "off",
+            ]
+            .contains(&word)
+                || status(word).is_some()
+        };
+        if let Some(word) = words.iter().find(|word| !is_known(word)) {
+            self.warn(
+                "proxy-next-upstream",
+                format_args!("has the unknown word {}", Quoted(word)),
+                "put spaces between words such as error, timeout and http_502",
+            );
+            words = vec!["error", "timeout"];
+        }
+        let retries = match wanted.count("proxy-next-upstream-tries").unwrap_or(3) {
+            _ if words.contains(&"off") => 0,
+            0 => MAX_RETRIES,
+            tries => (tries - 1).min(MAX_RETRIES.into()) as u8,
+        };
+        let retry = Retry {
+            statuses: words.iter().filter_map(|word| status(word)).collect(),
+            backoff: Duration::ZERO,
+            after_errors: words.contains(&"error"),
+            after_timeouts: words.contains(&"timeout"),
+            any_method: words.contains(&"non_idempotent") || self.world.global.retries_any_method,
+            within: wanted.seconds("proxy-next-upstream-timeout"),
+        };
+        Some((retries, retry.into()))
+    }
+
+    pub(super) fn pace(&self) -> Option<Pace> {
+        let bytes = |name| {
+            self.wanted
+                .positive(name)
+                .map(|kibibytes| u64::from(kibibytes) << 10)
+        };
+        Some(Pace {
+            bytes_per_second: bytes("limit-rate")?,
+            after: bytes("limit-rate-after").unwrap_or(0),
+        })
+    }
+
+    /// `backend` is as its Service would have it.
+    pub(super) fn forward(&mut self, mut backend: Backend) -> Action {
+        let key = ObjectKey::new(
+            Kind::Service,
+            backend.service.namespace.clone(),
+            backend.service.name.clone(),
+        );
+        let cluster_ip = self
+            .world
+            .services
+            .get(&key)
+            .and_then(|service| service.cluster_ips.first());
+        if let Some(ip) = cluster_ip.filter(|_| self.wanted.is_on("service-upstream")) {
+            backend.service = ServicePort::outside(ip.to_string().into(), backend.service.port);
+        }
+        let is_guarded = matches!(&backend.protocol, Protocol::Tls(tls) if tls.authorities.is_some() || tls.client_certificate.is_some());
+        let by = |protocol| {
+            Action::Forward(Backend {
+                protocol,
+                ..backend.clone()
+            })
+        };
+        match self
+            .wanted
+            .text("backend-protocol")
+            .map(str::to_ascii_uppercase)
+            .as_deref()
+        {
+            // What the Service demands is not for an Ingress to waive.
+            _ if is_guarded => Action::Forward(backend),
+            None => Action::Forward(backend),
+            Some("GRPC") => by(Protocol::H2c),
+            Some("GRPCS") => by(self.backend_tls(&key, HttpVersion::Http2)),
+            Some("HTTPS") => by(self.backend_tls(&key, HttpVersion::Http1)),
+            Some("AUTO_HTTP") => {
+                let share = |weight, filters, action| Share {
+                    weight,
+                    filters,
+                    action,
+                };
+                let both = [
+                    share(1, Vec::new(), by(Protocol::Http1)),
+                    share(
+                        0,
+                        Vec::new(),
+                        by(self.backend_tls(&key, HttpVersion::Http1)),
+                    ),
+                ];
+                let insist = |scheme, index| {
+                    Filter::when(
+                        Fact::Scheme,
+                        Test::is(scheme),
+                        vec![Filter::Steer(Steer::Insist(index))],
+                    )
+                };
+                // In a share of its own, so that a canary's split can be put above it.
+                Action::Split(
+                    [share(
+                        1,
+                        vec![insist("http", 0), insist("https", 1)],
+                        Action::Split(both.into()),
+                    )]
+                    .into(),
+                )
+            }
+            Some(_) => by(Protocol::Http1),
+        }
+    }
+
+    fn backend_tls(&mut self, service: &ObjectKey, version: HttpVersion) -> Protocol {
+        const SECRET: &str = "proxy-ssl-secret";
+        let (wanted, world) = (self.wanted, self.world);
+        let name = wanted.text("proxy-ssl-name").map_or_else(
+            || format!("{}.{}.svc", service.name, service.namespace).into(),
+            Name::from,
+        );
+        if rustls::pki_types::ServerName::try_from(&*name).is_err() {
+            self.refuse(
+                "proxy-ssl-name",
+                format_args!("{} is not a DNS name", Quoted(&name)),
+                "write one, with no variable",
+            );
+        }
+        let verifies = wanted.is("proxy-ssl-verify", "on");
+        if verifies && !wanted.has(SECRET) {
+            self.refuse(
+                "proxy-ssl-verify",
+                "has no proxy-ssl-secret, and nginx would verify nothing",
+                "add one, or remove it",
+            );
+        }
+        let secret = self.fetch(SECRET, Kind::Secret);
+        let authorities = secret.filter(|_| verifies).and_then(|secret| {
+            world
+                .secrets
+                .authorities(&secret.meta.key)
+                .map_err(|cause| self.lack(SECRET, cause))
+                .ok()
+        });
+        let pair = secret
+            .filter(|secret| !secret.key.is_empty())
+            .and_then(|secret| {
+                let mut found = world.secrets.look_up(&secret.meta.key, world.now);
+                if found.pair.is_none() {
+                    self.lack(SECRET, found.findings.pop());
+                }
+                found.pair
+            });
+        let server_name = if wanted.is("proxy-ssl-server-name", "on") {
+            name.clone()
+        } else {
+            NO_SERVER_NAME.into()
+        };
+        Protocol::Tls(Arc::new(BackendTls {
+            client_certificate: pair.map(|pair| pair.certificate.clone()),
+            names: PeerNames::OneOf(vec![name]),
+            version,
+            max_intermediates: Some(wanted.count("proxy-ssl-verify-depth").unwrap_or(1) as u8),
+            ..BackendTls::new(server_name, authorities)
+        }))
+    }
+
+    /// The first port of a Service. Without it requests get our own errors, so a fault refuses nothing.
+    pub(super) fn first_port(&mut self, key: ObjectKey) -> Option<Backend> {
+        let world = self.world;
+        let first = world.services.get(&key).and_then(|service| {
+            service
+                .ports
+                .iter()
+                .find(|port| port.transport == Transport::Tcp)
+        });
+        let port = first.map_or(PortRef::Unspecified, |port| PortRef::Number(port.number));
+        let resolved = world
+            .services
+            .resolve(&key, &port, world.secrets, world.now);
+        self.notes
+            .uses
+            .extend(resolved.secrets.into_iter().chain([key]));
+        for finding in resolved.findings {
+            self.say(
+                "default-backend",
+                Finding {
+                    severity: finding.severity.min(Severity::Warning),
+                    ..finding
+                },
+            );
+        }
+        resolved.backend
+    }
+
+    pub(super) fn error_pages(&mut self) -> Option<Filter> {
+        let own = self
+            .wanted
+            .text("default-backend")
+            .map(|name| self.owner.sibling(Kind::Service, &name.into()));
+        let statuses: Vec<StatusCode> = self
+            .wanted
+            .text("custom-http-errors")
+            .and_then(values::statuses)
+            .unwrap_or_default();
+        let stands_in = own.is_some();
+        if !stands_in && statuses.is_empty() {
+            return None;
+        }
+        let Some(service) = own.or(self
+            .world
+            .options
+            .serving
+            .compat
+            .as_ref()
+            .and_then(|compat| compat.default_backend.clone()))
+        else {
+            self.differs("custom-http-errors", "there is no default backend, so errors pass as they are; nginx would make each a 404", "add default-backend, or remove it");
+            return None;
+        };
+        let told = [
+            ("x-format", "$http_accept"),
+            ("x-original-uri", "$request_uri"),
+            ("x-namespace", "$namespace"),
+            ("x-ingress-name", "$ingress_name"),
+            ("x-service-name", "$service_name"),
+            ("x-service-port", "$service_port"),
+        ];
+        let headers = told.map(|(name, value)| {
+            (
+                HeaderName::from_static(name),
+                self.template(value).unwrap_or_default(),
+            )
+        });
+        Some(Filter::ErrorPages(Arc::new(ErrorPages {
+            backend: self.first_port(service)?,
+            statuses,
+            replaces_backends: !self.wanted.is_on("disable-proxy-intercept-errors"),
+            stands_in,
+            headers: headers.into(),
+        })))
+    }
+
+    pub(super) fn upstream_host(&mut self) -> Option<Filter> {
+        let believed: Option<Template> = self
+            .world
+            .global
+            .believes_origin
+            .then(|| variables::header("x-forwarded-host"));
+        self.optional_template("upstream-vhost")
+            .or(believed)
+            .map(Filter::TellHost)
+    }
+}

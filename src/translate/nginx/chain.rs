@@ -1,0 +1,185 @@
+//! Puts a rule's filters in the order in which nginx would apply them.
+
+use std::sync::Arc;
+
+use super::access::Access;
+use super::builder::Builder;
+use super::snippet::{Level, Script};
+use super::{values, variables};
+use crate::model::{Action, Filter, HostPattern, Labels, Name, Rule, Template, Tuning};
+use crate::translate::hosts::Latent;
+
+/// What is the same for all of an Ingress's rules.
+pub(super) struct Chain {
+    /// Those that answer nothing, and so come first.
+    setup: Vec<Filter>,
+    early: Vec<Filter>,
+    script: Script,
+    pub access: Access,
+    late: Vec<Filter>,
+    tuning: Option<Arc<Tuning>>,
+}
+
+/// A rule as its Ingress has it.
+pub(in crate::translate) struct Written<'a> {
+    /// `None` for a default backend that is for any host.
+    pub host: Option<&'a HostPattern>,
+    pub path: &'a str,
+    /// It is a default backend, whose path is not its own.
+    pub is_default: bool,
+    pub service: Name,
+    pub port: Name,
+}
+
+impl Written<'_> {
+    pub(super) fn label(&self, namespace: &str) -> Name {
+        match &*self.service {
+            "" => "upstream-default-backend".into(),
+            service => format!("{namespace}-{service}-{}", self.port).into(),
+        }
+    }
+}
+
+impl Chain {
+    /// No request gets as far as a backend.
+    pub(super) fn always_answers(&self) -> bool {
+        self.script
+            .steps
+            .iter()
+            .any(|step| matches!(step, Filter::Answer(_)))
+    }
+}
+
+impl Builder<'_> {
+    pub(super) fn chain(&mut self, own: &Tuning) -> Chain {
+        let (wanted, global) = (self.wanted, self.world.global);
+        let mut script = self.snippet("configuration-snippet", Level::Location);
+        script.extend(&global.location_script);
+        if let Some(redirect) = self.fixed_redirect() {
+            script.add_step(redirect);
+        }
+        let setup = [
+            global.setup.clone(),
+            self.substitutions(),
+            std::mem::take(&mut script.replies),
+            self.custom_headers(),
+            Vec::from_iter(self.error_pages()),
+            Vec::from_iter(self.pace().map(Filter::Pace)),
+            Vec::from_iter(
+                (wanted.flag("enable-access-log") == Some(false)).then_some(Filter::Unlogged),
+            ),
+        ];
+        let max_body_size = wanted
+            .text("proxy-body-size")
+            .and_then(values::size)
+            .filter(|&size| size > 0);
+        let late = [
+            std::mem::take(&mut script.after_auth),
+            global.requests.clone(),
+            Vec::from_iter(self.upstream_host()),
+            std::mem::take(&mut script.requests),
+            Vec::from_iter(
+                wanted
+                    .is("proxy-request-buffering", "on")
+                    .then_some(Filter::GatherBody),
+            ),
+        ];
+        Chain {
+            setup: setup.concat(),
+            early: [
+                global.guards.clone(),
+                Vec::from_iter(max_body_size.map(Filter::LimitBody)),
+                self.cors(),
+            ]
+            .concat(),
+            access: self.access(&script.screen),
+            script,
+            late: late.concat(),
+            tuning: self.tuning(own),
+        }
+    }
+
+    /// `rule` is as it would be without nginx's annotations.
+    pub(super) fn complete(
+        &mut self,
+        chain: &Chain,
+        written: &Written<'_>,
+        mut rule: Rule,
+    ) -> (Rule, Latent) {
+        let (wanted, global) = (self.wanted, self.world.global);
+        let is_under = |starts: &[Name]| {
+            starts
+                .iter()
+                .any(|start| written.path.starts_with(&**start))
+        };
+        let rewrite = (!written.is_default)
+            .then(|| self.rewrite(written.path))
+            .flatten();
+        let mut steps = [
+            chain.early.clone(),
+            chain.script.steps.clone(),
+            std::mem::take(&mut rule.filters),
+        ]
+        .concat();
+        steps.extend(rewrite.map(|rewrite| chain.script.unless_stopped(rewrite)));
+        let mut if_tls = None;
+        match (
+            wanted.is_on("force-ssl-redirect"),
+            wanted.is_on("ssl-redirect"),
+        ) {
+            _ if is_under(&global.plain_paths) => {}
+            (true, _) => steps.push(self.to_https()),
+            (false, true) => if_tls = Some((steps.len(), self.to_https())),
+            (false, false) => {}
+        }
+        steps.extend(self.guards(&chain.access, written.host, !is_under(&global.open_paths)));
+        steps.extend(self.mirror(written.host));
+        steps.extend(chain.late.iter().cloned());
+        steps.extend(self.balancing(written.path, &written.service));
+        rule.filters = self.preamble(written);
+        rule.filters.extend(chain.setup.iter().cloned());
+        let setup = rule.filters.len();
+        rule.filters.extend(steps);
+        rule.tuning.clone_from(&chain.tuning);
+        if let (Action::Forward(backend), false) = (&rule.action, written.service.is_empty()) {
+            rule.action = self.forward(backend.clone());
+        }
+        let if_tls = if_tls.map(|(index, filter)| (setup + index, filter));
+        (
+            rule,
+            Latent {
+                setup,
+                if_tls,
+                has_own_screen: !chain.access.screen.0.is_empty(),
+                ..Latent::default()
+            },
+        )
+    }
+
+    /// What names the rule, in metrics and to templates.
+    pub(super) fn preamble(&self, written: &Written<'_>) -> Vec<Filter> {
+        let values = [written.path, &written.service, &written.port];
+        let variables = variables::OF_RULES
+            .into_iter()
+            .zip(values)
+            .filter(|_| self.asks_for_rule);
+        let labels = self.world.options.serving.compat.as_ref().map(|_| Labels {
+            host: match written.host {
+                None | Some(HostPattern::Any) => "_".into(),
+                Some(host) => host.to_string().into(),
+            },
+            path: written.path.into(),
+            service: written.service.clone(),
+            port: written.port.clone(),
+            backend: written.label(&self.owner.namespace),
+            canary: "".into(),
+        });
+        let variables =
+            variables.map(|(name, value)| Filter::Let(name.into(), Template::from(value)));
+        labels
+            .map(|labels| Filter::Label(labels.into()))
+            .into_iter()
+            .chain(variables)
+            .collect()
+    }
+}

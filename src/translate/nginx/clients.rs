@@ -1,0 +1,151 @@
+//! Clients' certificates. As in nginx the handshake admits everyone, and each request is judged.
+
+use std::sync::Arc;
+
+use http::{HeaderName, StatusCode};
+
+use super::builder::Builder;
+use super::{values, variables};
+use crate::api::Kind;
+use crate::model::{
+    Answer, CertificatePart, ClientPolicy, Demand, Fact, Filter, HeaderEdit, Template, Test,
+};
+use crate::translate::certificate::read_revocations;
+
+const SECRET: &str = "auth-tls-secret";
+
+#[derive(Default)]
+pub(super) struct Clients {
+    pub policy: Option<Arc<ClientPolicy>>,
+    /// For the whole host.
+    pub filters: Vec<Filter>,
+    pub told: Vec<(HeaderName, Template)>,
+}
+
+impl Builder<'_> {
+    pub(super) fn clients(&mut self) -> Clients {
+        let wanted = self.wanted;
+        if wanted.is("auth-tls-verify-client", "off") {
+            return Clients::default();
+        }
+        if let Some(name) = ["auth-tls-verify-client", "auth-tls-match-cn"]
+            .into_iter()
+            .find(|name| wanted.has(name) && !wanted.has(SECRET))
+        {
+            self.refuse(
+                name,
+                "has no auth-tls-secret, and nginx would ask for no certificate",
+                "add one, or remove it",
+            );
+        }
+        if !wanted.has(SECRET) {
+            return Clients::default();
+        }
+        let policy = Arc::new(self.client_policy());
+        let mut filters = vec![Filter::CheckClient(policy.clone())];
+        filters.extend(self.subject_check());
+        let refusal = self
+            .redirect_in("auth-tls-error-page", StatusCode::FOUND)
+            .unwrap_or_else(|| {
+                Filter::Answer(
+                    Answer {
+                        status: StatusCode::BAD_REQUEST,
+                        location: None,
+                        body: "400: a valid client certificate is needed\n".into(),
+                    }
+                    .into(),
+                )
+            });
+        let verdict = Fact::Certificate(CertificatePart::Verdict);
+        let unless_verified = Filter::unless(verdict.clone(), Test::is("SUCCESS"), vec![refusal]);
+        if wanted.is("auth-tls-verify-client", "optional") {
+            filters.push(Filter::unless(
+                verdict,
+                Test::is("NONE"),
+                vec![unless_verified],
+            ));
+        } else if !wanted.is("auth-tls-verify-client", "optional_no_ca") {
+            self.differs(
+                SECRET,
+                "plain HTTP is refused or redirected too, where nginx could serve it",
+                "",
+            );
+            // The redirect that nginx's users count on.
+            filters.extend([self.to_https(), unless_verified]);
+        }
+        let passes = wanted.is_on("auth-tls-pass-certificate-to-upstream");
+        let told = [
+            ("ssl-client-verify", "ssl_client_verify"),
+            ("ssl-client-subject-dn", "ssl_client_s_dn"),
+            ("ssl-client-issuer-dn", "ssl_client_i_dn"),
+            (
+                "ssl-client-cert",
+                if passes {
+                    "ssl_client_escaped_cert"
+                } else {
+                    ""
+                },
+            ),
+        ];
+        let told: Vec<_> = told
+            .map(|(name, variable)| {
+                (
+                    HeaderName::from_static(name),
+                    variables::of_requests(variable).unwrap_or_default(),
+                )
+            })
+            .into();
+        for (name, value) in &told {
+            filters.extend([
+                Filter::Request(HeaderEdit::RemoveAlike(name.clone())),
+                Filter::Tell(name.clone(), value.clone()),
+            ]);
+        }
+        Clients {
+            policy: Some(policy),
+            filters,
+            told,
+        }
+    }
+
+    fn client_policy(&mut self) -> ClientPolicy {
+        let secret = self.fetch(SECRET, Kind::Secret);
+        let authorities = secret.and_then(|secret| {
+            self.world
+                .secrets
+                .authorities(&secret.meta.key)
+                .map_err(|cause| self.lack(SECRET, cause))
+                .ok()
+        });
+        let revocations = secret
+            .and_then(|secret| secret.entry("ca.crl"))
+            .map(read_revocations);
+        if revocations == Some(None) {
+            self.refuse(
+                SECRET,
+                "its ca.crl is not usable",
+                "put version 2 CRLs there, in PEM",
+            );
+        }
+        ClientPolicy {
+            max_intermediates: Some(self.wanted.count("auth-tls-verify-depth").unwrap_or(1) as u8),
+            revocations: revocations.flatten().unwrap_or_default(),
+            ..ClientPolicy::new(authorities.unwrap_or_default(), Demand::Nothing)
+        }
+    }
+
+    fn subject_check(&mut self) -> Option<Filter> {
+        let search = values::search(
+            &values::pattern(self.wanted.text("auth-tls-match-cn")?, false),
+            self.max_regex_size(),
+        );
+        let search = search
+            .map_err(|fault| self.refuse("auth-tls-match-cn", fault, "correct it"))
+            .ok()?;
+        Some(Filter::unless(
+            Fact::Certificate(CertificatePart::Subject),
+            Test::Matches(search),
+            vec![Filter::answer(StatusCode::FORBIDDEN)],
+        ))
+    }
+}

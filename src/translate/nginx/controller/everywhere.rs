@@ -1,0 +1,212 @@
+//! The ConfigMap's keys that become filters on every Ingress's rules.
+
+use http::header::STRICT_TRANSPORT_SECURITY;
+use http::{HeaderName, StatusCode};
+
+use super::Global;
+use crate::api::Quoted;
+use crate::model::{
+    Coding, Compression, Fact, Filter, HeaderChange, Name, Occasion, Screen, Template, Test,
+};
+use crate::translate::nginx::builder::Builder;
+use crate::translate::nginx::snippet::Level;
+use crate::translate::nginx::{headers, values, variables};
+
+const ACME_PATH: &str = "/.well-known/acme-challenge";
+const YEAR: u32 = 365 * 24 * 3600;
+const TEXT_TYPES: &str = "application/atom+xml application/javascript application/json application/rss+xml application/vnd.ms-fontobject \
+    application/x-font-ttf application/x-javascript application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype \
+    image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component";
+
+impl Builder<'_> {
+    pub(super) fn fill(&mut self, global: &mut Global) {
+        let wanted = self.wanted;
+        let paths = |name| {
+            values::list(wanted.text(name).unwrap_or(ACME_PATH))
+                .map(Name::from)
+                .collect()
+        };
+        (global.plain_paths, global.open_paths) = (
+            paths("no-tls-redirect-locations"),
+            paths("no-auth-locations"),
+        );
+        global.allows_snippets = wanted.is_on("allow-snippet-annotations");
+        global.crosses_namespaces = wanted.is_on("allow-cross-namespace-resources");
+        global.retries_any_method = wanted.is_on("retry-non-idempotent");
+        global.believes_origin = wanted.is_on("use-forwarded-headers");
+        global.allowed_reply_headers = self.header_names("global-allowed-response-headers");
+        global.redirect_status = wanted
+            .status("http-redirect-code")
+            .unwrap_or(global.redirect_status);
+        global.rate_status = wanted
+            .status("limit-req-status-code")
+            .unwrap_or(global.rate_status);
+        global.crowd_status = wanted
+            .status("limit-conn-status-code")
+            .unwrap_or(global.crowd_status);
+
+        global.setup = self.reply_filters();
+        let original_uri = Filter::Tell(
+            HeaderName::from_static("x-original-uri"),
+            Fact::AskedTarget.into(),
+        );
+        global.requests.extend(
+            wanted
+                .is_on("proxy-add-original-uri-header")
+                .then_some(original_uri),
+        );
+        global.requests.extend(
+            self.templates_in("proxy-set-headers")
+                .into_iter()
+                .map(|(name, value)| Filter::Tell(name, value)),
+        );
+        let blocked = Screen(
+            wanted
+                .networks("block-cidrs")
+                .into_iter()
+                .map(|network| (network, false))
+                .collect(),
+        );
+        global
+            .guards
+            .extend((!blocked.0.is_empty()).then(|| Filter::Screen(blocked.into())));
+        global
+            .guards
+            .extend(self.blocks("block-user-agents", "user-agent"));
+        global
+            .guards
+            .extend(self.blocks("block-referers", "referer"));
+        global.guards.extend(
+            self.snippet("server-snippet", Level::Location)
+                .into_filters(),
+        );
+        global.location_script = self.snippet("location-snippet", Level::Location);
+        for name in ["http-snippet", "main-snippet"] {
+            self.snippet(name, Level::Process);
+        }
+    }
+
+    fn reply_filters(&mut self) -> Vec<Filter> {
+        let wanted = self.wanted;
+        let hidden = self.header_names("hide-headers").into_iter();
+        let mut filters: Vec<_> = hidden
+            .map(|name| {
+                Filter::amend(
+                    name,
+                    HeaderChange::Set(Template::default()),
+                    Occasion::FromBackend,
+                )
+            })
+            .collect();
+        if wanted.flag("hsts") != Some(false) {
+            let age = wanted.count("hsts-max-age").unwrap_or(YEAR);
+            let subdomains = if wanted.flag("hsts-include-subdomains") == Some(false) {
+                ""
+            } else {
+                "; includeSubDomains"
+            };
+            let preload = if wanted.is_on("hsts-preload") {
+                "; preload"
+            } else {
+                ""
+            };
+            let value = Template::from(&*format!("max-age={age}{subdomains}{preload}"));
+            filters.push(Filter::amend(
+                STRICT_TRANSPORT_SECURITY,
+                HeaderChange::Set(value),
+                Occasion::OverTls,
+            ));
+        }
+        filters.extend(
+            self.templates_in("add-headers")
+                .into_iter()
+                .map(|(name, value)| headers::set(name, value)),
+        );
+        for (coding, switch, name, level, min_length) in [
+            (Coding::Brotli, "enable-brotli", "brotli", 4, 20),
+            (Coding::Gzip, "use-gzip", "gzip", 1, 256),
+        ] {
+            let types = wanted
+                .text(&format!("{name}-types"))
+                .unwrap_or(TEXT_TYPES)
+                .split_whitespace()
+                .chain(["text/html"]);
+            let compression = Compression {
+                coding,
+                level: wanted.count(&format!("{name}-level")).unwrap_or(level),
+                min_length: wanted
+                    .count(&format!("{name}-min-length"))
+                    .unwrap_or(min_length)
+                    .into(),
+                types: types.map(|kind| kind.to_ascii_lowercase().into()).collect(),
+            };
+            filters.extend(
+                wanted
+                    .is_on(switch)
+                    .then(|| Filter::Compress(compression.into())),
+            );
+        }
+        filters.extend(
+            (wanted.is_on("disable-access-log") || wanted.is_on("disable-http-access-log"))
+                .then_some(Filter::Unlogged),
+        );
+        filters
+    }
+
+    fn header_names(&mut self, name: &str) -> Vec<HeaderName> {
+        let list = values::list(self.wanted.text(name).unwrap_or_default());
+        let read = |text: &str| {
+            text.try_into()
+                .map_err(|_| {
+                    self.warn(
+                        name,
+                        format_args!("{} is not a header's name", Quoted(text)),
+                        "correct it",
+                    )
+                })
+                .ok()
+        };
+        list.filter_map(read).collect()
+    }
+
+    /// A fault here is no reason to keep every Ingress from being served.
+    fn templates_in(&mut self, name: &str) -> Vec<(HeaderName, Template)> {
+        let known = self.notes.findings.len();
+        let headers = self.headers_in(name);
+        for finding in &mut self.notes.findings[known..] {
+            finding.severity = finding.severity.min(crate::api::Severity::Warning);
+        }
+        let read = |(header, value)| {
+            let template = self.template(value).map_err(|fault| {
+                self.warn(name, format_args!("{header}: {fault}"), variables::FIX)
+            });
+            (header, template.unwrap_or_default())
+        };
+        headers.into_iter().map(read).collect()
+    }
+
+    /// Each is a value in any case, or a regex after `~` or `~*`.
+    fn blocks(&mut self, name: &str, header: &'static str) -> Vec<Filter> {
+        let list = values::list(self.wanted.text(name).unwrap_or_default());
+        let block = |text: &str| {
+            let text = text.trim_matches(['"', '\'']);
+            let pattern = match (text.strip_prefix("~*"), text.strip_prefix('~')) {
+                (Some(pcre), _) => values::pattern(pcre, true),
+                (None, Some(pcre)) => values::pattern(pcre, false),
+                (None, None) => format!("(?i)^{}$", regex::escape(text)),
+            };
+            let search = values::search(&pattern, self.max_regex_size());
+            let search = search
+                .map_err(|fault| {
+                    self.refuse(name, format_args!("{} {fault}", Quoted(text)), "correct it")
+                })
+                .ok()?;
+            Some(Filter::when(
+                variables::header(header),
+                Test::Matches(search),
+                vec![Filter::answer(StatusCode::FORBIDDEN)],
+            ))
+        };
+        list.filter_map(block).collect()
+    }
+}

@@ -1,0 +1,300 @@
+//! The annotations that are about a whole host, whichever Ingresses share it.
+
+use std::cmp::Reverse;
+
+use http::{HeaderName, HeaderValue};
+
+use super::builder::Builder;
+use super::planner::Planner;
+use super::snippet::Level;
+use super::values;
+use crate::api::Finding;
+use crate::model::{
+    Action, Backend, ClientPolicy, Condition, Fact, Filter, Handling, HostPattern, PathMatch,
+    Protocol, Reception, Rule, TableName, Template, ValueMatch,
+};
+use crate::translate::context::Context;
+use crate::translate::host_name::read_host;
+use crate::translate::hosts::{Claim, HostSetting, Plan, Rank, Route, Spot, Wishes};
+
+const PASSTHROUGH: &str = "ssl-passthrough";
+
+#[derive(Default)]
+pub(super) struct HostWide {
+    pub settings: Vec<HostSetting>,
+    clients: Option<std::sync::Arc<ClientPolicy>>,
+    /// What is said of a client's certificate.
+    pub told: Vec<(HeaderName, Template)>,
+    locations: Vec<(PathMatch, Option<Vec<Filter>>)>,
+}
+
+impl Builder<'_> {
+    pub(super) fn host_wide(&mut self) -> HostWide {
+        let mut all = HostWide::default();
+        let clients = self.apart(Self::clients);
+        let filters = clients.map(|clients| {
+            (all.clients, all.told) = (clients.policy, clients.told);
+            clients.filters
+        });
+        let has_secret = self.wanted.has("auth-tls-secret");
+        // Without a Secret nginx guards nothing, so the neighbours expect nothing.
+        self.is_refused |= filters.is_none() && !has_secret;
+        all.settings.extend(
+            self.host_setting("auth-tls-secret", filters)
+                .map(|setting| HostSetting {
+                    spares_acme: true,
+                    ..setting
+                }),
+        );
+
+        let filters = match self.apart(|builder| builder.snippet("server-snippet", Level::Server)) {
+            Some(mut script) => {
+                all.locations = std::mem::take(&mut script.locations);
+                Some(script.into_filters())
+            }
+            // nginx drops such an Ingress, and serves the others.
+            None if !self.allows_snippets("server-snippet") => {
+                self.is_refused = true;
+                Some(Vec::new())
+            }
+            None => None,
+        };
+        all.settings
+            .extend(self.host_setting("server-snippet", filters));
+        let app_root = Vec::from_iter(self.app_root());
+        all.settings
+            .extend(self.host_setting("app-root", Some(app_root)));
+        all
+    }
+
+    fn host_setting(
+        &self,
+        name: &'static str,
+        filters: Option<Vec<Filter>>,
+    ) -> Option<HostSetting> {
+        let place = self.wanted.place(name)?.clone();
+        (filters != Some(Vec::new())).then_some(HostSetting {
+            name,
+            filters,
+            spares_acme: false,
+            place,
+        })
+    }
+}
+
+impl Planner<'_> {
+    /// `plain` are the host's routes as they were planned without annotations.
+    pub(super) fn add_host_wide(
+        &mut self,
+        host: &HostPattern,
+        plain: &[Route],
+        routes: &mut Vec<Route>,
+        wishes: &mut Wishes,
+    ) {
+        wishes.settings.clone_from(&self.host_wide.settings);
+        wishes.reception = self.reception();
+        if self.passes_through() {
+            wishes.stream = Some(self.stream(host, plain).into());
+            wishes.reception = Some(Reception::new(Handling::Passthrough))
+                .filter(|_| matches!(host, HostPattern::Exact(_)));
+        }
+        routes.extend(self.host_wide.locations.iter().map(|(path, filters)| {
+            // A snippet comes before the rules in nginx's configuration.
+            let length = if matches!(path, PathMatch::Regex(_)) {
+                usize::MAX
+            } else {
+                path.text().len() + 1
+            };
+            let rule = Rule {
+                filters: filters.clone().unwrap_or_default(),
+                ..Rule::refusing(self.builder.owner.origin(), path.clone())
+            };
+            let rank = Rank {
+                length: Reverse(length),
+                ..Rank::of(path)
+            };
+            Route {
+                rule: rule.into(),
+                rank,
+                place: Spot::ServerSnippet.on(0),
+                latent: None,
+            }
+        }));
+    }
+
+    fn reception(&self) -> Option<Reception> {
+        Some(Reception {
+            clients: Some(self.host_wide.clients.clone()?),
+            ..Reception::new(Handling::Https)
+        })
+    }
+
+    fn passes_through(&mut self) -> bool {
+        let is_asked_for = self.builder.wanted.is_on(PASSTHROUGH);
+        let is_allowed = self
+            .builder
+            .world
+            .options
+            .serving
+            .compat
+            .as_ref()
+            .is_none_or(|compat| compat.passes_through);
+        if is_asked_for && !is_allowed {
+            self.builder.warn(
+                PASSTHROUGH,
+                "is switched off, as in nginx without its flag",
+                "add --enable-ssl-passthrough",
+            );
+        }
+        is_asked_for && is_allowed
+    }
+
+    fn stream(&mut self, host: &HostPattern, plain: &[Route]) -> Rule {
+        let root = plain.iter().find(|route| {
+            self.written_path(route)
+                .is_some_and(|path| &*path.path == "/")
+        });
+        let (access, was_refused, checks_clients) = (
+            &self.chain.access,
+            self.builder.is_refused,
+            self.host_wide.clients.is_some(),
+        );
+        let guards = self.builder.apart(|builder| {
+            let guards = builder.guards(access, Some(host), true);
+            let is_own = |name| builder.wanted.place(name).is_some();
+            if checks_clients || is_own("auth-url") || is_own("auth-secret") {
+                builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove one of them");
+            } else if root.is_none() || !matches!(host, HostPattern::Exact(_)) {
+                builder.refuse(PASSTHROUGH, "needs a rule with one exact host and the path /", "add one");
+            } else if guards.iter().any(|guard| matches!(guard, Filter::Screen(_) | Filter::Limit(_))) {
+                builder.differs(PASSTHROUGH, "address lists and limits apply to these connections too, which they do not in nginx", "");
+            }
+            guards.into_iter().filter(|guard| matches!(guard, Filter::Screen(_) | Filter::Limit(_))).collect()
+        });
+        let mut rule = Rule {
+            conditions: vec![Condition::Method(ValueMatch::Exact(
+                HeaderValue::from_static("CONNECT"),
+            ))],
+            ..Rule::refusing(self.builder.owner.origin(), PathMatch::Prefix("/".into()))
+        };
+        if let (Some(guards), Some(Action::Forward(backend)), false) =
+            (guards, root.map(|route| &route.rule.action), was_refused)
+        {
+            (rule.filters, rule.action) = (
+                guards,
+                Action::Forward(Backend {
+                    protocol: Protocol::Http1,
+                    ..backend.clone()
+                }),
+            );
+        }
+        rule
+    }
+
+    /// `server-alias` and `from-to-www-redirect`.
+    pub(super) fn add_other_names(&mut self, plan: &mut Plan, context: &Context<'_>) {
+        let (wanted, origin) = (self.builder.wanted, self.builder.owner.origin());
+        let rule = |filter, action| Rule {
+            filters: vec![filter],
+            action,
+            ..Rule::refusing(origin.clone(), PathMatch::Prefix("/".into()))
+        };
+        let own = self
+            .ingress
+            .rules
+            .iter()
+            .filter_map(|rule| read_host(rule.host.as_ref()?).ok());
+        let own: Vec<_> = own
+            .filter(|host| {
+                self.hosts
+                    .get(host)
+                    .is_some_and(|(_, wishes)| !wishes.is_canary)
+            })
+            .collect();
+        let mut others = Vec::new();
+        for (alias, host) in values::list(wanted.text("server-alias").unwrap_or_default())
+            .flat_map(str::split_whitespace)
+            .zip(own.first().into_iter().cycle())
+        {
+            others.push((
+                "server-alias",
+                read_host(alias),
+                rule(
+                    Filter::MatchAs(host.to_string().into()),
+                    Action::Reroute(TableName::public()),
+                ),
+            ));
+        }
+        for host in own
+            .iter()
+            .filter(|host| {
+                matches!(host, HostPattern::Exact(_)) && wanted.is_on("from-to-www-redirect")
+            })
+            .map(HostPattern::to_string)
+        {
+            let twin = host
+                .strip_prefix("www.")
+                .map_or_else(|| format!("www.{host}"), str::to_owned);
+            let location = Template::from(Fact::Scheme)
+                .then("://")
+                .then(&*host)
+                .then(Fact::AskedTarget);
+            others.push((
+                "from-to-www-redirect",
+                read_host(&twin),
+                rule(
+                    Filter::redirect(context.global.redirect_status, location),
+                    Action::Refuse,
+                ),
+            ));
+        }
+        let mut claims = plan.certificates.to_vec();
+        for (setting, host, rule) in others {
+            match host.and_then(|host| {
+                context
+                    .check_grant(self.builder.owner, &host)
+                    .map(|()| host)
+            }) {
+                Ok(host) if self.hosts.contains_key(&host) => {}
+                Ok(host) => {
+                    let covering = plan
+                        .certificates
+                        .iter()
+                        .find(|claim| claim.pair.as_ref().is_some_and(|pair| pair.covers(&host)));
+                    let is_claimed = plan
+                        .certificates
+                        .binary_search_by(|claim| claim.host.cmp(&host))
+                        .is_ok();
+                    claims.extend(covering.filter(|_| !is_claimed).map(|claim| Claim {
+                        host: host.clone(),
+                        ..claim.clone()
+                    }));
+                    let reception = self
+                        .reception()
+                        .filter(|_| matches!(rule.action, Action::Reroute(_)));
+                    let root = Route {
+                        rank: Rank::of(&rule.path),
+                        rule: rule.into(),
+                        place: Spot::Annotations.on(0),
+                        latent: None,
+                    };
+                    self.hosts.insert(
+                        host,
+                        (
+                            Vec::new(),
+                            Wishes {
+                                is_alias: true,
+                                root: Some(root),
+                                reception,
+                                ..Wishes::default()
+                            },
+                        ),
+                    );
+                }
+                Err(Finding { message, fix, .. }) => self.builder.warn(setting, message, &fix),
+            }
+        }
+        claims.sort_by(|a, b| a.host.cmp(&b.host));
+        plan.certificates = claims.into();
+    }
+}

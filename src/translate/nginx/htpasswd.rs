@@ -1,0 +1,149 @@
+//! Users and their passwords' hashes, as `htpasswd` and `htdigest` write them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::builder::Builder;
+use crate::api::{Finding, Kind, Quoted, Secret};
+use crate::model::{Name, PasswordHash, Passwords};
+
+/// Each of these takes about a second.
+const MAX_BCRYPT_COST: u32 = 14;
+const MAX_SHA_ROUNDS: u32 = 1_000_000;
+const SHA1_LENGTH: usize = 20;
+const DIGEST_LENGTH: usize = 32;
+
+impl Builder<'_> {
+    pub(super) fn passwords(&mut self) -> Option<Arc<Passwords>> {
+        let wanted = self.wanted;
+        match (
+            wanted.has("auth-type") || wanted.is_ours("auth-secret"),
+            wanted.has("auth-secret"),
+        ) {
+            (false, false) => return None,
+            (true, false) => self.refuse("auth-type", "has no auth-secret", "add one"),
+            (false, true) => self.refuse(
+                "auth-secret",
+                "has no auth-type, and nginx would ask for no password",
+                "add auth-type: basic, or remove it",
+            ),
+            (true, true) => {}
+        }
+        let realm = wanted
+            .text("auth-realm")
+            .unwrap_or_default()
+            .replace(char::is_control, " ");
+        let mut passwords = Passwords {
+            realm: realm.into(),
+            uses_digest: wanted.is("auth-type", "digest"),
+            by_user: BTreeMap::new(),
+        };
+        if let Some(secret) = self.fetch("auth-secret", Kind::Secret) {
+            self.read_users(secret, &mut passwords);
+        }
+        Some(passwords.into())
+    }
+
+    fn read_users(&mut self, secret: &Secret, passwords: &mut Passwords) {
+        let text = |bytes: &[u8]| {
+            String::from_utf8_lossy(bytes)
+                .trim_start_matches('\u{feff}')
+                .trim()
+                .to_owned()
+        };
+        let lines = match self.wanted.is("auth-secret-type", "auth-map") {
+            true => secret
+                .entries
+                .iter()
+                .map(|entry| format!("{}:{}\n", entry.name, text(&entry.value)))
+                .collect(),
+            false => secret.entry("auth").map(text).unwrap_or_default(),
+        };
+        let lines = (1..)
+            .zip(lines.lines().map(str::trim))
+            .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        let mut unusable = Vec::new();
+        for (number, line) in lines {
+            let mut fields = line.split(':');
+            let (user, second) = (
+                fields.next().unwrap_or_default(),
+                fields.next().unwrap_or_default(),
+            );
+            let hash = match fields.next() {
+                _ if !passwords.uses_digest => hash(second),
+                Some(_) if *second != *passwords.realm => continue,
+                sum => sum
+                    .filter(|sum| sum.len() == DIGEST_LENGTH)
+                    .map(|sum| PasswordHash::Digest(sum.to_ascii_lowercase().into())),
+            };
+            match hash {
+                Some(hash) => drop(passwords.by_user.entry(Name::from(user)).or_insert(hash)),
+                // By its number, since the line may be a bare password.
+                None => unusable.push(number),
+            }
+        }
+        let (key, fix) = (
+            &secret.meta.key,
+            "make each line with `htpasswd -nB USER`, and store them under the key auth",
+        );
+        match unusable.first() {
+            _ if passwords.by_user.is_empty() && passwords.uses_digest => {
+                self.refuse(
+                    "auth-secret",
+                    format_args!(
+                        "{key} has no user in the realm {}",
+                        Quoted(&passwords.realm)
+                    ),
+                    "make its lines with htdigest",
+                );
+            }
+            _ if passwords.by_user.is_empty() => self.refuse(
+                "auth-secret",
+                format_args!("{key} has no usable password"),
+                fix,
+            ),
+            Some(first) => {
+                let message = format!(
+                    "{key} has {} users who cannot sign in, the first on line {first}: the hash is of an unknown kind, such as DES, or too slow",
+                    unusable.len()
+                );
+                self.say(
+                    "auth-secret",
+                    Finding::warning("UnusablePassword", message).fix(fix),
+                );
+            }
+            None => {}
+        }
+    }
+}
+
+fn hash(text: &str) -> Option<PasswordHash> {
+    let is_within = |digits: &str, most| digits.parse::<u32>().is_ok_and(|number| number <= most);
+    match text.split('$').collect::<Vec<_>>()[..] {
+        _ if let Some(plain) = text.strip_prefix("{PLAIN}") => {
+            Some(PasswordHash::Plain(plain.into()))
+        }
+        _ if let Some(encoded) = text.strip_prefix("{SHA}").or(text.strip_prefix("{SSHA}")) => {
+            let bytes = BASE64_STANDARD
+                .decode(encoded)
+                .ok()
+                .filter(|bytes| bytes.len() >= SHA1_LENGTH)?;
+            Some(PasswordHash::Sha1(bytes.into()))
+        }
+        ["", "1" | "apr1", salt, _] if salt.len() <= 8 => Some(PasswordHash::Md5Crypt(text.into())),
+        ["", "2a" | "2b" | "2y", cost, _] if is_within(cost, MAX_BCRYPT_COST) => {
+            Some(PasswordHash::Bcrypt(text.into()))
+        }
+        ["", "5" | "6", salt, _] if !salt.starts_with("rounds=") => {
+            Some(PasswordHash::ShaCrypt(text.into()))
+        }
+        ["", "5" | "6", rounds, _, _]
+            if is_within(rounds.strip_prefix("rounds=")?, MAX_SHA_ROUNDS) =>
+        {
+            Some(PasswordHash::ShaCrypt(text.into()))
+        }
+        _ => None,
+    }
+}

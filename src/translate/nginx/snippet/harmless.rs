@@ -1,0 +1,136 @@
+//! The directives that are not translated, and are known not to keep any request out.
+
+use super::syntax::Directive;
+
+/// They tune what works without tuning here.
+const NEEDLESS: [&str; 26] = [
+    "chunked_transfer_encoding",
+    "client_body_buffer_size",
+    "client_header_buffer_size",
+    "keepalive_requests",
+    "large_client_header_buffers",
+    "log_not_found",
+    "proxy_buffer_size",
+    "proxy_buffering",
+    "proxy_buffers",
+    "proxy_busy_buffers_size",
+    "proxy_cache_bypass",
+    "proxy_headers_hash_bucket_size",
+    "proxy_headers_hash_max_size",
+    "proxy_http_version",
+    "proxy_ignore_headers",
+    "proxy_max_temp_file_size",
+    "proxy_no_cache",
+    "proxy_pass_header",
+    "proxy_socket_keepalive",
+    "proxy_temp_file_write_size",
+    "rewrite_log",
+    "sendfile",
+    "server_tokens",
+    "subrequest_output_buffer_size",
+    "tcp_nodelay",
+    "tcp_nopush",
+];
+/// With `off`, they ask for what happens anyway.
+const NEEDLESS_WHEN_OFF: [&str; 7] = [
+    "ssl_verify_client",
+    "modsecurity",
+    "proxy_cache",
+    "proxy_redirect",
+    "proxy_intercept_errors",
+    "gzip",
+    "brotli",
+];
+
+/// The starts of their names, and what to do without them.
+const LACKING: [(&[&str], &str); 8] = [
+    (
+        &["proxy_cache"],
+        "nothing is cached here; cache in the backend or in front",
+    ),
+    (
+        &["gzip", "brotli"],
+        "set use-gzip or enable-brotli in the controller's ConfigMap",
+    ),
+    (
+        &[
+            "sub_filter",
+            "expires",
+            "etag",
+            "charset",
+            "if_modified_since",
+        ],
+        "do that in the backend",
+    ),
+    (
+        &[
+            "client_max_body_size",
+            "proxy_request_buffering",
+            "proxy_next_upstream",
+            "proxy_redirect",
+            "proxy_cookie_",
+            "limit_rate",
+            "absolute_redirect",
+            "port_in_redirect",
+        ],
+        "use the annotation for it",
+    ),
+    (
+        &[
+            "proxy_connect_timeout",
+            "proxy_read_timeout",
+            "proxy_send_timeout",
+            "grpc_connect_timeout",
+            "grpc_read_timeout",
+            "grpc_send_timeout",
+        ],
+        "use the proxy-*-timeout annotations",
+    ),
+    (
+        &[
+            "keepalive_timeout",
+            "client_body_timeout",
+            "client_header_timeout",
+            "send_timeout",
+            "underscores_in_headers",
+            "ignore_invalid_headers",
+        ],
+        "set it for the whole proxy, by a flag or the ConfigMap",
+    ),
+    (
+        &["error_page", "proxy_intercept_errors"],
+        "use custom-http-errors",
+    ),
+    (
+        &[
+            "access_log",
+            "error_log",
+            "log_format",
+            "opentelemetry",
+            "opentracing",
+        ],
+        "remove it",
+    ),
+];
+
+pub(super) enum Harmless {
+    Needless,
+    /// With what to do about it.
+    Lacking(&'static str),
+}
+
+pub(super) fn judge(directive: &Directive) -> Option<Harmless> {
+    let name = directive.name.as_str();
+    if NEEDLESS.contains(&name)
+        || (NEEDLESS_WHEN_OFF.contains(&name) && directive.arguments == ["off"])
+    {
+        return Some(Harmless::Needless);
+    }
+    let found = LACKING
+        .iter()
+        .find(|(starts, _)| starts.iter().any(|start| name.starts_with(start)));
+    // This one would be forwarded, where nginx answers it itself.
+    found
+        .filter(|_| name != "proxy_cache_purge" && directive.block.is_none())
+        .map(|(_, fix)| Harmless::Lacking(fix))
+}

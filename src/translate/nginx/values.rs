@@ -1,0 +1,171 @@
+//! Values as ingress-nginx spells them.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use http::StatusCode;
+use ipnet::{IpNet, Ipv4Net};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use crate::model::Search;
+use crate::translate::annotations::MAX_TIMEOUT;
+use crate::translate::re2::respell;
+
+#[derive(Clone, Copy)]
+pub(super) enum Syntax {
+    Flag,
+    Count,
+    Between(u32, u32),
+    Seconds,
+    Size,
+    /// In any case.
+    OneOf(&'static [&'static str]),
+    Networks,
+    Statuses,
+    /// Whoever reads it finds its faults.
+    Text,
+}
+
+impl Syntax {
+    /// The error says what would do.
+    pub(super) fn check(self, text: &str) -> Result<(), String> {
+        let (is_valid, expected) = match self {
+            Self::Flag => (flag(text).is_some(), "\"true\" or \"false\"".to_owned()),
+            Self::Count => (count(text).is_some(), "a whole number".to_owned()),
+            Self::Between(least, most) => (
+                count(text).is_some_and(|count| (least..=most).contains(&count)),
+                format!("a number from {least} to {most}"),
+            ),
+            Self::Seconds => (
+                count(text).is_some(),
+                "whole seconds, with no unit".to_owned(),
+            ),
+            Self::Size => (size(text).is_some(), "a size such as 512k or 8m".to_owned()),
+            Self::OneOf(words) => (
+                words.iter().any(|word| word.eq_ignore_ascii_case(text)),
+                format!("one of {}", words.join(", ")),
+            ),
+            Self::Networks => (
+                networks(text).is_some(),
+                "addresses or CIDRs, with commas between".to_owned(),
+            ),
+            Self::Statuses => (
+                statuses(text).is_some(),
+                "statuses from 300 to 599, with commas between".to_owned(),
+            ),
+            Self::Text => return Ok(()),
+        };
+        is_valid.then_some(()).ok_or(expected)
+    }
+}
+
+/// As Go reads them.
+pub(super) fn flag(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+pub(super) fn count(text: &str) -> Option<u32> {
+    text.parse().ok()
+}
+
+pub(super) fn size(text: &str) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let power = ["", "k", "m", "g"]
+        .iter()
+        .position(|known| known.eq_ignore_ascii_case(unit))?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+/// Such as `90`, `5m` or `1d`.
+pub(super) fn time(text: &str) -> Option<Duration> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let units = [
+        ("ms", 1),
+        ("", 1000),
+        ("s", 1000),
+        ("m", 60_000),
+        ("h", 3_600_000),
+        ("d", 86_400_000),
+        ("w", 604_800_000),
+    ];
+    let (_, millis) = units.into_iter().find(|(known, _)| *known == unit)?;
+    Some(Duration::from_millis(u64::from(count(digits)?) * millis).min(MAX_TIMEOUT))
+}
+
+pub(super) fn list(text: &str) -> impl Iterator<Item = &str> + Clone {
+    text.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
+
+/// `None` for an empty list too.
+pub(super) fn networks(text: &str) -> Option<Vec<IpNet>> {
+    list(text)
+        .map(network)
+        .collect::<Option<Vec<_>>>()
+        .filter(|all| !all.is_empty())
+}
+
+pub(super) fn network(text: &str) -> Option<IpNet> {
+    match text
+        .parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .ok()?
+    {
+        // Clients are compared in their IPv4 form, so this would match none.
+        IpNet::V6(network) if let Some(start) = network.addr().to_ipv4_mapped() => {
+            Ipv4Net::new(start, network.prefix_len().checked_sub(96)?)
+                .ok()
+                .map(IpNet::V4)
+        }
+        network => Some(network),
+    }
+}
+
+pub(super) fn everywhere() -> [IpNet; 2] {
+    [IpNet::V4(Default::default()), IpNet::V6(Default::default())]
+}
+
+pub(super) fn status(text: &str) -> Option<StatusCode> {
+    text.parse()
+        .ok()
+        .filter(|status: &StatusCode| (200..600).contains(&status.as_u16()))
+}
+
+pub(super) fn statuses(text: &str) -> Option<Vec<StatusCode>> {
+    list(text)
+        .map(|code| status(code).filter(|status| status.as_u16() >= 300))
+        .collect()
+}
+
+/// PCRE's, for text in which what a URL cannot hold is escaped.
+pub(super) fn path_pattern(pcre: &str, ignores_case: bool) -> String {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
+    pattern(
+        &utf8_percent_encode(pcre, ESCAPED).to_string(),
+        ignores_case,
+    )
+}
+
+pub(super) fn pattern(pcre: &str, ignores_case: bool) -> String {
+    format!(
+        "{}{}",
+        if ignores_case { "(?i)" } else { "" },
+        respell(pcre)
+    )
+}
+
+/// The error is in words that follow the pattern.
+pub(super) fn search(pattern: &str, max_size: usize) -> Result<Search, String> {
+    Search::anywhere(pattern, max_size).map_err(|error| {
+        let error = error.to_string();
+        format!(
+            "is not a usable regex: {}",
+            error.lines().last().unwrap_or_default().escape_debug()
+        )
+    })
+}
