@@ -21,12 +21,41 @@ defaultCertificate: ""
 
 # IP addresses or host names for Ingress status. Empty: those of the Service below.
 publishAddresses: []
+# Or NAMESPACE/NAME of another Service that leads to these pods, such as ingress-nginx's.
+publishService: ""
 
 # Hosts and the namespaces that may serve them, such as {"*.example.com": [shop, blog]}.
 hostGrants: {}
 
 # Serve ExternalName Services. A tenant can then reach whatever the proxy can.
 externalNames: false
+
+# Honour the known directives in ingress-nginx's configuration-snippet and its kin.
+allowSnippets: false
+# The authorities for auth servers' and mirrors' certificates: PEM, or the name of a ConfigMap in
+# this namespace that has them in ca.crt. Empty: the image's.
+authCA: ""
+
+ingressNginx:
+  # Stand in for ingress-nginx, with its defaults. It grants the right to read ConfigMaps.
+  enabled: false
+  # Served beside ingressClass.name. It needs no IngressClass.
+  className: nginx
+  # IngressClasses that name this controller are served too. Empty: k8s.io/ingress-nginx.
+  controllerClass: ""
+  # The keys of its ConfigMap, such as {proxy-body-size: 8m}.
+  config: {}
+  # Or NAMESPACE/NAME of an existing ConfigMap, such as its own.
+  configMap: ""
+  # Ports and their Services, such as {"5432": "shop/postgres:5432"}.
+  tcp: {}
+  udp: {}
+  # NAMESPACE/NAME of the Service for unmatched requests and custom errors.
+  defaultBackendService: ""
+  enableSSLPassthrough: false
+  watchIngressWithoutClass: false
+  # Write Ingress status. Leave it off for as long as ingress-nginx does that.
+  updateStatus: false
 
 gatewayAPI:
   # Serve Gateway API. It grants the right to read ConfigMaps, and to create, change and delete any
@@ -65,14 +94,18 @@ knative:
 webhook:
   # Add the sidecar to annotated pods in namespaces labelled gunwale.dev/inject=true.
   enabled: false
+  # Reject an Ingress that would be refused. It works with or without the above.
+  validate: false
   # Who makes its certificate: openshift, cert-manager:NAME or cert-manager:ClusterIssuer/NAME.
   issuer: ""
   # Or an existing TLS Secret, and its authority's certificate in PEM or the base64 of that.
   secretName: ""
   caBundle: ""
-  # Ignore lets annotated pods start without the sidecar while the webhook is down.
+  # While the webhook is down, Ignore admits pods without the sidecar and Ingresses unchecked.
   failurePolicy: Fail
   replicaCount: 2
+  # For validate, repeat those of the proxy's extraArgs that decide what is served.
+  extraArgs: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}
 
@@ -123,8 +156,8 @@ containerPorts: {http: 8080, https: 8443, admin: 9901, internal: 8081}
 drainDelaySeconds: 5
 drainTimeoutSeconds: 240
 
-# json, text or "off".
-accessLog: json
+# json, text or "off". Empty: json, or with ingressNginx.enabled its format.
+accessLog: ""
 logLevel: info
 extraArgs: []
 

@@ -55,6 +55,26 @@ fn each_value_becomes_flags_that_the_binary_accepts() {
             json!({"ipv6": true}),
             "--http=[::]:8080 --https=[::]:8443 --admin=[::]:9901",
         ),
+        (json!({"allowSnippets": true}), "--allow-snippets"),
+        (json!({"publishService": "a/b"}), "--publish-service=a/b"),
+        (json!({"ingressNginx": {"tcp": {"22": "a/b:22"}}}), ""),
+        (
+            json!({"ingressNginx": {"enabled": true}}),
+            "--compat=ingress-nginx --ingress-class=nginx --configmap=edge/gunwale",
+        ),
+        (
+            json!({"ingressNginx": {
+                "enabled": true, "className": "inner", "controllerClass": "k8s.io/inner",
+                "configMap": "a/b", "tcp": {"22": "a/b:22"}, "udp": {"53": "a/b:dns"},
+                "defaultBackendService": "a/c", "enableSSLPassthrough": true,
+                "watchIngressWithoutClass": true, "updateStatus": true,
+            }}),
+            "--compat=ingress-nginx --ingress-class=inner --configmap=a/b \
+             --controller-class=k8s.io/inner --default-backend-service=a/c \
+             --enable-ssl-passthrough --watch-ingress-without-class \
+             --tcp-services-configmap=edge/gunwale-tcp --udp-services-configmap=edge/gunwale-udp \
+             --update-status",
+        ),
         // The binary refuses a flag that is given twice.
         (
             json!({"extraArgs": ["--tls-min-version=1.3"]}),
@@ -83,6 +103,25 @@ fn a_mistaken_value_is_refused() {
             json!({"knative": {"enabled": true}, "containerPorts": {"http": 8081}}),
             "containerPorts.internal",
         ),
+        (json!({"authCA": "/etc/ca.pem"}), "authCA"),
+        (
+            json!({"publishService": "a/b", "publishAddresses": ["a.test"]}),
+            "not both",
+        ),
+        (
+            json!({"ingressNginx": {"enabled": true, "configMap": "a/b", "config": {"hsts": false}}}),
+            "not both",
+        ),
+        (json!({"ingressNginx": {"tcp": {"22": "git:22"}}}), "tcp"),
+        (
+            json!({"ingressNginx": {"enabled": true, "tcp": {"8080": "a/b:80"}}}),
+            "containerPorts.http",
+        ),
+        (
+            json!({"ingressNginx": {"enabled": true, "tcp": {"443": "a/b:80"}}}),
+            "service.ports",
+        ),
+        (json!({"webhook": {"validate": true}}), "webhook.issuer"),
         (json!({"webhook": {"enabled": true}}), "webhook.issuer"),
         (json!({"webhook": {"issuer": "cert-manager"}}), "issuer"),
         (
@@ -113,7 +152,8 @@ fn absent_values_mean_their_defaults() {
         "zones": null, "hostGrants": null, "externalNames": null, "proxyProtocolFrom": null,
         "trustedProxies": null, "tlsMinVersion": null, "ipv6": null,
         "trafficRoutes": null, "internal": null, "knative": null, "clusterDomain": null,
-        "webhook": null,
+        "webhook": null, "ingressNginx": null, "allowSnippets": null, "authCA": null,
+        "publishService": null,
         "service": {"ipFamilies": null, "ipFamilyPolicy": null},
     }));
     assert_eq!(absent.0, Rendered::with(json!({})).0);
@@ -251,6 +291,64 @@ fn the_webhook_mounts_the_secret_that_its_issuer_makes() {
         rendered.0[configuration]["metadata"]["annotations"],
         json!({"service.beta.openshift.io/inject-cabundle": "true"})
     );
+}
+
+#[test]
+fn the_access_log_is_left_to_compat_unless_it_is_chosen() {
+    for (is_compatible, value, expected) in [
+        (false, json!(""), Some("json")),
+        (true, json!(""), None),
+        (true, json!("json"), Some("json")),
+        (true, json!(false), Some("off")),
+    ] {
+        let values = json!({"ingressNginx": {"enabled": is_compatible}, "accessLog": value});
+        let arguments = Rendered::with(values).arguments();
+        let form = (arguments.iter()).find_map(|text| text.strip_prefix("--access-log="));
+        assert_eq!(form, expected);
+    }
+}
+
+#[test]
+fn ingress_nginxs_settings_are_strings_and_its_ports_keep_their_names() {
+    let config = json!({"hsts": false, "hsts-max-age": 31_536_000});
+    let rendered = Rendered::with(json!({"ingressNginx": {"enabled": true, "config": config}}));
+    assert_eq!(
+        rendered.0["ConfigMap"]["data"],
+        json!({"hsts": "false", "hsts-max-age": "31536000"})
+    );
+    assert_eq!(rendered.pod()["securityContext"]["sysctls"], Value::Null);
+
+    let nginx = json!({"enabled": true, "tcp": {"5432": "a/b:5432"}, "udp": {"53": "a/b:53"}});
+    let rendered = Rendered::with(json!({"ingressNginx": nginx}));
+    let each = |ports: &Value, field| -> Value {
+        let ports = ports.as_array().unwrap().iter();
+        ports.map(|port| Value::clone(&port[field])).collect()
+    };
+    assert_eq!(
+        each(&rendered.0["Service"]["spec"]["ports"], "targetPort"),
+        json!(["http", "https", "5432-tcp", "53-udp"])
+    );
+    assert_eq!(
+        each(&rendered.pod()["containers"][0]["ports"], "name"),
+        json!(["http", "https", "admin", "5432-tcp", "53-udp"])
+    );
+    assert_eq!(
+        rendered.pod()["securityContext"]["sysctls"],
+        json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "53"}])
+    );
+    let on_host = Rendered::with(json!({"ingressNginx": nginx, "hostNetwork": true}));
+    assert_eq!(on_host.pod()["securityContext"]["sysctls"], Value::Null);
+}
+
+#[test]
+fn the_webhook_injects_or_validates_or_both() {
+    for (injects, validates) in [(true, false), (false, true), (true, true)] {
+        let webhook = json!({"enabled": injects, "validate": validates, "issuer": "openshift"});
+        let rendered = Rendered::with(json!({"webhook": webhook}));
+        let has = |kind| (rendered.0).contains_key(&format!("{kind}WebhookConfiguration"));
+        assert_eq!((has("Mutating"), has("Validating")), (injects, validates));
+        assert_eq!(rendered.pod()["serviceAccountName"].is_string(), validates);
+    }
 }
 
 /// The chart's last object of each kind.

@@ -57,14 +57,101 @@ labels:
 {{- if and .Values.hostNetwork (eq .Values.service.type "ClusterIP") (not .Values.service.externalIPs) }}true{{ end -}}
 {{- end -}}
 
+{{/* Not empty unless Ingress status is left to ingress-nginx. */}}
+{{- define "gunwale.writesStatus" -}}
+{{- if or (not (.Values.ingressNginx).enabled) (.Values.ingressNginx).updateStatus }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty if Ingress status gets its addresses from the chart's own Service. */}}
+{{- define "gunwale.publishesOwnService" -}}
+{{- if not (or .Values.publishAddresses .Values.publishService) }}{{ include "gunwale.writesStatus" . }}{{ end -}}
+{{- end -}}
+
 {{/* Not empty if Ingress status gets the addresses of the replicas' nodes. */}}
 {{- define "gunwale.publishesNodes" -}}
-{{- if not (or .Values.publishAddresses .Values.service.externalIPs) -}}
+{{- if and (include "gunwale.publishesOwnService" .) (not .Values.service.externalIPs) -}}
 {{- if or (eq .Values.service.type "NodePort") (include "gunwale.headless" .) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
 
-{{/* Binds a role to our service account. Takes root, name and, unless cluster-wide, namespace. */}}
+{{/* NAMESPACE/NAME of the ConfigMap with ingress-nginx's settings. */}}
+{{- define "gunwale.nginxConfigMap" -}}
+{{ .Values.ingressNginx.configMap | default (printf "%s/%s" .Release.Namespace (include "gunwale.name" .)) }}
+{{- end -}}
+
+{{/* The TCP and UDP services' ports, as a JSON list. Named as ingress-nginx's Service expects. */}}
+{{- define "gunwale.streams" -}}
+{{- $all := list -}}
+{{- if (.Values.ingressNginx).enabled -}}
+{{- range $protocol := list "tcp" "udp" -}}
+{{- range $port, $_ := get $.Values.ingressNginx $protocol | default dict -}}
+{{- $all = append $all (dict "name" (printf "%s-%s" $port $protocol) "port" $port "protocol" (upper $protocol)) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $all -}}
+{{- end -}}
+
+{{/* The flags that decide which Ingresses are served, on which the proxy and the webhook must agree. */}}
+{{- define "gunwale.servingArgs" -}}
+{{- range uniq .Values.watchNamespaces }}
+- --watch-namespace={{ . }}
+{{- end }}
+{{- range $host, $namespaces := .Values.hostGrants }}
+{{- range uniq $namespaces }}
+- --grant-host={{ $host }}={{ . }}
+{{- end }}
+{{- end }}
+{{- if .Values.externalNames }}
+- --external-names
+{{- end }}
+{{- if not (include "gunwale.servesTrafficRoutes" .) }}
+- --traffic-routes=false
+{{- else if (.Values.trafficRoutes).domain }}
+- --route-domain={{ .Values.trafficRoutes.domain }}
+{{- end }}
+{{- with .Values.clusterDomain }}
+- --cluster-domain={{ . }}
+{{- end }}
+{{- if .Values.allowSnippets }}
+- --allow-snippets
+{{- end }}
+{{- if (.Values.ingressNginx).enabled }}
+{{- $nginx := .Values.ingressNginx }}
+- --compat=ingress-nginx
+- --ingress-class={{ $nginx.className | default "nginx" }}
+- --configmap={{ include "gunwale.nginxConfigMap" . }}
+{{- with $nginx.controllerClass }}
+- {{ printf "--controller-class=%s" . | quote }}
+{{- end }}
+{{- with $nginx.defaultBackendService }}
+- --default-backend-service={{ . }}
+{{- end }}
+{{- if $nginx.enableSSLPassthrough }}
+- --enable-ssl-passthrough
+{{- end }}
+{{- if $nginx.watchIngressWithoutClass }}
+- --watch-ingress-without-class
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* A Role and its binding. Takes what gunwale.binding does, and rules as YAML. */}}
+{{- define "gunwale.role" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ .name }}
+  namespace: {{ quote .namespace }}
+  labels:
+    {{- include "gunwale.labels" .root | nindent 4 }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+---
+{{ include "gunwale.binding" . }}
+{{- end -}}
+
+{{/* Binds a role. Takes root, name, namespace unless cluster-wide, and account unless the proxy's. */}}
 {{- define "gunwale.binding" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -82,7 +169,7 @@ roleRef:
   name: {{ .name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "gunwale.name" .root }}
+    name: {{ .account | default (include "gunwale.name" .root) }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 
@@ -91,9 +178,11 @@ subjects:
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
   verbs: [list, watch]
+{{- if include "gunwale.writesStatus" . }}
 - apiGroups: [networking.k8s.io]
   resources: [ingresses/status]
   verbs: [get, patch]
+{{- end }}
 - apiGroups: [""]
   resources: [services]
   verbs: [list, watch]
@@ -120,6 +209,11 @@ subjects:
   verbs: [create, patch]
 {{- end }}
 {{- end }}
+{{- if or (.Values.gatewayAPI).enabled (.Values.ingressNginx).enabled }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch]
+{{- end }}
 {{- if (.Values.gatewayAPI).enabled }}
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways]
@@ -130,9 +224,6 @@ subjects:
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
   verbs: [patch]
-- apiGroups: [""]
-  resources: [configmaps]
-  verbs: [get, list, watch]
 # For each Gateway's alias. RBAC cannot limit this to the Services that Gateways own.
 - apiGroups: [""]
   resources: [services]
@@ -148,11 +239,45 @@ subjects:
 {{- end }}
 {{- end -}}
 
+{{/* What reading ingress-nginx's settings takes. They name other ConfigMaps beside them. */}}
+{{- define "gunwale.nginxConfigRules" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch]
+{{- end -}}
+
+{{/* What publishing the Service of this name takes, whatever its type. */}}
+{{- define "gunwale.publishingRules" -}}
+- apiGroups: [""]
+  resources: [services]
+  resourceNames: [{{ quote . }}]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+{{- end -}}
+
+{{/* What validating a namespace's Ingresses takes. */}}
+{{- define "gunwale.validatingRules" -}}
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [list, watch]
+{{- if include "gunwale.servesTrafficRoutes" . }}
+- apiGroups: [gunwale.dev]
+  resources: [trafficroutes]
+  verbs: [list, watch]
+{{- end }}
+{{- end -}}
+
 {{/* Labels and annotations must be strings, but `--set` and YAML make numbers and booleans. */}}
 {{- define "gunwale.strings" -}}
 {{- range $key, $value := . }}
 {{ $key }}: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
 {{- end }}
+{{- end -}}
+
+{{- define "gunwale.hasWebhook" -}}
+{{- if or (.Values.webhook).enabled (.Values.webhook).validate }}true{{ end -}}
 {{- end -}}
 
 {{- define "gunwale.webhookName" -}}

@@ -1,6 +1,7 @@
 {{- $name := include "gunwale.name" . -}}
 {{- /* `helm upgrade --reuse-values` leaves out the defaults that the older chart lacked. */ -}}
 {{- $zones := .Values.zones | default dict -}}
+{{- $nginx := .Values.ingressNginx | default dict -}}
 {{- $ports := merge dict .Values.containerPorts (dict "internal" 8081) -}}
 {{- $listeners := list "http" "https" "admin" -}}
 {{- if include "gunwale.hasInternal" . -}}
@@ -8,6 +9,33 @@
 {{- fail "containerPorts.internal is also another listener's port: choose a free one" -}}
 {{- end -}}
 {{- $listeners = append $listeners "internal" -}}
+{{- end -}}
+{{- if and .Values.publishAddresses .Values.publishService -}}
+{{- fail "set publishAddresses or publishService, not both" -}}
+{{- end -}}
+{{- $streams := include "gunwale.streams" . | fromJsonArray -}}
+{{- $lowest := 1024 -}}
+{{- range $stream := $streams -}}
+{{- $lowest = min $lowest (int $stream.port) -}}
+{{- range $listener := $listeners -}}
+{{- if and (eq $stream.protocol "TCP") (eq (int $stream.port) (int (get $ports $listener))) -}}
+{{- fail (printf "ingressNginx.tcp has port %s, which is containerPorts.%s: change that" $stream.port $listener) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- /* The pod is not root. Kubernetes counts this sysctl as safe, but refuses it with hostNetwork. */ -}}
+{{- $security := .Values.podSecurityContext -}}
+{{- $sysctl := "net.ipv4.ip_unprivileged_port_start" -}}
+{{- if and (lt $lowest 1024) (not .Values.hostNetwork) (not (contains $sysctl (toJson $security))) -}}
+{{- $sysctls := append (($security).sysctls | default list) (dict "name" $sysctl "value" (toString $lowest)) -}}
+{{- $security = merge (dict "sysctls" $sysctls) ($security | default dict) -}}
+{{- end -}}
+{{- $authorities := .Values.authCA | default "" -}}
+{{- $annotations := .Values.podAnnotations | default dict -}}
+{{- if contains "-----BEGIN" $authorities -}}
+{{- /* The file is read once, so a change must replace the pods. */ -}}
+{{- $annotations = merge (dict "checksum/auth-ca" (sha256sum $authorities)) $annotations -}}
+{{- $authorities = printf "%s-auth-ca" $name -}}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -33,7 +61,7 @@ spec:
         {{- with .Values.podLabels }}
         {{- include "gunwale.strings" . | trim | nindent 8 }}
         {{- end }}
-      {{- with .Values.podAnnotations }}
+      {{- with $annotations }}
       annotations:
         {{- include "gunwale.strings" . | trim | nindent 8 }}
       {{- end }}
@@ -48,7 +76,7 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml $security | nindent 8 }}
       {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
       {{- with get $.Values $field }}
       {{- toYaml (dict $field .) | nindent 6 }}
@@ -79,21 +107,26 @@ spec:
             {{- range .Values.publishAddresses }}
             - {{ printf "--publish-address=%s" . | quote }}
             {{- else }}
-            - --publish-service={{ .Release.Namespace }}/{{ $name }}
+            - --publish-service={{ .Values.publishService | default (printf "%s/%s" .Release.Namespace $name) }}
             {{- end }}
-            {{- range uniq .Values.watchNamespaces }}
-            - --watch-namespace={{ . }}
+            {{- with include "gunwale.servingArgs" . }}
+            {{- trim . | nindent 12 }}
+            {{- end }}
+            {{- if $nginx.enabled }}
+            {{- range $protocol := list "tcp" "udp" }}
+            {{- if get $nginx $protocol }}
+            - --{{ $protocol }}-services-configmap={{ $.Release.Namespace }}/{{ $name }}-{{ $protocol }}
+            {{- end }}
+            {{- end }}
+            {{- if $nginx.updateStatus }}
+            - --update-status
+            {{- end }}
+            {{- end }}
+            {{- if $authorities }}
+            - --auth-ca=/auth-ca/ca.crt
             {{- end }}
             {{- with .Values.defaultCertificate }}
             - --default-certificate={{ . }}
-            {{- end }}
-            {{- range $host, $namespaces := .Values.hostGrants }}
-            {{- range uniq $namespaces }}
-            - --grant-host={{ $host }}={{ . }}
-            {{- end }}
-            {{- end }}
-            {{- if .Values.externalNames }}
-            - --external-names
             {{- end }}
             {{- if (.Values.gatewayAPI).enabled }}
             - --gateway-api
@@ -108,11 +141,6 @@ spec:
             - {{ printf "--gateway-addresses=%s" (join "," .) | quote }}
             {{- end }}
             {{- end }}
-            {{- if not (include "gunwale.servesTrafficRoutes" .) }}
-            - --traffic-routes=false
-            {{- else if (.Values.trafficRoutes).domain }}
-            - --route-domain={{ .Values.trafficRoutes.domain }}
-            {{- end }}
             {{- if include "gunwale.hasInternal" . }}
             - --internal-service={{ .Release.Namespace }}/{{ include "gunwale.internalName" . }}
             {{- end }}
@@ -121,9 +149,6 @@ spec:
             {{- with .Values.knative.class }}
             - --knative-class={{ . }}
             {{- end }}
-            {{- end }}
-            {{- with .Values.clusterDomain }}
-            - --cluster-domain={{ . }}
             {{- end }}
             {{- if $zones.enabled }}
             - --zone-aware
@@ -148,20 +173,35 @@ spec:
             {{- end }}
             - --drain-delay={{ int .Values.drainDelaySeconds }}s
             - --drain-timeout={{ int .Values.drainTimeoutSeconds }}s
+            {{- if ne (toString .Values.accessLog) "" }}
             {{- /* YAML reads an unquoted off as false. */}}
             - --access-log={{ .Values.accessLog | default "off" }}
+            {{- else if not $nginx.enabled }}
+            - --access-log=json
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if $zones.enabled }}
+          {{- if or $zones.enabled $nginx.enabled }}
           env:
+            {{- if $zones.enabled }}
             - name: GUNWALE_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- end }}
+            {{- if $nginx.enabled }}
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- end }}
           {{- end }}
           ports:
             {{- range $port := $listeners }}
             - {name: {{ $port }}, containerPort: {{ get $ports $port }}}
+            {{- end }}
+            {{- range $streams }}
+            - {name: {{ .name }}, containerPort: {{ .port }}, protocol: {{ .protocol }}}
             {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
@@ -179,3 +219,12 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+      {{- with $authorities }}
+          volumeMounts:
+            - {name: auth-ca, mountPath: /auth-ca, readOnly: true}
+      volumes:
+        - name: auth-ca
+          configMap:
+            name: {{ quote . }}
+            items: [{key: ca.crt, path: ca.crt}]
+      {{- end }}

@@ -1,5 +1,6 @@
 {{- $name := include "gunwale.name" . -}}
 {{- $qualified := include "gunwale.qualifiedName" . -}}
+{{- $published := and (include "gunwale.writesStatus" .) .Values.publishService -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -18,7 +19,7 @@ rules:
   {{- if not .Values.watchNamespaces }}
   {{- include "gunwale.servingRules" . | nindent 2 }}
   {{- end }}
-  {{- if include "gunwale.publishesNodes" . }}
+  {{- if or (include "gunwale.publishesNodes" .) $published }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get]
@@ -65,7 +66,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   {{- end }}
   {{- if .Values.watchNamespaces }}
-  {{- if not .Values.publishAddresses }}
+  {{- if include "gunwale.publishesOwnService" . }}
   - apiGroups: [""]
     resources: [services]
     resourceNames: [{{ $name }}]
@@ -87,17 +88,26 @@ rules:
 {{ include "gunwale.binding" (dict "root" . "name" $name "namespace" .Release.Namespace) }}
 {{- range uniq .Values.watchNamespaces }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $qualified }}
-  namespace: {{ quote . }}
-  labels:
-    {{- include "gunwale.labels" $ | nindent 4 }}
-rules:
-  {{- include "gunwale.servingRules" $ | nindent 2 }}
+{{ include "gunwale.role" (dict "root" $ "name" $qualified "namespace" . "rules" (include "gunwale.servingRules" $)) }}
+{{- end }}
+{{- if and .Values.watchNamespaces $published }}
+{{- $service := split "/" $published }}
+{{- if not (has $service._0 .Values.watchNamespaces) }}
 ---
-{{ include "gunwale.binding" (dict "root" $ "name" $qualified "namespace" .) }}
+{{ include "gunwale.role" (dict "root" . "name" (printf "%s:published-service" $qualified) "namespace" $service._0 "rules" (include "gunwale.publishingRules" $service._1)) }}
+{{- end }}
+{{- end }}
+{{- if and .Values.watchNamespaces (.Values.ingressNginx).enabled }}
+{{- $homes := list (split "/" (include "gunwale.nginxConfigMap" .))._0 }}
+{{- if or .Values.ingressNginx.tcp .Values.ingressNginx.udp }}
+{{- $homes = append $homes .Release.Namespace }}
+{{- end }}
+{{- range uniq $homes }}
+{{- if not (has . $.Values.watchNamespaces) }}
+---
+{{ include "gunwale.role" (dict "root" $ "name" (printf "%s:ingress-nginx" $qualified) "namespace" . "rules" (include "gunwale.nginxConfigRules" $)) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- $secret := split "/" .Values.defaultCertificate }}
 {{- if and .Values.defaultCertificate .Values.watchNamespaces (not (has $secret._0 .Values.watchNamespaces)) }}

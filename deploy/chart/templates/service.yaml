@@ -35,3 +35,12 @@ spec:
       nodePort: {{ . }}
       {{- end }}
     {{- end }}
+    {{- range include "gunwale.streams" . | fromJsonArray }}
+    {{- if and (eq .protocol "TCP") (has (int .port) (list (int $service.ports.http) (int $service.ports.https))) }}
+    {{- fail (printf "ingressNginx.tcp has port %s, which is also in service.ports" .port) }}
+    {{- end }}
+    - name: {{ .name }}
+      port: {{ .port }}
+      targetPort: {{ .name }}
+      protocol: {{ .protocol }}
+    {{- end }}

@@ -1,4 +1,4 @@
-{{- if (.Values.webhook).enabled -}}
+{{- if include "gunwale.hasWebhook" . -}}
 {{- $webhook := .Values.webhook -}}
 {{- $name := include "gunwale.webhookName" . -}}
 {{- $issuer := $webhook.issuer | default "" -}}
@@ -15,21 +15,23 @@
 {{- else if not (or $issuer (contains "-----BEGIN CERTIFICATE-----" $authority)) -}}
 {{- fail "webhook.caBundle must be the authority's certificate, in PEM or the base64 of that: try --set-file" -}}
 {{- end -}}
+{{- range $action := list (and $webhook.enabled "inject") (and $webhook.validate "validate") | compact }}
+---
 apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
+kind: {{ ternary "Mutating" "Validating" (eq $action "inject") }}WebhookConfiguration
 metadata:
-  name: {{ $name }}.{{ .Release.Namespace }}
+  name: {{ $name }}.{{ $.Release.Namespace }}
   labels:
-    {{- include "gunwale.webhookLabels" . | nindent 4 }}
+    {{- include "gunwale.webhookLabels" $ | nindent 4 }}
   {{- if eq $issuer "openshift" }}
   annotations:
     service.beta.openshift.io/inject-cabundle: "true"
   {{- else if $issuer }}
   annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}
   {{- end }}
 webhooks:
-  - name: inject.gunwale.dev
+  - name: {{ $action }}.gunwale.dev
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: {{ $webhook.failurePolicy | default "Fail" }}
@@ -37,11 +39,26 @@ webhooks:
     clientConfig:
       service:
         name: {{ $name }}
-        namespace: {{ .Release.Namespace | quote }}
-        path: /inject
+        namespace: {{ $.Release.Namespace | quote }}
+        path: /{{ $action }}
       {{- with $authority }}
       caBundle: {{ b64enc . }}
       {{- end }}
+    {{- if eq $action "validate" }}
+    rules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [ingresses]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    {{- with $.Values.watchNamespaces }}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: In
+          values: {{ uniq . | toJson }}
+    {{- end }}
+    {{- else }}
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -55,7 +72,7 @@ webhooks:
         # Whatever their labels: the webhook's return must not wait on the webhook.
         - key: kubernetes.io/metadata.name
           operator: NotIn
-          values: {{ list .Release.Namespace "kube-system" | uniq | toJson }}
+          values: {{ list $.Release.Namespace "kube-system" | uniq | toJson }}
     # Other pods never reach the webhook, so they start while it is down.
     matchConditions:
       - name: annotated
@@ -64,6 +81,8 @@ webhooks:
           ('gunwale.dev/inject' in object.metadata.annotations
           ? object.metadata.annotations['gunwale.dev/inject'] != 'false'
           : 'gunwale.dev/inbound' in object.metadata.annotations)
+    {{- end }}
+{{- end }}
 {{- if hasPrefix "cert-manager:" $issuer }}
 ---
 apiVersion: cert-manager.io/v1

@@ -1,4 +1,4 @@
-{{- if (.Values.webhook).enabled -}}
+{{- if include "gunwale.hasWebhook" . -}}
 {{- $webhook := .Values.webhook -}}
 {{- $replicas := int ($webhook.replicaCount | default 2) -}}
 apiVersion: apps/v1
@@ -18,7 +18,11 @@ spec:
       labels:
         {{- include "gunwale.webhookLabels" . | nindent 8 }}
     spec:
+      {{- if $webhook.validate }}
+      serviceAccountName: {{ include "gunwale.webhookName" . }}
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       enableServiceLinks: false
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
@@ -47,6 +51,16 @@ spec:
             - --key=/certs/tls.key
             - --image={{ include "gunwale.image" . }}
             - --log-level={{ .Values.logLevel }}
+            {{- if $webhook.validate }}
+            - --validate
+            - --ingress-class={{ include "gunwale.className" . }}
+            {{- with include "gunwale.servingArgs" . }}
+            {{- trim . | nindent 12 }}
+            {{- end }}
+            {{- end }}
+            {{- range $webhook.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           ports:
             - {name: https, containerPort: 8443}
           readinessProbe:
