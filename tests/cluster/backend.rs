@@ -47,6 +47,9 @@ async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, F
             with_status(StatusCode::FAILED_DEPENDENCY, error.to_string().into())
         }));
     }
+    if let Some(step) = head.uri.path().strip_prefix("/oauth2/") {
+        return sign_in(step, &head);
+    }
     let headers: serde_json::Map<_, _> = (head.headers.iter())
         .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or("?").into()))
         .collect();
@@ -57,6 +60,35 @@ async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, F
         false => StatusCode::OK,
     };
     Ok(with_status(status, reply.to_string().into()))
+}
+
+/// As oauth2-proxy, with a provider that takes everyone for Ann.
+fn sign_in(step: &str, head: &http::request::Parts) -> Result<Response<Full<Bytes>>, Failure> {
+    const SESSION: &str = "_oauth2_proxy=ann";
+    let is_known = head.headers.get("cookie").is_some_and(|c| c == SESSION);
+    let back = head.uri.query().and_then(|query| query.strip_prefix("rd="));
+    let response = match (step, back) {
+        ("auth", _) if is_known => Response::builder()
+            .status(StatusCode::ACCEPTED)
+            .header("x-auth-request-user", "ann"),
+        ("start", Some(back)) => Response::builder()
+            .status(StatusCode::FOUND)
+            .header("set-cookie", format!("{SESSION}; Path=/; Secure; HttpOnly"))
+            .header("location", unescape(back).ok_or("a bad escape")?),
+        _ => Response::builder().status(StatusCode::UNAUTHORIZED),
+    };
+    Ok(response.body(Full::default())?)
+}
+
+fn unescape(text: &str) -> Option<Vec<u8>> {
+    let mut parts = text.split('%');
+    let mut bytes = Vec::from(parts.next()?);
+    for part in parts {
+        let (digits, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits, 16).ok()?);
+        bytes.extend(rest.bytes());
+    }
+    Some(bytes)
 }
 
 async fn fetch(host: &str, received: &HeaderMap) -> Result<Response<Full<Bytes>>, Failure> {
