@@ -19,6 +19,7 @@ mod knative;
 mod layers;
 mod limits;
 mod load_balancers;
+mod nginx;
 mod operating;
 mod outbound;
 mod pools;

@@ -54,11 +54,11 @@ impl Webhook {
     }
 
     async fn admit(&self, review: Value) -> Value {
-        let reply = self
-            .client()
-            .await
-            .post("/inject?timeout=10s", review.to_string())
-            .await;
+        self.ask("/inject?timeout=10s", review).await
+    }
+
+    async fn ask(&self, target: &str, review: Value) -> Value {
+        let reply = self.client().await.post(target, review.to_string()).await;
         assert_eq!(reply.header("content-type"), "application/json");
         let mut review: Value = reply.text().parse().unwrap();
         assert_eq!(review["apiVersion"], "admission.k8s.io/v1");
@@ -335,4 +335,51 @@ async fn a_review_in_flight_is_finished_after_the_port_closes() {
             .unwrap()
             .success()
     );
+}
+
+#[tokio::test]
+async fn an_ingress_that_would_be_refused_or_clash_is_rejected() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("held.yaml"), route("/held").to_string()).unwrap();
+    let webhook = Webhook::start(&["--validate", "--from", folder.path().to_str().unwrap()]).await;
+    eventually("the Ingresses to be read", async || {
+        webhook.client().await.get("/readyz").await.status == 200
+    })
+    .await;
+    let apply = async |name: &str, path: &str, annotation: &str, value: &str| {
+        let manifests = route(path)
+            .named(name)
+            .annotated(&format!("nginx.ingress.kubernetes.io/{annotation}"), value)
+            .to_string();
+        let mut ingress: Value = manifests.lines().nth(1).unwrap().parse().unwrap();
+        ingress["metadata"]["namespace"] = "default".into();
+        let mut review = review(&ingress);
+        review["request"]["kind"] =
+            json!({"group": "networking.k8s.io", "version": "v1", "kind": "Ingress"});
+        webhook.ask("/validate", review).await
+    };
+    for (name, path) in [("new", "/new"), ("app-held", "/held")] {
+        let response = apply(name, path, "proxy-body-size", "100MB").await;
+        assert_eq!(response["allowed"], true, "{response}");
+        assert!(
+            response["warnings"].to_string().contains("100MB"),
+            "{response}"
+        );
+    }
+    for (path, annotation, value, cause) in [
+        (
+            "/new",
+            "allowlist-source-range",
+            "10.0.0.0/33",
+            "10.0.0.0/33",
+        ),
+        ("/held", "proxy-body-size", "1m", "app-held"),
+    ] {
+        let response = apply("new", path, annotation, value).await;
+        assert_eq!(response["allowed"], false, "{response}");
+        assert!(
+            response["status"]["message"].to_string().contains(cause),
+            "{response}"
+        );
+    }
 }

@@ -17,8 +17,14 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::soon;
 
-/// A certificate and its key, and the name that it is for.
-pub(crate) struct Identity(rcgen::CertifiedKey<rcgen::KeyPair>, String);
+/// A certificate and its key.
+pub(crate) struct Identity {
+    pair: rcgen::CertifiedKey<rcgen::KeyPair>,
+    name: String,
+    /// What it presents: itself, then any intermediates.
+    chain: Vec<CertificateDer<'static>>,
+    is_root: bool,
+}
 
 impl Identity {
     pub(crate) fn new(name: &str) -> Self {
@@ -36,6 +42,13 @@ impl Identity {
         Self::make(name, Some(self), |_| {})
     }
 
+    /// An intermediate authority.
+    pub(crate) fn delegate(&self, name: &str) -> Self {
+        Self::make(name, Some(self), |params| {
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)
+        })
+    }
+
     pub(crate) fn expired(name: &str) -> Self {
         Self::make(name, None, |params| {
             params.not_after = rcgen::date_time_ymd(2020, 1, 1)
@@ -51,50 +64,64 @@ impl Identity {
         let (mut params, signing_key) = (named(name), rcgen::KeyPair::generate().unwrap());
         edit(&mut params);
         let cert = match issuer {
-            Some(Self(pair, name)) => {
+            Some(Self { pair, name, .. }) => {
                 params.signed_by(&signing_key, &Issuer::new(named(name), &pair.signing_key))
             }
             None => params.self_signed(&signing_key),
         };
         let cert = cert.unwrap();
-        Self(rcgen::CertifiedKey { cert, signing_key }, name.to_owned())
+        let intermediates = issuer
+            .filter(|issuer| !issuer.is_root)
+            .into_iter()
+            .flat_map(|issuer| &issuer.chain);
+        let chain = [cert.der()]
+            .into_iter()
+            .chain(intermediates)
+            .cloned()
+            .collect();
+        Self {
+            pair: rcgen::CertifiedKey { cert, signing_key },
+            name: name.to_owned(),
+            chain,
+            is_root: issuer.is_none(),
+        }
     }
 
     pub(crate) fn certificate_pem(&self) -> String {
-        self.0.cert.pem()
+        self.pair.cert.pem()
     }
 
     pub(crate) fn key_pem(&self) -> String {
-        self.0.signing_key.serialize_pem()
+        self.pair.signing_key.serialize_pem()
     }
 
     /// A client that presents it.
     pub(crate) fn client(&self) -> TlsConnector {
         let mut config = ClientConfig::clone(tls_client(&["h2"]).config());
-        let key = PrivatePkcs8KeyDer::from(self.0.signing_key.serialize_der());
-        let pair = CertifiedKey::from_der(vec![self.0.cert.der().clone()], key.into(), &provider());
+        let key = PrivatePkcs8KeyDer::from(self.pair.signing_key.serialize_der());
+        let pair = CertifiedKey::from_der(self.chain.clone(), key.into(), &provider());
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(pair.unwrap()));
         Arc::new(config).into()
     }
 
     pub(crate) fn is_presented_on(&self, stream: &TlsStream<TcpStream>) -> bool {
-        stream.get_ref().1.peer_certificates().unwrap()[0] == *self.0.cert.der()
+        stream.get_ref().1.peer_certificates().unwrap()[0] == *self.pair.cert.der()
     }
 
     pub(super) fn acceptor(&self, protocols: &[&str], client_ca: Option<&Self>) -> TlsAcceptor {
         let clients = client_ca.map_or_else(WebPkiClientVerifier::no_client_auth, |ca| {
             let mut roots = rustls::RootCertStore::empty();
-            roots.add(ca.0.cert.der().clone()).unwrap();
+            roots.add(ca.pair.cert.der().clone()).unwrap();
             WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
                 .build()
                 .unwrap()
         });
-        let key = PrivatePkcs8KeyDer::from(self.0.signing_key.serialize_der());
+        let key = PrivatePkcs8KeyDer::from(self.pair.signing_key.serialize_der());
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_client_cert_verifier(clients)
-            .with_single_cert(vec![self.0.cert.der().clone()], key.into())
+            .with_single_cert(self.chain.clone(), key.into())
             .unwrap();
         config.alpn_protocols = protocols.iter().map(|&protocol| protocol.into()).collect();
         Arc::new(config).into()

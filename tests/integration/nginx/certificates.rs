@@ -1,0 +1,244 @@
+use tokio_rustls::TlsConnector;
+
+use super::*;
+
+const CLIENTS: &str = "auth-tls-secret: default/ca";
+
+async fn fetch(edge: &Edge, server_name: &str, host: &str, client: &TlsConnector) -> Reply {
+    let stream = connect_tls(edge.proxy.https, server_name, client).await;
+    let request = request(
+        "GET",
+        &format!("https://{host}/"),
+        &["ssl-client-verify: SUCCESS", "ssl-client-cert: forged"],
+    );
+    Client::over(stream, true)
+        .await
+        .fetch(request.map(|()| body("")))
+        .await
+}
+
+#[tokio::test]
+async fn a_host_can_ask_for_a_clients_certificate() {
+    let authority = Identity::authority("ca.test");
+    let edge = Edge::serve(&[
+        &at(
+            "/",
+            &[CLIENTS, "auth-tls-pass-certificate-to-upstream: true"],
+        ),
+        &at("/neighbour", &[]),
+        &at("/", &[CLIENTS, "auth-tls-verify-client: optional"]).host("optional.test"),
+        &at("/", &[CLIENTS, "auth-tls-verify-client: optional_no_ca"]).host("any.test"),
+        &at("/", &[CLIENTS, "auth-tls-match-cn: CN=(bob|eve)"]).host("named.test"),
+        &at("/", &[CLIENTS, "auth-tls-error-page: https://help.test/"]).host("page.test"),
+        &at("/", &["auth-tls-secret: default/absent"]).host("broken.test"),
+        &at("/", &[]).host("open.test"),
+        &secret("ca", &authority),
+    ])
+    .await;
+    let clients = [
+        authority.issue("ann").client(),
+        authority.issue("bob").client(),
+        Identity::new("bob").client(),
+        tls_client(&["h2"]),
+    ];
+    for (host, statuses) in [
+        ("app.test", [200, 200, 400, 400]),
+        ("optional.test", [200, 200, 400, 200]),
+        ("any.test", [200; 4]),
+        ("named.test", [403, 200, 400, 400]),
+        ("page.test", [200, 200, 302, 302]),
+        ("broken.test", [503; 4]),
+    ] {
+        for (index, client) in clients.iter().enumerate() {
+            assert_eq!(
+                fetch(&edge, host, host, client).await.status,
+                statuses[index],
+                "{host} {index}"
+            );
+        }
+    }
+    let known = fetch(&edge, "app.test", "app.test", &clients[0]).await;
+    assert_eq!(
+        ["verify", "subject-dn", "issuer-dn"].map(|name| known.saw(&format!("ssl-client-{name}"))),
+        [["SUCCESS"], ["CN=ann"], ["CN=ca.test"]]
+    );
+    assert!(known.saw("ssl-client-cert")[0].starts_with("-----BEGIN%20CERTIFICATE-----%0A"));
+    let nobody = fetch(&edge, "optional.test", "optional.test", &clients[3]).await;
+    assert_eq!(
+        (
+            nobody.saw("ssl-client-verify"),
+            nobody.saw("ssl-client-cert")
+        ),
+        (vec!["NONE"], vec![])
+    );
+    assert!(
+        fetch(&edge, "any.test", "any.test", &clients[2])
+            .await
+            .saw("ssl-client-verify")[0]
+            .starts_with("FAILED")
+    );
+
+    // Neither another name's handshake nor plain HTTP is a way round it.
+    assert_eq!(
+        fetch(&edge, "open.test", "app.test", &clients[3])
+            .await
+            .status,
+        421
+    );
+    assert_ne!(
+        fetch(&edge, "any.test", "app.test", &clients[2])
+            .await
+            .status,
+        200
+    );
+    assert_eq!(
+        edge.status("/neighbour", &["x-forwarded-proto: https"])
+            .await,
+        400
+    );
+}
+
+#[tokio::test]
+async fn a_clients_chain_may_be_only_so_long() {
+    let authority = Identity::authority("ca.test");
+    let edge = Edge::serve(&[
+        &at("/", &[CLIENTS]),
+        &at("/", &[CLIENTS, "auth-tls-verify-depth: 2"]).host("deep.test"),
+        &secret("ca", &authority),
+    ])
+    .await;
+    let one = authority.delegate("one.test");
+    for (issuer, statuses) in [(&one, [200, 200]), (&one.delegate("two.test"), [400, 200])] {
+        for (host, status) in ["app.test", "deep.test"].into_iter().zip(statuses) {
+            assert_eq!(
+                fetch(&edge, host, host, &issuer.issue("ann").client())
+                    .await
+                    .status,
+                status,
+                "{host}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_backend_is_verified_and_shown_our_certificate() {
+    let authority = Identity::authority("ca.test");
+    let server = authority.delegate("one.test").issue("shop.internal");
+    let (pod, ours) = (
+        Backend::presenting(&server, Some(&authority)).await,
+        authority.issue("edge"),
+    );
+    let pair = [
+        format!("ca.crt: {}", authority.certificate_pem()),
+        format!("tls.crt: {}", ours.certificate_pem()),
+        format!("tls.key: {}", ours.key_pem()),
+    ];
+    let with = |path, more: &[&str]| {
+        at(
+            path,
+            &[
+                &["backend-protocol: HTTPS", "proxy-ssl-secret: default/pair"],
+                more,
+            ]
+            .concat(),
+        )
+        .to("shop")
+    };
+    let (verify, name) = ("proxy-ssl-verify: on", "proxy-ssl-name: shop.internal");
+    let edge = Edge::serve(&[
+        &with("/good", &[verify, name]),
+        &with("/unverified", &[]),
+        &with("/misnamed", &[verify]),
+        &with("/shallow", &[verify, name, "proxy-ssl-verify-depth: 0"]),
+        &at("/anonymous", &["backend-protocol: HTTPS"]).to("shop"),
+        &opaque("pair", &pair.each_ref().map(String::as_str)),
+        &service_at("shop", &[pod.address]),
+    ])
+    .await;
+    for (path, status) in [
+        ("/good", 200),
+        ("/unverified", 200),
+        ("/misnamed", 502),
+        ("/shallow", 502),
+        ("/anonymous", 502),
+    ] {
+        assert_eq!(edge.status(path, &[]).await, status, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_backend_is_sent_its_name_only_if_asked() {
+    for (switch, sent) in [
+        ("proxy-ssl-server-name: on", Some("shop.internal")),
+        ("proxy-ssl-server-name: off", None),
+    ] {
+        let (pod, mut calls) = Backend::scripted().await;
+        let edge = Edge::serve(&[
+            &at(
+                "/",
+                &[
+                    "backend-protocol: HTTPS",
+                    "proxy-ssl-secret: default/ca",
+                    "proxy-ssl-name: shop.internal",
+                    switch,
+                ],
+            )
+            .to("shop"),
+            &secret("ca", &Identity::authority("ca.test")),
+            &service("shop", &[&pod]),
+        ])
+        .await;
+        let _client = edge
+            .proxy
+            .raw("GET / HTTP/1.1\r\nhost: app.test\r\n\r\n")
+            .await;
+        let hello =
+            tokio_rustls::LazyConfigAcceptor::new(Default::default(), calls.next_socket().await)
+                .await
+                .unwrap();
+        assert_eq!(hello.client_hello().server_name(), sent);
+    }
+}
+
+#[tokio::test]
+async fn a_host_can_be_passed_through_beside_others() {
+    let theirs = Identity::new("raw.test");
+    let pod = Backend::presenting(&theirs, None).await;
+    let through = "ssl-passthrough: true";
+    let edge = Edge::serve(&[
+        &at("/", &[through]).host("raw.test").to("raw"),
+        &at("/", &[through, "allowlist-source-range: 10.0.0.0/8"])
+            .host("inside.test")
+            .to("raw"),
+        &at("/", &[through, "auth-type: basic", "auth-secret: users"])
+            .host("staff.test")
+            .to("raw"),
+        &at("/", &[]),
+        &users(),
+        &service_at("raw", &[pod.address]),
+    ])
+    .await;
+    let client = tls_client(&["h2"]);
+    for (host, reaches) in [
+        ("raw.test", true),
+        ("inside.test", false),
+        ("staff.test", false),
+        ("app.test", false),
+    ] {
+        let tcp = tokio::net::TcpStream::connect(edge.proxy.https)
+            .await
+            .unwrap();
+        let stream = soon("a handshake", client.connect(host.try_into().unwrap(), tcp)).await;
+        assert_eq!(
+            stream.is_ok_and(|stream| theirs.is_presented_on(&stream)),
+            reaches,
+            "{host}"
+        );
+    }
+    assert_eq!(
+        fetch(&edge, "raw.test", "raw.test", &client).await.status,
+        200
+    );
+    assert_eq!(edge.secure().await.get("/").await.status, 200);
+}

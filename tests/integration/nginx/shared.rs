@@ -1,0 +1,84 @@
+//! The guards that every kind of route takes.
+
+use super::auth_servers::auth_server;
+use super::*;
+
+/// An HTTPRoute and a TrafficRoute for `NAME.test`.
+fn routes(name: &str, annotations: &[&str]) -> String {
+    let annotations = Value::from(entries(annotations));
+    format!(
+        "---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {{name: {name}, annotations: {annotations}}}
+spec: {{parentRefs: [name: edge], hostnames: [{name}.test], rules: [backendRefs: [{{name: app, port: 80}}]]}}
+---
+apiVersion: gunwale.dev/v1alpha1
+kind: TrafficRoute
+metadata: {{name: {name}, annotations: {annotations}}}
+spec: {{hosts: [{name}.test], traffic: [{{service: app, port: 80, percent: 100}}]}}
+"
+    )
+}
+
+#[tokio::test]
+async fn http_routes_and_traffic_routes_are_guarded_alike() {
+    let (server, _heard) = auth_server().await;
+    let ip = std::net::Ipv4Addr::new(
+        127,
+        fastrand::u8(1..),
+        fastrand::u8(..),
+        fastrand::u8(1..255),
+    );
+    let gateway = format!(
+        "---\napiVersion: gateway.networking.k8s.io/v1\nkind: Gateway\nmetadata: {{name: edge}}
+spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: http, protocol: HTTP, port: 18080}}]}}\n"
+    );
+    let edge = Edge::serve(&[
+        &gateway,
+        &routes(
+            "inside",
+            &["gunwale.dev/allowlist-source-range: 10.0.0.0/8"],
+        ),
+        &routes("staff", &["gunwale.dev/auth-secret: users"]),
+        &routes(
+            "sso",
+            &[
+                "gunwale.dev/auth-url: http://auth.default.svc/",
+                "gunwale.dev/auth-signin: https://sso.test/",
+            ],
+        ),
+        &routes(
+            "slow",
+            &[
+                "gunwale.dev/limit-rpm: 1",
+                "gunwale.dev/limit-burst-multiplier: 1",
+            ],
+        ),
+        &routes("slip", &["gunwale.dev/allowlist-source-ranges: 10.0.0.0/8"]),
+        &users(),
+        &service("auth", &[&server]),
+    ])
+    .await;
+    for address in [(ip, 18080).into(), edge.proxy.http] {
+        for (headers, status) in [
+            (&["host: inside.test"][..], 403),
+            (&["host: inside.test", "x-forwarded-for: 10.0.0.1"], 200),
+            (&["host: staff.test"], 401),
+            (&["host: staff.test", ANN], 200),
+            (&["host: sso.test"], 302),
+            (&["host: sso.test", "cookie: session=ann"], 200),
+            (&["host: slow.test"], 200),
+            (&["host: slow.test"], 200),
+            (&["host: slow.test"], 429),
+            (&["host: slip.test", "x-forwarded-for: 10.0.0.1"], 503),
+        ] {
+            let request = request("GET", "/", headers).map(|()| body(""));
+            assert_eq!(
+                Client::http1(address).await.fetch(request).await.status,
+                status,
+                "{address} {headers:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,145 @@
+use super::*;
+
+fn snippet(path: &str, text: &str) -> Ingress {
+    at(path, &[&format!("configuration-snippet: {text}")])
+}
+
+#[tokio::test]
+async fn snippets_refuse_until_they_are_allowed() {
+    let edge = Edge::start(&[&snippet("/", "deny 10.0.0.1;")], &[]).await;
+    assert_eq!(edge.status("/", &[]).await, 503);
+    edge.proxy.said("--allow-snippets").await;
+}
+
+#[tokio::test]
+async fn headers_are_set_added_and_hidden() {
+    let shop = obliging().await;
+    let text = r#"
+        # As people write it.
+        more_set_headers "X-Frame-Options: DENY" 'X-Asked: $request_method ${uri}';
+        more_clear_headers X-Powered-By;
+        proxy_hide_header X-Runtime;
+        add_header Cache-Control "no-store";
+        add_header X-Always yes always;
+        proxy_set_header X-Tenant $arg_tenant-$cookie_id;
+        proxy_set_header X-Debug "";
+    "#;
+    let edge = Edge::serve(&[&snippet("/", text).to("shop"), &service("shop", &[&shop])]).await;
+    let theirs = [
+        "x-reply-x-frame-options: SAMEORIGIN",
+        "x-reply-x-powered-by: PHP",
+        "x-reply-x-runtime: 1",
+        "x-reply-cache-control: private",
+    ];
+    let reply = edge
+        .get(
+            "/a?tenant=t",
+            &[
+                &theirs[..],
+                &["cookie: id=7", "x-debug: 1", "x-tenant: forged"],
+            ]
+            .concat(),
+        )
+        .await;
+    let all = |name| {
+        Vec::from_iter(
+            reply
+                .headers
+                .get_all(name)
+                .iter()
+                .map(|value| value.to_str().unwrap()),
+        )
+    };
+    assert_eq!(
+        ["x-frame-options", "x-asked", "cache-control"].map(all),
+        [vec!["DENY"], vec!["GET /a"], vec!["private", "no-store"]]
+    );
+    assert!(
+        all("x-powered-by").is_empty()
+            && all("x-runtime").is_empty()
+            && reply.saw("x-debug").is_empty()
+    );
+    assert_eq!(reply.saw("x-tenant"), ["t-7"]);
+    let error = edge.get("/", &["x-want: 404"]).await;
+    assert_eq!(
+        (error.headers.get("cache-control"), error.header("x-always")),
+        (None, "yes")
+    );
+    assert!(
+        !edge
+            .get("/%0d%0aX-Evil:%201", &[])
+            .await
+            .headers
+            .contains_key("x-evil")
+    );
+}
+
+#[tokio::test]
+async fn a_snippet_can_answer_rewrite_and_screen() {
+    let edge = Edge::serve(&[
+        &snippet("/text", "return 200 'hello $host';"),
+        &snippet("/if", r#"if ($http_user_agent ~* "(bot|crawler)") { return 403; } if ($host != 'app.test') { return 404; }"#),
+        &snippet("/away", "rewrite ^/away/(.*)$ https://new.test/$1 permanent;"),
+        &snippet("/old", "rewrite ^/old/(.*)$ /new/$1 break;"),
+        &snippet("/inside", "deny 10.0.0.5; allow 10.0.0.0/8; deny all;"),
+        &snippet("/again", "rewrite ^ /inside last;"),
+    ])
+    .await;
+    assert_eq!(edge.get("/text", &[]).await.text(), "hello app.test");
+    assert_redirect(
+        &edge.get("/away/a?b", &[]).await,
+        301,
+        "https://new.test/a?b",
+    );
+    assert_eq!(
+        edge.get("/old/a?b", &[]).await.header("echo-uri"),
+        "/new/a?b"
+    );
+    for (path, header, status) in [
+        ("/if", "user-agent: GoogleBot", 403),
+        ("/if", "user-agent: curl", 200),
+        ("/inside", "x-forwarded-for: 10.0.0.4", 200),
+        ("/inside", "x-forwarded-for: 10.0.0.5", 403),
+        ("/inside", "x-forwarded-for: 192.0.2.1", 403),
+        ("/again", "user-agent: curl", 503),
+    ] {
+        assert_eq!(
+            edge.status(path, &[header]).await,
+            status,
+            "{path} {header}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_servers_location_holds_for_the_host_however_the_path_is_spelt() {
+    let text = r"server-snippet: location /metrics { deny all; } location ~* \.env$ { return 404; } location = /ping { return 204; }";
+    let edge = Edge::serve(&[&at("/", &[text]), &at("/shop", &[])]).await;
+    for (path, status) in [
+        ("/metrics", 403),
+        ("//metrics", 403),
+        ("/%6detrics/x", 403),
+        ("/shop/../metrics", 403),
+        ("/shop/.ENV", 404),
+        ("/ping", 204),
+        ("/ping/x", 200),
+        ("/shop", 200),
+    ] {
+        assert_eq!(edge.status(path, &[]).await, status, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn a_server_snippet_that_is_not_understood_refuses_the_host() {
+    let edge = Edge::serve(&[
+        &at("/a", &["server-snippet: auth_jwt staff;"]),
+        &at("/b", &[]),
+        &at("/", &[]).host("other.test"),
+    ])
+    .await;
+    assert_eq!(
+        [edge.status("/a", &[]).await, edge.status("/b", &[]).await],
+        [503; 2]
+    );
+    assert_eq!(edge.status("/", &["host: other.test"]).await, 200);
+}
