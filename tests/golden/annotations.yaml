@@ -26,6 +26,4 @@ spec:
 # endpoints default/web:80 []
 # Ingress default/web degraded
 #   warning UnknownAnnotation, line 11, metadata.annotations["gunwale.dev/https-redirects"]: is unknown and has no effect
-#   warning UnsupportedAnnotation, line 12, metadata.annotations["nginx.ingress.kubernetes.io/proxy-body-size"]: is not honoured
-#   warning UnsupportedAnnotation, line 13, metadata.annotations["nginx.ingress.kubernetes.io/auth-tls-verify-client"]: is not honoured
-#   warning UnsupportedAnnotation, line 14, metadata.annotations["nginx.ingress.kubernetes.io/configuration-snippet"]: is not honoured
+#   warning UnsupportedAnnotation, line 14, metadata.annotations["nginx.ingress.kubernetes.io/configuration-snippet"]: has no effect, since snippets are not allowed

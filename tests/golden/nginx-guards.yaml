@@ -51,15 +51,12 @@ spec:
 
 # Translation:
 # host a.test
-#   Regex("/admin(/|$)(.*)") -> 503 (auth)
+#   Regex("(?i)/admin(/|$)(.*)") -> Authenticate(Auth { passwords: None, call: Some(AuthCall { destination: Destination { backend: Backend { service: ServicePort { namespace: "", name: "auth.test", port: 80, is_udp: false }, protocol: Http1 }, host: "auth.test", target:  }, method: GET, headers: [("x-original-url", <Scheme>://<AskedHost><AskedTarget>), ("x-original-uri", <AskedTarget>), ("x-original-method", <Method>), ("x-auth-request-redirect", <AskedTarget>), ("x-real-ip", <ClientAddress>), ("x-sent-from", nginx-ingress-controller), ("x-forwarded-uri", ), ("x-forwarded-method", )], copied: [], always_sets_cookies: false, cache: None }), or_address: None, sign_in: None }) default/web:80 Http1 (auth)
 #   Prefix("/private") -> 503 (snippet)
-#   Prefix("/") -> default/web:80 Http1 (open)
+#   Prefix("/") -> Steer(AwayFromEmpty) [100: default/web:80 Http1][0: default/web:80 Http1] (open)
 # endpoints default/web:80 []
-# Ingress default/auth refused
-#   error UnsupportedGuard, line 19, metadata.annotations["nginx.ingress.kubernetes.io/auth-url"]: can restrict access and is not honoured, so every rule answers 503
-#   warning UnsupportedAnnotation, line 20, metadata.annotations["nginx.ingress.kubernetes.io/use-regex"]: is not honoured
-# Ingress default/canary refused
-#   error UnsupportedCanary, line 44, metadata.annotations["nginx.ingress.kubernetes.io/canary"]: is not honoured, so this Ingress gets no requests
+# Ingress default/auth served
+# Ingress default/canary served
 # Ingress default/open served
 # Ingress default/snippet refused
-#   error UnsupportedGuard, line 32, metadata.annotations["nginx.ingress.kubernetes.io/configuration-snippet"]: can restrict access and is not honoured, so every rule answers 503
+#   error UnsupportedGuard, line 32, metadata.annotations["nginx.ingress.kubernetes.io/configuration-snippet"]: snippets are not allowed, so what it covers is not served
