@@ -167,6 +167,18 @@ impl Admin {
             "/readyz" if stage == Stage::Leaving => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
             }
+            "/readyz"
+                if self
+                    .metrics
+                    .control
+                    .is_held_back
+                    .load(std::sync::atomic::Ordering::Relaxed) =>
+            {
+                text(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the controller's ConfigMap cannot be honoured; see the log\n",
+                )
+            }
             "/readyz" => text(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "waiting for the first sync\n",

@@ -4,6 +4,21 @@ use std::time::Duration;
 use super::{Field, Finding, Quoted};
 use crate::model::Name;
 
+const GUARD_STEMS: [&str; 12] = [
+    "allowlist",
+    "whitelist",
+    "denylist",
+    "blacklist",
+    "blocklist",
+    "sourcerange",
+    "authbasic",
+    "basicauth",
+    "authsecret",
+    "authurl",
+    "forwardauth",
+    "allowedips",
+];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Annotation {
     pub name: Name,
@@ -13,17 +28,37 @@ pub struct Annotation {
 
 impl Annotation {
     pub(super) fn decode_ours(annotations: &Field<'_>) -> Box<[Self]> {
-        Self::decode_all(annotations, |prefix| prefix == "gunwale.dev")
+        Self::decode_all(annotations, |name| name.starts_with("gunwale.dev/"))
     }
 
-    /// Those whose prefix is wanted. Others, such as kubectl's copy of the whole object,
+    pub(super) fn decode_for_routes(annotations: &Field<'_>) -> Box<[Self]> {
+        Self::decode_all(annotations, is_for_routes)
+    }
+
+    /// For an object that takes no guards, where one would otherwise be lost without a word.
+    pub(super) fn forbid_guards(annotations: &Field<'_>) {
+        for (name, field) in annotations.entries() {
+            if is_for_routes(name)
+                && Self::sounds_like_guard(name.rsplit('/').next().unwrap_or_default())
+            {
+                field.invalid(
+                    "restricts access only on a route",
+                    "move it to each route, under gunwale.dev/",
+                );
+            }
+        }
+    }
+
+    /// Of a name without its prefix.
+    pub fn sounds_like_guard(name: &str) -> bool {
+        let bare = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
+        GUARD_STEMS.iter().any(|stem| bare.contains(stem))
+    }
+
+    /// Those whose name is wanted. Others, such as kubectl's copy of the whole object,
     /// are not worth their memory.
-    pub(super) fn decode_all(annotations: &Field<'_>, is_wanted: fn(&str) -> bool) -> Box<[Self]> {
-        let is_kept = |name: &str| {
-            name.split_once('/')
-                .is_some_and(|(prefix, _)| is_wanted(prefix))
-        };
-        let kept = annotations.entries().filter(|(name, _)| is_kept(name));
+    fn decode_all(annotations: &Field<'_>, is_wanted: fn(&str) -> bool) -> Box<[Self]> {
+        let kept = annotations.entries().filter(|(name, _)| is_wanted(name));
         kept.map(|(name, field)| Self {
             name: name.clone(),
             value: field.name().unwrap_or_default(),
@@ -60,6 +95,22 @@ impl Annotation {
             (least..=most).contains(&time).then_some(time)
         })
     }
+}
+
+/// Ours and nginx's, misspelt or not. Other controllers' are none of our business.
+fn is_for_routes(name: &str) -> bool {
+    let prefix = name
+        .split('/')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    matches!(
+        &*prefix,
+        "ingress.kubernetes.io" | "nginx.org" | "nginx.com"
+    ) || prefix.starts_with("nginx.")
+        || prefix.starts_with("gunwale.")
+        || (prefix.contains("nginx") && prefix.contains("ingress"))
+        || strsim::osa_distance(&prefix, "nginx.ingress.kubernetes.io") <= 2
 }
 
 /// A length of time such as `500ms`, `30s` or `1h30m`. Only zero may lack its unit.

@@ -6,16 +6,6 @@
 use super::{Annotation, Field, Finding, Meta};
 use crate::model::Name;
 
-/// Ours and nginx's, misspelt or not. Other controllers' are none of our business.
-fn is_of_interest(prefix: &str) -> bool {
-    let prefix = prefix.to_ascii_lowercase();
-    matches!(
-        &*prefix,
-        "gunwale.dev" | "ingress.kubernetes.io" | "nginx.org" | "nginx.com"
-    ) || prefix.starts_with("nginx.")
-        || strsim::osa_distance(&prefix, "nginx.ingress.kubernetes.io") <= 2
-}
-
 pub(super) const METADATA_FIELDS: [&str; 16] = [
     "name",
     "namespace",
@@ -137,7 +127,7 @@ impl Ingress {
         let annotations = metadata.get("annotations");
         let class = spec.get("ingressClassName").name();
         let class = class.or_else(|| annotations.get("kubernetes.io/ingress.class").name());
-        let annotations = Annotation::decode_all(&annotations, is_of_interest);
+        let annotations = Annotation::decode_for_routes(&annotations);
         let is_malformed = root.problem_count() > 0;
 
         let default_backend = [spec.get("defaultBackend"), spec.get("backend")];

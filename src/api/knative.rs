@@ -138,7 +138,7 @@ impl Ingress {
             class: annotations
                 .get("networking.knative.dev/ingress.class")
                 .name(),
-            annotations: Annotation::decode_ours(&annotations),
+            annotations: Annotation::decode_for_routes(&annotations),
             hash: hash(&spec, &meta),
             spec,
             is_malformed: root.problem_count() > 0,

@@ -57,6 +57,14 @@ impl Secret {
 
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
         if meta.key.kind == Kind::ConfigMap {
+            root.allow_only(&[
+                "apiVersion",
+                "kind",
+                "metadata",
+                "data",
+                "binaryData",
+                "immutable",
+            ]);
             let text = root.get("data").get("ca.crt").name().unwrap_or_default();
             let data = root.get("data");
             let entries =

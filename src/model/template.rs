@@ -31,6 +31,10 @@ pub enum Fact {
     /// The peer's, or the one that a trusted proxy gives.
     ClientAddress,
     Scheme,
+    /// Of the connection: 443 over TLS, and otherwise 80.
+    UsualPort,
+    /// `on` over TLS.
+    TlsMark,
     Method,
     Protocol,
     /// As earlier filters have left it.
@@ -39,6 +43,8 @@ pub enum Fact {
     Target,
     /// Likewise, in the form of [`super::plainest_path`].
     Path,
+    /// Likewise, with no escapes left. A regex's groups of it are escaped again.
+    DecodedPath,
     /// Likewise. The character comes first if there is a query.
     Query(Option<char>),
     /// A `?` if there is a query.
@@ -57,7 +63,7 @@ pub enum Fact {
     /// Of the last regex that a filter matched.
     Group(u8),
     Variable(Name),
-    /// Whose password was accepted.
+    /// Whose password was accepted, or else whom basic credentials name.
     User,
     Certificate(CertificatePart),
     /// Of the auth server's reply.
@@ -135,6 +141,10 @@ impl Template {
             }
         }
         self
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Fact(..)))
     }
 
     pub fn pieces(&self) -> &[Piece] {

@@ -101,7 +101,10 @@ async fn ask(
         .as_ref()
         .map(|cache| facts.bytes(&cache.key))
         .transpose()?;
-    let key = key.map(|key| (server.serial(), digest(&SHA256, &key).as_ref().to_vec()));
+    // Every client that lacks what the key is made of would share an empty one.
+    let key = key
+        .filter(|key| !key.is_empty())
+        .map(|key| (server.serial(), digest(&SHA256, &key).as_ref().to_vec()));
     if let Some(known) = key.as_ref().and_then(|key| verdicts.get(key)) {
         return Ok(known);
     }

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use http::header::COOKIE;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use super::connection::Client;
 use super::failure::Failure;
 use super::record::Record;
 use super::traces::Traces;
-use super::{account, target};
+use super::{account, passwords, target};
 use crate::model::{CertificatePart, Ending, Escape, Fact, Label, Piece, Template, plainest_path};
 use crate::wire::{RequestHead, host, readings};
 
-/// Variables that are set from each other could otherwise double without end.
-const MAX_TEXT: usize = 128 * 1024;
+/// For one text, and for all that are kept of a request. Variables could otherwise double without end.
+pub(super) const MAX_TEXT: usize = 128 * 1024;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -135,11 +135,16 @@ impl<'a> Facts<'a> {
             } else {
                 "http"
             }),
+            Fact::UsualPort => borrowed(if client.is_tls() { "443" } else { "80" }),
+            Fact::TlsMark => client.is_tls().then(|| borrowed("on"))?,
             Fact::Method => borrowed(head.method.as_str()),
             Fact::Protocol => owned(format_args!("{:?}", head.version)),
             Fact::Host => head.host.as_ref()?.as_bytes().into(),
             Fact::Target => borrowed(&head.target),
             Fact::Path => owned(plainest_path(head.path())),
+            Fact::DecodedPath => {
+                Vec::from_iter(percent_decode_str(&plainest_path(head.path()))).into()
+            }
             Fact::Query(None) => borrowed(query?),
             Fact::Query(Some(mark)) => owned(format_args!("{mark}{}", query?)),
             Fact::QueryMark => query.map(|_| borrowed("?"))?,
@@ -165,7 +170,10 @@ impl<'a> Facts<'a> {
             ),
             Fact::Group(_) => return None,
             Fact::Variable(name) => self.traces()?.variables.get(name)?.into(),
-            Fact::User => borrowed(self.traces()?.user.as_ref()?),
+            Fact::User => match self.traces().and_then(|traces| traces.user.as_ref()) {
+                Some(user) => borrowed(user),
+                None => passwords::basic(head)?.0.into(),
+            },
             Fact::Certificate(CertificatePart::Verdict) => {
                 borrowed(self.traces()?.certificate_verdict)
             }

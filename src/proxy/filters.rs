@@ -5,6 +5,7 @@ use std::rc::Rc;
 use aws_lc_rs::digest::{SHA256, digest};
 use http::header::LOCATION;
 use http::{HeaderName, HeaderValue, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::affinity::Session;
 use super::connection::Client;
@@ -14,13 +15,24 @@ use super::identity::X_FORWARDED_CLIENT_CERT;
 use super::record::Record;
 use super::routes::LocalRoute;
 use super::{compress, cors, mirror};
-use crate::model::{Branch, Filter, HeaderEdit, Name, Occasion, Steer, Template, Test};
+use crate::model::{
+    Branch, Fact, Filter, HeaderEdit, Name, Occasion, Piece, Steer, Template, Test,
+};
 use crate::wire::RequestHead;
 
 /// RFC 8586.
 static CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
 /// A request may rightly pass a few of our installs, which all have the same name.
 const MAX_PASSES: usize = 4;
+const UNFIT_FOR_PATHS: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'%')
+    .add(b'?')
+    .add(b'#')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\');
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Next {
@@ -118,6 +130,7 @@ impl Filtering<'_> {
             Filter::When(branch) => return self.branch(branch),
             Filter::Let(name, value) => {
                 let value = facts.bytes(value)?;
+                record.traces().charge(value.len())?;
                 record.traces().variables.insert(name.clone(), value);
             }
             Filter::Answer(answer) => {
@@ -142,10 +155,14 @@ impl Filtering<'_> {
             }
 
             Filter::Request(edit) => edit.apply(&mut head.headers),
-            Filter::Tell(name, value) => match facts.header(value)? {
-                Some(value) => drop(head.headers.try_insert(name, value)),
-                None => drop(head.headers.remove(name)),
-            },
+            Filter::Tell(name, value) => {
+                let value = facts.header(value)?;
+                HeaderEdit::RemoveAlike(name.clone()).apply(&mut head.headers);
+                if let Some(value) = value {
+                    record.traces().charge(value.len())?;
+                    drop(head.headers.try_insert(name, value));
+                }
+            }
             Filter::SetHost(host) => self.set_host(host.clone()),
             Filter::TellHost(host) => facts
                 .header(host)?
@@ -227,10 +244,14 @@ impl Filtering<'_> {
                 // Lossy, or a stray byte would carry a request past a test that refuses it.
                 let subject = String::from_utf8_lossy(&subject);
                 let groups = search.groups(&subject).map_err(|_| Failure::UNDECIDED)?;
+                let keep = |group: &str| match branch.subject.pieces() {
+                    [Piece::Fact(Fact::DecodedPath, _)] => {
+                        utf8_percent_encode(group, UNFIT_FOR_PATHS).collect()
+                    }
+                    _ => group.to_owned(),
+                };
                 groups
-                    .inspect(|groups| {
-                        self.record.traces().groups = groups.map(str::to_owned).into()
-                    })
+                    .inspect(|groups| self.record.traces().groups = groups.map(keep).into())
                     .is_some()
             }
         };

@@ -43,18 +43,13 @@ pub(super) async fn check(
     client: &Client,
     head: &RequestHead,
 ) -> Result<Checked, Failure> {
-    let given = credentials(head, "basic")
-        .and_then(|text| BASE64_STANDARD.decode(text).ok())
-        .unwrap_or_default();
-    let known = given
-        .iter()
-        .position(|&byte| byte == b':')
-        .and_then(|colon| {
-            let (user, hash) = passwords
-                .by_user
-                .get_key_value(str::from_utf8(&given[..colon]).ok()?)?;
-            Some((user, hash, &given[colon + 1..]))
-        });
+    let given = basic(head);
+    let known = given.as_ref().and_then(|(user, password)| {
+        let (user, hash) = passwords
+            .by_user
+            .get_key_value(str::from_utf8(user).ok()?)?;
+        Some((user, hash, &password[..]))
+    });
     if let Some((user, hash, password)) =
         known.filter(|(.., password)| password.len() <= MAX_PASSWORD)
         && client.worker.hasher.fits(hash, password).await?
@@ -62,6 +57,13 @@ pub(super) async fn check(
         return Ok(Ok(user.clone()));
     }
     Ok(Err(format!("Basic realm={}", quoted(&passwords.realm))))
+}
+
+/// The user and the password that it claims.
+pub(super) fn basic(head: &RequestHead) -> Option<(Vec<u8>, Vec<u8>)> {
+    let given = BASE64_STANDARD.decode(credentials(head, "basic")?).ok()?;
+    let colon = given.iter().position(|&byte| byte == b':')?;
+    Some((given[..colon].into(), given[colon + 1..].into()))
 }
 
 pub(super) fn credentials<'h>(head: &'h RequestHead, scheme: &str) -> Option<&'h str> {

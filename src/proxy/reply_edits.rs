@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderValue};
 
-use super::facts::Facts;
+use super::facts::{Facts, MAX_TEXT};
 use super::traces::Traces;
 use crate::model::{Amendment, Filter, HeaderChange, HeaderEdit, Occasion, Pattern, Template};
 use crate::wire::ReplyHead;
@@ -31,6 +31,7 @@ fn edit(traces: &Traces, facts: Facts<'_>, author: Author, reply: &mut ReplyHead
         Occasion::Answer => author == Author::Rule,
         Occasion::FromBackend => author == Author::Backend,
     };
+    let mut room = MAX_TEXT;
     for filter in traces
         .replying
         .iter()
@@ -40,13 +41,13 @@ fn edit(traces: &Traces, facts: Facts<'_>, author: Author, reply: &mut ReplyHead
         match filter {
             Filter::Reply(edit) if author != Author::Failure => edit.apply(headers),
             Filter::Amend(amendment) if is_due(amendment.occasion) => {
-                amend(amendment, facts, headers)
+                amend(amendment, facts, headers, &mut room)
             }
             _ => {}
         }
     }
     for amendment in traces.amendments.iter().filter(|one| is_due(one.occasion)) {
-        amend(amendment, facts, headers);
+        amend(amendment, facts, headers, &mut room);
     }
     let renewal = (traces.session.as_ref().zip(record.endpoint.as_ref()))
         .filter(|_| author == Author::Backend)
@@ -60,12 +61,24 @@ fn edit(traces: &Traces, facts: Facts<'_>, author: Author, reply: &mut ReplyHead
     }
 }
 
-fn amend(Amendment { name, change, .. }: &Amendment, facts: Facts<'_>, headers: &mut HeaderMap) {
+/// `room` is for values that are made of the request. Constant ones are never left out.
+fn amend(
+    Amendment { name, change, .. }: &Amendment,
+    facts: Facts<'_>,
+    headers: &mut HeaderMap,
+    room: &mut usize,
+) {
     let facts = Facts {
         reply: Some(headers),
         ..facts
     };
-    let value = |template| facts.header(template).ok().flatten();
+    let mut value = |template: &Template| {
+        let value = facts.header(template).ok()??;
+        if template.has_gaps() {
+            *room = room.checked_sub(value.len())?;
+        }
+        Some(value)
+    };
     let (replaces, values): (_, Vec<_>) = match change {
         HeaderChange::Set(template) => (true, value(template).into_iter().collect()),
         HeaderChange::Append(template) => (false, value(template).into_iter().collect()),

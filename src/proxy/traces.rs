@@ -10,6 +10,8 @@ use http::HeaderValue;
 
 use super::affinity::Session;
 use super::auth_call::AuthReply;
+use super::facts::MAX_TEXT;
+use super::failure::Failure;
 use super::limiter::Seat;
 use super::mirror::Copy;
 use super::routes::LocalRoute;
@@ -33,6 +35,8 @@ pub(super) struct Traces {
 
     pub(super) groups: Vec<String>,
     pub(super) variables: BTreeMap<Name, Vec<u8>>,
+    /// Of text made for variables and headers.
+    made_bytes: usize,
     pub(super) user: Option<Name>,
     pub(super) certificate_verdict: &'static str,
     pub(super) auth_reply: Option<Rc<AuthReply>>,
@@ -67,6 +71,13 @@ pub(super) struct Care {
 impl Traces {
     pub(super) fn care(&mut self) -> &mut Care {
         self.care.get_or_insert_default()
+    }
+
+    pub(super) fn charge(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.made_bytes += bytes;
+        (self.made_bytes <= MAX_TEXT)
+            .then_some(())
+            .ok_or(Failure::HeadTooLarge)
     }
 
     /// The endpoint that its session or its hash leads to.

@@ -8,7 +8,7 @@ use http::StatusCode;
 use super::context::{Context, Notes};
 use super::hosts::Side;
 use super::nginx::{self, Wanted, is_about_access};
-use crate::api::{Annotation, Finding, Flag, ObjectKey, Quoted};
+use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey, Quoted};
 use crate::model::{Filter, Tuning};
 use crate::translate::services::settings as service;
 
@@ -26,8 +26,12 @@ pub(super) struct Settings {
     pub wanted: Wanted,
 }
 
-pub(super) fn read(annotations: &[Annotation], findings: &mut Vec<Finding>) -> Settings {
-    let (wanted, is_refused) = Wanted::read(annotations, findings);
+pub(super) fn read(
+    annotations: &[Annotation],
+    kind: Kind,
+    findings: &mut Vec<Finding>,
+) -> Settings {
+    let (wanted, is_refused) = Wanted::read(annotations, kind, findings);
     let mut settings = Settings {
         wanted,
         is_refused,

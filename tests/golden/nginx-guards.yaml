@@ -1,4 +1,4 @@
-# A guarded rule keeps its match and is refused. A canary never displaces its primary.
+# A rule whose guard is not honoured keeps its match and is refused. A canary never displaces its primary.
 kind: Service
 metadata: {name: web}
 spec: {ports: [{port: 80}]}

@@ -23,16 +23,7 @@ struct Gateway(&'static str, IpAddr);
 
 impl Gateway {
     fn new(name: &'static str) -> Self {
-        Self(
-            name,
-            [
-                127,
-                fastrand::u8(1..),
-                fastrand::u8(..),
-                fastrand::u8(1..255),
-            ]
-            .into(),
-        )
+        Self(name, spare_address())
     }
 
     fn with(self, listeners: &[&str]) -> String {

@@ -2,6 +2,7 @@
 //! below: each has `seeds`, and a `check` of what must hold for any bytes, which says whether the
 //! parser accepted them.
 
+mod annotations;
 mod bootstraps;
 mod frames;
 mod hops;
@@ -26,6 +27,7 @@ macro_rules! properties {
 }
 
 properties! {
+    annotations: 1000,
     bootstraps: 300,
     frames: 2000,
     hops: 5000,

@@ -61,9 +61,10 @@ pub struct Listener {
 }
 
 impl Gateway {
-    pub(super) fn decode(spec: &Field<'_>) -> Self {
+    pub(super) fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         let listeners = each(&spec.get("listeners").required(), Listener::decode);
         let problems = spec.problem_count();
+        crate::api::Annotation::forbid_guards(&metadata.get("annotations"));
         spec.allow_only(&[
             "gatewayClassName",
             "listeners",

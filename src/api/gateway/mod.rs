@@ -63,7 +63,7 @@ impl Resource {
                 .unwrap_or(kind.resource()[0]),
             spec: match kind {
                 Kind::GatewayClass => Spec::Class(Class::decode(spec)),
-                Kind::Gateway => Spec::Gateway(Gateway::decode(spec).into()),
+                Kind::Gateway => Spec::Gateway(Gateway::decode(&root.get("metadata"), spec).into()),
                 Kind::ListenerSet => Spec::ListenerSet(ListenerSet::decode(spec).into()),
                 Kind::ReferenceGrant => Spec::ReferenceGrant(ReferenceGrant::decode(spec)),
                 Kind::BackendTlsPolicy => {

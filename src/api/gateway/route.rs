@@ -99,7 +99,7 @@ pub struct Session {
 impl Route {
     pub(super) fn decode(kind: Kind, metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         let problems = spec.problem_count();
-        let annotations = Annotation::decode_ours(&metadata.get("annotations"));
+        let annotations = Annotation::decode_for_routes(&metadata.get("annotations"));
         let fields = ["parentRefs", "rules", "useDefaultGateways", "hostnames"];
         let has_hostnames = !matches!(kind, Kind::TcpRoute | Kind::UdpRoute);
         spec.allow_only(&fields[..3 + usize::from(has_hostnames)]);

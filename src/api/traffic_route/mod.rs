@@ -33,7 +33,7 @@ impl TrafficRoute {
         root.allow_only(&["apiVersion", "kind", "metadata", "spec", "status"]);
         let metadata = root.get("metadata");
         metadata.allow_only(&METADATA_FIELDS);
-        let annotations = Annotation::decode_ours(&metadata.get("annotations"));
+        let annotations = Annotation::decode_for_routes(&metadata.get("annotations"));
         let (mut retry, annotations): (Vec<_>, Vec<_>) =
             (annotations.into_iter()).partition(|annotation| *annotation.name == *RETRY_ANNOTATION);
         let spec = Spec::decode(&root.get("spec").required());

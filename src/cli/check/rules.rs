@@ -1,8 +1,8 @@
 //! A rule in words.
 
 use crate::model::{
-    Action, Backend, Condition, Fact, Filter, HostPattern, Model, PathMatch, Protocol, Rule,
-    TableName, ValueMatch,
+    Action, Backend, Condition, Fact, Filter, HostPattern, Model, PathMatch, Piece, Protocol, Rule,
+    TableName, Template, ValueMatch,
 };
 
 pub(super) fn describe(
@@ -41,19 +41,21 @@ pub(super) fn describe(
         let location = answer
             .location
             .as_ref()
-            .map(|location| format!(" to {location:?}"));
-        return format!(
-            "{text} -> {}{}",
+            .map(|location| format!(" to {}", template(location)));
+        text += &format!(
+            " -> {}{}",
             answer.status.as_str(),
             location.unwrap_or_default()
         );
+    } else {
+        text += &format!(" -> {}", action(&rule.action, model));
     }
-    text += &format!(" -> {}", action(&rule.action, model));
     let mut effects: Vec<_> = rule
         .filters
         .iter()
+        .take_while(|filter| !matches!(filter, Filter::Answer(_)))
         .filter_map(effect)
-        .filter(|_| rule.action != Action::Refuse)
+        .filter(|_| rule.action != Action::Refuse || answer.is_some())
         .collect();
     effects.dedup();
     effects
@@ -69,6 +71,7 @@ fn effect(filter: &Filter) -> Option<&'static str> {
             "HTTP redirects to HTTPS"
         }
         Filter::When(branch) => return branch.then.iter().find_map(effect),
+        Filter::Answer(_) => "answers some requests itself",
         Filter::SetTarget(_) => "rewritten",
         Filter::CheckClient(_) => "client certificates",
         Filter::Screen(_) => "address list",
@@ -76,6 +79,19 @@ fn effect(filter: &Filter) -> Option<&'static str> {
         Filter::Authenticate(_) => "authenticated",
         _ => return None,
     })
+}
+
+/// Gaps are in capitals.
+fn template(template: &Template) -> String {
+    let word = |piece: &Piece| match piece {
+        Piece::Text(text) => text.escape_debug().to_string(),
+        Piece::Fact(Fact::Scheme, _) => "SCHEME".to_owned(),
+        Piece::Fact(Fact::AskedHost | Fact::AskedHostName, _) => "HOST".to_owned(),
+        Piece::Fact(Fact::AskedTarget | Fact::Path, _) => "/PATH".to_owned(),
+        Piece::Fact(Fact::Query(_), _) => "?QUERY".to_owned(),
+        Piece::Fact(..) => "VALUE".to_owned(),
+    };
+    template.pieces().iter().map(word).collect()
 }
 
 fn value(test: &ValueMatch) -> String {

@@ -2,7 +2,7 @@
 
 use super::inquiry::{Inquiry, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
-use crate::api::{Finding, Kind, ObjectKey, Severity};
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity};
 use crate::model::Filter;
 use crate::translate::nginx::{self, Wanted, World};
 
@@ -16,7 +16,24 @@ pub(super) fn guards(
         return (Some(Vec::new()), None);
     }
     let (mut findings, own) = (Vec::new(), inquiry.world);
-    let (wanted, _) = Wanted::read(&route.annotations, &mut findings);
+    let (wanted, _) = Wanted::read(&route.annotations, key.kind, &mut findings);
+    for annotation in &route.annotations {
+        if annotation
+            .ours()
+            .is_some_and(|name| !nginx::is_about_access(name))
+        {
+            let finding = Finding::warning(
+                "UnknownAnnotation",
+                "is unknown on this kind of route, and has no effect",
+            );
+            let field = format!("metadata.annotations[{}]", Quoted(&annotation.name));
+            findings.push(
+                finding
+                    .fix("only those for address lists, limits and authentication are taken here")
+                    .at(field, annotation.line),
+            );
+        }
+    }
     let world = World {
         options: own.options,
         services: own.services,
@@ -40,8 +57,8 @@ pub(super) fn guards(
     }
     let fault = findings
         .iter()
-        .find(|finding| finding.severity == Severity::Error)
-        .map(|fault| as_error(fault.clone(), UNSUPPORTED_VALUE));
+        .position(|finding| finding.severity == Severity::Error)
+        .map(|index| as_error(findings.remove(index), UNSUPPORTED_VALUE));
     inquiry.remarks.extend(findings);
     (guards.filters, fault)
 }

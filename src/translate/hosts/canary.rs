@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::merge::{CONFLICT, Clashes};
 use super::plan::{Plan, Route};
+use super::wishes::HostSetting;
 use crate::api::Finding;
 use crate::model::{Action, Filter, Labels, Name, Protocol, Rule, Share};
 
@@ -26,6 +27,7 @@ pub(in crate::translate) struct Canary {
 pub(super) fn attach<'p>(
     canaries: impl Iterator<Item = (&'p Plan, &'p Route)>,
     primaries: &mut [(&Plan, Route)],
+    settings: &[&HostSetting],
     clashes: &mut Clashes,
 ) {
     let mut canaries = canaries.peekable();
@@ -68,15 +70,19 @@ pub(super) fn attach<'p>(
                 if primary.action == Action::Refuse || route.rule.action == Action::Refuse {
                     continue;
                 }
-                if canary
-                    .guards
-                    .iter()
-                    .all(|guard| primary.filters.contains(guard))
-                {
+                let of_host = || settings.iter().flat_map(|setting| setting.every_filter());
+                let is_kept = |guard| {
+                    primary
+                        .filters
+                        .iter()
+                        .chain(of_host())
+                        .any(|one| one == guard)
+                };
+                if canary.guards.iter().all(is_kept) {
                     join(Arc::make_mut(primary), &route.rule, canary);
                     continue;
                 }
-                let message = "the canary would lack its address lists or authentication, since the primary's apply, so it gets no requests";
+                let message = "the canary would lack its own guards, since the primary's apply, so it gets no requests";
                 Finding::error("UnsupportedGuard", message)
                     .fix("give both Ingresses the same, or only the primary")
             }

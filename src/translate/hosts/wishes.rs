@@ -34,9 +34,31 @@ pub(in crate::translate) struct HostSetting {
     pub name: &'static str,
     /// `None` if it cannot be honoured.
     pub filters: Option<Vec<Filter>>,
+    /// The host gains these.
+    pub routes: Vec<Route>,
     /// Without this no certificate could be issued for the host.
     pub spares_acme: bool,
     pub place: (String, u32),
+}
+
+impl HostSetting {
+    /// Its filters, then its routes'.
+    pub(in crate::translate) fn every_filter(&self) -> impl Iterator<Item = &Filter> {
+        let of_routes = self.routes.iter().flat_map(|route| &route.rule.filters);
+        self.filters.iter().flatten().chain(of_routes)
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        fn parts(route: &Route) -> (&PathMatch, &[Filter]) {
+            (&route.rule.path, &route.rule.filters)
+        }
+        self.filters == other.filters
+            && self
+                .routes
+                .iter()
+                .map(parts)
+                .eq(other.routes.iter().map(parts))
+    }
 }
 
 /// What becomes of a route depending on its neighbours.
@@ -45,6 +67,7 @@ pub(in crate::translate) struct Latent {
     pub written: Option<Name>,
     pub as_regex: Option<(PathMatch, Rank)>,
     pub yields_to_regexes: bool,
+    pub outranks_regexes: bool,
     /// So many of its filters come before the host's.
     pub setup: usize,
     pub has_own_screen: bool,
@@ -85,13 +108,16 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
     let has_tls = owners.iter().any(|(_, wishes)| wishes.has_tls);
     let has_regexes = primaries.iter().any(|(_, wishes)| wishes.spreads_regexes);
     let adjust = |plan, route| Some((plan, adjusted(route, has_tls, has_regexes)?));
-    let routes: Vec<_> = (primaries.iter())
-        .flat_map(|&(plan, _)| {
-            plan.routes(site)
-                .iter()
-                .filter_map(move |route| adjust(plan, route))
-        })
+    let (owned_settings, unguarded) = settle(site, &primaries, clashes);
+    let settings: Vec<_> = owned_settings.iter().map(|&(_, setting)| setting).collect();
+    let own = primaries.iter().map(|&(plan, _)| (plan, plan.routes(site)));
+    let gained = owned_settings
+        .iter()
+        .map(|&(plan, setting)| (plan, &setting.routes[..]));
+    let mut routes: Vec<_> = (own.chain(gained))
+        .flat_map(|(plan, routes)| routes.iter().filter_map(move |route| adjust(plan, route)))
         .collect();
+    lift_above_regexes(&mut routes);
     let ranked = rank(
         &site.host,
         routes.iter().map(|(plan, route)| (*plan, route)).collect(),
@@ -104,7 +130,7 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
     let of_canaries = canaries
         .iter()
         .flat_map(|&(plan, _)| plan.routes(site).iter().map(move |route| (plan, route)));
-    canary::attach(of_canaries, &mut routes, clashes);
+    canary::attach(of_canaries, &mut routes, &settings, clashes);
 
     let mut rules: Vec<_> = routes
         .into_iter()
@@ -122,7 +148,6 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
             .find_map(|&(plan, wishes)| adjust(plan, wishes.root.as_ref()?));
         rules.extend(default.or(root.map(|(plan, root)| (plan, root.rule, root.latent))));
     }
-    let (settings, unguarded) = settle(site, &primaries, clashes);
     let stream = primaries
         .iter()
         .find_map(|(_, wishes)| wishes.stream.clone());
@@ -133,6 +158,25 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
             false => with_settings(&rule, latent.as_deref(), &settings),
         });
     stream.into_iter().chain(rules).collect()
+}
+
+fn lift_above_regexes(routes: &mut [(&Plan, Route)]) {
+    let regexes = routes
+        .iter()
+        .filter(|(_, route)| matches!(route.rule.path, PathMatch::Regex(_)));
+    let longest = regexes
+        .map(|(_, route)| route.rank.length.0)
+        .max()
+        .unwrap_or(0);
+    for (_, route) in routes {
+        if route
+            .latent
+            .as_ref()
+            .is_some_and(|latent| latent.outranks_regexes)
+        {
+            route.rank.length.0 += longest;
+        }
+    }
 }
 
 fn adjusted(route: &Route, has_tls: bool, has_regexes: bool) -> Option<Route> {
@@ -151,19 +195,19 @@ fn adjusted(route: &Route, has_tls: bool, has_regexes: bool) -> Option<Route> {
     (!has_regexes || !latent.yields_to_regexes).then_some(adjusted)
 }
 
-/// The settings in force, and the objects whose own guard is not among them.
+/// The settings in force with their owners, and the objects whose own guard is not among them.
 fn settle<'p>(
     site: &Site,
     plans: &[(&'p Plan, &'p Wishes)],
     clashes: &mut Clashes,
-) -> (Vec<&'p HostSetting>, Vec<&'p Plan>) {
+) -> (Vec<(&'p Plan, &'p HostSetting)>, Vec<&'p Plan>) {
     let (mut winners, mut unguarded) = (BTreeMap::new(), Vec::new());
     for (plan, setting) in plans
         .iter()
         .flat_map(|&(plan, wishes)| wishes.settings.iter().map(move |setting| (plan, setting)))
     {
         let &mut (owner, winner) = winners.entry(setting.name).or_insert((plan, setting));
-        if winner.filters == setting.filters {
+        if winner.is_like(setting) {
             continue;
         }
         let message = format!(
@@ -171,11 +215,7 @@ fn settle<'p>(
             site.host, owner.key
         );
         let is_guard = |filter: &Filter| filter.is_guard() && setting.name != "app-root";
-        let finding = match setting
-            .filters
-            .as_ref()
-            .is_none_or(|filters| filters.iter().any(is_guard))
-        {
+        let finding = match setting.filters.is_none() || setting.every_filter().any(is_guard) {
             true => {
                 unguarded.push(plan);
                 Finding::error(CONFLICT, message + ", so this one's rules answer 503")
@@ -205,9 +245,9 @@ fn settle<'p>(
                 .map(|(plan, _)| (plan.key.clone(), finding.clone())),
         );
     }
-    let mut settings: Vec<_> = winners.into_values().map(|(_, setting)| setting).collect();
+    let mut settings: Vec<_> = winners.into_values().collect();
     // Certificates are checked first, and the root is redirected last.
-    settings.sort_by_key(|setting| (!setting.spares_acme, setting.name == "app-root"));
+    settings.sort_by_key(|(_, setting)| (!setting.spares_acme, setting.name == "app-root"));
     (settings, unguarded)
 }
 
@@ -229,13 +269,18 @@ pub(in crate::translate) fn with_settings(
         .and_then(|latent| latent.written.as_deref())
         .unwrap_or(rule.path.text());
     let is_solver = written.starts_with(ACME_PATH) && !written.contains('|');
-    let due = settings
-        .iter()
-        .filter(|setting| !(setting.spares_acme && is_solver));
-    let Some(all) = due
-        .map(|setting| setting.filters.as_deref())
-        .collect::<Option<Vec<_>>>()
-    else {
+    // A solver is spared the checks, but not the removal of what a client could forge.
+    let due = |setting: &&HostSetting| match &setting.filters {
+        filters if setting.spares_acme && is_solver => {
+            let removals = filters.iter().flatten().filter_map(|filter| match filter {
+                Filter::Tell(name, _) => Some(Filter::Tell(name.clone(), Default::default())),
+                _ => None,
+            });
+            Some(removals.collect())
+        }
+        filters => filters.clone(),
+    };
+    let Some(all) = settings.iter().map(due).collect::<Option<Vec<_>>>() else {
         return refusal(rule);
     };
     if all.is_empty() {

@@ -51,7 +51,8 @@ fn regex(text: &str, max_size: usize) -> ReadPath {
             }),
         };
     };
-    let fix = "use RE2 syntax, or pathType Prefix for a literal path";
+    let fix =
+        "use RE2 syntax, add use-regex for look-around, or use pathType Prefix for a literal path";
     ReadPath {
         matcher: stand_in(text),
         finding: Some(regex_fault(text, &error, fix)),

@@ -136,7 +136,7 @@ pub(super) const GROUPS: [(&str, &[Entry]); 8] = [
     ("Access", &[
         works("allowlist-source-range", Networks, "403 for other addresses").guard().shared(),
         works("denylist-source-range", Networks, "403 for these addresses").guard().shared(),
-        works("auth-type", OneOf(&["basic", "digest"]), "The kind of password").guard(),
+        works("auth-type", OneOf(&["basic", "digest"]), "The kind of password").guard().shared(),
         works("auth-secret", Text, "The Secret with the passwords").guard().shared(),
         works("auth-secret-type", OneOf(&["auth-file", "auth-map"]), "An htpasswd file under `auth`, or a hash for each user").guard(),
         works("auth-realm", Text, "Shown by the browser").shared(),
@@ -216,7 +216,7 @@ pub(super) const GROUPS: [(&str, &[Entry]); 8] = [
     ("TLS", &[
         works("ssl-passthrough", Flag, "The host's TLS connections go to the backend of `/` as they are. Address lists still apply").guard(),
         works("proxy-ssl-secret", Text, "The Secret with `ca.crt` and our client certificate for the backend").guard(),
-        works("proxy-ssl-verify", SWITCH, "Verifies the backend's certificate").guard(),
+        works("proxy-ssl-verify", OneOf(&["on", "off", "false"]), "Verifies the backend's certificate").guard(),
         works("proxy-ssl-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").guard(),
         works("proxy-ssl-name", Text, "The name that it must have. The Service's by default").guard(),
         works("proxy-ssl-server-name", SWITCH, "Sends that name as SNI"),

@@ -11,7 +11,7 @@ use crate::translate::hosts::Latent;
 
 /// What is the same for all of an Ingress's rules.
 pub(super) struct Chain {
-    /// Those that answer nothing, and so come first.
+    /// Those that answer nothing, and then the controller's guards. The host's follow.
     setup: Vec<Filter>,
     early: Vec<Filter>,
     script: Script,
@@ -41,6 +41,11 @@ impl Written<'_> {
 }
 
 impl Chain {
+    /// Those of its snippet's steps and its fixed redirects that keep requests from the backend.
+    pub(super) fn guarding_steps(&self) -> impl Iterator<Item = &Filter> {
+        self.script.steps.iter().filter(|step| step.is_guard())
+    }
+
     /// No request gets as far as a backend.
     pub(super) fn always_answers(&self) -> bool {
         self.script
@@ -68,6 +73,7 @@ impl Builder<'_> {
             Vec::from_iter(
                 (wanted.flag("enable-access-log") == Some(false)).then_some(Filter::Unlogged),
             ),
+            global.guards.clone(),
         ];
         let max_body_size = wanted
             .text("proxy-body-size")
@@ -87,7 +93,6 @@ impl Builder<'_> {
         Chain {
             setup: setup.concat(),
             early: [
-                global.guards.clone(),
                 Vec::from_iter(max_body_size.map(Filter::LimitBody)),
                 self.cors(),
             ]
@@ -122,6 +127,7 @@ impl Builder<'_> {
         ]
         .concat();
         steps.extend(rewrite.map(|rewrite| chain.script.unless_stopped(rewrite)));
+        steps.extend(chain.script.inputs.iter().cloned());
         let mut if_tls = None;
         match (
             wanted.is_on("force-ssl-redirect"),

@@ -7,12 +7,17 @@ use http::{HeaderName, StatusCode};
 use super::builder::Builder;
 use super::{values, variables};
 use crate::api::Kind;
-use crate::model::{
-    Answer, CertificatePart, ClientPolicy, Demand, Fact, Filter, HeaderEdit, Template, Test,
-};
+use crate::model::{Answer, CertificatePart, ClientPolicy, Demand, Fact, Filter, Template, Test};
 use crate::translate::certificate::read_revocations;
 
 const SECRET: &str = "auth-tls-secret";
+/// Each header, and its variable.
+const TOLD: [(&str, &str); 4] = [
+    ("ssl-client-verify", "ssl_client_verify"),
+    ("ssl-client-subject-dn", "ssl_client_s_dn"),
+    ("ssl-client-issuer-dn", "ssl_client_i_dn"),
+    ("ssl-client-cert", "ssl_client_escaped_cert"),
+];
 
 #[derive(Default)]
 pub(super) struct Clients {
@@ -26,7 +31,13 @@ impl Builder<'_> {
     pub(super) fn clients(&mut self) -> Clients {
         let wanted = self.wanted;
         if wanted.is("auth-tls-verify-client", "off") {
-            return Clients::default();
+            // The backend may still believe them.
+            let removals = TOLD
+                .map(|(name, _)| Filter::Tell(HeaderName::from_static(name), Template::default()));
+            return Clients {
+                filters: removals.into(),
+                ..Clients::default()
+            };
         }
         if let Some(name) = ["auth-tls-verify-client", "auth-tls-match-cn"]
             .into_iter()
@@ -43,7 +54,6 @@ impl Builder<'_> {
         }
         let policy = Arc::new(self.client_policy());
         let mut filters = vec![Filter::CheckClient(policy.clone())];
-        filters.extend(self.subject_check());
         let refusal = self
             .redirect_in("auth-tls-error-page", StatusCode::FOUND)
             .unwrap_or_else(|| {
@@ -73,34 +83,18 @@ impl Builder<'_> {
             // The redirect that nginx's users count on.
             filters.extend([self.to_https(), unless_verified]);
         }
+        filters.extend(self.subject_check());
         let passes = wanted.is_on("auth-tls-pass-certificate-to-upstream");
-        let told = [
-            ("ssl-client-verify", "ssl_client_verify"),
-            ("ssl-client-subject-dn", "ssl_client_s_dn"),
-            ("ssl-client-issuer-dn", "ssl_client_i_dn"),
-            (
-                "ssl-client-cert",
-                if passes {
-                    "ssl_client_escaped_cert"
-                } else {
-                    ""
-                },
-            ),
-        ];
-        let told: Vec<_> = told
-            .map(|(name, variable)| {
-                (
-                    HeaderName::from_static(name),
-                    variables::of_requests(variable).unwrap_or_default(),
-                )
-            })
-            .into();
-        for (name, value) in &told {
-            filters.extend([
-                Filter::Request(HeaderEdit::RemoveAlike(name.clone())),
-                Filter::Tell(name.clone(), value.clone()),
-            ]);
-        }
+        let told = Vec::from(TOLD.map(|(name, variable)| {
+            let value =
+                variables::of_requests(variable).filter(|_| passes || name != "ssl-client-cert");
+            (HeaderName::from_static(name), value.unwrap_or_default())
+        }));
+        filters.extend(
+            told.iter()
+                .cloned()
+                .map(|(name, value)| Filter::Tell(name, value)),
+        );
         Clients {
             policy: Some(policy),
             filters,

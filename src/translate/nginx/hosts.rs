@@ -1,7 +1,5 @@
 //! The annotations that are about a whole host, whichever Ingresses share it.
 
-use std::cmp::Reverse;
-
 use http::{HeaderName, HeaderValue};
 
 use super::builder::Builder;
@@ -25,7 +23,6 @@ pub(super) struct HostWide {
     clients: Option<std::sync::Arc<ClientPolicy>>,
     /// What is said of a client's certificate.
     pub told: Vec<(HeaderName, Template)>,
-    locations: Vec<(PathMatch, Option<Vec<Filter>>)>,
 }
 
 impl Builder<'_> {
@@ -40,16 +37,19 @@ impl Builder<'_> {
         // Without a Secret nginx guards nothing, so the neighbours expect nothing.
         self.is_refused |= filters.is_none() && !has_secret;
         all.settings.extend(
-            self.host_setting("auth-tls-secret", filters)
+            self.host_setting("auth-tls-secret", filters, Vec::new())
                 .map(|setting| HostSetting {
                     spares_acme: true,
                     ..setting
                 }),
         );
 
+        let mut locations = Vec::new();
         let filters = match self.apart(|builder| builder.snippet("server-snippet", Level::Server)) {
             Some(mut script) => {
-                all.locations = std::mem::take(&mut script.locations);
+                let steps;
+                (steps, locations) = self.locations(std::mem::take(&mut script.locations));
+                script.steps.extend(steps);
                 Some(script.into_filters())
             }
             // nginx drops such an Ingress, and serves the others.
@@ -60,10 +60,10 @@ impl Builder<'_> {
             None => None,
         };
         all.settings
-            .extend(self.host_setting("server-snippet", filters));
+            .extend(self.host_setting("server-snippet", filters, locations));
         let app_root = Vec::from_iter(self.app_root());
         all.settings
-            .extend(self.host_setting("app-root", Some(app_root)));
+            .extend(self.host_setting("app-root", Some(app_root), Vec::new()));
         all
     }
 
@@ -71,11 +71,13 @@ impl Builder<'_> {
         &self,
         name: &'static str,
         filters: Option<Vec<Filter>>,
+        routes: Vec<Route>,
     ) -> Option<HostSetting> {
         let place = self.wanted.place(name)?.clone();
-        (filters != Some(Vec::new())).then_some(HostSetting {
+        (filters != Some(Vec::new()) || !routes.is_empty()).then_some(HostSetting {
             name,
             filters,
+            routes,
             spares_acme: false,
             place,
         })
@@ -88,7 +90,6 @@ impl Planner<'_> {
         &mut self,
         host: &HostPattern,
         plain: &[Route],
-        routes: &mut Vec<Route>,
         wishes: &mut Wishes,
     ) {
         wishes.settings.clone_from(&self.host_wide.settings);
@@ -98,28 +99,6 @@ impl Planner<'_> {
             wishes.reception = Some(Reception::new(Handling::Passthrough))
                 .filter(|_| matches!(host, HostPattern::Exact(_)));
         }
-        routes.extend(self.host_wide.locations.iter().map(|(path, filters)| {
-            // A snippet comes before the rules in nginx's configuration.
-            let length = if matches!(path, PathMatch::Regex(_)) {
-                usize::MAX
-            } else {
-                path.text().len() + 1
-            };
-            let rule = Rule {
-                filters: filters.clone().unwrap_or_default(),
-                ..Rule::refusing(self.builder.owner.origin(), path.clone())
-            };
-            let rank = Rank {
-                length: Reverse(length),
-                ..Rank::of(path)
-            };
-            Route {
-                rule: rule.into(),
-                rank,
-                place: Spot::ServerSnippet.on(0),
-                latent: None,
-            }
-        }));
     }
 
     fn reception(&self) -> Option<Reception> {

@@ -13,6 +13,7 @@ mod controller;
 mod headers;
 mod hosts;
 mod htpasswd;
+mod locations;
 mod paths;
 mod planner;
 mod redirects;

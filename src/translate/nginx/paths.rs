@@ -1,6 +1,7 @@
 //! An Ingress's paths as nginx reads them.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use http::StatusCode;
 
@@ -76,6 +77,20 @@ impl Builder<'_> {
             is_stand_in: false,
         };
         Ok((PathMatch::Regex(pattern.into()), rank))
+    }
+
+    /// What holds the place of a guarded regex must outrank every rule that the regex would.
+    pub(super) fn widen_stand_in(&self, route: &Route, written: &str) -> Route {
+        let mut route = route.clone();
+        if let PathMatch::Regex(start) = &route.rule.path
+            && route.rank.is_stand_in
+            && self.wanted.restricts_access()
+        {
+            let path = PathMatch::Regex(format!("(?i){start}").into());
+            (Arc::make_mut(&mut route.rule).path, route.rank.length) =
+                (path, Reverse(written.len()));
+        }
+        route
     }
 
     /// For a rule `/a/`, nginx sends `/a` there.

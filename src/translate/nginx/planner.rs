@@ -12,12 +12,16 @@ use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::annotations::{self, Settings};
 use crate::translate::context::{Context, Notes};
-use crate::translate::hosts::{Extras, Latent, Plan, Rank, Route, Side, Spot, Wishes};
+use crate::translate::hosts::{Extras, HostSetting, Latent, Plan, Rank, Route, Side, Spot, Wishes};
 use crate::translate::ingress::{self, Style};
 
 pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
     let mut notes = Notes::new(&ingress.meta.problems);
-    let mut settings = annotations::read(&ingress.annotations, &mut notes.findings);
+    let mut settings = annotations::read(
+        &ingress.annotations,
+        ingress.meta.key.kind,
+        &mut notes.findings,
+    );
     let mut wanted = std::mem::take(&mut settings.wanted);
     if wanted.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
         return ingress::plan(ingress, settings, notes, &Style::PLAIN, context);
@@ -31,7 +35,7 @@ pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Pl
     builder.is_refused |= settings.is_refused || ingress.is_malformed;
     let style = Style {
         read_path: &|path| builder.read_path(path),
-        needs_backends: !chain.always_answers(),
+        needs_backends: !chain.always_answers() || wanted.is_on("canary"),
     };
     let mut plan = ingress::plan(
         ingress,
@@ -119,6 +123,7 @@ impl<'a> Planner<'a> {
                 continue;
             };
             let written = written(Some(&host), Some(&path.path), Some(&path.backend));
+            let route = &self.builder.widen_stand_in(route, &path.path);
             let (rule, mut latent) = if self.is_canary() {
                 self.canary(&written, &route.rule)
             } else {
@@ -149,7 +154,7 @@ impl<'a> Planner<'a> {
         }
         if !self.is_canary() {
             wishes.root = self.root(&host, &routes, plan);
-            self.add_host_wide(&host, plain, &mut routes, &mut wishes);
+            self.add_host_wide(&host, plain, &mut wishes);
         }
         self.hosts.insert(host, (routes, wishes));
     }
@@ -184,7 +189,18 @@ impl<'a> Planner<'a> {
         canary
             .guards
             .retain(|filter| matches!(filter, Filter::Screen(_) | Filter::Authenticate(_)));
-        if builder.is_refused {
+        let settings =
+            (self.host_wide.settings.iter()).filter(|setting| setting.name != "app-root");
+        let of_host = settings.clone().flat_map(HostSetting::every_filter);
+        let is_check =
+            |filter: &&Filter| filter.is_guard() || matches!(filter, Filter::CheckClient(_));
+        canary.guards.extend(
+            of_host
+                .filter(is_check)
+                .chain(self.chain.guarding_steps())
+                .cloned(),
+        );
+        if builder.is_refused || settings.clone().any(|setting| setting.filters.is_none()) {
             rule.action = Action::Refuse;
         }
         (
@@ -253,6 +269,11 @@ impl<'a> Planner<'a> {
         // On another's host it would lack what guards it on its own.
         default.may_leave_its_hosts &= !has_rules || self.host_wide.settings.is_empty();
         if !has_rules {
+            // It has no host to give routes to.
+            self.host_wide
+                .settings
+                .iter_mut()
+                .for_each(|setting| self.builder.inline_routes(setting));
             rule = crate::translate::hosts::with_settings(
                 &rule,
                 Some(&latent),

@@ -60,6 +60,8 @@ pub(super) fn of_requests(name: &str) -> Option<Template> {
         "http_host" => Fact::AskedHost,
         "best_http_host" => return Some(header("x-forwarded-host")),
         "scheme" | "pass_access_scheme" => Fact::Scheme,
+        "server_port" | "pass_port" | "pass_server_port" => Fact::UsualPort,
+        "https" => Fact::TlsMark,
         "uri" | "document_uri" => Fact::Path,
         "request_uri" => Fact::AskedTarget,
         "escaped_request_uri" => return escaped(Fact::AskedTarget),

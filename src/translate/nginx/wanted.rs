@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::catalog::{self, Entry, Support};
 use super::values;
-use crate::api::{Annotation, Finding, Flag, Quoted, Severity};
+use crate::api::{Annotation, Finding, Flag, Kind, Quoted, Severity};
 use crate::model::Name;
 use crate::translate::annotations::MAX_TIMEOUT;
 
@@ -43,6 +43,7 @@ pub(super) struct Given {
 pub(in crate::translate) fn is_about_access(name: &str) -> bool {
     catalog::annotation(name).is_some_and(|entry| entry.is_shared || entry.is_guard)
         || nearest_guard(name).is_some()
+        || Annotation::sounds_like_guard(name)
 }
 
 fn nearest_guard(name: &str) -> Option<&'static str> {
@@ -75,11 +76,18 @@ impl Wanted {
     /// Also says whether a guard among them cannot be honoured.
     pub(in crate::translate) fn read(
         annotations: &[Annotation],
+        kind: Kind,
         findings: &mut Vec<Finding>,
     ) -> (Self, bool) {
         let (mut wanted, sound) = (Self::default(), findings.len());
+        let twin = |name: &str| {
+            let found = annotations
+                .iter()
+                .find(|one| split(&one.name) == (PREFIX, name));
+            found.map(|one| one.value.trim())
+        };
         for annotation in annotations {
-            let (prefix, name) = annotation.name.split_once('/').unwrap_or_default();
+            let (prefix, name) = split(&annotation.name);
             let (value, is_ours) = (annotation.value.trim(), prefix == "gunwale.dev");
             let place = (
                 format!("metadata.annotations[{}]", Quoted(&annotation.name)),
@@ -87,6 +95,29 @@ impl Wanted {
             );
             let finding = match catalog::annotation(name) {
                 _ if is_ours && !is_about_access(name) => continue,
+                Some(entry) if prefix == PREFIX && kind != Kind::Ingress => {
+                    Some(misplaced(entry, value))
+                }
+                Some(_)
+                    if prefix != PREFIX
+                        && !is_ours
+                        && twin(name) == Some(value)
+                        && kind == Kind::Ingress =>
+                {
+                    Some(Finding::note(
+                        "NeedlessAnnotation",
+                        format!("is not needed beside its twin under {PREFIX}"),
+                    ))
+                }
+                Some(_)
+                    if name.contains("modsecurity-")
+                        && twin("enable-modsecurity").and_then(values::flag) == Some(false) =>
+                {
+                    Some(Finding::note(
+                        "NeedlessAnnotation",
+                        "is not needed, since enable-modsecurity is false",
+                    ))
+                }
                 Some(entry) if prefix == PREFIX || (is_ours && entry.is_shared) => {
                     wanted.add(entry, value, place.clone(), is_ours).err()
                 }
@@ -190,6 +221,18 @@ impl Wanted {
         self.given.is_empty()
     }
 
+    /// It has some means of keeping strangers out.
+    pub(super) fn restricts_access(&self) -> bool {
+        let names = [
+            "allowlist-source-range",
+            "denylist-source-range",
+            "auth-secret",
+            "auth-url",
+            "configuration-snippet",
+        ];
+        names.iter().any(|name| self.place(name).is_some())
+    }
+
     /// `None` unless the object itself gives it.
     pub(super) fn place(&self, name: &str) -> Option<&(String, u32)> {
         self.given.get(name)?.place.as_ref()
@@ -244,9 +287,46 @@ impl Wanted {
     }
 }
 
+/// The prefix and the rest. Where a dot stands for the slash, the prefix is empty.
+fn split(name: &str) -> (&str, &str) {
+    name.split_once('/')
+        .unwrap_or(("", name.rsplit('.').next().unwrap_or(name)))
+}
+
+/// Guards that are about how a request is forwarded, rather than whether.
+fn only_shapes(guard: &str) -> bool {
+    let starts = [
+        "rewrite-target",
+        "use-regex",
+        "backend-protocol",
+        "cors-",
+        "proxy-ssl",
+        "ssl-passthrough",
+    ];
+    starts.iter().any(|start| guard.starts_with(start))
+}
+
+fn is_off(value: &str) -> bool {
+    value.is_empty() || matches!(value.parse(), Ok(Flag(false)))
+}
+
+/// One of nginx's, on a route that is no Ingress.
+fn misplaced(entry: &Entry, value: &str) -> Finding {
+    let finding = match entry.is_guard && !only_shapes(entry.name) && !is_off(value) {
+        true => Finding::error(
+            "UnsupportedGuard",
+            "is honoured only on an Ingress, so what it covers is not served",
+        ),
+        false => Finding::warning("MisplacedAnnotation", "has effect only on an Ingress"),
+    };
+    finding.fix(match entry.is_shared {
+        true => format!("write gunwale.dev/{}", entry.name),
+        false => "remove it".to_owned(),
+    })
+}
+
 /// One that is not in the catalog, or not under its prefix.
 fn stranger(prefix: &str, name: &str, value: &str) -> Finding {
-    let is_off = value.is_empty() || matches!(value.parse(), Ok(Flag(false)));
     let is_anothers = OTHER_PREFIXES.contains(&prefix);
     let fix = |meant: &str| match catalog::annotation(meant) {
         Some(entry) if prefix == "gunwale.dev" && entry.is_shared => {
@@ -256,23 +336,25 @@ fn stranger(prefix: &str, name: &str, value: &str) -> Finding {
         None => "remove it if the backend is safe without it".to_owned(),
     };
     // Another controller's are not slips, and its tuning is no danger.
-    let is_restriction = |guard: &&str| {
-        !is_anothers
-            || ![
-                "rewrite-target",
-                "use-regex",
-                "backend-protocol",
-                "cors-",
-                "proxy-ssl",
-                "ssl-passthrough",
-            ]
-            .iter()
-            .any(|start| guard.starts_with(start))
-    };
+    let is_restriction = |guard: &&str| !is_anothers || !only_shapes(guard);
     let is_harmless_snippet = name.contains("snippet") && !super::snippet::could_guard(value);
-    match nearest_guard(name).filter(is_restriction) {
-        Some(guard) if !is_off && !is_harmless_snippet => {
-            let message = "looks like one that restricts access, and is not honoured, so every rule answers 503";
+    let by_sound = Annotation::sounds_like_guard(name) && !name.starts_with("limit");
+    let meant = if name.to_ascii_lowercase().contains("auth") {
+        "auth-secret"
+    } else if ["deny", "black", "block"]
+        .iter()
+        .any(|stem| name.contains(stem))
+    {
+        "denylist-source-range"
+    } else {
+        "allowlist-source-range"
+    };
+    match nearest_guard(name)
+        .filter(is_restriction)
+        .or(by_sound.then_some(meant))
+    {
+        Some(guard) if !is_off(value) && !is_harmless_snippet => {
+            let message = "looks like one that restricts access, and is not honoured, so what it covers is not served";
             Finding::error("UnsupportedGuard", message).fix(fix(guard))
         }
         _ if ABOUT_WEBSOCKETS.contains(&name) => Finding::note(

@@ -16,6 +16,22 @@ pub(super) const PATHS: [&str; 9] = [
     "/", "/a", "/a/", "/a/b", "/a/*", "/ab", "/a.+", "/(a|b)", "/a(?=b)",
 ];
 
+/// Those that depend on other objects, or bear on their rules.
+const ANNOTATIONS: [(&str, &str); 12] = [
+    ("app-root", "/a"),
+    ("auth-tls-secret", "x"),
+    ("auth-url", "http://x.one.svc/"),
+    ("default-backend", "y"),
+    ("from-to-www-redirect", "true"),
+    ("mirror-target", "http://y.two.svc:81/"),
+    ("proxy-ssl-secret", "y"),
+    ("server-alias", "x.a.test"),
+    ("server-snippet", "location ^~ /a { deny all; }"),
+    ("ssl-passthrough", "true"),
+    ("ssl-redirect", "true"),
+    ("use-regex", "true"),
+];
+
 /// Only good pairs: the last good pair is the one thing that does depend on history.
 pub(super) static PAIRS: LazyLock<[Value; 3]> = LazyLock::new(|| {
     [
@@ -129,6 +145,7 @@ fn new_world(mode: Mode) -> World {
         serving: Serving {
             grants: [(granted, "one".into())].into_iter().collect(),
             external_names: true,
+            allows_snippets: true,
             gateways: Some(GatewayOptions {
                 service: Some(ObjectKey::new(Kind::Service, "edge", "public")),
                 addresses: Networks(vec!["10.0.0.0/24".parse().unwrap()]),
@@ -283,6 +300,11 @@ fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
             "nginx.ingress.kubernetes.io/canary": rng.u8(..10) == 0,
         },
     });
+    for _ in 0..rng.u8(..3) * u8::from(kind == Kind::Ingress) {
+        let (name, value) = pick(rng, &ANNOTATIONS);
+        json["metadata"]["annotations"][format!("nginx.ingress.kubernetes.io/{name}")] =
+            value.into();
+    }
     if kind == Kind::Service {
         json["metadata"]["annotations"] = match rng.u8(..3) {
             0 => {

@@ -18,6 +18,9 @@ mod ours;
 mod reference;
 
 #[cfg(feature = "control")]
+#[path = "../../integration/properties/annotations.rs"]
+mod annotations;
+#[cfg(feature = "control")]
 #[path = "../../integration/properties/bootstraps.rs"]
 mod bootstraps;
 mod chunks;
@@ -61,6 +64,8 @@ pub fn prepare(target: &str) -> Check {
         "proxy_headers" => (proxy_headers::seeds(), proxy_headers::check),
         "replies" => (replies::seeds(), replies::check),
         "requests" => (requests::seeds(), requests::check),
+        #[cfg(feature = "control")]
+        "annotations" => (annotations::seeds(), annotations::check),
         #[cfg(feature = "control")]
         "ingresses" => (ingresses::seeds(), ingresses::check),
         #[cfg(feature = "control")]

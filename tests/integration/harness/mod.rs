@@ -40,6 +40,17 @@ pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool)
     .await;
 }
 
+/// A loopback address of its own, for a test whose ports are fixed.
+pub(crate) fn spare_address() -> std::net::IpAddr {
+    [
+        127,
+        fastrand::u8(1..),
+        fastrand::u8(..),
+        fastrand::u8(1..255),
+    ]
+    .into()
+}
+
 /// Bytes in which a lost, repeated or moved stretch shows.
 pub(crate) fn noise(length: usize) -> bytes::Bytes {
     let mut bytes = vec![0; length];

@@ -93,6 +93,6 @@ async fn requests_in_flight_are_limited_until_their_replies_end() {
         .unwrap();
     assert_eq!(edge.status("/", &[]).await, 503);
     assert_eq!(statuses(&edge, "/", "10.0.0.1", 1).await, [200]);
-    drop((held, client));
+    drop((held, client, feeder));
     eventually("room", async || edge.status("/", &[]).await == 200).await;
 }

@@ -10,6 +10,7 @@ pub(super) async fn auth_server() -> (Backend, Heard) {
             .header("x-user", "ann")
             .header("x-private", "1")
             .header("set-cookie", "fresh=1"),
+        ["session=quiet"] => with_status(202).header("x-user", "ann"),
         ["session=bare"] => with_status(200),
         ["session=banned"] => with_status(403),
         ["session=odd"] => with_status(302),
@@ -211,7 +212,12 @@ async fn verdicts_are_kept_by_key_and_status() {
     ])
     .await;
     for _ in 0..3 {
-        assert_eq!(edge.get("/kept", &[SIGNED_IN]).await.saw("x-user"), ["ann"]);
+        assert_eq!(
+            edge.get("/kept", &["cookie: session=quiet"])
+                .await
+                .saw("x-user"),
+            ["ann"]
+        );
     }
     assert_eq!(heard.count(), 1);
     for (path, cookie, status) in [
@@ -304,4 +310,34 @@ async fn the_global_server_guards_all_but_those_who_opt_out() {
         edge.status("/.well-known/acme-challenge/token", &[]).await,
         200
     );
+}
+
+#[tokio::test]
+async fn an_empty_key_shares_no_verdict_and_the_server_sees_edited_headers() {
+    let (server, _heard) = auth_server().await;
+    let edge = Edge::serve(&[
+        &at("/kept", &[URL, "auth-cache-key: $remote_user"]),
+        &at(
+            "/cleared",
+            &[
+                URL,
+                "configuration-snippet: more_clear_input_headers Cookie;",
+            ],
+        ),
+        &service("auth", &[&server]),
+    ])
+    .await;
+    for first in [
+        &["cookie: session=quiet"][..],
+        &["cookie: session=quiet", ANN],
+    ] {
+        assert_eq!(
+            [
+                edge.status("/kept", first).await,
+                edge.status("/kept", &[]).await
+            ],
+            [200, 401]
+        );
+    }
+    assert_eq!(edge.status("/cleared", &[SIGNED_IN]).await, 401);
 }

@@ -175,7 +175,10 @@ async fn requests_can_go_to_the_cluster_ip() {
 /// The Services `old` and `new`, with a primary and a canary at each path.
 async fn canaries(pairs: &[(&str, &[&str], &[&str])]) -> (Edge, [Backend; 2]) {
     let pods = [Backend::saying("old").await, Backend::saying("new").await];
-    let mut manifests = service("old", &[&pods[0]]) + &service("new", &[&pods[1]]) + &users();
+    let mut manifests = service("old", &[&pods[0]])
+        + &service("new", &[&pods[1]])
+        + &users()
+        + &secret("ca", &Identity::authority("ca.test"));
     for (path, primary, canary) in pairs {
         let canary =
             at(path, &[&["canary: true"], *canary].concat()).named(&format!("a-{}", &path[1..]));
@@ -246,12 +249,24 @@ async fn a_canary_is_behind_its_primarys_guards_and_never_without_its_own() {
             &["auth-type: basic", "auth-secret: users"],
             &[all],
         ),
+        ("/certificate", &[], &[all, "auth-tls-secret: ca"]),
+        ("/server", &[], &[all, "server-snippet: deny all;"]),
+        (
+            "/step",
+            &[],
+            &[
+                all,
+                "configuration-snippet: if ($http_key != 1) { return 403; }",
+            ],
+        ),
         ("/own", &[], &[all, "allowlist-source-range: 10.0.0.0/8"]),
     ])
     .await;
     assert_eq!(edge.status("/theirs", &[]).await, 401);
     assert_eq!(edge.get("/theirs", &[ANN]).await.text(), "new");
-    assert_eq!(answers(&edge, "/own", &[]).await, ["old"]);
+    for path in ["/own", "/certificate", "/server", "/step"] {
+        assert_eq!(answers(&edge, path, &[]).await, ["old"], "{path}");
+    }
 
     edge.apply(&[&at("/alone", &["canary: true", all])]).await;
     assert_eq!(edge.status("/alone", &[]).await, 404);

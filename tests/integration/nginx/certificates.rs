@@ -32,6 +32,7 @@ async fn a_host_can_ask_for_a_clients_certificate() {
         &at("/", &[CLIENTS, "auth-tls-error-page: https://help.test/"]).host("page.test"),
         &at("/", &["auth-tls-secret: default/absent"]).host("broken.test"),
         &at("/", &[]).host("open.test"),
+        &at("/", &[CLIENTS, "auth-tls-verify-client: off"]).host("off.test"),
         &secret("ca", &authority),
     ])
     .await;
@@ -76,6 +77,13 @@ async fn a_host_can_ask_for_a_clients_certificate() {
             .await
             .saw("ssl-client-verify")[0]
             .starts_with("FAILED")
+    );
+
+    assert!(
+        fetch(&edge, "off.test", "off.test", &clients[3])
+            .await
+            .saw("ssl-client-verify")
+            .is_empty()
     );
 
     // Neither another name's handshake nor plain HTTP is a way round it.

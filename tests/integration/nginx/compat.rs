@@ -286,7 +286,7 @@ async fn its_log_format_is_written_and_stays_one_line() {
     own.get("/a%0Ab", &[agent]).await;
     assert_eq!(
         own.proxy.logged("status", 200).await,
-        json!({"status": 200, "agent": "a \"b\"", "uri": "/a\nb", "ingress": "at"})
+        json!({"status": 200, "agent": "a \"b\"", "uri": "/a%0Ab", "ingress": "at"})
     );
 }
 
@@ -294,12 +294,7 @@ async fn its_log_format_is_written_and_stays_one_line() {
 async fn tcp_and_udp_services_get_their_ports() {
     let (pod, mut calls) = Backend::scripted().await;
     let dns = tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
-    let ip = std::net::Ipv4Addr::new(
-        127,
-        fastrand::u8(1..),
-        fastrand::u8(..),
-        fastrand::u8(1..255),
-    );
+    let ip = spare_address();
     let udp = service_at("dns", &[dns.local_addr().unwrap()])
         .replace(r#""port":"#, r#""protocol":"UDP","port":"#);
     let http = format!("--http={ip}:0");
@@ -381,4 +376,34 @@ async fn a_global_guard_that_cannot_be_honoured_keeps_a_new_pod_unready() {
         Client::http1(proxy.http).await.post("/", "ab").await.status,
         413
     );
+}
+
+#[tokio::test]
+async fn global_guards_cover_the_default_backend_and_outlast_their_config_map() {
+    let ingress = at("/", &["server-snippet: location /ping { return 204; }"]);
+    let keys = config_map(
+        "controller",
+        &[
+            "block-cidrs: 127.0.0.0/8",
+            "allow-snippet-annotations: true",
+        ],
+    );
+    let edge = Edge::start(
+        &[&keys, &ingress],
+        &[
+            COMPAT[0],
+            COMPAT[1],
+            "--default-backend-service=default/app",
+        ],
+    )
+    .await;
+    edge.apply(&[&ingress, &at("/new", &[])]).await;
+    edge.proxy.said("does not exist").await;
+    for (host, path) in [
+        ("host: app.test", "/new"),
+        ("host: app.test", "/ping"),
+        ("host: unknown.test", "/"),
+    ] {
+        assert_eq!(edge.status(path, &[host]).await, 403, "{host} {path}");
+    }
 }

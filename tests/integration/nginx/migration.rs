@@ -73,7 +73,10 @@ fn the_controllers_flags_and_keys_are_judged_and_used() {
     ]);
     let outcome = check(&manifests, &COMPAT[..1]);
     let report = outcome.stdout;
-    assert_eq!(outcome.status, 0, "{report}");
+    assert!(
+        report.ends_with("1 served, 2 degraded, 0 refused\n"),
+        "{report}"
+    );
     for text in [
         "--validating-webhook",
         "--maxmind-license-key",

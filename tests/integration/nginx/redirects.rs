@@ -2,20 +2,24 @@ use super::*;
 
 #[tokio::test]
 async fn plain_requests_are_sent_to_https() {
-    let edge = Edge::serve(&[
-        &at("/on", &["ssl-redirect: true"]).tls(),
-        &at("/off", &["ssl-redirect: false"]),
-        &at(
-            "/slash",
-            &["ssl-redirect: true", "preserve-trailing-slash: true"],
-        ),
-        &at(
-            "/port",
-            &["ssl-redirect: true", "use-port-in-redirects: true"],
-        ),
-        &at("/", &["ssl-redirect: true"]).host("plain.test"),
-        &at("/", &["force-ssl-redirect: true"]).host("forced.test"),
-    ])
+    let https = format!("--https={}:18443", spare_address());
+    let edge = Edge::serve_with(
+        &[
+            &at("/on", &["ssl-redirect: true"]).tls(),
+            &at("/off", &["ssl-redirect: false"]),
+            &at(
+                "/slash",
+                &["ssl-redirect: true", "preserve-trailing-slash: true"],
+            ),
+            &at(
+                "/port",
+                &["ssl-redirect: true", "use-port-in-redirects: true"],
+            ),
+            &at("/", &["ssl-redirect: true"]).host("plain.test"),
+            &at("/", &["force-ssl-redirect: true"]).host("forced.test"),
+        ],
+        &[&https],
+    )
     .await;
     assert_redirect(
         &edge.get("/on/a?b", &["host: app.test:8080"]).await,
@@ -70,7 +74,11 @@ async fn a_rule_can_be_a_redirect() {
                 "temporal-redirect-code: 307",
             ],
         ),
-        &at("/", &["app-root: /start", "relative-redirects: true"]).host("near.test"),
+        &at(
+            "/",
+            &["temporal-redirect: /start", "relative-redirects: true"],
+        )
+        .host("near.test"),
     ])
     .await;
     assert_redirect(

@@ -39,7 +39,7 @@ async fn a_regex_may_look_ahead_but_not_for_ever() {
     let other = Backend::saying("other").await;
     let edge = Edge::serve(&[
         &at("/(?!private)[a-z]+/x", &["use-regex: true"]),
-        &at("/slow/((a+)+(?=b))+c", &["use-regex: true"]),
+        &at(r"/slow/(a|aa)+\1(?=b)", &["use-regex: true"]),
         &at("/", &[]).to("other"),
         &service("other", &[&other]),
     ])
@@ -60,6 +60,20 @@ async fn a_regex_that_cannot_be_read_leaves_its_requests_to_no_other_rule() {
     let edge = Edge::serve(&[&at("/admin/(", &["use-regex: true"]), &at("/", &[])]).await;
     assert_eq!(edge.status("/admin/users", &[]).await, 503);
     assert_eq!(edge.status("/shop", &[]).await, 200);
+
+    let guarded = at(
+        "/Staff/[a-z]{1,90000}",
+        &["use-regex: true", "allowlist-source-range: 10.0.0.0/8"],
+    );
+    edge.apply(&[&guarded, &at("/(.*)(.*)", &["use-regex: true"])])
+        .await;
+    assert_eq!(
+        [
+            edge.status("/staff/a", &["x-forwarded-for: 10.0.0.1"]).await,
+            edge.status("/shop", &[]).await
+        ],
+        [503, 200]
+    );
 }
 
 #[tokio::test]
@@ -136,6 +150,9 @@ async fn a_guard_that_is_not_understood_refuses_its_own_route_and_tuning_only_wa
         "allowlist-source-range: 10.0.0.0/33",
         "allowlist-source-ranges: 10.0.0.0/8",
         "auth_url: http://auth.test/",
+        "ip-whitelist: 10.0.0.0/8",
+        "ingress.nginx.kubernetes.io/auth-url: http://auth.test/",
+        "gunwale.io/allowlist-source-range: 10.0.0.0/8",
         "auth-type: basic",
         "auth-secret: users",
         "auth-url: ftp://auth.test/",

@@ -16,7 +16,7 @@ spec: {{parentRefs: [name: edge], hostnames: [{name}.test], rules: [backendRefs:
 apiVersion: gunwale.dev/v1alpha1
 kind: TrafficRoute
 metadata: {{name: {name}, annotations: {annotations}}}
-spec: {{hosts: [{name}.test], traffic: [{{service: app, port: 80, percent: 100}}]}}
+spec: {{domain: {name}.test, traffic: [{{revisionName: app, percent: 100}}]}}
 "
     )
 }
@@ -24,12 +24,7 @@ spec: {{hosts: [{name}.test], traffic: [{{service: app, port: 80, percent: 100}}
 #[tokio::test]
 async fn http_routes_and_traffic_routes_are_guarded_alike() {
     let (server, _heard) = auth_server().await;
-    let ip = std::net::Ipv4Addr::new(
-        127,
-        fastrand::u8(1..),
-        fastrand::u8(..),
-        fastrand::u8(1..255),
-    );
+    let ip = spare_address();
     let gateway = format!(
         "---\napiVersion: gateway.networking.k8s.io/v1\nkind: Gateway\nmetadata: {{name: edge}}
 spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: http, protocol: HTTP, port: 18080}}]}}\n"
@@ -56,11 +51,15 @@ spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: htt
             ],
         ),
         &routes("slip", &["gunwale.dev/allowlist-source-ranges: 10.0.0.0/8"]),
+        &routes(
+            "copied",
+            &["nginx.ingress.kubernetes.io/whitelist-source-range: 10.0.0.0/8"],
+        ),
         &users(),
         &service("auth", &[&server]),
     ])
     .await;
-    for address in [(ip, 18080).into(), edge.proxy.http] {
+    for (address, refusal) in [((ip, 18080).into(), 500), (edge.proxy.http, 503)] {
         for (headers, status) in [
             (&["host: inside.test"][..], 403),
             (&["host: inside.test", "x-forwarded-for: 10.0.0.1"], 200),
@@ -71,7 +70,8 @@ spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: htt
             (&["host: slow.test"], 200),
             (&["host: slow.test"], 200),
             (&["host: slow.test"], 429),
-            (&["host: slip.test", "x-forwarded-for: 10.0.0.1"], 503),
+            (&["host: slip.test", "x-forwarded-for: 10.0.0.1"], refusal),
+            (&["host: copied.test"], refusal),
         ] {
             let request = request("GET", "/", headers).map(|()| body(""));
             assert_eq!(
@@ -81,4 +81,16 @@ spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: htt
             );
         }
     }
+}
+
+#[test]
+fn a_guard_on_a_gateway_is_not_lost_without_a_word() {
+    let gateway = "apiVersion: gateway.networking.k8s.io/v1\nkind: Gateway
+metadata: {name: edge, annotations: {gunwale.dev/allowlist-source-range: 10.0.0.0/8}}
+spec: {gatewayClassName: any, listeners: [{name: http, protocol: HTTP, port: 80}]}";
+    let report = crate::check::check(gateway, &[]).stdout;
+    assert!(
+        report.contains("move it to each route") && report.contains("1 refused"),
+        "{report}"
+    );
 }

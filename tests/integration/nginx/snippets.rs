@@ -117,7 +117,7 @@ async fn a_servers_location_holds_for_the_host_however_the_path_is_spelt() {
     let edge = Edge::serve(&[&at("/", &[text]), &at("/shop", &[])]).await;
     for (path, status) in [
         ("/metrics", 403),
-        ("//metrics", 403),
+        ("//metrics", 400),
         ("/%6detrics/x", 403),
         ("/shop/../metrics", 403),
         ("/shop/.ENV", 404),
@@ -142,4 +142,79 @@ async fn a_server_snippet_that_is_not_understood_refuses_the_host() {
         [503; 2]
     );
     assert_eq!(edge.status("/", &["host: other.test"]).await, 200);
+}
+
+#[tokio::test]
+async fn locations_rank_as_in_nginx_and_tests_see_the_decoded_path() {
+    let text = r#"server-snippet:
+        location ^~ /admin/metrics { deny all; }
+        location ~ "[<>]|\.txt$" { return 410; }
+        location = /robots.txt { return 204; }
+        location ~ ^/go/(.*) { return 302 https://new.test/$1; }
+        if ($uri ~ "\s") { return 406; }
+    "#
+    .replacen('\n', " ", 1);
+    let edge = Edge::serve(&[&at("/(admin)(/|$)(.*)", &[&text, "rewrite-target: /$3"])]).await;
+    for (path, status) in [
+        ("/admin/metrics", 403),
+        ("/admin/metrics.txt", 403),
+        ("/admin/a%3Cb", 410),
+        ("/a.txt", 410),
+        ("/robots.txt", 204),
+        ("/admin/a%09b", 406),
+        ("/admin/a", 200),
+    ] {
+        assert_eq!(edge.status(path, &[]).await, status, "{path}");
+    }
+    assert_redirect(
+        &edge.get("/go/a%3Fb%25", &[]).await,
+        302,
+        "https://new.test/a%3Fb%25",
+    );
+}
+
+#[tokio::test]
+async fn the_older_server_snippet_wins_and_a_lone_default_backend_keeps_its_own() {
+    let older = at("/a", &["server-snippet: location /a/x { deny all; }"]);
+    let newer = at("/b", &["server-snippet: location /a { return 204; }"]);
+    let mut lone = at("/", &["server-snippet: location /admin { deny all; }"]).named("lone");
+    lone.0["spec"] =
+        json!({"defaultBackend": lone.0["spec"]["rules"][0]["http"]["paths"][0]["backend"]});
+    let edge = Edge::serve(&[&older, &newer, &lone]).await;
+    for (host, path, status) in [
+        ("app", "/a", 200),
+        ("app", "/a/x", 403),
+        ("app", "/b", 503),
+        ("other", "/", 200),
+        ("other", "/admin", 403),
+    ] {
+        assert_eq!(
+            edge.status(path, &[&format!("host: {host}.test")]).await,
+            status,
+            "{host} {path}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_a_snippet_makes_of_one_request_is_bounded() {
+    let many = |line: &str| line.repeat(100);
+    let edge = Edge::serve(&[
+        &snippet("/set", &many("set $a $http_big;")),
+        &snippet(
+            "/add",
+            &(many("add_header X-Copy $http_big;") + "add_header X-Last 1;"),
+        ),
+    ])
+    .await;
+    let big = format!("big: {}", "x".repeat(8000));
+    assert_eq!(edge.status("/set", &[&big]).await, 431);
+    let reply = edge.get("/add", &[&big]).await;
+    assert_eq!(
+        (
+            reply.headers.get_all("x-copy").iter().count(),
+            reply.header("x-last")
+        ),
+        (16, "1")
+    );
 }

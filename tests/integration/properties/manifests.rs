@@ -69,6 +69,7 @@ pub(crate) fn check(input: &[u8]) -> bool {
 pub(super) fn translate(text: &str) -> Option<Snapshot> {
     let mut options = Options::new(Input::Text(text.into()));
     options.serving.gateways = Some(Default::default());
+    options.serving.allows_snippets = true;
     let taking = Snapshot::take(options);
     let snapshot = taking.now_or_never().unwrap().ok()?;
     for (_, pattern, rule) in snapshot.rules() {

@@ -98,7 +98,7 @@ impl Global {
 #[derive(Default)]
 pub(in crate::translate) struct Controller {
     pub global: Global,
-    /// The ConfigMap has a guard that cannot be honoured. The last good settings stay, if there are any.
+    /// The ConfigMap is missing, or has a guard that cannot be honoured. The last good settings stay, if there are any.
     pub is_held_back: bool,
     has_been_good: bool,
     notes: Notes,
@@ -116,6 +116,14 @@ impl Controller {
             .config_map
             .as_ref()
             .map(|key| content(key, world, &mut notes));
+        // Without it, every guard that it holds would be gone.
+        for finding in notes
+            .findings
+            .iter_mut()
+            .filter(|one| one.severity == Severity::Warning)
+        {
+            finding.severity = Severity::Error;
+        }
         let (global, is_pending) = read(&key, content.flatten(), compat, world, &mut notes);
         let is_pending = is_pending
             || (compat.config_map.is_some() && matches!(world.secrets.content(&key), Err(None)));
@@ -186,7 +194,11 @@ impl Controller {
             hosts: [(Side::Public.site(HostPattern::Any), [health].into())].into(),
             default_backend: matches!(last_resort.action, Action::Forward(_)).then(|| {
                 DefaultBackend {
-                    rule: last_resort.into(),
+                    rule: Rule {
+                        filters: self.global.guards.clone(),
+                        ..last_resort
+                    }
+                    .into(),
                     reach: Reach::Controller,
                     may_leave_its_hosts: true,
                     line: 0,
@@ -204,7 +216,6 @@ impl Controller {
     }
 }
 
-/// As for nginx, one that does not exist is empty.
 fn content<'a>(key: &ObjectKey, world: World<'a>, notes: &mut Notes) -> Option<&'a Secret> {
     notes.uses.insert(key.clone());
     world

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::syntax::Directive;
-use super::{Compiler, Fault, HAS_STOPPED, Script};
+use super::{Compiler, Fault, HAS_STOPPED, Location, Script};
 use crate::model::{Answer, Fact, Filter, Name, PathMatch, Template, Test};
 use crate::translate::nginx::redirects::is_url;
 use crate::translate::nginx::{values, variables};
@@ -74,18 +74,11 @@ impl Compiler<'_, '_> {
             [subject, operator @ ("=" | "!="), value] => {
                 (subject, Test::Is(self.template(value)?), operator == "!=")
             }
-            [subject, operator @ ("~" | "~*" | "!~" | "!~*"), pcre] => {
-                let respell = if subject == "$uri" {
-                    values::path_pattern
-                } else {
-                    values::pattern
-                };
-                (
-                    subject,
-                    self.matches(&respell(pcre, operator.ends_with('*')))?,
-                    operator.starts_with('!'),
-                )
-            }
+            [subject, operator @ ("~" | "~*" | "!~" | "!~*"), pcre] => (
+                subject,
+                self.matches(&values::pattern(pcre, operator.ends_with('*')))?,
+                operator.starts_with('!'),
+            ),
             _ => ("", Test::IsSet, false),
         };
         if !subject.starts_with('$') {
@@ -94,7 +87,11 @@ impl Compiler<'_, '_> {
                 "use =, != or a regex",
             ));
         }
-        let (subject, inner) = (self.template(subject)?, self.inner(block, is_outer)?);
+        let subject = match self.template(subject)? {
+            path if path == Fact::Path.into() => Fact::DecodedPath.into(),
+            other => other,
+        };
+        let inner = self.inner(block, is_outer)?;
         let can_stop = inner.can_stop;
         script.add_step(Filter::branch(
             subject,
@@ -137,49 +134,43 @@ impl Compiler<'_, '_> {
                 "remove it",
             ));
         }
-        let (matcher, pattern) = if modifier.starts_with('~') {
-            let pattern = values::path_pattern(path, modifier == "~*");
+        let (subject, pattern, path) = if modifier.starts_with('~') {
+            let pattern = values::pattern(path, modifier == "~*");
             (
-                PathMatch::Regex(format!(".*?(?:{pattern})").into()),
-                pattern,
+                Fact::DecodedPath,
+                pattern.clone(),
+                PathMatch::Regex(pattern.into()),
             )
         } else {
             let exact = literal(path, true).map_err(|_| Fault::malformed("it names no path"))?;
             let start = format!("^{}", regex::escape(exact.text()));
             match modifier {
-                "=" => (exact, start + "$"),
-                _ => (PathMatch::StartsWith(exact.text().into()), start),
+                "=" => (Fact::Path, start + "$", exact),
+                _ => (
+                    Fact::Path,
+                    start,
+                    PathMatch::StartsWith(exact.text().into()),
+                ),
             }
         };
-        self.matches(&pattern)?;
+        let test = self.matches(&pattern)?;
         let was_refused = std::mem::take(&mut self.builder.is_refused);
         let inner = self.inner(block, false);
         let is_refused = std::mem::replace(&mut self.builder.is_refused, was_refused);
-        let filters = [
-            inner?.into_filters(),
-            vec![Filter::answer(StatusCode::NOT_FOUND)],
-        ]
-        .concat();
-        let filters = (!is_refused).then_some(filters);
-        match (is_outer, filters) {
-            (true, None) => script.locations.push((matcher, None)),
-            // The test sets the groups.
-            (true, Some(filters)) => {
-                let filters = vec![
-                    self.path_matches(&pattern, filters)?,
-                    Filter::answer(StatusCode::NOT_FOUND),
-                ];
-                script.locations.push((matcher, Some(filters)));
-            }
-            (false, filters) => {
-                let filters = filters
-                    .unwrap_or_else(|| vec![Filter::answer(StatusCode::SERVICE_UNAVAILABLE)]);
-                script.steps.insert(
-                    script.nested_locations,
-                    self.path_matches(&pattern, filters)?,
-                );
-                script.nested_locations += 1;
-            }
+        let filters = match (inner?.into_filters(), is_refused) {
+            (_, true) => vec![Filter::answer(StatusCode::SERVICE_UNAVAILABLE)],
+            (own, false) => [own, vec![Filter::answer(StatusCode::NOT_FOUND)]].concat(),
+        };
+        let filter = Filter::when(subject, test, filters);
+        if is_outer {
+            script.locations.push(Location {
+                path,
+                outranks_regexes: modifier == "^~",
+                filter,
+            });
+        } else {
+            script.steps.insert(script.nested_locations, filter);
+            script.nested_locations += 1;
         }
         Ok(())
     }
@@ -251,7 +242,11 @@ impl Compiler<'_, '_> {
             }
         };
         let can_stop = then.len() > 1;
-        script.add_step(self.path_matches(&values::path_pattern(pcre, false), then)?);
+        script.add_step(Filter::when(
+            Fact::Path,
+            self.matches(&values::path_pattern(pcre, false))?,
+            then,
+        ));
         script.can_stop |= can_stop;
         Ok(())
     }

@@ -3,10 +3,16 @@
 use super::syntax::Directive;
 
 /// They tune what works without tuning here.
-const NEEDLESS: [&str; 26] = [
+const NEEDLESS: [&str; 33] = [
     "chunked_transfer_encoding",
     "client_body_buffer_size",
     "client_header_buffer_size",
+    "grpc_buffer_size",
+    "grpc_socket_keepalive",
+    "http2_max_field_size",
+    "http2_max_header_size",
+    "http2_max_requests",
+    "http2_push_preload",
     "keepalive_requests",
     "large_client_header_buffers",
     "log_not_found",
@@ -18,6 +24,7 @@ const NEEDLESS: [&str; 26] = [
     "proxy_headers_hash_bucket_size",
     "proxy_headers_hash_max_size",
     "proxy_http_version",
+    "proxy_ignore_client_abort",
     "proxy_ignore_headers",
     "proxy_max_temp_file_size",
     "proxy_no_cache",
@@ -32,8 +39,9 @@ const NEEDLESS: [&str; 26] = [
     "tcp_nopush",
 ];
 /// With `off`, they ask for what happens anyway.
-const NEEDLESS_WHEN_OFF: [&str; 7] = [
+const NEEDLESS_WHEN_OFF: [&str; 8] = [
     "ssl_verify_client",
+    "proxy_ssl_verify",
     "modsecurity",
     "proxy_cache",
     "proxy_redirect",
@@ -69,6 +77,8 @@ const LACKING: [(&[&str], &str); 8] = [
             "proxy_next_upstream",
             "proxy_redirect",
             "proxy_cookie_",
+            "proxy_ssl_server_name",
+            "proxy_ssl_name",
             "limit_rate",
             "absolute_redirect",
             "port_in_redirect",

@@ -45,7 +45,7 @@ impl Compiler<'_, '_> {
                 return Err(Fault::Needless);
             }
             ("proxy_set_header" | "grpc_set_header", [name, value]) => {
-                return self.tell(name, value, script);
+                return self.tell(name, value, &mut script.requests);
             }
             ("add_header", [name, value, rest @ ..]) if matches!(rest, [] | ["always"]) => {
                 let occasion = if rest.is_empty() {
@@ -92,7 +92,7 @@ impl Compiler<'_, '_> {
                         value.trim()
                     };
                     match name.contains("input") {
-                        true => self.tell(header.trim(), value, script)?,
+                        true => self.tell(header.trim(), value, &mut script.inputs)?,
                         false => script.replies.push(set(
                             editable(header.trim())?,
                             self.for_reply(value)?,
@@ -106,11 +106,9 @@ impl Compiler<'_, '_> {
         Ok(())
     }
 
-    fn tell(&mut self, name: &str, value: &str, script: &mut Script) -> Result<(), Fault> {
+    fn tell(&mut self, name: &str, value: &str, filters: &mut Vec<Filter>) -> Result<(), Fault> {
         if name.eq_ignore_ascii_case("host") {
-            script
-                .requests
-                .push(Filter::TellHost(self.template(value)?));
+            filters.push(Filter::TellHost(self.template(value)?));
             return Ok(());
         }
         // The backend may trust the header, so the client's own goes whatever becomes of ours.
@@ -119,9 +117,7 @@ impl Compiler<'_, '_> {
             other => other?,
         };
         let value = self.builder.template(value);
-        script
-            .requests
-            .push(Filter::Tell(name, value.clone().unwrap_or_default()));
+        filters.push(Filter::Tell(name, value.clone().unwrap_or_default()));
         value.map(drop).map_err(|fault| {
             Fault::Lacking(format!("{fault}, so the header is removed"), variables::FIX)
         })

@@ -11,7 +11,7 @@ use syntax::Directive;
 use super::builder::Builder;
 use super::{values, variables};
 use crate::api::{Finding, Quoted};
-use crate::model::{Fact, Filter, PathMatch, Screen, Test};
+use crate::model::{Filter, PathMatch, Screen, Test};
 
 /// Set once a `break` has been met. No snippet can name it.
 const HAS_STOPPED: &str = "-stopped";
@@ -34,11 +34,22 @@ pub(super) struct Script {
     nested_locations: usize,
     /// A step may have ended the steps.
     pub can_stop: bool,
+    /// Edits of the request that authentication is to see.
+    pub inputs: Vec<Filter>,
     pub screen: Screen,
     pub after_auth: Vec<Filter>,
     pub requests: Vec<Filter>,
-    /// A server's own paths. The filters are `None` for one that is refused.
-    pub locations: Vec<(PathMatch, Option<Vec<Filter>>)>,
+    /// A server's own paths.
+    pub locations: Vec<Location>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Location {
+    pub path: PathMatch,
+    /// It was written with `^~`.
+    pub outranks_regexes: bool,
+    /// Answers the requests that have the path.
+    pub filter: Filter,
 }
 
 impl Script {
@@ -60,6 +71,7 @@ impl Script {
             .iter()
             .for_each(|step| self.add_step(step.clone()));
         self.can_stop |= more.can_stop;
+        self.inputs.extend(more.inputs.iter().cloned());
         self.screen.0.extend(&more.screen.0);
         self.after_auth.extend(more.after_auth.iter().cloned());
         self.requests.extend(more.requests.iter().cloned());
@@ -70,6 +82,7 @@ impl Script {
         [
             self.replies,
             self.steps,
+            self.inputs,
             Vec::from_iter(screen),
             self.requests,
         ]
@@ -81,7 +94,7 @@ impl Script {
 pub(super) fn could_guard(text: &str) -> bool {
     fn could(directive: &Directive) -> bool {
         match (directive.name.as_str(), &directive.block) {
-            ("if", Some(block)) => block.iter().any(could),
+            ("if" | "location", Some(block)) => block.iter().any(could),
             ("set", _) => false,
             (name, _) => !headers::NAMES.contains(&name) && harmless::judge(directive).is_none(),
         }
@@ -206,6 +219,12 @@ impl Compiler<'_, '_> {
             ("proxy_set_header", words, None) if self.level == Level::AuthCall => {
                 self.header("proxy_set_header", words, false, script)
             }
+            // nginx never runs the first in a subrequest, and the call has no body anyway.
+            ("auth_request_set", [_, _], None) | ("proxy_pass_request_body", ["off"], None)
+                if self.level == Level::AuthCall =>
+            {
+                Err(Fault::Needless)
+            }
             (name, words, None) if is_for_requests && headers::NAMES.contains(&name) => {
                 self.header(name, words, is_outer, script)
             }
@@ -257,10 +276,6 @@ impl Compiler<'_, '_> {
         self.builder
             .template(text)
             .map_err(|fault| Fault::Refused(fault, variables::FIX))
-    }
-
-    fn path_matches(&self, pattern: &str, then: Vec<Filter>) -> Result<Filter, Fault> {
-        Ok(Filter::when(Fact::Path, self.matches(pattern)?, then))
     }
 
     fn matches(&self, pattern: &str) -> Result<Test, Fault> {
