@@ -35,12 +35,7 @@ pub(super) async fn act(
             return answer(*status, body.clone(), downstream).await;
         }
         (Next::Answer(status), _) => {
-            return answer(
-                status,
-                downstream.record.traces().answer.clone(),
-                downstream,
-            )
-            .await;
+            return answer(status, downstream.record.marks().answer.clone(), downstream).await;
         }
         (Next::Proceed, Action::Fail) => return Err(Failure::RuleFailed),
         _ => return Err(Failure::RuleRefused),

@@ -20,7 +20,7 @@ pub(super) async fn check(
 ) -> Result<Next, Failure> {
     let (route, index) = (
         record.route.clone().ok_or(Failure::RuleRefused)?,
-        record.traces().paused_at,
+        record.marks().paused_at,
     );
     let Some(Filter::Authenticate(auth)) = route.filters().get(index) else {
         return Err(Failure::RuleRefused);
@@ -41,7 +41,7 @@ pub(super) async fn check(
             // A check that failed on the way has left its challenge.
             let is_challenge = |edit: &HeaderEdit| matches!(edit, HeaderEdit::Append(name, _) if name == WWW_AUTHENTICATE);
             record
-                .traces()
+                .marks()
                 .reply_edits
                 .retain(|(edit, _)| !is_challenge(edit));
             Ok(Next::Proceed)
@@ -100,13 +100,13 @@ async fn check_password(
         false => passwords::check(passwords, client, head).await?,
     };
     match checked {
-        Ok(user) => record.traces().user = Some(user),
+        Ok(user) => record.marks().user = Some(user),
         Err(challenge) => {
             let edit = challenge
                 .try_into()
                 .map(|value| HeaderEdit::Append(WWW_AUTHENTICATE, value));
             record
-                .traces()
+                .marks()
                 .reply_edits
                 .extend(edit.map(|edit| (edit, Occasion::Always)));
             return Err(Failure::Unauthorized);

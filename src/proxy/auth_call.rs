@@ -56,14 +56,14 @@ pub(super) async fn check(
             .map(|value| HeaderEdit::Append(name.clone(), value.clone()))
             .collect()
     };
-    let traces = record.traces();
-    traces.auth_reply = Some(reply.clone());
+    let marks = record.marks();
+    marks.auth_reply = Some(reply.clone());
     let occasion = if call.always_sets_cookies {
         Occasion::Always
     } else {
         Occasion::Success
     };
-    traces.reply_edits.extend(
+    marks.reply_edits.extend(
         relayed(&SET_COOKIE)
             .into_iter()
             .map(|edit| (edit, occasion)),
@@ -78,7 +78,7 @@ pub(super) async fn check(
             Ok(())
         }
         401 => {
-            traces.reply_edits.extend(
+            marks.reply_edits.extend(
                 relayed(&WWW_AUTHENTICATE)
                     .into_iter()
                     .map(|edit| (edit, Occasion::Always)),

@@ -38,7 +38,7 @@ pub(super) async fn handle(
         };
     }
     let (care, route) = (
-        record.traces().care.take().unwrap_or_default(),
+        record.marks().care.take().unwrap_or_default(),
         record.route.clone(),
     );
     let pool = route
@@ -49,7 +49,7 @@ pub(super) async fn handle(
     if care.gathers_body && next == Ok(Next::Proceed) && pool.is_some() && !is_grpc(head) {
         next = gather(client, head, &mut body, reply).await.and(next);
     }
-    record.traces().waited = record.started.elapsed();
+    record.marks().waited = record.started.elapsed();
 
     let pages = care
         .error_pages
@@ -137,7 +137,7 @@ fn redirect_to(
     downstream: &mut Downstream<'_, Intake<'_>, Outlet<'_>>,
 ) -> RequestHead {
     // Or the client would be tied to an endpoint of that backend.
-    downstream.record.traces().session = None;
+    downstream.record.marks().session = None;
     let (mut head, facts) = (
         downstream.head.clone(),
         Facts::new(downstream.client, downstream.head, &downstream.record),

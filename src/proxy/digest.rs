@@ -45,9 +45,9 @@ fn prove<'p>(
     let (uri, nonce) = (get("uri")?, get("nonce")?);
     let (path, query) = uri.split_at(uri.find('?').unwrap_or(uri.len()));
     let asked = record
-        .traces
+        .marks
         .as_ref()
-        .and_then(|traces| traces.target.as_ref())
+        .and_then(|marks| marks.target.as_ref())
         .unwrap_or(&head.target);
     let sum = |parts: &[&str]| hex(&Md5::digest(parts.join(":")));
     let expected = sum(&[

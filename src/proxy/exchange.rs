@@ -246,7 +246,7 @@ impl Exchange {
             worker.stamps.stamp_reply(&mut head.headers, manners);
             let record = &mut downstream.record;
             record.outcome.status = head.status.as_u16();
-            let is_timed = worker.access_log.is_some() || record.traces.is_some();
+            let is_timed = worker.access_log.is_some() || record.marks.is_some();
             record.reply_delay = is_timed.then(|| record.started.elapsed());
             reply_edits::apply(
                 Facts::new(downstream.client, downstream.head, record),

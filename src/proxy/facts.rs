@@ -9,8 +9,8 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str,
 
 use super::connection::Client;
 use super::failure::Failure;
+use super::marks::Marks;
 use super::record::Record;
-use super::traces::Traces;
 use super::{account, passwords, target};
 use crate::model::{CertificatePart, Ending, Escape, Fact, Label, Piece, Template, plainest_path};
 use crate::wire::{RequestHead, host, readings};
@@ -44,7 +44,7 @@ impl<'a> Facts<'a> {
     }
 
     pub(super) fn bytes(self, template: &Template) -> Result<Vec<u8>, Failure> {
-        self.bytes_with(template, self.traces().map_or(&[], |traces| &traces.groups))
+        self.bytes_with(template, self.marks().map_or(&[], |marks| &marks.groups))
     }
 
     pub(super) fn bytes_with(
@@ -169,16 +169,16 @@ impl<'a> Facts<'a> {
                     .unwrap_or(self.asked_target()),
             ),
             Fact::Group(_) => return None,
-            Fact::Variable(name) => self.traces()?.variables.get(name)?.into(),
-            Fact::User => match self.traces().and_then(|traces| traces.user.as_ref()) {
+            Fact::Variable(name) => self.marks()?.variables.get(name)?.into(),
+            Fact::User => match self.marks().and_then(|marks| marks.user.as_ref()) {
                 Some(user) => borrowed(user),
                 None => passwords::basic(head)?.0.into(),
             },
             Fact::Certificate(CertificatePart::Verdict) => {
-                borrowed(self.traces()?.certificate_verdict)
+                borrowed(self.marks()?.certificate_verdict)
             }
             Fact::Certificate(part) => owned(client.identity.as_ref()?.part(*part)?),
-            Fact::AuthHeader(name) => joined(&self.traces()?.auth_reply.as_ref()?.headers, name)?,
+            Fact::AuthHeader(name) => joined(&self.marks()?.auth_reply.as_ref()?.headers, name)?,
             Fact::ReplyHeader(name) => joined(self.reply?, name)?,
             Fact::Ending(ending) => self.ending(*ending)?,
         })
@@ -219,21 +219,21 @@ impl<'a> Facts<'a> {
         })
     }
 
-    fn traces(self) -> Option<&'a Traces> {
-        self.record.traces.as_deref()
+    fn marks(self) -> Option<&'a Marks> {
+        self.record.marks.as_deref()
     }
 
     pub(super) fn asked_host(self) -> Option<&'a HeaderValue> {
-        self.traces()
-            .and_then(|traces| traces.host.as_ref())
+        self.marks()
+            .and_then(|marks| marks.host.as_ref())
             .or(self.head.host.as_ref())
     }
 
     /// Empty if it is no path, and so could hold credentials.
     pub(super) fn asked_target(self) -> &'a str {
         let target = self
-            .traces()
-            .and_then(|traces| traces.target.as_deref())
+            .marks()
+            .and_then(|marks| marks.target.as_deref())
             .unwrap_or(&self.head.target);
         if target.starts_with('/') { target } else { "" }
     }

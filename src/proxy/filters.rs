@@ -39,9 +39,9 @@ pub(super) enum Next {
     /// To the rule's action.
     Proceed,
     RedirectToHttps(StatusCode),
-    /// With the body that is among the traces.
+    /// With the body that is among the marks.
     Answer(StatusCode),
-    /// The filter at which the traces are paused must wait for its verdict.
+    /// The filter at which the marks are paused must wait for its verdict.
     Authenticate,
 }
 
@@ -103,15 +103,15 @@ impl Filtering<'_> {
             Filter::Screen(_) => {}
             Filter::Limit(limit) => {
                 let seat = client.worker.limiter.admit(limit, record.address(client))?;
-                record.traces().seats.extend(seat);
+                record.marks().seats.extend(seat);
             }
             Filter::Authenticate(_) => {
-                record.traces().paused_at = index.ok_or(Failure::RuleRefused)?;
-                record.traces().care();
+                record.marks().paused_at = index.ok_or(Failure::RuleRefused)?;
+                record.marks().care();
                 return Ok(Next::Authenticate);
             }
             Filter::CheckClient(policy) => {
-                record.traces().certificate_verdict = match &client.identity {
+                record.marks().certificate_verdict = match &client.identity {
                     None => "NONE",
                     Some(_) if client.is_vouched_for(policy) => "SUCCESS",
                     Some(_) => "FAILED:unable to verify the first certificate",
@@ -130,11 +130,11 @@ impl Filtering<'_> {
             Filter::When(branch) => return self.branch(branch),
             Filter::Let(name, value) => {
                 let value = facts.bytes(value)?;
-                record.traces().charge(value.len())?;
-                record.traces().variables.insert(name.clone(), value);
+                record.marks().charge(value.len())?;
+                record.marks().variables.insert(name.clone(), value);
             }
             Filter::Answer(answer) => {
-                record.traces().answer = facts.bytes(&answer.body)?.into();
+                record.marks().answer = facts.bytes(&answer.body)?.into();
                 return redirect(
                     answer.status,
                     answer.location.as_ref(),
@@ -146,7 +146,7 @@ impl Filtering<'_> {
             Filter::Cors(cors) => {
                 let edits = cors::reply_edits(cors, head).into_iter();
                 record
-                    .traces()
+                    .marks()
                     .reply_edits
                     .extend(edits.map(|edit| (edit, Occasion::Always)));
                 if cors::is_preflight(head) {
@@ -159,7 +159,7 @@ impl Filtering<'_> {
                 let value = facts.header(value)?;
                 HeaderEdit::RemoveAlike(name.clone()).apply(&mut head.headers);
                 if let Some(value) = value {
-                    record.traces().charge(value.len())?;
+                    record.marks().charge(value.len())?;
                     drop(head.headers.try_insert(name, value));
                 }
             }
@@ -177,13 +177,13 @@ impl Filtering<'_> {
                 let target = facts.target(target)?;
                 self.set_target(target);
             }
-            Filter::MatchAs(host) => record.traces().matched_as = Some(host.clone()),
+            Filter::MatchAs(host) => record.marks().matched_as = Some(host.clone()),
 
             Filter::Amend(amendment) if index.is_none() => {
-                record.traces().amendments.push(amendment.clone())
+                record.marks().amendments.push(amendment.clone())
             }
             Filter::Reply(_) | Filter::Amend(_) => {
-                let replying = &mut record.traces().replying;
+                let replying = &mut record.marks().replying;
                 if replying
                     .last()
                     .is_none_or(|last| !Rc::ptr_eq(last, self.route))
@@ -193,43 +193,43 @@ impl Filtering<'_> {
             }
 
             Filter::Stick(affinity) => {
-                record.traces().session = Some(Session::read(affinity, &head.headers))
+                record.marks().session = Some(Session::read(affinity, &head.headers))
             }
             Filter::Hash(key, among) => {
                 let sum = digest(&SHA256, &facts.bytes(key)?);
-                record.traces().hash = sum
+                record.marks().hash = sum
                     .as_ref()
                     .first_chunk()
                     .map(|start| (u64::from_be_bytes(*start), *among));
             }
-            Filter::Steer(Steer::AwayFromEmpty) => record.traces().avoids_empty_shares = true,
-            Filter::Steer(steer) => drop(record.traces().steer.get_or_insert(*steer)),
+            Filter::Steer(Steer::AwayFromEmpty) => record.marks().avoids_empty_shares = true,
+            Filter::Steer(steer) => drop(record.marks().steer.get_or_insert(*steer)),
             Filter::Mirror(settings) => mirror::copy(settings, aide(), client, head, record),
 
             Filter::LimitBody(most) => match head.content_length {
                 Some(length) if length > *most => return Err(Failure::BodyTooLarge),
-                None if head.has_body => record.traces().care().max_body_size = Some(*most),
+                None if head.has_body => record.marks().care().max_body_size = Some(*most),
                 _ => {}
             },
             Filter::GatherBody if head.has_body && head.content_length.is_none() => {
-                record.traces().care().gathers_body = true
+                record.marks().care().gathers_body = true
             }
             Filter::GatherBody => {}
             Filter::Compress(compression) if compress::is_accepted(compression.coding, head) => {
                 record
-                    .traces()
+                    .marks()
                     .care()
                     .compression
                     .get_or_insert_with(|| compression.clone());
             }
             Filter::Compress(_) => {}
-            Filter::Pace(pace) => record.traces().care().pace = Some(*pace),
+            Filter::Pace(pace) => record.marks().care().pace = Some(*pace),
             Filter::ErrorPages(pages) => {
-                record.traces().care().error_pages = aide().map(|aide| (pages.clone(), aide))
+                record.marks().care().error_pages = aide().map(|aide| (pages.clone(), aide))
             }
-            Filter::Label(_) => drop(record.traces()),
-            Filter::Unlogged => record.traces().is_unlogged = true,
-            Filter::AnnounceClient => record.traces().announces_client = true,
+            Filter::Label(_) => drop(record.marks()),
+            Filter::Unlogged => record.marks().is_unlogged = true,
+            Filter::AnnounceClient => record.marks().announces_client = true,
         }
         Ok(Next::Proceed)
     }
@@ -251,7 +251,7 @@ impl Filtering<'_> {
                     _ => group.to_owned(),
                 };
                 groups
-                    .inspect(|groups| self.record.traces().groups = groups.map(keep).into())
+                    .inspect(|groups| self.record.marks().groups = groups.map(keep).into())
                     .is_some()
             }
         };
@@ -262,13 +262,13 @@ impl Filtering<'_> {
     }
 
     fn set_host(&mut self, host: HeaderValue) {
-        let (asked_for, traces) = (self.head.host.replace(host), self.record.traces());
-        traces.host = traces.host.take().or(asked_for);
+        let (asked_for, marks) = (self.head.host.replace(host), self.record.marks());
+        marks.host = marks.host.take().or(asked_for);
     }
 
     fn set_target(&mut self, target: String) {
         let asked_for = std::mem::replace(&mut self.head.target, target);
-        self.record.traces().target.get_or_insert(asked_for);
+        self.record.marks().target.get_or_insert(asked_for);
     }
 }
 
@@ -285,7 +285,7 @@ pub(super) fn redirect(
             .try_into()
             .map_err(|_| Failure::BadRequest("invalid target"))?;
         record
-            .traces()
+            .marks()
             .reply_edits
             .push((HeaderEdit::Set(LOCATION, url), Occasion::Always));
     }

@@ -22,9 +22,9 @@ pub(super) async fn forward(
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let pinned = downstream
         .record
-        .traces
+        .marks
         .as_ref()
-        .and_then(|traces| traces.endpoint_in(pool));
+        .and_then(|marks| marks.endpoint_in(pool));
     let mut endpoint = pinned.or_else(|| pool.pick()).ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
@@ -146,8 +146,8 @@ async fn connect(
         connecting.as_mut().poll(cx).map_err(Failure::Connect)
     })
     .await;
-    if let Some(traces) = &mut downstream.record.traces {
-        traces.connect_time += started.elapsed();
+    if let Some(marks) = &mut downstream.record.marks {
+        marks.connect_time += started.elapsed();
     }
     connected
 }

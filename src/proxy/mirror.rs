@@ -32,7 +32,7 @@ pub(super) fn copy(
         .filter(|_| is_copied)
         .and_then(|route| Copy::new(mirror, route, Facts::new(client, head, record)));
     match copy {
-        Some(copy) if copy.head.has_body => record.traces().care().copies.push(copy),
+        Some(copy) if copy.head.has_body => record.marks().care().copies.push(copy),
         Some(copy) => copy.send(client, &[]),
         None => {}
     }

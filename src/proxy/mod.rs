@@ -35,6 +35,7 @@ mod limiter;
 mod limits;
 mod listener;
 mod log_line;
+mod marks;
 mod md5_crypt;
 mod mirror;
 mod outlet;
@@ -53,7 +54,6 @@ mod sockets;
 mod stream;
 mod target;
 mod tls;
-mod traces;
 mod tunnel;
 mod worker;
 

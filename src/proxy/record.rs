@@ -13,8 +13,8 @@ use super::facts::Facts;
 use super::failure::Failure;
 use super::forwarded::{self, Sender};
 use super::headers::X_REQUEST_ID;
+use super::marks::Marks;
 use super::routes::LocalRoute;
-use super::traces::Traces;
 use super::{account, log_line, target};
 use crate::telemetry::{LogEntry, Outcome, Sample};
 use crate::upstream::Endpoint;
@@ -25,7 +25,7 @@ pub(super) struct Record {
     pub(super) sender: Sender,
     pub(super) route: Option<Rc<LocalRoute>>,
     /// Only if a filter has left any.
-    pub(super) traces: Option<Box<Traces>>,
+    pub(super) marks: Option<Box<Marks>>,
     /// The last one tried.
     pub(super) endpoint: Option<Rc<Endpoint>>,
     pub(super) reply_delay: Option<Duration>,
@@ -55,15 +55,15 @@ impl Record {
             started: Instant::now(),
             sender,
             route: None,
-            traces: None,
+            marks: None,
             endpoint: None,
             reply_delay: None,
             outcome: Outcome::default(),
         }
     }
 
-    pub(super) fn traces(&mut self) -> &mut Traces {
-        self.traces.get_or_insert_default()
+    pub(super) fn marks(&mut self) -> &mut Marks {
+        self.marks.get_or_insert_default()
     }
 
     pub(super) fn address(&self, client: &Client) -> IpAddr {
@@ -72,8 +72,8 @@ impl Record {
 
     /// Once it has ended.
     pub(super) fn sample(&self, client: &Client, head: &RequestHead) -> Sample {
-        let traces = self.traces.as_deref().filter(|_| self.endpoint.is_some());
-        let since_sent = |time: Duration| Some(time.saturating_sub(traces?.waited));
+        let marks = self.marks.as_deref().filter(|_| self.endpoint.is_some());
+        let since_sent = |time: Duration| Some(time.saturating_sub(marks?.waited));
         let fields = head
             .headers
             .iter()
@@ -87,7 +87,7 @@ impl Record {
             duration: self.outcome.duration,
             backend_time: since_sent(self.outcome.duration),
             backend_head_time: self.reply_delay.and_then(since_sent),
-            backend_connect_time: traces.map(|traces| traces.connect_time),
+            backend_connect_time: marks.map(|marks| marks.connect_time),
             request_size: head_size as u64 + self.outcome.bytes_received,
             reply_size: self.outcome.bytes_sent,
         }
@@ -125,7 +125,7 @@ impl Record {
         route
             .map_or(&client.worker.unrouted, |route| &route.series)
             .record(&self.outcome);
-        if let Some(traces) = &self.traces {
+        if let Some(marks) = &self.marks {
             if let Some(details) = route.and_then(LocalRoute::details) {
                 details.record(
                     client.worker.index,
@@ -133,7 +133,7 @@ impl Record {
                     &self.sample(client, head),
                 );
             }
-            if traces.is_unlogged {
+            if marks.is_unlogged {
                 return now;
             }
         }

@@ -3,7 +3,7 @@
 use http::{HeaderMap, HeaderValue};
 
 use super::facts::{Facts, MAX_TEXT};
-use super::traces::Traces;
+use super::marks::Marks;
 use crate::model::{Amendment, Filter, HeaderChange, HeaderEdit, Occasion, Pattern, Template};
 use crate::wire::ReplyHead;
 
@@ -16,13 +16,13 @@ pub(super) enum Author {
 
 #[inline]
 pub(super) fn apply(facts: Facts<'_>, author: Author, reply: &mut ReplyHead) {
-    if let Some(traces) = &facts.record.traces {
-        edit(traces, facts, author, reply);
+    if let Some(marks) = &facts.record.marks {
+        edit(marks, facts, author, reply);
     }
 }
 
 /// The last route's filters come first.
-fn edit(traces: &Traces, facts: Facts<'_>, author: Author, reply: &mut ReplyHead) {
+fn edit(marks: &Marks, facts: Facts<'_>, author: Author, reply: &mut ReplyHead) {
     let (record, status, headers) = (facts.record, reply.status.as_u16(), &mut reply.headers);
     let is_due = |occasion| match occasion {
         Occasion::Always => true,
@@ -32,7 +32,7 @@ fn edit(traces: &Traces, facts: Facts<'_>, author: Author, reply: &mut ReplyHead
         Occasion::FromBackend => author == Author::Backend,
     };
     let mut room = MAX_TEXT;
-    for filter in traces
+    for filter in marks
         .replying
         .iter()
         .rev()
@@ -46,13 +46,13 @@ fn edit(traces: &Traces, facts: Facts<'_>, author: Author, reply: &mut ReplyHead
             _ => {}
         }
     }
-    for amendment in traces.amendments.iter().filter(|one| is_due(one.occasion)) {
+    for amendment in marks.amendments.iter().filter(|one| is_due(one.occasion)) {
         amend(amendment, facts, headers, &mut room);
     }
-    let renewal = (traces.session.as_ref().zip(record.endpoint.as_ref()))
+    let renewal = (marks.session.as_ref().zip(record.endpoint.as_ref()))
         .filter(|_| author == Author::Backend)
         .and_then(|(session, endpoint)| session.renewal(endpoint, record.sender.used_tls));
-    let edits = traces
+    let edits = marks
         .reply_edits
         .iter()
         .filter(|(_, occasion)| is_due(*occasion));

@@ -25,9 +25,9 @@ pub(super) async fn handle(
     let mut record = Record::start(client, head);
     let next = decide(client, head, &mut record);
     if record
-        .traces
+        .marks
         .as_ref()
-        .is_some_and(|traces| traces.care.is_some())
+        .is_some_and(|marks| marks.care.is_some())
     {
         return Box::pin(care::handle(
             client,

@@ -8,9 +8,9 @@ use http::{HeaderMap, Method};
 use super::connection::Client;
 use super::failure::Failure;
 use super::filters::{self, Next};
+use super::marks::Marks;
 use super::record::Record;
 use super::routes::LocalRoute;
-use super::traces::Traces;
 use super::{readings, target};
 use crate::model::{Demand, Handling, Steer, plainest_path};
 use crate::table::{Lookup, Onward, Route, Split, Table};
@@ -38,7 +38,7 @@ pub(super) fn resume(
     record: &mut Record,
 ) -> Result<Next, Failure> {
     let route = record.route.clone().ok_or(Failure::NoRoute)?;
-    follow((route, record.traces().paused_at + 1), client, head, record)
+    follow((route, record.marks().paused_at + 1), client, head, record)
 }
 
 /// The same for a connection that carries no requests, and whose `head` is empty.
@@ -87,17 +87,17 @@ fn follow(
         let next = filters::apply((&route, std::mem::take(&mut start)), client, head, record)?;
         route = match (&next, route.onward()) {
             (Next::Proceed, Some(Onward::Split(split))) => {
-                let share = match &mut record.traces {
-                    Some(traces) => steer(traces, split, client),
+                let share = match &mut record.marks {
+                    Some(marks) => steer(marks, split, client),
                     None => split.next(client.worker.index),
                 };
                 client.worker.routes.get(share.ok_or(Failure::RuleRefused)?)
             }
             (Next::Proceed, Some(Onward::Table(table))) => {
                 let host = record
-                    .traces
+                    .marks
                     .as_mut()
-                    .and_then(|traces| traces.matched_as.take());
+                    .and_then(|marks| marks.matched_as.take());
                 find(client, &table.load(), head, host.as_deref())?
             }
             _ => return Ok(next),
@@ -107,19 +107,19 @@ fn follow(
 }
 
 #[cold]
-fn steer<'s>(traces: &mut Traces, split: &'s Split, client: &Client) -> Option<&'s Arc<Route>> {
+fn steer<'s>(marks: &mut Marks, split: &'s Split, client: &Client) -> Option<&'s Arc<Route>> {
     let pool = |share: &Arc<Route>| client.worker.routes.get(share).pool.clone();
-    let pinned = traces.session.as_ref().and_then(|session| {
+    let pinned = marks.session.as_ref().and_then(|session| {
         split
             .shares()
             .find(|share| pool(share).is_some_and(|pool| session.endpoint_in(&pool).is_some()))
     });
-    let share = match traces.steer.take() {
+    let share = match marks.steer.take() {
         Some(Steer::Insist(index)) => split.shares().nth(index.into()),
         Some(Steer::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
         _ => pinned.or_else(|| split.next(client.worker.index)),
     }?;
-    match std::mem::take(&mut traces.avoids_empty_shares)
+    match std::mem::take(&mut marks.avoids_empty_shares)
         && pool(share).is_some_and(|pool| pool.is_empty())
     {
         true => split.shares().next(),

@@ -40,9 +40,9 @@ async fn serve(
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let (_endpoint, backend) = Box::pin(open(pool, patience, record)).await?;
     if record
-        .traces
+        .marks
         .as_ref()
-        .is_some_and(|traces| traces.announces_client)
+        .is_some_and(|marks| marks.announces_client)
     {
         let ends = connection.ends().map_err(|_| Failure::ClientGone)?;
         connection.feed(proxy_protocol::announce(client.ip, ends).as_bytes());

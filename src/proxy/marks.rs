@@ -19,7 +19,7 @@ use crate::model::{Amendment, Compression, ErrorPages, HeaderEdit, Name, Occasio
 use crate::upstream::{InFlight, Pool};
 
 #[derive(Default)]
-pub(super) struct Traces {
+pub(super) struct Marks {
     /// What the client asked for.
     pub(super) host: Option<HeaderValue>,
     pub(super) target: Option<String>,
@@ -68,7 +68,7 @@ pub(super) struct Care {
     pub(super) copies: Vec<Copy>,
 }
 
-impl Traces {
+impl Marks {
     pub(super) fn care(&mut self) -> &mut Care {
         self.care.get_or_insert_default()
     }
