@@ -69,7 +69,8 @@ async fn a_regex_that_cannot_be_read_leaves_its_requests_to_no_other_rule() {
         .await;
     assert_eq!(
         [
-            edge.status("/staff/a", &["x-forwarded-for: 10.0.0.1"]).await,
+            edge.status("/staff/a", &["x-forwarded-for: 10.0.0.1"])
+                .await,
             edge.status("/shop", &[]).await
         ],
         [503, 200]
