@@ -43,6 +43,7 @@ metadata:
   annotations:
     # Deleting it would delete every TrafficRoute, those of other installs too.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
 spec:
   group: gunwale.dev
   names:
@@ -537,6 +538,16 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: "topology.kubernetes.io/zone"
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: gunwale
+              app.kubernetes.io/instance: "gunwale"
+          # The replicas that an upgrade is about to stop must not count.
+          matchLabelKeys: [pod-template-hash]
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

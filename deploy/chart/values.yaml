@@ -5,7 +5,25 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Or DaemonSet, for a replica on each node.
+kind: Deployment
+# Ignored by a DaemonSet, and with autoscaling.
 replicaCount: 2
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  # Of resources.requests.cpu, so set that to what a busy replica should use.
+  targetCPUUtilizationPercentage: 75
+  # As in a HorizontalPodAutoscaler.
+  behavior: {}
+
+# Made for a Deployment that may have several replicas.
+podDisruptionBudget:
+  enabled: true
+  # A number or a percentage.
+  maxUnavailable: 1
 
 ingressClass:
   # Empty: named after the release. Each install in a cluster needs its own.
@@ -15,6 +33,9 @@ ingressClass:
 
 # Empty: every namespace. Otherwise the rights to read are granted in these only.
 watchNamespaces: []
+# Serve the release's namespace alone, and create nothing cluster-wide. Someone else must let the
+# service account list and watch IngressClasses.
+singleNamespace: false
 
 # NAMESPACE/NAME of the TLS Secret for clients whose server name matches no Ingress.
 defaultCertificate: ""
@@ -160,6 +181,27 @@ drainTimeoutSeconds: 240
 accessLog: ""
 logLevel: info
 extraArgs: []
+# As a container's env. OTEL_EXPORTER_OTLP_ENDPOINT turns tracing on.
+extraEnv: []
+# Addresses or CIDRs that may see the admin page and /api. A port-forward needs none.
+adminAllow: []
+
+# The labels are those by which your Prometheus or Grafana selects such objects.
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+    # Empty: Prometheus's own.
+    interval: ""
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    # Empty: {grafana_dashboard: "1"}.
+    labels: {}
 
 resources:
   requests: {cpu: 100m, memory: 64Mi}
@@ -176,5 +218,8 @@ nodeSelector: {}
 tolerations: []
 # Empty: replicas prefer different nodes.
 affinity: {}
+# An even spread of replicas over zones: preferred, required or none.
+zoneSpread: preferred
+# Any here replace that one.
 topologySpreadConstraints: []
 priorityClassName: ""

@@ -38,6 +38,20 @@ labels:
   {{- include "gunwale.labels" . | nindent 2 }}
 {{- end -}}
 
+{{- define "gunwale.isDaemonSet" -}}
+{{- if eq (.Values.kind | default "") "DaemonSet" }}true{{ end -}}
+{{- end -}}
+
+{{/* The namespaces to read, as a JSON list. An empty one means all. */}}
+{{- define "gunwale.watched" -}}
+{{- ternary (.Values.watchNamespaces | default list | uniq) (list .Release.Namespace) (not .Values.singleNamespace) | toJson -}}
+{{- end -}}
+
+{{/* Prometheus's job label. Releases in different namespaces may share a name. */}}
+{{- define "gunwale.job" -}}
+{{ .Release.Namespace }}/{{ include "gunwale.name" . }}
+{{- end -}}
+
 {{/* Not empty unless turned off: `helm upgrade --reuse-values` may leave the value out. */}}
 {{- define "gunwale.servesTrafficRoutes" -}}
 {{- if ne (toJson (.Values.trafficRoutes).enabled) "false" }}true{{ end -}}
@@ -94,7 +108,7 @@ labels:
 
 {{/* The flags that decide which Ingresses are served, on which the proxy and the webhook must agree. */}}
 {{- define "gunwale.servingArgs" -}}
-{{- range uniq .Values.watchNamespaces }}
+{{- range include "gunwale.watched" . | fromJsonArray }}
 - --watch-namespace={{ . }}
 {{- end }}
 {{- range $host, $namespaces := .Values.hostGrants }}
@@ -274,6 +288,16 @@ subjects:
 {{- range $key, $value := . }}
 {{ $key }}: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
 {{- end }}
+{{- end -}}
+
+{{/* Metadata with further labels, which win. Takes root, labels, and suffix if the name has one. */}}
+{{- define "gunwale.metadataWith" -}}
+{{- $suffix := .suffix | default "" -}}
+{{- $labels := merge dict (.labels | default dict) (include "gunwale.labels" .root | fromYaml) -}}
+name: {{ include "gunwale.name" .root | trunc (int (sub 63 (len $suffix))) | trimSuffix "-" }}{{ $suffix }}
+namespace: {{ .root.Release.Namespace | quote }}
+labels:
+  {{- include "gunwale.strings" $labels | trim | nindent 2 }}
 {{- end -}}
 
 {{- define "gunwale.hasWebhook" -}}

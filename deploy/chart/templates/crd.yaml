@@ -1,5 +1,5 @@
 {{- /* A template, since Helm never upgrades what is in crds/. */ -}}
-{{- if and (include "gunwale.servesTrafficRoutes" .) (ne (toJson (.Values.trafficRoutes).installCRD) "false") -}}
+{{- if and (include "gunwale.servesTrafficRoutes" .) (not .Values.singleNamespace) (ne (toJson (.Values.trafficRoutes).installCRD) "false") -}}
 {{- $name := "trafficroutes.gunwale.dev" -}}
 {{- $existing := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name -}}
 {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $existing -}}
@@ -15,6 +15,7 @@ metadata:
   annotations:
     # Deleting it would delete every TrafficRoute, those of other installs too.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
 {{ .Files.Get "files/trafficroutes.yaml" | regexFind "(?ms)^spec:.*" | required "the CRD has no spec" }}
 {{- end }}
 {{- end }}

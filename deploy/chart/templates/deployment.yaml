@@ -37,13 +37,17 @@
 {{- $annotations = merge (dict "checksum/auth-ca" (sha256sum $authorities)) $annotations -}}
 {{- $authorities = printf "%s-auth-ca" $name -}}
 {{- end -}}
+{{- $isDaemonSet := include "gunwale.isDaemonSet" . -}}
+{{- $zoneSpread := .Values.zoneSpread | default "preferred" -}}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ .Values.kind | default "Deployment" }}
 metadata:
   {{- include "gunwale.metadata" . | nindent 2 }}
 spec:
+  {{- if not (or $isDaemonSet (.Values.autoscaling).enabled) }}
   replicas: {{ .Values.replicaCount }}
-  strategy:
+  {{- end }}
+  {{ if $isDaemonSet }}updateStrategy{{ else }}strategy{{ end }}:
     type: RollingUpdate
     {{- if .Values.hostNetwork }}
     # A new pod cannot start beside an old one that holds the node's ports.
@@ -82,7 +86,18 @@ spec:
       {{- toYaml (dict $field .) | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- if not .Values.affinity }}
+      {{- if not (or $isDaemonSet .Values.topologySpreadConstraints (eq $zoneSpread "none")) }}
+      topologySpreadConstraints:
+        - topologyKey: {{ and $zones.enabled $zones.zoneLabel | default "topology.kubernetes.io/zone" | quote }}
+          maxSkew: 1
+          whenUnsatisfiable: {{ ternary "DoNotSchedule" "ScheduleAnyway" (eq $zoneSpread "required") }}
+          labelSelector:
+            matchLabels:
+              {{- include "gunwale.selector" . | nindent 14 }}
+          # The replicas that an upgrade is about to stop must not count.
+          matchLabelKeys: [pod-template-hash]
+      {{- end }}
+      {{- if not (or $isDaemonSet .Values.affinity) }}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -168,6 +183,9 @@ spec:
             {{- with .Values.trustedProxies }}
             - {{ printf "--trusted-proxies=%s" (join "," .) | quote }}
             {{- end }}
+            {{- with .Values.adminAllow }}
+            - {{ printf "--admin-allow=%s" (join "," .) | quote }}
+            {{- end }}
             {{- with .Values.tlsMinVersion }}
             - --tls-min-version={{ . }}
             {{- end }}
@@ -183,7 +201,7 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if or $zones.enabled $nginx.enabled }}
+          {{- if or $zones.enabled $nginx.enabled .Values.extraEnv }}
           env:
             {{- if $zones.enabled }}
             - name: GUNWALE_NODE_NAME
@@ -194,6 +212,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- end }}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
           {{- end }}
           ports:

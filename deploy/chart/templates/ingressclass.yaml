@@ -1,3 +1,4 @@
+{{- if not .Values.singleNamespace -}}
 apiVersion: networking.k8s.io/v1
 kind: IngressClass
 metadata:
@@ -10,3 +11,4 @@ metadata:
   {{- end }}
 spec:
   controller: gunwale.dev/ingress
+{{- end }}

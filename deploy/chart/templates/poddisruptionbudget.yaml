@@ -1,10 +1,13 @@
-{{- if gt (int .Values.replicaCount) 1 -}}
+{{- $budget := .Values.podDisruptionBudget | default dict -}}
+{{- $hasSeveral := or (.Values.autoscaling).enabled (gt (int .Values.replicaCount) 1) -}}
+{{- /* A drain leaves a DaemonSet's pods alone, and a budget cannot count them. */ -}}
+{{- if and $hasSeveral (ne (toJson $budget.enabled) "false") (not (include "gunwale.isDaemonSet" .)) -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   {{- include "gunwale.metadata" . | nindent 2 }}
 spec:
-  maxUnavailable: 1
+  maxUnavailable: {{ $budget.maxUnavailable | default 1 }}
   selector:
     matchLabels:
       {{- include "gunwale.selector" . | nindent 6 }}

@@ -1,10 +1,24 @@
 {{- $name := include "gunwale.name" . -}}
 {{- $qualified := include "gunwale.qualifiedName" . -}}
 {{- $published := and (include "gunwale.writesStatus" .) .Values.publishService -}}
+{{- $watched := include "gunwale.watched" . | fromJsonArray -}}
+{{- if .Values.singleNamespace -}}
+{{- range $what, $isSet := dict
+  "watchNamespaces" (without (.Values.watchNamespaces | default list) .Release.Namespace)
+  "ingressClass.default" .Values.ingressClass.default
+  "gatewayAPI.enabled" (.Values.gatewayAPI).enabled
+  "zones.enabled" (.Values.zones).enabled
+  "the webhook" (include "gunwale.hasWebhook" .)
+  "publishing nodes' addresses (set publishAddresses)" (include "gunwale.publishesNodes" .)
+-}}
+{{- if $isSet }}{{ fail (printf "singleNamespace rules out %s" $what) }}{{ end -}}
+{{- end -}}
+{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "gunwale.metadata" . | nindent 2 }}
+{{- if not .Values.singleNamespace }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -16,7 +30,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [list, watch]
-  {{- if not .Values.watchNamespaces }}
+  {{- if not $watched }}
   {{- include "gunwale.servingRules" . | nindent 2 }}
   {{- end }}
   {{- if or (include "gunwale.publishesNodes" .) $published }}
@@ -45,6 +59,7 @@ rules:
   {{- end }}
 ---
 {{ include "gunwale.binding" (dict "root" . "name" $qualified) }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -65,7 +80,7 @@ rules:
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
   {{- end }}
-  {{- if .Values.watchNamespaces }}
+  {{- if $watched }}
   {{- if include "gunwale.publishesOwnService" . }}
   - apiGroups: [""]
     resources: [services]
@@ -86,31 +101,31 @@ rules:
   {{- end }}
 ---
 {{ include "gunwale.binding" (dict "root" . "name" $name "namespace" .Release.Namespace) }}
-{{- range uniq .Values.watchNamespaces }}
+{{- range $watched }}
 ---
 {{ include "gunwale.role" (dict "root" $ "name" $qualified "namespace" . "rules" (include "gunwale.servingRules" $)) }}
 {{- end }}
-{{- if and .Values.watchNamespaces $published }}
+{{- if and $watched $published }}
 {{- $service := split "/" $published }}
-{{- if not (has $service._0 .Values.watchNamespaces) }}
+{{- if not (has $service._0 $watched) }}
 ---
 {{ include "gunwale.role" (dict "root" . "name" (printf "%s:published-service" $qualified) "namespace" $service._0 "rules" (include "gunwale.publishingRules" $service._1)) }}
 {{- end }}
 {{- end }}
-{{- if and .Values.watchNamespaces (.Values.ingressNginx).enabled }}
+{{- if and $watched (.Values.ingressNginx).enabled }}
 {{- $homes := list (split "/" (include "gunwale.nginxConfigMap" .))._0 }}
 {{- if or .Values.ingressNginx.tcp .Values.ingressNginx.udp }}
 {{- $homes = append $homes .Release.Namespace }}
 {{- end }}
 {{- range uniq $homes }}
-{{- if not (has . $.Values.watchNamespaces) }}
+{{- if not (has . $watched) }}
 ---
 {{ include "gunwale.role" (dict "root" $ "name" (printf "%s:ingress-nginx" $qualified) "namespace" . "rules" (include "gunwale.nginxConfigRules" $)) }}
 {{- end }}
 {{- end }}
 {{- end }}
 {{- $secret := split "/" .Values.defaultCertificate }}
-{{- if and .Values.defaultCertificate .Values.watchNamespaces (not (has $secret._0 .Values.watchNamespaces)) }}
+{{- if and .Values.defaultCertificate $watched (not (has $secret._0 $watched)) }}
 {{- $role := printf "%s:default-certificate" $qualified }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

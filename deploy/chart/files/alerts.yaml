@@ -1,0 +1,94 @@
+groups:
+  - name: gunwale
+    rules:
+      - alert: GunwaleDown
+        expr: absent(up{job="gunwale"}) or max by (job) (up{job="gunwale"}) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of {{ $labels.job }} can be scraped.
+
+      - alert: GunwaleConfigStale
+        expr: gunwale_config_age_seconds{job="gunwale"} > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Replica {{ $labels.instance }} is serving old routes and endpoints.
+          description: It cannot read the cluster or its files. Its log says why.
+
+      - alert: GunwaleObjectsRefused
+        expr: max by (job) (gunwale_objects{job="gunwale", verdict="refused"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some objects of {{ $labels.job }} are refused.
+          description: gunwale check names them, and says why.
+
+      - alert: GunwaleServingLastGood
+        expr: max by (job, input) (gunwale_last_good{job="gunwale"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A {{ $labels.input }} is broken, and is served as it last was.
+          description: A new replica may not have the last good one. gunwale check names it.
+
+      - alert: GunwaleServerErrors
+        # The floor keeps one failure on an idle route from counting as 100%.
+        expr: >-
+          (sum by (job, kind, namespace, name) (rate(gunwale_server_errors_total{job="gunwale"}[5m])) > 0.1)
+          / sum by (job, kind, namespace, name) (rate(gunwale_requests_total{job="gunwale"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} fails
+            {{ $value | humanizePercentage }} of its requests.
+
+      - alert: GunwaleNoEndpoints
+        expr: >-
+          sum by (job, namespace, backend)
+          (rate(gunwale_request_failures_total{job="gunwale", reason="no_endpoint"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests for {{ $labels.backend }} find no ready pod.
+
+      - alert: GunwaleConnectionLimit
+        expr: rate(gunwale_refused_connections_total{job="gunwale", reason="too_many"}[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Replica {{ $labels.instance }} is refusing connections.
+          description: Add replicas, or raise --max-connections.
+
+      - alert: GunwaleCertificateExpiring
+        expr: >-
+          min by (job, host) (gunwale_certificate_expiry_timestamp_seconds{job="gunwale"}) - time()
+          < 14 * 86400 >= 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of {{ $labels.host }} expires within 14 days.
+
+      - alert: GunwaleCertificateLastDay
+        expr: >-
+          min by (job, host) (gunwale_certificate_expiry_timestamp_seconds{job="gunwale"}) - time()
+          < 86400
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate of {{ $labels.host }} expires within a day, or has expired.
+
+      - alert: GunwaleAccessLogDropped
+        expr: rate(gunwale_access_log_dropped_lines_total{job="gunwale"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Replica {{ $labels.instance }} is losing access log lines to a slow reader.
+
+      - alert: GunwaleSpansLost
+        expr: sum by (job) (rate(gunwale_spans_total{job="gunwale", outcome=~"dropped|failed"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Spans of {{ $labels.job }} are not reaching the collector.
