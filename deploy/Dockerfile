@@ -3,16 +3,7 @@ FROM rust:1-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --bin gunwale
-# The image holds the binary, the libraries that it links and the public authorities.
-# Pods that were made for Envoy call it by that name.
-RUN install -D target/release/gunwale /image/bin/gunwale \
-    && mkdir -p /image/usr/local/bin \
-    && ln -s /bin/gunwale /image/bin/envoy \
-    && ln -s /bin/gunwale /image/usr/local/bin/envoy \
-    && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
-    && for library in $(ldd target/release/gunwale | grep -o '/[^ ]*'); do \
-         install -D "$library" "/image$library" || exit; \
-       done
+RUN deploy/lay-out target/release/gunwale /image
 
 FROM scratch
 COPY --from=build /image /
