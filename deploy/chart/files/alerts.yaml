@@ -51,7 +51,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Requests for {{ $labels.backend }} find no ready pod.
+          summary: Requests for {{ $labels.backend }} in {{ $labels.namespace }} find no ready pod.
 
       - alert: GunwaleConnectionLimit
         expr: rate(gunwale_refused_connections_total{job="gunwale", reason="too_many"}[2m]) > 0

@@ -1,0 +1,131 @@
+# For `promtool test rules`. Each alert has series that fire it and series that must not.
+rule_files: [../chart/files/alerts.yaml]
+
+tests:
+  - name: one replica is enough, and none is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gunwale", instance="a"}', values: 0x30 stale}
+      - {series: 'up{job="gunwale", instance="b"}', values: 1x20 0x9 stale}
+      - {series: 'up{job="other", instance="c"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: GunwaleDown, eval_time: 24m}
+      - alertname: GunwaleDown
+        eval_time: 28m
+        exp_alerts: &down
+          - exp_labels: {severity: critical, job: gunwale}
+            exp_annotations: {summary: No replica of gunwale can be scraped.}
+      - {alertname: GunwaleDown, eval_time: 50m, exp_alerts: *down}
+
+  - name: configuration
+    interval: 1m
+    input_series:
+      - {series: 'gunwale_config_age_seconds{job="gunwale", instance="a"}', values: 0+60x30}
+      - {series: 'gunwale_config_age_seconds{job="gunwale", instance="b"}', values: 45x30}
+      - {series: 'gunwale_objects{job="gunwale", instance="a", verdict="served"}', values: 9x40}
+      - {series: 'gunwale_objects{job="gunwale", instance="a", verdict="refused"}', values: 0x19 1x20}
+      - {series: 'gunwale_objects{job="gunwale", instance="b", verdict="refused"}', values: 0x19 1x20}
+      - {series: 'gunwale_last_good{job="gunwale", input="certificate"}', values: 1x30}
+      - {series: 'gunwale_last_good{job="gunwale", input="split"}', values: 0x30}
+    alert_rule_test:
+      - alertname: GunwaleConfigStale
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, instance: a}
+            exp_annotations:
+              summary: Replica a is serving old routes and endpoints.
+              description: It cannot read the cluster or its files. Its log says why.
+      - {alertname: GunwaleObjectsRefused, eval_time: 30m}
+      - alertname: GunwaleObjectsRefused
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale}
+            exp_annotations:
+              summary: Some objects of gunwale are refused.
+              description: gunwale check names them, and says why.
+      - alertname: GunwaleServingLastGood
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, input: certificate}
+            exp_annotations:
+              summary: A certificate is broken, and is served as it last was.
+              description: A new replica may not have the last good one. gunwale check names it.
+
+  - name: a route that fails often, one that seldom does, and an idle one
+    interval: 1m
+    input_series:
+      - series: gunwale_requests_total{job="gunwale", kind="Ingress", namespace="shop", name="often", code="200"}
+        values: 0+540x30
+      - series: gunwale_requests_total{job="gunwale", kind="Ingress", namespace="shop", name="often", code="503"}
+        values: 0+60x30
+      - series: gunwale_server_errors_total{job="gunwale", kind="Ingress", namespace="shop", name="often"}
+        values: 0+60x30
+      - {series: 'gunwale_requests_total{job="gunwale", name="seldom"}', values: 0+6000x30}
+      - {series: 'gunwale_server_errors_total{job="gunwale", name="seldom"}', values: 0+60x30}
+      - {series: 'gunwale_requests_total{job="gunwale", name="idle"}', values: 0+1x30}
+      - {series: 'gunwale_server_errors_total{job="gunwale", name="idle"}', values: 0+1x30}
+      - series: gunwale_request_failures_total{job="gunwale", namespace="shop", backend="web:80", reason="no_endpoint"}
+        values: 0+60x30
+      - {series: 'gunwale_request_failures_total{job="gunwale", reason="no_route"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: GunwaleServerErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, kind: Ingress, namespace: shop, name: often}
+            exp_annotations: {summary: Ingress shop/often fails 10% of its requests.}
+      - alertname: GunwaleNoEndpoints
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, namespace: shop, backend: "web:80"}
+            exp_annotations: {summary: "Requests for web:80 in shop find no ready pod."}
+
+  - name: losses that go on, and those that have ended
+    interval: 1m
+    input_series:
+      - series: gunwale_refused_connections_total{job="gunwale", instance="a", reason="too_many"}
+        values: 0+5x30
+      - series: gunwale_refused_connections_total{job="gunwale", instance="b", reason="too_many"}
+        values: 0x14 5x15
+      - series: gunwale_refused_connections_total{job="gunwale", instance="b", reason="proxy_header"}
+        values: 0+5x30
+      - {series: 'gunwale_access_log_dropped_lines_total{job="gunwale", instance="a"}', values: 0+5x30}
+      - {series: 'gunwale_access_log_dropped_lines_total{job="gunwale", instance="b"}', values: 0 5x30}
+      - {series: 'gunwale_spans_total{job="gunwale", outcome="exported"}', values: 0+5x40}
+      - {series: 'gunwale_spans_total{job="gunwale", outcome="failed"}', values: 0x20 5+5x20}
+    alert_rule_test:
+      - alertname: GunwaleConnectionLimit
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gunwale, instance: a, reason: too_many}
+            exp_annotations:
+              summary: Replica a is refusing connections.
+              description: Add replicas, or raise --max-connections.
+      - alertname: GunwaleAccessLogDropped
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, instance: a}
+            exp_annotations: {summary: Replica a is losing access log lines to a slow reader.}
+      - {alertname: GunwaleSpansLost, eval_time: 20m}
+      - alertname: GunwaleSpansLost
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale}
+            exp_annotations: {summary: Spans of gunwale are not reaching the collector.}
+
+  - name: certificates with thirty days, ten days and no time left
+    interval: 1m
+    input_series:
+      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="a.test"}', values: 2592000x30}
+      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="b.test"}', values: 864000x30}
+      - {series: 'gunwale_certificate_expiry_timestamp_seconds{job="gunwale", host="c.test"}', values: 60x30}
+    alert_rule_test:
+      - alertname: GunwaleCertificateExpiring
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, host: b.test}
+            exp_annotations: {summary: The certificate of b.test expires within 14 days.}
+      - alertname: GunwaleCertificateLastDay
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gunwale, host: c.test}
+            exp_annotations: {summary: "The certificate of c.test expires within a day, or has expired."}
