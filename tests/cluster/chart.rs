@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
-
 #[test]
 fn each_value_becomes_flags_that_the_binary_accepts() {
     let defaults = Rendered::with(json!({})).arguments();
@@ -103,6 +101,40 @@ fn a_mistaken_value_is_refused() {
             json!({"knative": {"enabled": true}, "containerPorts": {"http": 8081}}),
             "containerPorts.internal",
         ),
+        (json!({"kind": "StatefulSet"}), "kind"),
+        (
+            json!({"kind": "DaemonSet", "autoscaling": {"enabled": true}}),
+            "cannot be scaled",
+        ),
+        (
+            json!({"autoscaling": {"enabled": true, "minReplicas": 11}}),
+            "maxReplicas",
+        ),
+        (
+            json!({"autoscaling": {"enabled": true}, "resources": null}),
+            "requests.cpu",
+        ),
+        (
+            json!({"podDisruptionBudget": {"maxUnavailable": 0}}),
+            "maxUnavailable",
+        ),
+        (json!({"extraEnv": [{"name": "A", "value": 1}]}), "extraEnv"),
+        (
+            json!({"singleNamespace": true, "watchNamespaces": ["shop"]}),
+            "rules out watchNamespaces",
+        ),
+        (
+            json!({"singleNamespace": true, "zones": {"enabled": true}}),
+            "rules out zones",
+        ),
+        (
+            json!({"singleNamespace": true, "service": {"type": "NodePort"}}),
+            "publishAddresses",
+        ),
+        (
+            json!({"monitoring": {"prometheusRule": {"enabled": true}}}),
+            "serviceMonitor.enabled",
+        ),
         (json!({"authCA": "/etc/ca.pem"}), "authCA"),
         (
             json!({"publishService": "a/b", "publishAddresses": ["a.test"]}),
@@ -153,7 +185,9 @@ fn absent_values_mean_their_defaults() {
         "trustedProxies": null, "tlsMinVersion": null, "ipv6": null,
         "trafficRoutes": null, "internal": null, "knative": null, "clusterDomain": null,
         "webhook": null, "ingressNginx": null, "allowSnippets": null, "authCA": null,
-        "publishService": null,
+        "publishService": null, "kind": null, "autoscaling": null, "podDisruptionBudget": null,
+        "singleNamespace": null, "extraEnv": null, "adminAllow": null, "monitoring": null,
+        "zoneSpread": null,
         "service": {"ipFamilies": null, "ipFamilyPolicy": null},
     }));
     assert_eq!(absent.0, Rendered::with(json!({})).0);
@@ -212,6 +246,44 @@ fn ipv6_asks_for_a_service_of_both_families_unless_told_otherwise() {
         families(json!({"ipv6": true, "service": service})),
         json!(["SingleStack", ["IPv6"]])
     );
+}
+
+#[test]
+fn autoscaling_leaves_the_count_out() {
+    let rendered = Rendered::with(json!({"autoscaling": {"enabled": true}}));
+    assert_eq!(rendered.0["Deployment"]["spec"].get("replicas"), None);
+}
+
+#[test]
+fn the_spread_over_zones_gives_way_to_the_operators_own() {
+    let spread = |values| Rendered::with(values).pod()["topologySpreadConstraints"].clone();
+    assert_eq!(spread(json!({}))[0]["whenUnsatisfiable"], "ScheduleAnyway");
+    assert_eq!(spread(json!({"zoneSpread": "none"})), Value::Null);
+    let racks = json!({"zones": {"enabled": true, "zoneLabel": "rack"}});
+    assert_eq!(spread(racks)[0]["topologyKey"], "rack");
+    let own = json!([{"topologyKey": "hall"}]);
+    assert_eq!(spread(json!({"topologySpreadConstraints": own})), own);
+}
+
+#[test]
+fn further_variables_follow_the_charts_own() {
+    let extra = json!({"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "node=$(GUNWALE_NODE_NAME)"});
+    for (has_zones, index) in [(false, 0), (true, 1)] {
+        let rendered =
+            Rendered::with(json!({"extraEnv": [extra], "zones": {"enabled": has_zones}}));
+        assert_eq!(rendered.pod()["containers"][0]["env"][index], extra);
+    }
+}
+
+#[test]
+fn the_dashboard_arrives_whole_under_the_labels_asked_for() {
+    let file = std::fs::read_to_string(format!("{CHART}/files/dashboard.json")).unwrap();
+    for (labels, key) in [(json!({}), "grafana_dashboard"), (json!({"own": 1}), "own")] {
+        let dashboard = json!({"enabled": true, "labels": labels});
+        let map = &Rendered::with(json!({"monitoring": {"dashboard": dashboard}})).0["ConfigMap"];
+        assert_eq!(map["metadata"]["labels"][key], "1");
+        assert_eq!(map["data"]["gunwale.json"], file);
+    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The TrafficRoute CRD: who installs it, and what the API server makes of it.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::harness::*;
@@ -37,6 +39,34 @@ async fn the_crd_may_come_late_is_shared_and_outlives_its_release() {
     ns.install("replicaCount=1");
     assert!(!is_managed_by(&ns));
     assert_eq!(shop.split(), split([("shop-1", 100)]));
+}
+
+#[tokio::test]
+async fn an_upgrade_updates_the_crd_and_an_uninstall_keeps_its_objects() {
+    let ns = Namespace::new();
+    let name = &ns.name;
+    ns.kubectl(&format!("delete {CRD} --ignore-not-found"));
+    let older = tempfile::tempdir().unwrap();
+    let mut copy = Command::new("cp");
+    copy.args(["-RT", CHART]).arg(older.path());
+    run(copy);
+    let file = older.path().join("files/trafficroutes.yaml");
+    let text = std::fs::read_to_string(&file).unwrap();
+    std::fs::write(file, text.replace("paused:", "frozen:")).unwrap();
+    let mut install = helm(&format!("install {name} -n {name} --set replicaCount=0"));
+    install.arg(older.path());
+    run(install);
+    let has_field = || ns.get(CRD)["spec"].to_string().contains(r#""paused""#);
+    assert!(!has_field());
+
+    run(ns.upgrade("replicaCount=0"));
+    assert!(has_field());
+
+    ns.kubectl(&format!("wait {CRD} --for=condition=Established"));
+    ns.apply(Shop::new(&ns, &ns).route("shop"));
+    run(helm(&format!("uninstall {name} -n {name} --wait")));
+    assert!(ns.get(CRD)["metadata"]["deletionTimestamp"].is_null());
+    assert_eq!(ns.list("trafficroutes").len(), 1);
 }
 
 #[tokio::test]

@@ -1,6 +1,5 @@
 //! No request fails while the proxy's own replicas are replaced.
 
-use std::net::SocketAddr;
 use std::time::Instant;
 
 use serde_json::json;
@@ -8,23 +7,17 @@ use serde_json::json;
 use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_rolling_update_of_the_proxy_fails_no_request() {
+async fn a_helm_upgrade_of_the_default_install_fails_no_request() {
     if testbed("").is_none() {
         return skip("requests through the Service");
     }
     let ns = Namespace::new();
     ns.deploy_backend(1);
     ns.apply(ns.ingress("web", "web.test"));
-    let old = ns.install("accessLog=off");
+    let old = ns.install("");
     until_status(&old, "web.test", 200).await;
-    until("status", true, async || ns.addresses("web").is_array()).await;
+    let service = ns.until_published("web", "web.test").await;
     let ingress = ns.get("ingress web");
-    let published = ingress["status"]["loadBalancer"]["ingress"][0]["ip"].as_str();
-    let service = SocketAddr::new(published.unwrap().parse().unwrap(), 80);
-    until("the published address", Some(200), async || {
-        Some(get(service, "web.test", "/").await.ok()?.status)
-    })
-    .await;
 
     let mut load = Load::new("web.test");
     for _ in 0..3 {
@@ -32,7 +25,7 @@ async fn a_rolling_update_of_the_proxy_fails_no_request() {
         load.over_http2(service);
     }
     load.on_new_connections(service);
-    ns.kubectl(&format!("rollout restart deployment {}", ns.name));
+    run(ns.upgrade("image.tag=next"));
     let mut last_led = Instant::now();
     until("old replicas gone, a leader", (true, true), async || {
         let pods = ns.list("pods -l app.kubernetes.io/name=gunwale");
@@ -50,10 +43,13 @@ async fn a_rolling_update_of_the_proxy_fails_no_request() {
     })
     .await;
     load.stop().await;
+    let images =
+        "get pods -l app.kubernetes.io/name=gunwale -o jsonpath={..spec.containers..image}";
+    assert_eq!(ns.kubectl(images), "gunwale:next gunwale:next");
 
     // Once the new leader has written one status, it has also had its chance at the other.
     ns.apply(ns.ingress("later", "later.test"));
-    until("status", json!([{"ip": published}]), async || {
+    until("status", json!([{"ip": service.ip()}]), async || {
         ns.addresses("later")
     })
     .await;

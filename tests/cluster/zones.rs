@@ -106,6 +106,30 @@ async fn a_label_of_the_operators_choice_outranks_the_slices_zone() {
 }
 
 #[tokio::test]
+async fn replicas_spread_evenly_over_zones_of_unequal_size() {
+    let Some(site) = Site::new() else { return };
+    let ns = &site.ns;
+    let room = json!({"cpu": "8", "memory": "8Gi", "pods": "10"});
+    let status = json!({"status": {"capacity": room, "allocatable": room}});
+    for name in ["b1", "b2", "b3", "b4", "c1"] {
+        let place = labels("topology.kubernetes.io", &name[..1], "region-1");
+        let node = site.node(name, place);
+        ns.kubectl(&format!(
+            "patch node {node} --subresource=status -p {status}"
+        ));
+    }
+    run(ns.upgrade(&format!(
+        "replicaCount=4,zoneSpread=required,nodeSelector.stub-of={},tolerations[0].operator=Exists",
+        ns.name
+    )));
+    until("replicas in each zone", [2, 2], async || {
+        let nodes = ns.kubectl("get pods -o jsonpath={..nodeName}");
+        ["b", "c"].map(|zone| nodes.matches(&format!("{}-{zone}", ns.name)).count())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn without_the_right_to_read_nodes_a_replica_warns_and_serves() {
     let ns = Namespace::new();
     ns.deploy_backend(1);

@@ -16,6 +16,7 @@ pub(crate) use namespace::{Namespace, Pod};
 pub(crate) use shop::{SHOP, Shop, split};
 pub(crate) use tools::{gunwale, helm, kubectl, run, run_with_input, testbed};
 
+pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 /// A Lease that is not released runs out between 13 and 15 s later.
 pub(crate) const SOONER_THAN_EXPIRY: Duration = Duration::from_secs(12);

@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::Certificate;
 use super::tools::{helm, kubectl, run, run_with_input, testbed};
+use super::{CHART, Certificate, get, until};
 
 /// Enforces the restricted Pod Security level. Its name is also that of the release in it, and so
 /// of the IngressClass, the Lease and the proxy's Deployment and Service.
@@ -43,18 +43,27 @@ impl Namespace {
 
     /// Installs or upgrades the chart with `--set` values, and gives its ready replicas.
     pub(crate) fn install(&self, values: &str) -> Vec<Pod> {
+        run(self.upgrade(values));
+        let workload = self.kubectl(&format!(
+            "get deployments,daemonsets -o name --field-selector metadata.name={}",
+            self.name
+        ));
+        self.kubectl(&format!("rollout status {workload} --timeout=180s"));
+        self.pods()
+    }
+
+    /// The command that `install` runs, which waits for nothing.
+    pub(crate) fn upgrade(&self, values: &str) -> Command {
         let name = &self.name;
         let mut helm = helm(&format!(
             "upgrade --install {name} -n {name} --set image.tag=test"
         ));
-        helm.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart"));
+        helm.arg(CHART);
         if testbed("").is_none() {
             helm.args(["--set", "service.type=ClusterIP"]);
         }
         helm.args(["--set", values]);
-        run(helm);
-        self.await_rollout(name);
-        self.pods()
+        helm
     }
 
     /// The Deployment and Service `app`, with the ports `http` and `grpc`. Does not wait for it.
@@ -67,7 +76,7 @@ impl Namespace {
         self.kubectl(&format!("rollout restart deployment {}", self.name));
         self.await_rollout(&self.name);
         let pods = self.pods();
-        super::until("a new leader", true, async || {
+        until("a new leader", true, async || {
             let leader = self.leader();
             pods.iter().any(|pod| pod.name == leader)
         })
@@ -124,6 +133,18 @@ impl Namespace {
     /// The entries of an Ingress's status; null if there are none.
     pub(crate) fn addresses(&self, ingress: &str) -> Value {
         self.get(&format!("ingress {ingress}"))["status"]["loadBalancer"]["ingress"].clone()
+    }
+
+    /// Port 80 of the address in an Ingress's status, once `host` is served there.
+    pub(crate) async fn until_published(&self, ingress: &str, host: &str) -> SocketAddr {
+        until("status", true, async || self.addresses(ingress).is_array()).await;
+        let ip = self.addresses(ingress)[0]["ip"].take();
+        let address = SocketAddr::new(ip.as_str().unwrap().parse().unwrap(), 80);
+        until("the published address", Some(200), async || {
+            Some(get(address, host, "/").await.ok()?.status)
+        })
+        .await;
+        address
     }
 
     /// The pod that holds the Lease; empty if none does.
