@@ -10,8 +10,10 @@ mod contain;
 #[doc(hidden)]
 pub mod control;
 mod inject;
+mod inspect;
 #[doc(hidden)]
 pub mod model;
+mod outcall;
 #[doc(hidden)]
 pub mod proxy;
 #[doc(hidden)]

@@ -1,38 +1,159 @@
-//! What is under `/api`.
+//! The page, and what is under `/api`.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::Ordering::Relaxed;
 
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
 use http::uri::Authority;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use serde_json::{Value, json};
 
-use crate::telemetry::ControlState;
+use super::{Admin, Stage, assets, text, typed};
+use crate::api::Quoted;
+use crate::inspect::lists::Window;
+use crate::inspect::{Inquiry, Survey};
+use crate::model::Networks;
+use crate::telemetry::{BUCKET_MICROS, ControlState};
 
-/// The Host counts too: a web page can have its own name resolve to loopback.
-pub(super) fn is_local<B>(request: &Request<B>, peer: SocketAddr) -> bool {
-    let host = request
-        .headers()
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+const USUAL_ITEMS: usize = 100;
+const MAX_ITEMS: usize = 500;
+
+pub(super) fn has(path: &str) -> bool {
+    path == "/" || path.starts_with("/api/") || path.starts_with("/page/")
+}
+
+/// On loopback the Host counts too: a web page can have its own name resolve there.
+pub(super) fn is_allowed(headers: &HeaderMap, peer: SocketAddr, allowed: &Networks) -> bool {
+    let host = headers
         .get(HOST)
         .and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let is_ours =
         |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    peer.ip().to_canonical().is_loopback() && host.is_some_and(|host| is_ours(host.host()))
+    match peer.ip().to_canonical().is_loopback() {
+        true => host.is_some_and(|host| is_ours(host.host())),
+        false => allowed.contains(peer.ip()),
+    }
+}
+
+pub(super) fn answer(uri: &Uri, admin: &Admin) -> Response<String> {
+    let mut response = match uri.path() {
+        "/" => file("index.html"),
+        path if let Some(name) = path.strip_prefix("/page/") => file(name),
+        path => match data(path, uri.query().unwrap_or_default(), admin) {
+            Ok(Some(value)) => Some(typed("application/json", format!("{value:#}\n"))),
+            Ok(None) => None,
+            Err(fault) => Some(text(StatusCode::BAD_REQUEST, &format!("{fault}\n"))),
+        },
+    }
+    .unwrap_or_else(|| text(StatusCode::NOT_FOUND, "there is no such page\n"));
+    let guards = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    response
+        .headers_mut()
+        .extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+fn file(name: &str) -> Option<Response<String>> {
+    let (_, content) = assets::FILES.iter().find(|(known, _)| *known == name)?;
+    let content_type = match name.rsplit('.').next()? {
+        "html" => "text/html; charset=utf-8",
+        "css" => "text/css; charset=utf-8",
+        "svg" => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Some(typed(content_type, (*content).to_owned()))
+}
+
+fn data(path: &str, query: &str, admin: &Admin) -> Result<Option<Value>, String> {
+    let (survey, metrics) = (admin.survey(), &admin.metrics);
+    Ok(Some(match path {
+        "/api/status" => status(&metrics.control),
+        "/api/explain" if admin.stage() == Stage::Starting => {
+            return Err("the proxy has yet to load its routes".into());
+        }
+        "/api/explain" => json!(survey.explain(&Inquiry::from_query(query)?)?),
+        "/api/page/overview" => overview(admin, &survey),
+        "/api/page/routes" => survey.routes(&window(query)?),
+        "/api/page/problems" => survey.problems(&window(query)?),
+        "/api/page/backends" => survey.backends(&window(query)?),
+        "/api/page/splits" => survey.splits(&window(query)?, metrics),
+        "/api/page/certificates" => survey.certificates(&window(query)?),
+        "/api/page/failures" => survey.failures(&window(query)?, metrics),
+        _ => return Ok(None),
+    }))
+}
+
+fn window(query: &str) -> Result<Window, String> {
+    let mut window = Window {
+        words: Vec::new(),
+        offset: 0,
+        limit: USUAL_ITEMS,
+    };
+    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        let number = || {
+            value
+                .parse::<usize>()
+                .map_err(|_| format!("{name}: {} is not a number", Quoted(&value)))
+        };
+        match &*name {
+            "q" => {
+                window.words = value
+                    .split_whitespace()
+                    .take(16)
+                    .map(str::to_lowercase)
+                    .collect()
+            }
+            "offset" => window.offset = number()?,
+            "limit" => window.limit = number()?.min(MAX_ITEMS),
+            _ => {}
+        }
+    }
+    Ok(window)
 }
 
 /// As this replica serves them, whether or not they are stored anywhere.
-pub(super) fn status(state: &ControlState) -> Response<String> {
+fn status(state: &ControlState) -> Value {
     let statuses = state.served().statuses.clone();
     let objects = statuses.iter().map(|(origin, status)| {
         let status: Value = serde_json::from_str(status).unwrap_or_default();
         json!({"kind": origin.kind, "namespace": origin.namespace, "name": origin.name, "status": status})
     });
-    let mut response = Response::new(format!(
-        "{:#}\n",
-        json!({"objects": objects.collect::<Vec<_>>()})
-    ));
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+    json!({"objects": Value::from_iter(objects)})
+}
+
+fn overview(admin: &Admin, survey: &Survey) -> Value {
+    let (control, totals) = (&admin.metrics.control, admin.metrics.totals());
+    let open = admin
+        .metrics
+        .workers
+        .iter()
+        .map(|worker| worker.open_connections.load(Relaxed));
+    json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "stage": admin.stage(),
+        "leader": control.is_leader.load(Relaxed),
+        "timeMs": jiff::Timestamp::now().as_millisecond(),
+        "objects": {
+            "served": control.served_objects.load(Relaxed),
+            "degraded": control.degraded_objects.load(Relaxed),
+            "refused": control.refused_objects.load(Relaxed),
+        },
+        "openConnections": open.sum::<u64>(),
+        "requests": totals.requests(),
+        "clientErrors": totals.client_errors,
+        "serverErrors": totals.server_errors,
+        "bucketBoundsMs": BUCKET_MICROS.map(|micros| micros as f64 / 1e3),
+        "buckets": totals.buckets,
+        "listeners": survey.listener_list(),
+    })
 }

@@ -3,8 +3,7 @@
 use http::{Method, Request, Response, StatusCode};
 use tokio::sync::mpsc;
 
-use super::{Stage, allowing_only, metrics_page, text};
-use crate::telemetry::Metrics;
+use super::{Admin, Stage, allowing_only, metrics_page, text};
 
 pub(crate) struct EnvoyPaths {
     pub(crate) drains: mpsc::Sender<DrainOrder>,
@@ -21,14 +20,14 @@ impl EnvoyPaths {
     pub(super) fn answer<B>(
         &self,
         request: &Request<B>,
-        stage: Stage,
-        metrics: &Metrics,
+        admin: &Admin,
     ) -> Option<Response<String>> {
+        let stage = admin.stage();
         let query = request.uri().query().unwrap_or_default();
         let mut parameters = query.split('&').filter(|parameter| !parameter.is_empty());
         let stats = || {
-            let envoys = metrics.to_envoy_prometheus(stage == Stage::Ready);
-            metrics_page(envoys + &metrics.to_prometheus())
+            let envoys = admin.metrics.to_envoy_prometheus(stage == Stage::Ready);
+            metrics_page(envoys + &admin.prometheus())
         };
         Some(match request.uri().path() {
             "/ready" => match stage {

@@ -2,6 +2,7 @@
 //! can make a probe fail.
 
 mod api;
+mod assets;
 mod envoy;
 mod pulse;
 mod reserve;
@@ -14,16 +15,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use http::header::{ALLOW, CONTENT_TYPE};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 
+use crate::control::SharedReports;
+use crate::inspect::Survey;
 use crate::model::Networks;
+use crate::proxy::Listening;
 use crate::telemetry::Metrics;
 use crate::wire::proxy_protocol;
 pub(crate) use envoy::{DrainOrder, EnvoyPaths};
@@ -35,7 +40,8 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Stage {
     Starting,
     Ready,
@@ -46,24 +52,53 @@ pub(crate) struct Admin {
     stage: watch::Sender<Stage>,
     metrics: Arc<Metrics>,
     pulse: Pulse,
-    /// Their health checks may come with a PROXY header or without.
-    load_balancers: Networks,
+    listeners: watch::Receiver<Arc<[Listening]>>,
+    reports: SharedReports,
+    peers: Peers,
     envoy: Option<EnvoyPaths>,
+    /// For the one answer that is being worked out beside the probes.
+    turn: Arc<Semaphore>,
+}
+
+pub(crate) struct Peers {
+    /// Their health checks may come with a PROXY header or without.
+    pub(crate) load_balancers: Networks,
+    /// Those beyond loopback who may see the page and `/api`.
+    pub(crate) viewers: Networks,
 }
 
 impl Admin {
     pub(crate) fn new(
         metrics: Arc<Metrics>,
-        load_balancers: Networks,
+        (listeners, reports): (watch::Receiver<Arc<[Listening]>>, SharedReports),
+        peers: Peers,
         envoy: Option<EnvoyPaths>,
     ) -> Arc<Self> {
         Arc::new(Self {
             stage: watch::Sender::new(Stage::Starting),
             metrics,
             pulse: Pulse::default(),
-            load_balancers,
+            listeners,
+            reports,
+            peers,
             envoy,
+            turn: Semaphore::new(1).into(),
         })
+    }
+
+    fn stage(&self) -> Stage {
+        *self.stage.borrow()
+    }
+
+    fn survey(&self) -> Survey {
+        Survey {
+            listeners: self.listeners.borrow().clone(),
+            reports: self.reports.clone(),
+        }
+    }
+
+    fn prometheus(&self) -> String {
+        self.metrics.to_prometheus(&self.survey().expiries())
     }
 
     /// Gives the one before.
@@ -133,12 +168,11 @@ impl Admin {
         mut socket: TcpStream,
         peer: SocketAddr,
     ) -> Option<()> {
-        if self.load_balancers.contains(peer.ip()) && proxy_protocol::is_next(&socket).await {
+        if self.peers.load_balancers.contains(peer.ip()) && proxy_protocol::is_next(&socket).await {
             proxy_protocol::read(&mut socket).await.ok()?;
         }
-        let service = service_fn(|request| {
-            std::future::ready(Ok::<_, Infallible>(self.answer(&request, peer)))
-        });
+        let service =
+            service_fn(|request| self.clone().answer(request, peer).map(Ok::<_, Infallible>));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
@@ -147,10 +181,9 @@ impl Admin {
         connection.await.ok()
     }
 
-    fn answer<B>(&self, request: &Request<B>, peer: SocketAddr) -> Response<String> {
-        let stage = *self.stage.borrow();
+    async fn answer<B>(self: Arc<Self>, request: Request<B>, peer: SocketAddr) -> Response<String> {
         if let Some(envoy) = &self.envoy
-            && let Some(response) = envoy.answer(request, stage, &self.metrics)
+            && let Some(response) = envoy.answer(&request, &self)
         {
             return response;
         }
@@ -158,6 +191,34 @@ impl Admin {
             return allowing_only("GET, HEAD", "the admin port is read-only\n");
         }
         match request.uri().path() {
+            "/metrics" => metrics_page(self.prometheus()),
+            path if !api::has(path) => self.answer_probe(path),
+            _ if api::is_allowed(request.headers(), peer, &self.peers.viewers) => {
+                self.answer_viewer(request.uri().clone()).await
+            }
+            _ => text(
+                StatusCode::FORBIDDEN,
+                "the page and /api answer only on loopback; try kubectl port-forward, or --admin-allow\n",
+            ),
+        }
+    }
+
+    /// On another thread, so that no search holds up a probe.
+    async fn answer_viewer(self: Arc<Self>, uri: Uri) -> Response<String> {
+        let turn = self.turn.clone().acquire_owned().await;
+        let answering = tokio::task::spawn_blocking(move || (api::answer(&uri, &self), turn).0);
+        let bug = |_| {
+            text(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "this set off a bug in Gunwale\n",
+            )
+        };
+        answering.await.unwrap_or_else(bug)
+    }
+
+    fn answer_probe(&self, path: &str) -> Response<String> {
+        let stage = self.stage();
+        match path {
             // Workers end one by one as we drain.
             "/healthz" if stage == Stage::Ready && !self.pulse.is_healthy() => {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
@@ -183,30 +244,19 @@ impl Admin {
                 StatusCode::SERVICE_UNAVAILABLE,
                 "waiting for the first sync\n",
             ),
-            "/metrics" => metrics_page(self.metrics.to_prometheus()),
             path if let Some(receipt) = path.strip_prefix("/readyz/knative/") => {
                 match self.metrics.control.served().receipts.contains(receipt) {
                     true => text(StatusCode::OK, "served\n"),
                     false => text(StatusCode::SERVICE_UNAVAILABLE, "not served\n"),
                 }
             }
-            path if path.starts_with("/api/") && !api::is_local(request, peer) => text(
-                StatusCode::FORBIDDEN,
-                "/api answers only on loopback; try kubectl port-forward\n",
-            ),
-            "/api/status" => api::status(&self.metrics.control),
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
         }
     }
 }
 
 fn metrics_page(body: String) -> Response<String> {
-    let mut response = Response::new(body);
-    response.headers_mut().insert(
-        CONTENT_TYPE,
-        HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
-    );
-    response
+    typed("text/plain; version=0.0.4; charset=utf-8", body)
 }
 
 fn allowing_only(methods: &'static str, body: &str) -> Response<String> {
@@ -218,11 +268,15 @@ fn allowing_only(methods: &'static str, body: &str) -> Response<String> {
 }
 
 fn text(status: StatusCode, body: &str) -> Response<String> {
-    let mut response = Response::new(body.to_owned());
+    let mut response = typed("text/plain; charset=utf-8", body.to_owned());
     *response.status_mut() = status;
-    response.headers_mut().insert(
-        CONTENT_TYPE,
-        HeaderValue::from_static("text/plain; charset=utf-8"),
-    );
+    response
+}
+
+fn typed(content_type: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

@@ -1,6 +1,8 @@
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{HostPattern, PathMatch};
 
 /// Something that the owner of an object should know.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,9 +17,11 @@ pub struct Finding {
     pub message: String,
     /// How to mend it.
     pub fix: String,
+    /// The host, or the path on it, that went to another rule.
+    pub lost: Option<Box<(HostPattern, Option<PathMatch>)>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// The object behaves as written.
@@ -28,7 +32,7 @@ pub enum Severity {
     Error,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Served,
@@ -66,6 +70,7 @@ impl Finding {
             line: 0,
             message: message.into(),
             fix: String::new(),
+            lost: None,
         }
     }
 
@@ -76,6 +81,11 @@ impl Finding {
             line,
             ..self
         }
+    }
+
+    pub fn losing(self, host: &HostPattern, path: Option<&PathMatch>) -> Self {
+        let lost = Some((host.clone(), path.cloned()).into());
+        Self { lost, ..self }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {

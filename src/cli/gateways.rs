@@ -41,7 +41,7 @@ pub(super) struct GatewayArgs {
 
 impl GatewayArgs {
     /// Gateways listen in the same address family as `http`, and for the same `peers`.
-    pub(super) fn apply(self, options: &mut Options, http: Option<SocketAddr>, peers: Peers) {
+    pub(super) fn apply(self, options: &mut Options, http: SocketAddr, peers: Peers) {
         let published = match &options.writes.publish {
             Some(Publish::Service(service)) => Some(service.clone()),
             _ => None,
@@ -55,7 +55,7 @@ impl GatewayArgs {
                 .map(|service| service.key(Kind::Service)),
             has_load_balancers: self.gateway_service_type == "LoadBalancer",
             addresses: Networks(self.gateway_addresses.into_iter().flatten().collect()),
-            every_address: match http.is_some_and(|http| http.is_ipv6()) {
+            every_address: match http.is_ipv6() {
                 true => IpAddr::V6(Ipv6Addr::UNSPECIFIED),
                 false => IpAddr::V4(Ipv4Addr::UNSPECIFIED),
             },

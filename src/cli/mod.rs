@@ -3,8 +3,11 @@
 mod backends;
 mod check;
 mod demo;
+mod edge;
 mod egress;
 mod envoy;
+mod examples;
+mod explain;
 mod gateways;
 mod inbound;
 mod ingress;
@@ -12,6 +15,7 @@ mod inject;
 mod limits;
 mod logging;
 mod nginx;
+mod output;
 mod peers;
 mod publish;
 mod routes;
@@ -25,7 +29,7 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 pub use limits::default_limits;
@@ -40,7 +44,7 @@ const UNREADABLE_INPUT: u8 = 2;
 #[command(
     name = "gunwale",
     version,
-    after_help = "In place of Envoy: gunwale -c envoy.json. See gunwale envoy --help"
+    after_help = examples::OVERVIEW
 )]
 struct Cli {
     #[command(subcommand)]
@@ -60,19 +64,32 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the edge proxy, on a cluster or on files
+    #[command(after_help = examples::INGRESS)]
     Ingress(Box<ingress::Args>),
     /// Run beside an app in its pod: TLS in, and Services out
+    #[command(after_help = examples::SIDECAR)]
     Sidecar(Box<sidecar::Args>),
     /// Run a gateway to the outside hosts that are allowed
+    #[command(after_help = examples::EGRESS)]
     Egress(Box<egress::Args>),
     /// Show what would be served, and each problem
+    #[command(after_help = examples::CHECK)]
     Check(Box<check::Args>),
+    /// Show which rule takes a request, why, and what the backend would get
+    #[command(after_help = examples::EXPLAIN)]
+    Explain(Box<explain::Args>),
     /// Add the sidecar to manifests, and write them to standard output
+    #[command(after_help = examples::INJECT)]
     Inject(Box<inject::Args>),
     /// On admission: add the sidecar to annotated pods, and reject Ingresses that would be refused
+    #[command(after_help = examples::WEBHOOK)]
     Webhook(Box<webhook::Args>),
     /// Run the proxy on built-in manifests and backends, on loopback
+    #[command(after_help = examples::DEMO)]
     Demo(Box<demo::Args>),
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -91,7 +108,10 @@ pub fn main() -> ExitCode {
         return fail(UNREADABLE_INPUT, &error);
     }
     let cli = Cli::parse();
-    let serves = !matches!(cli.command, Command::Check(_) | Command::Inject(_));
+    let serves = !matches!(
+        cli.command,
+        Command::Check(_) | Command::Explain(_) | Command::Inject(_) | Command::Completions { .. }
+    );
     with_log(cli.log_level, serves, || run(cli.command))
 }
 
@@ -113,8 +133,18 @@ fn run(command: Command) -> ExitCode {
         Command::Check(args) => check::run(*args),
         Command::Inject(args) => inject::run(*args),
         Command::Webhook(args) => webhook::run(*args),
+        Command::Explain(args) => explain::run(*args),
         Command::Demo(args) => demo::run(*args),
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> ExitCode {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "gunwale", &mut script);
+    output::print(|out| out.write_all(&script))
+        .map_or_else(|error| fail(FAILED, &error), |()| ExitCode::SUCCESS)
 }
 
 fn fail(status: u8, error: &dyn std::error::Error) -> ExitCode {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use ipnet::IpNet;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpStream;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -19,14 +20,15 @@ use tracing::{info, warn};
 use super::backends::DEFAULT_SPILL_REQUESTS;
 use super::envoy::Drains;
 use super::limits::LimitArgs;
+use super::peers::network;
 use super::units::duration;
 use super::{FAILED, UNREADABLE_INPUT, fail};
-use crate::admin::{Admin, Stage};
-use crate::control::{self, Control, Local};
-use crate::model::Listener;
+use crate::admin::{Admin, Peers, Stage};
+use crate::control::{self, Control, Local, SharedReports};
+use crate::model::{Listener, Networks};
 use crate::proxy::{self, Limits, Proxy};
 use crate::table::Publisher;
-use crate::telemetry::{Controller, LogFormat, LogOutput, Metrics};
+use crate::telemetry::{Controller, Exporter, LogFormat, LogOutput, Metrics, TraceSettings};
 use crate::upstream::{PoolLimits, Resolver};
 
 const MAX_DEFAULT_WORKERS: usize = 8;
@@ -48,6 +50,10 @@ pub(super) struct ServeArgs {
     /// How long requests in flight have to finish once we stop accepting
     #[arg(long, env = "GUNWALE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "240s", value_parser = duration)]
     drain_timeout: Duration,
+
+    /// Show the admin page and /api to these networks too [default: loopback alone]
+    #[arg(long, env = "GUNWALE_ADMIN_ALLOW", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    admin_allow: Vec<Option<IpNet>>,
 
     #[command(flatten)]
     limits: LimitArgs,
@@ -88,6 +94,7 @@ pub(super) struct Settings {
     pub(super) workers: Option<u16>,
     pub(super) access_log: Option<LogFormat>,
     pub(super) drain_timeout: Duration,
+    pub(super) admin_viewers: Networks,
     pub(super) limits: Limits,
 }
 
@@ -101,6 +108,7 @@ impl From<ServeArgs> for Settings {
                 AccessLog::Off => None,
             },
             drain_timeout: args.drain_timeout,
+            admin_viewers: Networks(args.admin_allow.into_iter().flatten().collect()),
             limits: Limits::from(&args.limits),
         }
     }
@@ -180,6 +188,9 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
     );
     let _ = plan.controller.map(|labels| metrics.controller.set(labels));
     let log_output = LogOutput::to_stdout(metrics.clone())?;
+    let exporter =
+        TraceSettings::from_environment().map(|settings| Exporter::start(settings, &metrics));
+    let exporter = exporter.transpose()?;
     let publisher = RefCell::new(Publisher::new(metrics.clone()));
     let limits = plan.settings.limits;
     // Each takes a connection on both sides, so this leaves a quarter of the descriptors.
@@ -191,6 +202,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
             spill_at: plan.zone_spill_requests,
         },
         access_log: (plan.settings.access_log).map(|format| (format, log_output.sender())),
+        tracer: exporter.as_ref().map(Exporter::tracer),
         resolver: plan.resolver,
         metrics: metrics.clone(),
     };
@@ -200,9 +212,14 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         .listeners
         .first()
         .map(|first| first.peers.proxy_protocol_from.clone());
+    let reports = SharedReports::default();
     let admin = Admin::new(
         metrics.clone(),
-        load_balancers.unwrap_or_default(),
+        (proxy.listening(), reports.clone()),
+        Peers {
+            load_balancers: load_balancers.unwrap_or_default(),
+            viewers: plan.settings.admin_viewers,
+        },
         plan.drains.as_ref().map(Drains::paths),
     );
     let listen = |address| {
@@ -223,7 +240,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         };
         let publish = |changes| proxy.apply(changes, &mut publisher.borrow_mut());
         control
-            .run(publish, metrics.clone(), leaving.notified())
+            .run(publish, metrics.clone(), reports, leaving.notified())
             .await;
     };
     let supplying = async {
@@ -280,6 +297,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
     tokio::select! { () = sources => {}, () = lifecycle => {} }
     proxy.stop().await;
     log_output.finish();
+    exporter.into_iter().for_each(Exporter::finish);
     info!("stopped");
     Ok(())
 }

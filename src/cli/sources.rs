@@ -31,6 +31,7 @@ pub(super) struct InputArgs {
 }
 
 #[derive(Debug, clap::Args)]
+#[command(next_help_heading = "What to serve")]
 pub(super) struct SourceArgs {
     #[command(flatten)]
     input: InputArgs,

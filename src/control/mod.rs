@@ -23,6 +23,7 @@ pub use admission::Admission;
 pub use egress::EgressResolver;
 pub use local::{Local, read_file};
 pub use options::{Input, Options};
+pub use reports::SharedReports;
 pub use snapshot::{Reading, Snapshot};
 
 use crate::model::{Binding, Change};
@@ -120,6 +121,7 @@ impl Control {
         self,
         publish: impl FnMut(Vec<Change>) -> Unbound,
         metrics: Arc<Metrics>,
+        reports: SharedReports,
         shutdown: impl Future<Output = ()>,
     ) {
         let state = metrics.control.clone();
@@ -127,6 +129,7 @@ impl Control {
         let feedback = Feedback::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
         let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| feedback.clone()));
+        reconciler.reports.shared = reports;
         reconciler.credentials.clone_from(&self.credentials);
         let waking = async {
             let Some(mut credentials) = self.credentials else {

@@ -16,7 +16,7 @@ use crate::translate::{self, Credentials, Place, Report, Translator};
 pub(super) struct Reconciler {
     store: Store,
     pub(super) translator: Translator,
-    reports: Reports,
+    pub(super) reports: Reports,
     /// Only a cluster listens.
     feedback: Option<Feedback>,
     /// The DNS names that are now wanted (`true`) or no longer are.
@@ -85,8 +85,9 @@ impl Reconciler {
                 .for_each(|(key, order)| feedback.fronts.post(key, order));
         }
         for (key, report) in translation.reports {
-            self.post_outcome(&key, report.as_ref());
-            if self.reports.get(&key) != report.as_ref() {
+            let old = self.reports.get(&key);
+            self.post_outcome(&key, [old.as_ref(), report.as_ref()]);
+            if old != report {
                 self.post_standing(&key, report.as_ref());
                 self.reports.set(key, report);
             }
@@ -193,8 +194,8 @@ impl Reconciler {
     }
 
     /// Even one that is unchanged: what we wrote for it may have been undone unseen.
-    fn post_outcome(&mut self, key: &ObjectKey, report: Option<&Report>) {
-        let outcomes = [self.reports.get(key), report].map(|report| report?.outcome.clone());
+    fn post_outcome(&mut self, key: &ObjectKey, [old, report]: [Option<&Report>; 2]) {
+        let outcomes = [old, report].map(|report| report?.outcome.clone());
         if let Some(feedback) = self.feedback.as_ref().filter(|_| outcomes != [None, None]) {
             let object = report.map(|report| report.object.clone());
             feedback

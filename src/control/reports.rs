@@ -2,13 +2,24 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::api::{Finding, ObjectKey, Severity, Verdict};
 use crate::translate::Report;
 
+/// The admin port reads them too, and holds them only briefly.
+#[derive(Clone, Default)]
+pub struct SharedReports(Arc<Mutex<BTreeMap<ObjectKey, Report>>>);
+
+impl SharedReports {
+    pub fn lock(&self) -> MutexGuard<'_, BTreeMap<ObjectKey, Report>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Reports {
-    reports: BTreeMap<ObjectKey, Report>,
+    pub(super) shared: SharedReports,
     /// Indexed by verdict.
     counts: [usize; 3],
     /// Of the objects' names and versions.
@@ -16,8 +27,8 @@ pub(super) struct Reports {
 }
 
 impl Reports {
-    pub(super) fn get(&self, key: &ObjectKey) -> Option<&Report> {
-        self.reports.get(key)
+    pub(super) fn get(&self, key: &ObjectKey) -> Option<Report> {
+        self.shared.lock().get(key).cloned()
     }
 
     pub(super) fn count(&self, verdict: Verdict) -> usize {
@@ -25,7 +36,8 @@ impl Reports {
     }
 
     pub(super) fn set(&mut self, key: ObjectKey, report: Option<Report>) {
-        let old = self.reports.remove(&key);
+        let mut reports = self.shared.lock();
+        let old = reports.remove(&key);
         for one in old.iter().chain(&report) {
             let hasher = BuildHasherDefault::<DefaultHasher>::default();
             self.fingerprint ^= hasher.hash_one((&key, &one.object.meta().resource_version));
@@ -47,7 +59,7 @@ impl Reports {
             tracing::info!("{key}: is now served as written");
         }
         self.counts[report.verdict() as usize] += 1;
-        self.reports.insert(key, report);
+        reports.insert(key, report);
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{Error, Options, Source};
 use crate::api::{Finding, Kind, Object, ObjectKey, Workload};
-use crate::model::{HostPattern, Model, Rule, TableName};
+use crate::model::{Change, HostPattern, Listener, Model, Rule, TableName};
 use crate::source::{Store, Update};
 use crate::translate::{Mode, Report, Translator};
 
@@ -15,6 +15,8 @@ pub struct Snapshot {
     pub model: Model,
     /// Every Ingress and route of ours, and other objects that have findings.
     pub reports: BTreeMap<ObjectKey, Report>,
+    /// New settings for the listeners that a process starts with, oldest first.
+    pub retuned: Vec<Listener>,
     store: Store,
     translator: Translator,
 }
@@ -60,6 +62,7 @@ impl Snapshot {
         let mut snapshot = Self {
             model: Model::default(),
             reports: BTreeMap::new(),
+            retuned: Vec::new(),
             store,
             translator: Translator::new(options.for_translator(Mode::PartialFiles)),
         };
@@ -89,6 +92,11 @@ impl Snapshot {
         )
     }
 
+    /// Whether or not it is ours.
+    pub fn objects(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.store.keys()
+    }
+
     pub fn ingresses_of_other_classes(&self) -> usize {
         let ingresses = self.store.keys().filter(|key| key.kind == Kind::Ingress);
         ingresses
@@ -102,6 +110,11 @@ impl Snapshot {
         let translation = self
             .translator
             .translate(self.store.take_edits(), Timestamp::now());
+        for change in &translation.changes {
+            if let Change::Retune(listener) = change {
+                self.retuned.push(Listener::clone(listener));
+            }
+        }
         self.model.apply(translation.changes);
         for (key, report) in translation.reports {
             match report {

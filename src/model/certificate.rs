@@ -56,3 +56,13 @@ impl fmt::Debug for Certificate {
             .finish_non_exhaustive()
     }
 }
+
+/// Undoes what hides a block from the PEM reader: a BOM, indentation, files joined on one line.
+pub fn tidy_pem(pem: &[u8]) -> String {
+    let text = String::from_utf8_lossy(pem).replace("-----BEGIN", "\n-----BEGIN");
+    let lines = text.split(['\r', '\n']).map(str::trim);
+    lines
+        .filter(|line| !line.is_empty())
+        .flat_map(|line| [line, "\n"])
+        .collect()
+}

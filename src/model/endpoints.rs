@@ -12,12 +12,14 @@ pub struct Endpoints {
     pub policy: Option<Arc<ServicePolicy>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
     pub distance: Distance,
     pub address: SocketAddr,
     /// `None` unless zones are followed.
     pub zone: Option<Zone>,
+    /// Only to be shown.
+    pub zone_name: Option<Name>,
 }
 
 impl From<SocketAddr> for Endpoint {
@@ -26,6 +28,7 @@ impl From<SocketAddr> for Endpoint {
             distance: Distance::Far,
             address,
             zone: None,
+            zone_name: None,
         }
     }
 }

@@ -28,7 +28,7 @@ pub use affinity::{Affinity, Carrier};
 pub use backend::{
     Authorities, Backend, BackendTls, HttpVersion, PeerNames, Protocol, ServicePort,
 };
-pub use certificate::{Certificate, ClientPolicy, Demand};
+pub use certificate::{Certificate, ClientPolicy, Demand, tidy_pem};
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
 pub use filter::{Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort};
@@ -98,6 +98,46 @@ impl Model {
                 Change::Endpoints(port, endpoints) => set(&mut self.endpoints, port, endpoints),
             }
         }
+    }
+
+    /// Those that lead to it from an empty one.
+    pub fn into_changes(self) -> Vec<Change> {
+        let endpoints = self
+            .endpoints
+            .into_iter()
+            .map(|(port, all)| Change::Endpoints(port, Some(all)));
+        let hosts = self
+            .hosts
+            .into_iter()
+            .map(|((table, name), host)| Change::Host(table, name, Some(host)));
+        let fallbacks = self
+            .fallbacks
+            .into_iter()
+            .map(|(table, rule)| Change::Fallback(table, Some(rule)));
+        let pairs = self
+            .certificates
+            .into_iter()
+            .map(|((table, name), pair)| Change::Certificate(table, name, Some(pair)));
+        let clients = self
+            .clients
+            .into_iter()
+            .map(|(table, policy)| Change::Clients(table, Some(policy)));
+        let receptions = self
+            .receptions
+            .into_iter()
+            .map(|((table, name), one)| Change::Reception(table, name, Some(one)));
+        let listeners = self
+            .listeners
+            .into_iter()
+            .map(|(binding, one)| Change::Listener(binding, Some(one)));
+        endpoints
+            .chain(hosts)
+            .chain(fallbacks)
+            .chain(pairs)
+            .chain(clients)
+            .chain(receptions)
+            .chain(listeners)
+            .collect()
     }
 }
 

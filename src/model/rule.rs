@@ -62,6 +62,10 @@ pub enum PathMatch {
 
 impl PathMatch {
     pub fn text(&self) -> &str {
+        self.name()
+    }
+
+    pub fn name(&self) -> &Name {
         let (Self::Exact(text) | Self::Prefix(text) | Self::StartsWith(text) | Self::Regex(text)) =
             self;
         text

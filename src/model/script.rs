@@ -122,6 +122,7 @@ impl Test {
 /// A line of the access log in the operator's own form.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogLine {
+    /// If empty, no line is written.
     pub template: Template,
     /// Otherwise an odd byte is written as `\xXX`, and an empty gap as `-`.
     pub escapes_as_json: bool,

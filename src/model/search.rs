@@ -70,7 +70,7 @@ impl Search {
         })
     }
 
-    fn as_str(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         match self {
             Self::Linear(pattern) => pattern.as_str(),
             Self::Backtracking(regex) => regex.as_str(),

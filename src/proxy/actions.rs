@@ -1,5 +1,7 @@
 //! What a rule may do other than forward a request to a Service.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use http::{Method, StatusCode};
 use tokio::time::timeout;
@@ -14,37 +16,54 @@ use crate::model::{Action, HostPort, Redirect};
 use crate::upstream::Unresolved;
 use crate::wire::{BodyReader, ReplyHead, ReplyWriter};
 
+pub(super) enum Act<'r> {
+    Redirect(Cow<'r, Redirect>),
+    /// Without a body of its own, that among the marks is sent.
+    Answer(StatusCode, Option<&'r Bytes>),
+    Resolve {
+        port: u16,
+        uses_tls: bool,
+    },
+}
+
+pub(super) fn choose<'r>(
+    next: Next,
+    route: &'r LocalRoute,
+    method: &Method,
+) -> Result<Act<'r>, Failure> {
+    Ok(match (next, route.action()) {
+        (Next::RedirectToHttps(status), _) => Act::Redirect(Cow::Owned(Redirect::to_https(status))),
+        (Next::Proceed, &Action::Resolve { port, uses_tls }) => Act::Resolve { port, uses_tls },
+        _ if method == Method::CONNECT => return Err(Failure::ConnectRefused),
+        (Next::Proceed, Action::Redirect(redirect)) => Act::Redirect(Cow::Borrowed(redirect)),
+        (Next::Proceed, Action::Respond(status, body)) => Act::Answer(*status, Some(body)),
+        (Next::Answer(status), _) => Act::Answer(status, None),
+        (Next::Proceed, Action::Fail) => return Err(Failure::RuleFailed),
+        _ => return Err(Failure::RuleRefused),
+    })
+}
+
 pub(super) async fn act(
     next: Next,
     route: Option<&LocalRoute>,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
-    let (client, head, route) = (
-        downstream.client,
-        downstream.head,
-        route.ok_or(Failure::NoRoute)?,
-    );
-    let redirect = match (next, route.action()) {
-        (Next::RedirectToHttps(status), _) => &Redirect::to_https(status),
-        (Next::Proceed, &Action::Resolve { port, uses_tls }) => {
-            return resolve(port, uses_tls, downstream).await;
+    let (client, head) = (downstream.client, downstream.head);
+    let redirect = match choose(next, route.ok_or(Failure::NoRoute)?, &head.method)? {
+        Act::Redirect(redirect) => redirect,
+        Act::Resolve { port, uses_tls } => return resolve(port, uses_tls, downstream).await,
+        Act::Answer(status, body) => {
+            let body = body
+                .unwrap_or_else(|| &downstream.record.marks().answer)
+                .clone();
+            return answer(status, body, downstream).await;
         }
-        _ if head.method == Method::CONNECT => return Err(Failure::ConnectRefused),
-        (Next::Proceed, Action::Redirect(redirect)) => redirect,
-        (Next::Proceed, Action::Respond(status, body)) => {
-            return answer(*status, body.clone(), downstream).await;
-        }
-        (Next::Answer(status), _) => {
-            return answer(status, downstream.record.marks().answer.clone(), downstream).await;
-        }
-        (Next::Proceed, Action::Fail) => return Err(Failure::RuleFailed),
-        _ => return Err(Failure::RuleRefused),
     };
     downstream.body.discard_what_has_arrived();
     respond::with_redirect(
         client,
         head,
-        redirect,
+        &redirect,
         downstream.reply,
         &mut downstream.record,
     )

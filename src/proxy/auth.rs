@@ -25,17 +25,9 @@ pub(super) async fn check(
     let Some(Filter::Authenticate(auth)) = route.filters().get(index) else {
         return Err(Failure::RuleRefused);
     };
-    for name in auth.call.iter().flat_map(|call| &call.copied) {
-        HeaderEdit::RemoveAlike(name.clone()).apply(&mut head.headers);
-    }
+    remove_claims(auth, head);
     let verdict = judge(auth, (&route, index), client, head, record).await;
-    let is_copied = auth
-        .call
-        .as_ref()
-        .is_some_and(|call| call.copied.contains(&AUTHORIZATION));
-    if auth.passwords.is_some() && !is_copied {
-        head.headers.remove(AUTHORIZATION);
-    }
+    remove_password(auth, head);
     match (verdict, &auth.sign_in) {
         (Ok(()), _) => {
             // A check that failed on the way has left its challenge.
@@ -50,6 +42,23 @@ pub(super) async fn check(
             filters::redirect(StatusCode::FOUND, Some(url), client, head, record)
         }
         (Err(failure), _) => Err(failure),
+    }
+}
+
+/// What only the auth server may say.
+pub(super) fn remove_claims(auth: &Auth, head: &mut RequestHead) {
+    for name in auth.call.iter().flat_map(|call| &call.copied) {
+        HeaderEdit::RemoveAlike(name.clone()).apply(&mut head.headers);
+    }
+}
+
+pub(super) fn remove_password(auth: &Auth, head: &mut RequestHead) {
+    let is_copied = auth
+        .call
+        .as_ref()
+        .is_some_and(|call| call.copied.contains(&AUTHORIZATION));
+    if auth.passwords.is_some() && !is_copied {
+        head.headers.remove(AUTHORIZATION);
     }
 }
 

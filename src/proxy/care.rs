@@ -130,7 +130,6 @@ async fn gather(
     Ok(())
 }
 
-/// The request, with what the error pages' backend is told of it.
 fn redirect_to(
     pages: &ErrorPages,
     status: StatusCode,
@@ -138,10 +137,20 @@ fn redirect_to(
 ) -> RequestHead {
     // Or the client would be tied to an endpoint of that backend.
     downstream.record.marks().session = None;
-    let (mut head, facts) = (
-        downstream.head.clone(),
+    told_of_error(
+        pages,
+        status,
         Facts::new(downstream.client, downstream.head, &downstream.record),
-    );
+    )
+}
+
+/// The request, with what the error pages' backend is told of it.
+pub(super) fn told_of_error(
+    pages: &ErrorPages,
+    status: StatusCode,
+    facts: Facts<'_>,
+) -> RequestHead {
+    let mut head = facts.head.clone();
     let told = pages
         .headers
         .iter()

@@ -45,7 +45,10 @@ pub(super) enum Traffic {
 
 impl Client {
     pub(super) fn new(worker: &Rc<Worker>, setup: &Arc<Setup>, peer: IpAddr) -> Self {
-        let listener = worker.listener(setup);
+        Self::of(worker, worker.listener(setup), peer)
+    }
+
+    pub(super) fn of(worker: &Rc<Worker>, listener: Rc<LocalListener>, peer: IpAddr) -> Self {
         let mut client = Self {
             worker: worker.clone(),
             traffic: match listener.protocol {

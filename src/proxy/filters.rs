@@ -65,6 +65,22 @@ pub(super) fn apply(
     }
 }
 
+/// The one at `index` alone.
+pub(super) fn apply_one(
+    (route, index): (&Rc<LocalRoute>, usize),
+    client: &Client,
+    head: &mut RequestHead,
+    record: &mut Record,
+) -> Result<Next, Failure> {
+    Filtering {
+        route,
+        client,
+        head,
+        record,
+    }
+    .apply(&route.filters()[index], Some(index))
+}
+
 struct Filtering<'a> {
     route: &'a Rc<LocalRoute>,
     client: &'a Client,

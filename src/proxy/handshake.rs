@@ -47,7 +47,7 @@ pub(super) async fn run(mut client: Client, tcp: TcpStream) {
 
 async fn shake(client: &mut Client, mut tcp: TcpStream) -> Result<Shaken, Fault> {
     let (hello, bytes) = read_hello(&mut tcp).await?;
-    let (handling, policy) = receive(client, &hello);
+    let (handling, policy) = receive(client, super::tls::server_name(&hello.client_hello()));
     match handling {
         Some(Handling::Passthrough) => return Ok(Shaken::PassedThrough(tcp, bytes)),
         // Gateway API asks for a bare close, with no alert.
@@ -71,9 +71,10 @@ async fn shake(client: &mut Client, mut tcp: TcpStream) -> Result<Shaken, Fault>
 }
 
 /// There is no handling for a name that has no reception: the listener's protocol decides.
-fn receive(client: &mut Client, hello: &Accepted) -> (Option<Handling>, Option<Arc<ClientPolicy>>) {
-    let hello = hello.client_hello();
-    let name = super::tls::server_name(&hello);
+pub(super) fn receive(
+    client: &mut Client,
+    name: &str,
+) -> (Option<Handling>, Option<Arc<ClientPolicy>>) {
     let listener = client.listener.clone();
     let mut table = listener.table.borrow_mut();
     let table = table.load();

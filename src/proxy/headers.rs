@@ -34,6 +34,13 @@ impl Stamps {
         }
     }
 
+    /// Unique, not secret.
+    pub(super) fn random(&self) -> u64 {
+        let [first, second] = &mut *self.random.borrow_mut();
+        std::mem::swap(first, second);
+        first.u64(..)
+    }
+
     /// Sees that the request has exactly one good id.
     pub(super) fn stamp_request(&self, headers: &mut HeaderMap, manners: &Manners) {
         match headers.entry(&X_REQUEST_ID) {

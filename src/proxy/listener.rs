@@ -13,7 +13,7 @@ use crate::model::{Listener, ListenerProtocol, Manners, Peers};
 use crate::table::{Publisher, SharedTable, Table};
 
 pub(super) struct Setup {
-    table: SharedTable,
+    pub(super) table: SharedTable,
     tls: Option<Arc<Terminator>>,
     pub(super) listener: Listener,
     /// It has been removed or replaced, so its clients should leave.

@@ -8,10 +8,11 @@ use crate::model::{Ending, Fact, Label, LogLine, Piece};
 /// `None` for a request that is not logged.
 #[cold]
 pub(super) fn write(form: &LogLine, facts: Facts<'_>) -> Option<Vec<u8>> {
-    if form
-        .skipped
-        .iter()
-        .any(|target| **target == *facts.asked_target())
+    if form.template.pieces().is_empty()
+        || form
+            .skipped
+            .iter()
+            .any(|target| **target == *facts.asked_target())
     {
         return None;
     }

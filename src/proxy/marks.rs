@@ -16,6 +16,7 @@ use super::limiter::Seat;
 use super::mirror::Copy;
 use super::routes::LocalRoute;
 use crate::model::{Amendment, Compression, ErrorPages, HeaderEdit, Name, Occasion, Pace, Steer};
+use crate::telemetry::SpanContext;
 use crate::upstream::{InFlight, Pool};
 
 #[derive(Default)]
@@ -53,6 +54,8 @@ pub(super) struct Marks {
     pub(super) seats: Vec<Seat>,
     pub(super) announces_client: bool,
     pub(super) is_unlogged: bool,
+    /// If it is sampled for tracing.
+    pub(super) span: Option<Box<SpanContext>>,
     /// With this, it leaves the usual path for [`super::care`].
     pub(super) care: Option<Care>,
 }

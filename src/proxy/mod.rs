@@ -43,6 +43,7 @@ mod passwords;
 mod patience;
 mod readings;
 mod record;
+mod rehearsal;
 mod replay;
 mod reply_edits;
 mod request;
@@ -69,12 +70,14 @@ use accept::Dispatcher;
 use drain::Phase;
 use limiter::Limiter;
 pub use limits::Limits;
+pub use rehearsal::{Course, Ending, Question, Rehearsal, Step};
+pub use sockets::Listening;
 use sockets::Sockets;
 use worker::Assignment;
 
 use crate::model::{Binding, Change, Listener, Name};
 use crate::table::Publisher;
-use crate::telemetry::{LogFormat, LogSender, Metrics};
+use crate::telemetry::{LogFormat, LogSender, Metrics, Tracer};
 use crate::upstream::{PoolLimits, Resolver};
 
 #[derive(Clone)]
@@ -83,6 +86,7 @@ pub struct Options {
     /// For the whole process.
     pub pool_limits: PoolLimits,
     pub access_log: Option<(LogFormat, LogSender)>,
+    pub tracer: Option<Tracer>,
     pub resolver: Option<Arc<dyn Resolver>>,
     /// Also sets the number of workers.
     pub metrics: Arc<Metrics>,
@@ -147,6 +151,13 @@ impl Proxy {
         &self.addresses
     }
 
+    /// The listeners that are open, at any time.
+    pub fn listening(&self) -> watch::Receiver<Arc<[Listening]>> {
+        let sockets = &mut *self.sockets.borrow_mut();
+        sockets.announce();
+        sockets.listening.subscribe()
+    }
+
     /// Applies changes to the tables, and then opens and closes listeners. Returns those that
     /// cannot be opened, with why. A later call tries them again.
     pub fn apply(
@@ -169,6 +180,7 @@ impl Proxy {
             }
         }
         sockets.retry(tables);
+        sockets.announce();
         sockets.failures()
     }
 

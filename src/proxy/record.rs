@@ -16,7 +16,7 @@ use super::headers::X_REQUEST_ID;
 use super::marks::Marks;
 use super::routes::LocalRoute;
 use super::{account, log_line, target};
-use crate::telemetry::{LogEntry, Outcome, Sample};
+use crate::telemetry::{LogEntry, Outcome, Sample, SpanContext, Tracer};
 use crate::upstream::Endpoint;
 use crate::wire::RequestHead;
 
@@ -59,6 +59,13 @@ impl Record {
             endpoint: None,
             reply_delay: None,
             outcome: Outcome::default(),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn begin_span(&mut self, tracer: &Tracer, client: &Client, head: &mut RequestHead) {
+        if let Some(span) = tracer.begin(&mut head.headers, || client.worker.stamps.random()) {
+            self.marks().span = Some(span.into());
         }
     }
 
@@ -125,6 +132,9 @@ impl Record {
         route
             .map_or(&client.worker.unrouted, |route| &route.series)
             .record(&self.outcome);
+        if self.has_failed() || self.span().is_some() {
+            self.report(client, head, failure);
+        }
         if let Some(marks) = &self.marks {
             if let Some(details) = route.and_then(LocalRoute::details) {
                 details.record(
@@ -138,57 +148,91 @@ impl Record {
             }
         }
         if let Some(log) = &client.worker.access_log {
-            let facts = Facts::new(client, head, self);
             if let Some(form) = &listener.manners.log_line {
-                log_line::write(form, facts).inspect(|line| log.write_line(line));
+                log_line::write(form, Facts::new(client, head, self))
+                    .inspect(|line| log.write_line(line));
                 return now;
             }
-            // Among a few fields, a scan is quicker than hashing.
-            let field = |wanted: &HeaderName| {
-                head.headers
-                    .iter()
-                    .find_map(|(name, value)| (name == wanted).then_some(value.as_bytes()))
-            };
-            let sender = self.sender.address.map(|address| address.to_string());
-            let asked = facts.asked_target();
-            log.write(&LogEntry {
-                request_id: field(&X_REQUEST_ID).unwrap_or_default(),
-                client: sender
-                    .as_ref()
-                    .map_or(client.address.as_bytes(), String::as_bytes),
-                scheme: match (client.traffic, self.sender.used_tls) {
-                    (Traffic::Http, true) => "https",
-                    (Traffic::Http, false) => "http",
-                    (Traffic::Bytes, true) => "tls",
-                    (Traffic::Bytes, false) => "tcp",
-                    (Traffic::Datagrams, _) => "udp",
-                },
-                protocol: match (client.traffic, head.version) {
-                    (Traffic::Bytes, _) => "TCP",
-                    (Traffic::Datagrams, _) => "UDP",
-                    (_, Version::HTTP_2) => "HTTP/2",
-                    (_, Version::HTTP_10) => "HTTP/1.0",
-                    _ => "HTTP/1.1",
-                },
-                // An unreadable head has only defaults.
-                method: if head.target.is_empty() {
-                    ""
-                } else {
-                    head.method.as_str()
-                },
-                host: facts
-                    .asked_host()
-                    .map_or(b"", |host| target::without_credentials(host.as_bytes())),
-                path: memchr::memchr(b'?', asked.as_bytes()).map_or(asked, |end| &asked[..end]),
-                user_agent: field(&USER_AGENT),
-                rule: route.map(LocalRoute::rule),
-                backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),
-                endpoint: self.endpoint.as_ref().map(|endpoint| &*endpoint.name),
-                reply_delay: self.reply_delay,
-                failure_detail: failure.and_then(Failure::detail).as_deref(),
-                outcome: &self.outcome,
-            });
+            self.with_entry(client, head, failure, |entry| log.write(entry));
         }
         now
+    }
+
+    fn span(&self) -> Option<&SpanContext> {
+        self.marks.as_ref()?.span.as_deref()
+    }
+
+    /// For the trace, and for the list of recent failures.
+    #[cold]
+    fn report(&self, client: &Client, head: &RequestHead, failure: Option<Failure>) {
+        self.with_entry(client, head, failure, |entry| {
+            if let Some((span, tracer)) = self.span().zip(client.worker.tracer.as_ref()) {
+                tracer.end(span, entry);
+            }
+            if self.has_failed() {
+                client.worker.metrics().failures.add(entry.into());
+            }
+        });
+    }
+
+    fn has_failed(&self) -> bool {
+        self.outcome.failure.is_some() || self.outcome.is_server_error()
+    }
+
+    #[inline]
+    fn with_entry(
+        &self,
+        client: &Client,
+        head: &RequestHead,
+        failure: Option<Failure>,
+        read: impl FnOnce(&LogEntry<'_>),
+    ) {
+        let (facts, route) = (Facts::new(client, head, self), self.route.as_deref());
+        // Among a few fields, a scan is quicker than hashing.
+        let field = |wanted: &HeaderName| {
+            head.headers
+                .iter()
+                .find_map(|(name, value)| (name == wanted).then_some(value.as_bytes()))
+        };
+        let sender = self.sender.address.map(|address| address.to_string());
+        let asked = facts.asked_target();
+        read(&LogEntry {
+            request_id: field(&X_REQUEST_ID).unwrap_or_default(),
+            client: sender
+                .as_ref()
+                .map_or(client.address.as_bytes(), String::as_bytes),
+            scheme: match (client.traffic, self.sender.used_tls) {
+                (Traffic::Http, true) => "https",
+                (Traffic::Http, false) => "http",
+                (Traffic::Bytes, true) => "tls",
+                (Traffic::Bytes, false) => "tcp",
+                (Traffic::Datagrams, _) => "udp",
+            },
+            protocol: match (client.traffic, head.version) {
+                (Traffic::Bytes, _) => "TCP",
+                (Traffic::Datagrams, _) => "UDP",
+                (_, Version::HTTP_2) => "HTTP/2",
+                (_, Version::HTTP_10) => "HTTP/1.0",
+                _ => "HTTP/1.1",
+            },
+            // An unreadable head has only defaults.
+            method: if head.target.is_empty() {
+                ""
+            } else {
+                head.method.as_str()
+            },
+            host: facts
+                .asked_host()
+                .map_or(b"", |host| target::without_credentials(host.as_bytes())),
+            path: memchr::memchr(b'?', asked.as_bytes()).map_or(asked, |end| &asked[..end]),
+            user_agent: field(&USER_AGENT),
+            rule: route.map(LocalRoute::rule),
+            backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),
+            endpoint: self.endpoint.as_ref().map(|endpoint| &*endpoint.name),
+            reply_delay: self.reply_delay,
+            failure_detail: failure.and_then(Failure::detail).as_deref(),
+            outcome: &self.outcome,
+            trace_id: self.span().map(|span| span.trace_id),
+        });
     }
 }

@@ -23,6 +23,9 @@ pub(super) async fn handle(
     timer: &mut Timer,
 ) -> Instant {
     let mut record = Record::start(client, head);
+    if let Some(tracer) = &client.worker.tracer {
+        record.begin_span(tracer, client, head);
+    }
     let next = decide(client, head, &mut record);
     if record
         .marks

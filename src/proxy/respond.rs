@@ -61,7 +61,7 @@ pub(super) async fn with_redirect(
     with_own(client, request, head, Bytes::new(), reply, record).await
 }
 
-fn location(
+pub(super) fn location(
     client: &Client,
     request: &RequestHead,
     used_tls: bool,

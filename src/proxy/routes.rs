@@ -15,7 +15,8 @@ const SWEEPS_PER_ROUND: u8 = 10;
 /// A worker's handles on the routes that it has used lately. A request holds one of these rather
 /// than the table, so it writes no shared count and a long stream keeps no old table alive.
 pub(super) struct LocalRoutes {
-    worker: usize,
+    /// `None` in a rehearsal, which must count in no metric.
+    pub(super) worker: Option<usize>,
     /// An entry holds its route, so no other route can be given that slot meanwhile.
     by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
     pools: Pools,
@@ -26,7 +27,7 @@ pub(super) struct LocalRoutes {
 }
 
 pub(super) struct LocalRoute {
-    route: Arc<Route>,
+    pub(super) route: Arc<Route>,
     /// `None` for a rule that forwards nowhere.
     pub(super) pool: Option<Rc<Pool>>,
     pub(super) series: Arc<RouteSeries>,
@@ -82,7 +83,7 @@ impl LocalRoutes {
     pub(super) fn new(worker: usize, options: &Options) -> Self {
         let limits = options.pool_limits.share(options.metrics.workers.len());
         Self {
-            worker,
+            worker: Some(worker),
             by_slot: RefCell::default(),
             pools: Pools::new(limits),
             outside: Outside::new(options.resolver.clone(), limits),
@@ -109,7 +110,9 @@ impl LocalRoutes {
             }
             _ => None,
         };
-        let series = route.metrics.series(self.worker);
+        let series = self
+            .worker
+            .map_or_else(Arc::default, |worker| route.metrics.series(worker));
         Rc::new(LocalRoute {
             route: route.clone(),
             pool,

@@ -12,12 +12,12 @@ use super::marks::Marks;
 use super::record::Record;
 use super::routes::LocalRoute;
 use super::{readings, target};
-use crate::model::{Demand, Handling, Steer, plainest_path};
+use crate::model::{Demand, Handling, Manners, Steer, plainest_path};
 use crate::table::{Lookup, Onward, Route, Split, Table};
 use crate::wire::RequestHead;
 
 /// That one request may pass.
-const MAX_ROUTES: usize = 8;
+pub(super) const MAX_ROUTES: usize = 8;
 
 /// Leaves in the record the last route that had a say.
 pub(super) fn decide(
@@ -62,17 +62,21 @@ pub(super) fn decide_stream(
     }
 }
 
-/// It is looked up as a CONNECT, which no request on such a listener can be.
 pub(super) fn find_for_stream(client: &Client) -> Option<Rc<LocalRoute>> {
-    let lookup = Lookup {
+    let mut table = client.listener().table.borrow_mut();
+    let route = with_stream_lookup(client, |lookup| table.load().route(lookup))?;
+    Some(client.worker.routes.get(route))
+}
+
+/// It is looked up as a CONNECT, which no request on such a listener can be.
+pub(super) fn with_stream_lookup<T>(client: &Client, read: impl FnOnce(&Lookup<'_>) -> T) -> T {
+    read(&Lookup {
         host: client.server_name.as_deref().unwrap_or_default(),
         path: "/",
         query: "",
         method: &Method::CONNECT,
         headers: &HeaderMap::new(),
-    };
-    let mut table = client.listener().table.borrow_mut();
-    Some(client.worker.routes.get(table.load().route(&lookup)?))
+    })
 }
 
 #[inline]
@@ -87,9 +91,10 @@ fn follow(
         let next = filters::apply((&route, std::mem::take(&mut start)), client, head, record)?;
         route = match (&next, route.onward()) {
             (Next::Proceed, Some(Onward::Split(split))) => {
+                let deal = || split.next(client.worker.index);
                 let share = match &mut record.marks {
-                    Some(marks) => steer(marks, split, client),
-                    None => split.next(client.worker.index),
+                    Some(marks) => steer(marks, split, client, deal),
+                    None => deal(),
                 };
                 client.worker.routes.get(share.ok_or(Failure::RuleRefused)?)
             }
@@ -106,8 +111,14 @@ fn follow(
     Err(Failure::Loop)
 }
 
+/// `deal` is asked only if the weights decide.
 #[cold]
-fn steer<'s>(marks: &mut Marks, split: &'s Split, client: &Client) -> Option<&'s Arc<Route>> {
+pub(super) fn steer<'s>(
+    marks: &mut Marks,
+    split: &'s Split,
+    client: &Client,
+    deal: impl FnOnce() -> Option<&'s Arc<Route>>,
+) -> Option<&'s Arc<Route>> {
     let pool = |share: &Arc<Route>| client.worker.routes.get(share).pool.clone();
     let pinned = marks.session.as_ref().and_then(|session| {
         split
@@ -117,7 +128,7 @@ fn steer<'s>(marks: &mut Marks, split: &'s Split, client: &Client) -> Option<&'s
     let share = match marks.steer.take() {
         Some(Steer::Insist(index)) => split.shares().nth(index.into()),
         Some(Steer::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
-        _ => pinned.or_else(|| split.next(client.worker.index)),
+        _ => pinned.or_else(deal),
     }?;
     match std::mem::take(&mut marks.avoids_empty_shares)
         && pool(share).is_some_and(|pool| pool.is_empty())
@@ -153,7 +164,7 @@ fn is_received_for(host: &str, client: &Client, table: &Table) -> bool {
     }
 }
 
-fn find(
+pub(super) fn find(
     client: &Client,
     table: &Table,
     head: &RequestHead,
@@ -164,9 +175,34 @@ fn find(
     if table.has_receptions() && client.is_tls() && !is_received_for(&host, client, table) {
         return Err(Failure::Misdirected);
     }
+    with_lookup(
+        matched_as.unwrap_or(&host),
+        head,
+        manners,
+        |as_sent, lookup| {
+            let route = table.route(lookup).ok_or(Failure::NoRoute)?;
+            if route.is_undecided(lookup.path) {
+                return Err(Failure::UNDECIDED);
+            }
+            if manners.normalises_paths && !readings::all_agree(table, as_sent, route) {
+                return Err(Failure::AmbiguousPath);
+            }
+            Ok(client.worker.routes.get(route))
+        },
+    )
+}
+
+/// Gives `read` the request as it will be forwarded, and as it is matched.
+#[inline]
+pub(super) fn with_lookup<T>(
+    host: &str,
+    head: &RequestHead,
+    manners: &Manners,
+    read: impl FnOnce(&Lookup<'_>, &Lookup<'_>) -> T,
+) -> T {
     let (path, query) = head.target.split_at(head.path().len());
     let lookup = Lookup {
-        host: matched_as.unwrap_or(&host),
+        host,
         path,
         query,
         method: &head.method,
@@ -174,14 +210,5 @@ fn find(
     };
     let plainest = manners.matches_plainest_path.then(|| plainest_path(path));
     let path = plainest.as_deref().unwrap_or(path);
-    let route = table
-        .route(&Lookup { path, ..lookup })
-        .ok_or(Failure::NoRoute)?;
-    if route.is_undecided(path) {
-        return Err(Failure::UNDECIDED);
-    }
-    if manners.normalises_paths && !readings::all_agree(table, &lookup, route) {
-        return Err(Failure::AmbiguousPath);
-    }
-    Ok(client.worker.routes.get(route))
+    read(&lookup, &Lookup { path, ..lookup })
 }

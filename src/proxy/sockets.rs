@@ -11,7 +11,7 @@ use super::accept::Bound;
 use super::listener::Setup;
 use super::{Limits, StartError};
 use crate::model::{Binding, Listener};
-use crate::table::Publisher;
+use crate::table::{Publisher, Table};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -20,11 +20,45 @@ pub(super) struct Sockets {
     accepting: mpsc::UnboundedSender<Bound>,
     limits: Limits,
     /// Those given at the start, each until it is closed.
-    fixed: Vec<Option<Handle>>,
+    fixed: Vec<Option<(Handle, SocketAddr)>>,
     open: BTreeMap<Binding, Handle>,
     /// With why they could not be opened.
     failed: BTreeMap<Binding, (Listener, String)>,
     last_retry: Instant,
+    pub(super) listening: watch::Sender<Arc<[Listening]>>,
+    /// Since `listening` was last made.
+    has_changed: bool,
+}
+
+/// A listener, for those who only look.
+#[derive(Clone)]
+pub struct Listening {
+    pub address: SocketAddr,
+    pub(super) setup: Arc<Setup>,
+    pub(super) limits: Limits,
+}
+
+impl Listening {
+    /// As it would be, with no socket.
+    pub fn unbound(
+        listener: &Listener,
+        tables: &mut Publisher,
+        limits: Limits,
+    ) -> Result<Self, StartError> {
+        Ok(Self {
+            address: listener.address,
+            setup: Setup::new(listener, tables)?,
+            limits,
+        })
+    }
+
+    pub fn listener(&self) -> &Listener {
+        &self.setup.listener
+    }
+
+    pub fn table(&self) -> Arc<Table> {
+        self.setup.table.load_full()
+    }
 }
 
 type Handle = watch::Sender<Arc<Setup>>;
@@ -38,6 +72,8 @@ impl Sockets {
             open: BTreeMap::new(),
             failed: BTreeMap::new(),
             last_retry: Instant::now(),
+            listening: watch::Sender::default(),
+            has_changed: true,
         }
     }
 
@@ -48,16 +84,38 @@ impl Sockets {
         tables: &mut Publisher,
     ) -> Result<SocketAddr, StartError> {
         let (handle, address) = self.bind(listener, tables)?;
-        self.fixed.push(Some(handle));
+        self.fixed.push(Some((handle, address)));
         Ok(address)
     }
 
     pub(super) fn close_fixed(&mut self, index: usize) {
-        self.fixed[index] = None;
+        (self.fixed[index], self.has_changed) = (None, true);
+        self.announce();
+    }
+
+    pub(super) fn announce(&mut self) {
+        if std::mem::take(&mut self.has_changed) {
+            let fixed = self
+                .fixed
+                .iter()
+                .flatten()
+                .map(|(handle, address)| (handle, *address));
+            let open = self
+                .open
+                .iter()
+                .map(|(binding, handle)| (handle, binding.address));
+            let all = fixed.chain(open).map(|(handle, address)| Listening {
+                address,
+                setup: handle.borrow().clone(),
+                limits: self.limits.clone(),
+            });
+            self.listening.send_replace(all.collect());
+        }
     }
 
     pub(super) fn retune(&mut self, listener: &Listener, tables: &mut Publisher) {
-        let mut fixed = self.fixed.iter().flatten();
+        self.has_changed = true;
+        let mut fixed = self.fixed.iter().flatten().map(|(handle, _)| handle);
         if let Some(handle) = fixed.find(|handle| handle.borrow().listener.name == listener.name)
             && let Err(error) = replace(handle, listener, tables)
         {
@@ -71,6 +129,7 @@ impl Sockets {
         listener: Option<Listener>,
         tables: &mut Publisher,
     ) {
+        self.has_changed = true;
         let had_failed = self.failed.remove(&binding).is_some();
         let Some(listener) = listener else {
             if let Some(handle) = self.open.remove(&binding) {

@@ -14,7 +14,7 @@ use rustls::version::{TLS12, TLS13};
 use super::StartError;
 use super::client_check::ClientCheck;
 use crate::model::{ClientPolicy, Listener, TlsVersion};
-use crate::table::SharedTable;
+use crate::table::{SharedTable, Table};
 use crate::upstream::is_issued_for_one_of;
 
 /// One for all workers, so that a session begun on any of them resumes on the others.
@@ -143,34 +143,36 @@ struct FromTable {
 
 impl ResolvesServerCert for FromTable {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let (table, name) = (self.table.load(), server_name(&hello));
-        let own = table
-            .reception(name)
-            .and_then(|reception| choose(&reception.keys, &hello));
-        Some(
-            own.or_else(|| table.certificate(name))
-                .unwrap_or(&self.last_resort)
-                .clone(),
-        )
+        let table = self.table.load();
+        let is_usable =
+            |pair: &CertifiedKey| pair.key.choose_scheme(hello.signature_schemes()).is_some();
+        let own = certificate_for(server_name(&hello), &table, is_usable);
+        Some(own.unwrap_or(&self.last_resort).clone())
     }
 }
 
-fn choose<'k>(
-    keys: &'k [Arc<CertifiedKey>],
-    hello: &ClientHello<'_>,
-) -> Option<&'k Arc<CertifiedKey>> {
-    if keys.len() <= 1 {
-        return keys.first();
-    }
-    let name = [server_name(hello).into()];
-    keys.iter().min_by_key(|pair| {
-        let is_usable = pair.key.choose_scheme(hello.signature_schemes()).is_some();
-        let has_name = pair
-            .cert
+/// `None` stands for our self-signed one.
+pub(super) fn certificate_for<'t>(
+    name: &str,
+    table: &'t Table,
+    is_usable: impl Fn(&CertifiedKey) -> bool,
+) -> Option<&'t Arc<CertifiedKey>> {
+    let has_name = |key: &CertifiedKey| {
+        key.cert
             .first()
-            .is_some_and(|leaf| is_issued_for_one_of(leaf, &name));
-        (!is_usable, !has_name)
-    })
+            .is_some_and(|leaf| is_issued_for_one_of(leaf, &[name.into()]))
+    };
+    match table
+        .reception(name)
+        .map_or(&[][..], |reception| &reception.pairs)
+    {
+        [] => table.certificate(name),
+        [only] => Some(&only.key),
+        several => several
+            .iter()
+            .map(|pair| &pair.key)
+            .min_by_key(|key| (!is_usable(key), !has_name(key))),
+    }
 }
 
 /// Empty if there is none. rustls has put it in lower case.

@@ -23,7 +23,8 @@ use super::listener::{LocalListener, Setup};
 use super::passwords::Hasher;
 use super::routes::LocalRoutes;
 use super::{Limits, Options, compress, connection, intake, mirror};
-use crate::telemetry::{AccessLog, Metrics, RouteSeries, WorkerMetrics};
+use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
+use crate::upstream::PoolLimits;
 
 /// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
 const TASKS_PER_POLL: u32 = 256;
@@ -56,6 +57,7 @@ pub(super) struct Worker {
     pub(super) flows: Cell<u64>,
     phase: watch::Receiver<Phase>,
     pub(super) access_log: Option<AccessLog>,
+    pub(super) tracer: Option<Tracer>,
     pub(super) unrouted: Arc<RouteSeries>,
     metrics: Arc<Metrics>,
     has_no_connections: Notify,
@@ -146,11 +148,30 @@ impl Worker {
             access_log: options
                 .access_log
                 .map(|(format, output)| AccessLog::new(format, output)),
+            tracer: options.tracer,
             unrouted: options.metrics.unrouted.series(index),
             limits: options.limits,
             metrics: options.metrics,
             has_no_connections: Notify::new(),
         }
+    }
+
+    /// One that shares nothing with the others, and sends no copies.
+    pub(super) fn for_rehearsal(limits: Limits) -> Rc<Self> {
+        let options = Options {
+            limits,
+            pool_limits: PoolLimits {
+                max_requests: 1,
+                spill_at: 1,
+            },
+            access_log: None,
+            tracer: None,
+            resolver: None,
+            metrics: Metrics::new(1),
+        };
+        let mut worker = Self::new(0, options, Limiter::new(), watch::channel(Phase::Serving).1);
+        (worker.routes.worker, worker.mirrors) = (None, Allowance::new(0));
+        Rc::new(worker)
     }
 
     pub(super) async fn reach(&self, phase: Phase) {

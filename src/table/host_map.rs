@@ -57,9 +57,23 @@ impl<V: Clone> HostMap<V> {
         }
     }
 
+    /// In no order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (HostPattern, &V)> {
+        let exact = self
+            .exact
+            .iter()
+            .map(|(name, value)| (HostPattern::Exact(name.clone()), value));
+        let wildcards = self
+            .wildcards
+            .iter()
+            .map(|(name, value)| (HostPattern::Wildcard(name.clone()), value));
+        exact
+            .chain(wildcards)
+            .chain(self.any.iter().map(|value| (HostPattern::Any, value)))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
-        let mut shards = self.exact.0.iter().chain(&*self.wildcards.0).flatten();
-        self.any.is_none() && shards.all(|shard| shard.is_empty())
+        self.iter().next().is_none()
     }
 
     pub(super) fn set(&mut self, pattern: HostPattern, value: Option<V>) {
@@ -79,6 +93,10 @@ struct Sharded<V>(Arc<[Option<Shard<V>>; SHARDS]>);
 impl<V: Clone> Sharded<V> {
     fn get(&self, name: &str) -> Option<&V> {
         self.0[shard_of(name)].as_ref()?.get(name)
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&Name, &V)> {
+        self.0.iter().flatten().flat_map(|shard| shard.iter())
     }
 
     fn set(&mut self, name: Name, value: Option<V>) {

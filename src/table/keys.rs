@@ -41,17 +41,17 @@ pub(super) fn set_reception(
     let is_current = match (current, &reception) {
         (Some(current), Some(new)) => {
             (current.handling, &current.clients) == (new.handling, &new.clients)
-                && current.keys.len() == new.certificates.len()
-                && (current.keys.iter().zip(&new.certificates))
-                    .all(|(key, new)| is_loaded_from(key, new))
+                && current.pairs.len() == new.certificates.len()
+                && (current.pairs.iter().zip(&new.certificates))
+                    .all(|(pair, new)| is_loaded_from(&pair.key, new))
         }
         (current, new) => current.is_none() && new.is_none(),
     };
     if !is_current {
         let loaded = reception.map(|new| LoadedReception {
             handling: new.handling,
-            keys: (new.certificates.into_iter())
-                .filter_map(|certificate| Some(load_once(certificate, &pattern, keys)?.key))
+            pairs: (new.certificates.into_iter())
+                .filter_map(|certificate| load_once(certificate, &pattern, keys))
                 .collect(),
             clients: new.clients,
         });

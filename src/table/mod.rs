@@ -4,6 +4,7 @@
 mod host;
 mod host_map;
 mod keys;
+mod misses;
 mod path_tree;
 mod publisher;
 mod route;
@@ -20,6 +21,7 @@ use rustls::sign::CertifiedKey;
 
 use host::CompiledHost;
 use host_map::HostMap;
+pub use misses::{Loss, Miss};
 pub use publisher::{Publisher, SharedTable};
 pub use route::{Extras, Onward, Route};
 pub use slot::Slot;
@@ -40,14 +42,15 @@ pub struct Table {
 /// A [`crate::model::Reception`] with its keys loaded.
 pub struct LoadedReception {
     pub handling: Handling,
-    pub keys: Vec<Arc<CertifiedKey>>,
+    pub pairs: Vec<Pair>,
     pub clients: Option<Arc<ClientPolicy>>,
 }
 
 #[derive(Clone)]
-struct Pair {
-    key: Arc<CertifiedKey>,
-    validity: Range<i64>,
+pub struct Pair {
+    pub key: Arc<CertifiedKey>,
+    /// In seconds of Unix time.
+    pub validity: Range<i64>,
 }
 
 /// The parts of a request that rules can match.
@@ -84,6 +87,23 @@ impl Table {
 
     pub fn reception(&self, name: &str) -> Option<&Arc<LoadedReception>> {
         self.receptions.as_ref()?.matches(name, |_| true).next()
+    }
+
+    /// By rank within each host. The fallback has no host.
+    pub fn routes(&self) -> impl Iterator<Item = (Option<HostPattern>, &Arc<Route>)> {
+        let of_hosts = self.hosts.iter().flat_map(|(pattern, host)| {
+            host.routes
+                .iter()
+                .map(move |route| (Some(pattern.clone()), route))
+        });
+        of_hosts.chain(self.fallback.iter().map(|route| (None, route)))
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = (HostPattern, &Pair)> {
+        let receptions = self.receptions.iter().flat_map(|all| all.iter());
+        let received = receptions
+            .flat_map(|(pattern, one)| one.pairs.iter().map(move |pair| (pattern.clone(), pair)));
+        self.certificates.iter().chain(received)
     }
 
     fn is_empty(&self) -> bool {

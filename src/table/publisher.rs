@@ -84,8 +84,6 @@ impl Publisher {
                 Change::Host(_, pattern, host) => self.set_host(draft, pattern, host),
                 Change::Fallback(_, rule) => self.set_fallback(draft, rule),
                 Change::Certificate(_, pattern, certificate) => {
-                    self.metrics
-                        .note_certificate(&pattern, certificate.as_deref());
                     set_certificate(draft, pattern, certificate, &mut keys)
                 }
                 Change::Clients(_, policy) => {

@@ -63,21 +63,41 @@ impl Route {
     }
 
     pub(super) fn conditions_hold(&self, request: &Lookup<'_>) -> bool {
-        !self.has_conditions
-            || self
-                .rule
-                .conditions
-                .iter()
-                .all(|condition| match condition {
-                    Condition::Method(test) => {
-                        test.accepts(Some(request.method.as_str().as_bytes()))
-                    }
-                    Condition::Host(test) => test.accepts(Some(request.host.as_bytes())),
-                    Condition::Header(name, test) => header_passes(request.headers, name, test),
-                    Condition::Query(name, test) => {
-                        test.accepts(parameter(request.query, name).map(str::as_bytes))
-                    }
-                })
+        !self.has_conditions || self.unmet_condition(request).is_none()
+    }
+
+    pub(super) fn unmet_condition(&self, request: &Lookup<'_>) -> Option<&Condition> {
+        self.rule
+            .conditions
+            .iter()
+            .find(|condition| !match condition {
+                Condition::Method(test) => test.accepts(Some(request.method.as_str().as_bytes())),
+                Condition::Host(test) => test.accepts(Some(request.host.as_bytes())),
+                Condition::Header(name, test) => header_passes(request.headers, name, test),
+                Condition::Query(name, test) => {
+                    test.accepts(parameter(request.query, name).map(str::as_bytes))
+                }
+            })
+    }
+
+    /// Itself, and the routes of its shares and its filters' aides.
+    pub fn family(&self) -> Vec<&Self> {
+        let shares = self.split().into_iter().flat_map(Split::shares);
+        let aides = self
+            .extras
+            .iter()
+            .flat_map(|extras| &extras.aides)
+            .map(|(_, aide)| aide);
+        std::iter::once(self)
+            .chain(shares.chain(aides).flat_map(|route| route.family()))
+            .collect()
+    }
+
+    pub fn split(&self) -> Option<&Split> {
+        match self.onward.as_deref()? {
+            Onward::Split(split) => Some(split),
+            Onward::Table(_) => None,
+        }
     }
 }
 

@@ -26,6 +26,18 @@ impl Split {
         self.shares.iter().map(|(_, route)| route)
     }
 
+    /// Each share with its part of the whole, from 0 to 1.
+    pub fn fractions(&self) -> impl Iterator<Item = (f64, &Arc<Route>)> {
+        let total: f64 = self
+            .shares
+            .iter()
+            .map(|&(weight, _)| f64::from(weight))
+            .sum();
+        self.shares
+            .iter()
+            .map(move |(weight, route)| (f64::from(*weight) / total.max(1.0), route))
+    }
+
     /// `None` if no share has any weight.
     pub fn next(&self, worker: usize) -> Option<&Arc<Route>> {
         let credits = self.by_worker[worker].0.lock();

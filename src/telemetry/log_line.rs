@@ -30,6 +30,8 @@ pub struct LogEntry<'a> {
     pub reply_delay: Option<Duration>,
     pub failure_detail: Option<&'a str>,
     pub outcome: &'a Outcome,
+    /// If it was sampled.
+    pub trace_id: Option<u128>,
 }
 
 impl LogEntry<'_> {
@@ -84,6 +86,9 @@ impl LogEntry<'_> {
         }
         if outcome.ejections > 0 {
             line.number("ejections", outcome.ejections.into());
+        }
+        if let Some(id) = self.trace_id {
+            line.plain("trace_id", format!("{id:032x}"));
         }
         line.optional("failure", outcome.failure);
         line.optional("failure_detail", self.failure_detail);

@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use foldhash::HashMap;
 
+use super::failures::RecentFailures;
 use super::route::RouteLabels;
-use super::{ControlState, Controller, Counter, Details, RouteMetrics};
-use crate::model::{Certificate, HostPattern, Labels, Origin, ServicePort};
+use super::trace::SpanCounts;
+use super::{ControlState, Controller, Counter, Details, RouteMetrics, Totals};
+use crate::model::{HostPattern, Labels, Origin, ServicePort};
 
 /// Everything that `/metrics` shows. Each worker writes to parts of its own, summed when read.
 pub struct Metrics {
@@ -24,9 +26,12 @@ pub struct Metrics {
     pub controller: OnceLock<Controller>,
     routes: Mutex<Registry<RouteLabels, RouteMetrics>>,
     pub(super) details: Mutex<Registry<(Origin, Arc<Labels>), Details>>,
-    /// In Unix time.
-    pub(super) expiries: Mutex<BTreeMap<HostPattern, i64>>,
+    /// Only while tracing is on.
+    pub(super) spans: OnceLock<Arc<SpanCounts>>,
 }
+
+/// The last second in which each host's certificate is valid, in Unix time.
+pub type Expiries = BTreeMap<HostPattern, i64>;
 
 #[derive(Default)]
 #[repr(align(128))]
@@ -39,6 +44,7 @@ pub struct WorkerMetrics {
     pub bad_proxy_headers: Counter,
     /// Goes up about once a second while the worker is running its tasks.
     pub heartbeats: Counter,
+    pub failures: RecentFailures,
 }
 
 /// Routes own their metrics, so a series lasts across swaps and goes with its last route.
@@ -99,7 +105,7 @@ impl Metrics {
             controller: OnceLock::new(),
             routes: Mutex::default(),
             details: Mutex::default(),
-            expiries: Mutex::default(),
+            spans: OnceLock::new(),
         })
     }
 
@@ -118,15 +124,12 @@ impl Metrics {
         lock(&self.details).get((origin.clone(), labels.clone()), make)
     }
 
-    pub fn note_certificate(&self, host: &HostPattern, certificate: Option<&Certificate>) {
-        if self.controller.get().is_some() {
-            match certificate {
-                Some(certificate) => {
-                    lock(&self.expiries).insert(host.clone(), certificate.validity.end - 1)
-                }
-                None => lock(&self.expiries).remove(host),
-            };
-        }
+    pub fn totals(&self) -> Totals {
+        let routes = lock(&self.routes).all();
+        routes
+            .iter()
+            .chain([&self.unrouted])
+            .fold(Totals::default(), |totals, route| totals.with(route))
     }
 
     /// Those that have seen a request, in order of their labels.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::details::HISTOGRAMS;
 use super::metrics::lock;
 use super::page::{COUNTER, GAUGE, Page, escape};
-use super::{Metrics, WorkerMetrics};
+use super::{Expiries, Metrics, WorkerMetrics};
 use crate::model::HostPattern;
 
 /// Linux counts CPU time in these.
@@ -20,7 +20,7 @@ pub struct Controller {
 
 impl Metrics {
     /// Empty unless there is a controller.
-    pub(super) fn to_nginx(&self) -> String {
+    pub(super) fn to_nginx(&self, expiries: &Expiries) -> String {
         let mut page = Page::new("nginx_ingress_controller");
         if let Some(Controller {
             class,
@@ -39,7 +39,7 @@ impl Metrics {
                 GAUGE,
                 "When a host's certificate expires, in Unix time.",
             );
-            for (host, expiry) in &*lock(&self.expiries) {
+            for (host, expiry) in expiries {
                 let host = if *host == HostPattern::Any {
                     "_".to_owned()
                 } else {

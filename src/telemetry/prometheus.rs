@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::page::{COUNTER, GAUGE, Page, escape, sum_by_key};
 use super::route::{BUCKET_MICROS, RouteLabels};
-use super::{Counter, Metrics, RouteMetrics, RouteSeries, WorkerMetrics};
+use super::{Counter, Expiries, Metrics, RouteMetrics, RouteSeries, WorkerMetrics};
 use crate::model::Zone;
 
 impl Metrics {
-    pub fn to_prometheus(&self) -> String {
+    pub fn to_prometheus(&self, expiries: &Expiries) -> String {
         let mut page = Page::new("gunwale");
         let routes = self.used_routes();
         let routes: Vec<_> = routes.iter().map(|route| Route::new(route)).collect();
@@ -16,7 +16,23 @@ impl Metrics {
         write_durations(&mut page, &routes);
         self.write_workers(&mut page);
         self.write_control(&mut page);
-        page.text + &self.to_nginx()
+        self.write_spans(&mut page);
+        write_expiries(&mut page, expiries);
+        page.text + &self.to_nginx(expiries)
+    }
+
+    fn write_spans(&self, page: &mut Page) {
+        let Some(spans) = self.spans.get() else {
+            return;
+        };
+        page.family(
+            "spans_total",
+            COUNTER,
+            "Spans of sampled requests, by what became of them.",
+        );
+        page.sample("", "outcome=\"exported\"", spans.exported.load(Relaxed));
+        page.sample("", "outcome=\"dropped\"", spans.dropped.load(Relaxed));
+        page.sample("", "outcome=\"failed\"", spans.failed.load(Relaxed));
     }
 
     fn write_workers(&self, page: &mut Page) {
@@ -147,6 +163,21 @@ impl Metrics {
             page.family(name, kind, help);
             page.lone_sample(value);
         }
+    }
+}
+
+fn write_expiries(page: &mut Page, expiries: &Expiries) {
+    page.family(
+        "certificate_expiry_timestamp_seconds",
+        GAUGE,
+        "When a host's certificate expires, in Unix time.",
+    );
+    for (host, expiry) in expiries {
+        page.sample(
+            "",
+            format_args!("host=\"{}\"", escape(&host.to_string())),
+            expiry,
+        );
     }
 }
 

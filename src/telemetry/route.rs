@@ -5,7 +5,7 @@ use super::counter::{Counter, Tally};
 use crate::model::{Origin, ServicePort, Zone};
 
 /// Upper bounds of the duration histogram.
-pub(super) const BUCKET_MICROS: [u64; 14] = [
+pub const BUCKET_MICROS: [u64; 14] = [
     500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
     2_500_000, 10_000_000, 60_000_000,
 ];
@@ -31,12 +31,11 @@ impl RouteMetrics {
     }
 
     pub fn score(&self) -> Score {
-        let mut score = Score::default();
-        for series in self.all_series() {
-            score.server_errors += series.server_errors.get();
-            score.requests += series.buckets.iter().map(Counter::get).sum::<u64>();
+        let totals = Totals::default().with(self);
+        Score {
+            requests: totals.requests(),
+            server_errors: totals.server_errors,
         }
-        score
     }
 
     pub(super) fn all_series(&self) -> impl Iterator<Item = &RouteSeries> {
@@ -99,11 +98,43 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn is_server_error(&self) -> bool {
+    pub fn is_server_error(&self) -> bool {
         // UNKNOWN, DEADLINE_EXCEEDED, UNIMPLEMENTED, INTERNAL, UNAVAILABLE and DATA_LOSS.
         self.status >= 500
             || self.is_cut_by_backend
             || matches!(self.grpc_status, Some(2 | 4 | 12..=15))
+    }
+}
+
+/// Of some routes, since they were made.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub client_errors: u64,
+    pub server_errors: u64,
+    pub ejections: u64,
+    /// By duration. Each request is in one.
+    pub buckets: [u64; BUCKET_MICROS.len() + 1],
+}
+
+impl Totals {
+    pub fn with(mut self, route: &RouteMetrics) -> Self {
+        for series in route.all_series() {
+            let client_errors = series
+                .statuses
+                .iter()
+                .filter(|(status, _)| (400..500).contains(status));
+            self.client_errors += client_errors.map(|(_, count)| count).sum::<u64>();
+            self.server_errors += series.server_errors.get();
+            self.ejections += series.ejections.get();
+            for (sum, bucket) in self.buckets.iter_mut().zip(&series.buckets) {
+                *sum += bucket.get();
+            }
+        }
+        self
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.buckets.iter().sum()
     }
 }
 

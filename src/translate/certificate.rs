@@ -11,7 +11,7 @@ use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
 use crate::api::{Finding, ObjectKey};
-use crate::model::{Authorities, Certificate, HostPattern};
+use crate::model::{Authorities, Certificate, HostPattern, tidy_pem};
 
 const MAX_CHAIN_LENGTH: usize = 32;
 
@@ -67,7 +67,7 @@ impl PairError {
 
 impl Pair {
     pub(super) fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, PairError> {
-        let (certificates, key) = (tidy(certificates), tidy(key));
+        let (certificates, key) = (tidy_pem(certificates), tidy_pem(key));
         // One file often holds both, and may be stored under either name.
         let either = |first, second, label: &str| match str::contains(first, label) {
             true => first,
@@ -106,7 +106,7 @@ impl Pair {
             }),
             not_before: time(validity.not_before),
             not_after: time(validity.not_after),
-            names: names(&parsed[leaf]),
+            names: certificate_names(&parsed[leaf]),
         })
     }
 
@@ -140,7 +140,7 @@ impl Pair {
 
 /// `None` unless it holds a certificate that can be trusted. As in system bundles, others are skipped.
 pub fn read_authorities(pem: &[u8]) -> Option<Authorities> {
-    let pem = tidy(pem);
+    let pem = tidy_pem(pem);
     let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten();
     let usable = certificates.filter(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());
     let usable: Authorities = usable.map(|der| der.to_vec()).collect();
@@ -149,7 +149,7 @@ pub fn read_authorities(pem: &[u8]) -> Option<Authorities> {
 
 /// `None` unless it has CRLs, and each is usable.
 pub(super) fn read_revocations(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
-    let pem = tidy(pem);
+    let pem = tidy_pem(pem);
     let lists = CertificateRevocationListDer::pem_slice_iter(pem.as_bytes());
     let usable = |der: &CertificateRevocationListDer<'_>| {
         webpki::BorrowedCertRevocationList::from_der(der).is_ok()
@@ -165,16 +165,6 @@ pub(super) fn names_covering(host: &HostPattern) -> impl Iterator<Item = String>
     let own = host.to_string();
     let wildcard = own.split_once('.').map(|(_, parent)| format!("*.{parent}"));
     std::iter::once(own).chain(wildcard)
-}
-
-/// Undoes what hides a block from the PEM reader: a BOM, indentation, files joined on one line.
-fn tidy(pem: &[u8]) -> String {
-    let text = String::from_utf8_lossy(pem).replace("-----BEGIN", "\n-----BEGIN");
-    let lines = text.split(['\r', '\n']).map(str::trim);
-    lines
-        .filter(|line| !line.is_empty())
-        .flat_map(|line| [line, "\n"])
-        .collect()
 }
 
 fn read_chain(pem: &str) -> Result<Vec<CertificateDer<'static>>, PairError> {
@@ -214,7 +204,7 @@ fn chain_order(certificates: &[X509Certificate<'_>], leaf: usize) -> Vec<usize> 
     order
 }
 
-fn names(certificate: &X509Certificate<'_>) -> Box<[Box<str>]> {
+pub fn certificate_names(certificate: &X509Certificate<'_>) -> Box<[Box<str>]> {
     let lower = |name: &str| name.to_ascii_lowercase().into();
     let mut names: Box<[Box<str>]> = match certificate.subject_alternative_name() {
         Ok(Some(extension)) => (extension.value.general_names.iter())

@@ -36,7 +36,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use certificate::read_authorities;
+pub use certificate::{certificate_names, read_authorities};
 pub use egress::{Allowance, EgressGuard, allowance_changes, egress_listener};
 pub use envoy::{Bootstrap, Outline};
 pub use grants::Grants;

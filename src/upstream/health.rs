@@ -24,7 +24,30 @@ pub(super) struct Health {
     ejections: AtomicU32,
 }
 
+/// An endpoint's [`Health`] at one moment. The worst comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Condition {
+    FailsChecks,
+    /// For so much longer.
+    Ejected(Duration),
+    Ramping,
+    Well,
+}
+
 impl Health {
+    /// With how often it has been ejected since it was last in full service.
+    pub(super) fn condition(&self) -> (Condition, u32) {
+        let condition = match self.returns_at.load(Relaxed) {
+            u64::MAX => Condition::FailsChecks,
+            time if let Some(left @ 1..) = time.checked_sub(now_ms()) => {
+                Condition::Ejected(Duration::from_millis(left))
+            }
+            _ if self.is_in_full_service() => Condition::Well,
+            _ => Condition::Ramping,
+        };
+        (condition, self.ejections.load(Relaxed))
+    }
+
     pub(super) fn is_in_full_service(&self) -> bool {
         let returns_at = self.returns_at.load(Relaxed);
         returns_at == 0 || self.has_ramped_since(returns_at)

@@ -17,6 +17,7 @@ mod verify;
 
 pub use dial::DialError;
 pub use endpoint::{Checkout, Endpoint, InFlight, Needs};
+pub use health::Condition;
 pub use multiplexed::StreamSlot;
 pub use outside::{Outside, Resolver, Unresolved};
 pub use pool::{Fault, Pool, PoolLimits, Pools};

@@ -5,7 +5,7 @@ use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
 
 use super::checker::Checker;
-use super::health::Health;
+use super::health::{Condition, Health};
 use crate::model::{self, Endpoints, ServicePolicy, ServicePort};
 use crate::telemetry::Metrics;
 
@@ -39,6 +39,15 @@ impl Service {
             roster: Arc::default(),
             in_flight: AtomicU32::new(0),
         })
+    }
+
+    /// Each with its condition, and its ejections since it was last in full service.
+    pub fn endpoints(&self) -> Vec<(model::Endpoint, (Condition, u32))> {
+        let roster = self.roster.load();
+        let members = roster.members.iter();
+        members
+            .map(|member| (member.endpoint.clone(), member.health.condition()))
+            .collect()
     }
 
     /// Says whether they differ from those that it had.

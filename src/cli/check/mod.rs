@@ -1,60 +1,45 @@
 //! `gunwale check`: what would be served, and each problem.
 
+mod baseline;
 mod conditions;
 mod migration;
-mod rules;
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::gateways::GatewayArgs;
-use super::nginx::NginxArgs;
-use super::routes::RouteArgs;
-use super::sources::SourceArgs;
+use super::edge::EdgeArgs;
+use super::output::{self, Output, OutputArg};
 use super::{UNREADABLE_INPUT, fail};
 use crate::api::{Finding, ObjectKey, Severity, Verdict};
 use crate::control::{Options, Reading, Snapshot};
-use crate::model::Peers;
+use crate::inspect::words;
 use crate::translate::Report;
+use baseline::{Baseline, JsonRegression, Regression};
 use migration::Migration;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    #[command(flatten)]
-    sources: SourceArgs,
-
-    /// The form of the report
-    #[arg(long, short, env = "GUNWALE_OUTPUT", value_enum, default_value_t = Output::Text)]
-    output: Output,
+    /// Exit with 1 only for what is worse than in this earlier JSON report
+    #[arg(long, env = "GUNWALE_BASELINE", value_name = "FILE")]
+    baseline: Option<PathBuf>,
 
     #[command(flatten)]
-    routes: RouteArgs,
+    output: OutputArg,
 
     #[command(flatten)]
-    gateways: GatewayArgs,
-
-    #[command(flatten)]
-    nginx: NginxArgs,
+    edge: EdgeArgs,
 }
 
 impl Args {
     fn into_options(self) -> Options {
-        let mut options = self.sources.into_options();
-        options.reads_workloads = self.nginx.is_compatible();
-        self.routes.apply(&mut options);
-        self.gateways.apply(&mut options, None, Peers::default());
-        self.nginx.apply(&mut options);
+        let (mut options, _) = self.edge.imagine();
+        options.reads_workloads = options.serving.compat.is_some();
         options
     }
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Output {
-    Text,
-    Json,
 }
 
 pub(super) fn run(args: Args) -> ExitCode {
@@ -65,7 +50,8 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let (output, mut options) = (args.output, args.into_options());
+    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
+    let (output, mut options) = (args.output.output, args.into_options());
     let reading = runtime.block_on(Reading::take(&options))?;
     let mut migration = options.serving.compat.is_some().then(|| {
         let (mut migration, fuller) = Migration::study(&reading, &options);
@@ -77,17 +63,25 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     migration
         .iter_mut()
         .for_each(|migration| migration.add_to(&mut snapshot));
-    let mut out = BufWriter::new(io::stdout().lock());
-    let written = match output {
-        Output::Text => write_text(&mut out, &snapshot, migration.as_ref()),
-        Output::Json => write_json(&mut out, &snapshot, migration.as_ref()),
+    let regressions = baseline.map(|baseline| baseline.regressions(&snapshot));
+    output::print(|out| match output {
+        Output::Text => {
+            write_text(out, &snapshot, migration.as_ref())?;
+            regressions
+                .iter()
+                .try_for_each(|all| baseline::write_text(out, all, &snapshot))
+        }
+        Output::Json => write_json(out, &snapshot, migration.as_ref(), regressions.as_deref()),
+    })?;
+    let is_fine = match regressions {
+        Some(regressions) => regressions.is_empty(),
+        None => count(&snapshot, Verdict::Served) == snapshot.reports.len(),
     };
-    match written.and_then(|()| out.flush()) {
-        // A reader such as `head` may leave early.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if count(&snapshot, Verdict::Served) == snapshot.reports.len() => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::FAILURE),
-    }
+    Ok(if is_fine {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 fn write_text(
@@ -107,17 +101,13 @@ fn write_text(
             None => writeln!(out, "{key}: {}", report.verdict())?,
         }
         for (table, host, rule) in rules.remove(&Some(key.clone())).into_iter().flatten() {
-            writeln!(
-                out,
-                "  {}",
-                rules::describe(table, host, rule, &snapshot.model)
-            )?;
+            writeln!(out, "  {}", words::line(table, host, rule, &snapshot.model))?;
         }
         for line in conditions::describe(report) {
             writeln!(out, "  {line}")?;
         }
         for finding in &report.findings {
-            write_finding(out, report, finding)?;
+            write_finding(out, Some(report), finding)?;
         }
         writeln!(out)?;
     }
@@ -138,9 +128,13 @@ fn write_text(
     }
 }
 
-fn write_finding(out: &mut impl Write, report: &Report, finding: &Finding) -> io::Result<()> {
+fn write_finding(
+    out: &mut impl Write,
+    report: Option<&Report>,
+    finding: &Finding,
+) -> io::Result<()> {
     write!(out, "  {}: ", finding.severity)?;
-    if let Some(location) = report.location(finding) {
+    if let Some(location) = report.and_then(|report| report.location(finding)) {
         write!(out, "{location}: ")?;
     }
     if !finding.field.is_empty() {
@@ -158,6 +152,8 @@ struct JsonReport<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     notices: Option<&'a [String]>,
     objects: Vec<JsonObject<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    regressions: Option<Vec<JsonRegression<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -186,6 +182,7 @@ fn write_json(
     out: &mut impl Write,
     snapshot: &Snapshot,
     migration: Option<&Migration>,
+    regressions: Option<&[Regression]>,
 ) -> io::Result<()> {
     let objects = snapshot.reports.iter().map(|(key, report)| JsonObject {
         kind: key.kind.name(),
@@ -195,23 +192,23 @@ fn write_json(
         findings: report
             .findings
             .iter()
-            .map(|f| json_finding(report, f))
+            .map(|f| json_finding(Some(report), f))
             .collect(),
         status: report
             .outcome
             .as_ref()
             .map(|outcome| outcome.status_value()),
     });
-    let (notices, objects) = (
-        migration.map(|migration| &migration.notices[..]),
-        objects.collect(),
-    );
-    serde_json::to_writer_pretty(&mut *out, &JsonReport { notices, objects })?;
-    writeln!(out)
+    let report = JsonReport {
+        notices: migration.map(|migration| &migration.notices[..]),
+        objects: objects.collect(),
+        regressions: regressions.map(|all| all.iter().map(|one| one.to_json(snapshot)).collect()),
+    };
+    output::write_json(out, &report)
 }
 
-fn json_finding<'a>(report: &Report, finding: &'a Finding) -> JsonFinding<'a> {
-    let location = report.location(finding);
+fn json_finding<'a>(report: Option<&Report>, finding: &'a Finding) -> JsonFinding<'a> {
+    let location = report.and_then(|report| report.location(finding));
     JsonFinding {
         severity: finding.severity,
         reason: finding.reason,

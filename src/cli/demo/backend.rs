@@ -1,40 +1,64 @@
-//! Stands in for a pod, and describes each request that it gets.
+//! Stands in for pods, and describes each request that one gets.
 
 use std::convert::Infallible;
 use std::io;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
-use http::{Request, Response};
+use futures_util::FutureExt;
+use http::{Request, Response, StatusCode};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::TcpListener;
 
-/// Returns its port on loopback.
-pub(super) fn start(name: &'static str) -> io::Result<u16> {
+/// The pod that fails every request, so that there is one to eject.
+pub(super) const BROKEN: &str = "stock-3";
+
+/// Returns their ports on loopback.
+pub(super) fn start(names: &[&'static str]) -> io::Result<Vec<u16>> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
-    let port = listener.local_addr()?.port();
+    let mut ports = Vec::new();
+    for name in names {
+        let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+        ports.push(listener.local_addr()?.port());
+        runtime.spawn(serve(name, listener));
+    }
     std::thread::Builder::new()
-        .name(name.into())
-        .spawn(move || runtime.block_on(serve(name, listener)))?;
-    Ok(port)
+        .name("pods".into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(ports)
 }
 
 async fn serve(name: &'static str, listener: TcpListener) {
     while let Ok((socket, _)) = listener.accept().await {
         let _ = socket.set_nodelay(true);
-        let service = service_fn(move |request| async move {
-            Ok::<_, Infallible>(Response::new(describe(name, &request)))
-        });
+        let service = service_fn(move |request| answer(name, request).map(Ok::<_, Infallible>));
         tokio::spawn(async move {
             auto::Builder::new(TokioExecutor::new())
                 .serve_connection(TokioIo::new(socket), service)
                 .await
         });
     }
+}
+
+async fn answer<B>(name: &str, request: Request<B>) -> Response<String> {
+    let (path, mut response) = (
+        request.uri().path(),
+        Response::new(describe(name, &request)),
+    );
+    if name == BROKEN || path == "/search/error" {
+        *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
+    }
+    let milliseconds = match path {
+        "/search/slow" => fastrand::u64(40..200),
+        "/search" | "/pay" => fastrand::u64(2..20),
+        _ => return response,
+    };
+    tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+    response
 }
 
 fn describe<B>(name: &str, request: &Request<B>) -> String {

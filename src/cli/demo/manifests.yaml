@@ -1,4 +1,4 @@
-# What `gunwale demo` serves. It fills in the `$NAME`s.
+# What `gunwale demo` serves. It adds the EndpointSlices and Secrets, and fills in the time.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata: {name: shop}
@@ -12,41 +12,14 @@ spec:
       - {path: /api, pathType: Prefix, backend: {service: {name: api, port: {number: 80}}}}
 ---
 apiVersion: v1
-kind: Secret
-metadata: {name: shop}
-type: kubernetes.io/tls
-stringData: {tls.crt: $CERTIFICATE, tls.key: $KEY}
----
-apiVersion: v1
 kind: Service
 metadata: {name: web}
 spec: {ports: [{name: http, port: 80}]}
----
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {name: web-1, labels: {kubernetes.io/service-name: web}}
-addressType: IPv4
-ports: [{name: http, port: $WEB_1}]
-endpoints: [{addresses: [127.0.0.1]}]
----
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {name: web-2, labels: {kubernetes.io/service-name: web}}
-addressType: IPv4
-ports: [{name: http, port: $WEB_2}]
-endpoints: [{addresses: [127.0.0.1]}]
 ---
 apiVersion: v1
 kind: Service
 metadata: {name: api}
 spec: {ports: [{name: http, port: 80, appProtocol: kubernetes.io/h2c}]}
----
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {name: api-1, labels: {kubernetes.io/service-name: api}}
-addressType: IPv4
-ports: [{name: http, port: $API_1}]
-endpoints: [{addresses: [127.0.0.1]}]
 ---
 apiVersion: gunwale.dev/v1alpha1
 kind: TrafficRoute
@@ -62,21 +35,64 @@ kind: Service
 metadata: {name: blog-v1, labels: {gunwale.dev/configuration: blog}}
 spec: {ports: [{name: http, port: 80}]}
 ---
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {name: blog-v1, labels: {kubernetes.io/service-name: blog-v1}}
-addressType: IPv4
-ports: [{name: http, port: $BLOG_1}]
-endpoints: [{addresses: [127.0.0.1]}]
----
 apiVersion: v1
 kind: Service
 metadata: {name: blog-v2, labels: {gunwale.dev/configuration: blog}}
 spec: {ports: [{name: http, port: 80}]}
 ---
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {name: blog-v2, labels: {kubernetes.io/service-name: blog-v2}}
-addressType: IPv4
-ports: [{name: http, port: $BLOG_2}]
-endpoints: [{addresses: [127.0.0.1]}]
+# The rest is for the demo's own visitors. There is no Service "reviews", so that there is a problem to see.
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: store}
+spec:
+  tls: [{hosts: [store.localhost], secretName: store}]
+  rules:
+  - host: store.localhost
+    http:
+      paths:
+      - {path: /, pathType: Prefix, backend: {service: {name: store, port: {name: http}}}}
+      - {path: /stock, pathType: Prefix, backend: {service: {name: stock, port: {name: http}}}}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: reviews}
+spec:
+  rules:
+  - host: store.localhost
+    http:
+      paths:
+      - {path: /reviews, pathType: Prefix, backend: {service: {name: reviews, port: {name: http}}}}
+---
+apiVersion: gunwale.dev/v1alpha1
+kind: TrafficRoute
+metadata: {name: checkout}
+spec:
+  domain: checkout.localhost
+  rollout: {duration: 5m, abortAboveErrorPercent: 5}
+  traffic: [{configurationName: checkout, percent: 100}]
+status:
+  configurations:
+  - name: checkout
+    stages: [{revisionName: checkout-v1, percent: 100}, {revisionName: checkout-v2, percent: 5}]
+    since: $NOW
+    proven: [checkout-v1, checkout-v2]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: store}
+spec: {ports: [{name: http, port: 80}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: stock}
+spec: {ports: [{name: http, port: 80}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: checkout-v1, labels: {gunwale.dev/configuration: checkout}}
+spec: {ports: [{name: http, port: 80}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: checkout-v2, labels: {gunwale.dev/configuration: checkout}}
+spec: {ports: [{name: http, port: 80}]}

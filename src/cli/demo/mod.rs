@@ -1,17 +1,38 @@
 //! `gunwale demo`: the real proxy on built-in manifests and backends.
 
 mod backend;
+mod visitors;
 
 use std::error::Error;
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
 
-use super::ingress::edge_listeners;
-use super::serve::{Addresses, Plan, ServeArgs, serve};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::edge::edge_listeners;
+use super::serve::{Plan, ServeArgs, serve};
 use super::{FAILED, fail};
 use crate::control::{Input, Options};
-use crate::model::Peers;
+use crate::model::{Listener, ListenerProtocol, LogLine, Peers, TableName};
+
+/// Each one's Service, name and zone.
+const PODS: [(&str, &str, &str); 12] = [
+    ("web", "web-1", "zone-a"),
+    ("web", "web-2", "zone-b"),
+    ("api", "api-1", "zone-a"),
+    ("blog-v1", "blog-v1", "zone-a"),
+    ("blog-v2", "blog-v2", "zone-a"),
+    ("store", "store-1", "zone-a"),
+    ("store", "store-2", "zone-b"),
+    ("stock", "stock-1", "zone-a"),
+    ("stock", "stock-2", "zone-b"),
+    ("stock", backend::BROKEN, "zone-c"),
+    ("checkout-v1", "checkout-v1", "zone-a"),
+    ("checkout-v2", "checkout-v2", "zone-b"),
+];
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -23,7 +44,7 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_HTTPS", value_name = "ADDR")]
     https: Option<SocketAddr>,
 
-    /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:9901, or a free port]
+    /// Where to serve the admin page, probes and metrics [default: 127.0.0.1:9901, or a free port]
     #[arg(long, env = "GUNWALE_ADMIN", value_name = "ADDR")]
     admin: Option<SocketAddr>,
 
@@ -38,28 +59,71 @@ pub(super) fn run(args: Args) -> ExitCode {
     };
     let [http, https, admin] = [(args.http, 8080), (args.https, 8443), (args.admin, 9901)]
         .map(|(given, usual_port)| given.unwrap_or_else(|| loopback(usual_port)));
+    let mut listeners = edge_listeners(http, https, &Peers::default());
+    listeners.push(visitors_listener());
     let plan = Plan {
         control: Some(Options::new(Input::Text(manifests))),
         admin: Some(admin),
-        ..Plan::new(edge_listeners(http, https, &Peers::default()), args.serve)
+        ..Plan::new(listeners, args.serve)
     };
-    serve(plan, print_things_to_try)
+    serve(plan, |addresses| {
+        if let ([http, https, for_visitors], Some(admin)) =
+            (&addresses.listeners[..], addresses.admin)
+        {
+            tokio::spawn(visitors::visit(*for_visitors));
+            print_things_to_try([*http, *https, admin]);
+        }
+    })
+}
+
+/// It logs nothing, so that the log shows only the user's own requests.
+fn visitors_listener() -> Listener {
+    let mut listener = Listener::new(
+        "visitors",
+        (Ipv4Addr::LOCALHOST, 0).into(),
+        ListenerProtocol::Http,
+        TableName::public(),
+    );
+    let nothing = LogLine {
+        template: "".into(),
+        escapes_as_json: false,
+        skipped: Vec::new(),
+    };
+    listener.manners.log_line = Some(nothing.into());
+    listener
 }
 
 /// Returns the manifests that route to them.
 fn start_backends() -> Result<String, Box<dyn Error>> {
-    let pair = rcgen::generate_simple_self_signed(["shop.localhost".to_owned()])?;
-    Ok(include_str!("manifests.yaml")
-        .replace("$WEB_1", &backend::start("web-1")?.to_string())
-        .replace("$WEB_2", &backend::start("web-2")?.to_string())
-        .replace("$API_1", &backend::start("api-1")?.to_string())
-        .replace("$BLOG_1", &backend::start("blog-v1")?.to_string())
-        .replace("$BLOG_2", &backend::start("blog-v2")?.to_string())
-        .replace("$CERTIFICATE", &serde_json::to_string(&pair.cert.pem())?)
-        .replace(
-            "$KEY",
-            &serde_json::to_string(&pair.signing_key.serialize_pem())?,
-        ))
+    let mut manifests =
+        include_str!("manifests.yaml").replace("$NOW", &Timestamp::now().to_string());
+    let ports = backend::start(&PODS.map(|(_, pod, _)| pod))?;
+    for ((service, pod, zone), port) in PODS.into_iter().zip(ports) {
+        let slice = json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+            "metadata": {"name": pod, "labels": {"kubernetes.io/service-name": service}},
+            "ports": [{"name": "http", "port": port}],
+            "endpoints": [{"addresses": ["127.0.0.1"], "zone": zone}],
+        });
+        manifests += &format!("---\n{slice}\n");
+    }
+    for (name, days) in [("shop", 80), ("store", 9)] {
+        manifests += &format!("---\n{}\n", secret(name, days)?);
+    }
+    Ok(manifests)
+}
+
+fn secret(name: &str, days_left: u64) -> Result<serde_json::Value, rcgen::Error> {
+    let (host, key) = (format!("{name}.localhost"), rcgen::KeyPair::generate()?);
+    let mut params = rcgen::CertificateParams::new([host.clone()])?;
+    params
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, host);
+    params.not_after = (SystemTime::now() + Duration::from_hours(24 * days_left)).into();
+    Ok(json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "type": "kubernetes.io/tls",
+        "stringData": {"tls.crt": params.self_signed(&key)?.pem(), "tls.key": key.serialize_pem()},
+    }))
 }
 
 fn loopback(usual_port: u16) -> SocketAddr {
@@ -67,14 +131,13 @@ fn loopback(usual_port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, if is_free { usual_port } else { 0 }).into()
 }
 
-fn print_things_to_try(addresses: &Addresses) {
-    let ([http, https], Some(admin)) = (&addresses.listeners[..], addresses.admin) else {
-        return;
-    };
+fn print_things_to_try([http, https, admin]: [SocketAddr; 3]) {
     let (ip, port) = (https.ip(), https.port());
     let _ = writeln!(
         std::io::stdout(),
         "
+The admin page is at http://{admin}/, with some traffic to watch.
+
 Gunwale is serving shop.localhost and blog.localhost. Try these in another terminal:
 
   # Two pods take turns
@@ -87,6 +150,8 @@ Gunwale is serving shop.localhost and blog.localhost. Try these in another termi
   curl -s -H 'Host: blog.localhost' 'http://{http}/[1-10]' | grep Hello
   # That revision alone
   curl -H 'Host: next.blog.localhost' http://{http}/
+  # Why a request goes where it does
+  gunwale explain --server http://{admin} https://shop.localhost/apis
   # Prometheus metrics
   curl http://{admin}/metrics
 

@@ -48,6 +48,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         workers: args.concurrency.map(|workers| workers.max(1)),
         access_log: outline.logs_access.then_some(LogFormat::Json),
         drain_timeout: drain_time,
+        admin_viewers: Default::default(),
         limits: Limits {
             stall_timeout: STALL_TIMEOUT,
             ..default_limits()

@@ -159,6 +159,19 @@ fn read(reader: impl Read, path: &Arc<Path>, limits: Limits) -> Result<Vec<Defin
     parsed.map_err(|error| error.in_file(path.clone()))
 }
 
+/// A whole file or pipe, however it was saved.
+pub fn text_of(file: &Path, max_size: u64) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read =
+        std::fs::File::open(file).and_then(|file| file.take(max_size + 1).read_to_end(&mut bytes));
+    match read.map_err(|error| error.to_string())? as u64 > max_size {
+        true => Err(format!("is over {} MiB", max_size >> 20)),
+        false => text::decode(&bytes)
+            .map(String::from)
+            .map_err(|error| error.cause),
+    }
+}
+
 /// The one document in a file of another program's configuration.
 pub fn document(bytes: &[u8], file: &Path) -> Result<Node, FileError> {
     let parse = || {

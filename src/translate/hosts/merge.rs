@@ -104,7 +104,7 @@ fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> 
     let (sharers, shut_out): (Vec<_>, Vec<_>) = plans.iter().copied().partition(may_share);
     for plan in shut_out {
         let finding = lost(&format!("host {}", site.host), plan, &oldest.key, false);
-        clashes.push((plan.key.clone(), finding));
+        clashes.push((plan.key.clone(), finding.losing(&site.host, None)));
     }
     match oldest.is_exclusive {
         true => oldest
@@ -150,7 +150,8 @@ pub(super) fn rank<'p, 'r>(
         Entry::Occupied(entry) => {
             let (winner, rule) = *entry.get();
             let what = format!("path {} on host {host}", Quoted(rule.path.text()));
-            let finding = lost(&what, plan, winner, same_effect(rule, &route.rule));
+            let finding = lost(&what, plan, winner, same_effect(rule, &route.rule))
+                .losing(host, Some(&rule.path));
             clashes.push((plan.key.clone(), route.place.locate(finding)));
             false
         }

@@ -92,7 +92,15 @@ impl Services {
         candidates.dedup_by_key(|&mut (class, address, _)| (class, address));
         let best = candidates.chunk_by(|a, b| a.0 == b.0).next();
         let best = best.unwrap_or_default().iter();
-        let mut members: Vec<Endpoint> = best.clone().map(|found| found.1.into()).collect();
+        let mut members: Vec<Endpoint> = (best.clone())
+            .map(|&(_, address, listed)| Endpoint {
+                zone_name: listed
+                    .topology
+                    .as_ref()
+                    .and_then(|topology| topology.zone.clone()),
+                ..address.into()
+            })
+            .collect();
         if let Some(places) = &self.places {
             let topologies: Vec<_> = best.map(|found| found.2.topology.as_deref()).collect();
             let located = places.locate(&topologies, service.prefers_same_node);

@@ -15,6 +15,18 @@ pub use reader::Reader;
 pub use server::{IncomingRequest, ServerWriter, poll_request};
 pub use writer::Writer;
 
+/// A whole head, read as one from a client is.
+pub fn read_request(bytes: &bytes::Bytes) -> Result<super::RequestHead, super::Error> {
+    Ok(parse::request(bytes)?.head)
+}
+
+/// The head as a backend is sent it.
+pub fn write_request(head: &super::RequestHead) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode::request(&mut bytes, head);
+    bytes
+}
+
 /// How the end of a body is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Framing {

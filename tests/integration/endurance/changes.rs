@@ -140,6 +140,7 @@ fn start_workers(publisher: &mut Publisher, metrics: Arc<Metrics>) -> proxy::Pro
         },
         access_log: None,
         resolver: None,
+        tracer: None,
         metrics,
     };
     proxy::Proxy::start(&listeners, publisher, &options).unwrap()

@@ -1,0 +1,82 @@
+//! The flags that decide what the edge proxy serves, which `check` and `explain` take too.
+
+use std::net::SocketAddr;
+
+use super::gateways::GatewayArgs;
+use super::nginx::NginxArgs;
+use super::peers::PeerArgs;
+use super::routes::RouteArgs;
+use super::sources::SourceArgs;
+use crate::control::Options;
+use crate::model::{Listener, ListenerProtocol, Peers, TableName};
+use crate::source::cluster::WriteOptions;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct EdgeArgs {
+    #[command(flatten)]
+    sources: SourceArgs,
+
+    #[command(flatten)]
+    peers: PeerArgs,
+
+    #[command(flatten)]
+    routes: RouteArgs,
+
+    #[command(flatten)]
+    gateways: GatewayArgs,
+
+    #[command(flatten)]
+    pub(super) nginx: NginxArgs,
+}
+
+impl EdgeArgs {
+    /// With the listeners that the proxy starts with.
+    pub(super) fn into_options(
+        self,
+        [http, https]: [SocketAddr; 2],
+        writes: WriteOptions,
+    ) -> (Options, Vec<Listener>) {
+        let mut options = Options {
+            writes,
+            ..self.sources.into_options()
+        };
+        let peers = Peers::from(self.peers);
+        let mut listeners = edge_listeners(http, https, &peers);
+        self.routes.apply(&mut options);
+        self.gateways.apply(&mut options, http, peers);
+        self.nginx.apply(&mut options);
+        options.serving.https_port = https.port();
+        if let Some(compat) = &mut options.serving.compat {
+            compat.listeners.clone_from(&listeners);
+        }
+        // No load balancer stands in front of it, though pods may have addresses in the same network.
+        let internal = |address| {
+            Listener::new(
+                "internal",
+                address,
+                ListenerProtocol::Http,
+                TableName::internal(),
+            )
+        };
+        listeners.extend(options.internal.map(internal));
+        (options, listeners)
+    }
+
+    /// For a proxy that is only imagined, on the usual ports.
+    pub(super) fn imagine(self) -> (Options, Vec<Listener>) {
+        let usual = [8080, 8443].map(|port| SocketAddr::from(([0; 4], port)));
+        self.into_options(usual, WriteOptions::default())
+    }
+}
+
+pub(super) fn edge_listeners(http: SocketAddr, https: SocketAddr, peers: &Peers) -> Vec<Listener> {
+    let both = [
+        ("http", http, ListenerProtocol::Http),
+        ("https", https, ListenerProtocol::Https),
+    ];
+    let listeners = both.map(|(name, address, protocol)| Listener {
+        peers: peers.clone(),
+        ..Listener::new(name, address, protocol, TableName::public())
+    });
+    listeners.into()
+}

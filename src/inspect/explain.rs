@@ -1,0 +1,403 @@
+//! Puts a rehearsal into words.
+
+use std::collections::BTreeSet;
+
+use http::HeaderName;
+
+use super::explanation::{Answer, Backend, Filter, NearMiss, Outcome, Request};
+use super::inquiry::{self, DEFAULT_CLIENT};
+use super::lists::percent;
+use super::shapes::{Certificate, Endpoints, Object, Reports, Rule};
+use super::{ASSUMED_ENDPOINT, Explanation, Inquiry, Survey, discretion, filter_words, words};
+use crate::api::{Finding, ObjectKey, Quoted};
+use crate::model::{self, Action, Handling, HostPattern, ListenerProtocol, TableName};
+use crate::proxy::{Course, Ending, Listening, Rehearsal, Step};
+use crate::table::{Loss, Miss};
+use crate::wire::{RequestHead, http1};
+
+const MAX_NEAR_MISSES: usize = 10;
+const MAX_NAMED_LISTENERS: usize = 10;
+
+impl Survey {
+    /// The error says what is wrong with the inquiry.
+    pub(crate) fn explain(&self, inquiry: &Inquiry) -> Result<Explanation, String> {
+        let request = inquiry.parse()?;
+        let candidates = self.candidates(&request, inquiry.listener.as_deref())?;
+        let mut all = Vec::from_iter(
+            candidates
+                .into_iter()
+                .map(|one| (one, one.rehearse(&request.put_to(one)))),
+        );
+        // Nothing says which address the name leads to, so it is taken to be the likeliest.
+        all.sort_by_key(|(_, rehearsal)| {
+            let host = rehearsal.winner.as_ref().map(|(host, _)| host.as_ref());
+            let rank = match host {
+                Some(Some(HostPattern::Exact(_))) => 0,
+                Some(Some(HostPattern::Wildcard(_))) => 1,
+                _ if rehearsal
+                    .misses
+                    .iter()
+                    .any(|miss| miss.loss != Loss::OtherHost && miss.host != HostPattern::Any) =>
+                {
+                    2
+                }
+                Some(Some(HostPattern::Any)) => 3,
+                _ => 4,
+            };
+            (rank, host.is_none())
+        });
+        let (listening, rehearsal) = all.remove(0);
+        let others = all.iter().filter(|(other, theirs)| {
+            theirs.winner.is_some() && other.listener().table != listening.listener().table
+        });
+        let others = names(others.map(|(other, _)| *other));
+        let mut teller = Teller {
+            listening,
+            request: &request,
+            reports: &self.reports.lock(),
+            notes: BTreeSet::new(),
+        };
+        if !others.is_empty() {
+            teller.note(format!(
+                "Other listeners have a rule for it too, and --listener chooses one: {others}."
+            ));
+        }
+        Ok(teller.tell(&rehearsal))
+    }
+
+    /// Never none.
+    fn candidates(
+        &self,
+        request: &inquiry::Request,
+        named: Option<&str>,
+    ) -> Result<Vec<&Listening>, String> {
+        let usable = self.listeners.iter().filter(|one| request.can_use(one));
+        let found = match named.map(str::trim) {
+            Some(name) => usable
+                .clone()
+                .filter(|one| *one.listener().name == *name || one.address.to_string() == name)
+                .collect(),
+            None => request.listeners(&self.listeners),
+        };
+        let (scheme, usable) = (request.scheme, names(usable));
+        match (named, request.port()) {
+            _ if !found.is_empty() => Ok(found),
+            _ if usable.is_empty() => Err(format!("no listener takes {scheme}")),
+            (Some(name), _) => Err(format!(
+                "no listener for {scheme} is called {}; there are {usable}",
+                Quoted(name)
+            )),
+            (None, Some(port)) => Err(format!(
+                "no listener takes {scheme} on port {port}; there are {usable}"
+            )),
+            (None, None) => Err(format!("a {scheme} URL needs a port; there are {usable}")),
+        }
+    }
+}
+
+fn names<'l>(listeners: impl Iterator<Item = &'l Listening>) -> String {
+    let names =
+        listeners.map(|one| format!("{} on {}", one.listener().name.escape_debug(), one.address));
+    Vec::from_iter(names.take(MAX_NAMED_LISTENERS)).join(", ")
+}
+
+struct Teller<'a> {
+    listening: &'a Listening,
+    request: &'a inquiry::Request,
+    reports: &'a Reports,
+    notes: BTreeSet<String>,
+}
+
+impl Teller<'_> {
+    fn tell(mut self, rehearsal: &Rehearsal) -> Explanation {
+        let listener = self.listening.listener();
+        let rule = |host, rule| Rule::new(&listener.table, host, rule, self.reports);
+        let missed = rehearsal.misses.iter().take(MAX_NEAR_MISSES).map(|miss| {
+            let rule = rule(Some(&miss.host), &miss.route.rule);
+            NearMiss {
+                object: rule.object.clone(),
+                rule: Some(rule),
+                reason: why_it_lost(miss),
+            }
+        });
+        let mut near_misses = self.clashes(rehearsal);
+        let count = near_misses.len() + rehearsal.misses.len();
+        near_misses.extend(missed);
+        near_misses.truncate(MAX_NEAR_MISSES);
+        let rule = rehearsal
+            .winner
+            .as_ref()
+            .map(|(host, route)| rule(host.as_ref(), &route.rule));
+        self.note_handshake(rehearsal);
+        Explanation {
+            listener: self.listening.into(),
+            certificate: rehearsal.certificate.as_deref().and_then(Certificate::new),
+            rule,
+            more_near_misses: count - near_misses.len(),
+            near_misses,
+            outcomes: rehearsal
+                .courses
+                .iter()
+                .map(|course| self.outcome(course))
+                .collect(),
+            notes: self.notes.into_iter().collect(),
+        }
+    }
+
+    /// The rules that are in no table, since the winner has their place.
+    fn clashes(&self, rehearsal: &Rehearsal) -> Vec<NearMiss> {
+        let is_merged =
+            [TableName::public(), TableName::internal()].contains(&self.listening.listener().table);
+        let Some((Some(host), winner)) = rehearsal.winner.as_ref().filter(|_| is_merged) else {
+            return Vec::new();
+        };
+        let findings = self
+            .reports
+            .iter()
+            .flat_map(|(key, report)| report.findings.iter().map(move |finding| (key, finding)));
+        let lost_here = findings.filter(|(_, finding)| {
+            let lost = finding.lost.as_deref();
+            lost.is_some_and(|(lost, path)| {
+                lost == host && path.as_ref().is_none_or(|path| *path == winner.rule.path)
+            })
+        });
+        let near_miss = |(key, finding): (&ObjectKey, &Finding)| NearMiss {
+            rule: None,
+            object: Object::new(&key.origin(), self.reports),
+            reason: finding.message.clone(),
+        };
+        lost_here.map(near_miss).collect()
+    }
+
+    fn note_handshake(&mut self, rehearsal: &Rehearsal) {
+        match rehearsal.handling {
+            Some(Handling::Passthrough) => {
+                self.note("TLS is passed through, so the backend shows its own certificate.")
+            }
+            Some(Handling::Refuse) => {
+                self.note("The TLS handshake is refused: nothing is served for this name.")
+            }
+            _ if rehearsal.certificate.is_none()
+                && self.listening.listener().protocol.has_tls() =>
+            {
+                self.note("No certificate covers this name, so a self-signed one is shown.")
+            }
+            _ => {}
+        }
+        if rehearsal.asks_for_certificate {
+            self.note("The client is asked for a certificate, and is taken to have a good one.");
+        }
+    }
+
+    fn outcome(&mut self, course: &Course) -> Outcome {
+        let mut outcome = Outcome {
+            percent: percent(course.chance),
+            via: Vec::new(),
+            filters: Vec::new(),
+            answer: None,
+            backend: None,
+            request: None,
+        };
+        let mut table = &self.listening.listener().table;
+        for step in &course.steps {
+            let rule = &step.route.rule;
+            outcome.via.extend(
+                step.rematched_on
+                    .iter()
+                    .map(|host| Rule::new(table, host.as_ref(), rule, self.reports)),
+            );
+            outcome.filters.extend(self.filters(step));
+            if let Action::Reroute(next) = &rule.action {
+                table = next;
+            }
+        }
+        let last = course.steps.last();
+        match &course.ending {
+            Ending::Sent { head, pinned_to } => {
+                outcome.backend = last.and_then(|step| self.backend(step, head.is_none()));
+                outcome.request = head.as_ref().map(|head| self.as_sent(head, course));
+                if let Some(address) = pinned_to.filter(|address| *address != ASSUMED_ENDPOINT) {
+                    self.note(format!("Its session or its hash leads to {address}."));
+                }
+            }
+            Ending::Answered { status, location } => {
+                let location = location
+                    .as_ref()
+                    .map(|url| discretion::url(&String::from_utf8_lossy(url.as_bytes())));
+                outcome.answer = Some(Answer {
+                    status: status.as_u16(),
+                    reason: None,
+                    message: None,
+                    location,
+                });
+            }
+            Ending::Failed {
+                status,
+                reason,
+                message,
+            } => {
+                outcome.backend = last
+                    .filter(|step| !step.was_stopped)
+                    .and_then(|step| self.backend(step, false));
+                outcome.answer = Some(Answer {
+                    status: status.as_u16(),
+                    reason: Some((*reason).into()),
+                    message: Some(message.clone()),
+                    location: None,
+                });
+            }
+        }
+        outcome
+    }
+
+    fn filters(&mut self, step: &Step) -> Vec<Filter> {
+        let reached = step.heads.len() - usize::from(!step.was_stopped);
+        let mut filters = Vec::new();
+        for (index, filter) in step.route.rule.filters.iter().enumerate().take(reached) {
+            let effect = match (step.heads.get(index + 1), filter) {
+                (None, _) => Some("ends the request".to_owned()),
+                (Some(_), model::Filter::Authenticate(_)) => {
+                    Some("is taken to pass, without asking".to_owned())
+                }
+                (Some(after), _) => difference(&step.heads[index], after),
+            };
+            if matches!(filter, model::Filter::Screen(_)) && self.request.client == DEFAULT_CLIENT {
+                self.note(format!(
+                    "The client is taken to be {DEFAULT_CLIENT}; --client gives another."
+                ));
+            }
+            filters.extend(filter_words::describe(filter).map(|description| Filter {
+                description,
+                effect,
+            }));
+        }
+        filters
+    }
+
+    fn backend(&mut self, step: &Step, is_stream: bool) -> Option<Backend> {
+        let (service, protocol) = match &step.route.rule.action {
+            Action::Forward(backend) => {
+                (words::service(backend), words::protocol(&backend.protocol))
+            }
+            Action::Resolve { port, uses_tls } => {
+                self.note(
+                    "The host's addresses are looked up and checked only when a request comes.",
+                );
+                (
+                    format!("{}:{port}", self.request.host()),
+                    if *uses_tls {
+                        "verified TLS"
+                    } else {
+                        "HTTP/1.1"
+                    },
+                )
+            }
+            _ => return None,
+        };
+        let known = step.route.service.as_deref();
+        if known.is_some_and(|known| {
+            known
+                .endpoints()
+                .iter()
+                .any(|(one, _)| one.address == ASSUMED_ENDPOINT)
+        }) {
+            self.note(format!(
+                "The endpoints of {service} are not known here, and are taken to be ready."
+            ));
+        }
+        let protocol = match self.listening.listener().protocol {
+            ListenerProtocol::Udp => "UDP",
+            other if is_stream || !other.is_http() => "TCP",
+            _ => protocol,
+        };
+        Some(Backend {
+            service,
+            protocol: protocol.into(),
+            endpoints: known.map(Endpoints::from).unwrap_or_default(),
+        })
+    }
+
+    fn as_sent(&self, head: &RequestHead, course: &Course) -> Request {
+        let first = course.steps.first().and_then(|step| step.heads.first());
+        let made_id = first
+            .and_then(|head| head.headers.get("x-request-id"))
+            .filter(|_| !self.request.sends("x-request-id"));
+        let bytes = http1::write_request(head);
+        let fields = bytes
+            .split(|&byte| byte == b'\n')
+            .skip(1)
+            .filter_map(|line| {
+                let (name, value) = line.split_at(memchr::memchr(b':', line)?);
+                let (name, value) = (
+                    String::from_utf8_lossy(name).into_owned(),
+                    value[1..].trim_ascii(),
+                );
+                // So that the same question always has the same answer.
+                let shown = match made_id.is_some_and(|id| id == value) {
+                    true => "(a new id)".to_owned(),
+                    false => discretion::value(&name, value),
+                };
+                Some((name, shown))
+            });
+        Request {
+            method: head.method.to_string(),
+            target: discretion::url(&head.target),
+            headers: fields.collect(),
+        }
+    }
+
+    fn note(&mut self, note: impl Into<String>) {
+        self.notes.insert(note.into());
+    }
+}
+
+fn difference(before: &RequestHead, after: &RequestHead) -> Option<String> {
+    let mut changes = Vec::new();
+    if before.target != after.target {
+        changes.push(format!(
+            "makes the target {}",
+            discretion::url(&after.target)
+        ));
+    }
+    if let Some(host) = after.host.as_ref().filter(|_| before.host != after.host) {
+        changes.push(format!(
+            "makes the host {}",
+            discretion::value("host", host.as_bytes())
+        ));
+    }
+    let is_new = |name: &&HeaderName| !before.headers.contains_key(*name);
+    for name in before
+        .headers
+        .keys()
+        .chain(after.headers.keys().filter(is_new))
+    {
+        match after.headers.contains_key(name) {
+            false => changes.push(format!("removes {name}")),
+            true if before.headers.get_all(name) != after.headers.get_all(name) => {
+                changes.push(format!("sets {name}"))
+            }
+            true => {}
+        }
+    }
+    (!changes.is_empty()).then(|| changes.join(", "))
+}
+
+fn why_it_lost(miss: &Miss) -> String {
+    match &miss.loss {
+        Loss::Unmet(condition) => format!(
+            "its path matches, but it needs: {}",
+            words::condition(condition)
+        ),
+        Loss::Case => "its path differs in upper and lower case".into(),
+        Loss::FinalSlash => "its path differs by a final slash".into(),
+        Loss::PartOfSegment => "a prefix matches only whole segments".into(),
+        Loss::Longer => "it is exact, and the request's path goes on".into(),
+        Loss::Outranked => "it matches too, but the winner has precedence".into(),
+        Loss::Hidden(host) => {
+            format!("it matches, but requests for {host} never go on to a less specific host")
+        }
+        Loss::TooDeep => "its wildcard stands for only one label".into(),
+        Loss::OtherHost => "it would match, but its host is spelt differently".into(),
+        Loss::OtherPath(_) => "its path does not match".into(),
+    }
+}

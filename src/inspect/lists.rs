@@ -1,0 +1,268 @@
+//! The admin page's lists. They are searched and cut here, so that it is quick at any size.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::shapes::{Certificate, Endpoints, Listener, Object, Problem, Rule, report_of};
+use super::{Survey, words};
+use crate::api::Verdict;
+use crate::model::{HostPattern, TableName};
+use crate::table::Route;
+use crate::telemetry::{Metrics, Summary, Totals};
+
+const MAX_HOSTS: usize = 20;
+
+/// The part of a list that is asked for.
+pub(crate) struct Window {
+    /// In lower case. An item must have them all.
+    pub(crate) words: Vec<String>,
+    pub(crate) offset: usize,
+    pub(crate) limit: usize,
+}
+
+impl Window {
+    fn search<T>(&self, all: &mut Vec<T>, text: impl Fn(&T) -> String) {
+        if !self.words.is_empty() {
+            all.retain(|item| {
+                let text = text(item).to_lowercase();
+                self.words.iter().all(|word| text.contains(word))
+            });
+        }
+    }
+
+    fn show<T>(&self, all: Vec<T>, describe: impl FnMut(T) -> Value) -> Value {
+        let total = all.len();
+        let items = all
+            .into_iter()
+            .skip(self.offset)
+            .take(self.limit)
+            .map(describe);
+        json!({"total": total, "items": Value::from_iter(items)})
+    }
+}
+
+type Placed = (TableName, Option<HostPattern>, Arc<Route>);
+
+impl Survey {
+    pub(crate) fn listener_list(&self) -> Value {
+        json!(Vec::from_iter(self.listeners.iter().map(Listener::from)))
+    }
+
+    pub(crate) fn routes(&self, window: &Window) -> Value {
+        let found = self.find_routes(window, |_| true);
+        let reports = self.reports.lock();
+        window.show(found, |(table, host, route)| {
+            json!(Rule::new(&table, host.as_ref(), &route.rule, &reports))
+        })
+    }
+
+    pub(crate) fn splits(&self, window: &Window, metrics: &Metrics) -> Value {
+        let found = self.find_routes(window, |route| {
+            route.split().is_some() || route.rule.origin.kind == "TrafficRoute"
+        });
+        let reports = self.reports.lock();
+        window.show(found, |(table, host, route)| {
+            let shares = route
+                .split()
+                .map_or_else(|| vec![(1.0, &route)], |split| split.fractions().collect());
+            let shares = shares.into_iter().map(|(fraction, share)| {
+                let totals = Totals::default().with(&share.metrics);
+                json!({
+                    "action": words::outcome(&share.rule, None),
+                    "percent": percent(fraction),
+                    "requests": totals.requests(),
+                    "serverErrors": totals.server_errors,
+                })
+            });
+            let origin = &route.rule.origin;
+            let status = metrics
+                .control
+                .served()
+                .statuses
+                .get(origin)
+                .filter(|_| origin.kind == "TrafficRoute")
+                .cloned();
+            json!({
+                "rule": Rule::new(&table, host.as_ref(), &route.rule, &reports),
+                "shares": Value::from_iter(shares),
+                "status": status.and_then(|status| serde_json::from_str::<Value>(&status).ok()),
+            })
+        })
+    }
+
+    pub(crate) fn problems(&self, window: &Window) -> Value {
+        let reports = self.reports.lock();
+        let mut all = Vec::from_iter(
+            reports
+                .iter()
+                .filter(|(_, report)| report.verdict() != Verdict::Served),
+        );
+        window.search(&mut all, |(key, report)| {
+            let findings = report.findings.iter();
+            findings.fold(format!("{key} {}", report.verdict()), |text, one| {
+                format!("{text} {} {one}", one.reason)
+            })
+        });
+        all.sort_by_cached_key(|(_, report)| Reverse(report.verdict()));
+        window.show(all, |(key, report)| {
+            json!({"object": Object::new(&key.origin(), &reports), "verdict": report.verdict(), "problems": Problem::all_of(report)})
+        })
+    }
+
+    pub(crate) fn backends(&self, window: &Window) -> Value {
+        let (tables, mut by_port, mut counted) = (self.tables(), BTreeMap::new(), BTreeSet::new());
+        let routes = tables.values().flat_map(|table| table.routes());
+        for route in routes.flat_map(|(_, route)| route.family()) {
+            // An object's rules for one backend share their metrics.
+            if let Some(service) = route
+                .service
+                .as_ref()
+                .filter(|_| counted.insert(Arc::as_ptr(&route.metrics)))
+            {
+                let new = || (Endpoints::from(&**service), Totals::default());
+                let (_, totals) = by_port.entry(&service.port).or_insert_with(new);
+                *totals = totals.with(&route.metrics);
+            }
+        }
+        let mut all = Vec::from_iter(by_port);
+        window.search(&mut all, |(port, (shown, _))| {
+            shown.endpoints.iter().fold(port.to_string(), |text, one| {
+                format!(
+                    "{text} {} {} {}",
+                    one.address,
+                    one.state,
+                    one.zone.as_deref().unwrap_or_default()
+                )
+            })
+        });
+        all.sort_by_key(|(_, (shown, _))| {
+            (shown.available > 0, shown.available == shown.endpoint_count)
+        });
+        window.show(all, |(port, (endpoints, totals))| {
+            let counts = json!({
+                "service": port.to_string(),
+                "requests": totals.requests(),
+                "serverErrors": totals.server_errors,
+                "ejections": totals.ejections,
+            });
+            joined(counts, json!(endpoints))
+        })
+    }
+
+    pub(crate) fn certificates(&self, window: &Window) -> Value {
+        let (tables, mut by_leaf) = (self.tables(), BTreeMap::new());
+        for (host, pair) in tables.values().flat_map(|table| table.pairs()) {
+            let order = (pair.validity.end, pair.key.cert.first().map(|leaf| &**leaf));
+            by_leaf
+                .entry(order)
+                .or_insert((&pair.key, BTreeSet::new()))
+                .1
+                .insert(host.to_string());
+        }
+        let mut all = Vec::from_iter(by_leaf.into_values());
+        window.search(&mut all, |(key, hosts)| {
+            json!([hosts, Certificate::new(key)]).to_string()
+        });
+        window.show(all, |(key, hosts)| {
+            let uses = json!({"hostCount": hosts.len(), "hosts": Vec::from_iter(hosts.iter().take(MAX_HOSTS))});
+            joined(uses, json!(Certificate::new(key)))
+        })
+    }
+
+    pub(crate) fn failures(&self, window: &Window, metrics: &Metrics) -> Value {
+        let mut all = Vec::from_iter(
+            metrics
+                .workers
+                .iter()
+                .flat_map(|worker| worker.failures.all()),
+        );
+        all.sort_by_key(|failed| Reverse(failed.ended));
+        let mut all = Vec::from_iter(all.iter().map(|failed| self.describe_failure(failed)));
+        window.search(&mut all, |failed| {
+            Vec::from_iter(
+                failed
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|fields| fields.values())
+                    .map(Value::to_string),
+            )
+            .join(" ")
+        });
+        window.show(all, |failed| failed)
+    }
+
+    fn describe_failure(&self, failed: &Summary) -> Value {
+        let outcome = &failed.outcome;
+        let grpc_status = outcome
+            .grpc_status
+            .map(|status| format!("gRPC status {status}"));
+        json!({
+            "time": Timestamp::try_from(failed.ended).ok(),
+            "status": outcome.status,
+            "reason": outcome.failure.unwrap_or("backend_error"),
+            "detail": failed.failure_detail.as_ref().or(grpc_status.as_ref()),
+            "method": failed.method,
+            "scheme": failed.scheme,
+            "host": failed.host,
+            "path": failed.path,
+            "requestId": failed.request_id,
+            "object": failed.rule.as_ref().map(|(origin, _)| Object::new(origin, &self.reports.lock())),
+            "backend": failed.backend,
+            "endpoint": failed.endpoint,
+            "durationMs": outcome.duration.as_micros() as f64 / 1e3,
+        })
+    }
+
+    /// By table and host, and then by rank.
+    fn find_routes(&self, window: &Window, is_wanted: impl Fn(&Route) -> bool) -> Vec<Placed> {
+        let mut all = Vec::new();
+        for (name, table) in self.tables() {
+            let routes = table.routes().filter(|(_, route)| is_wanted(route));
+            all.extend(routes.map(|(host, route)| (name.clone(), host, route.clone())));
+        }
+        window.search(&mut all, |(table, host, route)| {
+            let (rule, host) = (
+                &route.rule,
+                host.as_ref()
+                    .map(HostPattern::to_string)
+                    .unwrap_or_default(),
+            );
+            let file = report_of(&rule.origin, &self.reports.lock())
+                .and_then(|report| report.object.meta().location.clone());
+            let file = file.map(|at| at.to_string()).unwrap_or_default();
+            let (matching, outcome) = (words::matching(rule), words::outcome(rule, None));
+            format!(
+                "{} {host}{} {matching} {outcome} {} {file}",
+                table.0,
+                rule.path.text(),
+                rule.origin
+            )
+        });
+        let public = TableName::public();
+        all.sort_by(|(table, host, _), (other, others_host, _)| {
+            (*table != public, table, host.is_none(), host).cmp(&(
+                *other != public,
+                other,
+                others_host.is_none(),
+                others_host,
+            ))
+        });
+        all
+    }
+}
+
+/// To a hundredth.
+pub(super) fn percent(fraction: f64) -> f64 {
+    (fraction * 10_000.0).round() / 100.0
+}
+
+fn joined(mut fields: Value, more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut fields, more) {
+        fields.extend(more);
+    }
+    fields
+}

@@ -1,0 +1,116 @@
+//! What is being served, in words and JSON, for `explain`, `check` and the admin page. It only reads.
+
+mod discretion;
+mod explain;
+mod explanation;
+mod filter_words;
+mod inquiry;
+pub(crate) mod lists;
+mod shapes;
+pub(crate) mod words;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+pub(crate) use explanation::Explanation;
+pub(crate) use inquiry::Inquiry;
+
+use crate::control::{SharedReports, Snapshot};
+use crate::model::{Action, Endpoints, Listener, TableName};
+use crate::proxy::{Limits, Listening, StartError};
+use crate::table::{Onward, Publisher, Table};
+use crate::telemetry::{Expiries, Metrics};
+
+/// Stands for the endpoints of a backend that are not known without a running proxy.
+const ASSUMED_ENDPOINT: SocketAddr =
+    SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+pub(crate) struct Survey {
+    pub(crate) listeners: Arc<[Listening]>,
+    pub(crate) reports: SharedReports,
+}
+
+impl Survey {
+    /// Of a proxy that would start with these listeners. It opens no socket.
+    pub(crate) fn offline(
+        mut snapshot: Snapshot,
+        mut listeners: Vec<Listener>,
+        limits: &Limits,
+    ) -> Result<Self, StartError> {
+        let backends = snapshot.rules().flat_map(|(.., rule)| rule.backends());
+        for port in Vec::from_iter(backends.map(|backend| backend.service.clone())) {
+            let assumed = || Endpoints {
+                members: vec![ASSUMED_ENDPOINT.into()],
+                policy: None,
+            };
+            snapshot.model.endpoints.entry(port).or_insert_with(assumed);
+        }
+        // A policy could start health checks.
+        snapshot
+            .model
+            .endpoints
+            .values_mut()
+            .for_each(|endpoints| endpoints.policy = None);
+        for retuned in snapshot.retuned {
+            let named = listeners
+                .iter_mut()
+                .find(|listener| listener.name == retuned.name);
+            named.map(|listener| std::mem::replace(listener, retuned));
+        }
+        listeners.extend(
+            snapshot
+                .model
+                .listeners
+                .values()
+                .map(|listener| Listener::clone(listener)),
+        );
+        let mut publisher = Publisher::new(Metrics::new(1));
+        publisher.apply(snapshot.model.into_changes());
+        let listeners = listeners
+            .iter()
+            .map(|listener| Listening::unbound(listener, &mut publisher, limits.clone()));
+        let survey = Self {
+            listeners: listeners.collect::<Result<_, _>>()?,
+            reports: SharedReports::default(),
+        };
+        *survey.reports.lock() = snapshot.reports;
+        Ok(survey)
+    }
+
+    /// Those of the listeners, and those that their rules lead to.
+    fn tables(&self) -> BTreeMap<TableName, Arc<Table>> {
+        let mut tables = BTreeMap::new();
+        let mut found = Vec::from_iter(
+            self.listeners
+                .iter()
+                .map(|one| (one.listener().table.clone(), one.table())),
+        );
+        while let Some((name, table)) = found.pop() {
+            if tables.insert(name, table.clone()).is_none() {
+                let routes = table.routes().filter(|(_, route)| route.onward.is_some());
+                for route in routes.flat_map(|(_, route)| route.family()) {
+                    if let (Action::Reroute(name), Some(Onward::Table(next))) =
+                        (&route.rule.action, route.onward.as_deref())
+                        && !tables.contains_key(name)
+                    {
+                        found.push((name.clone(), next.load_full()));
+                    }
+                }
+            }
+        }
+        tables
+    }
+
+    /// Of a host's several certificates, the first to expire.
+    pub(crate) fn expiries(&self) -> Expiries {
+        let mut expiries = Expiries::new();
+        for table in self.tables().values() {
+            for (host, pair) in table.pairs() {
+                let earliest = expiries.entry(host).or_insert(i64::MAX);
+                *earliest = (pair.validity.end - 1).min(*earliest);
+            }
+        }
+        expiries
+    }
+}

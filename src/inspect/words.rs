@@ -1,0 +1,184 @@
+//! A rule in words.
+
+use super::discretion::{self, HIDDEN};
+use super::filter_words::url;
+use crate::model::{
+    Action, Answer, Backend, Condition, Fact, Filter, HostPattern, Model, PathMatch, Protocol,
+    Rule, TableName, ValueMatch,
+};
+
+/// The whole of it in one line, as `check` lists it.
+pub(crate) fn line(
+    table: &TableName,
+    host: Option<&HostPattern>,
+    rule: &Rule,
+    model: &Model,
+) -> String {
+    let is_stream = matches!(&rule.conditions[..], [Condition::Method(ValueMatch::Exact(method))] if method == "CONNECT");
+    let mut text = match host {
+        Some(host) if is_stream && *table == TableName::public() => {
+            return format!(
+                "{host} TLS, passed through -> {}",
+                action(&rule.action, Some(model))
+            );
+        }
+        Some(host) => format!("{host} {}", matching(rule)),
+        None => "anything unmatched".to_owned(),
+    };
+    if *table != TableName::public() {
+        text += &format!(" ({})", table.0);
+    }
+    text += &format!(" -> {}", outcome(rule, Some(model)));
+    effects(rule)
+        .iter()
+        .fold(text, |text, effect| format!("{text}, {effect}"))
+}
+
+pub(super) fn matching(rule: &Rule) -> String {
+    let conditions = rule.conditions.iter().map(condition);
+    conditions.fold(path(&rule.path), |text, condition| {
+        format!("{text} if {condition}")
+    })
+}
+
+pub(super) fn condition(condition: &Condition) -> String {
+    match condition {
+        Condition::Method(test) => format!("method {}", value("method", test)),
+        Condition::Host(test) => format!("host {}", value("host", test)),
+        Condition::Header(name, test) => format!("header {name} {}", value(name.as_str(), test)),
+        Condition::Query(name, test) => format!("query {name:?} {}", value(name, test)),
+    }
+}
+
+/// With a model, it says how many endpoints each backend has.
+pub(super) fn outcome(rule: &Rule, model: Option<&Model>) -> String {
+    match own_answer(rule) {
+        Some(answer) => answering(answer),
+        None => action(&rule.action, model),
+    }
+}
+
+pub(super) fn answering(answer: &Answer) -> String {
+    let location = answer
+        .location
+        .as_ref()
+        .map(|location| format!(" to {}", url(location)));
+    format!("{}{}", answer.status.as_str(), location.unwrap_or_default())
+}
+
+fn own_answer(rule: &Rule) -> Option<&Answer> {
+    rule.filters.iter().find_map(|filter| match filter {
+        Filter::Answer(answer) => Some(&**answer),
+        _ => None,
+    })
+}
+
+pub(super) fn effects(rule: &Rule) -> Vec<&'static str> {
+    if rule.action == Action::Refuse && own_answer(rule).is_none() {
+        return Vec::new();
+    }
+    let reached = rule
+        .filters
+        .iter()
+        .take_while(|filter| !matches!(filter, Filter::Answer(_)));
+    let mut effects: Vec<_> = reached.filter_map(effect).collect();
+    effects.dedup();
+    effects
+}
+
+/// Of those that a reader would miss.
+fn effect(filter: &Filter) -> Option<&'static str> {
+    Some(match filter {
+        Filter::RedirectToHttps(_) => "HTTP redirects to HTTPS",
+        Filter::When(branch) if branch.subject == Fact::Scheme.into() && filter.is_guard() => {
+            "HTTP redirects to HTTPS"
+        }
+        Filter::When(branch) => return branch.then.iter().find_map(effect),
+        Filter::Answer(_) => "answers some requests itself",
+        Filter::SetTarget(_) | Filter::SetPath(_) => "rewritten",
+        Filter::CheckClient(_) => "client certificates",
+        Filter::Screen(_) => "address list",
+        Filter::Limit(_) => "limited",
+        Filter::Authenticate(_) => "authenticated",
+        _ => return None,
+    })
+}
+
+fn value(name: &str, test: &ValueMatch) -> String {
+    let quoted = |text: &[u8]| match discretion::value(name, text) {
+        hidden if hidden == HIDDEN => hidden,
+        shown => format!("{shown:?}"),
+    };
+    match test {
+        ValueMatch::Exact(value) => format!("is {}", quoted(value.as_bytes())),
+        ValueMatch::Regex(pattern) => format!("matches {}", quoted(pattern.as_str().as_bytes())),
+        ValueMatch::Unlike(pattern) => {
+            format!("does not match {}", quoted(pattern.as_str().as_bytes()))
+        }
+        ValueMatch::Present => "is present".to_owned(),
+        ValueMatch::Absent => "is absent".to_owned(),
+    }
+}
+
+fn path(path: &PathMatch) -> String {
+    match path {
+        PathMatch::Exact(path) => format!("exact {path}"),
+        PathMatch::Prefix(path) => format!("prefix {path}"),
+        PathMatch::StartsWith(start) => format!("starts with {start}"),
+        PathMatch::Regex(pattern) if pattern.contains(char::is_control) => {
+            format!("regex {pattern:?}")
+        }
+        PathMatch::Regex(pattern) => format!("regex {pattern}"),
+    }
+}
+
+fn action(action: &Action, model: Option<&Model>) -> String {
+    match action {
+        Action::Forward(to) => backend(to, model),
+        Action::Split(shares) => {
+            let total: u64 = shares.iter().map(|share| u64::from(share.weight)).sum();
+            let parts = shares.iter().map(|share| {
+                let percent = u64::from(share.weight) * 100 / total.max(1);
+                format!("{percent}% {}", self::action(&share.action, model))
+            });
+            parts.collect::<Vec<_>>().join("; ")
+        }
+        Action::Reroute(table) if *table == TableName::public() => {
+            "another host's rules".to_owned()
+        }
+        Action::Reroute(table) => format!("the {} listener's rules", table.0),
+        Action::Resolve { port, .. } => format!("that host's port {port}"),
+        Action::Redirect(redirect) => format!("a {} redirect", redirect.status.as_str()),
+        Action::Respond(status, _) => status.as_str().to_owned(),
+        Action::Refuse => "503".to_owned(),
+        Action::Fail => "500".to_owned(),
+    }
+}
+
+fn backend(backend: &Backend, model: Option<&Model>) -> String {
+    let mut text = service(backend).escape_debug().to_string();
+    if backend.protocol != Protocol::Http1 {
+        text += &format!(", {}", protocol(&backend.protocol));
+    }
+    let endpoints = model.and_then(|model| model.endpoints.get(&backend.service));
+    match endpoints.map_or(0, |endpoints| endpoints.members.len()) {
+        0 => text,
+        1 => text + ", 1 endpoint",
+        count => format!("{text}, {count} endpoints"),
+    }
+}
+
+pub(super) fn service(backend: &Backend) -> String {
+    let service = backend.service.to_string();
+    // Port 0 stands for a named port of a Service that is only assumed to exist.
+    service.strip_suffix(":0").unwrap_or(&service).to_owned()
+}
+
+pub(super) fn protocol(protocol: &Protocol) -> &'static str {
+    match protocol {
+        Protocol::Http1 => "HTTP/1.1",
+        Protocol::H2c => "h2c",
+        Protocol::Tls(tls) if tls.authorities.is_some() => "verified TLS",
+        Protocol::Tls(_) => "TLS",
+    }
+}

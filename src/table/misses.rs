@@ -1,0 +1,157 @@
+//! The rules that came close to taking a request, and why each did not.
+
+use std::sync::Arc;
+
+use super::{Lookup, Route, Table};
+use crate::model::{Condition, HostPattern, PathMatch, WildcardDepth};
+
+/// A host so few edits away may be the one that was meant.
+const MAX_HOST_EDITS: usize = 2;
+
+pub struct Miss {
+    pub host: HostPattern,
+    pub route: Arc<Route>,
+    pub loss: Loss,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Loss {
+    /// Its path matches.
+    Unmet(Condition),
+    Case,
+    FinalSlash,
+    /// The path begins with the prefix, in the middle of a segment.
+    PartOfSegment,
+    /// The path goes on past an exact one.
+    Longer,
+    /// It matches, but the winner comes first.
+    Outranked,
+    /// It matches, but this more specific host keeps its misses.
+    Hidden(HostPattern),
+    /// It would match if its wildcard went deeper.
+    TooDeep,
+    /// It would match on a host that is spelt almost the same.
+    OtherHost,
+    /// It has so many bytes at the start in common with the path.
+    OtherPath(usize),
+}
+
+impl Table {
+    /// The host of the rule that [`Self::route`] gives, and the others that came close, closest first.
+    pub fn misses(&self, request: &Lookup<'_>) -> (Option<HostPattern>, Vec<Miss>) {
+        let winner = self.route(request);
+        let (mut winners_host, mut keeper, mut misses) = (None, None, Vec::new());
+        for (depth, pattern) in HostPattern::Exact(request.host.into())
+            .widening()
+            .enumerate()
+        {
+            let Some(host) = self.hosts.get(&pattern) else {
+                continue;
+            };
+            let is_too_deep = depth > 1
+                && pattern != HostPattern::Any
+                && host.wildcard_depth == WildcardDepth::OneLabel;
+            for route in host.routes.iter() {
+                if winner.is_some_and(|winner| Arc::ptr_eq(winner, route)) {
+                    winners_host = Some(pattern.clone());
+                    continue;
+                }
+                let loss = match (own_loss(route, request), &keeper) {
+                    (None, _) if is_too_deep => Loss::TooDeep,
+                    (None, _) if winners_host.is_some() => Loss::Outranked,
+                    (None, keeper) => keeper.clone().map_or(Loss::Outranked, Loss::Hidden),
+                    (Some(loss), None) if !is_too_deep => loss,
+                    (Some(_), _) => continue,
+                };
+                misses.push(Miss {
+                    host: pattern.clone(),
+                    route: route.clone(),
+                    loss,
+                });
+            }
+            if !is_too_deep && !host.falls_through {
+                keeper.get_or_insert(pattern);
+            }
+        }
+        if !matches!(winners_host, Some(HostPattern::Exact(_))) {
+            misses.extend(self.on_similar_hosts(request));
+        }
+        // Beside a winner, another path is near only if it has more in common with the request.
+        let bar = winner
+            .filter(|_| winners_host.is_some())
+            .map(|winner| common_length(&winner.path, request.path));
+        misses.retain(|miss| match miss.loss {
+            Loss::OtherPath(common) => bar.is_none_or(|bar| common > bar + 1),
+            _ => true,
+        });
+        misses.sort_by_key(|miss| miss.loss.distance());
+        (winners_host, misses)
+    }
+
+    fn on_similar_hosts(&self, request: &Lookup<'_>) -> Vec<Miss> {
+        let is_similar = |name: &str| {
+            name.len().abs_diff(request.host.len()) <= MAX_HOST_EDITS
+                && (1..=MAX_HOST_EDITS).contains(&strsim::osa_distance(name, request.host))
+        };
+        let mut similar: Vec<_> = (self.hosts.iter())
+            .filter(|(pattern, _)| matches!(pattern, HostPattern::Exact(name) if is_similar(name)))
+            .filter_map(|(pattern, host)| {
+                Some(Miss {
+                    route: host.route(request)?.clone(),
+                    host: pattern,
+                    loss: Loss::OtherHost,
+                })
+            })
+            .collect();
+        similar.sort_by(|a, b| a.host.cmp(&b.host));
+        similar
+    }
+}
+
+impl Loss {
+    fn distance(&self) -> (u8, std::cmp::Reverse<usize>) {
+        let (class, common) = match self {
+            Self::Unmet(_) => (0, 0),
+            Self::Case | Self::FinalSlash | Self::PartOfSegment | Self::Longer => (1, 0),
+            Self::Outranked | Self::Hidden(_) | Self::TooDeep => (2, 0),
+            Self::OtherPath(common) => (3, *common),
+            Self::OtherHost => (4, 0),
+        };
+        (class, std::cmp::Reverse(common))
+    }
+}
+
+/// `None` if the rule matches, its host aside.
+fn own_loss(route: &Route, request: &Lookup<'_>) -> Option<Loss> {
+    let path = request.path;
+    if route.matches_path(path) {
+        return route.unmet_condition(request).cloned().map(Loss::Unmet);
+    }
+    let text = route.path.text();
+    let in_its_case = || {
+        let (start, rest) = path.split_at_checked(text.len())?;
+        start
+            .eq_ignore_ascii_case(text)
+            .then(|| format!("{text}{rest}"))
+    };
+    let with_other_ending = path
+        .strip_suffix('/')
+        .map_or_else(|| format!("{path}/"), str::to_owned);
+    Some(match &route.path {
+        _ if route.matches_path(&in_its_case().unwrap_or_else(|| path.to_ascii_lowercase())) => {
+            Loss::Case
+        }
+        _ if route.matches_path(&with_other_ending) => Loss::FinalSlash,
+        PathMatch::Prefix(_) if path.starts_with(text) => Loss::PartOfSegment,
+        PathMatch::Exact(_) if text != "/" && path.starts_with(text) => Loss::Longer,
+        other => Loss::OtherPath(common_length(other, path)),
+    })
+}
+
+fn common_length(rule: &PathMatch, path: &str) -> usize {
+    let text = rule.text().trim_start_matches(|character| character != '/');
+    text.bytes()
+        .zip(path.bytes())
+        .take_while(|(a, b)| a == b)
+        .count()
+}

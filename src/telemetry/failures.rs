@@ -1,0 +1,27 @@
+//! One worker's latest failed requests.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use super::Summary;
+use super::metrics::lock;
+
+const KEPT_OF_EACH_SORT: usize = 50;
+
+/// Server errors are kept apart, so that a scanner's 404s cannot push them out.
+#[derive(Default)]
+pub struct RecentFailures(Mutex<[VecDeque<Summary>; 2]>);
+
+impl RecentFailures {
+    pub fn add(&self, failed: Summary) {
+        let kept = &mut lock(&self.0)[usize::from(failed.outcome.is_server_error())];
+        if kept.len() == KEPT_OF_EACH_SORT {
+            kept.pop_front();
+        }
+        kept.push_back(failed);
+    }
+
+    pub fn all(&self) -> Vec<Summary> {
+        lock(&self.0).iter().flatten().cloned().collect()
+    }
+}

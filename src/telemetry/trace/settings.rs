@@ -1,0 +1,397 @@
+//! The standard `OTEL_*` variables. As their specification asks, a bad tuning value warns and the
+//! default applies. A bad destination switches tracing off. No warning quotes what may be secret.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use percent_encoding::percent_decode_str;
+use tracing::warn;
+
+use super::context::Sampler;
+
+const MAX_QUEUE_SIZE: usize = 1 << 20;
+const MAX_MILLISECONDS: u64 = 3_600_000;
+
+pub struct TraceSettings {
+    pub(super) destination: Destination,
+    pub(super) sampler: Sampler,
+    pub(super) propagates: bool,
+    pub(super) resource: BTreeMap<String, String>,
+    pub(super) queue_size: usize,
+    pub(super) batch_size: usize,
+    pub(super) delay: Duration,
+    pub(super) max_value_length: usize,
+}
+
+pub(super) struct Destination {
+    pub(super) url: Uri,
+    pub(super) protocol: Protocol,
+    pub(super) headers: HeaderMap,
+    pub(super) compresses: bool,
+    pub(super) timeout: Duration,
+    pub(super) authorities: Option<PathBuf>,
+    /// The certificate and the key.
+    pub(super) identity: Option<[PathBuf; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Grpc,
+    Protobuf,
+    Json,
+}
+
+impl TraceSettings {
+    /// `None` unless they name a collector, or ask for the exporter.
+    pub fn from_environment() -> Option<Self> {
+        Self::read(&Variables(&|name| std::env::var(name).ok()))
+    }
+
+    fn read(variables: &Variables<'_>) -> Option<Self> {
+        let exporters = variables
+            .get("OTEL_TRACES_EXPORTER")
+            .map(|given| given.choices(&["otlp", "none"]));
+        let is_wanted = match exporters {
+            Some(exporters) => exporters.contains(&"otlp"),
+            None => variables.of_exporter("ENDPOINT").is_some(),
+        };
+        if !is_wanted
+            || variables
+                .get("OTEL_SDK_DISABLED")
+                .is_some_and(|given| given.is_true())
+        {
+            return None;
+        }
+        let count = |name, default| {
+            let given = variables.get(name);
+            given
+                .and_then(|given| given.number(1..=MAX_QUEUE_SIZE))
+                .unwrap_or(default)
+        };
+        let queue_size = count("OTEL_BSP_MAX_QUEUE_SIZE", 2048);
+        let max_value_length = count("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", usize::MAX);
+        Some(Self {
+            destination: Destination::read(variables)
+                .inspect_err(|cause| warn!("{cause}; tracing is off"))
+                .ok()?,
+            sampler: sampler(variables),
+            // Baggage passes through, as every header does.
+            propagates: variables.get("OTEL_PROPAGATORS").is_none_or(|given| {
+                let names = given.choices(&["tracecontext", "baggage", "none"]);
+                names.is_empty() || names.contains(&"tracecontext")
+            }),
+            resource: resource(variables),
+            queue_size,
+            batch_size: count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512).min(queue_size),
+            delay: milliseconds(variables.get("OTEL_BSP_SCHEDULE_DELAY"), 5_000),
+            max_value_length: count("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", max_value_length),
+        })
+    }
+}
+
+impl Destination {
+    fn read(variables: &Variables<'_>) -> Result<Self, String> {
+        let choice = |name, known| variables.of_exporter(name)?.choices(known).first().copied();
+        let protocol = match choice("PROTOCOL", &["grpc", "http/protobuf", "http/json"]) {
+            Some("grpc") => Protocol::Grpc,
+            Some("http/json") => Protocol::Json,
+            _ => Protocol::Protobuf,
+        };
+        let file = |name| Some(PathBuf::from(variables.of_exporter(name)?.value));
+        let identity = match (file("CLIENT_CERTIFICATE"), file("CLIENT_KEY")) {
+            (Some(certificate), Some(key)) => Some([certificate, key]),
+            (None, None) => None,
+            _ => {
+                return Err(
+                    "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and _CLIENT_KEY need each other".into(),
+                );
+            }
+        };
+        Ok(Self {
+            url: url(variables, protocol)?,
+            protocol,
+            headers: variables
+                .of_exporter("HEADERS")
+                .map_or(Ok(HeaderMap::new()), headers)?,
+            compresses: choice("COMPRESSION", &["gzip", "none"]) == Some("gzip"),
+            timeout: milliseconds(variables.of_exporter("TIMEOUT"), 10_000),
+            authorities: file("CERTIFICATE"),
+            identity,
+        })
+    }
+}
+
+fn url(variables: &Variables<'_>, protocol: Protocol) -> Result<Uri, String> {
+    let is_grpc = protocol == Protocol::Grpc;
+    let Given { name, mut value } = variables.of_exporter("ENDPOINT").unwrap_or_else(|| Given {
+        name: String::new(),
+        value: format!("http://localhost:{}", if is_grpc { 4317 } else { 4318 }),
+    });
+    if is_grpc && !value.contains("://") {
+        let is_plain = variables
+            .of_exporter("INSECURE")
+            .is_some_and(|given| given.is_true());
+        value.insert_str(0, if is_plain { "http://" } else { "https://" });
+    }
+    let fault =
+        || format!("{name} is not a URL such as http://collector:4318, without a user or password");
+    let given: Uri = value.parse().map_err(|_| fault())?;
+    let scheme = given
+        .scheme_str()
+        .filter(|scheme| ["http", "https"].contains(scheme));
+    let authority = given
+        .authority()
+        .filter(|authority| !authority.as_str().contains('@'));
+    let (scheme, authority) = scheme.zip(authority).ok_or_else(fault)?;
+    let path = match is_grpc {
+        true => "/opentelemetry.proto.collector.trace.v1.TraceService/Export".to_owned(),
+        false if name.contains("_TRACES_") => return Ok(given),
+        false => {
+            let query = given
+                .query()
+                .map(|query| format!("?{query}"))
+                .unwrap_or_default();
+            format!("{}/v1/traces{query}", given.path().trim_end_matches('/'))
+        }
+    };
+    format!("{scheme}://{authority}{path}")
+        .parse()
+        .map_err(|_| fault())
+}
+
+fn headers(given: Given) -> Result<HeaderMap, String> {
+    let fault = || {
+        format!(
+            "{} is not a list of headers such as name=value,name=value",
+            given.name
+        )
+    };
+    let mut headers = HeaderMap::new();
+    for (name, value) in given.pairs().ok_or_else(fault)? {
+        let mut value = HeaderValue::try_from(value).map_err(|_| fault())?;
+        value.set_sensitive(true);
+        let name = HeaderName::try_from(name).map_err(|_| fault())?;
+        headers.try_append(name, value).map_err(|_| fault())?;
+    }
+    Ok(headers)
+}
+
+fn sampler(variables: &Variables<'_>) -> Sampler {
+    const NAMES: [&str; 6] = [
+        "always_on",
+        "always_off",
+        "traceidratio",
+        "parentbased_always_on",
+        "parentbased_always_off",
+        "parentbased_traceidratio",
+    ];
+    let name = variables
+        .get("OTEL_TRACES_SAMPLER")
+        .and_then(|given| given.choices(&NAMES).first().copied());
+    let name = name.unwrap_or("parentbased_always_on");
+    let ratio = match name.trim_start_matches("parentbased_") {
+        "always_off" => Some(0.0),
+        "traceidratio" => variables
+            .get("OTEL_TRACES_SAMPLER_ARG")
+            .and_then(|given| given.number(0.0..=1.0)),
+        _ => None,
+    };
+    Sampler {
+        obeys_parent: name.starts_with("parentbased_"),
+        ratio: ratio.unwrap_or(1.0),
+    }
+}
+
+fn resource(variables: &Variables<'_>) -> BTreeMap<String, String> {
+    let own = [
+        ("service.name", "gunwale"),
+        ("service.version", env!("CARGO_PKG_VERSION")),
+    ];
+    let mut resource = BTreeMap::from(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    resource.extend(
+        variables
+            .get("HOSTNAME")
+            .map(|given| ("service.instance.id".into(), given.value)),
+    );
+    if let Some(given) = variables.get("OTEL_RESOURCE_ATTRIBUTES") {
+        match given.pairs() {
+            Some(pairs) => resource.extend(pairs),
+            None => warn!(
+                "{} is not a list such as key=value,key=value; it is ignored",
+                given.name
+            ),
+        }
+    }
+    resource.extend(
+        variables
+            .get("OTEL_SERVICE_NAME")
+            .map(|given| ("service.name".into(), given.value)),
+    );
+    resource
+}
+
+fn milliseconds(given: Option<Given>, default: u64) -> Duration {
+    Duration::from_millis(
+        given
+            .and_then(|given| given.number(1..=MAX_MILLISECONDS))
+            .unwrap_or(default),
+    )
+}
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+struct Given {
+    name: String,
+    value: String,
+}
+
+impl Variables<'_> {
+    /// An empty one is not set.
+    fn get(&self, name: &str) -> Option<Given> {
+        let value = self.0(name)?.trim().to_owned();
+        (!value.is_empty()).then(|| Given {
+            name: name.to_owned(),
+            value,
+        })
+    }
+
+    fn of_exporter(&self, ending: &str) -> Option<Given> {
+        let for_traces = self.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{ending}"));
+        for_traces.or_else(|| self.get(&format!("OTEL_EXPORTER_OTLP_{ending}")))
+    }
+}
+
+impl Given {
+    fn is_true(&self) -> bool {
+        self.choices(&["true", "false"]) == ["true"]
+    }
+
+    fn choices(&self, known: &[&'static str]) -> Vec<&'static str> {
+        let find = |word: &str| {
+            let found = known.iter().find(|known| known.eq_ignore_ascii_case(word));
+            if found.is_none() {
+                warn!(
+                    "{}: {word:?} is ignored; expected {}",
+                    self.name,
+                    known.join(", ")
+                );
+            }
+            found.copied()
+        };
+        self.items().filter_map(find).collect()
+    }
+
+    fn number<T>(&self, allowed: std::ops::RangeInclusive<T>) -> Option<T>
+    where
+        T: std::str::FromStr + PartialOrd + std::fmt::Display,
+    {
+        let number = self
+            .value
+            .parse()
+            .ok()
+            .filter(|number| allowed.contains(number));
+        if number.is_none() {
+            let (least, most) = allowed.into_inner();
+            warn!(
+                "{}: {:?} is ignored; expected a number from {least} to {most}",
+                self.name, self.value
+            );
+        }
+        number
+    }
+
+    fn pairs(&self) -> Option<Vec<(String, String)>> {
+        let decode = |text: &str| {
+            Some(
+                percent_decode_str(text.trim())
+                    .decode_utf8()
+                    .ok()?
+                    .into_owned(),
+            )
+        };
+        let pair = |item: &str| {
+            let (key, value) = item.split_once('=').filter(|(key, _)| !key.is_empty())?;
+            decode(key).zip(decode(value))
+        };
+        self.items().map(pair).collect()
+    }
+
+    fn items(&self) -> impl Iterator<Item = &str> {
+        self.value
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `E_` stands for `EXPORTER_OTLP_`.
+    fn read(words: &str) -> Option<TraceSettings> {
+        let pairs = words
+            .split_whitespace()
+            .filter_map(|word| word.split_once('='));
+        let spell = |name: &str| match name.strip_prefix("E_") {
+            Some(rest) => format!("OTEL_EXPORTER_OTLP_{rest}"),
+            None => format!("OTEL_{name}"),
+        };
+        let all: BTreeMap<_, _> = pairs
+            .map(|(name, value)| (spell(name), value.to_owned()))
+            .collect();
+        TraceSettings::read(&Variables(&|name| all.get(name).cloned()))
+    }
+
+    #[test]
+    fn the_collectors_url_is_made_as_the_specification_says() {
+        let export = "opentelemetry.proto.collector.trace.v1.TraceService/Export";
+        for (words, url) in [
+            ("", ""),
+            ("E_ENDPOINT= SERVICE_NAME=edge", ""),
+            ("TRACES_EXPORTER=otlp", "http://localhost:4318/v1/traces"),
+            ("E_ENDPOINT=http://c:1/base/", "http://c:1/base/v1/traces"),
+            (
+                "E_ENDPOINT=http://a E_TRACES_ENDPOINT=https://b/own",
+                "https://b/own",
+            ),
+            (
+                "E_ENDPOINT=c:1 E_PROTOCOL=grpc",
+                &format!("https://c:1/{export}"),
+            ),
+            (
+                "E_ENDPOINT=c:1 E_PROTOCOL=GRPC E_INSECURE=True",
+                &format!("http://c:1/{export}"),
+            ),
+            ("E_ENDPOINT=http://c TRACES_EXPORTER=none", ""),
+            ("E_ENDPOINT=http://c SDK_DISABLED=true", ""),
+            ("E_ENDPOINT=c:4318", ""),
+            ("E_ENDPOINT=http://user:password@c", ""),
+            ("E_ENDPOINT=http://c E_HEADERS=token", ""),
+            ("E_ENDPOINT=http://c E_CLIENT_KEY=key.pem", ""),
+        ] {
+            let found = read(words).map(|settings| settings.destination.url.to_string());
+            assert_eq!(found.unwrap_or_default(), url, "{words}");
+        }
+    }
+
+    #[test]
+    fn a_bad_tuning_value_leaves_the_default() {
+        let settings = read(
+            "TRACES_EXPORTER=otlp TRACES_SAMPLER=traceidratio TRACES_SAMPLER_ARG=NaN PROPAGATORS=b3 \
+             BSP_MAX_QUEUE_SIZE=8 BSP_MAX_EXPORT_BATCH_SIZE=0 BSP_SCHEDULE_DELAY=5s RESOURCE_ATTRIBUTES=a=1,b",
+        )
+        .unwrap();
+        assert_eq!(
+            settings.sampler,
+            Sampler {
+                obeys_parent: false,
+                ratio: 1.0
+            }
+        );
+        assert_eq!((settings.batch_size, settings.delay.as_secs()), (8, 5));
+        assert!(settings.propagates && !settings.resource.contains_key("a"));
+    }
+}

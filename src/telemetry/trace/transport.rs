@@ -1,0 +1,184 @@
+//! One export, by any of OTLP's three protocols.
+
+use std::io::Write;
+use std::path::Path;
+
+use bytes::Bytes;
+use flate2::write::GzEncoder;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TE, USER_AGENT};
+use http::{HeaderName, HeaderValue, Request};
+use opentelemetry_proto::tonic::collector::trace::v1::{
+    ExportTraceServiceRequest, ExportTraceServiceResponse,
+};
+use prost::Message;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+
+use super::settings::{Destination, Protocol};
+use crate::outcall::{Caller, Reply, system_roots, trusting};
+
+const MAX_REPLY_SIZE: usize = 64 * 1024;
+/// A flag for compression, and the length.
+const GRPC_PREFIX_LENGTH: usize = 5;
+
+pub(super) struct Transport<'a> {
+    destination: &'a Destination,
+    caller: Caller,
+}
+
+pub(super) struct Refusal {
+    pub(super) cause: String,
+    pub(super) may_pass: bool,
+}
+
+impl<'a> Transport<'a> {
+    /// Reads the certificates' files.
+    pub(super) fn new(destination: &'a Destination) -> Result<Self, String> {
+        let caller = Caller::new(tls(destination)?, destination.protocol == Protocol::Grpc);
+        Ok(Self {
+            destination,
+            caller,
+        })
+    }
+
+    pub(super) fn encode(&self, message: &ExportTraceServiceRequest) -> Bytes {
+        let Destination {
+            protocol,
+            compresses,
+            ..
+        } = *self.destination;
+        let mut body = match protocol {
+            Protocol::Json => serde_json::to_vec(message).unwrap_or_default(),
+            Protocol::Grpc | Protocol::Protobuf => message.encode_to_vec(),
+        };
+        if compresses {
+            let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            body = encoder
+                .write_all(&body)
+                .and_then(|()| encoder.finish())
+                .unwrap_or_default();
+        }
+        if protocol == Protocol::Grpc {
+            body = [
+                &[compresses.into()],
+                &(body.len() as u32).to_be_bytes()[..],
+                &body,
+            ]
+            .concat();
+        }
+        body.into()
+    }
+
+    /// Returns how many of the spans the collector rejected.
+    pub(super) async fn send(&self, body: Bytes) -> Result<u64, Refusal> {
+        let reply = self.caller.call(self.request(body), MAX_REPLY_SIZE).await;
+        let reply = reply.map_err(|cause| Refusal {
+            cause,
+            may_pass: true,
+        })?;
+        if !reply.status.is_success() {
+            let may_pass = matches!(reply.status.as_u16(), 429 | 502..=504);
+            return Err(Refusal {
+                cause: format!("it answered {}", reply.status),
+                may_pass,
+            });
+        }
+        let answer = match self.destination.protocol {
+            Protocol::Grpc => ExportTraceServiceResponse::decode(grpc_message(&reply)?).ok(),
+            Protocol::Protobuf => ExportTraceServiceResponse::decode(reply.body).ok(),
+            Protocol::Json => return Ok(rejected_in_json(&reply.body).unwrap_or(0)),
+        };
+        Ok(answer
+            .and_then(|answer| answer.partial_success?.rejected_spans.try_into().ok())
+            .unwrap_or(0))
+    }
+
+    fn request(&self, body: Bytes) -> Request<Bytes> {
+        let Destination {
+            protocol,
+            compresses,
+            ..
+        } = *self.destination;
+        let (content_type, coding) = match protocol {
+            Protocol::Grpc => ("application/grpc", HeaderName::from_static("grpc-encoding")),
+            Protocol::Protobuf => ("application/x-protobuf", CONTENT_ENCODING),
+            Protocol::Json => ("application/json", CONTENT_ENCODING),
+        };
+        let own = [
+            Some((CONTENT_TYPE, content_type)),
+            Some((USER_AGENT, concat!("gunwale/", env!("CARGO_PKG_VERSION")))),
+            compresses.then_some((coding, "gzip")),
+            (protocol == Protocol::Grpc).then_some((TE, "trailers")),
+        ];
+        let (mut head, ()) = Request::new(()).into_parts();
+        (head.method, head.uri) = (http::Method::POST, self.destination.url.clone());
+        head.headers.clone_from(&self.destination.headers);
+        for (name, value) in own.into_iter().flatten() {
+            head.headers.insert(name, HeaderValue::from_static(value));
+        }
+        Request::from_parts(head, body)
+    }
+}
+
+fn grpc_message(reply: &Reply) -> Result<&[u8], Refusal> {
+    let status = reply
+        .headers
+        .get("grpc-status")
+        .and_then(|status| status.to_str().ok()?.parse::<u8>().ok());
+    match status {
+        Some(0) => Ok(reply.body.get(GRPC_PREFIX_LENGTH..).unwrap_or_default()),
+        Some(status) => Err(Refusal {
+            cause: format!("it answered with the gRPC status {status}"),
+            // CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS.
+            may_pass: matches!(status, 1 | 4 | 10 | 11 | 14 | 15),
+        }),
+        None => Err(Refusal {
+            cause: "its answer is not gRPC".into(),
+            may_pass: false,
+        }),
+    }
+}
+
+/// Protobuf's JSON has 64-bit numbers with or without quotes.
+fn rejected_in_json(body: &[u8]) -> Option<u64> {
+    let answer: serde_json::Value = serde_json::from_slice(body).ok()?;
+    let count = &answer["partialSuccess"]["rejectedSpans"];
+    count.as_u64().or_else(|| count.as_str()?.parse().ok())
+}
+
+/// Its errors name no file, in case a variable holds the key itself.
+fn tls(destination: &Destination) -> Result<ClientConfig, String> {
+    let fault = |name: &str| format!("OTEL_EXPORTER_OTLP_{name} does not name a usable PEM file");
+    let roots = match &destination.authorities {
+        Some(file) => {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(certificates(file).unwrap_or_default());
+            Some(roots)
+                .filter(|roots| !roots.is_empty())
+                .ok_or_else(|| fault("CERTIFICATE"))?
+        }
+        None => system_roots(&destination.url),
+    };
+    let config = trusting(roots);
+    let Some([chain, key]) = &destination.identity else {
+        return Ok(config.with_no_client_auth());
+    };
+    let chain = certificates(chain).ok_or_else(|| fault("CLIENT_CERTIFICATE"))?;
+    let key = read_pem(key).and_then(|pem| PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok());
+    let config = config.with_client_auth_cert(chain, key.ok_or_else(|| fault("CLIENT_KEY"))?);
+    config.map_err(|_| "OTEL_EXPORTER_OTLP_CLIENT_KEY is not the key of _CLIENT_CERTIFICATE".into())
+}
+
+fn certificates(file: &Path) -> Option<Vec<CertificateDer<'static>>> {
+    let all: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(read_pem(file)?.as_bytes()).collect();
+    all.ok().filter(|all| !all.is_empty())
+}
+
+fn read_pem(file: &Path) -> Option<String> {
+    let is_file = std::fs::metadata(file).ok()?.is_file();
+    Some(crate::model::tidy_pem(
+        &std::fs::read(is_file.then_some(file)?).ok()?,
+    ))
+}
