@@ -47,6 +47,10 @@ fn each_value_becomes_flags_that_the_binary_accepts() {
             json!({"proxyProtocolFrom": ["10.0.0.0/8", "fd00::"], "trustedProxies": ["::/0"]}),
             "--proxy-protocol-from=10.0.0.0/8,fd00:: --trusted-proxies=::/0",
         ),
+        (
+            json!({"adminAllow": ["10.0.0.0/8", "192.0.2.1", "fd00::/8"]}),
+            "--admin-allow=10.0.0.0/8,192.0.2.1,fd00::/8",
+        ),
         (json!({"tlsMinVersion": "1.2"}), "--tls-min-version=1.2"),
         (json!({"tlsMinVersion": 1.3}), "--tls-min-version=1.3"),
         (

@@ -165,6 +165,24 @@ async fn the_service_monitor_leads_to_each_replicas_metrics() {
     }
 }
 
+#[tokio::test]
+async fn values_open_the_admin_page_and_turn_tracing_on() {
+    if testbed("").is_none() {
+        return skip("the admin page from beyond loopback");
+    }
+    let ns = Namespace::new();
+    let observe = async |values: &str| {
+        let admin = ns.install(&format!("replicaCount=1{values}"))[0].admin;
+        let page = get(admin, &admin.to_string(), "/").await.unwrap();
+        let metrics = get(admin, "admin", "/metrics").await.unwrap().text;
+        (page.status == 200, metrics.contains("gunwale_spans_total{"))
+    };
+    assert_eq!(observe("").await, (false, false));
+    let values = ",adminAllow={10.0.0.0/8},extraEnv[0].name=OTEL_EXPORTER_OTLP_ENDPOINT,\
+                  extraEnv[0].value=http://127.0.0.1:4318";
+    assert_eq!(observe(values).await, (true, true));
+}
+
 fn with_a_site() -> Namespace {
     let ns = Namespace::new();
     ns.deploy_backend(1);
