@@ -92,6 +92,10 @@ impl Snapshot {
         )
     }
 
+    pub fn translator(&self) -> &Translator {
+        &self.translator
+    }
+
     /// Whether or not it is ours.
     pub fn objects(&self) -> impl Iterator<Item = &ObjectKey> {
         self.store.keys()

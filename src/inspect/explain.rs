@@ -180,7 +180,7 @@ impl Teller<'_> {
             _ if rehearsal.certificate.is_none()
                 && self.listening.listener().protocol.has_tls() =>
             {
-                self.note("No certificate covers this name, so a self-signed one is shown.")
+                self.note("No certificate is known for this name. Without one, a self-signed one is shown.")
             }
             _ => {}
         }
@@ -393,6 +393,7 @@ fn why_it_lost(miss: &Miss) -> String {
         Loss::PartOfSegment => "a prefix matches only whole segments".into(),
         Loss::Longer => "it is exact, and the request's path goes on".into(),
         Loss::Outranked => "it matches too, but the winner has precedence".into(),
+        Loss::LessSpecific => "it matches too, but the winner's host is more specific".into(),
         Loss::Hidden(host) => {
             format!("it matches, but requests for {host} never go on to a less specific host")
         }

@@ -9,7 +9,7 @@ pub(crate) mod lists;
 mod shapes;
 pub(crate) mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub(crate) use explanation::Explanation;
 pub(crate) use inquiry::Inquiry;
 
 use crate::control::{SharedReports, Snapshot};
-use crate::model::{Action, Endpoints, Listener, TableName};
+use crate::model::{Action, Listener, TableName};
 use crate::proxy::{Limits, Listening, StartError};
 use crate::table::{Onward, Publisher, Table};
 use crate::telemetry::{Expiries, Metrics};
@@ -38,13 +38,17 @@ impl Survey {
         mut listeners: Vec<Listener>,
         limits: &Limits,
     ) -> Result<Self, StartError> {
-        let backends = snapshot.rules().flat_map(|(.., rule)| rule.backends());
-        for port in Vec::from_iter(backends.map(|backend| backend.service.clone())) {
-            let assumed = || Endpoints {
-                members: vec![ASSUMED_ENDPOINT.into()],
-                policy: None,
-            };
-            snapshot.model.endpoints.entry(port).or_insert_with(assumed);
+        let ports = snapshot
+            .rules()
+            .flat_map(|(.., rule)| rule.backends())
+            .map(|backend| &backend.service);
+        for port in Vec::from_iter(
+            ports
+                .filter(|port| snapshot.translator().has_unknown_endpoints(port))
+                .cloned(),
+        ) {
+            snapshot.model.endpoints.entry(port).or_default().members =
+                vec![ASSUMED_ENDPOINT.into()];
         }
         // A policy could start health checks.
         snapshot
@@ -52,19 +56,24 @@ impl Survey {
             .endpoints
             .values_mut()
             .for_each(|endpoints| endpoints.policy = None);
-        for retuned in snapshot.retuned {
-            let named = listeners
-                .iter_mut()
-                .find(|listener| listener.name == retuned.name);
-            named.map(|listener| std::mem::replace(listener, retuned));
+        for listener in &mut listeners {
+            if let Some(retuned) = snapshot
+                .retuned
+                .iter()
+                .rfind(|one| one.name == listener.name)
+            {
+                listener.clone_from(retuned);
+            }
         }
-        listeners.extend(
-            snapshot
-                .model
-                .listeners
-                .values()
-                .map(|listener| Listener::clone(listener)),
-        );
+        listeners.extend(snapshot.translator().gateway_listeners());
+        // A Gateway's are there already, at the ports that clients know.
+        let tables = BTreeSet::from_iter(listeners.iter().map(|listener| listener.table.clone()));
+        let others = snapshot
+            .model
+            .listeners
+            .values()
+            .filter(|listener| !tables.contains(&listener.table));
+        listeners.extend(others.map(|listener| Listener::clone(listener)));
         let mut publisher = Publisher::new(Metrics::new(1));
         publisher.apply(snapshot.model.into_changes());
         let listeners = listeners

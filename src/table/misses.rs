@@ -26,6 +26,8 @@ pub enum Loss {
     Longer,
     /// It matches, but the winner comes first.
     Outranked,
+    /// The same, for its host.
+    LessSpecific,
     /// It matches, but this more specific host keeps its misses.
     Hidden(HostPattern),
     /// It would match if its wildcard went deeper.
@@ -58,7 +60,8 @@ impl Table {
                 }
                 let loss = match (own_loss(route, request), &keeper) {
                     (None, _) if is_too_deep => Loss::TooDeep,
-                    (None, _) if winners_host.is_some() => Loss::Outranked,
+                    (None, _) if winners_host.as_ref() == Some(&pattern) => Loss::Outranked,
+                    (None, _) if winners_host.is_some() => Loss::LessSpecific,
                     (None, keeper) => keeper.clone().map_or(Loss::Outranked, Loss::Hidden),
                     (Some(loss), None) if !is_too_deep => loss,
                     (Some(_), _) => continue,
@@ -113,7 +116,7 @@ impl Loss {
         let (class, common) = match self {
             Self::Unmet(_) => (0, 0),
             Self::Case | Self::FinalSlash | Self::PartOfSegment | Self::Longer => (1, 0),
-            Self::Outranked | Self::Hidden(_) | Self::TooDeep => (2, 0),
+            Self::Outranked | Self::LessSpecific | Self::Hidden(_) | Self::TooDeep => (2, 0),
             Self::OtherPath(common) => (3, *common),
             Self::OtherHost => (4, 0),
         };

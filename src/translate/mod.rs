@@ -52,7 +52,7 @@ pub use services::{Place, ZoneOptions};
 pub use traffic_route::Trial;
 
 use crate::api::{Finding, Kind, Location, Object, ObjectKey, Service, Verdict};
-use crate::model::{Binding, Change, HostPattern, Name, TableName};
+use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
 use crate::source::{Answer, FrontOrder, Outcome};
 use gateway::Gateways;
 use routing::Routing;
@@ -198,6 +198,18 @@ impl Translator {
     /// Whether a name that was asked for has yet to be resolved, or to fail.
     pub fn is_awaiting_names(&self) -> bool {
         self.services.is_awaiting_names()
+    }
+
+    /// Whether or not anything binds them, or could.
+    pub fn gateway_listeners(&self) -> Vec<Listener> {
+        let ours = self.options.serving.gateways.as_ref();
+        ours.map(|ours| self.gateways.own_listeners(ours))
+            .unwrap_or_default()
+    }
+
+    /// Whether only a running proxy could find them.
+    pub fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
+        self.services.has_unknown_endpoints(port)
     }
 
     /// `None` unless zones are followed.

@@ -20,18 +20,19 @@ spec:
 pub(crate) struct Outcome {
     pub(crate) status: i32,
     pub(crate) stdout: String,
-    stderr: String,
+    pub(crate) stderr: String,
 }
 
 pub(crate) fn check(manifests: &str, flags: &[&str]) -> Outcome {
+    run(&[&["check", "--from", "-"], flags].concat(), manifests)
+}
+
+pub(crate) fn run(words: &[&str], stdin: &str) -> Outcome {
     let mut input = tempfile::tempfile().unwrap();
-    input.write_all(manifests.as_bytes()).unwrap();
+    input.write_all(stdin.as_bytes()).unwrap();
     input.rewind().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_gunwale"));
-    command
-        .env_clear()
-        .args(["check", "--from", "-"])
-        .args(flags);
+    command.env_clear().args(words);
     let output = command.stdin(input).output().unwrap();
     Outcome {
         status: output.status.code().unwrap(),

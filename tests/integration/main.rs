@@ -1,11 +1,14 @@
 //! The real binary, through real sockets.
 
+mod admin;
 mod backend_tls;
+mod baselines;
 mod check;
 mod differential;
 mod egress;
 mod endurance;
 mod envoy;
+mod explain;
 mod external_names;
 mod files;
 mod forwarding;
@@ -29,6 +32,7 @@ mod services;
 mod sidecar;
 mod tenants;
 mod tls;
+mod tracing;
 mod traffic_routes;
 mod webhook;
 mod zones;

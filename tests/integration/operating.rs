@@ -250,3 +250,19 @@ async fn draining_waits_for_an_http2_client_that_has_yet_to_read() {
     client.send(b"\0\0\x04\x08\0\0\0\0\0\0\0\0\x01").await;
     assert!(client.rest().await.unwrap().matches('x').count() >= 1_000_000 - 4);
 }
+
+#[test]
+fn it_gives_its_version_and_completes_in_bash() {
+    let version = crate::check::run(&["--version"], "").stdout;
+    assert_eq!(
+        version,
+        concat!("gunwale ", env!("CARGO_PKG_VERSION"), "\n")
+    );
+    let script = crate::check::run(&["completions", "bash"], "").stdout
+        + "COMP_WORDS=(gunwale explain --exp); COMP_CWORD=2; _gunwale gunwale --exp explain; echo $COMPREPLY";
+    let completed = std::process::Command::new("bash")
+        .args(["-c", &script])
+        .output()
+        .unwrap();
+    assert_eq!(String::from_utf8_lossy(&completed.stdout), "--expect\n");
+}

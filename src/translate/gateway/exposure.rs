@@ -155,14 +155,8 @@ impl Exposures {
         if world.assumes() || world.is_cluster() {
             return exposure;
         }
-        let everywhere = [world.ours.every_address];
-        let addresses = if layout.addresses.is_empty() {
-            &everywhere[..]
-        } else {
-            &layout.addresses
-        };
         for &port in layout.ports.keys() {
-            for &ip in addresses {
+            for &ip in own_addresses(layout, world.ours) {
                 if let Err(cause) =
                     self.listen(SocketAddr::new(ip, port.number), port, layout, round, world)
                 {
@@ -269,13 +263,10 @@ impl Exposures {
         round: &mut Round,
         world: &World<'_>,
     ) -> Result<(), String> {
-        let ((protocol, table), binding) = (
-            &layout.ports[&port],
-            Binding {
-                address,
-                is_udp: port.is_udp,
-            },
-        );
+        let binding = Binding {
+            address,
+            is_udp: port.is_udp,
+        };
         match round.listeners.entry(binding) {
             Entry::Occupied(older) => {
                 return Err(format!(
@@ -283,15 +274,7 @@ impl Exposures {
                     older.get().name
                 ));
             }
-            Entry::Vacant(free) => free.insert(Listener {
-                peers: world.ours.peers.clone(),
-                manners: Manners {
-                    public_port: Some(port.number),
-                    fails_as_unavailable: true,
-                    ..Manners::default()
-                },
-                ..Listener::new(&table.0, address, *protocol, table.clone())
-            }),
+            Entry::Vacant(free) => free.insert(listener(address, port, layout, world.ours)),
         };
         self.unbound.get(&binding).cloned().map_or(Ok(()), Err)
     }
@@ -370,4 +353,36 @@ fn differences<'m, K: Ord, V: PartialEq>(
         .iter()
         .filter(|(key, value)| old.get(key) != Some(value));
     removed.chain(set.map(|(key, value)| (key, Some(value))))
+}
+
+/// Those that it would have with addresses to itself.
+pub(super) fn own_listeners<'a>(
+    layout: &'a Layout,
+    ours: &'a GatewayOptions,
+) -> impl Iterator<Item = Listener> {
+    let ports = layout.ports.keys().filter(|_| layout.refusal.is_none());
+    ports.flat_map(move |&port| {
+        let addresses = own_addresses(layout, ours).iter();
+        addresses.map(move |&ip| listener(SocketAddr::new(ip, port.number), port, layout, ours))
+    })
+}
+
+fn own_addresses<'a>(layout: &'a Layout, ours: &'a GatewayOptions) -> &'a [IpAddr] {
+    match &layout.addresses[..] {
+        [] => std::slice::from_ref(&ours.every_address),
+        given => given,
+    }
+}
+
+fn listener(address: SocketAddr, port: Port, layout: &Layout, ours: &GatewayOptions) -> Listener {
+    let (protocol, table) = &layout.ports[&port];
+    Listener {
+        peers: ours.peers.clone(),
+        manners: Manners {
+            public_port: Some(port.number),
+            fails_as_unavailable: true,
+            ..Manners::default()
+        },
+        ..Listener::new(&table.0, address, *protocol, table.clone())
+    }
 }

@@ -33,7 +33,8 @@ use super::{Options, Translation};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::{Kind, Labelled, ObjectKey};
 use crate::contain::contain;
-use crate::model::{Change, Name};
+use crate::model::{Change, Listener, Name};
+use crate::translate::GatewayOptions;
 use catalog::Catalog;
 use exposure::Exposures;
 use inquiry::World;
@@ -67,6 +68,13 @@ pub(super) struct Gateways {
 type Tally<K> = BTreeMap<K, u32>;
 
 impl Gateways {
+    pub(super) fn own_listeners(&self, ours: &GatewayOptions) -> Vec<Listener> {
+        self.layouts
+            .values()
+            .flat_map(|layout| exposure::own_listeners(layout, ours))
+            .collect()
+    }
+
     pub(super) fn set(&mut self, key: ObjectKey, new: Option<Arc<Resource>>) {
         let old = self.catalog.set(&key, new.clone());
         // Every status that we write comes back as an edit.

@@ -10,7 +10,7 @@ use super::Services;
 use super::ports::find_numbered;
 use super::protocol::Speaker;
 use super::settings::Settings;
-use crate::api::{self, EndpointSlice, Finding, Object, ObjectKey, Service};
+use crate::api::{self, EndpointSlice, Finding, Kind, Object, ObjectKey, Service};
 use crate::model::{
     Endpoint, Endpoints, HealthCheck, Name, Probe, Protocol, ServicePolicy, ServicePort,
 };
@@ -48,6 +48,16 @@ impl Services {
             members,
             policy: (policy != ServicePolicy::default()).then(|| Arc::new(policy)),
         })
+    }
+
+    pub(in crate::translate) fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
+        let key = ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone());
+        match self.outside_name(&key) {
+            Some(name) => self.answer(name).is_none(),
+            None => {
+                matches!(self.mode, Mode::PartialFiles) && self.slices_of(&key).next().is_none()
+            }
+        }
     }
 
     /// An ExternalName's, or the host of a URL, which has a key without a namespace.

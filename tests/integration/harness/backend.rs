@@ -90,7 +90,7 @@ impl Backend {
         Self::behind(identity.acceptor(&["h2", "http/1.1"], client_ca), echo).await
     }
 
-    async fn behind<F>(
+    pub(crate) async fn behind<F>(
         acceptor: tokio_rustls::TlsAcceptor,
         handler: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
     ) -> Self

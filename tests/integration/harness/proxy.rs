@@ -36,15 +36,13 @@ impl Proxy {
     }
 
     pub(crate) async fn start_as(mode: &str, manifests: impl Display, flags: &[&str]) -> Self {
+        Self::start_by(Self::command().arg(mode).args(flags), manifests).await
+    }
+
+    pub(crate) async fn start_by(command: &mut Command, manifests: impl Display) -> Self {
         let folder = TempDir::new().unwrap();
         write_atomically(folder.path(), manifests);
-        let proxy = Self::run(
-            Self::command()
-                .args([mode, "--from"])
-                .arg(folder.path())
-                .args(flags),
-        )
-        .await;
+        let proxy = Self::run(command.arg("--from").arg(folder.path())).await;
         Self {
             folder: Some(folder),
             ..proxy
@@ -188,12 +186,16 @@ impl Proxy {
     }
 
     async fn statuses(&self) -> Value {
-        let request = Request::get("/api/status").header("host", "localhost");
+        self.api("/api/status").await["objects"].take()
+    }
+
+    pub(crate) async fn api(&self, target: &str) -> Value {
+        let request = Request::get(target).header("host", "localhost");
         let reply = Client::http1(self.admin)
             .await
             .fetch(request.body(body("")).unwrap())
             .await;
-        serde_json::from_slice::<Value>(&reply.body).unwrap()["objects"].take()
+        serde_json::from_slice(&reply.body).unwrap_or_else(|_| panic!("{target}: {}", reply.text()))
     }
 
     pub(crate) async fn admin_get(&self, path: &str) -> Reply {

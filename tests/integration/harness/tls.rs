@@ -108,7 +108,7 @@ impl Identity {
         stream.get_ref().1.peer_certificates().unwrap()[0] == *self.pair.cert.der()
     }
 
-    pub(super) fn acceptor(&self, protocols: &[&str], client_ca: Option<&Self>) -> TlsAcceptor {
+    pub(crate) fn acceptor(&self, protocols: &[&str], client_ca: Option<&Self>) -> TlsAcceptor {
         let clients = client_ca.map_or_else(WebPkiClientVerifier::no_client_auth, |ca| {
             let mut roots = rustls::RootCertStore::empty();
             roots.add(ca.pair.cert.der().clone()).unwrap();
