@@ -33,8 +33,7 @@ ingressClass:
 
 # Empty: every namespace. Otherwise the rights to read are granted in these only.
 watchNamespaces: []
-# Serve the release's namespace alone, and create nothing cluster-wide. Someone else must let the
-# service account list and watch IngressClasses.
+# Serve the release's namespace alone, and create nothing cluster-wide.
 singleNamespace: false
 
 # NAMESPACE/NAME of the TLS Secret for clients whose server name matches no Ingress.

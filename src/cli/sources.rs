@@ -41,6 +41,10 @@ pub(super) struct SourceArgs {
     #[arg(long, env = "GUNWALE_INGRESS_CLASS", value_name = "NAME", value_delimiter = ',', value_parser = name)]
     ingress_class: Vec<Name>,
 
+    /// With --ingress-class, go by its names alone, and so need no right to read IngressClasses
+    #[arg(long, env = "GUNWALE_IGNORE_INGRESS_CLASSES", value_parser = switch)]
+    ignore_ingress_classes: bool,
+
     /// The TLS Secret for hosts that have no certificate [default: a self-signed one]
     #[arg(long, visible_alias = "default-ssl-certificate", env = "GUNWALE_DEFAULT_CERTIFICATE", value_name = "NS/NAME", value_parser = secret)]
     default_certificate: Option<ObjectKey>,
@@ -88,6 +92,8 @@ impl InputArgs {
 impl SourceArgs {
     pub(super) fn into_options(self) -> Options {
         Options {
+            // With no class named, nothing would be served.
+            reads_classes: !self.ignore_ingress_classes || self.ingress_class.is_empty(),
             classes: self.ingress_class,
             default_certificate: self.default_certificate,
             serving: Serving {

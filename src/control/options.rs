@@ -19,6 +19,7 @@ pub struct Options {
     /// If empty, all.
     pub namespaces: Vec<Name>,
     pub classes: Vec<Name>,
+    pub reads_classes: bool,
     pub default_certificate: Option<ObjectKey>,
     /// Our admin port, which no EndpointSlice in a cluster may lead to.
     pub admin: Option<SocketAddr>,
@@ -53,6 +54,7 @@ impl Options {
             input,
             namespaces: Vec::new(),
             classes: Vec::new(),
+            reads_classes: true,
             default_certificate: None,
             admin: None,
             internal: None,
@@ -78,6 +80,7 @@ impl Options {
             Role::Outbound(_) => vec![Kind::Service, Kind::EndpointSlice],
             Role::Egress => vec![Kind::Service],
         };
+        kinds.retain(|&kind| self.reads_classes || kind != Kind::IngressClass);
         kinds.extend(serving.traffic_routes.then_some(Kind::TrafficRoute));
         kinds.extend(serving.knative.as_ref().map(|_| Kind::KnativeIngress));
         if serving.gateways.is_some() {

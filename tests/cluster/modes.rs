@@ -103,7 +103,6 @@ async fn a_namespaces_owner_can_install_for_that_namespace_alone() {
         "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}],
     }));
     ns.kubectl("create rolebinding owner --role=owner --user=owner");
-    let _grant = ClassReader::new(&ns);
     let mut helm = ns.upgrade("singleNamespace=true,replicaCount=1,publishAddresses={lb.test}");
     helm.arg("--kube-as-user=owner");
     run(helm);
@@ -188,26 +187,4 @@ fn with_a_site() -> Namespace {
     ns.deploy_backend(1);
     ns.apply(ns.ingress("web", "web.test"));
     ns
-}
-
-/// The one right that the cluster's owner grants for `singleNamespace`.
-struct ClassReader(String);
-
-impl ClassReader {
-    fn new(ns: &Namespace) -> Self {
-        let name = &ns.name;
-        ns.kubectl(&format!(
-            "create clusterrole {name} --verb=list,watch --resource=ingressclasses"
-        ));
-        ns.kubectl(&format!(
-            "create clusterrolebinding {name} --clusterrole={name} --serviceaccount={name}:{name}"
-        ));
-        Self(name.clone())
-    }
-}
-
-impl Drop for ClassReader {
-    fn drop(&mut self) {
-        let _ = kubectl(&format!("delete clusterrole,clusterrolebinding {}", self.0)).output();
-    }
 }

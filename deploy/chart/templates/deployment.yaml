@@ -118,6 +118,9 @@ spec:
             - --{{ $port }}={{ if $.Values.ipv6 }}[::]{{ else }}0.0.0.0{{ end }}:{{ get $ports $port }}
             {{- end }}
             - --ingress-class={{ include "gunwale.className" . }}
+            {{- if .Values.singleNamespace }}
+            - --ignore-ingress-classes
+            {{- end }}
             - --lease={{ $name }}
             {{- range .Values.publishAddresses }}
             - {{ printf "--publish-address=%s" . | quote }}
