@@ -1,4 +1,37 @@
 //! The page's files, built into the binary.
 
+macro_rules! embed {
+    ($name:literal) => {
+        ($name, include_str!(concat!("page/", $name)))
+    };
+}
+
 /// Each one's name under `/page/`, and its text.
-pub(super) const FILES: &[(&str, &str)] = &[("index.html", include_str!("page/index.html"))];
+pub(super) const FILES: &[(&str, &str)] = &[
+    embed!("api.js"),
+    embed!("app.js"),
+    embed!("backends.js"),
+    embed!("certificates.js"),
+    embed!("chart.js"),
+    embed!("dom.js"),
+    embed!("explain.js"),
+    embed!("explanation.js"),
+    embed!("failures.js"),
+    embed!("format.js"),
+    embed!("frame.css"),
+    embed!("header.js"),
+    embed!("icon.svg"),
+    embed!("index.html"),
+    embed!("keys.js"),
+    embed!("overview.js"),
+    embed!("parts.js"),
+    embed!("place.js"),
+    embed!("poller.js"),
+    embed!("problems.js"),
+    embed!("question.js"),
+    embed!("routes.js"),
+    embed!("splits.js"),
+    embed!("traffic.js"),
+    embed!("view.js"),
+    embed!("views.css"),
+];
