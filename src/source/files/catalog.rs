@@ -101,11 +101,34 @@ impl Catalog {
     }
 
     fn is_in_scope(&self, key: &ObjectKey) -> bool {
-        // The default certificate and the controller's ConfigMaps may be in any namespace.
-        matches!(
-            key.kind,
-            Kind::IngressClass | Kind::Node | Kind::Secret | Kind::ConfigMap
-        ) || self.namespaces.is_empty()
+        !key.kind.is_namespaced()
+            // The default certificate and the controller's ConfigMaps may be in any namespace.
+            || matches!(key.kind, Kind::Secret | Kind::ConfigMap)
+            || self.namespaces.is_empty()
             || self.namespaces.contains(&key.namespace)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::source::files::{Limits, read};
+
+    #[test]
+    fn a_choice_of_namespaces_keeps_the_objects_that_have_none() {
+        let text = "\
+- {kind: GatewayClass, metadata: {name: ours}}
+- {kind: Namespace, metadata: {name: shop}}
+- {kind: Service, metadata: {name: kept, namespace: shop}}
+- {kind: Service, metadata: {name: dropped, namespace: other}}
+";
+        let path = Path::new("f").into();
+        let definitions = read(text.as_bytes(), &path, Limits::default()).unwrap();
+        let mut catalog = Catalog::new(vec!["shop".into()]);
+        catalog.set(&FileName { root: 0, path }, definitions);
+        let names: Vec<_> = catalog.touched.iter().map(|key| &*key.name).collect();
+        assert_eq!(names, ["kept", "shop", "ours"]);
     }
 }
