@@ -30,11 +30,11 @@ pub(super) fn parse(
         let mut documents = Documents::new(part, lines_before, max_depth);
         while let Some(document) = documents
             .next_document()
-            .map_err(|error| with_hint(error, &text))?
+            .map_err(|error| error.with_hint(&text))?
         {
             if document.text().is_some() {
                 let error = ParseError::new(document.line, "expected an object, found plain text");
-                return Err(with_hint(error, &text));
+                return Err(error.with_hint(&text));
             }
             collect(&document, None, file, &mut definitions)?;
         }
@@ -57,24 +57,6 @@ pub(super) fn split_json(text: &str) -> Option<Vec<&str>> {
         start = values.byte_offset();
     }
     Some(parts)
-}
-
-pub(super) fn with_hint(mut error: ParseError, text: &str) -> ParseError {
-    let line = text.lines().nth((error.line as usize).saturating_sub(1));
-    if line.is_some_and(|line| line.contains("{{")) {
-        error
-            .cause
-            .push_str("; if this is a template, render it first");
-    } else if line.is_some_and(|line| line.contains('\u{a0}')) {
-        error
-            .cause
-            .push_str("; replace the no-break spaces on this line");
-    } else if line.is_some_and(|line| line.trim_start().starts_with("//")) {
-        error.cause.push_str("; a comment starts with #");
-    } else if line.is_some_and(|line| line.contains(": *.") || line.contains("- *.")) {
-        error.cause.push_str("; put a wildcard host in quotes");
-    }
-    error
 }
 
 /// `implied` is the kind of a typed list's items, which need not repeat it.

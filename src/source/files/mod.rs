@@ -1,8 +1,10 @@
 //! Objects from manifest files and folders, followed as they change.
 
 mod catalog;
+mod error;
 mod events;
 mod manifest;
+pub(crate) mod scalar;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -17,15 +19,16 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use error::{FileError, FileErrors};
+
 use super::Update;
-use crate::api::{Location, Node};
+use crate::api::Node;
 use crate::contain::contain;
 use crate::model::Name;
 use catalog::Catalog;
+use error::ParseError;
 use manifest::Definition;
 use walk::{FileName, Found, Version};
-
-const MAX_ERRORS_SHOWN: usize = 20;
 
 /// The name for standard input among the paths.
 pub const STDIN: &str = "-";
@@ -51,22 +54,6 @@ pub struct Files {
     /// Each file as it was when last read, whether or not it parsed.
     known: BTreeMap<FileName, Found>,
     catalog: Catalog,
-}
-
-/// Never quotes the file, which may hold a key.
-#[derive(Debug, thiserror::Error)]
-#[error("{location}: {cause}")]
-pub struct FileError {
-    pub location: Location,
-    pub cause: String,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub struct FileErrors(pub Vec<FileError>);
-
-struct ParseError {
-    line: u32,
-    cause: String,
 }
 
 impl Files {
@@ -140,35 +127,31 @@ fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Vec<Definition>, FileEr
 }
 
 fn read(reader: impl Read, path: &Arc<Path>, limits: Limits) -> Result<Vec<Definition>, FileError> {
-    let mut bytes = Vec::new();
-    let length = reader
-        .take(limits.file_size as u64 + 1)
-        .read_to_end(&mut bytes);
-    let parsed = if length.map_err(|error| FileError::io(path, &error))? <= limits.file_size {
-        contain("parsing", path.display(), || {
+    let bytes = read_at_most(reader, limits.file_size as u64);
+    let parsed = match bytes.map_err(|error| FileError::io(path, &error))? {
+        Some(bytes) => contain("parsing", path.display(), || {
             manifest::parse(&bytes, path, limits.depth)
         })
-        .unwrap_or_else(|| Err(ParseError::new(0, "set off a bug in Gunwale")))
-    } else {
-        let cause = format!(
-            "is over {} bytes; split it, or raise --max-manifest-size",
-            limits.file_size
-        );
-        Err(ParseError::new(0, cause))
+        .unwrap_or_else(|| Err(ParseError::new(0, "set off a bug in Gunwale"))),
+        None => {
+            let cause = format!(
+                "is over {} bytes; split it, or raise --max-manifest-size",
+                limits.file_size
+            );
+            Err(ParseError::new(0, cause))
+        }
     };
     parsed.map_err(|error| error.in_file(path.clone()))
 }
 
 /// A whole file or pipe, however it was saved.
 pub fn text_of(file: &Path, max_size: u64) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read =
-        std::fs::File::open(file).and_then(|file| file.take(max_size + 1).read_to_end(&mut bytes));
-    match read.map_err(|error| error.to_string())? as u64 > max_size {
-        true => Err(format!("is over {} MiB", max_size >> 20)),
-        false => text::decode(&bytes)
+    let bytes = File::open(file).and_then(|file| read_at_most(file, max_size));
+    match bytes.map_err(|error| error.to_string())? {
+        Some(bytes) => text::decode(&bytes)
             .map(String::from)
             .map_err(|error| error.cause),
+        None => Err(format!("is over {} MiB", max_size >> 20)),
     }
 }
 
@@ -178,7 +161,7 @@ pub fn document(bytes: &[u8], file: &Path) -> Result<Node, FileError> {
         let text = text::decode(bytes)?;
         let mut documents = yaml::Documents::new(&text, 0, Limits::default().depth);
         let mut found = None;
-        let hinted = |error| manifest::with_hint(error, &text);
+        let hinted = |error: ParseError| error.with_hint(&text);
         while let Some(next) = documents.next_document().map_err(hinted)? {
             let line = next.line;
             if !next.is_null() && found.replace(next).is_some() {
@@ -193,46 +176,13 @@ pub fn document(bytes: &[u8], file: &Path) -> Result<Node, FileError> {
     parse().map_err(|error| error.in_file(file.into()))
 }
 
+/// `None` if there is more.
+fn read_at_most(reader: impl Read, max_size: u64) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    let length = reader.take(max_size + 1).read_to_end(&mut bytes)?;
+    Ok((length as u64 <= max_size).then_some(bytes))
+}
+
 fn version_now(path: &Path) -> Option<Version> {
     path.metadata().ok().as_ref().map(Version::of)
-}
-
-impl FileError {
-    fn io(path: &Path, error: &io::Error) -> Self {
-        let file = path.into();
-        Self {
-            location: Location { file, line: 0 },
-            cause: format!("cannot be read: {error}"),
-        }
-    }
-}
-
-impl ParseError {
-    fn new(line: u32, cause: impl Into<String>) -> Self {
-        let cause = cause.into();
-        Self { line, cause }
-    }
-
-    fn in_file(self, file: Arc<Path>) -> FileError {
-        let Self { line, cause } = self;
-        FileError {
-            location: Location { file, line },
-            cause,
-        }
-    }
-}
-
-impl std::fmt::Display for FileErrors {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let shown = self
-            .0
-            .iter()
-            .take(MAX_ERRORS_SHOWN)
-            .map(FileError::to_string);
-        f.write_str(&shown.collect::<Vec<_>>().join("\n"))?;
-        match self.0.len().saturating_sub(MAX_ERRORS_SHOWN) {
-            0 => Ok(()),
-            more => write!(f, "\nand {more} more files"),
-        }
-    }
 }

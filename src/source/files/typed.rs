@@ -6,16 +6,13 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value as Json};
-use serde_saphyr::granit_parser::Tag;
 
-use super::manifest::{split_json, with_hint};
+use super::manifest::split_json;
+use super::scalar::as_json;
 use super::yaml::Documents;
-use super::{FileError, Limits, ParseError, STDIN, text, walk};
+use super::{FileError, Limits, ParseError, STDIN, read_at_most, text, walk};
 use crate::api::{Location, Node, Quoted, Value};
-
-const MERGE_KEY: &str = "<<";
 
 pub(crate) struct Document {
     pub(crate) location: Location,
@@ -52,19 +49,16 @@ pub(crate) fn load(roots: &[PathBuf]) -> Result<Vec<Document>, FileError> {
 }
 
 fn read(reader: impl Read, file: Arc<Path>) -> Result<Vec<Document>, FileError> {
-    let (limits, mut bytes) = (Limits::default(), Vec::new());
-    let mut reader = reader.take(limits.file_size as u64 + 1);
-    let length = reader.read_to_end(&mut bytes);
-    let parsed = if length.map_err(|error| FileError::io(&file, &error))? <= limits.file_size {
-        parse(&bytes, &file, limits.depth)
-    } else {
-        let cause = format!("is over {} bytes; split it", limits.file_size);
-        Err(ParseError::new(0, cause))
+    let limits = Limits::default();
+    let bytes = read_at_most(reader, limits.file_size as u64);
+    let parsed = match bytes.map_err(|error| FileError::io(&file, &error))? {
+        Some(bytes) => parse(&bytes, &file, limits.depth),
+        None => {
+            let cause = format!("is over {} bytes; split it", limits.file_size);
+            Err(ParseError::new(0, cause))
+        }
     };
-    parsed.map_err(|ParseError { line, cause }| FileError {
-        location: Location { file, line },
-        cause,
-    })
+    parsed.map_err(|error| error.in_file(file))
 }
 
 fn parse(bytes: &[u8], file: &Arc<Path>, max_depth: usize) -> Result<Vec<Document>, ParseError> {
@@ -77,13 +71,13 @@ fn parse(bytes: &[u8], file: &Arc<Path>, max_depth: usize) -> Result<Vec<Documen
     };
     for part in &parts {
         let mut parser = Documents::new(part, lines_before, max_depth).respelling(as_json);
-        while let Some(node) = (parser.next_document()).map_err(|error| with_hint(error, &text))? {
+        while let Some(node) = (parser.next_document()).map_err(|error| error.with_hint(&text))? {
             let nodes = match &node.value {
                 Value::List(items) => items,
                 _ => std::slice::from_ref(&node),
             };
             for node @ &Node { line, .. } in nodes {
-                let (value, order) = convert(node, is_lossy).map_err(|e| with_hint(e, &text))?;
+                let (value, order) = convert(node, is_lossy).map_err(|e| e.with_hint(&text))?;
                 let file = file.clone();
                 match value {
                     Json::Null => {}
@@ -94,7 +88,7 @@ fn parse(bytes: &[u8], file: &Arc<Path>, max_depth: usize) -> Result<Vec<Documen
                     }),
                     _ => {
                         let error = ParseError::new(line, "expected an object");
-                        return Err(with_hint(error, &text));
+                        return Err(error.with_hint(&text));
                     }
                 }
             }
@@ -158,88 +152,4 @@ fn convert(node: &Node, is_lossy: bool) -> Result<(Json, Order), ParseError> {
         }
     };
     Ok((value, order))
-}
-
-/// A scalar's JSON spelling, which unlike its text tells its type.
-fn as_json(text: &str, is_plain: bool, tag: Option<&Tag>) -> Result<String, &'static str> {
-    let value = match tag.map(Tag::core_suffix) {
-        None if is_plain && text == MERGE_KEY => return Ok(text.into()),
-        None if is_plain => plain(text).ok_or("JSON has no such number; put it in quotes")?,
-        Some(Some("int" | "float" | "bool" | "null")) => {
-            let value = plain(text).filter(|value| !value.is_string());
-            value.ok_or("this value does not fit its tag")?
-        }
-        _ if tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"))
-            == Some("binary".into()) =>
-        {
-            let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-            let text = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            text.ok_or("a !!binary value must be the base64 of UTF-8 text")?
-                .into()
-        }
-        _ => text.into(),
-    };
-    Ok(value.to_string())
-}
-
-/// What kubectl makes of a scalar without quotes: YAML 1.1, less its base 60. `None` for infinity
-/// and NaN.
-pub(crate) fn plain(text: &str) -> Option<Json> {
-    Some(match text {
-        "" | "~" | "null" | "Null" | "NULL" => Json::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
-            true.into()
-        }
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
-            false.into()
-        }
-        ".nan" | ".NaN" | ".NAN" => return None,
-        _ if matches!(unsigned(text), ".inf" | ".Inf" | ".INF") => return None,
-        // After a leading point, and only there, an underscore must stand between digits.
-        _ if text.starts_with('.') && has_stray_underscore(text) => text.into(),
-        _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
-            let digits = text.replace('_', "");
-            let number = integer(&digits).or_else(|| float(&digits));
-            number.unwrap_or_else(|| text.into())
-        }
-        _ => text.into(),
-    })
-}
-
-fn has_stray_underscore(text: &str) -> bool {
-    let is_digit = |c: char| c.is_ascii_digit();
-    let mut underscores = text.match_indices('_');
-    underscores
-        .any(|(at, _)| !text[..at].ends_with(is_digit) || !text[at + 1..].starts_with(is_digit))
-}
-
-fn unsigned(text: &str) -> &str {
-    text.strip_prefix(['+', '-']).unwrap_or(text)
-}
-
-fn integer(text: &str) -> Option<Json> {
-    let lower = unsigned(text).to_ascii_lowercase();
-    let (radix, digits) = match lower.split_at_checked(2) {
-        Some(("0x", digits)) => (16, digits),
-        Some(("0o", digits)) => (8, digits),
-        Some(("0b", digits)) => (2, digits),
-        _ if lower.starts_with('0') => (8, &*lower),
-        _ => (10, &*lower),
-    };
-    let size = u64::from_str_radix(digits, radix).ok();
-    let size = size.filter(|_| !digits.starts_with('+'))?;
-    match text.starts_with('-') {
-        true => 0i64.checked_sub_unsigned(size).map(Json::from),
-        false => Some(size.into()),
-    }
-}
-
-fn float(text: &str) -> Option<Json> {
-    let number: f64 = text.parse().ok()?;
-    // kubectl sends 2.0 as 2, so a field that takes integers accepts it.
-    let is_whole = number.fract() == 0.0 && number.abs() < 2f64.powi(53);
-    number.is_finite().then(|| match is_whole {
-        true => (number as i64).into(),
-        false => number.into(),
-    })
 }
