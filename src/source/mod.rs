@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod dns;
 mod feedback;
 pub mod files;
+mod mailbox;
 mod store;
 
 use std::net::IpAddr;
@@ -13,8 +14,9 @@ use std::net::IpAddr;
 use tokio::sync::mpsc;
 
 pub use feedback::{
-    Feedback, FrontOrder, FrontOrders, FrontSpec, Mailbox, Outcome, Outcomes, Placeholder, Standing,
+    Feedback, FrontOrder, FrontOrders, FrontSpec, Outcome, Outcomes, Placeholder, Standing,
 };
+pub use mailbox::Mailbox;
 pub use store::{Edit, Store};
 
 use crate::api::{Kind, Object, ObjectKey};

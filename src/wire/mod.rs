@@ -1,5 +1,7 @@
 //! HTTP on sockets, for both sides of the proxy. Each hop's framing and hop-by-hop fields stay in
 //! here; the layers above see messages that mean the same in HTTP/1.1 and HTTP/2.
+//!
+//! The fuzzers compile this folder alone, so it uses nothing else of the crate.
 
 mod body;
 mod error;

@@ -15,6 +15,7 @@ use super::client::{CallError, call};
 use super::collection::Collection;
 use super::json::Json;
 use super::watch::{Event, Watcher};
+use crate::api::Kind;
 use crate::source::backoff::backoff;
 
 /// Nodes are read, not watched: we need a few, and their addresses seldom change.
@@ -38,7 +39,7 @@ pub(super) async fn follow_service(
     name: &str,
     addresses: &watch::Sender<Addresses>,
 ) -> Infallible {
-    let services = Collection::within::<Service>(Some(namespace)).named(name);
+    let services = Collection::of(Kind::Service, Some(namespace)).named(name);
     let mut services = watcher.watch(services, typed::<Service>);
     let mut event = services.next().await;
     loop {
@@ -99,8 +100,7 @@ async fn follow_nodes(
     service: &str,
     addresses: &watch::Sender<Addresses>,
 ) -> Infallible {
-    let slices = Collection::within::<EndpointSlice>(Some(namespace))
-        .labels(format!("kubernetes.io/service-name={service}"));
+    let slices = Collection::slices_of(namespace, service);
     let mut slices = watcher.watch(slices, |slice| typed(slice).map(ready_nodes));
     let api = Api::all(watcher.client.clone());
     let mut nodes = BTreeMap::new();
@@ -108,11 +108,7 @@ async fn follow_nodes(
     let mut pause = NODE_REFRESH;
     loop {
         tokio::select! {
-            Some(event) = slices.next() => match event {
-                Event::Listed(slices) => nodes = slices.into_iter().collect(),
-                Event::Applied((slice, ready)) => drop(nodes.insert(slice, ready)),
-                Event::Deleted((slice, _)) => drop(nodes.remove(&slice)),
-            },
+            Some(event) = slices.next() => event.apply_to(&mut nodes),
             () = sleep(pause) => {}
         }
         match read_nodes(&api, nodes.values().flatten().cloned().collect()).await {

@@ -1,18 +1,15 @@
 //! The requests that list and watch one kind of object.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use futures_util::AsyncBufReadExt;
-use k8s_openapi::NamespaceResourceScope;
+use kube::Client;
 use kube::api::{ListParams, WatchParams};
-use kube::core::{ListMeta, Request};
-use kube::{Client, Resource};
+use kube::core::Request;
 
-use super::client::{CallError, call, within_deadline};
+use super::client::{CallError, within_deadline};
 use super::json::Json;
-use super::page::Page;
+use super::rest::{Built, path_in, read_page};
 use crate::api::Kind;
 
 /// The API server builds each page in memory, and must send it within one call's deadline.
@@ -33,40 +30,24 @@ pub(super) struct Collection {
 }
 
 impl Collection {
-    pub(super) fn all<K: Resource<DynamicType = ()>>() -> Self {
-        Self::at(vec![K::url_path(&(), None)])
-    }
-
-    /// `None` is every namespace.
-    pub(super) fn within<K>(namespace: Option<&str>) -> Self
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
-        Self::at(vec![K::url_path(&(), namespace)])
-    }
-
+    /// A namespace of `None` is every namespace.
     pub(super) fn of(kind: Kind, namespace: Option<&str>) -> Self {
+        let path = |version| path_in(version, kind, namespace);
         Self {
-            is_optional: kind.is_custom(),
-            is_custom: kind.is_custom(),
-            metadata_only: kind == Kind::Namespace,
-            ..Self::at(
-                kind.api_versions()
-                    .map(|version| path_in(version, kind, namespace))
-                    .collect(),
-            )
-        }
-    }
-
-    fn at(paths: Vec<String>) -> Self {
-        Self {
-            paths,
+            paths: kind.api_versions().map(path).collect(),
             current: AtomicUsize::new(0),
             fields: None,
             labels: None,
-            metadata_only: false,
-            is_optional: false,
-            is_custom: false,
+            metadata_only: kind == Kind::Namespace,
+            is_optional: kind.is_custom(),
+            is_custom: kind.is_custom(),
+        }
+    }
+
+    pub(super) fn slices_of(namespace: &str, service: &str) -> Self {
+        Self {
+            labels: Some(format!("kubernetes.io/service-name={service}")),
+            ..Self::of(Kind::EndpointSlice, Some(namespace))
         }
     }
 
@@ -78,11 +59,6 @@ impl Collection {
     /// RBAC accepts this as a request for that one name.
     pub(super) fn named(self, name: &str) -> Self {
         self.fields(format!("metadata.name={name}"))
-    }
-
-    pub(super) fn labels(mut self, selector: String) -> Self {
-        self.labels = Some(selector);
-        self
     }
 
     pub(super) fn optional(mut self) -> Self {
@@ -167,58 +143,4 @@ impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.path())
     }
-}
-
-pub(super) fn path_of(kind: Kind, namespace: Option<&str>) -> String {
-    path_in(kind.resource()[0], kind, namespace)
-}
-
-pub(super) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> String {
-    let [.., plural] = kind.resource();
-    let root = if version.contains('/') { "apis" } else { "api" };
-    match namespace {
-        Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
-        None => format!("/{root}/{version}/{plural}"),
-    }
-}
-
-pub(super) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
-
-/// Unlike [`Client::request`], never logs a body that does not decode: it may be a Secret.
-pub(super) async fn read<T: serde::de::DeserializeOwned>(
-    client: &Client,
-    request: Built,
-) -> Result<T, CallError> {
-    let text = call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
-    serde_json::from_str(&text).map_err(malformed)
-}
-
-async fn read_page(
-    client: &Client,
-    request: Built,
-    mut take: impl FnMut(Json),
-) -> Result<ListMeta, CallError> {
-    let request = request.map_err(kube::Error::BuildRequest)?;
-    let mut body = pin!(client.request_stream(request).await?);
-    let mut page = Page::default();
-    loop {
-        let chunk = body.fill_buf().await.map_err(|error| {
-            CallError::Other(format!("the API server's reply broke off: {error}"))
-        })?;
-        let length = chunk.len();
-        if length == 0 {
-            return page.finish().map_err(malformed);
-        }
-        page.feed(chunk, &mut take).map_err(malformed)?;
-        body.consume_unpin(length);
-    }
-}
-
-/// The parser's own message may quote the text.
-fn malformed(error: serde_json::Error) -> CallError {
-    let fault = match error.is_eof() {
-        true => "cut short",
-        false => "malformed",
-    };
-    CallError::Other(format!("the API server's reply is {fault}"))
 }

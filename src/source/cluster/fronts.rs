@@ -16,9 +16,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::client::CallError;
-use super::collection::{path_of, read};
 use super::json::Json;
 use super::queue::Queue;
+use super::rest::{path_of, send};
 use super::{Fronts, NamespacedName};
 use crate::api::front::{FRONT_LABEL, GATEWAY_ANNOTATION, is_reserved};
 use crate::api::{Kind, ObjectKey};
@@ -86,8 +86,8 @@ async fn carry_out(
     let alias = Some(&gateway.namespace).filter(|theirs| *theirs != namespace);
     match order {
         FrontOrder::Keep(spec) => {
-            let pattern: Json =
-                read(client, services(namespace).get(name, &GetParams::default())).await?;
+            let pattern =
+                send(client, services(namespace).get(name, &GetParams::default())).await?;
             apply(
                 client,
                 namespace,
@@ -111,7 +111,7 @@ async fn carry_out(
                 .chain([namespace])
             {
                 found(
-                    read(
+                    send(
                         client,
                         services(namespace).delete(name, &DeleteParams::default()),
                     )
@@ -127,7 +127,7 @@ async fn exists(client: &Client, gateway: &ObjectKey) -> Result<bool, CallError>
     // The names are from an annotation, and are about to be part of a URL.
     NamespacedName::new(&gateway.namespace, &gateway.name).map_err(CallError::Other)?;
     let gateways = Request::new(path_of(Kind::Gateway, Some(&gateway.namespace)));
-    found(read(client, gateways.get(&gateway.name, &GetParams::default())).await)
+    found(send(client, gateways.get(&gateway.name, &GetParams::default())).await)
 }
 
 fn found(result: Result<Json, CallError>) -> Result<bool, CallError> {
@@ -146,7 +146,7 @@ async fn apply(
     (service["apiVersion"], service["kind"]) = ("v1".into(), "Service".into());
     service["metadata"]["name"] = name.into();
     let params = PatchParams::apply("gunwale").force();
-    read::<Json>(
+    send(
         client,
         services(namespace).patch(name, &params, &Patch::Apply(service)),
     )

@@ -1,4 +1,4 @@
-//! Stands for election, and writes status and Events while elected.
+//! Stands for election, and writes Ingress status and Events while elected.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;

@@ -10,11 +10,13 @@ mod fronts;
 mod json;
 mod leader;
 mod lease;
+mod names;
 mod options;
 mod outcomes;
 mod page;
 mod queue;
 mod replicas;
+mod rest;
 mod secrets;
 mod status;
 mod watch;
@@ -25,14 +27,12 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Node;
 use kube::Client;
 use tokio::sync::{SetOnce, mpsc};
 
 pub use client::ConnectError;
-pub use options::{
-    Fronts, NamespacedName, Options, Publish, WriteOptions, parse_address, parse_name,
-};
+pub use names::{NamespacedName, parse_address, parse_name};
+pub use options::{Fronts, Options, Publish, WriteOptions};
 
 use super::{Feedback, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};
@@ -152,7 +152,7 @@ impl Cluster {
         if self.options.place_labels.is_empty() {
             return (None, stream::empty().boxed());
         }
-        let nodes = Collection::all::<Node>().metadata_only().optional();
+        let nodes = Collection::of(Kind::Node, None).metadata_only().optional();
         let events = watcher.watch(nodes, self.decoder(Kind::Node));
         let mut updates = events.map(|event| update(Kind::Node, &None, event)).boxed();
         let first = tokio::time::timeout(NODE_WAIT, updates.next()).await;
@@ -168,8 +168,8 @@ impl Cluster {
         }
     }
 
-    /// Writes status and Events whenever we hold the Lease. After `stop` it gives the Lease up and
-    /// returns, leaving the status as it is.
+    /// Writes status, Events and Gateways' Services whenever we hold the Lease, and urgent outcomes
+    /// at any time. After `stop` it gives the Lease up and returns, leaving the status as it is.
     async fn write(
         &self,
         feedback: &Feedback,
@@ -207,7 +207,7 @@ impl Cluster {
         }
     }
 
-    /// Everything but Secrets, once. Any failure is final.
+    /// Everything but what is fetched on demand, once. Nothing is retried.
     pub async fn read(&self) -> Result<Update, ReadError> {
         let lists = self.collections().map(|(kind, _, collection)| async move {
             let list = collection.list(&self.client, self.decoder(kind)).await;
@@ -273,9 +273,7 @@ impl Cluster {
                     .map(|scope| (kind, scope.clone(), Collection::of(kind, scope.as_deref()))),
             );
         }
-        let is_outside = |service: &&NamespacedName| {
-            !scopes.contains(&None) && !scopes.contains(&Some(service.namespace.clone()))
-        };
+        let is_outside = |service: &&NamespacedName| self.options.is_outside(&service.namespace);
         let pattern = self.options.fronts.as_ref().map(|fronts| &fronts.pattern);
         let home = pattern.filter(is_outside).map(|pattern| &pattern.namespace);
         all.extend(home.map(|home| {

@@ -17,10 +17,10 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::client::CallError;
-use super::collection::{path_in, path_of, read};
 use super::json::Json;
 use super::queue::Queue;
 use super::replicas::Replicas;
+use super::rest::{path_in, path_of, send};
 use crate::api::{Kind, Meta, Object, ObjectKey};
 use crate::source::backoff::backoff;
 use crate::source::{Outcome, Outcomes, Placeholder};
@@ -186,7 +186,7 @@ async fn replace_status(
         request.headers_mut().insert(CONTENT_TYPE, json_patch);
         request
     });
-    read(client, request).await
+    send(client, request).await
 }
 
 async fn place(
@@ -215,5 +215,5 @@ async fn place(
             services.create(&PostParams::default(), service.to_string().into())
         }
     };
-    read(client, request).await
+    send(client, request).await
 }

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::collection::Collection;
 use super::json::Json;
-use super::watch::{Event, Watcher};
+use super::watch::Watcher;
 use super::{NamespacedName, Options};
 use crate::api::{Kind, Object};
 use crate::model::Name;
@@ -49,16 +49,10 @@ impl Replicas {
 
     pub(super) async fn follow(&self, watcher: &Watcher) -> Infallible {
         if let Some(NamespacedName { namespace, name }) = &self.service {
-            let slices = Collection::of(Kind::EndpointSlice, Some(namespace))
-                .labels(format!("kubernetes.io/service-name={name}"));
+            let slices = Collection::slices_of(namespace, name);
             let mut slices = watcher.watch(slices, ready_addresses);
             while let Some(event) = slices.next().await {
-                let mut addresses = self.addresses.borrow_mut();
-                match event {
-                    Event::Listed(slices) => *addresses = slices.into_iter().collect(),
-                    Event::Applied((slice, ready)) => drop(addresses.insert(slice, ready)),
-                    Event::Deleted((slice, _)) => drop(addresses.remove(&slice)),
-                }
+                event.apply_to(&mut self.addresses.borrow_mut());
                 let _ = self.listed.set(());
             }
         }

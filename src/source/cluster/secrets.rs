@@ -1,5 +1,5 @@
-//! Fetches the Secrets and ConfigMaps that are referred to, and again when a watch of metadata shows a change.
-//! Of the others nothing is kept.
+//! Fetches the Secrets that are referred to, and again when a watch of metadata shows a change.
+//! Of the others nothing is kept. ConfigMaps go the same way, and count as Secrets in names here.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,9 +12,10 @@ use kube::core::Request;
 use tokio::sync::mpsc;
 
 use super::client::CallError;
-use super::collection::{Collection, path_of, read};
+use super::collection::Collection;
 use super::json::Json;
 use super::queue::Queue;
+use super::rest::{path_of, send};
 use super::watch::Event;
 use super::{NamespacedName, Options};
 use crate::api::{Kind, Object, ObjectKey};
@@ -36,9 +37,6 @@ pub(super) enum Scope {
 impl Scope {
     pub(super) fn all(options: &Options) -> impl Iterator<Item = Self> {
         let namespaces = options.scopes();
-        let is_outside = |namespace: &Name| {
-            !namespaces.contains(&None) && !namespaces.contains(&Some(namespace.clone()))
-        };
         let mut all = Vec::new();
         for &kind in &options.fetched {
             all.extend(
@@ -51,14 +49,14 @@ impl Scope {
                     options
                         .default_certificate
                         .clone()
-                        .filter(|secret| is_outside(&secret.namespace))
+                        .filter(|secret| options.is_outside(&secret.namespace))
                         .map(Self::One),
                 ),
                 _ => all.extend(
                     (options
                         .config_namespaces
                         .iter()
-                        .filter(|one| is_outside(one)))
+                        .filter(|one| options.is_outside(one)))
                     .map(|one| Self::Namespace(kind, Some(one.clone()))),
                 ),
             }
@@ -140,7 +138,7 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
         return Ok(None);
     }
     let secrets = Request::new(path_of(key.kind, Some(&key.namespace)));
-    match read::<Json>(client, secrets.get(&key.name, &GetParams::default())).await {
+    match send(client, secrets.get(&key.name, &GetParams::default())).await {
         Ok(secret) => Ok(secret.decode(key.kind)),
         Err(error) if error.code() == Some(404) => Ok(None),
         Err(error) => Err(error),

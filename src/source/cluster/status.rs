@@ -8,20 +8,18 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use k8s_openapi::api::networking::v1 as networking;
+use kube::Client;
 use kube::api::{Patch, PatchParams};
 use kube::core::Request;
-use kube::{Client, Resource};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::address::Addresses;
 use super::client::CallError;
-use super::collection::read;
-use super::json::Json;
 use super::queue::Queue;
-use crate::api::{Address, Ingress, Object, ObjectKey};
+use super::rest::{path_of, send};
+use crate::api::{Address, Ingress, Kind, Object, ObjectKey};
 use crate::source::backoff::backoff;
 use crate::source::{Mailbox, Standing};
 
@@ -185,7 +183,7 @@ async fn publish(client: &Client, ingress: &Ingress, ours: &[Address]) -> Result
 /// Takes our addresses off an Ingress that has left our class, and keeps its new controller's.
 async fn withdraw(client: &Client, key: &ObjectKey, ours: &[Address]) -> Result<(), CallError> {
     let request = ingresses(key).get_subresource("status", &key.name);
-    let ingress: Json = read(client, request).await?;
+    let ingress = send(client, request).await?;
     let entries = ingress.0["status"]["loadBalancer"]["ingress"].as_array();
     let is_ours = |entry: &&Value| {
         let text = |field: &str| entry[field].as_str().map(Into::into);
@@ -213,11 +211,11 @@ async fn patch(
     }));
     let params = PatchParams::apply("gunwale");
     let request = ingresses(key).patch_subresource("status", &key.name, &params, &patch);
-    read::<Json>(client, request).await.map(drop)
+    send(client, request).await.map(drop)
 }
 
 fn ingresses(key: &ObjectKey) -> Request {
-    Request::new(networking::Ingress::url_path(&(), Some(&key.namespace)))
+    Request::new(path_of(Kind::Ingress, Some(&key.namespace)))
 }
 
 fn address(text: &str) -> Address {
@@ -231,8 +229,8 @@ fn address(text: &str) -> Address {
 #[cfg(test)]
 mod tests {
     use super::super::fake_api::{FakeApi, status};
+    use super::super::json::Json;
     use super::*;
-    use crate::api::Kind;
 
     type News = Arc<Mailbox<Option<Standing>>>;
 

@@ -1,5 +1,6 @@
 //! Follows one collection for ever: list, watch, and recover from whatever goes wrong.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -31,6 +32,16 @@ pub(super) enum Event<T> {
     Listed(Vec<T>),
     Applied(T),
     Deleted(T),
+}
+
+impl<K: Ord, V> Event<(K, V)> {
+    pub(super) fn apply_to(self, map: &mut BTreeMap<K, V>) {
+        match self {
+            Self::Listed(entries) => *map = entries.into_iter().collect(),
+            Self::Applied((key, value)) => drop(map.insert(key, value)),
+            Self::Deleted((key, _)) => drop(map.remove(&key)),
+        }
+    }
 }
 
 /// Starts watches, and counts their errors.
@@ -234,11 +245,11 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::Service;
     use serde_json::{Value, json};
 
     use super::super::fake_api::{FakeApi, status};
     use super::*;
+    use crate::api::Kind;
 
     /// Watches for names, which arrive on the channel.
     async fn start(
@@ -246,7 +257,7 @@ mod tests {
     ) -> (FakeApi, tokio::sync::mpsc::Receiver<Event<String>>) {
         let api = FakeApi::start().await;
         let name = |object: Json| Some(object.metadata("name").to_owned());
-        let mut watch = Watch::new(api.watcher(), Collection::all::<Service>(), name);
+        let mut watch = Watch::new(api.watcher(), Collection::of(Kind::Service, None), name);
         watch.silence_limit = silence_limit;
         let (sender, events) = tokio::sync::mpsc::channel(8);
         tokio::spawn(async move { while sender.send(watch.next().await).await.is_ok() {} });

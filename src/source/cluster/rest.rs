@@ -1,0 +1,63 @@
+//! The API server's URLs, and single requests whose replies are read as loose JSON.
+
+use std::pin::pin;
+
+use futures_util::AsyncBufReadExt;
+use kube::Client;
+use kube::core::ListMeta;
+
+use super::client::{CallError, call};
+use super::json::Json;
+use super::page::Page;
+use crate::api::Kind;
+
+pub(super) fn path_of(kind: Kind, namespace: Option<&str>) -> String {
+    path_in(kind.resource()[0], kind, namespace)
+}
+
+pub(super) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> String {
+    let [.., plural] = kind.resource();
+    let root = if version.contains('/') { "apis" } else { "api" };
+    match namespace {
+        Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        None => format!("/{root}/{version}/{plural}"),
+    }
+}
+
+pub(super) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+/// Unlike [`Client::request`], never logs a body that does not decode: it may be a Secret.
+pub(super) async fn send(client: &Client, request: Built) -> Result<Json, CallError> {
+    let text = call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
+    serde_json::from_str(&text).map_err(malformed)
+}
+
+pub(super) async fn read_page(
+    client: &Client,
+    request: Built,
+    mut take: impl FnMut(Json),
+) -> Result<ListMeta, CallError> {
+    let request = request.map_err(kube::Error::BuildRequest)?;
+    let mut body = pin!(client.request_stream(request).await?);
+    let mut page = Page::default();
+    loop {
+        let chunk = body.fill_buf().await.map_err(|error| {
+            CallError::Other(format!("the API server's reply broke off: {error}"))
+        })?;
+        let length = chunk.len();
+        if length == 0 {
+            return page.finish().map_err(malformed);
+        }
+        page.feed(chunk, &mut take).map_err(malformed)?;
+        body.consume_unpin(length);
+    }
+}
+
+/// The parser's own message may quote the text.
+fn malformed(error: serde_json::Error) -> CallError {
+    let fault = match error.is_eof() {
+        true => "cut short",
+        false => "malformed",
+    };
+    CallError::Other(format!("the API server's reply is {fault}"))
+}

@@ -1,0 +1,46 @@
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+
+use crate::api::ObjectKey;
+
+/// The latest unread news of each object, for one reader.
+///
+/// Posting never waits, so the control loop and a source cannot block each other, and the box
+/// never holds more than one entry for an object.
+pub struct Mailbox<T, K = ObjectKey> {
+    unread: Mutex<BTreeMap<K, T>>,
+    posted: Notify,
+}
+
+impl<T, K: Ord> Mailbox<T, K> {
+    pub fn post(&self, key: K, news: T) {
+        self.unread().insert(key, news);
+        self.posted.notify_one();
+    }
+
+    /// Waits for news and takes all of it. Cancel-safe.
+    pub async fn take(&self) -> BTreeMap<K, T> {
+        loop {
+            let news = std::mem::take(&mut *self.unread());
+            if !news.is_empty() {
+                return news;
+            }
+            self.posted.notified().await;
+        }
+    }
+
+    fn unread(&self) -> MutexGuard<'_, BTreeMap<K, T>> {
+        self.unread.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T, K> Default for Mailbox<T, K> {
+    fn default() -> Self {
+        Self {
+            unread: Mutex::default(),
+            posted: Notify::new(),
+        }
+    }
+}
