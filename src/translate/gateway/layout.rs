@@ -47,13 +47,9 @@ pub(super) fn lay_out(
     world: &World<'_>,
 ) -> (Option<Layout>, BTreeSet<ObjectKey>) {
     let mut inquiry = Inquiry::new(world);
-    let Some(Spec::Gateway(gateway)) = world.catalog.get(key).map(|found| &found.spec) else {
+    let Some(gateway) = find_ours(key, &mut inquiry) else {
         return (None, inquiry.uses);
     };
-    inquiry.uses.insert(class_key(&gateway.class));
-    if world.server(&gateway.class) != Server::Us {
-        return (None, inquiry.uses);
-    }
     let mut layout = Layout::default();
     match check(gateway, world).and_then(|()| addresses(gateway)) {
         Ok(addresses) => layout.addresses = addresses,
@@ -95,6 +91,26 @@ pub(super) fn lay_out(
     layout.mark_overlaps();
     layout.is_pending = inquiry.is_pending;
     (Some(layout), inquiry.uses)
+}
+
+/// For when `lay_out` has panicked. With no layout it would pass for another's, and lose its Service.
+pub(super) fn refuse(key: &ObjectKey, world: &World<'_>) -> (Option<Layout>, BTreeSet<ObjectKey>) {
+    let mut inquiry = Inquiry::new(world);
+    let layout = find_ours(key, &mut inquiry).map(|_| Layout {
+        groups: [(key.clone(), Group::default())].into(),
+        refusal: Some(Finding::bug()),
+        ..Layout::default()
+    });
+    (layout, inquiry.uses)
+}
+
+fn find_ours<'a>(key: &ObjectKey, inquiry: &mut Inquiry<'a>) -> Option<&'a Gateway> {
+    let world = inquiry.world;
+    let Spec::Gateway(gateway) = &world.catalog.get(key)?.spec else {
+        return None;
+    };
+    inquiry.uses.insert(class_key(&gateway.class));
+    (world.server(&gateway.class) == Server::Us).then_some(gateway)
 }
 
 fn check(gateway: &Gateway, world: &World<'_>) -> Result<(), Finding> {

@@ -141,7 +141,8 @@ impl Gateways {
             let layout = contain("translating", key, || {
                 layout::lay_out(key, self.layouts.get(key), &world)
             });
-            if self.set_layout(key, layout.unwrap_or_default(), secrets, &mut changes) {
+            let layout = layout.unwrap_or_else(|| layout::refuse(key, &world));
+            if self.set_layout(key, layout, secrets, &mut changes) {
                 stale.extend(self.users.get(key).cloned());
             }
         }

@@ -4,12 +4,13 @@ use http::{HeaderMap, Method};
 use serde_json::json;
 
 use super::{World, object};
-use crate::api::Kind;
+use crate::api::front::{FRONT_LABEL, GATEWAY_ANNOTATION};
+use crate::api::{Kind, Object, ObjectKey};
 use crate::contain::sabotage;
 use crate::model::TableName;
 use crate::table::{Lookup, Publisher};
 use crate::telemetry::Metrics;
-use crate::translate::Mode;
+use crate::translate::{GatewayOptions, Guard, Mode, Options, Serving};
 
 /// Which of three requests are forwarded, and which objects are blamed, from a cold start.
 fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String>) {
@@ -67,4 +68,53 @@ fn a_panic_refuses_only_what_set_it_off() {
         outcome("reading", "poison"),
         ([true; 3], vec!["poison".into()])
     );
+}
+
+#[test]
+fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
+    let gateways = GatewayOptions {
+        service: Some(ObjectKey::new(Kind::Service, "edge", "gunwale")),
+        ..GatewayOptions::default()
+    };
+    let mut world = World::with(Options {
+        mode: Mode::Cluster(Guard::default()),
+        classes: Vec::new(),
+        default_certificate: None,
+        serving: Serving {
+            gateways: Some(gateways),
+            ..Serving::default()
+        },
+    });
+    let mut translate = |object: Object| {
+        let edit = (object.key().clone(), Some(object));
+        world.translator.translate(vec![edit], world.now)
+    };
+    let gateway = |port: u16| {
+        let listener = json!({"name": "http", "protocol": "HTTP", "port": port});
+        let spec = json!({"gatewayClassName": "ours", "listeners": [listener]});
+        object(
+            Kind::Gateway,
+            json!({"metadata": {"name": "poison"}, "spec": spec}),
+        )
+    };
+    let key = gateway(80).key().clone();
+    let spec = json!({"controllerName": "gunwale.dev/gateway"});
+    translate(object(
+        Kind::GatewayClass,
+        json!({"metadata": {"name": "ours"}, "spec": spec}),
+    ));
+    let order = translate(gateway(80)).fronts[&key].clone().unwrap();
+    let metadata = json!({
+        "namespace": "edge",
+        "name": order.name(),
+        "labels": {FRONT_LABEL: "gunwale"},
+        "annotations": {GATEWAY_ANNOTATION: "default/poison"},
+    });
+    translate(object(Kind::Service, json!({"metadata": metadata})));
+
+    sabotage::plant("translating", "poison");
+    let refused = translate(gateway(81));
+    assert_eq!(refused.fronts[&key], None);
+    let findings = &refused.reports[&key].as_ref().unwrap().findings;
+    assert_eq!(findings[0].reason, "InternalError");
 }
