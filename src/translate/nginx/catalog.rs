@@ -2,6 +2,8 @@
 
 use super::values::Syntax::{self, *};
 
+pub(super) const PREFIX: &str = "nginx.ingress.kubernetes.io";
+
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub name: &'static str,

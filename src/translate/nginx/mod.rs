@@ -18,6 +18,7 @@ mod paths;
 mod planner;
 mod redirects;
 mod snippet;
+mod strays;
 #[cfg(test)]
 mod tests;
 mod url;
@@ -28,7 +29,8 @@ mod wanted;
 pub(super) use builder::World;
 pub(super) use controller::{Controller, Global};
 pub(super) use planner::plan;
-pub(super) use wanted::{Wanted, is_about_access};
+pub(super) use strays::is_about_access;
+pub(super) use wanted::Wanted;
 
 use super::context::Notes;
 use crate::api::ObjectKey;

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use super::catalog::{self, ALIASES, Entry, GROUPS, Support};
 use super::controller::keys;
-use super::wanted::nearest;
+use super::strays::nearest;
 
 const START: &str =
     "<!-- From here on, made from the code by `UPDATE_GOLDEN=1 cargo test the_docs`. -->\n";

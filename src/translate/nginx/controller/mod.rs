@@ -12,7 +12,7 @@ use http::{HeaderName, StatusCode};
 use super::access::OF_CALLS;
 use super::builder::{Builder, World};
 use super::snippet::Script;
-use super::wanted::nearest;
+use super::strays::nearest;
 use super::{Wanted, catalog};
 use crate::api::{Finding, Meta, ObjectKey, Quoted, Secret, Severity};
 use crate::model::{Action, Change, Filter, HostPattern, Listener, Name, PathMatch, Rule};

@@ -1,0 +1,138 @@
+//! Annotations that are misspelt, misplaced or another controller's. One that looks like a guard
+//! refuses its object, which would otherwise be served unguarded.
+
+use super::catalog::{self, Entry, PREFIX};
+use crate::api::{Annotation, Finding, Flag};
+
+/// Controllers that take other names and values.
+const OTHER_PREFIXES: [&str; 3] = ["ingress.kubernetes.io", "nginx.org", "nginx.com"];
+/// Theirs, or mistakes for one of the catalog's.
+const OTHER_GUARDS: [&str; 8] = [
+    "basic-auth-secret",
+    "jwt-key",
+    "policies",
+    "location-snippets",
+    "server-snippets",
+    "global-auth-url",
+    "block-cidrs",
+    "auth-tls-ca",
+];
+const ABOUT_WEBSOCKETS: [&str; 2] = ["websocket-services", "enable-websocket"];
+
+/// One of nginx's, on a route that is no Ingress.
+pub(super) fn misplaced(entry: &Entry, value: &str) -> Finding {
+    let finding = match entry.is_guard && !only_shapes(entry.name) && !is_off(value) {
+        true => Finding::error(
+            "UnsupportedGuard",
+            "is honoured only on an Ingress, so what it covers is not served",
+        ),
+        false => Finding::warning("MisplacedAnnotation", "has effect only on an Ingress"),
+    };
+    finding.fix(match entry.is_shared {
+        true => format!("write gunwale.dev/{}", entry.name),
+        false => "remove it".to_owned(),
+    })
+}
+
+/// One that is not in the catalog, or not under its prefix.
+pub(super) fn stranger(prefix: &str, name: &str, value: &str) -> Finding {
+    let is_anothers = OTHER_PREFIXES.contains(&prefix);
+    let fix = |meant: &str| match catalog::annotation(meant) {
+        Some(entry) if prefix == "gunwale.dev" && entry.is_shared => {
+            format!("write gunwale.dev/{}", entry.name)
+        }
+        Some(_) => format!("on an Ingress, write {PREFIX}/{meant}"),
+        None => "remove it if the backend is safe without it".to_owned(),
+    };
+    // Another controller's are not slips, and its tuning is no danger.
+    let is_restriction = |guard: &&str| !is_anothers || !only_shapes(guard);
+    let is_harmless_snippet = name.contains("snippet") && !super::snippet::could_guard(value);
+    let by_sound = Annotation::sounds_like_guard(name) && !name.starts_with("limit");
+    let meant = if name.to_ascii_lowercase().contains("auth") {
+        "auth-secret"
+    } else if ["deny", "black", "block"]
+        .iter()
+        .any(|stem| name.contains(stem))
+    {
+        "denylist-source-range"
+    } else {
+        "allowlist-source-range"
+    };
+    match nearest_guard(name)
+        .filter(is_restriction)
+        .or(by_sound.then_some(meant))
+    {
+        Some(guard) if !is_off(value) && !is_harmless_snippet => {
+            let message = "looks like one that restricts access, and is not honoured, so what it covers is not served";
+            Finding::error("UnsupportedGuard", message).fix(fix(guard))
+        }
+        _ if ABOUT_WEBSOCKETS.contains(&name) => Finding::note(
+            "NeedlessAnnotation",
+            "is not needed. WebSocket always works",
+        ),
+        _ => {
+            let meant = nearest(name, catalog::annotations().map(|entry| entry.name));
+            let finding = match is_anothers {
+                true => Finding::warning(
+                    "UnsupportedAnnotation",
+                    "is another controller's, and has no effect",
+                ),
+                false => Finding::warning(
+                    "UnknownAnnotation",
+                    "is unknown to ingress-nginx too, and has no effect",
+                ),
+            };
+            finding.fix(meant.map_or("remove it".to_owned(), fix))
+        }
+    }
+}
+
+/// Whether a name under `gunwale.dev/` is for [`super::Wanted`] to judge.
+pub(in crate::translate) fn is_about_access(name: &str) -> bool {
+    catalog::annotation(name).is_some_and(|entry| entry.is_shared || entry.is_guard)
+        || nearest_guard(name).is_some()
+        || Annotation::sounds_like_guard(name)
+}
+
+fn nearest_guard(name: &str) -> Option<&'static str> {
+    let guards = catalog::annotations()
+        .filter(|entry| entry.is_guard)
+        .map(|entry| entry.name);
+    nearest(
+        name,
+        guards.chain(["whitelist-source-range"]).chain(OTHER_GUARDS),
+    )
+}
+
+/// The one of which `name` could be a slip.
+pub(super) fn nearest(
+    name: &str,
+    known: impl Iterator<Item = &'static str>,
+) -> Option<&'static str> {
+    let bare = |name: &str| {
+        name.to_ascii_lowercase()
+            .replace(['-', '_', '.', ' '], "")
+            .replace("blacklist", "denylist")
+    };
+    let name = bare(name);
+    let distances = known.map(|known| (strsim::osa_distance(&name, &bare(known)), known));
+    let (distance, known) = distances.min()?;
+    (distance <= 1 + known.len() / 10).then_some(known)
+}
+
+/// Guards that are about how a request is forwarded, rather than whether.
+fn only_shapes(guard: &str) -> bool {
+    let starts = [
+        "rewrite-target",
+        "use-regex",
+        "backend-protocol",
+        "cors-",
+        "proxy-ssl",
+        "ssl-passthrough",
+    ];
+    starts.iter().any(|start| guard.starts_with(start))
+}
+
+fn is_off(value: &str) -> bool {
+    value.is_empty() || matches!(value.parse(), Ok(Flag(false)))
+}
