@@ -72,6 +72,11 @@ impl Annotation {
         self.name.strip_prefix("gunwale.dev/")
     }
 
+    /// As a finding names it.
+    pub fn field(&self) -> String {
+        format!("metadata.annotations[{}]", Quoted(&self.name))
+    }
+
     /// Its value, or a warning that the default applies.
     pub fn read<T>(
         &self,

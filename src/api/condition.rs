@@ -50,7 +50,6 @@ impl Assessment {
         let same = before
             .iter()
             .find(|old| *old.kind == *kind && old.status == self.truth);
-        let whole_seconds = Timestamp::from_second(now.as_second()).unwrap_or(now);
         let text = |text: &str| (!text.is_empty()).then(|| text.into());
         Condition {
             kind: kind.into(),
@@ -58,7 +57,7 @@ impl Assessment {
             reason: text(self.reason),
             // That character would be read back as a fault.
             message: text(&self.message.replace(char::REPLACEMENT_CHARACTER, "?")),
-            last_transition_time: same.map_or(whole_seconds, |old| old.last_transition_time),
+            last_transition_time: same.map_or(whole_seconds(now), |old| old.last_transition_time),
         }
     }
 }
@@ -77,4 +76,9 @@ impl Condition {
             last_transition_time: condition.get("lastTransitionTime").time()?,
         })
     }
+}
+
+/// As Kubernetes writes the times in a status.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

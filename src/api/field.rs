@@ -66,6 +66,14 @@ impl<'a> Field<'a> {
         entries.map(|(key, node)| (key, self.child(Some(node), Step::Key(key))))
     }
 
+    /// A mapping of text, such as labels. An absent value is empty.
+    pub(super) fn texts<C: FromIterator<(Name, Name)>>(&self) -> C {
+        let entries = self.entries();
+        entries
+            .map(|(key, value)| (key.clone(), value.name().unwrap_or_default()))
+            .collect()
+    }
+
     /// The items of a list, but for null ones.
     pub(super) fn items(&self) -> impl Iterator<Item = Field<'_>> {
         let items = match self.node.map(|node| &node.value) {

@@ -3,27 +3,9 @@
 //! A part with a problem keeps its match but loses its backend. If its match is what cannot be
 //! read it is left out, since an absent host or path would mean every host or path.
 
+use super::meta::METADATA_FIELDS;
 use super::{Annotation, Field, Finding, Meta};
 use crate::model::Name;
-
-pub(super) const METADATA_FIELDS: [&str; 16] = [
-    "name",
-    "namespace",
-    "annotations",
-    "labels",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "ownerReferences",
-    "finalizers",
-    "managedFields",
-    "generateName",
-    "selfLink",
-    "clusterName",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ingress {

@@ -177,13 +177,6 @@ fn names(list: &Field<'_>) -> Vec<Name> {
     list.sound_items(|item| item.name()).into()
 }
 
-fn texts(map: &Field<'_>) -> BTreeMap<Name, Name> {
-    let entries = map.entries();
-    entries
-        .map(|(key, value)| (key.clone(), value.name().unwrap_or_default()))
-        .collect()
-}
-
 fn tls(tls: &Field<'_>) -> Tls {
     tls.allow_only(&["hosts", "secretName", "secretNamespace"]);
     Tls {
@@ -242,7 +235,7 @@ fn path(path: &Field<'_>) -> Path {
         rewrite_host: path.get("rewriteHost").name(),
         headers: headers.collect(),
         splits,
-        append_headers: texts(&path.get("appendHeaders")),
+        append_headers: path.get("appendHeaders").texts(),
         line: path.line(),
     }
 }
@@ -264,7 +257,7 @@ fn split(split: &Field<'_>) -> Split {
             .unwrap_or_default(),
         service_port: split.get("servicePort").port_ref().unwrap_or_default(),
         percent: split.get("percent").percent().unwrap_or_default(),
-        append_headers: texts(&split.get("appendHeaders")),
+        append_headers: split.get("appendHeaders").texts(),
     }
 }
 

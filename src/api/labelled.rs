@@ -10,12 +10,8 @@ pub struct Labelled {
 
 impl Labelled {
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
-        let metadata = root.get("metadata");
-        let labels = metadata.get("labels");
-        let labels =
-            (labels.entries()).map(|(key, value)| (key.clone(), value.name().unwrap_or_default()));
         Self {
-            labels: labels.collect(),
+            labels: root.get("metadata").get("labels").texts(),
             meta: meta.finish(root),
         }
     }

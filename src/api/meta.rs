@@ -7,6 +7,25 @@ use jiff::Timestamp;
 use super::{Field, Finding, Kind, Quoted};
 use crate::model::{Name, Origin};
 
+pub(super) const METADATA_FIELDS: [&str; 16] = [
+    "name",
+    "namespace",
+    "annotations",
+    "labels",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "ownerReferences",
+    "finalizers",
+    "managedFields",
+    "generateName",
+    "selfLink",
+    "clusterName",
+];
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
     pub kind: Kind,
@@ -103,6 +122,11 @@ impl Meta {
             location: None,
             problems: Vec::new(),
         }
+    }
+
+    /// The least is the oldest. One without a time has yet to be created, and so comes last.
+    pub fn seniority(&self) -> Timestamp {
+        self.created.unwrap_or(Timestamp::MAX)
     }
 
     pub(super) fn decode(kind: Kind, root: &Field<'_>, location: Option<Location>) -> Self {

@@ -25,7 +25,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use annotation::{Annotation, Time};
-pub use condition::{Assessment, Condition, Truth};
+pub use condition::{Assessment, Condition, Truth, whole_seconds};
 pub use endpoint_slice::{Endpoint, EndpointSlice, SlicePort, Topology};
 pub use field::Flag;
 pub use finding::{Finding, Quoted, Severity, Verdict};

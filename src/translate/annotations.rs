@@ -8,7 +8,7 @@ use http::StatusCode;
 use super::context::{Context, Notes};
 use super::hosts::Side;
 use super::nginx::{self, Wanted, is_about_access};
-use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey, Quoted};
+use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey};
 use crate::model::{Filter, Tuning};
 use crate::translate::services::settings as service;
 
@@ -40,8 +40,7 @@ pub(super) fn read(
     for annotation in annotations {
         let name = annotation.ours().filter(|name| !is_about_access(name));
         let finding = name.and_then(|name| settings.read_ours(name, annotation).err());
-        let field = format!("metadata.annotations[{}]", Quoted(&annotation.name));
-        findings.extend(finding.map(|finding| finding.at(field, annotation.line)));
+        findings.extend(finding.map(|finding| finding.at(annotation.field(), annotation.line)));
     }
     settings
 }

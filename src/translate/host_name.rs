@@ -3,6 +3,9 @@
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{HostPattern, Name};
 
+/// For a backend's TLS without SNI, since an address is never sent as a server name.
+pub(super) const NO_SERVER_NAME: &str = "0.0.0.0";
+
 pub(super) fn read_host(text: &str) -> Result<HostPattern, Finding> {
     let lower = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
     let name = lower.strip_prefix("*.").unwrap_or(&lower);

@@ -27,6 +27,7 @@ mod re2;
 mod routing;
 mod secrets;
 mod services;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod traffic_route;

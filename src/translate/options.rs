@@ -56,6 +56,10 @@ impl Serving {
     pub fn reads_config_maps(&self) -> bool {
         self.gateways.is_some() || self.compat.is_some()
     }
+
+    pub(super) fn watches(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|one| **one == *namespace)
+    }
 }
 
 /// How to stand in for ingress-nginx.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use http::header::PROXY_AUTHORIZATION;
 
 use super::context::{Context, Notes};
-use super::hosts::{Plan, Rank, Route, Side, Spot};
+use super::hosts::{Plan, Route, Side, Spot};
 use super::services::{find_port, is_sidecars};
 use super::{Role, Serving};
 use crate::api::{Finding, ObjectKey, PortRef, Service, Transport};
@@ -91,12 +91,7 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
         );
         let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
             .sending_to(Vec::from_iter(way));
-        let route = Route {
-            latent: None,
-            rank: Rank::of(&rule.path),
-            rule: rule.into(),
-            place: Spot::Ports.on(0),
-        };
+        let route = Route::new(rule, Spot::Ports.on(0));
         for name in &names {
             let host = HostPattern::Exact(format!("{name}:{called}").into());
             hosts.insert(Side::Internal.site(host), [route.clone()].into());

@@ -7,6 +7,8 @@ use crate::model::{PathMatch, normalise_path};
 pub(super) const REGEX_SYNTAX: [char; 13] = [
     '\\', '^', '$', '*', '+', '?', '(', ')', '[', ']', '{', '}', '|',
 ];
+/// Where a certificate authority looks for the answer to an HTTP-01 challenge.
+pub(super) const ACME_PATH: &str = "/.well-known/acme-challenge/";
 const MAX_STAND_IN_CHARS: usize = 256;
 
 pub(super) fn literal(text: &str, is_exact: bool) -> Result<PathMatch, Finding> {

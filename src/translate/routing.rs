@@ -139,7 +139,7 @@ impl Routing {
         let created = self
             .objects
             .get(&key)
-            .map(|object| object.meta().created.unwrap_or(Timestamp::MAX));
+            .map(|object| object.meta().seniority());
         (created.unwrap_or(Timestamp::MIN), key)
     }
 

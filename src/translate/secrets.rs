@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::Mode;
 use super::certificate::{Pair, PairError, read_authorities};
+use super::tally::Tally;
 use crate::api::{Finding, Meta, Object, ObjectKey, Secret, Severity};
 use crate::contain::contain;
 use crate::model::Authorities;
@@ -15,7 +16,7 @@ use crate::model::Authorities;
 pub(super) struct Secrets {
     mode: Mode,
     entries: BTreeMap<ObjectKey, Entry>,
-    users: BTreeMap<ObjectKey, usize>,
+    users: Tally<ObjectKey>,
     /// Asked for, and not yet answered.
     pending: BTreeSet<ObjectKey>,
     /// Those that the source has been told are wanted.
@@ -47,7 +48,7 @@ impl Secrets {
         Self {
             mode,
             entries: BTreeMap::new(),
-            users: BTreeMap::new(),
+            users: Tally::default(),
             pending: BTreeSet::new(),
             requested: BTreeSet::new(),
             unsettled: BTreeSet::new(),
@@ -153,17 +154,13 @@ impl Secrets {
     }
 
     pub(super) fn hold(&mut self, key: &ObjectKey) {
-        *self.users.entry(key.clone()).or_default() += 1;
+        self.users.add(key);
         self.unsettled.insert(key.clone());
     }
 
     pub(super) fn release(&mut self, key: &ObjectKey) {
-        match self.users.get_mut(key) {
-            Some(users) if *users > 1 => *users -= 1,
-            _ => {
-                self.users.remove(key);
-                self.unsettled.insert(key.clone());
-            }
+        if self.users.remove(key) {
+            self.unsettled.insert(key.clone());
         }
     }
 
@@ -175,7 +172,7 @@ impl Secrets {
             return demand;
         }
         for key in unsettled {
-            if !self.users.contains_key(&key) {
+            if self.users.count(&key) == 0 {
                 self.remove(&key);
                 self.pending.remove(&key);
                 self.requested.remove(&key);
@@ -209,7 +206,7 @@ impl Secrets {
 
     pub(super) fn stale_count(&self) -> usize {
         let stale = self.stale.iter();
-        stale.filter(|key| self.users.contains_key(key)).count()
+        stale.filter(|key| self.users.count(key) > 0).count()
     }
 
     fn is_pending(&self, key: &ObjectKey) -> bool {

@@ -1,7 +1,7 @@
 //! Gateways, and the ListenerSets that add to them.
 
 use super::reference::kind;
-use super::{Namespaces, Reference, each, one_of, texts};
+use super::{Namespaces, Reference, each, one_of};
 use crate::api::{Field, Kind};
 use crate::model::Name;
 
@@ -94,8 +94,8 @@ impl Gateway {
             listeners,
             addresses: each(&spec.get("addresses"), Address::decode),
             allowed_sets: Namespaces::decode(&allowed.get("namespaces"), Namespaces::None),
-            labels: texts(&infrastructure.get("labels")),
-            annotations: texts(&infrastructure.get("annotations")),
+            labels: infrastructure.get("labels").texts(),
+            annotations: infrastructure.get("annotations").texts(),
             has_parameters: infrastructure.get("parametersRef").is_present(),
             client_certificate: client
                 .is_present()

@@ -119,10 +119,3 @@ fn name_or_blank(field: &Field<'_>) -> Option<Name> {
 fn each<T>(list: &Field<'_>, read: impl Fn(&Field<'_>) -> T) -> Box<[T]> {
     list.items().map(|item| read(&item)).collect()
 }
-
-fn texts(map: &Field<'_>) -> Box<[(Name, Name)]> {
-    let entries = map.entries();
-    entries
-        .map(|(key, value)| (key.clone(), value.name().unwrap_or_default()))
-        .collect()
-}

@@ -1,4 +1,4 @@
-use super::{each, names, one_of, texts};
+use super::{each, names, one_of};
 use crate::api::Field;
 use crate::model::Name;
 
@@ -49,8 +49,8 @@ impl Requirement {
 
 fn selector(field: &Field<'_>) -> Box<[Requirement]> {
     field.allow_only(&["matchLabels", "matchExpressions"]);
-    let labels = texts(&field.get("matchLabels")).into_iter();
-    let labels = labels.map(|(key, value)| Requirement {
+    let labels: Vec<_> = field.get("matchLabels").texts();
+    let labels = labels.into_iter().map(|(key, value)| Requirement {
         key,
         values: Some([value].into()),
         is_negated: false,

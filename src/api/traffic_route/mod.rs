@@ -8,7 +8,7 @@ mod status;
 pub use spec::{Fraction, Rollout, Source, Spec, Target, is_dns_label};
 pub use status::{Abort, Progress, Stage, Status, Traffic, Wait};
 
-use super::ingress::METADATA_FIELDS;
+use super::meta::METADATA_FIELDS;
 use super::{Annotation, Field, Meta};
 use crate::model::Name;
 

@@ -12,7 +12,7 @@ use ipnet::IpNet;
 pub use guard::EgressGuard;
 
 use super::host_name::read_host;
-use super::hosts::{Plan, Rank, Route, Side, Spot};
+use super::hosts::{Plan, Route, Side, Spot};
 use crate::api::{Finding, Service, Transport};
 use crate::model::{
     Action, Change, Filter, Forwarding, HeaderEdit, Host, HostPattern, HostPort, Listener,
@@ -188,12 +188,7 @@ pub(super) fn plan(service: &Service) -> Option<Plan> {
         }
     };
     let hosts = rules.into_iter().map(|(host, rule, is_upgrade)| {
-        let route = Route {
-            latent: None,
-            rank: Rank::of(&rule.path),
-            rule: rule.into(),
-            place: Spot::Ports.on(0),
-        };
+        let route = Route::new(rule, Spot::Ports.on(0));
         let side = if is_upgrade {
             Side::Internal
         } else {

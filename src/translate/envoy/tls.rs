@@ -9,10 +9,9 @@ use crate::model::{
     Authorities, BackendTls, Certificate, Change, ClientPolicy, Demand, HostPattern, HttpVersion,
     Listener, Name, PeerNames, TlsVersion,
 };
+use crate::translate::host_name::NO_SERVER_NAME;
 
 const RAW_BUFFER: &str = "raw_buffer.v3.RawBuffer";
-/// An address is never sent as a server name.
-const NO_SERVER_NAME: &str = "0.0.0.0";
 
 /// Whom to believe. While the authorities are lacking there are none, and so nobody is.
 struct Trust {

@@ -2,7 +2,7 @@
 
 use super::inquiry::{Inquiry, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
-use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity};
+use crate::api::{Finding, Kind, ObjectKey, Severity};
 use crate::model::Filter;
 use crate::translate::nginx::{self, Wanted, World};
 
@@ -26,11 +26,10 @@ pub(super) fn guards(
                 "UnknownAnnotation",
                 "is unknown on this kind of route, and has no effect",
             );
-            let field = format!("metadata.annotations[{}]", Quoted(&annotation.name));
             findings.push(
                 finding
                     .fix("only those for address lists, limits and authentication are taken here")
-                    .at(field, annotation.line),
+                    .at(annotation.field(), annotation.line),
             );
         }
     }

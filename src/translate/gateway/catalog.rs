@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use crate::api::gateway::{Resource, Spec};
-use crate::api::{Kind, Labelled, Meta, ObjectKey};
+use crate::api::{Kind, Labelled, ObjectKey};
 use crate::model::Name;
 use crate::translate::index::Index;
 
@@ -60,7 +58,7 @@ impl Catalog {
             .filter_map(|key| self.get(key))
             .map(Arc::as_ref)
             .collect();
-        found.sort_by_key(|resource| age(&resource.meta));
+        found.sort_by_key(|resource| resource.meta.seniority());
         found
     }
 }
@@ -81,9 +79,4 @@ pub(super) fn bears_on(resource: &Resource) -> Vec<ObjectKey> {
 /// Stands for all the ReferenceGrants of a namespace.
 pub(super) fn grants_in(namespace: &Name) -> ObjectKey {
     ObjectKey::new(Kind::ReferenceGrant, namespace.clone(), "")
-}
-
-/// One without a time has yet to be created.
-pub(super) fn age(meta: &Meta) -> Timestamp {
-    meta.created.unwrap_or(Timestamp::MAX)
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::CONTROLLER;
 use crate::api::gateway::status::{Condition, Entry, Parent};
-use crate::api::{Assessment, Finding, Truth};
+use crate::api::{Assessment, Finding, Truth, whole_seconds};
 
 /// A type, and what we say of it. With `None`, a condition of that type is removed.
 pub(super) type Said = (&'static str, Option<Assessment>);
@@ -55,7 +55,7 @@ impl Pen {
             Truth::False => "False",
             Truth::Unknown => "Unknown",
         };
-        let now = Timestamp::from_second(self.now.as_second()).unwrap_or(self.now);
+        let now = whole_seconds(self.now);
         let since = old
             .filter(|old| *old.status == *status)
             .map(|old| old.last_transition_time.clone());

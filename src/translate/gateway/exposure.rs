@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::catalog::age;
 use super::fronts::{self, NAME_PREFIX, TARGET_PORTS};
 use super::inquiry::{Server, World};
 use super::layout::Layout;
@@ -101,7 +100,7 @@ impl Exposures {
             .iter()
             .filter_map(|(key, layout)| Some((world.catalog.get(key)?, layout)))
             .collect();
-        gateways.sort_by_key(|(resource, _)| age(&resource.meta));
+        gateways.sort_by_key(|(resource, _)| resource.meta.seniority());
         let mut round = Round {
             taken_ports: self
                 .recorded

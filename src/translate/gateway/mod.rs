@@ -29,6 +29,7 @@ use jiff::Timestamp;
 use super::index::Index;
 use super::secrets::Secrets;
 use super::services::Services;
+use super::tally::Tally;
 use super::{Options, Translation};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::{Kind, Labelled, ObjectKey};
@@ -64,8 +65,6 @@ pub(super) struct Gateways {
     edited: BTreeSet<ObjectKey>,
     to_report: BTreeSet<ObjectKey>,
 }
-
-type Tally<K> = BTreeMap<K, u32>;
 
 impl Gateways {
     pub(super) fn own_listeners(&self, ours: &GatewayOptions) -> Vec<Listener> {
@@ -287,13 +286,10 @@ impl Gateways {
 /// Returns those whose count has changed.
 fn recount<K: Ord + Clone>(tally: &mut Tally<K>, [old, new]: [BTreeSet<K>; 2]) -> Vec<K> {
     for key in old.difference(&new) {
-        match tally.get_mut(key) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(tally.remove(key)),
-        }
+        tally.remove(key);
     }
     for key in new.difference(&old) {
-        *tally.entry(key.clone()).or_default() += 1;
+        tally.add(key);
     }
     old.symmetric_difference(&new).cloned().collect()
 }

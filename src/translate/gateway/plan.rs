@@ -8,7 +8,6 @@ use jiff::Timestamp;
 
 use super::attach::{self, Attachment, PARENT_KINDS};
 use super::backends::Flavour;
-use super::catalog::age;
 use super::inquiry::{Inquiry, World, as_error, unsupported};
 use super::layout::Layout;
 use super::rules::{Builder, Ranked};
@@ -205,7 +204,7 @@ impl Plan {
     fn empty(meta: &Meta) -> Self {
         Self {
             key: meta.key.clone(),
-            created: age(meta),
+            created: meta.seniority(),
             parents: Box::default(),
             claims: Box::default(),
             uses: Box::default(),

@@ -261,9 +261,7 @@ impl Account<'_> {
                 attached_routes: self
                     .all
                     .attached
-                    .get(&(self.key.clone(), door.name.clone()))
-                    .copied()
-                    .unwrap_or_default(),
+                    .count(&(self.key.clone(), door.name.clone())),
                 conditions: self.pen.conditions(
                     old.map_or(&[], |old| &old.conditions),
                     listener_conditions(listener, refusal.as_ref(), closed.is_some()),
@@ -336,7 +334,7 @@ impl Account<'_> {
 
     fn policy(&mut self, resource: &Resource, spec: &BackendTlsPolicy) -> Option<()> {
         let start = (self.key.clone(), ObjectKey::new(Kind::Gateway, "", ""));
-        let pairs = self.all.ancestors.range(start..).map(|(pair, _)| pair);
+        let pairs = self.all.ancestors.keys(start..);
         let gateways: Vec<_> = pairs
             .take_while(|(policy, _)| policy == self.key)
             .map(|(_, gateway)| gateway)
@@ -399,15 +397,13 @@ impl Account<'_> {
             .into_iter()
             .find(|kind| *kind.name() == *parent.kind);
         let namespace = parent.namespace.as_ref().unwrap_or(&self.key.namespace);
-        let watched = &self.world.options.serving.namespaces;
         let server = kind.and_then(|kind| {
             server_of(
                 &ObjectKey::new(kind, namespace.clone(), parent.name.clone()),
                 self.world,
             )
         });
-        server == Some(Server::AnotherInstall)
-            || !(watched.is_empty() || watched.contains(namespace))
+        server == Some(Server::AnotherInstall) || !self.world.options.serving.watches(namespace)
     }
 }
 

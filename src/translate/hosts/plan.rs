@@ -124,8 +124,7 @@ impl Plan {
     pub(in crate::translate) fn empty(meta: &Meta) -> Self {
         Self {
             key: meta.key.clone(),
-            // One without a time has yet to be created.
-            created: meta.created.unwrap_or(Timestamp::MAX),
+            created: meta.seniority(),
             hosts: Box::default(),
             is_exclusive: false,
             default_backend: None,
@@ -242,6 +241,18 @@ impl Side {
         match self {
             Self::Public => TableName::public(),
             Self::Internal => TableName::internal(),
+        }
+    }
+}
+
+impl Route {
+    /// Ranked by its path alone.
+    pub(in crate::translate) fn new(rule: Rule, place: Place) -> Self {
+        Self {
+            rank: Rank::of(&rule.path),
+            rule: rule.into(),
+            place,
+            latent: None,
         }
     }
 }

@@ -8,8 +8,7 @@ use super::merge::{CONFLICT, Clashes, own_default_backend, rank};
 use super::plan::{Plan, Rank, Route, Site};
 use crate::api::Finding;
 use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Reception, Rule};
-
-const ACME_PATH: &str = "/.well-known/acme-challenge/";
+use crate::translate::paths::ACME_PATH;
 
 #[derive(Default)]
 pub(in crate::translate) struct Wishes {

@@ -1,7 +1,6 @@
 //! Works out the [`Plan`] of one Knative Ingress.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 
@@ -15,11 +14,11 @@ use crate::model::{
 use crate::translate::annotations::{self, MAX_TIMEOUT, Settings};
 use crate::translate::context::{Context, Notes};
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, Place, Plan, Rank, Route, Side, Site, Spot};
+use crate::translate::hosts::{Claim, Place, Plan, Route, Side, Site, Spot};
+use crate::translate::paths::ACME_PATH;
 use crate::translate::services::{Signal, find_port};
 
 static HASH: HeaderName = HeaderName::from_static("k-network-hash");
-const ACME_PATH: &str = "/.well-known/acme-challenge/";
 const MAX_HEADERS: usize = 64;
 
 /// Also says what keeps it from being ready, other than an error.
@@ -151,12 +150,7 @@ impl Planner<'_> {
         probe
             .filters
             .extend(Filter::set_header(HASH.as_str(), &self.ingress.hash));
-        [probe, rule].map(|rule| Route {
-            latent: None,
-            rank: Rank::of(&rule.path),
-            rule: Arc::new(rule),
-            place,
-        })
+        [probe, rule].map(|rule| Route::new(rule, place))
     }
 
     fn rule(&mut self, path: &Path, place: Place) -> Rule {
@@ -313,10 +307,7 @@ impl Planner<'_> {
     }
 
     fn claims(&mut self) -> Box<[Claim]> {
-        let (own, watched) = (
-            &self.ingress.meta.key,
-            &self.context.options.serving.namespaces,
-        );
+        let (own, serving) = (&self.ingress.meta.key, &self.context.options.serving);
         let mut claims = Vec::new();
         for (index, tls) in (0..).zip(&self.ingress.spec.tls) {
             let place = Spot::TlsEntry(index).on(0);
@@ -329,9 +320,7 @@ impl Planner<'_> {
                 _ if hosts.is_empty() => {
                     "is for no public host, and the internal listener has no TLS"
                 }
-                _ if !watched.is_empty() && !watched.contains(namespace) => {
-                    "names a namespace that is not watched"
-                }
+                _ if !serving.watches(namespace) => "names a namespace that is not watched",
                 None => "has no secretName",
                 Some(name) => {
                     let secret = ObjectKey::new(Kind::Secret, namespace.clone(), name.clone());

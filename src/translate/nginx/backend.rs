@@ -13,9 +13,8 @@ use crate::model::{
     Protocol, Retry, ServicePort, Share, Steer, Template, Test, Tuning,
 };
 use crate::translate::annotations::{MAX_RETRIES, MAX_TIMEOUT};
+use crate::translate::host_name::NO_SERVER_NAME;
 
-/// An address is not sent as a server name.
-const NO_SERVER_NAME: &str = "0.0.0.0";
 /// A paced reply is read in pieces of up to this size, between which the backend is not heard.
 const LARGEST_READ: u64 = 1 << 20;
 
@@ -272,11 +271,7 @@ impl Builder<'_> {
             return None;
         }
         let Some(service) = own.or(self
-            .world
-            .options
-            .serving
-            .compat
-            .as_ref()
+            .compat()
             .and_then(|compat| compat.default_backend.clone()))
         else {
             self.differs("custom-http-errors", "there is no default backend, so errors pass as they are; nginx would make each a 404", "add default-backend, or remove it");

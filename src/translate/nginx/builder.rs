@@ -12,7 +12,7 @@ use crate::model::{HeaderEdit, Name, Template};
 use crate::translate::context::{Context, Notes};
 use crate::translate::secrets::Secrets;
 use crate::translate::services::Services;
-use crate::translate::{Mode, Options};
+use crate::translate::{Compat, Mode, Options};
 
 #[derive(Clone, Copy)]
 pub(in crate::translate) struct World<'a> {
@@ -120,6 +120,10 @@ impl<'a> Builder<'a> {
         matches!(self.world.options.mode, Mode::PartialFiles)
     }
 
+    pub(super) fn compat(&self) -> Option<&'a Compat> {
+        self.world.options.serving.compat.as_ref()
+    }
+
     pub(super) fn max_regex_size(&self) -> usize {
         self.world.options.serving.max_regex_size
     }
@@ -145,11 +149,7 @@ impl<'a> Builder<'a> {
                     "copy it here, or set allow-cross-namespace-resources in the controller's ConfigMap",
                 )
             }
-            Mode::Cluster(_)
-                if is_elsewhere
-                    && !serving.namespaces.is_empty()
-                    && !serving.namespaces.contains(&key.namespace) =>
-            {
+            Mode::Cluster(_) if is_elsewhere && !serving.watches(&key.namespace) => {
                 ("is in a namespace that is not watched", "copy it here")
             }
             Mode::Cluster(_) if kind == Kind::ConfigMap && !serving.reads_config_maps() => (

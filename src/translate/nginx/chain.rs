@@ -169,7 +169,7 @@ impl Builder<'_> {
             .into_iter()
             .zip(values)
             .filter(|_| self.asks_for_rule);
-        let labels = self.world.options.serving.compat.as_ref().map(|_| Labels {
+        let labels = self.compat().map(|_| Labels {
             host: match written.host {
                 None | Some(HostPattern::Any) => "_".into(),
                 Some(host) => host.to_string().into(),

@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::translate::context::Context;
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, HostSetting, Plan, Rank, Route, Spot, Wishes};
+use crate::translate::hosts::{Claim, HostSetting, Plan, Route, Spot, Wishes};
 
 const PASSTHROUGH: &str = "ssl-passthrough";
 
@@ -112,11 +112,7 @@ impl Planner<'_> {
         let is_asked_for = self.builder.wanted.is_on(PASSTHROUGH);
         let is_allowed = self
             .builder
-            .world
-            .options
-            .serving
-            .compat
-            .as_ref()
+            .compat()
             .is_none_or(|compat| compat.passes_through);
         if is_asked_for && !is_allowed {
             self.builder.warn(
@@ -251,12 +247,7 @@ impl Planner<'_> {
                     let reception = self
                         .reception()
                         .filter(|_| matches!(rule.action, Action::Reroute(_)));
-                    let root = Route {
-                        rank: Rank::of(&rule.path),
-                        rule: rule.into(),
-                        place: Spot::Annotations.on(0),
-                        latent: None,
-                    };
+                    let root = Route::new(rule, Spot::Annotations.on(0));
                     self.hosts.insert(
                         host,
                         (

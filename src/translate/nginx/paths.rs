@@ -39,7 +39,7 @@ impl Builder<'_> {
         let looks_like_regex = text.contains(REGEX_SYNTAX);
         // Its primary may take it for a regex, and is then found by the text.
         let is_unread = self.wanted.is_on("canary") && looks_like_regex;
-        if !is_unread && self.world.options.serving.compat.is_none() {
+        if !is_unread && self.compat().is_none() {
             return None;
         }
         let matcher = match literal(text, is_exact || text.ends_with('/')) {
@@ -98,7 +98,7 @@ impl Builder<'_> {
         let (PathMatch::StartsWith(text) | PathMatch::Exact(text)) = &route.rule.path else {
             return None;
         };
-        self.world.options.serving.compat.as_ref()?;
+        self.compat()?;
         let bare = text.strip_suffix('/').filter(|bare| !bare.is_empty())?;
         let redirect = self.redirect(
             StatusCode::MOVED_PERMANENTLY,

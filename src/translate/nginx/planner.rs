@@ -77,17 +77,13 @@ impl<'a> Planner<'a> {
     }
 
     fn is_compatible(&self) -> bool {
-        self.builder.world.options.serving.compat.is_some()
+        self.builder.compat().is_some()
     }
 
     fn refuses_catch_all(&mut self, field: &str) -> bool {
         let refuses = self
             .builder
-            .world
-            .options
-            .serving
-            .compat
-            .as_ref()
+            .compat()
             .is_some_and(|compat| !compat.has_catch_all);
         let finding = Finding::error(
             "HostNotGranted",
@@ -317,11 +313,7 @@ impl Builder<'_> {
     /// The controller's default backend, or else 404.
     pub(super) fn last_resort(&mut self) -> Rule {
         let service = self
-            .world
-            .options
-            .serving
-            .compat
-            .as_ref()
+            .compat()
             .and_then(|compat| compat.default_backend.clone());
         let not_found = Action::Respond(
             StatusCode::NOT_FOUND,

@@ -102,7 +102,7 @@ impl Builder<'_> {
             .strip_suffix(".svc");
         if let Some((service, namespace)) = inside.and_then(|short| short.split_once('.'))
             && !namespace.contains('.')
-            && (serving.namespaces.is_empty() || serving.namespaces.contains(&namespace.into()))
+            && serving.watches(namespace)
         {
             let key = ObjectKey::new(Kind::Service, namespace, service);
             let mut resolved = self.world.services.resolve_port(&key, port, false);

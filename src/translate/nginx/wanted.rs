@@ -41,10 +41,7 @@ impl Wanted {
         for annotation in annotations {
             let (prefix, name) = split(&annotation.name);
             let (value, is_ours) = (annotation.value.trim(), prefix == "gunwale.dev");
-            let place = (
-                format!("metadata.annotations[{}]", Quoted(&annotation.name)),
-                annotation.line,
-            );
+            let place = (annotation.field(), annotation.line);
             let finding = match catalog::annotation(name) {
                 _ if is_ours && !is_about_access(name) => continue,
                 Some(entry) if prefix == PREFIX && kind != Kind::Ingress => {

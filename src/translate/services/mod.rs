@@ -23,6 +23,7 @@ pub(super) use revisions::Signal;
 
 use super::index::Index;
 use super::secrets::Secrets;
+use super::tally::Tally;
 use super::{Mode, Options, Report};
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
 use crate::contain::contain;
@@ -49,7 +50,7 @@ pub(super) struct Services {
     signals: BTreeSet<Signal>,
     /// The Service in front of our internal listener, and its DNS names.
     internal: Option<(ObjectKey, [Name; 3])>,
-    users: BTreeMap<ServicePort, usize>,
+    users: Tally<ServicePort>,
     /// Services whose endpoints, or ports in use, may have changed.
     stale: BTreeSet<ObjectKey>,
     released: BTreeSet<ServicePort>,
@@ -72,7 +73,7 @@ impl Services {
             signals: BTreeSet::new(),
             internal: (options.serving.internal_service.as_ref())
                 .map(|key| (key.clone(), options.serving.cluster_domain.names(key))),
-            users: BTreeMap::new(),
+            users: Tally::default(),
             stale: BTreeSet::new(),
             released: BTreeSet::new(),
         }
@@ -90,7 +91,7 @@ impl Services {
             .is_some_and(|(internal, _)| *internal == key)
         {
             // The guard refuses its addresses.
-            self.stale.extend(self.users.keys().map(service_key));
+            self.stale.extend(self.users.keys(..).map(service_key));
         }
         for secret in old
             .as_deref()
@@ -165,20 +166,14 @@ impl Services {
     }
 
     pub(super) fn hold(&mut self, port: &ServicePort) {
-        let users = self.users.entry(port.clone()).or_default();
-        *users += 1;
-        if *users == 1 && !self.released.remove(port) {
+        if self.users.add(port) && !self.released.remove(port) {
             self.stale.insert(service_key(port));
         }
     }
 
     pub(super) fn release(&mut self, port: &ServicePort) {
-        match self.users.get_mut(port) {
-            Some(users) if *users > 1 => *users -= 1,
-            _ => {
-                self.users.remove(port);
-                self.released.insert(port.clone());
-            }
+        if self.users.remove(port) {
+            self.released.insert(port.clone());
         }
     }
 
@@ -198,11 +193,7 @@ impl Services {
                 is_udp: true,
                 ..service_port(&key, u16::MAX)
             };
-            let ports: Vec<_> = self
-                .users
-                .range(used)
-                .map(|(port, _)| port.clone())
-                .collect();
+            let ports: Vec<_> = self.users.keys(used).cloned().collect();
             let service = self.services.get(&key);
             let name = self.outside_name(&key).cloned();
             let is_followed = |name: &&Name| !ports.is_empty() && name.parse::<IpAddr>().is_err();

@@ -3,8 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use super::Services;
 use crate::api::{ObjectKey, Service};
 use crate::model::{HostPattern, Name};
@@ -35,14 +33,9 @@ impl Services {
                 .revision
                 .as_ref()
                 .and_then(|revision| revision.generation);
-            let (created, name) = (service.meta.created, &service.meta.key.name);
+            let (created, name) = (service.meta.seniority(), &service.meta.key.name);
             // Ages come in whole seconds, or not at all. By length first, v10 follows v9.
-            Reverse((
-                generation,
-                created.unwrap_or(Timestamp::MAX),
-                name.len(),
-                name,
-            ))
+            Reverse((generation, created, name.len(), name))
         });
         found
     }

@@ -9,7 +9,7 @@ use super::rollout::{self, Candidate};
 use crate::api::traffic_route::{
     Abort, Progress, Rollout, Source, Spec, Status, Target, Traffic, Wait,
 };
-use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, Time};
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, Time, whole_seconds};
 use crate::model::Name;
 use crate::translate::Mode;
 use crate::translate::context::{Context, Notes};
@@ -201,8 +201,7 @@ impl Assigner<'_> {
     fn wait_for(&mut self, target: String, before: Option<Wait>) -> Finding {
         let now = self.context.now;
         let same = before.filter(|wait| *wait.target == target);
-        let whole_seconds = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        let since = same.map_or(whole_seconds, |wait| wait.since);
+        let since = same.map_or(whole_seconds(now), |wait| wait.since);
         let deadline = since.saturating_add(READY_DEADLINE).unwrap_or(since);
         let finding = if now < deadline {
             self.wake_by(Some(deadline));

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use super::context::Context;
 use super::hosts::{CONFLICT, Plan};
 use crate::api::traffic_route::{Abort, Status};
-use crate::api::{Assessment, Finding, ObjectKey, Severity, TrafficRoute, Truth};
+use crate::api::{Assessment, Finding, ObjectKey, Severity, TrafficRoute, Truth, whole_seconds};
 use crate::model::{Name, ServicePort};
 use crate::source::{Outcome, Placeholder};
 
@@ -142,7 +142,7 @@ impl TrafficRoutes {
         };
         entry.own_aborts.push(Abort {
             revision_name: trial.port.name.clone(),
-            time: Timestamp::from_second(now.as_second()).unwrap_or(now),
+            time: whole_seconds(now),
             message: cause.into(),
         });
         if let Some(time) = entry.state.wake.replace(now) {

@@ -1,7 +1,6 @@
 //! Works out the [`Plan`] of one TrafficRoute, and its status but for the conditions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::assign::Assigner;
 use super::{State, Trial, names};
@@ -10,7 +9,7 @@ use crate::api::{Finding, Kind, TrafficRoute};
 use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, Share};
 use crate::translate::annotations::{self, Settings};
 use crate::translate::context::{Context, Notes};
-use crate::translate::hosts::{Place, Plan, Rank, Route, Side, Site, Spot};
+use crate::translate::hosts::{Place, Plan, Route, Side, Site, Spot};
 use crate::translate::outbound;
 
 pub(super) fn plan(
@@ -228,12 +227,7 @@ impl<'a> Builder<'a> {
         } else {
             rule.sending_to(shares)
         };
-        Route {
-            rank: Rank::of(&rule.path),
-            rule: Arc::new(rule),
-            place,
-            latent: None,
-        }
+        Route::new(rule, place)
     }
 
     fn way_to(&mut self, revision: &Name) -> Share {
