@@ -69,7 +69,7 @@ pub struct Translation {
     pub reports: BTreeMap<ObjectKey, Option<Report>>,
     /// In a cluster, the Secrets and ConfigMaps that are now referred to (`true`) or no longer are.
     pub secrets: BTreeMap<ObjectKey, bool>,
-    /// The same for the DNS names of ExternalName Services.
+    /// The same for the DNS names of ExternalName Services, auth servers and mirrors.
     pub names: BTreeMap<Name, bool>,
     /// What to do about the Service of each Gateway. `None`: nothing more.
     pub fronts: BTreeMap<ObjectKey, Option<Arc<FrontOrder>>>,
@@ -79,7 +79,7 @@ pub struct Translation {
 pub struct Report {
     pub object: Object,
     pub findings: Vec<Finding>,
-    /// For a kind whose whole status is ours.
+    /// The status to store, for a TrafficRoute, a Knative Ingress or a kind of Gateway API.
     pub outcome: Option<Arc<Outcome>>,
 }
 

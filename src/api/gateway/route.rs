@@ -13,7 +13,7 @@ const EXACT_OR_REGEX: [&str; 2] = ["Exact", "RegularExpression"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
-    /// Ours only.
+    /// Ours, and nginx's, which are reported as misplaced.
     pub annotations: Box<[Annotation]>,
     pub parents: Box<[Reference]>,
     pub hostnames: Box<[Name]>,

@@ -17,7 +17,7 @@ use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{Handling, HostPattern, Name, Rule, ServicePort};
 use crate::translate::host_name::read_host;
 
-/// Plans are ordered, and equal, by age alone: oldest first, then by namespace and name.
+/// Plans are equal by key alone, and ordered oldest first, then by namespace, name and kind.
 pub(super) struct Plan {
     key: ObjectKey,
     created: Timestamp,

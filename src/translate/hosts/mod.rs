@@ -1,4 +1,5 @@
-//! Where the APIs meet. Each object alone becomes a [`Plan`]; the plans that share a host are merged.
+//! Where the APIs meet, but for Gateway API. Each object alone becomes a [`Plan`]; the plans that
+//! share a host are merged.
 
 mod canary;
 mod merge;

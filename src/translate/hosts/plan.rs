@@ -26,7 +26,7 @@ pub(in crate::translate) struct Plan {
     pub default_backend: Option<DefaultBackend>,
     /// Sorted by host.
     pub certificates: Box<[Claim]>,
-    /// The Services and Secrets that it names, whether or not they exist.
+    /// The Services, Secrets and ConfigMaps that it names, whether or not they exist.
     pub uses: Box<[ObjectKey]>,
     pub follows: Box<[Signal]>,
     pub findings: Box<[Finding]>,

@@ -1,4 +1,4 @@
-//! The Ingress API.
+//! The Ingress API. Every Ingress comes here by way of `nginx::plan`, which reads its annotations.
 
 mod claims;
 pub(super) mod matching;

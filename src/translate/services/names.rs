@@ -1,4 +1,4 @@
-//! The DNS names that ExternalName Services in use stand for, and what they resolve to.
+//! The DNS names in use, of ExternalName Services and of URLs, and what they resolve to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
