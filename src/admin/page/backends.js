@@ -20,7 +20,7 @@ const meter = new Meter();
 export const backends = listView({
   name: "backends",
   title: "Backends",
-  searchHint: "Service, address or zone",
+  searchHint: "Service, address, state or zone",
   whenEmpty: "No route leads to a Service.",
   fetch: (query, signal) => get("page/backends", query, signal),
   draw(items, nowMs) {

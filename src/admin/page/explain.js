@@ -20,6 +20,8 @@ const listenerField = find("[name=listener]", HTMLSelectElement);
 
 /** @type {Query | null} As last submitted; the fields may have been edited since. */
 let asked = null;
+/** @type {Listener[]} */
+let offered = [];
 
 /** @type {import("./view.js").View} */
 export const explain = {
@@ -53,6 +55,7 @@ export function listenForQuestions(onAsk) {
 
 /** @param {Listener[]} listeners */
 export function offerListeners(listeners) {
+  offered = listeners;
   patch(
     listenerField,
     h("option", { value: "" }, "By the URL"),
@@ -74,10 +77,12 @@ function readFields() {
 }
 
 /** @param {Question} question */
-function writeFields({ url, method = "", headers = "", listener }) {
+function writeFields({ url, method = "", headers = "", listener: listenerName }) {
+  const listener = offered.find((one) => one.name === listenerName);
   form.reset();
-  urlField.value = url;
+  // A rule does not say what its listener speaks.
+  urlField.value = listener ? url.replace(/^\w+/, listener.protocol.toLowerCase()) : url;
   methodField.value = method;
   headersField.value = headers;
-  listenerField.value = [...listenerField.options].find(({ value }) => value === listener)?.value ?? "";
+  listenerField.value = listener?.name ?? "";
 }
