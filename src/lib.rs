@@ -9,6 +9,7 @@ pub mod cli;
 mod contain;
 #[doc(hidden)]
 pub mod control;
+mod discretion;
 mod inject;
 mod inspect;
 #[doc(hidden)]

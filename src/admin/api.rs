@@ -32,8 +32,10 @@ pub(super) fn is_allowed(headers: &HeaderMap, peer: SocketAddr, allowed: &Networ
     let host = headers
         .get(HOST)
         .and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let is_ours =
-        |host: &str| host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let is_ours = |host: &str| {
+        host.eq_ignore_ascii_case("localhost")
+            || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    };
     match peer.ip().to_canonical().is_loopback() {
         true => host.is_some_and(|host| is_ours(host.host())),
         false => allowed.contains(peer.ip()),

@@ -138,15 +138,16 @@ impl fmt::Display for Severity {
     }
 }
 
-/// A user's text inside a message: in quotes, escaped, and cut short.
+/// A user's text inside a message: in quotes, escaped, cut short, and without a URL's credentials.
 pub struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAX_CHARS: usize = 120;
-        match self.0.char_indices().nth(MAX_CHARS) {
-            Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
-            None => write!(f, "{:?}", self.0),
+        let text = crate::discretion::without_parameters(self.0);
+        match text.char_indices().nth(MAX_CHARS) {
+            Some((end, _)) => write!(f, "{:?}...", &text[..end]),
+            None => write!(f, "{text:?}"),
         }
     }
 }

@@ -47,7 +47,7 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_DNS_SERVER", value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
     dns_server: Vec<SocketAddr>,
 
-    /// Where to serve /healthz, /readyz and /metrics
+    /// Where to serve /healthz, /readyz, /metrics and, on loopback, the admin page
     #[arg(
         long,
         env = "GUNWALE_ADMIN",

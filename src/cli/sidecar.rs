@@ -65,7 +65,7 @@ pub(super) struct Args {
     #[command(flatten)]
     domain: ClusterDomainArg,
 
-    /// Where to serve /healthz, /readyz and /metrics
+    /// Where to serve /healthz, /readyz, /metrics and, on loopback, the admin page
     #[arg(
         long,
         env = "GUNWALE_ADMIN",

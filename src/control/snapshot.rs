@@ -101,11 +101,12 @@ impl Snapshot {
         self.store.keys()
     }
 
-    pub fn ingresses_of_other_classes(&self) -> usize {
-        let ingresses = self.store.keys().filter(|key| key.kind == Kind::Ingress);
-        ingresses
-            .filter(|key| !self.reports.contains_key(key))
-            .count()
+    pub fn ingresses_of_other_classes(&self) -> impl Iterator<Item = &Object> {
+        let keys = self
+            .store
+            .keys()
+            .filter(|key| key.kind == Kind::Ingress && !self.reports.contains_key(key));
+        keys.filter_map(|key| self.store.get(key))
     }
 
     /// Returns the Secrets to fetch next.

@@ -6,11 +6,11 @@ use http::HeaderName;
 
 use super::explanation::{Answer, Backend, Filter, NearMiss, Outcome, Request};
 use super::inquiry::{self, DEFAULT_CLIENT};
-use super::lists::percent;
-use super::shapes::{Certificate, Endpoints, Object, Reports, Rule};
-use super::{ASSUMED_ENDPOINT, Explanation, Inquiry, Survey, discretion, filter_words, words};
-use crate::api::{Finding, ObjectKey, Quoted};
-use crate::model::{self, Action, Handling, HostPattern, ListenerProtocol, TableName};
+use super::shapes::{Certificate, Endpoints, Reports, Rule};
+use super::{ASSUMED_ENDPOINT, Explanation, Inquiry, Survey, claims, filter_words, words};
+use crate::api::Quoted;
+use crate::discretion;
+use crate::model::{self, Action, Handling, HostPattern, ListenerProtocol};
 use crate::proxy::{Course, Ending, Listening, Rehearsal, Step};
 use crate::table::{Loss, Miss};
 use crate::wire::{RequestHead, http1};
@@ -47,10 +47,21 @@ impl Survey {
             (rank, host.is_none())
         });
         let (listening, rehearsal) = all.remove(0);
-        let others = all.iter().filter(|(other, theirs)| {
-            theirs.winner.is_some() && other.listener().table != listening.listener().table
-        });
-        let others = names(others.map(|(other, _)| *other));
+        let (host, is_for_host) = (
+            request.routed_host(),
+            matches!(&rehearsal.winner, Some((Some(host), _)) if *host != HostPattern::Any),
+        );
+        let is_worth_naming = |other: &&Listening| match all
+            .iter()
+            .find(|(candidate, _)| std::ptr::eq(*candidate, *other))
+        {
+            _ if other.listener().table == listening.listener().table => false,
+            Some((_, theirs)) => {
+                theirs.winner.is_some() || (!is_for_host && rehearsal.winner.is_some())
+            }
+            None => !is_for_host && other.table().has_host(&host),
+        };
+        let others = names(self.listeners.iter().filter(is_worth_naming));
         let mut teller = Teller {
             listening,
             request: &request,
@@ -59,7 +70,7 @@ impl Survey {
         };
         if !others.is_empty() {
             teller.note(format!(
-                "Other listeners have a rule for it too, and --listener chooses one: {others}."
+                "It may be meant for another listener, which the URL's port or --listener chooses: {others}."
             ));
         }
         Ok(teller.tell(&rehearsal))
@@ -120,7 +131,12 @@ impl Teller<'_> {
                 reason: why_it_lost(miss),
             }
         });
-        let mut near_misses = self.clashes(rehearsal);
+        let mut near_misses = claims::unserved(
+            &self.request.routed_host(),
+            self.listening,
+            rehearsal,
+            self.reports,
+        );
         let count = near_misses.len() + rehearsal.misses.len();
         near_misses.extend(missed);
         near_misses.truncate(MAX_NEAR_MISSES);
@@ -144,33 +160,9 @@ impl Teller<'_> {
         }
     }
 
-    /// The rules that are in no table, since the winner has their place.
-    fn clashes(&self, rehearsal: &Rehearsal) -> Vec<NearMiss> {
-        let is_merged =
-            [TableName::public(), TableName::internal()].contains(&self.listening.listener().table);
-        let Some((Some(host), winner)) = rehearsal.winner.as_ref().filter(|_| is_merged) else {
-            return Vec::new();
-        };
-        let findings = self
-            .reports
-            .iter()
-            .flat_map(|(key, report)| report.findings.iter().map(move |finding| (key, finding)));
-        let lost_here = findings.filter(|(_, finding)| {
-            let lost = finding.lost.as_deref();
-            lost.is_some_and(|(lost, path)| {
-                lost == host && path.as_ref().is_none_or(|path| *path == winner.rule.path)
-            })
-        });
-        let near_miss = |(key, finding): (&ObjectKey, &Finding)| NearMiss {
-            rule: None,
-            object: Object::new(&key.origin(), self.reports),
-            reason: finding.message.clone(),
-        };
-        lost_here.map(near_miss).collect()
-    }
-
     fn note_handshake(&mut self, rehearsal: &Rehearsal) {
         match rehearsal.handling {
+            Some(Handling::Passthrough) if rehearsal.winner.is_none() => {}
             Some(Handling::Passthrough) => {
                 self.note("TLS is passed through, so the backend shows its own certificate.")
             }
@@ -180,7 +172,11 @@ impl Teller<'_> {
             _ if rehearsal.certificate.is_none()
                 && self.listening.listener().protocol.has_tls() =>
             {
-                self.note("No certificate is known for this name. Without one, a self-signed one is shown.")
+                let mut findings = self.reports.values().flat_map(|report| &report.findings);
+                self.note(match findings.any(|finding| finding.reason == "SecretAssumed") {
+                    true => "No certificate for this name is among the files. It may be in a Secret that was not supplied.",
+                    false => "No certificate covers this name, so a self-signed one is shown.",
+                })
             }
             _ => {}
         }
@@ -191,7 +187,7 @@ impl Teller<'_> {
 
     fn outcome(&mut self, course: &Course) -> Outcome {
         let mut outcome = Outcome {
-            percent: percent(course.chance),
+            percent: words::percent(course.chance),
             via: Vec::new(),
             filters: Vec::new(),
             answer: None,
@@ -225,7 +221,7 @@ impl Teller<'_> {
                     .as_ref()
                     .map(|url| discretion::url(&String::from_utf8_lossy(url.as_bytes())));
                 outcome.answer = Some(Answer {
-                    status: status.as_u16(),
+                    status: Some(status.as_u16()),
                     reason: None,
                     message: None,
                     location,
@@ -240,7 +236,7 @@ impl Teller<'_> {
                     .filter(|step| !step.was_stopped)
                     .and_then(|step| self.backend(step, false));
                 outcome.answer = Some(Answer {
-                    status: status.as_u16(),
+                    status: status.map(|status| status.as_u16()),
                     reason: Some((*reason).into()),
                     message: Some(message.clone()),
                     location: None,
@@ -258,6 +254,10 @@ impl Teller<'_> {
                 (None, _) => Some("ends the request".to_owned()),
                 (Some(_), model::Filter::Authenticate(_)) => {
                     Some("is taken to pass, without asking".to_owned())
+                }
+                (Some(_), _) if step.untaken.contains(&index) => Some("does not apply".to_owned()),
+                (Some(after), model::Filter::When(_)) => {
+                    difference(&step.heads[index], after).or(Some("applies".to_owned()))
                 }
                 (Some(after), _) => difference(&step.heads[index], after),
             };

@@ -45,7 +45,8 @@ pub(super) struct Filter {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Answer {
-    pub status: u16,
+    /// `None` for a stream, which is only closed.
+    pub status: Option<u16>,
     pub reason: Option<String>,
     pub message: Option<String>,
     pub location: Option<String>,
@@ -75,11 +76,14 @@ impl Explanation {
                 .backend
                 .as_ref()
                 .is_some_and(|Backend { service, .. }| {
+                    let service = service.trim_end_matches("/udp");
                     let without_namespace =
-                        service.split_once('/').map_or(&**service, |(_, rest)| rest);
+                        service.split_once('/').map_or(service, |(_, rest)| rest);
                     let names = [service, without_namespace]
                         .map(|name| [name, name.rsplit_once(':').map_or(name, |(name, _)| name)]);
-                    names.as_flattened().contains(&wanted.trim())
+                    names
+                        .as_flattened()
+                        .contains(&wanted.trim().trim_end_matches("/udp"))
                 })
         };
         if self
@@ -97,8 +101,14 @@ impl Explanation {
             .iter()
             .map(|outcome| match (&outcome.backend, &outcome.answer) {
                 (Some(backend), _) => backend.service.escape_debug().to_string(),
-                (None, Some(answer)) => format!("the answer {}", answer.status),
-                (None, None) => "nothing".to_owned(),
+                (
+                    None,
+                    Some(Answer {
+                        status: Some(status),
+                        ..
+                    }),
+                ) => format!("the answer {status}"),
+                (None, _) => "nothing".to_owned(),
             });
         Err(format!(
             "expected {}, but found {}",
@@ -220,6 +230,12 @@ impl Display for Outcome {
 }
 
 fn rule_lines(rule: &Rule) -> Vec<String> {
+    // They are its object's, and so may be about other rules.
+    let whose = if rule.action.contains("503") || rule.action.contains("500") {
+        ""
+    } else {
+        "somewhere in it, "
+    };
     let problems = rule
         .problems
         .iter()
@@ -227,7 +243,7 @@ fn rule_lines(rule: &Rule) -> Vec<String> {
         .map(|problem| {
             let field = problem.field.as_ref().map(|field| format!("{field}: "));
             format!(
-                "  {}: {}{}",
+                "  {whose}{}: {}{}",
                 problem.severity,
                 field.unwrap_or_default(),
                 problem.message
@@ -296,7 +312,10 @@ impl Display for Certificate {
 
 impl Display for Answer {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.status)?;
+        match self.status {
+            Some(status) => write!(f, "{status}")?,
+            None => f.write_str("none, for")?,
+        }
         let parts = [
             (" to ", &self.location),
             (" ", &self.reason),

@@ -1,7 +1,7 @@
 //! A filter in words. Header values are left out: `explain` shows what they come to.
 
-use super::discretion::{self, HIDDEN, is_secret_name};
 use super::words::{answering, service};
+use crate::discretion::{self, HIDDEN, is_secret_name};
 use crate::model::{
     Auth, Branch, Carrier, Coding, Fact, Filter, HeaderEdit, Measure, PathEdit, Piece, Steer,
     Template, Test,
@@ -22,14 +22,23 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         Filter::Amend(amendment) => format!("edit header {} of the reply", amendment.name),
         Filter::Tell(name, _) => format!("set header {name} of the request"),
         Filter::SetHost(_) | Filter::TellHost(_) => "set the host".into(),
-        Filter::SetPath(PathEdit::Whole(path)) => format!("replace the path by {path}"),
-        Filter::SetPath(PathEdit::Start(_, start)) => format!("replace the prefix by {start:?}"),
+        Filter::SetPath(PathEdit::Whole(path)) => {
+            format!("replace the path by {}", discretion::url(path))
+        }
+        Filter::SetPath(PathEdit::Start(_, start)) => {
+            format!("replace the prefix by {:?}", discretion::url(start))
+        }
         Filter::SetPath(PathEdit::Regex(pattern, new)) => {
-            format!("replace {pattern:?} in the path by {new:?}")
+            format!(
+                "replace {pattern:?} in the path by {:?}",
+                discretion::url(new)
+            )
         }
         Filter::SetTarget(target) => format!("rewrite to {}", url(target)),
         Filter::MatchAs(host) => format!("match again as host {host}"),
         Filter::When(branch) => return branching(branch),
+        // No user can give one such a name.
+        Filter::Let(name, _) if name.starts_with('-') => return None,
         Filter::Let(name, _) => format!("set the variable {name}"),
         Filter::Answer(answer) => format!("answer {}", answering(answer)),
         Filter::Screen(_) => "check the client's address".into(),
@@ -103,7 +112,8 @@ fn authentication(auth: &Auth) -> String {
 
 fn branching(branch: &Branch) -> Option<String> {
     let subject = template(&branch.subject);
-    let shown = |text: &str| match is_secret_name(&subject) {
+    let shown = |text: &str| match is_secret_name(&subject) && !["always", "never"].contains(&text)
+    {
         true => HIDDEN.to_owned(),
         false => format!("{:?}", discretion::value("", text.as_bytes())),
     };

@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use crate::api::Quoted;
 use crate::model::ListenerProtocol;
 use crate::proxy::{Listening, Question};
+use crate::wire::host::name_and_port;
 
 /// From RFC 5737, and so on nobody's list.
 pub(super) const DEFAULT_CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
@@ -160,7 +161,7 @@ impl Request {
             }
         }
         match sure.is_empty() || self.uri.port_u16().is_none() {
-            true => [possible, sure].concat(),
+            true => [sure, possible].concat(),
             false => sure,
         }
     }
@@ -185,6 +186,18 @@ impl Request {
 
     pub(super) fn host(&self) -> &str {
         self.uri.host().unwrap_or_default()
+    }
+
+    /// Near enough to the form that it is routed on.
+    pub(super) fn routed_host(&self) -> String {
+        let sent = self
+            .headers
+            .iter()
+            .find(|(name, _)| name == "host")
+            .and_then(|(_, host)| name_and_port(host.to_str().ok()?));
+        sent.map_or(self.host(), |(name, _)| name)
+            .trim_end_matches('.')
+            .to_ascii_lowercase()
     }
 
     pub(super) fn sends(&self, name: &str) -> bool {

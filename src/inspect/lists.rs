@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::shapes::{Certificate, Endpoints, Listener, Object, Problem, Rule, report_of};
 use super::{Survey, words};
-use crate::api::Verdict;
+use crate::api::{Kind, Verdict};
+use crate::discretion;
 use crate::model::{HostPattern, TableName};
 use crate::table::Route;
 use crate::telemetry::{Metrics, Summary, Totals};
@@ -61,8 +62,23 @@ impl Survey {
     }
 
     pub(crate) fn splits(&self, window: &Window, metrics: &Metrics) -> Value {
-        let found = self.find_routes(window, |route| {
-            route.split().is_some() || route.rule.origin.kind == "TrafficRoute"
+        let is_rollout = |route: &Route| route.rule.origin.kind == Kind::TrafficRoute.name();
+        let mut found =
+            self.find_routes(window, |route| route.split().is_some() || is_rollout(route));
+        let status = |route: &Route| {
+            let status = metrics
+                .control
+                .served()
+                .statuses
+                .get(&route.rule.origin)
+                .cloned();
+            serde_json::from_str::<Value>(&status.filter(|_| is_rollout(route))?).ok()
+        };
+        // What is moving or has gone wrong comes first.
+        found.sort_by_cached_key(|(.., route)| {
+            let is_settled =
+                status(route).is_none_or(|status| status["conditions"][0]["reason"] == "Assigned");
+            (is_settled, route.split().is_none())
         });
         let reports = self.reports.lock();
         window.show(found, |(table, host, route)| {
@@ -73,23 +89,15 @@ impl Survey {
                 let totals = Totals::default().with(&share.metrics);
                 json!({
                     "action": words::outcome(&share.rule, None),
-                    "percent": percent(fraction),
+                    "percent": words::percent(fraction),
                     "requests": totals.requests(),
                     "serverErrors": totals.server_errors,
                 })
             });
-            let origin = &route.rule.origin;
-            let status = metrics
-                .control
-                .served()
-                .statuses
-                .get(origin)
-                .filter(|_| origin.kind == "TrafficRoute")
-                .cloned();
             json!({
                 "rule": Rule::new(&table, host.as_ref(), &route.rule, &reports),
                 "shares": Value::from_iter(shares),
-                "status": status.and_then(|status| serde_json::from_str::<Value>(&status).ok()),
+                "status": status(&route),
             })
         })
     }
@@ -208,7 +216,7 @@ impl Survey {
             "method": failed.method,
             "scheme": failed.scheme,
             "host": failed.host,
-            "path": failed.path,
+            "path": discretion::url(&failed.path),
             "requestId": failed.request_id,
             "object": failed.rule.as_ref().map(|(origin, _)| Object::new(origin, &self.reports.lock())),
             "backend": failed.backend,
@@ -225,22 +233,26 @@ impl Survey {
             all.extend(routes.map(|(host, route)| (name.clone(), host, route.clone())));
         }
         window.search(&mut all, |(table, host, route)| {
-            let (rule, host) = (
-                &route.rule,
-                host.as_ref()
-                    .map(HostPattern::to_string)
-                    .unwrap_or_default(),
-            );
-            let file = report_of(&rule.origin, &self.reports.lock())
-                .and_then(|report| report.object.meta().location.clone());
-            let file = file.map(|at| at.to_string()).unwrap_or_default();
-            let (matching, outcome) = (words::matching(rule), words::outcome(rule, None));
-            format!(
-                "{} {host}{} {matching} {outcome} {} {file}",
-                table.0,
-                rule.path.text(),
-                rule.origin
-            )
+            let (rule, host) = (&route.rule, host.as_ref().map(HostPattern::to_string));
+            // Locked for each rule, so that a search holds up no change.
+            let standing = report_of(&rule.origin, &self.reports.lock()).map(|report| {
+                let file = report
+                    .object
+                    .meta()
+                    .location
+                    .as_ref()
+                    .map(ToString::to_string);
+                format!("{} {}", report.verdict(), file.unwrap_or_default())
+            });
+            let url = host.unwrap_or_default() + rule.path.text();
+            let texts = [
+                url,
+                words::matching(rule),
+                words::outcome(rule, None),
+                rule.origin.to_string(),
+                standing.unwrap_or_default(),
+            ];
+            format!("{} {}", table.0, texts.join(" "))
         });
         let public = TableName::public();
         all.sort_by(|(table, host, _), (other, others_host, _)| {
@@ -253,11 +265,6 @@ impl Survey {
         });
         all
     }
-}
-
-/// To a hundredth.
-pub(super) fn percent(fraction: f64) -> f64 {
-    (fraction * 10_000.0).round() / 100.0
 }
 
 fn joined(mut fields: Value, more: Value) -> Value {

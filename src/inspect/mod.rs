@@ -1,6 +1,6 @@
 //! What is being served, in words and JSON, for `explain`, `check` and the admin page. It only reads.
 
-mod discretion;
+mod claims;
 mod explain;
 mod explanation;
 mod filter_words;
@@ -16,11 +16,13 @@ use std::sync::Arc;
 pub(crate) use explanation::Explanation;
 pub(crate) use inquiry::Inquiry;
 
+use crate::api::Finding;
 use crate::control::{SharedReports, Snapshot};
 use crate::model::{Action, Listener, TableName};
 use crate::proxy::{Limits, Listening, StartError};
 use crate::table::{Onward, Publisher, Table};
 use crate::telemetry::{Expiries, Metrics};
+use crate::translate::Report;
 
 /// Stands for the endpoints of a backend that are not known without a running proxy.
 const ASSUMED_ENDPOINT: SocketAddr =
@@ -74,6 +76,20 @@ impl Survey {
             .values()
             .filter(|listener| !tables.contains(&listener.table));
         listeners.extend(others.map(|listener| Listener::clone(listener)));
+        for ingress in Vec::from_iter(snapshot.ingresses_of_other_classes().cloned()) {
+            let findings = vec![Finding::note(
+                "OtherClass",
+                "it is left to another ingress class",
+            )];
+            snapshot.reports.insert(
+                ingress.key().clone(),
+                Report {
+                    object: ingress,
+                    findings,
+                    outcome: None,
+                },
+            );
+        }
         let mut publisher = Publisher::new(Metrics::new(1));
         publisher.apply(snapshot.model.into_changes());
         let listeners = listeners

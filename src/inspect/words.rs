@@ -1,7 +1,7 @@
 //! A rule in words.
 
-use super::discretion::{self, HIDDEN};
 use super::filter_words::url;
+use crate::discretion::{self, HIDDEN};
 use crate::model::{
     Action, Answer, Backend, Condition, Fact, Filter, HostPattern, Model, PathMatch, Protocol,
     Rule, TableName, ValueMatch,
@@ -14,9 +14,8 @@ pub(crate) fn line(
     rule: &Rule,
     model: &Model,
 ) -> String {
-    let is_stream = matches!(&rule.conditions[..], [Condition::Method(ValueMatch::Exact(method))] if method == "CONNECT");
     let mut text = match host {
-        Some(host) if is_stream && *table == TableName::public() => {
+        Some(host) if is_passthrough(rule) && *table == TableName::public() => {
             return format!(
                 "{host} TLS, passed through -> {}",
                 action(&rule.action, Some(model))
@@ -34,7 +33,15 @@ pub(crate) fn line(
         .fold(text, |text, effect| format!("{text}, {effect}"))
 }
 
-pub(super) fn matching(rule: &Rule) -> String {
+fn is_passthrough(rule: &Rule) -> bool {
+    matches!(&rule.conditions[..], [Condition::Method(ValueMatch::Exact(method))] if method == "CONNECT")
+        && rule.origin.kind == "Ingress"
+}
+
+pub(crate) fn matching(rule: &Rule) -> String {
+    if is_passthrough(rule) || ["TLSRoute", "TCPRoute", "UDPRoute"].contains(&rule.origin.kind) {
+        return "connections".to_owned();
+    }
     let conditions = rule.conditions.iter().map(condition);
     conditions.fold(path(&rule.path), |text, condition| {
         format!("{text} if {condition}")
@@ -54,6 +61,7 @@ pub(super) fn condition(condition: &Condition) -> String {
 pub(super) fn outcome(rule: &Rule, model: Option<&Model>) -> String {
     match own_answer(rule) {
         Some(answer) => answering(answer),
+        None if rule.filters.contains(&Filter::Deny) => "403".to_owned(),
         None => action(&rule.action, model),
     }
 }
@@ -120,6 +128,11 @@ fn value(name: &str, test: &ValueMatch) -> String {
     }
 }
 
+/// To a hundredth.
+pub(super) fn percent(fraction: f64) -> f64 {
+    (fraction * 10_000.0).round() / 100.0
+}
+
 fn path(path: &PathMatch) -> String {
     match path {
         PathMatch::Exact(path) => format!("exact {path}"),
@@ -138,7 +151,7 @@ fn action(action: &Action, model: Option<&Model>) -> String {
         Action::Split(shares) => {
             let total: u64 = shares.iter().map(|share| u64::from(share.weight)).sum();
             let parts = shares.iter().map(|share| {
-                let percent = u64::from(share.weight) * 100 / total.max(1);
+                let percent = percent(f64::from(share.weight) / total.max(1) as f64);
                 format!("{percent}% {}", self::action(&share.action, model))
             });
             parts.collect::<Vec<_>>().join("; ")

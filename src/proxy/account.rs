@@ -4,6 +4,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::connection::Client;
 use super::forwarded::{Sender, X_FORWARDED_HOST, X_FORWARDED_PROTO, append, remove_where};
+use super::target;
 use crate::model::{Account, Forwarding};
 use crate::wire::RequestHead;
 use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
@@ -71,7 +72,7 @@ pub(super) fn stamp(
         .address
         .and_then(|address| address.to_string().try_into().ok())
         .unwrap_or_else(|| client.address.clone());
-    let port = HeaderValue::from_static(if client.is_tls() { "443" } else { "80" });
+    let port = HeaderValue::from_static(target::usual_port(client.is_tls()));
     let keeps_chain = account.keeps_chain && client.is_trusted;
     let fields = [
         (&X_REAL_IP, Some(address.clone())),

@@ -229,13 +229,14 @@ impl Flow {
     ) -> Result<Self, Failure> {
         let route = routing::decide_stream(client, head, record)?;
         let pool = route.pool.clone().ok_or(Failure::RuleRefused)?;
-        let endpoint = pool
-            .admit()
-            .and_then(|_| pool.pick())
-            .ok_or(Failure::NoEndpoint)?;
+        pool.admit().ok_or(Failure::BackendFull)?;
+        let endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;
         record.note_attempt(&endpoint);
-        let backend =
-            connect(endpoint.address).map_err(|_| Failure::Connect(DialError::Exhausted))?;
+        let backend = connect(endpoint.address).map_err(|error| {
+            let failure = Failure::Connect(error.into());
+            judge(&pool, &endpoint, Err(failure), &mut record.outcome);
+            failure
+        })?;
         let now = Instant::now();
         Ok(Self {
             peer,

@@ -135,7 +135,7 @@ impl<'a> Facts<'a> {
             } else {
                 "http"
             }),
-            Fact::UsualPort => borrowed(if client.is_tls() { "443" } else { "80" }),
+            Fact::UsualPort => borrowed(target::usual_port(client.is_tls())),
             Fact::TlsMark => client.is_tls().then(|| borrowed("on"))?,
             Fact::Method => borrowed(head.method.as_str()),
             Fact::Protocol => owned(format_args!("{:?}", head.version)),

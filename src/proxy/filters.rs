@@ -65,20 +65,26 @@ pub(super) fn apply(
     }
 }
 
-/// The one at `index` alone.
+/// The one at `index` alone. `None` is a branch that is not taken.
 pub(super) fn apply_one(
     (route, index): (&Rc<LocalRoute>, usize),
     client: &Client,
     head: &mut RequestHead,
     record: &mut Record,
-) -> Result<Next, Failure> {
-    Filtering {
+) -> Result<Option<Next>, Failure> {
+    let mut filtering = Filtering {
         route,
         client,
         head,
         record,
+    };
+    match &route.filters()[index] {
+        Filter::When(branch) if !filtering.takes(branch)? => Ok(None),
+        Filter::When(branch) => filtering
+            .apply_each(branch.then.iter().map(|filter| (None, filter)))
+            .map(Some),
+        filter => filtering.apply(filter, Some(index)).map(Some),
     }
-    .apply(&route.filters()[index], Some(index))
 }
 
 struct Filtering<'a> {
@@ -251,6 +257,13 @@ impl Filtering<'_> {
     }
 
     fn branch(&mut self, branch: &Branch) -> Result<Next, Failure> {
+        match self.takes(branch)? {
+            true => self.apply_each(branch.then.iter().map(|filter| (None, filter))),
+            false => Ok(Next::Proceed),
+        }
+    }
+
+    fn takes(&mut self, branch: &Branch) -> Result<bool, Failure> {
         let facts = Facts::new(self.client, self.head, self.record);
         let subject = facts.bytes(&branch.subject)?;
         let holds = match &branch.test {
@@ -271,10 +284,7 @@ impl Filtering<'_> {
                     .is_some()
             }
         };
-        match holds != branch.is_negated {
-            true => self.apply_each(branch.then.iter().map(|filter| (None, filter))),
-            false => Ok(Next::Proceed),
-        }
+        Ok(holds != branch.is_negated)
     }
 
     fn set_host(&mut self, host: HeaderValue) {

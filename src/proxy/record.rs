@@ -12,9 +12,9 @@ use super::connection::{Client, Traffic};
 use super::facts::Facts;
 use super::failure::Failure;
 use super::forwarded::{self, Sender};
-use super::headers::X_REQUEST_ID;
 use super::marks::Marks;
 use super::routes::LocalRoute;
+use super::stamps::X_REQUEST_ID;
 use super::{account, log_line, target};
 use crate::telemetry::{LogEntry, Outcome, Sample, SpanContext, Tracer};
 use crate::upstream::Endpoint;
@@ -224,7 +224,7 @@ impl Record {
             host: facts
                 .asked_host()
                 .map_or(b"", |host| target::without_credentials(host.as_bytes())),
-            path: memchr::memchr(b'?', asked.as_bytes()).map_or(asked, |end| &asked[..end]),
+            path: memchr::memchr2(b'?', b'#', asked.as_bytes()).map_or(asked, |end| &asked[..end]),
             user_agent: field(&USER_AGENT),
             rule: route.map(LocalRoute::rule),
             backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),

@@ -63,6 +63,8 @@ pub struct Step {
     pub rematched_on: Option<Option<HostPattern>>,
     /// The request before the first filter, and after each that it passed. Auth is taken to pass.
     pub heads: Vec<RequestHead>,
+    /// The indexes of the branches that it did not take.
+    pub untaken: Vec<usize>,
     /// The filter after those ended it.
     pub was_stopped: bool,
 }
@@ -79,7 +81,8 @@ pub enum Ending {
         location: Option<HeaderValue>,
     },
     Failed {
-        status: StatusCode,
+        /// A stream is only closed.
+        status: Option<StatusCode>,
         reason: &'static str,
         message: String,
     },
@@ -232,13 +235,16 @@ impl Run<'_> {
     ) -> Result<Next, Failure> {
         self.record.route = Some(route.clone());
         let (mut heads, mut next) = (vec![self.head.clone()], Ok(Next::Proceed));
+        let mut untaken = Vec::new();
         for (index, filter) in route.filters().iter().enumerate() {
-            next = filters::apply_one(
+            let applied = filters::apply_one(
                 (route, index),
                 &self.client,
                 &mut self.head,
                 &mut self.record,
             );
+            untaken.extend((applied == Ok(None)).then_some(index));
+            next = applied.map(|next| next.unwrap_or(Next::Proceed));
             if let Filter::Authenticate(check) = filter {
                 auth::remove_claims(check, &mut self.head);
                 auth::remove_password(check, &mut self.head);
@@ -254,6 +260,7 @@ impl Run<'_> {
             route: route.route.clone(),
             rematched_on,
             heads,
+            untaken,
             was_stopped,
         });
         next
@@ -353,7 +360,9 @@ impl Run<'_> {
 
     fn failed(&self, failure: Failure) -> Ending {
         let (status, reason) = failure.describe(&self.client.listener().manners);
+        let status = (self.client.traffic == Traffic::Http).then_some(status);
         let message = match (failure, failure.detail()) {
+            (Failure::NoRoute, _) if status.is_none() => "no rule takes it".to_owned(),
             (Failure::Forbidden(_), Some(detail)) => format!("{failure}: {detail}"),
             _ => failure.to_string(),
         };

@@ -91,6 +91,12 @@ impl Table {
         (winners_host, misses)
     }
 
+    /// By name or by a wildcard.
+    pub fn has_host(&self, name: &str) -> bool {
+        let mut patterns = HostPattern::Exact(name.into()).widening();
+        patterns.any(|pattern| pattern != HostPattern::Any && self.hosts.get(&pattern).is_some())
+    }
+
     fn on_similar_hosts(&self, request: &Lookup<'_>) -> Vec<Miss> {
         let is_similar = |name: &str| {
             name.len().abs_diff(request.host.len()) <= MAX_HOST_EDITS

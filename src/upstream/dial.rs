@@ -46,6 +46,17 @@ pub(super) enum Dialer {
     Tls(Connector),
 }
 
+impl From<io::Error> for DialError {
+    fn from(error: io::Error) -> Self {
+        match Errno::from_io_error(&error) {
+            Some(
+                Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM | Errno::ADDRNOTAVAIL,
+            ) => Self::Exhausted,
+            _ => Self::Tcp(error.kind()),
+        }
+    }
+}
+
 impl Dialer {
     pub(super) fn new(protocol: &Protocol) -> Self {
         match protocol {
@@ -93,18 +104,7 @@ impl Dialer {
     }
 
     async fn open(&self, address: SocketAddr, alpn: Alpn) -> Result<Socket, DialError> {
-        let tcp = connect(address)
-            .await
-            .map_err(|error| match Errno::from_io_error(&error) {
-                Some(
-                    Errno::MFILE
-                    | Errno::NFILE
-                    | Errno::NOBUFS
-                    | Errno::NOMEM
-                    | Errno::ADDRNOTAVAIL,
-                ) => DialError::Exhausted,
-                _ => DialError::Tcp(error.kind()),
-            })?;
+        let tcp = connect(address).await?;
         match self {
             Self::Http1 | Self::H2c => Ok(Socket::Plain(tcp)),
             Self::Tls(connector) => connector.connect(tcp, alpn).await.map_err(DialError::Tls),

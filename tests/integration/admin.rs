@@ -39,7 +39,7 @@ async fn routes_are_searched_and_paged_with_their_source_and_problems() {
             .unwrap()
             .ends_with("manifests.yaml")
     );
-    for list in ["routes?q=odd", "problems"] {
+    for list in ["routes?q=degraded", "problems"] {
         assert_eq!(
             column(
                 &proxy.api(&format!("/api/page/{list}")).await,

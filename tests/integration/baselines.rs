@@ -104,3 +104,30 @@ fn a_baseline_is_read_however_it_was_saved_and_nothing_else_passes_for_one() {
         );
     }
 }
+
+#[test]
+fn an_old_fault_that_takes_more_with_it_is_worse() {
+    let service = "---\nkind: Service\nmetadata: {name: web}\nspec: {ports: [{port: 81}]}\n";
+    let older = ingress("a", &["/x", "/pay"])
+        .replace(r#""name":"a""#, r#""name":"0""#)
+        .replace("web", "other");
+    let route = |parent: &str| {
+        let head = "---\napiVersion: gateway.networking.k8s.io/v1\nmetadata: {name: g}\nkind:";
+        format!(
+            "{head} Gateway\nspec: {{gatewayClassName: any, listeners: [{{name: a, protocol: HTTP, port: 80}}]}}\n\
+             {head} HTTPRoute\nspec: {{parentRefs: [name: {parent}], rules: [backendRefs: [{{name: web, port: 80}}]]}}\n"
+        )
+    };
+    for [old, new] in [
+        ["/old", "/"].map(|path| ingress("a", &[path]) + service),
+        ["/x", "/pay"].map(|path| ingress("a", &[path]) + &older),
+        ["g", "gg"].map(route),
+    ] {
+        let baseline = report(&old);
+        assert_eq!(
+            [&old, &new].map(|manifests| against(&baseline, manifests, &[]).status),
+            [0, 1],
+            "{new}"
+        );
+    }
+}

@@ -82,6 +82,7 @@ fn json_says_where_a_problem_is_and_how_to_mend_it() {
             "file": "<stdin>",
             "line": 9,
         }],
+        "rules": {"served": 0, "refused": ["shop.test/api"]},
     }]});
     assert_eq!(serde_json::from_str::<Value>(&stdout).unwrap(), expected);
     assert_eq!(status, 1);

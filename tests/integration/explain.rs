@@ -252,11 +252,13 @@ fn the_url_chooses_the_listener_and_the_certificate() {
         (&ours["listener"]["name"], &ours["certificate"]["names"]),
         (&json!("https"), &json!(["app.test"]))
     );
-    assert!(
-        explain(&all, &["https://else.test/"])
-            .stdout
-            .contains("self-signed")
-    );
+    for (port, note) in [
+        (8443, "a self-signed one is shown"),
+        (443, "handshake is refused"),
+    ] {
+        let shown = explain(&all, &[&format!("https://else.test:{port}/")]).stdout;
+        assert!(shown.contains(note), "{shown}");
+    }
 
     let passed = explained(&all, &["https://gate.test/"]);
     assert_eq!(
@@ -384,4 +386,47 @@ async fn explaining_sends_nothing_and_counts_nothing() {
         "",
     );
     assert!(wrong_port.status == 2 && wrong_port.stderr.contains("is it Gunwale's admin port?"));
+}
+
+#[test]
+fn an_object_that_names_the_host_but_has_no_rule_there_is_named() {
+    let of_nginx = ingress("app", "app.test", "/", json!({}));
+    assert_eq!(
+        reasons(&of_nginx, &["app.test", "--ingress-class=ours"]),
+        ["app: it names this host, but has no rule here: it is left to another ingress class"]
+    );
+    let canary = ingress(
+        "next",
+        "app.test",
+        "/",
+        json!({"canary": "true", "canary-by-header": "x-next"}),
+    );
+    assert_eq!(
+        reasons(&canary, &["app.test"]),
+        ["next: it is a canary, which is served only with its primary"]
+    );
+    let steered = explain(&(of_nginx + &canary), &["app.test", "-Hx-next:always"]).stdout;
+    for part in [
+        "share 2 of the split\n               applies",
+        "does not apply",
+        "default/next (<stdin>",
+    ] {
+        assert!(steered.contains(part), "{steered}");
+    }
+
+    let elsewhere = gateway(
+        "protocol: HTTP, port: 8000",
+        "HTTPRoute",
+        "{backendRefs: [{name: a, port: 80}]}",
+    );
+    assert!(
+        explain(&elsewhere, &["gate.test"])
+            .stdout
+            .contains("on 0.0.0.0:8000.")
+    );
+    let detached = elsewhere.replace("[name: edge]", "[{name: edge, sectionName: two}]");
+    assert!(
+        reasons(&detached, &["gate.test:8000"])[0]
+            .starts_with("edge: it names this host, but has no rule here: spec.parentRefs")
+    );
 }

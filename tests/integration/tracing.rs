@@ -30,7 +30,7 @@ impl Collector {
     /// It answers with these statuses first.
     async fn start(identity: Option<&Identity>, statuses: &[u16]) -> Self {
         let (sender, exports) = mpsc::unbounded_channel();
-        let statuses = std::sync::Arc::new(std::sync::Mutex::new(statuses.to_vec().into_iter()));
+        let statuses = std::sync::Arc::new(std::sync::Mutex::new(Vec::from(statuses).into_iter()));
         let collect = move |request: Request<hyper::body::Incoming>| {
             let (sender, status) = (
                 sender.clone(),

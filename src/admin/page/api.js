@@ -100,7 +100,7 @@
  * @property {number} percent
  * @property {Rule[]} via
  * @property {{description: string, effect: string | null}[]} filters
- * @property {{status: number, reason: string | null, message: string | null, location: string | null} | null} answer
+ * @property {{status: number | null, reason: string | null, message: string | null, location: string | null} | null} answer
  * @property {{service: string, protocol: string, endpointCount: number, endpoints: Endpoint[]} | null} backend
  * @property {{method: string, target: string, headers: [string, string][]} | null} request
  *

@@ -101,7 +101,7 @@ function outcome({ percent: share, via, filters, answer, backend, request }, isS
     step(
       "Our answer",
       answer && [
-        h("div", {}, statusBadge(answer.status), " ", h("b", {}, answer.reason)),
+        h("div", {}, answer.status ? statusBadge(answer.status) : "Closed:", " ", h("b", {}, answer.reason)),
         h("div", {}, answer.message),
         answer.location && code(`Location: ${answer.location}`),
       ],

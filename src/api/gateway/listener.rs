@@ -2,7 +2,7 @@
 
 use super::reference::kind;
 use super::{Namespaces, Reference, each, one_of};
-use crate::api::{Field, Kind};
+use crate::api::{Annotation, Field, Kind};
 use crate::model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl Gateway {
     pub(super) fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         let listeners = each(&spec.get("listeners").required(), Listener::decode);
         let problems = spec.problem_count();
-        crate::api::Annotation::forbid_guards(&metadata.get("annotations"));
+        Annotation::forbid_guards(&metadata.get("annotations"));
         spec.allow_only(&[
             "gatewayClassName",
             "listeners",
@@ -112,11 +112,17 @@ impl Gateway {
 }
 
 impl ListenerSet {
-    pub(super) fn decode(spec: &Field<'_>) -> Self {
+    pub(super) fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         spec.allow_only(&["parentRef", "listeners"]);
+        let mut listeners = each(&spec.get("listeners").required(), Listener::decode);
+        let problems = spec.problem_count();
+        Annotation::forbid_guards(&metadata.get("annotations"));
+        for listener in &mut listeners {
+            listener.is_misread |= spec.problem_count() > problems;
+        }
         Self {
             parent: Reference::decode(&spec.get("parentRef").required(), Kind::Gateway, &[]),
-            listeners: each(&spec.get("listeners").required(), Listener::decode),
+            listeners,
         }
     }
 }

@@ -64,7 +64,9 @@ impl Resource {
             spec: match kind {
                 Kind::GatewayClass => Spec::Class(Class::decode(spec)),
                 Kind::Gateway => Spec::Gateway(Gateway::decode(&root.get("metadata"), spec).into()),
-                Kind::ListenerSet => Spec::ListenerSet(ListenerSet::decode(spec).into()),
+                Kind::ListenerSet => {
+                    Spec::ListenerSet(ListenerSet::decode(&root.get("metadata"), spec).into())
+                }
                 Kind::ReferenceGrant => Spec::ReferenceGrant(ReferenceGrant::decode(spec)),
                 Kind::BackendTlsPolicy => {
                     Spec::BackendTlsPolicy(BackendTlsPolicy::decode(spec).into())

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Finding, Kind, ObjectKey, Severity};
+use super::rules::{Rules, no_longer_served, rules_by_object};
+use crate::api::{Finding, Kind, ObjectKey, Severity, Verdict};
 use crate::control::Snapshot;
 use crate::source::files::text_of;
 
@@ -23,6 +24,8 @@ struct OldObject {
     namespace: String,
     name: String,
     findings: Vec<OldFinding>,
+    /// A report of an earlier release lacks it.
+    rules: Option<Rules>,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +36,7 @@ struct OldFinding {
     message: String,
 }
 
-pub(super) struct Baseline(BTreeMap<ObjectKey, Vec<OldFinding>>);
+pub(super) struct Baseline(BTreeMap<ObjectKey, (Vec<OldFinding>, Option<Rules>)>);
 
 pub(super) struct Regression {
     pub(super) key: ObjectKey,
@@ -65,19 +68,27 @@ impl Baseline {
                 .find(|kind| kind.name() == object.kind)?;
             Some((
                 ObjectKey::new(kind, object.namespace, object.name),
-                object.findings,
+                (object.findings, object.rules),
             ))
         });
         Ok(Self(objects.collect()))
     }
 
     pub(super) fn regressions(mut self, snapshot: &Snapshot) -> Vec<Regression> {
-        let mut all = Vec::new();
+        let (mut all, rules) = (Vec::new(), rules_by_object(snapshot));
         for (key, report) in &snapshot.reports {
-            let new = unexcused(&report.findings, self.0.remove(key).unwrap_or_default());
-            all.extend(new.into_iter().map(|finding| Regression {
+            let (old_findings, old_rules) = self.0.remove(key).unwrap_or_default();
+            let mut worse = Vec::from_iter(
+                unexcused(&report.findings, old_findings)
+                    .into_iter()
+                    .cloned(),
+            );
+            if let Some(old_rules) = old_rules.filter(|_| Verdict::of(&worse) != Verdict::Refused) {
+                worse.extend(rules[key].worse_than(&old_rules));
+            }
+            all.extend(worse.into_iter().map(|finding| Regression {
                 key: key.clone(),
-                finding: finding.clone(),
+                finding,
             }));
         }
         // Objects of other kinds are listed only while something is wrong with them.
@@ -92,8 +103,7 @@ impl Baseline {
             .filter(is_route)
             .filter(|key| self.0.contains_key(key))
         {
-            let finding = Finding::error("NoLongerServed", "still exists, but is no longer ours")
-                .fix("check its class, or its parents");
+            let finding = no_longer_served("still exists, but is no longer ours");
             all.push(Regression {
                 key: key.clone(),
                 finding,

@@ -3,6 +3,7 @@
 mod baseline;
 mod conditions;
 mod migration;
+mod rules;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -122,7 +123,7 @@ fn write_text(
         true => write!(out, "no Ingress to serve")?,
         false => write!(out, "{}", counts.join(", "))?,
     }
-    match snapshot.ingresses_of_other_classes() {
+    match snapshot.ingresses_of_other_classes().count() {
         0 => writeln!(out),
         others => writeln!(out, "; {others} left to other ingress classes"),
     }
@@ -163,6 +164,7 @@ struct JsonObject<'a> {
     name: &'a str,
     verdict: Verdict,
     findings: Vec<JsonFinding<'a>>,
+    rules: rules::Rules,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<serde_json::Value>,
 }
@@ -184,6 +186,7 @@ fn write_json(
     migration: Option<&Migration>,
     regressions: Option<&[Regression]>,
 ) -> io::Result<()> {
+    let mut rules = rules::rules_by_object(snapshot);
     let objects = snapshot.reports.iter().map(|(key, report)| JsonObject {
         kind: key.kind.name(),
         namespace: &key.namespace,
@@ -194,6 +197,7 @@ fn write_json(
             .iter()
             .map(|f| json_finding(Some(report), f))
             .collect(),
+        rules: rules.remove(key).unwrap_or_default(),
         status: report
             .outcome
             .as_ref()

@@ -84,7 +84,7 @@ const POOLED: &str = "Connections to the auth server are always pooled";
 const WAF: &str = "put a web application firewall in front, then remove it";
 const CIPHERS: &str = "remove it: only TLS 1.2 and 1.3 with AEAD ciphers are spoken";
 const FASTCGI: &str = "put an HTTP server in the pod";
-const TRACING: &str = "remove it: trace headers are passed on, but no spans are made";
+const TRACING: &str = "remove it: the OTEL_* variables switch tracing on, for all routes";
 
 #[rustfmt::skip]
 pub(super) const GROUPS: [(&str, &[Entry]); 8] = [

@@ -94,3 +94,23 @@ spec: {gatewayClassName: any, listeners: [{name: http, protocol: HTTP, port: 80}
         "{report}"
     );
 }
+
+#[test]
+fn a_guard_on_a_listener_set_closes_its_listeners() {
+    let head = "---\napiVersion: gateway.networking.k8s.io/v1\nkind:";
+    let objects = format!(
+        "{head} Gateway\nmetadata: {{name: edge}}
+spec: {{gatewayClassName: any, allowedListeners: {{namespaces: {{from: All}}}}, listeners: [{{name: a, protocol: HTTP, port: 80}}]}}
+{head} ListenerSet\nmetadata: {{name: more, annotations: {{GUARD}}}}
+spec: {{parentRef: {{name: edge}}, listeners: [{{name: b, protocol: HTTP, port: 81}}]}}
+{head} HTTPRoute\nmetadata: {{name: app}}
+spec: {{parentRefs: [{{kind: ListenerSet, name: more}}], rules: [backendRefs: [{{name: app, port: 80}}]]}}"
+    );
+    let report = |guard| crate::check::check(&objects.replace("GUARD", guard), &[]).stdout;
+    assert!(report("").contains("-> default/app:80"));
+    let guarded = report("gunwale.dev/allowlist-source-range: 10.0.0.0/8");
+    assert!(
+        guarded.contains("move it to each route") && !guarded.contains("-> default/app:80"),
+        "{guarded}"
+    );
+}

@@ -101,7 +101,7 @@ pub(in crate::translate::nginx) const NEEDLESS: [&str; 50] = [
 ];
 
 const STDOUT: &str = "collect the pod's standard output and error";
-const TRACING: &str = "remove it: no spans are made";
+const TRACING: &str = "remove it: the OTEL_* variables switch tracing on";
 
 #[rustfmt::skip]
 pub(in crate::translate::nginx) const KEYS: &[Entry] = &[

@@ -1,0 +1,88 @@
+//! What became of each object's rules. The same finding may refuse one path today and all tomorrow.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Finding, ObjectKey, Quoted, Severity, Verdict};
+use crate::control::Snapshot;
+use crate::model::{Action, HostPattern, PathMatch};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Rules {
+    served: usize,
+    /// Each one's host and path.
+    refused: BTreeSet<String>,
+}
+
+pub(super) fn rules_by_object(snapshot: &Snapshot) -> BTreeMap<ObjectKey, Rules> {
+    let mut all = BTreeMap::<_, Rules>::new();
+    let place = |host: Option<&HostPattern>, path: Option<&PathMatch>| {
+        let host = host.map(HostPattern::to_string);
+        format!(
+            "{}{}",
+            host.unwrap_or_default(),
+            path.map_or("", PathMatch::text)
+        )
+    };
+    for (_, host, rule) in snapshot.rules() {
+        let Some(key) = ObjectKey::of(&rule.origin) else {
+            continue;
+        };
+        let is_meant = snapshot
+            .reports
+            .get(&key)
+            .is_none_or(|report| report.verdict() != Verdict::Refused);
+        let rules = all.entry(key).or_default();
+        if is_meant || !refuses(&rule.action) {
+            rules.served += 1;
+        } else {
+            rules.refused.insert(place(host, Some(&rule.path)));
+        }
+    }
+    for (key, report) in &snapshot.reports {
+        let rules = all.entry(key.clone()).or_default();
+        for finding in &report.findings {
+            match finding.lost.as_deref() {
+                Some((host, path)) if finding.severity == Severity::Error => {
+                    rules.refused.insert(place(Some(host), path.as_ref()));
+                }
+                // Another rule serves it in the same way.
+                Some(_) => rules.served += 1,
+                None => {}
+            }
+        }
+    }
+    all
+}
+
+fn refuses(action: &Action) -> bool {
+    match action {
+        Action::Split(shares) => shares
+            .iter()
+            .any(|share| share.weight > 0 && refuses(&share.action)),
+        other => matches!(other, Action::Refuse | Action::Fail),
+    }
+}
+
+impl Rules {
+    pub(super) fn worse_than(&self, old: &Self) -> Vec<Finding> {
+        let newly_refused = self.refused.difference(&old.refused);
+        let mut findings = Vec::from_iter(newly_refused.map(|place| {
+            Finding::error(
+                "RuleRefused",
+                format!("{} is refused, and was not", Quoted(place)),
+            )
+        }));
+        if findings.is_empty() && self.served == 0 && old.served > 0 {
+            findings.push(no_longer_served(
+                "had rules that were served, and now has none",
+            ));
+        }
+        findings
+    }
+}
+
+pub(super) fn no_longer_served(message: &str) -> Finding {
+    Finding::error("NoLongerServed", message).fix("check its class, or its parents")
+}
