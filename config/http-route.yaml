@@ -30,7 +30,7 @@ spec:
             path: {type: ReplacePrefixMatch, replacePrefixMatch: /new}
     - matches:
         - headers: [{name: x-version, value: next}]
-      backendRefs: [{name: shop-v2, port: 80}]
+      backendRefs: [{name: web-v2, port: 80}]
     - filters:
         - type: CORS
           cors: {allowOrigins: ["https://*.example.com"], allowMethods: [PUT]}
@@ -38,21 +38,21 @@ spec:
       retry: {codes: [503], attempts: 2}
       sessionPersistence: {type: Cookie}
       backendRefs:
-        - {name: shop-v1, port: 80, weight: 9}
-        - {name: shop-v2, port: 80, weight: 1}
+        - {name: web-v1, port: 80, weight: 9}
+        - {name: web-v2, port: 80, weight: 1}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  name: shop-v1
+  name: web-v1
 spec:
   ports: [{port: 80}]
 ---
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata:
-  name: shop-v1
-  labels: {kubernetes.io/service-name: shop-v1}
+  name: web-v1
+  labels: {kubernetes.io/service-name: web-v1}
 addressType: IPv4
 ports: [{port: 3001}]
 endpoints:
@@ -61,15 +61,15 @@ endpoints:
 apiVersion: v1
 kind: Service
 metadata:
-  name: shop-v2
+  name: web-v2
 spec:
   ports: [{port: 80}]
 ---
 apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata:
-  name: shop-v2
-  labels: {kubernetes.io/service-name: shop-v2}
+  name: web-v2
+  labels: {kubernetes.io/service-name: web-v2}
 addressType: IPv4
 ports: [{port: 3002}]
 endpoints:
