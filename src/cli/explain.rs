@@ -100,8 +100,16 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
         return Ok(runtime.block_on(ask(server.trim(), &inquiry))?);
     }
     let (options, listeners) = args.edge.imagine();
+    let reads_gateways = options.serving.gateways.is_some();
     let snapshot = runtime.block_on(Snapshot::take(options))?;
-    Ok(Survey::offline(snapshot, listeners, &default_limits())?.explain(&inquiry)?)
+    let mut explanation =
+        Survey::offline(snapshot, listeners, &default_limits())?.explain(&inquiry)?;
+    if !reads_gateways {
+        explanation.note_if_unmatched(
+            "Gateway API was not read. If the proxy serves it, give --gateway-api.",
+        );
+    }
+    Ok(explanation)
 }
 
 async fn ask(server: &str, inquiry: &Inquiry) -> Result<Explanation, String> {

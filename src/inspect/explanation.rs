@@ -68,6 +68,12 @@ pub(super) struct Request {
 }
 
 impl Explanation {
+    pub(crate) fn note_if_unmatched(&mut self, note: &str) {
+        if self.rule.is_none() {
+            self.notes.push(note.to_owned());
+        }
+    }
+
     /// Each is `NAME`, with or without `NAMESPACE/` and `:PORT`. The request must be able to go to
     /// each of them, and nowhere else.
     pub(crate) fn check(&self, expected: &[String]) -> Result<(), String> {

@@ -84,7 +84,7 @@ async fn a_replica_that_may_not_list_is_unready_until_it_may() {
 }
 
 #[tokio::test]
-async fn check_judges_what_is_in_the_cluster() {
+async fn check_and_explain_judge_what_is_in_the_cluster() {
     let ns = Namespace::new();
     let _class = Class::new(&ns);
     ns.deploy_backend(1);
@@ -110,6 +110,21 @@ async fn check_judges_what_is_in_the_cluster() {
         (output.status.code(), verdicts.collect::<Value>())
     };
     assert_eq!(check(), (Some(0), json!({"good": "served"})));
+    let explain = |url: &str| {
+        let arguments = format!(
+            "explain {url} --expect app --watch-namespace {0} --ingress-class {0}",
+            ns.name
+        );
+        let output = gunwale(&arguments).output().unwrap();
+        (
+            output.status.code(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
+    };
+    let (code, text) = explain("https://good.test/");
+    assert!(code == Some(0) && text.contains("for good.test"), "{text}");
+    let (code, text) = explain("http://else.example/");
+    assert!(code == Some(1) && text.contains("--gateway-api"), "{text}");
 
     let mut bad = ns.ingress("bad", "bad.test");
     bad["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["name"] = "absent".into();

@@ -4,7 +4,7 @@
 //! neither the Kubernetes client nor a cryptography library. The rest need the feature `control`.
 
 #[path = "../../../src/model/path.rs"]
-mod model;
+pub mod model;
 #[path = "../../../src/wire/mod.rs"]
 pub mod wire;
 
