@@ -254,7 +254,7 @@ fn the_url_chooses_the_listener_and_the_certificate() {
     );
     for (port, note) in [
         (8443, "a self-signed one is shown"),
-        (443, "handshake is refused"),
+        (443, "none, for no_route"),
     ] {
         let shown = explain(&all, &[&format!("https://else.test:{port}/")]).stdout;
         assert!(shown.contains(note), "{shown}");
