@@ -83,7 +83,20 @@ impl BackendTlsPolicy {
         };
         Self {
             targets: each(&spec.get("targetRefs").required(), |item| {
-                local(item, Kind::Service)
+                let mut target = local(item, Kind::Service);
+                // Ignoring it would leave in plain text what was meant to be encrypted.
+                if target
+                    .kind
+                    .as_ref()
+                    .is_err_and(|kind| resembles_service(kind))
+                {
+                    item.get("kind").invalid(
+                        "seems to mean Service, but it or the group is misspelt",
+                        "write `kind: Service` and `group: \"\"`",
+                    );
+                    target.kind = Ok(Kind::Service);
+                }
+                target
             }),
             authorities: each(&validation.get("caCertificateRefs"), |item| {
                 local(item, Kind::ConfigMap)
@@ -105,4 +118,10 @@ impl BackendTlsPolicy {
             has_options: spec.get("options").entries().next().is_some(),
         }
     }
+}
+
+/// Of `kind.group`. A group with a dot in it may be somebody's own, as Knative's is.
+fn resembles_service(kind: &str) -> bool {
+    let (name, group) = kind.split_once('.').unwrap_or((kind, ""));
+    !group.contains('.') && strsim::osa_distance(&name.to_ascii_lowercase(), "service") <= 2
 }

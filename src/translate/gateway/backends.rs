@@ -33,7 +33,17 @@ impl Builder<'_> {
             .map_err(|finding| self.leave_unresolved(locate(finding)))
             .ok()?;
         let kind = self.meta.key.kind;
-        if matches!(kind, Kind::TcpRoute | Kind::UdpRoute) || self.flavour.is_encrypted {
+        if matches!(kind, Kind::TcpRoute | Kind::UdpRoute) {
+            let port = &reached.backend.service;
+            if let Some(policy) = policy::for_port(&service, port, self.inquiry.world) {
+                let message = format!("{policy} has no effect on a {}", kind.name());
+                let finding = Finding::warning("PolicyNotApplied", message)
+                    .fix("use a TLSRoute on a listener that terminates TLS");
+                self.inquiry.remarks.push(locate(finding));
+            }
+            return Some(reached);
+        }
+        if self.flavour.is_encrypted {
             return Some(reached);
         }
         let protocol = match policy::for_backend(

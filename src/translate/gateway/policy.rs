@@ -24,13 +24,7 @@ pub(super) fn for_backend(
     seen: &mut BTreeSet<ObjectKey>,
 ) -> Option<Result<BackendTls, Finding>> {
     let world = inquiry.world;
-    let name = world
-        .services
-        .get(service)
-        .and_then(|found| find_numbered(found, port)?.name.as_ref());
-    let chosen = name
-        .and_then(|name| holder(service, Some(name), world))
-        .or_else(|| holder(service, None, world));
+    let chosen = for_port(service, port, world);
     let mut result = None;
     for Resource { meta, spec, .. } in world.catalog.bearing_on(service) {
         let Spec::BackendTlsPolicy(policy) = spec else {
@@ -51,6 +45,20 @@ pub(super) fn for_backend(
         }
     }
     result
+}
+
+/// A policy that names the port outranks one for the whole Service.
+pub(super) fn for_port<'w>(
+    service: &ObjectKey,
+    port: &ServicePort,
+    world: &World<'w>,
+) -> Option<&'w ObjectKey> {
+    let name = world
+        .services
+        .get(service)
+        .and_then(|found| find_numbered(found, port)?.name.as_ref());
+    name.and_then(|name| holder(service, Some(name), world))
+        .or_else(|| holder(service, None, world))
 }
 
 /// The oldest policy with exactly this target.

@@ -260,9 +260,23 @@ async fn a_policy_makes_us_verify_a_backend_and_show_it_the_gateways_certificate
             + &service_at(name, &[address])
             + &http_route(name, name, &[&to(name)]));
     }
+    let slips = [
+        ("lower", "kind: service"),
+        ("typo", "kind: Serivce"),
+        ("versioned", "group: v1, kind: Service"),
+    ];
+    for (name, kind) in slips {
+        manifests += &(policy(name, name, "hostname: api.test", "ca")
+            .replace("kind: Service", kind)
+            + &service_at(name, &[plain.address])
+            + &http_route(name, name, &[&to(name)]));
+    }
     let proxy = Proxy::start(manifests).await;
     for (name, .., status) in cases {
         assert_eq!(edge.get(name, "/").await.status, status, "{name}");
+    }
+    for (name, _) in slips {
+        assert_eq!(edge.get(name, "/").await.status, 500, "{name}");
     }
     assert_eq!(plain.connections(), 0);
     let of =
