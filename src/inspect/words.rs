@@ -138,10 +138,10 @@ fn path(path: &PathMatch) -> String {
         PathMatch::Exact(path) => format!("exact {path}"),
         PathMatch::Prefix(path) => format!("prefix {path}"),
         PathMatch::StartsWith(start) => format!("starts with {start}"),
-        PathMatch::Regex(pattern) if pattern.contains(char::is_control) => {
+        PathMatch::Regex(pattern, _) if pattern.contains(char::is_control) => {
             format!("regex {pattern:?}")
         }
-        PathMatch::Regex(pattern) => format!("regex {pattern}"),
+        PathMatch::Regex(pattern, _) => format!("regex {pattern}"),
     }
 }
 

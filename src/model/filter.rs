@@ -94,6 +94,27 @@ impl Filter {
         }
     }
 
+    /// Whether it can answer with an error status, without waiting and without counting the request.
+    pub fn can_deny(&self) -> bool {
+        match self {
+            Self::When(branch) => branch.then.iter().any(Self::can_deny),
+            Self::Answer(answer) => answer.status.as_u16() >= 400,
+            Self::Deny | Self::Screen(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether it changes the request's host or path.
+    pub fn is_rewrite(&self) -> bool {
+        match self {
+            Self::When(branch) => branch.then.iter().any(Self::is_rewrite),
+            other => matches!(
+                other,
+                Self::SetPath(_) | Self::SetTarget(_) | Self::SetHost(_) | Self::TellHost(_)
+            ),
+        }
+    }
+
     /// The backend that it calls on, beside the rule's.
     pub fn aide(&self) -> Option<&Backend> {
         match self {

@@ -37,10 +37,15 @@ pub use listener::{
     Account, Binding, ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners,
     Networks, Peers, ServerHeader, TableName, TlsVersion,
 };
-pub use path::{normalise_path, plainest_path, remove_dot_segments};
+pub use path::{
+    ESCAPED_SLASH, decode_segments, decode_symbols, latin1, normalise_path, plainest_path,
+    remove_dot_segments,
+};
 pub use pattern::{MAX_REGEX_SIZE, Pattern};
 pub use reception::{Handling, Reception};
-pub use rule::{Action, Condition, Origin, PathMatch, Retry, Rule, Share, Tuning, ValueMatch};
+pub use rule::{
+    Action, Condition, Origin, PathEncoding, PathMatch, Retry, Rule, Share, Tuning, ValueMatch,
+};
 pub use script::{Amendment, Answer, Branch, HeaderChange, LogLine, Occasion, Steer, Test};
 pub use search::{Search, Undecided};
 pub use template::{CertificatePart, Ending, Escape, Fact, Label, Piece, Template};

@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::percent_decode_str;
+
+/// Stands for `%2F` in a decoded path, where it is one character but does not end a segment.
+pub const ESCAPED_SLASH: &str = "\u{2215}";
+
 /// Decodes escaped unreserved characters, writes other escapes in upper case, escapes bytes
 /// outside ASCII and resolves dot segments (RFC 3986 §6.2.2). `None` for a malformed escape.
 pub fn normalise_path(path: &str) -> Option<Cow<'_, str>> {
@@ -23,19 +28,46 @@ pub fn plainest_path(path: &str) -> Cow<'_, str> {
     if !path.contains('%') && !path.contains("//") {
         return Cow::Borrowed(path);
     }
-    let (mut plain, mut rest) = (String::with_capacity(path.len()), path);
-    while let Some(first) = rest.chars().next() {
-        let decoded = (rest.strip_prefix('%'))
-            .and_then(|digits| u8::from_str_radix(digits.get(..2)?, 16).ok())
-            .filter(|byte| b"/!$&'()*+,:;=@[]".contains(byte));
-        let (character, length) =
-            decoded.map_or((first, first.len_utf8()), |byte| (byte.into(), 3));
+    let decoded = decode_where(path, |byte| b"/!$&'()*+,:;=@[]".contains(&byte));
+    let mut plain = String::with_capacity(decoded.len());
+    for character in decoded.chars() {
         if character != '/' || !plain.ends_with('/') {
             plain.push(character);
         }
-        rest = &rest[length..];
     }
     Cow::Owned(remove_dot_segments(&plain))
+}
+
+/// Decodes each character that a client could also have sent unescaped, such as `%3A` for `:`.
+pub fn decode_symbols(path: &str) -> String {
+    decode_where(path, |byte| {
+        byte.is_ascii_graphic() && !b"%?#".contains(&byte)
+    })
+}
+
+/// Decodes a normalised path for a regex. `to_text` turns the decoded bytes into characters.
+pub fn decode_segments(path: &str, to_text: impl Fn(&[u8]) -> String) -> String {
+    let decode = |part| to_text(&Cow::from(percent_decode_str(part)));
+    Vec::from_iter(path.split("%2F").map(decode)).join(ESCAPED_SLASH)
+}
+
+/// One character for each byte, so that no byte is lost.
+pub fn latin1(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(char::from).collect()
+}
+
+fn decode_where(path: &str, is_decoded: impl Fn(u8) -> bool) -> String {
+    let (mut text, mut rest) = (String::with_capacity(path.len()), path);
+    while let Some(first) = rest.chars().next() {
+        let decoded = (rest.strip_prefix('%'))
+            .and_then(|digits| u8::from_str_radix(digits.get(..2)?, 16).ok())
+            .filter(|&byte| is_decoded(byte));
+        let (character, length) =
+            decoded.map_or((first, first.len_utf8()), |byte| (byte.into(), 3));
+        text.push(character);
+        rest = &rest[length..];
+    }
+    text
 }
 
 fn normalise_escapes(path: &str) -> Option<String> {

@@ -57,7 +57,17 @@ pub enum PathMatch {
     /// Any path that begins so, even in the middle of a segment.
     StartsWith(Name),
     /// A pattern that [`super::Search::at_start`] accepts.
-    Regex(Name),
+    Regex(Name, PathEncoding),
+}
+
+/// The form of the path that a regex is tested against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PathEncoding {
+    Escaped,
+    /// The regex matches if it matches the escaped path, or the path decoded as UTF-8.
+    EscapedOrDecoded,
+    /// The decoded path, with one character for each byte. This is how nginx's regexes count.
+    DecodedBytes,
 }
 
 impl PathMatch {
@@ -66,8 +76,10 @@ impl PathMatch {
     }
 
     pub fn name(&self) -> &Name {
-        let (Self::Exact(text) | Self::Prefix(text) | Self::StartsWith(text) | Self::Regex(text)) =
-            self;
+        let (Self::Exact(text)
+        | Self::Prefix(text)
+        | Self::StartsWith(text)
+        | Self::Regex(text, _)) = self;
         text
     }
 }

@@ -43,7 +43,8 @@ pub enum Fact {
     Target,
     /// Likewise, in the form of [`super::plainest_path`].
     Path,
-    /// Likewise, with no escapes left. A regex's groups of it are escaped again.
+    /// Likewise, with no escapes left. A regex sees one character for each byte, and its groups are
+    /// escaped again.
     DecodedPath,
     /// Likewise. The character comes first if there is a query.
     Query(Option<char>),

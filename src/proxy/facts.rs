@@ -101,16 +101,7 @@ impl<'a> Facts<'a> {
         } else {
             format!("/{url}")
         };
-        let path = target
-            .split('?')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_uppercase()
-            .replace("%2E", ".");
-        let climbs = |path: &str| path.split('/').any(|segment| segment == "..");
-        match path.contains("..")
-            && (climbs(&path) || readings::others(&path).any(|other| climbs(&other)))
-        {
+        match readings::has_parent_segment(target.split('?').next().unwrap_or_default()) {
             true => Err(Failure::AmbiguousPath),
             false => Ok(target),
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use aws_lc_rs::digest::{SHA256, digest};
 use http::header::LOCATION;
 use http::{HeaderName, HeaderValue, StatusCode};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::affinity::Session;
 use super::connection::Client;
@@ -16,9 +16,9 @@ use super::record::Record;
 use super::routes::LocalRoute;
 use super::{compress, cors, mirror};
 use crate::model::{
-    Branch, Fact, Filter, HeaderEdit, Name, Occasion, Piece, Steer, Template, Test,
+    Branch, Fact, Filter, HeaderEdit, Name, Occasion, Piece, Steer, Template, Test, latin1,
 };
-use crate::wire::RequestHead;
+use crate::wire::{RequestHead, readings};
 
 /// RFC 8586.
 static CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
@@ -32,7 +32,12 @@ const UNFIT_FOR_PATHS: &AsciiSet = &CONTROLS
     .add(b'"')
     .add(b'<')
     .add(b'>')
-    .add(b'\\');
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Next {
@@ -84,6 +89,32 @@ pub(super) fn apply_one(
             .apply_each(branch.then.iter().map(|filter| (None, filter)))
             .map(Some),
         filter => filtering.apply(filter, Some(index)).map(Some),
+    }
+}
+
+/// Whether the rule's conditions, such as a snippet's `if`, would deny this request. Only the
+/// filters that decide this are run, and they change nothing but `head` and `record`.
+pub(super) fn conditions_deny(
+    route: &Rc<LocalRoute>,
+    client: &Client,
+    head: &mut RequestHead,
+    record: &mut Record,
+) -> bool {
+    let deciding = route.filters().iter().filter(|filter| {
+        matches!(
+            filter,
+            Filter::When(_) | Filter::Let(..) | Filter::CheckClient(_)
+        )
+    });
+    let mut filtering = Filtering {
+        route,
+        client,
+        head,
+        record,
+    };
+    match filtering.apply_each(deciding.map(|filter| (None, filter))) {
+        Ok(Next::Answer(status)) => status.as_u16() >= 400,
+        result => matches!(result, Err(Failure::Forbidden(_))),
     }
 }
 
@@ -192,7 +223,12 @@ impl Filtering<'_> {
                 .for_each(|host| self.set_host(host)),
             Filter::SetPath(edit) => {
                 let (path, query) = head.target.split_at(head.path().len());
-                let target = format!("{}{query}", edit.apply(path));
+                let path = edit.apply(path);
+                // A backend could follow `..` out of the folder that the rewrite names.
+                if readings::has_parent_segment(&path) {
+                    return Err(Failure::AmbiguousPath);
+                }
+                let target = format!("{path}{query}");
                 self.set_target(target);
             }
             Filter::SetTarget(target) => {
@@ -270,14 +306,20 @@ impl Filtering<'_> {
             Test::Is(other) => subject == facts.bytes(other)?,
             Test::IsSet => !matches!(&subject[..], b"" | b"0"),
             Test::Matches(search) => {
-                // Lossy, or a stray byte would carry a request past a test that refuses it.
-                let subject = String::from_utf8_lossy(&subject);
+                let is_path =
+                    matches!(branch.subject.pieces(), [Piece::Fact(Fact::DecodedPath, _)]);
+                let subject = match is_path {
+                    true => latin1(&subject).into(),
+                    // Lossy, or a stray byte would carry a request past a test that refuses it.
+                    false => String::from_utf8_lossy(&subject),
+                };
                 let groups = search.groups(&subject).map_err(|_| Failure::UNDECIDED)?;
-                let keep = |group: &str| match branch.subject.pieces() {
-                    [Piece::Fact(Fact::DecodedPath, _)] => {
-                        utf8_percent_encode(group, UNFIT_FOR_PATHS).collect()
+                let keep = |group: &str| match is_path {
+                    true => {
+                        let bytes = Vec::from_iter(group.chars().map(|byte| byte as u8));
+                        percent_encode(&bytes, UNFIT_FOR_PATHS).collect()
                     }
-                    _ => group.to_owned(),
+                    false => group.to_owned(),
                 };
                 groups
                     .inspect(|groups| self.record.marks().groups = groups.map(keep).into())

@@ -14,6 +14,7 @@ pub(super) static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-for
 pub(super) static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// The first client, which is not our peer if that is a trusted proxy.
+#[derive(Clone)]
 pub(super) struct Sender {
     /// `None` for the peer itself.
     pub(super) address: Option<IpAddr>,

@@ -1,20 +1,106 @@
-//! Backends differ on `%2F`, `\`, `;` and `//`. We forward those as sent, since some need them,
-//! provided that no way of reading them leads somewhere the request's rule does not expose.
+//! Backends differ on `%2F`, `\`, `;`, `//` and other escapes. We forward those as sent, since some
+//! backends need them, provided that no way of reading them leads past an access control or to a
+//! path that the request's rule does not expose.
 
-use crate::model::{Action, Filter, Rule, remove_dot_segments};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use percent_encoding::percent_decode_str;
+
+use super::connection::Client;
+use super::filters;
+use super::forwarded::Sender;
+use super::record::Record;
+use super::routes::LocalRoute;
+use crate::model::{Action, Filter, Rule, decode_symbols, normalise_path, remove_dot_segments};
 use crate::table::{Lookup, Route, Table};
-use crate::wire::readings;
+use crate::wire::{RequestHead, readings};
 
-pub(super) fn all_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
-    readings::is_plain(request.path)
-        || other_readings(request.path).all(|path| {
-            table
-                .route(&Lookup {
-                    path: &path,
-                    ..*request
-                })
-                .is_some_and(|other| grants_no_more(chosen, other, &path))
-        })
+/// `request` is as it will be forwarded. `matched` is the form of its path that selected `chosen`.
+#[inline]
+pub(super) fn rules_agree(
+    table: &Table,
+    request: &Lookup<'_>,
+    matched: &str,
+    chosen: &Route,
+) -> bool {
+    (readings::is_plain(request.path) && !table.has_escaped_paths)
+        || every_reading_agrees(table, request, matched, chosen)
+}
+
+#[cold]
+fn every_reading_agrees(
+    table: &Table,
+    request: &Lookup<'_>,
+    matched: &str,
+    chosen: &Route,
+) -> bool {
+    let resegmented = resegmented(request.path);
+    // Other segments may be other resources, which some rule must expose.
+    let is_exposed = |path: &String| {
+        let other = table.route(&Lookup { path, ..*request });
+        other.is_some_and(|other| grants_no_more(chosen, other, path))
+    };
+    // Another spelling of the same segments matters only if an access control covers it.
+    let meets_no_more_controls = |path: &String| {
+        let request = Lookup { path, ..*request };
+        let is_new = path != matched && !resegmented.contains(path);
+        let winner = is_new.then(|| table.route(&request)).flatten();
+        (winner.into_iter().chain(table.unescaped_matches(&request)))
+            .all(|other| !is_stricter(other, chosen))
+    };
+    resegmented.iter().all(is_exposed)
+        && (spellings(request.path, &resegmented).iter()).all(meets_no_more_controls)
+}
+
+/// For a listener that matches and forwards paths as they were sent. No reading of the path may
+/// belong to a rule that denies it.
+#[inline]
+pub(super) fn avoids_denials(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    !table.has_denying_rules || no_reading_is_denied(table, request, chosen)
+}
+
+#[cold]
+fn no_reading_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    let path = request.path;
+    if (readings::is_plain(path) && !path.contains("/.")) || chosen.denies_all() {
+        return true;
+    }
+    // A backend may well decode the escapes that are valid, and leave the others.
+    let normal = normalise_path(path).unwrap_or_else(|| {
+        let decoded = percent_decode_str(path).decode_utf8_lossy();
+        remove_dot_segments(&decoded).into()
+    });
+    let is_denied = |path: &String| {
+        let other = table.route(&Lookup { path, ..*request });
+        other.is_some_and(|other| other.denies_all())
+    };
+    !spellings(&normal, &resegmented(&normal))
+        .iter()
+        .any(is_denied)
+}
+
+/// A rule's conditions, such as a snippet's `location` or `if`, may deny paths within the rule.
+/// If they let the request pass, they must also let every other reading of its path pass.
+#[cold]
+pub(super) fn conditions_agree(
+    route: &Rc<LocalRoute>,
+    client: &Client,
+    head: &RequestHead,
+    sender: &Sender,
+) -> bool {
+    let (path, query) = head.target.split_at(head.path().len());
+    let is_denied = |path: &str| {
+        let mut head = RequestHead {
+            target: format!("{path}{query}"),
+            ..head.clone()
+        };
+        filters::conditions_deny(route, client, &mut head, &mut Record::new(sender.clone()))
+    };
+    readings::is_plain(path)
+        || is_denied(path)
+        || !(spellings(path, &resegmented(path)).iter())
+            .any(|other| other != path && is_denied(other))
 }
 
 /// Whether serving `path` by `chosen` reaches only what is exposed, though `other` is its rule.
@@ -25,14 +111,39 @@ fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
             theirs.action,
             Action::Respond(..) | Action::Redirect(_) | Action::Fail
         );
-    guards(ours).eq(guards(theirs))
-        && (ours.action == theirs.action || (!is_closed && chosen.matches_path(path)))
+    // A rewrite is written for the paths that its own rule matches.
+    let is_same_place =
+        ours.action == theirs.action && !ours.filters.iter().any(Filter::is_rewrite);
+    guards(ours).eq(guards(theirs)) && (is_same_place || (!is_closed && chosen.matches_path(path)))
+}
+
+/// Whether `other` could stop a request that `chosen` lets through.
+fn is_stricter(other: &Route, chosen: &Route) -> bool {
+    let is_lacking = |guard| guards(&chosen.rule).all(|own| own != guard);
+    match other.rule.action {
+        _ if std::ptr::eq(other, chosen) => false,
+        // This is how a host answers the paths that none of its rules has.
+        Action::Respond(http::StatusCode::NOT_FOUND, _) => false,
+        _ => other.denies_all() || guards(&other.rule).any(is_lacking),
+    }
 }
 
 fn guards(rule: &Rule) -> impl Iterator<Item = &Filter> {
     rule.filters.iter().filter(|filter| filter.is_guard())
 }
 
-fn other_readings(path: &str) -> impl Iterator<Item = String> {
-    readings::others(path).flat_map(|reading| [remove_dot_segments(&reading), reading])
+/// The readings in which the path has other segments.
+fn resegmented(path: &str) -> BTreeSet<String> {
+    readings::others(path)
+        .flat_map(|reading| [remove_dot_segments(&reading), reading])
+        .collect()
+}
+
+/// The path and its other readings, each also with its symbols decoded.
+fn spellings(path: &str, resegmented: &BTreeSet<String>) -> BTreeSet<String> {
+    let all = resegmented.iter().map(String::as_str).chain([path]);
+    // In PCRE and Python, `$` also matches before a final line break.
+    let all = all.flat_map(|path| [path, path.strip_suffix("%0A").unwrap_or(path)]);
+    all.flat_map(|path| [decode_symbols(path), path.to_owned()])
+        .collect()
 }

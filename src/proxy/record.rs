@@ -50,7 +50,7 @@ impl Record {
     }
 
     #[inline]
-    fn new(sender: Sender) -> Self {
+    pub(super) fn new(sender: Sender) -> Self {
         Self {
             started: Instant::now(),
             sender,

@@ -176,7 +176,13 @@ impl Run<'_> {
                     let (table, host) = (table.load(), self.record.marks().matched_as.take());
                     rematched_on =
                         Some(self.look_up(host.as_deref(), |lookup| table.misses(lookup).0)?);
-                    routing::find(&self.client, &table, &self.head, host.as_deref())?
+                    routing::find(
+                        &self.client,
+                        &table,
+                        &self.head,
+                        &self.record.sender,
+                        host.as_deref(),
+                    )?
                 }
                 _ => return self.end(next, &route),
             };
@@ -210,7 +216,7 @@ impl Run<'_> {
         self.record = Record::start(&self.client, &mut self.head);
         target::normalise(&mut self.head, &self.client.listener().manners)?;
         self.look_up(None, survey)?;
-        routing::find(&self.client, table, &self.head, None)
+        routing::find(&self.client, table, &self.head, &self.record.sender, None)
     }
 
     fn look_up<T>(

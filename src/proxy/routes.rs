@@ -32,6 +32,8 @@ pub(super) struct LocalRoute {
     pub(super) pool: Option<Rc<Pool>>,
     pub(super) series: Arc<RouteSeries>,
     pub(super) patience: Option<Box<Patience>>,
+    /// A condition among its filters can deny a request.
+    pub(super) denies_by_condition: bool,
     has_filters: bool,
     leads_onward: bool,
     was_used: Cell<bool>,
@@ -118,6 +120,8 @@ impl LocalRoutes {
             pool,
             series,
             patience: (route.rule.tuning.as_ref()).map(|tuning| self.patience.tuned(tuning).into()),
+            denies_by_condition: (route.rule.filters.iter())
+                .any(|filter| matches!(filter, Filter::When(_)) && filter.can_deny()),
             has_filters: !route.rule.filters.is_empty(),
             leads_onward: route.onward.is_some(),
             was_used: Cell::new(true),

@@ -8,6 +8,7 @@ use http::{HeaderMap, Method};
 use super::connection::Client;
 use super::failure::Failure;
 use super::filters::{self, Next};
+use super::forwarded::Sender;
 use super::marks::Marks;
 use super::record::Record;
 use super::routes::LocalRoute;
@@ -27,7 +28,13 @@ pub(super) fn decide(
 ) -> Result<Next, Failure> {
     let listener = client.listener();
     target::normalise(head, &listener.manners)?;
-    let route = find(client, listener.table.borrow_mut().load(), head, None)?;
+    let route = find(
+        client,
+        listener.table.borrow_mut().load(),
+        head,
+        &record.sender,
+        None,
+    )?;
     follow((route, 0), client, head, record)
 }
 
@@ -103,7 +110,7 @@ fn follow(
                     .marks
                     .as_mut()
                     .and_then(|marks| marks.matched_as.take());
-                find(client, &table.load(), head, host.as_deref())?
+                find(client, &table.load(), head, &record.sender, host.as_deref())?
             }
             _ => return Ok(next),
         };
@@ -168,6 +175,7 @@ pub(super) fn find(
     client: &Client,
     table: &Table,
     head: &RequestHead,
+    sender: &Sender,
     matched_as: Option<&str>,
 ) -> Result<Rc<LocalRoute>, Failure> {
     let manners = &client.listener().manners;
@@ -184,10 +192,18 @@ pub(super) fn find(
             if route.is_undecided(lookup.path) {
                 return Err(Failure::UNDECIDED);
             }
-            if manners.normalises_paths && !readings::all_agree(table, as_sent, route) {
+            let is_unambiguous = match manners.normalises_paths {
+                true => readings::rules_agree(table, as_sent, lookup.path, route),
+                false => readings::avoids_denials(table, as_sent, route),
+            };
+            let route = client.worker.routes.get(route);
+            if !is_unambiguous
+                || (route.denies_by_condition
+                    && !readings::conditions_agree(&route, client, head, sender))
+            {
                 return Err(Failure::AmbiguousPath);
             }
-            Ok(client.worker.routes.get(route))
+            Ok(route)
         },
     )
 }

@@ -15,6 +15,8 @@ pub(super) struct CompiledHost {
     tree: Option<Arc<PathTree>>,
     pub(super) wildcard_depth: WildcardDepth,
     pub(super) falls_through: bool,
+    /// Some rule's path has an escape that a client could leave out.
+    pub(super) has_escaped_paths: bool,
 }
 
 impl CompiledHost {
@@ -25,6 +27,7 @@ impl CompiledHost {
                 .then(|| contain("indexing", &routes[0].rule.origin, || PathTree::new(paths))?)
                 .flatten()
                 .map(Arc::new),
+            has_escaped_paths: routes.iter().any(|route| route.unescaped_path().is_some()),
             routes,
             wildcard_depth: host.wildcard_depth,
             falls_through: host.falls_through,

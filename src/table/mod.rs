@@ -37,6 +37,9 @@ pub struct Table {
     pub clients: Option<Arc<ClientPolicy>>,
     /// `None` in a table that has never had one.
     receptions: Option<Box<HostMap<Arc<LoadedReception>>>>,
+    /// These two let requests skip checks that no rule needs. They stay set once a host has set them.
+    pub has_escaped_paths: bool,
+    pub has_denying_rules: bool,
 }
 
 /// A [`crate::model::Reception`] with its keys loaded.
@@ -68,7 +71,6 @@ pub struct Lookup<'a> {
 
 impl Table {
     pub fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
-        let spans_labels = |host: &CompiledHost| host.wildcard_depth == WildcardDepth::AnyLabels;
         for host in self.hosts.matches(request.host, spans_labels) {
             if let Some(route) = host.route(request) {
                 return Some(route);
@@ -78,6 +80,22 @@ impl Table {
             }
         }
         self.fallback.as_ref()
+    }
+
+    /// The rules that would match if the escapes in their own paths, such as `%3A`, were decoded.
+    pub fn unescaped_matches(&self, request: &Lookup<'_>) -> Vec<&Arc<Route>> {
+        let mut found = Vec::new();
+        for host in self.hosts.matches(request.host, spans_labels) {
+            if host.has_escaped_paths {
+                found.extend(host.routes.iter().filter(|route| {
+                    route.matches_unescaped(request.path) && route.conditions_hold(request)
+                }));
+            }
+            if !host.falls_through || host.route(request).is_some() {
+                break;
+            }
+        }
+        found
     }
 
     #[inline]
@@ -128,4 +146,8 @@ impl Table {
         });
         Some(&wildcard.unwrap_or(best).key)
     }
+}
+
+fn spans_labels(host: &CompiledHost) -> bool {
+    host.wildcard_depth == WildcardDepth::AnyLabels
 }

@@ -27,7 +27,7 @@ impl PathTree {
             match path {
                 // Braces are `matchit`'s syntax.
                 _ if path.text().contains(['{', '}']) => left_out.push(rank),
-                PathMatch::StartsWith(_) | PathMatch::Regex(_) => left_out.push(rank),
+                PathMatch::StartsWith(_) | PathMatch::Regex(..) => left_out.push(rank),
                 PathMatch::Exact(path) => exacts.entry(path).or_default().push(rank),
                 PathMatch::Prefix(path) => prefixes
                     .entry(path.strip_suffix('/').unwrap_or(path))

@@ -123,6 +123,10 @@ impl Publisher {
                 Some(self.compile_host(&host, current.map_or(&[], |host| &host.routes)))
             }
         };
+        if let Some(host) = &compiled {
+            draft.has_escaped_paths |= host.has_escaped_paths;
+            draft.has_denying_rules |= host.routes.iter().any(|route| route.denies_all());
+        }
         draft.hosts.set(pattern, compiled);
         true
     }
@@ -156,8 +160,11 @@ impl Publisher {
 
     fn compile_route(&mut self, rule: Arc<Rule>) -> Arc<Route> {
         let regex = contain("compiling", &rule.origin, || match &rule.path {
-            PathMatch::Regex(pattern) => {
-                Search::at_start(pattern, MAX_REGEX_SIZE).ok().map(Box::new)
+            PathMatch::Regex(pattern, _) => {
+                // With `s`, a decoded line break cannot carry a path past `.*`.
+                Search::at_start(&format!("(?s){pattern}"), MAX_REGEX_SIZE)
+                    .ok()
+                    .map(Box::new)
             }
             PathMatch::Exact(_) | PathMatch::Prefix(_) | PathMatch::StartsWith(_) => None,
         });

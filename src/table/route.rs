@@ -3,7 +3,10 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Lookup, SharedTable, Slot, Split};
-use crate::model::{Condition, PathMatch, Rule, Search, ValueMatch};
+use crate::model::{
+    Action, Condition, PathEncoding, PathMatch, Rule, Search, Undecided, ValueMatch,
+    decode_segments, decode_symbols, latin1,
+};
 use crate::telemetry::{Details, RouteMetrics};
 use crate::upstream::Service;
 
@@ -39,27 +42,47 @@ pub enum Onward {
 
 impl Route {
     pub fn matches_path(&self, path: &str) -> bool {
-        match &self.path {
-            PathMatch::Exact(exact) => path == &**exact,
-            PathMatch::Prefix(prefix) => {
-                prefix.len() == 1
-                    || path
-                        .strip_prefix(&**prefix)
-                        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        match (&self.path, &self.regex) {
+            (PathMatch::Regex(_, encoding), Some(regex)) => {
+                matches_regex(regex, *encoding, path).unwrap_or(true)
             }
-            PathMatch::StartsWith(start) => path.starts_with(&**start),
             // One that could not be compiled refuses all, or a shorter rule would get its requests.
-            PathMatch::Regex(_) => match &self.regex {
-                Some(regex) => regex.is_match(path).unwrap_or(true),
-                None => self.is_refused,
-            },
+            (PathMatch::Regex(..), None) => self.is_refused,
+            (literal, _) => matches_literal(literal, literal.text(), path),
         }
     }
 
     /// Such a path matches, so that no shorter rule gets it, and must then be refused.
     #[inline]
     pub fn is_undecided(&self, path: &str) -> bool {
-        matches!(self.regex.as_deref(), Some(regex @ Search::Backtracking(_)) if regex.is_match(path).is_err())
+        matches!(
+            (self.regex.as_deref(), &self.path),
+            (Some(regex @ Search::Backtracking(_)), PathMatch::Regex(_, encoding))
+                if matches_regex(regex, *encoding, path).is_err()
+        )
+    }
+
+    /// The rule's literal path with escapes such as `%3A` decoded, if it has any.
+    pub(super) fn unescaped_path(&self) -> Option<String> {
+        let text = self.path.text();
+        let has_escapes = text.contains('%') && !matches!(self.path, PathMatch::Regex(..));
+        has_escapes
+            .then(|| decode_symbols(text))
+            .filter(|decoded| decoded != text)
+    }
+
+    pub(super) fn matches_unescaped(&self, path: &str) -> bool {
+        self.unescaped_path()
+            .is_some_and(|text| matches_literal(&self.path, &text, path))
+    }
+
+    /// Whether the rule exists to keep its paths from every backend, or cannot be served.
+    pub fn denies_all(&self) -> bool {
+        match self.rule.action {
+            Action::Respond(status, _) => status.as_u16() >= 400,
+            Action::Fail => true,
+            _ => self.is_refused,
+        }
     }
 
     pub(super) fn conditions_hold(&self, request: &Lookup<'_>) -> bool {
@@ -99,6 +122,31 @@ impl Route {
             Onward::Table(_) => None,
         }
     }
+}
+
+#[inline]
+fn matches_literal(kind: &PathMatch, text: &str, path: &str) -> bool {
+    match kind {
+        PathMatch::Prefix(_) => {
+            text.len() == 1
+                || path
+                    .strip_prefix(text)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        }
+        PathMatch::StartsWith(_) => path.starts_with(text),
+        PathMatch::Exact(_) | PathMatch::Regex(..) => path == text,
+    }
+}
+
+fn matches_regex(regex: &Search, encoding: PathEncoding, path: &str) -> Result<bool, Undecided> {
+    if encoding == PathEncoding::Escaped || !path.contains('%') {
+        return regex.is_match(path);
+    }
+    if encoding == PathEncoding::DecodedBytes {
+        return regex.is_match(&decode_segments(path, latin1));
+    }
+    let utf8 = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ok(regex.is_match(path)? || regex.is_match(&decode_segments(path, utf8))?)
 }
 
 fn header_passes(headers: &HeaderMap, name: &HeaderName, test: &ValueMatch) -> bool {

@@ -18,7 +18,10 @@ fn random_path(random: &mut Rng) -> String {
 fn random_rule(random: &mut Rng, serial: usize) -> Rule {
     let path = random_path(random);
     let path = match random.u8(..8) {
-        0 => PathMatch::Regex(format!("{}[ab]", regex::escape(&path)).into()),
+        0 => PathMatch::Regex(
+            format!("{}[ab]", regex::escape(&path)).into(),
+            crate::model::PathEncoding::Escaped,
+        ),
         1 => PathMatch::StartsWith(path.into()),
         2..4 => PathMatch::Exact(path.into()),
         _ if path.trim_end_matches('/').is_empty() => PathMatch::Prefix("/".into()),
@@ -89,7 +92,7 @@ fn naive_route<'m>(model: &'m Model, request: &Lookup<'_>) -> Option<&'m Rule> {
             PathMatch::Prefix(path) => format!("{}/", request.path)
                 .starts_with(&format!("{}/", path.trim_end_matches('/'))),
             PathMatch::StartsWith(start) => request.path.starts_with(&**start),
-            PathMatch::Regex(pattern) => {
+            PathMatch::Regex(pattern, _) => {
                 let literal = pattern.trim_end_matches("[ab]").replace('\\', "");
                 request
                     .path

@@ -1,7 +1,7 @@
 //! Paths and path regexes as users write them.
 
 use crate::api::{Finding, Quoted};
-use crate::model::{PathMatch, normalise_path};
+use crate::model::{PathEncoding, PathMatch, normalise_path};
 
 /// A dot is left out: in a path it is far more often a dot.
 pub(super) const REGEX_SYNTAX: [char; 13] = [
@@ -41,6 +41,11 @@ fn read_literal(text: &str, is_exact: bool) -> Result<PathMatch, (&'static str, 
         let trimmed = path.strip_suffix('/').filter(|rest| !rest.is_empty());
         Ok(PathMatch::Prefix(trimmed.unwrap_or(&path).into()))
     }
+}
+
+/// A user may write a space as ` ` or as `%20`, and either regex must match.
+pub(super) fn regex_match(pattern: &str) -> PathMatch {
+    PathMatch::Regex(pattern.into(), PathEncoding::EscapedOrDecoded)
 }
 
 /// `fix` is for a fault of syntax.

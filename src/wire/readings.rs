@@ -38,6 +38,16 @@ pub fn others(path: &str) -> impl Iterator<Item = String> {
     readings.into_iter().skip(1)
 }
 
+/// Whether any server could find a `..` segment in it. The path need not be normalised.
+pub fn has_parent_segment(path: &str) -> bool {
+    if !path.contains("..") && !path.contains('%') {
+        return false;
+    }
+    let path = path.to_ascii_uppercase().replace("%2E", ".");
+    let climbs = |path: &str| path.split('/').any(|segment| segment == "..");
+    path.contains("..") && (climbs(&path) || others(&path).any(|other| climbs(&other)))
+}
+
 fn drop_parameters(path: &str) -> String {
     let segments: Vec<_> = path
         .split('/')

@@ -21,8 +21,8 @@ spec:
 
 # Translation:
 # host a.test
-#   Regex("/admin/") -> 503 (web)
-#   Regex("/a") -> 503 (web)
+#   Regex("/admin/", EscapedOrDecoded) -> 503 (web)
+#   Regex("/a", EscapedOrDecoded) -> 503 (web)
 #   Prefix("/") -> default/web:80 Http1 (web)
 # endpoints default/web:80 []
 # Ingress default/web refused

@@ -24,7 +24,7 @@ spec:
 # host a.test
 #   Exact("/a/") -> default/web:80 Http1 (web)
 #   Exact("/a") -> default/web:80 Http1 (web)
-#   Regex("/api/v[0-9]+") -> default/web:80 Http1 (web)
+#   Regex("/api/v[0-9]+", EscapedOrDecoded) -> default/web:80 Http1 (web)
 #   Prefix("/caf%C3%A9/~") -> default/web:80 Http1 (web)
 #   Prefix("/static") -> default/web:80 Http1 (web)
 #   Prefix("/v1.0") -> default/web:80 Http1 (web)

@@ -5,7 +5,7 @@ use http::header::CONTENT_TYPE;
 
 use super::headers::header_name;
 use super::proto::Field;
-use crate::model::{Condition, PathMatch, Pattern, ValueMatch};
+use crate::model::{Condition, PathEncoding, PathMatch, Pattern, ValueMatch};
 use crate::translate::DEFAULT_REGEX_SIZE;
 use crate::translate::re2;
 
@@ -44,7 +44,7 @@ pub(super) fn read(field: &Field<'_>) -> Option<Match> {
         field.required_one_of(&["prefix", "path", "path_separated_prefix", "safe_regex"])?;
     let regex = |pattern: String| {
         compiled(&value, Pattern::anywhere(&pattern, DEFAULT_REGEX_SIZE))?;
-        Some(PathMatch::Regex(pattern.into()))
+        Some(PathMatch::Regex(pattern.into(), PathEncoding::Escaped))
     };
     if kind == "safe_regex" {
         let path = regex(format!("(?:{})$", safe_regex(&value)?.as_str()))?;

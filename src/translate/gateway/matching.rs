@@ -8,8 +8,8 @@ use http::{HeaderName, HeaderValue};
 use super::inquiry::{as_error, unsupported};
 use crate::api::gateway::{Match, PathTest, UNSUPPORTED_VALUE, ValueTest};
 use crate::api::{Finding, Quoted};
-use crate::model::{Condition, Name, PathMatch, Pattern, Search, ValueMatch};
-use crate::translate::paths::{literal, literal_start, regex_fault};
+use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
+use crate::translate::paths::{literal, literal_start, regex_fault, regex_match};
 use crate::translate::re2::respell;
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest route.
@@ -153,16 +153,12 @@ impl Reader<'_> {
             .chain([&pattern])
             .all(|part| self.pattern(part).is_some())
         {
-            let whole = Name::from(format!("(?:{})$", respell(pattern)));
-            return Some((PathMatch::Regex(whole), Tier::Regex, pattern.len()));
+            let whole = format!("(?:{})$", respell(pattern));
+            return Some((regex_match(&whole), Tier::Regex, pattern.len()));
         }
         // RE2 cannot look around, but we can tell which requests such a rule was meant for.
         if Search::at_start(&respell(pattern), self.max_regex_size).is_ok() {
-            return Some((
-                PathMatch::Regex(respell(pattern).into()),
-                Tier::Regex,
-                pattern.len(),
-            ));
+            return Some((regex_match(&respell(pattern)), Tier::Regex, pattern.len()));
         }
         let start = literal_start(pattern);
         let start = literal(&start, true).map_or(String::new(), |path| path.text().to_owned());

@@ -162,7 +162,7 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
 fn lift_above_regexes(routes: &mut [(&Plan, Route)]) {
     let regexes = routes
         .iter()
-        .filter(|(_, route)| matches!(route.rule.path, PathMatch::Regex(_)));
+        .filter(|(_, route)| matches!(route.rule.path, PathMatch::Regex(..)));
     let longest = regexes
         .map(|(_, route)| route.rank.length.0)
         .max()

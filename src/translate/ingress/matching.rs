@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::api::{Finding, PathType, Quoted};
 use crate::model::{PathMatch, Pattern};
 use crate::translate::hosts::Rank;
-use crate::translate::paths::{REGEX_SYNTAX, literal, literal_start, regex_fault};
+use crate::translate::paths::{REGEX_SYNTAX, literal, literal_start, regex_fault, regex_match};
 
 pub(in crate::translate) struct ReadPath {
     /// `None` if no request could have the path.
@@ -42,13 +42,9 @@ pub(super) fn path(text: &str, path_type: PathType, max_regex_size: usize) -> Re
 
 fn regex(text: &str, max_size: usize) -> ReadPath {
     let Err(error) = Pattern::anywhere(text, max_size) else {
-        let is_encoded = text.bytes().all(|byte| byte.is_ascii_graphic());
         return ReadPath {
-            matcher: Some(ranked(PathMatch::Regex(text.into()))),
-            finding: (!is_encoded).then(|| {
-                let message = format!("{} has characters that requests send escaped", Quoted(text));
-                Finding::warning("UnescapedRegex", message).fix("write them as %XX, in upper case")
-            }),
+            matcher: Some(ranked(regex_match(text))),
+            finding: None,
         };
     };
     let fix =
@@ -68,7 +64,7 @@ pub(in crate::translate) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)>
         length: Reverse(start.len()),
         is_stand_in: true,
     };
-    (!start.is_empty()).then(|| (PathMatch::Regex(regex::escape(&start).into()), rank))
+    (!start.is_empty()).then(|| (regex_match(&regex::escape(&start)), rank))
 }
 
 fn ranked(path: PathMatch) -> (PathMatch, Rank) {

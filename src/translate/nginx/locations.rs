@@ -21,7 +21,7 @@ impl Builder<'_> {
                 .collect()
         };
         let mut steps = take(|path| matches!(path, PathMatch::Exact(_)));
-        let regexes = take(|path| matches!(path, PathMatch::Regex(_)));
+        let regexes = take(|path| matches!(path, PathMatch::Regex(..)));
         match values::search(&starts.join("|"), self.max_regex_size()) {
             Ok(spared) if !starts.is_empty() && !regexes.is_empty() => {
                 steps.push(Filter::unless(Fact::Path, Test::Matches(spared), regexes))

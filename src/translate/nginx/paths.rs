@@ -8,7 +8,7 @@ use http::StatusCode;
 use super::builder::Builder;
 use super::values;
 use crate::api::{Finding, IngressPath, PathType, Quoted};
-use crate::model::{Fact, Filter, PathMatch, Rule, Search, Template};
+use crate::model::{Fact, Filter, PathEncoding, PathMatch, Rule, Search, Template};
 use crate::translate::hosts::{Latent, Rank, Route};
 use crate::translate::ingress::matching::{self, ReadPath};
 use crate::translate::paths::{REGEX_SYNTAX, literal, regex_fault};
@@ -76,17 +76,20 @@ impl Builder<'_> {
             length: Reverse(text.len()),
             is_stand_in: false,
         };
-        Ok((PathMatch::Regex(pattern.into()), rank))
+        Ok((
+            PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
+            rank,
+        ))
     }
 
     /// What holds the place of a guarded regex must outrank every rule that the regex would.
     pub(super) fn widen_stand_in(&self, route: &Route, written: &str) -> Route {
         let mut route = route.clone();
-        if let PathMatch::Regex(start) = &route.rule.path
+        if let PathMatch::Regex(start, encoding) = &route.rule.path
             && route.rank.is_stand_in
             && self.wanted.restricts_access()
         {
-            let path = PathMatch::Regex(format!("(?i){start}").into());
+            let path = PathMatch::Regex(format!("(?i){start}").into(), *encoding);
             (Arc::make_mut(&mut route.rule).path, route.rank.length) =
                 (path, Reverse(written.len()));
         }

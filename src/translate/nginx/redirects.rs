@@ -77,9 +77,9 @@ impl Builder<'_> {
             Filter::Tell(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
         }));
         // If it does not compile, neither does the rule's match, which is then refused.
-        let search =
-            values::search(&values::path_pattern(path, true), self.max_regex_size()).ok()?;
-        Some(Filter::when(Fact::Path, Test::Matches(search), then))
+        let pattern = values::across_lines(&values::path_pattern(path, true));
+        let search = values::search(&pattern, self.max_regex_size()).ok()?;
+        Some(Filter::when(Fact::DecodedPath, Test::Matches(search), then))
     }
 
     pub(super) fn fixed_redirect(&mut self) -> Option<Filter> {

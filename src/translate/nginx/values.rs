@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 use ipnet::{IpNet, Ipv4Net};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use crate::model::Search;
+use crate::model::{ESCAPED_SLASH, Search, latin1};
 use crate::translate::annotations::MAX_TIMEOUT;
 use crate::translate::re2::respell;
 
@@ -142,13 +141,54 @@ pub(super) fn statuses(text: &str) -> Option<Vec<StatusCode>> {
         .collect()
 }
 
-/// PCRE's, for text in which what a URL cannot hold is escaped.
+/// A rule's or a rewrite's PCRE, for the bytes of a decoded path. `%20` in it stands for a space.
 pub(super) fn path_pattern(pcre: &str, ignores_case: bool) -> String {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ');
-    pattern(
-        &utf8_percent_encode(pcre, ESCAPED).to_string(),
-        ignores_case,
-    )
+    for_bytes(&pattern(pcre, ignores_case), true)
+}
+
+/// The same for a snippet's test of `$uri`, in which `%20` stands for itself.
+pub(super) fn uri_pattern(pcre: &str, ignores_case: bool) -> String {
+    across_lines(&for_bytes(&pattern(pcre, ignores_case), false))
+}
+
+/// Lets `.` match a decoded line break. Otherwise `(.*)` would cut `/admin%0A` down to `/admin`.
+pub(super) fn across_lines(pattern: &str) -> String {
+    format!("(?s){pattern}")
+}
+
+fn for_bytes(pattern: &str, decodes_escapes: bool) -> String {
+    let (mut text, mut class_depth, mut rest) = (String::new(), 0_usize, pattern.as_bytes());
+    loop {
+        rest = match rest {
+            [] => return text,
+            [b'\\', byte @ 0x80..=0xFF, rest @ ..] | [byte @ 0x80..=0xFF, rest @ ..] => {
+                text += &format!(r"\x{byte:02X}");
+                rest
+            }
+            [b'\\', byte, rest @ ..] => {
+                text.extend(['\\', char::from(*byte)]);
+                rest
+            }
+            [b'%', high, low, rest @ ..]
+                if decodes_escapes
+                    && class_depth == 0
+                    && high.is_ascii_hexdigit()
+                    && low.is_ascii_hexdigit() =>
+            {
+                text += &match &*latin1(&[*high, *low]).to_ascii_uppercase() {
+                    "2F" => format!("[/{ESCAPED_SLASH}]"),
+                    digits => format!(r"\x{digits}"),
+                };
+                rest
+            }
+            [byte, rest @ ..] => {
+                class_depth += usize::from(*byte == b'[');
+                class_depth = class_depth.saturating_sub(usize::from(*byte == b']'));
+                text.push(char::from(*byte));
+                rest
+            }
+        };
+    }
 }
 
 pub(super) fn pattern(pcre: &str, ignores_case: bool) -> String {

@@ -77,7 +77,9 @@ pub(super) fn translate(text: &str) -> Option<Snapshot> {
             assert_eq!(host::name(name), Some(&*name.to_ascii_lowercase()));
         }
         match &rule.path {
-            PathMatch::Regex(pattern) => drop(Search::at_start(pattern, MAX_REGEX_SIZE).unwrap()),
+            PathMatch::Regex(pattern, _) => {
+                drop(Search::at_start(pattern, MAX_REGEX_SIZE).unwrap())
+            }
             PathMatch::Exact(path) | PathMatch::Prefix(path) | PathMatch::StartsWith(path) => {
                 assert!(path.starts_with('/') && !path.contains(['?', '#']));
                 assert_eq!(normalise_path(path).as_deref(), Some(&**path));

@@ -4,7 +4,7 @@ use http::StatusCode;
 
 use super::syntax::Directive;
 use super::{Compiler, Fault, HAS_STOPPED, Location, Script};
-use crate::model::{Answer, Fact, Filter, Name, PathMatch, Template, Test};
+use crate::model::{Answer, Fact, Filter, Name, PathEncoding, PathMatch, Template, Test};
 use crate::translate::nginx::redirects::is_url;
 use crate::translate::nginx::{values, variables};
 use crate::translate::paths::literal;
@@ -74,11 +74,13 @@ impl Compiler<'_, '_> {
             [subject, operator @ ("=" | "!="), value] => {
                 (subject, Test::Is(self.template(value)?), operator == "!=")
             }
-            [subject, operator @ ("~" | "~*" | "!~" | "!~*"), pcre] => (
-                subject,
-                self.matches(&values::pattern(pcre, operator.ends_with('*')))?,
-                operator.starts_with('!'),
-            ),
+            [subject, operator @ ("~" | "~*" | "!~" | "!~*"), pcre] => {
+                let pattern = match self.template(subject)? == Fact::Path.into() {
+                    true => values::uri_pattern(pcre, operator.ends_with('*')),
+                    false => values::pattern(pcre, operator.ends_with('*')),
+                };
+                (subject, self.matches(&pattern)?, operator.starts_with('!'))
+            }
             _ => ("", Test::IsSet, false),
         };
         if !subject.starts_with('$') {
@@ -135,11 +137,11 @@ impl Compiler<'_, '_> {
             ));
         }
         let (subject, pattern, path) = if modifier.starts_with('~') {
-            let pattern = values::pattern(path, modifier == "~*");
+            let pattern = values::uri_pattern(path, modifier == "~*");
             (
                 Fact::DecodedPath,
                 pattern.clone(),
-                PathMatch::Regex(pattern.into()),
+                PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
             )
         } else {
             let exact = literal(path, true).map_err(|_| Fault::malformed("it names no path"))?;
@@ -243,8 +245,8 @@ impl Compiler<'_, '_> {
         };
         let can_stop = then.len() > 1;
         script.add_step(Filter::when(
-            Fact::Path,
-            self.matches(&values::path_pattern(pcre, false))?,
+            Fact::DecodedPath,
+            self.matches(&values::across_lines(&values::path_pattern(pcre, false)))?,
             then,
         ));
         script.can_stop |= can_stop;

@@ -1,0 +1,265 @@
+//! Paths that a backend could read as other paths, beside rewrites and access controls.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+/// No client of these tests has this address.
+const OFFICE: &str = "192.0.2.0/24";
+const NGINX: &str = "nginx.ingress.kubernetes.io";
+
+/// The path that the backend got, or else the status.
+async fn outcome(address: std::net::SocketAddr, path: &str) -> String {
+    let mut raw = Raw::connect(address).await;
+    raw.send(format!("GET {path} HTTP/1.1\r\nhost: app.test\r\n\r\n"))
+        .await;
+    let head = raw.head().await;
+    let uri = head
+        .lines()
+        .find_map(|line| line.strip_prefix("echo-uri: "));
+    uri.unwrap_or(&head[9..12]).to_owned()
+}
+
+async fn assert_outcomes(address: std::net::SocketAddr, cases: &[(&str, &str)]) {
+    for (path, expected) in cases {
+        assert_eq!(outcome(address, path).await, *expected, "{path}");
+    }
+}
+
+/// Each annotation is under nginx's prefix.
+fn ingress(name: &str, path: &str, annotations: &[(&str, &str)]) -> String {
+    let annotations = annotations
+        .iter()
+        .map(|(name, value)| (format!("{NGINX}/{name}"), json!(value)));
+    let backend = json!({"service": {"name": "app", "port": {"number": 80}}});
+    let paths = json!([{"path": path, "pathType": "ImplementationSpecific", "backend": backend}]);
+    let object = json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "Ingress",
+        "metadata": {"name": name, "annotations": serde_json::Map::from_iter(annotations)},
+        "spec": {"ingressClassName": "nginx", "rules": [{"host": "app.test", "http": {"paths": paths}}]},
+    });
+    format!("---\n{object}\n")
+}
+
+/// With and without `--compat`.
+async fn assert_in_both_modes(manifests: &str, cases: &[(&str, &str)]) {
+    let app = Backend::echo().await;
+    let manifests = format!("{manifests}{}", service("app", &[&app]));
+    for flags in [
+        &["--allow-snippets"][..],
+        &["--allow-snippets", "--compat=ingress-nginx"],
+    ] {
+        let proxy = Proxy::start_with(&manifests, flags).await;
+        assert_outcomes(proxy.http, cases).await;
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_rewrite_leads_to_no_path_of_a_protected_rule() {
+    let (app, ip) = (Backend::echo().await, spare_address());
+    let rewrite = |to: &str| {
+        format!(
+            "filters: [{{type: URLRewrite, urlRewrite: {{path: {{type: ReplacePrefixMatch, replacePrefixMatch: {to}}}}}}}]"
+        )
+    };
+    let route = |name: &str, annotations: &str, prefix: &str, rest: String| {
+        format!(
+            "---\napiVersion: gateway.networking.k8s.io/v1\nkind: HTTPRoute\n\
+             metadata: {{name: {name}, annotations: {{{annotations}}}}}\n\
+             spec: {{parentRefs: [name: edge], rules: [{{matches: [path: {{value: {prefix}}}], {rest}}}]}}\n"
+        )
+    };
+    let to_app = |filters: String| format!("{filters}, backendRefs: [{{name: app, port: 80}}]");
+    let share = format!("{{name: app, port: 80, {}}}", rewrite("/app/split"));
+    let list = format!("gunwale.dev/allowlist-source-range: {OFFICE}");
+    let manifests = [
+        format!(
+            "apiVersion: gateway.networking.k8s.io/v1\nkind: Gateway\nmetadata: {{name: edge}}\n\
+             spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: http, protocol: HTTP, port: 18080}}]}}\n"
+        ),
+        route("open", "", "/", to_app(rewrite("/app"))),
+        route("admin", &list, "/admin", to_app(rewrite("/app/admin"))),
+        route(
+            "split",
+            "",
+            "/split",
+            format!("backendRefs: [{share}, {share}]"),
+        ),
+        service("app", &[&app]),
+    ];
+    let _proxy = Proxy::start(manifests.concat()).await;
+    let cases = [
+        ("/x?next=../y", "/app/x?next=../y"),
+        ("/a%2Fb", "/app/a%2Fb"),
+        ("/a..b", "/app/a..b"),
+        ("/admin/x", "403"),
+        ("/..%2Fapp/admin/x", "400"),
+        ("/%2e%2e%2fapp/admin/x", "400"),
+        ("/..%5Capp/admin/x", "400"),
+        ("/..\\app/admin/x", "400"),
+        ("/..;/app/admin/x", "400"),
+        ("/split/x", "/app/split/x"),
+        ("/split/..%2F..%2Fsplit/x", "400"),
+    ];
+    assert_outcomes((ip, 18080).into(), &cases).await;
+}
+
+#[tokio::test]
+async fn an_nginx_regex_matches_the_bytes_of_the_decoded_path() {
+    let closed = [("use-regex", "true"), ("allowlist-source-range", OFFICE)];
+    let manifests = [
+        ingress("open", "/", &[]),
+        ingress("key", "/u/[^/]{1,8}/key", &closed),
+        ingress("cafe", "/café/a b", &closed),
+        ingress("escaped", "/my%20files", &closed),
+        ingress("deep", "/d/.*/key", &closed),
+        ingress("end", "/end$", &closed),
+    ];
+    let cases = [
+        ("/u/ann%20lee/key", "403"),
+        ("/u/%C3%A9%C3%A9%C3%A9%C3%A9/key", "403"),
+        ("/u/%FF%FF%FF%FF/key", "403"),
+        (
+            "/u/%C3%A9%C3%A9%C3%A9%C3%A9a/key",
+            "/u/%C3%A9%C3%A9%C3%A9%C3%A9a/key",
+        ),
+        ("/u/ann%2520lee/key", "/u/ann%2520lee/key"),
+        ("/u/a%2Fbcdefg/key", "400"),
+        ("/caf%c3%a9/a%20b", "403"),
+        ("/my%20files", "403"),
+        ("/d/a%0Ab/key", "403"),
+        ("/end%0A", "400"),
+    ];
+    assert_in_both_modes(&manifests.concat(), &cases).await;
+}
+
+#[tokio::test]
+async fn a_rewrite_captures_from_the_decoded_path_and_loses_no_byte() {
+    let manifests = [
+        ingress(
+            "short",
+            "/u/([^/]{1,8})/key",
+            &[("rewrite-target", "/keys/$1")],
+        ),
+        ingress("rest", "/app/(.*)", &[("rewrite-target", "/$1")]),
+    ];
+    let cases = [
+        ("/u/ann%20lee/key", "/keys/ann%20lee"),
+        ("/app/%C3%A9%FF%25%3F%23%7B", "/%C3%A9%FF%25%3F%23%7B"),
+        ("/app/admin%0Ax", "/admin%0Ax"),
+        ("/app/%252e%252e/x", "/%252e%252e/x"),
+    ];
+    assert_in_both_modes(&manifests.concat(), &cases).await;
+}
+
+#[tokio::test]
+async fn an_ordinary_regex_matches_the_path_escaped_or_decoded() {
+    let app = Backend::echo().await;
+    let closed = [("allowlist-source-range", OFFICE)];
+    let manifests = [
+        ingress("open", "/", &[]),
+        ingress("key", "/u/[^/]{1,8}/key", &closed),
+        ingress("text", "/caf[éè]/", &closed),
+        ingress("escaped", r"/files/[a-z0-9%]+$", &closed),
+        service("app", &[&app]),
+    ];
+    let proxy = Proxy::start(manifests.concat()).await;
+    let cases = [
+        ("/u/ann%20lee/key", "403"),
+        ("/caf%C3%A8/", "403"),
+        ("/files/a%20b", "403"),
+        ("/u/annabelle%20lee/key", "/u/annabelle%20lee/key"),
+    ];
+    assert_outcomes(proxy.http, &cases).await;
+}
+
+#[tokio::test]
+async fn another_spelling_of_a_protected_path_is_refused() {
+    let app = Backend::echo().await;
+    let closed = [("allowlist-source-range", OFFICE)];
+    let manifests = [
+        ingress("open", "/", &[]),
+        ingress("purge", "/jobs:purge", &closed),
+        ingress("mail", "/ann%40home", &closed),
+        service("app", &[&app]),
+    ];
+    let proxy = Proxy::start(manifests.concat()).await;
+    let cases = [
+        ("/jobs:purge", "403"),
+        ("/jobs%3Apurge", "400"),
+        ("/jobs%3Alist", "/jobs%3Alist"),
+        ("/ann%40home/x", "403"),
+        ("/ann@home/x", "400"),
+        ("/bob@home/x", "/bob@home/x"),
+    ];
+    assert_outcomes(proxy.http, &cases).await;
+}
+
+#[tokio::test]
+async fn a_snippet_denies_every_reading_of_its_paths() {
+    let script = "if ($uri ~ ^/secret) { set $deny 1; }\nif ($deny) { return 403; }\n\
+                  if ($request_uri ~ ^/raw) { return 403; }";
+    let annotations = [
+        (
+            "server-snippet",
+            "location = /admin { deny all; }\nlocation ~ ^/metrics { return 404; }",
+        ),
+        ("configuration-snippet", script),
+    ];
+    let cases = [
+        ("/admin", "403"),
+        ("/admin;x", "400"),
+        ("/x/..;/admin", "400"),
+        ("//metrics", "404"),
+        ("/x\\..\\metrics", "400"),
+        ("/;/secret", "400"),
+        ("//raw", "400"),
+        ("/a;b//c%2Fd", "/a;b//c%2Fd"),
+    ];
+    assert_in_both_modes(&ingress("all", "/", &annotations), &cases).await;
+}
+
+#[tokio::test]
+async fn an_envoy_route_is_checked_after_its_rewrite_and_against_denied_paths() {
+    let (app, folder) = (Backend::echo().await, tempfile::tempdir().unwrap());
+    let socket =
+        |port: u16| json!({"socket_address": {"address": "127.0.0.1", "port_value": port}});
+    let strip = json!({"pattern": {"regex": "-old"}, "substitution": ""});
+    let routes = json!([
+        {"match": {"prefix": "/admin"}, "direct_response": {"status": 403}},
+        {"match": {"prefix": "/api"}, "route": {"cluster": "app", "prefix_rewrite": "/v1/"}},
+        {"match": {"prefix": "/re/"}, "route": {"cluster": "app", "regex_rewrite": strip}},
+        {"match": {"prefix": "/"}, "route": {"cluster": "app"}},
+    ]);
+    let types = "type.googleapis.com/envoy.extensions.filters";
+    let manager = json!({
+        "@type": format!("{types}.network.http_connection_manager.v3.HttpConnectionManager"),
+        "stat_prefix": "in",
+        "route_config": {"virtual_hosts": [{"name": "all", "domains": ["*"], "routes": routes}]},
+        "http_filters": [{"name": "router", "typed_config": {"@type": format!("{types}.http.router.v3.Router")}}],
+    });
+    let endpoints =
+        json!([{"lb_endpoints": [{"endpoint": {"address": socket(app.address.port())}}]}]);
+    let bootstrap = json!({"static_resources": {
+        "listeners": [{"name": "in", "address": socket(0), "filter_chains": [{"filters": [{"name": "http", "typed_config": manager}]}]}],
+        "clusters": [{"name": "app", "load_assignment": {"cluster_name": "app", "endpoints": endpoints}}],
+    }});
+    let file = folder.path().join("envoy.json");
+    std::fs::write(&file, bootstrap.to_string()).unwrap();
+    let proxy = Proxy::run(Proxy::command().args(["envoy", "-c"]).arg(file)).await;
+    let cases = [
+        ("/apix", "/v1/x"),
+        ("/api../private", "400"),
+        ("/api/%2e%2e/private", "400"),
+        ("/re/a-old", "/re/a"),
+        ("/re/.-old./private", "400"),
+        ("/admin", "403"),
+        ("/x/../admin", "400"),
+        ("/%61dmin", "400"),
+        ("//admin", "400"),
+        ("/x/../y//%7e", "/x/../y//%7e"),
+        ("/100%", "/100%"),
+        ("/%61dmin/100%", "400"),
+    ];
+    assert_outcomes(proxy.http, &cases).await;
+}
