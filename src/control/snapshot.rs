@@ -37,6 +37,13 @@ impl Reading {
         Ok(Self { source, store })
     }
 
+    pub fn require_objects(&self) -> Result<(), Error> {
+        match &self.source {
+            Source::Files(files) => Ok(files.require_objects()?),
+            Source::Cluster(_) => Ok(()),
+        }
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
         self.store.keys()
     }

@@ -152,3 +152,44 @@ fn a_manifest_cannot_write_to_the_terminal() {
         );
     }
 }
+
+#[test]
+fn input_without_objects_fails_even_with_a_baseline() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
+    let (baseline, good, empty) = (path("old.json"), path("good.yaml"), path("empty"));
+    std::fs::write(&baseline, check(INGRESS, &["--output=json"]).stdout).unwrap();
+    std::fs::write(&good, INGRESS).unwrap();
+    std::fs::create_dir(&empty).unwrap();
+    for input in [
+        "",
+        " \n\n",
+        "# nothing\n---\n---\n",
+        "[]",
+        "{}",
+        "error: You must be logged in to the server (Unauthorized)\n",
+        "apiVersion: v1\nkind: List\nitems: []\nmetadata: {resourceVersion: ''}\n",
+        "apiVersion: v1\nkind: List\nitems: null\nmetadata: {}\n",
+        r#"{"kind": "Status", "apiVersion": "v1", "metadata": {}, "code": 403}"#,
+    ] {
+        for flags in [&[][..], &["--baseline", &baseline], &["--from", &good]] {
+            let Outcome {
+                status,
+                stdout,
+                stderr,
+            } = check(input, flags);
+            assert_eq!((status, &*stdout), (2, ""), "{input}");
+            assert!(
+                stderr.contains("<stdin>: has no Kubernetes objects"),
+                "{stderr}"
+            );
+        }
+    }
+    assert_eq!(run(&["check", "--from", &empty], "").status, 2);
+    assert_eq!(
+        run(&["check", "--from", &path(""), "--from", &good], "").status,
+        0
+    );
+    let unrelated = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: once}\n";
+    assert_eq!(check(unrelated, &[]).status, 0);
+}

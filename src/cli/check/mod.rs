@@ -54,6 +54,7 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
     let (output, mut options) = (args.output.output, args.into_options());
     let reading = runtime.block_on(Reading::take(&options))?;
+    reading.require_objects()?;
     let mut migration = options.serving.compat.is_some().then(|| {
         let (mut migration, fuller) = Migration::study(&reading, &options);
         options = fuller.map_or(options.clone(), Args::into_options);

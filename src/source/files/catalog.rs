@@ -125,7 +125,9 @@ mod tests {
 - {kind: Service, metadata: {name: dropped, namespace: other}}
 ";
         let path = Path::new("f").into();
-        let definitions = read(text.as_bytes(), &path, Limits::default()).unwrap();
+        let definitions = read(text.as_bytes(), &path, Limits::default())
+            .unwrap()
+            .definitions;
         let mut catalog = Catalog::new(vec!["shop".into()]);
         catalog.set(&FileName { root: 0, path }, definitions);
         let names: Vec<_> = catalog.touched.iter().map(|key| &*key.name).collect();

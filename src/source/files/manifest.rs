@@ -18,13 +18,20 @@ pub(super) struct Definition {
     pub digest: u64,
 }
 
+#[derive(Default)]
+pub(super) struct Manifest {
+    pub definitions: Vec<Definition>,
+    /// Whether the file has a Kubernetes object of any kind, even one that we do not read.
+    pub has_objects: bool,
+}
+
 pub(super) fn parse(
     bytes: &[u8],
     file: &Arc<Path>,
     max_depth: usize,
-) -> Result<Vec<Definition>, ParseError> {
+) -> Result<Manifest, ParseError> {
     let text = text::decode(bytes)?;
-    let mut definitions = Vec::new();
+    let mut manifest = Manifest::default();
     let mut lines_before = 0;
     for part in split_json(&text).unwrap_or_else(|| vec![&text]) {
         let mut documents = Documents::new(part, lines_before, max_depth);
@@ -36,12 +43,12 @@ pub(super) fn parse(
                 let error = ParseError::new(document.line, "expected an object, found plain text");
                 return Err(error.with_hint(&text));
             }
-            collect(&document, None, file, &mut definitions)?;
+            collect(&document, None, file, &mut manifest)?;
         }
         lines_before += text::count_lines(part);
     }
-    definitions.shrink_to_fit();
-    Ok(definitions)
+    manifest.definitions.shrink_to_fit();
+    Ok(manifest)
 }
 
 /// JSON is YAML, but for several values one after another, as `jq` prints them.
@@ -64,14 +71,14 @@ fn collect(
     node: &Node,
     implied: Option<Kind>,
     file: &Arc<Path>,
-    definitions: &mut Vec<Definition>,
+    manifest: &mut Manifest,
 ) -> Result<(), ParseError> {
     let entries = match &node.value {
         Value::Map(entries) => entries,
         Value::List(items) => {
             return items
                 .iter()
-                .try_for_each(|item| collect(item, implied, file, definitions));
+                .try_for_each(|item| collect(item, implied, file, manifest));
         }
         Value::Null | Value::Text(_) => return Ok(()),
     };
@@ -92,7 +99,7 @@ fn collect(
                 return Err(ParseError::new(items.line, "items must be a list"));
             }
             (Some(name), Some(items)) => {
-                return collect(items, known_kind(name, api_version), file, definitions);
+                return collect(items, known_kind(name, api_version), file, manifest);
             }
             _ if is_mistyped(name, api_version, node) => {
                 let cause = format!("{} is not a kind; check its spelling", Quoted(name));
@@ -105,13 +112,17 @@ fn collect(
         }
         None => implied,
     };
+    // A Status is how the API server reports an error.
+    let is_error = node.get("kind").and_then(Node::text) == Some("Status");
+    let is_list = entries.iter().any(|(key, _)| &**key == "items");
+    manifest.has_objects |= kind.is_some() || (looks_like_object(node) && !is_error && !is_list);
     let is_of_use = |kind: &Kind| {
         !matches!(kind, Kind::Deployment | Kind::DaemonSet) || Workload::may_be_controller(node)
     };
     if let Some(kind) = kind.filter(is_of_use) {
         let mut hasher = DefaultHasher::new();
         digest(node, &mut hasher);
-        definitions.push(Definition {
+        manifest.definitions.push(Definition {
             object: Object::from_file(kind, node, file),
             digest: hasher.finish(),
         });

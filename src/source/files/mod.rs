@@ -27,7 +27,7 @@ use crate::contain::contain;
 use crate::model::Name;
 use catalog::Catalog;
 use error::ParseError;
-use manifest::Definition;
+use manifest::Manifest;
 use walk::{FileName, Found, Version};
 
 /// The name for standard input among the paths.
@@ -54,6 +54,8 @@ pub struct Files {
     /// Each file as it was when last read, whether or not it parsed.
     known: BTreeMap<FileName, Found>,
     catalog: Catalog,
+    /// The roots in which the first reading found no object.
+    empty_roots: Vec<PathBuf>,
 }
 
 impl Files {
@@ -71,8 +73,12 @@ impl Files {
                 errors.push(FileError::io(&path, &error));
             }
         }
-        let mut add = |name: &FileName, read| match read {
-            Ok(definitions) => catalog.set(name, definitions),
+        let mut has_objects = vec![false; roots.len()];
+        let mut add = |name: &FileName, read: Result<Manifest, _>| match read {
+            Ok(manifest) => {
+                has_objects[name.root] |= manifest.has_objects;
+                catalog.set(name, manifest.definitions);
+            }
             Err(error) => errors.push(error),
         };
         for name in listing.files.keys() {
@@ -80,13 +86,22 @@ impl Files {
         }
         if let Some(root) = roots.iter().position(|path| path == Path::new(STDIN)) {
             let path = Path::new("<stdin>").into();
-            let definitions = read(io::stdin().lock(), &path, limits);
-            add(&FileName { root, path }, definitions);
+            let manifest = read(io::stdin().lock(), &path, limits);
+            add(&FileName { root, path }, manifest);
         }
         if !errors.is_empty() {
             return Err(FileErrors(errors));
         }
+        // A file that two roots share is read under only one of them.
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let is_empty = |root: &&PathBuf| {
+            let mut others = roots.iter().zip(&has_objects).filter(|(_, has)| **has);
+            !others.any(|(other, _)| {
+                real(other).starts_with(real(root)) || real(root).starts_with(real(other))
+            })
+        };
         Ok(Self {
+            empty_roots: roots.iter().filter(is_empty).cloned().collect(),
             limits,
             roots,
             known: listing.files,
@@ -98,16 +113,36 @@ impl Files {
     pub fn from_text(name: &str, text: &str) -> Result<Self, FileErrors> {
         let path = Path::new(name).into();
         let limits = Limits::default();
-        let definitions =
+        let manifest =
             read(text.as_bytes(), &path, limits).map_err(|error| FileErrors(vec![error]))?;
         let mut catalog = Catalog::default();
-        catalog.set(&FileName { root: 0, path }, definitions);
+        catalog.set(&FileName { root: 0, path }, manifest.definitions);
         Ok(Self {
             limits,
             roots: Vec::new(),
+            empty_roots: Vec::new(),
             known: BTreeMap::new(),
             catalog,
         })
+    }
+
+    /// Fails if one of the paths held no Kubernetes object, as when the command before a pipe failed.
+    pub fn require_objects(&self) -> Result<(), FileErrors> {
+        let error = |root: &PathBuf| {
+            let (file, fix) = match root == Path::new(STDIN) {
+                true => (
+                    Path::new("<stdin>"),
+                    "see whether the command before the pipe failed",
+                ),
+                false => (&**root, "check the path, and the command that wrote it"),
+            };
+            let cause = format!("has no Kubernetes objects, so nothing was checked; {fix}");
+            ParseError::new(0, cause).in_file(file.into())
+        };
+        match self.empty_roots.is_empty() {
+            true => Ok(()),
+            false => Err(FileErrors(self.empty_roots.iter().map(error).collect())),
+        }
     }
 
     /// What changed since the last call; at first, everything.
@@ -118,7 +153,7 @@ impl Files {
     }
 }
 
-fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Vec<Definition>, FileError> {
+fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Manifest, FileError> {
     read(
         File::open(path).map_err(|error| FileError::io(path, &error))?,
         path,
@@ -126,7 +161,7 @@ fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Vec<Definition>, FileEr
     )
 }
 
-fn read(reader: impl Read, path: &Arc<Path>, limits: Limits) -> Result<Vec<Definition>, FileError> {
+fn read(reader: impl Read, path: &Arc<Path>, limits: Limits) -> Result<Manifest, FileError> {
     let bytes = read_at_most(reader, limits.file_size as u64);
     let parsed = match bytes.map_err(|error| FileError::io(path, &error))? {
         Some(bytes) => contain("parsing", path.display(), || {

@@ -206,9 +206,9 @@ impl Watch {
             let read = is_settled().then(|| read_file(&name.path, self.files.limits));
             match read.filter(|_| is_settled()) {
                 None => continue,
-                Some(Ok(definitions)) => {
+                Some(Ok(manifest)) => {
                     tracing::debug!(file = ?name.path, "read");
-                    self.files.catalog.set(&name, definitions);
+                    self.files.catalog.set(&name, manifest.definitions);
                     self.broken.remove(&name);
                 }
                 Some(Err(error)) => {

@@ -29,7 +29,8 @@ const JSON: &str = r#"{"kind":"Ingress","metadata":{"name":"web","annotations":{
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Vec<Object>, String> {
     let definitions = read(bytes.as_ref(), &Path::new("f").into(), Default::default())
-        .map_err(|e| e.to_string())?;
+        .map_err(|e| e.to_string())?
+        .definitions;
     Ok(definitions
         .into_iter()
         .map(|definition| definition.object)
