@@ -12,6 +12,10 @@ use crate::api::gateway::{self, Match, Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{Action, Filter, Mirror, PathMatch, Rule, Share};
 
+const REPLACE_FILTER: &str = "if the filter controls access, first annotate the route with gunwale.dev/auth-url, \
+    gunwale.dev/auth-secret or gunwale.dev/allowlist-source-range, and only then remove the filter";
+const REPLACE_EXTERNAL_AUTH: &str = "first name the auth server in the annotation gunwale.dev/auth-url, and only then remove the filter";
+
 pub(super) struct Ranked {
     pub rank: Rank,
     pub rule: Arc<Rule>,
@@ -215,6 +219,7 @@ impl<'a> Builder<'a> {
             None if shares.iter().any(|share| share.weight > 0) => rule = rule.sending_to(shares),
             None => {}
         }
+        drop_filters_of_refusals(&mut rule);
         rule.filters.shrink_to_fit();
         Ok(rule)
     }
@@ -307,12 +312,17 @@ impl<'a> Builder<'a> {
                 );
                 self.leave_unresolved(
                     Finding::error("InvalidKind", message)
-                        .fix("remove it")
+                        .fix(REPLACE_FILTER)
                         .at(field, reference.line),
                 );
                 chain.action = Some(self.failure());
             }
-            ExternalAuth => return Err(unsupported("ExternalAuth is not supported", "remove it")),
+            ExternalAuth => {
+                return Err(unsupported(
+                    "ExternalAuth is not supported",
+                    REPLACE_EXTERNAL_AUTH,
+                ));
+            }
         }
         Ok(())
     }
@@ -322,6 +332,36 @@ impl<'a> Builder<'a> {
         match self.meta.key.kind {
             Kind::HttpRoute => Action::Fail,
             _ => Action::Refuse,
+        }
+    }
+}
+
+/// A request that gets a refusal must not be mirrored, counted or sent to an auth server.
+fn drop_filters_of_refusals(rule: &mut Rule) {
+    let is_refusal = |action: &Action| matches!(action, Action::Fail | Action::Refuse);
+    let Action::Split(shares) = &mut rule.action else {
+        if is_refusal(&rule.action) {
+            rule.filters.clear();
+        }
+        return;
+    };
+    let (mut refused, mut served): (Vec<_>, Vec<_>) =
+        (Arc::make_mut(shares).iter_mut()).partition(|share| is_refusal(&share.action));
+    if refused.is_empty() {
+        return;
+    }
+    refused.iter_mut().for_each(|share| share.filters.clear());
+    if served.is_empty() {
+        return rule.filters.clear();
+    }
+    // The mirrors wait until a share is picked. Later filters move too, to keep their order, but a
+    // session must be read before the pick.
+    let is_mirror = |filter: &Filter| matches!(filter, Filter::Mirror(_));
+    if let Some(first) = rule.filters.iter().position(is_mirror) {
+        let moves = |filter: &mut Filter| !matches!(filter, Filter::Stick(_));
+        let moved: Vec<_> = rule.filters.extract_if(first.., moves).collect();
+        for share in &mut served {
+            share.filters.splice(..0, moved.iter().cloned());
         }
     }
 }
