@@ -35,7 +35,14 @@ pub(super) fn decide(
         &record.sender,
         None,
     )?;
-    follow((route, 0), client, head, record)
+    let next = follow((route, 0), client, head, record)?;
+    if head.names_https {
+        target::check_https(
+            &listener.manners,
+            record.route.as_ref().map(|route| route.action()),
+        )?;
+    }
+    Ok(next)
 }
 
 /// Goes on after the filter that had to wait.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::{Method, Version};
 
 use super::failure::Failure;
-use crate::model::{HostPort, Manners, normalise_path};
+use crate::model::{Action, HostPort, Manners, Protocol, normalise_path};
 use crate::wire::{RequestHead, host};
 
 const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
@@ -44,6 +44,22 @@ fn take_connect(head: &mut RequestHead, manners: &Manners) -> Result<(), Failure
         .try_into()
         .ok();
     Ok(())
+}
+
+/// A client of a forward proxy that asks for an `https://` URL relies on the proxy for TLS.
+#[cold]
+pub(super) fn check_https(manners: &Manners, action: Option<&Action>) -> Result<(), Failure> {
+    let is_forward_proxy = manners.host_port == HostPort::Always;
+    match action {
+        Some(Action::Forward(backend))
+            if is_forward_proxy && !matches!(backend.protocol, Protocol::Tls(_)) =>
+        {
+            Err(Failure::BadRequest(
+                "the URL is https://, but this port of the Service is not reached over TLS",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// In lower case, without a final dot.

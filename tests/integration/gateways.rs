@@ -3,6 +3,7 @@
 mod filters;
 mod listeners;
 mod matching;
+mod refusals;
 mod resilience;
 mod statuses;
 mod streams;

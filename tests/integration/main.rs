@@ -28,6 +28,7 @@ mod operating;
 mod outbound;
 mod pools;
 mod properties;
+mod protected_backends;
 mod routing;
 mod services;
 mod sidecar;

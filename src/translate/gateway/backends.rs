@@ -33,18 +33,30 @@ impl Builder<'_> {
             .map_err(|finding| self.leave_unresolved(locate(finding)))
             .ok()?;
         let kind = self.meta.key.kind;
-        if matches!(kind, Kind::TcpRoute | Kind::UdpRoute) {
-            let port = &reached.backend.service;
-            if let Some(policy) = policy::for_port(&service, port, self.inquiry.world) {
-                let message = format!("{policy} has no effect on a {}", kind.name());
-                let finding = Finding::warning("PolicyNotApplied", message)
-                    .fix("use a TLSRoute on a listener that terminates TLS");
-                self.inquiry.remarks.push(locate(finding));
-            }
+        let world = self.inquiry.world;
+        let policy = policy::for_port(&service, &reached.backend.service, world);
+        if self.flavour.is_encrypted {
+            self.inquiry.remarks.extend(policy.map(|policy| {
+                let message =
+                    format!("{policy} is not needed: the client's own TLS is passed through");
+                locate(Finding::note("PolicyNotApplied", message))
+            }));
             return Some(reached);
         }
-        if self.flavour.is_encrypted {
-            return Some(reached);
+        let asks_for_tls = world.services.asks_for_tls(&service);
+        if kind == Kind::UdpRoute {
+            if policy.is_none() && !asks_for_tls {
+                return Some(reached);
+            }
+            let source = policy.unwrap_or(&service);
+            let message = format!(
+                "{source} asks for TLS, which UDP cannot carry, so {service} gets no datagrams"
+            );
+            let fix = "limit the policy to a TCP port with sectionName, or give the UDP port a Service of its own";
+            self.leave_unresolved(locate(
+                Finding::error("UnsupportedProtocol", message).fix(fix),
+            ));
+            return None;
         }
         let protocol = match policy::for_backend(
             &service,
@@ -57,7 +69,10 @@ impl Builder<'_> {
                     .ok()?
                     .into(),
             ),
-            None if kind == Kind::TlsRoute => Protocol::Http1,
+            // For a stream, `appProtocol` describes the client's own bytes.
+            None if matches!(kind, Kind::TlsRoute | Kind::TcpRoute) && !asks_for_tls => {
+                Protocol::Http1
+            }
             None => self.declared_protocol(&service, reached.backend.service.port, &locate)?,
         };
         reached.backend.protocol = match protocol {

@@ -121,7 +121,7 @@ impl Builder<'_> {
         if let Some(ip) = cluster_ip.filter(|_| self.wanted.is_on("service-upstream")) {
             backend.service = ServicePort::outside(ip.to_string().into(), backend.service.port);
         }
-        let is_guarded = matches!(&backend.protocol, Protocol::Tls(tls) if tls.authorities.is_some() || tls.client_certificate.is_some());
+        let is_guarded = self.world.services.names_tls_secret(&key);
         let by = |protocol| {
             Action::Forward(Backend {
                 protocol,
@@ -136,7 +136,7 @@ impl Builder<'_> {
         {
             // What the Service demands is not for an Ingress to waive.
             _ if is_guarded => Action::Forward(backend),
-            None => Action::Forward(backend),
+            None => self.forward_as_declared(&key, backend),
             Some("GRPC") => by(Protocol::H2c),
             Some("GRPCS") => by(self.backend_tls(&key, HttpVersion::Http2)),
             Some("HTTPS") => by(self.backend_tls(&key, HttpVersion::Http1)),
@@ -175,7 +175,7 @@ impl Builder<'_> {
         }
     }
 
-    fn backend_tls(&mut self, service: &ObjectKey, version: HttpVersion) -> Protocol {
+    pub(super) fn backend_tls(&mut self, service: &ObjectKey, version: HttpVersion) -> Protocol {
         const SECRET: &str = "proxy-ssl-secret";
         let (wanted, world) = (self.wanted, self.world);
         let name = wanted.text("proxy-ssl-name").map_or_else(
@@ -190,7 +190,7 @@ impl Builder<'_> {
             );
         }
         let verifies = wanted.is("proxy-ssl-verify", "on");
-        if verifies && !wanted.has(SECRET) {
+        if verifies && !wanted.has(SECRET) && self.external_name(service).is_none() {
             self.refuse(
                 "proxy-ssl-verify",
                 "has no proxy-ssl-secret, and nginx would verify nothing",
@@ -219,13 +219,14 @@ impl Builder<'_> {
         } else {
             NO_SERVER_NAME.into()
         };
-        Protocol::Tls(Arc::new(BackendTls {
+        let tls = BackendTls {
             client_certificate: pair.map(|pair| pair.certificate.clone()),
             names: PeerNames::OneOf(vec![name]),
             version,
             max_intermediates: Some(wanted.count("proxy-ssl-verify-depth").unwrap_or(1) as u8),
             ..BackendTls::new(server_name, authorities)
-        }))
+        };
+        Protocol::Tls(Arc::new(self.verify_external(service, tls)))
     }
 
     /// The first port of a Service. Without it requests get our own errors, so a fault refuses nothing.

@@ -115,7 +115,7 @@ pub(super) const GROUPS: [(&str, &[Entry]); 8] = [
         works("proxy-connect-timeout", Seconds, "For connecting to a pod"),
         works("proxy-read-timeout", Seconds, "For a silent backend, stream or WebSocket"),
         works("proxy-send-timeout", Seconds, "For a backend that takes no more of the request"),
-        works("backend-protocol", OneOf(&["HTTP", "HTTPS", "GRPC", "GRPCS", "AUTO_HTTP"]), "All but `FCGI`. TLS is unverified and without SNI, unless `proxy-ssl-*` say otherwise").guard(),
+        works("backend-protocol", OneOf(&["HTTP", "HTTPS", "GRPC", "GRPCS", "AUTO_HTTP"]), "All but `FCGI`. TLS to pods is unverified and without SNI, unless `proxy-ssl-*` say otherwise. An [ExternalName](backends.md#externalname) is verified").guard(),
         works("proxy-request-buffering", SWITCH, "Up to 8 MiB of a body of unknown length is read first, so that the backend is told its length"),
         needless("proxy-buffering", STREAMED),
         needless("proxy-buffer-size", "A reply's head may always take 64 KiB"),
@@ -218,7 +218,7 @@ pub(super) const GROUPS: [(&str, &[Entry]); 8] = [
     ("TLS", &[
         works("ssl-passthrough", Flag, "The host's TLS connections go to the backend of `/` as they are. Address lists still apply").guard(),
         works("proxy-ssl-secret", Text, "The Secret with `ca.crt` and our client certificate for the backend").guard(),
-        works("proxy-ssl-verify", OneOf(&["on", "off", "false"]), "Verifies the backend's certificate").guard(),
+        works("proxy-ssl-verify", OneOf(&["on", "off", "false"]), "Verifies the backend's certificate. On by default only for an ExternalName").guard(),
         works("proxy-ssl-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").guard(),
         works("proxy-ssl-name", Text, "The name that it must have. The Service's by default").guard(),
         works("proxy-ssl-server-name", SWITCH, "Sends that name as SNI"),

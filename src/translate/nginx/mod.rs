@@ -10,6 +10,7 @@ mod catalog;
 mod chain;
 mod clients;
 mod controller;
+mod external_tls;
 mod headers;
 mod hosts;
 mod htpasswd;

@@ -131,6 +131,7 @@ impl Services {
         let settings = Settings::of(service);
         let check = |probe: &Probe| {
             let mut speaker = Speaker {
+                services: self,
                 service,
                 settings: &settings,
                 secrets,

@@ -1,6 +1,7 @@
 //! Keeps Services and their slices, and follows the endpoints of the ports that rules use.
 
 mod endpoints;
+mod external;
 mod names;
 mod places;
 mod ports;
@@ -27,7 +28,7 @@ use super::tally::Tally;
 use super::{Mode, Options, Report};
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
 use crate::contain::contain;
-use crate::model::{Change, Endpoints, Name, ServicePort};
+use crate::model::{Authorities, Change, Endpoints, Name, ServicePort};
 use crate::source::Answer;
 use names::Names;
 use places::Places;
@@ -36,6 +37,8 @@ use settings::Settings;
 pub(super) struct Services {
     mode: Mode,
     allows_external_names: bool,
+    cluster_domain: Name,
+    system_authorities: fn() -> Option<Authorities>,
     slow_start: Duration,
     services: BTreeMap<ObjectKey, Arc<Service>>,
     slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
@@ -61,6 +64,8 @@ impl Services {
         Self {
             mode: options.mode,
             allows_external_names: options.serving.external_names,
+            cluster_domain: options.serving.cluster_domain.0.clone(),
+            system_authorities: options.serving.system_authorities,
             slow_start: options.serving.slow_start,
             services: BTreeMap::new(),
             slices: BTreeMap::new(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::Services;
 use super::ports::find_port;
 use super::settings::Settings;
 use crate::api::{Finding, PortRef, Quoted, Service, Severity};
@@ -18,6 +19,7 @@ pub(super) enum Lack {
 }
 
 pub(super) struct Speaker<'a> {
+    pub services: &'a Services,
     pub service: &'a Service,
     pub settings: &'a Settings,
     pub secrets: &'a Secrets,
@@ -28,14 +30,12 @@ pub(super) struct Speaker<'a> {
 impl Speaker<'_> {
     pub(super) fn protocol(&mut self, port: u16) -> Result<Protocol, Lack> {
         let key = &self.service.meta.key;
-        let is_error = |finding: &Finding| finding.severity == Severity::Error;
-        if self.settings.findings.iter().any(is_error) {
+        if self.settings.has_error() {
             return Err(Lack::Unusable);
         }
         let port = find_port(self.service, &PortRef::Number(port));
         let name = port.and_then(|port| port.app_protocol.as_deref());
-        let asks_for_tls =
-            self.settings.secrets().next().is_some() || self.settings.server_name.is_some();
+        let asks_for_tls = self.settings.asks_for_tls();
         match name.map(str::to_ascii_lowercase).as_deref() {
             Some("https" | "kubernetes.io/wss" | "grpcs") => self.tls(),
             Some("http" | "kubernetes.io/ws") => self.plain(Protocol::Http1, asks_for_tls),
@@ -70,6 +70,12 @@ impl Speaker<'_> {
                 Ok(authorities) => Some(authorities),
                 Err(finding) => self.without(finding)?,
             },
+            None if self.services.external_server_name(self.service).is_some() => {
+                match self.services.system_cas(key) {
+                    Ok(authorities) => Some(authorities),
+                    Err(finding) => self.without(Some(finding))?,
+                }
+            }
             None => {
                 let message =
                     format!("{key} is reached over TLS, but its certificate is not verified");

@@ -56,6 +56,7 @@ impl Services {
             ..Resolved::default()
         };
         let mut speaker = Speaker {
+            services: self,
             service,
             settings: &settings,
             secrets,

@@ -74,6 +74,14 @@ impl Settings {
         self.ca_secret.iter().chain(&self.client_secret)
     }
 
+    pub(super) fn asks_for_tls(&self) -> bool {
+        self.secrets().next().is_some() || self.server_name.is_some()
+    }
+
+    pub(super) fn has_error(&self) -> bool {
+        (self.findings.iter()).any(|finding| finding.severity == Severity::Error)
+    }
+
     fn read(&mut self, annotation: &Annotation, key: &ObjectKey) -> Result<(), Finding> {
         let secret = || {
             annotation.read("the name of a Secret in the Service's namespace", |name| {

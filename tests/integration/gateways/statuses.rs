@@ -161,23 +161,3 @@ fn a_route_alone_is_checked_and_another_controllers_is_not() {
         (0, "no Ingress to serve\n")
     );
 }
-
-#[test]
-fn a_tcp_route_warns_of_a_policy_that_it_does_not_follow() {
-    let manifests = Gateway::new("edge").with(&["{name: a, protocol: TCP, port: 18080}"])
-        + &service_at("db", &["127.0.0.1:1".parse().unwrap()])
-        + &object(
-            "TCPRoute",
-            "db",
-            &format!("parentRefs: [name: edge], rules: [{{{}}}]", to("db")),
-        );
-    let policy = object(
-        "BackendTLSPolicy",
-        "db",
-        "targetRefs: [{kind: Service, name: db}], validation: {hostname: db.test, wellKnownCACertificates: System}",
-    );
-    let warning = "BackendTLSPolicy default/db has no effect on a TCPRoute";
-    assert!(!check(&manifests, &[]).stdout.contains(warning));
-    let report = check(&(manifests + &policy), &[]).stdout;
-    assert!(report.contains(warning), "{report}");
-}
