@@ -96,3 +96,36 @@ async fn requests_in_flight_are_limited_until_their_replies_end() {
     drop((held, client, feeder));
     eventually("room", async || edge.status("/", &[]).await == 200).await;
 }
+
+#[tokio::test]
+async fn behind_a_cdn_and_a_load_balancer_the_client_is_the_forwarded_one() {
+    let keys = [
+        "use-proxy-protocol: true",
+        "proxy-real-ip-cidr: 127.0.0.1, 198.51.100.0/24",
+        "use-forwarded-headers: true",
+    ];
+    let (cdn, denied, other) = ("198.51.100.7", "203.0.113.9", "192.0.2.1");
+    let ingress = at("/", &["denylist-source-range: 203.0.113.0/24"]);
+    let client_seen = async |edge: &Edge, peer: &str, forwarded: &str| {
+        let request = format!(
+            "PROXY TCP4 {peer} 192.0.2.80 50000 80\r\n\
+             GET / HTTP/1.1\r\nhost: app.test\r\nx-forwarded-for: {forwarded}\r\n\r\n"
+        );
+        let head = edge.proxy.raw(request).await.head().await;
+        let seen = head
+            .lines()
+            .find_map(|line| line.strip_prefix("saw-x-real-ip: "));
+        seen.unwrap_or(&head[9..12]).to_owned()
+    };
+    let both = Edge::standing_in(&keys, &[&ingress]).await;
+    assert_eq!(client_seen(&both, cdn, denied).await, "403");
+    assert_eq!(client_seen(&both, cdn, other).await, other);
+    assert_eq!(
+        client_seen(&both, cdn, &format!("{other}, {denied}")).await,
+        "403"
+    );
+    // A client that connects to the load balancer itself cannot name another address.
+    assert_eq!(client_seen(&both, denied, other).await, "403");
+    let only_proxy_protocol = Edge::standing_in(&keys[..2], &[&ingress]).await;
+    assert_eq!(client_seen(&only_proxy_protocol, cdn, denied).await, cdn);
+}

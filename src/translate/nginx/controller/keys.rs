@@ -110,7 +110,7 @@ pub(in crate::translate::nginx) const KEYS: &[Entry] = &[
     works("proxy-real-ip-cidr", Networks, "The proxies in front. Every address by default").guard(),
     works("forwarded-for-header", Text, "The header that names the client").guard(),
     works("compute-full-forwarded-for", Flag, "Appends to `X-Forwarded-For`"),
-    works("use-proxy-protocol", Flag, "Those proxies must send a PROXY header. Its port is not taken to mean HTTPS").guard(),
+    works("use-proxy-protocol", Flag, "Those proxies must send a PROXY header. Its port is not taken to mean HTTPS. With `use-forwarded-headers`, if the PROXY header names one of those proxies, `X-Forwarded-For` names the client").guard(),
     works("enable-underscores-in-headers", Flag, "Otherwise such headers are dropped"),
     works("allow-backend-server-header", Flag, "Otherwise replies have no `Server`"),
     works("proxy-add-original-uri-header", Flag, "Sets `X-Original-URI`"),

@@ -73,8 +73,8 @@ impl Builder<'_> {
             })
             .ok();
         Account {
-            // The PROXY header has named the client already.
-            hops: hops.filter(|_| is_trusted_by_flag || !wanted.is_on("use-proxy-protocol")),
+            // The PROXY header names the client, unless that may be a CDN whose headers we trust.
+            hops: hops.filter(|_| believes_origin || !wanted.is_on("use-proxy-protocol")),
             believes_origin,
             keeps_chain: believes_origin && wanted.is_on("compute-full-forwarded-for"),
             keeps_underscored_names: wanted.is_on("enable-underscores-in-headers"),
