@@ -158,6 +158,15 @@ impl HeaderEdit {
         (!is_reserved).then_some((name, value))
     }
 
+    pub fn name(&self) -> &HeaderName {
+        let (Self::Set(name, _)
+        | Self::Append(name, _)
+        | Self::SetIfAbsent(name, _)
+        | Self::Remove(name)
+        | Self::RemoveAlike(name)) = self;
+        name
+    }
+
     pub fn apply(&self, headers: &mut HeaderMap) {
         // Only a map of tens of thousands of fields is full.
         match self {
@@ -167,17 +176,24 @@ impl HeaderEdit {
             Self::SetIfAbsent(name, value) => drop(headers.try_insert(name, value.clone())),
             Self::Remove(name) => drop(headers.remove(name)),
             Self::RemoveAlike(name) => {
-                let dashed = |name: &HeaderName| name.as_str().replace('_', "-");
-                let is_alike = |other: &&HeaderName| {
-                    other.as_str().len() == name.as_str().len() && dashed(other) == dashed(name)
-                };
-                let alike: Vec<_> = headers.keys().filter(is_alike).cloned().collect();
+                let alike: Vec<_> = headers
+                    .keys()
+                    .filter(|other| is_alike(name, other))
+                    .cloned()
+                    .collect();
                 alike
                     .into_iter()
                     .for_each(|name| drop(headers.remove(name)));
             }
         }
     }
+}
+
+/// Whether two header names are equal to a server that reads `_` as `-`.
+pub fn is_alike(one: &HeaderName, other: &HeaderName) -> bool {
+    let (one, other) = (one.as_str(), other.as_str());
+    let dashed = |byte: u8| if byte == b'_' { b'-' } else { byte };
+    one.len() == other.len() && one.bytes().map(dashed).eq(other.bytes().map(dashed))
 }
 
 /// The query is left as it is. New text must be fit for a URL.

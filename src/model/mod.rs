@@ -31,7 +31,7 @@ pub use backend::{
 pub use certificate::{Certificate, ClientPolicy, Demand, tidy_pem};
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::{Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort};
+pub use filter::{Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort, is_alike};
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
     Account, Binding, ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners,

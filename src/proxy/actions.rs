@@ -11,6 +11,7 @@ use super::failure::Failure;
 use super::filters::Next;
 use super::forward::forward;
 use super::routes::LocalRoute;
+use super::wait::unless_cancelled;
 use super::{respond, stream, target};
 use crate::model::{Action, HostPort, Redirect};
 use crate::upstream::Unresolved;
@@ -102,11 +103,14 @@ async fn resolve(
     }
     let outside = &downstream.client.worker.routes.outside;
     let finding = outside.pool(&host, port, (uses_tls || head.names_https) && !is_tunnel);
-    let pool = match timeout(downstream.patience.connect_timeout, finding).await {
-        Ok(Ok(pool)) => pool,
-        Ok(Err(Unresolved::Forbidden(cause))) => return Err(Failure::Forbidden(cause)),
-        Ok(Err(Unresolved::NoAddress)) | Err(_) => return Err(Failure::NoAddress),
+    let found = async {
+        match timeout(downstream.patience.connect_timeout, finding).await {
+            Ok(Ok(pool)) => Ok(pool),
+            Ok(Err(Unresolved::Forbidden(cause))) => Err(Failure::Forbidden(cause)),
+            Ok(Err(Unresolved::NoAddress)) | Err(_) => Err(Failure::NoAddress),
+        }
     };
+    let pool = unless_cancelled(downstream.reply, downstream.deadline, found).await?;
     match is_tunnel {
         true => stream::connect(&pool, downstream).await,
         false => forward(&pool, downstream).await,

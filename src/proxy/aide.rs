@@ -1,5 +1,6 @@
 //! Requests that we make ourselves, to a filter's backend.
 
+use std::net::IpAddr;
 use std::task::{Context, Poll};
 
 use super::connection::Client;
@@ -12,10 +13,11 @@ use super::record::Record;
 use super::routes::LocalRoute;
 use crate::wire::{BodyWriter, Error, Frame, ReplyHead, ReplyWriter, RequestHead, Timer, http1};
 
-/// Gives the reply's head, and drops its body.
+/// Gives the reply's head, and drops its body. `sender` is the client behind a trusted proxy.
 pub(super) async fn call(
     route: &LocalRoute,
     client: &Client,
+    sender: Option<IpAddr>,
     head: &RequestHead,
     body: Vec<Frame>,
 ) -> Result<ReplyHead, Failure> {
@@ -33,6 +35,7 @@ pub(super) async fn call(
         (&mut body, &mut reply, &mut timer),
         Record::unstamped(client),
     );
+    downstream.record.sender.address = sender;
     let forwarded = forward(pool, &mut downstream).await;
     forwarded
         .inspect_err(|failure| tracing::debug!("a call to {} failed: {failure}", pool.name))?;

@@ -18,9 +18,10 @@ use super::intake::Intake;
 use super::outlet::Outlet;
 use super::record::Record;
 use super::request::fail;
-use super::{auth, routing};
+use super::wait::unless_cancelled;
+use super::{auth, routing, trailers};
 use crate::model::ErrorPages;
-use crate::wire::{BodyReader, ReplyHead, ReplyWriter, RequestHead, Timer};
+use crate::wire::{BodyReader, Frame, ReplyHead, ReplyWriter, RequestHead, Timer};
 
 static X_CODE: HeaderName = HeaderName::from_static("x-code");
 
@@ -32,7 +33,7 @@ pub(super) async fn handle(
     mut next: Result<Next, Failure>,
 ) -> Instant {
     while next == Ok(Next::Authenticate) {
-        next = match auth::check(client, head, &mut record).await {
+        next = match authenticate(client, head, reply, &mut record).await {
             Ok(Next::Proceed) => routing::resume(client, head, &mut record),
             refusal => refusal,
         };
@@ -89,9 +90,16 @@ pub(super) async fn handle(
         (Err(failure), ..) => Err(failure),
     };
     if let Some(whole) = downstream.body.whole() {
-        care.copies
-            .into_iter()
-            .for_each(|copy| copy.send(client, whole));
+        let facts = Facts::new(client, head, &downstream.record);
+        for copy in care.copies {
+            let frames = whole.iter().filter_map(Frame::try_clone);
+            copy.send(
+                client,
+                frames
+                    .map(|frame| trailers::sanitise(frame, facts))
+                    .collect(),
+            );
+        }
     }
     if downstream.reply.withheld.is_some() {
         served = Ok(());
@@ -110,6 +118,24 @@ pub(super) async fn handle(
         }
     }
     downstream.record.finish(client, head, served.err())
+}
+
+/// The time that this takes counts against the rule's total timeout.
+async fn authenticate(
+    client: &Client,
+    head: &mut RequestHead,
+    reply: &mut dyn ReplyWriter,
+    record: &mut Record,
+) -> Result<Next, Failure> {
+    let total_timeout =
+        (record.route.as_ref()).and_then(|route| route.patience.as_ref()?.total_timeout);
+    let deadline = total_timeout.map(|total| record.started + total);
+    let next = unless_cancelled(reply, deadline, auth::check(client, head, record)).await;
+    record.marks().auth_time = record.started.elapsed();
+    next.map_err(|failure| match failure {
+        Failure::ReplyTimeout => Failure::AuthTimeout,
+        other => other,
+    })
 }
 
 async fn gather(

@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::accept::Arrival;
+use super::connection_auth::SignedIn;
 use super::identity::Identity;
 use super::listener::{LocalListener, Setup};
 use super::worker::Worker;
@@ -34,6 +35,7 @@ pub(super) struct Client {
     pub(super) is_trusted: bool,
     /// The certificate that it has shown.
     pub(super) identity: Option<Box<Identity>>,
+    pub(super) signed_in: SignedIn,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,6 +65,7 @@ impl Client {
             address: HeaderValue::from_static(""),
             is_trusted: false,
             identity: None,
+            signed_in: SignedIn::default(),
         };
         client.set_address(peer.to_canonical());
         client
@@ -77,6 +80,7 @@ impl Client {
             server_name: None,
             address: self.address.clone(),
             identity: None,
+            signed_in: SignedIn::default(),
             ..*self
         }
     }

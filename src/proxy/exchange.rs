@@ -16,6 +16,7 @@ use super::replay::Replay;
 use super::reply_edits::{self, Author};
 use super::retry;
 use super::routes::LocalRoute;
+use super::trailers::Sanitised;
 use crate::wire::{
     BodyReader, BodyWriter, Error, Relay, RelayError, ReplyHead, ReplyReader, ReplyWriter,
     RequestHead, Timer, grpc_status,
@@ -152,7 +153,11 @@ impl Exchange {
         if self.deadline.is_none() && self.upload.is_none() {
             let (patience, now) = (downstream.patience, self.last_progress);
             let from_now = |limit: Option<Duration>| Some(now + limit?);
-            downstream.deadline = downstream.deadline.or(from_now(patience.total_timeout));
+            let spent = downstream.record.auth_time();
+            let left = patience
+                .total_timeout
+                .map(|total| total.saturating_sub(spent));
+            downstream.deadline = downstream.deadline.or(from_now(left));
             let ends = [downstream.deadline, from_now(patience.attempt_timeout)];
             self.deadline = ends.into_iter().flatten().min();
         }
@@ -168,7 +173,11 @@ impl Exchange {
         let Some(upload) = &mut self.upload else {
             return Ok(());
         };
-        let polled = upload.poll(cx, &mut downstream.body, to_backend);
+        let mut body = Sanitised {
+            body: &mut downstream.body,
+            facts: Facts::new(downstream.client, downstream.head, &downstream.record),
+        };
+        let polled = upload.poll(cx, &mut body, to_backend);
         downstream.record.outcome.bytes_received = downstream.body.bytes_read;
         match polled {
             Poll::Pending => {}

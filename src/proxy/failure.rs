@@ -25,6 +25,8 @@ pub(super) enum Failure {
     Unauthorized,
     #[error("the auth server gave no verdict")]
     AuthFailed(&'static str),
+    #[error("authentication did not finish in time")]
+    AuthTimeout,
     #[error("too many passwords are waiting to be checked")]
     TooManyPasswords,
     #[error("too many requests from this address")]
@@ -87,6 +89,7 @@ impl Failure {
             Self::Forbidden(_) => (403, "forbidden"),
             Self::Unauthorized => (401, "unauthorized"),
             Self::AuthFailed(_) => (500, "auth_failed"),
+            Self::AuthTimeout => (504, "auth_failed"),
             Self::TooManyPasswords => (503, "auth_failed"),
             Self::Limited(status) => (status.as_u16(), "limited"),
             Self::BodyTooLarge => (413, "body_too_large"),

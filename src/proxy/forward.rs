@@ -1,18 +1,19 @@
 //! Picks an endpoint and a connection to it, and tries again where that is safe.
 
 use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
+use std::rc::Rc;
 
+use futures_util::TryFutureExt;
 use http::Version;
 use http::uri::Scheme;
 use tokio::time::Instant;
 
 use super::exchange::{Downstream, Ended, Exchange};
 use super::failure::Failure;
+use super::wait::unless_cancelled;
 use super::{retry, tunnel};
 use crate::telemetry::Outcome;
-use crate::upstream::{Checkout, DialError, Fault, InFlight, Needs, Pool};
+use crate::upstream::{Checkout, DialError, Endpoint, Fault, InFlight, Needs, Pool};
 use crate::wire::{BodyReader, Error, ReplyWriter, http1};
 
 pub(super) async fn forward(
@@ -20,17 +21,17 @@ pub(super) async fn forward(
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
-    let pinned = downstream
-        .record
-        .marks
-        .as_ref()
-        .and_then(|marks| marks.endpoint_in(pool));
+    let (client, record) = (downstream.client, &downstream.record);
+    let pinned = (client.signed_in.endpoint_in(pool, &record.sender))
+        .or_else(|| record.marks.as_ref()?.endpoint_in(pool));
     let mut endpoint = pinned.or_else(|| pool.pick()).ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
         downstream.record.note_attempt(&endpoint);
         let attempted = attempt(&endpoint, downstream).await;
-        judge(pool, &endpoint, attempted, &mut downstream.record.outcome);
+        if !(matches!(attempted, Err(Failure::ReplyTimeout)) && was_short_of_time(downstream)) {
+            judge(pool, &endpoint, attempted, &mut downstream.record.outcome);
+        }
         let Err(failure) = attempted else {
             return Ok(());
         };
@@ -50,6 +51,19 @@ pub(super) async fn forward(
         };
         endpoint = pool.pick_except(&tried).or_else(again).ok_or(failure)?;
     }
+}
+
+/// Whether the request's deadline ended an attempt that had only a part of the time, since
+/// authentication or earlier attempts took the rest. That says nothing about the endpoint.
+fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
+    let (record, limits) = (
+        &downstream.record,
+        downstream.patience.total_timeout.zip(downstream.deadline),
+    );
+    limits.is_some_and(|(total, deadline)| {
+        Instant::now() >= deadline
+            && (record.outcome.attempts > 1 || record.auth_time() > total / 10)
+    })
 }
 
 /// A client's fault, our own or an orderly refusal of a stream is not held against an endpoint.
@@ -80,6 +94,9 @@ async fn attempt(
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
     let head = downstream.head;
+    let private =
+        (downstream.client.signed_in).private_copy(endpoint, head, &downstream.record.sender);
+    let endpoint = private.as_ref().unwrap_or(endpoint);
     let needs = Needs {
         http1: head.upgrade.is_some(),
         certainly_open: head.has_body || !head.method.is_idempotent(),
@@ -127,25 +144,14 @@ async fn attempt(
 }
 
 async fn connect(
-    endpoint: &InFlight,
+    endpoint: &Rc<Endpoint>,
     needs: Needs,
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<Checkout, Failure> {
-    let mut connecting = pin!(endpoint.connect(needs, downstream.patience.connect_timeout));
+    let connecting = endpoint.connect(needs, downstream.patience.connect_timeout);
+    let connecting = connecting.map_err(Failure::Connect);
     let started = Instant::now();
-    let connected = poll_fn(|cx| {
-        if let Poll::Ready(cause) = downstream.reply.poll_abandoned(cx) {
-            return Poll::Ready(Err(Failure::from_client(cause)));
-        }
-        if downstream
-            .deadline
-            .is_some_and(|deadline| downstream.timer.poll_until(cx, deadline).is_ready())
-        {
-            return Poll::Ready(Err(Failure::ReplyTimeout));
-        }
-        connecting.as_mut().poll(cx).map_err(Failure::Connect)
-    })
-    .await;
+    let connected = unless_cancelled(downstream.reply, downstream.deadline, connecting).await;
     if let Some(marks) = &mut downstream.record.marks {
         marks.connect_time += started.elapsed();
     }

@@ -58,6 +58,7 @@ async fn serve(
 ) {
     let _watching = client.listener().drain.watch().await;
     let mut streams = FuturesUnordered::new();
+    let max_streams = client.limits().max_streams as usize;
     let mut lifetime = Lifetime {
         client,
         timer: Timer::default(),
@@ -67,15 +68,31 @@ async fn serve(
     };
     let _ = socket
         .drive(pin!(poll_fn(|cx| {
-            while let Poll::Ready(accepted) = connection.poll_accept(cx) {
-                let Some(Ok((request, respond))) = accepted else {
-                    return Poll::Ready(());
+            loop {
+                // `h2` forgets a stream when the client resets it. We count it until its work has
+                // ended, and meanwhile new streams wait in `h2`'s bounded queue.
+                let was_full = loop {
+                    if streams.len() >= max_streams {
+                        if connection.poll_closed(cx).is_ready() {
+                            return Poll::Ready(());
+                        }
+                        break true;
+                    }
+                    match connection.poll_accept(cx) {
+                        Poll::Ready(Some(Ok((request, respond)))) => {
+                            streams.push(answer(client, request, respond));
+                            lifetime.has_served = true;
+                        }
+                        Poll::Ready(_) => return Poll::Ready(()),
+                        Poll::Pending => break false,
+                    }
                 };
-                streams.push(answer(client, request, respond));
-                lifetime.has_served = true;
-            }
-            while let Poll::Ready(Some(ended)) = streams.poll_next_unpin(cx) {
-                lifetime.last_active = ended;
+                while let Poll::Ready(Some(ended)) = streams.poll_next_unpin(cx) {
+                    lifetime.last_active = ended;
+                }
+                if !was_full || streams.len() >= max_streams {
+                    break;
+                }
             }
             if let Some(since) = socket.head_awaited_since()
                 && lifetime.poll_head_timeout(cx, since).is_ready()

@@ -26,6 +26,8 @@ pub(super) struct Marks {
     pub(super) target: Option<String>,
     pub(super) matched_as: Option<Name>,
 
+    /// The routes with filters that a request with a body passed before its last route.
+    pub(super) earlier_routes: Vec<Rc<LocalRoute>>,
     /// Those with filters for the reply, in the order in which the request passed them.
     pub(super) replying: Vec<Rc<LocalRoute>>,
     /// Those inside branches that were taken.
@@ -43,6 +45,8 @@ pub(super) struct Marks {
     pub(super) auth_reply: Option<Rc<AuthReply>>,
     /// The index of the filter that is waiting.
     pub(super) paused_at: usize,
+    /// Time from the start of the request to the end of its authentication.
+    pub(super) auth_time: Duration,
     /// Before it could be forwarded.
     pub(super) waited: Duration,
     pub(super) connect_time: Duration,

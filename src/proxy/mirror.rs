@@ -33,7 +33,7 @@ pub(super) fn copy(
         .and_then(|route| Copy::new(mirror, route, Facts::new(client, head, record)));
     match copy {
         Some(copy) if copy.head.has_body => record.marks().care().copies.push(copy),
-        Some(copy) => copy.send(client, &[]),
+        Some(copy) => copy.send(client, Vec::new()),
         None => {}
     }
 }
@@ -54,14 +54,13 @@ impl Copy {
         Some(Self { route, head })
     }
 
-    pub(super) fn send(self, client: &Client, body: &[Frame]) {
+    pub(super) fn send(self, client: &Client, body: Vec<Frame>) {
         let Some(held) = client.worker.mirrors.take(1) else {
             return;
         };
         let client = client.shadow();
-        let frames = body.iter().filter_map(Frame::try_clone).collect();
         tokio::task::spawn_local(async move {
-            let _ = aide::call(&self.route, &client, &self.head, frames).await;
+            let _ = aide::call(&self.route, &client, None, &self.head, body).await;
             drop(held);
         });
     }

@@ -49,7 +49,8 @@ fn every_reading_agrees(
         (winner.into_iter().chain(table.unescaped_matches(&request)))
             .all(|other| !is_stricter(other, chosen))
     };
-    resegmented.iter().all(is_exposed)
+    !is_resolved_in_stages(request.path)
+        && resegmented.iter().all(is_exposed)
         && (spellings(request.path, &resegmented).iter()).all(meets_no_more_controls)
 }
 
@@ -75,9 +76,10 @@ fn no_reading_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> 
         let other = table.route(&Lookup { path, ..*request });
         other.is_some_and(|other| other.denies_all())
     };
-    !spellings(&normal, &resegmented(&normal))
-        .iter()
-        .any(is_denied)
+    !is_resolved_in_stages(&normal)
+        && !spellings(&normal, &resegmented(&normal))
+            .iter()
+            .any(is_denied)
 }
 
 /// A rule's conditions, such as a snippet's `location` or `if`, may deny paths within the rule.
@@ -130,6 +132,18 @@ fn is_stricter(other: &Route, chosen: &Route) -> bool {
 
 fn guards(rule: &Rule) -> impl Iterator<Item = &Filter> {
     rule.filters.iter().filter(|filter| filter.is_guard())
+}
+
+/// A backend may resolve `..`, then decode, and resolve again. Such a path has too many readings to
+/// check, and no application needs one.
+fn is_resolved_in_stages(path: &str) -> bool {
+    path.contains("..")
+        && readings::others(path).any(|reading| {
+            reading.split('/').any(|segment| segment == "..")
+                && readings::others(&remove_dot_segments(&reading))
+                    .next()
+                    .is_some()
+        })
 }
 
 /// The readings in which the path has other segments.

@@ -73,6 +73,12 @@ impl Record {
         self.marks.get_or_insert_default()
     }
 
+    pub(super) fn auth_time(&self) -> Duration {
+        self.marks
+            .as_ref()
+            .map_or(Duration::ZERO, |marks| marks.auth_time)
+    }
+
     pub(super) fn address(&self, client: &Client) -> IpAddr {
         self.sender.address.unwrap_or(client.ip)
     }

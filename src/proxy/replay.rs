@@ -1,6 +1,5 @@
 use std::task::{Context, Poll, Waker, ready};
 
-use super::forwarded::remove_claims;
 use crate::wire::{BodyReader, Error, Frame};
 
 const MAX_KEPT_BYTES: usize = 64 * 1024;
@@ -73,10 +72,7 @@ impl<R: BodyReader> BodyReader for Replay<'_, R> {
             return Poll::Ready(Ok(frame));
         }
         // What goes through a pipe cannot be kept.
-        let mut frame = ready!(self.source.poll_frame(cx, may_pipe && self.kept.is_none()))?;
-        if let Frame::Trailers(trailers) = &mut frame {
-            remove_claims(trailers, false);
-        }
+        let frame = ready!(self.source.poll_frame(cx, may_pipe && self.kept.is_none()))?;
         self.position += 1;
         self.bytes_read += frame.data_len() as u64;
         let fits = self.bytes_read <= MAX_KEPT_BYTES as u64 && position < MAX_KEPT_FRAMES;

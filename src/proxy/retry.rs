@@ -1,14 +1,13 @@
 //! Whether a request is tried again, and when.
 
-use std::future::poll_fn;
-use std::task::Poll;
 use std::time::Duration;
 
 use http::StatusCode;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::exchange::Downstream;
 use super::failure::Failure;
+use super::wait::unless_cancelled;
 use crate::model::Retry;
 use crate::upstream::{DialError, Pool};
 use crate::wire::{BodyReader, Error, ReplyWriter};
@@ -82,13 +81,9 @@ pub(super) async fn back_off(
     let doublings = downstream.record.outcome.attempts.saturating_sub(1);
     let factor = 2u32.saturating_pow(doublings.into()).min(LONGEST_BACKOFF);
     let end = Instant::now() + (first_wait * factor).mul_f64(1.0 + fastrand::f64() / 2.0);
-    let (end, result) = match downstream.deadline {
-        Some(deadline) if deadline <= end => (deadline, Err(Failure::ReplyTimeout)),
-        _ => (end, Ok(())),
-    };
-    poll_fn(|cx| match downstream.reply.poll_abandoned(cx) {
-        Poll::Ready(cause) => Poll::Ready(Err(Failure::from_client(cause))),
-        Poll::Pending => downstream.timer.poll_until(cx, end).map(|()| result),
+    unless_cancelled(downstream.reply, downstream.deadline, async {
+        sleep_until(end).await;
+        Ok(())
     })
     .await
 }

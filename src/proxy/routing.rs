@@ -103,9 +103,18 @@ fn follow(
     for _ in 0..MAX_ROUTES {
         record.route = Some(route.clone());
         let next = filters::apply((&route, std::mem::take(&mut start)), client, head, record)?;
+        if route.onward().is_some() && head.has_body && !route.filters().is_empty() {
+            record.marks().earlier_routes.push(route.clone());
+        }
         route = match (&next, route.onward()) {
             (Next::Proceed, Some(Onward::Split(split))) => {
-                let deal = || split.next(client.worker.index);
+                let deal = || {
+                    let signed_in =
+                        client
+                            .signed_in
+                            .share_in(split, &client.worker.routes, &record.sender);
+                    signed_in.or_else(|| split.next(client.worker.index))
+                };
                 let share = match &mut record.marks {
                     Some(marks) => steer(marks, split, client, deal),
                     None => deal(),

@@ -11,6 +11,7 @@ use super::failure::Failure;
 use super::forward::judge;
 use super::patience::Patience;
 use super::record::Record;
+use super::wait::unless_cancelled;
 use super::{routing, tunnel};
 use crate::upstream::{InFlight, Pool};
 use crate::wire::http1::Connection;
@@ -62,7 +63,8 @@ pub(super) async fn connect(
     downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
 ) -> Result<(), Failure> {
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
-    let (_endpoint, backend) = open(pool, downstream.patience, &mut downstream.record).await?;
+    let opening = open(pool, downstream.patience, &mut downstream.record);
+    let (_endpoint, backend) = unless_cancelled(downstream.reply, None, opening).await?;
     let reply = &mut *downstream.reply;
     reply
         .push_head(ReplyHead::new(StatusCode::OK))

@@ -15,7 +15,7 @@ use tokio::task::spawn_local;
 
 use super::accept::{Bound, Dispatcher, Handoff};
 use super::allowance::Allowance;
-use super::auth_call::Verdicts;
+use super::auth_cache::AuthResponses;
 use super::drain::{Phase, reach};
 use super::limiter::Limiter;
 use super::listener::{LocalListener, Setup};
@@ -52,7 +52,7 @@ pub(super) struct Worker {
     pub(super) gathered_bytes: Allowance,
     pub(super) limiter: Arc<Limiter>,
     pub(super) hasher: Hasher,
-    pub(super) verdicts: Verdicts,
+    pub(super) auth_responses: AuthResponses,
     /// Of UDP.
     pub(super) flows: Cell<u64>,
     phase: watch::Receiver<Phase>,
@@ -142,7 +142,7 @@ impl Worker {
             gathered_bytes: Allowance::new(intake::MAX_GATHERED_IN_ALL),
             limiter,
             hasher: Hasher::new(),
-            verdicts: Verdicts::default(),
+            auth_responses: AuthResponses::default(),
             flows: Cell::new(0),
             phase,
             access_log: options

@@ -14,10 +14,13 @@ use super::dial::{DialError, Dialed, Dialer};
 use super::health::Health;
 use super::multiplexed::{Multiplexed, StreamSlot};
 use super::service::Member;
-use crate::model::{Distance, HttpVersion, Zone};
+use crate::model::{self, Distance, HttpVersion, Zone};
 use crate::wire::http1;
 
 const MAX_IDLE_CONNECTIONS: usize = 1024;
+/// For one endpoint of a worker. Past this, a private connection is closed after its request.
+const MAX_PRIVATE_COPIES: usize = 4096;
+const MAX_PRIVATE_IDLE_CONNECTIONS: usize = 4;
 /// Sweeps come once a second.
 pub(super) const MAX_IDLE_SWEEPS: u8 = 60;
 const SHUNNED_SWEEPS: u8 = 10;
@@ -37,6 +40,8 @@ pub struct Endpoint {
     in_flight: Cell<u32>,
     /// Newest last.
     idle: RefCell<Vec<Idle>>,
+    max_idle: usize,
+    private_copies: RefCell<Vec<Rc<Self>>>,
     multiplexed: RefCell<Vec<Rc<Multiplexed>>>,
     /// Assumed of a TLS endpoint until its ALPN says otherwise.
     speaks_http2: Cell<bool>,
@@ -80,12 +85,46 @@ impl Endpoint {
             shunned_for: Cell::new(0),
             in_flight: Cell::new(0),
             idle: RefCell::default(),
+            max_idle: MAX_IDLE_CONNECTIONS,
+            private_copies: RefCell::default(),
             multiplexed: RefCell::default(),
             speaks_http2: Cell::new(dialer.version() != HttpVersion::Http1),
             shared_dial: RefCell::default(),
             dialer,
             fingerprint: OnceCell::new(),
         }
+    }
+
+    /// The same address with connections of its own, for one client. It uses HTTP/1.1 where the
+    /// endpoint offers a choice, since servers refuse to sign in an HTTP/2 connection.
+    pub fn private_copy(&self, needs_http2: bool) -> Rc<Self> {
+        let member = Member {
+            endpoint: model::Endpoint {
+                address: self.address,
+                distance: self.distance.get(),
+                zone: self.zone.get(),
+                zone_name: None,
+            },
+            health: self.health.clone(),
+        };
+        let speaks_http2 =
+            self.dialer.version() == HttpVersion::Http2 || (needs_http2 && self.speaks_http2.get());
+        let copy = Rc::new(Self {
+            max_idle: MAX_PRIVATE_IDLE_CONNECTIONS,
+            speaks_http2: speaks_http2.into(),
+            ..Self::new(&member, self.dialer.clone())
+        });
+        let mut copies = self.private_copies.borrow_mut();
+        if copies.len() < MAX_PRIVATE_COPIES {
+            copies.push(copy.clone());
+        }
+        copy
+    }
+
+    /// Requests in flight keep their connections until they end.
+    pub fn close_connections(&self) {
+        self.idle.take();
+        self.multiplexed.take();
     }
 
     /// Of its address, and the same in every process.
@@ -172,7 +211,7 @@ impl Endpoint {
 
     pub fn keep(&self, connection: Box<http1::Connection>) {
         let mut idle = self.idle.borrow_mut();
-        if idle.len() < MAX_IDLE_CONNECTIONS {
+        if idle.len() < self.max_idle {
             idle.push(Idle {
                 connection,
                 sweeps: 0,
@@ -224,7 +263,9 @@ impl Endpoint {
             idle.sweeps <= MAX_IDLE_SWEEPS && idle.connection.seems_usable()
         });
         multiplexed.retain(|connection| connection.survives_sweep());
-        !idle.is_empty() || !multiplexed.is_empty()
+        let mut copies = self.private_copies.borrow_mut();
+        copies.retain(|copy| copy.sweep() || Rc::strong_count(copy) > 1);
+        !idle.is_empty() || !multiplexed.is_empty() || !copies.is_empty()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The real binary, through real sockets.
 
+mod access;
 mod admin;
-mod ambiguous_paths;
 mod backend_tls;
 mod baselines;
 mod check;

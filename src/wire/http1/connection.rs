@@ -61,6 +61,24 @@ impl Connection {
         !self.input.borrow().is_empty()
     }
 
+    pub fn is_mid_body(&self) -> bool {
+        self.is_mid_body.get()
+    }
+
+    /// Waits for the peer to close, even behind unread input. Nothing may use the connection meanwhile.
+    #[cfg(target_os = "linux")]
+    #[expect(clippy::await_holding_refcell_ref, reason = "nothing else uses it")]
+    pub async fn closed_by_peer(&self) {
+        // tokio reports a close to this interest too, and no socket of ours is registered for urgent data.
+        let socket = self.socket.borrow();
+        let _ = socket.tcp().ready(tokio::io::Interest::PRIORITY).await;
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub async fn closed_by_peer(&self) {
+        std::future::pending().await
+    }
+
     /// As much as a reply needs to know of a request that could not be read.
     pub fn guess_method(&self) -> Method {
         if self.input.borrow().starts_with(b"HEAD ") {

@@ -140,12 +140,11 @@ impl BodyWriter for ServerWriter<'_> {
 
     fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
         let connection = self.writer.connection;
-        // The body's reader sees a client leave mid-request, and one that pipelines is still here.
-        if !connection.is_mid_body.get()
-            && !connection.has_input()
-            && let Err(cause) = ready!(connection.poll_more(cx, SMALL_READ))
-        {
-            return Poll::Ready(cause);
+        // The body's reader sees a client leave mid-request. Pipelined requests are read ahead.
+        while !connection.is_mid_body.get() && connection.input.borrow().len() < SMALL_READ {
+            if let Err(cause) = ready!(connection.poll_more(cx, SMALL_READ)) {
+                return Poll::Ready(cause);
+            }
         }
         Poll::Pending
     }

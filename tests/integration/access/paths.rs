@@ -1,15 +1,9 @@
 //! Paths that a backend could read as other paths, beside rewrites and access controls.
 
-use serde_json::json;
-
-use crate::harness::*;
-
-/// No client of these tests has this address.
-const OFFICE: &str = "192.0.2.0/24";
-const NGINX: &str = "nginx.ingress.kubernetes.io";
+use super::*;
 
 /// The path that the backend got, or else the status.
-async fn outcome(address: std::net::SocketAddr, path: &str) -> String {
+async fn outcome(address: SocketAddr, path: &str) -> String {
     let mut raw = Raw::connect(address).await;
     raw.send(format!("GET {path} HTTP/1.1\r\nhost: app.test\r\n\r\n"))
         .await;
@@ -20,25 +14,10 @@ async fn outcome(address: std::net::SocketAddr, path: &str) -> String {
     uri.unwrap_or(&head[9..12]).to_owned()
 }
 
-async fn assert_outcomes(address: std::net::SocketAddr, cases: &[(&str, &str)]) {
+async fn assert_outcomes(address: SocketAddr, cases: &[(&str, &str)]) {
     for (path, expected) in cases {
         assert_eq!(outcome(address, path).await, *expected, "{path}");
     }
-}
-
-/// Each annotation is under nginx's prefix.
-fn ingress(name: &str, path: &str, annotations: &[(&str, &str)]) -> String {
-    let annotations = annotations
-        .iter()
-        .map(|(name, value)| (format!("{NGINX}/{name}"), json!(value)));
-    let backend = json!({"service": {"name": "app", "port": {"number": 80}}});
-    let paths = json!([{"path": path, "pathType": "ImplementationSpecific", "backend": backend}]);
-    let object = json!({
-        "apiVersion": "networking.k8s.io/v1", "kind": "Ingress",
-        "metadata": {"name": name, "annotations": serde_json::Map::from_iter(annotations)},
-        "spec": {"ingressClassName": "nginx", "rules": [{"host": "app.test", "http": {"paths": paths}}]},
-    });
-    format!("---\n{object}\n")
 }
 
 /// With and without `--compat`.
@@ -56,35 +35,19 @@ async fn assert_in_both_modes(manifests: &str, cases: &[(&str, &str)]) {
 
 #[tokio::test]
 async fn a_gateway_rewrite_leads_to_no_path_of_a_protected_rule() {
-    let (app, ip) = (Backend::echo().await, spare_address());
-    let rewrite = |to: &str| {
-        format!(
-            "filters: [{{type: URLRewrite, urlRewrite: {{path: {{type: ReplacePrefixMatch, replacePrefixMatch: {to}}}}}}}]"
-        )
-    };
-    let route = |name: &str, annotations: &str, prefix: &str, rest: String| {
-        format!(
-            "---\napiVersion: gateway.networking.k8s.io/v1\nkind: HTTPRoute\n\
-             metadata: {{name: {name}, annotations: {{{annotations}}}}}\n\
-             spec: {{parentRefs: [name: edge], rules: [{{matches: [path: {{value: {prefix}}}], {rest}}}]}}\n"
-        )
-    };
-    let to_app = |filters: String| format!("{filters}, backendRefs: [{{name: app, port: 80}}]");
-    let share = format!("{{name: app, port: 80, {}}}", rewrite("/app/split"));
-    let list = format!("gunwale.dev/allowlist-source-range: {OFFICE}");
+    let (app, edge) = (Backend::echo().await, gateway_address());
+    let rule = |prefix: &str, to: &str| json!({"matches": [{"path": {"value": prefix}}], "filters": [rewrite_prefix(to)], "backendRefs": [{"name": "app", "port": 80}]});
+    let share = json!({"name": "app", "port": 80, "filters": [rewrite_prefix("/app/split")]});
+    let split = json!({"matches": [{"path": {"value": "/split"}}], "backendRefs": [share, share]});
     let manifests = [
-        format!(
-            "apiVersion: gateway.networking.k8s.io/v1\nkind: Gateway\nmetadata: {{name: edge}}\n\
-             spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: http, protocol: HTTP, port: 18080}}]}}\n"
+        gateway(edge),
+        http_route("open", &[], rule("/", "/app")),
+        http_route(
+            "admin",
+            &[("allowlist-source-range", OFFICE)],
+            rule("/admin", "/app/admin"),
         ),
-        route("open", "", "/", to_app(rewrite("/app"))),
-        route("admin", &list, "/admin", to_app(rewrite("/app/admin"))),
-        route(
-            "split",
-            "",
-            "/split",
-            format!("backendRefs: [{share}, {share}]"),
-        ),
+        http_route("split", &[], split),
         service("app", &[&app]),
     ];
     let _proxy = Proxy::start(manifests.concat()).await;
@@ -101,7 +64,7 @@ async fn a_gateway_rewrite_leads_to_no_path_of_a_protected_rule() {
         ("/split/x", "/app/split/x"),
         ("/split/..%2F..%2Fsplit/x", "400"),
     ];
-    assert_outcomes((ip, 18080).into(), &cases).await;
+    assert_outcomes(edge, &cases).await;
 }
 
 #[tokio::test]
@@ -191,6 +154,7 @@ async fn another_spelling_of_a_protected_path_is_refused() {
         ("/ann%40home/x", "403"),
         ("/ann@home/x", "400"),
         ("/bob@home/x", "/bob@home/x"),
+        (r"/p/a%2Fb\..\..\x%2F..%2Fjobs:purge", "400"),
     ];
     assert_outcomes(proxy.http, &cases).await;
 }

@@ -1,0 +1,69 @@
+//! Some servers merge a request's trailers into its headers. So a client may not send as a trailer
+//! what it may not send as a header, nor change a header after the filters have seen it.
+
+use std::task::{Context, Poll};
+
+use http::HeaderName;
+use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
+
+use super::account;
+use super::facts::Facts;
+use super::forwarded::{remove_claims, remove_where};
+use super::identity::X_FORWARDED_CLIENT_CERT;
+use crate::model::{Filter, Forwarding, is_alike};
+use crate::wire::{BodyReader, Error, Frame};
+
+/// A request's body without the trailers that it may not have.
+pub(super) struct Sanitised<'a, R> {
+    pub(super) body: &'a mut R,
+    pub(super) facts: Facts<'a>,
+}
+
+impl<R: BodyReader> BodyReader for Sanitised<'_, R> {
+    #[inline]
+    fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
+        let frame = self.body.poll_frame(cx, may_pipe);
+        frame.map_ok(|frame| sanitise(frame, self.facts))
+    }
+}
+
+#[inline]
+pub(super) fn sanitise(mut frame: Frame, facts: Facts<'_>) -> Frame {
+    if let Frame::Trailers(trailers) = &mut frame {
+        remove_claims(trailers, false);
+        remove_where(trailers, |name| is_reserved(name, facts));
+    }
+    frame
+}
+
+#[cold]
+fn is_reserved(name: &HeaderName, facts: Facts<'_>) -> bool {
+    let (client, record) = (facts.client, facts.record);
+    let manners = &client.listener().manners;
+    let is_dropped_as_header = matches!(
+        &manners.forwarding,
+        Forwarding::Detail(account) if !account.keeps_underscored_names && name.as_str().contains('_')
+    );
+    let credentials = [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE];
+    let mut names =
+        (credentials.iter().chain(&manners.reserved_headers)).chain(facts.head.headers.keys());
+    let earlier_routes = record.marks.iter().flat_map(|marks| &marks.earlier_routes);
+    let mut filters = (earlier_routes.chain(&record.route)).flat_map(|route| route.filters());
+    is_dropped_as_header
+        || account::replaces(client, name)
+        || names.any(|other| is_alike(name, other))
+        || filters.any(|filter| controls(filter, name))
+}
+
+/// Whether the filter sets or removes this header, for any request.
+fn controls(filter: &Filter, name: &HeaderName) -> bool {
+    let is_it = |other: &HeaderName| is_alike(name, other);
+    match filter {
+        Filter::When(branch) => branch.then.iter().any(|filter| controls(filter, name)),
+        Filter::Request(edit) => is_it(edit.name()),
+        Filter::Tell(own, _) => is_it(own),
+        Filter::Authenticate(auth) => auth.call.iter().flat_map(|call| &call.copied).any(is_it),
+        Filter::PassClientIdentity => is_it(&X_FORWARDED_CLIENT_CERT),
+        _ => false,
+    }
+}

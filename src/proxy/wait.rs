@@ -1,0 +1,44 @@
+//! Ends a request's waits when its client leaves or its deadline passes.
+
+use std::future::{pending, poll_fn};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::failure::Failure;
+use crate::wire::ReplyWriter;
+
+/// A client may send a whole body and close at once. Its request still arrives after a short wait.
+const UNREAD_BODY_GRACE: Duration = Duration::from_millis(250);
+
+/// Drops `work` if it is not the first to end. Call it only before the response has begun.
+pub(super) async fn unless_cancelled<T>(
+    response: &mut (impl ReplyWriter + ?Sized),
+    deadline: Option<Instant>,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let expired = async {
+        match deadline {
+            Some(deadline) => sleep_until(deadline).await,
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        biased;
+        failure = client_left(response) => Err(failure),
+        () = expired => Err(Failure::ReplyTimeout),
+        result = work => result,
+    }
+}
+
+async fn client_left(response: &mut (impl ReplyWriter + ?Sized)) -> Failure {
+    // An HTTP/1 writer finds the end of the stream by reading, which an unread body prevents.
+    if let Some(connection) = response.http1_connection()
+        && connection.is_mid_body()
+    {
+        connection.closed_by_peer().await;
+        sleep(UNREAD_BODY_GRACE).await;
+        return Failure::ClientGone;
+    }
+    Failure::from_client(poll_fn(|cx| response.poll_abandoned(cx)).await)
+}
