@@ -12,6 +12,8 @@ pub struct Ingress {
     pub meta: Meta,
     /// `spec.ingressClassName`, or else the older annotation.
     pub class: Option<Name>,
+    /// The class is from the annotation, even if that is empty.
+    pub is_class_annotated: bool,
     pub annotations: Box<[Annotation]>,
     /// With its line.
     pub default_backend: Option<(IngressBackend, u32)>,
@@ -108,7 +110,9 @@ impl Ingress {
         ]);
         let annotations = metadata.get("annotations");
         let class = spec.get("ingressClassName").name();
-        let class = class.or_else(|| annotations.get("kubernetes.io/ingress.class").name());
+        let class_annotation = annotations.get("kubernetes.io/ingress.class");
+        let is_class_annotated = class.is_none() && class_annotation.is_present();
+        let class = class.or_else(|| class_annotation.name());
         let annotations = Annotation::decode_for_routes(&annotations);
         let is_malformed = root.problem_count() > 0;
 
@@ -120,6 +124,7 @@ impl Ingress {
         let balancer = status.get("loadBalancer");
         Self {
             class,
+            is_class_annotated,
             annotations,
             default_backend: default_backend.map(|field| (backend(field), field.line())),
             rules: rules.items().filter_map(|field| rule(&field)).collect(),

@@ -150,12 +150,10 @@ impl Routing {
             // A sidecar follows a route whichever install rolls it out.
             Object::TrafficRoute(_) if matches!(serving.role, Role::Outbound(_)) => true,
             _ if !serving.role.is_edge() => false,
-            Object::Ingress(ingress) => self.classes.is_ours(ingress.class.as_ref(), options),
+            Object::Ingress(ingress) => self.classes.serves_ingress(ingress, options),
             Object::TrafficRoute(route) => {
                 serving.traffic_routes
-                    && self
-                        .classes
-                        .is_ours(route.spec.class_name.as_ref(), options)
+                    && self.classes.serves(route.spec.class_name.as_ref(), options)
             }
             Object::KnativeIngress(ingress) => (serving.knative.as_ref())
                 .is_some_and(|ours| ingress.class.as_ref() == Some(&ours.class)),

@@ -4,6 +4,7 @@ mod addresses;
 mod auth_servers;
 mod balancing;
 mod certificates;
+mod classes;
 mod compat;
 mod cors;
 mod migration;
