@@ -10,6 +10,8 @@ pub struct Reception {
     /// The first that suits the client is shown. If there are none, the table's are.
     pub certificates: Vec<Arc<Certificate>>,
     pub clients: Option<Arc<ClientPolicy>>,
+    /// It covers only the names whose requests go to the rules of the same host pattern.
+    pub follows_rules: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,7 @@ impl Reception {
             handling,
             certificates: Vec::new(),
             clients: None,
+            follows_rules: false,
         }
     }
 }

@@ -41,6 +41,7 @@ pub(super) fn set_reception(
     let is_current = match (current, &reception) {
         (Some(current), Some(new)) => {
             (current.handling, &current.clients) == (new.handling, &new.clients)
+                && current.only_with_rules_of.is_some() == new.follows_rules
                 && current.pairs.len() == new.certificates.len()
                 && (current.pairs.iter().zip(&new.certificates))
                     .all(|(pair, new)| is_loaded_from(&pair.key, new))
@@ -54,6 +55,7 @@ pub(super) fn set_reception(
                 .filter_map(|certificate| load_once(certificate, &pattern, keys))
                 .collect(),
             clients: new.clients,
+            only_with_rules_of: new.follows_rules.then(|| pattern.clone()),
         });
         draft
             .receptions

@@ -47,6 +47,7 @@ pub struct LoadedReception {
     pub handling: Handling,
     pub pairs: Vec<Pair>,
     pub clients: Option<Arc<ClientPolicy>>,
+    only_with_rules_of: Option<HostPattern>,
 }
 
 #[derive(Clone)]
@@ -104,7 +105,19 @@ impl Table {
     }
 
     pub fn reception(&self, name: &str) -> Option<&Arc<LoadedReception>> {
-        self.receptions.as_ref()?.matches(name, |_| true).next()
+        let mut receptions = self.receptions.as_ref()?.matches(name, |_| true);
+        receptions.find(|reception| {
+            (reception.only_with_rules_of.as_ref()).is_none_or(|host| self.routes_by(host, name))
+        })
+    }
+
+    /// Whether the rules of `pattern` are the ones that decide the requests for `name`.
+    fn routes_by(&self, pattern: &HostPattern, name: &str) -> bool {
+        let spans_labels = |host: &CompiledHost| host.wildcard_depth == WildcardDepth::AnyLabels;
+        let mut hosts = self.hosts.matches(name, spans_labels);
+        (hosts.find(|host| !host.falls_through))
+            .zip(self.hosts.get(pattern))
+            .is_some_and(|(deciding, own)| std::ptr::eq(deciding, own))
     }
 
     /// By rank within each host. The fallback has no host.

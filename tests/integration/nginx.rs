@@ -7,6 +7,7 @@ mod certificates;
 mod classes;
 mod compat;
 mod cors;
+mod hosts;
 mod migration;
 mod passwords;
 mod proxying;

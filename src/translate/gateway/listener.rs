@@ -248,6 +248,7 @@ impl Listener {
         match has_usable && self.door.is_served {
             true => {
                 self.reception = Some(Reception {
+                    follows_rules: false,
                     handling,
                     certificates,
                     clients,

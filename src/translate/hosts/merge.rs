@@ -138,7 +138,7 @@ pub(super) fn rank<'p, 'r>(
     mut routes: Vec<(&'p Plan, &'r Route)>,
     clashes: &mut Clashes,
 ) -> Vec<(&'p Plan, &'r Route)> {
-    // Stable, so that equal ranks stay in order of age and then as written.
+    // Stable, so that equal ranks stay in the order given.
     routes.sort_by_key(|(_, route)| route.rank);
     let mut winners = BTreeMap::new();
     routes.retain(|&(plan, route)| match winners.entry(&route.rule.path) {

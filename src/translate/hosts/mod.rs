@@ -1,9 +1,11 @@
 //! Where the APIs meet, but for Gateway API. Each object alone becomes a [`Plan`]; the plans that
 //! share a host are merged.
 
+mod backend_tls;
 mod canary;
 mod merge;
 mod plan;
+mod regexes;
 mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +13,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub(super) use backend_tls::ProxySsl;
 pub(super) use canary::Canary;
 pub(super) use merge::CONFLICT;
 pub(super) use plan::{

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::backend_tls::{self, ProxySsl};
 use super::canary::{self, Canary};
 use super::merge::{CONFLICT, Clashes, own_default_backend, rank};
 use super::plan::{Plan, Rank, Route, Site};
+use super::regexes;
 use crate::api::Finding;
 use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Reception, Rule};
 use crate::translate::paths::ACME_PATH;
@@ -17,6 +19,7 @@ pub(in crate::translate) struct Wishes {
     /// For connections that are passed through.
     pub stream: Option<Arc<Rule>>,
     pub has_tls: bool,
+    pub proxy_ssl: Option<Arc<ProxySsl>>,
     /// Every path of the host is to be read as a regex.
     pub spreads_regexes: bool,
     /// For what no rule matches. The oldest object's is used.
@@ -64,6 +67,8 @@ impl HostSetting {
 #[derive(Clone, Default)]
 pub(in crate::translate) struct Latent {
     pub written: Option<Name>,
+    /// Its `pathType` is `Exact`, whatever its match has become.
+    pub is_exact: bool,
     pub as_regex: Option<(PathMatch, Rank)>,
     pub yields_to_regexes: bool,
     pub outranks_regexes: bool,
@@ -116,7 +121,7 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
     let mut routes: Vec<_> = (own.chain(gained))
         .flat_map(|(plan, routes)| routes.iter().filter_map(move |route| adjust(plan, route)))
         .collect();
-    lift_above_regexes(&mut routes);
+    regexes::arrange(&site.host, &mut routes, has_regexes, clashes);
     let ranked = rank(
         &site.host,
         routes.iter().map(|(plan, route)| (*plan, route)).collect(),
@@ -147,6 +152,8 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
             .find_map(|&(plan, wishes)| adjust(plan, wishes.root.as_ref()?));
         rules.extend(default.or(root.map(|(plan, root)| (plan, root.rule, root.latent))));
     }
+    let to_cover = rules.iter_mut().map(|(plan, rule, _)| (*plan, rule));
+    backend_tls::inherit(site, &owners, to_cover, clashes);
     let stream = primaries
         .iter()
         .find_map(|(_, wishes)| wishes.stream.clone());
@@ -157,25 +164,6 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
             false => with_settings(&rule, latent.as_deref(), &settings),
         });
     stream.into_iter().chain(rules).collect()
-}
-
-fn lift_above_regexes(routes: &mut [(&Plan, Route)]) {
-    let regexes = routes
-        .iter()
-        .filter(|(_, route)| matches!(route.rule.path, PathMatch::Regex(..)));
-    let longest = regexes
-        .map(|(_, route)| route.rank.length.0)
-        .max()
-        .unwrap_or(0);
-    for (_, route) in routes {
-        if route
-            .latent
-            .as_ref()
-            .is_some_and(|latent| latent.outranks_regexes)
-        {
-            route.rank.length.0 += longest;
-        }
-    }
 }
 
 fn adjusted(route: &Route, has_tls: bool, has_regexes: bool) -> Option<Route> {

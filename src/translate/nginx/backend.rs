@@ -14,7 +14,9 @@ use crate::model::{
 };
 use crate::translate::annotations::{MAX_RETRIES, MAX_TIMEOUT};
 use crate::translate::host_name::NO_SERVER_NAME;
+use crate::translate::hosts::ProxySsl;
 
+const PROXY_SSL_SECRET: &str = "proxy-ssl-secret";
 /// A paced reply is read in pieces of up to this size, between which the backend is not heard.
 const LARGEST_READ: u64 = 1 << 20;
 
@@ -176,33 +178,65 @@ impl Builder<'_> {
     }
 
     pub(super) fn backend_tls(&mut self, service: &ObjectKey, version: HttpVersion) -> Protocol {
-        const SECRET: &str = "proxy-ssl-secret";
+        if self.wanted.is("proxy-ssl-verify", "on")
+            && !self.wanted.has(PROXY_SSL_SECRET)
+            && self.external_name(service).is_none()
+        {
+            self.refuse(
+                "proxy-ssl-verify",
+                "has no proxy-ssl-secret, and nginx would ignore it",
+                "add one, or remove it",
+            );
+        }
+        let settings = self.proxy_ssl();
+        let name = Name::from(format!("{}.{}.svc", service.name, service.namespace));
+        let server_name = match settings.sends_name {
+            true => name.clone(),
+            false => NO_SERVER_NAME.into(),
+        };
+        let mut tls = BackendTls {
+            names: PeerNames::OneOf(vec![name]),
+            version,
+            ..BackendTls::new(server_name, None)
+        };
+        settings.apply_to(&mut tls);
+        Protocol::Tls(self.verify_external(service, tls).into())
+    }
+
+    /// The `proxy-ssl-*` settings that the Ingress offers to the others on its hosts.
+    pub(super) fn proxy_ssl_for_host(&mut self) -> Option<ProxySsl> {
+        if !self.wanted.has(PROXY_SSL_SECRET) || self.world.global.is_proxy_ssl_location_only {
+            return None;
+        }
+        let settings = self.apart(Self::proxy_ssl).unwrap_or(ProxySsl {
+            is_refused: true,
+            ..ProxySsl::default()
+        });
+        Some(ProxySsl {
+            system_cas: self.world.services.system_cas(self.owner).ok(),
+            ..settings
+        })
+    }
+
+    fn proxy_ssl(&mut self) -> ProxySsl {
         let (wanted, world) = (self.wanted, self.world);
-        let name = wanted.text("proxy-ssl-name").map_or_else(
-            || format!("{}.{}.svc", service.name, service.namespace).into(),
-            Name::from,
-        );
-        if rustls::pki_types::ServerName::try_from(&*name).is_err() {
+        let name = wanted.text("proxy-ssl-name");
+        if let Some(name) = name
+            && rustls::pki_types::ServerName::try_from(name).is_err()
+        {
             self.refuse(
                 "proxy-ssl-name",
-                format_args!("{} is not a DNS name", Quoted(&name)),
+                format_args!("{} is not a DNS name", Quoted(name)),
                 "write one, with no variable",
             );
         }
         let verifies = wanted.is("proxy-ssl-verify", "on");
-        if verifies && !wanted.has(SECRET) && self.external_name(service).is_none() {
-            self.refuse(
-                "proxy-ssl-verify",
-                "has no proxy-ssl-secret, and nginx would verify nothing",
-                "add one, or remove it",
-            );
-        }
-        let secret = self.fetch(SECRET, Kind::Secret);
+        let secret = self.fetch(PROXY_SSL_SECRET, Kind::Secret);
         let authorities = secret.filter(|_| verifies).and_then(|secret| {
             world
                 .secrets
                 .authorities(&secret.meta.key)
-                .map_err(|cause| self.lack(SECRET, cause))
+                .map_err(|cause| self.lack(PROXY_SSL_SECRET, cause))
                 .ok()
         });
         let pair = secret
@@ -210,23 +244,19 @@ impl Builder<'_> {
             .and_then(|secret| {
                 let mut found = world.secrets.look_up(&secret.meta.key, world.now);
                 if found.pair.is_none() {
-                    self.lack(SECRET, found.findings.pop());
+                    self.lack(PROXY_SSL_SECRET, found.findings.pop());
                 }
                 found.pair
             });
-        let server_name = if wanted.is("proxy-ssl-server-name", "on") {
-            name.clone()
-        } else {
-            NO_SERVER_NAME.into()
-        };
-        let tls = BackendTls {
+        ProxySsl {
+            authorities,
             client_certificate: pair.map(|pair| pair.certificate.clone()),
-            names: PeerNames::OneOf(vec![name]),
-            version,
-            max_intermediates: Some(wanted.count("proxy-ssl-verify-depth").unwrap_or(1) as u8),
-            ..BackendTls::new(server_name, authorities)
-        };
-        Protocol::Tls(Arc::new(self.verify_external(service, tls)))
+            name: name.map(Name::from),
+            sends_name: wanted.is("proxy-ssl-server-name", "on"),
+            max_intermediates: wanted.count("proxy-ssl-verify-depth").unwrap_or(1) as u8,
+            has_ca: secret.is_some_and(|secret| !secret.authorities.is_empty()),
+            ..ProxySsl::default()
+        }
     }
 
     /// The first port of a Service. Without it requests get our own errors, so a fault refuses nothing.

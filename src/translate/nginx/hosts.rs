@@ -1,5 +1,7 @@
 //! The annotations that are about a whole host, whichever Ingresses share it.
 
+use std::sync::Arc;
+
 use http::{HeaderName, HeaderValue};
 
 use super::builder::Builder;
@@ -13,21 +15,25 @@ use crate::model::{
 };
 use crate::translate::context::Context;
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, HostSetting, Plan, Route, Spot, Wishes};
+use crate::translate::hosts::{Claim, HostSetting, Plan, ProxySsl, Route, Spot, Wishes};
 
 const PASSTHROUGH: &str = "ssl-passthrough";
 
 #[derive(Default)]
 pub(super) struct HostWide {
     pub settings: Vec<HostSetting>,
-    clients: Option<std::sync::Arc<ClientPolicy>>,
+    pub proxy_ssl: Option<Arc<ProxySsl>>,
+    clients: Option<Arc<ClientPolicy>>,
     /// What is said of a client's certificate.
     pub told: Vec<(HeaderName, Template)>,
 }
 
 impl Builder<'_> {
     pub(super) fn host_wide(&mut self) -> HostWide {
-        let mut all = HostWide::default();
+        let mut all = HostWide {
+            proxy_ssl: self.proxy_ssl_for_host().map(Arc::new),
+            ..HostWide::default()
+        };
         let clients = self.apart(Self::clients);
         let filters = clients.map(|clients| {
             (all.clients, all.told) = (clients.policy, clients.told);
@@ -104,6 +110,7 @@ impl Planner<'_> {
     fn reception(&self) -> Option<Reception> {
         Some(Reception {
             clients: Some(self.host_wide.clients.clone()?),
+            follows_rules: true,
             ..Reception::new(Handling::Https)
         })
     }

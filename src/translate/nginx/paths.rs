@@ -90,8 +90,8 @@ impl Builder<'_> {
             && self.wanted.restricts_access()
         {
             let path = PathMatch::Regex(format!("(?i){start}").into(), *encoding);
-            (Arc::make_mut(&mut route.rule).path, route.rank.length) =
-                (path, Reverse(written.len()));
+            Arc::make_mut(&mut route.rule).path = path;
+            (route.rank.length, route.rank.is_stand_in) = (Reverse(written.len()), false);
         }
         route
     }

@@ -8,7 +8,7 @@ use http::StatusCode;
 use super::builder::{Builder, World};
 use super::chain::{Chain, Written};
 use super::hosts::HostWide;
-use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PortRef};
+use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::annotations::{self, Settings};
 use crate::translate::context::{Context, Notes};
@@ -111,6 +111,7 @@ impl<'a> Planner<'a> {
         let mut wishes = Wishes {
             is_canary: self.is_canary(),
             has_tls: !self.ingress.tls.is_empty(),
+            proxy_ssl: self.host_wide.proxy_ssl.clone(),
             ..Wishes::default()
         };
         let mut routes = Vec::new();
@@ -126,6 +127,7 @@ impl<'a> Planner<'a> {
                 self.rule(&written, &route.rule)
             };
             latent.written = Some(path.path.clone());
+            latent.is_exact = path.path_type == PathType::Exact;
             if self.builder.is_regex(&path.path) {
                 wishes.spreads_regexes = self.is_compatible();
             } else if self.is_compatible() {

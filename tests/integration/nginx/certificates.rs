@@ -157,9 +157,12 @@ async fn a_backend_is_verified_and_shown_our_certificate() {
     let edge = Edge::serve(&[
         &with("/good", &[verify, name]),
         &with("/unverified", &[]),
-        &with("/misnamed", &[verify]),
+        &with("/misnamed", &[verify, "proxy-ssl-name: other.internal"]),
         &with("/shallow", &[verify, name, "proxy-ssl-verify-depth: 0"]),
-        &at("/anonymous", &["backend-protocol: HTTPS"]).to("shop"),
+        &at("/", &["backend-protocol: HTTPS"])
+            .host("anonymous.test")
+            .to("shop"),
+        &with("/", &[verify]).host("unnamed.test"),
         &opaque("pair", &pair.each_ref().map(String::as_str)),
         &service_at("shop", &[pod.address]),
     ])
@@ -169,9 +172,11 @@ async fn a_backend_is_verified_and_shown_our_certificate() {
         ("/unverified", 200),
         ("/misnamed", 502),
         ("/shallow", 502),
-        ("/anonymous", 502),
     ] {
         assert_eq!(edge.status(path, &[]).await, status, "{path}");
+    }
+    for host in ["host: anonymous.test", "host: unnamed.test"] {
+        assert_eq!(edge.status("/", &[host]).await, 502, "{host}");
     }
 }
 

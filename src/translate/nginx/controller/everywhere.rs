@@ -34,6 +34,7 @@ impl Builder<'_> {
         global.crosses_namespaces = wanted.is_on("allow-cross-namespace-resources");
         global.retries_any_method = wanted.is_on("retry-non-idempotent");
         global.believes_origin = wanted.is_on("use-forwarded-headers");
+        global.is_proxy_ssl_location_only = wanted.is_on("proxy-ssl-location-only");
         global.allowed_reply_headers = self.header_names("global-allowed-response-headers");
         global.redirect_status = wanted
             .status("http-redirect-code")

@@ -47,7 +47,7 @@ pub(in crate::translate::nginx) const DEFAULTS: [&str; 39] = [
 ];
 
 /// They tune nginx's own workings.
-pub(in crate::translate::nginx) const NEEDLESS: [&str; 50] = [
+pub(in crate::translate::nginx) const NEEDLESS: [&str; 49] = [
     "access-log-params",
     "annotations-risk-level",
     "client-header-buffer-size",
@@ -75,7 +75,6 @@ pub(in crate::translate::nginx) const NEEDLESS: [&str; 50] = [
     "proxy-headers-hash-bucket-size",
     "proxy-headers-hash-max-size",
     "proxy-protocol-header-timeout",
-    "proxy-ssl-location-only",
     "reuse-port",
     "server-name-hash-bucket-size",
     "server-name-hash-max-size",
@@ -111,6 +110,7 @@ pub(in crate::translate::nginx) const KEYS: &[Entry] = &[
     works("forwarded-for-header", Text, "The header that names the client").guard(),
     works("compute-full-forwarded-for", Flag, "Appends to `X-Forwarded-For`"),
     works("use-proxy-protocol", Flag, "Those proxies must send a PROXY header. Its port is not taken to mean HTTPS. With `use-forwarded-headers`, if the PROXY header names one of those proxies, `X-Forwarded-For` names the client").guard(),
+    works("proxy-ssl-location-only", Flag, "The `proxy-ssl-*` annotations cover only their own Ingress, not its whole host"),
     works("enable-underscores-in-headers", Flag, "Otherwise such headers are dropped"),
     works("allow-backend-server-header", Flag, "Otherwise replies have no `Server`"),
     works("proxy-add-original-uri-header", Flag, "Sets `X-Original-URI`"),

@@ -1,0 +1,184 @@
+//! What one Ingress's annotations do to the other Ingresses of its host, and to other hosts.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustls::SignatureScheme;
+use rustls::client::ResolvesClientCert;
+use rustls::sign::CertifiedKey;
+
+use super::*;
+
+const REGEX: &str = "use-regex: true";
+const PASSWORD: [&str; 2] = ["auth-type: basic", "auth-secret: users"];
+const HTTPS: &str = "backend-protocol: HTTPS";
+
+fn typed(ingress: Ingress, path_type: &str) -> Ingress {
+    ingress.set("/spec/rules/0/http/paths/0/pathType", path_type)
+}
+
+#[tokio::test]
+async fn regexes_of_equal_length_go_by_their_text() {
+    // Without timestamps, the first name is the oldest.
+    for [open, closed] in [["a", "b"], ["b", "a"]] {
+        let objects = joined(&[
+            &at("/(.*)", &[REGEX]).named(open),
+            &at("/docs", &PASSWORD).named(closed),
+            &at("/x(?<", &[REGEX, PASSWORD[0], PASSWORD[1]]).named("broken"),
+            &users(),
+        ]);
+        for edge in [
+            Edge::standing_in(&[], &[&objects]).await,
+            Edge::serve(&[&objects]).await,
+        ] {
+            for (path, status) in [("/docs", 401), ("/docs/a", 401), ("/x", 401), ("/a", 200)] {
+                assert_eq!(edge.status(path, &[]).await, status, "{path}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn on_a_regex_host_a_prefix_root_beats_an_exact_one() {
+    let objects = joined(&[
+        &typed(at("/", &[REGEX]), "Exact").named("a"),
+        &typed(at("/", &PASSWORD), "Prefix").named("b"),
+        &typed(at("/", &[REGEX]), "Exact").host("alone.test"),
+        &users(),
+    ]);
+    let edge = Edge::standing_in(&[], &[&objects]).await;
+    for path in ["/", "/a"] {
+        assert_eq!(edge.status(path, &[]).await, 401);
+        assert_eq!(edge.status(path, &["host: alone.test"]).await, 404);
+    }
+    edge.proxy
+        .said("because host alone.test uses regexes")
+        .await;
+    assert_eq!(Edge::serve(&[&objects]).await.status("/a", &[]).await, 401);
+}
+
+#[tokio::test]
+async fn on_a_regex_host_an_older_prefix_leaves_its_own_path_to_an_exact_rule() {
+    let edge = Edge::standing_in(
+        &[],
+        &[
+            &typed(at("/a", &[]), "Prefix").named("a"),
+            &typed(at("/a", &PASSWORD), "Exact").named("b"),
+            &at("/other", &[REGEX]),
+            &users(),
+        ],
+    )
+    .await;
+    for (path, status) in [("/a", 401), ("/ab", 401), ("/a/b", 200)] {
+        assert_eq!(edge.status(path, &[]).await, status, "{path}");
+    }
+}
+
+#[tokio::test]
+async fn proxy_ssl_covers_the_host_unless_it_is_for_locations_only() {
+    let authority = Identity::authority("ca.test");
+    let real = Backend::presenting(&authority.issue("shop.internal"), Some(&authority)).await;
+    let impostor = Backend::presenting(&Identity::new("shop.internal"), None).await;
+    let ours = authority.issue("edge");
+    let pair = [
+        format!("ca.crt: {}", authority.certificate_pem()),
+        format!("tls.crt: {}", ours.certificate_pem()),
+        format!("tls.key: {}", ours.key_pem()),
+    ];
+    let verify = "proxy-ssl-verify: on";
+    let only_ca = "proxy-ssl-secret: default/ca";
+    let settings = [
+        "proxy-ssl-secret: default/pair",
+        "proxy-ssl-name: shop.internal",
+        verify,
+    ];
+    let objects = joined(&[
+        // The settings count even though this Ingress's own backend has no TLS.
+        &at("/", &settings),
+        &at("/real", &[HTTPS]).to("real"),
+        &at("/impostor", &[HTTPS]).to("impostor"),
+        &at("/partial", &[HTTPS, only_ca, verify]).to("real"),
+        &at("/unverified", &[HTTPS, only_ca]).to("impostor"),
+        &at("/", &[HTTPS]).host("other.test").to("impostor"),
+        &at("/", &["proxy-ssl-secret: default/absent"]).host("broken.test"),
+        &at("/tls", &[HTTPS])
+            .host("broken.test")
+            .named("neighbour")
+            .to("impostor"),
+        &opaque("pair", &pair.each_ref().map(String::as_str)),
+        &opaque("ca", &[&pair[0]]),
+        &service_at("real", &[real.address]),
+        &service_at("impostor", &[impostor.address]),
+    ]);
+    let edges = [
+        Edge::serve(&[&objects]).await,
+        Edge::standing_in(&[], &[&objects]).await,
+        Edge::standing_in(&["proxy-ssl-location-only: true"], &[&objects]).await,
+    ];
+    for (host, path, statuses) in [
+        ("app.test", "/", [200; 3]),
+        ("app.test", "/real", [200, 200, 502]),
+        ("app.test", "/impostor", [502, 502, 200]),
+        ("app.test", "/partial", [200, 200, 502]),
+        ("app.test", "/unverified", [200; 3]),
+        ("other.test", "/", [200; 3]),
+        ("broken.test", "/tls", [503, 503, 200]),
+    ] {
+        for (edge, status) in edges.iter().zip(statuses) {
+            let found = edge.status(path, &[&format!("host: {host}")]).await;
+            assert_eq!(found, status, "{host}{path}");
+        }
+    }
+}
+
+/// Has no certificate, and notes that it was asked for one.
+#[derive(Debug, Default)]
+struct Prompt(AtomicBool);
+
+impl ResolvesClientCert for Prompt {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        self.0.store(true, Ordering::Relaxed);
+        None
+    }
+
+    fn has_certs(&self) -> bool {
+        true
+    }
+}
+
+/// Whether the handshake asked for a client certificate, and the status of a request.
+async fn visit(edge: &Edge, server_name: &str, host: &str) -> (bool, u16) {
+    let prompt = Arc::new(Prompt::default());
+    let mut config = rustls::ClientConfig::clone(tls_client(&["h2"]).config());
+    config.client_auth_cert_resolver = prompt.clone();
+    let stream = connect_tls(edge.proxy.https, server_name, &Arc::new(config).into()).await;
+    let request = request("GET", &format!("https://{host}/"), &[]).map(|()| body(""));
+    let response = Client::over(stream, true).await.fetch(request).await;
+    (prompt.0.load(Ordering::Relaxed), response.status)
+}
+
+#[tokio::test]
+async fn only_the_hosts_that_an_ingress_serves_ask_for_its_client_certificates() {
+    let clients = ["auth-tls-secret: default/ca"];
+    let others = joined(&[
+        &at("/", &["server-alias: alias.shop.test"]).host("open.shop.test"),
+        &at("/", &[]).host("*.deep.shop.test"),
+        &secret("ca", &Identity::authority("ca.test")),
+    ]);
+    let wildcard = at("/", &clients).host("*.shop.test");
+    let hostless = at("/", &clients).set("/spec/rules/0/host", "");
+    for (ingress, unknown) in [(wildcard, (false, 404)), (hostless, (true, 400))] {
+        let edge = Edge::serve(&[&ingress, &others]).await;
+        for (host, expected) in [
+            ("any.shop.test", (true, 400)),
+            ("open.shop.test", (false, 200)),
+            ("alias.shop.test", (false, 200)),
+            ("a.deep.shop.test", (false, 200)),
+            ("two.labels.shop.test", unknown),
+        ] {
+            assert_eq!(visit(&edge, host, host).await, expected, "{host}");
+        }
+        let reused = visit(&edge, "open.shop.test", "any.shop.test").await;
+        assert_eq!(reused, (false, 421));
+    }
+}
