@@ -38,6 +38,7 @@ impl Shape {
                 rules,
                 wildcard_depth: WildcardDepth::OneLabel,
                 falls_through: false,
+                fallback_namespaces: None,
             };
             Change::Host(
                 TableName::public(),

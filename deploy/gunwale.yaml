@@ -461,6 +461,46 @@ rules:
     resources: [leases]
     resourceNames: [gunwale]
     verbs: [get, update]
+  # For the record of which namespace owns each host.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - gunwale-hosts-0
+      - gunwale-hosts-1
+      - gunwale-hosts-2
+      - gunwale-hosts-3
+      - gunwale-hosts-4
+      - gunwale-hosts-5
+      - gunwale-hosts-6
+      - gunwale-hosts-7
+      - gunwale-hosts-8
+      - gunwale-hosts-9
+      - gunwale-hosts-10
+      - gunwale-hosts-11
+      - gunwale-hosts-12
+      - gunwale-hosts-13
+      - gunwale-hosts-14
+      - gunwale-hosts-15
+      - gunwale-hosts-16
+      - gunwale-hosts-17
+      - gunwale-hosts-18
+      - gunwale-hosts-19
+      - gunwale-hosts-20
+      - gunwale-hosts-21
+      - gunwale-hosts-22
+      - gunwale-hosts-23
+      - gunwale-hosts-24
+      - gunwale-hosts-25
+      - gunwale-hosts-26
+      - gunwale-hosts-27
+      - gunwale-hosts-28
+      - gunwale-hosts-29
+      - gunwale-hosts-30
+      - gunwale-hosts-31
+    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -570,6 +610,7 @@ spec:
             - --ingress-class=gunwale
             - --lease=gunwale
             - --publish-service=gunwale/gunwale
+            - --host-record=gunwale/gunwale-hosts
             - --drain-delay=5s
             - --drain-timeout=240s
             - --access-log=json
@@ -605,5 +646,8 @@ metadata:
     app.kubernetes.io/name: gunwale
     app.kubernetes.io/instance: "gunwale"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # `gunwale check` finds the record of hosts' owners by this.
+    gunwale.dev/host-record: gunwale/gunwale-hosts
 spec:
   controller: gunwale.dev/ingress

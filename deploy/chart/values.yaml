@@ -44,6 +44,10 @@ publishAddresses: []
 # Or NAMESPACE/NAME of another Service that leads to these pods, such as ingress-nginx's.
 publishService: ""
 
+# "namespace": a host belongs to the namespace that claimed it first. "shared": any namespace may add
+# rules to any host. Empty: "namespace", or "shared" with ingressNginx.enabled.
+hostOwnership: ""
+
 # Hosts and the namespaces that may serve them, such as {"*.example.com": [shop, blog]}.
 hostGrants: {}
 

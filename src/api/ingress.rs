@@ -94,6 +94,8 @@ pub struct IngressClass {
     pub meta: Meta,
     pub controller: Option<Name>,
     pub is_default: bool,
+    /// `NAMESPACE/NAME` of the record of host owners that its install keeps.
+    pub host_record: Option<Name>,
 }
 
 impl Ingress {
@@ -261,6 +263,7 @@ impl IngressClass {
             controller: root.get("spec").get("controller").name(),
             // Exactly the API server's own test.
             is_default: default.name().as_deref() == Some("true"),
+            host_record: annotations.get("gunwale.dev/host-record").name(),
             meta: meta.finish(root),
         }
     }

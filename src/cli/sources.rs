@@ -8,7 +8,7 @@ use crate::control::{Input, Options};
 use crate::model::{HostPattern, MAX_REGEX_SIZE, Name};
 use crate::source::cluster::{NamespacedName, parse_name};
 use crate::source::files;
-use crate::translate::{Grants, Serving};
+use crate::translate::{Grants, HostOwnership, Serving};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct InputArgs {
@@ -53,6 +53,16 @@ pub(super) struct SourceArgs {
     #[arg(long, env = "GUNWALE_GRANT_HOST", value_name = "HOST=NAMESPACE", value_delimiter = ',', value_parser = grant)]
     grant_host: Vec<(HostPattern, Name)>,
 
+    /// Who may add rules and certificates to a host: the `namespace` that claimed it first, or
+    /// any namespace (`shared`) [default: namespace; with --compat, shared]
+    #[arg(long, env = "GUNWALE_HOST_OWNERSHIP", value_name = "namespace|shared", value_parser = host_ownership)]
+    host_ownership: Option<HostOwnership>,
+
+    /// Hosts' owners are recorded in the ConfigMaps NAME-0, NAME-1 and so on [default: the Lease's
+    /// name with -hosts added; for check and explain, the record that the IngressClass names]
+    #[arg(long, env = "GUNWALE_HOST_RECORD", value_name = "NS/NAME")]
+    host_record: Option<NamespacedName>,
+
     /// Serve ExternalName Services, which lets a tenant reach whatever the proxy can
     #[arg(long, env = "GUNWALE_EXTERNAL_NAMES", value_parser = switch)]
     external_names: bool,
@@ -96,7 +106,9 @@ impl SourceArgs {
             reads_classes: !self.ignore_ingress_classes || self.ingress_class.is_empty(),
             classes: self.ingress_class,
             default_certificate: self.default_certificate,
+            host_record: self.host_record,
             serving: Serving {
+                host_ownership: self.host_ownership,
                 grants: self.grant_host.into_iter().collect(),
                 external_names: self.external_names,
                 max_regex_size: self.max_regex_size,
@@ -123,6 +135,14 @@ fn grant(text: &str) -> Result<(HostPattern, Name), String> {
     let expected = "expected HOST=NAMESPACE; for several namespaces, repeat it";
     let (host, namespace) = text.split_once('=').ok_or(expected)?;
     Ok((Grants::read_host(host.trim())?, name(namespace)?))
+}
+
+fn host_ownership(text: &str) -> Result<HostOwnership, &'static str> {
+    match text.trim() {
+        "namespace" => Ok(HostOwnership::Namespace),
+        "shared" => Ok(HostOwnership::Shared),
+        _ => Err("expected namespace or shared"),
+    }
 }
 
 fn regex_size(text: &str) -> Result<usize, &'static str> {

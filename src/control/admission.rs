@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Error, Options, Source};
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
 use crate::source::{self, Feedback, Store};
-use crate::translate::{Mode, Report, Translator};
+use crate::translate::{HOST_NOT_OWNED, Mode, Report, Translator};
 
 pub struct Admission(Mutex<State>);
 
@@ -72,13 +72,8 @@ impl Admission {
 
     pub fn forecast(&self, object: Object) -> Forecast {
         let (state, key, now) = (&mut *self.state(), object.key().clone(), Timestamp::now());
-        let reports = state
-            .translator
-            .translate(vec![(key.clone(), Some(object))], now)
-            .reports;
-        state
-            .translator
-            .translate(vec![(key.clone(), state.store.get(&key).cloned())], now);
+        let stored = state.store.get(&key).cloned();
+        let reports = state.translator.dry_run(object, stored, now).reports;
         let mut forecast = Forecast {
             new_errors: Vec::new(),
             warnings: Vec::new(),
@@ -86,6 +81,10 @@ impl Admission {
         for (owner, report) in reports {
             let known = state.errors.get(&owner).map_or(&[][..], Vec::as_slice);
             for finding in report.into_iter().flat_map(|report| report.findings) {
+                // A host's owner is free to stop sharing it.
+                if finding.reason == HOST_NOT_OWNED && owner != key {
+                    continue;
+                }
                 if finding.severity == Severity::Error
                     && known.iter().all(|old| old.message != finding.message)
                 {
@@ -109,6 +108,8 @@ impl State {
         if !self.store.is_synced() {
             return;
         }
+        self.translator
+            .set_recorded_owners(self.store.take_owners());
         let mut edits = self.store.take_edits();
         edits.retain(|(key, _)| !matches!(key.kind, Kind::Service | Kind::EndpointSlice));
         for (key, report) in self.translator.translate(edits, Timestamp::now()).reports {

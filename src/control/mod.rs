@@ -8,6 +8,7 @@ mod options;
 mod reconciler;
 mod reports;
 mod snapshot;
+mod tenants;
 
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -26,6 +26,8 @@ pub struct Options {
     /// Likewise.
     pub internal: Option<SocketAddr>,
     pub writes: cluster::WriteOptions,
+    /// The ConfigMaps that say which namespace owns each host.
+    pub host_record: Option<NamespacedName>,
     pub serving: Serving,
     /// If empty, the system's.
     pub dns_servers: Vec<SocketAddr>,
@@ -59,6 +61,7 @@ impl Options {
             admin: None,
             internal: None,
             writes: cluster::WriteOptions::default(),
+            host_record: None,
             serving: Serving::default(),
             dns_servers: Vec::new(),
             file_limits: files::Limits::default(),
@@ -143,6 +146,10 @@ impl Options {
                 .iter()
                 .flat_map(ZoneOptions::labels)
                 .collect(),
+            // A webhook cannot tell the name of the proxy's record.
+            has_host_record: serving.has_host_owners()
+                && (self.host_record.is_some() || !self.reads_only_routes),
+            host_record: self.host_record.clone(),
             writes: self.writes.clone(),
         }
     }

@@ -65,6 +65,8 @@ impl Reconciler {
         {
             self.translator.set_credentials(credentials);
         }
+        self.translator
+            .set_recorded_owners(self.store.take_owners());
         let translation = self.translator.translate(self.store.take_edits(), now);
         self.log_place();
         for (name, is_wanted) in translation.names {
@@ -83,6 +85,9 @@ impl Reconciler {
                 .fronts
                 .into_iter()
                 .for_each(|(key, order)| feedback.fronts.post(key, order));
+            for (host, update) in translation.owners {
+                feedback.owners.post(host, update);
+            }
         }
         for (key, report) in translation.reports {
             let old = self.reports.get(&key);

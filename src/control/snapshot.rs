@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Error, Options, Source};
+use super::{Error, Options, Source, tenants};
 use crate::api::{Finding, Kind, Object, ObjectKey, Workload};
 use crate::model::{Change, HostPattern, Listener, Model, Rule, TableName};
 use crate::source::{Store, Update};
@@ -34,6 +34,9 @@ impl Reading {
             Source::Cluster(cluster) => cluster.read().await?,
             Source::Files(files) => files.take_update(),
         });
+        if options.serving.has_host_owners() {
+            store.apply(tenants::read_host_record(&source, &store, options).await?);
+        }
         Ok(Self { source, store })
     }
 
@@ -79,7 +82,8 @@ impl Snapshot {
             wanted = snapshot.absorb(cluster.read_secrets(wanted).await?);
         }
         snapshot.note_missing_endpoints();
-        snapshot.note_shared_hosts();
+        tenants::note_shared_hosts(&mut snapshot, &options.serving);
+        tenants::note_fallback_limits(&mut snapshot);
         Ok(snapshot)
     }
 
@@ -119,6 +123,8 @@ impl Snapshot {
     /// Returns the Secrets to fetch next.
     fn absorb(&mut self, update: Update) -> Vec<ObjectKey> {
         self.store.apply(update);
+        self.translator
+            .set_recorded_owners(self.store.take_owners());
         let translation = self
             .translator
             .translate(self.store.take_edits(), Timestamp::now());
@@ -139,36 +145,6 @@ impl Snapshot {
             .into_iter()
             .filter(|(_, is_wanted)| *is_wanted);
         wanted.map(|(key, _)| key).collect()
-    }
-
-    /// Often meant, so a running proxy says nothing. But it is also how a host is taken over.
-    fn note_shared_hosts(&mut self) {
-        for ((_, pattern), host) in &self.model.hosts {
-            let origins: BTreeSet<_> = (host.rules.iter().map(|rule| &rule.origin))
-                .filter(|origin| origin.kind != Kind::ConfigMap.name())
-                .collect();
-            let namespaces: BTreeSet<_> = origins.iter().map(|origin| &origin.namespace).collect();
-            for origin in origins {
-                let Some(other) = namespaces.iter().find(|other| ***other != origin.namespace)
-                else {
-                    continue;
-                };
-                let message = match namespaces.len() - 2 {
-                    0 => format!("host {pattern} is shared with namespace {other}"),
-                    more => {
-                        format!("host {pattern} is shared with namespace {other} and {more} more")
-                    }
-                };
-                let fix = "if that is not meant, give it to one namespace with --grant-host";
-                if let Some(report) =
-                    ObjectKey::of(origin).and_then(|key| self.reports.get_mut(&key))
-                {
-                    report
-                        .findings
-                        .push(Finding::note("SharedHost", message).fix(fix));
-                }
-            }
-        }
     }
 
     /// The translator leaves this out, because endpoints come and go too often to be findings.

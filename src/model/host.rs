@@ -42,6 +42,9 @@ pub struct Host {
     pub wildcard_depth: WildcardDepth,
     /// Whether a request that matches no rule here tries less specific hosts before the fallback.
     pub falls_through: bool,
+    /// The table's fallback gets this host's requests only if its origin is in one of these
+    /// namespaces. `None` allows any fallback.
+    pub fallback_namespaces: Option<Arc<[Name]>>,
 }
 
 /// How many labels the `*` of a wildcard stands for.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Mailbox;
 use crate::api::front::Port;
 use crate::api::{Finding, Object};
-use crate::model::Name;
+use crate::model::{HostPattern, Name};
 
 #[derive(Clone, Default)]
 pub struct Feedback {
@@ -24,6 +24,18 @@ pub struct Feedback {
     pub outcomes: Arc<Outcomes>,
     /// By Gateway. `None`: there is nothing more to do.
     pub fronts: Arc<FrontOrders>,
+    /// By host. `None`: the record of its owner is right.
+    pub owners: Arc<OwnerUpdates>,
+}
+
+pub type OwnerUpdates = Mailbox<Option<OwnerUpdate>, HostPattern>;
+
+/// A correction to the record of hosts' owners.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnerUpdate {
+    /// The update applies only while the record says this, so that it undoes nobody's newer write.
+    pub recorded: Option<Name>,
+    pub owner: Option<Name>,
 }
 
 pub type FrontOrders = Mailbox<Option<Arc<FrontOrder>>>;

@@ -14,13 +14,14 @@ use std::net::IpAddr;
 use tokio::sync::mpsc;
 
 pub use feedback::{
-    Feedback, FrontOrder, FrontOrders, FrontSpec, Outcome, Outcomes, Placeholder, Standing,
+    Feedback, FrontOrder, FrontOrders, FrontSpec, Outcome, Outcomes, OwnerUpdate, OwnerUpdates,
+    Placeholder, Standing,
 };
 pub use mailbox::Mailbox;
 pub use store::{Edit, Store};
 
 use crate::api::{Kind, Object, ObjectKey};
-use crate::model::Name;
+use crate::model::{HostPattern, Name};
 
 const QUEUED_UPDATES: usize = 1024;
 
@@ -41,6 +42,8 @@ pub enum Update {
     Synced,
     /// What a wanted DNS name now resolves to.
     Resolved(Name, Answer),
+    /// Changes to the record of which namespace owns each host.
+    Owners(Vec<(HostPattern, Option<Name>)>),
 }
 
 /// Sorted addresses, or words that follow the name and say why there are none.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Answer, Update};
 use crate::api::{Kind, Object, ObjectKey};
-use crate::model::Name;
+use crate::model::{HostPattern, Name};
 
 /// An object's new content, or `None` if it does not exist.
 pub type Edit = (ObjectKey, Option<Object>);
@@ -14,6 +14,7 @@ pub struct Store {
     objects: BTreeMap<ObjectKey, Object>,
     edited: BTreeSet<ObjectKey>,
     answers: BTreeMap<Name, Answer>,
+    owners: BTreeMap<HostPattern, Option<Name>>,
     is_synced: bool,
 }
 
@@ -28,6 +29,7 @@ impl Store {
                 objects,
             } => self.replace(kind, namespace.as_deref(), objects),
             Update::Batch(updates) => updates.into_iter().for_each(|update| self.apply(update)),
+            Update::Owners(changes) => self.owners.extend(changes),
             Update::Synced => self.is_synced = true,
             Update::Resolved(name, answer) => drop(self.answers.insert(name, answer)),
         }
@@ -61,6 +63,11 @@ impl Store {
 
     pub fn take_answers(&mut self) -> BTreeMap<Name, Answer> {
         std::mem::take(&mut self.answers)
+    }
+
+    /// What has changed in the record of hosts' owners since the last call.
+    pub fn take_owners(&mut self) -> BTreeMap<HostPattern, Option<Name>> {
+        std::mem::take(&mut self.owners)
     }
 
     /// Drops an object without counting that as an edit.

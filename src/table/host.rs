@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::path_tree::{PathTree, Rank};
 use super::{Lookup, Route};
 use crate::contain::contain;
-use crate::model::{Host, WildcardDepth};
+use crate::model::{Host, Name, WildcardDepth};
 
 /// Up to this many rules, trying each in turn is quicker and far smaller than a tree.
 const MAX_SCANNED_RULES: usize = 6;
@@ -15,6 +15,7 @@ pub(super) struct CompiledHost {
     tree: Option<Arc<PathTree>>,
     pub(super) wildcard_depth: WildcardDepth,
     pub(super) falls_through: bool,
+    fallback_namespaces: Option<Arc<[Name]>>,
     /// Some rule's path has an escape that a client could leave out.
     pub(super) has_escaped_paths: bool,
 }
@@ -31,12 +32,19 @@ impl CompiledHost {
             routes,
             wildcard_depth: host.wildcard_depth,
             falls_through: host.falls_through,
+            fallback_namespaces: host.fallback_namespaces.clone(),
         }
     }
 
     pub(super) fn is_compiled_from(&self, host: &Host) -> bool {
         (self.wildcard_depth, self.falls_through) == (host.wildcard_depth, host.falls_through)
+            && self.fallback_namespaces == host.fallback_namespaces
             && self.routes.iter().map(|route| &route.rule).eq(&host.rules)
+    }
+
+    pub(super) fn allows_fallback(&self, fallback: &Route) -> bool {
+        (self.fallback_namespaces.as_ref())
+            .is_none_or(|allowed| allowed.contains(&fallback.rule.origin.namespace))
     }
 
     pub(super) fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {

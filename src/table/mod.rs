@@ -72,15 +72,17 @@ pub struct Lookup<'a> {
 
 impl Table {
     pub fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
+        let mut fallback = self.fallback.as_ref();
         for host in self.hosts.matches(request.host, spans_labels) {
             if let Some(route) = host.route(request) {
                 return Some(route);
             }
+            fallback = fallback.filter(|fallback| host.allows_fallback(fallback));
             if !host.falls_through {
                 break;
             }
         }
-        self.fallback.as_ref()
+        fallback
     }
 
     /// The rules that would match if the escapes in their own paths, such as `%3A`, were decoded.

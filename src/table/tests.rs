@@ -72,6 +72,7 @@ fn random_change(random: &mut Rng) -> Change {
             .collect(),
         wildcard_depth: [WildcardDepth::OneLabel, WildcardDepth::AnyLabels][random.usize(..2)],
         falls_through: random.bool(),
+        fallback_namespaces: None,
     });
     Change::Host(TableName::public(), pattern, host)
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::context::{Context, Notes};
-use super::hosts::Side;
+use super::hosts::{SHARE_HOST_WITH, Side};
 use super::nginx::{self, Wanted, is_about_access};
 use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey};
 use crate::model::{Filter, Tuning};
 use crate::translate::services::settings as service;
 
-const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, and those for access";
+const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and those for access";
 pub(super) const MAX_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
 pub(super) const MAX_RETRIES: u8 = 10;
 
@@ -38,6 +38,11 @@ pub(super) fn read(
         ..Settings::default()
     };
     for annotation in annotations {
+        if kind.is_of_gateway_api() && annotation.ours() == Some(SHARE_HOST_WITH) {
+            let finding = Finding::warning("MisplacedAnnotation", "has no effect in Gateway API")
+                .fix("use allowedRoutes on the Gateway's listener");
+            findings.push(finding.at(annotation.field(), annotation.line));
+        }
         let name = annotation.ours().filter(|name| !is_about_access(name));
         let finding = name.and_then(|name| settings.read_ours(name, annotation).err());
         findings.extend(finding.map(|finding| finding.at(annotation.field(), annotation.line)));
@@ -84,6 +89,8 @@ impl Settings {
                     redirects.then_some(Filter::RedirectToHttps(StatusCode::PERMANENT_REDIRECT)),
                 );
             }
+            // `hosts::read_consent` reads it.
+            SHARE_HOST_WITH => {}
             "connect-timeout" => self.tuning.connect_timeout = Some(timeout()?),
             "reply-timeout" => self.tuning.reply_timeout = Some(timeout()?),
             "stream-idle-timeout" => self.tuning.stream_idle_timeout = Some(timeout()?),

@@ -89,6 +89,7 @@ impl Notes {
         let claim = |host: &HostPattern| Claim {
             host: host.clone(),
             pair: pair.clone(),
+            in_place_of: None,
             place,
         };
         claimed.map(claim).collect()

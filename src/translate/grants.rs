@@ -1,4 +1,5 @@
-//! Hosts that the operator has given to namespaces. A grant outranks age, in every API.
+//! Hosts that the operator has given to namespaces. A grant outranks age and ownership,
+//! in every API.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,6 +17,14 @@ impl Grants {
             "*" => Ok(HostPattern::Any),
             _ => read_host(text).map_err(|finding| finding.to_string()),
         }
+    }
+
+    /// The namespaces of the most specific grant that covers a host.
+    pub(super) fn holders(&self, host: &HostPattern) -> Option<&BTreeSet<Name>> {
+        if self.0.is_empty() {
+            return None;
+        }
+        host.widening().find_map(|pattern| self.0.get(&pattern))
     }
 
     /// Whether a namespace may have rules and certificates for a host.

@@ -16,6 +16,10 @@ impl<K: Ord + Clone, V: Ord> Index<K, V> {
         self.pairs.remove(&(key, Some(value)));
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        (self.pairs.iter()).filter_map(|(key, value)| Some((key, value.as_ref()?)))
+    }
+
     pub(super) fn get(&self, key: &K) -> impl Iterator<Item = &V> + use<'_, K, V> {
         let key = key.clone();
         (self.pairs.range((key.clone(), None)..))

@@ -43,10 +43,12 @@ pub use envoy::{Bootstrap, Outline};
 pub use grants::Grants;
 pub use guard::{Guard, OwnPort};
 pub use host_name::ClusterDomain;
+pub use hosts::HOST_NOT_OWNED;
 pub use inbound::{AppProtocol, Inbound, Inbounds};
 pub use materials::{Blueprint, Content, Materials, Wanted};
 pub use options::{
-    Compat, DEFAULT_REGEX_SIZE, GatewayOptions, KnativeOptions, Mode, Options, Role, Serving,
+    Compat, DEFAULT_REGEX_SIZE, GatewayOptions, HostOwnership, KnativeOptions, Mode, Options, Role,
+    Serving,
 };
 pub use outbound::{Credentials, OutboundOptions, outbound_listener};
 pub use services::{Place, ZoneOptions};
@@ -54,7 +56,7 @@ pub use traffic_route::Trial;
 
 use crate::api::{Finding, Kind, Location, Object, ObjectKey, Service, Verdict};
 use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
-use crate::source::{Answer, FrontOrder, Outcome};
+use crate::source::{Answer, FrontOrder, Outcome, OwnerUpdate};
 use gateway::Gateways;
 use routing::Routing;
 use secrets::Secrets;
@@ -73,6 +75,8 @@ pub struct Translation {
     pub names: BTreeMap<Name, bool>,
     /// What to do about the Service of each Gateway. `None`: nothing more.
     pub fronts: BTreeMap<ObjectKey, Option<Arc<FrontOrder>>>,
+    /// How to correct the record of hosts' owners. `None`: the record is right for that host.
+    pub owners: BTreeMap<HostPattern, Option<OwnerUpdate>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,7 +123,7 @@ pub struct Translator {
 impl Translator {
     pub fn new(options: Options) -> Self {
         Self {
-            routing: Routing::default(),
+            routing: Routing::new(&options.serving),
             gateways: Gateways::default(),
             services: Services::new(&options),
             secrets: Secrets::new(options.mode),
@@ -174,7 +178,32 @@ impl Translator {
         self.services.learn(name, answer);
     }
 
-    /// Likewise.
+    /// Likewise: what has changed in the record of hosts' owners.
+    pub fn set_recorded_owners(&mut self, changes: BTreeMap<HostPattern, Option<Name>>) {
+        self.routing.hosts.owners.set_recorded(changes);
+    }
+
+    /// Translates an edit that is not stored, and then the `stored` object again. Hosts keep their owners.
+    pub fn dry_run(
+        &mut self,
+        object: Object,
+        stored: Option<Object>,
+        now: Timestamp,
+    ) -> Translation {
+        let key = object.key().clone();
+        self.routing.hosts.owners.begin_dry_run();
+        let translation = self.translate(vec![(key.clone(), Some(object))], now);
+        self.routing.hosts.owners.end_dry_run();
+        self.translate(vec![(key, stored)], now);
+        translation
+    }
+
+    /// Each host with each object that is allowed rules or a certificate there, but for Gateway API's.
+    pub fn host_users(&self) -> impl Iterator<Item = (&HostPattern, &ObjectKey)> {
+        self.routing.hosts.owners.users()
+    }
+
+    /// Takes effect at the next translation.
     pub fn set_credentials(&mut self, credentials: Credentials) {
         self.options.serving.credentials = Some(credentials);
         self.routing.plan_all_again();

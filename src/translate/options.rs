@@ -25,6 +25,8 @@ pub struct Serving {
     /// For [`Role::Outbound`].
     pub credentials: Option<Credentials>,
     pub grants: Grants,
+    /// `None` for the default, which depends on `compat`.
+    pub host_ownership: Option<HostOwnership>,
     pub external_names: bool,
     pub max_regex_size: usize,
     /// Zero for none.
@@ -53,6 +55,13 @@ pub struct Serving {
 }
 
 impl Serving {
+    /// Whether each host belongs to one namespace.
+    pub fn has_host_owners(&self) -> bool {
+        let by_default = self.compat.is_none();
+        let is_asked_for = |ownership| ownership == HostOwnership::Namespace;
+        self.role.is_edge() && self.host_ownership.map_or(by_default, is_asked_for)
+    }
+
     pub fn reads_config_maps(&self) -> bool {
         self.gateways.is_some() || self.compat.is_some()
     }
@@ -60,6 +69,14 @@ impl Serving {
     pub(super) fn watches(&self, namespace: &str) -> bool {
         self.namespaces.is_empty() || self.namespaces.iter().any(|one| **one == *namespace)
     }
+}
+
+/// Which namespaces may have rules and certificates for a host that no grant covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostOwnership {
+    /// The namespace that claimed the host first, and those that it shares the host with.
+    Namespace,
+    Shared,
 }
 
 /// How to stand in for ingress-nginx.
@@ -152,6 +169,7 @@ impl Default for Serving {
             role: Role::Edge,
             credentials: None,
             grants: Grants::default(),
+            host_ownership: None,
             external_names: false,
             max_regex_size: DEFAULT_REGEX_SIZE,
             slow_start: Duration::ZERO,

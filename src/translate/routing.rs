@@ -7,23 +7,27 @@ use jiff::Timestamp;
 
 use super::classes::Classes;
 use super::context::Context;
-use super::hosts::{Hosts, Plan};
+use super::hosts::{Hosts, Plan, read_consent};
 use super::knative::Knative;
 use super::nginx::{self, Controller, World};
 use super::secrets::Secrets;
 use super::services::Services;
 use super::traffic_route::TrafficRoutes;
-use super::{Options, Report, Role, Translation, egress, ingress, outbound};
+use super::{Options, Report, Role, Serving, Translation, egress, ingress, outbound};
 use crate::api::{IngressClass, Object, ObjectKey};
 use crate::contain::contain;
 use crate::model::Change;
+
+/// A TrafficRoute that waits for a host is planned again once the host's owner is known. It may
+/// then leave a host that another waits for. What is left after so many rounds waits for the next edit.
+const MAX_ROUNDS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Routing {
     classes: Classes,
     /// Those of other classes too, because a class may become ours.
     objects: BTreeMap<ObjectKey, Object>,
-    hosts: Hosts,
+    pub(super) hosts: Hosts,
     pub(super) traffic_routes: TrafficRoutes,
     knative: Knative,
     pub(super) controller: Controller,
@@ -33,6 +37,13 @@ pub(super) struct Routing {
 }
 
 impl Routing {
+    pub(super) fn new(serving: &Serving) -> Self {
+        Self {
+            hosts: Hosts::new(serving),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn set(&mut self, key: ObjectKey, object: Option<Object>) {
         let old = match &object {
             Some(object) => self.objects.insert(key.clone(), object.clone()),
@@ -77,8 +88,31 @@ impl Routing {
             to_plan.extend(moved.map(|(key, _)| key.clone()));
         }
         let mut changes = self.follow_controller(&mut to_plan, (options, services, secrets), now);
+        for _ in 0..MAX_ROUNDS {
+            self.plan_all(to_plan, (options, services, secrets), now);
+            to_plan = self.hosts.settle_owners(&mut self.to_report);
+            if to_plan.is_empty() {
+                break;
+            }
+        }
+        self.to_plan = to_plan;
+        output.owners = self.hosts.owners.take_updates();
+        changes.extend(self.hosts.merge(now, &mut self.to_report));
+        for key in std::mem::take(&mut self.to_report) {
+            let report = self.report(&key, options, now);
+            output.reports.insert(key, report);
+        }
+        changes
+    }
+
+    fn plan_all(
+        &mut self,
+        keys: BTreeSet<ObjectKey>,
+        (options, services, secrets): (&Options, &mut Services, &mut Secrets),
+        now: Timestamp,
+    ) {
         // Oldest first, since a plan may depend on those before it.
-        let mut queue: BTreeSet<_> = to_plan.into_iter().map(|key| self.with_age(key)).collect();
+        let mut queue: BTreeSet<_> = keys.into_iter().map(|key| self.with_age(key)).collect();
         while let Some((_, key)) = queue.pop_first() {
             let plan = self.plan(&key, (options, services, secrets), now);
             queue.extend(
@@ -94,12 +128,6 @@ impl Routing {
             );
             self.to_report.insert(key);
         }
-        changes.extend(self.hosts.merge(now, &mut self.to_report));
-        for key in std::mem::take(&mut self.to_report) {
-            let report = self.report(&key, options, now);
-            output.reports.insert(key, report);
-        }
-        changes
     }
 
     /// The controller's ConfigMaps are planned like any object, and every Ingress depends on the first.
@@ -202,12 +230,14 @@ impl Routing {
             },
             _ => None,
         });
-        plan.unwrap_or_else(|| {
+        let mut plan = plan.unwrap_or_else(|| {
             Some(match object {
                 Object::Ingress(ingress) => ingress::refuse(ingress, context),
                 other => Plan::refusing(other.meta(), previous),
             })
-        })
+        })?;
+        read_consent(object, &mut plan);
+        Some(plan)
     }
 
     fn report(&mut self, key: &ObjectKey, options: &Options, now: Timestamp) -> Option<Report> {

@@ -13,5 +13,6 @@ mod restart;
 mod rollouts;
 mod sidecar;
 mod status;
+mod tenants;
 mod traffic;
 mod zones;

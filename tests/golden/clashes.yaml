@@ -8,7 +8,7 @@ metadata: {name: web, namespace: other}
 spec: {ports: [{port: 80}]}
 ---
 kind: Ingress
-metadata: {name: z-old, creationTimestamp: 2020-01-01T00:00:00Z}
+metadata: {name: z-old, creationTimestamp: 2020-01-01T00:00:00Z, annotations: {gunwale.dev/share-host-with: other}}
 spec:
   rules:
   - host: a.test

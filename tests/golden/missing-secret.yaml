@@ -20,6 +20,7 @@ spec:
 # Translation:
 # host a.test
 #   Prefix("/") -> default/web:80 Http1 (web)
+# host b.test
 # endpoints default/web:80 []
 # Ingress default/web degraded
 #   warning SecretNotFound, line 13, spec.tls[0]: Secret default/absent does not exist

@@ -66,14 +66,130 @@ async fn check(manifests: impl ToString, flags: &[&str]) -> String {
 #[tokio::test]
 async fn check_notes_a_host_that_namespaces_share() {
     let manifests = in_namespace("one", route("/a")) + &in_namespace("two", route("/b"));
-    let report = check(&manifests, &[]).await;
-    assert!(
-        report.contains("host app.test is shared with namespace two"),
-        "{report}"
-    );
-    assert!(report.ends_with("2 served, 0 degraded, 0 refused\n"));
+    for flag in ["--host-ownership=shared", "--compat=ingress-nginx"] {
+        let report = check(&manifests, &[flag]).await;
+        assert!(
+            report.contains("host app.test is shared with namespace two"),
+            "{report}"
+        );
+        assert!(report.ends_with("2 served, 0 degraded, 0 refused\n"));
+    }
     let report = check(&manifests, &["--grant-host", "*.test=one"]).await;
     assert!(report.ends_with("1 served, 0 degraded, 1 refused\n") && !report.contains("shared"));
+}
+
+#[tokio::test]
+async fn check_lists_what_a_hosts_owner_keeps_out_and_follows_the_record() {
+    let manifests = in_namespace("one", route("/a")) + &in_namespace("two", route("/b"));
+    for flags in [
+        &[][..],
+        &["--compat=ingress-nginx", "--host-ownership=namespace"],
+    ] {
+        let report = check(&manifests, flags).await;
+        for text in [
+            "host app.test belongs to namespace one",
+            "Ingress two/app-b also claims host app.test",
+            "0 served, 1 degraded, 1 refused",
+        ] {
+            assert!(report.contains(text), "{report}");
+        }
+    }
+    let record = "---
+kind: ConfigMap
+apiVersion: v1
+metadata: {namespace: edge, name: hosts-0}
+data: {two: app.test}
+";
+    let class = "---
+kind: IngressClass
+apiVersion: networking.k8s.io/v1
+metadata: {name: edge, annotations: {gunwale.dev/host-record: edge/hosts}}
+";
+    for (more, flags, owner) in [
+        ("", &[][..], "one"),
+        ("", &["--host-record=edge/hosts"], "two"),
+        (class, &[], "two"),
+    ] {
+        let report = check(format!("{manifests}{record}{more}"), flags).await;
+        assert!(
+            report.contains(&format!("belongs to namespace {owner}")),
+            "{report}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn editing_an_older_ingress_wins_neither_paths_nor_the_certificate() {
+    let (thief, owner) = (
+        Backend::saying("thief").await,
+        Backend::saying("owner").await,
+    );
+    let (stolen, real) = (Identity::new("app.test"), Identity::new("app.test"));
+    let manifests = |host: &str, consent: &str| {
+        let early = route("/login").host(host).to(&thief).tls("pair");
+        let late = route("/").to(&owner).tls("pair");
+        let late = late.annotated("gunwale.dev/share-host-with", consent);
+        let solver = route("/.well-known/acme-challenge/token").to(&thief);
+        in_namespace("early", format!("{early}{}", secret("pair", &stolen)))
+            + &in_namespace("late", format!("{late}{solver}{}", secret("pair", &real)))
+    };
+    let proxy = Proxy::start(manifests("early.test", "")).await;
+    proxy.apply(manifests("app.test", "")).await;
+    assert_eq!(proxy.get("/login").await.text(), "owner");
+    assert_eq!(
+        proxy.get("/.well-known/acme-challenge/token").await.text(),
+        "thief"
+    );
+    assert!(real.is_presented_on(&connect_tls(proxy.https, "app.test", &tls_client(&[])).await));
+    proxy.said("host app.test belongs to namespace late").await;
+    proxy.said("Ingress early/app-login also claims").await;
+
+    proxy.apply(manifests("app.test", "early")).await;
+    assert_eq!(proxy.get("/login").await.text(), "thief");
+}
+
+#[tokio::test]
+async fn a_default_backend_gets_no_requests_for_other_namespaces_hosts() {
+    let (default, app) = (Backend::saying("default").await, Backend::echo().await);
+    let ingress = |spec| json!({"kind": "Ingress", "metadata": {"name": "extra"}, "spec": spec});
+    let tls = ingress(json!({"tls": [{"hosts": ["secret.test"], "secretName": "pair"}]}));
+    let consenting = route("/a").named("friend").host("friend.test").to(&app);
+    let others = format!(
+        "{}{}{}---\n{tls}\n",
+        route("/a").to(&app),
+        route("/a").named("wildcard").host("*.app.test").to(&app),
+        consenting.annotated("gunwale.dev/share-host-with", "one"),
+    );
+    for rules in [json!([]), json!([{"host": "named.test"}])] {
+        let catch_all =
+            ingress(json!({"defaultBackend": {"service": {"name": "own"}}, "rules": rules}));
+        let own = route("/a").named("own").host("own.test").to(&default);
+        let manifests =
+            in_namespace("one", format!("{own}---\n{catch_all}\n")) + &in_namespace("two", &others);
+        for (flag, hidden) in [
+            (
+                "--host-ownership=namespace",
+                &["app.test", "x.app.test", "secret.test"][..],
+            ),
+            ("--host-ownership=shared", &["app.test", "x.app.test"]),
+        ] {
+            let proxy = Proxy::start_with(&manifests, &[flag]).await;
+            for host in hidden {
+                assert_eq!(proxy.get_from(host, "/b").await.status, 404, "{host}");
+            }
+            for host in ["own.test", "unknown.test", "friend.test"] {
+                assert_eq!(proxy.get_from(host, "/b").await.text(), "default", "{host}");
+            }
+        }
+        let granted = ["--grant-host=*=one,app.test=two"];
+        let proxy = Proxy::start_with(&manifests, &granted).await;
+        assert_eq!(proxy.get("/b").await.text(), "default");
+        let report = check(&manifests, &[]).await;
+        assert!(
+            report.contains("other namespaces' hosts: app.test and 2 more"),
+            "{report}"
+        );
+    }
 }
 
 #[tokio::test]
@@ -96,6 +212,6 @@ async fn the_limits_on_manifests_and_regexes_can_be_moved() {
     assert!(
         check(deepest, &["--max-manifest-depth", "255"])
             .await
-            .contains("no Ingress")
+            .contains("has no Kubernetes objects")
     );
 }

@@ -106,6 +106,14 @@ labels:
 {{- toJson $all -}}
 {{- end -}}
 
+{{/* The name of the record of hosts' owners. Empty if hosts are shared, or only one namespace is served. */}}
+{{- define "gunwale.hostRecord" -}}
+{{- $ownership := .Values.hostOwnership | default (ternary "namespace" "shared" (not (.Values.ingressNginx).enabled)) -}}
+{{- if and (eq $ownership "namespace") (ne (len (include "gunwale.watched" . | fromJsonArray)) 1) -}}
+{{ include "gunwale.name" . }}-hosts
+{{- end -}}
+{{- end -}}
+
 {{/* The flags that decide which Ingresses are served, on which the proxy and the webhook must agree. */}}
 {{- define "gunwale.servingArgs" -}}
 {{- range include "gunwale.watched" . | fromJsonArray }}
@@ -115,6 +123,12 @@ labels:
 {{- range uniq $namespaces }}
 - --grant-host={{ $host }}={{ . }}
 {{- end }}
+{{- end }}
+{{- with .Values.hostOwnership }}
+- --host-ownership={{ . }}
+{{- end }}
+{{- with include "gunwale.hostRecord" . }}
+- --host-record={{ $.Release.Namespace }}/{{ . }}
 {{- end }}
 {{- if .Values.externalNames }}
 - --external-names

@@ -5,9 +5,16 @@ metadata:
   name: {{ include "gunwale.className" . | quote }}
   labels:
     {{- include "gunwale.labels" . | nindent 4 }}
-  {{- if .Values.ingressClass.default }}
+  {{- $record := include "gunwale.hostRecord" . }}
+  {{- if or .Values.ingressClass.default $record }}
   annotations:
+    {{- if .Values.ingressClass.default }}
     ingressclass.kubernetes.io/is-default-class: "true"
+    {{- end }}
+    {{- with $record }}
+    # `gunwale check` finds the record of hosts' owners by this.
+    gunwale.dev/host-record: {{ $.Release.Namespace }}/{{ . }}
+    {{- end }}
   {{- end }}
 spec:
   controller: gunwale.dev/ingress

@@ -74,6 +74,19 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
+  {{- with $record := include "gunwale.hostRecord" . }}
+  # For the record of which namespace owns each host.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      {{- range until 32 }}
+      - {{ $record }}-{{ . }}
+      {{- end }}
+    verbs: [update]
+  {{- end }}
   {{- if (.Values.gatewayAPI).enabled }}
   # For each Gateway's Service.
   - apiGroups: [""]

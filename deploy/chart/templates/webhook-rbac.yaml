@@ -25,6 +25,11 @@ rules:
 ---
 {{ include "gunwale.role" (dict "root" $ "name" $name "namespace" . "account" $account "rules" (include "gunwale.validatingRules" $)) }}
 {{- end }}
+{{- if include "gunwale.hostRecord" . }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "list" "watch") }}
+---
+{{ include "gunwale.role" (dict "root" . "name" (printf "%s:host-record" $name) "namespace" .Release.Namespace "account" $account "rules" (toYaml (list $rule))) }}
+{{- end }}
 {{- if (.Values.ingressNginx).enabled }}
 {{- $config := split "/" (include "gunwale.nginxConfigMap" .) }}
 {{- $rule := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list $config._1) "verbs" (list "list" "watch") }}

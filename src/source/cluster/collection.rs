@@ -56,6 +56,11 @@ impl Collection {
         self
     }
 
+    pub(super) fn labelled(mut self, selector: &str) -> Self {
+        self.labels = Some(selector.to_owned());
+        self
+    }
+
     /// RBAC accepts this as a request for that one name.
     pub(super) fn named(self, name: &str) -> Self {
         self.fields(format!("metadata.name={name}"))

@@ -7,6 +7,7 @@ mod events;
 #[cfg(test)]
 mod fake_api;
 mod fronts;
+mod host_record;
 mod json;
 mod leader;
 mod lease;
@@ -31,6 +32,7 @@ use kube::Client;
 use tokio::sync::{SetOnce, mpsc};
 
 pub use client::ConnectError;
+pub use host_record::host_record_in;
 pub use names::{NamespacedName, parse_address, parse_name};
 pub use options::{Fronts, Options, Publish, WriteOptions};
 
@@ -40,6 +42,7 @@ use crate::model::Name;
 use crate::telemetry::ControlState;
 use client::CallError;
 use collection::Collection;
+use host_record::HostRecord;
 use json::Json;
 use replicas::Replicas;
 use secrets::Scope;
@@ -52,6 +55,7 @@ pub struct Cluster {
     client: Client,
     context: Option<String>,
     options: Options,
+    host_record: Option<HostRecord>,
     /// Set when every watch has listed.
     synced: SetOnce<()>,
 }
@@ -68,6 +72,7 @@ impl Cluster {
     pub async fn connect(options: Options) -> Result<Self, ConnectError> {
         let connection = client::connect(options.context.as_deref()).await?;
         Ok(Self {
+            host_record: HostRecord::new(&options, connection.client.default_namespace()),
             client: connection.client,
             context: connection.context,
             options,
@@ -117,17 +122,18 @@ impl Cluster {
             events.map(move |event| (scope.clone(), event)).boxed()
         });
         // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
-        let ((mut lists, objects), (_, sightings), (first_nodes, nodes)) = tokio::join!(
+        let ((mut lists, objects), (_, sightings), (first_nodes, nodes), (record, owners)) = tokio::join!(
             after_first(objects),
             after_first(sightings),
-            self.follow_nodes(&watcher)
+            self.follow_nodes(&watcher),
+            host_record::follow(self.host_record.as_ref(), &watcher)
         );
-        lists.extend(first_nodes);
+        lists.extend(first_nodes.into_iter().chain(record));
         let _ = self.synced.set(());
 
         let forward = async {
             let first = stream::iter([Update::Batch(lists), Update::Synced]);
-            let mut all = first.chain(stream::select(objects, nodes));
+            let mut all = first.chain(stream::select(objects, stream::select(nodes, owners)));
             while let Some(update) = all.next().await
                 && updates.send(update).await.is_ok()
             {}
@@ -188,6 +194,7 @@ impl Cluster {
                     _ = news.take() => {}
                     _ = feedback.outcomes.take() => {}
                     _ = feedback.fronts.take() => {}
+                    _ = feedback.owners.take() => {}
                 }
             }
         }
@@ -203,6 +210,7 @@ impl Cluster {
             () = leader::campaign(&watcher, &lease, publish.filter(|_| !self.options.writes.leaves_ingresses), news, &is_leader, stop) => {}
             never = replicas.follow(&watcher) => match never {},
             never = fronts::write(&self.client, self.options.fronts.as_ref(), &feedback.fronts, leadership.clone()) => match never {},
+            never = host_record::write(&self.client, self.host_record.as_ref(), &feedback.owners, leadership.clone()) => match never {},
             never = outcomes::write(&self.client, &feedback.outcomes, &replicas, leadership) => match never {},
         }
     }

@@ -28,6 +28,10 @@ pub struct Options {
     /// The same on every replica.
     pub admin_port: u16,
     pub fronts: Option<Fronts>,
+    /// Whether hosts' owners are kept in ConfigMaps.
+    pub has_host_record: bool,
+    /// By default it is beside the Lease, and named after it.
+    pub host_record: Option<NamespacedName>,
     pub writes: WriteOptions,
 }
 

@@ -123,6 +123,7 @@ pub fn allowance_changes(allowances: &[Allowance]) -> Vec<Change> {
                 rules: vec![rule.into()],
                 wildcard_depth: WildcardDepth::AnyLabels,
                 falls_through: false,
+                fallback_namespaces: None,
             };
             let table = if is_upgrade { &upgrades } else { &flags };
             changes.push(Change::Host(table.clone(), pattern, Some(host)));

@@ -141,6 +141,7 @@ impl Build<'_> {
             rules,
             wildcard_depth: WildcardDepth::AnyLabels,
             falls_through: false,
+            fallback_namespaces: None,
         };
         self.changes
             .push(Change::Host(table.clone(), pattern, Some(host)));

@@ -74,6 +74,7 @@ impl Sites {
                 .collect(),
             wildcard_depth: WildcardDepth::AnyLabels,
             falls_through: !is_barrier,
+            fallback_namespaces: None,
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::owners::Owners;
 use super::plan::{DefaultBackend, Plan, Reach, Route, Side, Site};
 use super::wishes;
 use crate::api::{Finding, ObjectKey, Quoted};
@@ -18,20 +19,6 @@ pub(super) enum Scope {
     Certificate(HostPattern),
     Host(Site),
     Fallback,
-}
-
-impl Scope {
-    /// The same host on the other side.
-    pub(super) fn twin(&self) -> Option<Self> {
-        let Self::Host(Site { side, host }) = self else {
-            return None;
-        };
-        let other = match side {
-            Side::Public => Side::Internal,
-            Side::Internal => Side::Public,
-        };
-        Some(Self::Host(other.site(host.clone())))
-    }
 }
 
 impl std::fmt::Display for Scope {
@@ -60,12 +47,17 @@ pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
 }
 
 /// `plans` are oldest first. There is no change if what is being served should stay for now.
-pub(super) fn merge(scope: &Scope, plans: &[&Plan], now: Timestamp) -> (Option<Change>, Clashes) {
+pub(super) fn merge(
+    scope: &Scope,
+    plans: &[&Plan],
+    owners: &Owners,
+    now: Timestamp,
+) -> (Option<Change>, Clashes) {
     let mut clashes = Vec::new();
     let change = match scope {
-        Scope::Certificate(pattern) => certificate(pattern, plans, now, &mut clashes),
+        Scope::Certificate(pattern) => certificate(pattern, plans, owners, now, &mut clashes),
         Scope::Host(site) => {
-            let host = (!plans.is_empty()).then(|| host_with(rules(site, plans, &mut clashes)));
+            let host = host(site, plans, owners, &mut clashes);
             Some(Change::Host(site.side.table(), site.host.clone(), host))
         }
         Scope::Fallback => Some(fallback(plans, &mut clashes)),
@@ -90,11 +82,29 @@ pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Clashes
     (change, clashes.collect())
 }
 
+fn host(site: &Site, plans: &[&Plan], owners: &Owners, clashes: &mut Clashes) -> Option<Host> {
+    let is_public = site.side == Side::Public;
+    let mut host = match plans {
+        // Wildcards still serve a host that has only a certificate, but foreign default backends do not.
+        [] if is_public && owners.has_certificate_claim(&site.host) => Host {
+            falls_through: true,
+            ..host_with(Vec::new())
+        },
+        [] => return None,
+        _ => host_with(rules(site, plans, clashes)),
+    };
+    if is_public {
+        host.fallback_namespaces = owners.fallback_namespaces(&site.host);
+    }
+    Some(host)
+}
+
 fn host_with(rules: Vec<Arc<Rule>>) -> Host {
     Host {
         rules,
         wildcard_depth: WildcardDepth::OneLabel,
         falls_through: false,
+        fallback_namespaces: None,
     }
 }
 
@@ -206,22 +216,29 @@ fn fallback(plans: &[&Plan], clashes: &mut Clashes) -> Change {
 fn certificate(
     host: &HostPattern,
     plans: &[&Plan],
+    owners: &Owners,
     now: Timestamp,
     clashes: &mut Clashes,
 ) -> Option<Change> {
     let claims = plans
         .iter()
-        .flat_map(|plan| plan.claims(host).iter().map(move |claim| (plan, claim)));
+        .flat_map(|plan| plan.claims(host).iter().map(move |claim| (plan, claim)))
+        .filter(|(plan, claim)| {
+            (claim.in_place_of.as_ref()).is_none_or(|wildcard| owners.is_left_out(plan, wildcard))
+        });
+    let is_unclaimed = claims.clone().next().is_none();
     let usable = claims.filter_map(|(plan, claim)| Some((plan, claim, claim.pair.as_ref()?)));
     let Some((winner, _, chosen)) = usable
         .clone()
-        .min_by_key(|(.., pair)| !pair.is_valid_at(now))
+        .min_by_key(|(_, claim, pair)| (!pair.is_valid_at(now), claim.in_place_of.is_some()))
     else {
         // While a newly named Secret is fetched, the host keeps the certificate that it has.
         let removal = Change::Certificate(TableName::public(), host.clone(), None);
-        return plans.is_empty().then_some(removal);
+        return is_unclaimed.then_some(removal);
     };
-    for (plan, claim, _) in usable.filter(|(.., pair)| pair.certificate != chosen.certificate) {
+    for (plan, claim, _) in usable.filter(|(_, claim, pair)| {
+        claim.in_place_of.is_none() && pair.certificate != chosen.certificate
+    }) {
         let message = format!("is not used for {host}: a certificate of {} is", winner.key);
         let finding =
             Finding::warning("CertificateConflict", message).fix("keep one for each host");

@@ -1,9 +1,12 @@
 //! Where the APIs meet, but for Gateway API. Each object alone becomes a [`Plan`]; the plans that
-//! share a host are merged.
+//! share a host are merged, without those that the host's owner keeps out.
 
 mod backend_tls;
 mod canary;
+mod consent;
+mod disputes;
 mod merge;
+mod owners;
 mod plan;
 mod regexes;
 mod wishes;
@@ -15,30 +18,36 @@ use jiff::Timestamp;
 
 pub(super) use backend_tls::ProxySsl;
 pub(super) use canary::Canary;
+pub(super) use consent::{SHARE_HOST_WITH, read_consent};
+pub use disputes::HOST_NOT_OWNED;
 pub(super) use merge::CONFLICT;
 pub(super) use plan::{
     Claim, DefaultBackend, Extras, Place, Plan, Rank, Reach, Route, Side, Site, Spot,
 };
 pub(super) use wishes::{HostSetting, Latent, Wishes, with_settings};
 
+use super::Serving;
 use super::index::Index;
 use super::secrets::Secrets;
 use super::services::{Services, Signal};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::contain::contain;
 use crate::model::{Change, HostPattern, PathMatch, TableName};
-use merge::Scope;
+use merge::{Clashes, Scope};
+use owners::Owners;
 
 #[derive(Default)]
 pub(super) struct Hosts {
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
+    pub(super) owners: Owners,
     /// By Service or Secret.
     users: Index<ObjectKey, Arc<Plan>>,
     followers: Index<Signal, Arc<Plan>>,
     /// Oldest first.
     claimants: Index<Scope, Arc<Plan>>,
     clashes_in_scope: BTreeMap<Scope, Vec<(ObjectKey, Finding)>>,
-    clashes_of_object: Index<ObjectKey, Finding>,
+    /// Two scopes can give an object the same finding, and it lasts while either does.
+    clashes_of_object: Index<ObjectKey, (Finding, Scope)>,
     to_merge: BTreeSet<Scope>,
     /// Of the plans' own listeners.
     listener_changes: Vec<Change>,
@@ -47,6 +56,13 @@ pub(super) struct Hosts {
 }
 
 impl Hosts {
+    pub(super) fn new(serving: &Serving) -> Self {
+        Self {
+            owners: Owners::new(serving),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn plan(&self, key: &ObjectKey) -> Option<&Plan> {
         self.plans.get(key).map(Arc::as_ref)
     }
@@ -62,7 +78,8 @@ impl Hosts {
         let mut older = self
             .claimants
             .get(&Scope::Host(site.clone()))
-            .take_while(|plan| ***plan < ours);
+            .take_while(|plan| ***plan < ours)
+            .filter(|plan| !self.owners.is_left_out(plan, &site.host));
         older
             .find(|plan| plan.is_exclusive || has_root(plan))
             .map(|plan| &plan.key)
@@ -104,6 +121,7 @@ impl Hosts {
             plan.as_ref(),
         ));
         if let Some(plan) = self.plans.remove(key) {
+            self.owners.remove(&plan);
             for scope in merge::scopes(&plan) {
                 self.claimants.remove(scope.clone(), plan.clone());
                 self.to_merge.insert(scope);
@@ -118,6 +136,7 @@ impl Hosts {
             plan.secrets().for_each(|key| secrets.release(key));
         }
         if let Some(plan) = plan.map(Arc::new) {
+            self.owners.add(&plan);
             for scope in merge::scopes(&plan) {
                 self.claimants.insert(scope.clone(), plan.clone());
                 self.to_merge.insert(scope);
@@ -132,6 +151,55 @@ impl Hosts {
             plan.secrets().for_each(|key| secrets.hold(key));
             self.plans.insert(key.clone(), plan);
         }
+    }
+
+    /// Decides who owns the hosts of whatever was `set`. `affected` gains the objects whose findings
+    /// may have changed. Returns the objects that wait for one of those hosts, to be planned again.
+    pub(super) fn settle_owners(
+        &mut self,
+        affected: &mut BTreeSet<ObjectKey>,
+    ) -> BTreeSet<ObjectKey> {
+        let settled = self.owners.settle(affected);
+        // Aliases and certificates for other hosts can depend on the host that an object is left out of.
+        let moved = settled.moved.iter().filter_map(|key| self.plans.get(key));
+        self.to_merge
+            .extend(moved.flat_map(|plan| merge::scopes(plan)));
+        let mut waiting = BTreeSet::new();
+        for host in settled.hosts {
+            let followers = self.followers.get(&Signal::Claims(host.clone()));
+            waiting.extend(followers.map(|plan| plan.key.clone()));
+            self.to_merge.insert(Scope::Host(Side::Public.site(host)));
+        }
+        waiting
+    }
+
+    /// The plans that take part in a scope, oldest first, and findings for some that do not.
+    fn admitted(&self, scope: &Scope) -> (Vec<&Plan>, Clashes) {
+        let (owners, plans) = (&self.owners, self.claimants.get(scope).map(Arc::as_ref));
+        let mut plans: Vec<_> = plans.collect();
+        let mut clashes = Clashes::new();
+        match scope {
+            Scope::Certificate(host) => plans.retain(|plan| !owners.is_left_out(plan, host)),
+            Scope::Fallback => plans.retain(|plan| !owners.is_left_out(plan, &HostPattern::Any)),
+            Scope::Host(site @ Site { side, host }) => {
+                let is_own = |plan: &Plan| {
+                    *side == Side::Internal && owners.is_own_internal_name(plan, host)
+                };
+                if let Some(owner) = plans.iter().copied().find(|plan| is_own(plan)) {
+                    let finding = || disputes::foreign_internal_name(host, owner);
+                    let foreign = plans.extract_if(.., |plan| !is_own(plan));
+                    clashes.extend(foreign.map(|plan| (plan.key.clone(), finding())));
+                } else {
+                    // An alias would serve the rules of its target under a name that is not the owner's.
+                    plans.retain(|plan| {
+                        let target = plan.wishes(site).and_then(|one| one.alias_of.as_ref());
+                        !(target.into_iter().chain([host]))
+                            .any(|host| owners.is_left_out(plan, host))
+                    });
+                }
+            }
+        }
+        (plans, clashes)
     }
 
     /// Merges whatever was `set`. `affected` gains the objects whose clashes may have changed.
@@ -157,7 +225,7 @@ impl Hosts {
         else {
             return None;
         };
-        let plans: Vec<&Plan> = self.claimants.get(scope).map(Arc::as_ref).collect();
+        let (plans, _) = self.admitted(scope);
         let reception = wishes::reception(host, &plans);
         let is_news = self.received.remove(host) || reception.is_some();
         self.received
@@ -171,21 +239,19 @@ impl Hosts {
         now: Timestamp,
         affected: &mut BTreeSet<ObjectKey>,
     ) -> Option<Change> {
-        let plans: Vec<&Plan> = self.claimants.get(&scope).map(Arc::as_ref).collect();
-        let (change, clashes) = contain("merging", &scope, || merge::merge(&scope, &plans, now))
-            .unwrap_or_else(|| merge::refuse(&scope, &plans));
-        // A host on both sides would otherwise lose a clash that its other side still has.
-        let twin = scope
-            .twin()
-            .and_then(|twin| self.clashes_in_scope.get(&twin))
-            .cloned();
+        let (plans, left_out) = self.admitted(&scope);
+        let merging = || merge::merge(&scope, &plans, &self.owners, now);
+        let (change, mut clashes) =
+            contain("merging", &scope, merging).unwrap_or_else(|| merge::refuse(&scope, &plans));
+        clashes.extend(left_out);
         for (key, finding) in self.clashes_in_scope.remove(&scope).unwrap_or_default() {
             affected.insert(key.clone());
-            self.clashes_of_object.remove(key, finding);
+            self.clashes_of_object.remove(key, (finding, scope.clone()));
         }
-        for (key, finding) in clashes.iter().chain(twin.iter().flatten()) {
+        for (key, finding) in &clashes {
             affected.insert(key.clone());
-            self.clashes_of_object.insert(key.clone(), finding.clone());
+            self.clashes_of_object
+                .insert(key.clone(), (finding.clone(), scope.clone()));
         }
         if !clashes.is_empty() {
             self.clashes_in_scope.insert(scope, clashes);
@@ -195,12 +261,14 @@ impl Hosts {
 
     /// The worst first. `None` for an object without a plan.
     pub(super) fn findings(&self, key: &ObjectKey) -> Option<Vec<Finding>> {
+        let clashes = self.clashes_of_object.get(key).map(|(finding, _)| finding);
         let findings = self
             .plans
             .get(key)?
             .findings
             .iter()
-            .chain(self.clashes_of_object.get(key));
+            .chain(self.owners.findings(key))
+            .chain(BTreeSet::from_iter(clashes));
         let mut findings: Vec<_> = findings.cloned().collect();
         findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.line));
         Some(findings)

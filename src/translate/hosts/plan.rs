@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::wishes::{Latent, Wishes};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{
-    Backend, Change, HostPattern, Listener, PathMatch, Rule, ServicePort, TableName,
+    Backend, Change, HostPattern, Listener, Name, PathMatch, Rule, ServicePort, TableName,
 };
 use crate::translate::certificate::Pair;
 use crate::translate::services::Signal;
@@ -26,6 +26,10 @@ pub(in crate::translate) struct Plan {
     pub default_backend: Option<DefaultBackend>,
     /// Sorted by host.
     pub certificates: Box<[Claim]>,
+    /// The hosts that its `tls` entries list, whatever the state of their Secrets. Sorted.
+    pub tls_hosts: Box<[(HostPattern, Place)]>,
+    /// The namespaces that may use its hosts too, if its own namespace owns them.
+    pub shared_with: Box<[Name]>,
     /// The Services, Secrets and ConfigMaps that it names, whether or not they exist.
     pub uses: Box<[ObjectKey]>,
     pub follows: Box<[Signal]>,
@@ -83,7 +87,7 @@ pub(in crate::translate) struct DefaultBackend {
 /// How strong a claim a default backend has on hosts other than its own, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::translate) enum Reach {
-    /// Its Ingress has no rules, so it can only be meant for them.
+    /// Its Ingress has no rules, so it can only be meant for them. It claims the host `*`.
     Everywhere,
     OwnHostsFirst,
     /// Its Ingress is misread, and must not displace a working one.
@@ -97,6 +101,8 @@ pub(in crate::translate) struct Claim {
     pub host: HostPattern,
     /// `None` while the Secret is being fetched.
     pub pair: Option<Arc<Pair>>,
+    /// The claim counts only while its object is left out of this wildcard.
+    pub in_place_of: Option<HostPattern>,
     pub place: Place,
 }
 
@@ -129,6 +135,8 @@ impl Plan {
             is_exclusive: false,
             default_backend: None,
             certificates: Box::default(),
+            tls_hosts: Box::default(),
+            shared_with: Box::default(),
             uses: Box::default(),
             follows: Box::default(),
             findings: Box::default(),
@@ -175,6 +183,13 @@ impl Plan {
             .certificates
             .partition_point(|claim| claim.host <= *host);
         &self.certificates[start..end]
+    }
+
+    pub(super) fn tls_entry(&self, host: &HostPattern) -> Option<Place> {
+        let found = self
+            .tls_hosts
+            .binary_search_by(|(other, _)| other.cmp(host));
+        found.ok().map(|index| self.tls_hosts[index].1)
     }
 
     pub(super) fn ports(&self) -> impl Iterator<Item = &ServicePort> {

@@ -26,8 +26,14 @@ pub(in crate::translate) struct Wishes {
     pub root: Option<Route>,
     /// Its routes only take parts of others'.
     pub is_canary: bool,
-    /// It has only a root, and gives way to any object with rules.
-    pub is_alias: bool,
+    /// The host that this name is an alias of. It has only a root, and gives way to any object with rules.
+    pub alias_of: Option<HostPattern>,
+}
+
+impl Wishes {
+    fn is_alias(&self) -> bool {
+        self.alias_of.is_some()
+    }
 }
 
 /// Of those with one name, the oldest object's goes on every rule.
@@ -85,7 +91,7 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<
     let nothing = Wishes::default();
     let (aliases, owners): (Vec<_>, Vec<_>) = (plans.iter())
         .map(|&plan| (plan, plan.wishes(site).unwrap_or(&nothing)))
-        .partition(|(_, wishes)| wishes.is_alias);
+        .partition(|(_, wishes)| wishes.is_alias());
     let Some(&(holder, held)) = owners.first().or(aliases.first()) else {
         return Vec::new();
     };
@@ -291,7 +297,8 @@ pub(super) fn reception(host: &HostPattern, plans: &[&Plan]) -> Option<Reception
     let all = plans
         .iter()
         .filter_map(|plan| plan.extras.as_ref()?.wishes.get(host));
-    let has_owner = all.clone().count() < plans.len() || all.clone().any(|wishes| !wishes.is_alias);
-    all.filter(|wishes| wishes.is_alias != has_owner)
+    let has_owner =
+        all.clone().count() < plans.len() || all.clone().any(|wishes| !wishes.is_alias());
+    all.filter(|wishes| wishes.is_alias() != has_owner)
         .find_map(|wishes| wishes.reception.clone())
 }

@@ -1,23 +1,29 @@
 //! The certificates that one Ingress's `tls` entries ask for.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Finding, Ingress, IngressTls, Kind, ObjectKey, Severity};
 use crate::model::HostPattern;
 use crate::translate::certificate::{Pair, names_covering};
 use crate::translate::context::Context;
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, Spot};
+use crate::translate::hosts::{Claim, Place, Spot};
 use crate::translate::index::Index;
 
-/// Sorted by host. An entry that lists no hosts is for those of `rule_hosts` that it covers.
+/// Both are sorted by host.
+pub(super) struct TlsClaims {
+    pub certificates: Box<[Claim]>,
+    pub listed_hosts: Box<[(HostPattern, Place)]>,
+}
+
+/// An entry that lists no hosts is for those of `rule_hosts` that it covers.
 pub(super) fn read<'a>(
     ingress: &Ingress,
     rule_hosts: impl Iterator<Item = &'a HostPattern> + Clone,
     context: &Context<'_>,
     findings: &mut Vec<Finding>,
-) -> Box<[Claim]> {
+) -> TlsClaims {
     let named = rule_hosts.filter(|host| **host != HostPattern::Any);
     let has_named = named.clone().next().is_some();
     let by_covering_name = LazyCell::new(|| index_by_covering_name(named.clone()));
@@ -25,7 +31,7 @@ pub(super) fn read<'a>(
     let mut unclaimed = named.clone();
     let mut expanded = BTreeSet::new();
 
-    let mut claims = Vec::new();
+    let (mut claims, mut listed_hosts) = (Vec::new(), BTreeMap::new());
     for tls in &ingress.tls {
         let place = Spot::TlsEntry(tls.index).on(tls.line);
         let mut report = |finding: Finding| findings.push(place.locate(finding));
@@ -62,16 +68,31 @@ pub(super) fn read<'a>(
                 .map_err(&mut report)
                 .is_ok()
         });
-        if found.pair.is_some() || found.is_pending {
-            claims.extend(hosts.into_iter().map(|host| Claim {
-                host,
-                pair: found.pair.clone(),
-                place,
-            }));
+        let claim = |host: &HostPattern, in_place_of| Claim {
+            host: host.clone(),
+            pair: found.pair.clone(),
+            in_place_of,
+            place,
+        };
+        let has_certificate = found.pair.is_some() || found.is_pending;
+        for host in &hosts {
+            claims.extend(has_certificate.then(|| claim(host, None)));
+            if tls.hosts.is_empty() || listed_hosts.contains_key(host) {
+                continue;
+            }
+            listed_hosts.insert(host.clone(), place);
+            if has_certificate && matches!(host, HostPattern::Wildcard(_)) {
+                let covered = by_covering_name.get(&host.to_string());
+                let covered = covered.filter(|own| **own != host);
+                claims.extend(covered.map(|own| claim(own, Some(host.clone()))));
+            }
         }
     }
     claims.sort_by(|a, b| a.host.cmp(&b.host));
-    claims.into()
+    TlsClaims {
+        certificates: claims.into(),
+        listed_hosts: listed_hosts.into_iter().collect(),
+    }
 }
 
 fn listed(

@@ -47,13 +47,14 @@ pub(in crate::translate) fn plan(
     };
     ingress.rules.iter().for_each(|rule| planner.add_rule(rule));
     let notes = &mut planner.notes;
-    let certificates = claims::read(ingress, planner.hosts.keys(), context, &mut notes.findings);
+    let tls = claims::read(ingress, planner.hosts.keys(), context, &mut notes.findings);
     let secrets = ingress.tls.iter().filter_map(|tls| tls.secret.as_ref());
     (notes.uses).extend(secrets.map(|name| ingress.meta.key.sibling(Kind::Secret, name)));
     Plan {
         default_backend: planner.default_backend(),
         hosts: sites(planner.hosts),
-        certificates,
+        certificates: tls.certificates,
+        tls_hosts: tls.listed_hosts,
         uses: planner.notes.uses.into_iter().collect(),
         findings: planner.notes.findings.into(),
         ..Plan::empty(&ingress.meta)

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::Options;
 use super::context::Context;
-use super::hosts::{CONFLICT, Plan};
+use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::knative::{Balancer, Entry, Ingress, Status};
 use crate::api::{Assessment, Finding, ObjectKey, Severity, Truth};
 use crate::source::Outcome;
@@ -49,7 +49,7 @@ impl Knative {
                 let (truth, reason) = match error.reason {
                     // Serving would take False for the end of the matter.
                     "ServiceNotFound" => (Truth::Unknown, error.reason),
-                    CONFLICT => (Truth::False, "DomainConflict"),
+                    CONFLICT | HOST_NOT_OWNED => (Truth::False, "DomainConflict"),
                     reason => (Truth::False, reason),
                 };
                 Assessment::new(truth, reason, error.to_string())

@@ -201,19 +201,17 @@ impl Planner<'_> {
             others.push((
                 "server-alias",
                 read_host(alias),
+                host,
                 rule(
                     Filter::MatchAs(host.to_string().into()),
                     Action::Reroute(TableName::public()),
                 ),
             ));
         }
-        for host in own
-            .iter()
-            .filter(|host| {
-                matches!(host, HostPattern::Exact(_)) && wanted.is_on("from-to-www-redirect")
-            })
-            .map(HostPattern::to_string)
-        {
+        for target in own.iter().filter(|host| {
+            matches!(host, HostPattern::Exact(_)) && wanted.is_on("from-to-www-redirect")
+        }) {
+            let host = target.to_string();
             let twin = host
                 .strip_prefix("www.")
                 .map_or_else(|| format!("www.{host}"), str::to_owned);
@@ -224,6 +222,7 @@ impl Planner<'_> {
             others.push((
                 "from-to-www-redirect",
                 read_host(&twin),
+                target,
                 rule(
                     Filter::redirect(context.global.redirect_status, location),
                     Action::Refuse,
@@ -231,7 +230,7 @@ impl Planner<'_> {
             ));
         }
         let mut claims = plan.certificates.to_vec();
-        for (setting, host, rule) in others {
+        for (setting, host, target, rule) in others {
             match host.and_then(|host| {
                 context
                     .check_grant(self.builder.owner, &host)
@@ -249,6 +248,7 @@ impl Planner<'_> {
                         .is_ok();
                     claims.extend(covering.filter(|_| !is_claimed).map(|claim| Claim {
                         host: host.clone(),
+                        in_place_of: None,
                         ..claim.clone()
                     }));
                     let reception = self
@@ -260,7 +260,7 @@ impl Planner<'_> {
                         (
                             Vec::new(),
                             Wishes {
-                                is_alias: true,
+                                alias_of: Some(target.clone()),
                                 root: Some(root),
                                 reception,
                                 ..Wishes::default()

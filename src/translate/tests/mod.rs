@@ -2,6 +2,7 @@ mod certificates;
 mod gateways;
 mod golden;
 mod lookup;
+mod owners;
 mod panics;
 mod places;
 mod properties;
@@ -19,6 +20,8 @@ struct World {
     model: Model,
     reports: BTreeMap<ObjectKey, Report>,
     wanted: BTreeSet<ObjectKey>,
+    /// What a leader would change in the record of hosts' owners.
+    owners: BTreeMap<HostPattern, Option<Name>>,
     now: Timestamp,
 }
 
@@ -38,6 +41,7 @@ impl World {
             model: Model::default(),
             reports: BTreeMap::new(),
             wanted: BTreeSet::new(),
+            owners: BTreeMap::new(),
             now: "2030-01-01T00:00:00Z".parse().unwrap(),
         }
     }
@@ -57,6 +61,11 @@ impl World {
         for (key, is_wanted) in translation.secrets {
             self.wanted.remove(&key);
             self.wanted.extend(is_wanted.then_some(key));
+        }
+        for (host, update) in translation.owners {
+            self.owners.remove(&host);
+            self.owners
+                .extend(update.map(|update| (host, update.owner)));
         }
         translation.changes
     }

@@ -63,7 +63,7 @@ fn edit_by_edit_equals_all_at_once() {
             answer_secrets(&mut world, &cluster);
             assert_same(
                 &world,
-                &from_scratch(mode, &cluster),
+                &restart(&world, mode, &cluster),
                 &format!("seed {seed}, step {step}"),
             );
         }
@@ -84,7 +84,7 @@ fn the_order_of_arrival_does_not_matter() {
         answer_secrets(&mut world, &cluster);
         assert_same(
             &world,
-            &from_scratch(mode(seed), &cluster),
+            &restart(&world, mode(seed), &cluster),
             &format!("seed {seed}"),
         );
     }
@@ -164,6 +164,16 @@ fn from_scratch(mode: Mode, cluster: &Cluster) -> World {
     let mut world = new_world(mode);
     world.apply(cluster.values().cloned());
     answer_secrets(&mut world, cluster);
+    world
+}
+
+/// A new replica, which knows nothing of the past but the record of hosts' owners.
+fn restart(leader: &World, mode: Mode, cluster: &Cluster) -> World {
+    let mut world = new_world(mode);
+    world.translator.set_recorded_owners(leader.owners.clone());
+    world.apply(cluster.values().cloned());
+    answer_secrets(&mut world, cluster);
+    assert_eq!(world.owners, BTreeMap::new(), "it would rewrite the record");
     world
 }
 
@@ -296,6 +306,7 @@ fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
         "annotations": {
             "ingressclass.kubernetes.io/is-default-class": rng.bool(),
             "gunwale.dev/https-redirect": rng.bool(),
+            "gunwale.dev/share-host-with": pick(rng, &["", "", "one, two"]),
             "networking.knative.dev/ingress.class": "ours",
             "nginx.ingress.kubernetes.io/canary": rng.u8(..10) == 0,
         },

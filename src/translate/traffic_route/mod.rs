@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::context::Context;
-use super::hosts::{CONFLICT, Plan};
+use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::traffic_route::{Abort, Status};
 use crate::api::{Assessment, Finding, ObjectKey, Severity, TrafficRoute, Truth, whole_seconds};
 use crate::model::{Name, ServicePort};
@@ -208,7 +208,7 @@ fn assess(findings: &[Finding], status: &Status) -> Assessment {
     if let Some(finding) = decisive {
         let (truth, reason) = match finding.reason {
             assign::WAITING => (Truth::Unknown, finding.reason),
-            CONFLICT => (Truth::False, "DomainConflict"),
+            CONFLICT | HOST_NOT_OWNED => (Truth::False, "DomainConflict"),
             reason => (Truth::False, reason),
         };
         return Assessment::new(truth, reason, finding.to_string());

@@ -8,7 +8,7 @@ use crate::model::{HostPattern, Name};
 use crate::source::Placeholder;
 use crate::translate::context::{Context, Notes};
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{CONFLICT, Side, Spot};
+use crate::translate::hosts::{CONFLICT, HOST_NOT_OWNED, Side, Spot};
 use crate::translate::services::Signal;
 use crate::translate::{Mode, outbound};
 
@@ -50,7 +50,8 @@ pub(super) fn domain(
     Ok(Some(domain))
 }
 
-/// An edit must not give up a host that is served for one that an older object has.
+/// An edit must not give up a host that is served for one that an older object or another
+/// namespace has.
 pub(super) fn clash(
     route: &TrafficRoute,
     [old, new]: [&Spec; 2],
@@ -62,13 +63,20 @@ pub(super) fn clash(
     let host =
         HostPattern::Exact(new_domain.filter(|domain| old.is_some_and(|old| old != *domain))?);
     follows.insert(Signal::Claims(host.clone()));
-    let owner = context
-        .hosts
-        .older_owner(&Side::Public.site(host.clone()), &route.meta)?;
-    let finding = Finding::error(
-        CONFLICT,
-        format!("host {host} is taken by the older {owner}"),
-    );
+    let hosts = context.hosts;
+    let finding = match hosts.owners.foreign_owner(&host, &route.meta.key.namespace) {
+        Some(owner) => Finding::error(
+            HOST_NOT_OWNED,
+            format!("host {host} belongs to namespace {owner}"),
+        ),
+        None => {
+            let owner = hosts.older_owner(&Side::Public.site(host.clone()), &route.meta)?;
+            Finding::error(
+                CONFLICT,
+                format!("host {host} is taken by the older {owner}"),
+            )
+        }
+    };
     Some(
         Spot::Domain
             .on(new.domain_line)

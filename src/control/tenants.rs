@@ -1,0 +1,112 @@
+//! What a snapshot needs to know, and has to say, about hosts that several namespaces claim.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Error, Options, Snapshot, Source};
+use crate::api::{Finding, Kind, Object, ObjectKey};
+use crate::model::{HostPattern, PathMatch, TableName};
+use crate::source::cluster::{NamespacedName, host_record_in};
+use crate::source::{Store, Update};
+use crate::translate::Serving;
+
+pub(super) async fn read_host_record(
+    source: &Source,
+    store: &Store,
+    options: &Options,
+) -> Result<Update, Error> {
+    let objects = || store.keys().filter_map(|key| store.get(key));
+    let name = (options.host_record.clone()).or_else(|| find_host_record(objects(), options));
+    Ok(match (source, name) {
+        (Source::Cluster(cluster), name) => cluster.read_host_record(name.as_ref()).await?,
+        (Source::Files(_), Some(name)) => host_record_in(&name, objects()),
+        (Source::Files(_), None) => Update::Owners(Vec::new()),
+    })
+}
+
+/// An IngressClass names the record, because a tenant can forge a ConfigMap but not an IngressClass.
+fn find_host_record<'a>(
+    objects: impl Iterator<Item = &'a Object>,
+    options: &Options,
+) -> Option<NamespacedName> {
+    let is_judged =
+        |key: &ObjectKey| options.classes.is_empty() || options.classes.contains(&key.name);
+    let names = objects.filter_map(|object| match object {
+        Object::IngressClass(class) if is_judged(object.key()) => class.host_record.as_ref(),
+        _ => None,
+    });
+    let names: BTreeSet<_> = names.collect();
+    if names.len() > 1 {
+        tracing::warn!(
+            "several installs keep a record of host owners, so none of them is used; choose one \
+             with --ingress-class or --host-record"
+        );
+        return None;
+    }
+    names.first()?.parse().ok()
+}
+
+/// Sharing is often meant, so a running proxy says nothing. But it is also how a host is taken over.
+pub(super) fn note_shared_hosts(snapshot: &mut Snapshot, serving: &Serving) {
+    let mut users = BTreeMap::<_, BTreeSet<_>>::new();
+    for (host, key) in snapshot.translator().host_users() {
+        let site = (TableName::public(), host.clone());
+        users.entry(site).or_default().insert(key.clone());
+    }
+    for (site, host) in &snapshot.model.hosts {
+        let keys = (host.rules.iter()).filter_map(|rule| ObjectKey::of(&rule.origin));
+        let of_gateways = keys.filter(|key| key.kind.is_of_gateway_api());
+        users.entry(site.clone()).or_default().extend(of_gateways);
+    }
+    for ((_, host), keys) in users {
+        let namespaces: BTreeSet<_> = keys.iter().map(|key| &key.namespace).collect();
+        for key in &keys {
+            let Some(other) = namespaces.iter().find(|other| ***other != key.namespace) else {
+                continue;
+            };
+            let mut message = format!("host {host} is shared with namespace {other}");
+            if namespaces.len() > 2 {
+                message += &format!(" and {} more", namespaces.len() - 2);
+            }
+            let fix = if key.kind.is_of_gateway_api() {
+                "if that is not meant, give it to one namespace with --grant-host"
+            } else if serving.has_host_owners() {
+                "if that is not meant, change gunwale.dev/share-host-with or --grant-host"
+            } else {
+                "each of them can take the others' requests; to prevent that, use --host-ownership namespace or --grant-host"
+            };
+            if let Some(report) = snapshot.reports.get_mut(key) {
+                report
+                    .findings
+                    .push(Finding::note("SharedHost", message).fix(fix));
+            }
+        }
+    }
+}
+
+/// A running proxy leaves this out, because the finding would change with every host.
+pub(super) fn note_fallback_limits(snapshot: &mut Snapshot) {
+    let (public, root) = (TableName::public(), PathMatch::Prefix("/".into()));
+    let fallback = snapshot.model.fallbacks.get(&public);
+    let key = fallback.and_then(|rule| ObjectKey::of(&rule.origin));
+    let Some(key) = key.filter(|key| key.kind == Kind::Ingress) else {
+        return;
+    };
+    let closed = snapshot.model.hosts.iter().filter(|(_, host)| {
+        (host.fallback_namespaces.as_ref()).is_some_and(|allowed| !allowed.contains(&key.namespace))
+            && host.rules.iter().all(|rule| rule.path != root)
+    });
+    let hosts: Vec<&HostPattern> = closed.map(|((_, host), _)| host).collect();
+    let (Some(first), Some(report)) = (hosts.first(), snapshot.reports.get_mut(&key)) else {
+        return;
+    };
+    let mut message = format!("gets no unmatched requests for other namespaces' hosts: {first}");
+    if hosts.len() > 1 {
+        message += &format!(" and {} more", hosts.len() - 1);
+    }
+    let fix = format!(
+        "if it should, each owner can add {} to gunwale.dev/share-host-with",
+        key.namespace
+    );
+    let finding = Finding::note("ForeignHosts", message).fix(fix);
+    report.findings.push(finding.at("spec.defaultBackend", 0));
+}

@@ -1,0 +1,140 @@
+//! The record of which namespace owns each host. Every replica follows it, and the leader writes it.
+//!
+//! It is kept in the install's own namespace, where tenants cannot write.
+
+mod shards;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use tokio::sync::watch;
+
+use super::collection::Collection;
+use super::json::Json;
+use super::watch::{Event, Watcher};
+use super::{Cluster, NamespacedName, Options, ReadError};
+use crate::api::{Kind, Object};
+use crate::source::Update;
+use shards::{LABEL, Shard, Shards};
+pub(super) use writer::write;
+
+/// After so long without the record, the log says why the replica is not ready.
+const COMPLAIN_AFTER: Duration = Duration::from_secs(3);
+
+pub(super) struct HostRecord {
+    name: NamespacedName,
+    /// As the watch last saw them.
+    shards: Arc<watch::Sender<Shards>>,
+}
+
+impl HostRecord {
+    /// `None` if there is no need for one.
+    pub(super) fn new(options: &Options, own_namespace: &str) -> Option<Self> {
+        let has_one_tenant = options.scopes().len() == 1 && !options.namespaces.is_empty();
+        let name = options
+            .host_record
+            .clone()
+            .unwrap_or_else(|| NamespacedName {
+                namespace: own_namespace.into(),
+                name: format!("{}-hosts", options.lease()).into(),
+            });
+        (options.has_host_record && !has_one_tenant).then(|| Self {
+            name,
+            shards: Arc::default(),
+        })
+    }
+}
+
+/// The whole record, however long that takes, and then its changes.
+pub(super) async fn follow(
+    record: Option<&HostRecord>,
+    watcher: &Watcher,
+) -> (Option<Update>, BoxStream<'static, Update>) {
+    let Some(HostRecord { name, shards }) = record else {
+        return (None, stream::empty().boxed());
+    };
+    let (shards, own_name) = (shards.clone(), name.clone());
+    let events = watcher.watch(collection(name), move |json| decode(&own_name, &json));
+    let mut updates = events.map(move |event| {
+        let mut update = Update::Batch(Vec::new());
+        shards.send_modify(|shards| {
+            update = match event {
+                Event::Listed(all) => shards.replace_all(all),
+                Event::Applied((index, shard)) => shards.replace(index, shard),
+                Event::Deleted((index, _)) => shards.replace(index, Shard::default()),
+            }
+        });
+        update
+    });
+    let first = match tokio::time::timeout(COMPLAIN_AFTER, updates.next()).await {
+        Ok(first) => first,
+        Err(_) => {
+            tracing::error!(
+                "cannot read the record of host owners (ConfigMaps {}-N in namespace {}), so this \
+                 replica stays unready; allow it to list and watch ConfigMaps there, or start it \
+                 with --host-ownership shared",
+                name.name,
+                name.namespace
+            );
+            updates.next().await
+        }
+    };
+    (first, updates.boxed())
+}
+
+impl Cluster {
+    /// Reads the record once: the one that is named, or else the one that a proxy would use.
+    pub async fn read_host_record(
+        &self,
+        name: Option<&NamespacedName>,
+    ) -> Result<Update, ReadError> {
+        let own = self.host_record.as_ref().map(|record| &record.name);
+        let Some(name) = name.or(own) else {
+            return Ok(Update::Owners(Vec::new()));
+        };
+        let collection = collection(name);
+        match collection
+            .list(&self.client, |json| decode(name, &json))
+            .await
+        {
+            Ok((all, _)) => Ok(Shards::default().replace_all(all)),
+            Err(cause) if cause.code() == Some(403) => {
+                tracing::warn!(
+                    "cannot read the record of host owners, so each host is judged to belong to \
+                     its oldest claimant: {cause}"
+                );
+                Ok(Update::Owners(Vec::new()))
+            }
+            Err(cause) => Err(ReadError {
+                what: collection.to_string(),
+                cause,
+            }),
+        }
+    }
+}
+
+/// The record that is among some manifests.
+pub fn host_record_in<'a>(
+    name: &NamespacedName,
+    objects: impl Iterator<Item = &'a Object>,
+) -> Update {
+    Shards::default().replace_all(objects.filter_map(|object| shard_of(name, object)))
+}
+
+fn collection(name: &NamespacedName) -> Collection {
+    Collection::of(Kind::ConfigMap, Some(&name.namespace)).labelled(LABEL)
+}
+
+fn decode(name: &NamespacedName, json: &Json) -> Option<(usize, Shard)> {
+    shard_of(name, &json.decode(Kind::ConfigMap)?)
+}
+
+fn shard_of(name: &NamespacedName, object: &Object) -> Option<(usize, Shard)> {
+    match object {
+        Object::Secret(map) if map.meta.key.kind == Kind::ConfigMap => Shard::read(name, map),
+        _ => None,
+    }
+}

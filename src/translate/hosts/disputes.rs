@@ -1,0 +1,85 @@
+//! What both sides are told when an object claims a host of another namespace.
+
+use super::merge::Clashes;
+use super::plan::{Plan, Side, Spot};
+use crate::api::Finding;
+use crate::model::HostPattern;
+
+pub const HOST_NOT_OWNED: &str = "HostNotOwned";
+/// Other tenants must not be able to make the owner's report as long as they like.
+const MAX_REPORTED_TO_OWNER: usize = 5;
+
+/// `owner` is the oldest object of the namespace that owns the host.
+pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> Clashes {
+    let mut clashes = Clashes::new();
+    let mut reported = 0;
+    for plan in left_out {
+        let (theirs, ours) = (&owner.key.namespace, &plan.key.namespace);
+        if only_loses_wildcard_certificate(plan, host) {
+            let message = format!(
+                "host {host} belongs to namespace {theirs}, so this certificate is used only for this Ingress's own hosts"
+            );
+            let finding = locate(Finding::note(HOST_NOT_OWNED, message), plan, host);
+            clashes.push((plan.key.clone(), finding));
+            continue;
+        }
+        let message = format!(
+            "host {host} belongs to namespace {theirs}, so this object's rules and certificates for the host are left out"
+        );
+        let fix = format!(
+            "ask the owner to add {ours} to the annotation gunwale.dev/share-host-with on {}, or ask the operator for --grant-host '{host}={theirs},{host}={ours}'",
+            owner.key
+        );
+        let finding = Finding::error(HOST_NOT_OWNED, message).fix(fix);
+        clashes.push((
+            plan.key.clone(),
+            locate(finding, plan, host).losing(host, None),
+        ));
+
+        reported += 1;
+        if reported <= MAX_REPORTED_TO_OWNER {
+            let message = format!(
+                "{} also claims host {host}, and is left out because namespace {theirs} owns the host",
+                plan.key
+            );
+            let fix = format!(
+                "to allow it, add {ours} to the annotation gunwale.dev/share-host-with; otherwise have that claim removed"
+            );
+            let finding = Finding::warning("HostContested", message).fix(fix);
+            clashes.push((owner.key.clone(), locate(finding, owner, host)));
+        }
+    }
+    clashes
+}
+
+/// For an object that claims an internal name, such as `shop.NAMESPACE`, from another namespace.
+pub(super) fn foreign_internal_name(host: &HostPattern, owner: &Plan) -> Finding {
+    let message = format!("host {host} is an internal name of {}", owner.key);
+    let finding = Finding::error(HOST_NOT_OWNED, message).fix("use a name under this namespace");
+    finding.losing(host, None)
+}
+
+/// Many namespaces have a copy of one wildcard certificate, each for its own hosts.
+fn only_loses_wildcard_certificate(plan: &Plan, host: &HostPattern) -> bool {
+    let hosts = || plan.hosts.iter().map(|(site, _)| &site.host);
+    let is_covered = |own: &HostPattern| {
+        matches!(own, HostPattern::Exact(_)) && own.widening().nth(1).as_ref() == Some(host)
+    };
+    matches!(host, HostPattern::Wildcard(_))
+        && hosts().all(|own| own != host)
+        && hosts().any(is_covered)
+}
+
+/// Points the finding at the field with which `plan` claims the host.
+fn locate(finding: Finding, plan: &Plan, host: &HostPattern) -> Finding {
+    let [public, internal] = [Side::Public, Side::Internal].map(|side| side.site(host.clone()));
+    let route = (plan.routes(&public).first())
+        .or(plan.routes(&internal).first())
+        .or(plan.wishes(&public).and_then(|wishes| wishes.root.as_ref()));
+    let place = route.map(|route| route.place).or(plan.tls_entry(host));
+    match (place, &plan.default_backend) {
+        (Some(place), _) => place.locate(finding),
+        (None, Some(default)) => finding.at("spec.defaultBackend", default.line),
+        (None, None) => Spot::Rules.on(0).locate(finding),
+    }
+}

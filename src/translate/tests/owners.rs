@@ -1,0 +1,378 @@
+//! Which namespace owns a host, as objects come, change and go.
+
+use serde_json::{Value, json};
+
+use super::{World, knative_options, object, pem_pair};
+use crate::api::{Kind, Object, ObjectKey, Severity};
+use crate::model::{Change, HostPattern, TableName};
+use crate::translate::{HostOwnership, Mode};
+
+const SHARE: &str = "gunwale.dev/share-host-with";
+const NGINX: &str = "nginx.ingress.kubernetes.io";
+
+/// The objects of `old` are older than those of `shop`, and the others are newer.
+fn metadata(namespace: &str, name: &str, annotations: Value) -> Value {
+    let year = match namespace {
+        "old" => 2020,
+        "shop" => 2021,
+        _ => 2022,
+    };
+    json!({
+        "namespace": namespace, "name": name, "annotations": annotations,
+        "creationTimestamp": format!("{year}-01-01T00:00:00Z"),
+    })
+}
+
+fn rules(host: &str, path: &str) -> Value {
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let paths = json!([{"path": path, "pathType": "Prefix", "backend": backend}]);
+    json!({"rules": [{"host": host, "http": {"paths": paths}}]})
+}
+
+fn ingress(namespace: &str, annotations: Value, spec: Value) -> Object {
+    let metadata = metadata(namespace, "web", annotations);
+    object(Kind::Ingress, json!({"metadata": metadata, "spec": spec}))
+}
+
+fn plain(namespace: &str, host: &str) -> Object {
+    ingress(namespace, json!({}), rules(host, &format!("/{namespace}")))
+}
+
+fn knative(namespace: &str, host: &str, visibility: &str) -> Object {
+    let class = json!({"networking.knative.dev/ingress.class": "ours"});
+    let paths = json!([{"splits": [{"serviceName": "web", "servicePort": 80}]}]);
+    let rule = json!({"hosts": [host], "visibility": visibility, "http": {"paths": paths}});
+    let json = json!({"metadata": metadata(namespace, "web", class), "spec": {"rules": [rule]}});
+    object(Kind::KnativeIngress, json)
+}
+
+fn traffic_route(namespace: &str, domain: &str, status: Value) -> Object {
+    let spec = json!({"domain": domain, "traffic": [{"revisionName": "web", "percent": 100}]});
+    let metadata = metadata(namespace, "route", json!({}));
+    let json = json!({"metadata": metadata, "spec": spec, "status": status});
+    object(Kind::TrafficRoute, json)
+}
+
+/// Each namespace has a ready Service `web` and a Secret `tls`. They are yet to be applied.
+fn surroundings() -> Vec<Object> {
+    let of = |namespace| {
+        let labels = json!({"kubernetes.io/service-name": "web"});
+        let metadata = json!({"namespace": namespace, "name": "web", "labels": labels});
+        let (ports, endpoints) = (json!([{"port": 80}]), json!([{"addresses": ["10.0.0.1"]}]));
+        let mut pair = pem_pair("*.test", 2040);
+        pair["ca.crt"] = pair["tls.crt"].clone();
+        [
+            (
+                Kind::Service,
+                json!({"metadata": metadata, "spec": {"ports": ports}}),
+            ),
+            (
+                Kind::EndpointSlice,
+                json!({"metadata": metadata, "ports": ports, "endpoints": endpoints}),
+            ),
+            (
+                Kind::Secret,
+                json!({"metadata": {"namespace": namespace, "name": "tls"}, "stringData": pair}),
+            ),
+        ]
+    };
+    let all = ["old", "shop", "new"].into_iter().flat_map(of);
+    all.map(|(kind, json)| object(kind, json)).collect()
+}
+
+fn start() -> World {
+    let mut world = World::with(knative_options(Mode::Files));
+    world.apply(surroundings());
+    world
+}
+
+fn exact(host: &str) -> HostPattern {
+    HostPattern::Exact(host.into())
+}
+
+/// The namespaces that have rules for a host, in order of their names.
+fn users_in(world: &World, table: TableName, host: &str) -> String {
+    let host = world.model.hosts.get(&(table, exact(host)));
+    let rules = host.into_iter().flat_map(|host| &host.rules);
+    let mut all: Vec<_> = rules.map(|rule| &*rule.origin.namespace).collect();
+    all.sort();
+    all.dedup();
+    all.join(" ")
+}
+
+fn users(world: &World, host: &str) -> String {
+    users_in(world, TableName::public(), host)
+}
+
+fn reasons(world: &World, object: &Object) -> Vec<&'static str> {
+    let findings = world.reports[object.key()].findings.iter();
+    let problems = findings.filter(|finding| finding.severity > Severity::Note);
+    problems.map(|finding| finding.reason).collect()
+}
+
+fn delete(world: &mut World, namespace: &str) {
+    world.edit(vec![(
+        ObjectKey::new(Kind::Ingress, namespace, "web"),
+        None,
+    )]);
+}
+
+#[test]
+fn no_kind_of_claim_by_an_older_object_changes_anothers_host() {
+    let annotated = |name: &str, value: &str, host, path| {
+        ingress(
+            "old",
+            json!({format!("{NGINX}/{name}"): value}),
+            rules(host, path),
+        )
+    };
+    let tls = json!({"tls": [{"hosts": ["shop.test"], "secretName": "tls"}]});
+    let redirect = json!({format!("{NGINX}/ssl-redirect"): "true"});
+    for claim in [
+        plain("old", "shop.test"),
+        plain("old", "SHOP.test."),
+        ingress(
+            "old",
+            json!({}),
+            rules("shop.test", "/.well-known/acme-challenge/a"),
+        ),
+        ingress("old", json!({SHARE: "old, shop"}), rules("shop.test", "/a")),
+        ingress("old", json!({}), tls),
+        annotated("server-alias", "shop.test", "old.test", "/"),
+        annotated("from-to-www-redirect", "true", "www.shop.test", "/"),
+        annotated("canary", "true", "shop.test", "/shop"),
+        annotated("ssl-passthrough", "true", "shop.test", "/"),
+        annotated("auth-tls-secret", "tls", "shop.test", "/a"),
+        annotated("app-root", "/a", "shop.test", "/a"),
+        traffic_route("old", "shop.test", json!({})),
+        knative("old", "shop.test", "ExternalIP"),
+        knative("old", "shop.test", "ClusterLocal"),
+    ] {
+        let mut world = start();
+        let owner = ingress("shop", redirect.clone(), rules("shop.test", "/shop"));
+        world.apply([owner.clone()]);
+        let view = |world: &World| {
+            let sites = [TableName::public(), TableName::internal()]
+                .map(|table| (table, exact("shop.test")));
+            sites.map(|site| {
+                let model = &world.model;
+                (
+                    model.hosts.get(&site).cloned(),
+                    model.certificates.get(&site).cloned(),
+                    model.receptions.get(&site).cloned(),
+                )
+            })
+        };
+        let before = view(&world);
+        world.apply([claim.clone()]);
+        assert_eq!(view(&world), before, "{claim:?}");
+        assert_eq!(reasons(&world, &claim), ["HostNotOwned"], "{claim:?}");
+        assert_eq!(reasons(&world, &owner), ["HostContested"]);
+
+        world.edit(vec![(claim.key().clone(), None)]);
+        assert!(reasons(&world, &owner).is_empty());
+    }
+}
+
+#[test]
+fn an_alias_is_served_only_while_its_target_is() {
+    let mut world = start();
+    world.apply([plain("shop", "shop.test")]);
+    let alias = json!({format!("{NGINX}/server-alias"): "alias.test"});
+    world.apply([ingress("old", alias, rules("shop.test", "/a"))]);
+    assert_eq!(users(&world, "alias.test"), "");
+    delete(&mut world, "shop");
+    assert_eq!(users(&world, "alias.test"), "old");
+}
+
+#[test]
+fn only_the_owner_can_share_and_a_guest_succeeds_it() {
+    let mut world = start();
+    let sharing = |namespace, with| {
+        ingress(
+            namespace,
+            json!({SHARE: with}),
+            rules("shop.test", &format!("/{namespace}")),
+        )
+    };
+    world.apply([sharing("shop", "new, *")]);
+    world.apply([sharing("new", "old"), plain("old", "shop.test")]);
+    assert_eq!(users(&world, "shop.test"), "new shop");
+    assert!(reasons(&world, &plain("shop", "")).contains(&"InvalidAnnotation"));
+
+    world.apply([plain("shop", "shop.test")]);
+    assert_eq!(users(&world, "shop.test"), "shop");
+
+    world.apply([sharing("shop", "new"), plain("new", "shop.test")]);
+    delete(&mut world, "shop");
+    assert_eq!(users(&world, "shop.test"), "new");
+    delete(&mut world, "new");
+    assert_eq!(users(&world, "shop.test"), "old");
+}
+
+#[test]
+fn the_record_overrules_age_and_memory_while_its_owner_has_a_claim() {
+    let mut world = start();
+    world.apply([plain("old", "shop.test"), plain("shop", "shop.test")]);
+    assert_eq!(users(&world, "shop.test"), "old");
+    assert_eq!(
+        world.owners,
+        [(exact("shop.test"), Some("old".into()))].into()
+    );
+
+    let record = [(exact("shop.test"), Some("shop".into()))];
+    world.translator.set_recorded_owners(record.into());
+    world.apply([]);
+    assert_eq!(users(&world, "shop.test"), "shop");
+    assert!(world.owners.is_empty());
+
+    // A deleted record is written again from memory.
+    world
+        .translator
+        .set_recorded_owners([(exact("shop.test"), None)].into());
+    world.apply([]);
+    assert_eq!(
+        world.owners,
+        [(exact("shop.test"), Some("shop".into()))].into()
+    );
+
+    let stale = [(exact("gone.test"), Some("shop".into()))];
+    world.translator.set_recorded_owners(stale.into());
+    world.apply([]);
+    assert_eq!(world.owners[&exact("gone.test")], None);
+}
+
+#[test]
+fn grants_and_the_shared_mode_let_several_namespaces_in() {
+    let mut granted = knative_options(Mode::Files);
+    let wildcard = HostPattern::Wildcard("test".into());
+    let grants = ["old", "shop"].map(|namespace| (wildcard.clone(), namespace.into()));
+    granted.serving.grants = grants.into_iter().collect();
+    let mut shared = knative_options(Mode::Files);
+    shared.serving.host_ownership = Some(HostOwnership::Shared);
+    for (options, expected) in [(granted, "old shop"), (shared, "new old shop")] {
+        let mut world = World::with(options);
+        world.apply(["old", "shop", "new"].map(|namespace| plain(namespace, "shop.test")));
+        assert_eq!(users(&world, "shop.test"), expected);
+    }
+}
+
+#[test]
+fn a_solver_that_comes_first_does_not_take_the_host() {
+    let mut world = start();
+    let solver = rules("shop.test", "/.well-known/acme-challenge/token");
+    world.apply([ingress("old", json!({}), solver)]);
+    assert_eq!(users(&world, "shop.test"), "old");
+    world.apply([plain("shop", "shop.test")]);
+    assert_eq!(users(&world, "shop.test"), "shop");
+    world.apply([ingress(
+        "shop",
+        json!({SHARE: "old"}),
+        rules("shop.test", "/"),
+    )]);
+    assert_eq!(users(&world, "shop.test"), "old shop");
+}
+
+#[test]
+fn copies_of_a_wildcard_certificate_serve_their_own_namespaces_hosts() {
+    let mut world = start();
+    let with_wildcard = |namespace, secret| {
+        let mut spec = rules(&format!("{namespace}.test"), "/");
+        spec["tls"] = json!([{"hosts": ["*.test"], "secretName": secret}]);
+        ingress(namespace, json!({}), spec)
+    };
+    let (first, second) = (with_wildcard("old", "absent"), with_wildcard("shop", "tls"));
+    world.apply([first, second.clone()]);
+    let hosts = |world: &World| {
+        Vec::from_iter(
+            world
+                .model
+                .certificates
+                .keys()
+                .map(|(_, host)| host.to_string()),
+        )
+    };
+    assert_eq!(hosts(&world), ["shop.test"]);
+    assert!(reasons(&world, &second).is_empty());
+    delete(&mut world, "old");
+    assert_eq!(hosts(&world), ["*.test"]);
+}
+
+#[test]
+fn an_internal_name_belongs_to_the_namespace_that_it_names() {
+    let mut world = start();
+    let foreign = knative("old", "web.shop", "ClusterLocal");
+    world.apply([foreign.clone()]);
+    world.apply([knative("shop", "web.shop", "ClusterLocal")]);
+    assert_eq!(users_in(&world, TableName::internal(), "web.shop"), "shop");
+    assert_eq!(reasons(&world, &foreign), ["HostNotOwned"]);
+}
+
+#[test]
+fn a_traffic_route_keeps_its_domain_until_the_new_ones_owner_consents() {
+    let mut world = start();
+    let route = traffic_route("old", "old.test", json!({}));
+    world.apply([route.clone(), plain("shop", "shop.test")]);
+    let status = |world: &World| {
+        world.reports[route.key()]
+            .outcome
+            .as_ref()
+            .unwrap()
+            .status_value()
+    };
+    let edited = traffic_route("old", "shop.test", status(&world));
+    world.apply([edited.clone()]);
+
+    let mut restarted = World::with(knative_options(Mode::Files));
+    restarted
+        .translator
+        .set_recorded_owners(world.owners.clone());
+    restarted.apply(
+        surroundings()
+            .into_iter()
+            .chain([edited, plain("shop", "shop.test")]),
+    );
+    for world in [&mut world, &mut restarted] {
+        assert_eq!(
+            [users(world, "old.test"), users(world, "shop.test")],
+            ["old", "shop"]
+        );
+        assert_eq!(status(world)["conditions"][0]["reason"], "DomainConflict");
+        world.apply([ingress(
+            "shop",
+            json!({SHARE: "old"}),
+            rules("shop.test", "/shop"),
+        )]);
+        assert_eq!(
+            [users(world, "old.test"), users(world, "shop.test")],
+            ["", "old shop"]
+        );
+    }
+}
+
+#[test]
+fn a_dry_run_moves_no_host() {
+    let mut world = start();
+    let owner = plain("shop", "shop.test");
+    world.apply([owner.clone()]);
+    world.apply([plain("old", "shop.test")]);
+    let leaving = plain("shop", "other.test");
+    world
+        .translator
+        .dry_run(leaving, Some(owner.clone()), world.now);
+    world.apply([owner]);
+    assert_eq!(users(&world, "shop.test"), "shop");
+}
+
+#[test]
+fn a_default_backend_changes_no_host() {
+    let mut world = start();
+    world.apply([plain("shop", "shop.test")]);
+    let spec = json!({"defaultBackend": {"service": {"name": "web"}}});
+    let changes = world.apply([ingress("old", json!({}), spec)]);
+    assert!(
+        !changes
+            .iter()
+            .any(|change| matches!(change, Change::Host(.., Some(_))))
+    );
+}
