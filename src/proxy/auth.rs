@@ -105,7 +105,7 @@ async fn check_password(
     record: &mut Record,
 ) -> Result<(), Failure> {
     let checked = match passwords.uses_digest {
-        true => digest::check(passwords, head, record),
+        true => digest::check(passwords, record.address(client), head, record),
         false => passwords::check(passwords, client, head).await?,
     };
     match checked {

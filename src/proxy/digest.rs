@@ -1,7 +1,11 @@
 //! Digest authentication (RFC 7616), by MD5, which is all that `htdigest` makes.
 //!
-//! A nonce is only the time, so that every replica takes it. One who overhears a request can repeat
-//! it, to the same URL, until that is stale.
+//! A nonce is the time and the client's address, so every replica accepts it, but from no other
+//! address. Each replica accepts a response only once.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::{Mutex, PoisonError};
 
 use md5::{Digest, Md5};
 
@@ -13,25 +17,68 @@ use crate::wire::RequestHead;
 
 const NONCE_SECONDS: u64 = 60;
 
-pub(super) fn check(passwords: &Passwords, head: &RequestHead, record: &Record) -> Checked {
+/// About 4 MiB. Past this, the oldest are forgotten.
+const MAX_REMEMBERED: usize = 100_000;
+
+/// The responses that this process has accepted, each with the time of its nonce.
+static ACCEPTED: Mutex<BTreeSet<(i64, [u8; 16])>> = Mutex::new(BTreeSet::new());
+
+/// A response that was made with the user's password.
+struct Proof<'a> {
+    user: &'a Name,
+    nonce: &'a str,
+    response: [u8; 16],
+}
+
+pub(super) fn check(
+    passwords: &Passwords,
+    client: IpAddr,
+    head: &RequestHead,
+    record: &Record,
+) -> Checked {
     let now = jiff::Timestamp::now().as_second();
     let stale = match prove(passwords, head, record) {
-        Some((user, issued)) if now.abs_diff(issued) <= NONCE_SECONDS => return Ok(user.clone()),
+        Some(proof) if is_fresh(&proof, client, now) => return Ok(proof.user.clone()),
         Some(_) => ", stale=true",
         None => "",
     };
     Err(format!(
-        r#"Digest realm={}, qop="auth", algorithm=MD5, nonce="{now}"{stale}"#,
-        quoted(&passwords.realm)
+        r#"Digest realm={}, qop="auth", algorithm=MD5, nonce="{}"{stale}"#,
+        quoted(&passwords.realm),
+        nonce(now, client)
     ))
 }
 
-/// The user whose password the request proves, and the time of its nonce.
-fn prove<'p>(
-    passwords: &'p Passwords,
-    head: &RequestHead,
+fn nonce(time: i64, client: IpAddr) -> String {
+    format!("{time}-{}", hex(&Md5::digest(client.to_string())))
+}
+
+/// Also remembers the response.
+fn is_fresh(proof: &Proof<'_>, client: IpAddr, now: i64) -> bool {
+    let issued = proof
+        .nonce
+        .split('-')
+        .next()
+        .and_then(|time| time.parse().ok());
+    let Some(issued) = issued
+        .filter(|&time| now.abs_diff(time) <= NONCE_SECONDS && proof.nonce == nonce(time, client))
+    else {
+        return false;
+    };
+    let mut accepted = ACCEPTED.lock().unwrap_or_else(PoisonError::into_inner);
+    while accepted.first().is_some_and(|&(time, _)| {
+        accepted.len() >= MAX_REMEMBERED || now.abs_diff(time) > NONCE_SECONDS
+    }) {
+        accepted.pop_first();
+    }
+    accepted.insert((issued, proof.response))
+}
+
+fn prove<'a>(
+    passwords: &'a Passwords,
+    head: &'a RequestHead,
     record: &Record,
-) -> Option<(&'p Name, i64)> {
+) -> Option<Proof<'a>> {
     let all = parameters(credentials(head, "digest")?);
     let get = |name: &str| {
         all.iter()
@@ -49,18 +96,16 @@ fn prove<'p>(
         .as_ref()
         .and_then(|marks| marks.target.as_ref())
         .unwrap_or(&head.target);
-    let sum = |parts: &[&str]| hex(&Md5::digest(parts.join(":")));
-    let expected = sum(&[
-        secret,
-        nonce,
-        get("nc")?,
-        get("cnonce")?,
-        "auth",
-        &sum(&[head.method.as_str(), uri]),
-    ]);
-    let is_proved = is_same(expected, get("response")?)
+    let sum = |parts: &[&str]| Md5::digest(parts.join(":"));
+    let target = hex(&sum(&[head.method.as_str(), uri]));
+    let response = sum(&[secret, nonce, get("nc")?, get("cnonce")?, "auth", &target]);
+    let is_proved = is_same(hex(&response), get("response")?)
         && format!("{}{query}", normalise_path(path)?) == *asked;
-    is_proved.then_some((user, nonce.parse().ok()?))
+    is_proved.then_some(Proof {
+        user,
+        nonce,
+        response: response.into(),
+    })
 }
 
 fn parameters(mut rest: &str) -> Vec<(&str, &str)> {

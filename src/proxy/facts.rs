@@ -17,7 +17,7 @@ use crate::wire::{RequestHead, host, readings};
 
 /// For one text, and for all that are kept of a request. Variables could otherwise double without end.
 pub(super) const MAX_TEXT: usize = 128 * 1024;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')

@@ -1,6 +1,7 @@
 use http::StatusCode;
 
 use crate::model::Manners;
+use crate::telemetry::AUTH_FAILED;
 use crate::upstream::DialError;
 use crate::wire;
 
@@ -9,7 +10,7 @@ use crate::wire;
 pub(super) enum Failure {
     #[error("bad request: {0}")]
     BadRequest(&'static str),
-    #[error("bad request: backends could read this path as one that another rule covers")]
+    #[error("bad request: backends could read this path or query as one that another rule covers")]
     AmbiguousPath,
     #[error("the request's head is too large")]
     HeadTooLarge,
@@ -88,9 +89,9 @@ impl Failure {
             Self::AmbiguousPath => (400, "ambiguous_path"),
             Self::Forbidden(_) => (403, "forbidden"),
             Self::Unauthorized => (401, "unauthorized"),
-            Self::AuthFailed(_) => (500, "auth_failed"),
-            Self::AuthTimeout => (504, "auth_failed"),
-            Self::TooManyPasswords => (503, "auth_failed"),
+            Self::AuthFailed(_) => (500, AUTH_FAILED),
+            Self::AuthTimeout => (504, AUTH_FAILED),
+            Self::TooManyPasswords => (503, AUTH_FAILED),
             Self::Limited(status) => (status.as_u16(), "limited"),
             Self::BodyTooLarge => (413, "body_too_large"),
             Self::WrongVersion => (426, "wrong_version"),

@@ -5,9 +5,10 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
 
 use super::connection::Client;
+use super::facts::RESERVED;
 use super::filters;
 use super::forwarded::Sender;
 use super::record::Record;
@@ -15,6 +16,8 @@ use super::routes::LocalRoute;
 use crate::model::{Action, Filter, Rule, decode_symbols, normalise_path, remove_dot_segments};
 use crate::table::{Lookup, Route, Table};
 use crate::wire::{RequestHead, readings};
+
+const QUERY_SYNTAX: &AsciiSet = &AsciiSet::EMPTY.add(b'&');
 
 /// `request` is as it will be forwarded. `matched` is the form of its path that selected `chosen`.
 #[inline]
@@ -24,8 +27,49 @@ pub(super) fn rules_agree(
     matched: &str,
     chosen: &Route,
 ) -> bool {
-    (readings::is_plain(request.path) && !table.has_escaped_paths)
-        || every_reading_agrees(table, request, matched, chosen)
+    let path_agrees = match readings::is_plain(request.path) {
+        true => {
+            !table.has_escaped_paths
+                || (table.unescaped_matches(request).iter())
+                    .all(|other| !is_stricter(other, chosen))
+        }
+        false => every_reading_agrees(table, request, matched, chosen),
+    };
+    path_agrees
+        && (!table.controls_by_query(request)
+            || query_agrees(
+                table,
+                &Lookup {
+                    path: matched,
+                    ..*request
+                },
+                chosen,
+            ))
+}
+
+/// Rules compare the first value of a parameter as it is spelled. Backends decode it, and many take
+/// the last value.
+#[cold]
+fn query_agrees(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    let pairs = Vec::from_iter(form_urlencoded::parse(&request.query.as_bytes()[1..]));
+    let spell = |escaped: &'static AsciiSet| -> Vec<_> {
+        let escape = |text| utf8_percent_encode(text, escaped);
+        (pairs
+            .iter()
+            .map(|(name, value)| format!("{}={}", escape(name), escape(value))))
+        .collect()
+    };
+    let as_sent = request.query[1..].split('&').map(str::to_owned).collect();
+    [as_sent, spell(QUERY_SYNTAX), spell(RESERVED)]
+        .into_iter()
+        .all(|mut pairs: Vec<String>| {
+            (0..2).all(|_| {
+                pairs.reverse();
+                let query = &format!("?{}", pairs.join("&"));
+                let other = table.route(&Lookup { query, ..*request });
+                other.is_none_or(|other| !is_stricter(other, chosen))
+            })
+        })
 }
 
 #[cold]

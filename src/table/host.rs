@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::path_tree::{PathTree, Rank};
 use super::{Lookup, Route};
 use crate::contain::contain;
-use crate::model::{Host, Name, WildcardDepth};
+use crate::model::{Condition, Filter, Host, Name, WildcardDepth};
 
 /// Up to this many rules, trying each in turn is quicker and far smaller than a tree.
 const MAX_SCANNED_RULES: usize = 6;
@@ -18,6 +18,9 @@ pub(super) struct CompiledHost {
     fallback_namespaces: Option<Arc<[Name]>>,
     /// Some rule's path has an escape that a client could leave out.
     pub(super) has_escaped_paths: bool,
+    /// Some rule has a condition on the query.
+    pub(super) tests_query: bool,
+    pub(super) controls_access: bool,
 }
 
 impl CompiledHost {
@@ -29,6 +32,10 @@ impl CompiledHost {
                 .flatten()
                 .map(Arc::new),
             has_escaped_paths: routes.iter().any(|route| route.unescaped_path().is_some()),
+            tests_query: (host.rules.iter().flat_map(|rule| &rule.conditions))
+                .any(|condition| matches!(condition, Condition::Query(..))),
+            controls_access: (routes.iter())
+                .any(|route| route.denies_all() || route.rule.filters.iter().any(Filter::is_guard)),
             routes,
             wildcard_depth: host.wildcard_depth,
             falls_through: host.falls_through,

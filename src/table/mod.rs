@@ -37,8 +37,9 @@ pub struct Table {
     pub clients: Option<Arc<ClientPolicy>>,
     /// `None` in a table that has never had one.
     receptions: Option<Box<HostMap<Arc<LoadedReception>>>>,
-    /// These two let requests skip checks that no rule needs. They stay set once a host has set them.
+    /// These let requests skip checks that no rule needs. They stay set once a host has set them.
     pub has_escaped_paths: bool,
+    tests_query: bool,
     pub has_denying_rules: bool,
 }
 
@@ -87,18 +88,37 @@ impl Table {
 
     /// The rules that would match if the escapes in their own paths, such as `%3A`, were decoded.
     pub fn unescaped_matches(&self, request: &Lookup<'_>) -> Vec<&Arc<Route>> {
-        let mut found = Vec::new();
+        if !self.has_escaped_paths {
+            return Vec::new();
+        }
+        let hosts = self
+            .hosts_tried(request)
+            .into_iter()
+            .filter(|host| host.has_escaped_paths);
+        hosts
+            .flat_map(|host| host.routes.iter())
+            .filter(|route| route.matches_unescaped(request.path) && route.conditions_hold(request))
+            .collect()
+    }
+
+    /// Whether the request's query could decide which access controls it meets.
+    #[inline]
+    pub fn controls_by_query(&self, request: &Lookup<'_>) -> bool {
+        self.tests_query
+            && !request.query.is_empty()
+            && (self.hosts.matches(request.host, spans_labels)).any(|host| host.tests_query)
+            && (self.hosts.matches(request.host, spans_labels)).any(|host| host.controls_access)
+    }
+
+    fn hosts_tried(&self, request: &Lookup<'_>) -> Vec<&CompiledHost> {
+        let mut tried = Vec::new();
         for host in self.hosts.matches(request.host, spans_labels) {
-            if host.has_escaped_paths {
-                found.extend(host.routes.iter().filter(|route| {
-                    route.matches_unescaped(request.path) && route.conditions_hold(request)
-                }));
-            }
+            tried.push(host);
             if !host.falls_through || host.route(request).is_some() {
                 break;
             }
         }
-        found
+        tried
     }
 
     #[inline]

@@ -125,6 +125,7 @@ impl Publisher {
         };
         if let Some(host) = &compiled {
             draft.has_escaped_paths |= host.has_escaped_paths;
+            draft.tests_query |= host.tests_query;
             draft.has_denying_rules |= host.routes.iter().any(|route| route.denies_all());
         }
         draft.hosts.set(pattern, compiled);

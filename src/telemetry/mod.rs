@@ -27,7 +27,7 @@ pub use log_output::{LogOutput, LogSender};
 pub use metrics::{Expiries, Metrics, WorkerMetrics};
 pub use nginx::Controller;
 pub use own_log::OwnLog;
-pub use route::{BUCKET_MICROS, Outcome, RouteMetrics, RouteSeries, Score, Totals};
+pub use route::{AUTH_FAILED, BUCKET_MICROS, Outcome, RouteMetrics, RouteSeries, Score, Totals};
 pub use staleness::{Contact, Staleness};
 pub use summary::Summary;
 pub use trace::{Exporter, SpanContext, TraceSettings, Tracer};

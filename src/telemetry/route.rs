@@ -31,10 +31,15 @@ impl RouteMetrics {
     }
 
     pub fn score(&self) -> Score {
+        let failures = self.all_series().flat_map(|series| series.failures.iter());
+        // These requests never reached the backend, and no other revision would have served them.
+        let unauthenticated: u64 = failures
+            .filter_map(|(reason, count)| (reason == AUTH_FAILED).then_some(count))
+            .sum();
         let totals = Totals::default().with(self);
         Score {
-            requests: totals.requests(),
-            server_errors: totals.server_errors,
+            requests: totals.requests().saturating_sub(unauthenticated),
+            server_errors: totals.server_errors.saturating_sub(unauthenticated),
         }
     }
 
@@ -76,6 +81,9 @@ pub struct RouteSeries {
     pub(super) failures: Tally<&'static str>,
     pub(super) zones: Tally<Zone>,
 }
+
+/// The reason of a request whose authentication gave no result.
+pub const AUTH_FAILED: &str = "auth_failed";
 
 /// How a request ended.
 #[derive(Clone, Copy, Default)]
@@ -175,5 +183,33 @@ impl RouteSeries {
         if let Some(reason) = outcome.failure {
             self.failures.count(reason);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failing_auth_server_does_not_count_against_a_revision() {
+        let labels = RouteLabels {
+            origin: None,
+            service: None,
+        };
+        let metrics = RouteMetrics::new(labels, 1);
+        for (status, failure) in [
+            (200, None),
+            (500, None),
+            (500, Some(AUTH_FAILED)),
+            (502, Some("connect_failed")),
+        ] {
+            metrics.series(0).record(&Outcome {
+                status,
+                failure,
+                ..Outcome::default()
+            });
+        }
+        let score = metrics.score();
+        assert_eq!((score.requests, score.server_errors), (3, 2));
     }
 }

@@ -246,6 +246,11 @@ impl Builder<'_> {
     }
 
     fn auth_cache(&mut self) -> Option<AuthCache> {
+        // These say which responses must not be cached, and we do not run them.
+        let snippet = self.wanted.text("auth-snippet").unwrap_or_default();
+        if snippet.contains("proxy_no_cache") || snippet.contains("proxy_cache") {
+            return None;
+        }
         let key = self.template(self.wanted.text("auth-cache-key")?);
         let key = key
             .map_err(|fault| self.warn("auth-cache-key", fault, variables::FIX))

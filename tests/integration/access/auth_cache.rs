@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use super::*;
 
 /// The auth server admits `X-Token: good`, and adds the header that the request has in `X-Respond`.
-async fn serve() -> (Proxy, Arc<AtomicUsize>, [Backend; 2]) {
+async fn serve(snippet: &str) -> (Proxy, Arc<AtomicUsize>, [Backend; 2]) {
     let calls = Arc::new(AtomicUsize::new(0));
     let count = calls.clone();
     let auth = Backend::new(move |request| {
@@ -26,7 +26,11 @@ async fn serve() -> (Proxy, Arc<AtomicUsize>, [Backend; 2]) {
     let cached = ingress(
         "app",
         "/",
-        &[AUTH_URL, ("auth-cache-key", "$http_x_respond")],
+        &[
+            AUTH_URL,
+            ("auth-cache-key", "$http_x_respond"),
+            ("auth-snippet", snippet),
+        ],
     );
     let proxy = Proxy::start(cached + &service("auth", &[&auth]) + &service("app", &[&app])).await;
     (proxy, calls, [auth, app])
@@ -39,7 +43,7 @@ async fn status(proxy: &Proxy, token: &str, response_header: &str) -> u16 {
 
 #[tokio::test]
 async fn a_response_is_kept_no_longer_than_its_headers_allow() {
-    let (proxy, _, _servers) = serve().await;
+    let (proxy, _, _servers) = serve("proxy_buffering on;").await;
     for (header, later) in [
         ("x-other: 1", 200),
         ("cache-control: max-age=600", 200),
@@ -63,7 +67,7 @@ async fn a_response_is_kept_no_longer_than_its_headers_allow() {
 
 #[tokio::test]
 async fn a_response_that_varies_is_kept_for_each_value() {
-    let (proxy, calls, _servers) = serve().await;
+    let (proxy, calls, _servers) = serve("proxy_buffering on;").await;
     for (token, expected) in [("good", 200), ("bad", 401)].repeat(3) {
         assert_eq!(
             status(&proxy, token, "vary: Accept, X-Token").await,
@@ -71,4 +75,11 @@ async fn a_response_that_varies_is_kept_for_each_value() {
         );
     }
     assert_eq!(calls.load(SeqCst), 2);
+}
+
+#[tokio::test]
+async fn nothing_is_cached_beside_a_snippet_that_restricts_the_cache() {
+    let (proxy, _, _servers) = serve("proxy_no_cache $http_x_token;").await;
+    assert_eq!(status(&proxy, "good", "x-other: 1").await, 200);
+    assert_eq!(status(&proxy, "revoked", "x-other: 1").await, 401);
 }

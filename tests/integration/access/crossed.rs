@@ -74,7 +74,7 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
                 assert_eq!(
                     status == 200,
                     is_allowed,
-                    "seed {seed}: {status} for {sent:?} on {site:#?}"
+                    "seed {seed}: {status} for {sent:?} on {site:?}"
                 );
             }
         }
@@ -89,7 +89,7 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
                 continue;
             };
             if let Some(fault) = oracle::fault(&site, &sent.passes, arrival) {
-                panic!("seed {seed}: {fault}\n{sent:?}\n{arrival:?}\n{site:#?}");
+                panic!("seed {seed}: {fault}\n{sent:?}\n{arrival:?}\n{site:?}");
             }
             odd_arrivals += usize::from(!oracle::is_plain(&sent.path));
             copies += usize::from(arrival.is_copy);

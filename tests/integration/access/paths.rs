@@ -227,3 +227,32 @@ async fn an_envoy_route_is_checked_after_its_rewrite_and_against_denied_paths() 
     ];
     assert_outcomes(proxy.http, &cases).await;
 }
+
+#[tokio::test]
+async fn another_reading_of_a_query_meets_no_other_access_control() {
+    let (app, edge) = (Backend::echo().await, gateway_address());
+    let rule = |path: &str, parameters: Value| json!({"matches": [{"path": {"value": path}, "queryParams": parameters}], "backendRefs": [{"name": "app", "port": 80}]});
+    let when = |name: &str, value: &str| json!([{"name": name, "value": value}]);
+    let closed = [("allowlist-source-range", OFFICE)];
+    let manifests = [
+        gateway(edge),
+        http_route("open", &[], rule("/", json!([]))),
+        http_route("purge", &closed, rule("/", when("do", "jobs:purge"))),
+        http_route("drop", &closed, rule("/", when("do", "drop%20all"))),
+        http_route("files", &closed, rule("/files", json!([]))),
+        http_route("shared", &[], rule("/files", when("folder", "shared"))),
+        service("app", &[&app]),
+    ];
+    let _proxy = Proxy::start(manifests.concat()).await;
+    let cases = [
+        ("/?do=jobs:purge", "403"),
+        ("/?do=jobs%3Apurge", "400"),
+        ("/?%64o=jobs:purge", "400"),
+        ("/?do=list&do=jobs:purge", "400"),
+        ("/?do=drop+all", "400"),
+        ("/?do=list&do=a%20b&x", "/?do=list&do=a%20b&x"),
+        ("/files?folder=shared&x=%20", "/files?folder=shared&x=%20"),
+        ("/files?folder=shared&folder=private", "400"),
+    ];
+    assert_outcomes(edge, &cases).await;
+}

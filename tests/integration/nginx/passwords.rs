@@ -81,7 +81,7 @@ async fn another_namespaces_secret_is_not_used() {
 }
 
 #[tokio::test]
-async fn a_digest_is_good_for_its_own_target_and_our_nonce() {
+async fn a_digest_is_good_once_for_its_own_target_client_and_nonce() {
     let hex = |text: String| -> String {
         Md5::digest(text)
             .iter()
@@ -119,8 +119,16 @@ async fn a_digest_is_good_for_its_own_target_and_our_nonce() {
             r#"authorization: Digest username="ann", realm="staff", nonce="{nonce}", uri="/a", qop=auth, nc=00000001, cnonce="c", response="{response}""#
         )
     };
-    assert_eq!(edge.status("/a", &[&answer("secret", nonce)]).await, 200);
-    assert_eq!(edge.status("/b", &[&answer("secret", nonce)]).await, 401);
+    let right = answer("secret", nonce);
+    assert_eq!(edge.status("/b", &[&right]).await, 401);
+    assert_eq!(
+        edge.status("/a", &[&right, "x-forwarded-for: 192.0.2.1"])
+            .await,
+        401
+    );
+    assert_eq!(edge.status("/a", &[&right]).await, 200);
+    let replayed = edge.get("/a", &[&right]).await;
+    assert!(replayed.status == 401 && replayed.header("www-authenticate").contains("stale=true"));
     assert_eq!(edge.status("/a", &[&answer("wrong", nonce)]).await, 401);
     assert_eq!(edge.status("/a", &[&answer("secret", "1")]).await, 401);
 }

@@ -218,3 +218,23 @@ async fn what_a_snippet_makes_of_one_request_is_bounded() {
         (16, "1")
     );
 }
+
+#[tokio::test]
+async fn a_snippet_that_is_not_allowed_still_keeps_forged_and_hidden_headers_out() {
+    let snippet = "configuration-snippet: proxy_set_header X-Role guest; more_clear_input_headers X-Internal; \
+                   proxy_set_header X-Kept $http_x_kept; proxy_set_header X-Forwarded-Proto https; \
+                   proxy_hide_header Echo-Version;";
+    let for_auth = [
+        "auth-url: http://app.default.svc/check",
+        "auth-snippet: proxy_set_header X-Needed-Role admin;",
+    ];
+    let edge = Edge::start(&[&at("/", &[snippet]), &at("/admin", &for_auth)], &[]).await;
+    let reply = edge
+        .get("/", &["x-role: admin", "x-internal: 1", "x-kept: 1"])
+        .await;
+    let seen = ["x-role", "x-internal", "x-kept", "x-forwarded-proto"]
+        .map(|name| reply.saw(name).concat());
+    assert_eq!(seen, ["", "", "1", "http"]);
+    assert!(!reply.headers.contains_key("echo-version"));
+    assert_eq!(edge.status("/admin", &[]).await, 503);
+}

@@ -3,7 +3,8 @@
 use http::HeaderName;
 use http::header::CONTENT_TYPE;
 
-use super::{Compiler, Fault, Script};
+use super::syntax::Directive;
+use super::{Compiler, Fault, Level, Script};
 use crate::api::Quoted;
 use crate::model::{Fact, Filter, HeaderChange, HeaderEdit, Occasion, Template};
 use crate::translate::nginx::variables;
@@ -28,6 +29,51 @@ pub(super) fn sort(replies: &mut [Filter]) {
         Filter::Amend(one) if matches!(one.change, HeaderChange::Set(_)) => 1,
         _ => 2,
     });
+}
+
+/// For a snippet that may not run. The backend may trust a header that the snippet sets, so the
+/// client's own must go. What the snippet hides from the client stays hidden.
+pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut Script) {
+    for directive in directives {
+        add_removals(
+            directive.block.as_deref().unwrap_or_default(),
+            level,
+            script,
+        );
+        let words = directive
+            .arguments
+            .iter()
+            .map(|word| word.split_once(':').unwrap_or((word, "")));
+        match (directive.name.as_str(), &directive.arguments[..]) {
+            ("proxy_set_header" | "grpc_set_header", [name, value]) if level == Level::Location => {
+                script.requests.extend(request_removal(name, value))
+            }
+            ("more_set_input_headers" | "more_clear_input_headers", _) => script
+                .inputs
+                .extend(words.filter_map(|(name, value)| request_removal(name, value))),
+            ("proxy_hide_header" | "grpc_hide_header" | "more_clear_headers", _) => {
+                let names = words.filter_map(|(name, _)| editable(name).ok());
+                script.replies.extend(names.map(|name| {
+                    Filter::amend(
+                        name,
+                        HeaderChange::Set(Template::default()),
+                        Occasion::FromBackend,
+                    )
+                }))
+            }
+            _ => {}
+        }
+    }
+}
+
+/// `None` if the snippet passes on the client's own value, or the listener has replaced that already.
+fn request_removal(name: &str, value: &str) -> Option<Filter> {
+    let name = editable(name.trim()).ok()?;
+    let own_value = format!("$http_{}", name.as_str().replace('-', "_"));
+    let is_safe = value.trim().eq_ignore_ascii_case(&own_value)
+        || name.as_str().starts_with("x-forwarded-")
+        || matches!(name.as_str(), "x-real-ip" | "x-request-id");
+    (!is_safe).then(|| Filter::Tell(name, Template::default()))
 }
 
 impl Compiler<'_, '_> {

@@ -127,15 +127,25 @@ impl Builder<'_> {
             _ if !self.allows_snippets(setting) && could_guard(text) => {
                 self.refuse(setting, "snippets are not allowed", fix)
             }
-            _ if !self.allows_snippets(setting) => {
+            // The auth server may need such a header to decide.
+            _ if !self.allows_snippets(setting)
+                && level == Level::AuthCall
+                && text.contains("proxy_set_header") =>
+            {
+                self.refuse(setting, "snippets are not allowed", fix)
+            }
+            Ok(directives) if !self.allows_snippets(setting) => {
                 self.say(
                     setting,
                     Finding::warning(
                         "UnsupportedAnnotation",
-                        "has no effect, since snippets are not allowed",
+                        "has no effect but to remove headers, since snippets are not allowed",
                     )
                     .fix(fix),
                 );
+                let mut script = Script::default();
+                headers::add_removals(&directives, level, &mut script);
+                return script;
             }
             Err(fault) => self.refuse(setting, fault, "correct it"),
             Ok(directives) => {

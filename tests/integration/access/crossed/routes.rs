@@ -6,7 +6,7 @@ use super::*;
 
 /// An open path with a mirror, which every site has.
 pub(super) const LAST: &str = "/last/x";
-/// A segment of one to three bytes.
+/// A segment of one to three characters. For nginx, they are bytes.
 const SHORT: &str = "[^/]{1,3}";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,14 +89,23 @@ impl Site {
         rng.choice(&self.rules).unwrap()
     }
 
-    /// The rule that the path, taken literally, belongs to.
+    /// The rule that the path belongs to. A prefix describes the path as it is spelled, and a regex
+    /// describes the decoded path.
     pub(super) fn owner(&self, path: &str) -> Option<&Rule> {
         self.rules.iter().find(|rule| {
-            let mut segments = path.split('/').skip(1);
+            let is_regex =
+                rule.prefix.contains(&SHORT) || (self.api != Api::Gateway && self.is_mounted());
+            let mut segments = path.split('/').skip(1).map(|segment| match is_regex {
+                true => Vec::from_iter(percent_encoding::percent_decode_str(segment)),
+                false => segment.into(),
+            });
             rule.prefix.iter().all(|&wanted| {
                 segments.next().is_some_and(|segment| match wanted {
+                    SHORT if self.api == Api::Gateway => {
+                        (1..=3).contains(&String::from_utf8_lossy(&segment).chars().count())
+                    }
                     SHORT => (1..=3).contains(&segment.len()),
-                    _ => segment == wanted,
+                    _ => segment == wanted.as_bytes(),
                 })
             })
         })
