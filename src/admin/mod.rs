@@ -224,6 +224,9 @@ impl Admin {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
             }
             "/healthz" => text(StatusCode::OK, "ok\n"),
+            "/readyz" if let Some(rights) = self.missing_rights() => {
+                text(StatusCode::SERVICE_UNAVAILABLE, &rights)
+            }
             "/readyz" if stage == Stage::Ready => text(StatusCode::OK, "ready\n"),
             "/readyz" if stage == Stage::Leaving => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
@@ -252,6 +255,12 @@ impl Admin {
             }
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
         }
+    }
+
+    fn missing_rights(&self) -> Option<String> {
+        let rights = self.metrics.control.missing_rights();
+        let line = |right| format!("the service account lacks the right to {right}\n");
+        (!rights.is_empty()).then(|| rights.iter().map(line).collect())
     }
 }
 

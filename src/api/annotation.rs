@@ -1,7 +1,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Field, Finding, Quoted};
+use super::foreign::is_foreign_annotation;
+use super::{Field, Finding, Flag, Protection, Quoted};
 use crate::model::Name;
 
 const GUARD_STEMS: [&str; 12] = [
@@ -31,22 +32,63 @@ impl Annotation {
         Self::decode_all(annotations, |name| name.starts_with("gunwale.dev/"))
     }
 
+    /// The owner's word that other controllers' access control need not stop a route.
+    pub const HANDLED_ELSEWHERE: &str = "gunwale.dev/access-control-handled-elsewhere";
+
     pub(super) fn decode_for_routes(annotations: &Field<'_>) -> Box<[Self]> {
-        Self::decode_all(annotations, is_for_routes)
+        Self::decode_all(annotations, |name| {
+            is_for_routes(name) || is_foreign_annotation(name)
+        })
+    }
+
+    /// For an object that routes attach to.
+    pub(super) fn decode_foreign(annotations: &Field<'_>) -> Box<[Self]> {
+        Self::decode_all(annotations, |name| {
+            name == Self::HANDLED_ELSEWHERE || is_foreign_annotation(name)
+        })
+    }
+
+    /// On a Service, ingress-nginx's access control has no more effect than another controller's.
+    pub(super) fn decode_foreign_of_service(annotations: &Field<'_>) -> Box<[Self]> {
+        Self::decode_all(annotations, |name| {
+            is_foreign_annotation(name)
+                || (is_for_routes(name)
+                    && !name.starts_with("gunwale.dev/")
+                    && Protection::of_name(own_part(name)).is_some())
+        })
     }
 
     /// For an object that takes no guards, where one would otherwise be lost without a word.
     pub(super) fn forbid_guards(annotations: &Field<'_>) {
         for (name, field) in annotations.entries() {
-            if is_for_routes(name)
-                && Self::sounds_like_guard(name.rsplit('/').next().unwrap_or_default())
-            {
+            let asks = match name.strip_prefix("gunwale.dev/") {
+                Some(own) => **name != *Self::HANDLED_ELSEWHERE && Protection::could_be_named(own),
+                None => {
+                    is_for_routes(name)
+                        && !is_foreign_annotation(name)
+                        && Protection::of_name(own_part(name)).is_some()
+                }
+            };
+            let value = field.any_text().unwrap_or_default();
+            if asks && !Protection::is_switched_off(own_part(name), &value) {
                 field.invalid(
                     "restricts access only on a route",
                     "move it to each route, under gunwale.dev/",
                 );
             }
         }
+    }
+
+    pub fn say_handled_elsewhere(annotations: &[Self]) -> bool {
+        let says = |one: &Self| {
+            *one.name == *Self::HANDLED_ELSEWHERE && matches!(one.value.parse(), Ok(Flag(true)))
+        };
+        annotations.iter().any(says)
+    }
+
+    /// Its name without the prefix.
+    pub fn own_name(&self) -> &str {
+        own_part(&self.name)
     }
 
     /// Of a name without its prefix.
@@ -102,8 +144,12 @@ impl Annotation {
     }
 }
 
-/// Ours and nginx's, misspelt or not. Other controllers' are none of our business.
-fn is_for_routes(name: &str) -> bool {
+fn own_part(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}
+
+/// Ours and nginx's, misspelt or not.
+pub(super) fn is_for_routes(name: &str) -> bool {
     let prefix = name
         .split('/')
         .next()

@@ -159,6 +159,15 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// Reads a part of another controller's object, whose faults are not ours to report.
+    pub(super) fn read_quietly<T>(node: &Node, read: impl FnOnce(&Field<'_>) -> T) -> T {
+        read(&Field::root(node, &RefCell::new(Problems::new(false))))
+    }
+
+    pub(super) fn node(&self) -> Option<&'a Node> {
+        self.node
+    }
+
     pub(super) fn flag(&self) -> Option<bool> {
         self.parse("true or false").map(|Flag(flag)| flag)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::service::Transport;
-use super::{Field, Kind, ObjectKey};
+use super::{Field, Kind, ObjectKey, Protection};
 use crate::model::Name;
 
 /// Its value is the name of the install's own Service.
@@ -68,9 +68,14 @@ pub fn is_reserved(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let own = name.rsplit('/').next().unwrap_or_default();
     let mut words = own.split(['-', '.', '_']);
+    // Leaving out Azure's `allowed-ip-ranges`, for one, would open the load balancer to everyone.
+    let is_ip_list =
+        own.contains("allowed-ip") || Protection::of_name(own) == Some(Protection::IpList);
     // This one only chooses between IPv4 and dual stack.
     !own.ends_with("ip-address-type")
         && (PARTS.iter().any(|part| name.contains(part))
-            || words
-                .any(|word| matches!(word, "ip" | "ips" | "ipv4" | "ipv6" | "eip" | "pip" | "vip")))
+            || (!is_ip_list
+                && words.any(|word| {
+                    matches!(word, "ip" | "ips" | "ipv4" | "ipv6" | "eip" | "pip" | "vip")
+                })))
 }

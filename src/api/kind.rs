@@ -1,3 +1,5 @@
+use super::foreign::ForeignKind;
+
 const NETWORKING: &str = "networking.k8s.io/v1";
 const KNATIVE: &str = "networking.internal.knative.dev/v1alpha1";
 const GATEWAY: &str = "gateway.networking.k8s.io/v1";
@@ -27,9 +29,12 @@ pub enum Kind {
     /// These two are read only by `check`, for the flags of ingress-nginx.
     Deployment,
     DaemonSet,
+    /// Another controller's, which may hold access control.
+    Foreign(ForeignKind),
 }
 
 impl Kind {
+    /// But for the foreign ones.
     pub const ALL: [Self; 22] = [
         Self::Ingress,
         Self::IngressClass,
@@ -54,6 +59,17 @@ impl Kind {
         Self::Deployment,
         Self::DaemonSet,
     ];
+
+    pub fn foreign() -> impl Iterator<Item = Self> {
+        ForeignKind::listed().map(Self::Foreign)
+    }
+
+    /// Empty for the core group.
+    pub fn group(self) -> &'static str {
+        self.resource()[0]
+            .split_once('/')
+            .map_or("", |(group, _)| group)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -87,6 +103,7 @@ impl Kind {
             Self::BackendTlsPolicy => [GATEWAY, "BackendTLSPolicy", "backendtlspolicies"],
             Self::Deployment => ["apps/v1", "Deployment", "deployments"],
             Self::DaemonSet => ["apps/v1", "DaemonSet", "daemonsets"],
+            Self::Foreign(kind) => kind.resource(),
         }
     }
 
@@ -106,7 +123,11 @@ impl Kind {
     pub fn is_namespaced(self) -> bool {
         !matches!(
             self,
-            Self::IngressClass | Self::Node | Self::Namespace | Self::GatewayClass
+            Self::IngressClass
+                | Self::Node
+                | Self::Namespace
+                | Self::GatewayClass
+                | Self::Foreign(ForeignKind::KONG_CLUSTER_PLUGIN)
         )
     }
 
@@ -116,7 +137,15 @@ impl Kind {
 
     /// Whether a cluster may lack it.
     pub fn is_custom(self) -> bool {
-        matches!(self, Self::TrafficRoute | Self::KnativeIngress) || self.is_of_gateway_api()
+        matches!(
+            self,
+            Self::TrafficRoute | Self::KnativeIngress | Self::Foreign(_)
+        ) || self.is_of_gateway_api()
+    }
+
+    /// Whether it protects objects that do not name it, which look unprotected until it is read.
+    pub fn is_policy(self) -> bool {
+        self == Self::BackendTlsPolicy || matches!(self, Self::Foreign(kind) if kind.is_policy())
     }
 
     /// Whether one is read from a cluster only once something refers to it.

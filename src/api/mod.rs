@@ -7,6 +7,7 @@ mod condition;
 mod endpoint_slice;
 mod field;
 mod finding;
+pub mod foreign;
 pub mod front;
 pub mod gateway;
 mod ingress;
@@ -15,6 +16,7 @@ pub mod knative;
 mod labelled;
 mod meta;
 mod node;
+mod protection;
 mod secret;
 mod service;
 pub mod traffic_route;
@@ -37,6 +39,7 @@ pub use kind::Kind;
 pub use labelled::Labelled;
 pub use meta::{Location, Meta, ObjectKey};
 pub use node::{Node, Value};
+pub use protection::{Protection, is_blank};
 pub use secret::Secret;
 pub use service::{Revision, Service, ServicePort, Transport};
 pub use traffic_route::TrafficRoute;
@@ -60,6 +63,7 @@ pub enum Object {
     TrafficRoute(Arc<TrafficRoute>),
     KnativeIngress(Arc<knative::Ingress>),
     Workload(Arc<Workload>),
+    Foreign(Arc<foreign::Foreign>),
 }
 
 impl Object {
@@ -104,6 +108,7 @@ impl Object {
             Kind::Deployment | Kind::DaemonSet => {
                 Self::Workload(Workload::decode(meta, root).into())
             }
+            Kind::Foreign(kind) => Self::Foreign(foreign::Foreign::decode(kind, meta, root).into()),
             Kind::Namespace => Self::Namespace(Labelled::decode(meta, root).into()),
             Kind::GatewayClass
             | Kind::Gateway
@@ -150,6 +155,7 @@ impl Object {
             Self::TrafficRoute(route) => &route.meta,
             Self::KnativeIngress(ingress) => &ingress.meta,
             Self::Workload(workload) => &workload.meta,
+            Self::Foreign(foreign) => &foreign.meta,
         }
     }
 
@@ -166,6 +172,7 @@ impl Object {
             Self::TrafficRoute(route) => &mut Arc::make_mut(route).meta,
             Self::KnativeIngress(ingress) => &mut Arc::make_mut(ingress).meta,
             Self::Workload(workload) => &mut Arc::make_mut(workload).meta,
+            Self::Foreign(foreign) => &mut Arc::make_mut(foreign).meta,
         }
     }
 

@@ -1,5 +1,6 @@
 use std::net::IpAddr;
 
+use super::foreign::is_foreign_annotation;
 use super::front::Front;
 use super::{Annotation, Field, Flag, Meta};
 use crate::model::Name;
@@ -9,6 +10,8 @@ pub struct Service {
     pub meta: Meta,
     /// Ours only.
     pub annotations: Box<[Annotation]>,
+    /// Those that may ask another controller for access control.
+    pub foreign_annotations: Box<[Annotation]>,
     /// Some may have been lost to a slip of syntax, and they may be the ones that verify it.
     pub has_misread_annotations: bool,
     /// For the type ExternalName, in lower case and without a final dot.
@@ -99,7 +102,7 @@ impl Service {
         let (annotations, is_sound) = field.checked(|| Annotation::decode_ours(&field));
         let is_outdented = metadata
             .entries()
-            .any(|(key, _)| key.starts_with("gunwale.dev/"));
+            .any(|(key, _)| key.starts_with("gunwale.dev/") || is_foreign_annotation(key));
         let route_owner = metadata.get("ownerReferences").items().find_map(|owner| {
             let field = |name| owner.get(name).name();
             let is_ours = field("apiVersion")?.starts_with("gunwale.dev/")
@@ -122,6 +125,7 @@ impl Service {
                 _ => address(&spec.get("clusterIP")).into_iter().collect(),
             },
             annotations,
+            foreign_annotations: field.quietly(Annotation::decode_foreign_of_service),
             has_misread_annotations: !is_sound || is_outdented,
             external_name,
             prefers_same_node: is("trafficDistribution", "PreferSameNode"),

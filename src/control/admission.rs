@@ -85,7 +85,9 @@ impl Admission {
                 if finding.reason == HOST_NOT_OWNED && owner != key {
                     continue;
                 }
+                // Helm applies a Middleware after the Ingress that names it.
                 if finding.severity == Severity::Error
+                    && finding.reason != crate::translate::UNREADABLE_REFERENCE
                     && known.iter().all(|old| old.message != finding.message)
                 {
                     forecast.new_errors.push((owner.clone(), finding));

@@ -94,6 +94,10 @@ impl Options {
             );
             kinds.push(Kind::Namespace);
         }
+        if serving.role.is_edge() {
+            let has_gateways = serving.gateways.is_some();
+            kinds.extend(Kind::foreign().filter(|kind| has_gateways || !kind.is_policy()));
+        }
         kinds.extend(
             [Kind::Deployment, Kind::DaemonSet]
                 .into_iter()

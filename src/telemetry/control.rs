@@ -33,6 +33,7 @@ pub struct ControlState {
     pub fingerprint: AtomicU64,
     pub staleness: Staleness,
     served: Mutex<Served>,
+    missing_rights: Mutex<BTreeSet<String>>,
 }
 
 /// What this replica has put in its tables.
@@ -45,6 +46,13 @@ pub struct Served {
 }
 
 impl ControlState {
+    /// The rights in the cluster that the replica lacks, and is not ready without.
+    pub fn missing_rights(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.missing_rights
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn served(&self) -> MutexGuard<'_, Served> {
         self.served.lock().unwrap_or_else(PoisonError::into_inner)
     }

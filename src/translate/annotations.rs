@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::context::{Context, Notes};
+use super::foreign::{Examiner, Stance, is_refusal};
 use super::hosts::{SHARE_HOST_WITH, Side};
 use super::nginx::{self, Wanted, is_about_access};
 use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey};
@@ -28,17 +29,31 @@ pub(super) struct Settings {
 
 pub(super) fn read(
     annotations: &[Annotation],
-    kind: Kind,
-    findings: &mut Vec<Finding>,
+    owner: &ObjectKey,
+    notes: &mut Notes,
+    context: &Context<'_>,
 ) -> Settings {
-    let (wanted, is_refused) = Wanted::read(annotations, kind, findings);
+    let (serving, findings) = (&context.options.serving, &mut notes.findings);
+    let (wanted, mut is_refused) = Wanted::read(annotations, owner.kind, findings);
+    let replaces_nginx = serving.compat.is_some() && owner.kind == Kind::Ingress;
+    notes.stance = Stance::new(wanted.is_handled_elsewhere, replaces_nginx);
+    if serving.role.is_edge() {
+        let mut examiner = Examiner {
+            services: context.services,
+            stance: notes.stance,
+            uses: &mut notes.uses,
+        };
+        let foreign = examiner.route(owner, annotations);
+        is_refused |= foreign.iter().any(is_refusal);
+        findings.extend(foreign);
+    }
     let mut settings = Settings {
         wanted,
         is_refused,
         ..Settings::default()
     };
     for annotation in annotations {
-        if kind.is_of_gateway_api() && annotation.ours() == Some(SHARE_HOST_WITH) {
+        if owner.kind.is_of_gateway_api() && annotation.ours() == Some(SHARE_HOST_WITH) {
             let finding = Finding::warning("MisplacedAnnotation", "has no effect in Gateway API")
                 .fix("use allowedRoutes on the Gateway's listener");
             findings.push(finding.at(annotation.field(), annotation.line));
@@ -91,6 +106,9 @@ impl Settings {
             }
             // `hosts::read_consent` reads it.
             SHARE_HOST_WITH => {}
+            _ if *annotation.name == *Annotation::HANDLED_ELSEWHERE => {
+                annotation.read("\"true\" or \"false\"", |text| text.parse::<Flag>().ok())?;
+            }
             "connect-timeout" => self.tuning.connect_timeout = Some(timeout()?),
             "reply-timeout" => self.tuning.reply_timeout = Some(timeout()?),
             "stream-idle-timeout" => self.tuning.stream_idle_timeout = Some(timeout()?),

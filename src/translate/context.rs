@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Options;
+use super::foreign::{Examiner, Stance, is_refusal};
 use super::hosts::{Claim, Hosts, Place, Plan};
 use super::nginx::Global;
 use super::secrets::{Lookup, Secrets};
@@ -35,6 +36,8 @@ impl Context<'_> {
 pub(super) struct Notes {
     pub uses: BTreeSet<ObjectKey>,
     pub findings: Vec<Finding>,
+    /// Towards other controllers' access control on its Services.
+    pub stance: Stance,
     /// A note or warning about a Service is given once, however many paths lead there.
     given: BTreeSet<Finding>,
 }
@@ -103,7 +106,19 @@ impl Notes {
         (field, line): (&str, u32),
         context: &Context<'_>,
     ) -> Option<Share> {
-        let resolved = (context.services).resolve(&service, port, context.secrets, context.now);
+        let mut resolved = (context.services).resolve(&service, port, context.secrets, context.now);
+        if context.options.serving.role.is_edge() {
+            let examiner = Examiner {
+                services: context.services,
+                stance: self.stance,
+                uses: &mut self.uses,
+            };
+            let foreign = examiner.service(&service);
+            if foreign.iter().any(is_refusal) {
+                (resolved.backend, resolved.awaited) = (None, None);
+            }
+            resolved.findings.extend(foreign);
+        }
         self.uses.insert(service);
         self.uses.extend(resolved.secrets);
         for finding in resolved.findings {

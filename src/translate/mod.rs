@@ -9,6 +9,7 @@ mod classes;
 mod context;
 mod egress;
 mod envoy;
+mod foreign;
 mod gateway;
 mod grants;
 mod guard;
@@ -40,6 +41,7 @@ use jiff::Timestamp;
 pub use certificate::{certificate_names, read_authorities};
 pub use egress::{Allowance, EgressGuard, allowance_changes, egress_listener};
 pub use envoy::{Bootstrap, Outline};
+pub use foreign::UNREADABLE_REFERENCE;
 pub use grants::Grants;
 pub use guard::{Guard, OwnPort};
 pub use host_name::ClusterDomain;
@@ -289,6 +291,19 @@ impl Translator {
         now: Timestamp,
         changed: &mut BTreeSet<ObjectKey>,
     ) {
+        if let Kind::Foreign(kind) = key.kind {
+            let new = match object {
+                Some(Object::Foreign(new)) => Some(new),
+                _ => None,
+            };
+            for lookup_key in self.services.foreign.set(&key, new) {
+                match kind.is_policy() {
+                    true => self.gateways.foreign_target_changed(&lookup_key),
+                    false => drop(changed.insert(lookup_key)),
+                }
+            }
+            return;
+        }
         if key.kind.is_fetched() {
             changed.insert(key.clone());
         }
@@ -359,7 +374,7 @@ fn problems(object: &Object) -> Option<Report> {
     // Most of these have nothing to do with us.
     let is_ours = !matches!(
         meta.key.kind,
-        Kind::ConfigMap | Kind::Namespace | Kind::Deployment | Kind::DaemonSet
+        Kind::ConfigMap | Kind::Namespace | Kind::Deployment | Kind::DaemonSet | Kind::Foreign(_)
     );
     (is_ours && meta.location.is_some() && !meta.problems.is_empty())
         .then(|| Report::new(object.clone(), meta.problems.clone()))

@@ -9,17 +9,17 @@ use crate::harness::*;
 const PREFIX: &str = "gateway.networking.k8s.io";
 
 /// Takes them away again, unless the cluster is not ours to change.
-struct Crds;
+pub(crate) struct Crds;
 
 impl Crds {
-    fn absent() -> Option<Self> {
+    pub(crate) fn absent() -> Option<Self> {
         testbed("").map(|_| Self).or_else(|| {
             skip("a test that installs and removes Gateway API's CRDs");
             None
         })
     }
 
-    fn install(&self, version: &str, channel: &str, kinds: &[&str]) {
+    pub(crate) fn install(&self, version: &str, channel: &str, kinds: &[&str]) {
         let mut script = std::process::Command::new(concat!(
             env!("CARGO_MANIFEST_DIR"),
             "/tests/conformance/gateway-crds"
@@ -50,7 +50,7 @@ fn object(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": format!("{PREFIX}/v1"), "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn gateway(name: &str, class: &str) -> Value {
+pub(crate) fn gateway(name: &str, class: &str) -> Value {
     let listener = json!({"name": "http", "protocol": "HTTP", "port": 80});
     object(
         "Gateway",
@@ -59,7 +59,7 @@ fn gateway(name: &str, class: &str) -> Value {
     )
 }
 
-fn route(name: &str, parents: &[&str]) -> Value {
+pub(crate) fn route(name: &str, parents: &[&str]) -> Value {
     let parents: Vec<_> = parents.iter().map(|name| json!({"name": name})).collect();
     let rule = json!({"backendRefs": [{"name": "app", "port": 80}]});
     object(
@@ -70,7 +70,7 @@ fn route(name: &str, parents: &[&str]) -> Value {
 }
 
 /// Waits for its Programmed condition to have this reason, and gives its first address.
-async fn programmed(ns: &Namespace, name: &str, reason: &str) -> String {
+pub(crate) async fn programmed(ns: &Namespace, name: &str, reason: &str) -> String {
     let read = |path: &str| {
         ns.kubectl(&format!(
             "get gateway {name} -o jsonpath={{.status.{path}}}"
@@ -83,7 +83,7 @@ async fn programmed(ns: &Namespace, name: &str, reason: &str) -> String {
     read("addresses[0].value")
 }
 
-async fn until_answers(ip: &str, port: u16, status: u16) {
+pub(crate) async fn until_answers(ip: &str, port: u16, status: u16) {
     let address = SocketAddr::new(ip.parse().unwrap(), port);
     until(&address.to_string(), Some(status), async || {
         Some(get(address, "app.test", "/").await.ok()?.status)

@@ -8,6 +8,7 @@ mod harness;
 mod internal;
 mod modes;
 mod nginx;
+mod policies;
 mod resilience;
 mod restart;
 mod rollouts;

@@ -12,6 +12,7 @@ mod envoy;
 mod explain;
 mod external_names;
 mod files;
+mod foreign;
 mod forwarding;
 mod gateways;
 mod harness;

@@ -223,6 +223,10 @@ subjects:
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- /* A namespace's admin may not hold these rights, and then could not grant them. */}}
+{{- if not .Values.singleNamespace }}
+{{ include "gunwale.foreignObjectRules" . }}
+{{- end }}
 {{- if include "gunwale.servesTrafficRoutes" . }}
 - apiGroups: [gunwale.dev]
   resources: [trafficroutes]
@@ -252,6 +256,7 @@ subjects:
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, tlsroutes/status, tcproutes/status, udproutes/status, backendtlspolicies/status]
   verbs: [patch]
+{{ include "gunwale.foreignPolicyRules" . }}
 # For each Gateway's alias. RBAC cannot limit this to the Services that Gateways own.
 - apiGroups: [""]
   resources: [services]
@@ -290,6 +295,7 @@ subjects:
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
   verbs: [list, watch]
+{{ include "gunwale.foreignObjectRules" . }}
 {{- if include "gunwale.servesTrafficRoutes" . }}
 - apiGroups: [gunwale.dev]
   resources: [trafficroutes]

@@ -30,6 +30,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [list, watch]
+  {{- include "gunwale.foreignClusterRules" . | nindent 2 }}
   {{- if not $watched }}
   {{- include "gunwale.servingRules" . | nindent 2 }}
   {{- end }}

@@ -16,6 +16,7 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [list, watch]
+  {{- include "gunwale.foreignClusterRules" . | nindent 2 }}
   {{- if not .Values.watchNamespaces }}
   {{- include "gunwale.validatingRules" . | nindent 2 }}
   {{- end }}

@@ -2,12 +2,13 @@
 
 use super::reference::kind;
 use super::{Namespaces, Reference, each, one_of};
-use crate::api::{Annotation, Field, Kind};
+use crate::api::{Annotation, Field, Kind, Protection};
 use crate::model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gateway {
     pub class: Name,
+    pub foreign_annotations: Box<[Annotation]>,
     pub listeners: Box<[Listener]>,
     pub addresses: Box<[Address]>,
     pub allowed_sets: Namespaces,
@@ -25,6 +26,7 @@ pub struct Gateway {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ListenerSet {
     pub parent: Reference,
+    pub foreign_annotations: Box<[Annotation]>,
     pub listeners: Box<[Listener]>,
 }
 
@@ -76,6 +78,7 @@ impl Gateway {
         ]);
         let (infrastructure, tls) = (spec.get("infrastructure"), spec.get("tls"));
         infrastructure.allow_only(&["labels", "annotations", "parametersRef"]);
+        Annotation::forbid_guards(&infrastructure.get("annotations"));
         tls.allow_only(&["backend", "frontend"]);
         let (backend, frontend) = (tls.get("backend"), tls.get("frontend"));
         backend.allow_only(&["clientCertificateRef"]);
@@ -91,6 +94,7 @@ impl Gateway {
                 .required()
                 .name()
                 .unwrap_or_default(),
+            foreign_annotations: Annotation::decode_foreign(&metadata.get("annotations")),
             listeners,
             addresses: each(&spec.get("addresses"), Address::decode),
             allowed_sets: Namespaces::decode(&allowed.get("namespaces"), Namespaces::None),
@@ -122,6 +126,7 @@ impl ListenerSet {
         }
         Self {
             parent: Reference::decode(&spec.get("parentRef").required(), Kind::Gateway, &[]),
+            foreign_annotations: Annotation::decode_foreign(&metadata.get("annotations")),
             listeners,
         }
     }
@@ -182,6 +187,21 @@ impl Listener {
                 "is not supported",
                 "use spec.tls.frontend, from Gateway API v1.4 on",
             );
+        }
+        for (name, option) in tls.get("options").entries() {
+            // Istio's mode MUTUAL, for one.
+            let (value, own) = (
+                option.any_text().unwrap_or_default(),
+                name.rsplit('/').next().unwrap_or(name),
+            );
+            let is_named =
+                Protection::of_name(own).is_some() && !Protection::is_switched_off(own, &value);
+            if is_named || value.to_ascii_uppercase().contains("MUTUAL") {
+                option.invalid(
+                    "asks another controller for client certificates, and Gunwale does not enforce it",
+                    "name the clients' CA in the Gateway's spec.tls.frontend, and only then remove this option",
+                );
+            }
         }
         Self {
             name: field.get("name").required().name().unwrap_or_default(),

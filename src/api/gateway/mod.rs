@@ -13,9 +13,10 @@ pub use listener::{Gateway, Listener, ListenerSet, Validation};
 pub use policy::{BackendTlsPolicy, ReferenceGrant};
 pub use reference::Reference;
 pub use route::{BackendRef, Match, PathTest, Route, Rule, Session, Settings, ValueTest};
-pub use selector::Namespaces;
+pub(super) use selector::selector;
+pub use selector::{Namespaces, Requirement};
 
-use super::{Field, Finding, Kind, Meta, Quoted};
+use super::{Annotation, Field, Finding, Kind, Meta, Quoted};
 use crate::model::Name;
 
 pub const GROUP: &str = "gateway.networking.k8s.io";
@@ -28,6 +29,8 @@ pub struct Resource {
     pub generation: Option<u64>,
     /// The one that it was read in, and so one that the cluster serves.
     pub api_version: &'static str,
+    /// Other controllers' policies select by these.
+    pub labels: Box<[(Name, Name)]>,
     pub spec: Spec,
     /// In JSON, which is a fraction of the size of a [`status::Status`].
     pub status: Name,
@@ -47,6 +50,8 @@ pub enum Spec {
 pub struct Class {
     pub controller: Option<Name>,
     pub has_parameters: bool,
+    /// An annotation asks for access control, which works only on a route.
+    pub has_misplaced_annotation: bool,
 }
 
 impl Resource {
@@ -61,8 +66,12 @@ impl Resource {
                 .parse("a whole number"),
             api_version: (versions.find(|version| written.as_deref() == Some(version)))
                 .unwrap_or(kind.resource()[0]),
+            labels: root
+                .get("metadata")
+                .get("labels")
+                .quietly(|labels| labels.texts()),
             spec: match kind {
-                Kind::GatewayClass => Spec::Class(Class::decode(spec)),
+                Kind::GatewayClass => Spec::Class(Class::decode(&root.get("metadata"), spec)),
                 Kind::Gateway => Spec::Gateway(Gateway::decode(&root.get("metadata"), spec).into()),
                 Kind::ListenerSet => {
                     Spec::ListenerSet(ListenerSet::decode(&root.get("metadata"), spec).into())
@@ -81,17 +90,48 @@ impl Resource {
     /// Whether the two would be served alike.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.meta, &other.meta);
-        (&self.spec, &ours.uid, ours.created, &ours.problems)
-            == (&other.spec, &theirs.uid, theirs.created, &theirs.problems)
+        (
+            &self.spec,
+            &self.labels,
+            &ours.uid,
+            ours.created,
+            &ours.problems,
+        ) == (
+            &other.spec,
+            &other.labels,
+            &theirs.uid,
+            theirs.created,
+            &theirs.problems,
+        )
+    }
+
+    /// Of a Gateway or a ListenerSet.
+    pub fn foreign_annotations(&self) -> &[Annotation] {
+        match &self.spec {
+            Spec::Gateway(gateway) => &gateway.foreign_annotations,
+            Spec::ListenerSet(set) => &set.foreign_annotations,
+            _ => &[],
+        }
+    }
+
+    /// Of a Gateway.
+    pub fn class(&self) -> Option<&Name> {
+        match &self.spec {
+            Spec::Gateway(gateway) => Some(&gateway.class),
+            _ => None,
+        }
     }
 }
 
 impl Class {
-    fn decode(spec: &Field<'_>) -> Self {
+    fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
+        let ((), is_sound) =
+            metadata.checked(|| Annotation::forbid_guards(&metadata.get("annotations")));
         spec.allow_only(&["controllerName", "parametersRef", "description"]);
         Self {
             controller: spec.get("controllerName").required().name(),
             has_parameters: spec.get("parametersRef").is_present(),
+            has_misplaced_annotation: !is_sound,
         }
     }
 }

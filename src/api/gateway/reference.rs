@@ -61,5 +61,9 @@ pub(super) fn kind(field: &Field<'_>, default: Kind) -> Result<Kind, Name> {
         known == name && version.split_once('/').map_or("", |(own, _)| own) == group
     };
     let unknown = || format!("{name}.{group}").trim_end_matches('.').into();
-    Kind::ALL.into_iter().find(is_named).ok_or_else(unknown)
+    Kind::ALL
+        .into_iter()
+        .chain(Kind::foreign())
+        .find(is_named)
+        .ok_or_else(unknown)
 }

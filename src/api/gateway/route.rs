@@ -13,7 +13,7 @@ const EXACT_OR_REGEX: [&str; 2] = ["Exact", "RegularExpression"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
-    /// Ours, and nginx's, which are reported as misplaced.
+    /// Ours, nginx's, which are reported as misplaced, and other controllers' access control.
     pub annotations: Box<[Annotation]>,
     pub parents: Box<[Reference]>,
     pub hostnames: Box<[Name]>,
@@ -25,6 +25,7 @@ pub struct Route {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rule {
+    pub name: Option<Name>,
     /// If there are none, it takes everything.
     pub matches: Box<[Match]>,
     pub filters: Box<[Filter]>,
@@ -142,6 +143,7 @@ impl Rule {
         });
         let settings = Settings::decode(rule);
         Self {
+            name: rule.get("name").name(),
             matches: each(&rule.get("matches"), |item| match kind {
                 Kind::GrpcRoute => Match::decode_grpc(item),
                 _ => Match::decode_http(item),

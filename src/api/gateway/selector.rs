@@ -21,7 +21,7 @@ pub struct Requirement {
 
 impl Namespaces {
     /// What is misread admits none.
-    pub(super) fn decode(field: &Field<'_>, default: Self) -> Self {
+    pub(in crate::api) fn decode(field: &Field<'_>, default: Self) -> Self {
         let (read, is_sound) = field.checked(|| {
             field.allow_only(&["from", "selector"]);
             match one_of(&field.get("from"), &["All", "Same", "Selector", "None"]) {
@@ -47,7 +47,7 @@ impl Requirement {
     }
 }
 
-fn selector(field: &Field<'_>) -> Box<[Requirement]> {
+pub(in crate::api) fn selector(field: &Field<'_>) -> Box<[Requirement]> {
     field.allow_only(&["matchLabels", "matchExpressions"]);
     let labels: Vec<_> = field.get("matchLabels").texts();
     let labels = labels.into_iter().map(|(key, value)| Requirement {

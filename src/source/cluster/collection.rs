@@ -1,30 +1,33 @@
 //! The requests that list and watch one kind of object.
 
 use std::fmt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::Request;
 
 use super::client::{CallError, within_deadline};
+use super::discovery::Discovery;
 use super::json::Json;
-use super::rest::{Built, path_in, read_page};
+use super::rest::{Built, path_in, path_of, read_page};
 use crate::api::Kind;
 
 /// The API server builds each page in memory, and must send it within one call's deadline.
 const PAGE_SIZE: u32 = 200;
 
 pub(super) struct Collection {
-    /// One for each version that it may be served in, newest first.
-    paths: Vec<String>,
-    /// The one that was last listed.
-    current: AtomicUsize,
+    pub(super) kind: Kind,
+    namespace: Option<String>,
+    /// The path of the version that was last listed.
+    listed: Mutex<Option<String>>,
     fields: Option<String>,
     labels: Option<String>,
     metadata_only: bool,
     /// We can serve without it.
     pub(super) is_optional: bool,
+    /// The replica is not ready while it may not list these.
+    pub(super) is_required: bool,
     /// Its CRD may be absent.
     pub(super) is_custom: bool,
 }
@@ -32,14 +35,15 @@ pub(super) struct Collection {
 impl Collection {
     /// A namespace of `None` is every namespace.
     pub(super) fn of(kind: Kind, namespace: Option<&str>) -> Self {
-        let path = |version| path_in(version, kind, namespace);
         Self {
-            paths: kind.api_versions().map(path).collect(),
-            current: AtomicUsize::new(0),
+            kind,
+            namespace: namespace.map(str::to_owned),
+            listed: Mutex::default(),
             fields: None,
             labels: None,
             metadata_only: kind == Kind::Namespace,
-            is_optional: kind.is_custom(),
+            is_optional: false,
+            is_required: false,
             is_custom: kind.is_custom(),
         }
     }
@@ -71,37 +75,85 @@ impl Collection {
         self
     }
 
+    pub(super) fn required(mut self) -> Self {
+        self.is_required = true;
+        self
+    }
+
+    /// In the words of RBAC.
+    pub(super) fn right(&self) -> String {
+        let resource = format!("{}.{}", self.kind.resource()[2], self.kind.group());
+        let resource = resource.trim_end_matches('.');
+        match &self.namespace {
+            Some(namespace) => format!("list and watch {resource} in namespace {namespace}"),
+            None => format!("list and watch {resource} in the whole cluster"),
+        }
+    }
+
     pub(super) fn metadata_only(mut self) -> Self {
         self.metadata_only = true;
         self
     }
 
-    /// Every object, each decoded as it arrives, and the version to watch from.
+    /// Every object, each decoded as it arrives, and the version to watch from. An absent CRD gives
+    /// 404, whatever our rights.
     pub(super) async fn list<T>(
         &self,
         client: &Client,
+        discovery: &Discovery,
         decode: impl Fn(Json) -> Option<T>,
     ) -> Result<(Vec<T>, String), CallError> {
-        self.current.store(0, Relaxed);
-        loop {
-            match self.list_current(client, &decode).await {
-                Err(error)
-                    if error.code() == Some(404)
-                        && self.current.load(Relaxed) + 1 < self.paths.len() =>
-                {
-                    self.current.fetch_add(1, Relaxed)
+        for path in self.paths(client, discovery).await {
+            match self.list_at(&path, client, &decode).await {
+                Ok(listed) => {
+                    *self.listed() = Some(path);
+                    return Ok(listed);
                 }
-                listed => return listed,
-            };
+                Err(error) if !self.is_custom => return Err(error),
+                Err(error) if error.code() == Some(404) => {}
+                Err(error)
+                    if error.code() == Some(403)
+                        && discovery.is_absent(client, self.kind).await =>
+                {
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
         }
+        *self.listed() = None;
+        Err(CallError::Refused {
+            code: 404,
+            message: "its CRD is not installed".to_owned(),
+        })
     }
 
-    fn path(&self) -> &str {
-        &self.paths[self.current.load(Relaxed)]
+    /// One for each version that it may be served in, best first.
+    async fn paths(&self, client: &Client, discovery: &Discovery) -> Vec<String> {
+        let path = |version: &str| path_in(version, self.kind, self.namespace.as_deref());
+        if matches!(self.kind, Kind::Foreign(_))
+            && let Some(versions) = discovery.versions(client, self.kind).await
+        {
+            // An API server that is starting may not name every group yet.
+            let last = self.listed().clone();
+            return last
+                .into_iter()
+                .chain(versions.iter().map(|one| path(one)))
+                .collect();
+        }
+        self.kind.api_versions().map(path).collect()
     }
 
-    async fn list_current<T>(
+    fn listed(&self) -> MutexGuard<'_, Option<String>> {
+        self.listed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn path(&self) -> String {
+        (self.listed().clone()).unwrap_or_else(|| path_of(self.kind, self.namespace.as_deref()))
+    }
+
+    async fn list_at<T>(
         &self,
+        path: &str,
         client: &Client,
         decode: impl Fn(Json) -> Option<T>,
     ) -> Result<(Vec<T>, String), CallError> {
@@ -113,7 +165,7 @@ impl Collection {
         };
         let mut objects = Vec::new();
         loop {
-            let builder = Request::new(self.path());
+            let builder = Request::new(path);
             let request = match self.metadata_only {
                 true => builder.list_metadata(&params),
                 false => builder.list(&params),
@@ -146,6 +198,6 @@ impl Collection {
 
 impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.path())
+        f.write_str(&self.path())
     }
 }

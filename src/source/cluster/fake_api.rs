@@ -28,7 +28,7 @@ pub(super) struct FakeApi {
 
 pub(super) struct Call {
     /// The method, a space and the target.
-    line: String,
+    pub(super) line: String,
     pub(super) body: Value,
     reply: oneshot::Sender<Response<Body>>,
 }
@@ -58,6 +58,7 @@ impl FakeApi {
     pub(super) fn watcher(&self) -> Watcher {
         Watcher {
             client: self.client.clone(),
+            discovery: Arc::default(),
             state: self.state.clone(),
         }
     }

@@ -3,6 +3,7 @@
 mod address;
 mod client;
 mod collection;
+mod discovery;
 mod events;
 #[cfg(test)]
 mod fake_api;
@@ -42,6 +43,7 @@ use crate::model::Name;
 use crate::telemetry::ControlState;
 use client::CallError;
 use collection::Collection;
+use discovery::Discovery;
 use host_record::HostRecord;
 use json::Json;
 use replicas::Replicas;
@@ -53,6 +55,7 @@ const NODE_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Cluster {
     client: Client,
+    discovery: Arc<Discovery>,
     context: Option<String>,
     options: Options,
     host_record: Option<HostRecord>,
@@ -74,6 +77,7 @@ impl Cluster {
         Ok(Self {
             host_record: HostRecord::new(&options, connection.client.default_namespace()),
             client: connection.client,
+            discovery: Arc::default(),
             context: connection.context,
             options,
             synced: SetOnce::new(),
@@ -116,7 +120,7 @@ impl Cluster {
         });
         let sightings = Scope::all(&self.options).map(|scope| {
             let kind = scope.kind();
-            let events = watcher.watch(scope.collection(), move |json| {
+            let events = watcher.watch(scope.collection().required(), move |json| {
                 secrets::sighting(kind, json)
             });
             events.map(move |event| (scope.clone(), event)).boxed()
@@ -218,17 +222,22 @@ impl Cluster {
     /// Everything but what is fetched on demand, once. Nothing is retried.
     pub async fn read(&self) -> Result<Update, ReadError> {
         let lists = self.collections().map(|(kind, _, collection)| async move {
-            let list = collection.list(&self.client, self.decoder(kind)).await;
+            let list = collection.list(&self.client, &self.discovery, self.decoder(kind));
             let what = collection.to_string();
-            match list {
+            match list.await {
                 Err(cause)
-                    if (kind.is_custom() || matches!(kind, Kind::Deployment | Kind::DaemonSet))
-                        && matches!(cause.code(), Some(403 | 404)) =>
+                    if cause.code() == Some(404)
+                        && (collection.is_custom || collection.is_optional) =>
                 {
-                    if cause.code() == Some(403) {
-                        tracing::warn!("leaving out {what}: {cause}");
-                    }
                     Ok(Default::default())
+                }
+                Err(cause) if cause.code() == Some(403) && collection.is_optional => {
+                    tracing::warn!("leaving out {what}: {cause}");
+                    Ok(Default::default())
+                }
+                Err(cause) if cause.code() == Some(403) => {
+                    let what = format!("{what} without the right to {}", collection.right());
+                    Err(ReadError { what, cause })
                 }
                 list => list.map_err(|cause| ReadError { what, cause }),
             }
@@ -262,8 +271,12 @@ impl Cluster {
     }
 
     fn watcher(&self, state: Arc<ControlState>) -> Watcher {
-        let client = self.client.clone();
-        Watcher { client, state }
+        let (client, discovery) = (self.client.clone(), self.discovery.clone());
+        Watcher {
+            client,
+            discovery,
+            state,
+        }
     }
 
     fn collections(&self) -> impl Iterator<Item = (Kind, Option<Name>, Collection)> + use<> {
@@ -305,7 +318,27 @@ impl Cluster {
                 Collection::of(Kind::ConfigMap, Some(namespace)).named(name),
             ));
         }
-        all.into_iter()
+        let is_edge = self.options.is_edge();
+        all.into_iter().map(
+            move |(kind, namespace, collection)| match is_optional(kind, is_edge) {
+                true => (kind, namespace, collection.optional()),
+                false => (kind, namespace, collection.required()),
+            },
+        )
+    }
+}
+
+/// Whether doing without a kind opens nothing. Without a policy its targets would be unprotected, and
+/// without a route its requests would fall to a wider one.
+fn is_optional(kind: Kind, is_edge: bool) -> bool {
+    match kind {
+        // A route is refused if it names an object that cannot be read.
+        Kind::Foreign(kind) => !kind.is_policy(),
+        // A sidecar has no wider route, so it answers 404.
+        Kind::TrafficRoute => !is_edge,
+        // `check` says that it has not seen ingress-nginx's flags.
+        Kind::Deployment | Kind::DaemonSet => true,
+        _ => false,
     }
 }
 

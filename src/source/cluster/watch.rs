@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::client::{CallError, call};
 use super::collection::Collection;
+use super::discovery::Discovery;
 use super::json::Json;
 use crate::source::backoff::backoff;
 use crate::telemetry::{Contact, ControlState};
@@ -48,6 +49,7 @@ impl<K: Ord, V> Event<(K, V)> {
 #[derive(Clone)]
 pub(super) struct Watcher {
     pub(super) client: Client,
+    pub(super) discovery: Arc<Discovery>,
     pub(super) state: Arc<ControlState>,
 }
 
@@ -122,6 +124,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                 }
                 Err(error) => {
                     self.fail(&error);
+                    self.track_right(&error);
                     if self.means_none(&error) {
                         (self.position, self.has_told) = (Position::Unlisted, Some(false));
                         return Event::Listed(Vec::new());
@@ -136,7 +139,14 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         let client = &self.watcher.client;
         match &mut self.position {
             Position::Unlisted => {
-                let (objects, version) = self.collection.list(client, &self.decode).await?;
+                let (objects, version) = self
+                    .collection
+                    .list(client, &self.watcher.discovery, &self.decode)
+                    .await?;
+                self.watcher
+                    .state
+                    .missing_rights()
+                    .remove(&self.collection.right());
                 (self.position, self.has_told) = (Position::At(version), Some(true));
                 self.contact.renew();
                 Ok(Some(Event::Listed(objects)))
@@ -189,14 +199,31 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         }
     }
 
-    /// An install from before a custom kind has neither its CRD nor the right to it, and must still
-    /// start. A right that is lost later leaves what we have.
+    /// An absent CRD has no objects. A 403 counts as none only for a kind whose absence opens
+    /// nothing, and a right that is lost later leaves what we have.
     fn means_none(&self, error: &CallError) -> bool {
         self.collection.is_custom
-            && matches!(
-                (error.code(), self.has_told),
-                (Some(404), None | Some(true)) | (Some(403), None)
-            )
+            && match (error.code(), self.has_told) {
+                (Some(404), None | Some(true)) => true,
+                (Some(403), None) => self.collection.is_optional,
+                _ => false,
+            }
+    }
+
+    /// A CRD of policies that is installed later also makes us unready, until we may list them.
+    fn track_right(&self, error: &CallError) {
+        let is_blind = self
+            .has_told
+            .is_none_or(|is_real| !is_real && self.collection.kind.is_policy());
+        let (right, mut missing) = (self.collection.right(), self.watcher.state.missing_rights());
+        match error.code() {
+            _ if !self.collection.is_required => {}
+            Some(404) => drop(missing.remove(&right)),
+            Some(403) if is_blind && missing.insert(right.clone()) => {
+                tracing::error!("not ready: grant this service account the right to {right}");
+            }
+            _ => {}
+        }
     }
 
     /// A list that works does not count: with a right to list but not to watch, we would spin.
@@ -307,30 +334,97 @@ mod tests {
         assert_eq!(api.state.watch_errors.load(Ordering::Relaxed), 3);
     }
 
-    #[tokio::test]
-    async fn a_custom_kind_may_be_absent_and_a_lost_right_keeps_its_objects() {
-        let mut api = FakeApi::start().await;
+    fn watch_names(
+        api: &FakeApi,
+        collection: Collection,
+    ) -> tokio::sync::mpsc::Receiver<Event<String>> {
         let name = |object: Json| Some(object.metadata("name").to_owned());
-        let routes = Collection::of(crate::api::Kind::TrafficRoute, None);
-        let mut events = api.watcher().watch(routes, name);
-        for (codes, expected) in [
-            (&[403][..], &[][..]),
-            (&[404, 200], &["a"]),
-            (&[403, 404, 404], &[]),
-        ] {
-            let answering = async {
-                for &code in codes {
-                    let body = if code == 200 {
-                        list("a", "1")
-                    } else {
-                        status(code)
-                    };
-                    api.expect("/trafficroutes").await.reply(code, body);
+        let mut events = api.watcher().watch(collection, name);
+        let (sender, receiver) = tokio::sync::mpsc::channel(8);
+        tokio::spawn(
+            async move { while sender.send(events.next().await.unwrap()).await.is_ok() {} },
+        );
+        receiver
+    }
+
+    /// Answers a list with 403, and discovery with whether the kind is installed, until `is_done`.
+    async fn forbid(
+        api: &mut FakeApi,
+        kind: Kind,
+        is_installed: bool,
+        is_done: impl Fn(&FakeApi) -> bool,
+    ) {
+        let [version, _, plural] = kind.resource();
+        loop {
+            let call = api.expect("GET /apis").await;
+            let is_last = is_done(api);
+            match call.line.trim_start_matches("GET /apis") {
+                "" => call.reply(200, json!({"groups": [{"name": kind.group(), "versions": [{"groupVersion": version}]}]})),
+                rest if rest[1..] == *version => {
+                    call.reply(200, json!({"resources": [{"name": if is_installed { plural } else { "others" }}]}))
                 }
-            };
-            let next = timeout(SILENCE_LIMIT, events.next());
-            assert_eq!(tokio::join!(next, answering).0, Ok(listed(expected)));
+                _ => call.reply(403, status(403)),
+            }
+            if is_last {
+                return;
+            }
         }
+    }
+
+    #[tokio::test]
+    async fn a_forbidden_kind_is_empty_only_if_its_crd_is_absent() {
+        let policies = Kind::foreign().filter(|kind| kind.is_policy()).take(1);
+        for kind in policies.chain([Kind::BackendTlsPolicy, Kind::GrpcRoute, Kind::TrafficRoute]) {
+            let mut api = FakeApi::start().await;
+            let events = watch_names(&api, Collection::of(kind, None).required());
+            forbid(&mut api, kind, true, |api| {
+                !api.state.missing_rights().is_empty()
+            })
+            .await;
+            assert!(
+                api.state
+                    .missing_rights()
+                    .first()
+                    .unwrap()
+                    .contains(kind.resource()[2])
+            );
+            assert!(events.is_empty());
+
+            forbid(&mut api, kind, false, |_| !events.is_empty()).await;
+            assert!(api.state.missing_rights().is_empty());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_crd_of_policies_that_comes_later_needs_its_right_too() {
+        let (mut api, kind) = (FakeApi::start().await, Kind::BackendTlsPolicy);
+        let events = watch_names(&api, Collection::of(kind, None).required());
+        forbid(&mut api, kind, false, |_| !events.is_empty()).await;
+        forbid(&mut api, kind, true, |api| {
+            !api.state.missing_rights().is_empty()
+        })
+        .await;
+    }
+
+    #[tokio::test]
+    async fn a_forbidden_kind_that_opens_nothing_is_empty() {
+        let (mut api, kind) = (FakeApi::start().await, Kind::TrafficRoute);
+        let events = watch_names(&api, Collection::of(kind, None).optional());
+        forbid(&mut api, kind, true, |_| !events.is_empty()).await;
+        assert!(api.state.missing_rights().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_lost_right_keeps_the_objects_and_a_deleted_crd_does_not() {
+        let mut api = FakeApi::start().await;
+        let mut events = watch_names(&api, Collection::of(Kind::TrafficRoute, None).required());
+        api.expect("limit=").await.reply(200, list("a", "1"));
+        assert_eq!(events.recv().await, listed(&["a"]));
+        api.expect("watch=true").await.reply(403, status(403));
+        api.expect("watch=true").await.reply(404, status(404));
+        assert!(events.is_empty() && api.state.missing_rights().is_empty());
+        api.expect("limit=").await.reply(404, status(404));
+        assert_eq!(events.recv().await, listed(&[]));
     }
 
     #[tokio::test]

@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::yaml::Documents;
 use super::{ParseError, text};
+use crate::api::foreign::{Foreign, ForeignKind};
 use crate::api::{Kind, Node, Object, Quoted, Value, Workload, gateway};
 
 #[derive(Clone)]
@@ -105,7 +106,10 @@ fn collect(
                 let cause = format!("{} is not a kind; check its spelling", Quoted(name));
                 return Err(ParseError::new(node.line, cause));
             }
-            _ => known_kind(name, api_version),
+            _ => known_kind(name, api_version).or_else(|| {
+                Foreign::is_unlisted_policy(node)
+                    .then_some(Kind::Foreign(ForeignKind::UNLISTED_POLICY))
+            }),
         },
         None if implied.is_none() && looks_like_object(node) => {
             return Err(ParseError::new(node.line, "this object has no kind"));
@@ -163,12 +167,12 @@ fn known_kind(name: &str, api_version: Option<&str>) -> Option<Kind> {
     // Other groups reuse these names: Knative has both a Service and an Ingress.
     let group = api_version.and_then(|version| version.trim().split_once('/'));
     let is_built_in = |group: &str| !group.contains('.') || group.ends_with(".k8s.io");
-    Kind::ALL.into_iter().find(|kind| {
+    Kind::ALL.into_iter().chain(Kind::foreign()).find(|kind| {
         let [version, known, _] = kind.resource();
         let is_in_group = match group {
             Some((group, _)) if kind.is_custom() => version.split('/').next() == Some(group),
             Some((group, _)) => is_built_in(group),
-            None => *kind != Kind::KnativeIngress,
+            None => !matches!(kind, Kind::KnativeIngress | Kind::Foreign(_)),
         };
         is_in_group && known.eq_ignore_ascii_case(name)
     })

@@ -2,9 +2,10 @@
 
 use super::inquiry::{Inquiry, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
-use crate::api::{Finding, Kind, ObjectKey, Severity};
+use crate::api::{Annotation, Finding, Kind, ObjectKey, Severity};
 use crate::model::Filter;
 use crate::translate::nginx::{self, Wanted, World};
+use crate::translate::services::settings::is_about_tls;
 
 /// No filters if the route must not be served, and then any fault that is the cause.
 pub(super) fn guards(
@@ -21,7 +22,20 @@ pub(super) fn guards(
         if annotation
             .ours()
             .is_some_and(|name| !nginx::is_about_access(name))
+            && *annotation.name != *Annotation::HANDLED_ELSEWHERE
         {
+            if is_about_tls(annotation.own_name()) {
+                let finding = Finding::error(
+                    "MisplacedAnnotation",
+                    "is honoured only on a Service, so the route is not served",
+                );
+                findings.push(
+                    finding
+                        .fix("move it to the Service")
+                        .at(annotation.field(), annotation.line),
+                );
+                continue;
+            }
             let finding = Finding::warning(
                 "UnknownAnnotation",
                 "is unknown on this kind of route, and has no effect",

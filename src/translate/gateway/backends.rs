@@ -16,6 +16,8 @@ pub(super) struct Flavour {
     pub passes_identity: bool,
     /// The bytes are the client's own TLS.
     pub is_encrypted: bool,
+    /// Another controller's access control covers the listener.
+    pub is_refused: bool,
 }
 
 pub(super) struct Reached {
@@ -32,6 +34,10 @@ impl Builder<'_> {
             .find(reference, &locate)
             .map_err(|finding| self.leave_unresolved(locate(finding)))
             .ok()?;
+        if let Some(fault) = self.foreign_of_service(&service, &locate) {
+            self.leave_unresolved(fault);
+            return None;
+        }
         let kind = self.meta.key.kind;
         let world = self.inquiry.world;
         let policy = policy::for_port(&service, &reached.backend.service, world);

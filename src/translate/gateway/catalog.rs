@@ -47,6 +47,14 @@ impl Catalog {
         self.resources.get(key)
     }
 
+    /// An empty namespace stands for all.
+    pub(super) fn keys_of(&self, kind: Kind, namespace: &str) -> impl Iterator<Item = &ObjectKey> {
+        let keys = self.resources.range(ObjectKey::new(kind, namespace, "")..);
+        keys.map(|(key, _)| key).take_while(move |key| {
+            key.kind == kind && (namespace.is_empty() || *key.namespace == *namespace)
+        })
+    }
+
     pub(super) fn namespace(&self, name: &Name) -> Option<&Labelled> {
         self.namespaces.get(name).map(Arc::as_ref)
     }

@@ -119,7 +119,7 @@ impl<'a> Inquiry<'a> {
         Ok(key)
     }
 
-    fn is_granted(&mut self, from: &ObjectKey, to: &ObjectKey) -> bool {
+    pub(super) fn is_granted(&mut self, from: &ObjectKey, to: &ObjectKey) -> bool {
         let grants = grants_in(&to.namespace);
         let found = self.world.catalog.bearing_on(&grants);
         self.uses.insert(grants);

@@ -118,11 +118,20 @@ fn check(gateway: &Gateway, world: &World<'_>) -> Result<(), Finding> {
     let parameters =
         |field| Finding::error("InvalidParameters", "Gunwale takes no parameters").at(field, 0);
     if gateway.has_parameters {
-        Err(parameters("spec.infrastructure.parametersRef").fix("remove it"))
+        Err(parameters("spec.infrastructure.parametersRef").fix(
+            "if the parameters control access, first give each route gunwale.dev/allowlist-source-range or gunwale.dev/auth-url, and only then remove this field",
+        ))
     } else if class
         .is_some_and(|class| matches!(&class.spec, Spec::Class(class) if class.has_parameters))
     {
         Err(parameters("spec.gatewayClassName").fix("remove the class's spec.parametersRef"))
+    } else if class.is_some_and(
+        |class| matches!(&class.spec, Spec::Class(class) if class.has_misplaced_annotation),
+    ) {
+        let message = "its class has an annotation for access control, which works only on a route";
+        Err(Finding::error("Invalid", message)
+            .fix("move that annotation to each route")
+            .at("spec.gatewayClassName", 0))
     } else if gateway.is_misread {
         Err(Finding::error(
             "Invalid",

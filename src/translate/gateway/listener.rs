@@ -159,9 +159,10 @@ fn check(spec: &gateway::Listener, door: &Door) -> Result<(), Finding> {
             Finding::error("UnsupportedProtocol", message).fix("write HTTP, HTTPS, TLS, TCP or UDP")
         }
         _ if spec.is_misread => unsupported("is not served, since a part of it cannot be read", ""),
-        _ if spec.has_filters => {
-            unsupported("filters on a listener are not supported", "remove them")
-        }
+        _ if spec.has_filters => unsupported(
+            "filters on a listener are not supported",
+            "give each route the filters, or gunwale.dev/auth-url in place of one that controls access, and only then remove them here",
+        ),
         Some(Handling::Https) if spec.passes_through => {
             unsupported("HTTPS cannot pass TLS through", "set the protocol to TLS")
         }

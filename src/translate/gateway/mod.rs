@@ -9,6 +9,7 @@ mod conditions;
 mod exposure;
 mod features;
 mod filters;
+mod foreign;
 mod fronts;
 mod inquiry;
 mod layout;
@@ -88,6 +89,12 @@ impl Gateways {
                     .flat_map(|one| catalog::bears_on(one)),
             );
             self.edited.insert(key.clone());
+        }
+        let both = old.as_ref().zip(new.as_ref());
+        if key.kind == Kind::Gateway
+            && !both.is_some_and(|(old, new)| foreign::is_covered_alike(old, new))
+        {
+            self.edited.extend(self.users.get(&key).cloned());
         }
         self.to_report.insert(key);
     }

@@ -68,6 +68,8 @@ pub(super) fn plan(
     let hostnames = hostnames(route, &mut builder);
     let (mut parents, mut claims, mut gateways) = (Vec::new(), Vec::new(), BTreeSet::new());
     let mut is_reported = !world.is_cluster() && route.parents.is_empty();
+    // Other controllers' access control on its listeners, and whether some listener has none.
+    let (mut foreign, mut has_open_listener) = (None, false);
     for (index, reference) in route.parents.iter().enumerate() {
         let locate =
             |finding: Finding| finding.at(format!("spec.parentRefs[{index}]"), reference.line);
@@ -78,6 +80,9 @@ pub(super) fn plan(
         else {
             let finding = missing(&parent, world);
             is_reported |= finding.is_some();
+            if finding.is_some() {
+                builder.foreign_of_listener([&parent; 2], reference.section.as_ref(), &locate);
+            }
             builder.inquiry.remarks.extend(finding.map(locate));
             continue;
         };
@@ -88,7 +93,14 @@ pub(super) fn plan(
             &mut builder.inquiry,
         );
         for attachment in attached.iter().flatten() {
-            claims.extend(claim(attachment, layout, &mut builder));
+            let fault = builder.foreign_of_listener(
+                [&parent, gateway],
+                Some(&attachment.door.name),
+                &locate,
+            );
+            claims.extend(claim(attachment, layout, fault.is_some(), &mut builder));
+            has_open_listener |= fault.is_none();
+            foreign = foreign.or(fault);
             gateways.insert(gateway);
         }
         let names =
@@ -100,6 +112,11 @@ pub(super) fn plan(
     }
     if is_reported || !parents.is_empty() {
         builder.check();
+    }
+    match foreign {
+        Some(fault) if has_open_listener => builder.drop_partly(fault),
+        Some(fault) => builder.refuse(fault),
+        None => {}
     }
     if route.parents.is_empty() && is_reported {
         let finding = Finding::error(
@@ -124,8 +141,11 @@ pub(super) fn plan(
     let (inquiry, trouble) = builder.finish();
     Plan {
         parents: parents.into(),
-        // While a newly named authority is fetched, the route is served as it was.
-        claims: match previous.filter(|_| inquiry.is_pending) {
+        // While a newly named authority is fetched, the route is served as it was, unless that
+        // would serve what is now refused.
+        claims: match previous.filter(|_| {
+            inquiry.is_pending && trouble.refusal.is_none() && trouble.dropped.is_none()
+        }) {
             Some(previous) => claims
                 .iter()
                 .map(|new| previous.claim(&new.site).unwrap_or(new).clone())
@@ -185,12 +205,14 @@ fn missing(parent: &ObjectKey, world: &World<'_>) -> Option<Finding> {
 fn claim(
     Attachment { door, hosts }: &Attachment<'_>,
     layout: &Layout,
+    is_refused: bool,
     builder: &mut Builder<'_>,
 ) -> Vec<Claim> {
     let rules = builder.rules(Flavour {
         client_certificate: layout.client_certificate.clone(),
         passes_identity: door.verifies_clients,
         is_encrypted: door.handling == Some(Handling::Passthrough),
+        is_refused,
     });
     let claim = |(host, distance): &(HostPattern, u8)| Claim {
         site: (door.table.clone(), host.clone()),

@@ -23,7 +23,7 @@ pub(super) struct Ranked {
 
 pub(super) struct Builder<'a> {
     pub meta: &'a Meta,
-    route: &'a Route,
+    pub route: &'a Route,
     pub inquiry: Inquiry<'a>,
     pub policies: BTreeSet<ObjectKey>,
     pub flavour: Flavour,
@@ -31,6 +31,7 @@ pub(super) struct Builder<'a> {
     trouble: Trouble,
     /// From its annotations. `None` if they cannot be honoured.
     guards: Option<Vec<Filter>>,
+    access_fault: Option<Finding>,
 }
 
 /// What a list of filters comes to.
@@ -57,6 +58,7 @@ impl<'a> Builder<'a> {
             flavour: Flavour::default(),
             built: Vec::new(),
             guards,
+            access_fault: fault.clone(),
             trouble: Trouble {
                 refusal: unknown.cloned().or(fault),
                 ..Trouble::default()
@@ -75,6 +77,11 @@ impl<'a> Builder<'a> {
         self.inquiry.remarks.push(finding);
     }
 
+    /// For a fault that covers some of its listeners and leaves the others served.
+    pub(super) fn drop_partly(&mut self, finding: Finding) {
+        self.trouble.dropped.get_or_insert(finding);
+    }
+
     /// Finds the faults of a route that no listener has taken.
     pub(super) fn check(&mut self) {
         if self.built.is_empty() {
@@ -91,6 +98,13 @@ impl<'a> Builder<'a> {
     pub(super) fn rules(&mut self, flavour: Flavour) -> Arc<[Ranked]> {
         if let Some((_, rules)) = self.built.iter().find(|(other, _)| *other == flavour) {
             return rules.clone();
+        }
+        // Only now is the route known to be ours.
+        if self.built.is_empty() {
+            self.inquiry.remarks.extend(self.access_fault.take());
+            if let Some(fault) = self.foreign_of_route() {
+                self.refuse(fault);
+            }
         }
         self.flavour = flavour.clone();
         let (mut rules, mut faults) = (Vec::new(), Vec::new());
@@ -114,7 +128,7 @@ impl<'a> Builder<'a> {
     fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<Ranked>, Option<Finding>) {
         let (field, everything) = (format!("spec.rules[{index}]"), [Match::default()]);
         let max_regex_size = self.inquiry.world.options.serving.max_regex_size;
-        let mut faults = Vec::new();
+        let mut faults = Vec::from_iter(self.foreign_of_rule(spec, &field));
         let matches = if spec.matches.is_empty() {
             &everything[..]
         } else {
@@ -151,7 +165,10 @@ impl<'a> Builder<'a> {
             .then(|| locate(unsupported("a part of it cannot be read", "")));
         let fault = faults.first().cloned().or(misread);
         self.inquiry.remarks.extend(faults);
-        let is_served = fault.is_none() && self.trouble.refusal.is_none() && self.guards.is_some();
+        let is_served = fault.is_none()
+            && self.trouble.refusal.is_none()
+            && self.guards.is_some()
+            && !self.flavour.is_refused;
         let ranked = rules.into_iter().map(|(rank, served, failing)| Ranked {
             rank,
             rule: served.filter(|_| is_served).unwrap_or(failing).into(),

@@ -24,11 +24,8 @@ const MAX_HEADERS: usize = 64;
 /// Also says what keeps it from being ready, other than an error.
 pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<String>) {
     let mut notes = Notes::new(&ingress.meta.problems);
-    let mut settings = annotations::read(
-        &ingress.annotations,
-        ingress.meta.key.kind,
-        &mut notes.findings,
-    );
+    let mut settings =
+        annotations::read(&ingress.annotations, &ingress.meta.key, &mut notes, context);
     settings.add_guards(&ingress.meta.key, &mut notes, context);
     // The revision has a timeout of its own, and may first have to start.
     settings.tuning.reply_timeout.get_or_insert(MAX_TIMEOUT);

@@ -6,8 +6,10 @@ use std::time::Duration;
 use http::{HeaderName, Method, StatusCode};
 
 use super::builder::Builder;
+use super::catalog::NEVER_EMPTY_IN_CALLS;
 use super::redirects::origin;
 use super::snippet::Level;
+use super::wanted::FILL_IN;
 use super::{values, variables};
 use crate::api::Quoted;
 use crate::model::{
@@ -63,7 +65,19 @@ impl Builder<'_> {
             .into_iter()
             .find(|name| self.wanted.has(name) && !self.wanted.has("auth-url"))
         {
-            self.warn(name, "has no auth-url", "add one, or remove it");
+            // nginx serves such an Ingress to everyone, so its stand-in does too.
+            let replaces_nginx = self.compat().is_some() && !self.wanted.is_ours(name);
+            match replaces_nginx
+                || self.wanted.has("auth-secret")
+                || self.wanted.text(name) == Some("")
+            {
+                true => self.warn(name, "has no auth-url", "add one, or remove it"),
+                false => self.refuse(
+                    name,
+                    "has no auth-url",
+                    "add one, or remove this annotation if the route is meant to be open",
+                ),
+            }
         }
         Access {
             limits: self.limits(),
@@ -149,6 +163,11 @@ impl Builder<'_> {
 
     fn auth_call(&mut self, access: &Access, host: Option<&HostPattern>) -> Option<AuthCall> {
         let destination = self.auth_server(host)?;
+        for name in NEVER_EMPTY_IN_CALLS {
+            if self.wanted.text(name) == Some("") {
+                self.refuse(name, "is empty", FILL_IN);
+            }
+        }
         let own: [(_, Template); 8] = [
             (
                 "x-original-url",

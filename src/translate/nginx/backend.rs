@@ -272,6 +272,7 @@ impl Builder<'_> {
         let resolved = world
             .services
             .resolve(&key, &port, world.secrets, world.now);
+        let is_usable = self.may_use_service("default-backend", &key);
         self.notes
             .uses
             .extend(resolved.secrets.into_iter().chain([key]));
@@ -284,7 +285,7 @@ impl Builder<'_> {
                 },
             );
         }
-        resolved.backend
+        resolved.backend.filter(|_| is_usable)
     }
 
     pub(super) fn error_pages(&mut self) -> Option<Filter> {

@@ -10,6 +10,7 @@ use super::{Global, Wanted, variables};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Secret, Severity};
 use crate::model::{HeaderEdit, Name, Template};
 use crate::translate::context::{Context, Notes};
+use crate::translate::foreign::{Examiner, Stance, is_refusal};
 use crate::translate::secrets::Secrets;
 use crate::translate::services::Services;
 use crate::translate::{Compat, Mode, Options};
@@ -114,6 +115,28 @@ impl<'a> Builder<'a> {
         let outer = std::mem::take(&mut self.is_refused);
         let built = build(self);
         (!std::mem::replace(&mut self.is_refused, outer)).then_some(built)
+    }
+
+    /// For a Service that requests can do without, and that the setting `name` leads to.
+    pub(super) fn may_use_service(&mut self, name: &str, service: &ObjectKey) -> bool {
+        let examiner = Examiner {
+            services: self.world.services,
+            stance: Stance::new(self.wanted.is_handled_elsewhere, self.compat().is_some()),
+            uses: &mut self.notes.uses,
+        };
+        let findings = examiner.service(service);
+        let is_usable = !findings.iter().any(is_refusal);
+        for finding in findings {
+            let severity = finding.severity.min(Severity::Warning);
+            self.say(
+                name,
+                Finding {
+                    severity,
+                    ..finding
+                },
+            );
+        }
+        is_usable
     }
 
     pub(super) fn assumes(&self) -> bool {

@@ -79,6 +79,25 @@ pub(super) const ALIASES: [(&str, &str); 2] = [
     ("limit-whitelist", "limit-allowlist"),
 ];
 
+/// Annotations and ConfigMap keys whose default admits more than any value would. An empty value is
+/// often a template's unset variable, so it refuses.
+pub(super) const NEVER_EMPTY: [&str; 9] = [
+    "allowlist-source-range",
+    "auth-type",
+    "auth-secret",
+    "auth-url",
+    "auth-tls-secret",
+    "auth-tls-match-cn",
+    "proxy-ssl-verify",
+    "proxy-real-ip-cidr",
+    "forwarded-for-header",
+];
+/// The same, but only beside an `auth-url`.
+pub(super) const NEVER_EMPTY_IN_CALLS: [&str; 2] =
+    ["auth-response-headers", "auth-proxy-set-headers"];
+/// An empty list is a value here: it replaces a default that spares some paths authentication.
+pub(super) const EMPTY_MEANS_NONE: &str = "no-auth-locations";
+
 const STREAMED: &str = "Replies are streamed, no faster than the client reads";
 const POOLED: &str = "Connections to the auth server are always pooled";
 const WAF: &str = "put a web application firewall in front, then remove it";

@@ -17,11 +17,8 @@ use crate::translate::ingress::{self, Style};
 
 pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
     let mut notes = Notes::new(&ingress.meta.problems);
-    let mut settings = annotations::read(
-        &ingress.annotations,
-        ingress.meta.key.kind,
-        &mut notes.findings,
-    );
+    let mut settings =
+        annotations::read(&ingress.annotations, &ingress.meta.key, &mut notes, context);
     let mut wanted = std::mem::take(&mut settings.wanted);
     if wanted.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
         return ingress::plan(ingress, settings, notes, &Style::PLAIN, context);

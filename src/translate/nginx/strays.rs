@@ -1,8 +1,9 @@
 //! Annotations that are misspelt, misplaced or another controller's. One that looks like a guard
 //! refuses its object, which would otherwise be served unguarded.
 
-use super::catalog::{self, Entry, PREFIX};
-use crate::api::{Annotation, Finding, Flag};
+use super::catalog::{self, Entry, NEVER_EMPTY, PREFIX};
+use crate::api::{Annotation, Finding, Flag, Protection, is_blank};
+use crate::translate::foreign::{self, Stance};
 
 /// Controllers that take other names and values.
 const OTHER_PREFIXES: [&str; 3] = ["ingress.kubernetes.io", "nginx.org", "nginx.com"];
@@ -21,7 +22,7 @@ const ABOUT_WEBSOCKETS: [&str; 2] = ["websocket-services", "enable-websocket"];
 
 /// One of nginx's, on a route that is no Ingress.
 pub(super) fn misplaced(entry: &Entry, value: &str) -> Finding {
-    let finding = match entry.is_guard && !only_shapes(entry.name) && !is_off(value) {
+    let finding = match entry.is_guard && !only_shapes(entry.name) && !is_off(entry.name, value) {
         true => Finding::error(
             "UnsupportedGuard",
             "is honoured only on an Ingress, so what it covers is not served",
@@ -30,19 +31,25 @@ pub(super) fn misplaced(entry: &Entry, value: &str) -> Finding {
     };
     finding.fix(match entry.is_shared {
         true => format!("write gunwale.dev/{}", entry.name),
+        false if entry.is_guard && !only_shapes(entry.name) => replacement(entry.name),
         false => "remove it".to_owned(),
     })
 }
 
 /// One that is not in the catalog, or not under its prefix.
-pub(super) fn stranger(prefix: &str, name: &str, value: &str) -> Finding {
+pub(super) fn stranger(
+    prefix: &str,
+    name: &str,
+    value: &str,
+    is_handled_elsewhere: bool,
+) -> Finding {
     let is_anothers = OTHER_PREFIXES.contains(&prefix);
     let fix = |meant: &str| match catalog::annotation(meant) {
         Some(entry) if prefix == "gunwale.dev" && entry.is_shared => {
             format!("write gunwale.dev/{}", entry.name)
         }
         Some(_) => format!("on an Ingress, write {PREFIX}/{meant}"),
-        None => "remove it if the backend is safe without it".to_owned(),
+        None => replacement(name),
     };
     // Another controller's are not slips, and its tuning is no danger.
     let is_restriction = |guard: &&str| !is_anothers || !only_shapes(guard);
@@ -58,13 +65,28 @@ pub(super) fn stranger(prefix: &str, name: &str, value: &str) -> Finding {
     } else {
         "allowlist-source-range"
     };
-    match nearest_guard(name)
+    let guard = nearest_guard(name)
         .filter(is_restriction)
-        .or(by_sound.then_some(meant))
-    {
-        Some(guard) if !is_off(value) && !is_harmless_snippet => {
+        .or(by_sound.then_some(meant));
+    let is_ours = prefix.starts_with("gunwale.");
+    match guard {
+        Some(guard) if !is_off(guard, value) && !is_harmless_snippet => {
             let message = "looks like one that restricts access, and is not honoured, so what it covers is not served";
-            Finding::error("UnsupportedGuard", message).fix(fix(guard))
+            let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
+            let fix = match is_anothers {
+                true if is_handled_elsewhere => return Stance::HandledElsewhere.on("", protection),
+                true => foreign::advice(protection),
+                false => fix(guard),
+            };
+            Finding::error("UnsupportedGuard", message).fix(fix)
+        }
+        None if is_ours
+            && Protection::could_be_named(name)
+            && !Protection::is_switched_off(name, value) =>
+        {
+            let message =
+                "is unknown and may ask for access control, so what it covers is not served";
+            Finding::error("UnsupportedGuard", message).fix(replacement(name))
         }
         _ if ABOUT_WEBSOCKETS.contains(&name) => Finding::note(
             "NeedlessAnnotation",
@@ -89,7 +111,11 @@ pub(super) fn stranger(prefix: &str, name: &str, value: &str) -> Finding {
 
 /// Whether a name under `gunwale.dev/` is for [`super::Wanted`] to judge.
 pub(in crate::translate) fn is_about_access(name: &str) -> bool {
+    if Annotation::HANDLED_ELSEWHERE.strip_prefix("gunwale.dev/") == Some(name) {
+        return false;
+    }
     catalog::annotation(name).is_some_and(|entry| entry.is_shared || entry.is_guard)
+        || (Protection::could_be_named(name) && !name.starts_with("backend-"))
         || nearest_guard(name).is_some()
         || Annotation::sounds_like_guard(name)
 }
@@ -133,6 +159,22 @@ fn only_shapes(guard: &str) -> bool {
     starts.iter().any(|start| guard.starts_with(start))
 }
 
-fn is_off(value: &str) -> bool {
-    value.is_empty() || matches!(value.parse(), Ok(Flag(false)))
+/// Whether a value asks for nothing, under the guard that was meant.
+fn is_off(guard: &str, value: &str) -> bool {
+    let is_never_empty = NEVER_EMPTY.contains(&guard)
+        || guard == "whitelist-source-range"
+        || (OTHER_GUARDS.contains(&guard) && !guard.contains("snippet") && guard != "block-cidrs");
+    match is_blank(value) {
+        true => !is_never_empty,
+        false => matches!(value.parse(), Ok(Flag(false))),
+    }
+}
+
+/// For access control that has no equal of the same name.
+fn replacement(name: &str) -> String {
+    let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
+    format!(
+        "{}, and only then remove this annotation",
+        protection.advice()
+    )
 }

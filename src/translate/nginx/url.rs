@@ -172,6 +172,12 @@ impl Builder<'_> {
         } = found
             .map_err(|fault| self.warn("mirror-target", &fault.message, &fault.fix))
             .ok()?;
+        let ServicePort {
+            namespace, name, ..
+        } = backend.service.clone();
+        let service = ObjectKey::new(Kind::Service, namespace, name);
+        self.may_use_service("mirror-target", &service)
+            .then_some(())?;
         let host = self
             .wanted
             .text("mirror-host")

@@ -3,16 +3,23 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::catalog::{self, Entry, PREFIX, Support};
+use super::catalog::{
+    self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_IN_CALLS, PREFIX, Support,
+};
 use super::strays::{is_about_access, misplaced, stranger};
 use super::values;
-use crate::api::{Annotation, Finding, Kind, Quoted, Severity};
+use crate::api::foreign::is_foreign_annotation;
+use crate::api::{Annotation, Finding, Kind, Quoted, Severity, is_blank};
 use crate::model::Name;
 use crate::translate::annotations::MAX_TIMEOUT;
+
+pub(super) const FILL_IN: &str = "give it a value, or set the template's variable. Leave it out only if no such protection is wanted";
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(in crate::translate) struct Wanted {
     given: BTreeMap<&'static str, Given>,
+    /// Its owner says that other controllers' access control need not stop it.
+    pub is_handled_elsewhere: bool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -32,6 +39,7 @@ impl Wanted {
         findings: &mut Vec<Finding>,
     ) -> (Self, bool) {
         let (mut wanted, sound) = (Self::default(), findings.len());
+        wanted.is_handled_elsewhere = Annotation::say_handled_elsewhere(annotations);
         let twin = |name: &str| {
             let found = annotations
                 .iter()
@@ -44,6 +52,7 @@ impl Wanted {
             let place = (annotation.field(), annotation.line);
             let finding = match catalog::annotation(name) {
                 _ if is_ours && !is_about_access(name) => continue,
+                _ if is_foreign_annotation(&annotation.name) => continue,
                 Some(entry) if prefix == PREFIX && kind != Kind::Ingress => {
                     Some(misplaced(entry, value))
                 }
@@ -70,7 +79,7 @@ impl Wanted {
                 Some(entry) if prefix == PREFIX || (is_ours && entry.is_shared) => {
                     wanted.add(entry, value, place.clone(), is_ours).err()
                 }
-                _ => Some(stranger(prefix, name, value)),
+                _ => Some(stranger(prefix, name, value, wanted.is_handled_elsewhere)),
             };
             findings.extend(finding.map(|finding| finding.at(place.0, place.1)));
         }
@@ -97,13 +106,22 @@ impl Wanted {
             ),
             false => Finding::warning(reason, format!("{message}, and has no effect")),
         };
+        let value = if entry.is_guard && is_blank(value) {
+            ""
+        } else {
+            value
+        };
+        let is_kept = NEVER_EMPTY_IN_CALLS.contains(&entry.name) || entry.name == EMPTY_MEANS_NONE;
         match entry.support {
-            _ if value.is_empty() && entry.is_guard => Err(Finding::warning(
+            _ if value.is_empty() && NEVER_EMPTY.contains(&entry.name) => {
+                Err(fault("InvalidAnnotation", "is empty".to_owned()).fix(FILL_IN))
+            }
+            _ if value.is_empty() && entry.is_guard && !is_kept => Err(Finding::warning(
                 "InvalidAnnotation",
                 "is empty, and has no effect",
             )
             .fix("fill it in, or remove it")),
-            _ if value.is_empty() => Ok(()),
+            _ if value.is_empty() && !is_kept => Ok(()),
             Support::Needless => Err(Finding::note(
                 "NeedlessAnnotation",
                 format!("is not needed. {}", entry.words),

@@ -22,6 +22,7 @@ pub(super) use ports::{find_numbered, find_port, is_sidecars};
 pub(super) use resolve::Resolved;
 pub(super) use revisions::Signal;
 
+use super::foreign::ForeignObjects;
 use super::index::Index;
 use super::secrets::Secrets;
 use super::tally::Tally;
@@ -57,6 +58,8 @@ pub(super) struct Services {
     /// Services whose endpoints, or ports in use, may have changed.
     stale: BTreeSet<ObjectKey>,
     released: BTreeSet<ServicePort>,
+    /// Kept here because a Service's annotations name these objects, as a route's do.
+    pub(super) foreign: ForeignObjects,
 }
 
 impl Services {
@@ -81,6 +84,7 @@ impl Services {
             users: Tally::default(),
             stale: BTreeSet::new(),
             released: BTreeSet::new(),
+            foreign: ForeignObjects::default(),
         }
     }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 
 use super::protocol::{Lack, Speaker};
-use super::settings::Settings;
+use super::settings::{Settings, asks_for_access_control};
 use super::{Services, ports, service_port};
 use crate::api::{Finding, ObjectKey, PortRef, Quoted, Service, Severity};
 use crate::model::{Backend, Name, Protocol, ServicePort};
@@ -138,6 +138,18 @@ impl Services {
                 format!("{key} leads to our internal listener, which is not for the public");
             let fix = "name a Service that has pods, or give the TrafficRoute a domain";
             return Err(Finding::error("InternalService", message).fix(fix));
+        }
+        if let Some(annotation) = service
+            .annotations
+            .iter()
+            .find(|one| asks_for_access_control(one))
+        {
+            let message = format!(
+                "{key}: annotation {}: controls access only on a route, so the Service gets no requests",
+                annotation.name.escape_debug()
+            );
+            let fix = "move it to each route that leads to the Service";
+            return Err(Finding::error("MisplacedAnnotation", message).fix(fix));
         }
         let (message, fix) = match &service.external_name {
             Some(_) if !self.allows_external_names => (

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::uri::PathAndQuery;
 use rustls::pki_types::ServerName;
 
-use crate::api::{Annotation, Finding, Kind, ObjectKey, Service, Severity};
+use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey, Protection, Service, Severity};
 use crate::model::{Name, Probe};
 
 pub(in crate::translate) const NAMES: [&str; 8] = [
@@ -111,6 +111,9 @@ impl Settings {
                 let name = |text: &str| ServerName::try_from(text).ok().map(|_| text.into());
                 self.server_name = Some(annotation.read("a DNS name or an IP address", name)?);
             }
+            _ if *annotation.name == *Annotation::HANDLED_ELSEWHERE => {
+                annotation.read("\"true\" or \"false\"", |text| text.parse::<Flag>().ok())?;
+            }
             _ => {
                 let fix = format!("a Service takes these: {}", NAMES.join(", "));
                 return Err(Finding::warning("UnknownAnnotation", "is unknown here").fix(fix));
@@ -129,6 +132,14 @@ impl Settings {
             }
         }
     }
+}
+
+pub(super) fn asks_for_access_control(annotation: &Annotation) -> bool {
+    let name = annotation.own_name();
+    Protection::could_be_named(name)
+        && !name.starts_with("backend")
+        && *annotation.name != *Annotation::HANDLED_ELSEWHERE
+        && !Protection::is_switched_off(name, &annotation.value)
 }
 
 /// Also true of misspellings.

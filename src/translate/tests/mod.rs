@@ -1,4 +1,5 @@
 mod certificates;
+mod foreign;
 mod gateways;
 mod golden;
 mod lookup;

@@ -19,7 +19,7 @@ pub(super) fn plan(
 ) -> (Plan, State) {
     let key = &route.meta.key;
     let mut notes = Notes::new(&route.meta.problems);
-    let mut settings = annotations::read(&route.annotations, key.kind, &mut notes.findings);
+    let mut settings = annotations::read(&route.annotations, key, &mut notes, context);
     settings.add_guards(key, &mut notes, context);
     let internal = names::internal(route, &mut notes, context);
 

@@ -97,7 +97,7 @@ impl Cluster {
         };
         let collection = collection(name);
         match collection
-            .list(&self.client, |json| decode(name, &json))
+            .list(&self.client, &self.discovery, |json| decode(name, &json))
             .await
         {
             Ok((all, _)) => Ok(Shards::default().replace_all(all)),

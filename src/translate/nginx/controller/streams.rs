@@ -170,8 +170,17 @@ impl Reader<'_> {
             named.map_or(port.parse().unwrap_or(0), |one| one.number),
             is_udp,
         );
-        self.notes.uses.insert(service);
+        self.notes.uses.insert(service.clone());
         self.notes.findings.extend(resolved.findings);
+        if services.asks_for_tls(&service) {
+            let message =
+                format!("{service} asks for TLS, which this ConfigMap's ports do not use");
+            let fix = "use a TCPRoute, or give this port a Service of its own";
+            self.notes
+                .findings
+                .push(Finding::error("PlainBackend", message).fix(fix));
+            return Action::Refuse;
+        }
         resolved.backend.map_or(Action::Refuse, Action::Forward)
     }
 }

@@ -1,0 +1,93 @@
+//! Other controllers' annotations and objects, read only to learn whether they control access.
+
+mod annotations;
+mod content;
+mod kinds;
+mod references;
+mod targets;
+#[cfg(test)]
+mod tests;
+
+pub use annotations::{Demand, demand, is_foreign_annotation};
+pub use content::Control;
+pub use kinds::ForeignKind;
+pub use references::{Reference, references};
+pub use targets::Target;
+
+use super::{Field, Kind, Meta, Node, ObjectKey};
+use crate::model::Name;
+use kinds::Content;
+
+/// It holds none of the object's settings, which may include credentials.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Foreign {
+    pub meta: Meta,
+    /// Its kind, namespace and name, for messages.
+    pub title: Name,
+    pub control: Option<Control>,
+    pub chain: Box<[Reference]>,
+    /// Empty unless it is a policy with a `control`.
+    pub targets: Box<[Target]>,
+}
+
+impl Foreign {
+    pub(super) fn decode(kind: ForeignKind, mut meta: Meta, root: &Field<'_>) -> Self {
+        let nothing = Node::NOTHING;
+        let object = root.node().unwrap_or(&nothing);
+        let (spec, mut title) = (object.get("spec").unwrap_or(&nothing), meta.key.to_string());
+        if let (ForeignKind::UNLISTED_POLICY, Some(own)) =
+            (kind, object.get("kind").and_then(Node::text))
+        {
+            title = title.replacen(meta.key.kind.name(), &own.escape_debug().to_string(), 1);
+            // Policies of two such kinds may have one name.
+            meta.key.name = format!("{}.{own}", meta.key.name).into();
+        }
+        let control = content::control(kind.content(), object);
+        Self {
+            title: title.into(),
+            chain: references::chain(&meta.key, spec),
+            targets: match control.is_some() && kind.is_policy() {
+                true => targets::decode(&meta.key, spec),
+                false => Box::default(),
+            },
+            control,
+            meta,
+        }
+    }
+
+    /// Whether an object of a kind that we do not know is a policy that seems to control access.
+    pub fn is_unlisted_policy(object: &Node) -> bool {
+        let has = |key| {
+            object
+                .get("spec")
+                .is_some_and(|spec| spec.get(key).is_some())
+        };
+        let version = object.get("apiVersion").and_then(Node::text);
+        // Linkerd enforces its policies in the backend's pod, whichever proxy sends the request.
+        (has("targetRef") || has("targetRefs") || has("targetSelectors"))
+            && !version.is_some_and(|version| version.starts_with("policy.linkerd.io/"))
+            && content::control(Content::UnlistedPolicy, object).is_some()
+    }
+
+    pub fn is_policy(&self) -> bool {
+        matches!(self.meta.key.kind, Kind::Foreign(kind) if kind.is_policy())
+    }
+
+    /// The keys under which it is found: its targets', or the one that references to it have.
+    pub fn lookup_keys(&self) -> Vec<ObjectKey> {
+        match self.is_policy() {
+            true => self
+                .targets
+                .iter()
+                .map(|target| target.key.clone())
+                .collect(),
+            false => vec![references::lookup_key(&self.meta.key)],
+        }
+    }
+
+    /// Its controller's every change of status comes to us as an edit.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        (&self.control, &self.chain, &self.targets)
+            == (&other.control, &other.chain, &other.targets)
+    }
+}

@@ -1,0 +1,115 @@
+//! How an annotation, or a chain of Middlewares, names other controllers' objects.
+
+use super::ForeignKind;
+use super::content::items;
+use crate::api::{Kind, Node, ObjectKey};
+use crate::model::Name;
+
+const TRAEFIK_PROVIDER: &str = "kubernetescrd";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub written: Name,
+    /// To be tried in turn. There is none for what lives outside Kubernetes, as in Traefik's files.
+    pub lookup_keys: Vec<ObjectKey>,
+}
+
+/// Those in the value of an annotation on an object in `namespace`.
+pub fn references(kind: ForeignKind, value: &str, namespace: &str) -> Vec<Reference> {
+    let key =
+        |kind, namespace: &str, name: &str| ObjectKey::new(Kind::Foreign(kind), namespace, name);
+    let local = |name: &str| Reference {
+        written: name.into(),
+        lookup_keys: vec![key(kind, namespace, name)],
+    };
+    let names = value
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty());
+    match kind {
+        ForeignKind::MIDDLEWARE | ForeignKind::TLS_OPTION => names
+            // Traefik's own options, which ask for nothing unless they are configured to.
+            .filter(|name| kind != ForeignKind::TLS_OPTION || *name != "default")
+            .map(|name| in_traefik(kind, name))
+            .collect(),
+        ForeignKind::KONG_PLUGIN => names
+            .map(|written| {
+                let (namespace, name) = written.split_once(':').unwrap_or((namespace, written));
+                Reference {
+                    written: written.into(),
+                    lookup_keys: vec![
+                        key(kind, namespace, name),
+                        key(ForeignKind::KONG_CLUSTER_PLUGIN, "", name),
+                    ],
+                }
+            })
+            .collect(),
+        ForeignKind::BACKEND_CONFIG => match serde_json::from_str::<serde_json::Value>(value) {
+            Ok(json) => {
+                let ports = json["ports"]
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|ports| ports.values());
+                ports
+                    .chain([&json["default"]])
+                    .filter_map(|name| name.as_str())
+                    .map(local)
+                    .collect()
+            }
+            Err(_) => names.map(local).collect(),
+        },
+        _ => names.map(local).collect(),
+    }
+}
+
+/// The key under which references find this object.
+pub(super) fn lookup_key(key: &ObjectKey) -> ObjectKey {
+    let id = || format!("{}-{}", key.namespace, key.name);
+    match key.kind.name() {
+        "Middleware" => traefik_key(ForeignKind::MIDDLEWARE, &id()),
+        "TLSOption" => traefik_key(ForeignKind::TLS_OPTION, &id()),
+        _ => key.clone(),
+    }
+}
+
+pub(super) fn chain(owner: &ObjectKey, spec: &Node) -> Box<[Reference]> {
+    let members = items(spec.get("chain").and_then(|chain| chain.get("middlewares")));
+    let member = |node: &Node| {
+        let text = |key| {
+            node.get(key)
+                .and_then(Node::text)
+                .filter(|text| !text.is_empty())
+        };
+        let (name, namespace) = (
+            text("name").unwrap_or_default(),
+            text("namespace").unwrap_or(&owner.namespace),
+        );
+        match name.contains('@') {
+            true => in_traefik(ForeignKind::MIDDLEWARE, name),
+            false => in_traefik(
+                ForeignKind::MIDDLEWARE,
+                &format!("{namespace}-{name}@{TRAEFIK_PROVIDER}"),
+            ),
+        }
+    };
+    members.map(member).collect()
+}
+
+fn in_traefik(kind: ForeignKind, written: &str) -> Reference {
+    let id = written
+        .split_once('@')
+        .filter(|(_, provider)| *provider == TRAEFIK_PROVIDER);
+    Reference {
+        written: written.into(),
+        lookup_keys: Vec::from_iter(id.map(|(id, _)| traefik_key(kind, id))),
+    }
+}
+
+/// Traefik joins a namespace and a name with hyphens, so several objects may have one id.
+fn traefik_key(kind: ForeignKind, id: &str) -> ObjectKey {
+    let words: Vec<_> = id
+        .split(['-', '.', '_'])
+        .filter(|word| !word.is_empty())
+        .collect();
+    ObjectKey::new(Kind::Foreign(kind), "", words.join("-"))
+}

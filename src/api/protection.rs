@@ -1,0 +1,146 @@
+//! The kinds of access control, and the words by which a name gives one away.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protection {
+    IpList,
+    Password,
+    /// Tokens, keys, sign-in and rules about who may do what.
+    Authentication,
+    ClientCertificate,
+    Firewall,
+    /// Code or a plugin that could do anything.
+    Unknown,
+    /// These two are worth a warning, but they do not decide who may send a request.
+    Csrf,
+    PrivateAddress,
+}
+
+#[rustfmt::skip]
+const STEMS: [(Protection, &[&str]); 5] = [
+    (Protection::ClientCertificate, &["clientcert", "clientca", "clientvalidation", "verifyclient", "mtls", "mutual", "authtls"]),
+    (Protection::IpList, &[
+        "allowlist", "whitelist", "denylist", "blacklist", "blocklist", "sourcerange", "allowedips",
+        "iprestrict", "ipfilter", "ipaccess", "cidr",
+    ]),
+    (Protection::Password, &["basicauth", "authbasic", "digestauth", "authsecret", "htpasswd", "password"]),
+    (Protection::Firewall, &["waf", "firewall", "modsec", "owasp"]),
+    (Protection::Authentication, &["auth", "jwt", "jwk", "oidc", "openid", "saml", "ldap", "apikey", "rbac", "signin"]),
+];
+
+/// Too common to mean access control in another program's names, but not in ours.
+#[rustfmt::skip]
+const WIDER_STEMS: [&str; 30] = [
+    "access", "allow", "anonymous", "audience", "bearer", "block", "claim", "countr", "credential", "deny",
+    "forbid", "geo", "hmac", "identit", "internal", "issuer", "login", "permi", "polic", "private", "protect",
+    "public", "require", "restrict", "role", "scope", "secur", "signature", "token", "trust",
+];
+const WIDER_WORDS: [&str; 10] = [
+    "acl", "acls", "groups", "iam", "iap", "ip", "ips", "opa", "sso", "users",
+];
+/// A name with one of these is about something else, as in `retry-policy` or `access-log`.
+const TUNING_STEMS: [&str; 7] = [
+    "accesslog",
+    "balanc",
+    "cache",
+    "cors",
+    "limit",
+    "retry",
+    "timeout",
+];
+
+impl Protection {
+    /// For a name that no table lists.
+    pub fn of_name(name: &str) -> Option<Self> {
+        let bare = bare(name)
+            .replace("authority", "")
+            .replace("authori", "auth");
+        let bare = bare.replace("author", "");
+        // `limit-whitelist` exempts clients from a rate limit.
+        let mut all = STEMS.iter().filter(|_| !bare.contains("limit"));
+        let found = all.find(|(_, stems)| stems.iter().any(|stem| bare.contains(stem)));
+        found.map(|(protection, _)| *protection)
+    }
+
+    /// Whether an unknown name under `gunwale.dev/` could ask for access control.
+    pub fn could_be_named(name: &str) -> bool {
+        let (bare, lower) = (bare(name), name.to_ascii_lowercase());
+        let has = |stems: &[&str]| stems.iter().any(|stem| bare.contains(stem));
+        let has_word = (lower.split(['-', '_', '.'])).any(|word| WIDER_WORDS.contains(&word));
+        Self::of_name(name).is_some() || ((has(&WIDER_STEMS) || has_word) && !has(&TUNING_STEMS))
+    }
+
+    /// Whether a setting of this name and value asks for nothing. An empty value is often a
+    /// template's unset variable, so it does only in a list of those to keep out.
+    pub fn is_switched_off(name: &str, value: &str) -> bool {
+        let has = |stems: &[&str]| stems.iter().any(|stem| bare(name).contains(stem));
+        match is_blank(value) {
+            true => has(&["deny", "black", "block"]),
+            false => {
+                ["false", "off", "no", "n", "none"].contains(&&*value.trim().to_ascii_lowercase())
+                    && !has(&[
+                        "allow",
+                        "anonymous",
+                        "disable",
+                        "public",
+                        "skip",
+                        "whitelist",
+                    ])
+            }
+        }
+    }
+
+    pub fn is_access_control(self) -> bool {
+        !matches!(self, Self::Csrf | Self::PrivateAddress)
+    }
+
+    /// In words that follow "asks for".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::IpList => "a list of client addresses",
+            Self::Password => "a password",
+            Self::Authentication => "authentication or authorization",
+            Self::ClientCertificate => "client certificates",
+            Self::Firewall => "a firewall",
+            Self::Unknown => "something that may control access",
+            Self::Csrf => "protection from cross-site request forgery",
+            Self::PrivateAddress => "a private address",
+        }
+    }
+
+    /// How to get the same from Gunwale.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::IpList => {
+                "annotate the route with gunwale.dev/allowlist-source-range or gunwale.dev/denylist-source-range"
+            }
+            Self::Password => {
+                "annotate the route with gunwale.dev/auth-secret, which names a Secret with an htpasswd file"
+            }
+            Self::Authentication => {
+                "annotate the route with gunwale.dev/auth-url, which names an auth server such as oauth2-proxy"
+            }
+            Self::ClientCertificate => {
+                "use nginx.ingress.kubernetes.io/auth-tls-secret on an Ingress, or spec.tls.frontend on a Gateway"
+            }
+            Self::Firewall => {
+                "put the firewall in front of Gunwale, and admit only its addresses with gunwale.dev/allowlist-source-range"
+            }
+            Self::Unknown => {
+                "if it controls access, annotate the route with gunwale.dev/auth-url, gunwale.dev/auth-secret or gunwale.dev/allowlist-source-range"
+            }
+            Self::Csrf => "have the backend check for forged requests",
+            Self::PrivateAddress => {
+                "serve the route from an install with a private address, or annotate it with gunwale.dev/allowlist-source-range"
+            }
+        }
+    }
+}
+
+/// Empty, or only spaces and commas.
+pub fn is_blank(value: &str) -> bool {
+    value.chars().all(|one| one == ',' || one.is_whitespace())
+}
+
+fn bare(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['-', '_', '.', ' '], "")
+}

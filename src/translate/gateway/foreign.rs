@@ -1,0 +1,178 @@
+//! Other controllers' access control on a route, its rules, its backends and its listeners.
+
+use super::Gateways;
+use super::inquiry::class_key;
+use super::rules::Builder;
+use crate::api::foreign::Target;
+use crate::api::gateway::{Resource, Rule};
+use crate::api::{Finding, Kind, ObjectKey};
+use crate::model::Name;
+use crate::translate::foreign::{Examiner, Stance, is_refusal};
+
+/// Each method records its findings, and returns the first that refuses.
+impl Builder<'_> {
+    pub(super) fn foreign_of_route(&mut self) -> Option<Finding> {
+        let (key, route, stance) = (&self.meta.key, self.route, self.stance());
+        let mut findings = self.examiner(stance).route(key, &route.annotations);
+        findings.extend(self.policies_on(key, stance, &<[Name]>::is_empty));
+        self.record(findings)
+    }
+
+    pub(super) fn foreign_of_rule(&mut self, rule: &Rule, field: &str) -> Option<Finding> {
+        let name = rule.name.as_ref()?;
+        let findings = self.policies_on(&self.meta.key, self.stance(), &|sections| {
+            sections.contains(name)
+        });
+        self.record(
+            findings
+                .into_iter()
+                .map(|finding| finding.at(field, rule.line)),
+        )
+    }
+
+    pub(super) fn foreign_of_service(
+        &mut self,
+        key: &ObjectKey,
+        locate: &dyn Fn(Finding) -> Finding,
+    ) -> Option<Finding> {
+        let service = self.inquiry.world.services.get(key);
+        let stance = self
+            .stance()
+            .or_said_by(service.map_or(&[], |service| &service.annotations));
+        let mut findings = self.examiner(stance).service(key);
+        findings.extend(self.policies_on(key, stance, &|_| true));
+        self.record(findings.into_iter().map(locate))
+    }
+
+    /// `listener` belongs to `parent`, which is `gateway` or one of its ListenerSets. Without one,
+    /// any of the parent's listeners may be meant.
+    pub(super) fn foreign_of_listener(
+        &mut self,
+        [parent, gateway]: [&ObjectKey; 2],
+        listener: Option<&Name>,
+        locate: &dyn Fn(Finding) -> Finding,
+    ) -> Option<Finding> {
+        let catalog = self.inquiry.world.catalog;
+        let annotations = |key| {
+            catalog
+                .get(key)
+                .map_or(&[][..], |found| found.foreign_annotations())
+        };
+        let of_gateway = self.stance().or_said_by(annotations(gateway));
+        let of_parent = of_gateway.or_said_by(annotations(parent));
+        let has_listener = |sections: &[Name]| {
+            sections.is_empty() || listener.is_none_or(|name| sections.contains(name))
+        };
+        let mut findings = self.examiner(of_parent).other(parent, annotations(parent));
+        findings.extend(self.policies_on(parent, of_parent, &has_listener));
+        if parent != gateway {
+            findings.extend(
+                self.examiner(of_gateway)
+                    .other(gateway, annotations(gateway)),
+            );
+            findings.extend(self.policies_on(gateway, of_gateway, &<[Name]>::is_empty));
+        }
+        if let Some(class) = catalog.get(gateway).and_then(|found| found.class()) {
+            findings.extend(self.policies_on(&class_key(class), of_gateway, &|_| true));
+        }
+        self.record(findings.into_iter().map(locate))
+    }
+
+    fn stance(&self) -> Stance {
+        Stance::Refuse.or_said_by(&self.route.annotations)
+    }
+
+    fn examiner(&mut self, stance: Stance) -> Examiner<'_> {
+        Examiner {
+            services: self.inquiry.world.services,
+            stance,
+            uses: &mut self.inquiry.uses,
+        }
+    }
+
+    fn record(&mut self, findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
+        let known = self.inquiry.remarks.len();
+        self.inquiry.remarks.extend(findings);
+        self.inquiry.remarks[known..]
+            .iter()
+            .find(|one| is_refusal(one))
+            .cloned()
+    }
+
+    /// `is_meant` is given the sections that a policy names.
+    fn policies_on(
+        &mut self,
+        key: &ObjectKey,
+        stance: Stance,
+        is_meant: &dyn Fn(&[Name]) -> bool,
+    ) -> Vec<Finding> {
+        let (objects, mut findings) = (&self.inquiry.world.services.foreign, Vec::new());
+        if objects.is_empty() {
+            return findings;
+        }
+        let selectors = [
+            key.sibling(key.kind, &"".into()),
+            ObjectKey::new(key.kind, "", ""),
+        ];
+        for lookup_key in selectors.iter().chain([key]) {
+            for policy in objects.under(lookup_key) {
+                let mut targets = (policy.targets.iter())
+                    .filter(|target| target.key == *lookup_key && is_meant(&target.sections));
+                if targets.any(|target| self.is_selected(key, target, &policy.meta.key)) {
+                    findings.extend(stance.on_object(policy, &format!(", on {key},")));
+                }
+            }
+        }
+        findings
+    }
+
+    /// A policy needs a ReferenceGrant for another namespace, or any tenant could stop others' routes.
+    fn is_selected(&mut self, key: &ObjectKey, target: &Target, policy: &ObjectKey) -> bool {
+        let labels = (self.inquiry.world.catalog.get(key)).map_or(&[][..], |found| &found.labels);
+        let label = |name: &str| {
+            labels
+                .iter()
+                .find(|(own, _)| **own == *name)
+                .map(|(_, value)| value)
+        };
+        target
+            .labels
+            .iter()
+            .all(|requirement| requirement.holds(label))
+            && (key.kind == Kind::GatewayClass
+                || key.namespace == policy.namespace
+                || self.inquiry.is_granted(policy, key))
+            && self
+                .inquiry
+                .admits(&target.namespaces, policy, &key.namespace)
+    }
+}
+
+impl Gateways {
+    /// Marks the routes under a policy's target. Policies are few, so routes keep no index of them.
+    pub(in crate::translate) fn foreign_target_changed(&mut self, target: &ObjectKey) {
+        let keys: Vec<_> = match target.kind {
+            Kind::GatewayClass => self.catalog.keys_of(Kind::Gateway, "").cloned().collect(),
+            kind if target.name.is_empty() => self
+                .catalog
+                .keys_of(kind, &target.namespace)
+                .cloned()
+                .collect(),
+            _ => vec![target.clone()],
+        };
+        for key in keys {
+            match key.kind {
+                Kind::Gateway | Kind::ListenerSet | Kind::Service => {
+                    self.edited.extend(self.users.get(&key).cloned())
+                }
+                _ => drop(self.edited.insert(key)),
+            }
+        }
+    }
+}
+
+/// Whether the same policies and annotations cover the routes of both Gateways.
+pub(super) fn is_covered_alike(old: &Resource, new: &Resource) -> bool {
+    (&old.labels, old.foreign_annotations(), old.class())
+        == (&new.labels, new.foreign_annotations(), new.class())
+}
