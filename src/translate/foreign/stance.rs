@@ -58,7 +58,7 @@ impl Stance {
         let mut finding = self.finding(UNREADABLE_REFERENCE, &cause, Protection::Unknown);
         if self != Self::HandledElsewhere {
             finding.fix = format!(
-                "supply the {kind}, or let Gunwale list that kind, so that it can be judged. Otherwise, {}",
+                "supply the {kind}, or let Gunwale list that kind, so that it can be judged; or, {}",
                 finding.fix
             );
         }

@@ -92,7 +92,9 @@ pub(super) const NEVER_EMPTY: [&str; 9] = [
     "proxy-real-ip-cidr",
     "forwarded-for-header",
 ];
-/// The same, but only beside an `auth-url`.
+/// Those of them that refuse the whole host, which `clients.rs` does.
+pub(super) const NEVER_EMPTY_FOR_HOSTS: [&str; 2] = ["auth-tls-secret", "auth-tls-match-cn"];
+/// These must not be empty beside an `auth-url`.
 pub(super) const NEVER_EMPTY_IN_CALLS: [&str; 2] =
     ["auth-response-headers", "auth-proxy-set-headers"];
 /// An empty list is a value here: it replaces a default that spares some paths authentication.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use http::{HeaderName, StatusCode};
 
 use super::builder::Builder;
+use super::catalog::NEVER_EMPTY_FOR_HOSTS;
+use super::wanted::FILL_IN;
 use super::{values, variables};
 use crate::api::Kind;
 use crate::model::{Answer, CertificatePart, ClientPolicy, Demand, Fact, Filter, Template, Test};
@@ -38,6 +40,11 @@ impl Builder<'_> {
                 filters: removals.into(),
                 ..Clients::default()
             };
+        }
+        let is_empty = |name: &&str| wanted.text(name) == Some("");
+        if let Some(name) = NEVER_EMPTY_FOR_HOSTS.into_iter().find(is_empty) {
+            self.refuse(name, "is empty", FILL_IN);
+            return Clients::default();
         }
         if let Some(name) = ["auth-tls-verify-client", "auth-tls-match-cn"]
             .into_iter()

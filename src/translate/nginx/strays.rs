@@ -104,7 +104,11 @@ pub(super) fn stranger(
                     "is unknown to ingress-nginx too, and has no effect",
                 ),
             };
-            finding.fix(meant.map_or("remove it".to_owned(), fix))
+            finding.fix(match (meant, Protection::of_name(name)) {
+                (Some(meant), _) => fix(meant),
+                (None, Some(_)) => replacement(name),
+                (None, None) => "remove it".to_owned(),
+            })
         }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::catalog::{
-    self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_IN_CALLS, PREFIX, Support,
+    self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_FOR_HOSTS, NEVER_EMPTY_IN_CALLS,
+    PREFIX, Support,
 };
 use super::strays::{is_about_access, misplaced, stranger};
 use super::values;
@@ -111,9 +112,11 @@ impl Wanted {
         } else {
             value
         };
-        let is_kept = NEVER_EMPTY_IN_CALLS.contains(&entry.name) || entry.name == EMPTY_MEANS_NONE;
+        let is_kept = NEVER_EMPTY_IN_CALLS.contains(&entry.name)
+            || NEVER_EMPTY_FOR_HOSTS.contains(&entry.name)
+            || entry.name == EMPTY_MEANS_NONE;
         match entry.support {
-            _ if value.is_empty() && NEVER_EMPTY.contains(&entry.name) => {
+            _ if value.is_empty() && NEVER_EMPTY.contains(&entry.name) && !is_kept => {
                 Err(fault("InvalidAnnotation", "is empty".to_owned()).fix(FILL_IN))
             }
             _ if value.is_empty() && entry.is_guard && !is_kept => Err(Finding::warning(

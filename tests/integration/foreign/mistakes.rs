@@ -145,3 +145,14 @@ fn a_gateway_keeps_its_load_balancers_address_list() {
     let outcome = check(&edge.to_string(), &[]);
     assert_eq!(outcome.status, 0, "{}", outcome.stdout);
 }
+
+#[test]
+fn an_empty_setting_for_client_certificates_refuses_the_whole_host() {
+    for (secret, subject) in [("", "CN=staff"), ("clients", " ")] {
+        let mut other = annotated(ingress(), &format!("{NGINX}/auth-tls-secret"), secret);
+        other = annotated(other, &format!("{NGINX}/auth-tls-match-cn"), subject);
+        other["metadata"]["name"] = "other".into();
+        other["spec"]["rules"][0]["http"]["paths"][0]["path"] = "/other".into();
+        assert!(!judge(&[other, ingress()], &[]).reaches_app, "{secret}");
+    }
+}
