@@ -38,7 +38,7 @@ async fn external_status(
     ]);
     let manifests = format!("---\n{manifests}\n{}", secret("private", private));
     let proxy = Proxy::start_by(&mut command, manifests).await;
-    proxy.get("/").await.status.into()
+    proxy.get("/").await.status
 }
 
 fn nginx(annotations: &[(&str, &str)]) -> Value {
