@@ -66,6 +66,7 @@ async fn editing_an_older_ingress_wins_no_host_on_any_replica_or_after_a_restart
 
     ns.kubectl(&format!("delete {RECORD}"));
     until_recorded(&ns, &owner).await;
+    assert!(ns.may(&format!("update configmaps/{0}-hosts-31 -n {0}", ns.name)));
     assert!(!ns.may(&format!("update configmaps/other -n {}", ns.name)));
 
     shop["metadata"]["annotations"] = json!({"gunwale.dev/share-host-with": rival.name});
@@ -118,19 +119,23 @@ async fn the_webhook_follows_the_record() {
          webhook.secretName=webhook,webhook.caBundle={ca}"
     ));
     ns.await_rollout(&format!("{}-webhook", ns.name));
-    let is_admitted = |tenant: &Namespace| {
+    let rejection = |tenant: &Namespace| {
         let apply = format!(
             "create ingress more -n {} --class {} --rule shop.test/more=app:80 --dry-run=server",
             tenant.name, ns.name
         );
-        kubectl(&apply).output().unwrap().status.success()
+        String::from_utf8(kubectl(&apply).output().unwrap().stderr).unwrap()
     };
-    until("a rejection", false, async || is_admitted(&rival)).await;
-    assert!(is_admitted(&owner));
+    let cause = format!("belongs to namespace {}", owner.name);
+    until("a rejection", true, async || {
+        rejection(&rival).contains(&cause)
+    })
+    .await;
+    assert_eq!(rejection(&owner), "");
 
     // The owner may withdraw its consent, although that leaves the rival out.
     let annotate = "annotate ingress web gunwale.dev/share-host-with";
     owner.kubectl(&format!("{annotate}={}", rival.name));
-    until("consent", true, async || is_admitted(&rival)).await;
+    until("consent", "", async || rejection(&rival)).await;
     owner.kubectl(&format!("{annotate}-"));
 }
