@@ -12,6 +12,10 @@ fn each_value_becomes_flags_that_the_binary_accepts() {
     for (values, flags) in [
         (json!({"externalNames": true}), "--external-names"),
         (
+            json!({"hostOwnership": "shared"}),
+            "--host-ownership=shared",
+        ),
+        (
             json!({"hostGrants": {"*": ["a"], "*.example.com": ["a", "b", "a"], "x.test": ["7"]}}),
             "--grant-host=*=a --grant-host=*.example.com=a --grant-host=*.example.com=b \
              --grant-host=x.test=7",

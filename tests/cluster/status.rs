@@ -164,7 +164,9 @@ async fn the_loser_of_a_clash_gets_an_event() {
     let (ns, tenant) = (Namespace::new(), Namespace::new());
     ns.deploy_backend(1);
     tenant.deploy_backend(0);
-    ns.apply(ns.ingress("older", "web.test"));
+    let mut older = ns.ingress("older", "web.test");
+    older["metadata"]["annotations"] = json!({"gunwale.dev/share-host-with": tenant.name});
+    ns.apply(older);
     // Creation times are in seconds, and installing takes more than one.
     let pods = ns.install("");
     until_status(&pods, "web.test", 200).await;

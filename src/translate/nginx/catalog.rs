@@ -238,7 +238,7 @@ pub(super) const GROUPS: [(&str, &[Entry]); 8] = [
     ]),
     ("TLS", &[
         works("ssl-passthrough", Flag, "The host's TLS connections go to the backend of `/` as they are. Address lists still apply").guard(),
-        works("proxy-ssl-secret", Text, "The Secret with `ca.crt` and our client certificate for the backend").guard(),
+        works("proxy-ssl-secret", Text, "The Secret with `ca.crt` and our client certificate for the backend. With it, the `proxy-ssl-*` annotations [cover the whole host](ingress-nginx.md#annotations-that-cover-a-host)").guard(),
         works("proxy-ssl-verify", OneOf(&["on", "off", "false"]), "Verifies the backend's certificate. On by default only for an ExternalName").guard(),
         works("proxy-ssl-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").guard(),
         works("proxy-ssl-name", Text, "The name that it must have. The Service's by default").guard(),

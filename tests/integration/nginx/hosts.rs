@@ -131,6 +131,43 @@ async fn proxy_ssl_covers_the_host_unless_it_is_for_locations_only() {
     }
 }
 
+#[tokio::test]
+async fn an_external_backend_takes_the_hosts_ca_but_is_never_left_unverified() {
+    let [public, private] = ["public.test", "private.test"].map(Identity::authority);
+    let bundle = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&bundle, public.certificate_pem()).unwrap();
+    let dns = Dns::start().await;
+    for (verify, issuer, status) in [
+        ("on", &private, 200),
+        ("on", &public, 502),
+        ("off", &private, 502),
+        ("off", &public, 200),
+    ] {
+        let app = Backend::presenting(&issuer.issue("api.example.test"), None).await;
+        let port = app.address.port();
+        let spec = json!({"type": "ExternalName", "externalName": "api.example.test"});
+        let service = json!({"kind": "Service", "metadata": {"name": "api"}, "spec": spec});
+        let mut neighbour = at("/api", &[HTTPS]).to("api");
+        neighbour.0["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] =
+            json!({"number": port});
+        let verify = format!("proxy-ssl-verify: {verify}");
+        let manifests = joined(&[
+            &at("/", &["proxy-ssl-secret: default/ca", &verify]),
+            &neighbour,
+            &opaque("ca", &[&format!("ca.crt: {}", private.certificate_pem())]),
+            &format!("---\n{service}\n"),
+        ]);
+        let mut command = Proxy::command();
+        command.env("SSL_CERT_FILE", bundle.path()).args([
+            "ingress",
+            "--external-names",
+            &format!("--dns-server={}", dns.address),
+        ]);
+        let proxy = Proxy::start_by(&mut command, manifests).await;
+        assert_eq!(proxy.get("/api").await.status, status, "{verify}");
+    }
+}
+
 /// Has no certificate, and notes that it was asked for one.
 #[derive(Debug, Default)]
 struct Prompt(AtomicBool);
