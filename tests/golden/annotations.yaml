@@ -26,4 +26,4 @@ spec:
 # endpoints default/web:80 []
 # Ingress default/web degraded
 #   warning UnknownAnnotation, line 11, metadata.annotations["gunwale.dev/https-redirects"]: is unknown and has no effect
-#   warning UnsupportedAnnotation, line 14, metadata.annotations["nginx.ingress.kubernetes.io/configuration-snippet"]: has no effect, since snippets are not allowed
+#   warning UnsupportedAnnotation, line 14, metadata.annotations["nginx.ingress.kubernetes.io/configuration-snippet"]: has no effect but to remove headers, since snippets are not allowed
