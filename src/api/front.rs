@@ -79,3 +79,19 @@ pub fn is_reserved(name: &str) -> bool {
                     matches!(word, "ip" | "ips" | "ipv4" | "ipv6" | "eip" | "pip" | "vip")
                 })))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_of_allowed_clients_claims_no_address() {
+        assert!(!is_reserved(
+            "service.beta.kubernetes.io/azure-allowed-ip-ranges"
+        ));
+        assert!(is_reserved(
+            "service.beta.kubernetes.io/azure-load-balancer-ipv4"
+        ));
+        assert!(is_reserved("metallb.io/allow-shared-ip"));
+    }
+}

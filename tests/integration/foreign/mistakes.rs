@@ -138,15 +138,6 @@ fn the_advice_for_an_auth_filter_keeps_the_route_protected() {
 }
 
 #[test]
-fn a_gateway_keeps_its_load_balancers_address_list() {
-    let mut edge = gateway();
-    let name = "service.beta.kubernetes.io/azure-allowed-ip-ranges";
-    edge["spec"]["infrastructure"] = json!({"annotations": {name: "10.0.0.0/8"}});
-    let outcome = check(&edge.to_string(), &[]);
-    assert_eq!(outcome.status, 0, "{}", outcome.stdout);
-}
-
-#[test]
 fn an_empty_setting_for_client_certificates_refuses_the_whole_host() {
     for (secret, subject) in [("", "CN=staff"), ("clients", " ")] {
         let mut other = annotated(ingress(), &format!("{NGINX}/auth-tls-secret"), secret);
