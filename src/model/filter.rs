@@ -133,7 +133,7 @@ pub enum HeaderEdit {
     Append(HeaderName, HeaderValue),
     SetIfAbsent(HeaderName, HeaderValue),
     Remove(HeaderName),
-    /// With its spellings that have `_` for `-`, which CGI and its heirs take for the same.
+    /// With its spellings that have `_` or `.` for `-`, which CGI and its heirs take for the same.
     RemoveAlike(HeaderName),
 }
 
@@ -189,10 +189,23 @@ impl HeaderEdit {
     }
 }
 
-/// Whether two header names are equal to a server that reads `_` as `-`.
+/// Whether a header's name has a character other than letters, digits and `-`.
+pub fn has_odd_name(name: &HeaderName) -> bool {
+    name.as_str().bytes().any(|byte| dashed(byte) != byte)
+}
+
+/// A byte of a header's name as CGI and its heirs see it. They cannot tell `_` or `.` from `-`.
+pub fn dashed(byte: u8) -> u8 {
+    if byte.is_ascii_alphanumeric() {
+        byte
+    } else {
+        b'-'
+    }
+}
+
+/// Whether two header names are equal to such a server.
 pub fn is_alike(one: &HeaderName, other: &HeaderName) -> bool {
     let (one, other) = (one.as_str(), other.as_str());
-    let dashed = |byte: u8| if byte == b'_' { b'-' } else { byte };
     one.len() == other.len() && one.bytes().map(dashed).eq(other.bytes().map(dashed))
 }
 

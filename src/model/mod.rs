@@ -31,15 +31,17 @@ pub use backend::{
 pub use certificate::{Certificate, ClientPolicy, Demand, tidy_pem};
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::{Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort, is_alike};
+pub use filter::{
+    Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort, dashed, has_odd_name, is_alike,
+};
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
     Account, Binding, ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners,
     Networks, Peers, ServerHeader, TableName, TlsVersion,
 };
 pub use path::{
-    ESCAPED_SLASH, decode_segments, decode_symbols, latin1, normalise_path, plainest_path,
-    remove_dot_segments,
+    ESCAPED_SLASH, byte_as_char, bytes_as_text, decode_segments, decode_symbols, normalise_path,
+    plainest_path, remove_dot_segments,
 };
 pub use pattern::{MAX_REGEX_SIZE, Pattern};
 pub use reception::{Handling, Reception};

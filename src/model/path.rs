@@ -45,15 +45,26 @@ pub fn decode_symbols(path: &str) -> String {
     })
 }
 
-/// Decodes a normalised path for a regex. `to_text` turns the decoded bytes into characters.
-pub fn decode_segments(path: &str, to_text: impl Fn(&[u8]) -> String) -> String {
-    let decode = |part| to_text(&Cow::from(percent_decode_str(part)));
-    Vec::from_iter(path.split("%2F").map(decode)).join(ESCAPED_SLASH)
+/// Decodes a normalised path for a regex. `append` adds decoded bytes to the text as characters.
+pub fn decode_segments(path: &str, append: impl Fn(&[u8], &mut String)) -> String {
+    let mut text = String::with_capacity(path.len());
+    for (index, part) in path.split("%2F").enumerate() {
+        text += if index > 0 { ESCAPED_SLASH } else { "" };
+        append(&Cow::from(percent_decode_str(part)), &mut text);
+    }
+    text
 }
 
 /// One character for each byte, so that no byte is lost.
-pub fn latin1(bytes: &[u8]) -> String {
-    bytes.iter().copied().map(char::from).collect()
+pub fn bytes_as_text(bytes: &[u8]) -> String {
+    bytes.iter().copied().map(byte_as_char).collect()
+}
+
+/// A byte outside ASCII becomes a private-use character, which has no upper or lower case. The
+/// character's lowest byte is the original byte.
+pub fn byte_as_char(byte: u8) -> char {
+    let offset = if byte.is_ascii() { 0 } else { 0xE000 };
+    char::from_u32(offset + u32::from(byte)).expect("U+E080 to U+E0FF are characters")
 }
 
 fn decode_where(path: &str, is_decoded: impl Fn(u8) -> bool) -> String {

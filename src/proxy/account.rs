@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::connection::Client;
 use super::forwarded::{Sender, X_FORWARDED_HOST, X_FORWARDED_PROTO, append, remove_where};
 use super::target;
-use crate::model::{Account, Forwarding};
+use crate::model::{Account, Forwarding, dashed};
 use crate::wire::RequestHead;
 use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
 
@@ -37,6 +37,13 @@ pub(super) fn replaces(client: &Client, name: &HeaderName) -> bool {
         && REPLACED.contains(&name)
 }
 
+/// nginx drops a header whose name has anything but letters, digits and `-`, or `_` if allowed.
+pub(super) fn is_invalid(account: &Account, name: &HeaderName) -> bool {
+    let is_allowed =
+        |byte| dashed(byte) == byte || (byte == b'_' && account.keeps_underscored_names);
+    !name.as_str().bytes().all(is_allowed)
+}
+
 pub(super) fn stamp(
     account: &Account,
     head: &mut RequestHead,
@@ -55,8 +62,7 @@ pub(super) fn stamp(
             .copied();
     }
     remove_where(headers, |name| {
-        claims.contains_key(name)
-            || (!account.keeps_underscored_names && name.as_str().contains('_'))
+        claims.contains_key(name) || is_invalid(account, name)
     });
 
     let believed = |name| {

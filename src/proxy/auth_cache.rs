@@ -6,11 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use foldhash::HashMap;
-use http::header::{CACHE_CONTROL, EXPIRES, SET_COOKIE, VARY};
+use http::header::{CACHE_CONTROL, EXPIRES, HOST, SET_COOKIE, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::time::Instant;
 
 use super::auth_call::AuthReply;
+use super::forwarded::X_FORWARDED_HOST;
 use crate::model::AuthCache;
 use crate::wire::hops::from_the_right;
 
@@ -129,6 +130,16 @@ fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
 fn vary(headers: &HeaderMap) -> Option<Vec<HeaderName>> {
     from_the_right(headers, &VARY)
         .map(|name| HeaderName::from_bytes(name).ok().filter(|_| name != b"*"))
+        // The call has its own `Host`, and names the client's in this header.
+        .map(|name| {
+            name.map(|name| {
+                if name == HOST {
+                    X_FORWARDED_HOST.clone()
+                } else {
+                    name
+                }
+            })
+        })
         .collect()
 }
 

@@ -16,7 +16,7 @@ use super::record::Record;
 use super::routes::LocalRoute;
 use super::{compress, cors, mirror};
 use crate::model::{
-    Branch, Fact, Filter, HeaderEdit, Name, Occasion, Piece, Steer, Template, Test, latin1,
+    Branch, Fact, Filter, HeaderEdit, Name, Occasion, Piece, Steer, Template, Test, bytes_as_text,
 };
 use crate::wire::{RequestHead, readings};
 
@@ -309,7 +309,7 @@ impl Filtering<'_> {
                 let is_path =
                     matches!(branch.subject.pieces(), [Piece::Fact(Fact::DecodedPath, _)]);
                 let subject = match is_path {
-                    true => latin1(&subject).into(),
+                    true => bytes_as_text(&subject).into(),
                     // Lossy, or a stray byte would carry a request past a test that refuses it.
                     false => String::from_utf8_lossy(&subject),
                 };

@@ -29,7 +29,10 @@ pub(super) async fn forward(
     loop {
         downstream.record.note_attempt(&endpoint);
         let attempted = attempt(&endpoint, downstream).await;
-        if !(matches!(attempted, Err(Failure::ReplyTimeout)) && was_short_of_time(downstream)) {
+        let is_excused = matches!(attempted, Err(Failure::ReplyTimeout))
+            && was_short_of_time(downstream)
+            && !pool.others_are_responding(&endpoint);
+        if !is_excused {
             judge(pool, &endpoint, attempted, &mut downstream.record.outcome);
         }
         let Err(failure) = attempted else {
@@ -54,7 +57,7 @@ pub(super) async fn forward(
 }
 
 /// Whether the request's deadline ended an attempt that had only a part of the time, since
-/// authentication or earlier attempts took the rest. That says nothing about the endpoint.
+/// authentication or earlier attempts took the rest. A healthy endpoint can fail so too.
 fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
     let (record, limits) = (
         &downstream.record,

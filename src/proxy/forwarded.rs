@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::account;
 use super::connection::Client;
-use crate::model::Forwarding;
+use crate::model::{Forwarding, dashed, has_odd_name};
 use crate::wire::RequestHead;
 use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
 
@@ -116,25 +116,23 @@ fn replace(head: &mut RequestHead, client: &Client, sender: &mut Sender) {
     }
 }
 
-/// CGI and its heirs read `_` as `-`, so those spellings go whoever sent them: the proxy before us
+/// CGI and its heirs read `_` and `.` as `-`, so those spellings go whoever sent them: the proxy before us
 /// will have passed them on unread.
 pub(super) fn remove_claims(headers: &mut HeaderMap, is_trusted: bool) {
-    let is_unwanted = |name: &str| {
+    remove_where(headers, |name| {
+        let text = name.as_str();
         let starts_with = |prefix: &str| {
-            let spelled = name
-                .bytes()
-                .map(|byte| if byte == b'_' { b'-' } else { byte });
-            spelled.take(prefix.len()).eq(prefix.bytes())
+            text.bytes()
+                .map(dashed)
+                .take(prefix.len())
+                .eq(prefix.bytes())
         };
-        let is = |whole: &str| name.len() == whole.len() && starts_with(whole);
-        let is_claim = starts_with("x-forwarded-") || is("forwarded") || is("x-real-ip");
-        if name.contains('_') {
-            is_claim || is("x-request-id")
-        } else {
-            is_claim && !is_trusted
+        let is = |whole: &str| text.len() == whole.len() && starts_with(whole);
+        match starts_with("x-forwarded-") || is("forwarded") || is("x-real-ip") {
+            true => !is_trusted || has_odd_name(name),
+            false => is("x-request-id") && has_odd_name(name),
         }
-    };
-    remove_where(headers, |name| is_unwanted(name.as_str()));
+    });
 }
 
 pub(super) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {

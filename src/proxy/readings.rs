@@ -13,10 +13,15 @@ use super::filters;
 use super::forwarded::Sender;
 use super::record::Record;
 use super::routes::LocalRoute;
-use crate::model::{Action, Filter, Rule, decode_symbols, normalise_path, remove_dot_segments};
+use crate::model::{
+    Action, Filter, PathMatch, Rule, decode_symbols, has_odd_name, is_alike, normalise_path,
+    remove_dot_segments,
+};
 use crate::table::{Lookup, Route, Table};
 use crate::wire::{RequestHead, readings};
 
+/// Each reading costs a lookup. Past this many bytes of readings, the request is refused.
+const MAX_COMPARED_BYTES: usize = 128 * 1024;
 const QUERY_SYNTAX: &AsciiSet = &AsciiSet::EMPTY.add(b'&');
 
 /// `request` is as it will be forwarded. `matched` is the form of its path that selected `chosen`.
@@ -36,40 +41,79 @@ pub(super) fn rules_agree(
         false => every_reading_agrees(table, request, matched, chosen),
     };
     path_agrees
-        && (!table.controls_by_query(request)
-            || query_agrees(
-                table,
-                &Lookup {
-                    path: matched,
-                    ..*request
-                },
-                chosen,
-            ))
+        && (!table.controls_by_condition(request.host) || {
+            let request = Lookup {
+                path: matched,
+                ..*request
+            };
+            query_agrees(table, &request, chosen) && headers_agree(table, &request, chosen)
+        })
 }
 
-/// Rules compare the first value of a parameter as it is spelled. Backends decode it, and many take
-/// the last value.
+/// Rules compare the first value of a parameter as it is spelled. Backends decode it, may take
+/// another of its values, and may split the query at `;` too.
 #[cold]
 fn query_agrees(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
-    let pairs = Vec::from_iter(form_urlencoded::parse(&request.query.as_bytes()[1..]));
-    let spell = |escaped: &'static AsciiSet| -> Vec<_> {
-        let escape = |text| utf8_percent_encode(text, escaped);
-        (pairs
-            .iter()
-            .map(|(name, value)| format!("{}={}", escape(name), escape(value))))
-        .collect()
+    let query = request.query.strip_prefix('?').unwrap_or_default();
+    let parts = query
+        .split('&')
+        .chain(query.split(['&', ';']).filter(|_| query.contains(';')));
+    let is_tested = |name: &str| {
+        table
+            .tested_names(request.host)
+            .any(|names| names.parameters.contains(name))
     };
-    let as_sent = request.query[1..].split('&').map(str::to_owned).collect();
-    [as_sent, spell(QUERY_SYNTAX), spell(RESERVED)]
-        .into_iter()
-        .all(|mut pairs: Vec<String>| {
-            (0..2).all(|_| {
-                pairs.reverse();
-                let query = &format!("?{}", pairs.join("&"));
+    let mut spellings: [Vec<String>; 3] = Default::default();
+    for part in parts {
+        let Some((name, value)) = form_urlencoded::parse(part.as_bytes()).next() else {
+            continue;
+        };
+        let spell = |set| {
+            format!(
+                "{}={}",
+                utf8_percent_encode(&name, set),
+                utf8_percent_encode(&value, set)
+            )
+        };
+        if is_tested(&name) || is_tested(part.split('=').next().unwrap_or_default()) {
+            let all = [part.to_owned(), spell(QUERY_SYNTAX), spell(RESERVED)];
+            spellings
+                .iter_mut()
+                .zip(all)
+                .for_each(|(pairs, pair)| pairs.push(pair));
+        }
+    }
+    spellings.iter().all(|pairs| {
+        let rest = pairs.join("&");
+        pairs.len() * rest.len() <= MAX_COMPARED_BYTES
+            && pairs.iter().all(|first| {
+                let query = &format!("?{first}&{rest}");
                 let other = table.route(&Lookup { query, ..*request });
                 other.is_none_or(|other| !is_stricter(other, chosen))
             })
-        })
+    })
+}
+
+/// CGI and its heirs take `X_Admin` and `X.Admin` for `X-Admin`.
+#[cold]
+fn headers_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    if !request.headers.keys().any(has_odd_name) {
+        return true;
+    }
+    let mut headers = request.headers.clone();
+    for tested in table
+        .tested_names(request.host)
+        .flat_map(|names| &names.headers)
+    {
+        let alike =
+            (request.headers.iter()).filter(|(name, _)| *name != tested && is_alike(name, tested));
+        alike.for_each(|(_, value)| drop(headers.try_append(tested, value.clone())));
+    }
+    let other = table.route(&Lookup {
+        headers: &headers,
+        ..*request
+    });
+    other.is_none_or(|other| !is_stricter(other, chosen))
 }
 
 #[cold]
@@ -93,9 +137,16 @@ fn every_reading_agrees(
         (winner.into_iter().chain(table.unescaped_matches(&request)))
             .all(|other| !is_stricter(other, chosen))
     };
-    !is_resolved_in_stages(request.path)
+    let has_controls =
+        table.controls_access(request.host) || (chosen.rule.filters.iter()).any(Filter::is_guard);
+    let exposes_all = !has_controls
+        && chosen.rule.path.text() == "/"
+        && matches!(chosen.rule.path, PathMatch::Prefix(_));
+    resegmented.len() * request.path.len() <= MAX_COMPARED_BYTES
+        && (exposes_all || !is_resolved_in_stages(request.path))
         && resegmented.iter().all(is_exposed)
-        && (spellings(request.path, &resegmented).iter()).all(meets_no_more_controls)
+        && (!has_controls
+            || (spellings(request.path, &resegmented).iter()).all(meets_no_more_controls))
 }
 
 /// For a listener that matches and forwards paths as they were sent. No reading of the path may

@@ -6,12 +6,12 @@ use std::task::{Context, Poll};
 use http::HeaderName;
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
 
-use super::account;
 use super::facts::Facts;
 use super::forwarded::{remove_claims, remove_where};
 use super::identity::X_FORWARDED_CLIENT_CERT;
+use super::{account, target};
 use crate::model::{Filter, Forwarding, is_alike};
-use crate::wire::{BodyReader, Error, Frame};
+use crate::wire::{BodyReader, Error, Frame, RequestHead};
 
 /// A request's body without the trailers that it may not have.
 pub(super) struct Sanitised<'a, R> {
@@ -42,7 +42,7 @@ fn is_reserved(name: &HeaderName, facts: Facts<'_>) -> bool {
     let manners = &client.listener().manners;
     let is_dropped_as_header = matches!(
         &manners.forwarding,
-        Forwarding::Detail(account) if !account.keeps_underscored_names && name.as_str().contains('_')
+        Forwarding::Detail(account) if account::is_invalid(account, name)
     );
     let credentials = [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE];
     let mut names =
@@ -53,6 +53,21 @@ fn is_reserved(name: &HeaderName, facts: Facts<'_>) -> bool {
         || account::replaces(client, name)
         || names.any(|other| is_alike(name, other))
         || filters.any(|filter| controls(filter, name))
+        || selects_a_rule(name, facts)
+}
+
+/// As a header, it could have led the request to a rule with other access controls.
+fn selects_a_rule(name: &HeaderName, facts: Facts<'_>) -> bool {
+    let listener = facts.client.listener();
+    let asked = RequestHead {
+        host: facts.asked_host().cloned(),
+        ..RequestHead::default()
+    };
+    let host = target::host_name(&asked, listener.manners.host_port).unwrap_or_default();
+    let mut table = listener.table.borrow_mut();
+    let table = table.load();
+    let mut tested = table.tested_names(&host).flat_map(|names| &names.headers);
+    table.controls_by_condition(&host) && tested.any(|other| is_alike(name, other))
 }
 
 /// Whether the filter sets or removes this header, for any request.

@@ -1,12 +1,14 @@
 //! Ends a request's waits when its client leaves or its deadline passes.
 
 use std::future::{pending, poll_fn};
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::failure::Failure;
 use crate::wire::ReplyWriter;
+use crate::wire::http1::Connection;
 
 /// A client may send a whole body and close at once. Its request still arrives after a short wait.
 const UNREAD_BODY_GRACE: Duration = Duration::from_millis(250);
@@ -32,13 +34,21 @@ pub(super) async fn unless_cancelled<T>(
 }
 
 async fn client_left(response: &mut (impl ReplyWriter + ?Sized)) -> Failure {
-    // An HTTP/1 writer finds the end of the stream by reading, which an unread body prevents.
-    if let Some(connection) = response.http1_connection()
-        && connection.is_mid_body()
-    {
+    // An HTTP/1 writer finds the end of the stream by reading, which unread input prevents.
+    let has_unread_input =
+        |connection: &Connection| connection.is_mid_body() || connection.has_input();
+    let abandoned = poll_fn(|cx| match response.poll_abandoned(cx) {
+        Poll::Pending if response.http1_connection().is_some_and(has_unread_input) => {
+            Poll::Ready(None)
+        }
+        polled => polled.map(Some),
+    });
+    if let Some(cause) = abandoned.await {
+        return Failure::from_client(cause);
+    }
+    if let Some(connection) = response.http1_connection() {
         connection.closed_by_peer().await;
         sleep(UNREAD_BODY_GRACE).await;
-        return Failure::ClientGone;
     }
-    Failure::from_client(poll_fn(|cx| response.poll_abandoned(cx)).await)
+    Failure::ClientGone
 }

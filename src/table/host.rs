@@ -1,6 +1,10 @@
 use std::sync::Arc;
 
+use foldhash::HashSet;
+use http::HeaderName;
+
 use super::path_tree::{PathTree, Rank};
+use super::request_path::RequestPath;
 use super::{Lookup, Route};
 use crate::contain::contain;
 use crate::model::{Condition, Filter, Host, Name, WildcardDepth};
@@ -18,9 +22,30 @@ pub(super) struct CompiledHost {
     fallback_namespaces: Option<Arc<[Name]>>,
     /// Some rule's path has an escape that a client could leave out.
     pub(super) has_escaped_paths: bool,
-    /// Some rule has a condition on the query.
-    pub(super) tests_query: bool,
+    /// `None` if no rule has a condition on a header or on the query.
+    pub(super) tested: Option<Arc<TestedNames>>,
     pub(super) controls_access: bool,
+}
+
+/// The headers and query parameters that a host's rules have conditions on.
+#[derive(Default)]
+pub struct TestedNames {
+    pub headers: HashSet<HeaderName>,
+    pub parameters: HashSet<Name>,
+}
+
+impl TestedNames {
+    fn of(host: &Host) -> Option<Arc<Self>> {
+        let mut names = Self::default();
+        for condition in host.rules.iter().flat_map(|rule| &rule.conditions) {
+            match condition {
+                Condition::Header(name, _) => drop(names.headers.insert(name.clone())),
+                Condition::Query(name, _) => drop(names.parameters.insert(name.clone())),
+                Condition::Method(_) | Condition::Host(_) => {}
+            }
+        }
+        (!names.headers.is_empty() || !names.parameters.is_empty()).then(|| names.into())
+    }
 }
 
 impl CompiledHost {
@@ -32,8 +57,7 @@ impl CompiledHost {
                 .flatten()
                 .map(Arc::new),
             has_escaped_paths: routes.iter().any(|route| route.unescaped_path().is_some()),
-            tests_query: (host.rules.iter().flat_map(|rule| &rule.conditions))
-                .any(|condition| matches!(condition, Condition::Query(..))),
+            tested: TestedNames::of(host),
             controls_access: (routes.iter())
                 .any(|route| route.denies_all() || route.rule.filters.iter().any(Filter::is_guard)),
             routes,
@@ -55,8 +79,8 @@ impl CompiledHost {
     }
 
     pub(super) fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
-        let matches =
-            |route: &Route| route.matches_path(request.path) && route.conditions_hold(request);
+        let path = RequestPath::new(request.path);
+        let matches = |route: &Route| route.matches(&path) && route.conditions_hold(request);
         let Some(tree) = &self.tree else {
             return self.routes.iter().find(|route| matches(route));
         };

@@ -7,6 +7,7 @@ mod keys;
 mod misses;
 mod path_tree;
 mod publisher;
+mod request_path;
 mod route;
 mod slot;
 mod split;
@@ -20,6 +21,7 @@ use http::{HeaderMap, Method};
 use rustls::sign::CertifiedKey;
 
 use host::CompiledHost;
+pub use host::TestedNames;
 use host_map::HostMap;
 pub use misses::{Loss, Miss};
 pub use publisher::{Publisher, SharedTable};
@@ -39,7 +41,8 @@ pub struct Table {
     receptions: Option<Box<HostMap<Arc<LoadedReception>>>>,
     /// These let requests skip checks that no rule needs. They stay set once a host has set them.
     pub has_escaped_paths: bool,
-    tests_query: bool,
+    has_conditions: bool,
+    has_access_controls: bool,
     pub has_denying_rules: bool,
 }
 
@@ -101,13 +104,22 @@ impl Table {
             .collect()
     }
 
-    /// Whether the request's query could decide which access controls it meets.
+    /// Whether any rule that could match on this host has an access control, or denies its paths.
+    pub fn controls_access(&self, host: &str) -> bool {
+        (self.hosts.matches(host, spans_labels)).any(|host| host.controls_access)
+    }
+
+    /// Whether a header or the query could decide which access controls a request meets.
     #[inline]
-    pub fn controls_by_query(&self, request: &Lookup<'_>) -> bool {
-        self.tests_query
-            && !request.query.is_empty()
-            && (self.hosts.matches(request.host, spans_labels)).any(|host| host.tests_query)
-            && (self.hosts.matches(request.host, spans_labels)).any(|host| host.controls_access)
+    pub fn controls_by_condition(&self, host: &str) -> bool {
+        self.has_conditions
+            && self.has_access_controls
+            && self.tested_names(host).next().is_some()
+            && self.controls_access(host)
+    }
+
+    pub fn tested_names(&self, host: &str) -> impl Iterator<Item = &TestedNames> {
+        (self.hosts.matches(host, spans_labels)).filter_map(|host| host.tested.as_deref())
     }
 
     fn hosts_tried(&self, request: &Lookup<'_>) -> Vec<&CompiledHost> {

@@ -125,7 +125,8 @@ impl Publisher {
         };
         if let Some(host) = &compiled {
             draft.has_escaped_paths |= host.has_escaped_paths;
-            draft.tests_query |= host.tests_query;
+            draft.has_conditions |= host.tested.is_some();
+            draft.has_access_controls |= host.controls_access;
             draft.has_denying_rules |= host.routes.iter().any(|route| route.denies_all());
         }
         draft.hosts.set(pattern, compiled);

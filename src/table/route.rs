@@ -2,11 +2,9 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::request_path::RequestPath;
 use super::{Lookup, SharedTable, Slot, Split};
-use crate::model::{
-    Action, Condition, PathEncoding, PathMatch, Rule, Search, Undecided, ValueMatch,
-    decode_segments, decode_symbols, latin1,
-};
+use crate::model::{Action, Condition, PathMatch, Rule, Search, ValueMatch, decode_symbols};
 use crate::telemetry::{Details, RouteMetrics};
 use crate::upstream::Service;
 
@@ -42,13 +40,17 @@ pub enum Onward {
 
 impl Route {
     pub fn matches_path(&self, path: &str) -> bool {
+        self.matches(&RequestPath::new(path))
+    }
+
+    pub(super) fn matches(&self, path: &RequestPath<'_>) -> bool {
         match (&self.path, &self.regex) {
             (PathMatch::Regex(_, encoding), Some(regex)) => {
-                matches_regex(regex, *encoding, path).unwrap_or(true)
+                path.matches(regex, *encoding).unwrap_or(true)
             }
             // One that could not be compiled refuses all, or a shorter rule would get its requests.
             (PathMatch::Regex(..), None) => self.is_refused,
-            (literal, _) => matches_literal(literal, literal.text(), path),
+            (literal, _) => matches_literal(literal, literal.text(), path.escaped),
         }
     }
 
@@ -58,7 +60,7 @@ impl Route {
         matches!(
             (self.regex.as_deref(), &self.path),
             (Some(regex @ Search::Backtracking(_)), PathMatch::Regex(_, encoding))
-                if matches_regex(regex, *encoding, path).is_err()
+                if RequestPath::new(path).matches(regex, *encoding).is_err()
         )
     }
 
@@ -136,17 +138,6 @@ fn matches_literal(kind: &PathMatch, text: &str, path: &str) -> bool {
         PathMatch::StartsWith(_) => path.starts_with(text),
         PathMatch::Exact(_) | PathMatch::Regex(..) => path == text,
     }
-}
-
-fn matches_regex(regex: &Search, encoding: PathEncoding, path: &str) -> Result<bool, Undecided> {
-    if encoding == PathEncoding::Escaped || !path.contains('%') {
-        return regex.is_match(path);
-    }
-    if encoding == PathEncoding::DecodedBytes {
-        return regex.is_match(&decode_segments(path, latin1));
-    }
-    let utf8 = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(regex.is_match(path)? || regex.is_match(&decode_segments(path, utf8))?)
 }
 
 fn header_passes(headers: &HeaderMap, name: &HeaderName, test: &ValueMatch) -> bool {

@@ -35,6 +35,8 @@ pub struct Endpoint {
     pub(super) health: Arc<Health>,
     /// In a row, on this worker.
     pub(super) failures: Cell<u8>,
+    /// Its pool's count of successes, when a request here last ran out of time.
+    pub(super) successes_seen: Cell<u32>,
     /// For so many more sweeps it is not preferred for being near.
     shunned_for: Cell<u8>,
     in_flight: Cell<u32>,
@@ -82,6 +84,7 @@ impl Endpoint {
             zone: Cell::new(member.endpoint.zone),
             health: member.health.clone(),
             failures: Cell::new(0),
+            successes_seen: Cell::new(0),
             shunned_for: Cell::new(0),
             in_flight: Cell::new(0),
             idle: RefCell::default(),

@@ -106,6 +106,8 @@ pub struct Pool {
     in_flight: Rc<Cell<u32>>,
     limits: PoolLimits,
     budget: RetryBudget,
+    /// It wraps around, and only its changes matter.
+    successes: Cell<u32>,
     dialer: Rc<Dialer>,
     service: Arc<Service>,
 }
@@ -152,6 +154,7 @@ impl Pool {
             in_flight,
             limits,
             budget: RetryBudget::new(),
+            successes: Cell::new(0),
             dialer: Rc::new(Dialer::new(protocol)),
             service,
         }
@@ -234,6 +237,12 @@ impl Pool {
     pub fn note_success(&self, endpoint: &Endpoint) {
         endpoint.failures.set(0);
         endpoint.health.note_success();
+        self.successes.update(|count| count.wrapping_add(1));
+    }
+
+    /// Whether the pool has had a good response since this was last asked about the endpoint.
+    pub fn others_are_responding(&self, endpoint: &Endpoint) -> bool {
+        endpoint.successes_seen.replace(self.successes.get()) != self.successes.get()
     }
 
     /// Says whether this ejected the endpoint. Once it returns, one more failure does so again.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::StatusCode;
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::model::{ESCAPED_SLASH, Search, latin1};
+use crate::model::{ESCAPED_SLASH, Search, byte_as_char};
 use crate::translate::annotations::MAX_TIMEOUT;
 use crate::translate::re2::respell;
 
@@ -158,36 +158,39 @@ pub(super) fn across_lines(pattern: &str) -> String {
 
 fn for_bytes(pattern: &str, decodes_escapes: bool) -> String {
     let (mut text, mut class_depth, mut rest) = (String::new(), 0_usize, pattern.as_bytes());
+    let escaped = |byte: u8| format!(r"\x{{{:X}}}", u32::from(byte_as_char(byte)));
+    let hex = |digits: [u8; 2]| {
+        let [high, low] = digits.map(|digit| char::from(digit).to_digit(16));
+        Some((high? * 16 + low?) as u8)
+    };
     loop {
-        rest = match rest {
+        let (part, length) = match *rest {
             [] => return text,
-            [b'\\', byte @ 0x80..=0xFF, rest @ ..] | [byte @ 0x80..=0xFF, rest @ ..] => {
-                text += &format!(r"\x{byte:02X}");
-                rest
-            }
-            [b'\\', byte, rest @ ..] => {
-                text.extend(['\\', char::from(*byte)]);
-                rest
-            }
-            [b'%', high, low, rest @ ..]
+            [byte @ 0x80..=0xFF, ..] => (escaped(byte), 1),
+            [b'\\', byte @ 0x80..=0xFF, ..] => (escaped(byte), 2),
+            [b'\\', b'x', high, low, ..] if let Some(byte) = hex([high, low]) => (escaped(byte), 4),
+            // In PCRE these are white space, where `fancy-regex` has hexadecimal digits.
+            [b'\\', b'h', ..] => (r"[\t ]".to_owned(), 2),
+            [b'\\', b'H', ..] => (r"[^\t ]".to_owned(), 2),
+            [b'\\', byte, ..] => (format!(r"\{}", char::from(byte)), 2),
+            [b'%', high, low, ..]
                 if decodes_escapes
                     && class_depth == 0
-                    && high.is_ascii_hexdigit()
-                    && low.is_ascii_hexdigit() =>
+                    && let Some(byte) = hex([high, low]) =>
             {
-                text += &match &*latin1(&[*high, *low]).to_ascii_uppercase() {
-                    "2F" => format!("[/{ESCAPED_SLASH}]"),
-                    digits => format!(r"\x{digits}"),
-                };
-                rest
+                match byte {
+                    b'/' => (format!("[/{ESCAPED_SLASH}]"), 3),
+                    _ => (escaped(byte), 3),
+                }
             }
-            [byte, rest @ ..] => {
-                class_depth += usize::from(*byte == b'[');
-                class_depth = class_depth.saturating_sub(usize::from(*byte == b']'));
-                text.push(char::from(*byte));
-                rest
+            [byte, ..] => {
+                class_depth += usize::from(byte == b'[');
+                class_depth = class_depth.saturating_sub(usize::from(byte == b']'));
+                (char::from(byte).to_string(), 1)
             }
         };
+        text += &part;
+        rest = &rest[length..];
     }
 }
 

@@ -4,7 +4,7 @@
 mod oracle;
 mod routes;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use fastrand::Rng;
 use http_body_util::BodyExt;
@@ -46,13 +46,15 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
             &mut rng,
         );
         let (arrivals, auth_is_held) = (watch::Sender::new(Vec::new()), Arc::new(Notify::new()));
+        // Each call that the auth server holds has a reference to this.
+        let held_calls = Arc::new(());
         let [app, canary] = [
             recorder(&arrivals, false).await,
             recorder(&arrivals, false).await,
         ];
         let (mirror, auth) = (
             recorder(&arrivals, true).await,
-            auth_server(&auth_is_held).await,
+            auth_server(&auth_is_held, Arc::downgrade(&held_calls)).await,
         );
         let services = [
             ("app", &app),
@@ -65,7 +67,7 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
         let requests = Vec::from_iter((0..REQUESTS).map(|_| Sent::random(&site, &mut rng)));
         for (id, sent) in requests.iter().enumerate() {
             let status = sent.send(id, address, &auth_is_held).await;
-            cancelled += usize::from(status.is_none());
+            cancelled += usize::from(status.is_none() && sent.ending == Ending::LeavesDuringAuth);
             // Refusing everything would be safe too.
             if let Some(status) = status.filter(|_| oracle::is_plain(&sent.path)) {
                 let is_allowed = site
@@ -78,6 +80,10 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
                 );
             }
         }
+        eventually("the held auth calls to end", async || {
+            Arc::strong_count(&held_calls) == 1
+        })
+        .await;
         // Copies are sent in the background. This one comes after the others.
         Client::http1(address).await.get(routes::LAST).await;
         let is_last = |arrival: &Arrival| arrival.is_copy && arrival.path == routes::LAST;
@@ -96,7 +102,7 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
         }
     }
     assert!(
-        odd_arrivals > 100 && copies > 100 && cancelled > 100,
+        odd_arrivals > 100 && copies > 100 && cancelled > 30,
         "{odd_arrivals} {copies} {cancelled}"
     );
 }
@@ -130,16 +136,17 @@ async fn recorder(arrivals: &watch::Sender<Vec<Arrival>>, is_copy: bool) -> Back
     .await
 }
 
-async fn auth_server(is_held: &Arc<Notify>) -> Backend {
+async fn auth_server(is_held: &Arc<Notify>, held_calls: Weak<()>) -> Backend {
     let is_held = is_held.clone();
     Backend::new(move |request| {
-        let is_held = is_held.clone();
+        let (is_held, held_calls) = (is_held.clone(), held_calls.clone());
         async move {
             let session = request
                 .headers()
                 .get("cookie")
                 .map(|value| value.as_bytes());
             if session == Some(b"session=held") {
+                let _held = held_calls.upgrade();
                 is_held.notify_one();
                 std::future::pending::<()>().await;
             }

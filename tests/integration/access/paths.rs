@@ -77,6 +77,8 @@ async fn an_nginx_regex_matches_the_bytes_of_the_decoded_path() {
         ingress("escaped", "/my%20files", &closed),
         ingress("deep", "/d/.*/key", &closed),
         ingress("end", "/end$", &closed),
+        ingress("other", "/n/[^é]+/key", &closed),
+        ingress("blank", r"/h/\h[\x80-\xff]", &closed),
     ];
     let cases = [
         ("/u/ann%20lee/key", "403"),
@@ -92,6 +94,8 @@ async fn an_nginx_regex_matches_the_bytes_of_the_decoded_path() {
         ("/my%20files", "403"),
         ("/d/a%0Ab/key", "403"),
         ("/end%0A", "400"),
+        ("/n/%E3%81%82/key", "403"),
+        ("/h/%20%FF", "403"),
     ];
     assert_in_both_modes(&manifests.concat(), &cases).await;
 }
@@ -249,10 +253,25 @@ async fn another_reading_of_a_query_meets_no_other_access_control() {
         ("/?do=jobs%3Apurge", "400"),
         ("/?%64o=jobs:purge", "400"),
         ("/?do=list&do=jobs:purge", "400"),
+        ("/?do=list&do=jobs:purge&do=list", "400"),
+        ("/?x=1;do=jobs:purge", "400"),
         ("/?do=drop+all", "400"),
         ("/?do=list&do=a%20b&x", "/?do=list&do=a%20b&x"),
         ("/files?folder=shared&x=%20", "/files?folder=shared&x=%20"),
         ("/files?folder=shared&folder=private", "400"),
     ];
     assert_outcomes(edge, &cases).await;
+}
+
+#[tokio::test]
+async fn a_path_with_too_many_long_readings_is_refused() {
+    let app = Backend::echo().await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    let odd = r"/x;a%2Fb\c%3Bd%5Ce//f%2F..%2Fg";
+    let [long, long_and_odd] = ["", odd].map(|start| format!("{start}/{}", "%2Fa".repeat(7000)));
+    assert_outcomes(
+        proxy.http,
+        &[(odd, odd), (&long, &long), (&long_and_odd, "400")],
+    )
+    .await;
 }

@@ -7,10 +7,11 @@ use tokio::sync::mpsc;
 
 use super::*;
 
-const TRAILERS: [&str; 9] = [
+const TRAILERS: [&str; 10] = [
     "checksum",
     "x-user",
     "x_user",
+    "x.user",
     "x-role",
     "x-internal",
     "x-tenant",
@@ -87,5 +88,59 @@ async fn only_trailers_that_nobody_controls_reach_a_backend_or_a_mirror() {
                 );
             }
         }
+    }
+}
+
+#[tokio::test]
+async fn a_header_that_selects_a_protected_rule_has_no_other_spelling_and_is_no_trailer() {
+    let (app, edge) = (Backend::echo().await, gateway_address());
+    let rule = |headers: Value| json!({"matches": [{"headers": headers}], "backendRefs": [{"name": "app", "port": 80}]});
+    let manifests = [
+        gateway(edge),
+        http_route("open", &[], rule(json!([]))),
+        http_route(
+            "admin",
+            &[("allowlist-source-range", OFFICE)],
+            rule(json!([{"name": "x-admin", "value": "1"}])),
+        ),
+        service("app", &[&app]),
+    ];
+    let _proxy = Proxy::start(manifests.concat()).await;
+    let mut client = Client::h2c(edge).await;
+    for (name, status) in [
+        ("x-admin", 403),
+        ("x_admin", 400),
+        ("x.admin", 400),
+        ("x_other", 200),
+    ] {
+        assert_eq!(
+            client.fetch(get_with("/", &[(name, "1")])).await.status,
+            status,
+            "{name}"
+        );
+    }
+    let echoed = client
+        .fetch(with_trailers(
+            Request::builder().header("te", "trailers"),
+            &["x-admin", "checksum"],
+        ))
+        .await;
+    assert_eq!(Vec::from_iter(echoed.trailers.keys()), ["checksum"]);
+}
+
+#[tokio::test]
+async fn no_spelling_of_a_header_that_the_auth_server_owns_reaches_the_backend() {
+    let (auth, app) = (Backend::saying("").await, Backend::echo().await);
+    let protected = ingress("app", "/", &[AUTH_URL, ("auth-response-headers", "X-User")]);
+    let manifests = protected + &service("auth", &[&auth]) + &service("app", &[&app]);
+    for (flags, kept) in [(&[][..], "forged"), (&["--compat=ingress-nginx"], "")] {
+        let proxy = Proxy::start_with(&manifests, flags).await;
+        let names = ["x.user", "x~user", "x.forwarded.for", "x.other"];
+        let request = get_with("/", &names.map(|name| (name, "forged")));
+        let reply = Client::http1(proxy.http).await.fetch(request).await;
+        assert_eq!(
+            names.map(|name| reply.saw(name).concat()),
+            ["", "", "", kept]
+        );
     }
 }

@@ -56,9 +56,14 @@ async fn a_closed_http1_connection_ends_its_auth_call() {
     let proxy = Proxy::start(manifests.concat()).await;
     let get = "GET / HTTP/1.1\r\nhost: app.test\r\n\r\n";
     let post = "POST / HTTP/1.1\r\nhost: app.test\r\ncontent-length: 4\r\n\r\n";
+    let large = format!(
+        "GET / HTTP/1.1\r\nhost: app.test\r\ncookie: {}\r\n\r\n",
+        "a".repeat(40_000)
+    );
     for (request, sent_later) in [
         (get, ""),
         (get, get),
+        (get, &large),
         (post, ""),
         (post, "da"),
         (post, "data"),
@@ -125,4 +130,24 @@ async fn a_pod_is_not_ejected_for_the_time_that_the_auth_server_took() {
     assert_eq!(ejections_after(&[("x-slow", "1")]).await, 0.0);
     // A pod that had nearly all of the time is still at fault.
     eventually("an ejection", async || ejections_after(&[]).await > 0.0).await;
+}
+
+#[tokio::test]
+async fn a_silent_pod_is_ejected_behind_a_slow_auth_server_if_the_others_respond() {
+    let auth = Backend::new(|_| async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        Response::new(body(""))
+    })
+    .await;
+    let pods = [
+        Backend::echo().await,
+        Backend::new(|_| std::future::pending()).await,
+    ];
+    let (proxy, edge) = serve_with_timeout(&auth, &pods, "500ms").await;
+    let mut client = Client::h2c(edge).await;
+    eventually("an ejection", async || {
+        client.get("/").await;
+        proxy.metric("gunwale_ejections_total").await > 0.0
+    })
+    .await;
 }
