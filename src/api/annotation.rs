@@ -58,6 +58,19 @@ impl Annotation {
         })
     }
 
+    /// For an IngressClass, where no access control has any effect.
+    pub(super) fn decode_of_class(annotations: &Field<'_>) -> Box<[Self]> {
+        Self::decode_all(annotations, |name| {
+            match name.strip_prefix("gunwale.dev/") {
+                Some(own) => name == Self::HANDLED_ELSEWHERE || Protection::could_be_named(own),
+                None => {
+                    is_foreign_annotation(name)
+                        || (is_for_routes(name) && Protection::of_name(own_part(name)).is_some())
+                }
+            }
+        })
+    }
+
     /// For an object that takes no guards, where one would otherwise be lost without a word.
     pub(super) fn forbid_guards(annotations: &Field<'_>) {
         for (name, field) in annotations.entries() {

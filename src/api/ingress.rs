@@ -15,6 +15,8 @@ pub struct Ingress {
     /// The class is from the annotation, even if that is empty.
     pub is_class_annotated: bool,
     pub annotations: Box<[Annotation]>,
+    /// The group whose load balancer it would share under AWS's controller.
+    pub alb_group: Option<Name>,
     /// With its line.
     pub default_backend: Option<(IngressBackend, u32)>,
     pub rules: Box<[IngressRule]>,
@@ -96,6 +98,8 @@ pub struct IngressClass {
     pub is_default: bool,
     /// `NAMESPACE/NAME` of the record of host owners that its install keeps.
     pub host_record: Option<Name>,
+    /// Those that would control access on a route.
+    pub access_annotations: Box<[Annotation]>,
 }
 
 impl Ingress {
@@ -115,6 +119,10 @@ impl Ingress {
         let class_annotation = annotations.get("kubernetes.io/ingress.class");
         let is_class_annotated = class.is_none() && class_annotation.is_present();
         let class = class.or_else(|| class_annotation.name());
+        let alb_group = annotations
+            .get("alb.ingress.kubernetes.io/group.name")
+            .any_text();
+        let alb_group = alb_group.filter(|group| !group.is_empty());
         let annotations = Annotation::decode_for_routes(&annotations);
         let is_malformed = root.problem_count() > 0;
 
@@ -128,6 +136,7 @@ impl Ingress {
             class,
             is_class_annotated,
             annotations,
+            alb_group,
             default_backend: default_backend.map(|field| (backend(field), field.line())),
             rules: rules.items().filter_map(|field| rule(&field)).collect(),
             has_rules: has_rules || !rules_are_a_list,
@@ -264,6 +273,7 @@ impl IngressClass {
             // Exactly the API server's own test.
             is_default: default.name().as_deref() == Some("true"),
             host_record: annotations.get("gunwale.dev/host-record").name(),
+            access_annotations: Annotation::decode_of_class(&annotations),
             meta: meta.finish(root),
         }
     }

@@ -29,23 +29,28 @@ const STEMS: [(Protection, &[&str]); 5] = [
 
 /// Too common to mean access control in another program's names, but not in ours.
 #[rustfmt::skip]
-const WIDER_STEMS: [&str; 30] = [
+const WIDER_STEMS: [&str; 31] = [
     "access", "allow", "anonymous", "audience", "bearer", "block", "claim", "countr", "credential", "deny",
     "forbid", "geo", "hmac", "identit", "internal", "issuer", "login", "permi", "polic", "private", "protect",
-    "public", "require", "restrict", "role", "scope", "secur", "signature", "token", "trust",
+    "public", "require", "restrict", "role", "scope", "secur", "signature", "spiffe", "token", "trust",
 ];
-const WIDER_WORDS: [&str; 10] = [
-    "acl", "acls", "groups", "iam", "iap", "ip", "ips", "opa", "sso", "users",
+const WIDER_WORDS: [&str; 22] = [
+    "2fa", "keys", "methods", "mfa", "networks", "only", "otp", "sources", "subject", "totp",
+    "user", "vpn", "acl", "acls", "groups", "iam", "iap", "ip", "ips", "opa", "sso", "users",
 ];
 /// A name with one of these is about something else, as in `retry-policy` or `access-log`.
-const TUNING_STEMS: [&str; 7] = [
-    "accesslog",
-    "balanc",
-    "cache",
-    "cors",
-    "limit",
-    "retry",
-    "timeout",
+const TUNING_STEMS: [&str; 6] = ["accesslog", "balanc", "cache", "cors", "retry", "timeout"];
+/// Limits on how much a client may send, unlike `limit-source-range`. `limit-whitelist` exempts clients from one.
+#[rustfmt::skip]
+const LIMIT_STEMS: [&str; 13] = [
+    "bodylimit", "connectionlimit", "limitallowlist", "limitburst", "limitconn", "limitcount", "limitper",
+    "limitrate", "limitreq", "limitrp", "limitwhitelist", "ratelimit", "sizelimit",
+];
+/// A name with one of these adjusts an access control that another setting switches on.
+#[rustfmt::skip]
+const DETAIL_STEMS: [&str; 12] = [
+    "cookie", "errorpage", "failclosed", "failopen", "forwardedfor", "header", "realm", "scope", "session",
+    "unauthenticated", "uriprefix", "wafmode",
 ];
 
 impl Protection {
@@ -55,8 +60,8 @@ impl Protection {
             .replace("authority", "")
             .replace("authori", "auth");
         let bare = bare.replace("author", "");
-        // `limit-whitelist` exempts clients from a rate limit.
-        let mut all = STEMS.iter().filter(|_| !bare.contains("limit"));
+        let is_limit = Self::is_about_limits(name);
+        let mut all = STEMS.iter().filter(|_| !is_limit);
         let found = all.find(|(_, stems)| stems.iter().any(|stem| bare.contains(stem)));
         found.map(|(protection, _)| *protection)
     }
@@ -66,7 +71,20 @@ impl Protection {
         let (bare, lower) = (bare(name), name.to_ascii_lowercase());
         let has = |stems: &[&str]| stems.iter().any(|stem| bare.contains(stem));
         let has_word = (lower.split(['-', '_', '.'])).any(|word| WIDER_WORDS.contains(&word));
-        Self::of_name(name).is_some() || ((has(&WIDER_STEMS) || has_word) && !has(&TUNING_STEMS))
+        let is_tuning = has(&TUNING_STEMS) || has(&LIMIT_STEMS);
+        Self::of_name(name).is_some() || ((has(&WIDER_STEMS) || has_word) && !is_tuning)
+    }
+
+    /// Whether a name is about rates or sizes, whatever other words it has.
+    pub fn is_about_limits(name: &str) -> bool {
+        let bare = bare(name);
+        LIMIT_STEMS.iter().any(|stem| bare.contains(stem))
+    }
+
+    /// Whether a setting of this name could not switch an access control on, as `auth-realm` cannot.
+    pub fn is_only_tuned_by(name: &str) -> bool {
+        let bare = bare(name);
+        (TUNING_STEMS.iter().chain(&DETAIL_STEMS)).any(|stem| bare.contains(stem))
     }
 
     /// Whether a setting of this name and value asks for nothing. An empty value is often a

@@ -12,6 +12,9 @@ pub struct Certificate {
     pub key: Vec<u8>,
     /// In seconds of Unix time.
     pub validity: Range<i64>,
+    /// Of a wildcard that a tenant supplies. On a host that does not allow this namespace, the
+    /// default certificate comes first.
+    pub namespace: Option<Name>,
 }
 
 /// Which clients' certificates will do.

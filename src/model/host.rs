@@ -42,8 +42,8 @@ pub struct Host {
     pub wildcard_depth: WildcardDepth,
     /// Whether a request that matches no rule here tries less specific hosts before the fallback.
     pub falls_through: bool,
-    /// The table's fallback gets this host's requests only if its origin is in one of these
-    /// namespaces. `None` allows any fallback.
+    /// The table's fallback, or a rule of a less specific host, gets this host's requests only if
+    /// its origin is in one of these namespaces. `None` allows any.
     pub fallback_namespaces: Option<Arc<[Name]>>,
 }
 

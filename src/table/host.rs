@@ -74,8 +74,33 @@ impl CompiledHost {
     }
 
     pub(super) fn allows_fallback(&self, fallback: &Route) -> bool {
-        (self.fallback_namespaces.as_ref())
-            .is_none_or(|allowed| allowed.contains(&fallback.rule.origin.namespace))
+        self.allows(&fallback.rule.origin.namespace)
+    }
+
+    pub(super) fn allows(&self, namespace: &Name) -> bool {
+        (self.fallback_namespaces.as_ref()).is_none_or(|allowed| allowed.contains(namespace))
+    }
+
+    pub(super) fn is_owned(&self) -> bool {
+        self.fallback_namespaces.is_some()
+    }
+
+    /// As [`Self::route`], but only among the rules that `owned` allows.
+    #[inline]
+    pub(super) fn route_for(
+        &self,
+        request: &Lookup<'_>,
+        owned: Option<&Self>,
+    ) -> Option<&Arc<Route>> {
+        let best = self.route(request)?;
+        let Some(owned) = owned.filter(|owned| !owned.allows_fallback(best)) else {
+            return Some(best);
+        };
+        let mut allowed = self
+            .routes
+            .iter()
+            .filter(|route| owned.allows_fallback(route));
+        allowed.find(|route| route.matches_path(request.path) && route.conditions_hold(request))
     }
 
     pub(super) fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {

@@ -20,7 +20,9 @@ pub(super) fn set_certificate(
     keys: &mut LoadedKeys,
 ) -> bool {
     let is_current = match (draft.certificates.get(&pattern), &certificate) {
-        (Some(current), Some(new)) => is_loaded_from(&current.key, new),
+        (Some(current), Some(new)) => {
+            is_loaded_from(&current.key, new) && current.namespace == new.namespace
+        }
         (current, new) => current.is_none() && new.is_none(),
     };
     if !is_current {
@@ -85,5 +87,6 @@ fn load_pair(certificate: &Certificate, host: &HostPattern) -> Option<Pair> {
     Some(Pair {
         key: Arc::new(key),
         validity: certificate.validity.clone(),
+        namespace: certificate.namespace.clone(),
     })
 }

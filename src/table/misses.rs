@@ -43,10 +43,9 @@ impl Table {
     pub fn misses(&self, request: &Lookup<'_>) -> (Option<HostPattern>, Vec<Miss>) {
         let winner = self.route(request);
         let (mut winners_host, mut keeper, mut misses) = (None, None, Vec::new());
-        for (depth, pattern) in HostPattern::Exact(request.host.into())
-            .widening()
-            .enumerate()
-        {
+        let exact = HostPattern::Exact(request.host.into());
+        let own = self.hosts.get(&exact);
+        for (depth, pattern) in exact.widening().enumerate() {
             let Some(host) = self.hosts.get(&pattern) else {
                 continue;
             };
@@ -61,6 +60,13 @@ impl Table {
                 let loss = match (own_loss(route, request), &keeper) {
                     (None, _) if is_too_deep => Loss::TooDeep,
                     (None, _) if winners_host.as_ref() == Some(&pattern) => Loss::Outranked,
+                    (None, _)
+                        if own.is_some_and(|own| {
+                            own.falls_through && !own.allows_fallback(route)
+                        }) =>
+                    {
+                        Loss::Hidden(exact.clone())
+                    }
                     (None, _) if winners_host.is_some() => Loss::LessSpecific,
                     (None, keeper) => keeper.clone().map_or(Loss::Outranked, Loss::Hidden),
                     (Some(loss), None) if !is_too_deep => loss,
@@ -72,7 +78,12 @@ impl Table {
                     loss,
                 });
             }
-            if !is_too_deep && !host.falls_through {
+            let is_skipped = own.is_some_and(|own| {
+                depth > 0
+                    && own.is_owned()
+                    && !host.routes.iter().any(|route| own.allows_fallback(route))
+            });
+            if !is_too_deep && !is_skipped && !host.falls_through {
                 keeper.get_or_insert(pattern);
             }
         }

@@ -29,7 +29,8 @@ pub use route::{Extras, Onward, Route};
 pub use slot::Slot;
 pub use split::Split;
 
-use crate::model::{ClientPolicy, Handling, HostPattern, WildcardDepth};
+use crate::model::{ClientPolicy, Handling, HostPattern, Name, WildcardDepth};
+use crate::upstream::is_issued_for_one_of;
 
 #[derive(Clone, Default)]
 pub struct Table {
@@ -59,6 +60,7 @@ pub struct Pair {
     pub key: Arc<CertifiedKey>,
     /// In seconds of Unix time.
     pub validity: Range<i64>,
+    namespace: Option<Name>,
 }
 
 /// The parts of a request that rules can match.
@@ -77,8 +79,8 @@ pub struct Lookup<'a> {
 impl Table {
     pub fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
         let mut fallback = self.fallback.as_ref();
-        for host in self.hosts.matches(request.host, spans_labels) {
-            if let Some(route) = host.route(request) {
+        for (host, owned) in self.hosts_open_to(request.host) {
+            if let Some(route) = host.route_for(request, owned) {
                 return Some(route);
             }
             fallback = fallback.filter(|fallback| host.allows_fallback(fallback));
@@ -87,6 +89,26 @@ impl Table {
             }
         }
         fallback
+    }
+
+    /// The hosts that may serve `name`, most specific first. Each comes with the owned host that
+    /// requests fall through from, if there is one. A host with no rule that it allows is skipped.
+    #[inline]
+    fn hosts_open_to(
+        &self,
+        name: &str,
+    ) -> impl Iterator<Item = (&CompiledHost, Option<&CompiledHost>)> {
+        let mut owned: Option<&CompiledHost> = None;
+        self.hosts
+            .matches(name, spans_labels)
+            .filter_map(move |host| {
+                let before = owned;
+                owned = owned.or(host.is_owned().then_some(host));
+                let is_open = |owned: &CompiledHost| {
+                    host.routes.iter().any(|route| owned.allows_fallback(route))
+                };
+                before.is_none_or(is_open).then_some((host, before))
+            })
     }
 
     /// The rules that would match if the escapes in their own paths, such as `%3A`, were decoded.
@@ -124,9 +146,9 @@ impl Table {
 
     fn hosts_tried(&self, request: &Lookup<'_>) -> Vec<&CompiledHost> {
         let mut tried = Vec::new();
-        for host in self.hosts.matches(request.host, spans_labels) {
+        for (host, owned) in self.hosts_open_to(request.host) {
             tried.push(host);
-            if !host.falls_through || host.route(request).is_some() {
+            if !host.falls_through || host.route_for(request, owned).is_some() {
                 break;
             }
         }
@@ -147,8 +169,7 @@ impl Table {
 
     /// Whether the rules of `pattern` are the ones that decide the requests for `name`.
     fn routes_by(&self, pattern: &HostPattern, name: &str) -> bool {
-        let spans_labels = |host: &CompiledHost| host.wildcard_depth == WildcardDepth::AnyLabels;
-        let mut hosts = self.hosts.matches(name, spans_labels);
+        let mut hosts = self.hosts_open_to(name).map(|(host, _)| host);
         (hosts.find(|host| !host.falls_through))
             .zip(self.hosts.get(pattern))
             .is_some_and(|(deciding, own)| std::ptr::eq(deciding, own))
@@ -180,18 +201,31 @@ impl Table {
     }
 
     /// By exact name, then a one-label wildcard, then the default. A valid wildcard comes before
-    /// an exact one that has expired.
+    /// an exact one that has expired. The default comes before the wildcard of a namespace that
+    /// the host does not allow, if it is valid for the name.
     pub fn certificate(&self, server_name: &str) -> Option<&Arc<CertifiedKey>> {
         let mut matches = self.certificates.matches(server_name, |_| false);
-        let (best, now) = (matches.next()?, jiff::Timestamp::now().as_second());
-        if best.validity.contains(&now) {
-            return Some(&best.key);
-        }
+        let (mut best, now) = (matches.next()?, jiff::Timestamp::now().as_second());
         let default = self.certificates.get(&HostPattern::Any);
-        let wildcard = matches.find(|&pair| {
-            pair.validity.contains(&now) && default.is_none_or(|d| !std::ptr::eq(d, pair))
-        });
-        Some(&wildcard.unwrap_or(best).key)
+        if !best.validity.contains(&now) {
+            let wildcard = matches.find(|&pair| {
+                pair.validity.contains(&now) && default.is_none_or(|d| !std::ptr::eq(d, pair))
+            });
+            best = wildcard.unwrap_or(best);
+        }
+        let (Some(default), Some(namespace)) = (default, &best.namespace) else {
+            return Some(&best.key);
+        };
+        let name = Name::from(server_name);
+        let host = self.hosts.get(&HostPattern::Exact(name.clone()));
+        let prefers_default = host.is_some_and(|host| !host.allows(namespace))
+            && default.validity.contains(&now)
+            && (default.key.cert.first()).is_some_and(|leaf| is_issued_for_one_of(leaf, &[name]));
+        Some(if prefers_default {
+            &default.key
+        } else {
+            &best.key
+        })
     }
 }
 

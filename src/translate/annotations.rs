@@ -43,7 +43,13 @@ pub(super) fn read(
             stance: notes.stance,
             uses: &mut notes.uses,
         };
-        let foreign = examiner.route(owner, annotations);
+        let mut foreign = examiner.route(owner, annotations);
+        for class in &context.inherited.classes {
+            let findings = examiner.class(class).into_iter();
+            foreign.extend(findings.map(|finding| finding.at("spec.ingressClassName", 0)));
+        }
+        let group = context.inherited.group.as_ref();
+        foreign.extend(group.map(|guard| guard.finding(owner, notes.stance)));
         is_refused |= foreign.iter().any(is_refusal);
         findings.extend(foreign);
     }

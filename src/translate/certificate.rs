@@ -103,6 +103,7 @@ impl Pair {
                 chain: order.iter().map(|index| chain[*index].to_vec()).collect(),
                 key: key.secret_der().to_vec(),
                 validity: validity.not_before.timestamp()..validity.not_after.timestamp() + 1,
+                namespace: None,
             }),
             not_before: time(validity.not_before),
             not_after: time(validity.not_after),

@@ -14,11 +14,33 @@ const NGINX_CLASS: &str = "nginx";
 pub(super) struct Classes(BTreeMap<Name, Arc<IngressClass>>);
 
 impl Classes {
-    pub(super) fn set(&mut self, name: Name, class: Option<Arc<IngressClass>>) {
-        match class {
+    /// Returns whether the access control that some class asks for has changed.
+    pub(super) fn set(&mut self, name: Name, class: Option<Arc<IngressClass>>) -> bool {
+        let old = match class.clone() {
             Some(class) => self.0.insert(name, class),
             None => self.0.remove(&name),
         };
+        let [old, new] = [&old, &class].map(|class| {
+            let class = class
+                .as_ref()
+                .filter(|class| !class.access_annotations.is_empty())?;
+            Some((
+                &class.access_annotations,
+                class.is_default,
+                &class.controller,
+            ))
+        });
+        old != new
+    }
+
+    /// The class of this name, or else our default ones, if they ask for access control.
+    pub(super) fn guarded(&self, name: Option<&Name>, options: &Options) -> Vec<&IngressClass> {
+        let is_ours = |name| self.serves_all(options) || self.serves_class(name, options);
+        let meant = self.0.iter().filter(|&(own, class)| {
+            !class.access_annotations.is_empty()
+                && name.map_or_else(|| class.is_default && is_ours(own), |name| name == own)
+        });
+        meant.map(|(_, class)| &**class).collect()
     }
 
     pub(super) fn serves_ingress(&self, ingress: &Ingress, options: &Options) -> bool {

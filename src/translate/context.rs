@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Options;
-use super::foreign::{Examiner, Stance, is_refusal};
+use super::foreign::{Examiner, GroupGuard, Stance, is_refusal};
 use super::hosts::{Claim, Hosts, Place, Plan};
 use super::nginx::Global;
 use super::secrets::{Lookup, Secrets};
 use super::services::Services;
-use crate::api::{Finding, ObjectKey, PortRef, Severity};
+use crate::api::{Finding, IngressClass, ObjectKey, PortRef, Severity};
 use crate::model::{Action, Filter, HostPattern, Share, WildcardDepth};
 
 pub(super) struct Context<'a> {
@@ -21,7 +21,15 @@ pub(super) struct Context<'a> {
     pub global: &'a Global,
     /// The same object's last plan.
     pub previous: Option<&'a Plan>,
+    pub inherited: Inherited<'a>,
     pub now: Timestamp,
+}
+
+/// Access control that covers an object, though it is set on another.
+#[derive(Default)]
+pub(super) struct Inherited<'a> {
+    pub classes: Vec<&'a IngressClass>,
+    pub group: Option<GroupGuard<'a>>,
 }
 
 impl Context<'_> {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::classes::Classes;
-use super::context::Context;
+use super::context::{Context, Inherited};
+use super::foreign::Groups;
 use super::hosts::{Hosts, Plan, read_consent};
 use super::knative::Knative;
 use super::nginx::{self, Controller, World};
@@ -14,7 +15,7 @@ use super::secrets::Secrets;
 use super::services::Services;
 use super::traffic_route::TrafficRoutes;
 use super::{Options, Report, Role, Serving, Translation, egress, ingress, outbound};
-use crate::api::{IngressClass, Object, ObjectKey};
+use crate::api::{Ingress, IngressClass, Object, ObjectKey};
 use crate::contain::contain;
 use crate::model::Change;
 
@@ -25,6 +26,7 @@ const MAX_ROUNDS: usize = 8;
 #[derive(Default)]
 pub(super) struct Routing {
     classes: Classes,
+    groups: Groups,
     /// Those of other classes too, because a class may become ours.
     objects: BTreeMap<ObjectKey, Object>,
     pub(super) hosts: Hosts,
@@ -49,6 +51,8 @@ impl Routing {
             Some(object) => self.objects.insert(key.clone(), object.clone()),
             None => self.objects.remove(&key),
         };
+        self.groups
+            .replace(as_ingress(old.as_ref()), as_ingress(object.as_ref()));
         // Every status that we write comes back as an edit, which must not rebuild its hosts.
         let is_same = matches!(
             (old, object),
@@ -66,7 +70,9 @@ impl Routing {
     }
 
     pub(super) fn set_class(&mut self, key: ObjectKey, class: Option<Arc<IngressClass>>) {
-        self.classes.set(key.name, class);
+        if self.classes.set(key.name, class) {
+            self.plan_all_again();
+        }
         self.classes_changed = true;
     }
 
@@ -81,6 +87,7 @@ impl Routing {
         let mut to_plan = std::mem::take(&mut self.to_plan);
         to_plan.extend(self.hosts.dependants(changed, &services.take_signals()));
         to_plan.extend(self.traffic_routes.take_due(now));
+        to_plan.extend(self.groups.take_affected());
         if std::mem::take(&mut self.classes_changed) {
             let moved = (self.objects.iter()).filter(|(key, object)| {
                 self.is_ours(object, options) != self.hosts.plan(key).is_some()
@@ -90,7 +97,7 @@ impl Routing {
         let mut changes = self.follow_controller(&mut to_plan, (options, services, secrets), now);
         for _ in 0..MAX_ROUNDS {
             self.plan_all(to_plan, (options, services, secrets), now);
-            to_plan = self.hosts.settle_owners(&mut self.to_report);
+            to_plan = self.hosts.settle_owners(now, &mut self.to_report);
             if to_plan.is_empty() {
                 break;
             }
@@ -205,6 +212,19 @@ impl Routing {
             return None;
         };
         let previous = self.hosts.plan(key);
+        let inherited = match object {
+            Object::Ingress(ingress) => Inherited {
+                classes: self.classes.guarded(ingress.class.as_ref(), options),
+                group: self.groups.guard_of(ingress),
+            },
+            Object::TrafficRoute(route) => Inherited {
+                classes: self
+                    .classes
+                    .guarded(route.spec.class_name.as_ref(), options),
+                group: None,
+            },
+            _ => Inherited::default(),
+        };
         let context = &Context {
             options,
             services,
@@ -212,6 +232,7 @@ impl Routing {
             hosts: &self.hosts,
             global: &self.controller.global,
             previous,
+            inherited,
             now,
         };
         let plan = contain("translating", key, || match object {
@@ -259,5 +280,12 @@ impl Routing {
             findings,
             outcome,
         })
+    }
+}
+
+fn as_ingress(object: Option<&Object>) -> Option<&Ingress> {
+    match object? {
+        Object::Ingress(ingress) => Some(ingress),
+        _ => None,
     }
 }

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod mistakes;
+mod neighbours;
 mod policies;
 
 use serde_json::{Value, json};

@@ -215,3 +215,67 @@ async fn the_limits_on_manifests_and_regexes_can_be_moved() {
             .contains("has no Kubernetes objects")
     );
 }
+
+#[tokio::test]
+async fn a_host_with_only_a_certificate_falls_through_only_to_namespaces_that_it_allows() {
+    let (thief, owner) = (
+        Backend::saying("thief").await,
+        Backend::saying("owner").await,
+    );
+    let (real, authority) = (Identity::new("app.test"), Identity::authority("clients"));
+    let backend = json!({"service": {"name": "own"}});
+    let hostless =
+        json!([{"http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}]);
+    for (field, value) in [("defaultBackend", backend), ("rules", hostless)] {
+        let manifests = |consent: &str| {
+            let ingress = json!({
+                "kind": "Ingress",
+                "metadata": {"name": "own", "annotations": {"gunwale.dev/share-host-with": consent}},
+                "spec": {"tls": [{"hosts": ["app.test"], "secretName": "pair"}], field: value},
+            });
+            let own = format!(
+                "---\n{ingress}\n{}{}",
+                service("own", &[&owner]),
+                secret("pair", &real)
+            );
+            let ca = json!({
+                "kind": "Secret", "metadata": {"name": "ca"},
+                "stringData": {"ca.crt": authority.certificate_pem()},
+            });
+            let wildcard = route("/login").host("*.test").to(&thief);
+            let wildcard = wildcard
+                .annotated("nginx.ingress.kubernetes.io/auth-tls-secret", "rival/ca")
+                .annotated(
+                    "nginx.ingress.kubernetes.io/auth-tls-verify-client",
+                    "optional",
+                );
+            in_namespace("owner", own) + &in_namespace("rival", format!("{wildcard}---\n{ca}\n"))
+        };
+        let proxy = Proxy::start(manifests("")).await;
+        assert_eq!(proxy.get("/login").await.text(), "owner", "{field}");
+        assert_eq!(proxy.get_from("other.test", "/login").await.text(), "thief");
+        proxy.apply(manifests("rival")).await;
+        assert_eq!(proxy.get("/login").await.text(), "thief", "{field}");
+    }
+}
+
+#[tokio::test]
+async fn the_default_certificate_comes_before_another_namespaces_wildcard() {
+    let (wildcard, default) = (Identity::new("*.test"), Identity::new("app.test"));
+    let manifests = |consent: &str| {
+        let own = route("/").annotated("gunwale.dev/share-host-with", consent);
+        let uncovered = route("/").named("other").host("other.test");
+        let rival = route("/").host("*.test").tls("pair");
+        in_namespace("owner", format!("{own}{uncovered}"))
+            + &in_namespace("rival", format!("{rival}{}", secret("pair", &wildcard)))
+            + &in_namespace("edge", secret("pair", &default))
+    };
+    let proxy = Proxy::start_with(manifests(""), &["--default-certificate=edge/pair"]).await;
+    let client = tls_client(&[]);
+    assert!(default.is_presented_on(&connect_tls(proxy.https, "app.test", &client).await));
+    assert!(wildcard.is_presented_on(&connect_tls(proxy.https, "other.test", &client).await));
+    proxy.apply(manifests("rival")).await;
+    assert!(
+        wildcard.is_presented_on(&connect_tls(proxy.https, "app.test", &tls_client(&[])).await)
+    );
+}

@@ -45,7 +45,7 @@ const HAPROXY_SNIPPET: Test = Mentions(
 );
 
 #[rustfmt::skip]
-pub(super) const CONTROLLERS: [Controller; 14] = [
+pub(super) const CONTROLLERS: [Controller; 17] = [
     Controller { prefixes: &["traefik.ingress.kubernetes.io"], annotations: &[
         (&["router.middlewares", "service.middlewares"], Names(ForeignKind::MIDDLEWARE)),
         (&["router.tls.options"], Names(ForeignKind::TLS_OPTION)),
@@ -67,7 +67,7 @@ pub(super) const CONTROLLERS: [Controller; 14] = [
         (&["auth-url", "oauth"], Set(Authentication)),
         (&["auth-tls-secret"], Set(ClientCertificate)),
         (&["waf"], Set(Firewall)),
-        (&["config-backend*"], HAPROXY_SNIPPET),
+        (&["config-backend*", "config-frontend*"], HAPROXY_SNIPPET),
     ] },
     // The names that these two prefixes share with ingress-nginx are judged beside its own.
     Controller { prefixes: &["ingress.kubernetes.io"], annotations: &[
@@ -127,7 +127,63 @@ pub(super) const CONTROLLERS: [Controller; 14] = [
         (&["skipper-predicate", "skipper-routes"], Mentions(&["Source(", "SourceFromLast(", "ClientIP("], IpList)),
         (&["skipper-predicate", "skipper-routes"], Mentions(&["JWTPayload", "HeaderSHA256("], Authentication)),
     ] },
+    Controller { prefixes: &["virtual-server.f5.com"], annotations: &[
+        (&["allow-source-range", "whitelist-source-range"], AllowList),
+    ] },
+    Controller { prefixes: &["k8s.ngrok.com"], annotations: &[
+        (&["traffic-policy", "modules"], Set(Unknown)),
+    ] },
+    Controller { prefixes: &["bunkerweb.io"], annotations: &[
+        (&["use_auth_basic"], Set(Password)),
+    ] },
 ];
+
+/// Their controllers apply these to every Ingress of the host. A final `*` stands for any text.
+const FOR_HOSTS: [&str; 8] = [
+    "haproxy-ingress.github.io/auth-tls-*",
+    "ingress.kubernetes.io/auth-tls-*",
+    "ingress.kubernetes.io/client-ca",
+    "haproxy.org/client-ca",
+    "haproxy.com/client-ca",
+    "ingress.pomerium.io/tls_downstream_client_ca_secret",
+    "appgw.ingress.kubernetes.io/appgw-ssl-profile",
+    "nginx.org/server-snippets",
+];
+/// NGINX Inc's minions get these from their master.
+const FOR_MINIONS: [&str; 3] = ["nginx.org/*", "nginx.com/*", "appprotect.f5.com/*"];
+/// Under ALB's prefix, these are set on the load balancer that a group shares.
+const FOR_GROUPS: [&str; 6] = [
+    "inbound-cidrs",
+    "security-group*",
+    "frontend-nlb-security-groups",
+    "mutual-authentication",
+    "waf*",
+    "web-acl-id",
+];
+/// Kong shows this certificate to the backend, and asks clients for nothing.
+const KONG_CLIENT_CERT: &str = "konghq.com/client-cert";
+
+/// Whether its controller would apply it to the other Ingresses of the host too.
+pub fn covers_host(name: &str, is_on_master: bool) -> bool {
+    let name = name.trim().to_ascii_lowercase();
+    is_among(&name, &FOR_HOSTS) || (is_on_master && is_among(&name, &FOR_MINIONS))
+}
+
+/// The same for the other Ingresses of an ALB group.
+pub fn covers_group(name: &str) -> bool {
+    (name
+        .trim()
+        .to_ascii_lowercase()
+        .strip_prefix("alb.ingress.kubernetes.io/"))
+    .is_some_and(|name| is_among(name, &FOR_GROUPS))
+}
+
+fn is_among(name: &str, known: &[&str]) -> bool {
+    known.iter().any(|known| match known.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => *known == name,
+    })
+}
 
 /// An unlisted prefix with one of these in it is taken for a controller's, and its names are judged by their words.
 const CONTROLLER_WORDS: [&str; 5] = ["gress", "gateway", "proxy", "router", "traefik"];
@@ -179,13 +235,14 @@ fn tests_of(name: &str) -> Vec<Test> {
                 .map(Set),
         );
     };
-    let is_meant = |known: &&str| match known.strip_suffix('*') {
-        Some(start) => name.starts_with(start),
-        None => *known == name,
-    };
-    let listed = controller.annotations.iter();
-    listed
-        .filter(|(names, _)| names.iter().any(is_meant))
-        .map(|(_, test)| *test)
-        .collect()
+    let listed = (controller.annotations.iter()).filter(|(names, _)| is_among(name, names));
+    let mut tests: Vec<_> = listed.map(|(_, test)| *test).collect();
+    if tests.is_empty()
+        && !crate::api::annotation::is_for_routes(&lower)
+        && !Protection::is_only_tuned_by(name)
+        && lower != KONG_CLIENT_CERT
+    {
+        tests.extend(Protection::of_name(name).map(Set));
+    }
+    tests
 }

@@ -49,6 +49,8 @@ pub(super) fn control(content: Content, object: &Node) -> Option<Control> {
         Content::ApisixPlugins => items(spec.and_then(|spec| spec.get("plugins")))
             .filter(|one| !is(one.get("enable"), "false"))
             .find_map(|one| plugin(one.get("name"))),
+        // Istio denies every request under a policy that is empty.
+        Content::Policy(fields) if spec.is_none() => listed_field(&Node::NOTHING, fields),
         // Istio only logs what such a policy matches.
         Content::Policy(_) if is(spec?.get("action"), "AUDIT") => None,
         Content::Settings(fields) | Content::Policy(fields) => listed_field(spec?, fields),

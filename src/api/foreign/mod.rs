@@ -8,7 +8,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use annotations::{Demand, demand, is_foreign_annotation};
+pub use annotations::{Demand, covers_group, covers_host, demand, is_foreign_annotation};
 pub use content::Control;
 pub use kinds::ForeignKind;
 pub use references::{Reference, references};
@@ -73,7 +73,7 @@ impl Foreign {
         matches!(self.meta.key.kind, Kind::Foreign(kind) if kind.is_policy())
     }
 
-    /// The keys under which it is found: its targets', or the one that references to it have.
+    /// The keys under which it is found: its targets', or those that references to it have.
     pub fn lookup_keys(&self) -> Vec<ObjectKey> {
         match self.is_policy() {
             true => self
@@ -81,7 +81,7 @@ impl Foreign {
                 .iter()
                 .map(|target| target.key.clone())
                 .collect(),
-            false => vec![references::lookup_key(&self.meta.key)],
+            false => references::lookup_keys(&self.meta.key),
         }
     }
 

@@ -6,12 +6,23 @@ use crate::api::{Kind, Node, ObjectKey};
 use crate::model::Name;
 
 const TRAEFIK_PROVIDER: &str = "kubernetescrd";
+/// Traefik finds the TLSOption of this name in any namespace, and has its own if there is none.
+const DEFAULT_OPTIONS: &str = "default";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
     pub written: Name,
     /// To be tried in turn. There is none for what lives outside Kubernetes, as in Traefik's files.
     pub lookup_keys: Vec<ObjectKey>,
+    /// The namespace that is meant, where a chain gives it apart from the name.
+    pub namespace: Option<Name>,
+}
+
+impl Reference {
+    /// Whether nothing is asked for if there is no such object.
+    pub fn is_optional(&self) -> bool {
+        self.lookup_keys == [default_options_key()]
+    }
 }
 
 /// Those in the value of an annotation on an object in `namespace`.
@@ -21,17 +32,16 @@ pub fn references(kind: ForeignKind, value: &str, namespace: &str) -> Vec<Refere
     let local = |name: &str| Reference {
         written: name.into(),
         lookup_keys: vec![key(kind, namespace, name)],
+        namespace: None,
     };
     let names = value
         .split(',')
         .map(str::trim)
         .filter(|name| !name.is_empty());
     match kind {
-        ForeignKind::MIDDLEWARE | ForeignKind::TLS_OPTION => names
-            // Traefik's own options, which ask for nothing unless they are configured to.
-            .filter(|name| kind != ForeignKind::TLS_OPTION || *name != "default")
-            .map(|name| in_traefik(kind, name))
-            .collect(),
+        ForeignKind::MIDDLEWARE | ForeignKind::TLS_OPTION => {
+            names.map(|name| in_traefik(kind, name)).collect()
+        }
         ForeignKind::KONG_PLUGIN => names
             .map(|written| {
                 let (namespace, name) = written.split_once(':').unwrap_or((namespace, written));
@@ -41,6 +51,7 @@ pub fn references(kind: ForeignKind, value: &str, namespace: &str) -> Vec<Refere
                         key(kind, namespace, name),
                         key(ForeignKind::KONG_CLUSTER_PLUGIN, "", name),
                     ],
+                    namespace: None,
                 }
             })
             .collect(),
@@ -62,8 +73,18 @@ pub fn references(kind: ForeignKind, value: &str, namespace: &str) -> Vec<Refere
     }
 }
 
-/// The key under which references find this object.
-pub(super) fn lookup_key(key: &ObjectKey) -> ObjectKey {
+/// The keys under which references find this object.
+pub(super) fn lookup_keys(key: &ObjectKey) -> Vec<ObjectKey> {
+    let is_default = key.kind.name() == "TLSOption" && *key.name == *DEFAULT_OPTIONS;
+    let keys = [lookup_key(key)].into_iter();
+    keys.chain(is_default.then(default_options_key)).collect()
+}
+
+fn default_options_key() -> ObjectKey {
+    traefik_key(ForeignKind::TLS_OPTION, DEFAULT_OPTIONS)
+}
+
+fn lookup_key(key: &ObjectKey) -> ObjectKey {
     let id = || format!("{}-{}", key.namespace, key.name);
     match key.kind.name() {
         "Middleware" => traefik_key(ForeignKind::MIDDLEWARE, &id()),
@@ -86,22 +107,27 @@ pub(super) fn chain(owner: &ObjectKey, spec: &Node) -> Box<[Reference]> {
         );
         match name.contains('@') {
             true => in_traefik(ForeignKind::MIDDLEWARE, name),
-            false => in_traefik(
-                ForeignKind::MIDDLEWARE,
-                &format!("{namespace}-{name}@{TRAEFIK_PROVIDER}"),
-            ),
+            false => Reference {
+                namespace: Some(namespace.into()),
+                ..in_traefik(
+                    ForeignKind::MIDDLEWARE,
+                    &format!("{namespace}-{name}@{TRAEFIK_PROVIDER}"),
+                )
+            },
         }
     };
     members.map(member).collect()
 }
 
 fn in_traefik(kind: ForeignKind, written: &str) -> Reference {
-    let id = written
-        .split_once('@')
+    let is_default = kind == ForeignKind::TLS_OPTION && written == DEFAULT_OPTIONS;
+    let id = (written.split_once('@'))
+        .or(is_default.then_some((written, TRAEFIK_PROVIDER)))
         .filter(|(_, provider)| *provider == TRAEFIK_PROVIDER);
     Reference {
         written: written.into(),
         lookup_keys: Vec::from_iter(id.map(|(id, _)| traefik_key(kind, id))),
+        namespace: None,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::content::items;
 use crate::api::gateway::{GROUP, Namespaces, Requirement, selector};
-use crate::api::{Field, Kind, Node, ObjectKey};
+use crate::api::{Field, Kind, Node, ObjectKey, Value};
 use crate::model::Name;
 
 const KINDS: [Kind; 9] = [
@@ -48,6 +48,15 @@ pub(super) fn decode(policy: &ObjectKey, spec: &Node) -> Box<[Target]> {
             spec,
         ))
     });
+    // Without a selector or a target, it covers every workload of its namespace, Gateways included.
+    let has_labels = matches!(labels, Some(Node { value: Value::Map(all), .. }) if !all.is_empty());
+    let has_target = ["targetRef", "targetRefs"]
+        .iter()
+        .any(|key| items(spec.get(key)).any(|node| node.get("name").is_some()));
+    let is_for_namespace =
+        policy.kind.name() == "AuthorizationPolicy" && !has_labels && !has_target;
+    let every_gateway =
+        is_for_namespace.then(|| Target::new(policy.sibling(Kind::Gateway, &"".into()), spec));
     // A mesh enforces its own policies for a Service, and a Service's labels are not kept.
     let is_for_mesh = policy.kind.group() == "security.istio.io";
     let is_kept = |target: &Target| {
@@ -56,6 +65,7 @@ pub(super) fn decode(policy: &ObjectKey, spec: &Node) -> Box<[Target]> {
     named
         .chain(selected)
         .chain(gateways)
+        .chain(every_gateway)
         .filter(is_kept)
         .collect()
 }

@@ -1,18 +1,24 @@
 //! Other controllers' access control. Gunwale cannot enforce it, so it refuses what that covers.
 //! Policies that attach to Gateway API objects are in `gateway/foreign.rs`.
 
+mod groups;
 mod objects;
 mod stance;
 
 use std::collections::BTreeSet;
 
+pub(super) use groups::{GroupGuard, Groups};
 pub(super) use objects::ForeignObjects;
 pub use stance::UNREADABLE_REFERENCE;
 pub(super) use stance::{Stance, advice};
 
 use super::services::Services;
-use crate::api::foreign::{Demand, ForeignKind, demand, is_foreign_annotation, references};
-use crate::api::{Annotation, Finding, Kind, ObjectKey, Protection, Severity};
+use crate::api::foreign::{
+    Demand, Foreign, ForeignKind, demand, is_foreign_annotation, references,
+};
+use crate::api::{
+    Annotation, Finding, IngressClass, Kind, ObjectKey, Protection, Severity, is_blank,
+};
 
 /// Judges annotations, and remembers the objects that the answers depend on.
 pub(super) struct Examiner<'a> {
@@ -58,6 +64,30 @@ impl Examiner<'_> {
         all
     }
 
+    /// An IngressClass takes no access control, so what it asks for would be lost on its routes.
+    pub(super) fn class(&mut self, class: &IngressClass) -> Vec<Finding> {
+        let (key, annotations) = (&class.meta.key, &class.access_annotations);
+        let stance = self.stance.or_said_by(annotations);
+        let mut examiner = Examiner {
+            services: self.services,
+            stance,
+            uses: self.uses,
+        };
+        let mut findings = examiner.other(key, annotations);
+        let ours = annotations.iter().filter(|one| {
+            *one.name != *Annotation::HANDLED_ELSEWHERE
+                && (one.ours()).is_some_and(|name| !Protection::is_switched_off(name, &one.value))
+        });
+        findings.extend(ours.map(|annotation| {
+            let message = format!(
+                "{key}: annotation {} restricts access only on a route, so the class's routes are not served",
+                annotation.name.escape_debug()
+            );
+            Finding::error("UnsupportedGuard", message).fix("move it to each route of the class")
+        }));
+        findings
+    }
+
     pub(super) fn service(mut self, key: &ObjectKey) -> Vec<Finding> {
         let Some(service) = self.services.get(key) else {
             return Vec::new();
@@ -77,21 +107,37 @@ impl Examiner<'_> {
     fn named_objects(&mut self, kind: ForeignKind, value: &str, owner: &ObjectKey) -> Vec<Finding> {
         let (objects, mut findings) = (&self.services.foreign, Vec::new());
         let (mut queue, mut seen) = (references(kind, value, &owner.namespace), BTreeSet::new());
+        if is_blank(value) {
+            let message = format!("is empty, so it names no {}", Kind::Foreign(kind).name());
+            let fix =
+                "if a template's variable is unset, set it, because it may name access control";
+            findings.push(Finding::warning("InvalidAnnotation", message).fix(fix));
+        }
         while let Some(reference) = queue.pop() {
             // A chain may lead back to itself.
-            if !seen.insert(reference.written.clone()) {
+            if !seen.insert((reference.written.clone(), reference.namespace.clone())) {
                 continue;
             }
             self.uses.extend(reference.lookup_keys.iter().cloned());
             let mut keys = reference.lookup_keys.iter();
             let Some(key) = keys.find(|key| objects.under(key).next().is_some()) else {
-                findings.push(
-                    self.stance
-                        .on_unreadable(Kind::Foreign(kind).name(), &reference.written),
-                );
+                if !reference.is_optional() {
+                    findings.push(
+                        self.stance
+                            .on_unreadable(Kind::Foreign(kind).name(), &reference.written),
+                    );
+                }
                 continue;
             };
+            // Any tenant can make an object with the same Traefik id, and must not stop the route by it.
+            let meant = reference.namespace.as_ref().unwrap_or(&owner.namespace);
+            let is_meant = |object: &Foreign| object.meta.key.namespace == *meant;
+            let decider = objects.under(key).find(|object| is_meant(object));
             for object in objects.under(key) {
+                if let Some(decider) = decider.filter(|_| !is_meant(object)) {
+                    findings.extend(self.stance.on_namesake(object, decider));
+                    continue;
+                }
                 queue.extend_from_slice(&object.chain);
                 findings.push(self.stance.on_object(object, "").unwrap_or_else(|| {
                     let message = format!(

@@ -50,6 +50,29 @@ impl Stance {
         ))
     }
 
+    /// For an object that has the same Traefik id as the one that decides.
+    pub(super) fn on_namesake(self, object: &Foreign, decider: &Foreign) -> Option<Finding> {
+        let cause = format!(
+            "{} may control access and has the same name in Traefik as {}, which is taken to be meant",
+            object.title, decider.title
+        );
+        let protection = object.control.as_ref().map(|(protection, _)| *protection);
+        let protection = protection.or((!object.chain.is_empty()).then_some(Protection::Unknown))?;
+        Some(self.warning(&cause, protection))
+    }
+
+    /// For what another namespace asks for, which must not stop a route.
+    pub(super) fn warning(self, cause: &str, protection: Protection) -> Finding {
+        match self {
+            Self::HandledElsewhere => self.finding(REASON, cause, protection),
+            _ => Finding::warning(
+                REASON,
+                format!("{cause}; the route is served without that protection"),
+            )
+            .fix(advice(protection)),
+        }
+    }
+
     pub(super) fn on_unreadable(self, kind: &str, written: &str) -> Finding {
         let cause = format!(
             "the {kind} {} cannot be read, and it may control access",

@@ -9,7 +9,9 @@ use super::owners::Owners;
 use super::plan::{DefaultBackend, Plan, Reach, Route, Side, Site};
 use super::wishes;
 use crate::api::{Finding, ObjectKey, Quoted};
-use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
+use crate::model::{
+    Action, Change, Filter, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth,
+};
 
 pub(in crate::translate) const CONFLICT: &str = "Conflict";
 
@@ -85,7 +87,7 @@ pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Clashes
 fn host(site: &Site, plans: &[&Plan], owners: &Owners, clashes: &mut Clashes) -> Option<Host> {
     let is_public = site.side == Side::Public;
     let mut host = match plans {
-        // Wildcards still serve a host that has only a certificate, but foreign default backends do not.
+        // A host that has only a certificate is served by the wildcards and default backends that it allows.
         [] if is_public && owners.has_certificate_claim(&site.host) => Host {
             falls_through: true,
             ..host_with(Vec::new())
@@ -160,8 +162,14 @@ pub(super) fn rank<'p, 'r>(
         Entry::Occupied(entry) => {
             let (winner, rule) = *entry.get();
             let what = format!("path {} on host {host}", Quoted(rule.path.text()));
-            let finding = lost(&what, plan, winner, same_effect(rule, &route.rule))
+            let mut finding = lost(&what, plan, winner, same_effect(rule, &route.rule))
                 .losing(host, Some(&rule.path));
+            let is_protected = |rule: &Rule| rule.filters.iter().any(controls_access);
+            if is_protected(&route.rule) && !is_protected(rule) && rule.action != Action::Refuse {
+                finding.message += ", which lacks this rule's access control, so the path is open";
+                finding.fix =
+                    format!("give {winner} the same access control, or take the path out of it");
+            }
             clashes.push((plan.key.clone(), route.place.locate(finding)));
             false
         }
@@ -244,11 +252,14 @@ fn certificate(
             Finding::warning("CertificateConflict", message).fix("keep one for each host");
         clashes.push((plan.key.clone(), claim.place.locate(finding)));
     }
-    let certificate = Some(chosen.certificate.clone());
+    let mut certificate = chosen.certificate.clone();
+    if owners.is_enforced && matches!(host, HostPattern::Wildcard(_)) {
+        Arc::make_mut(&mut certificate).namespace = Some(winner.key.namespace.clone());
+    }
     Some(Change::Certificate(
         TableName::public(),
         host.clone(),
-        certificate,
+        Some(certificate),
     ))
 }
 
@@ -258,6 +269,14 @@ fn default_backends<'a>(
     plans
         .iter()
         .filter_map(|plan| Some((*plan, plan.default_backend.as_ref()?)))
+}
+
+fn controls_access(filter: &Filter) -> bool {
+    match filter {
+        Filter::When(branch) => branch.then.iter().any(controls_access),
+        Filter::Authenticate(_) => true,
+        other => other.can_deny(),
+    }
 }
 
 fn same_effect(a: &Rule, b: &Rule) -> bool {

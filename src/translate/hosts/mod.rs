@@ -9,6 +9,7 @@ mod merge;
 mod owners;
 mod plan;
 mod regexes;
+mod vacancies;
 mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -157,9 +158,10 @@ impl Hosts {
     /// may have changed. Returns the objects that wait for one of those hosts, to be planned again.
     pub(super) fn settle_owners(
         &mut self,
+        now: Timestamp,
         affected: &mut BTreeSet<ObjectKey>,
     ) -> BTreeSet<ObjectKey> {
-        let settled = self.owners.settle(affected);
+        let settled = self.owners.settle(now, affected);
         // Aliases and certificates for other hosts can depend on the host that an object is left out of.
         let moved = settled.moved.iter().filter_map(|key| self.plans.get(key));
         self.to_merge

@@ -6,9 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::disputes;
 use super::merge::Clashes;
 use super::plan::{Plan, Reach, Side};
+use super::vacancies::{Vacancies, Vacancy};
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::{HostPattern, Name, PathMatch};
 use crate::source::OwnerUpdate;
@@ -17,11 +20,12 @@ use crate::translate::paths::ACME_PATH;
 use crate::translate::{ClusterDomain, Grants, Serving};
 
 type OwnerChanges = BTreeMap<HostPattern, Option<Name>>;
+type Before = (Option<Name>, Option<Vacancy>);
 
 #[derive(Default)]
 pub(in crate::translate) struct Owners {
     is_edge: bool,
-    is_enforced: bool,
+    pub(super) is_enforced: bool,
     grants: Grants,
     cluster_domain: ClusterDomain,
     /// The operator has made the default backends of these namespaces serve every host.
@@ -30,12 +34,14 @@ pub(in crate::translate) struct Owners {
     claimants: Index<HostPattern, Arc<Plan>>,
     recorded: BTreeMap<HostPattern, Name>,
     current: BTreeMap<HostPattern, Name>,
+    /// These keep nobody out. They only come first if their claims return together with others.
+    vacancies: Vacancies,
     disputes: BTreeMap<HostPattern, Dispute>,
     findings: Index<ObjectKey, Finding>,
     to_settle: BTreeSet<HostPattern>,
     updates: BTreeMap<HostPattern, Option<OwnerUpdate>>,
     /// During a dry run, the owners to put back.
-    undo: Option<OwnerChanges>,
+    undo: Option<BTreeMap<HostPattern, Before>>,
 }
 
 #[derive(Default)]
@@ -97,11 +103,12 @@ impl Owners {
     }
 
     pub(in crate::translate) fn begin_dry_run(&mut self) {
-        self.undo = Some(OwnerChanges::new());
+        self.undo = Some(BTreeMap::new());
     }
 
     pub(in crate::translate) fn end_dry_run(&mut self) {
-        for (host, owner) in self.undo.take().unwrap_or_default() {
+        for (host, (owner, vacancy)) in self.undo.take().unwrap_or_default() {
+            self.vacancies.set(&host, vacancy);
             set(&mut self.current, &host, owner);
             self.to_settle.insert(host);
         }
@@ -109,7 +116,7 @@ impl Owners {
 
     /// Decides for every host whose claims or record have changed. `affected` gains the objects
     /// whose findings may have changed.
-    pub(super) fn settle(&mut self, affected: &mut BTreeSet<ObjectKey>) -> Settled {
+    pub(super) fn settle(&mut self, now: Timestamp, affected: &mut BTreeSet<ObjectKey>) -> Settled {
         let mut settled = Settled {
             hosts: std::mem::take(&mut self.to_settle),
             ..Settled::default()
@@ -118,7 +125,7 @@ impl Owners {
             return settled;
         }
         for host in &settled.hosts {
-            self.set_owner(host, self.choose_owner(host));
+            self.set_owner(host, self.choose_owner(host), now);
             let old = self.disputes.remove(host).unwrap_or_default();
             let new = self.dispute(host);
             let moved = old.left_out.symmetric_difference(&new.left_out);
@@ -134,6 +141,9 @@ impl Owners {
             if !new.left_out.is_empty() {
                 self.disputes.insert(host.clone(), new);
             }
+        }
+        while let Some(host) = self.vacancies.pop_expired(now) {
+            self.record(&host, None);
         }
         settled
     }
@@ -153,8 +163,9 @@ impl Owners {
         host: &HostPattern,
         namespace: &Name,
     ) -> Option<&Name> {
-        // At the start, only the record knows.
-        let unsettled = (self.recorded.get(host)).filter(|_| self.to_settle.contains(host));
+        // At the start only the record knows, and a last owner may be about to return.
+        let unsettled = (self.recorded.get(host).or(self.vacancies.owner(host)))
+            .filter(|_| self.to_settle.contains(host));
         let owner = self.current.get(host).or(unsettled)?;
         let is_allowed = !self.is_enforced
             || owner == namespace
@@ -230,7 +241,11 @@ impl Owners {
     fn choose_owner(&self, host: &HostPattern) -> Option<Name> {
         let claimants = || (self.claimants.get(host)).filter(|plan| !is_acme_solver(plan, host));
         let has_claim = |owner: &&Name| claimants().any(|plan| plan.key.namespace == **owner);
-        let known = [self.recorded.get(host), self.current.get(host)];
+        let known = [
+            self.recorded.get(host),
+            self.current.get(host),
+            self.vacancies.owner(host),
+        ];
         // When an owner leaves, a namespace that it shared the host with comes before any other.
         let oldest = || claimants().min_by_key(|plan| self.is_left_out(plan, host));
         (known.into_iter().flatten().find(has_claim))
@@ -238,11 +253,23 @@ impl Owners {
             .cloned()
     }
 
-    fn set_owner(&mut self, host: &HostPattern, owner: Option<Name>) {
+    fn set_owner(&mut self, host: &HostPattern, owner: Option<Name>, now: Timestamp) {
         let previous = set(&mut self.current, host, owner.clone());
+        let vacancy = self.vacancies.set(host, None);
+        let (remembered, since) = vacancy.clone().unzip();
+        let last = (previous.as_ref().or(self.recorded.get(host)).cloned())
+            .or(remembered)
+            .filter(|_| owner.is_none());
+        let since = since.unwrap_or(now);
+        self.vacancies
+            .set(host, last.clone().map(|last| (last, since)));
         if let Some(undo) = &mut self.undo {
-            undo.entry(host.clone()).or_insert(previous);
+            undo.entry(host.clone()).or_insert((previous, vacancy));
         }
+        self.record(host, owner.or(last));
+    }
+
+    fn record(&mut self, host: &HostPattern, owner: Option<Name>) {
         let recorded = self.recorded.get(host).cloned();
         let update = (recorded != owner).then_some(OwnerUpdate { recorded, owner });
         self.updates.insert(host.clone(), update);

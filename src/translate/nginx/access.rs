@@ -71,7 +71,7 @@ impl Builder<'_> {
                 || self.wanted.has("auth-secret")
                 || self.wanted.text(name) == Some("")
             {
-                true => self.warn(name, "has no auth-url", "add one, or remove it"),
+                true => self.warn(name, "has no auth-url", "add auth-url. Remove this annotation only if the route is meant to need no auth server"),
                 false => self.refuse(
                     name,
                     "has no auth-url",

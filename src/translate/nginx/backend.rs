@@ -185,7 +185,7 @@ impl Builder<'_> {
             self.refuse(
                 "proxy-ssl-verify",
                 "has no proxy-ssl-secret, and nginx would ignore it",
-                "add one, or remove it",
+                "add proxy-ssl-secret, which names a Secret with the backend's CA. Remove this annotation only if the backend is meant to go unverified",
             );
         }
         let settings = self.proxy_ssl();

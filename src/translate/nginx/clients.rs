@@ -53,7 +53,7 @@ impl Builder<'_> {
             self.refuse(
                 name,
                 "has no auth-tls-secret, and nginx would ask for no certificate",
-                "add one, or remove it",
+                "add auth-tls-secret, which names a Secret with the clients' CA. Remove this annotation only if clients are meant to need no certificate",
             );
         }
         if !wanted.has(SECRET) {

@@ -8,12 +8,14 @@ use super::builder::Builder;
 use super::planner::Planner;
 use super::snippet::Level;
 use super::values;
-use crate::api::Finding;
+use crate::api::foreign::covers_host;
+use crate::api::{Finding, Ingress};
 use crate::model::{
     Action, Backend, ClientPolicy, Condition, Fact, Filter, Handling, HostPattern, PathMatch,
     Protocol, Reception, Rule, TableName, Template, ValueMatch,
 };
 use crate::translate::context::Context;
+use crate::translate::foreign::is_refusal;
 use crate::translate::host_name::read_host;
 use crate::translate::hosts::{Claim, HostSetting, Plan, ProxySsl, Route, Spot, Wishes};
 
@@ -26,6 +28,31 @@ pub(super) struct HostWide {
     clients: Option<Arc<ClientPolicy>>,
     /// What is said of a client's certificate.
     pub told: Vec<(HeaderName, Template)>,
+}
+
+/// Refuses the whole host, if one of `findings` refuses what another controller applies to all of it.
+pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Option<HostSetting> {
+    let is_master = ingress.annotations.iter().any(|one| {
+        &*one.name == "nginx.org/mergeable-ingress-type" && one.value.trim() == "master"
+    });
+    let mut place = None;
+    for annotation in (ingress.annotations.iter()).filter(|one| covers_host(&one.name, is_master)) {
+        let field = annotation.field();
+        for finding in (findings.iter_mut()).filter(|one| is_refusal(one) && one.field == field) {
+            finding.fix.insert_str(
+                0,
+                "it covers the whole host, so protect every Ingress of the host: ",
+            );
+            place.get_or_insert_with(|| (field.clone(), annotation.line));
+        }
+    }
+    Some(HostSetting {
+        name: "access control for another controller",
+        filters: None,
+        routes: Vec::new(),
+        spares_acme: true,
+        place: place?,
+    })
 }
 
 impl Builder<'_> {
@@ -145,7 +172,7 @@ impl Planner<'_> {
             let guards = builder.guards(access, Some(host), true);
             let is_own = |name| builder.wanted.place(name).is_some();
             if checks_clients || is_own("auth-url") || is_own("auth-secret") {
-                builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove one of them");
+                builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove ssl-passthrough, so that Gunwale ends TLS and authenticates. Remove the authentication only once the backend does it itself");
             } else if root.is_none() || !matches!(host, HostPattern::Exact(_)) {
                 builder.refuse(PASSTHROUGH, "needs a rule with one exact host and the path /", "add one");
             } else if guards.iter().any(|guard| matches!(guard, Filter::Screen(_) | Filter::Limit(_))) {

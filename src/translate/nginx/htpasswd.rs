@@ -27,7 +27,7 @@ impl Builder<'_> {
             (false, true) => self.refuse(
                 "auth-secret",
                 "has no auth-type, and nginx would ask for no password",
-                "add auth-type: basic, or remove it",
+                "add auth-type: basic. Remove this annotation only if the route is meant to need no password",
             ),
             (true, true) => {}
         }

@@ -7,7 +7,7 @@ use http::StatusCode;
 
 use super::builder::{Builder, World};
 use super::chain::{Chain, Written};
-use super::hosts::HostWide;
+use super::hosts::{HostWide, foreign_setting};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::annotations::{self, Settings};
@@ -26,7 +26,12 @@ pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Pl
     context.global.bequeath(&mut wanted);
     let mut builder = Builder::new(&ingress.meta.key, &wanted, World::from(context));
     // The host's first: a rule's snippet may read the variables that it sets.
-    let host_wide = builder.host_wide();
+    let mut host_wide = builder.host_wide();
+    if context.options.serving.compat.is_none() {
+        host_wide
+            .settings
+            .extend(foreign_setting(ingress, &mut notes.findings));
+    }
     let mut chain = builder.chain(&settings.tuning);
     chain.access.told.clone_from(&host_wide.told);
     builder.is_refused |= settings.is_refused || ingress.is_malformed;

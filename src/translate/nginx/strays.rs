@@ -54,7 +54,7 @@ pub(super) fn stranger(
     // Another controller's are not slips, and its tuning is no danger.
     let is_restriction = |guard: &&str| !is_anothers || !only_shapes(guard);
     let is_harmless_snippet = name.contains("snippet") && !super::snippet::could_guard(value);
-    let by_sound = Annotation::sounds_like_guard(name) && !name.starts_with("limit");
+    let by_sound = Annotation::sounds_like_guard(name) && !Protection::is_about_limits(name);
     let meant = if name.to_ascii_lowercase().contains("auth") {
         "auth-secret"
     } else if ["deny", "black", "block"]

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::{World, knative_options, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey, Severity};
 use crate::model::{Change, HostPattern, TableName};
+use crate::table::Publisher;
+use crate::telemetry::Metrics;
 use crate::translate::{HostOwnership, Mode};
 
 const SHARE: &str = "gunwale.dev/share-host-with";
@@ -239,7 +241,78 @@ fn the_record_overrules_age_and_memory_while_its_owner_has_a_claim() {
     let stale = [(exact("gone.test"), Some("shop".into()))];
     world.translator.set_recorded_owners(stale.into());
     world.apply([]);
+    assert!(!world.owners.contains_key(&exact("gone.test")));
+    world.now += jiff::SignedDuration::from_hours(24);
+    world.apply([]);
     assert_eq!(world.owners[&exact("gone.test")], None);
+}
+
+#[test]
+fn an_owner_is_remembered_while_nobody_claims_the_host() {
+    let both = || [plain("old", "shop.test"), plain("shop", "shop.test")];
+    let vacate = |world: &mut World| world.edit(both().map(|one| (one.key().clone(), None)).into());
+    let mut world = start();
+    world.apply([plain("shop", "shop.test")]);
+    world.apply(both());
+    vacate(&mut world);
+    assert_eq!(world.owners[&exact("shop.test")], Some("shop".into()));
+    world
+        .translator
+        .dry_run(plain("old", "shop.test"), None, world.now);
+
+    let mut restarted = World::with(knative_options(Mode::Files));
+    restarted
+        .translator
+        .set_recorded_owners(world.owners.clone());
+    restarted.apply(surroundings());
+    assert!(restarted.owners.is_empty());
+    for world in [&mut world, &mut restarted] {
+        world.apply(both());
+        assert_eq!(users(world, "shop.test"), "shop");
+    }
+
+    // A rival that comes alone does not wait.
+    vacate(&mut world);
+    world.apply([plain("old", "shop.test")]);
+    assert_eq!(users(&world, "shop.test"), "old");
+}
+
+#[test]
+fn a_foreign_wildcard_asks_an_owned_host_for_no_certificate() {
+    let mut world = start();
+    let tls = json!({"tls": [{"hosts": ["shop.test"], "secretName": "tls"}]});
+    let clients = json!({format!("{NGINX}/auth-tls-secret"): "new/tls"});
+    world.apply([
+        ingress("shop", json!({}), tls),
+        ingress("new", clients, rules("*.test", "/")),
+    ]);
+    let mut publisher = Publisher::new(Metrics::new(1));
+    publisher.apply(world.model.into_changes());
+    let table = publisher.table(&TableName::public()).load_full();
+    assert!(table.reception("other.test").is_some());
+    assert!(table.reception("shop.test").is_none());
+}
+
+#[test]
+fn an_edit_to_a_group_or_a_class_reaches_the_ingresses_that_it_covers() {
+    let (mut world, group) = (start(), "alb.ingress.kubernetes.io/group.name");
+    let mut spec = rules("shop.test", "/");
+    spec["ingressClassName"] = "public".into();
+    let member = ingress("shop", json!({group: "a"}), spec);
+    world.apply([member.clone()]);
+    let guarded = json!({group: "a", "alb.ingress.kubernetes.io/inbound-cidrs": "10.0.0.0/8"});
+    let other =
+        json!({"metadata": metadata("shop", "other", guarded), "spec": rules("other.test", "/")});
+    let class = json!({"metadata": {"name": "public", "annotations": {"gunwale.dev/auth-url": "http://a"}}});
+    for (cause, reason) in [
+        (object(Kind::Ingress, other), "ForeignAccessControl"),
+        (object(Kind::IngressClass, class), "UnsupportedGuard"),
+    ] {
+        world.apply([cause.clone()]);
+        assert_eq!(reasons(&world, &member), [reason]);
+        world.edit(vec![(cause.key().clone(), None)]);
+        assert!(reasons(&world, &member).is_empty());
+    }
 }
 
 #[test]

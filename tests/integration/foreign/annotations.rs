@@ -6,7 +6,14 @@ use crate::harness::{Backend, Proxy, eventually, route};
 const MIDDLEWARES: &str = "traefik.ingress.kubernetes.io/router.middlewares";
 
 #[rustfmt::skip]
-const ACCESS_CONTROL: [(&str, &str); 20] = [
+const ACCESS_CONTROL: [(&str, &str); 27] = [
+    ("virtual-server.f5.com/allow-source-range", "10.0.0.0/8"),
+    ("virtual-server.f5.com/whitelist-source-range", "10.0.0.0/8"),
+    ("k8s.ngrok.com/traffic-policy", "oauth"),
+    ("k8s.ngrok.com/modules", "oauth"),
+    ("bunkerweb.io/USE_AUTH_BASIC", "yes"),
+    ("haproxy-ingress.github.io/auth-tls-verify-client", "on"),
+    ("traefik.ingress.kubernetes.io/auth-tls-secret", "ca"),
     (MIDDLEWARES, "sso@file"),
     ("traefik.ingress.kubernetes.io/whitelist-source-range", "10.0.0.0/8"),
     ("haproxy.org/allow-list", ""),
@@ -99,7 +106,6 @@ fn in_place_of_nginx_an_ingress_only_warns() {
 #[test]
 fn tuning_does_not_refuse() {
     for case @ (name, value) in [
-        (MIDDLEWARES, ""),
         (
             "traefik.ingress.kubernetes.io/router.entrypoints",
             "websecure",
@@ -284,4 +290,81 @@ async fn a_running_proxy_follows_a_middleware() {
             .await;
         eventually("the status", async || proxy.get("/").await.status == status).await;
     }
+}
+
+#[test]
+fn only_a_limit_on_rates_or_sizes_is_taken_for_tuning() {
+    let judged = |name, value| judge(&[annotated(ingress(), name, value), app()], &[]);
+    for name in [
+        "gunwale.dev/limit-source-range",
+        "gunwale.dev/limit-to-cidrs",
+        "gunwale.dev/mfa",
+        "gunwale.dev/spiffe-id",
+        "gunwale.dev/only-from",
+        "nginx.ingress.kubernetes.io/limit-source-range",
+    ] {
+        judged(name, "10.0.0.0/8").is("refused", name);
+    }
+    for name in [
+        "haproxy.org/rate-limit-whitelist",
+        "haproxy.org/auth-realm",
+        "haproxy-ingress.github.io/limit-whitelist",
+        "alb.ingress.kubernetes.io/auth-session-timeout",
+        "konghq.com/client-cert",
+    ] {
+        judged(name, "1").is("served", name);
+    }
+    for name in [MIDDLEWARES, "konghq.com/plugins"] {
+        judged(name, "").is("degraded", name).says("is empty");
+    }
+}
+
+#[test]
+fn the_default_tls_option_counts_in_any_namespace() {
+    let spec = json!({"spec": {"clientAuth": {"clientAuthType": "RequireAndVerifyClientCert"}}});
+    for written in ["default", "default@kubernetescrd"] {
+        let route = annotated(
+            ingress(),
+            "traefik.ingress.kubernetes.io/router.tls.options",
+            written,
+        );
+        judge(&[route.clone(), app()], &[]).is("served", written);
+        for name in ["default/default", "traefik/default"] {
+            let option = object("traefik.io/v1alpha1", "TLSOption", name, spec.clone());
+            judge(&[route.clone(), app(), option], &[]).is("refused", name);
+        }
+    }
+}
+
+#[test]
+fn advice_says_what_removing_an_access_control_would_open() {
+    let with = |all: &[(&str, &str)]| {
+        all.iter().fold(ingress(), |route, (name, value)| {
+            annotated(route, &format!("nginx.ingress.kubernetes.io/{name}"), value)
+        })
+    };
+    for (annotations, advice) in [
+        (
+            &[
+                ("ssl-passthrough", "true"),
+                ("auth-url", "http://app.default.svc/"),
+            ][..],
+            "only once the backend does it",
+        ),
+        (
+            &[("auth-tls-verify-client", "on")],
+            "meant to need no certificate",
+        ),
+        (
+            &[("backend-protocol", "HTTPS"), ("proxy-ssl-verify", "on")],
+            "meant to go unverified",
+        ),
+        (&[("auth-secret", "users")], "meant to need no password"),
+    ] {
+        judge(&[with(annotations), app()], &[]).says(advice);
+    }
+    let mut older = ingress();
+    older["metadata"]["name"] = "older".into();
+    let protected = with(&[("allowlist-source-range", "10.0.0.0/8")]);
+    judge(&[older, protected, app()], &[]).says("so the path is open");
 }
