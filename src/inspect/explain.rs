@@ -397,6 +397,7 @@ fn why_it_lost(miss: &Miss) -> String {
         Loss::Hidden(host) => {
             format!("it matches, but requests for {host} never go on to a less specific host")
         }
+        Loss::NotAllowed => "it matches, but the host is not shared with its namespace".into(),
         Loss::TooDeep => "its wildcard stands for only one label".into(),
         Loss::OtherHost => "it would match, but its host is spelt differently".into(),
         Loss::OtherPath(_) => "its path does not match".into(),

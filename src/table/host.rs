@@ -100,7 +100,8 @@ impl CompiledHost {
             .routes
             .iter()
             .filter(|route| owned.allows_fallback(route));
-        allowed.find(|route| route.matches_path(request.path) && route.conditions_hold(request))
+        let path = RequestPath::new(request.path);
+        allowed.find(|route| route.matches(&path) && route.conditions_hold(request))
     }
 
     pub(super) fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {

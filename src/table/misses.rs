@@ -30,6 +30,8 @@ pub enum Loss {
     LessSpecific,
     /// It matches, but this more specific host keeps its misses.
     Hidden(HostPattern),
+    /// It matches, but the request's host does not allow its namespace.
+    NotAllowed,
     /// It would match if its wildcard went deeper.
     TooDeep,
     /// It would match on a host that is spelt almost the same.
@@ -65,7 +67,7 @@ impl Table {
                             own.falls_through && !own.allows_fallback(route)
                         }) =>
                     {
-                        Loss::Hidden(exact.clone())
+                        Loss::NotAllowed
                     }
                     (None, _) if winners_host.is_some() => Loss::LessSpecific,
                     (None, keeper) => keeper.clone().map_or(Loss::Outranked, Loss::Hidden),
@@ -133,7 +135,11 @@ impl Loss {
         let (class, common) = match self {
             Self::Unmet(_) => (0, 0),
             Self::Case | Self::FinalSlash | Self::PartOfSegment | Self::Longer => (1, 0),
-            Self::Outranked | Self::LessSpecific | Self::Hidden(_) | Self::TooDeep => (2, 0),
+            Self::Outranked
+            | Self::LessSpecific
+            | Self::Hidden(_)
+            | Self::NotAllowed
+            | Self::TooDeep => (2, 0),
             Self::OtherPath(common) => (3, *common),
             Self::OtherHost => (4, 0),
         };
