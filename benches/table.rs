@@ -64,7 +64,7 @@ fn rule(prefix: &str, serial: usize) -> Arc<Rule> {
             service: service_port(serial % 1000),
             protocol: Protocol::Http1,
         }),
-        tuning: None,
+        forward_options: None,
         origin: Origin {
             kind: "Ingress",
             namespace: "default".into(),

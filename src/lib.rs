@@ -4,19 +4,19 @@
 mod admin;
 #[doc(hidden)]
 pub mod api;
+mod catch_panic;
 #[doc(hidden)]
 pub mod cli;
-mod contain;
 #[doc(hidden)]
 pub mod control;
-mod discretion;
+mod http_client;
 mod inject;
 mod inspect;
 #[doc(hidden)]
 pub mod model;
-mod outcall;
 #[doc(hidden)]
 pub mod proxy;
+mod redact;
 #[doc(hidden)]
 pub mod source;
 #[doc(hidden)]

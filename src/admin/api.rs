@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{Admin, Stage, assets, text, typed};
 use crate::api::Quoted;
 use crate::inspect::lists::Window;
-use crate::inspect::{Inquiry, Survey};
+use crate::inspect::{ExplainQuery, Inspector};
 use crate::model::Networks;
 use crate::telemetry::{BUCKET_MICROS, ControlState};
 
@@ -83,7 +83,7 @@ fn data(path: &str, query: &str, admin: &Admin) -> Result<Option<Value>, String>
         "/api/explain" if admin.stage() == Stage::Starting => {
             return Err("the proxy has yet to load its routes".into());
         }
-        "/api/explain" => json!(survey.explain(&Inquiry::from_query(query)?)?),
+        "/api/explain" => json!(survey.explain(&ExplainQuery::from_query(query)?)?),
         "/api/page/overview" => overview(admin, &survey),
         "/api/page/routes" => survey.routes(&window(query)?),
         "/api/page/problems" => survey.problems(&window(query)?),
@@ -133,7 +133,7 @@ fn status(state: &ControlState) -> Value {
     json!({"objects": Value::from_iter(objects)})
 }
 
-fn overview(admin: &Admin, survey: &Survey) -> Value {
+fn overview(admin: &Admin, survey: &Inspector) -> Value {
     let (control, totals) = (&admin.metrics.control, admin.metrics.totals());
     let open = admin
         .metrics

@@ -4,8 +4,8 @@
 mod api;
 mod assets;
 mod envoy;
-mod pulse;
 mod reserve;
+mod watchdog;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -26,14 +26,14 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 
 use crate::control::SharedReports;
-use crate::inspect::Survey;
+use crate::inspect::Inspector;
 use crate::model::Networks;
 use crate::proxy::Listening;
 use crate::telemetry::Metrics;
 use crate::wire::proxy_protocol;
 pub(crate) use envoy::{DrainOrder, EnvoyPaths};
-use pulse::Pulse;
 use reserve::{ReservedListener, is_exhaustion};
+use watchdog::Watchdog;
 
 const MAX_CONNECTIONS: usize = 256;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,7 +51,7 @@ pub(crate) enum Stage {
 pub(crate) struct Admin {
     stage: watch::Sender<Stage>,
     metrics: Arc<Metrics>,
-    pulse: Pulse,
+    watchdog: Watchdog,
     listeners: watch::Receiver<Arc<[Listening]>>,
     reports: SharedReports,
     peers: Peers,
@@ -77,7 +77,7 @@ impl Admin {
         Arc::new(Self {
             stage: watch::Sender::new(Stage::Starting),
             metrics,
-            pulse: Pulse::default(),
+            watchdog: Watchdog::default(),
             listeners,
             reports,
             peers,
@@ -90,8 +90,8 @@ impl Admin {
         *self.stage.borrow()
     }
 
-    fn survey(&self) -> Survey {
-        Survey {
+    fn survey(&self) -> Inspector {
+        Inspector {
             listeners: self.listeners.borrow().clone(),
             reports: self.reports.clone(),
         }
@@ -127,7 +127,7 @@ impl Admin {
 
     async fn serve(self: Arc<Self>, listener: Arc<ReservedListener>) {
         let admin = self.clone();
-        tokio::spawn(async move { admin.pulse.watch(&admin.metrics.workers).await });
+        tokio::spawn(async move { admin.watchdog.watch(&admin.metrics.workers).await });
         let mut open = VecDeque::<JoinHandle<_>>::new();
         loop {
             let (socket, peer) = match poll_fn(|cx| listener.poll_accept(cx)).await {
@@ -220,7 +220,7 @@ impl Admin {
         let stage = self.stage();
         match path {
             // Workers end one by one as we drain.
-            "/healthz" if stage == Stage::Ready && !self.pulse.is_healthy() => {
+            "/healthz" if stage == Stage::Ready && !self.watchdog.is_healthy() => {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
             }
             "/healthz" => text(StatusCode::OK, "ok\n"),

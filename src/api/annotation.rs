@@ -72,7 +72,7 @@ impl Annotation {
     }
 
     /// For an object that takes no guards, where one would otherwise be lost without a word.
-    pub(super) fn forbid_guards(annotations: &Field<'_>) {
+    pub(super) fn forbid_access_controls(annotations: &Field<'_>) {
         for (name, field) in annotations.entries() {
             let asks = match name.strip_prefix("gunwale.dev/") {
                 Some(own) => **name != *Self::HANDLED_ELSEWHERE && Protection::could_be_named(own),
@@ -105,7 +105,7 @@ impl Annotation {
     }
 
     /// Of a name without its prefix.
-    pub fn sounds_like_guard(name: &str) -> bool {
+    pub fn looks_like_access_control(name: &str) -> bool {
         let bare = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
         GUARD_STEMS.iter().any(|stem| bare.contains(stem))
     }

@@ -10,7 +10,7 @@ use crate::model::Name;
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: Name,
-    pub status: Truth,
+    pub status: ConditionStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -21,7 +21,7 @@ pub struct Condition {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub enum Truth {
+pub enum ConditionStatus {
     True,
     False,
     Unknown,
@@ -29,14 +29,14 @@ pub enum Truth {
 
 /// A condition's content, apart from its type and time.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Assessment {
-    pub truth: Truth,
+pub struct ConditionResult {
+    pub truth: ConditionStatus,
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Assessment {
-    pub fn new(truth: Truth, reason: &'static str, message: impl Into<String>) -> Self {
+impl ConditionResult {
+    pub fn new(truth: ConditionStatus, reason: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
         Self {
             truth,
@@ -67,9 +67,9 @@ impl Condition {
         Some(Self {
             kind: condition.get("type").name()?,
             status: match &*condition.get("status").name()? {
-                "True" => Truth::True,
-                "False" => Truth::False,
-                _ => Truth::Unknown,
+                "True" => ConditionStatus::True,
+                "False" => ConditionStatus::False,
+                _ => ConditionStatus::Unknown,
             },
             reason: condition.get("reason").name(),
             message: condition.get("message").name(),

@@ -144,7 +144,7 @@ pub struct Quoted<'a>(pub &'a str);
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAX_CHARS: usize = 120;
-        let text = crate::discretion::without_parameters(self.0);
+        let text = crate::redact::without_parameters(self.0);
         match text.char_indices().nth(MAX_CHARS) {
             Some((end, _)) => write!(f, "{:?}...", &text[..end]),
             None => write!(f, "{text:?}"),

@@ -8,8 +8,8 @@ mod endpoint_slice;
 mod field;
 mod finding;
 pub mod foreign;
-pub mod front;
 pub mod gateway;
+pub mod gateway_service;
 mod ingress;
 mod kind;
 pub mod knative;
@@ -27,7 +27,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use annotation::{Annotation, Time};
-pub use condition::{Assessment, Condition, Truth, whole_seconds};
+pub use condition::{Condition, ConditionResult, ConditionStatus, whole_seconds};
 pub use endpoint_slice::{Endpoint, EndpointSlice, SlicePort, Topology};
 pub use field::Flag;
 pub use finding::{Finding, Quoted, Severity, Verdict};
@@ -45,7 +45,7 @@ pub use service::{Revision, Service, ServicePort, Transport};
 pub use traffic_route::TrafficRoute;
 pub use workload::Workload;
 
-use crate::contain::contain;
+use crate::catch_panic::catch_panic;
 use crate::model::Name;
 use field::{Field, Problems};
 
@@ -82,7 +82,7 @@ impl Object {
         let problems = RefCell::new(Problems::new(location.is_some()));
         let root = Field::root(node, &problems);
         let meta = Meta::decode(kind, &root, location);
-        contain("reading", &meta.key, || {
+        catch_panic("reading", &meta.key, || {
             Self::decode_body(meta.clone(), &root)
         })
         .unwrap_or_else(|| {

@@ -16,7 +16,7 @@ pub struct Secret {
     /// `tls.key`; empty if there is none.
     pub key: Box<[u8]>,
     /// `ca.crt`; empty if there is none.
-    pub authorities: Box<[u8]>,
+    pub cas: Box<[u8]>,
     /// The others.
     pub entries: Box<[Entry]>,
 }
@@ -43,7 +43,7 @@ impl Secret {
             meta,
             certificate: Box::default(),
             key: Box::default(),
-            authorities: Box::default(),
+            cas: Box::default(),
             entries: Box::default(),
         }
     }
@@ -77,14 +77,14 @@ impl Secret {
                     });
             return Self {
                 entries: entries.collect(),
-                authorities: text.as_bytes().into(),
+                cas: text.as_bytes().into(),
                 ..Self::empty(meta.finish(root))
             };
         }
         Self {
             certificate: entry(root, "tls.crt").unwrap_or_default(),
             key: entry(root, "tls.key").unwrap_or_default(),
-            authorities: entry(root, "ca.crt").unwrap_or_default(),
+            cas: entry(root, "ca.crt").unwrap_or_default(),
             // A fault in one of these must not cost a host its certificate.
             entries: root.quietly(other_entries),
             meta: meta.finish(root),

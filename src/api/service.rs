@@ -1,7 +1,7 @@
 use std::net::IpAddr;
 
 use super::foreign::is_foreign_annotation;
-use super::front::Front;
+use super::gateway_service::GatewayService;
 use super::{Annotation, Field, Flag, Meta};
 use crate::model::Name;
 
@@ -27,7 +27,7 @@ pub struct Service {
     pub revision: Option<Box<Revision>>,
     /// The uid of the TrafficRoute of the same name, if that owns it.
     pub route_owner: Option<Name>,
-    pub front: Option<Box<Front>>,
+    pub front: Option<Box<GatewayService>>,
 }
 
 /// What its labels say of it as one version of an application.
@@ -113,7 +113,7 @@ impl Service {
         let address = |field: &Field<'_>| field.name()?.parse().ok();
         Self {
             route_owner,
-            front: root.quietly(Front::decode).map(Box::new),
+            front: root.quietly(GatewayService::decode).map(Box::new),
             is_egress: metadata
                 .get("labels")
                 .get("gunwale.dev/egress")

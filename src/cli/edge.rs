@@ -63,7 +63,7 @@ impl EdgeArgs {
     }
 
     /// For a proxy that is only imagined, on the usual ports.
-    pub(super) fn imagine(self) -> (Options, Vec<Listener>) {
+    pub(super) fn assume_controller(self) -> (Options, Vec<Listener>) {
         let usual = [8080, 8443].map(|port| SocketAddr::from(([0; 4], port)));
         self.into_options(usual, WriteOptions::default())
     }

@@ -12,7 +12,7 @@ use super::sources::InputArgs;
 use super::units::duration;
 use super::{UNREADABLE_INPUT, fail};
 use crate::control::{EgressResolver, Local};
-use crate::translate::{Allowance, Role, allowance_changes, egress_listener};
+use crate::translate::{AllowedDestination, Role, allowance_changes, egress_listener};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("allowed").args(["allow", "watch_namespace", "from"]).multiple(true).required(true))]
@@ -34,7 +34,7 @@ pub(super) struct Args {
         value_name = "HOST[:PORT]",
         value_delimiter = ','
     )]
-    allow: Vec<Allowance>,
+    allow: Vec<AllowedDestination>,
 
     #[command(flatten)]
     input: InputArgs,

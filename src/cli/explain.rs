@@ -12,8 +12,8 @@ use super::edge::EdgeArgs;
 use super::output::{self, Output, OutputArg};
 use super::{FAILED, UNREADABLE_INPUT, default_limits, fail};
 use crate::control::Snapshot;
-use crate::inspect::{Explanation, Inquiry, Survey};
-use crate::outcall::Caller;
+use crate::http_client::HttpClient;
+use crate::inspect::{ExplainQuery, Explanation, Inspector};
 
 const SERVER_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_ANSWER_SIZE: usize = 32 << 20;
@@ -85,7 +85,7 @@ pub(super) fn run(args: Args) -> ExitCode {
 }
 
 fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
-    let inquiry = Inquiry {
+    let inquiry = ExplainQuery {
         url: args.url,
         method: args.method,
         headers: args.header,
@@ -99,11 +99,11 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
     if let Some(server) = args.server {
         return Ok(runtime.block_on(ask(server.trim(), &inquiry))?);
     }
-    let (options, listeners) = args.edge.imagine();
+    let (options, listeners) = args.edge.assume_controller();
     let reads_gateways = options.serving.gateways.is_some();
     let snapshot = runtime.block_on(Snapshot::take(options))?;
     let mut explanation =
-        Survey::offline(snapshot, listeners, &default_limits())?.explain(&inquiry)?;
+        Inspector::offline(snapshot, listeners, &default_limits())?.explain(&inquiry)?;
     if !reads_gateways {
         explanation.note_if_unmatched(
             "Gateway API was not read. If the proxy serves it, give --gateway-api.",
@@ -112,7 +112,7 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
     Ok(explanation)
 }
 
-async fn ask(server: &str, inquiry: &Inquiry) -> Result<Explanation, String> {
+async fn ask(server: &str, inquiry: &ExplainQuery) -> Result<Explanation, String> {
     let scheme = if server.contains("://") {
         ""
     } else {
@@ -137,15 +137,16 @@ async fn ask(server: &str, inquiry: &Inquiry) -> Result<Explanation, String> {
     let request = Request::get(url)
         .body(Bytes::new())
         .map_err(|_| "the request is too long to put to a server")?;
-    let caller = Caller::of(&base);
-    let reply = tokio::time::timeout(SERVER_TIMEOUT, caller.call(request, MAX_ANSWER_SIZE)).await;
-    let reply = reply
+    let caller = HttpClient::of(&base);
+    let response =
+        tokio::time::timeout(SERVER_TIMEOUT, caller.call(request, MAX_ANSWER_SIZE)).await;
+    let response = response
         .unwrap_or_else(|_| Err("it timed out".into()))
         .map_err(|cause| format!("cannot ask {base}: {cause}"))?;
-    let said = String::from_utf8_lossy(&reply.body[..reply.body.len().min(1000)])
+    let said = String::from_utf8_lossy(&response.body[..response.body.len().min(1000)])
         .replace(char::is_control, " ");
-    match reply.status {
-        StatusCode::OK if let Ok(explanation) = serde_json::from_slice(&reply.body) => {
+    match response.status {
+        StatusCode::OK if let Ok(explanation) = serde_json::from_slice(&response.body) => {
             Ok(explanation)
         }
         StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN => Err(said.trim().to_owned()),

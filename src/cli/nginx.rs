@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use super::units::switch;
 use crate::api::{Kind, ObjectKey};
 use crate::control::{Options, read_file};
-use crate::model::{Authorities, Name};
+use crate::model::{CaBundle, Name};
 use crate::source::cluster::{NamespacedName, parse_name};
 use crate::telemetry::Controller;
-use crate::translate::{Compat, read_authorities};
+use crate::translate::{Compat, read_ca_bundle};
 
 const METRICS_PORT: u16 = 10254;
 
@@ -31,8 +31,8 @@ pub(super) struct NginxArgs {
     allow_snippets: bool,
 
     /// The authorities for auth servers' and mirrors' certificates, in PEM [default: the system's]
-    #[arg(long, env = "GUNWALE_AUTH_CA", value_name = "FILE", value_parser = authorities)]
-    auth_ca: Option<Authorities>,
+    #[arg(long, env = "GUNWALE_AUTH_CA", value_name = "FILE", value_parser = cas)]
+    auth_ca: Option<CaBundle>,
 
     /// The controller's ConfigMap
     #[arg(
@@ -152,8 +152,8 @@ impl NginxArgs {
 
     pub(super) fn apply(self, options: &mut Options) {
         let serving = &mut options.serving;
-        (serving.allows_snippets, serving.auth_authorities) = (self.allow_snippets, self.auth_ca);
-        serving.system_authorities = system_authorities;
+        (serving.allows_snippets, serving.auth_cas) = (self.allow_snippets, self.auth_ca);
+        serving.system_ca_bundle = system_ca_bundle;
         let config_map = |name: Option<NamespacedName>| -> Option<ObjectKey> {
             Some(name?.key(Kind::ConfigMap))
         };
@@ -216,14 +216,14 @@ impl RunningArgs {
     }
 }
 
-fn authorities(path: &str) -> Result<Authorities, String> {
-    read_authorities(&read_file(path.as_ref())?)
+fn cas(path: &str) -> Result<CaBundle, String> {
+    read_ca_bundle(&read_file(path.as_ref())?)
         .ok_or_else(|| "it has no usable PEM certificate".to_owned())
 }
 
 /// Read once, when something first asks for them.
-fn system_authorities() -> Option<Authorities> {
-    static FOUND: LazyLock<Authorities> = LazyLock::new(|| {
+fn system_ca_bundle() -> Option<CaBundle> {
+    static FOUND: LazyLock<CaBundle> = LazyLock::new(|| {
         let found = rustls_native_certs::load_native_certs().certs;
         found.iter().map(|der| der.to_vec()).collect()
     });

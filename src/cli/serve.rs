@@ -283,7 +283,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
     };
     let obeying = async {
         if let Some(drains) = plan.drains {
-            drains.obey(&proxy).await;
+            drains.follow_drain_requests(&proxy).await;
         }
     };
     let sources = async {

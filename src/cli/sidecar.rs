@@ -17,7 +17,7 @@ use super::units::{duration, switch};
 use crate::control::{Input, Local};
 use crate::model::Name;
 use crate::translate::{
-    Credentials, Inbound, Inbounds, Materials, OutboundOptions, Role, outbound_listener,
+    Credentials, Inbound, Inbounds, OutboundOptions, Role, StaticInputs, outbound_listener,
 };
 
 const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -114,23 +114,18 @@ pub(super) fn run(args: Args) -> ExitCode {
     // An app that has closed its ports may still be calling out for the requests that it has.
     let usual_delay = Duration::from_secs(if control.is_some() { 5 } else { 0 });
     let outlives = inbounds.ports.iter().map(|port| port.app).collect();
-    let blueprint = move |materials: &mut Materials| {
+    let static_config = move |inputs: &mut StaticInputs| {
         if let Some((ca, [chain, key])) = args.outbound_ca.as_ref().zip(inbounds.pair.as_ref()) {
-            let found = materials
-                .pair_in(chain, key)
-                .zip(materials.authorities_in(ca));
-            let found = found.map(|(certificate, authorities)| Credentials {
-                certificate,
-                authorities,
-            });
+            let found = inputs.pair_in(chain, key).zip(inputs.ca_bundle_in(ca));
+            let found = found.map(|(certificate, cas)| Credentials { certificate, cas });
             credentials.send_if_modified(|known| std::mem::replace(known, found) != *known);
         }
-        inbounds.changes(materials)
+        inbounds.changes(inputs)
     };
     let plan = Plan {
         admin: Some(args.admin),
         control,
-        local: Some(Local::new(Box::new(blueprint))),
+        local: Some(Local::new(Box::new(static_config))),
         max_service_requests: args.backends.max_service_requests,
         zone_spill_requests: args.backends.zone_spill_requests,
         outlives,

@@ -19,7 +19,7 @@ struct State {
 }
 
 /// Errors that there are already do not count, or a refused Ingress could not be mended in steps.
-pub struct Forecast {
+pub struct AdmissionResult {
     /// The object's own, and those that it would cause others.
     pub new_errors: Vec<(ObjectKey, Finding)>,
     pub warnings: Vec<Finding>,
@@ -70,11 +70,11 @@ impl Admission {
         self.state().store.is_synced()
     }
 
-    pub fn forecast(&self, object: Object) -> Forecast {
+    pub fn forecast(&self, object: Object) -> AdmissionResult {
         let (state, key, now) = (&mut *self.state(), object.key().clone(), Timestamp::now());
         let stored = state.store.get(&key).cloned();
         let reports = state.translator.dry_run(object, stored, now).reports;
-        let mut forecast = Forecast {
+        let mut forecast = AdmissionResult {
             new_errors: Vec::new(),
             warnings: Vec::new(),
         };

@@ -9,47 +9,47 @@ use futures_util::future::LocalBoxFuture;
 
 use super::options::own_port;
 use super::{Error, read_file};
-use crate::model::Authorities;
+use crate::model::CaBundle;
 use crate::source::dns::Dns;
-use crate::translate::{Allowance, EgressGuard, Guard, read_authorities};
+use crate::translate::{AddressFilter, AllowedDestination, EgressFilter, read_ca_bundle};
 use crate::upstream::{Resolver, Unresolved};
 
 const LITERAL_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct EgressResolver {
     dns: Dns,
-    guard: EgressGuard,
-    authorities: Authorities,
+    guard: EgressFilter,
+    cas: CaBundle,
 }
 
 impl EgressResolver {
     /// The system's authorities are trusted, and those in `ca`.
     pub fn new(
-        allowances: Vec<Allowance>,
+        allowances: Vec<AllowedDestination>,
         [http, admin]: [SocketAddr; 2],
         dns_servers: &[SocketAddr],
         ca: Option<&Path>,
     ) -> Result<Self, Error> {
         let system = rustls_native_certs::load_native_certs().certs;
-        let mut authorities: Vec<_> = system.iter().map(|der| der.to_vec()).collect();
+        let mut cas: Vec<_> = system.iter().map(|der| der.to_vec()).collect();
         if let Some(path) = ca {
-            let read = read_authorities(&read_file(path).map_err(Error::Authorities)?);
+            let read = read_ca_bundle(&read_file(path).map_err(Error::CaBundle)?);
             let read = read.ok_or_else(|| {
-                Error::Authorities(format!("{} has no usable PEM certificate", path.display()))
+                Error::CaBundle(format!("{} has no usable PEM certificate", path.display()))
             })?;
-            authorities.extend_from_slice(&read);
+            cas.extend_from_slice(&read);
         }
-        if authorities.is_empty() {
+        if cas.is_empty() {
             tracing::warn!("no authority is trusted, so only CONNECT can reach HTTPS; give --ca");
         }
-        let guard = Guard {
+        let guard = AddressFilter {
             admin: Some(own_port(admin)),
             internal: Some(own_port(http)),
         };
         Ok(Self {
             dns: Dns::new(dns_servers).map_err(|error| Error::Dns(error.to_string()))?,
-            guard: EgressGuard { allowances, guard },
-            authorities: authorities.into(),
+            guard: EgressFilter { allowances, guard },
+            cas: cas.into(),
         })
     }
 }
@@ -80,7 +80,7 @@ impl Resolver for EgressResolver {
         resolving.boxed_local()
     }
 
-    fn authorities(&self) -> Authorities {
-        self.authorities.clone()
+    fn cas(&self) -> CaBundle {
+        self.cas.clone()
     }
 }

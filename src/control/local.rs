@@ -1,4 +1,4 @@
-//! Runs a [`Blueprint`]: fetches the files and names that it asks for, and follows them.
+//! Runs a [`StaticConfig`]: fetches the files and names that it asks for, and follows them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::model::{Change, Name};
 use crate::telemetry::ControlState;
-use crate::translate::{Blueprint, Content, Materials, Wanted};
+use crate::translate::{Content, StaticConfig, StaticDependencies, StaticInputs};
 
 /// Polling sees every way of replacing a file, the kubelet's too, and these are few and small.
 const FILE_INTERVAL: Duration = Duration::from_millis(500);
@@ -26,32 +26,32 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ROUNDS: usize = 8;
 
 pub struct Local {
-    blueprint: Blueprint,
-    materials: Materials,
+    static_config: StaticConfig,
+    inputs: StaticInputs,
 }
 
 impl Local {
-    pub fn new(blueprint: Blueprint) -> Self {
+    pub fn new(static_config: StaticConfig) -> Self {
         Self {
-            blueprint,
-            materials: Materials::default(),
+            static_config,
+            inputs: StaticInputs::default(),
         }
     }
 
     /// What would keep it from being ready now. No name is resolved.
     pub fn lacks(&mut self) -> &BTreeSet<String> {
         self.build();
-        &self.materials.wanted.lacks
+        &self.inputs.wanted.lacks
     }
 
     /// Publishes the model, and again after each change, with whether nothing is lacking.
     pub async fn run(mut self, mut publish: impl FnMut(Vec<Change>, bool), state: &ControlState) {
         self.build();
         self.resolve(state).await;
-        let (mut logged, mut resolved) = (Wanted::default(), Instant::now());
+        let (mut logged, mut resolved) = (StaticDependencies::default(), Instant::now());
         loop {
             let changes = self.build();
-            let wanted = &self.materials.wanted;
+            let wanted = &self.inputs.wanted;
             for fault in wanted.lacks.difference(&logged.lacks) {
                 tracing::warn!("waiting, unready: {fault}");
             }
@@ -76,18 +76,18 @@ impl Local {
     }
 
     fn build(&mut self) -> Vec<Change> {
-        let (materials, mut changes) = (&mut self.materials, Vec::new());
+        let (inputs, mut changes) = (&mut self.inputs, Vec::new());
         for _ in 0..MAX_ROUNDS {
-            materials.wanted = Wanted::default();
-            changes = (self.blueprint)(materials);
-            materials
+            inputs.wanted = StaticDependencies::default();
+            changes = (self.static_config)(inputs);
+            inputs
                 .files
-                .retain(|path, _| materials.wanted.files.contains(path));
-            if materials.files.len() == materials.wanted.files.len() {
+                .retain(|path, _| inputs.wanted.files.contains(path));
+            if inputs.files.len() == inputs.wanted.files.len() {
                 break;
             }
-            for path in &materials.wanted.files {
-                materials
+            for path in &inputs.wanted.files {
+                inputs
                     .files
                     .entry(path.clone())
                     .or_insert_with(|| read_file(path));
@@ -97,7 +97,7 @@ impl Local {
     }
 
     async fn read_again(&mut self) -> bool {
-        let paths = &self.materials.wanted.files;
+        let paths = &self.inputs.wanted.files;
         let read_all = || -> BTreeMap<PathBuf, Content> {
             paths
                 .iter()
@@ -105,23 +105,23 @@ impl Local {
                 .collect()
         };
         let files = read_all();
-        if files == self.materials.files {
+        if files == self.inputs.files {
             return false;
         }
         sleep(STILLNESS).await;
         let is_still = files == read_all();
         if is_still {
-            self.materials.files = files;
+            self.inputs.files = files;
         }
         is_still
     }
 
     /// A name that stops resolving keeps its addresses, since the system does not say why it did.
     async fn resolve(&mut self, state: &ControlState) -> bool {
-        let names = &self.materials.wanted.names;
+        let names = &self.inputs.wanted.names;
         let mut has_changed = false;
         for (name, found) in names.iter().zip(join_all(names.iter().map(look_up)).await) {
-            let known = self.materials.addresses.get(name);
+            let known = self.inputs.addresses.get(name);
             if found.is_empty() {
                 state.failed_lookups.fetch_add(1, Relaxed);
             }
@@ -129,7 +129,7 @@ impl Local {
                 tracing::warn!("cannot resolve {name}, retrying");
             }
             if known.is_none_or(|known| !found.is_empty() && *known != found) {
-                self.materials.addresses.insert(name.clone(), found);
+                self.inputs.addresses.insert(name.clone(), found);
                 has_changed = true;
             }
         }

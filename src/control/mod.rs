@@ -2,11 +2,11 @@
 
 mod admission;
 mod egress;
-mod judge;
 mod local;
 mod options;
 mod reconciler;
 mod reports;
+mod rollout_analysis;
 mod snapshot;
 mod tenants;
 
@@ -34,8 +34,8 @@ use crate::source::files::{self, FileErrors, Files};
 use crate::source::{self, Feedback, Update};
 use crate::telemetry::{ControlState, Metrics};
 use crate::translate::{self, Credentials, Mode};
-use judge::Judge;
 use reconciler::Reconciler;
+use rollout_analysis::RolloutAnalyser;
 
 /// Timers do not notice the wall clock being set, so a long wait is taken in pieces.
 const MAX_SLEEP: Duration = Duration::from_secs(600);
@@ -67,7 +67,7 @@ pub enum Error {
     #[error("--gateway-api needs --gateway-service or --publish-service")]
     GatewayService,
     #[error("--ca: {0}")]
-    Authorities(String),
+    CaBundle(String),
 }
 
 pub struct Control {
@@ -165,7 +165,13 @@ impl Control {
             resolving,
             self.source
                 .run(sender.clone(), &feedback, state.clone(), shutdown),
-            reconcile(reconciler, Judge::new(metrics), updates, publish, &state)
+            reconcile(
+                reconciler,
+                RolloutAnalyser::new(metrics),
+                updates,
+                publish,
+                &state
+            )
         );
     }
 }
@@ -218,7 +224,7 @@ impl Source {
 
 async fn reconcile(
     mut reconciler: Reconciler,
-    mut judge: Judge,
+    mut judge: RolloutAnalyser,
     mut updates: mpsc::Receiver<Update>,
     mut publish: impl FnMut(Vec<Change>) -> Unbound,
     state: &ControlState,
@@ -235,7 +241,7 @@ async fn reconcile(
             sleep.min(BIND_INTERVAL)
         };
         let wake = judge
-            .next_sitting()
+            .next_analysis()
             .into_iter()
             .fold(Instant::now() + sleep, Instant::min);
         // Takes all that is queued, so that a burst is translated once.
@@ -245,11 +251,11 @@ async fn reconcile(
             return std::future::pending().await;
         }
         let (start, now) = (Instant::now(), Timestamp::now());
-        for (trial, cause) in judge.sit(start) {
+        for (trial, cause) in judge.analyse(start) {
             reconciler.translator.abort(&trial, cause, now);
         }
         let changes = reconciler.step(queued.drain(..), now);
-        judge.follow(reconciler.translator.trials(), start);
+        judge.follow(reconciler.translator.canary_revisions(), start);
         if !changes.is_empty() || !unbound.is_empty() {
             let found = publish(changes);
             if found != unbound {

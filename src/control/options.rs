@@ -10,7 +10,7 @@ use crate::model::Name;
 use crate::source::cluster::{self, NamespacedName};
 use crate::source::files;
 use crate::translate::{
-    self, Compat, Credentials, Guard, Mode, OwnPort, Role, Serving, ZoneOptions,
+    self, AddressFilter, Compat, Credentials, Mode, OwnPort, Role, Serving, ZoneOptions,
 };
 
 #[derive(Clone, Debug)]
@@ -113,8 +113,8 @@ impl Options {
         .into_iter()
         .flatten();
         let compat = serving.compat.as_ref();
-        let fronts = serving.gateways.as_ref().and_then(|gateways| {
-            Some(cluster::Fronts {
+        let gateway_services = serving.gateways.as_ref().and_then(|gateways| {
+            Some(cluster::GatewayServiceOptions {
                 pattern: gateways.service.as_ref()?.into(),
                 service_type: if gateways.has_load_balancers {
                     "LoadBalancer"
@@ -124,7 +124,7 @@ impl Options {
             })
         });
         cluster::Options {
-            fronts,
+            gateway_services,
             fetched: fetched
                 .filter(|_| serving.role.is_edge() && !self.reads_only_routes)
                 .collect(),
@@ -162,7 +162,7 @@ impl Options {
         let [admin, internal] = [self.admin, self.internal].map(|address| address.map(own_port));
         translate::Options {
             mode: match self.input {
-                Input::Cluster { .. } => Mode::Cluster(Guard { admin, internal }),
+                Input::Cluster { .. } => Mode::Cluster(AddressFilter { admin, internal }),
                 Input::Files(_) | Input::Text(_) => mode_for_files,
             },
             classes: self.classes.clone(),

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::reports::Reports;
 use crate::api::{Kind, ObjectKey, Verdict};
 use crate::model::{Change, Name};
-use crate::source::{Feedback, Mailbox, Outcome, Standing, Store, Update};
+use crate::source::{Feedback, IngressStatus, Mailbox, Outcome, Store, Update};
 use crate::telemetry::ControlState;
 use crate::translate::{self, Credentials, Place, Report, Translator};
 
@@ -82,9 +82,9 @@ impl Reconciler {
         }
         if let Some(feedback) = &self.feedback {
             translation
-                .fronts
+                .gateway_services
                 .into_iter()
-                .for_each(|(key, order)| feedback.fronts.post(key, order));
+                .for_each(|(key, order)| feedback.gateway_services.post(key, order));
             for (host, update) in translation.owners {
                 feedback.owners.post(host, update);
             }
@@ -190,7 +190,7 @@ impl Reconciler {
         let Some(feedback) = self.feedback.as_ref().filter(|_| is_route) else {
             return;
         };
-        let standing = self.store.get(key).map(|object| Standing {
+        let standing = self.store.get(key).map(|object| IngressStatus {
             object: object.clone(),
             is_ours: report.is_some(),
             findings: report.map_or(&[][..], |report| &report.findings).into(),
@@ -220,11 +220,11 @@ mod tests {
 
     use super::*;
     use crate::api::Object;
-    use crate::translate::{Guard, Mode};
+    use crate::translate::{AddressFilter, Mode};
 
     fn start() -> (Reconciler, Feedback) {
         let options = translate::Options {
-            mode: Mode::Cluster(Guard::default()),
+            mode: Mode::Cluster(AddressFilter::default()),
             classes: vec!["ours".into()],
             default_certificate: None,
             serving: Default::default(),

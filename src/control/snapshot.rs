@@ -16,7 +16,7 @@ pub struct Snapshot {
     /// Every Ingress and route of ours, and other objects that have findings.
     pub reports: BTreeMap<ObjectKey, Report>,
     /// New settings for the listeners that a process starts with, oldest first.
-    pub retuned: Vec<Listener>,
+    pub updated_listener: Vec<Listener>,
     store: Store,
     translator: Translator,
 }
@@ -72,7 +72,7 @@ impl Snapshot {
         let mut snapshot = Self {
             model: Model::default(),
             reports: BTreeMap::new(),
-            retuned: Vec::new(),
+            updated_listener: Vec::new(),
             store,
             translator: Translator::new(options.for_translator(Mode::PartialFiles)),
         };
@@ -129,8 +129,8 @@ impl Snapshot {
             .translator
             .translate(self.store.take_edits(), Timestamp::now());
         for change in &translation.changes {
-            if let Change::Retune(listener) = change {
-                self.retuned.push(Listener::clone(listener));
+            if let Change::UpdateListener(listener) = change {
+                self.updated_listener.push(Listener::clone(listener));
             }
         }
         self.model.apply(translation.changes);

@@ -137,9 +137,9 @@ fn inject_workload(object: &mut Object<'_>, options: &Options, report: &mut Repo
         return false;
     }
     let (name, is_owned) = (object.name.clone(), pod::owner(object.value).is_some());
-    let wishes =
+    let opt_ins =
         [Some(&*object.value), object.pod()].map(|part| part.map_or(Ok(None), pod::is_wanted));
-    if wishes.contains(&Ok(Some(false))) {
+    if opt_ins.contains(&Ok(Some(false))) {
         if object.pod().is_some_and(pod::has_sidecar) {
             report.warn(
                 object,
@@ -155,7 +155,7 @@ fn inject_workload(object: &mut Object<'_>, options: &Options, report: &mut Repo
         }
         _ if name.is_empty() => Err("metadata.name is missing".into()),
         None => Err("has no pod template".into()),
-        Some(pod) => match wishes.into_iter().find_map(Result::err) {
+        Some(pod) => match opt_ins.into_iter().find_map(Result::err) {
             Some(fault) => Err(fault),
             None => pod::inject(pod, &options.sidecar, &secret(&name)),
         },

@@ -6,13 +6,13 @@ use super::explanation::NearMiss;
 use super::shapes::{self, Reports};
 use crate::api::{Object, gateway};
 use crate::model::{HostPattern, Name, TableName};
-use crate::proxy::{Listening, Rehearsal};
+use crate::proxy::{DryRun, Listening};
 use crate::translate::Report;
 
 pub(super) fn unserved(
     host: &str,
     listening: &Listening,
-    rehearsal: &Rehearsal,
+    result: &DryRun,
     reports: &Reports,
 ) -> Vec<NearMiss> {
     let (table, covering) = (
@@ -23,13 +23,13 @@ pub(super) fn unserved(
         .routes()
         .filter(|(host, _)| host.as_ref().is_none_or(|host| covering.contains(host)));
     let present = BTreeSet::from_iter(rules.map(|(_, route)| &route.rule.origin));
-    let has_own_rule = matches!(rehearsal.winner, Some((Some(HostPattern::Exact(_)), _)));
+    let has_own_rule = matches!(result.winner, Some((Some(HostPattern::Exact(_)), _)));
     let is_merged =
         [TableName::public(), TableName::internal()].contains(&listening.listener().table);
 
     let why = |report: &Report| {
-        if let Some(clash) = lost_clash(report, rehearsal).filter(|_| is_merged) {
-            return Some(clash);
+        if let Some(conflict) = lost_conflict(report, result).filter(|_| is_merged) {
+            return Some(conflict);
         }
         let is_absent =
             names(&report.object, host) && !present.contains(&report.object.key().origin());
@@ -41,7 +41,7 @@ pub(super) fn unserved(
         match (is_canary(&report.object), worst) {
             _ if !is_absent => None,
             (true, _)
-                if rehearsal
+                if result
                     .winner
                     .as_ref()
                     .is_some_and(|(_, route)| route.split().is_some()) =>
@@ -71,8 +71,8 @@ pub(super) fn unserved(
     reports.values().filter_map(near_miss).collect()
 }
 
-fn lost_clash(report: &Report, rehearsal: &Rehearsal) -> Option<String> {
-    let (host, winner) = rehearsal.winner.as_ref()?;
+fn lost_conflict(report: &Report, result: &DryRun) -> Option<String> {
+    let (host, winner) = result.winner.as_ref()?;
     let finding = report.findings.iter().find(|finding| {
         finding.lost.as_deref().is_some_and(|(lost, path)| {
             Some(lost) == host.as_ref()

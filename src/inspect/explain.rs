@@ -5,39 +5,38 @@ use std::collections::BTreeSet;
 use http::HeaderName;
 
 use super::explanation::{Answer, Backend, Filter, NearMiss, Outcome, Request};
-use super::inquiry::{self, DEFAULT_CLIENT};
+use super::query::{self, DEFAULT_CLIENT};
 use super::shapes::{Certificate, Endpoints, Reports, Rule};
-use super::{ASSUMED_ENDPOINT, Explanation, Inquiry, Survey, claims, filter_words, words};
+use super::{ASSUMED_ENDPOINT, ExplainQuery, Explanation, Inspector, claims, filter_words, words};
 use crate::api::Quoted;
-use crate::discretion;
-use crate::model::{self, Action, Handling, HostPattern, ListenerProtocol};
-use crate::proxy::{Course, Ending, Listening, Rehearsal, Step};
-use crate::table::{Loss, Miss};
+use crate::model::{self, Action, HostPattern, ListenerProtocol, TlsMode};
+use crate::proxy::{DryRun, DryRunOutcome, Ending, Listening, Step};
+use crate::redact;
+use crate::table::{Miss, MissReason};
 use crate::wire::{RequestHead, http1};
 
 const MAX_NEAR_MISSES: usize = 10;
 const MAX_NAMED_LISTENERS: usize = 10;
 
-impl Survey {
+impl Inspector {
     /// The error says what is wrong with the inquiry.
-    pub(crate) fn explain(&self, inquiry: &Inquiry) -> Result<Explanation, String> {
+    pub(crate) fn explain(&self, inquiry: &ExplainQuery) -> Result<Explanation, String> {
         let request = inquiry.parse()?;
         let candidates = self.candidates(&request, inquiry.listener.as_deref())?;
         let mut all = Vec::from_iter(
             candidates
                 .into_iter()
-                .map(|one| (one, one.rehearse(&request.put_to(one)))),
+                .map(|one| (one, one.dry_run(&request.put_to(one)))),
         );
         // Nothing says which address the name leads to, so it is taken to be the likeliest.
-        all.sort_by_key(|(_, rehearsal)| {
-            let host = rehearsal.winner.as_ref().map(|(host, _)| host.as_ref());
+        all.sort_by_key(|(_, result)| {
+            let host = result.winner.as_ref().map(|(host, _)| host.as_ref());
             let rank = match host {
                 Some(Some(HostPattern::Exact(_))) => 0,
                 Some(Some(HostPattern::Wildcard(_))) => 1,
-                _ if rehearsal
-                    .misses
-                    .iter()
-                    .any(|miss| miss.loss != Loss::OtherHost && miss.host != HostPattern::Any) =>
+                _ if result.misses.iter().any(|miss| {
+                    miss.loss != MissReason::OtherHost && miss.host != HostPattern::Any
+                }) =>
                 {
                     2
                 }
@@ -46,10 +45,10 @@ impl Survey {
             };
             (rank, host.is_none())
         });
-        let (listening, rehearsal) = all.remove(0);
+        let (listening, result) = all.remove(0);
         let (host, is_for_host) = (
             request.routed_host(),
-            matches!(&rehearsal.winner, Some((Some(host), _)) if *host != HostPattern::Any),
+            matches!(&result.winner, Some((Some(host), _)) if *host != HostPattern::Any),
         );
         let is_worth_naming = |other: &&Listening| match all
             .iter()
@@ -57,29 +56,29 @@ impl Survey {
         {
             _ if other.listener().table == listening.listener().table => false,
             Some((_, theirs)) => {
-                theirs.winner.is_some() || (!is_for_host && rehearsal.winner.is_some())
+                theirs.winner.is_some() || (!is_for_host && result.winner.is_some())
             }
             None => !is_for_host && other.table().has_host(&host),
         };
         let others = names(self.listeners.iter().filter(is_worth_naming));
-        let mut teller = Teller {
+        let mut explainer = Explainer {
             listening,
             request: &request,
             reports: &self.reports.lock(),
             notes: BTreeSet::new(),
         };
         if !others.is_empty() {
-            teller.note(format!(
+            explainer.note(format!(
                 "It may be meant for another listener, which the URL's port or --listener chooses: {others}."
             ));
         }
-        Ok(teller.tell(&rehearsal))
+        Ok(explainer.tell(&result))
     }
 
     /// Never none.
     fn candidates(
         &self,
-        request: &inquiry::Request,
+        request: &query::Request,
         named: Option<&str>,
     ) -> Result<Vec<&Listening>, String> {
         let usable = self.listeners.iter().filter(|one| request.can_use(one));
@@ -112,18 +111,18 @@ fn names<'l>(listeners: impl Iterator<Item = &'l Listening>) -> String {
     Vec::from_iter(names.take(MAX_NAMED_LISTENERS)).join(", ")
 }
 
-struct Teller<'a> {
+struct Explainer<'a> {
     listening: &'a Listening,
-    request: &'a inquiry::Request,
+    request: &'a query::Request,
     reports: &'a Reports,
     notes: BTreeSet<String>,
 }
 
-impl Teller<'_> {
-    fn tell(mut self, rehearsal: &Rehearsal) -> Explanation {
+impl Explainer<'_> {
+    fn tell(mut self, result: &DryRun) -> Explanation {
         let listener = self.listening.listener();
         let rule = |host, rule| Rule::new(&listener.table, host, rule, self.reports);
-        let missed = rehearsal.misses.iter().take(MAX_NEAR_MISSES).map(|miss| {
+        let missed = result.misses.iter().take(MAX_NEAR_MISSES).map(|miss| {
             let rule = rule(Some(&miss.host), &miss.route.rule);
             NearMiss {
                 object: rule.object.clone(),
@@ -134,44 +133,42 @@ impl Teller<'_> {
         let mut near_misses = claims::unserved(
             &self.request.routed_host(),
             self.listening,
-            rehearsal,
+            result,
             self.reports,
         );
-        let count = near_misses.len() + rehearsal.misses.len();
+        let count = near_misses.len() + result.misses.len();
         near_misses.extend(missed);
         near_misses.truncate(MAX_NEAR_MISSES);
-        let rule = rehearsal
+        let rule = result
             .winner
             .as_ref()
             .map(|(host, route)| rule(host.as_ref(), &route.rule));
-        self.note_handshake(rehearsal);
+        self.note_handshake(result);
         Explanation {
             listener: self.listening.into(),
-            certificate: rehearsal.certificate.as_deref().and_then(Certificate::new),
+            certificate: result.certificate.as_deref().and_then(Certificate::new),
             rule,
             more_near_misses: count - near_misses.len(),
             near_misses,
-            outcomes: rehearsal
-                .courses
+            outcomes: result
+                .outcomes
                 .iter()
-                .map(|course| self.outcome(course))
+                .map(|possibility| self.outcome(possibility))
                 .collect(),
             notes: self.notes.into_iter().collect(),
         }
     }
 
-    fn note_handshake(&mut self, rehearsal: &Rehearsal) {
-        match rehearsal.handling {
-            Some(Handling::Passthrough) if rehearsal.winner.is_none() => {}
-            Some(Handling::Passthrough) => {
+    fn note_handshake(&mut self, result: &DryRun) {
+        match result.handling {
+            Some(TlsMode::Passthrough) if result.winner.is_none() => {}
+            Some(TlsMode::Passthrough) => {
                 self.note("TLS is passed through, so the backend shows its own certificate.")
             }
-            Some(Handling::Refuse) => {
+            Some(TlsMode::Refuse) => {
                 self.note("The TLS handshake is refused: nothing is served for this name.")
             }
-            _ if rehearsal.certificate.is_none()
-                && self.listening.listener().protocol.has_tls() =>
-            {
+            _ if result.certificate.is_none() && self.listening.listener().protocol.has_tls() => {
                 let mut findings = self.reports.values().flat_map(|report| &report.findings);
                 self.note(match findings.any(|finding| finding.reason == "SecretAssumed") {
                     true => "No certificate for this name is among the files. It may be in a Secret that was not supplied.",
@@ -180,14 +177,14 @@ impl Teller<'_> {
             }
             _ => {}
         }
-        if rehearsal.asks_for_certificate {
+        if result.asks_for_certificate {
             self.note("The client is asked for a certificate, and is taken to have a good one.");
         }
     }
 
-    fn outcome(&mut self, course: &Course) -> Outcome {
+    fn outcome(&mut self, possibility: &DryRunOutcome) -> Outcome {
         let mut outcome = Outcome {
-            percent: words::percent(course.chance),
+            percent: words::percent(possibility.chance),
             via: Vec::new(),
             filters: Vec::new(),
             answer: None,
@@ -195,7 +192,7 @@ impl Teller<'_> {
             request: None,
         };
         let mut table = &self.listening.listener().table;
-        for step in &course.steps {
+        for step in &possibility.steps {
             let rule = &step.route.rule;
             outcome.via.extend(
                 step.rematched_on
@@ -207,11 +204,11 @@ impl Teller<'_> {
                 table = next;
             }
         }
-        let last = course.steps.last();
-        match &course.ending {
+        let last = possibility.steps.last();
+        match &possibility.ending {
             Ending::Sent { head, pinned_to } => {
                 outcome.backend = last.and_then(|step| self.backend(step, head.is_none()));
-                outcome.request = head.as_ref().map(|head| self.as_sent(head, course));
+                outcome.request = head.as_ref().map(|head| self.as_sent(head, possibility));
                 if let Some(address) = pinned_to.filter(|address| *address != ASSUMED_ENDPOINT) {
                     self.note(format!("Its session or its hash leads to {address}."));
                 }
@@ -219,7 +216,7 @@ impl Teller<'_> {
             Ending::Answered { status, location } => {
                 let location = location
                     .as_ref()
-                    .map(|url| discretion::url(&String::from_utf8_lossy(url.as_bytes())));
+                    .map(|url| redact::url(&String::from_utf8_lossy(url.as_bytes())));
                 outcome.answer = Some(Answer {
                     status: Some(status.as_u16()),
                     reason: None,
@@ -261,7 +258,8 @@ impl Teller<'_> {
                 }
                 (Some(after), _) => difference(&step.heads[index], after),
             };
-            if matches!(filter, model::Filter::Screen(_)) && self.request.client == DEFAULT_CLIENT {
+            if matches!(filter, model::Filter::IpAccess(_)) && self.request.client == DEFAULT_CLIENT
+            {
                 self.note(format!(
                     "The client is taken to be {DEFAULT_CLIENT}; --client gives another."
                 ));
@@ -317,8 +315,11 @@ impl Teller<'_> {
         })
     }
 
-    fn as_sent(&self, head: &RequestHead, course: &Course) -> Request {
-        let first = course.steps.first().and_then(|step| step.heads.first());
+    fn as_sent(&self, head: &RequestHead, possibility: &DryRunOutcome) -> Request {
+        let first = possibility
+            .steps
+            .first()
+            .and_then(|step| step.heads.first());
         let made_id = first
             .and_then(|head| head.headers.get("x-request-id"))
             .filter(|_| !self.request.sends("x-request-id"));
@@ -335,13 +336,13 @@ impl Teller<'_> {
                 // So that the same question always has the same answer.
                 let shown = match made_id.is_some_and(|id| id == value) {
                     true => "(a new id)".to_owned(),
-                    false => discretion::value(&name, value),
+                    false => redact::value(&name, value),
                 };
                 Some((name, shown))
             });
         Request {
             method: head.method.to_string(),
-            target: discretion::url(&head.target),
+            target: redact::url(&head.target),
             headers: fields.collect(),
         }
     }
@@ -354,15 +355,12 @@ impl Teller<'_> {
 fn difference(before: &RequestHead, after: &RequestHead) -> Option<String> {
     let mut changes = Vec::new();
     if before.target != after.target {
-        changes.push(format!(
-            "makes the target {}",
-            discretion::url(&after.target)
-        ));
+        changes.push(format!("makes the target {}", redact::url(&after.target)));
     }
     if let Some(host) = after.host.as_ref().filter(|_| before.host != after.host) {
         changes.push(format!(
             "makes the host {}",
-            discretion::value("host", host.as_bytes())
+            redact::value("host", host.as_bytes())
         ));
     }
     let is_new = |name: &&HeaderName| !before.headers.contains_key(*name);
@@ -384,22 +382,24 @@ fn difference(before: &RequestHead, after: &RequestHead) -> Option<String> {
 
 fn why_it_lost(miss: &Miss) -> String {
     match &miss.loss {
-        Loss::Unmet(condition) => format!(
+        MissReason::Unmet(condition) => format!(
             "its path matches, but it needs: {}",
             words::condition(condition)
         ),
-        Loss::Case => "its path differs in upper and lower case".into(),
-        Loss::FinalSlash => "its path differs by a final slash".into(),
-        Loss::PartOfSegment => "a prefix matches only whole segments".into(),
-        Loss::Longer => "it is exact, and the request's path goes on".into(),
-        Loss::Outranked => "it matches too, but the winner has precedence".into(),
-        Loss::LessSpecific => "it matches too, but the winner's host is more specific".into(),
-        Loss::Hidden(host) => {
+        MissReason::Case => "its path differs in upper and lower case".into(),
+        MissReason::FinalSlash => "its path differs by a final slash".into(),
+        MissReason::PartOfSegment => "a prefix matches only whole segments".into(),
+        MissReason::Longer => "it is exact, and the request's path goes on".into(),
+        MissReason::Outranked => "it matches too, but the winner has precedence".into(),
+        MissReason::LessSpecific => "it matches too, but the winner's host is more specific".into(),
+        MissReason::Hidden(host) => {
             format!("it matches, but requests for {host} never go on to a less specific host")
         }
-        Loss::NotAllowed => "it matches, but the host is not shared with its namespace".into(),
-        Loss::TooDeep => "its wildcard stands for only one label".into(),
-        Loss::OtherHost => "it would match, but its host is spelt differently".into(),
-        Loss::OtherPath(_) => "its path does not match".into(),
+        MissReason::NotAllowed => {
+            "it matches, but the host is not shared with its namespace".into()
+        }
+        MissReason::TooDeep => "its wildcard stands for only one label".into(),
+        MissReason::OtherHost => "it would match, but its host is spelt differently".into(),
+        MissReason::OtherPath(_) => "its path does not match".into(),
     }
 }

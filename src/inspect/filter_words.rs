@@ -1,11 +1,11 @@
 //! A filter in words. Header values are left out: `explain` shows what they come to.
 
 use super::words::{answering, service};
-use crate::discretion::{self, HIDDEN, is_secret_name};
 use crate::model::{
-    Auth, Branch, Carrier, Coding, Fact, Filter, HeaderEdit, Measure, PathEdit, Piece, Steer,
-    Template, Test,
+    AffinitySource, Auth, Branch, Coding, Filter, HeaderEdit, LimitKind, PathEdit, Segment,
+    SplitPreference, Template, Test, Variable,
 };
+use crate::redact::{self, HIDDEN, is_secret_name};
 
 /// `None` for those that change nothing of a request or its reply.
 pub(super) fn describe(filter: &Filter) -> Option<String> {
@@ -14,64 +14,69 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
             format!("redirect plain HTTP to HTTPS with {}", status.as_str())
         }
         Filter::Deny => "deny".into(),
-        Filter::OnlyUpgrades(allowed) if allowed.is_empty() => "deny upgrades".into(),
-        Filter::OnlyUpgrades(allowed) => format!("deny upgrades other than {}", allowed.join(", ")),
-        Filter::StopLoops => "stop loops".into(),
-        Filter::Request(edit) => format!("{} of the request", header_edit(edit)),
-        Filter::Reply(edit) => format!("{} of the reply", header_edit(edit)),
-        Filter::Amend(amendment) => format!("edit header {} of the reply", amendment.name),
-        Filter::Tell(name, _) => format!("set header {name} of the request"),
-        Filter::SetHost(_) | Filter::TellHost(_) => "set the host".into(),
+        Filter::AllowUpgrades(allowed) if allowed.is_empty() => "deny upgrades".into(),
+        Filter::AllowUpgrades(allowed) => {
+            format!("deny upgrades other than {}", allowed.join(", "))
+        }
+        Filter::DetectLoops => "stop loops".into(),
+        Filter::RequestHeader(edit) => format!("{} of the request", header_edit(edit)),
+        Filter::ResponseHeader(edit) => format!("{} of the reply", header_edit(edit)),
+        Filter::EditResponseHeader(response_edit) => {
+            format!("edit header {} of the reply", response_edit.name)
+        }
+        Filter::SetRequestHeader(name, _) => format!("set header {name} of the request"),
+        Filter::SetHost(_) | Filter::SetHostFromTemplate(_) => "set the host".into(),
         Filter::SetPath(PathEdit::Whole(path)) => {
-            format!("replace the path by {}", discretion::url(path))
+            format!("replace the path by {}", redact::url(path))
         }
         Filter::SetPath(PathEdit::Start(_, start)) => {
-            format!("replace the prefix by {:?}", discretion::url(start))
+            format!("replace the prefix by {:?}", redact::url(start))
         }
         Filter::SetPath(PathEdit::Regex(pattern, new)) => {
-            format!(
-                "replace {pattern:?} in the path by {:?}",
-                discretion::url(new)
-            )
+            format!("replace {pattern:?} in the path by {:?}", redact::url(new))
         }
         Filter::SetTarget(target) => format!("rewrite to {}", url(target)),
         Filter::MatchAs(host) => format!("match again as host {host}"),
         Filter::When(branch) => return branching(branch),
         // No user can give one such a name.
-        Filter::Let(name, _) if name.starts_with('-') => return None,
-        Filter::Let(name, _) => format!("set the variable {name}"),
-        Filter::Answer(answer) => format!("answer {}", answering(answer)),
-        Filter::Screen(_) => "check the client's address".into(),
+        Filter::SetVariable(name, _) if name.starts_with('-') => return None,
+        Filter::SetVariable(name, _) => format!("set the variable {name}"),
+        Filter::Respond(answer) => format!("answer {}", answering(answer)),
+        Filter::IpAccess(_) => "check the client's address".into(),
         Filter::Authenticate(auth) => authentication(auth),
-        Filter::Limit(limit) => match limit.measure {
-            Measure::Rate { interval, burst } => {
+        Filter::RateLimit(limit) => match limit.measure {
+            LimitKind::Rate { interval, burst } => {
                 format!("limit each client to a request in {interval:?}, with bursts of {burst}")
             }
-            Measure::InFlight(most) => format!("limit each client to {most} requests at once"),
+            LimitKind::InFlight(most) => format!("limit each client to {most} requests at once"),
         },
-        Filter::CheckClient(_) => "check the client's certificate".into(),
+        Filter::VerifyClientCertificate(_) => "check the client's certificate".into(),
         Filter::LimitBody(most) => format!("limit the body to {most} bytes"),
-        Filter::GatherBody => "buffer a small body".into(),
+        Filter::BufferRequest => "buffer a small body".into(),
         Filter::Compress(compression) => match compression.coding {
             Coding::Gzip => "compress the reply with gzip".into(),
             Coding::Brotli => "compress the reply with brotli".into(),
         },
-        Filter::Pace(pace) => format!("send the reply at {} bytes a second", pace.bytes_per_second),
+        Filter::LimitBandwidth(pace) => {
+            format!("send the reply at {} bytes a second", pace.bytes_per_second)
+        }
         Filter::ErrorPages(pages) => format!("take error pages from {}", service(&pages.backend)),
         Filter::Label(_) => return None,
-        Filter::Unlogged => "leave it out of the access log".into(),
-        Filter::AnnounceClient => "send a PROXY header".into(),
+        Filter::SkipAccessLog => "leave it out of the access log".into(),
+        Filter::SendProxyProtocol => "send a PROXY header".into(),
         Filter::PassClientIdentity => "pass on the client's certificate".into(),
         Filter::Cors(_) => "answer for CORS".into(),
-        Filter::Stick(affinity) => match &affinity.carrier {
-            Carrier::Cookie { name, .. } => format!("keep sessions by cookie {name}"),
-            Carrier::Header(name) => format!("keep sessions by header {name}"),
+        Filter::SessionAffinity(affinity) => match &affinity.source {
+            AffinitySource::Cookie { name, .. } => format!("keep sessions by cookie {name}"),
+            AffinitySource::Header(name) => format!("keep sessions by header {name}"),
         },
         Filter::Hash(key, _) => format!("choose the endpoint by a hash of {}", template(key)),
-        Filter::Steer(Steer::Prefer(share) | Steer::Insist(share)) => {
+        Filter::PreferBackend(SplitPreference::Prefer(share) | SplitPreference::Require(share)) => {
             format!("take share {} of the split", u16::from(*share) + 1)
         }
-        Filter::Steer(Steer::AwayFromEmpty) => "avoid a share that has no endpoints".into(),
+        Filter::PreferBackend(SplitPreference::AwayFromEmpty) => {
+            "avoid a share that has no endpoints".into()
+        }
         Filter::Mirror(mirror) => {
             let (copied, of) = mirror.fraction;
             format!(
@@ -115,7 +120,7 @@ fn branching(branch: &Branch) -> Option<String> {
     let shown = |text: &str| match is_secret_name(&subject) && !["always", "never"].contains(&text)
     {
         true => HIDDEN.to_owned(),
-        false => format!("{:?}", discretion::value("", text.as_bytes())),
+        false => format!("{:?}", redact::value("", text.as_bytes())),
     };
     let test = match &branch.test {
         Test::Is(other) => format!("is {}", shown(&template(other))),
@@ -128,32 +133,32 @@ fn branching(branch: &Branch) -> Option<String> {
 }
 
 pub(super) fn url(target: &Template) -> String {
-    discretion::url(&template(target))
+    redact::url(&template(target))
 }
 
 /// Gaps are in capitals.
 fn template(template: &Template) -> String {
-    let word = |piece: &Piece| match piece {
-        Piece::Text(text) => text.escape_debug().to_string(),
-        Piece::Fact(fact, _) => match fact {
-            Fact::Scheme => "SCHEME".into(),
-            Fact::Method => "METHOD".into(),
-            Fact::PeerAddress | Fact::ClientAddress => "CLIENT".into(),
-            Fact::Host | Fact::AskedHost | Fact::AskedHostName => "HOST".into(),
-            Fact::Target
-            | Fact::AskedTarget
-            | Fact::AskedTargetWithoutFinalSlash
-            | Fact::Path
-            | Fact::DecodedPath => "/PATH".into(),
-            Fact::Query(_) => "?QUERY".into(),
-            Fact::Group(index) => format!("${index}"),
-            Fact::Header(name) | Fact::AskedHeader(name) => format!("HEADER({name})"),
-            Fact::Cookie(name) => format!("COOKIE({name})"),
-            Fact::Parameter(name) => format!("PARAMETER({name})"),
-            Fact::Variable(name) => format!("VARIABLE({name})"),
-            Fact::Certificate(_) => "CERTIFICATE".into(),
+    let word = |segment: &Segment| match segment {
+        Segment::Text(text) => text.escape_debug().to_string(),
+        Segment::Variable(variable, _) => match variable {
+            Variable::Scheme => "SCHEME".into(),
+            Variable::Method => "METHOD".into(),
+            Variable::PeerAddress | Variable::ClientAddress => "CLIENT".into(),
+            Variable::Host | Variable::AskedHost | Variable::AskedHostName => "HOST".into(),
+            Variable::Target
+            | Variable::AskedTarget
+            | Variable::AskedTargetWithoutFinalSlash
+            | Variable::Path
+            | Variable::DecodedPath => "/PATH".into(),
+            Variable::Query(_) => "?QUERY".into(),
+            Variable::Group(index) => format!("${index}"),
+            Variable::Header(name) | Variable::AskedHeader(name) => format!("HEADER({name})"),
+            Variable::Cookie(name) => format!("COOKIE({name})"),
+            Variable::Parameter(name) => format!("PARAMETER({name})"),
+            Variable::Custom(name) => format!("VARIABLE({name})"),
+            Variable::Certificate(_) => "CERTIFICATE".into(),
             _ => "VALUE".into(),
         },
     };
-    template.pieces().iter().map(word).collect()
+    template.segments().iter().map(word).collect()
 }

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::shapes::{Certificate, Endpoints, Listener, Object, Problem, Rule, report_of};
-use super::{Survey, words};
+use super::{Inspector, words};
 use crate::api::{Kind, Verdict};
-use crate::discretion;
 use crate::model::{HostPattern, TableName};
+use crate::redact;
 use crate::table::Route;
 use crate::telemetry::{Metrics, Summary, Totals};
 
@@ -48,7 +48,7 @@ impl Window {
 
 type Placed = (TableName, Option<HostPattern>, Arc<Route>);
 
-impl Survey {
+impl Inspector {
     pub(crate) fn listener_list(&self) -> Value {
         json!(Vec::from_iter(self.listeners.iter().map(Listener::from)))
     }
@@ -216,7 +216,7 @@ impl Survey {
             "method": failed.method,
             "scheme": failed.scheme,
             "host": failed.host,
-            "path": discretion::url(&failed.path),
+            "path": redact::url(&failed.path),
             "requestId": failed.request_id,
             "object": failed.rule.as_ref().map(|(origin, _)| Object::new(origin, &self.reports.lock())),
             "backend": failed.backend,

@@ -4,8 +4,8 @@ mod claims;
 mod explain;
 mod explanation;
 mod filter_words;
-mod inquiry;
 pub(crate) mod lists;
+mod query;
 mod shapes;
 pub(crate) mod words;
 
@@ -14,13 +14,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 pub(crate) use explanation::Explanation;
-pub(crate) use inquiry::Inquiry;
+pub(crate) use query::ExplainQuery;
 
 use crate::api::Finding;
 use crate::control::{SharedReports, Snapshot};
 use crate::model::{Action, Listener, TableName};
 use crate::proxy::{Limits, Listening, StartError};
-use crate::table::{Onward, Publisher, Table};
+use crate::table::{NextRoute, Publisher, Table};
 use crate::telemetry::{Expiries, Metrics};
 use crate::translate::Report;
 
@@ -28,12 +28,12 @@ use crate::translate::Report;
 const ASSUMED_ENDPOINT: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 
-pub(crate) struct Survey {
+pub(crate) struct Inspector {
     pub(crate) listeners: Arc<[Listening]>,
     pub(crate) reports: SharedReports,
 }
 
-impl Survey {
+impl Inspector {
     /// Of a proxy that would start with these listeners. It opens no socket.
     pub(crate) fn offline(
         mut snapshot: Snapshot,
@@ -59,12 +59,12 @@ impl Survey {
             .values_mut()
             .for_each(|endpoints| endpoints.policy = None);
         for listener in &mut listeners {
-            if let Some(retuned) = snapshot
-                .retuned
+            if let Some(updated_listener) = snapshot
+                .updated_listener
                 .iter()
                 .rfind(|one| one.name == listener.name)
             {
-                listener.clone_from(retuned);
+                listener.clone_from(updated_listener);
             }
         }
         listeners.extend(snapshot.translator().gateway_listeners());
@@ -113,10 +113,12 @@ impl Survey {
         );
         while let Some((name, table)) = found.pop() {
             if tables.insert(name, table.clone()).is_none() {
-                let routes = table.routes().filter(|(_, route)| route.onward.is_some());
+                let routes = table
+                    .routes()
+                    .filter(|(_, route)| route.next_route.is_some());
                 for route in routes.flat_map(|(_, route)| route.family()) {
-                    if let (Action::Reroute(name), Some(Onward::Table(next))) =
-                        (&route.rule.action, route.onward.as_deref())
+                    if let (Action::Reroute(name), Some(NextRoute::Table(next))) =
+                        (&route.rule.action, route.next_route.as_deref())
                         && !tables.contains_key(name)
                     {
                         found.push((name.clone(), next.load_full()));

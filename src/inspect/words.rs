@@ -1,11 +1,11 @@
 //! A rule in words.
 
 use super::filter_words::url;
-use crate::discretion::{self, HIDDEN};
 use crate::model::{
-    Action, Answer, Backend, Condition, Fact, Filter, HostPattern, Model, PathMatch, Protocol,
-    Rule, TableName, ValueMatch,
+    Action, Backend, Condition, DirectResponse, Filter, HostPattern, Model, PathMatch, Protocol,
+    Rule, TableName, ValueMatch, Variable,
 };
+use crate::redact::{self, HIDDEN};
 
 /// The whole of it in one line, as `check` lists it.
 pub(crate) fn line(
@@ -66,7 +66,7 @@ pub(super) fn outcome(rule: &Rule, model: Option<&Model>) -> String {
     }
 }
 
-pub(super) fn answering(answer: &Answer) -> String {
+pub(super) fn answering(answer: &DirectResponse) -> String {
     let location = answer
         .location
         .as_ref()
@@ -74,9 +74,9 @@ pub(super) fn answering(answer: &Answer) -> String {
     format!("{}{}", answer.status.as_str(), location.unwrap_or_default())
 }
 
-fn own_answer(rule: &Rule) -> Option<&Answer> {
+fn own_answer(rule: &Rule) -> Option<&DirectResponse> {
     rule.filters.iter().find_map(|filter| match filter {
-        Filter::Answer(answer) => Some(&**answer),
+        Filter::Respond(answer) => Some(&**answer),
         _ => None,
     })
 }
@@ -88,7 +88,7 @@ pub(super) fn effects(rule: &Rule) -> Vec<&'static str> {
     let reached = rule
         .filters
         .iter()
-        .take_while(|filter| !matches!(filter, Filter::Answer(_)));
+        .take_while(|filter| !matches!(filter, Filter::Respond(_)));
     let mut effects: Vec<_> = reached.filter_map(effect).collect();
     effects.dedup();
     effects
@@ -98,22 +98,24 @@ pub(super) fn effects(rule: &Rule) -> Vec<&'static str> {
 fn effect(filter: &Filter) -> Option<&'static str> {
     Some(match filter {
         Filter::RedirectToHttps(_) => "HTTP redirects to HTTPS",
-        Filter::When(branch) if branch.subject == Fact::Scheme.into() && filter.is_guard() => {
+        Filter::When(branch)
+            if branch.subject == Variable::Scheme.into() && filter.controls_access() =>
+        {
             "HTTP redirects to HTTPS"
         }
         Filter::When(branch) => return branch.then.iter().find_map(effect),
-        Filter::Answer(_) => "answers some requests itself",
+        Filter::Respond(_) => "answers some requests itself",
         Filter::SetTarget(_) | Filter::SetPath(_) => "rewritten",
-        Filter::CheckClient(_) => "client certificates",
-        Filter::Screen(_) => "address list",
-        Filter::Limit(_) => "limited",
+        Filter::VerifyClientCertificate(_) => "client certificates",
+        Filter::IpAccess(_) => "address list",
+        Filter::RateLimit(_) => "limited",
         Filter::Authenticate(_) => "authenticated",
         _ => return None,
     })
 }
 
 fn value(name: &str, test: &ValueMatch) -> String {
-    let quoted = |text: &[u8]| match discretion::value(name, text) {
+    let quoted = |text: &[u8]| match redact::value(name, text) {
         hidden if hidden == HIDDEN => hidden,
         shown => format!("{shown:?}"),
     };
@@ -191,7 +193,7 @@ pub(super) fn protocol(protocol: &Protocol) -> &'static str {
     match protocol {
         Protocol::Http1 => "HTTP/1.1",
         Protocol::H2c => "h2c",
-        Protocol::Tls(tls) if tls.authorities.is_some() => "verified TLS",
+        Protocol::Tls(tls) if tls.cas.is_some() => "verified TLS",
         Protocol::Tls(_) => "TLS",
     }
 }

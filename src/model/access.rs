@@ -13,10 +13,10 @@ use super::{Backend, Name, Networks, Template};
 
 /// The first network that holds an address says whether it is allowed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Screen(pub Vec<(IpNet, bool)>);
+pub struct IpAccessList(pub Vec<(IpNet, bool)>);
 
-impl Screen {
-    pub fn verdict(&self, address: IpAddr) -> Option<bool> {
+impl IpAccessList {
+    pub fn decision(&self, address: IpAddr) -> Option<bool> {
         let address = address.to_canonical();
         let found = self
             .0
@@ -28,16 +28,16 @@ impl Screen {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Auth {
-    pub passwords: Option<Arc<Passwords>>,
-    pub call: Option<AuthCall>,
+    pub passwords: Option<Arc<BasicAuth>>,
+    pub call: Option<ExternalAuth>,
     /// With this, any one of the three lets a request in. Without, it must pass both.
-    pub or_address: Option<Screen>,
+    pub or_address: Option<IpAccessList>,
     /// Where a request is sent in place of a 401.
     pub sign_in: Option<Template>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub struct Passwords {
+pub struct BasicAuth {
     pub realm: Name,
     /// Then every hash is a [`PasswordHash::Digest`].
     pub uses_digest: bool,
@@ -57,7 +57,7 @@ pub enum PasswordHash {
     Digest(Name),
 }
 
-impl fmt::Debug for Passwords {
+impl fmt::Debug for BasicAuth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A hash must never reach a log.
         write!(
@@ -71,7 +71,7 @@ impl fmt::Debug for Passwords {
 
 /// A request without a body, which has the client's headers. A 2xx admits, and 401 and 403 deny.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AuthCall {
+pub struct ExternalAuth {
     pub destination: Destination,
     pub method: Method,
     /// Set on the call.
@@ -103,13 +103,13 @@ pub struct AuthCache {
 pub struct Limit {
     /// Rules with the same one share their counts, which outlast changes to them.
     pub account: u64,
-    pub measure: Measure,
+    pub measure: LimitKind,
     pub exempt: Networks,
     pub status: StatusCode,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Measure {
+pub enum LimitKind {
     /// One in each interval, and so many more at once.
     Rate {
         interval: Duration,

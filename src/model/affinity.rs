@@ -7,7 +7,7 @@ use super::Name;
 /// Keeps a client on one endpoint, by a token that means the same to every replica.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Affinity {
-    pub carrier: Carrier,
+    pub source: AffinitySource,
     /// Keeps tokens from showing the endpoints' addresses.
     pub salt: u128,
     pub lifetime: Option<Duration>,
@@ -15,7 +15,7 @@ pub struct Affinity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Carrier {
+pub enum AffinitySource {
     Cookie {
         name: Name,
         /// Such as `; Path=/`.

@@ -55,7 +55,7 @@ pub struct BackendTls {
     /// A DNS name or an IP address: what we ask for. An address is not sent.
     pub server_name: Name,
     /// Without any, whoever answers is taken for the backend.
-    pub authorities: Option<Authorities>,
+    pub cas: Option<CaBundle>,
     pub client_certificate: Option<Arc<Certificate>>,
     pub names: PeerNames,
     pub version: HttpVersion,
@@ -63,10 +63,10 @@ pub struct BackendTls {
 }
 
 impl BackendTls {
-    pub fn new(server_name: Name, authorities: Option<Authorities>) -> Self {
+    pub fn new(server_name: Name, cas: Option<CaBundle>) -> Self {
         Self {
             server_name,
-            authorities,
+            cas,
             client_certificate: None,
             names: PeerNames::ServerName,
             version: HttpVersion::Negotiated,
@@ -94,4 +94,4 @@ pub enum HttpVersion {
 }
 
 /// The certificates to trust, in DER.
-pub type Authorities = Arc<[Vec<u8>]>;
+pub type CaBundle = Arc<[Vec<u8>]>;

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::{Authorities, Name};
+use super::{CaBundle, Name};
 
 /// A chain and its key, already checked to be usable together.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -21,8 +21,8 @@ pub struct Certificate {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientPolicy {
     /// If empty, no handshake succeeds.
-    pub authorities: Authorities,
-    pub demand: Demand,
+    pub cas: CaBundle,
+    pub demand: ClientAuthMode,
     /// If any, the certificate must have one of them as a DNS or URI name.
     pub names: Vec<Name>,
     pub max_intermediates: Option<u8>,
@@ -31,9 +31,9 @@ pub struct ClientPolicy {
 }
 
 impl ClientPolicy {
-    pub fn new(authorities: Authorities, demand: Demand) -> Self {
+    pub fn new(cas: CaBundle, demand: ClientAuthMode) -> Self {
         Self {
-            authorities,
+            cas,
             demand,
             names: Vec::new(),
             max_intermediates: None,
@@ -44,7 +44,7 @@ impl ClientPolicy {
 
 /// What a client must present to be let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Demand {
+pub enum ClientAuthMode {
     Valid,
     ValidOrNone,
     /// Everyone is, and only a valid certificate gives an identity.

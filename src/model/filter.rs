@@ -4,8 +4,9 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::{
-    Affinity, Amendment, Answer, Auth, Backend, Branch, ClientPolicy, Compression, Cors,
-    ErrorPages, Labels, Limit, Name, Pace, Pattern, Screen, Steer, Template,
+    Affinity, Auth, Backend, BandwidthLimit, Branch, ClientPolicy, Compression, Cors,
+    DirectResponse, ErrorPages, IpAccessList, Labels, Limit, Name, Pattern, ResponseHeaderEdit,
+    SplitPreference, Template,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,54 +16,54 @@ pub enum Filter {
     /// Answers 403.
     Deny,
     /// Answers 403 to a request to switch to any other protocol.
-    OnlyUpgrades(Vec<Name>),
+    AllowUpgrades(Vec<Name>),
     /// Marks the request as having passed, and refuses one that keeps coming back.
-    StopLoops,
-    Request(HeaderEdit),
+    DetectLoops,
+    RequestHeader(HeaderEdit),
     /// Also of a redirect or response of the rule's own, but not of a failure.
-    Reply(HeaderEdit),
-    Amend(Arc<Amendment>),
+    ResponseHeader(HeaderEdit),
+    EditResponseHeader(Arc<ResponseHeaderEdit>),
     /// Sets a header of the request, or removes it if this comes to nothing.
-    Tell(HeaderName, Template),
+    SetRequestHeader(HeaderName, Template),
     SetHost(HeaderValue),
     /// Unless this comes to nothing.
-    TellHost(Template),
+    SetHostFromTemplate(Template),
     SetPath(PathEdit),
     /// The path and the query.
     SetTarget(Template),
     /// The host under which [`super::Action::Reroute`] looks the request up.
     MatchAs(Name),
     When(Arc<Branch>),
-    /// Sets a [`super::Fact::Variable`].
-    Let(Name, Template),
-    Answer(Arc<Answer>),
+    /// Sets a [`super::Variable::Custom`].
+    SetVariable(Name, Template),
+    Respond(Arc<DirectResponse>),
     /// Answers 403 to an address that it denies.
-    Screen(Arc<Screen>),
+    IpAccess(Arc<IpAccessList>),
     Authenticate(Arc<Auth>),
-    Limit(Arc<Limit>),
+    RateLimit(Arc<Limit>),
     /// Judges the client's certificate, for later filters to ask about.
-    CheckClient(Arc<ClientPolicy>),
+    VerifyClientCertificate(Arc<ClientPolicy>),
     /// Answers 413 to a body of more bytes.
     LimitBody(u64),
     /// Reads a small body of unknown length first, so that the backend is told its length.
-    GatherBody,
+    BufferRequest,
     /// The first whose coding the client takes is used.
     Compress(Arc<Compression>),
-    Pace(Pace),
+    LimitBandwidth(BandwidthLimit),
     ErrorPages(Arc<ErrorPages>),
     Label(Arc<Labels>),
-    Unlogged,
+    SkipAccessLog,
     /// Begins a stream with a PROXY header.
-    AnnounceClient,
+    SendProxyProtocol,
     /// Leaves in `X-Forwarded-Client-Cert` the client's verified certificate, or nothing.
     PassClientIdentity,
     /// Answers preflight requests itself.
     Cors(Arc<Cors>),
     /// Outranks the weights of a split.
-    Stick(Arc<Affinity>),
+    SessionAffinity(Arc<Affinity>),
     /// Equal texts go to one of the same so many endpoints.
     Hash(Template, u8),
-    Steer(Steer),
+    PreferBackend(SplitPreference),
     Mirror(Arc<Mirror>),
 }
 
@@ -81,15 +82,17 @@ impl Filter {
     /// `None` unless [`HeaderEdit::field`] takes them.
     pub fn set_header(name: &str, value: &str) -> Option<Self> {
         let (name, value) = HeaderEdit::field(name, value)?;
-        Some(Self::Request(HeaderEdit::Set(name, value)))
+        Some(Self::RequestHeader(HeaderEdit::Set(name, value)))
     }
 
     /// Whether it keeps some requests from the backend, so that none may find a way round it.
-    pub fn is_guard(&self) -> bool {
+    pub fn controls_access(&self) -> bool {
         match self {
-            Self::When(branch) => branch.then.iter().any(Self::is_guard),
-            Self::RedirectToHttps(_) | Self::Deny | Self::OnlyUpgrades(_) | Self::Answer(_) => true,
-            Self::Screen(_) | Self::Authenticate(_) | Self::Limit(_) => true,
+            Self::When(branch) => branch.then.iter().any(Self::controls_access),
+            Self::RedirectToHttps(_) | Self::Deny | Self::AllowUpgrades(_) | Self::Respond(_) => {
+                true
+            }
+            Self::IpAccess(_) | Self::Authenticate(_) | Self::RateLimit(_) => true,
             _ => false,
         }
     }
@@ -98,8 +101,8 @@ impl Filter {
     pub fn can_deny(&self) -> bool {
         match self {
             Self::When(branch) => branch.then.iter().any(Self::can_deny),
-            Self::Answer(answer) => answer.status.as_u16() >= 400,
-            Self::Deny | Self::Screen(_) => true,
+            Self::Respond(answer) => answer.status.as_u16() >= 400,
+            Self::Deny | Self::IpAccess(_) => true,
             _ => false,
         }
     }
@@ -110,13 +113,16 @@ impl Filter {
             Self::When(branch) => branch.then.iter().any(Self::is_rewrite),
             other => matches!(
                 other,
-                Self::SetPath(_) | Self::SetTarget(_) | Self::SetHost(_) | Self::TellHost(_)
+                Self::SetPath(_)
+                    | Self::SetTarget(_)
+                    | Self::SetHost(_)
+                    | Self::SetHostFromTemplate(_)
             ),
         }
     }
 
     /// The backend that it calls on, beside the rule's.
-    pub fn aide(&self) -> Option<&Backend> {
+    pub fn subrequest_backend(&self) -> Option<&Backend> {
         match self {
             Self::Mirror(mirror) => Some(&mirror.backend),
             Self::ErrorPages(pages) => Some(&pages.backend),

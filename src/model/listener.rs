@@ -34,7 +34,7 @@ pub struct Listener {
     pub protocol: ListenerProtocol,
     pub table: TableName,
     pub peers: Peers,
-    pub manners: Manners,
+    pub http_options: HttpOptions,
     pub limits: ClientLimits,
 }
 
@@ -46,7 +46,7 @@ impl Listener {
         protocol: ListenerProtocol,
         table: TableName,
     ) -> Self {
-        let (peers, manners, limits) = Default::default();
+        let (peers, http_options, limits) = Default::default();
         Self {
             name: name.into(),
             address,
@@ -54,7 +54,7 @@ impl Listener {
             protocol,
             table,
             peers,
-            manners,
+            http_options,
             limits,
         }
     }
@@ -92,7 +92,7 @@ pub struct ClientLimits {
 
 /// What a listener does with every request, before and after its rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Manners {
+pub struct HttpOptions {
     /// Taken off every request before anything reads it.
     pub reserved_headers: Vec<HeaderName>,
     pub forwarding: Forwarding,
@@ -101,8 +101,8 @@ pub struct Manners {
     pub server: ServerHeader,
     /// If not, a path is matched and forwarded as it was sent, however ambiguous.
     pub normalises_paths: bool,
-    /// A path is matched in the form of [`super::plainest_path`], though not forwarded in it.
-    pub matches_plainest_path: bool,
+    /// A path is matched in the form of [`super::decoded_merged_path`], though not forwarded in it.
+    pub matches_decoded_path: bool,
     pub host_port: HostPort,
     /// Opens a tunnel for CONNECT, matched as a request for `/` on its target.
     pub takes_connect: bool,
@@ -120,7 +120,7 @@ pub struct Manners {
     pub log_line: Option<Arc<LogLine>>,
 }
 
-impl Default for Manners {
+impl Default for HttpOptions {
     fn default() -> Self {
         Self {
             reserved_headers: Vec::new(),
@@ -128,7 +128,7 @@ impl Default for Manners {
             makes_uuids: false,
             server: ServerHeader::IfAbsent(HeaderValue::from_static("gunwale")),
             normalises_paths: true,
-            matches_plainest_path: false,
+            matches_decoded_path: false,
             log_line: None,
             host_port: HostPort::Ignored,
             takes_connect: false,
@@ -149,19 +149,19 @@ pub enum Forwarding {
     /// The peer joins `X-Forwarded-For`, and we set `X-Forwarded-Proto`.
     Append,
     /// They pass as they are. `X-Forwarded-Proto` is believed, and set if absent.
-    Believe,
+    Trust,
     Keep,
     /// We set `X-Real-IP`, the port and two more spellings of the scheme as well.
-    Detail(Box<Account>),
+    RealIp(Box<RealIpOptions>),
 }
 
 /// What a trusted proxy is believed in, and what is passed on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Account {
+pub struct RealIpOptions {
     /// The header that lists the client and the proxies after it.
     pub hops: Option<HeaderName>,
     /// The scheme, host and port.
-    pub believes_origin: bool,
+    pub trusts_origin: bool,
     /// `X-Forwarded-For` is appended to, rather than replaced by the client's address.
     pub keeps_chain: bool,
     pub keeps_underscored_names: bool,

@@ -4,6 +4,7 @@ mod access;
 mod affinity;
 mod backend;
 mod certificate;
+mod conditional;
 mod cors;
 mod endpoints;
 mod filter;
@@ -11,24 +12,26 @@ mod host;
 mod listener;
 mod path;
 mod pattern;
-mod reception;
+mod response;
 mod rule;
-mod script;
 mod search;
+mod sni_config;
 mod template;
-mod treatment;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use access::{
-    Auth, AuthCache, AuthCall, Destination, Limit, Measure, PasswordHash, Passwords, Screen,
+    Auth, AuthCache, BasicAuth, Destination, ExternalAuth, IpAccessList, Limit, LimitKind,
+    PasswordHash,
 };
-pub use affinity::{Affinity, Carrier};
-pub use backend::{
-    Authorities, Backend, BackendTls, HttpVersion, PeerNames, Protocol, ServicePort,
+pub use affinity::{Affinity, AffinitySource};
+pub use backend::{Backend, BackendTls, CaBundle, HttpVersion, PeerNames, Protocol, ServicePort};
+pub use certificate::{Certificate, ClientAuthMode, ClientPolicy, tidy_pem};
+pub use conditional::{
+    ApplyWhen, Branch, DirectResponse, HeaderChange, LogLine, ResponseHeaderEdit, SplitPreference,
+    Test,
 };
-pub use certificate::{Certificate, ClientPolicy, Demand, tidy_pem};
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
 pub use filter::{
@@ -36,22 +39,22 @@ pub use filter::{
 };
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
-    Account, Binding, ClientLimits, Forwarding, HostPort, Listener, ListenerProtocol, Manners,
-    Networks, Peers, ServerHeader, TableName, TlsVersion,
+    Binding, ClientLimits, Forwarding, HostPort, HttpOptions, Listener, ListenerProtocol, Networks,
+    Peers, RealIpOptions, ServerHeader, TableName, TlsVersion,
 };
 pub use path::{
-    ESCAPED_SLASH, byte_as_char, bytes_as_text, decode_segments, decode_symbols, normalise_path,
-    plainest_path, remove_dot_segments,
+    ESCAPED_SLASH, byte_as_char, bytes_as_text, decode_segments, decode_symbols,
+    decoded_merged_path, normalise_path, remove_dot_segments,
 };
 pub use pattern::{MAX_REGEX_SIZE, Pattern};
-pub use reception::{Handling, Reception};
+pub use response::{BandwidthLimit, Coding, Compression, ErrorPages, Labels};
 pub use rule::{
-    Action, Condition, Origin, PathEncoding, PathMatch, Retry, Rule, Share, Tuning, ValueMatch,
+    Action, Condition, ForwardOptions, Origin, PathEncoding, PathMatch, Retry, Rule, ValueMatch,
+    WeightedBackend,
 };
-pub use script::{Amendment, Answer, Branch, HeaderChange, LogLine, Occasion, Steer, Test};
 pub use search::{Search, Undecided};
-pub use template::{CertificatePart, Ending, Escape, Fact, Label, Piece, Template};
-pub use treatment::{Coding, Compression, ErrorPages, Labels, Pace};
+pub use sni_config::{SniConfig, TlsMode};
+pub use template::{CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable};
 
 /// A name that many parts of the model share.
 pub type Name = Arc<str>;
@@ -67,12 +70,12 @@ pub enum Change {
     /// Without one, clients are not asked for a certificate.
     Clients(TableName, Option<Arc<ClientPolicy>>),
     /// For the names that it covers, this outranks the listener's protocol and `Clients`.
-    Reception(TableName, HostPattern, Option<Reception>),
+    SniConfig(TableName, HostPattern, Option<SniConfig>),
     Endpoints(ServicePort, Option<Endpoints>),
     /// Beside those that the process starts with.
     Listener(Binding, Option<Box<Listener>>),
     /// New settings for the one of that name among those.
-    Retune(Box<Listener>),
+    UpdateListener(Box<Listener>),
 }
 
 /// The sum of a series of [`Change`]s.
@@ -82,7 +85,7 @@ pub struct Model {
     pub fallbacks: BTreeMap<TableName, Rule>,
     pub certificates: BTreeMap<(TableName, HostPattern), Arc<Certificate>>,
     pub clients: BTreeMap<TableName, Arc<ClientPolicy>>,
-    pub receptions: BTreeMap<(TableName, HostPattern), Reception>,
+    pub sni_configs: BTreeMap<(TableName, HostPattern), SniConfig>,
     pub endpoints: BTreeMap<ServicePort, Endpoints>,
     pub listeners: BTreeMap<Binding, Box<Listener>>,
 }
@@ -97,11 +100,11 @@ impl Model {
                     set(&mut self.certificates, (table, pattern), certificate);
                 }
                 Change::Clients(table, policy) => set(&mut self.clients, table, policy),
-                Change::Reception(table, pattern, reception) => {
-                    set(&mut self.receptions, (table, pattern), reception);
+                Change::SniConfig(table, pattern, sni_config) => {
+                    set(&mut self.sni_configs, (table, pattern), sni_config);
                 }
                 Change::Listener(binding, listener) => set(&mut self.listeners, binding, listener),
-                Change::Retune(_) => {}
+                Change::UpdateListener(_) => {}
                 Change::Endpoints(port, endpoints) => set(&mut self.endpoints, port, endpoints),
             }
         }
@@ -129,10 +132,10 @@ impl Model {
             .clients
             .into_iter()
             .map(|(table, policy)| Change::Clients(table, Some(policy)));
-        let receptions = self
-            .receptions
+        let sni_configs = self
+            .sni_configs
             .into_iter()
-            .map(|((table, name), one)| Change::Reception(table, name, Some(one)));
+            .map(|((table, name), one)| Change::SniConfig(table, name, Some(one)));
         let listeners = self
             .listeners
             .into_iter()
@@ -142,7 +145,7 @@ impl Model {
             .chain(fallbacks)
             .chain(pairs)
             .chain(clients)
-            .chain(receptions)
+            .chain(sni_configs)
             .chain(listeners)
             .collect()
     }

@@ -24,7 +24,7 @@ pub fn normalise_path(path: &str) -> Option<Cow<'_, str>> {
 
 /// What a normalised path comes to for a server that decodes it and merges its slashes. Only what
 /// could not stand in a URL's path stays escaped.
-pub fn plainest_path(path: &str) -> Cow<'_, str> {
+pub fn decoded_merged_path(path: &str) -> Cow<'_, str> {
     if !path.contains('%') && !path.contains("//") {
         return Cow::Borrowed(path);
     }

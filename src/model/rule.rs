@@ -14,13 +14,13 @@ pub struct Rule {
     pub conditions: Vec<Condition>,
     pub filters: Vec<Filter>,
     pub action: Action,
-    pub tuning: Option<Arc<Tuning>>,
+    pub forward_options: Option<Arc<ForwardOptions>>,
     pub origin: Origin,
 }
 
 /// Where a rule departs from the limits of the process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tuning {
+pub struct ForwardOptions {
     pub connect_timeout: Option<Duration>,
     pub reply_timeout: Option<Duration>,
     /// For a backend that takes no more of the request. Without it, `reply_timeout` applies.
@@ -126,7 +126,7 @@ impl ValueMatch {
 pub enum Action {
     Forward(Backend),
     /// Each request takes one of these, in proportion to their weights.
-    Split(Arc<[Share]>),
+    Split(Arc<[WeightedBackend]>),
     /// Matches the request again, in another table.
     Reroute(TableName),
     /// Goes to the host that the request names, if the proxy's resolver allows its addresses.
@@ -144,14 +144,14 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct WeightedBackend {
     pub weight: u32,
     /// After those of the rule.
     pub filters: Vec<Filter>,
     pub action: Action,
 }
 
-impl Share {
+impl WeightedBackend {
     pub const REFUSED: Self = Self {
         weight: 0,
         filters: Vec::new(),
@@ -167,7 +167,7 @@ impl Rule {
             conditions: Vec::new(),
             filters: Vec::new(),
             action: Action::Refuse,
-            tuning: None,
+            forward_options: None,
             origin,
         }
     }
@@ -178,8 +178,8 @@ impl Rule {
     }
 
     /// A lone share becomes the rule's own action, and so costs no split.
-    pub fn sending_to(mut self, shares: Vec<Share>) -> Self {
-        self.action = match <[Share; 1]>::try_from(shares) {
+    pub fn sending_to(mut self, shares: Vec<WeightedBackend>) -> Self {
+        self.action = match <[WeightedBackend; 1]>::try_from(shares) {
             Ok([only]) => {
                 self.filters.extend(only.filters);
                 only.action
@@ -199,7 +199,7 @@ fn backends<'a>(filters: &'a [Filter], action: &'a Action) -> Vec<&'a Backend> {
             .collect(),
         _ => Vec::new(),
     };
-    all.extend(filters.iter().filter_map(Filter::aide));
+    all.extend(filters.iter().filter_map(Filter::subrequest_backend));
     all
 }
 

@@ -7,12 +7,12 @@ use http::HeaderName;
 use super::Name;
 
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Template(Vec<Piece>);
+pub struct Template(Vec<Segment>);
 
 #[derive(Clone, PartialEq, Eq)]
-pub enum Piece {
+pub enum Segment {
     Text(Name),
-    Fact(Fact, Escape),
+    Variable(Variable, Escape),
 }
 
 /// What is written as `%XX`.
@@ -26,7 +26,7 @@ pub enum Escape {
 
 /// One that does not apply is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fact {
+pub enum Variable {
     PeerAddress,
     /// The peer's, or the one that a trusted proxy gives.
     ClientAddress,
@@ -41,7 +41,7 @@ pub enum Fact {
     Host,
     /// The path and query, likewise.
     Target,
-    /// Likewise, in the form of [`super::plainest_path`].
+    /// Likewise, in the form of [`super::decoded_merged_path`].
     Path,
     /// Likewise, with no escapes left. A regex sees one character for each byte, and its groups are
     /// escaped again.
@@ -63,17 +63,17 @@ pub enum Fact {
     AskedTargetWithoutFinalSlash,
     /// Of the last regex that a filter matched.
     Group(u8),
-    Variable(Name),
+    Custom(Name),
     /// Whose password was accepted, or else whom basic credentials name.
     User,
     Certificate(CertificatePart),
     /// Of the auth server's reply.
     AuthHeader(HeaderName),
-    ReplyHeader(HeaderName),
-    Ending(Ending),
+    ResponseHeader(HeaderName),
+    Outcome(OutcomeField),
 }
 
-/// Of the client's, after [`super::Filter::CheckClient`].
+/// Of the client's, after [`super::Filter::VerifyClientCertificate`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CertificatePart {
     /// `SUCCESS`, `NONE`, or `FAILED:` and why.
@@ -85,7 +85,7 @@ pub enum CertificatePart {
 
 /// What is known once a request has ended. Times are in seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum OutcomeField {
     Status,
     RequestSize,
     BodySent,
@@ -115,20 +115,20 @@ pub enum Label {
 
 impl Template {
     pub fn then(mut self, more: impl Into<Self>) -> Self {
-        for piece in more.into().0 {
-            match (self.0.last_mut(), piece) {
-                (Some(Piece::Text(last)), Piece::Text(text)) => {
+        for segment in more.into().0 {
+            match (self.0.last_mut(), segment) {
+                (Some(Segment::Text(last)), Segment::Text(text)) => {
                     *last = format!("{last}{text}").into()
                 }
-                (_, piece) => self.0.push(piece),
+                (_, segment) => self.0.push(segment),
             }
         }
         self
     }
 
     pub fn escaped(mut self, how: Escape) -> Self {
-        for piece in &mut self.0 {
-            if let Piece::Fact(_, escape) = piece {
+        for segment in &mut self.0 {
+            if let Segment::Variable(_, escape) = segment {
                 *escape = how;
             }
         }
@@ -136,8 +136,8 @@ impl Template {
     }
 
     pub fn with_groups_escaped(mut self, how: Escape) -> Self {
-        for piece in &mut self.0 {
-            if let Piece::Fact(Fact::Group(_), escape) = piece {
+        for segment in &mut self.0 {
+            if let Segment::Variable(Variable::Group(_), escape) = segment {
                 *escape = how;
             }
         }
@@ -145,10 +145,12 @@ impl Template {
     }
 
     pub fn has_gaps(&self) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Fact(..)))
+        self.0
+            .iter()
+            .any(|segment| matches!(segment, Segment::Variable(..)))
     }
 
-    pub fn pieces(&self) -> &[Piece] {
+    pub fn segments(&self) -> &[Segment] {
         &self.0
     }
 }
@@ -156,22 +158,22 @@ impl Template {
 impl From<&str> for Template {
     fn from(text: &str) -> Self {
         Self(Vec::from_iter(
-            (!text.is_empty()).then(|| Piece::Text(text.into())),
+            (!text.is_empty()).then(|| Segment::Text(text.into())),
         ))
     }
 }
 
-impl From<Fact> for Template {
-    fn from(fact: Fact) -> Self {
-        Self(vec![Piece::Fact(fact, Escape::Nothing)])
+impl From<Variable> for Template {
+    fn from(variable: Variable) -> Self {
+        Self(vec![Segment::Variable(variable, Escape::Nothing)])
     }
 }
 
 impl fmt::Debug for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|piece| match piece {
-            Piece::Text(text) => write!(f, "{}", text.escape_debug()),
-            Piece::Fact(fact, _) => write!(f, "<{fact:?}>"),
+        self.0.iter().try_for_each(|segment| match segment {
+            Segment::Text(text) => write!(f, "{}", text.escape_debug()),
+            Segment::Variable(variable, _) => write!(f, "<{variable:?}>"),
         })
     }
 }

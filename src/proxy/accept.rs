@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 use super::drain::Phase;
-use super::listener::{CurrentSetup, Setup};
+use super::listener::{CurrentListener, SharedListener};
 use super::worker::Worker;
 use super::{Limits, connection, datagrams};
 use crate::model::ListenerProtocol;
@@ -30,12 +30,12 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub(super) struct Bound {
     socket: Socket,
     pub(super) address: SocketAddr,
-    setup: CurrentSetup,
+    shared_listener: CurrentListener,
 }
 
 impl Bound {
-    pub(super) fn new(setup: CurrentSetup, limits: &Limits) -> io::Result<Self> {
-        let listener = &setup.borrow().clone().listener;
+    pub(super) fn new(shared_listener: CurrentListener, limits: &Limits) -> io::Result<Self> {
+        let listener = &shared_listener.borrow().clone().listener;
         let (address, is_udp) = (listener.address, listener.protocol == ListenerProtocol::Udp);
         let kind = if is_udp { Type::DGRAM } else { Type::STREAM };
         let socket = Socket::new(Domain::for_address(address), kind, None)?;
@@ -50,7 +50,7 @@ impl Bound {
         Ok(Self {
             address: socket.local_addr()?.as_socket().unwrap_or(address),
             socket,
-            setup,
+            shared_listener,
         })
     }
 }
@@ -68,11 +68,11 @@ fn listen(socket: &Socket, address: SocketAddr, limits: &Limits) -> io::Result<(
 }
 
 /// A socket on its way from one worker's event loop to another's.
-pub(super) type Handoff = (std::net::TcpStream, Arrival);
+pub(super) type Handoff = (std::net::TcpStream, AcceptedConnection);
 
-pub(super) struct Arrival {
+pub(super) struct AcceptedConnection {
     pub(super) peer: SocketAddr,
-    pub(super) setup: Arc<Setup>,
+    pub(super) shared_listener: Arc<SharedListener>,
 }
 
 #[derive(Clone)]
@@ -118,21 +118,21 @@ impl Dispatcher {
     }
 
     async fn serve(self, bound: Bound, worker: Rc<Worker>) -> io::Result<()> {
-        if bound.setup.borrow().listener.protocol != ListenerProtocol::Udp {
+        if bound.shared_listener.borrow().listener.protocol != ListenerProtocol::Udp {
             return self.accept(bound, worker).await;
         }
         let socket = UdpSocket::from_std(bound.socket.into())?;
         tokio::select! {
-            failed = datagrams::serve(socket, bound.setup.clone(), worker.clone()) => failed,
-            () = closed(bound.setup, &worker) => Ok(()),
+            failed = datagrams::serve(socket, bound.shared_listener.clone(), worker.clone()) => failed,
+            () = closed(bound.shared_listener, &worker) => Ok(()),
         }
     }
 
     async fn accept(mut self, bound: Bound, worker: Rc<Worker>) -> io::Result<()> {
         let socket = TcpListener::from_std(bound.socket.into())?;
-        let arrival = |peer| Arrival {
+        let arrival = |peer| AcceptedConnection {
             peer,
-            setup: bound.setup.borrow().clone(),
+            shared_listener: bound.shared_listener.borrow().clone(),
         };
         let accepting = async {
             let mut is_failing = false;
@@ -156,7 +156,7 @@ impl Dispatcher {
         tokio::select! {
             biased;
             () = accepting => {}
-            () = closed(bound.setup.clone(), &worker) => {}
+            () = closed(bound.shared_listener.clone(), &worker) => {}
         }
         // Closing the socket would reset those already in its queue.
         let socket = socket.into_std()?;
@@ -167,7 +167,7 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn dispatch(&mut self, tcp: TcpStream, arrival: Arrival, this_worker: &Rc<Worker>) {
+    fn dispatch(&mut self, tcp: TcpStream, arrival: AcceptedConnection, this_worker: &Rc<Worker>) {
         let workers = &self.metrics.workers;
         let open = |index: usize| &workers[index].open_connections;
         if (0..workers.len())
@@ -195,9 +195,9 @@ impl Dispatcher {
     }
 }
 
-async fn closed(mut setup: CurrentSetup, worker: &Worker) {
+async fn closed(mut shared_listener: CurrentListener, worker: &Worker) {
     tokio::select! {
-        _ = setup.wait_for(|_| false) => {}
+        _ = shared_listener.wait_for(|_| false) => {}
         () = worker.reach(Phase::Closing) => {}
     }
 }

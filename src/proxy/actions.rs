@@ -15,12 +15,12 @@ use super::wait::unless_cancelled;
 use super::{respond, stream, target};
 use crate::model::{Action, HostPort, Redirect};
 use crate::upstream::Unresolved;
-use crate::wire::{BodyReader, ReplyHead, ReplyWriter};
+use crate::wire::{BodyReader, ResponseHead, ResponseWriter};
 
-pub(super) enum Act<'r> {
+pub(super) enum LocalAction<'r> {
     Redirect(Cow<'r, Redirect>),
     /// Without a body of its own, that among the marks is sent.
-    Answer(StatusCode, Option<&'r Bytes>),
+    Respond(StatusCode, Option<&'r Bytes>),
     Resolve {
         port: u16,
         uses_tls: bool,
@@ -31,14 +31,20 @@ pub(super) fn choose<'r>(
     next: Next,
     route: &'r LocalRoute,
     method: &Method,
-) -> Result<Act<'r>, Failure> {
+) -> Result<LocalAction<'r>, Failure> {
     Ok(match (next, route.action()) {
-        (Next::RedirectToHttps(status), _) => Act::Redirect(Cow::Owned(Redirect::to_https(status))),
-        (Next::Proceed, &Action::Resolve { port, uses_tls }) => Act::Resolve { port, uses_tls },
+        (Next::RedirectToHttps(status), _) => {
+            LocalAction::Redirect(Cow::Owned(Redirect::to_https(status)))
+        }
+        (Next::Proceed, &Action::Resolve { port, uses_tls }) => {
+            LocalAction::Resolve { port, uses_tls }
+        }
         _ if method == Method::CONNECT => return Err(Failure::ConnectRefused),
-        (Next::Proceed, Action::Redirect(redirect)) => Act::Redirect(Cow::Borrowed(redirect)),
-        (Next::Proceed, Action::Respond(status, body)) => Act::Answer(*status, Some(body)),
-        (Next::Answer(status), _) => Act::Answer(status, None),
+        (Next::Proceed, Action::Redirect(redirect)) => {
+            LocalAction::Redirect(Cow::Borrowed(redirect))
+        }
+        (Next::Proceed, Action::Respond(status, body)) => LocalAction::Respond(*status, Some(body)),
+        (Next::Respond(status), _) => LocalAction::Respond(status, None),
         (Next::Proceed, Action::Fail) => return Err(Failure::RuleFailed),
         _ => return Err(Failure::RuleRefused),
     })
@@ -47,15 +53,17 @@ pub(super) fn choose<'r>(
 pub(super) async fn act(
     next: Next,
     route: Option<&LocalRoute>,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let (client, head) = (downstream.client, downstream.head);
     let redirect = match choose(next, route.ok_or(Failure::NoRoute)?, &head.method)? {
-        Act::Redirect(redirect) => redirect,
-        Act::Resolve { port, uses_tls } => return resolve(port, uses_tls, downstream).await,
-        Act::Answer(status, body) => {
+        LocalAction::Redirect(redirect) => redirect,
+        LocalAction::Resolve { port, uses_tls } => {
+            return resolve(port, uses_tls, downstream).await;
+        }
+        LocalAction::Respond(status, body) => {
             let body = body
-                .unwrap_or_else(|| &downstream.record.marks().answer)
+                .unwrap_or_else(|| &downstream.context.filter_state().answer)
                 .clone();
             return answer(status, body, downstream).await;
         }
@@ -65,8 +73,8 @@ pub(super) async fn act(
         client,
         head,
         &redirect,
-        downstream.reply,
-        &mut downstream.record,
+        downstream.response,
+        &mut downstream.context,
     )
     .await
 }
@@ -74,23 +82,31 @@ pub(super) async fn act(
 pub(super) async fn answer(
     status: StatusCode,
     body: Bytes,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     downstream.body.discard_what_has_arrived();
     let Downstream {
         client,
         head,
-        reply,
-        record,
+        response,
+        context,
         ..
     } = downstream;
-    respond::with_own(client, head, ReplyHead::new(status), body, *reply, record).await
+    respond::with_own(
+        client,
+        head,
+        ResponseHead::new(status),
+        body,
+        *response,
+        context,
+    )
+    .await
 }
 
 async fn resolve(
     port: u16,
     uses_tls: bool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let head = downstream.head;
     let (host, is_tunnel) = (
@@ -104,13 +120,13 @@ async fn resolve(
     let outside = &downstream.client.worker.routes.outside;
     let finding = outside.pool(&host, port, (uses_tls || head.names_https) && !is_tunnel);
     let found = async {
-        match timeout(downstream.patience.connect_timeout, finding).await {
+        match timeout(downstream.timeouts.connect_timeout, finding).await {
             Ok(Ok(pool)) => Ok(pool),
             Ok(Err(Unresolved::Forbidden(cause))) => Err(Failure::Forbidden(cause)),
             Ok(Err(Unresolved::NoAddress)) | Err(_) => Err(Failure::NoAddress),
         }
     };
-    let pool = unless_cancelled(downstream.reply, downstream.deadline, found).await?;
+    let pool = unless_cancelled(downstream.response, downstream.deadline, found).await?;
     match is_tunnel {
         true => stream::connect(&pool, downstream).await,
         false => forward(&pool, downstream).await,

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use http::HeaderMap;
 use http::header::{COOKIE, SET_COOKIE};
 
-use crate::model::{Affinity, Carrier, HeaderEdit};
+use crate::model::{Affinity, AffinitySource, HeaderEdit};
 use crate::upstream::{Endpoint, InFlight, Pool};
 
 pub(super) struct Session {
@@ -35,9 +35,11 @@ impl Session {
                     && is_within(token.last_used, affinity.idle_timeout)
             })
         };
-        let token = match &affinity.carrier {
-            Carrier::Header(name) => headers.get(name).and_then(|value| good(value.as_bytes())),
-            Carrier::Cookie { name, .. } => (headers.get_all(COOKIE).iter())
+        let token = match &affinity.source {
+            AffinitySource::Header(name) => {
+                headers.get(name).and_then(|value| good(value.as_bytes()))
+            }
+            AffinitySource::Cookie { name, .. } => (headers.get_all(COOKIE).iter())
                 .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'))
                 .filter_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes()))
                 .find_map(|rest| good(rest.strip_prefix(b"=")?)),
@@ -62,9 +64,9 @@ impl Session {
             None => now,
         };
         let token = format!("{endpoint:x}.{issued:x}.{now:x}");
-        Some(match &self.affinity.carrier {
-            Carrier::Header(name) => HeaderEdit::Set(name.clone(), token.try_into().ok()?),
-            Carrier::Cookie {
+        Some(match &self.affinity.source {
+            AffinitySource::Header(name) => HeaderEdit::Set(name.clone(), token.try_into().ok()?),
+            AffinitySource::Cookie {
                 name,
                 attributes,
                 expires_after,

@@ -10,10 +10,10 @@ use http::header::{CACHE_CONTROL, EXPIRES, HOST, SET_COOKIE, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::time::Instant;
 
-use super::auth_call::AuthReply;
+use super::external_auth::AuthResponse;
 use super::forwarded::X_FORWARDED_HOST;
 use crate::model::AuthCache;
-use crate::wire::hops::from_the_right;
+use crate::wire::forwarded_for::from_the_right;
 
 static X_ACCEL_EXPIRES: HeaderName = HeaderName::from_static("x-accel-expires");
 /// Clients choose the keys, so the cache needs a bound.
@@ -32,7 +32,7 @@ struct Contents {
     /// The names in the `Vary` header of each key's latest response.
     vary: HashMap<Digest, Vec<HeaderName>>,
     /// By the key and the values of those headers.
-    responses: HashMap<Digest, (Instant, Rc<AuthReply>)>,
+    responses: HashMap<Digest, (Instant, Rc<AuthResponse>)>,
     bytes: usize,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Entry<'a> {
 }
 
 impl AuthResponses {
-    pub(super) fn get(&self, entry: &Entry<'_>) -> Option<Rc<AuthReply>> {
+    pub(super) fn get(&self, entry: &Entry<'_>) -> Option<Rc<AuthResponse>> {
         let contents = self.0.borrow();
         let variant = entry.variant(contents.vary.get(&entry.key)?);
         let (expiry, response) = contents.responses.get(&variant)?;
@@ -83,7 +83,7 @@ impl AuthResponses {
     }
 
     /// Does nothing if the response may not be cached. A full cache is emptied, which only costs calls.
-    pub(super) fn insert(&self, entry: &Entry<'_>, response: &AuthReply) {
+    pub(super) fn insert(&self, entry: &Entry<'_>, response: &AuthResponse) {
         let lifetime = lifetime(entry.settings, response, SystemTime::now());
         let Some((lifetime, vary)) = lifetime.zip(vary(&response.headers)) else {
             return;
@@ -99,7 +99,7 @@ impl AuthResponses {
                 HeaderValue::from_bytes(value.as_bytes()).ok()?,
             ))
         });
-        let copy = AuthReply {
+        let copy = AuthResponse {
             status: response.status,
             headers: fields.collect(),
         };
@@ -144,7 +144,7 @@ fn vary(headers: &HeaderMap) -> Option<Vec<HeaderName>> {
 }
 
 /// The first of `X-Accel-Expires`, `Cache-Control`, `Expires` and the rule's own setting decides.
-fn lifetime(settings: &AuthCache, response: &AuthReply, now: SystemTime) -> Option<Duration> {
+fn lifetime(settings: &AuthCache, response: &AuthResponse, now: SystemTime) -> Option<Duration> {
     let headers = &response.headers;
     if headers.contains_key(SET_COOKIE) {
         return None;
@@ -259,7 +259,7 @@ mod tests {
             (200, &["x-accel-expires: 7", "set-cookie: a=b"], None),
         ] {
             let fields = lines.iter().map(|line| line.split_once(": ").unwrap());
-            let response = AuthReply {
+            let response = AuthResponse {
                 status: StatusCode::from_u16(status).unwrap(),
                 headers: fields
                     .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))

@@ -10,9 +10,9 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::allowance::{Allowance, Held};
+use super::quota::{Quota, QuotaPermit};
 use crate::model::{Coding, Compression, HeaderEdit};
-use crate::wire::{ReplyHead, RequestHead, hops};
+use crate::wire::{RequestHead, ResponseHead, forwarded_for};
 
 /// For each worker, since each takes up to 2 MiB. Further replies go as they are.
 pub(super) const MAX_ENCODERS: usize = 64;
@@ -22,7 +22,7 @@ const BROTLI_WINDOW_BITS: u32 = 18;
 pub(super) struct Encoder {
     writer: Writer,
     has_unflushed: bool,
-    _held: Held,
+    _permit: QuotaPermit,
 }
 
 enum Writer {
@@ -41,7 +41,7 @@ fn members<'h>(
     headers: &'h HeaderMap,
     field: &HeaderName,
 ) -> impl Iterator<Item = &'h str> + use<'h> {
-    hops::from_the_right(headers, field).filter_map(|member| str::from_utf8(member).ok())
+    forwarded_for::from_the_right(headers, field).filter_map(|member| str::from_utf8(member).ok())
 }
 
 pub(super) fn is_accepted(coding: Coding, request: &RequestHead) -> bool {
@@ -54,19 +54,19 @@ pub(super) fn is_accepted(coding: Coding, request: &RequestHead) -> bool {
     })
 }
 
-fn is_suitable(settings: &Compression, reply: &ReplyHead) -> bool {
-    let kind = reply
+fn is_suitable(settings: &Compression, response: &ResponseHead) -> bool {
+    let kind = response
         .headers
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok()?.split(';').next());
     let kind = kind.unwrap_or_default().trim().to_ascii_lowercase();
-    matches!(reply.status.as_u16(), 200 | 403 | 404)
-        && reply.has_body
-        && reply
+    matches!(response.status.as_u16(), 200 | 403 | 404)
+        && response.has_body
+        && response
             .content_length
             .is_none_or(|length| length >= settings.min_length)
-        && !reply.headers.contains_key(CONTENT_ENCODING)
-        && !members(&reply.headers, &CACHE_CONTROL)
+        && !response.headers.contains_key(CONTENT_ENCODING)
+        && !members(&response.headers, &CACHE_CONTROL)
             .any(|member| member.eq_ignore_ascii_case("no-transform"))
         && !kind.starts_with("application/grpc")
         && settings
@@ -79,12 +79,12 @@ impl Encoder {
     /// If the reply is to be compressed, this changes its head to say so.
     pub(super) fn start(
         settings: &Compression,
-        allowance: &Allowance,
-        reply: &mut ReplyHead,
+        allowance: &Quota,
+        response: &mut ResponseHead,
     ) -> Option<Box<Self>> {
-        let held = is_suitable(settings, reply).then(|| allowance.take(1))??;
+        let held = is_suitable(settings, response).then(|| allowance.take(1))??;
         // The bytes are no longer those that a strong tag stands for.
-        let strong = reply
+        let strong = response
             .headers
             .get(ETAG)
             .filter(|tag| !tag.as_bytes().starts_with(b"W/"));
@@ -101,9 +101,9 @@ impl Encoder {
             .into_iter()
             .chain(weak.map(|tag| HeaderEdit::Set(ETAG, tag)))
         {
-            edit.apply(&mut reply.headers);
+            edit.apply(&mut response.headers);
         }
-        reply.content_length = None;
+        response.content_length = None;
         let writer = match settings.coding {
             Coding::Gzip => Writer::Gzip(
                 GzEncoder::new(Vec::new(), flate2::Compression::new(settings.level)).into(),
@@ -121,7 +121,7 @@ impl Encoder {
         Some(Box::new(Self {
             writer,
             has_unflushed: false,
-            _held: held,
+            _permit: held,
         }))
     }
 

@@ -9,10 +9,10 @@ use http::HeaderValue;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::accept::Arrival;
+use super::accept::AcceptedConnection;
 use super::connection_auth::SignedIn;
 use super::identity::Identity;
-use super::listener::{LocalListener, Setup};
+use super::listener::{LocalListener, SharedListener};
 use super::worker::Worker;
 use super::{Limits, handshake, http1, http2, stream};
 use crate::model::{ClientPolicy, ListenerProtocol};
@@ -20,10 +20,10 @@ use crate::wire::http1::Connection;
 use crate::wire::{Error, Socket, proxy_protocol};
 
 /// What the requests on one connection have in common.
-pub(super) struct Client {
+pub(super) struct DownstreamConnection {
     pub(super) worker: Rc<Worker>,
     pub(super) listener: Rc<LocalListener>,
-    pub(super) traffic: Traffic,
+    pub(super) traffic: TrafficKind,
     /// A connection counts as open while this lives.
     is_counted: bool,
     /// What it asked for in its TLS handshake, if that name had a reception.
@@ -39,24 +39,28 @@ pub(super) struct Client {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Traffic {
+pub(super) enum TrafficKind {
     Http,
     Bytes,
     Datagrams,
 }
 
-impl Client {
-    pub(super) fn new(worker: &Rc<Worker>, setup: &Arc<Setup>, peer: IpAddr) -> Self {
-        Self::of(worker, worker.listener(setup), peer)
+impl DownstreamConnection {
+    pub(super) fn new(
+        worker: &Rc<Worker>,
+        shared_listener: &Arc<SharedListener>,
+        peer: IpAddr,
+    ) -> Self {
+        Self::of(worker, worker.listener(shared_listener), peer)
     }
 
     pub(super) fn of(worker: &Rc<Worker>, listener: Rc<LocalListener>, peer: IpAddr) -> Self {
         let mut client = Self {
             worker: worker.clone(),
             traffic: match listener.protocol {
-                ListenerProtocol::Http | ListenerProtocol::Https => Traffic::Http,
-                ListenerProtocol::Tcp | ListenerProtocol::Tls => Traffic::Bytes,
-                ListenerProtocol::Udp => Traffic::Datagrams,
+                ListenerProtocol::Http | ListenerProtocol::Https => TrafficKind::Http,
+                ListenerProtocol::Tcp | ListenerProtocol::Tls => TrafficKind::Bytes,
+                ListenerProtocol::Udp => TrafficKind::Datagrams,
             },
             listener,
             is_counted: false,
@@ -72,7 +76,7 @@ impl Client {
     }
 
     /// For work that may outlast the connection.
-    pub(super) fn shadow(&self) -> Self {
+    pub(super) fn detached(&self) -> Self {
         Self {
             worker: self.worker.clone(),
             listener: self.listener.clone(),
@@ -102,7 +106,7 @@ impl Client {
         &self.listener().limits
     }
 
-    pub(super) fn is_vouched_for(&self, policy: &Arc<ClientPolicy>) -> bool {
+    pub(super) fn is_verified_by(&self, policy: &Arc<ClientPolicy>) -> bool {
         let shown = self.identity.as_ref().zip(self.listener().tls.as_ref());
         shown.is_some_and(|(identity, terminator)| identity.satisfies(policy, terminator))
     }
@@ -112,7 +116,7 @@ impl Client {
     }
 }
 
-impl Drop for Client {
+impl Drop for DownstreamConnection {
     fn drop(&mut self) {
         if self.is_counted {
             self.worker.connection_ended();
@@ -120,9 +124,16 @@ impl Drop for Client {
     }
 }
 
-pub(super) fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Arrival { peer, setup }: Arrival) {
+pub(super) fn spawn(
+    worker: &Rc<Worker>,
+    tcp: TcpStream,
+    AcceptedConnection {
+        peer,
+        shared_listener,
+    }: AcceptedConnection,
+) {
     worker.metrics().connections.add(1);
-    let mut client = Client::new(worker, &setup, peer.ip());
+    let mut client = DownstreamConnection::new(worker, &shared_listener, peer.ip());
     client.is_counted = true;
     if client
         .listener()
@@ -136,7 +147,7 @@ pub(super) fn spawn(worker: &Rc<Worker>, tcp: TcpStream, Arrival { peer, setup }
     }
 }
 
-async fn read_proxy_header(mut client: Client, mut tcp: TcpStream) {
+async fn read_proxy_header(mut client: DownstreamConnection, mut tcp: TcpStream) {
     let header = timeout(
         client.limits().handshake_timeout,
         proxy_protocol::read(&mut tcp),
@@ -158,7 +169,7 @@ async fn read_proxy_header(mut client: Client, mut tcp: TcpStream) {
     }
 }
 
-fn begin(client: Client, tcp: TcpStream) {
+fn begin(client: DownstreamConnection, tcp: TcpStream) {
     // Each stage is a task of its own, so that an idle connection does not carry the largest.
     match client.is_tls() {
         false => serve(client, Socket::Plain(tcp)),
@@ -166,8 +177,8 @@ fn begin(client: Client, tcp: TcpStream) {
     }
 }
 
-pub(super) fn serve(client: Client, socket: Socket) {
-    if client.traffic != Traffic::Http {
+pub(super) fn serve(client: DownstreamConnection, socket: Socket) {
+    if client.traffic != TrafficKind::Http {
         stream::spawn(client, Connection::new(socket));
     } else if socket.negotiated_http2() {
         http2::spawn(client, socket, BytesMut::new());

@@ -10,7 +10,7 @@ use http::HeaderMap;
 use http::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 
 use super::exchange::is_grpc;
-use super::forwarded::Sender;
+use super::forwarded::ClientInfo;
 use super::routes::LocalRoutes;
 use crate::table::{Route, Split};
 use crate::upstream::{Endpoint, InFlight, Pool};
@@ -30,17 +30,17 @@ struct PrivateEndpoint {
     /// `shared` owns this, and drops it when it has no connections.
     copy: Weak<Endpoint>,
     /// A trusted proxy sends many clients' requests on one connection.
-    sender: Option<IpAddr>,
+    client_info: Option<IpAddr>,
 }
 
 impl SignedIn {
     /// The endpoint of this pool at which the client is signed in.
     #[inline]
-    pub(super) fn endpoint_in(&self, pool: &Pool, sender: &Sender) -> Option<InFlight> {
+    pub(super) fn endpoint_in(&self, pool: &Pool, client_info: &ClientInfo) -> Option<InFlight> {
         if self.0.borrow().is_empty() {
             return None;
         }
-        pool.find(|endpoint| self.find(endpoint, sender).is_some())
+        pool.find(|endpoint| self.find(endpoint, client_info).is_some())
     }
 
     /// The same for the shares of a split, so that a handshake's requests stay together.
@@ -49,14 +49,14 @@ impl SignedIn {
         &self,
         split: &'s Split,
         routes: &LocalRoutes,
-        sender: &Sender,
+        client_info: &ClientInfo,
     ) -> Option<&'s Arc<Route>> {
         if self.0.borrow().is_empty() {
             return None;
         }
         split.fractions().find_map(|(fraction, share)| {
             let pool = routes.get(share).pool.clone().filter(|_| fraction > 0.0)?;
-            self.endpoint_in(&pool, sender).map(|_| share)
+            self.endpoint_in(&pool, client_info).map(|_| share)
         })
     }
 
@@ -66,25 +66,30 @@ impl SignedIn {
         &self,
         endpoint: &Rc<Endpoint>,
         head: &RequestHead,
-        sender: &Sender,
+        client_info: &ClientInfo,
     ) -> Option<Rc<Endpoint>> {
         if self.0.borrow().is_empty() && !signs_in(&head.headers) {
             return None;
         }
-        self.find(endpoint, sender)
-            .or_else(|| signs_in(&head.headers).then(|| self.add(endpoint, head, sender)))
+        self.find(endpoint, client_info)
+            .or_else(|| signs_in(&head.headers).then(|| self.add(endpoint, head, client_info)))
     }
 
-    fn find(&self, endpoint: &Endpoint, sender: &Sender) -> Option<Rc<Endpoint>> {
+    fn find(&self, endpoint: &Endpoint, client_info: &ClientInfo) -> Option<Rc<Endpoint>> {
         let all = self.0.borrow();
         let mut own = all.iter().filter(|one| {
-            std::ptr::eq(one.shared.as_ptr(), endpoint) && one.sender == sender.address
+            std::ptr::eq(one.shared.as_ptr(), endpoint) && one.client_info == client_info.address
         });
         own.find_map(|one| one.copy.upgrade())
     }
 
     #[cold]
-    fn add(&self, endpoint: &Rc<Endpoint>, head: &RequestHead, sender: &Sender) -> Rc<Endpoint> {
+    fn add(
+        &self,
+        endpoint: &Rc<Endpoint>,
+        head: &RequestHead,
+        client_info: &ClientInfo,
+    ) -> Rc<Endpoint> {
         let (mut all, copy) = (self.0.borrow_mut(), endpoint.private_copy(is_grpc(head)));
         all.retain(|one| one.copy.strong_count() > 0);
         if all.len() == MAX_ENDPOINTS {
@@ -93,7 +98,7 @@ impl SignedIn {
         all.push(PrivateEndpoint {
             shared: Rc::downgrade(endpoint),
             copy: Rc::downgrade(&copy),
-            sender: sender.address,
+            client_info: client_info.address,
         });
         copy
     }

@@ -16,7 +16,7 @@ pub(super) fn is_preflight(head: &RequestHead) -> bool {
         && head.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
 }
 
-pub(super) fn reply_edits(cors: &Cors, head: &RequestHead) -> Vec<HeaderEdit> {
+pub(super) fn response_edits(cors: &Cors, head: &RequestHead) -> Vec<HeaderEdit> {
     let origin = (head.headers.get(ORIGIN)).filter(|origin| {
         origin
             .to_str()

@@ -17,11 +17,11 @@ use tokio::sync::Notify;
 use tokio::task::{coop, spawn_local};
 use tokio::time::{Instant, sleep_until};
 
-use super::connection::Client;
+use super::connection::DownstreamConnection;
+use super::context::RequestContext;
 use super::failure::Failure;
-use super::forward::judge;
-use super::listener::CurrentSetup;
-use super::record::Record;
+use super::forward::record_result;
+use super::listener::CurrentListener;
 use super::routes::LocalRoute;
 use super::routing;
 use super::worker::Worker;
@@ -59,7 +59,7 @@ struct Flow {
 
 pub(super) async fn serve(
     socket: UdpSocket,
-    setup: CurrentSetup,
+    shared_listener: CurrentListener,
     worker: Rc<Worker>,
 ) -> io::Result<()> {
     let relay = Rc::new(Relay {
@@ -76,8 +76,8 @@ pub(super) async fn serve(
         let buffer = &mut **relay.buffer.borrow_mut();
         if let Ok((length, peer)) = relay.socket.try_recv_from(buffer)
             && let Some(flow) = relay
-                .find(peer, &setup)
-                .or_else(|| relay.open(peer, &setup))
+                .find(peer, &shared_listener)
+                .or_else(|| relay.open(peer, &shared_listener))
         {
             flow.bytes_received.update(|bytes| bytes + length as u64);
             // Not `try_send`, which would lose the first: the event loop has yet to see the socket.
@@ -106,13 +106,17 @@ impl Drop for EndFlows<'_> {
 }
 
 impl Relay {
-    fn find(&self, peer: SocketAddr, setup: &CurrentSetup) -> Option<Rc<Flow>> {
+    fn find(&self, peer: SocketAddr, shared_listener: &CurrentListener) -> Option<Rc<Flow>> {
         let flow = self.flows.borrow()[*self.by_peer.borrow().get(&peer)?].clone();
         let now = Instant::now();
         flow.last_used.set(now);
         if now >= flow.last_checked.get() + CHECK_INTERVAL {
             flow.last_checked.set(now);
-            if !flow.is_still_routed(&Client::new(&self.worker, &setup.borrow(), peer.ip())) {
+            if !flow.is_still_routed(&DownstreamConnection::new(
+                &self.worker,
+                &shared_listener.borrow(),
+                peer.ip(),
+            )) {
                 self.end(&flow);
                 return None;
             }
@@ -120,14 +124,18 @@ impl Relay {
         Some(flow)
     }
 
-    fn open(self: &Rc<Self>, peer: SocketAddr, setup: &CurrentSetup) -> Option<Rc<Flow>> {
-        let client = Client::new(&self.worker, &setup.borrow(), peer.ip());
-        let (mut head, mut record) = (RequestHead::default(), Record::unstamped(&client));
+    fn open(
+        self: &Rc<Self>,
+        peer: SocketAddr,
+        shared_listener: &CurrentListener,
+    ) -> Option<Rc<Flow>> {
+        let client = DownstreamConnection::new(&self.worker, &shared_listener.borrow(), peer.ip());
+        let (mut head, mut context) = (RequestHead::default(), RequestContext::unstamped(&client));
         self.make_room();
-        let flow = match Flow::open(peer, &client, &mut head, &mut record) {
+        let flow = match Flow::open(peer, &client, &mut head, &mut context) {
             Ok(flow) => Rc::new(flow),
             Err(failure) => {
-                record.finish(&client, &head, Some(failure));
+                context.finish(&client, &head, Some(failure));
                 return None;
             }
         };
@@ -136,14 +144,14 @@ impl Relay {
         self.worker.flows.update(|count| count + 1);
         let (relay, own) = (self.clone(), flow.clone());
         spawn_local(async move {
-            let relayed = relay.pass_replies(&own, &mut record).await;
+            let relayed = relay.pass_responses(&own, &mut context).await;
             relay.end(&own);
-            judge(&own.pool, &own.endpoint, relayed, &mut record.outcome);
-            record.outcome.bytes_received = own.bytes_received.get();
+            record_result(&own.pool, &own.endpoint, relayed, &mut context.outcome);
+            context.outcome.bytes_received = own.bytes_received.get();
             if relayed.is_ok() {
-                record.outcome.status = StatusCode::OK.as_u16();
+                context.outcome.status = StatusCode::OK.as_u16();
             }
-            record.finish(&client, &head, relayed.err());
+            context.finish(&client, &head, relayed.err());
         });
         Some(flow)
     }
@@ -175,7 +183,11 @@ impl Relay {
         }
     }
 
-    async fn pass_replies(&self, flow: &Flow, record: &mut Record) -> Result<(), Failure> {
+    async fn pass_responses(
+        &self,
+        flow: &Flow,
+        context: &mut RequestContext,
+    ) -> Result<(), Failure> {
         loop {
             let readiness = tokio::select! {
                 biased;
@@ -196,7 +208,7 @@ impl Relay {
             match flow.backend.try_recv(buffer) {
                 Ok(length) => {
                     flow.last_used.set(Instant::now());
-                    record.outcome.bytes_sent += length as u64;
+                    context.outcome.bytes_sent += length as u64;
                     // As on any network, a datagram that there is no room for is lost.
                     let _ = self.socket.try_send_to(&buffer[..length], flow.peer);
                 }
@@ -208,9 +220,9 @@ impl Relay {
 }
 
 impl Flow {
-    fn is_still_routed(&self, client: &Client) -> bool {
+    fn is_still_routed(&self, client: &DownstreamConnection) -> bool {
         let leads_here = |route: Rc<LocalRoute>| {
-            let denies = |filter: &Filter| matches!(filter, Filter::Screen(screen) if screen.verdict(client.ip) == Some(false));
+            let denies = |filter: &Filter| matches!(filter, Filter::IpAccess(ip_list) if ip_list.decision(client.ip) == Some(false));
             (route.rule().backends().iter()).any(|backend| backend.service == *self.pool.port())
                 && !route.filters().iter().any(denies)
         };
@@ -223,18 +235,18 @@ impl Flow {
 
     fn open(
         peer: SocketAddr,
-        client: &Client,
+        client: &DownstreamConnection,
         head: &mut RequestHead,
-        record: &mut Record,
+        context: &mut RequestContext,
     ) -> Result<Self, Failure> {
-        let route = routing::decide_stream(client, head, record)?;
+        let route = routing::decide_stream(client, head, context)?;
         let pool = route.pool.clone().ok_or(Failure::RuleRefused)?;
         pool.admit().ok_or(Failure::BackendFull)?;
         let endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;
-        record.note_attempt(&endpoint);
+        context.note_attempt(&endpoint);
         let backend = connect(endpoint.address).map_err(|error| {
             let failure = Failure::Connect(error.into());
-            judge(&pool, &endpoint, Err(failure), &mut record.outcome);
+            record_result(&pool, &endpoint, Err(failure), &mut context.outcome);
             failure
         })?;
         let now = Instant::now();

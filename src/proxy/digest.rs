@@ -9,10 +9,10 @@ use std::sync::{Mutex, PoisonError};
 
 use md5::{Digest, Md5};
 
+use super::context::RequestContext;
 use super::identity::hex;
-use super::passwords::{Checked, credentials, is_same, quoted};
-use super::record::Record;
-use crate::model::{Name, PasswordHash, Passwords, normalise_path};
+use super::passwords::{PasswordResult, credentials, is_same, quoted};
+use crate::model::{BasicAuth, Name, PasswordHash, normalise_path};
 use crate::wire::RequestHead;
 
 const NONCE_SECONDS: u64 = 60;
@@ -31,13 +31,13 @@ struct Proof<'a> {
 }
 
 pub(super) fn check(
-    passwords: &Passwords,
+    passwords: &BasicAuth,
     client: IpAddr,
     head: &RequestHead,
-    record: &Record,
-) -> Checked {
+    context: &RequestContext,
+) -> PasswordResult {
     let now = jiff::Timestamp::now().as_second();
-    let stale = match prove(passwords, head, record) {
+    let stale = match prove(passwords, head, context) {
         Some(proof) if is_fresh(&proof, client, now) => return Ok(proof.user.clone()),
         Some(_) => ", stale=true",
         None => "",
@@ -75,9 +75,9 @@ fn is_fresh(proof: &Proof<'_>, client: IpAddr, now: i64) -> bool {
 }
 
 fn prove<'a>(
-    passwords: &'a Passwords,
+    passwords: &'a BasicAuth,
     head: &'a RequestHead,
-    record: &Record,
+    context: &RequestContext,
 ) -> Option<Proof<'a>> {
     let all = parameters(credentials(head, "digest")?);
     let get = |name: &str| {
@@ -91,10 +91,10 @@ fn prove<'a>(
     };
     let (uri, nonce) = (get("uri")?, get("nonce")?);
     let (path, query) = uri.split_at(uri.find('?').unwrap_or(uri.len()));
-    let asked = record
-        .marks
+    let asked = context
+        .filter_state
         .as_ref()
-        .and_then(|marks| marks.target.as_ref())
+        .and_then(|filter_state| filter_state.target.as_ref())
         .unwrap_or(&head.target);
     let sum = |parts: &[&str]| Md5::digest(parts.join(":"));
     let target = hex(&sum(&[head.method.as_str(), uri]));

@@ -7,32 +7,32 @@ use http::header::CONTENT_TYPE;
 use http::{StatusCode, Version};
 use tokio::time::Instant;
 
-use super::connection::Client;
-use super::facts::Facts;
+use super::connection::DownstreamConnection;
+use super::context::RequestContext;
 use super::failure::Failure;
-use super::patience::Patience;
-use super::record::Record;
 use super::replay::Replay;
-use super::reply_edits::{self, Author};
+use super::response_edits::{self, ResponseSource};
 use super::retry;
 use super::routes::LocalRoute;
-use super::trailers::Sanitised;
+use super::timeouts::Timeouts;
+use super::trailers::FilteredBody;
+use super::variables::Variables;
 use crate::wire::{
-    BodyReader, BodyWriter, Error, Relay, RelayError, ReplyHead, ReplyReader, ReplyWriter,
-    RequestHead, Timer, grpc_status,
+    BodyReader, BodyWriter, Error, Relay, RelayError, RequestHead, ResponseHead, ResponseReader,
+    ResponseWriter, Timer, grpc_status,
 };
 
-const MAX_INTERIM_REPLIES: u8 = 64;
+const MAX_INTERIM_RESPONSES: u8 = 64;
 
 /// The client's side of a request, which lasts through every attempt.
 pub(super) struct Downstream<'a, R, W> {
-    pub(super) client: &'a Client,
-    pub(super) patience: &'a Patience,
+    pub(super) client: &'a DownstreamConnection,
+    pub(super) timeouts: &'a Timeouts,
     pub(super) head: &'a RequestHead,
     pub(super) body: Replay<'a, R>,
-    pub(super) reply: &'a mut W,
+    pub(super) response: &'a mut W,
     pub(super) timer: &'a mut Timer,
-    pub(super) record: Record,
+    pub(super) context: RequestContext,
     /// Set once the request has ended, if the rule limits its total time.
     pub(super) deadline: Option<Instant>,
 }
@@ -40,24 +40,24 @@ pub(super) struct Downstream<'a, R, W> {
 impl<'a, R: BodyReader, W> Downstream<'a, R, W> {
     #[inline(always)]
     pub(super) fn new(
-        client: &'a Client,
+        client: &'a DownstreamConnection,
         route: Option<&'a LocalRoute>,
         head: &'a RequestHead,
-        (body, reply, timer): (&'a mut R, &'a mut W, &'a mut Timer),
-        record: Record,
+        (body, response, timer): (&'a mut R, &'a mut W, &'a mut Timer),
+        context: RequestContext,
     ) -> Self {
-        let tuned = route.and_then(|route| route.patience.as_deref());
-        let patience = tuned.unwrap_or(&client.worker.routes.patience);
+        let with_options = route.and_then(|route| route.timeouts.as_deref());
+        let timeouts = with_options.unwrap_or(&client.worker.routes.timeouts);
         Self {
             client,
-            patience,
+            timeouts,
             head,
             body: Replay::new(body, head.content_length),
-            reply,
+            response,
             timer,
-            deadline: (patience.total_timeout.filter(|_| !head.has_body))
-                .map(|total| record.started + total),
-            record,
+            deadline: (timeouts.total_timeout.filter(|_| !head.has_body))
+                .map(|total| context.started + total),
+            context,
         }
     }
 }
@@ -74,29 +74,29 @@ pub(super) struct Exchange {
     /// `None` until the final head.
     download: Option<Relay>,
     is_grpc: bool,
-    is_reply_complete: bool,
-    interim_replies: u8,
+    is_response_complete: bool,
+    interim_responses: u8,
     last_progress: Instant,
     deadline: Option<Instant>,
 }
 
 impl Exchange {
     pub(super) fn new(
-        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
         backend: Version,
     ) -> Result<Self, Failure> {
         if downstream.head.expects_continue && downstream.body.bytes_read == 0 {
             downstream
-                .reply
-                .push_head(ReplyHead::new(StatusCode::CONTINUE))
+                .response
+                .push_head(ResponseHead::new(StatusCode::CONTINUE))
                 .map_err(Failure::from_client)?;
         }
         Ok(Self {
             upload: Some(Relay::new(downstream.head.has_body)),
             download: None,
             is_grpc: backend == Version::HTTP_2 && is_grpc(downstream.head),
-            is_reply_complete: false,
-            interim_replies: 0,
+            is_response_complete: false,
+            interim_responses: 0,
             last_progress: Instant::now(),
             deadline: None,
         })
@@ -105,39 +105,39 @@ impl Exchange {
     pub(super) fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
         to_backend: &mut impl BodyWriter,
-        from_backend: &mut impl ReplyReader,
+        from_backend: &mut impl ResponseReader,
     ) -> Poll<Result<Ended, Failure>> {
-        let before = self.progress(&downstream.record);
+        let before = self.progress(&downstream.context);
         let uploaded = self.poll_upload(cx, downstream, to_backend);
-        if !self.is_reply_complete {
+        if !self.is_response_complete {
             uploaded?;
             match self.poll_download(cx, downstream, from_backend)? {
                 Poll::Pending => {}
                 // A backend may accept a request early and go on reading it.
                 Poll::Ready(Ended::Complete)
-                    if self.upload.is_some() && downstream.record.outcome.status < 300 =>
+                    if self.upload.is_some() && downstream.context.outcome.status < 300 =>
                 {
-                    self.is_reply_complete = true
+                    self.is_response_complete = true
                 }
                 Poll::Ready(ended) => return Poll::Ready(Ok(ended)),
             }
         } else if uploaded.is_err() || self.upload.is_none() {
             return Poll::Ready(Ok(Ended::Complete));
         }
-        if self.progress(&downstream.record) != before {
+        if self.progress(&downstream.context) != before {
             self.last_progress = Instant::now();
         }
         let (limit, mut failure) = self.time_limit(downstream);
         let mut expiry = self.last_progress + limit;
-        if downstream.patience.has_deadline
+        if downstream.timeouts.has_deadline
             && let Some(deadline) = self.deadline(downstream).filter(|end| *end < expiry)
         {
             (expiry, failure) = (deadline, Failure::ReplyTimeout);
         }
         ready!(downstream.timer.poll_until(cx, expiry));
-        Poll::Ready(if self.is_reply_complete {
+        Poll::Ready(if self.is_response_complete {
             Ok(Ended::Complete)
         } else {
             Err(failure)
@@ -148,17 +148,17 @@ impl Exchange {
     #[cold]
     fn deadline(
         &mut self,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
     ) -> Option<Instant> {
         if self.deadline.is_none() && self.upload.is_none() {
-            let (patience, now) = (downstream.patience, self.last_progress);
+            let (timeouts, now) = (downstream.timeouts, self.last_progress);
             let from_now = |limit: Option<Duration>| Some(now + limit?);
-            let spent = downstream.record.auth_time();
-            let left = patience
+            let spent = downstream.context.auth_time();
+            let left = timeouts
                 .total_timeout
                 .map(|total| total.saturating_sub(spent));
             downstream.deadline = downstream.deadline.or(from_now(left));
-            let ends = [downstream.deadline, from_now(patience.attempt_timeout)];
+            let ends = [downstream.deadline, from_now(timeouts.attempt_timeout)];
             self.deadline = ends.into_iter().flatten().min();
         }
         self.deadline
@@ -167,18 +167,18 @@ impl Exchange {
     fn poll_upload(
         &mut self,
         cx: &mut Context<'_>,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
         to_backend: &mut impl BodyWriter,
     ) -> Result<(), Failure> {
         let Some(upload) = &mut self.upload else {
             return Ok(());
         };
-        let mut body = Sanitised {
+        let mut body = FilteredBody {
             body: &mut downstream.body,
-            facts: Facts::new(downstream.client, downstream.head, &downstream.record),
+            variables: Variables::new(downstream.client, downstream.head, &downstream.context),
         };
         let polled = upload.poll(cx, &mut body, to_backend);
-        downstream.record.outcome.bytes_received = downstream.body.bytes_read;
+        downstream.context.outcome.bytes_received = downstream.body.bytes_read;
         match polled {
             Poll::Pending => {}
             Poll::Ready(Err(
@@ -195,24 +195,24 @@ impl Exchange {
     fn poll_download(
         &mut self,
         cx: &mut Context<'_>,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
-        from_backend: &mut impl ReplyReader,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        from_backend: &mut impl ResponseReader,
     ) -> Poll<Result<Ended, Failure>> {
         let download = loop {
             if let Some(download) = &mut self.download {
                 break download;
             }
             let Poll::Ready(head) = from_backend.poll_head(cx) else {
-                ready!(downstream.reply.poll_flush(cx)).map_err(Failure::from_client)?;
+                ready!(downstream.response.poll_flush(cx)).map_err(Failure::from_client)?;
                 return downstream
-                    .reply
+                    .response
                     .poll_abandoned(cx)
                     .map(|cause| Err(Failure::from_client(cause)));
             };
             self.pass_on_head(head.map_err(Failure::Backend)?, downstream)?;
         };
-        let polled = download.poll(cx, from_backend, downstream.reply);
-        let outcome = &mut downstream.record.outcome;
+        let polled = download.poll(cx, from_backend, downstream.response);
+        let outcome = &mut downstream.context.outcome;
         outcome.bytes_sent = download.bytes;
         outcome.grpc_status = download.grpc_status;
         Poll::Ready(match ready!(polled) {
@@ -227,8 +227,8 @@ impl Exchange {
 
     fn pass_on_head(
         &mut self,
-        mut head: ReplyHead,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        mut head: ResponseHead,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
     ) -> Result<(), Failure> {
         let improper = |fault| Err(Failure::Backend(Error::Malformed(fault)));
         if retry::is_unwanted(head.status, downstream) {
@@ -236,8 +236,8 @@ impl Exchange {
         }
         downstream.body.commit();
         if head.is_interim() {
-            self.interim_replies += 1;
-            if self.interim_replies > MAX_INTERIM_REPLIES {
+            self.interim_responses += 1;
+            if self.interim_responses > MAX_INTERIM_RESPONSES {
                 return improper("too many interim replies");
             }
             // We have answered the client's expectation ourselves.
@@ -251,15 +251,17 @@ impl Exchange {
                 return improper("a protocol switch that was not asked for");
             }
             let worker = &downstream.client.worker;
-            let manners = &downstream.client.listener().manners;
-            worker.stamps.stamp_reply(&mut head.headers, manners);
-            let record = &mut downstream.record;
-            record.outcome.status = head.status.as_u16();
-            let is_timed = worker.access_log.is_some() || record.marks.is_some();
-            record.reply_delay = is_timed.then(|| record.started.elapsed());
-            reply_edits::apply(
-                Facts::new(downstream.client, downstream.head, record),
-                Author::Backend,
+            let http_options = &downstream.client.listener().http_options;
+            worker
+                .generated_headers
+                .stamp_response(&mut head.headers, http_options);
+            let context = &mut downstream.context;
+            context.outcome.status = head.status.as_u16();
+            let is_timed = worker.access_log.is_some() || context.filter_state.is_some();
+            context.response_delay = is_timed.then(|| context.started.elapsed());
+            response_edits::apply(
+                Variables::new(downstream.client, downstream.head, context),
+                ResponseSource::Backend,
                 &mut head,
             );
             let download = self.download.insert(Relay::new(head.has_body));
@@ -268,37 +270,37 @@ impl Exchange {
             }
         }
         downstream
-            .reply
+            .response
             .push_head(head)
             .map_err(Failure::from_client)
     }
 
     /// Changes whenever a head or any data moves.
-    fn progress(&self, record: &Record) -> u64 {
-        let heads = u64::from(self.interim_replies) + u64::from(record.has_replied());
-        heads + record.outcome.bytes_received + record.outcome.bytes_sent
+    fn progress(&self, context: &RequestContext) -> u64 {
+        let heads = u64::from(self.interim_responses) + u64::from(context.has_responded());
+        heads + context.outcome.bytes_received + context.outcome.bytes_sent
     }
 
     /// How long nothing may move in the present state, and whose fault it is after that.
     fn time_limit(
         &self,
-        downstream: &Downstream<'_, impl BodyReader, impl ReplyWriter>,
+        downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
     ) -> (Duration, Failure) {
         let limits = downstream.client.limits();
-        if self.is_reply_complete {
+        if self.is_response_complete {
             (limits.stall_timeout, Failure::ClientTimeout)
         } else if self.download.is_some() || self.is_grpc {
             (
-                downstream.patience.stream_idle_timeout,
+                downstream.timeouts.stream_idle_timeout,
                 Failure::IdleTimeout,
             )
         } else if let Some(upload) = &self.upload {
             match upload.awaits_reader {
                 true => (limits.stall_timeout, Failure::ClientTimeout),
-                false => (downstream.patience.send_timeout, Failure::ReplyTimeout),
+                false => (downstream.timeouts.send_timeout, Failure::ReplyTimeout),
             }
         } else {
-            (downstream.patience.reply_timeout, Failure::ReplyTimeout)
+            (downstream.timeouts.reply_timeout, Failure::ReplyTimeout)
         }
     }
 }

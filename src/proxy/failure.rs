@@ -1,6 +1,6 @@
 use http::StatusCode;
 
-use crate::model::Manners;
+use crate::model::HttpOptions;
 use crate::telemetry::AUTH_FAILED;
 use crate::upstream::DialError;
 use crate::wire;
@@ -83,7 +83,7 @@ impl Failure {
     }
 
     /// The status, and the reason as logs and metrics name it.
-    pub(super) fn describe(self, manners: &Manners) -> (StatusCode, &'static str) {
+    pub(super) fn describe(self, http_options: &HttpOptions) -> (StatusCode, &'static str) {
         let (status, reason) = match self {
             Self::BadRequest(_) => (400, "bad_request"),
             Self::AmbiguousPath => (400, "ambiguous_path"),
@@ -118,7 +118,7 @@ impl Failure {
         };
         let status = match self {
             Self::Backend(wire::Error::Malformed(_)) => status,
-            Self::Connect(_) | Self::Backend(_) if manners.fails_as_unavailable => 503,
+            Self::Connect(_) | Self::Backend(_) if http_options.fails_as_unavailable => 503,
             _ => status,
         };
         (StatusCode::from_u16(status).expect("three digits"), reason)

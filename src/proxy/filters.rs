@@ -8,17 +8,18 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::affinity::Session;
-use super::connection::Client;
-use super::facts::Facts;
+use super::connection::DownstreamConnection;
+use super::context::RequestContext;
 use super::failure::Failure;
 use super::identity::X_FORWARDED_CLIENT_CERT;
-use super::record::Record;
 use super::routes::LocalRoute;
+use super::variables::Variables;
 use super::{compress, cors, mirror};
 use crate::model::{
-    Branch, Fact, Filter, HeaderEdit, Name, Occasion, Piece, Steer, Template, Test, bytes_as_text,
+    ApplyWhen, Branch, Filter, HeaderEdit, Name, Segment, SplitPreference, Template, Test,
+    Variable, bytes_as_text,
 };
-use crate::wire::{RequestHead, readings};
+use crate::wire::{RequestHead, path_ambiguity};
 
 /// RFC 8586.
 static CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
@@ -45,7 +46,7 @@ pub(super) enum Next {
     Proceed,
     RedirectToHttps(StatusCode),
     /// With the body that is among the marks.
-    Answer(StatusCode),
+    Respond(StatusCode),
     /// The filter at which the marks are paused must wait for its verdict.
     Authenticate,
 }
@@ -54,9 +55,9 @@ pub(super) enum Next {
 #[inline]
 pub(super) fn apply(
     (route, start): (&Rc<LocalRoute>, usize),
-    client: &Client,
+    client: &DownstreamConnection,
     head: &mut RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> Result<Next, Failure> {
     match route.filters() {
         [] => Ok(Next::Proceed),
@@ -64,7 +65,7 @@ pub(super) fn apply(
             route,
             client,
             head,
-            record,
+            context,
         }
         .apply_each((0..).map(Some).zip(all).skip(start)),
     }
@@ -73,15 +74,15 @@ pub(super) fn apply(
 /// The one at `index` alone. `None` is a branch that is not taken.
 pub(super) fn apply_one(
     (route, index): (&Rc<LocalRoute>, usize),
-    client: &Client,
+    client: &DownstreamConnection,
     head: &mut RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> Result<Option<Next>, Failure> {
     let mut filtering = Filtering {
         route,
         client,
         head,
-        record,
+        context,
     };
     match &route.filters()[index] {
         Filter::When(branch) if !filtering.takes(branch)? => Ok(None),
@@ -96,33 +97,33 @@ pub(super) fn apply_one(
 /// filters that decide this are run, and they change nothing but `head` and `record`.
 pub(super) fn conditions_deny(
     route: &Rc<LocalRoute>,
-    client: &Client,
+    client: &DownstreamConnection,
     head: &mut RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> bool {
     let deciding = route.filters().iter().filter(|filter| {
         matches!(
             filter,
-            Filter::When(_) | Filter::Let(..) | Filter::CheckClient(_)
+            Filter::When(_) | Filter::SetVariable(..) | Filter::VerifyClientCertificate(_)
         )
     });
     let mut filtering = Filtering {
         route,
         client,
         head,
-        record,
+        context,
     };
     match filtering.apply_each(deciding.map(|filter| (None, filter))) {
-        Ok(Next::Answer(status)) => status.as_u16() >= 400,
+        Ok(Next::Respond(status)) => status.as_u16() >= 400,
         result => matches!(result, Err(Failure::Forbidden(_))),
     }
 }
 
 struct Filtering<'a> {
     route: &'a Rc<LocalRoute>,
-    client: &'a Client,
+    client: &'a DownstreamConnection,
     head: &'a mut RequestHead,
-    record: &'a mut Record,
+    context: &'a mut RequestContext,
 }
 
 impl Filtering<'_> {
@@ -141,32 +142,44 @@ impl Filtering<'_> {
     }
 
     fn apply(&mut self, filter: &Filter, index: Option<usize>) -> Result<Next, Failure> {
-        let (client, head, record) = (self.client, &mut *self.head, &mut *self.record);
-        let facts = Facts::new(client, head, record);
-        let aide = || Some(client.worker.routes.get(self.route.aide(index?)?));
+        let (client, head, context) = (self.client, &mut *self.head, &mut *self.context);
+        let variables = Variables::new(client, head, context);
+        let subrequest_route = || {
+            Some(
+                client
+                    .worker
+                    .routes
+                    .get(self.route.subrequest_route(index?)?),
+            )
+        };
         match filter {
-            Filter::RedirectToHttps(_) if record.sender.used_tls => {}
+            Filter::RedirectToHttps(_) if context.client_info.used_tls => {}
             Filter::RedirectToHttps(status) => return Ok(Next::RedirectToHttps(*status)),
             Filter::Deny => return Err(Failure::Forbidden("no rule allows it")),
-            Filter::OnlyUpgrades(allowed) => check_upgrade(head, allowed)?,
-            Filter::StopLoops => mark_pass(head)?,
-            Filter::Screen(screen) if screen.verdict(record.address(client)) == Some(false) => {
+            Filter::AllowUpgrades(allowed) => check_upgrade(head, allowed)?,
+            Filter::DetectLoops => detect_loop(head)?,
+            Filter::IpAccess(ip_list)
+                if ip_list.decision(context.address(client)) == Some(false) =>
+            {
                 return Err(Failure::Forbidden("its address is not allowed"));
             }
-            Filter::Screen(_) => {}
-            Filter::Limit(limit) => {
-                let seat = client.worker.limiter.admit(limit, record.address(client))?;
-                record.marks().seats.extend(seat);
+            Filter::IpAccess(_) => {}
+            Filter::RateLimit(limit) => {
+                let permit = client
+                    .worker
+                    .limiter
+                    .admit(limit, context.address(client))?;
+                context.filter_state().permits.extend(permit);
             }
             Filter::Authenticate(_) => {
-                record.marks().paused_at = index.ok_or(Failure::RuleRefused)?;
-                record.marks().care();
+                context.filter_state().paused_at = index.ok_or(Failure::RuleRefused)?;
+                context.filter_state().body_filters();
                 return Ok(Next::Authenticate);
             }
-            Filter::CheckClient(policy) => {
-                record.marks().certificate_verdict = match &client.identity {
+            Filter::VerifyClientCertificate(policy) => {
+                context.filter_state().certificate_status = match &client.identity {
                     None => "NONE",
-                    Some(_) if client.is_vouched_for(policy) => "SUCCESS",
+                    Some(_) if client.is_verified_by(policy) => "SUCCESS",
                     Some(_) => "FAILED:unable to verify the first certificate",
                 }
             }
@@ -181,43 +194,43 @@ impl Filtering<'_> {
             }
 
             Filter::When(branch) => return self.branch(branch),
-            Filter::Let(name, value) => {
-                let value = facts.bytes(value)?;
-                record.marks().charge(value.len())?;
-                record.marks().variables.insert(name.clone(), value);
+            Filter::SetVariable(name, value) => {
+                let value = variables.bytes(value)?;
+                context.filter_state().charge(value.len())?;
+                context.filter_state().variables.insert(name.clone(), value);
             }
-            Filter::Answer(answer) => {
-                record.marks().answer = facts.bytes(&answer.body)?.into();
+            Filter::Respond(answer) => {
+                context.filter_state().answer = variables.bytes(&answer.body)?.into();
                 return redirect(
                     answer.status,
                     answer.location.as_ref(),
                     client,
                     head,
-                    record,
+                    context,
                 );
             }
             Filter::Cors(cors) => {
-                let edits = cors::reply_edits(cors, head).into_iter();
-                record
-                    .marks()
-                    .reply_edits
-                    .extend(edits.map(|edit| (edit, Occasion::Always)));
+                let edits = cors::response_edits(cors, head).into_iter();
+                context
+                    .filter_state()
+                    .response_edits
+                    .extend(edits.map(|edit| (edit, ApplyWhen::Always)));
                 if cors::is_preflight(head) {
-                    return Ok(Next::Answer(StatusCode::OK));
+                    return Ok(Next::Respond(StatusCode::OK));
                 }
             }
 
-            Filter::Request(edit) => edit.apply(&mut head.headers),
-            Filter::Tell(name, value) => {
-                let value = facts.header(value)?;
+            Filter::RequestHeader(edit) => edit.apply(&mut head.headers),
+            Filter::SetRequestHeader(name, value) => {
+                let value = variables.header(value)?;
                 HeaderEdit::RemoveAlike(name.clone()).apply(&mut head.headers);
                 if let Some(value) = value {
-                    record.marks().charge(value.len())?;
+                    context.filter_state().charge(value.len())?;
                     drop(head.headers.try_insert(name, value));
                 }
             }
             Filter::SetHost(host) => self.set_host(host.clone()),
-            Filter::TellHost(host) => facts
+            Filter::SetHostFromTemplate(host) => variables
                 .header(host)?
                 .into_iter()
                 .for_each(|host| self.set_host(host)),
@@ -225,69 +238,84 @@ impl Filtering<'_> {
                 let (path, query) = head.target.split_at(head.path().len());
                 let path = edit.apply(path);
                 // A backend could follow `..` out of the folder that the rewrite names.
-                if readings::has_parent_segment(&path) {
+                if path_ambiguity::has_parent_segment(&path) {
                     return Err(Failure::AmbiguousPath);
                 }
                 let target = format!("{path}{query}");
                 self.set_target(target);
             }
             Filter::SetTarget(target) => {
-                let target = facts.target(target)?;
+                let target = variables.target(target)?;
                 self.set_target(target);
             }
-            Filter::MatchAs(host) => record.marks().matched_as = Some(host.clone()),
+            Filter::MatchAs(host) => context.filter_state().matched_as = Some(host.clone()),
 
-            Filter::Amend(amendment) if index.is_none() => {
-                record.marks().amendments.push(amendment.clone())
-            }
-            Filter::Reply(_) | Filter::Amend(_) => {
-                let replying = &mut record.marks().replying;
-                if replying
+            Filter::EditResponseHeader(response_edit) if index.is_none() => context
+                .filter_state()
+                .branch_edits
+                .push(response_edit.clone()),
+            Filter::ResponseHeader(_) | Filter::EditResponseHeader(_) => {
+                let response_filter_routes = &mut context.filter_state().response_filter_routes;
+                if response_filter_routes
                     .last()
                     .is_none_or(|last| !Rc::ptr_eq(last, self.route))
                 {
-                    replying.push(self.route.clone());
+                    response_filter_routes.push(self.route.clone());
                 }
             }
 
-            Filter::Stick(affinity) => {
-                record.marks().session = Some(Session::read(affinity, &head.headers))
+            Filter::SessionAffinity(affinity) => {
+                context.filter_state().session = Some(Session::read(affinity, &head.headers))
             }
             Filter::Hash(key, among) => {
-                let sum = digest(&SHA256, &facts.bytes(key)?);
-                record.marks().hash = sum
+                let sum = digest(&SHA256, &variables.bytes(key)?);
+                context.filter_state().hash = sum
                     .as_ref()
                     .first_chunk()
                     .map(|start| (u64::from_be_bytes(*start), *among));
             }
-            Filter::Steer(Steer::AwayFromEmpty) => record.marks().avoids_empty_shares = true,
-            Filter::Steer(steer) => drop(record.marks().steer.get_or_insert(*steer)),
-            Filter::Mirror(settings) => mirror::copy(settings, aide(), client, head, record),
+            Filter::PreferBackend(SplitPreference::AwayFromEmpty) => {
+                context.filter_state().avoids_empty_shares = true
+            }
+            Filter::PreferBackend(split_preference) => drop(
+                context
+                    .filter_state()
+                    .split_preference
+                    .get_or_insert(*split_preference),
+            ),
+            Filter::Mirror(settings) => {
+                mirror::copy(settings, subrequest_route(), client, head, context)
+            }
 
             Filter::LimitBody(most) => match head.content_length {
                 Some(length) if length > *most => return Err(Failure::BodyTooLarge),
-                None if head.has_body => record.marks().care().max_body_size = Some(*most),
+                None if head.has_body => {
+                    context.filter_state().body_filters().max_body_size = Some(*most)
+                }
                 _ => {}
             },
-            Filter::GatherBody if head.has_body && head.content_length.is_none() => {
-                record.marks().care().gathers_body = true
+            Filter::BufferRequest if head.has_body && head.content_length.is_none() => {
+                context.filter_state().body_filters().buffers_body = true
             }
-            Filter::GatherBody => {}
+            Filter::BufferRequest => {}
             Filter::Compress(compression) if compress::is_accepted(compression.coding, head) => {
-                record
-                    .marks()
-                    .care()
+                context
+                    .filter_state()
+                    .body_filters()
                     .compression
                     .get_or_insert_with(|| compression.clone());
             }
             Filter::Compress(_) => {}
-            Filter::Pace(pace) => record.marks().care().pace = Some(*pace),
-            Filter::ErrorPages(pages) => {
-                record.marks().care().error_pages = aide().map(|aide| (pages.clone(), aide))
+            Filter::LimitBandwidth(bandwidth_limit) => {
+                context.filter_state().body_filters().bandwidth_limit = Some(*bandwidth_limit)
             }
-            Filter::Label(_) => drop(record.marks()),
-            Filter::Unlogged => record.marks().is_unlogged = true,
-            Filter::AnnounceClient => record.marks().announces_client = true,
+            Filter::ErrorPages(pages) => {
+                context.filter_state().body_filters().error_pages =
+                    subrequest_route().map(|subrequest_route| (pages.clone(), subrequest_route))
+            }
+            Filter::Label(_) => drop(context.filter_state()),
+            Filter::SkipAccessLog => context.filter_state().skips_access_log = true,
+            Filter::SendProxyProtocol => context.filter_state().sends_proxy_protocol = true,
         }
         Ok(Next::Proceed)
     }
@@ -300,14 +328,16 @@ impl Filtering<'_> {
     }
 
     fn takes(&mut self, branch: &Branch) -> Result<bool, Failure> {
-        let facts = Facts::new(self.client, self.head, self.record);
-        let subject = facts.bytes(&branch.subject)?;
+        let variables = Variables::new(self.client, self.head, self.context);
+        let subject = variables.bytes(&branch.subject)?;
         let holds = match &branch.test {
-            Test::Is(other) => subject == facts.bytes(other)?,
+            Test::Is(other) => subject == variables.bytes(other)?,
             Test::IsSet => !matches!(&subject[..], b"" | b"0"),
             Test::Matches(search) => {
-                let is_path =
-                    matches!(branch.subject.pieces(), [Piece::Fact(Fact::DecodedPath, _)]);
+                let is_path = matches!(
+                    branch.subject.segments(),
+                    [Segment::Variable(Variable::DecodedPath, _)]
+                );
                 let subject = match is_path {
                     true => bytes_as_text(&subject).into(),
                     // Lossy, or a stray byte would carry a request past a test that refuses it.
@@ -322,7 +352,7 @@ impl Filtering<'_> {
                     false => group.to_owned(),
                 };
                 groups
-                    .inspect(|groups| self.record.marks().groups = groups.map(keep).into())
+                    .inspect(|groups| self.context.filter_state().groups = groups.map(keep).into())
                     .is_some()
             }
         };
@@ -330,34 +360,34 @@ impl Filtering<'_> {
     }
 
     fn set_host(&mut self, host: HeaderValue) {
-        let (asked_for, marks) = (self.head.host.replace(host), self.record.marks());
-        marks.host = marks.host.take().or(asked_for);
+        let (asked_for, filter_state) = (self.head.host.replace(host), self.context.filter_state());
+        filter_state.host = filter_state.host.take().or(asked_for);
     }
 
     fn set_target(&mut self, target: String) {
         let asked_for = std::mem::replace(&mut self.head.target, target);
-        self.record.marks().target.get_or_insert(asked_for);
+        self.context.filter_state().target.get_or_insert(asked_for);
     }
 }
 
 pub(super) fn redirect(
     status: StatusCode,
     location: Option<&Template>,
-    client: &Client,
+    client: &DownstreamConnection,
     head: &RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> Result<Next, Failure> {
     if let Some(location) = location {
-        let url = Facts::new(client, head, record).url(location)?;
+        let url = Variables::new(client, head, context).url(location)?;
         let url = url
             .try_into()
             .map_err(|_| Failure::BadRequest("invalid target"))?;
-        record
-            .marks()
-            .reply_edits
-            .push((HeaderEdit::Set(LOCATION, url), Occasion::Always));
+        context
+            .filter_state()
+            .response_edits
+            .push((HeaderEdit::Set(LOCATION, url), ApplyWhen::Always));
     }
-    Ok(Next::Answer(status))
+    Ok(Next::Respond(status))
 }
 
 fn check_upgrade(head: &RequestHead, allowed: &[Name]) -> Result<(), Failure> {
@@ -373,7 +403,7 @@ fn check_upgrade(head: &RequestHead, allowed: &[Name]) -> Result<(), Failure> {
     }
 }
 
-pub(super) fn mark_pass(head: &mut RequestHead) -> Result<(), Failure> {
+pub(super) fn detect_loop(head: &mut RequestHead) -> Result<(), Failure> {
     let mark = HeaderValue::from_static("gunwale");
     let passes = (head.headers.get_all(&CDN_LOOP).iter())
         .flat_map(|line| line.as_bytes().split(|&byte| byte == b','))

@@ -13,27 +13,27 @@ use super::failure::Failure;
 use super::wait::unless_cancelled;
 use super::{retry, tunnel};
 use crate::telemetry::Outcome;
-use crate::upstream::{Checkout, DialError, Endpoint, Fault, InFlight, Needs, Pool};
-use crate::wire::{BodyReader, Error, ReplyWriter, http1};
+use crate::upstream::{Checkout, ConnectionNeeds, DialError, Endpoint, Fault, InFlight, Pool};
+use crate::wire::{BodyReader, Error, ResponseWriter, http1};
 
 pub(super) async fn forward(
     pool: &Pool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
-    let (client, record) = (downstream.client, &downstream.record);
-    let pinned = (client.signed_in.endpoint_in(pool, &record.sender))
-        .or_else(|| record.marks.as_ref()?.endpoint_in(pool));
+    let (client, context) = (downstream.client, &downstream.context);
+    let pinned = (client.signed_in.endpoint_in(pool, &context.client_info))
+        .or_else(|| context.filter_state.as_ref()?.endpoint_in(pool));
     let mut endpoint = pinned.or_else(|| pool.pick()).ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
-        downstream.record.note_attempt(&endpoint);
+        downstream.context.note_attempt(&endpoint);
         let attempted = attempt(&endpoint, downstream).await;
         let is_excused = matches!(attempted, Err(Failure::ReplyTimeout))
             && was_short_of_time(downstream)
             && !pool.others_are_responding(&endpoint);
         if !is_excused {
-            judge(pool, &endpoint, attempted, &mut downstream.record.outcome);
+            record_result(pool, &endpoint, attempted, &mut downstream.context.outcome);
         }
         let Err(failure) = attempted else {
             return Ok(());
@@ -42,7 +42,7 @@ pub(super) async fn forward(
             return Err(failure);
         }
         tried.push((*endpoint).clone());
-        let asked_for = downstream.patience.retry.as_deref();
+        let asked_for = downstream.timeouts.retry.as_deref();
         if let Some(retry) = asked_for.filter(|retry| !retry.backoff.is_zero()) {
             Box::pin(retry::back_off(retry.backoff, downstream)).await?;
         }
@@ -59,18 +59,18 @@ pub(super) async fn forward(
 /// Whether the request's deadline ended an attempt that had only a part of the time, since
 /// authentication or earlier attempts took the rest. A healthy endpoint can fail so too.
 fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
-    let (record, limits) = (
-        &downstream.record,
-        downstream.patience.total_timeout.zip(downstream.deadline),
+    let (context, limits) = (
+        &downstream.context,
+        downstream.timeouts.total_timeout.zip(downstream.deadline),
     );
     limits.is_some_and(|(total, deadline)| {
         Instant::now() >= deadline
-            && (record.outcome.attempts > 1 || record.auth_time() > total / 10)
+            && (context.outcome.attempts > 1 || context.auth_time() > total / 10)
     })
 }
 
 /// A client's fault, our own or an orderly refusal of a stream is not held against an endpoint.
-pub(super) fn judge(
+pub(super) fn record_result(
     pool: &Pool,
     endpoint: &InFlight,
     attempted: Result<(), Failure>,
@@ -78,15 +78,15 @@ pub(super) fn judge(
 ) {
     let is_bad = |status| matches!(status, 500 | 502..=504);
     let fault = match attempted {
-        Ok(()) if is_bad(outcome.status) => Fault::BadReply,
-        Err(Failure::Unwanted(status)) if is_bad(status.as_u16()) => Fault::BadReply,
+        Ok(()) if is_bad(outcome.status) => Fault::BadResponse,
+        Err(Failure::Unwanted(status)) if is_bad(status.as_u16()) => Fault::BadResponse,
         Ok(()) => return pool.note_success(endpoint),
         Err(Failure::Backend(Error::Unprocessed) | Failure::Connect(DialError::Exhausted)) => {
             return;
         }
         Err(Failure::Connect(_)) => Fault::Unreachable,
         Err(Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))) => Fault::Broken,
-        Err(Failure::Backend(_) | Failure::ReplyTimeout) => Fault::BadReply,
+        Err(Failure::Backend(_) | Failure::ReplyTimeout) => Fault::BadResponse,
         Err(_) => return,
     };
     outcome.ejections += u8::from(pool.note_fault(endpoint, fault));
@@ -94,13 +94,13 @@ pub(super) fn judge(
 
 async fn attempt(
     endpoint: &InFlight,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let head = downstream.head;
     let private =
-        (downstream.client.signed_in).private_copy(endpoint, head, &downstream.record.sender);
+        (downstream.client.signed_in).private_copy(endpoint, head, &downstream.context.client_info);
     let endpoint = private.as_ref().unwrap_or(endpoint);
-    let needs = Needs {
+    let needs = ConnectionNeeds {
         http1: head.upgrade.is_some(),
         certainly_open: head.has_body || !head.method.is_idempotent(),
     };
@@ -128,9 +128,9 @@ async fn attempt(
             }
         }
         Checkout::Http2(slot) => {
-            let scheme = match downstream.client.listener().manners.passes_scheme {
+            let scheme = match downstream.client.listener().http_options.passes_scheme {
                 false => endpoint.scheme(),
-                true if downstream.record.sender.used_tls => Scheme::HTTPS,
+                true if downstream.context.client_info.used_tls => Scheme::HTTPS,
                 true => Scheme::HTTP,
             };
             let (mut writer, mut reader) =
@@ -148,15 +148,15 @@ async fn attempt(
 
 async fn connect(
     endpoint: &Rc<Endpoint>,
-    needs: Needs,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    needs: ConnectionNeeds,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<Checkout, Failure> {
-    let connecting = endpoint.connect(needs, downstream.patience.connect_timeout);
+    let connecting = endpoint.connect(needs, downstream.timeouts.connect_timeout);
     let connecting = connecting.map_err(Failure::Connect);
     let started = Instant::now();
-    let connected = unless_cancelled(downstream.reply, downstream.deadline, connecting).await;
-    if let Some(marks) = &mut downstream.record.marks {
-        marks.connect_time += started.elapsed();
+    let connected = unless_cancelled(downstream.response, downstream.deadline, connecting).await;
+    if let Some(filter_state) = &mut downstream.context.filter_state {
+        filter_state.connect_time += started.elapsed();
     }
     connected
 }

@@ -4,18 +4,18 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::account;
-use super::connection::Client;
+use super::connection::DownstreamConnection;
+use super::real_ip;
 use crate::model::{Forwarding, dashed, has_odd_name};
 use crate::wire::RequestHead;
-use crate::wire::hops::{self, X_FORWARDED_FOR, from_the_right};
+use crate::wire::forwarded_for::{self, X_FORWARDED_FOR, from_the_right};
 
 pub(super) static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 pub(super) static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// The first client, which is not our peer if that is a trusted proxy.
 #[derive(Clone)]
-pub(super) struct Sender {
+pub(super) struct ClientInfo {
     /// `None` for the peer itself.
     pub(super) address: Option<IpAddr>,
     pub(super) used_tls: bool,
@@ -23,8 +23,8 @@ pub(super) struct Sender {
     pub(super) claims: Option<Box<HeaderMap>>,
 }
 
-impl Sender {
-    pub(super) fn peer(client: &Client) -> Self {
+impl ClientInfo {
+    pub(super) fn peer(client: &DownstreamConnection) -> Self {
         Self {
             address: None,
             used_tls: client.is_tls(),
@@ -40,31 +40,32 @@ impl Sender {
     }
 }
 
-pub(super) fn stamp(head: &mut RequestHead, client: &Client) -> Sender {
-    let mut sender = Sender::peer(client);
-    let manners = &client.listener().manners;
-    if !manners.reserved_headers.is_empty() {
+pub(super) fn stamp(head: &mut RequestHead, client: &DownstreamConnection) -> ClientInfo {
+    let mut client_info = ClientInfo::peer(client);
+    let http_options = &client.listener().http_options;
+    if !http_options.reserved_headers.is_empty() {
         remove_where(&mut head.headers, |name| {
-            manners.reserved_headers.contains(name)
+            http_options.reserved_headers.contains(name)
         });
     }
-    match &manners.forwarding {
-        Forwarding::Replace => replace(head, client, &mut sender),
+    match &http_options.forwarding {
+        Forwarding::Replace => replace(head, client, &mut client_info),
         Forwarding::Append => {
             append(&mut head.headers, &client.address, b",");
-            head.headers.insert(&X_FORWARDED_PROTO, sender.scheme());
+            head.headers
+                .insert(&X_FORWARDED_PROTO, client_info.scheme());
         }
-        Forwarding::Believe => {
+        Forwarding::Trust => {
             let scheme = head
                 .headers
                 .entry(&X_FORWARDED_PROTO)
-                .or_insert(sender.scheme());
-            sender.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
+                .or_insert(client_info.scheme());
+            client_info.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
         }
         Forwarding::Keep => {}
-        Forwarding::Detail(settings) => account::stamp(settings, head, client, &mut sender),
+        Forwarding::RealIp(settings) => real_ip::stamp(settings, head, client, &mut client_info),
     }
-    sender
+    client_info
 }
 
 pub(super) fn append(headers: &mut HeaderMap, peer: &HeaderValue, separator: &[u8]) {
@@ -80,13 +81,14 @@ pub(super) fn append(headers: &mut HeaderMap, peer: &HeaderValue, separator: &[u
 }
 
 /// Sets `X-Forwarded-For`, `-Proto` and `-Host`, believing only what a trusted proxy says.
-fn replace(head: &mut RequestHead, client: &Client, sender: &mut Sender) {
+fn replace(head: &mut RequestHead, client: &DownstreamConnection, client_info: &mut ClientInfo) {
     let headers = &mut head.headers;
     let (mut chain, mut host) = (client.address.clone(), head.host.clone());
     if client.is_trusted {
         let trusted = &client.listener().peers.trusted_proxies;
-        let hops = hops::vouched(headers, &X_FORWARDED_FOR, |hop| trusted.contains(hop));
-        sender.address = hops.last().copied();
+        let hops =
+            forwarded_for::trusted_hops(headers, &X_FORWARDED_FOR, |hop| trusted.contains(hop));
+        client_info.address = hops.last().copied();
         let mut text: Vec<u8> = hops
             .iter()
             .rev()
@@ -95,7 +97,7 @@ fn replace(head: &mut RequestHead, client: &Client, sender: &mut Sender) {
         text.extend_from_slice(chain.as_bytes());
         chain = text.try_into().unwrap_or(chain);
         if let Some(scheme) = from_the_right(headers, &X_FORWARDED_PROTO).next() {
-            sender.used_tls =
+            client_info.used_tls =
                 scheme.eq_ignore_ascii_case(b"https") || scheme.eq_ignore_ascii_case(b"wss");
         }
         host = from_the_right(headers, &X_FORWARDED_HOST)
@@ -110,7 +112,7 @@ fn replace(head: &mut RequestHead, client: &Client, sender: &mut Sender) {
         remove_claims(headers, client.is_trusted);
     }
     headers.insert(&X_FORWARDED_FOR, chain);
-    headers.insert(&X_FORWARDED_PROTO, sender.scheme());
+    headers.insert(&X_FORWARDED_PROTO, client_info.scheme());
     if let Some(host) = host {
         headers.insert(&X_FORWARDED_HOST, host);
     }

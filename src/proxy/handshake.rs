@@ -9,10 +9,10 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::StartHandshake;
 
-use super::connection::{self, Client, Traffic};
+use super::connection::{self, DownstreamConnection, TrafficKind};
 use super::identity::Identity;
 use super::stream;
-use crate::model::{ClientPolicy, Handling};
+use crate::model::{ClientPolicy, TlsMode};
 use crate::wire::Socket;
 use crate::wire::http1::Connection;
 
@@ -22,18 +22,18 @@ const MAX_HELLO_SIZE: usize = 64 * 1024;
 
 type Fault = Box<dyn Error>;
 
-enum Shaken {
+enum Negotiated {
     Ours(Socket),
     /// With all that has been read from it.
     PassedThrough(TcpStream, Vec<u8>),
 }
 
-pub(super) async fn run(mut client: Client, tcp: TcpStream) {
+pub(super) async fn run(mut client: DownstreamConnection, tcp: TcpStream) {
     let limit = client.limits().handshake_timeout;
-    let shaken = timeout(limit, shake(&mut client, tcp)).await;
+    let shaken = timeout(limit, accept_tls(&mut client, tcp)).await;
     match shaken.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-        Ok(Shaken::Ours(socket)) => connection::serve(client, socket),
-        Ok(Shaken::PassedThrough(tcp, hello)) => {
+        Ok(Negotiated::Ours(socket)) => connection::serve(client, socket),
+        Ok(Negotiated::PassedThrough(tcp, hello)) => {
             let connection = Connection::new(Socket::Plain(tcp));
             connection.feed(&hello);
             stream::spawn(client, connection);
@@ -45,47 +45,56 @@ pub(super) async fn run(mut client: Client, tcp: TcpStream) {
     }
 }
 
-async fn shake(client: &mut Client, mut tcp: TcpStream) -> Result<Shaken, Fault> {
+async fn accept_tls(
+    client: &mut DownstreamConnection,
+    mut tcp: TcpStream,
+) -> Result<Negotiated, Fault> {
     let (hello, bytes) = read_hello(&mut tcp).await?;
-    let (handling, policy) = receive(client, super::tls::server_name(&hello.client_hello()));
+    let (handling, policy) =
+        apply_sni_config(client, super::tls::server_name(&hello.client_hello()));
     match handling {
-        Some(Handling::Passthrough) => return Ok(Shaken::PassedThrough(tcp, bytes)),
+        Some(TlsMode::Passthrough) => return Ok(Negotiated::PassedThrough(tcp, bytes)),
         // Gateway API asks for a bare close, with no alert.
-        Some(Handling::Refuse) => {
+        Some(TlsMode::Refuse) => {
             return Err("nothing is served for the name that it asks for".into());
         }
         _ => drop(bytes),
     }
     let terminator = client.listener().tls.as_ref();
-    let has_alpn = handling != Some(Handling::Terminate);
-    let setup = terminator.and_then(|terminator| terminator.setup(policy.as_ref(), has_alpn));
-    let setup = setup.ok_or("no authority is trusted")?;
-    let stream = StartHandshake::from_parts(hello, tcp).into_stream(setup.config.clone());
+    let has_alpn = handling != Some(TlsMode::Terminate);
+    let shared_listener =
+        terminator.and_then(|terminator| terminator.shared_listener(policy.as_ref(), has_alpn));
+    let shared_listener = shared_listener.ok_or("no authority is trusted")?;
+    let stream = StartHandshake::from_parts(hello, tcp).into_stream(shared_listener.config.clone());
     let stream = stream.await?;
     if let Some((chain @ [leaf, issuers @ ..], policy)) =
         stream.get_ref().1.peer_certificates().zip(policy)
     {
-        client.identity = Identity::new(chain, policy, setup.vouches_for(leaf, issuers)?);
+        client.identity = Identity::new(
+            chain,
+            policy,
+            shared_listener.verifies_client(leaf, issuers)?,
+        );
     }
-    Ok(Shaken::Ours(Socket::tls(stream)))
+    Ok(Negotiated::Ours(Socket::tls(stream)))
 }
 
 /// There is no handling for a name that has no reception: the listener's protocol decides.
-pub(super) fn receive(
-    client: &mut Client,
+pub(super) fn apply_sni_config(
+    client: &mut DownstreamConnection,
     name: &str,
-) -> (Option<Handling>, Option<Arc<ClientPolicy>>) {
+) -> (Option<TlsMode>, Option<Arc<ClientPolicy>>) {
     let listener = client.listener.clone();
     let mut table = listener.table.borrow_mut();
     let table = table.load();
-    let Some(reception) = table.reception(name) else {
+    let Some(sni_config) = table.sni_config(name) else {
         return (None, table.clients.clone());
     };
     client.server_name = Some(name.into());
-    if reception.handling != Handling::Https {
-        client.traffic = Traffic::Bytes;
+    if sni_config.handling != TlsMode::Https {
+        client.traffic = TrafficKind::Bytes;
     }
-    (Some(reception.handling), reception.clients.clone())
+    (Some(sni_config.handling), sni_config.clients.clone())
 }
 
 async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), Fault> {
@@ -104,9 +113,9 @@ async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), Fault> {
             Ok(Some(hello)) => return Ok((hello, bytes)),
             Ok(None) => {}
             Err((error, mut alert)) => {
-                let mut record = Vec::new();
-                alert.write_all(&mut record)?;
-                tcp.write_all(&record).await?;
+                let mut context = Vec::new();
+                alert.write_all(&mut context)?;
+                tcp.write_all(&context).await?;
                 return Err(error.into());
             }
         }

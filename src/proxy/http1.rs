@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::{HeaderValue, Version};
 use tokio::time::Instant;
 
-use super::connection::Client;
+use super::connection::DownstreamConnection;
 use super::failure::Failure;
 use super::limits::LINGER;
 use super::{http2, request};
@@ -18,7 +18,7 @@ use crate::wire::{Error, Socket, Timer, skip_body};
 /// How long a connection made just before we stopped listening has to begin its request.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 
-pub(super) fn spawn(client: Client, socket: Socket) {
+pub(super) fn spawn(client: DownstreamConnection, socket: Socket) {
     let connection = Connection::new(socket);
     tokio::task::spawn_local(async move {
         if let Ending::IsHttp2 = serve(&client, &connection).await {
@@ -33,7 +33,7 @@ enum Ending {
     IsHttp2,
 }
 
-async fn serve(client: &Client, connection: &Connection) -> Ending {
+async fn serve(client: &DownstreamConnection, connection: &Connection) -> Ending {
     let drain = &client.listener().drain;
     let _watching = drain.watch().await;
     let mut wait = Wait {
@@ -62,13 +62,13 @@ async fn serve(client: &Client, connection: &Connection) -> Ending {
 
 /// Says when the reply ended, if the connection can take another request.
 async fn answer(
-    client: &Client,
+    client: &DownstreamConnection,
     connection: &Connection,
     request: Result<IncomingRequest<'_>, Failure>,
     timer: &mut Timer,
 ) -> Option<Instant> {
     let is_draining = &client.listener().drain.is_announced;
-    let mut reply;
+    let mut response;
     match request {
         Ok(IncomingRequest {
             mut head,
@@ -80,27 +80,27 @@ async fn answer(
                 let address = connection.local_address().ok()?.to_string();
                 head.host = HeaderValue::try_from(address).ok();
             }
-            reply = ServerWriter::new(connection, head.version, keep_alive, is_draining);
-            let ended = request::handle(client, &mut head, &mut body, &mut reply, timer).await;
-            if reply.leaves_connection_reusable()
+            response = ServerWriter::new(connection, head.version, keep_alive, is_draining);
+            let ended = request::handle(client, &mut head, &mut body, &mut response, timer).await;
+            if response.leaves_connection_reusable()
                 && (body.has_ended() || Box::pin(skip_body(&mut body, LINGER)).await)
             {
                 return Some(ended);
             }
         }
         Err(failure) => {
-            reply = ServerWriter::new(connection, Version::HTTP_11, false, is_draining);
+            response = ServerWriter::new(connection, Version::HTTP_11, false, is_draining);
             request::reject(
                 client,
                 connection.guess_method(),
                 Version::HTTP_11,
                 failure,
-                &mut reply,
+                &mut response,
             )
             .await;
         }
     }
-    if !reply.is_aborted() {
+    if !response.is_aborted() {
         Box::pin(connection.close(LINGER)).await;
     }
     None
@@ -115,7 +115,7 @@ enum Next<'c> {
 
 /// The time between requests.
 struct Wait<'c> {
-    client: &'c Client,
+    client: &'c DownstreamConnection,
     connection: &'c Connection,
     timer: Timer,
     is_first: bool,

@@ -16,7 +16,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, timeout};
 
-use super::connection::Client;
+use super::connection::DownstreamConnection;
 use super::failure::Failure;
 use super::limits::LINGER;
 use super::request;
@@ -28,7 +28,7 @@ const GOODBYE: Duration = Duration::from_secs(2);
 /// Streams that we reset for breaking the protocol add up over a connection's whole life.
 const MIN_FAULTY_STREAMS: usize = 1024;
 
-pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
+pub(super) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesMut) {
     let limits = client.limits();
     let socket = Coalescing::new(socket, unread).watching_heads();
     let handshake = Builder::new()
@@ -52,7 +52,7 @@ pub(super) fn spawn(client: Client, socket: Socket, unread: BytesMut) {
 }
 
 async fn serve(
-    client: &Client,
+    client: &DownstreamConnection,
     mut socket: Coalescing,
     mut connection: Connection<Coalescing, Bytes>,
 ) {
@@ -111,7 +111,7 @@ async fn serve(
 
 /// Decides when to send GOAWAY, and when to stop waiting for the client to act on it.
 struct Lifetime<'c> {
-    client: &'c Client,
+    client: &'c DownstreamConnection,
     timer: Timer,
     last_active: Instant,
     has_served: bool,
@@ -160,7 +160,7 @@ impl Lifetime<'_> {
 
 /// Gives the time at which the reply ended. Not an `async fn`, which would hold its arguments twice.
 fn answer(
-    client: &Client,
+    client: &DownstreamConnection,
     request: Request<RecvStream>,
     respond: SendResponse<Bytes>,
 ) -> impl Future<Output = Instant> {
@@ -169,11 +169,18 @@ fn answer(
     let method = parts.method.clone();
     let mut head = http2::request_head(parts, has_body);
     let mut body = Reader(body);
-    let mut reply = ServerWriter::new(respond, client.limits().stall_timeout);
+    let mut response = ServerWriter::new(respond, client.limits().stall_timeout);
     async move {
         let ended = match &mut head {
             Ok(head) => {
-                request::handle(client, head, &mut body, &mut reply, &mut Timer::default()).await
+                request::handle(
+                    client,
+                    head,
+                    &mut body,
+                    &mut response,
+                    &mut Timer::default(),
+                )
+                .await
             }
             Err(error) => {
                 request::reject(
@@ -181,7 +188,7 @@ fn answer(
                     method,
                     Version::HTTP_2,
                     Failure::from_client(*error),
-                    &mut reply,
+                    &mut response,
                 )
                 .await
             }

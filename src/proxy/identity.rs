@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use x509_parser::objects::{oid_registry, oid2abbrev};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name};
 
-use super::tls::Terminator;
+use super::tls::TlsAcceptor;
 use crate::model::{CertificatePart, ClientPolicy};
 
 pub(super) static X_FORWARDED_CLIENT_CERT: HeaderName =
@@ -22,7 +22,7 @@ pub(super) struct Identity {
     chain: Vec<CertificateDer<'static>>,
     description: Option<HeaderValue>,
     /// The last policy that it was held to, and whether it passed.
-    verdict: RefCell<(Arc<ClientPolicy>, bool)>,
+    decision: RefCell<(Arc<ClientPolicy>, bool)>,
 }
 
 impl Identity {
@@ -34,28 +34,30 @@ impl Identity {
         Some(Box::new(Self {
             description: describe(chain.first()?),
             chain: chain.to_vec(),
-            verdict: RefCell::new((policy, is_verified)),
+            decision: RefCell::new((policy, is_verified)),
         }))
     }
 
     /// A policy that is newer than the connection judges the certificate afresh.
-    pub(super) fn satisfies(&self, policy: &Arc<ClientPolicy>, terminator: &Terminator) -> bool {
-        let verdict = &mut *self.verdict.borrow_mut();
-        if verdict.0 != *policy {
-            let setup = terminator.setup(Some(policy), true);
-            *verdict = (
+    pub(super) fn satisfies(&self, policy: &Arc<ClientPolicy>, terminator: &TlsAcceptor) -> bool {
+        let decision = &mut *self.decision.borrow_mut();
+        if decision.0 != *policy {
+            let shared_listener = terminator.shared_listener(Some(policy), true);
+            *decision = (
                 policy.clone(),
-                setup.is_some_and(|setup| setup.verifies(&self.chain[0], &self.chain[1..])),
+                shared_listener.is_some_and(|shared_listener| {
+                    shared_listener.verifies(&self.chain[0], &self.chain[1..])
+                }),
             );
         }
-        verdict.1
+        decision.1
     }
 
     /// `None` unless it is verified.
     pub(super) fn description(&self) -> Option<&HeaderValue> {
         self.description
             .as_ref()
-            .filter(|_| self.verdict.borrow().1)
+            .filter(|_| self.decision.borrow().1)
     }
 
     pub(super) fn part(&self, part: CertificatePart) -> Option<String> {

@@ -2,28 +2,28 @@
 
 use std::io::Write;
 
-use super::facts::Facts;
-use crate::model::{Ending, Fact, Label, LogLine, Piece};
+use super::variables::Variables;
+use crate::model::{Label, LogLine, OutcomeField, Segment, Variable};
 
 /// `None` for a request that is not logged.
 #[cold]
-pub(super) fn write(form: &LogLine, facts: Facts<'_>) -> Option<Vec<u8>> {
-    if form.template.pieces().is_empty()
+pub(super) fn write(form: &LogLine, variables: Variables<'_>) -> Option<Vec<u8>> {
+    if form.template.segments().is_empty()
         || form
             .skipped
             .iter()
-            .any(|target| **target == *facts.asked_target())
+            .any(|target| **target == *variables.asked_target())
     {
         return None;
     }
     let mut line = Vec::new();
-    for piece in form.template.pieces() {
-        match piece {
-            Piece::Text(text) => line.extend_from_slice(text.as_bytes()),
-            Piece::Fact(fact, _) => match &*facts.value(fact) {
+    for segment in form.template.segments() {
+        match segment {
+            Segment::Text(text) => line.extend_from_slice(text.as_bytes()),
+            Segment::Variable(variable, _) => match &*variables.value(variable) {
                 value if form.escapes_as_json => write_json(&mut line, value),
                 // Parsers expect `[]` there.
-                [] if *fact == Fact::Ending(Ending::Label(Label::Canary)) => {}
+                [] if *variable == Variable::Outcome(OutcomeField::Label(Label::Canary)) => {}
                 [] => line.push(b'-'),
                 value => write_plain(&mut line, value),
             },

@@ -2,18 +2,18 @@
 
 use std::rc::Rc;
 
-use super::connection::Client;
-use super::facts::Facts;
-use super::record::Record;
+use super::connection::DownstreamConnection;
+use super::context::RequestContext;
 use super::routes::LocalRoute;
-use super::{aide, filters};
+use super::variables::Variables;
+use super::{filters, subrequest};
 use crate::model::Mirror;
 use crate::wire::{Frame, RequestHead};
 
 /// For each worker. Beyond this, copies are dropped.
 pub(super) const MAX_IN_FLIGHT: usize = 512;
 
-pub(super) struct Copy {
+pub(super) struct MirrorRequest {
     route: Rc<LocalRoute>,
     head: RequestHead,
 }
@@ -22,45 +22,45 @@ pub(super) struct Copy {
 pub(super) fn copy(
     mirror: &Mirror,
     route: Option<Rc<LocalRoute>>,
-    client: &Client,
+    client: &DownstreamConnection,
     head: &RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) {
     let (copied, of) = mirror.fraction;
     let is_copied = head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
     let copy = route
         .filter(|_| is_copied)
-        .and_then(|route| Copy::new(mirror, route, Facts::new(client, head, record)));
+        .and_then(|route| MirrorRequest::new(mirror, route, Variables::new(client, head, context)));
     match copy {
-        Some(copy) if copy.head.has_body => record.marks().care().copies.push(copy),
+        Some(copy) if copy.head.has_body => context.filter_state().body_filters().copies.push(copy),
         Some(copy) => copy.send(client, Vec::new()),
         None => {}
     }
 }
 
-impl Copy {
-    fn new(mirror: &Mirror, route: Rc<LocalRoute>, facts: Facts<'_>) -> Option<Self> {
+impl MirrorRequest {
+    fn new(mirror: &Mirror, route: Rc<LocalRoute>, variables: Variables<'_>) -> Option<Self> {
         let mut head = RequestHead {
             expects_continue: false,
-            ..facts.head.clone()
+            ..variables.head.clone()
         };
         if !mirror.copies_body {
             (head.has_body, head.content_length) = (false, None);
         }
         if let Some((host, target)) = &mirror.url {
-            (head.host, head.target) = (Some(host.clone()), facts.target(target).ok()?);
-            filters::mark_pass(&mut head).ok()?;
+            (head.host, head.target) = (Some(host.clone()), variables.target(target).ok()?);
+            filters::detect_loop(&mut head).ok()?;
         }
         Some(Self { route, head })
     }
 
-    pub(super) fn send(self, client: &Client, body: Vec<Frame>) {
+    pub(super) fn send(self, client: &DownstreamConnection, body: Vec<Frame>) {
         let Some(held) = client.worker.mirrors.take(1) else {
             return;
         };
-        let client = client.shadow();
+        let client = client.detached();
         tokio::task::spawn_local(async move {
-            let _ = aide::call(&self.route, &client, None, &self.head, body).await;
+            let _ = subrequest::call(&self.route, &client, None, &self.head, body).await;
             drop(held);
         });
     }

@@ -4,61 +4,61 @@
 //! through `request`, `forward` and `exchange`, by way of `care` if its rule asks for more.
 
 mod accept;
-mod account;
 mod actions;
 mod affinity;
-mod aide;
-mod allowance;
 mod auth;
 mod auth_cache;
-mod auth_call;
-mod care;
-mod client_check;
+mod body_filters;
+mod client_verifier;
 mod compress;
 mod connection;
 mod connection_auth;
+mod context;
 mod cors;
 mod datagrams;
 mod digest;
 mod drain;
+mod dry_run;
 mod exchange;
-mod facts;
+mod external_auth;
 mod failure;
+mod filter_state;
 mod filters;
 mod forward;
 mod forwarded;
+mod generated_headers;
 mod handshake;
 mod http1;
 mod http2;
 mod identity;
-mod intake;
-mod limiter;
 mod limits;
 mod listener;
 mod log_line;
-mod marks;
 mod md5_crypt;
 mod mirror;
-mod outlet;
 mod passwords;
-mod patience;
-mod readings;
-mod record;
-mod rehearsal;
+mod path_ambiguity;
+mod quota;
+mod rate_limit;
+mod real_ip;
 mod replay;
-mod reply_edits;
 mod request;
+mod request_body;
 mod respond;
+mod response_body;
+mod response_edits;
 mod retry;
 mod routes;
 mod routing;
 mod sockets;
-mod stamps;
 mod stream;
+mod subrequest;
 mod target;
+mod timeouts;
 mod tls;
 mod trailers;
 mod tunnel;
+mod variables;
 mod wait;
 mod worker;
 
@@ -72,9 +72,9 @@ use tokio::sync::{mpsc, watch};
 
 use accept::Dispatcher;
 use drain::Phase;
-use limiter::Limiter;
+pub use dry_run::{DryRun, DryRunOutcome, DryRunRequest, Ending, Step};
 pub use limits::Limits;
-pub use rehearsal::{Course, Ending, Question, Rehearsal, Step};
+use rate_limit::RateLimiter;
 pub use sockets::Listening;
 use sockets::Sockets;
 use worker::Assignment;
@@ -136,7 +136,7 @@ impl Proxy {
             sockets: RefCell::new(sockets),
         };
         let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
-        let (mut accepting, limiter) = (Some((bound, dispatcher)), Limiter::new());
+        let (mut accepting, limiter) = (Some((bound, dispatcher)), RateLimiter::new());
         for (index, inbox) in inboxes.into_iter().enumerate() {
             worker::spawn(Assignment {
                 index,
@@ -169,8 +169,9 @@ impl Proxy {
         mut changes: Vec<Change>,
         tables: &mut Publisher,
     ) -> BTreeMap<Binding, String> {
-        let is_listener =
-            |change: &mut Change| matches!(change, Change::Listener(..) | Change::Retune(_));
+        let is_listener = |change: &mut Change| {
+            matches!(change, Change::Listener(..) | Change::UpdateListener(_))
+        };
         let listeners: Vec<_> = changes.extract_if(.., is_listener).collect();
         tables.apply(changes);
         let mut sockets = self.sockets.borrow_mut();
@@ -179,7 +180,7 @@ impl Proxy {
                 Change::Listener(binding, listener) => {
                     sockets.set(binding, listener.map(|boxed| *boxed), tables)
                 }
-                Change::Retune(listener) => sockets.retune(&listener, tables),
+                Change::UpdateListener(listener) => sockets.update_listener(&listener, tables),
                 _ => {}
             }
         }

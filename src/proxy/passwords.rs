@@ -14,11 +14,11 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::allowance::Allowance;
-use super::connection::Client;
+use super::connection::DownstreamConnection;
 use super::failure::Failure;
 use super::md5_crypt;
-use crate::model::{Name, PasswordHash, Passwords};
+use super::quota::Quota;
+use crate::model::{BasicAuth, Name, PasswordHash};
 use crate::wire::RequestHead;
 
 /// SHA-crypt's cost grows with the square of this.
@@ -29,20 +29,20 @@ const MAX_WAIT: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED: usize = 4096;
 
 /// The user, or the challenge to send.
-pub(super) type Checked = Result<Name, String>;
+pub(super) type PasswordResult = Result<Name, String>;
 
-pub(super) struct Hasher {
+pub(super) struct PasswordHasher {
     turn: Arc<Semaphore>,
-    waiting: Allowance,
+    waiting: Quota,
     /// Sums of a hash with the password that fits it.
     accepted: RefCell<HashSet<Vec<u8>>>,
 }
 
 pub(super) async fn check(
-    passwords: &Passwords,
-    client: &Client,
+    passwords: &BasicAuth,
+    client: &DownstreamConnection,
     head: &RequestHead,
-) -> Result<Checked, Failure> {
+) -> Result<PasswordResult, Failure> {
     let given = basic(head);
     let known = given.as_ref().and_then(|(user, password)| {
         let (user, hash) = passwords
@@ -81,11 +81,11 @@ pub(super) fn is_same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
     verify_slices_are_equal(a.as_ref(), b.as_ref()).is_ok()
 }
 
-impl Hasher {
+impl PasswordHasher {
     pub(super) fn new() -> Self {
         Self {
             turn: Semaphore::new(1).into(),
-            waiting: Allowance::new(MAX_WAITING),
+            waiting: Quota::new(MAX_WAITING),
             accepted: RefCell::default(),
         }
     }

@@ -6,25 +6,25 @@ use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, Method, StatusCode};
 
-use super::connection::Client;
-use super::facts::Facts;
+use super::connection::DownstreamConnection;
+use super::context::RequestContext;
 use super::failure::Failure;
-use super::record::Record;
-use super::reply_edits::{self, Author};
-use super::stamps::X_REQUEST_ID;
+use super::generated_headers::X_REQUEST_ID;
+use super::response_edits::{self, ResponseSource};
 use super::target;
+use super::variables::Variables;
 use crate::model::{HostPort, Redirect, RedirectPort};
-use crate::wire::{self, Frame, ReplyHead, ReplyWriter, RequestHead};
+use crate::wire::{self, Frame, RequestHead, ResponseHead, ResponseWriter};
 
 pub(super) async fn with_failure(
-    client: &Client,
+    client: &DownstreamConnection,
     request: &RequestHead,
     failure: Failure,
-    reply: &mut impl ReplyWriter,
-    record: &mut Record,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
 ) {
-    let (status, _) = failure.describe(&client.listener().manners);
-    let mut head = ReplyHead::new(status);
+    let (status, _) = failure.describe(&client.listener().http_options);
+    let mut head = ResponseHead::new(status);
     head.headers.insert(
         CONTENT_TYPE,
         HeaderValue::from_static("text/plain; charset=utf-8"),
@@ -35,34 +35,34 @@ pub(super) async fn with_failure(
             HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
         );
     }
-    reply_edits::apply(
-        Facts::new(client, request, record),
-        Author::Failure,
+    response_edits::apply(
+        Variables::new(client, request, context),
+        ResponseSource::Failure,
         &mut head,
     );
     let body = format!("{}: {failure}\n", status.as_str());
     // The first failure is the one to report, even if the client has left since.
-    let _ = send(client, request, head, body.into(), reply, record).await;
+    let _ = send(client, request, head, body.into(), response, context).await;
 }
 
 pub(super) async fn with_redirect(
-    client: &Client,
+    client: &DownstreamConnection,
     request: &RequestHead,
     redirect: &Redirect,
-    reply: &mut impl ReplyWriter,
-    record: &mut Record,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
 ) -> Result<(), Failure> {
-    let location = location(client, request, record.sender.used_tls, redirect)?.try_into();
-    let mut head = ReplyHead::new(redirect.status);
+    let location = location(client, request, context.client_info.used_tls, redirect)?.try_into();
+    let mut head = ResponseHead::new(redirect.status);
     head.headers.insert(
         LOCATION,
         location.map_err(|_| Failure::BadRequest("invalid target"))?,
     );
-    with_own(client, request, head, Bytes::new(), reply, record).await
+    with_own(client, request, head, Bytes::new(), response, context).await
 }
 
 pub(super) fn location(
-    client: &Client,
+    client: &DownstreamConnection,
     request: &RequestHead,
     used_tls: bool,
     redirect: &Redirect,
@@ -75,7 +75,7 @@ pub(super) fn location(
             // A proxy that has ended TLS before us was not dialled at our port.
             let own = client
                 .listener()
-                .manners
+                .http_options
                 .public_port
                 .filter(|_| used_tls == client.is_tls());
             let port = port.or(own).map(|port| port.to_string());
@@ -105,33 +105,40 @@ pub(super) fn location(
 
 /// A reply that a rule asks for.
 pub(super) async fn with_own(
-    client: &Client,
+    client: &DownstreamConnection,
     request: &RequestHead,
-    mut head: ReplyHead,
+    mut head: ResponseHead,
     body: Bytes,
-    reply: &mut impl ReplyWriter,
-    record: &mut Record,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
 ) -> Result<(), Failure> {
-    reply_edits::apply(Facts::new(client, request, record), Author::Rule, &mut head);
+    response_edits::apply(
+        Variables::new(client, request, context),
+        ResponseSource::Rule,
+        &mut head,
+    );
     if !body.is_empty() && !head.headers.contains_key(CONTENT_TYPE) {
         head.headers
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     }
-    send(client, request, head, body, reply, record)
+    send(client, request, head, body, response, context)
         .await
         .map_err(Failure::from_client)
 }
 
 async fn send(
-    client: &Client,
+    client: &DownstreamConnection,
     request: &RequestHead,
-    mut head: ReplyHead,
+    mut head: ResponseHead,
     body: Bytes,
-    reply: &mut impl ReplyWriter,
-    record: &mut Record,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
 ) -> Result<(), wire::Error> {
-    let manners = &client.listener().manners;
-    client.worker.stamps.stamp_reply(&mut head.headers, manners);
+    let http_options = &client.listener().http_options;
+    client
+        .worker
+        .generated_headers
+        .stamp_response(&mut head.headers, http_options);
     if let Some(id) = request.headers.get(&X_REQUEST_ID) {
         head.headers.insert(&X_REQUEST_ID, id.clone());
     }
@@ -140,15 +147,15 @@ async fn send(
         StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
     );
     let has_body = !body.is_empty() && request.method != Method::HEAD && !is_bare;
-    record.outcome.status = head.status.as_u16();
-    reply.push_head(ReplyHead {
+    context.outcome.status = head.status.as_u16();
+    response.push_head(ResponseHead {
         content_length: (!is_bare).then_some(body.len() as u64),
         has_body,
         ..head
     })?;
     if has_body {
-        record.outcome.bytes_sent = body.len() as u64;
-        reply.push(Frame::Last(body))?;
+        context.outcome.bytes_sent = body.len() as u64;
+        response.push(Frame::Last(body))?;
     }
-    poll_fn(|cx| reply.poll_flush(cx)).await
+    poll_fn(|cx| response.poll_flush(cx)).await
 }

@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::wait::unless_cancelled;
 use crate::model::Retry;
 use crate::upstream::{DialError, Pool};
-use crate::wire::{BodyReader, Error, ReplyWriter};
+use crate::wire::{BodyReader, Error, ResponseWriter};
 
 /// Times the first wait.
 const LONGEST_BACKOFF: u32 = 10;
@@ -18,14 +18,14 @@ const LONGEST_BACKOFF: u32 = 10;
 pub(super) fn is_allowed(
     failure: Failure,
     pool: &Pool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> bool {
-    let asked_for = downstream.patience.retry.as_deref();
-    let retries = match downstream.patience.retries {
+    let asked_for = downstream.timeouts.retry.as_deref();
+    let retries = match downstream.timeouts.retries {
         retries if retries == 0 || asked_for.is_some() => retries,
         retries => retries + pool.spare_retries(),
     };
-    if downstream.record.outcome.attempts > retries || !downstream.body.rewind() {
+    if downstream.context.outcome.attempts > retries || !downstream.body.rewind() {
         return false;
     }
     let has_broken = matches!(
@@ -51,7 +51,7 @@ pub(super) fn is_allowed(
 fn is_too_late<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
     retry
         .within
-        .is_some_and(|limit| downstream.record.started.elapsed() >= limit)
+        .is_some_and(|limit| downstream.context.started.elapsed() >= limit)
 }
 
 fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
@@ -62,12 +62,12 @@ fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
 #[inline]
 pub(super) fn is_unwanted(
     status: StatusCode,
-    downstream: &Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> bool {
-    let patience = downstream.patience;
-    patience.retry.as_ref().is_some_and(|retry| {
+    let timeouts = downstream.timeouts;
+    timeouts.retry.as_ref().is_some_and(|retry| {
         retry.statuses.contains(&status)
-            && downstream.record.outcome.attempts <= patience.retries
+            && downstream.context.outcome.attempts <= timeouts.retries
             && downstream.body.can_rewind()
             && may_repeat(retry, downstream)
             && !is_too_late(retry, downstream)
@@ -76,12 +76,12 @@ pub(super) fn is_unwanted(
 
 pub(super) async fn back_off(
     first_wait: Duration,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
-    let doublings = downstream.record.outcome.attempts.saturating_sub(1);
+    let doublings = downstream.context.outcome.attempts.saturating_sub(1);
     let factor = 2u32.saturating_pow(doublings.into()).min(LONGEST_BACKOFF);
     let end = Instant::now() + (first_wait * factor).mul_f64(1.0 + fastrand::f64() / 2.0);
-    unless_cancelled(downstream.reply, downstream.deadline, async {
+    unless_cancelled(downstream.response, downstream.deadline, async {
         sleep_until(end).await;
         Ok(())
     })

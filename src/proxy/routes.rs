@@ -3,11 +3,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Options;
-use super::patience::Patience;
+use super::timeouts::Timeouts;
 use crate::model::{Action, Filter, Rule};
-use crate::table::{Onward, Route};
+use crate::table::{NextRoute, Route};
 use crate::telemetry::{Details, RouteSeries};
-use crate::upstream::{Outside, Pool, Pools};
+use crate::upstream::{ExternalPools, Pool, Pools};
 
 /// Routes that go unused for this many sweeps, deleted ones among them, are forgotten.
 const SWEEPS_PER_ROUND: u8 = 10;
@@ -20,9 +20,9 @@ pub(super) struct LocalRoutes {
     /// An entry holds its route, so no other route can be given that slot meanwhile.
     by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
     pools: Pools,
-    pub(super) outside: Outside,
+    pub(super) outside: ExternalPools,
     /// Of routes without tuning.
-    pub(super) patience: Patience,
+    pub(super) timeouts: Timeouts,
     sweeps: Cell<u8>,
 }
 
@@ -31,11 +31,11 @@ pub(super) struct LocalRoute {
     /// `None` for a rule that forwards nowhere.
     pub(super) pool: Option<Rc<Pool>>,
     pub(super) series: Arc<RouteSeries>,
-    pub(super) patience: Option<Box<Patience>>,
+    pub(super) timeouts: Option<Box<Timeouts>>,
     /// A condition among its filters can deny a request.
     pub(super) denies_by_condition: bool,
     has_filters: bool,
-    leads_onward: bool,
+    has_next_route: bool,
     was_used: Cell<bool>,
 }
 
@@ -49,14 +49,15 @@ impl LocalRoute {
         }
     }
 
-    pub(super) fn onward(&self) -> Option<&Onward> {
-        self.leads_onward.then(|| self.route.onward.as_deref())?
+    pub(super) fn next_route(&self) -> Option<&NextRoute> {
+        self.has_next_route
+            .then(|| self.route.next_route.as_deref())?
     }
 
     /// The route to the backend of the filter at this index.
-    pub(super) fn aide(&self, filter: usize) -> Option<&Arc<Route>> {
-        let mut aides = self.route.extras.as_ref()?.aides.iter();
-        aides.find_map(|(index, route)| (*index == filter).then_some(route))
+    pub(super) fn subrequest_route(&self, filter: usize) -> Option<&Arc<Route>> {
+        let mut subrequest_routes = self.route.extras.as_ref()?.subrequest_routes.iter();
+        subrequest_routes.find_map(|(index, route)| (*index == filter).then_some(route))
     }
 
     pub(super) fn details(&self) -> Option<&Details> {
@@ -88,8 +89,8 @@ impl LocalRoutes {
             worker: Some(worker),
             by_slot: RefCell::default(),
             pools: Pools::new(limits),
-            outside: Outside::new(options.resolver.clone(), limits),
-            patience: Patience::new(&options.limits),
+            outside: ExternalPools::new(options.resolver.clone(), limits),
+            timeouts: Timeouts::new(&options.limits),
             sweeps: Cell::new(0),
         }
     }
@@ -119,11 +120,12 @@ impl LocalRoutes {
             route: route.clone(),
             pool,
             series,
-            patience: (route.rule.tuning.as_ref()).map(|tuning| self.patience.tuned(tuning).into()),
+            timeouts: (route.rule.forward_options.as_ref())
+                .map(|forward_options| self.timeouts.with_options(forward_options).into()),
             denies_by_condition: (route.rule.filters.iter())
                 .any(|filter| matches!(filter, Filter::When(_)) && filter.can_deny()),
             has_filters: !route.rule.filters.is_empty(),
-            leads_onward: route.onward.is_some(),
+            has_next_route: route.next_route.is_some(),
             was_used: Cell::new(true),
         })
     }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use http::{HeaderMap, Method};
 
-use super::connection::Client;
+use super::connection::DownstreamConnection;
+use super::context::RequestContext;
 use super::failure::Failure;
+use super::filter_state::FilterState;
 use super::filters::{self, Next};
-use super::forwarded::Sender;
-use super::marks::Marks;
-use super::record::Record;
+use super::forwarded::ClientInfo;
 use super::routes::LocalRoute;
-use super::{readings, target};
-use crate::model::{Demand, Handling, Manners, Steer, plainest_path};
-use crate::table::{Lookup, Onward, Route, Split, Table};
+use super::{path_ambiguity, target};
+use crate::model::{ClientAuthMode, HttpOptions, SplitPreference, TlsMode, decoded_merged_path};
+use crate::table::{Lookup, NextRoute, Route, Split, Table};
 use crate::wire::RequestHead;
 
 /// That one request may pass.
@@ -22,24 +22,24 @@ pub(super) const MAX_ROUTES: usize = 8;
 
 /// Leaves in the record the last route that had a say.
 pub(super) fn decide(
-    client: &Client,
+    client: &DownstreamConnection,
     head: &mut RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> Result<Next, Failure> {
     let listener = client.listener();
-    target::normalise(head, &listener.manners)?;
+    target::normalise(head, &listener.http_options)?;
     let route = find(
         client,
         listener.table.borrow_mut().load(),
         head,
-        &record.sender,
+        &context.client_info,
         None,
     )?;
-    let next = follow((route, 0), client, head, record)?;
+    let next = follow((route, 0), client, head, context)?;
     if head.names_https {
         target::check_https(
-            &listener.manners,
-            record.route.as_ref().map(|route| route.action()),
+            &listener.http_options,
+            context.route.as_ref().map(|route| route.action()),
         )?;
     }
     Ok(next)
@@ -47,19 +47,24 @@ pub(super) fn decide(
 
 /// Goes on after the filter that had to wait.
 pub(super) fn resume(
-    client: &Client,
+    client: &DownstreamConnection,
     head: &mut RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> Result<Next, Failure> {
-    let route = record.route.clone().ok_or(Failure::NoRoute)?;
-    follow((route, record.marks().paused_at + 1), client, head, record)
+    let route = context.route.clone().ok_or(Failure::NoRoute)?;
+    follow(
+        (route, context.filter_state().paused_at + 1),
+        client,
+        head,
+        context,
+    )
 }
 
 /// The same for a connection that carries no requests, and whose `head` is empty.
 pub(super) fn decide_stream(
-    client: &Client,
+    client: &DownstreamConnection,
     head: &mut RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> Result<Rc<LocalRoute>, Failure> {
     head.host = client
         .server_name
@@ -69,21 +74,24 @@ pub(super) fn decide_stream(
         (find_for_stream(client).ok_or(Failure::NoRoute)?, 0),
         client,
         head,
-        record,
+        context,
     )? {
-        Next::Proceed => record.route.clone().ok_or(Failure::NoRoute),
+        Next::Proceed => context.route.clone().ok_or(Failure::NoRoute),
         _ => Err(Failure::RuleRefused),
     }
 }
 
-pub(super) fn find_for_stream(client: &Client) -> Option<Rc<LocalRoute>> {
+pub(super) fn find_for_stream(client: &DownstreamConnection) -> Option<Rc<LocalRoute>> {
     let mut table = client.listener().table.borrow_mut();
     let route = with_stream_lookup(client, |lookup| table.load().route(lookup))?;
     Some(client.worker.routes.get(route))
 }
 
 /// It is looked up as a CONNECT, which no request on such a listener can be.
-pub(super) fn with_stream_lookup<T>(client: &Client, read: impl FnOnce(&Lookup<'_>) -> T) -> T {
+pub(super) fn with_stream_lookup<T>(
+    client: &DownstreamConnection,
+    read: impl FnOnce(&Lookup<'_>) -> T,
+) -> T {
     read(&Lookup {
         host: client.server_name.as_deref().unwrap_or_default(),
         path: "/",
@@ -96,37 +104,44 @@ pub(super) fn with_stream_lookup<T>(client: &Client, read: impl FnOnce(&Lookup<'
 #[inline]
 fn follow(
     (mut route, mut start): (Rc<LocalRoute>, usize),
-    client: &Client,
+    client: &DownstreamConnection,
     head: &mut RequestHead,
-    record: &mut Record,
+    context: &mut RequestContext,
 ) -> Result<Next, Failure> {
     for _ in 0..MAX_ROUTES {
-        record.route = Some(route.clone());
-        let next = filters::apply((&route, std::mem::take(&mut start)), client, head, record)?;
-        if route.onward().is_some() && head.has_body && !route.filters().is_empty() {
-            record.marks().earlier_routes.push(route.clone());
+        context.route = Some(route.clone());
+        let next = filters::apply((&route, std::mem::take(&mut start)), client, head, context)?;
+        if route.next_route().is_some() && head.has_body && !route.filters().is_empty() {
+            context.filter_state().earlier_routes.push(route.clone());
         }
-        route = match (&next, route.onward()) {
-            (Next::Proceed, Some(Onward::Split(split))) => {
-                let deal = || {
-                    let signed_in =
-                        client
-                            .signed_in
-                            .share_in(split, &client.worker.routes, &record.sender);
+        route = match (&next, route.next_route()) {
+            (Next::Proceed, Some(NextRoute::Split(split))) => {
+                let by_weight = || {
+                    let signed_in = client.signed_in.share_in(
+                        split,
+                        &client.worker.routes,
+                        &context.client_info,
+                    );
                     signed_in.or_else(|| split.next(client.worker.index))
                 };
-                let share = match &mut record.marks {
-                    Some(marks) => steer(marks, split, client, deal),
-                    None => deal(),
+                let share = match &mut context.filter_state {
+                    Some(filter_state) => choose_share(filter_state, split, client, by_weight),
+                    None => by_weight(),
                 };
                 client.worker.routes.get(share.ok_or(Failure::RuleRefused)?)
             }
-            (Next::Proceed, Some(Onward::Table(table))) => {
-                let host = record
-                    .marks
+            (Next::Proceed, Some(NextRoute::Table(table))) => {
+                let host = context
+                    .filter_state
                     .as_mut()
-                    .and_then(|marks| marks.matched_as.take());
-                find(client, &table.load(), head, &record.sender, host.as_deref())?
+                    .and_then(|filter_state| filter_state.matched_as.take());
+                find(
+                    client,
+                    &table.load(),
+                    head,
+                    &context.client_info,
+                    host.as_deref(),
+                )?
             }
             _ => return Ok(next),
         };
@@ -136,24 +151,24 @@ fn follow(
 
 /// `deal` is asked only if the weights decide.
 #[cold]
-pub(super) fn steer<'s>(
-    marks: &mut Marks,
+pub(super) fn choose_share<'s>(
+    filter_state: &mut FilterState,
     split: &'s Split,
-    client: &Client,
-    deal: impl FnOnce() -> Option<&'s Arc<Route>>,
+    client: &DownstreamConnection,
+    by_weight: impl FnOnce() -> Option<&'s Arc<Route>>,
 ) -> Option<&'s Arc<Route>> {
     let pool = |share: &Arc<Route>| client.worker.routes.get(share).pool.clone();
-    let pinned = marks.session.as_ref().and_then(|session| {
+    let pinned = filter_state.session.as_ref().and_then(|session| {
         split
             .shares()
             .find(|share| pool(share).is_some_and(|pool| session.endpoint_in(&pool).is_some()))
     });
-    let share = match marks.steer.take() {
-        Some(Steer::Insist(index)) => split.shares().nth(index.into()),
-        Some(Steer::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
-        _ => pinned.or_else(deal),
+    let share = match filter_state.split_preference.take() {
+        Some(SplitPreference::Require(index)) => split.shares().nth(index.into()),
+        Some(SplitPreference::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
+        _ => pinned.or_else(by_weight),
     }?;
-    match std::mem::take(&mut marks.avoids_empty_shares)
+    match std::mem::take(&mut filter_state.avoids_empty_shares)
         && pool(share).is_some_and(|pool| pool.is_empty())
     {
         true => split.shares().next(),
@@ -162,60 +177,60 @@ pub(super) fn steer<'s>(
 }
 
 /// Browsers reuse a connection for any host that its certificate covers, and others may try.
-fn is_received_for(host: &str, client: &Client, table: &Table) -> bool {
-    let Some(wanted) = table.reception(host) else {
+fn is_authoritative_for(host: &str, client: &DownstreamConnection, table: &Table) -> bool {
+    let Some(wanted) = table.sni_config(host) else {
         return true;
     };
     let asked_for = client.server_name.as_deref();
     let is_same = asked_for.is_some_and(|name| {
         name == host
             || table
-                .reception(name)
+                .sni_config(name)
                 .is_some_and(|own| Arc::ptr_eq(own, wanted))
     });
     match wanted.handling {
         // Such a host has no rules, and no other connection would fare better.
-        Handling::Refuse => true,
-        Handling::Terminate | Handling::Passthrough => false,
-        Handling::Https => {
+        TlsMode::Refuse => true,
+        TlsMode::Terminate | TlsMode::Passthrough => false,
+        TlsMode::Https => {
             // The policy may be newer than the connection.
             is_same
                 && (wanted.clients.as_ref()).is_none_or(|policy| {
-                    client.is_vouched_for(policy) || policy.demand != Demand::Valid
+                    client.is_verified_by(policy) || policy.demand != ClientAuthMode::Valid
                 })
         }
     }
 }
 
 pub(super) fn find(
-    client: &Client,
+    client: &DownstreamConnection,
     table: &Table,
     head: &RequestHead,
-    sender: &Sender,
+    client_info: &ClientInfo,
     matched_as: Option<&str>,
 ) -> Result<Rc<LocalRoute>, Failure> {
-    let manners = &client.listener().manners;
-    let host = target::host_name(head, manners.host_port)?;
-    if table.has_receptions() && client.is_tls() && !is_received_for(&host, client, table) {
+    let http_options = &client.listener().http_options;
+    let host = target::host_name(head, http_options.host_port)?;
+    if table.has_sni_configs() && client.is_tls() && !is_authoritative_for(&host, client, table) {
         return Err(Failure::Misdirected);
     }
     with_lookup(
         matched_as.unwrap_or(&host),
         head,
-        manners,
+        http_options,
         |as_sent, lookup| {
             let route = table.route(lookup).ok_or(Failure::NoRoute)?;
             if route.is_undecided(lookup.path) {
                 return Err(Failure::UNDECIDED);
             }
-            let is_unambiguous = match manners.normalises_paths {
-                true => readings::rules_agree(table, as_sent, lookup.path, route),
-                false => readings::avoids_denials(table, as_sent, route),
+            let is_unambiguous = match http_options.normalises_paths {
+                true => path_ambiguity::rules_agree(table, as_sent, lookup.path, route),
+                false => path_ambiguity::avoids_denials(table, as_sent, route),
             };
             let route = client.worker.routes.get(route);
             if !is_unambiguous
                 || (route.denies_by_condition
-                    && !readings::conditions_agree(&route, client, head, sender))
+                    && !path_ambiguity::conditions_agree(&route, client, head, client_info))
             {
                 return Err(Failure::AmbiguousPath);
             }
@@ -229,7 +244,7 @@ pub(super) fn find(
 pub(super) fn with_lookup<T>(
     host: &str,
     head: &RequestHead,
-    manners: &Manners,
+    http_options: &HttpOptions,
     read: impl FnOnce(&Lookup<'_>, &Lookup<'_>) -> T,
 ) -> T {
     let (path, query) = head.target.split_at(head.path().len());
@@ -240,7 +255,9 @@ pub(super) fn with_lookup<T>(
         method: &head.method,
         headers: &head.headers,
     };
-    let plainest = manners.matches_plainest_path.then(|| plainest_path(path));
-    let path = plainest.as_deref().unwrap_or(path);
+    let decoded = http_options
+        .matches_decoded_path
+        .then(|| decoded_merged_path(path));
+    let path = decoded.as_deref().unwrap_or(path);
     read(&lookup, &Lookup { path, ..lookup })
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, watch};
 
 use super::accept::Bound;
-use super::listener::Setup;
+use super::listener::SharedListener;
 use super::{Limits, StartError};
 use crate::model::{Binding, Listener};
 use crate::table::{Publisher, Table};
@@ -34,7 +34,7 @@ pub(super) struct Sockets {
 #[derive(Clone)]
 pub struct Listening {
     pub address: SocketAddr,
-    pub(super) setup: Arc<Setup>,
+    pub(super) shared_listener: Arc<SharedListener>,
     pub(super) limits: Limits,
 }
 
@@ -47,21 +47,21 @@ impl Listening {
     ) -> Result<Self, StartError> {
         Ok(Self {
             address: listener.address,
-            setup: Setup::new(listener, tables)?,
+            shared_listener: SharedListener::new(listener, tables)?,
             limits,
         })
     }
 
     pub fn listener(&self) -> &Listener {
-        &self.setup.listener
+        &self.shared_listener.listener
     }
 
     pub fn table(&self) -> Arc<Table> {
-        self.setup.table.load_full()
+        self.shared_listener.table.load_full()
     }
 }
 
-type Handle = watch::Sender<Arc<Setup>>;
+type Handle = watch::Sender<Arc<SharedListener>>;
 
 impl Sockets {
     pub(super) fn new(accepting: mpsc::UnboundedSender<Bound>, limits: Limits) -> Self {
@@ -106,14 +106,14 @@ impl Sockets {
                 .map(|(binding, handle)| (handle, binding.address));
             let all = fixed.chain(open).map(|(handle, address)| Listening {
                 address,
-                setup: handle.borrow().clone(),
+                shared_listener: handle.borrow().clone(),
                 limits: self.limits.clone(),
             });
             self.listening.send_replace(all.collect());
         }
     }
 
-    pub(super) fn retune(&mut self, listener: &Listener, tables: &mut Publisher) {
+    pub(super) fn update_listener(&mut self, listener: &Listener, tables: &mut Publisher) {
         self.has_changed = true;
         let mut fixed = self.fixed.iter().flatten().map(|(handle, _)| handle);
         if let Some(handle) = fixed.find(|handle| handle.borrow().listener.name == listener.name)
@@ -188,12 +188,13 @@ impl Sockets {
         listener: &Listener,
         tables: &mut Publisher,
     ) -> Result<(Handle, SocketAddr), StartError> {
-        let (handle, setup) = watch::channel(Setup::new(listener, tables)?);
-        let bound = Bound::new(setup, &self.limits).map_err(|cause| StartError::Bind {
-            name: listener.name.clone(),
-            address: listener.address,
-            cause,
-        })?;
+        let (handle, shared_listener) = watch::channel(SharedListener::new(listener, tables)?);
+        let bound =
+            Bound::new(shared_listener, &self.limits).map_err(|cause| StartError::Bind {
+                name: listener.name.clone(),
+                address: listener.address,
+                cause,
+            })?;
         let address = bound.address;
         // Once we are closing, the socket is dropped.
         let _ = self.accepting.send(bound);
@@ -204,7 +205,7 @@ impl Sockets {
 fn replace(handle: &Handle, listener: &Listener, tables: &mut Publisher) -> Result<(), StartError> {
     if handle.borrow().listener != *listener {
         let _ = handle
-            .send_replace(Setup::new(listener, tables)?)
+            .send_replace(SharedListener::new(listener, tables)?)
             .retired
             .set(());
     }

@@ -5,17 +5,17 @@ use std::borrow::Cow;
 use http::{Method, Version};
 
 use super::failure::Failure;
-use crate::model::{Action, HostPort, Manners, Protocol, normalise_path};
+use crate::model::{Action, HostPort, HttpOptions, Protocol, normalise_path};
 use crate::wire::{RequestHead, host};
 
 const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
 
 /// Rewrites the path in place, so that the backend gets the one we routed on.
-pub(super) fn normalise(head: &mut RequestHead, manners: &Manners) -> Result<(), Failure> {
+pub(super) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
-        return take_connect(head, manners);
+        return take_connect(head, http_options);
     }
-    if !manners.versions.contains(&head.version) {
+    if !http_options.versions.contains(&head.version) {
         return Err(Failure::WrongVersion);
     }
     if !head.target.starts_with('/') || head.target.contains('#') {
@@ -24,7 +24,7 @@ pub(super) fn normalise(head: &mut RequestHead, manners: &Manners) -> Result<(),
         ));
     }
     let path = head.path();
-    if manners.normalises_paths
+    if http_options.normalises_paths
         && let Cow::Owned(normal) =
             normalise_path(path).ok_or(Failure::BadRequest("the path has an invalid % escape"))?
     {
@@ -33,8 +33,8 @@ pub(super) fn normalise(head: &mut RequestHead, manners: &Manners) -> Result<(),
     Ok(())
 }
 
-fn take_connect(head: &mut RequestHead, manners: &Manners) -> Result<(), Failure> {
-    if !manners.takes_connect || head.version == Version::HTTP_2 {
+fn take_connect(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
+    if !http_options.takes_connect || head.version == Version::HTTP_2 {
         return Err(Failure::ConnectRefused);
     }
     if head.has_body || host::name_and_port(&head.target).is_none_or(|(_, port)| port.is_empty()) {
@@ -48,8 +48,11 @@ fn take_connect(head: &mut RequestHead, manners: &Manners) -> Result<(), Failure
 
 /// A client of a forward proxy that asks for an `https://` URL relies on the proxy for TLS.
 #[cold]
-pub(super) fn check_https(manners: &Manners, action: Option<&Action>) -> Result<(), Failure> {
-    let is_forward_proxy = manners.host_port == HostPort::Always;
+pub(super) fn check_https(
+    http_options: &HttpOptions,
+    action: Option<&Action>,
+) -> Result<(), Failure> {
+    let is_forward_proxy = http_options.host_port == HostPort::Always;
     match action {
         Some(Action::Forward(backend))
             if is_forward_proxy && !matches!(backend.protocol, Protocol::Tls(_)) =>

@@ -12,13 +12,13 @@ use rustls::sign::CertifiedKey;
 use rustls::version::{TLS12, TLS13};
 
 use super::StartError;
-use super::client_check::ClientCheck;
+use super::client_verifier::ClientVerifier;
 use crate::model::{ClientPolicy, Listener, TlsVersion};
 use crate::table::{SharedTable, Table};
 use crate::upstream::is_issued_for_one_of;
 
 /// One for all workers, so that a session begun on any of them resumes on the others.
-pub(super) struct Terminator {
+pub(super) struct TlsAcceptor {
     resolver: Arc<FromTable>,
     min_version: TlsVersion,
     alpn: Vec<Vec<u8>>,
@@ -32,7 +32,7 @@ type Known = (Option<Weak<ClientPolicy>>, Option<TlsSetup>);
 #[derive(Clone)]
 pub(super) struct TlsSetup {
     pub(super) config: Arc<ServerConfig>,
-    check: Option<Arc<ClientCheck>>,
+    check: Option<Arc<ClientVerifier>>,
 }
 
 impl TlsSetup {
@@ -46,18 +46,18 @@ impl TlsSetup {
             .is_some_and(|check| check.verifies(leaf, issuers))
     }
 
-    pub(super) fn vouches_for(
+    pub(super) fn verifies_client(
         &self,
         leaf: &CertificateDer<'_>,
         issuers: &[CertificateDer<'_>],
     ) -> Result<bool, &'static str> {
         self.check
             .as_ref()
-            .map_or(Ok(false), |check| check.vouches_for(leaf, issuers))
+            .map_or(Ok(false), |check| check.verifies_client(leaf, issuers))
     }
 }
 
-impl Terminator {
+impl TlsAcceptor {
     pub(super) fn new(table: SharedTable, listener: &Listener) -> Result<Self, StartError> {
         let failed = |error: Box<dyn std::error::Error>| StartError::Tls(error.to_string());
         let last_resort = self_signed().map_err(failed)?;
@@ -65,7 +65,7 @@ impl Terminator {
             resolver: Arc::new(FromTable { table, last_resort }),
             min_version: listener.peers.tls_min_version,
             alpn: listener
-                .manners
+                .http_options
                 .alpn
                 .iter()
                 .map(|name| name.as_bytes().to_vec())
@@ -77,7 +77,7 @@ impl Terminator {
     }
 
     /// `None` if the policy trusts nobody.
-    pub(super) fn setup(
+    pub(super) fn shared_listener(
         &self,
         policy: Option<&Arc<ClientPolicy>>,
         has_alpn: bool,
@@ -91,9 +91,9 @@ impl Terminator {
             return known.clone();
         }
         setups.retain(|_, (policy, _)| policy.as_ref().is_none_or(|weak| weak.strong_count() > 0));
-        let setup = self.configure(policy.map(Arc::as_ref), has_alpn).ok();
-        setups.insert(key, (policy.map(Arc::downgrade), setup.clone()));
-        setup
+        let shared_listener = self.configure(policy.map(Arc::as_ref), has_alpn).ok();
+        setups.insert(key, (policy.map(Arc::downgrade), shared_listener.clone()));
+        shared_listener
     }
 
     fn configure(
@@ -106,7 +106,7 @@ impl Terminator {
             TlsVersion::V1_3 => &[&TLS13],
         };
         let provider = Arc::new(default_provider());
-        let check = policy.map(|policy| ClientCheck::new(policy, provider.clone()));
+        let check = policy.map(|policy| ClientVerifier::new(policy, provider.clone()));
         let check = check.transpose()?.map(Arc::new);
         let verifier = match &check {
             Some(check) => check.clone(),
@@ -163,8 +163,8 @@ pub(super) fn certificate_for<'t>(
             .is_some_and(|leaf| is_issued_for_one_of(leaf, &[name.into()]))
     };
     match table
-        .reception(name)
-        .map_or(&[][..], |reception| &reception.pairs)
+        .sni_config(name)
+        .map_or(&[][..], |sni_config| &sni_config.pairs)
     {
         [] => table.certificate(name),
         [only] => Some(&only.key),

@@ -6,64 +6,67 @@ use std::task::{Context, Poll};
 use http::HeaderName;
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
 
-use super::facts::Facts;
 use super::forwarded::{remove_claims, remove_where};
 use super::identity::X_FORWARDED_CLIENT_CERT;
-use super::{account, target};
+use super::variables::Variables;
+use super::{real_ip, target};
 use crate::model::{Filter, Forwarding, is_alike};
 use crate::wire::{BodyReader, Error, Frame, RequestHead};
 
 /// A request's body without the trailers that it may not have.
-pub(super) struct Sanitised<'a, R> {
+pub(super) struct FilteredBody<'a, R> {
     pub(super) body: &'a mut R,
-    pub(super) facts: Facts<'a>,
+    pub(super) variables: Variables<'a>,
 }
 
-impl<R: BodyReader> BodyReader for Sanitised<'_, R> {
+impl<R: BodyReader> BodyReader for FilteredBody<'_, R> {
     #[inline]
     fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
         let frame = self.body.poll_frame(cx, may_pipe);
-        frame.map_ok(|frame| sanitise(frame, self.facts))
+        frame.map_ok(|frame| sanitise(frame, self.variables))
     }
 }
 
 #[inline]
-pub(super) fn sanitise(mut frame: Frame, facts: Facts<'_>) -> Frame {
+pub(super) fn sanitise(mut frame: Frame, variables: Variables<'_>) -> Frame {
     if let Frame::Trailers(trailers) = &mut frame {
         remove_claims(trailers, false);
-        remove_where(trailers, |name| is_reserved(name, facts));
+        remove_where(trailers, |name| is_reserved(name, variables));
     }
     frame
 }
 
 #[cold]
-fn is_reserved(name: &HeaderName, facts: Facts<'_>) -> bool {
-    let (client, record) = (facts.client, facts.record);
-    let manners = &client.listener().manners;
+fn is_reserved(name: &HeaderName, variables: Variables<'_>) -> bool {
+    let (client, context) = (variables.client, variables.context);
+    let http_options = &client.listener().http_options;
     let is_dropped_as_header = matches!(
-        &manners.forwarding,
-        Forwarding::Detail(account) if account::is_invalid(account, name)
+        &http_options.forwarding,
+        Forwarding::RealIp(account) if real_ip::is_invalid(account, name)
     );
     let credentials = [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE];
-    let mut names =
-        (credentials.iter().chain(&manners.reserved_headers)).chain(facts.head.headers.keys());
-    let earlier_routes = record.marks.iter().flat_map(|marks| &marks.earlier_routes);
-    let mut filters = (earlier_routes.chain(&record.route)).flat_map(|route| route.filters());
+    let mut names = (credentials.iter().chain(&http_options.reserved_headers))
+        .chain(variables.head.headers.keys());
+    let earlier_routes = context
+        .filter_state
+        .iter()
+        .flat_map(|filter_state| &filter_state.earlier_routes);
+    let mut filters = (earlier_routes.chain(&context.route)).flat_map(|route| route.filters());
     is_dropped_as_header
-        || account::replaces(client, name)
+        || real_ip::replaces(client, name)
         || names.any(|other| is_alike(name, other))
         || filters.any(|filter| controls(filter, name))
-        || selects_a_rule(name, facts)
+        || selects_a_rule(name, variables)
 }
 
 /// As a header, it could have led the request to a rule with other access controls.
-fn selects_a_rule(name: &HeaderName, facts: Facts<'_>) -> bool {
-    let listener = facts.client.listener();
+fn selects_a_rule(name: &HeaderName, variables: Variables<'_>) -> bool {
+    let listener = variables.client.listener();
     let asked = RequestHead {
-        host: facts.asked_host().cloned(),
+        host: variables.asked_host().cloned(),
         ..RequestHead::default()
     };
-    let host = target::host_name(&asked, listener.manners.host_port).unwrap_or_default();
+    let host = target::host_name(&asked, listener.http_options.host_port).unwrap_or_default();
     let mut table = listener.table.borrow_mut();
     let table = table.load();
     let mut tested = table.tested_names(&host).flat_map(|names| &names.headers);
@@ -75,8 +78,8 @@ fn controls(filter: &Filter, name: &HeaderName) -> bool {
     let is_it = |other: &HeaderName| is_alike(name, other);
     match filter {
         Filter::When(branch) => branch.then.iter().any(|filter| controls(filter, name)),
-        Filter::Request(edit) => is_it(edit.name()),
-        Filter::Tell(own, _) => is_it(own),
+        Filter::RequestHeader(edit) => is_it(edit.name()),
+        Filter::SetRequestHeader(own, _) => is_it(own),
         Filter::Authenticate(auth) => auth.call.iter().flat_map(|call| &call.copied).any(is_it),
         Filter::PassClientIdentity => is_it(&X_FORWARDED_CLIENT_CERT),
         _ => false,

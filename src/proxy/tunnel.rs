@@ -10,17 +10,17 @@ use super::exchange::Downstream;
 use super::failure::Failure;
 use crate::telemetry::Outcome;
 use crate::wire::http1::{Connection, Reader, Writer};
-use crate::wire::{BodyReader, Relay, RelayError, ReplyWriter, Timer};
+use crate::wire::{BodyReader, Relay, RelayError, ResponseWriter, Timer};
 
 pub(super) async fn after_switch(
     backend: &Connection,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ReplyWriter>,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
-    let client = downstream.reply.http1_connection();
+    let client = downstream.response.http1_connection();
     let client = client.ok_or(Failure::BadRequest("only HTTP/1.1 can switch protocols"))?;
     let (limit, outcome) = (
-        downstream.patience.stream_idle_timeout,
-        &mut downstream.record.outcome,
+        downstream.timeouts.stream_idle_timeout,
+        &mut downstream.context.outcome,
     );
     relay(client, backend, limit, downstream.timer, outcome).await
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::failure::Failure;
-use crate::wire::ReplyWriter;
+use crate::wire::ResponseWriter;
 use crate::wire::http1::Connection;
 
 /// A client may send a whole body and close at once. Its request still arrives after a short wait.
@@ -15,7 +15,7 @@ const UNREAD_BODY_GRACE: Duration = Duration::from_millis(250);
 
 /// Drops `work` if it is not the first to end. Call it only before the response has begun.
 pub(super) async fn unless_cancelled<T>(
-    response: &mut (impl ReplyWriter + ?Sized),
+    response: &mut (impl ResponseWriter + ?Sized),
     deadline: Option<Instant>,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
@@ -33,7 +33,7 @@ pub(super) async fn unless_cancelled<T>(
     }
 }
 
-async fn client_left(response: &mut (impl ReplyWriter + ?Sized)) -> Failure {
+async fn client_left(response: &mut (impl ResponseWriter + ?Sized)) -> Failure {
     // An HTTP/1 writer finds the end of the stream by reading, which unread input prevents.
     let has_unread_input =
         |connection: &Connection| connection.is_mid_body() || connection.has_input();

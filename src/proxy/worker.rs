@@ -14,15 +14,15 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::spawn_local;
 
 use super::accept::{Bound, Dispatcher, Handoff};
-use super::allowance::Allowance;
 use super::auth_cache::AuthResponses;
 use super::drain::{Phase, reach};
-use super::limiter::Limiter;
-use super::listener::{LocalListener, Setup};
-use super::passwords::Hasher;
+use super::generated_headers::GeneratedHeaders;
+use super::listener::{LocalListener, SharedListener};
+use super::passwords::PasswordHasher;
+use super::quota::Quota;
+use super::rate_limit::RateLimiter;
 use super::routes::LocalRoutes;
-use super::stamps::Stamps;
-use super::{Limits, Options, compress, connection, intake, mirror};
+use super::{Limits, Options, compress, connection, mirror, request_body};
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
 use crate::upstream::PoolLimits;
 
@@ -36,7 +36,7 @@ pub(super) struct Assignment {
     pub(super) options: Options,
     pub(super) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
     pub(super) inbox: mpsc::Receiver<Handoff>,
-    pub(super) limiter: Arc<Limiter>,
+    pub(super) limiter: Arc<RateLimiter>,
     pub(super) phase: watch::Receiver<Phase>,
 }
 
@@ -44,14 +44,14 @@ pub(super) struct Worker {
     pub(super) index: usize,
     pub(super) limits: Limits,
     /// Each entry's task holds its setup, so that no other can have that address.
-    listeners: RefCell<HashMap<*const Setup, Rc<LocalListener>>>,
+    listeners: RefCell<HashMap<*const SharedListener, Rc<LocalListener>>>,
     pub(super) routes: LocalRoutes,
-    pub(super) stamps: Stamps,
-    pub(super) mirrors: Allowance,
-    pub(super) encoders: Allowance,
-    pub(super) gathered_bytes: Allowance,
-    pub(super) limiter: Arc<Limiter>,
-    pub(super) hasher: Hasher,
+    pub(super) generated_headers: GeneratedHeaders,
+    pub(super) mirrors: Quota,
+    pub(super) encoders: Quota,
+    pub(super) buffered_bytes: Quota,
+    pub(super) limiter: Arc<RateLimiter>,
+    pub(super) hasher: PasswordHasher,
     pub(super) auth_responses: AuthResponses,
     /// Of UDP.
     pub(super) flows: Cell<u64>,
@@ -103,14 +103,14 @@ async fn run(assignment: Assignment) {
     if let Some((sockets, dispatcher)) = accepting {
         spawn_local(dispatcher.run(sockets, worker.clone()));
     }
-    let chores = worker.clone();
+    let housekeeping = worker.clone();
     spawn_local(async move {
         let flush_log = async {
-            if let Some(log) = &chores.access_log {
+            if let Some(log) = &housekeeping.access_log {
                 log.flush_regularly().await;
             }
         };
-        tokio::join!(chores.sweep_regularly(), flush_log);
+        tokio::join!(housekeeping.sweep_regularly(), flush_log);
     });
 
     // The inbox closes when the last listener does.
@@ -129,19 +129,19 @@ impl Worker {
     fn new(
         index: usize,
         options: Options,
-        limiter: Arc<Limiter>,
+        limiter: Arc<RateLimiter>,
         phase: watch::Receiver<Phase>,
     ) -> Self {
         Self {
             index,
             listeners: RefCell::default(),
             routes: LocalRoutes::new(index, &options),
-            stamps: Stamps::new(),
-            mirrors: Allowance::new(mirror::MAX_IN_FLIGHT),
-            encoders: Allowance::new(compress::MAX_ENCODERS),
-            gathered_bytes: Allowance::new(intake::MAX_GATHERED_IN_ALL),
+            generated_headers: GeneratedHeaders::new(),
+            mirrors: Quota::new(mirror::MAX_IN_FLIGHT),
+            encoders: Quota::new(compress::MAX_ENCODERS),
+            buffered_bytes: Quota::new(request_body::MAX_BUFFERED_IN_ALL),
             limiter,
-            hasher: Hasher::new(),
+            hasher: PasswordHasher::new(),
             auth_responses: AuthResponses::default(),
             flows: Cell::new(0),
             phase,
@@ -157,7 +157,7 @@ impl Worker {
     }
 
     /// One that shares nothing with the others, and sends no copies.
-    pub(super) fn for_rehearsal(limits: Limits) -> Rc<Self> {
+    pub(super) fn for_dry_run(limits: Limits) -> Rc<Self> {
         let options = Options {
             limits,
             pool_limits: PoolLimits {
@@ -169,8 +169,13 @@ impl Worker {
             resolver: None,
             metrics: Metrics::new(1),
         };
-        let mut worker = Self::new(0, options, Limiter::new(), watch::channel(Phase::Serving).1);
-        (worker.routes.worker, worker.mirrors) = (None, Allowance::new(0));
+        let mut worker = Self::new(
+            0,
+            options,
+            RateLimiter::new(),
+            watch::channel(Phase::Serving).1,
+        );
+        (worker.routes.worker, worker.mirrors) = (None, Quota::new(0));
         Rc::new(worker)
     }
 
@@ -183,18 +188,30 @@ impl Worker {
         (self.limits.max_connections / 8).min(MAX_FLOWS)
     }
 
-    pub(super) fn listener(self: &Rc<Self>, setup: &Arc<Setup>) -> Rc<LocalListener> {
+    pub(super) fn listener(
+        self: &Rc<Self>,
+        shared_listener: &Arc<SharedListener>,
+    ) -> Rc<LocalListener> {
         let mut listeners = self.listeners.borrow_mut();
-        let local = listeners.entry(Arc::as_ptr(setup)).or_insert_with(|| {
-            let local = Rc::new(setup.localise(&self.limits));
-            spawn_local(self.clone().attend(setup.clone(), local.clone()));
-            local
-        });
+        let local = listeners
+            .entry(Arc::as_ptr(shared_listener))
+            .or_insert_with(|| {
+                let local = Rc::new(shared_listener.localise(&self.limits));
+                spawn_local(
+                    self.clone()
+                        .drain_on_close(shared_listener.clone(), local.clone()),
+                );
+                local
+            });
         local.clone()
     }
 
     /// Sends a listener's clients away when it or the whole proxy closes.
-    async fn attend(self: Rc<Self>, setup: Arc<Setup>, local: Rc<LocalListener>) {
+    async fn drain_on_close(
+        self: Rc<Self>,
+        shared_listener: Arc<SharedListener>,
+        local: Rc<LocalListener>,
+    ) {
         let shutdown = async {
             self.reach(Phase::Announcing).await;
             local.drain.enter(Phase::Announcing);
@@ -202,10 +219,12 @@ impl Worker {
         };
         tokio::select! {
             () = shutdown => {}
-            _ = setup.retired.wait() => {}
+            _ = shared_listener.retired.wait() => {}
         }
         local.drain.enter(Phase::Closing);
-        self.listeners.borrow_mut().remove(&Arc::as_ptr(&setup));
+        self.listeners
+            .borrow_mut()
+            .remove(&Arc::as_ptr(&shared_listener));
     }
 
     pub(super) fn metrics(&self) -> &WorkerMetrics {

@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
 use super::backoff::backoff;
-use super::{Answer, Mailbox, Update};
+use super::{DnsAnswer, Mailbox, Update};
 use crate::model::Name;
 use crate::telemetry::ControlState;
 
@@ -77,7 +77,7 @@ impl Dns {
     /// Sends a first answer for each name that is wished for, and then its changes.
     pub async fn follow(
         &self,
-        wishes: &Mailbox<bool, Name>,
+        desired: &Mailbox<bool, Name>,
         updates: &mpsc::Sender<Update>,
         state: &ControlState,
     ) {
@@ -85,7 +85,7 @@ impl Dns {
         let mut followed = FuturesUnordered::new();
         loop {
             tokio::select! {
-                wishes = wishes.take() => for (name, is_wanted) in wishes {
+                desired = desired.take() => for (name, is_wanted) in desired {
                     if let Some(handle) = handles.remove(&name) {
                         handle.abort();
                     }
@@ -101,7 +101,7 @@ impl Dns {
     }
 
     async fn follow_one(&self, name: Name, updates: &mpsc::Sender<Update>, state: &ControlState) {
-        let (mut sent, mut failures) = (None::<Answer>, 0);
+        let (mut sent, mut failures) = (None::<DnsAnswer>, 0);
         loop {
             let (answer, pause) = match self.look_up(&name, failures > 0).await {
                 Ok((addresses, ttl)) => {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Mailbox;
-use crate::api::front::Port;
+use crate::api::gateway_service::Port;
 use crate::api::{Finding, Object};
 use crate::model::{HostPattern, Name};
 
@@ -19,11 +19,11 @@ pub struct Feedback {
     pub secrets: Arc<Mailbox<bool>>,
     /// Ingresses and routes that are ours or just were, whenever they or their findings change.
     /// `None`: deleted.
-    pub standings: Arc<Mailbox<Option<Standing>>>,
+    pub standings: Arc<Mailbox<Option<IngressStatus>>>,
     /// For kinds whose whole status is ours. `None`: deleted, or no longer ours.
     pub outcomes: Arc<Outcomes>,
     /// By Gateway. `None`: there is nothing more to do.
-    pub fronts: Arc<FrontOrders>,
+    pub gateway_services: Arc<GatewayServiceUpdates>,
     /// By host. `None`: the record of its owner is right.
     pub owners: Arc<OwnerUpdates>,
 }
@@ -38,17 +38,17 @@ pub struct OwnerUpdate {
     pub owner: Option<Name>,
 }
 
-pub type FrontOrders = Mailbox<Option<Arc<FrontOrder>>>;
+pub type GatewayServiceUpdates = Mailbox<Option<Arc<GatewayServiceUpdate>>>;
 
 /// What to do about the Service in front of a Gateway.
 #[derive(Debug, PartialEq, Eq)]
-pub enum FrontOrder {
-    Keep(FrontSpec),
+pub enum GatewayServiceUpdate {
+    Keep(GatewayServiceSpec),
     Remove { name: Name, only_if_gone: bool },
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct FrontSpec {
+pub struct GatewayServiceSpec {
     pub name: Name,
     /// In DNS.
     pub full_name: Name,
@@ -60,9 +60,9 @@ pub struct FrontSpec {
     pub annotations: BTreeMap<Name, Name>,
 }
 
-impl FrontOrder {
+impl GatewayServiceUpdate {
     pub fn name(&self) -> &Name {
-        let (Self::Keep(FrontSpec { name, .. }) | Self::Remove { name, .. }) = self;
+        let (Self::Keep(GatewayServiceSpec { name, .. }) | Self::Remove { name, .. }) = self;
         name
     }
 }
@@ -70,7 +70,7 @@ impl FrontOrder {
 pub type Outcomes = Mailbox<Option<(Object, Arc<Outcome>)>>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct IngressStatus {
     /// Has the uid, the resource version and the present status.
     pub object: Object,
     /// `false` once, when it passes to another class.

@@ -14,8 +14,8 @@ use std::net::IpAddr;
 use tokio::sync::mpsc;
 
 pub use feedback::{
-    Feedback, FrontOrder, FrontOrders, FrontSpec, Outcome, Outcomes, OwnerUpdate, OwnerUpdates,
-    Placeholder, Standing,
+    Feedback, GatewayServiceSpec, GatewayServiceUpdate, GatewayServiceUpdates, IngressStatus,
+    Outcome, Outcomes, OwnerUpdate, OwnerUpdates, Placeholder,
 };
 pub use mailbox::Mailbox;
 pub use store::{Edit, Store};
@@ -41,13 +41,13 @@ pub enum Update {
     /// Everything but the Secrets that are fetched on demand has been sent once.
     Synced,
     /// What a wanted DNS name now resolves to.
-    Resolved(Name, Answer),
+    Resolved(Name, DnsAnswer),
     /// Changes to the record of which namespace owns each host.
     Owners(Vec<(HostPattern, Option<Name>)>),
 }
 
 /// Sorted addresses, or words that follow the name and say why there are none.
-pub type Answer = Result<Vec<IpAddr>, &'static str>;
+pub type DnsAnswer = Result<Vec<IpAddr>, &'static str>;
 
 pub fn channel() -> (mpsc::Sender<Update>, mpsc::Receiver<Update>) {
     mpsc::channel(QUEUED_UPDATES)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Answer, Update};
+use super::{DnsAnswer, Update};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{HostPattern, Name};
 
@@ -13,7 +13,7 @@ pub type Edit = (ObjectKey, Option<Object>);
 pub struct Store {
     objects: BTreeMap<ObjectKey, Object>,
     edited: BTreeSet<ObjectKey>,
-    answers: BTreeMap<Name, Answer>,
+    answers: BTreeMap<Name, DnsAnswer>,
     owners: BTreeMap<HostPattern, Option<Name>>,
     is_synced: bool,
 }
@@ -61,7 +61,7 @@ impl Store {
         edited.into_iter().map(edit).collect()
     }
 
-    pub fn take_answers(&mut self) -> BTreeMap<Name, Answer> {
+    pub fn take_answers(&mut self) -> BTreeMap<Name, DnsAnswer> {
         std::mem::take(&mut self.answers)
     }
 

@@ -6,7 +6,7 @@ use http::HeaderName;
 use super::path_tree::{PathTree, Rank};
 use super::request_path::RequestPath;
 use super::{Lookup, Route};
-use crate::contain::contain;
+use crate::catch_panic::catch_panic;
 use crate::model::{Condition, Filter, Host, Name, WildcardDepth};
 
 /// Up to this many rules, trying each in turn is quicker and far smaller than a tree.
@@ -53,13 +53,14 @@ impl CompiledHost {
         let paths = host.rules.iter().map(|rule| &rule.path);
         Self {
             tree: (routes.len() > MAX_SCANNED_RULES)
-                .then(|| contain("indexing", &routes[0].rule.origin, || PathTree::new(paths))?)
+                .then(|| catch_panic("indexing", &routes[0].rule.origin, || PathTree::new(paths))?)
                 .flatten()
                 .map(Arc::new),
             has_escaped_paths: routes.iter().any(|route| route.unescaped_path().is_some()),
             tested: TestedNames::of(host),
-            controls_access: (routes.iter())
-                .any(|route| route.denies_all() || route.rule.filters.iter().any(Filter::is_guard)),
+            controls_access: (routes.iter()).any(|route| {
+                route.denies_all() || route.rule.filters.iter().any(Filter::controls_access)
+            }),
             routes,
             wildcard_depth: host.wildcard_depth,
             falls_through: host.falls_through,

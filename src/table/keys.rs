@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rustls::sign::CertifiedKey;
 
-use super::{LoadedReception, Pair, Table};
-use crate::contain::contain;
-use crate::model::{Certificate, HostPattern, Reception};
+use super::{LoadedSniConfig, Pair, Table};
+use crate::catch_panic::catch_panic;
+use crate::model::{Certificate, HostPattern, SniConfig};
 use crate::upstream::load_key;
 
 /// Many hosts often share one certificate, which is then loaded once for a batch.
@@ -33,14 +33,14 @@ pub(super) fn set_certificate(
 }
 
 /// An equal one is kept, and with its policy the clients' sessions.
-pub(super) fn set_reception(
+pub(super) fn set_sni_config(
     draft: &mut Table,
     pattern: HostPattern,
-    reception: Option<Reception>,
+    sni_config: Option<SniConfig>,
     keys: &mut LoadedKeys,
 ) -> bool {
-    let current = draft.receptions.as_ref().and_then(|all| all.get(&pattern));
-    let is_current = match (current, &reception) {
+    let current = draft.sni_configs.as_ref().and_then(|all| all.get(&pattern));
+    let is_current = match (current, &sni_config) {
         (Some(current), Some(new)) => {
             (current.handling, &current.clients) == (new.handling, &new.clients)
                 && current.only_with_rules_of.is_some() == new.follows_rules
@@ -51,7 +51,7 @@ pub(super) fn set_reception(
         (current, new) => current.is_none() && new.is_none(),
     };
     if !is_current {
-        let loaded = reception.map(|new| LoadedReception {
+        let loaded = sni_config.map(|new| LoadedSniConfig {
             handling: new.handling,
             pairs: (new.certificates.into_iter())
                 .filter_map(|certificate| load_once(certificate, &pattern, keys))
@@ -60,7 +60,7 @@ pub(super) fn set_reception(
             only_with_rules_of: new.follows_rules.then(|| pattern.clone()),
         });
         draft
-            .receptions
+            .sni_configs
             .get_or_insert_default()
             .set(pattern, loaded.map(Arc::new));
     }
@@ -83,7 +83,7 @@ fn load_once(
 }
 
 fn load_pair(certificate: &Certificate, host: &HostPattern) -> Option<Pair> {
-    let key = contain("loading the key of", host, || load_key(certificate))??;
+    let key = catch_panic("loading the key of", host, || load_key(certificate))??;
     Some(Pair {
         key: Arc::new(key),
         validity: certificate.validity.clone(),

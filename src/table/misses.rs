@@ -11,11 +11,11 @@ const MAX_HOST_EDITS: usize = 2;
 pub struct Miss {
     pub host: HostPattern,
     pub route: Arc<Route>,
-    pub loss: Loss,
+    pub loss: MissReason,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-pub enum Loss {
+pub enum MissReason {
     /// Its path matches.
     Unmet(Condition),
     Case,
@@ -60,17 +60,19 @@ impl Table {
                     continue;
                 }
                 let loss = match (own_loss(route, request), &keeper) {
-                    (None, _) if is_too_deep => Loss::TooDeep,
-                    (None, _) if winners_host.as_ref() == Some(&pattern) => Loss::Outranked,
+                    (None, _) if is_too_deep => MissReason::TooDeep,
+                    (None, _) if winners_host.as_ref() == Some(&pattern) => MissReason::Outranked,
                     (None, _)
                         if own.is_some_and(|own| {
                             own.falls_through && !own.allows_fallback(route)
                         }) =>
                     {
-                        Loss::NotAllowed
+                        MissReason::NotAllowed
                     }
-                    (None, _) if winners_host.is_some() => Loss::LessSpecific,
-                    (None, keeper) => keeper.clone().map_or(Loss::Outranked, Loss::Hidden),
+                    (None, _) if winners_host.is_some() => MissReason::LessSpecific,
+                    (None, keeper) => keeper
+                        .clone()
+                        .map_or(MissReason::Outranked, MissReason::Hidden),
                     (Some(loss), None) if !is_too_deep => loss,
                     (Some(_), _) => continue,
                 };
@@ -97,7 +99,7 @@ impl Table {
             .filter(|_| winners_host.is_some())
             .map(|winner| common_length(&winner.path, request.path));
         misses.retain(|miss| match miss.loss {
-            Loss::OtherPath(common) => bar.is_none_or(|bar| common > bar + 1),
+            MissReason::OtherPath(common) => bar.is_none_or(|bar| common > bar + 1),
             _ => true,
         });
         misses.sort_by_key(|miss| miss.loss.distance());
@@ -121,7 +123,7 @@ impl Table {
                 Some(Miss {
                     route: host.route(request)?.clone(),
                     host: pattern,
-                    loss: Loss::OtherHost,
+                    loss: MissReason::OtherHost,
                 })
             })
             .collect();
@@ -130,7 +132,7 @@ impl Table {
     }
 }
 
-impl Loss {
+impl MissReason {
     fn distance(&self) -> (u8, std::cmp::Reverse<usize>) {
         let (class, common) = match self {
             Self::Unmet(_) => (0, 0),
@@ -148,10 +150,13 @@ impl Loss {
 }
 
 /// `None` if the rule matches, its host aside.
-fn own_loss(route: &Route, request: &Lookup<'_>) -> Option<Loss> {
+fn own_loss(route: &Route, request: &Lookup<'_>) -> Option<MissReason> {
     let path = request.path;
     if route.matches_path(path) {
-        return route.unmet_condition(request).cloned().map(Loss::Unmet);
+        return route
+            .unmet_condition(request)
+            .cloned()
+            .map(MissReason::Unmet);
     }
     let text = route.path.text();
     let in_its_case = || {
@@ -165,12 +170,12 @@ fn own_loss(route: &Route, request: &Lookup<'_>) -> Option<Loss> {
         .map_or_else(|| format!("{path}/"), str::to_owned);
     Some(match &route.path {
         _ if route.matches_path(&in_its_case().unwrap_or_else(|| path.to_ascii_lowercase())) => {
-            Loss::Case
+            MissReason::Case
         }
-        _ if route.matches_path(&with_other_ending) => Loss::FinalSlash,
-        PathMatch::Prefix(_) if path.starts_with(text) => Loss::PartOfSegment,
-        PathMatch::Exact(_) if text != "/" && path.starts_with(text) => Loss::Longer,
-        other => Loss::OtherPath(common_length(other, path)),
+        _ if route.matches_path(&with_other_ending) => MissReason::FinalSlash,
+        PathMatch::Prefix(_) if path.starts_with(text) => MissReason::PartOfSegment,
+        PathMatch::Exact(_) if text != "/" && path.starts_with(text) => MissReason::Longer,
+        other => MissReason::OtherPath(common_length(other, path)),
     })
 }
 

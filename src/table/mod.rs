@@ -23,13 +23,13 @@ use rustls::sign::CertifiedKey;
 use host::CompiledHost;
 pub use host::TestedNames;
 use host_map::HostMap;
-pub use misses::{Loss, Miss};
+pub use misses::{Miss, MissReason};
 pub use publisher::{Publisher, SharedTable};
-pub use route::{Extras, Onward, Route};
+pub use route::{Extras, NextRoute, Route};
 pub use slot::Slot;
 pub use split::Split;
 
-use crate::model::{ClientPolicy, Handling, HostPattern, Name, WildcardDepth};
+use crate::model::{ClientPolicy, HostPattern, Name, TlsMode, WildcardDepth};
 use crate::upstream::is_issued_for_one_of;
 
 #[derive(Clone, Default)]
@@ -39,7 +39,7 @@ pub struct Table {
     certificates: HostMap<Pair>,
     pub clients: Option<Arc<ClientPolicy>>,
     /// `None` in a table that has never had one.
-    receptions: Option<Box<HostMap<Arc<LoadedReception>>>>,
+    sni_configs: Option<Box<HostMap<Arc<LoadedSniConfig>>>>,
     /// These let requests skip checks that no rule needs. They stay set once a host has set them.
     pub has_escaped_paths: bool,
     has_conditions: bool,
@@ -47,9 +47,9 @@ pub struct Table {
     pub has_denying_rules: bool,
 }
 
-/// A [`crate::model::Reception`] with its keys loaded.
-pub struct LoadedReception {
-    pub handling: Handling,
+/// A [`crate::model::SniConfig`] with its keys loaded.
+pub struct LoadedSniConfig {
+    pub handling: TlsMode,
     pub pairs: Vec<Pair>,
     pub clients: Option<Arc<ClientPolicy>>,
     only_with_rules_of: Option<HostPattern>,
@@ -156,14 +156,14 @@ impl Table {
     }
 
     #[inline]
-    pub fn has_receptions(&self) -> bool {
-        self.receptions.is_some()
+    pub fn has_sni_configs(&self) -> bool {
+        self.sni_configs.is_some()
     }
 
-    pub fn reception(&self, name: &str) -> Option<&Arc<LoadedReception>> {
-        let mut receptions = self.receptions.as_ref()?.matches(name, |_| true);
-        receptions.find(|reception| {
-            (reception.only_with_rules_of.as_ref()).is_none_or(|host| self.routes_by(host, name))
+    pub fn sni_config(&self, name: &str) -> Option<&Arc<LoadedSniConfig>> {
+        let mut sni_configs = self.sni_configs.as_ref()?.matches(name, |_| true);
+        sni_configs.find(|sni_config| {
+            (sni_config.only_with_rules_of.as_ref()).is_none_or(|host| self.routes_by(host, name))
         })
     }
 
@@ -186,8 +186,8 @@ impl Table {
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (HostPattern, &Pair)> {
-        let receptions = self.receptions.iter().flat_map(|all| all.iter());
-        let received = receptions
+        let sni_configs = self.sni_configs.iter().flat_map(|all| all.iter());
+        let received = sni_configs
             .flat_map(|(pattern, one)| one.pairs.iter().map(move |pair| (pattern.clone(), pair)));
         self.certificates.iter().chain(received)
     }
@@ -195,7 +195,7 @@ impl Table {
     fn is_empty(&self) -> bool {
         self.hosts.is_empty()
             && self.certificates.is_empty()
-            && self.receptions.as_ref().is_none_or(|all| all.is_empty())
+            && self.sni_configs.as_ref().is_none_or(|all| all.is_empty())
             && self.fallback.is_none()
             && self.clients.is_none()
     }

@@ -5,18 +5,18 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use foldhash::{HashMap, HashSet};
 
-use super::keys::{LoadedKeys, set_certificate, set_reception};
+use super::keys::{LoadedKeys, set_certificate, set_sni_config};
 use super::slot::Slots;
-use super::{CompiledHost, Extras, Onward, Route, Split, Table};
-use crate::contain::contain;
+use super::{CompiledHost, Extras, NextRoute, Route, Split, Table};
+use crate::catch_panic::catch_panic;
 use crate::model::{
-    Action, Change, Filter, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule, Search, Share,
-    TableName, Tuning,
+    Action, Change, Filter, ForwardOptions, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule,
+    Search, TableName, WeightedBackend,
 };
 use crate::telemetry::Metrics;
 use crate::upstream::Services;
 
-const AIDE_TIMEOUT: Duration = Duration::from_secs(30);
+const SUBREQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type SharedTable = Arc<ArcSwap<Table>>;
 
@@ -70,9 +70,9 @@ impl Publisher {
                         .add(self.services.set(&port, endpoints).into());
                     continue;
                 }
-                Change::Listener(..) | Change::Retune(_) => continue,
+                Change::Listener(..) | Change::UpdateListener(_) => continue,
                 Change::Host(ref name, ..)
-                | Change::Reception(ref name, ..)
+                | Change::SniConfig(ref name, ..)
                 | Change::Fallback(ref name, _)
                 | Change::Clients(ref name, _)
                 | Change::Certificate(ref name, ..) => name,
@@ -94,10 +94,10 @@ impl Publisher {
                     }
                     differs
                 }
-                Change::Reception(_, pattern, reception) => {
-                    set_reception(draft, pattern, reception, &mut keys)
+                Change::SniConfig(_, pattern, sni_config) => {
+                    set_sni_config(draft, pattern, sni_config, &mut keys)
                 }
-                Change::Endpoints(..) | Change::Listener(..) | Change::Retune(_) => false,
+                Change::Endpoints(..) | Change::Listener(..) | Change::UpdateListener(_) => false,
             };
         }
         for (name, (draft, differs)) in drafts {
@@ -161,7 +161,7 @@ impl Publisher {
     }
 
     fn compile_route(&mut self, rule: Arc<Rule>) -> Arc<Route> {
-        let regex = contain("compiling", &rule.origin, || match &rule.path {
+        let regex = catch_panic("compiling", &rule.origin, || match &rule.path {
             PathMatch::Regex(pattern, _) => {
                 // With `s`, a decoded line break cannot carry a path past `.*`.
                 Search::at_start(&format!("(?s){pattern}"), MAX_REGEX_SIZE)
@@ -170,11 +170,11 @@ impl Publisher {
             }
             PathMatch::Exact(_) | PathMatch::Prefix(_) | PathMatch::StartsWith(_) => None,
         });
-        let (port, onward) = match &rule.action {
+        let (port, next_route) = match &rule.action {
             _ if regex.is_none() => (None, None),
             Action::Forward(backend) => (Some(&backend.service), None),
             Action::Split(shares) => (None, Some(self.compile_split(&rule, shares))),
-            Action::Reroute(table) => (None, Some(Onward::Table(self.table(table)))),
+            Action::Reroute(table) => (None, Some(NextRoute::Table(self.table(table)))),
             _ => (None, None),
         };
         Arc::new(Route {
@@ -184,7 +184,7 @@ impl Publisher {
             is_refused: regex.is_none() || rule.action == Action::Refuse,
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
-            onward: onward.map(Box::new),
+            next_route: next_route.map(Box::new),
             extras: self.compile_extras(&rule),
             regex: regex.flatten(),
             rule,
@@ -192,33 +192,39 @@ impl Publisher {
     }
 
     fn compile_extras(&mut self, rule: &Rule) -> Option<Box<Extras>> {
-        let aides = rule
+        let subrequest_routes = rule
             .filters
             .iter()
             .enumerate()
             .filter_map(|(index, filter)| {
-                let backend = filter.aide()?.clone();
-                let tuning = Tuning {
-                    total_timeout: Some(AIDE_TIMEOUT),
-                    ..Tuning::default()
+                let backend = filter.subrequest_backend()?.clone();
+                let forward_options = ForwardOptions {
+                    total_timeout: Some(SUBREQUEST_TIMEOUT),
+                    ..ForwardOptions::default()
                 };
-                let aide = Rule {
+                let subrequest_route = Rule {
                     action: Action::Forward(backend),
-                    tuning: Some(tuning.into()),
+                    forward_options: Some(forward_options.into()),
                     ..Rule::refusing(rule.origin.clone(), PathMatch::Prefix("/".into()))
                 };
-                Some((index, self.compile_route(aide.into())))
+                Some((index, self.compile_route(subrequest_route.into())))
             });
-        let aides: Box<[_]> = aides.collect();
+        let subrequest_routes: Box<[_]> = subrequest_routes.collect();
         let details = rule.filters.iter().rev().find_map(|filter| match filter {
             Filter::Label(labels) => Some(self.metrics.details(&rule.origin, labels)),
             _ => None,
         });
-        (!aides.is_empty() || details.is_some()).then(|| Extras { aides, details }.into())
+        (!subrequest_routes.is_empty() || details.is_some()).then(|| {
+            Extras {
+                subrequest_routes,
+                details,
+            }
+            .into()
+        })
     }
 
     /// Each share is a route of its own, with its own pool and metrics.
-    fn compile_split(&mut self, rule: &Rule, shares: &[Share]) -> Onward {
+    fn compile_split(&mut self, rule: &Rule, shares: &[WeightedBackend]) -> NextRoute {
         let labels = rule
             .filters
             .iter()
@@ -229,11 +235,11 @@ impl Publisher {
                 action: share.action.clone(),
                 conditions: Vec::new(),
                 path: rule.path.clone(),
-                tuning: rule.tuning.clone(),
+                forward_options: rule.forward_options.clone(),
                 origin: rule.origin.clone(),
             };
             (share.weight, self.compile_route(Arc::new(rule)))
         });
-        Onward::Split(Split::new(routes.collect(), self.metrics.workers.len()))
+        NextRoute::Split(Split::new(routes.collect(), self.metrics.workers.len()))
     }
 }

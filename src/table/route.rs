@@ -19,7 +19,7 @@ pub struct Route {
     pub rule: Arc<Rule>,
     pub service: Option<Arc<Service>>,
     pub metrics: Arc<RouteMetrics>,
-    pub onward: Option<Box<Onward>>,
+    pub next_route: Option<Box<NextRoute>>,
     /// `None` for most.
     pub extras: Option<Box<Extras>>,
     pub(super) regex: Option<Box<Search>>,
@@ -28,12 +28,12 @@ pub struct Route {
 /// What a rule's filters need looked up.
 pub struct Extras {
     /// A route to each filter's aide, by the filter's index.
-    pub aides: Box<[(usize, Arc<Route>)]>,
+    pub subrequest_routes: Box<[(usize, Arc<Route>)]>,
     pub details: Option<Arc<Details>>,
 }
 
 /// The way to another route, which decides in this one's place.
-pub enum Onward {
+pub enum NextRoute {
     Split(Split),
     Table(SharedTable),
 }
@@ -108,20 +108,24 @@ impl Route {
     /// Itself, and the routes of its shares and its filters' aides.
     pub fn family(&self) -> Vec<&Self> {
         let shares = self.split().into_iter().flat_map(Split::shares);
-        let aides = self
+        let subrequest_routes = self
             .extras
             .iter()
-            .flat_map(|extras| &extras.aides)
-            .map(|(_, aide)| aide);
+            .flat_map(|extras| &extras.subrequest_routes)
+            .map(|(_, subrequest_route)| subrequest_route);
         std::iter::once(self)
-            .chain(shares.chain(aides).flat_map(|route| route.family()))
+            .chain(
+                shares
+                    .chain(subrequest_routes)
+                    .flat_map(|route| route.family()),
+            )
             .collect()
     }
 
     pub fn split(&self) -> Option<&Split> {
-        match self.onward.as_deref()? {
-            Onward::Split(split) => Some(split),
-            Onward::Table(_) => None,
+        match self.next_route.as_deref()? {
+            NextRoute::Split(split) => Some(split),
+            NextRoute::Table(_) => None,
         }
     }
 }

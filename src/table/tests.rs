@@ -44,7 +44,7 @@ fn random_rule(random: &mut Rng, serial: usize) -> Rule {
             .collect(),
         filters: Vec::new(),
         action: Action::Refuse,
-        tuning: None,
+        forward_options: None,
         origin: Origin {
             kind: "Test",
             namespace: "default".into(),

@@ -71,7 +71,7 @@ pub struct Sample {
     pub backend_head_time: Option<Duration>,
     pub backend_connect_time: Option<Duration>,
     pub request_size: u64,
-    pub reply_size: u64,
+    pub response_size: u64,
 }
 
 impl Sample {
@@ -89,7 +89,7 @@ impl Sample {
             head,
             connect,
             Some(self.request_size as f64),
-            Some(self.reply_size as f64),
+            Some(self.response_size as f64),
         ]
     }
 }

@@ -27,7 +27,7 @@ pub struct LogEntry<'a> {
     pub backend: Option<&'a str>,
     pub endpoint: Option<&'a str>,
     /// Until the backend's final head.
-    pub reply_delay: Option<Duration>,
+    pub response_delay: Option<Duration>,
     pub failure_detail: Option<&'a str>,
     pub outcome: &'a Outcome,
     /// If it was sampled.
@@ -78,7 +78,7 @@ impl LogEntry<'_> {
         if let Some(endpoint) = self.endpoint {
             line.plain("endpoint", endpoint);
         }
-        if let Some(delay) = self.reply_delay {
+        if let Some(delay) = self.response_delay {
             line.milliseconds("backend_ms", delay);
         }
         if let Some(status) = outcome.grpc_status {

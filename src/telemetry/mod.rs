@@ -27,7 +27,9 @@ pub use log_output::{LogOutput, LogSender};
 pub use metrics::{Expiries, Metrics, WorkerMetrics};
 pub use nginx::Controller;
 pub use own_log::OwnLog;
-pub use route::{AUTH_FAILED, BUCKET_MICROS, Outcome, RouteMetrics, RouteSeries, Score, Totals};
-pub use staleness::{Contact, Staleness};
+pub use route::{
+    AUTH_FAILED, BUCKET_MICROS, Outcome, RequestCounts, RouteMetrics, RouteSeries, Totals,
+};
+pub use staleness::{LastSync, Staleness};
 pub use summary::Summary;
 pub use trace::{Exporter, SpanContext, TraceSettings, Tracer};

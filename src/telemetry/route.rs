@@ -30,14 +30,14 @@ impl RouteMetrics {
         })
     }
 
-    pub fn score(&self) -> Score {
+    pub fn score(&self) -> RequestCounts {
         let failures = self.all_series().flat_map(|series| series.failures.iter());
         // These requests never reached the backend, and no other revision would have served them.
         let unauthenticated: u64 = failures
             .filter_map(|(reason, count)| (reason == AUTH_FAILED).then_some(count))
             .sum();
         let totals = Totals::default().with(self);
-        Score {
+        RequestCounts {
             requests: totals.requests().saturating_sub(unauthenticated),
             server_errors: totals.server_errors.saturating_sub(unauthenticated),
         }
@@ -148,7 +148,7 @@ impl Totals {
 
 /// Since the route was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Score {
+pub struct RequestCounts {
     pub requests: u64,
     pub server_errors: u64,
 }

@@ -9,15 +9,15 @@ use tokio::time::Instant;
 pub struct Staleness(Mutex<Vec<Weak<Mutex<Instant>>>>);
 
 /// When one source was last known to be current. It counts for as long as it is held.
-pub struct Contact(Arc<Mutex<Instant>>);
+pub struct LastSync(Arc<Mutex<Instant>>);
 
 impl Staleness {
-    pub fn track(&self) -> Contact {
+    pub fn track(&self) -> LastSync {
         let contact = Arc::new(Mutex::new(Instant::now()));
         let mut contacts = lock(&self.0);
         contacts.retain(|contact| contact.strong_count() > 0);
         contacts.push(Arc::downgrade(&contact));
-        Contact(contact)
+        LastSync(contact)
     }
 
     /// Of the source that we have not heard from for longest.
@@ -29,7 +29,7 @@ impl Staleness {
     }
 }
 
-impl Contact {
+impl LastSync {
     pub fn renew(&self) {
         *lock(&self.0) = Instant::now();
     }

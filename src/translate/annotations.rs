@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use super::context::{Context, Notes};
-use super::foreign::{Examiner, Stance, is_refusal};
+use super::context::{Context, Diagnostics};
+use super::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
 use super::hosts::{SHARE_HOST_WITH, Side};
-use super::nginx::{self, Wanted, is_about_access};
+use super::nginx::{self, Annotations, is_about_access};
 use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey};
-use crate::model::{Filter, Tuning};
+use crate::model::{Filter, ForwardOptions};
 use crate::translate::services::settings as service;
 
 const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and those for access";
@@ -20,45 +20,45 @@ pub(super) const MAX_RETRIES: u8 = 10;
 #[derive(Default)]
 pub(super) struct Settings {
     pub filters: Vec<Filter>,
-    pub tuning: Tuning,
+    pub forward_options: ForwardOptions,
     /// Serving the rules without some annotation would expose more than was meant.
     pub is_refused: bool,
     /// ingress-nginx's, and those of ours that have the same names.
-    pub wanted: Wanted,
+    pub annotations: Annotations,
 }
 
 pub(super) fn read(
-    annotations: &[Annotation],
+    given: &[Annotation],
     owner: &ObjectKey,
-    notes: &mut Notes,
+    diagnostics: &mut Diagnostics,
     context: &Context<'_>,
 ) -> Settings {
-    let (serving, findings) = (&context.options.serving, &mut notes.findings);
-    let (wanted, mut is_refused) = Wanted::read(annotations, owner.kind, findings);
+    let (serving, findings) = (&context.options.serving, &mut diagnostics.findings);
+    let (annotations, mut is_refused) = Annotations::read(given, owner.kind, findings);
     let replaces_nginx = serving.compat.is_some() && owner.kind == Kind::Ingress;
-    notes.stance = Stance::new(wanted.is_handled_elsewhere, replaces_nginx);
+    diagnostics.stance = ForeignPolicyMode::new(annotations.is_handled_elsewhere, replaces_nginx);
     if serving.role.is_edge() {
-        let mut examiner = Examiner {
+        let mut examiner = ForeignControlFinder {
             services: context.services,
-            stance: notes.stance,
-            uses: &mut notes.uses,
+            stance: diagnostics.stance,
+            uses: &mut diagnostics.uses,
         };
-        let mut foreign = examiner.route(owner, annotations);
+        let mut foreign = examiner.route(owner, given);
         for class in &context.inherited.classes {
             let findings = examiner.class(class).into_iter();
             foreign.extend(findings.map(|finding| finding.at("spec.ingressClassName", 0)));
         }
         let group = context.inherited.group.as_ref();
-        foreign.extend(group.map(|guard| guard.finding(owner, notes.stance)));
+        foreign.extend(group.map(|guard| guard.finding(owner, diagnostics.stance)));
         is_refused |= foreign.iter().any(is_refusal);
         findings.extend(foreign);
     }
     let mut settings = Settings {
-        wanted,
+        annotations,
         is_refused,
         ..Settings::default()
     };
-    for annotation in annotations {
+    for annotation in given {
         if owner.kind.is_of_gateway_api() && annotation.ours() == Some(SHARE_HOST_WITH) {
             let finding = Finding::warning("MisplacedAnnotation", "has no effect in Gateway API")
                 .fix("use allowedRoutes on the Gateway's listener");
@@ -72,22 +72,24 @@ pub(super) fn read(
 }
 
 impl Settings {
-    pub(super) fn shared_tuning(&self) -> Option<Arc<Tuning>> {
-        (self.tuning != Tuning::default()).then(|| self.tuning.clone().into())
+    pub(super) fn shared_forward_options(&self) -> Option<Arc<ForwardOptions>> {
+        (self.forward_options != ForwardOptions::default())
+            .then(|| self.forward_options.clone().into())
     }
 
     /// For a route that is no Ingress. A sidecar has no public side, and so no use for them.
-    pub(super) fn add_guards(
+    pub(super) fn add_access_controls(
         &mut self,
         owner: &ObjectKey,
-        notes: &mut Notes,
+        diagnostics: &mut Diagnostics,
         context: &Context<'_>,
     ) {
-        if !self.wanted.is_empty() && context.options.serving.role.is_edge() {
-            let guards = nginx::guards(owner, &self.wanted, context.into());
-            notes.absorb(guards.notes);
-            self.is_refused |= guards.filters.is_none();
-            self.filters.extend(guards.filters.unwrap_or_default());
+        if !self.annotations.is_empty() && context.options.serving.role.is_edge() {
+            let access_controls = nginx::access_controls(owner, &self.annotations, context.into());
+            diagnostics.absorb(access_controls.diagnostics);
+            self.is_refused |= access_controls.filters.is_none();
+            self.filters
+                .extend(access_controls.filters.unwrap_or_default());
         }
     }
 
@@ -115,12 +117,13 @@ impl Settings {
             _ if *annotation.name == *Annotation::HANDLED_ELSEWHERE => {
                 annotation.read("\"true\" or \"false\"", |text| text.parse::<Flag>().ok())?;
             }
-            "connect-timeout" => self.tuning.connect_timeout = Some(timeout()?),
-            "reply-timeout" => self.tuning.reply_timeout = Some(timeout()?),
-            "stream-idle-timeout" => self.tuning.stream_idle_timeout = Some(timeout()?),
+            "connect-timeout" => self.forward_options.connect_timeout = Some(timeout()?),
+            "reply-timeout" => self.forward_options.reply_timeout = Some(timeout()?),
+            "stream-idle-timeout" => self.forward_options.stream_idle_timeout = Some(timeout()?),
             "retries" => {
                 let count = |text: &str| text.parse().ok().filter(|&count| count <= MAX_RETRIES);
-                self.tuning.retries = Some(annotation.read("a number from 0 to 10", count)?);
+                self.forward_options.retries =
+                    Some(annotation.read("a number from 0 to 10", count)?);
             }
             _ if service::NAMES.contains(&name) || name.starts_with("backend-") => {
                 let fix = "move it to the Service";

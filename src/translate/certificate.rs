@@ -11,7 +11,7 @@ use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
 use crate::api::{Finding, ObjectKey};
-use crate::model::{Authorities, Certificate, HostPattern, tidy_pem};
+use crate::model::{CaBundle, Certificate, HostPattern, tidy_pem};
 
 const MAX_CHAIN_LENGTH: usize = 32;
 
@@ -140,11 +140,11 @@ impl Pair {
 }
 
 /// `None` unless it holds a certificate that can be trusted. As in system bundles, others are skipped.
-pub fn read_authorities(pem: &[u8]) -> Option<Authorities> {
+pub fn read_ca_bundle(pem: &[u8]) -> Option<CaBundle> {
     let pem = tidy_pem(pem);
     let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten();
     let usable = certificates.filter(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());
-    let usable: Authorities = usable.map(|der| der.to_vec()).collect();
+    let usable: CaBundle = usable.map(|der| der.to_vec()).collect();
     (!usable.is_empty()).then_some(usable)
 }
 

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Options;
-use super::foreign::{Examiner, GroupGuard, Stance, is_refusal};
+use super::foreign::{ForeignControlFinder, ForeignPolicyMode, GroupGuard, is_refusal};
 use super::hosts::{Claim, Hosts, Place, Plan};
 use super::nginx::Global;
 use super::secrets::{Lookup, Secrets};
 use super::services::Services;
 use crate::api::{Finding, IngressClass, ObjectKey, PortRef, Severity};
-use crate::model::{Action, Filter, HostPattern, Share, WildcardDepth};
+use crate::model::{Action, Filter, HostPattern, WeightedBackend, WildcardDepth};
 
 pub(super) struct Context<'a> {
     pub options: &'a Options,
@@ -41,16 +41,16 @@ impl Context<'_> {
 
 /// Gathers what one object's plan depends on, and what its owner should know.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct Diagnostics {
     pub uses: BTreeSet<ObjectKey>,
     pub findings: Vec<Finding>,
     /// Towards other controllers' access control on its Services.
-    pub stance: Stance,
+    pub stance: ForeignPolicyMode,
     /// A note or warning about a Service is given once, however many paths lead there.
     given: BTreeSet<Finding>,
 }
 
-impl Notes {
+impl Diagnostics {
     pub(super) fn new(findings: &[Finding]) -> Self {
         let findings = findings.to_vec();
         Self {
@@ -59,7 +59,7 @@ impl Notes {
         }
     }
 
-    pub(super) fn say_once(&mut self, finding: Finding) {
+    pub(super) fn report_once(&mut self, finding: Finding) {
         if self.given.insert(finding.clone()) {
             self.findings.push(finding);
         }
@@ -113,10 +113,10 @@ impl Notes {
         port: &PortRef,
         (field, line): (&str, u32),
         context: &Context<'_>,
-    ) -> Option<Share> {
+    ) -> Option<WeightedBackend> {
         let mut resolved = (context.services).resolve(&service, port, context.secrets, context.now);
         if context.options.serving.role.is_edge() {
-            let examiner = Examiner {
+            let examiner = ForeignControlFinder {
                 services: context.services,
                 stance: self.stance,
                 uses: &mut self.uses,
@@ -140,9 +140,9 @@ impl Notes {
             let mut previous = context.previous?.backends();
             previous.find(|backend| backend.service == port).cloned()
         })?;
-        Some(Share {
+        Some(WeightedBackend {
             weight: 0,
-            filters: Vec::from_iter(resolved.is_external.then_some(Filter::StopLoops)),
+            filters: Vec::from_iter(resolved.is_external.then_some(Filter::DetectLoops)),
             action: Action::Forward(backend),
         })
     }

@@ -4,10 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Materials;
+use super::StaticInputs;
 use crate::model::{
-    Action, Backend, Change, ClientPolicy, Demand, Endpoints, Filter, HostPattern, Listener,
-    ListenerProtocol, Manners, Origin, PathMatch, Peers, Protocol, Rule, ServicePort, TableName,
+    Action, Backend, Change, ClientAuthMode, ClientPolicy, Endpoints, Filter, HostPattern,
+    HttpOptions, Listener, ListenerProtocol, Origin, PathMatch, Peers, Protocol, Rule, ServicePort,
+    TableName,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -42,28 +43,28 @@ impl Inbounds {
                 (_, true) => ListenerProtocol::Https,
             };
             // With one rule, no reading of a path leads anywhere else.
-            let mut manners = Manners {
+            let mut http_options = HttpOptions {
                 normalises_paths: false,
-                ..Manners::default()
+                ..HttpOptions::default()
             };
-            manners.alpn.retain(|_| protocol.is_http());
+            http_options.alpn.retain(|_| protocol.is_http());
             Listener {
                 peers: peers.clone(),
-                manners,
+                http_options,
                 ..Listener::new("inbound", port.listen, protocol, table(index))
             }
         };
         self.ports.iter().enumerate().map(listener).collect()
     }
 
-    pub fn changes(&self, materials: &mut Materials) -> Vec<Change> {
+    pub fn changes(&self, inputs: &mut StaticInputs) -> Vec<Change> {
         let certificate = self
             .pair
             .as_ref()
-            .and_then(|[chain, key]| materials.pair_in(chain, key));
+            .and_then(|[chain, key]| inputs.pair_in(chain, key));
         let clients = self.client_ca.as_ref().map(|path| {
-            let authorities = materials.authorities_in(path).unwrap_or_default();
-            Arc::new(ClientPolicy::new(authorities, Demand::Valid))
+            let cas = inputs.ca_bundle_in(path).unwrap_or_default();
+            Arc::new(ClientPolicy::new(cas, ClientAuthMode::Valid))
         });
         let changes = self.ports.iter().enumerate().flat_map(|(index, port)| {
             let service = ServicePort {

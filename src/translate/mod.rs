@@ -3,6 +3,7 @@
 //! Nothing here does I/O. The translator keeps indexes from each object to what depends on it, so
 //! that an edit costs what it touches.
 
+mod address_filter;
 mod annotations;
 mod certificate;
 mod classes;
@@ -12,14 +13,12 @@ mod envoy;
 mod foreign;
 mod gateway;
 mod grants;
-mod guard;
 mod host_name;
 mod hosts;
 mod inbound;
 mod index;
 mod ingress;
 mod knative;
-mod materials;
 mod nginx;
 mod options;
 mod outbound;
@@ -28,6 +27,7 @@ mod re2;
 mod routing;
 mod secrets;
 mod services;
+mod static_config;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -38,27 +38,27 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use certificate::{certificate_names, read_authorities};
-pub use egress::{Allowance, EgressGuard, allowance_changes, egress_listener};
+pub use address_filter::{AddressFilter, OwnPort};
+pub use certificate::{certificate_names, read_ca_bundle};
+pub use egress::{AllowedDestination, EgressFilter, allowance_changes, egress_listener};
 pub use envoy::{Bootstrap, Outline};
 pub use foreign::UNREADABLE_REFERENCE;
 pub use grants::Grants;
-pub use guard::{Guard, OwnPort};
 pub use host_name::ClusterDomain;
 pub use hosts::HOST_NOT_OWNED;
 pub use inbound::{AppProtocol, Inbound, Inbounds};
-pub use materials::{Blueprint, Content, Materials, Wanted};
 pub use options::{
     Compat, DEFAULT_REGEX_SIZE, GatewayOptions, HostOwnership, KnativeOptions, Mode, Options, Role,
     Serving,
 };
 pub use outbound::{Credentials, OutboundOptions, outbound_listener};
 pub use services::{Place, ZoneOptions};
-pub use traffic_route::Trial;
+pub use static_config::{Content, StaticConfig, StaticDependencies, StaticInputs};
+pub use traffic_route::CanaryRevision;
 
 use crate::api::{Finding, Kind, Location, Object, ObjectKey, Service, Verdict};
 use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
-use crate::source::{Answer, FrontOrder, Outcome, OwnerUpdate};
+use crate::source::{DnsAnswer, GatewayServiceUpdate, Outcome, OwnerUpdate};
 use gateway::Gateways;
 use routing::Routing;
 use secrets::Secrets;
@@ -76,7 +76,7 @@ pub struct Translation {
     /// The same for the DNS names of ExternalName Services, auth servers and mirrors.
     pub names: BTreeMap<Name, bool>,
     /// What to do about the Service of each Gateway. `None`: nothing more.
-    pub fronts: BTreeMap<ObjectKey, Option<Arc<FrontOrder>>>,
+    pub gateway_services: BTreeMap<ObjectKey, Option<Arc<GatewayServiceUpdate>>>,
     /// How to correct the record of hosts' owners. `None`: the record is right for that host.
     pub owners: BTreeMap<HostPattern, Option<OwnerUpdate>>,
 }
@@ -159,10 +159,10 @@ impl Translator {
             self.services.secret_changed(key);
         }
 
-        let world = (&self.options, &mut self.services, &mut self.secrets);
-        let mut routing = self.routing.translate(&changed, world, now, &mut output);
-        let world = (&self.options, &mut self.services, &mut self.secrets);
-        routing.extend(self.gateways.translate(&changed, world, now, &mut output));
+        let inputs = (&self.options, &mut self.services, &mut self.secrets);
+        let mut routing = self.routing.translate(&changed, inputs, now, &mut output);
+        let inputs = (&self.options, &mut self.services, &mut self.secrets);
+        routing.extend(self.gateways.translate(&changed, inputs, now, &mut output));
         let (present, removed) =
             self.services
                 .take_endpoints(&self.secrets, now, &mut output.reports);
@@ -176,7 +176,7 @@ impl Translator {
     }
 
     /// Takes effect at the next translation.
-    pub fn learn(&mut self, name: &Name, answer: Answer) {
+    pub fn learn(&mut self, name: &Name, answer: DnsAnswer) {
         self.services.learn(name, answer);
     }
 
@@ -259,12 +259,12 @@ impl Translator {
     }
 
     /// The revisions whose errors must be counted.
-    pub fn trials(&self) -> impl Iterator<Item = &Trial> {
-        self.routing.traffic_routes.trials()
+    pub fn canary_revisions(&self) -> impl Iterator<Item = &CanaryRevision> {
+        self.routing.traffic_routes.canary_revisions()
     }
 
     /// Takes a revision's traffic away at the next translation.
-    pub fn abort(&mut self, trial: &Trial, cause: String, now: Timestamp) {
+    pub fn abort(&mut self, trial: &CanaryRevision, cause: String, now: Timestamp) {
         self.routing.traffic_routes.abort(trial, cause, now);
     }
 

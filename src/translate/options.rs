@@ -3,9 +3,9 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
-use super::{ClusterDomain, Credentials, Grants, Guard, OutboundOptions, ZoneOptions};
+use super::{AddressFilter, ClusterDomain, Credentials, Grants, OutboundOptions, ZoneOptions};
 use crate::api::{Kind, ObjectKey};
-use crate::model::{Authorities, Listener, Name, Networks, Peers};
+use crate::model::{CaBundle, Listener, Name, Networks, Peers};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -49,8 +49,8 @@ pub struct Serving {
     pub heeds_classes: bool,
     pub allows_snippets: bool,
     /// Who vouches for auth servers and mirrors, in place of the system's authorities.
-    pub auth_authorities: Option<Authorities>,
-    pub system_authorities: fn() -> Option<Authorities>,
+    pub auth_cas: Option<CaBundle>,
+    pub system_ca_bundle: fn() -> Option<CaBundle>,
     pub https_port: u16,
 }
 
@@ -185,8 +185,8 @@ impl Default for Serving {
             compat: None,
             heeds_classes: false,
             allows_snippets: false,
-            auth_authorities: None,
-            system_authorities: || None,
+            auth_cas: None,
+            system_ca_bundle: || None,
             https_port: 443,
         }
     }
@@ -195,7 +195,7 @@ impl Default for Serving {
 #[derive(Clone, Copy, Debug)]
 pub enum Mode {
     /// Endpoints must pass the guard, and Secrets arrive only once they are asked for.
-    Cluster(Guard),
+    Cluster(AddressFilter),
     Files,
     /// As `Files`, but a Service or Secret that was not supplied is assumed to exist.
     PartialFiles,

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use http::header::PROXY_AUTHORIZATION;
 
-use super::context::{Context, Notes};
-use super::hosts::{Plan, Route, Side, Spot};
+use super::context::{Context, Diagnostics};
+use super::hosts::{FieldPath, Plan, Route, Side};
 use super::services::{find_port, is_sidecars};
 use super::{Role, Serving};
 use crate::api::{Finding, ObjectKey, PortRef, Service, Transport};
 use crate::model::{
-    Action, Authorities, BackendTls, Certificate, Filter, Forwarding, HeaderEdit, HostPattern,
-    HostPort, Listener, ListenerProtocol, Manners, Name, PathMatch, Protocol, Rule, Share,
-    TableName,
+    Action, BackendTls, CaBundle, Certificate, Filter, Forwarding, HeaderEdit, HostPattern,
+    HostPort, HttpOptions, Listener, ListenerProtocol, Name, PathMatch, Protocol, Rule, TableName,
+    WeightedBackend,
 };
 
 const HTTP_PORT: u16 = 80;
@@ -32,18 +32,18 @@ pub struct OutboundOptions {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Credentials {
     pub certificate: Arc<Certificate>,
-    pub authorities: Authorities,
+    pub cas: CaBundle,
 }
 
 pub fn outbound_listener(address: SocketAddr) -> Listener {
-    let manners = Manners {
+    let http_options = HttpOptions {
         forwarding: Forwarding::Keep,
         normalises_paths: false,
         host_port: HostPort::Always,
-        ..Manners::default()
+        ..HttpOptions::default()
     };
     Listener {
-        manners,
+        http_options,
         ..Listener::new(
             "outbound",
             address,
@@ -58,9 +58,9 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     if service.external_name.is_some() {
         return None;
     }
-    let (key, mut notes, mut hosts) = (
+    let (key, mut diagnostics, mut hosts) = (
         &service.meta.key,
-        Notes::new(&service.meta.problems),
+        Diagnostics::new(&service.meta.problems),
         BTreeMap::new(),
     );
     let addresses = service.cluster_ips.iter().map(|ip| match ip {
@@ -83,7 +83,7 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     }
     for (called, reached) in ports {
         let way = reach(
-            &mut notes,
+            &mut diagnostics,
             key.clone(),
             &PortRef::Number(reached),
             ("spec.ports", 0),
@@ -91,7 +91,7 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
         );
         let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
             .sending_to(Vec::from_iter(way));
-        let route = Route::new(rule, Spot::Ports.on(0));
+        let route = Route::new(rule, FieldPath::Ports.on(0));
         for name in &names {
             let host = HostPattern::Exact(format!("{name}:{called}").into());
             hosts.insert(Side::Internal.site(host), [route.clone()].into());
@@ -99,8 +99,8 @@ pub(super) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     }
     Some(Plan {
         hosts: hosts.into_iter().collect(),
-        uses: notes.uses.into_iter().collect(),
-        findings: notes.findings.into(),
+        uses: diagnostics.uses.into_iter().collect(),
+        findings: diagnostics.findings.into(),
         ..Plan::empty(&service.meta)
     })
 }
@@ -117,16 +117,16 @@ pub(super) fn names(service: &ObjectKey, serving: &Serving) -> Vec<Name> {
         .collect()
 }
 
-/// As [`Notes::reach`], but by way of the other pod's sidecar if we are one that uses TLS.
+/// As [`Diagnostics::reach`], but by way of the other pod's sidecar if we are one that uses TLS.
 pub(super) fn reach(
-    notes: &mut Notes,
+    diagnostics: &mut Diagnostics,
     key: ObjectKey,
     port: &PortRef,
     field: (&str, u32),
     context: &Context<'_>,
-) -> Option<Share> {
+) -> Option<WeightedBackend> {
     let Role::Outbound(options) = &context.options.serving.role else {
-        return notes.reach(key, port, field, context);
+        return diagnostics.reach(key, port, field, context);
     };
     let guarded = context
         .services
@@ -135,8 +135,8 @@ pub(super) fn reach(
     let mut share = match guarded.filter(|_| options.uses_tls) {
         Some(number) => {
             let name = format!("{}.{}.svc", key.name, key.namespace);
-            let mut share = notes.reach(key, &PortRef::Number(number), field, context)?;
-            notes
+            let mut share = diagnostics.reach(key, &PortRef::Number(number), field, context)?;
+            diagnostics
                 .findings
                 .retain(|finding| finding.reason != "UnverifiedBackend");
             let (Action::Forward(backend), Some(ours)) =
@@ -146,7 +146,7 @@ pub(super) fn reach(
             };
             backend.protocol = Protocol::Tls(Arc::new(BackendTls {
                 client_certificate: Some(ours.certificate.clone()),
-                ..BackendTls::new(name.into(), Some(ours.authorities.clone()))
+                ..BackendTls::new(name.into(), Some(ours.cas.clone()))
             }));
             share
         }
@@ -155,17 +155,17 @@ pub(super) fn reach(
             let message =
                 format!("{key} has a port with no sidecar in front of it, so calls to it get 503");
             let fix = "inject a sidecar there, or start this one with --outbound-allow-plain";
-            notes
+            diagnostics
                 .findings
                 .push(Finding::note("NoTlsPort", message).fix(fix));
-            notes.uses.insert(key);
+            diagnostics.uses.insert(key);
             return None;
         }
-        None => notes.reach(key, port, field, context)?,
+        None => diagnostics.reach(key, port, field, context)?,
     };
-    share
-        .filters
-        .push(Filter::Request(HeaderEdit::Remove(PROXY_AUTHORIZATION)));
+    share.filters.push(Filter::RequestHeader(HeaderEdit::Remove(
+        PROXY_AUTHORIZATION,
+    )));
     Some(share)
 }
 

@@ -10,13 +10,13 @@ use super::context::{Context, Inherited};
 use super::foreign::Groups;
 use super::hosts::{Hosts, Plan, read_consent};
 use super::knative::Knative;
-use super::nginx::{self, Controller, World};
+use super::nginx::{self, Controller, Inputs};
 use super::secrets::Secrets;
 use super::services::Services;
 use super::traffic_route::TrafficRoutes;
 use super::{Options, Report, Role, Serving, Translation, egress, ingress, outbound};
 use crate::api::{Ingress, IngressClass, Object, ObjectKey};
-use crate::contain::contain;
+use crate::catch_panic::catch_panic;
 use crate::model::Change;
 
 /// A TrafficRoute that waits for a host is planned again once the host's owner is known. It may
@@ -153,7 +153,7 @@ impl Routing {
                 to_plan.insert(key.clone());
             }
         }
-        let world = World {
+        let inputs = Inputs {
             options,
             services,
             secrets,
@@ -162,7 +162,7 @@ impl Routing {
         };
         let changes = to_plan
             .contains(&compat.key())
-            .then(|| self.controller.update(compat, world))
+            .then(|| self.controller.update(compat, inputs))
             .flatten();
         if changes.is_some() {
             to_plan.extend(self.objects.keys().cloned());
@@ -235,7 +235,7 @@ impl Routing {
             inherited,
             now,
         };
-        let plan = contain("translating", key, || match object {
+        let plan = catch_panic("translating", key, || match object {
             Object::Ingress(ingress) => Some(nginx::plan(ingress, context)),
             Object::Secret(map) => Some(self.controller.plan(
                 &map.meta,

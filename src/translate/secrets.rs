@@ -7,11 +7,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::Mode;
-use super::certificate::{Pair, PairError, read_authorities};
+use super::certificate::{Pair, PairError, read_ca_bundle};
 use super::tally::Tally;
 use crate::api::{Finding, Meta, Object, ObjectKey, Secret, Severity};
-use crate::contain::contain;
-use crate::model::Authorities;
+use crate::catch_panic::catch_panic;
+use crate::model::CaBundle;
 
 pub(super) struct Secrets {
     mode: Mode,
@@ -33,7 +33,7 @@ struct Entry {
     /// Why the present content is of no use.
     error: Option<PairError>,
     /// Most Secrets that have them are not used for them.
-    authorities: OnceCell<Option<Authorities>>,
+    cas: OnceCell<Option<CaBundle>>,
 }
 
 #[derive(Default)]
@@ -75,7 +75,7 @@ impl Secrets {
             secret,
             last_good,
             error,
-            authorities: OnceCell::new(),
+            cas: OnceCell::new(),
         };
         self.entries.insert(key, entry);
     }
@@ -114,16 +114,12 @@ impl Secrets {
     }
 
     /// The error is `None` while the Secret is being fetched.
-    pub(super) fn authorities(&self, key: &ObjectKey) -> Result<Authorities, Option<Finding>> {
+    pub(super) fn cas(&self, key: &ObjectKey) -> Result<CaBundle, Option<Finding>> {
         let Some(entry) = self.entries.get(key) else {
             return Err((!self.is_pending(key)).then(|| self.absent(key)));
         };
-        let read = || {
-            contain("reading", key, || {
-                read_authorities(&entry.secret.authorities)
-            })?
-        };
-        entry.authorities.get_or_init(read).clone().ok_or_else(|| {
+        let read = || catch_panic("reading", key, || read_ca_bundle(&entry.secret.cas))?;
+        entry.cas.get_or_init(read).clone().ok_or_else(|| {
             let fault = unreadable(&entry.secret).map_or_else(
                 || "has no usable PEM certificate in ca.crt".to_owned(),
                 |error| error.to_string(),
@@ -235,7 +231,7 @@ impl Secrets {
 
 fn read_pair(secret: &Secret) -> Result<Pair, PairError> {
     let read = || Pair::from_pem(&secret.certificate, &secret.key);
-    contain("reading the pair in", &secret.meta.key, read)
+    catch_panic("reading the pair in", &secret.meta.key, read)
         .unwrap_or(Err(PairError::Bug))
         .map_err(|error| unreadable(secret).unwrap_or(error))
 }

@@ -119,21 +119,21 @@ async fn check_regularly(
     metrics: &Metrics,
 ) {
     let (port, dialer) = (&service.port, Dialer::new(&check.protocol));
-    let mut patients = HashMap::<SocketAddr, RefCell<Patient<'_>>>::default();
+    let mut patients = HashMap::<SocketAddr, RefCell<ProbeState<'_>>>::default();
     // Or every replica would probe every Service at the same moment.
     sleep(check.interval.mul_f64(fastrand::f64())).await;
     loop {
         let next_round = Instant::now() + check.interval;
-        patients = (service.roster.load().members.iter())
+        patients = (service.endpoint_set.load().members.iter())
             .map(|member| {
                 let address = member.endpoint.address;
                 let known = patients.remove(&address);
                 let known = known.filter(|p| Arc::ptr_eq(&p.borrow().health, &member.health));
-                let new = || Patient::new(member.health.clone(), metrics).into();
+                let new = || ProbeState::new(member.health.clone(), metrics).into();
                 (address, known.unwrap_or_else(new))
             })
             .collect();
-        let examine = async |(&address, patient): (&SocketAddr, &RefCell<Patient<'_>>)| {
+        let examine = async |(&address, patient): (&SocketAddr, &RefCell<ProbeState<'_>>)| {
             let _turn = turns.acquire().await;
             let probing = probe(&dialer, address, check);
             let result = timeout(PROBE_TIMEOUT, probing).await;
@@ -157,14 +157,14 @@ async fn check_regularly(
 }
 
 /// An endpoint is taken to be well at first, since Kubernetes has found it ready.
-struct Patient<'m> {
+struct ProbeState<'m> {
     health: Arc<Health>,
     is_well: bool,
     contrary_results: u8,
     metrics: &'m Metrics,
 }
 
-impl<'m> Patient<'m> {
+impl<'m> ProbeState<'m> {
     fn new(health: Arc<Health>, metrics: &'m Metrics) -> Self {
         Self {
             health,
@@ -198,7 +198,7 @@ impl<'m> Patient<'m> {
     }
 }
 
-impl Drop for Patient<'_> {
+impl Drop for ProbeState<'_> {
     /// Nothing else would ever bring it back.
     fn drop(&mut self) {
         if !self.is_well {

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
-use super::multiplexed::Multiplexed;
+use super::http2::Http2Connection;
 use super::tls::{Alpn, Connector};
 use crate::model::{HttpVersion, Protocol};
 use crate::wire::{self, Socket};
@@ -36,7 +36,7 @@ pub enum DialError {
 
 pub(super) enum Dialed {
     Http1(Socket),
-    Http2(Rc<Multiplexed>),
+    Http2(Rc<Http2Connection>),
 }
 
 /// Opens connections for one pool. The caller keeps the deadline.
@@ -97,7 +97,7 @@ impl Dialer {
         if self.version() != HttpVersion::Http2 && !socket.negotiated_http2() {
             return Ok(Dialed::Http1(socket));
         }
-        Multiplexed::handshake(socket)
+        Http2Connection::handshake(socket)
             .await
             .map(Dialed::Http2)
             .map_err(DialError::Http2)

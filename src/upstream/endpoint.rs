@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::dial::{DialError, Dialed, Dialer};
 use super::health::Health;
-use super::multiplexed::{Multiplexed, StreamSlot};
+use super::http2::{Http2Connection, StreamSlot};
 use super::service::Member;
 use crate::model::{self, Distance, HttpVersion, Zone};
 use crate::wire::http1;
@@ -23,7 +23,7 @@ const MAX_PRIVATE_COPIES: usize = 4096;
 const MAX_PRIVATE_IDLE_CONNECTIONS: usize = 4;
 /// Sweeps come once a second.
 pub(super) const MAX_IDLE_SWEEPS: u8 = 60;
-const SHUNNED_SWEEPS: u8 = 10;
+const DEPRIORITISED_SWEEPS: u8 = 10;
 
 /// One address of a pool, and this worker's connections to it.
 pub struct Endpoint {
@@ -38,13 +38,13 @@ pub struct Endpoint {
     /// Its pool's count of successes, when a request here last ran out of time.
     pub(super) successes_seen: Cell<u32>,
     /// For so many more sweeps it is not preferred for being near.
-    shunned_for: Cell<u8>,
+    deprioritised_for: Cell<u8>,
     in_flight: Cell<u32>,
     /// Newest last.
     idle: RefCell<Vec<Idle>>,
     max_idle: usize,
     private_copies: RefCell<Vec<Rc<Self>>>,
-    multiplexed: RefCell<Vec<Rc<Multiplexed>>>,
+    multiplexed: RefCell<Vec<Rc<Http2Connection>>>,
     /// Assumed of a TLS endpoint until its ALPN says otherwise.
     speaks_http2: Cell<bool>,
     shared_dial: RefCell<Weak<watch::Sender<DialResult>>>,
@@ -67,7 +67,7 @@ pub enum Checkout {
 
 /// What a request asks of its connection.
 #[derive(Clone, Copy)]
-pub struct Needs {
+pub struct ConnectionNeeds {
     /// It may switch protocols, which only HTTP/1.1 can.
     pub http1: bool,
     /// It cannot be sent twice, so a kept connection is worth checking with the kernel.
@@ -85,7 +85,7 @@ impl Endpoint {
             health: member.health.clone(),
             failures: Cell::new(0),
             successes_seen: Cell::new(0),
-            shunned_for: Cell::new(0),
+            deprioritised_for: Cell::new(0),
             in_flight: Cell::new(0),
             idle: RefCell::default(),
             max_idle: MAX_IDLE_CONNECTIONS,
@@ -144,12 +144,12 @@ impl Endpoint {
         self.in_flight.get()
     }
 
-    pub(super) fn shun(&self) {
-        self.shunned_for.set(SHUNNED_SWEEPS);
+    pub(super) fn deprioritise(&self) {
+        self.deprioritised_for.set(DEPRIORITISED_SWEEPS);
     }
 
-    pub(super) fn is_shunned(&self) -> bool {
-        self.shunned_for.get() > 0
+    pub(super) fn is_deprioritised(&self) -> bool {
+        self.deprioritised_for.get() > 0
     }
 
     pub fn scheme(&self) -> Scheme {
@@ -157,13 +157,13 @@ impl Endpoint {
     }
 
     /// A connection that is already open.
-    pub fn reuse(&self, needs: Needs) -> Option<Checkout> {
+    pub fn reuse(&self, needs: ConnectionNeeds) -> Option<Checkout> {
         if self.speaks_http2.get() && !needs.http1 {
             return self
                 .multiplexed
                 .borrow()
                 .iter()
-                .find_map(Multiplexed::reserve)
+                .find_map(Http2Connection::reserve)
                 .map(Checkout::Http2);
         }
         let mut idle = self.idle.borrow_mut();
@@ -183,7 +183,7 @@ impl Endpoint {
     /// One deadline covers TCP, TLS and the HTTP/2 preface.
     pub async fn connect(
         self: &Rc<Self>,
-        needs: Needs,
+        needs: ConnectionNeeds,
         limit: Duration,
     ) -> Result<Checkout, DialError> {
         let connecting = async {
@@ -259,7 +259,8 @@ impl Endpoint {
 
     /// Says whether any connection is left.
     pub(super) fn sweep(&self) -> bool {
-        self.shunned_for.update(|sweeps| sweeps.saturating_sub(1));
+        self.deprioritised_for
+            .update(|sweeps| sweeps.saturating_sub(1));
         let (mut idle, mut multiplexed) = (self.idle.borrow_mut(), self.multiplexed.borrow_mut());
         idle.retain_mut(|idle| {
             idle.sweeps += 1;

@@ -7,9 +7,9 @@ use arc_swap::{ArcSwap, Cache};
 use foldhash::HashMap;
 
 use super::budget::RetryBudget;
-use super::choice::Choice;
 use super::dial::Dialer;
-use super::service::Roster;
+use super::load_balancer::LoadBalancer;
+use super::service::EndpointSet;
 use super::{Endpoint, InFlight, Service};
 use crate::model::{Backend, Name, Protocol, ServicePort};
 
@@ -23,7 +23,7 @@ pub enum Fault {
     /// The connection broke, which fails every request that shares it at once.
     Broken,
     /// An error, a malformed reply or none. The requests themselves, or overload, may be the cause.
-    BadReply,
+    BadResponse,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -113,11 +113,11 @@ pub struct Pool {
 }
 
 struct State {
-    published: Cache<Arc<ArcSwap<Roster>>, Arc<Roster>>,
+    published: Cache<Arc<ArcSwap<EndpointSet>>, Arc<EndpointSet>>,
     /// What the rest was made from.
-    seen: Arc<Roster>,
+    seen: Arc<EndpointSet>,
     own_cap: Option<u32>,
-    choice: Choice,
+    choice: LoadBalancer,
 }
 
 /// A request's place under a Service port's cap, through all its attempts.
@@ -143,10 +143,10 @@ impl Pool {
         limits: PoolLimits,
     ) -> Self {
         let state = State {
-            published: Cache::new(service.roster.clone()),
+            published: Cache::new(service.endpoint_set.clone()),
             seen: Arc::default(),
             own_cap: None,
-            choice: Choice::new(),
+            choice: LoadBalancer::new(),
         };
         Self {
             name: service.port.to_string().into(),
@@ -231,7 +231,7 @@ impl Pool {
 
     /// Tries beyond a rule's own, so that each distance can have one.
     pub fn spare_retries(&self) -> u8 {
-        self.state.borrow().choice.circles()
+        self.state.borrow().choice.tiers()
     }
 
     pub fn note_success(&self, endpoint: &Endpoint) {
@@ -259,7 +259,7 @@ impl Pool {
         let endpoints = &self.state.borrow().choice.endpoints;
         let most = match fault {
             Fault::Unreachable => endpoints.len().saturating_sub(1),
-            Fault::Broken | Fault::BadReply => endpoints.len() / 2,
+            Fault::Broken | Fault::BadResponse => endpoints.len() / 2,
         };
         let ejected = endpoints.iter().filter(|other| other.health.is_ejected());
         let may_eject = ejected.count() < most;
@@ -267,7 +267,7 @@ impl Pool {
             endpoint.health.eject();
         } else {
             // Or the last one left in our zone would get every request.
-            endpoint.shun();
+            endpoint.deprioritise();
         }
         may_eject
     }
@@ -283,7 +283,7 @@ impl Pool {
         state.refresh(&self.dialer);
         // This worker's next request sees the table that retired it.
         if state.seen.is_retired {
-            state.choice.follow(&Roster::default(), &self.dialer);
+            state.choice.follow(&EndpointSet::default(), &self.dialer);
         }
         let endpoints = state.choice.endpoints.iter();
         endpoints.filter(|endpoint| endpoint.sweep()).count() > 0

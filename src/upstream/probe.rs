@@ -10,19 +10,21 @@ use http::{HeaderMap, HeaderValue, Method};
 
 use super::dial::{Dialed, Dialer};
 use crate::model::{HealthCheck, Probe};
-use crate::wire::{BodyWriter, Frame, ReplyHead, ReplyReader, RequestHead, grpc_status, http1};
+use crate::wire::{
+    BodyWriter, Frame, RequestHead, ResponseHead, ResponseReader, grpc_status, http1,
+};
 
 /// A `HealthCheckResponse` with the status `SERVING`, after gRPC's five-byte prefix.
 const SERVING: &[u8] = b"\x08\x01";
-const MAX_GRPC_REPLY: usize = 4096;
+const MAX_GRPC_RESPONSE: usize = 4096;
 
-type Verdict<T = ()> = Result<T, Box<dyn Error>>;
+type ProbeResult<T = ()> = Result<T, Box<dyn Error>>;
 
 pub(super) async fn probe(
     dialer: &Dialer,
     address: SocketAddr,
     HealthCheck { host, probe, .. }: &HealthCheck,
-) -> Verdict {
+) -> ProbeResult {
     let mut head = RequestHead {
         host: Some(HeaderValue::from_str(host)?),
         ..RequestHead::default()
@@ -55,8 +57,8 @@ pub(super) async fn probe(
 async fn exchange(
     probe: &Probe,
     mut writer: impl BodyWriter,
-    mut reader: impl ReplyReader,
-) -> Verdict {
+    mut reader: impl ResponseReader,
+) -> ProbeResult {
     if let Probe::Grpc(service) = probe {
         writer.push(Frame::Last(grpc_request(service)))?;
     }
@@ -72,7 +74,7 @@ async fn exchange(
             Err(format!("status {}", head.status.as_str()).into())
         }
         Probe::Http(_) => Ok(()),
-        Probe::Grpc(_) => read_grpc_reply(head, reader).await,
+        Probe::Grpc(_) => read_grpc_response(head, reader).await,
     }
 }
 
@@ -92,9 +94,9 @@ fn grpc_request(service: &str) -> Bytes {
     framed.into()
 }
 
-async fn read_grpc_reply(head: ReplyHead, mut reader: impl ReplyReader) -> Verdict {
+async fn read_grpc_response(head: ResponseHead, mut reader: impl ResponseReader) -> ProbeResult {
     let (mut body, mut trailers): (_, HeaderMap) = (Vec::new(), head.headers);
-    while head.has_body && body.len() < MAX_GRPC_REPLY {
+    while head.has_body && body.len() < MAX_GRPC_RESPONSE {
         match poll_fn(|cx| reader.poll_frame(cx, false)).await? {
             Frame::Data(data) => body.extend_from_slice(&data),
             Frame::Trailers(last) => {

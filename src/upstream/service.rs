@@ -12,14 +12,14 @@ use crate::telemetry::Metrics;
 /// A Service port's endpoints, which change without any table being rebuilt.
 pub struct Service {
     pub port: ServicePort,
-    pub(super) roster: Arc<ArcSwap<Roster>>,
+    pub(super) endpoint_set: Arc<ArcSwap<EndpointSet>>,
     /// Counted only under a cap of the Service's own, which all workers must keep together.
     in_flight: AtomicU32,
 }
 
 /// [`Endpoints`], each with its health.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct EndpointSet {
     pub(super) members: Box<[Member]>,
     pub(super) policy: Option<Arc<ServicePolicy>>,
     /// No table leads here any more. The members stay for requests that an older one has routed.
@@ -36,15 +36,15 @@ impl Service {
     pub(super) fn new(port: ServicePort) -> Arc<Self> {
         Arc::new(Self {
             port,
-            roster: Arc::default(),
+            endpoint_set: Arc::default(),
             in_flight: AtomicU32::new(0),
         })
     }
 
     /// Each with its condition, and its ejections since it was last in full service.
     pub fn endpoints(&self) -> Vec<(model::Endpoint, (Condition, u32))> {
-        let roster = self.roster.load();
-        let members = roster.members.iter();
+        let endpoint_set = self.endpoint_set.load();
+        let members = endpoint_set.members.iter();
         members
             .map(|member| (member.endpoint.clone(), member.health.condition()))
             .collect()
@@ -52,10 +52,11 @@ impl Service {
 
     /// Says whether they differ from those that it had.
     pub(super) fn set_endpoints(&self, endpoints: Endpoints) -> bool {
-        let current = self.roster.load();
+        let current = self.endpoint_set.load();
         let differs = !current.is_made_from(&endpoints);
         if differs {
-            self.roster.store(Arc::new(current.followed_by(endpoints)));
+            self.endpoint_set
+                .store(Arc::new(current.followed_by(endpoints)));
         }
         differs
     }
@@ -71,7 +72,7 @@ impl Service {
     }
 }
 
-impl Roster {
+impl EndpointSet {
     fn is_made_from(&self, endpoints: &Endpoints) -> bool {
         let members = self.members.iter().map(|member| &member.endpoint);
         !self.is_retired && self.policy == endpoints.policy && members.eq(&endpoints.members)
@@ -126,8 +127,8 @@ impl Services {
     /// For a new route.
     pub fn get(&mut self, port: &ServicePort) -> Arc<Service> {
         let service = self.entry(port);
-        if service.roster.load().is_retired {
-            service.roster.store(Arc::default());
+        if service.endpoint_set.load().is_retired {
+            service.endpoint_set.store(Arc::default());
         }
         service
     }
@@ -150,8 +151,11 @@ impl Services {
         if !service.set_endpoints(endpoints) {
             return false;
         }
-        let roster = service.roster.load();
-        let check = roster.policy.as_ref().and_then(|p| p.health_check.as_ref());
+        let endpoint_set = service.endpoint_set.load();
+        let check = endpoint_set
+            .policy
+            .as_ref()
+            .and_then(|p| p.health_check.as_ref());
         self.checker.set(&service, check);
         true
     }
@@ -161,8 +165,8 @@ impl Services {
         let service = self.entry(&port);
         self.unlisted.insert(port);
         self.checker.set(&service, None);
-        let current = service.roster.load();
-        service.roster.store(Arc::new(Roster {
+        let current = service.endpoint_set.load();
+        service.endpoint_set.store(Arc::new(EndpointSet {
             members: current.members.clone(),
             policy: current.policy.clone(),
             is_retired: true,

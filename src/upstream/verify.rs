@@ -12,13 +12,13 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
-use crate::model::{Authorities, BackendTls, Name, PeerNames};
+use crate::model::{BackendTls, CaBundle, Name, PeerNames};
 
 #[derive(Debug)]
 pub(super) struct Verifier {
     /// Without these no signature is checked either: that proves nothing of an unchecked
     /// certificate, and would refuse the X.509 v1 ones that backends often make for themselves.
-    trusted: Option<(Authorities, RootCertStore)>,
+    trusted: Option<(CaBundle, RootCertStore)>,
     names: PeerNames,
     max_intermediates: usize,
     algorithms: WebPkiSupportedAlgorithms,
@@ -26,13 +26,13 @@ pub(super) struct Verifier {
 
 impl Verifier {
     pub(super) fn new(settings: &BackendTls) -> Arc<Self> {
-        let with_store = |authorities: Authorities| {
+        let with_store = |cas: CaBundle| {
             let mut store = RootCertStore::empty();
-            store.add_parsable_certificates(authorities.iter().map(|der| der[..].into()));
-            (authorities, store)
+            store.add_parsable_certificates(cas.iter().map(|der| der[..].into()));
+            (cas, store)
         };
         Arc::new(Self {
-            trusted: settings.authorities.clone().map(with_store),
+            trusted: settings.cas.clone().map(with_store),
             names: settings.names.clone(),
             max_intermediates: settings.max_intermediates.map_or(usize::MAX, usize::from),
             algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
@@ -49,10 +49,10 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some((authorities, store)) = &self.trusted {
+        if let Some((cas, store)) = &self.trusted {
             let parsed = ParsedCertificate::try_from(leaf)?;
             // `openssl req -x509` marks its certificates as authorities, which no path may end in.
-            if authorities.iter().any(|authority| **authority == **leaf) {
+            if cas.iter().any(|authority| **authority == **leaf) {
                 verify_validity(leaf, now)?;
             } else {
                 let algorithms = self.algorithms.all;

@@ -9,7 +9,7 @@ use http::HeaderMap;
 use tokio::time::timeout;
 
 use super::fields::grpc_status;
-use super::{Error, Piped, ReplyHead, http1};
+use super::{Error, Piped, ResponseHead, http1};
 
 #[derive(Debug)]
 pub enum Frame {
@@ -62,13 +62,13 @@ pub trait BodyWriter {
 }
 
 /// A backend's reply: any interim heads, the final head, then the body.
-pub trait ReplyReader: BodyReader {
-    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ReplyHead, Error>>;
+pub trait ResponseReader: BodyReader {
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ResponseHead, Error>>;
 }
 
 /// Our reply to a client, in the same order.
-pub trait ReplyWriter: BodyWriter {
-    fn push_head(&mut self, head: ReplyHead) -> Result<(), Error>;
+pub trait ResponseWriter: BodyWriter {
+    fn push_head(&mut self, head: ResponseHead) -> Result<(), Error>;
     /// Ends the reply so that the client cannot take it for complete.
     fn abort(&mut self, cause: Error);
     /// The connection underneath, if this reply has it to itself.

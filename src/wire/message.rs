@@ -29,7 +29,7 @@ impl RequestHead {
 }
 
 #[derive(Debug, Default)]
-pub struct ReplyHead {
+pub struct ResponseHead {
     pub status: StatusCode,
     /// An HTTP/1 reason phrase other than the usual one.
     pub reason: Option<Bytes>,
@@ -42,7 +42,7 @@ pub struct ReplyHead {
     pub upgrade: Option<HeaderValue>,
 }
 
-impl ReplyHead {
+impl ResponseHead {
     pub fn new(status: StatusCode) -> Self {
         Self {
             status,
@@ -57,7 +57,7 @@ impl ReplyHead {
 }
 
 /// RFC 9112 §6.3.
-pub(super) fn reply_may_have_body(status: StatusCode, to_head_request: bool) -> bool {
+pub(super) fn response_may_have_body(status: StatusCode, to_head_request: bool) -> bool {
     !to_head_request
         && !status.is_informational()
         && status != StatusCode::NO_CONTENT

@@ -6,24 +6,24 @@
 mod body;
 mod error;
 mod fields;
-pub mod hops;
+pub mod forwarded_for;
 pub mod host;
 pub mod http1;
 pub mod http2;
-mod landing;
 mod message;
+pub mod path_ambiguity;
 mod pipe;
 pub mod proxy_protocol;
-pub mod readings;
+mod read_buffer;
 mod socket;
 mod timer;
 
 pub use body::{
-    BodyReader, BodyWriter, Frame, Relay, RelayError, ReplyReader, ReplyWriter, skip_body,
+    BodyReader, BodyWriter, Frame, Relay, RelayError, ResponseReader, ResponseWriter, skip_body,
 };
 pub use error::Error;
 pub use fields::grpc_status;
-pub use message::{ReplyHead, RequestHead};
+pub use message::{RequestHead, ResponseHead};
 pub use pipe::Piped;
 pub use socket::Socket;
 pub use timer::Timer;

@@ -160,7 +160,7 @@ async fn outside_a_pod_nothing_is_written_unless_asked() {
         get(http, "web.test", "/")
             .await
             .ok()
-            .map(|reply| reply.status)
+            .map(|response| response.status)
     };
     until("a rule without its Service", Some(503), status).await;
     ns.kubectl("delete ingress web");

@@ -54,12 +54,12 @@ async fn describe(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, F
         .map(|(name, value)| (name.to_string(), value.to_str().unwrap_or("?").into()))
         .collect();
     let pod = std::env::var("HOSTNAME").unwrap_or_default();
-    let reply = serde_json::json!({"pod": pod, "path": head.uri.path(), "headers": headers});
+    let response = serde_json::json!({"pod": pod, "path": head.uri.path(), "headers": headers});
     let status = match head.uri.path().strip_prefix("/fail/") == Some(&pod) {
         true => StatusCode::INTERNAL_SERVER_ERROR,
         false => StatusCode::OK,
     };
-    Ok(with_status(status, reply.to_string().into()))
+    Ok(with_status(status, response.to_string().into()))
 }
 
 /// As oauth2-proxy, with a provider that takes everyone for Ann.
@@ -103,8 +103,8 @@ async fn fetch(host: &str, received: &HeaderMap) -> Result<Response<Full<Bytes>>
     if let Some(id) = received.get("x-request-id") {
         request = request.header("x-request-id", id);
     }
-    let reply = sender.send_request(request.body(Empty::<Bytes>::new())?);
-    let (head, body) = reply.await?.into_parts();
+    let response = sender.send_request(request.body(Empty::<Bytes>::new())?);
+    let (head, body) = response.await?.into_parts();
     Ok(with_status(head.status, body.collect().await?.to_bytes()))
 }
 

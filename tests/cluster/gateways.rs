@@ -210,8 +210,8 @@ async fn old_crds_may_come_after_us_and_be_upgraded_under_us() {
     route["spec"]["rules"][0]["backendRefs"][0]["weight"] = 2.into();
     ns.apply(route);
     until("the new generation", 2, async || {
-        let reply = get(SocketAddr::new(ip.parse().unwrap(), 80), "app.test", "/").await;
-        assert_eq!(reply.unwrap().status, 200);
+        let response = get(SocketAddr::new(ip.parse().unwrap(), 80), "app.test", "/").await;
+        assert_eq!(response.unwrap().status, 200);
         ns.get(&format!("tcproutes.v1.{PREFIX} app"))["status"]["parents"][0]["conditions"][0]["observedGeneration"].take()
     })
     .await;

@@ -38,8 +38,11 @@ async fn an_internal_name_is_served_to_pods_and_to_nobody_else() {
     tenant.apply(ingress);
     until_status(&pods, "loaded.test", 200).await;
     for name in [&internal, &format!("shop.{}", tenant.name)] {
-        let reply = public(name, "/").await;
-        assert!([404, 503].contains(&reply.status), "{name}: {reply:?}");
+        let response = public(name, "/").await;
+        assert!(
+            [404, 503].contains(&response.status),
+            "{name}: {response:?}"
+        );
     }
 
     assert!(!ns.may(&format!("create services -n {}", ns.name)));

@@ -159,8 +159,8 @@ async fn the_service_monitor_leads_to_each_replicas_metrics() {
     let port = slice["ports"][0]["port"].as_u64().unwrap();
     for pod in ns.list("pods") {
         let address = ns.reach(&pod, port.try_into().unwrap());
-        let reply = get(address, "target", scrape["path"].as_str().unwrap()).await;
-        assert!(reply.unwrap().text.contains("gunwale_build_info"));
+        let response = get(address, "target", scrape["path"].as_str().unwrap()).await;
+        assert!(response.unwrap().text.contains("gunwale_build_info"));
     }
 }
 

@@ -138,11 +138,11 @@ async fn signing_in_leads_back_to_the_page() {
     let cookie = sent_back.headers["set-cookie"].to_str().unwrap();
     let cookie = ("cookie", cookie.split(';').next().unwrap());
     for headers in [&[cookie][..], &[cookie, claims[0], claims[1]]] {
-        let reply = visit(page, headers).await;
-        assert_eq!(reply.status, 200);
-        assert_eq!(reply.seen["path"], "/orders");
-        assert_eq!(reply.seen["headers"][user], "ann");
-        assert_eq!(reply.seen["headers"][email], Value::Null);
+        let response = visit(page, headers).await;
+        assert_eq!(response.status, 200);
+        assert_eq!(response.seen["path"], "/orders");
+        assert_eq!(response.seen["headers"][user], "ann");
+        assert_eq!(response.seen["headers"][email], Value::Null);
     }
 
     until_event(&ns, "loopback", "ForbiddenAddress").await;
@@ -189,8 +189,8 @@ async fn its_config_map_and_service_are_shared_from_an_unwatched_namespace() {
 
     // Below 1024, and the pod is not root.
     let stream = ns.reach(&ns.get(&format!("pod {}", old.name)), 700);
-    let reply = get(stream, "any.test", "/raw").await.unwrap();
-    assert_eq!(reply.seen["headers"], json!({"host": "any.test"}));
+    let response = get(stream, "any.test", "/raw").await.unwrap();
+    assert_eq!(response.seen["headers"], json!({"host": "any.test"}));
 
     configure(json!({"proxy-body-size": "1k"}));
     until("the larger limit", 200, upload).await;

@@ -47,8 +47,8 @@ async fn a_request_crosses_two_sidecars_and_none_is_lost_when_their_secrets_rota
 
     let through = async || get(edge.http, "web.test", "/via/back").await.unwrap();
     until("the way to back", 200, async || through().await.status).await;
-    let reply = through().await;
-    let id = reply.seen["headers"]["x-request-id"].as_str().unwrap();
+    let response = through().await;
+    let id = response.seen["headers"]["x-request-id"].as_str().unwrap();
     let pod = |name: &str| ns.list(&format!("pods -l app={name}")).remove(0);
     let at = |name, port| format!("{}:{port}", pod(name)["status"]["podIP"].as_str().unwrap());
     let local = || "127.0.0.1:8080".to_owned();
@@ -201,13 +201,13 @@ async fn twin_ports_survive_inject_and_the_webhook() {
         );
         assert_eq!(ports(&pod["spec"]["initContainers"][0]), "tls 8443 TCP");
         let tls = certificate.connect(ns.reach(&pod, 8443), "http/1.1").await;
-        let reply = Client::over(tls.unwrap())
+        let response = Client::over(tls.unwrap())
             .await
             .unwrap()
             .get(name, "/")
             .await
             .unwrap();
-        assert_eq!(reply.seen["pod"], pod["metadata"]["name"]);
+        assert_eq!(response.seen["pod"], pod["metadata"]["name"]);
     }
     let service = || ports(&ns.get("service by-hand")["spec"]);
     assert_eq!(
@@ -271,8 +271,8 @@ async fn a_pod_that_was_made_for_envoy_needs_only_the_image_swapped() {
     let pod = ns.list("pods -l app=swapped").remove(0);
     let tls = certificate.connect(ns.reach(&pod, 8443), "http/1.1").await;
     let mut client = Client::over(tls.unwrap()).await.unwrap();
-    let reply = client.get("swapped", "/").await.unwrap();
-    assert_eq!(reply.seen["pod"], pod["metadata"]["name"]);
+    let response = client.get("swapped", "/").await.unwrap();
+    assert_eq!(response.seen["pod"], pod["metadata"]["name"]);
 }
 
 fn inject(manifests: &Value, flags: &str) -> String {

@@ -29,16 +29,16 @@ async fn http_reaches_every_pod_and_is_logged_with_its_request_id() {
     assert_eq!(client.get("other.test", "/").await.unwrap().status, 404);
 
     let request = Request::get("/a").header("host", "web.test");
-    let reply = client
+    let response = client
         .send(request.header("x-request-id", "trace-me"), "")
         .await
         .unwrap();
-    assert_eq!(reply.seen["path"], "/a");
-    assert_eq!(reply.seen["headers"]["x-request-id"], "trace-me");
-    assert_eq!(reply.seen["headers"]["x-forwarded-proto"], "http");
-    assert!(reply.headers.contains_key("date") && reply.headers.contains_key("server"));
+    assert_eq!(response.seen["path"], "/a");
+    assert_eq!(response.seen["headers"]["x-request-id"], "trace-me");
+    assert_eq!(response.seen["headers"]["x-forwarded-proto"], "http");
+    assert!(response.headers.contains_key("date") && response.headers.contains_key("server"));
 
-    let backend = ns.get(&format!("pod {}", reply.seen["pod"].as_str().unwrap()));
+    let backend = ns.get(&format!("pod {}", response.seen["pod"].as_str().unwrap()));
     let endpoint = format!("{}:8080", backend["status"]["podIP"].as_str().unwrap());
     until("the access log", Some(json!([200, endpoint])), async || {
         let log = ns.kubectl(&format!("logs {}", pods[0].name));
@@ -72,8 +72,8 @@ async fn https_follows_its_secret() {
     first.until_served(&pods, true).await;
     let tls = first.connect(pods[0].https, "http/1.1").await.unwrap();
     let mut client = Client::over(tls).await.unwrap();
-    let reply = client.get("web.test", "/").await.unwrap();
-    assert_eq!(reply.seen["headers"]["x-forwarded-proto"], "https");
+    let response = client.get("web.test", "/").await.unwrap();
+    assert_eq!(response.seen["headers"]["x-forwarded-proto"], "https");
 
     ns.apply_secret("tls", &second);
     second.until_served(&pods, true).await;
@@ -121,8 +121,8 @@ async fn with_ipv6_the_service_answers_in_both_families() {
     let [v4, v6]: [IpAddr; 2] = serde_json::from_value(ips).unwrap();
     for ip in [v4, v6] {
         until("a client of the same family", Some(true), async || {
-            let reply = get((ip, 80).into(), "web.test", "/").await.ok()?;
-            let client = reply.seen["headers"]["x-forwarded-for"].as_str()?;
+            let response = get((ip, 80).into(), "web.test", "/").await.ok()?;
+            let client = response.seen["headers"]["x-forwarded-for"].as_str()?;
             Some(client.parse::<IpAddr>().ok()?.is_ipv6() == ip.is_ipv6())
         })
         .await;

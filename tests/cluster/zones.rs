@@ -154,9 +154,9 @@ async fn until_nearly_all_go_to(pod: &Pod, places: &[&str]) {
     until(&format!("traffic for {places:?}"), Ok(()), async || {
         let mut answers = BTreeMap::<String, usize>::new();
         for _ in 0..SAMPLE {
-            let reply = client.get(HOST, "/").await.unwrap();
-            assert_eq!(reply.status, 200, "{reply:?}");
-            let place = reply.seen["pod"].as_str().unwrap();
+            let response = client.get(HOST, "/").await.unwrap();
+            assert_eq!(response.status, 200, "{response:?}");
+            let place = response.seen["pod"].as_str().unwrap();
             *answers.entry(place.to_owned()).or_default() += 1;
         }
         let total: Option<usize> = places.iter().map(|place| answers.get(*place)).sum();

@@ -131,14 +131,14 @@ async fn the_page_is_read_only_and_not_for_another_sites_name() {
                 .method(method)
                 .uri(path)
                 .header("host", host);
-            let reply = Client::http1(proxy.admin)
+            let response = Client::http1(proxy.admin)
                 .await
                 .fetch(request.body(body("")).unwrap())
                 .await;
-            assert_eq!(reply.status, status, "{method} {host}{path}");
+            assert_eq!(response.status, status, "{method} {host}{path}");
             assert!(
                 status != 200
-                    || reply
+                    || response
                         .header("content-security-policy")
                         .starts_with("default-src 'none'")
             );

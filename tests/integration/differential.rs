@@ -22,16 +22,16 @@ fn requests_mean_the_same_to_hyper() {
 }
 
 #[test]
-fn replies_mean_the_same_to_hyper() {
+fn responses_mean_the_same_to_hyper() {
     for seed in 0..STREAMS {
         let mut rng = Rng::with_seed(seed);
         let method = rng
             .choice([Method::GET, Method::POST, Method::HEAD])
             .unwrap();
         let client = rng.choice([Version::HTTP_11, Version::HTTP_10]).unwrap();
-        let stream = generate::replies(&mut rng, &method);
+        let stream = generate::responses(&mut rng, &method);
         check_with_mutants(&mut rng, &stream, |bytes| {
-            checks::replies(bytes, &method, client)
+            checks::responses(bytes, &method, client)
         });
     }
 }
@@ -47,8 +47,8 @@ fn no_single_wrong_byte_in_the_framing_divides_us() {
             for wrong in ["", "\r", "\n", " ", "+", "0"] {
                 let rest = [&framing[..at], wrong, &framing[at + 1..]].concat();
                 checks::requests(format!("PUT / HTTP/1.1\r\nHost:a\r\n{rest}").as_bytes());
-                let reply = format!("HTTP/1.1 200 \r\n{rest}");
-                checks::replies(reply.as_bytes(), &Method::GET, Version::HTTP_11);
+                let response = format!("HTTP/1.1 200 \r\n{rest}");
+                checks::responses(response.as_bytes(), &Method::GET, Version::HTTP_11);
             }
         }
     }
@@ -72,8 +72,8 @@ fn only_whole_line_breaks_may_precede_a_message() {
             accepted,
             "{stray:?}"
         );
-        let reply = format!("{stray}HTTP/1.1 204 \r\n\r\n");
-        let ends = checks::replies(reply.as_bytes(), &Method::GET, Version::HTTP_11);
+        let response = format!("{stray}HTTP/1.1 204 \r\n\r\n");
+        let ends = checks::responses(response.as_bytes(), &Method::GET, Version::HTTP_11);
         assert_eq!(ends.len(), accepted, "{stray:?}");
     }
 }

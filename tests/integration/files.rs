@@ -65,9 +65,9 @@ async fn no_request_fails_while_a_route_is_saved_and_moved() {
         }
         fs::write(file(round), manifests(round)).unwrap();
         eventually("the new backend", async || {
-            let reply = proxy.get("/").await;
-            assert_eq!(reply.status, 200, "round {round}");
-            reply.text() == (round % 2).to_string()
+            let response = proxy.get("/").await;
+            assert_eq!(response.status, 200, "round {round}");
+            response.text() == (round % 2).to_string()
         })
         .await;
     }

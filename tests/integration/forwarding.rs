@@ -40,19 +40,20 @@ async fn next_data(body: &mut Incoming) -> bytes::Bytes {
 #[tokio::test]
 async fn the_backend_is_spoken_to_in_its_own_protocol() {
     on_every_pair(async |client, path| {
-        let reply = client.get(&format!("{path}/a?b=%2f&c")).await;
+        let response = client.get(&format!("{path}/a?b=%2f&c")).await;
         let (version, origin) = match path {
             "/h2c" => ("HTTP/2.0", "http://app.test"),
             "/tls-h2" => ("HTTP/2.0", "https://app.test"),
             _ => ("HTTP/1.1", ""),
         };
-        assert_eq!(reply.header("echo-version"), version);
+        assert_eq!(response.header("echo-version"), version);
         assert_eq!(
-            reply.header("echo-uri"),
+            response.header("echo-uri"),
             format!("{origin}{path}/a?b=%2f&c")
         );
         assert!(
-            reply.saw("transfer-encoding").is_empty() && reply.saw("content-length").is_empty()
+            response.saw("transfer-encoding").is_empty()
+                && response.saw("content-length").is_empty()
         );
     })
     .await;
@@ -62,14 +63,14 @@ async fn the_backend_is_spoken_to_in_its_own_protocol() {
 async fn bodies_of_every_size_arrive_whole() {
     on_every_pair(async |client, path| {
         for size in [0, 1, 1024, 16 * 1024 + 1, 70_000, 3_000_000] {
-            let reply = client.post(path, noise(size)).await;
+            let response = client.post(path, noise(size)).await;
             assert!(
-                reply.body == noise(size),
+                response.body == noise(size),
                 "{size} bytes came back as {}",
-                reply.body.len()
+                response.body.len()
             );
-            assert!(size == 0 || reply.saw("content-length") == [size.to_string()]);
-            if client.is_closed() || reply.headers.contains_key("connection") {
+            assert!(size == 0 || response.saw("content-length") == [size.to_string()]);
+            if client.is_closed() || response.headers.contains_key("connection") {
                 panic!("the connection was not kept");
             }
         }
@@ -84,13 +85,16 @@ async fn both_directions_stream_at_once_and_end_in_trailers() {
         let request = Request::post(path)
             .header("te", "trailers")
             .header("trailer", "checksum");
-        let mut reply = client.send(request.body(upload).unwrap()).await.unwrap();
+        let mut response = client.send(request.body(upload).unwrap()).await.unwrap();
         for message in ["one", "two", "three"] {
             feeder.data(message).await;
-            assert_eq!(next_data(reply.body_mut()).await, message);
+            assert_eq!(next_data(response.body_mut()).await, message);
         }
         feeder.trailer("checksum", "42").await;
-        assert_eq!(Reply::read(reply).await.unwrap().trailers["checksum"], "42");
+        assert_eq!(
+            FullResponse::read(response).await.unwrap().trailers["checksum"],
+            "42"
+        );
     })
     .await;
 }
@@ -99,9 +103,9 @@ async fn both_directions_stream_at_once_and_end_in_trailers() {
 async fn a_grpc_call_keeps_its_unannounced_trailers() {
     let app = Backend::new(|request: Request<Incoming>| async move {
         assert_eq!(request.headers()["te"], "trailers");
-        let reply = Response::builder().header("content-type", "application/grpc");
+        let response = Response::builder().header("content-type", "application/grpc");
         if request.uri().path() == "/missing" {
-            return reply.header("grpc-status", "12").body(body("")).unwrap();
+            return response.header("grpc-status", "12").body(body("")).unwrap();
         }
         let (feeder, messages) = streaming();
         tokio::spawn(async move {
@@ -110,7 +114,7 @@ async fn a_grpc_call_keeps_its_unannounced_trailers() {
                 .await;
             feeder.trailer("grpc-status", "0").await;
         });
-        reply.body(messages).unwrap()
+        response.body(messages).unwrap()
     })
     .await
     .h2c();
@@ -123,11 +127,11 @@ async fn a_grpc_call_keeps_its_unannounced_trailers() {
         request.body(body("\0\0\0\0\x02hi")).unwrap()
     };
 
-    let reply = client.fetch(call("/echo")).await;
+    let response = client.fetch(call("/echo")).await;
     assert_eq!(
         (
-            reply.text().as_str(),
-            reply.trailers["grpc-status"].as_bytes()
+            response.text().as_str(),
+            response.trailers["grpc-status"].as_bytes()
         ),
         ("\0\0\0\0\x02hi", &b"0"[..])
     );
@@ -142,7 +146,7 @@ async fn server_sent_events_leave_at_once() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     for mut client in proxy.every_client().await {
-        let (reply, mut backend) = tokio::join!(
+        let (response, mut backend) = tokio::join!(
             client.send(Request::get("/").body(body("")).unwrap()),
             async {
                 let (mut backend, _) = calls.next().await;
@@ -152,11 +156,11 @@ async fn server_sent_events_leave_at_once() {
                 backend
             }
         );
-        let mut reply = reply.unwrap();
+        let mut response = response.unwrap();
         backend.send("data: 1\n\n").await;
-        assert_eq!(next_data(reply.body_mut()).await, "data: 1\n\n");
+        assert_eq!(next_data(response.body_mut()).await, "data: 1\n\n");
         drop(backend);
-        assert_eq!(Reply::read(reply).await.unwrap().text(), "");
+        assert_eq!(FullResponse::read(response).await.unwrap().text(), "");
     }
 }
 
@@ -265,7 +269,7 @@ async fn a_cut_upload_does_not_look_complete() {
 }
 
 #[tokio::test]
-async fn a_cut_reply_does_not_look_complete() {
+async fn a_cut_response_does_not_look_complete() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     let beginnings = [
@@ -275,7 +279,7 @@ async fn a_cut_reply_does_not_look_complete() {
     ];
     for beginning in beginnings {
         for mut client in proxy.every_client().await {
-            let (reply, backend) = tokio::join!(
+            let (response, backend) = tokio::join!(
                 client.send(Request::get("/").body(body("")).unwrap()),
                 async {
                     let (mut backend, _) = calls.next().await;
@@ -286,7 +290,10 @@ async fn a_cut_reply_does_not_look_complete() {
                 }
             );
             drop(backend);
-            assert!(Reply::read(reply.unwrap()).await.is_err(), "{beginning}");
+            assert!(
+                FullResponse::read(response.unwrap()).await.is_err(),
+                "{beginning}"
+            );
         }
     }
 
@@ -301,18 +308,18 @@ async fn a_cut_reply_does_not_look_complete() {
 }
 
 #[tokio::test]
-async fn a_reply_during_an_upload_is_relayed() {
+async fn a_response_during_an_upload_is_relayed() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     for mut client in proxy.every_client().await {
-        let (reply, _backend) = tokio::join!(client.post("/", noise(20 << 20)), async {
+        let (response, _backend) = tokio::join!(client.post("/", noise(20 << 20)), async {
             let (mut backend, _) = calls.next().await;
             backend
                 .send("HTTP/1.1 413 Too Big\r\ncontent-length: 2\r\n\r\nno")
                 .await;
             backend
         });
-        assert_eq!((reply.status, reply.text().as_str()), (413, "no"));
+        assert_eq!((response.status, response.text().as_str()), (413, "no"));
     }
 }
 
@@ -350,13 +357,13 @@ async fn uploads_to_a_stuck_backend_block_no_others_on_their_connection() {
     };
     let mut held = Vec::new();
     for _ in 0..40 {
-        let (reply, mut upload) = post("/stuck");
+        let (response, mut upload) = post("/stuck");
         upload.send_data(noise(256 << 10), false).unwrap();
-        held.push((reply, upload));
+        held.push((response, upload));
     }
-    let (reply, mut upload) = post("/");
+    let (response, mut upload) = post("/");
     upload.send_data(noise(1 << 20), true).unwrap();
-    let mut echoed = soon("a reply", reply).await.unwrap().into_body();
+    let mut echoed = soon("a reply", response).await.unwrap().into_body();
     while let Some(data) = soon("the echo", echoed.data()).await {
         echoed
             .flow_control()
@@ -371,7 +378,7 @@ async fn uploads_to_a_stuck_backend_block_no_others_on_their_connection() {
 }
 
 #[tokio::test]
-async fn a_large_body_that_pauses_is_not_held_back_and_nor_is_the_next_reply() {
+async fn a_large_body_that_pauses_is_not_held_back_and_nor_is_the_next_response() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     let request = "GET / HTTP/1.1\r\nHost: app.test\r\n\r\n";

@@ -46,12 +46,12 @@ impl Gateway {
         (self.1, port).into()
     }
 
-    async fn get(self, host: &str, target: &str) -> Reply {
+    async fn get(self, host: &str, target: &str) -> FullResponse {
         self.send(Request::get(target).header("host", host), "")
             .await
     }
 
-    async fn send(self, head: http::request::Builder, content: &'static str) -> Reply {
+    async fn send(self, head: http::request::Builder, content: &'static str) -> FullResponse {
         Client::http1(self.at(18080))
             .await
             .fetch(head.body(body(content)).unwrap())

@@ -32,13 +32,13 @@ async fn forwarded_headers_are_ours_whatever_the_client_claims() {
         let request = claims.fold(Request::get("/"), |request, &name| {
             request.header(name, "claimed")
         });
-        let reply = client.fetch(request.body(body("")).unwrap()).await;
-        assert_eq!(reply.saw("x-forwarded-for"), ["127.0.0.1"]);
-        assert_eq!(reply.saw("x-forwarded-proto"), [scheme]);
-        assert_eq!(reply.saw("x-forwarded-host"), ["app.test"]);
-        assert_eq!(reply.saw("x-mine"), ["claimed"]);
+        let response = client.fetch(request.body(body("")).unwrap()).await;
+        assert_eq!(response.saw("x-forwarded-for"), ["127.0.0.1"]);
+        assert_eq!(response.saw("x-forwarded-proto"), [scheme]);
+        assert_eq!(response.saw("x-forwarded-host"), ["app.test"]);
+        assert_eq!(response.saw("x-mine"), ["claimed"]);
         for name in dropped {
-            assert!(reply.saw(name).is_empty(), "{name}");
+            assert!(response.saw(name).is_empty(), "{name}");
         }
     }
 }
@@ -98,7 +98,7 @@ async fn hop_by_hop_fields_stop_here_both_ways() {
             "HTTP/1.1 204 Nothing Here\r\n{hop}Set-Cookie: a=1\r\nSet-Cookie: b=2\r\n\r\n"
         ))
         .await;
-    let reply = client.head().await;
+    let response = client.head().await;
 
     let names = |head: &str| {
         let mut names: Vec<_> = head
@@ -112,8 +112,8 @@ async fn hop_by_hop_fields_stop_here_both_ways() {
         names(&request),
         "host x-forwarded-for x-forwarded-host x-forwarded-proto x-kept x-request-id"
     );
-    assert_eq!(names(&reply), "date server set-cookie set-cookie x-kept");
-    assert!(reply.starts_with("HTTP/1.1 204 Nothing Here\r\n"));
+    assert_eq!(names(&response), "date server set-cookie set-cookie x-kept");
+    assert!(response.starts_with("HTTP/1.1 204 Nothing Here\r\n"));
 }
 
 #[tokio::test]
@@ -124,15 +124,15 @@ async fn cookies_split_by_http2_are_joined_for_http1() {
         .header("cookie", "a=1")
         .header("accept", "*/*")
         .header("cookie", "b=2");
-    let reply = Client::h2c(proxy.http)
+    let response = Client::h2c(proxy.http)
         .await
         .fetch(request.body(body("")).unwrap())
         .await;
-    assert_eq!(reply.saw("cookie"), ["a=1; b=2"]);
+    assert_eq!(response.saw("cookie"), ["a=1; b=2"]);
 }
 
 #[tokio::test]
-async fn replies_have_date_and_server_and_keep_the_backends() {
+async fn responses_have_date_and_server_and_keep_the_backends() {
     let app = Backend::new(|_| async {
         http::Response::builder()
             .header("server", "theirs")
@@ -143,10 +143,10 @@ async fn replies_have_date_and_server_and_keep_the_backends() {
     let proxy = Proxy::start(route("/app").to(&app)).await;
     for mut client in proxy.every_client().await {
         for (path, server) in [("/app", "theirs"), ("/missing", "gunwale")] {
-            let reply = client.get(path).await;
-            assert_eq!(reply.header("server"), server);
+            let response = client.get(path).await;
+            assert_eq!(response.header("server"), server);
             assert!(
-                httpdate::parse_http_date(reply.header("date"))
+                httpdate::parse_http_date(response.header("date"))
                     .unwrap()
                     .elapsed()
                     .unwrap()
@@ -158,7 +158,7 @@ async fn replies_have_date_and_server_and_keep_the_backends() {
 }
 
 #[tokio::test]
-async fn replies_without_a_body_keep_their_length() {
+async fn responses_without_a_body_keep_their_length() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/app").to(&app)).await;
     for mut client in proxy.every_client().await {
@@ -168,7 +168,7 @@ async fn replies_without_a_body_keep_their_length() {
                 .uri("/app")
                 .body(body(""))
                 .unwrap();
-            let (reply, ()) = tokio::join!(client.fetch(request), async {
+            let (response, ()) = tokio::join!(client.fetch(request), async {
                 let (mut backend, _) = calls.next().await;
                 backend
                     .send(format!(
@@ -178,9 +178,9 @@ async fn replies_without_a_body_keep_their_length() {
             });
             assert_eq!(
                 (
-                    reply.status,
-                    reply.header("content-length"),
-                    reply.body.len()
+                    response.status,
+                    response.header("content-length"),
+                    response.body.len()
                 ),
                 (status, "5", 0)
             );

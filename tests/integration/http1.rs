@@ -212,10 +212,10 @@ async fn an_http_1_0_client_gets_no_chunks_and_may_keep_its_connection() {
 }
 
 #[tokio::test]
-async fn improper_replies_become_502() {
+async fn improper_responses_become_502() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
-    for reply in [
+    for response in [
         "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n",
         "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
         "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n",
@@ -224,8 +224,8 @@ async fn improper_replies_become_502() {
     ] {
         let mut client = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
         let (mut backend, _) = calls.next().await;
-        backend.send(reply).await;
-        assert_eq!(client.status().await, 502, "{reply:?}");
+        backend.send(response).await;
+        assert_eq!(client.status().await, 502, "{response:?}");
     }
 }
 
@@ -233,7 +233,7 @@ async fn improper_replies_become_502() {
 async fn a_backend_connection_is_not_reused_after_anything_odd() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
-    for reply in [
+    for response in [
         &format!("{OK}{OK}"),
         "HTTP/1.1 200 OK\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
         "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok",
@@ -241,13 +241,13 @@ async fn a_backend_connection_is_not_reused_after_anything_odd() {
     ] {
         let (got, rest) = tokio::join!(proxy.get("/"), async {
             let (mut backend, _) = calls.next().await;
-            backend.send(reply).await;
+            backend.send(response).await;
             backend.rest().await.unwrap()
         });
         assert_eq!(
             (got.text().as_str(), rest.as_str()),
             ("ok", ""),
-            "{reply:?}"
+            "{response:?}"
         );
     }
 }
@@ -284,14 +284,14 @@ async fn nothing_after_a_malformed_chunk_is_read_as_a_request() {
 #[tokio::test]
 async fn an_unreadable_head_request_gets_no_body() {
     let proxy = Proxy::start(route("/")).await;
-    let reply = proxy
+    let response = proxy
         .raw("HEAD / HTTP/1.1\r\n\r\n")
         .await
         .rest()
         .await
         .unwrap();
     assert!(
-        reply.starts_with("HTTP/1.1 400") && reply.ends_with("\r\n\r\n"),
-        "{reply}"
+        response.starts_with("HTTP/1.1 400") && response.ends_with("\r\n\r\n"),
+        "{response}"
     );
 }

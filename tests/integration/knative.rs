@@ -60,8 +60,8 @@ async fn a_probe_learns_the_hash_and_the_admin_port_confirms_it() {
     for (sent, seen) in [("override", &*hash), ("other", "other")] {
         let probe = Request::get("http://app.default.svc.cluster.local/healthz")
             .header("k-network-hash", sent);
-        let reply = internal.fetch(probe.body(body("")).unwrap()).await;
-        assert_eq!(reply.saw("k-network-hash"), [seen]);
+        let response = internal.fetch(probe.body(body("")).unwrap()).await;
+        assert_eq!(response.saw("k-network-hash"), [seen]);
     }
     assert_eq!(
         proxy
@@ -78,13 +78,13 @@ async fn a_mapped_domain_reaches_a_cluster_local_route() {
     let app = Backend::echo().await;
     let proxy = Proxy::start_with(revision("v1", &app) + INGRESSES, &FLAGS).await;
     let request = Request::get("/").header("b", "old").header("b", "older");
-    let reply = Client::http1(proxy.http)
+    let response = Client::http1(proxy.http)
         .await
         .fetch(request.body(body("")).unwrap())
         .await;
-    assert_eq!(reply.saw("host"), ["app.default.svc.cluster.local"]);
-    assert_eq!(reply.saw("x-forwarded-host"), ["app.test"]);
-    assert_eq!(reply.saw("b"), ["<new>"]);
+    assert_eq!(response.saw("host"), ["app.default.svc.cluster.local"]);
+    assert_eq!(response.saw("x-forwarded-host"), ["app.test"]);
+    assert_eq!(response.saw("b"), ["<new>"]);
     assert_eq!(proxy.logged("status", 200).await["host"], "app.test");
     assert_eq!(
         proxy

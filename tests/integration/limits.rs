@@ -36,7 +36,7 @@ async fn raw_http2(proxy: &Proxy, frames: &[u8]) -> Raw {
 }
 
 /// Skips to a reply's head, or else gives the error code of a GOAWAY.
-async fn http2_reply(raw: &mut Raw) -> Result<(), u8> {
+async fn http2_response(raw: &mut Raw) -> Result<(), u8> {
     loop {
         let header = raw.take(9).await;
         let payload = raw
@@ -82,14 +82,14 @@ async fn an_unfinished_http2_head_ends_its_connection() {
     let start = frame(HEADERS, END_STREAM, 1, start);
     let whole = [start.clone(), frame(CONTINUATION, END_HEADERS, 1, end)].concat();
     let mut idle = raw_http2(&proxy, &whole).await;
-    assert_eq!(http2_reply(&mut idle).await, Ok(()));
+    assert_eq!(http2_response(&mut idle).await, Ok(()));
 
     for unfinished in [&start, &whole[..whole.len() - 1]] {
         raw_http2(&proxy, unfinished).await.rest().await.unwrap();
     }
     idle.send(frame(HEADERS, END_STREAM | END_HEADERS, 3, HTTP2_GET))
         .await;
-    assert_eq!(http2_reply(&mut idle).await, Ok(()));
+    assert_eq!(http2_response(&mut idle).await, Ok(()));
 }
 
 #[tokio::test]
@@ -107,7 +107,7 @@ async fn a_burst_of_http2_resets_past_the_limit_ends_the_connection() {
     ] {
         let proxy = Proxy::start_with(route("/"), flags).await;
         let mut raw = raw_http2(&proxy, &burst).await;
-        assert_eq!(http2_reply(&mut raw).await, outcome, "{flags:?}");
+        assert_eq!(http2_response(&mut raw).await, outcome, "{flags:?}");
     }
 }
 
@@ -202,16 +202,16 @@ async fn a_stream_outlives_every_timeout_until_it_falls_silent() {
     let proxy = Proxy::start_with(route("/").to(&app), &flags).await;
     let stream = async |mut client: Client| {
         let (feeder, upload) = streaming();
-        let mut reply = client
+        let mut response = client
             .send(Request::post("/").body(upload).unwrap())
             .await
             .unwrap();
         for _ in 0..25 {
             tokio::time::sleep(Duration::from_millis(100)).await;
             feeder.data("tick").await;
-            assert!(reply.frame().await.unwrap().is_ok());
+            assert!(response.frame().await.unwrap().is_ok());
         }
-        assert!(Reply::read(reply).await.is_err());
+        assert!(FullResponse::read(response).await.is_err());
     };
     tokio::join!(
         stream(Client::http1(proxy.http).await),

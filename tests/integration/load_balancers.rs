@@ -153,13 +153,13 @@ async fn a_trusted_proxys_chain_is_read_from_the_right() {
         let request = sent.iter().fold(Request::get("/"), |request, &line| {
             request.header("x-forwarded-for", line)
         });
-        let reply = Client::http1(proxy.http)
+        let response = Client::http1(proxy.http)
             .await
             .fetch(request.body(body("")).unwrap())
             .await;
-        assert_eq!(reply.saw("x-forwarded-for"), [forwarded]);
+        assert_eq!(response.saw("x-forwarded-for"), [forwarded]);
         let entry = proxy
-            .logged("request_id", reply.saw("x-request-id")[0])
+            .logged("request_id", response.saw("x-request-id")[0])
             .await;
         assert_eq!(entry["client"], forwarded.split(", ").next().unwrap());
     }
@@ -193,14 +193,14 @@ async fn only_a_trusted_proxy_can_say_that_the_client_used_https() {
     );
 
     let trusting = Proxy::start_with(&strict, &["--trusted-proxies", "127.0.0.1"]).await;
-    let reply = Client::http1(trusting.http).await.fetch(request()).await;
+    let response = Client::http1(trusting.http).await.fetch(request()).await;
     let seen = [
         "x-forwarded-proto",
         "x-forwarded-host",
         "x-forwarded-port",
         "x_forwarded_for",
     ]
-    .map(|name| reply.saw(name).concat());
+    .map(|name| response.saw(name).concat());
     assert_eq!(seen, ["https", "shop.test", "443", ""]);
 }
 

@@ -150,7 +150,7 @@ impl Edge {
             .await;
     }
 
-    async fn get(&self, target: &str, headers: &[&str]) -> Reply {
+    async fn get(&self, target: &str, headers: &[&str]) -> FullResponse {
         self.send("GET", target, headers, "").await
     }
 
@@ -164,7 +164,7 @@ impl Edge {
         target: &str,
         headers: &[&str],
         content: impl Into<Bytes>,
-    ) -> Reply {
+    ) -> FullResponse {
         let request = request(method, target, headers).map(|()| body(content));
         Client::http1(self.proxy.http).await.fetch(request).await
     }
@@ -187,48 +187,48 @@ fn request(method: &str, target: &str, headers: &[&str]) -> Request<()> {
 async fn obliging() -> Backend {
     Backend::new(|request| async move {
         let asked = request.headers().clone();
-        let mut reply = echo(request).await;
+        let mut response = echo(request).await;
         if let Some(status) = asked.get("x-want") {
-            *reply.status_mut() = status.to_str().unwrap().parse().unwrap();
+            *response.status_mut() = status.to_str().unwrap().parse().unwrap();
         }
         for (name, value) in &asked {
             if let Some(name) = name.as_str().strip_prefix("x-reply-") {
-                reply
+                response
                     .headers_mut()
                     .append(name.parse::<http::HeaderName>().unwrap(), value.clone());
             }
         }
-        reply
+        response
     })
     .await
 }
 
 /// Each request that a backend got, as an echo's reply.
-struct Heard(mpsc::UnboundedReceiver<Reply>);
+struct Heard(mpsc::UnboundedReceiver<FullResponse>);
 
 impl Heard {
-    async fn by(answer: fn(&Reply) -> http::response::Builder) -> (Backend, Self) {
+    async fn by(answer: fn(&FullResponse) -> http::response::Builder) -> (Backend, Self) {
         let (sender, heard) = mpsc::unbounded_channel();
         let backend = Backend::new(move |request| {
             let sender = sender.clone();
             async move {
                 let (head, content) = echo(request).await.into_parts();
                 let content = http_body_util::BodyExt::collect(content).await.unwrap();
-                let seen = Reply {
+                let seen = FullResponse {
                     status: 200,
                     headers: head.headers,
                     body: content.to_bytes(),
                     trailers: Default::default(),
                 };
-                let reply = answer(&seen).body(body("")).unwrap();
+                let response = answer(&seen).body(body("")).unwrap();
                 let _ = sender.send(seen);
-                reply
+                response
             }
         });
         (backend.await, Self(heard))
     }
 
-    async fn next(&mut self) -> Reply {
+    async fn next(&mut self) -> FullResponse {
         soon("a request", self.0.recv()).await.unwrap()
     }
 
@@ -243,6 +243,9 @@ fn with_status(status: u16) -> http::response::Builder {
 }
 
 #[track_caller]
-fn assert_redirect(reply: &Reply, status: u16, location: &str) {
-    assert_eq!((reply.status, reply.header("location")), (status, location));
+fn assert_redirect(response: &FullResponse, status: u16, location: &str) {
+    assert_eq!(
+        (response.status, response.header("location")),
+        (status, location)
+    );
 }

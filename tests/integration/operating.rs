@@ -12,13 +12,13 @@ async fn the_access_log_says_where_a_request_went() {
     let proxy = Proxy::start(route("/api").to(&app)).await;
     let request =
         Request::post("/api/a?token=secret").header("user-agent", &b"\"quoted\\\t\xc3\xa9\xff"[..]);
-    let reply = Client::tls(proxy.https, "h2")
+    let response = Client::tls(proxy.https, "h2")
         .await
         .fetch(request.body(body("hello")).unwrap())
         .await;
 
     let mut entry = proxy
-        .logged("request_id", reply.saw("x-request-id")[0])
+        .logged("request_id", response.saw("x-request-id")[0])
         .await;
     let mut take = |field| entry.as_object_mut().unwrap().remove(field).unwrap();
     let time: jiff::Timestamp = take("time").as_str().unwrap().parse().unwrap();
@@ -35,13 +35,13 @@ async fn the_access_log_says_where_a_request_went() {
 }
 
 #[tokio::test]
-async fn our_own_replies_say_why_and_can_be_found_in_the_log() {
+async fn our_own_responses_say_why_and_can_be_found_in_the_log() {
     let proxy = Proxy::start(route("/api")).await;
-    let reply = proxy.get("/missing").await;
-    assert_eq!(reply.text(), "404: no rule matches this host and path\n");
+    let response = proxy.get("/missing").await;
+    assert_eq!(response.text(), "404: no rule matches this host and path\n");
     assert_eq!(
         proxy
-            .logged("request_id", reply.header("x-request-id"))
+            .logged("request_id", response.header("x-request-id"))
             .await["failure"],
         "no_route"
     );
@@ -162,10 +162,13 @@ async fn draining_closes_idle_connections_and_finishes_the_rest() {
         TcpStream::connect(proxy.http).await.is_err()
     })
     .await;
-    for (feeder, reply, _client) in streams {
+    for (feeder, response, _client) in streams {
         feeder.data("the end").await;
         drop(feeder);
-        assert_eq!(Reply::read(reply).await.unwrap().text(), "the end");
+        assert_eq!(
+            FullResponse::read(response).await.unwrap().text(),
+            "the end"
+        );
     }
     assert!(proxy.exited().await.success());
     assert_eq!(proxy.logged("scheme", "https").await["path"], "/stream");
@@ -216,8 +219,8 @@ async fn the_demo_serves_what_it_prints() {
     );
     let mut to_latest = 0;
     for _ in 0..10 {
-        let reply = demo.get_from("blog.localhost", "/").await;
-        to_latest += u8::from(reply.text().contains("blog-v2"));
+        let response = demo.get_from("blog.localhost", "/").await;
+        to_latest += u8::from(response.text().contains("blog-v2"));
     }
     assert_eq!(to_latest, 2);
     let request = Request::get("https://shop.localhost/")

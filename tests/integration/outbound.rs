@@ -52,15 +52,18 @@ async fn a_service_is_reached_by_each_name_and_port_and_by_proxy_form() {
     let request = Request::get("http://web/a?b")
         .header("proxy-authorization", "secret")
         .header("x-request-id", "ours");
-    let reply = Client::http1(proxy.http)
+    let response = Client::http1(proxy.http)
         .await
         .fetch(request.body(body("")).unwrap())
         .await;
     assert_eq!(
-        (reply.header("echo-uri"), reply.saw("x-request-id")),
+        (response.header("echo-uri"), response.saw("x-request-id")),
         ("/a?b", vec!["ours"])
     );
-    assert!(reply.saw("proxy-authorization").is_empty() && reply.saw("x-forwarded-for").is_empty());
+    assert!(
+        response.saw("proxy-authorization").is_empty()
+            && response.saw("x-forwarded-for").is_empty()
+    );
 }
 
 #[tokio::test]

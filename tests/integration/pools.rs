@@ -146,14 +146,14 @@ async fn a_request_that_the_backend_got_is_repeated_only_if_idempotent() {
 }
 
 #[tokio::test]
-async fn nothing_is_repeated_once_a_reply_has_begun() {
+async fn nothing_is_repeated_once_a_response_has_begun() {
     let (app, mut calls) = Backend::scripted().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     for beginning in ["HTTP/1.1 200 OK\r\ncont", "HTTP/1.1 100 Continue\r\n\r\n"] {
-        let (reply, ()) = tokio::join!(proxy.get("/"), async {
+        let (response, ()) = tokio::join!(proxy.get("/"), async {
             calls.next().await.0.send(beginning).await
         });
-        assert_eq!(reply.status, 502);
+        assert_eq!(response.status, 502);
     }
     assert_eq!(app.connections(), 2);
 }
@@ -181,12 +181,12 @@ async fn a_post_does_not_meet_a_connection_that_closed_while_idle() {
     let proxy = Proxy::start(route("/").to(&app)).await;
     let mut client = Client::http1(proxy.http).await;
     for _ in 0..20 {
-        let (reply, mut backend) = tokio::join!(client.post("/", ""), async {
+        let (response, mut backend) = tokio::join!(client.post("/", ""), async {
             let (mut backend, _) = calls.next().await;
             backend.send(OK).await;
             backend
         });
-        assert_eq!(reply.status, 200);
+        assert_eq!(response.status, 200);
         // Unlike a drop, this is not put off by another test's fork holding the descriptor.
         backend.half_close().await;
     }
@@ -218,8 +218,8 @@ async fn http2_requests_share_a_connection_up_to_the_backends_limit() {
             });
         }
     });
-    let replies = join_all((0..80).map(async |_| client.share().get("/").await.status)).await;
-    assert_eq!((replies, app.connections()), (vec![200; 80], 40));
+    let responses = join_all((0..80).map(async |_| client.share().get("/").await.status)).await;
+    assert_eq!((responses, app.connections()), (vec![200; 80], 40));
 }
 
 #[tokio::test]
@@ -236,13 +236,13 @@ async fn a_post_that_http2_proves_unprocessed_is_sent_again() {
         .h2c();
         let proxy = Proxy::start(route("/").to(&app)).await;
         let mut client = Client::http1(proxy.http).await;
-        let (reply, _backend) = tokio::join!(client.post("/", "once"), async {
+        let (response, _backend) = tokio::join!(client.post("/", "once"), async {
             let mut backend = take_a_whole_request(calls.next_socket().await).await;
             proxy.apply(route("/").to(&app).to(&spare)).await;
             backend.send(refusal).await;
             backend
         });
-        assert_eq!((reply.status, reply.text().as_str()), (200, "once"));
+        assert_eq!((response.status, response.text().as_str()), (200, "once"));
     }
 }
 

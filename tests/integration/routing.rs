@@ -47,9 +47,9 @@ async fn the_host_is_matched_without_case_port_or_final_dot() {
 async fn the_target_names_a_rule_and_never_an_address() {
     let (app, hidden) = (Backend::echo().await, Backend::echo().await);
     let proxy = Proxy::start(route("/").to(&app)).await;
-    let reply = proxy.get_from("other.test", "http://app.test/a?b").await;
+    let response = proxy.get_from("other.test", "http://app.test/a?b").await;
     assert_eq!(
-        (reply.header("echo-uri"), reply.saw("host")),
+        (response.header("echo-uri"), response.saw("host")),
         ("/a?b", vec!["app.test"])
     );
 
@@ -182,9 +182,9 @@ async fn plain_http_is_redirected_only_when_asked() {
     ))
     .await;
     assert_eq!(proxy.get("/").await.status, 200);
-    let reply = proxy.get_from("app.test:8080", "/strict/a?b").await;
+    let response = proxy.get_from("app.test:8080", "/strict/a?b").await;
     assert_eq!(
-        (reply.status, reply.header("location")),
+        (response.status, response.header("location")),
         (308, "https://app.test/strict/a?b")
     );
     assert_eq!(

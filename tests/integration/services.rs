@@ -105,8 +105,8 @@ async fn a_new_endpoint_starts_with_a_small_share_even_under_load() {
     let proxy = Proxy::start_with(route("/").to(&old), &["--slow-start", "1h"]).await;
     proxy.apply(route("/").to(&old).to(&new)).await;
     let client = Client::h2c(proxy.http).await;
-    let replies = join_all((0..1000).map(async |_| client.share().get("/").await.text())).await;
-    let share = replies.iter().filter(|text| *text == "new").count();
+    let responses = join_all((0..1000).map(async |_| client.share().get("/").await.text())).await;
+    let share = responses.iter().filter(|text| *text == "new").count();
     assert!((1..200).contains(&share), "{share}");
 }
 
@@ -127,12 +127,12 @@ async fn checked(name: &'static str, is_well: Arc<AtomicBool>) -> Backend {
                     } else {
                         2
                     };
-                    let (feeder, reply) = streaming();
+                    let (feeder, response) = streaming();
                     tokio::spawn(async move {
                         feeder.data(vec![0, 0, 0, 0, 2, 8, status]).await;
                         feeder.trailer("grpc-status", "0").await;
                     });
-                    Response::new(reply)
+                    Response::new(response)
                 }
                 _ => Response::new(body(name)),
             }

@@ -28,22 +28,22 @@ async fn each_port_takes_both_versions_over_tls_and_speaks_the_apps() {
             let request = Request::post("/a/../%7e")
                 .header(IDENTITY, "forged")
                 .header("x-forwarded-for", "192.0.2.1");
-            let reply = Client::tls(address, protocol)
+            let response = Client::tls(address, protocol)
                 .await
                 .fetch(request.body(body("hello")).unwrap())
                 .await;
             assert_eq!(
-                (reply.header("echo-version"), &*reply.text()),
+                (response.header("echo-version"), &*response.text()),
                 (version, "hello")
             );
-            assert!(reply.header("echo-uri").ends_with("/a/../%7e"));
+            assert!(response.header("echo-uri").ends_with("/a/../%7e"));
             assert_eq!(
-                (reply.saw(IDENTITY), reply.saw("x-forwarded-for")),
+                (response.saw(IDENTITY), response.saw("x-forwarded-for")),
                 (vec![], vec!["127.0.0.1"])
             );
             assert_eq!(
                 proxy
-                    .logged("request_id", reply.saw("x-request-id")[0])
+                    .logged("request_id", response.saw("x-request-id")[0])
                     .await["kind"],
                 "Inbound"
             );
@@ -104,7 +104,7 @@ async fn only_verified_clients_pass_and_nobody_can_claim_an_identity() {
         let request = Request::get("/")
             .header(IDENTITY, "DNS=admin")
             .header("x_forwarded_client_cert", "DNS=admin");
-        Reply::read(client.send(request.body(body("")).unwrap()).await.ok()?)
+        FullResponse::read(client.send(request.body(body("")).unwrap()).await.ok()?)
             .await
             .ok()
     };
@@ -114,15 +114,15 @@ async fn only_verified_clients_pass_and_nobody_can_claim_an_identity() {
     );
     // The second resumes the first's session.
     for _ in 0..2 {
-        let reply = call(&member).await.unwrap();
-        let [seen] = reply.saw(IDENTITY)[..] else {
-            panic!("{reply:?}")
+        let response = call(&member).await.unwrap();
+        let [seen] = response.saw(IDENTITY)[..] else {
+            panic!("{response:?}")
         };
         assert!(
             seen.ends_with(r#";Subject="CN=caller.test";DNS=caller.test"#),
             "{seen}"
         );
-        assert!(reply.saw("x_forwarded_client_cert").is_empty());
+        assert!(response.saw("x_forwarded_client_cert").is_empty());
     }
     assert!(call(&tls_client(&["h2"])).await.is_none() && call(&stranger).await.is_none());
 
@@ -234,10 +234,10 @@ async fn a_grpc_stream_passes_with_its_trailers() {
         .header("content-type", "application/grpc")
         .header("te", "trailers");
     let mut client = Client::tls(proxy.http, "h2").await;
-    let reply = client.send(request.body(upload).unwrap()).await.unwrap();
+    let response = client.send(request.body(upload).unwrap()).await.unwrap();
     feeder.data("\0\0\0\0\x02hi").await;
     feeder.trailer("grpc-status", "0").await;
-    let reply = Reply::read(reply).await.unwrap();
-    assert_eq!(reply.text(), "\0\0\0\0\x02hi");
-    assert_eq!(reply.trailers["grpc-status"], "0");
+    let response = FullResponse::read(response).await.unwrap();
+    assert_eq!(response.text(), "\0\0\0\0\x02hi");
+    assert_eq!(response.trailers["grpc-status"], "0");
 }

@@ -127,7 +127,7 @@ async fn traced(app: &Backend, collector: &Backend, variables: &[(&str, &str)]) 
     Proxy::start_by(command.arg("ingress"), route("/api").to(app)).await
 }
 
-async fn with_parent(proxy: &Proxy, parent: &str) -> Reply {
+async fn with_parent(proxy: &Proxy, parent: &str) -> FullResponse {
     let request = Request::get("/api/a;sid=hush?token=hush")
         .header("traceparent", parent)
         .header("tracestate", "a=1");
@@ -145,7 +145,7 @@ async fn a_span_joins_the_clients_trace_to_the_backends() {
         ("RESOURCE_ATTRIBUTES", "service.name=other, team=a%2Cb"),
     ];
     let proxy = traced(&app, &collector.server, &variables).await;
-    let reply = with_parent(&proxy, &format!("00-{TRACE}-{PARENT}-01")).await;
+    let response = with_parent(&proxy, &format!("00-{TRACE}-{PARENT}-01")).await;
 
     let export = collector.next().await;
     let (span, resource) = (
@@ -153,13 +153,13 @@ async fn a_span_joins_the_clients_trace_to_the_backends() {
         &export.message["resourceSpans"][0]["resource"],
     );
     assert_eq!(
-        reply.saw("traceparent"),
+        response.saw("traceparent"),
         [format!(
             "00-{TRACE}-{}-01",
             span["spanId"].as_str().unwrap()
         )]
     );
-    assert_eq!(reply.saw("tracestate"), ["a=1"]);
+    assert_eq!(response.saw("tracestate"), ["a=1"]);
     assert_eq!(
         json!(["traceId", "parentSpanId", "traceState", "name", "kind"].map(|field| &span[field])),
         json!([TRACE, PARENT, "a=1", "GET /api", 2])
@@ -212,11 +212,11 @@ async fn the_sampler_decides_and_the_backend_is_told() {
         )
         .await;
         for (flags, expected) in ["01", "00", "bad"].into_iter().zip(expected) {
-            let reply = with_parent(&proxy, &format!("00-{TRACE}-{PARENT}-{flags}")).await;
-            let told = reply.saw("traceparent")[0];
+            let response = with_parent(&proxy, &format!("00-{TRACE}-{PARENT}-{flags}")).await;
+            let told = response.saw("traceparent")[0];
             assert!(told.ends_with(expected), "{sampler} {flags}: {told}");
             assert_eq!(
-                [told.contains(TRACE), !reply.saw("tracestate").is_empty()],
+                [told.contains(TRACE), !response.saw("tracestate").is_empty()],
                 [flags != "bad"; 2]
             );
         }

@@ -123,12 +123,12 @@ async fn each_kind_of_failure_aborts_a_revision() {
         proxy.apply(first + &revision("v2", new)).await;
         eventually(&format!("abort {case}"), async || {
             let call = http::Request::post("/").header("content-type", "application/grpc");
-            if let Ok(reply) = Client::h2c(proxy.http)
+            if let Ok(response) = Client::h2c(proxy.http)
                 .await
                 .send(call.body(body([0; 5].as_slice())).unwrap())
                 .await
             {
-                let _ = Reply::read(reply).await;
+                let _ = FullResponse::read(response).await;
             }
             proxy.status().await["aborted"][0]["revisionName"] == "v2"
         })

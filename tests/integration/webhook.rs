@@ -58,9 +58,9 @@ impl Webhook {
     }
 
     async fn ask(&self, target: &str, review: Value) -> Value {
-        let reply = self.client().await.post(target, review.to_string()).await;
-        assert_eq!(reply.header("content-type"), "application/json");
-        let mut review: Value = reply.text().parse().unwrap();
+        let response = self.client().await.post(target, review.to_string()).await;
+        assert_eq!(response.header("content-type"), "application/json");
+        let mut review: Value = response.text().parse().unwrap();
         assert_eq!(review["apiVersion"], "admission.k8s.io/v1");
         assert_eq!(review["kind"], "AdmissionReview");
         assert_eq!(review["response"]["uid"], "u-1");
@@ -252,12 +252,12 @@ async fn what_is_not_a_review_gets_an_http_error() {
     assert_eq!(webhook.client().await.get("/other").await.status, 404);
     let (_feeder, unsent) = streaming();
     let request = Request::post("/inject").header("content-length", 8 << 20);
-    let reply = webhook
+    let response = webhook
         .client()
         .await
         .fetch(request.body(unsent).unwrap())
         .await;
-    assert_eq!(reply.status, 413);
+    assert_eq!(response.status, 413);
 }
 
 #[tokio::test]
@@ -289,12 +289,15 @@ async fn on_sigterm_it_turns_unready_and_goes_on_answering() {
         webhook.client().await.get("/readyz").await.status == 503
     })
     .await;
-    let reply = webhook
+    let response = webhook
         .client()
         .await
         .post("/inject", review(&annotated()).to_string())
         .await;
-    assert_eq!((reply.status, reply.header("connection")), (200, "close"));
+    assert_eq!(
+        (response.status, response.header("connection")),
+        (200, "close")
+    );
     webhook.terminate();
     assert!(
         soon("an exit", webhook.child.wait())
@@ -324,11 +327,11 @@ async fn a_review_in_flight_is_finished_after_the_port_closes() {
     eventually("the port to close", is_closed).await;
 
     stream.write_all(body.as_bytes()).await.unwrap();
-    let mut reply = String::new();
-    soon("a reply", stream.read_to_string(&mut reply))
+    let mut response = String::new();
+    soon("a reply", stream.read_to_string(&mut response))
         .await
         .unwrap();
-    assert!(reply.contains("JSONPatch"), "{reply}");
+    assert!(response.contains("JSONPatch"), "{response}");
     assert!(
         soon("an exit", webhook.child.wait())
             .await

@@ -35,7 +35,7 @@ async fn traffic_stays_in_its_zone_and_none_fails_when_that_dies() {
     let proxy = Proxy::start_with(manifests(all), &FLAGS).await;
     let client = Client::h2c(proxy.http).await;
     let burst = async || join_all((0..100).map(async |_| client.share().get("/").await)).await;
-    assert!(burst().await.iter().all(|reply| reply.text() == "a"));
+    assert!(burst().await.iter().all(|response| response.text() == "a"));
     assert_eq!(
         proxy
             .metric("gunwale_zone_requests_total zone=\"same\"")
@@ -45,7 +45,7 @@ async fn traffic_stays_in_its_zone_and_none_fails_when_that_dies() {
 
     drop(near);
     for _ in 0..3 {
-        assert!(burst().await.iter().all(|reply| reply.status == 200));
+        assert!(burst().await.iter().all(|response| response.status == 200));
     }
     assert!(
         proxy

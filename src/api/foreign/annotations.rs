@@ -6,7 +6,7 @@ use Test::*;
 
 /// What an annotation asks of its controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Demand {
+pub enum Requirement {
     Protection(Protection),
     /// It names objects of this kind, whose content decides.
     Objects(ForeignKind),
@@ -193,27 +193,27 @@ pub fn is_foreign_annotation(name: &str) -> bool {
     !tests_of(name).is_empty()
 }
 
-pub fn demand(name: &str, value: &str) -> Option<Demand> {
+pub fn demand(name: &str, value: &str) -> Option<Requirement> {
     let own = name.rsplit('/').next().unwrap_or(name);
     let is_on = !Protection::is_switched_off(own, value);
     tests_of(name).into_iter().find_map(|test| match test {
         Set(protection) => {
-            (is_on && value.trim() != "disabled").then_some(Demand::Protection(protection))
+            (is_on && value.trim() != "disabled").then_some(Requirement::Protection(protection))
         }
         AllowList => {
             let admits_all = value
                 .split([',', ' '])
                 .any(|network| network.trim() == "0.0.0.0/0");
-            (!admits_all).then_some(Demand::Protection(IpList))
+            (!admits_all).then_some(Requirement::Protection(IpList))
         }
         Mentions(words, protection) => {
             let value = value.to_ascii_lowercase().replace(char::is_whitespace, "");
             let is_mentioned = words
                 .iter()
                 .any(|word| value.contains(&word.to_ascii_lowercase()));
-            is_mentioned.then_some(Demand::Protection(protection))
+            is_mentioned.then_some(Requirement::Protection(protection))
         }
-        Names(kind) => Some(Demand::Objects(kind)),
+        Names(kind) => Some(Requirement::Objects(kind)),
     })
 }
 

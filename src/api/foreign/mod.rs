@@ -8,7 +8,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use annotations::{Demand, covers_group, covers_host, demand, is_foreign_annotation};
+pub use annotations::{Requirement, covers_group, covers_host, demand, is_foreign_annotation};
 pub use content::Control;
 pub use kinds::ForeignKind;
 pub use references::{Reference, references};

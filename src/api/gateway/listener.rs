@@ -41,7 +41,7 @@ pub struct Address {
 /// Of clients' certificates.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Validation {
-    pub authorities: Box<[Reference]>,
+    pub cas: Box<[Reference]>,
     pub admits_everyone: bool,
 }
 
@@ -66,7 +66,7 @@ impl Gateway {
     pub(super) fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         let listeners = each(&spec.get("listeners").required(), Listener::decode);
         let problems = spec.problem_count();
-        Annotation::forbid_guards(&metadata.get("annotations"));
+        Annotation::forbid_access_controls(&metadata.get("annotations"));
         spec.allow_only(&[
             "gatewayClassName",
             "listeners",
@@ -78,7 +78,7 @@ impl Gateway {
         ]);
         let (infrastructure, tls) = (spec.get("infrastructure"), spec.get("tls"));
         infrastructure.allow_only(&["labels", "annotations", "parametersRef"]);
-        Annotation::forbid_guards(&infrastructure.get("annotations"));
+        Annotation::forbid_access_controls(&infrastructure.get("annotations"));
         tls.allow_only(&["backend", "frontend"]);
         let (backend, frontend) = (tls.get("backend"), tls.get("frontend"));
         backend.allow_only(&["clientCertificateRef"]);
@@ -120,7 +120,7 @@ impl ListenerSet {
         spec.allow_only(&["parentRef", "listeners"]);
         let mut listeners = each(&spec.get("listeners").required(), Listener::decode);
         let problems = spec.problem_count();
-        Annotation::forbid_guards(&metadata.get("annotations"));
+        Annotation::forbid_access_controls(&metadata.get("annotations"));
         for listener in &mut listeners {
             listener.is_misread |= spec.problem_count() > problems;
         }
@@ -157,7 +157,7 @@ impl Validation {
             &["AllowValidOnly", "AllowInsecureFallback"],
         );
         Some(Self {
-            authorities: each(&field.get("caCertificateRefs").required(), |item| {
+            cas: each(&field.get("caCertificateRefs").required(), |item| {
                 Reference::decode(item, Kind::ConfigMap, &[])
             }),
             admits_everyone: mode == Some("AllowInsecureFallback"),

@@ -126,7 +126,7 @@ impl Resource {
 impl Class {
     fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         let ((), is_sound) =
-            metadata.checked(|| Annotation::forbid_guards(&metadata.get("annotations")));
+            metadata.checked(|| Annotation::forbid_access_controls(&metadata.get("annotations")));
         spec.allow_only(&["controllerName", "parametersRef", "description"]);
         Self {
             controller: spec.get("controllerName").required().name(),

@@ -16,7 +16,7 @@ pub struct ReferenceGrant {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BackendTlsPolicy {
     pub targets: Box<[Reference]>,
-    pub authorities: Box<[Reference]>,
+    pub cas: Box<[Reference]>,
     pub trusts_system: bool,
     pub hostname: Name,
     /// DNS names and URIs.
@@ -98,7 +98,7 @@ impl BackendTlsPolicy {
                 }
                 target
             }),
-            authorities: each(&validation.get("caCertificateRefs"), |item| {
+            cas: each(&validation.get("caCertificateRefs"), |item| {
                 local(item, Kind::ConfigMap)
             }),
             trusts_system: one_of(&validation.get("wellKnownCACertificates"), &["System"])

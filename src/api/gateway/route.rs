@@ -249,19 +249,19 @@ impl Session {
             "cookieConfig",
         ]);
         let is_in_header = one_of(&field.get("type"), &["Cookie", "Header"]) == Some("Header");
-        let carrier = field.get(if is_in_header { "header" } else { "cookie" });
-        carrier.allow_only(&["name", "path", "lifetimeType"]);
+        let source = field.get(if is_in_header { "header" } else { "cookie" });
+        source.allow_only(&["name", "path", "lifetimeType"]);
         let is_permanent = |cookie: Field<'_>| {
             one_of(&cookie.get("lifetimeType"), &["Session", "Permanent"]) == Some("Permanent")
         };
         Self {
             is_in_header,
-            name: carrier
+            name: source
                 .get("name")
                 .name()
                 .or(field.get("sessionName").name()),
-            path: carrier.get("path").name(),
-            is_permanent: is_permanent(carrier) || is_permanent(field.get("cookieConfig")),
+            path: source.get("path").name(),
+            is_permanent: is_permanent(source) || is_permanent(field.get("cookieConfig")),
             absolute_timeout: duration(&field.get("absoluteTimeout")),
             idle_timeout: duration(&field.get("idleTimeout")),
         }

@@ -37,7 +37,7 @@ pub(super) struct Args {
 
 impl Args {
     fn into_options(self) -> Options {
-        let (mut options, _) = self.edge.imagine();
+        let (mut options, _) = self.edge.assume_controller();
         options.reads_workloads = options.serving.compat.is_some();
         options
     }

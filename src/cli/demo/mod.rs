@@ -1,7 +1,7 @@
 //! `gunwale demo`: the real proxy on built-in manifests and backends.
 
 mod backend;
-mod visitors;
+mod traffic;
 
 use std::error::Error;
 use std::io::Write;
@@ -70,7 +70,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         if let ([http, https, for_visitors], Some(admin)) =
             (&addresses.listeners[..], addresses.admin)
         {
-            tokio::spawn(visitors::visit(*for_visitors));
+            tokio::spawn(traffic::visit(*for_visitors));
             print_things_to_try([*http, *https, admin]);
         }
     })
@@ -89,7 +89,7 @@ fn visitors_listener() -> Listener {
         escapes_as_json: false,
         skipped: Vec::new(),
     };
-    listener.manners.log_line = Some(nothing.into());
+    listener.http_options.log_line = Some(nothing.into());
     listener
 }
 

@@ -37,7 +37,7 @@ impl Drains {
         }
     }
 
-    pub(in crate::cli) async fn obey(mut self, proxy: &Proxy) {
+    pub(in crate::cli) async fn follow_drain_requests(mut self, proxy: &Proxy) {
         let mut closings = BTreeMap::<usize, Instant>::new();
         loop {
             let first = closings.iter().map(|(&index, &at)| (at, index)).min();

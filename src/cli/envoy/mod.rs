@@ -75,7 +75,7 @@ fn load(file: &Path, inline: Option<&str>) -> Result<(Outline, Local), String> {
     for warning in &outline.warnings {
         warn!("{warning}");
     }
-    Ok((outline, Local::new(bootstrap.into_blueprint())))
+    Ok((outline, Local::new(bootstrap.into_static_config())))
 }
 
 fn write_admin_address(addresses: &Addresses, path: Option<&Path>) {

@@ -25,7 +25,7 @@ const NODE_REFRESH: Duration = Duration::from_secs(60);
 pub(super) type Addresses = BTreeSet<String>;
 
 #[derive(Debug, PartialEq)]
-enum Exposure {
+enum PublishedAddresses {
     /// Empty while a load balancer is being made.
     At(Addresses),
     /// On the nodes of the Service's ready endpoints, which are our replicas.
@@ -49,14 +49,14 @@ pub(super) async fn follow_service(
             Some(Event::Deleted(_)) | None => None,
         };
         let known = match service.map(exposure) {
-            Some(Exposure::OnNodes) => {
+            Some(PublishedAddresses::OnNodes) => {
                 event = tokio::select! {
                     event = services.next() => event,
                     never = follow_nodes(watcher, namespace, name, addresses) => match never {},
                 };
                 continue;
             }
-            Some(Exposure::At(known)) => {
+            Some(PublishedAddresses::At(known)) => {
                 if known.is_empty() {
                     tracing::info!("Service {namespace}/{name} has no address to publish yet");
                 }
@@ -72,7 +72,7 @@ pub(super) async fn follow_service(
     }
 }
 
-fn exposure(service: Service) -> Exposure {
+fn exposure(service: Service) -> PublishedAddresses {
     let spec = service.spec.unwrap_or_default();
     let mut addresses: Addresses = spec.external_ips.into_iter().flatten().collect();
     match spec.type_.as_deref() {
@@ -87,11 +87,11 @@ fn exposure(service: Service) -> Exposure {
             let name = spec.external_name;
             addresses.extend(name.map(|name| name.trim_end_matches('.').to_owned()));
         }
-        Some("NodePort") => return Exposure::OnNodes,
-        _ if spec.cluster_ip.as_deref() == Some("None") => return Exposure::OnNodes,
+        Some("NodePort") => return PublishedAddresses::OnNodes,
+        _ if spec.cluster_ip.as_deref() == Some("None") => return PublishedAddresses::OnNodes,
         _ => addresses.extend(spec.cluster_ips.into_iter().flatten()),
     }
-    Exposure::At(addresses)
+    PublishedAddresses::At(addresses)
 }
 
 async fn follow_nodes(
@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn each_type_of_service_has_its_addresses() {
-        let at = |addresses| Exposure::At(set(addresses));
+        let at = |addresses| PublishedAddresses::At(set(addresses));
         let balancer = json!([{"ip": "192.0.2.1", "hostname": "a.test"}, {"hostname": "b.test"}]);
         let (private, external) = (["10.0.0.1"], ["192.0.2.9"]);
         for (spec, entries, expected) in [
@@ -209,8 +209,16 @@ mod tests {
                 json!([]),
                 at(&["c.test"]),
             ),
-            (json!({"type": "NodePort"}), json!([]), Exposure::OnNodes),
-            (json!({"clusterIP": "None"}), json!([]), Exposure::OnNodes),
+            (
+                json!({"type": "NodePort"}),
+                json!([]),
+                PublishedAddresses::OnNodes,
+            ),
+            (
+                json!({"clusterIP": "None"}),
+                json!([]),
+                PublishedAddresses::OnNodes,
+            ),
         ] {
             let service = json!({"spec": spec, "status": {"loadBalancer": {"ingress": entries}}});
             assert_eq!(exposure(from_value(service).unwrap()), expected, "{spec}");

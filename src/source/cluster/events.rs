@@ -16,7 +16,7 @@ use super::client::{CallError, call};
 use super::queue::Queue;
 use crate::api::{Finding, ObjectKey, Severity};
 use crate::model::Name;
-use crate::source::{Mailbox, Standing};
+use crate::source::{IngressStatus, Mailbox};
 
 /// An Ingress often arrives a moment before its Service or Secret.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ struct Problems {
     findings: Vec<Finding>,
 }
 
-pub(super) async fn report(client: &Client, news: &Mailbox<Option<Standing>>) -> Infallible {
+pub(super) async fn report(client: &Client, news: &Mailbox<Option<IngressStatus>>) -> Infallible {
     let mut troubled = BTreeMap::new();
     let mut queue = Queue::new(CONCURRENT_REPORTS);
     let mut reports = FuturesUnordered::new();
@@ -69,7 +69,7 @@ pub(super) async fn report(client: &Client, news: &Mailbox<Option<Standing>>) ->
 }
 
 impl Problems {
-    fn of(status: Standing) -> Option<Self> {
+    fn of(status: IngressStatus) -> Option<Self> {
         let of_severity = |severity| {
             status
                 .findings

@@ -30,7 +30,7 @@ pub(super) struct Call {
     /// The method, a space and the target.
     pub(super) line: String,
     pub(super) body: Value,
-    reply: oneshot::Sender<Response<Body>>,
+    responder: oneshot::Sender<Response<Body>>,
 }
 
 impl FakeApi {
@@ -74,7 +74,7 @@ impl FakeApi {
 }
 
 impl Call {
-    pub(super) fn reply(self, code: u16, body: Value) {
+    pub(super) fn respond(self, code: u16, body: Value) {
         self.send(code, Full::from(format!("{body}\n")).boxed());
     }
 
@@ -87,7 +87,7 @@ impl Call {
 
     fn send(self, code: u16, body: Body) {
         let response = Response::builder().status(code).body(body).unwrap();
-        assert!(self.reply.send(response).is_ok(), "the caller has gone");
+        assert!(self.responder.send(response).is_ok(), "the caller has gone");
     }
 }
 
@@ -102,8 +102,12 @@ async fn hand_over(
     let line = format!("{} {}", request.method(), request.uri());
     let body = request.into_body().collect().await?.to_bytes();
     let body = serde_json::from_slice(&body).unwrap_or_default();
-    let (reply, response) = oneshot::channel();
-    let call = Call { line, body, reply };
+    let (responder, response) = oneshot::channel();
+    let call = Call {
+        line,
+        body,
+        responder,
+    };
     calls.send(call).await.map_err(|_| "the test has ended")?;
     Ok(response.await?)
 }

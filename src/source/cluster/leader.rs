@@ -11,19 +11,19 @@ use super::lease::Election;
 use super::watch::Watcher;
 use super::{Publish, events, status};
 use crate::api::ObjectKey;
-use crate::source::{Mailbox, Standing};
+use crate::source::{IngressStatus, Mailbox};
 
-type News = Mailbox<Option<Standing>>;
+type StatusEvent = Mailbox<Option<IngressStatus>>;
 
 /// Kept by every replica, so that any of them can take over.
-type Standings = BTreeMap<ObjectKey, Standing>;
+type IngressStatuses = BTreeMap<ObjectKey, IngressStatus>;
 
 /// Returns when `stop` has come and the Lease is free.
 pub(super) async fn campaign(
     watcher: &Watcher,
     lease: &str,
     publish: Option<&Publish>,
-    news: &News,
+    news: &StatusEvent,
     is_leader: &watch::Sender<bool>,
     stop: impl Future<Output = ()>,
 ) {
@@ -32,7 +32,7 @@ pub(super) async fn campaign(
         watcher.state.is_leader.store(leads, Ordering::Relaxed);
         is_leader.send_replace(leads);
     };
-    let mut standings = Standings::new();
+    let mut standings = IngressStatuses::new();
     let terms = async {
         loop {
             tokio::select! {
@@ -60,10 +60,10 @@ pub(super) async fn campaign(
 async fn lead(
     watcher: &Watcher,
     publish: Option<&Publish>,
-    news: &News,
-    standings: &mut Standings,
+    news: &StatusEvent,
+    standings: &mut IngressStatuses,
 ) -> Infallible {
-    let readers = [News::default(), News::default()];
+    let readers = [StatusEvent::default(), StatusEvent::default()];
     let [for_status, for_events] = &readers;
     let (sender, addresses) = watch::channel(Addresses::new());
     let find_addresses = async {
@@ -88,7 +88,11 @@ async fn lead(
 }
 
 /// Keeps `standings` current, and tells each reader first of all of them and then of changes.
-async fn relay(news: &News, standings: &mut Standings, readers: &[News]) -> Infallible {
+async fn relay(
+    news: &StatusEvent,
+    standings: &mut IngressStatuses,
+    readers: &[StatusEvent],
+) -> Infallible {
     for reader in readers {
         for (key, status) in &*standings {
             reader.post(key.clone(), Some(status.clone()));

@@ -7,7 +7,7 @@ mod discovery;
 mod events;
 #[cfg(test)]
 mod fake_api;
-mod fronts;
+mod gateway_services;
 mod host_record;
 mod json;
 mod leader;
@@ -35,7 +35,7 @@ use tokio::sync::{SetOnce, mpsc};
 pub use client::ConnectError;
 pub use host_record::host_record_in;
 pub use names::{NamespacedName, parse_address, parse_name};
-pub use options::{Fronts, Options, Publish, WriteOptions};
+pub use options::{GatewayServiceOptions, Options, Publish, WriteOptions};
 
 use super::{Feedback, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};
@@ -197,7 +197,7 @@ impl Cluster {
                     () = &mut stop => return,
                     _ = news.take() => {}
                     _ = feedback.outcomes.take() => {}
-                    _ = feedback.fronts.take() => {}
+                    _ = feedback.gateway_services.take() => {}
                     _ = feedback.owners.take() => {}
                 }
             }
@@ -213,7 +213,7 @@ impl Cluster {
         tokio::select! {
             () = leader::campaign(&watcher, &lease, publish.filter(|_| !self.options.writes.leaves_ingresses), news, &is_leader, stop) => {}
             never = replicas.follow(&watcher) => match never {},
-            never = fronts::write(&self.client, self.options.fronts.as_ref(), &feedback.fronts, leadership.clone()) => match never {},
+            never = gateway_services::write(&self.client, self.options.gateway_services.as_ref(), &feedback.gateway_services, leadership.clone()) => match never {},
             never = host_record::write(&self.client, self.host_record.as_ref(), &feedback.owners, leadership.clone()) => match never {},
             never = outcomes::write(&self.client, &feedback.outcomes, &replicas, leadership) => match never {},
         }
@@ -295,7 +295,11 @@ impl Cluster {
             );
         }
         let is_outside = |service: &&NamespacedName| self.options.is_outside(&service.namespace);
-        let pattern = self.options.fronts.as_ref().map(|fronts| &fronts.pattern);
+        let pattern = self
+            .options
+            .gateway_services
+            .as_ref()
+            .map(|gateway_services| &gateway_services.pattern);
         let home = pattern.filter(is_outside).map(|pattern| &pattern.namespace);
         all.extend(home.map(|home| {
             (

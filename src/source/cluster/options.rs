@@ -27,7 +27,7 @@ pub struct Options {
     pub internal_service: Option<NamespacedName>,
     /// The same on every replica.
     pub admin_port: u16,
-    pub fronts: Option<Fronts>,
+    pub gateway_services: Option<GatewayServiceOptions>,
     /// Whether hosts' owners are kept in ConfigMaps.
     pub has_host_record: bool,
     /// By default it is beside the Lease, and named after it.
@@ -37,7 +37,7 @@ pub struct Options {
 
 /// How to make Gateways' Services.
 #[derive(Clone, Debug)]
-pub struct Fronts {
+pub struct GatewayServiceOptions {
     /// Its namespace is followed even if it is outside `namespaces`.
     pub pattern: NamespacedName,
     pub service_type: &'static str,

@@ -114,7 +114,7 @@ async fn ask(replica: SocketAddr, receipt: &str) -> Result<StatusCode, Box<dyn E
         sender
             .send_request(request)
             .await
-            .map(|reply| reply.status())
+            .map(|response| response.status())
     };
     Ok(tokio::join!(asking, connection).0?)
 }

@@ -25,7 +25,7 @@ use crate::source::{Mailbox, Update};
 pub(super) const CONCURRENT_FETCHES: usize = 8;
 
 /// A Secret and its resource version.
-pub(super) type Sighting = (ObjectKey, Name);
+pub(super) type SecretVersion = (ObjectKey, Name);
 
 /// The Secrets that one watch covers.
 #[derive(Clone)]
@@ -94,7 +94,7 @@ impl Scope {
     }
 }
 
-pub(super) fn sighting(kind: Kind, secret: Json) -> Option<Sighting> {
+pub(super) fn sighting(kind: Kind, secret: Json) -> Option<SecretVersion> {
     let (namespace, name) = (secret.metadata("namespace"), secret.metadata("name"));
     let key = ObjectKey::new(kind, namespace, name);
     Some((key, secret.metadata("resourceVersion").into()))
@@ -103,8 +103,8 @@ pub(super) fn sighting(kind: Kind, secret: Json) -> Option<Sighting> {
 /// Runs until the control loop has gone.
 pub(super) async fn follow(
     client: &Client,
-    mut sightings: impl Stream<Item = (Scope, Event<Sighting>)> + Unpin,
-    wishes: &Mailbox<bool>,
+    mut sightings: impl Stream<Item = (Scope, Event<SecretVersion>)> + Unpin,
+    desired: &Mailbox<bool>,
     updates: &mpsc::Sender<Update>,
 ) {
     let mut secrets = Secrets {
@@ -114,7 +114,7 @@ pub(super) async fn follow(
     let mut fetches = FuturesUnordered::new();
     loop {
         tokio::select! {
-            wishes = wishes.take() => secrets.wish(wishes),
+            desired = desired.take() => secrets.wish(desired),
             Some((scope, event)) = sightings.next() => secrets.observe(&scope, event),
             key = secrets.queue.start() => match secrets.wanted.contains_key(&key) {
                 true => fetches.push(async move { (fetch(client, &key).await, key) }),
@@ -146,9 +146,9 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
 }
 
 /// For a process that has no right to Secrets, and must not wait for them.
-pub(super) async fn decline(wishes: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
+pub(super) async fn decline(desired: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
     loop {
-        for (key, _) in wishes
+        for (key, _) in desired
             .take()
             .await
             .into_iter()
@@ -174,8 +174,8 @@ struct Secrets {
 }
 
 impl Secrets {
-    fn wish(&mut self, wishes: BTreeMap<ObjectKey, bool>) {
-        for (key, is_wanted) in wishes {
+    fn wish(&mut self, desired: BTreeMap<ObjectKey, bool>) {
+        for (key, is_wanted) in desired {
             if is_wanted {
                 self.queue.push(&key, Duration::ZERO);
                 self.wanted.insert(key, None);
@@ -185,7 +185,7 @@ impl Secrets {
         }
     }
 
-    fn observe(&mut self, scope: &Scope, event: Event<Sighting>) {
+    fn observe(&mut self, scope: &Scope, event: Event<SecretVersion>) {
         match event {
             Event::Applied((key, version)) => self.compare(&key, Some(&version)),
             Event::Deleted((key, _)) => self.compare(&key, None),
@@ -245,31 +245,31 @@ mod tests {
 
     struct Fixture {
         api: FakeApi,
-        wishes: Arc<Mailbox<bool>>,
-        sightings: mpsc::Sender<Event<Sighting>>,
+        desired: Arc<Mailbox<bool>>,
+        sightings: mpsc::Sender<Event<SecretVersion>>,
         updates: mpsc::Receiver<Update>,
     }
 
     impl Fixture {
         async fn wanting(name: &str) -> Self {
             let api = FakeApi::start().await;
-            let wishes = Arc::new(Mailbox::default());
-            wishes.post(key(name), true);
+            let desired = Arc::new(Mailbox::default());
+            desired.post(key(name), true);
             let (sightings, mut events) = mpsc::channel(1);
             let events = futures_util::stream::poll_fn(move |cx| events.poll_recv(cx));
             let events = events.map(|event| (Scope::Namespace(Kind::Secret, None), event));
             let (sender, updates) = crate::source::channel();
-            let (client, mailbox) = (api.client.clone(), wishes.clone());
+            let (client, mailbox) = (api.client.clone(), desired.clone());
             tokio::spawn(async move { follow(&client, events, &mailbox, &sender).await });
             Self {
                 api,
-                wishes,
+                desired,
                 sightings,
                 updates,
             }
         }
 
-        async fn see(&self, event: Event<Sighting>) {
+        async fn see(&self, event: Event<SecretVersion>) {
             self.sightings.send(event).await.unwrap();
             // There is room again once the event has been taken.
             drop(self.sightings.reserve().await);
@@ -299,27 +299,27 @@ mod tests {
         f.api
             .expect("/shop/secrets/tls")
             .await
-            .reply(403, status(403));
+            .respond(403, status(403));
         f.api
             .expect("/shop/secrets/tls")
             .await
-            .reply(200, secret("1"));
+            .respond(200, secret("1"));
         assert_eq!(f.next_version().await.as_deref(), Some("1"));
     }
 
     #[tokio::test]
     async fn only_wanted_secrets_that_changed_are_fetched() {
         let mut f = Fixture::wanting("tls").await;
-        f.api.expect("/secrets/tls").await.reply(200, secret("1"));
+        f.api.expect("/secrets/tls").await.respond(200, secret("1"));
         f.next_version().await;
         f.see(Event::Applied((key("other"), "2".into()))).await;
         f.see(Event::Listed(vec![(key("tls"), "1".into())])).await;
-        f.wishes.post(key("new"), true);
-        f.api.expect("/secrets/new").await.reply(404, status(404));
+        f.desired.post(key("new"), true);
+        f.api.expect("/secrets/new").await.respond(404, status(404));
         assert_eq!(f.next_version().await, None);
 
         f.see(Event::Listed(Vec::new())).await;
-        f.api.expect("/secrets/tls").await.reply(404, status(404));
+        f.api.expect("/secrets/tls").await.respond(404, status(404));
         assert_eq!(f.next_version().await, None);
     }
 
@@ -328,8 +328,8 @@ mod tests {
         let mut f = Fixture::wanting("tls").await;
         let slow = f.api.expect("/secrets/tls").await;
         f.see(Event::Deleted((key("tls"), "2".into()))).await;
-        slow.reply(200, secret("1"));
-        f.api.expect("/secrets/tls").await.reply(404, status(404));
+        slow.respond(200, secret("1"));
+        f.api.expect("/secrets/tls").await.respond(404, status(404));
         assert_eq!(f.next_version().await.as_deref(), Some("1"));
         assert_eq!(f.next_version().await, None);
     }

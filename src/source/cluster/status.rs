@@ -21,7 +21,7 @@ use super::queue::Queue;
 use super::rest::{path_of, send};
 use crate::api::{Address, Ingress, Kind, Object, ObjectKey};
 use crate::source::backoff::backoff;
-use crate::source::{Mailbox, Standing};
+use crate::source::{IngressStatus, Mailbox};
 
 const CONCURRENT_WRITES: usize = 4;
 /// Writes to one Ingress that are closer together than this slow down, in case another controller
@@ -44,7 +44,7 @@ struct Writer {
 
 pub(super) async fn write(
     client: &Client,
-    news: &Mailbox<Option<Standing>>,
+    news: &Mailbox<Option<IngressStatus>>,
     mut addresses: watch::Receiver<Addresses>,
 ) -> Infallible {
     let mut writer = Writer {
@@ -83,9 +83,9 @@ impl Writer {
         }
     }
 
-    fn note(&mut self, key: ObjectKey, news: Option<Standing>) {
+    fn note(&mut self, key: ObjectKey, news: Option<IngressStatus>) {
         let previous = self.entries.remove(&key);
-        let Some(Standing {
+        let Some(IngressStatus {
             object: Object::Ingress(ingress),
             is_ours,
             ..
@@ -232,10 +232,10 @@ mod tests {
     use super::super::json::Json;
     use super::*;
 
-    type News = Arc<Mailbox<Option<Standing>>>;
+    type StatusEvent = Arc<Mailbox<Option<IngressStatus>>>;
 
-    async fn start(addresses: &[&str]) -> (FakeApi, News) {
-        let (api, news) = (FakeApi::start().await, News::default());
+    async fn start(addresses: &[&str]) -> (FakeApi, StatusEvent) {
+        let (api, news) = (FakeApi::start().await, StatusEvent::default());
         let (client, mailbox) = (api.client.clone(), news.clone());
         let (_, addresses) = watch::channel(addresses.iter().map(|&a| a.into()).collect());
         tokio::spawn(async move { write(&client, &mailbox, addresses).await });
@@ -249,12 +249,12 @@ mod tests {
         })
     }
 
-    fn post(news: &News, is_ours: bool, ingress: Value) {
+    fn post(news: &StatusEvent, is_ours: bool, ingress: Value) {
         let object = Json(ingress).decode(Kind::Ingress).unwrap();
         let (key, findings) = (object.key().clone(), Arc::default());
         news.post(
             key,
-            Some(Standing {
+            Some(IngressStatus {
                 object,
                 is_ours,
                 findings,
@@ -276,7 +276,7 @@ mod tests {
         let call = api.expect("/ingresses/b/status").await;
         assert_eq!(call.body["status"]["loadBalancer"]["ingress"], entries);
         post(&news, true, ingress("b", "3", json!([])));
-        call.reply(409, status(409));
+        call.respond(409, status(409));
         let call = api.expect("/ingresses/b/status").await;
         assert_eq!(call.body["metadata"]["resourceVersion"], "3");
     }
@@ -287,7 +287,7 @@ mod tests {
         let (ours, theirs) = (json!({"ip": "192.0.2.1"}), json!({"ip": "192.0.2.2"}));
         post(&news, false, ingress("a", "1", json!([ours])));
         let newer = ingress("a", "2", json!([ours, theirs]));
-        api.expect("GET ").await.reply(200, newer);
+        api.expect("GET ").await.respond(200, newer);
         let patch = api.expect("PATCH ").await.body;
         assert_eq!(patch["status"]["loadBalancer"]["ingress"], json!([theirs]));
         assert_eq!(patch["metadata"]["resourceVersion"], "2");

@@ -16,7 +16,7 @@ use super::collection::Collection;
 use super::discovery::Discovery;
 use super::json::Json;
 use crate::source::backoff::backoff;
-use crate::telemetry::{Contact, ControlState};
+use crate::telemetry::{ControlState, LastSync};
 
 /// The server is asked to end each watch this soon, so that a longer silence shows a dead
 /// connection. The next watch resumes where the last one ended.
@@ -73,7 +73,7 @@ struct Watch<D> {
     collection: Collection,
     decode: D,
     position: Position,
-    contact: Contact,
+    contact: LastSync,
     silence_limit: Duration,
     failures: u32,
     last_error: String,
@@ -307,17 +307,19 @@ mod tests {
     async fn pages_make_one_list_and_the_watch_resumes_where_it_ended() {
         let (mut api, mut events) = start(SILENCE_LIMIT).await;
         let first = json!({"metadata": {"continue": "more"}, "items": [object("a", "1")]});
-        api.expect("limit=200").await.reply(200, first);
-        api.expect("continue=more").await.reply(200, list("b", "5"));
+        api.expect("limit=200").await.respond(200, first);
+        api.expect("continue=more")
+            .await
+            .respond(200, list("b", "5"));
         assert_eq!(events.recv().await, listed(&["a", "b"]));
 
         let deleted = json!({"type": "DELETED", "object": object("a", "6")});
-        api.expect("resourceVersion=5").await.reply(200, deleted);
+        api.expect("resourceVersion=5").await.respond(200, deleted);
         assert_eq!(events.recv().await, Some(Event::Deleted("a".into())));
 
         let bookmark = json!({"type": "BOOKMARK", "object":
             {"apiVersion": "v1", "kind": "Service", "metadata": {"resourceVersion": "9"}}});
-        api.expect("resourceVersion=6").await.reply(200, bookmark);
+        api.expect("resourceVersion=6").await.respond(200, bookmark);
         api.expect("resourceVersion=9").await;
     }
 
@@ -326,9 +328,9 @@ mod tests {
         let (mut api, mut events) = start(SILENCE_LIMIT).await;
         let started = Instant::now();
         for _ in 0..3 {
-            api.expect("limit=").await.reply(403, status(403));
+            api.expect("limit=").await.respond(403, status(403));
         }
-        api.expect("limit=").await.reply(200, list("a", "1"));
+        api.expect("limit=").await.respond(200, list("a", "1"));
         assert_eq!(events.recv().await, listed(&["a"]));
         assert!(started.elapsed() >= Duration::from_millis(700));
         assert_eq!(api.state.watch_errors.load(Ordering::Relaxed), 3);
@@ -359,11 +361,11 @@ mod tests {
             let call = api.expect("GET /apis").await;
             let is_last = is_done(api);
             match call.line.trim_start_matches("GET /apis") {
-                "" => call.reply(200, json!({"groups": [{"name": kind.group(), "versions": [{"groupVersion": version}]}]})),
+                "" => call.respond(200, json!({"groups": [{"name": kind.group(), "versions": [{"groupVersion": version}]}]})),
                 rest if rest[1..] == *version => {
-                    call.reply(200, json!({"resources": [{"name": if is_installed { plural } else { "others" }}]}))
+                    call.respond(200, json!({"resources": [{"name": if is_installed { plural } else { "others" }}]}))
                 }
-                _ => call.reply(403, status(403)),
+                _ => call.respond(403, status(403)),
             }
             if is_last {
                 return;
@@ -418,24 +420,24 @@ mod tests {
     async fn a_lost_right_keeps_the_objects_and_a_deleted_crd_does_not() {
         let mut api = FakeApi::start().await;
         let mut events = watch_names(&api, Collection::of(Kind::TrafficRoute, None).required());
-        api.expect("limit=").await.reply(200, list("a", "1"));
+        api.expect("limit=").await.respond(200, list("a", "1"));
         assert_eq!(events.recv().await, listed(&["a"]));
-        api.expect("watch=true").await.reply(403, status(403));
-        api.expect("watch=true").await.reply(404, status(404));
+        api.expect("watch=true").await.respond(403, status(403));
+        api.expect("watch=true").await.respond(404, status(404));
         assert!(events.is_empty() && api.state.missing_rights().is_empty());
-        api.expect("limit=").await.reply(404, status(404));
+        api.expect("limit=").await.respond(404, status(404));
         assert_eq!(events.recv().await, listed(&[]));
     }
 
     #[tokio::test]
     async fn an_expired_version_is_listed_again() {
         let (mut api, mut events) = start(SILENCE_LIMIT).await;
-        api.expect("limit=").await.reply(200, list("a", "1"));
+        api.expect("limit=").await.respond(200, list("a", "1"));
         let expired = json!({"type": "ERROR", "object": status(410)});
-        api.expect("watch=true").await.reply(200, expired);
-        api.expect("limit=").await.reply(200, list("b", "2"));
-        api.expect("watch=true").await.reply(410, status(410));
-        api.expect("limit=").await.reply(200, list("c", "3"));
+        api.expect("watch=true").await.respond(200, expired);
+        api.expect("limit=").await.respond(200, list("b", "2"));
+        api.expect("watch=true").await.respond(410, status(410));
+        api.expect("limit=").await.respond(200, list("c", "3"));
         for name in ["a", "b", "c"] {
             assert_eq!(events.recv().await, listed(&[name]));
         }
@@ -444,9 +446,9 @@ mod tests {
     #[tokio::test]
     async fn a_watch_that_keeps_failing_is_listed_again() {
         let (mut api, _events) = start(SILENCE_LIMIT).await;
-        api.expect("limit=").await.reply(200, list("a", "1"));
+        api.expect("limit=").await.respond(200, list("a", "1"));
         for _ in 0..FAILURES_PER_LIST {
-            api.expect("watch=true").await.reply(500, status(500));
+            api.expect("watch=true").await.respond(500, status(500));
         }
         api.expect("limit=").await;
     }
@@ -454,7 +456,7 @@ mod tests {
     #[tokio::test]
     async fn a_silent_watch_is_replaced() {
         let (mut api, _events) = start(Duration::from_millis(50)).await;
-        api.expect("limit=").await.reply(200, list("a", "7"));
+        api.expect("limit=").await.respond(200, list("a", "7"));
         api.expect("resourceVersion=7").await.fall_silent();
         api.expect("resourceVersion=7").await;
     }
@@ -465,7 +467,7 @@ mod tests {
         let mut page = list("a", "1");
         let deep = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
         page["items"][0]["metadata"]["managedFields"] = deep;
-        api.expect("limit=").await.reply(200, page);
+        api.expect("limit=").await.respond(200, page);
         assert_eq!(events.recv().await, listed(&["a"]));
     }
 }

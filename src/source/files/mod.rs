@@ -23,7 +23,7 @@ pub use error::{FileError, FileErrors};
 
 use super::Update;
 use crate::api::Node;
-use crate::contain::contain;
+use crate::catch_panic::catch_panic;
 use crate::model::Name;
 use catalog::Catalog;
 use error::ParseError;
@@ -164,7 +164,7 @@ fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Manifest, FileError> {
 fn read(reader: impl Read, path: &Arc<Path>, limits: Limits) -> Result<Manifest, FileError> {
     let bytes = read_at_most(reader, limits.file_size as u64);
     let parsed = match bytes.map_err(|error| FileError::io(path, &error))? {
-        Some(bytes) => contain("parsing", path.display(), || {
+        Some(bytes) => catch_panic("parsing", path.display(), || {
             manifest::parse(&bytes, path, limits.depth)
         })
         .unwrap_or_else(|| Err(ParseError::new(0, "set off a bug in Gunwale"))),

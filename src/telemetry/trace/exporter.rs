@@ -86,7 +86,7 @@ async fn run(
                 batch.into_iter().map(|ended| *ended),
                 settings,
             ));
-            let rejected = send_patiently(&current, body).await?;
+            let rejected = send_with_retries(&current, body).await?;
             transport = Some(current);
             Ok(rejected.min(count))
         };
@@ -119,7 +119,7 @@ async fn next_batch<T>(queued: &mut mpsc::Receiver<T>, settings: &TraceSettings)
     Some(batch)
 }
 
-async fn send_patiently(transport: &Transport<'_>, body: Bytes) -> Result<u64, String> {
+async fn send_with_retries(transport: &Transport<'_>, body: Bytes) -> Result<u64, String> {
     let mut pauses = RETRY_PAUSES.into_iter();
     loop {
         match (transport.send(body.clone()).await, pauses.next()) {

@@ -31,7 +31,7 @@ pub(super) struct Destination {
     pub(super) headers: HeaderMap,
     pub(super) compresses: bool,
     pub(super) timeout: Duration,
-    pub(super) authorities: Option<PathBuf>,
+    pub(super) cas: Option<PathBuf>,
     /// The certificate and the key.
     pub(super) identity: Option<[PathBuf; 2]>,
 }
@@ -117,7 +117,7 @@ impl Destination {
                 .map_or(Ok(HeaderMap::new()), headers)?,
             compresses: choice("COMPRESSION", &["gzip", "none"]) == Some("gzip"),
             timeout: milliseconds(variables.of_exporter("TIMEOUT"), 10_000),
-            authorities: file("CERTIFICATE"),
+            cas: file("CERTIFICATE"),
             identity,
         })
     }

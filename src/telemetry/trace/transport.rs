@@ -16,15 +16,15 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
 use super::settings::{Destination, Protocol};
-use crate::outcall::{Caller, Reply, system_roots, trusting};
+use crate::http_client::{HttpClient, HttpResponse, system_roots, trusting};
 
-const MAX_REPLY_SIZE: usize = 64 * 1024;
+const MAX_RESPONSE_SIZE: usize = 64 * 1024;
 /// A flag for compression, and the length.
 const GRPC_PREFIX_LENGTH: usize = 5;
 
 pub(super) struct Transport<'a> {
     destination: &'a Destination,
-    caller: Caller,
+    caller: HttpClient,
 }
 
 pub(super) struct Refusal {
@@ -35,7 +35,7 @@ pub(super) struct Refusal {
 impl<'a> Transport<'a> {
     /// Reads the certificates' files.
     pub(super) fn new(destination: &'a Destination) -> Result<Self, String> {
-        let caller = Caller::new(tls(destination)?, destination.protocol == Protocol::Grpc);
+        let caller = HttpClient::new(tls(destination)?, destination.protocol == Protocol::Grpc);
         Ok(Self {
             destination,
             caller,
@@ -72,22 +72,25 @@ impl<'a> Transport<'a> {
 
     /// Returns how many of the spans the collector rejected.
     pub(super) async fn send(&self, body: Bytes) -> Result<u64, Refusal> {
-        let reply = self.caller.call(self.request(body), MAX_REPLY_SIZE).await;
-        let reply = reply.map_err(|cause| Refusal {
+        let response = self
+            .caller
+            .call(self.request(body), MAX_RESPONSE_SIZE)
+            .await;
+        let response = response.map_err(|cause| Refusal {
             cause,
             may_pass: true,
         })?;
-        if !reply.status.is_success() {
-            let may_pass = matches!(reply.status.as_u16(), 429 | 502..=504);
+        if !response.status.is_success() {
+            let may_pass = matches!(response.status.as_u16(), 429 | 502..=504);
             return Err(Refusal {
-                cause: format!("it answered {}", reply.status),
+                cause: format!("it answered {}", response.status),
                 may_pass,
             });
         }
         let answer = match self.destination.protocol {
-            Protocol::Grpc => ExportTraceServiceResponse::decode(grpc_message(&reply)?).ok(),
-            Protocol::Protobuf => ExportTraceServiceResponse::decode(reply.body).ok(),
-            Protocol::Json => return Ok(rejected_in_json(&reply.body).unwrap_or(0)),
+            Protocol::Grpc => ExportTraceServiceResponse::decode(grpc_message(&response)?).ok(),
+            Protocol::Protobuf => ExportTraceServiceResponse::decode(response.body).ok(),
+            Protocol::Json => return Ok(rejected_in_json(&response.body).unwrap_or(0)),
         };
         Ok(answer
             .and_then(|answer| answer.partial_success?.rejected_spans.try_into().ok())
@@ -121,13 +124,13 @@ impl<'a> Transport<'a> {
     }
 }
 
-fn grpc_message(reply: &Reply) -> Result<&[u8], Refusal> {
-    let status = reply
+fn grpc_message(response: &HttpResponse) -> Result<&[u8], Refusal> {
+    let status = response
         .headers
         .get("grpc-status")
         .and_then(|status| status.to_str().ok()?.parse::<u8>().ok());
     match status {
-        Some(0) => Ok(reply.body.get(GRPC_PREFIX_LENGTH..).unwrap_or_default()),
+        Some(0) => Ok(response.body.get(GRPC_PREFIX_LENGTH..).unwrap_or_default()),
         Some(status) => Err(Refusal {
             cause: format!("it answered with the gRPC status {status}"),
             // CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS.
@@ -150,7 +153,7 @@ fn rejected_in_json(body: &[u8]) -> Option<u64> {
 /// Its errors name no file, in case a variable holds the key itself.
 fn tls(destination: &Destination) -> Result<ClientConfig, String> {
     let fault = |name: &str| format!("OTEL_EXPORTER_OTLP_{name} does not name a usable PEM file");
-    let roots = match &destination.authorities {
+    let roots = match &destination.cas {
         Some(file) => {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(certificates(file).unwrap_or_default());

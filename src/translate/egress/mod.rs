@@ -1,6 +1,6 @@
 //! The egress gateway: which outside hosts and ports may be reached.
 
-mod guard;
+mod filter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
@@ -9,14 +9,14 @@ use std::str::FromStr;
 use http::header::PROXY_AUTHORIZATION;
 use ipnet::IpNet;
 
-pub use guard::EgressGuard;
+pub use filter::EgressFilter;
 
 use super::host_name::read_host;
-use super::hosts::{Plan, Route, Side, Spot};
+use super::hosts::{FieldPath, Plan, Route, Side};
 use crate::api::{Finding, Service, Transport};
 use crate::model::{
-    Action, Change, Filter, Forwarding, HeaderEdit, Host, HostPattern, HostPort, Listener,
-    ListenerProtocol, Manners, Origin, PathMatch, Rule, TableName, WildcardDepth,
+    Action, Change, Filter, Forwarding, HeaderEdit, Host, HostPattern, HostPort, HttpOptions,
+    Listener, ListenerProtocol, Origin, PathMatch, Rule, TableName, WildcardDepth,
 };
 
 const HTTP: u16 = 80;
@@ -24,7 +24,7 @@ const HTTPS: u16 = 443;
 
 /// One `--allow`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Allowance {
+pub struct AllowedDestination {
     pub destination: Destination,
     /// Without one, 80 and 443.
     pub port: Option<u16>,
@@ -38,7 +38,7 @@ pub enum Destination {
     Network(IpNet),
 }
 
-impl FromStr for Allowance {
+impl FromStr for AllowedDestination {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -73,30 +73,30 @@ impl FromStr for Allowance {
     }
 }
 
-impl Allowance {
+impl AllowedDestination {
     fn ports(&self) -> Vec<u16> {
         self.port.map_or(vec![HTTP, HTTPS], |port| vec![port])
     }
 }
 
 pub fn egress_listener(address: SocketAddr) -> Listener {
-    let manners = Manners {
+    let http_options = HttpOptions {
         // Pods' addresses are nobody else's business, and signed URLs must arrive as they are.
         forwarding: Forwarding::Keep,
         normalises_paths: false,
         host_port: HostPort::Always,
         takes_connect: true,
-        ..Manners::default()
+        ..HttpOptions::default()
     };
     Listener {
-        manners,
+        http_options,
         ..Listener::new("http", address, ListenerProtocol::Http, TableName::public())
     }
 }
 
 /// A request tries the Services' own ports, the flags' own ports, then the upgrades of each, so that
 /// an upgrade never takes a port that is allowed as it is. What is left is denied.
-pub fn allowance_changes(allowances: &[Allowance]) -> Vec<Change> {
+pub fn allowance_changes(allowances: &[AllowedDestination]) -> Vec<Change> {
     let [flags, upgrades] = ["allowed", "upgraded"].map(|name| TableName(name.into()));
     let origin = |name: String| Origin {
         kind: "Allow",
@@ -137,11 +137,11 @@ pub fn allowance_changes(allowances: &[Allowance]) -> Vec<Change> {
     changes.push(Change::Fallback(upgrades.clone(), Some(denial)));
     let order = [TableName::public(), flags, TableName::internal(), upgrades];
     for [table, next] in order.array_windows().rev() {
-        let onward = Rule {
+        let next_route = Rule {
             action: Action::Reroute(next.clone()),
             ..rest.clone()
         };
-        changes.push(Change::Fallback(table.clone(), Some(onward)));
+        changes.push(Change::Fallback(table.clone(), Some(next_route)));
     }
     changes
 }
@@ -189,7 +189,7 @@ pub(super) fn plan(service: &Service) -> Option<Plan> {
         }
     };
     let hosts = rules.into_iter().map(|(host, rule, is_upgrade)| {
-        let route = Route::new(rule, Spot::Ports.on(0));
+        let route = Route::new(rule, FieldPath::Ports.on(0));
         let side = if is_upgrade {
             Side::Internal
         } else {
@@ -224,8 +224,9 @@ fn rules(
             HostPattern::Any => HostPattern::Any,
         };
         let mut rule = Rule::refusing(origin.clone(), PathMatch::Prefix("/".into()));
-        rule.filters
-            .push(Filter::Request(HeaderEdit::Remove(PROXY_AUTHORIZATION)));
+        rule.filters.push(Filter::RequestHeader(HeaderEdit::Remove(
+            PROXY_AUTHORIZATION,
+        )));
         (
             pattern,
             Rule {

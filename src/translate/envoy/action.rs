@@ -15,8 +15,8 @@ use super::matching::{self, safe_regex};
 use super::proto::{Field, NEVER};
 use super::secrets::Data;
 use crate::model::{
-    Action, Fact, Filter, HeaderEdit, Name, Origin, PathEdit, Redirect, RedirectPort, Rule, Share,
-    Tuning,
+    Action, Filter, ForwardOptions, HeaderEdit, Name, Origin, PathEdit, Redirect, RedirectPort,
+    Rule, Variable, WeightedBackend,
 };
 use crate::wire::host;
 
@@ -52,11 +52,11 @@ impl Inherited<'_> {
             .flat_map(|edits| edits.0)
     }
 
-    fn upgrade_guard(&self, own: Vec<(Name, bool)>) -> Filter {
+    fn upgrade_filter(&self, own: Vec<(Name, bool)>) -> Filter {
         let mut states =
             std::collections::BTreeMap::from_iter(self.manager.upgrades.iter().cloned());
         states.extend(own);
-        Filter::OnlyUpgrades(
+        Filter::AllowUpgrades(
             states
                 .into_iter()
                 .filter_map(|(name, on)| on.then_some(name))
@@ -82,7 +82,7 @@ impl Build<'_> {
         if kind == "route" {
             return Some(self.forward(rule, &action, matched.prefix_length, &edits, inherited));
         }
-        rule.filters.push(inherited.upgrade_guard(Vec::new()));
+        rule.filters.push(inherited.upgrade_filter(Vec::new()));
         rule.filters
             .extend(inherited.edits_with(Edits::default(), &edits));
         rule.action = match kind {
@@ -101,24 +101,25 @@ impl Build<'_> {
         inherited: &Inherited<'_>,
     ) -> Rule {
         let manager = inherited.manager;
-        let note = |name, fact| {
-            (manager.adds_envoy_headers)
-                .then(|| Filter::Tell(HeaderName::from_static(name), Fact::into(fact)))
+        let note = |name, variable| {
+            (manager.adds_envoy_headers).then(|| {
+                Filter::SetRequestHeader(HeaderName::from_static(name), Variable::into(variable))
+            })
         };
         rule.filters
-            .push(inherited.upgrade_guard(manager::upgrades(field)));
+            .push(inherited.upgrade_filter(manager::upgrades(field)));
         rule.filters.extend(manager.filters.iter().cloned());
         let rewrite = field.one_of(&["prefix_rewrite", "regex_rewrite"]);
         if let Some(edit) = rewrite.and_then(|rewrite| path_edit(rewrite, prefix_length)) {
             rule.filters
-                .extend(note("x-envoy-original-path", Fact::Target));
+                .extend(note("x-envoy-original-path", Variable::Target));
             rule.filters.push(Filter::SetPath(edit));
         }
         let timeout =
             Some(field.get("timeout").timeout().unwrap_or(DEFAULT_TIMEOUT)).filter(|&t| t != NEVER);
         if let Some(timeout) = timeout.filter(|_| manager.adds_envoy_headers) {
             let name = HeaderName::from_static("x-envoy-expected-rq-timeout-ms");
-            rule.filters.push(Filter::Request(HeaderEdit::Set(
+            rule.filters.push(Filter::RequestHeader(HeaderEdit::Set(
                 name,
                 (timeout.as_millis() as u64).into(),
             )));
@@ -141,12 +142,12 @@ impl Build<'_> {
             {
                 // Envoy leaves it out for a weighted cluster's own rewrite.
                 filters.extend(
-                    note("x-envoy-original-host", Fact::Host).filter(|_| own_host.is_none()),
+                    note("x-envoy-original-host", Variable::Host).filter(|_| own_host.is_none()),
                 );
                 filters.push(Filter::SetHost(host));
             }
             let action = Action::Forward(cluster.backend.clone());
-            Some(Share {
+            Some(WeightedBackend {
                 weight: target.weight,
                 filters,
                 action,
@@ -157,7 +158,7 @@ impl Build<'_> {
             .get("idle_timeout")
             .timeout()
             .or(Some(manager.stream_idle_timeout));
-        rule.tuning = Some(Arc::new(Tuning {
+        rule.forward_options = Some(Arc::new(ForwardOptions {
             send_timeout: None,
             attempt_timeout: None,
             retry: None,
@@ -171,13 +172,13 @@ impl Build<'_> {
     }
 
     fn respond(&mut self, field: &Field<'_>) -> Option<Action> {
-        let body = Data::read(&field.get("body")).map(|data| data.content(self.materials));
+        let body = Data::read(&field.get("body")).map(|data| data.content(self.inputs));
         let status = field.required("status").number(200..=599)?;
         let status = StatusCode::from_u16(status.try_into().ok()?).ok()?;
         Some(match body.transpose() {
             Ok(body) => Action::Respond(status, body.map(Bytes::from_owner).unwrap_or_default()),
             Err(fault) => {
-                self.materials.wanted.lacks.insert(fault);
+                self.inputs.wanted.lacks.insert(fault);
                 Action::Refuse
             }
         })

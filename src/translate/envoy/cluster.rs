@@ -130,7 +130,7 @@ impl Build<'_> {
                     None | Some("STATIC") => Vec::from_iter(address::ip(&host)),
                     Some(_) => address::dns_name(&host).map_or_else(Vec::new, |name| {
                         cluster.host_names.insert(name.clone());
-                        of_family(self.materials.addresses(&name), family.unwrap_or("AUTO"))
+                        of_family(self.inputs.addresses(&name), family.unwrap_or("AUTO"))
                     }),
                 };
                 cluster

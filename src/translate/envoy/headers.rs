@@ -11,10 +11,10 @@ pub(super) struct Edits(pub(super) Vec<Filter>);
 
 impl Edits {
     pub(super) fn read(holder: &Field<'_>) -> Self {
-        let request = one_way(holder, "request").map(Filter::Request);
+        let request = one_way(holder, "request").map(Filter::RequestHeader);
         Self(
             request
-                .chain(one_way(holder, "response").map(Filter::Reply))
+                .chain(one_way(holder, "response").map(Filter::ResponseHeader))
                 .collect(),
         )
     }

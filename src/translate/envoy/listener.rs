@@ -11,8 +11,8 @@ use super::proto::Field;
 use super::{Build, address};
 use crate::api::Quoted;
 use crate::model::{
-    Action, Change, Listener, ListenerProtocol, Networks, Origin, PathMatch, Rule, Share,
-    TableName, Tuning,
+    Action, Change, ForwardOptions, Listener, ListenerProtocol, Networks, Origin, PathMatch, Rule,
+    TableName, WeightedBackend,
 };
 
 const MANAGER: &str = "http_connection_manager.v3.HttpConnectionManager";
@@ -97,7 +97,7 @@ impl Build<'_> {
             let cluster = self.use_cluster(&target.cluster, Usage::Connections)?;
             connect_timeout = connect_timeout.max(cluster.connect_timeout);
             let action = Action::Forward(cluster.backend.clone());
-            Some(Share {
+            Some(WeightedBackend {
                 weight: target.weight,
                 filters: Vec::new(),
                 action,
@@ -108,14 +108,14 @@ impl Build<'_> {
             .get("max_connect_attempts")
             .number(1..=100)
             .unwrap_or(1);
-        let tuning = Tuning {
+        let forward_options = ForwardOptions {
             connect_timeout: Some(connect_timeout),
             stream_idle_timeout: config
                 .get("idle_timeout")
                 .timeout()
                 .or(Some(DEFAULT_TCP_IDLE_TIMEOUT)),
             retries: (attempts - 1).try_into().ok(),
-            ..Tuning::default()
+            ..ForwardOptions::default()
         };
         let origin = Origin {
             kind: "EnvoyTcpProxy",
@@ -123,7 +123,7 @@ impl Build<'_> {
             name: listener.name.clone(),
         };
         let rule = Rule {
-            tuning: Some(Arc::new(tuning)),
+            forward_options: Some(Arc::new(forward_options)),
             ..Rule::refusing(origin, PathMatch::Prefix("/".into()))
         };
         self.changes.push(Change::Fallback(

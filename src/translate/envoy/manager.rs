@@ -10,7 +10,7 @@ use super::headers::header_name;
 use super::listener::extension;
 use super::proto::Field;
 use crate::model::{
-    ClientLimits, Fact, Filter, Forwarding, HostPort, Listener, Manners, Name, ServerHeader,
+    ClientLimits, Filter, Forwarding, HostPort, HttpOptions, Listener, Name, ServerHeader, Variable,
 };
 
 const DEFAULT_STREAM_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -83,12 +83,12 @@ impl Build<'_> {
             adds_envoy_headers: !router(&config.required("http_filters")),
         };
         listener.limits = limits(config, manager.stream_idle_timeout);
-        let manners = &mut listener.manners;
-        *manners = Manners {
+        let http_options = &mut listener.http_options;
+        *http_options = HttpOptions {
             log_line: None,
-            matches_plainest_path: false,
+            matches_decoded_path: false,
             reserved_headers: INTERNAL_HEADERS.map(HeaderName::from_static).into(),
-            forwarding: Forwarding::Believe,
+            forwarding: Forwarding::Trust,
             makes_uuids: true,
             server: server_header(config),
             normalises_paths: config.get("normalize_path").is_true(),
@@ -98,15 +98,15 @@ impl Build<'_> {
             fails_as_unavailable: true,
             public_port: None,
             passes_scheme: true,
-            alpn: std::mem::take(&mut manners.alpn),
+            alpn: std::mem::take(&mut http_options.alpn),
         };
-        describe_client(config, manners, &mut manager.filters);
+        describe_client(config, http_options, &mut manager.filters);
         if let Some(rds) = config.given("rds") {
             return rds.refuse("is not supported: routes must be in route_config");
         }
         let routes = config.required("route_config");
         let internal = routes.get("internal_only_headers").items();
-        manners
+        http_options
             .reserved_headers
             .extend(internal.iter().filter_map(header_name));
         self.route_config(&routes, &manager, &listener.table);
@@ -195,17 +195,21 @@ fn server_header(config: &Field<'_>) -> ServerHeader {
 }
 
 /// Which headers say who the client is, and which of them it may not set.
-fn describe_client(config: &Field<'_>, manners: &mut Manners, filters: &mut Vec<Filter>) {
-    let mut reserve = |name| manners.reserved_headers.push(HeaderName::from_static(name));
+fn describe_client(config: &Field<'_>, http_options: &mut HttpOptions, filters: &mut Vec<Filter>) {
+    let mut reserve = |name| {
+        http_options
+            .reserved_headers
+            .push(HeaderName::from_static(name))
+    };
     let keeps_ids = config.get("preserve_external_request_id").is_true();
     if config.get("use_remote_address").is_true() {
-        manners.forwarding = Forwarding::Append;
+        http_options.forwarding = Forwarding::Append;
         EDGE_HEADERS.into_iter().for_each(&mut reserve);
         if !keeps_ids {
             reserve("x-request-id");
         }
         let name = HeaderName::from_static("x-envoy-external-address");
-        filters.push(Filter::Tell(name, Fact::PeerAddress.into()));
+        filters.push(Filter::SetRequestHeader(name, Variable::PeerAddress.into()));
     }
     let details = config.get("set_current_client_cert_details");
     details.skip(&["subject", "uri", "dns"]);

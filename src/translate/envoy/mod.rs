@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use super::{Blueprint, Materials};
+use super::{StaticConfig, StaticInputs};
 use crate::api::Node;
 use crate::model::{Change, Listener, Name};
 use cluster::Cluster;
@@ -43,7 +43,7 @@ pub struct Outline {
 
 /// One translation, under way.
 struct Build<'a> {
-    materials: &'a mut Materials,
+    inputs: &'a mut StaticInputs,
     secrets: &'a mut Secrets,
     clusters: BTreeMap<Name, Cluster>,
     outline: Outline,
@@ -60,28 +60,28 @@ impl Bootstrap {
 
     /// Or every reason why it cannot be served as Envoy would, a line each.
     pub fn outline(&self) -> Result<Outline, String> {
-        let translated = self.translate(&mut Materials::default(), &mut Secrets::default());
+        let translated = self.translate(&mut StaticInputs::default(), &mut Secrets::default());
         translated.map(|(outline, _)| outline)
     }
 
     /// For one that has an outline: no fault of a bootstrap depends on its materials.
-    pub fn into_blueprint(self) -> Blueprint {
+    pub fn into_static_config(self) -> StaticConfig {
         let mut secrets = Secrets::default();
-        Box::new(move |materials| {
-            let translated = self.translate(materials, &mut secrets);
+        Box::new(move |inputs| {
+            let translated = self.translate(inputs, &mut secrets);
             translated.map(|(_, changes)| changes).unwrap_or_default()
         })
     }
 
     fn translate(
         &self,
-        materials: &mut Materials,
+        inputs: &mut StaticInputs,
         secrets: &mut Secrets,
     ) -> Result<(Outline, Vec<Change>), String> {
         let reading = Reading::new(&self.root, &self.file);
         let (clusters, outline, changes) = Default::default();
         let mut build = Build {
-            materials,
+            inputs,
             secrets,
             clusters,
             outline,

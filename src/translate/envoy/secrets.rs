@@ -11,7 +11,7 @@ use super::proto::{Field, Reading};
 use crate::api::Quoted;
 use crate::model::Name;
 use crate::source::files::document;
-use crate::translate::{Content, Materials};
+use crate::translate::{Content, StaticInputs};
 
 /// `core.v3.DataSource`.
 #[derive(Clone)]
@@ -29,14 +29,14 @@ pub(super) struct Secret {
 
 #[derive(Clone, Default)]
 pub(super) struct Validation {
-    pub(super) authorities: Option<Data>,
+    pub(super) cas: Option<Data>,
     pub(super) names: Vec<Name>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Wanted {
+pub(super) enum SecretKind {
     Pair,
-    Authorities,
+    CaBundle,
 }
 
 #[derive(Default)]
@@ -66,9 +66,9 @@ impl Data {
         }
     }
 
-    pub(super) fn content(&self, materials: &mut Materials) -> Content {
+    pub(super) fn content(&self, inputs: &mut StaticInputs) -> Content {
         match self {
-            Self::File(path) => materials.file(path),
+            Self::File(path) => inputs.file(path),
             Self::Inline(bytes) => Ok(bytes.clone()),
         }
     }
@@ -105,7 +105,7 @@ pub(super) fn validation(field: &Field<'_>) -> Validation {
         .iter()
         .filter_map(|name| name.required("exact").name());
     Validation {
-        authorities: Data::read(&field.get("trusted_ca")),
+        cas: Data::read(&field.get("trusted_ca")),
         names: typed.chain(untyped).collect(),
     }
 }
@@ -125,14 +125,11 @@ impl Secret {
         }
     }
 
-    fn holding(self, wanted: Wanted) -> Result<Self, &'static str> {
-        let has_authorities = self
-            .validation
-            .as_ref()
-            .is_some_and(|v| v.authorities.is_some());
+    fn holding(self, wanted: SecretKind) -> Result<Self, &'static str> {
+        let has_authorities = self.validation.as_ref().is_some_and(|v| v.cas.is_some());
         match wanted {
-            Wanted::Pair if self.pair.is_none() => Err("has no tls_certificate"),
-            Wanted::Authorities if !has_authorities => Err("has no validation_context.trusted_ca"),
+            SecretKind::Pair if self.pair.is_none() => Err("has no tls_certificate"),
+            SecretKind::CaBundle if !has_authorities => Err("has no validation_context.trusted_ca"),
             _ => Ok(self),
         }
     }
@@ -153,8 +150,8 @@ impl Secrets {
     pub(super) fn find(
         &mut self,
         config: &Field<'_>,
-        wanted: Wanted,
-        materials: &mut Materials,
+        wanted: SecretKind,
+        inputs: &mut StaticInputs,
     ) -> Option<Secret> {
         let name = config.required("name").name().unwrap_or_default();
         let Some(source) = config.given("sds_config") else {
@@ -177,8 +174,8 @@ impl Secrets {
                 holder.required("path")
             }
         };
-        let read = from_file(PathBuf::from(path.text()?), &name, wanted, materials);
-        materials
+        let read = from_file(PathBuf::from(path.text()?), &name, wanted, inputs);
+        inputs
             .wanted
             .settle(&mut self.last_good, config.path(), read)
     }
@@ -187,10 +184,10 @@ impl Secrets {
 fn from_file(
     path: PathBuf,
     name: &str,
-    wanted: Wanted,
-    materials: &mut Materials,
+    wanted: SecretKind,
+    inputs: &mut StaticInputs,
 ) -> Result<Secret, String> {
-    let root = document(&materials.file(&path)?, &path).map_err(|error| error.to_string())?;
+    let root = document(&inputs.file(&path)?, &path).map_err(|error| error.to_string())?;
     let reading = Reading::new(&root, &path);
     reading.root().skip(&["version_info", "type_url"]);
     let mut found = Err("is not among its resources");

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::proto::Field;
-use super::secrets::{self, Validation, Wanted};
+use super::secrets::{self, SecretKind, Validation};
 use super::{Build, address};
 use crate::model::{
-    Authorities, BackendTls, Certificate, Change, ClientPolicy, Demand, HostPattern, HttpVersion,
-    Listener, Name, PeerNames, TlsVersion,
+    BackendTls, CaBundle, Certificate, Change, ClientAuthMode, ClientPolicy, HostPattern,
+    HttpVersion, Listener, Name, PeerNames, TlsVersion,
 };
 use crate::translate::host_name::NO_SERVER_NAME;
 
@@ -15,7 +15,7 @@ const RAW_BUFFER: &str = "raw_buffer.v3.RawBuffer";
 
 /// Whom to believe. While the authorities are lacking there are none, and so nobody is.
 struct Trust {
-    authorities: Authorities,
+    cas: CaBundle,
     names: Vec<Name>,
 }
 
@@ -31,7 +31,7 @@ impl Build<'_> {
         if min_version == Some("TLSv1_3") {
             listener.peers.tls_min_version = TlsVersion::V1_3;
         }
-        listener.manners.alpn = alpn(&common);
+        listener.http_options.alpn = alpn(&common);
         let certificate = match common.required_one_of(&CERTIFICATE_FIELDS) {
             Some(source) => self.certificate(source),
             None => None,
@@ -42,15 +42,15 @@ impl Build<'_> {
             let field = context.get("require_client_certificate");
             field.refuse("needs a trusted_ca to check certificates against");
         }
-        let clients = trust.map(|Trust { authorities, names }| {
+        let clients = trust.map(|Trust { cas, names }| {
             // In Envoy, a client without a certificate matches no name.
             let demand = match is_required || !names.is_empty() {
-                true => Demand::Valid,
-                false => Demand::ValidOrNone,
+                true => ClientAuthMode::Valid,
+                false => ClientAuthMode::ValidOrNone,
             };
             Arc::new(ClientPolicy {
                 names,
-                ..ClientPolicy::new(authorities, demand)
+                ..ClientPolicy::new(cas, demand)
             })
         });
         self.changes.extend([
@@ -80,18 +80,16 @@ impl Build<'_> {
             (common.get("alpn_protocols"))
                 .refuse(&format!("lacks {spoken}, which the cluster speaks"));
         }
-        let (authorities, names) = match self.trust(&common) {
+        let (cas, names) = match self.trust(&common) {
             // Envoy checks no name unless it is told which.
-            Some(Trust { authorities, names }) if names.is_empty() => {
-                (Some(authorities), PeerNames::Any)
-            }
-            Some(Trust { authorities, names }) => (Some(authorities), PeerNames::OneOf(names)),
+            Some(Trust { cas, names }) if names.is_empty() => (Some(cas), PeerNames::Any),
+            Some(Trust { cas, names }) => (Some(cas), PeerNames::OneOf(names)),
             None => (None, PeerNames::Any),
         };
         let tls = BackendTls {
             max_intermediates: None,
             server_name: sni.unwrap_or_else(|| NO_SERVER_NAME.into()),
-            authorities,
+            cas,
             client_certificate: (common.one_of(&CERTIFICATE_FIELDS))
                 .and_then(|source| self.certificate(source)),
             names,
@@ -106,12 +104,12 @@ impl Build<'_> {
             "tls_certificates" => secrets::pair(&field),
             _ => {
                 self.secrets
-                    .find(&field, Wanted::Pair, self.materials)?
+                    .find(&field, SecretKind::Pair, self.inputs)?
                     .pair
             }
         };
-        let [chain, key] = pair?.map(|data| data.content(self.materials));
-        self.materials
+        let [chain, key] = pair?.map(|data| data.content(self.inputs));
+        self.inputs
             .pair(&format!("the pair of {}", field.path()), chain, key)
     }
 
@@ -129,29 +127,26 @@ impl Build<'_> {
                 Some(field.required("validation_context_sds_secret_config")),
             ),
         };
-        let Validation {
-            mut authorities,
-            mut names,
-        } = own;
+        let Validation { mut cas, mut names } = own;
         if let Some(sds) = sds {
-            let secret = self.secrets.find(&sds, Wanted::Authorities, self.materials);
+            let secret = self.secrets.find(&sds, SecretKind::CaBundle, self.inputs);
             let found = secret
                 .and_then(|secret| secret.validation)
                 .unwrap_or_default();
-            authorities = found.authorities;
+            cas = found.cas;
             names.extend(found.names);
-        } else if authorities.is_none() && names.is_empty() {
+        } else if cas.is_none() && names.is_empty() {
             return None;
-        } else if authorities.is_none() {
+        } else if cas.is_none() {
             field.required("trusted_ca");
         }
-        let authorities = authorities.and_then(|data| {
-            let pem = data.content(self.materials);
-            self.materials
-                .authorities(&format!("the trusted_ca of {}", field.path()), pem)
+        let cas = cas.and_then(|data| {
+            let pem = data.content(self.inputs);
+            self.inputs
+                .cas(&format!("the trusted_ca of {}", field.path()), pem)
         });
         Some(Trust {
-            authorities: authorities.unwrap_or_default(),
+            cas: cas.unwrap_or_default(),
             names,
         })
     }

@@ -2,27 +2,27 @@
 
 use std::collections::BTreeSet;
 
-use super::Stance;
-use crate::api::foreign::{Demand, covers_group, demand};
+use super::ForeignPolicyMode;
+use crate::api::foreign::{Requirement, covers_group, demand};
 use crate::api::{Finding, Ingress, ObjectKey, Protection, Quoted};
 use crate::model::Name;
 use crate::translate::index::Index;
 
-type Guard = (ObjectKey, Protection);
+type AddressFilter = (ObjectKey, Protection);
 
 /// Members of every class count, since some may still be the other controller's.
 #[derive(Default)]
 pub(in crate::translate) struct Groups {
     members: Index<Name, ObjectKey>,
     /// By group and namespace. Each is also under its group with no namespace.
-    guards: Index<(Name, Option<Name>), Guard>,
+    access_controls: Index<(Name, Option<Name>), AddressFilter>,
     changed: BTreeSet<Name>,
 }
 
 /// The access control that one member of a group gets from another.
 pub(in crate::translate) struct GroupGuard<'a> {
     group: &'a Name,
-    guard: &'a Guard,
+    guard: &'a AddressFilter,
 }
 
 impl Groups {
@@ -53,8 +53,8 @@ impl Groups {
             for namespace in [None, Some(key.namespace.clone())] {
                 let (place, guard) = ((group.clone(), namespace), (key.clone(), protection));
                 match is_new {
-                    true => self.guards.insert(place, guard),
-                    false => self.guards.remove(place, guard),
+                    true => self.access_controls.insert(place, guard),
+                    false => self.access_controls.remove(place, guard),
                 }
             }
         }
@@ -73,7 +73,7 @@ impl Groups {
         ingress: &'a Ingress,
     ) -> Option<GroupGuard<'a>> {
         let group = (ingress.alb_group.as_ref()).filter(|_| protection(ingress).is_none())?;
-        let first = |namespace| self.guards.get(&(group.clone(), namespace)).next();
+        let first = |namespace| self.access_controls.get(&(group.clone(), namespace)).next();
         let guard = first(Some(ingress.meta.key.namespace.clone())).or_else(|| first(None))?;
         Some(GroupGuard { group, guard })
     }
@@ -81,7 +81,11 @@ impl Groups {
 
 impl GroupGuard<'_> {
     /// Any tenant can name a group, so another namespace's member only causes a warning.
-    pub(in crate::translate) fn finding(&self, member: &ObjectKey, stance: Stance) -> Finding {
+    pub(in crate::translate) fn finding(
+        &self,
+        member: &ObjectKey,
+        stance: ForeignPolicyMode,
+    ) -> Finding {
         let (holder, protection) = self.guard;
         let subject = format!("{holder}, for the whole ALB group {},", Quoted(self.group));
         let finding = match holder.namespace == member.namespace {
@@ -105,7 +109,7 @@ fn protection(ingress: &Ingress) -> Option<Protection> {
         .iter()
         .filter(|one| covers_group(&one.name));
     annotations.find_map(|one| match demand(&one.name, &one.value)? {
-        Demand::Protection(protection) => Some(protection),
-        Demand::Objects(_) => None,
+        Requirement::Protection(protection) => Some(protection),
+        Requirement::Objects(_) => None,
     })
 }

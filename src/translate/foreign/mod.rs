@@ -2,32 +2,32 @@
 //! Policies that attach to Gateway API objects are in `gateway/foreign.rs`.
 
 mod groups;
+mod mode;
 mod objects;
-mod stance;
 
 use std::collections::BTreeSet;
 
 pub(super) use groups::{GroupGuard, Groups};
+pub use mode::UNREADABLE_REFERENCE;
+pub(super) use mode::{ForeignPolicyMode, advice};
 pub(super) use objects::ForeignObjects;
-pub use stance::UNREADABLE_REFERENCE;
-pub(super) use stance::{Stance, advice};
 
 use super::services::Services;
 use crate::api::foreign::{
-    Demand, Foreign, ForeignKind, demand, is_foreign_annotation, references,
+    Foreign, ForeignKind, Requirement, demand, is_foreign_annotation, references,
 };
 use crate::api::{
     Annotation, Finding, IngressClass, Kind, ObjectKey, Protection, Severity, is_blank,
 };
 
 /// Judges annotations, and remembers the objects that the answers depend on.
-pub(super) struct Examiner<'a> {
+pub(super) struct ForeignControlFinder<'a> {
     pub services: &'a Services,
-    pub stance: Stance,
+    pub stance: ForeignPolicyMode,
     pub uses: &'a mut BTreeSet<ObjectKey>,
 }
 
-impl Examiner<'_> {
+impl ForeignControlFinder<'_> {
     /// The findings for a route's own annotations.
     pub(super) fn route(&mut self, key: &ObjectKey, annotations: &[Annotation]) -> Vec<Finding> {
         let mut all = Vec::new();
@@ -68,7 +68,7 @@ impl Examiner<'_> {
     pub(super) fn class(&mut self, class: &IngressClass) -> Vec<Finding> {
         let (key, annotations) = (&class.meta.key, &class.access_annotations);
         let stance = self.stance.or_said_by(annotations);
-        let mut examiner = Examiner {
+        let mut examiner = ForeignControlFinder {
             services: self.services,
             stance,
             uses: self.uses,
@@ -99,8 +99,8 @@ impl Examiner<'_> {
     fn annotation(&mut self, owner: &ObjectKey, annotation: &Annotation) -> Vec<Finding> {
         match demand(&annotation.name, &annotation.value) {
             None => Vec::new(),
-            Some(Demand::Protection(protection)) => vec![self.stance.on("", protection)],
-            Some(Demand::Objects(kind)) => self.named_objects(kind, &annotation.value, owner),
+            Some(Requirement::Protection(protection)) => vec![self.stance.on("", protection)],
+            Some(Requirement::Objects(kind)) => self.named_objects(kind, &annotation.value, owner),
         }
     }
 

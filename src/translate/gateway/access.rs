@@ -1,23 +1,23 @@
 //! A route's annotations for address lists, limits and authentication.
 
-use super::inquiry::{Inquiry, as_error, unsupported};
+use super::resolver::{Resolver, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Annotation, Finding, Kind, ObjectKey, Severity};
 use crate::model::Filter;
-use crate::translate::nginx::{self, Wanted, World};
+use crate::translate::nginx::{self, Annotations, Inputs};
 use crate::translate::services::settings::is_about_tls;
 
 /// No filters if the route must not be served, and then any fault that is the cause.
-pub(super) fn guards(
+pub(super) fn access_controls(
     key: &ObjectKey,
     route: &Route,
-    inquiry: &mut Inquiry<'_>,
+    resolver: &mut Resolver<'_>,
 ) -> (Option<Vec<Filter>>, Option<Finding>) {
     if route.annotations.is_empty() {
         return (Some(Vec::new()), None);
     }
-    let (mut findings, own) = (Vec::new(), inquiry.world);
-    let (wanted, _) = Wanted::read(&route.annotations, key.kind, &mut findings);
+    let (mut findings, own) = (Vec::new(), resolver.inputs);
+    let (annotations, _) = Annotations::read(&route.annotations, key.kind, &mut findings);
     for annotation in &route.annotations {
         if annotation
             .ours()
@@ -47,17 +47,17 @@ pub(super) fn guards(
             );
         }
     }
-    let world = World {
+    let inputs = Inputs {
         options: own.options,
         services: own.services,
         secrets: own.secrets,
         global: &Default::default(),
         now: own.now,
     };
-    let guards = nginx::guards(key, &wanted, world);
-    inquiry.uses.extend(guards.notes.uses);
-    findings.extend(guards.notes.findings);
-    let authenticates = guards
+    let access_controls = nginx::access_controls(key, &annotations, inputs);
+    resolver.uses.extend(access_controls.diagnostics.uses);
+    findings.extend(access_controls.diagnostics.findings);
+    let authenticates = access_controls
         .filters
         .iter()
         .flatten()
@@ -72,6 +72,6 @@ pub(super) fn guards(
         .iter()
         .position(|finding| finding.severity == Severity::Error)
         .map(|index| as_error(findings.remove(index), UNSUPPORTED_VALUE));
-    inquiry.remarks.extend(findings);
-    (guards.filters, fault)
+    resolver.remarks.extend(findings);
+    (access_controls.filters, fault)
 }

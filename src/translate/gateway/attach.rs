@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::catalog::Catalog;
-use super::inquiry::{Inquiry, Server, World};
 use super::layout::Layout;
-use super::listener::Door;
+use super::listener::AttachPoint;
+use super::resolver::{Inputs, Resolver, Server};
 use crate::api::gateway::{Reference, Spec};
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::{HostPattern, WildcardDepth};
@@ -13,7 +13,7 @@ use crate::model::{HostPattern, WildcardDepth};
 pub(super) const PARENT_KINDS: [Kind; 2] = [Kind::Gateway, Kind::ListenerSet];
 
 pub(super) struct Attachment<'a> {
-    pub door: &'a Door,
+    pub attach_point: &'a AttachPoint,
     /// Each with how many steps wider the route's own hostname is.
     pub hosts: Vec<(HostPattern, u8)>,
 }
@@ -22,12 +22,12 @@ pub(super) struct Attachment<'a> {
 pub(super) fn find_gateway<'a>(
     parent: &ObjectKey,
     layouts: &'a BTreeMap<ObjectKey, Layout>,
-    inquiry: &mut Inquiry<'_>,
+    resolver: &mut Resolver<'_>,
 ) -> Option<(&'a ObjectKey, &'a Layout)> {
-    inquiry.uses.insert(parent.clone());
-    let gateway = gateway_of(parent, inquiry.world.catalog)?;
+    resolver.uses.insert(parent.clone());
+    let gateway = gateway_of(parent, resolver.inputs.catalog)?;
     let found = layouts.get_key_value(&gateway);
-    inquiry.uses.insert(gateway);
+    resolver.uses.insert(gateway);
     found
 }
 
@@ -39,9 +39,13 @@ fn gateway_of(parent: &ObjectKey, catalog: &Catalog) -> Option<ObjectKey> {
 }
 
 /// `None` if it, or its Gateway, does not exist.
-pub(super) fn server_of(parent: &ObjectKey, world: &World<'_>) -> Option<Server> {
-    match &world.catalog.get(&gateway_of(parent, world.catalog)?)?.spec {
-        Spec::Gateway(gateway) => Some(world.server(&gateway.class)),
+pub(super) fn server_of(parent: &ObjectKey, inputs: &Inputs<'_>) -> Option<Server> {
+    match &inputs
+        .catalog
+        .get(&gateway_of(parent, inputs.catalog)?)?
+        .spec
+    {
+        Spec::Gateway(gateway) => Some(inputs.server(&gateway.class)),
         _ => None,
     }
 }
@@ -50,29 +54,34 @@ pub(super) fn attach<'a>(
     (route, hostnames): (&ObjectKey, &[HostPattern]),
     (parent, reference): (&ObjectKey, &Reference),
     layout: &'a Layout,
-    inquiry: &mut Inquiry<'_>,
+    resolver: &mut Resolver<'_>,
 ) -> Result<Vec<Attachment<'a>>, Finding> {
     let listeners = layout
         .groups
         .get(parent)
         .map_or(&[][..], |group| &group.listeners);
-    let mut doors: Vec<_> = listeners.iter().map(|listener| &listener.door).collect();
-    doors.retain(|door| {
+    let mut attach_points: Vec<_> = listeners
+        .iter()
+        .map(|listener| &listener.attach_point)
+        .collect();
+    attach_points.retain(|attach_point| {
         reference
             .section
             .as_ref()
-            .is_none_or(|name| *name == door.name)
-            && reference.port.is_none_or(|port| port == door.port.number)
+            .is_none_or(|name| *name == attach_point.name)
+            && reference
+                .port
+                .is_none_or(|port| port == attach_point.port.number)
     });
-    if doors.is_empty() {
+    if attach_points.is_empty() {
         let finding = Finding::error("NoMatchingParent", format!("{parent} has no such listener"));
         return Err(finding.fix("check sectionName and port, and its status"));
     }
-    doors.retain(|door| {
-        door.kinds.contains(&route.kind)
-            && inquiry.admits(&door.namespaces, parent, &route.namespace)
+    attach_points.retain(|attach_point| {
+        attach_point.kinds.contains(&route.kind)
+            && resolver.admits(&attach_point.namespaces, parent, &route.namespace)
     });
-    if doors.is_empty() {
+    if attach_points.is_empty() {
         let message = format!(
             "no such listener of {parent} takes the kind {} from this namespace",
             route.kind.name()
@@ -80,12 +89,12 @@ pub(super) fn attach<'a>(
         return Err(Finding::error("NotAllowedByListeners", message)
             .fix("check its protocol and allowedRoutes"));
     }
-    let mut attachments: Vec<_> = (doors.into_iter())
-        .map(|door| Attachment {
-            door,
+    let mut attachments: Vec<_> = (attach_points.into_iter())
+        .map(|attach_point| Attachment {
+            attach_point,
             hosts: hostnames
                 .iter()
-                .filter_map(|own| intersection(own, &door.host))
+                .filter_map(|own| intersection(own, &attach_point.host))
                 .collect(),
         })
         .collect();
@@ -97,9 +106,14 @@ pub(super) fn attach<'a>(
             Finding::error("NoMatchingListenerHostname", message).fix("check spec.hostnames")
         );
     }
-    keep_granted(route, &mut attachments, inquiry)?;
-    for Attachment { door, hosts } in &mut attachments {
-        hosts.retain(|(host, _)| door.is_served && !is_anothers(host, door, layout));
+    keep_granted(route, &mut attachments, resolver)?;
+    for Attachment {
+        attach_point,
+        hosts,
+    } in &mut attachments
+    {
+        hosts
+            .retain(|(host, _)| attach_point.is_served && !is_anothers(host, attach_point, layout));
     }
     Ok(attachments)
 }
@@ -113,20 +127,26 @@ fn intersection(own: &HostPattern, listener: &HostPattern) -> Option<(HostPatter
 }
 
 /// Whether a more specific listener on the same port takes all of a host's requests.
-fn is_anothers(host: &HostPattern, door: &Door, layout: &Layout) -> bool {
-    let mut narrower = host.widening().take_while(|host| *host != door.host);
-    narrower.any(|host| layout.placed.contains_key(&(door.table.clone(), host)))
+fn is_anothers(host: &HostPattern, attach_point: &AttachPoint, layout: &Layout) -> bool {
+    let mut narrower = host
+        .widening()
+        .take_while(|host| *host != attach_point.host);
+    narrower.any(|host| {
+        layout
+            .placed
+            .contains_key(&(attach_point.table.clone(), host))
+    })
 }
 
 fn keep_granted(
     route: &ObjectKey,
     attachments: &mut Vec<Attachment<'_>>,
-    inquiry: &mut Inquiry<'_>,
+    resolver: &mut Resolver<'_>,
 ) -> Result<(), Finding> {
     if matches!(route.kind, Kind::TcpRoute | Kind::UdpRoute) {
         return Ok(());
     }
-    let (grants, mut refused) = (&inquiry.world.options.serving.grants, Vec::new());
+    let (grants, mut refused) = (&resolver.inputs.options.serving.grants, Vec::new());
     attachments.retain_mut(|Attachment { hosts, .. }| {
         hosts.retain(|(host, _)| {
             let checked = grants.check(&route.namespace, host, WildcardDepth::AnyLabels);
@@ -139,7 +159,7 @@ fn keep_granted(
     {
         return Err(finding);
     }
-    inquiry.remarks.extend(
+    resolver.remarks.extend(
         refused
             .into_iter()
             .map(|finding| finding.at("spec.hostnames", 0)),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::inquiry::as_error;
 use super::policy;
+use super::resolver::as_error;
 use super::rules::Builder;
 use crate::api::gateway::Reference;
 use crate::api::{Finding, Kind, ObjectKey, PortRef, Severity};
@@ -11,7 +11,7 @@ use crate::model::{Backend, BackendTls, Certificate, HttpVersion, Protocol};
 
 /// What a listener or its Gateway adds to a route's rules.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct Flavour {
+pub(super) struct BackendUse {
     pub client_certificate: Option<Arc<Certificate>>,
     pub passes_identity: bool,
     /// The bytes are the client's own TLS.
@@ -39,17 +39,17 @@ impl Builder<'_> {
             return None;
         }
         let kind = self.meta.key.kind;
-        let world = self.inquiry.world;
-        let policy = policy::for_port(&service, &reached.backend.service, world);
+        let inputs = self.resolver.inputs;
+        let policy = policy::for_port(&service, &reached.backend.service, inputs);
         if self.flavour.is_encrypted {
-            self.inquiry.remarks.extend(policy.map(|policy| {
+            self.resolver.remarks.extend(policy.map(|policy| {
                 let message =
                     format!("{policy} is not needed: the client's own TLS is passed through");
                 locate(Finding::note("PolicyNotApplied", message))
             }));
             return Some(reached);
         }
-        let asks_for_tls = world.services.asks_for_tls(&service);
+        let asks_for_tls = inputs.services.asks_for_tls(&service);
         if kind == Kind::UdpRoute {
             if policy.is_none() && !asks_for_tls {
                 return Some(reached);
@@ -67,11 +67,11 @@ impl Builder<'_> {
         let protocol = match policy::for_backend(
             &service,
             &reached.backend.service,
-            &mut self.inquiry,
+            &mut self.resolver,
             &mut self.policies,
         ) {
             Some(tls) => Protocol::Tls(
-                tls.map_err(|finding| self.inquiry.remarks.push(locate(finding)))
+                tls.map_err(|finding| self.resolver.remarks.push(locate(finding)))
                     .ok()?
                     .into(),
             ),
@@ -107,23 +107,23 @@ impl Builder<'_> {
     ) -> Result<(ObjectKey, Reached), Finding> {
         let route = &self.meta.key;
         let service = self
-            .inquiry
+            .resolver
             .target(route, reference, (&[Kind::Service], "InvalidKind"))?;
         let port = reference.port.ok_or_else(|| {
             Finding::error("BackendNotFound", "has no port").fix("add one of the Service's")
         })?;
-        let mut resolved =
-            self.inquiry
-                .world
-                .services
-                .resolve_port(&service, port, route.kind == Kind::UdpRoute);
+        let mut resolved = self.resolver.inputs.services.resolve_port(
+            &service,
+            port,
+            route.kind == Kind::UdpRoute,
+        );
         let Some(backend) = resolved.backend else {
             return Err(as_error(
                 resolved.findings.pop().unwrap_or_else(Finding::bug),
                 "BackendNotFound",
             ));
         };
-        self.inquiry
+        self.resolver
             .remarks
             .extend(resolved.findings.into_iter().map(locate));
         let is_external = resolved.is_external;
@@ -143,17 +143,17 @@ impl Builder<'_> {
         port: u16,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Protocol> {
-        let world = self.inquiry.world;
+        let inputs = self.resolver.inputs;
         let resolved =
-            world
+            inputs
                 .services
-                .resolve(service, &PortRef::Number(port), world.secrets, world.now);
-        self.inquiry.uses.extend(resolved.secrets);
-        self.inquiry.is_pending |= resolved.awaited.is_some();
+                .resolve(service, &PortRef::Number(port), inputs.secrets, inputs.now);
+        self.resolver.uses.extend(resolved.secrets);
+        self.resolver.is_pending |= resolved.awaited.is_some();
         for finding in resolved.findings.into_iter().map(locate) {
             match finding.severity {
                 Severity::Error => self.leave_unresolved(as_error(finding, "UnsupportedProtocol")),
-                _ => self.inquiry.remarks.push(finding),
+                _ => self.resolver.remarks.push(finding),
             }
         }
         Some(resolved.backend?.protocol)

@@ -4,36 +4,40 @@ use jiff::Timestamp;
 
 use super::CONTROLLER;
 use crate::api::gateway::status::{Condition, Entry, Parent};
-use crate::api::{Assessment, Finding, Truth, whole_seconds};
+use crate::api::{ConditionResult, ConditionStatus, Finding, whole_seconds};
 
 /// A type, and what we say of it. With `None`, a condition of that type is removed.
-pub(super) type Said = (&'static str, Option<Assessment>);
+pub(super) type ConditionUpdate = (&'static str, Option<ConditionResult>);
 
 /// True with the type's name as its reason, unless there is a fault.
-pub(super) fn unless(kind: &'static str, fault: Option<&Finding>) -> Said {
+pub(super) fn unless(kind: &'static str, fault: Option<&Finding>) -> ConditionUpdate {
     let assessment = match fault {
-        Some(fault) => because(Truth::False, fault.reason, fault),
-        None => Assessment::new(Truth::True, kind, ""),
+        Some(fault) => because(ConditionStatus::False, fault.reason, fault),
+        None => ConditionResult::new(ConditionStatus::True, kind, ""),
     };
     (kind, Some(assessment))
 }
 
-pub(super) fn because(truth: Truth, reason: &'static str, finding: &Finding) -> Assessment {
-    Assessment::new(truth, reason, finding.to_string())
+pub(super) fn because(
+    truth: ConditionStatus,
+    reason: &'static str,
+    finding: &Finding,
+) -> ConditionResult {
+    ConditionResult::new(truth, reason, finding.to_string())
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Pen {
+pub(super) struct ConditionWriter {
     pub generation: Option<u64>,
     pub now: Timestamp,
 }
 
-impl Pen {
+impl ConditionWriter {
     /// Those of other types stay as they are, and where they are.
     pub(super) fn conditions(
         self,
         before: &[Condition],
-        ours: impl IntoIterator<Item = Said>,
+        ours: impl IntoIterator<Item = ConditionUpdate>,
     ) -> Vec<Condition> {
         let mut all = before.to_vec();
         for (kind, assessment) in ours {
@@ -49,11 +53,16 @@ impl Pen {
         all
     }
 
-    fn condition(self, kind: &str, assessment: &Assessment, old: Option<&Condition>) -> Condition {
+    fn condition(
+        self,
+        kind: &str,
+        assessment: &ConditionResult,
+        old: Option<&Condition>,
+    ) -> Condition {
         let status = match assessment.truth {
-            Truth::True => "True",
-            Truth::False => "False",
-            Truth::Unknown => "Unknown",
+            ConditionStatus::True => "True",
+            ConditionStatus::False => "False",
+            ConditionStatus::Unknown => "Unknown",
         };
         let now = whole_seconds(self.now);
         let since = old
@@ -73,7 +82,7 @@ impl Pen {
     pub(super) fn entries(
         self,
         before: &[Entry],
-        mut ours: Vec<(Entry, Vec<Said>)>,
+        mut ours: Vec<(Entry, Vec<ConditionUpdate>)>,
         is_anothers: impl Fn(&Parent) -> bool,
         most: usize,
     ) -> Vec<Entry> {

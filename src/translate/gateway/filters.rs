@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::inquiry::{as_error, unsupported};
+use super::resolver::{as_error, unsupported};
 use crate::api::gateway::{self, HeaderChanges, PathChange, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Quoted};
 use crate::model::{
@@ -28,7 +28,7 @@ pub(super) fn request_headers(changes: &HeaderChanges) -> Result<Vec<Filter>, Fi
     };
     let mut filters: Vec<_> = header_edits(&others)?
         .into_iter()
-        .map(Filter::Request)
+        .map(Filter::RequestHeader)
         .collect();
     filters.extend(hosts.first().map(|(_, host)| set_host(host)).transpose()?);
     Ok(filters)

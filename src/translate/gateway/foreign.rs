@@ -1,13 +1,13 @@
 //! Other controllers' access control on a route, its rules, its backends and its listeners.
 
 use super::Gateways;
-use super::inquiry::class_key;
+use super::resolver::class_key;
 use super::rules::Builder;
 use crate::api::foreign::Target;
 use crate::api::gateway::{Resource, Rule};
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::Name;
-use crate::translate::foreign::{Examiner, Stance, is_refusal};
+use crate::translate::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
 
 /// Each method records its findings, and returns the first that refuses.
 impl Builder<'_> {
@@ -35,7 +35,7 @@ impl Builder<'_> {
         key: &ObjectKey,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Finding> {
-        let service = self.inquiry.world.services.get(key);
+        let service = self.resolver.inputs.services.get(key);
         let stance = self
             .stance()
             .or_said_by(service.map_or(&[], |service| &service.annotations));
@@ -52,7 +52,7 @@ impl Builder<'_> {
         listener: Option<&Name>,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Finding> {
-        let catalog = self.inquiry.world.catalog;
+        let catalog = self.resolver.inputs.catalog;
         let annotations = |key| {
             catalog
                 .get(key)
@@ -78,22 +78,22 @@ impl Builder<'_> {
         self.record(findings.into_iter().map(locate))
     }
 
-    fn stance(&self) -> Stance {
-        Stance::Refuse.or_said_by(&self.route.annotations)
+    fn stance(&self) -> ForeignPolicyMode {
+        ForeignPolicyMode::Refuse.or_said_by(&self.route.annotations)
     }
 
-    fn examiner(&mut self, stance: Stance) -> Examiner<'_> {
-        Examiner {
-            services: self.inquiry.world.services,
+    fn examiner(&mut self, stance: ForeignPolicyMode) -> ForeignControlFinder<'_> {
+        ForeignControlFinder {
+            services: self.resolver.inputs.services,
             stance,
-            uses: &mut self.inquiry.uses,
+            uses: &mut self.resolver.uses,
         }
     }
 
     fn record(&mut self, findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
-        let known = self.inquiry.remarks.len();
-        self.inquiry.remarks.extend(findings);
-        self.inquiry.remarks[known..]
+        let known = self.resolver.remarks.len();
+        self.resolver.remarks.extend(findings);
+        self.resolver.remarks[known..]
             .iter()
             .find(|one| is_refusal(one))
             .cloned()
@@ -103,10 +103,10 @@ impl Builder<'_> {
     fn policies_on(
         &mut self,
         key: &ObjectKey,
-        stance: Stance,
+        stance: ForeignPolicyMode,
         is_meant: &dyn Fn(&[Name]) -> bool,
     ) -> Vec<Finding> {
-        let (objects, mut findings) = (&self.inquiry.world.services.foreign, Vec::new());
+        let (objects, mut findings) = (&self.resolver.inputs.services.foreign, Vec::new());
         if objects.is_empty() {
             return findings;
         }
@@ -128,7 +128,7 @@ impl Builder<'_> {
 
     /// A policy needs a ReferenceGrant for another namespace, or any tenant could stop others' routes.
     fn is_selected(&mut self, key: &ObjectKey, target: &Target, policy: &ObjectKey) -> bool {
-        let labels = (self.inquiry.world.catalog.get(key)).map_or(&[][..], |found| &found.labels);
+        let labels = (self.resolver.inputs.catalog.get(key)).map_or(&[][..], |found| &found.labels);
         let label = |name: &str| {
             labels
                 .iter()
@@ -141,9 +141,9 @@ impl Builder<'_> {
             .all(|requirement| requirement.holds(label))
             && (key.kind == Kind::GatewayClass
                 || key.namespace == policy.namespace
-                || self.inquiry.is_granted(policy, key))
+                || self.resolver.is_granted(policy, key))
             && self
-                .inquiry
+                .resolver
                 .admits(&target.namespaces, policy, &key.namespace)
     }
 }

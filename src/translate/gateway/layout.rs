@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::inquiry::{Inquiry, Server, World, class_key};
-use super::listener::{self, Door, Listener};
+use super::listener::{self, AttachPoint, Listener};
+use super::resolver::{Inputs, Resolver, Server, class_key};
 use super::sites::Site;
-use crate::api::front::Port;
 use crate::api::gateway::{self, Gateway, Spec};
+use crate::api::gateway_service::Port;
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{
-    Certificate, Change, Handling, HostPattern, ListenerProtocol, Reception, TableName,
+    Certificate, Change, HostPattern, ListenerProtocol, SniConfig, TableName, TlsMode,
 };
 
 const HOSTNAME_CONFLICT: &str = "HostnameConflict";
@@ -44,29 +44,29 @@ pub(super) struct Group {
 pub(super) fn lay_out(
     key: &ObjectKey,
     previous: Option<&Layout>,
-    world: &World<'_>,
+    inputs: &Inputs<'_>,
 ) -> (Option<Layout>, BTreeSet<ObjectKey>) {
-    let mut inquiry = Inquiry::new(world);
-    let Some(gateway) = find_ours(key, &mut inquiry) else {
-        return (None, inquiry.uses);
+    let mut resolver = Resolver::new(inputs);
+    let Some(gateway) = find_ours(key, &mut resolver) else {
+        return (None, resolver.uses);
     };
     let mut layout = Layout::default();
-    match check(gateway, world).and_then(|()| addresses(gateway)) {
+    match check(gateway, inputs).and_then(|()| addresses(gateway)) {
         Ok(addresses) => layout.addresses = addresses,
         Err(finding) => layout.refusal = Some(finding),
     }
-    layout.find_client_certificate(key, gateway, previous, &mut inquiry);
+    layout.find_client_certificate(key, gateway, previous, &mut resolver);
     layout.add(
         (key, &gateway.listeners),
         (key, gateway),
         previous,
-        &mut inquiry,
+        &mut resolver,
     );
-    for set in world.catalog.bearing_on(key) {
+    for set in inputs.catalog.bearing_on(key) {
         let (owner, Spec::ListenerSet(set)) = (&set.meta.key, &set.spec) else {
             continue;
         };
-        let refusal = if !inquiry.admits(&gateway.allowed_sets, key, &owner.namespace) {
+        let refusal = if !resolver.admits(&gateway.allowed_sets, key, &owner.namespace) {
             let message = format!("{key} takes no ListenerSets from this namespace");
             Finding::error("NotAllowed", message).fix("change its spec.allowedListeners")
         } else if layout.refusal.is_some() {
@@ -77,44 +77,47 @@ pub(super) fn lay_out(
                 (owner, &set.listeners),
                 (key, gateway),
                 previous,
-                &mut inquiry,
+                &mut resolver,
             );
             continue;
         };
         let group = Group {
             refusal: Some(refusal.at("spec.parentRef", set.parent.line)),
-            remarks: std::mem::take(&mut inquiry.remarks),
+            remarks: std::mem::take(&mut resolver.remarks),
             ..Group::default()
         };
         layout.groups.insert(owner.clone(), group);
     }
     layout.mark_overlaps();
-    layout.is_pending = inquiry.is_pending;
-    (Some(layout), inquiry.uses)
+    layout.is_pending = resolver.is_pending;
+    (Some(layout), resolver.uses)
 }
 
 /// For when `lay_out` has panicked. With no layout it would pass for another's, and lose its Service.
-pub(super) fn refuse(key: &ObjectKey, world: &World<'_>) -> (Option<Layout>, BTreeSet<ObjectKey>) {
-    let mut inquiry = Inquiry::new(world);
-    let layout = find_ours(key, &mut inquiry).map(|_| Layout {
+pub(super) fn refuse(
+    key: &ObjectKey,
+    inputs: &Inputs<'_>,
+) -> (Option<Layout>, BTreeSet<ObjectKey>) {
+    let mut resolver = Resolver::new(inputs);
+    let layout = find_ours(key, &mut resolver).map(|_| Layout {
         groups: [(key.clone(), Group::default())].into(),
         refusal: Some(Finding::bug()),
         ..Layout::default()
     });
-    (layout, inquiry.uses)
+    (layout, resolver.uses)
 }
 
-fn find_ours<'a>(key: &ObjectKey, inquiry: &mut Inquiry<'a>) -> Option<&'a Gateway> {
-    let world = inquiry.world;
-    let Spec::Gateway(gateway) = &world.catalog.get(key)?.spec else {
+fn find_ours<'a>(key: &ObjectKey, resolver: &mut Resolver<'a>) -> Option<&'a Gateway> {
+    let inputs = resolver.inputs;
+    let Spec::Gateway(gateway) = &inputs.catalog.get(key)?.spec else {
         return None;
     };
-    inquiry.uses.insert(class_key(&gateway.class));
-    (world.server(&gateway.class) == Server::Us).then_some(gateway)
+    resolver.uses.insert(class_key(&gateway.class));
+    (inputs.server(&gateway.class) == Server::Us).then_some(gateway)
 }
 
-fn check(gateway: &Gateway, world: &World<'_>) -> Result<(), Finding> {
-    let class = world.catalog.get(&class_key(&gateway.class));
+fn check(gateway: &Gateway, inputs: &Inputs<'_>) -> Result<(), Finding> {
+    let class = inputs.catalog.get(&class_key(&gateway.class));
     let parameters =
         |field| Finding::error("InvalidParameters", "Gunwale takes no parameters").at(field, 0);
     if gateway.has_parameters {
@@ -175,12 +178,12 @@ impl Layout {
 
     /// A renewed certificate, for one, concerns no route.
     pub(super) fn takes_routes_as(&self, other: &Self) -> bool {
-        fn doors(layout: &Layout) -> impl Iterator<Item = &Door> {
-            layout.listeners().map(|listener| &listener.door)
+        fn attach_points(layout: &Layout) -> impl Iterator<Item = &AttachPoint> {
+            layout.listeners().map(|listener| &listener.attach_point)
         }
         self.client_certificate == other.client_certificate
             && self.owners().eq(other.owners())
-            && doors(self).eq(doors(other))
+            && attach_points(self).eq(attach_points(other))
     }
 
     fn find_client_certificate(
@@ -188,7 +191,7 @@ impl Layout {
         key: &ObjectKey,
         gateway: &Gateway,
         previous: Option<&Self>,
-        inquiry: &mut Inquiry<'_>,
+        resolver: &mut Resolver<'_>,
     ) {
         let Some(reference) = &gateway.client_certificate else {
             return;
@@ -197,7 +200,7 @@ impl Layout {
             "spec.tls.backend.clientCertificateRef",
             "InvalidClientCertificateRef",
         );
-        match inquiry.certificate(key, reference, field) {
+        match resolver.certificate(key, reference, field) {
             Ok(found) => {
                 self.client_certificate = found.or_else(|| previous?.client_certificate.clone())
             }
@@ -211,11 +214,11 @@ impl Layout {
         (owner, specs): (&ObjectKey, &[gateway::Listener]),
         gateway: (&ObjectKey, &Gateway),
         previous: Option<&Self>,
-        inquiry: &mut Inquiry<'_>,
+        resolver: &mut Resolver<'_>,
     ) {
         let before = previous.and_then(|previous| previous.groups.get(owner));
         let before: BTreeMap<_, _> = (before.iter().flat_map(|group| &group.listeners))
-            .map(|one| (&one.door.name, one))
+            .map(|one| (&one.attach_point.name, one))
             .collect();
         let mut listeners: Vec<_> = (specs.iter().enumerate())
             .map(|(index, spec)| {
@@ -223,12 +226,12 @@ impl Layout {
                     (owner, index, spec),
                     gateway,
                     before.get(&spec.name).copied(),
-                    inquiry,
+                    resolver,
                 )
             })
             .collect();
         for listener in &mut listeners {
-            if let Some(finding) = self.conflict_with_earlier(&listener.door) {
+            if let Some(finding) = self.conflict_with_earlier(&listener.attach_point) {
                 listener.lose(finding);
             }
         }
@@ -237,53 +240,61 @@ impl Layout {
             if let Some(finding) = conflict {
                 let keeps_hostname = finding.reason == HOSTNAME_CONFLICT;
                 listener.lose(finding);
-                listener.door.is_placed = keeps_hostname;
+                listener.attach_point.is_placed = keeps_hostname;
             }
             if self.refusal.is_some() {
                 listener.close();
             }
-            if let Some(protocol) = listener.door.protocol.filter(|_| listener.door.is_placed) {
-                let door = &listener.door;
-                self.ports.insert(door.port, (protocol, door.table.clone()));
-                self.placed.insert(door.site(), owner.clone());
+            if let Some(protocol) = listener
+                .attach_point
+                .protocol
+                .filter(|_| listener.attach_point.is_placed)
+            {
+                let attach_point = &listener.attach_point;
+                self.ports
+                    .insert(attach_point.port, (protocol, attach_point.table.clone()));
+                self.placed.insert(attach_point.site(), owner.clone());
             }
         }
         let group = Group {
             refusal: None,
             listeners,
-            remarks: std::mem::take(&mut inquiry.remarks),
+            remarks: std::mem::take(&mut resolver.remarks),
         };
         self.groups.insert(owner.clone(), group);
     }
 
-    fn conflict_with_earlier(&self, door: &Door) -> Option<Finding> {
-        let (protocol, _) = self.ports.get(&door.port).filter(|_| door.is_placed)?;
-        match Some(*protocol) == door.protocol {
+    fn conflict_with_earlier(&self, attach_point: &AttachPoint) -> Option<Finding> {
+        let (protocol, _) = self
+            .ports
+            .get(&attach_point.port)
+            .filter(|_| attach_point.is_placed)?;
+        match Some(*protocol) == attach_point.protocol {
             true => Some(hostname_conflict(
-                door,
-                &self.placed.get(&door.site())?.to_string(),
+                attach_point,
+                &self.placed.get(&attach_point.site())?.to_string(),
             )),
-            false => Some(protocol_conflict(door)),
+            false => Some(protocol_conflict(attach_point)),
         }
     }
 
     /// A browser may send one's requests on a connection to the other.
     fn mark_overlaps(&mut self) {
         let mut overlapping = BTreeSet::new();
-        for Listener { door, .. } in self
+        for Listener { attach_point, .. } in self
             .listeners()
-            .filter(|one| one.door.handling.is_some() && one.door.is_placed)
+            .filter(|one| one.attach_point.handling.is_some() && one.attach_point.is_placed)
         {
-            let wider = door
+            let wider = attach_point
                 .host
                 .widening()
                 .skip(1)
                 .filter(|host| *host != HostPattern::Any);
             for site in wider
-                .map(|host| (door.table.clone(), host))
+                .map(|host| (attach_point.table.clone(), host))
                 .filter(|site| self.placed.contains_key(site))
             {
-                overlapping.extend([site, door.site()]);
+                overlapping.extend([site, attach_point.site()]);
             }
         }
         for listener in self
@@ -291,39 +302,39 @@ impl Layout {
             .values_mut()
             .flat_map(|group| &mut group.listeners)
         {
-            listener.overlaps =
-                listener.door.is_placed && overlapping.contains(&listener.door.site());
+            listener.overlaps = listener.attach_point.is_placed
+                && overlapping.contains(&listener.attach_point.site());
         }
     }
 
     /// On a port with TLS, a name that no listener has is refused.
-    fn receptions(&self) -> BTreeMap<Site, &Reception> {
-        static REFUSAL: Reception = Reception::new(Handling::Refuse);
+    fn sni_configs(&self) -> BTreeMap<Site, &SniConfig> {
+        static REFUSAL: SniConfig = SniConfig::new(TlsMode::Refuse);
         let tables = self
             .ports
             .values()
             .filter(|(protocol, _)| protocol.has_tls());
         let defaults = tables.map(|(_, table)| ((table.clone(), HostPattern::Any), &REFUSAL));
-        let placed = self.listeners().filter(|listener| listener.door.is_placed);
+        let placed = self
+            .listeners()
+            .filter(|listener| listener.attach_point.is_placed);
         defaults
-            .chain(
-                placed.filter_map(|listener| {
-                    Some((listener.door.site(), listener.reception.as_ref()?))
-                }),
-            )
+            .chain(placed.filter_map(|listener| {
+                Some((listener.attach_point.site(), listener.sni_config.as_ref()?))
+            }))
             .collect()
     }
 }
 
-pub(super) fn reception_changes(old: Option<&Layout>, new: Option<&Layout>) -> Vec<Change> {
-    let [old, new] = [old, new].map(|layout| layout.map(Layout::receptions).unwrap_or_default());
+pub(super) fn sni_config_changes(old: Option<&Layout>, new: Option<&Layout>) -> Vec<Change> {
+    let [old, new] = [old, new].map(|layout| layout.map(Layout::sni_configs).unwrap_or_default());
     let sites: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let differing = sites
         .into_iter()
         .filter(|site| old.get(site) != new.get(site));
     differing
         .map(|site| {
-            Change::Reception(
+            Change::SniConfig(
                 site.0.clone(),
                 site.1.clone(),
                 new.get(site).copied().cloned(),
@@ -332,7 +343,7 @@ pub(super) fn reception_changes(old: Option<&Layout>, new: Option<&Layout>) -> V
         .collect()
 }
 
-impl Door {
+impl AttachPoint {
     pub(super) fn site(&self) -> Site {
         (self.table.clone(), self.host.clone())
     }
@@ -340,7 +351,11 @@ impl Door {
 
 impl Listener {
     fn lose(&mut self, conflict: Finding) {
-        (self.refusal, self.is_conflicted, self.door.is_placed) = (None, true, false);
+        (
+            self.refusal,
+            self.is_conflicted,
+            self.attach_point.is_placed,
+        ) = (None, true, false);
         self.refuse(conflict);
     }
 }
@@ -348,33 +363,40 @@ impl Listener {
 fn conflicts_among(listeners: &[Listener]) -> Vec<Option<Finding>> {
     let mut by_port = BTreeMap::<Port, (Option<ListenerProtocol>, bool)>::new();
     let mut by_site = BTreeMap::<Site, usize>::new();
-    let doors = listeners.iter().map(|listener| &listener.door);
-    for door in doors.clone().filter(|door| door.is_placed) {
-        let (first, is_mixed) = by_port.entry(door.port).or_insert((door.protocol, false));
-        *is_mixed |= *first != door.protocol;
-        *by_site.entry(door.site()).or_default() += 1;
+    let attach_points = listeners.iter().map(|listener| &listener.attach_point);
+    for attach_point in attach_points
+        .clone()
+        .filter(|attach_point| attach_point.is_placed)
+    {
+        let (first, is_mixed) = by_port
+            .entry(attach_point.port)
+            .or_insert((attach_point.protocol, false));
+        *is_mixed |= *first != attach_point.protocol;
+        *by_site.entry(attach_point.site()).or_default() += 1;
     }
-    let conflict = |door: &Door| match by_port.get(&door.port).filter(|_| door.is_placed)? {
-        (_, true) => Some(protocol_conflict(door)),
-        (_, false) => {
-            (by_site[&door.site()] > 1).then(|| hostname_conflict(door, "another listener here"))
-        }
+    let conflict = |attach_point: &AttachPoint| match by_port
+        .get(&attach_point.port)
+        .filter(|_| attach_point.is_placed)?
+    {
+        (_, true) => Some(protocol_conflict(attach_point)),
+        (_, false) => (by_site[&attach_point.site()] > 1)
+            .then(|| hostname_conflict(attach_point, "another listener here")),
     };
-    doors.map(conflict).collect()
+    attach_points.map(conflict).collect()
 }
 
-fn protocol_conflict(door: &Door) -> Finding {
+fn protocol_conflict(attach_point: &AttachPoint) -> Finding {
     let message = format!(
         "port {} also has a listener with another protocol",
-        door.port.number
+        attach_point.port.number
     );
     Finding::error("ProtocolConflict", message).fix("give one of them another port")
 }
 
-fn hostname_conflict(door: &Door, rival: &str) -> Finding {
+fn hostname_conflict(attach_point: &AttachPoint, rival: &str) -> Finding {
     let message = format!(
         "{rival} has the hostname {} on port {}",
-        door.host, door.port.number
+        attach_point.host, attach_point.port.number
     );
     Finding::error(HOSTNAME_CONFLICT, message).fix("give one of them another hostname or port")
 }

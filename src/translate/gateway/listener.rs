@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::inquiry::{Inquiry, as_error, unsupported};
-use crate::api::front::Port;
+use super::resolver::{Resolver, as_error, unsupported};
 use crate::api::gateway::{self, Gateway, Namespaces, Validation};
+use crate::api::gateway_service::Port;
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::{
-    ClientPolicy, Demand, Handling, HostPattern, ListenerProtocol, Name, Reception, TableName,
-    WildcardDepth,
+    ClientAuthMode, ClientPolicy, HostPattern, ListenerProtocol, Name, SniConfig, TableName,
+    TlsMode, WildcardDepth,
 };
 use crate::translate::host_name::read_host;
 
 /// What routes see of a listener.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Door {
+pub(super) struct AttachPoint {
     pub owner: ObjectKey,
     pub name: Name,
     pub port: Port,
@@ -22,7 +22,7 @@ pub(super) struct Door {
     /// `None` for a protocol that we do not know.
     pub protocol: Option<ListenerProtocol>,
     /// Of a port with TLS.
-    pub handling: Option<Handling>,
+    pub handling: Option<TlsMode>,
     pub host: HostPattern,
     pub kinds: Vec<Kind>,
     pub namespaces: Namespaces,
@@ -34,7 +34,7 @@ pub(super) struct Door {
 }
 
 pub(super) struct Listener {
-    pub door: Door,
+    pub attach_point: AttachPoint,
     pub field: String,
     pub line: u32,
     /// Why it is not accepted.
@@ -43,7 +43,7 @@ pub(super) struct Listener {
     pub is_conflicted: bool,
     pub overlaps: bool,
     /// Of a port with TLS.
-    pub reception: Option<Reception>,
+    pub sni_config: Option<SniConfig>,
 }
 
 /// `previous` serves while a newly named Secret is fetched.
@@ -51,7 +51,7 @@ pub(super) fn read(
     (owner, index, spec): (&ObjectKey, usize, &gateway::Listener),
     gateway: (&ObjectKey, &Gateway),
     previous: Option<&Listener>,
-    inquiry: &mut Inquiry<'_>,
+    resolver: &mut Resolver<'_>,
 ) -> Listener {
     let (protocol, handling, kinds): (_, _, &[Kind]) = match (&*spec.protocol, spec.passes_through)
     {
@@ -62,17 +62,17 @@ pub(super) fn read(
         ),
         ("HTTPS", _) => (
             Some(ListenerProtocol::Https),
-            Some(Handling::Https),
+            Some(TlsMode::Https),
             &[Kind::HttpRoute, Kind::GrpcRoute],
         ),
         ("TLS", false) => (
             Some(ListenerProtocol::Https),
-            Some(Handling::Terminate),
+            Some(TlsMode::Terminate),
             &[Kind::TlsRoute],
         ),
         ("TLS", true) => (
             Some(ListenerProtocol::Https),
-            Some(Handling::Passthrough),
+            Some(TlsMode::Passthrough),
             &[Kind::TlsRoute],
         ),
         ("TCP", _) => (Some(ListenerProtocol::Tcp), None, &[Kind::TcpRoute]),
@@ -88,7 +88,7 @@ pub(super) fn read(
         _ => Ok(HostPattern::Any),
     };
     let mut listener = Listener {
-        door: Door {
+        attach_point: AttachPoint {
             owner: owner.clone(),
             name: spec.name.clone(),
             port,
@@ -108,36 +108,36 @@ pub(super) fn read(
         unresolved: Vec::new(),
         is_conflicted: false,
         overlaps: false,
-        reception: handling.map(Reception::new),
+        sni_config: handling.map(SniConfig::new),
     };
     listener.narrow_kinds(spec);
     if let Err(finding) = host
         .map_err(|finding| as_error(finding, gateway::UNSUPPORTED_VALUE))
-        .and(check(spec, &listener.door))
+        .and(check(spec, &listener.attach_point))
     {
         listener.refuse(finding);
     }
     // A guest could otherwise take a host's requests and handshakes from the Gateway's listeners.
-    let grants = &inquiry.world.options.serving.grants;
+    let grants = &resolver.inputs.options.serving.grants;
     if owner.namespace != gateway.0.namespace
         && protocol.is_some_and(ListenerProtocol::is_http)
         && let Err(finding) = grants.check(
             &owner.namespace,
-            &listener.door.host,
+            &listener.attach_point.host,
             WildcardDepth::AnyLabels,
         )
     {
         listener.refuse(finding);
-        listener.door.is_placed = false;
+        listener.attach_point.is_placed = false;
     }
-    let was_pending = std::mem::take(&mut inquiry.is_pending);
-    listener.set_up_tls(spec, gateway, inquiry);
-    if inquiry.is_pending && listener.door.is_served {
-        let before = previous.and_then(|previous| previous.reception.clone());
+    let was_pending = std::mem::take(&mut resolver.is_pending);
+    listener.set_up_tls(spec, gateway, resolver);
+    if resolver.is_pending && listener.attach_point.is_served {
+        let before = previous.and_then(|previous| previous.sni_config.clone());
         let before = before.filter(|before| Some(before.handling) == handling);
-        listener.reception = Some(before.unwrap_or(Reception::new(Handling::Refuse)));
+        listener.sni_config = Some(before.unwrap_or(SniConfig::new(TlsMode::Refuse)));
     }
-    inquiry.is_pending |= was_pending;
+    resolver.is_pending |= was_pending;
     listener
 }
 
@@ -152,9 +152,9 @@ fn table(gateway: &ObjectKey, port: Port) -> TableName {
     )
 }
 
-fn check(spec: &gateway::Listener, door: &Door) -> Result<(), Finding> {
-    Err(match door.handling {
-        _ if door.protocol.is_none() => {
+fn check(spec: &gateway::Listener, attach_point: &AttachPoint) -> Result<(), Finding> {
+    Err(match attach_point.handling {
+        _ if attach_point.protocol.is_none() => {
             let message = format!("the protocol {} is not supported", Quoted(&spec.protocol));
             Finding::error("UnsupportedProtocol", message).fix("write HTTP, HTTPS, TLS, TCP or UDP")
         }
@@ -163,7 +163,7 @@ fn check(spec: &gateway::Listener, door: &Door) -> Result<(), Finding> {
             "filters on a listener are not supported",
             "give each route the filters, or gunwale.dev/auth-url in place of one that controls access, and only then remove them here",
         ),
-        Some(Handling::Https) if spec.passes_through => {
+        Some(TlsMode::Https) if spec.passes_through => {
             unsupported("HTTPS cannot pass TLS through", "set the protocol to TLS")
         }
         None if spec.passes_through || !spec.certificates.is_empty() => unsupported(
@@ -182,15 +182,15 @@ impl Listener {
     }
 
     pub(super) fn close(&mut self) {
-        self.door.is_served = false;
-        self.reception = self
-            .reception
+        self.attach_point.is_served = false;
+        self.sni_config = self
+            .sni_config
             .as_ref()
-            .map(|_| Reception::new(Handling::Refuse));
+            .map(|_| SniConfig::new(TlsMode::Refuse));
     }
 
     fn narrow_kinds(&mut self, spec: &gateway::Listener) {
-        let kinds = &mut self.door.kinds;
+        let kinds = &mut self.attach_point.kinds;
         if let Some(wrong) = spec
             .kinds
             .iter()
@@ -211,22 +211,23 @@ impl Listener {
         &mut self,
         spec: &gateway::Listener,
         gateway: (&ObjectKey, &Gateway),
-        inquiry: &mut Inquiry<'_>,
+        resolver: &mut Resolver<'_>,
     ) {
         if spec.has_tls_options {
             let finding = Finding::warning("UnknownOptions", "has no effect").fix("remove it");
-            inquiry
+            resolver
                 .remarks
                 .push(finding.at(format!("{}.tls.options", self.field), self.line));
         }
-        let Some(handling @ (Handling::Https | Handling::Terminate)) = self.door.handling else {
+        let Some(handling @ (TlsMode::Https | TlsMode::Terminate)) = self.attach_point.handling
+        else {
             return;
         };
         let (mut certificates, mut has_usable) = (Vec::new(), false);
         for (index, reference) in spec.certificates.iter().enumerate() {
             let field = format!("{}.tls.certificateRefs[{index}]", self.field);
-            match inquiry.certificate(
-                &self.door.owner,
+            match resolver.certificate(
+                &self.attach_point.owner,
                 reference,
                 (&field, "InvalidCertificateRef"),
             ) {
@@ -243,12 +244,12 @@ impl Listener {
             self.unresolved
                 .push(finding.at(format!("{}.tls.certificateRefs", self.field), self.line));
         }
-        let validation = validation(gateway.1, spec.port).filter(|_| handling == Handling::Https);
-        let clients = validation.and_then(|found| self.client_policy(found, gateway.0, inquiry));
-        self.door.verifies_clients = clients.is_some();
-        match has_usable && self.door.is_served {
+        let validation = validation(gateway.1, spec.port).filter(|_| handling == TlsMode::Https);
+        let clients = validation.and_then(|found| self.client_policy(found, gateway.0, resolver));
+        self.attach_point.verifies_clients = clients.is_some();
+        match has_usable && self.attach_point.is_served {
             true => {
-                self.reception = Some(Reception {
+                self.sni_config = Some(SniConfig {
                     follows_rules: false,
                     handling,
                     certificates,
@@ -263,16 +264,16 @@ impl Listener {
         &mut self,
         (field, validation): (String, &Validation),
         gateway: &ObjectKey,
-        inquiry: &mut Inquiry<'_>,
+        resolver: &mut Resolver<'_>,
     ) -> Option<Arc<ClientPolicy>> {
         let field = format!("{field}.validation.caCertificateRefs");
-        let trust = inquiry.trust(
+        let trust = resolver.trust(
             gateway,
-            &validation.authorities,
+            &validation.cas,
             (&field, "InvalidCACertificateKind"),
         );
         self.unresolved.extend(trust.faults);
-        let Some(authorities) = trust.authorities else {
+        let Some(cas) = trust.cas else {
             let message = "has no valid authority for clients' certificates";
             self.refuse(
                 Finding::error("NoValidCACertificate", message).fix(format!("correct {field}")),
@@ -280,11 +281,11 @@ impl Listener {
             return None;
         };
         let demand = if validation.admits_everyone {
-            Demand::Nothing
+            ClientAuthMode::Nothing
         } else {
-            Demand::Valid
+            ClientAuthMode::Valid
         };
-        Some(ClientPolicy::new(authorities, demand).into())
+        Some(ClientPolicy::new(cas, demand).into())
     }
 }
 

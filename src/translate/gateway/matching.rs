@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
-use super::inquiry::{as_error, unsupported};
+use super::resolver::{as_error, unsupported};
 use crate::api::gateway::{Match, PathTest, UNSUPPORTED_VALUE, ValueTest};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};

@@ -2,21 +2,21 @@
 //! each port. A route becomes a `plan` of rules for hosts in those tables, and `sites` merges plans.
 
 mod access;
+mod addresses;
 mod attach;
 mod backends;
 mod catalog;
 mod conditions;
-mod exposure;
 mod features;
 mod filters;
 mod foreign;
-mod fronts;
-mod inquiry;
+mod gateway_services;
 mod layout;
 mod listener;
 mod matching;
 mod plan;
 mod policy;
+mod resolver;
 mod rules;
 mod settings;
 mod sites;
@@ -34,14 +34,14 @@ use super::tally::Tally;
 use super::{Options, Translation};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::{Kind, Labelled, ObjectKey};
-use crate::contain::contain;
+use crate::catch_panic::catch_panic;
 use crate::model::{Change, Listener, Name};
 use crate::translate::GatewayOptions;
+use addresses::GatewayAddressBook;
 use catalog::Catalog;
-use exposure::Exposures;
-use inquiry::World;
 use layout::Layout;
 use plan::Plan;
+use resolver::Inputs;
 use sites::Sites;
 
 const CONTROLLER: &str = "gunwale.dev/gateway";
@@ -50,7 +50,7 @@ const CONTROLLER: &str = "gunwale.dev/gateway";
 pub(super) struct Gateways {
     catalog: Catalog,
     layouts: BTreeMap<ObjectKey, Layout>,
-    pub(super) exposures: Exposures,
+    pub(super) exposures: GatewayAddressBook,
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
     sites: Sites,
     /// The Gateways and routes that depend on an object.
@@ -71,7 +71,7 @@ impl Gateways {
     pub(super) fn own_listeners(&self, ours: &GatewayOptions) -> Vec<Listener> {
         self.layouts
             .values()
-            .flat_map(|layout| exposure::own_listeners(layout, ours))
+            .flat_map(|layout| addresses::own_listeners(layout, ours))
             .collect()
     }
 
@@ -136,7 +136,7 @@ impl Gateways {
             .cloned()
             .collect();
         for key in &gateways {
-            let world = World {
+            let inputs = Inputs {
                 options,
                 ours,
                 services,
@@ -144,10 +144,10 @@ impl Gateways {
                 catalog: &self.catalog,
                 now,
             };
-            let layout = contain("translating", key, || {
-                layout::lay_out(key, self.layouts.get(key), &world)
+            let layout = catch_panic("translating", key, || {
+                layout::lay_out(key, self.layouts.get(key), &inputs)
             });
-            let layout = layout.unwrap_or_else(|| layout::refuse(key, &world));
+            let layout = layout.unwrap_or_else(|| layout::refuse(key, &inputs));
             if self.set_layout(key, layout, secrets, &mut changes) {
                 stale.extend(self.users.get(key).cloned());
             }
@@ -158,7 +158,7 @@ impl Gateways {
                 continue;
             };
             if let Spec::Route(route) = &resource.spec {
-                let world = World {
+                let inputs = Inputs {
                     options,
                     ours,
                     services,
@@ -167,8 +167,8 @@ impl Gateways {
                     now,
                 };
                 let (meta, previous) = (&resource.meta, self.plans.get(&key).map(Arc::as_ref));
-                let plan = contain("translating", &key, || {
-                    plan::plan(meta, route, &self.layouts, previous, &world)
+                let plan = catch_panic("translating", &key, || {
+                    plan::plan(meta, route, &self.layouts, previous, &inputs)
                 });
                 let plan = plan.unwrap_or_else(|| Plan::refusing(meta, previous));
                 self.set_plan(&key, Some(plan), services, secrets);
@@ -176,7 +176,7 @@ impl Gateways {
         }
         changes.extend(self.sites.merge());
 
-        let world = World {
+        let inputs = Inputs {
             options,
             ours,
             services,
@@ -184,10 +184,12 @@ impl Gateways {
             catalog: &self.catalog,
             now,
         };
-        for key in self
-            .exposures
-            .update(&self.layouts, &world, &mut changes, &mut output.fronts)
-        {
+        for key in self.exposures.update(
+            &self.layouts,
+            &inputs,
+            &mut changes,
+            &mut output.gateway_services,
+        ) {
             self.to_report.extend(
                 self.layouts
                     .get(&key)
@@ -197,9 +199,9 @@ impl Gateways {
             );
         }
         for key in std::mem::take(&mut self.to_report) {
-            let report = contain("describing", &key, || self.report(&key, &world)).flatten();
+            let report = catch_panic("describing", &key, || self.report(&key, &inputs)).flatten();
             match report.as_ref().and_then(|report| report.outcome.as_ref()) {
-                Some(outcome) if !world.is_cluster() => self
+                Some(outcome) if !inputs.is_cluster() => self
                     .statuses_of_files
                     .insert(key.clone(), outcome.status.clone()),
                 _ => self.statuses_of_files.remove(&key),
@@ -223,7 +225,7 @@ impl Gateways {
         self.uses_of_gateways
             .extend((!uses.is_empty()).then(|| (key.clone(), uses)));
         self.sites.replace_listeners(old.as_ref(), new.as_ref());
-        changes.extend(layout::reception_changes(old.as_ref(), new.as_ref()));
+        changes.extend(layout::sni_config_changes(old.as_ref(), new.as_ref()));
         self.to_report
             .extend(old.iter().chain(&new).flat_map(Layout::owners).cloned());
         self.to_report.insert(key.clone());

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::attach::{self, Attachment, PARENT_KINDS};
-use super::backends::Flavour;
-use super::inquiry::{Inquiry, World, as_error, unsupported};
+use super::backends::BackendUse;
 use super::layout::Layout;
+use super::resolver::{Inputs, Resolver, as_error, unsupported};
 use super::rules::{Builder, Ranked};
 use super::sites::Site;
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Meta, ObjectKey};
-use crate::model::{Handling, HostPattern, Name, Rule, ServicePort};
+use crate::model::{HostPattern, Name, Rule, ServicePort, TlsMode};
 use crate::translate::host_name::read_host;
 
 /// Plans are equal by key alone, and ordered oldest first, then by namespace, name and kind.
@@ -28,7 +28,7 @@ pub(super) struct Plan {
     pub uses: Box<[ObjectKey]>,
     /// Each policy that bears on a backend, with each Gateway.
     pub policies: Box<[(ObjectKey, ObjectKey)]>,
-    pub trouble: Option<Box<Trouble>>,
+    pub trouble: Option<Box<RouteProblem>>,
     pub is_pending: bool,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Claim {
 }
 
 #[derive(Default, PartialEq)]
-pub(super) struct Trouble {
+pub(super) struct RouteProblem {
     pub findings: Vec<Finding>,
     /// Why no parent accepts it.
     pub refusal: Option<Finding>,
@@ -62,12 +62,12 @@ pub(super) fn plan(
     route: &Route,
     layouts: &BTreeMap<ObjectKey, Layout>,
     previous: Option<&Plan>,
-    world: &World<'_>,
+    inputs: &Inputs<'_>,
 ) -> Plan {
-    let mut builder = Builder::new(meta, route, Inquiry::new(world));
+    let mut builder = Builder::new(meta, route, Resolver::new(inputs));
     let hostnames = hostnames(route, &mut builder);
     let (mut parents, mut claims, mut gateways) = (Vec::new(), Vec::new(), BTreeSet::new());
-    let mut is_reported = !world.is_cluster() && route.parents.is_empty();
+    let mut is_reported = !inputs.is_cluster() && route.parents.is_empty();
     // Other controllers' access control on its listeners, and whether some listener has none.
     let (mut foreign, mut has_open_listener) = (None, false);
     for (index, reference) in route.parents.iter().enumerate() {
@@ -76,26 +76,26 @@ pub(super) fn plan(
         let Some(parent) = reference.key(&meta.key, &PARENT_KINDS) else {
             continue;
         };
-        let Some((gateway, layout)) = attach::find_gateway(&parent, layouts, &mut builder.inquiry)
+        let Some((gateway, layout)) = attach::find_gateway(&parent, layouts, &mut builder.resolver)
         else {
-            let finding = missing(&parent, world);
+            let finding = missing(&parent, inputs);
             is_reported |= finding.is_some();
             if finding.is_some() {
                 builder.foreign_of_listener([&parent; 2], reference.section.as_ref(), &locate);
             }
-            builder.inquiry.remarks.extend(finding.map(locate));
+            builder.resolver.remarks.extend(finding.map(locate));
             continue;
         };
         let attached = attach::attach(
             (&meta.key, &hostnames),
             (&parent, reference),
             layout,
-            &mut builder.inquiry,
+            &mut builder.resolver,
         );
         for attachment in attached.iter().flatten() {
             let fault = builder.foreign_of_listener(
                 [&parent, gateway],
-                Some(&attachment.door.name),
+                Some(&attachment.attach_point.name),
                 &locate,
             );
             claims.extend(claim(attachment, layout, fault.is_some(), &mut builder));
@@ -103,8 +103,11 @@ pub(super) fn plan(
             foreign = foreign.or(fault);
             gateways.insert(gateway);
         }
-        let names =
-            |all: Vec<Attachment<'_>>| all.iter().map(|one| one.door.name.clone()).collect();
+        let names = |all: Vec<Attachment<'_>>| {
+            all.iter()
+                .map(|one| one.attach_point.name.clone())
+                .collect()
+        };
         let attached = attached
             .map(|all| (parent, names(all)))
             .map_err(|finding| locate(finding).into());
@@ -124,7 +127,7 @@ pub(super) fn plan(
             "is missing, so no Gateway serves this route",
         );
         builder
-            .inquiry
+            .resolver
             .remarks
             .push(finding.fix("name one").at("spec.parentRefs", 0));
     }
@@ -138,13 +141,13 @@ pub(super) fn plan(
                 .map(|&gateway| (policy.clone(), gateway.clone()))
         })
         .collect();
-    let (inquiry, trouble) = builder.finish();
+    let (resolver, trouble) = builder.finish();
     Plan {
         parents: parents.into(),
         // While a newly named authority is fetched, the route is served as it was, unless that
         // would serve what is now refused.
         claims: match previous.filter(|_| {
-            inquiry.is_pending && trouble.refusal.is_none() && trouble.dropped.is_none()
+            resolver.is_pending && trouble.refusal.is_none() && trouble.dropped.is_none()
         }) {
             Some(previous) => claims
                 .iter()
@@ -152,10 +155,10 @@ pub(super) fn plan(
                 .collect(),
             None => claims.into(),
         },
-        uses: inquiry.uses.into_iter().collect(),
+        uses: resolver.uses.into_iter().collect(),
         policies,
-        trouble: (trouble != Trouble::default()).then(|| trouble.into()),
-        is_pending: inquiry.is_pending,
+        trouble: (trouble != RouteProblem::default()).then(|| trouble.into()),
+        is_pending: resolver.is_pending,
         ..Plan::empty(meta)
     }
 }
@@ -175,7 +178,7 @@ fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
             as_error(finding, UNSUPPORTED_VALUE).at(format!("spec.hostnames[{index}]"), 0)
         };
         read_host(name)
-            .map_err(|finding| builder.inquiry.remarks.push(locate(finding)))
+            .map_err(|finding| builder.resolver.remarks.push(locate(finding)))
             .ok()
     };
     route
@@ -187,11 +190,11 @@ fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
 }
 
 /// In a cluster, such a route may be waiting for another controller's Gateway.
-fn missing(parent: &ObjectKey, world: &World<'_>) -> Option<Finding> {
-    if world.is_cluster() || attach::server_of(parent, world).is_some() {
+fn missing(parent: &ObjectKey, inputs: &Inputs<'_>) -> Option<Finding> {
+    if inputs.is_cluster() || attach::server_of(parent, inputs).is_some() {
         return None;
     }
-    Some(match world.assumes() {
+    Some(match inputs.assumes() {
         true => Finding::note(
             "GatewayAssumed",
             format!("{parent} was not supplied and is assumed to take this route"),
@@ -203,19 +206,22 @@ fn missing(parent: &ObjectKey, world: &World<'_>) -> Option<Finding> {
 }
 
 fn claim(
-    Attachment { door, hosts }: &Attachment<'_>,
+    Attachment {
+        attach_point,
+        hosts,
+    }: &Attachment<'_>,
     layout: &Layout,
     is_refused: bool,
     builder: &mut Builder<'_>,
 ) -> Vec<Claim> {
-    let rules = builder.rules(Flavour {
+    let rules = builder.rules(BackendUse {
         client_certificate: layout.client_certificate.clone(),
-        passes_identity: door.verifies_clients,
-        is_encrypted: door.handling == Some(Handling::Passthrough),
+        passes_identity: attach_point.verifies_clients,
+        is_encrypted: attach_point.handling == Some(TlsMode::Passthrough),
         is_refused,
     });
     let claim = |(host, distance): &(HostPattern, u8)| Claim {
-        site: (door.table.clone(), host.clone()),
+        site: (attach_point.table.clone(), host.clone()),
         distance: *distance,
         rules: rules.clone(),
     };
@@ -246,9 +252,9 @@ impl Plan {
             }),
         };
         let claims = previous.iter().flat_map(|plan| &plan.claims);
-        let trouble = Trouble {
+        let trouble = RouteProblem {
             findings: vec![Finding::bug()],
-            ..Trouble::default()
+            ..RouteProblem::default()
         };
         Self {
             claims: claims

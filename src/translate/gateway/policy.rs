@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustls::pki_types::ServerName;
 
-use super::inquiry::{Inquiry, World};
+use super::resolver::{Inputs, Resolver};
 use crate::api::gateway::{BackendTlsPolicy, Reference, Resource, Spec};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{BackendTls, Name, PeerNames, ServicePort};
@@ -20,22 +20,22 @@ pub(super) struct Reading {
 pub(super) fn for_backend(
     service: &ObjectKey,
     port: &ServicePort,
-    inquiry: &mut Inquiry<'_>,
+    resolver: &mut Resolver<'_>,
     seen: &mut BTreeSet<ObjectKey>,
 ) -> Option<Result<BackendTls, Finding>> {
-    let world = inquiry.world;
-    let chosen = for_port(service, port, world);
+    let inputs = resolver.inputs;
+    let chosen = for_port(service, port, inputs);
     let mut result = None;
-    for Resource { meta, spec, .. } in world.catalog.bearing_on(service) {
+    for Resource { meta, spec, .. } in inputs.catalog.bearing_on(service) {
         let Spec::BackendTlsPolicy(policy) = spec else {
             continue;
         };
         seen.insert(meta.key.clone());
-        let mut own = Inquiry::new(world);
+        let mut own = Resolver::new(inputs);
         let reading = read(meta, policy, &mut own);
-        inquiry.uses.append(&mut own.uses);
+        resolver.uses.append(&mut own.uses);
         if chosen == Some(&meta.key) {
-            inquiry.is_pending |= own.is_pending;
+            resolver.is_pending |= own.is_pending;
             let message = format!("{} is not valid, so {service} gets no requests", meta.key);
             result = Some(
                 reading
@@ -51,74 +51,74 @@ pub(super) fn for_backend(
 pub(super) fn for_port<'w>(
     service: &ObjectKey,
     port: &ServicePort,
-    world: &World<'w>,
+    inputs: &Inputs<'w>,
 ) -> Option<&'w ObjectKey> {
-    let name = world
+    let name = inputs
         .services
         .get(service)
         .and_then(|found| find_numbered(found, port)?.name.as_ref());
-    name.and_then(|name| holder(service, Some(name), world))
-        .or_else(|| holder(service, None, world))
+    name.and_then(|name| holder(service, Some(name), inputs))
+        .or_else(|| holder(service, None, inputs))
 }
 
 /// The oldest policy with exactly this target.
 fn holder<'w>(
     service: &ObjectKey,
     section: Option<&Name>,
-    world: &World<'w>,
+    inputs: &Inputs<'w>,
 ) -> Option<&'w ObjectKey> {
     let is_same = |target: &Reference| {
         target.key(service, &[Kind::Service]).as_ref() == Some(service)
             && target.section.as_ref() == section
     };
-    let mut policies = world.catalog.bearing_on(service).into_iter();
+    let mut policies = inputs.catalog.bearing_on(service).into_iter();
     let found = policies.find(|one| matches!(&one.spec, Spec::BackendTlsPolicy(policy) if policy.targets.iter().any(is_same)));
     found.map(|policy| &policy.meta.key)
 }
 
-pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, inquiry: &mut Inquiry<'_>) -> Reading {
+pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, resolver: &mut Resolver<'_>) -> Reading {
     let field = "spec.validation.caCertificateRefs";
-    let trust = inquiry.trust(&meta.key, &policy.authorities, (field, "InvalidKind"));
+    let trust = resolver.trust(&meta.key, &policy.cas, (field, "InvalidKind"));
     let invalid =
         |field: &str, message: &str, fix| Finding::error("Invalid", message).fix(fix).at(field, 0);
-    let authorities = match policy.trusts_system {
+    let cas = match policy.trusts_system {
         _ if !meta.problems.is_empty() => Err(invalid("", "a part of it cannot be read", "")),
         _ if ServerName::try_from(&*policy.hostname).is_err() => Err(invalid(
             "spec.validation.hostname",
             &format!("{} is not a host name", Quoted(&policy.hostname)),
             "correct it",
         )),
-        true if !policy.authorities.is_empty() => Err(invalid(
+        true if !policy.cas.is_empty() => Err(invalid(
             field,
             "stands beside wellKnownCACertificates",
             "remove one",
         )),
-        true => (inquiry.world.options.serving.system_authorities)().ok_or_else(|| {
+        true => (resolver.inputs.options.serving.system_ca_bundle)().ok_or_else(|| {
             invalid(
                 "spec.validation.wellKnownCACertificates",
                 "this system trusts no authority",
                 "mount a bundle, and name it in SSL_CERT_FILE",
             )
         }),
-        false => trust.authorities.ok_or_else(|| {
+        false => trust.cas.ok_or_else(|| {
             Finding::error("NoValidCACertificate", "has no valid authority")
                 .fix("name a ConfigMap with a ca.crt")
                 .at(field, 0)
         }),
     };
     if policy.has_options {
-        inquiry.remarks.push(
+        resolver.remarks.push(
             Finding::warning("UnknownOptions", "has no effect")
                 .fix("remove it")
                 .at("spec.options", 0),
         );
     }
-    let tls = authorities.map(|authorities| BackendTls {
+    let tls = cas.map(|cas| BackendTls {
         names: match policy.alternative_names.is_empty() {
             true => PeerNames::ServerName,
             false => PeerNames::OneOf(policy.alternative_names.to_vec()),
         },
-        ..BackendTls::new(policy.hostname.clone(), Some(authorities))
+        ..BackendTls::new(policy.hostname.clone(), Some(cas))
     });
     Reading {
         tls,
@@ -130,7 +130,7 @@ pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, inquiry: &mut Inquiry
 pub(super) fn target_faults(
     key: &ObjectKey,
     policy: &BackendTlsPolicy,
-    world: &World<'_>,
+    inputs: &Inputs<'_>,
 ) -> Vec<Finding> {
     let fault = |target: &Reference| {
         let Some(service) = target.key(key, &[Kind::Service]) else {
@@ -140,7 +140,7 @@ pub(super) fn target_faults(
             );
             return Some(Finding::error("Invalid", message).fix("name a Service"));
         };
-        if let Some((found, section)) = world.services.get(&service).zip(target.section.as_ref())
+        if let Some((found, section)) = inputs.services.get(&service).zip(target.section.as_ref())
             && !found
                 .ports
                 .iter()
@@ -150,7 +150,7 @@ pub(super) fn target_faults(
             return Some(Finding::error("TargetNotFound", message).fix("correct sectionName"));
         }
         let older =
-            holder(&service, target.section.as_ref(), world).filter(|holder| *holder != key)?;
+            holder(&service, target.section.as_ref(), inputs).filter(|holder| *holder != key)?;
         Some(
             Finding::error(
                 "Conflicted",

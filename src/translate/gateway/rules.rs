@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::backends::Flavour;
-use super::inquiry::{Inquiry, unsupported};
+use super::backends::BackendUse;
 use super::matching::{self, Rank};
-use super::plan::Trouble;
+use super::plan::RouteProblem;
+use super::resolver::{Resolver, unsupported};
 use super::{access, filters, settings};
 use crate::api::gateway::{self, Match, Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
-use crate::model::{Action, Filter, Mirror, PathMatch, Rule, Share};
+use crate::model::{Action, Filter, Mirror, PathMatch, Rule, WeightedBackend};
 
 const REPLACE_FILTER: &str = "if the filter controls access, first annotate the route with gunwale.dev/auth-url, \
     gunwale.dev/auth-secret or gunwale.dev/allowlist-source-range, and only then remove the filter";
@@ -24,13 +24,13 @@ pub(super) struct Ranked {
 pub(super) struct Builder<'a> {
     pub meta: &'a Meta,
     pub route: &'a Route,
-    pub inquiry: Inquiry<'a>,
+    pub resolver: Resolver<'a>,
     pub policies: BTreeSet<ObjectKey>,
-    pub flavour: Flavour,
-    built: Vec<(Flavour, Arc<[Ranked]>)>,
-    trouble: Trouble,
+    pub flavour: BackendUse,
+    built: Vec<(BackendUse, Arc<[Ranked]>)>,
+    trouble: RouteProblem,
     /// From its annotations. `None` if they cannot be honoured.
-    guards: Option<Vec<Filter>>,
+    access_controls: Option<Vec<Filter>>,
     access_fault: Option<Finding>,
 }
 
@@ -43,8 +43,8 @@ struct Chain {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(meta: &'a Meta, route: &'a Route, mut inquiry: Inquiry<'a>) -> Self {
-        let (guards, fault) = access::guards(&meta.key, route, &mut inquiry);
+    pub(super) fn new(meta: &'a Meta, route: &'a Route, mut resolver: Resolver<'a>) -> Self {
+        let (access_controls, fault) = access::access_controls(&meta.key, route, &mut resolver);
         // The specification rejects the whole route for a value that an enum does not have.
         let unknown = meta
             .problems
@@ -53,15 +53,15 @@ impl<'a> Builder<'a> {
         Self {
             meta,
             route,
-            inquiry,
+            resolver,
             policies: BTreeSet::new(),
-            flavour: Flavour::default(),
+            flavour: BackendUse::default(),
             built: Vec::new(),
-            guards,
+            access_controls,
             access_fault: fault.clone(),
-            trouble: Trouble {
+            trouble: RouteProblem {
                 refusal: unknown.cloned().or(fault),
-                ..Trouble::default()
+                ..RouteProblem::default()
             },
         }
     }
@@ -74,7 +74,7 @@ impl<'a> Builder<'a> {
         self.trouble
             .unresolved
             .get_or_insert_with(|| finding.clone());
-        self.inquiry.remarks.push(finding);
+        self.resolver.remarks.push(finding);
     }
 
     /// For a fault that covers some of its listeners and leaves the others served.
@@ -85,23 +85,23 @@ impl<'a> Builder<'a> {
     /// Finds the faults of a route that no listener has taken.
     pub(super) fn check(&mut self) {
         if self.built.is_empty() {
-            self.rules(Flavour::default());
+            self.rules(BackendUse::default());
         }
     }
 
-    pub(super) fn finish(mut self) -> (Inquiry<'a>, Trouble) {
-        let remarks: BTreeSet<_> = self.inquiry.remarks.drain(..).collect();
+    pub(super) fn finish(mut self) -> (Resolver<'a>, RouteProblem) {
+        let remarks: BTreeSet<_> = self.resolver.remarks.drain(..).collect();
         self.trouble.findings = remarks.into_iter().collect();
-        (self.inquiry, self.trouble)
+        (self.resolver, self.trouble)
     }
 
-    pub(super) fn rules(&mut self, flavour: Flavour) -> Arc<[Ranked]> {
+    pub(super) fn rules(&mut self, flavour: BackendUse) -> Arc<[Ranked]> {
         if let Some((_, rules)) = self.built.iter().find(|(other, _)| *other == flavour) {
             return rules.clone();
         }
         // Only now is the route known to be ours.
         if self.built.is_empty() {
-            self.inquiry.remarks.extend(self.access_fault.take());
+            self.resolver.remarks.extend(self.access_fault.take());
             if let Some(fault) = self.foreign_of_route() {
                 self.refuse(fault);
             }
@@ -127,7 +127,7 @@ impl<'a> Builder<'a> {
     /// One for each match, and the first fault.
     fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<Ranked>, Option<Finding>) {
         let (field, everything) = (format!("spec.rules[{index}]"), [Match::default()]);
-        let max_regex_size = self.inquiry.world.options.serving.max_regex_size;
+        let max_regex_size = self.resolver.inputs.options.serving.max_regex_size;
         let mut faults = Vec::from_iter(self.foreign_of_rule(spec, &field));
         let matches = if spec.matches.is_empty() {
             &everything[..]
@@ -164,10 +164,10 @@ impl<'a> Builder<'a> {
             .is_misread
             .then(|| locate(unsupported("a part of it cannot be read", "")));
         let fault = faults.first().cloned().or(misread);
-        self.inquiry.remarks.extend(faults);
+        self.resolver.remarks.extend(faults);
         let is_served = fault.is_none()
             && self.trouble.refusal.is_none()
-            && self.guards.is_some()
+            && self.access_controls.is_some()
             && !self.flavour.is_refused;
         let ranked = rules.into_iter().map(|(rank, served, failing)| Ranked {
             rank,
@@ -192,14 +192,20 @@ impl<'a> Builder<'a> {
         let (cors, others): (Vec<_>, Vec<_>) = chain.filters.into_iter().partition(|filter| {
             matches!(filter, Filter::Cors(_))
                 && self
-                    .guards
+                    .access_controls
                     .as_ref()
-                    .is_some_and(|guards| !guards.is_empty())
+                    .is_some_and(|access_controls| !access_controls.is_empty())
         });
-        rule.filters
-            .extend([cors, self.guards.clone().unwrap_or_default(), others].concat());
+        rule.filters.extend(
+            [
+                cors,
+                self.access_controls.clone().unwrap_or_default(),
+                others,
+            ]
+            .concat(),
+        );
         if let Some(settings) = &spec.settings {
-            rule.tuning = settings::tuning(settings)?;
+            rule.forward_options = settings::forward_options(settings)?;
             let affinity = settings
                 .session
                 .as_ref()
@@ -218,9 +224,9 @@ impl<'a> Builder<'a> {
                 reached
                     .as_ref()
                     .is_some_and(|reached| reached.is_external)
-                    .then_some(Filter::StopLoops),
+                    .then_some(Filter::DetectLoops),
             );
-            shares.push(Share {
+            shares.push(WeightedBackend {
                 weight: backend.weight,
                 filters,
                 action: action
@@ -229,7 +235,7 @@ impl<'a> Builder<'a> {
             });
         }
         // One without weight still has its sessions.
-        let has_sessions = matches!(rule.filters.last(), Some(Filter::Stick(_)));
+        let has_sessions = matches!(rule.filters.last(), Some(Filter::SessionAffinity(_)));
         shares.retain(|share| share.weight > 0 || has_sessions);
         match chain.action {
             Some(action) => rule.action = action,
@@ -278,11 +284,11 @@ impl<'a> Builder<'a> {
             ResponseHeaders(changes) => all.extend(
                 filters::header_edits(changes)?
                     .into_iter()
-                    .map(Filter::Reply),
+                    .map(Filter::ResponseHeader),
             ),
             Cors(cors) => all.push(filters::cors(
                 cors,
-                self.inquiry.world.options.serving.max_regex_size,
+                self.resolver.inputs.options.serving.max_regex_size,
             )?),
             Rewrite {
                 hostname,
@@ -311,7 +317,7 @@ impl<'a> Builder<'a> {
                     reached
                         .as_ref()
                         .is_some_and(|reached| reached.is_external)
-                        .then_some(Filter::StopLoops),
+                        .then_some(Filter::DetectLoops),
                 );
                 all.extend(reached.map(|reached| {
                     Filter::Mirror(Arc::new(self::Mirror {
@@ -375,7 +381,7 @@ fn drop_filters_of_refusals(rule: &mut Rule) {
     // session must be read before the pick.
     let is_mirror = |filter: &Filter| matches!(filter, Filter::Mirror(_));
     if let Some(first) = rule.filters.iter().position(is_mirror) {
-        let moves = |filter: &mut Filter| !matches!(filter, Filter::Stick(_));
+        let moves = |filter: &mut Filter| !matches!(filter, Filter::SessionAffinity(_));
         let moved: Vec<_> = rule.filters.extract_if(first.., moves).collect();
         for share in &mut served {
             share.filters.splice(..0, moved.iter().cloned());

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use http::{HeaderName, StatusCode};
 
-use super::inquiry::unsupported;
+use super::resolver::unsupported;
 use crate::api::gateway::{Session, Settings};
 use crate::api::{Finding, Meta, Quoted};
-use crate::model::{Affinity, Carrier, Filter, HeaderEdit, Retry, Tuning};
+use crate::model::{Affinity, AffinitySource, Filter, ForwardOptions, HeaderEdit, Retry};
 use crate::translate::annotations::MAX_TIMEOUT;
 use crate::translate::stable_hash;
 
 const MAX_RETRIES: u8 = 100;
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);
 
-pub(super) fn tuning(settings: &Settings) -> Result<Option<Arc<Tuning>>, Finding> {
+pub(super) fn forward_options(settings: &Settings) -> Result<Option<Arc<ForwardOptions>>, Finding> {
     // Zero switches a timeout off.
     let limit = |time: Option<Duration>| {
         time.map(|time| {
@@ -51,7 +51,7 @@ pub(super) fn tuning(settings: &Settings) -> Result<Option<Arc<Tuning>>, Finding
             within: None,
         }))
     });
-    let tuning = Tuning {
+    let forward_options = ForwardOptions {
         // Or ours could come first.
         reply_timeout: attempt.or(total),
         total_timeout: total.filter(|&time| time < MAX_TIMEOUT),
@@ -59,9 +59,9 @@ pub(super) fn tuning(settings: &Settings) -> Result<Option<Arc<Tuning>>, Finding
         retries: (settings.retry.as_ref())
             .map(|retry| retry.attempts.unwrap_or(1).min(MAX_RETRIES.into()) as u8),
         retry: retry.transpose()?,
-        ..Tuning::default()
+        ..ForwardOptions::default()
     };
-    Ok((tuning != Tuning::default()).then(|| tuning.into()))
+    Ok((forward_options != ForwardOptions::default()).then(|| forward_options.into()))
 }
 
 pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<Filter, Finding> {
@@ -82,17 +82,17 @@ pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<F
             "use letters, digits and \"-\"",
         )
     })?;
-    let carrier = match session.is_in_header {
-        true => Carrier::Header(header),
-        false => Carrier::Cookie {
+    let source = match session.is_in_header {
+        true => AffinitySource::Header(header),
+        false => AffinitySource::Cookie {
             name,
             attributes: cookie_attributes(session)?.into(),
             expires_after: None,
         },
     };
     let limit = |time: Option<Duration>| time.filter(|time| !time.is_zero());
-    Ok(Filter::Stick(Arc::new(Affinity {
-        carrier,
+    Ok(Filter::SessionAffinity(Arc::new(Affinity {
+        source,
         salt: stable_hash(&format!(
             "{} {}",
             route.key,

@@ -3,19 +3,19 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::addresses::GatewayAddresses;
 use super::attach::{PARENT_KINDS, server_of};
-use super::conditions::{Pen, Said, because, unless};
-use super::exposure::Exposure;
+use super::conditions::{ConditionUpdate, ConditionWriter, because, unless};
 use super::features::FEATURES;
-use super::inquiry::{Inquiry, Server, World};
 use super::layout::{Group, Layout};
 use super::listener::Listener;
+use super::resolver::{Inputs, Resolver, Server};
 use super::{CONTROLLER, Gateways, catalog, policy};
 use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};
 use crate::api::gateway::{
     BackendTlsPolicy, Class, GROUP, Gateway, Namespaces, Reference, Resource, Route, Spec,
 };
-use crate::api::{Assessment, Finding, Kind, Object, ObjectKey, Truth};
+use crate::api::{ConditionResult, ConditionStatus, Finding, Kind, Object, ObjectKey};
 use crate::model::Name;
 use crate::source::Outcome;
 use crate::translate::Report;
@@ -25,11 +25,11 @@ const MAX_ANCESTORS: usize = 16;
 const MAX_ADDRESSES: usize = 16;
 
 /// One object's report in the making.
-struct Account<'a> {
+struct StatusBuilder<'a> {
     all: &'a Gateways,
-    world: &'a World<'a>,
+    inputs: &'a Inputs<'a>,
     key: &'a ObjectKey,
-    pen: Pen,
+    writer: ConditionWriter,
     status: Status,
     findings: Vec<Finding>,
     /// A Secret is being fetched, so the status would be wrong for a moment.
@@ -37,16 +37,16 @@ struct Account<'a> {
 }
 
 impl Gateways {
-    pub(super) fn report(&self, key: &ObjectKey, world: &World<'_>) -> Option<Report> {
+    pub(super) fn report(&self, key: &ObjectKey, inputs: &Inputs<'_>) -> Option<Report> {
         let resource = self.catalog.get(key)?;
         let before = self.statuses_of_files.get(key).unwrap_or(&resource.status);
-        let mut account = Account {
+        let mut account = StatusBuilder {
             all: self,
-            world,
+            inputs,
             key,
-            pen: Pen {
+            writer: ConditionWriter {
                 generation: resource.generation,
-                now: world.now,
+                now: inputs.now,
             },
             status: Status::from_json(before),
             findings: Vec::new(),
@@ -60,7 +60,7 @@ impl Gateways {
             Spec::BackendTlsPolicy(policy) => account.policy(resource, policy),
             Spec::ReferenceGrant(_) => None,
         };
-        let Account {
+        let StatusBuilder {
             status,
             mut findings,
             is_pending,
@@ -68,8 +68,9 @@ impl Gateways {
         } = account;
         let status = status.to_json();
         // Entries of ours may have to go from one that no longer is.
-        let has_status = is_ours.is_some() || (world.is_cluster() && status != *before);
-        if !has_status && (world.is_cluster() || findings.len() + resource.meta.problems.len() == 0)
+        let has_status = is_ours.is_some() || (inputs.is_cluster() && status != *before);
+        if !has_status
+            && (inputs.is_cluster() || findings.len() + resource.meta.problems.len() == 0)
         {
             return None;
         }
@@ -87,13 +88,13 @@ impl Gateways {
 }
 
 /// Each kind's method gives `None` for an object that is not ours.
-impl Account<'_> {
-    fn say(&mut self, said: impl IntoIterator<Item = Said>) {
-        self.status.conditions = self.pen.conditions(&self.status.conditions, said);
+impl StatusBuilder<'_> {
+    fn say(&mut self, said: impl IntoIterator<Item = ConditionUpdate>) {
+        self.status.conditions = self.writer.conditions(&self.status.conditions, said);
     }
 
     fn class(&mut self, class: &Class) -> Option<()> {
-        (self.world.server(&self.key.name) == Server::Us).then_some(())?;
+        (self.inputs.server(&self.key.name) == Server::Us).then_some(())?;
         let fault = class.has_parameters.then(|| {
             Finding::error("InvalidParameters", "Gunwale takes no parameters")
                 .fix("remove it")
@@ -116,23 +117,23 @@ impl Account<'_> {
         let group = layout.groups.get(self.key)?;
         let refused = self.listeners(group, layout, exposure);
         let accepted = match &layout.refusal {
-            Some(refusal) => because(Truth::False, refusal.reason, refusal),
+            Some(refusal) => because(ConditionStatus::False, refusal.reason, refusal),
             None => acceptance(&refused, group),
         };
         let programmed = match &exposure.fault {
-            _ if accepted.truth == Truth::False => {
-                Assessment::new(Truth::False, "Invalid", "it is not accepted")
+            _ if accepted.truth == ConditionStatus::False => {
+                ConditionResult::new(ConditionStatus::False, "Invalid", "it is not accepted")
             }
-            Some(fault) => because(Truth::False, fault.reason, fault),
-            None if exposure.awaits_address => Assessment::new(
-                Truth::False,
+            Some(fault) => because(ConditionStatus::False, fault.reason, fault),
+            None if exposure.awaits_address => ConditionResult::new(
+                ConditionStatus::False,
                 "AddressNotAssigned",
                 "waiting for its Service to get an address",
             ),
             None if exposure.closed.values().any(Option::is_none) => {
-                Assessment::new(Truth::False, "Pending", "waiting for its Service")
+                ConditionResult::new(ConditionStatus::False, "Pending", "waiting for its Service")
             }
-            None => Assessment::new(Truth::True, "Programmed", ""),
+            None => ConditionResult::new(ConditionStatus::True, "Programmed", ""),
         };
         let unresolved = group
             .listeners
@@ -141,7 +142,11 @@ impl Account<'_> {
         let resolved = match (&layout.unresolved, unresolved) {
             (None, Some(fault)) => (
                 "ResolvedRefs",
-                Some(because(Truth::False, "ListenersNotResolved", fault)),
+                Some(because(
+                    ConditionStatus::False,
+                    "ListenersNotResolved",
+                    fault,
+                )),
             ),
             (own, _) => unless("ResolvedRefs", own.as_ref()),
         };
@@ -149,8 +154,8 @@ impl Account<'_> {
             .chain([&gateway.validation])
             .flatten();
         let is_insecure = validations.any(|validation| validation.admits_everyone);
-        let insecure = Assessment::new(
-            Truth::True,
+        let insecure = ConditionResult::new(
+            ConditionStatus::True,
             "ConfigurationChanged",
             "clients without a valid certificate are let in",
         );
@@ -179,7 +184,7 @@ impl Account<'_> {
             .map(address)
             .collect();
         let sets = layout.groups.iter().filter(|(key, set)| {
-            *key != self.key && set.listeners.iter().any(|one| one.door.is_served)
+            *key != self.key && set.listeners.iter().any(|one| one.attach_point.is_served)
         });
         // Older CRDs have no such field, and no way to allow sets.
         self.status.attached_listener_sets =
@@ -206,25 +211,30 @@ impl Account<'_> {
             group
                 .listeners
                 .iter()
-                .filter(|listener| listener.door.is_served)
+                .filter(|listener| listener.attach_point.is_served)
         };
         let accepted = match &group.refusal {
-            Some(refusal) => because(Truth::False, refusal.reason, refusal),
-            None if served().next().is_none() => Assessment::new(
-                Truth::False,
+            Some(refusal) => because(ConditionStatus::False, refusal.reason, refusal),
+            None if served().next().is_none() => ConditionResult::new(
+                ConditionStatus::False,
                 "ListenersNotValid",
                 "no listener can be served",
             ),
             None => acceptance(&refused, group),
         };
         let programmed = match accepted.truth {
-            Truth::True
-                if served()
-                    .any(|listener| exposure.closed.get(&listener.door.port) == Some(&None)) =>
+            ConditionStatus::True
+                if served().any(|listener| {
+                    exposure.closed.get(&listener.attach_point.port) == Some(&None)
+                }) =>
             {
-                Assessment::new(Truth::False, "Pending", "waiting for its Gateway's Service")
+                ConditionResult::new(
+                    ConditionStatus::False,
+                    "Pending",
+                    "waiting for its Gateway's Service",
+                )
             }
-            Truth::True => Assessment::new(Truth::True, "Programmed", ""),
+            ConditionStatus::True => ConditionResult::new(ConditionStatus::True, "Programmed", ""),
             _ => accepted.clone(),
         };
         self.say([
@@ -236,11 +246,16 @@ impl Account<'_> {
     }
 
     /// Returns why each that is not accepted is not.
-    fn listeners(&mut self, group: &Group, layout: &Layout, exposure: &Exposure) -> Vec<Finding> {
+    fn listeners(
+        &mut self,
+        group: &Group,
+        layout: &Layout,
+        exposure: &GatewayAddresses,
+    ) -> Vec<Finding> {
         let (before, mut refused) = (std::mem::take(&mut self.status.listeners), Vec::new());
         for listener in &group.listeners {
-            let Listener { door, .. } = listener;
-            let closed = exposure.closed.get(&door.port);
+            let Listener { attach_point, .. } = listener;
+            let closed = exposure.closed.get(&attach_point.port);
             let unavailable = |cause: &String| {
                 Finding::error("PortUnavailable", cause)
                     .fix("use another port or address")
@@ -250,19 +265,19 @@ impl Account<'_> {
                 .refusal
                 .clone()
                 .or(closed.and_then(Option::as_ref).map(unavailable));
-            let old = before.iter().find(|old| old.name == door.name);
+            let old = before.iter().find(|old| old.name == attach_point.name);
             let kind = |kind: &Kind| RouteKind {
                 group: GROUP.into(),
                 kind: kind.name().into(),
             };
             self.status.listeners.push(status::Listener {
-                name: door.name.clone(),
-                supported_kinds: door.kinds.iter().map(kind).collect(),
+                name: attach_point.name.clone(),
+                supported_kinds: attach_point.kinds.iter().map(kind).collect(),
                 attached_routes: self
                     .all
                     .attached
-                    .count(&(self.key.clone(), door.name.clone())),
-                conditions: self.pen.conditions(
+                    .count(&(self.key.clone(), attach_point.name.clone())),
+                conditions: self.writer.conditions(
                     old.map_or(&[], |old| &old.conditions),
                     listener_conditions(listener, refusal.as_ref(), closed.is_some()),
                 ),
@@ -296,8 +311,8 @@ impl Account<'_> {
                 (
                     "PartiallyInvalid",
                     dropped.map(|fault| {
-                        Assessment::new(
-                            Truth::True,
+                        ConditionResult::new(
+                            ConditionStatus::True,
                             "UnsupportedValue",
                             format!("Dropped Rule: {fault}"),
                         )
@@ -327,7 +342,7 @@ impl Account<'_> {
                     && self.is_anothers(parent)
             };
             let before = self.status.parents.as_deref().unwrap_or_default();
-            self.status.parents = Some(self.pen.entries(before, ours, is_anothers, MAX_PARENTS));
+            self.status.parents = Some(self.writer.entries(before, ours, is_anothers, MAX_PARENTS));
         }
         is_ours.then_some(())
     }
@@ -339,9 +354,9 @@ impl Account<'_> {
             .take_while(|(policy, _)| policy == self.key)
             .map(|(_, gateway)| gateway)
             .collect();
-        let mut inquiry = Inquiry::new(self.world);
-        let reading = policy::read(&resource.meta, spec, &mut inquiry);
-        let faults = policy::target_faults(self.key, spec, self.world);
+        let mut resolver = Resolver::new(self.inputs);
+        let reading = policy::read(&resource.meta, spec, &mut resolver);
+        let faults = policy::target_faults(self.key, spec, self.inputs);
         let refusal = (faults
             .first()
             .filter(|_| faults.len() == spec.targets.len()))
@@ -371,7 +386,7 @@ impl Account<'_> {
         if is_ours || self.status.ancestors.is_some() {
             let before = self.status.ancestors.as_deref().unwrap_or_default();
             let ours = gateways.iter().map(entry).collect();
-            self.status.ancestors = Some(self.pen.entries(
+            self.status.ancestors = Some(self.writer.entries(
                 before,
                 ours,
                 |parent| self.is_anothers(parent),
@@ -380,9 +395,9 @@ impl Account<'_> {
         }
         // Nothing is fetched or followed for one that no route leads to.
         if is_ours {
-            self.is_pending = inquiry.is_pending;
+            self.is_pending = resolver.is_pending;
             self.findings.extend(
-                [faults, reading.unresolved, inquiry.remarks]
+                [faults, reading.unresolved, resolver.remarks]
                     .concat()
                     .into_iter()
                     .chain(reading.tls.err()),
@@ -400,20 +415,20 @@ impl Account<'_> {
         let server = kind.and_then(|kind| {
             server_of(
                 &ObjectKey::new(kind, namespace.clone(), parent.name.clone()),
-                self.world,
+                self.inputs,
             )
         });
-        server == Some(Server::AnotherInstall) || !self.world.options.serving.watches(namespace)
+        server == Some(Server::AnotherInstall) || !self.inputs.options.serving.watches(namespace)
     }
 }
 
-fn acceptance(refused: &[Finding], group: &Group) -> Assessment {
+fn acceptance(refused: &[Finding], group: &Group) -> ConditionResult {
     match refused.first() {
-        None => Assessment::new(Truth::True, "Accepted", ""),
+        None => ConditionResult::new(ConditionStatus::True, "Accepted", ""),
         Some(first) if refused.len() < group.listeners.len() => {
-            because(Truth::True, "ListenersNotValid", first)
+            because(ConditionStatus::True, "ListenersNotValid", first)
         }
-        Some(first) => because(Truth::False, "ListenersNotValid", first),
+        Some(first) => because(ConditionStatus::False, "ListenersNotValid", first),
     }
 }
 
@@ -421,31 +436,36 @@ fn listener_conditions(
     listener: &Listener,
     refusal: Option<&Finding>,
     is_closed: bool,
-) -> [Said; 5] {
+) -> [ConditionUpdate; 5] {
     let conflict = refusal.filter(|_| listener.is_conflicted);
     let programmed = match refusal.or(listener
         .unresolved
         .first()
-        .filter(|_| !listener.door.is_served))
+        .filter(|_| !listener.attach_point.is_served))
     {
         Some(fault) => because(
-            Truth::False,
+            ConditionStatus::False,
             conflict.map_or("Invalid", |fault| fault.reason),
             fault,
         ),
-        None if !listener.door.is_served => {
-            Assessment::new(Truth::False, "Invalid", "the Gateway is not accepted")
-        }
-        None if is_closed => {
-            Assessment::new(Truth::False, "Pending", "waiting for the Gateway's Service")
-        }
-        None => Assessment::new(Truth::True, "Programmed", ""),
+        None if !listener.attach_point.is_served => ConditionResult::new(
+            ConditionStatus::False,
+            "Invalid",
+            "the Gateway is not accepted",
+        ),
+        None if is_closed => ConditionResult::new(
+            ConditionStatus::False,
+            "Pending",
+            "waiting for the Gateway's Service",
+        ),
+        None => ConditionResult::new(ConditionStatus::True, "Programmed", ""),
     };
-    let conflicted = conflict.map_or(Assessment::new(Truth::False, "NoConflicts", ""), |fault| {
-        because(Truth::True, fault.reason, fault)
-    });
-    let overlap = Assessment::new(
-        Truth::True,
+    let conflicted = conflict.map_or(
+        ConditionResult::new(ConditionStatus::False, "NoConflicts", ""),
+        |fault| because(ConditionStatus::True, fault.reason, fault),
+    );
+    let overlap = ConditionResult::new(
+        ConditionStatus::True,
         "OverlappingHostnames",
         "a request on a connection to another listener gets 421",
     );

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::merge::Clashes;
+use super::host_config::HostConfig;
+use super::merge::Conflicts;
 use super::plan::{Plan, Site};
-use super::wishes::Wishes;
 use crate::api::{Finding, Kind};
-use crate::model::{Action, Authorities, BackendTls, Certificate, Name, PeerNames, Protocol, Rule};
+use crate::model::{Action, BackendTls, CaBundle, Certificate, Name, PeerNames, Protocol, Rule};
 
 /// What the `proxy-ssl-*` annotations of an Ingress with a `proxy-ssl-secret` ask for.
 #[derive(Clone, Default)]
 pub(in crate::translate) struct ProxySsl {
     /// `None` unless the backend is to be verified.
-    pub authorities: Option<Authorities>,
+    pub cas: Option<CaBundle>,
     pub client_certificate: Option<Arc<Certificate>>,
     pub name: Option<Name>,
     pub sends_name: bool,
@@ -23,27 +23,27 @@ pub(in crate::translate) struct ProxySsl {
     /// The annotations cannot be honoured, or the Secret has yet to be fetched.
     pub is_refused: bool,
     /// An external backend that is verified against these has no CA of its own.
-    pub system_cas: Option<Authorities>,
+    pub system_cas: Option<CaBundle>,
 }
 
 /// `plans` are oldest first. Each of `rules` comes with the plan that it is from.
 pub(super) fn inherit<'p>(
     site: &Site,
-    plans: &[(&Plan, &Wishes)],
+    plans: &[(&Plan, &HostConfig)],
     rules: impl Iterator<Item = (&'p Plan, &'p mut Arc<Rule>)>,
-    clashes: &mut Clashes,
+    conflicts: &mut Conflicts,
 ) {
     let all = plans
         .iter()
-        .filter_map(|&(plan, wishes)| Some((plan, wishes.proxy_ssl.as_deref()?)));
+        .filter_map(|&(plan, host_config)| Some((plan, host_config.proxy_ssl.as_deref()?)));
     let Some((source, of_host)) = all.min_by_key(|(_, one)| !(one.has_ca || one.is_refused)) else {
         return;
     };
     let mut refused = BTreeSet::new();
     for (plan, rule) in rules.filter(|(plan, _)| plan.key.kind == Kind::Ingress) {
         let own = plan
-            .wishes(site)
-            .and_then(|wishes| wishes.proxy_ssl.as_deref());
+            .host_config(site)
+            .and_then(|host_config| host_config.proxy_ssl.as_deref());
         let action = cover(&rule.action, own, of_host);
         if action != rule.action {
             refused.extend(of_host.is_refused.then_some(&plan.key));
@@ -57,7 +57,7 @@ pub(super) fn inherit<'p>(
         );
         let finding = Finding::error("UnsupportedGuard", message)
             .fix("correct that Ingress, or give this one its own proxy-ssl-secret");
-        clashes.push((key.clone(), finding));
+        conflicts.push((key.clone(), finding));
     }
 }
 
@@ -87,9 +87,9 @@ fn cover(action: &Action, own: Option<&ProxySsl>, of_host: &ProxySsl) -> Action 
 
 /// A Service's own CA or client certificate outranks every Ingress's.
 fn is_set_by_service(tls: &BackendTls, own: Option<&ProxySsl>, of_host: &ProxySsl) -> bool {
-    let authorities = own.and_then(|own| own.authorities.as_ref());
+    let cas = own.and_then(|own| own.cas.as_ref());
     let certificate = own.and_then(|own| own.client_certificate.as_ref());
-    (tls.authorities.as_ref() != authorities && tls.authorities != of_host.system_cas)
+    (tls.cas.as_ref() != cas && tls.cas != of_host.system_cas)
         || tls.client_certificate.as_ref() != certificate
 }
 
@@ -97,10 +97,10 @@ impl ProxySsl {
     pub(in crate::translate) fn apply_to(&self, tls: &mut BackendTls) {
         tls.client_certificate.clone_from(&self.client_certificate);
         // Settings that verify nothing must not change how an external backend is verified.
-        if self.authorities.is_none() && tls.authorities.is_some() {
+        if self.cas.is_none() && tls.cas.is_some() {
             return;
         }
-        tls.authorities.clone_from(&self.authorities);
+        tls.cas.clone_from(&self.cas);
         tls.max_intermediates = Some(self.max_intermediates);
         if let Some(name) = &self.name {
             self.set_name(name, tls);
@@ -113,7 +113,7 @@ impl ProxySsl {
             (tls.client_certificate).clone_from(&of_host.client_certificate);
         }
         if let (None, Some(name)) = (&self.name, &of_host.name)
-            && tls.authorities == self.authorities
+            && tls.cas == self.cas
         {
             self.set_name(name, tls);
         }

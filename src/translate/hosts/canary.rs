@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::merge::{CONFLICT, Clashes};
+use super::host_config::HostSetting;
+use super::merge::{CONFLICT, Conflicts};
 use super::plan::{Plan, Route};
-use super::wishes::HostSetting;
 use crate::api::Finding;
-use crate::model::{Action, Filter, Labels, Name, Protocol, Rule, Share};
+use crate::model::{Action, Filter, Labels, Name, Protocol, Rule, WeightedBackend};
 
 #[derive(Clone)]
 pub(in crate::translate) struct Canary {
@@ -18,7 +18,7 @@ pub(in crate::translate) struct Canary {
     pub is_sticky: bool,
     pub label: Name,
     /// It is only served behind a primary that has these too.
-    pub guards: Vec<Filter>,
+    pub access_controls: Vec<Filter>,
     /// What to say if there is no primary.
     pub orphaned: Finding,
 }
@@ -28,13 +28,13 @@ pub(super) fn attach<'p>(
     canaries: impl Iterator<Item = (&'p Plan, &'p Route)>,
     primaries: &mut [(&Plan, Route)],
     settings: &[&HostSetting],
-    clashes: &mut Clashes,
+    conflicts: &mut Conflicts,
 ) {
     let mut canaries = canaries.peekable();
     if canaries.peek().is_none() {
         return;
     }
-    let written = |route: &Route| route.latent.as_ref()?.written.clone();
+    let written = |route: &Route| route.merge_options.as_ref()?.written.clone();
     let real = primaries
         .iter()
         .enumerate()
@@ -50,9 +50,9 @@ pub(super) fn attach<'p>(
     let mut taken = BTreeSet::new();
     for (plan, route) in canaries {
         let Some(canary) = route
-            .latent
+            .merge_options
             .as_ref()
-            .and_then(|latent| latent.canary.as_ref())
+            .and_then(|merge_options| merge_options.canary.as_ref())
         else {
             continue;
         };
@@ -78,7 +78,7 @@ pub(super) fn attach<'p>(
                         .chain(of_host())
                         .any(|one| one == guard)
                 };
-                if canary.guards.iter().all(is_kept) {
+                if canary.access_controls.iter().all(is_kept) {
                     join(Arc::make_mut(primary), &route.rule, canary);
                     continue;
                 }
@@ -87,7 +87,7 @@ pub(super) fn attach<'p>(
                     .fix("give both Ingresses the same, or only the primary")
             }
         };
-        clashes.push((plan.key.clone(), route.place.locate(finding)));
+        conflicts.push((plan.key.clone(), route.place.locate(finding)));
     }
 }
 
@@ -123,12 +123,12 @@ fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
     }
     let [of_primary, of_canary] = canary.weights;
     let shares = [
-        Share {
+        WeightedBackend {
             weight: of_primary,
             filters: own,
             action: primary.action.clone(),
         },
-        Share {
+        WeightedBackend {
             weight: of_canary,
             filters,
             action,
@@ -141,6 +141,6 @@ fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
 fn is_about_affinity(filter: &Filter) -> bool {
     match filter {
         Filter::When(branch) => branch.then.iter().any(is_about_affinity),
-        other => matches!(other, Filter::Stick(_)),
+        other => matches!(other, Filter::SessionAffinity(_)),
     }
 }

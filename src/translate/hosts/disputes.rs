@@ -1,7 +1,7 @@
 //! What both sides are told when an object claims a host of another namespace.
 
-use super::merge::Clashes;
-use super::plan::{Plan, Side, Spot};
+use super::merge::Conflicts;
+use super::plan::{FieldPath, Plan, Side};
 use crate::api::Finding;
 use crate::model::HostPattern;
 
@@ -10,8 +10,8 @@ pub const HOST_NOT_OWNED: &str = "HostNotOwned";
 const MAX_REPORTED_TO_OWNER: usize = 5;
 
 /// `owner` is the oldest object of the namespace that owns the host.
-pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> Clashes {
-    let mut clashes = Clashes::new();
+pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> Conflicts {
+    let mut conflicts = Conflicts::new();
     let mut reported = 0;
     for plan in left_out {
         let (theirs, ours) = (&owner.key.namespace, &plan.key.namespace);
@@ -20,7 +20,7 @@ pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> 
                 "host {host} belongs to namespace {theirs}, so this certificate is used only for this Ingress's own hosts"
             );
             let finding = locate(Finding::note(HOST_NOT_OWNED, message), plan, host);
-            clashes.push((plan.key.clone(), finding));
+            conflicts.push((plan.key.clone(), finding));
             continue;
         }
         let message = format!(
@@ -31,7 +31,7 @@ pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> 
             owner.key
         );
         let finding = Finding::error(HOST_NOT_OWNED, message).fix(fix);
-        clashes.push((
+        conflicts.push((
             plan.key.clone(),
             locate(finding, plan, host).losing(host, None),
         ));
@@ -46,10 +46,10 @@ pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> 
                 "to allow it, add {ours} to the annotation gunwale.dev/share-host-with; otherwise have that claim removed"
             );
             let finding = Finding::warning("HostContested", message).fix(fix);
-            clashes.push((owner.key.clone(), locate(finding, owner, host)));
+            conflicts.push((owner.key.clone(), locate(finding, owner, host)));
         }
     }
-    clashes
+    conflicts
 }
 
 /// For an object that claims an internal name, such as `shop.NAMESPACE`, from another namespace.
@@ -75,11 +75,13 @@ fn locate(finding: Finding, plan: &Plan, host: &HostPattern) -> Finding {
     let [public, internal] = [Side::Public, Side::Internal].map(|side| side.site(host.clone()));
     let route = (plan.routes(&public).first())
         .or(plan.routes(&internal).first())
-        .or(plan.wishes(&public).and_then(|wishes| wishes.root.as_ref()));
+        .or(plan
+            .host_config(&public)
+            .and_then(|host_config| host_config.root.as_ref()));
     let place = route.map(|route| route.place).or(plan.tls_entry(host));
     match (place, &plan.default_backend) {
         (Some(place), _) => place.locate(finding),
         (None, Some(default)) => finding.at("spec.defaultBackend", default.line),
-        (None, None) => Spot::Rules.on(0).locate(finding),
+        (None, None) => FieldPath::Rules.on(0).locate(finding),
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::host_config;
 use super::owners::Owners;
 use super::plan::{DefaultBackend, Plan, Reach, Route, Side, Site};
-use super::wishes;
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{
     Action, Change, Filter, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth,
@@ -33,7 +33,7 @@ impl std::fmt::Display for Scope {
     }
 }
 
-pub(super) type Clashes = Vec<(ObjectKey, Finding)>;
+pub(super) type Conflicts = Vec<(ObjectKey, Finding)>;
 
 pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
     let hosts = plan.hosts.iter().map(|(site, _)| Scope::Host(site.clone()));
@@ -54,21 +54,21 @@ pub(super) fn merge(
     plans: &[&Plan],
     owners: &Owners,
     now: Timestamp,
-) -> (Option<Change>, Clashes) {
-    let mut clashes = Vec::new();
+) -> (Option<Change>, Conflicts) {
+    let mut conflicts = Vec::new();
     let change = match scope {
-        Scope::Certificate(pattern) => certificate(pattern, plans, owners, now, &mut clashes),
+        Scope::Certificate(pattern) => certificate(pattern, plans, owners, now, &mut conflicts),
         Scope::Host(site) => {
-            let host = host(site, plans, owners, &mut clashes);
+            let host = host(site, plans, owners, &mut conflicts);
             Some(Change::Host(site.side.table(), site.host.clone(), host))
         }
-        Scope::Fallback => Some(fallback(plans, &mut clashes)),
+        Scope::Fallback => Some(fallback(plans, &mut conflicts)),
     };
-    (change, clashes)
+    (change, conflicts)
 }
 
 /// For when merging has panicked, and nobody knows which of the plans is to blame.
-pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Clashes) {
+pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Conflicts) {
     let rule = plans
         .first()
         .map(|plan| Rule::refusing(plan.key.origin(), PathMatch::Prefix("/".into())));
@@ -80,11 +80,11 @@ pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Clashes
         }
         Scope::Fallback => Some(Change::Fallback(TableName::public(), rule)),
     };
-    let clashes = plans.iter().map(|plan| (plan.key.clone(), Finding::bug()));
-    (change, clashes.collect())
+    let conflicts = plans.iter().map(|plan| (plan.key.clone(), Finding::bug()));
+    (change, conflicts.collect())
 }
 
-fn host(site: &Site, plans: &[&Plan], owners: &Owners, clashes: &mut Clashes) -> Option<Host> {
+fn host(site: &Site, plans: &[&Plan], owners: &Owners, conflicts: &mut Conflicts) -> Option<Host> {
     let is_public = site.side == Side::Public;
     let mut host = match plans {
         // A host that has only a certificate is served by the wildcards and default backends that it allows.
@@ -93,7 +93,7 @@ fn host(site: &Site, plans: &[&Plan], owners: &Owners, clashes: &mut Clashes) ->
             ..host_with(Vec::new())
         },
         [] => return None,
-        _ => host_with(rules(site, plans, clashes)),
+        _ => host_with(rules(site, plans, conflicts)),
     };
     if is_public {
         host.fallback_namespaces = owners.fallback_namespaces(&site.host);
@@ -110,13 +110,13 @@ fn host_with(rules: Vec<Arc<Rule>>) -> Host {
     }
 }
 
-fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> {
+fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
     let oldest = plans[0];
     let may_share = |plan: &&Plan| *plan == oldest || !(plan.is_exclusive || oldest.is_exclusive);
     let (sharers, shut_out): (Vec<_>, Vec<_>) = plans.iter().copied().partition(may_share);
     for plan in shut_out {
         let finding = lost(&format!("host {}", site.host), plan, &oldest.key, false);
-        clashes.push((plan.key.clone(), finding.losing(&site.host, None)));
+        conflicts.push((plan.key.clone(), finding.losing(&site.host, None)));
     }
     match oldest.is_exclusive {
         true => oldest
@@ -124,22 +124,22 @@ fn rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> 
             .iter()
             .map(|route| route.rule.clone())
             .collect(),
-        false => ranked_rules(site, &sharers, clashes),
+        false => ranked_rules(site, &sharers, conflicts),
     }
 }
 
-fn ranked_rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<Rule>> {
-    if plans.iter().any(|plan| plan.wishes(site).is_some()) {
-        return wishes::rules(site, plans, clashes);
+fn ranked_rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
+    if plans.iter().any(|plan| plan.host_config(site).is_some()) {
+        return host_config::rules(site, plans, conflicts);
     }
     let routes = plans
         .iter()
         .flat_map(|&plan| plan.routes(site).iter().map(move |route| (plan, route)));
-    let ranked = rank(&site.host, routes.collect(), clashes);
+    let ranked = rank(&site.host, routes.collect(), conflicts);
     let mut rules: Vec<_> = ranked.iter().map(|(_, route)| route.rule.clone()).collect();
     let root = PathMatch::Prefix("/".into());
     if rules.iter().all(|rule| rule.path != root) {
-        rules.extend(own_default_backend(&site.host, plans, clashes).map(|(_, rule)| rule));
+        rules.extend(own_default_backend(&site.host, plans, conflicts).map(|(_, rule)| rule));
     }
     rules
 }
@@ -148,7 +148,7 @@ fn ranked_rules(site: &Site, plans: &[&Plan], clashes: &mut Clashes) -> Vec<Arc<
 pub(super) fn rank<'p, 'r>(
     host: &HostPattern,
     mut routes: Vec<(&'p Plan, &'r Route)>,
-    clashes: &mut Clashes,
+    conflicts: &mut Conflicts,
 ) -> Vec<(&'p Plan, &'r Route)> {
     // Stable, so that equal ranks stay in the order given.
     routes.sort_by_key(|(_, route)| route.rank);
@@ -170,7 +170,7 @@ pub(super) fn rank<'p, 'r>(
                 finding.fix =
                     format!("give {winner} the same access control, or take the path out of it");
             }
-            clashes.push((plan.key.clone(), route.place.locate(finding)));
+            conflicts.push((plan.key.clone(), route.place.locate(finding)));
             false
         }
     });
@@ -180,7 +180,7 @@ pub(super) fn rank<'p, 'r>(
 pub(super) fn own_default_backend<'p>(
     host: &HostPattern,
     plans: &[&'p Plan],
-    clashes: &mut Clashes,
+    conflicts: &mut Conflicts,
 ) -> Option<(&'p Plan, Arc<Rule>)> {
     let default_backends =
         |plans| default_backends(plans).filter(|(_, default)| default.reach != Reach::Controller);
@@ -194,7 +194,7 @@ pub(super) fn own_default_backend<'p>(
             );
             let finding =
                 Finding::warning("DefaultBackendConflict", message).fix("remove one of them");
-            clashes.push((
+            conflicts.push((
                 plan.key.clone(),
                 finding.at("spec.defaultBackend", default.line),
             ));
@@ -203,14 +203,14 @@ pub(super) fn own_default_backend<'p>(
     Some((winner, chosen.rule.clone()))
 }
 
-fn fallback(plans: &[&Plan], clashes: &mut Clashes) -> Change {
+fn fallback(plans: &[&Plan], conflicts: &mut Conflicts) -> Change {
     let best = default_backends(plans).min_by_key(|(_, default)| default.reach);
     if let Some((winner, chosen)) = best {
         for (plan, default) in default_backends(plans) {
             if default.reach == Reach::Everywhere && plan != winner {
                 let is_harmless = same_effect(&default.rule, &chosen.rule);
                 let finding = lost("the default backend", plan, &winner.key, is_harmless);
-                clashes.push((
+                conflicts.push((
                     plan.key.clone(),
                     finding.at("spec.defaultBackend", default.line),
                 ));
@@ -226,7 +226,7 @@ fn certificate(
     plans: &[&Plan],
     owners: &Owners,
     now: Timestamp,
-    clashes: &mut Clashes,
+    conflicts: &mut Conflicts,
 ) -> Option<Change> {
     let claims = plans
         .iter()
@@ -250,7 +250,7 @@ fn certificate(
         let message = format!("is not used for {host}: a certificate of {} is", winner.key);
         let finding =
             Finding::warning("CertificateConflict", message).fix("keep one for each host");
-        clashes.push((plan.key.clone(), claim.place.locate(finding)));
+        conflicts.push((plan.key.clone(), claim.place.locate(finding)));
     }
     let mut certificate = chosen.certificate.clone();
     if owners.is_enforced && matches!(host, HostPattern::Wildcard(_)) {
@@ -280,7 +280,7 @@ fn controls_access(filter: &Filter) -> bool {
 }
 
 fn same_effect(a: &Rule, b: &Rule) -> bool {
-    (&a.action, &a.filters, &a.tuning) == (&b.action, &b.filters, &b.tuning)
+    (&a.action, &a.filters, &a.forward_options) == (&b.action, &b.filters, &b.forward_options)
 }
 
 fn lost(what: &str, loser: &Plan, winner: &ObjectKey, is_harmless: bool) -> Finding {

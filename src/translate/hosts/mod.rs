@@ -5,12 +5,12 @@ mod backend_tls;
 mod canary;
 mod consent;
 mod disputes;
+mod host_config;
 mod merge;
 mod owners;
 mod plan;
 mod regexes;
 mod vacancies;
-mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,20 +21,20 @@ pub(super) use backend_tls::ProxySsl;
 pub(super) use canary::Canary;
 pub(super) use consent::{SHARE_HOST_WITH, read_consent};
 pub use disputes::HOST_NOT_OWNED;
+pub(super) use host_config::{HostConfig, HostSetting, MergeOptions, with_settings};
 pub(super) use merge::CONFLICT;
 pub(super) use plan::{
-    Claim, DefaultBackend, Extras, Place, Plan, Rank, Reach, Route, Side, Site, Spot,
+    Claim, DefaultBackend, Extras, FieldPath, Place, Plan, Rank, Reach, Route, Side, Site,
 };
-pub(super) use wishes::{HostSetting, Latent, Wishes, with_settings};
 
 use super::Serving;
 use super::index::Index;
 use super::secrets::Secrets;
 use super::services::{Services, Signal};
 use crate::api::{Finding, Meta, ObjectKey};
-use crate::contain::contain;
+use crate::catch_panic::catch_panic;
 use crate::model::{Change, HostPattern, PathMatch, TableName};
-use merge::{Clashes, Scope};
+use merge::{Conflicts, Scope};
 use owners::Owners;
 
 #[derive(Default)]
@@ -46,9 +46,9 @@ pub(super) struct Hosts {
     followers: Index<Signal, Arc<Plan>>,
     /// Oldest first.
     claimants: Index<Scope, Arc<Plan>>,
-    clashes_in_scope: BTreeMap<Scope, Vec<(ObjectKey, Finding)>>,
+    conflicts_in_scope: BTreeMap<Scope, Vec<(ObjectKey, Finding)>>,
     /// Two scopes can give an object the same finding, and it lasts while either does.
-    clashes_of_object: Index<ObjectKey, (Finding, Scope)>,
+    conflicts_of_object: Index<ObjectKey, (Finding, Scope)>,
     to_merge: BTreeSet<Scope>,
     /// Of the plans' own listeners.
     listener_changes: Vec<Change>,
@@ -176,10 +176,10 @@ impl Hosts {
     }
 
     /// The plans that take part in a scope, oldest first, and findings for some that do not.
-    fn admitted(&self, scope: &Scope) -> (Vec<&Plan>, Clashes) {
+    fn admitted(&self, scope: &Scope) -> (Vec<&Plan>, Conflicts) {
         let (owners, plans) = (&self.owners, self.claimants.get(scope).map(Arc::as_ref));
         let mut plans: Vec<_> = plans.collect();
-        let mut clashes = Clashes::new();
+        let mut conflicts = Conflicts::new();
         match scope {
             Scope::Certificate(host) => plans.retain(|plan| !owners.is_left_out(plan, host)),
             Scope::Fallback => plans.retain(|plan| !owners.is_left_out(plan, &HostPattern::Any)),
@@ -190,18 +190,18 @@ impl Hosts {
                 if let Some(owner) = plans.iter().copied().find(|plan| is_own(plan)) {
                     let finding = || disputes::foreign_internal_name(host, owner);
                     let foreign = plans.extract_if(.., |plan| !is_own(plan));
-                    clashes.extend(foreign.map(|plan| (plan.key.clone(), finding())));
+                    conflicts.extend(foreign.map(|plan| (plan.key.clone(), finding())));
                 } else {
                     // An alias would serve the rules of its target under a name that is not the owner's.
                     plans.retain(|plan| {
-                        let target = plan.wishes(site).and_then(|one| one.alias_of.as_ref());
+                        let target = plan.host_config(site).and_then(|one| one.alias_of.as_ref());
                         !(target.into_iter().chain([host]))
                             .any(|host| owners.is_left_out(plan, host))
                     });
                 }
             }
         }
-        (plans, clashes)
+        (plans, conflicts)
     }
 
     /// Merges whatever was `set`. `affected` gains the objects whose clashes may have changed.
@@ -213,13 +213,13 @@ impl Hosts {
         let mut changes = std::mem::take(&mut self.listener_changes);
         for scope in std::mem::take(&mut self.to_merge) {
             changes.extend(self.merge_scope(scope.clone(), now, affected));
-            changes.extend(self.reception(&scope));
+            changes.extend(self.sni_config(&scope));
         }
         changes
     }
 
     /// Most hosts have never had one, and need no change to say so.
-    fn reception(&mut self, scope: &Scope) -> Option<Change> {
+    fn sni_config(&mut self, scope: &Scope) -> Option<Change> {
         let Scope::Host(Site {
             side: Side::Public,
             host,
@@ -228,11 +228,11 @@ impl Hosts {
             return None;
         };
         let (plans, _) = self.admitted(scope);
-        let reception = wishes::reception(host, &plans);
-        let is_news = self.received.remove(host) || reception.is_some();
+        let sni_config = host_config::sni_config(host, &plans);
+        let is_news = self.received.remove(host) || sni_config.is_some();
         self.received
-            .extend(reception.as_ref().map(|_| host.clone()));
-        is_news.then(|| Change::Reception(TableName::public(), host.clone(), reception))
+            .extend(sni_config.as_ref().map(|_| host.clone()));
+        is_news.then(|| Change::SniConfig(TableName::public(), host.clone(), sni_config))
     }
 
     fn merge_scope(
@@ -243,34 +243,38 @@ impl Hosts {
     ) -> Option<Change> {
         let (plans, left_out) = self.admitted(&scope);
         let merging = || merge::merge(&scope, &plans, &self.owners, now);
-        let (change, mut clashes) =
-            contain("merging", &scope, merging).unwrap_or_else(|| merge::refuse(&scope, &plans));
-        clashes.extend(left_out);
-        for (key, finding) in self.clashes_in_scope.remove(&scope).unwrap_or_default() {
+        let (change, mut conflicts) = catch_panic("merging", &scope, merging)
+            .unwrap_or_else(|| merge::refuse(&scope, &plans));
+        conflicts.extend(left_out);
+        for (key, finding) in self.conflicts_in_scope.remove(&scope).unwrap_or_default() {
             affected.insert(key.clone());
-            self.clashes_of_object.remove(key, (finding, scope.clone()));
+            self.conflicts_of_object
+                .remove(key, (finding, scope.clone()));
         }
-        for (key, finding) in &clashes {
+        for (key, finding) in &conflicts {
             affected.insert(key.clone());
-            self.clashes_of_object
+            self.conflicts_of_object
                 .insert(key.clone(), (finding.clone(), scope.clone()));
         }
-        if !clashes.is_empty() {
-            self.clashes_in_scope.insert(scope, clashes);
+        if !conflicts.is_empty() {
+            self.conflicts_in_scope.insert(scope, conflicts);
         }
         change
     }
 
     /// The worst first. `None` for an object without a plan.
     pub(super) fn findings(&self, key: &ObjectKey) -> Option<Vec<Finding>> {
-        let clashes = self.clashes_of_object.get(key).map(|(finding, _)| finding);
+        let conflicts = self
+            .conflicts_of_object
+            .get(key)
+            .map(|(finding, _)| finding);
         let findings = self
             .plans
             .get(key)?
             .findings
             .iter()
             .chain(self.owners.findings(key))
-            .chain(BTreeSet::from_iter(clashes));
+            .chain(BTreeSet::from_iter(conflicts));
         let mut findings: Vec<_> = findings.cloned().collect();
         findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.line));
         Some(findings)

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::disputes;
-use super::merge::Clashes;
+use super::merge::Conflicts;
 use super::plan::{Plan, Reach, Side};
 use super::vacancies::{Vacancies, Vacancy};
 use crate::api::{Finding, Kind, ObjectKey};
@@ -47,7 +47,7 @@ pub(in crate::translate) struct Owners {
 #[derive(Default)]
 struct Dispute {
     left_out: BTreeSet<ObjectKey>,
-    findings: Clashes,
+    findings: Conflicts,
 }
 
 /// What settling has touched.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::wishes::{Latent, Wishes};
+use super::host_config::{HostConfig, MergeOptions};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{
     Backend, Change, HostPattern, Listener, Name, PathMatch, Rule, ServicePort, TableName,
@@ -41,7 +41,7 @@ pub(in crate::translate) struct Plan {
 #[derive(Default)]
 pub(in crate::translate) struct Extras {
     /// For public hosts that are among the plan's.
-    pub wishes: BTreeMap<HostPattern, Wishes>,
+    pub host_config: BTreeMap<HostPattern, HostConfig>,
     /// Each with the one rule of its table.
     pub listeners: Vec<(Listener, Rule)>,
 }
@@ -63,7 +63,7 @@ pub(in crate::translate) struct Route {
     pub rule: Arc<Rule>,
     pub rank: Rank,
     pub place: Place,
-    pub latent: Option<Box<Latent>>,
+    pub merge_options: Option<Box<MergeOptions>>,
 }
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest object.
@@ -109,12 +109,12 @@ pub(in crate::translate) struct Claim {
 /// Where in its object something was asked for. Not text, since every route keeps one.
 #[derive(Clone, Copy)]
 pub(in crate::translate) struct Place {
-    pub spot: Spot,
+    pub spot: FieldPath,
     pub line: u32,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::translate) enum Spot {
+pub(in crate::translate) enum FieldPath {
     Path { rule: u32, path: u32 },
     TlsEntry(u32),
     Target(u32),
@@ -148,7 +148,7 @@ impl Plan {
     pub(in crate::translate) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
         let refuse = |route: &Route| Route {
             rule: Rule::refusing(meta.key.origin(), route.rule.path.clone()).into(),
-            latent: None,
+            merge_options: None,
             ..*route
         };
         let hosts = previous.iter().flat_map(|plan| &plan.hosts);
@@ -167,11 +167,11 @@ impl Plan {
         found.map_or(&[], |index| &self.hosts[index].1)
     }
 
-    pub(super) fn wishes(&self, site: &Site) -> Option<&Wishes> {
+    pub(super) fn host_config(&self, site: &Site) -> Option<&HostConfig> {
         self.extras
             .as_ref()
             .filter(|_| site.side == Side::Public)?
-            .wishes
+            .host_config
             .get(&site.host)
     }
 
@@ -200,13 +200,16 @@ impl Plan {
         let routes = self.hosts.iter().flat_map(|(_, routes)| routes);
         let default = self.default_backend.iter().map(|default| &default.rule);
         let rules = routes.map(|route| &route.rule).chain(default);
-        let wishes = self.extras.iter().flat_map(|extras| extras.wishes.values());
-        let wished = wishes.flat_map(|wishes| {
-            wishes
+        let host_config = self
+            .extras
+            .iter()
+            .flat_map(|extras| extras.host_config.values());
+        let configured = host_config.flat_map(|host_config| {
+            host_config
                 .root
                 .iter()
                 .map(|root| &root.rule)
-                .chain(&wishes.stream)
+                .chain(&host_config.stream)
         });
         let streams = self
             .extras
@@ -214,7 +217,7 @@ impl Plan {
             .flat_map(|extras| &extras.listeners)
             .map(|(_, rule)| rule);
         rules
-            .chain(wished)
+            .chain(configured)
             .map(Arc::as_ref)
             .chain(streams)
             .flat_map(Rule::backends)
@@ -267,7 +270,7 @@ impl Route {
             rank: Rank::of(&rule.path),
             rule: rule.into(),
             place,
-            latent: None,
+            merge_options: None,
         }
     }
 }
@@ -282,7 +285,7 @@ impl Rank {
     }
 }
 
-impl Spot {
+impl FieldPath {
     pub(in crate::translate) fn on(self, line: u32) -> Place {
         Place { spot: self, line }
     }
@@ -297,15 +300,15 @@ impl Place {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.spot {
-            Spot::Path { rule, path } => write!(f, "spec.rules[{rule}].http.paths[{path}]"),
-            Spot::TlsEntry(index) => write!(f, "spec.tls[{index}]"),
-            Spot::Target(index) => write!(f, "spec.traffic[{index}]"),
-            Spot::Domain => f.write_str("spec.domain"),
-            Spot::Ports => f.write_str("spec.ports"),
-            Spot::Tls => f.write_str("spec.tls"),
-            Spot::Rules => f.write_str("spec.rules"),
-            Spot::Annotations => f.write_str("metadata.annotations"),
-            Spot::ServerSnippet => f.write_str("a location in its server-snippet"),
+            FieldPath::Path { rule, path } => write!(f, "spec.rules[{rule}].http.paths[{path}]"),
+            FieldPath::TlsEntry(index) => write!(f, "spec.tls[{index}]"),
+            FieldPath::Target(index) => write!(f, "spec.traffic[{index}]"),
+            FieldPath::Domain => f.write_str("spec.domain"),
+            FieldPath::Ports => f.write_str("spec.ports"),
+            FieldPath::Tls => f.write_str("spec.tls"),
+            FieldPath::Rules => f.write_str("spec.rules"),
+            FieldPath::Annotations => f.write_str("metadata.annotations"),
+            FieldPath::ServerSnippet => f.write_str("a location in its server-snippet"),
         }
     }
 }

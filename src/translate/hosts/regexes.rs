@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::merge::{CONFLICT, Clashes};
-use super::plan::{Plan, Route, Spot};
+use super::merge::{CONFLICT, Conflicts};
+use super::plan::{FieldPath, Plan, Route};
 use crate::api::Finding;
 use crate::model::{HostPattern, PathMatch};
 
@@ -15,13 +15,13 @@ pub(super) fn arrange(
     host: &HostPattern,
     routes: &mut Vec<(&Plan, Route)>,
     all_are_regexes: bool,
-    clashes: &mut Clashes,
+    conflicts: &mut Conflicts,
 ) {
     if !routes.iter().any(|(_, route)| is_regex(route)) {
         return;
     }
     if all_are_regexes {
-        drop_exact_roots(host, routes, clashes);
+        drop_exact_roots(host, routes, conflicts);
         narrow_prefixes(routes);
     }
     lift_above_regexes(routes);
@@ -35,11 +35,11 @@ fn is_regex(route: &Route) -> bool {
 }
 
 fn written(route: &Route) -> Option<&str> {
-    route.latent.as_ref()?.written.as_deref()
+    route.merge_options.as_ref()?.written.as_deref()
 }
 
 fn is_exact(route: &Route) -> bool {
-    (route.latent.as_ref()).is_some_and(|latent| latent.is_exact)
+    (route.merge_options.as_ref()).is_some_and(|merge_options| merge_options.is_exact)
 }
 
 fn is_exact_root(route: &Route) -> bool {
@@ -49,21 +49,25 @@ fn is_exact_root(route: &Route) -> bool {
 /// Among paths of equal length, the greatest text is tried first.
 fn text(route: &Route) -> Option<&str> {
     match route.place.spot {
-        Spot::ServerSnippet => None,
+        FieldPath::ServerSnippet => None,
         _ if is_regex(route) => written(route).or(Some(route.rule.path.text())),
         _ => Some(route.rule.path.text()),
     }
 }
 
 /// Every nginx server starts with a prefix `/`. As a regex, it hides a later exact `/`.
-fn drop_exact_roots(host: &HostPattern, routes: &mut Vec<(&Plan, Route)>, clashes: &mut Clashes) {
+fn drop_exact_roots(
+    host: &HostPattern,
+    routes: &mut Vec<(&Plan, Route)>,
+    conflicts: &mut Conflicts,
+) {
     for (plan, route) in routes.extract_if(.., |(_, route)| is_exact_root(route)) {
         let message = format!(
             "the Exact path \"/\" gets no requests, as in nginx, because host {host} uses regexes"
         );
         let finding = Finding::error(CONFLICT, message)
             .fix("write the path /$ with use-regex, or use pathType Prefix");
-        clashes.push((plan.key.clone(), route.place.locate(finding)));
+        conflicts.push((plan.key.clone(), route.place.locate(finding)));
     }
 }
 
@@ -71,15 +75,19 @@ fn drop_exact_roots(host: &HostPattern, routes: &mut Vec<(&Plan, Route)>, clashe
 fn narrow_prefixes(routes: &mut [(&Plan, Route)]) {
     let mut later_exact = BTreeSet::new();
     for (_, route) in routes.iter_mut().rev() {
-        let Some(latent) = &route.latent else {
+        let Some(merge_options) = &route.merge_options else {
             continue;
         };
-        let Some(text) = latent.written.as_ref().filter(|text| !text.ends_with('/')) else {
+        let Some(text) = merge_options
+            .written
+            .as_ref()
+            .filter(|text| !text.ends_with('/'))
+        else {
             continue;
         };
-        if latent.is_exact {
+        if merge_options.is_exact {
             later_exact.insert(text.clone());
-        } else if latent.as_regex.is_some()
+        } else if merge_options.as_regex.is_some()
             && later_exact.contains(text)
             && let PathMatch::Regex(pattern, ..) = &mut Arc::make_mut(&mut route.rule).path
         {
@@ -95,7 +103,9 @@ fn lift_above_regexes(routes: &mut [(&Plan, Route)]) {
         .max()
         .unwrap_or(0);
     for (_, route) in routes {
-        if (route.latent.as_ref()).is_some_and(|latent| latent.outranks_regexes) {
+        if (route.merge_options.as_ref())
+            .is_some_and(|merge_options| merge_options.outranks_regexes)
+        {
             route.rank.length.0 += longest;
         }
     }

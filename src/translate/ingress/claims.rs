@@ -8,7 +8,7 @@ use crate::model::HostPattern;
 use crate::translate::certificate::{Pair, names_covering};
 use crate::translate::context::Context;
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, Place, Spot};
+use crate::translate::hosts::{Claim, FieldPath, Place};
 use crate::translate::index::Index;
 
 /// Both are sorted by host.
@@ -33,7 +33,7 @@ pub(super) fn read<'a>(
 
     let (mut claims, mut listed_hosts) = (Vec::new(), BTreeMap::new());
     for tls in &ingress.tls {
-        let place = Spot::TlsEntry(tls.index).on(tls.line);
+        let place = FieldPath::TlsEntry(tls.index).on(tls.line);
         let mut report = |finding: Finding| findings.push(place.locate(finding));
         let Some(name) = &tls.secret else {
             let message = "has no secretName, so a wildcard or the default certificate is used";

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::claims;
 use super::matching::{self, ReadPath};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind};
-use crate::contain::contain;
-use crate::model::{HostPattern, PathMatch, Rule, Share, Tuning};
+use crate::catch_panic::catch_panic;
+use crate::model::{ForwardOptions, HostPattern, PathMatch, Rule, WeightedBackend};
 use crate::translate::annotations::Settings;
-use crate::translate::context::{Context, Notes};
+use crate::translate::context::{Context, Diagnostics};
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{DefaultBackend, Place, Plan, Reach, Route, Side, Site, Spot};
+use crate::translate::hosts::{DefaultBackend, FieldPath, Place, Plan, Reach, Route, Side, Site};
 
 type Hosts = BTreeMap<HostPattern, Vec<Route>>;
 
@@ -32,7 +32,7 @@ impl Style<'_> {
 pub(in crate::translate) fn plan(
     ingress: &Ingress,
     settings: Settings,
-    notes: Notes,
+    diagnostics: Diagnostics,
     style: &Style<'_>,
     context: &Context<'_>,
 ) -> Plan {
@@ -40,23 +40,28 @@ pub(in crate::translate) fn plan(
         style,
         ingress,
         context,
-        tuning: settings.shared_tuning(),
+        forward_options: settings.shared_forward_options(),
         settings,
         hosts: Hosts::new(),
-        notes,
+        diagnostics,
     };
     ingress.rules.iter().for_each(|rule| planner.add_rule(rule));
-    let notes = &mut planner.notes;
-    let tls = claims::read(ingress, planner.hosts.keys(), context, &mut notes.findings);
+    let diagnostics = &mut planner.diagnostics;
+    let tls = claims::read(
+        ingress,
+        planner.hosts.keys(),
+        context,
+        &mut diagnostics.findings,
+    );
     let secrets = ingress.tls.iter().filter_map(|tls| tls.secret.as_ref());
-    (notes.uses).extend(secrets.map(|name| ingress.meta.key.sibling(Kind::Secret, name)));
+    (diagnostics.uses).extend(secrets.map(|name| ingress.meta.key.sibling(Kind::Secret, name)));
     Plan {
         default_backend: planner.default_backend(),
         hosts: sites(planner.hosts),
         certificates: tls.certificates,
         tls_hosts: tls.listed_hosts,
-        uses: planner.notes.uses.into_iter().collect(),
-        findings: planner.notes.findings.into(),
+        uses: planner.diagnostics.uses.into_iter().collect(),
+        findings: planner.diagnostics.findings.into(),
         ..Plan::empty(&ingress.meta)
     }
 }
@@ -76,13 +81,13 @@ pub(in crate::translate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> 
         let routes = rule.paths.iter().filter_map(|path| {
             let size = context.options.serving.max_regex_size;
             let read = || matching::path(&path.path, path.path_type, size).matcher;
-            let matcher = contain("matching", key, read);
+            let matcher = catch_panic("matching", key, read);
             let (matcher, rank) = matcher.unwrap_or_else(|| matching::stand_in(&path.path))?;
             Some(Route {
                 rule: Rule::refusing(key.origin(), matcher).into(),
                 rank,
                 place: place_of(rule, path),
-                latent: None,
+                merge_options: None,
             })
         });
         hosts.entry(host).or_default().extend(routes);
@@ -101,7 +106,7 @@ fn sites(hosts: Hosts) -> Box<[(Site, Box<[Route]>)]> {
 }
 
 fn place_of(rule: &IngressRule, path: &IngressPath) -> Place {
-    Spot::Path {
+    FieldPath::Path {
         rule: rule.index,
         path: path.index,
     }
@@ -113,9 +118,9 @@ struct Planner<'a> {
     context: &'a Context<'a>,
     style: &'a Style<'a>,
     settings: Settings,
-    tuning: Option<Arc<Tuning>>,
+    forward_options: Option<Arc<ForwardOptions>>,
     hosts: Hosts,
-    notes: Notes,
+    diagnostics: Diagnostics,
 }
 
 impl Planner<'_> {
@@ -125,7 +130,7 @@ impl Planner<'_> {
             Some(Ok(host)) => host,
             Some(Err(finding)) => {
                 return self
-                    .notes
+                    .diagnostics
                     .findings
                     .push(finding.at(field + ".host", rule.line));
             }
@@ -133,7 +138,7 @@ impl Planner<'_> {
         };
         if let Err(finding) = self.context.check_grant(&self.ingress.meta.key, &host) {
             return self
-                .notes
+                .diagnostics
                 .findings
                 .push(finding.at(field + ".host", rule.line));
         }
@@ -141,7 +146,7 @@ impl Planner<'_> {
         if has_no_backend && self.style.needs_backends && self.ingress.meta.problems.is_empty() {
             let finding = Finding::note("NoPaths", format!("routes nothing on host {host}"));
             let fix = "if the next rule's paths are meant for it, remove the \"-\" before http";
-            self.notes
+            self.diagnostics
                 .findings
                 .push(finding.at(field, rule.line).fix(fix));
         }
@@ -151,7 +156,7 @@ impl Planner<'_> {
             let max_regex_size = self.context.options.serving.max_regex_size;
             let read = (self.style.read_path)(path)
                 .unwrap_or_else(|| matching::path(&path.path, path.path_type, max_regex_size));
-            self.notes.findings.extend(
+            self.diagnostics.findings.extend(
                 read.finding
                     .map(|f| f.at(format!("{place}.path"), path.line)),
             );
@@ -163,7 +168,7 @@ impl Planner<'_> {
                     rule,
                     rank,
                     place,
-                    latent: None,
+                    merge_options: None,
                 });
             }
         }
@@ -175,7 +180,7 @@ impl Planner<'_> {
             if !self.ingress.has_rules && self.ingress.tls.is_empty() && !self.ingress.is_malformed
             {
                 let finding = Finding::error("NoRules", "has neither rules nor a defaultBackend");
-                self.notes
+                self.diagnostics
                     .findings
                     .push(finding.at("spec", 0).fix("add one of them"));
             }
@@ -185,7 +190,7 @@ impl Planner<'_> {
             .context
             .check_grant(&self.ingress.meta.key, &HostPattern::Any);
         if let (Err(finding), false) = (&granted, self.ingress.has_rules) {
-            self.notes
+            self.diagnostics
                 .findings
                 .push(finding.clone().at("spec.defaultBackend", *line));
             return None;
@@ -206,20 +211,27 @@ impl Planner<'_> {
         })
     }
 
-    fn target(&mut self, backend: &IngressBackend, field: &str, line: u32) -> Option<Share> {
+    fn target(
+        &mut self,
+        backend: &IngressBackend,
+        field: &str,
+        line: u32,
+    ) -> Option<WeightedBackend> {
         let (IngressBackend::Service(name, port), true) = (backend, self.style.needs_backends)
         else {
             return None;
         };
         let service = self.ingress.meta.key.sibling(Kind::Service, name);
-        let target = self.notes.reach(service, port, (field, line), self.context);
+        let target = self
+            .diagnostics
+            .reach(service, port, (field, line), self.context);
         target.filter(|_| !self.ingress.is_malformed)
     }
 
-    fn rule(&self, path: PathMatch, target: Option<Share>) -> Arc<Rule> {
+    fn rule(&self, path: PathMatch, target: Option<WeightedBackend>) -> Arc<Rule> {
         let rule = Rule {
             filters: self.settings.filters.clone(),
-            tuning: self.tuning.clone().filter(|_| target.is_some()),
+            forward_options: self.forward_options.clone().filter(|_| target.is_some()),
             ..Rule::refusing(self.ingress.meta.key.origin(), path)
         };
         Arc::new(rule.sending_to(Vec::from_iter(target)))

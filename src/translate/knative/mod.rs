@@ -11,7 +11,7 @@ use super::Options;
 use super::context::Context;
 use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::knative::{Balancer, Entry, Ingress, Status};
-use crate::api::{Assessment, Finding, ObjectKey, Severity, Truth};
+use crate::api::{ConditionResult, ConditionStatus, Finding, ObjectKey, Severity};
 use crate::source::Outcome;
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Knative {
         options: &Options,
         now: Timestamp,
     ) -> Option<Outcome> {
-        let sound = Assessment::new(Truth::True, "", "");
+        let sound = ConditionResult::new(ConditionStatus::True, "", "");
         let configured = match findings
             .iter()
             .find(|finding| finding.severity == Severity::Error)
@@ -48,22 +48,26 @@ impl Knative {
             Some(error) => {
                 let (truth, reason) = match error.reason {
                     // Serving would take False for the end of the matter.
-                    "ServiceNotFound" => (Truth::Unknown, error.reason),
-                    CONFLICT | HOST_NOT_OWNED => (Truth::False, "DomainConflict"),
-                    reason => (Truth::False, reason),
+                    "ServiceNotFound" => (ConditionStatus::Unknown, error.reason),
+                    CONFLICT | HOST_NOT_OWNED => (ConditionStatus::False, "DomainConflict"),
+                    reason => (ConditionStatus::False, reason),
                 };
-                Assessment::new(truth, reason, error.to_string())
+                ConditionResult::new(truth, reason, error.to_string())
             }
             None => sound.clone(),
         };
         let balanced = match self.awaited.get(&ingress.meta.key) {
-            _ if configured.truth != Truth::True => {
-                Assessment::new(Truth::Unknown, "NotConfigured", "")
+            _ if configured.truth != ConditionStatus::True => {
+                ConditionResult::new(ConditionStatus::Unknown, "NotConfigured", "")
             }
-            Some(what) => Assessment::new(Truth::Unknown, "Waiting", format!("waiting for {what}")),
+            Some(what) => ConditionResult::new(
+                ConditionStatus::Unknown,
+                "Waiting",
+                format!("waiting for {what}"),
+            ),
             None => sound,
         };
-        let ready = if configured.truth == Truth::True {
+        let ready = if configured.truth == ConditionStatus::True {
             &balanced
         } else {
             &configured
@@ -84,7 +88,7 @@ impl Knative {
             private_load_balancer: private.map(|entry| Balancer { ingress: [entry] }),
         };
         Some(Outcome {
-            receipt: (ready.truth == Truth::True).then(|| ingress.hash.clone()),
+            receipt: (ready.truth == ConditionStatus::True).then(|| ingress.hash.clone()),
             ..Outcome::new(&status, &ingress.status)
         })
     }
@@ -100,7 +104,7 @@ fn has_been_ready(ingress: &Ingress) -> bool {
     *observed_generation == ingress.generation
         && conditions
             .iter()
-            .any(|one| &*one.kind == "Ready" && one.status == Truth::True)
+            .any(|one| &*one.kind == "Ready" && one.status == ConditionStatus::True)
 }
 
 /// The public one and the private one.

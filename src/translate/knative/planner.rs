@@ -8,13 +8,13 @@ use super::has_been_ready;
 use crate::api::knative::{self, Ingress, Path, Split};
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::{
-    Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rule, Share, TableName,
-    ValueMatch, normalise_path,
+    Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rule, TableName, ValueMatch,
+    WeightedBackend, normalise_path,
 };
 use crate::translate::annotations::{self, MAX_TIMEOUT, Settings};
-use crate::translate::context::{Context, Notes};
+use crate::translate::context::{Context, Diagnostics};
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, Place, Plan, Route, Side, Site, Spot};
+use crate::translate::hosts::{Claim, FieldPath, Place, Plan, Route, Side, Site};
 use crate::translate::paths::ACME_PATH;
 use crate::translate::services::{Signal, find_port};
 
@@ -23,12 +23,19 @@ const MAX_HEADERS: usize = 64;
 
 /// Also says what keeps it from being ready, other than an error.
 pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<String>) {
-    let mut notes = Notes::new(&ingress.meta.problems);
-    let mut settings =
-        annotations::read(&ingress.annotations, &ingress.meta.key, &mut notes, context);
-    settings.add_guards(&ingress.meta.key, &mut notes, context);
+    let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
+    let mut settings = annotations::read(
+        &ingress.annotations,
+        &ingress.meta.key,
+        &mut diagnostics,
+        context,
+    );
+    settings.add_access_controls(&ingress.meta.key, &mut diagnostics, context);
     // The revision has a timeout of its own, and may first have to start.
-    settings.tuning.reply_timeout.get_or_insert(MAX_TIMEOUT);
+    settings
+        .forward_options
+        .reply_timeout
+        .get_or_insert(MAX_TIMEOUT);
     if ingress.spec.http_option.as_deref() == Some("Redirected") {
         settings
             .filters
@@ -38,7 +45,7 @@ pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<St
         ingress,
         context,
         settings,
-        notes,
+        diagnostics,
         hosts: BTreeMap::new(),
         follows: BTreeSet::new(),
         awaited: None,
@@ -52,9 +59,9 @@ pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<St
         hosts: hosts.map(|(site, routes)| (site, routes.into())).collect(),
         is_exclusive: true,
         certificates,
-        uses: planner.notes.uses.into_iter().collect(),
+        uses: planner.diagnostics.uses.into_iter().collect(),
         follows: planner.follows.into_iter().collect(),
-        findings: planner.notes.findings.into(),
+        findings: planner.diagnostics.findings.into(),
         ..Plan::empty(&ingress.meta)
     };
     (plan, planner.awaited.filter(|_| !has_been_ready(ingress)))
@@ -64,7 +71,7 @@ struct Planner<'a> {
     ingress: &'a Ingress,
     context: &'a Context<'a>,
     settings: Settings,
-    notes: Notes,
+    diagnostics: Diagnostics,
     hosts: BTreeMap<Site, Vec<Route>>,
     follows: BTreeSet<Signal>,
     awaited: Option<String>,
@@ -77,13 +84,13 @@ impl Planner<'_> {
             match self.sites(host, &*rule.visibility == "ExternalIP") {
                 Ok(found) => sites.extend(found),
                 Err(finding) => self
-                    .notes
+                    .diagnostics
                     .findings
                     .push(finding.at(format!("spec.rules[{index}].hosts"), 0)),
             }
         }
         for (number, path) in (0..).zip(&rule.http.paths) {
-            let place = Spot::Path {
+            let place = FieldPath::Path {
                 rule: index,
                 path: number,
             }
@@ -171,7 +178,7 @@ impl Planner<'_> {
             }
             Ok(_) => rule,
             Err(finding) => {
-                self.notes.findings.push(place.locate(finding));
+                self.diagnostics.findings.push(place.locate(finding));
                 rule
             }
         }
@@ -182,7 +189,7 @@ impl Planner<'_> {
         rule: &mut Rule,
         path: &Path,
         place: Place,
-    ) -> Result<Vec<Share>, Finding> {
+    ) -> Result<Vec<WeightedBackend>, Finding> {
         for (name, test) in &path.headers {
             let header = HeaderName::try_from(&**name)
                 .ok()
@@ -210,7 +217,7 @@ impl Planner<'_> {
             }
             None => {}
         }
-        rule.tuning = self.settings.shared_tuning();
+        rule.forward_options = self.settings.shared_forward_options();
         let splits = path
             .splits
             .iter()
@@ -221,10 +228,12 @@ impl Planner<'_> {
             let share = self
                 .share(split, new_host.as_ref(), (&field, place.line))
                 .unwrap_or_else(|finding| {
-                    self.notes.findings.push(finding.at(field, place.line));
-                    Share::REFUSED
+                    self.diagnostics
+                        .findings
+                        .push(finding.at(field, place.line));
+                    WeightedBackend::REFUSED
                 });
-            Share {
+            WeightedBackend {
                 weight: split.percent.into(),
                 ..share
             }
@@ -237,7 +246,7 @@ impl Planner<'_> {
         split: &Split,
         new_host: Option<&HostPattern>,
         field: (&str, u32),
-    ) -> Result<Share, Finding> {
+    ) -> Result<WeightedBackend, Finding> {
         let (own, context) = (&self.ingress.meta.key, self.context);
         if !split.service_namespace.is_empty() && split.service_namespace != own.namespace {
             return Err(invalid(
@@ -247,7 +256,7 @@ impl Planner<'_> {
         }
         let mut filters = set_headers(&split.append_headers)?;
         let key = own.sibling(Kind::Service, &split.service_name);
-        self.notes.uses.insert(key.clone());
+        self.diagnostics.uses.insert(key.clone());
         let service = context.services.get(&key);
         // That is how a DomainMapping reaches a Route. It must not publish another namespace's.
         let stays_home = |host| {
@@ -260,18 +269,18 @@ impl Planner<'_> {
         if service.is_some_and(|service| context.services.leads_inside(service))
             && new_host.is_some_and(stays_home)
         {
-            return Ok(Share {
+            return Ok(WeightedBackend {
                 weight: 0,
                 filters,
                 action: Action::Reroute(TableName::internal()),
             });
         }
-        let Some(mut share) = self
-            .notes
-            .reach(key.clone(), &split.service_port, field, context)
+        let Some(mut share) =
+            self.diagnostics
+                .reach(key.clone(), &split.service_port, field, context)
         else {
             self.awaited.get_or_insert_with(|| key.to_string());
-            return Ok(Share::REFUSED);
+            return Ok(WeightedBackend::REFUSED);
         };
         let port = service.and_then(|service| find_port(service, &split.service_port));
         let name = port
@@ -307,7 +316,7 @@ impl Planner<'_> {
         let (own, serving) = (&self.ingress.meta.key, &self.context.options.serving);
         let mut claims = Vec::new();
         for (index, tls) in (0..).zip(&self.ingress.spec.tls) {
-            let place = Spot::TlsEntry(index).on(0);
+            let place = FieldPath::TlsEntry(index).on(0);
             let namespace = tls.secret_namespace.as_ref().unwrap_or(&own.namespace);
             let hosts = tls.hosts.iter().filter_map(|host| read_host(host).ok());
             let hosts: Vec<_> = hosts
@@ -322,7 +331,7 @@ impl Planner<'_> {
                 Some(name) => {
                     let secret = ObjectKey::new(Kind::Secret, namespace.clone(), name.clone());
                     let found =
-                        self.notes
+                        self.diagnostics
                             .claim(secret.clone(), (&hosts, &[]), place, self.context);
                     if found.first().is_none_or(|claim| claim.pair.is_none()) {
                         self.awaited.get_or_insert_with(|| secret.to_string());
@@ -331,7 +340,7 @@ impl Planner<'_> {
                     continue;
                 }
             };
-            self.notes
+            self.diagnostics
                 .findings
                 .push(place.locate(Finding::warning("UnusedCertificate", fault)));
         }

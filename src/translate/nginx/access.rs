@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use http::{HeaderName, Method, StatusCode};
 
+use super::annotations::FILL_IN;
 use super::builder::Builder;
 use super::catalog::NEVER_EMPTY_IN_CALLS;
 use super::redirects::origin;
 use super::snippet::Level;
-use super::wanted::FILL_IN;
 use super::{values, variables};
 use crate::api::Quoted;
 use crate::model::{
-    Auth, AuthCache, AuthCall, Escape, Fact, Filter, HeaderEdit, HostPattern, Limit, Measure,
-    Networks, Passwords, Screen, Template,
+    Auth, AuthCache, BasicAuth, Escape, ExternalAuth, Filter, HeaderEdit, HostPattern,
+    IpAccessList, Limit, LimitKind, Networks, Template, Variable,
 };
 use crate::translate::stable_hash;
 
@@ -37,25 +37,25 @@ pub(super) const OF_CALLS: [&str; 10] = [
 /// What is the same for all of an object's rules.
 pub(super) struct Access {
     limits: Vec<Filter>,
-    pub screen: Screen,
-    passwords: Option<Arc<Passwords>>,
+    pub ip_list: IpAccessList,
+    passwords: Option<Arc<BasicAuth>>,
     /// The auth server is told these too.
     pub told: Vec<(HeaderName, Template)>,
 }
 
 impl Builder<'_> {
     /// `more` follows the annotations' lists.
-    pub(super) fn access(&mut self, more: &Screen) -> Access {
+    pub(super) fn access(&mut self, more: &IpAccessList) -> Access {
         let (denied, allowed) = (
-            self.wanted.networks("denylist-source-range"),
-            self.wanted.networks("allowlist-source-range"),
+            self.annotations.networks("denylist-source-range"),
+            self.annotations.networks("allowlist-source-range"),
         );
         let others = values::everywhere()
             .into_iter()
             .filter(|_| !allowed.is_empty());
         let lists = (denied.iter().map(|&network| (network, false)))
             .chain(allowed.iter().map(|&network| (network, true)));
-        let screen = Screen(
+        let ip_list = IpAccessList(
             lists
                 .chain(others.map(|network| (network, false)))
                 .chain(more.0.iter().copied())
@@ -63,13 +63,13 @@ impl Builder<'_> {
         );
         if let Some(name) = ["auth-signin", "auth-response-headers", "auth-snippet"]
             .into_iter()
-            .find(|name| self.wanted.has(name) && !self.wanted.has("auth-url"))
+            .find(|name| self.annotations.has(name) && !self.annotations.has("auth-url"))
         {
             // nginx serves such an Ingress to everyone, so its stand-in does too.
-            let replaces_nginx = self.compat().is_some() && !self.wanted.is_ours(name);
+            let replaces_nginx = self.compat().is_some() && !self.annotations.is_ours(name);
             match replaces_nginx
-                || self.wanted.has("auth-secret")
-                || self.wanted.text(name) == Some("")
+                || self.annotations.has("auth-secret")
+                || self.annotations.text(name) == Some("")
             {
                 true => self.warn(name, "has no auth-url", "add auth-url. Remove this annotation only if the route is meant to need no auth server"),
                 false => self.refuse(
@@ -81,44 +81,50 @@ impl Builder<'_> {
         }
         Access {
             limits: self.limits(),
-            screen,
+            ip_list,
             passwords: self.passwords(),
             told: Vec::new(),
         }
     }
 
     fn limits(&self) -> Vec<Filter> {
-        let (wanted, global) = (self.wanted, self.world.global);
-        let multiplier = wanted
+        let (annotations, global) = (self.annotations, self.inputs.global);
+        let multiplier = annotations
             .positive("limit-burst-multiplier")
             .unwrap_or(BURST_MULTIPLIER);
-        let rate = |seconds, count: u32| Measure::Rate {
+        let rate = |seconds, count: u32| LimitKind::Rate {
             interval: Duration::from_secs(seconds) / count,
             burst: count.saturating_mul(multiplier),
         };
         let all = [
             (
                 "limit-rps",
-                wanted.positive("limit-rps").map(|count| rate(1, count)),
+                annotations
+                    .positive("limit-rps")
+                    .map(|count| rate(1, count)),
                 global.rate_status,
             ),
             (
                 "limit-rpm",
-                wanted.positive("limit-rpm").map(|count| rate(60, count)),
+                annotations
+                    .positive("limit-rpm")
+                    .map(|count| rate(60, count)),
                 global.rate_status,
             ),
             (
                 "limit-connections",
-                wanted.positive("limit-connections").map(Measure::InFlight),
+                annotations
+                    .positive("limit-connections")
+                    .map(LimitKind::InFlight),
                 global.crowd_status,
             ),
         ];
         let limits = all.into_iter().filter_map(|(name, measure, status)| {
-            Some(Filter::Limit(Arc::new(Limit {
+            Some(Filter::RateLimit(Arc::new(Limit {
                 measure: measure?,
                 account: stable_hash(&format!("{} {name}", self.owner)) as u64,
-                exempt: Networks(wanted.networks("limit-allowlist")),
-                status: if wanted.is_ours(name) {
+                exempt: Networks(annotations.networks("limit-allowlist")),
+                status: if annotations.is_ours(name) {
                     StatusCode::TOO_MANY_REQUESTS
                 } else {
                     status
@@ -129,58 +135,58 @@ impl Builder<'_> {
     }
 
     /// For a rule of this host.
-    pub(super) fn guards(
+    pub(super) fn access_controls(
         &mut self,
         access: &Access,
         host: Option<&HostPattern>,
         authenticates: bool,
     ) -> Vec<Filter> {
         let mut filters = access.limits.clone();
-        let screen =
-            (!access.screen.0.is_empty()).then(|| Filter::Screen(access.screen.clone().into()));
+        let ip_list =
+            (!access.ip_list.0.is_empty()).then(|| Filter::IpAccess(access.ip_list.clone().into()));
         let (call, is_one_enough) = (
             self.auth_call(access, host),
-            self.wanted.is("satisfy", "any"),
+            self.annotations.is("satisfy", "any"),
         );
         if !authenticates || (call.is_none() && access.passwords.is_none()) {
             let trusted = call.into_iter().flat_map(|call| call.copied);
             filters.extend(
-                screen
-                    .into_iter()
-                    .chain(trusted.map(|name| Filter::Request(HeaderEdit::RemoveAlike(name)))),
+                ip_list.into_iter().chain(
+                    trusted.map(|name| Filter::RequestHeader(HeaderEdit::RemoveAlike(name))),
+                ),
             );
             return filters;
         }
-        filters.extend(screen.filter(|_| !is_one_enough));
+        filters.extend(ip_list.filter(|_| !is_one_enough));
         filters.push(Filter::Authenticate(Arc::new(Auth {
             sign_in: call.as_ref().and_then(|_| self.sign_in()),
             passwords: access.passwords.clone(),
             call,
-            or_address: is_one_enough.then(|| access.screen.clone()),
+            or_address: is_one_enough.then(|| access.ip_list.clone()),
         })));
         filters
     }
 
-    fn auth_call(&mut self, access: &Access, host: Option<&HostPattern>) -> Option<AuthCall> {
+    fn auth_call(&mut self, access: &Access, host: Option<&HostPattern>) -> Option<ExternalAuth> {
         let destination = self.auth_server(host)?;
         for name in NEVER_EMPTY_IN_CALLS {
-            if self.wanted.text(name) == Some("") {
+            if self.annotations.text(name) == Some("") {
                 self.refuse(name, "is empty", FILL_IN);
             }
         }
         let own: [(_, Template); 8] = [
             (
                 "x-original-url",
-                origin(Fact::AskedHost).then(Fact::AskedTarget),
+                origin(Variable::AskedHost).then(Variable::AskedTarget),
             ),
-            ("x-original-uri", Fact::AskedTarget.into()),
-            ("x-original-method", Fact::Method.into()),
+            ("x-original-uri", Variable::AskedTarget.into()),
+            ("x-original-method", Variable::Method.into()),
             (
                 "x-auth-request-redirect",
                 self.optional_template("auth-request-redirect")
-                    .unwrap_or(Fact::AskedTarget.into()),
+                    .unwrap_or(Variable::AskedTarget.into()),
             ),
-            ("x-real-ip", Fact::ClientAddress.into()),
+            ("x-real-ip", Variable::ClientAddress.into()),
             ("x-sent-from", "nginx-ingress-controller".into()),
             // Auth servers that know other proxies believe these two.
             ("x-forwarded-uri", Template::default()),
@@ -196,9 +202,9 @@ impl Builder<'_> {
                     .map(|value| (name, value)),
             );
         }
-        for filter in self.snippet("auth-snippet", Level::AuthCall).requests {
+        for filter in self.snippet("auth-snippet", Level::ExternalAuth).requests {
             match filter {
-                Filter::Tell(name, value) => headers.push((name, value)),
+                Filter::SetRequestHeader(name, value) => headers.push((name, value)),
                 _ => self.refuse(
                     "auth-snippet",
                     "the call's Host cannot be set",
@@ -207,7 +213,7 @@ impl Builder<'_> {
             }
         }
         let names = values::list(
-            self.wanted
+            self.annotations
                 .text("auth-response-headers")
                 .unwrap_or_default(),
         );
@@ -222,16 +228,16 @@ impl Builder<'_> {
             }
             Some(field?.0)
         });
-        Some(AuthCall {
+        Some(ExternalAuth {
             copied: copied.collect(),
             destination,
             method: self
-                .wanted
+                .annotations
                 .text("auth-method")
                 .and_then(|text| text.to_ascii_uppercase().parse().ok())
                 .unwrap_or(Method::GET),
             headers,
-            always_sets_cookies: self.wanted.is_on("auth-always-set-cookie"),
+            always_sets_cookies: self.annotations.is_on("auth-always-set-cookie"),
             cache: self.auth_cache(),
         })
     }
@@ -239,10 +245,10 @@ impl Builder<'_> {
     fn sign_in(&mut self) -> Option<Template> {
         let (url, text) = (
             self.location_in("auth-signin")?,
-            self.wanted.text("auth-signin")?,
+            self.annotations.text("auth-signin")?,
         );
         let parameter = self
-            .wanted
+            .annotations
             .text("auth-signin-redirect-param")
             .unwrap_or("rd");
         let query = text.split_once('?').map(|(_, query)| query);
@@ -254,8 +260,8 @@ impl Builder<'_> {
         {
             return Some(url);
         }
-        let back = origin(Fact::AskedHost)
-            .then(Template::from(Fact::AskedTarget).escaped(Escape::AllButUnreserved));
+        let back = origin(Variable::AskedHost)
+            .then(Template::from(Variable::AskedTarget).escaped(Escape::AllButUnreserved));
         Some(
             url.then(if query.is_some() { "&" } else { "?" })
                 .then(parameter)
@@ -266,16 +272,16 @@ impl Builder<'_> {
 
     fn auth_cache(&mut self) -> Option<AuthCache> {
         // These say which responses must not be cached, and we do not run them.
-        let snippet = self.wanted.text("auth-snippet").unwrap_or_default();
+        let snippet = self.annotations.text("auth-snippet").unwrap_or_default();
         if snippet.contains("proxy_no_cache") || snippet.contains("proxy_cache") {
             return None;
         }
-        let key = self.template(self.wanted.text("auth-cache-key")?);
+        let key = self.template(self.annotations.text("auth-cache-key")?);
         let key = key
             .map_err(|fault| self.warn("auth-cache-key", fault, variables::FIX))
             .ok()?;
         let lifetimes: Option<Vec<_>> = values::list(
-            self.wanted
+            self.annotations
                 .text("auth-cache-duration")
                 .unwrap_or(CACHE_DURATION),
         )

@@ -9,8 +9,9 @@ use super::builder::Builder;
 use super::{values, variables};
 use crate::api::{Finding, Kind, ObjectKey, PortRef, Quoted, Severity, Transport};
 use crate::model::{
-    Action, Backend, BackendTls, ErrorPages, Fact, Filter, HttpVersion, Name, Pace, PeerNames,
-    Protocol, Retry, ServicePort, Share, Steer, Template, Test, Tuning,
+    Action, Backend, BackendTls, BandwidthLimit, ErrorPages, Filter, ForwardOptions, HttpVersion,
+    Name, PeerNames, Protocol, Retry, ServicePort, SplitPreference, Template, Test, Variable,
+    WeightedBackend,
 };
 use crate::translate::annotations::{MAX_RETRIES, MAX_TIMEOUT};
 use crate::translate::host_name::NO_SERVER_NAME;
@@ -22,40 +23,44 @@ const LARGEST_READ: u64 = 1 << 20;
 
 impl Builder<'_> {
     /// What `own` has, from Gunwale's annotations, stands.
-    pub(super) fn tuning(&mut self, own: &Tuning) -> Option<Arc<Tuning>> {
-        let (wanted, (retries, retry)) = (
-            self.wanted,
+    pub(super) fn forward_options(&mut self, own: &ForwardOptions) -> Option<Arc<ForwardOptions>> {
+        let (annotations, (retries, retry)) = (
+            self.annotations,
             self.retry().filter(|_| own.retries.is_none()).unzip(),
         );
         let pause = self.pace().map_or(Duration::ZERO, |pace| {
             Duration::from_secs(LARGEST_READ / pace.bytes_per_second)
         });
-        let tuning = Tuning {
+        let forward_options = ForwardOptions {
             connect_timeout: own
                 .connect_timeout
-                .or(wanted.seconds("proxy-connect-timeout")),
-            reply_timeout: own.reply_timeout.or(wanted.seconds("proxy-read-timeout")),
-            send_timeout: own.reply_timeout.or(wanted.seconds("proxy-send-timeout")),
-            stream_idle_timeout: own.stream_idle_timeout.or(wanted
+                .or(annotations.seconds("proxy-connect-timeout")),
+            reply_timeout: own
+                .reply_timeout
+                .or(annotations.seconds("proxy-read-timeout")),
+            send_timeout: own
+                .reply_timeout
+                .or(annotations.seconds("proxy-send-timeout")),
+            stream_idle_timeout: own.stream_idle_timeout.or(annotations
                 .seconds("proxy-read-timeout")
                 .map(|time| (time + pause).min(MAX_TIMEOUT))),
             retries: own.retries.or(retries),
             retry,
             ..own.clone()
         };
-        (tuning != Tuning::default()).then(|| tuning.into())
+        (forward_options != ForwardOptions::default()).then(|| forward_options.into())
     }
 
     fn retry(&mut self) -> Option<(u8, Arc<Retry>)> {
-        let wanted = self.wanted;
+        let annotations = self.annotations;
         [
             "proxy-next-upstream",
             "proxy-next-upstream-tries",
             "proxy-next-upstream-timeout",
         ]
         .iter()
-        .find(|name| wanted.has(name))?;
-        let mut words: Vec<_> = wanted
+        .find(|name| annotations.has(name))?;
+        let mut words: Vec<_> = annotations
             .text("proxy-next-upstream")
             .unwrap_or("error timeout")
             .split_whitespace()
@@ -80,7 +85,7 @@ impl Builder<'_> {
             );
             words = vec!["error", "timeout"];
         }
-        let retries = match wanted.count("proxy-next-upstream-tries").unwrap_or(3) {
+        let retries = match annotations.count("proxy-next-upstream-tries").unwrap_or(3) {
             _ if words.contains(&"off") => 0,
             0 => MAX_RETRIES,
             tries => (tries - 1).min(MAX_RETRIES.into()) as u8,
@@ -90,19 +95,19 @@ impl Builder<'_> {
             backoff: Duration::ZERO,
             after_errors: words.contains(&"error"),
             after_timeouts: words.contains(&"timeout"),
-            any_method: words.contains(&"non_idempotent") || self.world.global.retries_any_method,
-            within: wanted.seconds("proxy-next-upstream-timeout"),
+            any_method: words.contains(&"non_idempotent") || self.inputs.global.retries_any_method,
+            within: annotations.seconds("proxy-next-upstream-timeout"),
         };
         Some((retries, retry.into()))
     }
 
-    pub(super) fn pace(&self) -> Option<Pace> {
+    pub(super) fn pace(&self) -> Option<BandwidthLimit> {
         let bytes = |name| {
-            self.wanted
+            self.annotations
                 .positive(name)
                 .map(|kibibytes| u64::from(kibibytes) << 10)
         };
-        Some(Pace {
+        Some(BandwidthLimit {
             bytes_per_second: bytes("limit-rate")?,
             after: bytes("limit-rate-after").unwrap_or(0),
         })
@@ -116,14 +121,14 @@ impl Builder<'_> {
             backend.service.name.clone(),
         );
         let cluster_ip = self
-            .world
+            .inputs
             .services
             .get(&key)
             .and_then(|service| service.cluster_ips.first());
-        if let Some(ip) = cluster_ip.filter(|_| self.wanted.is_on("service-upstream")) {
+        if let Some(ip) = cluster_ip.filter(|_| self.annotations.is_on("service-upstream")) {
             backend.service = ServicePort::outside(ip.to_string().into(), backend.service.port);
         }
-        let is_guarded = self.world.services.names_tls_secret(&key);
+        let is_guarded = self.inputs.services.names_tls_secret(&key);
         let by = |protocol| {
             Action::Forward(Backend {
                 protocol,
@@ -131,7 +136,7 @@ impl Builder<'_> {
             })
         };
         match self
-            .wanted
+            .annotations
             .text("backend-protocol")
             .map(str::to_ascii_uppercase)
             .as_deref()
@@ -143,7 +148,7 @@ impl Builder<'_> {
             Some("GRPCS") => by(self.backend_tls(&key, HttpVersion::Http2)),
             Some("HTTPS") => by(self.backend_tls(&key, HttpVersion::Http1)),
             Some("AUTO_HTTP") => {
-                let share = |weight, filters, action| Share {
+                let share = |weight, filters, action| WeightedBackend {
                     weight,
                     filters,
                     action,
@@ -158,9 +163,9 @@ impl Builder<'_> {
                 ];
                 let insist = |scheme, index| {
                     Filter::when(
-                        Fact::Scheme,
+                        Variable::Scheme,
                         Test::is(scheme),
-                        vec![Filter::Steer(Steer::Insist(index))],
+                        vec![Filter::PreferBackend(SplitPreference::Require(index))],
                     )
                 };
                 // In a share of its own, so that a canary's split can be put above it.
@@ -178,8 +183,8 @@ impl Builder<'_> {
     }
 
     pub(super) fn backend_tls(&mut self, service: &ObjectKey, version: HttpVersion) -> Protocol {
-        if self.wanted.is("proxy-ssl-verify", "on")
-            && !self.wanted.has(PROXY_SSL_SECRET)
+        if self.annotations.is("proxy-ssl-verify", "on")
+            && !self.annotations.has(PROXY_SSL_SECRET)
             && self.external_name(service).is_none()
         {
             self.refuse(
@@ -205,7 +210,8 @@ impl Builder<'_> {
 
     /// The `proxy-ssl-*` settings that the Ingress offers to the others on its hosts.
     pub(super) fn proxy_ssl_for_host(&mut self) -> Option<ProxySsl> {
-        if !self.wanted.has(PROXY_SSL_SECRET) || self.world.global.is_proxy_ssl_location_only {
+        if !self.annotations.has(PROXY_SSL_SECRET) || self.inputs.global.is_proxy_ssl_location_only
+        {
             return None;
         }
         let settings = self.apart(Self::proxy_ssl).unwrap_or(ProxySsl {
@@ -213,14 +219,14 @@ impl Builder<'_> {
             ..ProxySsl::default()
         });
         Some(ProxySsl {
-            system_cas: self.world.services.system_cas(self.owner).ok(),
+            system_cas: self.inputs.services.system_cas(self.owner).ok(),
             ..settings
         })
     }
 
     fn proxy_ssl(&mut self) -> ProxySsl {
-        let (wanted, world) = (self.wanted, self.world);
-        let name = wanted.text("proxy-ssl-name");
+        let (annotations, inputs) = (self.annotations, self.inputs);
+        let name = annotations.text("proxy-ssl-name");
         if let Some(name) = name
             && rustls::pki_types::ServerName::try_from(name).is_err()
         {
@@ -230,50 +236,50 @@ impl Builder<'_> {
                 "write one, with no variable",
             );
         }
-        let verifies = wanted.is("proxy-ssl-verify", "on");
+        let verifies = annotations.is("proxy-ssl-verify", "on");
         let secret = self.fetch(PROXY_SSL_SECRET, Kind::Secret);
-        let authorities = secret.filter(|_| verifies).and_then(|secret| {
-            world
+        let cas = secret.filter(|_| verifies).and_then(|secret| {
+            inputs
                 .secrets
-                .authorities(&secret.meta.key)
+                .cas(&secret.meta.key)
                 .map_err(|cause| self.lack(PROXY_SSL_SECRET, cause))
                 .ok()
         });
         let pair = secret
             .filter(|secret| !secret.key.is_empty())
             .and_then(|secret| {
-                let mut found = world.secrets.look_up(&secret.meta.key, world.now);
+                let mut found = inputs.secrets.look_up(&secret.meta.key, inputs.now);
                 if found.pair.is_none() {
                     self.lack(PROXY_SSL_SECRET, found.findings.pop());
                 }
                 found.pair
             });
         ProxySsl {
-            authorities,
+            cas,
             client_certificate: pair.map(|pair| pair.certificate.clone()),
             name: name.map(Name::from),
-            sends_name: wanted.is("proxy-ssl-server-name", "on"),
-            max_intermediates: wanted.count("proxy-ssl-verify-depth").unwrap_or(1) as u8,
-            has_ca: secret.is_some_and(|secret| !secret.authorities.is_empty()),
+            sends_name: annotations.is("proxy-ssl-server-name", "on"),
+            max_intermediates: annotations.count("proxy-ssl-verify-depth").unwrap_or(1) as u8,
+            has_ca: secret.is_some_and(|secret| !secret.cas.is_empty()),
             ..ProxySsl::default()
         }
     }
 
     /// The first port of a Service. Without it requests get our own errors, so a fault refuses nothing.
     pub(super) fn first_port(&mut self, key: ObjectKey) -> Option<Backend> {
-        let world = self.world;
-        let first = world.services.get(&key).and_then(|service| {
+        let inputs = self.inputs;
+        let first = inputs.services.get(&key).and_then(|service| {
             service
                 .ports
                 .iter()
                 .find(|port| port.transport == Transport::Tcp)
         });
         let port = first.map_or(PortRef::Unspecified, |port| PortRef::Number(port.number));
-        let resolved = world
+        let resolved = inputs
             .services
-            .resolve(&key, &port, world.secrets, world.now);
+            .resolve(&key, &port, inputs.secrets, inputs.now);
         let is_usable = self.may_use_service("default-backend", &key);
-        self.notes
+        self.diagnostics
             .uses
             .extend(resolved.secrets.into_iter().chain([key]));
         for finding in resolved.findings {
@@ -290,11 +296,11 @@ impl Builder<'_> {
 
     pub(super) fn error_pages(&mut self) -> Option<Filter> {
         let own = self
-            .wanted
+            .annotations
             .text("default-backend")
             .map(|name| self.owner.sibling(Kind::Service, &name.into()));
         let statuses: Vec<StatusCode> = self
-            .wanted
+            .annotations
             .text("custom-http-errors")
             .and_then(values::statuses)
             .unwrap_or_default();
@@ -326,20 +332,20 @@ impl Builder<'_> {
         Some(Filter::ErrorPages(Arc::new(ErrorPages {
             backend: self.first_port(service)?,
             statuses,
-            replaces_backends: !self.wanted.is_on("disable-proxy-intercept-errors"),
+            replaces_backends: !self.annotations.is_on("disable-proxy-intercept-errors"),
             stands_in,
             headers: headers.into(),
         })))
     }
 
     pub(super) fn upstream_host(&mut self) -> Option<Filter> {
-        let believed: Option<Template> = self
-            .world
+        let trusted_value: Option<Template> = self
+            .inputs
             .global
-            .believes_origin
+            .trusts_origin
             .then(|| variables::header("x-forwarded-host"));
         self.optional_template("upstream-vhost")
-            .or(believed)
-            .map(Filter::TellHost)
+            .or(trusted_value)
+            .map(Filter::SetHostFromTemplate)
     }
 }

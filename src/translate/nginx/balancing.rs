@@ -7,7 +7,9 @@ use http::HeaderName;
 use super::builder::Builder;
 use super::{values, variables};
 use crate::api::{Finding, Kind, Quoted};
-use crate::model::{Affinity, Carrier, Fact, Filter, Name, Steer, Template, Test};
+use crate::model::{
+    Affinity, AffinitySource, Filter, Name, SplitPreference, Template, Test, Variable,
+};
 use crate::translate::hosts::Canary;
 use crate::translate::paths::REGEX_SYNTAX;
 use crate::translate::stable_hash;
@@ -19,14 +21,14 @@ const LEAST_TOTAL: u32 = 100;
 impl Builder<'_> {
     /// For a rule with this path and Service.
     pub(super) fn balancing(&mut self, path: &str, service: &Name) -> Vec<Filter> {
-        let among = match self.wanted.is_on("upstream-hash-by-subset") {
+        let among = match self.annotations.is_on("upstream-hash-by-subset") {
             true => self
-                .wanted
+                .annotations
                 .count("upstream-hash-by-subset-size")
                 .unwrap_or(3) as u8,
             false => 1,
         };
-        match self.wanted.has("affinity") {
+        match self.annotations.has("affinity") {
             true => self.affinity(path, service),
             false => Vec::from_iter(
                 self.optional_template("upstream-hash-by")
@@ -36,14 +38,14 @@ impl Builder<'_> {
     }
 
     fn affinity(&mut self, path: &str, service: &Name) -> Vec<Filter> {
-        let wanted = self.wanted;
+        let annotations = self.annotations;
         self.differs(
             "affinity",
             "nginx's cookies are not read, so each client is given a pod afresh at the switch",
             "",
         );
         let mut part = |setting, is_valid: fn(&str) -> bool| {
-            let text = wanted.text(setting)?;
+            let text = annotations.text(setting)?;
             if !is_valid(text) {
                 self.warn(
                     setting,
@@ -64,7 +66,7 @@ impl Builder<'_> {
         let own_path = Some(path)
             .filter(|path| path.starts_with('/') && is_plain(path) && !path.contains(REGEX_SYNTAX));
         let attributes = [
-            ("; Max-Age=", wanted.text("session-cookie-max-age")),
+            ("; Max-Age=", annotations.text("session-cookie-max-age")),
             ("; Domain=", part("session-cookie-domain", is_plain)),
             (
                 "; Path=",
@@ -74,7 +76,7 @@ impl Builder<'_> {
             ),
             (
                 "; Secure",
-                wanted.is_on("session-cookie-secure").then_some(""),
+                annotations.is_on("session-cookie-secure").then_some(""),
             ),
             ("; HttpOnly", Some("")),
         ];
@@ -85,7 +87,7 @@ impl Builder<'_> {
         // By Service, so that every rule that leads there reads the same cookie.
         let service = self.owner.sibling(Kind::Service, service);
         let uid = self
-            .world
+            .inputs
             .services
             .get(&service)
             .and_then(|found| found.meta.uid.as_deref());
@@ -96,24 +98,24 @@ impl Builder<'_> {
                     format!("{attributes}; SameSite={mode}")
                 })
                 .into();
-            let expires_after = wanted
+            let expires_after = annotations
                 .positive("session-cookie-expires")
                 .map(|seconds| std::time::Duration::from_secs(seconds.into()));
-            let carrier = Carrier::Cookie {
+            let source = AffinitySource::Cookie {
                 name: name.into(),
                 attributes,
                 expires_after,
             };
-            Filter::Stick(Arc::new(Affinity {
-                carrier,
+            Filter::SessionAffinity(Arc::new(Affinity {
+                source,
                 salt,
                 lifetime: None,
                 idle_timeout: None,
             }))
         };
-        let mut filters = vec![stick(wanted.text("session-cookie-samesite"))];
-        if wanted.is_on("session-cookie-conditional-samesite-none")
-            && wanted.is("session-cookie-samesite", "None")
+        let mut filters = vec![stick(annotations.text("session-cookie-samesite"))];
+        if annotations.is_on("session-cookie-conditional-samesite-none")
+            && annotations.is("session-cookie-samesite", "None")
         {
             let browsers =
                 values::search(MISTAKEN_BROWSERS, crate::model::MAX_REGEX_SIZE).map(Test::Matches);
@@ -126,12 +128,12 @@ impl Builder<'_> {
 
     /// `label` names its backend in metrics and logs.
     pub(super) fn canary(&mut self, label: Name) -> Canary {
-        let wanted = self.wanted;
+        let annotations = self.annotations;
         let prefer = |subject: &Template, test, share| {
             Filter::when(
                 subject.clone(),
                 test,
-                vec![Filter::Steer(Steer::Prefer(share))],
+                vec![Filter::PreferBackend(SplitPreference::Prefer(share))],
             )
         };
         let by_words = |subject: &Template| {
@@ -140,14 +142,14 @@ impl Builder<'_> {
                 prefer(subject, Test::is("never"), 0),
             ]
         };
-        let mut steering = vec![Filter::Steer(Steer::AwayFromEmpty)];
-        if let Some(text) = wanted.text("canary-by-header") {
-            let header =
-                variables::header_name(text).map(|name| Template::from(Fact::AskedHeader(name)));
-            let pattern = wanted
+        let mut steering = vec![Filter::PreferBackend(SplitPreference::AwayFromEmpty)];
+        if let Some(text) = annotations.text("canary-by-header") {
+            let header = variables::header_name(text)
+                .map(|name| Template::from(Variable::AskedHeader(name)));
+            let pattern = annotations
                 .text("canary-by-header-pattern")
                 .map(|pcre| values::search(&values::pattern(pcre, false), self.max_regex_size()));
-            match (header, wanted.text("canary-by-header-value"), pattern) {
+            match (header, annotations.text("canary-by-header-value"), pattern) {
                 (None, ..) => self.warn("canary-by-header", "is not a header's name", "correct it"),
                 (Some(header), Some(value), _) => {
                     steering.push(prefer(&header, Test::is(value), 1))
@@ -166,16 +168,16 @@ impl Builder<'_> {
             }
         }
         steering.extend(
-            wanted
+            annotations
                 .text("canary-by-cookie")
                 .into_iter()
-                .flat_map(|name| by_words(&Fact::Cookie(name.into()).into())),
+                .flat_map(|name| by_words(&Variable::Cookie(name.into()).into())),
         );
-        let total = wanted
+        let total = annotations
             .count("canary-weight-total")
             .unwrap_or(0)
             .max(LEAST_TOTAL);
-        let weight = wanted.count("canary-weight").unwrap_or(0).min(total);
+        let weight = annotations.count("canary-weight").unwrap_or(0).min(total);
         let orphaned = match self.assumes() {
             true => Finding::note(
                 "PrimaryAssumed",
@@ -191,9 +193,9 @@ impl Builder<'_> {
         Canary {
             weights: [total - weight, weight],
             steering,
-            is_sticky: !wanted.is("affinity-canary-behavior", "legacy"),
+            is_sticky: !annotations.is("affinity-canary-behavior", "legacy"),
             label,
-            guards: Vec::new(),
+            access_controls: Vec::new(),
             orphaned,
         }
     }

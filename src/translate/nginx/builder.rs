@@ -6,17 +6,17 @@ use std::collections::BTreeSet;
 use http::{HeaderName, HeaderValue};
 use jiff::Timestamp;
 
-use super::{Global, Wanted, variables};
+use super::{Annotations, Global, variables};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Secret, Severity};
 use crate::model::{HeaderEdit, Name, Template};
-use crate::translate::context::{Context, Notes};
-use crate::translate::foreign::{Examiner, Stance, is_refusal};
+use crate::translate::context::{Context, Diagnostics};
+use crate::translate::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
 use crate::translate::secrets::Secrets;
 use crate::translate::services::Services;
 use crate::translate::{Compat, Mode, Options};
 
 #[derive(Clone, Copy)]
-pub(in crate::translate) struct World<'a> {
+pub(in crate::translate) struct Inputs<'a> {
     pub options: &'a Options,
     pub services: &'a Services,
     pub secrets: &'a Secrets,
@@ -24,7 +24,7 @@ pub(in crate::translate) struct World<'a> {
     pub now: Timestamp,
 }
 
-impl<'a> From<&Context<'a>> for World<'a> {
+impl<'a> From<&Context<'a>> for Inputs<'a> {
     fn from(
         &Context {
             options,
@@ -47,9 +47,9 @@ impl<'a> From<&Context<'a>> for World<'a> {
 
 pub(super) struct Builder<'a> {
     pub owner: &'a ObjectKey,
-    pub wanted: &'a Wanted,
-    pub world: World<'a>,
-    pub notes: Notes,
+    pub annotations: &'a Annotations,
+    pub inputs: Inputs<'a>,
+    pub diagnostics: Diagnostics,
     /// What is being built must not be served.
     pub is_refused: bool,
     /// The cause of that is only that an object has yet to be fetched.
@@ -61,13 +61,17 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(owner: &'a ObjectKey, wanted: &'a Wanted, world: World<'a>) -> Self {
-        let (notes, variables) = Default::default();
+    pub(super) fn new(
+        owner: &'a ObjectKey,
+        annotations: &'a Annotations,
+        inputs: Inputs<'a>,
+    ) -> Self {
+        let (diagnostics, variables) = Default::default();
         Self {
             owner,
-            wanted,
-            world,
-            notes,
+            annotations,
+            inputs,
+            diagnostics,
             is_refused: false,
             is_pending: false,
             variables,
@@ -78,11 +82,11 @@ impl<'a> Builder<'a> {
     /// An error refuses. Of what is inherited nothing less is said, since the ConfigMap hears of that.
     pub(super) fn say(&mut self, name: &str, finding: Finding) {
         self.is_refused |= finding.severity == Severity::Error;
-        match self.wanted.place(name) {
-            Some((field, line)) => self.notes.say_once(finding.at(field, *line)),
+        match self.annotations.place(name) {
+            Some((field, line)) => self.diagnostics.report_once(finding.at(field, *line)),
             None if finding.severity == Severity::Error => self
-                .notes
-                .say_once(finding.at(format!("the controller's {name}"), 0)),
+                .diagnostics
+                .report_once(finding.at(format!("the controller's {name}"), 0)),
             None => {}
         }
     }
@@ -119,10 +123,13 @@ impl<'a> Builder<'a> {
 
     /// For a Service that requests can do without, and that the setting `name` leads to.
     pub(super) fn may_use_service(&mut self, name: &str, service: &ObjectKey) -> bool {
-        let examiner = Examiner {
-            services: self.world.services,
-            stance: Stance::new(self.wanted.is_handled_elsewhere, self.compat().is_some()),
-            uses: &mut self.notes.uses,
+        let examiner = ForeignControlFinder {
+            services: self.inputs.services,
+            stance: ForeignPolicyMode::new(
+                self.annotations.is_handled_elsewhere,
+                self.compat().is_some(),
+            ),
+            uses: &mut self.diagnostics.uses,
         };
         let findings = examiner.service(service);
         let is_usable = !findings.iter().any(is_refusal);
@@ -140,31 +147,31 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn assumes(&self) -> bool {
-        matches!(self.world.options.mode, Mode::PartialFiles)
+        matches!(self.inputs.options.mode, Mode::PartialFiles)
     }
 
     pub(super) fn compat(&self) -> Option<&'a Compat> {
-        self.world.options.serving.compat.as_ref()
+        self.inputs.options.serving.compat.as_ref()
     }
 
     pub(super) fn max_regex_size(&self) -> usize {
-        self.world.options.serving.max_regex_size
+        self.inputs.options.serving.max_regex_size
     }
 
     /// The object that a setting names. Without it this is refused, unless it is assumed to exist.
     pub(super) fn fetch(&mut self, name: &str, kind: Kind) -> Option<&'a Secret> {
-        let text = self.wanted.text(name)?;
+        let text = self.annotations.text(name)?;
         let (namespace, own) = text
             .split_once('/')
             .unwrap_or((&self.owner.namespace, text));
         let (key, serving) = (
             ObjectKey::new(kind, namespace, own),
-            &self.world.options.serving,
+            &self.inputs.options.serving,
         );
         let is_elsewhere = key.namespace != self.owner.namespace;
-        let (message, fix) = match self.world.options.mode {
+        let (message, fix) = match self.inputs.options.mode {
             _ if is_elsewhere
-                && !self.world.global.crosses_namespaces
+                && !self.inputs.global.crosses_namespaces
                 && self.owner.kind != Kind::ConfigMap =>
             {
                 (
@@ -186,8 +193,8 @@ impl<'a> Builder<'a> {
     }
 
     fn fetch_key(&mut self, name: &str, key: ObjectKey) -> Option<&'a Secret> {
-        let found = self.world.secrets.content(&key);
-        self.notes.uses.insert(key);
+        let found = self.inputs.secrets.content(&key);
+        self.diagnostics.uses.insert(key);
         found.map_err(|cause| self.lack(name, cause)).ok()
     }
 
@@ -224,7 +231,7 @@ impl<'a> Builder<'a> {
 
     /// A setting that requests can do without.
     pub(super) fn optional_template(&mut self, name: &str) -> Option<Template> {
-        let template = self.template(self.wanted.text(name)?);
+        let template = self.template(self.annotations.text(name)?);
         template
             .map_err(|fault| self.warn(name, fault, variables::FIX))
             .ok()

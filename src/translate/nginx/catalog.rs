@@ -10,7 +10,7 @@ pub(super) struct Entry {
     pub syntax: Syntax,
     pub support: Support,
     /// Without it, requests would get in that should not.
-    pub is_guard: bool,
+    pub controls_access: bool,
     /// Every kind of route takes it under `gunwale.dev/`.
     pub is_shared: bool,
     /// What it does here, why it need not, or what to do without it.
@@ -33,7 +33,7 @@ pub(super) const fn works(name: &'static str, syntax: Syntax, words: &'static st
         name,
         syntax,
         support: Support::Works,
-        is_guard: false,
+        controls_access: false,
         is_shared: false,
         words,
     }
@@ -60,7 +60,7 @@ pub(super) const fn lacking(
 impl Entry {
     pub(super) const fn guard(self) -> Self {
         Self {
-            is_guard: true,
+            controls_access: true,
             ..self
         }
     }

@@ -6,8 +6,8 @@ use super::access::Access;
 use super::builder::Builder;
 use super::snippet::{Level, Script};
 use super::{values, variables};
-use crate::model::{Action, Filter, HostPattern, Labels, Name, Rule, Template, Tuning};
-use crate::translate::hosts::Latent;
+use crate::model::{Action, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template};
+use crate::translate::hosts::MergeOptions;
 
 /// What is the same for all of an Ingress's rules.
 pub(super) struct Chain {
@@ -17,7 +17,7 @@ pub(super) struct Chain {
     script: Script,
     pub access: Access,
     late: Vec<Filter>,
-    tuning: Option<Arc<Tuning>>,
+    forward_options: Option<Arc<ForwardOptions>>,
 }
 
 /// A rule as its Ingress has it.
@@ -42,8 +42,11 @@ impl Written<'_> {
 
 impl Chain {
     /// Those of its snippet's steps and its fixed redirects that keep requests from the backend.
-    pub(super) fn guarding_steps(&self) -> impl Iterator<Item = &Filter> {
-        self.script.steps.iter().filter(|step| step.is_guard())
+    pub(super) fn access_control_steps(&self) -> impl Iterator<Item = &Filter> {
+        self.script
+            .steps
+            .iter()
+            .filter(|step| step.controls_access())
     }
 
     /// No request gets as far as a backend.
@@ -51,13 +54,13 @@ impl Chain {
         self.script
             .steps
             .iter()
-            .any(|step| matches!(step, Filter::Answer(_)))
+            .any(|step| matches!(step, Filter::Respond(_)))
     }
 }
 
 impl Builder<'_> {
-    pub(super) fn chain(&mut self, own: &Tuning) -> Chain {
-        let (wanted, global) = (self.wanted, self.world.global);
+    pub(super) fn chain(&mut self, own: &ForwardOptions) -> Chain {
+        let (annotations, global) = (self.annotations, self.inputs.global);
         let mut script = self.snippet("configuration-snippet", Level::Location);
         script.extend(&global.location_script);
         if let Some(redirect) = self.fixed_redirect() {
@@ -66,16 +69,17 @@ impl Builder<'_> {
         let setup = [
             global.setup.clone(),
             self.substitutions(),
-            std::mem::take(&mut script.replies),
+            std::mem::take(&mut script.responses),
             self.custom_headers(),
             Vec::from_iter(self.error_pages()),
-            Vec::from_iter(self.pace().map(Filter::Pace)),
+            Vec::from_iter(self.pace().map(Filter::LimitBandwidth)),
             Vec::from_iter(
-                (wanted.flag("enable-access-log") == Some(false)).then_some(Filter::Unlogged),
+                (annotations.flag("enable-access-log") == Some(false))
+                    .then_some(Filter::SkipAccessLog),
             ),
-            global.guards.clone(),
+            global.access_controls.clone(),
         ];
-        let max_body_size = wanted
+        let max_body_size = annotations
             .text("proxy-body-size")
             .and_then(values::size)
             .filter(|&size| size > 0);
@@ -85,9 +89,9 @@ impl Builder<'_> {
             Vec::from_iter(self.upstream_host()),
             std::mem::take(&mut script.requests),
             Vec::from_iter(
-                wanted
+                annotations
                     .is("proxy-request-buffering", "on")
-                    .then_some(Filter::GatherBody),
+                    .then_some(Filter::BufferRequest),
             ),
         ];
         Chain {
@@ -97,10 +101,10 @@ impl Builder<'_> {
                 self.cors(),
             ]
             .concat(),
-            access: self.access(&script.screen),
+            access: self.access(&script.ip_list),
             script,
             late: late.concat(),
-            tuning: self.tuning(own),
+            forward_options: self.forward_options(own),
         }
     }
 
@@ -110,8 +114,8 @@ impl Builder<'_> {
         chain: &Chain,
         written: &Written<'_>,
         mut rule: Rule,
-    ) -> (Rule, Latent) {
-        let (wanted, global) = (self.wanted, self.world.global);
+    ) -> (Rule, MergeOptions) {
+        let (annotations, global) = (self.annotations, self.inputs.global);
         let is_under = |starts: &[Name]| {
             starts
                 .iter()
@@ -130,15 +134,19 @@ impl Builder<'_> {
         steps.extend(chain.script.inputs.iter().cloned());
         let mut if_tls = None;
         match (
-            wanted.is_on("force-ssl-redirect"),
-            wanted.is_on("ssl-redirect"),
+            annotations.is_on("force-ssl-redirect"),
+            annotations.is_on("ssl-redirect"),
         ) {
             _ if is_under(&global.plain_paths) => {}
             (true, _) => steps.push(self.to_https()),
             (false, true) => if_tls = Some((steps.len(), self.to_https())),
             (false, false) => {}
         }
-        steps.extend(self.guards(&chain.access, written.host, !is_under(&global.open_paths)));
+        steps.extend(self.access_controls(
+            &chain.access,
+            written.host,
+            !is_under(&global.open_paths),
+        ));
         steps.extend(self.mirror(written.host));
         steps.extend(chain.late.iter().cloned());
         steps.extend(self.balancing(written.path, &written.service));
@@ -146,18 +154,18 @@ impl Builder<'_> {
         rule.filters.extend(chain.setup.iter().cloned());
         let setup = rule.filters.len();
         rule.filters.extend(steps);
-        rule.tuning.clone_from(&chain.tuning);
+        rule.forward_options.clone_from(&chain.forward_options);
         if let (Action::Forward(backend), false) = (&rule.action, written.service.is_empty()) {
             rule.action = self.forward(backend.clone());
         }
         let if_tls = if_tls.map(|(index, filter)| (setup + index, filter));
         (
             rule,
-            Latent {
+            MergeOptions {
                 setup,
                 if_tls,
-                has_own_screen: !chain.access.screen.0.is_empty(),
-                ..Latent::default()
+                has_own_ip_list: !chain.access.ip_list.0.is_empty(),
+                ..MergeOptions::default()
             },
         )
     }
@@ -181,7 +189,7 @@ impl Builder<'_> {
             canary: "".into(),
         });
         let variables =
-            variables.map(|(name, value)| Filter::Let(name.into(), Template::from(value)));
+            variables.map(|(name, value)| Filter::SetVariable(name.into(), Template::from(value)));
         labels
             .map(|labels| Filter::Label(labels.into()))
             .into_iter()

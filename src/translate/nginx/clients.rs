@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use http::{HeaderName, StatusCode};
 
+use super::annotations::FILL_IN;
 use super::builder::Builder;
 use super::catalog::NEVER_EMPTY_FOR_HOSTS;
-use super::wanted::FILL_IN;
 use super::{values, variables};
 use crate::api::Kind;
-use crate::model::{Answer, CertificatePart, ClientPolicy, Demand, Fact, Filter, Template, Test};
+use crate::model::{
+    CertificatePart, ClientAuthMode, ClientPolicy, DirectResponse, Filter, Template, Test, Variable,
+};
 use crate::translate::certificate::read_revocations;
 
 const SECRET: &str = "auth-tls-secret";
@@ -31,24 +33,25 @@ pub(super) struct Clients {
 
 impl Builder<'_> {
     pub(super) fn clients(&mut self) -> Clients {
-        let wanted = self.wanted;
-        if wanted.is("auth-tls-verify-client", "off") {
+        let annotations = self.annotations;
+        if annotations.is("auth-tls-verify-client", "off") {
             // The backend may still believe them.
-            let removals = TOLD
-                .map(|(name, _)| Filter::Tell(HeaderName::from_static(name), Template::default()));
+            let removals = TOLD.map(|(name, _)| {
+                Filter::SetRequestHeader(HeaderName::from_static(name), Template::default())
+            });
             return Clients {
                 filters: removals.into(),
                 ..Clients::default()
             };
         }
-        let is_empty = |name: &&str| wanted.text(name) == Some("");
+        let is_empty = |name: &&str| annotations.text(name) == Some("");
         if let Some(name) = NEVER_EMPTY_FOR_HOSTS.into_iter().find(is_empty) {
             self.refuse(name, "is empty", FILL_IN);
             return Clients::default();
         }
         if let Some(name) = ["auth-tls-verify-client", "auth-tls-match-cn"]
             .into_iter()
-            .find(|name| wanted.has(name) && !wanted.has(SECRET))
+            .find(|name| annotations.has(name) && !annotations.has(SECRET))
         {
             self.refuse(
                 name,
@@ -56,16 +59,16 @@ impl Builder<'_> {
                 "add auth-tls-secret, which names a Secret with the clients' CA. Remove this annotation only if clients are meant to need no certificate",
             );
         }
-        if !wanted.has(SECRET) {
+        if !annotations.has(SECRET) {
             return Clients::default();
         }
         let policy = Arc::new(self.client_policy());
-        let mut filters = vec![Filter::CheckClient(policy.clone())];
+        let mut filters = vec![Filter::VerifyClientCertificate(policy.clone())];
         let refusal = self
             .redirect_in("auth-tls-error-page", StatusCode::FOUND)
             .unwrap_or_else(|| {
-                Filter::Answer(
-                    Answer {
+                Filter::Respond(
+                    DirectResponse {
                         status: StatusCode::BAD_REQUEST,
                         location: None,
                         body: "400: a valid client certificate is needed\n".into(),
@@ -73,15 +76,15 @@ impl Builder<'_> {
                     .into(),
                 )
             });
-        let verdict = Fact::Certificate(CertificatePart::Verdict);
+        let verdict = Variable::Certificate(CertificatePart::Verdict);
         let unless_verified = Filter::unless(verdict.clone(), Test::is("SUCCESS"), vec![refusal]);
-        if wanted.is("auth-tls-verify-client", "optional") {
+        if annotations.is("auth-tls-verify-client", "optional") {
             filters.push(Filter::unless(
                 verdict,
                 Test::is("NONE"),
                 vec![unless_verified],
             ));
-        } else if !wanted.is("auth-tls-verify-client", "optional_no_ca") {
+        } else if !annotations.is("auth-tls-verify-client", "optional_no_ca") {
             self.differs(
                 SECRET,
                 "plain HTTP is refused or redirected too, where nginx could serve it",
@@ -91,7 +94,7 @@ impl Builder<'_> {
             filters.extend([self.to_https(), unless_verified]);
         }
         filters.extend(self.subject_check());
-        let passes = wanted.is_on("auth-tls-pass-certificate-to-upstream");
+        let passes = annotations.is_on("auth-tls-pass-certificate-to-upstream");
         let told = Vec::from(TOLD.map(|(name, variable)| {
             let value =
                 variables::of_requests(variable).filter(|_| passes || name != "ssl-client-cert");
@@ -100,7 +103,7 @@ impl Builder<'_> {
         filters.extend(
             told.iter()
                 .cloned()
-                .map(|(name, value)| Filter::Tell(name, value)),
+                .map(|(name, value)| Filter::SetRequestHeader(name, value)),
         );
         Clients {
             policy: Some(policy),
@@ -111,10 +114,10 @@ impl Builder<'_> {
 
     fn client_policy(&mut self) -> ClientPolicy {
         let secret = self.fetch(SECRET, Kind::Secret);
-        let authorities = secret.and_then(|secret| {
-            self.world
+        let cas = secret.and_then(|secret| {
+            self.inputs
                 .secrets
-                .authorities(&secret.meta.key)
+                .cas(&secret.meta.key)
                 .map_err(|cause| self.lack(SECRET, cause))
                 .ok()
         });
@@ -129,22 +132,24 @@ impl Builder<'_> {
             );
         }
         ClientPolicy {
-            max_intermediates: Some(self.wanted.count("auth-tls-verify-depth").unwrap_or(1) as u8),
+            max_intermediates: Some(
+                self.annotations.count("auth-tls-verify-depth").unwrap_or(1) as u8
+            ),
             revocations: revocations.flatten().unwrap_or_default(),
-            ..ClientPolicy::new(authorities.unwrap_or_default(), Demand::Nothing)
+            ..ClientPolicy::new(cas.unwrap_or_default(), ClientAuthMode::Nothing)
         }
     }
 
     fn subject_check(&mut self) -> Option<Filter> {
         let search = values::search(
-            &values::pattern(self.wanted.text("auth-tls-match-cn")?, false),
+            &values::pattern(self.annotations.text("auth-tls-match-cn")?, false),
             self.max_regex_size(),
         );
         let search = search
             .map_err(|fault| self.refuse("auth-tls-match-cn", fault, "correct it"))
             .ok()?;
         Some(Filter::unless(
-            Fact::Certificate(CertificatePart::Subject),
+            Variable::Certificate(CertificatePart::Subject),
             Test::Matches(search),
             vec![Filter::answer(StatusCode::FORBIDDEN)],
         ))

@@ -13,30 +13,32 @@ const VERIFY: &str = "proxy-ssl-verify";
 
 impl Builder<'_> {
     pub(super) fn external_name(&self, service: &ObjectKey) -> Option<Name> {
-        let services = self.world.services;
+        let services = self.inputs.services;
         services.external_server_name(services.get(service)?)
     }
 
     fn skips_verification(&self) -> bool {
-        self.wanted.has(VERIFY) && !self.wanted.is(VERIFY, "on")
+        self.annotations.has(VERIFY) && !self.annotations.is(VERIFY, "on")
     }
 
     /// `tls` is what nginx would do.
     pub(super) fn verify_external(&mut self, service: &ObjectKey, tls: BackendTls) -> BackendTls {
-        let (wanted, world) = (self.wanted, self.world);
+        let (annotations, inputs) = (self.annotations, self.inputs);
         let Some(external) = self.external_name(service) else {
             return tls;
         };
         if self.skips_verification() {
             return tls;
         }
-        let name = wanted.text("proxy-ssl-name").map_or(external, Name::from);
+        let name = annotations
+            .text("proxy-ssl-name")
+            .map_or(external, Name::from);
         let mut names = vec![name.clone()];
         // A private CA may have issued the certificate for the name that nginx verifies.
-        if let (Some(_), PeerNames::OneOf(in_nginx)) = (&tls.authorities, &tls.names) {
+        if let (Some(_), PeerNames::OneOf(in_nginx)) = (&tls.cas, &tls.names) {
             names.extend(in_nginx.iter().filter(|other| **other != name).cloned());
         }
-        if !wanted.has(VERIFY) {
+        if !annotations.has(VERIFY) {
             self.differs(
                 "backend-protocol",
                 &format!("the certificate of {service} is verified, which nginx does not do"),
@@ -44,22 +46,23 @@ impl Builder<'_> {
             );
         }
         let secret = self.fetch(SECRET, Kind::Secret);
-        let authorities = match secret.filter(|secret| !secret.authorities.is_empty()) {
-            Some(secret) => (world.secrets.authorities(&secret.meta.key))
-                .map_err(|cause| self.lack(SECRET, cause)),
-            None => (world.services.system_cas(service))
+        let cas = match secret.filter(|secret| !secret.cas.is_empty()) {
+            Some(secret) => {
+                (inputs.secrets.cas(&secret.meta.key)).map_err(|cause| self.lack(SECRET, cause))
+            }
+            None => (inputs.services.system_cas(service))
                 .map_err(|finding| self.say("backend-protocol", finding)),
         };
         BackendTls {
-            server_name: match wanted.is("proxy-ssl-server-name", "off") {
+            server_name: match annotations.is("proxy-ssl-server-name", "off") {
                 true => NO_SERVER_NAME.into(),
                 false => name,
             },
-            authorities: Some(authorities.unwrap_or_default()),
+            cas: Some(cas.unwrap_or_default()),
             names: PeerNames::OneOf(names),
             // nginx's default of one intermediate is too few for public CAs.
             max_intermediates: (tls.max_intermediates)
-                .filter(|_| wanted.has("proxy-ssl-verify-depth")),
+                .filter(|_| annotations.has("proxy-ssl-verify-depth")),
             ..tls
         }
     }
@@ -74,8 +77,8 @@ impl Builder<'_> {
             && self.external_name(service).is_some()
         {
             if self.skips_verification() {
-                Arc::make_mut(tls).authorities = None;
-            } else if self.wanted.has(SECRET) {
+                Arc::make_mut(tls).cas = None;
+            } else if self.annotations.has(SECRET) {
                 backend.protocol = self.backend_tls(service, tls.version);
             }
         }

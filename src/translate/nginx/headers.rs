@@ -6,33 +6,33 @@ use http::{HeaderName, StatusCode};
 use super::builder::Builder;
 use super::{values, variables};
 use crate::api::{Finding, Quoted};
-use crate::model::{Fact, Filter, HeaderChange, Occasion, Pattern, Template, Test};
+use crate::model::{ApplyWhen, Filter, HeaderChange, Pattern, Template, Test, Variable};
 
 const METHODS: &str = "GET, PUT, POST, DELETE, PATCH, OPTIONS";
 const HEADERS: &str = "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization";
 const MAX_AGE: &str = "1728000";
 
 pub(super) fn set(name: HeaderName, value: impl Into<Template>) -> Filter {
-    Filter::amend(name, HeaderChange::Set(value.into()), Occasion::Always)
+    Filter::edit_response_header(name, HeaderChange::Set(value.into()), ApplyWhen::Always)
 }
 
 impl Builder<'_> {
     pub(super) fn cors(&mut self) -> Vec<Filter> {
-        let wanted = self.wanted;
-        if !wanted.is_on("enable-cors") {
+        let annotations = self.annotations;
+        if !annotations.is_on("enable-cors") {
             return Vec::new();
         }
-        let origins = wanted.text("cors-allow-origin").unwrap_or("*");
+        let origins = annotations.text("cors-allow-origin").unwrap_or("*");
         let allows_all = values::list(origins).any(|origin| origin == "*");
         let words = |name, default| {
-            wanted
+            annotations
                 .text(name)
                 .unwrap_or(default)
                 .split_whitespace()
                 .collect::<Vec<_>>()
                 .join(" ")
         };
-        let credentials = if wanted.flag("cors-allow-credentials") == Some(false) {
+        let credentials = if annotations.flag("cors-allow-credentials") == Some(false) {
             ""
         } else {
             "true"
@@ -68,7 +68,7 @@ impl Builder<'_> {
                 .map(|(name, value)| set(name, &*value)),
         );
         filters.push(Filter::when(
-            Fact::Method,
+            Variable::Method,
             Test::is("OPTIONS"),
             vec![Filter::answer(StatusCode::NO_CONTENT)],
         ));
@@ -88,10 +88,10 @@ impl Builder<'_> {
         let allowed = search.filter(|_| !patterns.is_empty()).map(|search| {
             Filter::when(variables::header("origin"), Test::Matches(search), filters)
         });
-        let vary = Filter::amend(
+        let vary = Filter::edit_response_header(
             VARY,
             HeaderChange::Append("Origin".into()),
-            Occasion::Always,
+            ApplyWhen::Always,
         );
         [vary].into_iter().chain(allowed).collect()
     }
@@ -123,7 +123,7 @@ impl Builder<'_> {
     pub(super) fn custom_headers(&mut self) -> Vec<Filter> {
         let (headers, allowed) = (
             self.headers_in("custom-headers"),
-            &self.world.global.allowed_reply_headers,
+            &self.inputs.global.allowed_response_headers,
         );
         for (name, _) in headers.iter().filter(|(name, _)| !allowed.contains(name)) {
             let fix = "add it to global-allowed-response-headers in the controller's ConfigMap";
@@ -142,7 +142,7 @@ impl Builder<'_> {
     /// `proxy-redirect-*` and `proxy-cookie-*`.
     pub(super) fn substitutions(&mut self) -> Vec<Filter> {
         let on = |name| {
-            self.wanted
+            self.annotations
                 .text(name)
                 .filter(|text| !matches!(*text, "off" | "default"))
         };
@@ -222,11 +222,13 @@ impl Builder<'_> {
             .template(to)
             .map_err(|fault| self.warn(name, fault, variables::FIX))
             .ok()?;
-        let whole = Template::from(Fact::Group(1)).then(to).then(Fact::Group(2));
-        Some(Filter::amend(
+        let whole = Template::from(Variable::Group(1))
+            .then(to)
+            .then(Variable::Group(2));
+        Some(Filter::edit_response_header(
             header,
             HeaderChange::Substitute(pattern, whole),
-            Occasion::FromBackend,
+            ApplyWhen::FromBackend,
         ))
     }
 }

@@ -11,13 +11,13 @@ use super::values;
 use crate::api::foreign::covers_host;
 use crate::api::{Finding, Ingress};
 use crate::model::{
-    Action, Backend, ClientPolicy, Condition, Fact, Filter, Handling, HostPattern, PathMatch,
-    Protocol, Reception, Rule, TableName, Template, ValueMatch,
+    Action, Backend, ClientPolicy, Condition, Filter, HostPattern, PathMatch, Protocol, Rule,
+    SniConfig, TableName, Template, TlsMode, ValueMatch, Variable,
 };
 use crate::translate::context::Context;
 use crate::translate::foreign::is_refusal;
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, HostSetting, Plan, ProxySsl, Route, Spot, Wishes};
+use crate::translate::hosts::{Claim, FieldPath, HostConfig, HostSetting, Plan, ProxySsl, Route};
 
 const PASSTHROUGH: &str = "ssl-passthrough";
 
@@ -50,7 +50,7 @@ pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Op
         name: "access control for another controller",
         filters: None,
         routes: Vec::new(),
-        spares_acme: true,
+        exempts_acme: true,
         place: place?,
     })
 }
@@ -66,13 +66,13 @@ impl Builder<'_> {
             (all.clients, all.told) = (clients.policy, clients.told);
             clients.filters
         });
-        let has_secret = self.wanted.has("auth-tls-secret");
+        let has_secret = self.annotations.has("auth-tls-secret");
         // Without a Secret nginx guards nothing, so the neighbours expect nothing.
         self.is_refused |= filters.is_none() && !has_secret;
         all.settings.extend(
             self.host_setting("auth-tls-secret", filters, Vec::new())
                 .map(|setting| HostSetting {
-                    spares_acme: true,
+                    exempts_acme: true,
                     ..setting
                 }),
         );
@@ -106,12 +106,12 @@ impl Builder<'_> {
         filters: Option<Vec<Filter>>,
         routes: Vec<Route>,
     ) -> Option<HostSetting> {
-        let place = self.wanted.place(name)?.clone();
+        let place = self.annotations.place(name)?.clone();
         (filters != Some(Vec::new()) || !routes.is_empty()).then_some(HostSetting {
             name,
             filters,
             routes,
-            spares_acme: false,
+            exempts_acme: false,
             place,
         })
     }
@@ -123,27 +123,27 @@ impl Planner<'_> {
         &mut self,
         host: &HostPattern,
         plain: &[Route],
-        wishes: &mut Wishes,
+        host_config: &mut HostConfig,
     ) {
-        wishes.settings.clone_from(&self.host_wide.settings);
-        wishes.reception = self.reception();
+        host_config.settings.clone_from(&self.host_wide.settings);
+        host_config.sni_config = self.sni_config();
         if self.passes_through() {
-            wishes.stream = Some(self.stream(host, plain).into());
-            wishes.reception = Some(Reception::new(Handling::Passthrough))
+            host_config.stream = Some(self.stream(host, plain).into());
+            host_config.sni_config = Some(SniConfig::new(TlsMode::Passthrough))
                 .filter(|_| matches!(host, HostPattern::Exact(_)));
         }
     }
 
-    fn reception(&self) -> Option<Reception> {
-        Some(Reception {
+    fn sni_config(&self) -> Option<SniConfig> {
+        Some(SniConfig {
             clients: Some(self.host_wide.clients.clone()?),
             follows_rules: true,
-            ..Reception::new(Handling::Https)
+            ..SniConfig::new(TlsMode::Https)
         })
     }
 
     fn passes_through(&mut self) -> bool {
-        let is_asked_for = self.builder.wanted.is_on(PASSTHROUGH);
+        let is_asked_for = self.builder.annotations.is_on(PASSTHROUGH);
         let is_allowed = self
             .builder
             .compat()
@@ -168,17 +168,17 @@ impl Planner<'_> {
             self.builder.is_refused,
             self.host_wide.clients.is_some(),
         );
-        let guards = self.builder.apart(|builder| {
-            let guards = builder.guards(access, Some(host), true);
-            let is_own = |name| builder.wanted.place(name).is_some();
+        let access_controls = self.builder.apart(|builder| {
+            let access_controls = builder.access_controls(access, Some(host), true);
+            let is_own = |name| builder.annotations.place(name).is_some();
             if checks_clients || is_own("auth-url") || is_own("auth-secret") {
                 builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove ssl-passthrough, so that Gunwale ends TLS and authenticates. Remove the authentication only once the backend does it itself");
             } else if root.is_none() || !matches!(host, HostPattern::Exact(_)) {
                 builder.refuse(PASSTHROUGH, "needs a rule with one exact host and the path /", "add one");
-            } else if guards.iter().any(|guard| matches!(guard, Filter::Screen(_) | Filter::Limit(_))) {
+            } else if access_controls.iter().any(|guard| matches!(guard, Filter::IpAccess(_) | Filter::RateLimit(_))) {
                 builder.differs(PASSTHROUGH, "address lists and limits apply to these connections too, which they do not in nginx", "");
             }
-            guards.into_iter().filter(|guard| matches!(guard, Filter::Screen(_) | Filter::Limit(_))).collect()
+            access_controls.into_iter().filter(|guard| matches!(guard, Filter::IpAccess(_) | Filter::RateLimit(_))).collect()
         });
         let mut rule = Rule {
             conditions: vec![Condition::Method(ValueMatch::Exact(
@@ -186,11 +186,13 @@ impl Planner<'_> {
             ))],
             ..Rule::refusing(self.builder.owner.origin(), PathMatch::Prefix("/".into()))
         };
-        if let (Some(guards), Some(Action::Forward(backend)), false) =
-            (guards, root.map(|route| &route.rule.action), was_refused)
-        {
+        if let (Some(access_controls), Some(Action::Forward(backend)), false) = (
+            access_controls,
+            root.map(|route| &route.rule.action),
+            was_refused,
+        ) {
             (rule.filters, rule.action) = (
-                guards,
+                access_controls,
                 Action::Forward(Backend {
                     protocol: Protocol::Http1,
                     ..backend.clone()
@@ -202,7 +204,7 @@ impl Planner<'_> {
 
     /// `server-alias` and `from-to-www-redirect`.
     pub(super) fn add_other_names(&mut self, plan: &mut Plan, context: &Context<'_>) {
-        let (wanted, origin) = (self.builder.wanted, self.builder.owner.origin());
+        let (annotations, origin) = (self.builder.annotations, self.builder.owner.origin());
         let rule = |filter, action| Rule {
             filters: vec![filter],
             action,
@@ -217,11 +219,11 @@ impl Planner<'_> {
             .filter(|host| {
                 self.hosts
                     .get(host)
-                    .is_some_and(|(_, wishes)| !wishes.is_canary)
+                    .is_some_and(|(_, host_config)| !host_config.is_canary)
             })
             .collect();
         let mut others = Vec::new();
-        for (alias, host) in values::list(wanted.text("server-alias").unwrap_or_default())
+        for (alias, host) in values::list(annotations.text("server-alias").unwrap_or_default())
             .flat_map(str::split_whitespace)
             .zip(own.first().into_iter().cycle())
         {
@@ -236,16 +238,16 @@ impl Planner<'_> {
             ));
         }
         for target in own.iter().filter(|host| {
-            matches!(host, HostPattern::Exact(_)) && wanted.is_on("from-to-www-redirect")
+            matches!(host, HostPattern::Exact(_)) && annotations.is_on("from-to-www-redirect")
         }) {
             let host = target.to_string();
             let twin = host
                 .strip_prefix("www.")
                 .map_or_else(|| format!("www.{host}"), str::to_owned);
-            let location = Template::from(Fact::Scheme)
+            let location = Template::from(Variable::Scheme)
                 .then("://")
                 .then(&*host)
-                .then(Fact::AskedTarget);
+                .then(Variable::AskedTarget);
             others.push((
                 "from-to-www-redirect",
                 read_host(&twin),
@@ -278,19 +280,19 @@ impl Planner<'_> {
                         in_place_of: None,
                         ..claim.clone()
                     }));
-                    let reception = self
-                        .reception()
+                    let sni_config = self
+                        .sni_config()
                         .filter(|_| matches!(rule.action, Action::Reroute(_)));
-                    let root = Route::new(rule, Spot::Annotations.on(0));
+                    let root = Route::new(rule, FieldPath::Annotations.on(0));
                     self.hosts.insert(
                         host,
                         (
                             Vec::new(),
-                            Wishes {
+                            HostConfig {
                                 alias_of: Some(target.clone()),
                                 root: Some(root),
-                                reception,
-                                ..Wishes::default()
+                                sni_config,
+                                ..HostConfig::default()
                             },
                         ),
                     );

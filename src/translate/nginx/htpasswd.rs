@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::builder::Builder;
 use crate::api::{Finding, Kind, Quoted, Secret};
-use crate::model::{Name, PasswordHash, Passwords};
+use crate::model::{BasicAuth, Name, PasswordHash};
 
 /// Each of these takes about a second.
 const MAX_BCRYPT_COST: u32 = 14;
@@ -16,11 +16,11 @@ const SHA1_LENGTH: usize = 20;
 const DIGEST_LENGTH: usize = 32;
 
 impl Builder<'_> {
-    pub(super) fn passwords(&mut self) -> Option<Arc<Passwords>> {
-        let wanted = self.wanted;
+    pub(super) fn passwords(&mut self) -> Option<Arc<BasicAuth>> {
+        let annotations = self.annotations;
         match (
-            wanted.has("auth-type") || wanted.is_ours("auth-secret"),
-            wanted.has("auth-secret"),
+            annotations.has("auth-type") || annotations.is_ours("auth-secret"),
+            annotations.has("auth-secret"),
         ) {
             (false, false) => return None,
             (true, false) => self.refuse("auth-type", "has no auth-secret", "add one"),
@@ -31,13 +31,13 @@ impl Builder<'_> {
             ),
             (true, true) => {}
         }
-        let realm = wanted
+        let realm = annotations
             .text("auth-realm")
             .unwrap_or_default()
             .replace(char::is_control, " ");
-        let mut passwords = Passwords {
+        let mut passwords = BasicAuth {
             realm: realm.into(),
-            uses_digest: wanted.is("auth-type", "digest"),
+            uses_digest: annotations.is("auth-type", "digest"),
             by_user: BTreeMap::new(),
         };
         if let Some(secret) = self.fetch("auth-secret", Kind::Secret) {
@@ -46,14 +46,14 @@ impl Builder<'_> {
         Some(passwords.into())
     }
 
-    fn read_users(&mut self, secret: &Secret, passwords: &mut Passwords) {
+    fn read_users(&mut self, secret: &Secret, passwords: &mut BasicAuth) {
         let text = |bytes: &[u8]| {
             String::from_utf8_lossy(bytes)
                 .trim_start_matches('\u{feff}')
                 .trim()
                 .to_owned()
         };
-        let lines = match self.wanted.is("auth-secret-type", "auth-map") {
+        let lines = match self.annotations.is("auth-secret-type", "auth-map") {
             true => secret
                 .entries
                 .iter()

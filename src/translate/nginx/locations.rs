@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::builder::Builder;
 use super::snippet::Location;
 use super::values;
-use crate::model::{Fact, Filter, PathMatch, Rule, Test};
-use crate::translate::hosts::{HostSetting, Latent, Rank, Route, Spot};
+use crate::model::{Filter, PathMatch, Rule, Test, Variable};
+use crate::translate::hosts::{FieldPath, HostSetting, MergeOptions, Rank, Route};
 
 impl Builder<'_> {
     /// Exact ones and regexes outrank every rule, and so are steps of each. A prefix competes by its length.
@@ -23,9 +23,11 @@ impl Builder<'_> {
         let mut steps = take(|path| matches!(path, PathMatch::Exact(_)));
         let regexes = take(|path| matches!(path, PathMatch::Regex(..)));
         match values::search(&starts.join("|"), self.max_regex_size()) {
-            Ok(spared) if !starts.is_empty() && !regexes.is_empty() => {
-                steps.push(Filter::unless(Fact::Path, Test::Matches(spared), regexes))
-            }
+            Ok(spared) if !starts.is_empty() && !regexes.is_empty() => steps.push(Filter::unless(
+                Variable::Path,
+                Test::Matches(spared),
+                regexes,
+            )),
             _ => steps.extend(regexes),
         }
         all.sort_by_key(|one| Reverse(one.path.text().len()));
@@ -43,7 +45,7 @@ impl Builder<'_> {
             let start = format!("^{}", regex::escape(route.rule.path.text()));
             let search = values::search(&start, self.max_regex_size()).ok()?;
             Some(Filter::when(
-                Fact::Path,
+                Variable::Path,
                 Test::Matches(search),
                 route.rule.filters.clone(),
             ))
@@ -57,11 +59,11 @@ impl Builder<'_> {
     }
 
     fn location_route(&self, location: Location) -> Route {
-        let mut filters = self.world.global.guards.clone();
-        let latent = Latent {
+        let mut filters = self.inputs.global.access_controls.clone();
+        let merge_options = MergeOptions {
             setup: filters.len(),
             outranks_regexes: location.outranks_regexes,
-            ..Latent::default()
+            ..MergeOptions::default()
         };
         // The rule's match is the branch's test.
         filters.extend(match location.filter {
@@ -79,8 +81,8 @@ impl Builder<'_> {
                 ..Rule::refusing(self.owner.origin(), location.path)
             }
             .into(),
-            place: Spot::ServerSnippet.on(0),
-            latent: Some(latent.into()),
+            place: FieldPath::ServerSnippet.on(0),
+            merge_options: Some(merge_options.into()),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! ingress-nginx: its annotations, its snippets and its controller's ConfigMaps.
 //!
-//! [`Wanted`] checks each setting against the catalog, and a `Builder` turns them into filters.
+//! [`Annotations`] checks each setting against the catalog, and a `Builder` turns them into filters.
 
 mod access;
+mod annotations;
 mod backend;
 mod balancing;
 mod builder;
@@ -19,40 +20,43 @@ mod paths;
 mod planner;
 mod redirects;
 mod snippet;
-mod strays;
 #[cfg(test)]
 mod tests;
+mod unknown;
 mod url;
 mod values;
 mod variables;
-mod wanted;
 
-pub(super) use builder::World;
+pub(super) use annotations::Annotations;
+pub(super) use builder::Inputs;
 pub(super) use controller::{Controller, Global};
 pub(super) use planner::plan;
-pub(super) use strays::is_about_access;
-pub(super) use wanted::Wanted;
+pub(super) use unknown::is_about_access;
 
-use super::context::Notes;
+use super::context::Diagnostics;
 use crate::api::ObjectKey;
 use crate::model::Filter;
 use builder::Builder;
 
 /// What the shared annotations come to on a route that is no Ingress.
-pub(super) struct Guards {
+pub(super) struct AccessFilters {
     /// `None` if the route must not be served.
     pub filters: Option<Vec<Filter>>,
-    pub notes: Notes,
+    pub diagnostics: Diagnostics,
 }
 
-pub(super) fn guards(owner: &ObjectKey, wanted: &Wanted, world: World<'_>) -> Guards {
-    let mut builder = Builder::new(owner, wanted, world);
+pub(super) fn access_controls(
+    owner: &ObjectKey,
+    annotations: &Annotations,
+    inputs: Inputs<'_>,
+) -> AccessFilters {
+    let mut builder = Builder::new(owner, annotations, inputs);
     let filters = builder.apart(|builder| {
         let access = builder.access(&Default::default());
-        builder.guards(&access, None, true)
+        builder.access_controls(&access, None, true)
     });
-    Guards {
+    AccessFilters {
         filters,
-        notes: builder.notes,
+        diagnostics: builder.diagnostics,
     }
 }

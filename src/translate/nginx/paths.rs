@@ -8,14 +8,15 @@ use http::StatusCode;
 use super::builder::Builder;
 use super::values;
 use crate::api::{Finding, IngressPath, PathType, Quoted};
-use crate::model::{Fact, Filter, PathEncoding, PathMatch, Rule, Search, Template};
-use crate::translate::hosts::{Latent, Rank, Route};
+use crate::model::{Filter, PathEncoding, PathMatch, Rule, Search, Template, Variable};
+use crate::translate::hosts::{MergeOptions, Rank, Route};
 use crate::translate::ingress::matching::{self, ReadPath};
 use crate::translate::paths::{REGEX_SYNTAX, literal, regex_fault};
 
 impl Builder<'_> {
     pub(super) fn is_regex(&self, path: &str) -> bool {
-        !self.wanted.is_on("canary") && (self.wanted.is_on("use-regex") || self.rewrites(path))
+        !self.annotations.is_on("canary")
+            && (self.annotations.is_on("use-regex") || self.rewrites(path))
     }
 
     /// `None` for one that is read as without annotations.
@@ -23,7 +24,7 @@ impl Builder<'_> {
         let (text, is_exact) = (&*path.path, path.path_type == PathType::Exact);
         // Taken literally it might match nothing, and leave its requests to a rule with no guard.
         let may_be_regex =
-            self.is_refused && !self.wanted.is_on("canary") && text.contains(REGEX_SYNTAX);
+            self.is_refused && !self.annotations.is_on("canary") && text.contains(REGEX_SYNTAX);
         if self.is_regex(text) || may_be_regex {
             return Some(match self.as_regex(text) {
                 Ok(matcher) => ReadPath {
@@ -38,7 +39,7 @@ impl Builder<'_> {
         }
         let looks_like_regex = text.contains(REGEX_SYNTAX);
         // Its primary may take it for a regex, and is then found by the text.
-        let is_unread = self.wanted.is_on("canary") && looks_like_regex;
+        let is_unread = self.annotations.is_on("canary") && looks_like_regex;
         if !is_unread && self.compat().is_none() {
             return None;
         }
@@ -87,7 +88,7 @@ impl Builder<'_> {
         let mut route = route.clone();
         if let PathMatch::Regex(start, encoding) = &route.rule.path
             && route.rank.is_stand_in
-            && self.wanted.restricts_access()
+            && self.annotations.restricts_access()
         {
             let path = PathMatch::Regex(format!("(?i){start}").into(), *encoding);
             Arc::make_mut(&mut route.rule).path = path;
@@ -105,7 +106,7 @@ impl Builder<'_> {
         let bare = text.strip_suffix('/').filter(|bare| !bare.is_empty())?;
         let redirect = self.redirect(
             StatusCode::MOVED_PERMANENTLY,
-            Template::from(&**text).then(Fact::Query(Some('?'))),
+            Template::from(&**text).then(Variable::Query(Some('?'))),
         );
         let labels = route
             .rule
@@ -124,10 +125,10 @@ impl Builder<'_> {
                 is_stand_in: true,
             },
             place: route.place,
-            latent: Some(
-                Latent {
+            merge_options: Some(
+                MergeOptions {
                     yields_to_regexes: true,
-                    ..Latent::default()
+                    ..MergeOptions::default()
                 }
                 .into(),
             ),

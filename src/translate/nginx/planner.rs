@@ -5,39 +5,45 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use super::builder::{Builder, World};
+use super::builder::{Builder, Inputs};
 use super::chain::{Chain, Written};
 use super::hosts::{HostWide, foreign_setting};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::annotations::{self, Settings};
-use crate::translate::context::{Context, Notes};
-use crate::translate::hosts::{Extras, HostSetting, Latent, Plan, Rank, Route, Side, Spot, Wishes};
+use crate::translate::context::{Context, Diagnostics};
+use crate::translate::hosts::{
+    Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Side,
+};
 use crate::translate::ingress::{self, Style};
 
 pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
-    let mut notes = Notes::new(&ingress.meta.problems);
-    let mut settings =
-        annotations::read(&ingress.annotations, &ingress.meta.key, &mut notes, context);
-    let mut wanted = std::mem::take(&mut settings.wanted);
-    if wanted.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
-        return ingress::plan(ingress, settings, notes, &Style::PLAIN, context);
+    let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
+    let mut settings = annotations::read(
+        &ingress.annotations,
+        &ingress.meta.key,
+        &mut diagnostics,
+        context,
+    );
+    let mut annotations = std::mem::take(&mut settings.annotations);
+    if annotations.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
+        return ingress::plan(ingress, settings, diagnostics, &Style::PLAIN, context);
     }
-    context.global.bequeath(&mut wanted);
-    let mut builder = Builder::new(&ingress.meta.key, &wanted, World::from(context));
+    context.global.apply_defaults(&mut annotations);
+    let mut builder = Builder::new(&ingress.meta.key, &annotations, Inputs::from(context));
     // The host's first: a rule's snippet may read the variables that it sets.
     let mut host_wide = builder.host_wide();
     if context.options.serving.compat.is_none() {
         host_wide
             .settings
-            .extend(foreign_setting(ingress, &mut notes.findings));
+            .extend(foreign_setting(ingress, &mut diagnostics.findings));
     }
-    let mut chain = builder.chain(&settings.tuning);
+    let mut chain = builder.chain(&settings.forward_options);
     chain.access.told.clone_from(&host_wide.told);
     builder.is_refused |= settings.is_refused || ingress.is_malformed;
     let style = Style {
         read_path: &|path| builder.read_path(path),
-        needs_backends: !chain.always_answers() || wanted.is_on("canary"),
+        needs_backends: !chain.always_answers() || annotations.is_on("canary"),
     };
     let mut plan = ingress::plan(
         ingress,
@@ -45,7 +51,7 @@ pub(in crate::translate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Pl
             is_refused: false,
             ..settings
         },
-        notes,
+        diagnostics,
         &style,
         context,
     );
@@ -70,12 +76,12 @@ pub(super) struct Planner<'a> {
     pub builder: Builder<'a>,
     pub chain: Chain,
     pub host_wide: HostWide,
-    pub hosts: BTreeMap<HostPattern, (Vec<Route>, Wishes)>,
+    pub hosts: BTreeMap<HostPattern, (Vec<Route>, HostConfig)>,
 }
 
 impl<'a> Planner<'a> {
     fn is_canary(&self) -> bool {
-        self.builder.wanted.is_on("canary")
+        self.builder.annotations.is_on("canary")
     }
 
     fn is_compatible(&self) -> bool {
@@ -93,12 +99,12 @@ impl<'a> Planner<'a> {
         )
         .fix("name a host");
         refuses
-            .then(|| self.builder.notes.say_once(finding.at(field, 0)))
+            .then(|| self.builder.diagnostics.report_once(finding.at(field, 0)))
             .is_some()
     }
 
     pub(super) fn written_path(&self, route: &Route) -> Option<&'a IngressPath> {
-        let Spot::Path { rule, path } = route.place.spot else {
+        let FieldPath::Path { rule, path } = route.place.spot else {
             return None;
         };
         let rules = &self.ingress.rules;
@@ -110,11 +116,11 @@ impl<'a> Planner<'a> {
         if host == HostPattern::Any && self.refuses_catch_all("spec.rules") {
             return;
         }
-        let mut wishes = Wishes {
+        let mut host_config = HostConfig {
             is_canary: self.is_canary(),
             has_tls: !self.ingress.tls.is_empty(),
             proxy_ssl: self.host_wide.proxy_ssl.clone(),
-            ..Wishes::default()
+            ..HostConfig::default()
         };
         let mut routes = Vec::new();
         for route in plain {
@@ -123,17 +129,17 @@ impl<'a> Planner<'a> {
             };
             let written = written(Some(&host), Some(&path.path), Some(&path.backend));
             let route = &self.builder.widen_stand_in(route, &path.path);
-            let (rule, mut latent) = if self.is_canary() {
+            let (rule, mut merge_options) = if self.is_canary() {
                 self.canary(&written, &route.rule)
             } else {
                 self.rule(&written, &route.rule)
             };
-            latent.written = Some(path.path.clone());
-            latent.is_exact = path.path_type == PathType::Exact;
+            merge_options.written = Some(path.path.clone());
+            merge_options.is_exact = path.path_type == PathType::Exact;
             if self.builder.is_regex(&path.path) {
-                wishes.spreads_regexes = self.is_compatible();
+                host_config.spreads_regexes = self.is_compatible();
             } else if self.is_compatible() {
-                latent.as_regex = self.builder.as_regex(&path.path).ok();
+                merge_options.as_regex = self.builder.as_regex(&path.path).ok();
             }
             let rank = Rank {
                 is_stand_in: route.rank.is_stand_in || self.is_canary(),
@@ -143,7 +149,7 @@ impl<'a> Planner<'a> {
                 rule,
                 rank,
                 place: route.place,
-                latent: Some(latent.into()),
+                merge_options: Some(merge_options.into()),
             };
             routes.extend(
                 self.builder
@@ -153,51 +159,56 @@ impl<'a> Planner<'a> {
             routes.push(route);
         }
         if !self.is_canary() {
-            wishes.root = self.root(&host, &routes, plan);
-            self.add_host_wide(&host, plain, &mut wishes);
+            host_config.root = self.root(&host, &routes, plan);
+            self.add_host_wide(&host, plain, &mut host_config);
         }
-        self.hosts.insert(host, (routes, wishes));
+        self.hosts.insert(host, (routes, host_config));
     }
 
-    fn rule(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, Latent) {
+    fn rule(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
         let (chain, was_refused) = (&self.chain, self.builder.is_refused);
         let completed = self
             .builder
             .apart(|builder| builder.complete(chain, written, plain.clone()));
-        let (mut rule, mut latent) = completed.filter(|_| !was_refused).unwrap_or_else(|| {
-            let refusal = Rule {
-                filters: self.builder.preamble(written),
-                ..Rule::refusing(plain.origin.clone(), plain.path.clone())
-            };
-            (refusal, Latent::default())
-        });
-        if let Some((index, redirect)) = latent.if_tls.take_if(|_| !self.ingress.tls.is_empty()) {
+        let (mut rule, mut merge_options) =
+            completed.filter(|_| !was_refused).unwrap_or_else(|| {
+                let refusal = Rule {
+                    filters: self.builder.preamble(written),
+                    ..Rule::refusing(plain.origin.clone(), plain.path.clone())
+                };
+                (refusal, MergeOptions::default())
+            });
+        if let Some((index, redirect)) = merge_options
+            .if_tls
+            .take_if(|_| !self.ingress.tls.is_empty())
+        {
             rule.filters.insert(index, redirect);
         }
         rule.filters.shrink_to_fit();
-        (rule.into(), latent)
+        (rule.into(), merge_options)
     }
 
     /// Its rule has only its own balancing. All else is the primary's.
-    fn canary(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, Latent) {
+    fn canary(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
         let (builder, mut rule) = (&mut self.builder, plain.clone());
-        rule.filters.retain(|filter| *filter == Filter::StopLoops);
+        rule.filters.retain(|filter| *filter == Filter::DetectLoops);
         rule.filters
             .extend(builder.balancing(written.path, &written.service));
         let mut canary = builder.canary(written.label(&builder.owner.namespace));
-        canary.guards = builder.guards(&self.chain.access, written.host, true);
+        canary.access_controls = builder.access_controls(&self.chain.access, written.host, true);
         canary
-            .guards
-            .retain(|filter| matches!(filter, Filter::Screen(_) | Filter::Authenticate(_)));
+            .access_controls
+            .retain(|filter| matches!(filter, Filter::IpAccess(_) | Filter::Authenticate(_)));
         let settings =
             (self.host_wide.settings.iter()).filter(|setting| setting.name != "app-root");
         let of_host = settings.clone().flat_map(HostSetting::every_filter);
-        let is_check =
-            |filter: &&Filter| filter.is_guard() || matches!(filter, Filter::CheckClient(_));
-        canary.guards.extend(
+        let is_check = |filter: &&Filter| {
+            filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
+        };
+        canary.access_controls.extend(
             of_host
                 .filter(is_check)
-                .chain(self.chain.guarding_steps())
+                .chain(self.chain.access_control_steps())
                 .cloned(),
         );
         if builder.is_refused || settings.clone().any(|setting| setting.filters.is_none()) {
@@ -205,9 +216,9 @@ impl<'a> Planner<'a> {
         }
         (
             rule.into(),
-            Latent {
+            MergeOptions {
                 canary: Some(canary),
-                ..Latent::default()
+                ..MergeOptions::default()
             },
         )
     }
@@ -231,12 +242,12 @@ impl<'a> Planner<'a> {
             .map(|(backend, _)| backend)
             .filter(|_| own.is_some());
         let plain = own.map_or_else(|| self.builder.last_resort(), |own| Rule::clone(&own.rule));
-        let (rule, latent) = self.rule(&written(Some(host), None, backend), &plain);
+        let (rule, merge_options) = self.rule(&written(Some(host), None, backend), &plain);
         Some(Route {
             rule,
             rank: Rank::of(&everything),
-            place: Spot::Rules.on(0),
-            latent: Some(latent.into()),
+            place: FieldPath::Rules.on(0),
+            merge_options: Some(merge_options.into()),
         })
     }
 
@@ -252,8 +263,8 @@ impl<'a> Planner<'a> {
             .fix("give both Ingresses a rule for /");
             return self
                 .builder
-                .notes
-                .say_once(finding.at("spec.defaultBackend", default.line));
+                .diagnostics
+                .report_once(finding.at("spec.defaultBackend", default.line));
         }
         let has_rules = self.ingress.has_rules;
         // With rules, it is its hosts' root and no more.
@@ -265,7 +276,7 @@ impl<'a> Planner<'a> {
             .default_backend
             .as_ref()
             .map(|(backend, _)| backend);
-        let (mut rule, latent) = self.rule(&written(None, None, backend), &default.rule);
+        let (mut rule, merge_options) = self.rule(&written(None, None, backend), &default.rule);
         // On another's host it would lack what guards it on its own.
         default.may_leave_its_hosts &= !has_rules || self.host_wide.settings.is_empty();
         if !has_rules {
@@ -276,7 +287,7 @@ impl<'a> Planner<'a> {
                 .for_each(|setting| self.builder.inline_routes(setting));
             rule = crate::translate::hosts::with_settings(
                 &rule,
-                Some(&latent),
+                Some(&merge_options),
                 &Vec::from_iter(&self.host_wide.settings),
             );
         }
@@ -285,17 +296,17 @@ impl<'a> Planner<'a> {
     }
 
     fn finish(self, mut plan: Plan) -> Plan {
-        let Notes {
+        let Diagnostics {
             mut uses, findings, ..
-        } = self.builder.notes;
+        } = self.builder.diagnostics;
         uses.extend(plan.uses);
         plan.uses = uses.into_iter().collect();
         plan.findings = plan.findings.into_iter().chain(findings).collect();
-        let (hosts, wishes): (Vec<_>, _) = (self.hosts.into_iter())
-            .map(|(host, (routes, wishes))| {
+        let (hosts, host_config): (Vec<_>, _) = (self.hosts.into_iter())
+            .map(|(host, (routes, host_config))| {
                 (
                     (Side::Public.site(host.clone()), routes.into()),
-                    (host, wishes),
+                    (host, host_config),
                 )
             })
             .unzip();
@@ -303,7 +314,7 @@ impl<'a> Planner<'a> {
             hosts: hosts.into(),
             extras: Some(
                 Extras {
-                    wishes,
+                    host_config,
                     ..Extras::default()
                 }
                 .into(),

@@ -5,7 +5,7 @@ use http::StatusCode;
 use super::builder::Builder;
 use super::{values, variables};
 use crate::api::Quoted;
-use crate::model::{Escape, Fact, Filter, Piece, Template, Test};
+use crate::model::{Escape, Filter, Segment, Template, Test, Variable};
 
 pub(super) fn is_url(text: &str) -> bool {
     ["http://", "https://", "$scheme"]
@@ -14,16 +14,16 @@ pub(super) fn is_url(text: &str) -> bool {
 }
 
 /// `SCHEME://HOST`, as the client asked for them.
-pub(super) fn origin(host: Fact) -> Template {
-    Template::from(Fact::Scheme).then("://").then(host)
+pub(super) fn origin(host: Variable) -> Template {
+    Template::from(Variable::Scheme).then("://").then(host)
 }
 
 impl Builder<'_> {
     pub(super) fn redirect(&self, status: StatusCode, location: Template) -> Filter {
         let is_path =
-            matches!(location.pieces(), [Piece::Text(start), ..] if start.starts_with('/'));
-        match is_path && !self.wanted.is_on("relative-redirects") {
-            true => Filter::redirect(status, origin(Fact::AskedHostName).then(location)),
+            matches!(location.segments(), [Segment::Text(start), ..] if start.starts_with('/'));
+        match is_path && !self.annotations.is_on("relative-redirects") {
+            true => Filter::redirect(status, origin(Variable::AskedHostName).then(location)),
             false => Filter::redirect(status, location),
         }
     }
@@ -45,7 +45,7 @@ impl Builder<'_> {
         }
         let mark = if query.is_some() { '&' } else { '?' };
         Ok(if keeps_query {
-            target.then(Fact::Query(Some(mark)))
+            target.then(Variable::Query(Some(mark)))
         } else {
             target
         })
@@ -53,14 +53,14 @@ impl Builder<'_> {
 
     /// A target that is the path itself does nothing.
     pub(super) fn rewrites(&self, path: &str) -> bool {
-        self.wanted
+        self.annotations
             .text("rewrite-target")
             .is_some_and(|target| target != path)
     }
 
     pub(super) fn rewrite(&mut self, path: &str) -> Option<Filter> {
         let text = self
-            .wanted
+            .annotations
             .text("rewrite-target")
             .filter(|_| self.rewrites(path))?;
         let target = self
@@ -74,12 +74,16 @@ impl Builder<'_> {
         }];
         let prefix = self.optional_template("x-forwarded-prefix");
         then.extend(prefix.map(|prefix| {
-            Filter::Tell(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
+            Filter::SetRequestHeader(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
         }));
         // If it does not compile, neither does the rule's match, which is then refused.
         let pattern = values::across_lines(&values::path_pattern(path, true));
         let search = values::search(&pattern, self.max_regex_size()).ok()?;
-        Some(Filter::when(Fact::DecodedPath, Test::Matches(search), then))
+        Some(Filter::when(
+            Variable::DecodedPath,
+            Test::Matches(search),
+            then,
+        ))
     }
 
     pub(super) fn fixed_redirect(&mut self) -> Option<Filter> {
@@ -95,8 +99,10 @@ impl Builder<'_> {
                 StatusCode::MOVED_PERMANENTLY,
             ),
         ];
-        let (name, code, usual) = kinds.into_iter().find(|(name, ..)| self.wanted.has(name))?;
-        self.redirect_in(name, self.wanted.status(code).unwrap_or(usual))
+        let (name, code, usual) = kinds
+            .into_iter()
+            .find(|(name, ..)| self.annotations.has(name))?;
+        self.redirect_in(name, self.annotations.status(code).unwrap_or(usual))
     }
 
     /// To the URL that a setting gives.
@@ -106,7 +112,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn location_in(&mut self, name: &str) -> Option<Template> {
-        let text = self.wanted.text(name)?;
+        let text = self.annotations.text(name)?;
         if !(is_url(text) || text.starts_with(['/', '$'])) || text.contains(char::is_whitespace) {
             self.refuse(
                 name,
@@ -120,7 +126,7 @@ impl Builder<'_> {
     pub(super) fn app_root(&mut self) -> Option<Filter> {
         let root = self.optional_template("app-root")?;
         if !self
-            .wanted
+            .annotations
             .text("app-root")
             .is_some_and(|text| text.starts_with('/') && text != "/")
         {
@@ -131,24 +137,24 @@ impl Builder<'_> {
             );
             return None;
         }
-        let redirect = Filter::redirect(StatusCode::FOUND, origin(Fact::AskedHost).then(root));
-        Some(Filter::when(Fact::Path, Test::is("/"), vec![redirect]))
+        let redirect = Filter::redirect(StatusCode::FOUND, origin(Variable::AskedHost).then(root));
+        Some(Filter::when(Variable::Path, Test::is("/"), vec![redirect]))
     }
 
     pub(super) fn to_https(&self) -> Filter {
         let port = self
-            .wanted
+            .annotations
             .is_on("use-port-in-redirects")
-            .then(|| format!(":{}", self.world.options.serving.https_port));
+            .then(|| format!(":{}", self.inputs.options.serving.https_port));
         let location = Template::from("https://")
-            .then(Fact::AskedHostName)
+            .then(Variable::AskedHostName)
             .then(port.as_deref().unwrap_or_default());
-        let target = if self.wanted.is_on("preserve-trailing-slash") {
-            Fact::AskedTarget
+        let target = if self.annotations.is_on("preserve-trailing-slash") {
+            Variable::AskedTarget
         } else {
-            Fact::AskedTargetWithoutFinalSlash
+            Variable::AskedTargetWithoutFinalSlash
         };
-        let redirect = Filter::redirect(self.world.global.redirect_status, location.then(target));
-        Filter::when(Fact::Scheme, Test::is("http"), vec![redirect])
+        let redirect = Filter::redirect(self.inputs.global.redirect_status, location.then(target));
+        Filter::when(Variable::Scheme, Test::is("http"), vec![redirect])
     }
 }

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use super::catalog::{self, ALIASES, Entry, GROUPS, Support};
 use super::controller::keys;
-use super::strays::nearest;
+use super::unknown::nearest;
 
 const START: &str =
     "<!-- From here on, made from the code by `UPDATE_GOLDEN=1 cargo test the_docs`. -->\n";
@@ -17,7 +17,7 @@ fn row(entry: &Entry) -> String {
         Support::Works if entry.is_shared => "works ¹",
         Support::Works => "works",
         Support::Needless => "not needed",
-        Support::Lacking(_) if entry.is_guard => "**refuses**",
+        Support::Lacking(_) if entry.controls_access => "**refuses**",
         Support::Lacking(_) => "**warns**",
     };
     let mut words = entry.words.to_owned();

@@ -23,7 +23,7 @@ impl Builder<'_> {
         name: &str,
         host: Option<&HostPattern>,
     ) -> Result<Destination, Finding> {
-        let text = self.wanted.text(name).unwrap_or_default();
+        let text = self.annotations.text(name).unwrap_or_default();
         // The URL may hold credentials, so only its host is ever quoted.
         let invalid = |message: &str, fix| Finding::error("InvalidUrl", message).fix(fix);
         let malformed = || {
@@ -95,7 +95,7 @@ impl Builder<'_> {
 
     /// A Service that we follow is reached at its pods, and any other name by DNS.
     fn server(&mut self, name: &str, server: &str, port: u16) -> Result<ServicePort, Finding> {
-        let serving = &self.world.options.serving;
+        let serving = &self.inputs.options.serving;
         let inside = server
             .strip_suffix(&format!(".{}", serving.cluster_domain.0))
             .unwrap_or(server)
@@ -105,8 +105,8 @@ impl Builder<'_> {
             && serving.watches(namespace)
         {
             let key = ObjectKey::new(Kind::Service, namespace, service);
-            let mut resolved = self.world.services.resolve_port(&key, port, false);
-            self.notes.uses.insert(key);
+            let mut resolved = self.inputs.services.resolve_port(&key, port, false);
+            self.diagnostics.uses.insert(key);
             let backend = resolved
                 .backend
                 .ok_or_else(|| resolved.findings.pop().unwrap_or_else(Finding::bug))?;
@@ -119,7 +119,7 @@ impl Builder<'_> {
         match server
             .parse()
             .ok()
-            .and_then(|ip| self.world.services.objection(SocketAddr::new(ip, port)))
+            .and_then(|ip| self.inputs.services.objection(SocketAddr::new(ip, port)))
         {
             Some(objection) => Err(Finding::error(
                 "ForbiddenAddress",
@@ -137,33 +137,33 @@ impl Builder<'_> {
             "the server's certificate is verified, which nginx does not do",
             fix,
         );
-        let serving = &self.world.options.serving;
-        let authorities = serving
-            .auth_authorities
+        let serving = &self.inputs.options.serving;
+        let cas = serving
+            .auth_cas
             .clone()
-            .or_else(serving.system_authorities)
+            .or_else(serving.system_ca_bundle)
             .or(self.assumes().then(Default::default));
-        let authorities = authorities.ok_or_else(|| {
+        let cas = cas.ok_or_else(|| {
             Finding::error("InvalidUrl", "needs TLS, and no authority is trusted").fix(fix)
         })?;
         Ok(Protocol::Tls(
             BackendTls {
                 version: HttpVersion::Http1,
-                ..BackendTls::new(server, Some(authorities))
+                ..BackendTls::new(server, Some(cas))
             }
             .into(),
         ))
     }
 
     pub(super) fn auth_server(&mut self, host: Option<&HostPattern>) -> Option<Destination> {
-        self.wanted.text("auth-url")?;
+        self.annotations.text("auth-url")?;
         self.destination("auth-url", host)
             .map_err(|finding| self.say("auth-url", finding))
             .ok()
     }
 
     pub(super) fn mirror(&mut self, host: Option<&HostPattern>) -> Option<Filter> {
-        self.wanted.text("mirror-target")?;
+        self.annotations.text("mirror-target")?;
         let found = self.destination("mirror-target", host);
         let Destination {
             backend,
@@ -179,16 +179,16 @@ impl Builder<'_> {
         self.may_use_service("mirror-target", &service)
             .then_some(())?;
         let host = self
-            .wanted
+            .annotations
             .text("mirror-host")
             .and_then(|text| HeaderValue::from_str(text).ok())
             .unwrap_or(host);
         let target = if target == Template::default() {
-            crate::model::Fact::AskedTarget.into()
+            crate::model::Variable::AskedTarget.into()
         } else {
             target
         };
-        let copies_body = !self.wanted.is("mirror-request-body", "off");
+        let copies_body = !self.annotations.is("mirror-request-body", "off");
         Some(Filter::Mirror(
             Mirror {
                 backend,

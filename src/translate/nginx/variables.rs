@@ -3,7 +3,7 @@
 use http::HeaderName;
 
 use crate::api::Quoted;
-use crate::model::{CertificatePart, Ending, Escape, Fact, Label, Template};
+use crate::model::{CertificatePart, Escape, Label, OutcomeField, Template, Variable};
 
 pub(super) const FIX: &str = "use only the variables that the docs list";
 /// A rule sets these itself, if some text asks for them.
@@ -30,7 +30,7 @@ pub(super) fn parse(
             .unwrap_or(rest.split_at(length));
         let gap = match name.parse() {
             _ if name.is_empty() => Some("$".into()),
-            Ok(group @ 0..=9) => Some(Fact::Group(group).into()),
+            Ok(group @ 0..=9) => Some(Variable::Group(group).into()),
             _ => look_up(&name.to_ascii_lowercase()),
         };
         template = template
@@ -42,11 +42,11 @@ pub(super) fn parse(
 
 /// One that a filter sets.
 pub(super) fn own(name: &str) -> Template {
-    Fact::Variable(name.into()).into()
+    Variable::Custom(name.into()).into()
 }
 
 pub(super) fn header(name: &'static str) -> Template {
-    Fact::Header(HeaderName::from_static(name)).into()
+    Variable::Header(HeaderName::from_static(name)).into()
 }
 
 pub(super) fn header_name(spelled: &str) -> Option<HeaderName> {
@@ -54,43 +54,44 @@ pub(super) fn header_name(spelled: &str) -> Option<HeaderName> {
 }
 
 pub(super) fn of_requests(name: &str) -> Option<Template> {
-    let escaped = |fact: Fact| Some(Template::from(fact).escaped(Escape::AllButUnreserved));
-    let fact = match name {
-        "host" | "server_name" => Fact::AskedHostName,
-        "http_host" => Fact::AskedHost,
+    let escaped =
+        |variable: Variable| Some(Template::from(variable).escaped(Escape::AllButUnreserved));
+    let variable = match name {
+        "host" | "server_name" => Variable::AskedHostName,
+        "http_host" => Variable::AskedHost,
         "best_http_host" => return Some(header("x-forwarded-host")),
-        "scheme" | "pass_access_scheme" => Fact::Scheme,
-        "server_port" | "pass_port" | "pass_server_port" => Fact::UsualPort,
-        "https" => Fact::TlsMark,
-        "uri" | "document_uri" => Fact::Path,
-        "request_uri" => Fact::AskedTarget,
-        "escaped_request_uri" => return escaped(Fact::AskedTarget),
+        "scheme" | "pass_access_scheme" => Variable::Scheme,
+        "server_port" | "pass_port" | "pass_server_port" => Variable::UsualPort,
+        "https" => Variable::TlsMark,
+        "uri" | "document_uri" => Variable::Path,
+        "request_uri" => Variable::AskedTarget,
+        "escaped_request_uri" => return escaped(Variable::AskedTarget),
         "request" => {
             return Some(
-                Template::from(Fact::Method)
+                Template::from(Variable::Method)
                     .then(" ")
-                    .then(Fact::AskedTarget)
+                    .then(Variable::AskedTarget)
                     .then(" ")
-                    .then(Fact::Protocol),
+                    .then(Variable::Protocol),
             );
         }
-        "request_method" => Fact::Method,
-        "server_protocol" => Fact::Protocol,
-        "args" | "query_string" => Fact::Query(None),
-        "is_args" => Fact::QueryMark,
-        "remote_addr" | "the_real_ip" => Fact::ClientAddress,
+        "request_method" => Variable::Method,
+        "server_protocol" => Variable::Protocol,
+        "args" | "query_string" => Variable::Query(None),
+        "is_args" => Variable::QueryMark,
+        "remote_addr" | "the_real_ip" => Variable::ClientAddress,
         // nginx's is four or sixteen bytes, which tell the same clients apart.
-        "binary_remote_addr" => Fact::ClientAddress,
-        "realip_remote_addr" | "proxy_protocol_addr" => Fact::PeerAddress,
+        "binary_remote_addr" => Variable::ClientAddress,
+        "realip_remote_addr" | "proxy_protocol_addr" => Variable::PeerAddress,
         "proxy_add_x_forwarded_for" => return Some(header("x-forwarded-for")),
         "req_id" | "request_id" => return Some(header("x-request-id")),
         "content_type" => return Some(header("content-type")),
-        "remote_user" => Fact::User,
+        "remote_user" => Variable::User,
         "literal_dollar" => return Some("$".into()),
-        "ssl_client_verify" => Fact::Certificate(CertificatePart::Verdict),
-        "ssl_client_s_dn" => Fact::Certificate(CertificatePart::Subject),
-        "ssl_client_i_dn" => Fact::Certificate(CertificatePart::Issuer),
-        "ssl_client_escaped_cert" => return escaped(Fact::Certificate(CertificatePart::Pem)),
+        "ssl_client_verify" => Variable::Certificate(CertificatePart::Verdict),
+        "ssl_client_s_dn" => Variable::Certificate(CertificatePart::Subject),
+        "ssl_client_i_dn" => Variable::Certificate(CertificatePart::Issuer),
+        "ssl_client_escaped_cert" => return escaped(Variable::Certificate(CertificatePart::Pem)),
         // These belong to one hop, and are not among a request's headers here.
         "http_upgrade"
         | "http_connection"
@@ -99,38 +100,38 @@ pub(super) fn of_requests(name: &str) -> Option<Template> {
         | "http_te"
         | "http_expect" => return None,
         _ => match name.split_once('_')? {
-            ("http", rest) => Fact::AskedHeader(header_name(rest)?),
-            ("arg", rest) => Fact::Parameter(rest.into()),
-            ("cookie", rest) => Fact::Cookie(rest.into()),
+            ("http", rest) => Variable::AskedHeader(header_name(rest)?),
+            ("arg", rest) => Variable::Parameter(rest.into()),
+            ("cookie", rest) => Variable::Cookie(rest.into()),
             _ => return None,
         },
     };
-    Some(fact.into())
+    Some(variable.into())
 }
 
 pub(super) fn of_logs(name: &str) -> Option<Template> {
     let ending = match name {
-        "status" => Ending::Status,
-        "request_length" => Ending::RequestSize,
-        "body_bytes_sent" | "bytes_sent" | "upstream_response_length" => Ending::BodySent,
-        "request_time" => Ending::Duration,
-        "upstream_addr" => Ending::Endpoint,
-        "upstream_status" => Ending::BackendStatus,
-        "upstream_connect_time" => Ending::BackendConnectTime,
-        "upstream_header_time" => Ending::BackendHeadTime,
-        "upstream_response_time" => Ending::BackendTime,
-        "namespace" => Ending::Namespace,
-        "ingress_name" => Ending::Name,
-        "location_path" => Ending::Label(Label::Path),
-        "service_name" => Ending::Label(Label::Service),
-        "service_port" => Ending::Label(Label::Port),
-        "proxy_upstream_name" | "proxy_host" => Ending::Label(Label::Backend),
-        "proxy_alternative_upstream_name" => Ending::Label(Label::Canary),
-        "time_local" => Ending::CommonLogTime,
-        "time_iso8601" => Ending::IsoTime,
-        "msec" => Ending::UnixTime,
+        "status" => OutcomeField::Status,
+        "request_length" => OutcomeField::RequestSize,
+        "body_bytes_sent" | "bytes_sent" | "upstream_response_length" => OutcomeField::BodySent,
+        "request_time" => OutcomeField::Duration,
+        "upstream_addr" => OutcomeField::Endpoint,
+        "upstream_status" => OutcomeField::BackendStatus,
+        "upstream_connect_time" => OutcomeField::BackendConnectTime,
+        "upstream_header_time" => OutcomeField::BackendHeadTime,
+        "upstream_response_time" => OutcomeField::BackendTime,
+        "namespace" => OutcomeField::Namespace,
+        "ingress_name" => OutcomeField::Name,
+        "location_path" => OutcomeField::Label(Label::Path),
+        "service_name" => OutcomeField::Label(Label::Service),
+        "service_port" => OutcomeField::Label(Label::Port),
+        "proxy_upstream_name" | "proxy_host" => OutcomeField::Label(Label::Backend),
+        "proxy_alternative_upstream_name" => OutcomeField::Label(Label::Canary),
+        "time_local" => OutcomeField::CommonLogTime,
+        "time_iso8601" => OutcomeField::IsoTime,
+        "msec" => OutcomeField::UnixTime,
         "http_authorization" | "http_proxy_authorization" | "http_cookie" => return None,
         _ => return of_requests(name),
     };
-    Some(Fact::Ending(ending).into())
+    Some(Variable::Outcome(ending).into())
 }

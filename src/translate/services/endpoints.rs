@@ -8,13 +8,13 @@ use jiff::Timestamp;
 
 use super::Services;
 use super::ports::find_numbered;
-use super::protocol::Speaker;
+use super::protocol::ProtocolResolver;
 use super::settings::Settings;
 use crate::api::{self, EndpointSlice, Finding, Kind, Object, ObjectKey, Service};
 use crate::model::{
     Endpoint, Endpoints, HealthCheck, Name, Probe, Protocol, ServicePolicy, ServicePort,
 };
-use crate::source::Answer;
+use crate::source::DnsAnswer;
 use crate::translate::secrets::Secrets;
 use crate::translate::{Mode, Report};
 
@@ -68,7 +68,7 @@ impl Services {
         }
     }
 
-    fn answer(&self, name: &Name) -> Option<Answer> {
+    fn answer(&self, name: &Name) -> Option<DnsAnswer> {
         match name.parse::<IpAddr>() {
             Ok(address) => Some(Ok(vec![address.to_canonical()])),
             Err(_) => self.names.answer(name).cloned(),
@@ -130,7 +130,7 @@ impl Services {
     ) -> ServicePolicy {
         let settings = Settings::of(service);
         let check = |probe: &Probe| {
-            let mut speaker = Speaker {
+            let mut speaker = ProtocolResolver {
                 services: self,
                 service,
                 settings: &settings,

@@ -3,7 +3,7 @@
 use super::Services;
 use super::settings::Settings;
 use crate::api::{Finding, ObjectKey, Service};
-use crate::model::{Authorities, Name};
+use crate::model::{CaBundle, Name};
 use crate::translate::Mode;
 
 impl Services {
@@ -18,9 +18,9 @@ impl Services {
     }
 
     /// `check` assumes that the proxy's image has CAs, even if this machine has none.
-    pub(in crate::translate) fn system_cas(&self, key: &ObjectKey) -> Result<Authorities, Finding> {
-        let assumed = || matches!(self.mode, Mode::PartialFiles).then(Authorities::default);
-        (self.system_authorities)().or_else(assumed).ok_or_else(|| {
+    pub(in crate::translate) fn system_cas(&self, key: &ObjectKey) -> Result<CaBundle, Finding> {
+        let assumed = || matches!(self.mode, Mode::PartialFiles).then(CaBundle::default);
+        (self.system_ca_bundle)().or_else(assumed).ok_or_else(|| {
             let message = format!("{key} is verified against the system's CAs, and there are none");
             Finding::error("InvalidCertificate", message).fix(
                 "name a CA bundle in SSL_CERT_FILE, or annotate the Service with gunwale.dev/backend-ca-secret",

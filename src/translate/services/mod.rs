@@ -28,9 +28,9 @@ use super::secrets::Secrets;
 use super::tally::Tally;
 use super::{Mode, Options, Report};
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
-use crate::contain::contain;
-use crate::model::{Authorities, Change, Endpoints, Name, ServicePort};
-use crate::source::Answer;
+use crate::catch_panic::catch_panic;
+use crate::model::{CaBundle, Change, Endpoints, Name, ServicePort};
+use crate::source::DnsAnswer;
 use names::Names;
 use places::Places;
 use settings::Settings;
@@ -39,7 +39,7 @@ pub(super) struct Services {
     mode: Mode,
     allows_external_names: bool,
     cluster_domain: Name,
-    system_authorities: fn() -> Option<Authorities>,
+    system_ca_bundle: fn() -> Option<CaBundle>,
     slow_start: Duration,
     services: BTreeMap<ObjectKey, Arc<Service>>,
     slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
@@ -68,7 +68,7 @@ impl Services {
             mode: options.mode,
             allows_external_names: options.serving.external_names,
             cluster_domain: options.serving.cluster_domain.0.clone(),
-            system_authorities: options.serving.system_authorities,
+            system_ca_bundle: options.serving.system_ca_bundle,
             slow_start: options.serving.slow_start,
             services: BTreeMap::new(),
             slices: BTreeMap::new(),
@@ -148,7 +148,7 @@ impl Services {
         }
     }
 
-    pub(super) fn learn(&mut self, name: &Name, answer: Answer) {
+    pub(super) fn learn(&mut self, name: &Name, answer: DnsAnswer) {
         self.stale.extend(self.names.learn(name, answer).cloned());
     }
 
@@ -210,7 +210,7 @@ impl Services {
 
             for port in &ports {
                 let listing = || self.endpoints(&key, port, secrets, now);
-                let endpoints = contain("listing the endpoints of", &key, listing);
+                let endpoints = catch_panic("listing the endpoints of", &key, listing);
                 if let Some(endpoints) = endpoints.unwrap_or(Some(Endpoints::default())) {
                     present.push(Change::Endpoints(port.clone(), Some(endpoints)));
                 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::ObjectKey;
 use crate::model::Name;
-use crate::source::Answer;
+use crate::source::DnsAnswer;
 use crate::translate::index::Index;
 
 #[derive(Default)]
@@ -12,7 +12,7 @@ pub(super) struct Names {
     of_service: BTreeMap<ObjectKey, Name>,
     services: Index<Name, ObjectKey>,
     /// Every name that the resolver has been asked for. `None` until its first answer.
-    answers: BTreeMap<Name, Option<Answer>>,
+    answers: BTreeMap<Name, Option<DnsAnswer>>,
     /// Those that may have to join or leave `answers`.
     unsettled: BTreeSet<Name>,
 }
@@ -34,7 +34,7 @@ impl Names {
     pub(super) fn learn(
         &mut self,
         name: &Name,
-        answer: Answer,
+        answer: DnsAnswer,
     ) -> impl Iterator<Item = &ObjectKey> {
         if let Some(known) = self.answers.get_mut(name) {
             *known = Some(answer);
@@ -42,7 +42,7 @@ impl Names {
         self.services.get(name)
     }
 
-    pub(super) fn answer(&self, name: &Name) -> Option<&Answer> {
+    pub(super) fn answer(&self, name: &Name) -> Option<&DnsAnswer> {
         self.answers.get(name)?.as_ref()
     }
 

@@ -12,13 +12,13 @@ use crate::model::{BackendTls, Protocol};
 use crate::translate::secrets::Secrets;
 
 /// Why there is no protocol.
-pub(super) enum Lack {
+pub(super) enum Unavailable {
     /// The cause is among the findings.
     Unusable,
     AwaitingSecret,
 }
 
-pub(super) struct Speaker<'a> {
+pub(super) struct ProtocolResolver<'a> {
     pub services: &'a Services,
     pub service: &'a Service,
     pub settings: &'a Settings,
@@ -27,11 +27,11 @@ pub(super) struct Speaker<'a> {
     pub findings: &'a mut Vec<Finding>,
 }
 
-impl Speaker<'_> {
-    pub(super) fn protocol(&mut self, port: u16) -> Result<Protocol, Lack> {
+impl ProtocolResolver<'_> {
+    pub(super) fn protocol(&mut self, port: u16) -> Result<Protocol, Unavailable> {
         let key = &self.service.meta.key;
         if self.settings.has_error() {
-            return Err(Lack::Unusable);
+            return Err(Unavailable::Unusable);
         }
         let port = find_port(self.service, &PortRef::Number(port));
         let name = port.and_then(|port| port.app_protocol.as_deref());
@@ -52,27 +52,27 @@ impl Speaker<'_> {
         }
     }
 
-    fn plain(&mut self, protocol: Protocol, asks_for_tls: bool) -> Result<Protocol, Lack> {
+    fn plain(&mut self, protocol: Protocol, asks_for_tls: bool) -> Result<Protocol, Unavailable> {
         if asks_for_tls {
             let key = &self.service.meta.key;
             let message = format!("{key} asks for TLS, but this port's appProtocol is a plain one");
             let fix = "write https or grpcs, or give the plain port a Service of its own";
             (self.findings).push(Finding::error("PlainBackend", message).fix(fix));
-            return Err(Lack::Unusable);
+            return Err(Unavailable::Unusable);
         }
         Ok(protocol)
     }
 
-    fn tls(&mut self) -> Result<Protocol, Lack> {
+    fn tls(&mut self) -> Result<Protocol, Unavailable> {
         let (key, settings, secrets) = (&self.service.meta.key, self.settings, self.secrets);
-        let authorities = match &settings.ca_secret {
-            Some(secret) => match secrets.authorities(secret) {
-                Ok(authorities) => Some(authorities),
+        let cas = match &settings.ca_secret {
+            Some(secret) => match secrets.cas(secret) {
+                Ok(cas) => Some(cas),
                 Err(finding) => self.without(finding)?,
             },
             None if self.services.external_server_name(self.service).is_some() => {
                 match self.services.system_cas(key) {
-                    Ok(authorities) => Some(authorities),
+                    Ok(cas) => Some(cas),
                     Err(finding) => self.without(Some(finding))?,
                 }
             }
@@ -97,18 +97,18 @@ impl Speaker<'_> {
         };
         Ok(Protocol::Tls(Arc::new(BackendTls {
             client_certificate,
-            ..BackendTls::new(settings.server_name(self.service), authorities)
+            ..BackendTls::new(settings.server_name(self.service), cas)
         })))
     }
 
     /// Only `check` carries on without a Secret, which it assumes to exist.
-    fn without<T>(&mut self, cause: Option<Finding>) -> Result<Option<T>, Lack> {
-        let mut finding = cause.ok_or(Lack::AwaitingSecret)?;
+    fn without<T>(&mut self, cause: Option<Finding>) -> Result<Option<T>, Unavailable> {
+        let mut finding = cause.ok_or(Unavailable::AwaitingSecret)?;
         let is_assumed = finding.severity == Severity::Note;
         if !is_assumed {
             finding.severity = Severity::Error;
         }
         self.findings.push(finding);
-        is_assumed.then_some(None).ok_or(Lack::Unusable)
+        is_assumed.then_some(None).ok_or(Unavailable::Unusable)
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 
-use super::protocol::{Lack, Speaker};
+use super::protocol::{ProtocolResolver, Unavailable};
 use super::settings::{Settings, asks_for_access_control};
 use super::{Services, ports, service_port};
 use crate::api::{Finding, ObjectKey, PortRef, Quoted, Service, Severity};
@@ -55,7 +55,7 @@ impl Services {
             findings: settings.findings.clone(),
             ..Resolved::default()
         };
-        let mut speaker = Speaker {
+        let mut speaker = ProtocolResolver {
             services: self,
             service,
             settings: &settings,
@@ -70,8 +70,8 @@ impl Services {
                     protocol,
                 })
             }
-            Err(Lack::AwaitingSecret) => resolved.awaited = Some(port),
-            Err(Lack::Unusable) => {}
+            Err(Unavailable::AwaitingSecret) => resolved.awaited = Some(port),
+            Err(Unavailable::Unusable) => {}
         }
         resolved
     }

@@ -4,7 +4,7 @@ use super::{World, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{HostPattern, TableName};
 use crate::translate::certificate::Pair;
-use crate::translate::{Guard, Mode, Options};
+use crate::translate::{AddressFilter, Mode, Options};
 
 fn ingress(name: &str, secret: &str) -> Object {
     let spec =
@@ -97,7 +97,7 @@ fn a_host_keeps_its_certificate_while_the_next_is_fetched() {
     let (old, new) = (pem_pair("a.test", 2040), pem_pair("a.test", 2040));
     let mut world = World::with(Options {
         serving: Default::default(),
-        mode: Mode::Cluster(Guard::default()),
+        mode: Mode::Cluster(AddressFilter::default()),
         classes: vec!["ours".into()],
         default_certificate: None,
     });

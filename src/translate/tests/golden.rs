@@ -8,7 +8,7 @@ use super::{World, knative_options};
 use crate::model::{Action, Filter, Protocol, TableName};
 use crate::source::Store;
 use crate::source::files::Files;
-use crate::translate::{Guard, Mode};
+use crate::translate::{AddressFilter, Mode};
 
 const DIVIDER: &str = "\n# Translation:\n";
 
@@ -44,7 +44,7 @@ fn translate(name: &str, manifests: &str) -> World {
     let mut store = Store::default();
     store.apply(Files::from_text(name, manifests).unwrap().take_update());
     let mut world = match name.split('-').next() {
-        Some("cluster") => World::new(Mode::Cluster(Guard::default())),
+        Some("cluster") => World::new(Mode::Cluster(AddressFilter::default())),
         Some("internal") => World::with(knative_options(Mode::Files)),
         _ => World::new(Mode::Files),
     };

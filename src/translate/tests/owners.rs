@@ -161,7 +161,7 @@ fn no_kind_of_claim_by_an_older_object_changes_anothers_host() {
                 (
                     model.hosts.get(&site).cloned(),
                     model.certificates.get(&site).cloned(),
-                    model.receptions.get(&site).cloned(),
+                    model.sni_configs.get(&site).cloned(),
                 )
             })
         };
@@ -289,8 +289,8 @@ fn a_foreign_wildcard_asks_an_owned_host_for_no_certificate() {
     let mut publisher = Publisher::new(Metrics::new(1));
     publisher.apply(world.model.into_changes());
     let table = publisher.table(&TableName::public()).load_full();
-    assert!(table.reception("other.test").is_some());
-    assert!(table.reception("shop.test").is_none());
+    assert!(table.sni_config("other.test").is_some());
+    assert!(table.sni_config("shop.test").is_none());
 }
 
 #[test]

@@ -4,13 +4,13 @@ use http::{HeaderMap, Method};
 use serde_json::json;
 
 use super::{World, object};
-use crate::api::front::{FRONT_LABEL, GATEWAY_ANNOTATION};
+use crate::api::gateway_service::{FRONT_LABEL, GATEWAY_ANNOTATION};
 use crate::api::{Kind, Object, ObjectKey};
-use crate::contain::sabotage;
+use crate::catch_panic::sabotage;
 use crate::model::TableName;
 use crate::table::{Lookup, Publisher};
 use crate::telemetry::Metrics;
-use crate::translate::{GatewayOptions, Guard, Mode, Options, Serving};
+use crate::translate::{AddressFilter, GatewayOptions, Mode, Options, Serving};
 
 /// Which of three requests are forwarded, and which objects are blamed, from a cold start.
 fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String>) {
@@ -77,7 +77,7 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
         ..GatewayOptions::default()
     };
     let mut world = World::with(Options {
-        mode: Mode::Cluster(Guard::default()),
+        mode: Mode::Cluster(AddressFilter::default()),
         classes: Vec::new(),
         default_certificate: None,
         serving: Serving {
@@ -103,7 +103,9 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
         Kind::GatewayClass,
         json!({"metadata": {"name": "ours"}, "spec": spec}),
     ));
-    let order = translate(gateway(80)).fronts[&key].clone().unwrap();
+    let order = translate(gateway(80)).gateway_services[&key]
+        .clone()
+        .unwrap();
     let metadata = json!({
         "namespace": "edge",
         "name": order.name(),
@@ -114,7 +116,7 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
 
     sabotage::plant("translating", "poison");
     let refused = translate(gateway(81));
-    assert_eq!(refused.fronts[&key], None);
+    assert_eq!(refused.gateway_services[&key], None);
     let findings = &refused.reports[&key].as_ref().unwrap().findings;
     assert_eq!(findings[0].reason, "InternalError");
 }

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::{World, gateways, knative_options, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{Change, HostPattern, Networks};
-use crate::translate::{GatewayOptions, Guard, Mode, Options, Report, Serving, ZoneOptions};
+use crate::translate::{
+    AddressFilter, GatewayOptions, Mode, Options, Report, Serving, ZoneOptions,
+};
 
 pub(super) const HOSTS: [&str; 5] = ["", "a.test", "b.test", "*.test", "x.a.test"];
 pub(super) const PATHS: [&str; 9] = [
@@ -133,7 +135,7 @@ fn an_ingress_changes_only_its_hosts() {
 }
 
 fn mode(seed: u64) -> Mode {
-    [Mode::Files, Mode::Cluster(Guard::default())][seed as usize % 2]
+    [Mode::Files, Mode::Cluster(AddressFilter::default())][seed as usize % 2]
 }
 
 fn new_world(mode: Mode) -> World {

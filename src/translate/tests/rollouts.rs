@@ -154,7 +154,7 @@ fn outcome(world: &World) -> &Outcome {
 fn abort(world: &mut World, revision: &str) {
     let trial = world
         .translator
-        .trials()
+        .canary_revisions()
         .find(|trial| *trial.port.name == *revision);
     let trial = trial.expect("a trial").clone();
     world
@@ -265,7 +265,7 @@ fn an_abort_can_come_during_probation_and_lasts_until_a_retry() {
     shop.deploy(3, true);
     shop.wait(300);
     shop.expect("v3=100", "True Assigned");
-    assert_eq!(shop.world.translator.trials().count(), 0);
+    assert_eq!(shop.world.translator.canary_revisions().count(), 0);
 }
 
 #[test]
@@ -389,7 +389,7 @@ fn every_abort_is_reported_and_probation_ends_with_the_next_revision() {
     shop.wait(190);
     shop.deploy(3, true);
     shop.deploy(4, true);
-    assert_eq!(shop.world.translator.trials().count(), 2);
+    assert_eq!(shop.world.translator.canary_revisions().count(), 2);
     shop.abort("v3");
     shop.expect("v2=95 v4=5", "True RollingOut");
     assert_eq!(reasons(&shop.world), ["RevisionAborted"]);
@@ -410,7 +410,7 @@ fn whatever_happens_the_split_is_whole_and_replicas_agree() {
             let trial = shop
                 .world
                 .translator
-                .trials()
+                .canary_revisions()
                 .next()
                 .map(|trial| trial.port.name.clone());
             match (rng.u8(..9), trial) {

@@ -12,8 +12,8 @@ use crate::api::traffic_route::{
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, Time, whole_seconds};
 use crate::model::Name;
 use crate::translate::Mode;
-use crate::translate::context::{Context, Notes};
-use crate::translate::hosts::Spot;
+use crate::translate::context::{Context, Diagnostics};
+use crate::translate::hosts::FieldPath;
 use crate::translate::services::{Resolved, Signal};
 
 /// For a target's first ready pod. It is a Deployment's default `progressDeadlineSeconds`.
@@ -26,7 +26,7 @@ pub(super) struct Assigner<'a> {
     pub route: &'a ObjectKey,
     pub context: &'a Context<'a>,
     pub status: &'a mut Status,
-    pub notes: &'a mut Notes,
+    pub diagnostics: &'a mut Diagnostics,
     pub follows: BTreeSet<Signal>,
     pub wake: Option<Timestamp>,
 }
@@ -74,7 +74,7 @@ impl Assigner<'_> {
     pub(super) fn obstacle(&mut self, spec: &Spec) -> Option<Finding> {
         let (mut waiting, mut first_error) = (None, None);
         for (index, target) in (0..).zip(&spec.traffic) {
-            let place = Spot::Target(index).on(target.line);
+            let place = FieldPath::Target(index).on(target.line);
             match self.check(target, spec) {
                 Ok(None) => {}
                 Ok(Some(name)) => waiting = waiting.or(Some((name, place))),
@@ -118,7 +118,7 @@ impl Assigner<'_> {
 
     fn check_revision(&mut self, name: &Name, percent: u8) -> Result<bool, Finding> {
         let key = self.service(name);
-        self.notes.uses.insert(key.clone());
+        self.diagnostics.uses.insert(key.clone());
         if !self.exists(name) {
             let message = format!("revision {} does not exist", Quoted(name));
             let fix = "create a Service of that name, or correct it";
@@ -152,7 +152,7 @@ impl Assigner<'_> {
                 "configuration {} was not supplied, and {key} stands in for it",
                 Quoted(name)
             );
-            self.notes
+            self.diagnostics
                 .findings
                 .push(Finding::note("ServiceAssumed", message).fix("add it to have it checked"));
         }
@@ -179,7 +179,9 @@ impl Assigner<'_> {
     }
 
     fn check_port(&mut self, revision: &Name, spec: &Spec) -> Result<(), Finding> {
-        self.notes.uses.extend(self.resolve(revision, spec).secrets);
+        self.diagnostics
+            .uses
+            .extend(self.resolve(revision, spec).secrets);
         self.port_error(revision, spec).map_or(Ok(()), Err)
     }
 
@@ -240,7 +242,7 @@ impl Assigner<'_> {
                     .abort_of(&name)
                     .map(|abort| aborted(abort, Severity::Warning));
                 let finding = abort.or_else(|| self.check_port(&name, spec).err());
-                let place = Spot::Target(index).on(target.line);
+                let place = FieldPath::Target(index).on(target.line);
                 findings.extend(finding.map(|finding| {
                     place.locate(Finding {
                         severity: Severity::Warning,

@@ -14,13 +14,15 @@ use jiff::Timestamp;
 use super::context::Context;
 use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::traffic_route::{Abort, Status};
-use crate::api::{Assessment, Finding, ObjectKey, Severity, TrafficRoute, Truth, whole_seconds};
+use crate::api::{
+    ConditionResult, ConditionStatus, Finding, ObjectKey, Severity, TrafficRoute, whole_seconds,
+};
 use crate::model::{Name, ServicePort};
 use crate::source::{Outcome, Placeholder};
 
 /// A new revision whose errors decide whether it keeps its traffic.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trial {
+pub struct CanaryRevision {
     pub route: ObjectKey,
     pub port: ServicePort,
     /// Differs after a retry, when earlier errors no longer count.
@@ -50,7 +52,7 @@ struct State {
     /// The last good spec is served, not the present one.
     is_stale: bool,
     placeholder: Option<Placeholder>,
-    trials: Vec<Trial>,
+    canary_revisions: Vec<CanaryRevision>,
     wake: Option<Timestamp>,
 }
 
@@ -98,7 +100,7 @@ impl TrafficRoutes {
         self.wakes
             .extend(state.wake.map(|time| (time, key.clone())));
         self.on_trial
-            .extend((!state.trials.is_empty()).then(|| key.clone()));
+            .extend((!state.canary_revisions.is_empty()).then(|| key.clone()));
         self.stale.extend(state.is_stale.then(|| key.clone()));
         let route = route.clone();
         self.entries.insert(
@@ -136,7 +138,7 @@ impl TrafficRoutes {
         })
     }
 
-    pub(super) fn abort(&mut self, trial: &Trial, cause: String, now: Timestamp) {
+    pub(super) fn abort(&mut self, trial: &CanaryRevision, cause: String, now: Timestamp) {
         let Some(entry) = self.entries.get_mut(&trial.route) else {
             return;
         };
@@ -177,9 +179,9 @@ impl TrafficRoutes {
         self.wakes.first().map(|(time, _)| *time)
     }
 
-    pub(super) fn trials(&self) -> impl Iterator<Item = &Trial> {
+    pub(super) fn canary_revisions(&self) -> impl Iterator<Item = &CanaryRevision> {
         let entries = self.on_trial.iter().filter_map(|key| self.entries.get(key));
-        entries.flat_map(|entry| &entry.state.trials)
+        entries.flat_map(|entry| &entry.state.canary_revisions)
     }
 
     pub(super) fn stale_count(&self) -> usize {
@@ -188,7 +190,7 @@ impl TrafficRoutes {
 }
 
 /// `findings` are worst first.
-fn assess(findings: &[Finding], status: &Status) -> Assessment {
+fn assess(findings: &[Finding], status: &Status) -> ConditionResult {
     // An abort no longer decides once a newer revision is on its way.
     let is_aborted = |name: &Name| {
         status
@@ -207,11 +209,11 @@ fn assess(findings: &[Finding], status: &Status) -> Assessment {
     });
     if let Some(finding) = decisive {
         let (truth, reason) = match finding.reason {
-            assign::WAITING => (Truth::Unknown, finding.reason),
-            CONFLICT | HOST_NOT_OWNED => (Truth::False, "DomainConflict"),
-            reason => (Truth::False, reason),
+            assign::WAITING => (ConditionStatus::Unknown, finding.reason),
+            CONFLICT | HOST_NOT_OWNED => (ConditionStatus::False, "DomainConflict"),
+            reason => (ConditionStatus::False, reason),
         };
-        return Assessment::new(truth, reason, finding.to_string());
+        return ConditionResult::new(truth, reason, finding.to_string());
     }
     let tops = status
         .configurations
@@ -228,8 +230,8 @@ fn assess(findings: &[Finding], status: &Status) -> Assessment {
                 "{} has {}% of {}",
                 top.revision_name, top.percent, progress.name
             );
-            Assessment::new(Truth::True, reason, message)
+            ConditionResult::new(ConditionStatus::True, reason, message)
         }
-        None => Assessment::new(Truth::True, "Assigned", ""),
+        None => ConditionResult::new(ConditionStatus::True, "Assigned", ""),
     }
 }

@@ -6,9 +6,9 @@ use crate::api::traffic_route::{Spec, is_dns_label};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, TrafficRoute};
 use crate::model::{HostPattern, Name};
 use crate::source::Placeholder;
-use crate::translate::context::{Context, Notes};
+use crate::translate::context::{Context, Diagnostics};
 use crate::translate::host_name::read_host;
-use crate::translate::hosts::{CONFLICT, HOST_NOT_OWNED, Side, Spot};
+use crate::translate::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Side};
 use crate::translate::services::Signal;
 use crate::translate::{Mode, outbound};
 
@@ -40,10 +40,10 @@ pub(super) fn domain(
         }
     };
     let domain =
-        check(&text).map_err(|finding| Spot::Domain.on(spec.domain_line).locate(finding))?;
+        check(&text).map_err(|finding| FieldPath::Domain.on(spec.domain_line).locate(finding))?;
     for (index, target) in (0..).zip(&spec.traffic) {
         if let Some(name) = &target.name {
-            let place = Spot::Target(index).on(target.line);
+            let place = FieldPath::Target(index).on(target.line);
             check(&format!("{name}.{domain}")).map_err(|finding| place.locate(finding))?;
         }
     }
@@ -52,7 +52,7 @@ pub(super) fn domain(
 
 /// An edit must not give up a host that is served for one that an older object or another
 /// namespace has.
-pub(super) fn clash(
+pub(super) fn conflict(
     route: &TrafficRoute,
     [old, new]: [&Spec; 2],
     follows: &mut BTreeSet<Signal>,
@@ -78,7 +78,7 @@ pub(super) fn clash(
         }
     };
     Some(
-        Spot::Domain
+        FieldPath::Domain
             .on(new.domain_line)
             .locate(finding.fix("choose another")),
     )
@@ -92,14 +92,18 @@ pub(super) struct Internal {
     pub placeholder: Option<Placeholder>,
 }
 
-pub(super) fn internal(route: &TrafficRoute, notes: &mut Notes, context: &Context<'_>) -> Internal {
+pub(super) fn internal(
+    route: &TrafficRoute,
+    diagnostics: &mut Diagnostics,
+    context: &Context<'_>,
+) -> Internal {
     let serving = &context.options.serving;
     if !serving.has_internal && serving.role.is_edge() {
         return Internal::default();
     }
     let key = route.meta.key.sibling(Kind::Service, &route.meta.key.name);
     let service = context.services.get(&key);
-    notes.uses.insert(key.clone());
+    diagnostics.uses.insert(key.clone());
     let refusal = if !is_dns_label(&key.name) || !key.name.starts_with(char::is_alphabetic) {
         Some((
             "is no name for a Service".to_owned(),
@@ -115,7 +119,7 @@ pub(super) fn internal(route: &TrafficRoute, notes: &mut Notes, context: &Contex
     };
     if let Some((cause, fix)) = refusal {
         let message = format!("{cause}, so the route has no internal name");
-        notes.findings.push(
+        diagnostics.findings.push(
             Finding::warning("NoInternalName", message)
                 .fix(fix)
                 .at("metadata.name", 0),
@@ -150,7 +154,7 @@ pub(super) fn nowhere(context: &Context<'_>) -> Finding {
         Mode::PartialFiles => Severity::Note,
         Mode::Cluster(_) | Mode::Files => Severity::Warning,
     };
-    Spot::Domain.on(0).locate(Finding {
+    FieldPath::Domain.on(0).locate(Finding {
         severity,
         ..finding
     })

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::assign::Assigner;
-use super::{State, Trial, names};
+use super::{CanaryRevision, State, names};
 use crate::api::traffic_route::{Spec, Status, Traffic, is_dns_label};
 use crate::api::{Finding, Kind, TrafficRoute};
-use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, Share};
+use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, WeightedBackend};
 use crate::translate::annotations::{self, Settings};
-use crate::translate::context::{Context, Notes};
-use crate::translate::hosts::{Place, Plan, Route, Side, Site, Spot};
+use crate::translate::context::{Context, Diagnostics};
+use crate::translate::hosts::{FieldPath, Place, Plan, Route, Side, Site};
 use crate::translate::outbound;
 
 pub(super) fn plan(
@@ -18,10 +18,10 @@ pub(super) fn plan(
     context: &Context<'_>,
 ) -> (Plan, State) {
     let key = &route.meta.key;
-    let mut notes = Notes::new(&route.meta.problems);
-    let mut settings = annotations::read(&route.annotations, key, &mut notes, context);
-    settings.add_guards(key, &mut notes, context);
-    let internal = names::internal(route, &mut notes, context);
+    let mut diagnostics = Diagnostics::new(&route.meta.problems);
+    let mut settings = annotations::read(&route.annotations, key, &mut diagnostics, context);
+    settings.add_access_controls(key, &mut diagnostics, context);
+    let internal = names::internal(route, &mut diagnostics, context);
 
     let wanted = (!route.is_malformed).then_some(&route.spec);
     let (last_good, progress) = (status.served_spec.take(), status.configurations.clone());
@@ -29,19 +29,19 @@ pub(super) fn plan(
         route: key,
         context,
         status: &mut status,
-        notes: &mut notes,
+        diagnostics: &mut diagnostics,
         follows: BTreeSet::new(),
         wake: None,
     };
     let obstacle = wanted.and_then(|spec| {
         assigner.advance(spec, &spec.rollout.clone().unwrap_or_default());
         let of_targets = assigner.obstacle(spec);
-        let clash = last_good
+        let conflict = last_good
             .as_ref()
-            .and_then(|old| names::clash(route, [old, spec], &mut assigner.follows, context));
+            .and_then(|old| names::conflict(route, [old, spec], &mut assigner.follows, context));
         names::domain(key, spec, context)
             .err()
-            .or(clash)
+            .or(conflict)
             .or(of_targets)
     });
     let assigned = wanted.filter(|_| obstacle.is_none());
@@ -70,7 +70,7 @@ pub(super) fn plan(
         Some((
             target.name.clone().filter(|name| is_dns_label(name))?,
             shares,
-            Spot::Target(index).on(target.line),
+            FieldPath::Target(index).on(target.line),
         ))
     });
     let named: Vec<_> = named.collect();
@@ -78,14 +78,16 @@ pub(super) fn plan(
         .map(|spec| assigner.setbacks(spec))
         .unwrap_or_default();
     let (follows, wake) = (assigner.follows, assigner.wake);
-    notes.findings.extend(obstacle.into_iter().chain(setbacks));
+    diagnostics
+        .findings
+        .extend(obstacle.into_iter().chain(setbacks));
 
     let domain = names::domain(key, spec, context);
     if domain == Ok(None) && internal.names.is_empty() && context.options.serving.role.is_edge() {
-        notes.findings.push(names::nowhere(context));
+        diagnostics.findings.push(names::nowhere(context));
     }
     let domain = domain.ok().flatten();
-    let mut builder = Builder::new(route, spec, &settings, &mut notes, context);
+    let mut builder = Builder::new(route, spec, &settings, &mut diagnostics, context);
     let internal_names = &internal.names[..];
     let split: Vec<_> = traffic
         .iter()
@@ -93,7 +95,7 @@ pub(super) fn plan(
         .collect();
     builder.add(
         &split,
-        Spot::Domain.on(spec.domain_line),
+        FieldPath::Domain.on(spec.domain_line),
         domain.clone(),
         internal_names,
     );
@@ -107,7 +109,7 @@ pub(super) fn plan(
             inside.as_slice(),
         );
     }
-    let trials = builder.trials(
+    let canary_revisions = builder.canary_revisions(
         &status,
         served.and_then(|spec| Some(spec.rollout.as_ref()?.abort_above_error_percent?.0)),
     );
@@ -121,7 +123,7 @@ pub(super) fn plan(
             .filter(|host| *host != main)
             .collect();
         let secret = key.sibling(Kind::Secret, &tls.secret_name);
-        notes.claim(secret, (&[main], &others), Spot::Tls.on(0), context)
+        diagnostics.claim(secret, (&[main], &others), FieldPath::Tls.on(0), context)
     });
     let mut certificates = certificates.unwrap_or_default();
     certificates.sort_by(|a, b| a.host.cmp(&b.host));
@@ -138,15 +140,15 @@ pub(super) fn plan(
             ..status
         },
         placeholder: internal.placeholder,
-        trials,
+        canary_revisions,
         wake,
     };
     let plan = Plan {
         hosts: hosts.into_iter().collect(),
         certificates: certificates.into(),
-        uses: notes.uses.into_iter().collect(),
+        uses: diagnostics.uses.into_iter().collect(),
         follows: follows.into_iter().collect(),
-        findings: notes.findings.into(),
+        findings: diagnostics.findings.into(),
         ..Plan::empty(&route.meta)
     };
     (plan, state)
@@ -156,10 +158,10 @@ struct Builder<'a> {
     route: &'a TrafficRoute,
     spec: &'a Spec,
     settings: &'a Settings,
-    notes: &'a mut Notes,
+    diagnostics: &'a mut Diagnostics,
     context: &'a Context<'a>,
     /// By revision. `None` for one that cannot be reached.
-    ways: BTreeMap<Name, Option<Share>>,
+    ways: BTreeMap<Name, Option<WeightedBackend>>,
     hosts: BTreeMap<Site, Box<[Route]>>,
 }
 
@@ -168,7 +170,7 @@ impl<'a> Builder<'a> {
         route: &'a TrafficRoute,
         spec: &'a Spec,
         settings: &'a Settings,
-        notes: &'a mut Notes,
+        diagnostics: &'a mut Diagnostics,
         context: &'a Context<'a>,
     ) -> Self {
         // So that the split follows if one of them comes back.
@@ -176,7 +178,7 @@ impl<'a> Builder<'a> {
             .traffic
             .iter()
             .filter_map(|target| target.revision_name.as_ref());
-        notes
+        diagnostics
             .uses
             .extend(pinned.map(|name| route.meta.key.sibling(Kind::Service, name)));
         let (ways, hosts) = Default::default();
@@ -184,7 +186,7 @@ impl<'a> Builder<'a> {
             route,
             spec,
             settings,
-            notes,
+            diagnostics,
             context,
             ways,
             hosts,
@@ -196,10 +198,12 @@ impl<'a> Builder<'a> {
         for (revision, percent) in split.iter().filter(|(_, percent)| *percent > 0) {
             *weights.entry(revision).or_default() += u32::from(*percent);
         }
-        let shares = weights.into_iter().map(|(revision, weight)| Share {
-            weight,
-            ..self.way_to(revision)
-        });
+        let shares = weights
+            .into_iter()
+            .map(|(revision, weight)| WeightedBackend {
+                weight,
+                ..self.way_to(revision)
+            });
         let shares: Vec<_> = shares.collect();
         let public = public.map(|name| (Side::Public, name));
         // A sidecar matches hosts with their ports.
@@ -218,10 +222,10 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn route_on(&self, side: Side, shares: Vec<Share>, place: Place) -> Route {
+    fn route_on(&self, side: Side, shares: Vec<WeightedBackend>, place: Place) -> Route {
         let mut rule = Rule::refusing(self.route.meta.key.origin(), PathMatch::Prefix("/".into()));
         rule.filters = self.settings.filters_on(side);
-        rule.tuning = self.settings.shared_tuning();
+        rule.forward_options = self.settings.shared_forward_options();
         let rule = if self.settings.is_refused {
             rule
         } else {
@@ -230,18 +234,18 @@ impl<'a> Builder<'a> {
         Route::new(rule, place)
     }
 
-    fn way_to(&mut self, revision: &Name) -> Share {
+    fn way_to(&mut self, revision: &Name) -> WeightedBackend {
         let key = self.route.meta.key.sibling(Kind::Service, revision);
         let way = self.ways.entry(revision.clone()).or_insert_with(|| {
-            let known = self.notes.findings.len();
+            let known = self.diagnostics.findings.len();
             let way = outbound::reach(
-                self.notes,
+                self.diagnostics,
                 key.clone(),
                 &self.spec.port,
                 ("spec.traffic", 0),
                 self.context,
             );
-            drop_repeats(&mut self.notes.findings, known);
+            drop_repeats(&mut self.diagnostics.findings, known);
             let mut way = way?;
             // Knative's activator holds requests for a revision that is scaled to zero.
             let labels = self
@@ -259,28 +263,28 @@ impl<'a> Builder<'a> {
             }
             Some(way)
         });
-        way.clone().unwrap_or(Share::REFUSED)
+        way.clone().unwrap_or(WeightedBackend::REFUSED)
     }
 
     /// Each revision that has traffic and an older one to give it back to.
-    fn trials(&self, status: &Status, limit: Option<f64>) -> Vec<Trial> {
+    fn canary_revisions(&self, status: &Status, limit: Option<f64>) -> Vec<CanaryRevision> {
         let newer = status
             .configurations
             .iter()
             .flat_map(|progress| progress.stages.iter().skip(1));
-        let trials = newer.filter_map(|stage| {
+        let canary_revisions = newer.filter_map(|stage| {
             let Action::Forward(backend) = &self.ways.get(&stage.revision_name)?.as_ref()?.action
             else {
                 return None;
             };
-            Some(Trial {
+            Some(CanaryRevision {
                 route: self.route.meta.key.clone(),
                 port: backend.service.clone(),
                 attempt: self.route.retry.clone(),
                 limit: limit?,
             })
         });
-        trials.collect()
+        canary_revisions.collect()
     }
 }
 

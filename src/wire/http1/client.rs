@@ -5,9 +5,9 @@ use std::task::{Context, Poll, ready};
 use http::Method;
 
 use super::{Connection, Framing, Reader, Writer, encode, parse};
-use crate::wire::{BodyReader, Error, Frame, ReplyHead, ReplyReader, RequestHead};
+use crate::wire::{BodyReader, Error, Frame, RequestHead, ResponseHead, ResponseReader};
 
-const MAX_REPLY_HEAD: usize = 64 * 1024;
+const MAX_RESPONSE_HEAD: usize = 64 * 1024;
 const USUAL_REQUEST_SIZE: usize = 1024;
 
 /// Queues the head. It leaves when the writer is flushed.
@@ -40,17 +40,17 @@ impl ClientReader<'_> {
     }
 }
 
-impl ReplyReader for ClientReader<'_> {
-    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ReplyHead, Error>> {
+impl ResponseReader for ClientReader<'_> {
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ResponseHead, Error>> {
         let connection = self.body.connection;
         let bytes =
-            ready!(connection.poll_head(cx, MAX_REPLY_HEAD)).map_err(|error| match error {
+            ready!(connection.poll_head(cx, MAX_RESPONSE_HEAD)).map_err(|error| match error {
                 Error::Closed | Error::Io(_) if connection.has_input() => {
                     Error::Malformed("the head was cut short")
                 }
                 error => error,
             })?;
-        let parsed = parse::reply(&bytes, self.to_head_request)?;
+        let parsed = parse::response(&bytes, self.to_head_request)?;
         let framing = if parsed.head.status.is_informational() {
             Framing::UntilClose
         } else {

@@ -12,7 +12,7 @@ use http::Method;
 use socket2::SockRef;
 use tokio::io::AsyncWrite;
 
-use crate::wire::landing::{self, LARGE_READ, SMALL_READ};
+use crate::wire::read_buffer::{self, LARGE_READ, SMALL_READ};
 use crate::wire::{Error, Socket};
 
 /// A socket that a reader and a writer share within one task.
@@ -178,7 +178,7 @@ impl Connection {
         cx: &mut Context<'_>,
         most: usize,
     ) -> Poll<Result<usize, Error>> {
-        landing::poll_read(
+        read_buffer::poll_read(
             cx,
             &mut self.socket.borrow_mut(),
             &mut self.input.borrow_mut(),

@@ -4,7 +4,7 @@ use http::header::{COOKIE, TRAILER};
 use http::{HeaderMap, Method};
 
 use super::Framing;
-use crate::wire::{ReplyHead, RequestHead};
+use crate::wire::{RequestHead, ResponseHead};
 
 pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
     out.extend_from_slice(head.method.as_str().as_bytes());
@@ -45,7 +45,7 @@ pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
 }
 
 /// Writes all but `Connection` and the final empty line, which depend on the framing chosen.
-pub(super) fn reply(out: &mut Vec<u8>, head: &ReplyHead, may_chunk: bool) -> Framing {
+pub(super) fn response(out: &mut Vec<u8>, head: &ResponseHead, may_chunk: bool) -> Framing {
     out.extend_from_slice(b"HTTP/1.1 ");
     out.extend_from_slice(head.status.as_str().as_bytes());
     out.push(b' ');

@@ -7,8 +7,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::Framing;
 use crate::wire::fields::{has_token, merge_content_length, remove_forbidden_trailers, tokens};
-use crate::wire::message::reply_may_have_body;
-use crate::wire::{Error, ReplyHead, RequestHead};
+use crate::wire::message::response_may_have_body;
+use crate::wire::{Error, RequestHead, ResponseHead};
 
 const MAX_FIELDS: usize = 256;
 /// Room for the fields that the proxy adds, so that the map need not grow.
@@ -79,7 +79,10 @@ pub(super) fn request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
     })
 }
 
-pub(super) fn reply(bytes: &Bytes, to_head_request: bool) -> Result<Parsed<ReplyHead>, Error> {
+pub(super) fn response(
+    bytes: &Bytes,
+    to_head_request: bool,
+) -> Result<Parsed<ResponseHead>, Error> {
     let mut lines = [const { MaybeUninit::uninit() }; MAX_FIELDS];
     let mut raw = httparse::Response::new(&mut []);
     complete(
@@ -93,7 +96,7 @@ pub(super) fn reply(bytes: &Bytes, to_head_request: bool) -> Result<Parsed<Reply
         .map_err(|_| Error::Malformed("invalid status"))?;
     let (hop, headers) = split_fields(bytes, raw.headers, version)?;
 
-    let framing = match reply_may_have_body(status, to_head_request) {
+    let framing = match response_may_have_body(status, to_head_request) {
         true => hop.framing().unwrap_or(Framing::UntilClose),
         false => Framing::Length(0),
     };
@@ -108,7 +111,7 @@ pub(super) fn reply(bytes: &Bytes, to_head_request: bool) -> Result<Parsed<Reply
         .upgrade
         .filter(|_| status == StatusCode::SWITCHING_PROTOCOLS);
 
-    let head = ReplyHead {
+    let head = ResponseHead {
         status,
         reason: reason.map(|reason| Bytes::copy_from_slice(reason.as_bytes())),
         headers,

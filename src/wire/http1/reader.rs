@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::connection::take;
 use super::{Connection, Framing, chunked};
-use crate::wire::landing::LARGE_READ;
+use crate::wire::read_buffer::LARGE_READ;
 use crate::wire::{BodyReader, Error, Frame, Piped, Socket};
 
 /// Below this, copying is cheaper than the extra system calls.

@@ -8,8 +8,8 @@ use http::{StatusCode, Version};
 use socket2::SockRef;
 
 use super::{Connection, Framing, Reader, Writer, encode, parse};
-use crate::wire::landing::SMALL_READ;
-use crate::wire::{BodyWriter, Error, Frame, ReplyHead, ReplyWriter, RequestHead};
+use crate::wire::read_buffer::SMALL_READ;
+use crate::wire::{BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseWriter};
 
 const USUAL_HEAD_SIZE: usize = 512;
 
@@ -72,8 +72,8 @@ impl<'c> ServerWriter<'c> {
     }
 }
 
-impl ReplyWriter for ServerWriter<'_> {
-    fn push_head(&mut self, head: ReplyHead) -> Result<(), Error> {
+impl ResponseWriter for ServerWriter<'_> {
+    fn push_head(&mut self, head: ResponseHead) -> Result<(), Error> {
         let is_current = self.client_version == Version::HTTP_11;
         if head.is_interim() && !is_current {
             return Ok(());
@@ -83,7 +83,7 @@ impl ReplyWriter for ServerWriter<'_> {
             .content_length
             .filter(|&length| length <= SMALL_READ as u64);
         out.reserve(USUAL_HEAD_SIZE + small_body.unwrap_or(0) as usize);
-        let framing = encode::reply(out, &head, is_current);
+        let framing = encode::response(out, &head, is_current);
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             self.keep_alive = false;
             encode::field(out, "connection", b"upgrade");

@@ -12,8 +12,8 @@ use http::{HeaderValue, Method, Request, StatusCode, Uri, Version, response};
 
 use super::{Reader, Writer};
 use crate::wire::fields::merge_content_length;
-use crate::wire::message::reply_may_have_body;
-use crate::wire::{BodyReader, Error, Frame, ReplyHead, ReplyReader, RequestHead};
+use crate::wire::message::response_may_have_body;
+use crate::wire::{BodyReader, Error, Frame, RequestHead, ResponseHead, ResponseReader};
 
 pub fn send_request(
     sender: &mut SendRequest<Bytes>,
@@ -35,11 +35,11 @@ pub fn send_request(
             .headers_mut()
             .insert(TE, const { HeaderValue::from_static("trailers") });
     }
-    let (reply, stream) = sender
+    let (response, stream) = sender
         .send_request(request, !head.has_body)
         .map_err(|_| Error::Unprocessed)?;
     let reader = ClientReader {
-        reply,
+        response,
         body: None,
         to_head_request: head.method == Method::HEAD,
     };
@@ -72,22 +72,22 @@ fn escape_non_uri_characters(target: &str) -> String {
 }
 
 pub struct ClientReader {
-    reply: ResponseFuture,
+    response: ResponseFuture,
     body: Option<Reader>,
     to_head_request: bool,
 }
 
-impl ReplyReader for ClientReader {
-    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ReplyHead, Error>> {
-        if let Some(interim) = ready!(self.reply.poll_informational(cx)) {
-            let (parts, ()) = interim.map_err(failure_before_reply)?.into_parts();
-            return Poll::Ready(reply_head(parts, false, false));
+impl ResponseReader for ClientReader {
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ResponseHead, Error>> {
+        if let Some(interim) = ready!(self.response.poll_informational(cx)) {
+            let (parts, ()) = interim.map_err(failure_before_response)?.into_parts();
+            return Poll::Ready(response_head(parts, false, false));
         }
-        let (parts, body) = ready!(Pin::new(&mut self.reply).poll(cx))
-            .map_err(failure_before_reply)?
+        let (parts, body) = ready!(Pin::new(&mut self.response).poll(cx))
+            .map_err(failure_before_response)?
             .into_parts();
-        let may_have_body = reply_may_have_body(parts.status, self.to_head_request);
-        let head = reply_head(parts, may_have_body, body.is_end_stream());
+        let may_have_body = response_may_have_body(parts.status, self.to_head_request);
+        let head = response_head(parts, may_have_body, body.is_end_stream());
         self.body = Some(Reader(body));
         Poll::Ready(head)
     }
@@ -102,11 +102,11 @@ impl BodyReader for ClientReader {
     }
 }
 
-fn reply_head(
+fn response_head(
     parts: response::Parts,
     may_have_body: bool,
     has_ended: bool,
-) -> Result<ReplyHead, Error> {
+) -> Result<ResponseHead, Error> {
     let response::Parts {
         status,
         mut headers,
@@ -124,18 +124,18 @@ fn reply_head(
     } else if status.is_informational() || status == StatusCode::NO_CONTENT {
         content_length = None;
     }
-    Ok(ReplyHead {
+    Ok(ResponseHead {
         status,
         headers,
         content_length,
         has_body: may_have_body && !has_ended,
-        ..ReplyHead::default()
+        ..ResponseHead::default()
     })
 }
 
 /// RFC 9113 §8.7. Only streams above a GOAWAY's last id get it as their error. A peer that is
 /// failing may not have kept track of that id, so only a graceful GOAWAY counts as proof.
-fn failure_before_reply(error: h2::Error) -> Error {
+fn failure_before_response(error: h2::Error) -> Error {
     match error.reason() {
         Some(h2::Reason::REFUSED_STREAM) if error.is_remote() && error.is_reset() => {
             Error::Unprocessed

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::HeadWatch;
 use crate::wire::Socket;
-use crate::wire::landing::{self, LARGE_READ};
+use crate::wire::read_buffer::{self, LARGE_READ};
 
 const USUAL_BATCH: usize = 16 * 1024;
 const MAX_BATCH: usize = 64 * 1024;
@@ -79,7 +79,7 @@ impl Buffered {
             if matches!(socket, Socket::Tls(_)) {
                 return Pin::new(socket).poll_read(cx, buf);
             }
-            ready!(landing::poll_read(cx, socket, unread, LARGE_READ))?;
+            ready!(read_buffer::poll_read(cx, socket, unread, LARGE_READ))?;
         }
         let count = unread.len().min(buf.remaining());
         buf.put_slice(&unread[..count]);
@@ -166,7 +166,7 @@ impl AsyncWrite for Coalescing {
             ready!(Pin::new(&mut this.socket).poll_shutdown(cx))?;
             this.is_shut_down = true;
         }
-        while let Ok(1..) = ready!(landing::poll_read(
+        while let Ok(1..) = ready!(read_buffer::poll_read(
             cx,
             &mut this.socket,
             &mut BytesMut::new(),

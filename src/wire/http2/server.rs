@@ -12,7 +12,7 @@ use http::{HeaderValue, Response, Version, request};
 use super::Writer;
 use super::body::reset_cause;
 use crate::wire::fields::merge_content_length;
-use crate::wire::{BodyWriter, Error, Frame, ReplyHead, ReplyWriter, RequestHead, http1};
+use crate::wire::{BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseWriter, http1};
 
 pub fn request_head(parts: request::Parts, has_body: bool) -> Result<RequestHead, Error> {
     let request::Parts {
@@ -94,8 +94,8 @@ impl ServerWriter {
     }
 }
 
-impl ReplyWriter for ServerWriter {
-    fn push_head(&mut self, head: ReplyHead) -> Result<(), Error> {
+impl ResponseWriter for ServerWriter {
+    fn push_head(&mut self, head: ResponseHead) -> Result<(), Error> {
         let is_interim = head.is_interim();
         let mut response = Response::new(());
         *response.status_mut() = head.status;

@@ -22,7 +22,7 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(10);
 pub(crate) struct Client(http1::SendRequest<Full<Bytes>>);
 
 #[derive(Debug)]
-pub(crate) struct Reply {
+pub(crate) struct FullResponse {
     pub(crate) status: u16,
     pub(crate) headers: HeaderMap,
     pub(crate) text: String,
@@ -36,7 +36,7 @@ pub(crate) struct Certificate {
     root: rcgen::Certificate,
 }
 
-pub(crate) async fn get(address: SocketAddr, host: &str, path: &str) -> Result<Reply> {
+pub(crate) async fn get(address: SocketAddr, host: &str, path: &str) -> Result<FullResponse> {
     Client::connect(address).await?.get(host, path).await
 }
 
@@ -53,7 +53,7 @@ impl Client {
         Ok(Self(sender))
     }
 
-    pub(crate) async fn get(&mut self, host: &str, path: &str) -> Result<Reply> {
+    pub(crate) async fn get(&mut self, host: &str, path: &str) -> Result<FullResponse> {
         self.send(Request::get(path).header("host", host), "").await
     }
 
@@ -61,7 +61,7 @@ impl Client {
         &mut self,
         head: http::request::Builder,
         body: &'static str,
-    ) -> Result<Reply> {
+    ) -> Result<FullResponse> {
         let exchange = async {
             self.0.ready().await?;
             let (head, body) = self
@@ -69,13 +69,13 @@ impl Client {
                 .send_request(head.body(body.into())?)
                 .await?
                 .into_parts();
-            Ok(Reply::new(head, &body.collect().await?.to_bytes()))
+            Ok(FullResponse::new(head, &body.collect().await?.to_bytes()))
         };
         timeout(DEADLINE, exchange).await?
     }
 }
 
-impl Reply {
+impl FullResponse {
     pub(super) fn new(head: http::response::Parts, body: &[u8]) -> Self {
         Self {
             status: head.status.as_u16(),

@@ -11,7 +11,7 @@ use http::{Method, Request};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::client::{Client, DEADLINE, Reply, connect, get};
+use super::client::{Client, DEADLINE, FullResponse, connect, get};
 
 /// Between a client's requests, to leave the cluster some of a small machine.
 const PAUSE: Duration = Duration::from_millis(10);
@@ -68,9 +68,9 @@ impl Load {
         self.clients.spawn(async move {
             let mut client = Client::connect(address).await.unwrap();
             while run.goes_on().await {
-                let reply = client.get(run.host, run.path).await.expect("keep-alive");
-                run.record(&reply);
-                if (reply.headers.get("connection")).is_some_and(|value| value == "close") {
+                let response = client.get(run.host, run.path).await.expect("keep-alive");
+                run.record(&response);
+                if (response.headers.get("connection")).is_some_and(|value| value == "close") {
                     client = Client::connect(address).await.unwrap();
                 }
             }
@@ -128,9 +128,9 @@ impl Run {
         !self.is_stopped.load(Ordering::Relaxed)
     }
 
-    fn record(&mut self, reply: &Reply) {
-        assert_eq!(reply.status, 200, "{reply:?}");
-        self.backends.insert(reply.seen["pod"].to_string());
+    fn record(&mut self, response: &FullResponse) {
+        assert_eq!(response.status, 200, "{response:?}");
+        self.backends.insert(response.seen["pod"].to_string());
     }
 
     async fn use_http2_connection(&mut self, address: SocketAddr) {
@@ -141,14 +141,14 @@ impl Run {
         let mut exchange = async || {
             std::future::poll_fn(|cx| client.poll_ready(cx)).await?;
             let request = Request::get(&uri).body(()).unwrap();
-            let (response, _) = client.send_request(request, true)?;
-            timeout(DEADLINE, read_reply(response)).await.unwrap()
+            let (pending, _) = client.send_request(request, true)?;
+            timeout(DEADLINE, read_response(pending)).await.unwrap()
         };
         // Even a draining replica owes a new connection one reply.
         self.record(&exchange().await.expect("a new HTTP/2 connection"));
         while self.goes_on().await {
             match exchange().await {
-                Ok(reply) => self.record(&reply),
+                Ok(response) => self.record(&response),
                 // RFC 9113, section 8.7: this request was not processed.
                 Err(error) if is_graceful_goaway(&error) => break,
                 Err(error) => panic!("HTTP/2: {error:?}"),
@@ -158,15 +158,15 @@ impl Run {
     }
 }
 
-async fn read_reply(response: ResponseFuture) -> Result<Reply, h2::Error> {
-    let (head, mut body) = response.await?.into_parts();
+async fn read_response(pending: ResponseFuture) -> Result<FullResponse, h2::Error> {
+    let (head, mut body) = pending.await?.into_parts();
     let mut bytes = Vec::new();
     while let Some(data) = body.data().await {
         let data = data.expect("the rest of an HTTP/2 reply");
         body.flow_control().release_capacity(data.len())?;
         bytes.extend(data);
     }
-    Ok(Reply::new(head, &bytes))
+    Ok(FullResponse::new(head, &bytes))
 }
 
 fn is_graceful_goaway(error: &h2::Error) -> bool {

@@ -45,7 +45,11 @@ where
 pub(crate) async fn until_status(pods: &[Pod], host: &str, status: u16) {
     for pod in pods {
         let what = format!("{host} on {}", pod.name);
-        let observe = async || get(pod.http, host, "/").await.map(|reply| reply.status);
+        let observe = async || {
+            get(pod.http, host, "/")
+                .await
+                .map(|response| response.status)
+        };
         until(&what, Ok(status), async || {
             observe().await.map_err(|e| e.to_string())
         })

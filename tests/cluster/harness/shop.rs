@@ -122,10 +122,10 @@ impl Pod {
         let mut client = Client::connect(self.http).await.unwrap();
         let mut split = Split::new();
         for _ in 0..SAMPLE {
-            let reply = client.get(SHOP, "/").await.unwrap();
-            let revision = reply.seen["pod"].as_str().map(str::to_owned);
+            let response = client.get(SHOP, "/").await.unwrap();
+            let revision = response.seen["pod"].as_str().map(str::to_owned);
             *split
-                .entry(revision.unwrap_or(reply.status.to_string()))
+                .entry(revision.unwrap_or(response.status.to_string()))
                 .or_default() += 1;
         }
         for count in split.values_mut() {

@@ -137,9 +137,9 @@ async fn no_spelling_of_a_header_that_the_auth_server_owns_reaches_the_backend()
         let proxy = Proxy::start_with(&manifests, flags).await;
         let names = ["x.user", "x~user", "x.forwarded.for", "x.other"];
         let request = get_with("/", &names.map(|name| (name, "forged")));
-        let reply = Client::http1(proxy.http).await.fetch(request).await;
+        let response = Client::http1(proxy.http).await.fetch(request).await;
         assert_eq!(
-            names.map(|name| reply.saw(name).concat()),
+            names.map(|name| response.saw(name).concat()),
             ["", "", "", kept]
         );
     }

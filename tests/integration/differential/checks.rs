@@ -40,14 +40,14 @@ pub(crate) fn requests(input: &[u8]) -> Vec<usize> {
 }
 
 /// Returns where each final reply that we accept ends.
-pub(crate) fn replies(input: &[u8], method: &Method, client: Version) -> Vec<usize> {
+pub(crate) fn responses(input: &[u8], method: &Method, client: Version) -> Vec<usize> {
     run(async {
-        let read_replies = async |pieces| ours::read_replies(pieces, method).await;
-        let (read, ends) = however_split(input, read_replies).await;
+        let read_responses = async |pieces| ours::read_responses(pieces, method).await;
+        let (read, ends) = however_split(input, read_responses).await;
         let mut start = 0;
-        for (reply, &end) in read.into_iter().zip(&ends) {
-            let mut messages = reply.messages();
-            let theirs = reference::reply(&input[start..], method).await;
+        for (response, &end) in read.into_iter().zip(&ends) {
+            let mut messages = response.messages();
+            let theirs = reference::response(&input[start..], method).await;
             let expected = Ok((messages.clone(), end - start));
             assert_eq!(theirs, expected, "reading {}", input.escape_ascii());
             start = end;
@@ -57,8 +57,8 @@ pub(crate) fn replies(input: &[u8], method: &Method, client: Version) -> Vec<usi
                 messages.drain(..messages.len() - 1);
                 messages[0].trailers.clear();
             }
-            let written = ours::write_reply(reply, client).await;
-            let theirs = reference::reply(&written, method).await;
+            let written = ours::write_response(response, client).await;
+            let theirs = reference::response(&written, method).await;
             let messages = messages.into_iter().map(as_written).collect();
             let expected = Ok((messages, written.len()));
             assert_eq!(theirs, expected, "wrote {}", written.escape_ascii());

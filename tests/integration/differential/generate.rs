@@ -41,7 +41,7 @@ pub(crate) fn requests(rng: &mut Rng) -> Stream {
     })
 }
 
-pub(crate) fn replies(rng: &mut Rng, method: &Method) -> Stream {
+pub(crate) fn responses(rng: &mut Rng, method: &Method) -> Stream {
     stream(rng, |rng, is_last| {
         let interim = repeat(rng, 2, |rng| {
             let status = pick(rng, "100 Continue|102 |103 Early Hints");

@@ -13,7 +13,8 @@ use tokio::net::TcpStream;
 use super::checks::Message;
 use super::wire::http1::{Connection, ServerWriter, poll_request, send_request};
 use super::wire::{
-    BodyReader, BodyWriter, Error, Frame, ReplyHead, ReplyReader, ReplyWriter, RequestHead, Socket,
+    BodyReader, BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseReader,
+    ResponseWriter, Socket,
 };
 
 const MAX_HEAD: usize = 64 * 1024;
@@ -25,7 +26,7 @@ pub(super) trait Received {
 pub(super) struct Request(RequestHead, Vec<Frame>);
 
 /// Any interim heads, then the final one, and its body.
-pub(super) struct Reply(Vec<ReplyHead>, Vec<Frame>);
+pub(super) struct FullResponse(Vec<ResponseHead>, Vec<Frame>);
 
 pub(super) struct Reading<T> {
     pub(super) accepted: Vec<T>,
@@ -54,7 +55,7 @@ pub(super) async fn read_requests(pieces: Vec<&[u8]>) -> Reading<Request> {
     .await
 }
 
-pub(super) async fn read_replies(pieces: Vec<&[u8]>, method: &Method) -> Reading<Reply> {
+pub(super) async fn read_responses(pieces: Vec<&[u8]>, method: &Method) -> Reading<FullResponse> {
     let request = RequestHead {
         method: method.clone(),
         ..RequestHead::default()
@@ -62,13 +63,13 @@ pub(super) async fn read_replies(pieces: Vec<&[u8]>, method: &Method) -> Reading
     read_all(pieces, async |connection, peer| {
         let (_, mut reader) = send_request(connection, &request);
         let mut heads = Vec::new();
-        while heads.last().is_none_or(ReplyHead::is_interim) {
+        while heads.last().is_none_or(ResponseHead::is_interim) {
             heads.push(peer.serve(connection, |cx| reader.poll_head(cx)).await?);
         }
         let last = heads.last().unwrap();
         let is_still_http = last.status != StatusCode::SWITCHING_PROTOCOLS;
         let frames = peer.body(connection, &mut reader, last.has_body).await?;
-        Ok((Reply(heads, frames), is_still_http))
+        Ok((FullResponse(heads, frames), is_still_http))
     })
     .await
 }
@@ -78,7 +79,10 @@ pub(super) async fn write_request(Request(head, frames): Request) -> Vec<u8> {
         .await
 }
 
-pub(super) async fn write_reply(Reply(heads, frames): Reply, client: Version) -> Vec<u8> {
+pub(super) async fn write_response(
+    FullResponse(heads, frames): FullResponse,
+    client: Version,
+) -> Vec<u8> {
     written(async |connection| {
         let is_draining = Cell::new(false);
         let mut writer = ServerWriter::new(connection, client, true, &is_draining);
@@ -208,10 +212,10 @@ impl Received for Request {
     }
 }
 
-impl Received for Reply {
+impl Received for FullResponse {
     fn messages(&self) -> Vec<Message> {
         let Self(heads, frames) = self;
-        let with_body = |head: &ReplyHead| {
+        let with_body = |head: &ResponseHead| {
             let frames = if head.is_interim() { &[][..] } else { frames };
             message(head.status.as_str(), &head.headers, frames)
         };

@@ -70,7 +70,10 @@ pub(super) async fn request(input: &[u8], ours: &Message) -> Result<(Message, us
 }
 
 /// Any interim replies, then the final one.
-pub(super) async fn reply(input: &[u8], method: &Method) -> Result<(Vec<Message>, usize), String> {
+pub(super) async fn response(
+    input: &[u8],
+    method: &Method,
+) -> Result<(Vec<Message>, usize), String> {
     let (mut sender, mut connection) = hyper::client::conn::http1::Builder::new()
         .allow_spaces_after_header_name_in_responses(true)
         .max_headers(MAX_FIELDS)
@@ -81,11 +84,11 @@ pub(super) async fn reply(input: &[u8], method: &Method) -> Result<(Vec<Message>
     *request.method_mut() = method.clone();
     let (report, interim) = mpsc::channel();
     hyper::ext::on_informational(&mut request, move |head| {
-        let _ = report.send(reply_head(head.status(), head.headers()));
+        let _ = report.send(response_head(head.status(), head.headers()));
     });
     let reading = async move {
         let (head, body) = sender.send_request(request).await?.into_parts();
-        with_body(reply_head(head.status, &head.headers), body).await
+        with_body(response_head(head.status, &head.headers), body).await
     };
     let driving = async move {
         // Bytes after the reply are an error to hyper, but not one in this reply.
@@ -147,7 +150,7 @@ async fn read_request(request: Request<Incoming>) -> hyper::Result<Message> {
     with_body(message, body).await
 }
 
-fn reply_head(status: StatusCode, fields: &HeaderMap) -> Message {
+fn response_head(status: StatusCode, fields: &HeaderMap) -> Message {
     Message {
         method_or_status: status.as_str().to_owned(),
         fields: end_to_end(fields),

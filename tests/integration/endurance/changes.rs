@@ -41,10 +41,10 @@ async fn no_get_fails_during_a_thousand_table_swaps() {
         Client::tls(https, "h2").await,
     ];
     let swaps_before = metrics.table_swaps.get();
-    under_load(clients, async |mut replies| {
+    under_load(clients, async |mut responses| {
         for swap in 1..=1000 {
             publisher.apply(versions[swap % 2].clone());
-            let served = replies.wait_for(|text| *text == (swap % 2).to_string());
+            let served = responses.wait_for(|text| *text == (swap % 2).to_string());
             soon("the new route", served).await.unwrap();
         }
     })
@@ -89,17 +89,17 @@ async fn no_get_or_handshake_fails_while_the_certificate_rotates() {
 
 /// Each client sends GETs for as long as `work` runs, which is told the latest reply's text.
 async fn under_load(clients: [Client; 4], work: impl AsyncFnOnce(watch::Receiver<String>)) {
-    let (latest, replies) = watch::channel(String::new());
+    let (latest, responses) = watch::channel(String::new());
     let is_done = Cell::new(false);
     let load = clients.map(async |mut client| {
         while !is_done.get() {
-            let reply = client.get("/").await;
-            assert_eq!(reply.status, 200, "{reply:?}");
-            latest.send_replace(reply.text());
+            let response = client.get("/").await;
+            assert_eq!(response.status, 200, "{response:?}");
+            latest.send_replace(response.text());
         }
     });
     tokio::join!(join_all(load), async {
-        work(replies).await;
+        work(responses).await;
         is_done.set(true);
     });
 }

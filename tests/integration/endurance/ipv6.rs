@@ -43,8 +43,8 @@ async fn a_dual_stack_listener_checks_mapped_peers_as_ipv4() {
         for (address, chain) in [v4, v6].into_iter().zip(chains) {
             let request = Request::get("/").header("x-forwarded-for", "192.0.2.7");
             let mut client = Client::http1(SocketAddr::new(address, proxy.http.port())).await;
-            let reply = client.fetch(request.body(body("")).unwrap()).await;
-            assert_eq!(reply.saw("x-forwarded-for"), [chain]);
+            let response = client.fetch(request.body(body("")).unwrap()).await;
+            assert_eq!(response.saw("x-forwarded-for"), [chain]);
         }
     }
 

@@ -82,8 +82,8 @@ async fn a_large_body_through_a_slow_reader_takes_little_memory() {
     let before = proxy.peak_mebibytes();
     for client in &mut clients {
         let request = Request::get("/large").body(body("")).unwrap();
-        let (mut reply, mut received) = (client.send(request).await.unwrap(), 0);
-        while let Some(frame) = soon("more of the body", reply.frame()).await {
+        let (mut response, mut received) = (client.send(request).await.unwrap(), 0);
+        while let Some(frame) = soon("more of the body", response.frame()).await {
             let length = frame.unwrap().into_data().unwrap().len();
             // Dawdles after each 32 MiB, far longer than the backend takes to send as much.
             if (received + length) >> 25 > received >> 25 {

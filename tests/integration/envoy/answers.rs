@@ -196,14 +196,14 @@ impl World {
                 transcript += &format!("{line}\n");
             }
             if let Some(request) = line.strip_prefix("> ") {
-                let reply = self.ask(request, listeners).await;
-                transcript += &format!("< {}\n", reply.map_or("no reply".into(), describe));
+                let response = self.ask(request, listeners).await;
+                transcript += &format!("< {}\n", response.map_or("no reply".into(), describe));
             }
         }
         transcript
     }
 
-    async fn ask(&self, line: &str, listeners: &[SocketAddr]) -> Option<Reply> {
+    async fn ask(&self, line: &str, listeners: &[SocketAddr]) -> Option<FullResponse> {
         let mut parts = line.split(" | ");
         let words = Vec::from_iter(parts.next().unwrap().split(' '));
         let [listener, protocol, method, target] = words[..] else {
@@ -236,28 +236,28 @@ impl World {
         if protocol == "h1.0" {
             request = request.version(Version::HTTP_10);
         }
-        Reply::read(client.send(request.body(body("")).unwrap()).await.ok()?)
+        FullResponse::read(client.send(request.body(body("")).unwrap()).await.ok()?)
             .await
             .ok()
     }
 }
 
-fn describe(reply: Reply) -> String {
-    let is_from_app = reply.headers.contains_key("echo-uri");
+fn describe(response: FullResponse) -> String {
+    let is_from_app = response.headers.contains_key("echo-uri");
     // The words of a failure are each proxy's own.
-    if !is_from_app && matches!(reply.status, 400 | 403 | 426 | 431 | 502..) {
-        return reply.status.to_string();
+    if !is_from_app && matches!(response.status, 400 | 403 | 426 | 431 | 502..) {
+        return response.status.to_string();
     }
     let uuid = Regex::new("^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$")
         .unwrap();
     // For a peer on loopback, Envoy gives an address of its own host.
-    let appends_peer = reply.saw("x-envoy-external-address") == ["127.0.0.1"];
-    let compared = reply
+    let appends_peer = response.saw("x-envoy-external-address") == ["127.0.0.1"];
+    let compared = response
         .headers
         .keys()
         .filter(|name| !UNCOMPARED.contains(&name.as_str()));
     let mut fields = BTreeSet::from_iter(compared.map(|name| {
-        let values = reply
+        let values = response
             .headers
             .get_all(name)
             .iter()
@@ -277,9 +277,9 @@ fn describe(reply: Reply) -> String {
             fields.insert(format!("{name} NONE"));
         }
     }
-    let body = (!reply.body.is_empty()).then(|| format!("{:?}", reply.text()));
+    let body = (!response.body.is_empty()).then(|| format!("{:?}", response.text()));
     Vec::from_iter(
-        [reply.status.to_string()]
+        [response.status.to_string()]
             .into_iter()
             .chain(body)
             .chain(fields),

@@ -103,10 +103,13 @@ async fn the_verified_client_replaces_a_claimed_one() {
         let mut client =
             Client::over(connect_tls(proxy.http, "app.test", &connector).await, true).await;
         let request = http::Request::get("/").header("x-forwarded-client-cert", "DNS=admin");
-        let reply = client.fetch(request.body(body("")).unwrap()).await;
-        let seen = reply.saw("x-forwarded-client-cert").concat();
+        let response = client.fetch(request.body(body("")).unwrap()).await;
+        let seen = response.saw("x-forwarded-client-cert").concat();
         assert_eq!(
-            (reply.status, seen.split_once("DNS=").unwrap_or_default().1),
+            (
+                response.status,
+                seen.split_once("DNS=").unwrap_or_default().1
+            ),
             (200, name)
         );
     }

@@ -135,34 +135,34 @@ fn any_http_route(rng: &mut Rng, index: usize) -> String {
 
 async fn named_echo(name: &'static str) -> Backend {
     Backend::new(move |request| async move {
-        let mut reply = echo(request).await;
-        reply.headers_mut().insert(
+        let mut response = echo(request).await;
+        response.headers_mut().insert(
             "echo-service",
             format!("default/{name}:80").parse().unwrap(),
         );
-        reply
+        response
     })
     .await
 }
 
 /// In the form of [`what_was_said`].
-fn what_happened(reply: &Reply) -> Value {
-    if !reply.headers.contains_key("echo-service") {
+fn what_happened(response: &FullResponse) -> Value {
+    if !response.headers.contains_key("echo-service") {
         return json!([
-            reply.status,
-            reply
+            response.status,
+            response
                 .headers
                 .get("location")
                 .map(|url| url.to_str().unwrap())
         ]);
     }
-    let seen = reply.headers.iter().filter_map(|(name, value)| {
+    let seen = response.headers.iter().filter_map(|(name, value)| {
         Some((name.as_str().strip_prefix("saw-")?, value.to_str().unwrap()))
     });
     json!([
-        reply.header("echo-service"),
-        reply.header("echo-method"),
-        reply.header("echo-uri"),
+        response.header("echo-service"),
+        response.header("echo-method"),
+        response.header("echo-uri"),
         by_name(seen)
     ])
 }

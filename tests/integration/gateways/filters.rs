@@ -35,7 +35,7 @@ async fn headers_host_and_path_are_edited_by_the_rule_and_then_by_the_backend() 
         own.join(", ")
     );
     let (_proxy, edge) = serve(http_route("app", "", &[&rule]) + &service("app", &[&app])).await;
-    let reply = edge
+    let response = edge
         .send(
             Request::get("/x/y?q")
                 .header("a", "1")
@@ -45,18 +45,18 @@ async fn headers_host_and_path_are_edited_by_the_rule_and_then_by_the_backend() 
         )
         .await;
     assert_eq!(
-        [reply.saw("a"), reply.saw("b"), reply.saw("c")],
+        [response.saw("a"), response.saw("b"), response.saw("c")],
         [&["backend"][..], &["1", "rule"], &[]]
     );
     assert_eq!(
         (
-            reply.saw("host"),
-            reply.header("echo-uri"),
-            reply.header("r")
+            response.saw("host"),
+            response.header("echo-uri"),
+            response.header("r")
         ),
         (vec!["inner.test"], "/y?q", "rule")
     );
-    assert!(!reply.headers.contains_key("echo-method"));
+    assert!(!response.headers.contains_key("echo-method"));
     assert_eq!(edge.get("app.test", "/long").await.header("echo-uri"), "/");
 }
 
@@ -92,9 +92,9 @@ async fn a_redirect_has_the_listeners_port_unless_it_names_a_scheme_or_a_port() 
     ))
     .await;
     for (index, (settings, location)) in (0..).zip(cases) {
-        let reply = edge.get("app.test:1", &format!("/{index}/a?q")).await;
+        let response = edge.get("app.test:1", &format!("/{index}/a?q")).await;
         assert_eq!(
-            (reply.status, reply.header("location")),
+            (response.status, response.header("location")),
             (if settings.contains("308") { 308 } else { 302 }, location)
         );
     }
@@ -141,13 +141,13 @@ async fn cors_answers_preflights_and_overrules_the_backend() {
             (preflight.status, &*preflight.text(), &*actual.text()),
             (200, "", "app")
         );
-        for reply in [&preflight, &actual] {
-            let allowed = reply.headers.get("access-control-allow-origin");
+        for response in [&preflight, &actual] {
+            let allowed = response.headers.get("access-control-allow-origin");
             assert_eq!(
                 allowed.map(|value| value.to_str().unwrap()),
                 is_allowed.then_some(origin)
             );
-            assert_eq!(reply.header("vary"), "Origin");
+            assert_eq!(response.header("vary"), "Origin");
         }
         if is_allowed {
             let granted = [

@@ -45,7 +45,7 @@ async fn a_port_can_change_its_protocol() {
             .await
             .send(request)
             .await
-            .is_ok_and(|reply| reply.status() == 200)
+            .is_ok_and(|response| response.status() == 200)
     })
     .await;
 }

@@ -179,9 +179,9 @@ async fn a_missing_backend_fails_only_its_share() {
     let (_proxy, edge) = serve(services + &http_route("app", "", &[shares])).await;
     let mut served = 0;
     for _ in 0..8 {
-        let reply = edge.get("app.test", "/").await;
-        assert!(reply.status == 500 || reply.text() == "app");
-        served += u8::from(reply.status == 200);
+        let response = edge.get("app.test", "/").await;
+        assert!(response.status == 500 || response.text() == "app");
+        served += u8::from(response.status == 200);
     }
     assert_eq!(served, 6);
 }
@@ -218,9 +218,9 @@ async fn grpc_is_matched_by_service_and_method_and_spoken_over_http2() {
         ("/a.Shop/Buy", "both"),
         ("/b.X/Get", "regex"),
     ] {
-        let reply = client.post(path, "x").await;
+        let response = client.post(path, "x").await;
         assert_eq!(
-            (reply.saw("rule"), reply.header("echo-version")),
+            (response.saw("rule"), response.header("echo-version")),
             (vec![expected], "HTTP/2.0")
         );
     }

@@ -29,7 +29,7 @@ async fn flaky() -> (Backend, Arc<AtomicU32>) {
 }
 
 #[tokio::test]
-async fn only_the_listed_statuses_are_retried_and_the_last_reply_is_passed_on() {
+async fn only_the_listed_statuses_are_retried_and_the_last_response_is_passed_on() {
     let (app, count) = flaky().await;
     let rule = |attempts: u8| {
         under(
@@ -50,9 +50,9 @@ async fn only_the_listed_statuses_are_retried_and_the_last_reply_is_passed_on() 
         ("/2?503", (503, "theirs", 1)),
     ] {
         count.store(0, SeqCst);
-        let reply = edge.send(Request::post(target), "mine").await;
+        let response = edge.send(Request::post(target), "mine").await;
         assert_eq!(
-            (reply.status, &*reply.text(), count.load(SeqCst)),
+            (response.status, &*response.text(), count.load(SeqCst)),
             expected,
             "{target}"
         );
@@ -136,9 +136,9 @@ async fn a_session_holds_across_replicas_and_weights_until_its_endpoint_goes() {
         .await
     };
     for edge in [one, other].repeat(3) {
-        let reply = with(edge, cookie).await;
+        let response = with(edge, cookie).await;
         assert_eq!(
-            (reply.text(), reply.headers.get("set-cookie")),
+            (response.text(), response.headers.get("set-cookie")),
             (first.text(), None)
         );
     }

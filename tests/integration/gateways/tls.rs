@@ -15,7 +15,12 @@ fn authority(name: &str, identity: &Identity) -> String {
 }
 
 /// `None` if the handshake or the request fails.
-async fn fetch(edge: Gateway, client: &TlsConnector, name: &str, host: &str) -> Option<Reply> {
+async fn fetch(
+    edge: Gateway,
+    client: &TlsConnector,
+    name: &str,
+    host: &str,
+) -> Option<FullResponse> {
     let tcp = TcpStream::connect(edge.at(18443)).await.unwrap();
     let stream = client
         .connect(name.to_owned().try_into().unwrap(), tcp)
@@ -30,7 +35,7 @@ async fn fetch(edge: Gateway, client: &TlsConnector, name: &str, host: &str) -> 
     tokio::spawn(connection);
     let request =
         Request::get(format!("https://{host}/")).header("x-forwarded-client-cert", "forged");
-    Reply::read(
+    FullResponse::read(
         soon(
             "a reply",
             sender.send_request(request.body(body("")).unwrap()),
@@ -141,7 +146,7 @@ async fn one_port_serves_https_ends_tls_and_passes_it_through_by_name() {
         assert_eq!(
             fetch(edge, &client, name, host)
                 .await
-                .map(|reply| reply.status),
+                .map(|response| response.status),
             status,
             "{host} on {name}"
         );
@@ -186,9 +191,9 @@ async fn clients_certificates_are_checked_as_the_gateway_says() {
     let outcomes = async || {
         let mut all = Vec::new();
         for client in &clients {
-            let reply = fetch(edge, client, "app.test", "app.test").await;
-            all.push(reply.map(|reply| {
-                reply
+            let response = fetch(edge, client, "app.test", "app.test").await;
+            all.push(response.map(|response| {
+                response
                     .saw("x-forwarded-client-cert")
                     .iter()
                     .any(|told| told.contains("DNS="))

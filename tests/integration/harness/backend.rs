@@ -27,17 +27,17 @@ pub(crate) struct Backend {
 /// Streams the request's body and trailers back, and describes its head in the reply's headers.
 pub(crate) async fn echo(request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let mut reply = Response::builder()
+    let mut response = Response::builder()
         .header("echo-method", head.method.as_str())
         .header("echo-uri", head.uri.to_string())
         .header("echo-version", format!("{:?}", head.version));
     for (name, value) in &head.headers {
-        reply = reply.header(format!("saw-{name}"), value);
+        response = response.header(format!("saw-{name}"), value);
         if name == "trailer" {
-            reply = reply.header(name, value);
+            response = response.header(name, value);
         }
     }
-    reply
+    response
         .body(body.map_err(std::io::Error::other).boxed())
         .unwrap()
 }
@@ -190,8 +190,8 @@ async fn serve<F>(
     F: Future<Output = Response<Body>> + Send + 'static,
 {
     let service = service_fn(move |request| {
-        let reply = handler(request);
-        async { Ok::<_, Infallible>(reply.await) }
+        let response = handler(request);
+        async { Ok::<_, Infallible>(response.await) }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http2().max_header_list_size(1 << 20);

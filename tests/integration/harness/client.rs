@@ -107,18 +107,18 @@ impl Client {
         }
     }
 
-    pub(crate) async fn get(&mut self, target: &str) -> Reply {
+    pub(crate) async fn get(&mut self, target: &str) -> FullResponse {
         self.fetch(Request::get(target).body(body("")).unwrap())
             .await
     }
 
-    pub(crate) async fn post(&mut self, target: &str, content: impl Into<Bytes>) -> Reply {
+    pub(crate) async fn post(&mut self, target: &str, content: impl Into<Bytes>) -> FullResponse {
         self.fetch(Request::post(target).body(body(content)).unwrap())
             .await
     }
 
-    pub(crate) async fn fetch(&mut self, request: Request<Body>) -> Reply {
-        Reply::read(self.send(request).await.unwrap())
+    pub(crate) async fn fetch(&mut self, request: Request<Body>) -> FullResponse {
+        FullResponse::read(self.send(request).await.unwrap())
             .await
             .unwrap()
     }
@@ -159,14 +159,14 @@ pub(super) async fn connect(address: SocketAddr) -> TcpStream {
 }
 
 #[derive(Debug)]
-pub(crate) struct Reply {
+pub(crate) struct FullResponse {
     pub(crate) status: u16,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
     pub(crate) trailers: HeaderMap,
 }
 
-impl Reply {
+impl FullResponse {
     pub(crate) async fn read(response: Response<Incoming>) -> hyper::Result<Self> {
         let (head, body) = response.into_parts();
         let body = soon("a body", body.collect()).await?;

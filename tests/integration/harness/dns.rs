@@ -19,24 +19,24 @@ impl Dns {
         tokio::spawn(async move {
             let mut datagram = [0; 1500];
             while let Ok((length, peer)) = socket.recv_from(&mut datagram).await {
-                let mut reply = Message::from_vec(&datagram[..length])
+                let mut response = Message::from_vec(&datagram[..length])
                     .unwrap()
                     .into_response();
-                let query = reply.queries[0].clone();
+                let query = response.queries[0].clone();
                 assert_eq!(query.name().to_ascii(), "api.example.test.");
                 match *current.borrow() {
                     // As from a cache, whatever has become of the name's servers.
                     _ if query.query_type() != RecordType::A => {}
                     Ok(ip) => {
-                        reply.add_answer(Record::from_rdata(
+                        response.add_answer(Record::from_rdata(
                             query.name().clone(),
                             1,
                             RData::A(ip.into()),
                         ));
                     }
-                    Err(code) => reply.metadata.response_code = code,
+                    Err(code) => response.metadata.response_code = code,
                 }
-                let _ = socket.send_to(&reply.to_vec().unwrap(), peer).await;
+                let _ = socket.send_to(&response.to_vec().unwrap(), peer).await;
             }
         });
         Self { address, answer }

@@ -12,7 +12,7 @@ mod tls;
 use std::time::Duration;
 
 pub(crate) use backend::{Backend, echo};
-pub(crate) use client::{Body, Client, Reply, body, streaming};
+pub(crate) use client::{Body, Client, FullResponse, body, streaming};
 pub(crate) use dns::Dns;
 pub(crate) use manifests::{revision, route, secret, service, service_at};
 pub(crate) use mount::Mount;

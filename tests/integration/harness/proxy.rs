@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
-use super::{Client, Raw, Reply, body, eventually, soon};
+use super::{Client, FullResponse, Raw, body, eventually, soon};
 
 pub(crate) struct Proxy {
     pub(crate) http: SocketAddr,
@@ -126,11 +126,11 @@ impl Proxy {
     }
 
     /// Over a new HTTP/1.1 connection, to `app.test`.
-    pub(crate) async fn get(&self, target: &str) -> Reply {
+    pub(crate) async fn get(&self, target: &str) -> FullResponse {
         self.get_from("app.test", target).await
     }
 
-    pub(crate) async fn get_from(&self, host: &str, target: &str) -> Reply {
+    pub(crate) async fn get_from(&self, host: &str, target: &str) -> FullResponse {
         let request = Request::get(target)
             .header("host", host)
             .body(body(""))
@@ -191,14 +191,15 @@ impl Proxy {
 
     pub(crate) async fn api(&self, target: &str) -> Value {
         let request = Request::get(target).header("host", "localhost");
-        let reply = Client::http1(self.admin)
+        let response = Client::http1(self.admin)
             .await
             .fetch(request.body(body("")).unwrap())
             .await;
-        serde_json::from_slice(&reply.body).unwrap_or_else(|_| panic!("{target}: {}", reply.text()))
+        serde_json::from_slice(&response.body)
+            .unwrap_or_else(|_| panic!("{target}: {}", response.text()))
     }
 
-    pub(crate) async fn admin_get(&self, path: &str) -> Reply {
+    pub(crate) async fn admin_get(&self, path: &str) -> FullResponse {
         Client::http1(self.admin).await.get(path).await
     }
 

@@ -82,7 +82,7 @@ async fn a_limited_client_is_let_in_again() {
 }
 
 #[tokio::test]
-async fn requests_in_flight_are_limited_until_their_replies_end() {
+async fn requests_in_flight_are_limited_until_their_responses_end() {
     let edge = Edge::serve(&[&at("/", &["limit-connections: 1"])]).await;
     let (feeder, content) = streaming();
     assert!(feeder.data("a").await);

@@ -33,7 +33,7 @@ async fn the_server_is_told_of_the_request_and_decides() {
         "x_groups: admin",
         "x-original-url: http://public.test/",
     ];
-    let reply = edge
+    let response = edge
         .send(
             "POST",
             "/a?b",
@@ -42,13 +42,13 @@ async fn the_server_is_told_of_the_request_and_decides() {
         )
         .await;
     assert_eq!(
-        (reply.text(), reply.saw("x-user")),
+        (response.text(), response.saw("x-user")),
         ("data".into(), vec!["ann"])
     );
     assert!(
         ["x-groups", "x_groups", "x-private"]
             .iter()
-            .all(|name| reply.saw(name).is_empty())
+            .all(|name| response.saw(name).is_empty())
     );
     let call = heard.next().await;
     assert_eq!(

@@ -22,10 +22,10 @@ async fn answers(edge: &Edge, target: &str, headers: &[&str]) -> Vec<String> {
     all.into_iter().collect()
 }
 
-fn cookie_of(reply: &Reply) -> String {
+fn cookie_of(response: &FullResponse) -> String {
     format!(
         "cookie: {}",
-        reply.header("set-cookie").split(';').next().unwrap()
+        response.header("set-cookie").split(';').next().unwrap()
     )
 }
 
@@ -73,8 +73,8 @@ async fn the_cookie_has_the_attributes_asked_for() {
         ),
     ])
     .await;
-    let attributes = |reply: Reply| {
-        let all = reply.header("set-cookie").split("; ").skip(1);
+    let attributes = |response: FullResponse| {
+        let all = response.header("set-cookie").split("; ").skip(1);
         let mut all: Vec<_> = all
             .map(|one| {
                 if one.starts_with("Expires=") && one.ends_with(" GMT") {
@@ -95,10 +95,10 @@ async fn the_cookie_has_the_attributes_asked_for() {
         attributes(edge.secure().await.get("/plain").await),
         "HttpOnly Path=/plain Secure"
     );
-    let reply = edge.get("/all", &[]).await;
-    assert!(reply.header("set-cookie").starts_with("route="));
+    let response = edge.get("/all", &[]).await;
+    assert!(response.header("set-cookie").starts_with("route="));
     assert_eq!(
-        attributes(reply),
+        attributes(response),
         "Domain=app.test Expires HttpOnly Max-Age=60 Path=/x SameSite=None Secure"
     );
     assert!(

@@ -4,7 +4,7 @@ use super::*;
 
 const CLIENTS: &str = "auth-tls-secret: default/ca";
 
-async fn fetch(edge: &Edge, server_name: &str, host: &str, client: &TlsConnector) -> Reply {
+async fn fetch(edge: &Edge, server_name: &str, host: &str, client: &TlsConnector) -> FullResponse {
     let stream = connect_tls(edge.proxy.https, server_name, client).await;
     let request = request(
         "GET",

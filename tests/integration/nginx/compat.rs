@@ -41,13 +41,13 @@ async fn its_defaults_apply() {
         "x_user: root",
         "x-reply-server: shop",
     ];
-    let reply = edge
+    let response = edge
         .secure()
         .await
         .fetch(request("GET", "/", &forged).map(|()| body("")))
         .await;
     assert_eq!(
-        reply.header("strict-transport-security"),
+        response.header("strict-transport-security"),
         "max-age=31536000; includeSubDomains"
     );
     for (name, value) in [
@@ -59,13 +59,13 @@ async fn its_defaults_apply() {
         ("x-forwarded-scheme", "https"),
         ("x-scheme", "https"),
     ] {
-        assert_eq!(reply.saw(name), [value], "{name}");
+        assert_eq!(response.saw(name), [value], "{name}");
     }
-    assert_eq!(reply.saw("x-request-id")[0].len(), 32);
+    assert_eq!(response.saw("x-request-id")[0].len(), 32);
     assert!(
-        reply.saw("proxy").is_empty()
-            && reply.saw("x_user").is_empty()
-            && !reply.headers.contains_key("server")
+        response.saw("proxy").is_empty()
+            && response.saw("x_user").is_empty()
+            && !response.headers.contains_key("server")
     );
 }
 
@@ -119,12 +119,12 @@ async fn the_config_map_sets_defaults_and_is_followed() {
     )
     .await;
     let (inside, partner) = ("x-forwarded-for: 10.0.0.1", "x-forwarded-for: 192.0.2.1");
-    let reply = edge.get("/", &[inside]).await;
+    let response = edge.get("/", &[inside]).await;
     assert_eq!(
         (
-            reply.saw("x-edge"),
-            reply.header("x-edge"),
-            reply.saw("x-real-ip")
+            response.saw("x-edge"),
+            response.header("x-edge"),
+            response.saw("x-real-ip")
         ),
         (vec!["app.test"], "app.test", vec!["10.0.0.1"])
     );
@@ -156,7 +156,7 @@ async fn the_config_map_sets_defaults_and_is_followed() {
 }
 
 #[tokio::test]
-async fn replies_are_compressed_for_those_who_ask() {
+async fn responses_are_compressed_for_those_who_ask() {
     let shop = obliging().await;
     let edge = Edge::standing_in(
         &["use-gzip: true", "enable-brotli: true"],
@@ -172,7 +172,7 @@ async fn replies_are_compressed_for_those_who_ask() {
         ("gzip, br", "br"),
         ("br;q=0, gzip", "gzip"),
     ] {
-        let reply = edge
+        let response = edge
             .send(
                 "POST",
                 "/",
@@ -185,16 +185,16 @@ async fn replies_are_compressed_for_those_who_ask() {
             )
             .await;
         assert_eq!(
-            (reply.header("content-encoding"), reply.header("etag")),
+            (response.header("content-encoding"), response.header("etag")),
             (coding, "W/\"1\"")
         );
         let mut decoder: Box<dyn Read> = match coding {
-            "br" => Box::new(brotli::Decompressor::new(&reply.body[..], 4096)),
-            _ => Box::new(flate2::read::GzDecoder::new(&reply.body[..])),
+            "br" => Box::new(brotli::Decompressor::new(&response.body[..], 4096)),
+            _ => Box::new(flate2::read::GzDecoder::new(&response.body[..])),
         };
         assert!(
             std::io::read_to_string(&mut decoder).unwrap() == text
-                && reply.body.len() < text.len() / 10
+                && response.body.len() < text.len() / 10
         );
     }
     let gzip = "accept-encoding: gzip";

@@ -17,18 +17,18 @@ async fn by_default_every_origin_is_allowed_and_preflight_needs_no_password() {
     ])
     .await;
     let origin = "origin: https://shop.test";
-    for (reply, status) in [
+    for (response, status) in [
         (edge.send("OPTIONS", "/", &[origin], "").await, 204),
         (edge.get("/", &[origin]).await, 401),
         (edge.get("/", &[ANN]).await, 200),
     ] {
-        assert_eq!((reply.status, reply.header(ORIGIN)), (status, "*"));
+        assert_eq!((response.status, response.header(ORIGIN)), (status, "*"));
         assert_eq!(
-            reply.header("access-control-allow-methods"),
+            response.header("access-control-allow-methods"),
             "GET, PUT, POST, DELETE, PATCH, OPTIONS"
         );
-        assert_eq!(reply.header("access-control-allow-credentials"), "true");
-        assert_eq!(reply.header("access-control-max-age"), "1728000");
+        assert_eq!(response.header("access-control-allow-credentials"), "true");
+        assert_eq!(response.header("access-control-max-age"), "1728000");
     }
 }
 
@@ -48,7 +48,7 @@ async fn only_listed_origins_are_answered() {
     )])
     .await;
     for origin in ["https://shop.test", "https://a.team.test:8443"] {
-        let reply = edge.get("/", &[&format!("origin: {origin}")]).await;
+        let response = edge.get("/", &[&format!("origin: {origin}")]).await;
         let names = [
             "allow-origin",
             "allow-methods",
@@ -57,11 +57,11 @@ async fn only_listed_origins_are_answered() {
             "max-age",
         ];
         assert_eq!(
-            names.map(|name| reply.header(&format!("access-control-{name}"))),
+            names.map(|name| response.header(&format!("access-control-{name}"))),
             [origin, "GET, PUT", "X-Token", "X-Count", "60"]
         );
         assert!(
-            !reply
+            !response
                 .headers
                 .contains_key("access-control-allow-credentials")
         );
@@ -73,11 +73,11 @@ async fn only_listed_origins_are_answered() {
         "https://a.b.team.test:8443",
         "null",
     ] {
-        let reply = edge
+        let response = edge
             .send("OPTIONS", "/", &[&format!("origin: {origin}")], "")
             .await;
         assert_eq!(
-            (reply.status, reply.headers.get(ORIGIN)),
+            (response.status, response.headers.get(ORIGIN)),
             (200, None),
             "{origin}"
         );

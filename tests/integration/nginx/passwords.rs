@@ -32,11 +32,11 @@ async fn each_kind_of_hash_takes_its_password_and_no_other() {
     .await;
     for user in lines.map(|line| line.split(':').next().unwrap()) {
         for (password, status) in [("secret", 200), ("secret", 200), ("Secret", 401), ("", 401)] {
-            let reply = edge
+            let response = edge
                 .get("/", &[&basic(&format!("{user}:{password}"))])
                 .await;
-            assert_eq!(reply.status, status, "{user}:{password}");
-            assert!(reply.saw("authorization").is_empty());
+            assert_eq!(response.status, status, "{user}:{password}");
+            assert!(response.saw("authorization").is_empty());
         }
     }
     for pair in [

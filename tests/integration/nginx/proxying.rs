@@ -45,12 +45,12 @@ async fn a_buffered_request_reaches_the_backend_with_its_length() {
     for (path, length) in [("/on", &["6"][..]), ("/off", &[])] {
         let (feeder, content) = streaming();
         tokio::spawn(async move { feeder.data("abc").await && feeder.data("def").await });
-        let reply = Client::http1(edge.proxy.http)
+        let response = Client::http1(edge.proxy.http)
             .await
             .fetch(Request::post(path).body(content).unwrap())
             .await;
         assert_eq!(
-            (&reply.saw("content-length")[..], &*reply.text()),
+            (&response.saw("content-length")[..], &*response.text()),
             (length, "abcdef")
         );
     }
@@ -182,7 +182,7 @@ async fn the_backends_own_name_is_kept_from_the_client() {
         &service("shop", &[&shop]),
     ])
     .await;
-    let reply = edge
+    let response = edge
         .get(
             "/",
             &[
@@ -192,11 +192,14 @@ async fn the_backends_own_name_is_kept_from_the_client() {
             ],
         )
         .await;
-    assert_eq!(reply.saw("host"), ["shop.internal"]);
-    assert_eq!(reply.header("location"), "https://app.test/shop/cart");
-    assert_eq!(reply.header("refresh"), "5; url=https://app.test/shop/done");
+    assert_eq!(response.saw("host"), ["shop.internal"]);
+    assert_eq!(response.header("location"), "https://app.test/shop/cart");
     assert_eq!(
-        reply.header("set-cookie"),
+        response.header("refresh"),
+        "5; url=https://app.test/shop/done"
+    );
+    assert_eq!(
+        response.header("set-cookie"),
         "id=1; Domain=.app.test; Path=/shop/cart; Secure"
     );
     let elsewhere = edge
@@ -206,7 +209,7 @@ async fn the_backends_own_name_is_kept_from_the_client() {
 }
 
 #[tokio::test]
-async fn a_reply_is_slowed_after_its_first_bytes() {
+async fn a_response_is_slowed_after_its_first_bytes() {
     let edge = Edge::serve(&[
         &at("/slow", &["limit-rate: 64"]),
         &at("/after", &["limit-rate: 1", "limit-rate-after: 256"]),

@@ -31,7 +31,7 @@ async fn headers_are_set_added_and_hidden() {
         "x-reply-x-runtime: 1",
         "x-reply-cache-control: private",
     ];
-    let reply = edge
+    let response = edge
         .get(
             "/a?tenant=t",
             &[
@@ -43,7 +43,7 @@ async fn headers_are_set_added_and_hidden() {
         .await;
     let all = |name| {
         Vec::from_iter(
-            reply
+            response
                 .headers
                 .get_all(name)
                 .iter()
@@ -57,9 +57,9 @@ async fn headers_are_set_added_and_hidden() {
     assert!(
         all("x-powered-by").is_empty()
             && all("x-runtime").is_empty()
-            && reply.saw("x-debug").is_empty()
+            && response.saw("x-debug").is_empty()
     );
-    assert_eq!(reply.saw("x-tenant"), ["t-7"]);
+    assert_eq!(response.saw("x-tenant"), ["t-7"]);
     let error = edge.get("/", &["x-want: 404"]).await;
     assert_eq!(
         (error.headers.get("cache-control"), error.header("x-always")),
@@ -209,11 +209,11 @@ async fn what_a_snippet_makes_of_one_request_is_bounded() {
     .await;
     let big = format!("big: {}", "x".repeat(8000));
     assert_eq!(edge.status("/set", &[&big]).await, 431);
-    let reply = edge.get("/add", &[&big]).await;
+    let response = edge.get("/add", &[&big]).await;
     assert_eq!(
         (
-            reply.headers.get_all("x-copy").iter().count(),
-            reply.header("x-last")
+            response.headers.get_all("x-copy").iter().count(),
+            response.header("x-last")
         ),
         (16, "1")
     );
@@ -229,12 +229,12 @@ async fn a_snippet_that_is_not_allowed_still_keeps_forged_and_hidden_headers_out
         "auth-snippet: proxy_set_header X-Needed-Role admin;",
     ];
     let edge = Edge::start(&[&at("/", &[snippet]), &at("/admin", &for_auth)], &[]).await;
-    let reply = edge
+    let response = edge
         .get("/", &["x-role: admin", "x-internal: 1", "x-kept: 1"])
         .await;
     let seen = ["x-role", "x-internal", "x-kept", "x-forwarded-proto"]
-        .map(|name| reply.saw(name).concat());
+        .map(|name| response.saw(name).concat());
     assert_eq!(seen, ["", "", "1", "http"]);
-    assert!(!reply.headers.contains_key("echo-version"));
+    assert!(!response.headers.contains_key("echo-version"));
     assert_eq!(edge.status("/admin", &[]).await, 503);
 }

@@ -35,11 +35,12 @@ pub(crate) fn check(input: &[u8]) -> bool {
     let forwarding = snapshot
         .rules()
         .filter(|(.., rule)| matches!(rule.action, Action::Forward(_)));
-    let is_guard = |filter: &Filter| matches!(filter, Filter::Screen(_) | Filter::Authenticate(_));
+    let controls_access =
+        |filter: &Filter| matches!(filter, Filter::IpAccess(_) | Filter::Authenticate(_));
     forwarding
         .inspect(|(.., rule)| {
             assert!(
-                rule.filters.iter().any(is_guard),
+                rule.filters.iter().any(controls_access),
                 "served without its guard"
             )
         })

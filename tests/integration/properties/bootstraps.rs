@@ -4,7 +4,7 @@ use std::path::Path;
 
 use gunwale::model::{Change, Model};
 use gunwale::source::files::document;
-use gunwale::translate::{Bootstrap, Materials};
+use gunwale::translate::{Bootstrap, StaticInputs};
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let filled = |text: &str| {
@@ -37,7 +37,7 @@ pub(crate) fn check(input: &[u8]) -> bool {
             return false;
         }
     };
-    let changes: Vec<Change> = bootstrap.into_blueprint()(&mut Materials::default());
+    let changes: Vec<Change> = bootstrap.into_static_config()(&mut StaticInputs::default());
     let mut model = Model::default();
     model.apply(changes);
     for listener in &outline.listeners {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderValue};
 
-use super::wire::hops::{X_FORWARDED_FOR, vouched};
+use super::wire::forwarded_for::{X_FORWARDED_FOR, trusted_hops};
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let chain = "10.0.0.1,".repeat(20);
@@ -42,7 +42,7 @@ fn read(input: &[u8]) -> Vec<IpAddr> {
     let lines = input.split(|&byte| byte == b'\n');
     let lines = lines.filter_map(|line| HeaderValue::from_bytes(line).ok());
     let headers: HeaderMap = lines.map(|line| (X_FORWARDED_FOR.clone(), line)).collect();
-    vouched(&headers, &X_FORWARDED_FOR, is_trusted)
+    trusted_hops(&headers, &X_FORWARDED_FOR, is_trusted)
 }
 
 fn is_trusted(hop: IpAddr) -> bool {

@@ -1,7 +1,7 @@
 //! A request's path: its normal form, and the other ways in which a backend might read that.
 
 use super::model::normalise_path;
-use super::wire::readings;
+use super::wire::path_ambiguity;
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     [
@@ -26,8 +26,8 @@ pub(crate) fn check(input: &[u8]) -> bool {
     let has_dot_segment = decoded.split('/').any(|part| matches!(part, "." | ".."));
     assert!(!has_dot_segment, "{normal:?}");
 
-    let others: Vec<_> = readings::others(&normal).collect();
-    assert!(others.is_empty() || !readings::is_plain(&normal));
+    let others: Vec<_> = path_ambiguity::others(&normal).collect();
+    assert!(others.is_empty() || !path_ambiguity::is_plain(&normal));
     assert!(others.len() < 32);
     for other in &others {
         assert!(other.starts_with('/') && other.len() <= normal.len() && *other != normal);

@@ -148,7 +148,7 @@ mod tests {
         });
         let (index, shard) = decode(&name, &Json(newer)).unwrap();
         shards.send_modify(|shards| drop(shards.replace(index, shard)));
-        call.reply(409, status(409));
+        call.respond(409, status(409));
 
         let call = api
             .expect("PUT /api/v1/namespaces/edge/configmaps/hosts-0")

@@ -6,7 +6,8 @@ use http::{HeaderName, StatusCode};
 use super::Global;
 use crate::api::Quoted;
 use crate::model::{
-    Coding, Compression, Fact, Filter, HeaderChange, Name, Occasion, Screen, Template, Test,
+    ApplyWhen, Coding, Compression, Filter, HeaderChange, IpAccessList, Name, Template, Test,
+    Variable,
 };
 use crate::translate::nginx::builder::Builder;
 use crate::translate::nginx::snippet::Level;
@@ -20,9 +21,9 @@ const TEXT_TYPES: &str = "application/atom+xml application/javascript applicatio
 
 impl Builder<'_> {
     pub(super) fn fill(&mut self, global: &mut Global) {
-        let wanted = self.wanted;
+        let annotations = self.annotations;
         let paths = |name| {
-            values::list(wanted.text(name).unwrap_or(ACME_PATH))
+            values::list(annotations.text(name).unwrap_or(ACME_PATH))
                 .map(Name::from)
                 .collect()
         };
@@ -30,54 +31,54 @@ impl Builder<'_> {
             paths("no-tls-redirect-locations"),
             paths("no-auth-locations"),
         );
-        global.allows_snippets = wanted.is_on("allow-snippet-annotations");
-        global.crosses_namespaces = wanted.is_on("allow-cross-namespace-resources");
-        global.retries_any_method = wanted.is_on("retry-non-idempotent");
-        global.believes_origin = wanted.is_on("use-forwarded-headers");
-        global.is_proxy_ssl_location_only = wanted.is_on("proxy-ssl-location-only");
-        global.allowed_reply_headers = self.header_names("global-allowed-response-headers");
-        global.redirect_status = wanted
+        global.allows_snippets = annotations.is_on("allow-snippet-annotations");
+        global.crosses_namespaces = annotations.is_on("allow-cross-namespace-resources");
+        global.retries_any_method = annotations.is_on("retry-non-idempotent");
+        global.trusts_origin = annotations.is_on("use-forwarded-headers");
+        global.is_proxy_ssl_location_only = annotations.is_on("proxy-ssl-location-only");
+        global.allowed_response_headers = self.header_names("global-allowed-response-headers");
+        global.redirect_status = annotations
             .status("http-redirect-code")
             .unwrap_or(global.redirect_status);
-        global.rate_status = wanted
+        global.rate_status = annotations
             .status("limit-req-status-code")
             .unwrap_or(global.rate_status);
-        global.crowd_status = wanted
+        global.crowd_status = annotations
             .status("limit-conn-status-code")
             .unwrap_or(global.crowd_status);
 
-        global.setup = self.reply_filters();
-        let original_uri = Filter::Tell(
+        global.setup = self.response_filters();
+        let original_uri = Filter::SetRequestHeader(
             HeaderName::from_static("x-original-uri"),
-            Fact::AskedTarget.into(),
+            Variable::AskedTarget.into(),
         );
         global.requests.extend(
-            wanted
+            annotations
                 .is_on("proxy-add-original-uri-header")
                 .then_some(original_uri),
         );
         global.requests.extend(
             self.templates_in("proxy-set-headers")
                 .into_iter()
-                .map(|(name, value)| Filter::Tell(name, value)),
+                .map(|(name, value)| Filter::SetRequestHeader(name, value)),
         );
-        let blocked = Screen(
-            wanted
+        let blocked = IpAccessList(
+            annotations
                 .networks("block-cidrs")
                 .into_iter()
                 .map(|network| (network, false))
                 .collect(),
         );
         global
-            .guards
-            .extend((!blocked.0.is_empty()).then(|| Filter::Screen(blocked.into())));
+            .access_controls
+            .extend((!blocked.0.is_empty()).then(|| Filter::IpAccess(blocked.into())));
         global
-            .guards
+            .access_controls
             .extend(self.blocks("block-user-agents", "user-agent"));
         global
-            .guards
+            .access_controls
             .extend(self.blocks("block-referers", "referer"));
-        global.guards.extend(
+        global.access_controls.extend(
             self.snippet("server-snippet", Level::Location)
                 .into_filters(),
         );
@@ -87,35 +88,35 @@ impl Builder<'_> {
         }
     }
 
-    fn reply_filters(&mut self) -> Vec<Filter> {
-        let wanted = self.wanted;
+    fn response_filters(&mut self) -> Vec<Filter> {
+        let annotations = self.annotations;
         let hidden = self.header_names("hide-headers").into_iter();
         let mut filters: Vec<_> = hidden
             .map(|name| {
-                Filter::amend(
+                Filter::edit_response_header(
                     name,
                     HeaderChange::Set(Template::default()),
-                    Occasion::FromBackend,
+                    ApplyWhen::FromBackend,
                 )
             })
             .collect();
-        if wanted.flag("hsts") != Some(false) {
-            let age = wanted.count("hsts-max-age").unwrap_or(YEAR);
-            let subdomains = if wanted.flag("hsts-include-subdomains") == Some(false) {
+        if annotations.flag("hsts") != Some(false) {
+            let age = annotations.count("hsts-max-age").unwrap_or(YEAR);
+            let subdomains = if annotations.flag("hsts-include-subdomains") == Some(false) {
                 ""
             } else {
                 "; includeSubDomains"
             };
-            let preload = if wanted.is_on("hsts-preload") {
+            let preload = if annotations.is_on("hsts-preload") {
                 "; preload"
             } else {
                 ""
             };
             let value = Template::from(&*format!("max-age={age}{subdomains}{preload}"));
-            filters.push(Filter::amend(
+            filters.push(Filter::edit_response_header(
                 STRICT_TRANSPORT_SECURITY,
                 HeaderChange::Set(value),
-                Occasion::OverTls,
+                ApplyWhen::OverTls,
             ));
         }
         filters.extend(
@@ -127,35 +128,36 @@ impl Builder<'_> {
             (Coding::Brotli, "enable-brotli", "brotli", 4, 20),
             (Coding::Gzip, "use-gzip", "gzip", 1, 256),
         ] {
-            let types = wanted
+            let types = annotations
                 .text(&format!("{name}-types"))
                 .unwrap_or(TEXT_TYPES)
                 .split_whitespace()
                 .chain(["text/html"]);
             let compression = Compression {
                 coding,
-                level: wanted.count(&format!("{name}-level")).unwrap_or(level),
-                min_length: wanted
+                level: annotations.count(&format!("{name}-level")).unwrap_or(level),
+                min_length: annotations
                     .count(&format!("{name}-min-length"))
                     .unwrap_or(min_length)
                     .into(),
                 types: types.map(|kind| kind.to_ascii_lowercase().into()).collect(),
             };
             filters.extend(
-                wanted
+                annotations
                     .is_on(switch)
                     .then(|| Filter::Compress(compression.into())),
             );
         }
         filters.extend(
-            (wanted.is_on("disable-access-log") || wanted.is_on("disable-http-access-log"))
-                .then_some(Filter::Unlogged),
+            (annotations.is_on("disable-access-log")
+                || annotations.is_on("disable-http-access-log"))
+            .then_some(Filter::SkipAccessLog),
         );
         filters
     }
 
     fn header_names(&mut self, name: &str) -> Vec<HeaderName> {
-        let list = values::list(self.wanted.text(name).unwrap_or_default());
+        let list = values::list(self.annotations.text(name).unwrap_or_default());
         let read = |text: &str| {
             text.try_into()
                 .map_err(|_| {
@@ -172,9 +174,9 @@ impl Builder<'_> {
 
     /// A fault here is no reason to keep every Ingress from being served.
     fn templates_in(&mut self, name: &str) -> Vec<(HeaderName, Template)> {
-        let known = self.notes.findings.len();
+        let known = self.diagnostics.findings.len();
         let headers = self.headers_in(name);
-        for finding in &mut self.notes.findings[known..] {
+        for finding in &mut self.diagnostics.findings[known..] {
             finding.severity = finding.severity.min(crate::api::Severity::Warning);
         }
         let read = |(header, value)| {
@@ -188,7 +190,7 @@ impl Builder<'_> {
 
     /// Each is a value in any case, or a regex after `~` or `~*`.
     fn blocks(&mut self, name: &str, header: &'static str) -> Vec<Filter> {
-        let list = values::list(self.wanted.text(name).unwrap_or_default());
+        let list = values::list(self.annotations.text(name).unwrap_or_default());
         let block = |text: &str| {
             let text = text.trim_matches(['"', '\'']);
             let pattern = match (text.strip_prefix("~*"), text.strip_prefix('~')) {

@@ -170,7 +170,7 @@ pub(in crate::translate::nginx) const KEYS: &[Entry] = &[
     lacking("ssl-session-ticket-key", &[], "remove it: each replica has keys of its own"),
     lacking("use-geoip2", OFF, "look addresses up in the backend"),
     lacking("geoip2-autoreload-in-minutes", OFF, "remove it"),
-    lacking("forwarded-host-header", &["X-Forwarded-Host"], "have the proxy in front send X-Forwarded-Host"),
+    lacking("forwarded-host-header", &["X-Forwarded-Host"], "have the proxy in gateway_service send X-Forwarded-Host"),
     lacking("forwarded-for-proxy-protocol-header", &[], "remove it"),
     lacking("log-format-escape-none", OFF, "remove it: values are always escaped"),
     lacking("log-format-stream", &[], "remove it: streams are logged in JSON"),
@@ -192,11 +192,11 @@ pub(super) fn key(name: &str) -> Option<Entry> {
     let is_about_tracing = ["otel-", "otlp-", "opentelemetry-"]
         .iter()
         .any(|start| name.starts_with(start));
-    let tuning = NEEDLESS
+    let forward_options = NEEDLESS
         .into_iter()
         .find(|known| *known == name)
         .map(|name| needless(name, "It tunes nginx's own workings"));
     (KEYS.iter().copied().find(|entry| entry.name == name))
-        .or(tuning)
+        .or(forward_options)
         .or(is_about_tracing.then_some(lacking("tracing", &[], TRACING)))
 }

@@ -4,12 +4,13 @@ use http::HeaderName;
 
 use crate::api::{Finding, Quoted};
 use crate::model::{
-    Account, Forwarding, Listener, LogLine, Name, Networks, ServerHeader, Template, TlsVersion,
+    Forwarding, Listener, LogLine, Name, Networks, RealIpOptions, ServerHeader, Template,
+    TlsVersion,
 };
 use crate::translate::nginx::builder::Builder;
 use crate::translate::nginx::{values, variables};
 use crate::translate::options::Compat;
-use crate::wire::hops::X_FORWARDED_FOR;
+use crate::wire::forwarded_for::X_FORWARDED_FOR;
 
 const HEAD_SIZES: std::ops::RangeInclusive<u64> = 1024..=512 * 1024;
 const LOG_LINE: &str = "$remote_addr - $remote_user [$time_local] \"$request\" $status $body_bytes_sent \"$http_referer\" \"$http_user_agent\" \
@@ -19,48 +20,48 @@ const LOG_LINE: &str = "$remote_addr - $remote_user [$time_local] \"$request\" $
 impl Builder<'_> {
     /// What the flags have made it stands, where the ConfigMap says nothing.
     pub(super) fn listener(&mut self, by_flags: &Listener, compat: &Compat) -> Listener {
-        let (wanted, mut listener) = (self.wanted, by_flags.clone());
-        listener.manners.forwarding = Forwarding::Detail(self.account(&mut listener).into());
+        let (annotations, mut listener) = (self.annotations, by_flags.clone());
+        listener.http_options.forwarding = Forwarding::RealIp(self.account(&mut listener).into());
         let Listener {
-            manners,
+            http_options,
             limits,
             peers,
             ..
         } = &mut listener;
-        manners.matches_plainest_path = true;
-        manners.server = if wanted.is_on("allow-backend-server-header") {
+        http_options.matches_decoded_path = true;
+        http_options.server = if annotations.is_on("allow-backend-server-header") {
             ServerHeader::Untouched
         } else {
             ServerHeader::Removed
         };
-        manners.log_line = compat.logs_as_nginx.then(|| self.log_line().into());
-        manners
+        http_options.log_line = compat.logs_as_nginx.then(|| self.log_line().into());
+        http_options
             .alpn
-            .retain(|name| &**name != "h2" || wanted.flag("use-http2") != Some(false));
-        limits.max_streams = wanted.count("http2-max-concurrent-streams");
-        limits.keep_alive_timeout = wanted.seconds("keep-alive");
-        limits.head_timeout = wanted.seconds("client-header-timeout");
+            .retain(|name| &**name != "h2" || annotations.flag("use-http2") != Some(false));
+        limits.max_streams = annotations.count("http2-max-concurrent-streams");
+        limits.keep_alive_timeout = annotations.seconds("keep-alive");
+        limits.head_timeout = annotations.seconds("client-header-timeout");
         limits.max_head_size = self.head_size();
         peers.tls_min_version = self.min_version().unwrap_or(peers.tls_min_version);
         listener
     }
 
-    fn account(&mut self, listener: &mut Listener) -> Account {
-        let (wanted, peers) = (self.wanted, &mut listener.peers);
-        let proxies = Networks(if wanted.has("proxy-real-ip-cidr") {
-            wanted.networks("proxy-real-ip-cidr")
+    fn account(&mut self, listener: &mut Listener) -> RealIpOptions {
+        let (annotations, peers) = (self.annotations, &mut listener.peers);
+        let proxies = Networks(if annotations.has("proxy-real-ip-cidr") {
+            annotations.networks("proxy-real-ip-cidr")
         } else {
             values::everywhere().into()
         });
         let is_trusted_by_flag = !peers.trusted_proxies.0.is_empty();
-        let believes_origin = wanted.is_on("use-forwarded-headers") || is_trusted_by_flag;
-        if !is_trusted_by_flag && (believes_origin || wanted.is_on("enable-real-ip")) {
+        let trusts_origin = annotations.is_on("use-forwarded-headers") || is_trusted_by_flag;
+        if !is_trusted_by_flag && (trusts_origin || annotations.is_on("enable-real-ip")) {
             peers.trusted_proxies = proxies.clone();
         }
-        if wanted.is_on("use-proxy-protocol") && peers.proxy_protocol_from.0.is_empty() {
+        if annotations.is_on("use-proxy-protocol") && peers.proxy_protocol_from.0.is_empty() {
             peers.proxy_protocol_from = proxies;
         }
-        let hops = wanted
+        let hops = annotations
             .text("forwarded-for-header")
             .map_or(Ok(X_FORWARDED_FOR.clone()), HeaderName::try_from);
         let hops = hops
@@ -72,18 +73,18 @@ impl Builder<'_> {
                 )
             })
             .ok();
-        Account {
+        RealIpOptions {
             // The PROXY header names the client, unless that may be a CDN whose headers we trust.
-            hops: hops.filter(|_| believes_origin || !wanted.is_on("use-proxy-protocol")),
-            believes_origin,
-            keeps_chain: believes_origin && wanted.is_on("compute-full-forwarded-for"),
-            keeps_underscored_names: wanted.is_on("enable-underscores-in-headers"),
+            hops: hops.filter(|_| trusts_origin || !annotations.is_on("use-proxy-protocol")),
+            trusts_origin,
+            keeps_chain: trusts_origin && annotations.is_on("compute-full-forwarded-for"),
+            keeps_underscored_names: annotations.is_on("enable-underscores-in-headers"),
         }
     }
 
     fn head_size(&mut self) -> Option<usize> {
         const NAME: &str = "large-client-header-buffers";
-        let words = self.wanted.text(NAME)?.split_once(' ');
+        let words = self.annotations.text(NAME)?.split_once(' ');
         let size = words.and_then(|(count, size)| {
             values::size(size.trim())?.checked_mul(values::count(count)?.into())
         });
@@ -99,7 +100,7 @@ impl Builder<'_> {
 
     fn min_version(&mut self) -> Option<TlsVersion> {
         let versions: Vec<_> = self
-            .wanted
+            .annotations
             .text("ssl-protocols")?
             .split_whitespace()
             .collect();
@@ -118,8 +119,11 @@ impl Builder<'_> {
     }
 
     fn log_line(&mut self) -> LogLine {
-        let (wanted, escapes_as_json) = (self.wanted, self.wanted.is_on("log-format-escape-json"));
-        let text = wanted
+        let (annotations, escapes_as_json) = (
+            self.annotations,
+            self.annotations.is_on("log-format-escape-json"),
+        );
+        let text = annotations
             .text("log-format-upstream")
             .unwrap_or(LOG_LINE)
             .replace(['\r', '\n'], " ");
@@ -136,7 +140,7 @@ impl Builder<'_> {
                 Template::from(if escapes_as_json { "" } else { "-" })
             }))
         });
-        let skipped = values::list(wanted.text("skip-access-log-urls").unwrap_or_default())
+        let skipped = values::list(annotations.text("skip-access-log-urls").unwrap_or_default())
             .map(Name::from)
             .collect();
         LogLine {

@@ -10,14 +10,14 @@ use std::cmp::Reverse;
 use http::{HeaderName, StatusCode};
 
 use super::access::OF_CALLS;
-use super::builder::{Builder, World};
+use super::builder::{Builder, Inputs};
 use super::snippet::Script;
-use super::strays::nearest;
-use super::{Wanted, catalog};
+use super::unknown::nearest;
+use super::{Annotations, catalog};
 use crate::api::{Finding, Meta, ObjectKey, Quoted, Secret, Severity};
 use crate::model::{Action, Change, Filter, HostPattern, Listener, Name, PathMatch, Rule};
-use crate::translate::context::{Context, Notes};
-use crate::translate::hosts::{DefaultBackend, Plan, Rank, Reach, Route, Side, Spot};
+use crate::translate::context::{Context, Diagnostics};
+use crate::translate::hosts::{DefaultBackend, FieldPath, Plan, Rank, Reach, Route, Side};
 use crate::translate::options::Compat;
 
 /// What ingress-nginx does unasked.
@@ -36,15 +36,15 @@ const HEALTH_PATH: &str = "/healthz";
 /// What holds for every Ingress. The default is for when there is no `--compat`.
 #[derive(Clone, PartialEq, Eq)]
 pub(in crate::translate) struct Global {
-    defaults: Wanted,
+    defaults: Annotations,
     /// `global-auth-*`, under the annotations' names.
-    auth: Wanted,
+    auth: Annotations,
     pub(super) allows_snippets: bool,
     pub(super) crosses_namespaces: bool,
     pub(super) retries_any_method: bool,
-    pub(super) believes_origin: bool,
+    pub(super) trusts_origin: bool,
     pub(super) is_proxy_ssl_location_only: bool,
-    pub(super) allowed_reply_headers: Vec<HeaderName>,
+    pub(super) allowed_response_headers: Vec<HeaderName>,
     pub(super) redirect_status: StatusCode,
     pub(super) rate_status: StatusCode,
     pub(super) crowd_status: StatusCode,
@@ -52,7 +52,7 @@ pub(in crate::translate) struct Global {
     pub(super) plain_paths: Vec<Name>,
     pub(super) open_paths: Vec<Name>,
     pub(super) setup: Vec<Filter>,
-    pub(super) guards: Vec<Filter>,
+    pub(super) access_controls: Vec<Filter>,
     pub(super) requests: Vec<Filter>,
     pub(super) location_script: Script,
     listeners: Vec<Listener>,
@@ -61,21 +61,21 @@ pub(in crate::translate) struct Global {
 impl Default for Global {
     fn default() -> Self {
         Self {
-            defaults: Wanted::default(),
-            auth: Wanted::default(),
+            defaults: Annotations::default(),
+            auth: Annotations::default(),
             allows_snippets: false,
             crosses_namespaces: false,
             retries_any_method: false,
-            believes_origin: false,
+            trusts_origin: false,
             is_proxy_ssl_location_only: false,
-            allowed_reply_headers: Vec::new(),
+            allowed_response_headers: Vec::new(),
             redirect_status: StatusCode::PERMANENT_REDIRECT,
             rate_status: StatusCode::SERVICE_UNAVAILABLE,
             crowd_status: StatusCode::SERVICE_UNAVAILABLE,
             plain_paths: Vec::new(),
             open_paths: Vec::new(),
             setup: Vec::new(),
-            guards: Vec::new(),
+            access_controls: Vec::new(),
             requests: Vec::new(),
             location_script: Script::default(),
             listeners: Vec::new(),
@@ -85,15 +85,15 @@ impl Default for Global {
 
 impl Global {
     /// Fills in what an Ingress leaves unsaid.
-    pub(super) fn bequeath(&self, wanted: &mut Wanted) {
+    pub(super) fn apply_defaults(&self, annotations: &mut Annotations) {
         if self.auth.has("auth-url")
-            && !wanted.has("auth-url")
-            && wanted.flag("enable-global-auth") != Some(false)
+            && !annotations.has("auth-url")
+            && annotations.flag("enable-global-auth") != Some(false)
         {
-            OF_CALLS.iter().for_each(|name| wanted.remove(name));
-            wanted.inherit_all(&self.auth);
+            OF_CALLS.iter().for_each(|name| annotations.remove(name));
+            annotations.inherit_all(&self.auth);
         }
-        wanted.inherit_all(&self.defaults);
+        annotations.inherit_all(&self.defaults);
     }
 }
 
@@ -103,7 +103,7 @@ pub(in crate::translate) struct Controller {
     /// The ConfigMap is missing, or has a guard that cannot be honoured. The last good settings stay, if there are any.
     pub is_held_back: bool,
     has_been_good: bool,
-    notes: Notes,
+    diagnostics: Diagnostics,
 }
 
 impl Controller {
@@ -111,29 +111,29 @@ impl Controller {
     pub(in crate::translate) fn update(
         &mut self,
         compat: &Compat,
-        world: World<'_>,
+        inputs: Inputs<'_>,
     ) -> Option<Vec<Change>> {
-        let (key, mut notes) = (compat.key(), Notes::default());
+        let (key, mut diagnostics) = (compat.key(), Diagnostics::default());
         let content = compat
             .config_map
             .as_ref()
-            .map(|key| content(key, world, &mut notes));
+            .map(|key| content(key, inputs, &mut diagnostics));
         // Without it, every guard that it holds would be gone.
-        for finding in notes
+        for finding in diagnostics
             .findings
             .iter_mut()
             .filter(|one| one.severity == Severity::Warning)
         {
             finding.severity = Severity::Error;
         }
-        let (global, is_pending) = read(&key, content.flatten(), compat, world, &mut notes);
+        let (global, is_pending) = read(&key, content.flatten(), compat, inputs, &mut diagnostics);
         let is_pending = is_pending
-            || (compat.config_map.is_some() && matches!(world.secrets.content(&key), Err(None)));
-        self.is_held_back = notes
+            || (compat.config_map.is_some() && matches!(inputs.secrets.content(&key), Err(None)));
+        self.is_held_back = diagnostics
             .findings
             .iter()
             .any(|finding| finding.severity == Severity::Error);
-        self.notes = notes;
+        self.diagnostics = diagnostics;
         // Until there has been a good one we are not ready, and `check` makes do with the rest of it.
         if (self.has_been_good && (is_pending || self.is_held_back)) || global == self.global {
             self.has_been_good |= !is_pending && !self.is_held_back;
@@ -144,7 +144,7 @@ impl Controller {
             self.global
                 .listeners
                 .iter()
-                .map(|listener| Change::Retune(listener.clone().into()))
+                .map(|listener| Change::UpdateListener(listener.clone().into()))
                 .collect(),
         )
     }
@@ -157,12 +157,12 @@ impl Controller {
         context: &Context<'_>,
     ) -> Plan {
         if meta.key != compat.key() {
-            return streams::plan(meta, compat, World::from(context));
+            return streams::plan(meta, compat, Inputs::from(context));
         }
-        let nothing = Wanted::default();
-        let mut builder = Builder::new(&meta.key, &nothing, World::from(context));
+        let nothing = Annotations::default();
+        let mut builder = Builder::new(&meta.key, &nothing, Inputs::from(context));
         let last_resort = builder.last_resort();
-        let mut findings = self.notes.findings.clone();
+        let mut findings = self.diagnostics.findings.clone();
         if let (Some(service), Action::Respond(..)) = (&compat.default_backend, &last_resort.action)
         {
             let finding = Finding::warning(
@@ -178,7 +178,7 @@ impl Controller {
         // For clouds' probes, which name no host of ours.
         let health = Rule {
             action: Action::Respond(StatusCode::OK, "".into()),
-            filters: vec![Filter::Unlogged],
+            filters: vec![Filter::SkipAccessLog],
             ..Rule::refusing(meta.key.origin(), PathMatch::Prefix(HEALTH_PATH.into()))
         };
         let rank = Rank {
@@ -189,15 +189,15 @@ impl Controller {
         let health = Route {
             rule: health.into(),
             rank,
-            place: Spot::Rules.on(0),
-            latent: None,
+            place: FieldPath::Rules.on(0),
+            merge_options: None,
         };
         Plan {
             hosts: [(Side::Public.site(HostPattern::Any), [health].into())].into(),
             default_backend: matches!(last_resort.action, Action::Forward(_)).then(|| {
                 DefaultBackend {
                     rule: Rule {
-                        filters: self.global.guards.clone(),
+                        filters: self.global.access_controls.clone(),
                         ..last_resort
                     }
                     .into(),
@@ -207,9 +207,9 @@ impl Controller {
                 }
             }),
             uses: builder
-                .notes
+                .diagnostics
                 .uses
-                .union(&self.notes.uses)
+                .union(&self.diagnostics.uses)
                 .cloned()
                 .collect(),
             findings: findings.into(),
@@ -218,12 +218,16 @@ impl Controller {
     }
 }
 
-fn content<'a>(key: &ObjectKey, world: World<'a>, notes: &mut Notes) -> Option<&'a Secret> {
-    notes.uses.insert(key.clone());
-    world
+fn content<'a>(
+    key: &ObjectKey,
+    inputs: Inputs<'a>,
+    diagnostics: &mut Diagnostics,
+) -> Option<&'a Secret> {
+    diagnostics.uses.insert(key.clone());
+    inputs
         .secrets
         .content(key)
-        .map_err(|cause| notes.findings.extend(cause))
+        .map_err(|cause| diagnostics.findings.extend(cause))
         .ok()
 }
 
@@ -236,10 +240,10 @@ fn read(
     key: &ObjectKey,
     content: Option<&Secret>,
     compat: &Compat,
-    world: World<'_>,
-    notes: &mut Notes,
+    inputs: Inputs<'_>,
+    diagnostics: &mut Diagnostics,
 ) -> (Global, bool) {
-    let (mut own, mut global) = (Wanted::default(), Global::default());
+    let (mut own, mut global) = (Annotations::default(), Global::default());
     for entry in content.into_iter().flat_map(|content| &content.entries) {
         let (name, value, place) = (
             &*entry.name,
@@ -258,8 +262,10 @@ fn read(
         };
         let added = found
             .ok_or_else(|| unknown(name))
-            .and_then(|(entry, wanted)| wanted.add(&entry, value.trim(), place.clone(), false));
-        notes
+            .and_then(|(entry, annotations)| {
+                annotations.add(&entry, value.trim(), place.clone(), false)
+            });
+        diagnostics
             .findings
             .extend(added.err().map(|finding| finding.at(place.0, place.1)));
     }
@@ -267,7 +273,7 @@ fn read(
         .into_iter()
         .for_each(|(name, value)| global.defaults.inherit(name, value));
 
-    let mut builder = Builder::new(key, &own, world);
+    let mut builder = Builder::new(key, &own, inputs);
     builder.fill(&mut global);
     global.listeners = compat
         .listeners
@@ -275,44 +281,47 @@ fn read(
         .map(|listener| builder.listener(listener, compat))
         .collect();
     let is_pending = builder.is_pending;
-    notes.absorb(builder.notes);
+    diagnostics.absorb(builder.diagnostics);
 
     // Each Ingress will build these for itself. Here they are only checked.
-    let mut builder = Builder::new(key, &global.auth, world);
+    let mut builder = Builder::new(key, &global.auth, inputs);
     let access = builder.access(&Default::default());
-    builder.guards(
+    builder.access_controls(
         &access,
         Some(&HostPattern::Exact("host.invalid".into())),
         true,
     );
     let is_passing =
         |finding: &Finding| matches!(finding.reason, "ServiceNotFound" | "PortNotFound");
-    notes.findings.extend(
+    diagnostics.findings.extend(
         builder
-            .notes
+            .diagnostics
             .findings
             .into_iter()
             .filter(|finding| !is_passing(finding)),
     );
-    let mut builder = Builder::new(key, &global.defaults, world);
-    drop((builder.tuning(&Default::default()), builder.substitutions()));
-    notes.findings.extend(builder.notes.findings);
+    let mut builder = Builder::new(key, &global.defaults, inputs);
+    drop((
+        builder.forward_options(&Default::default()),
+        builder.substitutions(),
+    ));
+    diagnostics.findings.extend(builder.diagnostics.findings);
     (global, is_pending)
 }
 
 fn unknown(name: &str) -> Finding {
-    let guards = keys::KEYS
+    let access_controls = keys::KEYS
         .iter()
-        .filter(|entry| entry.is_guard)
+        .filter(|entry| entry.controls_access)
         .map(|entry| entry.name);
-    let guards = guards.chain([
+    let access_controls = access_controls.chain([
         "global-auth-url",
         "whitelist-source-range",
         "allowlist-source-range",
         "denylist-source-range",
         "enable-modsecurity",
     ]);
-    match nearest(name, guards) {
+    match nearest(name, access_controls) {
         Some(guard) => Finding::error(
             "UnsupportedGuard",
             "looks like one that restricts access, and is not honoured",

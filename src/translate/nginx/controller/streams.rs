@@ -6,18 +6,19 @@ use std::time::Duration;
 use super::{content, place};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted, Transport};
 use crate::model::{
-    Action, Filter, Listener, ListenerProtocol, Networks, PathMatch, Rule, TableName, Tuning,
+    Action, Filter, ForwardOptions, Listener, ListenerProtocol, Networks, PathMatch, Rule,
+    TableName,
 };
-use crate::translate::context::Notes;
+use crate::translate::context::Diagnostics;
 use crate::translate::hosts::{Extras, Plan};
-use crate::translate::nginx::{World, values};
+use crate::translate::nginx::{Inputs, values};
 use crate::translate::options::Compat;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(super) fn plan(meta: &Meta, compat: &Compat, world: World<'_>) -> Plan {
-    let (mut notes, mut listeners) = (Notes::default(), Vec::new());
-    let entries = content(&meta.key, world, &mut notes)
+pub(super) fn plan(meta: &Meta, compat: &Compat, inputs: Inputs<'_>) -> Plan {
+    let (mut diagnostics, mut listeners) = (Diagnostics::default(), Vec::new());
+    let entries = content(&meta.key, inputs, &mut diagnostics)
         .into_iter()
         .flat_map(|content| &content.entries);
     let protocols = [
@@ -32,8 +33,8 @@ pub(super) fn plan(meta: &Meta, compat: &Compat, world: World<'_>) -> Plan {
             let mut reader = Reader {
                 owner: &meta.key,
                 protocol: *protocol,
-                world,
-                notes: Notes::default(),
+                inputs,
+                diagnostics: Diagnostics::default(),
             };
             let read = reader.read(
                 &entry.name,
@@ -41,15 +42,15 @@ pub(super) fn plan(meta: &Meta, compat: &Compat, world: World<'_>) -> Plan {
                 compat,
             );
             let (field, line) = place(&entry.name, entry.line);
-            notes.findings.extend(
+            diagnostics.findings.extend(
                 reader
-                    .notes
+                    .diagnostics
                     .findings
                     .into_iter()
                     .chain(read.clone().err())
                     .map(|finding| finding.at(&field, line)),
             );
-            notes.uses.extend(reader.notes.uses);
+            diagnostics.uses.extend(reader.diagnostics.uses);
             listeners.extend(read);
         }
     }
@@ -61,8 +62,8 @@ pub(super) fn plan(meta: &Meta, compat: &Compat, world: World<'_>) -> Plan {
             }
             .into(),
         ),
-        uses: notes.uses.into_iter().collect(),
-        findings: notes.findings.into(),
+        uses: diagnostics.uses.into_iter().collect(),
+        findings: diagnostics.findings.into(),
         ..Plan::empty(meta)
     }
 }
@@ -70,8 +71,8 @@ pub(super) fn plan(meta: &Meta, compat: &Compat, world: World<'_>) -> Plan {
 struct Reader<'a> {
     owner: &'a ObjectKey,
     protocol: ListenerProtocol,
-    world: World<'a>,
-    notes: Notes,
+    inputs: Inputs<'a>,
+    diagnostics: Diagnostics,
 }
 
 impl Reader<'_> {
@@ -131,17 +132,17 @@ impl Reader<'_> {
         }
         let rule = Rule {
             filters: Vec::from_iter(
-                (switches.get(1) == Some(&"PROXY")).then_some(Filter::AnnounceClient),
+                (switches.get(1) == Some(&"PROXY")).then_some(Filter::SendProxyProtocol),
             ),
             action: self.action(
                 ObjectKey::new(Kind::Service, namespace, service),
                 target,
                 is_udp,
             ),
-            tuning: Some(
-                Tuning {
+            forward_options: Some(
+                ForwardOptions {
                     stream_idle_timeout: Some(IDLE_TIMEOUT),
-                    ..Tuning::default()
+                    ..ForwardOptions::default()
                 }
                 .into(),
             ),
@@ -152,7 +153,7 @@ impl Reader<'_> {
 
     fn action(&mut self, service: ObjectKey, port: &str, is_udp: bool) -> Action {
         let (services, transport) = (
-            self.world.services,
+            self.inputs.services,
             if is_udp {
                 Transport::Udp
             } else {
@@ -170,13 +171,13 @@ impl Reader<'_> {
             named.map_or(port.parse().unwrap_or(0), |one| one.number),
             is_udp,
         );
-        self.notes.uses.insert(service.clone());
-        self.notes.findings.extend(resolved.findings);
+        self.diagnostics.uses.insert(service.clone());
+        self.diagnostics.findings.extend(resolved.findings);
         if services.asks_for_tls(&service) {
             let message =
                 format!("{service} asks for TLS, which this ConfigMap's ports do not use");
             let fix = "use a TCPRoute, or give this port a Service of its own";
-            self.notes
+            self.diagnostics
                 .findings
                 .push(Finding::error("PlainBackend", message).fix(fix));
             return Action::Refuse;

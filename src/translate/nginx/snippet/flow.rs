@@ -4,7 +4,9 @@ use http::StatusCode;
 
 use super::syntax::Directive;
 use super::{Compiler, Fault, HAS_STOPPED, Location, Script};
-use crate::model::{Answer, Fact, Filter, Name, PathEncoding, PathMatch, Template, Test};
+use crate::model::{
+    DirectResponse, Filter, Name, PathEncoding, PathMatch, Template, Test, Variable,
+};
 use crate::translate::nginx::redirects::is_url;
 use crate::translate::nginx::{values, variables};
 use crate::translate::paths::literal;
@@ -39,7 +41,7 @@ impl Compiler<'_, '_> {
         value: &str,
         script: &mut Script,
     ) -> Result<(), Fault> {
-        script.add_step(Filter::Let(variable(name)?, self.template(value)?));
+        script.add_step(Filter::SetVariable(variable(name)?, self.template(value)?));
         Ok(())
     }
 
@@ -49,14 +51,16 @@ impl Compiler<'_, '_> {
         value: &str,
         script: &mut Script,
     ) -> Result<(), Fault> {
-        let of_reply = |name: &str| {
+        let of_response = |name: &str| {
             variables::header_name(name.strip_prefix("upstream_http_")?)
-                .map(|name| Fact::AuthHeader(name).into())
+                .map(|name| Variable::AuthHeader(name).into())
         };
         // What the variable feeds then comes to nothing, which removes the client's own.
-        let value = variables::parse(value, of_reply)
+        let value = variables::parse(value, of_response)
             .map_err(|fault| Fault::Lacking(fault, "use $upstream_http_NAME"))?;
-        script.after_auth.push(Filter::Let(variable(name)?, value));
+        script
+            .after_auth
+            .push(Filter::SetVariable(variable(name)?, value));
         Ok(())
     }
 
@@ -75,7 +79,7 @@ impl Compiler<'_, '_> {
                 (subject, Test::Is(self.template(value)?), operator == "!=")
             }
             [subject, operator @ ("~" | "~*" | "!~" | "!~*"), pcre] => {
-                let pattern = match self.template(subject)? == Fact::Path.into() {
+                let pattern = match self.template(subject)? == Variable::Path.into() {
                     true => values::uri_pattern(pcre, operator.ends_with('*')),
                     false => values::pattern(pcre, operator.ends_with('*')),
                 };
@@ -90,7 +94,7 @@ impl Compiler<'_, '_> {
             ));
         }
         let subject = match self.template(subject)? {
-            path if path == Fact::Path.into() => Fact::DecodedPath.into(),
+            path if path == Variable::Path.into() => Variable::DecodedPath.into(),
             other => other,
         };
         let inner = self.inner(block, is_outer)?;
@@ -139,7 +143,7 @@ impl Compiler<'_, '_> {
         let (subject, pattern, path) = if modifier.starts_with('~') {
             let pattern = values::uri_pattern(path, modifier == "~*");
             (
-                Fact::DecodedPath,
+                Variable::DecodedPath,
                 pattern.clone(),
                 PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
             )
@@ -147,9 +151,9 @@ impl Compiler<'_, '_> {
             let exact = literal(path, true).map_err(|_| Fault::malformed("it names no path"))?;
             let start = format!("^{}", regex::escape(exact.text()));
             match modifier {
-                "=" => (Fact::Path, start + "$", exact),
+                "=" => (Variable::Path, start + "$", exact),
                 _ => (
-                    Fact::Path,
+                    Variable::Path,
                     start,
                     PathMatch::StartsWith(exact.text().into()),
                 ),
@@ -198,8 +202,8 @@ impl Compiler<'_, '_> {
                 Filter::answer(StatusCode::FORBIDDEN)
             }
             301..=303 | 307 | 308 => self.builder.redirect(status, text),
-            _ => Filter::Answer(
-                Answer {
+            _ => Filter::Respond(
+                DirectResponse {
                     status,
                     location: None,
                     body: text,
@@ -232,7 +236,7 @@ impl Compiler<'_, '_> {
             }
             "break" if !is_outer => vec![
                 Filter::SetTarget(target),
-                Filter::Let(HAS_STOPPED.into(), Template::from("1")),
+                Filter::SetVariable(HAS_STOPPED.into(), Template::from("1")),
             ],
             _ => {
                 let fix =
@@ -245,7 +249,7 @@ impl Compiler<'_, '_> {
         };
         let can_stop = then.len() > 1;
         script.add_step(Filter::when(
-            Fact::DecodedPath,
+            Variable::DecodedPath,
             self.matches(&values::across_lines(&values::path_pattern(pcre, false)))?,
             then,
         ));

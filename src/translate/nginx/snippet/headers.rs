@@ -6,7 +6,7 @@ use http::header::CONTENT_TYPE;
 use super::syntax::Directive;
 use super::{Compiler, Fault, Level, Script};
 use crate::api::Quoted;
-use crate::model::{Fact, Filter, HeaderChange, HeaderEdit, Occasion, Template};
+use crate::model::{ApplyWhen, Filter, HeaderChange, HeaderEdit, Template, Variable};
 use crate::translate::nginx::variables;
 
 pub(super) const NAMES: [&str; 10] = [
@@ -23,10 +23,10 @@ pub(super) const NAMES: [&str; 10] = [
 ];
 
 /// nginx hides, then sets, then adds.
-pub(super) fn sort(replies: &mut [Filter]) {
-    replies.sort_by_key(|filter| match filter {
-        Filter::Amend(one) if one.occasion == Occasion::FromBackend => 0,
-        Filter::Amend(one) if matches!(one.change, HeaderChange::Set(_)) => 1,
+pub(super) fn sort(responses: &mut [Filter]) {
+    responses.sort_by_key(|filter| match filter {
+        Filter::EditResponseHeader(one) if one.apply_when == ApplyWhen::FromBackend => 0,
+        Filter::EditResponseHeader(one) if matches!(one.change, HeaderChange::Set(_)) => 1,
         _ => 2,
     });
 }
@@ -53,11 +53,11 @@ pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut 
                 .extend(words.filter_map(|(name, value)| request_removal(name, value))),
             ("proxy_hide_header" | "grpc_hide_header" | "more_clear_headers", _) => {
                 let names = words.filter_map(|(name, _)| editable(name).ok());
-                script.replies.extend(names.map(|name| {
-                    Filter::amend(
+                script.responses.extend(names.map(|name| {
+                    Filter::edit_response_header(
                         name,
                         HeaderChange::Set(Template::default()),
-                        Occasion::FromBackend,
+                        ApplyWhen::FromBackend,
                     )
                 }))
             }
@@ -73,7 +73,7 @@ fn request_removal(name: &str, value: &str) -> Option<Filter> {
     let is_safe = value.trim().eq_ignore_ascii_case(&own_value)
         || name.as_str().starts_with("x-forwarded-")
         || matches!(name.as_str(), "x-real-ip" | "x-request-id");
-    (!is_safe).then(|| Filter::Tell(name, Template::default()))
+    (!is_safe).then(|| Filter::SetRequestHeader(name, Template::default()))
 }
 
 impl Compiler<'_, '_> {
@@ -84,7 +84,9 @@ impl Compiler<'_, '_> {
         is_outer: bool,
         script: &mut Script,
     ) -> Result<(), Fault> {
-        let set = |name, value, occasion| Filter::amend(name, HeaderChange::Set(value), occasion);
+        let set = |name, value, apply_when| {
+            Filter::edit_response_header(name, HeaderChange::Set(value), apply_when)
+        };
         match (name, words) {
             // Each of ingress-nginx's locations sets headers of its own, and so inherits none.
             ("proxy_set_header" | "grpc_set_header", [_, _]) if is_outer => {
@@ -94,28 +96,28 @@ impl Compiler<'_, '_> {
                 return self.tell(name, value, &mut script.requests);
             }
             ("add_header", [name, value, rest @ ..]) if matches!(rest, [] | ["always"]) => {
-                let occasion = if rest.is_empty() {
-                    Occasion::Success
+                let apply_when = if rest.is_empty() {
+                    ApplyWhen::Success
                 } else {
-                    Occasion::Always
+                    ApplyWhen::Always
                 };
-                script.replies.push(Filter::amend(
+                script.responses.push(Filter::edit_response_header(
                     editable(name)?,
-                    HeaderChange::Append(self.for_reply(value)?),
-                    occasion,
+                    HeaderChange::Append(self.for_response(value)?),
+                    apply_when,
                 ));
             }
             ("proxy_hide_header" | "grpc_hide_header", [name]) => {
-                script.replies.push(set(
+                script.responses.push(set(
                     editable(name)?,
                     Template::default(),
-                    Occasion::FromBackend,
+                    ApplyWhen::FromBackend,
                 ));
             }
             ("default_type", [kind]) => {
                 script
-                    .replies
-                    .push(set(CONTENT_TYPE, Template::from(*kind), Occasion::Answer))
+                    .responses
+                    .push(set(CONTENT_TYPE, Template::from(*kind), ApplyWhen::Answer))
             }
             (_, [option, ..]) if option.starts_with('-') && name.contains("input") => {
                 return Err(Fault::Refused(
@@ -139,10 +141,10 @@ impl Compiler<'_, '_> {
                     };
                     match name.contains("input") {
                         true => self.tell(header.trim(), value, &mut script.inputs)?,
-                        false => script.replies.push(set(
+                        false => script.responses.push(set(
                             editable(header.trim())?,
-                            self.for_reply(value)?,
-                            Occasion::Always,
+                            self.for_response(value)?,
+                            ApplyWhen::Always,
                         )),
                     }
                 }
@@ -154,7 +156,7 @@ impl Compiler<'_, '_> {
 
     fn tell(&mut self, name: &str, value: &str, filters: &mut Vec<Filter>) -> Result<(), Fault> {
         if name.eq_ignore_ascii_case("host") {
-            filters.push(Filter::TellHost(self.template(value)?));
+            filters.push(Filter::SetHostFromTemplate(self.template(value)?));
             return Ok(());
         }
         // The backend may trust the header, so the client's own goes whatever becomes of ours.
@@ -163,19 +165,24 @@ impl Compiler<'_, '_> {
             other => other?,
         };
         let value = self.builder.template(value);
-        filters.push(Filter::Tell(name, value.clone().unwrap_or_default()));
+        filters.push(Filter::SetRequestHeader(
+            name,
+            value.clone().unwrap_or_default(),
+        ));
         value.map(drop).map_err(|fault| {
             Fault::Lacking(format!("{fault}, so the header is removed"), variables::FIX)
         })
     }
 
-    fn for_reply(&mut self, text: &str) -> Result<Template, Fault> {
+    fn for_response(&mut self, text: &str) -> Result<Template, Fault> {
         let template = variables::parse(text, |name| {
             match name
                 .strip_prefix("upstream_http_")
                 .or(name.strip_prefix("sent_http_"))
             {
-                Some(header) => Some(Fact::ReplyHeader(variables::header_name(header)?).into()),
+                Some(header) => {
+                    Some(Variable::ResponseHeader(variables::header_name(header)?).into())
+                }
                 None if name == "upstream_addr" => variables::of_logs(name),
                 None => self.builder.template(&format!("${{{name}}}")).ok(),
             }

@@ -11,7 +11,7 @@ use syntax::Directive;
 use super::builder::Builder;
 use super::{values, variables};
 use crate::api::{Finding, Quoted};
-use crate::model::{Filter, PathMatch, Screen, Test};
+use crate::model::{Filter, IpAccessList, PathMatch, Test};
 
 /// Set once a `break` has been met. No snippet can name it.
 const HAS_STOPPED: &str = "-stopped";
@@ -20,7 +20,7 @@ const HAS_STOPPED: &str = "-stopped";
 pub(super) enum Level {
     Server,
     Location,
-    AuthCall,
+    ExternalAuth,
     /// nginx's `http` and `main`, where nothing is translated.
     Process,
 }
@@ -28,7 +28,7 @@ pub(super) enum Level {
 /// nginx runs these kinds in this order, wherever they are written.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Script {
-    pub replies: Vec<Filter>,
+    pub responses: Vec<Filter>,
     pub steps: Vec<Filter>,
     /// So many of the steps, which come first, are locations inside this one.
     nested_locations: usize,
@@ -36,7 +36,7 @@ pub(super) struct Script {
     pub can_stop: bool,
     /// Edits of the request that authentication is to see.
     pub inputs: Vec<Filter>,
-    pub screen: Screen,
+    pub ip_list: IpAccessList,
     pub after_auth: Vec<Filter>,
     pub requests: Vec<Filter>,
     /// A server's own paths.
@@ -66,24 +66,24 @@ impl Script {
 
     /// With one that is written after it.
     pub(super) fn extend(&mut self, more: &Self) {
-        self.replies.extend(more.replies.iter().cloned());
+        self.responses.extend(more.responses.iter().cloned());
         more.steps
             .iter()
             .for_each(|step| self.add_step(step.clone()));
         self.can_stop |= more.can_stop;
         self.inputs.extend(more.inputs.iter().cloned());
-        self.screen.0.extend(&more.screen.0);
+        self.ip_list.0.extend(&more.ip_list.0);
         self.after_auth.extend(more.after_auth.iter().cloned());
         self.requests.extend(more.requests.iter().cloned());
     }
 
     pub(super) fn into_filters(self) -> Vec<Filter> {
-        let screen = (!self.screen.0.is_empty()).then(|| Filter::Screen(self.screen.into()));
+        let ip_list = (!self.ip_list.0.is_empty()).then(|| Filter::IpAccess(self.ip_list.into()));
         [
-            self.replies,
+            self.responses,
             self.steps,
             self.inputs,
-            Vec::from_iter(screen),
+            Vec::from_iter(ip_list),
             self.requests,
         ]
         .concat()
@@ -91,7 +91,7 @@ impl Script {
 }
 
 /// Whether leaving it out could let a request in.
-pub(super) fn could_guard(text: &str) -> bool {
+pub(super) fn could_control_access(text: &str) -> bool {
     fn could(directive: &Directive) -> bool {
         match (directive.name.as_str(), &directive.block) {
             ("if" | "location", Some(block)) => block.iter().any(could),
@@ -112,24 +112,24 @@ struct Compiler<'b, 'a> {
 impl Builder<'_> {
     pub(super) fn allows_snippets(&self, setting: &str) -> bool {
         // The operator's own need no leave.
-        self.world.options.serving.allows_snippets
-            || self.world.global.allows_snippets
-            || self.wanted.place(setting).is_none()
+        self.inputs.options.serving.allows_snippets
+            || self.inputs.global.allows_snippets
+            || self.annotations.place(setting).is_none()
             || self.owner.kind == crate::api::Kind::ConfigMap
     }
 
     pub(super) fn snippet(&mut self, setting: &str, level: Level) -> Script {
-        let Some(text) = self.wanted.text(setting) else {
+        let Some(text) = self.annotations.text(setting) else {
             return Script::default();
         };
         let fix = "start Gunwale with --allow-snippets, or set allow-snippet-annotations in the controller's ConfigMap";
         match syntax::parse(text) {
-            _ if !self.allows_snippets(setting) && could_guard(text) => {
+            _ if !self.allows_snippets(setting) && could_control_access(text) => {
                 self.refuse(setting, "snippets are not allowed", fix)
             }
             // The auth server may need such a header to decide.
             _ if !self.allows_snippets(setting)
-                && level == Level::AuthCall
+                && level == Level::ExternalAuth
                 && text.contains("proxy_set_header") =>
             {
                 self.refuse(setting, "snippets are not allowed", fix)
@@ -209,7 +209,7 @@ impl Compiler<'_, '_> {
                 }
             }
         }
-        headers::sort(&mut script.replies);
+        headers::sort(&mut script.responses);
         script
     }
 
@@ -226,12 +226,12 @@ impl Compiler<'_, '_> {
             &words[..],
             directive.block.as_deref(),
         ) {
-            ("proxy_set_header", words, None) if self.level == Level::AuthCall => {
+            ("proxy_set_header", words, None) if self.level == Level::ExternalAuth => {
                 self.header("proxy_set_header", words, false, script)
             }
             // nginx never runs the first in a subrequest, and the call has no body anyway.
             ("auth_request_set", [_, _], None) | ("proxy_pass_request_body", ["off"], None)
-                if self.level == Level::AuthCall =>
+                if self.level == Level::ExternalAuth =>
             {
                 Err(Fault::Needless)
             }
@@ -252,7 +252,7 @@ impl Compiler<'_, '_> {
             }
             ("internal", [], None) if is_for_requests => self.answer(&["404"], script),
             ("access_log", ["off"], None) if is_for_requests => {
-                script.replies.push(Filter::Unlogged);
+                script.responses.push(Filter::SkipAccessLog);
                 Ok(())
             }
             (verdict @ ("allow" | "deny"), [who], None) if is_for_requests => {
@@ -262,7 +262,7 @@ impl Compiler<'_, '_> {
                     values::networks(who)
                 };
                 let networks = networks.ok_or_else(|| Fault::malformed("it names no address"))?;
-                script.screen.0.extend(
+                script.ip_list.0.extend(
                     networks
                         .into_iter()
                         .map(|network| (network, verdict == "allow")),

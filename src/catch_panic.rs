@@ -1,0 +1,39 @@
+//! The controller shares a process with the proxy, so a bug that one object sets off must cost
+//! only that object.
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// `None` if `work` panicked. It must leave nothing half-changed that is used afterwards.
+pub(crate) fn catch_panic<T>(
+    stage: &'static str,
+    subject: impl Display,
+    work: impl FnOnce() -> T,
+) -> Option<T> {
+    let work = || {
+        #[cfg(test)]
+        sabotage::strike(stage, &subject);
+        work()
+    };
+    catch_unwind(AssertUnwindSafe(work))
+        .inspect_err(|_| tracing::error!("a bug in Gunwale stopped it {stage} {subject}"))
+        .ok()
+}
+
+/// No input is known to cause a panic, so tests plant one.
+#[cfg(test)]
+pub(crate) mod sabotage {
+    use std::cell::Cell;
+    use std::fmt::Display;
+
+    thread_local!(static TARGET: Cell<(&'static str, &'static str)> = const { Cell::new(("", "")) });
+
+    pub(crate) fn plant(stage: &'static str, part_of_subject: &'static str) {
+        TARGET.set((stage, part_of_subject));
+    }
+
+    pub(super) fn strike(stage: &str, subject: &dyn Display) {
+        let (target_stage, part) = TARGET.get();
+        assert!(stage != target_stage || !subject.to_string().contains(part));
+    }
+}

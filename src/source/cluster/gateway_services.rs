@@ -1,0 +1,239 @@
+//! Makes the Service in front of each Gateway, in our namespace and after the pattern of our own,
+//! and an alias for it in the Gateway's.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use kube::Client;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams};
+use kube::core::Request;
+use serde_json::{Map, Value, json};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::client::CallError;
+use super::json::Json;
+use super::queue::Queue;
+use super::rest::{path_of, send};
+use super::{GatewayServiceOptions, NamespacedName};
+use crate::api::gateway_service::{FRONT_LABEL, GATEWAY_ANNOTATION, is_reserved};
+use crate::api::{Kind, ObjectKey};
+use crate::model::Name;
+use crate::source::{GatewayServiceSpec, GatewayServiceUpdate, GatewayServiceUpdates};
+
+const CONCURRENT_WRITES: usize = 4;
+/// Between writes for one Gateway, in case another controller is undoing them.
+const PAUSE: Duration = Duration::from_secs(1);
+const GATEWAY_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
+const MAX_LABEL_BYTES: usize = 63;
+const COPIED_FIELDS: [&str; 3] = ["selector", "ipFamilies", "ipFamilyPolicy"];
+const COPIED_FOR_LOAD_BALANCERS: [&str; 3] = [
+    "externalTrafficPolicy",
+    "loadBalancerClass",
+    "loadBalancerSourceRanges",
+];
+
+/// Runs on every replica, so that any of them can take over.
+pub(super) async fn write(
+    client: &Client,
+    options: Option<&GatewayServiceOptions>,
+    news: &GatewayServiceUpdates,
+    mut leadership: watch::Receiver<bool>,
+) -> Infallible {
+    let Some(options) = options else {
+        return std::future::pending().await;
+    };
+    // Each with the earliest time for its next write.
+    let mut orders = BTreeMap::<ObjectKey, (Arc<GatewayServiceUpdate>, Instant)>::new();
+    let (mut queue, mut writes) = (Queue::new(CONCURRENT_WRITES), FuturesUnordered::new());
+    loop {
+        tokio::select! {
+            news = news.take() => for (key, order) in news {
+                let earliest = orders.remove(&key).map_or_else(Instant::now, |(_, time)| time);
+                queue.push(&key, earliest.saturating_duration_since(Instant::now()));
+                orders.extend(order.map(|order| (key, (order, earliest))));
+            },
+            Ok(()) = leadership.changed() => orders.keys().for_each(|key| queue.push(key, Duration::ZERO)),
+            key = queue.start() => match orders.get_mut(&key).filter(|_| *leadership.borrow()) {
+                Some((order, earliest)) => {
+                    *earliest = Instant::now() + PAUSE;
+                    let order = order.clone();
+                    writes.push(async move { (apply_update(client, options, &key, &order).await, key) });
+                }
+                None => queue.finish(&key),
+            },
+            Some((result, key)) = writes.next() => match result {
+                Ok(()) => queue.finish(&key),
+                Err(error) => if queue.retry(&key) {
+                    tracing::warn!("cannot write the Service of {key}, retrying: {error}");
+                },
+            },
+        }
+    }
+}
+
+async fn apply_update(
+    client: &Client,
+    options: &GatewayServiceOptions,
+    gateway: &ObjectKey,
+    order: &GatewayServiceUpdate,
+) -> Result<(), CallError> {
+    let NamespacedName { namespace, name } = &options.pattern;
+    let alias = Some(&gateway.namespace).filter(|theirs| *theirs != namespace);
+    match order {
+        GatewayServiceUpdate::Keep(spec) => {
+            let pattern =
+                send(client, services(namespace).get(name, &GetParams::default())).await?;
+            apply(
+                client,
+                namespace,
+                &spec.name,
+                front(gateway, spec, &pattern.0, options)?,
+            )
+            .await?;
+            if let Some(namespace) = alias {
+                apply(client, namespace, &spec.name, self::alias(gateway, spec)).await?;
+            }
+        }
+        // Our watch has no Gateways when it may not list them.
+        GatewayServiceUpdate::Remove {
+            only_if_gone: true, ..
+        } if exists(client, gateway).await? => {}
+        GatewayServiceUpdate::Remove { name, only_if_gone } => {
+            // That of a deleted Gateway goes with its owner.
+            for namespace in alias
+                .filter(|_| !only_if_gone)
+                .into_iter()
+                .chain([namespace])
+            {
+                found(
+                    send(
+                        client,
+                        services(namespace).delete(name, &DeleteParams::default()),
+                    )
+                    .await,
+                )?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn exists(client: &Client, gateway: &ObjectKey) -> Result<bool, CallError> {
+    // The names are from an annotation, and are about to be part of a URL.
+    NamespacedName::new(&gateway.namespace, &gateway.name).map_err(CallError::Other)?;
+    let gateways = Request::new(path_of(Kind::Gateway, Some(&gateway.namespace)));
+    found(send(client, gateways.get(&gateway.name, &GetParams::default())).await)
+}
+
+fn found(result: Result<Json, CallError>) -> Result<bool, CallError> {
+    match result {
+        Err(error) if error.code() != Some(404) => Err(error),
+        result => Ok(result.is_ok()),
+    }
+}
+
+async fn apply(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+    mut service: Value,
+) -> Result<(), CallError> {
+    (service["apiVersion"], service["kind"]) = ("v1".into(), "Service".into());
+    service["metadata"]["name"] = name.into();
+    let params = PatchParams::apply("gunwale").force();
+    send(
+        client,
+        services(namespace).patch(name, &params, &Patch::Apply(service)),
+    )
+    .await
+    .map(drop)
+}
+
+fn services(namespace: &str) -> Request {
+    Request::new(path_of(Kind::Service, Some(namespace)))
+}
+
+fn front(
+    gateway: &ObjectKey,
+    wanted: &GatewayServiceSpec,
+    pattern: &Value,
+    options: &GatewayServiceOptions,
+) -> Result<Value, CallError> {
+    if !pattern["spec"]["selector"].is_object() {
+        return Err(CallError::Other(format!(
+            "Service {} has no selector; see --gateway-service",
+            options.pattern.name
+        )));
+    }
+    let ports = wanted.targets.iter().map(|(port, target)| {
+        let protocol = if port.is_udp { "UDP" } else { "TCP" };
+        let name = format!("{}-{}", protocol.to_ascii_lowercase(), port.number);
+        json!({"name": name, "protocol": protocol, "port": port.number, "targetPort": target})
+    });
+    let mut spec = json!({"type": options.service_type, "ports": ports.collect::<Value>()});
+    let for_load_balancers = COPIED_FOR_LOAD_BALANCERS
+        .iter()
+        .filter(|_| options.service_type == "LoadBalancer");
+    for &field in COPIED_FIELDS
+        .iter()
+        .chain(for_load_balancers)
+        .filter(|field| !pattern["spec"][field].is_null())
+    {
+        spec[field] = pattern["spec"][field].clone();
+    }
+    if let Some(address) = wanted.address {
+        spec["loadBalancerIP"] = address.to_string().into();
+    }
+    let mut metadata = metadata(gateway, wanted);
+    // The operator's outrank the tenant's, so that an internal load balancer stays one.
+    let is_copied = |name: &str| {
+        let restricts = ["pool", "address-type", "range", "allowed"]
+            .iter()
+            .any(|word| name.contains(word));
+        (restricts || !is_reserved(name))
+            && !name.starts_with("meta.helm.sh/")
+            && !name.starts_with("kubectl.")
+            && !name.starts_with("argocd.")
+    };
+    for (name, value) in pattern["metadata"]["annotations"]
+        .as_object()
+        .unwrap_or(&Map::new())
+        .iter()
+        .filter(|(name, _)| is_copied(name))
+    {
+        metadata["annotations"][name] = value.clone();
+    }
+    metadata["annotations"][GATEWAY_ANNOTATION] =
+        format!("{}/{}", gateway.namespace, gateway.name).into();
+    metadata["labels"][FRONT_LABEL] = json!(options.pattern.name);
+    metadata["ownerReferences"] = owner(
+        Kind::Service,
+        &options.pattern.name,
+        &pattern["metadata"]["uid"],
+    );
+    Ok(json!({"metadata": metadata, "spec": spec}))
+}
+
+fn alias(gateway: &ObjectKey, wanted: &GatewayServiceSpec) -> Value {
+    let mut metadata = metadata(gateway, wanted);
+    metadata["ownerReferences"] = owner(Kind::Gateway, &gateway.name, &json!(wanted.owner));
+    json!({"metadata": metadata, "spec": {"type": "ExternalName", "externalName": wanted.full_name}})
+}
+
+fn metadata(gateway: &ObjectKey, wanted: &GatewayServiceSpec) -> Value {
+    let mut metadata = json!({"labels": wanted.labels, "annotations": wanted.annotations});
+    if gateway.name.len() <= MAX_LABEL_BYTES {
+        metadata["labels"][GATEWAY_LABEL] = json!(gateway.name);
+    }
+    metadata
+}
+
+fn owner(kind: Kind, name: &Name, uid: &Value) -> Value {
+    let [api_version, kind, _] = kind.resource();
+    json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}])
+}

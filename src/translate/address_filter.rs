@@ -1,0 +1,88 @@
+//! The destinations that a tenant may not send us to.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+/// EC2's metadata service has this address beside its link-local one.
+const EC2_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AddressFilter {
+    pub admin: Option<OwnPort>,
+    pub internal: Option<OwnPort>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OwnPort {
+    pub port: u16,
+    pub is_own_address: fn(IpAddr) -> bool,
+}
+
+impl AddressFilter {
+    /// What is wrong with a destination, in words that follow "is".
+    pub fn objection(&self, destination: SocketAddr) -> Option<&'static str> {
+        let ip = destination.ip().to_canonical();
+        let (is_unspecified, is_link_local) = match ip {
+            IpAddr::V4(ip) => (ip.octets()[0] == 0, ip.is_link_local() || ip.is_broadcast()),
+            // `::/96` also holds the obsolete IPv4-compatible forms.
+            IpAddr::V6(ip) => (
+                ip.segments()[..6] == [0; 6],
+                ip.is_unicast_link_local() || ip == EC2_METADATA,
+            ),
+        };
+        let is_meant = |own: OwnPort| own.port == destination.port() && (own.is_own_address)(ip);
+        if ip.is_loopback() {
+            Some("a loopback address")
+        } else if is_unspecified {
+            Some("an unspecified address")
+        } else if is_link_local {
+            Some("a link-local address")
+        } else if ip.is_multicast() {
+            Some("a multicast address")
+        } else if self.admin.is_some_and(is_meant) {
+            Some("the proxy's own admin port")
+        } else if self.internal.is_some_and(is_meant) {
+            Some("the proxy's own internal port")
+        } else {
+            None
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_other_hosts_pass() {
+        let admin = Some(OwnPort {
+            port: 9901,
+            is_own_address: |ip| ip == IpAddr::from([10, 0, 0, 1]),
+        });
+        let internal = admin.map(|admin| OwnPort {
+            port: 8081,
+            ..admin
+        });
+        let objection =
+            |text: &str| AddressFilter { admin, internal }.objection(text.parse().unwrap());
+        for refused in [
+            "127.9.9.9:80",
+            "0.0.0.0:80",
+            "169.254.1.1:80",
+            "224.0.0.1:80",
+            "[::]:80",
+            "[::1]:80",
+            "[fe80::1]:80",
+            "[::ffff:127.0.0.1]:80",
+            "[::ffff:169.254.1.1]:80",
+            "[::127.0.0.1]:80",
+            "10.0.0.1:9901",
+            "10.0.0.1:8081",
+            "[::ffff:10.0.0.1]:9901",
+        ] {
+            assert!(objection(refused).is_some(), "{refused}");
+        }
+        for allowed in ["10.0.0.1:80", "10.0.0.2:9901", "[fd00::1]:80"] {
+            assert_eq!(objection(allowed), None, "{allowed}");
+        }
+    }
+}

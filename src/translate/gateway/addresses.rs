@@ -1,0 +1,394 @@
+//! Where each Gateway listens, and the addresses at which clients find it.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use super::gateway_services::{self, NAME_PREFIX, TARGET_PORTS};
+use super::layout::Layout;
+use super::resolver::{Inputs, Server};
+use crate::api::gateway::{Resource, Spec};
+use crate::api::gateway_service::{GatewayService, Port};
+use crate::api::{Finding, ObjectKey, Service};
+use crate::model::{Binding, Change, HttpOptions, Listener, Name};
+use crate::source::{GatewayServiceSpec, GatewayServiceUpdate};
+use crate::translate::GatewayOptions;
+
+#[derive(Default)]
+pub(in crate::translate) struct GatewayAddressBook {
+    by_gateway: BTreeMap<ObjectKey, GatewayAddresses>,
+    /// The Services that this install has made, by Gateway.
+    recorded: BTreeMap<ObjectKey, GatewayService>,
+    /// The names of Services that someone may have meddled with. `None` is all.
+    touched: BTreeSet<Option<Name>>,
+    unbound: BTreeMap<Binding, String>,
+    listeners: BTreeMap<Binding, Listener>,
+    orders: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
+    pub(super) is_stale: bool,
+}
+
+#[derive(Default, PartialEq)]
+pub(super) struct GatewayAddresses {
+    pub addresses: Vec<Name>,
+    /// Why it cannot have the address that it asks for.
+    pub fault: Option<Finding>,
+    /// Those that are not open: with why, or with nothing while that is only a matter of time.
+    pub closed: BTreeMap<Port, Option<String>>,
+    pub awaits_address: bool,
+    pub remarks: Vec<Finding>,
+}
+
+/// One pass over all Gateways, oldest first.
+#[derive(Default)]
+struct Round {
+    listeners: BTreeMap<Binding, Listener>,
+    orders: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
+    taken_ports: BTreeSet<u16>,
+    taken_addresses: BTreeSet<IpAddr>,
+}
+
+impl GatewayAddressBook {
+    pub(super) fn get(&self, gateway: &ObjectKey) -> Option<&GatewayAddresses> {
+        self.by_gateway.get(gateway)
+    }
+
+    pub(in crate::translate) fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
+        (self.unbound, self.is_stale) = (unbound, true);
+    }
+
+    pub(in crate::translate) fn set_service(
+        &mut self,
+        key: &ObjectKey,
+        service: Option<&Service>,
+        ours: &GatewayOptions,
+    ) {
+        let Some(install) = ours
+            .service
+            .as_ref()
+            .filter(|install| *install == key || key.name.starts_with(NAME_PREFIX))
+        else {
+            return;
+        };
+        self.touched
+            .insert((install != key).then(|| key.name.clone()));
+        self.is_stale = true;
+        if key.namespace == install.namespace {
+            let is_its_name = |front: &GatewayService| {
+                gateway_services::name(&front.gateway, install) == key.name
+            };
+            match service
+                .and_then(|service| service.front.as_deref())
+                .filter(|front| is_its_name(front))
+            {
+                Some(front) => drop(self.recorded.insert(front.gateway.clone(), front.clone())),
+                None => self.recorded.retain(|_, front| !is_its_name(front)),
+            }
+        }
+    }
+
+    /// Returns the Gateways whose exposure has changed.
+    pub(super) fn update(
+        &mut self,
+        layouts: &BTreeMap<ObjectKey, Layout>,
+        inputs: &Inputs<'_>,
+        changes: &mut Vec<Change>,
+        orders: &mut BTreeMap<ObjectKey, Option<Arc<GatewayServiceUpdate>>>,
+    ) -> Vec<ObjectKey> {
+        if !std::mem::take(&mut self.is_stale) {
+            return Vec::new();
+        }
+        let mut gateways: Vec<_> = layouts
+            .iter()
+            .filter_map(|(key, layout)| Some((inputs.catalog.get(key)?, layout)))
+            .collect();
+        gateways.sort_by_key(|(resource, _)| resource.meta.seniority());
+        let mut round = Round {
+            taken_ports: self
+                .recorded
+                .values()
+                .flat_map(|front| front.targets.values().copied())
+                .collect(),
+            ..Round::default()
+        };
+        let mut exposures = BTreeMap::new();
+        for (resource, layout) in gateways {
+            let exposure = match &inputs.ours.service {
+                _ if layout.refusal.is_some() => GatewayAddresses::default(),
+                Some(install) if inputs.is_cluster() => {
+                    self.behind_service(resource, layout, install, &mut round, inputs)
+                }
+                _ => self.direct(layout, &mut round, inputs),
+            };
+            exposures.insert(resource.meta.key.clone(), exposure);
+        }
+        round.orders.extend(self.removals(layouts, inputs));
+
+        changes.extend(
+            differences(&self.listeners, &round.listeners)
+                .map(|(binding, new)| Change::Listener(*binding, new.cloned().map(Box::new))),
+        );
+        orders.extend(
+            differences(&self.orders, &round.orders).map(|(key, new)| (key.clone(), new.cloned())),
+        );
+        let touched = std::mem::take(&mut self.touched);
+        let again = round.orders.iter().filter(|(_, order)| {
+            touched.contains(&None) || touched.contains(&Some(order.name().clone()))
+        });
+        orders.extend(again.map(|(key, order)| (key.clone(), Some(order.clone()))));
+        let changed = differences(&self.by_gateway, &exposures)
+            .map(|(key, _)| key.clone())
+            .collect();
+        (self.listeners, self.orders, self.by_gateway) = (round.listeners, round.orders, exposures);
+        changed
+    }
+
+    fn direct(&self, layout: &Layout, round: &mut Round, inputs: &Inputs<'_>) -> GatewayAddresses {
+        let mut exposure = GatewayAddresses {
+            addresses: layout
+                .addresses
+                .iter()
+                .map(|ip| ip.to_string().into())
+                .collect(),
+            ..GatewayAddresses::default()
+        };
+        // Only a running proxy binds. What is checked may be meant for a cluster.
+        if inputs.assumes() || inputs.is_cluster() {
+            return exposure;
+        }
+        for &port in layout.ports.keys() {
+            for &ip in own_addresses(layout, inputs.ours) {
+                if let Err(cause) = self.listen(
+                    SocketAddr::new(ip, port.number),
+                    port,
+                    layout,
+                    round,
+                    inputs,
+                ) {
+                    exposure.closed.insert(port, Some(cause));
+                }
+            }
+        }
+        exposure
+    }
+
+    fn behind_service(
+        &self,
+        resource: &Resource,
+        layout: &Layout,
+        install: &ObjectKey,
+        round: &mut Round,
+        inputs: &Inputs<'_>,
+    ) -> GatewayAddresses {
+        let (key, Spec::Gateway(gateway)) = (&resource.meta.key, &resource.spec) else {
+            return GatewayAddresses::default();
+        };
+        let recorded = self.recorded.get(key);
+        let ([labels, annotations], remarks) = gateway_services::metadata(gateway);
+        let is_anothers = |ip| {
+            let mut others = self.recorded.values().filter(|front| front.gateway != *key);
+            others.any(|front| front.addresses.iter().any(|held| held.parse() == Ok(ip)))
+        };
+        let address = wanted_address(layout, is_anothers, round, inputs.ours);
+        let mut exposure = GatewayAddresses {
+            addresses: recorded
+                .map(|front| front.addresses.to_vec())
+                .unwrap_or_default(),
+            fault: address.clone().err(),
+            remarks,
+            ..GatewayAddresses::default()
+        };
+        exposure.awaits_address = match address {
+            Ok(Some(wanted)) => !exposure
+                .addresses
+                .iter()
+                .any(|address| address.parse() == Ok(wanted)),
+            _ => exposure.addresses.is_empty(),
+        };
+        let mut targets = BTreeMap::new();
+        for &port in layout.ports.keys() {
+            let address = |target| SocketAddr::new(inputs.ours.every_address, target);
+            // Two leaders in turn may have chosen one port, which the older Gateway then keeps.
+            let is_free = |&target: &u16| {
+                TARGET_PORTS.contains(&target)
+                    && !round.listeners.contains_key(&Binding {
+                        address: address(target),
+                        is_udp: port.is_udp,
+                    })
+            };
+            let target = recorded
+                .and_then(|front| front.targets.get(&port))
+                .copied()
+                .filter(is_free);
+            let opened = match target {
+                Some(target) => self
+                    .listen(address(target), port, layout, round, inputs)
+                    .map_err(Some),
+                None => Err(None),
+            };
+            let target =
+                target.or_else(|| gateway_services::allocate(key, port, &mut round.taken_ports));
+            targets.extend(target.map(|target| (port, target)));
+            let exhausted = || {
+                target
+                    .is_none()
+                    .then(|| format!("all {} ports for Gateways are in use", TARGET_PORTS.len()))
+            };
+            exposure
+                .closed
+                .extend(opened.err().map(|cause| (port, cause.or_else(exhausted))));
+        }
+        // A Service must have a port. One that is left as it is keeps its address.
+        if let Some(address) = address.ok().filter(|_| !targets.is_empty()) {
+            let name = gateway_services::name(key, install);
+            let spec = GatewayServiceSpec {
+                full_name: inputs
+                    .options
+                    .serving
+                    .cluster_domain
+                    .full_name(&install.sibling(install.kind, &name)),
+                name,
+                owner: resource.meta.uid.clone(),
+                targets,
+                address,
+                labels,
+                annotations,
+            };
+            round
+                .orders
+                .insert(key.clone(), GatewayServiceUpdate::Keep(spec).into());
+        }
+        exposure
+    }
+
+    fn listen(
+        &self,
+        address: SocketAddr,
+        port: Port,
+        layout: &Layout,
+        round: &mut Round,
+        inputs: &Inputs<'_>,
+    ) -> Result<(), String> {
+        let binding = Binding {
+            address,
+            is_udp: port.is_udp,
+        };
+        match round.listeners.entry(binding) {
+            Entry::Occupied(older) => {
+                return Err(format!(
+                    "{binding} is taken by the older Gateway {}",
+                    older.get().name
+                ));
+            }
+            Entry::Vacant(free) => free.insert(listener(address, port, layout, inputs.ours)),
+        };
+        self.unbound.get(&binding).cloned().map_or(Ok(()), Err)
+    }
+
+    /// An address is hard to get back, so a class that is merely missing removes nothing.
+    fn removals<'a>(
+        &'a self,
+        layouts: &'a BTreeMap<ObjectKey, Layout>,
+        inputs: &'a Inputs<'_>,
+    ) -> impl Iterator<Item = (ObjectKey, Arc<GatewayServiceUpdate>)> {
+        let orphans = self
+            .recorded
+            .keys()
+            .filter(|key| !layouts.contains_key(key));
+        orphans.filter_map(|key| {
+            let found = inputs.catalog.get(key).map(|found| &found.spec);
+            if matches!(found, Some(Spec::Gateway(gateway)) if inputs.server(&gateway.class) == Server::Nobody) {
+                return None;
+            }
+            let order = GatewayServiceUpdate::Remove {
+                name: gateway_services::name(key, inputs.ours.service.as_ref()?),
+                only_if_gone: found.is_none(),
+            };
+            Some((key.clone(), order.into()))
+        })
+    }
+}
+
+fn wanted_address(
+    layout: &Layout,
+    is_anothers: impl Fn(IpAddr) -> bool,
+    round: &mut Round,
+    ours: &GatewayOptions,
+) -> Result<Option<IpAddr>, Finding> {
+    let (message, fix) = match layout.addresses[..] {
+        [] => return Ok(None),
+        _ if let Some(ip) = layout
+            .addresses
+            .iter()
+            .find(|ip| !ours.addresses.contains(**ip)) =>
+        {
+            (
+                format!("{ip} is not among the addresses that Gateways may ask for"),
+                "ask the operator for --gateway-addresses",
+            )
+        }
+        _ if !ours.has_load_balancers => (
+            "needs a load balancer".to_owned(),
+            "ask the operator for --gateway-service-type=LoadBalancer",
+        ),
+        [ip] if !is_anothers(ip) && round.taken_addresses.insert(ip) => return Ok(Some(ip)),
+        [ip] => (
+            format!("{ip} is taken by another Gateway"),
+            "choose another",
+        ),
+        _ => (
+            "a load balancer can be asked for only one".to_owned(),
+            "remove the others",
+        ),
+    };
+    Err(Finding::error("AddressNotUsable", message)
+        .fix(fix)
+        .at("spec.addresses", 0))
+}
+
+/// Each key whose value has changed, with its new one.
+fn differences<'m, K: Ord, V: PartialEq>(
+    old: &'m BTreeMap<K, V>,
+    new: &'m BTreeMap<K, V>,
+) -> impl Iterator<Item = (&'m K, Option<&'m V>)> {
+    let removed = old
+        .keys()
+        .filter(|key| !new.contains_key(key))
+        .map(|key| (key, None));
+    let set = new
+        .iter()
+        .filter(|(key, value)| old.get(key) != Some(value));
+    removed.chain(set.map(|(key, value)| (key, Some(value))))
+}
+
+/// Those that it would have with addresses to itself.
+pub(super) fn own_listeners<'a>(
+    layout: &'a Layout,
+    ours: &'a GatewayOptions,
+) -> impl Iterator<Item = Listener> {
+    let ports = layout.ports.keys().filter(|_| layout.refusal.is_none());
+    ports.flat_map(move |&port| {
+        let addresses = own_addresses(layout, ours).iter();
+        addresses.map(move |&ip| listener(SocketAddr::new(ip, port.number), port, layout, ours))
+    })
+}
+
+fn own_addresses<'a>(layout: &'a Layout, ours: &'a GatewayOptions) -> &'a [IpAddr] {
+    match &layout.addresses[..] {
+        [] => std::slice::from_ref(&ours.every_address),
+        given => given,
+    }
+}
+
+fn listener(address: SocketAddr, port: Port, layout: &Layout, ours: &GatewayOptions) -> Listener {
+    let (protocol, table) = &layout.ports[&port];
+    Listener {
+        peers: ours.peers.clone(),
+        http_options: HttpOptions {
+            public_port: Some(port.number),
+            fails_as_unavailable: true,
+            ..HttpOptions::default()
+        },
+        ..Listener::new(&table.0, address, *protocol, table.clone())
+    }
+}

@@ -1,0 +1,236 @@
+//! Follows references between objects, and remembers all that the answers depend on.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::CONTROLLER;
+use super::catalog::{Catalog, grants_in};
+use crate::api::gateway::{Namespaces, Reference, Spec, UNSUPPORTED_VALUE};
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity};
+use crate::model::{CaBundle, Certificate, Name};
+use crate::translate::secrets::Secrets;
+use crate::translate::services::Services;
+use crate::translate::{GatewayOptions, Mode, Options};
+
+pub(super) struct Inputs<'a> {
+    pub options: &'a Options,
+    pub ours: &'a GatewayOptions,
+    pub services: &'a Services,
+    pub secrets: &'a Secrets,
+    pub catalog: &'a Catalog,
+    pub now: Timestamp,
+}
+
+/// Who serves the Gateways of a class.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Server {
+    Us,
+    AnotherInstall,
+    AnotherController,
+    /// There is no such class.
+    Nobody,
+}
+
+impl Inputs<'_> {
+    pub(super) fn is_cluster(&self) -> bool {
+        matches!(self.options.mode, Mode::Cluster(_))
+    }
+
+    /// Whether an object that was not supplied is taken to exist.
+    pub(super) fn assumes(&self) -> bool {
+        matches!(self.options.mode, Mode::PartialFiles)
+    }
+
+    pub(super) fn server(&self, class: &Name) -> Server {
+        let is_listed = self.ours.classes.is_empty() || self.ours.classes.contains(class);
+        match self.catalog.get(&class_key(class)).map(|found| &found.spec) {
+            Some(Spec::Class(class)) if class.controller.as_deref() != Some(CONTROLLER) => {
+                Server::AnotherController
+            }
+            None if self.is_cluster() => Server::Nobody,
+            _ if is_listed => Server::Us,
+            _ => Server::AnotherInstall,
+        }
+    }
+}
+
+pub(super) fn class_key(name: &Name) -> ObjectKey {
+    ObjectKey::new(Kind::GatewayClass, "", name.clone())
+}
+
+pub(super) struct Resolver<'a> {
+    pub inputs: &'a Inputs<'a>,
+    pub uses: BTreeSet<ObjectKey>,
+    /// What does not keep a reference from resolving.
+    pub remarks: Vec<Finding>,
+    /// A Secret or ConfigMap is being fetched.
+    pub is_pending: bool,
+}
+
+/// What references to authorities come to.
+pub(super) struct Trust {
+    /// `None` if not one is valid.
+    pub cas: Option<CaBundle>,
+    pub faults: Vec<Finding>,
+}
+
+impl<'a> Resolver<'a> {
+    pub(super) fn new(inputs: &'a Inputs<'a>) -> Self {
+        Self {
+            inputs,
+            uses: BTreeSet::new(),
+            remarks: Vec::new(),
+            is_pending: false,
+        }
+    }
+
+    /// `wrong_kind` is the reason to give for a kind that is not one of `kinds`.
+    pub(super) fn target(
+        &mut self,
+        from: &ObjectKey,
+        reference: &Reference,
+        (kinds, wrong_kind): (&[Kind], &'static str),
+    ) -> Result<ObjectKey, Finding> {
+        let Some(key) = reference.key(from, kinds) else {
+            let names: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
+            let message = format!(
+                "the kind {} is not supported here",
+                Quoted(reference.kind_name())
+            );
+            return Err(
+                Finding::error(wrong_kind, message).fix(format!("name a {}", names.join(" or a ")))
+            );
+        };
+        if key.namespace != from.namespace && !self.is_granted(from, &key) {
+            let fix = format!(
+                "add a ReferenceGrant to its namespace, from the kind {} in {}",
+                from.kind.name(),
+                from.namespace.escape_debug()
+            );
+            return Err(Finding::error(
+                "RefNotPermitted",
+                format!("{key} is in another namespace"),
+            )
+            .fix(fix));
+        }
+        self.uses.insert(key.clone());
+        Ok(key)
+    }
+
+    pub(super) fn is_granted(&mut self, from: &ObjectKey, to: &ObjectKey) -> bool {
+        let grants = grants_in(&to.namespace);
+        let found = self.inputs.catalog.bearing_on(&grants);
+        self.uses.insert(grants);
+        found.iter().any(
+            |grant| matches!(&grant.spec, Spec::ReferenceGrant(grant) if grant.allows(from, to)),
+        )
+    }
+
+    /// `None` while it is fetched, or if it is only assumed to exist.
+    pub(super) fn certificate(
+        &mut self,
+        from: &ObjectKey,
+        reference: &Reference,
+        (field, invalid): (&str, &'static str),
+    ) -> Result<Option<Arc<Certificate>>, Finding> {
+        let locate = |finding: Finding| finding.at(field, reference.line);
+        let key = self
+            .target(from, reference, (&[Kind::Secret], invalid))
+            .map_err(locate)?;
+        let found = self.inputs.secrets.look_up(&key, self.inputs.now);
+        self.is_pending |= found.is_pending;
+        for finding in found.findings.into_iter().map(locate) {
+            if found.pair.is_none() && finding.severity != Severity::Note {
+                return Err(as_error(finding, invalid));
+            }
+            self.remarks.push(finding);
+        }
+        Ok(found.pair.map(|pair| pair.certificate.clone()))
+    }
+
+    /// One that is being fetched, or only assumed to exist, is valid and trusts nobody.
+    pub(super) fn trust(
+        &mut self,
+        from: &ObjectKey,
+        references: &[Reference],
+        (field, wrong_kind): (&str, &'static str),
+    ) -> Trust {
+        let (mut valid, mut faults) = (Vec::<CaBundle>::new(), Vec::new());
+        for (index, reference) in references.iter().enumerate() {
+            let locate = |finding: Finding| finding.at(format!("{field}[{index}]"), reference.line);
+            let key = self.target(
+                from,
+                reference,
+                (&[Kind::ConfigMap, Kind::Secret], wrong_kind),
+            );
+            match key.map(|key| self.inputs.secrets.cas(&key)) {
+                Ok(Ok(cas)) => valid.push(cas),
+                Err(finding) => faults.push(locate(finding)),
+                Ok(Err(Some(finding))) if finding.severity != Severity::Note => {
+                    faults.push(locate(as_error(finding, "InvalidCACertificateRef")));
+                }
+                Ok(Err(assumption)) => {
+                    self.is_pending |= assumption.is_none();
+                    self.remarks.extend(assumption.map(locate));
+                    valid.push(CaBundle::default());
+                }
+            }
+        }
+        let cas = match valid.len() {
+            0 | 1 => valid.pop(),
+            _ => Some(valid.concat().into()),
+        };
+        Trust { cas, faults }
+    }
+
+    /// Whether an object in `namespace` may attach to one of `owner`.
+    pub(super) fn admits(
+        &mut self,
+        allowed: &Namespaces,
+        owner: &ObjectKey,
+        namespace: &Name,
+    ) -> bool {
+        let requirements = match allowed {
+            Namespaces::None => return false,
+            Namespaces::All => return true,
+            Namespaces::Same => return *namespace == owner.namespace,
+            Namespaces::Selected(requirements) => requirements,
+        };
+        let (key, found) = (
+            ObjectKey::new(Kind::Namespace, "", namespace.clone()),
+            self.inputs.catalog.namespace(namespace),
+        );
+        self.uses.insert(key.clone());
+        if found.is_none() && self.inputs.assumes() {
+            let message = format!(
+                "{key} was not supplied and is assumed to have the labels that {owner} asks for"
+            );
+            self.remarks
+                .push(Finding::note("NamespaceAssumed", message).fix("add it to have it checked"));
+            return true;
+        }
+        let label = |key: &str| match key {
+            "kubernetes.io/metadata.name" => Some(namespace),
+            _ => found?.label(key),
+        };
+        // In a cluster it has yet to arrive, and must not pass for one without labels.
+        (found.is_some() || !self.inputs.is_cluster())
+            && requirements
+                .iter()
+                .all(|requirement| requirement.holds(label))
+    }
+}
+
+pub(super) fn as_error(finding: Finding, reason: &'static str) -> Finding {
+    Finding {
+        severity: Severity::Error,
+        reason,
+        ..finding
+    }
+}
+
+pub(super) fn unsupported(message: impl Into<String>, fix: &str) -> Finding {
+    Finding::error(UNSUPPORTED_VALUE, message).fix(fix)
+}

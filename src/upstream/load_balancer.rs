@@ -1,0 +1,136 @@
+//! Which endpoint gets a request: the nearest that are well and not too busy, and of those the
+//! least loaded.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Endpoint;
+use super::balance::{Balancer, Role};
+use super::dial::Dialer;
+use super::health::Health;
+use super::service::EndpointSet;
+use crate::model::Distance;
+
+pub(super) struct LoadBalancer {
+    /// Nearest first.
+    pub(super) endpoints: Vec<Rc<Endpoint>>,
+    balancer: Balancer,
+    /// Ever wider, short of all. Empty when every endpoint is as far as the others.
+    tiers: Vec<LocalityTier>,
+}
+
+/// The first `size` endpoints.
+struct LocalityTier {
+    size: usize,
+    balancer: Balancer,
+}
+
+impl LoadBalancer {
+    pub(super) fn new() -> Self {
+        Self {
+            endpoints: Vec::new(),
+            balancer: Balancer::new(),
+            tiers: Vec::new(),
+        }
+    }
+
+    /// A removed endpoint goes, with its connections, when its last request ends.
+    #[cold]
+    pub(super) fn follow(&mut self, endpoint_set: &EndpointSet, dialer: &Rc<Dialer>) {
+        let mut known: HashMap<_, _> = (self.endpoints.drain(..))
+            .map(|endpoint| (Arc::as_ptr(&endpoint.health), endpoint))
+            .collect();
+        self.endpoints
+            .extend(endpoint_set.members.iter().map(|member| {
+                let endpoint = known.remove(&Arc::as_ptr(&member.health));
+                let endpoint =
+                    endpoint.unwrap_or_else(|| Endpoint::new(member, dialer.clone()).into());
+                endpoint.distance.set(member.endpoint.distance);
+                endpoint.zone.set(member.endpoint.zone);
+                endpoint
+            }));
+        let distance = |index: usize| self.endpoints[index].distance.get();
+        self.tiers = (1..self.endpoints.len())
+            .filter(|&size| distance(size - 1) != distance(size))
+            .map(|size| LocalityTier {
+                size,
+                balancer: Balancer::new(),
+            })
+            .collect();
+    }
+
+    /// A circle spills over when its best endpoint has `spill_at` requests in flight.
+    pub(super) fn first(&mut self, spill_at: u32) -> Option<&Rc<Endpoint>> {
+        match self.nearest(spill_at) {
+            Some(chosen) => Some(&self.endpoints[chosen]),
+            None => self.further(&[]),
+        }
+    }
+
+    fn nearest(&mut self, spill_at: u32) -> Option<usize> {
+        let endpoints = &self.endpoints;
+        let load = |index: usize, role| {
+            let endpoint = &endpoints[index];
+            is_eligible(&endpoint.health, role).then(|| endpoint.load())
+        };
+        for tier in &mut self.tiers {
+            let near_load = |index: usize, role| {
+                load(index, role).filter(|_| !endpoints[index].is_deprioritised())
+            };
+            let chosen = tier.balancer.choose(tier.size, &near_load);
+            if chosen.is_some_and(|index| endpoints[index].load() < spill_at) {
+                return chosen;
+            }
+        }
+        self.balancer.choose(endpoints.len(), &load)
+    }
+
+    /// How many distances there are beyond the nearest.
+    pub(super) fn tiers(&self) -> u8 {
+        self.tiers.len() as u8
+    }
+
+    /// For a retry. What took one endpoint away may have taken its whole zone, so the distances
+    /// take turns.
+    #[cold]
+    pub(super) fn further(&mut self, tried: &[Rc<Endpoint>]) -> Option<&Rc<Endpoint>> {
+        let mut distances = [
+            Distance::Node,
+            Distance::Zone,
+            Distance::Region,
+            Distance::Far,
+        ];
+        distances.sort_by_key(|&d| tried.iter().filter(|e| e.distance.get() == d).count());
+        let standards: [fn(&Health) -> bool; 3] = [
+            Health::is_in_full_service,
+            |health| !health.is_ejected(),
+            // An ejected endpoint is a better bet than none.
+            |_| true,
+        ];
+        let endpoints = &self.endpoints;
+        let mut desired = standards
+            .iter()
+            .flat_map(|standard| distances.map(|d| (standard, d)));
+        let chosen = desired.find_map(|(is_good_enough, distance)| {
+            self.balancer
+                .choose_out_of_turn(endpoints.len(), &|index, _| {
+                    let endpoint = &endpoints[index];
+                    let is_wanted = endpoint.distance.get() == distance
+                        && is_good_enough(&endpoint.health)
+                        && tried.iter().all(|other| other.address != endpoint.address);
+                    is_wanted.then(|| endpoint.load())
+                })
+        })?;
+        Some(&endpoints[chosen])
+    }
+}
+
+/// One on a ramp is nearly always the least busy, so as a rival it would get far more than its share.
+fn is_eligible(health: &Health, role: Role) -> bool {
+    match role {
+        Role::InTurn => health.admits(),
+        Role::Rival => health.is_in_full_service(),
+    }
+}

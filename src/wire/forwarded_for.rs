@@ -1,0 +1,53 @@
+//! The lists to which each proxy on a request's way adds a member.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::{HeaderMap, HeaderName};
+
+pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// No real chain of proxies is longer.
+const MAX_HOPS: usize = 16;
+
+/// Nearest first, up to the first that is no trusted proxy. What is left of that one, it made up.
+pub fn trusted_hops(
+    headers: &HeaderMap,
+    name: &HeaderName,
+    is_trusted: impl Fn(IpAddr) -> bool,
+) -> Vec<IpAddr> {
+    let mut hops = Vec::new();
+    for hop in from_the_right(headers, name)
+        .map_while(parse_hop)
+        .take(MAX_HOPS)
+    {
+        hops.push(hop);
+        if !is_trusted(hop) {
+            break;
+        }
+    }
+    hops
+}
+
+/// The members of a list, over all of its lines.
+pub fn from_the_right<'h>(
+    headers: &'h HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'h [u8]> + use<'h> {
+    let members = headers
+        .get_all(name)
+        .iter()
+        .rev()
+        .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
+    members
+        .map(<[u8]>::trim_ascii)
+        .filter(|member| !member.is_empty())
+}
+
+/// Some load balancers add the port.
+fn parse_hop(text: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?;
+    let address = text
+        .parse()
+        .or_else(|_| text.parse().map(|address: SocketAddr| address.ip()));
+    address.ok().map(|address: IpAddr| address.to_canonical())
+}
