@@ -6,7 +6,7 @@ use http::{HeaderName, StatusCode};
 
 use super::{Filter, Name, Pattern, Search, Template};
 
-/// Its filters may not wait or have a backend.
+/// Filters that run only if a test holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Branch {
     pub subject: Template,

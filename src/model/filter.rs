@@ -93,7 +93,32 @@ impl Filter {
                 true
             }
             Self::IpAccess(_) | Self::Authenticate(_) | Self::RateLimit(_) => true,
-            _ => false,
+            Self::DetectLoops
+            | Self::VerifyClientCertificate(_)
+            | Self::SetVariable(..)
+            | Self::Cors(_)
+            | Self::RequestHeader(_)
+            | Self::SetRequestHeader(..)
+            | Self::PassClientIdentity
+            | Self::SetHost(_)
+            | Self::SetHostFromTemplate(_)
+            | Self::SetPath(_)
+            | Self::SetTarget(_)
+            | Self::MatchAs(_)
+            | Self::SessionAffinity(_)
+            | Self::Hash(..)
+            | Self::PreferBackend(_)
+            | Self::Mirror(_)
+            | Self::ResponseHeader(_)
+            | Self::EditResponseHeader(_)
+            | Self::LimitBody(_)
+            | Self::BufferRequest
+            | Self::Compress(_)
+            | Self::LimitBandwidth(_)
+            | Self::ErrorPages(_)
+            | Self::Label(_)
+            | Self::SkipAccessLog
+            | Self::SendProxyProtocol => false,
         }
     }
 
@@ -121,13 +146,20 @@ impl Filter {
         }
     }
 
-    /// The backend that it calls on, beside the rule's.
-    pub fn subrequest_backend(&self) -> Option<&Backend> {
+    /// The backends that the filter calls, such as an auth server or a mirror.
+    pub fn subrequest_backends(&self) -> Vec<&Backend> {
         match self {
-            Self::Mirror(mirror) => Some(&mirror.backend),
-            Self::ErrorPages(pages) => Some(&pages.backend),
-            Self::Authenticate(auth) => Some(&auth.call.as_ref()?.destination.backend),
-            _ => None,
+            Self::When(branch) => branch
+                .then
+                .iter()
+                .flat_map(Self::subrequest_backends)
+                .collect(),
+            Self::Mirror(mirror) => vec![&mirror.backend],
+            Self::ErrorPages(pages) => vec![&pages.backend],
+            Self::Authenticate(auth) => {
+                Vec::from_iter(auth.call.as_ref().map(|call| &call.destination.backend))
+            }
+            _ => Vec::new(),
         }
     }
 }

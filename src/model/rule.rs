@@ -177,6 +177,14 @@ impl Rule {
         backends(&self.filters, &self.action)
     }
 
+    /// The backends that its own filters call.
+    pub fn subrequest_backends(&self) -> Vec<&Backend> {
+        self.filters
+            .iter()
+            .flat_map(Filter::subrequest_backends)
+            .collect()
+    }
+
     /// A lone share becomes the rule's own action, and so costs no split.
     pub fn sending_to(mut self, shares: Vec<WeightedBackend>) -> Self {
         self.action = match <[WeightedBackend; 1]>::try_from(shares) {
@@ -199,7 +207,7 @@ fn backends<'a>(filters: &'a [Filter], action: &'a Action) -> Vec<&'a Backend> {
             .collect(),
         _ => Vec::new(),
     };
-    all.extend(filters.iter().filter_map(Filter::subrequest_backend));
+    all.extend(filters.iter().flat_map(Filter::subrequest_backends));
     all
 }
 

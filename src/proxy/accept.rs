@@ -16,7 +16,7 @@ use tokio::task::spawn_local;
 use super::drain::Phase;
 use super::listener::{CurrentListener, SharedListener};
 use super::worker::Worker;
-use super::{Limits, connection, datagrams};
+use super::{Limits, datagrams, incoming};
 use crate::model::ListenerProtocol;
 use crate::telemetry::Metrics;
 
@@ -190,7 +190,7 @@ impl Dispatcher {
             slot.send((tcp, arrival));
         } else {
             open(this_worker.index).fetch_add(1, Relaxed);
-            connection::spawn(this_worker, tcp, arrival);
+            incoming::spawn(this_worker, tcp, arrival.peer, &arrival.shared_listener);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a rule may do other than forward a request to a Service.
+//! What a request's last route does with it: forward it, or respond without a backend.
 
 use std::borrow::Cow;
 
@@ -8,18 +8,19 @@ use tokio::time::timeout;
 
 use super::exchange::Downstream;
 use super::failure::Failure;
-use super::filters::Next;
+use super::filters::Decision;
 use super::forward::forward;
 use super::routes::LocalRoute;
 use super::wait::unless_cancelled;
-use super::{respond, stream, target};
+use super::{respond, target, tunnel};
 use crate::model::{Action, HostPort, Redirect};
-use crate::upstream::Unresolved;
-use crate::wire::{BodyReader, ResponseHead, ResponseWriter};
+use crate::upstream::{Pool, Unresolved};
+use crate::wire::{self, BodyReader, ResponseHead, ResponseWriter};
 
-pub(super) enum LocalAction<'r> {
+pub(super) enum RouteAction<'r> {
+    Forward(&'r Pool),
     Redirect(Cow<'r, Redirect>),
-    /// Without a body of its own, that among the marks is sent.
+    /// Without a body here, the body in the filter state is sent.
     Respond(StatusCode, Option<&'r Bytes>),
     Resolve {
         port: u16,
@@ -27,45 +28,60 @@ pub(super) enum LocalAction<'r> {
     },
 }
 
+#[inline]
 pub(super) fn choose<'r>(
-    next: Next,
+    decision: Decision,
+    route: Option<&'r LocalRoute>,
+    method: &Method,
+) -> Result<RouteAction<'r>, Failure> {
+    let route = route.ok_or(Failure::NoRoute)?;
+    match (decision, &route.pool) {
+        (Decision::Continue, Some(pool)) if method != Method::CONNECT => {
+            Ok(RouteAction::Forward(pool))
+        }
+        _ => choose_without_pool(decision, route, method),
+    }
+}
+
+fn choose_without_pool<'r>(
+    decision: Decision,
     route: &'r LocalRoute,
     method: &Method,
-) -> Result<LocalAction<'r>, Failure> {
-    Ok(match (next, route.action()) {
-        (Next::RedirectToHttps(status), _) => {
-            LocalAction::Redirect(Cow::Owned(Redirect::to_https(status)))
+) -> Result<RouteAction<'r>, Failure> {
+    Ok(match (decision, route.action()) {
+        (Decision::RedirectToHttps(status), _) => {
+            RouteAction::Redirect(Cow::Owned(Redirect::to_https(status)))
         }
-        (Next::Proceed, &Action::Resolve { port, uses_tls }) => {
-            LocalAction::Resolve { port, uses_tls }
+        (Decision::Continue, &Action::Resolve { port, uses_tls }) => {
+            RouteAction::Resolve { port, uses_tls }
         }
         _ if method == Method::CONNECT => return Err(Failure::ConnectRefused),
-        (Next::Proceed, Action::Redirect(redirect)) => {
-            LocalAction::Redirect(Cow::Borrowed(redirect))
+        (Decision::Continue, Action::Redirect(redirect)) => {
+            RouteAction::Redirect(Cow::Borrowed(redirect))
         }
-        (Next::Proceed, Action::Respond(status, body)) => LocalAction::Respond(*status, Some(body)),
-        (Next::Respond(status), _) => LocalAction::Respond(status, None),
-        (Next::Proceed, Action::Fail) => return Err(Failure::RuleFailed),
+        (Decision::Continue, Action::Respond(status, body)) => {
+            RouteAction::Respond(*status, Some(body))
+        }
+        (Decision::Respond(status), _) => RouteAction::Respond(status, None),
+        (Decision::Continue, Action::Fail) => return Err(Failure::RuleFailed),
         _ => return Err(Failure::RuleRefused),
     })
 }
 
-pub(super) async fn act(
-    next: Next,
-    route: Option<&LocalRoute>,
+pub(super) async fn perform(
+    action: RouteAction<'_>,
     downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let (client, head) = (downstream.client, downstream.head);
-    let redirect = match choose(next, route.ok_or(Failure::NoRoute)?, &head.method)? {
-        LocalAction::Redirect(redirect) => redirect,
-        LocalAction::Resolve { port, uses_tls } => {
+    let redirect = match action {
+        RouteAction::Forward(pool) => return forward(pool, downstream).await,
+        RouteAction::Resolve { port, uses_tls } => {
             return resolve(port, uses_tls, downstream).await;
         }
-        LocalAction::Respond(status, body) => {
-            let body = body
-                .unwrap_or_else(|| &downstream.context.filter_state().answer)
-                .clone();
-            return answer(status, body, downstream).await;
+        RouteAction::Redirect(redirect) => redirect,
+        RouteAction::Respond(status, body) => {
+            let body = body.unwrap_or_else(|| &downstream.context.filter_state().answer);
+            return respond_with(status, body.clone(), downstream).await;
         }
     };
     downstream.body.discard_what_has_arrived();
@@ -79,7 +95,7 @@ pub(super) async fn act(
     .await
 }
 
-pub(super) async fn answer(
+pub(super) async fn respond_with(
     status: StatusCode,
     body: Bytes,
     downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
@@ -128,7 +144,36 @@ async fn resolve(
     };
     let pool = unless_cancelled(downstream.response, downstream.deadline, found).await?;
     match is_tunnel {
-        true => stream::connect(&pool, downstream).await,
+        true => tunnel::connect(&pool, downstream).await,
         false => forward(&pool, downstream).await,
+    }
+}
+
+/// Sends the client an error response, or cuts the response if that has begun.
+pub(super) async fn fail(
+    failure: Failure,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) {
+    let Downstream {
+        client,
+        head,
+        body,
+        response,
+        context,
+        ..
+    } = downstream;
+    match failure {
+        Failure::Backend(cause) if context.has_responded() => {
+            // Lets an HTTP/2 connection send what is queued, which a reset would discard.
+            tokio::task::yield_now().await;
+            response.abort(cause);
+        }
+        _ if context.has_responded() || failure == Failure::ClientGone => {
+            response.abort(wire::Error::Closed)
+        }
+        _ => {
+            body.discard_what_has_arrived();
+            respond::with_failure(client, head, failure, *response, context).await;
+        }
     }
 }

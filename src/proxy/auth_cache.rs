@@ -7,14 +7,13 @@ use std::time::{Duration, SystemTime};
 use aws_lc_rs::digest::{Context, SHA256};
 use foldhash::HashMap;
 use http::header::{CACHE_CONTROL, EXPIRES, HOST, SET_COOKIE, VARY};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use tokio::time::Instant;
 
-use super::external_auth::AuthResponse;
-use super::forwarded::X_FORWARDED_HOST;
 use crate::model::AuthCache;
 use crate::wire::forwarded_for::from_the_right;
 
+static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 static X_ACCEL_EXPIRES: HeaderName = HeaderName::from_static("x-accel-expires");
 /// Clients choose the keys, so the cache needs a bound.
 const MAX_BYTES: usize = 8 << 20;
@@ -23,6 +22,11 @@ const FIELD_OVERHEAD: usize = 128;
 const MAX_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 type Digest = Vec<u8>;
+
+pub(super) struct AuthResponse {
+    pub(super) status: StatusCode,
+    pub(super) headers: HeaderMap,
+}
 
 #[derive(Default)]
 pub(super) struct AuthResponses(RefCell<Contents>);
@@ -47,13 +51,13 @@ impl<'a> Entry<'a> {
     /// `None` for an empty key, which all clients that lack its parts would share.
     pub(super) fn new(
         settings: &'a AuthCache,
-        route_serial: u64,
+        filter_id: [u64; 2],
         key: &[u8],
         request: &'a HeaderMap,
     ) -> Option<Self> {
         (!key.is_empty()).then(|| Self {
             settings,
-            key: digest([&route_serial.to_be_bytes()[..], key]),
+            key: digest([filter_id.map(u64::to_be_bytes).as_flattened(), key]),
             request,
         })
     }
@@ -213,8 +217,6 @@ fn seconds(digits: &[u8]) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
-    use http::StatusCode;
-
     use super::*;
 
     #[test]

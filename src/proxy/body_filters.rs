@@ -1,5 +1,5 @@
-//! The way of a request whose rule must wait for a verdict, or has a hand in its bodies. It is
-//! apart from the usual one, which so pays for none of this.
+//! Serves a request whose filters limit, buffer, mirror, compress, slow down or replace a body. The
+//! wrappers here use dynamic dispatch, which other requests do not pay for.
 
 use std::future::poll_fn;
 
@@ -7,52 +7,40 @@ use bytes::Bytes;
 use http::{HeaderName, Method, StatusCode};
 use tokio::time::Instant;
 
-use super::actions::{act, answer};
+use super::actions::{RouteAction, fail, perform, respond_with};
 use super::connection::DownstreamConnection;
 use super::context::RequestContext;
-use super::exchange::{Downstream, is_grpc};
+use super::exchange::Downstream;
 use super::failure::Failure;
-use super::filters::Next;
 use super::forward::forward;
-use super::request::fail;
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
 use super::variables::Variables;
-use super::wait::unless_cancelled;
-use super::{auth, routing, trailers};
+use super::{mirror, trailers};
 use crate::model::ErrorPages;
 use crate::wire::{BodyReader, Frame, RequestHead, ResponseHead, ResponseWriter, Timer};
 
 static X_CODE: HeaderName = HeaderName::from_static("x-code");
 
-pub(super) async fn handle(
+pub(super) async fn serve(
+    mut action: Result<RouteAction<'_>, Failure>,
     client: &DownstreamConnection,
     head: &mut RequestHead,
-    (body, response, timer): (&mut dyn BodyReader, &mut dyn ResponseWriter, &mut Timer),
+    body: &mut dyn BodyReader,
+    response: &mut dyn ResponseWriter,
+    timer: &mut Timer,
     mut context: RequestContext,
-    mut next: Result<Next, Failure>,
 ) -> Instant {
-    while next == Ok(Next::Authenticate) {
-        next = match authenticate(client, head, response, &mut context).await {
-            Ok(Next::Proceed) => routing::resume(client, head, &mut context),
-            refusal => refusal,
-        };
-    }
-    let (body_filters, route) = (
-        context
-            .filter_state()
-            .body_filters
-            .take()
-            .unwrap_or_default(),
-        context.route.clone(),
-    );
-    let pool = route
-        .as_ref()
-        .and_then(|route| route.pool.as_ref())
-        .filter(|_| head.method != Method::CONNECT);
+    let body_filters = context
+        .filter_state()
+        .body_filters
+        .take()
+        .unwrap_or_default();
+    let route = context.route.clone();
     let mut body = RequestBody::new(body, body_filters.max_body_size);
-    if body_filters.buffers_body && next == Ok(Next::Proceed) && pool.is_some() && !is_grpc(head) {
-        next = buffer(client, head, &mut body, response).await.and(next);
+    if body_filters.buffers_body && matches!(action, Ok(RouteAction::Forward(_))) && !head.is_grpc()
+    {
+        action = buffer(client, head, &mut body, response).await.and(action);
     }
     context.filter_state().waited = context.started.elapsed();
 
@@ -68,36 +56,40 @@ pub(super) async fn handle(
         .compression
         .as_deref()
         .map(|settings| (settings, &client.worker.encoders));
-    let (for_stand_in, for_page);
+    let (for_fallback, for_page);
     let mut downstream = Downstream::new(
         client,
         route.as_deref(),
         head,
-        (&mut body, &mut response, timer),
+        &mut body,
+        &mut response,
+        timer,
         context,
     );
-    let mut served = match (next, pool, pages) {
-        (Ok(Next::Proceed), Some(own), Some((pages, pool)))
+    let mut served = match (action, pages) {
+        (Ok(RouteAction::Forward(own)), Some((pages, pool)))
             if pages.stands_in && own.is_empty() =>
         {
-            for_stand_in = redirect_to(pages, StatusCode::SERVICE_UNAVAILABLE, &mut downstream);
-            (downstream.head, downstream.response.withholds) = (&for_stand_in, &[]);
+            for_fallback =
+                leave_for_error_pages(pages, StatusCode::SERVICE_UNAVAILABLE, &mut downstream);
+            (downstream.head, downstream.response.withholds) = (&for_fallback, &[]);
             forward(pool, &mut downstream).await
         }
-        (Ok(Next::Proceed), Some(pool), _) => {
+        (Ok(RouteAction::Forward(pool)), _) => {
             if pages.is_some_and(|(pages, _)| !pages.replaces_backends) {
                 downstream.response.withholds = &[];
             }
             forward(pool, &mut downstream).await
         }
-        (Ok(next), ..) => act(next, route.as_deref(), &mut downstream).await,
-        (Err(failure), ..) => Err(failure),
+        (Ok(other), _) => perform(other, &mut downstream).await,
+        (Err(failure), _) => Err(failure),
     };
     if let Some(whole) = downstream.body.whole() {
         let variables = Variables::new(client, head, &downstream.context);
         for copy in body_filters.copies {
             let frames = whole.iter().filter_map(Frame::try_clone);
-            copy.send(
+            mirror::send(
+                copy,
                 client,
                 frames
                     .map(|frame| trailers::sanitise(frame, variables))
@@ -112,7 +104,7 @@ pub(super) async fn handle(
         fail(failure, &mut downstream).await;
     }
     if let Some((status, (pages, pool))) = downstream.response.withheld.zip(pages) {
-        for_page = page_request(redirect_to(pages, status, &mut downstream));
+        for_page = page_request(leave_for_error_pages(pages, status, &mut downstream));
         (downstream.head, downstream.response.withholds) = (&for_page, &[]);
         (downstream.context.outcome.status, downstream.deadline) = (0, None);
         match forward(pool, &mut downstream).await {
@@ -120,28 +112,12 @@ pub(super) async fn handle(
             Err(failure) if downstream.context.has_responded() => {
                 fail(failure, &mut downstream).await
             }
-            Err(_) => served = served.and(answer(status, Bytes::new(), &mut downstream).await),
+            Err(_) => {
+                served = served.and(respond_with(status, Bytes::new(), &mut downstream).await)
+            }
         }
     }
     downstream.context.finish(client, head, served.err())
-}
-
-/// The time that this takes counts against the rule's total timeout.
-async fn authenticate(
-    client: &DownstreamConnection,
-    head: &mut RequestHead,
-    response: &mut dyn ResponseWriter,
-    context: &mut RequestContext,
-) -> Result<Next, Failure> {
-    let total_timeout =
-        (context.route.as_ref()).and_then(|route| route.timeouts.as_ref()?.total_timeout);
-    let deadline = total_timeout.map(|total| context.started + total);
-    let next = unless_cancelled(response, deadline, auth::check(client, head, context)).await;
-    context.filter_state().auth_time = context.started.elapsed();
-    next.map_err(|failure| match failure {
-        Failure::ReplyTimeout => Failure::AuthTimeout,
-        other => other,
-    })
 }
 
 async fn buffer(
@@ -162,7 +138,7 @@ async fn buffer(
     Ok(())
 }
 
-fn redirect_to(
+fn leave_for_error_pages(
     pages: &ErrorPages,
     status: StatusCode,
     downstream: &mut Downstream<'_, RequestBody<'_>, ResponseBody<'_>>,

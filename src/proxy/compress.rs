@@ -14,8 +14,6 @@ use super::quota::{Quota, QuotaPermit};
 use crate::model::{Coding, Compression, HeaderEdit};
 use crate::wire::{RequestHead, ResponseHead, forwarded_for};
 
-/// For each worker, since each takes up to 2 MiB. Further replies go as they are.
-pub(super) const MAX_ENCODERS: usize = 64;
 const BROTLI_BUFFER: usize = 4096;
 const BROTLI_WINDOW_BITS: u32 = 18;
 

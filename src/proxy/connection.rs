@@ -1,31 +1,24 @@
-//! A client's connection, up to the point where its protocol is known.
+//! What the requests on one client connection have in common.
 
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use http::HeaderValue;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 
-use super::accept::AcceptedConnection;
 use super::connection_auth::SignedIn;
 use super::identity::Identity;
+use super::limits::Limits;
 use super::listener::{LocalListener, SharedListener};
 use super::worker::Worker;
-use super::{Limits, handshake, http1, http2, stream};
 use crate::model::{ClientPolicy, ListenerProtocol};
-use crate::wire::http1::Connection;
-use crate::wire::{Error, Socket, proxy_protocol};
 
-/// What the requests on one connection have in common.
 pub(super) struct DownstreamConnection {
     pub(super) worker: Rc<Worker>,
     pub(super) listener: Rc<LocalListener>,
     pub(super) traffic: TrafficKind,
     /// A connection counts as open while this lives.
-    is_counted: bool,
+    pub(super) is_counted: bool,
     /// What it asked for in its TLS handshake, if that name had a reception.
     pub(super) server_name: Option<Box<str>>,
     pub(super) ip: IpAddr,
@@ -89,7 +82,7 @@ impl DownstreamConnection {
         }
     }
 
-    fn set_address(&mut self, address: IpAddr) {
+    pub(super) fn set_address(&mut self, address: IpAddr) {
         self.ip = address;
         self.address = address
             .to_string()
@@ -121,68 +114,5 @@ impl Drop for DownstreamConnection {
         if self.is_counted {
             self.worker.connection_ended();
         }
-    }
-}
-
-pub(super) fn spawn(
-    worker: &Rc<Worker>,
-    tcp: TcpStream,
-    AcceptedConnection {
-        peer,
-        shared_listener,
-    }: AcceptedConnection,
-) {
-    worker.metrics().connections.add(1);
-    let mut client = DownstreamConnection::new(worker, &shared_listener, peer.ip());
-    client.is_counted = true;
-    if client
-        .listener()
-        .peers
-        .proxy_protocol_from
-        .contains(peer.ip())
-    {
-        tokio::task::spawn_local(read_proxy_header(client, tcp));
-    } else {
-        begin(client, tcp);
-    }
-}
-
-async fn read_proxy_header(mut client: DownstreamConnection, mut tcp: TcpStream) {
-    let header = timeout(
-        client.limits().handshake_timeout,
-        proxy_protocol::read(&mut tcp),
-    )
-    .await;
-    match header.unwrap_or(Err(Error::Malformed("the PROXY header came too slowly"))) {
-        Ok(address) => {
-            if let Some(address) = address {
-                client.set_address(address);
-            }
-            begin(client, tcp);
-        }
-        Err(Error::Malformed(fault)) => {
-            client.worker.metrics().bad_proxy_headers.add(1);
-            tracing::debug!("refused a connection from {:?}: {fault}", client.address);
-        }
-        // A health check that only connects.
-        Err(_) => {}
-    }
-}
-
-fn begin(client: DownstreamConnection, tcp: TcpStream) {
-    // Each stage is a task of its own, so that an idle connection does not carry the largest.
-    match client.is_tls() {
-        false => serve(client, Socket::Plain(tcp)),
-        true => drop(tokio::task::spawn_local(handshake::run(client, tcp))),
-    }
-}
-
-pub(super) fn serve(client: DownstreamConnection, socket: Socket) {
-    if client.traffic != TrafficKind::Http {
-        stream::spawn(client, Connection::new(socket));
-    } else if socket.negotiated_http2() {
-        http2::spawn(client, socket, BytesMut::new());
-    } else {
-        http1::spawn(client, socket);
     }
 }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use http::HeaderMap;
 use http::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 
-use super::exchange::is_grpc;
 use super::forwarded::ClientInfo;
 use super::routes::LocalRoutes;
 use crate::table::{Route, Split};
@@ -90,7 +89,7 @@ impl SignedIn {
         head: &RequestHead,
         client_info: &ClientInfo,
     ) -> Rc<Endpoint> {
-        let (mut all, copy) = (self.0.borrow_mut(), endpoint.private_copy(is_grpc(head)));
+        let (mut all, copy) = (self.0.borrow_mut(), endpoint.private_copy(head.is_grpc()));
         all.retain(|one| one.copy.strong_count() > 0);
         if all.len() == MAX_ENDPOINTS {
             all.remove(0);

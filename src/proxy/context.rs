@@ -80,6 +80,13 @@ impl RequestContext {
         self.filter_state.get_or_insert_default()
     }
 
+    /// The time that filters spend waiting counts against the route's total timeout.
+    pub(super) fn note_filter_wait(&mut self) {
+        let elapsed = self.started.elapsed();
+        let state = self.filter_state();
+        (state.auth_time, state.waited) = (elapsed, elapsed);
+    }
+
     pub(super) fn auth_time(&self) -> Duration {
         self.filter_state
             .as_ref()

@@ -1,6 +1,7 @@
 //! UDP, on the first worker. The datagrams from one address and port are a flow, which keeps to one
 //! endpoint and counts as one request.
 
+use super::pipeline;
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -239,7 +240,7 @@ impl Flow {
         head: &mut RequestHead,
         context: &mut RequestContext,
     ) -> Result<Self, Failure> {
-        let route = routing::decide_stream(client, head, context)?;
+        let route = pipeline::run_stream(client, head, context)?;
         let pool = route.pool.clone().ok_or(Failure::RuleRefused)?;
         pool.admit().ok_or(Failure::BackendFull)?;
         let endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;

@@ -10,8 +10,10 @@ use std::sync::{Mutex, PoisonError};
 use md5::{Digest, Md5};
 
 use super::context::RequestContext;
+use super::credentials::credentials;
 use super::identity::hex;
-use super::passwords::{PasswordResult, credentials, is_same, quoted};
+use super::password_hasher::is_same;
+use super::passwords::{PasswordResult, quoted};
 use crate::model::{BasicAuth, Name, PasswordHash, normalise_path};
 use crate::wire::RequestHead;
 

@@ -5,24 +5,28 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::LOCATION;
 use http::{HeaderValue, Method, StatusCode};
 use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
+use tokio::time::Instant;
 
-use super::actions::{self, LocalAction};
+use super::actions::{self, RouteAction};
 use super::connection::{DownstreamConnection, TrafficKind};
 use super::context::RequestContext;
 use super::failure::Failure;
-use super::filters::{self, Next};
+use super::filters::{Decision, FilterContext, Wait};
 use super::identity::Identity;
+use super::pipeline::{self, Environment};
 use super::response_edits::{self, ResponseSource};
 use super::routes::LocalRoute;
+use super::sockets::Listening;
 use super::variables::Variables;
 use super::worker::Worker;
-use super::{Listening, auth, body_filters, handshake, respond, routing, target, tls};
+use super::{auth, body_filters, handshake, respond, routing, target, tls};
 use crate::model::{Filter, HostPattern, TlsMode};
-use crate::table::{Lookup, Miss, NextRoute, Route, Split, Table};
+use crate::table::{Lookup, Miss, Route, Split, Table};
 use crate::wire::{RequestHead, ResponseHead, http1};
 
 /// Splits within splits multiply.
@@ -95,30 +99,33 @@ impl Listening {
         while let Some(script) = scripts.pop()
             && result.outcomes.len() < MAX_OUTCOMES
         {
-            // Afresh, or one run would use up the next one's rate limit.
+            // Each run has its own worker, or one run would use up the next one's rate limit.
             let client = self.connect(request, &mut result);
-            let mut run = DryRunState {
-                context: RequestContext::unstamped(&client),
-                head: RequestHead::default(),
-                client,
+            let mut run = Recorder {
+                client: &client,
+                result: &mut result,
                 script: &script,
                 choices_made: 0,
                 open_choices: Vec::new(),
                 chance: 1.0,
                 steps: Vec::new(),
+                rematched_on: None,
             };
-            let ended = run.play(request, &self.table(), &mut result);
-            let longer = run
-                .open_choices
-                .iter()
-                .rev()
-                .map(|&choice| [&script[..], &[choice]].concat());
-            scripts.extend(longer);
-            if run.open_choices.is_empty() {
-                let ending = ended.unwrap_or_else(|failure| run.failed(failure));
+            let ending = run
+                .play(request)
+                .unwrap_or_else(|failure| failed(&client, failure));
+            let Recorder {
+                open_choices,
+                chance,
+                steps,
+                ..
+            } = run;
+            let longer = open_choices.iter().rev();
+            scripts.extend(longer.map(|&choice| [&script[..], &[choice]].concat()));
+            if open_choices.is_empty() {
                 result.outcomes.push(DryRunOutcome {
-                    chance: run.chance,
-                    steps: run.steps,
+                    chance,
+                    steps,
                     ending,
                 });
             }
@@ -147,205 +154,127 @@ impl Listening {
     }
 }
 
-struct DryRunState<'a> {
-    client: DownstreamConnection,
-    head: RequestHead,
-    context: RequestContext,
-    /// The share to take at each split that its weights decide.
+/// The pipeline's environment in one run. It records each step, and takes every wait to pass.
+struct Recorder<'a> {
+    client: &'a DownstreamConnection,
+    result: &'a mut DryRun,
+    /// The backend to take at each split that its weights decide.
     script: &'a [usize],
     choices_made: usize,
-    /// Those of the first such split past the end of the script.
+    /// The backends of the first such split past the end of the script.
     open_choices: Vec<usize>,
     chance: f64,
     steps: Vec<Step>,
+    /// This is for the next step.
+    rematched_on: Option<Option<HostPattern>>,
 }
 
-impl DryRunState<'_> {
-    fn play(
-        &mut self,
-        request: &DryRunRequest,
-        table: &Table,
-        result: &mut DryRun,
-    ) -> Result<Ending, Failure> {
-        let (mut route, mut rematched_on) = (self.enter(request, table, result)?, None);
-        for _ in 0..routing::MAX_ROUTES {
-            let next = self.filter(&route, rematched_on.take())?;
-            route = match (next, route.next_route()) {
-                (Next::Proceed, Some(NextRoute::Split(split))) => self.take_share(split)?,
-                (Next::Proceed, Some(NextRoute::Table(table))) => {
-                    let (table, host) =
-                        (table.load(), self.context.filter_state().matched_as.take());
-                    rematched_on =
-                        Some(self.look_up(host.as_deref(), |lookup| table.misses(lookup).0)?);
-                    routing::find(
-                        &self.client,
-                        &table,
-                        &self.head,
-                        &self.context.client_info,
-                        host.as_deref(),
-                    )?
-                }
-                _ => return self.end(next, &route),
-            };
-        }
-        Err(Failure::Loop)
+impl Environment for Recorder<'_> {
+    async fn wait(&mut self, _: Wait<'_>, _: Option<Instant>) -> Result<Decision, Failure> {
+        Ok(Decision::Continue)
     }
 
-    fn enter(
-        &mut self,
-        request: &DryRunRequest,
-        table: &Table,
-        result: &mut DryRun,
-    ) -> Result<Rc<LocalRoute>, Failure> {
-        let survey = |lookup: &Lookup<'_>| {
-            if self.script.is_empty() {
+    fn choose_by_weight<'s>(&mut self, split: &'s Split, _: usize) -> Option<&'s Arc<Route>> {
+        let Some(&choice) = self.script.get(self.choices_made) else {
+            let shares = split.fractions().enumerate();
+            (self.open_choices)
+                .extend(shares.filter_map(|(index, (part, _))| (part > 0.0).then_some(index)));
+            return None;
+        };
+        let (part, share) = split.fractions().nth(choice)?;
+        (self.choices_made, self.chance) = (self.choices_made + 1, self.chance * part);
+        Some(share)
+    }
+
+    fn on_lookup(&mut self, table: &Table, head: &RequestHead, host: Option<&str>) {
+        let (client, options) = (self.client, &self.client.listener().http_options);
+        let mut note = |lookup: &Lookup<'_>| {
+            if !self.steps.is_empty() {
+                self.rematched_on = Some(table.misses(lookup).0);
+            } else if self.script.is_empty() {
                 let (host, misses) = table.misses(lookup);
-                (result.winner, result.misses) = (
-                    table.route(lookup).map(|route| (host, route.clone())),
-                    misses,
-                );
+                self.result.winner = table.route(lookup).map(|route| (host, route.clone()));
+                self.result.misses = misses;
             }
         };
-        if self.client.traffic != TrafficKind::Http {
-            routing::with_stream_lookup(&self.client, survey);
-            return routing::find_for_stream(&self.client).ok_or(Failure::NoRoute);
-        }
-        if request.head.len() > self.client.limits().max_head_size {
-            return Err(Failure::HeadTooLarge);
-        }
-        self.head = http1::read_request(&request.head).map_err(Failure::from_client)?;
-        self.context = RequestContext::start(&self.client, &mut self.head);
-        target::normalise(&mut self.head, &self.client.listener().http_options)?;
-        self.look_up(None, survey)?;
-        routing::find(
-            &self.client,
-            table,
-            &self.head,
-            &self.context.client_info,
-            None,
-        )
-    }
-
-    fn look_up<T>(
-        &self,
-        matched_as: Option<&str>,
-        read: impl FnOnce(&Lookup<'_>) -> T,
-    ) -> Result<T, Failure> {
-        let http_options = &self.client.listener().http_options;
-        let host = target::host_name(&self.head, http_options.host_port)?;
-        Ok(routing::with_lookup(
-            matched_as.unwrap_or(&host),
-            &self.head,
-            http_options,
-            |_, lookup| read(lookup),
-        ))
-    }
-
-    fn filter(
-        &mut self,
-        route: &Rc<LocalRoute>,
-        rematched_on: Option<Option<HostPattern>>,
-    ) -> Result<Next, Failure> {
-        self.context.route = Some(route.clone());
-        let (mut heads, mut next) = (vec![self.head.clone()], Ok(Next::Proceed));
-        let mut untaken = Vec::new();
-        for (index, filter) in route.filters().iter().enumerate() {
-            let applied = filters::apply_one(
-                (route, index),
-                &self.client,
-                &mut self.head,
-                &mut self.context,
-            );
-            untaken.extend((applied == Ok(None)).then_some(index));
-            next = applied.map(|next| next.unwrap_or(Next::Proceed));
-            if let Filter::Authenticate(check) = filter {
-                auth::remove_claims(check, &mut self.head);
-                auth::remove_password(check, &mut self.head);
-                next = Ok(Next::Proceed);
-            }
-            if next != Ok(Next::Proceed) {
-                break;
-            }
-            heads.push(self.head.clone());
-        }
-        let was_stopped = next != Ok(Next::Proceed);
-        self.steps.push(Step {
-            route: route.route.clone(),
-            rematched_on,
-            heads,
-            untaken,
-            was_stopped,
-        });
-        next
-    }
-
-    fn take_share(&mut self, split: &Split) -> Result<Rc<LocalRoute>, Failure> {
-        let by_weight = || {
-            let Some(&choice) = self.script.get(self.choices_made) else {
-                let shares = split.fractions().enumerate();
-                self.open_choices
-                    .extend(shares.filter_map(|(index, (part, _))| (part > 0.0).then_some(index)));
-                return None;
-            };
-            let (part, share) = split.fractions().nth(choice)?;
-            (self.choices_made, self.chance) = (self.choices_made + 1, self.chance * part);
-            Some(share)
-        };
-        let share =
-            routing::choose_share(self.context.filter_state(), split, &self.client, by_weight);
-        Ok(self
-            .client
-            .worker
-            .routes
-            .get(share.ok_or(Failure::RuleRefused)?))
-    }
-
-    fn end(&mut self, next: Next, route: &LocalRoute) -> Result<Ending, Failure> {
-        let is_http = self.client.traffic == TrafficKind::Http;
-        if let (Next::Proceed, Some(pool)) = (next, &route.pool)
-            && self.head.method != Method::CONNECT
-        {
-            if pool.is_empty() {
-                return self.stand_in();
-            }
-            let pinned_to = self
-                .context
-                .filter_state()
-                .endpoint_in(pool)
-                .map(|endpoint| endpoint.address);
-            return Ok(Ending::Sent {
-                head: is_http.then(|| self.head.clone()),
-                pinned_to,
+        if client.traffic != TrafficKind::Http {
+            routing::with_stream_lookup(client, note);
+        } else if let Ok(own) = target::host_name(head, options.host_port) {
+            routing::with_lookup(host.unwrap_or(&own), head, options, |_, lookup| {
+                note(lookup)
             });
         }
-        if !is_http {
-            return Err(Failure::RuleRefused);
+    }
+
+    fn on_route(&mut self, route: &LocalRoute, head: &RequestHead) {
+        self.steps.push(Step {
+            route: route.route.clone(),
+            rematched_on: self.rematched_on.take(),
+            heads: vec![head.clone()],
+            untaken: Vec::new(),
+            was_stopped: !route.filters().is_empty(),
+        });
+    }
+
+    fn on_filter(&mut self, filter: &Filter, took_branch: bool, scope: &mut FilterContext<'_>) {
+        if let Filter::Authenticate(settings) = filter {
+            auth::remove_password(settings, scope.head);
         }
+        let Some(step) = self.steps.last_mut().filter(|_| !scope.is_nested) else {
+            return;
+        };
+        if matches!(filter, Filter::When(_)) && !took_branch {
+            step.untaken.push(step.heads.len() - 1);
+        }
+        step.was_stopped = step.heads.len() < scope.route.filters().len();
+        step.heads.push(scope.head.clone());
+    }
+}
+
+impl Recorder<'_> {
+    fn play(&mut self, request: &DryRunRequest) -> Result<Ending, Failure> {
+        let (client, is_http) = (self.client, self.client.traffic == TrafficKind::Http);
+        let (mut head, mut context) = (RequestHead::default(), RequestContext::unstamped(client));
+        if is_http {
+            if request.head.len() > client.limits().max_head_size {
+                return Err(Failure::HeadTooLarge);
+            }
+            head = http1::read_request(&request.head).map_err(Failure::from_client)?;
+            context = RequestContext::start(client, &mut head);
+        }
+        let decision = pipeline::run(client, &mut head, &mut context, self).now_or_never();
+        let decision = decision.expect("a dry run never waits")?;
+        let route = context.route.clone();
         let mut response = ResponseHead::default();
-        match actions::choose(next, route, &self.head.method)? {
-            LocalAction::Resolve { .. } => {
-                let head = (self.head.method != Method::CONNECT).then(|| self.head.clone());
+        match actions::choose(decision, route.as_deref(), &head.method) {
+            Ok(RouteAction::Forward(pool)) if pool.is_empty() => {
+                return self.fall_back(&head, &mut context);
+            }
+            Ok(RouteAction::Forward(pool)) => {
+                let pinned = context.filter_state().endpoint_in(pool);
                 return Ok(Ending::Sent {
-                    head,
+                    head: is_http.then_some(head),
+                    pinned_to: pinned.map(|endpoint| endpoint.address),
+                });
+            }
+            _ if !is_http => return Err(Failure::RuleRefused),
+            Ok(RouteAction::Resolve { .. }) => {
+                return Ok(Ending::Sent {
+                    head: (head.method != Method::CONNECT).then_some(head),
                     pinned_to: None,
                 });
             }
-            LocalAction::Respond(status, _) => response.status = status,
-            LocalAction::Redirect(redirect) => {
-                let url = respond::location(
-                    &self.client,
-                    &self.head,
-                    self.context.client_info.used_tls,
-                    &redirect,
-                )?;
-                response
-                    .headers
-                    .extend(url.try_into().ok().map(|url| (LOCATION, url)));
+            Ok(RouteAction::Respond(status, _)) => response.status = status,
+            Ok(RouteAction::Redirect(redirect)) => {
+                let url =
+                    respond::location(client, &head, context.client_info.used_tls, &redirect)?;
+                (response.headers).extend(url.try_into().ok().map(|url| (LOCATION, url)));
                 response.status = redirect.status;
             }
+            Err(failure) => return Err(failure),
         }
         response_edits::apply(
-            Variables::new(&self.client, &self.head, &self.context),
+            Variables::new(client, &head, &context),
             ResponseSource::Rule,
             &mut response,
         );
@@ -355,45 +284,42 @@ impl DryRunState<'_> {
         })
     }
 
-    /// For a backend without endpoints.
-    fn stand_in(&mut self) -> Result<Ending, Failure> {
-        let pages = self
-            .context
-            .filter_state()
-            .body_filters()
-            .error_pages
-            .take();
-        let (pages, subrequest_route) = pages
-            .filter(|(pages, subrequest_route)| {
-                pages.stands_in
-                    && subrequest_route
-                        .pool
-                        .as_ref()
-                        .is_some_and(|pool| !pool.is_empty())
-            })
-            .ok_or(Failure::NoEndpoint)?;
-        let variables = Variables::new(&self.client, &self.head, &self.context);
-        let head =
-            body_filters::error_page_request(&pages, StatusCode::SERVICE_UNAVAILABLE, variables);
-        self.filter(&subrequest_route, None)?;
+    /// The backend has no endpoints, so the request may go to the backend of the error pages.
+    fn fall_back(
+        &mut self,
+        head: &RequestHead,
+        context: &mut RequestContext,
+    ) -> Result<Ending, Failure> {
+        let pages = context.filter_state().body_filters().error_pages.take();
+        let has_endpoints =
+            |route: &LocalRoute| route.pool.as_ref().is_some_and(|pool| !pool.is_empty());
+        let (pages, route) = (pages
+            .filter(|(pages, route)| pages.stands_in && has_endpoints(route)))
+        .ok_or(Failure::NoEndpoint)?;
+        self.on_route(&route, head);
+        let variables = Variables::new(self.client, head, context);
         Ok(Ending::Sent {
-            head: Some(head),
+            head: Some(body_filters::error_page_request(
+                &pages,
+                StatusCode::SERVICE_UNAVAILABLE,
+                variables,
+            )),
             pinned_to: None,
         })
     }
+}
 
-    fn failed(&self, failure: Failure) -> Ending {
-        let (status, reason) = failure.describe(&self.client.listener().http_options);
-        let status = (self.client.traffic == TrafficKind::Http).then_some(status);
-        let message = match (failure, failure.detail()) {
-            (Failure::NoRoute, _) if status.is_none() => "no rule takes it".to_owned(),
-            (Failure::Forbidden(_), Some(detail)) => format!("{failure}: {detail}"),
-            _ => failure.to_string(),
-        };
-        Ending::Failed {
-            status,
-            reason,
-            message,
-        }
+fn failed(client: &DownstreamConnection, failure: Failure) -> Ending {
+    let (status, reason) = failure.describe(&client.listener().http_options);
+    let status = (client.traffic == TrafficKind::Http).then_some(status);
+    let message = match (failure, failure.detail()) {
+        (Failure::NoRoute, _) if status.is_none() => "no rule takes it".to_owned(),
+        (Failure::Forbidden(_), Some(detail)) => format!("{failure}: {detail}"),
+        _ => failure.to_string(),
+    };
+    Ending::Failed {
+        status,
+        reason,
+        message,
     }
 }

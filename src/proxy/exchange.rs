@@ -3,7 +3,6 @@
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::header::CONTENT_TYPE;
 use http::{StatusCode, Version};
 use tokio::time::Instant;
 
@@ -43,7 +42,9 @@ impl<'a, R: BodyReader, W> Downstream<'a, R, W> {
         client: &'a DownstreamConnection,
         route: Option<&'a LocalRoute>,
         head: &'a RequestHead,
-        (body, response, timer): (&'a mut R, &'a mut W, &'a mut Timer),
+        body: &'a mut R,
+        response: &'a mut W,
+        timer: &'a mut Timer,
         context: RequestContext,
     ) -> Self {
         let with_options = route.and_then(|route| route.timeouts.as_deref());
@@ -94,7 +95,7 @@ impl Exchange {
         Ok(Self {
             upload: Some(Relay::new(downstream.head.has_body)),
             download: None,
-            is_grpc: backend == Version::HTTP_2 && is_grpc(downstream.head),
+            is_grpc: backend == Version::HTTP_2 && downstream.head.is_grpc(),
             is_response_complete: false,
             interim_responses: 0,
             last_progress: Instant::now(),
@@ -290,6 +291,7 @@ impl Exchange {
         if self.is_response_complete {
             (limits.stall_timeout, Failure::ClientTimeout)
         } else if self.download.is_some() || self.is_grpc {
+            // A gRPC stream sends no headers until its first message, and its client keeps the deadline.
             (
                 downstream.timeouts.stream_idle_timeout,
                 Failure::IdleTimeout,
@@ -303,14 +305,4 @@ impl Exchange {
             (downstream.timeouts.reply_timeout, Failure::ReplyTimeout)
         }
     }
-}
-
-/// A gRPC stream sends no head until its first message, and its client keeps its own deadline.
-pub(super) fn is_grpc(head: &RequestHead) -> bool {
-    head.version == Version::HTTP_2
-        && head.has_body
-        && head
-            .headers
-            .get(CONTENT_TYPE)
-            .is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }

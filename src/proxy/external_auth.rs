@@ -3,22 +3,17 @@
 use std::rc::Rc;
 
 use http::header::{SET_COOKIE, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderName, StatusCode, Version};
+use http::{HeaderName, Version};
 
-use super::auth_cache::Entry;
+use super::auth_cache::{AuthResponse, Entry};
 use super::connection::DownstreamConnection;
 use super::context::RequestContext;
 use super::failure::Failure;
 use super::routes::LocalRoute;
 use super::variables::Variables;
-use super::{filters, subrequest};
+use super::{loops, subrequest};
 use crate::model::{ApplyWhen, ExternalAuth, HeaderEdit};
 use crate::wire::RequestHead;
-
-pub(super) struct AuthResponse {
-    pub(super) status: StatusCode,
-    pub(super) headers: HeaderMap,
-}
 
 pub(super) async fn check(
     call: &ExternalAuth,
@@ -79,7 +74,8 @@ async fn ask(
     let entry = match &call.cache {
         Some(settings) => Entry::new(
             settings,
-            server.serial(),
+            // Two filters of one rule may call the same server.
+            [server.serial(), std::ptr::from_ref(call).addr() as u64],
             &variables.bytes(&settings.key)?,
             &request.headers,
         ),
@@ -124,6 +120,6 @@ fn request(call: &ExternalAuth, variables: Variables<'_>) -> Result<RequestHead,
             .map(|value| head.headers.try_insert(name, value));
     }
     // The server may be behind a rule of ours that asks it in turn.
-    filters::detect_loop(&mut head)?;
+    loops::detect_loop(&mut head)?;
     Ok(head)
 }

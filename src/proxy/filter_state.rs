@@ -1,5 +1,6 @@
 //! What filters leave for later steps. A request that meets none has none of this.
 
+use crate::wire::RequestHead;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,9 +10,8 @@ use bytes::Bytes;
 use http::HeaderValue;
 
 use super::affinity::Session;
-use super::external_auth::AuthResponse;
+use super::auth_cache::AuthResponse;
 use super::failure::Failure;
-use super::mirror::MirrorRequest;
 use super::rate_limit::Permit;
 use super::routes::LocalRoute;
 use super::variables::MAX_TEXT;
@@ -46,8 +46,6 @@ pub(super) struct FilterState {
     pub(super) user: Option<Name>,
     pub(super) certificate_status: &'static str,
     pub(super) auth_response: Option<Rc<AuthResponse>>,
-    /// The index of the filter that is waiting.
-    pub(super) paused_at: usize,
     /// Time from the start of the request to the end of its authentication.
     pub(super) auth_time: Duration,
     /// Before it could be forwarded.
@@ -76,6 +74,12 @@ pub(super) struct BodyFilters {
     pub(super) error_pages: Option<(Arc<ErrorPages>, Rc<LocalRoute>)>,
     /// These wait for the whole body.
     pub(super) copies: Vec<MirrorRequest>,
+}
+
+/// A copy of a request, for a mirror.
+pub(super) struct MirrorRequest {
+    pub(super) route: Rc<LocalRoute>,
+    pub(super) head: RequestHead,
 }
 
 impl FilterState {

@@ -1,5 +1,6 @@
 //! A client's TLS handshake, which the name that it asks for may take elsewhere.
 
+use super::incoming;
 use std::error::Error;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::StartHandshake;
 
-use super::connection::{self, DownstreamConnection, TrafficKind};
+use super::connection::{DownstreamConnection, TrafficKind};
 use super::identity::Identity;
 use super::stream;
 use crate::model::{ClientPolicy, TlsMode};
@@ -32,7 +33,7 @@ pub(super) async fn run(mut client: DownstreamConnection, tcp: TcpStream) {
     let limit = client.limits().handshake_timeout;
     let shaken = timeout(limit, accept_tls(&mut client, tcp)).await;
     match shaken.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-        Ok(Negotiated::Ours(socket)) => connection::serve(client, socket),
+        Ok(Negotiated::Ours(socket)) => incoming::serve(client, socket),
         Ok(Negotiated::PassedThrough(tcp, hello)) => {
             let connection = Connection::new(Socket::Plain(tcp));
             connection.feed(&hello);

@@ -7,9 +7,10 @@ use std::rc::Rc;
 
 use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
 
+use super::condition;
 use super::connection::DownstreamConnection;
 use super::context::RequestContext;
-use super::filters;
+use super::filters::FilterContext;
 use super::forwarded::ClientInfo;
 use super::routes::LocalRoute;
 use super::variables::RESERVED;
@@ -192,12 +193,13 @@ pub(super) fn conditions_agree(
             target: format!("{path}{query}"),
             ..head.clone()
         };
-        filters::conditions_deny(
+        let mut context = RequestContext::new(client_info.clone());
+        condition::would_deny(&mut FilterContext::new(
             route,
             client,
             &mut head,
-            &mut RequestContext::new(client_info.clone()),
-        )
+            &mut context,
+        ))
     };
     path_ambiguity::is_plain(path)
         || is_denied(path)

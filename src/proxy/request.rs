@@ -1,20 +1,19 @@
-//! One request, whatever its protocol: normalise, match, filter, forward, record.
+//! One request, whatever its protocol: match, filter, forward or respond, and log.
 
 use http::{Method, Version};
 use tokio::time::Instant;
 
-use super::actions::act;
+use super::actions::{self, RouteAction};
 use super::connection::DownstreamConnection;
 use super::context::RequestContext;
 use super::exchange::Downstream;
 use super::failure::Failure;
-use super::filters::Next;
 use super::forward::forward;
-use super::routing::decide;
+use super::pipeline::{self, Live};
 use super::{body_filters, respond};
-use crate::wire::{self, BodyReader, RequestHead, ResponseWriter, Timer};
+use crate::wire::{BodyReader, RequestHead, ResponseWriter, Timer};
 
-/// Returns the time at which the reply ended.
+/// Returns the time at which the response ended.
 pub(super) async fn handle(
     client: &DownstreamConnection,
     head: &mut RequestHead,
@@ -26,65 +25,33 @@ pub(super) async fn handle(
     if let Some(tracer) = &client.worker.tracer {
         context.begin_span(tracer, client, head);
     }
-    let next = decide(client, head, &mut context);
-    if context
-        .filter_state
-        .as_ref()
-        .is_some_and(|filter_state| filter_state.body_filters.is_some())
-    {
-        return Box::pin(body_filters::handle(
-            client,
-            head,
-            (body, response, timer),
-            context,
-            next,
-        ))
-        .await;
-    }
+    let decision = pipeline::run(client, head, &mut context, &mut Live(response)).await;
     let route = context.route.clone();
-    let route = route.as_deref();
-    let mut downstream = Downstream::new(client, route, head, (body, response, timer), context);
-    let served = match (next, route.and_then(|route| route.pool.as_ref())) {
-        (Ok(Next::Proceed), Some(pool)) if head.method != Method::CONNECT => {
-            forward(pool, &mut downstream).await
-        }
-        // Boxed, so that the usual request does not carry its size.
-        (Ok(next), _) => Box::pin(act(next, route, &mut downstream)).await,
-        (Err(failure), _) => Err(failure),
-    };
-    if let Err(failure) = served {
-        Box::pin(fail(failure, &mut downstream)).await;
+    let action =
+        decision.and_then(|decision| actions::choose(decision, route.as_deref(), &head.method));
+    // The futures of the less common cases are boxed, so that a usual request does not carry their size.
+    if (context.filter_state.as_ref()).is_some_and(|state| state.body_filters.is_some()) {
+        let serving = body_filters::serve(action, client, head, body, response, timer, context);
+        return Box::pin(serving).await;
     }
-    downstream.context.finish(client, head, served.err())
-}
-
-/// Tells the client, or cuts its reply if that has begun.
-pub(super) async fn fail(
-    failure: Failure,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
-) {
-    let Downstream {
+    let mut downstream = Downstream::new(
         client,
+        route.as_deref(),
         head,
         body,
         response,
+        timer,
         context,
-        ..
-    } = downstream;
-    match failure {
-        Failure::Backend(cause) if context.has_responded() => {
-            // Lets an HTTP/2 connection send what is queued, which a reset would discard.
-            tokio::task::yield_now().await;
-            response.abort(cause);
-        }
-        _ if context.has_responded() || failure == Failure::ClientGone => {
-            response.abort(wire::Error::Closed)
-        }
-        _ => {
-            body.discard_what_has_arrived();
-            respond::with_failure(client, head, failure, *response, context).await;
-        }
+    );
+    let served = match action {
+        Ok(RouteAction::Forward(pool)) => forward(pool, &mut downstream).await,
+        Ok(other) => Box::pin(actions::perform(other, &mut downstream)).await,
+        Err(failure) => Err(failure),
+    };
+    if let Err(failure) = served {
+        Box::pin(actions::fail(failure, &mut downstream)).await;
     }
+    downstream.context.finish(client, head, served.err())
 }
 
 /// Answers a request whose head could not be read.

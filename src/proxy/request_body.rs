@@ -12,9 +12,8 @@ use super::failure::Failure;
 use super::quota::QuotaPermit;
 use crate::wire::{BodyReader, Error, Frame};
 
-/// For one request, and for one worker. The rest of a longer body is streamed.
+/// This is for one request. The rest of a longer body is streamed.
 const MAX_BUFFERED: usize = 8 << 20;
-pub(super) const MAX_BUFFERED_IN_ALL: usize = 64 << 20;
 /// The allowance is taken in these.
 const STEP: usize = 64 << 10;
 

@@ -54,12 +54,6 @@ impl LocalRoute {
             .then(|| self.route.next_route.as_deref())?
     }
 
-    /// The route to the backend of the filter at this index.
-    pub(super) fn subrequest_route(&self, filter: usize) -> Option<&Arc<Route>> {
-        let mut subrequest_routes = self.route.extras.as_ref()?.subrequest_routes.iter();
-        subrequest_routes.find_map(|(index, route)| (*index == filter).then_some(route))
-    }
-
     pub(super) fn details(&self) -> Option<&Details> {
         self.route.extras.as_ref()?.details.as_deref()
     }

@@ -1,4 +1,4 @@
-//! Finds a request's route, and follows it through filters, splits and other tables.
+//! Finds a request's route in a table, and its backend in a split.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -6,80 +6,14 @@ use std::sync::Arc;
 use http::{HeaderMap, Method};
 
 use super::connection::DownstreamConnection;
-use super::context::RequestContext;
 use super::failure::Failure;
 use super::filter_state::FilterState;
-use super::filters::{self, Next};
 use super::forwarded::ClientInfo;
 use super::routes::LocalRoute;
 use super::{path_ambiguity, target};
 use crate::model::{ClientAuthMode, HttpOptions, SplitPreference, TlsMode, decoded_merged_path};
-use crate::table::{Lookup, NextRoute, Route, Split, Table};
+use crate::table::{Lookup, Route, Split, Table};
 use crate::wire::RequestHead;
-
-/// That one request may pass.
-pub(super) const MAX_ROUTES: usize = 8;
-
-/// Leaves in the record the last route that had a say.
-pub(super) fn decide(
-    client: &DownstreamConnection,
-    head: &mut RequestHead,
-    context: &mut RequestContext,
-) -> Result<Next, Failure> {
-    let listener = client.listener();
-    target::normalise(head, &listener.http_options)?;
-    let route = find(
-        client,
-        listener.table.borrow_mut().load(),
-        head,
-        &context.client_info,
-        None,
-    )?;
-    let next = follow((route, 0), client, head, context)?;
-    if head.names_https {
-        target::check_https(
-            &listener.http_options,
-            context.route.as_ref().map(|route| route.action()),
-        )?;
-    }
-    Ok(next)
-}
-
-/// Goes on after the filter that had to wait.
-pub(super) fn resume(
-    client: &DownstreamConnection,
-    head: &mut RequestHead,
-    context: &mut RequestContext,
-) -> Result<Next, Failure> {
-    let route = context.route.clone().ok_or(Failure::NoRoute)?;
-    follow(
-        (route, context.filter_state().paused_at + 1),
-        client,
-        head,
-        context,
-    )
-}
-
-/// The same for a connection that carries no requests, and whose `head` is empty.
-pub(super) fn decide_stream(
-    client: &DownstreamConnection,
-    head: &mut RequestHead,
-    context: &mut RequestContext,
-) -> Result<Rc<LocalRoute>, Failure> {
-    head.host = client
-        .server_name
-        .as_deref()
-        .and_then(|name| name.try_into().ok());
-    match follow(
-        (find_for_stream(client).ok_or(Failure::NoRoute)?, 0),
-        client,
-        head,
-        context,
-    )? {
-        Next::Proceed => context.route.clone().ok_or(Failure::NoRoute),
-        _ => Err(Failure::RuleRefused),
-    }
-}
 
 pub(super) fn find_for_stream(client: &DownstreamConnection) -> Option<Rc<LocalRoute>> {
     let mut table = client.listener().table.borrow_mut();
@@ -101,55 +35,7 @@ pub(super) fn with_stream_lookup<T>(
     })
 }
 
-#[inline]
-fn follow(
-    (mut route, mut start): (Rc<LocalRoute>, usize),
-    client: &DownstreamConnection,
-    head: &mut RequestHead,
-    context: &mut RequestContext,
-) -> Result<Next, Failure> {
-    for _ in 0..MAX_ROUTES {
-        context.route = Some(route.clone());
-        let next = filters::apply((&route, std::mem::take(&mut start)), client, head, context)?;
-        if route.next_route().is_some() && head.has_body && !route.filters().is_empty() {
-            context.filter_state().earlier_routes.push(route.clone());
-        }
-        route = match (&next, route.next_route()) {
-            (Next::Proceed, Some(NextRoute::Split(split))) => {
-                let by_weight = || {
-                    let signed_in = client.signed_in.share_in(
-                        split,
-                        &client.worker.routes,
-                        &context.client_info,
-                    );
-                    signed_in.or_else(|| split.next(client.worker.index))
-                };
-                let share = match &mut context.filter_state {
-                    Some(filter_state) => choose_share(filter_state, split, client, by_weight),
-                    None => by_weight(),
-                };
-                client.worker.routes.get(share.ok_or(Failure::RuleRefused)?)
-            }
-            (Next::Proceed, Some(NextRoute::Table(table))) => {
-                let host = context
-                    .filter_state
-                    .as_mut()
-                    .and_then(|filter_state| filter_state.matched_as.take());
-                find(
-                    client,
-                    &table.load(),
-                    head,
-                    &context.client_info,
-                    host.as_deref(),
-                )?
-            }
-            _ => return Ok(next),
-        };
-    }
-    Err(Failure::Loop)
-}
-
-/// `deal` is asked only if the weights decide.
+/// A session or a filter may choose the backend of a split. If neither does, `by_weight` chooses.
 #[cold]
 pub(super) fn choose_share<'s>(
     filter_state: &mut FilterState,

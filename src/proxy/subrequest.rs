@@ -37,7 +37,9 @@ pub(super) async fn call(
         client,
         Some(route),
         head,
-        (&mut body, &mut response, &mut timer),
+        &mut body,
+        &mut response,
+        &mut timer,
         RequestContext::unstamped(client),
     );
     downstream.context.client_info.address = client_info;

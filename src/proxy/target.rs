@@ -48,13 +48,10 @@ fn take_connect(head: &mut RequestHead, http_options: &HttpOptions) -> Result<()
 
 /// A client of a forward proxy that asks for an `https://` URL relies on the proxy for TLS.
 #[cold]
-pub(super) fn check_https(
-    http_options: &HttpOptions,
-    action: Option<&Action>,
-) -> Result<(), Failure> {
+pub(super) fn check_https(http_options: &HttpOptions, action: &Action) -> Result<(), Failure> {
     let is_forward_proxy = http_options.host_port == HostPort::Always;
     match action {
-        Some(Action::Forward(backend))
+        Action::Forward(backend)
             if is_forward_proxy && !matches!(backend.protocol, Protocol::Tls(_)) =>
         {
             Err(Failure::BadRequest(

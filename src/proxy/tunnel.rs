@@ -1,5 +1,12 @@
 //! Relays bytes both ways between two connections, as after WebSocket's protocol switch.
 
+use super::context::RequestContext;
+use super::forward::record_result;
+use super::timeouts::Timeouts;
+use super::wait::unless_cancelled;
+use crate::upstream::{InFlight, Pool};
+use crate::wire::ResponseHead;
+use http::StatusCode;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -84,5 +91,48 @@ impl<'c> Direction<'c> {
             return ended;
         }
         Ok(())
+    }
+}
+
+/// Opens the tunnel that a CONNECT request asks for.
+pub(super) async fn connect(
+    pool: &Pool,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) -> Result<(), Failure> {
+    let _admission = pool.admit().ok_or(Failure::BackendFull)?;
+    let opening = open(pool, downstream.timeouts, &mut downstream.context);
+    let (_endpoint, backend) = unless_cancelled(downstream.response, None, opening).await?;
+    let response = &mut *downstream.response;
+    response
+        .push_head(ResponseHead::new(StatusCode::OK))
+        .map_err(Failure::from_client)?;
+    poll_fn(|cx| response.poll_flush(cx))
+        .await
+        .map_err(Failure::from_client)?;
+    after_switch(&backend, downstream).await
+}
+
+/// Connects to an endpoint of the pool, and tries others if that fails.
+pub(super) async fn open(
+    pool: &Pool,
+    timeouts: &Timeouts,
+    context: &mut RequestContext,
+) -> Result<(InFlight, Connection), Failure> {
+    let mut endpoint = pool.pick().ok_or(Failure::NoEndpoint)?;
+    let mut tried = Vec::new();
+    loop {
+        context.note_attempt(&endpoint);
+        let failure = match endpoint.open_stream(timeouts.connect_timeout).await {
+            Ok(backend) => {
+                pool.note_success(&endpoint);
+                context.outcome.status = StatusCode::OK.as_u16();
+                return Ok((endpoint, backend));
+            }
+            Err(cause) => Failure::Connect(cause),
+        };
+        record_result(pool, &endpoint, Err(failure), &mut context.outcome);
+        tried.push((*endpoint).clone());
+        let next = (context.outcome.attempts <= timeouts.retries).then(|| pool.pick_except(&tried));
+        endpoint = next.flatten().ok_or(failure)?;
     }
 }

@@ -11,7 +11,7 @@ use super::connection::DownstreamConnection;
 use super::context::RequestContext;
 use super::failure::Failure;
 use super::filter_state::FilterState;
-use super::{passwords, real_ip, target};
+use super::{credentials, real_ip, target};
 use crate::model::{
     CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable, decoded_merged_path,
 };
@@ -180,7 +180,7 @@ impl<'a> Variables<'a> {
                 .and_then(|filter_state| filter_state.user.as_ref())
             {
                 Some(user) => borrowed(user),
-                None => passwords::basic(head)?.0.into(),
+                None => credentials::basic(head)?.0.into(),
             },
             Variable::Certificate(CertificatePart::Verdict) => {
                 borrowed(self.filter_state()?.certificate_status)

@@ -1,44 +1,36 @@
-//! A thread with a runtime of its own, and the state that its requests use without sharing.
+//! The state that one worker's requests use without sharing it with other workers.
 
 use std::cell::{Cell, RefCell};
-use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use tokio::net::TcpStream;
-use tokio::runtime::{Builder, LocalOptions};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 
-use super::accept::{Bound, Dispatcher, Handoff};
 use super::auth_cache::AuthResponses;
 use super::drain::{Phase, reach};
 use super::generated_headers::GeneratedHeaders;
+use super::limits::Limits;
 use super::listener::{LocalListener, SharedListener};
-use super::passwords::PasswordHasher;
+use super::options::Options;
+use super::password_hasher::PasswordHasher;
 use super::quota::Quota;
 use super::rate_limit::RateLimiter;
 use super::routes::LocalRoutes;
-use super::{Limits, Options, compress, connection, mirror, request_body};
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
 use crate::upstream::PoolLimits;
 
-/// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
-const TASKS_PER_POLL: u32 = 256;
+/// Past this many in flight, copies for mirrors are dropped.
+const MAX_MIRROR_REQUESTS: usize = 512;
+/// Each encoder takes up to 2 MiB. Further responses are not compressed.
+const MAX_ENCODERS: usize = 64;
+/// Past this, request bodies are streamed instead of buffered.
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
 const MAX_FLOWS: u64 = 16_384;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-
-pub(super) struct Assignment {
-    pub(super) index: usize,
-    pub(super) options: Options,
-    pub(super) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
-    pub(super) inbox: mpsc::Receiver<Handoff>,
-    pub(super) limiter: Arc<RateLimiter>,
-    pub(super) phase: watch::Receiver<Phase>,
-}
 
 pub(super) struct Worker {
     pub(super) index: usize,
@@ -63,70 +55,8 @@ pub(super) struct Worker {
     has_no_connections: Notify,
 }
 
-pub(super) fn spawn(assignment: Assignment) -> io::Result<()> {
-    let (started, has_started) = std::sync::mpsc::channel();
-    std::thread::Builder::new()
-        .name(format!("worker-{}", assignment.index))
-        .spawn(move || {
-            // Outlives the runtime, so the proxy counts us as ended only once the log is flushed.
-            let mut phase = assignment.phase.clone();
-            match Builder::new_current_thread()
-                .enable_all()
-                .event_interval(TASKS_PER_POLL)
-                .build_local(LocalOptions::default())
-            {
-                Err(error) => drop(started.send(Err(error))),
-                Ok(runtime) => {
-                    let _ = started.send(Ok(()));
-                    runtime.block_on(async {
-                        tokio::select! {
-                            _ = spawn_local(run(assignment)) => {}
-                            () = reach(&mut phase, Phase::Stopped) => {}
-                        }
-                    });
-                }
-            }
-        })?;
-    has_started.recv().map_err(io::Error::other)?
-}
-
-async fn run(assignment: Assignment) {
-    let Assignment {
-        index,
-        options,
-        accepting,
-        mut inbox,
-        limiter,
-        phase,
-    } = assignment;
-    let worker = Rc::new(Worker::new(index, options, limiter, phase));
-    if let Some((sockets, dispatcher)) = accepting {
-        spawn_local(dispatcher.run(sockets, worker.clone()));
-    }
-    let housekeeping = worker.clone();
-    spawn_local(async move {
-        let flush_log = async {
-            if let Some(log) = &housekeeping.access_log {
-                log.flush_regularly().await;
-            }
-        };
-        tokio::join!(housekeeping.sweep_regularly(), flush_log);
-    });
-
-    // The inbox closes when the last listener does.
-    while let Some((tcp, arrival)) = inbox.recv().await {
-        match TcpStream::from_std(tcp) {
-            Ok(tcp) => connection::spawn(&worker, tcp, arrival),
-            Err(_) => worker.connection_ended(),
-        }
-    }
-    while worker.metrics().open_connections.load(Relaxed) > 0 {
-        worker.has_no_connections.notified().await;
-    }
-}
-
 impl Worker {
-    fn new(
+    pub(super) fn new(
         index: usize,
         options: Options,
         limiter: Arc<RateLimiter>,
@@ -137,9 +67,9 @@ impl Worker {
             listeners: RefCell::default(),
             routes: LocalRoutes::new(index, &options),
             generated_headers: GeneratedHeaders::new(),
-            mirrors: Quota::new(mirror::MAX_IN_FLIGHT),
-            encoders: Quota::new(compress::MAX_ENCODERS),
-            buffered_bytes: Quota::new(request_body::MAX_BUFFERED_IN_ALL),
+            mirrors: Quota::new(MAX_MIRROR_REQUESTS),
+            encoders: Quota::new(MAX_ENCODERS),
+            buffered_bytes: Quota::new(MAX_BUFFERED_BYTES),
             limiter,
             hasher: PasswordHasher::new(),
             auth_responses: AuthResponses::default(),
@@ -237,7 +167,13 @@ impl Worker {
         }
     }
 
-    async fn sweep_regularly(&self) {
+    pub(super) async fn last_connection_ended(&self) {
+        while self.metrics().open_connections.load(Relaxed) > 0 {
+            self.has_no_connections.notified().await;
+        }
+    }
+
+    pub(super) async fn sweep_regularly(&self) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             // Or a quiet listener would keep an old table in memory.

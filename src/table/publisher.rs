@@ -192,24 +192,18 @@ impl Publisher {
     }
 
     fn compile_extras(&mut self, rule: &Rule) -> Option<Box<Extras>> {
-        let subrequest_routes = rule
-            .filters
-            .iter()
-            .enumerate()
-            .filter_map(|(index, filter)| {
-                let backend = filter.subrequest_backend()?.clone();
-                let forward_options = ForwardOptions {
-                    total_timeout: Some(SUBREQUEST_TIMEOUT),
-                    ..ForwardOptions::default()
-                };
-                let subrequest_route = Rule {
-                    action: Action::Forward(backend),
-                    forward_options: Some(forward_options.into()),
-                    ..Rule::refusing(rule.origin.clone(), PathMatch::Prefix("/".into()))
-                };
-                Some((index, self.compile_route(subrequest_route.into())))
-            });
-        let subrequest_routes: Box<[_]> = subrequest_routes.collect();
+        let routes = rule.subrequest_backends().into_iter().map(|backend| {
+            let options = ForwardOptions {
+                total_timeout: Some(SUBREQUEST_TIMEOUT),
+                ..ForwardOptions::default()
+            };
+            self.compile_route(Arc::new(Rule {
+                action: Action::Forward(backend.clone()),
+                forward_options: Some(options.into()),
+                ..Rule::refusing(rule.origin.clone(), PathMatch::Prefix("/".into()))
+            }))
+        });
+        let subrequest_routes: Box<[_]> = routes.collect();
         let details = rule.filters.iter().rev().find_map(|filter| match filter {
             Filter::Label(labels) => Some(self.metrics.details(&rule.origin, labels)),
             _ => None,

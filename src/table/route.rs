@@ -4,7 +4,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::request_path::RequestPath;
 use super::{Lookup, SharedTable, Slot, Split};
-use crate::model::{Action, Condition, PathMatch, Rule, Search, ValueMatch, decode_symbols};
+use crate::model::{
+    Action, Backend, Condition, PathMatch, Rule, Search, ValueMatch, decode_symbols,
+};
 use crate::telemetry::{Details, RouteMetrics};
 use crate::upstream::Service;
 
@@ -27,8 +29,8 @@ pub struct Route {
 
 /// What a rule's filters need looked up.
 pub struct Extras {
-    /// A route to each filter's aide, by the filter's index.
-    pub subrequest_routes: Box<[(usize, Arc<Route>)]>,
+    /// A route to each backend that a filter calls, such as an auth server.
+    pub subrequest_routes: Box<[Arc<Route>]>,
     pub details: Option<Arc<Details>>,
 }
 
@@ -111,8 +113,7 @@ impl Route {
         let subrequest_routes = self
             .extras
             .iter()
-            .flat_map(|extras| &extras.subrequest_routes)
-            .map(|(_, subrequest_route)| subrequest_route);
+            .flat_map(|extras| &extras.subrequest_routes);
         std::iter::once(self)
             .chain(
                 shares
@@ -120,6 +121,11 @@ impl Route {
                     .flat_map(|route| route.family()),
             )
             .collect()
+    }
+
+    pub fn subrequest_route(&self, backend: &Backend) -> Option<&Arc<Self>> {
+        let mut routes = self.extras.as_ref()?.subrequest_routes.iter();
+        routes.find(|route| matches!(&route.rule.action, Action::Forward(own) if own == backend))
     }
 
     pub fn split(&self) -> Option<&Split> {

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,13 @@ impl RequestHead {
     pub fn path(&self) -> &str {
         let end = memchr::memchr(b'?', self.target.as_bytes());
         &self.target[..end.unwrap_or(self.target.len())]
+    }
+
+    pub fn is_grpc(&self) -> bool {
+        self.version == Version::HTTP_2
+            && self.has_body
+            && (self.headers.get(CONTENT_TYPE))
+                .is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
     }
 }
 

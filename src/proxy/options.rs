@@ -1,0 +1,18 @@
+use std::sync::Arc;
+
+use super::limits::Limits;
+use crate::telemetry::{LogFormat, LogSender, Metrics, Tracer};
+use crate::upstream::{PoolLimits, Resolver};
+
+/// What every worker is started with.
+#[derive(Clone)]
+pub struct Options {
+    pub limits: Limits,
+    /// For the whole process.
+    pub pool_limits: PoolLimits,
+    pub access_log: Option<(LogFormat, LogSender)>,
+    pub tracer: Option<Tracer>,
+    pub resolver: Option<Arc<dyn Resolver>>,
+    /// Also sets the number of workers.
+    pub metrics: Arc<Metrics>,
+}
