@@ -12,20 +12,23 @@ use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
 use tokio::time::Instant;
 
-use super::actions::{self, RouteAction};
-use super::connection::{DownstreamConnection, TrafficKind};
-use super::context::RequestContext;
-use super::failure::Failure;
-use super::filters::{Decision, FilterContext, Wait};
-use super::identity::Identity;
-use super::pipeline::{self, Environment};
-use super::response_edits::{self, ResponseSource};
-use super::routes::LocalRoute;
-use super::sockets::Listening;
-use super::variables::Variables;
-use super::worker::Worker;
-use super::{auth, body_filters, handshake, respond, routing, target, tls};
 use crate::model::{Filter, HostPattern, TlsMode};
+use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
+use crate::proxy::context::variables::Variables;
+use crate::proxy::context::{RequestContext, target};
+use crate::proxy::downstream::handshake;
+use crate::proxy::error::failure::Failure;
+use crate::proxy::filter::{Decision, FilterContext, Wait, auth};
+use crate::proxy::forward::response_filters;
+use crate::proxy::forward::response_filters::ResponseSource;
+use crate::proxy::request::actions::RouteAction;
+use crate::proxy::request::pipeline::Environment;
+use crate::proxy::request::{actions, body_filters, pipeline, respond, routing};
+use crate::proxy::server::sockets::Listening;
+use crate::proxy::tls::acceptor;
+use crate::proxy::tls::identity::Identity;
+use crate::proxy::worker::Worker;
+use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{Lookup, Miss, Route, Split, Table};
 use crate::wire::{RequestHead, ResponseHead, http1};
 
@@ -147,7 +150,8 @@ impl Listening {
             });
             if !matches!(handling, Some(TlsMode::Passthrough | TlsMode::Refuse)) {
                 result.certificate =
-                    tls::certificate_for(&request.server_name, &self.table(), |_| true).cloned();
+                    acceptor::certificate_for(&request.server_name, &self.table(), |_| true)
+                        .cloned();
             }
         }
         client
@@ -273,7 +277,7 @@ impl Recorder<'_> {
             }
             Err(failure) => return Err(failure),
         }
-        response_edits::apply(
+        response_filters::apply(
             Variables::new(client, &head, &context),
             ResponseSource::Rule,
             &mut response,

@@ -1,0 +1,119 @@
+//! Sessions that stay with one endpoint. All that we know of one is in its token.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use http::HeaderMap;
+use http::header::{COOKIE, SET_COOKIE};
+
+use crate::model::{Affinity, AffinitySource, HeaderEdit};
+use crate::upstream::{Endpoint, InFlight, Pool};
+
+pub(crate) struct Session {
+    affinity: Arc<Affinity>,
+    /// `None` if the client has none that is still good.
+    token: Option<Token>,
+}
+
+/// Times are in seconds of Unix time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Token {
+    endpoint: u64,
+    issued: u64,
+    last_used: u64,
+}
+
+impl Session {
+    pub(crate) fn read(affinity: &Arc<Affinity>, headers: &HeaderMap) -> Self {
+        let now = now();
+        let is_within = |since: u64, limit: Option<Duration>| {
+            limit.is_none_or(|limit| now.saturating_sub(since) <= limit.as_secs())
+        };
+        let good = |text: &[u8]| {
+            Token::parse(text).filter(|token| {
+                is_within(token.issued, affinity.lifetime)
+                    && is_within(token.last_used, affinity.idle_timeout)
+            })
+        };
+        let token = match &affinity.source {
+            AffinitySource::Header(name) => {
+                headers.get(name).and_then(|value| good(value.as_bytes()))
+            }
+            AffinitySource::Cookie { name, .. } => (headers.get_all(COOKIE).iter())
+                .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'))
+                .filter_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes()))
+                .find_map(|rest| good(rest.strip_prefix(b"=")?)),
+        };
+        let affinity = affinity.clone();
+        Self { affinity, token }
+    }
+
+    pub(crate) fn endpoint_in(&self, pool: &Pool) -> Option<InFlight> {
+        let wanted = self.token?.endpoint;
+        pool.find(|endpoint| self.mark(endpoint) == wanted)
+    }
+
+    /// `None` if the client's token still stands.
+    pub(crate) fn renewal(&self, endpoint: &Endpoint, is_secure: bool) -> Option<HeaderEdit> {
+        let (endpoint, now) = (self.mark(endpoint), now());
+        let issued = match self.token.filter(|token| token.endpoint == endpoint) {
+            Some(token) if self.affinity.idle_timeout.is_none() || token.last_used == now => {
+                return None;
+            }
+            Some(token) => token.issued,
+            None => now,
+        };
+        let token = format!("{endpoint:x}.{issued:x}.{now:x}");
+        Some(match &self.affinity.source {
+            AffinitySource::Header(name) => HeaderEdit::Set(name.clone(), token.try_into().ok()?),
+            AffinitySource::Cookie {
+                name,
+                attributes,
+                expires_after,
+            } => {
+                let secure = if is_secure && !attributes.contains("; Secure") {
+                    "; Secure"
+                } else {
+                    ""
+                };
+                let expiry = expires_after.map(|time| {
+                    format!(
+                        "; Expires={}",
+                        httpdate::fmt_http_date(SystemTime::now() + time)
+                    )
+                });
+                let cookie = format!(
+                    "{name}={token}{}{attributes}{secure}",
+                    expiry.unwrap_or_default()
+                );
+                HeaderEdit::Append(SET_COOKIE, cookie.try_into().ok()?)
+            }
+        })
+    }
+
+    /// Must stay the same from one release to the next.
+    fn mark(&self, endpoint: &Endpoint) -> u64 {
+        let salt = self.affinity.salt;
+        let product = u128::from(endpoint.fingerprint() ^ salt as u64) * (salt >> 64 | 1);
+        (product >> 64) as u64 ^ product as u64
+    }
+}
+
+impl Token {
+    fn parse(text: &[u8]) -> Option<Self> {
+        let mut parts = str::from_utf8(text).ok()?.split('.');
+        let mut number = || u64::from_str_radix(parts.next()?, 16).ok();
+        Some(Self {
+            endpoint: number()?,
+            issued: number()?,
+            last_used: number()?,
+        })
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs()
+}

@@ -1,0 +1,118 @@
+//! What the requests on one client connection have in common.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::HeaderValue;
+
+use super::connection_auth::SignedIn;
+use crate::model::{ClientPolicy, ListenerProtocol};
+use crate::proxy::tls::identity::Identity;
+use crate::proxy::worker::Worker;
+use crate::proxy::worker::limits::Limits;
+use crate::proxy::worker::listener::{LocalListener, SharedListener};
+
+pub(crate) struct DownstreamConnection {
+    pub(crate) worker: Rc<Worker>,
+    pub(crate) listener: Rc<LocalListener>,
+    pub(crate) traffic: TrafficKind,
+    /// A connection counts as open while this lives.
+    pub(crate) is_counted: bool,
+    /// What it asked for in its TLS handshake, if that name had a reception.
+    pub(crate) server_name: Option<Box<str>>,
+    pub(crate) ip: IpAddr,
+    /// The same, ready to go in a header.
+    pub(crate) address: HeaderValue,
+    /// It is a proxy whose forwarded headers we believe.
+    pub(crate) is_trusted: bool,
+    /// The certificate that it has shown.
+    pub(crate) identity: Option<Box<Identity>>,
+    pub(crate) signed_in: SignedIn,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TrafficKind {
+    Http,
+    Bytes,
+    Datagrams,
+}
+
+impl DownstreamConnection {
+    pub(crate) fn new(
+        worker: &Rc<Worker>,
+        shared_listener: &Arc<SharedListener>,
+        peer: IpAddr,
+    ) -> Self {
+        Self::of(worker, worker.listener(shared_listener), peer)
+    }
+
+    pub(crate) fn of(worker: &Rc<Worker>, listener: Rc<LocalListener>, peer: IpAddr) -> Self {
+        let mut client = Self {
+            worker: worker.clone(),
+            traffic: match listener.protocol {
+                ListenerProtocol::Http | ListenerProtocol::Https => TrafficKind::Http,
+                ListenerProtocol::Tcp | ListenerProtocol::Tls => TrafficKind::Bytes,
+                ListenerProtocol::Udp => TrafficKind::Datagrams,
+            },
+            listener,
+            is_counted: false,
+            server_name: None,
+            ip: peer,
+            address: HeaderValue::from_static(""),
+            is_trusted: false,
+            identity: None,
+            signed_in: SignedIn::default(),
+        };
+        client.set_address(peer.to_canonical());
+        client
+    }
+
+    /// For work that may outlast the connection.
+    pub(crate) fn detached(&self) -> Self {
+        Self {
+            worker: self.worker.clone(),
+            listener: self.listener.clone(),
+            is_counted: false,
+            server_name: None,
+            address: self.address.clone(),
+            identity: None,
+            signed_in: SignedIn::default(),
+            ..*self
+        }
+    }
+
+    pub(crate) fn set_address(&mut self, address: IpAddr) {
+        self.ip = address;
+        self.address = address
+            .to_string()
+            .try_into()
+            .expect("an IP address is ASCII");
+        self.is_trusted = self.listener().peers.trusted_proxies.contains(address);
+    }
+
+    pub(crate) fn listener(&self) -> &LocalListener {
+        &self.listener
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.listener().limits
+    }
+
+    pub(crate) fn is_verified_by(&self, policy: &Arc<ClientPolicy>) -> bool {
+        let shown = self.identity.as_ref().zip(self.listener().tls.as_ref());
+        shown.is_some_and(|(identity, terminator)| identity.satisfies(policy, terminator))
+    }
+
+    pub(crate) fn is_tls(&self) -> bool {
+        self.listener().tls.is_some()
+    }
+}
+
+impl Drop for DownstreamConnection {
+    fn drop(&mut self) {
+        if self.is_counted {
+            self.worker.connection_ended();
+        }
+    }
+}

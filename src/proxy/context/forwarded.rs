@@ -1,0 +1,149 @@
+//! Who a request is from, as we tell the backend.
+
+use std::net::IpAddr;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::connection::DownstreamConnection;
+use super::real_ip;
+use crate::model::{Forwarding, dashed, has_odd_name};
+use crate::wire::RequestHead;
+use crate::wire::forwarded_for::{self, X_FORWARDED_FOR, from_the_right};
+
+pub(crate) static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub(crate) static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
+/// The first client, which is not our peer if that is a trusted proxy.
+#[derive(Clone)]
+pub(crate) struct ClientInfo {
+    /// `None` for the peer itself.
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) used_tls: bool,
+    /// What it sent in the headers that [`account`] replaces.
+    pub(crate) claims: Option<Box<HeaderMap>>,
+}
+
+impl ClientInfo {
+    pub(crate) fn peer(client: &DownstreamConnection) -> Self {
+        Self {
+            address: None,
+            used_tls: client.is_tls(),
+            claims: None,
+        }
+    }
+
+    pub(crate) fn scheme(&self) -> HeaderValue {
+        match self.used_tls {
+            true => const { HeaderValue::from_static("https") },
+            false => const { HeaderValue::from_static("http") },
+        }
+    }
+}
+
+pub(crate) fn stamp(head: &mut RequestHead, client: &DownstreamConnection) -> ClientInfo {
+    let mut client_info = ClientInfo::peer(client);
+    let http_options = &client.listener().http_options;
+    if !http_options.reserved_headers.is_empty() {
+        remove_where(&mut head.headers, |name| {
+            http_options.reserved_headers.contains(name)
+        });
+    }
+    match &http_options.forwarding {
+        Forwarding::Replace => replace(head, client, &mut client_info),
+        Forwarding::Append => {
+            append(&mut head.headers, &client.address, b",");
+            head.headers
+                .insert(&X_FORWARDED_PROTO, client_info.scheme());
+        }
+        Forwarding::Trust => {
+            let scheme = head
+                .headers
+                .entry(&X_FORWARDED_PROTO)
+                .or_insert(client_info.scheme());
+            client_info.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
+        }
+        Forwarding::Keep => {}
+        Forwarding::RealIp(settings) => real_ip::stamp(settings, head, client, &mut client_info),
+    }
+    client_info
+}
+
+pub(crate) fn append(headers: &mut HeaderMap, peer: &HeaderValue, separator: &[u8]) {
+    let hops = headers.get_all(&X_FORWARDED_FOR).iter().chain([peer]);
+    let chain = hops
+        .map(HeaderValue::as_bytes)
+        .collect::<Vec<_>>()
+        .join(separator);
+    headers.insert(
+        &X_FORWARDED_FOR,
+        chain.try_into().unwrap_or_else(|_| peer.clone()),
+    );
+}
+
+/// Sets `X-Forwarded-For`, `-Proto` and `-Host`, believing only what a trusted proxy says.
+fn replace(head: &mut RequestHead, client: &DownstreamConnection, client_info: &mut ClientInfo) {
+    let headers = &mut head.headers;
+    let (mut chain, mut host) = (client.address.clone(), head.host.clone());
+    if client.is_trusted {
+        let trusted = &client.listener().peers.trusted_proxies;
+        let hops =
+            forwarded_for::trusted_hops(headers, &X_FORWARDED_FOR, |hop| trusted.contains(hop));
+        client_info.address = hops.last().copied();
+        let mut text: Vec<u8> = hops
+            .iter()
+            .rev()
+            .flat_map(|hop| format!("{hop}, ").into_bytes())
+            .collect();
+        text.extend_from_slice(chain.as_bytes());
+        chain = text.try_into().unwrap_or(chain);
+        if let Some(scheme) = from_the_right(headers, &X_FORWARDED_PROTO).next() {
+            client_info.used_tls =
+                scheme.eq_ignore_ascii_case(b"https") || scheme.eq_ignore_ascii_case(b"wss");
+        }
+        host = from_the_right(headers, &X_FORWARDED_HOST)
+            .next()
+            .and_then(|host| host.try_into().ok())
+            .or(host);
+    }
+    if headers
+        .keys()
+        .any(|name| name.as_str().starts_with(['x', 'f']))
+    {
+        remove_claims(headers, client.is_trusted);
+    }
+    headers.insert(&X_FORWARDED_FOR, chain);
+    headers.insert(&X_FORWARDED_PROTO, client_info.scheme());
+    if let Some(host) = host {
+        headers.insert(&X_FORWARDED_HOST, host);
+    }
+}
+
+/// CGI and its heirs read `_` and `.` as `-`, so those spellings go whoever sent them: the proxy before us
+/// will have passed them on unread.
+pub(crate) fn remove_claims(headers: &mut HeaderMap, is_trusted: bool) {
+    remove_where(headers, |name| {
+        let text = name.as_str();
+        let starts_with = |prefix: &str| {
+            text.bytes()
+                .map(dashed)
+                .take(prefix.len())
+                .eq(prefix.bytes())
+        };
+        let is = |whole: &str| text.len() == whole.len() && starts_with(whole);
+        match starts_with("x-forwarded-") || is("forwarded") || is("x-real-ip") {
+            true => !is_trusted || has_odd_name(name),
+            false => is("x-request-id") && has_odd_name(name),
+        }
+    });
+}
+
+pub(crate) fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
+    let unwanted: Vec<_> = headers
+        .keys()
+        .filter(|name| is_unwanted(name))
+        .cloned()
+        .collect();
+    for name in unwanted {
+        headers.remove(name);
+    }
+}

@@ -1,0 +1,53 @@
+//! A line of the access log in the operator's own form. No client's text can end it or a field.
+
+use std::io::Write;
+
+use super::variables::Variables;
+use crate::model::{Label, LogLine, OutcomeField, Segment, Variable};
+
+/// `None` for a request that is not logged.
+#[cold]
+pub(crate) fn write(form: &LogLine, variables: Variables<'_>) -> Option<Vec<u8>> {
+    if form.template.segments().is_empty()
+        || form
+            .skipped
+            .iter()
+            .any(|target| **target == *variables.asked_target())
+    {
+        return None;
+    }
+    let mut line = Vec::new();
+    for segment in form.template.segments() {
+        match segment {
+            Segment::Text(text) => line.extend_from_slice(text.as_bytes()),
+            Segment::Variable(variable, _) => match &*variables.value(variable) {
+                value if form.escapes_as_json => write_json(&mut line, value),
+                // Parsers expect `[]` there.
+                [] if *variable == Variable::Outcome(OutcomeField::Label(Label::Canary)) => {}
+                [] => line.push(b'-'),
+                value => write_plain(&mut line, value),
+            },
+        }
+    }
+    line.push(b'\n');
+    Some(line)
+}
+
+fn write_plain(line: &mut Vec<u8>, value: &[u8]) {
+    for &byte in value {
+        match byte {
+            b' '..=b'~' if byte != b'"' && byte != b'\\' => line.push(byte),
+            _ => drop(write!(line, "\\x{byte:02X}")),
+        }
+    }
+}
+
+fn write_json(line: &mut Vec<u8>, value: &[u8]) {
+    for unit in String::from_utf8_lossy(value).encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ (b'"' | b'\\')) => line.extend_from_slice(&[b'\\', byte]),
+            Ok(byte @ b' '..=b'~') => line.push(byte),
+            _ => drop(write!(line, "\\u{unit:04x}")),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Checks where a request says it is going, and puts that in the one form that we route on.
+
+use std::borrow::Cow;
+
+use http::{Method, Version};
+
+use crate::model::{Action, HostPort, HttpOptions, Protocol, normalise_path};
+use crate::proxy::error::failure::Failure;
+use crate::wire::{RequestHead, host};
+
+const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
+
+/// Rewrites the path in place, so that the backend gets the one we routed on.
+pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
+    if head.method == Method::CONNECT {
+        return take_connect(head, http_options);
+    }
+    if !http_options.versions.contains(&head.version) {
+        return Err(Failure::WrongVersion);
+    }
+    if !head.target.starts_with('/') || head.target.contains('#') {
+        return Err(Failure::BadRequest(
+            "the target is not a path with an optional query",
+        ));
+    }
+    let path = head.path();
+    if http_options.normalises_paths
+        && let Cow::Owned(normal) =
+            normalise_path(path).ok_or(Failure::BadRequest("the path has an invalid % escape"))?
+    {
+        head.target.replace_range(..path.len(), &normal);
+    }
+    Ok(())
+}
+
+fn take_connect(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
+    if !http_options.takes_connect || head.version == Version::HTTP_2 {
+        return Err(Failure::ConnectRefused);
+    }
+    if head.has_body || host::name_and_port(&head.target).is_none_or(|(_, port)| port.is_empty()) {
+        return Err(Failure::BadRequest("CONNECT takes HOST:PORT and no body"));
+    }
+    head.host = std::mem::replace(&mut head.target, "/".to_owned())
+        .try_into()
+        .ok();
+    Ok(())
+}
+
+/// A client of a forward proxy that asks for an `https://` URL relies on the proxy for TLS.
+#[cold]
+pub(crate) fn check_https(http_options: &HttpOptions, action: &Action) -> Result<(), Failure> {
+    let is_forward_proxy = http_options.host_port == HostPort::Always;
+    match action {
+        Action::Forward(backend)
+            if is_forward_proxy && !matches!(backend.protocol, Protocol::Tls(_)) =>
+        {
+            Err(Failure::BadRequest(
+                "the URL is https://, but this port of the Service is not reached over TLS",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// In lower case, without a final dot.
+pub(crate) fn host_name(head: &RequestHead, form: HostPort) -> Result<Cow<'_, str>, Failure> {
+    let (name, port) = name_and_port(head)?;
+    let name = match name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        true => name.to_ascii_lowercase().into(),
+        false => name.into(),
+    };
+    Ok(match (form, port) {
+        (HostPort::Ignored, _) | (HostPort::AsSent, "") => name,
+        (HostPort::Always, "") => format!("{name}:{}", usual_port(head.names_https)).into(),
+        (_, port) => format!("{name}:{port}").into(),
+    })
+}
+
+#[inline]
+pub(crate) fn name_and_port(head: &RequestHead) -> Result<(&str, &str), Failure> {
+    let host = head.host.as_ref().and_then(|host| host.to_str().ok());
+    host.and_then(host::name_and_port).ok_or(INVALID_HOST)
+}
+
+pub(crate) fn usual_port(uses_tls: bool) -> &'static str {
+    if uses_tls { "443" } else { "80" }
+}
+
+pub(crate) fn without_credentials(authority: &[u8]) -> &[u8] {
+    memchr::memrchr(b'@', authority).map_or(authority, |at| &authority[at + 1..])
+}

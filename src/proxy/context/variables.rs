@@ -1,0 +1,279 @@
+//! Fills a template's gaps.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use http::header::COOKIE;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use super::connection::DownstreamConnection;
+use super::filter_state::FilterState;
+use super::{RequestContext, credentials, real_ip, target};
+use crate::model::{
+    CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable, decoded_merged_path,
+};
+use crate::proxy::error::failure::Failure;
+use crate::wire::{RequestHead, host, path_ambiguity};
+
+/// For one text, and for all that are kept of a request. Variables could otherwise double without end.
+pub(crate) const MAX_TEXT: usize = 128 * 1024;
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+const SEPARATORS: &AsciiSet = &CONTROLS.add(b'&').add(b'+').add(b';');
+const UNFIT_FOR_URLS: &AsciiSet = &CONTROLS.add(b' ');
+
+#[derive(Clone, Copy)]
+pub(crate) struct Variables<'a> {
+    pub(crate) client: &'a DownstreamConnection,
+    pub(crate) head: &'a RequestHead,
+    pub(crate) context: &'a RequestContext,
+    pub(crate) response: Option<&'a HeaderMap>,
+}
+
+impl<'a> Variables<'a> {
+    pub(crate) fn new(
+        client: &'a DownstreamConnection,
+        head: &'a RequestHead,
+        context: &'a RequestContext,
+    ) -> Self {
+        Self {
+            client,
+            head,
+            context,
+            response: None,
+        }
+    }
+
+    pub(crate) fn bytes(self, template: &Template) -> Result<Vec<u8>, Failure> {
+        self.bytes_with(
+            template,
+            self.filter_state()
+                .map_or(&[], |filter_state| &filter_state.groups),
+        )
+    }
+
+    pub(crate) fn bytes_with(
+        self,
+        template: &Template,
+        groups: &[impl AsRef<[u8]>],
+    ) -> Result<Vec<u8>, Failure> {
+        let mut text = Vec::new();
+        for segment in template.segments() {
+            let (value, escape) = match segment {
+                Segment::Text(own) => (own.as_bytes().into(), Escape::Nothing),
+                Segment::Variable(Variable::Group(index), escape) => (
+                    groups
+                        .get(usize::from(*index))
+                        .map_or(&[][..], AsRef::as_ref)
+                        .into(),
+                    *escape,
+                ),
+                Segment::Variable(variable, escape) => (self.value(variable), *escape),
+            };
+            match escape {
+                Escape::Nothing => text.extend_from_slice(&value),
+                Escape::Separators => {
+                    text.extend(percent_encode(&value, SEPARATORS).flat_map(str::bytes))
+                }
+                Escape::AllButUnreserved => {
+                    text.extend(percent_encode(&value, RESERVED).flat_map(str::bytes))
+                }
+            }
+            if text.len() > MAX_TEXT {
+                return Err(Failure::HeadTooLarge);
+            }
+        }
+        Ok(text)
+    }
+
+    /// `None` if it comes to nothing, or to what no header can hold.
+    pub(crate) fn header(self, template: &Template) -> Result<Option<HeaderValue>, Failure> {
+        let text = self.bytes(template)?;
+        Ok(HeaderValue::from_bytes(text.trim_ascii())
+            .ok()
+            .filter(|value| !value.is_empty()))
+    }
+
+    pub(crate) fn url(self, template: &Template) -> Result<String, Failure> {
+        Ok(percent_encode(&self.bytes(template)?, UNFIT_FOR_URLS).collect())
+    }
+
+    /// A path and query. The client's text must not lead it out of the template's own folders.
+    pub(crate) fn target(self, template: &Template) -> Result<String, Failure> {
+        let url = self.url(template)?.replace('#', "%23");
+        let target = if url.starts_with('/') {
+            url
+        } else {
+            format!("/{url}")
+        };
+        match path_ambiguity::has_parent_segment(target.split('?').next().unwrap_or_default()) {
+            true => Err(Failure::AmbiguousPath),
+            false => Ok(target),
+        }
+    }
+
+    pub(crate) fn value(self, variable: &Variable) -> Cow<'a, [u8]> {
+        self.find(variable).unwrap_or_default()
+    }
+
+    fn find(self, variable: &Variable) -> Option<Cow<'a, [u8]>> {
+        let (client, head, context) = (self.client, self.head, self.context);
+        let query = head
+            .target
+            .split_once('?')
+            .map(|(_, query)| query)
+            .filter(|query| !query.is_empty());
+        Some(match variable {
+            Variable::ClientAddress if let Some(address) = context.client_info.address => {
+                owned(address)
+            }
+            Variable::PeerAddress | Variable::ClientAddress => client.address.as_bytes().into(),
+            Variable::Scheme => borrowed(if context.client_info.used_tls {
+                "https"
+            } else {
+                "http"
+            }),
+            Variable::UsualPort => borrowed(target::usual_port(client.is_tls())),
+            Variable::TlsMark => client.is_tls().then(|| borrowed("on"))?,
+            Variable::Method => borrowed(head.method.as_str()),
+            Variable::Protocol => owned(format_args!("{:?}", head.version)),
+            Variable::Host => head.host.as_ref()?.as_bytes().into(),
+            Variable::Target => borrowed(&head.target),
+            Variable::Path => owned(decoded_merged_path(head.path())),
+            Variable::DecodedPath => {
+                Vec::from_iter(percent_decode_str(&decoded_merged_path(head.path()))).into()
+            }
+            Variable::Query(None) => borrowed(query?),
+            Variable::Query(Some(mark)) => owned(format_args!("{mark}{}", query?)),
+            Variable::QueryMark => query.map(|_| borrowed("?"))?,
+            Variable::Parameter(name) => pair(query?.as_bytes(), b'&', name)?.into(),
+            Variable::Cookie(name) => (head.headers.get_all(COOKIE).iter())
+                .find_map(|line| pair(line.as_bytes(), b';', name))?
+                .into(),
+            Variable::AskedHeader(name) if real_ip::replaces(client, name) => {
+                joined(context.client_info.claims.as_ref()?, name)?
+            }
+            Variable::Header(name) | Variable::AskedHeader(name) => joined(&head.headers, name)?,
+            Variable::AskedHost => {
+                target::without_credentials(self.asked_host()?.as_bytes()).into()
+            }
+            Variable::AskedHostName => owned(
+                host::name_and_port(self.asked_host()?.to_str().ok()?)?
+                    .0
+                    .to_ascii_lowercase(),
+            ),
+            Variable::AskedTarget => borrowed(self.asked_target()),
+            Variable::AskedTargetWithoutFinalSlash => borrowed(
+                self.asked_target()
+                    .strip_suffix('/')
+                    .unwrap_or(self.asked_target()),
+            ),
+            Variable::Group(_) => return None,
+            Variable::Custom(name) => self.filter_state()?.variables.get(name)?.into(),
+            Variable::User => match self
+                .filter_state()
+                .and_then(|filter_state| filter_state.user.as_ref())
+            {
+                Some(user) => borrowed(user),
+                None => credentials::basic(head)?.0.into(),
+            },
+            Variable::Certificate(CertificatePart::Verdict) => {
+                borrowed(self.filter_state()?.certificate_status)
+            }
+            Variable::Certificate(part) => owned(client.identity.as_ref()?.part(*part)?),
+            Variable::AuthHeader(name) => {
+                joined(&self.filter_state()?.auth_response.as_ref()?.headers, name)?
+            }
+            Variable::ResponseHeader(name) => joined(self.response?, name)?,
+            Variable::Outcome(ending) => self.ending(*ending)?,
+        })
+    }
+
+    fn ending(self, ending: OutcomeField) -> Option<Cow<'a, [u8]>> {
+        let (context, now) = (self.context, jiff::Timestamp::now);
+        let sample = || context.sample(self.client, self.head);
+        let seconds = |time: Duration| owned(format_args!("{:.3}", time.as_secs_f64()));
+        Some(match ending {
+            OutcomeField::Status => owned(context.outcome.status),
+            OutcomeField::RequestSize => owned(sample().request_size),
+            OutcomeField::BodySent => owned(context.outcome.bytes_sent),
+            OutcomeField::Duration => seconds(context.outcome.duration),
+            OutcomeField::Endpoint => borrowed(&context.endpoint.as_ref()?.name),
+            OutcomeField::BackendStatus => context
+                .endpoint
+                .as_ref()
+                .map(|_| owned(context.outcome.status))?,
+            OutcomeField::BackendConnectTime => seconds(sample().backend_connect_time?),
+            OutcomeField::BackendHeadTime => seconds(sample().backend_head_time?),
+            OutcomeField::BackendTime => seconds(sample().backend_time?),
+            OutcomeField::Namespace => borrowed(&context.route.as_ref()?.rule().origin.namespace),
+            OutcomeField::Name => borrowed(&context.route.as_ref()?.rule().origin.name),
+            OutcomeField::Label(label) => {
+                let labels = context.route.as_ref()?.details()?.labels();
+                borrowed(match label {
+                    Label::Path => &labels.path,
+                    Label::Service => &labels.service,
+                    Label::Port => &labels.port,
+                    Label::Backend => &labels.backend,
+                    Label::Canary => &labels.canary,
+                })
+            }
+            OutcomeField::CommonLogTime => owned(now().strftime("%d/%b/%Y:%H:%M:%S +0000")),
+            OutcomeField::IsoTime => owned(now().strftime("%Y-%m-%dT%H:%M:%S+00:00")),
+            OutcomeField::UnixTime => seconds(now().as_duration().unsigned_abs()),
+        })
+    }
+
+    fn filter_state(self) -> Option<&'a FilterState> {
+        self.context.filter_state.as_deref()
+    }
+
+    pub(crate) fn asked_host(self) -> Option<&'a HeaderValue> {
+        self.filter_state()
+            .and_then(|filter_state| filter_state.host.as_ref())
+            .or(self.head.host.as_ref())
+    }
+
+    /// Empty if it is no path, and so could hold credentials.
+    pub(crate) fn asked_target(self) -> &'a str {
+        let target = self
+            .filter_state()
+            .and_then(|filter_state| filter_state.target.as_deref())
+            .unwrap_or(&self.head.target);
+        if target.starts_with('/') { target } else { "" }
+    }
+}
+
+fn borrowed(text: &str) -> Cow<'_, [u8]> {
+    text.as_bytes().into()
+}
+
+fn owned(value: impl ToString) -> Cow<'static, [u8]> {
+    value.to_string().into_bytes().into()
+}
+
+/// All of a field's lines, or a test of the first could miss what a backend reads from another.
+fn joined<'h>(headers: &'h HeaderMap, name: &HeaderName) -> Option<Cow<'h, [u8]>> {
+    let separator = if name == COOKIE { b"; " } else { b", " };
+    let lines = headers
+        .get_all(name)
+        .iter()
+        .map(|line| Cow::from(line.as_bytes()));
+    lines.reduce(|mut all, line| {
+        all.to_mut().extend(separator.iter().chain(&*line));
+        all
+    })
+}
+
+/// The first `name=value` of that name, in any case.
+fn pair<'t>(text: &'t [u8], separator: u8, name: &str) -> Option<&'t [u8]> {
+    text.split(|&byte| byte == separator).find_map(|pair| {
+        let (key, rest) = pair.trim_ascii().split_at_checked(name.len())?;
+        rest.strip_prefix(b"=")
+            .filter(|_| key.eq_ignore_ascii_case(name.as_bytes()))
+    })
+}

@@ -1,0 +1,126 @@
+//! A client's TLS handshake, which the name that it asks for may take elsewhere.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use rustls::server::{Accepted, Acceptor};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::server::StartHandshake;
+
+use super::tcp;
+use crate::model::{ClientPolicy, TlsMode};
+use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
+use crate::proxy::tls::identity::Identity;
+use crate::wire::Socket;
+use crate::wire::http1::Connection;
+
+/// What rustls takes at once.
+const READ_SIZE: usize = 4096;
+const MAX_HELLO_SIZE: usize = 64 * 1024;
+
+type Fault = Box<dyn Error>;
+
+enum Negotiated {
+    Ours(Socket),
+    /// With all that has been read from it.
+    PassedThrough(TcpStream, Vec<u8>),
+}
+
+pub(crate) async fn run(mut client: DownstreamConnection, tcp: TcpStream) {
+    let limit = client.limits().handshake_timeout;
+    let shaken = timeout(limit, accept_tls(&mut client, tcp)).await;
+    match shaken.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        Ok(Negotiated::Ours(socket)) => super::serve(client, socket),
+        Ok(Negotiated::PassedThrough(tcp, hello)) => {
+            let connection = Connection::new(Socket::Plain(tcp));
+            connection.feed(&hello);
+            tcp::spawn(client, connection);
+        }
+        Err(cause) => {
+            client.worker.metrics().failed_handshakes.add(1);
+            tracing::debug!("TLS handshake with {:?} failed: {cause}", client.address);
+        }
+    }
+}
+
+async fn accept_tls(
+    client: &mut DownstreamConnection,
+    mut tcp: TcpStream,
+) -> Result<Negotiated, Fault> {
+    let (hello, bytes) = read_hello(&mut tcp).await?;
+    let (handling, policy) = apply_sni_config(
+        client,
+        crate::proxy::tls::acceptor::server_name(&hello.client_hello()),
+    );
+    match handling {
+        Some(TlsMode::Passthrough) => return Ok(Negotiated::PassedThrough(tcp, bytes)),
+        // Gateway API asks for a bare close, with no alert.
+        Some(TlsMode::Refuse) => {
+            return Err("nothing is served for the name that it asks for".into());
+        }
+        _ => drop(bytes),
+    }
+    let terminator = client.listener().tls.as_ref();
+    let has_alpn = handling != Some(TlsMode::Terminate);
+    let shared_listener =
+        terminator.and_then(|terminator| terminator.shared_listener(policy.as_ref(), has_alpn));
+    let shared_listener = shared_listener.ok_or("no authority is trusted")?;
+    let stream = StartHandshake::from_parts(hello, tcp).into_stream(shared_listener.config.clone());
+    let stream = stream.await?;
+    if let Some((chain @ [leaf, issuers @ ..], policy)) =
+        stream.get_ref().1.peer_certificates().zip(policy)
+    {
+        client.identity = Identity::new(
+            chain,
+            policy,
+            shared_listener.verifies_client(leaf, issuers)?,
+        );
+    }
+    Ok(Negotiated::Ours(Socket::tls(stream)))
+}
+
+/// There is no handling for a name that has no reception: the listener's protocol decides.
+pub(crate) fn apply_sni_config(
+    client: &mut DownstreamConnection,
+    name: &str,
+) -> (Option<TlsMode>, Option<Arc<ClientPolicy>>) {
+    let listener = client.listener.clone();
+    let mut table = listener.table.borrow_mut();
+    let table = table.load();
+    let Some(sni_config) = table.sni_config(name) else {
+        return (None, table.clients.clone());
+    };
+    client.server_name = Some(name.into());
+    if sni_config.handling != TlsMode::Https {
+        client.traffic = TrafficKind::Bytes;
+    }
+    (Some(sni_config.handling), sni_config.clients.clone())
+}
+
+async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), Fault> {
+    let (mut acceptor, mut bytes) = (Acceptor::default(), Vec::new());
+    while bytes.len() < MAX_HELLO_SIZE {
+        let start = bytes.len();
+        // A silent client holds no buffer.
+        tcp.readable().await?;
+        bytes.reserve(READ_SIZE);
+        if tcp.take(READ_SIZE as u64).read_buf(&mut bytes).await? == 0 {
+            return Err("it closed the connection".into());
+        }
+        let mut fresh = &bytes[start..];
+        while !fresh.is_empty() && acceptor.read_tls(&mut fresh)? > 0 {}
+        match acceptor.accept() {
+            Ok(Some(hello)) => return Ok((hello, bytes)),
+            Ok(None) => {}
+            Err((error, mut alert)) => {
+                let mut context = Vec::new();
+                alert.write_all(&mut context)?;
+                tcp.write_all(&context).await?;
+                return Err(error.into());
+            }
+        }
+    }
+    Err("its hello is too large".into())
+}

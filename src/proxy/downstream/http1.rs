@@ -1,0 +1,165 @@
+//! Serves the requests of an HTTP/1 connection, one after another.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use http::{HeaderValue, Version};
+use tokio::time::Instant;
+
+use super::http2;
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::error::failure::Failure;
+use crate::proxy::request;
+use crate::proxy::worker::limits::LINGER;
+use crate::wire::http1::{Connection, IncomingRequest, ServerWriter, poll_request};
+use crate::wire::http2::PREFACE;
+use crate::wire::{Error, Socket, Timer, skip_body};
+
+/// How long a connection made just before we stopped listening has to begin its request.
+const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
+
+pub(crate) fn spawn(client: DownstreamConnection, socket: Socket) {
+    let connection = Connection::new(socket);
+    tokio::task::spawn_local(async move {
+        if let Ending::IsHttp2 = serve(&client, &connection).await {
+            let (socket, unread) = connection.into_parts();
+            http2::spawn(client, socket, unread);
+        }
+    });
+}
+
+enum Ending {
+    Closed,
+    IsHttp2,
+}
+
+async fn serve(client: &DownstreamConnection, connection: &Connection) -> Ending {
+    let drain = &client.listener().drain;
+    let _watching = drain.watch().await;
+    let mut wait = Wait {
+        client,
+        connection,
+        timer: Timer::default(),
+        is_first: true,
+        idle_since: Instant::now(),
+        head_since: None,
+    };
+    loop {
+        let answering = match poll_fn(|cx| wait.poll_next(cx)).await {
+            // Boxed, so that a connection is small between requests.
+            Next::Request(request) => {
+                Box::pin(answer(client, connection, request, &mut wait.timer))
+            }
+            Next::Http2 => return Ending::IsHttp2,
+            Next::Gone => return Ending::Closed,
+        };
+        let Some(ended) = answering.await else {
+            return Ending::Closed;
+        };
+        (wait.is_first, wait.idle_since, wait.head_since) = (false, ended, None);
+    }
+}
+
+/// Says when the reply ended, if the connection can take another request.
+async fn answer(
+    client: &DownstreamConnection,
+    connection: &Connection,
+    request: Result<IncomingRequest<'_>, Failure>,
+    timer: &mut Timer,
+) -> Option<Instant> {
+    let is_draining = &client.listener().drain.is_announced;
+    let mut response;
+    match request {
+        Ok(IncomingRequest {
+            mut head,
+            mut body,
+            keep_alive,
+        }) => {
+            if head.host.is_none() {
+                // HTTP/1.0 needs none, but the backend will.
+                let address = connection.local_address().ok()?.to_string();
+                head.host = HeaderValue::try_from(address).ok();
+            }
+            response = ServerWriter::new(connection, head.version, keep_alive, is_draining);
+            let ended = request::handle(client, &mut head, &mut body, &mut response, timer).await;
+            if response.leaves_connection_reusable()
+                && (body.has_ended() || Box::pin(skip_body(&mut body, LINGER)).await)
+            {
+                return Some(ended);
+            }
+        }
+        Err(failure) => {
+            response = ServerWriter::new(connection, Version::HTTP_11, false, is_draining);
+            request::reject(
+                client,
+                connection.guess_method(),
+                Version::HTTP_11,
+                failure,
+                &mut response,
+            )
+            .await;
+        }
+    }
+    if !response.is_aborted() {
+        Box::pin(connection.close(LINGER)).await;
+    }
+    None
+}
+
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
+enum Next<'c> {
+    Request(Result<IncomingRequest<'c>, Failure>),
+    Http2,
+    Gone,
+}
+
+/// The time between requests.
+struct Wait<'c> {
+    client: &'c DownstreamConnection,
+    connection: &'c Connection,
+    timer: Timer,
+    is_first: bool,
+    idle_since: Instant,
+    head_since: Option<Instant>,
+}
+
+impl<'c> Wait<'c> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next<'c>> {
+        let (drain, limits) = (&self.client.listener().drain, self.client.limits());
+        match self.poll_head(cx) {
+            Poll::Ready(Ok(next)) => return Poll::Ready(next),
+            Poll::Ready(Err(Error::Closed | Error::Io(_) | Error::Stalled)) => {
+                return Poll::Ready(Next::Gone);
+            }
+            Poll::Ready(Err(error)) => {
+                return Poll::Ready(Next::Request(Err(Failure::from_client(error))));
+            }
+            Poll::Pending => {}
+        }
+        if self.connection.has_input() {
+            let since = *self.head_since.get_or_insert_with(Instant::now);
+            ready!(self.timer.poll_until(cx, since + limits.head_timeout));
+            return Poll::Ready(Next::Request(Err(Failure::ClientTimeout)));
+        }
+        let limit = match (drain.is_closing.get(), self.is_first) {
+            (false, _) => limits.keep_alive_timeout,
+            (true, true) => FIRST_REQUEST_GRACE,
+            (true, false) => Duration::ZERO,
+        };
+        self.timer
+            .poll_until(cx, self.idle_since + limit)
+            .map(|()| Next::Gone)
+    }
+
+    fn poll_head(&self, cx: &mut Context<'_>) -> Poll<Result<Next<'c>, Error>> {
+        if self.is_first
+            && !self.client.is_tls()
+            && ready!(self.connection.poll_starts_with(cx, PREFACE))?
+        {
+            return Poll::Ready(Ok(Next::Http2));
+        }
+        poll_request(self.connection, cx, self.client.limits().max_head_size)
+            .map_ok(|request| Next::Request(Ok(request)))
+    }
+}

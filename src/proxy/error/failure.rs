@@ -1,0 +1,138 @@
+use http::StatusCode;
+
+use crate::model::HttpOptions;
+use crate::telemetry::AUTH_FAILED;
+use crate::upstream::DialError;
+use crate::wire;
+
+/// Why we answered a request ourselves, or cut its reply. The text is safe to show to the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error("bad request: {0}")]
+    BadRequest(&'static str),
+    #[error("bad request: backends could read this path or query as one that another rule covers")]
+    AmbiguousPath,
+    #[error("the request's head is too large")]
+    HeadTooLarge,
+    #[error("the only transfer coding supported is chunked")]
+    UnsupportedCoding,
+    #[error("CONNECT is not allowed")]
+    ConnectRefused,
+    #[error("this version of HTTP is not accepted")]
+    WrongVersion,
+    #[error("this request is not allowed")]
+    Forbidden(&'static str),
+    #[error("this request needs credentials")]
+    Unauthorized,
+    #[error("the auth server gave no verdict")]
+    AuthFailed(&'static str),
+    #[error("authentication did not finish in time")]
+    AuthTimeout,
+    #[error("too many passwords are waiting to be checked")]
+    TooManyPasswords,
+    #[error("too many requests from this address")]
+    Limited(StatusCode),
+    #[error("the request's body is too large")]
+    BodyTooLarge,
+    #[error("the host has no address")]
+    NoAddress,
+    #[error("the client was too slow")]
+    ClientTimeout,
+    #[error("the client went away")]
+    ClientGone,
+    #[error("no rule matches this host and path")]
+    NoRoute,
+    #[error("the rule for this request cannot be served")]
+    RuleRefused,
+    #[error("the rule for this request cannot be served")]
+    RuleFailed,
+    #[error("this connection was made for another host")]
+    Misdirected,
+    /// Its rule asks for a retry.
+    #[error("the backend answered {0}")]
+    Unwanted(StatusCode),
+    #[error("the backend has no ready endpoint")]
+    NoEndpoint,
+    #[error("the backend has too many requests in flight")]
+    BackendFull,
+    #[error("the request keeps coming back to this proxy")]
+    Loop,
+    #[error("cannot connect to the backend")]
+    Connect(DialError),
+    #[error("the backend did not give a proper reply")]
+    Backend(wire::Error),
+    #[error("the backend did not reply in time")]
+    ReplyTimeout,
+    #[error("the stream was idle for too long")]
+    IdleTimeout,
+}
+
+impl Failure {
+    pub(crate) const UNDECIDED: Self = Self::BadRequest("a regex would take too long over it");
+
+    pub(crate) fn from_client(error: wire::Error) -> Self {
+        use wire::Error::*;
+        match error {
+            Malformed(fault) => Self::BadRequest(fault),
+            HeadTooLarge => Self::HeadTooLarge,
+            BodyTooLarge => Self::BodyTooLarge,
+            UnsupportedCoding => Self::UnsupportedCoding,
+            Stalled => Self::ClientTimeout,
+            Io(_) | Closed | Reset(_) | Unprocessed => Self::ClientGone,
+        }
+    }
+
+    /// The status, and the reason as logs and metrics name it.
+    pub(crate) fn describe(self, http_options: &HttpOptions) -> (StatusCode, &'static str) {
+        let (status, reason) = match self {
+            Self::BadRequest(_) => (400, "bad_request"),
+            Self::AmbiguousPath => (400, "ambiguous_path"),
+            Self::Forbidden(_) => (403, "forbidden"),
+            Self::Unauthorized => (401, "unauthorized"),
+            Self::AuthFailed(_) => (500, AUTH_FAILED),
+            Self::AuthTimeout => (504, AUTH_FAILED),
+            Self::TooManyPasswords => (503, AUTH_FAILED),
+            Self::Limited(status) => (status.as_u16(), "limited"),
+            Self::BodyTooLarge => (413, "body_too_large"),
+            Self::WrongVersion => (426, "wrong_version"),
+            Self::NoAddress => (502, "no_address"),
+            Self::NoRoute => (404, "no_route"),
+            Self::ConnectRefused => (405, "method_not_allowed"),
+            Self::ClientTimeout => (408, "client_timeout"),
+            Self::HeadTooLarge => (431, "head_too_large"),
+            // Never sent; nginx's convention.
+            Self::ClientGone => (499, "client_gone"),
+            Self::UnsupportedCoding => (501, "unsupported_coding"),
+            Self::Connect(DialError::TimedOut) => (504, "connect_timeout"),
+            Self::Connect(_) => (502, "connect_failed"),
+            Self::Backend(_) => (502, "backend_failed"),
+            Self::RuleRefused => (503, "rule_refused"),
+            Self::RuleFailed => (500, "rule_refused"),
+            Self::Misdirected => (421, "misdirected"),
+            Self::Unwanted(status) => (status.as_u16(), "backend_failed"),
+            Self::NoEndpoint => (503, "no_endpoint"),
+            Self::BackendFull => (503, "backend_full"),
+            Self::Loop => (508, "loop"),
+            Self::ReplyTimeout => (504, "reply_timeout"),
+            Self::IdleTimeout => (504, "idle_timeout"),
+        };
+        let status = match self {
+            Self::Backend(wire::Error::Malformed(_)) => status,
+            Self::Connect(_) | Self::Backend(_) if http_options.fails_as_unavailable => 503,
+            _ => status,
+        };
+        (StatusCode::from_u16(status).expect("three digits"), reason)
+    }
+
+    /// For the operator's eyes.
+    pub(crate) fn detail(self) -> Option<String> {
+        match self {
+            Self::BadRequest(fault) | Self::Forbidden(fault) | Self::AuthFailed(fault) => {
+                Some(fault.to_owned())
+            }
+            Self::Connect(cause) => Some(cause.to_string()),
+            Self::Backend(cause) => Some(cause.to_string()),
+            _ => None,
+        }
+    }
+}

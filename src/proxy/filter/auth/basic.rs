@@ -1,0 +1,37 @@
+//! Basic authentication (RFC 7617).
+
+use crate::model::{BasicAuth, Name};
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::credentials::basic;
+use crate::proxy::error::failure::Failure;
+use crate::wire::RequestHead;
+
+/// SHA-crypt's cost grows with the square of this.
+const MAX_PASSWORD: usize = 256;
+/// The user, or the challenge to send.
+pub(crate) type PasswordResult = Result<Name, String>;
+
+pub(crate) async fn check(
+    passwords: &BasicAuth,
+    client: &DownstreamConnection,
+    head: &RequestHead,
+) -> Result<PasswordResult, Failure> {
+    let given = basic(head);
+    let known = given.as_ref().and_then(|(user, password)| {
+        let (user, hash) = passwords
+            .by_user
+            .get_key_value(str::from_utf8(user).ok()?)?;
+        Some((user, hash, &password[..]))
+    });
+    if let Some((user, hash, password)) =
+        known.filter(|(.., password)| password.len() <= MAX_PASSWORD)
+        && client.worker.hasher.fits(hash, password).await?
+    {
+        return Ok(Ok(user.clone()));
+    }
+    Ok(Err(format!("Basic realm={}", quoted(&passwords.realm))))
+}
+
+pub(crate) fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
+}

@@ -1,0 +1,87 @@
+//! The test of a conditional filter, such as a snippet's `if`.
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+
+use super::{Decision, FilterContext, FilterStatus};
+use crate::model::{Branch, Filter, Segment, Test, Variable, bytes_as_text};
+use crate::proxy::error::failure::Failure;
+
+const UNFIT_FOR_PATHS: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'%')
+    .add(b'?')
+    .add(b'#')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+
+/// A regex that matches also sets the request's capture groups.
+pub(crate) fn holds(branch: &Branch, scope: &mut FilterContext<'_>) -> Result<bool, Failure> {
+    let variables = scope.variables();
+    let subject = variables.bytes(&branch.subject)?;
+    let holds = match &branch.test {
+        Test::Is(other) => subject == variables.bytes(other)?,
+        Test::IsSet => !matches!(&subject[..], b"" | b"0"),
+        Test::Matches(search) => {
+            let is_path = matches!(
+                branch.subject.segments(),
+                [Segment::Variable(Variable::DecodedPath, _)]
+            );
+            let subject = match is_path {
+                true => bytes_as_text(&subject).into(),
+                // The text is lossy, or a stray byte would carry a request past a test that refuses it.
+                false => String::from_utf8_lossy(&subject),
+            };
+            let groups = search.groups(&subject).map_err(|_| Failure::UNDECIDED)?;
+            if let Some(groups) = groups {
+                let keep = if is_path { escape_again } else { str::to_owned };
+                scope.state().groups = groups.map(keep).into();
+            }
+            groups.is_some()
+        }
+    };
+    Ok(holds != branch.is_negated)
+}
+
+fn escape_again(group: &str) -> String {
+    let bytes = Vec::from_iter(group.chars().map(|byte| byte as u8));
+    percent_encode(&bytes, UNFIT_FOR_PATHS).collect()
+}
+
+/// Whether the route's conditions would deny this request. Nothing is sent or counted.
+pub(crate) fn would_deny(scope: &mut FilterContext<'_>) -> bool {
+    let deciding = scope.route.filters().iter().filter(|filter| {
+        matches!(
+            filter,
+            Filter::When(_) | Filter::SetVariable(..) | Filter::VerifyClientCertificate(_)
+        )
+    });
+    match simulate(&mut { deciding }, scope) {
+        Ok(Decision::Respond(status)) => status.as_u16() >= 400,
+        result => matches!(result, Err(Failure::Forbidden(_))),
+    }
+}
+
+fn simulate(
+    all: &mut dyn Iterator<Item = &Filter>,
+    scope: &mut FilterContext<'_>,
+) -> Result<Decision, Failure> {
+    for filter in all.filter(|filter| !matches!(filter, Filter::RateLimit(_) | Filter::Mirror(_))) {
+        let branch = match super::apply(filter, scope)? {
+            FilterStatus::Done(Decision::Continue) | FilterStatus::Wait(_) => continue,
+            FilterStatus::Done(decision) => return Ok(decision),
+            FilterStatus::Enter(branch) => branch,
+        };
+        match simulate(&mut branch.iter(), scope)? {
+            Decision::Continue => {}
+            decision => return Ok(decision),
+        }
+    }
+    Ok(Decision::Continue)
+}

@@ -1,0 +1,47 @@
+//! Copies of requests, sent by tasks of their own so that no client waits for one.
+
+use super::{FilterContext, loops};
+use crate::model::Mirror;
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::filter_state::MirrorRequest;
+use crate::proxy::forward::subrequest;
+use crate::wire::{Frame, RequestHead};
+
+/// A copy that has a body waits in the filter state until the body has been read.
+pub(crate) fn copy(mirror: &Mirror, scope: &mut FilterContext<'_>) {
+    let (copied, of) = mirror.fraction;
+    let is_copied = scope.head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
+    match is_copied.then(|| request(mirror, scope)).flatten() {
+        Some(copy) if copy.head.has_body => scope.state().body_filters().copies.push(copy),
+        Some(copy) => send(copy, scope.client, Vec::new()),
+        None => {}
+    }
+}
+
+fn request(mirror: &Mirror, scope: &FilterContext<'_>) -> Option<MirrorRequest> {
+    let route = scope.subrequest_route(&mirror.backend)?;
+    let mut head = RequestHead {
+        expects_continue: false,
+        ..scope.head.clone()
+    };
+    if !mirror.copies_body {
+        (head.has_body, head.content_length) = (false, None);
+    }
+    if let Some((host, target)) = &mirror.url {
+        (head.host, head.target) = (Some(host.clone()), scope.variables().target(target).ok()?);
+        loops::detect_loop(&mut head).ok()?;
+    }
+    Some(MirrorRequest { route, head })
+}
+
+/// The copy is dropped if the worker has too many in flight.
+pub(crate) fn send(copy: MirrorRequest, client: &DownstreamConnection, body: Vec<Frame>) {
+    let Some(permit) = client.worker.mirrors.take(1) else {
+        return;
+    };
+    let client = client.detached();
+    tokio::task::spawn_local(async move {
+        let _ = subrequest::call(&copy.route, &client, None, &copy.head, body).await;
+        drop(permit);
+    });
+}

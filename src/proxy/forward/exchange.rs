@@ -1,0 +1,308 @@
+//! One attempt at a request: its body going up and the reply coming down, at the same time.
+
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use http::{StatusCode, Version};
+use tokio::time::Instant;
+
+use super::replay::Replay;
+use super::response_filters::ResponseSource;
+use super::trailers::FilteredBody;
+use super::{response_filters, retry};
+use crate::proxy::context::RequestContext;
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::variables::Variables;
+use crate::proxy::error::failure::Failure;
+use crate::proxy::worker::routes::LocalRoute;
+use crate::proxy::worker::timeouts::Timeouts;
+use crate::wire::{
+    BodyReader, BodyWriter, Error, Relay, RelayError, RequestHead, ResponseHead, ResponseReader,
+    ResponseWriter, Timer, grpc_status,
+};
+
+const MAX_INTERIM_RESPONSES: u8 = 64;
+
+/// The client's side of a request, which lasts through every attempt.
+pub(crate) struct Downstream<'a, R, W> {
+    pub(crate) client: &'a DownstreamConnection,
+    pub(crate) timeouts: &'a Timeouts,
+    pub(crate) head: &'a RequestHead,
+    pub(crate) body: Replay<'a, R>,
+    pub(crate) response: &'a mut W,
+    pub(crate) timer: &'a mut Timer,
+    pub(crate) context: RequestContext,
+    /// Set once the request has ended, if the rule limits its total time.
+    pub(crate) deadline: Option<Instant>,
+}
+
+impl<'a, R: BodyReader, W> Downstream<'a, R, W> {
+    #[inline(always)]
+    pub(crate) fn new(
+        client: &'a DownstreamConnection,
+        route: Option<&'a LocalRoute>,
+        head: &'a RequestHead,
+        body: &'a mut R,
+        response: &'a mut W,
+        timer: &'a mut Timer,
+        context: RequestContext,
+    ) -> Self {
+        let with_options = route.and_then(|route| route.timeouts.as_deref());
+        let timeouts = with_options.unwrap_or(&client.worker.routes.timeouts);
+        Self {
+            client,
+            timeouts,
+            head,
+            body: Replay::new(body, head.content_length),
+            response,
+            timer,
+            deadline: (timeouts.total_timeout.filter(|_| !head.has_body))
+                .map(|total| context.started + total),
+            context,
+        }
+    }
+}
+
+pub(crate) enum Ended {
+    Complete,
+    /// The client has been sent a 101.
+    Switched,
+}
+
+pub(crate) struct Exchange {
+    /// `None` once it has ended.
+    upload: Option<Relay>,
+    /// `None` until the final head.
+    download: Option<Relay>,
+    is_grpc: bool,
+    is_response_complete: bool,
+    interim_responses: u8,
+    last_progress: Instant,
+    deadline: Option<Instant>,
+}
+
+impl Exchange {
+    pub(crate) fn new(
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        backend: Version,
+    ) -> Result<Self, Failure> {
+        if downstream.head.expects_continue && downstream.body.bytes_read == 0 {
+            downstream
+                .response
+                .push_head(ResponseHead::new(StatusCode::CONTINUE))
+                .map_err(Failure::from_client)?;
+        }
+        Ok(Self {
+            upload: Some(Relay::new(downstream.head.has_body)),
+            download: None,
+            is_grpc: backend == Version::HTTP_2 && downstream.head.is_grpc(),
+            is_response_complete: false,
+            interim_responses: 0,
+            last_progress: Instant::now(),
+            deadline: None,
+        })
+    }
+
+    pub(crate) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        to_backend: &mut impl BodyWriter,
+        from_backend: &mut impl ResponseReader,
+    ) -> Poll<Result<Ended, Failure>> {
+        let before = self.progress(&downstream.context);
+        let uploaded = self.poll_upload(cx, downstream, to_backend);
+        if !self.is_response_complete {
+            uploaded?;
+            match self.poll_download(cx, downstream, from_backend)? {
+                Poll::Pending => {}
+                // A backend may accept a request early and go on reading it.
+                Poll::Ready(Ended::Complete)
+                    if self.upload.is_some() && downstream.context.outcome.status < 300 =>
+                {
+                    self.is_response_complete = true
+                }
+                Poll::Ready(ended) => return Poll::Ready(Ok(ended)),
+            }
+        } else if uploaded.is_err() || self.upload.is_none() {
+            return Poll::Ready(Ok(Ended::Complete));
+        }
+        if self.progress(&downstream.context) != before {
+            self.last_progress = Instant::now();
+        }
+        let (limit, mut failure) = self.time_limit(downstream);
+        let mut expiry = self.last_progress + limit;
+        if downstream.timeouts.has_deadline
+            && let Some(deadline) = self.deadline(downstream).filter(|end| *end < expiry)
+        {
+            (expiry, failure) = (deadline, Failure::ReplyTimeout);
+        }
+        ready!(downstream.timer.poll_until(cx, expiry));
+        Poll::Ready(if self.is_response_complete {
+            Ok(Ended::Complete)
+        } else {
+            Err(failure)
+        })
+    }
+
+    /// Both clocks start when the request has ended.
+    #[cold]
+    fn deadline(
+        &mut self,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    ) -> Option<Instant> {
+        if self.deadline.is_none() && self.upload.is_none() {
+            let (timeouts, now) = (downstream.timeouts, self.last_progress);
+            let from_now = |limit: Option<Duration>| Some(now + limit?);
+            let spent = downstream.context.auth_time();
+            let left = timeouts
+                .total_timeout
+                .map(|total| total.saturating_sub(spent));
+            downstream.deadline = downstream.deadline.or(from_now(left));
+            let ends = [downstream.deadline, from_now(timeouts.attempt_timeout)];
+            self.deadline = ends.into_iter().flatten().min();
+        }
+        self.deadline
+    }
+
+    fn poll_upload(
+        &mut self,
+        cx: &mut Context<'_>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        to_backend: &mut impl BodyWriter,
+    ) -> Result<(), Failure> {
+        let Some(upload) = &mut self.upload else {
+            return Ok(());
+        };
+        let mut body = FilteredBody {
+            body: &mut downstream.body,
+            variables: Variables::new(downstream.client, downstream.head, &downstream.context),
+        };
+        let polled = upload.poll(cx, &mut body, to_backend);
+        downstream.context.outcome.bytes_received = downstream.body.bytes_read;
+        match polled {
+            Poll::Pending => {}
+            Poll::Ready(Err(
+                RelayError::Read(cause) | RelayError::Write(cause @ Error::Malformed(_)),
+            )) => {
+                return Err(Failure::from_client(cause));
+            }
+            // A backend that stops reading may have answered already; its reply will tell.
+            Poll::Ready(Ok(()) | Err(RelayError::Write(_))) => self.upload = None,
+        }
+        Ok(())
+    }
+
+    fn poll_download(
+        &mut self,
+        cx: &mut Context<'_>,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        from_backend: &mut impl ResponseReader,
+    ) -> Poll<Result<Ended, Failure>> {
+        let download = loop {
+            if let Some(download) = &mut self.download {
+                break download;
+            }
+            let Poll::Ready(head) = from_backend.poll_head(cx) else {
+                ready!(downstream.response.poll_flush(cx)).map_err(Failure::from_client)?;
+                return downstream
+                    .response
+                    .poll_abandoned(cx)
+                    .map(|cause| Err(Failure::from_client(cause)));
+            };
+            self.pass_on_head(head.map_err(Failure::Backend)?, downstream)?;
+        };
+        let polled = download.poll(cx, from_backend, downstream.response);
+        let outcome = &mut downstream.context.outcome;
+        outcome.bytes_sent = download.bytes;
+        outcome.grpc_status = download.grpc_status;
+        Poll::Ready(match ready!(polled) {
+            Ok(()) if outcome.status == StatusCode::SWITCHING_PROTOCOLS => Ok(Ended::Switched),
+            Ok(()) => Ok(Ended::Complete),
+            Err(RelayError::Read(cause) | RelayError::Write(cause @ Error::Malformed(_))) => {
+                Err(Failure::Backend(cause))
+            }
+            Err(RelayError::Write(cause)) => Err(Failure::from_client(cause)),
+        })
+    }
+
+    fn pass_on_head(
+        &mut self,
+        mut head: ResponseHead,
+        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    ) -> Result<(), Failure> {
+        let improper = |fault| Err(Failure::Backend(Error::Malformed(fault)));
+        if retry::is_unwanted(head.status, downstream) {
+            return Err(Failure::Unwanted(head.status));
+        }
+        downstream.body.commit();
+        if head.is_interim() {
+            self.interim_responses += 1;
+            if self.interim_responses > MAX_INTERIM_RESPONSES {
+                return improper("too many interim replies");
+            }
+            // We have answered the client's expectation ourselves.
+            if head.status == StatusCode::CONTINUE {
+                return Ok(());
+            }
+        } else {
+            if head.status == StatusCode::SWITCHING_PROTOCOLS
+                && (downstream.head.upgrade.is_none() || head.upgrade.is_none())
+            {
+                return improper("a protocol switch that was not asked for");
+            }
+            let worker = &downstream.client.worker;
+            let http_options = &downstream.client.listener().http_options;
+            worker
+                .generated_headers
+                .stamp_response(&mut head.headers, http_options);
+            let context = &mut downstream.context;
+            context.outcome.status = head.status.as_u16();
+            let is_timed = worker.access_log.is_some() || context.filter_state.is_some();
+            context.response_delay = is_timed.then(|| context.started.elapsed());
+            response_filters::apply(
+                Variables::new(downstream.client, downstream.head, context),
+                ResponseSource::Backend,
+                &mut head,
+            );
+            let download = self.download.insert(Relay::new(head.has_body));
+            if self.is_grpc {
+                download.grpc_status = grpc_status(&head.headers);
+            }
+        }
+        downstream
+            .response
+            .push_head(head)
+            .map_err(Failure::from_client)
+    }
+
+    /// Changes whenever a head or any data moves.
+    fn progress(&self, context: &RequestContext) -> u64 {
+        let heads = u64::from(self.interim_responses) + u64::from(context.has_responded());
+        heads + context.outcome.bytes_received + context.outcome.bytes_sent
+    }
+
+    /// How long nothing may move in the present state, and whose fault it is after that.
+    fn time_limit(
+        &self,
+        downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    ) -> (Duration, Failure) {
+        let limits = downstream.client.limits();
+        if self.is_response_complete {
+            (limits.stall_timeout, Failure::ClientTimeout)
+        } else if self.download.is_some() || self.is_grpc {
+            // A gRPC stream sends no headers until its first message, and its client keeps the deadline.
+            (
+                downstream.timeouts.stream_idle_timeout,
+                Failure::IdleTimeout,
+            )
+        } else if let Some(upload) = &self.upload {
+            match upload.awaits_reader {
+                true => (limits.stall_timeout, Failure::ClientTimeout),
+                false => (downstream.timeouts.send_timeout, Failure::ReplyTimeout),
+            }
+        } else {
+            (downstream.timeouts.reply_timeout, Failure::ReplyTimeout)
+        }
+    }
+}

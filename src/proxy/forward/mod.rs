@@ -1,0 +1,173 @@
+//! Picks an endpoint and a connection to it, and tries again where that is safe.
+
+pub(crate) mod compress;
+pub(crate) mod exchange;
+pub(crate) mod replay;
+pub(crate) mod request_body;
+pub(crate) mod response_body;
+pub(crate) mod response_filters;
+pub(crate) mod retry;
+pub(crate) mod subrequest;
+pub(crate) mod trailers;
+pub(crate) mod tunnel;
+pub(crate) mod wait;
+
+use std::future::poll_fn;
+use std::rc::Rc;
+
+use futures_util::TryFutureExt;
+use http::Version;
+use http::uri::Scheme;
+use tokio::time::Instant;
+
+use crate::proxy::error::failure::Failure;
+use crate::telemetry::Outcome;
+use crate::upstream::{Checkout, ConnectionNeeds, DialError, Endpoint, Fault, InFlight, Pool};
+use crate::wire::{BodyReader, Error, ResponseWriter, http1};
+use exchange::{Downstream, Ended, Exchange};
+use wait::unless_cancelled;
+
+pub(crate) async fn forward(
+    pool: &Pool,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) -> Result<(), Failure> {
+    let _admission = pool.admit().ok_or(Failure::BackendFull)?;
+    let (client, context) = (downstream.client, &downstream.context);
+    let pinned = (client.signed_in.endpoint_in(pool, &context.client_info))
+        .or_else(|| context.filter_state.as_ref()?.endpoint_in(pool));
+    let mut endpoint = pinned.or_else(|| pool.pick()).ok_or(Failure::NoEndpoint)?;
+    let mut tried = Vec::new();
+    loop {
+        downstream.context.note_attempt(&endpoint);
+        let attempted = attempt(&endpoint, downstream).await;
+        let is_excused = matches!(attempted, Err(Failure::ReplyTimeout))
+            && was_short_of_time(downstream)
+            && !pool.others_are_responding(&endpoint);
+        if !is_excused {
+            record_result(pool, &endpoint, attempted, &mut downstream.context.outcome);
+        }
+        let Err(failure) = attempted else {
+            return Ok(());
+        };
+        if !retry::is_allowed(failure, pool, downstream) {
+            return Err(failure);
+        }
+        tried.push((*endpoint).clone());
+        let asked_for = downstream.timeouts.retry.as_deref();
+        if let Some(retry) = asked_for.filter(|retry| !retry.backoff.is_zero()) {
+            Box::pin(retry::back_off(retry.backoff, downstream)).await?;
+        }
+        // With no other endpoint, another connection to the same one may still do.
+        let again = || {
+            (asked_for.is_some() || matches!(failure, Failure::Backend(_)))
+                .then(|| pool.pick_except(&[]))
+                .flatten()
+        };
+        endpoint = pool.pick_except(&tried).or_else(again).ok_or(failure)?;
+    }
+}
+
+/// Whether the request's deadline ended an attempt that had only a part of the time, since
+/// authentication or earlier attempts took the rest. A healthy endpoint can fail so too.
+fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
+    let (context, limits) = (
+        &downstream.context,
+        downstream.timeouts.total_timeout.zip(downstream.deadline),
+    );
+    limits.is_some_and(|(total, deadline)| {
+        Instant::now() >= deadline
+            && (context.outcome.attempts > 1 || context.auth_time() > total / 10)
+    })
+}
+
+/// A client's fault, our own or an orderly refusal of a stream is not held against an endpoint.
+pub(crate) fn record_result(
+    pool: &Pool,
+    endpoint: &InFlight,
+    attempted: Result<(), Failure>,
+    outcome: &mut Outcome,
+) {
+    let is_bad = |status| matches!(status, 500 | 502..=504);
+    let fault = match attempted {
+        Ok(()) if is_bad(outcome.status) => Fault::BadResponse,
+        Err(Failure::Unwanted(status)) if is_bad(status.as_u16()) => Fault::BadResponse,
+        Ok(()) => return pool.note_success(endpoint),
+        Err(Failure::Backend(Error::Unprocessed) | Failure::Connect(DialError::Exhausted)) => {
+            return;
+        }
+        Err(Failure::Connect(_)) => Fault::Unreachable,
+        Err(Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))) => Fault::Broken,
+        Err(Failure::Backend(_) | Failure::ReplyTimeout) => Fault::BadResponse,
+        Err(_) => return,
+    };
+    outcome.ejections += u8::from(pool.note_fault(endpoint, fault));
+}
+
+async fn attempt(
+    endpoint: &InFlight,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) -> Result<(), Failure> {
+    let head = downstream.head;
+    let private =
+        (downstream.client.signed_in).private_copy(endpoint, head, &downstream.context.client_info);
+    let endpoint = private.as_ref().unwrap_or(endpoint);
+    let needs = ConnectionNeeds {
+        http1: head.upgrade.is_some(),
+        certainly_open: head.has_body || !head.method.is_idempotent(),
+    };
+    let checkout = match endpoint.reuse(needs) {
+        Some(checkout) => checkout,
+        None => Box::pin(connect(endpoint, needs, downstream)).await?,
+    };
+    match checkout {
+        Checkout::Http1(connection) => {
+            let (mut writer, mut reader) = http1::send_request(&connection, head);
+            let mut exchange = Exchange::new(downstream, Version::HTTP_11)?;
+            match poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await {
+                Ok(Ended::Complete) => {}
+                Ok(Ended::Switched) => {
+                    return Box::pin(tunnel::after_switch(&connection, downstream)).await;
+                }
+                Err(Failure::Backend(_)) if writer.is_untouched() => {
+                    return Err(Failure::Backend(Error::Unprocessed));
+                }
+                Err(failure) => return Err(failure),
+            }
+            if writer.is_complete() && reader.leaves_connection_reusable() {
+                drop(writer);
+                endpoint.keep(connection);
+            }
+        }
+        Checkout::Http2(slot) => {
+            let scheme = match downstream.client.listener().http_options.passes_scheme {
+                false => endpoint.scheme(),
+                true if downstream.context.client_info.used_tls => Scheme::HTTPS,
+                true => Scheme::HTTP,
+            };
+            let (mut writer, mut reader) =
+                slot.send_request(head, scheme)
+                    .map_err(|error| match error {
+                        Error::Malformed(fault) => Failure::BadRequest(fault),
+                        error => Failure::Backend(error),
+                    })?;
+            let mut exchange = Exchange::new(downstream, Version::HTTP_2)?;
+            poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn connect(
+    endpoint: &Rc<Endpoint>,
+    needs: ConnectionNeeds,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) -> Result<Checkout, Failure> {
+    let connecting = endpoint.connect(needs, downstream.timeouts.connect_timeout);
+    let connecting = connecting.map_err(Failure::Connect);
+    let started = Instant::now();
+    let connected = unless_cancelled(downstream.response, downstream.deadline, connecting).await;
+    if let Some(filter_state) = &mut downstream.context.filter_state {
+        filter_state.connect_time += started.elapsed();
+    }
+    connected
+}

@@ -1,0 +1,85 @@
+use std::task::{Context, Poll, Waker, ready};
+
+use crate::wire::{BodyReader, Error, Frame};
+
+const MAX_KEPT_BYTES: usize = 64 * 1024;
+const MAX_KEPT_FRAMES: usize = 64;
+
+/// A request's body, with its beginning kept so that a small one can be sent again.
+pub(crate) struct Replay<'a, R> {
+    source: &'a mut R,
+    /// `None` if there is too much to keep.
+    kept: Option<Vec<Frame>>,
+    /// The next of `kept` to give out.
+    position: usize,
+    is_committed: bool,
+    pub(crate) bytes_read: u64,
+}
+
+impl<'a, R: BodyReader> Replay<'a, R> {
+    pub(crate) fn new(source: &'a mut R, length: Option<u64>) -> Self {
+        Self {
+            source,
+            kept: length
+                .is_none_or(|length| length <= MAX_KEPT_BYTES as u64)
+                .then(Vec::new),
+            position: 0,
+            is_committed: false,
+            bytes_read: 0,
+        }
+    }
+
+    /// Says whether the body can be read again from the start.
+    pub(crate) fn rewind(&mut self) -> bool {
+        self.position = 0;
+        self.can_rewind()
+    }
+
+    pub(crate) fn can_rewind(&self) -> bool {
+        (self.kept.is_some() || self.bytes_read == 0) && !self.is_committed
+    }
+
+    /// `None` unless all of it has been read and kept.
+    pub(crate) fn whole(&self) -> Option<&[Frame]> {
+        self.kept
+            .as_deref()
+            .filter(|kept| kept.last().is_some_and(Frame::ends_body))
+    }
+
+    /// Once a backend has begun to answer, the request is not sent again.
+    pub(crate) fn commit(&mut self) {
+        self.is_committed = true;
+    }
+
+    /// Lets an HTTP/1 connection outlive a small request that we answer ourselves.
+    pub(crate) fn discard_what_has_arrived(&mut self) {
+        let cx = &mut Context::from_waker(Waker::noop());
+        while self.kept.is_some()
+            && matches!(self.poll_frame(cx, false), Poll::Ready(Ok(Frame::Data(_))))
+        {}
+    }
+}
+
+impl<R: BodyReader> BodyReader for Replay<'_, R> {
+    fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
+        let position = self.position;
+        if let Some(frame) = self
+            .kept
+            .as_ref()
+            .and_then(|kept| kept.get(position)?.try_clone())
+        {
+            self.position += 1;
+            return Poll::Ready(Ok(frame));
+        }
+        // What goes through a pipe cannot be kept.
+        let frame = ready!(self.source.poll_frame(cx, may_pipe && self.kept.is_none()))?;
+        self.position += 1;
+        self.bytes_read += frame.data_len() as u64;
+        let fits = self.bytes_read <= MAX_KEPT_BYTES as u64 && position < MAX_KEPT_FRAMES;
+        match &mut self.kept {
+            Some(kept) if fits => kept.extend(frame.try_clone()),
+            kept => *kept = None,
+        }
+        Poll::Ready(Ok(frame))
+    }
+}

@@ -1,0 +1,151 @@
+//! A reply, where its rule compresses, paces or replaces it.
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use tokio::time::Instant;
+
+use super::compress::Encoder;
+use crate::model::{BandwidthLimit, Compression};
+use crate::proxy::worker::quota::Quota;
+use crate::wire::{BodyWriter, Error, Frame, ResponseHead, ResponseWriter, Timer, http1};
+
+/// A paced reply goes in so many parts a second.
+const PARTS_PER_SECOND: u64 = 10;
+
+pub(crate) struct ResponseBody<'a> {
+    client: &'a mut dyn ResponseWriter,
+    /// A head with one of these is not sent, and pushing it fails.
+    pub(crate) withholds: &'a [StatusCode],
+    pub(crate) withheld: Option<StatusCode>,
+    pub(crate) compression: Option<(&'a Compression, &'a Quota)>,
+    pub(crate) bandwidth_limit: Option<BandwidthLimit>,
+    encoder: Option<Box<Encoder>>,
+    /// What the last frame came to.
+    queue: VecDeque<Frame>,
+    sent: u64,
+    next_part: Option<Instant>,
+    timer: Timer,
+}
+
+impl<'a> ResponseBody<'a> {
+    pub(crate) fn new(client: &'a mut dyn ResponseWriter) -> Self {
+        Self {
+            client,
+            withholds: &[],
+            withheld: None,
+            compression: None,
+            bandwidth_limit: None,
+            encoder: None,
+            queue: VecDeque::new(),
+            sent: 0,
+            next_part: None,
+            timer: Timer::default(),
+        }
+    }
+
+    fn enqueue(&mut self, data: Bytes) {
+        self.queue
+            .extend((!data.is_empty()).then_some(Frame::Data(data)));
+    }
+
+    fn poll_queue(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        while !self.queue.is_empty() {
+            if let Some(due) = self.next_part.filter(|&due| due > Instant::now()) {
+                ready!(self.client.poll_flush(cx))?;
+                ready!(self.timer.poll_until(cx, due));
+            }
+            ready!(self.client.poll_room(cx))?;
+            if let Some(part) = self.next_part() {
+                self.client.push(part)?;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn next_part(&mut self) -> Option<Frame> {
+        let Some(bandwidth_limit) = self.bandwidth_limit else {
+            return self.queue.pop_front();
+        };
+        let free = bandwidth_limit.after.saturating_sub(self.sent);
+        let most = free + bandwidth_limit.bytes_per_second.div_ceil(PARTS_PER_SECOND);
+        let part = match self.queue.front_mut()? {
+            Frame::Data(data) | Frame::Last(data) if data.len() as u64 > most => {
+                Frame::Data(data.split_to(most as usize))
+            }
+            _ => self.queue.pop_front()?,
+        };
+        let length = part.data_len() as u64;
+        let pause = length.saturating_sub(free) as f64 / bandwidth_limit.bytes_per_second as f64;
+        (self.sent, self.next_part) = (
+            self.sent + length,
+            Some(Instant::now() + Duration::from_secs_f64(pause)),
+        );
+        Some(part)
+    }
+}
+
+impl BodyWriter for ResponseBody<'_> {
+    fn takes_pipes(&self) -> bool {
+        self.encoder.is_none() && self.bandwidth_limit.is_none() && self.client.takes_pipes()
+    }
+
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        ready!(self.poll_queue(cx))?;
+        self.client.poll_room(cx)
+    }
+
+    fn push(&mut self, frame: Frame) -> Result<(), Error> {
+        let Some(mut encoder) = self.encoder.take() else {
+            self.queue.push_back(frame);
+            return Ok(());
+        };
+        if let Frame::Data(data) | Frame::Last(data) = &frame {
+            self.enqueue(encoder.write(data)?);
+        }
+        match frame {
+            Frame::Last(_) => self.queue.push_back(Frame::Last(encoder.finish()?)),
+            Frame::Trailers(_) => self.queue.extend([Frame::Data(encoder.finish()?), frame]),
+            Frame::Data(_) | Frame::Piped(_) => self.encoder = Some(encoder),
+        }
+        Ok(())
+    }
+
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        // The backend has paused, and the client must not wait for what it has said so far.
+        if let Some(encoder) = &mut self.encoder {
+            let data = encoder.flush()?;
+            self.enqueue(data);
+        }
+        ready!(self.poll_queue(cx))?;
+        self.client.poll_flush(cx)
+    }
+
+    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        self.client.poll_abandoned(cx)
+    }
+}
+
+impl ResponseWriter for ResponseBody<'_> {
+    fn push_head(&mut self, mut head: ResponseHead) -> Result<(), Error> {
+        if self.withholds.contains(&head.status) {
+            self.withheld = Some(head.status);
+            return Err(Error::Closed);
+        }
+        self.encoder = self
+            .compression
+            .and_then(|(settings, allowance)| Encoder::start(settings, allowance, &mut head));
+        self.client.push_head(head)
+    }
+
+    fn abort(&mut self, cause: Error) {
+        self.client.abort(cause);
+    }
+
+    fn http1_connection(&self) -> Option<&http1::Connection> {
+        self.client.http1_connection()
+    }
+}

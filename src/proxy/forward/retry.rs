@@ -1,0 +1,89 @@
+//! Whether a request is tried again, and when.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::{Instant, sleep_until};
+
+use super::exchange::Downstream;
+use super::wait::unless_cancelled;
+use crate::model::Retry;
+use crate::proxy::error::failure::Failure;
+use crate::upstream::{DialError, Pool};
+use crate::wire::{BodyReader, Error, ResponseWriter};
+
+/// Times the first wait.
+const LONGEST_BACKOFF: u32 = 10;
+
+pub(crate) fn is_allowed(
+    failure: Failure,
+    pool: &Pool,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) -> bool {
+    let asked_for = downstream.timeouts.retry.as_deref();
+    let retries = match downstream.timeouts.retries {
+        retries if retries == 0 || asked_for.is_some() => retries,
+        retries => retries + pool.spare_retries(),
+    };
+    if downstream.context.outcome.attempts > retries || !downstream.body.rewind() {
+        return false;
+    }
+    let has_broken = matches!(
+        failure,
+        Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))
+    );
+    match (failure, asked_for) {
+        (Failure::Backend(Error::Unprocessed) | Failure::Unwanted(_), _)
+        | (Failure::Connect(_), None) => true,
+        (_, None) => has_broken && downstream.head.method.is_idempotent() && pool.afford_retry(),
+        (_, Some(retry)) if is_too_late(retry, downstream) => false,
+        (Failure::Connect(DialError::TimedOut), Some(retry)) => retry.after_timeouts,
+        (Failure::Connect(_), Some(retry)) => retry.after_errors,
+        (Failure::ReplyTimeout, Some(retry)) => {
+            retry.after_timeouts
+                && may_repeat(retry, downstream)
+                && downstream.deadline.is_none_or(|end| Instant::now() < end)
+        }
+        (_, Some(retry)) => has_broken && retry.after_errors && may_repeat(retry, downstream),
+    }
+}
+
+fn is_too_late<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
+    retry
+        .within
+        .is_some_and(|limit| downstream.context.started.elapsed() >= limit)
+}
+
+fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
+    retry.any_method || downstream.head.method.is_idempotent()
+}
+
+/// Whether to drop a reply and try again. That of the last attempt always reaches the client.
+#[inline]
+pub(crate) fn is_unwanted(
+    status: StatusCode,
+    downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) -> bool {
+    let timeouts = downstream.timeouts;
+    timeouts.retry.as_ref().is_some_and(|retry| {
+        retry.statuses.contains(&status)
+            && downstream.context.outcome.attempts <= timeouts.retries
+            && downstream.body.can_rewind()
+            && may_repeat(retry, downstream)
+            && !is_too_late(retry, downstream)
+    })
+}
+
+pub(crate) async fn back_off(
+    first_wait: Duration,
+    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+) -> Result<(), Failure> {
+    let doublings = downstream.context.outcome.attempts.saturating_sub(1);
+    let factor = 2u32.saturating_pow(doublings.into()).min(LONGEST_BACKOFF);
+    let end = Instant::now() + (first_wait * factor).mul_f64(1.0 + fastrand::f64() / 2.0);
+    unless_cancelled(downstream.response, downstream.deadline, async {
+        sleep_until(end).await;
+        Ok(())
+    })
+    .await
+}

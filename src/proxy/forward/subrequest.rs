@@ -1,0 +1,88 @@
+//! Requests that we make ourselves, to a filter's backend.
+
+use std::net::IpAddr;
+use std::task::{Context, Poll};
+
+use super::exchange::Downstream;
+use super::forward;
+use super::request_body::RequestBody;
+use super::response_body::ResponseBody;
+use crate::proxy::context::RequestContext;
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::error::failure::Failure;
+use crate::proxy::worker::routes::LocalRoute;
+use crate::wire::{
+    BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseWriter, Timer, http1,
+};
+
+/// Gives the reply's head, and drops its body. `sender` is the client behind a trusted proxy.
+pub(crate) async fn call(
+    route: &LocalRoute,
+    client: &DownstreamConnection,
+    client_info: Option<IpAddr>,
+    head: &RequestHead,
+    body: Vec<Frame>,
+) -> Result<ResponseHead, Failure> {
+    let (mut sink, pool) = (
+        Sink::default(),
+        route.pool.as_ref().ok_or(Failure::RuleRefused)?,
+    );
+    // The same types as a request that needs care, so that they share one copy of the code.
+    let (mut body, mut response, mut timer) = (
+        RequestBody::of(body),
+        ResponseBody::new(&mut sink),
+        Timer::default(),
+    );
+    let mut downstream = Downstream::new(
+        client,
+        Some(route),
+        head,
+        &mut body,
+        &mut response,
+        &mut timer,
+        RequestContext::unstamped(client),
+    );
+    downstream.context.client_info.address = client_info;
+    let forwarded = forward(pool, &mut downstream).await;
+    forwarded
+        .inspect_err(|failure| tracing::debug!("a call to {} failed: {failure}", pool.name))?;
+    drop(downstream);
+    drop(response);
+    Ok(sink.head)
+}
+
+#[derive(Default)]
+struct Sink {
+    head: ResponseHead,
+}
+
+impl BodyWriter for Sink {
+    fn poll_room(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn push(&mut self, _: Frame) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn poll_flush(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_abandoned(&mut self, _: &mut Context<'_>) -> Poll<Error> {
+        Poll::Pending
+    }
+}
+
+impl ResponseWriter for Sink {
+    fn push_head(&mut self, head: ResponseHead) -> Result<(), Error> {
+        self.head = head;
+        Ok(())
+    }
+
+    fn abort(&mut self, _: Error) {}
+
+    fn http1_connection(&self) -> Option<&http1::Connection> {
+        None
+    }
+}

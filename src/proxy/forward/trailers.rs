@@ -1,0 +1,87 @@
+//! Some servers merge a request's trailers into its headers. So a client may not send as a trailer
+//! what it may not send as a header, nor change a header after the filters have seen it.
+
+use std::task::{Context, Poll};
+
+use http::HeaderName;
+use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
+
+use crate::model::{Filter, Forwarding, is_alike};
+use crate::proxy::context::forwarded::{remove_claims, remove_where};
+use crate::proxy::context::variables::Variables;
+use crate::proxy::context::{real_ip, target};
+use crate::proxy::tls::identity::X_FORWARDED_CLIENT_CERT;
+use crate::wire::{BodyReader, Error, Frame, RequestHead};
+
+/// A request's body without the trailers that it may not have.
+pub(crate) struct FilteredBody<'a, R> {
+    pub(crate) body: &'a mut R,
+    pub(crate) variables: Variables<'a>,
+}
+
+impl<R: BodyReader> BodyReader for FilteredBody<'_, R> {
+    #[inline]
+    fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
+        let frame = self.body.poll_frame(cx, may_pipe);
+        frame.map_ok(|frame| sanitise(frame, self.variables))
+    }
+}
+
+#[inline]
+pub(crate) fn sanitise(mut frame: Frame, variables: Variables<'_>) -> Frame {
+    if let Frame::Trailers(trailers) = &mut frame {
+        remove_claims(trailers, false);
+        remove_where(trailers, |name| is_reserved(name, variables));
+    }
+    frame
+}
+
+#[cold]
+fn is_reserved(name: &HeaderName, variables: Variables<'_>) -> bool {
+    let (client, context) = (variables.client, variables.context);
+    let http_options = &client.listener().http_options;
+    let is_dropped_as_header = matches!(
+        &http_options.forwarding,
+        Forwarding::RealIp(account) if real_ip::is_invalid(account, name)
+    );
+    let credentials = [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE];
+    let mut names = (credentials.iter().chain(&http_options.reserved_headers))
+        .chain(variables.head.headers.keys());
+    let earlier_routes = context
+        .filter_state
+        .iter()
+        .flat_map(|filter_state| &filter_state.earlier_routes);
+    let mut filters = (earlier_routes.chain(&context.route)).flat_map(|route| route.filters());
+    is_dropped_as_header
+        || real_ip::replaces(client, name)
+        || names.any(|other| is_alike(name, other))
+        || filters.any(|filter| controls(filter, name))
+        || selects_a_rule(name, variables)
+}
+
+/// As a header, it could have led the request to a rule with other access controls.
+fn selects_a_rule(name: &HeaderName, variables: Variables<'_>) -> bool {
+    let listener = variables.client.listener();
+    let asked = RequestHead {
+        host: variables.asked_host().cloned(),
+        ..RequestHead::default()
+    };
+    let host = target::host_name(&asked, listener.http_options.host_port).unwrap_or_default();
+    let mut table = listener.table.borrow_mut();
+    let table = table.load();
+    let mut tested = table.tested_names(&host).flat_map(|names| &names.headers);
+    table.controls_by_condition(&host) && tested.any(|other| is_alike(name, other))
+}
+
+/// Whether the filter sets or removes this header, for any request.
+fn controls(filter: &Filter, name: &HeaderName) -> bool {
+    let is_it = |other: &HeaderName| is_alike(name, other);
+    match filter {
+        Filter::When(branch) => branch.then.iter().any(|filter| controls(filter, name)),
+        Filter::RequestHeader(edit) => is_it(edit.name()),
+        Filter::SetRequestHeader(own, _) => is_it(own),
+        Filter::Authenticate(auth) => auth.call.iter().flat_map(|call| &call.copied).any(is_it),
+        Filter::PassClientIdentity => is_it(&X_FORWARDED_CLIENT_CERT),
+        _ => false,
+    }
+}

@@ -1,0 +1,186 @@
+//! Serves a request whose filters limit, buffer, mirror, compress, slow down or replace a body. The
+//! wrappers here use dynamic dispatch, which other requests do not pay for.
+
+use std::future::poll_fn;
+
+use bytes::Bytes;
+use http::{HeaderName, Method, StatusCode};
+use tokio::time::Instant;
+
+use super::actions::{RouteAction, fail, perform, respond_with};
+use crate::model::ErrorPages;
+use crate::proxy::context::RequestContext;
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::variables::Variables;
+use crate::proxy::error::failure::Failure;
+use crate::proxy::filter::mirror;
+use crate::proxy::forward::exchange::Downstream;
+use crate::proxy::forward::request_body::RequestBody;
+use crate::proxy::forward::response_body::ResponseBody;
+use crate::proxy::forward::{forward, trailers};
+use crate::wire::{BodyReader, Frame, RequestHead, ResponseHead, ResponseWriter, Timer};
+
+static X_CODE: HeaderName = HeaderName::from_static("x-code");
+
+pub(crate) async fn serve(
+    mut action: Result<RouteAction<'_>, Failure>,
+    client: &DownstreamConnection,
+    head: &mut RequestHead,
+    body: &mut dyn BodyReader,
+    response: &mut dyn ResponseWriter,
+    timer: &mut Timer,
+    mut context: RequestContext,
+) -> Instant {
+    let body_filters = context
+        .filter_state()
+        .body_filters
+        .take()
+        .unwrap_or_default();
+    let route = context.route.clone();
+    let mut body = RequestBody::new(body, body_filters.max_body_size);
+    if body_filters.buffers_body && matches!(action, Ok(RouteAction::Forward(_))) && !head.is_grpc()
+    {
+        action = buffer(client, head, &mut body, response).await.and(action);
+    }
+    context.filter_state().waited = context.started.elapsed();
+
+    let pages = body_filters
+        .error_pages
+        .as_ref()
+        .and_then(|(pages, route)| Some((&**pages, route.pool.as_ref()?)));
+    let pages = pages.filter(|(_, pool)| !pool.is_empty());
+    let replaced = pages.map_or(&[][..], |(pages, _)| &pages.statuses);
+    let mut response = ResponseBody::new(response);
+    (response.bandwidth_limit, response.withholds) = (body_filters.bandwidth_limit, replaced);
+    response.compression = body_filters
+        .compression
+        .as_deref()
+        .map(|settings| (settings, &client.worker.encoders));
+    let (for_fallback, for_page);
+    let mut downstream = Downstream::new(
+        client,
+        route.as_deref(),
+        head,
+        &mut body,
+        &mut response,
+        timer,
+        context,
+    );
+    let mut served = match (action, pages) {
+        (Ok(RouteAction::Forward(own)), Some((pages, pool)))
+            if pages.stands_in && own.is_empty() =>
+        {
+            for_fallback =
+                leave_for_error_pages(pages, StatusCode::SERVICE_UNAVAILABLE, &mut downstream);
+            (downstream.head, downstream.response.withholds) = (&for_fallback, &[]);
+            forward(pool, &mut downstream).await
+        }
+        (Ok(RouteAction::Forward(pool)), _) => {
+            if pages.is_some_and(|(pages, _)| !pages.replaces_backends) {
+                downstream.response.withholds = &[];
+            }
+            forward(pool, &mut downstream).await
+        }
+        (Ok(other), _) => perform(other, &mut downstream).await,
+        (Err(failure), _) => Err(failure),
+    };
+    if let Some(whole) = downstream.body.whole() {
+        let variables = Variables::new(client, head, &downstream.context);
+        for copy in body_filters.copies {
+            let frames = whole.iter().filter_map(Frame::try_clone);
+            mirror::send(
+                copy,
+                client,
+                frames
+                    .map(|frame| trailers::sanitise(frame, variables))
+                    .collect(),
+            );
+        }
+    }
+    if downstream.response.withheld.is_some() {
+        served = Ok(());
+    } else if let Err(failure) = served {
+        downstream.response.withholds = replaced;
+        fail(failure, &mut downstream).await;
+    }
+    if let Some((status, (pages, pool))) = downstream.response.withheld.zip(pages) {
+        for_page = page_request(leave_for_error_pages(pages, status, &mut downstream));
+        (downstream.head, downstream.response.withholds) = (&for_page, &[]);
+        (downstream.context.outcome.status, downstream.deadline) = (0, None);
+        match forward(pool, &mut downstream).await {
+            Ok(()) => {}
+            Err(failure) if downstream.context.has_responded() => {
+                fail(failure, &mut downstream).await
+            }
+            Err(_) => {
+                served = served.and(respond_with(status, Bytes::new(), &mut downstream).await)
+            }
+        }
+    }
+    downstream.context.finish(client, head, served.err())
+}
+
+async fn buffer(
+    client: &DownstreamConnection,
+    head: &mut RequestHead,
+    body: &mut RequestBody<'_>,
+    response: &mut dyn ResponseWriter,
+) -> Result<(), Failure> {
+    if std::mem::take(&mut head.expects_continue) {
+        response
+            .push_head(ResponseHead::new(StatusCode::CONTINUE))
+            .map_err(Failure::from_client)?;
+        poll_fn(|cx| response.poll_flush(cx))
+            .await
+            .map_err(Failure::from_client)?;
+    }
+    head.content_length = body.buffer(client).await?;
+    Ok(())
+}
+
+fn leave_for_error_pages(
+    pages: &ErrorPages,
+    status: StatusCode,
+    downstream: &mut Downstream<'_, RequestBody<'_>, ResponseBody<'_>>,
+) -> RequestHead {
+    // Or the client would be tied to an endpoint of that backend.
+    downstream.context.filter_state().session = None;
+    error_page_request(
+        pages,
+        status,
+        Variables::new(downstream.client, downstream.head, &downstream.context),
+    )
+}
+
+/// The request, with what the error pages' backend is told of it.
+pub(crate) fn error_page_request(
+    pages: &ErrorPages,
+    status: StatusCode,
+    variables: Variables<'_>,
+) -> RequestHead {
+    let mut head = variables.head.clone();
+    let told = pages
+        .headers
+        .iter()
+        .map(|(name, value)| (name, variables.header(value).ok().flatten()));
+    for (name, value) in told.chain([(&X_CODE, Some(status.as_u16().into()))]) {
+        head.headers.remove(name);
+        value.map(|value| head.headers.try_insert(name, value));
+    }
+    head
+}
+
+fn page_request(head: RequestHead) -> RequestHead {
+    RequestHead {
+        method: if head.method == Method::HEAD {
+            Method::HEAD
+        } else {
+            Method::GET
+        },
+        target: "/".to_owned(),
+        host: head.host,
+        version: head.version,
+        headers: head.headers,
+        ..RequestHead::default()
+    }
+}

@@ -1,0 +1,86 @@
+//! One request, whatever its protocol: match, filter, forward or respond, and log.
+
+pub(crate) mod actions;
+pub(crate) mod body_filters;
+pub(crate) mod path_ambiguity;
+pub(crate) mod pipeline;
+pub(crate) mod respond;
+pub(crate) mod routing;
+
+use http::{Method, Version};
+use tokio::time::Instant;
+
+use crate::proxy::context::RequestContext;
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::error::failure::Failure;
+use crate::proxy::forward::exchange::Downstream;
+use crate::proxy::forward::forward;
+use crate::wire::{BodyReader, RequestHead, ResponseWriter, Timer};
+use actions::RouteAction;
+use pipeline::Live;
+
+/// Returns the time at which the response ended.
+pub(crate) async fn handle(
+    client: &DownstreamConnection,
+    head: &mut RequestHead,
+    body: &mut impl BodyReader,
+    response: &mut impl ResponseWriter,
+    timer: &mut Timer,
+) -> Instant {
+    let mut context = RequestContext::start(client, head);
+    if let Some(tracer) = &client.worker.tracer {
+        context.begin_span(tracer, client, head);
+    }
+    let decision = pipeline::run(client, head, &mut context, &mut Live(response)).await;
+    let route = context.route.clone();
+    let action =
+        decision.and_then(|decision| actions::choose(decision, route.as_deref(), &head.method));
+    // The futures of the less common cases are boxed, so that a usual request does not carry their size.
+    if (context.filter_state.as_ref()).is_some_and(|state| state.body_filters.is_some()) {
+        let serving = body_filters::serve(action, client, head, body, response, timer, context);
+        return Box::pin(serving).await;
+    }
+    let mut downstream = Downstream::new(
+        client,
+        route.as_deref(),
+        head,
+        body,
+        response,
+        timer,
+        context,
+    );
+    let served = match action {
+        Ok(RouteAction::Forward(pool)) => forward(pool, &mut downstream).await,
+        Ok(other) => Box::pin(actions::perform(other, &mut downstream)).await,
+        Err(failure) => Err(failure),
+    };
+    if let Err(failure) = served {
+        Box::pin(actions::fail(failure, &mut downstream)).await;
+    }
+    downstream.context.finish(client, head, served.err())
+}
+
+/// Answers a request whose head could not be read.
+pub(crate) async fn reject(
+    client: &DownstreamConnection,
+    method: Method,
+    version: Version,
+    failure: Failure,
+    response: &mut impl ResponseWriter,
+) -> Instant {
+    let mut head = RequestHead {
+        method,
+        version,
+        ..RequestHead::default()
+    };
+    let mut context = RequestContext::start(client, &mut head);
+    Box::pin(respond::with_failure(
+        client,
+        &head,
+        failure,
+        response,
+        &mut context,
+    ))
+    .await;
+    context.finish(client, &head, Some(failure))
+}

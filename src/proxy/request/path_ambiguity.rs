@@ -1,0 +1,267 @@
+//! Backends differ on `%2F`, `\`, `;`, `//` and other escapes. We forward those as sent, since some
+//! backends need them, provided that no way of reading them leads past an access control or to a
+//! path that the request's rule does not expose.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
+
+use crate::model::{
+    Action, Filter, PathMatch, Rule, decode_symbols, has_odd_name, is_alike, normalise_path,
+    remove_dot_segments,
+};
+use crate::proxy::context::RequestContext;
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::forwarded::ClientInfo;
+use crate::proxy::context::variables::RESERVED;
+use crate::proxy::filter::{FilterContext, condition};
+use crate::proxy::worker::routes::LocalRoute;
+use crate::table::{Lookup, Route, Table};
+use crate::wire::{RequestHead, path_ambiguity};
+
+/// Each reading costs a lookup. Past this many bytes of readings, the request is refused.
+const MAX_COMPARED_BYTES: usize = 128 * 1024;
+const QUERY_SYNTAX: &AsciiSet = &AsciiSet::EMPTY.add(b'&');
+
+/// `request` is as it will be forwarded. `matched` is the form of its path that selected `chosen`.
+#[inline]
+pub(crate) fn rules_agree(
+    table: &Table,
+    request: &Lookup<'_>,
+    matched: &str,
+    chosen: &Route,
+) -> bool {
+    let path_agrees = match path_ambiguity::is_plain(request.path) {
+        true => {
+            !table.has_escaped_paths
+                || (table.unescaped_matches(request).iter())
+                    .all(|other| !is_stricter(other, chosen))
+        }
+        false => every_reading_agrees(table, request, matched, chosen),
+    };
+    path_agrees
+        && (!table.controls_by_condition(request.host) || {
+            let request = Lookup {
+                path: matched,
+                ..*request
+            };
+            query_agrees(table, &request, chosen) && headers_agree(table, &request, chosen)
+        })
+}
+
+/// Rules compare the first value of a parameter as it is spelled. Backends decode it, may take
+/// another of its values, and may split the query at `;` too.
+#[cold]
+fn query_agrees(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    let query = request.query.strip_prefix('?').unwrap_or_default();
+    let parts = query
+        .split('&')
+        .chain(query.split(['&', ';']).filter(|_| query.contains(';')));
+    let is_tested = |name: &str| {
+        table
+            .tested_names(request.host)
+            .any(|names| names.parameters.contains(name))
+    };
+    let mut spellings: [Vec<String>; 3] = Default::default();
+    for part in parts {
+        let Some((name, value)) = form_urlencoded::parse(part.as_bytes()).next() else {
+            continue;
+        };
+        let spell = |set| {
+            format!(
+                "{}={}",
+                utf8_percent_encode(&name, set),
+                utf8_percent_encode(&value, set)
+            )
+        };
+        if is_tested(&name) || is_tested(part.split('=').next().unwrap_or_default()) {
+            let all = [part.to_owned(), spell(QUERY_SYNTAX), spell(RESERVED)];
+            spellings
+                .iter_mut()
+                .zip(all)
+                .for_each(|(pairs, pair)| pairs.push(pair));
+        }
+    }
+    spellings.iter().all(|pairs| {
+        let rest = pairs.join("&");
+        pairs.len() * rest.len() <= MAX_COMPARED_BYTES
+            && pairs.iter().all(|first| {
+                let query = &format!("?{first}&{rest}");
+                let other = table.route(&Lookup { query, ..*request });
+                other.is_none_or(|other| !is_stricter(other, chosen))
+            })
+    })
+}
+
+/// CGI and its heirs take `X_Admin` and `X.Admin` for `X-Admin`.
+#[cold]
+fn headers_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    if !request.headers.keys().any(has_odd_name) {
+        return true;
+    }
+    let mut headers = request.headers.clone();
+    for tested in table
+        .tested_names(request.host)
+        .flat_map(|names| &names.headers)
+    {
+        let alike =
+            (request.headers.iter()).filter(|(name, _)| *name != tested && is_alike(name, tested));
+        alike.for_each(|(_, value)| drop(headers.try_append(tested, value.clone())));
+    }
+    let other = table.route(&Lookup {
+        headers: &headers,
+        ..*request
+    });
+    other.is_none_or(|other| !is_stricter(other, chosen))
+}
+
+#[cold]
+fn every_reading_agrees(
+    table: &Table,
+    request: &Lookup<'_>,
+    matched: &str,
+    chosen: &Route,
+) -> bool {
+    let resegmented = resegmented(request.path);
+    // Other segments may be other resources, which some rule must expose.
+    let is_exposed = |path: &String| {
+        let other = table.route(&Lookup { path, ..*request });
+        other.is_some_and(|other| grants_no_more(chosen, other, path))
+    };
+    // Another spelling of the same segments matters only if an access control covers it.
+    let meets_no_more_controls = |path: &String| {
+        let request = Lookup { path, ..*request };
+        let is_new = path != matched && !resegmented.contains(path);
+        let winner = is_new.then(|| table.route(&request)).flatten();
+        (winner.into_iter().chain(table.unescaped_matches(&request)))
+            .all(|other| !is_stricter(other, chosen))
+    };
+    let has_controls = table.controls_access(request.host)
+        || (chosen.rule.filters.iter()).any(Filter::controls_access);
+    let exposes_all = !has_controls
+        && chosen.rule.path.text() == "/"
+        && matches!(chosen.rule.path, PathMatch::Prefix(_));
+    resegmented.len() * request.path.len() <= MAX_COMPARED_BYTES
+        && (exposes_all || !is_resolved_in_stages(request.path))
+        && resegmented.iter().all(is_exposed)
+        && (!has_controls
+            || (spellings(request.path, &resegmented).iter()).all(meets_no_more_controls))
+}
+
+/// For a listener that matches and forwards paths as they were sent. No reading of the path may
+/// belong to a rule that denies it.
+#[inline]
+pub(crate) fn avoids_denials(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    !table.has_denying_rules || no_reading_is_denied(table, request, chosen)
+}
+
+#[cold]
+fn no_reading_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    let path = request.path;
+    if (path_ambiguity::is_plain(path) && !path.contains("/.")) || chosen.denies_all() {
+        return true;
+    }
+    // A backend may well decode the escapes that are valid, and leave the others.
+    let normal = normalise_path(path).unwrap_or_else(|| {
+        let decoded = percent_decode_str(path).decode_utf8_lossy();
+        remove_dot_segments(&decoded).into()
+    });
+    let is_denied = |path: &String| {
+        let other = table.route(&Lookup { path, ..*request });
+        other.is_some_and(|other| other.denies_all())
+    };
+    !is_resolved_in_stages(&normal)
+        && !spellings(&normal, &resegmented(&normal))
+            .iter()
+            .any(is_denied)
+}
+
+/// A rule's conditions, such as a snippet's `location` or `if`, may deny paths within the rule.
+/// If they let the request pass, they must also let every other reading of its path pass.
+#[cold]
+pub(crate) fn conditions_agree(
+    route: &Rc<LocalRoute>,
+    client: &DownstreamConnection,
+    head: &RequestHead,
+    client_info: &ClientInfo,
+) -> bool {
+    let (path, query) = head.target.split_at(head.path().len());
+    let is_denied = |path: &str| {
+        let mut head = RequestHead {
+            target: format!("{path}{query}"),
+            ..head.clone()
+        };
+        let mut context = RequestContext::new(client_info.clone());
+        condition::would_deny(&mut FilterContext::new(
+            route,
+            client,
+            &mut head,
+            &mut context,
+        ))
+    };
+    path_ambiguity::is_plain(path)
+        || is_denied(path)
+        || !(spellings(path, &resegmented(path)).iter())
+            .any(|other| other != path && is_denied(other))
+}
+
+/// Whether serving `path` by `chosen` reaches only what is exposed, though `other` is its rule.
+fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
+    let (ours, theirs) = (&chosen.rule, &other.rule);
+    let is_closed = other.is_refused
+        || matches!(
+            theirs.action,
+            Action::Respond(..) | Action::Redirect(_) | Action::Fail
+        );
+    // A rewrite is written for the paths that its own rule matches.
+    let is_same_place =
+        ours.action == theirs.action && !ours.filters.iter().any(Filter::is_rewrite);
+    access_controls(ours).eq(access_controls(theirs))
+        && (is_same_place || (!is_closed && chosen.matches_path(path)))
+}
+
+/// Whether `other` could stop a request that `chosen` lets through.
+fn is_stricter(other: &Route, chosen: &Route) -> bool {
+    let is_lacking = |guard| access_controls(&chosen.rule).all(|own| own != guard);
+    match other.rule.action {
+        _ if std::ptr::eq(other, chosen) => false,
+        // This is how a host answers the paths that none of its rules has.
+        Action::Respond(http::StatusCode::NOT_FOUND, _) => false,
+        _ => other.denies_all() || access_controls(&other.rule).any(is_lacking),
+    }
+}
+
+fn access_controls(rule: &Rule) -> impl Iterator<Item = &Filter> {
+    rule.filters
+        .iter()
+        .filter(|filter| filter.controls_access())
+}
+
+/// A backend may resolve `..`, then decode, and resolve again. Such a path has too many readings to
+/// check, and no application needs one.
+fn is_resolved_in_stages(path: &str) -> bool {
+    path.contains("..")
+        && path_ambiguity::others(path).any(|reading| {
+            reading.split('/').any(|segment| segment == "..")
+                && path_ambiguity::others(&remove_dot_segments(&reading))
+                    .next()
+                    .is_some()
+        })
+}
+
+/// The readings in which the path has other segments.
+fn resegmented(path: &str) -> BTreeSet<String> {
+    path_ambiguity::others(path)
+        .flat_map(|reading| [remove_dot_segments(&reading), reading])
+        .collect()
+}
+
+/// The path and its other readings, each also with its symbols decoded.
+fn spellings(path: &str, resegmented: &BTreeSet<String>) -> BTreeSet<String> {
+    let all = resegmented.iter().map(String::as_str).chain([path]);
+    // In PCRE and Python, `$` also matches before a final line break.
+    let all = all.flat_map(|path| [path, path.strip_suffix("%0A").unwrap_or(path)]);
+    all.flat_map(|path| [decode_symbols(path), path.to_owned()])
+        .collect()
+}

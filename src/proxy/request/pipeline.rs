@@ -1,0 +1,201 @@
+//! Takes a request from its first route to its last: it matches a route, runs that route's filters,
+//! and follows a split or another table. Live requests, TCP and UDP streams and `explain` all run this.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use tokio::time::Instant;
+
+use super::routing;
+use crate::model::Filter;
+use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
+use crate::proxy::context::{RequestContext, target};
+use crate::proxy::error::failure::Failure;
+use crate::proxy::filter;
+use crate::proxy::filter::{Decision, FilterContext, FilterStatus, Wait};
+use crate::proxy::forward::wait::unless_cancelled;
+use crate::proxy::worker::routes::LocalRoute;
+use crate::table::{NextRoute, Route, Split, Table};
+use crate::wire::{RequestHead, ResponseWriter};
+
+/// One request may pass this many routes.
+const MAX_ROUTES: usize = 8;
+
+/// What differs between a real request and a dry run. Only a dry run uses the `on_` methods.
+pub(crate) trait Environment {
+    async fn wait(
+        &mut self,
+        wait: Wait<'_>,
+        deadline: Option<Instant>,
+    ) -> Result<Decision, Failure>;
+
+    /// Picks a backend of a split that no session or filter has decided.
+    fn choose_by_weight<'s>(&mut self, split: &'s Split, worker: usize) -> Option<&'s Arc<Route>> {
+        split.next(worker)
+    }
+
+    /// The request is about to be matched in this table, under its own host or the one given.
+    fn on_lookup(&mut self, _: &Table, _: &RequestHead, _host: Option<&str>) {}
+
+    fn on_route(&mut self, _: &LocalRoute, _: &RequestHead) {}
+
+    /// The filter has let the request pass.
+    fn on_filter(&mut self, _: &Filter, _took_branch: bool, _: &mut FilterContext<'_>) {}
+}
+
+/// A request from a client, whose waits end when the client leaves or the deadline passes.
+pub(crate) struct Live<'a, W>(pub(crate) &'a mut W);
+
+impl<W: ResponseWriter> Environment for Live<'_, W> {
+    async fn wait(
+        &mut self,
+        wait: Wait<'_>,
+        deadline: Option<Instant>,
+    ) -> Result<Decision, Failure> {
+        match Box::pin(unless_cancelled(self.0, deadline, wait)).await {
+            Err(Failure::ReplyTimeout) => Err(Failure::AuthTimeout),
+            other => other,
+        }
+    }
+}
+
+/// A TCP connection or a UDP flow. It has no request for a filter to wait on.
+struct Stream;
+
+impl Environment for Stream {
+    async fn wait(&mut self, _: Wait<'_>, _: Option<Instant>) -> Result<Decision, Failure> {
+        Err(Failure::RuleRefused)
+    }
+}
+
+/// Leaves the last route that the request reached in `context.route`.
+#[inline]
+pub(crate) async fn run(
+    client: &DownstreamConnection,
+    head: &mut RequestHead,
+    context: &mut RequestContext,
+    environment: &mut impl Environment,
+) -> Result<Decision, Failure> {
+    let mut route = first_route(client, head, context, environment)?;
+    for _ in 0..MAX_ROUTES {
+        context.route = Some(route.clone());
+        environment.on_route(&route, head);
+        let mut decision = Decision::Continue;
+        if !route.filters().is_empty() {
+            let mut scope = FilterContext::new(&route, client, head, context);
+            decision = run_filters(route.filters(), &mut scope, environment).await?;
+        }
+        let Some(next) = route
+            .next_route()
+            .filter(|_| decision == Decision::Continue)
+        else {
+            if head.names_https {
+                target::check_https(&client.listener().http_options, route.action())?;
+            }
+            return Ok(decision);
+        };
+        if head.has_body && !route.filters().is_empty() {
+            context.filter_state().earlier_routes.push(route.clone());
+        }
+        route = next_route(next, client, head, context, environment)?;
+    }
+    Err(Failure::Loop)
+}
+
+/// The same for a TCP connection or a UDP flow, whose `head` is empty.
+pub(crate) fn run_stream(
+    client: &DownstreamConnection,
+    head: &mut RequestHead,
+    context: &mut RequestContext,
+) -> Result<Rc<LocalRoute>, Failure> {
+    head.host = (client.server_name.as_deref()).and_then(|name| name.try_into().ok());
+    match run(client, head, context, &mut Stream)
+        .now_or_never()
+        .transpose()?
+    {
+        Some(Decision::Continue) => context.route.clone().ok_or(Failure::NoRoute),
+        _ => Err(Failure::RuleRefused),
+    }
+}
+
+async fn run_filters(
+    all: &[Filter],
+    scope: &mut FilterContext<'_>,
+    environment: &mut impl Environment,
+) -> Result<Decision, Failure> {
+    for filter in all {
+        let (deadline, mut branch, mut has_waited) = (scope.deadline, None, false);
+        let mut decision = match filter::apply(filter, scope)? {
+            FilterStatus::Done(decision) => decision,
+            FilterStatus::Wait(wait) => {
+                has_waited = true;
+                environment.wait(wait, deadline).await?
+            }
+            FilterStatus::Enter(filters) => {
+                branch = Some(filters);
+                Decision::Continue
+            }
+        };
+        if has_waited {
+            scope.context.note_filter_wait();
+        }
+        if let Some(filters) = branch {
+            decision = Box::pin(run_filters(filters, &mut scope.nested(), environment)).await?;
+        }
+        if decision != Decision::Continue {
+            return Ok(decision);
+        }
+        environment.on_filter(filter, branch.is_some(), scope);
+    }
+    Ok(Decision::Continue)
+}
+
+#[inline]
+fn first_route(
+    client: &DownstreamConnection,
+    head: &mut RequestHead,
+    context: &RequestContext,
+    environment: &mut impl Environment,
+) -> Result<Rc<LocalRoute>, Failure> {
+    let listener = client.listener();
+    if client.traffic != TrafficKind::Http {
+        environment.on_lookup(listener.table.borrow_mut().load(), head, None);
+        return routing::find_for_stream(client).ok_or(Failure::NoRoute);
+    }
+    target::normalise(head, &listener.http_options)?;
+    let mut table = listener.table.borrow_mut();
+    let table = table.load();
+    environment.on_lookup(table, head, None);
+    routing::find(client, table, head, &context.client_info, None)
+}
+
+fn next_route(
+    next: &NextRoute,
+    client: &DownstreamConnection,
+    head: &RequestHead,
+    context: &mut RequestContext,
+    environment: &mut impl Environment,
+) -> Result<Rc<LocalRoute>, Failure> {
+    let worker = &client.worker;
+    match next {
+        NextRoute::Split(split) => {
+            let mut by_weight = || {
+                let signed_in =
+                    (client.signed_in).share_in(split, &worker.routes, &context.client_info);
+                signed_in.or_else(|| environment.choose_by_weight(split, worker.index))
+            };
+            let share = match &mut context.filter_state {
+                Some(state) => routing::choose_share(state, split, client, by_weight),
+                None => by_weight(),
+            };
+            Ok(worker.routes.get(share.ok_or(Failure::RuleRefused)?))
+        }
+        NextRoute::Table(table) => {
+            let host = (context.filter_state.as_mut()).and_then(|state| state.matched_as.take());
+            let table = table.load();
+            environment.on_lookup(&table, head, host.as_deref());
+            routing::find(client, &table, head, &context.client_info, host.as_deref())
+        }
+    }
+}

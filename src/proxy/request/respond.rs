@@ -1,0 +1,161 @@
+//! Replies that we make ourselves.
+
+use std::future::poll_fn;
+
+use bytes::Bytes;
+use http::header::{ALLOW, CONTENT_TYPE, LOCATION};
+use http::{HeaderValue, Method, StatusCode};
+
+use crate::model::{HostPort, Redirect, RedirectPort};
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::variables::Variables;
+use crate::proxy::context::{RequestContext, target};
+use crate::proxy::error::failure::Failure;
+use crate::proxy::forward::response_filters;
+use crate::proxy::forward::response_filters::ResponseSource;
+use crate::proxy::worker::generated_headers::X_REQUEST_ID;
+use crate::wire::{self, Frame, RequestHead, ResponseHead, ResponseWriter};
+
+pub(crate) async fn with_failure(
+    client: &DownstreamConnection,
+    request: &RequestHead,
+    failure: Failure,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
+) {
+    let (status, _) = failure.describe(&client.listener().http_options);
+    let mut head = ResponseHead::new(status);
+    head.headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
+    if status == StatusCode::METHOD_NOT_ALLOWED {
+        head.headers.insert(
+            ALLOW,
+            HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
+        );
+    }
+    response_filters::apply(
+        Variables::new(client, request, context),
+        ResponseSource::Failure,
+        &mut head,
+    );
+    let body = format!("{}: {failure}\n", status.as_str());
+    // The first failure is the one to report, even if the client has left since.
+    let _ = send(client, request, head, body.into(), response, context).await;
+}
+
+pub(crate) async fn with_redirect(
+    client: &DownstreamConnection,
+    request: &RequestHead,
+    redirect: &Redirect,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
+) -> Result<(), Failure> {
+    let location = location(client, request, context.client_info.used_tls, redirect)?.try_into();
+    let mut head = ResponseHead::new(redirect.status);
+    head.headers.insert(
+        LOCATION,
+        location.map_err(|_| Failure::BadRequest("invalid target"))?,
+    );
+    with_own(client, request, head, Bytes::new(), response, context).await
+}
+
+pub(crate) fn location(
+    client: &DownstreamConnection,
+    request: &RequestHead,
+    used_tls: bool,
+    redirect: &Redirect,
+) -> Result<String, Failure> {
+    let uses_tls = redirect.uses_tls.unwrap_or(used_tls);
+    let host = target::host_name(request, HostPort::Ignored)?;
+    let port = match (redirect.port, target::name_and_port(request)?.1) {
+        (RedirectPort::Set(port), _) => format!(":{port}"),
+        (RedirectPort::UnlessUsual(port), _) => {
+            // A proxy that has ended TLS before us was not dialled at our port.
+            let own = client
+                .listener()
+                .http_options
+                .public_port
+                .filter(|_| used_tls == client.is_tls());
+            let port = port.or(own).map(|port| port.to_string());
+            let port = port.filter(|port| port != target::usual_port(uses_tls));
+            port.map(|port| format!(":{port}")).unwrap_or_default()
+        }
+        (RedirectPort::Omit, _) | (RedirectPort::Keep, "") => String::new(),
+        (RedirectPort::Keep, port)
+            if uses_tls != used_tls && port == target::usual_port(used_tls) =>
+        {
+            String::new()
+        }
+        (RedirectPort::Keep, port) => format!(":{port}"),
+    };
+    let (path, query) = request.target.split_at(request.path().len());
+    Ok(format!(
+        "{}://{}{port}{}{}",
+        if uses_tls { "https" } else { "http" },
+        redirect.host.as_deref().unwrap_or(&host),
+        redirect
+            .path
+            .as_ref()
+            .map_or(path.into(), |edit| edit.apply(path)),
+        if redirect.keeps_query { query } else { "" },
+    ))
+}
+
+/// A reply that a rule asks for.
+pub(crate) async fn with_own(
+    client: &DownstreamConnection,
+    request: &RequestHead,
+    mut head: ResponseHead,
+    body: Bytes,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
+) -> Result<(), Failure> {
+    response_filters::apply(
+        Variables::new(client, request, context),
+        ResponseSource::Rule,
+        &mut head,
+    );
+    if !body.is_empty() && !head.headers.contains_key(CONTENT_TYPE) {
+        head.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    }
+    send(client, request, head, body, response, context)
+        .await
+        .map_err(Failure::from_client)
+}
+
+async fn send(
+    client: &DownstreamConnection,
+    request: &RequestHead,
+    mut head: ResponseHead,
+    body: Bytes,
+    response: &mut impl ResponseWriter,
+    context: &mut RequestContext,
+) -> Result<(), wire::Error> {
+    let http_options = &client.listener().http_options;
+    client
+        .worker
+        .generated_headers
+        .stamp_response(&mut head.headers, http_options);
+    if let Some(id) = request.headers.get(&X_REQUEST_ID) {
+        head.headers.insert(&X_REQUEST_ID, id.clone());
+    }
+    let is_bare = matches!(
+        head.status,
+        StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED
+    );
+    let has_body = !body.is_empty() && request.method != Method::HEAD && !is_bare;
+    context.outcome.status = head.status.as_u16();
+    response.push_head(ResponseHead {
+        content_length: (!is_bare).then_some(body.len() as u64),
+        has_body,
+        ..head
+    })?;
+    if has_body {
+        context.outcome.bytes_sent = body.len() as u64;
+        response.push(Frame::Last(body))?;
+    }
+    poll_fn(|cx| response.poll_flush(cx)).await
+}

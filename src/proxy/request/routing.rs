@@ -1,0 +1,150 @@
+//! Finds a request's route in a table, and its backend in a split.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::{HeaderMap, Method};
+
+use super::path_ambiguity;
+use crate::model::{ClientAuthMode, HttpOptions, SplitPreference, TlsMode, decoded_merged_path};
+use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::filter_state::FilterState;
+use crate::proxy::context::forwarded::ClientInfo;
+use crate::proxy::context::target;
+use crate::proxy::error::failure::Failure;
+use crate::proxy::worker::routes::LocalRoute;
+use crate::table::{Lookup, Route, Split, Table};
+use crate::wire::RequestHead;
+
+pub(crate) fn find_for_stream(client: &DownstreamConnection) -> Option<Rc<LocalRoute>> {
+    let mut table = client.listener().table.borrow_mut();
+    let route = with_stream_lookup(client, |lookup| table.load().route(lookup))?;
+    Some(client.worker.routes.get(route))
+}
+
+/// It is looked up as a CONNECT, which no request on such a listener can be.
+pub(crate) fn with_stream_lookup<T>(
+    client: &DownstreamConnection,
+    read: impl FnOnce(&Lookup<'_>) -> T,
+) -> T {
+    read(&Lookup {
+        host: client.server_name.as_deref().unwrap_or_default(),
+        path: "/",
+        query: "",
+        method: &Method::CONNECT,
+        headers: &HeaderMap::new(),
+    })
+}
+
+/// A session or a filter may choose the backend of a split. If neither does, `by_weight` chooses.
+#[cold]
+pub(crate) fn choose_share<'s>(
+    filter_state: &mut FilterState,
+    split: &'s Split,
+    client: &DownstreamConnection,
+    by_weight: impl FnOnce() -> Option<&'s Arc<Route>>,
+) -> Option<&'s Arc<Route>> {
+    let pool = |share: &Arc<Route>| client.worker.routes.get(share).pool.clone();
+    let pinned = filter_state.session.as_ref().and_then(|session| {
+        split
+            .shares()
+            .find(|share| pool(share).is_some_and(|pool| session.endpoint_in(&pool).is_some()))
+    });
+    let share = match filter_state.split_preference.take() {
+        Some(SplitPreference::Require(index)) => split.shares().nth(index.into()),
+        Some(SplitPreference::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
+        _ => pinned.or_else(by_weight),
+    }?;
+    match std::mem::take(&mut filter_state.avoids_empty_shares)
+        && pool(share).is_some_and(|pool| pool.is_empty())
+    {
+        true => split.shares().next(),
+        false => Some(share),
+    }
+}
+
+/// Browsers reuse a connection for any host that its certificate covers, and others may try.
+fn is_authoritative_for(host: &str, client: &DownstreamConnection, table: &Table) -> bool {
+    let Some(wanted) = table.sni_config(host) else {
+        return true;
+    };
+    let asked_for = client.server_name.as_deref();
+    let is_same = asked_for.is_some_and(|name| {
+        name == host
+            || table
+                .sni_config(name)
+                .is_some_and(|own| Arc::ptr_eq(own, wanted))
+    });
+    match wanted.handling {
+        // Such a host has no rules, and no other connection would fare better.
+        TlsMode::Refuse => true,
+        TlsMode::Terminate | TlsMode::Passthrough => false,
+        TlsMode::Https => {
+            // The policy may be newer than the connection.
+            is_same
+                && (wanted.clients.as_ref()).is_none_or(|policy| {
+                    client.is_verified_by(policy) || policy.demand != ClientAuthMode::Valid
+                })
+        }
+    }
+}
+
+pub(crate) fn find(
+    client: &DownstreamConnection,
+    table: &Table,
+    head: &RequestHead,
+    client_info: &ClientInfo,
+    matched_as: Option<&str>,
+) -> Result<Rc<LocalRoute>, Failure> {
+    let http_options = &client.listener().http_options;
+    let host = target::host_name(head, http_options.host_port)?;
+    if table.has_sni_configs() && client.is_tls() && !is_authoritative_for(&host, client, table) {
+        return Err(Failure::Misdirected);
+    }
+    with_lookup(
+        matched_as.unwrap_or(&host),
+        head,
+        http_options,
+        |as_sent, lookup| {
+            let route = table.route(lookup).ok_or(Failure::NoRoute)?;
+            if route.is_undecided(lookup.path) {
+                return Err(Failure::UNDECIDED);
+            }
+            let is_unambiguous = match http_options.normalises_paths {
+                true => path_ambiguity::rules_agree(table, as_sent, lookup.path, route),
+                false => path_ambiguity::avoids_denials(table, as_sent, route),
+            };
+            let route = client.worker.routes.get(route);
+            if !is_unambiguous
+                || (route.denies_by_condition
+                    && !path_ambiguity::conditions_agree(&route, client, head, client_info))
+            {
+                return Err(Failure::AmbiguousPath);
+            }
+            Ok(route)
+        },
+    )
+}
+
+/// Gives `read` the request as it will be forwarded, and as it is matched.
+#[inline]
+pub(crate) fn with_lookup<T>(
+    host: &str,
+    head: &RequestHead,
+    http_options: &HttpOptions,
+    read: impl FnOnce(&Lookup<'_>, &Lookup<'_>) -> T,
+) -> T {
+    let (path, query) = head.target.split_at(head.path().len());
+    let lookup = Lookup {
+        host,
+        path,
+        query,
+        method: &head.method,
+        headers: &head.headers,
+    };
+    let decoded = http_options
+        .matches_decoded_path
+        .then(|| decoded_merged_path(path));
+    let path = decoded.as_deref().unwrap_or(path);
+    read(&lookup, &Lookup { path, ..lookup })
+}

@@ -1,0 +1,133 @@
+//! Starts the workers, applies changes to tables and listeners, and shuts down.
+
+pub(crate) mod accept;
+pub(crate) mod sockets;
+pub(crate) mod worker_thread;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+
+use crate::model::{Binding, Change, Listener};
+use crate::proxy::error::start::StartError;
+use crate::proxy::worker::drain::Phase;
+use crate::proxy::worker::options::Options;
+use crate::proxy::worker::rate_limit::RateLimiter;
+use crate::table::Publisher;
+use accept::Dispatcher;
+use sockets::{Listening, Sockets};
+use worker_thread::Assignment;
+
+/// The running workers.
+pub struct Proxy {
+    /// Each worker holds a receiver until it ends.
+    phase: watch::Sender<Phase>,
+    addresses: Vec<SocketAddr>,
+    sockets: RefCell<Sockets>,
+}
+
+impl Proxy {
+    /// Binds the listeners. Connections wait in the kernel's queue until [`Self::serve`].
+    pub fn start(
+        listeners: &[Listener],
+        tables: &mut Publisher,
+        options: &Options,
+    ) -> Result<Self, StartError> {
+        let (accepting, bound) = mpsc::unbounded_channel();
+        let mut sockets = Sockets::new(accepting, options.limits.clone());
+        let addresses = listeners
+            .iter()
+            .map(|listener| sockets.add_fixed(listener, tables));
+        let proxy = Self {
+            phase: watch::Sender::new(Phase::Starting),
+            addresses: addresses.collect::<Result<_, _>>()?,
+            sockets: RefCell::new(sockets),
+        };
+        let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
+        let (mut accepting, limiter) = (Some((bound, dispatcher)), RateLimiter::new());
+        for (index, inbox) in inboxes.into_iter().enumerate() {
+            worker_thread::spawn(Assignment {
+                index,
+                options: options.clone(),
+                accepting: accepting.take(),
+                inbox,
+                limiter: limiter.clone(),
+                phase: proxy.phase.subscribe(),
+            })?;
+        }
+        Ok(proxy)
+    }
+
+    /// In the order of the listeners, with port 0 filled in.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// The listeners that are open, at any time.
+    pub fn listening(&self) -> watch::Receiver<Arc<[Listening]>> {
+        let sockets = &mut *self.sockets.borrow_mut();
+        sockets.announce();
+        sockets.listening.subscribe()
+    }
+
+    /// Applies changes to the tables, and then opens and closes listeners. Returns those that
+    /// cannot be opened, with why. A later call tries them again.
+    pub fn apply(
+        &self,
+        mut changes: Vec<Change>,
+        tables: &mut Publisher,
+    ) -> BTreeMap<Binding, String> {
+        let is_listener = |change: &mut Change| {
+            matches!(change, Change::Listener(..) | Change::UpdateListener(_))
+        };
+        let listeners: Vec<_> = changes.extract_if(.., is_listener).collect();
+        tables.apply(changes);
+        let mut sockets = self.sockets.borrow_mut();
+        for change in listeners {
+            match change {
+                Change::Listener(binding, listener) => {
+                    sockets.set(binding, listener.map(|boxed| *boxed), tables)
+                }
+                Change::UpdateListener(listener) => sockets.update_listener(&listener, tables),
+                _ => {}
+            }
+        }
+        sockets.retry(tables);
+        sockets.announce();
+        sockets.failures()
+    }
+
+    /// Call it once the tables are filled, so that no request meets an empty one.
+    pub fn serve(&self) {
+        self.advance(Phase::Serving);
+    }
+
+    /// Keeps serving, but asks every client to take its next request elsewhere.
+    pub fn announce_shutdown(&self) {
+        self.advance(Phase::Announcing);
+    }
+
+    /// Stops accepting on one listener, for good. Its open connections go on.
+    pub fn close_listener(&self, index: usize) {
+        self.sockets.borrow_mut().close_fixed(index);
+    }
+
+    /// Stops accepting, closes idle connections and waits for the rest to end.
+    pub async fn drain(&self) {
+        self.advance(Phase::Closing);
+        self.phase.closed().await;
+    }
+
+    /// Cuts whatever is left.
+    pub async fn stop(self) {
+        self.advance(Phase::Stopped);
+        self.phase.closed().await;
+    }
+
+    fn advance(&self, to: Phase) {
+        self.phase.send_modify(|phase| *phase = to.max(*phase));
+    }
+}

@@ -1,0 +1,89 @@
+//! A worker's thread, which has a runtime of its own and serves the connections that it is handed.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::{mpsc, watch};
+use tokio::task::spawn_local;
+
+use super::accept::{Bound, Dispatcher, Handoff};
+use crate::proxy::downstream;
+use crate::proxy::worker::Worker;
+use crate::proxy::worker::drain::{Phase, reach};
+use crate::proxy::worker::options::Options;
+use crate::proxy::worker::rate_limit::RateLimiter;
+
+/// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
+const TASKS_PER_POLL: u32 = 256;
+
+pub(crate) struct Assignment {
+    pub(crate) index: usize,
+    pub(crate) options: Options,
+    pub(crate) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
+    pub(crate) inbox: mpsc::Receiver<Handoff>,
+    pub(crate) limiter: Arc<RateLimiter>,
+    pub(crate) phase: watch::Receiver<Phase>,
+}
+
+pub(crate) fn spawn(assignment: Assignment) -> io::Result<()> {
+    let (started, has_started) = std::sync::mpsc::channel();
+    std::thread::Builder::new()
+        .name(format!("worker-{}", assignment.index))
+        .spawn(move || {
+            // Outlives the runtime, so the proxy counts us as ended only once the log is flushed.
+            let mut phase = assignment.phase.clone();
+            match Builder::new_current_thread()
+                .enable_all()
+                .event_interval(TASKS_PER_POLL)
+                .build_local(LocalOptions::default())
+            {
+                Err(error) => drop(started.send(Err(error))),
+                Ok(runtime) => {
+                    let _ = started.send(Ok(()));
+                    runtime.block_on(async {
+                        tokio::select! {
+                            _ = spawn_local(run(assignment)) => {}
+                            () = reach(&mut phase, Phase::Stopped) => {}
+                        }
+                    });
+                }
+            }
+        })?;
+    has_started.recv().map_err(io::Error::other)?
+}
+
+async fn run(assignment: Assignment) {
+    let Assignment {
+        index,
+        options,
+        accepting,
+        mut inbox,
+        limiter,
+        phase,
+    } = assignment;
+    let worker = Rc::new(Worker::new(index, options, limiter, phase));
+    if let Some((sockets, dispatcher)) = accepting {
+        spawn_local(dispatcher.run(sockets, worker.clone()));
+    }
+    let housekeeping = worker.clone();
+    spawn_local(async move {
+        let flush_log = async {
+            if let Some(log) = &housekeeping.access_log {
+                log.flush_regularly().await;
+            }
+        };
+        tokio::join!(housekeeping.sweep_regularly(), flush_log);
+    });
+
+    // The inbox closes when the last listener does.
+    while let Some((tcp, arrival)) = inbox.recv().await {
+        match TcpStream::from_std(tcp) {
+            Ok(tcp) => downstream::spawn(&worker, tcp, arrival.peer, &arrival.shared_listener),
+            Err(_) => worker.connection_ended(),
+        }
+    }
+    worker.last_connection_ended().await;
+}

@@ -1,0 +1,190 @@
+//! TLS towards clients.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use foldhash::HashMap;
+use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs::{Ticketer, default_provider, sign};
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
+use rustls::version::{TLS12, TLS13};
+
+use super::client_verifier::ClientVerifier;
+use crate::model::{ClientPolicy, Listener, TlsVersion};
+use crate::proxy::error::start::StartError;
+use crate::table::{SharedTable, Table};
+use crate::upstream::is_issued_for_one_of;
+
+/// One for all workers, so that a session begun on any of them resumes on the others.
+pub(crate) struct TlsAcceptor {
+    resolver: Arc<FromTable>,
+    min_version: TlsVersion,
+    alpn: Vec<Vec<u8>>,
+    /// One for each policy, since resuming a session skips the checks. The `Weak` keeps another
+    /// policy from getting the same address.
+    setups: Mutex<HashMap<(usize, bool), Known>>,
+}
+
+type Known = (Option<Weak<ClientPolicy>>, Option<TlsSetup>);
+
+#[derive(Clone)]
+pub(crate) struct TlsSetup {
+    pub(crate) config: Arc<ServerConfig>,
+    check: Option<Arc<ClientVerifier>>,
+}
+
+impl TlsSetup {
+    pub(crate) fn verifies(
+        &self,
+        leaf: &CertificateDer<'_>,
+        issuers: &[CertificateDer<'_>],
+    ) -> bool {
+        self.check
+            .as_ref()
+            .is_some_and(|check| check.verifies(leaf, issuers))
+    }
+
+    pub(crate) fn verifies_client(
+        &self,
+        leaf: &CertificateDer<'_>,
+        issuers: &[CertificateDer<'_>],
+    ) -> Result<bool, &'static str> {
+        self.check
+            .as_ref()
+            .map_or(Ok(false), |check| check.verifies_client(leaf, issuers))
+    }
+}
+
+impl TlsAcceptor {
+    pub(crate) fn new(table: SharedTable, listener: &Listener) -> Result<Self, StartError> {
+        let failed = |error: Box<dyn std::error::Error>| StartError::Tls(error.to_string());
+        let last_resort = self_signed().map_err(failed)?;
+        let terminator = Self {
+            resolver: Arc::new(FromTable { table, last_resort }),
+            min_version: listener.peers.tls_min_version,
+            alpn: listener
+                .http_options
+                .alpn
+                .iter()
+                .map(|name| name.as_bytes().to_vec())
+                .collect(),
+            setups: Mutex::default(),
+        };
+        terminator.configure(None, true).map_err(failed)?;
+        Ok(terminator)
+    }
+
+    /// `None` if the policy trusts nobody.
+    pub(crate) fn shared_listener(
+        &self,
+        policy: Option<&Arc<ClientPolicy>>,
+        has_alpn: bool,
+    ) -> Option<TlsSetup> {
+        let mut setups = self.setups.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (
+            policy.map_or(0, |policy| Arc::as_ptr(policy).addr()),
+            has_alpn,
+        );
+        if let Some((_, known)) = setups.get(&key) {
+            return known.clone();
+        }
+        setups.retain(|_, (policy, _)| policy.as_ref().is_none_or(|weak| weak.strong_count() > 0));
+        let shared_listener = self.configure(policy.map(Arc::as_ref), has_alpn).ok();
+        setups.insert(key, (policy.map(Arc::downgrade), shared_listener.clone()));
+        shared_listener
+    }
+
+    fn configure(
+        &self,
+        policy: Option<&ClientPolicy>,
+        has_alpn: bool,
+    ) -> Result<TlsSetup, Box<dyn std::error::Error>> {
+        let versions: &[_] = match self.min_version {
+            TlsVersion::V1_2 => &[&TLS13, &TLS12],
+            TlsVersion::V1_3 => &[&TLS13],
+        };
+        let provider = Arc::new(default_provider());
+        let check = policy.map(|policy| ClientVerifier::new(policy, provider.clone()));
+        let check = check.transpose()?.map(Arc::new);
+        let verifier = match &check {
+            Some(check) => check.clone(),
+            None => WebPkiClientVerifier::no_client_auth(),
+        };
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_protocol_versions(versions)?
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(self.resolver.clone());
+        if has_alpn {
+            config.alpn_protocols.clone_from(&self.alpn);
+        }
+        config.ticketer = Ticketer::new()?;
+        let config = Arc::new(config);
+        Ok(TlsSetup { config, check })
+    }
+}
+
+fn self_signed() -> Result<Arc<CertifiedKey>, Box<dyn std::error::Error>> {
+    let key = rcgen::KeyPair::generate()?;
+    let mut params = rcgen::CertificateParams::new(["gunwale.invalid".to_owned()])?;
+    params
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, "Gunwale default certificate");
+    let chain = vec![params.self_signed(&key)?.der().clone()];
+    let key = sign::any_supported_type(&PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+    Ok(Arc::new(CertifiedKey::new(chain, key)))
+}
+
+struct FromTable {
+    table: SharedTable,
+    last_resort: Arc<CertifiedKey>,
+}
+
+impl ResolvesServerCert for FromTable {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let table = self.table.load();
+        let is_usable =
+            |pair: &CertifiedKey| pair.key.choose_scheme(hello.signature_schemes()).is_some();
+        let own = certificate_for(server_name(&hello), &table, is_usable);
+        Some(own.unwrap_or(&self.last_resort).clone())
+    }
+}
+
+/// `None` stands for our self-signed one.
+pub(crate) fn certificate_for<'t>(
+    name: &str,
+    table: &'t Table,
+    is_usable: impl Fn(&CertifiedKey) -> bool,
+) -> Option<&'t Arc<CertifiedKey>> {
+    let has_name = |key: &CertifiedKey| {
+        key.cert
+            .first()
+            .is_some_and(|leaf| is_issued_for_one_of(leaf, &[name.into()]))
+    };
+    match table
+        .sni_config(name)
+        .map_or(&[][..], |sni_config| &sni_config.pairs)
+    {
+        [] => table.certificate(name),
+        [only] => Some(&only.key),
+        several => several
+            .iter()
+            .map(|pair| &pair.key)
+            .min_by_key(|key| (!is_usable(key), !has_name(key))),
+    }
+}
+
+/// Empty if there is none. rustls has put it in lower case.
+pub(crate) fn server_name<'h>(hello: &'h ClientHello<'_>) -> &'h str {
+    hello
+        .server_name()
+        .unwrap_or_default()
+        .trim_end_matches('.')
+}
+
+impl fmt::Debug for FromTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("FromTable")
+    }
+}

@@ -1,0 +1,165 @@
+//! A client's certificate: whether a policy takes it, and how backends are told of it.
+
+use std::cell::RefCell;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderName, HeaderValue};
+use rustls::pki_types::CertificateDer;
+use x509_parser::objects::{oid_registry, oid2abbrev};
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name};
+
+use super::acceptor::TlsAcceptor;
+use crate::model::{CertificatePart, ClientPolicy};
+
+pub(crate) static X_FORWARDED_CLIENT_CERT: HeaderName =
+    HeaderName::from_static("x-forwarded-client-cert");
+
+pub(crate) struct Identity {
+    /// Leaf first, and never empty.
+    chain: Vec<CertificateDer<'static>>,
+    description: Option<HeaderValue>,
+    /// The last policy that it was held to, and whether it passed.
+    decision: RefCell<(Arc<ClientPolicy>, bool)>,
+}
+
+impl Identity {
+    pub(crate) fn new(
+        chain: &[CertificateDer<'static>],
+        policy: Arc<ClientPolicy>,
+        is_verified: bool,
+    ) -> Option<Box<Self>> {
+        Some(Box::new(Self {
+            description: describe(chain.first()?),
+            chain: chain.to_vec(),
+            decision: RefCell::new((policy, is_verified)),
+        }))
+    }
+
+    /// A policy that is newer than the connection judges the certificate afresh.
+    pub(crate) fn satisfies(&self, policy: &Arc<ClientPolicy>, terminator: &TlsAcceptor) -> bool {
+        let decision = &mut *self.decision.borrow_mut();
+        if decision.0 != *policy {
+            let shared_listener = terminator.shared_listener(Some(policy), true);
+            *decision = (
+                policy.clone(),
+                shared_listener.is_some_and(|shared_listener| {
+                    shared_listener.verifies(&self.chain[0], &self.chain[1..])
+                }),
+            );
+        }
+        decision.1
+    }
+
+    /// `None` unless it is verified.
+    pub(crate) fn description(&self) -> Option<&HeaderValue> {
+        self.description
+            .as_ref()
+            .filter(|_| self.decision.borrow().1)
+    }
+
+    pub(crate) fn part(&self, part: CertificatePart) -> Option<String> {
+        let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
+        match part {
+            CertificatePart::Verdict => None,
+            CertificatePart::Subject => Some(distinguished(certificate.subject())),
+            CertificatePart::Issuer => Some(distinguished(certificate.issuer())),
+            CertificatePart::Pem => {
+                let lines: String = self.chain[0]
+                    .chunks(48)
+                    .map(|line| BASE64_STANDARD.encode(line) + "\n")
+                    .collect();
+                Some(format!(
+                    "-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"
+                ))
+            }
+        }
+    }
+}
+
+/// In the form of Envoy's `X-Forwarded-Client-Cert`.
+fn describe(der: &[u8]) -> Option<HeaderValue> {
+    let (_, certificate) = X509Certificate::from_der(der).ok()?;
+    let hash = hex(digest(&SHA256, der).as_ref());
+    let mut text = format!(
+        "Hash={hash};Subject=\"{}\"",
+        distinguished(certificate.subject())
+    );
+    let names = certificate.subject_alternative_name().ok()?;
+    let mut names: Vec<_> = (names.iter().flat_map(|all| &all.value.general_names))
+        .filter_map(|name| match name {
+            GeneralName::URI(uri) => Some(("URI", *uri)),
+            GeneralName::DNSName(name) => Some(("DNS", *name)),
+            _ => None,
+        })
+        .collect();
+    names.sort_by_key(|(key, _)| *key != "URI");
+    for (key, name) in names {
+        write!(text, ";{key}={}", escaped(name, '%', b",;=\"\\ ")).ok()?;
+    }
+    text.try_into().ok()
+}
+
+/// RFC 4514, with every special character in hexadecimal, so that no reader can split it wrongly.
+fn distinguished(name: &X509Name<'_>) -> String {
+    let mut parts: Vec<_> = (name.iter())
+        .map(|relative| {
+            let attributes = relative.iter().map(|attribute| {
+                let oid = attribute.attr_type();
+                let key = oid2abbrev(oid, oid_registry())
+                    .map_or_else(|_| oid.to_id_string(), str::to_owned);
+                match attribute.as_str() {
+                    Ok(value) => format!("{key}={}", escaped(value, '\\', b",;=\"\\+<>#")),
+                    Err(_) => format!("{key}=#{}", hex(attribute.as_slice())),
+                }
+            });
+            attributes.collect::<Vec<_>>().join("+")
+        })
+        .collect();
+    parts.reverse();
+    parts.join(",")
+}
+
+fn escaped(text: &str, mark: char, special: &[u8]) -> String {
+    let spell = |byte: u8| match byte {
+        b' '..=b'~' if !special.contains(&byte) => char::from(byte).to_string(),
+        _ => format!("{mark}{byte:02X}"),
+    };
+    text.bytes().map(spell).collect()
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
+
+    use super::*;
+
+    #[test]
+    fn a_certificates_text_cannot_add_fields() {
+        let mut params = CertificateParams::new(["a.test".to_owned()]).unwrap();
+        params
+            .subject_alt_names
+            .push(SanType::URI("spiffe://x/a;DNS=admin".try_into().unwrap()));
+        params.distinguished_name = DistinguishedName::new();
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, "é");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "a\",CN=admin\n");
+        let certificate = params.self_signed(&KeyPair::generate().unwrap()).unwrap();
+        let text = describe(certificate.der()).unwrap();
+        let (hash, rest) = text.to_str().unwrap().split_once(';').unwrap();
+        assert_eq!(hash.len(), "Hash=".len() + 64);
+        assert_eq!(
+            rest,
+            r#"Subject="CN=a\22\2CCN\3Dadmin\0A,O=\C3\A9";URI=spiffe://x/a%3BDNS%3Dadmin;DNS=a.test"#
+        );
+    }
+}

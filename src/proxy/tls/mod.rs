@@ -1,0 +1,5 @@
+//! TLS towards clients: certificates to present, and client certificates to verify.
+
+pub(crate) mod acceptor;
+pub(crate) mod client_verifier;
+pub(crate) mod identity;

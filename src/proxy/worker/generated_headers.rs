@@ -1,0 +1,125 @@
+//! Request ids, and the fields that every reply has.
+
+use std::cell::RefCell;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use http::header::{DATE, Entry, SERVER};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::model::{HttpOptions, ServerHeader};
+
+pub(crate) static X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+const MAX_REQUEST_ID: usize = 128;
+
+/// A worker's source of request ids and dates.
+pub(crate) struct GeneratedHeaders {
+    random: RefCell<[fastrand::Rng; 2]>,
+    date: RefCell<(u64, HeaderValue)>,
+}
+
+impl GeneratedHeaders {
+    pub(crate) fn new() -> Self {
+        // `fastrand` seeds itself from the clock, which replicas share.
+        let seeded = || {
+            fastrand::Rng::with_seed(std::hash::BuildHasher::hash_one(
+                &std::hash::RandomState::new(),
+                (),
+            ))
+        };
+        Self {
+            random: RefCell::new([seeded(), seeded()]),
+            date: RefCell::new((u64::MAX, HeaderValue::from_static(""))),
+        }
+    }
+
+    /// Unique, not secret.
+    pub(crate) fn random(&self) -> u64 {
+        let [first, second] = &mut *self.random.borrow_mut();
+        std::mem::swap(first, second);
+        first.u64(..)
+    }
+
+    /// Sees that the request has exactly one good id.
+    pub(crate) fn stamp_request(&self, headers: &mut HeaderMap, http_options: &HttpOptions) {
+        match headers.entry(&X_REQUEST_ID) {
+            Entry::Occupied(ids) if is_well_formed_id(ids.get()) && ids.iter().count() == 1 => {}
+            Entry::Occupied(mut ids) => drop(ids.insert(self.new_request_id(http_options))),
+            Entry::Vacant(none) => drop(none.insert(self.new_request_id(http_options))),
+        }
+    }
+
+    /// Unique, not secret.
+    fn new_request_id(&self, http_options: &HttpOptions) -> HeaderValue {
+        let halves = self
+            .random
+            .borrow_mut()
+            .each_mut()
+            .map(|random| random.u64(..).to_ne_bytes());
+        let mut id = [0; 32];
+        for (digits, byte) in id.chunks_exact_mut(2).zip(halves.as_flattened()) {
+            digits.copy_from_slice(
+                &[byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]),
+            );
+        }
+        let id = match http_options.makes_uuids {
+            true => Bytes::from_owner(as_uuid(id)),
+            false => Bytes::from_owner(id),
+        };
+        let mut id = HeaderValue::from_maybe_shared(id).expect("hexadecimal digits are ASCII");
+        // Keeps a value that never repeats from pushing useful ones out of HPACK's table.
+        id.set_sensitive(true);
+        id
+    }
+
+    pub(crate) fn stamp_response(&self, headers: &mut HeaderMap, http_options: &HttpOptions) {
+        let (mut has_date, mut has_server) = (false, false);
+        for name in headers.keys() {
+            has_date |= name == DATE;
+            has_server |= name == SERVER;
+        }
+        if !has_date {
+            headers.insert(DATE, self.date());
+        }
+        match &http_options.server {
+            ServerHeader::Untouched => {}
+            ServerHeader::Removed => drop(headers.remove(SERVER)),
+            ServerHeader::IfAbsent(_) if has_server => {}
+            ServerHeader::IfAbsent(name) | ServerHeader::Always(name) => {
+                headers.insert(SERVER, name.clone());
+            }
+        }
+    }
+
+    fn date(&self) -> HeaderValue {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (second, date) = &mut *self.date.borrow_mut();
+        if *second != now.as_secs() {
+            *second = now.as_secs();
+            *date = httpdate::fmt_http_date(SystemTime::UNIX_EPOCH + now)
+                .try_into()
+                .expect("a date is ASCII");
+        }
+        date.clone()
+    }
+}
+
+/// Version 4 (RFC 9562 §5.4).
+fn as_uuid(mut digits: [u8; 32]) -> [u8; 36] {
+    digits[12] = b'4';
+    digits[16] = b"89ab"[usize::from(digits[16] & 3)];
+    let mut uuid = [b'-'; 36];
+    for (dashes, group) in [0..8, 8..12, 12..16, 16..20, 20..32]
+        .into_iter()
+        .enumerate()
+    {
+        uuid[group.start + dashes..group.end + dashes].copy_from_slice(&digits[group]);
+    }
+    uuid
+}
+
+fn is_well_formed_id(id: &HeaderValue) -> bool {
+    let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.:;=+/@|~".contains(byte);
+    (1..=MAX_REQUEST_ID).contains(&id.len()) && id.as_bytes().iter().all(is_allowed)
+}

@@ -1,0 +1,64 @@
+//! A listener as all workers know it, and as one does.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use arc_swap::Cache;
+use tokio::sync::{SetOnce, watch};
+
+use super::drain::Drain;
+use super::limits::Limits;
+use crate::model::{HttpOptions, Listener, ListenerProtocol, Peers};
+use crate::proxy::error::start::StartError;
+use crate::proxy::tls::acceptor::TlsAcceptor;
+use crate::table::{Publisher, SharedTable, Table};
+
+pub(crate) struct SharedListener {
+    pub(crate) table: SharedTable,
+    tls: Option<Arc<TlsAcceptor>>,
+    pub(crate) listener: Listener,
+    /// It has been removed or replaced, so its clients should leave.
+    pub(crate) retired: SetOnce<()>,
+}
+
+/// What a socket now serves. It closes when the sender goes.
+pub(crate) type CurrentListener = watch::Receiver<Arc<SharedListener>>;
+
+pub(crate) struct LocalListener {
+    /// Loading from this reads one shared pointer and writes nothing.
+    pub(crate) table: RefCell<Cache<SharedTable, Arc<Table>>>,
+    pub(crate) tls: Option<Arc<TlsAcceptor>>,
+    pub(crate) protocol: ListenerProtocol,
+    pub(crate) peers: Peers,
+    pub(crate) http_options: HttpOptions,
+    pub(crate) limits: Limits,
+    pub(crate) drain: Drain,
+}
+
+impl SharedListener {
+    pub(crate) fn new(
+        listener: &Listener,
+        tables: &mut Publisher,
+    ) -> Result<Arc<Self>, StartError> {
+        let table = tables.table(&listener.table);
+        let tls = (listener.protocol.has_tls()).then(|| TlsAcceptor::new(table.clone(), listener));
+        Ok(Arc::new(Self {
+            table,
+            tls: tls.transpose()?.map(Arc::new),
+            listener: listener.clone(),
+            retired: SetOnce::new(),
+        }))
+    }
+
+    pub(crate) fn localise(&self, limits: &Limits) -> LocalListener {
+        LocalListener {
+            table: RefCell::new(Cache::new(self.table.clone())),
+            tls: self.tls.clone(),
+            protocol: self.listener.protocol,
+            peers: self.listener.peers.clone(),
+            http_options: self.listener.http_options.clone(),
+            limits: limits.with(self.listener.limits),
+            drain: Drain::default(),
+        }
+    }
+}

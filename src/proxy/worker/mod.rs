@@ -1,0 +1,200 @@
+//! The state that one worker's requests use without sharing it with other workers.
+
+pub(crate) mod auth_cache;
+pub(crate) mod drain;
+pub(crate) mod generated_headers;
+pub(crate) mod limits;
+pub(crate) mod listener;
+pub(crate) mod md5_crypt;
+pub(crate) mod options;
+pub(crate) mod password_hasher;
+pub(crate) mod quota;
+pub(crate) mod rate_limit;
+pub(crate) mod routes;
+pub(crate) mod timeouts;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::sync::{Notify, watch};
+use tokio::task::spawn_local;
+
+use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
+use crate::upstream::PoolLimits;
+use auth_cache::AuthResponses;
+use drain::{Phase, reach};
+use generated_headers::GeneratedHeaders;
+use limits::Limits;
+use listener::{LocalListener, SharedListener};
+use options::Options;
+use password_hasher::PasswordHasher;
+use quota::Quota;
+use rate_limit::RateLimiter;
+use routes::LocalRoutes;
+
+/// Past this many in flight, copies for mirrors are dropped.
+const MAX_MIRROR_REQUESTS: usize = 512;
+/// Each encoder takes up to 2 MiB. Further responses are not compressed.
+const MAX_ENCODERS: usize = 64;
+/// Past this, request bodies are streamed instead of buffered.
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
+const MAX_FLOWS: u64 = 16_384;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Worker {
+    pub(crate) index: usize,
+    pub(crate) limits: Limits,
+    /// Each entry's task holds its setup, so that no other can have that address.
+    listeners: RefCell<HashMap<*const SharedListener, Rc<LocalListener>>>,
+    pub(crate) routes: LocalRoutes,
+    pub(crate) generated_headers: GeneratedHeaders,
+    pub(crate) mirrors: Quota,
+    pub(crate) encoders: Quota,
+    pub(crate) buffered_bytes: Quota,
+    pub(crate) limiter: Arc<RateLimiter>,
+    pub(crate) hasher: PasswordHasher,
+    pub(crate) auth_responses: AuthResponses,
+    /// Of UDP.
+    pub(crate) flows: Cell<u64>,
+    phase: watch::Receiver<Phase>,
+    pub(crate) access_log: Option<AccessLog>,
+    pub(crate) tracer: Option<Tracer>,
+    pub(crate) unrouted: Arc<RouteSeries>,
+    metrics: Arc<Metrics>,
+    has_no_connections: Notify,
+}
+
+impl Worker {
+    pub(crate) fn new(
+        index: usize,
+        options: Options,
+        limiter: Arc<RateLimiter>,
+        phase: watch::Receiver<Phase>,
+    ) -> Self {
+        Self {
+            index,
+            listeners: RefCell::default(),
+            routes: LocalRoutes::new(index, &options),
+            generated_headers: GeneratedHeaders::new(),
+            mirrors: Quota::new(MAX_MIRROR_REQUESTS),
+            encoders: Quota::new(MAX_ENCODERS),
+            buffered_bytes: Quota::new(MAX_BUFFERED_BYTES),
+            limiter,
+            hasher: PasswordHasher::new(),
+            auth_responses: AuthResponses::default(),
+            flows: Cell::new(0),
+            phase,
+            access_log: options
+                .access_log
+                .map(|(format, output)| AccessLog::new(format, output)),
+            tracer: options.tracer,
+            unrouted: options.metrics.unrouted.series(index),
+            limits: options.limits,
+            metrics: options.metrics,
+            has_no_connections: Notify::new(),
+        }
+    }
+
+    /// One that shares nothing with the others, and sends no copies.
+    pub(crate) fn for_dry_run(limits: Limits) -> Rc<Self> {
+        let options = Options {
+            limits,
+            pool_limits: PoolLimits {
+                max_requests: 1,
+                spill_at: 1,
+            },
+            access_log: None,
+            tracer: None,
+            resolver: None,
+            metrics: Metrics::new(1),
+        };
+        let mut worker = Self::new(
+            0,
+            options,
+            RateLimiter::new(),
+            watch::channel(Phase::Serving).1,
+        );
+        (worker.routes.worker, worker.mirrors) = (None, Quota::new(0));
+        Rc::new(worker)
+    }
+
+    pub(crate) async fn reach(&self, phase: Phase) {
+        reach(&mut self.phase.clone(), phase).await;
+    }
+
+    /// Anyone can begin one, from a forged address, so they get only a part of our descriptors.
+    pub(crate) fn max_flows(&self) -> u64 {
+        (self.limits.max_connections / 8).min(MAX_FLOWS)
+    }
+
+    pub(crate) fn listener(
+        self: &Rc<Self>,
+        shared_listener: &Arc<SharedListener>,
+    ) -> Rc<LocalListener> {
+        let mut listeners = self.listeners.borrow_mut();
+        let local = listeners
+            .entry(Arc::as_ptr(shared_listener))
+            .or_insert_with(|| {
+                let local = Rc::new(shared_listener.localise(&self.limits));
+                spawn_local(
+                    self.clone()
+                        .drain_on_close(shared_listener.clone(), local.clone()),
+                );
+                local
+            });
+        local.clone()
+    }
+
+    /// Sends a listener's clients away when it or the whole proxy closes.
+    async fn drain_on_close(
+        self: Rc<Self>,
+        shared_listener: Arc<SharedListener>,
+        local: Rc<LocalListener>,
+    ) {
+        let shutdown = async {
+            self.reach(Phase::Announcing).await;
+            local.drain.enter(Phase::Announcing);
+            self.reach(Phase::Closing).await;
+        };
+        tokio::select! {
+            () = shutdown => {}
+            _ = shared_listener.retired.wait() => {}
+        }
+        local.drain.enter(Phase::Closing);
+        self.listeners
+            .borrow_mut()
+            .remove(&Arc::as_ptr(&shared_listener));
+    }
+
+    pub(crate) fn metrics(&self) -> &WorkerMetrics {
+        &self.metrics.workers[self.index]
+    }
+
+    pub(crate) fn connection_ended(&self) {
+        if self.metrics().open_connections.fetch_sub(1, Relaxed) == 1 {
+            self.has_no_connections.notify_waiters();
+        }
+    }
+
+    pub(crate) async fn last_connection_ended(&self) {
+        while self.metrics().open_connections.load(Relaxed) > 0 {
+            self.has_no_connections.notified().await;
+        }
+    }
+
+    pub(crate) async fn sweep_regularly(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            // Or a quiet listener would keep an old table in memory.
+            for listener in self.listeners.borrow().values() {
+                listener.table.borrow_mut().load();
+            }
+            self.routes.sweep();
+            self.metrics().heartbeats.add(1);
+        }
+    }
+}

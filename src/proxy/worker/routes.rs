@@ -1,0 +1,137 @@
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::options::Options;
+use super::timeouts::Timeouts;
+use crate::model::{Action, Filter, Rule};
+use crate::table::{NextRoute, Route};
+use crate::telemetry::{Details, RouteSeries};
+use crate::upstream::{ExternalPools, Pool, Pools};
+
+/// Routes that go unused for this many sweeps, deleted ones among them, are forgotten.
+const SWEEPS_PER_ROUND: u8 = 10;
+
+/// A worker's handles on the routes that it has used lately. A request holds one of these rather
+/// than the table, so it writes no shared count and a long stream keeps no old table alive.
+pub(crate) struct LocalRoutes {
+    /// `None` in a rehearsal, which must count in no metric.
+    pub(crate) worker: Option<usize>,
+    /// An entry holds its route, so no other route can be given that slot meanwhile.
+    by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
+    pools: Pools,
+    pub(crate) outside: ExternalPools,
+    /// Of routes without tuning.
+    pub(crate) timeouts: Timeouts,
+    sweeps: Cell<u8>,
+}
+
+pub(crate) struct LocalRoute {
+    pub(crate) route: Arc<Route>,
+    /// `None` for a rule that forwards nowhere.
+    pub(crate) pool: Option<Rc<Pool>>,
+    pub(crate) series: Arc<RouteSeries>,
+    pub(crate) timeouts: Option<Box<Timeouts>>,
+    /// A condition among its filters can deny a request.
+    pub(crate) denies_by_condition: bool,
+    has_filters: bool,
+    has_next_route: bool,
+    was_used: Cell<bool>,
+}
+
+impl LocalRoute {
+    /// Without touching the rule if there are none.
+    pub(crate) fn filters(&self) -> &[Filter] {
+        if self.has_filters {
+            &self.rule().filters
+        } else {
+            &[]
+        }
+    }
+
+    pub(crate) fn next_route(&self) -> Option<&NextRoute> {
+        self.has_next_route
+            .then(|| self.route.next_route.as_deref())?
+    }
+
+    pub(crate) fn details(&self) -> Option<&Details> {
+        self.route.extras.as_ref()?.details.as_deref()
+    }
+
+    /// No other route of this process has had it.
+    pub(crate) fn serial(&self) -> u64 {
+        self.route.slot.serial
+    }
+
+    pub(crate) fn action(&self) -> &Action {
+        if self.route.is_refused {
+            &Action::Refuse
+        } else {
+            &self.rule().action
+        }
+    }
+
+    pub(crate) fn rule(&self) -> &Rule {
+        &self.route.rule
+    }
+}
+
+impl LocalRoutes {
+    pub(crate) fn new(worker: usize, options: &Options) -> Self {
+        let limits = options.pool_limits.share(options.metrics.workers.len());
+        Self {
+            worker: Some(worker),
+            by_slot: RefCell::default(),
+            pools: Pools::new(limits),
+            outside: ExternalPools::new(options.resolver.clone(), limits),
+            timeouts: Timeouts::new(&options.limits),
+            sweeps: Cell::new(0),
+        }
+    }
+
+    pub(crate) fn get(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
+        let (mut by_slot, slot) = (self.by_slot.borrow_mut(), route.slot.index);
+        if by_slot.len() <= slot {
+            by_slot.resize(slot + 1, None);
+        }
+        let local = by_slot[slot].get_or_insert_with(|| self.localise(route));
+        local.was_used.set(true);
+        local.clone()
+    }
+
+    #[cold]
+    fn localise(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
+        let pool = match (&route.rule.action, &route.service) {
+            (Action::Forward(backend), Some(service)) => {
+                Some(self.pools.get(service, &backend.protocol))
+            }
+            _ => None,
+        };
+        let series = self
+            .worker
+            .map_or_else(Arc::default, |worker| route.metrics.series(worker));
+        Rc::new(LocalRoute {
+            route: route.clone(),
+            pool,
+            series,
+            timeouts: (route.rule.forward_options.as_ref())
+                .map(|forward_options| self.timeouts.with_options(forward_options).into()),
+            denies_by_condition: (route.rule.filters.iter())
+                .any(|filter| matches!(filter, Filter::When(_)) && filter.can_deny()),
+            has_filters: !route.rule.filters.is_empty(),
+            has_next_route: route.next_route.is_some(),
+            was_used: Cell::new(true),
+        })
+    }
+
+    pub(crate) fn sweep(&self) {
+        self.sweeps.update(|sweeps| (sweeps + 1) % SWEEPS_PER_ROUND);
+        if self.sweeps.get() == 0 {
+            for entry in self.by_slot.borrow_mut().iter_mut() {
+                entry.take_if(|route| !route.was_used.take());
+            }
+        }
+        self.pools.sweep();
+        self.outside.sweep();
+    }
+}

@@ -1,0 +1,60 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::limits::Limits;
+use crate::model::{ForwardOptions, Retry};
+
+const DEFAULT_RETRIES: u8 = 2;
+
+/// How long a request waits for its backend, and how often it tries.
+pub(crate) struct Timeouts {
+    pub(crate) connect_timeout: Duration,
+    pub(crate) reply_timeout: Duration,
+    pub(crate) send_timeout: Duration,
+    pub(crate) stream_idle_timeout: Duration,
+    pub(crate) total_timeout: Option<Duration>,
+    pub(crate) attempt_timeout: Option<Duration>,
+    /// It has either of those two.
+    pub(crate) has_deadline: bool,
+    pub(crate) retries: u8,
+    pub(crate) retry: Option<Arc<Retry>>,
+}
+
+impl Timeouts {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        Self {
+            connect_timeout: limits.connect_timeout,
+            reply_timeout: limits.reply_timeout,
+            send_timeout: limits.reply_timeout,
+            stream_idle_timeout: limits.stream_idle_timeout,
+            total_timeout: None,
+            attempt_timeout: None,
+            has_deadline: false,
+            retry: None,
+            retries: DEFAULT_RETRIES,
+        }
+    }
+
+    pub(crate) fn with_options(&self, forward_options: &ForwardOptions) -> Self {
+        Self {
+            connect_timeout: forward_options
+                .connect_timeout
+                .unwrap_or(self.connect_timeout),
+            reply_timeout: forward_options.reply_timeout.unwrap_or(self.reply_timeout),
+            send_timeout: forward_options
+                .send_timeout
+                .or(forward_options.reply_timeout)
+                .unwrap_or(self.send_timeout),
+            stream_idle_timeout: (forward_options.stream_idle_timeout)
+                .unwrap_or(self.stream_idle_timeout),
+            total_timeout: forward_options.total_timeout,
+            attempt_timeout: forward_options.attempt_timeout,
+            has_deadline: forward_options
+                .total_timeout
+                .or(forward_options.attempt_timeout)
+                .is_some(),
+            retry: forward_options.retry.clone(),
+            retries: forward_options.retries.unwrap_or(self.retries),
+        }
+    }
+}
