@@ -197,7 +197,7 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
         }
 
         // A request that has filter state gets the detailed metrics that labels ask for.
-        Filter::Label(_) => drop(scope.state()),
+        Filter::Label(_) => _ = scope.state(),
         Filter::SkipAccessLog => scope.state().skips_access_log = true,
         Filter::SendProxyProtocol => scope.state().sends_proxy_protocol = true,
     }
