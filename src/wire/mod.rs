@@ -4,6 +4,7 @@
 //! The fuzzers compile this folder alone, so it uses nothing else of the crate.
 
 mod body;
+mod cookies;
 mod error;
 mod fields;
 pub mod forwarded_for;
@@ -21,6 +22,7 @@ mod timer;
 pub use body::{
     BodyReader, BodyWriter, Frame, Relay, RelayError, ResponseReader, ResponseWriter, skip_body,
 };
+pub use cookies::cookies;
 pub use error::Error;
 pub use fields::grpc_status;
 pub use message::{RequestHead, ResponseHead};

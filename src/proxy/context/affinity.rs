@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
-use http::header::{COOKIE, SET_COOKIE};
+use http::header::SET_COOKIE;
 
 use crate::model::{Affinity, AffinitySource, HeaderEdit};
 use crate::upstream::{Endpoint, InFlight, Pool};
+use crate::wire::cookies;
 
 pub(crate) struct Session {
     affinity: Arc<Affinity>,
@@ -39,10 +40,9 @@ impl Session {
             AffinitySource::Header(name) => {
                 headers.get(name).and_then(|value| good(value.as_bytes()))
             }
-            AffinitySource::Cookie { name, .. } => (headers.get_all(COOKIE).iter())
-                .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'))
-                .filter_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes()))
-                .find_map(|rest| good(rest.strip_prefix(b"=")?)),
+            AffinitySource::Cookie { name, .. } => cookies(headers)
+                .filter(|(key, _)| *key == name.as_bytes())
+                .find_map(|(_, value)| good(value)),
         };
         let affinity = affinity.clone();
         Self { affinity, token }

@@ -14,7 +14,7 @@ use crate::model::{
     CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable, decoded_merged_path,
 };
 use crate::proxy::error::failure::Failure;
-use crate::wire::{RequestHead, host, path_ambiguity};
+use crate::wire::{RequestHead, cookies, host, path_ambiguity};
 
 /// For one text, and for all that are kept of a request. Variables could otherwise double without end.
 pub(crate) const MAX_TEXT: usize = 128 * 1024;
@@ -150,9 +150,10 @@ impl<'a> Variables<'a> {
             Variable::Query(None) => borrowed(query?),
             Variable::Query(Some(mark)) => owned(format_args!("{mark}{}", query?)),
             Variable::QueryMark => query.map(|_| borrowed("?"))?,
-            Variable::Parameter(name) => pair(query?.as_bytes(), b'&', name)?.into(),
-            Variable::Cookie(name) => (head.headers.get_all(COOKIE).iter())
-                .find_map(|line| pair(line.as_bytes(), b';', name))?
+            Variable::Parameter(name) => borrowed(parameter(query?, name)?),
+            Variable::Cookie(name) => cookies(&head.headers)
+                .find(|(key, _)| key.eq_ignore_ascii_case(name.as_bytes()))?
+                .1
                 .into(),
             Variable::AskedHeader(name) if real_ip::replaces(client, name) => {
                 joined(context.client_info.claims.as_ref()?, name)?
@@ -269,11 +270,8 @@ fn joined<'h>(headers: &'h HeaderMap, name: &HeaderName) -> Option<Cow<'h, [u8]>
     })
 }
 
-/// The first `name=value` of that name, in any case.
-fn pair<'t>(text: &'t [u8], separator: u8, name: &str) -> Option<&'t [u8]> {
-    text.split(|&byte| byte == separator).find_map(|pair| {
-        let (key, rest) = pair.trim_ascii().split_at_checked(name.len())?;
-        rest.strip_prefix(b"=")
-            .filter(|_| key.eq_ignore_ascii_case(name.as_bytes()))
-    })
+/// The first value of a query's parameter. Its name may be in any case.
+fn parameter<'q>(query: &'q str, name: &str) -> Option<&'q str> {
+    let mut pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+    pairs.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value))
 }

@@ -157,7 +157,7 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
             scope.state().avoids_empty_shares = true
         }
         Filter::PreferBackend(preference) => {
-            drop(scope.state().split_preference.get_or_insert(*preference))
+            _ = scope.state().split_preference.get_or_insert(*preference)
         }
         Filter::Mirror(settings) => mirror::copy(settings, scope),
 

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use const_hex::encode as hex;
 use http::{HeaderName, HeaderValue};
+use pem::{EncodeConfig, LineEnding, Pem};
 use rustls::pki_types::CertificateDer;
 use x509_parser::objects::{oid_registry, oid2abbrev};
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name};
@@ -67,13 +68,9 @@ impl Identity {
             CertificatePart::Subject => Some(distinguished(certificate.subject())),
             CertificatePart::Issuer => Some(distinguished(certificate.issuer())),
             CertificatePart::Pem => {
-                let lines: String = self.chain[0]
-                    .chunks(48)
-                    .map(|line| BASE64_STANDARD.encode(line) + "\n")
-                    .collect();
-                Some(format!(
-                    "-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n"
-                ))
+                let block = Pem::new("CERTIFICATE", &*self.chain[0]);
+                let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
+                Some(pem::encode_config(&block, config))
             }
         }
     }
@@ -128,10 +125,6 @@ fn escaped(text: &str, mark: char, special: &[u8]) -> String {
         _ => format!("{mark}{byte:02X}"),
     };
     text.bytes().map(spell).collect()
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

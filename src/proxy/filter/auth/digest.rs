@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
+use const_hex::encode as hex;
 use md5::{Digest, Md5};
 
 use super::basic::{PasswordResult, quoted};
 use crate::model::{BasicAuth, Name, PasswordHash, normalise_path};
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::credentials::credentials;
-use crate::proxy::tls::identity::hex;
 use crate::proxy::worker::password_hasher::is_same;
 use crate::wire::RequestHead;
 
@@ -52,7 +52,7 @@ pub(crate) fn check(
 }
 
 fn nonce(time: i64, client: IpAddr) -> String {
-    format!("{time}-{}", hex(&Md5::digest(client.to_string())))
+    format!("{time}-{}", hex(Md5::digest(client.to_string())))
 }
 
 /// Also remembers the response.
@@ -99,9 +99,9 @@ fn prove<'a>(
         .and_then(|filter_state| filter_state.target.as_ref())
         .unwrap_or(&head.target);
     let sum = |parts: &[&str]| Md5::digest(parts.join(":"));
-    let target = hex(&sum(&[head.method.as_str(), uri]));
+    let target = hex(sum(&[head.method.as_str(), uri]));
     let response = sum(&[secret, nonce, get("nc")?, get("cnonce")?, "auth", &target]);
-    let is_proved = is_same(hex(&response), get("response")?)
+    let is_proved = is_same(hex(response), get("response")?)
         && format!("{}{query}", normalise_path(path)?) == *asked;
     is_proved.then_some(Proof {
         user,
