@@ -13,6 +13,8 @@ mod http_client;
 mod inject;
 mod inspect;
 #[doc(hidden)]
+pub mod manifest;
+#[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
 pub mod proxy;
@@ -30,3 +32,4 @@ pub mod upstream;
 mod webhook;
 #[doc(hidden)]
 pub mod wire;
+mod writer;

@@ -4,6 +4,7 @@
 
 mod annotation;
 mod condition;
+pub mod desired;
 mod endpoint_slice;
 mod field;
 mod finding;
@@ -41,7 +42,7 @@ pub use meta::{Location, Meta, ObjectKey};
 pub use node::{Node, Value};
 pub use protection::{Protection, is_blank};
 pub use secret::Secret;
-pub use service::{Revision, Service, ServicePort, Transport};
+pub use service::{DnsAnswer, Revision, Service, ServicePort, Transport};
 pub use traffic_route::TrafficRoute;
 pub use workload::Workload;
 

@@ -5,6 +5,9 @@ use super::gateway_service::GatewayService;
 use super::{Annotation, Field, Flag, Meta};
 use crate::model::Name;
 
+/// The sorted addresses of a DNS name, or why it has none. The error is printed after the name.
+pub type DnsAnswer = Result<Vec<std::net::IpAddr>, &'static str>;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Service {
     pub meta: Meta,

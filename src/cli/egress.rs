@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::backends::dns_server;
+use super::flags::backends::dns_server;
+use super::flags::sources::InputArgs;
+use super::flags::units::duration;
 use super::serve::{Plan, ServeArgs, serve};
-use super::sources::InputArgs;
-use super::units::duration;
 use super::{UNREADABLE_INPUT, fail};
 use crate::control::{EgressResolver, Local};
 use crate::translate::{AllowedDestination, Role, allowance_changes, egress_listener};

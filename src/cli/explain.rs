@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri};
 
-use super::edge::EdgeArgs;
+use super::flags::edge::EdgeArgs;
 use super::output::{self, Output, OutputArg};
 use super::{FAILED, UNREADABLE_INPUT, default_limits, fail};
 use crate::control::Snapshot;

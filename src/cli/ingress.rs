@@ -4,12 +4,12 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::backends::BackendArgs;
-use super::edge::EdgeArgs;
-use super::nginx::RunningArgs;
-use super::publish::PublishArgs;
+use super::flags::backends::BackendArgs;
+use super::flags::edge::EdgeArgs;
+use super::flags::nginx::RunningArgs;
+use super::flags::publish::PublishArgs;
+use super::flags::units::duration;
 use super::serve::{Plan, ServeArgs, serve};
-use super::units::duration;
 
 const ADMIN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 9901);
 

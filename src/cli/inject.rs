@@ -6,11 +6,11 @@ use std::process::ExitCode;
 
 use clap::{Command, CommandFactory};
 
-use super::sources::name;
+use super::flags::sources::name;
 use super::{Cli, FAILED, UNREADABLE_INPUT, fail};
 use crate::inject::{self, DEFAULT_IMAGE, Inbound, Issuer, Options, Sidecar, write};
+use crate::manifest::typed;
 use crate::model::Name;
-use crate::source::files::typed;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -48,7 +48,7 @@ pub(super) struct Args {
     cluster_domain: Name,
 
     /// Take out everything that inject added
-    #[arg(long, env = "GUNWALE_REMOVE", value_parser = super::units::switch)]
+    #[arg(long, env = "GUNWALE_REMOVE", value_parser = super::flags::units::switch)]
     remove: bool,
 
     /// The form of the manifests

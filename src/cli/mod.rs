@@ -1,28 +1,18 @@
 //! The command line: a file per subcommand, and wiring only.
 
-mod backends;
 mod check;
 mod demo;
-mod edge;
 mod egress;
 mod envoy;
 mod examples;
 mod explain;
-mod gateways;
-mod inbound;
+mod flags;
 mod ingress;
 mod inject;
-mod limits;
 mod logging;
-mod nginx;
 mod output;
-mod peers;
-mod publish;
-mod routes;
 mod serve;
 mod sidecar;
-mod sources;
-mod units;
 mod webhook;
 
 use std::io::Write;
@@ -32,7 +22,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
-pub use limits::default_limits;
+pub use flags::limits::default_limits;
 
 use crate::telemetry::OwnLog;
 

@@ -17,11 +17,11 @@ use tokio::sync::{Notify, SetOnce};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::backends::DEFAULT_SPILL_REQUESTS;
 use super::envoy::Drains;
-use super::limits::LimitArgs;
-use super::peers::network;
-use super::units::duration;
+use super::flags::backends::DEFAULT_SPILL_REQUESTS;
+use super::flags::limits::LimitArgs;
+use super::flags::peers::network;
+use super::flags::units::duration;
 use super::{FAILED, UNREADABLE_INPUT, fail};
 use crate::admin::{Admin, Peers, Stage};
 use crate::control::{self, Control, Local, SharedReports};

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::backends::BackendArgs;
-use super::inbound::inbound;
-use super::peers::PeerArgs;
-use super::routes::ClusterDomainArg;
+use super::flags::backends::BackendArgs;
+use super::flags::inbound::inbound;
+use super::flags::peers::PeerArgs;
+use super::flags::routes::ClusterDomainArg;
+use super::flags::sources::InputArgs;
+use super::flags::units::{duration, switch};
 use super::serve::{Plan, ServeArgs, serve};
-use super::sources::InputArgs;
-use super::units::{duration, switch};
 use crate::control::{Input, Local};
 use crate::model::Name;
 use crate::translate::{

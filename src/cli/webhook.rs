@@ -11,12 +11,12 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tracing::{info, warn};
 
+use super::flags::nginx::NginxArgs;
+use super::flags::routes::RouteArgs;
+use super::flags::sources::SourceArgs;
+use super::flags::units::{duration, switch};
 use super::inject::{check_sidecar_args, image};
-use super::nginx::NginxArgs;
-use super::routes::RouteArgs;
 use super::serve::Signals;
-use super::sources::SourceArgs;
-use super::units::{duration, switch};
 use super::{FAILED, UNREADABLE_INPUT, fail};
 use crate::control::Admission;
 use crate::inject::DEFAULT_IMAGE;

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 
+use super::Feedback;
 use super::{Error, Options, Source};
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
-use crate::source::{self, Feedback, Store};
+use crate::source::{self, Store};
 use crate::translate::{HOST_NOT_OWNED, Mode, Report, Translator};
 
 pub struct Admission(Mutex<State>);
@@ -53,7 +54,9 @@ impl Admission {
             let reading = async {
                 match source {
                     Source::Cluster(cluster) => {
-                        cluster.follow(sender, &feedback, Arc::default()).await
+                        cluster
+                            .follow(sender, &feedback.secrets, Arc::default())
+                            .await
                     }
                     files => {
                         files

@@ -27,13 +27,15 @@ pub use options::{Input, Options};
 pub use reports::SharedReports;
 pub use snapshot::{Reading, Snapshot};
 
+use crate::manifest::{self, FileErrors};
 use crate::model::{Binding, Change};
 use crate::source::cluster::{self, Cluster};
 use crate::source::dns::Dns;
-use crate::source::files::{self, FileErrors, Files};
-use crate::source::{self, Feedback, Update};
+use crate::source::files::Files;
+use crate::source::{self, Update};
 use crate::telemetry::{ControlState, Metrics};
 use crate::translate::{self, Credentials, Mode};
+use crate::writer;
 use reconciler::Reconciler;
 use rollout_analysis::RolloutAnalyser;
 
@@ -79,6 +81,13 @@ pub struct Control {
     credentials: Option<watch::Receiver<Option<Credentials>>>,
 }
 
+/// What the control loop tells the cluster source and the writer.
+#[derive(Clone, Default)]
+struct Feedback {
+    secrets: Arc<source::Mailbox<bool>>,
+    writes: Arc<writer::PendingWrites>,
+}
+
 enum Source {
     Cluster(Box<Cluster>),
     Files(Files),
@@ -88,7 +97,7 @@ impl Control {
     /// Does what can fail for good, such as reading the files for the first time.
     pub async fn start(options: Options) -> Result<Self, Error> {
         if let Input::Files(paths) = &options.input
-            && paths.iter().any(|path| path == files::STDIN)
+            && paths.iter().any(|path| path == manifest::STDIN)
         {
             return Err(Error::Stdin);
         }
@@ -209,7 +218,16 @@ impl Source {
         shutdown: impl Future<Output = ()>,
     ) {
         match self {
-            Self::Cluster(cluster) => cluster.run(updates, feedback, state, shutdown).await,
+            Self::Cluster(cluster) => {
+                let writing = async {
+                    writer::run(&cluster, &feedback.writes, state.clone(), shutdown).await;
+                    let _ = state.resigned.set(());
+                };
+                tokio::join!(
+                    cluster.follow(updates, &feedback.secrets, state.clone()),
+                    writing
+                );
+            }
             Self::Files(mut files) => {
                 let _ = state.resigned.set(());
                 if updates.send(files.take_update()).await.is_ok()

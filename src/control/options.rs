@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use tokio::sync::watch;
 
 use crate::api::{Kind, ObjectKey};
+use crate::manifest;
 use crate::model::Name;
 use crate::source::cluster::{self, NamespacedName};
-use crate::source::files;
 use crate::translate::{
     self, AddressFilter, Compat, Credentials, Mode, OwnPort, Role, Serving, ZoneOptions,
 };
@@ -31,7 +31,7 @@ pub struct Options {
     pub serving: Serving,
     /// If empty, the system's.
     pub dns_servers: Vec<SocketAddr>,
-    pub file_limits: files::Limits,
+    pub file_limits: manifest::Limits,
     /// From a cluster: no Services, endpoints or Secrets; and Deployments and DaemonSets too.
     pub reads_only_routes: bool,
     pub reads_workloads: bool,
@@ -64,7 +64,7 @@ impl Options {
             host_record: None,
             serving: Serving::default(),
             dns_servers: Vec::new(),
-            file_limits: files::Limits::default(),
+            file_limits: manifest::Limits::default(),
             credentials: None,
             reads_only_routes: false,
             reads_workloads: false,

@@ -6,10 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::Feedback;
 use super::reports::Reports;
+use crate::api::desired::{IngressStatus, Outcome};
 use crate::api::{Kind, ObjectKey, Verdict};
 use crate::model::{Change, Name};
-use crate::source::{Feedback, IngressStatus, Mailbox, Outcome, Store, Update};
+use crate::source::{Mailbox, Store, Update};
 use crate::telemetry::ControlState;
 use crate::translate::{self, Credentials, Place, Report, Translator};
 
@@ -84,9 +86,9 @@ impl Reconciler {
             translation
                 .gateway_services
                 .into_iter()
-                .for_each(|(key, order)| feedback.gateway_services.post(key, order));
+                .for_each(|(key, order)| feedback.writes.gateway_services.post(key, order));
             for (host, update) in translation.owners {
-                feedback.owners.post(host, update);
+                feedback.writes.owners.post(host, update);
             }
         }
         for (key, report) in translation.reports {
@@ -195,7 +197,7 @@ impl Reconciler {
             is_ours: report.is_some(),
             findings: report.map_or(&[][..], |report| &report.findings).into(),
         });
-        feedback.standings.post(key.clone(), standing);
+        feedback.writes.ingresses.post(key.clone(), standing);
     }
 
     /// Even one that is unchanged: what we wrote for it may have been undone unseen.
@@ -204,6 +206,7 @@ impl Reconciler {
         if let Some(feedback) = self.feedback.as_ref().filter(|_| outcomes != [None, None]) {
             let object = report.map(|report| report.object.clone());
             feedback
+                .writes
                 .outcomes
                 .post(key.clone(), object.zip(outcomes[1].clone()));
         }
@@ -264,7 +267,7 @@ mod tests {
         assert!(!reconciler.is_ready);
         assert_eq!(news(&feedback.secrets), [true]);
         assert!(
-            news(&feedback.standings)[0]
+            news(&feedback.writes.ingresses)[0]
                 .as_ref()
                 .unwrap()
                 .findings
@@ -280,7 +283,7 @@ mod tests {
             now,
         );
         assert!(reconciler.is_ready);
-        let status = news(&feedback.standings).remove(0).unwrap();
+        let status = news(&feedback.writes.ingresses).remove(0).unwrap();
         assert_eq!(status.findings[0].reason, "SecretNotFound");
         assert_eq!(reconciler.reports.count(Verdict::Degraded), 1);
     }
@@ -299,12 +302,12 @@ mod tests {
         };
         let absent = |name: &str| Update::Delete(ObjectKey::new(Kind::Secret, "default", name));
         reconciler.step([naming(&["a", "b", "c", "d"]), Update::Synced], now);
-        news(&feedback.standings);
+        news(&feedback.writes.ingresses);
 
         reconciler.step([absent("a")], now);
-        assert_eq!(news(&feedback.standings), []);
+        assert_eq!(news(&feedback.writes.ingresses), []);
         reconciler.step([naming(&["a", "b", "c"])], now);
-        assert_eq!(news(&feedback.standings).len(), 1);
+        assert_eq!(news(&feedback.writes.ingresses).len(), 1);
 
         reconciler.step([absent("b")], now);
         assert!(!reconciler.is_ready);
@@ -319,17 +322,17 @@ mod tests {
         news(&feedback.secrets);
 
         assert_eq!(reconciler.step([ingress("ours", "192.0.2.2")], now), []);
-        let status = news(&feedback.standings).remove(0).unwrap();
+        let status = news(&feedback.writes.ingresses).remove(0).unwrap();
         assert_eq!(
             status.object.meta().resource_version.as_deref(),
             Some("192.0.2.2")
         );
 
         reconciler.step([ingress("theirs", "192.0.2.2")], now);
-        assert!(!news(&feedback.standings).remove(0).unwrap().is_ours);
+        assert!(!news(&feedback.writes.ingresses).remove(0).unwrap().is_ours);
         assert_eq!(news(&feedback.secrets), [false]);
 
         reconciler.step([ingress("theirs", "192.0.2.3")], now);
-        assert_eq!(news(&feedback.standings), []);
+        assert_eq!(news(&feedback.writes.ingresses), []);
     }
 }

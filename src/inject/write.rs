@@ -6,8 +6,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 use serde_saphyr::DoubleQuoted;
 
-use crate::source::files::scalar::plain;
-use crate::source::files::typed::Order;
+use crate::manifest::scalar::plain;
+use crate::manifest::typed::Order;
 
 /// New keys follow the old ones: these first, then the rest by name.
 const LEADING: [&str; 6] = ["apiVersion", "kind", "metadata", "name", "image", "args"];

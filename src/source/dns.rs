@@ -18,7 +18,8 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
 use super::backoff::backoff;
-use super::{DnsAnswer, Mailbox, Update};
+use super::{Mailbox, Update};
+use crate::api::DnsAnswer;
 use crate::model::Name;
 use crate::telemetry::ControlState;
 

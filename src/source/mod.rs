@@ -1,26 +1,19 @@
-//! Where objects come from. A source sends [`Update`]s to the control loop and may listen to its
-//! [`Feedback`].
+//! Where objects come from. A source sends [`Update`]s to the control loop and never
+//! writes anything.
 
-mod backoff;
+pub(crate) mod backoff;
 pub mod cluster;
 pub mod dns;
-mod feedback;
 pub mod files;
 mod mailbox;
 mod store;
 
-use std::net::IpAddr;
-
 use tokio::sync::mpsc;
 
-pub use feedback::{
-    Feedback, GatewayServiceSpec, GatewayServiceUpdate, GatewayServiceUpdates, IngressStatus,
-    Outcome, Outcomes, OwnerUpdate, OwnerUpdates, Placeholder,
-};
 pub use mailbox::Mailbox;
 pub use store::{Edit, Store};
 
-use crate::api::{Kind, Object, ObjectKey};
+use crate::api::{DnsAnswer, Kind, Object, ObjectKey};
 use crate::model::{HostPattern, Name};
 
 const QUEUED_UPDATES: usize = 1024;
@@ -45,9 +38,6 @@ pub enum Update {
     /// Changes to the record of which namespace owns each host.
     Owners(Vec<(HostPattern, Option<Name>)>),
 }
-
-/// Sorted addresses, or words that follow the name and say why there are none.
-pub type DnsAnswer = Result<Vec<IpAddr>, &'static str>;
 
 pub fn channel() -> (mpsc::Sender<Update>, mpsc::Receiver<Update>) {
     mpsc::channel(QUEUED_UPDATES)

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{DnsAnswer, Update};
-use crate::api::{Kind, Object, ObjectKey};
+use super::Update;
+use crate::api::{DnsAnswer, Kind, Object, ObjectKey};
 use crate::model::{HostPattern, Name};
 
 /// An object's new content, or `None` if it does not exist.

@@ -56,9 +56,10 @@ pub use services::{Place, ZoneOptions};
 pub use static_config::{Content, StaticConfig, StaticDependencies, StaticInputs};
 pub use traffic_route::CanaryRevision;
 
+use crate::api::DnsAnswer;
+use crate::api::desired::{GatewayServiceUpdate, Outcome, OwnerUpdate};
 use crate::api::{Finding, Kind, Location, Object, ObjectKey, Service, Verdict};
 use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
-use crate::source::{DnsAnswer, GatewayServiceUpdate, Outcome, OwnerUpdate};
 use gateway::Gateways;
 use routing::Routing;
 use secrets::Secrets;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::rules::{Rules, no_longer_served, rules_by_object};
 use crate::api::{Finding, Kind, ObjectKey, Severity, Verdict};
 use crate::control::Snapshot;
-use crate::source::files::text_of;
+use crate::manifest::text_of;
 
 const MAX_SIZE: u64 = 256 << 20;
 

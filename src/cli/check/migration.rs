@@ -151,7 +151,7 @@ impl Migration {
             compat.passes_through = true;
         }
         // For the keys that are about listeners to be judged.
-        compat.listeners = cli::edge::edge_listeners(
+        compat.listeners = cli::flags::edge::edge_listeners(
             ([0; 4], 80).into(),
             ([0; 4], 443).into(),
             &Default::default(),

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use super::edge::EdgeArgs;
+use super::flags::edge::EdgeArgs;
 use super::output::{self, Output, OutputArg};
 use super::{UNREADABLE_INPUT, fail};
 use crate::api::{Finding, ObjectKey, Severity, Verdict};

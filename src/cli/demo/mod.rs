@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::edge::edge_listeners;
+use super::flags::edge::edge_listeners;
 use super::serve::{Plan, ServeArgs, serve};
 use super::{FAILED, fail};
 use crate::control::{Input, Options};

@@ -16,8 +16,8 @@ pub(super) use drains::Drains;
 use super::serve::{Addresses, Plan, Settings, serve};
 use super::{FAILED, default_limits, fail};
 use crate::control::{Local, read_file};
+use crate::manifest::document;
 use crate::proxy::Limits;
-use crate::source::files::document;
 use crate::telemetry::LogFormat;
 use crate::translate::{Bootstrap, Outline};
 

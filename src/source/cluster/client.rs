@@ -9,10 +9,10 @@ use kube::{Client, Config};
 /// Also bounds kube's own retries of 429, 503 and 504.
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 
-pub(super) struct Connection {
-    pub(super) client: Client,
+pub(crate) struct Connection {
+    pub(crate) client: Client,
     /// The kubeconfig's context, or `None` for a pod's service account.
-    pub(super) context: Option<String>,
+    pub(crate) context: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ pub enum CallError {
 }
 
 /// Uses the pod's service account, unless we are outside a pod or asked for a kubeconfig.
-pub(super) async fn connect(context: Option<&str>) -> Result<Connection, ConnectError> {
+pub(crate) async fn connect(context: Option<&str>) -> Result<Connection, ConnectError> {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let in_pod = is_set("KUBERNETES_SERVICE_HOST") && !is_set("KUBECONFIG") && context.is_none();
     let (config, context) = if in_pod {
@@ -65,11 +65,11 @@ async fn read_kubeconfig(context: Option<&str>) -> Result<(Config, String), Kube
     Ok((config, context))
 }
 
-pub(super) async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+pub(crate) async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
     within_deadline(async { Ok(call.await?) }).await
 }
 
-pub(super) async fn within_deadline<T>(
+pub(crate) async fn within_deadline<T>(
     call: impl Future<Output = Result<T, CallError>>,
 ) -> Result<T, CallError> {
     let answer = tokio::time::timeout(CALL_DEADLINE, call).await;
@@ -77,7 +77,7 @@ pub(super) async fn within_deadline<T>(
 }
 
 impl CallError {
-    pub(super) fn code(&self) -> Option<u16> {
+    pub(crate) fn code(&self) -> Option<u16> {
         match self {
             Self::Refused { code, .. } => Some(*code),
             Self::Timeout | Self::Other(_) => None,

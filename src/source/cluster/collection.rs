@@ -16,8 +16,8 @@ use crate::api::Kind;
 /// The API server builds each page in memory, and must send it within one call's deadline.
 const PAGE_SIZE: u32 = 200;
 
-pub(super) struct Collection {
-    pub(super) kind: Kind,
+pub(crate) struct Collection {
+    pub(crate) kind: Kind,
     namespace: Option<String>,
     /// The path of the version that was last listed.
     listed: Mutex<Option<String>>,
@@ -25,16 +25,16 @@ pub(super) struct Collection {
     labels: Option<String>,
     metadata_only: bool,
     /// We can serve without it.
-    pub(super) is_optional: bool,
+    pub(crate) is_optional: bool,
     /// The replica is not ready while it may not list these.
-    pub(super) is_required: bool,
+    pub(crate) is_required: bool,
     /// Its CRD may be absent.
-    pub(super) is_custom: bool,
+    pub(crate) is_custom: bool,
 }
 
 impl Collection {
     /// A namespace of `None` is every namespace.
-    pub(super) fn of(kind: Kind, namespace: Option<&str>) -> Self {
+    pub(crate) fn of(kind: Kind, namespace: Option<&str>) -> Self {
         Self {
             kind,
             namespace: namespace.map(str::to_owned),
@@ -48,40 +48,40 @@ impl Collection {
         }
     }
 
-    pub(super) fn slices_of(namespace: &str, service: &str) -> Self {
+    pub(crate) fn slices_of(namespace: &str, service: &str) -> Self {
         Self {
             labels: Some(format!("kubernetes.io/service-name={service}")),
             ..Self::of(Kind::EndpointSlice, Some(namespace))
         }
     }
 
-    pub(super) fn fields(mut self, selector: String) -> Self {
+    pub(crate) fn fields(mut self, selector: String) -> Self {
         self.fields = Some(selector);
         self
     }
 
-    pub(super) fn labelled(mut self, selector: &str) -> Self {
+    pub(crate) fn labelled(mut self, selector: &str) -> Self {
         self.labels = Some(selector.to_owned());
         self
     }
 
     /// RBAC accepts this as a request for that one name.
-    pub(super) fn named(self, name: &str) -> Self {
+    pub(crate) fn named(self, name: &str) -> Self {
         self.fields(format!("metadata.name={name}"))
     }
 
-    pub(super) fn optional(mut self) -> Self {
+    pub(crate) fn optional(mut self) -> Self {
         self.is_optional = true;
         self
     }
 
-    pub(super) fn required(mut self) -> Self {
+    pub(crate) fn required(mut self) -> Self {
         self.is_required = true;
         self
     }
 
     /// In the words of RBAC.
-    pub(super) fn right(&self) -> String {
+    pub(crate) fn right(&self) -> String {
         let resource = format!("{}.{}", self.kind.resource()[2], self.kind.group());
         let resource = resource.trim_end_matches('.');
         match &self.namespace {
@@ -90,14 +90,14 @@ impl Collection {
         }
     }
 
-    pub(super) fn metadata_only(mut self) -> Self {
+    pub(crate) fn metadata_only(mut self) -> Self {
         self.metadata_only = true;
         self
     }
 
     /// Every object, each decoded as it arrives, and the version to watch from. An absent CRD gives
     /// 404, whatever our rights.
-    pub(super) async fn list<T>(
+    pub(crate) async fn list<T>(
         &self,
         client: &Client,
         discovery: &Discovery,
@@ -180,7 +180,7 @@ impl Collection {
     }
 
     /// The server ends the watch after `seconds`.
-    pub(super) fn watch(&self, version: &str, seconds: u32) -> Built {
+    pub(crate) fn watch(&self, version: &str, seconds: u32) -> Built {
         let params = WatchParams {
             field_selector: self.fields.clone(),
             label_selector: self.labels.clone(),

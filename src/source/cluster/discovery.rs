@@ -20,11 +20,11 @@ const MAX_AGE: Duration = Duration::from_secs(2);
 type Groups = BTreeMap<String, Vec<String>>;
 
 #[derive(Default)]
-pub(super) struct Discovery(Mutex<Option<(Instant, Option<Groups>)>>);
+pub(crate) struct Discovery(Mutex<Option<(Instant, Option<Groups>)>>);
 
 impl Discovery {
     /// `None` if the API server did not say.
-    pub(super) async fn versions(&self, client: &Client, kind: Kind) -> Option<Vec<String>> {
+    pub(crate) async fn versions(&self, client: &Client, kind: Kind) -> Option<Vec<String>> {
         let mut known = self.0.lock().await;
         if known
             .as_ref()
@@ -41,7 +41,7 @@ impl Discovery {
     }
 
     /// False if that cannot be told.
-    pub(super) async fn is_absent(&self, client: &Client, kind: Kind) -> bool {
+    pub(crate) async fn is_absent(&self, client: &Client, kind: Kind) -> bool {
         let Some(versions) = self.versions(client, kind).await else {
             return false;
         };

@@ -20,21 +20,21 @@ use crate::telemetry::ControlState;
 
 type Body = BoxBody<Bytes, Infallible>;
 
-pub(super) struct FakeApi {
-    pub(super) client: kube::Client,
-    pub(super) state: Arc<ControlState>,
+pub(crate) struct FakeApi {
+    pub(crate) client: kube::Client,
+    pub(crate) state: Arc<ControlState>,
     calls: mpsc::Receiver<Call>,
 }
 
-pub(super) struct Call {
+pub(crate) struct Call {
     /// The method, a space and the target.
-    pub(super) line: String,
-    pub(super) body: Value,
+    pub(crate) line: String,
+    pub(crate) body: Value,
     responder: oneshot::Sender<Response<Body>>,
 }
 
 impl FakeApi {
-    pub(super) async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (sender, calls) = mpsc::channel(64);
@@ -55,7 +55,7 @@ impl FakeApi {
         }
     }
 
-    pub(super) fn watcher(&self) -> Watcher {
+    pub(crate) fn watcher(&self) -> Watcher {
         Watcher {
             client: self.client.clone(),
             discovery: Arc::default(),
@@ -64,7 +64,7 @@ impl FakeApi {
     }
 
     /// The next call, whose method and target must contain `text`.
-    pub(super) async fn expect(&mut self, text: &str) -> Call {
+    pub(crate) async fn expect(&mut self, text: &str) -> Call {
         let next = tokio::time::timeout(Duration::from_secs(30), self.calls.recv()).await;
         let call = next.ok().flatten();
         let call = call.unwrap_or_else(|| panic!("no call with {text}"));
@@ -74,11 +74,11 @@ impl FakeApi {
 }
 
 impl Call {
-    pub(super) fn respond(self, code: u16, body: Value) {
+    pub(crate) fn respond(self, code: u16, body: Value) {
         self.send(code, Full::from(format!("{body}\n")).boxed());
     }
 
-    pub(super) fn fall_silent(self) {
+    pub(crate) fn fall_silent(self) {
         self.send(
             200,
             StreamBody::new(futures_util::stream::pending()).boxed(),
@@ -91,7 +91,7 @@ impl Call {
     }
 }
 
-pub(super) fn status(code: u16) -> Value {
+pub(crate) fn status(code: u16) -> Value {
     json!({"kind": "Status", "status": "Failure", "message": "refused", "code": code})
 }
 

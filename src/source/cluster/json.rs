@@ -10,15 +10,15 @@ use crate::api::{Kind, Node, Object};
 /// An object without its `managedFields`. They are most of its size, and their writer can nest
 /// them deeper than the parser will build. Not `Debug`, because it may hold a private key.
 #[derive(Clone)]
-pub(super) struct Json(pub(super) Value);
+pub(crate) struct Json(pub(crate) Value);
 
 impl Json {
     /// Empty if the field is absent.
-    pub(super) fn metadata(&self, field: &str) -> &str {
+    pub(crate) fn metadata(&self, field: &str) -> &str {
         self.0["metadata"][field].as_str().unwrap_or_default()
     }
 
-    pub(super) fn decode(&self, kind: Kind) -> Option<Object> {
+    pub(crate) fn decode(&self, kind: Kind) -> Option<Object> {
         let node = Node::deserialize(&self.0).ok()?;
         Some(Object::from_cluster(kind, &node))
     }

@@ -1,27 +1,19 @@
-//! A Kubernetes cluster as the source of objects, and the status and Events that go back to it.
+//! A Kubernetes cluster as the source of objects.
 
-mod address;
-mod client;
-mod collection;
+pub(crate) mod client;
+pub(crate) mod collection;
 mod discovery;
-mod events;
 #[cfg(test)]
-mod fake_api;
-mod gateway_services;
-mod host_record;
-mod json;
-mod leader;
-mod lease;
+pub(crate) mod fake_api;
+pub(crate) mod host_record;
+pub(crate) mod json;
 mod names;
 mod options;
-mod outcomes;
 mod page;
-mod queue;
-mod replicas;
-mod rest;
+pub(crate) mod queue;
+pub(crate) mod rest;
 mod secrets;
-mod status;
-mod watch;
+pub(crate) mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,7 +29,7 @@ pub use host_record::host_record_in;
 pub use names::{NamespacedName, parse_address, parse_name};
 pub use options::{GatewayServiceOptions, Options, Publish, WriteOptions};
 
-use super::{Feedback, Update};
+use super::{Mailbox, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};
 use crate::model::Name;
 use crate::telemetry::ControlState;
@@ -46,7 +38,6 @@ use collection::Collection;
 use discovery::Discovery;
 use host_record::HostRecord;
 use json::Json;
-use replicas::Replicas;
 use secrets::Scope;
 use watch::{Event, Watcher};
 
@@ -54,13 +45,13 @@ use watch::{Event, Watcher};
 const NODE_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Cluster {
-    client: Client,
+    pub(crate) client: Client,
     discovery: Arc<Discovery>,
     context: Option<String>,
-    options: Options,
-    host_record: Option<HostRecord>,
+    pub(crate) options: Options,
+    pub(crate) host_record: Option<HostRecord>,
     /// Set when every watch has listed.
-    synced: SetOnce<()>,
+    pub(crate) synced: SetOnce<()>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -89,26 +80,15 @@ impl Cluster {
         self.context.as_deref()
     }
 
-    /// Feeds the control loop for as long as it listens, and writes back its findings until `stop`.
-    pub async fn run(
-        &self,
-        updates: mpsc::Sender<Update>,
-        feedback: &Feedback,
-        state: Arc<ControlState>,
-        stop: impl Future<Output = ()>,
-    ) {
-        let writing = async {
-            self.write(feedback, state.clone(), stop).await;
-            let _ = state.resigned.set(());
-        };
-        tokio::join!(self.follow(updates, feedback, state.clone()), writing);
-    }
-
     /// Sends every object and then every change, until the control loop has gone.
+    ///
+    /// In `wanted_secrets`, `true` means that a Secret is now referenced. Each `true` is answered with
+    /// an `Apply` or a `Delete`, even if the Secret was sent before, and later changes follow.
+    /// `false` means that the control loop has dropped the Secret.
     pub async fn follow(
         &self,
         updates: mpsc::Sender<Update>,
-        feedback: &Feedback,
+        wanted_secrets: &Mailbox<bool>,
         state: Arc<ControlState>,
     ) {
         let watcher = self.watcher(state);
@@ -144,8 +124,8 @@ impl Cluster {
         };
         let answer_secrets = async {
             match self.options.is_edge() {
-                true => secrets::follow(&self.client, sightings, &feedback.secrets, &updates).await,
-                false => secrets::decline(&feedback.secrets, &updates).await,
+                true => secrets::follow(&self.client, sightings, wanted_secrets, &updates).await,
+                false => secrets::decline(wanted_secrets, &updates).await,
             }
         };
         tokio::select! {
@@ -175,47 +155,6 @@ impl Cluster {
             let mut object = json.decode(kind)?;
             object.keep_places(&labels);
             Some(object)
-        }
-    }
-
-    /// Writes status, Events and Gateways' Services whenever we hold the Lease, and urgent outcomes
-    /// at any time. After `stop` it gives the Lease up and returns, leaving the status as it is.
-    async fn write(
-        &self,
-        feedback: &Feedback,
-        state: Arc<ControlState>,
-        stop: impl Future<Output = ()>,
-    ) {
-        let mut stop = std::pin::pin!(stop);
-        let (news, publish) = (&feedback.standings, self.options.writes.publish.as_ref());
-        if !self.options.is_edge() || (self.context.is_some() && publish.is_none()) {
-            if self.options.is_edge() {
-                tracing::info!("writing nothing to the cluster: no --publish-* flag was given");
-            }
-            loop {
-                tokio::select! {
-                    () = &mut stop => return,
-                    _ = news.take() => {}
-                    _ = feedback.outcomes.take() => {}
-                    _ = feedback.gateway_services.take() => {}
-                    _ = feedback.owners.take() => {}
-                }
-            }
-        }
-        // A replica that cannot see the cluster must not keep the Lease from one that can.
-        tokio::select! {
-            () = &mut stop => return,
-            _ = self.synced.wait() => {}
-        }
-        let (watcher, lease) = (self.watcher(state), self.options.lease());
-        let (is_leader, leadership) = tokio::sync::watch::channel(false);
-        let replicas = Replicas::new(&self.options);
-        tokio::select! {
-            () = leader::campaign(&watcher, &lease, publish.filter(|_| !self.options.writes.leaves_ingresses), news, &is_leader, stop) => {}
-            never = replicas.follow(&watcher) => match never {},
-            never = gateway_services::write(&self.client, self.options.gateway_services.as_ref(), &feedback.gateway_services, leadership.clone()) => match never {},
-            never = host_record::write(&self.client, self.host_record.as_ref(), &feedback.owners, leadership.clone()) => match never {},
-            never = outcomes::write(&self.client, &feedback.outcomes, &replicas, leadership) => match never {},
         }
     }
 
@@ -270,7 +209,7 @@ impl Cluster {
             .map(Update::Batch)
     }
 
-    fn watcher(&self, state: Arc<ControlState>) -> Watcher {
+    pub(crate) fn watcher(&self, state: Arc<ControlState>) -> Watcher {
         let (client, discovery) = (self.client.clone(), self.discovery.clone());
         Watcher {
             client,

@@ -59,24 +59,24 @@ pub enum Publish {
 }
 
 impl Options {
-    pub(super) fn is_edge(&self) -> bool {
+    pub(crate) fn is_edge(&self) -> bool {
         self.kinds.contains(&Kind::Ingress)
     }
 
     /// Installs that serve different classes must not share a leader.
-    pub(super) fn lease(&self) -> String {
+    pub(crate) fn lease(&self) -> String {
         let classes: BTreeSet<&str> = self.classes.iter().map(|class| &**class).collect();
         let parts: Vec<_> = std::iter::once("gunwale").chain(classes).collect();
         self.writes.lease.clone().unwrap_or_else(|| parts.join("-"))
     }
 
     /// Whether `namespaces` leaves it out.
-    pub(super) fn is_outside(&self, namespace: &Name) -> bool {
+    pub(crate) fn is_outside(&self, namespace: &Name) -> bool {
         !self.namespaces.is_empty() && !self.namespaces.contains(namespace)
     }
 
     /// The namespaces to list, once each. `None` is all.
-    pub(super) fn scopes(&self) -> BTreeSet<Option<Name>> {
+    pub(crate) fn scopes(&self) -> BTreeSet<Option<Name>> {
         match self.namespaces.is_empty() {
             true => [None].into(),
             false => self.namespaces.iter().cloned().map(Some).collect(),

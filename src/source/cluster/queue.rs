@@ -13,7 +13,7 @@ use crate::source::backoff::backoff;
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Holds each key once at most.
-pub(super) struct Queue {
+pub(crate) struct Queue {
     concurrency: usize,
     due: BTreeMap<ObjectKey, Instant>,
     /// The keys of `due` that are not running, soonest first.
@@ -24,7 +24,7 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn new(concurrency: usize) -> Self {
+    pub(crate) fn new(concurrency: usize) -> Self {
         Self {
             concurrency,
             due: BTreeMap::new(),
@@ -36,7 +36,7 @@ impl Queue {
     }
 
     /// A key that is already due keeps its time, and one that is running will run again.
-    pub(super) fn push(&mut self, key: &ObjectKey, delay: Duration) {
+    pub(crate) fn push(&mut self, key: &ObjectKey, delay: Duration) {
         if !self.is_due(key) {
             let time = Instant::now() + delay;
             self.due.insert(key.clone(), time);
@@ -47,7 +47,7 @@ impl Queue {
     }
 
     /// The next key to work on, which must then be given to `finish` or `retry`. Cancel-safe.
-    pub(super) async fn start(&mut self) -> ObjectKey {
+    pub(crate) async fn start(&mut self) -> ObjectKey {
         if self.running.len() < self.concurrency
             && let Some((time, key)) = self.waiting.first().cloned()
         {
@@ -63,21 +63,21 @@ impl Queue {
         std::future::pending().await
     }
 
-    pub(super) fn is_due(&self, key: &ObjectKey) -> bool {
+    pub(crate) fn is_due(&self, key: &ObjectKey) -> bool {
         self.due.contains_key(key)
     }
 
-    pub(super) fn is_running(&self, key: &ObjectKey) -> bool {
+    pub(crate) fn is_running(&self, key: &ObjectKey) -> bool {
         self.running.contains(key)
     }
 
-    pub(super) fn finish(&mut self, key: &ObjectKey) {
+    pub(crate) fn finish(&mut self, key: &ObjectKey) {
         self.failures.remove(key);
         self.stop(key);
     }
 
     /// Whether this is the key's first failure in a row, and so worth a line in the log.
-    pub(super) fn retry(&mut self, key: &ObjectKey) -> bool {
+    pub(crate) fn retry(&mut self, key: &ObjectKey) -> bool {
         let failures = self.failures.entry(key.clone()).or_default();
         *failures = failures.saturating_add(1);
         let failures = *failures;

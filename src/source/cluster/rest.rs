@@ -11,11 +11,11 @@ use super::json::Json;
 use super::page::Page;
 use crate::api::Kind;
 
-pub(super) fn path_of(kind: Kind, namespace: Option<&str>) -> String {
+pub(crate) fn path_of(kind: Kind, namespace: Option<&str>) -> String {
     path_in(kind.resource()[0], kind, namespace)
 }
 
-pub(super) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> String {
+pub(crate) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> String {
     let [.., plural] = kind.resource();
     let root = if version.contains('/') { "apis" } else { "api" };
     match namespace {
@@ -24,15 +24,15 @@ pub(super) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> Str
     }
 }
 
-pub(super) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+pub(crate) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// Unlike [`Client::request`], never logs a body that does not decode: it may be a Secret.
-pub(super) async fn send(client: &Client, request: Built) -> Result<Json, CallError> {
+pub(crate) async fn send(client: &Client, request: Built) -> Result<Json, CallError> {
     let text = call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
     serde_json::from_str(&text).map_err(malformed)
 }
 
-pub(super) async fn read_page(
+pub(crate) async fn read_page(
     client: &Client,
     request: Built,
     mut take: impl FnMut(Json),

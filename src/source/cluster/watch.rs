@@ -28,7 +28,7 @@ const PROVEN_AFTER: Duration = Duration::from_secs(5);
 const FAILURES_PER_LIST: u32 = 4;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Event<T> {
+pub(crate) enum Event<T> {
     /// Everything that exists. Always comes first; what is absent from a later one was deleted.
     Listed(Vec<T>),
     Applied(T),
@@ -36,7 +36,7 @@ pub(super) enum Event<T> {
 }
 
 impl<K: Ord, V> Event<(K, V)> {
-    pub(super) fn apply_to(self, map: &mut BTreeMap<K, V>) {
+    pub(crate) fn apply_to(self, map: &mut BTreeMap<K, V>) {
         match self {
             Self::Listed(entries) => *map = entries.into_iter().collect(),
             Self::Applied((key, value)) => drop(map.insert(key, value)),
@@ -47,15 +47,15 @@ impl<K: Ord, V> Event<(K, V)> {
 
 /// Starts watches, and counts their errors.
 #[derive(Clone)]
-pub(super) struct Watcher {
-    pub(super) client: Client,
-    pub(super) discovery: Arc<Discovery>,
-    pub(super) state: Arc<ControlState>,
+pub(crate) struct Watcher {
+    pub(crate) client: Client,
+    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) state: Arc<ControlState>,
 }
 
 impl Watcher {
     /// A stream that never ends. Objects for which `decode` gives `None` are left out.
-    pub(super) fn watch<T: Send + 'static>(
+    pub(crate) fn watch<T: Send + 'static>(
         &self,
         collection: Collection,
         decode: impl Fn(Json) -> Option<T> + Send + Sync + 'static,

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::manifest::Definition;
-use super::walk::FileName;
 use crate::api::{Finding, Kind, Object, ObjectKey};
+use crate::manifest::Definition;
+use crate::manifest::walk::FileName;
 use crate::model::Name;
 use crate::source::Update;
 
@@ -114,7 +114,7 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::source::files::{Limits, read};
+    use crate::manifest::{Limits, read};
 
     #[test]
     fn a_choice_of_namespaces_keeps_the_objects_that_have_none() {

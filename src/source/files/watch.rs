@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 
 use super::events::{Events, Hints};
-use super::manifest::Definition;
-use super::walk::{self, ContentId, FileName, Found};
-use super::{FileError, Files, read_file, version_now};
+use super::{Files, version_now};
+use crate::manifest::walk::{self, ContentId, FileName, Found};
+use crate::manifest::{Definition, FileError, read_file};
 use crate::source::Update;
 use crate::telemetry::ControlState;
 

@@ -9,8 +9,8 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::proto::{Field, Reading};
 use crate::api::Quoted;
+use crate::manifest::document;
 use crate::model::Name;
-use crate::source::files::document;
 use crate::translate::{Content, StaticInputs};
 
 /// `core.v3.DataSource`.

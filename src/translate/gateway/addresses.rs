@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::gateway_services::{self, NAME_PREFIX, TARGET_PORTS};
 use super::layout::Layout;
 use super::resolver::{Inputs, Server};
+use crate::api::desired::{GatewayServiceSpec, GatewayServiceUpdate};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::gateway_service::{GatewayService, Port};
 use crate::api::{Finding, ObjectKey, Service};
 use crate::model::{Binding, Change, HttpOptions, Listener, Name};
-use crate::source::{GatewayServiceSpec, GatewayServiceUpdate};
 use crate::translate::GatewayOptions;
 
 #[derive(Default)]

@@ -11,13 +11,13 @@ use super::layout::{Group, Layout};
 use super::listener::Listener;
 use super::resolver::{Inputs, Resolver, Server};
 use super::{CONTROLLER, Gateways, catalog, policy};
+use crate::api::desired::Outcome;
 use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};
 use crate::api::gateway::{
     BackendTlsPolicy, Class, GROUP, Gateway, Namespaces, Reference, Resource, Route, Spec,
 };
 use crate::api::{ConditionResult, ConditionStatus, Finding, Kind, Object, ObjectKey};
 use crate::model::Name;
-use crate::source::Outcome;
 use crate::translate::Report;
 
 const MAX_PARENTS: usize = 32;

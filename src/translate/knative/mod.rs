@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use super::Options;
 use super::context::Context;
 use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
+use crate::api::desired::Outcome;
 use crate::api::knative::{Balancer, Entry, Ingress, Status};
 use crate::api::{ConditionResult, ConditionStatus, Finding, ObjectKey, Severity};
-use crate::source::Outcome;
 
 #[derive(Default)]
 pub(super) struct Knative {

@@ -10,11 +10,11 @@ use super::Services;
 use super::ports::find_numbered;
 use super::protocol::ProtocolResolver;
 use super::settings::Settings;
+use crate::api::DnsAnswer;
 use crate::api::{self, EndpointSlice, Finding, Kind, Object, ObjectKey, Service};
 use crate::model::{
     Endpoint, Endpoints, HealthCheck, Name, Probe, Protocol, ServicePolicy, ServicePort,
 };
-use crate::source::DnsAnswer;
 use crate::translate::secrets::Secrets;
 use crate::translate::{Mode, Report};
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::api::DnsAnswer;
 use crate::api::ObjectKey;
 use crate::model::Name;
-use crate::source::DnsAnswer;
 use crate::translate::index::Index;
 
 #[derive(Default)]

@@ -6,9 +6,9 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{World, object};
+use crate::api::desired::Outcome;
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{Action, HostPattern, TableName};
-use crate::source::Outcome;
 use crate::translate::Mode;
 
 /// A leader, and a cluster that stores what it writes.

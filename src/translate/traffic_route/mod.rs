@@ -13,12 +13,12 @@ use jiff::Timestamp;
 
 use super::context::Context;
 use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
+use crate::api::desired::{Outcome, Placeholder};
 use crate::api::traffic_route::{Abort, Status};
 use crate::api::{
     ConditionResult, ConditionStatus, Finding, ObjectKey, Severity, TrafficRoute, whole_seconds,
 };
 use crate::model::{Name, ServicePort};
-use crate::source::{Outcome, Placeholder};
 
 /// A new revision whose errors decide whether it keeps its traffic.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::desired::Placeholder;
 use crate::api::traffic_route::{Spec, is_dns_label};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, TrafficRoute};
 use crate::model::{HostPattern, Name};
-use crate::source::Placeholder;
 use crate::translate::context::{Context, Diagnostics};
 use crate::translate::host_name::read_host;
 use crate::translate::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Side};

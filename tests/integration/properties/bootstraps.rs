@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use gunwale::manifest::document;
 use gunwale::model::{Change, Model};
-use gunwale::source::files::document;
 use gunwale::translate::{Bootstrap, StaticInputs};
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {

@@ -2,8 +2,7 @@
 //!
 //! It is kept in the install's own namespace, where tenants cannot write.
 
-mod shards;
-mod writer;
+pub(crate) mod shards;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,20 +18,19 @@ use super::{Cluster, NamespacedName, Options, ReadError};
 use crate::api::{Kind, Object};
 use crate::source::Update;
 use shards::{LABEL, Shard, Shards};
-pub(super) use writer::write;
 
 /// After so long without the record, the log says why the replica is not ready.
 const COMPLAIN_AFTER: Duration = Duration::from_secs(3);
 
-pub(super) struct HostRecord {
-    name: NamespacedName,
+pub(crate) struct HostRecord {
+    pub(crate) name: NamespacedName,
     /// As the watch last saw them.
-    shards: Arc<watch::Sender<Shards>>,
+    pub(crate) shards: Arc<watch::Sender<Shards>>,
 }
 
 impl HostRecord {
     /// `None` if there is no need for one.
-    pub(super) fn new(options: &Options, own_namespace: &str) -> Option<Self> {
+    pub(crate) fn new(options: &Options, own_namespace: &str) -> Option<Self> {
         let has_one_tenant = options.scopes().len() == 1 && !options.namespaces.is_empty();
         let name = options
             .host_record
@@ -49,7 +47,7 @@ impl HostRecord {
 }
 
 /// The whole record, however long that takes, and then its changes.
-pub(super) async fn follow(
+pub(crate) async fn follow(
     record: Option<&HostRecord>,
     watcher: &Watcher,
 ) -> (Option<Update>, BoxStream<'static, Update>) {
@@ -128,7 +126,7 @@ fn collection(name: &NamespacedName) -> Collection {
     Collection::of(Kind::ConfigMap, Some(&name.namespace)).labelled(LABEL)
 }
 
-fn decode(name: &NamespacedName, json: &Json) -> Option<(usize, Shard)> {
+pub(crate) fn decode(name: &NamespacedName, json: &Json) -> Option<(usize, Shard)> {
     shard_of(name, &json.decode(Kind::ConfigMap)?)
 }
 

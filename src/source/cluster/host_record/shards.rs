@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::api::Secret;
+use crate::api::desired::OwnerUpdate;
 use crate::model::{HostPattern, Name};
+use crate::source::Update;
 use crate::source::cluster::NamespacedName;
-use crate::source::{OwnerUpdate, Update};
 
-pub(super) const LABEL: &str = "gunwale.dev/host-record";
+pub(crate) const LABEL: &str = "gunwale.dev/host-record";
 /// The chart's Role names each of these ConfigMaps.
 const MAX_SHARDS: usize = 32;
 /// Every write sends a whole ConfigMap to every replica, so all are filled to the first size before
@@ -17,10 +18,10 @@ const MAX_SHARDS: usize = 32;
 const SHARD_SIZES: [usize; 2] = [32 << 10, 900 << 10];
 
 #[derive(Default)]
-pub(super) struct Shards(BTreeMap<usize, Shard>);
+pub(crate) struct Shards(BTreeMap<usize, Shard>);
 
 #[derive(Clone, Default)]
-pub(super) struct Shard {
+pub(crate) struct Shard {
     /// `None` for a ConfigMap that does not exist yet.
     pub version: Option<Name>,
     owners: BTreeMap<HostPattern, Name>,
@@ -29,19 +30,19 @@ pub(super) struct Shard {
 }
 
 /// What to do next about the pending updates.
-pub(super) enum Step {
+pub(crate) enum Step {
     Write(usize, Shard),
     Full,
     Done,
 }
 
 impl Shards {
-    pub(super) fn version(&self, index: usize) -> Option<&Name> {
+    pub(crate) fn version(&self, index: usize) -> Option<&Name> {
         self.0.get(&index)?.version.as_ref()
     }
 
     /// Returns what has changed.
-    pub(super) fn replace_all(
+    pub(crate) fn replace_all(
         &mut self,
         shards: impl IntoIterator<Item = (usize, Shard)>,
     ) -> Update {
@@ -51,14 +52,14 @@ impl Shards {
     }
 
     /// Returns what has changed.
-    pub(super) fn replace(&mut self, index: usize, shard: Shard) -> Update {
+    pub(crate) fn replace(&mut self, index: usize, shard: Shard) -> Update {
         let old = self.0.insert(index, shard).unwrap_or_default();
         let new = &self.0[&index];
         let hosts = old.owners.keys().chain(new.owners.keys());
         self.owners_of(hosts.filter(|host| old.owners.get(host) != new.owners.get(host)))
     }
 
-    pub(super) fn next_step(&self, pending: &BTreeMap<HostPattern, OwnerUpdate>) -> Step {
+    pub(crate) fn next_step(&self, pending: &BTreeMap<HostPattern, OwnerUpdate>) -> Step {
         let mut drafts = BTreeMap::new();
         let mut is_full = false;
         for (host, update) in pending {
@@ -102,7 +103,7 @@ impl Shards {
 
 impl Shard {
     /// With its index. `None` for a ConfigMap that is not part of `record`.
-    pub(super) fn read(record: &NamespacedName, map: &Secret) -> Option<(usize, Self)> {
+    pub(crate) fn read(record: &NamespacedName, map: &Secret) -> Option<(usize, Self)> {
         let key = &map.meta.key;
         let suffix = key.name.strip_prefix(&*record.name)?.strip_prefix('-')?;
         let index = (0..MAX_SHARDS).find(|index| index.to_string() == suffix)?;
@@ -118,7 +119,7 @@ impl Shard {
         (key.namespace == record.namespace).then_some((index, shard))
     }
 
-    pub(super) fn to_config_map(&self, name: &str) -> Value {
+    pub(crate) fn to_config_map(&self, name: &str) -> Value {
         let mut data = BTreeMap::<&str, String>::new();
         for (host, owner) in &self.owners {
             *data.entry(owner).or_default() += &format!("{host}\n");

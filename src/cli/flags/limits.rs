@@ -10,7 +10,7 @@ use crate::proxy::Limits;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Limits")]
-pub(super) struct LimitArgs {
+pub(crate) struct LimitArgs {
     /// Client connections open at once; further ones are refused
     #[arg(long, env = "GUNWALE_MAX_CONNECTIONS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
     max_connections: u64,

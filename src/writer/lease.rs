@@ -8,7 +8,7 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::client::CallError;
+use crate::source::cluster::client::CallError;
 
 const DURATION_SECONDS: i32 = 15;
 /// Shorter than the duration, so that we have stopped before another replica may start.

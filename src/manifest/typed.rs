@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
 
-use super::manifest::split_json;
+use super::objects::split_json;
 use super::scalar::as_json;
 use super::yaml::Documents;
 use super::{FileError, Limits, ParseError, STDIN, read_at_most, text, walk};

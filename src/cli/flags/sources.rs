@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use super::units::{size, switch};
 use crate::api::{Kind, ObjectKey};
 use crate::control::{Input, Options};
+use crate::manifest;
 use crate::model::{HostPattern, MAX_REGEX_SIZE, Name};
 use crate::source::cluster::{NamespacedName, parse_name};
-use crate::source::files;
 use crate::translate::{Grants, HostOwnership, Serving};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct InputArgs {
+pub(crate) struct InputArgs {
     /// Read manifests from this file or folder instead of a cluster (repeatable)
     #[arg(
         long,
@@ -32,7 +32,7 @@ pub(super) struct InputArgs {
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What to serve")]
-pub(super) struct SourceArgs {
+pub(crate) struct SourceArgs {
     #[command(flatten)]
     input: InputArgs,
 
@@ -81,11 +81,11 @@ pub(super) struct SourceArgs {
 }
 
 impl InputArgs {
-    pub(super) fn names_objects(&self) -> bool {
+    pub(crate) fn names_objects(&self) -> bool {
         !self.from.is_empty() || !self.watch_namespace.is_empty()
     }
 
-    pub(super) fn into_options(self) -> Options {
+    pub(crate) fn into_options(self) -> Options {
         let input = match self.from.is_empty() {
             true => Input::Cluster {
                 context: self.context,
@@ -100,7 +100,7 @@ impl InputArgs {
 }
 
 impl SourceArgs {
-    pub(super) fn into_options(self) -> Options {
+    pub(crate) fn into_options(self) -> Options {
         Options {
             // With no class named, nothing would be served.
             reads_classes: !self.ignore_ingress_classes || self.ingress_class.is_empty(),
@@ -114,7 +114,7 @@ impl SourceArgs {
                 max_regex_size: self.max_regex_size,
                 ..Serving::default()
             },
-            file_limits: files::Limits {
+            file_limits: manifest::Limits {
                 file_size: self.max_manifest_size,
                 depth: self.max_manifest_depth.into(),
             },
@@ -127,7 +127,7 @@ fn secret(text: &str) -> Result<ObjectKey, String> {
     Ok(text.trim().parse::<NamespacedName>()?.key(Kind::Secret))
 }
 
-pub(super) fn name(text: &str) -> Result<Name, String> {
+pub(crate) fn name(text: &str) -> Result<Name, String> {
     parse_name(text.trim()).map(Name::from)
 }
 

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 
 use crate::translate::{AppProtocol, Inbound};
 
-pub(super) fn inbound(text: &str) -> Result<Inbound, String> {
+pub(crate) fn inbound(text: &str) -> Result<Inbound, String> {
     let (listen, app) = text
         .split_once('=')
         .ok_or("expected LISTEN=APP, such as 8443=8080")?;
@@ -32,7 +32,7 @@ pub(super) fn inbound(text: &str) -> Result<Inbound, String> {
 }
 
 /// Splits APP from its suffix.
-pub(super) fn app_protocol(text: &str) -> Result<(&str, AppProtocol), String> {
+pub(crate) fn app_protocol(text: &str) -> Result<(&str, AppProtocol), String> {
     let Some((app, suffix)) = text.split_once('/') else {
         return Ok((text, AppProtocol::Http1));
     };

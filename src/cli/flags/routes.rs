@@ -12,7 +12,7 @@ use crate::translate::{ClusterDomain, KnativeOptions};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "TrafficRoutes and Knative")]
-pub(super) struct RouteArgs {
+pub(crate) struct RouteArgs {
     /// Whether to serve TrafficRoutes
     #[arg(long, env = "GUNWALE_TRAFFIC_ROUTES", value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set, value_parser = switch)]
     traffic_routes: bool,
@@ -47,7 +47,7 @@ pub(super) struct RouteArgs {
 }
 
 #[derive(Debug, clap::Args)]
-pub(super) struct ClusterDomainArg {
+pub(crate) struct ClusterDomainArg {
     /// The suffix of Services' DNS names
     #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = domain)]
     cluster_domain: Name,
@@ -60,7 +60,7 @@ impl From<ClusterDomainArg> for ClusterDomain {
 }
 
 impl RouteArgs {
-    pub(super) fn apply(self, options: &mut Options) {
+    pub(crate) fn apply(self, options: &mut Options) {
         options.internal = self.internal;
         let serving = &mut options.serving;
         serving.traffic_routes = self.traffic_routes;

@@ -16,14 +16,15 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::client::CallError;
-use super::json::Json;
-use super::queue::Queue;
+use super::Outcomes;
 use super::replicas::Replicas;
-use super::rest::{path_in, path_of, send};
+use crate::api::desired::{Outcome, Placeholder};
 use crate::api::{Kind, Meta, Object, ObjectKey};
 use crate::source::backoff::backoff;
-use crate::source::{Outcome, Outcomes, Placeholder};
+use crate::source::cluster::client::CallError;
+use crate::source::cluster::json::Json;
+use crate::source::cluster::queue::Queue;
+use crate::source::cluster::rest::{path_in, path_of, send};
 
 const CONCURRENT_WRITES: usize = 8;
 /// More writes than this to one object in a minute slow down, in case another controller is

@@ -13,14 +13,14 @@ use crate::api::foreign::{Foreign, ForeignKind};
 use crate::api::{Kind, Node, Object, Quoted, Value, Workload, gateway};
 
 #[derive(Clone)]
-pub(super) struct Definition {
+pub(crate) struct Definition {
     pub object: Object,
     /// Equal for definitions that say the same, wherever they stand.
     pub digest: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     pub definitions: Vec<Definition>,
     /// Whether the file has a Kubernetes object of any kind, even one that we do not read.
     pub has_objects: bool,

@@ -15,7 +15,7 @@ use crate::translate::GatewayOptions;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Gateway API")]
-pub(super) struct GatewayArgs {
+pub(crate) struct GatewayArgs {
     /// Serve Gateway API in a cluster. With --from it is always served
     #[arg(long, env = "GUNWALE_GATEWAY_API", value_parser = switch)]
     gateway_api: bool,
@@ -41,7 +41,7 @@ pub(super) struct GatewayArgs {
 
 impl GatewayArgs {
     /// Gateways listen in the same address family as `http`, and for the same `peers`.
-    pub(super) fn apply(self, options: &mut Options, http: SocketAddr, peers: Peers) {
+    pub(crate) fn apply(self, options: &mut Options, http: SocketAddr, peers: Peers) {
         let published = match &options.writes.publish {
             Some(Publish::Service(service)) => Some(service.clone()),
             _ => None,

@@ -11,12 +11,12 @@ use kube::core::Request;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::HostRecord;
-use super::shards::{Shard, Step};
+use super::OwnerUpdates;
 use crate::api::Kind;
-use crate::source::OwnerUpdates;
 use crate::source::backoff::backoff;
 use crate::source::cluster::client::CallError;
+use crate::source::cluster::host_record::HostRecord;
+use crate::source::cluster::host_record::shards::{Shard, Step};
 use crate::source::cluster::rest::{path_of, send};
 
 /// Between writes, so that a burst of new hosts takes few of them.
@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 const WATCH_DELAY: Duration = Duration::from_secs(5);
 
 /// Every replica keeps the pending updates, so that any of them can take over.
-pub(in crate::source::cluster) async fn write(
+pub(super) async fn write(
     client: &Client,
     record: Option<&HostRecord>,
     updates: &OwnerUpdates,
@@ -114,8 +114,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::desired::OwnerUpdate;
     use crate::model::HostPattern;
-    use crate::source::OwnerUpdate;
     use crate::source::cluster::NamespacedName;
     use crate::source::cluster::fake_api::{FakeApi, status};
     use crate::source::cluster::host_record::decode;

@@ -12,7 +12,7 @@ use crate::model::{Listener, ListenerProtocol, Peers, TableName};
 use crate::source::cluster::WriteOptions;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct EdgeArgs {
+pub(crate) struct EdgeArgs {
     #[command(flatten)]
     sources: SourceArgs,
 
@@ -26,12 +26,12 @@ pub(super) struct EdgeArgs {
     gateways: GatewayArgs,
 
     #[command(flatten)]
-    pub(super) nginx: NginxArgs,
+    pub(crate) nginx: NginxArgs,
 }
 
 impl EdgeArgs {
     /// With the listeners that the proxy starts with.
-    pub(super) fn into_options(
+    pub(crate) fn into_options(
         self,
         [http, https]: [SocketAddr; 2],
         writes: WriteOptions,
@@ -63,13 +63,13 @@ impl EdgeArgs {
     }
 
     /// For a proxy that is only imagined, on the usual ports.
-    pub(super) fn assume_controller(self) -> (Options, Vec<Listener>) {
+    pub(crate) fn assume_controller(self) -> (Options, Vec<Listener>) {
         let usual = [8080, 8443].map(|port| SocketAddr::from(([0; 4], port)));
         self.into_options(usual, WriteOptions::default())
     }
 }
 
-pub(super) fn edge_listeners(http: SocketAddr, https: SocketAddr, peers: &Peers) -> Vec<Listener> {
+pub(crate) fn edge_listeners(http: SocketAddr, https: SocketAddr, peers: &Peers) -> Vec<Listener> {
     let both = [
         ("http", http, ListenerProtocol::Http),
         ("https", https, ListenerProtocol::Https),

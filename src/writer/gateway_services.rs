@@ -15,15 +15,16 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::client::CallError;
-use super::json::Json;
-use super::queue::Queue;
-use super::rest::{path_of, send};
-use super::{GatewayServiceOptions, NamespacedName};
+use super::GatewayServiceUpdates;
+use crate::api::desired::{GatewayServiceSpec, GatewayServiceUpdate};
 use crate::api::gateway_service::{FRONT_LABEL, GATEWAY_ANNOTATION, is_reserved};
 use crate::api::{Kind, ObjectKey};
 use crate::model::Name;
-use crate::source::{GatewayServiceSpec, GatewayServiceUpdate, GatewayServiceUpdates};
+use crate::source::cluster::client::CallError;
+use crate::source::cluster::json::Json;
+use crate::source::cluster::queue::Queue;
+use crate::source::cluster::rest::{path_of, send};
+use crate::source::cluster::{GatewayServiceOptions, NamespacedName};
 
 const CONCURRENT_WRITES: usize = 4;
 /// Between writes for one Gateway, in case another controller is undoing them.

@@ -12,11 +12,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::api::PostParams;
 use kube::{Api, Client};
 
-use super::client::{CallError, call};
-use super::queue::Queue;
+use crate::api::desired::IngressStatus;
 use crate::api::{Finding, ObjectKey, Severity};
 use crate::model::Name;
-use crate::source::{IngressStatus, Mailbox};
+use crate::source::Mailbox;
+use crate::source::cluster::client::{CallError, call};
+use crate::source::cluster::queue::Queue;
 
 /// An Ingress often arrives a moment before its Service or Secret.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
@@ -136,9 +137,9 @@ fn shorten(text: &str, max_bytes: usize) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use super::super::NamespacedName;
     use super::*;
     use crate::api::Kind;
+    use crate::source::cluster::NamespacedName;
 
     #[test]
     fn the_name_follows_from_the_ingress_and_the_problem() {

@@ -10,15 +10,15 @@ use crate::control::Options;
 use crate::model::Name;
 use crate::translate::{Place, ZoneOptions};
 
-pub(super) const DEFAULT_SPILL_REQUESTS: u32 = 64;
+pub(crate) const DEFAULT_SPILL_REQUESTS: u32 = 64;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Backends")]
-pub(super) struct BackendArgs {
+pub(crate) struct BackendArgs {
     /// Requests in flight to one Service port; further ones get 503 [default: half of
     /// --max-connections]
     #[arg(long, env = "GUNWALE_MAX_SERVICE_REQUESTS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    pub(super) max_service_requests: Option<u32>,
+    pub(crate) max_service_requests: Option<u32>,
 
     /// How long a new endpoint takes to get its full share
     #[arg(long, env = "GUNWALE_SLOW_START", value_name = "TIME", default_value = "0s", value_parser = duration)]
@@ -55,11 +55,11 @@ pub(super) struct BackendArgs {
 
     /// Requests in flight on each near endpoint before farther ones are used
     #[arg(long, env = "GUNWALE_ZONE_SPILL_REQUESTS", value_name = "N", default_value_t = DEFAULT_SPILL_REQUESTS, value_parser = value_parser!(u32).range(1..))]
-    pub(super) zone_spill_requests: u32,
+    pub(crate) zone_spill_requests: u32,
 }
 
 impl BackendArgs {
-    pub(super) fn apply(&self, options: &mut Options) {
+    pub(crate) fn apply(&self, options: &mut Options) {
         // The downward API gives an empty variable for a label that is absent.
         let name = |text: &Option<String>| {
             let text = text.as_deref().map(str::trim);
@@ -83,7 +83,7 @@ impl BackendArgs {
     }
 }
 
-pub(super) fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim();
     let with_usual_port = |_| text.parse::<IpAddr>().map(|ip| (ip, 53).into());
     let address = text.parse().or_else(with_usual_port);

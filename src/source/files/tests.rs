@@ -11,8 +11,8 @@ use std::time::Duration;
 use tempfile::tempdir;
 use tokio::sync::mpsc;
 
-use super::service;
 use crate::api::Object;
+use crate::manifest::tests::service;
 use crate::source::files::Files;
 use crate::source::{self, Update};
 use crate::telemetry::ControlState;

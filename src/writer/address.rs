@@ -11,12 +11,12 @@ use kube::Api;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::client::{CallError, call};
-use super::collection::Collection;
-use super::json::Json;
-use super::watch::{Event, Watcher};
 use crate::api::Kind;
 use crate::source::backoff::backoff;
+use crate::source::cluster::client::{CallError, call};
+use crate::source::cluster::collection::Collection;
+use crate::source::cluster::json::Json;
+use crate::source::cluster::watch::{Event, Watcher};
 
 /// Nodes are read, not watched: we need a few, and their addresses seldom change.
 const NODE_REFRESH: Duration = Duration::from_secs(60);

@@ -8,7 +8,7 @@ use crate::model::{Networks, Peers, TlsVersion};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Clients and load balancers")]
-pub(super) struct PeerArgs {
+pub(crate) struct PeerArgs {
     /// Require a PROXY header, version 1 or 2, from these peers. Others are direct clients
     #[arg(long, env = "GUNWALE_PROXY_PROTOCOL_FROM", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     proxy_protocol_from: Vec<Network>,
@@ -35,7 +35,7 @@ impl From<PeerArgs> for Peers {
 /// `None` for an empty variable, or what follows a final comma.
 type Network = Option<IpNet>;
 
-pub(super) fn network(text: &str) -> Result<Network, &'static str> {
+pub(crate) fn network(text: &str) -> Result<Network, &'static str> {
     let text = text.trim();
     if text.is_empty() {
         return Ok(None);

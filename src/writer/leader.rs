@@ -8,10 +8,12 @@ use tokio::sync::watch;
 
 use super::address::{self, Addresses};
 use super::lease::Election;
-use super::watch::Watcher;
-use super::{Publish, events, status};
+use super::{events, status};
 use crate::api::ObjectKey;
-use crate::source::{IngressStatus, Mailbox};
+use crate::api::desired::IngressStatus;
+use crate::source::Mailbox;
+use crate::source::cluster::Publish;
+use crate::source::cluster::watch::Watcher;
 
 type StatusEvent = Mailbox<Option<IngressStatus>>;
 

@@ -7,7 +7,7 @@ use crate::api::{Flag, Time};
 
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse().map(|Time(time)| time).ok();
     parsed
         .filter(|&duration| duration <= MAX_DURATION)
@@ -15,7 +15,7 @@ pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// Bytes, KiB, MiB or GiB.
-pub(super) fn size(text: &str, allowed: RangeInclusive<usize>) -> Option<usize> {
+pub(crate) fn size(text: &str, allowed: RangeInclusive<usize>) -> Option<usize> {
     let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     let shift = match &*unit.trim().to_ascii_lowercase() {
         "" => 0,
@@ -29,7 +29,7 @@ pub(super) fn size(text: &str, allowed: RangeInclusive<usize>) -> Option<usize> 
 }
 
 /// For the variable of a flag that takes no value.
-pub(super) fn switch(text: &str) -> Result<bool, &'static str> {
+pub(crate) fn switch(text: &str) -> Result<bool, &'static str> {
     match text.trim() {
         "1" => Ok(true),
         "" | "0" => Ok(false),

@@ -16,12 +16,12 @@ use tokio::net::TcpStream;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::collection::Collection;
-use super::json::Json;
-use super::watch::Watcher;
-use super::{NamespacedName, Options};
 use crate::api::{Kind, Object};
 use crate::model::Name;
+use crate::source::cluster::collection::Collection;
+use crate::source::cluster::json::Json;
+use crate::source::cluster::watch::Watcher;
+use crate::source::cluster::{NamespacedName, Options};
 
 /// The others hear of a change within moments of us, so they are asked again at once.
 const INTERVAL: Duration = Duration::from_millis(25);

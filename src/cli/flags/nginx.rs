@@ -21,7 +21,7 @@ enum Product {
 /// Those that decide what is served.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "ingress-nginx")]
-pub(super) struct NginxArgs {
+pub(crate) struct NginxArgs {
     /// Stand in for this controller: take its class, defaults, ConfigMaps, metric names and log format
     #[arg(long, env = "GUNWALE_COMPAT", value_name = "CONTROLLER", value_enum)]
     compat: Option<Product>,
@@ -104,7 +104,7 @@ pub(super) struct NginxArgs {
 /// Those that only a running proxy takes.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "ingress-nginx")]
-pub(super) struct RunningArgs {
+pub(crate) struct RunningArgs {
     /// Write Ingresses' status, once nginx no longer does
     #[arg(long, env = "GUNWALE_UPDATE_STATUS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     update_status: Option<bool>,
@@ -146,11 +146,11 @@ pub(super) struct RunningArgs {
 }
 
 impl NginxArgs {
-    pub(super) fn is_compatible(&self) -> bool {
+    pub(crate) fn is_compatible(&self) -> bool {
         self.compat.is_some()
     }
 
-    pub(super) fn apply(self, options: &mut Options) {
+    pub(crate) fn apply(self, options: &mut Options) {
         let serving = &mut options.serving;
         (serving.allows_snippets, serving.auth_cas) = (self.allow_snippets, self.auth_ca);
         serving.system_ca_bundle = system_ca_bundle;
@@ -179,7 +179,7 @@ impl NginxArgs {
 
 impl RunningArgs {
     /// Those of HTTP, HTTPS and the admin port.
-    pub(super) fn addresses(
+    pub(crate) fn addresses(
         &self,
         mut given: [SocketAddr; 3],
         is_admin_by_default: bool,
@@ -197,7 +197,7 @@ impl RunningArgs {
     }
 
     /// Gives the labels of its metrics, if those are to be shown.
-    pub(super) fn apply(self, options: &mut Options) -> Option<Controller> {
+    pub(crate) fn apply(self, options: &mut Options) -> Option<Controller> {
         let class = options.serving.compat.as_ref()?.controller.to_string();
         let writes = &mut options.writes;
         writes.leaves_ingresses = self.update_status != Some(true);

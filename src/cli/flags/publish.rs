@@ -3,7 +3,7 @@
 use crate::source::cluster::{NamespacedName, Publish, WriteOptions, parse_address, parse_name};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct PublishArgs {
+pub(crate) struct PublishArgs {
     /// Put this IP address or host name in Ingress status (repeatable)
     #[arg(long, visible_alias = "publish-status-address", env = "GUNWALE_PUBLISH_ADDRESS", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_address)]
     publish_address: Vec<String>,
@@ -25,7 +25,7 @@ pub(super) struct PublishArgs {
 }
 
 impl PublishArgs {
-    pub(super) fn into_options(self) -> WriteOptions {
+    pub(crate) fn into_options(self) -> WriteOptions {
         let publish = match self.publish_service {
             Some(service) => Some(Publish::Service(service)),
             None if self.publish_address.is_empty() => None,

@@ -11,30 +11,30 @@ const MAX_FOLDER_DEPTH: usize = 64;
 
 /// A file as the user knows it. Ordered by `--from`, then by path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct FileName {
+pub(crate) struct FileName {
     pub root: usize,
     pub path: Arc<Path>,
 }
 
-pub(super) type ContentId = (u64, u64, u64, i64, i64);
+pub(crate) type ContentId = (u64, u64, u64, i64, i64);
 
 /// Differs whenever a file's content may.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Version {
+pub(crate) struct Version {
     /// What stays the same when the file is renamed: device, inode, size and time of writing.
     pub content: ContentId,
     changed: (i64, i64),
 }
 
 #[derive(Clone)]
-pub(super) struct Found {
+pub(crate) struct Found {
     /// With links resolved, as change events name it.
     pub real_path: Arc<Path>,
     pub version: Version,
 }
 
 #[derive(Default)]
-pub(super) struct Listing {
+pub(crate) struct Listing {
     pub files: BTreeMap<FileName, Found>,
     /// The real folders in which a change may matter, with their inodes.
     pub folders: BTreeSet<(PathBuf, u64)>,
@@ -43,7 +43,7 @@ pub(super) struct Listing {
     seen: HashSet<(u64, u64)>,
 }
 
-pub(super) fn walk(roots: &[PathBuf]) -> Listing {
+pub(crate) fn walk(roots: &[PathBuf]) -> Listing {
     let mut listing = Listing::default();
     for (root, path) in roots.iter().enumerate() {
         // The path itself may be replaced, which only its parent sees.
@@ -63,7 +63,7 @@ pub(super) fn walk(roots: &[PathBuf]) -> Listing {
 
 /// Hidden names cover the kubelet's `..data` and most editors' scratch files; the rest of those
 /// have another extension.
-pub(super) fn is_manifest_name(path: &Path) -> bool {
+pub(crate) fn is_manifest_name(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     let is_known = ["yaml", "yml", "json"]
         .iter()
@@ -147,7 +147,7 @@ impl Listing {
 }
 
 /// The entry was just removed, or is a dangling or circular link.
-pub(super) fn leads_nowhere(error: &io::Error) -> bool {
+pub(crate) fn leads_nowhere(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
@@ -155,7 +155,7 @@ pub(super) fn leads_nowhere(error: &io::Error) -> bool {
 }
 
 impl Version {
-    pub(super) fn of(metadata: &Metadata) -> Self {
+    pub(crate) fn of(metadata: &Metadata) -> Self {
         // A pipe can be read only once, so it never counts as changed.
         if !metadata.is_file() {
             return Self::default();

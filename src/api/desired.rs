@@ -1,4 +1,4 @@
-//! What the control loop tells the cluster source.
+//! What the cluster should contain. `translate` produces these values and `writer` stores them.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -6,29 +6,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Mailbox;
-use crate::api::gateway_service::Port;
-use crate::api::{Finding, Object};
-use crate::model::{HostPattern, Name};
-
-#[derive(Clone, Default)]
-pub struct Feedback {
-    /// `true`: the Secret is now referred to. The source answers every time with an `Apply` or a
-    /// `Delete`, even if it has sent that Secret before, and then sends its changes.
-    /// `false`: it no longer is, and the control loop has dropped it.
-    pub secrets: Arc<Mailbox<bool>>,
-    /// Ingresses and routes that are ours or just were, whenever they or their findings change.
-    /// `None`: deleted.
-    pub standings: Arc<Mailbox<Option<IngressStatus>>>,
-    /// For kinds whose whole status is ours. `None`: deleted, or no longer ours.
-    pub outcomes: Arc<Outcomes>,
-    /// By Gateway. `None`: there is nothing more to do.
-    pub gateway_services: Arc<GatewayServiceUpdates>,
-    /// By host. `None`: the record of its owner is right.
-    pub owners: Arc<OwnerUpdates>,
-}
-
-pub type OwnerUpdates = Mailbox<Option<OwnerUpdate>, HostPattern>;
+use super::gateway_service::Port;
+use super::{Finding, Object};
+use crate::model::Name;
 
 /// A correction to the record of hosts' owners.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,8 +17,6 @@ pub struct OwnerUpdate {
     pub recorded: Option<Name>,
     pub owner: Option<Name>,
 }
-
-pub type GatewayServiceUpdates = Mailbox<Option<Arc<GatewayServiceUpdate>>>;
 
 /// What to do about the Service in front of a Gateway.
 #[derive(Debug, PartialEq, Eq)]
@@ -66,8 +44,6 @@ impl GatewayServiceUpdate {
         name
     }
 }
-
-pub type Outcomes = Mailbox<Option<(Object, Arc<Outcome>)>>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IngressStatus {

@@ -16,12 +16,13 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::address::Addresses;
-use super::client::CallError;
-use super::queue::Queue;
-use super::rest::{path_of, send};
+use crate::api::desired::IngressStatus;
 use crate::api::{Address, Ingress, Kind, Object, ObjectKey};
+use crate::source::Mailbox;
 use crate::source::backoff::backoff;
-use crate::source::{IngressStatus, Mailbox};
+use crate::source::cluster::client::CallError;
+use crate::source::cluster::queue::Queue;
+use crate::source::cluster::rest::{path_of, send};
 
 const CONCURRENT_WRITES: usize = 4;
 /// Writes to one Ingress that are closer together than this slow down, in case another controller
@@ -228,9 +229,9 @@ fn address(text: &str) -> Address {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fake_api::{FakeApi, status};
-    use super::super::json::Json;
     use super::*;
+    use crate::source::cluster::fake_api::{FakeApi, status};
+    use crate::source::cluster::json::Json;
 
     type StatusEvent = Arc<Mailbox<Option<IngressStatus>>>;
 

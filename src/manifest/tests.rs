@@ -1,8 +1,11 @@
 use std::path::Path;
 
-use super::service;
+use super::read;
 use crate::api::Object;
-use crate::source::files::read;
+
+pub(crate) fn service(name: &str, port: u16) -> String {
+    format!("---\nkind: Service\nmetadata:\n  name: {name}\nspec:\n  ports:\n  - port: {port}\n")
+}
 
 const CLEAN: &str = "\
 apiVersion: networking.k8s.io/v1

@@ -19,14 +19,14 @@ pub struct FileError {
 #[derive(Debug, thiserror::Error)]
 pub struct FileErrors(pub Vec<FileError>);
 
-pub(super) struct ParseError {
+pub(crate) struct ParseError {
     /// 0 for the file as a whole.
     line: u32,
-    pub(super) cause: String,
+    pub(crate) cause: String,
 }
 
 impl FileError {
-    pub(super) fn io(path: &Path, error: &io::Error) -> Self {
+    pub(crate) fn io(path: &Path, error: &io::Error) -> Self {
         let file = path.into();
         Self {
             location: Location { file, line: 0 },
@@ -36,13 +36,13 @@ impl FileError {
 }
 
 impl ParseError {
-    pub(super) fn new(line: u32, cause: impl Into<String>) -> Self {
+    pub(crate) fn new(line: u32, cause: impl Into<String>) -> Self {
         let cause = cause.into();
         Self { line, cause }
     }
 
     /// Adds the likely cure, if the faulty line of `text` shows a common mistake.
-    pub(super) fn with_hint(mut self, text: &str) -> Self {
+    pub(crate) fn with_hint(mut self, text: &str) -> Self {
         let line = text.lines().nth((self.line as usize).saturating_sub(1));
         let line = line.unwrap_or_default();
         self.cause += if line.contains("{{") {
@@ -59,7 +59,7 @@ impl ParseError {
         self
     }
 
-    pub(super) fn in_file(self, file: Arc<Path>) -> FileError {
+    pub(crate) fn in_file(self, file: Arc<Path>) -> FileError {
         let Self { line, cause } = self;
         FileError {
             location: Location { file, line },
