@@ -3,32 +3,13 @@
 //! Nothing here does I/O. The translator keeps indexes from each object to what depends on it, so
 //! that an edit costs what it touches.
 
-mod address_filter;
-mod annotations;
-mod certificate;
-mod classes;
-mod context;
-mod egress;
-mod envoy;
-mod foreign;
+mod core;
 mod gateway;
-mod grants;
-mod host_name;
-mod hosts;
-mod inbound;
-mod index;
 mod ingress;
 mod knative;
-mod nginx;
-mod options;
-mod outbound;
-mod paths;
-mod re2;
+mod policy;
 mod routing;
-mod secrets;
-mod services;
-mod static_config;
-mod tally;
+mod sidecar;
 #[cfg(test)]
 mod tests;
 mod traffic_route;
@@ -38,81 +19,33 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use address_filter::{AddressFilter, OwnPort};
-pub use certificate::{certificate_names, read_ca_bundle};
-pub use egress::{AllowedDestination, EgressFilter, allowance_changes, egress_listener};
-pub use envoy::{Bootstrap, Outline};
-pub use foreign::UNREADABLE_REFERENCE;
-pub use grants::Grants;
-pub use host_name::ClusterDomain;
-pub use hosts::HOST_NOT_OWNED;
-pub use inbound::{AppProtocol, Inbound, Inbounds};
-pub use options::{
-    Compat, DEFAULT_REGEX_SIZE, GatewayOptions, HostOwnership, KnativeOptions, Mode, Options, Role,
-    Serving,
+pub use core::address_filter::{AddressFilter, OwnPort};
+pub use core::certificate::{certificate_names, read_ca_bundle};
+pub use core::foreign::UNREADABLE_REFERENCE;
+pub use core::grants::Grants;
+pub use core::host_name::ClusterDomain;
+pub use core::options::{
+    Compat, Credentials, DEFAULT_REGEX_SIZE, GatewayOptions, HostOwnership, KnativeOptions, Mode,
+    Options, OutboundOptions, Place, Role, Serving, ZoneOptions,
 };
-pub use outbound::{Credentials, OutboundOptions, outbound_listener};
-pub use services::{Place, ZoneOptions};
-pub use static_config::{Content, StaticConfig, StaticDependencies, StaticInputs};
+pub use core::output::{Report, Translation};
+
+pub use core::static_config::{Content, StaticConfig, StaticDependencies, StaticInputs};
+pub use ingress::hosts::HOST_NOT_OWNED;
+pub use sidecar::egress::{AllowedDestination, EgressFilter, allowance_changes, egress_listener};
+pub use sidecar::envoy::{Bootstrap, Outline};
+pub use sidecar::inbound::{AppProtocol, Inbound, Inbounds};
+pub use sidecar::outbound::outbound_listener;
 pub use traffic_route::CanaryRevision;
 
 use crate::api::DnsAnswer;
-use crate::api::desired::{GatewayServiceUpdate, Outcome, OwnerUpdate};
-use crate::api::{Finding, Kind, Location, Object, ObjectKey, Service, Verdict};
+
+use crate::api::{Kind, Object, ObjectKey, Service};
 use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
+use core::secrets::Secrets;
+use core::services::Services;
 use gateway::Gateways;
 use routing::Routing;
-use secrets::Secrets;
-use services::Services;
-
-#[derive(Debug, Default)]
-pub struct Translation {
-    /// In an order that is safe to apply one by one: endpoints outlast the rules that use them.
-    pub changes: Vec<Change>,
-    /// Every Ingress and route of ours that may have changed, and other objects if they have findings.
-    /// `None`: there is nothing (more) to say of that object.
-    pub reports: BTreeMap<ObjectKey, Option<Report>>,
-    /// In a cluster, the Secrets and ConfigMaps that are now referred to (`true`) or no longer are.
-    pub secrets: BTreeMap<ObjectKey, bool>,
-    /// The same for the DNS names of ExternalName Services, auth servers and mirrors.
-    pub names: BTreeMap<Name, bool>,
-    /// What to do about the Service of each Gateway. `None`: nothing more.
-    pub gateway_services: BTreeMap<ObjectKey, Option<Arc<GatewayServiceUpdate>>>,
-    /// How to correct the record of hosts' owners. `None`: the record is right for that host.
-    pub owners: BTreeMap<HostPattern, Option<OwnerUpdate>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
-    pub object: Object,
-    pub findings: Vec<Finding>,
-    /// The status to store, for a TrafficRoute, a Knative Ingress or a kind of Gateway API.
-    pub outcome: Option<Arc<Outcome>>,
-}
-
-impl Report {
-    fn new(object: Object, findings: Vec<Finding>) -> Self {
-        let outcome = None;
-        Self {
-            object,
-            findings,
-            outcome,
-        }
-    }
-
-    pub fn verdict(&self) -> Verdict {
-        Verdict::of(&self.findings)
-    }
-
-    /// Where a finding is, if the object is from a file.
-    pub fn location(&self, finding: &Finding) -> Option<Location> {
-        let mut location = self.object.meta().location.clone()?;
-        if finding.line != 0 {
-            location.line = finding.line;
-        }
-        Some(location)
-    }
-}
 
 pub struct Translator {
     options: Options,
@@ -379,12 +312,4 @@ fn problems(object: &Object) -> Option<Report> {
     );
     (is_ours && meta.location.is_some() && !meta.problems.is_empty())
         .then(|| Report::new(object.clone(), meta.problems.clone()))
-}
-
-/// The same in every process and release.
-fn stable_hash(text: &str) -> u128 {
-    let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
-    sum.as_ref()
-        .first_chunk()
-        .map_or(0, |start| u128::from_be_bytes(*start))
 }

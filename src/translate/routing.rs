@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::classes::Classes;
-use super::context::{Context, Inherited};
-use super::foreign::Groups;
-use super::hosts::{Hosts, Plan, read_consent};
+use super::core::foreign::Groups;
+use super::core::secrets::Secrets;
+use super::core::services::Services;
+use super::ingress;
+use super::ingress::classes::Classes;
+use super::ingress::context::{Context, Inherited};
+use super::ingress::hosts::{Hosts, Plan, read_consent};
+use super::ingress::nginx::{self, Controller, Inputs};
 use super::knative::Knative;
-use super::nginx::{self, Controller, Inputs};
-use super::secrets::Secrets;
-use super::services::Services;
+use super::sidecar::{egress, outbound};
 use super::traffic_route::TrafficRoutes;
-use super::{Options, Report, Role, Serving, Translation, egress, ingress, outbound};
+use super::{Options, Report, Role, Serving, Translation};
 use crate::api::{Ingress, IngressClass, Object, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::Change;

@@ -9,7 +9,7 @@ use syn::visit::{self, Visit};
 
 /// For each module, its children from the lowest layer to the highest. A child may use only those
 /// before it. Every child that is a folder must be listed.
-const LAYERS: [(&str, &[&str]); 2] = [
+const LAYERS: [(&str, &[&str]); 6] = [
     (
         "",
         &[
@@ -49,6 +49,28 @@ const LAYERS: [(&str, &[&str]); 2] = [
             "server",
             "dry_run",
         ],
+    ),
+    (
+        "translate",
+        &[
+            "core",
+            "policy",
+            "ingress",
+            "gateway",
+            "sidecar",
+            "traffic_route",
+            "knative",
+            "routing",
+        ],
+    ),
+    (
+        "translate::core",
+        &["options", "secrets", "services", "foreign"],
+    ),
+    ("translate::ingress", &["hosts", "planner", "nginx"]),
+    (
+        "translate::sidecar",
+        &["inbound", "outbound", "egress", "envoy"],
     ),
 ];
 /// This layer and those below it know nothing of Kubernetes.
@@ -177,10 +199,10 @@ impl Visit<'_> for Crate {
 
 /// The position of the layer of `parent` that holds `module`.
 fn layer(parent: &str, order: &[&str], module: &[String]) -> Option<usize> {
-    let depth = usize::from(!parent.is_empty());
+    let depth = parent.split_terminator("::").count();
     let child = module
         .get(depth)
-        .filter(|_| depth == 0 || module[0] == parent)?;
+        .filter(|_| module[..depth].join("::") == parent)?;
     order.iter().position(|name| name == child)
 }
 

@@ -4,8 +4,9 @@ use super::resolver::{Resolver, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Annotation, Finding, Kind, ObjectKey, Severity};
 use crate::model::Filter;
-use crate::translate::nginx::{self, Annotations, Inputs};
-use crate::translate::services::settings::is_about_tls;
+use crate::translate::core::services::settings::is_about_tls;
+use crate::translate::ingress::nginx::{self, Inputs};
+use crate::translate::policy::annotations::{Annotations, is_about_access};
 
 /// No filters if the route must not be served, and then any fault that is the cause.
 pub(super) fn access_controls(
@@ -19,9 +20,7 @@ pub(super) fn access_controls(
     let (mut findings, own) = (Vec::new(), resolver.inputs);
     let (annotations, _) = Annotations::read(&route.annotations, key.kind, &mut findings);
     for annotation in &route.annotations {
-        if annotation
-            .ours()
-            .is_some_and(|name| !nginx::is_about_access(name))
+        if annotation.ours().is_some_and(|name| !is_about_access(name))
             && *annotation.name != *Annotation::HANDLED_ELSEWHERE
         {
             if is_about_tls(annotation.own_name()) {

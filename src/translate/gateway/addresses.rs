@@ -16,7 +16,7 @@ use crate::model::{Binding, Change, HttpOptions, Listener, Name};
 use crate::translate::GatewayOptions;
 
 #[derive(Default)]
-pub(in crate::translate) struct GatewayAddressBook {
+pub(crate) struct GatewayAddressBook {
     by_gateway: BTreeMap<ObjectKey, GatewayAddresses>,
     /// The Services that this install has made, by Gateway.
     recorded: BTreeMap<ObjectKey, GatewayService>,
@@ -53,11 +53,11 @@ impl GatewayAddressBook {
         self.by_gateway.get(gateway)
     }
 
-    pub(in crate::translate) fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
+    pub(crate) fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
         (self.unbound, self.is_stale) = (unbound, true);
     }
 
-    pub(in crate::translate) fn set_service(
+    pub(crate) fn set_service(
         &mut self,
         key: &ObjectKey,
         service: Option<&Service>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::api::gateway::{Resource, Spec};
 use crate::api::{Kind, Labelled, ObjectKey};
 use crate::model::Name;
-use crate::translate::index::Index;
+use crate::translate::core::index::Index;
 
 #[derive(Default)]
 pub(super) struct Catalog {

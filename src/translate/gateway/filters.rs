@@ -11,7 +11,7 @@ use crate::model::{
     Allowed, Cors, Filter, HeaderEdit, HostPattern, Name, PathEdit, PathMatch, Pattern, Redirect,
     RedirectPort, normalise_path,
 };
-use crate::translate::host_name::read_host;
+use crate::translate::core::host_name::read_host;
 
 const DEFAULT_MAX_AGE: u32 = 5;
 const ANY_HOST: &str = r"(?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])";

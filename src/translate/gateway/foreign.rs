@@ -7,7 +7,7 @@ use crate::api::foreign::Target;
 use crate::api::gateway::{Resource, Rule};
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::Name;
-use crate::translate::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
+use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
 
 /// Each method records its findings, and returns the first that refuses.
 impl Builder<'_> {
@@ -150,7 +150,7 @@ impl Builder<'_> {
 
 impl Gateways {
     /// Marks the routes under a policy's target. Policies are few, so routes keep no index of them.
-    pub(in crate::translate) fn foreign_target_changed(&mut self, target: &ObjectKey) {
+    pub(crate) fn foreign_target_changed(&mut self, target: &ObjectKey) {
         let keys: Vec<_> = match target.kind {
             Kind::GatewayClass => self.catalog.keys_of(Kind::Gateway, "").cloned().collect(),
             kind if target.name.is_empty() => self

@@ -7,7 +7,7 @@ use crate::api::gateway::Gateway;
 use crate::api::gateway_service::{Port, is_reserved};
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::Name;
-use crate::translate::stable_hash;
+use crate::translate::core::stable_hash;
 
 pub(super) const NAME_PREFIX: &str = "gw-";
 /// Below the node ports, and the ports that Linux hands out for outgoing connections.

@@ -10,7 +10,7 @@ use crate::model::{
     ClientAuthMode, ClientPolicy, HostPattern, ListenerProtocol, Name, SniConfig, TableName,
     TlsMode, WildcardDepth,
 };
-use crate::translate::host_name::read_host;
+use crate::translate::core::host_name::read_host;
 
 /// What routes see of a listener.
 #[derive(Clone, PartialEq, Eq)]

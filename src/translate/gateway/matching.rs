@@ -9,8 +9,8 @@ use super::resolver::{as_error, unsupported};
 use crate::api::gateway::{Match, PathTest, UNSUPPORTED_VALUE, ValueTest};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
-use crate::translate::paths::{literal, literal_start, regex_fault, regex_match};
-use crate::translate::re2::respell;
+use crate::translate::core::paths::{literal, literal_start, regex_fault, regex_match};
+use crate::translate::core::re2::respell;
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest route.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

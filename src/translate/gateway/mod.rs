@@ -27,16 +27,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::index::Index;
-use super::secrets::Secrets;
-use super::services::Services;
-use super::tally::Tally;
-use super::{Options, Translation};
+use super::core::index::Index;
+use super::core::secrets::Secrets;
+use super::core::services::Services;
+use super::core::tally::Tally;
+use super::{GatewayOptions, Options, Translation};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::{Kind, Labelled, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, Listener, Name};
-use crate::translate::GatewayOptions;
 use addresses::GatewayAddressBook;
 use catalog::Catalog;
 use layout::Layout;

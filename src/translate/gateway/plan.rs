@@ -15,7 +15,7 @@ use super::sites::Site;
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{HostPattern, Name, Rule, ServicePort, TlsMode};
-use crate::translate::host_name::read_host;
+use crate::translate::core::host_name::read_host;
 
 /// Plans are equal by key alone, and ordered oldest first, then by namespace, name and kind.
 pub(super) struct Plan {

@@ -8,7 +8,7 @@ use super::resolver::{Inputs, Resolver};
 use crate::api::gateway::{BackendTlsPolicy, Reference, Resource, Spec};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{BackendTls, Name, PeerNames, ServicePort};
-use crate::translate::services::find_numbered;
+use crate::translate::core::services::find_numbered;
 
 pub(super) struct Reading {
     /// The error is why it is not accepted.

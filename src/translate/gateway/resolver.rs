@@ -10,8 +10,8 @@ use super::catalog::{Catalog, grants_in};
 use crate::api::gateway::{Namespaces, Reference, Spec, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity};
 use crate::model::{CaBundle, Certificate, Name};
-use crate::translate::secrets::Secrets;
-use crate::translate::services::Services;
+use crate::translate::core::secrets::Secrets;
+use crate::translate::core::services::Services;
 use crate::translate::{GatewayOptions, Mode, Options};
 
 pub(super) struct Inputs<'a> {

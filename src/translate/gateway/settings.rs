@@ -9,8 +9,8 @@ use super::resolver::unsupported;
 use crate::api::gateway::{Session, Settings};
 use crate::api::{Finding, Meta, Quoted};
 use crate::model::{Affinity, AffinitySource, Filter, ForwardOptions, HeaderEdit, Retry};
-use crate::translate::annotations::MAX_TIMEOUT;
-use crate::translate::stable_hash;
+use crate::translate::core::stable_hash;
+use crate::translate::policy::MAX_TIMEOUT;
 
 const MAX_RETRIES: u8 = 100;
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);

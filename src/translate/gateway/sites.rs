@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::layout::Layout;
 use super::plan::Plan;
 use crate::model::{Change, Host, HostPattern, TableName, WildcardDepth};
-use crate::translate::index::Index;
+use crate::translate::core::index::Index;
 
 pub(super) type Site = (TableName, HostPattern);
 

@@ -3,13 +3,13 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::context::Context;
+use super::hosts::{Claim, FieldPath, Place};
 use crate::api::{Finding, Ingress, IngressTls, Kind, ObjectKey, Severity};
 use crate::model::HostPattern;
-use crate::translate::certificate::{Pair, names_covering};
-use crate::translate::context::Context;
-use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, FieldPath, Place};
-use crate::translate::index::Index;
+use crate::translate::core::certificate::{Pair, names_covering};
+use crate::translate::core::host_name::read_host;
+use crate::translate::core::index::Index;
 
 /// Both are sorted by host.
 pub(super) struct TlsClaims {

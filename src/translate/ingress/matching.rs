@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
+use super::hosts::Rank;
 use crate::api::{Finding, PathType, Quoted};
 use crate::model::{PathMatch, Pattern};
-use crate::translate::hosts::Rank;
-use crate::translate::paths::{REGEX_SYNTAX, literal, literal_start, regex_fault, regex_match};
+use crate::translate::core::paths::{
+    REGEX_SYNTAX, literal, literal_start, regex_fault, regex_match,
+};
 
-pub(in crate::translate) struct ReadPath {
+pub(crate) struct ReadPath {
     /// `None` if no request could have the path.
     pub matcher: Option<(PathMatch, Rank)>,
     pub finding: Option<Finding>,
@@ -57,7 +59,7 @@ fn regex(text: &str, max_size: usize) -> ReadPath {
 
 /// Matches the literal start of a regex that does not compile, so that the requests it was meant
 /// for are refused rather than passed to a shorter rule.
-pub(in crate::translate) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
+pub(crate) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
     let start = literal_start(pattern);
     let rank = Rank {
         is_inexact: true,

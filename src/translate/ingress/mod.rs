@@ -1,8 +1,13 @@
 //! The Ingress API. Every Ingress comes here by way of `nginx::plan`, which reads its annotations.
 
 mod claims;
+pub(super) mod classes;
+pub(super) mod context;
+pub(super) mod hosts;
 pub(super) mod matching;
+pub(super) mod nginx;
 mod planner;
+pub(super) mod settings;
 
 pub(super) use planner::{Style, plan, refuse};
 

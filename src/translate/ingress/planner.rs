@@ -4,32 +4,32 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::claims;
+use super::context::{Context, Diagnostics};
+use super::hosts::{DefaultBackend, FieldPath, Place, Plan, Reach, Route, Side, Site};
 use super::matching::{self, ReadPath};
+use super::settings::Settings;
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind};
 use crate::catch_panic::catch_panic;
 use crate::model::{ForwardOptions, HostPattern, PathMatch, Rule, WeightedBackend};
-use crate::translate::annotations::Settings;
-use crate::translate::context::{Context, Diagnostics};
-use crate::translate::host_name::read_host;
-use crate::translate::hosts::{DefaultBackend, FieldPath, Place, Plan, Reach, Route, Side, Site};
+use crate::translate::core::host_name::read_host;
 
 type Hosts = BTreeMap<HostPattern, Vec<Route>>;
 
 /// Where its annotations change how an Ingress is read.
-pub(in crate::translate) struct Style<'a> {
+pub(crate) struct Style<'a> {
     /// `None` for a path that is read as usual.
     pub read_path: &'a dyn Fn(&IngressPath) -> Option<ReadPath>,
     pub needs_backends: bool,
 }
 
 impl Style<'_> {
-    pub(in crate::translate) const PLAIN: Self = Self {
+    pub(crate) const PLAIN: Self = Self {
         read_path: &|_| None,
         needs_backends: true,
     };
 }
 
-pub(in crate::translate) fn plan(
+pub(crate) fn plan(
     ingress: &Ingress,
     settings: Settings,
     diagnostics: Diagnostics,
@@ -67,7 +67,7 @@ pub(in crate::translate) fn plan(
 }
 
 /// For when planning has panicked. Its rules keep their matches, as far as those can be read.
-pub(in crate::translate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
+pub(crate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
     let key = &ingress.meta.key;
     let mut hosts = Hosts::new();
     for rule in &ingress.rules {

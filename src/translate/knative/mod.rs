@@ -8,8 +8,8 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 
 use super::Options;
-use super::context::Context;
-use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
+use super::ingress::context::Context;
+use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::Outcome;
 use crate::api::knative::{Balancer, Entry, Ingress, Status};
 use crate::api::{ConditionResult, ConditionStatus, Finding, ObjectKey, Severity};

@@ -11,12 +11,13 @@ use crate::model::{
     Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rule, TableName, ValueMatch,
     WeightedBackend, normalise_path,
 };
-use crate::translate::annotations::{self, MAX_TIMEOUT, Settings};
-use crate::translate::context::{Context, Diagnostics};
-use crate::translate::host_name::read_host;
-use crate::translate::hosts::{Claim, FieldPath, Place, Plan, Route, Side, Site};
-use crate::translate::paths::ACME_PATH;
-use crate::translate::services::{Signal, find_port};
+use crate::translate::core::host_name::read_host;
+use crate::translate::core::paths::ACME_PATH;
+use crate::translate::core::services::{Signal, find_port};
+use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::hosts::{Claim, FieldPath, Place, Plan, Route, Side, Site};
+use crate::translate::ingress::settings::{self, Settings};
+use crate::translate::policy::MAX_TIMEOUT;
 
 static HASH: HeaderName = HeaderName::from_static("k-network-hash");
 const MAX_HEADERS: usize = 64;
@@ -24,7 +25,7 @@ const MAX_HEADERS: usize = 64;
 /// Also says what keeps it from being ready, other than an error.
 pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<String>) {
     let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
-    let mut settings = annotations::read(
+    let mut settings = settings::read(
         &ingress.annotations,
         &ingress.meta.key,
         &mut diagnostics,

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::{World, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{HostPattern, TableName};
-use crate::translate::certificate::Pair;
+use crate::translate::core::certificate::Pair;
 use crate::translate::{AddressFilter, Mode, Options};
 
 fn ingress(name: &str, secret: &str) -> Object {

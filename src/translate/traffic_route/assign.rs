@@ -12,9 +12,9 @@ use crate::api::traffic_route::{
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, Time, whole_seconds};
 use crate::model::Name;
 use crate::translate::Mode;
-use crate::translate::context::{Context, Diagnostics};
-use crate::translate::hosts::FieldPath;
-use crate::translate::services::{Resolved, Signal};
+use crate::translate::core::services::{Resolved, Signal};
+use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::hosts::FieldPath;
 
 /// For a target's first ready pod. It is a Deployment's default `progressDeadlineSeconds`.
 const READY_DEADLINE: Duration = Duration::from_secs(600);

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::context::Context;
-use super::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
+use super::ingress::context::Context;
+use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::{Outcome, Placeholder};
 use crate::api::traffic_route::{Abort, Status};
 use crate::api::{

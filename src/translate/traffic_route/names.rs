@@ -6,11 +6,12 @@ use crate::api::desired::Placeholder;
 use crate::api::traffic_route::{Spec, is_dns_label};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, TrafficRoute};
 use crate::model::{HostPattern, Name};
-use crate::translate::context::{Context, Diagnostics};
-use crate::translate::host_name::read_host;
-use crate::translate::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Side};
-use crate::translate::services::Signal;
-use crate::translate::{Mode, outbound};
+use crate::translate::Mode;
+use crate::translate::core::host_name::read_host;
+use crate::translate::core::services::Signal;
+use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Side};
+use crate::translate::sidecar::outbound;
 
 /// `None` if it is internal only. Each named target's host under it is sound too.
 pub(super) fn domain(

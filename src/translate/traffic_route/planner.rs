@@ -7,10 +7,10 @@ use super::{CanaryRevision, State, names};
 use crate::api::traffic_route::{Spec, Status, Traffic, is_dns_label};
 use crate::api::{Finding, Kind, TrafficRoute};
 use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, WeightedBackend};
-use crate::translate::annotations::{self, Settings};
-use crate::translate::context::{Context, Diagnostics};
-use crate::translate::hosts::{FieldPath, Place, Plan, Route, Side, Site};
-use crate::translate::outbound;
+use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::hosts::{FieldPath, Place, Plan, Route, Side, Site};
+use crate::translate::ingress::settings::{self, Settings};
+use crate::translate::sidecar::outbound;
 
 pub(super) fn plan(
     route: &TrafficRoute,
@@ -19,7 +19,7 @@ pub(super) fn plan(
 ) -> (Plan, State) {
     let key = &route.meta.key;
     let mut diagnostics = Diagnostics::new(&route.meta.problems);
-    let mut settings = annotations::read(&route.annotations, key, &mut diagnostics, context);
+    let mut settings = settings::read(&route.annotations, key, &mut diagnostics, context);
     settings.add_access_controls(key, &mut diagnostics, context);
     let internal = names::internal(route, &mut diagnostics, context);
 

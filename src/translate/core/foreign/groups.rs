@@ -1,0 +1,108 @@
+//! The Ingresses of an ALB group share a load balancer, and with it any member's access control.
+
+use std::collections::BTreeSet;
+
+use super::ForeignPolicyMode;
+use crate::api::foreign::{Requirement, covers_group, demand};
+use crate::api::{Finding, Ingress, ObjectKey, Protection, Quoted};
+use crate::model::Name;
+use crate::translate::core::index::Index;
+
+type AddressFilter = (ObjectKey, Protection);
+
+/// Members of every class count, since some may still be the other controller's.
+#[derive(Default)]
+pub(crate) struct Groups {
+    members: Index<Name, ObjectKey>,
+    /// By group and namespace. Each is also under its group with no namespace.
+    access_controls: Index<(Name, Option<Name>), AddressFilter>,
+    changed: BTreeSet<Name>,
+}
+
+/// The access control that one member of a group gets from another.
+pub(crate) struct GroupGuard<'a> {
+    group: &'a Name,
+    guard: &'a AddressFilter,
+}
+
+impl Groups {
+    pub(crate) fn replace(&mut self, old: Option<&Ingress>, new: Option<&Ingress>) {
+        let [old, new] = [old, new].map(|ingress| {
+            let ingress = ingress?;
+            Some((
+                ingress.alb_group.as_ref()?,
+                &ingress.meta.key,
+                protection(ingress),
+            ))
+        });
+        if old == new {
+            return;
+        }
+        for (member, is_new) in [(old, false), (new, true)] {
+            let Some((group, key, protection)) = member else {
+                continue;
+            };
+            match is_new {
+                true => self.members.insert(group.clone(), key.clone()),
+                false => self.members.remove(group.clone(), key.clone()),
+            }
+            let Some(protection) = protection else {
+                continue;
+            };
+            self.changed.insert(group.clone());
+            for namespace in [None, Some(key.namespace.clone())] {
+                let (place, guard) = ((group.clone(), namespace), (key.clone(), protection));
+                match is_new {
+                    true => self.access_controls.insert(place, guard),
+                    false => self.access_controls.remove(place, guard),
+                }
+            }
+        }
+    }
+
+    /// The members of the groups whose access control has changed.
+    pub(crate) fn take_affected(&mut self) -> Vec<ObjectKey> {
+        let changed = std::mem::take(&mut self.changed);
+        let members = changed.iter().flat_map(|group| self.members.get(group));
+        members.cloned().collect()
+    }
+
+    /// One from the Ingress's own namespace comes first. There is none if it has its own.
+    pub(crate) fn guard_of<'a>(&'a self, ingress: &'a Ingress) -> Option<GroupGuard<'a>> {
+        let group = (ingress.alb_group.as_ref()).filter(|_| protection(ingress).is_none())?;
+        let first = |namespace| self.access_controls.get(&(group.clone(), namespace)).next();
+        let guard = first(Some(ingress.meta.key.namespace.clone())).or_else(|| first(None))?;
+        Some(GroupGuard { group, guard })
+    }
+}
+
+impl GroupGuard<'_> {
+    /// Any tenant can name a group, so another namespace's member only causes a warning.
+    pub(crate) fn finding(&self, member: &ObjectKey, stance: ForeignPolicyMode) -> Finding {
+        let (holder, protection) = self.guard;
+        let subject = format!("{holder}, for the whole ALB group {},", Quoted(self.group));
+        let finding = match holder.namespace == member.namespace {
+            true => stance.on(&subject, *protection),
+            false => {
+                let cause = format!(
+                    "{subject} asks another controller for {}",
+                    protection.describe()
+                );
+                stance.warning(&cause, *protection)
+            }
+        };
+        finding.at("metadata.annotations", 0)
+    }
+}
+
+/// What an Ingress asks for on behalf of its whole group.
+fn protection(ingress: &Ingress) -> Option<Protection> {
+    let mut annotations = ingress
+        .annotations
+        .iter()
+        .filter(|one| covers_group(&one.name));
+    annotations.find_map(|one| match demand(&one.name, &one.value)? {
+        Requirement::Protection(protection) => Some(protection),
+        Requirement::Objects(_) => None,
+    })
+}

@@ -1,0 +1,155 @@
+//! Other controllers' access control. Gunwale cannot enforce it, so it refuses what that covers.
+//! Policies that attach to Gateway API objects are in `gateway/foreign.rs`.
+
+mod groups;
+mod mode;
+
+use std::collections::BTreeSet;
+
+pub(crate) use groups::{GroupGuard, Groups};
+pub use mode::UNREADABLE_REFERENCE;
+pub(crate) use mode::{ForeignPolicyMode, advice};
+
+use super::services::Services;
+use crate::api::foreign::{
+    Foreign, ForeignKind, Requirement, demand, is_foreign_annotation, references,
+};
+use crate::api::{
+    Annotation, Finding, IngressClass, Kind, ObjectKey, Protection, Severity, is_blank,
+};
+
+/// Judges annotations, and remembers the objects that the answers depend on.
+pub(crate) struct ForeignControlFinder<'a> {
+    pub services: &'a Services,
+    pub stance: ForeignPolicyMode,
+    pub uses: &'a mut BTreeSet<ObjectKey>,
+}
+
+impl ForeignControlFinder<'_> {
+    /// The findings for a route's own annotations.
+    pub(crate) fn route(&mut self, key: &ObjectKey, annotations: &[Annotation]) -> Vec<Finding> {
+        let mut all = Vec::new();
+        for annotation in annotations {
+            let findings = self.annotation(key, annotation).into_iter();
+            all.extend(findings.map(|finding| finding.at(annotation.field(), annotation.line)));
+        }
+        all
+    }
+
+    /// The same for an object that a route leads to or attaches to. The caller gives them a place.
+    pub(crate) fn other(&mut self, key: &ObjectKey, annotations: &[Annotation]) -> Vec<Finding> {
+        let mut all = Vec::new();
+        for annotation in annotations {
+            let (mut findings, name) = (self.annotation(key, annotation), annotation.own_name());
+            // ingress-nginx's, on a Service.
+            if annotation.ours().is_none()
+                && !is_foreign_annotation(&annotation.name)
+                && !Protection::is_switched_off(name, &annotation.value)
+            {
+                findings.extend(
+                    Protection::of_name(name).map(|protection| self.stance.on("", protection)),
+                );
+            }
+            all.extend(findings.into_iter().map(|finding| Finding {
+                message: format!(
+                    "{key}: annotation {}: {}",
+                    annotation.name.escape_debug(),
+                    finding.message
+                ),
+                ..finding
+            }));
+        }
+        all
+    }
+
+    /// An IngressClass takes no access control, so what it asks for would be lost on its routes.
+    pub(crate) fn class(&mut self, class: &IngressClass) -> Vec<Finding> {
+        let (key, annotations) = (&class.meta.key, &class.access_annotations);
+        let stance = self.stance.or_said_by(annotations);
+        let mut examiner = ForeignControlFinder {
+            services: self.services,
+            stance,
+            uses: self.uses,
+        };
+        let mut findings = examiner.other(key, annotations);
+        let ours = annotations.iter().filter(|one| {
+            *one.name != *Annotation::HANDLED_ELSEWHERE
+                && (one.ours()).is_some_and(|name| !Protection::is_switched_off(name, &one.value))
+        });
+        findings.extend(ours.map(|annotation| {
+            let message = format!(
+                "{key}: annotation {} restricts access only on a route, so the class's routes are not served",
+                annotation.name.escape_debug()
+            );
+            Finding::error("UnsupportedGuard", message).fix("move it to each route of the class")
+        }));
+        findings
+    }
+
+    pub(crate) fn service(mut self, key: &ObjectKey) -> Vec<Finding> {
+        let Some(service) = self.services.get(key) else {
+            return Vec::new();
+        };
+        self.stance = self.stance.or_said_by(&service.annotations);
+        self.other(key, &service.foreign_annotations)
+    }
+
+    fn annotation(&mut self, owner: &ObjectKey, annotation: &Annotation) -> Vec<Finding> {
+        match demand(&annotation.name, &annotation.value) {
+            None => Vec::new(),
+            Some(Requirement::Protection(protection)) => vec![self.stance.on("", protection)],
+            Some(Requirement::Objects(kind)) => self.named_objects(kind, &annotation.value, owner),
+        }
+    }
+
+    fn named_objects(&mut self, kind: ForeignKind, value: &str, owner: &ObjectKey) -> Vec<Finding> {
+        let (objects, mut findings) = (&self.services.foreign, Vec::new());
+        let (mut queue, mut seen) = (references(kind, value, &owner.namespace), BTreeSet::new());
+        if is_blank(value) {
+            let message = format!("is empty, so it names no {}", Kind::Foreign(kind).name());
+            let fix =
+                "if a template's variable is unset, set it, because it may name access control";
+            findings.push(Finding::warning("InvalidAnnotation", message).fix(fix));
+        }
+        while let Some(reference) = queue.pop() {
+            // A chain may lead back to itself.
+            if !seen.insert((reference.written.clone(), reference.namespace.clone())) {
+                continue;
+            }
+            self.uses.extend(reference.lookup_keys.iter().cloned());
+            let mut keys = reference.lookup_keys.iter();
+            let Some(key) = keys.find(|key| objects.under(key).next().is_some()) else {
+                if !reference.is_optional() {
+                    findings.push(
+                        self.stance
+                            .on_unreadable(Kind::Foreign(kind).name(), &reference.written),
+                    );
+                }
+                continue;
+            };
+            // Any tenant can make an object with the same Traefik id, and must not stop the route by it.
+            let meant = reference.namespace.as_ref().unwrap_or(&owner.namespace);
+            let is_meant = |object: &Foreign| object.meta.key.namespace == *meant;
+            let decider = objects.under(key).find(|object| is_meant(object));
+            for object in objects.under(key) {
+                if let Some(decider) = decider.filter(|_| !is_meant(object)) {
+                    findings.extend(self.stance.on_namesake(object, decider));
+                    continue;
+                }
+                queue.extend_from_slice(&object.chain);
+                findings.push(self.stance.on_object(object, "").unwrap_or_else(|| {
+                    let message = format!(
+                        "{} is another controller's, and has no effect",
+                        object.title
+                    );
+                    Finding::note("UnsupportedAnnotation", message)
+                }));
+            }
+        }
+        findings
+    }
+}
+
+pub(crate) fn is_refusal(finding: &Finding) -> bool {
+    finding.severity == Severity::Error
+}

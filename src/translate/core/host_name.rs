@@ -1,0 +1,80 @@
+//! Host names as users write them, and those that the cluster's DNS gives to Services.
+
+use crate::api::{Finding, ObjectKey, Quoted};
+use crate::model::{HostPattern, Name};
+
+/// For a backend's TLS without SNI, since an address is never sent as a server name.
+pub(crate) const NO_SERVER_NAME: &str = "0.0.0.0";
+
+pub(crate) fn read_host(text: &str) -> Result<HostPattern, Finding> {
+    let lower = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+    let name = lower.strip_prefix("*.").unwrap_or(&lower);
+    let is_label = |label: &str| {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        (1..=63).contains(&label.len()) && label.bytes().all(is_allowed)
+    };
+    if lower.len() <= 253 && name.split('.').all(is_label) {
+        return Ok(match name.len() < lower.len() {
+            true => HostPattern::Wildcard(name.into()),
+            false => HostPattern::Exact(name.into()),
+        });
+    }
+    let fix = if text == "*" {
+        "leave the host out to match every name"
+    } else if !text.is_ascii() {
+        "write the name in ASCII, in its xn-- form if it is international"
+    } else {
+        "write a name such as shop.example.com or *.example.com, with no scheme, port or path"
+    };
+    Err(Finding::error(
+        "InvalidHost",
+        format!("{} is not a host name", Quoted(text)),
+    )
+    .fix(fix))
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterDomain(pub Name);
+
+impl ClusterDomain {
+    pub(crate) fn full_name(&self, service: &ObjectKey) -> Name {
+        format!("{}.{}.svc.{}", service.name, service.namespace, self.0).into()
+    }
+
+    /// Longest first. A bare name is left out, since it does not say whose it is.
+    pub(crate) fn names(&self, service: &ObjectKey) -> [Name; 3] {
+        let short = format!("{}.{}", service.name, service.namespace);
+        [
+            self.full_name(service),
+            format!("{short}.svc").into(),
+            short.into(),
+        ]
+    }
+
+    /// The namespace of a name that can only be internal.
+    pub(crate) fn namespace_of<'a>(&self, host: &'a HostPattern) -> Option<&'a str> {
+        let (HostPattern::Exact(name) | HostPattern::Wildcard(name)) = host else {
+            return None;
+        };
+        let without_domain = name
+            .strip_suffix(&*self.0)
+            .and_then(|rest| rest.strip_suffix('.'));
+        let qualified = without_domain.unwrap_or(name).strip_suffix(".svc")?;
+        qualified.rsplit('.').next()
+    }
+
+    /// Whether a host is one of the internal names under a namespace.
+    pub(crate) fn is_in(&self, host: &HostPattern, namespace: &str) -> bool {
+        let short = match host {
+            HostPattern::Exact(name) => name.split_once('.').map(|(_, rest)| rest),
+            HostPattern::Wildcard(_) | HostPattern::Any => None,
+        };
+        self.namespace_of(host).or(short) == Some(namespace)
+    }
+}
+
+impl Default for ClusterDomain {
+    fn default() -> Self {
+        Self("cluster.local".into())
+    }
+}

@@ -1,0 +1,25 @@
+//! What every API needs: options, Services, Secrets, indexes and the output types.
+
+pub(super) mod address_filter;
+pub(super) mod certificate;
+pub(super) mod foreign;
+pub(super) mod foreign_objects;
+pub(super) mod grants;
+pub(super) mod host_name;
+pub(super) mod index;
+pub(super) mod options;
+pub(super) mod output;
+pub(super) mod paths;
+pub(super) mod re2;
+pub(super) mod secrets;
+pub(super) mod services;
+pub(super) mod static_config;
+pub(super) mod tally;
+
+/// The same in every process and release.
+pub(super) fn stable_hash(text: &str) -> u128 {
+    let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    sum.as_ref()
+        .first_chunk()
+        .map_or(0, |start| u128::from_be_bytes(*start))
+}

@@ -1,0 +1,234 @@
+//! What the operator has decided.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::{Kind, ObjectKey};
+use crate::model::{CaBundle, Certificate, Listener, Name, Networks, Peers};
+use crate::translate::{AddressFilter, ClusterDomain, Grants};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub mode: Mode,
+    /// The IngressClasses to serve. If empty: all of ours in a cluster, and any at all in files.
+    pub classes: Vec<Name>,
+    pub default_certificate: Option<ObjectKey>,
+    pub serving: Serving,
+}
+
+pub const DEFAULT_REGEX_SIZE: usize = 256 * 1024;
+
+/// What the operator allows tenants, and does for them unasked.
+#[derive(Clone, Debug)]
+pub struct Serving {
+    pub role: Role,
+    /// For [`Role::Outbound`].
+    pub credentials: Option<Credentials>,
+    pub grants: Grants,
+    /// `None` for the default, which depends on `compat`.
+    pub host_ownership: Option<HostOwnership>,
+    pub external_names: bool,
+    pub max_regex_size: usize,
+    /// Zero for none.
+    pub slow_start: Duration,
+    pub zones: Option<ZoneOptions>,
+    /// If empty, all.
+    pub namespaces: Vec<Name>,
+    pub traffic_routes: bool,
+    /// A TrafficRoute without a domain is served at `{name}.{namespace}` under this one.
+    pub route_domain: Option<Name>,
+    pub cluster_domain: ClusterDomain,
+    /// Whether there is a listener for internal names.
+    pub has_internal: bool,
+    /// The Service in front of that listener.
+    pub internal_service: Option<ObjectKey>,
+    pub knative: Option<KnativeOptions>,
+    pub gateways: Option<GatewayOptions>,
+    pub compat: Option<Compat>,
+    /// IngressClasses decide, as they always do in a cluster.
+    pub heeds_classes: bool,
+    pub allows_snippets: bool,
+    /// Who vouches for auth servers and mirrors, in place of the system's authorities.
+    pub auth_cas: Option<CaBundle>,
+    pub system_ca_bundle: fn() -> Option<CaBundle>,
+    pub https_port: u16,
+}
+
+impl Serving {
+    /// Whether each host belongs to one namespace.
+    pub fn has_host_owners(&self) -> bool {
+        let by_default = self.compat.is_none();
+        let is_asked_for = |ownership| ownership == HostOwnership::Namespace;
+        self.role.is_edge() && self.host_ownership.map_or(by_default, is_asked_for)
+    }
+
+    pub fn reads_config_maps(&self) -> bool {
+        self.gateways.is_some() || self.compat.is_some()
+    }
+
+    pub(crate) fn watches(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|one| **one == *namespace)
+    }
+}
+
+/// Which namespaces may have rules and certificates for a host that no grant covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostOwnership {
+    /// The namespace that claimed the host first, and those that it shares the host with.
+    Namespace,
+    Shared,
+}
+
+/// How to stand in for ingress-nginx.
+#[derive(Clone, Debug)]
+pub struct Compat {
+    pub config_map: Option<ObjectKey>,
+    pub tcp_services: Option<ObjectKey>,
+    pub udp_services: Option<ObjectKey>,
+    pub default_backend: Option<ObjectKey>,
+    pub controller: Name,
+    pub takes_classless: bool,
+    /// A class that is named to us is ours, whatever its controller.
+    pub takes_by_name: bool,
+    pub passes_through: bool,
+    pub has_catch_all: bool,
+    pub logs_as_nginx: bool,
+    /// The public ones, as the flags have made them.
+    pub listeners: Vec<Listener>,
+}
+
+impl Compat {
+    /// The ConfigMap's, or one to stand for it.
+    pub(crate) fn key(&self) -> ObjectKey {
+        self.config_map
+            .clone()
+            .unwrap_or_else(|| ObjectKey::new(Kind::ConfigMap, "", "ingress-nginx"))
+    }
+
+    pub fn config_maps(&self) -> impl Iterator<Item = &ObjectKey> {
+        [&self.config_map, &self.tcp_services, &self.udp_services]
+            .into_iter()
+            .flatten()
+    }
+}
+
+/// Which objects become routes.
+#[derive(Clone, Debug)]
+pub enum Role {
+    /// Ingresses and their kin.
+    Edge,
+    /// Services and TrafficRoutes, by their internal names.
+    Outbound(OutboundOptions),
+    /// The outside hosts that labelled Services name.
+    Egress,
+}
+
+impl Role {
+    pub fn is_edge(&self) -> bool {
+        matches!(self, Self::Edge)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct KnativeOptions {
+    pub class: Name,
+    /// Where its clients find us: an IP address or a name, or else a Service.
+    pub public_address: Option<Name>,
+    pub public_service: Option<ObjectKey>,
+}
+
+#[derive(Clone, Debug)]
+pub struct GatewayOptions {
+    /// If empty, all of our controller's.
+    pub classes: Vec<Name>,
+    /// In a cluster, each Gateway gets a Service beside this one.
+    pub service: Option<ObjectKey>,
+    pub has_load_balancers: bool,
+    /// What Gateways in a cluster may ask for.
+    pub addresses: Networks,
+    pub every_address: IpAddr,
+    pub peers: Peers,
+}
+
+impl Default for GatewayOptions {
+    fn default() -> Self {
+        Self {
+            classes: Vec::new(),
+            service: None,
+            has_load_balancers: true,
+            addresses: Networks::default(),
+            every_address: Ipv4Addr::UNSPECIFIED.into(),
+            peers: Peers::default(),
+        }
+    }
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self {
+            role: Role::Edge,
+            credentials: None,
+            grants: Grants::default(),
+            host_ownership: None,
+            external_names: false,
+            max_regex_size: DEFAULT_REGEX_SIZE,
+            slow_start: Duration::ZERO,
+            zones: None,
+            namespaces: Vec::new(),
+            traffic_routes: true,
+            route_domain: None,
+            cluster_domain: ClusterDomain::default(),
+            has_internal: false,
+            internal_service: None,
+            knative: None,
+            gateways: None,
+            compat: None,
+            heeds_classes: false,
+            allows_snippets: false,
+            auth_cas: None,
+            system_ca_bundle: || None,
+            https_port: 443,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mode {
+    /// Endpoints must pass the guard, and Secrets arrive only once they are asked for.
+    Cluster(AddressFilter),
+    Files,
+    /// As `Files`, but a Service or Secret that was not supplied is assumed to exist.
+    PartialFiles,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutboundOptions {
+    /// Whose Services go by their bare names too.
+    pub own_namespace: Option<Name>,
+    pub uses_tls: bool,
+    /// Whether a port that no sidecar stands in front of is then reached without TLS, or refused.
+    pub allows_plain: bool,
+}
+
+/// What we show to other sidecars, and whom we believe about them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Credentials {
+    pub certificate: Arc<Certificate>,
+    pub cas: CaBundle,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ZoneOptions {
+    /// Outranks our Node's labels.
+    pub own: Place,
+    pub node: Option<Name>,
+    pub zone_label: Option<Name>,
+    pub region_label: Option<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub zone: Option<Name>,
+    pub region: Option<Name>,
+}

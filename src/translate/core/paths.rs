@@ -1,0 +1,73 @@
+//! Paths and path regexes as users write them.
+
+use crate::api::{Finding, Quoted};
+use crate::model::{PathEncoding, PathMatch, normalise_path};
+
+/// A dot is left out: in a path it is far more often a dot.
+pub(crate) const REGEX_SYNTAX: [char; 13] = [
+    '\\', '^', '$', '*', '+', '?', '(', ')', '[', ']', '{', '}', '|',
+];
+/// Where a certificate authority looks for the answer to an HTTP-01 challenge.
+pub(crate) const ACME_PATH: &str = "/.well-known/acme-challenge/";
+const MAX_STAND_IN_CHARS: usize = 256;
+
+pub(crate) fn literal(text: &str, is_exact: bool) -> Result<PathMatch, Finding> {
+    read_literal(text, is_exact).map_err(|(cause, fix)| {
+        Finding::error("InvalidPath", format!("{} {cause}", Quoted(text))).fix(fix)
+    })
+}
+
+fn read_literal(text: &str, is_exact: bool) -> Result<PathMatch, (&'static str, &'static str)> {
+    if !text.starts_with('/') {
+        return Err(("does not start with a slash", "add one"));
+    }
+    if text.contains(['?', '#']) {
+        return Err(("has a query or fragment", "match on the path alone"));
+    }
+    // Resolving them would turn `/a/..` into `/`, and expose far more than it seems to.
+    let dots = text.replace("%2e", ".").replace("%2E", ".");
+    if dots
+        .split('/')
+        .any(|segment| segment == "." || segment == "..")
+    {
+        return Err(("has a . or .. segment", "write the path that it stands for"));
+    }
+    let path = normalise_path(text).ok_or(("has a malformed escape", "write a % sign as %25"))?;
+    if is_exact {
+        Ok(PathMatch::Exact(path.into()))
+    } else if path.ends_with("//") {
+        Err(("ends in two slashes", "remove them"))
+    } else {
+        let trimmed = path.strip_suffix('/').filter(|rest| !rest.is_empty());
+        Ok(PathMatch::Prefix(trimmed.unwrap_or(&path).into()))
+    }
+}
+
+/// A user may write a space as ` ` or as `%20`, and either regex must match.
+pub(crate) fn regex_match(pattern: &str) -> PathMatch {
+    PathMatch::Regex(pattern.into(), PathEncoding::EscapedOrDecoded)
+}
+
+/// `fix` is for a fault of syntax.
+pub(crate) fn regex_fault(text: &str, error: &regex::Error, fix: &str) -> Finding {
+    let fix = match error {
+        regex::Error::CompiledTooBig(_) => "simplify it, or raise --max-regex-size",
+        _ => fix,
+    };
+    // The last line is the cause; those before it repeat the pattern.
+    let error = error.to_string();
+    let cause = error
+        .lines()
+        .last()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
+    let message = format!("{} is not a usable regex: {cause}", Quoted(text));
+    Finding::error("InvalidRegex", message).fix(fix)
+}
+
+/// What a regex begins with, up to its first special character.
+pub(crate) fn literal_start(pattern: &str) -> String {
+    let characters = pattern.trim_start_matches('^').chars();
+    let start = characters.take_while(|c| *c != '.' && !REGEX_SYNTAX.contains(c));
+    start.take(MAX_STAND_IN_CHARS).collect()
+}

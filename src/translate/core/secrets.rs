@@ -1,0 +1,244 @@
+//! Secrets and ConfigMaps: which are wanted, the last good pair of each, and when one next expires.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::certificate::{Pair, PairError, read_ca_bundle};
+use super::tally::Tally;
+use crate::api::{Finding, Meta, Object, ObjectKey, Secret, Severity};
+use crate::catch_panic::catch_panic;
+use crate::model::CaBundle;
+use crate::translate::Mode;
+
+pub(crate) struct Secrets {
+    mode: Mode,
+    entries: BTreeMap<ObjectKey, Entry>,
+    users: Tally<ObjectKey>,
+    /// Asked for, and not yet answered.
+    pending: BTreeSet<ObjectKey>,
+    /// Those that the source has been told are wanted.
+    requested: BTreeSet<ObjectKey>,
+    /// Those that may have to join or leave `requested`.
+    unsettled: BTreeSet<ObjectKey>,
+    wakes: BTreeSet<(Timestamp, ObjectKey)>,
+    stale: BTreeSet<ObjectKey>,
+}
+
+struct Entry {
+    secret: Arc<Secret>,
+    last_good: Option<Arc<Pair>>,
+    /// Why the present content is of no use.
+    error: Option<PairError>,
+    /// Most Secrets that have them are not used for them.
+    cas: OnceCell<Option<CaBundle>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Lookup {
+    pub pair: Option<Arc<Pair>>,
+    pub is_pending: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Secrets {
+    pub(crate) fn new(mode: Mode) -> Self {
+        Self {
+            mode,
+            entries: BTreeMap::new(),
+            users: Tally::default(),
+            pending: BTreeSet::new(),
+            requested: BTreeSet::new(),
+            unsettled: BTreeSet::new(),
+            wakes: BTreeSet::new(),
+            stale: BTreeSet::new(),
+        }
+    }
+
+    pub(crate) fn set(&mut self, key: ObjectKey, secret: Option<Arc<Secret>>, now: Timestamp) {
+        self.pending.remove(&key);
+        self.unsettled.insert(key.clone());
+        let last_good = self.remove(&key);
+        let Some(secret) = secret else { return };
+        let (last_good, error) = match read_pair(&secret) {
+            Ok(pair) => (Some(Arc::new(pair)), None),
+            Err(error) => (last_good, Some(error)),
+        };
+        if let Some(pair) = &last_good {
+            let turns = pair.turning_points().into_iter().filter(|time| *time > now);
+            self.wakes.extend(turns.map(|time| (time, key.clone())));
+            self.stale.extend(error.as_ref().map(|_| key.clone()));
+        }
+        let entry = Entry {
+            secret,
+            last_good,
+            error,
+            cas: OnceCell::new(),
+        };
+        self.entries.insert(key, entry);
+    }
+
+    pub(crate) fn look_up(&self, key: &ObjectKey, now: Timestamp) -> Lookup {
+        let mut found = Lookup::default();
+        let Some(entry) = self.entries.get(key) else {
+            found.is_pending = self.is_pending(key);
+            found
+                .findings
+                .extend((!found.is_pending).then(|| self.absent(key)));
+            return found;
+        };
+        found.pair = entry.last_good.clone();
+        if let Some(error) = &entry.error {
+            let finding = match found.pair {
+                Some(_) => {
+                    let message = format!("{key} {error}, so its last good pair is served");
+                    Finding::warning("StaleCertificate", message)
+                }
+                None => Finding::warning("InvalidCertificate", format!("{key} {error}")),
+            };
+            found.findings.push(finding.fix(error.fix()));
+        }
+        if let Some(pair) = found.pair.as_ref().filter(|pair| !pair.is_valid_at(now)) {
+            let finding = if now < pair.not_before {
+                let message = format!("{key} is not valid before {}", pair.not_before);
+                Finding::warning("CertificateNotYetValid", message).fix("check the clocks")
+            } else {
+                let message = format!("{key} expired at {}", pair.not_after);
+                Finding::warning("CertificateExpired", message).fix("renew it")
+            };
+            found.findings.push(finding);
+        }
+        found
+    }
+
+    /// The error is `None` while the Secret is being fetched.
+    pub(crate) fn cas(&self, key: &ObjectKey) -> Result<CaBundle, Option<Finding>> {
+        let Some(entry) = self.entries.get(key) else {
+            return Err((!self.is_pending(key)).then(|| self.absent(key)));
+        };
+        let read = || catch_panic("reading", key, || read_ca_bundle(&entry.secret.cas))?;
+        entry.cas.get_or_init(read).clone().ok_or_else(|| {
+            let fault = unreadable(&entry.secret).map_or_else(
+                || "has no usable PEM certificate in ca.crt".to_owned(),
+                |error| error.to_string(),
+            );
+            let finding = Finding::error("InvalidCertificate", format!("{key} {fault}"));
+            Some(finding.fix("put the authority's certificate in ca.crt"))
+        })
+    }
+
+    /// Likewise.
+    pub(crate) fn content(&self, key: &ObjectKey) -> Result<&Secret, Option<Finding>> {
+        let entry = self
+            .entries
+            .get(key)
+            .ok_or_else(|| (!self.is_pending(key)).then(|| self.absent(key)))?;
+        match unreadable(&entry.secret) {
+            Some(error) => Err(Some(Finding::error("Unreadable", format!("{key} {error}")))),
+            None => Ok(&entry.secret),
+        }
+    }
+
+    /// The Secret, or an empty one to report on if there is none.
+    pub(crate) fn object(&self, key: &ObjectKey) -> Object {
+        Object::Secret(match self.entries.get(key) {
+            Some(entry) => entry.secret.clone(),
+            None => Arc::new(Secret::empty(Meta::new(key.clone()))),
+        })
+    }
+
+    pub(crate) fn hold(&mut self, key: &ObjectKey) {
+        self.users.add(key);
+        self.unsettled.insert(key.clone());
+    }
+
+    pub(crate) fn release(&mut self, key: &ObjectKey) {
+        if self.users.remove(key) {
+            self.unsettled.insert(key.clone());
+        }
+    }
+
+    /// In a cluster, drops the Secrets that nothing uses, and says what to fetch or stop fetching.
+    pub(crate) fn take_demand(&mut self) -> BTreeMap<ObjectKey, bool> {
+        let unsettled = std::mem::take(&mut self.unsettled);
+        let mut demand = BTreeMap::new();
+        if !matches!(self.mode, Mode::Cluster(_)) {
+            return demand;
+        }
+        for key in unsettled {
+            if self.users.count(&key) == 0 {
+                self.remove(&key);
+                self.pending.remove(&key);
+                self.requested.remove(&key);
+                demand.insert(key, false);
+            } else if self.requested.insert(key.clone()) {
+                if !self.entries.contains_key(&key) {
+                    self.pending.insert(key.clone());
+                }
+                demand.insert(key, true);
+            }
+        }
+        demand
+    }
+
+    /// The Secrets that have become valid or expired since the last call.
+    pub(crate) fn advance(&mut self, now: Timestamp) -> BTreeSet<ObjectKey> {
+        let mut turned = BTreeSet::new();
+        while self.next_wake().is_some_and(|time| time <= now) {
+            turned.extend(self.wakes.pop_first().map(|(_, key)| key));
+        }
+        turned
+    }
+
+    pub(crate) fn next_wake(&self) -> Option<Timestamp> {
+        self.wakes.first().map(|(time, _)| *time)
+    }
+
+    pub(crate) fn pending_count(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub(crate) fn stale_count(&self) -> usize {
+        let stale = self.stale.iter();
+        stale.filter(|key| self.users.count(key) > 0).count()
+    }
+
+    fn is_pending(&self, key: &ObjectKey) -> bool {
+        matches!(self.mode, Mode::Cluster(_))
+            && (self.pending.contains(key) || !self.requested.contains(key))
+    }
+
+    fn absent(&self, key: &ObjectKey) -> Finding {
+        if matches!(self.mode, Mode::PartialFiles) {
+            let message = format!("{key} was not supplied and is assumed to exist");
+            return Finding::note("SecretAssumed", message).fix("add it to have it checked");
+        }
+        let finding = Finding::warning("SecretNotFound", format!("{key} does not exist"));
+        finding.fix("create it, or correct the name")
+    }
+
+    fn remove(&mut self, key: &ObjectKey) -> Option<Arc<Pair>> {
+        self.stale.remove(key);
+        let pair = self.entries.remove(key)?.last_good?;
+        for time in pair.turning_points() {
+            self.wakes.remove(&(time, key.clone()));
+        }
+        Some(pair)
+    }
+}
+
+fn read_pair(secret: &Secret) -> Result<Pair, PairError> {
+    let read = || Pair::from_pem(&secret.certificate, &secret.key);
+    catch_panic("reading the pair in", &secret.meta.key, read)
+        .unwrap_or(Err(PairError::Bug))
+        .map_err(|error| unreadable(secret).unwrap_or(error))
+}
+
+fn unreadable(secret: &Secret) -> Option<PairError> {
+    let mut problems = secret.meta.problems.iter();
+    let cause = problems.find(|problem| problem.severity == Severity::Error)?;
+    let cause = format!("{} {}", cause.field, cause.message);
+    Some(PairError::Unreadable(cause.trim_start().to_owned()))
+}

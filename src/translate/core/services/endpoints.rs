@@ -1,0 +1,218 @@
+//! The endpoints of a Service port, and what is wrong with those that it lists.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Services;
+use super::ports::find_numbered;
+use super::protocol::ProtocolResolver;
+use super::settings::Settings;
+use crate::api::DnsAnswer;
+use crate::api::{self, EndpointSlice, Finding, Kind, Object, ObjectKey, Service};
+use crate::model::{
+    Endpoint, Endpoints, HealthCheck, Name, Probe, Protocol, ServicePolicy, ServicePort,
+};
+use crate::translate::core::secrets::Secrets;
+use crate::translate::{Mode, Report};
+
+const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+impl Services {
+    /// `None` while a name is being resolved, when the port should keep what it has.
+    pub(super) fn endpoints(
+        &self,
+        key: &ObjectKey,
+        port: &ServicePort,
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> Option<Endpoints> {
+        let service = self.services.get(key);
+        let mut members = match (self.outside_name(key), service) {
+            (Some(name), _) => (self.answer(name)?.unwrap_or_default().into_iter())
+                .map(|ip| SocketAddr::new(ip, port.port))
+                .filter(|&address| self.objection(address).is_none())
+                .map(Endpoint::from)
+                .collect(),
+            (None, Some(service)) => self.pods(service, port),
+            (None, None) => Vec::new(),
+        };
+        members.sort_unstable();
+        let policy = match service.filter(|_| !port.is_udp) {
+            Some(service) => self.policy(service, port.port, secrets, now),
+            None => ServicePolicy::default(),
+        };
+        Some(Endpoints {
+            members,
+            policy: (policy != ServicePolicy::default()).then(|| Arc::new(policy)),
+        })
+    }
+
+    pub(crate) fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
+        let key = ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone());
+        match self.outside_name(&key) {
+            Some(name) => self.answer(name).is_none(),
+            None => {
+                matches!(self.mode, Mode::PartialFiles) && self.slices_of(&key).next().is_none()
+            }
+        }
+    }
+
+    /// An ExternalName's, or the host of a URL, which has a key without a namespace.
+    pub(super) fn outside_name<'a>(&'a self, key: &'a ObjectKey) -> Option<&'a Name> {
+        match key.namespace.is_empty() {
+            true => Some(&key.name),
+            false => self.services.get(key)?.external_name.as_ref(),
+        }
+    }
+
+    fn answer(&self, name: &Name) -> Option<DnsAnswer> {
+        match name.parse::<IpAddr>() {
+            Ok(address) => Some(Ok(vec![address.to_canonical()])),
+            Err(_) => self.names.answer(name).cloned(),
+        }
+    }
+
+    fn pods(&self, service: &Service, port: &ServicePort) -> Vec<Endpoint> {
+        let Some(port) = find_numbered(service, port) else {
+            return Vec::new();
+        };
+        let mut candidates = Vec::<(_, _, &api::Endpoint)>::new();
+        for slice in self.slices_of(&service.meta.key) {
+            let Some(target) = slice
+                .ports
+                .iter()
+                .find(|target| (&target.name, target.transport) == (&port.name, port.transport))
+            else {
+                continue;
+            };
+            for endpoint in &slice.endpoints {
+                let address = SocketAddr::new(endpoint.address, target.number);
+                if (endpoint.is_ready || endpoint.is_draining) && self.objection(address).is_none()
+                {
+                    // A dual-stack pod is listed once for each family, and must count only once.
+                    let is_second_family = address.is_ipv6() != service.prefers_ipv6;
+                    candidates.push(((!endpoint.is_ready, is_second_family), address, endpoint));
+                }
+            }
+        }
+        candidates.sort_by_key(|&(class, address, _)| (class, address));
+        candidates.dedup_by_key(|&mut (class, address, _)| (class, address));
+        let best = candidates.chunk_by(|a, b| a.0 == b.0).next();
+        let best = best.unwrap_or_default().iter();
+        let mut members: Vec<Endpoint> = (best.clone())
+            .map(|&(_, address, listed)| Endpoint {
+                zone_name: listed
+                    .topology
+                    .as_ref()
+                    .and_then(|topology| topology.zone.clone()),
+                ..address.into()
+            })
+            .collect();
+        if let Some(places) = &self.places {
+            let topologies: Vec<_> = best.map(|found| found.2.topology.as_deref()).collect();
+            let located = places.locate(&topologies, service.prefers_same_node);
+            for (member, (distance, zone)) in members.iter_mut().zip(located) {
+                (member.distance, member.zone) = (distance, Some(zone));
+            }
+        }
+        members
+    }
+
+    fn policy(
+        &self,
+        service: &Service,
+        port: u16,
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> ServicePolicy {
+        let settings = Settings::of(service);
+        let check = |probe: &Probe| {
+            let mut speaker = ProtocolResolver {
+                services: self,
+                service,
+                settings: &settings,
+                secrets,
+                now,
+                // The rules that lead here report them.
+                findings: &mut Vec::new(),
+            };
+            Some(HealthCheck {
+                probe: probe.clone(),
+                host: match settings.server_name(service) {
+                    address if address.contains(':') => format!("[{address}]").into(),
+                    name => name,
+                },
+                interval: settings.check_interval.unwrap_or(DEFAULT_CHECK_INTERVAL),
+                protocol: match (speaker.protocol(port).ok()?, probe) {
+                    (Protocol::Http1, Probe::Grpc(_)) => Protocol::H2c,
+                    (protocol, _) => protocol,
+                },
+            })
+        };
+        let slow_start = settings.slow_start.unwrap_or(self.slow_start);
+        ServicePolicy {
+            max_requests: settings.max_requests,
+            slow_start: (!slow_start.is_zero()).then_some(slow_start),
+            health_check: settings.probe.as_ref().and_then(check),
+        }
+    }
+
+    pub(super) fn report_slice(&self, slice: &Arc<EndpointSlice>) -> Option<Report> {
+        let destinations = slice.endpoints.iter().flat_map(|endpoint| {
+            let ports = slice.ports.iter();
+            ports.map(|port| SocketAddr::new(endpoint.address, port.number))
+        });
+        let mut findings = slice.meta.problems.clone();
+        findings.extend(
+            self.first_forbidden(destinations)
+                .map(|f| f.at("endpoints", 0)),
+        );
+        let object = Object::EndpointSlice(slice.clone());
+        (!findings.is_empty()).then(|| Report::new(object, findings))
+    }
+
+    pub(super) fn report_name(
+        &self,
+        service: &Arc<Service>,
+        ports: &[ServicePort],
+    ) -> Option<Report> {
+        let name = service.external_name.as_ref()?;
+        let finding = match self.answer(name).filter(|_| !ports.is_empty()) {
+            None => None,
+            Some(Ok(addresses)) => self.first_forbidden(
+                (addresses.iter())
+                    .flat_map(|&ip| ports.iter().map(move |port| (ip, port.port).into())),
+            ),
+            Some(Err(cause)) => {
+                let message = format!("{name} {cause}, so requests get 503");
+                Some(Finding::error("NameNotResolved", message).fix("check the name and the DNS"))
+            }
+        };
+        let mut findings = service.meta.problems.clone();
+        findings.extend(finding.map(|finding| finding.at("spec.externalName", 0)));
+        let object = Object::Service(service.clone());
+        (!findings.is_empty()).then(|| Report::new(object, findings))
+    }
+
+    fn first_forbidden(&self, mut all: impl Iterator<Item = SocketAddr>) -> Option<Finding> {
+        let (address, objection) =
+            all.find_map(|address| Some((address, self.objection(address)?)))?;
+        let message = format!("{address} is {objection}, so it gets no requests");
+        let fix = "list only addresses of pods or other hosts";
+        Some(Finding::error("ForbiddenAddress", message).fix(fix))
+    }
+
+    pub(crate) fn objection(&self, address: SocketAddr) -> Option<&'static str> {
+        let internal = self.internal.as_ref().and_then(|(key, _)| self.get(key));
+        match self.mode {
+            _ if internal.is_some_and(|service| service.cluster_ips.contains(&address.ip())) => {
+                Some("the proxy's own internal Service")
+            }
+            Mode::Cluster(guard) => guard.objection(address),
+            Mode::Files | Mode::PartialFiles => None,
+        }
+    }
+}

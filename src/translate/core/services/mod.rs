@@ -1,0 +1,268 @@
+//! Keeps Services and their slices, and follows the endpoints of the ports that rules use.
+
+mod endpoints;
+mod external;
+mod names;
+mod places;
+mod ports;
+mod protocol;
+mod resolve;
+mod revisions;
+pub(crate) mod settings;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub(crate) use ports::{find_numbered, find_port, is_sidecars};
+pub(crate) use resolve::Resolved;
+pub(crate) use revisions::Signal;
+
+use super::foreign_objects::ForeignObjects;
+use super::index::Index;
+use super::secrets::Secrets;
+use super::tally::Tally;
+use crate::api::DnsAnswer;
+use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
+use crate::catch_panic::catch_panic;
+use crate::model::{CaBundle, Change, Endpoints, Name, ServicePort};
+use crate::translate::Place;
+use crate::translate::{Mode, Options, Report};
+use names::Names;
+use places::Places;
+use settings::Settings;
+
+pub(crate) struct Services {
+    mode: Mode,
+    allows_external_names: bool,
+    cluster_domain: Name,
+    system_ca_bundle: fn() -> Option<CaBundle>,
+    slow_start: Duration,
+    services: BTreeMap<ObjectKey, Arc<Service>>,
+    slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
+    slices_of_service: Index<ObjectKey, ObjectKey>,
+    services_of_secret: Index<ObjectKey, ObjectKey>,
+    /// `None` unless zones are followed.
+    places: Option<Places>,
+    moved_nodes: BTreeSet<Name>,
+    names: Names,
+    /// By [`Signal::Configuration`].
+    revisions: Index<Signal, ObjectKey>,
+    signals: BTreeSet<Signal>,
+    /// The Service in front of our internal listener, and its DNS names.
+    internal: Option<(ObjectKey, [Name; 3])>,
+    users: Tally<ServicePort>,
+    /// Services whose endpoints, or ports in use, may have changed.
+    stale: BTreeSet<ObjectKey>,
+    released: BTreeSet<ServicePort>,
+    /// Kept here because a Service's annotations name these objects, as a route's do.
+    pub(crate) foreign: ForeignObjects,
+}
+
+impl Services {
+    pub(crate) fn new(options: &Options) -> Self {
+        Self {
+            mode: options.mode,
+            allows_external_names: options.serving.external_names,
+            cluster_domain: options.serving.cluster_domain.0.clone(),
+            system_ca_bundle: options.serving.system_ca_bundle,
+            slow_start: options.serving.slow_start,
+            services: BTreeMap::new(),
+            slices: BTreeMap::new(),
+            slices_of_service: Index::default(),
+            services_of_secret: Index::default(),
+            places: options.serving.zones.clone().map(Places::new),
+            moved_nodes: BTreeSet::new(),
+            names: Names::default(),
+            revisions: Index::default(),
+            signals: BTreeSet::new(),
+            internal: (options.serving.internal_service.as_ref())
+                .map(|key| (key.clone(), options.serving.cluster_domain.names(key))),
+            users: Tally::default(),
+            stale: BTreeSet::new(),
+            released: BTreeSet::new(),
+            foreign: ForeignObjects::default(),
+        }
+    }
+
+    /// Says whether a reference to it may now resolve differently. Most edits are to its status,
+    /// and thousands of Ingresses may share it.
+    pub(crate) fn set(&mut self, key: ObjectKey, service: Option<Arc<Service>>) -> bool {
+        self.stale.insert(key.clone());
+        let old = self.services.remove(&key);
+        self.move_revision(&key, old.as_deref(), service.as_deref());
+        if self
+            .internal
+            .as_ref()
+            .is_some_and(|(internal, _)| *internal == key)
+        {
+            // The guard refuses its addresses.
+            self.stale.extend(self.users.keys(..).map(service_key));
+        }
+        for secret in old
+            .as_deref()
+            .map(Settings::of)
+            .iter()
+            .flat_map(Settings::secrets)
+        {
+            self.services_of_secret.remove(secret.clone(), key.clone());
+        }
+        let Some(new) = service else { return true };
+        for secret in Settings::of(&new).secrets() {
+            self.services_of_secret.insert(secret.clone(), key.clone());
+        }
+        self.services.insert(key, new.clone());
+        old.is_none_or(|old| {
+            let meta = new.meta.clone();
+            *new != Service {
+                meta,
+                ..Service::clone(&old)
+            }
+        })
+    }
+
+    pub(crate) fn set_slice(&mut self, key: ObjectKey, slice: Option<Arc<EndpointSlice>>) {
+        let owner =
+            |slice: &EndpointSlice| Some(key.sibling(Kind::Service, slice.service.as_ref()?));
+        if let Some(service) = self.slices.remove(&key).and_then(|old| owner(&old)) {
+            self.slices_of_service.remove(service.clone(), key.clone());
+            self.signal_readiness(&service);
+            self.stale.insert(service);
+        }
+        if let Some(slice) = slice
+            && let Some(service) = owner(&slice)
+        {
+            self.slices_of_service.insert(service.clone(), key.clone());
+            self.signal_readiness(&service);
+            self.stale.insert(service);
+            self.slices.insert(key, slice);
+        }
+    }
+
+    pub(crate) fn set_node(&mut self, name: Name, node: Option<&Labelled>) {
+        if (self.places.as_mut()).is_some_and(|places| places.set_node(&name, node)) {
+            self.moved_nodes.insert(name);
+        }
+    }
+
+    pub(crate) fn learn(&mut self, name: &Name, answer: DnsAnswer) {
+        self.stale.extend(self.names.learn(name, answer).cloned());
+    }
+
+    /// Health checks use the same Secrets as requests do.
+    pub(crate) fn secret_changed(&mut self, secret: &ObjectKey) {
+        self.stale
+            .extend(self.services_of_secret.get(secret).cloned());
+    }
+
+    pub(crate) fn own_place(&self) -> Option<Place> {
+        self.places.as_ref().map(Places::own)
+    }
+
+    pub(crate) fn is_awaiting_names(&self) -> bool {
+        self.names.is_awaiting()
+    }
+
+    pub(crate) fn take_name_demand(&mut self) -> BTreeMap<Name, bool> {
+        self.names.take_demand()
+    }
+
+    pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Service> {
+        self.services.get(key).map(Arc::as_ref)
+    }
+
+    pub(crate) fn hold(&mut self, port: &ServicePort) {
+        if self.users.add(port) && !self.released.remove(port) {
+            self.stale.insert(service_key(port));
+        }
+    }
+
+    pub(crate) fn release(&mut self, port: &ServicePort) {
+        if self.users.remove(port) {
+            self.released.insert(port.clone());
+        }
+    }
+
+    /// The changes for ports in use, and those for ports that no longer are.
+    pub(crate) fn take_endpoints(
+        &mut self,
+        secrets: &Secrets,
+        now: Timestamp,
+        reports: &mut BTreeMap<ObjectKey, Option<Report>>,
+    ) -> (Vec<Change>, Vec<Change>) {
+        let released = std::mem::take(&mut self.released);
+        self.stale.extend(released.iter().map(service_key));
+        self.follow_moved_nodes();
+        let mut present = Vec::new();
+        for key in std::mem::take(&mut self.stale) {
+            let used = service_port(&key, 0)..=ServicePort {
+                is_udp: true,
+                ..service_port(&key, u16::MAX)
+            };
+            let ports: Vec<_> = self.users.keys(used).cloned().collect();
+            let service = self.services.get(&key);
+            let name = self.outside_name(&key).cloned();
+            let is_followed = |name: &&Name| !ports.is_empty() && name.parse::<IpAddr>().is_err();
+            self.names.set(&key, name.as_ref().filter(is_followed));
+
+            for port in &ports {
+                let listing = || self.endpoints(&key, port, secrets, now);
+                let endpoints = catch_panic("listing the endpoints of", &key, listing);
+                if let Some(endpoints) = endpoints.unwrap_or(Some(Endpoints::default())) {
+                    present.push(Change::Endpoints(port.clone(), Some(endpoints)));
+                }
+            }
+            if let Some(service) = service.filter(|_| name.is_some()) {
+                reports.insert(key.clone(), self.report_name(service, &ports));
+            }
+            for slice in self.slices_of(&key) {
+                let is_of_interest = !ports.is_empty() || slice.meta.location.is_some();
+                let report = is_of_interest.then(|| self.report_slice(slice)).flatten();
+                reports.insert(slice.meta.key.clone(), report);
+            }
+        }
+        let removed = released
+            .into_iter()
+            .map(|port| Change::Endpoints(port, None));
+        (present, removed.collect())
+    }
+
+    /// A scan: Nodes come and go too seldom to be worth an index of every endpoint.
+    fn follow_moved_nodes(&mut self) {
+        let moved = std::mem::take(&mut self.moved_nodes);
+        let Some(places) = self.places.as_ref().filter(|_| !moved.is_empty()) else {
+            return;
+        };
+        let have_we_moved = moved.iter().any(|node| places.is_own_node(node));
+        for (key, slice) in &self.slices {
+            let mut nodes =
+                (slice.endpoints.iter()).filter_map(|e| e.topology.as_ref()?.node.as_ref());
+            if have_we_moved || nodes.any(|node| moved.contains(node)) {
+                let service = slice.service.iter();
+                self.stale
+                    .extend(service.map(|name| key.sibling(Kind::Service, name)));
+            }
+        }
+    }
+
+    fn slices_of(&self, service: &ObjectKey) -> impl Iterator<Item = &Arc<EndpointSlice>> {
+        let keys = self.slices_of_service.get(service);
+        keys.filter_map(|key| self.slices.get(key))
+    }
+}
+
+fn service_port(key: &ObjectKey, port: u16) -> ServicePort {
+    ServicePort {
+        namespace: key.namespace.clone(),
+        name: key.name.clone(),
+        port,
+        is_udp: false,
+    }
+}
+
+fn service_key(port: &ServicePort) -> ObjectKey {
+    ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone())
+}

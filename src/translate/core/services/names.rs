@@ -1,0 +1,67 @@
+//! The DNS names in use, of ExternalName Services and of URLs, and what they resolve to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::api::DnsAnswer;
+use crate::api::ObjectKey;
+use crate::model::Name;
+use crate::translate::core::index::Index;
+
+#[derive(Default)]
+pub(super) struct Names {
+    of_service: BTreeMap<ObjectKey, Name>,
+    services: Index<Name, ObjectKey>,
+    /// Every name that the resolver has been asked for. `None` until its first answer.
+    answers: BTreeMap<Name, Option<DnsAnswer>>,
+    /// Those that may have to join or leave `answers`.
+    unsettled: BTreeSet<Name>,
+}
+
+impl Names {
+    pub(super) fn set(&mut self, service: &ObjectKey, name: Option<&Name>) {
+        if let Some(old) = self.of_service.remove(service) {
+            self.services.remove(old.clone(), service.clone());
+            self.unsettled.insert(old);
+        }
+        if let Some(name) = name {
+            self.of_service.insert(service.clone(), name.clone());
+            self.services.insert(name.clone(), service.clone());
+            self.unsettled.insert(name.clone());
+        }
+    }
+
+    /// Returns the Services that it bears on.
+    pub(super) fn learn(
+        &mut self,
+        name: &Name,
+        answer: DnsAnswer,
+    ) -> impl Iterator<Item = &ObjectKey> {
+        if let Some(known) = self.answers.get_mut(name) {
+            *known = Some(answer);
+        }
+        self.services.get(name)
+    }
+
+    pub(super) fn answer(&self, name: &Name) -> Option<&DnsAnswer> {
+        self.answers.get(name)?.as_ref()
+    }
+
+    pub(super) fn is_awaiting(&self) -> bool {
+        self.answers.values().any(Option::is_none)
+    }
+
+    /// The names to follow (`true`), or to follow no longer.
+    pub(super) fn take_demand(&mut self) -> BTreeMap<Name, bool> {
+        let mut demand = BTreeMap::new();
+        for name in std::mem::take(&mut self.unsettled) {
+            let is_used = self.services.get(&name).next().is_some();
+            match (is_used, self.answers.contains_key(&name)) {
+                (true, false) => self.answers.insert(name.clone(), None),
+                (false, true) => self.answers.remove(&name),
+                _ => continue,
+            };
+            demand.insert(name, is_used);
+        }
+        demand
+    }
+}

@@ -1,0 +1,131 @@
+//! Where we are, where an endpoint is, and so how near.
+
+use std::collections::BTreeMap;
+
+use crate::api::{Labelled, Topology};
+use crate::model::{Distance, Name, Zone};
+use crate::translate::{Place, ZoneOptions};
+
+const ZONE_LABELS: [&str; 2] = [
+    "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/zone",
+];
+const REGION_LABELS: [&str; 2] = [
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/region",
+];
+
+impl ZoneOptions {
+    pub fn labels(&self) -> Vec<Name> {
+        let zone = labels(&self.zone_label, &ZONE_LABELS);
+        let all = zone.chain(labels(&self.region_label, &REGION_LABELS));
+        all.map(Name::from).collect()
+    }
+}
+
+/// In order of precedence.
+fn labels<'a>(named: &'a Option<Name>, usual: &'a [&str]) -> impl Iterator<Item = &'a str> {
+    let usual = usual.iter().copied().filter(|_| named.is_none());
+    named.as_deref().into_iter().chain(usual)
+}
+
+pub(super) struct Places {
+    options: ZoneOptions,
+    nodes: BTreeMap<Name, Place>,
+}
+
+impl Places {
+    pub(super) fn new(options: ZoneOptions) -> Self {
+        let nodes = BTreeMap::new();
+        Self { options, nodes }
+    }
+
+    /// Says whether its place changed.
+    pub(super) fn set_node(&mut self, name: &Name, node: Option<&Labelled>) -> bool {
+        let find = |named, usual| labels(named, usual).find_map(|key| node?.label(key).cloned());
+        let place = Place {
+            zone: find(&self.options.zone_label, &ZONE_LABELS),
+            region: find(&self.options.region_label, &REGION_LABELS),
+        };
+        let old = match node {
+            Some(_) => self.nodes.insert(name.clone(), place.clone()),
+            None => self.nodes.remove(name),
+        };
+        old.unwrap_or_default() != place
+    }
+
+    pub(super) fn is_own_node(&self, name: &Name) -> bool {
+        self.options.node.as_ref() == Some(name)
+    }
+
+    pub(super) fn own(&self) -> Place {
+        let (given, node) = (&self.options.own, self.of_node(self.options.node.as_ref()));
+        Place {
+            zone: given.zone.clone().or(node.zone),
+            region: given.region.clone().or(node.region),
+        }
+    }
+
+    /// For each of a Service's endpoints.
+    pub(super) fn locate(
+        &self,
+        endpoints: &[Option<&Topology>],
+        prefers_same_node: bool,
+    ) -> Vec<(Distance, Zone)> {
+        let (own, own_node) = (self.own(), self.options.node.as_ref());
+        // Slices name zones by the usual label, so under another they say nothing of use.
+        let is_usual = self.options.zone_label.is_none();
+        let own_zone = own.zone.as_ref().filter(|_| is_usual);
+        let zone_hints = hinted(endpoints, own_zone, |topology| &topology.for_zones);
+        let node_hints = hinted(endpoints, own_node, |topology| &topology.for_nodes);
+
+        let locate = |(index, topology): (usize, &Option<&Topology>)| {
+            let node = topology.and_then(|topology| topology.node.as_ref());
+            let place = self.of_node(node);
+            let listed = topology.and_then(|t| t.zone.clone().filter(|_| is_usual));
+            let same_region = (own.region.as_ref().zip(place.region)).map(|(a, b)| *a == b);
+            let zone = match own.zone.as_ref().zip(listed.or(place.zone)) {
+                // Some clouds number the zones of each region from 1.
+                _ if same_region == Some(false) => Zone::Other,
+                Some((ours, theirs)) if *ours == theirs => Zone::Same,
+                Some(_) => Zone::Other,
+                None => Zone::Unknown,
+            };
+            let is_on_our_node = prefers_same_node && node.is_some() && node == own_node;
+            let distance = if node_hints
+                .as_ref()
+                .map_or(is_on_our_node, |hints| hints[index])
+            {
+                Distance::Node
+            } else if (zone_hints.as_ref()).map_or(zone == Zone::Same, |hints| hints[index]) {
+                Distance::Zone
+            } else if same_region == Some(true) || zone == Zone::Same {
+                Distance::Region
+            } else {
+                Distance::Far
+            };
+            (distance, zone)
+        };
+        endpoints.iter().enumerate().map(locate).collect()
+    }
+
+    fn of_node(&self, name: Option<&Name>) -> Place {
+        let place = name.and_then(|name| self.nodes.get(name));
+        place.cloned().unwrap_or_default()
+    }
+}
+
+/// Which endpoints are meant for us. As in kube-proxy, hints count only if every endpoint has
+/// one and some are ours: anything else is a change half made.
+fn hinted(
+    endpoints: &[Option<&Topology>],
+    ours: Option<&Name>,
+    hints: impl Fn(&Topology) -> &[Name],
+) -> Option<Vec<bool>> {
+    let is_ours = |topology: &Option<&Topology>| {
+        let hints = Some(hints((*topology)?)).filter(|hints| !hints.is_empty())?;
+        Some(hints.contains(ours?))
+    };
+    let flags: Vec<_> = endpoints.iter().map(is_ours).collect::<Option<_>>()?;
+    flags.contains(&true).then_some(flags)
+}

@@ -1,0 +1,174 @@
+//! From a reference to a Service's port, to the backend or the reason why there is none.
+
+use jiff::Timestamp;
+use rustls::pki_types::ServerName;
+
+use super::protocol::{ProtocolResolver, Unavailable};
+use super::settings::{Settings, asks_for_access_control};
+use super::{Services, ports, service_port};
+use crate::api::{Finding, ObjectKey, PortRef, Quoted, Service, Severity};
+use crate::model::{Backend, Name, Protocol, ServicePort};
+use crate::translate::Mode;
+use crate::translate::core::secrets::Secrets;
+
+/// What a reference to a Service port comes to.
+#[derive(Default)]
+pub(crate) struct Resolved {
+    pub backend: Option<Backend>,
+    /// There is no backend yet, because a Secret that this port needs is being fetched.
+    pub awaited: Option<ServicePort>,
+    /// It is outside the cluster's control, and could lead back to us.
+    pub is_external: bool,
+    pub secrets: Vec<ObjectKey>,
+    pub findings: Vec<Finding>,
+}
+
+impl Services {
+    /// Whether it is a placeholder, or another name for our internal listener.
+    pub(crate) fn leads_inside(&self, service: &Service) -> bool {
+        let name = service.external_name.as_ref();
+        let is_ours = |(key, names): &(ObjectKey, [Name; 3])| {
+            *key == service.meta.key || name.is_some_and(|name| names.contains(name))
+        };
+        service.route_owner.is_some() || self.internal.as_ref().is_some_and(is_ours)
+    }
+
+    pub(crate) fn resolve(
+        &self,
+        key: &ObjectKey,
+        wanted: &PortRef,
+        secrets: &Secrets,
+        now: Timestamp,
+    ) -> Resolved {
+        let Some(service) = self.services.get(key) else {
+            return self.resolve_absent(key, wanted);
+        };
+        let port = self.check_destination(service);
+        let port = match port.and_then(|()| ports::port_number(service, wanted)) {
+            Ok(port) => service_port(key, port),
+            Err(finding) => return finding.into(),
+        };
+        let settings = Settings::of(service);
+        let mut resolved = Resolved {
+            is_external: service.external_name.is_some(),
+            secrets: settings.secrets().cloned().collect(),
+            findings: settings.findings.clone(),
+            ..Resolved::default()
+        };
+        let mut speaker = ProtocolResolver {
+            services: self,
+            service,
+            settings: &settings,
+            secrets,
+            now,
+            findings: &mut resolved.findings,
+        };
+        match speaker.protocol(port.port) {
+            Ok(protocol) => {
+                resolved.backend = Some(Backend {
+                    service: port,
+                    protocol,
+                })
+            }
+            Err(Unavailable::AwaitingSecret) => resolved.awaited = Some(port),
+            Err(Unavailable::Unusable) => {}
+        }
+        resolved
+    }
+
+    /// For traffic whose protocol is not the Service's to say. There may be a note.
+    pub(crate) fn resolve_port(&self, key: &ObjectKey, port: u16, is_udp: bool) -> Resolved {
+        let wanted = ServicePort {
+            is_udp,
+            ..service_port(key, port)
+        };
+        let mut resolved = match self.services.get(key) {
+            None => self.resolve_absent(key, &PortRef::Number(port)),
+            Some(service) => match self
+                .check_destination(service)
+                .and_then(|()| ports::check_numbered(service, &wanted))
+            {
+                Ok(()) => Resolved {
+                    is_external: service.external_name.is_some(),
+                    ..Resolved::default()
+                },
+                Err(finding) => finding.into(),
+            },
+        };
+        let is_usable = resolved
+            .findings
+            .iter()
+            .all(|finding| finding.severity == Severity::Note);
+        resolved.backend = is_usable.then_some(Backend {
+            service: wanted,
+            protocol: Protocol::Http1,
+        });
+        resolved
+    }
+
+    fn resolve_absent(&self, key: &ObjectKey, wanted: &PortRef) -> Resolved {
+        if !matches!(self.mode, Mode::PartialFiles) {
+            let finding = Finding::error("ServiceNotFound", format!("{key} does not exist"));
+            return finding.fix("create it, or correct the name").into();
+        }
+        let message = format!("{key} was not supplied and is assumed to exist");
+        let note = Finding::note("ServiceAssumed", message).fix("add it to have it checked");
+        let port = match wanted {
+            PortRef::Number(number) => *number,
+            PortRef::Name(_) | PortRef::Unspecified => 0,
+        };
+        Resolved {
+            backend: Some(Backend {
+                service: service_port(key, port),
+                protocol: Protocol::Http1,
+            }),
+            ..note.into()
+        }
+    }
+
+    fn check_destination(&self, service: &Service) -> Result<(), Finding> {
+        let key = &service.meta.key;
+        if self.leads_inside(service) {
+            let message =
+                format!("{key} leads to our internal listener, which is not for the public");
+            let fix = "name a Service that has pods, or give the TrafficRoute a domain";
+            return Err(Finding::error("InternalService", message).fix(fix));
+        }
+        if let Some(annotation) = service
+            .annotations
+            .iter()
+            .find(|one| asks_for_access_control(one))
+        {
+            let message = format!(
+                "{key}: annotation {}: controls access only on a route, so the Service gets no requests",
+                annotation.name.escape_debug()
+            );
+            let fix = "move it to each route that leads to the Service";
+            return Err(Finding::error("MisplacedAnnotation", message).fix(fix));
+        }
+        let (message, fix) = match &service.external_name {
+            Some(_) if !self.allows_external_names => (
+                format!("{key} is of type ExternalName, which is switched off"),
+                "start Gunwale with --external-names, or list the addresses in an EndpointSlice",
+            ),
+            Some(name) if ServerName::try_from(&**name).is_err() => (
+                format!(
+                    "{key} has the externalName {}, which is no DNS name",
+                    Quoted(name)
+                ),
+                "write a name such as api.example.com, with no scheme or port",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Finding::error("ExternalName", message).fix(fix))
+    }
+}
+
+impl From<Finding> for Resolved {
+    fn from(finding: Finding) -> Self {
+        Self {
+            findings: vec![finding],
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Services as versions of an application: which belong together, and which have a ready pod.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::Services;
+use crate::api::{ObjectKey, Service};
+use crate::model::{HostPattern, Name};
+use crate::translate::Mode;
+
+/// A change too frequent to concern everyone, so a plan must ask for it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Signal {
+    /// In who has rules for a host.
+    Claims(HostPattern),
+    /// In a Service's endpoints.
+    Readiness(ObjectKey),
+    /// In a configuration's Services or their endpoints.
+    Configuration { namespace: Name, name: Name },
+}
+
+impl Services {
+    pub(crate) fn take_signals(&mut self) -> BTreeSet<Signal> {
+        std::mem::take(&mut self.signals)
+    }
+
+    /// Newest first. Those with a generation are newer than any without.
+    pub(crate) fn revisions(&self, configuration: &Signal) -> Vec<&Service> {
+        let keys = self.revisions.get(configuration);
+        let mut found: Vec<_> = keys.filter_map(|key| self.get(key)).collect();
+        found.sort_by_key(|&service| {
+            let generation = service
+                .revision
+                .as_ref()
+                .and_then(|revision| revision.generation);
+            let (created, name) = (service.meta.seniority(), &service.meta.key.name);
+            // Ages come in whole seconds, or not at all. By length first, v10 follows v9.
+            Reverse((generation, created, name.len(), name))
+        });
+        found
+    }
+
+    pub(crate) fn is_ready(&self, key: &ObjectKey) -> bool {
+        let mut slices = self.slices_of(key).peekable();
+        let is_assumed = matches!(self.mode, Mode::PartialFiles) && slices.peek().is_none();
+        is_assumed
+            || self
+                .get(key)
+                .is_some_and(|service| service.external_name.is_some())
+            || slices.any(|slice| slice.endpoints.iter().any(|endpoint| endpoint.is_ready))
+    }
+
+    pub(super) fn move_revision(
+        &mut self,
+        key: &ObjectKey,
+        old: Option<&Service>,
+        new: Option<&Service>,
+    ) {
+        if let Some(configuration) = old.and_then(configuration_of) {
+            self.revisions.remove(configuration.clone(), key.clone());
+            self.signals.insert(configuration);
+        }
+        if let Some(configuration) = new.and_then(configuration_of) {
+            self.revisions.insert(configuration.clone(), key.clone());
+            self.signals.insert(configuration);
+        }
+    }
+
+    pub(super) fn signal_readiness(&mut self, key: &ObjectKey) {
+        let configuration = self.get(key).and_then(configuration_of);
+        self.signals.extend(configuration);
+        self.signals.insert(Signal::Readiness(key.clone()));
+    }
+}
+
+fn configuration_of(service: &Service) -> Option<Signal> {
+    let revision = service
+        .revision
+        .as_ref()
+        .filter(|_| service.route_owner.is_none())?;
+    Some(Signal::Configuration {
+        namespace: service.meta.key.namespace.clone(),
+        name: revision.configuration.clone(),
+    })
+}

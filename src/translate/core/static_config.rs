@@ -1,0 +1,101 @@
+//! What a configuration that is not from Kubernetes refers to: files, and DNS names.
+//!
+//! A [`StaticConfig`] asks for them, and gets what was last found. Whoever runs it then fetches what is
+//! [`StaticInputs::wanted`], and runs it again whenever any of that changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::certificate::{Pair, read_ca_bundle};
+use crate::model::{CaBundle, Certificate, Change, Name};
+
+/// Gives the whole model each time. What has not changed costs no swap.
+pub type StaticConfig = Box<dyn FnMut(&mut StaticInputs) -> Vec<Change>>;
+
+/// A file's bytes, or words that name it and say why there are none.
+pub type Content = Result<Arc<[u8]>, String>;
+
+#[derive(Default)]
+pub struct StaticInputs {
+    pub files: BTreeMap<PathBuf, Content>,
+    pub addresses: BTreeMap<Name, Vec<IpAddr>>,
+    pub wanted: StaticDependencies,
+    /// By label.
+    pairs: BTreeMap<String, Arc<Certificate>>,
+    cas: BTreeMap<String, CaBundle>,
+}
+
+/// What one run of a blueprint asked for, and how it fared.
+#[derive(Default)]
+pub struct StaticDependencies {
+    pub files: BTreeSet<PathBuf>,
+    pub names: BTreeSet<Name>,
+    /// Each keeps the proxy from being ready.
+    pub lacks: BTreeSet<String>,
+    /// Faults that the last good content covers.
+    pub stale: BTreeSet<String>,
+}
+
+impl StaticInputs {
+    pub fn file(&mut self, path: &Path) -> Content {
+        self.wanted.files.insert(path.to_owned());
+        self.files
+            .get(path)
+            .cloned()
+            .unwrap_or_else(|| Err(format!("{} has yet to be read", path.display())))
+    }
+
+    /// None while it does not resolve.
+    pub fn addresses(&mut self, name: &Name) -> Vec<IpAddr> {
+        self.wanted.names.insert(name.clone());
+        self.addresses.get(name).cloned().unwrap_or_default()
+    }
+
+    /// From a chain and a key in PEM, or else the last good pair with this label.
+    pub fn pair(&mut self, label: &str, chain: Content, key: Content) -> Option<Arc<Certificate>> {
+        let read = chain.and_then(|chain| {
+            let pair = Pair::from_pem(&chain, &key?);
+            Ok(pair
+                .map_err(|error| format!("{label} {error}; {}", error.fix()))?
+                .certificate)
+        });
+        self.wanted.settle(&mut self.pairs, label, read)
+    }
+
+    /// Likewise.
+    pub fn cas(&mut self, label: &str, pem: Content) -> Option<CaBundle> {
+        let read = pem.and_then(|pem| {
+            read_ca_bundle(&pem).ok_or_else(|| format!("{label} has no usable PEM certificate"))
+        });
+        self.wanted.settle(&mut self.cas, label, read)
+    }
+
+    pub fn pair_in(&mut self, chain: &Path, key: &Path) -> Option<Arc<Certificate>> {
+        let label = format!("the pair in {} and {}", chain.display(), key.display());
+        let (chain, key) = (self.file(chain), self.file(key));
+        self.pair(&label, chain, key)
+    }
+
+    pub fn ca_bundle_in(&mut self, path: &Path) -> Option<CaBundle> {
+        let pem = self.file(path);
+        self.cas(&path.display().to_string(), pem)
+    }
+}
+
+impl StaticDependencies {
+    pub(crate) fn settle<T: Clone>(
+        &mut self,
+        last_good: &mut BTreeMap<String, T>,
+        label: &str,
+        read: Result<T, String>,
+    ) -> Option<T> {
+        match read {
+            Ok(good) => drop(last_good.insert(label.to_owned(), good)),
+            Err(fault) if last_good.contains_key(label) => drop(self.stale.insert(fault)),
+            Err(fault) => drop(self.lacks.insert(fault)),
+        }
+        last_good.get(label).cloned()
+    }
+}

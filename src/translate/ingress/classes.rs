@@ -1,0 +1,123 @@
+//! Which IngressClasses are ours.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::api::{Ingress, IngressClass};
+use crate::model::Name;
+use crate::translate::{Compat, Mode, Options};
+
+const CONTROLLER: &str = "gunwale.dev/ingress";
+const NGINX_CLASS: &str = "nginx";
+
+#[derive(Default)]
+pub(crate) struct Classes(BTreeMap<Name, Arc<IngressClass>>);
+
+impl Classes {
+    /// Returns whether the access control that some class asks for has changed.
+    pub(crate) fn set(&mut self, name: Name, class: Option<Arc<IngressClass>>) -> bool {
+        let old = match class.clone() {
+            Some(class) => self.0.insert(name, class),
+            None => self.0.remove(&name),
+        };
+        let [old, new] = [&old, &class].map(|class| {
+            let class = class
+                .as_ref()
+                .filter(|class| !class.access_annotations.is_empty())?;
+            Some((
+                &class.access_annotations,
+                class.is_default,
+                &class.controller,
+            ))
+        });
+        old != new
+    }
+
+    /// The class of this name, or else our default ones, if they ask for access control.
+    pub(crate) fn guarded(&self, name: Option<&Name>, options: &Options) -> Vec<&IngressClass> {
+        let is_ours = |name| self.serves_all(options) || self.serves_class(name, options);
+        let meant = self.0.iter().filter(|&(own, class)| {
+            !class.access_annotations.is_empty()
+                && name.map_or_else(|| class.is_default && is_ours(own), |name| name == own)
+        });
+        meant.map(|(_, class)| &**class).collect()
+    }
+
+    pub(crate) fn serves_ingress(&self, ingress: &Ingress, options: &Options) -> bool {
+        let class = ingress.class.as_ref();
+        let Some(compat) = &options.serving.compat else {
+            return self.serves(class, options);
+        };
+        match class {
+            _ if self.serves_all(options) => true,
+            // ingress-nginx compares the annotation with its flag, and reads no IngressClass.
+            _ if ingress.is_class_annotated => {
+                class.is_some_and(|name| is_named(name, options) || self.is_gunwales(name, options))
+            }
+            Some(name) => self.serves_class(name, options),
+            // ingress-nginx has no default class, so only one of Gunwale's own counts.
+            None => {
+                compat.takes_classless
+                    || self.defaults().any(|name| self.is_gunwales(name, options))
+            }
+        }
+    }
+
+    pub(crate) fn serves(&self, class: Option<&Name>, options: &Options) -> bool {
+        let compat = options.serving.compat.as_ref();
+        match class {
+            _ if self.serves_all(options) => true,
+            Some(name) => self.serves_class(name, options),
+            None => {
+                compat.is_some_and(|compat| compat.takes_classless)
+                    || self.defaults().any(|name| self.serves_class(name, options))
+            }
+        }
+    }
+
+    /// Files are served whatever their classes, unless a flag or ingress-nginx's class is given.
+    fn serves_all(&self, options: &Options) -> bool {
+        let has_class_of = |compat: &Compat| {
+            (self.0.values()).any(|class| class.controller.as_ref() == Some(&compat.controller))
+        };
+        !is_cluster(options)
+            && options.classes.is_empty()
+            && !options.serving.compat.as_ref().is_some_and(has_class_of)
+    }
+
+    fn serves_class(&self, name: &Name, options: &Options) -> bool {
+        match (self.0.get(name), &options.serving.compat) {
+            (Some(class), Some(compat)) => {
+                class.controller.as_ref() == Some(&compat.controller)
+                    || (compat.takes_by_name && is_named(name, options))
+                    || self.is_gunwales(name, options)
+            }
+            (Some(_), None) if is_cluster(options) => self.is_gunwales(name, options),
+            _ => is_named(name, options),
+        }
+    }
+
+    /// Whether the IngressClass names Gunwale's controller, and no flag leaves it out.
+    fn is_gunwales(&self, name: &Name, options: &Options) -> bool {
+        let class = self.0.get(name);
+        class.is_some_and(|class| class.controller.as_deref() == Some(CONTROLLER))
+            && (options.classes.is_empty() || options.classes.contains(name))
+    }
+
+    fn defaults(&self) -> impl Iterator<Item = &Name> {
+        let defaults = self.0.iter().filter(|(_, class)| class.is_default);
+        defaults.map(|(name, _)| name)
+    }
+}
+
+fn is_cluster(options: &Options) -> bool {
+    matches!(options.mode, Mode::Cluster(_)) || options.serving.heeds_classes
+}
+
+/// Whether `--ingress-class` has the name. With `--compat` its default is ingress-nginx's.
+fn is_named(name: &Name, options: &Options) -> bool {
+    match options.classes.is_empty() {
+        true => options.serving.compat.is_some() && &**name == NGINX_CLASS,
+        false => options.classes.contains(name),
+    }
+}

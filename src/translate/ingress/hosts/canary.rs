@@ -1,0 +1,146 @@
+//! Joins each canary's route to the rule of which it takes a part.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::host_config::HostSetting;
+use super::merge::{CONFLICT, Conflicts};
+use super::plan::{Plan, Route};
+use crate::api::Finding;
+use crate::model::{Action, Filter, Labels, Name, Protocol, Rule, WeightedBackend};
+
+#[derive(Clone)]
+pub(crate) struct Canary {
+    /// The primary's, and its own.
+    pub weights: [u32; 2],
+    pub steering: Vec<Filter>,
+    /// The primary's cookie has a say in which of the two gets a request.
+    pub is_sticky: bool,
+    pub label: Name,
+    /// It is only served behind a primary that has these too.
+    pub access_controls: Vec<Filter>,
+    /// What to say if there is no primary.
+    pub orphaned: Finding,
+}
+
+/// `canaries` are oldest first.
+pub(super) fn attach<'p>(
+    canaries: impl Iterator<Item = (&'p Plan, &'p Route)>,
+    primaries: &mut [(&Plan, Route)],
+    settings: &[&HostSetting],
+    conflicts: &mut Conflicts,
+) {
+    let mut canaries = canaries.peekable();
+    if canaries.peek().is_none() {
+        return;
+    }
+    let written = |route: &Route| route.merge_options.as_ref()?.written.clone();
+    let real = primaries
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, (_, route))| !route.rank.is_stand_in);
+    let by_path: BTreeMap<_, _> = real
+        .clone()
+        .map(|(index, (_, route))| (route.rule.path.clone(), index))
+        .collect();
+    let by_text: BTreeMap<_, _> = real
+        .filter_map(|(index, (_, route))| Some((written(route)?, index)))
+        .collect();
+    let mut taken = BTreeSet::new();
+    for (plan, route) in canaries {
+        let Some(canary) = route
+            .merge_options
+            .as_ref()
+            .and_then(|merge_options| merge_options.canary.as_ref())
+        else {
+            continue;
+        };
+        let finding = match by_path
+            .get(&route.rule.path)
+            .or_else(|| by_text.get(&written(route)?))
+        {
+            None => canary.orphaned.clone(),
+            Some(&index) if !taken.insert(index) => {
+                Finding::error(CONFLICT, "an older canary has this host and path")
+                    .fix("remove one of them")
+            }
+            Some(&index) => {
+                let primary = &mut primaries[index].1.rule;
+                if primary.action == Action::Refuse || route.rule.action == Action::Refuse {
+                    continue;
+                }
+                let of_host = || settings.iter().flat_map(|setting| setting.every_filter());
+                let is_kept = |guard| {
+                    primary
+                        .filters
+                        .iter()
+                        .chain(of_host())
+                        .any(|one| one == guard)
+                };
+                if canary.access_controls.iter().all(is_kept) {
+                    join(Arc::make_mut(primary), &route.rule, canary);
+                    continue;
+                }
+                let message = "the canary would lack its own guards, since the primary's apply, so it gets no requests";
+                Finding::error("UnsupportedGuard", message)
+                    .fix("give both Ingresses the same, or only the primary")
+            }
+        };
+        conflicts.push((plan.key.clone(), route.place.locate(finding)));
+    }
+}
+
+fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
+    let has_affinity = primary.filters.iter().any(is_about_affinity);
+    let own = primary
+        .filters
+        .extract_if(.., |filter| is_about_affinity(filter) && !canary.is_sticky)
+        .collect();
+    let mut filters: Vec<_> = (rule
+        .filters
+        .iter()
+        .filter(|filter| !(is_about_affinity(filter) && has_affinity && canary.is_sticky)))
+    .cloned()
+    .collect();
+    filters.extend(primary.filters.iter().find_map(|filter| {
+        match filter {
+            Filter::Label(labels) => Some(Filter::Label(
+                Labels {
+                    canary: canary.label.clone(),
+                    ..Labels::clone(labels)
+                }
+                .into(),
+            )),
+            _ => None,
+        }
+    }));
+    let mut action = rule.action.clone();
+    if let (Action::Forward(own), Action::Forward(primarys)) = (&mut action, &primary.action)
+        && (own.protocol == Protocol::Http1 || matches!(primarys.protocol, Protocol::Tls(_)))
+    {
+        own.protocol = primarys.protocol.clone();
+    }
+    let [of_primary, of_canary] = canary.weights;
+    let shares = [
+        WeightedBackend {
+            weight: of_primary,
+            filters: own,
+            action: primary.action.clone(),
+        },
+        WeightedBackend {
+            weight: of_canary,
+            filters,
+            action,
+        },
+    ];
+    primary.action = Action::Split(shares.into());
+    primary.filters.extend(canary.steering.iter().cloned());
+}
+
+fn is_about_affinity(filter: &Filter) -> bool {
+    match filter {
+        Filter::When(branch) => branch.then.iter().any(is_about_affinity),
+        other => matches!(other, Filter::SessionAffinity(_)),
+    }
+}

@@ -1,0 +1,299 @@
+//! Settles the claims of several objects on one thing. The oldest wins; losers get a finding.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::host_config;
+use super::owners::Owners;
+use super::plan::{DefaultBackend, Plan, Reach, Route, Side, Site};
+use crate::api::{Finding, ObjectKey, Quoted};
+use crate::model::{
+    Action, Change, Filter, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth,
+};
+
+pub(crate) const CONFLICT: &str = "Conflict";
+
+/// A part of the model that objects compete for. A certificate comes before its host's rules.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Certificate(HostPattern),
+    Host(Site),
+    Fallback,
+}
+
+impl std::fmt::Display for Scope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Certificate(host) => write!(f, "the certificates of {host}"),
+            Self::Host(site) => write!(f, "the rules of {}", site.host),
+            Self::Fallback => f.write_str("the default backends"),
+        }
+    }
+}
+
+pub(super) type Conflicts = Vec<(ObjectKey, Finding)>;
+
+pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
+    let hosts = plan.hosts.iter().map(|(site, _)| Scope::Host(site.clone()));
+    let certificates = plan.certificates.iter();
+    hosts
+        .chain(certificates.map(|claim| Scope::Certificate(claim.host.clone())))
+        .chain(
+            plan.default_backend
+                .iter()
+                .filter(|d| d.may_leave_its_hosts)
+                .map(|_| Scope::Fallback),
+        )
+}
+
+/// `plans` are oldest first. There is no change if what is being served should stay for now.
+pub(super) fn merge(
+    scope: &Scope,
+    plans: &[&Plan],
+    owners: &Owners,
+    now: Timestamp,
+) -> (Option<Change>, Conflicts) {
+    let mut conflicts = Vec::new();
+    let change = match scope {
+        Scope::Certificate(pattern) => certificate(pattern, plans, owners, now, &mut conflicts),
+        Scope::Host(site) => {
+            let host = host(site, plans, owners, &mut conflicts);
+            Some(Change::Host(site.side.table(), site.host.clone(), host))
+        }
+        Scope::Fallback => Some(fallback(plans, &mut conflicts)),
+    };
+    (change, conflicts)
+}
+
+/// For when merging has panicked, and nobody knows which of the plans is to blame.
+pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Conflicts) {
+    let rule = plans
+        .first()
+        .map(|plan| Rule::refusing(plan.key.origin(), PathMatch::Prefix("/".into())));
+    let change = match scope {
+        Scope::Certificate(_) => None,
+        Scope::Host(site) => {
+            let host = rule.map(|rule| host_with(vec![rule.into()]));
+            Some(Change::Host(site.side.table(), site.host.clone(), host))
+        }
+        Scope::Fallback => Some(Change::Fallback(TableName::public(), rule)),
+    };
+    let conflicts = plans.iter().map(|plan| (plan.key.clone(), Finding::bug()));
+    (change, conflicts.collect())
+}
+
+fn host(site: &Site, plans: &[&Plan], owners: &Owners, conflicts: &mut Conflicts) -> Option<Host> {
+    let is_public = site.side == Side::Public;
+    let mut host = match plans {
+        // A host that has only a certificate is served by the wildcards and default backends that it allows.
+        [] if is_public && owners.has_certificate_claim(&site.host) => Host {
+            falls_through: true,
+            ..host_with(Vec::new())
+        },
+        [] => return None,
+        _ => host_with(rules(site, plans, conflicts)),
+    };
+    if is_public {
+        host.fallback_namespaces = owners.fallback_namespaces(&site.host);
+    }
+    Some(host)
+}
+
+fn host_with(rules: Vec<Arc<Rule>>) -> Host {
+    Host {
+        rules,
+        wildcard_depth: WildcardDepth::OneLabel,
+        falls_through: false,
+        fallback_namespaces: None,
+    }
+}
+
+fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
+    let oldest = plans[0];
+    let may_share = |plan: &&Plan| *plan == oldest || !(plan.is_exclusive || oldest.is_exclusive);
+    let (sharers, shut_out): (Vec<_>, Vec<_>) = plans.iter().copied().partition(may_share);
+    for plan in shut_out {
+        let finding = lost(&format!("host {}", site.host), plan, &oldest.key, false);
+        conflicts.push((plan.key.clone(), finding.losing(&site.host, None)));
+    }
+    match oldest.is_exclusive {
+        true => oldest
+            .routes(site)
+            .iter()
+            .map(|route| route.rule.clone())
+            .collect(),
+        false => ranked_rules(site, &sharers, conflicts),
+    }
+}
+
+fn ranked_rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
+    if plans.iter().any(|plan| plan.host_config(site).is_some()) {
+        return host_config::rules(site, plans, conflicts);
+    }
+    let routes = plans
+        .iter()
+        .flat_map(|&plan| plan.routes(site).iter().map(move |route| (plan, route)));
+    let ranked = rank(&site.host, routes.collect(), conflicts);
+    let mut rules: Vec<_> = ranked.iter().map(|(_, route)| route.rule.clone()).collect();
+    let root = PathMatch::Prefix("/".into());
+    if rules.iter().all(|rule| rule.path != root) {
+        rules.extend(own_default_backend(&site.host, plans, conflicts).map(|(_, rule)| rule));
+    }
+    rules
+}
+
+/// Puts them in order of precedence, without those that lose their path.
+pub(super) fn rank<'p, 'r>(
+    host: &HostPattern,
+    mut routes: Vec<(&'p Plan, &'r Route)>,
+    conflicts: &mut Conflicts,
+) -> Vec<(&'p Plan, &'r Route)> {
+    // Stable, so that equal ranks stay in the order given.
+    routes.sort_by_key(|(_, route)| route.rank);
+    let mut winners = BTreeMap::new();
+    routes.retain(|&(plan, route)| match winners.entry(&route.rule.path) {
+        Entry::Vacant(entry) => {
+            entry.insert((&plan.key, &route.rule));
+            true
+        }
+        Entry::Occupied(_) if route.rank.is_stand_in => false,
+        Entry::Occupied(entry) => {
+            let (winner, rule) = *entry.get();
+            let what = format!("path {} on host {host}", Quoted(rule.path.text()));
+            let mut finding = lost(&what, plan, winner, same_effect(rule, &route.rule))
+                .losing(host, Some(&rule.path));
+            let is_protected = |rule: &Rule| rule.filters.iter().any(controls_access);
+            if is_protected(&route.rule) && !is_protected(rule) && rule.action != Action::Refuse {
+                finding.message += ", which lacks this rule's access control, so the path is open";
+                finding.fix =
+                    format!("give {winner} the same access control, or take the path out of it");
+            }
+            conflicts.push((plan.key.clone(), route.place.locate(finding)));
+            false
+        }
+    });
+    routes
+}
+
+pub(super) fn own_default_backend<'p>(
+    host: &HostPattern,
+    plans: &[&'p Plan],
+    conflicts: &mut Conflicts,
+) -> Option<(&'p Plan, Arc<Rule>)> {
+    let default_backends =
+        |plans| default_backends(plans).filter(|(_, default)| default.reach != Reach::Controller);
+    let (winner, chosen) =
+        default_backends(plans).min_by_key(|(_, d)| d.reach == Reach::LastResort)?;
+    for (plan, default) in default_backends(plans) {
+        if default.reach != Reach::LastResort && !same_effect(&default.rule, &chosen.rule) {
+            let message = format!(
+                "is not used on host {host}: that of the older {} is",
+                winner.key
+            );
+            let finding =
+                Finding::warning("DefaultBackendConflict", message).fix("remove one of them");
+            conflicts.push((
+                plan.key.clone(),
+                finding.at("spec.defaultBackend", default.line),
+            ));
+        }
+    }
+    Some((winner, chosen.rule.clone()))
+}
+
+fn fallback(plans: &[&Plan], conflicts: &mut Conflicts) -> Change {
+    let best = default_backends(plans).min_by_key(|(_, default)| default.reach);
+    if let Some((winner, chosen)) = best {
+        for (plan, default) in default_backends(plans) {
+            if default.reach == Reach::Everywhere && plan != winner {
+                let is_harmless = same_effect(&default.rule, &chosen.rule);
+                let finding = lost("the default backend", plan, &winner.key, is_harmless);
+                conflicts.push((
+                    plan.key.clone(),
+                    finding.at("spec.defaultBackend", default.line),
+                ));
+            }
+        }
+    }
+    let rule = best.map(|(_, default)| Rule::clone(&default.rule));
+    Change::Fallback(TableName::public(), rule)
+}
+
+fn certificate(
+    host: &HostPattern,
+    plans: &[&Plan],
+    owners: &Owners,
+    now: Timestamp,
+    conflicts: &mut Conflicts,
+) -> Option<Change> {
+    let claims = plans
+        .iter()
+        .flat_map(|plan| plan.claims(host).iter().map(move |claim| (plan, claim)))
+        .filter(|(plan, claim)| {
+            (claim.in_place_of.as_ref()).is_none_or(|wildcard| owners.is_left_out(plan, wildcard))
+        });
+    let is_unclaimed = claims.clone().next().is_none();
+    let usable = claims.filter_map(|(plan, claim)| Some((plan, claim, claim.pair.as_ref()?)));
+    let Some((winner, _, chosen)) = usable
+        .clone()
+        .min_by_key(|(_, claim, pair)| (!pair.is_valid_at(now), claim.in_place_of.is_some()))
+    else {
+        // While a newly named Secret is fetched, the host keeps the certificate that it has.
+        let removal = Change::Certificate(TableName::public(), host.clone(), None);
+        return is_unclaimed.then_some(removal);
+    };
+    for (plan, claim, _) in usable.filter(|(_, claim, pair)| {
+        claim.in_place_of.is_none() && pair.certificate != chosen.certificate
+    }) {
+        let message = format!("is not used for {host}: a certificate of {} is", winner.key);
+        let finding =
+            Finding::warning("CertificateConflict", message).fix("keep one for each host");
+        conflicts.push((plan.key.clone(), claim.place.locate(finding)));
+    }
+    let mut certificate = chosen.certificate.clone();
+    if owners.is_enforced && matches!(host, HostPattern::Wildcard(_)) {
+        Arc::make_mut(&mut certificate).namespace = Some(winner.key.namespace.clone());
+    }
+    Some(Change::Certificate(
+        TableName::public(),
+        host.clone(),
+        Some(certificate),
+    ))
+}
+
+fn default_backends<'a>(
+    plans: &[&'a Plan],
+) -> impl Iterator<Item = (&'a Plan, &'a DefaultBackend)> {
+    plans
+        .iter()
+        .filter_map(|plan| Some((*plan, plan.default_backend.as_ref()?)))
+}
+
+fn controls_access(filter: &Filter) -> bool {
+    match filter {
+        Filter::When(branch) => branch.then.iter().any(controls_access),
+        Filter::Authenticate(_) => true,
+        other => other.can_deny(),
+    }
+}
+
+fn same_effect(a: &Rule, b: &Rule) -> bool {
+    (&a.action, &a.filters, &a.forward_options) == (&b.action, &b.filters, &b.forward_options)
+}
+
+fn lost(what: &str, loser: &Plan, winner: &ObjectKey, is_harmless: bool) -> Finding {
+    let winner = match *winner == loser.key {
+        true => format!("an earlier rule of this {}", winner.kind.name()),
+        false => format!("the older {winner}"),
+    };
+    let finding = match is_harmless {
+        true => Finding::note(
+            "Redundant",
+            format!("{what} is routed the same way by {winner}"),
+        ),
+        false => Finding::error(CONFLICT, format!("{what} is taken by {winner}")),
+    };
+    finding.fix("remove one of them")
+}

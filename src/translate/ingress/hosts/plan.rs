@@ -1,0 +1,334 @@
+//! What one object asks for, before it meets the others on its hosts.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::host_config::{HostConfig, MergeOptions};
+use crate::api::{Finding, Meta, ObjectKey};
+use crate::model::{
+    Backend, Change, HostPattern, Listener, Name, PathMatch, Rule, ServicePort, TableName,
+};
+use crate::translate::core::certificate::Pair;
+use crate::translate::core::services::Signal;
+
+/// Plans are ordered, and equal, by age alone: oldest first, then by kind, namespace and name.
+pub(crate) struct Plan {
+    pub key: ObjectKey,
+    pub created: Timestamp,
+    /// Sorted by site.
+    pub hosts: Box<[(Site, Box<[Route]>)]>,
+    /// It has each of its hosts to itself, with its routes in the order given, or not at all.
+    pub is_exclusive: bool,
+    pub default_backend: Option<DefaultBackend>,
+    /// Sorted by host.
+    pub certificates: Box<[Claim]>,
+    /// The hosts that its `tls` entries list, whatever the state of their Secrets. Sorted.
+    pub tls_hosts: Box<[(HostPattern, Place)]>,
+    /// The namespaces that may use its hosts too, if its own namespace owns them.
+    pub shared_with: Box<[Name]>,
+    /// The Services, Secrets and ConfigMaps that it names, whether or not they exist.
+    pub uses: Box<[ObjectKey]>,
+    pub follows: Box<[Signal]>,
+    pub findings: Box<[Finding]>,
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What few objects have.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// For public hosts that are among the plan's.
+    pub host_config: BTreeMap<HostPattern, HostConfig>,
+    /// Each with the one rule of its table.
+    pub listeners: Vec<(Listener, Rule)>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Site {
+    pub side: Side,
+    pub host: HostPattern,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Side {
+    Public,
+    Internal,
+}
+
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub rule: Arc<Rule>,
+    pub rank: Rank,
+    pub place: Place,
+    pub merge_options: Option<Box<MergeOptions>>,
+}
+
+/// Fields are in order of precedence; the least rank wins, and then the oldest object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    pub is_inexact: bool,
+    /// Of a prefix without its final slash, or a newer `/a/` could take over an older `/a`.
+    pub length: Reverse<usize>,
+    /// A refused rule that only holds a place, and gives way to a real rule for the same path.
+    pub is_stand_in: bool,
+}
+
+pub(crate) struct DefaultBackend {
+    pub rule: Arc<Rule>,
+    pub reach: Reach,
+    /// Not if that could give it the requests of a host granted to another namespace.
+    pub may_leave_its_hosts: bool,
+    pub line: u32,
+}
+
+/// How strong a claim a default backend has on hosts other than its own, strongest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    /// Its Ingress has no rules, so it can only be meant for them. It claims the host `*`.
+    Everywhere,
+    OwnHostsFirst,
+    /// Its Ingress is misread, and must not displace a working one.
+    LastResort,
+    /// It is the operator's, and has no hosts.
+    Controller,
+}
+
+#[derive(Clone)]
+pub(crate) struct Claim {
+    pub host: HostPattern,
+    /// `None` while the Secret is being fetched.
+    pub pair: Option<Arc<Pair>>,
+    /// The claim counts only while its object is left out of this wildcard.
+    pub in_place_of: Option<HostPattern>,
+    pub place: Place,
+}
+
+/// Where in its object something was asked for. Not text, since every route keeps one.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub spot: FieldPath,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum FieldPath {
+    Path { rule: u32, path: u32 },
+    TlsEntry(u32),
+    Target(u32),
+    Domain,
+    Ports,
+    Tls,
+    Rules,
+    Annotations,
+    ServerSnippet,
+}
+
+impl Plan {
+    pub(crate) fn empty(meta: &Meta) -> Self {
+        Self {
+            key: meta.key.clone(),
+            created: meta.seniority(),
+            hosts: Box::default(),
+            is_exclusive: false,
+            default_backend: None,
+            certificates: Box::default(),
+            tls_hosts: Box::default(),
+            shared_with: Box::default(),
+            uses: Box::default(),
+            follows: Box::default(),
+            findings: Box::default(),
+            extras: None,
+        }
+    }
+
+    /// For when planning has panicked. The routes that it had keep their matches.
+    pub(crate) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
+        let refuse = |route: &Route| Route {
+            rule: Rule::refusing(meta.key.origin(), route.rule.path.clone()).into(),
+            merge_options: None,
+            ..*route
+        };
+        let hosts = previous.iter().flat_map(|plan| &plan.hosts);
+        Self {
+            hosts: hosts
+                .map(|(site, routes)| (site.clone(), routes.iter().map(refuse).collect()))
+                .collect(),
+            is_exclusive: previous.is_some_and(|plan| plan.is_exclusive),
+            findings: [Finding::bug()].into(),
+            ..Self::empty(meta)
+        }
+    }
+
+    pub(super) fn routes(&self, site: &Site) -> &[Route] {
+        let found = self.hosts.binary_search_by(|(other, _)| other.cmp(site));
+        found.map_or(&[], |index| &self.hosts[index].1)
+    }
+
+    pub(super) fn host_config(&self, site: &Site) -> Option<&HostConfig> {
+        self.extras
+            .as_ref()
+            .filter(|_| site.side == Side::Public)?
+            .host_config
+            .get(&site.host)
+    }
+
+    pub(super) fn claims(&self, host: &HostPattern) -> &[Claim] {
+        let start = self
+            .certificates
+            .partition_point(|claim| claim.host < *host);
+        let end = self
+            .certificates
+            .partition_point(|claim| claim.host <= *host);
+        &self.certificates[start..end]
+    }
+
+    pub(super) fn tls_entry(&self, host: &HostPattern) -> Option<Place> {
+        let found = self
+            .tls_hosts
+            .binary_search_by(|(other, _)| other.cmp(host));
+        found.ok().map(|index| self.tls_hosts[index].1)
+    }
+
+    pub(super) fn ports(&self) -> impl Iterator<Item = &ServicePort> {
+        self.backends().map(|backend| &backend.service)
+    }
+
+    pub(crate) fn backends(&self) -> impl Iterator<Item = &Backend> {
+        let routes = self.hosts.iter().flat_map(|(_, routes)| routes);
+        let default = self.default_backend.iter().map(|default| &default.rule);
+        let rules = routes.map(|route| &route.rule).chain(default);
+        let host_config = self
+            .extras
+            .iter()
+            .flat_map(|extras| extras.host_config.values());
+        let configured = host_config.flat_map(|host_config| {
+            host_config
+                .root
+                .iter()
+                .map(|root| &root.rule)
+                .chain(&host_config.stream)
+        });
+        let streams = self
+            .extras
+            .iter()
+            .flat_map(|extras| &extras.listeners)
+            .map(|(_, rule)| rule);
+        rules
+            .chain(configured)
+            .map(Arc::as_ref)
+            .chain(streams)
+            .flat_map(Rule::backends)
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.uses.iter().filter(|key| key.kind.is_fetched())
+    }
+}
+
+/// What it takes to go from one plan's listeners to the other's.
+pub(super) fn listener_changes(old: Option<&Plan>, new: Option<&Plan>) -> Vec<Change> {
+    let [old, new] = [old, new].map(|plan| {
+        plan.and_then(|plan| plan.extras.as_ref())
+            .map_or(&[][..], |extras| &extras.listeners)
+    });
+    let kept: BTreeSet<_> = new.iter().map(|(listener, _)| listener.binding()).collect();
+    let gone = old
+        .iter()
+        .filter(|(listener, _)| !kept.contains(&listener.binding()));
+    let both = gone
+        .map(|(listener, _)| (listener, None))
+        .chain(new.iter().map(|(listener, rule)| (listener, Some(rule))));
+    let changes = both.flat_map(|(listener, rule)| {
+        [
+            Change::Fallback(listener.table.clone(), rule.cloned()),
+            Change::Listener(listener.binding(), rule.map(|_| listener.clone().into())),
+        ]
+    });
+    changes.collect()
+}
+
+impl Side {
+    pub(crate) fn site(self, host: HostPattern) -> Site {
+        Site { side: self, host }
+    }
+
+    pub(super) fn table(self) -> TableName {
+        match self {
+            Self::Public => TableName::public(),
+            Self::Internal => TableName::internal(),
+        }
+    }
+}
+
+impl Route {
+    /// Ranked by its path alone.
+    pub(crate) fn new(rule: Rule, place: Place) -> Self {
+        Self {
+            rank: Rank::of(&rule.path),
+            rule: rule.into(),
+            place,
+            merge_options: None,
+        }
+    }
+}
+
+impl Rank {
+    pub(crate) fn of(path: &PathMatch) -> Self {
+        Self {
+            is_inexact: !matches!(path, PathMatch::Exact(_)),
+            length: Reverse(path.text().len()),
+            is_stand_in: false,
+        }
+    }
+}
+
+impl FieldPath {
+    pub(crate) fn on(self, line: u32) -> Place {
+        Place { spot: self, line }
+    }
+}
+
+impl Place {
+    pub(crate) fn locate(self, finding: Finding) -> Finding {
+        finding.at(self.to_string(), self.line)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.spot {
+            FieldPath::Path { rule, path } => write!(f, "spec.rules[{rule}].http.paths[{path}]"),
+            FieldPath::TlsEntry(index) => write!(f, "spec.tls[{index}]"),
+            FieldPath::Target(index) => write!(f, "spec.traffic[{index}]"),
+            FieldPath::Domain => f.write_str("spec.domain"),
+            FieldPath::Ports => f.write_str("spec.ports"),
+            FieldPath::Tls => f.write_str("spec.tls"),
+            FieldPath::Rules => f.write_str("spec.rules"),
+            FieldPath::Annotations => f.write_str("metadata.annotations"),
+            FieldPath::ServerSnippet => f.write_str("a location in its server-snippet"),
+        }
+    }
+}
+
+impl Ord for Plan {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.created, &self.key).cmp(&(other.created, &other.key))
+    }
+}
+
+impl PartialOrd for Plan {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Plan {}

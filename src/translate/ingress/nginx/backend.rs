@@ -1,0 +1,351 @@
+//! How a rule's backend is spoken to, how long it is waited for, and who answers in its place.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderName, StatusCode};
+
+use super::builder::Builder;
+use crate::api::{Finding, Kind, ObjectKey, PortRef, Quoted, Severity, Transport};
+use crate::model::{
+    Action, Backend, BackendTls, BandwidthLimit, ErrorPages, Filter, ForwardOptions, HttpVersion,
+    Name, PeerNames, Protocol, Retry, ServicePort, SplitPreference, Template, Test, Variable,
+    WeightedBackend,
+};
+use crate::translate::core::host_name::NO_SERVER_NAME;
+use crate::translate::ingress::hosts::ProxySsl;
+use crate::translate::policy::annotations::{values, variables};
+use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
+
+const PROXY_SSL_SECRET: &str = "proxy-ssl-secret";
+/// A paced reply is read in pieces of up to this size, between which the backend is not heard.
+const LARGEST_READ: u64 = 1 << 20;
+
+impl Builder<'_> {
+    /// What `own` has, from Gunwale's annotations, stands.
+    pub(super) fn forward_options(&mut self, own: &ForwardOptions) -> Option<Arc<ForwardOptions>> {
+        let (annotations, (retries, retry)) = (
+            self.annotations,
+            self.retry().filter(|_| own.retries.is_none()).unzip(),
+        );
+        let pause = self.pace().map_or(Duration::ZERO, |pace| {
+            Duration::from_secs(LARGEST_READ / pace.bytes_per_second)
+        });
+        let forward_options = ForwardOptions {
+            connect_timeout: own
+                .connect_timeout
+                .or(annotations.seconds("proxy-connect-timeout")),
+            reply_timeout: own
+                .reply_timeout
+                .or(annotations.seconds("proxy-read-timeout")),
+            send_timeout: own
+                .reply_timeout
+                .or(annotations.seconds("proxy-send-timeout")),
+            stream_idle_timeout: own.stream_idle_timeout.or(annotations
+                .seconds("proxy-read-timeout")
+                .map(|time| (time + pause).min(MAX_TIMEOUT))),
+            retries: own.retries.or(retries),
+            retry,
+            ..own.clone()
+        };
+        (forward_options != ForwardOptions::default()).then(|| forward_options.into())
+    }
+
+    fn retry(&mut self) -> Option<(u8, Arc<Retry>)> {
+        let annotations = self.annotations;
+        [
+            "proxy-next-upstream",
+            "proxy-next-upstream-tries",
+            "proxy-next-upstream-timeout",
+        ]
+        .iter()
+        .find(|name| annotations.has(name))?;
+        let mut words: Vec<_> = annotations
+            .text("proxy-next-upstream")
+            .unwrap_or("error timeout")
+            .split_whitespace()
+            .collect();
+        let status = |word: &str| values::status(word.strip_prefix("http_")?);
+        let is_known = |word: &str| {
+            [
+                "error",
+                "timeout",
+                "invalid_header",
+                "non_idempotent",
+                "off",
+            ]
+            .contains(&word)
+                || status(word).is_some()
+        };
+        if let Some(word) = words.iter().find(|word| !is_known(word)) {
+            self.warn(
+                "proxy-next-upstream",
+                format_args!("has the unknown word {}", Quoted(word)),
+                "put spaces between words such as error, timeout and http_502",
+            );
+            words = vec!["error", "timeout"];
+        }
+        let retries = match annotations.count("proxy-next-upstream-tries").unwrap_or(3) {
+            _ if words.contains(&"off") => 0,
+            0 => MAX_RETRIES,
+            tries => (tries - 1).min(MAX_RETRIES.into()) as u8,
+        };
+        let retry = Retry {
+            statuses: words.iter().filter_map(|word| status(word)).collect(),
+            backoff: Duration::ZERO,
+            after_errors: words.contains(&"error"),
+            after_timeouts: words.contains(&"timeout"),
+            any_method: words.contains(&"non_idempotent") || self.inputs.global.retries_any_method,
+            within: annotations.seconds("proxy-next-upstream-timeout"),
+        };
+        Some((retries, retry.into()))
+    }
+
+    pub(super) fn pace(&self) -> Option<BandwidthLimit> {
+        let bytes = |name| {
+            self.annotations
+                .positive(name)
+                .map(|kibibytes| u64::from(kibibytes) << 10)
+        };
+        Some(BandwidthLimit {
+            bytes_per_second: bytes("limit-rate")?,
+            after: bytes("limit-rate-after").unwrap_or(0),
+        })
+    }
+
+    /// `backend` is as its Service would have it.
+    pub(super) fn forward(&mut self, mut backend: Backend) -> Action {
+        let key = ObjectKey::new(
+            Kind::Service,
+            backend.service.namespace.clone(),
+            backend.service.name.clone(),
+        );
+        let cluster_ip = self
+            .inputs
+            .services
+            .get(&key)
+            .and_then(|service| service.cluster_ips.first());
+        if let Some(ip) = cluster_ip.filter(|_| self.annotations.is_on("service-upstream")) {
+            backend.service = ServicePort::outside(ip.to_string().into(), backend.service.port);
+        }
+        let is_guarded = self.inputs.services.names_tls_secret(&key);
+        let by = |protocol| {
+            Action::Forward(Backend {
+                protocol,
+                ..backend.clone()
+            })
+        };
+        match self
+            .annotations
+            .text("backend-protocol")
+            .map(str::to_ascii_uppercase)
+            .as_deref()
+        {
+            // What the Service demands is not for an Ingress to waive.
+            _ if is_guarded => Action::Forward(backend),
+            None => self.forward_as_declared(&key, backend),
+            Some("GRPC") => by(Protocol::H2c),
+            Some("GRPCS") => by(self.backend_tls(&key, HttpVersion::Http2)),
+            Some("HTTPS") => by(self.backend_tls(&key, HttpVersion::Http1)),
+            Some("AUTO_HTTP") => {
+                let share = |weight, filters, action| WeightedBackend {
+                    weight,
+                    filters,
+                    action,
+                };
+                let both = [
+                    share(1, Vec::new(), by(Protocol::Http1)),
+                    share(
+                        0,
+                        Vec::new(),
+                        by(self.backend_tls(&key, HttpVersion::Http1)),
+                    ),
+                ];
+                let insist = |scheme, index| {
+                    Filter::when(
+                        Variable::Scheme,
+                        Test::is(scheme),
+                        vec![Filter::PreferBackend(SplitPreference::Require(index))],
+                    )
+                };
+                // In a share of its own, so that a canary's split can be put above it.
+                Action::Split(
+                    [share(
+                        1,
+                        vec![insist("http", 0), insist("https", 1)],
+                        Action::Split(both.into()),
+                    )]
+                    .into(),
+                )
+            }
+            Some(_) => by(Protocol::Http1),
+        }
+    }
+
+    pub(super) fn backend_tls(&mut self, service: &ObjectKey, version: HttpVersion) -> Protocol {
+        if self.annotations.is("proxy-ssl-verify", "on")
+            && !self.annotations.has(PROXY_SSL_SECRET)
+            && self.external_name(service).is_none()
+        {
+            self.refuse(
+                "proxy-ssl-verify",
+                "has no proxy-ssl-secret, and nginx would ignore it",
+                "add proxy-ssl-secret, which names a Secret with the backend's CA. Remove this annotation only if the backend is meant to go unverified",
+            );
+        }
+        let settings = self.proxy_ssl();
+        let name = Name::from(format!("{}.{}.svc", service.name, service.namespace));
+        let server_name = match settings.sends_name {
+            true => name.clone(),
+            false => NO_SERVER_NAME.into(),
+        };
+        let mut tls = BackendTls {
+            names: PeerNames::OneOf(vec![name]),
+            version,
+            ..BackendTls::new(server_name, None)
+        };
+        settings.apply_to(&mut tls);
+        Protocol::Tls(self.verify_external(service, tls).into())
+    }
+
+    /// The `proxy-ssl-*` settings that the Ingress offers to the others on its hosts.
+    pub(super) fn proxy_ssl_for_host(&mut self) -> Option<ProxySsl> {
+        if !self.annotations.has(PROXY_SSL_SECRET) || self.inputs.global.is_proxy_ssl_location_only
+        {
+            return None;
+        }
+        let settings = self.apart(Self::proxy_ssl).unwrap_or(ProxySsl {
+            is_refused: true,
+            ..ProxySsl::default()
+        });
+        Some(ProxySsl {
+            system_cas: self.inputs.services.system_cas(self.owner).ok(),
+            ..settings
+        })
+    }
+
+    fn proxy_ssl(&mut self) -> ProxySsl {
+        let (annotations, inputs) = (self.annotations, self.inputs);
+        let name = annotations.text("proxy-ssl-name");
+        if let Some(name) = name
+            && rustls::pki_types::ServerName::try_from(name).is_err()
+        {
+            self.refuse(
+                "proxy-ssl-name",
+                format_args!("{} is not a DNS name", Quoted(name)),
+                "write one, with no variable",
+            );
+        }
+        let verifies = annotations.is("proxy-ssl-verify", "on");
+        let secret = self.fetch(PROXY_SSL_SECRET, Kind::Secret);
+        let cas = secret.filter(|_| verifies).and_then(|secret| {
+            inputs
+                .secrets
+                .cas(&secret.meta.key)
+                .map_err(|cause| self.lack(PROXY_SSL_SECRET, cause))
+                .ok()
+        });
+        let pair = secret
+            .filter(|secret| !secret.key.is_empty())
+            .and_then(|secret| {
+                let mut found = inputs.secrets.look_up(&secret.meta.key, inputs.now);
+                if found.pair.is_none() {
+                    self.lack(PROXY_SSL_SECRET, found.findings.pop());
+                }
+                found.pair
+            });
+        ProxySsl {
+            cas,
+            client_certificate: pair.map(|pair| pair.certificate.clone()),
+            name: name.map(Name::from),
+            sends_name: annotations.is("proxy-ssl-server-name", "on"),
+            max_intermediates: annotations.count("proxy-ssl-verify-depth").unwrap_or(1) as u8,
+            has_ca: secret.is_some_and(|secret| !secret.cas.is_empty()),
+            ..ProxySsl::default()
+        }
+    }
+
+    /// The first port of a Service. Without it requests get our own errors, so a fault refuses nothing.
+    pub(super) fn first_port(&mut self, key: ObjectKey) -> Option<Backend> {
+        let inputs = self.inputs;
+        let first = inputs.services.get(&key).and_then(|service| {
+            service
+                .ports
+                .iter()
+                .find(|port| port.transport == Transport::Tcp)
+        });
+        let port = first.map_or(PortRef::Unspecified, |port| PortRef::Number(port.number));
+        let resolved = inputs
+            .services
+            .resolve(&key, &port, inputs.secrets, inputs.now);
+        let is_usable = self.may_use_service("default-backend", &key);
+        self.diagnostics
+            .uses
+            .extend(resolved.secrets.into_iter().chain([key]));
+        for finding in resolved.findings {
+            self.say(
+                "default-backend",
+                Finding {
+                    severity: finding.severity.min(Severity::Warning),
+                    ..finding
+                },
+            );
+        }
+        resolved.backend.filter(|_| is_usable)
+    }
+
+    pub(super) fn error_pages(&mut self) -> Option<Filter> {
+        let own = self
+            .annotations
+            .text("default-backend")
+            .map(|name| self.owner.sibling(Kind::Service, &name.into()));
+        let statuses: Vec<StatusCode> = self
+            .annotations
+            .text("custom-http-errors")
+            .and_then(values::statuses)
+            .unwrap_or_default();
+        let stands_in = own.is_some();
+        if !stands_in && statuses.is_empty() {
+            return None;
+        }
+        let Some(service) = own.or(self
+            .compat()
+            .and_then(|compat| compat.default_backend.clone()))
+        else {
+            self.differs("custom-http-errors", "there is no default backend, so errors pass as they are; nginx would make each a 404", "add default-backend, or remove it");
+            return None;
+        };
+        let told = [
+            ("x-format", "$http_accept"),
+            ("x-original-uri", "$request_uri"),
+            ("x-namespace", "$namespace"),
+            ("x-ingress-name", "$ingress_name"),
+            ("x-service-name", "$service_name"),
+            ("x-service-port", "$service_port"),
+        ];
+        let headers = told.map(|(name, value)| {
+            (
+                HeaderName::from_static(name),
+                self.template(value).unwrap_or_default(),
+            )
+        });
+        Some(Filter::ErrorPages(Arc::new(ErrorPages {
+            backend: self.first_port(service)?,
+            statuses,
+            replaces_backends: !self.annotations.is_on("disable-proxy-intercept-errors"),
+            stands_in,
+            headers: headers.into(),
+        })))
+    }
+
+    pub(super) fn upstream_host(&mut self) -> Option<Filter> {
+        let trusted_value: Option<Template> = self
+            .inputs
+            .global
+            .trusts_origin
+            .then(|| variables::header("x-forwarded-host"));
+        self.optional_template("upstream-vhost")
+            .or(trusted_value)
+            .map(Filter::SetHostFromTemplate)
+    }
+}

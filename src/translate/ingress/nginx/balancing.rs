@@ -1,0 +1,202 @@
+//! Which pod, or which of a primary and its canary, gets a request.
+
+use std::sync::Arc;
+
+use http::HeaderName;
+
+use super::builder::Builder;
+use crate::api::{Finding, Kind, Quoted};
+use crate::model::{
+    Affinity, AffinitySource, Filter, Name, SplitPreference, Template, Test, Variable,
+};
+use crate::translate::core::paths::REGEX_SYNTAX;
+use crate::translate::core::stable_hash;
+use crate::translate::ingress::hosts::Canary;
+use crate::translate::policy::annotations::{values, variables};
+
+/// Those that refuse a cookie with `SameSite=None`, or take it for `Strict`.
+const MISTAKEN_BROWSERS: &str = r"Chrom(e|ium)/(5[1-9]|6[0-6])\.|CPU (iPhone )?OS 12_|Mac OS X 10_14.*Version/.*Safari/|UCBrowser/";
+const LEAST_TOTAL: u32 = 100;
+
+impl Builder<'_> {
+    /// For a rule with this path and Service.
+    pub(super) fn balancing(&mut self, path: &str, service: &Name) -> Vec<Filter> {
+        let among = match self.annotations.is_on("upstream-hash-by-subset") {
+            true => self
+                .annotations
+                .count("upstream-hash-by-subset-size")
+                .unwrap_or(3) as u8,
+            false => 1,
+        };
+        match self.annotations.has("affinity") {
+            true => self.affinity(path, service),
+            false => Vec::from_iter(
+                self.optional_template("upstream-hash-by")
+                    .map(|key| Filter::Hash(key, among)),
+            ),
+        }
+    }
+
+    fn affinity(&mut self, path: &str, service: &Name) -> Vec<Filter> {
+        let annotations = self.annotations;
+        self.differs(
+            "affinity",
+            "nginx's cookies are not read, so each client is given a pod afresh at the switch",
+            "",
+        );
+        let mut part = |setting, is_valid: fn(&str) -> bool| {
+            let text = annotations.text(setting)?;
+            if !is_valid(text) {
+                self.warn(
+                    setting,
+                    format_args!("{} cannot be in a cookie", Quoted(text)),
+                    "correct it",
+                );
+            }
+            is_valid(text).then_some(text)
+        };
+        let is_plain = |text: &str| {
+            text.bytes()
+                .all(|byte| byte.is_ascii_graphic() && byte != b';')
+        };
+        let name = part("session-cookie-name", |text| {
+            HeaderName::try_from(text).is_ok()
+        })
+        .unwrap_or("INGRESSCOOKIE");
+        let own_path = Some(path)
+            .filter(|path| path.starts_with('/') && is_plain(path) && !path.contains(REGEX_SYNTAX));
+        let attributes = [
+            ("; Max-Age=", annotations.text("session-cookie-max-age")),
+            ("; Domain=", part("session-cookie-domain", is_plain)),
+            (
+                "; Path=",
+                part("session-cookie-path", is_plain)
+                    .or(own_path)
+                    .or(Some("/")),
+            ),
+            (
+                "; Secure",
+                annotations.is_on("session-cookie-secure").then_some(""),
+            ),
+            ("; HttpOnly", Some("")),
+        ];
+        let attributes: String = attributes
+            .into_iter()
+            .filter_map(|(start, value)| Some([start, value?].concat()))
+            .collect();
+        // By Service, so that every rule that leads there reads the same cookie.
+        let service = self.owner.sibling(Kind::Service, service);
+        let uid = self
+            .inputs
+            .services
+            .get(&service)
+            .and_then(|found| found.meta.uid.as_deref());
+        let salt = stable_hash(&format!("{service} {}", uid.unwrap_or_default()));
+        let stick = |same_site: Option<&str>| {
+            let attributes = same_site
+                .map_or(attributes.clone(), |mode| {
+                    format!("{attributes}; SameSite={mode}")
+                })
+                .into();
+            let expires_after = annotations
+                .positive("session-cookie-expires")
+                .map(|seconds| std::time::Duration::from_secs(seconds.into()));
+            let source = AffinitySource::Cookie {
+                name: name.into(),
+                attributes,
+                expires_after,
+            };
+            Filter::SessionAffinity(Arc::new(Affinity {
+                source,
+                salt,
+                lifetime: None,
+                idle_timeout: None,
+            }))
+        };
+        let mut filters = vec![stick(annotations.text("session-cookie-samesite"))];
+        if annotations.is_on("session-cookie-conditional-samesite-none")
+            && annotations.is("session-cookie-samesite", "None")
+        {
+            let browsers =
+                values::search(MISTAKEN_BROWSERS, crate::model::MAX_REGEX_SIZE).map(Test::Matches);
+            filters.extend(browsers.map(|test| {
+                Filter::when(variables::header("user-agent"), test, vec![stick(None)])
+            }));
+        }
+        filters
+    }
+
+    /// `label` names its backend in metrics and logs.
+    pub(super) fn canary(&mut self, label: Name) -> Canary {
+        let annotations = self.annotations;
+        let prefer = |subject: &Template, test, share| {
+            Filter::when(
+                subject.clone(),
+                test,
+                vec![Filter::PreferBackend(SplitPreference::Prefer(share))],
+            )
+        };
+        let by_words = |subject: &Template| {
+            vec![
+                prefer(subject, Test::is("always"), 1),
+                prefer(subject, Test::is("never"), 0),
+            ]
+        };
+        let mut steering = vec![Filter::PreferBackend(SplitPreference::AwayFromEmpty)];
+        if let Some(text) = annotations.text("canary-by-header") {
+            let header = variables::header_name(text)
+                .map(|name| Template::from(Variable::AskedHeader(name)));
+            let pattern = annotations
+                .text("canary-by-header-pattern")
+                .map(|pcre| values::search(&values::pattern(pcre, false), self.max_regex_size()));
+            match (header, annotations.text("canary-by-header-value"), pattern) {
+                (None, ..) => self.warn("canary-by-header", "is not a header's name", "correct it"),
+                (Some(header), Some(value), _) => {
+                    steering.push(prefer(&header, Test::is(value), 1))
+                }
+                (Some(header), None, Some(Ok(search))) => {
+                    steering.push(Filter::unless(
+                        header.clone(),
+                        Test::is(""),
+                        vec![prefer(&header, Test::Matches(search), 1)],
+                    ));
+                }
+                (Some(_), None, Some(Err(fault))) => {
+                    self.warn("canary-by-header-pattern", fault, "correct it")
+                }
+                (Some(header), None, None) => steering.extend(by_words(&header)),
+            }
+        }
+        steering.extend(
+            annotations
+                .text("canary-by-cookie")
+                .into_iter()
+                .flat_map(|name| by_words(&Variable::Cookie(name.into()).into())),
+        );
+        let total = annotations
+            .count("canary-weight-total")
+            .unwrap_or(0)
+            .max(LEAST_TOTAL);
+        let weight = annotations.count("canary-weight").unwrap_or(0).min(total);
+        let orphaned = match self.assumes() {
+            true => Finding::note(
+                "PrimaryAssumed",
+                "its primary was not supplied and is assumed to exist",
+            )
+            .fix("add it to have it checked"),
+            false => Finding::error(
+                "PrimaryNotFound",
+                "no other Ingress has this host and path, so the canary gets no requests",
+            )
+            .fix("create the primary, or correct the path"),
+        };
+        Canary {
+            weights: [total - weight, weight],
+            steering,
+            is_sticky: !annotations.is("affinity-canary-behavior", "legacy"),
+            label,
+            access_controls: Vec::new(),
+            orphaned,
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Puts a rule's filters in the order in which nginx would apply them.
+
+use std::sync::Arc;
+
+use super::access::Access;
+use super::builder::Builder;
+use super::snippet::{Level, Script};
+use crate::model::{Action, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template};
+use crate::translate::ingress::hosts::MergeOptions;
+use crate::translate::policy::annotations::{values, variables};
+
+/// What is the same for all of an Ingress's rules.
+pub(super) struct Chain {
+    /// Those that answer nothing, and then the controller's guards. The host's follow.
+    setup: Vec<Filter>,
+    early: Vec<Filter>,
+    script: Script,
+    pub access: Access,
+    late: Vec<Filter>,
+    forward_options: Option<Arc<ForwardOptions>>,
+}
+
+/// A rule as its Ingress has it.
+pub(crate) struct Written<'a> {
+    /// `None` for a default backend that is for any host.
+    pub host: Option<&'a HostPattern>,
+    pub path: &'a str,
+    /// It is a default backend, whose path is not its own.
+    pub is_default: bool,
+    pub service: Name,
+    pub port: Name,
+}
+
+impl Written<'_> {
+    pub(super) fn label(&self, namespace: &str) -> Name {
+        match &*self.service {
+            "" => "upstream-default-backend".into(),
+            service => format!("{namespace}-{service}-{}", self.port).into(),
+        }
+    }
+}
+
+impl Chain {
+    /// Those of its snippet's steps and its fixed redirects that keep requests from the backend.
+    pub(super) fn access_control_steps(&self) -> impl Iterator<Item = &Filter> {
+        self.script
+            .steps
+            .iter()
+            .filter(|step| step.controls_access())
+    }
+
+    /// No request gets as far as a backend.
+    pub(super) fn always_answers(&self) -> bool {
+        self.script
+            .steps
+            .iter()
+            .any(|step| matches!(step, Filter::Respond(_)))
+    }
+}
+
+impl Builder<'_> {
+    pub(super) fn chain(&mut self, own: &ForwardOptions) -> Chain {
+        let (annotations, global) = (self.annotations, self.inputs.global);
+        let mut script = self.snippet("configuration-snippet", Level::Location);
+        script.extend(&global.location_script);
+        if let Some(redirect) = self.fixed_redirect() {
+            script.add_step(redirect);
+        }
+        let setup = [
+            global.setup.clone(),
+            self.substitutions(),
+            std::mem::take(&mut script.responses),
+            self.custom_headers(),
+            Vec::from_iter(self.error_pages()),
+            Vec::from_iter(self.pace().map(Filter::LimitBandwidth)),
+            Vec::from_iter(
+                (annotations.flag("enable-access-log") == Some(false))
+                    .then_some(Filter::SkipAccessLog),
+            ),
+            global.access_controls.clone(),
+        ];
+        let max_body_size = annotations
+            .text("proxy-body-size")
+            .and_then(values::size)
+            .filter(|&size| size > 0);
+        let late = [
+            std::mem::take(&mut script.after_auth),
+            global.requests.clone(),
+            Vec::from_iter(self.upstream_host()),
+            std::mem::take(&mut script.requests),
+            Vec::from_iter(
+                annotations
+                    .is("proxy-request-buffering", "on")
+                    .then_some(Filter::BufferRequest),
+            ),
+        ];
+        Chain {
+            setup: setup.concat(),
+            early: [
+                Vec::from_iter(max_body_size.map(Filter::LimitBody)),
+                self.cors(),
+            ]
+            .concat(),
+            access: self.access(&script.ip_list),
+            script,
+            late: late.concat(),
+            forward_options: self.forward_options(own),
+        }
+    }
+
+    /// `rule` is as it would be without nginx's annotations.
+    pub(super) fn complete(
+        &mut self,
+        chain: &Chain,
+        written: &Written<'_>,
+        mut rule: Rule,
+    ) -> (Rule, MergeOptions) {
+        let (annotations, global) = (self.annotations, self.inputs.global);
+        let is_under = |starts: &[Name]| {
+            starts
+                .iter()
+                .any(|start| written.path.starts_with(&**start))
+        };
+        let rewrite = (!written.is_default)
+            .then(|| self.rewrite(written.path))
+            .flatten();
+        let mut steps = [
+            chain.early.clone(),
+            chain.script.steps.clone(),
+            std::mem::take(&mut rule.filters),
+        ]
+        .concat();
+        steps.extend(rewrite.map(|rewrite| chain.script.unless_stopped(rewrite)));
+        steps.extend(chain.script.inputs.iter().cloned());
+        let mut if_tls = None;
+        match (
+            annotations.is_on("force-ssl-redirect"),
+            annotations.is_on("ssl-redirect"),
+        ) {
+            _ if is_under(&global.plain_paths) => {}
+            (true, _) => steps.push(self.to_https()),
+            (false, true) => if_tls = Some((steps.len(), self.to_https())),
+            (false, false) => {}
+        }
+        steps.extend(self.access_controls(
+            &chain.access,
+            written.host,
+            !is_under(&global.open_paths),
+        ));
+        steps.extend(self.mirror(written.host));
+        steps.extend(chain.late.iter().cloned());
+        steps.extend(self.balancing(written.path, &written.service));
+        rule.filters = self.preamble(written);
+        rule.filters.extend(chain.setup.iter().cloned());
+        let setup = rule.filters.len();
+        rule.filters.extend(steps);
+        rule.forward_options.clone_from(&chain.forward_options);
+        if let (Action::Forward(backend), false) = (&rule.action, written.service.is_empty()) {
+            rule.action = self.forward(backend.clone());
+        }
+        let if_tls = if_tls.map(|(index, filter)| (setup + index, filter));
+        (
+            rule,
+            MergeOptions {
+                setup,
+                if_tls,
+                has_own_ip_list: !chain.access.ip_list.0.is_empty(),
+                ..MergeOptions::default()
+            },
+        )
+    }
+
+    /// What names the rule, in metrics and to templates.
+    pub(super) fn preamble(&self, written: &Written<'_>) -> Vec<Filter> {
+        let values = [written.path, &written.service, &written.port];
+        let variables = variables::OF_RULES
+            .into_iter()
+            .zip(values)
+            .filter(|_| self.asks_for_rule);
+        let labels = self.compat().map(|_| Labels {
+            host: match written.host {
+                None | Some(HostPattern::Any) => "_".into(),
+                Some(host) => host.to_string().into(),
+            },
+            path: written.path.into(),
+            service: written.service.clone(),
+            port: written.port.clone(),
+            backend: written.label(&self.owner.namespace),
+            canary: "".into(),
+        });
+        let variables =
+            variables.map(|(name, value)| Filter::SetVariable(name.into(), Template::from(value)));
+        labels
+            .map(|labels| Filter::Label(labels.into()))
+            .into_iter()
+            .chain(variables)
+            .collect()
+    }
+}

@@ -1,0 +1,157 @@
+//! Clients' certificates. As in nginx the handshake admits everyone, and each request is judged.
+
+use std::sync::Arc;
+
+use http::{HeaderName, StatusCode};
+
+use super::builder::Builder;
+use crate::api::Kind;
+use crate::model::{
+    CertificatePart, ClientAuthMode, ClientPolicy, DirectResponse, Filter, Template, Test, Variable,
+};
+use crate::translate::core::certificate::read_revocations;
+use crate::translate::policy::annotations::catalog::NEVER_EMPTY_FOR_HOSTS;
+use crate::translate::policy::annotations::checked::FILL_IN;
+use crate::translate::policy::annotations::{values, variables};
+
+const SECRET: &str = "auth-tls-secret";
+/// Each header, and its variable.
+const TOLD: [(&str, &str); 4] = [
+    ("ssl-client-verify", "ssl_client_verify"),
+    ("ssl-client-subject-dn", "ssl_client_s_dn"),
+    ("ssl-client-issuer-dn", "ssl_client_i_dn"),
+    ("ssl-client-cert", "ssl_client_escaped_cert"),
+];
+
+#[derive(Default)]
+pub(super) struct Clients {
+    pub policy: Option<Arc<ClientPolicy>>,
+    /// For the whole host.
+    pub filters: Vec<Filter>,
+    pub told: Vec<(HeaderName, Template)>,
+}
+
+impl Builder<'_> {
+    pub(super) fn clients(&mut self) -> Clients {
+        let annotations = self.annotations;
+        if annotations.is("auth-tls-verify-client", "off") {
+            // The backend may still believe them.
+            let removals = TOLD.map(|(name, _)| {
+                Filter::SetRequestHeader(HeaderName::from_static(name), Template::default())
+            });
+            return Clients {
+                filters: removals.into(),
+                ..Clients::default()
+            };
+        }
+        let is_empty = |name: &&str| annotations.text(name) == Some("");
+        if let Some(name) = NEVER_EMPTY_FOR_HOSTS.into_iter().find(is_empty) {
+            self.refuse(name, "is empty", FILL_IN);
+            return Clients::default();
+        }
+        if let Some(name) = ["auth-tls-verify-client", "auth-tls-match-cn"]
+            .into_iter()
+            .find(|name| annotations.has(name) && !annotations.has(SECRET))
+        {
+            self.refuse(
+                name,
+                "has no auth-tls-secret, and nginx would ask for no certificate",
+                "add auth-tls-secret, which names a Secret with the clients' CA. Remove this annotation only if clients are meant to need no certificate",
+            );
+        }
+        if !annotations.has(SECRET) {
+            return Clients::default();
+        }
+        let policy = Arc::new(self.client_policy());
+        let mut filters = vec![Filter::VerifyClientCertificate(policy.clone())];
+        let refusal = self
+            .redirect_in("auth-tls-error-page", StatusCode::FOUND)
+            .unwrap_or_else(|| {
+                Filter::Respond(
+                    DirectResponse {
+                        status: StatusCode::BAD_REQUEST,
+                        location: None,
+                        body: "400: a valid client certificate is needed\n".into(),
+                    }
+                    .into(),
+                )
+            });
+        let verdict = Variable::Certificate(CertificatePart::Verdict);
+        let unless_verified = Filter::unless(verdict.clone(), Test::is("SUCCESS"), vec![refusal]);
+        if annotations.is("auth-tls-verify-client", "optional") {
+            filters.push(Filter::unless(
+                verdict,
+                Test::is("NONE"),
+                vec![unless_verified],
+            ));
+        } else if !annotations.is("auth-tls-verify-client", "optional_no_ca") {
+            self.differs(
+                SECRET,
+                "plain HTTP is refused or redirected too, where nginx could serve it",
+                "",
+            );
+            // The redirect that nginx's users count on.
+            filters.extend([self.to_https(), unless_verified]);
+        }
+        filters.extend(self.subject_check());
+        let passes = annotations.is_on("auth-tls-pass-certificate-to-upstream");
+        let told = Vec::from(TOLD.map(|(name, variable)| {
+            let value =
+                variables::of_requests(variable).filter(|_| passes || name != "ssl-client-cert");
+            (HeaderName::from_static(name), value.unwrap_or_default())
+        }));
+        filters.extend(
+            told.iter()
+                .cloned()
+                .map(|(name, value)| Filter::SetRequestHeader(name, value)),
+        );
+        Clients {
+            policy: Some(policy),
+            filters,
+            told,
+        }
+    }
+
+    fn client_policy(&mut self) -> ClientPolicy {
+        let secret = self.fetch(SECRET, Kind::Secret);
+        let cas = secret.and_then(|secret| {
+            self.inputs
+                .secrets
+                .cas(&secret.meta.key)
+                .map_err(|cause| self.lack(SECRET, cause))
+                .ok()
+        });
+        let revocations = secret
+            .and_then(|secret| secret.entry("ca.crl"))
+            .map(read_revocations);
+        if revocations == Some(None) {
+            self.refuse(
+                SECRET,
+                "its ca.crl is not usable",
+                "put version 2 CRLs there, in PEM",
+            );
+        }
+        ClientPolicy {
+            max_intermediates: Some(
+                self.annotations.count("auth-tls-verify-depth").unwrap_or(1) as u8
+            ),
+            revocations: revocations.flatten().unwrap_or_default(),
+            ..ClientPolicy::new(cas.unwrap_or_default(), ClientAuthMode::Nothing)
+        }
+    }
+
+    fn subject_check(&mut self) -> Option<Filter> {
+        let search = values::search(
+            &values::pattern(self.annotations.text("auth-tls-match-cn")?, false),
+            self.max_regex_size(),
+        );
+        let search = search
+            .map_err(|fault| self.refuse("auth-tls-match-cn", fault, "correct it"))
+            .ok()?;
+        Some(Filter::unless(
+            Variable::Certificate(CertificatePart::Subject),
+            Test::Matches(search),
+            vec![Filter::answer(StatusCode::FORBIDDEN)],
+        ))
+    }
+}

@@ -1,0 +1,216 @@
+//! The ConfigMap's keys that become filters on every Ingress's rules.
+
+use http::header::STRICT_TRANSPORT_SECURITY;
+use http::{HeaderName, StatusCode};
+
+use super::Global;
+use crate::api::Quoted;
+use crate::model::{
+    ApplyWhen, Coding, Compression, Filter, HeaderChange, IpAccessList, Name, Template, Test,
+    Variable,
+};
+use crate::translate::ingress::nginx::builder::Builder;
+use crate::translate::ingress::nginx::headers;
+use crate::translate::ingress::nginx::snippet::Level;
+use crate::translate::policy::annotations::{values, variables};
+
+const ACME_PATH: &str = "/.well-known/acme-challenge";
+const YEAR: u32 = 365 * 24 * 3600;
+const TEXT_TYPES: &str = "application/atom+xml application/javascript application/json application/rss+xml application/vnd.ms-fontobject \
+    application/x-font-ttf application/x-javascript application/x-web-app-manifest+json application/xhtml+xml application/xml font/opentype \
+    image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component";
+
+impl Builder<'_> {
+    pub(super) fn fill(&mut self, global: &mut Global) {
+        let annotations = self.annotations;
+        let paths = |name| {
+            values::list(annotations.text(name).unwrap_or(ACME_PATH))
+                .map(Name::from)
+                .collect()
+        };
+        (global.plain_paths, global.open_paths) = (
+            paths("no-tls-redirect-locations"),
+            paths("no-auth-locations"),
+        );
+        global.allows_snippets = annotations.is_on("allow-snippet-annotations");
+        global.crosses_namespaces = annotations.is_on("allow-cross-namespace-resources");
+        global.retries_any_method = annotations.is_on("retry-non-idempotent");
+        global.trusts_origin = annotations.is_on("use-forwarded-headers");
+        global.is_proxy_ssl_location_only = annotations.is_on("proxy-ssl-location-only");
+        global.allowed_response_headers = self.header_names("global-allowed-response-headers");
+        global.redirect_status = annotations
+            .status("http-redirect-code")
+            .unwrap_or(global.redirect_status);
+        global.rate_status = annotations
+            .status("limit-req-status-code")
+            .unwrap_or(global.rate_status);
+        global.crowd_status = annotations
+            .status("limit-conn-status-code")
+            .unwrap_or(global.crowd_status);
+
+        global.setup = self.response_filters();
+        let original_uri = Filter::SetRequestHeader(
+            HeaderName::from_static("x-original-uri"),
+            Variable::AskedTarget.into(),
+        );
+        global.requests.extend(
+            annotations
+                .is_on("proxy-add-original-uri-header")
+                .then_some(original_uri),
+        );
+        global.requests.extend(
+            self.templates_in("proxy-set-headers")
+                .into_iter()
+                .map(|(name, value)| Filter::SetRequestHeader(name, value)),
+        );
+        let blocked = IpAccessList(
+            annotations
+                .networks("block-cidrs")
+                .into_iter()
+                .map(|network| (network, false))
+                .collect(),
+        );
+        global
+            .access_controls
+            .extend((!blocked.0.is_empty()).then(|| Filter::IpAccess(blocked.into())));
+        global
+            .access_controls
+            .extend(self.blocks("block-user-agents", "user-agent"));
+        global
+            .access_controls
+            .extend(self.blocks("block-referers", "referer"));
+        global.access_controls.extend(
+            self.snippet("server-snippet", Level::Location)
+                .into_filters(),
+        );
+        global.location_script = self.snippet("location-snippet", Level::Location);
+        for name in ["http-snippet", "main-snippet"] {
+            self.snippet(name, Level::Process);
+        }
+    }
+
+    fn response_filters(&mut self) -> Vec<Filter> {
+        let annotations = self.annotations;
+        let hidden = self.header_names("hide-headers").into_iter();
+        let mut filters: Vec<_> = hidden
+            .map(|name| {
+                Filter::edit_response_header(
+                    name,
+                    HeaderChange::Set(Template::default()),
+                    ApplyWhen::FromBackend,
+                )
+            })
+            .collect();
+        if annotations.flag("hsts") != Some(false) {
+            let age = annotations.count("hsts-max-age").unwrap_or(YEAR);
+            let subdomains = if annotations.flag("hsts-include-subdomains") == Some(false) {
+                ""
+            } else {
+                "; includeSubDomains"
+            };
+            let preload = if annotations.is_on("hsts-preload") {
+                "; preload"
+            } else {
+                ""
+            };
+            let value = Template::from(&*format!("max-age={age}{subdomains}{preload}"));
+            filters.push(Filter::edit_response_header(
+                STRICT_TRANSPORT_SECURITY,
+                HeaderChange::Set(value),
+                ApplyWhen::OverTls,
+            ));
+        }
+        filters.extend(
+            self.templates_in("add-headers")
+                .into_iter()
+                .map(|(name, value)| headers::set(name, value)),
+        );
+        for (coding, switch, name, level, min_length) in [
+            (Coding::Brotli, "enable-brotli", "brotli", 4, 20),
+            (Coding::Gzip, "use-gzip", "gzip", 1, 256),
+        ] {
+            let types = annotations
+                .text(&format!("{name}-types"))
+                .unwrap_or(TEXT_TYPES)
+                .split_whitespace()
+                .chain(["text/html"]);
+            let compression = Compression {
+                coding,
+                level: annotations.count(&format!("{name}-level")).unwrap_or(level),
+                min_length: annotations
+                    .count(&format!("{name}-min-length"))
+                    .unwrap_or(min_length)
+                    .into(),
+                types: types.map(|kind| kind.to_ascii_lowercase().into()).collect(),
+            };
+            filters.extend(
+                annotations
+                    .is_on(switch)
+                    .then(|| Filter::Compress(compression.into())),
+            );
+        }
+        filters.extend(
+            (annotations.is_on("disable-access-log")
+                || annotations.is_on("disable-http-access-log"))
+            .then_some(Filter::SkipAccessLog),
+        );
+        filters
+    }
+
+    fn header_names(&mut self, name: &str) -> Vec<HeaderName> {
+        let list = values::list(self.annotations.text(name).unwrap_or_default());
+        let read = |text: &str| {
+            text.try_into()
+                .map_err(|_| {
+                    self.warn(
+                        name,
+                        format_args!("{} is not a header's name", Quoted(text)),
+                        "correct it",
+                    )
+                })
+                .ok()
+        };
+        list.filter_map(read).collect()
+    }
+
+    /// A fault here is no reason to keep every Ingress from being served.
+    fn templates_in(&mut self, name: &str) -> Vec<(HeaderName, Template)> {
+        let known = self.diagnostics.findings.len();
+        let headers = self.headers_in(name);
+        for finding in &mut self.diagnostics.findings[known..] {
+            finding.severity = finding.severity.min(crate::api::Severity::Warning);
+        }
+        let read = |(header, value)| {
+            let template = self.template(value).map_err(|fault| {
+                self.warn(name, format_args!("{header}: {fault}"), variables::FIX)
+            });
+            (header, template.unwrap_or_default())
+        };
+        headers.into_iter().map(read).collect()
+    }
+
+    /// Each is a value in any case, or a regex after `~` or `~*`.
+    fn blocks(&mut self, name: &str, header: &'static str) -> Vec<Filter> {
+        let list = values::list(self.annotations.text(name).unwrap_or_default());
+        let block = |text: &str| {
+            let text = text.trim_matches(['"', '\'']);
+            let pattern = match (text.strip_prefix("~*"), text.strip_prefix('~')) {
+                (Some(pcre), _) => values::pattern(pcre, true),
+                (None, Some(pcre)) => values::pattern(pcre, false),
+                (None, None) => format!("(?i)^{}$", regex::escape(text)),
+            };
+            let search = values::search(&pattern, self.max_regex_size());
+            let search = search
+                .map_err(|fault| {
+                    self.refuse(name, format_args!("{} {fault}", Quoted(text)), "correct it")
+                })
+                .ok()?;
+            Some(Filter::when(
+                variables::header(header),
+                Test::Matches(search),
+                vec![Filter::answer(StatusCode::FORBIDDEN)],
+            ))
+        };
+        list.filter_map(block).collect()
+    }
+}

@@ -1,0 +1,327 @@
+//! What `--compat ingress-nginx` reads from the controller's ConfigMaps.
+
+mod everywhere;
+pub(super) mod keys;
+mod listeners;
+mod streams;
+
+use std::cmp::Reverse;
+
+use http::{HeaderName, StatusCode};
+
+use super::access::OF_CALLS;
+use super::builder::{Builder, Inputs};
+use super::snippet::Script;
+use crate::api::{Finding, Meta, ObjectKey, Quoted, Secret, Severity};
+use crate::model::{Action, Change, Filter, HostPattern, Listener, Name, PathMatch, Rule};
+use crate::translate::core::options::Compat;
+use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::hosts::{DefaultBackend, FieldPath, Plan, Rank, Reach, Route, Side};
+use crate::translate::policy::annotations::unknown::nearest;
+use crate::translate::policy::annotations::{Annotations, catalog};
+
+/// What ingress-nginx does unasked.
+const DEFAULTS: [(&str, &str); 8] = [
+    ("backend-protocol", "HTTP"),
+    ("proxy-body-size", "1m"),
+    ("proxy-connect-timeout", "5"),
+    ("proxy-next-upstream", "error timeout"),
+    ("proxy-read-timeout", "60"),
+    ("proxy-request-buffering", "on"),
+    ("proxy-send-timeout", "60"),
+    ("ssl-redirect", "true"),
+];
+const HEALTH_PATH: &str = "/healthz";
+
+/// What holds for every Ingress. The default is for when there is no `--compat`.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Global {
+    defaults: Annotations,
+    /// `global-auth-*`, under the annotations' names.
+    auth: Annotations,
+    pub(super) allows_snippets: bool,
+    pub(super) crosses_namespaces: bool,
+    pub(super) retries_any_method: bool,
+    pub(super) trusts_origin: bool,
+    pub(super) is_proxy_ssl_location_only: bool,
+    pub(super) allowed_response_headers: Vec<HeaderName>,
+    pub(super) redirect_status: StatusCode,
+    pub(super) rate_status: StatusCode,
+    pub(super) crowd_status: StatusCode,
+    /// Rules under these are spared the redirect to HTTPS, and authentication.
+    pub(super) plain_paths: Vec<Name>,
+    pub(super) open_paths: Vec<Name>,
+    pub(super) setup: Vec<Filter>,
+    pub(super) access_controls: Vec<Filter>,
+    pub(super) requests: Vec<Filter>,
+    pub(super) location_script: Script,
+    listeners: Vec<Listener>,
+}
+
+impl Default for Global {
+    fn default() -> Self {
+        Self {
+            defaults: Annotations::default(),
+            auth: Annotations::default(),
+            allows_snippets: false,
+            crosses_namespaces: false,
+            retries_any_method: false,
+            trusts_origin: false,
+            is_proxy_ssl_location_only: false,
+            allowed_response_headers: Vec::new(),
+            redirect_status: StatusCode::PERMANENT_REDIRECT,
+            rate_status: StatusCode::SERVICE_UNAVAILABLE,
+            crowd_status: StatusCode::SERVICE_UNAVAILABLE,
+            plain_paths: Vec::new(),
+            open_paths: Vec::new(),
+            setup: Vec::new(),
+            access_controls: Vec::new(),
+            requests: Vec::new(),
+            location_script: Script::default(),
+            listeners: Vec::new(),
+        }
+    }
+}
+
+impl Global {
+    /// Fills in what an Ingress leaves unsaid.
+    pub(super) fn apply_defaults(&self, annotations: &mut Annotations) {
+        if self.auth.has("auth-url")
+            && !annotations.has("auth-url")
+            && annotations.flag("enable-global-auth") != Some(false)
+        {
+            OF_CALLS.iter().for_each(|name| annotations.remove(name));
+            annotations.inherit_all(&self.auth);
+        }
+        annotations.inherit_all(&self.defaults);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Controller {
+    pub global: Global,
+    /// The ConfigMap is missing, or has a guard that cannot be honoured. The last good settings stay, if there are any.
+    pub is_held_back: bool,
+    has_been_good: bool,
+    diagnostics: Diagnostics,
+}
+
+impl Controller {
+    /// Reads the ConfigMap again. If that makes a difference, gives the listeners' part of it.
+    pub(crate) fn update(&mut self, compat: &Compat, inputs: Inputs<'_>) -> Option<Vec<Change>> {
+        let (key, mut diagnostics) = (compat.key(), Diagnostics::default());
+        let content = compat
+            .config_map
+            .as_ref()
+            .map(|key| content(key, inputs, &mut diagnostics));
+        // Without it, every guard that it holds would be gone.
+        for finding in diagnostics
+            .findings
+            .iter_mut()
+            .filter(|one| one.severity == Severity::Warning)
+        {
+            finding.severity = Severity::Error;
+        }
+        let (global, is_pending) = read(&key, content.flatten(), compat, inputs, &mut diagnostics);
+        let is_pending = is_pending
+            || (compat.config_map.is_some() && matches!(inputs.secrets.content(&key), Err(None)));
+        self.is_held_back = diagnostics
+            .findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error);
+        self.diagnostics = diagnostics;
+        // Until there has been a good one we are not ready, and `check` makes do with the rest of it.
+        if (self.has_been_good && (is_pending || self.is_held_back)) || global == self.global {
+            self.has_been_good |= !is_pending && !self.is_held_back;
+            return None;
+        }
+        (self.global, self.has_been_good) = (global, !is_pending && !self.is_held_back);
+        Some(
+            self.global
+                .listeners
+                .iter()
+                .map(|listener| Change::UpdateListener(listener.clone().into()))
+                .collect(),
+        )
+    }
+
+    /// Of one of the controller's ConfigMaps.
+    pub(crate) fn plan(&self, meta: &Meta, compat: &Compat, context: &Context<'_>) -> Plan {
+        if meta.key != compat.key() {
+            return streams::plan(meta, compat, Inputs::from(context));
+        }
+        let nothing = Annotations::default();
+        let mut builder = Builder::new(&meta.key, &nothing, Inputs::from(context));
+        let last_resort = builder.last_resort();
+        let mut findings = self.diagnostics.findings.clone();
+        if let (Some(service), Action::Respond(..)) = (&compat.default_backend, &last_resort.action)
+        {
+            let finding = Finding::warning(
+                "ServiceNotFound",
+                format!("{service} cannot be reached, so we answer 404 ourselves"),
+            );
+            findings.push(
+                finding
+                    .fix("create it, or correct the name")
+                    .at("--default-backend-service", 0),
+            );
+        }
+        // For clouds' probes, which name no host of ours.
+        let health = Rule {
+            action: Action::Respond(StatusCode::OK, "".into()),
+            filters: vec![Filter::SkipAccessLog],
+            ..Rule::refusing(meta.key.origin(), PathMatch::Prefix(HEALTH_PATH.into()))
+        };
+        let rank = Rank {
+            is_inexact: true,
+            length: Reverse(HEALTH_PATH.len()),
+            is_stand_in: true,
+        };
+        let health = Route {
+            rule: health.into(),
+            rank,
+            place: FieldPath::Rules.on(0),
+            merge_options: None,
+        };
+        Plan {
+            hosts: [(Side::Public.site(HostPattern::Any), [health].into())].into(),
+            default_backend: matches!(last_resort.action, Action::Forward(_)).then(|| {
+                DefaultBackend {
+                    rule: Rule {
+                        filters: self.global.access_controls.clone(),
+                        ..last_resort
+                    }
+                    .into(),
+                    reach: Reach::Controller,
+                    may_leave_its_hosts: true,
+                    line: 0,
+                }
+            }),
+            uses: builder
+                .diagnostics
+                .uses
+                .union(&self.diagnostics.uses)
+                .cloned()
+                .collect(),
+            findings: findings.into(),
+            ..Plan::empty(meta)
+        }
+    }
+}
+
+fn content<'a>(
+    key: &ObjectKey,
+    inputs: Inputs<'a>,
+    diagnostics: &mut Diagnostics,
+) -> Option<&'a Secret> {
+    diagnostics.uses.insert(key.clone());
+    inputs
+        .secrets
+        .content(key)
+        .map_err(|cause| diagnostics.findings.extend(cause))
+        .ok()
+}
+
+fn place(name: &str, line: u32) -> (String, u32) {
+    (format!("data[{}]", Quoted(name)), line)
+}
+
+/// Also says whether it waits for another ConfigMap.
+fn read(
+    key: &ObjectKey,
+    content: Option<&Secret>,
+    compat: &Compat,
+    inputs: Inputs<'_>,
+    diagnostics: &mut Diagnostics,
+) -> (Global, bool) {
+    let (mut own, mut global) = (Annotations::default(), Global::default());
+    for entry in content.into_iter().flat_map(|content| &content.entries) {
+        let (name, value, place) = (
+            &*entry.name,
+            String::from_utf8_lossy(&entry.value),
+            place(&entry.name, entry.line),
+        );
+        let of_calls = name
+            .strip_prefix("global-")
+            .filter(|name| OF_CALLS.contains(name));
+        let found = match of_calls {
+            Some(name) => catalog::annotation(name).map(|entry| (*entry, &mut global.auth)),
+            None if keys::DEFAULTS.contains(&name) => {
+                catalog::annotation(name).map(|entry| (*entry, &mut global.defaults))
+            }
+            None => keys::key(name).map(|entry| (entry, &mut own)),
+        };
+        let added = found
+            .ok_or_else(|| unknown(name))
+            .and_then(|(entry, annotations)| {
+                annotations.add(&entry, value.trim(), place.clone(), false)
+            });
+        diagnostics
+            .findings
+            .extend(added.err().map(|finding| finding.at(place.0, place.1)));
+    }
+    DEFAULTS
+        .into_iter()
+        .for_each(|(name, value)| global.defaults.inherit(name, value));
+
+    let mut builder = Builder::new(key, &own, inputs);
+    builder.fill(&mut global);
+    global.listeners = compat
+        .listeners
+        .iter()
+        .map(|listener| builder.listener(listener, compat))
+        .collect();
+    let is_pending = builder.is_pending;
+    diagnostics.absorb(builder.diagnostics);
+
+    // Each Ingress will build these for itself. Here they are only checked.
+    let mut builder = Builder::new(key, &global.auth, inputs);
+    let access = builder.access(&Default::default());
+    builder.access_controls(
+        &access,
+        Some(&HostPattern::Exact("host.invalid".into())),
+        true,
+    );
+    let is_passing =
+        |finding: &Finding| matches!(finding.reason, "ServiceNotFound" | "PortNotFound");
+    diagnostics.findings.extend(
+        builder
+            .diagnostics
+            .findings
+            .into_iter()
+            .filter(|finding| !is_passing(finding)),
+    );
+    let mut builder = Builder::new(key, &global.defaults, inputs);
+    drop((
+        builder.forward_options(&Default::default()),
+        builder.substitutions(),
+    ));
+    diagnostics.findings.extend(builder.diagnostics.findings);
+    (global, is_pending)
+}
+
+fn unknown(name: &str) -> Finding {
+    let access_controls = keys::KEYS
+        .iter()
+        .filter(|entry| entry.controls_access)
+        .map(|entry| entry.name);
+    let access_controls = access_controls.chain([
+        "global-auth-url",
+        "whitelist-source-range",
+        "allowlist-source-range",
+        "denylist-source-range",
+        "enable-modsecurity",
+    ]);
+    match nearest(name, access_controls) {
+        Some(guard) => Finding::error(
+            "UnsupportedGuard",
+            "looks like one that restricts access, and is not honoured",
+        )
+        .fix(format!("write {}", guard.replace("allowlist", "whitelist"))),
+        None => Finding::warning(
+            "UnknownAnnotation",
+            "is unknown to ingress-nginx too, and has no effect",
+        )
+        .fix("remove it"),
+    }
+}

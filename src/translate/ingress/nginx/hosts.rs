@@ -1,0 +1,308 @@
+//! The annotations that are about a whole host, whichever Ingresses share it.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue};
+
+use super::builder::Builder;
+use super::planner::Planner;
+use super::snippet::Level;
+use crate::api::foreign::covers_host;
+use crate::api::{Finding, Ingress};
+use crate::model::{
+    Action, Backend, ClientPolicy, Condition, Filter, HostPattern, PathMatch, Protocol, Rule,
+    SniConfig, TableName, Template, TlsMode, ValueMatch, Variable,
+};
+use crate::translate::core::foreign::is_refusal;
+use crate::translate::core::host_name::read_host;
+use crate::translate::ingress::context::Context;
+use crate::translate::ingress::hosts::{
+    Claim, FieldPath, HostConfig, HostSetting, Plan, ProxySsl, Route,
+};
+use crate::translate::policy::annotations::values;
+
+const PASSTHROUGH: &str = "ssl-passthrough";
+
+#[derive(Default)]
+pub(super) struct HostWide {
+    pub settings: Vec<HostSetting>,
+    pub proxy_ssl: Option<Arc<ProxySsl>>,
+    clients: Option<Arc<ClientPolicy>>,
+    /// What is said of a client's certificate.
+    pub told: Vec<(HeaderName, Template)>,
+}
+
+/// Refuses the whole host, if one of `findings` refuses what another controller applies to all of it.
+pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Option<HostSetting> {
+    let is_master = ingress.annotations.iter().any(|one| {
+        &*one.name == "nginx.org/mergeable-ingress-type" && one.value.trim() == "master"
+    });
+    let mut place = None;
+    for annotation in (ingress.annotations.iter()).filter(|one| covers_host(&one.name, is_master)) {
+        let field = annotation.field();
+        for finding in (findings.iter_mut()).filter(|one| is_refusal(one) && one.field == field) {
+            finding.fix.insert_str(
+                0,
+                "it covers the whole host, so protect every Ingress of the host: ",
+            );
+            place.get_or_insert_with(|| (field.clone(), annotation.line));
+        }
+    }
+    Some(HostSetting {
+        name: "access control for another controller",
+        filters: None,
+        routes: Vec::new(),
+        exempts_acme: true,
+        place: place?,
+    })
+}
+
+impl Builder<'_> {
+    pub(super) fn host_wide(&mut self) -> HostWide {
+        let mut all = HostWide {
+            proxy_ssl: self.proxy_ssl_for_host().map(Arc::new),
+            ..HostWide::default()
+        };
+        let clients = self.apart(Self::clients);
+        let filters = clients.map(|clients| {
+            (all.clients, all.told) = (clients.policy, clients.told);
+            clients.filters
+        });
+        let has_secret = self.annotations.has("auth-tls-secret");
+        // Without a Secret nginx guards nothing, so the neighbours expect nothing.
+        self.is_refused |= filters.is_none() && !has_secret;
+        all.settings.extend(
+            self.host_setting("auth-tls-secret", filters, Vec::new())
+                .map(|setting| HostSetting {
+                    exempts_acme: true,
+                    ..setting
+                }),
+        );
+
+        let mut locations = Vec::new();
+        let filters = match self.apart(|builder| builder.snippet("server-snippet", Level::Server)) {
+            Some(mut script) => {
+                let steps;
+                (steps, locations) = self.locations(std::mem::take(&mut script.locations));
+                script.steps.extend(steps);
+                Some(script.into_filters())
+            }
+            // nginx drops such an Ingress, and serves the others.
+            None if !self.allows_snippets("server-snippet") => {
+                self.is_refused = true;
+                Some(Vec::new())
+            }
+            None => None,
+        };
+        all.settings
+            .extend(self.host_setting("server-snippet", filters, locations));
+        let app_root = Vec::from_iter(self.app_root());
+        all.settings
+            .extend(self.host_setting("app-root", Some(app_root), Vec::new()));
+        all
+    }
+
+    fn host_setting(
+        &self,
+        name: &'static str,
+        filters: Option<Vec<Filter>>,
+        routes: Vec<Route>,
+    ) -> Option<HostSetting> {
+        let place = self.annotations.place(name)?.clone();
+        (filters != Some(Vec::new()) || !routes.is_empty()).then_some(HostSetting {
+            name,
+            filters,
+            routes,
+            exempts_acme: false,
+            place,
+        })
+    }
+}
+
+impl Planner<'_> {
+    /// `plain` are the host's routes as they were planned without annotations.
+    pub(super) fn add_host_wide(
+        &mut self,
+        host: &HostPattern,
+        plain: &[Route],
+        host_config: &mut HostConfig,
+    ) {
+        host_config.settings.clone_from(&self.host_wide.settings);
+        host_config.sni_config = self.sni_config();
+        if self.passes_through() {
+            host_config.stream = Some(self.stream(host, plain).into());
+            host_config.sni_config = Some(SniConfig::new(TlsMode::Passthrough))
+                .filter(|_| matches!(host, HostPattern::Exact(_)));
+        }
+    }
+
+    fn sni_config(&self) -> Option<SniConfig> {
+        Some(SniConfig {
+            clients: Some(self.host_wide.clients.clone()?),
+            follows_rules: true,
+            ..SniConfig::new(TlsMode::Https)
+        })
+    }
+
+    fn passes_through(&mut self) -> bool {
+        let is_asked_for = self.builder.annotations.is_on(PASSTHROUGH);
+        let is_allowed = self
+            .builder
+            .compat()
+            .is_none_or(|compat| compat.passes_through);
+        if is_asked_for && !is_allowed {
+            self.builder.warn(
+                PASSTHROUGH,
+                "is switched off, as in nginx without its flag",
+                "add --enable-ssl-passthrough",
+            );
+        }
+        is_asked_for && is_allowed
+    }
+
+    fn stream(&mut self, host: &HostPattern, plain: &[Route]) -> Rule {
+        let root = plain.iter().find(|route| {
+            self.written_path(route)
+                .is_some_and(|path| &*path.path == "/")
+        });
+        let (access, was_refused, checks_clients) = (
+            &self.chain.access,
+            self.builder.is_refused,
+            self.host_wide.clients.is_some(),
+        );
+        let access_controls = self.builder.apart(|builder| {
+            let access_controls = builder.access_controls(access, Some(host), true);
+            let is_own = |name| builder.annotations.place(name).is_some();
+            if checks_clients || is_own("auth-url") || is_own("auth-secret") {
+                builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove ssl-passthrough, so that Gunwale ends TLS and authenticates. Remove the authentication only once the backend does it itself");
+            } else if root.is_none() || !matches!(host, HostPattern::Exact(_)) {
+                builder.refuse(PASSTHROUGH, "needs a rule with one exact host and the path /", "add one");
+            } else if access_controls.iter().any(|guard| matches!(guard, Filter::IpAccess(_) | Filter::RateLimit(_))) {
+                builder.differs(PASSTHROUGH, "address lists and limits apply to these connections too, which they do not in nginx", "");
+            }
+            access_controls.into_iter().filter(|guard| matches!(guard, Filter::IpAccess(_) | Filter::RateLimit(_))).collect()
+        });
+        let mut rule = Rule {
+            conditions: vec![Condition::Method(ValueMatch::Exact(
+                HeaderValue::from_static("CONNECT"),
+            ))],
+            ..Rule::refusing(self.builder.owner.origin(), PathMatch::Prefix("/".into()))
+        };
+        if let (Some(access_controls), Some(Action::Forward(backend)), false) = (
+            access_controls,
+            root.map(|route| &route.rule.action),
+            was_refused,
+        ) {
+            (rule.filters, rule.action) = (
+                access_controls,
+                Action::Forward(Backend {
+                    protocol: Protocol::Http1,
+                    ..backend.clone()
+                }),
+            );
+        }
+        rule
+    }
+
+    /// `server-alias` and `from-to-www-redirect`.
+    pub(super) fn add_other_names(&mut self, plan: &mut Plan, context: &Context<'_>) {
+        let (annotations, origin) = (self.builder.annotations, self.builder.owner.origin());
+        let rule = |filter, action| Rule {
+            filters: vec![filter],
+            action,
+            ..Rule::refusing(origin.clone(), PathMatch::Prefix("/".into()))
+        };
+        let own = self
+            .ingress
+            .rules
+            .iter()
+            .filter_map(|rule| read_host(rule.host.as_ref()?).ok());
+        let own: Vec<_> = own
+            .filter(|host| {
+                self.hosts
+                    .get(host)
+                    .is_some_and(|(_, host_config)| !host_config.is_canary)
+            })
+            .collect();
+        let mut others = Vec::new();
+        for (alias, host) in values::list(annotations.text("server-alias").unwrap_or_default())
+            .flat_map(str::split_whitespace)
+            .zip(own.first().into_iter().cycle())
+        {
+            others.push((
+                "server-alias",
+                read_host(alias),
+                host,
+                rule(
+                    Filter::MatchAs(host.to_string().into()),
+                    Action::Reroute(TableName::public()),
+                ),
+            ));
+        }
+        for target in own.iter().filter(|host| {
+            matches!(host, HostPattern::Exact(_)) && annotations.is_on("from-to-www-redirect")
+        }) {
+            let host = target.to_string();
+            let twin = host
+                .strip_prefix("www.")
+                .map_or_else(|| format!("www.{host}"), str::to_owned);
+            let location = Template::from(Variable::Scheme)
+                .then("://")
+                .then(&*host)
+                .then(Variable::AskedTarget);
+            others.push((
+                "from-to-www-redirect",
+                read_host(&twin),
+                target,
+                rule(
+                    Filter::redirect(context.global.redirect_status, location),
+                    Action::Refuse,
+                ),
+            ));
+        }
+        let mut claims = plan.certificates.to_vec();
+        for (setting, host, target, rule) in others {
+            match host.and_then(|host| {
+                context
+                    .check_grant(self.builder.owner, &host)
+                    .map(|()| host)
+            }) {
+                Ok(host) if self.hosts.contains_key(&host) => {}
+                Ok(host) => {
+                    let covering = plan
+                        .certificates
+                        .iter()
+                        .find(|claim| claim.pair.as_ref().is_some_and(|pair| pair.covers(&host)));
+                    let is_claimed = plan
+                        .certificates
+                        .binary_search_by(|claim| claim.host.cmp(&host))
+                        .is_ok();
+                    claims.extend(covering.filter(|_| !is_claimed).map(|claim| Claim {
+                        host: host.clone(),
+                        in_place_of: None,
+                        ..claim.clone()
+                    }));
+                    let sni_config = self
+                        .sni_config()
+                        .filter(|_| matches!(rule.action, Action::Reroute(_)));
+                    let root = Route::new(rule, FieldPath::Annotations.on(0));
+                    self.hosts.insert(
+                        host,
+                        (
+                            Vec::new(),
+                            HostConfig {
+                                alias_of: Some(target.clone()),
+                                root: Some(root),
+                                sni_config,
+                                ..HostConfig::default()
+                            },
+                        ),
+                    );
+                }
+                Err(Finding { message, fix, .. }) => self.builder.warn(setting, message, &fix),
+            }
+        }
+        claims.sort_by(|a, b| a.host.cmp(&b.host));
+        plan.certificates = claims.into();
+    }
+}

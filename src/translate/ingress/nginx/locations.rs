@@ -1,0 +1,88 @@
+//! A server-snippet's locations, in their places among the host's rules.
+
+use std::cmp::Reverse;
+
+use super::builder::Builder;
+use super::snippet::Location;
+use crate::model::{Filter, PathMatch, Rule, Test, Variable};
+use crate::translate::ingress::hosts::{FieldPath, HostSetting, MergeOptions, Rank, Route};
+use crate::translate::policy::annotations::values;
+
+impl Builder<'_> {
+    /// Exact ones and regexes outrank every rule, and so are steps of each. A prefix competes by its length.
+    pub(super) fn locations(&self, mut all: Vec<Location>) -> (Vec<Filter>, Vec<Route>) {
+        let starts = all.iter().filter(|one| one.outranks_regexes);
+        let starts: Vec<_> = starts
+            .map(|one| format!("^{}", regex::escape(one.path.text())))
+            .collect();
+        let mut take = |is_meant: fn(&PathMatch) -> bool| -> Vec<_> {
+            all.extract_if(.., |one| is_meant(&one.path))
+                .map(|one| one.filter)
+                .collect()
+        };
+        let mut steps = take(|path| matches!(path, PathMatch::Exact(_)));
+        let regexes = take(|path| matches!(path, PathMatch::Regex(..)));
+        match values::search(&starts.join("|"), self.max_regex_size()) {
+            Ok(spared) if !starts.is_empty() && !regexes.is_empty() => steps.push(Filter::unless(
+                Variable::Path,
+                Test::Matches(spared),
+                regexes,
+            )),
+            _ => steps.extend(regexes),
+        }
+        all.sort_by_key(|one| Reverse(one.path.text().len()));
+        (
+            steps,
+            all.into_iter()
+                .map(|one| self.location_route(one))
+                .collect(),
+        )
+    }
+
+    /// Makes steps of them. They are longest first.
+    pub(super) fn inline_routes(&self, setting: &mut HostSetting) {
+        let step = |route: Route| {
+            let start = format!("^{}", regex::escape(route.rule.path.text()));
+            let search = values::search(&start, self.max_regex_size()).ok()?;
+            Some(Filter::when(
+                Variable::Path,
+                Test::Matches(search),
+                route.rule.filters.clone(),
+            ))
+        };
+        let steps: Option<Vec<_>> = setting.routes.drain(..).map(step).collect();
+        setting.filters = setting
+            .filters
+            .take()
+            .zip(steps)
+            .map(|(own, steps)| [own, steps].concat());
+    }
+
+    fn location_route(&self, location: Location) -> Route {
+        let mut filters = self.inputs.global.access_controls.clone();
+        let merge_options = MergeOptions {
+            setup: filters.len(),
+            outranks_regexes: location.outranks_regexes,
+            ..MergeOptions::default()
+        };
+        // The rule's match is the branch's test.
+        filters.extend(match location.filter {
+            Filter::When(branch) => branch.then.clone(),
+            other => vec![other],
+        });
+        Route {
+            // It comes before a rule for the same path in nginx's configuration.
+            rank: Rank {
+                length: Reverse(location.path.text().len() + 1),
+                ..Rank::of(&location.path)
+            },
+            rule: Rule {
+                filters,
+                ..Rule::refusing(self.owner.origin(), location.path)
+            }
+            .into(),
+            place: FieldPath::ServerSnippet.on(0),
+            merge_options: Some(merge_options.into()),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! An Ingress's paths as nginx reads them.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::builder::Builder;
+use crate::api::{Finding, IngressPath, PathType, Quoted};
+use crate::model::{Filter, PathEncoding, PathMatch, Rule, Search, Template, Variable};
+use crate::translate::core::paths::{REGEX_SYNTAX, literal, regex_fault};
+use crate::translate::ingress::hosts::{MergeOptions, Rank, Route};
+use crate::translate::ingress::matching::{self, ReadPath};
+use crate::translate::policy::annotations::values;
+
+impl Builder<'_> {
+    pub(super) fn is_regex(&self, path: &str) -> bool {
+        !self.annotations.is_on("canary")
+            && (self.annotations.is_on("use-regex") || self.rewrites(path))
+    }
+
+    /// `None` for one that is read as without annotations.
+    pub(super) fn read_path(&self, path: &IngressPath) -> Option<ReadPath> {
+        let (text, is_exact) = (&*path.path, path.path_type == PathType::Exact);
+        // Taken literally it might match nothing, and leave its requests to a rule with no guard.
+        let may_be_regex =
+            self.is_refused && !self.annotations.is_on("canary") && text.contains(REGEX_SYNTAX);
+        if self.is_regex(text) || may_be_regex {
+            return Some(match self.as_regex(text) {
+                Ok(matcher) => ReadPath {
+                    matcher: Some(matcher),
+                    finding: None,
+                },
+                Err(error) => ReadPath {
+                    matcher: matching::stand_in(text),
+                    finding: Some(regex_fault(text, &error, "correct it")),
+                },
+            });
+        }
+        let looks_like_regex = text.contains(REGEX_SYNTAX);
+        // Its primary may take it for a regex, and is then found by the text.
+        let is_unread = self.annotations.is_on("canary") && looks_like_regex;
+        if !is_unread && self.compat().is_none() {
+            return None;
+        }
+        let matcher = match literal(text, is_exact || text.ends_with('/')) {
+            Ok(PathMatch::Exact(start)) if !is_exact && start.len() > 1 => {
+                PathMatch::StartsWith(start)
+            }
+            Ok(PathMatch::Exact(root)) if !is_exact => PathMatch::Prefix(root),
+            Ok(matcher) => matcher,
+            // No request has it, but another Ingress may make it a regex.
+            Err(_) if looks_like_regex => PathMatch::Exact(text.into()),
+            Err(_) => return None,
+        };
+        let finding = (looks_like_regex && !is_unread).then(|| {
+            let message = format!(
+                "{} is matched character for character, unless an Ingress of its host uses regexes",
+                Quoted(text)
+            );
+            Finding::note("LiteralPath", message).fix("if it is a pattern, add use-regex")
+        });
+        let rank = Rank::of(&matcher);
+        Some(ReadPath {
+            matcher: Some((matcher, rank)),
+            finding,
+        })
+    }
+
+    pub(super) fn as_regex(&self, text: &str) -> Result<(PathMatch, Rank), regex::Error> {
+        let pattern = values::path_pattern(text, true);
+        if text.contains(REGEX_SYNTAX) {
+            Search::at_start(&pattern, self.max_regex_size())?;
+        }
+        let rank = Rank {
+            is_inexact: true,
+            length: Reverse(text.len()),
+            is_stand_in: false,
+        };
+        Ok((
+            PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
+            rank,
+        ))
+    }
+
+    /// What holds the place of a guarded regex must outrank every rule that the regex would.
+    pub(super) fn widen_stand_in(&self, route: &Route, written: &str) -> Route {
+        let mut route = route.clone();
+        if let PathMatch::Regex(start, encoding) = &route.rule.path
+            && route.rank.is_stand_in
+            && self.annotations.restricts_access()
+        {
+            let path = PathMatch::Regex(format!("(?i){start}").into(), *encoding);
+            Arc::make_mut(&mut route.rule).path = path;
+            (route.rank.length, route.rank.is_stand_in) = (Reverse(written.len()), false);
+        }
+        route
+    }
+
+    /// For a rule `/a/`, nginx sends `/a` there.
+    pub(super) fn slash_redirect(&self, route: &Route) -> Option<Route> {
+        let (PathMatch::StartsWith(text) | PathMatch::Exact(text)) = &route.rule.path else {
+            return None;
+        };
+        self.compat()?;
+        let bare = text.strip_suffix('/').filter(|bare| !bare.is_empty())?;
+        let redirect = self.redirect(
+            StatusCode::MOVED_PERMANENTLY,
+            Template::from(&**text).then(Variable::Query(Some('?'))),
+        );
+        let labels = route
+            .rule
+            .filters
+            .iter()
+            .filter(|filter| matches!(filter, Filter::Label(_)));
+        let rule = Rule {
+            filters: labels.cloned().chain([redirect]).collect(),
+            ..Rule::refusing(self.owner.origin(), PathMatch::Exact(bare.into()))
+        };
+        Some(Route {
+            rule: rule.into(),
+            rank: Rank {
+                is_inexact: true,
+                length: Reverse(bare.len()),
+                is_stand_in: true,
+            },
+            place: route.place,
+            merge_options: Some(
+                MergeOptions {
+                    yields_to_regexes: true,
+                    ..MergeOptions::default()
+                }
+                .into(),
+            ),
+        })
+    }
+}

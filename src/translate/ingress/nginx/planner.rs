@@ -1,0 +1,370 @@
+//! Plans an Ingress as any other, and then gives each of its rules what the annotations ask.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::builder::{Builder, Inputs};
+use super::chain::{Chain, Written};
+use super::hosts::{HostWide, foreign_setting};
+use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
+use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
+use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::hosts::{
+    Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Side,
+};
+use crate::translate::ingress::settings::{self, Settings};
+use crate::translate::ingress::{self, Style};
+
+pub(crate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
+    let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
+    let mut settings = settings::read(
+        &ingress.annotations,
+        &ingress.meta.key,
+        &mut diagnostics,
+        context,
+    );
+    let mut annotations = std::mem::take(&mut settings.annotations);
+    if annotations.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
+        return ingress::plan(ingress, settings, diagnostics, &Style::PLAIN, context);
+    }
+    context.global.apply_defaults(&mut annotations);
+    let mut builder = Builder::new(&ingress.meta.key, &annotations, Inputs::from(context));
+    // The host's first: a rule's snippet may read the variables that it sets.
+    let mut host_wide = builder.host_wide();
+    if context.options.serving.compat.is_none() {
+        host_wide
+            .settings
+            .extend(foreign_setting(ingress, &mut diagnostics.findings));
+    }
+    let mut chain = builder.chain(&settings.forward_options);
+    chain.access.told.clone_from(&host_wide.told);
+    builder.is_refused |= settings.is_refused || ingress.is_malformed;
+    let style = Style {
+        read_path: &|path| builder.read_path(path),
+        needs_backends: !chain.always_answers() || annotations.is_on("canary"),
+    };
+    let mut plan = ingress::plan(
+        ingress,
+        Settings {
+            is_refused: false,
+            ..settings
+        },
+        diagnostics,
+        &style,
+        context,
+    );
+
+    let mut planner = Planner {
+        ingress,
+        builder,
+        chain,
+        host_wide,
+        hosts: BTreeMap::new(),
+    };
+    for (site, routes) in std::mem::take(&mut plan.hosts) {
+        planner.add_host(site.host, &routes, &plan);
+    }
+    planner.settle_default_backend(&mut plan);
+    planner.add_other_names(&mut plan, context);
+    planner.finish(plan)
+}
+
+pub(super) struct Planner<'a> {
+    pub ingress: &'a Ingress,
+    pub builder: Builder<'a>,
+    pub chain: Chain,
+    pub host_wide: HostWide,
+    pub hosts: BTreeMap<HostPattern, (Vec<Route>, HostConfig)>,
+}
+
+impl<'a> Planner<'a> {
+    fn is_canary(&self) -> bool {
+        self.builder.annotations.is_on("canary")
+    }
+
+    fn is_compatible(&self) -> bool {
+        self.builder.compat().is_some()
+    }
+
+    fn refuses_catch_all(&mut self, field: &str) -> bool {
+        let refuses = self
+            .builder
+            .compat()
+            .is_some_and(|compat| !compat.has_catch_all);
+        let finding = Finding::error(
+            "HostNotGranted",
+            "is for every host, which --disable-catch-all forbids",
+        )
+        .fix("name a host");
+        refuses
+            .then(|| self.builder.diagnostics.report_once(finding.at(field, 0)))
+            .is_some()
+    }
+
+    pub(super) fn written_path(&self, route: &Route) -> Option<&'a IngressPath> {
+        let FieldPath::Path { rule, path } = route.place.spot else {
+            return None;
+        };
+        let rules = &self.ingress.rules;
+        let paths = &rules[rules.binary_search_by_key(&rule, |one| one.index).ok()?].paths;
+        Some(&paths[paths.binary_search_by_key(&path, |one| one.index).ok()?])
+    }
+
+    fn add_host(&mut self, host: HostPattern, plain: &[Route], plan: &Plan) {
+        if host == HostPattern::Any && self.refuses_catch_all("spec.rules") {
+            return;
+        }
+        let mut host_config = HostConfig {
+            is_canary: self.is_canary(),
+            has_tls: !self.ingress.tls.is_empty(),
+            proxy_ssl: self.host_wide.proxy_ssl.clone(),
+            ..HostConfig::default()
+        };
+        let mut routes = Vec::new();
+        for route in plain {
+            let Some(path) = self.written_path(route) else {
+                continue;
+            };
+            let written = written(Some(&host), Some(&path.path), Some(&path.backend));
+            let route = &self.builder.widen_stand_in(route, &path.path);
+            let (rule, mut merge_options) = if self.is_canary() {
+                self.canary(&written, &route.rule)
+            } else {
+                self.rule(&written, &route.rule)
+            };
+            merge_options.written = Some(path.path.clone());
+            merge_options.is_exact = path.path_type == PathType::Exact;
+            if self.builder.is_regex(&path.path) {
+                host_config.spreads_regexes = self.is_compatible();
+            } else if self.is_compatible() {
+                merge_options.as_regex = self.builder.as_regex(&path.path).ok();
+            }
+            let rank = Rank {
+                is_stand_in: route.rank.is_stand_in || self.is_canary(),
+                ..route.rank
+            };
+            let route = Route {
+                rule,
+                rank,
+                place: route.place,
+                merge_options: Some(merge_options.into()),
+            };
+            routes.extend(
+                self.builder
+                    .slash_redirect(&route)
+                    .filter(|_| !self.is_canary()),
+            );
+            routes.push(route);
+        }
+        if !self.is_canary() {
+            host_config.root = self.root(&host, &routes, plan);
+            self.add_host_wide(&host, plain, &mut host_config);
+        }
+        self.hosts.insert(host, (routes, host_config));
+    }
+
+    fn rule(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
+        let (chain, was_refused) = (&self.chain, self.builder.is_refused);
+        let completed = self
+            .builder
+            .apart(|builder| builder.complete(chain, written, plain.clone()));
+        let (mut rule, mut merge_options) =
+            completed.filter(|_| !was_refused).unwrap_or_else(|| {
+                let refusal = Rule {
+                    filters: self.builder.preamble(written),
+                    ..Rule::refusing(plain.origin.clone(), plain.path.clone())
+                };
+                (refusal, MergeOptions::default())
+            });
+        if let Some((index, redirect)) = merge_options
+            .if_tls
+            .take_if(|_| !self.ingress.tls.is_empty())
+        {
+            rule.filters.insert(index, redirect);
+        }
+        rule.filters.shrink_to_fit();
+        (rule.into(), merge_options)
+    }
+
+    /// Its rule has only its own balancing. All else is the primary's.
+    fn canary(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
+        let (builder, mut rule) = (&mut self.builder, plain.clone());
+        rule.filters.retain(|filter| *filter == Filter::DetectLoops);
+        rule.filters
+            .extend(builder.balancing(written.path, &written.service));
+        let mut canary = builder.canary(written.label(&builder.owner.namespace));
+        canary.access_controls = builder.access_controls(&self.chain.access, written.host, true);
+        canary
+            .access_controls
+            .retain(|filter| matches!(filter, Filter::IpAccess(_) | Filter::Authenticate(_)));
+        let settings =
+            (self.host_wide.settings.iter()).filter(|setting| setting.name != "app-root");
+        let of_host = settings.clone().flat_map(HostSetting::every_filter);
+        let is_check = |filter: &&Filter| {
+            filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
+        };
+        canary.access_controls.extend(
+            of_host
+                .filter(is_check)
+                .chain(self.chain.access_control_steps())
+                .cloned(),
+        );
+        if builder.is_refused || settings.clone().any(|setting| setting.filters.is_none()) {
+            rule.action = Action::Refuse;
+        }
+        (
+            rule.into(),
+            MergeOptions {
+                canary: Some(canary),
+                ..MergeOptions::default()
+            },
+        )
+    }
+
+    /// What answers the paths that no rule of the host has.
+    fn root(&mut self, host: &HostPattern, routes: &[Route], plan: &Plan) -> Option<Route> {
+        let everything = PathMatch::Prefix("/".into());
+        let own = plan
+            .default_backend
+            .as_ref()
+            .filter(|_| self.is_compatible());
+        let is_asked_for = self.chain.always_answers() || !self.host_wide.settings.is_empty();
+        let is_usual = self.is_compatible() && (own.is_some() || *host != HostPattern::Any);
+        if !(is_asked_for || is_usual) || routes.iter().any(|route| route.rule.path == everything) {
+            return None;
+        }
+        let backend = self
+            .ingress
+            .default_backend
+            .as_ref()
+            .map(|(backend, _)| backend)
+            .filter(|_| own.is_some());
+        let plain = own.map_or_else(|| self.builder.last_resort(), |own| Rule::clone(&own.rule));
+        let (rule, merge_options) = self.rule(&written(Some(host), None, backend), &plain);
+        Some(Route {
+            rule,
+            rank: Rank::of(&everything),
+            place: FieldPath::Rules.on(0),
+            merge_options: Some(merge_options.into()),
+        })
+    }
+
+    fn settle_default_backend(&mut self, plan: &mut Plan) {
+        let Some(mut default) = plan.default_backend.take() else {
+            return;
+        };
+        if self.is_canary() {
+            let finding = Finding::error(
+                "PrimaryNotFound",
+                "a canary's default backend gets no requests",
+            )
+            .fix("give both Ingresses a rule for /");
+            return self
+                .builder
+                .diagnostics
+                .report_once(finding.at("spec.defaultBackend", default.line));
+        }
+        let has_rules = self.ingress.has_rules;
+        // With rules, it is its hosts' root and no more.
+        if self.is_compatible() && (has_rules || self.refuses_catch_all("spec.defaultBackend")) {
+            return;
+        }
+        let backend = self
+            .ingress
+            .default_backend
+            .as_ref()
+            .map(|(backend, _)| backend);
+        let (mut rule, merge_options) = self.rule(&written(None, None, backend), &default.rule);
+        // On another's host it would lack what guards it on its own.
+        default.may_leave_its_hosts &= !has_rules || self.host_wide.settings.is_empty();
+        if !has_rules {
+            // It has no host to give routes to.
+            self.host_wide
+                .settings
+                .iter_mut()
+                .for_each(|setting| self.builder.inline_routes(setting));
+            rule = crate::translate::ingress::hosts::with_settings(
+                &rule,
+                Some(&merge_options),
+                &Vec::from_iter(&self.host_wide.settings),
+            );
+        }
+        default.rule = rule;
+        plan.default_backend = Some(default);
+    }
+
+    fn finish(self, mut plan: Plan) -> Plan {
+        let Diagnostics {
+            mut uses, findings, ..
+        } = self.builder.diagnostics;
+        uses.extend(plan.uses);
+        plan.uses = uses.into_iter().collect();
+        plan.findings = plan.findings.into_iter().chain(findings).collect();
+        let (hosts, host_config): (Vec<_>, _) = (self.hosts.into_iter())
+            .map(|(host, (routes, host_config))| {
+                (
+                    (Side::Public.site(host.clone()), routes.into()),
+                    (host, host_config),
+                )
+            })
+            .unzip();
+        Plan {
+            hosts: hosts.into(),
+            extras: Some(
+                Extras {
+                    host_config,
+                    ..Extras::default()
+                }
+                .into(),
+            ),
+            ..plan
+        }
+    }
+}
+
+impl Builder<'_> {
+    /// The controller's default backend, or else 404.
+    pub(super) fn last_resort(&mut self) -> Rule {
+        let service = self
+            .compat()
+            .and_then(|compat| compat.default_backend.clone());
+        let not_found = Action::Respond(
+            StatusCode::NOT_FOUND,
+            "404: no rule matches this host and path\n".into(),
+        );
+        Rule {
+            action: service
+                .and_then(|service| self.first_port(service))
+                .map_or(not_found, Action::Forward),
+            ..Rule::refusing(self.owner.origin(), PathMatch::Prefix("/".into()))
+        }
+    }
+}
+
+fn written<'w>(
+    host: Option<&'w HostPattern>,
+    path: Option<&'w str>,
+    backend: Option<&IngressBackend>,
+) -> Written<'w> {
+    let (service, port) = match backend {
+        Some(IngressBackend::Service(service, PortRef::Number(number))) => {
+            (service.clone(), number.to_string().into())
+        }
+        Some(IngressBackend::Service(service, PortRef::Name(name))) => {
+            (service.clone(), name.clone())
+        }
+        Some(IngressBackend::Service(service, PortRef::Unspecified)) => {
+            (service.clone(), "".into())
+        }
+        _ => Default::default(),
+    };
+    Written {
+        host,
+        path: path.unwrap_or("/"),
+        is_default: path.is_none(),
+        service,
+        port,
+    }
+}

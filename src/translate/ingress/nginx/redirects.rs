@@ -1,0 +1,160 @@
+//! Rewrites and redirects.
+
+use http::StatusCode;
+
+use super::builder::Builder;
+use crate::api::Quoted;
+use crate::model::{Escape, Filter, Segment, Template, Test, Variable};
+use crate::translate::policy::annotations::{values, variables};
+
+pub(super) fn is_url(text: &str) -> bool {
+    ["http://", "https://", "$scheme"]
+        .iter()
+        .any(|start| text.starts_with(start))
+}
+
+/// `SCHEME://HOST`, as the client asked for them.
+pub(super) fn origin(host: Variable) -> Template {
+    Template::from(Variable::Scheme).then("://").then(host)
+}
+
+impl Builder<'_> {
+    pub(super) fn redirect(&self, status: StatusCode, location: Template) -> Filter {
+        let is_path =
+            matches!(location.segments(), [Segment::Text(start), ..] if start.starts_with('/'));
+        match is_path && !self.annotations.is_on("relative-redirects") {
+            true => Filter::redirect(status, origin(Variable::AskedHostName).then(location)),
+            false => Filter::redirect(status, location),
+        }
+    }
+
+    /// What a `rewrite` makes of the target. The client's query follows, unless it ends in `?`.
+    pub(super) fn replacement(&mut self, text: &str) -> Result<Template, String> {
+        let (text, keeps_query) = text
+            .strip_suffix('?')
+            .map_or((text, true), |text| (text, false));
+        let (path, query) = text
+            .split_once('?')
+            .map_or((text, None), |(path, query)| (path, Some(query)));
+        let mut target = self.template(path)?;
+        if let Some(query) = query {
+            target = target.then("?").then(
+                self.template(query)?
+                    .with_groups_escaped(Escape::Separators),
+            );
+        }
+        let mark = if query.is_some() { '&' } else { '?' };
+        Ok(if keeps_query {
+            target.then(Variable::Query(Some(mark)))
+        } else {
+            target
+        })
+    }
+
+    /// A target that is the path itself does nothing.
+    pub(super) fn rewrites(&self, path: &str) -> bool {
+        self.annotations
+            .text("rewrite-target")
+            .is_some_and(|target| target != path)
+    }
+
+    pub(super) fn rewrite(&mut self, path: &str) -> Option<Filter> {
+        let text = self
+            .annotations
+            .text("rewrite-target")
+            .filter(|_| self.rewrites(path))?;
+        let target = self
+            .replacement(text)
+            .map_err(|fault| self.refuse("rewrite-target", fault, variables::FIX))
+            .ok()?;
+        let mut then = vec![if is_url(text) {
+            self.redirect(StatusCode::FOUND, target)
+        } else {
+            Filter::SetTarget(target)
+        }];
+        let prefix = self.optional_template("x-forwarded-prefix");
+        then.extend(prefix.map(|prefix| {
+            Filter::SetRequestHeader(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
+        }));
+        // If it does not compile, neither does the rule's match, which is then refused.
+        let pattern = values::across_lines(&values::path_pattern(path, true));
+        let search = values::search(&pattern, self.max_regex_size()).ok()?;
+        Some(Filter::when(
+            Variable::DecodedPath,
+            Test::Matches(search),
+            then,
+        ))
+    }
+
+    pub(super) fn fixed_redirect(&mut self) -> Option<Filter> {
+        let kinds = [
+            (
+                "temporal-redirect",
+                "temporal-redirect-code",
+                StatusCode::FOUND,
+            ),
+            (
+                "permanent-redirect",
+                "permanent-redirect-code",
+                StatusCode::MOVED_PERMANENTLY,
+            ),
+        ];
+        let (name, code, usual) = kinds
+            .into_iter()
+            .find(|(name, ..)| self.annotations.has(name))?;
+        self.redirect_in(name, self.annotations.status(code).unwrap_or(usual))
+    }
+
+    /// To the URL that a setting gives.
+    pub(super) fn redirect_in(&mut self, name: &str, status: StatusCode) -> Option<Filter> {
+        let location = self.location_in(name)?;
+        Some(self.redirect(status, location))
+    }
+
+    pub(super) fn location_in(&mut self, name: &str) -> Option<Template> {
+        let text = self.annotations.text(name)?;
+        if !(is_url(text) || text.starts_with(['/', '$'])) || text.contains(char::is_whitespace) {
+            self.refuse(
+                name,
+                format_args!("{} is not a URL", Quoted(text)),
+                "start it with https://",
+            );
+        }
+        self.vital_template(name, text)
+    }
+
+    pub(super) fn app_root(&mut self) -> Option<Filter> {
+        let root = self.optional_template("app-root")?;
+        if !self
+            .annotations
+            .text("app-root")
+            .is_some_and(|text| text.starts_with('/') && text != "/")
+        {
+            self.warn(
+                "app-root",
+                "is not a path below /",
+                "write one such as /app",
+            );
+            return None;
+        }
+        let redirect = Filter::redirect(StatusCode::FOUND, origin(Variable::AskedHost).then(root));
+        Some(Filter::when(Variable::Path, Test::is("/"), vec![redirect]))
+    }
+
+    pub(super) fn to_https(&self) -> Filter {
+        let port = self
+            .annotations
+            .is_on("use-port-in-redirects")
+            .then(|| format!(":{}", self.inputs.options.serving.https_port));
+        let location = Template::from("https://")
+            .then(Variable::AskedHostName)
+            .then(port.as_deref().unwrap_or_default());
+        let target = if self.annotations.is_on("preserve-trailing-slash") {
+            Variable::AskedTarget
+        } else {
+            Variable::AskedTargetWithoutFinalSlash
+        };
+        let redirect = Filter::redirect(self.inputs.global.redirect_status, location.then(target));
+        Filter::when(Variable::Scheme, Test::is("http"), vec![redirect])
+    }
+}

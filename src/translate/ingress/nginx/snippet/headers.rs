@@ -1,0 +1,191 @@
+//! The directives that edit headers.
+
+use http::HeaderName;
+use http::header::CONTENT_TYPE;
+
+use super::{Compiler, Fault, Level, Script};
+use crate::api::Quoted;
+use crate::model::{ApplyWhen, Filter, HeaderChange, HeaderEdit, Template, Variable};
+use crate::translate::policy::annotations::snippet_syntax::Directive;
+use crate::translate::policy::annotations::variables;
+
+/// nginx hides, then sets, then adds.
+pub(super) fn sort(responses: &mut [Filter]) {
+    responses.sort_by_key(|filter| match filter {
+        Filter::EditResponseHeader(one) if one.apply_when == ApplyWhen::FromBackend => 0,
+        Filter::EditResponseHeader(one) if matches!(one.change, HeaderChange::Set(_)) => 1,
+        _ => 2,
+    });
+}
+
+/// For a snippet that may not run. The backend may trust a header that the snippet sets, so the
+/// client's own must go. What the snippet hides from the client stays hidden.
+pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut Script) {
+    for directive in directives {
+        add_removals(
+            directive.block.as_deref().unwrap_or_default(),
+            level,
+            script,
+        );
+        let words = directive
+            .arguments
+            .iter()
+            .map(|word| word.split_once(':').unwrap_or((word, "")));
+        match (directive.name.as_str(), &directive.arguments[..]) {
+            ("proxy_set_header" | "grpc_set_header", [name, value]) if level == Level::Location => {
+                script.requests.extend(request_removal(name, value))
+            }
+            ("more_set_input_headers" | "more_clear_input_headers", _) => script
+                .inputs
+                .extend(words.filter_map(|(name, value)| request_removal(name, value))),
+            ("proxy_hide_header" | "grpc_hide_header" | "more_clear_headers", _) => {
+                let names = words.filter_map(|(name, _)| editable(name).ok());
+                script.responses.extend(names.map(|name| {
+                    Filter::edit_response_header(
+                        name,
+                        HeaderChange::Set(Template::default()),
+                        ApplyWhen::FromBackend,
+                    )
+                }))
+            }
+            _ => {}
+        }
+    }
+}
+
+/// `None` if the snippet passes on the client's own value, or the listener has replaced that already.
+fn request_removal(name: &str, value: &str) -> Option<Filter> {
+    let name = editable(name.trim()).ok()?;
+    let own_value = format!("$http_{}", name.as_str().replace('-', "_"));
+    let is_safe = value.trim().eq_ignore_ascii_case(&own_value)
+        || name.as_str().starts_with("x-forwarded-")
+        || matches!(name.as_str(), "x-real-ip" | "x-request-id");
+    (!is_safe).then(|| Filter::SetRequestHeader(name, Template::default()))
+}
+
+impl Compiler<'_, '_> {
+    pub(super) fn header(
+        &mut self,
+        name: &str,
+        words: &[&str],
+        is_outer: bool,
+        script: &mut Script,
+    ) -> Result<(), Fault> {
+        let set = |name, value, apply_when| {
+            Filter::edit_response_header(name, HeaderChange::Set(value), apply_when)
+        };
+        match (name, words) {
+            // Each of ingress-nginx's locations sets headers of its own, and so inherits none.
+            ("proxy_set_header" | "grpc_set_header", [_, _]) if is_outer => {
+                return Err(Fault::Needless);
+            }
+            ("proxy_set_header" | "grpc_set_header", [name, value]) => {
+                return self.tell(name, value, &mut script.requests);
+            }
+            ("add_header", [name, value, rest @ ..]) if matches!(rest, [] | ["always"]) => {
+                let apply_when = if rest.is_empty() {
+                    ApplyWhen::Success
+                } else {
+                    ApplyWhen::Always
+                };
+                script.responses.push(Filter::edit_response_header(
+                    editable(name)?,
+                    HeaderChange::Append(self.for_response(value)?),
+                    apply_when,
+                ));
+            }
+            ("proxy_hide_header" | "grpc_hide_header", [name]) => {
+                script.responses.push(set(
+                    editable(name)?,
+                    Template::default(),
+                    ApplyWhen::FromBackend,
+                ));
+            }
+            ("default_type", [kind]) => {
+                script
+                    .responses
+                    .push(set(CONTENT_TYPE, Template::from(*kind), ApplyWhen::Answer))
+            }
+            (_, [option, ..]) if option.starts_with('-') && name.contains("input") => {
+                return Err(Fault::Refused(
+                    "its options are not supported".to_owned(),
+                    "leave them out",
+                ));
+            }
+            (_, [option, ..]) if option.starts_with('-') => {
+                return Err(Fault::Lacking(
+                    "its options are not supported".to_owned(),
+                    "leave them out",
+                ));
+            }
+            (_, [_, ..]) if name.starts_with("more_") => {
+                for word in words {
+                    let (header, value) = word.split_once(':').unwrap_or((word, ""));
+                    let value = if name.starts_with("more_clear") {
+                        ""
+                    } else {
+                        value.trim()
+                    };
+                    match name.contains("input") {
+                        true => self.tell(header.trim(), value, &mut script.inputs)?,
+                        false => script.responses.push(set(
+                            editable(header.trim())?,
+                            self.for_response(value)?,
+                            ApplyWhen::Always,
+                        )),
+                    }
+                }
+            }
+            _ => return Err(Fault::malformed("it has the wrong number of words")),
+        }
+        Ok(())
+    }
+
+    fn tell(&mut self, name: &str, value: &str, filters: &mut Vec<Filter>) -> Result<(), Fault> {
+        if name.eq_ignore_ascii_case("host") {
+            filters.push(Filter::SetHostFromTemplate(self.template(value)?));
+            return Ok(());
+        }
+        // The backend may trust the header, so the client's own goes whatever becomes of ours.
+        let name = match editable(name) {
+            Err(Fault::Lacking(cause, fix)) => return Err(Fault::Refused(cause, fix)),
+            other => other?,
+        };
+        let value = self.builder.template(value);
+        filters.push(Filter::SetRequestHeader(
+            name,
+            value.clone().unwrap_or_default(),
+        ));
+        value.map(drop).map_err(|fault| {
+            Fault::Lacking(format!("{fault}, so the header is removed"), variables::FIX)
+        })
+    }
+
+    fn for_response(&mut self, text: &str) -> Result<Template, Fault> {
+        let template = variables::parse(text, |name| {
+            match name
+                .strip_prefix("upstream_http_")
+                .or(name.strip_prefix("sent_http_"))
+            {
+                Some(header) => {
+                    Some(Variable::ResponseHeader(variables::header_name(header)?).into())
+                }
+                None if name == "upstream_addr" => variables::of_logs(name),
+                None => self.builder.template(&format!("${{{name}}}")).ok(),
+            }
+        });
+        template.map_err(|fault| Fault::Lacking(fault, variables::FIX))
+    }
+}
+
+/// Those that belong to one hop are ours to write.
+fn editable(name: &str) -> Result<HeaderName, Fault> {
+    match (HeaderEdit::field(name, ""), HeaderName::try_from(name)) {
+        (Some((name, _)), _) if !name.as_str().contains('*') => Ok(name),
+        (None, Ok(_)) => Err(Fault::Needless),
+        _ => Err(Fault::Lacking(
+            format!("{} is not one header's name", Quoted(name)),
+            "name each header",
+        )),
+    }
+}

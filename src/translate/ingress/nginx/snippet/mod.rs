@@ -1,0 +1,299 @@
+//! Snippets, read as data: each directive that we know becomes filters, and no text is ever run.
+
+mod flow;
+
+mod headers;
+
+use super::builder::Builder;
+use crate::translate::policy::annotations::harmless::{
+    self, HEADER_DIRECTIVES, Harmless, could_control_access,
+};
+use crate::translate::policy::annotations::snippet_syntax::{self, Directive};
+use crate::translate::policy::annotations::{values, variables};
+
+use crate::api::{Finding, Quoted};
+use crate::model::{Filter, IpAccessList, PathMatch, Test};
+
+/// Set once a `break` has been met. No snippet can name it.
+const HAS_STOPPED: &str = "-stopped";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Level {
+    Server,
+    Location,
+    ExternalAuth,
+    /// nginx's `http` and `main`, where nothing is translated.
+    Process,
+}
+
+/// nginx runs these kinds in this order, wherever they are written.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct Script {
+    pub responses: Vec<Filter>,
+    pub steps: Vec<Filter>,
+    /// So many of the steps, which come first, are locations inside this one.
+    nested_locations: usize,
+    /// A step may have ended the steps.
+    pub can_stop: bool,
+    /// Edits of the request that authentication is to see.
+    pub inputs: Vec<Filter>,
+    pub ip_list: IpAccessList,
+    pub after_auth: Vec<Filter>,
+    pub requests: Vec<Filter>,
+    /// A server's own paths.
+    pub locations: Vec<Location>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Location {
+    pub path: PathMatch,
+    /// It was written with `^~`.
+    pub outranks_regexes: bool,
+    /// Answers the requests that have the path.
+    pub filter: Filter,
+}
+
+impl Script {
+    pub(super) fn add_step(&mut self, step: Filter) {
+        self.steps.push(self.unless_stopped(step));
+    }
+
+    pub(super) fn unless_stopped(&self, step: Filter) -> Filter {
+        match self.can_stop {
+            true => Filter::unless(variables::own(HAS_STOPPED), Test::IsSet, vec![step]),
+            false => step,
+        }
+    }
+
+    /// With one that is written after it.
+    pub(super) fn extend(&mut self, more: &Self) {
+        self.responses.extend(more.responses.iter().cloned());
+        more.steps
+            .iter()
+            .for_each(|step| self.add_step(step.clone()));
+        self.can_stop |= more.can_stop;
+        self.inputs.extend(more.inputs.iter().cloned());
+        self.ip_list.0.extend(&more.ip_list.0);
+        self.after_auth.extend(more.after_auth.iter().cloned());
+        self.requests.extend(more.requests.iter().cloned());
+    }
+
+    pub(super) fn into_filters(self) -> Vec<Filter> {
+        let ip_list = (!self.ip_list.0.is_empty()).then(|| Filter::IpAccess(self.ip_list.into()));
+        [
+            self.responses,
+            self.steps,
+            self.inputs,
+            Vec::from_iter(ip_list),
+            self.requests,
+        ]
+        .concat()
+    }
+}
+
+struct Compiler<'b, 'a> {
+    builder: &'b mut Builder<'a>,
+    /// The setting that holds the snippet.
+    setting: &'b str,
+    level: Level,
+}
+
+impl Builder<'_> {
+    pub(super) fn allows_snippets(&self, setting: &str) -> bool {
+        // The operator's own need no leave.
+        self.inputs.options.serving.allows_snippets
+            || self.inputs.global.allows_snippets
+            || self.annotations.place(setting).is_none()
+            || self.owner.kind == crate::api::Kind::ConfigMap
+    }
+
+    pub(super) fn snippet(&mut self, setting: &str, level: Level) -> Script {
+        let Some(text) = self.annotations.text(setting) else {
+            return Script::default();
+        };
+        let fix = "start Gunwale with --allow-snippets, or set allow-snippet-annotations in the controller's ConfigMap";
+        match snippet_syntax::parse(text) {
+            _ if !self.allows_snippets(setting) && could_control_access(text) => {
+                self.refuse(setting, "snippets are not allowed", fix)
+            }
+            // The auth server may need such a header to decide.
+            _ if !self.allows_snippets(setting)
+                && level == Level::ExternalAuth
+                && text.contains("proxy_set_header") =>
+            {
+                self.refuse(setting, "snippets are not allowed", fix)
+            }
+            Ok(directives) if !self.allows_snippets(setting) => {
+                self.say(
+                    setting,
+                    Finding::warning(
+                        "UnsupportedAnnotation",
+                        "has no effect but to remove headers, since snippets are not allowed",
+                    )
+                    .fix(fix),
+                );
+                let mut script = Script::default();
+                headers::add_removals(&directives, level, &mut script);
+                return script;
+            }
+            Err(fault) => self.refuse(setting, fault, "correct it"),
+            Ok(directives) => {
+                declare(&directives, self);
+                return Compiler {
+                    builder: self,
+                    setting,
+                    level,
+                }
+                .block(&directives, level != Level::Location);
+            }
+        }
+        Script::default()
+    }
+}
+
+/// A variable may be read above the line that sets it.
+fn declare(directives: &[Directive], builder: &mut Builder<'_>) {
+    for Directive {
+        name,
+        arguments,
+        block,
+        ..
+    } in directives
+    {
+        if matches!(name.as_str(), "set" | "auth_request_set") {
+            builder
+                .variables
+                .extend(arguments.first().and_then(|word| flow::settable(word)));
+        }
+        declare(block.as_deref().unwrap_or_default(), builder);
+    }
+}
+
+impl Compiler<'_, '_> {
+    /// `is_outer`: it is not inside a location.
+    fn block(&mut self, directives: &[Directive], is_outer: bool) -> Script {
+        let mut script = Script::default();
+        for directive in directives {
+            let added = self.add(directive, is_outer, &mut script);
+            let what = format!("line {}: {}", directive.line, Quoted(&directive.name));
+            match added {
+                Ok(()) => {}
+                Err(Fault::Needless) => self.builder.say(
+                    self.setting,
+                    Finding::note("NeedlessAnnotation", format!("{what} is not needed")),
+                ),
+                Err(Fault::Lacking(cause, fix)) => {
+                    self.builder.say(
+                        self.setting,
+                        Finding::warning(
+                            "UnsupportedAnnotation",
+                            format!("{what} has no effect: {cause}"),
+                        )
+                        .fix(fix),
+                    );
+                }
+                Err(Fault::Refused(cause, fix)) => {
+                    self.builder
+                        .refuse(self.setting, format_args!("{what}: {cause}"), fix)
+                }
+            }
+        }
+        headers::sort(&mut script.responses);
+        script
+    }
+
+    fn add(
+        &mut self,
+        directive: &Directive,
+        is_outer: bool,
+        script: &mut Script,
+    ) -> Result<(), Fault> {
+        let words: Vec<_> = directive.arguments.iter().map(String::as_str).collect();
+        let is_for_requests = matches!(self.level, Level::Server | Level::Location);
+        match (
+            directive.name.as_str(),
+            &words[..],
+            directive.block.as_deref(),
+        ) {
+            ("proxy_set_header", words, None) if self.level == Level::ExternalAuth => {
+                self.header("proxy_set_header", words, false, script)
+            }
+            // nginx never runs the first in a subrequest, and the call has no body anyway.
+            ("auth_request_set", [_, _], None) | ("proxy_pass_request_body", ["off"], None)
+                if self.level == Level::ExternalAuth =>
+            {
+                Err(Fault::Needless)
+            }
+            (name, words, None) if is_for_requests && HEADER_DIRECTIVES.contains(&name) => {
+                self.header(name, words, is_outer, script)
+            }
+            ("if", words, Some(block)) if is_for_requests => {
+                self.branch(words, block, is_outer, script)
+            }
+            ("location", words, Some(block)) if is_for_requests => {
+                self.location(words, block, is_outer, script)
+            }
+            ("return", words, None) if is_for_requests => self.answer(words, script),
+            ("rewrite", words, None) if is_for_requests => self.rewrite(words, is_outer, script),
+            ("set", [name, value], None) if is_for_requests => self.set(name, value, script),
+            ("auth_request_set", [name, value], None) if is_for_requests && !is_outer => {
+                self.set_from_auth(name, value, script)
+            }
+            ("internal", [], None) if is_for_requests => self.answer(&["404"], script),
+            ("access_log", ["off"], None) if is_for_requests => {
+                script.responses.push(Filter::SkipAccessLog);
+                Ok(())
+            }
+            (verdict @ ("allow" | "deny"), [who], None) if is_for_requests => {
+                let networks = if *who == "all" {
+                    Some(values::everywhere().into())
+                } else {
+                    values::networks(who)
+                };
+                let networks = networks.ok_or_else(|| Fault::malformed("it names no address"))?;
+                script.ip_list.0.extend(
+                    networks
+                        .into_iter()
+                        .map(|network| (network, verdict == "allow")),
+                );
+                Ok(())
+            }
+            _ => Err(match harmless::judge(directive) {
+                Some(Harmless::Needless) => Fault::Needless,
+                Some(Harmless::Lacking(fix)) => {
+                    Fault::Lacking("it is not honoured".to_owned(), fix)
+                }
+                None => Fault::Refused(
+                    "it is not honoured here, and could restrict access".to_owned(),
+                    "do that in the backend, then remove it",
+                ),
+            }),
+        }
+    }
+
+    fn template(&mut self, text: &str) -> Result<crate::model::Template, Fault> {
+        self.builder
+            .template(text)
+            .map_err(|fault| Fault::Refused(fault, variables::FIX))
+    }
+
+    fn matches(&self, pattern: &str) -> Result<Test, Fault> {
+        let search = values::search(pattern, self.builder.max_regex_size());
+        search
+            .map(Test::Matches)
+            .map_err(|fault| Fault::Refused(format!("its pattern {fault}"), "correct it"))
+    }
+}
+
+/// Why a directive is not translated: with the cause, and what to do about it.
+enum Fault {
+    Needless,
+    Lacking(String, &'static str),
+    Refused(String, &'static str),
+}
+
+impl Fault {
+    fn malformed(cause: &str) -> Self {
+        Self::Refused(cause.to_owned(), "correct it")
+    }
+}

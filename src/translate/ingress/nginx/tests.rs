@@ -1,0 +1,139 @@
+use std::fmt::Write;
+use std::path::Path;
+
+use super::controller::keys;
+use crate::translate::policy::annotations::catalog::{self, ALIASES, Entry, GROUPS, Support};
+use crate::translate::policy::annotations::unknown::nearest;
+
+const START: &str =
+    "<!-- From here on, made from the code by `UPDATE_GOLDEN=1 cargo test the_docs`. -->\n";
+
+fn row(entry: &Entry) -> String {
+    let aliases = ALIASES
+        .iter()
+        .filter(|(_, name)| *name == entry.name)
+        .map(|(alias, _)| format!(", `{alias}`"));
+    let support = match entry.support {
+        Support::Works if entry.is_shared => "works ¹",
+        Support::Works => "works",
+        Support::Needless => "not needed",
+        Support::Lacking(_) if entry.controls_access => "**refuses**",
+        Support::Lacking(_) => "**warns**",
+    };
+    let mut words = entry.words.to_owned();
+    words[..1].make_ascii_uppercase();
+    format!(
+        "| `{}`{} | {support} | {} |\n",
+        entry.name,
+        aliases.collect::<String>(),
+        words.replace('|', "\\|")
+    )
+}
+
+fn count(is_meant: fn(Support) -> bool) -> usize {
+    let names = catalog::annotations()
+        .map(|entry| entry.name)
+        .chain(ALIASES.map(|(alias, _)| alias));
+    names
+        .filter(|name| is_meant(catalog::annotation(name).unwrap().support))
+        .count()
+}
+
+fn tables() -> String {
+    let (working, needless) = (
+        count(|one| one == Support::Works),
+        count(|one| one == Support::Needless),
+    );
+    let all = count(|_| true);
+    assert!(all == 138 && working + needless >= 120);
+    let mut text = format!(
+        "\nOf the {all} names, {working} work, {needless} are not needed here, and {} are not honoured.\n",
+        all - working - needless
+    );
+    for (title, entries) in GROUPS {
+        write!(text, "\n### {title}\n\n| Annotation | | |\n|---|---|---|\n").unwrap();
+        text.extend(entries.iter().map(row));
+    }
+    text += "\n## ConfigMap keys\n\n| Key | | |\n|---|---|---|\n";
+    text.extend(keys::KEYS.iter().map(row));
+    let list = |names: &[&str]| {
+        names
+            .iter()
+            .map(|name| format!("`{name}`"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let of_calls = super::access::OF_CALLS.map(|name| format!("global-{name}"));
+    write!(
+        text,
+        "\nThese apply to Ingresses without an `auth-url`: {}.\n",
+        list(&of_calls.each_ref().map(String::as_str))
+    )
+    .unwrap();
+    write!(
+        text,
+        "\nThese give the annotation of the same name its default: {}.\n",
+        list(&keys::DEFAULTS)
+    )
+    .unwrap();
+    write!(
+        text,
+        "\nThese tune nginx's own workings, and are not needed: {}.\n",
+        list(&keys::NEEDLESS)
+    )
+    .unwrap();
+    text
+}
+
+#[test]
+fn the_docs_list_what_the_code_does() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/annotations.md");
+    let page = std::fs::read_to_string(&path).unwrap();
+    let fresh = format!("{}{START}{}", page.split_once(START).unwrap().0, tables());
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        return std::fs::write(path, fresh).unwrap();
+    }
+    assert!(page == fresh, "run this with UPDATE_GOLDEN=1");
+}
+
+#[test]
+fn each_annotation_that_works_is_in_a_test_through_sockets() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/integration/nginx");
+    let files = folder
+        .read_dir()
+        .unwrap()
+        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    let tests: String = files.collect();
+    let names = catalog::annotations()
+        .filter(|entry| entry.support == Support::Works)
+        .map(|entry| entry.name);
+    let is_used = |name: &&str| {
+        [' ', '"', '\n']
+            .iter()
+            .any(|before| tests.contains(&format!("{before}{name}: ")))
+    };
+    let untested: Vec<_> = names
+        .chain(ALIASES.map(|(alias, _)| alias))
+        .filter(|name| !is_used(name))
+        .collect();
+    assert_eq!(untested, [""; 0]);
+}
+
+#[test]
+fn every_default_is_an_annotation_and_a_slip_finds_its_name() {
+    assert!(
+        keys::DEFAULTS
+            .iter()
+            .all(|name| catalog::annotation(name).is_some())
+    );
+    let names = || catalog::annotations().map(|entry| entry.name);
+    for (slip, meant) in [
+        ("auth_url", "auth-url"),
+        ("Auth-URI", "auth-url"),
+        ("allowlist-source-ranges", "allowlist-source-range"),
+        ("blacklist-source-range", "denylist-source-range"),
+    ] {
+        assert_eq!(nearest(slip, names()), Some(meant));
+    }
+    assert_eq!(nearest("keep-alive", names()), None);
+}

@@ -1,0 +1,203 @@
+//! The URLs that we call: an auth server's, and a mirror's.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::HeaderValue;
+
+use super::builder::Builder;
+use crate::api::{Finding, Kind, ObjectKey, Quoted};
+use crate::model::{
+    Backend, BackendTls, Destination, Filter, HostPattern, HttpVersion, Mirror, Name, Protocol,
+    ServicePort, Template,
+};
+use crate::translate::core::host_name::read_host;
+use crate::translate::policy::annotations::variables;
+use crate::wire::host::name_and_port;
+
+/// Each stands for the request's host, which a client could otherwise point anywhere.
+const OWN_HOST: [&str; 4] = ["$host", "$http_host", "$best_http_host", "$server_name"];
+
+impl Builder<'_> {
+    /// `host` is the rule's.
+    fn destination(
+        &mut self,
+        name: &str,
+        host: Option<&HostPattern>,
+    ) -> Result<Destination, Finding> {
+        let text = self.annotations.text(name).unwrap_or_default();
+        // The URL may hold credentials, so only its host is ever quoted.
+        let invalid = |message: &str, fix| Finding::error("InvalidUrl", message).fix(fix);
+        let malformed = || {
+            invalid(
+                "is not a URL with a plain host",
+                "write one such as https://auth.example.com/check",
+            )
+        };
+        let (scheme, rest) = text
+            .split_once("://")
+            .filter(|(scheme, _)| matches!(*scheme, "http" | "https"))
+            .ok_or_else(malformed)?;
+        let end = [
+            rest.find(['/', '?']),
+            rest.find("$request_uri"),
+            rest.find("$uri"),
+        ]
+        .into_iter()
+        .flatten()
+        .min();
+        let (authority, target) = rest.split_at(end.unwrap_or(rest.len()));
+        let mut authority = authority
+            .replace(['{', '}'], "")
+            .replace("$namespace", &self.owner.namespace);
+        if let Some(variable) = OWN_HOST
+            .iter()
+            .find(|variable| authority.contains(*variable))
+        {
+            let Some(HostPattern::Exact(host)) = host else {
+                return Err(invalid(
+                    "has the request's host in it, which needs an Ingress's rule for one exact host",
+                    "name the host in the rule, or in the URL",
+                ));
+            };
+            authority = authority.replace(variable, host);
+        }
+        let (server, port) = name_and_port(&authority).ok_or_else(malformed)?;
+        let server = server.trim_matches(['[', ']']).to_ascii_lowercase();
+        if server.parse::<IpAddr>().is_err()
+            && !matches!(read_host(&server), Ok(HostPattern::Exact(_)))
+        {
+            return Err(malformed());
+        }
+        let port = match (port, scheme) {
+            ("", "http") => 80,
+            ("", _) => 443,
+            (digits, _) => digits
+                .parse()
+                .ok()
+                .filter(|&port| port > 0)
+                .ok_or_else(malformed)?,
+        };
+        let protocol = if scheme == "https" {
+            self.verified(name, server.as_str().into())?
+        } else {
+            Protocol::Http1
+        };
+        Ok(Destination {
+            backend: Backend {
+                service: self.server(name, &server, port)?,
+                protocol,
+            },
+            host: authority.try_into().map_err(|_| malformed())?,
+            target: self
+                .template(target)
+                .map_err(|fault| invalid(&fault, variables::FIX))?,
+        })
+    }
+
+    /// A Service that we follow is reached at its pods, and any other name by DNS.
+    fn server(&mut self, name: &str, server: &str, port: u16) -> Result<ServicePort, Finding> {
+        let serving = &self.inputs.options.serving;
+        let inside = server
+            .strip_suffix(&format!(".{}", serving.cluster_domain.0))
+            .unwrap_or(server)
+            .strip_suffix(".svc");
+        if let Some((service, namespace)) = inside.and_then(|short| short.split_once('.'))
+            && !namespace.contains('.')
+            && serving.watches(namespace)
+        {
+            let key = ObjectKey::new(Kind::Service, namespace, service);
+            let mut resolved = self.inputs.services.resolve_port(&key, port, false);
+            self.diagnostics.uses.insert(key);
+            let backend = resolved
+                .backend
+                .ok_or_else(|| resolved.findings.pop().unwrap_or_else(Finding::bug))?;
+            resolved
+                .findings
+                .into_iter()
+                .for_each(|note| self.say(name, note));
+            return Ok(backend.service);
+        }
+        match server
+            .parse()
+            .ok()
+            .and_then(|ip| self.inputs.services.objection(SocketAddr::new(ip, port)))
+        {
+            Some(objection) => Err(Finding::error(
+                "ForbiddenAddress",
+                format!("{} is {objection}", Quoted(server)),
+            )
+            .fix("name a Service or another host")),
+            None => Ok(ServicePort::outside(server.into(), port)),
+        }
+    }
+
+    fn verified(&mut self, name: &str, server: Name) -> Result<Protocol, Finding> {
+        let fix = "if its authority is not a public one, give that to --auth-ca";
+        self.differs(
+            name,
+            "the server's certificate is verified, which nginx does not do",
+            fix,
+        );
+        let serving = &self.inputs.options.serving;
+        let cas = serving
+            .auth_cas
+            .clone()
+            .or_else(serving.system_ca_bundle)
+            .or(self.assumes().then(Default::default));
+        let cas = cas.ok_or_else(|| {
+            Finding::error("InvalidUrl", "needs TLS, and no authority is trusted").fix(fix)
+        })?;
+        Ok(Protocol::Tls(
+            BackendTls {
+                version: HttpVersion::Http1,
+                ..BackendTls::new(server, Some(cas))
+            }
+            .into(),
+        ))
+    }
+
+    pub(super) fn auth_server(&mut self, host: Option<&HostPattern>) -> Option<Destination> {
+        self.annotations.text("auth-url")?;
+        self.destination("auth-url", host)
+            .map_err(|finding| self.say("auth-url", finding))
+            .ok()
+    }
+
+    pub(super) fn mirror(&mut self, host: Option<&HostPattern>) -> Option<Filter> {
+        self.annotations.text("mirror-target")?;
+        let found = self.destination("mirror-target", host);
+        let Destination {
+            backend,
+            host,
+            target,
+        } = found
+            .map_err(|fault| self.warn("mirror-target", &fault.message, &fault.fix))
+            .ok()?;
+        let ServicePort {
+            namespace, name, ..
+        } = backend.service.clone();
+        let service = ObjectKey::new(Kind::Service, namespace, name);
+        self.may_use_service("mirror-target", &service)
+            .then_some(())?;
+        let host = self
+            .annotations
+            .text("mirror-host")
+            .and_then(|text| HeaderValue::from_str(text).ok())
+            .unwrap_or(host);
+        let target = if target == Template::default() {
+            crate::model::Variable::AskedTarget.into()
+        } else {
+            target
+        };
+        let copies_body = !self.annotations.is("mirror-request-body", "off");
+        Some(Filter::Mirror(
+            Mirror {
+                backend,
+                fraction: (1, 1),
+                url: Some((host, target)),
+                copies_body,
+            }
+            .into(),
+        ))
+    }
+}

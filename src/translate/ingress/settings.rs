@@ -1,0 +1,145 @@
+//! What an object's annotations do to all its rules.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::context::{Context, Diagnostics};
+use super::hosts::{SHARE_HOST_WITH, Side};
+use super::nginx;
+use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey};
+use crate::model::{Filter, ForwardOptions};
+use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
+use crate::translate::core::services::settings as service;
+use crate::translate::policy::annotations::{Annotations, is_about_access};
+use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
+
+const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and those for access";
+
+#[derive(Default)]
+pub(crate) struct Settings {
+    pub filters: Vec<Filter>,
+    pub forward_options: ForwardOptions,
+    /// Serving the rules without some annotation would expose more than was meant.
+    pub is_refused: bool,
+    /// ingress-nginx's, and those of ours that have the same names.
+    pub annotations: Annotations,
+}
+
+pub(crate) fn read(
+    given: &[Annotation],
+    owner: &ObjectKey,
+    diagnostics: &mut Diagnostics,
+    context: &Context<'_>,
+) -> Settings {
+    let (serving, findings) = (&context.options.serving, &mut diagnostics.findings);
+    let (annotations, mut is_refused) = Annotations::read(given, owner.kind, findings);
+    let replaces_nginx = serving.compat.is_some() && owner.kind == Kind::Ingress;
+    diagnostics.stance = ForeignPolicyMode::new(annotations.is_handled_elsewhere, replaces_nginx);
+    if serving.role.is_edge() {
+        let mut examiner = ForeignControlFinder {
+            services: context.services,
+            stance: diagnostics.stance,
+            uses: &mut diagnostics.uses,
+        };
+        let mut foreign = examiner.route(owner, given);
+        for class in &context.inherited.classes {
+            let findings = examiner.class(class).into_iter();
+            foreign.extend(findings.map(|finding| finding.at("spec.ingressClassName", 0)));
+        }
+        let group = context.inherited.group.as_ref();
+        foreign.extend(group.map(|guard| guard.finding(owner, diagnostics.stance)));
+        is_refused |= foreign.iter().any(is_refusal);
+        findings.extend(foreign);
+    }
+    let mut settings = Settings {
+        annotations,
+        is_refused,
+        ..Settings::default()
+    };
+    for annotation in given {
+        if owner.kind.is_of_gateway_api() && annotation.ours() == Some(SHARE_HOST_WITH) {
+            let finding = Finding::warning("MisplacedAnnotation", "has no effect in Gateway API")
+                .fix("use allowedRoutes on the Gateway's listener");
+            findings.push(finding.at(annotation.field(), annotation.line));
+        }
+        let name = annotation.ours().filter(|name| !is_about_access(name));
+        let finding = name.and_then(|name| settings.read_ours(name, annotation).err());
+        findings.extend(finding.map(|finding| finding.at(annotation.field(), annotation.line)));
+    }
+    settings
+}
+
+impl Settings {
+    pub(crate) fn shared_forward_options(&self) -> Option<Arc<ForwardOptions>> {
+        (self.forward_options != ForwardOptions::default())
+            .then(|| self.forward_options.clone().into())
+    }
+
+    /// For a route that is no Ingress. A sidecar has no public side, and so no use for them.
+    pub(crate) fn add_access_controls(
+        &mut self,
+        owner: &ObjectKey,
+        diagnostics: &mut Diagnostics,
+        context: &Context<'_>,
+    ) {
+        if !self.annotations.is_empty() && context.options.serving.role.is_edge() {
+            let access_controls = nginx::access_controls(owner, &self.annotations, context.into());
+            diagnostics.absorb(access_controls.diagnostics);
+            self.is_refused |= access_controls.filters.is_none();
+            self.filters
+                .extend(access_controls.filters.unwrap_or_default());
+        }
+    }
+
+    /// The internal listener has no HTTPS to redirect to, and its callers can reach the pods anyway.
+    pub(crate) fn filters_on(&self, side: Side) -> Vec<Filter> {
+        if side == Side::Public {
+            self.filters.clone()
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn read_ours(&mut self, name: &str, annotation: &Annotation) -> Result<(), Finding> {
+        let timeout = || annotation.duration(Duration::from_millis(1), MAX_TIMEOUT);
+        match name {
+            "https-redirect" => {
+                let Flag(redirects) =
+                    annotation.read("\"true\" or \"false\"", |t| t.parse().ok())?;
+                self.filters.extend(
+                    redirects.then_some(Filter::RedirectToHttps(StatusCode::PERMANENT_REDIRECT)),
+                );
+            }
+            // `hosts::read_consent` reads it.
+            SHARE_HOST_WITH => {}
+            _ if *annotation.name == *Annotation::HANDLED_ELSEWHERE => {
+                annotation.read("\"true\" or \"false\"", |text| text.parse::<Flag>().ok())?;
+            }
+            "connect-timeout" => self.forward_options.connect_timeout = Some(timeout()?),
+            "reply-timeout" => self.forward_options.reply_timeout = Some(timeout()?),
+            "stream-idle-timeout" => self.forward_options.stream_idle_timeout = Some(timeout()?),
+            "retries" => {
+                let count = |text: &str| text.parse().ok().filter(|&count| count <= MAX_RETRIES);
+                self.forward_options.retries =
+                    Some(annotation.read("a number from 0 to 10", count)?);
+            }
+            _ if service::NAMES.contains(&name) || name.starts_with("backend-") => {
+                let fix = "move it to the Service";
+                if service::is_about_tls(name) {
+                    self.is_refused = true;
+                    let message = "is honoured only on a Service, so every rule answers 503";
+                    return Err(Finding::error("MisplacedAnnotation", message).fix(fix));
+                }
+                let message = "has effect only on a Service";
+                return Err(Finding::warning("MisplacedAnnotation", message).fix(fix));
+            }
+            _ => {
+                let finding = Finding::warning("UnknownAnnotation", "is unknown and has no effect");
+                return Err(finding.fix(format!("a route takes these: {NAMES}")));
+            }
+        }
+        Ok(())
+    }
+}

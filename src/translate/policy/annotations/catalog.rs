@@ -1,0 +1,276 @@
+//! Every annotation of ingress-nginx, and what becomes of it here. The docs' table is made from this.
+
+use super::values::Syntax::{self, *};
+
+pub(crate) const PREFIX: &str = "nginx.ingress.kubernetes.io";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub name: &'static str,
+    pub syntax: Syntax,
+    pub support: Support,
+    /// Without it, requests would get in that should not.
+    pub controls_access: bool,
+    /// Every kind of route takes it under `gunwale.dev/`.
+    pub is_shared: bool,
+    /// What it does here, why it need not, or what to do without it.
+    pub words: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Support {
+    Works,
+    Needless,
+    /// But for the values that ask for what happens anyway.
+    Lacking(&'static [&'static str]),
+}
+
+pub(crate) const OFF: &[&str] = &["false", "off", "0", "f"];
+const SWITCH: Syntax = OneOf(&["on", "off"]);
+
+pub(crate) const fn works(name: &'static str, syntax: Syntax, words: &'static str) -> Entry {
+    Entry {
+        name,
+        syntax,
+        support: Support::Works,
+        controls_access: false,
+        is_shared: false,
+        words,
+    }
+}
+
+pub(crate) const fn needless(name: &'static str, words: &'static str) -> Entry {
+    Entry {
+        support: Support::Needless,
+        ..works(name, Text, words)
+    }
+}
+
+pub(crate) const fn lacking(
+    name: &'static str,
+    but_for: &'static [&'static str],
+    words: &'static str,
+) -> Entry {
+    Entry {
+        support: Support::Lacking(but_for),
+        ..works(name, Text, words)
+    }
+}
+
+impl Entry {
+    pub(crate) const fn guard(self) -> Self {
+        Self {
+            controls_access: true,
+            ..self
+        }
+    }
+
+    const fn shared(self) -> Self {
+        Self {
+            is_shared: true,
+            ..self
+        }
+    }
+}
+
+/// Each other name, and the one that it stands for.
+pub(crate) const ALIASES: [(&str, &str); 2] = [
+    ("whitelist-source-range", "allowlist-source-range"),
+    ("limit-whitelist", "limit-allowlist"),
+];
+
+/// Annotations and ConfigMap keys whose default admits more than any value would. An empty value is
+/// often a template's unset variable, so it refuses.
+pub(crate) const NEVER_EMPTY: [&str; 9] = [
+    "allowlist-source-range",
+    "auth-type",
+    "auth-secret",
+    "auth-url",
+    "auth-tls-secret",
+    "auth-tls-match-cn",
+    "proxy-ssl-verify",
+    "proxy-real-ip-cidr",
+    "forwarded-for-header",
+];
+/// Those of them that refuse the whole host, which `clients.rs` does.
+pub(crate) const NEVER_EMPTY_FOR_HOSTS: [&str; 2] = ["auth-tls-secret", "auth-tls-match-cn"];
+/// These must not be empty beside an `auth-url`.
+pub(crate) const NEVER_EMPTY_IN_CALLS: [&str; 2] =
+    ["auth-response-headers", "auth-proxy-set-headers"];
+/// An empty list is a value here: it replaces a default that spares some paths authentication.
+pub(crate) const EMPTY_MEANS_NONE: &str = "no-auth-locations";
+
+const STREAMED: &str = "Replies are streamed, no faster than the client reads";
+const POOLED: &str = "Connections to the auth server are always pooled";
+const WAF: &str = "put a web application firewall in front, then remove it";
+const CIPHERS: &str = "remove it: only TLS 1.2 and 1.3 with AEAD ciphers are spoken";
+const FASTCGI: &str = "put an HTTP server in the pod";
+const TRACING: &str = "remove it: the OTEL_* variables switch tracing on, for all routes";
+
+#[rustfmt::skip]
+pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
+    ("Routing", &[
+        works("rewrite-target", Text, "Replaces the whole path, with `$1` and so on from the rule's regex. A URL gives a 302").guard(),
+        works("use-regex", Flag, "Paths are regexes, in any case and anchored at the start").guard(),
+        works("x-forwarded-prefix", Text, "Sets that header on a rewritten request"),
+        works("app-root", Text, "302 from `/`, for the whole host"),
+        works("server-alias", Text, "More names for the host. A host of that name outranks one"),
+        works("default-backend", Text, "The Service for `custom-http-errors`, and for requests while there are no endpoints"),
+        works("custom-http-errors", Statuses, "Replies with these statuses are replaced by the default backend's"),
+        works("disable-proxy-intercept-errors", Flag, "Only our own replies are replaced"),
+    ]),
+    ("Redirects", &[
+        works("ssl-redirect", Flag, "308 to HTTPS, if an Ingress of the host has `tls`"),
+        works("force-ssl-redirect", Flag, "308 to HTTPS"),
+        works("preserve-trailing-slash", Flag, "That redirect keeps a final slash"),
+        works("use-port-in-redirects", Flag, "That redirect names our HTTPS port"),
+        works("permanent-redirect", Text, "Redirects to this URL").guard(),
+        works("permanent-redirect-code", Between(300, 308), "Its status. 301 by default"),
+        works("temporal-redirect", Text, "Redirects to this URL, and outranks the other").guard(),
+        works("temporal-redirect-code", Between(300, 307), "Its status. 302 by default"),
+        works("from-to-www-redirect", Flag, "308 to the host, from its twin with or without `www.`"),
+        works("relative-redirects", Flag, "A redirect to a path names no scheme or host"),
+    ]),
+    ("Proxying", &[
+        works("proxy-body-size", Size, "413 above it. 0 is no limit"),
+        works("proxy-connect-timeout", Seconds, "For connecting to a pod"),
+        works("proxy-read-timeout", Seconds, "For a silent backend, stream or WebSocket"),
+        works("proxy-send-timeout", Seconds, "For a backend that takes no more of the request"),
+        works("backend-protocol", OneOf(&["HTTP", "HTTPS", "GRPC", "GRPCS", "AUTO_HTTP"]), "All but `FCGI`. TLS to pods is unverified and without SNI, unless `proxy-ssl-*` say otherwise. An [ExternalName](backends.md#externalname) is verified").guard(),
+        works("proxy-request-buffering", SWITCH, "Up to 8 MiB of a body of unknown length is read first, so that the backend is told its length"),
+        needless("proxy-buffering", STREAMED),
+        needless("proxy-buffer-size", "A reply's head may always take 64 KiB"),
+        needless("proxy-buffers-number", STREAMED),
+        needless("proxy-busy-buffers-size", STREAMED),
+        needless("proxy-max-temp-file-size", STREAMED),
+        needless("client-body-buffer-size", "No body is written to disk"),
+        works("proxy-next-upstream", Text, "When to try again. Only a body of up to 64 KiB is sent twice"),
+        works("proxy-next-upstream-tries", Count, "Attempts in all, at most 11"),
+        works("proxy-next-upstream-timeout", Seconds, "No attempt begins later"),
+        lacking("proxy-http-version", &["1.1"], "remove it: backends are spoken to in HTTP/1.1"),
+        lacking("connection-proxy-header", &["keep-alive", "upgrade"], "remove it: connections to pods are kept open"),
+        works("upstream-vhost", Text, "The `Host` that the backend gets"),
+        works("proxy-redirect-from", Text, "The start of a `Location` or `Refresh` to replace"),
+        works("proxy-redirect-to", Text, "What replaces it"),
+        works("proxy-cookie-domain", Text, "Replaces a cookie's domain"),
+        works("proxy-cookie-path", Text, "Replaces the start of a cookie's path"),
+        works("custom-headers", Text, "A ConfigMap of headers for replies. Needs `--compat`, and `global-allowed-response-headers`"),
+    ]),
+    ("Access", &[
+        works("allowlist-source-range", Networks, "403 for other addresses").guard().shared(),
+        works("denylist-source-range", Networks, "403 for these addresses").guard().shared(),
+        works("auth-type", OneOf(&["basic", "digest"]), "The kind of password").guard().shared(),
+        works("auth-secret", Text, "The Secret with the passwords").guard().shared(),
+        works("auth-secret-type", OneOf(&["auth-file", "auth-map"]), "An htpasswd file under `auth`, or a hash for each user").guard(),
+        works("auth-realm", Text, "Shown by the browser").shared(),
+        works("auth-url", Text, "Asks this server. TLS is verified").guard().shared(),
+        works("auth-method", OneOf(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]), "The method of that call").guard(),
+        works("auth-signin", Text, "A 401 becomes a 302 to this URL").guard().shared(),
+        works("auth-signin-redirect-param", Text, "The parameter that takes the URL to return to. `rd` by default"),
+        works("auth-response-headers", Text, "Copied from the server's reply. The client's own are removed").guard().shared(),
+        works("auth-request-redirect", Text, "The call's `X-Auth-Request-Redirect`"),
+        works("auth-proxy-set-headers", Text, "A ConfigMap of headers for the call. Needs `--compat`").guard(),
+        works("auth-snippet", Text, "`proxy_set_header` for the call").guard(),
+        works("auth-always-set-cookie", Flag, "The server's cookies reach the client with errors too"),
+        works("auth-cache-key", Text, "Each worker keeps verdicts under this key"),
+        works("auth-cache-duration", Text, "Which verdicts, and for how long. With a bad value none is kept"),
+        needless("auth-keepalive", POOLED),
+        needless("auth-keepalive-requests", POOLED),
+        needless("auth-keepalive-timeout", POOLED),
+        needless("auth-keepalive-share-vars", POOLED),
+        works("enable-global-auth", Flag, "Whether `global-auth-url` applies").guard(),
+        works("satisfy", OneOf(&["all", "any"]), "With `any`, an allowed address, a password or the auth server is enough").guard(),
+        works("auth-tls-secret", Text, "The Secret with `ca.crt` and any `ca.crl` for clients' certificates, for the whole host. Plain HTTP is held to it too").guard(),
+        works("auth-tls-verify-client", OneOf(&["on", "off", "optional", "optional_no_ca"]), "Whether a certificate is needed, and must be valid").guard(),
+        works("auth-tls-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").guard(),
+        works("auth-tls-match-cn", Text, "403 unless the subject matches this regex").guard(),
+        works("auth-tls-error-page", Text, "A 302 to this URL in place of the 400"),
+        works("auth-tls-pass-certificate-to-upstream", Flag, "The backend gets `ssl-client-cert`"),
+        works("limit-rps", Count, "Requests a second, for each client address and replica").shared(),
+        works("limit-rpm", Count, "The same for a minute").shared(),
+        works("limit-burst-multiplier", Count, "So many times the rate may come at once. 5 by default").shared(),
+        works("limit-connections", Count, "Requests in flight, for each client address and replica").shared(),
+        works("limit-allowlist", Networks, "Addresses that are not limited").shared(),
+        works("limit-rate", Count, "KiB a second for each reply"),
+        works("limit-rate-after", Count, "After so many KiB"),
+        lacking("enable-modsecurity", OFF, WAF).guard(),
+        lacking("enable-owasp-core-rules", OFF, WAF).guard(),
+        lacking("modsecurity-snippet", &[], WAF).guard(),
+        lacking("modsecurity-transaction-id", &[], WAF),
+    ]),
+    ("CORS", &[
+        works("enable-cors", Flag, "Replies get the headers below, and `OPTIONS` gets 204"),
+        works("cors-allow-origin", Text, "`*`, or origins. One that cannot be read is left out").guard(),
+        works("cors-allow-methods", Text, "Sent as it is"),
+        works("cors-allow-headers", Text, "Sent as it is"),
+        works("cors-allow-credentials", Flag, "True by default").guard(),
+        works("cors-expose-headers", Text, "Sent as it is"),
+        works("cors-max-age", Count, "In seconds"),
+    ]),
+    ("Balancing", &[
+        works("affinity", OneOf(&["cookie"]), "A cookie keeps a client on one pod, on every replica"),
+        needless("affinity-mode", "A client stays with its pod for as long as that is ready, which either mode allows"),
+        works("affinity-canary-behavior", OneOf(&["sticky", "legacy"]), "With `legacy`, the cookie has no say between primary and canary"),
+        works("session-cookie-name", Text, "`INGRESSCOOKIE` by default"),
+        works("session-cookie-expires", Count, "In seconds"),
+        works("session-cookie-max-age", Count, "In seconds"),
+        works("session-cookie-path", Text, "The rule's path by default, or `/` for a regex"),
+        works("session-cookie-domain", Text, "None by default"),
+        works("session-cookie-samesite", OneOf(&["None", "Lax", "Strict"]), "None is sent by default"),
+        works("session-cookie-conditional-samesite-none", Flag, "`SameSite=None` is left out for browsers that mistake it"),
+        works("session-cookie-secure", Flag, "`Secure` over plain HTTP too"),
+        lacking("session-cookie-change-on-failure", &["true"], "remove it: a client whose pod fails is always given another"),
+        works("upstream-hash-by", Text, "Equal values go to the same pod, on every replica"),
+        works("upstream-hash-by-subset", Flag, "They go to one of a few pods instead"),
+        works("upstream-hash-by-subset-size", Between(1, 255), "How many. 3 by default"),
+        needless("load-balance", "Pods take turns, and a busy one is passed over, which is what either method is for"),
+        works("service-upstream", Flag, "Requests go to the Service's cluster IP"),
+        works("canary", Flag, "Takes a part of the requests of another Ingress's rule with the same host and path").guard(),
+        works("canary-by-header", Text, "This header's `always` or `never` decides"),
+        works("canary-by-header-value", Text, "This value of it picks the canary instead"),
+        works("canary-by-header-pattern", Text, "Or a value that this regex matches"),
+        works("canary-by-cookie", Text, "Then this cookie's `always` or `never`"),
+        works("canary-weight", Count, "Then this share"),
+        works("canary-weight-total", Count, "Of so many, at least 100"),
+        works("mirror-target", Text, "A copy goes to this URL. TLS is verified, and bodies over 64 KiB are not copied"),
+        works("mirror-host", Text, "The copy's `Host`"),
+        works("mirror-request-body", SWITCH, "Whether the copy has the body"),
+    ]),
+    ("TLS", &[
+        works("ssl-passthrough", Flag, "The host's TLS connections go to the backend of `/` as they are. Address lists still apply").guard(),
+        works("proxy-ssl-secret", Text, "The Secret with `ca.crt` and our client certificate for the backend. With it, the `proxy-ssl-*` annotations [cover the whole host](ingress-nginx.md#annotations-that-cover-a-host)").guard(),
+        works("proxy-ssl-verify", OneOf(&["on", "off", "false"]), "Verifies the backend's certificate. On by default only for an ExternalName").guard(),
+        works("proxy-ssl-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").guard(),
+        works("proxy-ssl-name", Text, "The name that it must have. The Service's by default").guard(),
+        works("proxy-ssl-server-name", SWITCH, "Sends that name as SNI"),
+        lacking("proxy-ssl-ciphers", &["DEFAULT"], CIPHERS),
+        lacking("proxy-ssl-protocols", &["TLSv1.2", "TLSv1.2 TLSv1.3"], CIPHERS),
+        lacking("ssl-ciphers", &[], CIPHERS),
+        lacking("ssl-prefer-server-ciphers", OFF, CIPHERS),
+    ]),
+    ("Other", &[
+        works("configuration-snippet", Text, "Some directives, for each rule").guard(),
+        works("server-snippet", Text, "Some directives, for the whole host").guard(),
+        works("enable-access-log", Flag, "With `false`, requests are not logged"),
+        needless("enable-rewrite-log", "It only adds to nginx's error log"),
+        needless("http2-push-preload", "nginx no longer pushes either"),
+        lacking("enable-opentelemetry", OFF, TRACING),
+        lacking("opentelemetry-operation-name", &[], TRACING),
+        lacking("opentelemetry-trust-incoming-span", &[], TRACING),
+        lacking("stream-snippet", &[], "use the TCP and UDP services ConfigMaps, or a TCPRoute"),
+        lacking("fastcgi-index", &[], FASTCGI),
+        lacking("fastcgi-params-configmap", &[], FASTCGI),
+    ]),
+];
+
+pub(crate) fn annotations() -> impl Iterator<Item = &'static Entry> + Clone {
+    GROUPS.iter().flat_map(|(_, entries)| *entries)
+}
+
+pub(crate) fn annotation(name: &str) -> Option<&'static Entry> {
+    let name = ALIASES
+        .iter()
+        .find(|(alias, _)| *alias == name)
+        .map_or(name, |(_, name)| name);
+    annotations().find(|entry| entry.name == name)
+}

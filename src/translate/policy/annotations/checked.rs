@@ -1,0 +1,267 @@
+//! An object's settings, checked one by one against their list. What is left can be trusted to parse.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::catalog::{
+    self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_FOR_HOSTS, NEVER_EMPTY_IN_CALLS,
+    PREFIX, Support,
+};
+use super::unknown::{is_about_access, misplaced, unknown_annotation};
+use super::values;
+use crate::api::foreign::is_foreign_annotation;
+use crate::api::{Annotation, Finding, Kind, Quoted, Severity, is_blank};
+use crate::model::Name;
+use crate::translate::policy::MAX_TIMEOUT;
+
+pub(crate) const FILL_IN: &str = "give it a value, or set the template's variable. Leave it out only if no such protection is wanted";
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Annotations {
+    given: BTreeMap<&'static str, Given>,
+    /// Its owner says that other controllers' access control need not stop it.
+    pub is_handled_elsewhere: bool,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Given {
+    value: Name,
+    /// With its line. `None` for one that is inherited.
+    place: Option<(String, u32)>,
+    /// It is under `gunwale.dev/`.
+    is_ours: bool,
+}
+
+impl Annotations {
+    /// Also says whether a guard among them cannot be honoured.
+    pub(crate) fn read(
+        given: &[Annotation],
+        kind: Kind,
+        findings: &mut Vec<Finding>,
+    ) -> (Self, bool) {
+        let (mut annotations, sound) = (Self::default(), findings.len());
+        annotations.is_handled_elsewhere = Annotation::say_handled_elsewhere(given);
+        let twin = |name: &str| {
+            let found = given.iter().find(|one| split(&one.name) == (PREFIX, name));
+            found.map(|one| one.value.trim())
+        };
+        for annotation in given {
+            let (prefix, name) = split(&annotation.name);
+            let (value, is_ours) = (annotation.value.trim(), prefix == "gunwale.dev");
+            let place = (annotation.field(), annotation.line);
+            let finding = match catalog::annotation(name) {
+                _ if is_ours && !is_about_access(name) => continue,
+                _ if is_foreign_annotation(&annotation.name) => continue,
+                Some(entry) if prefix == PREFIX && kind != Kind::Ingress => {
+                    Some(misplaced(entry, value))
+                }
+                Some(_)
+                    if prefix != PREFIX
+                        && !is_ours
+                        && twin(name) == Some(value)
+                        && kind == Kind::Ingress =>
+                {
+                    Some(Finding::note(
+                        "NeedlessAnnotation",
+                        format!("is not needed beside its twin under {PREFIX}"),
+                    ))
+                }
+                Some(_)
+                    if name.contains("modsecurity-")
+                        && twin("enable-modsecurity").and_then(values::flag) == Some(false) =>
+                {
+                    Some(Finding::note(
+                        "NeedlessAnnotation",
+                        "is not needed, since enable-modsecurity is false",
+                    ))
+                }
+                Some(entry) if prefix == PREFIX || (is_ours && entry.is_shared) => {
+                    annotations.add(entry, value, place.clone(), is_ours).err()
+                }
+                _ => Some(unknown_annotation(
+                    prefix,
+                    name,
+                    value,
+                    annotations.is_handled_elsewhere,
+                )),
+            };
+            findings.extend(finding.map(|finding| finding.at(place.0, place.1)));
+        }
+        (
+            annotations,
+            findings[sound..]
+                .iter()
+                .any(|finding| finding.severity == Severity::Error),
+        )
+    }
+
+    /// Anything but `Ok` means that it has no effect.
+    pub(crate) fn add(
+        &mut self,
+        entry: &Entry,
+        value: &str,
+        place: (String, u32),
+        is_ours: bool,
+    ) -> Result<(), Finding> {
+        let fault = |reason, message: String| match entry.controls_access {
+            true => Finding::error(
+                "UnsupportedGuard",
+                format!("{message}, so what it covers is not served"),
+            ),
+            false => Finding::warning(reason, format!("{message}, and has no effect")),
+        };
+        let value = if entry.controls_access && is_blank(value) {
+            ""
+        } else {
+            value
+        };
+        let is_kept = NEVER_EMPTY_IN_CALLS.contains(&entry.name)
+            || NEVER_EMPTY_FOR_HOSTS.contains(&entry.name)
+            || entry.name == EMPTY_MEANS_NONE;
+        match entry.support {
+            _ if value.is_empty() && NEVER_EMPTY.contains(&entry.name) && !is_kept => {
+                Err(fault("InvalidAnnotation", "is empty".to_owned()).fix(FILL_IN))
+            }
+            _ if value.is_empty() && entry.controls_access && !is_kept => Err(Finding::warning(
+                "InvalidAnnotation",
+                "is empty, and has no effect",
+            )
+            .fix("fill it in, or remove it")),
+            _ if value.is_empty() && !is_kept => Ok(()),
+            Support::Needless => Err(Finding::note(
+                "NeedlessAnnotation",
+                format!("is not needed. {}", entry.words),
+            )),
+            Support::Lacking(but_for)
+                if but_for
+                    .iter()
+                    .any(|known| known.eq_ignore_ascii_case(value)) =>
+            {
+                Err(Finding::note(
+                    "NeedlessAnnotation",
+                    "asks for what happens without it",
+                ))
+            }
+            Support::Lacking(_) => {
+                Err(fault("UnsupportedAnnotation", "is not honoured".to_owned()).fix(entry.words))
+            }
+            Support::Works => {
+                let invalid = |expected| {
+                    fault(
+                        "InvalidAnnotation",
+                        format!("{} is not valid", Quoted(value)),
+                    )
+                    .fix(format!("write {expected}"))
+                };
+                entry.syntax.check(value).map_err(invalid)?;
+                let given = Given {
+                    value: value.into(),
+                    place: Some(place),
+                    is_ours,
+                };
+                match self.given.insert(entry.name, given) {
+                    Some(other) if *other.value != *value => Err(fault(
+                        "InvalidAnnotation",
+                        format!("gives {} a second value", entry.name),
+                    )
+                    .fix("keep one of them")),
+                    _ => Ok(()),
+                }
+            }
+        }
+    }
+
+    pub(crate) fn inherit(&mut self, name: &'static str, value: &str) {
+        self.given.entry(name).or_insert_with(|| Given {
+            value: value.into(),
+            place: None,
+            is_ours: false,
+        });
+    }
+
+    pub(crate) fn inherit_all(&mut self, defaults: &Self) {
+        defaults
+            .given
+            .iter()
+            .for_each(|(name, given)| self.inherit(name, &given.value));
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) {
+        self.given.remove(name);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.given.is_empty()
+    }
+
+    /// It has some means of keeping strangers out.
+    pub(crate) fn restricts_access(&self) -> bool {
+        let names = [
+            "allowlist-source-range",
+            "denylist-source-range",
+            "auth-secret",
+            "auth-url",
+            "configuration-snippet",
+        ];
+        names.iter().any(|name| self.place(name).is_some())
+    }
+
+    /// `None` unless the object itself gives it.
+    pub(crate) fn place(&self, name: &str) -> Option<&(String, u32)> {
+        self.given.get(name)?.place.as_ref()
+    }
+
+    pub(crate) fn is_ours(&self, name: &str) -> bool {
+        self.given.get(name).is_some_and(|given| given.is_ours)
+    }
+
+    pub(crate) fn text(&self, name: &str) -> Option<&str> {
+        Some(&self.given.get(name)?.value)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.given.contains_key(name)
+    }
+
+    pub(crate) fn is(&self, name: &str, word: &str) -> bool {
+        self.text(name)
+            .is_some_and(|text| text.eq_ignore_ascii_case(word))
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> Option<bool> {
+        values::flag(self.text(name)?)
+    }
+
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        self.flag(name) == Some(true)
+    }
+
+    pub(crate) fn count(&self, name: &str) -> Option<u32> {
+        values::count(self.text(name)?)
+    }
+
+    /// Zero stands for none.
+    pub(crate) fn positive(&self, name: &str) -> Option<u32> {
+        self.count(name).filter(|&count| count > 0)
+    }
+
+    pub(crate) fn seconds(&self, name: &str) -> Option<Duration> {
+        Some(Duration::from_secs(self.positive(name)?.into()).min(MAX_TIMEOUT))
+    }
+
+    pub(crate) fn status(&self, name: &str) -> Option<http::StatusCode> {
+        values::status(self.text(name)?)
+    }
+
+    pub(crate) fn networks(&self, name: &str) -> Vec<ipnet::IpNet> {
+        self.text(name)
+            .and_then(values::networks)
+            .unwrap_or_default()
+    }
+}
+
+/// The prefix and the rest. Where a dot stands for the slash, the prefix is empty.
+fn split(name: &str) -> (&str, &str) {
+    name.split_once('/')
+        .unwrap_or(("", name.rsplit('.').next().unwrap_or(name)))
+}

@@ -1,0 +1,191 @@
+//! Annotations that are misspelt, misplaced or another controller's. One that looks like a guard
+//! refuses its object, which would otherwise be served unguarded.
+
+use super::catalog::{self, Entry, NEVER_EMPTY, PREFIX};
+use crate::api::{Annotation, Finding, Flag, Protection, is_blank};
+use crate::translate::core::foreign::{self, ForeignPolicyMode};
+
+/// Controllers that take other names and values.
+const OTHER_PREFIXES: [&str; 3] = ["ingress.kubernetes.io", "nginx.org", "nginx.com"];
+/// Theirs, or mistakes for one of the catalog's.
+const OTHER_GUARDS: [&str; 8] = [
+    "basic-auth-secret",
+    "jwt-key",
+    "policies",
+    "location-snippets",
+    "server-snippets",
+    "global-auth-url",
+    "block-cidrs",
+    "auth-tls-ca",
+];
+const ABOUT_WEBSOCKETS: [&str; 2] = ["websocket-services", "enable-websocket"];
+
+/// One of nginx's, on a route that is no Ingress.
+pub(crate) fn misplaced(entry: &Entry, value: &str) -> Finding {
+    let finding =
+        match entry.controls_access && !only_shapes(entry.name) && !is_off(entry.name, value) {
+            true => Finding::error(
+                "UnsupportedGuard",
+                "is honoured only on an Ingress, so what it covers is not served",
+            ),
+            false => Finding::warning("MisplacedAnnotation", "has effect only on an Ingress"),
+        };
+    finding.fix(match entry.is_shared {
+        true => format!("write gunwale.dev/{}", entry.name),
+        false if entry.controls_access && !only_shapes(entry.name) => replacement(entry.name),
+        false => "remove it".to_owned(),
+    })
+}
+
+/// One that is not in the catalog, or not under its prefix.
+pub(crate) fn unknown_annotation(
+    prefix: &str,
+    name: &str,
+    value: &str,
+    is_handled_elsewhere: bool,
+) -> Finding {
+    let is_anothers = OTHER_PREFIXES.contains(&prefix);
+    let fix = |meant: &str| match catalog::annotation(meant) {
+        Some(entry) if prefix == "gunwale.dev" && entry.is_shared => {
+            format!("write gunwale.dev/{}", entry.name)
+        }
+        Some(_) => format!("on an Ingress, write {PREFIX}/{meant}"),
+        None => replacement(name),
+    };
+    // Another controller's are not slips, and its tuning is no danger.
+    let is_restriction = |guard: &&str| !is_anothers || !only_shapes(guard);
+    let is_harmless_snippet =
+        name.contains("snippet") && !super::harmless::could_control_access(value);
+    let by_sound =
+        Annotation::looks_like_access_control(name) && !Protection::is_about_limits(name);
+    let meant = if name.to_ascii_lowercase().contains("auth") {
+        "auth-secret"
+    } else if ["deny", "black", "block"]
+        .iter()
+        .any(|stem| name.contains(stem))
+    {
+        "denylist-source-range"
+    } else {
+        "allowlist-source-range"
+    };
+    let guard = nearest_access_control(name)
+        .filter(is_restriction)
+        .or(by_sound.then_some(meant));
+    let is_ours = prefix.starts_with("gunwale.");
+    match guard {
+        Some(guard) if !is_off(guard, value) && !is_harmless_snippet => {
+            let message = "looks like one that restricts access, and is not honoured, so what it covers is not served";
+            let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
+            let fix = match is_anothers {
+                true if is_handled_elsewhere => {
+                    return ForeignPolicyMode::HandledElsewhere.on("", protection);
+                }
+                true => foreign::advice(protection),
+                false => fix(guard),
+            };
+            Finding::error("UnsupportedGuard", message).fix(fix)
+        }
+        None if is_ours
+            && Protection::could_be_named(name)
+            && !Protection::is_switched_off(name, value) =>
+        {
+            let message =
+                "is unknown and may ask for access control, so what it covers is not served";
+            Finding::error("UnsupportedGuard", message).fix(replacement(name))
+        }
+        _ if ABOUT_WEBSOCKETS.contains(&name) => Finding::note(
+            "NeedlessAnnotation",
+            "is not needed. WebSocket always works",
+        ),
+        _ => {
+            let meant = nearest(name, catalog::annotations().map(|entry| entry.name));
+            let finding = match is_anothers {
+                true => Finding::warning(
+                    "UnsupportedAnnotation",
+                    "is another controller's, and has no effect",
+                ),
+                false => Finding::warning(
+                    "UnknownAnnotation",
+                    "is unknown to ingress-nginx too, and has no effect",
+                ),
+            };
+            finding.fix(match (meant, Protection::of_name(name)) {
+                (Some(meant), _) => fix(meant),
+                (None, Some(_)) => replacement(name),
+                (None, None) => "remove it".to_owned(),
+            })
+        }
+    }
+}
+
+/// Whether a name under `gunwale.dev/` is for [`super::Annotations`] to judge.
+pub(crate) fn is_about_access(name: &str) -> bool {
+    if Annotation::HANDLED_ELSEWHERE.strip_prefix("gunwale.dev/") == Some(name) {
+        return false;
+    }
+    catalog::annotation(name).is_some_and(|entry| entry.is_shared || entry.controls_access)
+        || (Protection::could_be_named(name) && !name.starts_with("backend-"))
+        || nearest_access_control(name).is_some()
+        || Annotation::looks_like_access_control(name)
+}
+
+fn nearest_access_control(name: &str) -> Option<&'static str> {
+    let access_controls = catalog::annotations()
+        .filter(|entry| entry.controls_access)
+        .map(|entry| entry.name);
+    nearest(
+        name,
+        access_controls
+            .chain(["whitelist-source-range"])
+            .chain(OTHER_GUARDS),
+    )
+}
+
+/// The one of which `name` could be a slip.
+pub(crate) fn nearest(
+    name: &str,
+    known: impl Iterator<Item = &'static str>,
+) -> Option<&'static str> {
+    let bare = |name: &str| {
+        name.to_ascii_lowercase()
+            .replace(['-', '_', '.', ' '], "")
+            .replace("blacklist", "denylist")
+    };
+    let name = bare(name);
+    let distances = known.map(|known| (strsim::osa_distance(&name, &bare(known)), known));
+    let (distance, known) = distances.min()?;
+    (distance <= 1 + known.len() / 10).then_some(known)
+}
+
+/// Guards that are about how a request is forwarded, rather than whether.
+fn only_shapes(guard: &str) -> bool {
+    let starts = [
+        "rewrite-target",
+        "use-regex",
+        "backend-protocol",
+        "cors-",
+        "proxy-ssl",
+        "ssl-passthrough",
+    ];
+    starts.iter().any(|start| guard.starts_with(start))
+}
+
+/// Whether a value asks for nothing, under the guard that was meant.
+fn is_off(guard: &str, value: &str) -> bool {
+    let is_never_empty = NEVER_EMPTY.contains(&guard)
+        || guard == "whitelist-source-range"
+        || (OTHER_GUARDS.contains(&guard) && !guard.contains("snippet") && guard != "block-cidrs");
+    match is_blank(value) {
+        true => !is_never_empty,
+        false => matches!(value.parse(), Ok(Flag(false))),
+    }
+}
+
+/// For access control that has no equal of the same name.
+fn replacement(name: &str) -> String {
+    let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
+    format!(
+        "{}, and only then remove this annotation",
+        protection.advice()
+    )
+}

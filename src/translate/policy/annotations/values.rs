@@ -1,0 +1,214 @@
+//! Values as ingress-nginx spells them.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use http::StatusCode;
+use ipnet::{IpNet, Ipv4Net};
+
+use crate::model::{ESCAPED_SLASH, Search, byte_as_char};
+use crate::translate::core::re2::respell;
+use crate::translate::policy::MAX_TIMEOUT;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Syntax {
+    Flag,
+    Count,
+    Between(u32, u32),
+    Seconds,
+    Size,
+    /// In any case.
+    OneOf(&'static [&'static str]),
+    Networks,
+    Statuses,
+    /// Whoever reads it finds its faults.
+    Text,
+}
+
+impl Syntax {
+    /// The error says what would do.
+    pub(crate) fn check(self, text: &str) -> Result<(), String> {
+        let (is_valid, expected) = match self {
+            Self::Flag => (flag(text).is_some(), "\"true\" or \"false\"".to_owned()),
+            Self::Count => (count(text).is_some(), "a whole number".to_owned()),
+            Self::Between(least, most) => (
+                count(text).is_some_and(|count| (least..=most).contains(&count)),
+                format!("a number from {least} to {most}"),
+            ),
+            Self::Seconds => (
+                count(text).is_some(),
+                "whole seconds, with no unit".to_owned(),
+            ),
+            Self::Size => (size(text).is_some(), "a size such as 512k or 8m".to_owned()),
+            Self::OneOf(words) => (
+                words.iter().any(|word| word.eq_ignore_ascii_case(text)),
+                format!("one of {}", words.join(", ")),
+            ),
+            Self::Networks => (
+                networks(text).is_some(),
+                "addresses or CIDRs, with commas between".to_owned(),
+            ),
+            Self::Statuses => (
+                statuses(text).is_some(),
+                "statuses from 300 to 599, with commas between".to_owned(),
+            ),
+            Self::Text => return Ok(()),
+        };
+        is_valid.then_some(()).ok_or(expected)
+    }
+}
+
+/// As Go reads them.
+pub(crate) fn flag(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+pub(crate) fn count(text: &str) -> Option<u32> {
+    text.parse().ok()
+}
+
+pub(crate) fn size(text: &str) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let power = ["", "k", "m", "g"]
+        .iter()
+        .position(|known| known.eq_ignore_ascii_case(unit))?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+/// Such as `90`, `5m` or `1d`.
+pub(crate) fn time(text: &str) -> Option<Duration> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let units = [
+        ("ms", 1),
+        ("", 1000),
+        ("s", 1000),
+        ("m", 60_000),
+        ("h", 3_600_000),
+        ("d", 86_400_000),
+        ("w", 604_800_000),
+    ];
+    let (_, millis) = units.into_iter().find(|(known, _)| *known == unit)?;
+    Some(Duration::from_millis(u64::from(count(digits)?) * millis).min(MAX_TIMEOUT))
+}
+
+pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> + Clone {
+    text.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
+
+/// `None` for an empty list too.
+pub(crate) fn networks(text: &str) -> Option<Vec<IpNet>> {
+    list(text)
+        .map(network)
+        .collect::<Option<Vec<_>>>()
+        .filter(|all| !all.is_empty())
+}
+
+pub(crate) fn network(text: &str) -> Option<IpNet> {
+    match text
+        .parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .ok()?
+    {
+        // Clients are compared in their IPv4 form, so this would match none.
+        IpNet::V6(network) if let Some(start) = network.addr().to_ipv4_mapped() => {
+            Ipv4Net::new(start, network.prefix_len().checked_sub(96)?)
+                .ok()
+                .map(IpNet::V4)
+        }
+        network => Some(network),
+    }
+}
+
+pub(crate) fn everywhere() -> [IpNet; 2] {
+    [IpNet::V4(Default::default()), IpNet::V6(Default::default())]
+}
+
+pub(crate) fn status(text: &str) -> Option<StatusCode> {
+    text.parse()
+        .ok()
+        .filter(|status: &StatusCode| (200..600).contains(&status.as_u16()))
+}
+
+pub(crate) fn statuses(text: &str) -> Option<Vec<StatusCode>> {
+    list(text)
+        .map(|code| status(code).filter(|status| status.as_u16() >= 300))
+        .collect()
+}
+
+/// A rule's or a rewrite's PCRE, for the bytes of a decoded path. `%20` in it stands for a space.
+pub(crate) fn path_pattern(pcre: &str, ignores_case: bool) -> String {
+    for_bytes(&pattern(pcre, ignores_case), true)
+}
+
+/// The same for a snippet's test of `$uri`, in which `%20` stands for itself.
+pub(crate) fn uri_pattern(pcre: &str, ignores_case: bool) -> String {
+    across_lines(&for_bytes(&pattern(pcre, ignores_case), false))
+}
+
+/// Lets `.` match a decoded line break. Otherwise `(.*)` would cut `/admin%0A` down to `/admin`.
+pub(crate) fn across_lines(pattern: &str) -> String {
+    format!("(?s){pattern}")
+}
+
+fn for_bytes(pattern: &str, decodes_escapes: bool) -> String {
+    let (mut text, mut class_depth, mut rest) = (String::new(), 0_usize, pattern.as_bytes());
+    let escaped = |byte: u8| format!(r"\x{{{:X}}}", u32::from(byte_as_char(byte)));
+    let hex = |digits: [u8; 2]| {
+        let [high, low] = digits.map(|digit| char::from(digit).to_digit(16));
+        Some((high? * 16 + low?) as u8)
+    };
+    loop {
+        let (part, length) = match *rest {
+            [] => return text,
+            [byte @ 0x80..=0xFF, ..] => (escaped(byte), 1),
+            [b'\\', byte @ 0x80..=0xFF, ..] => (escaped(byte), 2),
+            [b'\\', b'x', high, low, ..] if let Some(byte) = hex([high, low]) => (escaped(byte), 4),
+            // In PCRE these are white space, where `fancy-regex` has hexadecimal digits.
+            [b'\\', b'h', ..] => (r"[\t ]".to_owned(), 2),
+            [b'\\', b'H', ..] => (r"[^\t ]".to_owned(), 2),
+            [b'\\', byte, ..] => (format!(r"\{}", char::from(byte)), 2),
+            [b'%', high, low, ..]
+                if decodes_escapes
+                    && class_depth == 0
+                    && let Some(byte) = hex([high, low]) =>
+            {
+                match byte {
+                    b'/' => (format!("[/{ESCAPED_SLASH}]"), 3),
+                    _ => (escaped(byte), 3),
+                }
+            }
+            [byte, ..] => {
+                class_depth += usize::from(byte == b'[');
+                class_depth = class_depth.saturating_sub(usize::from(byte == b']'));
+                (char::from(byte).to_string(), 1)
+            }
+        };
+        text += &part;
+        rest = &rest[length..];
+    }
+}
+
+pub(crate) fn pattern(pcre: &str, ignores_case: bool) -> String {
+    format!(
+        "{}{}",
+        if ignores_case { "(?i)" } else { "" },
+        respell(pcre)
+    )
+}
+
+/// The error is in words that follow the pattern.
+pub(crate) fn search(pattern: &str, max_size: usize) -> Result<Search, String> {
+    Search::anywhere(pattern, max_size).map_err(|error| {
+        let error = error.to_string();
+        format!(
+            "is not a usable regex: {}",
+            error.lines().last().unwrap_or_default().escape_debug()
+        )
+    })
+}

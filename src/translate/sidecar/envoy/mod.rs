@@ -1,0 +1,118 @@
+//! Envoy's static bootstrap.
+//!
+//! The whole document is translated again whenever a file or name that it refers to changes.
+
+mod action;
+mod address;
+mod cluster;
+mod headers;
+mod hosts;
+mod listener;
+mod manager;
+mod matching;
+mod proto;
+mod secrets;
+mod tls;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::api::Node;
+use crate::model::{Change, Listener, Name};
+use crate::translate::{StaticConfig, StaticInputs};
+use cluster::Cluster;
+use proto::{Field, Reading};
+use secrets::Secrets;
+
+pub struct Bootstrap {
+    root: Node,
+    file: PathBuf,
+}
+
+/// What is fixed at start-up.
+#[derive(Default)]
+pub struct Outline {
+    pub listeners: Vec<Listener>,
+    /// For each listener.
+    pub is_inbound: Vec<bool>,
+    pub admin: Option<SocketAddr>,
+    pub logs_access: bool,
+    pub warnings: Vec<String>,
+}
+
+/// One translation, under way.
+struct Build<'a> {
+    inputs: &'a mut StaticInputs,
+    secrets: &'a mut Secrets,
+    clusters: BTreeMap<Name, Cluster>,
+    outline: Outline,
+    changes: Vec<Change>,
+}
+
+impl Bootstrap {
+    pub fn new(root: Node, file: &Path) -> Self {
+        Self {
+            root,
+            file: file.to_owned(),
+        }
+    }
+
+    /// Or every reason why it cannot be served as Envoy would, a line each.
+    pub fn outline(&self) -> Result<Outline, String> {
+        let translated = self.translate(&mut StaticInputs::default(), &mut Secrets::default());
+        translated.map(|(outline, _)| outline)
+    }
+
+    /// For one that has an outline: no fault of a bootstrap depends on its materials.
+    pub fn into_static_config(self) -> StaticConfig {
+        let mut secrets = Secrets::default();
+        Box::new(move |inputs| {
+            let translated = self.translate(inputs, &mut secrets);
+            translated.map(|(_, changes)| changes).unwrap_or_default()
+        })
+    }
+
+    fn translate(
+        &self,
+        inputs: &mut StaticInputs,
+        secrets: &mut Secrets,
+    ) -> Result<(Outline, Vec<Change>), String> {
+        let reading = Reading::new(&self.root, &self.file);
+        let (clusters, outline, changes) = Default::default();
+        let mut build = Build {
+            inputs,
+            secrets,
+            clusters,
+            outline,
+            changes,
+        };
+        build.bootstrap(&reading.root());
+        build.outline.warnings = reading.finish()?;
+        // Endpoints come before the rules that use them.
+        let endpoints = build.clusters.into_values().map(Cluster::into_change);
+        Ok((build.outline, endpoints.chain(build.changes).collect()))
+    }
+}
+
+impl Build<'_> {
+    fn bootstrap(&mut self, root: &Field<'_>) {
+        root.skip(&["node"]);
+        root.skip_with_warning(&["stats_config", "stats_flush_interval"]);
+        if let Some(dynamic) = root.given("dynamic_resources") {
+            dynamic.refuse("is not supported: only a static bootstrap is");
+        }
+        let admin = root.get("admin");
+        admin.skip_with_warning(&["access_log", "access_log_path", "profile_path"]);
+        self.outline.admin = admin.given("address").and_then(|at| address::to_bind(&at));
+
+        let resources = root.get("static_resources");
+        self.secrets.read_static(&resources.get("secrets"));
+        for cluster in resources.get("clusters").items() {
+            self.cluster(&cluster);
+        }
+        for listener in resources.get("listeners").items() {
+            self.listener(&listener);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The sidecar's way in: a listener for each port of the app, on flags alone.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::model::{
+    Action, Backend, Change, ClientAuthMode, ClientPolicy, Endpoints, Filter, HostPattern,
+    HttpOptions, Listener, ListenerProtocol, Origin, PathMatch, Peers, Protocol, Rule, ServicePort,
+    TableName,
+};
+use crate::translate::StaticInputs;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Inbound {
+    pub listen: SocketAddr,
+    pub app: SocketAddr,
+    pub speaks: AppProtocol,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AppProtocol {
+    Http1,
+    H2c,
+    Tcp,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inbounds {
+    pub ports: Vec<Inbound>,
+    /// The chain and the key.
+    pub pair: Option<[PathBuf; 2]>,
+    pub client_ca: Option<PathBuf>,
+}
+
+impl Inbounds {
+    pub fn listeners(&self, peers: &Peers) -> Vec<Listener> {
+        let listener = |(index, port): (usize, &Inbound)| {
+            let protocol = match (port.speaks, self.pair.is_some()) {
+                (AppProtocol::Tcp, false) => ListenerProtocol::Tcp,
+                (AppProtocol::Tcp, true) => ListenerProtocol::Tls,
+                (_, false) => ListenerProtocol::Http,
+                (_, true) => ListenerProtocol::Https,
+            };
+            // With one rule, no reading of a path leads anywhere else.
+            let mut http_options = HttpOptions {
+                normalises_paths: false,
+                ..HttpOptions::default()
+            };
+            http_options.alpn.retain(|_| protocol.is_http());
+            Listener {
+                peers: peers.clone(),
+                http_options,
+                ..Listener::new("inbound", port.listen, protocol, table(index))
+            }
+        };
+        self.ports.iter().enumerate().map(listener).collect()
+    }
+
+    pub fn changes(&self, inputs: &mut StaticInputs) -> Vec<Change> {
+        let certificate = self
+            .pair
+            .as_ref()
+            .and_then(|[chain, key]| inputs.pair_in(chain, key));
+        let clients = self.client_ca.as_ref().map(|path| {
+            let cas = inputs.ca_bundle_in(path).unwrap_or_default();
+            Arc::new(ClientPolicy::new(cas, ClientAuthMode::Valid))
+        });
+        let changes = self.ports.iter().enumerate().flat_map(|(index, port)| {
+            let service = ServicePort {
+                namespace: "".into(),
+                name: port.app.ip().to_string().into(),
+                port: port.app.port(),
+                is_udp: false,
+            };
+            let protocol = if port.speaks == AppProtocol::H2c {
+                Protocol::H2c
+            } else {
+                Protocol::Http1
+            };
+            let origin = Origin {
+                kind: "Inbound",
+                namespace: "".into(),
+                name: port.listen.port().to_string().into(),
+            };
+            let rule = Rule {
+                filters: vec![Filter::PassClientIdentity],
+                action: Action::Forward(Backend {
+                    service: service.clone(),
+                    protocol,
+                }),
+                ..Rule::refusing(origin, PathMatch::Prefix("/".into()))
+            };
+            [
+                Change::Endpoints(
+                    service,
+                    Some(Endpoints {
+                        members: vec![port.app.into()],
+                        policy: None,
+                    }),
+                ),
+                Change::Certificate(table(index), HostPattern::Any, certificate.clone()),
+                Change::Clients(table(index), clients.clone()),
+                Change::Fallback(table(index), Some(rule)),
+            ]
+        });
+        changes.collect()
+    }
+}
+
+fn table(index: usize) -> TableName {
+    TableName(format!("inbound-{index}").into())
+}

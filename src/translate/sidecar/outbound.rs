@@ -1,0 +1,171 @@
+//! The sidecar's way out: every Service, at each of its names and ports.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use http::header::PROXY_AUTHORIZATION;
+
+use crate::api::{Finding, ObjectKey, PortRef, Service, Transport};
+use crate::model::{
+    Action, BackendTls, Filter, Forwarding, HeaderEdit, HostPattern, HostPort, HttpOptions,
+    Listener, ListenerProtocol, Name, PathMatch, Protocol, Rule, TableName, WeightedBackend,
+};
+use crate::translate::core::services::{find_port, is_sidecars};
+use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Side};
+use crate::translate::{Role, Serving};
+
+const HTTP_PORT: u16 = 80;
+
+pub fn outbound_listener(address: SocketAddr) -> Listener {
+    let http_options = HttpOptions {
+        forwarding: Forwarding::Keep,
+        normalises_paths: false,
+        host_port: HostPort::Always,
+        ..HttpOptions::default()
+    };
+    Listener {
+        http_options,
+        ..Listener::new(
+            "outbound",
+            address,
+            ListenerProtocol::Http,
+            TableName::internal(),
+        )
+    }
+}
+
+/// `None` for a Service that has no pods of its own.
+pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
+    if service.external_name.is_some() {
+        return None;
+    }
+    let (key, mut diagnostics, mut hosts) = (
+        &service.meta.key,
+        Diagnostics::new(&service.meta.problems),
+        BTreeMap::new(),
+    );
+    let addresses = service.cluster_ips.iter().map(|ip| match ip {
+        IpAddr::V4(ip) => ip.to_string().into(),
+        IpAddr::V6(ip) => format!("[{ip}]").into(),
+    });
+    let names: Vec<Name> = names(key, &context.options.serving)
+        .into_iter()
+        .chain(addresses)
+        .collect();
+    let numbers = service
+        .ports
+        .iter()
+        .filter(|port| port.transport == Transport::Tcp);
+    let mut ports: BTreeMap<_, _> = numbers.map(|port| (port.number, port.number)).collect();
+    if matches!(&context.options.serving.role, Role::Outbound(options) if options.uses_tls)
+        && let Some(tls) = tls_port(service)
+    {
+        ports.entry(HTTP_PORT).or_insert(tls);
+    }
+    for (called, reached) in ports {
+        let way = reach(
+            &mut diagnostics,
+            key.clone(),
+            &PortRef::Number(reached),
+            ("spec.ports", 0),
+            context,
+        );
+        let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
+            .sending_to(Vec::from_iter(way));
+        let route = Route::new(rule, FieldPath::Ports.on(0));
+        for name in &names {
+            let host = HostPattern::Exact(format!("{name}:{called}").into());
+            hosts.insert(Side::Internal.site(host), [route.clone()].into());
+        }
+    }
+    Some(Plan {
+        hosts: hosts.into_iter().collect(),
+        uses: diagnostics.uses.into_iter().collect(),
+        findings: diagnostics.findings.into(),
+        ..Plan::empty(&service.meta)
+    })
+}
+
+/// Longest first.
+pub(crate) fn names(service: &ObjectKey, serving: &Serving) -> Vec<Name> {
+    let is_own = matches!(&serving.role, Role::Outbound(options) if options.own_namespace.as_ref() == Some(&service.namespace));
+    let bare = is_own.then(|| service.name.clone());
+    serving
+        .cluster_domain
+        .names(service)
+        .into_iter()
+        .chain(bare)
+        .collect()
+}
+
+/// As [`Diagnostics::reach`], but by way of the other pod's sidecar if we are one that uses TLS.
+pub(crate) fn reach(
+    diagnostics: &mut Diagnostics,
+    key: ObjectKey,
+    port: &PortRef,
+    field: (&str, u32),
+    context: &Context<'_>,
+) -> Option<WeightedBackend> {
+    let Role::Outbound(options) = &context.options.serving.role else {
+        return diagnostics.reach(key, port, field, context);
+    };
+    let guarded = context
+        .services
+        .get(&key)
+        .and_then(|service| sidecar_port(service, port));
+    let mut share = match guarded.filter(|_| options.uses_tls) {
+        Some(number) => {
+            let name = format!("{}.{}.svc", key.name, key.namespace);
+            let mut share = diagnostics.reach(key, &PortRef::Number(number), field, context)?;
+            diagnostics
+                .findings
+                .retain(|finding| finding.reason != "UnverifiedBackend");
+            let (Action::Forward(backend), Some(ours)) =
+                (&mut share.action, &context.options.serving.credentials)
+            else {
+                return None;
+            };
+            backend.protocol = Protocol::Tls(Arc::new(BackendTls {
+                client_certificate: Some(ours.certificate.clone()),
+                ..BackendTls::new(name.into(), Some(ours.cas.clone()))
+            }));
+            share
+        }
+        None if options.uses_tls && !options.allows_plain => {
+            // Most Services of a namespace are never called, so this is no warning.
+            let message =
+                format!("{key} has a port with no sidecar in front of it, so calls to it get 503");
+            let fix = "inject a sidecar there, or start this one with --outbound-allow-plain";
+            diagnostics
+                .findings
+                .push(Finding::note("NoTlsPort", message).fix(fix));
+            diagnostics.uses.insert(key);
+            return None;
+        }
+        None => diagnostics.reach(key, port, field, context)?,
+    };
+    share.filters.push(Filter::RequestHeader(HeaderEdit::Remove(
+        PROXY_AUTHORIZATION,
+    )));
+    Some(share)
+}
+
+/// `tls` stands for the Service's port 80, or for its only one. Among others, a guess could send a
+/// call to the wrong server.
+fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
+    let own = service
+        .ports
+        .iter()
+        .filter(|port| port.transport == Transport::Tcp && !is_sidecars(port));
+    match find_port(service, wanted)? {
+        port if is_sidecars(port) => Some(port.number),
+        port if port.number == HTTP_PORT || own.count() == 1 => tls_port(service),
+        _ => None,
+    }
+}
+
+fn tls_port(service: &Service) -> Option<u16> {
+    Some(find_port(service, &PortRef::Name("tls".into()))?.number)
+}
