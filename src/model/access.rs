@@ -1,4 +1,4 @@
-//! Who may send requests to a rule, and how many.
+//! Access controls: who may send requests to a rule, and how many.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use ipnet::IpNet;
 
 use super::{Backend, Name, Networks, Template};
 
-/// The first network that holds an address says whether it is allowed.
+/// The first network that contains an address decides whether the address is allowed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct IpAccessList(pub Vec<(IpNet, bool)>);
 
@@ -30,30 +30,31 @@ impl IpAccessList {
 pub struct Auth {
     pub passwords: Option<Arc<BasicAuth>>,
     pub call: Option<ExternalAuth>,
-    /// With this, any one of the three lets a request in. Without, it must pass both.
+    /// If set, an allowed address, the password or the auth server can each admit a request alone.
+    /// If unset, the request must pass both the password check and the auth server.
     pub or_address: Option<IpAccessList>,
-    /// Where a request is sent in place of a 401.
+    /// The client is redirected to this URL instead of getting a 401.
     pub sign_in: Option<Template>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct BasicAuth {
     pub realm: Name,
-    /// Then every hash is a [`PasswordHash::Digest`].
+    /// If true, every hash is a [`PasswordHash::Digest`].
     pub uses_digest: bool,
     pub by_user: BTreeMap<Name, PasswordHash>,
 }
 
-/// Each but the first two holds the whole text of the hash.
+/// Every variant except `Plain` and `Sha1` holds the whole text of the hash.
 #[derive(Clone, PartialEq, Eq)]
 pub enum PasswordHash {
     Plain(Name),
-    /// The sum, and then any salt.
+    /// The digest, followed by the salt if there is a salt.
     Sha1(Arc<[u8]>),
     Md5Crypt(Name),
     ShaCrypt(Name),
     Bcrypt(Name),
-    /// RFC 7616's H(A1), by MD5.
+    /// The H(A1) value of RFC 7616, computed with MD5.
     Digest(Name),
 }
 
@@ -69,21 +70,23 @@ impl fmt::Debug for BasicAuth {
     }
 }
 
-/// A request without a body, which has the client's headers. A 2xx admits, and 401 and 403 deny.
+/// A subrequest to an auth server, with the client's headers and no body. A 2xx response admits the
+/// request, and a 401 or 403 denies it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExternalAuth {
     pub destination: Destination,
     pub method: Method,
-    /// Set on the call.
+    /// Headers to set on the subrequest.
     pub headers: Vec<(HeaderName, Template)>,
-    /// From its reply to the request. The client's own are always removed.
+    /// Headers to copy from the auth response to the request. The client's own values for these
+    /// headers are always removed.
     pub copied: Vec<HeaderName>,
-    /// Otherwise its cookies reach the client only with a success.
+    /// If false, the auth server's cookies reach the client only with a successful response.
     pub always_sets_cookies: bool,
     pub cache: Option<AuthCache>,
 }
 
-/// A URL.
+/// The URL of a subrequest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Destination {
     pub backend: Backend,
@@ -94,14 +97,14 @@ pub struct Destination {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AuthCache {
     pub key: Template,
-    /// `None` stands for any status.
+    /// How long a response is cached, by status. `None` matches any status.
     pub lifetimes: Vec<(Option<StatusCode>, Duration)>,
 }
 
-/// For each client address, over all of a process's workers.
+/// A limit on each client address, counted across all workers of a process.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
-    /// Rules with the same one share their counts, which outlast changes to them.
+    /// Rules with the same key share their counters. The counters survive changes to the rules.
     pub account: u64,
     pub measure: LimitKind,
     pub exempt: Networks,
@@ -110,7 +113,7 @@ pub struct Limit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LimitKind {
-    /// One in each interval, and so many more at once.
+    /// Allows one request in each `interval`, plus `burst` more at once.
     Rate {
         interval: Duration,
         burst: u32,

@@ -4,11 +4,11 @@ use http::HeaderName;
 
 use super::Name;
 
-/// Keeps a client on one endpoint, by a token that means the same to every replica.
+/// Keeps a client on one endpoint, using a token that every replica understands.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Affinity {
     pub source: AffinitySource,
-    /// Keeps tokens from showing the endpoints' addresses.
+    /// The salt keeps tokens from revealing endpoint addresses.
     pub salt: u128,
     pub lifetime: Option<Duration>,
     pub idle_timeout: Option<Duration>,
@@ -18,7 +18,7 @@ pub struct Affinity {
 pub enum AffinitySource {
     Cookie {
         name: Name,
-        /// Such as `; Path=/`.
+        /// The cookie's attributes, such as `; Path=/`.
         attributes: Name,
         expires_after: Option<Duration>,
     },

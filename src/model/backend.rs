@@ -9,10 +9,10 @@ pub struct Backend {
     pub protocol: Protocol,
 }
 
-/// A port of a Service, by its number however the rule named it.
+/// A Service port. It is identified by number, even if the rule refers to it by name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServicePort {
-    /// Empty for a backend that is not from Kubernetes.
+    /// The namespace is empty for a backend outside Kubernetes.
     pub namespace: Name,
     pub name: Name,
     pub port: u16,
@@ -20,7 +20,7 @@ pub struct ServicePort {
 }
 
 impl ServicePort {
-    /// Of a host that is known by its DNS name or its address.
+    /// A port of an external host, which is known by its DNS name or IP address.
     pub fn outside(host: Name, port: u16) -> Self {
         Self {
             namespace: "".into(),
@@ -41,7 +41,7 @@ impl fmt::Display for ServicePort {
     }
 }
 
-/// How we speak to a backend.
+/// The protocol that the proxy uses towards a backend.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Protocol {
     Http1,
@@ -52,9 +52,9 @@ pub enum Protocol {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BackendTls {
-    /// A DNS name or an IP address: what we ask for. An address is not sent.
+    /// The DNS name or IP address of the server. An IP address is not sent as SNI.
     pub server_name: Name,
-    /// Without any, whoever answers is taken for the backend.
+    /// If `None`, the backend's certificate is not verified.
     pub cas: Option<CaBundle>,
     pub client_certificate: Option<Arc<Certificate>>,
     pub names: PeerNames,
@@ -79,17 +79,17 @@ impl BackendTls {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PeerNames {
     ServerName,
-    /// DNS names and URIs.
+    /// The certificate must have at least one of these DNS names or URIs.
     OneOf(Vec<Name>),
     Any,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum HttpVersion {
-    /// By ALPN, preferring HTTP/2.
+    /// ALPN decides the version, and HTTP/2 is preferred.
     Negotiated,
     Http1,
-    /// Whatever ALPN says.
+    /// HTTP/2 is used whatever the result of ALPN.
     Http2,
 }
 

@@ -6,27 +6,27 @@ use super::{CaBundle, Name};
 /// A chain and its key, already checked to be usable together.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Certificate {
-    /// DER, leaf first.
+    /// The chain in DER, leaf first.
     pub chain: Vec<Vec<u8>>,
-    /// DER, as PKCS#1, PKCS#8 or SEC1.
+    /// The key in DER, as PKCS#1, PKCS#8 or SEC1.
     pub key: Vec<u8>,
-    /// In seconds of Unix time.
+    /// The validity period, in seconds of Unix time.
     pub validity: Range<i64>,
-    /// Of a wildcard that a tenant supplies. On a host that does not allow this namespace, the
-    /// default certificate comes first.
+    /// The namespace of the tenant that supplied this wildcard certificate. On a host that does not
+    /// allow the namespace, the default certificate takes precedence.
     pub namespace: Option<Name>,
 }
 
-/// Which clients' certificates will do.
+/// Which client certificates are accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientPolicy {
-    /// If empty, no handshake succeeds.
+    /// If the bundle is empty, no handshake succeeds.
     pub cas: CaBundle,
     pub demand: ClientAuthMode,
-    /// If any, the certificate must have one of them as a DNS or URI name.
+    /// If the list is not empty, the certificate must have one of these DNS names or URIs.
     pub names: Vec<Name>,
     pub max_intermediates: Option<u8>,
-    /// CRLs, in DER. If any, each certificate below the authority needs one.
+    /// CRLs, in DER. If there are any, each certificate below the root CA needs a CRL.
     pub revocations: Vec<Vec<u8>>,
 }
 
@@ -47,7 +47,7 @@ impl ClientPolicy {
 pub enum ClientAuthMode {
     Valid,
     ValidOrNone,
-    /// Everyone is, and only a valid certificate gives an identity.
+    /// Every client is let in, but only a valid certificate gives an identity.
     Nothing,
 }
 
@@ -60,7 +60,7 @@ impl fmt::Debug for Certificate {
     }
 }
 
-/// Undoes what hides a block from the PEM reader: a BOM, indentation, files joined on one line.
+/// Fixes what hides a block from the PEM reader: a BOM, indentation, or files joined on one line.
 pub fn tidy_pem(pem: &[u8]) -> String {
     let text = String::from_utf8_lossy(pem).replace("-----BEGIN", "\n-----BEGIN");
     let lines = text.split(['\r', '\n']).map(str::trim);

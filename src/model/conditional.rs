@@ -1,4 +1,4 @@
-//! The filters that ask something of a request, and those that answer it or edit its reply.
+//! Filters that test a request, respond to it directly or edit its response.
 
 use std::sync::Arc;
 
@@ -18,9 +18,9 @@ pub struct Branch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Test {
     Is(Template),
-    /// A match sets the groups.
+    /// A match sets the capture groups.
     Matches(Search),
-    /// Neither empty nor `0`.
+    /// The subject is neither empty nor `0`.
     IsSet,
 }
 
@@ -31,7 +31,7 @@ pub struct DirectResponse {
     pub body: Template,
 }
 
-/// An edit of the reply, whoever makes that.
+/// An edit of a response header. The response may come from a backend or from the proxy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResponseHeaderEdit {
     pub name: HeaderName,
@@ -41,10 +41,11 @@ pub struct ResponseHeaderEdit {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HeaderChange {
-    /// Removes it, if this comes to nothing.
+    /// Removes the header if the template expands to nothing.
     Set(Template),
     Append(Template),
-    /// Replaces the first match in each value. The groups are the pattern's.
+    /// Replaces the first match in each value. The template's capture groups come from this
+    /// pattern.
     Substitute(Pattern, Template),
 }
 
@@ -52,21 +53,21 @@ pub enum HeaderChange {
 pub enum ApplyWhen {
     Always,
     OverTls,
-    /// 200, 201, 204, 206, or a redirect.
+    /// The status is 200, 201, 204, 206, 301 to 304, 307 or 308.
     Success,
     FromBackend,
-    /// The rule answers itself.
+    /// The rule responds directly, without a backend.
     Answer,
 }
 
-/// Has a say in which share of the next split a request takes.
+/// Influences which backend of the next split gets a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SplitPreference {
-    /// The first to be met outranks the weights, but not a session.
+    /// The first preference that a request meets overrides the weights, but not session affinity.
     Prefer(u8),
-    /// Outranks all.
+    /// Overrides both the weights and session affinity.
     Require(u8),
-    /// The first share stands in for one that has no endpoints.
+    /// The split's first backend replaces a chosen backend that has no endpoints.
     AwayFromEmpty,
 }
 
@@ -123,13 +124,13 @@ impl Test {
     }
 }
 
-/// A line of the access log in the operator's own form.
+/// A custom format for the access log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogLine {
-    /// If empty, no line is written.
+    /// If the template is empty, no line is written.
     pub template: Template,
-    /// Otherwise an odd byte is written as `\xXX`, and an empty gap as `-`.
+    /// If false, an unsafe byte is written as `\xXX`, and an empty variable as `-`.
     pub escapes_as_json: bool,
-    /// Targets that are not logged.
+    /// Requests for these targets are not logged.
     pub skipped: Vec<Name>,
 }

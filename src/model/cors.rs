@@ -2,7 +2,7 @@ use http::HeaderValue;
 
 use super::Pattern;
 
-/// Which other sites' pages may call a rule. It overrules what the backend says of that.
+/// Which other origins may call a rule. This policy overrides the backend's CORS headers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cors {
     pub origins: Pattern,
@@ -18,6 +18,7 @@ pub enum Allowed {
     /// Only what browsers always allow.
     Safelisted,
     Listed(HeaderValue),
-    /// Whatever is asked for. A `*` would not count for a request with credentials.
+    /// Echoes what the preflight asks for. Browsers do not honour `*` for a request with
+    /// credentials.
     Any,
 }

@@ -7,7 +7,7 @@ use super::{Name, Protocol};
 /// Where a Service port's new requests may go.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Endpoints {
-    /// Nearest first, then by address. No address comes twice.
+    /// The endpoints, sorted by distance and then by address. No address appears twice.
     pub members: Vec<Endpoint>,
     pub policy: Option<Arc<ServicePolicy>>,
 }
@@ -16,9 +16,9 @@ pub struct Endpoints {
 pub struct Endpoint {
     pub distance: Distance,
     pub address: SocketAddr,
-    /// `None` unless zones are followed.
+    /// The zone is `None` unless zone-aware routing is on.
     pub zone: Option<Zone>,
-    /// Only to be shown.
+    /// The name is only for display.
     pub zone_name: Option<Name>,
 }
 
@@ -33,17 +33,17 @@ impl From<SocketAddr> for Endpoint {
     }
 }
 
-/// Farther endpoints get only what nearer ones cannot take.
+/// Farther endpoints get only the requests that nearer endpoints cannot take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Distance {
     Node,
-    /// In our zone, or lent to it by a hint.
+    /// The endpoint is in the proxy's zone, or a topology hint assigns it to that zone.
     Zone,
     Region,
     Far,
 }
 
-/// Where an endpoint really is, compared with us.
+/// An endpoint's real zone, compared with the proxy's zone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Zone {
     Same,
@@ -51,12 +51,12 @@ pub enum Zone {
     Unknown,
 }
 
-/// What holds for a Service port whichever rule leads to it.
+/// Settings that apply to a Service port, whichever rule leads to the port.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServicePolicy {
-    /// In flight from this process.
+    /// The limit on requests in flight from this process.
     pub max_requests: Option<u32>,
-    /// How long a new endpoint takes to get its full share.
+    /// How long a new endpoint takes to reach its full weight.
     pub slow_start: Option<Duration>,
     pub health_check: Option<HealthCheck>,
 }
@@ -73,6 +73,6 @@ pub struct HealthCheck {
 pub enum Probe {
     /// A GET of this path and query, which must get a status from 200 to 399.
     Http(Name),
-    /// `grpc.health.v1.Health/Check` of this service. Empty stands for the whole server.
+    /// A `grpc.health.v1.Health/Check` of this service. An empty name means the whole server.
     Grpc(Name),
 }

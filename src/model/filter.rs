@@ -11,25 +11,26 @@ use super::{
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
-    /// Answers plain HTTP with this status and the same URL over HTTPS.
+    /// Redirects plain HTTP to the same URL over HTTPS, with this status.
     RedirectToHttps(StatusCode),
-    /// Answers 403.
+    /// Responds with 403.
     Deny,
-    /// Answers 403 to a request to switch to any other protocol.
+    /// Responds with 403 to an upgrade to any protocol that is not listed.
     AllowUpgrades(Vec<Name>),
-    /// Marks the request as having passed, and refuses one that keeps coming back.
+    /// Adds the proxy to `CDN-Loop`, and refuses a request that keeps coming back.
     DetectLoops,
     RequestHeader(HeaderEdit),
-    /// Also of a redirect or response of the rule's own, but not of a failure.
+    /// Edits a backend's response, or the rule's redirect or direct response. It does not edit the
+    /// error response for a failure.
     ResponseHeader(HeaderEdit),
     EditResponseHeader(Arc<ResponseHeaderEdit>),
-    /// Sets a header of the request, or removes it if this comes to nothing.
+    /// Sets a request header, or removes the header if the template expands to nothing.
     SetRequestHeader(HeaderName, Template),
     SetHost(HeaderValue),
-    /// Unless this comes to nothing.
+    /// Leaves the host unchanged if the template expands to nothing.
     SetHostFromTemplate(Template),
     SetPath(PathEdit),
-    /// The path and the query.
+    /// Sets the path and the query.
     SetTarget(Template),
     /// The host under which [`super::Action::Reroute`] looks the request up.
     MatchAs(Name),
@@ -37,55 +38,56 @@ pub enum Filter {
     /// Sets a [`super::Variable::Custom`].
     SetVariable(Name, Template),
     Respond(Arc<DirectResponse>),
-    /// Answers 403 to an address that it denies.
+    /// Responds with 403 if the list denies the client's address.
     IpAccess(Arc<IpAccessList>),
     Authenticate(Arc<Auth>),
     RateLimit(Arc<Limit>),
-    /// Judges the client's certificate, for later filters to ask about.
+    /// Verifies the client's certificate, and stores the result for later filters to test.
     VerifyClientCertificate(Arc<ClientPolicy>),
-    /// Answers 413 to a body of more bytes.
+    /// Responds with 413 to a body of more than this many bytes.
     LimitBody(u64),
-    /// Reads a small body of unknown length first, so that the backend is told its length.
+    /// Buffers a small body of unknown length, so that the backend gets a `Content-Length`.
     BufferRequest,
-    /// The first whose coding the client takes is used.
+    /// The first `Compress` filter whose coding the client accepts is used.
     Compress(Arc<Compression>),
     LimitBandwidth(BandwidthLimit),
     ErrorPages(Arc<ErrorPages>),
     Label(Arc<Labels>),
     SkipAccessLog,
-    /// Begins a stream with a PROXY header.
+    /// Begins a TCP stream with a PROXY header.
     SendProxyProtocol,
-    /// Leaves in `X-Forwarded-Client-Cert` the client's verified certificate, or nothing.
+    /// Sets `X-Forwarded-Client-Cert` to the client's verified certificate, or removes the header.
     PassClientIdentity,
-    /// Answers preflight requests itself.
+    /// Sets CORS headers, and responds to preflight requests without a backend.
     Cors(Arc<Cors>),
-    /// Outranks the weights of a split.
+    /// Session affinity overrides the weights of a split.
     SessionAffinity(Arc<Affinity>),
-    /// Equal texts go to one of the same so many endpoints.
+    /// Consistent hashing. Requests with equal keys go to the same subset of this many endpoints.
     Hash(Template, u8),
     PreferBackend(SplitPreference),
     Mirror(Arc<Mirror>),
 }
 
-/// Sends a copy of the request as earlier filters have left it, and drops the reply.
+/// Sends a copy of the request, as earlier filters have left it, and drops the response.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mirror {
     pub backend: Backend,
-    /// So many requests are copied, out of so many.
+    /// The fraction of requests to copy, as a numerator and a denominator.
     pub fraction: (u32, u32),
-    /// The copy's host and target, if not the request's.
+    /// The copy's host and target. If `None`, the copy keeps the request's host and target.
     pub url: Option<(HeaderValue, Template)>,
     pub copies_body: bool,
 }
 
 impl Filter {
-    /// `None` unless [`HeaderEdit::field`] takes them.
+    /// Returns `None` if [`HeaderEdit::field`] rejects the name or the value.
     pub fn set_header(name: &str, value: &str) -> Option<Self> {
         let (name, value) = HeaderEdit::field(name, value)?;
         Some(Self::RequestHeader(HeaderEdit::Set(name, value)))
     }
 
-    /// Whether it keeps some requests from the backend, so that none may find a way round it.
+    /// Whether the filter keeps some requests from the backend. No request may bypass such a
+    /// filter.
     pub fn controls_access(&self) -> bool {
         match self {
             Self::When(branch) => branch.then.iter().any(Self::controls_access),
@@ -122,7 +124,8 @@ impl Filter {
         }
     }
 
-    /// Whether it can answer with an error status, without waiting and without counting the request.
+    /// Whether the filter can respond with an error status, without waiting and without counting
+    /// the request.
     pub fn can_deny(&self) -> bool {
         match self {
             Self::When(branch) => branch.then.iter().any(Self::can_deny),
@@ -132,7 +135,7 @@ impl Filter {
         }
     }
 
-    /// Whether it changes the request's host or path.
+    /// Whether the filter changes the request's host or path.
     pub fn is_rewrite(&self) -> bool {
         match self {
             Self::When(branch) => branch.then.iter().any(Self::is_rewrite),
@@ -171,12 +174,12 @@ pub enum HeaderEdit {
     Append(HeaderName, HeaderValue),
     SetIfAbsent(HeaderName, HeaderValue),
     Remove(HeaderName),
-    /// With its spellings that have `_` or `.` for `-`, which CGI and its heirs take for the same.
+    /// Also removes spellings with `_` or `.` for `-`, which CGI-style servers treat as equal.
     RemoveAlike(HeaderName),
 }
 
 impl HeaderEdit {
-    /// `None` for what is no header, or is one that frames a message or belongs to one hop.
+    /// Returns `None` for an invalid header, a framing header, `Host` or a hop-by-hop header.
     pub fn field(name: &str, value: &str) -> Option<(HeaderName, HeaderValue)> {
         let name = HeaderName::try_from(name).ok()?;
         let is_reserved = matches!(
@@ -206,7 +209,7 @@ impl HeaderEdit {
     }
 
     pub fn apply(&self, headers: &mut HeaderMap) {
-        // Only a map of tens of thousands of fields is full.
+        // Errors are ignored, because a map is full only with tens of thousands of fields.
         match self {
             Self::Set(name, value) => drop(headers.try_insert(name, value.clone())),
             Self::Append(name, value) => drop(headers.try_append(name, value.clone())),
@@ -232,7 +235,7 @@ pub fn has_odd_name(name: &HeaderName) -> bool {
     name.as_str().bytes().any(|byte| dashed(byte) != byte)
 }
 
-/// A byte of a header's name as CGI and its heirs see it. They cannot tell `_` or `.` from `-`.
+/// A byte of a header name as CGI-style servers see it. They cannot tell `_` or `.` from `-`.
 pub fn dashed(byte: u8) -> u8 {
     if byte.is_ascii_alphanumeric() {
         byte
@@ -241,17 +244,17 @@ pub fn dashed(byte: u8) -> u8 {
     }
 }
 
-/// Whether two header names are equal to such a server.
+/// Whether a CGI-style server treats two header names as equal.
 pub fn is_alike(one: &HeaderName, other: &HeaderName) -> bool {
     let (one, other) = (one.as_str(), other.as_str());
     one.len() == other.len() && one.bytes().map(dashed).eq(other.bytes().map(dashed))
 }
 
-/// The query is left as it is. New text must be fit for a URL.
+/// An edit of the path, which leaves the query unchanged. New text must be valid in a URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PathEdit {
     Whole(Name),
-    /// Replaces so many bytes at the start.
+    /// Replaces this many bytes at the start.
     Start(usize, Name),
     /// Replaces every match. `${1}` stands for the first group.
     Regex(Pattern, Name),
@@ -273,7 +276,7 @@ impl PathEdit {
     }
 }
 
-/// What is not given is as in the request.
+/// A part of the URL that is not set here is taken from the request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Redirect {
     pub status: StatusCode,
@@ -286,11 +289,12 @@ pub struct Redirect {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RedirectPort {
-    /// Unless it is the usual one of a scheme that is being left.
+    /// Keeps the request's port, unless the scheme changes and the port is the old scheme's
+    /// default.
     Keep,
     Omit,
     Set(u16),
-    /// This one or else the listener's public port, unless it is the scheme's usual one.
+    /// Uses this port, or else the listener's public port. The scheme's default port is omitted.
     UnlessUsual(Option<u16>),
 }
 

@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use super::{Name, Rule};
 
-/// Names are in lower case, without a final dot, and with a port only as the listener's manners say.
+/// Names are in lower case and have no final dot. A name has a port only if the listener's
+/// [`super::HostPort`] asks for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum HostPattern {
     Exact(Name),
@@ -13,7 +14,8 @@ pub enum HostPattern {
 }
 
 impl HostPattern {
-    /// Itself, and then each pattern that covers it if a wildcard spans any number of labels.
+    /// Yields this pattern, then each pattern that covers it if a wildcard spans any number of
+    /// labels.
     pub fn widening(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), |host| {
             let (Self::Exact(name) | Self::Wildcard(name)) = host else {
@@ -37,7 +39,7 @@ impl fmt::Display for HostPattern {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
-    /// In order of rank: the first rule that matches takes the request.
+    /// The rules in order of precedence. The first rule that matches takes the request.
     pub rules: Vec<Arc<Rule>>,
     pub wildcard_depth: WildcardDepth,
     /// Whether a request that matches no rule here tries less specific hosts before the fallback.

@@ -14,12 +14,12 @@ use super::{LogLine, Name};
 pub struct TableName(pub Name);
 
 impl TableName {
-    /// The table behind `--http` and `--https`.
+    /// The table that `--http` and `--https` serve.
     pub fn public() -> Self {
         Self("public".into())
     }
 
-    /// The table behind `--internal`.
+    /// The table that `--internal` serves.
     pub fn internal() -> Self {
         Self("internal".into())
     }
@@ -29,7 +29,7 @@ impl TableName {
 pub struct Listener {
     pub name: Name,
     pub address: SocketAddr,
-    /// Keeps IPv4 clients from an IPv6 address.
+    /// If true, an IPv6 socket does not accept IPv4 clients.
     pub is_ipv6_only: bool,
     pub protocol: ListenerProtocol,
     pub table: TableName,
@@ -39,7 +39,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// With the manners of an edge proxy, and no peer trusted.
+    /// Creates a listener that has the options of an edge proxy and trusts no peer.
     pub fn new(
         name: &str,
         address: SocketAddr,
@@ -67,7 +67,7 @@ impl Listener {
     }
 }
 
-/// What no two listeners can share.
+/// An address and a transport. No two listeners can have the same binding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Binding {
     pub address: SocketAddr,
@@ -81,7 +81,7 @@ impl fmt::Display for Binding {
     }
 }
 
-/// Where a listener departs from the limits of the process.
+/// A listener's overrides of the process-wide limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ClientLimits {
     pub max_head_size: Option<usize>,
@@ -93,30 +93,31 @@ pub struct ClientLimits {
 /// What a listener does with every request, before and after its rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HttpOptions {
-    /// Taken off every request before anything reads it.
+    /// These headers are removed from every request before anything reads the request.
     pub reserved_headers: Vec<HeaderName>,
     pub forwarding: Forwarding,
-    /// The request ids that we make are UUIDs, rather than 32 digits.
+    /// If true, generated request ids are UUIDs instead of 32 hexadecimal digits.
     pub makes_uuids: bool,
     pub server: ServerHeader,
-    /// If not, a path is matched and forwarded as it was sent, however ambiguous.
+    /// If false, a path is matched and forwarded as it was sent, even if it is ambiguous.
     pub normalises_paths: bool,
     /// A path is matched in the form of [`super::decoded_merged_path`], though not forwarded in it.
     pub matches_decoded_path: bool,
     pub host_port: HostPort,
     /// Opens a tunnel for CONNECT, matched as a request for `/` on its target.
     pub takes_connect: bool,
-    /// Others get 426.
+    /// A request with any other HTTP version gets 426.
     pub versions: RangeInclusive<Version>,
-    /// A backend that cannot be reached or hangs up gives 503, rather than 502 or 504.
+    /// If true, a backend that is unreachable or disconnects causes 503 instead of 502 or 504.
     pub fails_as_unavailable: bool,
-    /// An HTTP/2 backend is told the client's scheme, rather than that of our hop to it.
+    /// If true, `:scheme` tells an HTTP/2 backend the client's scheme, not the upstream
+    /// connection's.
     pub passes_scheme: bool,
-    /// What is offered over TLS, in order of preference.
+    /// The protocols that ALPN offers, in order of preference.
     pub alpn: Vec<Name>,
-    /// The port that clients dial, which may not be the one that we bind.
+    /// The port that clients dial, which may differ from the port that the proxy binds.
     pub public_port: Option<u16>,
-    /// In place of the process's form of the access log.
+    /// Overrides the process-wide format of the access log.
     pub log_line: Option<Arc<LogLine>>,
 }
 
@@ -141,26 +142,26 @@ impl Default for HttpOptions {
     }
 }
 
-/// What becomes of `X-Forwarded-For` and its kin.
+/// How `X-Forwarded-For` and related headers are handled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Forwarding {
-    /// We set them, and believe only trusted proxies.
+    /// The proxy sets the headers, and uses incoming values only from trusted proxies.
     Replace,
-    /// The peer joins `X-Forwarded-For`, and we set `X-Forwarded-Proto`.
+    /// The proxy appends the peer to `X-Forwarded-For` and sets `X-Forwarded-Proto`.
     Append,
-    /// They pass as they are. `X-Forwarded-Proto` is believed, and set if absent.
+    /// The headers pass unchanged. `X-Forwarded-Proto` is trusted, and is set if it is absent.
     Trust,
     Keep,
-    /// We set `X-Real-IP`, the port and two more spellings of the scheme as well.
+    /// The proxy also sets `X-Real-IP`, `X-Forwarded-Port`, `X-Forwarded-Scheme` and `X-Scheme`.
     RealIp(Box<RealIpOptions>),
 }
 
-/// What a trusted proxy is believed in, and what is passed on.
+/// Which headers of a trusted proxy are used, and which headers are passed on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RealIpOptions {
     /// The header that lists the client and the proxies after it.
     pub hops: Option<HeaderName>,
-    /// The scheme, host and port.
+    /// Whether a trusted proxy's forwarded scheme, host and port are used.
     pub trusts_origin: bool,
     /// `X-Forwarded-For` is appended to, rather than replaced by the client's address.
     pub keeps_chain: bool,
@@ -180,16 +181,17 @@ pub enum ServerHeader {
 pub enum HostPort {
     Ignored,
     AsSent,
-    /// The scheme's usual one, if the request has none.
+    /// The name always has a port. A request without a port gets the scheme's default port.
     Always,
 }
 
-/// What a listener asks and believes of those who connect to it.
+/// What a listener requires of its peers, and which peers it trusts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Peers {
-    /// These must begin with a PROXY header, and the client that it names stands in for them.
+    /// Peers in these networks must send a PROXY header first. The client address in the header
+    /// replaces the peer's address.
     pub proxy_protocol_from: Networks,
-    /// Their forwarded headers are believed.
+    /// The forwarded headers of peers in these networks are trusted.
     pub trusted_proxies: Networks,
     pub tls_min_version: TlsVersion,
 }
@@ -220,7 +222,7 @@ pub enum ListenerProtocol {
     Https,
     /// Bytes of any kind, which go to the rule for a request without a host.
     Tcp,
-    /// The same inside TLS.
+    /// Like `Tcp`, but inside TLS.
     Tls,
     Udp,
 }

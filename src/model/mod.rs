@@ -59,7 +59,8 @@ pub use template::{CertificatePart, Escape, Label, OutcomeField, Segment, Templa
 /// A name that many parts of the model share.
 pub type Name = Arc<str>;
 
-/// The model travels as edits, so that a change costs only what it touches. `None` removes.
+/// An edit of the model. Sending edits makes a change cost only what it touches. A value of `None`
+/// removes the item.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Host(TableName, HostPattern, Option<Host>),
@@ -67,14 +68,14 @@ pub enum Change {
     Fallback(TableName, Option<Rule>),
     /// [`HostPattern::Any`] is the default certificate.
     Certificate(TableName, HostPattern, Option<Arc<Certificate>>),
-    /// Without one, clients are not asked for a certificate.
+    /// Without a policy, clients are not asked for a certificate.
     Clients(TableName, Option<Arc<ClientPolicy>>),
-    /// For the names that it covers, this outranks the listener's protocol and `Clients`.
+    /// For the names that it covers, the config overrides the listener's protocol and `Clients`.
     SniConfig(TableName, HostPattern, Option<SniConfig>),
     Endpoints(ServicePort, Option<Endpoints>),
-    /// Beside those that the process starts with.
+    /// A dynamic listener, in addition to the listeners that the process starts with.
     Listener(Binding, Option<Box<Listener>>),
-    /// New settings for the one of that name among those.
+    /// New settings for a listener that the process started with. The name identifies the listener.
     UpdateListener(Box<Listener>),
 }
 
@@ -110,7 +111,7 @@ impl Model {
         }
     }
 
-    /// Those that lead to it from an empty one.
+    /// The changes that build this model from an empty model.
     pub fn into_changes(self) -> Vec<Change> {
         let endpoints = self
             .endpoints

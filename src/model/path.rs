@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 /// Stands for `%2F` in a decoded path, where it is one character but does not end a segment.
 pub const ESCAPED_SLASH: &str = "\u{2215}";
 
-/// Decodes escaped unreserved characters, writes other escapes in upper case, escapes bytes
-/// outside ASCII and resolves dot segments (RFC 3986 §6.2.2). `None` for a malformed escape.
+/// Decodes escaped unreserved characters, writes other escapes in upper case, escapes bytes outside
+/// ASCII and resolves dot segments (RFC 3986 §6.2.2). Returns `None` for a malformed escape.
 pub fn normalise_path(path: &str) -> Option<Cow<'_, str>> {
     let mut previous = 0;
     let is_normal = path.bytes().all(|byte| {
@@ -22,8 +22,8 @@ pub fn normalise_path(path: &str) -> Option<Cow<'_, str>> {
     Some(Cow::Owned(remove_dot_segments(&normalise_escapes(path)?)))
 }
 
-/// What a normalised path comes to for a server that decodes it and merges its slashes. Only what
-/// could not stand in a URL's path stays escaped.
+/// A normalised path as seen by a server that decodes it and merges its slashes. Only characters
+/// that are invalid in a URL's path stay escaped.
 pub fn decoded_merged_path(path: &str) -> Cow<'_, str> {
     if !path.contains('%') && !path.contains("//") {
         return Cow::Borrowed(path);
@@ -55,7 +55,7 @@ pub fn decode_segments(path: &str, append: impl Fn(&[u8], &mut String)) -> Strin
     text
 }
 
-/// One character for each byte, so that no byte is lost.
+/// Maps each byte to one character, so that no byte is lost.
 pub fn bytes_as_text(bytes: &[u8]) -> String {
     bytes.iter().copied().map(byte_as_char).collect()
 }
@@ -105,7 +105,7 @@ fn normalise_escapes(path: &str) -> Option<String> {
     Some(normal)
 }
 
-/// RFC 3986 §5.2.4, for a path that starts with a slash.
+/// Implements RFC 3986 §5.2.4 for a path that starts with a slash.
 pub fn remove_dot_segments(path: &str) -> String {
     let mut resolved = String::with_capacity(path.len());
     let mut segments = path.split('/').skip(1).peekable();

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
 
-/// In compiled bytes: the most that an operator may allow.
+/// The largest compiled size that an operator may allow, in bytes.
 pub const MAX_REGEX_SIZE: usize = 16 << 20;
-/// What a regex may keep for each thread that runs it.
+/// The cache that a regex may keep for each thread that runs it, in bytes.
 pub(super) const REGEX_CACHE_SIZE: usize = 256 * 1024;
 
 /// A compiled regex that compares by its text.

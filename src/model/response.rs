@@ -1,4 +1,4 @@
-//! What a rule does to bodies and to errors, and what its requests are counted as.
+//! Compression, bandwidth limits, error pages and metric labels of a rule.
 
 use http::{HeaderName, StatusCode};
 
@@ -9,7 +9,7 @@ pub struct Compression {
     pub coding: Coding,
     pub level: u32,
     pub min_length: u64,
-    /// In lower case. `*` stands for all.
+    /// Media types, in lower case. `*` matches every type.
     pub types: Vec<Name>,
 }
 
@@ -22,32 +22,32 @@ pub enum Coding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BandwidthLimit {
     pub bytes_per_second: u64,
-    /// So many bytes go at once.
+    /// This many bytes are sent before the limit applies.
     pub after: u64,
 }
 
-/// A backend that answers in place of errors. It is told the status in `X-Code`.
+/// A backend whose responses replace error responses. It gets the status in `X-Code`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ErrorPages {
     pub backend: Backend,
-    /// For these it is asked for `/`.
+    /// For these statuses, the proxy requests `/` from the error pages' backend.
     pub statuses: Vec<StatusCode>,
-    /// Otherwise only our own replies are replaced.
+    /// If false, only responses that the proxy generates are replaced.
     pub replaces_backends: bool,
-    /// It gets the requests themselves while the rule's backend has no endpoints.
+    /// If true, this backend gets the original requests while the rule's backend has no endpoints.
     pub stands_in: bool,
     pub headers: Vec<(HeaderName, Template)>,
 }
 
-/// A rule that has these is also counted by method and status, under ingress-nginx's metric names.
+/// A rule with labels is also counted by method and status, under ingress-nginx's metric names.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Labels {
     pub host: Name,
     pub path: Name,
     pub service: Name,
     pub port: Name,
-    /// The Service port in one word.
+    /// The Service port as a single label value.
     pub backend: Name,
-    /// The same for the canary, if that takes the request.
+    /// The canary's Service port in the same form, if the canary takes the request.
     pub canary: Name,
 }

@@ -10,7 +10,7 @@ use super::{Backend, Filter, Name, Pattern, Redirect, TableName};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
     pub path: PathMatch,
-    /// All of these must hold too.
+    /// All conditions must hold, in addition to the path match.
     pub conditions: Vec<Condition>,
     pub filters: Vec<Filter>,
     pub action: Action,
@@ -18,43 +18,43 @@ pub struct Rule {
     pub origin: Origin,
 }
 
-/// Where a rule departs from the limits of the process.
+/// A rule's overrides of the process-wide timeouts and retries.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ForwardOptions {
     pub connect_timeout: Option<Duration>,
     pub reply_timeout: Option<Duration>,
-    /// For a backend that takes no more of the request. Without it, `reply_timeout` applies.
+    /// How long a backend may stop reading the request. If unset, `reply_timeout` applies.
     pub send_timeout: Option<Duration>,
     pub stream_idle_timeout: Option<Duration>,
-    /// From the end of the request to the end of the reply, through every attempt.
+    /// The time from the end of the request to the end of the response, across all attempts.
     pub total_timeout: Option<Duration>,
-    /// The same for each attempt.
+    /// Like `total_timeout`, but for each attempt.
     pub attempt_timeout: Option<Duration>,
     pub retries: Option<u8>,
     pub retry: Option<Arc<Retry>>,
 }
 
-/// The owner's word on when a request is sent again.
+/// The retry policy that the route's owner has configured.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Retry {
     pub statuses: Vec<StatusCode>,
-    /// The first wait. Later ones are longer.
+    /// The wait before the first retry. Later waits are longer.
     pub backoff: Duration,
     pub after_errors: bool,
     pub after_timeouts: bool,
-    /// Otherwise only an idempotent request is, once a backend may have had it.
+    /// If false, a request that may have reached a backend is retried only if it is idempotent.
     pub any_method: bool,
-    /// No attempt begins later than this after the request.
+    /// No attempt begins later than this after the start of the request.
     pub within: Option<Duration>,
 }
 
-/// Compared with the request's normalised path, so it must be in that form itself.
+/// A path is compared with the request's normalised path, so it must be normalised too.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PathMatch {
     Exact(Name),
-    /// Whole segments. Has no final slash, unless it is `/`.
+    /// Matches whole segments. The prefix has no final slash, unless it is `/`.
     Prefix(Name),
-    /// Any path that begins so, even in the middle of a segment.
+    /// Matches any path that begins with this text, even in the middle of a segment.
     StartsWith(Name),
     /// A pattern that [`super::Search::at_start`] accepts.
     Regex(Name, PathEncoding),
@@ -87,11 +87,11 @@ impl PathMatch {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Condition {
     Method(ValueMatch),
-    /// In the form of a [`super::HostPattern`]'s name.
+    /// Tests the host, in the form of a [`super::HostPattern`]'s name.
     Host(ValueMatch),
-    /// Any of its values; for [`ValueMatch::Unlike`], all.
+    /// Any one value of the header may match. For [`ValueMatch::Unlike`], all values must match.
     Header(HeaderName, ValueMatch),
-    /// Its first value, as it is spelled in the URL.
+    /// Tests the parameter's first value, as it is spelled in the URL.
     Query(Name, ValueMatch),
 }
 
@@ -99,7 +99,7 @@ pub enum Condition {
 pub enum ValueMatch {
     Exact(HeaderValue),
     Regex(Pattern),
-    /// Present, and not matched.
+    /// The value is present, and the pattern does not match it.
     Unlike(Pattern),
     Present,
     Absent,
@@ -109,7 +109,8 @@ impl ValueMatch {
     pub fn accepts(&self, value: Option<&[u8]>) -> bool {
         match (self, value) {
             (Self::Exact(exact), Some(value)) => exact == value,
-            // Lossy, or a stray byte would carry a request past a rule that refuses it.
+            // Lossy decoding keeps an invalid byte from taking a request past a rule that denies
+            // it.
             (Self::Regex(pattern), Some(value)) => {
                 pattern.is_match(&String::from_utf8_lossy(value))
             }
@@ -125,7 +126,7 @@ impl ValueMatch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     Forward(Backend),
-    /// Each request takes one of these, in proportion to their weights.
+    /// Each request goes to one backend, chosen in proportion to the weights.
     Split(Arc<[WeightedBackend]>),
     /// Matches the request again, in another table.
     Reroute(TableName),
@@ -136,17 +137,17 @@ pub enum Action {
     },
     Redirect(Arc<Redirect>),
     Respond(StatusCode, Bytes),
-    /// The rule cannot be served as written. It keeps its match and answers 503, so that its
-    /// requests never fall to a shorter rule.
+    /// The rule cannot be served as written. It still matches and returns 503, so that its requests
+    /// never fall through to a shorter rule.
     Refuse,
-    /// The same with 500.
+    /// Like `Refuse`, but returns 500.
     Fail,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WeightedBackend {
     pub weight: u32,
-    /// After those of the rule.
+    /// These filters run after the rule's filters.
     pub filters: Vec<Filter>,
     pub action: Action,
 }
@@ -160,7 +161,7 @@ impl WeightedBackend {
 }
 
 impl Rule {
-    /// Matches a path and answers 503.
+    /// Creates a rule that matches a path and returns 503.
     pub fn refusing(origin: Origin, path: PathMatch) -> Self {
         Self {
             path,
@@ -172,12 +173,12 @@ impl Rule {
         }
     }
 
-    /// Every backend that it may send to.
+    /// Every backend that the rule may send to.
     pub fn backends(&self) -> Vec<&Backend> {
         backends(&self.filters, &self.action)
     }
 
-    /// The backends that its own filters call.
+    /// The backends that the rule's own filters call.
     pub fn subrequest_backends(&self) -> Vec<&Backend> {
         self.filters
             .iter()
@@ -185,7 +186,7 @@ impl Rule {
             .collect()
     }
 
-    /// A lone share becomes the rule's own action, and so costs no split.
+    /// A single backend becomes the rule's own action, which avoids the cost of a split.
     pub fn sending_to(mut self, shares: Vec<WeightedBackend>) -> Self {
         self.action = match <[WeightedBackend; 1]>::try_from(shares) {
             Ok([only]) => {

@@ -1,4 +1,4 @@
-//! Regexes that may look around or refer back, with a bound on the work that this takes.
+//! Regexes that may use lookaround or backreferences, with a bound on their work.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Pattern;
 use super::pattern::REGEX_CACHE_SIZE;
 
-/// Each step may read the rest of the text, so the work is bounded by the product of these two.
+/// Each step may read the rest of the text, so the work is bounded by the product of
+/// `MAX_BACKTRACKS` and `MAX_BACKTRACKED_TEXT`.
 const MAX_BACKTRACKS: usize = 10_000;
 const MAX_BACKTRACKED_TEXT: usize = 4096;
 
@@ -16,18 +17,19 @@ pub enum Search {
     Backtracking(Arc<fancy_regex::Regex>),
 }
 
-/// It would take too long to tell.
+/// Deciding whether the regex matches would take too long.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Undecided;
 
 impl Search {
-    /// It backtracks only if it must. The error is in words.
+    /// Uses backtracking only if the pattern needs it. A backtracking engine's error is returned as
+    /// text.
     pub fn anywhere(pattern: &str, max_size: usize) -> Result<Self, regex::Error> {
         match Pattern::anywhere(pattern, max_size) {
             Err(regex::Error::Syntax(_)) => {}
             linear => return linear.map(Self::Linear),
         }
-        // The crate has no ASCII word boundary, and what we match is ASCII anyway.
+        // `fancy_regex` has no ASCII word boundary, and the matched text is ASCII anyway.
         let pattern = pattern
             .replace(r"(?-u:\b)", r"\b")
             .replace(r"(?-u:\B)", r"\B");
@@ -42,7 +44,8 @@ impl Search {
     }
 
     pub fn at_start(pattern: &str, max_size: usize) -> Result<Self, regex::Error> {
-        // Checked alone first, or a stray `)` could close our group and escape the anchor.
+        // The pattern is checked alone first. Otherwise a stray `)` could close the enclosing group
+        // and escape the anchor.
         Self::anywhere(pattern, max_size)?;
         Self::anywhere(&format!("^(?:{pattern})"), max_size)
     }

@@ -2,24 +2,26 @@ use std::sync::Arc;
 
 use super::{Certificate, ClientPolicy};
 
-/// What a TLS listener does with connections that ask for a name. A wildcard spans any number of
-/// labels. A request is served only on a connection that was received for its host.
+/// How a TLS listener handles connections for a server name. A wildcard spans any number of labels.
+/// A request is served only on a connection whose SNI selected the config of the request's host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SniConfig {
     pub handling: TlsMode,
-    /// The first that suits the client is shown. If there are none, the table's are.
+    /// The first certificate that suits the client is presented. If the list is empty, the table's
+    /// certificates are used.
     pub certificates: Vec<Arc<Certificate>>,
     pub clients: Option<Arc<ClientPolicy>>,
-    /// It covers only the names whose requests go to the rules of the same host pattern.
+    /// If true, the config covers only names whose requests go to the rules of the same host
+    /// pattern.
     pub follows_rules: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TlsMode {
     Https,
-    /// We end TLS, and the bytes inside go to the first rule for that name.
+    /// The proxy terminates TLS, and the decrypted bytes go to the first rule for the server name.
     Terminate,
-    /// They go there still encrypted.
+    /// The bytes go to the first rule for the server name, still encrypted.
     Passthrough,
     Refuse,
 }

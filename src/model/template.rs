@@ -1,4 +1,5 @@
-//! Text with gaps for what is known only of a request. It is data: nothing in it is evaluated.
+//! Text with variables that are filled in for each request. A template is data, and nothing in it
+//! is evaluated.
 
 use std::fmt;
 
@@ -15,68 +16,69 @@ pub enum Segment {
     Variable(Variable, Escape),
 }
 
-/// What is written as `%XX`.
+/// Which characters are percent-encoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Escape {
     Nothing,
-    /// What would end a query's parameter, or change its meaning.
+    /// Characters that would end a query parameter or change its meaning.
     Separators,
     AllButUnreserved,
 }
 
-/// One that does not apply is empty.
+/// A variable that does not apply to a request is empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Variable {
     PeerAddress,
-    /// The peer's, or the one that a trusted proxy gives.
+    /// The peer's address, or the client address that a trusted proxy reports.
     ClientAddress,
     Scheme,
-    /// Of the connection: 443 over TLS, and otherwise 80.
+    /// The connection's default port: 443 over TLS, and otherwise 80.
     UsualPort,
-    /// `on` over TLS.
+    /// The value is `on` over TLS.
     TlsMark,
     Method,
     Protocol,
-    /// As earlier filters have left it.
+    /// The host, as earlier filters have left it.
     Host,
-    /// The path and query, likewise.
+    /// The path and query, as earlier filters have left them.
     Target,
-    /// Likewise, in the form of [`super::decoded_merged_path`].
+    /// The current path, in the form of [`super::decoded_merged_path`].
     Path,
-    /// Likewise, with no escapes left. A regex sees one character for each byte, and its groups are
-    /// escaped again.
+    /// The current path, fully decoded. A regex sees one character for each byte, and its capture
+    /// groups are escaped again.
     DecodedPath,
-    /// Likewise. The character comes first if there is a query.
+    /// The current query. If there is a query, the given character is put before it.
     Query(Option<char>),
     /// A `?` if there is a query.
     QueryMark,
     Parameter(Name),
     Cookie(Name),
-    /// As it now stands.
+    /// The header, as earlier filters have left it.
     Header(HeaderName),
-    /// As the client sent it, if it is one that the listener replaces.
+    /// The header as the client sent it if the listener replaces it, and otherwise its current
+    /// value.
     AskedHeader(HeaderName),
     AskedHost,
-    /// In lower case, without a port.
+    /// The original host, in lower case and without a port.
     AskedHostName,
     AskedTarget,
     AskedTargetWithoutFinalSlash,
-    /// Of the last regex that a filter matched.
+    /// A capture group of the last regex that a filter matched.
     Group(u8),
     Custom(Name),
-    /// Whose password was accepted, or else whom basic credentials name.
+    /// The authenticated user, or else the unverified user name in the basic credentials.
     User,
     Certificate(CertificatePart),
-    /// Of the auth server's reply.
+    /// A header of the auth server's response.
     AuthHeader(HeaderName),
     ResponseHeader(HeaderName),
     Outcome(OutcomeField),
 }
 
-/// Of the client's, after [`super::Filter::VerifyClientCertificate`].
+/// A part of the client's certificate, available after [`super::Filter::VerifyClientCertificate`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CertificatePart {
-    /// `SUCCESS`, `NONE`, or `FAILED:` and why.
+    /// `SUCCESS`, `NONE`, or `FAILED:` and the reason.
     Verdict,
     Subject,
     Issuer,

@@ -1,4 +1,4 @@
-//! What would become of a request, by the code that serves real ones. Nothing is sent or counted.
+//! Predicts how a request is handled, by running the real pipeline. Nothing is sent or counted.
 
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
@@ -32,29 +32,30 @@ use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{Lookup, Miss, Route, Split, Table};
 use crate::wire::{RequestHead, ResponseHead, http1};
 
-/// Splits within splits multiply.
+/// Nested splits multiply the outcomes, so their number needs a bound.
 const MAX_OUTCOMES: usize = 256;
 
 pub struct DryRunRequest {
-    /// What the client asks for in its TLS handshake.
+    /// The SNI name that the client sends.
     pub server_name: String,
-    /// As HTTP/1.1 has it.
+    /// The request line and headers, in HTTP/1.1 syntax.
     pub head: Bytes,
     pub client: IpAddr,
 }
 
 #[derive(Default)]
 pub struct DryRun {
-    /// `None` without TLS of ours, and for our self-signed certificate.
+    /// The certificate is `None` if the proxy does not terminate TLS, or uses its self-signed
+    /// certificate.
     pub certificate: Option<Arc<CertifiedKey>>,
-    /// `None` if the listener's protocol decides.
+    /// The mode is `None` if the listener's protocol decides.
     pub handling: Option<TlsMode>,
-    /// The client is then taken to have a good one.
+    /// If true, the dry run assumes that the client has a valid certificate.
     pub asks_for_certificate: bool,
     /// The rule that matches, with its host unless it is the fallback.
     pub winner: Option<(Option<HostPattern>, Arc<Route>)>,
     pub misses: Vec<Miss>,
-    /// One for each way that weights can send it.
+    /// There is one outcome for each way in which weighted splits can send the request.
     pub outcomes: Vec<DryRunOutcome>,
 }
 
@@ -66,21 +67,24 @@ pub struct DryRunOutcome {
 
 pub struct Step {
     pub route: Arc<Route>,
-    /// Set if it was matched in another table, rather than being a share or an aide.
+    /// The field is set if the route was matched in another table. It is unset for a weighted
+    /// backend or a subrequest's route.
     pub rematched_on: Option<Option<HostPattern>>,
-    /// The request before the first filter, and after each that it passed. Auth is taken to pass.
+    /// The request before the first filter, and after each filter that it passed. Authentication is
+    /// assumed to succeed.
     pub heads: Vec<RequestHead>,
-    /// The indexes of the branches that it did not take.
+    /// The indexes of the branches that the request did not take.
     pub untaken: Vec<usize>,
-    /// The filter after those ended it.
+    /// Whether the filter after the last passed filter ended the request.
     pub was_stopped: bool,
 }
 
 pub enum Ending {
-    /// To the last step's backend, or to the host that it names. A stream has no head.
+    /// The request goes to the last step's backend, or to the host that the request names. A TCP or
+    /// UDP stream has no `head`.
     Sent {
         head: Option<RequestHead>,
-        /// By its session or its hash.
+        /// The endpoint that session affinity or the hash key selects.
         pinned_to: Option<SocketAddr>,
     },
     Answered {
@@ -88,7 +92,7 @@ pub enum Ending {
         location: Option<HeaderValue>,
     },
     Failed {
-        /// A stream is only closed.
+        /// The status is `None` for a TCP or UDP stream, which is only closed.
         status: Option<StatusCode>,
         reason: &'static str,
         message: String,
@@ -102,7 +106,8 @@ impl Listening {
         while let Some(script) = scripts.pop()
             && result.outcomes.len() < MAX_OUTCOMES
         {
-            // Each run has its own worker, or one run would use up the next one's rate limit.
+            // Each run has its own worker. Otherwise one run would use up the next run's rate
+            // limit.
             let client = self.connect(request, &mut result);
             let mut run = Recorder {
                 client: &client,
@@ -158,18 +163,19 @@ impl Listening {
     }
 }
 
-/// The pipeline's environment in one run. It records each step, and takes every wait to pass.
+/// The pipeline's environment in one run. It records each step, and assumes that every wait
+/// succeeds.
 struct Recorder<'a> {
     client: &'a DownstreamConnection,
     result: &'a mut DryRun,
     /// The backend to take at each split that its weights decide.
     script: &'a [usize],
     choices_made: usize,
-    /// The backends of the first such split past the end of the script.
+    /// The backends of the first weighted split past the end of the script.
     open_choices: Vec<usize>,
     chance: f64,
     steps: Vec<Step>,
-    /// This is for the next step.
+    /// The host of the latest lookup in another table, which the next step takes.
     rematched_on: Option<Option<HostPattern>>,
 }
 

@@ -1,8 +1,10 @@
 //! The data plane: worker threads that accept connections and forward requests.
 //!
 //! A connection is accepted in `server` and read in `downstream`. Each request then enters
-//! `request`, which runs its route's filters from `filter` and sends it on through `forward`. All
-//! of these keep their state in `context` and `worker`. A folder imports only those named after it here.
+//! `request::handle`, which runs its route's filters from `filter` and sends it on through
+//! `forward`. These folders keep their state in `context` and `worker`. A folder imports only the
+//! folders named after it here. Last, `RequestContext::finish` in `context` writes the metrics and
+//! the access log.
 
 mod context;
 mod downstream;

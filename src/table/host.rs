@@ -9,12 +9,12 @@ use super::{Lookup, Route};
 use crate::catch_panic::catch_panic;
 use crate::model::{Condition, Filter, Host, Name, WildcardDepth};
 
-/// Up to this many rules, trying each in turn is quicker and far smaller than a tree.
+/// Up to this many rules, a linear scan is quicker and far smaller than a tree.
 const MAX_SCANNED_RULES: usize = 6;
 
 #[derive(Clone)]
 pub(super) struct CompiledHost {
-    /// By rank.
+    /// The routes, in order of rank.
     pub(super) routes: Arc<[Arc<Route>]>,
     tree: Option<Arc<PathTree>>,
     pub(super) wildcard_depth: WildcardDepth,
@@ -22,7 +22,7 @@ pub(super) struct CompiledHost {
     fallback_namespaces: Option<Arc<[Name]>>,
     /// Some rule's path has an escape that a client could leave out.
     pub(super) has_escaped_paths: bool,
-    /// `None` if no rule has a condition on a header or on the query.
+    /// The field is `None` if no rule has a condition on a header or on the query.
     pub(super) tested: Option<Arc<TestedNames>>,
     pub(super) controls_access: bool,
 }
@@ -86,7 +86,7 @@ impl CompiledHost {
         self.fallback_namespaces.is_some()
     }
 
-    /// As [`Self::route`], but only among the rules that `owned` allows.
+    /// Like [`Self::route`], but only among the rules that `owned` allows.
     #[inline]
     pub(super) fn route_for(
         &self,

@@ -8,7 +8,7 @@ use crate::model::{HostPattern, Name};
 
 const SHARDS: usize = 128;
 
-/// Values by host pattern. Cheap to clone, and a clone that is then edited copies one shard.
+/// Values by host pattern. A clone is cheap, and editing a clone copies one shard.
 #[derive(Clone)]
 pub(super) struct HostMap<V> {
     exact: Sharded<V>,
@@ -27,7 +27,8 @@ impl<V> Default for HostMap<V> {
 }
 
 impl<V: Clone> HostMap<V> {
-    /// Most specific first. `spans_labels` says whether a wildcard goes deeper than one label.
+    /// Yields the most specific match first. `spans_labels` says whether a wildcard covers several
+    /// labels.
     pub(super) fn matches<'m>(
         &'m self,
         host: &str,
@@ -57,7 +58,7 @@ impl<V: Clone> HostMap<V> {
         }
     }
 
-    /// In no order.
+    /// The order is unspecified.
     pub(super) fn iter(&self) -> impl Iterator<Item = (HostPattern, &V)> {
         let exact = self
             .exact

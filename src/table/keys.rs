@@ -32,7 +32,7 @@ pub(super) fn set_certificate(
     !is_current
 }
 
-/// An equal one is kept, and with its policy the clients' sessions.
+/// An equal config is not replaced, so that its client policy and TLS sessions survive.
 pub(super) fn set_sni_config(
     draft: &mut Table,
     pattern: HostPattern,
@@ -67,7 +67,7 @@ pub(super) fn set_sni_config(
     !is_current
 }
 
-/// The chain settles the key.
+/// Comparing the chains is enough, because a chain determines its key.
 fn is_loaded_from(key: &CertifiedKey, certificate: &Certificate) -> bool {
     key.cert.iter().map(|der| &**der).eq(&certificate.chain)
 }

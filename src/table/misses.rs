@@ -1,11 +1,11 @@
-//! The rules that came close to taking a request, and why each did not.
+//! The rules that nearly matched a request, and why each rule did not get it.
 
 use std::sync::Arc;
 
 use super::{Lookup, Route, Table};
 use crate::model::{Condition, HostPattern, PathMatch, WildcardDepth};
 
-/// A host so few edits away may be the one that was meant.
+/// A host within this edit distance may be the host that the user meant.
 const MAX_HOST_EDITS: usize = 2;
 
 pub struct Miss {
@@ -16,32 +16,32 @@ pub struct Miss {
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum MissReason {
-    /// Its path matches.
+    /// The path matches, but this condition does not hold.
     Unmet(Condition),
     Case,
     FinalSlash,
     /// The path begins with the prefix, in the middle of a segment.
     PartOfSegment,
-    /// The path goes on past an exact one.
+    /// The request's path continues past the rule's exact path.
     Longer,
-    /// It matches, but the winner comes first.
+    /// The rule matches, but the winning rule has precedence.
     Outranked,
-    /// The same, for its host.
+    /// The rule matches, but the winning rule's host is more specific.
     LessSpecific,
-    /// It matches, but this more specific host keeps its misses.
+    /// The rule matches, but this more specific host does not let requests fall through.
     Hidden(HostPattern),
-    /// It matches, but the request's host does not allow its namespace.
+    /// The rule matches, but the request's host does not allow the rule's namespace.
     NotAllowed,
-    /// It would match if its wildcard went deeper.
+    /// The rule would match if its wildcard covered more labels.
     TooDeep,
-    /// It would match on a host that is spelt almost the same.
+    /// The rule would match, but its host is spelt slightly differently.
     OtherHost,
-    /// It has so many bytes at the start in common with the path.
+    /// The rule's path and the request's path have a common prefix of this many bytes.
     OtherPath(usize),
 }
 
 impl Table {
-    /// The host of the rule that [`Self::route`] gives, and the others that came close, closest first.
+    /// Returns the host of the rule that [`Self::route`] picks, and the near misses, closest first.
     pub fn misses(&self, request: &Lookup<'_>) -> (Option<HostPattern>, Vec<Miss>) {
         let winner = self.route(request);
         let (mut winners_host, mut keeper, mut misses) = (None, None, Vec::new());
@@ -94,7 +94,8 @@ impl Table {
         if !matches!(winners_host, Some(HostPattern::Exact(_))) {
             misses.extend(self.on_similar_hosts(request));
         }
-        // Beside a winner, another path is near only if it has more in common with the request.
+        // If a rule won, another path is a near miss only if it has more in common with the
+        // request.
         let bar = winner
             .filter(|_| winners_host.is_some())
             .map(|winner| common_length(&winner.path, request.path));
@@ -106,7 +107,7 @@ impl Table {
         (winners_host, misses)
     }
 
-    /// By name or by a wildcard.
+    /// Whether an exact host or a wildcard host covers the name.
     pub fn has_host(&self, name: &str) -> bool {
         let mut patterns = HostPattern::Exact(name.into()).widening();
         patterns.any(|pattern| pattern != HostPattern::Any && self.hosts.get(&pattern).is_some())
@@ -149,7 +150,7 @@ impl MissReason {
     }
 }
 
-/// `None` if the rule matches, its host aside.
+/// Returns `None` if the rule matches, ignoring its host.
 fn own_loss(route: &Route, request: &Lookup<'_>) -> Option<MissReason> {
     let path = request.path;
     if route.matches_path(path) {

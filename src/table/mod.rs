@@ -1,5 +1,5 @@
-//! The model compiled for lookup. A table is immutable; a change makes a new one that shares all
-//! that it did not touch.
+//! The model, compiled for lookup. A table is immutable. A change makes a new table, which shares
+//! every untouched part with the old table.
 
 mod host;
 mod host_map;
@@ -38,9 +38,9 @@ pub struct Table {
     fallback: Option<Arc<Route>>,
     certificates: HostMap<Pair>,
     pub clients: Option<Arc<ClientPolicy>>,
-    /// `None` in a table that has never had one.
+    /// The field is `None` in a table that has never had an SNI config.
     sni_configs: Option<Box<HostMap<Arc<LoadedSniConfig>>>>,
-    /// These let requests skip checks that no rule needs. They stay set once a host has set them.
+    /// These flags let requests skip checks that no rule needs. A flag is never cleared.
     pub has_escaped_paths: bool,
     has_conditions: bool,
     has_access_controls: bool,
@@ -58,7 +58,7 @@ pub struct LoadedSniConfig {
 #[derive(Clone)]
 pub struct Pair {
     pub key: Arc<CertifiedKey>,
-    /// In seconds of Unix time.
+    /// The validity period, in seconds of Unix time.
     pub validity: Range<i64>,
     namespace: Option<Name>,
 }
@@ -66,11 +66,11 @@ pub struct Pair {
 /// The parts of a request that rules can match.
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
-    /// In the form of a [`HostPattern`]'s name.
+    /// The host, in the form of a [`HostPattern`]'s name.
     pub host: &'a str,
-    /// Normalised.
+    /// The normalised path.
     pub path: &'a str,
-    /// From its `?` on.
+    /// The query, including its `?`.
     pub query: &'a str,
     pub method: &'a Method,
     pub headers: &'a HeaderMap,
@@ -91,8 +91,9 @@ impl Table {
         fallback
     }
 
-    /// The hosts that may serve `name`, most specific first. Each comes with the owned host that
-    /// requests fall through from, if there is one. A host with no rule that it allows is skipped.
+    /// The hosts that may serve `name`, most specific first. Each host comes with the owned host,
+    /// if any, that requests fall through from. A host is skipped if the owned host allows none of
+    /// its rules.
     #[inline]
     fn hosts_open_to(
         &self,
@@ -167,7 +168,7 @@ impl Table {
         })
     }
 
-    /// Whether the rules of `pattern` are the ones that decide the requests for `name`.
+    /// Whether the rules of `pattern` decide the requests for `name`.
     fn routes_by(&self, pattern: &HostPattern, name: &str) -> bool {
         let mut hosts = self.hosts_open_to(name).map(|(host, _)| host);
         (hosts.find(|host| !host.falls_through))
@@ -175,7 +176,7 @@ impl Table {
             .is_some_and(|(deciding, own)| std::ptr::eq(deciding, own))
     }
 
-    /// By rank within each host. The fallback has no host.
+    /// Yields each host's routes in order of rank. The fallback route has no host.
     pub fn routes(&self) -> impl Iterator<Item = (Option<HostPattern>, &Arc<Route>)> {
         let of_hosts = self.hosts.iter().flat_map(|(pattern, host)| {
             host.routes
@@ -200,9 +201,10 @@ impl Table {
             && self.clients.is_none()
     }
 
-    /// By exact name, then a one-label wildcard, then the default. A valid wildcard comes before
-    /// an exact one that has expired. The default comes before the wildcard of a namespace that
-    /// the host does not allow, if it is valid for the name.
+    /// Tries the exact name, then a one-label wildcard, then the default certificate. A valid
+    /// wildcard is preferred to an expired exact certificate. If the host does not allow a
+    /// wildcard's namespace, the default certificate is preferred, provided that it is valid for
+    /// the name.
     pub fn certificate(&self, server_name: &str) -> Option<&Arc<CertifiedKey>> {
         let mut matches = self.certificates.matches(server_name, |_| false);
         let (mut best, now) = (matches.next()?, jiff::Timestamp::now().as_second());

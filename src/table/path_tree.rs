@@ -5,20 +5,20 @@ use std::iter::successors;
 
 use crate::model::PathMatch;
 
-/// A rule's place in its host. The lowest wins.
+/// A rule's position in its host. The lowest rank wins.
 pub(super) type Rank = u32;
 
 pub(super) struct PathTree {
-    /// Leads to the first of the rules that a path falls under.
+    /// Maps a path to the first rule in its chain of matching rules.
     router: matchit::Router<Rank>,
-    /// For each rule, the next that matches wherever it does: one with the same path, or else the
-    /// first with the next shorter prefix.
+    /// For each rule, the next rule that matches all of its paths. That is another rule with the
+    /// same path, or else the first rule with the next shorter prefix.
     next: Box<[Option<Rank>]>,
     left_out: Vec<Rank>,
 }
 
 impl PathTree {
-    /// `None` if `matchit` refuses a path, in which case the rules can still be tried in turn.
+    /// Returns `None` if `matchit` rejects a path. The rules can then still be scanned in order.
     pub(super) fn new<'a>(paths: impl Iterator<Item = &'a PathMatch>) -> Option<Self> {
         let mut prefixes = BTreeMap::<&str, Vec<Rank>>::new();
         let mut exacts = BTreeMap::<&str, Vec<Rank>>::new();

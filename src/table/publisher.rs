@@ -23,7 +23,7 @@ pub type SharedTable = Arc<ArcSwap<Table>>;
 /// Applies changes to the tables that workers read.
 pub struct Publisher {
     tables: BTreeMap<TableName, SharedTable>,
-    /// With so many, those that are empty and unused go.
+    /// When there are this many tables, the empty and unused tables are removed.
     prune_at: usize,
     services: Services,
     metrics: Arc<Metrics>,
@@ -50,15 +50,15 @@ impl Publisher {
         self.tables.entry(name.clone()).or_default().clone()
     }
 
-    /// Swaps each table that differs as a result, once. Endpoints take effect before that, so a
-    /// new route never lacks them. Listeners are left to the proxy.
+    /// Swaps each changed table once. Endpoints take effect before the swap, so a new route never
+    /// lacks its endpoints. The proxy applies listener changes itself.
     pub fn apply(&mut self, changes: Vec<Change>) {
         let mut drafts = BTreeMap::<TableName, (Table, bool)>::new();
         let mut keys = LoadedKeys::default();
         let mut retired = HashSet::default();
         for change in changes {
             let name = match change {
-                // Routes in the old table may be using these until the swap.
+                // Routes in the old table may use these endpoints until the swap.
                 Change::Endpoints(port, None) => {
                     retired.insert(port);
                     continue;
@@ -87,7 +87,7 @@ impl Publisher {
                     set_certificate(draft, pattern, certificate, &mut keys)
                 }
                 Change::Clients(_, policy) => {
-                    // An equal one keeps its identity, and with it the clients' sessions.
+                    // An equal policy is not replaced, so that the clients' TLS sessions survive.
                     let differs = draft.clients != policy;
                     if differs {
                         draft.clients = policy;
@@ -217,7 +217,7 @@ impl Publisher {
         })
     }
 
-    /// Each share is a route of its own, with its own pool and metrics.
+    /// Each weighted backend becomes a route, with its own pool and metrics.
     fn compile_split(&mut self, rule: &Rule, shares: &[WeightedBackend]) -> NextRoute {
         let labels = rule
             .filters

@@ -33,7 +33,7 @@ impl<'a> RequestPath<'a> {
         }
     }
 
-    /// `None` if the escaped path is the only form to test.
+    /// Returns `None` if the escaped path is the only form to test.
     fn decoded(&self, encoding: PathEncoding) -> Option<&Decoded> {
         let decode = || Decoded {
             bytes: decode_segments(self.escaped, |bytes, text| {

@@ -10,11 +10,11 @@ use crate::model::{
 use crate::telemetry::{Details, RouteMetrics};
 use crate::upstream::Service;
 
-/// A rule, with all that serving it needs looked up.
+/// A rule, with its Service, metrics and other references resolved.
 pub struct Route {
     pub slot: Slot,
-    /// Copied from the rule, so that a lookup need not go there. With many routes, every object
-    /// that a request touches is a cache miss.
+    /// The path is copied from the rule, so that a lookup need not read the rule. With many routes,
+    /// every object that a request touches is a cache miss.
     pub(super) path: PathMatch,
     pub(super) has_conditions: bool,
     pub is_refused: bool,
@@ -22,19 +22,19 @@ pub struct Route {
     pub service: Option<Arc<Service>>,
     pub metrics: Arc<RouteMetrics>,
     pub next_route: Option<Box<NextRoute>>,
-    /// `None` for most.
+    /// Most routes have no extras.
     pub extras: Option<Box<Extras>>,
     pub(super) regex: Option<Box<Search>>,
 }
 
-/// What a rule's filters need looked up.
+/// The resolved references that a rule's filters need.
 pub struct Extras {
     /// A route to each backend that a filter calls, such as an auth server.
     pub subrequest_routes: Box<[Arc<Route>]>,
     pub details: Option<Arc<Details>>,
 }
 
-/// The way to another route, which decides in this one's place.
+/// How to find the next route, to which this route delegates the request.
 pub enum NextRoute {
     Split(Split),
     Table(SharedTable),
@@ -50,13 +50,15 @@ impl Route {
             (PathMatch::Regex(_, encoding), Some(regex)) => {
                 path.matches(regex, *encoding).unwrap_or(true)
             }
-            // One that could not be compiled refuses all, or a shorter rule would get its requests.
+            // A regex that failed to compile matches and refuses every path. Otherwise a shorter
+            // rule would get its requests.
             (PathMatch::Regex(..), None) => self.is_refused,
             (literal, _) => matches_literal(literal, literal.text(), path.escaped),
         }
     }
 
-    /// Such a path matches, so that no shorter rule gets it, and must then be refused.
+    /// Whether the regex gave up on this path. Such a path counts as a match, so that no shorter
+    /// rule gets it, and the caller must refuse the request.
     #[inline]
     pub fn is_undecided(&self, path: &str) -> bool {
         matches!(
@@ -107,7 +109,7 @@ impl Route {
             })
     }
 
-    /// Itself, and the routes of its shares and its filters' aides.
+    /// This route, and the routes of its weighted backends and subrequests.
     pub fn family(&self) -> Vec<&Self> {
         let shares = self.split().into_iter().flat_map(Split::shares);
         let subrequest_routes = self

@@ -1,9 +1,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// A small number that no other live route has. Workers keep their own state for a route under it.
+/// A small index that no other live route has. Workers keep their per-route state at this index.
 pub struct Slot {
     pub index: usize,
-    /// Never given out again.
+    /// Unlike the index, the serial number is never reused.
     pub serial: u64,
     free: FreeList,
 }

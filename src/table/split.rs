@@ -1,4 +1,4 @@
-//! Deals requests out by weight, as evenly as can be: smooth weighted round robin.
+//! Distributes requests by smooth weighted round robin.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -6,12 +6,12 @@ use super::Route;
 
 pub struct Split {
     shares: Box<[(u32, Arc<Route>)]>,
-    /// Kept here rather than by the workers, which forget a route that is seldom used. Starting
-    /// afresh for each request would give them all to the largest share.
+    /// The credits are kept here because workers forget a route that is seldom used. Restarting the
+    /// round for each request would send every request to the backend with the largest weight.
     by_worker: Box<[Credits]>,
 }
 
-/// How much each share is owed. Only its worker takes the lock.
+/// How many requests each backend is owed. Only one worker takes each lock.
 #[derive(Default)]
 #[repr(align(64))]
 struct Credits(Mutex<Vec<i64>>);
@@ -26,7 +26,7 @@ impl Split {
         self.shares.iter().map(|(_, route)| route)
     }
 
-    /// Each share with its part of the whole, from 0 to 1.
+    /// Yields each backend's route with its fraction of the traffic, from 0 to 1.
     pub fn fractions(&self) -> impl Iterator<Item = (f64, &Arc<Route>)> {
         let total: f64 = self
             .shares
@@ -38,7 +38,7 @@ impl Split {
             .map(move |(weight, route)| (f64::from(*weight) / total.max(1.0), route))
     }
 
-    /// `None` if no share has any weight.
+    /// Returns `None` if every weight is zero.
     pub fn next(&self, worker: usize) -> Option<&Arc<Route>> {
         let credits = self.by_worker[worker].0.lock();
         let weights = self.shares.iter().map(|&(weight, _)| weight);

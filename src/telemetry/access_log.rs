@@ -35,7 +35,7 @@ impl AccessLog {
         self.add(|batch| entry.write(batch, self.format, self.clock.borrow_mut().now()));
     }
 
-    /// With its line end, and fit to be shown.
+    /// The line must end in a line break and must already be escaped.
     pub fn write_line(&self, line: &[u8]) {
         self.add(|batch| batch.extend_from_slice(line));
     }

@@ -12,7 +12,7 @@ use crate::model::{Name, Origin};
 pub struct ControlState {
     /// Every source has been read once and the result is being served.
     pub synced: SetOnce<()>,
-    /// We hold no Lease and will not try for one again.
+    /// This replica holds no Lease and will not try to acquire a Lease again.
     pub resigned: SetOnce<()>,
     pub is_leader: AtomicBool,
     pub served_objects: AtomicU64,
@@ -20,16 +20,17 @@ pub struct ControlState {
     pub refused_objects: AtomicU64,
     /// Files that no longer parse and are served from their last good content.
     pub stale_files: AtomicU64,
-    /// Secrets that no longer hold a usable pair and are served from their last good one.
+    /// Secrets that no longer hold a usable key pair and are served from their last good pair.
     pub stale_certificates: AtomicU64,
-    /// The same, for pairs and authorities that are named by their paths.
+    /// Like `stale_certificates`, but for key pairs and CA bundles that are read from file paths.
     pub stale_mounts: AtomicU64,
     pub stale_splits: AtomicU64,
     pub watch_errors: AtomicU64,
     pub failed_lookups: AtomicU64,
-    /// The controller's ConfigMap has a guard that we cannot honour, so an older one is in force.
+    /// The controller's ConfigMap has an unsupported access control, so an older version is in
+    /// force.
     pub is_held_back: AtomicBool,
-    /// Equal on replicas that have the same Ingresses.
+    /// The fingerprint is equal on replicas that have the same Ingresses.
     pub fingerprint: AtomicU64,
     pub staleness: Staleness,
     served: Mutex<Served>,
@@ -39,14 +40,14 @@ pub struct ControlState {
 /// What this replica has put in its tables.
 #[derive(Debug, Default)]
 pub struct Served {
-    /// In JSON.
+    /// Each object's status, in JSON.
     pub statuses: BTreeMap<Origin, Name>,
     /// Hashes of configuration that the leader asks every replica about.
     pub receipts: BTreeSet<Name>,
 }
 
 impl ControlState {
-    /// The rights in the cluster that the replica lacks, and is not ready without.
+    /// The RBAC permissions that the replica lacks. The replica is not ready without them.
     pub fn missing_rights(&self) -> MutexGuard<'_, BTreeSet<String>> {
         self.missing_rights
             .lock()

@@ -19,7 +19,7 @@ impl Counter {
 /// Counters for a handful of keys, each made on first use.
 pub(super) struct Tally<K>(OnceLock<Box<Link<K>>>);
 
-/// Aligned so that no other thread's data shares its cache line.
+/// The alignment keeps other threads' data out of this cache line.
 #[repr(align(64))]
 struct Link<K> {
     key: K,

@@ -43,12 +43,12 @@ pub(super) const HISTOGRAMS: [(&str, &str, &[f64]); 6] = [
     ("response_size", "Bytes of body.", &BYTES),
 ];
 
-/// By method and status.
+/// Histograms by method and status.
 type Series = BTreeMap<(&'static str, u16), Box<[Histogram; HISTOGRAMS.len()]>>;
 
 pub struct Details {
     pub(super) labels: (Origin, Arc<Labels>),
-    /// Only its worker takes the lock, but for a scrape.
+    /// Only one worker takes each lock, except during a scrape.
     by_worker: Box<[Own]>,
 }
 
@@ -58,12 +58,12 @@ struct Own(Mutex<Series>);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Histogram {
-    /// Not cumulative. The one after the last bound has the rest.
+    /// The buckets are not cumulative. The bucket after the last bound counts all larger values.
     pub(super) buckets: [u64; SECONDS.len() + 1],
     pub(super) sum: f64,
 }
 
-/// The backend's times are `None` if it was not reached.
+/// The backend's times are `None` if no backend was reached.
 pub struct Sample {
     pub status: u16,
     pub duration: Duration,
@@ -105,7 +105,7 @@ impl Details {
     }
 
     pub fn record(&self, worker: usize, method: &Method, sample: &Sample) {
-        // Or a client could make series without end.
+        // Unknown methods get one label. Otherwise a client could create unlimited series.
         let method = METHODS
             .into_iter()
             .find(|known| method == known)

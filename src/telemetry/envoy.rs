@@ -38,7 +38,7 @@ impl Metrics {
     }
 }
 
-/// By a written label and a status code.
+/// Counts by formatted label and status code.
 type Counts = Vec<((String, u16), u64)>;
 
 fn counts(

@@ -1,4 +1,5 @@
-//! One line of the access log. Written by hand: `fmt` or `serde` would double its cost.
+//! One line of the access log. It is formatted directly, because `fmt` or `serde` would double the
+//! cost.
 
 use std::io::Write;
 use std::time::{Duration, SystemTime};
@@ -20,17 +21,17 @@ pub struct LogEntry<'a> {
     pub protocol: &'static str,
     pub method: &'a str,
     pub host: &'a [u8],
-    /// Without the query, which may hold credentials.
+    /// The path excludes the query, which may hold credentials.
     pub path: &'a str,
     pub user_agent: Option<&'a [u8]>,
     pub rule: Option<&'a Rule>,
     pub backend: Option<&'a str>,
     pub endpoint: Option<&'a str>,
-    /// Until the backend's final head.
+    /// The time until the backend's final response headers.
     pub response_delay: Option<Duration>,
     pub failure_detail: Option<&'a str>,
     pub outcome: &'a Outcome,
-    /// If it was sampled.
+    /// The trace id, if the request was sampled.
     pub trace_id: Option<u128>,
 }
 
@@ -114,7 +115,7 @@ impl<const JSON: bool> Line<'_, JSON> {
         write_quoted(self.0, value.as_ref());
     }
 
-    /// For a value whose syntax leaves nothing to escape.
+    /// Writes a value whose syntax needs no escaping.
     #[inline(always)]
     fn plain(&mut self, name: &'static str, value: impl AsRef<[u8]>) {
         debug_assert!(is_all_plain(value.as_ref()));

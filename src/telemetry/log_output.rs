@@ -14,7 +14,7 @@ const FINISH_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct LogOutput {
     sender: LogSender,
-    /// Disconnects when the thread ends.
+    /// The channel disconnects when the thread ends.
     finished: Receiver<()>,
 }
 
@@ -49,7 +49,7 @@ impl LogOutput {
         self.sender.clone()
     }
 
-    /// Waits briefly for queued lines to be written. Call it once the workers have ended.
+    /// Waits briefly for queued lines to be written. Call this once the workers have ended.
     pub fn finish(self) {
         drop(self.sender);
         let _ = self.finished.recv_timeout(FINISH_LIMIT);

@@ -11,22 +11,22 @@ use super::trace::SpanCounts;
 use super::{ControlState, Controller, Counter, Details, RouteMetrics, Totals};
 use crate::model::{HostPattern, Labels, Origin, ServicePort};
 
-/// Everything that `/metrics` shows. Each worker writes to parts of its own, summed when read.
+/// Everything that `/metrics` shows. Each worker writes its own counters, which a scrape sums.
 pub struct Metrics {
     pub control: Arc<ControlState>,
     pub table_swaps: Counter,
     pub endpoint_updates: Counter,
     pub dropped_log_lines: AtomicU64,
-    /// Out of balancing for failing their active health checks.
+    /// Endpoints that are out of balancing because they fail their active health checks.
     pub unhealthy_endpoints: AtomicU64,
     pub workers: Box<[WorkerMetrics]>,
-    /// For requests that no rule took.
+    /// The metrics of requests that matched no rule.
     pub unrouted: Arc<RouteMetrics>,
-    /// With this, ingress-nginx's metrics are shown as well.
+    /// If set, ingress-nginx's metrics are exposed too.
     pub controller: OnceLock<Controller>,
     routes: Mutex<Registry<RouteLabels, RouteMetrics>>,
     pub(super) details: Mutex<Registry<(Origin, Arc<Labels>), Details>>,
-    /// Only while tracing is on.
+    /// The counts are set only while tracing is on.
     pub(super) spans: OnceLock<Arc<SpanCounts>>,
 }
 
@@ -36,7 +36,8 @@ pub type Expiries = BTreeMap<HostPattern, i64>;
 #[derive(Default)]
 #[repr(align(128))]
 pub struct WorkerMetrics {
-    /// Written by whichever thread hands a connection over, and by the worker when it ends.
+    /// The accepting thread increments this count, and the worker decrements it when a connection
+    /// ends.
     pub open_connections: AtomicU64,
     pub connections: Counter,
     pub failed_handshakes: Counter,
@@ -47,7 +48,7 @@ pub struct WorkerMetrics {
     pub failures: RecentFailures,
 }
 
-/// Routes own their metrics, so a series lasts across swaps and goes with its last route.
+/// Routes own their metrics, so a series survives table swaps and is dropped with its last route.
 pub(super) struct Registry<K, V> {
     by_labels: HashMap<K, Weak<V>>,
     prune_at: usize,
@@ -132,7 +133,7 @@ impl Metrics {
             .fold(Totals::default(), |totals, route| totals.with(route))
     }
 
-    /// Those that have seen a request, in order of their labels.
+    /// The metrics of routes that have seen a request, sorted by label.
     pub(super) fn used_routes(&self) -> Vec<Arc<RouteMetrics>> {
         let mut used = lock(&self.routes).all();
         used.push(self.unrouted.clone());

@@ -8,7 +8,7 @@ use super::page::{COUNTER, GAUGE, Page, escape};
 use super::{Expiries, Metrics, WorkerMetrics};
 use crate::model::HostPattern;
 
-/// Linux counts CPU time in these.
+/// Linux reports CPU time in clock ticks.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 /// The labels that every series has.
@@ -19,7 +19,7 @@ pub struct Controller {
 }
 
 impl Metrics {
-    /// Empty unless there is a controller.
+    /// Returns an empty string unless `controller` is set.
     pub(super) fn to_nginx(&self, expiries: &Expiries) -> String {
         let mut page = Page::new("nginx_ingress_controller");
         if let Some(Controller {

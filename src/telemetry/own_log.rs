@@ -7,7 +7,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
-/// Room for a finding on each of many thousand objects, which a start logs in one burst.
+/// The queue has room for a finding on each of many thousand objects, which startup logs in one
+/// burst.
 const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue {
@@ -25,7 +26,7 @@ struct Queue {
     has_thread: bool,
 }
 
-/// Standard error. Each write must be of whole lines.
+/// A writer to standard error. Each write must consist of whole lines.
 pub struct OwnLog;
 
 impl OwnLog {
@@ -74,7 +75,8 @@ fn write_queued() {
     loop {
         let waited = CHANGED.wait_while(queue(), |queue| queue.lines.is_empty());
         let lines = mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).lines);
-        // One by one, so that the access log cannot land inside a line where both share a pipe.
+        // Lines are written singly, so that the access log cannot split a line if both logs use one
+        // pipe.
         for line in lines.split_inclusive(|&byte| byte == b'\n') {
             if io::stderr().write_all(line).is_err() {
                 count_dropped(line);

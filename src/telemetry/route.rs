@@ -49,7 +49,7 @@ impl RouteMetrics {
             .filter_map(|series| Some(&**series.get()?))
     }
 
-    /// A status may come once for each worker.
+    /// The same status may appear once for each worker.
     pub(super) fn statuses(&self) -> impl Iterator<Item = (u16, u64)> {
         self.all_series().flat_map(|series| {
             series
@@ -64,7 +64,8 @@ impl RouteMetrics {
     }
 }
 
-/// One worker's share of a [`RouteMetrics`]. What every request writes comes first, together.
+/// One worker's part of a [`RouteMetrics`]. The fields that every request writes are first, and
+/// adjacent.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct RouteSeries {
@@ -76,29 +77,29 @@ pub struct RouteSeries {
     pub(super) retries: Counter,
     pub(super) ejections: Counter,
     pub(super) server_errors: Counter,
-    /// All but 200, which `succeeded` counts.
+    /// Every status except 200, which `succeeded` counts.
     pub(super) statuses: Tally<u16>,
     pub(super) failures: Tally<&'static str>,
     pub(super) zones: Tally<Zone>,
 }
 
-/// The reason of a request whose authentication gave no result.
+/// The failure reason for a request whose authentication gave no result.
 pub const AUTH_FAILED: &str = "auth_failed";
 
 /// How a request ended.
 #[derive(Clone, Copy, Default)]
 pub struct Outcome {
     pub status: u16,
-    /// Why we failed the request, or could not finish it.
+    /// Why the proxy failed the request or could not finish it.
     pub failure: Option<&'static str>,
     pub duration: Duration,
     pub bytes_received: u64,
     pub bytes_sent: u64,
-    /// How many times we tried to reach a backend.
+    /// How many times the proxy tried to reach a backend.
     pub attempts: u8,
-    /// How many of those got their endpoint ejected.
+    /// How many attempts got their endpoint ejected.
     pub ejections: u8,
-    /// Of the last endpoint tried.
+    /// The zone of the last endpoint tried.
     pub zone: Option<Zone>,
     pub grpc_status: Option<u8>,
     /// The failure was on the backend's side, whatever status had been sent by then.
@@ -107,20 +108,21 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn is_server_error(&self) -> bool {
-        // UNKNOWN, DEADLINE_EXCEEDED, UNIMPLEMENTED, INTERNAL, UNAVAILABLE and DATA_LOSS.
+        // The gRPC codes are UNKNOWN, DEADLINE_EXCEEDED, UNIMPLEMENTED, INTERNAL, UNAVAILABLE and
+        // DATA_LOSS.
         self.status >= 500
             || self.is_cut_by_backend
             || matches!(self.grpc_status, Some(2 | 4 | 12..=15))
     }
 }
 
-/// Of some routes, since they were made.
+/// The summed counts of a set of routes, since the routes were created.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub client_errors: u64,
     pub server_errors: u64,
     pub ejections: u64,
-    /// By duration. Each request is in one.
+    /// Requests by duration. Each request is in exactly one bucket.
     pub buckets: [u64; BUCKET_MICROS.len() + 1],
 }
 
@@ -146,7 +148,7 @@ impl Totals {
     }
 }
 
-/// Since the route was made.
+/// A route's counts since the route was created.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RequestCounts {
     pub requests: u64,

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 #[derive(Debug, Default)]
 pub struct Staleness(Mutex<Vec<Weak<Mutex<Instant>>>>);
 
-/// When one source was last known to be current. It counts for as long as it is held.
+/// When one source was last known to be current. The source is tracked until this value is dropped.
 pub struct LastSync(Arc<Mutex<Instant>>);
 
 impl Staleness {
@@ -20,7 +20,7 @@ impl Staleness {
         LastSync(contact)
     }
 
-    /// Of the source that we have not heard from for longest.
+    /// The time since the least recently synced source was known to be current.
     pub fn age(&self) -> Duration {
         let contacts = lock(&self.0);
         let ages = contacts.iter().filter_map(Weak::upgrade);

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::{LogEntry, Outcome};
 use crate::model::{Name, Origin};
 
-/// Of each text that the client chose.
+/// The length limit for each field that the client controls.
 const MAX_TEXT: usize = 512;
 
 #[derive(Clone)]
@@ -17,10 +17,10 @@ pub struct Summary {
     pub protocol: &'static str,
     pub method: String,
     pub host: String,
-    /// Without its query or parameters, either of which may hold credentials.
+    /// The path excludes the query and path parameters, because both may hold credentials.
     pub path: String,
     pub user_agent: Option<String>,
-    /// The object, and the path that it gives the rule.
+    /// The rule's source object and path.
     pub rule: Option<(Origin, Name)>,
     pub backend: Option<String>,
     pub endpoint: Option<String>,

@@ -3,17 +3,18 @@
 /// How many endpoints one choice compares at most.
 const MAX_COMPARED: usize = 8;
 
-/// An endpoint's requests in flight by its index, or `None` if it may not be chosen in this role.
+/// Gives the requests in flight of the endpoint at an index, or `None` if the endpoint may not be
+/// chosen in this role.
 pub(super) type Load<'a> = &'a dyn Fn(usize, Role) -> Option<u32>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     InTurn,
-    /// It would take another's turn for being less busy.
+    /// The endpoint would take another endpoint's turn because it is less busy.
     Rival,
 }
 
-/// Takes turns while loads are equal, which spreads light traffic exactly.
+/// Uses round robin while loads are equal, which spreads light traffic exactly.
 pub(super) struct Balancer {
     turn: usize,
     random: fastrand::Rng,
@@ -22,14 +23,15 @@ pub(super) struct Balancer {
 impl Balancer {
     pub(super) fn new() -> Self {
         let mut random = fastrand::Rng::new();
-        // Or every worker and replica would start on the same endpoint.
+        // A random start keeps workers and replicas from all starting on the same endpoint.
         Self {
             turn: random.u32(..) as usize,
             random,
         }
     }
 
-    /// For a retry, which must not use up a turn: the next request would meet the same failure.
+    /// Chooses for a retry. A retry must not use up a turn, or the next request would go to the
+    /// endpoint that has just failed.
     pub(super) fn choose_out_of_turn(&mut self, count: usize, load: Load<'_>) -> Option<usize> {
         let turn = std::mem::replace(&mut self.turn, self.random.usize(..));
         let chosen = self.choose(count, load);
@@ -46,7 +48,8 @@ impl Balancer {
         let mut best = usable_from(self.turn.checked_rem(count)?, Role::InTurn).next()?;
         self.turn = best.1 + 1;
         if best.0 > 0 && count > 1 {
-            // From a random place, so that a slow endpoint's share does not all go to its neighbour.
+            // The start is random, so that a slow endpoint's traffic does not all go to its
+            // neighbour.
             for rival in usable_from(self.random.usize(..count), Role::Rival).take(MAX_COMPARED) {
                 if rival.0 < best.0 {
                     best = rival;

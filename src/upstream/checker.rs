@@ -1,4 +1,4 @@
-//! Active health checks, on a thread that starts with the first of them.
+//! Active health checks. Their thread starts when the first check is configured.
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -19,9 +19,10 @@ use super::probe::probe;
 use crate::model::{HealthCheck, ServicePort};
 use crate::telemetry::Metrics;
 
-/// So many results in a row take an endpoint out, or bring it back.
+/// This many consecutive results mark an endpoint unhealthy, or healthy again.
 const RESULTS_TO_TURN: u8 = 2;
-/// Probes take descriptors from traffic. Ports queue for these, each with only a few at a time.
+/// Probes compete with traffic for file descriptors, so their total is limited. Each Service port
+/// queues only a few probes at a time.
 const CONCURRENT_PROBES: usize = 128;
 const CONCURRENT_PROBES_OF_PORT: usize = 16;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -120,7 +121,7 @@ async fn check_regularly(
 ) {
     let (port, dialer) = (&service.port, Dialer::new(&check.protocol));
     let mut patients = HashMap::<SocketAddr, RefCell<ProbeState<'_>>>::default();
-    // Or every replica would probe every Service at the same moment.
+    // Jitter keeps the replicas from probing every Service at the same moment.
     sleep(check.interval.mul_f64(fastrand::f64())).await;
     loop {
         let next_round = Instant::now() + check.interval;
@@ -156,7 +157,7 @@ async fn check_regularly(
     }
 }
 
-/// An endpoint is taken to be well at first, since Kubernetes has found it ready.
+/// An endpoint starts as healthy, because Kubernetes has found it ready.
 struct ProbeState<'m> {
     health: Arc<Health>,
     is_well: bool,
@@ -199,7 +200,7 @@ impl<'m> ProbeState<'m> {
 }
 
 impl Drop for ProbeState<'_> {
-    /// Nothing else would ever bring it back.
+    /// Reinstates an unhealthy endpoint, because nothing else would once its checks have stopped.
     fn drop(&mut self) {
         if !self.is_well {
             self.turn();

@@ -23,7 +23,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 pub enum DialError {
     #[error("{0}")]
     Tcp(io::ErrorKind),
-    /// No fault of the endpoint's.
+    /// The failure is local, and is not counted against the endpoint.
     #[error("this host is out of descriptors, ports or memory")]
     Exhausted,
     #[error("the TLS handshake failed: {0}")]
@@ -39,7 +39,7 @@ pub(super) enum Dialed {
     Http2(Rc<Http2Connection>),
 }
 
-/// Opens connections for one pool. The caller keeps the deadline.
+/// Opens connections for one pool. The caller enforces the timeout.
 pub(super) enum Dialer {
     Http1,
     H2c,

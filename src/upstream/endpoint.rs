@@ -18,7 +18,8 @@ use crate::model::{self, Distance, HttpVersion, Zone};
 use crate::wire::http1;
 
 const MAX_IDLE_CONNECTIONS: usize = 1024;
-/// For one endpoint of a worker. Past this, a private connection is closed after its request.
+/// The limit for one endpoint on one worker. Past it, a private connection is closed after its
+/// request.
 const MAX_PRIVATE_COPIES: usize = 4096;
 const MAX_PRIVATE_IDLE_CONNECTIONS: usize = 4;
 /// Sweeps come once a second.
@@ -28,24 +29,24 @@ const DEPRIORITISED_SWEEPS: u8 = 10;
 /// One address of a pool, and this worker's connections to it.
 pub struct Endpoint {
     pub address: SocketAddr,
-    /// As logs show it.
+    /// The address as logs show it.
     pub name: Box<str>,
     pub(super) distance: Cell<Distance>,
     pub zone: Cell<Option<Zone>>,
     pub(super) health: Arc<Health>,
-    /// In a row, on this worker.
+    /// Consecutive failures on this worker.
     pub(super) failures: Cell<u8>,
-    /// Its pool's count of successes, when a request here last ran out of time.
+    /// The pool's success count when a request to this endpoint last timed out.
     pub(super) successes_seen: Cell<u32>,
-    /// For so many more sweeps it is not preferred for being near.
+    /// For this many more sweeps, the endpoint gets no locality preference.
     deprioritised_for: Cell<u8>,
     in_flight: Cell<u32>,
-    /// Newest last.
+    /// Idle connections, newest last.
     idle: RefCell<Vec<Idle>>,
     max_idle: usize,
     private_copies: RefCell<Vec<Rc<Self>>>,
     multiplexed: RefCell<Vec<Rc<Http2Connection>>>,
-    /// Assumed of a TLS endpoint until its ALPN says otherwise.
+    /// A TLS endpoint is assumed to speak HTTP/2 until ALPN shows otherwise.
     speaks_http2: Cell<bool>,
     shared_dial: RefCell<Weak<watch::Sender<DialResult>>>,
     dialer: Rc<Dialer>,
@@ -61,16 +62,17 @@ struct Idle {
 
 pub enum Checkout {
     Http1(Box<http1::Connection>),
-    /// To be used before the next `await`, while the connection is known to have room.
+    /// Use the slot before the next `await`, while the connection is known to have room.
     Http2(StreamSlot),
 }
 
 /// What a request asks of its connection.
 #[derive(Clone, Copy)]
 pub struct ConnectionNeeds {
-    /// It may switch protocols, which only HTTP/1.1 can.
+    /// The request may upgrade the protocol, which only HTTP/1.1 can do.
     pub http1: bool,
-    /// It cannot be sent twice, so a kept connection is worth checking with the kernel.
+    /// The request cannot be retried, so a system call to check an idle connection is worth its
+    /// cost.
     pub certainly_open: bool,
 }
 
@@ -98,8 +100,8 @@ impl Endpoint {
         }
     }
 
-    /// The same address with connections of its own, for one client. It uses HTTP/1.1 where the
-    /// endpoint offers a choice, since servers refuse to sign in an HTTP/2 connection.
+    /// Copies the endpoint, with separate connections for one client. The copy prefers HTTP/1.1,
+    /// because servers refuse connection-based authentication over HTTP/2.
     pub fn private_copy(&self, needs_http2: bool) -> Rc<Self> {
         let member = Member {
             endpoint: model::Endpoint {
@@ -130,7 +132,7 @@ impl Endpoint {
         self.multiplexed.take();
     }
 
-    /// Of its address, and the same in every process.
+    /// A hash of the address, which is the same in every process.
     pub fn fingerprint(&self) -> u64 {
         *self.fingerprint.get_or_init(|| {
             let sum = digest(&SHA256, self.name.as_bytes());
@@ -156,7 +158,7 @@ impl Endpoint {
         self.dialer.scheme()
     }
 
-    /// A connection that is already open.
+    /// Returns a connection that is already open, if there is any.
     pub fn reuse(&self, needs: ConnectionNeeds) -> Option<Checkout> {
         if self.speaks_http2.get() && !needs.http1 {
             return self
@@ -167,7 +169,7 @@ impl Endpoint {
                 .map(Checkout::Http2);
         }
         let mut idle = self.idle.borrow_mut();
-        // The newest is the least likely to be closing.
+        // The newest connection is the least likely to be closing.
         std::iter::from_fn(|| idle.pop())
             .map(|idle| idle.connection)
             .find(|connection| {
@@ -187,7 +189,8 @@ impl Endpoint {
         limit: Duration,
     ) -> Result<Checkout, DialError> {
         let connecting = async {
-            // Others may take all the room on a fresh connection, so this can need several.
+            // Other requests may take every stream of a new connection, so several dials may be
+            // needed.
             while self.speaks_http2.get() && !needs.http1 {
                 self.join_shared_dial().await?;
                 if let Some(checkout) = self.reuse(needs) {
@@ -198,13 +201,14 @@ impl Endpoint {
             Ok(Checkout::Http1(Box::new(http1::Connection::new(socket))))
         };
         timeout(limit, connecting).await.unwrap_or_else(|_| {
-            // More patient requests may go on waiting for a stalled dial, but no more join them.
+            // Requests with longer timeouts keep waiting for a stalled dial, but no new request
+            // joins it.
             self.shared_dial.take();
             Err(DialError::TimedOut)
         })
     }
 
-    /// A new connection, for bytes of any kind.
+    /// Opens a new connection for a raw byte stream.
     pub async fn open_stream(&self, limit: Duration) -> Result<http1::Connection, DialError> {
         let dialed = timeout(limit, self.dialer.dial_stream(self.address)).await;
         dialed
@@ -222,8 +226,8 @@ impl Endpoint {
         }
     }
 
-    /// Requests that arrive together share one HTTP/2 connection, and the failure to make it. The
-    /// dial is a task of its own, which lasts as long as any of them waits.
+    /// Requests that arrive together share one HTTP/2 dial and its result. The dial is a separate
+    /// task, which runs as long as any request waits for it.
     async fn join_shared_dial(self: &Rc<Self>) -> Result<(), DialError> {
         let running = self.shared_dial.borrow().upgrade();
         let mut result = running.map_or_else(|| self.start_shared_dial(), |dial| dial.subscribe());
@@ -257,7 +261,7 @@ impl Endpoint {
         }
     }
 
-    /// Says whether any connection is left.
+    /// Closes dead and long-idle connections. Returns whether any connection is left.
     pub(super) fn sweep(&self) -> bool {
         self.deprioritised_for
             .update(|sweeps| sweeps.saturating_sub(1));
@@ -288,7 +292,7 @@ impl InFlight {
         }
     }
 
-    /// Whether another request has failed here since this one began.
+    /// Whether another request to this endpoint has failed since this request began.
     pub(super) fn overlaps_a_failure(&self) -> bool {
         self.failures.get() > self.failures_at_start
     }

@@ -13,34 +13,34 @@ use tokio::time::Instant;
 use super::{Pool, PoolLimits, Service};
 use crate::model::{BackendTls, CaBundle, Endpoints, Protocol, ServicePort};
 
-/// For each worker. Further hosts are served, but looked up and dialled anew each time.
+/// The limit for each worker. Further hosts are served, but are resolved and dialled every time.
 const MAX_HOSTS: usize = 4096;
 
-/// Decides which addresses a host stands for. Those, and no others, are dialled.
+/// Resolves external hosts. The proxy dials only the addresses that the resolver returns.
 pub trait Resolver: Send + Sync {
-    /// The addresses, and how long they hold. The host may be an IP address.
+    /// Returns the addresses and their time to live. The host may be an IP address.
     fn resolve<'a>(
         &'a self,
         host: &'a str,
         port: u16,
     ) -> LocalBoxFuture<'a, Result<(Vec<IpAddr>, Duration), Unresolved>>;
 
-    /// Who vouches for those hosts.
+    /// The CAs that verify the certificates of external hosts.
     fn cas(&self) -> CaBundle;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unresolved {
-    /// With words for the log.
+    /// The text is the reason, for the log.
     Forbidden(&'static str),
     NoAddress,
 }
 
-/// One worker's.
+/// One worker's pools for external hosts.
 pub struct ExternalPools {
     resolver: Option<Arc<dyn Resolver>>,
     limits: PoolLimits,
-    /// By host, port and whether TLS is used.
+    /// The key is the host and port, and whether TLS is used.
     hosts: RefCell<HashMap<(ServicePort, bool), Host>>,
 }
 
@@ -112,7 +112,7 @@ impl ExternalPools {
         Ok(pool)
     }
 
-    /// Call it once a second.
+    /// Call this once a second.
     pub fn sweep(&self) {
         let now = Instant::now();
         (self.hosts.borrow_mut()).retain(|_, host| {

@@ -1,4 +1,4 @@
-//! Whether an endpoint is out of balancing, and its gradual way in.
+//! Tracks whether an endpoint is ejected, and its slow start when it returns.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -9,33 +9,33 @@ use tokio::time::Instant;
 const FIRST_EJECTION_MS: u64 = 5_000;
 /// Each ejection that soon follows another lasts twice as long, up to 160 seconds.
 const MAX_DOUBLINGS: u32 = 5;
-/// How long a returning endpoint takes to get its full share.
+/// How long a returning endpoint takes to reach its full weight.
 const RETURN_RAMP: Duration = Duration::from_secs(10);
-/// A ramp starts at one part in this many, so that the endpoint is tried at once.
+/// A ramp starts at the full weight divided by this number, so that the endpoint is tried at once.
 const FIRST_SHARE: u64 = 10;
 
-/// What all workers know of an endpoint. Written only when that changes.
+/// An endpoint's health, which all workers read. It is written only when it changes.
 #[derive(Default)]
 pub(super) struct Health {
-    /// On the clock of [`now_ms`]; 0 for an endpoint in full service.
+    /// A time on the clock of [`now_ms`], or 0 for an endpoint in full service.
     returns_at: AtomicU64,
     ramp_ms: AtomicU32,
-    /// Since it was last in full service.
+    /// Ejections since the endpoint was last in full service.
     ejections: AtomicU32,
 }
 
-/// An endpoint's [`Health`] at one moment. The worst comes first.
+/// An endpoint's [`Health`] at one moment. The variants are ordered from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
     FailsChecks,
-    /// For so much longer.
+    /// The duration is the time left until the endpoint returns.
     Ejected(Duration),
     Ramping,
     Well,
 }
 
 impl Health {
-    /// With how often it has been ejected since it was last in full service.
+    /// Also returns the number of ejections since the endpoint was last in full service.
     pub(super) fn condition(&self) -> (Condition, u32) {
         let condition = match self.returns_at.load(Relaxed) {
             u64::MAX => Condition::FailsChecks,
@@ -53,7 +53,7 @@ impl Health {
         returns_at == 0 || self.has_ramped_since(returns_at)
     }
 
-    /// Whether it may take its turn. One on a ramp may by a growing chance.
+    /// Whether the endpoint may take its turn. During a ramp, the probability grows with time.
     pub(super) fn admits(&self) -> bool {
         let returns_at = self.returns_at.load(Relaxed);
         if returns_at == 0 {
@@ -75,7 +75,7 @@ impl Health {
         self.ramp_from(now_ms() + (FIRST_EJECTION_MS << doublings), RETURN_RAMP);
     }
 
-    /// Until [`Self::reinstate`].
+    /// Takes the endpoint out of balancing until [`Self::reinstate`] is called.
     pub(super) fn suspend(&self) {
         self.ramp_from(u64::MAX, RETURN_RAMP);
     }
@@ -88,7 +88,7 @@ impl Health {
         self.ramp_from(now_ms(), ramp);
     }
 
-    /// Clears the record of one that still works at its full share.
+    /// Resets the ejection count if the endpoint has finished its ramp and still works.
     pub(super) fn note_success(&self) {
         let returns_at = self.returns_at.load(Relaxed);
         if returns_at != 0
@@ -113,7 +113,7 @@ impl Health {
     }
 }
 
-/// Never 0.
+/// The result is never 0, because 0 in `returns_at` means full service.
 fn now_ms() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed().as_millis() as u64 + 1

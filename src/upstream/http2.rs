@@ -19,16 +19,17 @@ use crate::wire::{Error, RequestHead, Socket};
 
 const MAX_STREAMS: u32 = 128;
 const MAX_HEAD_SIZE: u32 = 64 * 1024;
-/// `h2` charges up to 256 bytes for each small frame that waits for a slow client, and ends the
-/// whole connection past this. It covers about 80 stalled streams of 20-byte messages.
+/// `h2` charges up to 256 bytes for each small frame that waits for a slow client, and closes the
+/// connection past this budget. The budget covers about 80 stalled streams of 20-byte messages.
 const SMALL_FRAME_BUDGET: usize = 256 * 1024 * 1024;
-/// gRPC servers hang up on clients that ping more often than every five minutes. TCP keepalive
-/// finds a dead host sooner; this finds a dead process.
+/// gRPC servers disconnect clients that ping more often than every five minutes. TCP keepalive
+/// finds a dead host sooner, but only a ping finds a dead process.
 const PING_INTERVAL: Duration = Duration::from_secs(310);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) struct Http2Connection {
-    /// Only its clones send. One that has sent a request can take over that stream's waker when polled.
+    /// Only clones of this handle send requests. A handle that has sent a request can take over
+    /// that stream's waker when it is polled.
     sender: RefCell<SendRequest<Bytes>>,
     is_open: Cell<bool>,
     streams: Cell<u32>,
@@ -51,12 +52,13 @@ impl Http2Connection {
             .data_frame_budget(SMALL_FRAME_BUDGET)
             .max_send_buffer_size(http2::SEND_BUFFER)
             .initial_window_size(http2::STREAM_WINDOW)
-            // Room for every stream at once, so that slow readers cannot block the rest.
+            // The window covers all streams at once, so that slow readers cannot block other
+            // streams.
             .initial_connection_window_size(http2::STREAM_WINDOW * MAX_STREAMS)
             .handshake(socket.clone())
             .await?;
         let mut pings = connection.ping_pong().ok_or(Error::Closed)?;
-        // The peer's settings come before its pong, so after this its stream limit is known.
+        // The peer's SETTINGS come before its pong, so the stream limit is known after the ping.
         tokio::select! {
             biased;
             pong = pings.ping(Ping::opaque()) => pong?,
@@ -104,7 +106,7 @@ async fn run(
         let ended = Pin::new(&mut connection).poll(cx);
         if let Some(shared) = shared.upgrade() {
             shared.max_streams.set(stream_limit(&connection));
-            // An error after GOAWAY.
+            // `poll_ready` returns an error after a GOAWAY.
             let readiness = shared.sender.borrow_mut().poll_ready(cx);
             shared.is_open.set(matches!(readiness, Poll::Ready(Ok(()))));
         }

@@ -1,5 +1,5 @@
-//! Which endpoint gets a request: the nearest that are well and not too busy, and of those the
-//! least loaded.
+//! Chooses a request's endpoint: the least loaded of the nearest endpoints that are healthy and not
+//! too busy.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,10 +14,11 @@ use super::service::EndpointSet;
 use crate::model::Distance;
 
 pub(super) struct LoadBalancer {
-    /// Nearest first.
+    /// The endpoints, nearest first.
     pub(super) endpoints: Vec<Rc<Endpoint>>,
     balancer: Balancer,
-    /// Ever wider, short of all. Empty when every endpoint is as far as the others.
+    /// Each tier contains the previous tier, and no tier contains all endpoints. The list is empty
+    /// when all endpoints are at the same distance.
     tiers: Vec<LocalityTier>,
 }
 
@@ -36,7 +37,7 @@ impl LoadBalancer {
         }
     }
 
-    /// A removed endpoint goes, with its connections, when its last request ends.
+    /// A removed endpoint and its connections are dropped when its last request ends.
     #[cold]
     pub(super) fn follow(&mut self, endpoint_set: &EndpointSet, dialer: &Rc<Dialer>) {
         let mut known: HashMap<_, _> = (self.endpoints.drain(..))
@@ -61,7 +62,7 @@ impl LoadBalancer {
             .collect();
     }
 
-    /// A circle spills over when its best endpoint has `spill_at` requests in flight.
+    /// A locality tier spills over when its best endpoint has `spill_at` requests in flight.
     pub(super) fn first(&mut self, spill_at: u32) -> Option<&Rc<Endpoint>> {
         match self.nearest(spill_at) {
             Some(chosen) => Some(&self.endpoints[chosen]),
@@ -92,8 +93,8 @@ impl LoadBalancer {
         self.tiers.len() as u8
     }
 
-    /// For a retry. What took one endpoint away may have taken its whole zone, so the distances
-    /// take turns.
+    /// Chooses an endpoint for a retry. A failure may affect a whole zone, so the least tried
+    /// distance comes first.
     #[cold]
     pub(super) fn further(&mut self, tried: &[Rc<Endpoint>]) -> Option<&Rc<Endpoint>> {
         let mut distances = [
@@ -106,7 +107,7 @@ impl LoadBalancer {
         let standards: [fn(&Health) -> bool; 3] = [
             Health::is_in_full_service,
             |health| !health.is_ejected(),
-            // An ejected endpoint is a better bet than none.
+            // An ejected endpoint is better than no endpoint.
             |_| true,
         ];
         let endpoints = &self.endpoints;
@@ -127,7 +128,8 @@ impl LoadBalancer {
     }
 }
 
-/// One on a ramp is nearly always the least busy, so as a rival it would get far more than its share.
+/// An endpoint in slow start is nearly always the least busy. As a rival, it would get far more
+/// traffic than its ramp allows.
 fn is_eligible(health: &Health, role: Role) -> bool {
     match role {
         Role::InTurn => health.admits(),

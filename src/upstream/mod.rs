@@ -1,5 +1,6 @@
-//! Endpoints, balancing and connections to them. A [`Service`] and its endpoints' health are shared,
-//! and active checks have a thread of their own. Pools and all that they hold are per worker.
+//! Endpoints, balancing and connections to them. A [`Service`] and its endpoints' health are
+//! shared, and active checks have a thread of their own. Pools and all that they hold are per
+//! worker.
 
 mod balance;
 mod budget;

@@ -22,20 +22,21 @@ pub enum Fault {
     Unreachable,
     /// The connection broke, which fails every request that shares it at once.
     Broken,
-    /// An error, a malformed reply or none. The requests themselves, or overload, may be the cause.
+    /// An error status, a malformed response or no response. The cause may be overload or the
+    /// requests themselves.
     BadResponse,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct PoolLimits {
-    /// In flight to one Service, on all its ports.
+    /// The limit on requests in flight to one Service, across all its ports.
     pub max_requests: u32,
-    /// In flight on a near endpoint before farther ones are used.
+    /// With this many requests in flight on a near endpoint, farther endpoints are used.
     pub spill_at: u32,
 }
 
 impl PoolLimits {
-    /// Each worker keeps to its share, and so needs no word with the others.
+    /// Divides the limits among the workers, so that the workers need no coordination.
     pub fn share(self, workers: usize) -> Self {
         Self {
             max_requests: self.max_requests.div_ceil(workers as u32),
@@ -47,7 +48,7 @@ impl PoolLimits {
 /// One worker's pools. They belong to no table, so they outlive every swap.
 pub struct Pools {
     by_backend: RefCell<HashMap<Backend, Rc<Pool>>>,
-    /// By namespace and name.
+    /// Requests in flight, by the Service's namespace and name.
     in_flight: RefCell<HashMap<[Name; 2], Weak<Cell<u32>>>>,
     limits: PoolLimits,
 }
@@ -99,14 +100,14 @@ impl Pools {
 
 /// One worker's view of a Service port.
 pub struct Pool {
-    /// As logs show it.
+    /// The Service port as logs show it.
     pub name: Box<str>,
     state: RefCell<State>,
-    /// Shared with the pools of the Service's other ports.
+    /// The pools of the Service's other ports use the same counter.
     in_flight: Rc<Cell<u32>>,
     limits: PoolLimits,
     budget: RetryBudget,
-    /// It wraps around, and only its changes matter.
+    /// The count wraps around, and only its changes matter.
     successes: Cell<u32>,
     dialer: Rc<Dialer>,
     service: Arc<Service>,
@@ -114,13 +115,13 @@ pub struct Pool {
 
 struct State {
     published: Cache<Arc<ArcSwap<EndpointSet>>, Arc<EndpointSet>>,
-    /// What the rest was made from.
+    /// The endpoint set from which the fields below were built.
     seen: Arc<EndpointSet>,
     own_cap: Option<u32>,
     choice: LoadBalancer,
 }
 
-/// A request's place under a Service port's cap, through all its attempts.
+/// Counts a request against a Service port's limit, across all of the request's attempts.
 pub struct Admission<'p> {
     pool: &'p Pool,
     is_counted_by_service: bool,
@@ -164,7 +165,7 @@ impl Pool {
         &self.service.port
     }
 
-    /// `None` if too many requests are in flight.
+    /// Returns `None` if too many requests are in flight.
     pub fn admit(&self) -> Option<Admission<'_>> {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
@@ -187,14 +188,14 @@ impl Pool {
         Some(InFlight::new(choice.first(self.limits.spill_at)?.clone()))
     }
 
-    /// The endpoint for a further attempt.
+    /// The endpoint for a retry.
     pub fn pick_except(&self, tried: &[Rc<Endpoint>]) -> Option<InFlight> {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
         Some(InFlight::new(state.choice.further(tried)?.clone()))
     }
 
-    /// A certain endpoint, unless it has gone or is ejected.
+    /// Finds a specific endpoint. Returns `None` if the endpoint is removed or ejected.
     pub fn find(&self, is_wanted: impl Fn(&Endpoint) -> bool) -> Option<InFlight> {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
@@ -206,8 +207,9 @@ impl Pool {
         (!found.health.is_ejected()).then(|| InFlight::new(found.clone()))
     }
 
-    /// One of the `among` that rank highest for this key. Each endpoint's rank depends on nothing
-    /// but its address, so replicas agree, and a change moves only the keys that it must.
+    /// Picks one of the `among` endpoints that rank highest for this key (rendezvous hashing). A
+    /// rank depends only on the key and the address, so replicas agree, and a change moves the
+    /// fewest keys.
     pub fn pick_by_hash(&self, key: u64, among: usize) -> Option<InFlight> {
         let state = self.state.borrow();
         let well = state
@@ -229,7 +231,7 @@ impl Pool {
         state.choice.endpoints.is_empty()
     }
 
-    /// Tries beyond a rule's own, so that each distance can have one.
+    /// Retries in addition to the rule's own, so that each distance can get an attempt.
     pub fn spare_retries(&self) -> u8 {
         self.state.borrow().choice.tiers()
     }
@@ -245,7 +247,8 @@ impl Pool {
         endpoint.successes_seen.replace(self.successes.get()) != self.successes.get()
     }
 
-    /// Says whether this ejected the endpoint. Once it returns, one more failure does so again.
+    /// Returns whether this fault ejected the endpoint. After the endpoint returns, one more
+    /// failure ejects it again.
     pub fn note_fault(&self, endpoint: &InFlight, fault: Fault) -> bool {
         if fault == Fault::Broken && endpoint.overlaps_a_failure() {
             return false;
@@ -266,22 +269,23 @@ impl Pool {
         if may_eject {
             endpoint.health.eject();
         } else {
-            // Or the last one left in our zone would get every request.
+            // Otherwise the last endpoint left in the local zone would get every request.
             endpoint.deprioritise();
         }
         may_eject
     }
 
-    /// Whether a request that a backend may have worked on can be sent again.
+    /// Spends retry budget for a request that a backend may have processed. Returns whether there
+    /// was enough.
     pub fn afford_retry(&self) -> bool {
         self.budget.spend()
     }
 
-    /// Says whether any connection is left.
+    /// Returns whether any connection is left.
     pub(super) fn sweep(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
-        // This worker's next request sees the table that retired it.
+        // This worker's next request sees the table that retired the Service port.
         if state.seen.is_retired {
             state.choice.follow(&EndpointSet::default(), &self.dialer);
         }
@@ -290,7 +294,7 @@ impl Pool {
     }
 }
 
-/// Must stay the same from one release to the next.
+/// The result must not change between releases, so that replicas agree during an upgrade.
 fn mix(value: u64) -> u64 {
     let fold = |value: u64| {
         let product = u128::from(value) * 0x9e37_79b9_7f4a_7c15;

@@ -13,7 +13,7 @@ use crate::telemetry::Metrics;
 pub struct Service {
     pub port: ServicePort,
     pub(super) endpoint_set: Arc<ArcSwap<EndpointSet>>,
-    /// Counted only under a cap of the Service's own, which all workers must keep together.
+    /// Requests are counted here only if the Service has its own limit, which spans all workers.
     in_flight: AtomicU32,
 }
 
@@ -22,7 +22,8 @@ pub struct Service {
 pub(super) struct EndpointSet {
     pub(super) members: Box<[Member]>,
     pub(super) policy: Option<Arc<ServicePolicy>>,
-    /// No table leads here any more. The members stay for requests that an older one has routed.
+    /// No table leads to this port any more. The members stay for requests that an older table
+    /// routed.
     pub(super) is_retired: bool,
 }
 
@@ -41,7 +42,7 @@ impl Service {
         })
     }
 
-    /// Each with its condition, and its ejections since it was last in full service.
+    /// Lists each endpoint with its condition and its ejections since it was last in full service.
     pub fn endpoints(&self) -> Vec<(model::Endpoint, (Condition, u32))> {
         let endpoint_set = self.endpoint_set.load();
         let members = endpoint_set.members.iter();
@@ -50,7 +51,7 @@ impl Service {
             .collect()
     }
 
-    /// Says whether they differ from those that it had.
+    /// Returns whether the endpoints changed.
     pub(super) fn set_endpoints(&self, endpoints: Endpoints) -> bool {
         let current = self.endpoint_set.load();
         let differs = !current.is_made_from(&endpoints);
@@ -61,7 +62,7 @@ impl Service {
         differs
     }
 
-    /// Says whether there was room. If so, [`Self::leave`] must follow.
+    /// Returns whether the request fits under `cap`. If it does, [`Self::leave`] must follow.
     pub(super) fn enter(&self, cap: u32) -> bool {
         let step = |count| (count < cap).then(|| count + 1);
         self.in_flight.fetch_update(Relaxed, Relaxed, step).is_ok()
@@ -83,7 +84,7 @@ impl EndpointSet {
             .filter(|_| !self.is_retired)
             .map(|member| (member.endpoint.address, &member.health))
             .collect();
-        // The first endpoints have nobody to leave their share to.
+        // The first endpoints skip slow start, because no other endpoint could take their traffic.
         let slow_start = policy.as_ref().and_then(|policy| policy.slow_start);
         let slow_start = slow_start.filter(|_| !known.is_empty());
         let member = |endpoint: model::Endpoint| {
@@ -108,7 +109,7 @@ impl EndpointSet {
 /// The one [`Service`] of each port that has endpoints or routes.
 pub struct Services {
     by_port: HashMap<ServicePort, Arc<Service>>,
-    /// Without endpoints in the model, and kept only while something holds them.
+    /// Ports without endpoints in the model. Each is kept only while something holds its `Service`.
     unlisted: HashSet<ServicePort>,
     prune_at: usize,
     checker: Checker,
@@ -124,7 +125,7 @@ impl Services {
         }
     }
 
-    /// For a new route.
+    /// Returns the `Service` for a new route.
     pub fn get(&mut self, port: &ServicePort) -> Arc<Service> {
         let service = self.entry(port);
         if service.endpoint_set.load().is_retired {
@@ -144,7 +145,7 @@ impl Services {
         service
     }
 
-    /// Says whether the endpoints changed.
+    /// Returns whether the endpoints changed.
     pub fn set(&mut self, port: &ServicePort, endpoints: Endpoints) -> bool {
         let service = self.entry(port);
         self.unlisted.remove(port);
@@ -160,7 +161,7 @@ impl Services {
         true
     }
 
-    /// Call it once no table leads to the port. Says whether it had endpoints.
+    /// Call this once no table leads to the port. Returns whether the port had endpoints.
     pub fn retire(&mut self, port: ServicePort) -> bool {
         let service = self.entry(&port);
         self.unlisted.insert(port);

@@ -17,13 +17,13 @@ use crate::wire::Socket;
 
 #[derive(Clone, Copy)]
 pub(super) enum Alpn {
-    /// For bytes of any kind.
+    /// No protocol is offered, because the connection carries a raw byte stream.
     None,
     Http1Only,
     Either,
 }
 
-/// Has sessions of its own, since resuming one skips the checks.
+/// Each connector has its own session cache, because resuming a session skips verification.
 pub(super) struct Connector {
     settings: Arc<BackendTls>,
     config: OnceCell<Option<TlsConnector>>,

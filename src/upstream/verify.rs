@@ -1,4 +1,4 @@
-//! Whether a backend's certificate will do.
+//! Verifies a backend's certificate.
 
 use std::sync::Arc;
 
@@ -16,8 +16,9 @@ use crate::model::{BackendTls, CaBundle, Name, PeerNames};
 
 #[derive(Debug)]
 pub(super) struct Verifier {
-    /// Without these no signature is checked either: that proves nothing of an unchecked
-    /// certificate, and would refuse the X.509 v1 ones that backends often make for themselves.
+    /// Without CAs, handshake signatures are not checked either. A signature proves nothing about
+    /// an unverified certificate, and the check would reject the X.509 v1 certificates that
+    /// backends often generate for themselves.
     trusted: Option<(CaBundle, RootCertStore)>,
     names: PeerNames,
     max_intermediates: usize,
@@ -51,7 +52,8 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if let Some((cas, store)) = &self.trusted {
             let parsed = ParsedCertificate::try_from(leaf)?;
-            // `openssl req -x509` marks its certificates as authorities, which no path may end in.
+            // `openssl req -x509` marks its certificates as CAs, and path validation rejects a CA
+            // as a leaf.
             if cas.iter().any(|authority| **authority == **leaf) {
                 verify_validity(leaf, now)?;
             } else {

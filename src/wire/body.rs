@@ -14,7 +14,7 @@ use super::{Error, Piped, ResponseHead, http1};
 #[derive(Debug)]
 pub enum Frame {
     Data(Bytes),
-    /// Only from a reader that was allowed pipes.
+    /// Only a reader that was polled with `may_pipe` returns this frame.
     Piped(Piped),
     /// Ends the body, and may be empty.
     Last(Bytes),
@@ -53,29 +53,29 @@ pub trait BodyWriter {
     fn takes_pipes(&self) -> bool {
         false
     }
-    /// Ready when there is room for a frame.
+    /// Returns `Ready` when there is room for a frame.
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
     fn push(&mut self, frame: Frame) -> Result<(), Error>;
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
-    /// Ready once the peer no longer wants the message.
+    /// Returns `Ready` once the peer no longer wants the message.
     fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error>;
 }
 
-/// A backend's reply: any interim heads, the final head, then the body.
+/// Reads a backend's response: any interim headers, the final headers, then the body.
 pub trait ResponseReader: BodyReader {
     fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ResponseHead, Error>>;
 }
 
-/// Our reply to a client, in the same order.
+/// Writes a response to a client: any interim headers, the final headers, then the body.
 pub trait ResponseWriter: BodyWriter {
     fn push_head(&mut self, head: ResponseHead) -> Result<(), Error>;
-    /// Ends the reply so that the client cannot take it for complete.
+    /// Ends the response so that the client cannot mistake it for a complete response.
     fn abort(&mut self, cause: Error);
-    /// The connection underneath, if this reply has it to itself.
+    /// The underlying connection, if this response is its only user.
     fn http1_connection(&self) -> Option<&http1::Connection>;
 }
 
-/// Reads to the end of a body, and says whether that came in time.
+/// Discards the rest of a body. Returns whether the body ended within `limit`.
 pub async fn skip_body(reader: &mut impl BodyReader, limit: Duration) -> bool {
     let skipping = async {
         while !poll_fn(|cx| reader.poll_frame(cx, false))
@@ -97,15 +97,15 @@ pub enum RelayError {
 #[derive(Default)]
 pub struct Relay {
     pub bytes: u64,
-    /// Whether the last poll stopped for want of a frame, rather than of room.
+    /// Whether the last poll stopped to wait for the reader, rather than for the writer.
     pub awaits_reader: bool,
-    /// From the trailers.
+    /// The `grpc-status` from the trailers.
     pub grpc_status: Option<u8>,
     has_read_all: bool,
 }
 
 impl Relay {
-    /// For a message without a body, this only flushes the head.
+    /// For a message without a body, the relay only flushes the headers.
     pub fn new(has_body: bool) -> Self {
         Self {
             has_read_all: !has_body,
@@ -122,7 +122,8 @@ impl Relay {
         self.awaits_reader = false;
         while !self.has_read_all {
             ready!(writer.poll_room(cx)).map_err(RelayError::Write)?;
-            // Flushing only when the reader runs dry puts a head and a small body in one write.
+            // Flushing only when the reader is empty puts the headers and a small body in one
+            // write.
             let Poll::Ready(frame) = reader.poll_frame(cx, writer.takes_pipes()) else {
                 ready!(writer.poll_flush(cx)).map_err(RelayError::Write)?;
                 self.awaits_reader = true;
@@ -131,7 +132,8 @@ impl Relay {
                     .map(|cause| Err(RelayError::Write(cause)));
             };
             let frame = frame.map_err(|cause| {
-                // A peer's last words, such as a WebSocket's close frame, often come just before a reset.
+                // A peer's last bytes, such as a WebSocket close frame, often come just before a
+                // reset.
                 if !matches!(cause, Error::Malformed(_)) {
                     let _ = writer.poll_flush(cx);
                 }

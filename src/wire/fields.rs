@@ -16,7 +16,7 @@ pub(super) fn has_token(value: &[u8], wanted: &str) -> bool {
     tokens(value).any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
-/// Takes in one `Content-Length` line. Repeats must agree (RFC 9110 §8.6).
+/// Merges one `Content-Length` line into `length`. Repeated values must agree (RFC 9110 §8.6).
 pub(super) fn merge_content_length(length: &mut Option<u64>, value: &[u8]) -> Result<(), Error> {
     let parsed = value
         .iter()
@@ -32,7 +32,8 @@ pub(super) fn merge_content_length(length: &mut Option<u64>, value: &[u8]) -> Re
     }
 }
 
-/// Some servers merge trailers into the head, where these would change framing or routing.
+/// Some servers merge trailers into the headers, where these fields would change framing or
+/// routing.
 pub(super) fn remove_forbidden_trailers(trailers: &mut HeaderMap) {
     for name in [
         "connection",

@@ -1,4 +1,4 @@
-//! The lists to which each proxy on a request's way adds a member.
+//! List headers, such as `X-Forwarded-For`, to which each proxy adds a member.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -9,7 +9,8 @@ pub static X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-fo
 /// No real chain of proxies is longer.
 const MAX_HOPS: usize = 16;
 
-/// Nearest first, up to the first that is no trusted proxy. What is left of that one, it made up.
+/// Returns the hops, nearest first, up to and including the first hop that is not a trusted proxy.
+/// That hop could have forged every address to its left.
 pub fn trusted_hops(
     headers: &HeaderMap,
     name: &HeaderName,
@@ -28,7 +29,7 @@ pub fn trusted_hops(
     hops
 }
 
-/// The members of a list, over all of its lines.
+/// The members of a list header, last first, across all of its lines.
 pub fn from_the_right<'h>(
     headers: &'h HeaderMap,
     name: &HeaderName,

@@ -2,12 +2,12 @@
 
 const MAX_HOST_LENGTH: usize = 260;
 
-/// Without the port or a final dot. `None` if the value is invalid.
+/// Returns the name without the port or a final dot, or `None` if the value is invalid.
 pub fn name(host: &str) -> Option<&str> {
     name_and_port(host).map(|(name, _)| name)
 }
 
-/// The port's digits may be none, or too many.
+/// The port is not range-checked. It may be empty or have too many digits.
 #[inline]
 pub fn name_and_port(host: &str) -> Option<(&str, &str)> {
     let end = match host.strip_prefix('[') {

@@ -5,14 +5,14 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 #[derive(Clone, Debug, Default)]
 pub struct RequestHead {
     pub method: Method,
-    /// From `:authority`, an absolute target or `Host`.
+    /// The host from `:authority`, an absolute target or `Host`.
     pub host: Option<HeaderValue>,
     /// The path and query.
     pub target: String,
     /// The target or `:scheme` says `https`.
     pub names_https: bool,
     pub version: Version,
-    /// End-to-end fields only, without those that have a member here.
+    /// End-to-end headers only, except the headers that have their own field in this struct.
     pub headers: HeaderMap,
     pub content_length: Option<u64>,
     pub has_body: bool,
@@ -39,11 +39,11 @@ impl RequestHead {
 #[derive(Debug, Default)]
 pub struct ResponseHead {
     pub status: StatusCode,
-    /// An HTTP/1 reason phrase other than the usual one.
+    /// The HTTP/1 reason phrase, if it is not the standard phrase.
     pub reason: Option<Bytes>,
-    /// End-to-end fields only, without those that have a member here.
+    /// End-to-end headers only, except the headers that have their own field in this struct.
     pub headers: HeaderMap,
-    /// Replies to HEAD, and 304s, may have this without a body.
+    /// A 304 or a response to HEAD may have a length without a body.
     pub content_length: Option<u64>,
     pub has_body: bool,
     /// The protocol that a 101 switches to.
@@ -58,13 +58,13 @@ impl ResponseHead {
         }
     }
 
-    /// Whether another head follows this one.
+    /// Whether another response follows this response.
     pub fn is_interim(&self) -> bool {
         self.status.is_informational() && self.status != StatusCode::SWITCHING_PROTOCOLS
     }
 }
 
-/// RFC 9112 §6.3.
+/// Implements RFC 9112 §6.3.
 pub(super) fn response_may_have_body(status: StatusCode, to_head_request: bool) -> bool {
     !to_head_request
         && !status.is_informational()

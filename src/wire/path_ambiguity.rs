@@ -1,4 +1,4 @@
-//! The other paths that a server might take a normalised one for.
+//! The other ways in which a server might interpret a normalised path.
 
 /// What a backend might do to a path before resolving its dot segments.
 const TRANSFORMS: [fn(&str) -> String; 5] = [
@@ -9,12 +9,12 @@ const TRANSFORMS: [fn(&str) -> String; 5] = [
             .replace("%3B", ";")
     },
     |path| path.replace('\\', "/"),
-    // Again, for servers that decode first.
+    // Parameters are dropped again, for servers that decode first.
     drop_parameters,
     merge_slashes,
 ];
 
-/// A quick test for paths that have no other reading.
+/// A quick test for paths that have only one interpretation.
 pub fn is_plain(path: &str) -> bool {
     let mut previous = 0;
     path.bytes().all(|byte| {
@@ -24,7 +24,7 @@ pub fn is_plain(path: &str) -> bool {
     })
 }
 
-/// Every combination of liberties that changes the path.
+/// The distinct paths that any combination of the transforms produces, except the path itself.
 pub fn others(path: &str) -> impl Iterator<Item = String> {
     let mut readings = vec![path.to_owned()];
     for transform in TRANSFORMS {
@@ -38,7 +38,7 @@ pub fn others(path: &str) -> impl Iterator<Item = String> {
     readings.into_iter().skip(1)
 }
 
-/// Whether any server could find a `..` segment in it. The path need not be normalised.
+/// Whether any server could find a `..` segment in the path. The path need not be normalised.
 pub fn has_parent_segment(path: &str) -> bool {
     if !path.contains("..") && !path.contains('%') {
         return false;

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 /// The most that Linux allows an unprivileged process by default.
 const CAPACITY: usize = 1024 * 1024;
-/// Per worker. When slow readers hold them all, other bodies are copied.
+/// The limit for each worker. When slow readers hold all pipes, other bodies are copied.
 const MAX_PIPES: usize = 16;
 
 thread_local! {
@@ -21,7 +21,7 @@ thread_local! {
 /// Bytes held in the kernel.
 #[derive(Debug)]
 pub struct Piped {
-    /// `None` only while being dropped.
+    /// The field is `None` only during `drop`.
     ends: Option<(PipeReader, PipeWriter)>,
     len: usize,
 }
@@ -42,7 +42,7 @@ impl Piped {
         self.len
     }
 
-    /// Nothing taken means the end of the stream.
+    /// If no bytes are added, the stream has ended.
     pub(super) fn poll_fill(
         &mut self,
         cx: &mut Context<'_>,
@@ -89,7 +89,7 @@ impl Drop for Piped {
     fn drop(&mut self) {
         match self.ends.take() {
             Some(ends) if self.len == 0 => SPARE.with_borrow_mut(|spare| spare.push(ends)),
-            // What is left in it belongs to another request.
+            // A pipe that still holds data is closed, so that no other request gets that data.
             _ => ALLOWANCE.set(ALLOWANCE.get() + 1),
         }
     }

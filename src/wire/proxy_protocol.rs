@@ -1,4 +1,4 @@
-//! The PROXY header, version 1 or 2, by which a load balancer says whose connection this is.
+//! The PROXY header, version 1 or 2, in which a load balancer reports the client's address.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,13 +11,13 @@ use super::Error;
 const V1_SIGNATURE: &[u8] = b"PROXY ";
 const V1_MAX_LENGTH: usize = 107;
 const V2_FIXED_LENGTH: usize = 16;
-/// Clouds add a few short extensions; the format would allow 64 KiB.
+/// Cloud load balancers add a few short extensions. The format would allow 64 KiB.
 const V2_MAX_LENGTH: usize = 4096;
 
 const MISSING: Error = Error::Malformed("there is no PROXY header");
 const INVALID: Error = Error::Malformed("the PROXY header is invalid");
 
-/// Whether a connection that may lack the header begins with one. Consumes nothing.
+/// Whether the connection begins with a PROXY header. Consumes nothing.
 pub async fn is_next(tcp: &TcpStream) -> bool {
     let mut start = [0; V1_SIGNATURE.len()];
     let count = tcp.peek(&mut start).await.unwrap_or(0);
@@ -27,7 +27,7 @@ pub async fn is_next(tcp: &TcpStream) -> bool {
             .any(|signature| signature.starts_with(&start[..count]))
 }
 
-/// Reads the header and not a byte more. `None` if it names no client, as in a health check.
+/// Reads exactly the header. Returns `None` if the header names no client, as in a health check.
 pub async fn read(tcp: &mut TcpStream) -> Result<Option<IpAddr>, Error> {
     let mut header = Vec::new();
     extend(tcp, &mut header, V1_SIGNATURE.len()).await?;
@@ -41,7 +41,7 @@ pub async fn read(tcp: &mut TcpStream) -> Result<Option<IpAddr>, Error> {
     Ok(client.map(|address| address.to_canonical()))
 }
 
-/// Version 1, for a connection with these ends: the peer's and ours.
+/// Formats a version 1 header for a connection with this peer address and local address.
 pub fn announce(client: IpAddr, [peer, own]: [SocketAddr; 2]) -> String {
     let in_v6 = |ip| match ip {
         IpAddr::V4(ip) => ip.to_ipv6_mapped(),

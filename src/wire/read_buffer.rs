@@ -1,4 +1,4 @@
-//! Every read lands in one buffer per thread, so that a waiting connection holds none.
+//! Every read goes into one buffer per thread, so that a waiting connection holds no buffer.
 
 use std::cell::RefCell;
 use std::pin::pin;
@@ -17,7 +17,7 @@ thread_local! {
     static LANDING: RefCell<BytesMut> = RefCell::default();
 }
 
-/// Adds at most `most` bytes to `input` and says how many; none means the end of the stream.
+/// Adds at most `most` bytes to `input` and returns the count. Zero means the end of the stream.
 pub(super) fn poll_read(
     cx: &mut Context<'_>,
     socket: &mut Socket,
@@ -27,8 +27,8 @@ pub(super) fn poll_read(
     LANDING.with_borrow_mut(|landing| {
         landing.reserve(LARGE_READ);
         let count = match ready!(pin!(socket.read_buf(&mut landing.limit(most))).poll(cx)) {
-            // Many servers end TLS without close_notify. As over plain TCP, a cut then shows only
-            // in a body that has a length or chunks.
+            // Many servers end TLS without close_notify. As over plain TCP, truncation is then
+            // detected only in a body that has a length or chunks.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
             read => read?,
         };

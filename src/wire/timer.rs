@@ -3,8 +3,8 @@ use std::task::{Context, Poll};
 
 use tokio::time::{Instant, Sleep, sleep_until};
 
-/// One timer for a series of deadlines. A deadline that moves later, as most do, costs nothing
-/// until the earlier one comes round.
+/// One timer for a series of deadlines. Most deadlines move later, which costs nothing until the
+/// earlier deadline is reached.
 #[derive(Default)]
 pub struct Timer(Option<Pin<Box<Sleep>>>);
 

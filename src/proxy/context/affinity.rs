@@ -1,4 +1,4 @@
-//! Sessions that stay with one endpoint. All that we know of one is in its token.
+//! Session affinity. The token holds all of a session's state.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,7 +12,7 @@ use crate::wire::cookies;
 
 pub(crate) struct Session {
     affinity: Arc<Affinity>,
-    /// `None` if the client has none that is still good.
+    /// The token is `None` if the client sent no valid token.
     token: Option<Token>,
 }
 
@@ -53,7 +53,7 @@ impl Session {
         pool.find(|endpoint| self.mark(endpoint) == wanted)
     }
 
-    /// `None` if the client's token still stands.
+    /// Returns the edit that issues a new token, or `None` if the client's token needs no update.
     pub(crate) fn renewal(&self, endpoint: &Endpoint, is_secure: bool) -> Option<HeaderEdit> {
         let (endpoint, now) = (self.mark(endpoint), now());
         let issued = match self.token.filter(|token| token.endpoint == endpoint) {
@@ -91,7 +91,7 @@ impl Session {
         })
     }
 
-    /// Must stay the same from one release to the next.
+    /// The result must not change between releases, because clients keep it in their tokens.
     fn mark(&self, endpoint: &Endpoint) -> u64 {
         let salt = self.affinity.salt;
         let product = u128::from(endpoint.fingerprint() ^ salt as u64) * (salt >> 64 | 1);

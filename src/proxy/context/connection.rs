@@ -17,16 +17,16 @@ pub(crate) struct DownstreamConnection {
     pub(crate) worker: Rc<Worker>,
     pub(crate) listener: Rc<LocalListener>,
     pub(crate) traffic: TrafficKind,
-    /// A connection counts as open while this lives.
+    /// If true, the connection counts as open until this value is dropped.
     pub(crate) is_counted: bool,
-    /// What it asked for in its TLS handshake, if that name had a reception.
+    /// The SNI name from the TLS handshake, if an `SniConfig` covers that name.
     pub(crate) server_name: Option<Box<str>>,
     pub(crate) ip: IpAddr,
-    /// The same, ready to go in a header.
+    /// `ip` as a header value.
     pub(crate) address: HeaderValue,
-    /// It is a proxy whose forwarded headers we believe.
+    /// The peer is a trusted proxy, so its forwarded headers are used.
     pub(crate) is_trusted: bool,
-    /// The certificate that it has shown.
+    /// The certificate that the client presented.
     pub(crate) identity: Option<Box<Identity>>,
     pub(crate) signed_in: SignedIn,
 }
@@ -68,7 +68,7 @@ impl DownstreamConnection {
         client
     }
 
-    /// For work that may outlast the connection.
+    /// Makes a copy for work that may outlive the connection.
     pub(crate) fn detached(&self) -> Self {
         Self {
             worker: self.worker.clone(),

@@ -1,5 +1,6 @@
-//! NTLM and Negotiate (RFC 4559) sign in a connection, not a request. A backend connection that has
-//! carried such credentials belongs to the client's connection, and no other client gets it.
+//! NTLM and Negotiate (RFC 4559) authenticate a connection, not a request. A backend connection
+//! that has carried such credentials belongs to the client's connection, and no other client gets
+//! it.
 
 use std::cell::RefCell;
 use std::net::IpAddr;
@@ -15,25 +16,26 @@ use crate::table::{Route, Split};
 use crate::upstream::{Endpoint, InFlight, Pool};
 use crate::wire::RequestHead;
 
-/// How the names of these schemes begin. `nego` covers Negotiate and Nego2.
+/// Prefixes of the scheme names. `nego` covers Negotiate and Nego2.
 const SCHEMES: [&str; 3] = ["ntlm", "nego", "kerberos"];
-/// For one client connection. Past this, the oldest is closed and its client signs in again.
+/// The limit for one client connection. Past it, the oldest endpoint's connections are closed, and
+/// the client authenticates again.
 const MAX_ENDPOINTS: usize = 8;
 
-/// The endpoints at which one client connection may be signed in, oldest first.
+/// The endpoints at which one client connection may be authenticated, oldest first.
 #[derive(Default)]
 pub(crate) struct SignedIn(RefCell<Vec<PrivateEndpoint>>);
 
 struct PrivateEndpoint {
     shared: Weak<Endpoint>,
-    /// `shared` owns this, and drops it when it has no connections.
+    /// `shared` owns the copy, and drops the copy when it has no connections.
     copy: Weak<Endpoint>,
     /// A trusted proxy sends many clients' requests on one connection.
     client_info: Option<IpAddr>,
 }
 
 impl SignedIn {
-    /// The endpoint of this pool at which the client is signed in.
+    /// The endpoint of this pool at which the client is authenticated.
     #[inline]
     pub(crate) fn endpoint_in(&self, pool: &Pool, client_info: &ClientInfo) -> Option<InFlight> {
         if self.0.borrow().is_empty() {
@@ -42,7 +44,8 @@ impl SignedIn {
         pool.find(|endpoint| self.find(endpoint, client_info).is_some())
     }
 
-    /// The same for the shares of a split, so that a handshake's requests stay together.
+    /// The split's backend at which the client is authenticated. This keeps a handshake's requests
+    /// together.
     #[inline]
     pub(crate) fn share_in<'s>(
         &self,
@@ -59,7 +62,8 @@ impl SignedIn {
         })
     }
 
-    /// What the request must use in place of `endpoint`. `None` if it may use shared connections.
+    /// The copy that the request must use instead of `endpoint`, or `None` if it may use shared
+    /// connections.
     #[inline]
     pub(crate) fn private_copy(
         &self,

@@ -5,7 +5,7 @@ use http::header::AUTHORIZATION;
 
 use crate::wire::RequestHead;
 
-/// The user and the password that it claims.
+/// Returns the unverified user name and password.
 pub(crate) fn basic(head: &RequestHead) -> Option<(Vec<u8>, Vec<u8>)> {
     let given = BASE64_STANDARD.decode(credentials(head, "basic")?).ok()?;
     let colon = given.iter().position(|&byte| byte == b':')?;

@@ -1,4 +1,4 @@
-//! What filters leave for later steps. A request that meets none has none of this.
+//! State that filters leave for later stages. It is allocated only for a request that needs it.
 
 use super::affinity::Session;
 use super::variables::MAX_TEXT;
@@ -24,31 +24,31 @@ use crate::upstream::{InFlight, Pool};
 
 #[derive(Default)]
 pub(crate) struct FilterState {
-    /// What the client asked for.
+    /// The original host and target, if a filter has rewritten them.
     pub(crate) host: Option<HeaderValue>,
     pub(crate) target: Option<String>,
     pub(crate) matched_as: Option<Name>,
 
     /// The routes with filters that a request with a body passed before its last route.
     pub(crate) earlier_routes: Vec<Rc<LocalRoute>>,
-    /// Those with filters for the reply, in the order in which the request passed them.
+    /// The routes that have response filters, in the order in which the request passed them.
     pub(crate) response_filter_routes: Vec<Rc<LocalRoute>>,
-    /// Those inside branches that were taken.
+    /// Response edits from the branches that the request took.
     pub(crate) branch_edits: Vec<Arc<ResponseHeaderEdit>>,
-    /// Those that depend on the request.
+    /// Response edits whose values depend on the request.
     pub(crate) response_edits: Vec<(HeaderEdit, ApplyWhen)>,
     pub(crate) answer: Bytes,
 
     pub(crate) groups: Vec<String>,
     pub(crate) variables: BTreeMap<Name, Vec<u8>>,
-    /// Of text made for variables and headers.
+    /// The total size of the text that filters have generated for variables and headers.
     made_bytes: usize,
     pub(crate) user: Option<Name>,
     pub(crate) certificate_status: &'static str,
     pub(crate) auth_response: Option<Rc<AuthResponse>>,
     /// Time from the start of the request to the end of its authentication.
     pub(crate) auth_time: Duration,
-    /// Before it could be forwarded.
+    /// Time spent in filters before forwarding began.
     pub(crate) waited: Duration,
     pub(crate) connect_time: Duration,
 
@@ -59,9 +59,9 @@ pub(crate) struct FilterState {
     pub(crate) permits: Vec<Permit>,
     pub(crate) sends_proxy_protocol: bool,
     pub(crate) skips_access_log: bool,
-    /// If it is sampled for tracing.
+    /// The span, if the request is sampled for tracing.
     pub(crate) span: Option<Box<SpanContext>>,
-    /// With this, it leaves the usual path for [`super::body_filters`].
+    /// If set, the request is served by `request::body_filters` instead of the fast path.
     pub(crate) body_filters: Option<BodyFilters>,
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct BodyFilters {
     pub(crate) compression: Option<Arc<Compression>>,
     pub(crate) bandwidth_limit: Option<BandwidthLimit>,
     pub(crate) error_pages: Option<(Arc<ErrorPages>, Rc<LocalRoute>)>,
-    /// These wait for the whole body.
+    /// Mirror requests that wait for the whole body.
     pub(crate) copies: Vec<MirrorRequest>,
 }
 
@@ -94,7 +94,7 @@ impl FilterState {
             .ok_or(Failure::HeadTooLarge)
     }
 
-    /// The endpoint that its session or its hash leads to.
+    /// The endpoint that session affinity or the hash key selects.
     #[cold]
     pub(crate) fn endpoint_in(&self, pool: &Pool) -> Option<InFlight> {
         let of_session = self

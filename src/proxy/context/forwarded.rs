@@ -1,4 +1,4 @@
-//! Who a request is from, as we tell the backend.
+//! Finds a request's original client, and sets the forwarded headers for the backend.
 
 use std::net::IpAddr;
 
@@ -13,13 +13,13 @@ use crate::wire::forwarded_for::{self, X_FORWARDED_FOR, from_the_right};
 pub(crate) static X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 pub(crate) static X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
-/// The first client, which is not our peer if that is a trusted proxy.
+/// The original client. It differs from the peer if the peer is a trusted proxy.
 #[derive(Clone)]
 pub(crate) struct ClientInfo {
-    /// `None` for the peer itself.
+    /// The address is `None` if the peer is the client.
     pub(crate) address: Option<IpAddr>,
     pub(crate) used_tls: bool,
-    /// What it sent in the headers that [`account`] replaces.
+    /// The incoming values of the headers that [`real_ip`] replaces.
     pub(crate) claims: Option<Box<HeaderMap>>,
 }
 
@@ -80,7 +80,8 @@ pub(crate) fn append(headers: &mut HeaderMap, peer: &HeaderValue, separator: &[u
     );
 }
 
-/// Sets `X-Forwarded-For`, `-Proto` and `-Host`, believing only what a trusted proxy says.
+/// Sets `X-Forwarded-For`, `-Proto` and `-Host`. Incoming values are used only from a trusted
+/// proxy.
 fn replace(head: &mut RequestHead, client: &DownstreamConnection, client_info: &mut ClientInfo) {
     let headers = &mut head.headers;
     let (mut chain, mut host) = (client.address.clone(), head.host.clone());
@@ -118,8 +119,8 @@ fn replace(head: &mut RequestHead, client: &DownstreamConnection, client_info: &
     }
 }
 
-/// CGI and its heirs read `_` and `.` as `-`, so those spellings go whoever sent them: the proxy before us
-/// will have passed them on unread.
+/// CGI-style servers read `_` and `.` as `-`. Such spellings are removed even if the peer is
+/// trusted, because a trusted proxy passes them on unchecked.
 pub(crate) fn remove_claims(headers: &mut HeaderMap, is_trusted: bool) {
     remove_where(headers, |name| {
         let text = name.as_str();

@@ -1,11 +1,12 @@
-//! A line of the access log in the operator's own form. No client's text can end it or a field.
+//! Writes an access log line in a custom format. Values are escaped, so that a client's text cannot
+//! end the line or a field.
 
 use std::io::Write;
 
 use super::variables::Variables;
 use crate::model::{Label, LogLine, OutcomeField, Segment, Variable};
 
-/// `None` for a request that is not logged.
+/// Returns `None` for a request that is not logged.
 #[cold]
 pub(crate) fn write(form: &LogLine, variables: Variables<'_>) -> Option<Vec<u8>> {
     if form.template.segments().is_empty()
@@ -22,7 +23,7 @@ pub(crate) fn write(form: &LogLine, variables: Variables<'_>) -> Option<Vec<u8>>
             Segment::Text(text) => line.extend_from_slice(text.as_bytes()),
             Segment::Variable(variable, _) => match &*variables.value(variable) {
                 value if form.escapes_as_json => write_json(&mut line, value),
-                // Parsers expect `[]` there.
+                // Log parsers expect `[]` for an empty canary field, not `[-]`.
                 [] if *variable == Variable::Outcome(OutcomeField::Label(Label::Canary)) => {}
                 [] => line.push(b'-'),
                 value => write_plain(&mut line, value),

@@ -1,4 +1,4 @@
-//! What became of a request, for metrics and the access log.
+//! The state of one request. [`RequestContext::finish`] writes its metrics and access log line.
 
 pub(crate) mod affinity;
 pub(crate) mod connection;
@@ -34,17 +34,17 @@ pub(crate) struct RequestContext {
     pub(crate) started: Instant,
     pub(crate) client_info: ClientInfo,
     pub(crate) route: Option<Rc<LocalRoute>>,
-    /// Only if a filter has left any.
+    /// The state is allocated when it is first needed.
     pub(crate) filter_state: Option<Box<FilterState>>,
-    /// The last one tried.
+    /// The endpoint of the last attempt.
     pub(crate) endpoint: Option<Rc<Endpoint>>,
     pub(crate) response_delay: Option<Duration>,
-    /// Its status is 0 until a final head has gone to the client.
+    /// The status is 0 until the final response headers are sent to the client.
     pub(crate) outcome: Outcome,
 }
 
 impl RequestContext {
-    /// Also stamps the request with its sender and an id.
+    /// Also sets the request's forwarded headers and request id.
     pub(crate) fn start(client: &DownstreamConnection, head: &mut RequestHead) -> Self {
         let client_info = forwarded::stamp(head, client);
         let http_options = &client.listener().http_options;
@@ -107,7 +107,7 @@ impl RequestContext {
         self.client_info.address.unwrap_or(client.ip)
     }
 
-    /// Once it has ended.
+    /// Call this after the request has ended.
     pub(crate) fn sample(&self, client: &DownstreamConnection, head: &RequestHead) -> Sample {
         let filter_state = self
             .filter_state
@@ -144,7 +144,7 @@ impl RequestContext {
         self.outcome.status != 0
     }
 
-    /// Returns the time now.
+    /// Updates the metrics, ends the span and writes the access log line. Returns the current time.
     pub(crate) fn finish(
         &mut self,
         client: &DownstreamConnection,
@@ -197,7 +197,7 @@ impl RequestContext {
         self.filter_state.as_ref()?.span.as_deref()
     }
 
-    /// For the trace, and for the list of recent failures.
+    /// Ends the request's span, and adds a failed request to the list of recent failures.
     #[cold]
     fn report(&self, client: &DownstreamConnection, head: &RequestHead, failure: Option<Failure>) {
         self.with_entry(client, head, failure, |entry| {
@@ -250,7 +250,7 @@ impl RequestContext {
                 (_, Version::HTTP_10) => "HTTP/1.0",
                 _ => "HTTP/1.1",
             },
-            // An unreadable head has only defaults.
+            // A request that could not be parsed has only default values, so no method is logged.
             method: if head.target.is_empty() {
                 ""
             } else {

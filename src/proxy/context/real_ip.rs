@@ -1,4 +1,4 @@
-//! The fuller account of a request's sender that ingress-nginx's backends expect.
+//! Sets the larger set of forwarded headers that backends of ingress-nginx expect.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -15,7 +15,7 @@ static X_SCHEME: HeaderName = HeaderName::from_static("x-scheme");
 static X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
 static X_ORIGINAL_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-original-forwarded-for");
 static X_ORIGINAL_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-original-forwarded-host");
-/// CGI makes this one the backend's `HTTP_PROXY`.
+/// CGI turns this header into the backend's `HTTP_PROXY` variable.
 static PROXY: HeaderName = HeaderName::from_static("proxy");
 
 static REPLACED: [&HeaderName; 10] = [
@@ -31,7 +31,7 @@ static REPLACED: [&HeaderName; 10] = [
     &PROXY,
 ];
 
-/// Whether what the client sent under this name is among the sender's claims.
+/// Whether the listener replaces this header, and keeps the incoming value in [`ClientInfo`].
 pub(crate) fn replaces(client: &DownstreamConnection, name: &HeaderName) -> bool {
     matches!(
         client.listener().http_options.forwarding,

@@ -1,4 +1,4 @@
-//! Checks where a request says it is going, and puts that in the one form that we route on.
+//! Validates a request's host and target, and normalises them for routing.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ use crate::wire::{RequestHead, host};
 
 const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
 
-/// Rewrites the path in place, so that the backend gets the one we routed on.
+/// Rewrites the path in place, so that the backend gets the path that was used for routing.
 pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
         return take_connect(head, http_options);
@@ -62,7 +62,7 @@ pub(crate) fn check_https(http_options: &HttpOptions, action: &Action) -> Result
     }
 }
 
-/// In lower case, without a final dot.
+/// Returns the host in lower case, without a final dot.
 pub(crate) fn host_name(head: &RequestHead, form: HostPort) -> Result<Cow<'_, str>, Failure> {
     let (name, port) = name_and_port(head)?;
     let name = match name.bytes().any(|byte| byte.is_ascii_uppercase()) {

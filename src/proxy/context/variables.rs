@@ -1,4 +1,4 @@
-//! Fills a template's gaps.
+//! Expands the variables in a template.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -16,7 +16,8 @@ use crate::model::{
 use crate::proxy::error::failure::Failure;
 use crate::wire::{RequestHead, cookies, host, path_ambiguity};
 
-/// For one text, and for all that are kept of a request. Variables could otherwise double without end.
+/// The size limit for one expansion, and for all expansions that a request keeps. Without a limit,
+/// variables could double in size again and again.
 pub(crate) const MAX_TEXT: usize = 128 * 1024;
 pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -90,7 +91,7 @@ impl<'a> Variables<'a> {
         Ok(text)
     }
 
-    /// `None` if it comes to nothing, or to what no header can hold.
+    /// Returns `None` if the result is empty or is not a valid header value.
     pub(crate) fn header(self, template: &Template) -> Result<Option<HeaderValue>, Failure> {
         let text = self.bytes(template)?;
         Ok(HeaderValue::from_bytes(text.trim_ascii())
@@ -102,7 +103,8 @@ impl<'a> Variables<'a> {
         Ok(percent_encode(&self.bytes(template)?, UNFIT_FOR_URLS).collect())
     }
 
-    /// A path and query. The client's text must not lead it out of the template's own folders.
+    /// Expands a path and query. The client's text must not escape the template's directory with
+    /// `..`.
     pub(crate) fn target(self, template: &Template) -> Result<String, Failure> {
         let url = self.url(template)?.replace('#', "%23");
         let target = if url.starts_with('/') {
@@ -239,7 +241,8 @@ impl<'a> Variables<'a> {
             .or(self.head.host.as_ref())
     }
 
-    /// Empty if it is no path, and so could hold credentials.
+    /// Returns an empty string if the target is not a path, because it could then contain
+    /// credentials.
     pub(crate) fn asked_target(self) -> &'a str {
         let target = self
             .filter_state()
@@ -257,7 +260,8 @@ fn owned(value: impl ToString) -> Cow<'static, [u8]> {
     value.to_string().into_bytes().into()
 }
 
-/// All of a field's lines, or a test of the first could miss what a backend reads from another.
+/// Joins all lines of a header. A test of the first line alone could miss a value that the backend
+/// reads from another line.
 fn joined<'h>(headers: &'h HeaderMap, name: &HeaderName) -> Option<Cow<'h, [u8]>> {
     let separator = if name == COOKIE { b"; " } else { b", " };
     let lines = headers
@@ -270,7 +274,7 @@ fn joined<'h>(headers: &'h HeaderMap, name: &HeaderName) -> Option<Cow<'h, [u8]>
     })
 }
 
-/// The first value of a query's parameter. Its name may be in any case.
+/// The first value of a query parameter. The name is case-insensitive.
 fn parameter<'q>(query: &'q str, name: &str) -> Option<&'q str> {
     let mut pairs = query.split('&').filter_map(|pair| pair.split_once('='));
     pairs.find_map(|(key, value)| key.eq_ignore_ascii_case(name).then_some(value))

@@ -1,4 +1,5 @@
-//! A client's TLS handshake, which the name that it asks for may take elsewhere.
+//! The TLS handshake with a client. SNI decides whether TLS is terminated, passed through or
+//! refused.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::proxy::tls::identity::Identity;
 use crate::wire::Socket;
 use crate::wire::http1::Connection;
 
-/// What rustls takes at once.
+/// How many bytes rustls reads at once.
 const READ_SIZE: usize = 4096;
 const MAX_HELLO_SIZE: usize = 64 * 1024;
 
@@ -24,7 +25,7 @@ type Fault = Box<dyn Error>;
 
 enum Negotiated {
     Ours(Socket),
-    /// With all that has been read from it.
+    /// The stream, and all bytes that have been read from it.
     PassedThrough(TcpStream, Vec<u8>),
 }
 
@@ -81,7 +82,7 @@ async fn accept_tls(
     Ok(Negotiated::Ours(Socket::tls(stream)))
 }
 
-/// There is no handling for a name that has no reception: the listener's protocol decides.
+/// The mode is `None` for a name without an `SniConfig`. The listener's protocol then decides.
 pub(crate) fn apply_sni_config(
     client: &mut DownstreamConnection,
     name: &str,

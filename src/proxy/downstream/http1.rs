@@ -16,7 +16,7 @@ use crate::wire::http1::{Connection, IncomingRequest, ServerWriter, poll_request
 use crate::wire::http2::PREFACE;
 use crate::wire::{Error, Socket, Timer, skip_body};
 
-/// How long a connection made just before we stopped listening has to begin its request.
+/// How long a connection that was accepted just before shutdown has to begin its first request.
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket) {
@@ -47,7 +47,7 @@ async fn serve(client: &DownstreamConnection, connection: &Connection) -> Ending
     };
     loop {
         let answering = match poll_fn(|cx| wait.poll_next(cx)).await {
-            // Boxed, so that a connection is small between requests.
+            // The future is boxed, so that a connection is small between requests.
             Next::Request(request) => {
                 Box::pin(answer(client, connection, request, &mut wait.timer))
             }
@@ -61,7 +61,7 @@ async fn serve(client: &DownstreamConnection, connection: &Connection) -> Ending
     }
 }
 
-/// Says when the reply ended, if the connection can take another request.
+/// Returns the time at which the response ended, or `None` if the connection cannot be reused.
 async fn answer(
     client: &DownstreamConnection,
     connection: &Connection,
@@ -77,7 +77,7 @@ async fn answer(
             keep_alive,
         }) => {
             if head.host.is_none() {
-                // HTTP/1.0 needs none, but the backend will.
+                // HTTP/1.0 does not require `Host`, but the backend does.
                 let address = connection.local_address().ok()?.to_string();
                 head.host = HeaderValue::try_from(address).ok();
             }
@@ -114,7 +114,7 @@ enum Next<'c> {
     Gone,
 }
 
-/// The time between requests.
+/// The state of a connection while it waits for the next request.
 struct Wait<'c> {
     client: &'c DownstreamConnection,
     connection: &'c Connection,

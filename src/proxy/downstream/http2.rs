@@ -23,9 +23,9 @@ use crate::proxy::worker::limits::LINGER;
 use crate::wire::http2::{self, Coalescing, Reader, ServerWriter};
 use crate::wire::{Socket, Timer, skip_body};
 
-/// How long a client without streams has to acknowledge our GOAWAY.
+/// How long a client without streams has to acknowledge a GOAWAY.
 const GOODBYE: Duration = Duration::from_secs(2);
-/// Streams that we reset for breaking the protocol add up over a connection's whole life.
+/// `h2` counts streams that were reset for protocol errors over a connection's whole life.
 const MIN_FAULTY_STREAMS: usize = 1024;
 
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesMut) {
@@ -38,7 +38,7 @@ pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesM
         .max_header_list_size(limits.max_head_size as u32)
         .max_send_buffer_size(http2::SEND_BUFFER)
         .initial_window_size(http2::STREAM_WINDOW)
-        // Room for every stream at once, so that uploads to a stuck backend block no others.
+        // The window covers all streams, so that uploads to a stuck backend block no other stream.
         .initial_connection_window_size(http2::STREAM_WINDOW * limits.max_streams)
         .handshake(socket.clone());
     let mut handshake = Box::pin(timeout(limits.handshake_timeout, handshake));
@@ -69,8 +69,8 @@ async fn serve(
     let _ = socket
         .drive(pin!(poll_fn(|cx| {
             loop {
-                // `h2` forgets a stream when the client resets it. We count it until its work has
-                // ended, and meanwhile new streams wait in `h2`'s bounded queue.
+                // `h2` forgets a stream when the client resets it. This loop counts the stream
+                // until its work has ended, and meanwhile new streams wait in `h2`'s bounded queue.
                 let was_full = loop {
                     if streams.len() >= max_streams {
                         if connection.poll_closed(cx).is_ready() {
@@ -102,10 +102,10 @@ async fn serve(
             lifetime.poll_end(cx, &mut connection, streams.is_empty())
         })))
         .await;
-    // Those left now fail, and are logged.
+    // The remaining streams now fail, and are logged.
     drop(connection);
     while streams.next().await.is_some() {}
-    // The end of a reply may still be queued in the kernel for a slow reader.
+    // The end of a response may still be queued in the kernel for a slow reader.
     let _ = timeout(client.limits().stall_timeout, socket.shutdown()).await;
 }
 
@@ -119,7 +119,7 @@ struct Lifetime<'c> {
 }
 
 impl Lifetime<'_> {
-    /// No other frame may interrupt a head, so a late one ends the whole connection.
+    /// No other frame may interrupt a header block, so a header timeout ends the whole connection.
     fn poll_head_timeout(&mut self, cx: &mut Context<'_>, since: Instant) -> Poll<()> {
         let limit = self.client.limits().head_timeout;
         ready!(self.timer.poll_until(cx, since + limit));
@@ -137,7 +137,7 @@ impl Lifetime<'_> {
         is_idle: bool,
     ) -> Poll<()> {
         let (drain, limits) = (&self.client.listener().drain, self.client.limits());
-        // A client sent away before its first request would only come straight back.
+        // A client that gets a GOAWAY before its first request would only reconnect at once.
         let must_leave = drain.is_closing.get() || (drain.is_announced.get() && self.has_served);
         if self.is_leaving || !must_leave {
             let limit = match self.is_leaving {
@@ -158,7 +158,8 @@ impl Lifetime<'_> {
     }
 }
 
-/// Gives the time at which the reply ended. Not an `async fn`, which would hold its arguments twice.
+/// Returns the time at which the response ended. This is not an `async fn`, because an `async fn`
+/// would store its arguments twice.
 fn answer(
     client: &DownstreamConnection,
     request: Request<RecvStream>,

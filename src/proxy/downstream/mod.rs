@@ -1,4 +1,4 @@
-//! A new connection, up to the point where its protocol is known.
+//! Takes a new connection through the PROXY header and TLS, and hands it to its protocol's server.
 
 pub(crate) mod handshake;
 pub(crate) mod http1;
@@ -58,13 +58,13 @@ async fn read_proxy_header(mut client: DownstreamConnection, mut tcp: TcpStream)
             client.worker.metrics().bad_proxy_headers.add(1);
             tracing::debug!("refused a connection from {:?}: {fault}", client.address);
         }
-        // A health check that only connects.
+        // The peer is probably a health check that only connects.
         Err(_) => {}
     }
 }
 
 fn begin(client: DownstreamConnection, tcp: TcpStream) {
-    // Each stage is a task of its own, so that an idle connection does not carry the largest.
+    // Each stage is a separate task, so that an idle connection does not hold the largest future.
     match client.is_tls() {
         false => serve(client, Socket::Plain(tcp)),
         true => drop(tokio::task::spawn_local(handshake::run(client, tcp))),

@@ -1,5 +1,5 @@
-//! UDP, on the first worker. The datagrams from one address and port are a flow, which keeps to one
-//! endpoint and counts as one request.
+//! Serves UDP on the first worker. The datagrams from one address and port form a flow, which stays
+//! with one endpoint and counts as one request.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -31,9 +31,9 @@ use crate::wire::RequestHead;
 
 const MAX_DATAGRAM: usize = 65_536;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// How often a flow in use looks whether its endpoint is still there.
+/// How often an active flow checks that its route and endpoint still exist.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// What a listener may have even when others have taken all that the worker allows.
+/// A listener may have this many flows, even when other listeners have used up the worker's limit.
 const ASSURED_FLOWS: usize = 16;
 const EVICTION_CANDIDATES: usize = 8;
 
@@ -42,7 +42,7 @@ struct Relay {
     worker: Rc<Worker>,
     flows: RefCell<Slab<Rc<Flow>>>,
     by_peer: RefCell<HashMap<SocketAddr, usize>>,
-    /// Never held across a wait.
+    /// The buffer is never borrowed across an `await`.
     buffer: RefCell<Box<[u8]>>,
 }
 
@@ -80,7 +80,8 @@ pub(crate) async fn serve(
                 .or_else(|| relay.open(peer, &shared_listener))
         {
             flow.bytes_received.update(|bytes| bytes + length as u64);
-            // Not `try_send`, which would lose the first: the event loop has yet to see the socket.
+            // `try_send` would lose the first datagram, because the event loop has not yet seen the
+            // socket.
             let sent = SockRef::from(&flow.backend).send(&buffer[..length]);
             if sent.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
                 relay.end(&flow);
@@ -89,7 +90,7 @@ pub(crate) async fn serve(
     }
 }
 
-/// They would keep the socket open.
+/// Ends all flows when dropped. Otherwise the flows would keep the socket open.
 struct EndFlows<'r>(&'r Relay);
 
 impl Drop for EndFlows<'_> {
@@ -156,7 +157,7 @@ impl Relay {
         Some(flow)
     }
 
-    /// Most flows are one question and its answer, so a new one is worth more than a quiet one.
+    /// Evicts a quiet flow. Most flows are one query and one response, so a new flow is worth more.
     fn make_room(&self) {
         let flows = self.flows.borrow();
         if self.worker.flows.get() < self.worker.max_flows() || flows.len() < ASSURED_FLOWS {
@@ -172,7 +173,7 @@ impl Relay {
 
     fn end(&self, flow: &Rc<Flow>) {
         let (mut flows, mut by_peer) = (self.flows.borrow_mut(), self.by_peer.borrow_mut());
-        // The peer may have begun another since.
+        // The peer may have started another flow in the meantime.
         if let Some(&key) = by_peer.get(&flow.peer)
             && Rc::ptr_eq(&flows[key], flow)
         {
@@ -209,7 +210,7 @@ impl Relay {
                 Ok(length) => {
                     flow.last_used.set(Instant::now());
                     context.outcome.bytes_sent += length as u64;
-                    // As on any network, a datagram that there is no room for is lost.
+                    // As on any network, a datagram is dropped if the buffer is full.
                     let _ = self.socket.try_send_to(&buffer[..length], flow.peer);
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

@@ -5,7 +5,8 @@ use crate::telemetry::AUTH_FAILED;
 use crate::upstream::DialError;
 use crate::wire;
 
-/// Why we answered a request ourselves, or cut its reply. The text is safe to show to the client.
+/// Why the proxy sent an error response or aborted a response. The text is safe to show to the
+/// client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Failure {
     #[error("bad request: {0}")]
@@ -48,7 +49,7 @@ pub(crate) enum Failure {
     RuleFailed,
     #[error("this connection was made for another host")]
     Misdirected,
-    /// Its rule asks for a retry.
+    /// The backend returned a status that the rule retries.
     #[error("the backend answered {0}")]
     Unwanted(StatusCode),
     #[error("the backend has no ready endpoint")]
@@ -82,7 +83,7 @@ impl Failure {
         }
     }
 
-    /// The status, and the reason as logs and metrics name it.
+    /// Returns the status, and the reason that logs and metrics show.
     pub(crate) fn describe(self, http_options: &HttpOptions) -> (StatusCode, &'static str) {
         let (status, reason) = match self {
             Self::BadRequest(_) => (400, "bad_request"),
@@ -100,7 +101,7 @@ impl Failure {
             Self::ConnectRefused => (405, "method_not_allowed"),
             Self::ClientTimeout => (408, "client_timeout"),
             Self::HeadTooLarge => (431, "head_too_large"),
-            // Never sent; nginx's convention.
+            // The status 499 is nginx's convention, and is never sent.
             Self::ClientGone => (499, "client_gone"),
             Self::UnsupportedCoding => (501, "unsupported_coding"),
             Self::Connect(DialError::TimedOut) => (504, "connect_timeout"),
@@ -124,7 +125,7 @@ impl Failure {
         (StatusCode::from_u16(status).expect("three digits"), reason)
     }
 
-    /// For the operator's eyes.
+    /// The detail is for the operator, and is not sent to the client.
     pub(crate) fn detail(self) -> Option<String> {
         match self {
             Self::BadRequest(fault) | Self::Forbidden(fault) | Self::AuthFailed(fault) => {

@@ -35,7 +35,8 @@ pub(crate) fn holds(branch: &Branch, scope: &mut FilterContext<'_>) -> Result<bo
             );
             let subject = match is_path {
                 true => bytes_as_text(&subject).into(),
-                // The text is lossy, or a stray byte would carry a request past a test that refuses it.
+                // Lossy decoding keeps an invalid byte from taking a request past a test that
+                // denies it.
                 false => String::from_utf8_lossy(&subject),
             };
             let groups = search.groups(&subject).map_err(|_| Failure::UNDECIDED)?;

@@ -1,4 +1,4 @@
-//! Cross-origin requests, as the Fetch standard has them.
+//! Cross-origin requests, as the Fetch standard defines them.
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,

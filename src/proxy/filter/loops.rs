@@ -5,9 +5,9 @@ use http::{HeaderName, HeaderValue};
 use crate::proxy::error::failure::Failure;
 use crate::wire::RequestHead;
 
-/// RFC 8586.
+/// RFC 8586 defines this header.
 static CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
-/// A request may rightly pass a few Gunwale installs, which all have the same name.
+/// A valid request may pass through a few Gunwale installs, which all use the same name.
 const MAX_PASSES: usize = 4;
 
 pub(crate) fn detect_loop(head: &mut RequestHead) -> Result<(), Failure> {

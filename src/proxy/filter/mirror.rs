@@ -1,4 +1,4 @@
-//! Copies of requests, sent by tasks of their own so that no client waits for one.
+//! Request mirroring. A separate task sends each copy, so that no client waits for a mirror.
 
 use super::{FilterContext, loops};
 use crate::model::Mirror;
@@ -34,7 +34,7 @@ fn request(mirror: &Mirror, scope: &FilterContext<'_>) -> Option<MirrorRequest> 
     Some(MirrorRequest { route, head })
 }
 
-/// The copy is dropped if the worker has too many in flight.
+/// The copy is dropped if the worker has too many copies in flight.
 pub(crate) fn send(copy: MirrorRequest, client: &DownstreamConnection, body: Vec<Frame>) {
     let Some(permit) = client.worker.mirrors.take(1) else {
         return;

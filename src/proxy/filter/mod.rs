@@ -30,7 +30,7 @@ use crate::wire::RequestHead;
 /// What becomes of a request that has not failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Decision {
-    /// The request goes on to the next filter, and after the last to the rule's action.
+    /// The request goes on to the next filter, or to the rule's action after the last filter.
     Continue,
     RedirectToHttps(StatusCode),
     /// The proxy responds itself, with the body that is in the filter state.

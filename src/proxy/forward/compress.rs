@@ -1,4 +1,4 @@
-//! gzip and Brotli, for replies.
+//! Compresses responses with gzip or Brotli.
 
 use std::io::{self, Write};
 
@@ -74,14 +74,14 @@ fn is_suitable(settings: &Compression, response: &ResponseHead) -> bool {
 }
 
 impl Encoder {
-    /// If the reply is to be compressed, this changes its head to say so.
+    /// If the response is to be compressed, updates its headers and returns an encoder.
     pub(crate) fn start(
         settings: &Compression,
         allowance: &Quota,
         response: &mut ResponseHead,
     ) -> Option<Box<Self>> {
         let held = is_suitable(settings, response).then(|| allowance.take(1))??;
-        // The bytes are no longer those that a strong tag stands for.
+        // A strong ETag identifies exact bytes, so compression makes the ETag weak.
         let strong = response
             .headers
             .get(ETAG)
@@ -123,7 +123,7 @@ impl Encoder {
         }))
     }
 
-    /// Each of these three gives what is ready to be sent.
+    /// `write`, `flush` and `finish` each return the bytes that are ready to be sent.
     pub(crate) fn write(&mut self, data: &[u8]) -> io::Result<Bytes> {
         self.has_unflushed |= !data.is_empty();
         self.input().write_all(data)?;

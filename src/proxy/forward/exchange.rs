@@ -1,4 +1,4 @@
-//! One attempt at a request: its body going up and the reply coming down, at the same time.
+//! One attempt at a request. The request body and the response are relayed at the same time.
 
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -32,7 +32,7 @@ pub(crate) struct Downstream<'a, R, W> {
     pub(crate) response: &'a mut W,
     pub(crate) timer: &'a mut Timer,
     pub(crate) context: RequestContext,
-    /// Set once the request has ended, if the rule limits its total time.
+    /// The deadline is set once the request has ended, if the rule has a total timeout.
     pub(crate) deadline: Option<Instant>,
 }
 
@@ -70,9 +70,9 @@ pub(crate) enum Ended {
 }
 
 pub(crate) struct Exchange {
-    /// `None` once it has ended.
+    /// The relay is `None` once the upload has ended.
     upload: Option<Relay>,
-    /// `None` until the final head.
+    /// The relay is `None` until the final response headers arrive.
     download: Option<Relay>,
     is_grpc: bool,
     is_response_complete: bool,
@@ -145,7 +145,7 @@ impl Exchange {
         })
     }
 
-    /// Both clocks start when the request has ended.
+    /// The total timeout and the attempt timeout both start when the request has ended.
     #[cold]
     fn deadline(
         &mut self,
@@ -187,7 +187,8 @@ impl Exchange {
             )) => {
                 return Err(Failure::from_client(cause));
             }
-            // A backend that stops reading may have answered already; its reply will tell.
+            // A backend that stops reading may have responded already, so the response decides the
+            // result.
             Poll::Ready(Ok(()) | Err(RelayError::Write(_))) => self.upload = None,
         }
         Ok(())
@@ -241,7 +242,7 @@ impl Exchange {
             if self.interim_responses > MAX_INTERIM_RESPONSES {
                 return improper("too many interim replies");
             }
-            // We have answered the client's expectation ourselves.
+            // The proxy has already sent its own 100 Continue.
             if head.status == StatusCode::CONTINUE {
                 return Ok(());
             }
@@ -276,13 +277,13 @@ impl Exchange {
             .map_err(Failure::from_client)
     }
 
-    /// Changes whenever a head or any data moves.
+    /// The value changes whenever headers or data are relayed.
     fn progress(&self, context: &RequestContext) -> u64 {
         let heads = u64::from(self.interim_responses) + u64::from(context.has_responded());
         heads + context.outcome.bytes_received + context.outcome.bytes_sent
     }
 
-    /// How long nothing may move in the present state, and whose fault it is after that.
+    /// The idle timeout for the current state, and the failure to report when it expires.
     fn time_limit(
         &self,
         downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
@@ -291,7 +292,8 @@ impl Exchange {
         if self.is_response_complete {
             (limits.stall_timeout, Failure::ClientTimeout)
         } else if self.download.is_some() || self.is_grpc {
-            // A gRPC stream sends no headers until its first message, and its client keeps the deadline.
+            // A gRPC stream sends no headers until its first message, and the client enforces the
+            // deadline.
             (
                 downstream.timeouts.stream_idle_timeout,
                 Failure::IdleTimeout,

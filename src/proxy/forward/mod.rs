@@ -57,7 +57,7 @@ pub(crate) async fn forward(
         if let Some(retry) = asked_for.filter(|retry| !retry.backoff.is_zero()) {
             Box::pin(retry::back_off(retry.backoff, downstream)).await?;
         }
-        // With no other endpoint, another connection to the same one may still do.
+        // If there is no other endpoint, another connection to the same endpoint may still work.
         let again = || {
             (asked_for.is_some() || matches!(failure, Failure::Backend(_)))
                 .then(|| pool.pick_except(&[]))
@@ -67,8 +67,8 @@ pub(crate) async fn forward(
     }
 }
 
-/// Whether the request's deadline ended an attempt that had only a part of the time, since
-/// authentication or earlier attempts took the rest. A healthy endpoint can fail so too.
+/// Whether the deadline ended an attempt that had only a part of the total timeout, because
+/// authentication or earlier attempts took the rest. A healthy endpoint can also fail in that way.
 fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
     let (context, limits) = (
         &downstream.context,
@@ -80,7 +80,8 @@ fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
     })
 }
 
-/// A client's fault, our own or an orderly refusal of a stream is not held against an endpoint.
+/// A client error, a local error or an orderly refusal of a stream does not count against the
+/// endpoint.
 pub(crate) fn record_result(
     pool: &Pool,
     endpoint: &InFlight,

@@ -5,12 +5,12 @@ use crate::wire::{BodyReader, Error, Frame};
 const MAX_KEPT_BYTES: usize = 64 * 1024;
 const MAX_KEPT_FRAMES: usize = 64;
 
-/// A request's body, with its beginning kept so that a small one can be sent again.
+/// A request body whose start is buffered, so that a small body can be sent again.
 pub(crate) struct Replay<'a, R> {
     source: &'a mut R,
-    /// `None` if there is too much to keep.
+    /// The buffer is `None` if the body is too large to keep.
     kept: Option<Vec<Frame>>,
-    /// The next of `kept` to give out.
+    /// The index in `kept` of the next frame to return.
     position: usize,
     is_committed: bool,
     pub(crate) bytes_read: u64,
@@ -29,7 +29,7 @@ impl<'a, R: BodyReader> Replay<'a, R> {
         }
     }
 
-    /// Says whether the body can be read again from the start.
+    /// Returns whether the body can be read again from the start.
     pub(crate) fn rewind(&mut self) -> bool {
         self.position = 0;
         self.can_rewind()
@@ -39,19 +39,19 @@ impl<'a, R: BodyReader> Replay<'a, R> {
         (self.kept.is_some() || self.bytes_read == 0) && !self.is_committed
     }
 
-    /// `None` unless all of it has been read and kept.
+    /// Returns `None` unless the whole body has been read and kept.
     pub(crate) fn whole(&self) -> Option<&[Frame]> {
         self.kept
             .as_deref()
             .filter(|kept| kept.last().is_some_and(Frame::ends_body))
     }
 
-    /// Once a backend has begun to answer, the request is not sent again.
+    /// Once a backend has begun to respond, the request is not sent again.
     pub(crate) fn commit(&mut self) {
         self.is_committed = true;
     }
 
-    /// Lets an HTTP/1 connection outlive a small request that we answer ourselves.
+    /// Keeps an HTTP/1 connection reusable after the proxy itself responds to a small request.
     pub(crate) fn discard_what_has_arrived(&mut self) {
         let cx = &mut Context::from_waker(Waker::noop());
         while self.kept.is_some()
@@ -71,7 +71,7 @@ impl<R: BodyReader> BodyReader for Replay<'_, R> {
             self.position += 1;
             return Poll::Ready(Ok(frame));
         }
-        // What goes through a pipe cannot be kept.
+        // Data that goes through a pipe cannot be kept.
         let frame = ready!(self.source.poll_frame(cx, may_pipe && self.kept.is_none()))?;
         self.position += 1;
         self.bytes_read += frame.data_len() as u64;

@@ -1,4 +1,4 @@
-//! A request's body, where its rule limits or gathers it.
+//! Wraps a request body that a rule limits or buffers.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -12,9 +12,9 @@ use crate::proxy::error::failure::Failure;
 use crate::proxy::worker::quota::QuotaPermit;
 use crate::wire::{BodyReader, Error, Frame};
 
-/// This is for one request. The rest of a longer body is streamed.
+/// The limit for one request. The rest of a longer body is streamed.
 const MAX_BUFFERED: usize = 8 << 20;
-/// The allowance is taken in these.
+/// The worker's buffer quota is taken in steps of this size.
 const STEP: usize = 64 << 10;
 
 pub(crate) struct RequestBody<'a> {
@@ -43,7 +43,7 @@ impl<'a> RequestBody<'a> {
         }
     }
 
-    /// Gives the body's length, if it has read all and no trailers follow.
+    /// Returns the body's length, if the whole body was buffered and has no trailers.
     pub(crate) async fn buffer(
         &mut self,
         client: &DownstreamConnection,

@@ -1,4 +1,4 @@
-//! A reply, where its rule compresses, paces or replaces it.
+//! Wraps a response that a rule compresses, throttles or replaces.
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll, ready};
@@ -13,18 +13,18 @@ use crate::model::{BandwidthLimit, Compression};
 use crate::proxy::worker::quota::Quota;
 use crate::wire::{BodyWriter, Error, Frame, ResponseHead, ResponseWriter, Timer, http1};
 
-/// A paced reply goes in so many parts a second.
+/// A throttled response is sent in this many parts a second.
 const PARTS_PER_SECOND: u64 = 10;
 
 pub(crate) struct ResponseBody<'a> {
     client: &'a mut dyn ResponseWriter,
-    /// A head with one of these is not sent, and pushing it fails.
+    /// A response with one of these statuses is not sent, and `push_head` fails.
     pub(crate) withholds: &'a [StatusCode],
     pub(crate) withheld: Option<StatusCode>,
     pub(crate) compression: Option<(&'a Compression, &'a Quota)>,
     pub(crate) bandwidth_limit: Option<BandwidthLimit>,
     encoder: Option<Box<Encoder>>,
-    /// What the last frame came to.
+    /// The unsent output of the last frame that was pushed.
     queue: VecDeque<Frame>,
     sent: u64,
     next_part: Option<Instant>,
@@ -115,7 +115,7 @@ impl BodyWriter for ResponseBody<'_> {
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        // The backend has paused, and the client must not wait for what it has said so far.
+        // The backend has paused, so the encoder must release the data that it holds.
         if let Some(encoder) = &mut self.encoder {
             let data = encoder.flush()?;
             self.enqueue(data);

@@ -1,4 +1,4 @@
-//! What a rule does to the head of its reply.
+//! Applies a rule's filters to the response headers.
 
 use http::{HeaderMap, HeaderValue};
 
@@ -78,7 +78,7 @@ fn edit(
     }
 }
 
-/// `room` is for values that are made of the request. Constant ones are never left out.
+/// `room` limits the size of values that contain variables. Constant values are never left out.
 fn edit_response_header(
     ResponseHeaderEdit { name, change, .. }: &ResponseHeaderEdit,
     variables: Variables<'_>,

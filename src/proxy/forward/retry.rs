@@ -12,7 +12,7 @@ use crate::proxy::error::failure::Failure;
 use crate::upstream::{DialError, Pool};
 use crate::wire::{BodyReader, Error, ResponseWriter};
 
-/// Times the first wait.
+/// The longest backoff, as a multiple of the first backoff.
 const LONGEST_BACKOFF: u32 = 10;
 
 pub(crate) fn is_allowed(
@@ -58,7 +58,7 @@ fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
     retry.any_method || downstream.head.method.is_idempotent()
 }
 
-/// Whether to drop a reply and try again. That of the last attempt always reaches the client.
+/// Whether to drop a response and retry. The last attempt's response always reaches the client.
 #[inline]
 pub(crate) fn is_unwanted(
     status: StatusCode,

@@ -1,4 +1,4 @@
-//! Requests that we make ourselves, to a filter's backend.
+//! Requests that the proxy itself sends to a filter's backend.
 
 use std::net::IpAddr;
 use std::task::{Context, Poll};
@@ -15,7 +15,8 @@ use crate::wire::{
     BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseWriter, Timer, http1,
 };
 
-/// Gives the reply's head, and drops its body. `sender` is the client behind a trusted proxy.
+/// Returns the response headers and drops the body. `client_info` is the address of the client
+/// behind a trusted proxy.
 pub(crate) async fn call(
     route: &LocalRoute,
     client: &DownstreamConnection,
@@ -27,7 +28,7 @@ pub(crate) async fn call(
         Sink::default(),
         route.pool.as_ref().ok_or(Failure::RuleRefused)?,
     );
-    // The same types as a request that needs care, so that they share one copy of the code.
+    // A request with body filters uses the same types, so both use one compiled copy of `forward`.
     let (mut body, mut response, mut timer) = (
         RequestBody::of(body),
         ResponseBody::new(&mut sink),

@@ -13,7 +13,7 @@ use crate::proxy::context::{real_ip, target};
 use crate::proxy::tls::identity::X_FORWARDED_CLIENT_CERT;
 use crate::wire::{BodyReader, Error, Frame, RequestHead};
 
-/// A request's body without the trailers that it may not have.
+/// A request body with its forbidden trailers removed.
 pub(crate) struct FilteredBody<'a, R> {
     pub(crate) body: &'a mut R,
     pub(crate) variables: Variables<'a>,
@@ -59,7 +59,7 @@ fn is_reserved(name: &HeaderName, variables: Variables<'_>) -> bool {
         || selects_a_rule(name, variables)
 }
 
-/// As a header, it could have led the request to a rule with other access controls.
+/// Whether a header with this name could have selected a rule with other access controls.
 fn selects_a_rule(name: &HeaderName, variables: Variables<'_>) -> bool {
     let listener = variables.client.listener();
     let asked = RequestHead {

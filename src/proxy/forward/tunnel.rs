@@ -55,7 +55,7 @@ pub(crate) async fn relay(
                 Poll::Ready(Err(Failure::from_client(cause)))
             }
             (_, Err(RelayError::Read(cause))) => Poll::Ready(Err(Failure::Backend(cause))),
-            // A backend that has stopped reading may still have last words on their way down.
+            // A backend that has stopped reading may still be sending, so both directions must end.
             _ if up.has_ended && down.has_ended => Poll::Ready(Ok(())),
             _ => timer
                 .poll_until(cx, last_progress + idle_limit)
@@ -65,7 +65,7 @@ pub(crate) async fn relay(
     .await
 }
 
-/// Ends by itself, which passes a half-close on.
+/// Each direction ends independently, which forwards a half-close.
 struct Direction<'c> {
     reader: Reader<'c>,
     writer: Writer<'c>,
@@ -112,7 +112,7 @@ pub(crate) async fn connect(
     after_switch(&backend, downstream).await
 }
 
-/// Connects to an endpoint of the pool, and tries others if that fails.
+/// Connects to an endpoint of the pool, and tries other endpoints if that fails.
 pub(crate) async fn open(
     pool: &Pool,
     timeouts: &Timeouts,

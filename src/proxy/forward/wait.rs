@@ -10,10 +10,12 @@ use crate::proxy::error::failure::Failure;
 use crate::wire::ResponseWriter;
 use crate::wire::http1::Connection;
 
-/// A client may send a whole body and close at once. Its request still arrives after a short wait.
+/// A client may send a whole body and close at once. This grace period lets its request still reach
+/// the backend.
 const UNREAD_BODY_GRACE: Duration = Duration::from_millis(250);
 
-/// Drops `work` if it is not the first to end. Call it only before the response has begun.
+/// Drops `work` if the client leaves or the deadline passes first. Call this only before the
+/// response has begun.
 pub(crate) async fn unless_cancelled<T>(
     response: &mut (impl ResponseWriter + ?Sized),
     deadline: Option<Instant>,

@@ -21,7 +21,7 @@ use crate::wire::{self, BodyReader, ResponseHead, ResponseWriter};
 pub(crate) enum RouteAction<'r> {
     Forward(&'r Pool),
     Redirect(Cow<'r, Redirect>),
-    /// Without a body here, the body in the filter state is sent.
+    /// If the body is `None`, the body in the filter state is sent.
     Respond(StatusCode, Option<&'r Bytes>),
     Resolve {
         port: u16,
@@ -150,7 +150,7 @@ async fn resolve(
     }
 }
 
-/// Sends the client an error response, or cuts the response if that has begun.
+/// Sends the client an error response, or aborts a response that has already begun.
 pub(crate) async fn fail(
     failure: Failure,
     downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
@@ -165,7 +165,7 @@ pub(crate) async fn fail(
     } = downstream;
     match failure {
         Failure::Backend(cause) if context.has_responded() => {
-            // Lets an HTTP/2 connection send what is queued, which a reset would discard.
+            // Yielding lets an HTTP/2 connection send its queued data, which a reset would discard.
             tokio::task::yield_now().await;
             response.abort(cause);
         }

@@ -143,7 +143,7 @@ fn leave_for_error_pages(
     status: StatusCode,
     downstream: &mut Downstream<'_, RequestBody<'_>, ResponseBody<'_>>,
 ) -> RequestHead {
-    // Or the client would be tied to an endpoint of that backend.
+    // Otherwise the client would be pinned to an endpoint of the error pages' backend.
     downstream.context.filter_state().session = None;
     error_page_request(
         pages,
@@ -152,7 +152,7 @@ fn leave_for_error_pages(
     )
 }
 
-/// The request, with what the error pages' backend is told of it.
+/// Copies the request, and adds the headers that the error pages' backend expects.
 pub(crate) fn error_page_request(
     pages: &ErrorPages,
     status: StatusCode,

@@ -35,7 +35,7 @@ pub(crate) async fn handle(
     let route = context.route.clone();
     let action =
         decision.and_then(|decision| actions::choose(decision, route.as_deref(), &head.method));
-    // The futures of the less common cases are boxed, so that a usual request does not carry their size.
+    // The futures of the rarer cases are boxed, so that they do not enlarge every request's future.
     if (context.filter_state.as_ref()).is_some_and(|state| state.body_filters.is_some()) {
         let serving = body_filters::serve(action, client, head, body, response, timer, context);
         return Box::pin(serving).await;
@@ -60,7 +60,7 @@ pub(crate) async fn handle(
     downstream.context.finish(client, head, served.err())
 }
 
-/// Answers a request whose head could not be read.
+/// Responds to a request whose headers could not be read.
 pub(crate) async fn reject(
     client: &DownstreamConnection,
     method: Method,

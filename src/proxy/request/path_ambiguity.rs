@@ -1,6 +1,6 @@
-//! Backends differ on `%2F`, `\`, `;`, `//` and other escapes. We forward those as sent, since some
-//! backends need them, provided that no way of reading them leads past an access control or to a
-//! path that the request's rule does not expose.
+//! Backends differ on `%2F`, `\`, `;`, `//` and other escapes. Some backends need these sequences,
+//! so the proxy forwards them unchanged. It refuses the request if any interpretation of the path
+//! bypasses an access control, or reaches a path that the request's rule does not expose.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -20,7 +20,7 @@ use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{Lookup, Route, Table};
 use crate::wire::{RequestHead, path_ambiguity};
 
-/// Each reading costs a lookup. Past this many bytes of readings, the request is refused.
+/// Each interpretation costs a lookup. If they total more bytes than this, the request is refused.
 const MAX_COMPARED_BYTES: usize = 128 * 1024;
 const QUERY_SYNTAX: &AsciiSet = &AsciiSet::EMPTY.add(b'&');
 
@@ -50,8 +50,8 @@ pub(crate) fn rules_agree(
         })
 }
 
-/// Rules compare the first value of a parameter as it is spelled. Backends decode it, may take
-/// another of its values, and may split the query at `;` too.
+/// Rules compare a parameter's first value as it is spelled. Backends decode the value, may use a
+/// later value, and may also split the query at `;`.
 #[cold]
 fn query_agrees(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
     let query = request.query.strip_prefix('?').unwrap_or_default();
@@ -94,7 +94,7 @@ fn query_agrees(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
     })
 }
 
-/// CGI and its heirs take `X_Admin` and `X.Admin` for `X-Admin`.
+/// CGI-style servers treat `X_Admin` and `X.Admin` as `X-Admin`.
 #[cold]
 fn headers_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
     if !request.headers.keys().any(has_odd_name) {
@@ -149,8 +149,8 @@ fn every_reading_agrees(
             || (spellings(request.path, &resegmented).iter()).all(meets_no_more_controls))
 }
 
-/// For a listener that matches and forwards paths as they were sent. No reading of the path may
-/// belong to a rule that denies it.
+/// The check for a listener that does not normalise paths. No interpretation of the path may match
+/// a rule that denies it.
 #[inline]
 pub(crate) fn avoids_denials(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
     !table.has_denying_rules || no_reading_is_denied(table, request, chosen)
@@ -162,7 +162,7 @@ fn no_reading_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> 
     if (path_ambiguity::is_plain(path) && !path.contains("/.")) || chosen.denies_all() {
         return true;
     }
-    // A backend may well decode the escapes that are valid, and leave the others.
+    // A backend may decode the valid escapes and leave the invalid escapes unchanged.
     let normal = normalise_path(path).unwrap_or_else(|| {
         let decoded = percent_decode_str(path).decode_utf8_lossy();
         remove_dot_segments(&decoded).into()
@@ -177,8 +177,8 @@ fn no_reading_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> 
             .any(is_denied)
 }
 
-/// A rule's conditions, such as a snippet's `location` or `if`, may deny paths within the rule.
-/// If they let the request pass, they must also let every other reading of its path pass.
+/// A rule's conditions, such as a snippet's `location` or `if`, may deny paths within the rule. If
+/// the conditions allow the request, they must also allow every other interpretation of its path.
 #[cold]
 pub(crate) fn conditions_agree(
     route: &Rc<LocalRoute>,
@@ -206,7 +206,7 @@ pub(crate) fn conditions_agree(
             .any(|other| other != path && is_denied(other))
 }
 
-/// Whether serving `path` by `chosen` reaches only what is exposed, though `other` is its rule.
+/// Whether `chosen` reaches only exposed resources when it serves `path`, which matches `other`.
 fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
     let (ours, theirs) = (&chosen.rule, &other.rule);
     let is_closed = other.is_refused
@@ -226,7 +226,7 @@ fn is_stricter(other: &Route, chosen: &Route) -> bool {
     let is_lacking = |guard| access_controls(&chosen.rule).all(|own| own != guard);
     match other.rule.action {
         _ if std::ptr::eq(other, chosen) => false,
-        // This is how a host answers the paths that none of its rules has.
+        // A host uses such a rule for the paths that none of its other rules match.
         Action::Respond(http::StatusCode::NOT_FOUND, _) => false,
         _ => other.denies_all() || access_controls(&other.rule).any(is_lacking),
     }
@@ -238,8 +238,8 @@ fn access_controls(rule: &Rule) -> impl Iterator<Item = &Filter> {
         .filter(|filter| filter.controls_access())
 }
 
-/// A backend may resolve `..`, then decode, and resolve again. Such a path has too many readings to
-/// check, and no application needs one.
+/// A backend may resolve `..`, then decode, and resolve again. Such a path has too many
+/// interpretations to check, and no application needs it.
 fn is_resolved_in_stages(path: &str) -> bool {
     path.contains("..")
         && path_ambiguity::others(path).any(|reading| {
@@ -250,14 +250,14 @@ fn is_resolved_in_stages(path: &str) -> bool {
         })
 }
 
-/// The readings in which the path has other segments.
+/// The interpretations in which the path has different segments.
 fn resegmented(path: &str) -> BTreeSet<String> {
     path_ambiguity::others(path)
         .flat_map(|reading| [remove_dot_segments(&reading), reading])
         .collect()
 }
 
-/// The path and its other readings, each also with its symbols decoded.
+/// The path and its other interpretations, each also with its symbols decoded.
 fn spellings(path: &str, resegmented: &BTreeSet<String>) -> BTreeSet<String> {
     let all = resegmented.iter().map(String::as_str).chain([path]);
     // In PCRE and Python, `$` also matches before a final line break.

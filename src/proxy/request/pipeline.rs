@@ -1,5 +1,6 @@
 //! Takes a request from its first route to its last: it matches a route, runs that route's filters,
-//! and follows a split or another table. Live requests, TCP and UDP streams and `explain` all run this.
+//! and follows a split or another table. Live requests, TCP and UDP streams and `explain` all run
+//! this.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{NextRoute, Route, Split, Table};
 use crate::wire::{RequestHead, ResponseWriter};
 
-/// One request may pass this many routes.
+/// One request may pass through at most this many routes.
 const MAX_ROUTES: usize = 8;
 
 /// What differs between a real request and a dry run. Only a dry run uses the `on_` methods.
@@ -35,7 +36,7 @@ pub(crate) trait Environment {
         split.next(worker)
     }
 
-    /// The request is about to be matched in this table, under its own host or the one given.
+    /// The request is about to be matched in this table, under `_host` or else its own host.
     fn on_lookup(&mut self, _: &Table, _: &RequestHead, _host: Option<&str>) {}
 
     fn on_route(&mut self, _: &LocalRoute, _: &RequestHead) {}
@@ -103,7 +104,7 @@ pub(crate) async fn run(
     Err(Failure::Loop)
 }
 
-/// The same for a TCP connection or a UDP flow, whose `head` is empty.
+/// Runs the pipeline for a TCP connection or a UDP flow, whose `head` is empty.
 pub(crate) fn run_stream(
     client: &DownstreamConnection,
     head: &mut RequestHead,

@@ -1,4 +1,4 @@
-//! Replies that we make ourselves.
+//! Responses that the proxy generates itself.
 
 use std::future::poll_fn;
 
@@ -41,7 +41,7 @@ pub(crate) async fn with_failure(
         &mut head,
     );
     let body = format!("{}: {failure}\n", status.as_str());
-    // The first failure is the one to report, even if the client has left since.
+    // The first failure is reported, even if the client has left since.
     let _ = send(client, request, head, body.into(), response, context).await;
 }
 
@@ -72,7 +72,7 @@ pub(crate) fn location(
     let port = match (redirect.port, target::name_and_port(request)?.1) {
         (RedirectPort::Set(port), _) => format!(":{port}"),
         (RedirectPort::UnlessUsual(port), _) => {
-            // A proxy that has ended TLS before us was not dialled at our port.
+            // If a proxy in front terminated TLS, the client did not dial this listener's port.
             let own = client
                 .listener()
                 .http_options
@@ -103,7 +103,7 @@ pub(crate) fn location(
     ))
 }
 
-/// A reply that a rule asks for.
+/// Sends a rule's direct response or redirect.
 pub(crate) async fn with_own(
     client: &DownstreamConnection,
     request: &RequestHead,

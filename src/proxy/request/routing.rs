@@ -22,7 +22,7 @@ pub(crate) fn find_for_stream(client: &DownstreamConnection) -> Option<Rc<LocalR
     Some(client.worker.routes.get(route))
 }
 
-/// It is looked up as a CONNECT, which no request on such a listener can be.
+/// A stream is looked up as a CONNECT, a method that no HTTP request on such a listener can have.
 pub(crate) fn with_stream_lookup<T>(
     client: &DownstreamConnection,
     read: impl FnOnce(&Lookup<'_>) -> T,
@@ -63,7 +63,8 @@ pub(crate) fn choose_share<'s>(
     }
 }
 
-/// Browsers reuse a connection for any host that its certificate covers, and others may try.
+/// Browsers reuse a connection for any host that its certificate covers, and other clients may try
+/// any host.
 fn is_authoritative_for(host: &str, client: &DownstreamConnection, table: &Table) -> bool {
     let Some(wanted) = table.sni_config(host) else {
         return true;
@@ -76,7 +77,7 @@ fn is_authoritative_for(host: &str, client: &DownstreamConnection, table: &Table
                 .is_some_and(|own| Arc::ptr_eq(own, wanted))
     });
     match wanted.handling {
-        // Such a host has no rules, and no other connection would fare better.
+        // Such a host has no rules, so a 421 and a new connection would not help.
         TlsMode::Refuse => true,
         TlsMode::Terminate | TlsMode::Passthrough => false,
         TlsMode::Https => {

@@ -69,7 +69,7 @@ fn listen(socket: &Socket, address: SocketAddr, limits: &Limits) -> io::Result<(
     socket.listen(BACKLOG)
 }
 
-/// A socket on its way from one worker's event loop to another's.
+/// A socket that moves from one worker's event loop to another worker's.
 pub(crate) type Handoff = (std::net::TcpStream, AcceptedConnection);
 
 pub(crate) struct AcceptedConnection {
@@ -101,7 +101,8 @@ impl Dispatcher {
         )
     }
 
-    /// Serves each socket as it is bound. Workers end once this and its clones have.
+    /// Serves each socket as it is bound. The workers end once the dispatcher and its clones are
+    /// dropped.
     pub(crate) async fn run(self, mut sockets: mpsc::UnboundedReceiver<Bound>, worker: Rc<Worker>) {
         worker.reach(Phase::Serving).await;
         loop {
@@ -145,7 +146,8 @@ impl Dispatcher {
                         self.dispatch(tcp, arrival(peer), &worker);
                     }
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                    // Out of descriptors, most likely. Clients wait in the backlog meanwhile.
+                    // The process is probably out of file descriptors. Clients wait in the backlog
+                    // meanwhile.
                     Err(error) => {
                         if !std::mem::replace(&mut is_failing, true) {
                             tracing::warn!("cannot accept on {}: {error}", bound.address);
@@ -160,7 +162,7 @@ impl Dispatcher {
             () = accepting => {}
             () = closed(bound.shared_listener.clone(), &worker) => {}
         }
-        // Closing the socket would reset those already in its queue.
+        // Closing the socket would reset the connections that are already in its queue.
         let socket = socket.into_std()?;
         for (tcp, peer) in (0..BACKLOG).map_while(|_| socket.accept().ok()) {
             tcp.set_nonblocking(true)?;

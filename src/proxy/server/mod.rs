@@ -21,7 +21,6 @@ use accept::Dispatcher;
 use sockets::{Listening, Sockets};
 use worker_thread::Assignment;
 
-/// The running workers.
 pub struct Proxy {
     /// Each worker holds a receiver until it ends.
     phase: watch::Sender<Phase>,
@@ -61,20 +60,20 @@ impl Proxy {
         Ok(proxy)
     }
 
-    /// In the order of the listeners, with port 0 filled in.
+    /// The bound addresses, in the order of the listeners, with port 0 resolved.
     pub fn addresses(&self) -> &[SocketAddr] {
         &self.addresses
     }
 
-    /// The listeners that are open, at any time.
+    /// Subscribes to the list of open listeners.
     pub fn listening(&self) -> watch::Receiver<Arc<[Listening]>> {
         let sockets = &mut *self.sockets.borrow_mut();
         sockets.announce();
         sockets.listening.subscribe()
     }
 
-    /// Applies changes to the tables, and then opens and closes listeners. Returns those that
-    /// cannot be opened, with why. A later call tries them again.
+    /// Applies changes to the tables, and then opens and closes listeners. Returns the listeners
+    /// that cannot be opened, each with the reason. A later call retries them.
     pub fn apply(
         &self,
         mut changes: Vec<Change>,
@@ -100,7 +99,7 @@ impl Proxy {
         sockets.failures()
     }
 
-    /// Call it once the tables are filled, so that no request meets an empty one.
+    /// Call this once the tables are filled, so that no request sees an empty table.
     pub fn serve(&self) {
         self.advance(Phase::Serving);
     }
@@ -110,7 +109,7 @@ impl Proxy {
         self.advance(Phase::Announcing);
     }
 
-    /// Stops accepting on one listener, for good. Its open connections go on.
+    /// Permanently stops accepting on one listener. Its open connections continue.
     pub fn close_listener(&self, index: usize) {
         self.sockets.borrow_mut().close_fixed(index);
     }
@@ -121,7 +120,7 @@ impl Proxy {
         self.phase.closed().await;
     }
 
-    /// Cuts whatever is left.
+    /// Aborts all remaining connections.
     pub async fn stop(self) {
         self.advance(Phase::Stopped);
         self.phase.closed().await;

@@ -1,4 +1,4 @@
-//! The sockets that we listen on, as they come, change and go.
+//! Opens, updates and closes the listening sockets.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -17,21 +17,21 @@ use crate::table::{Publisher, Table};
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Sockets {
-    /// To the first worker. It holds no more than there are sockets open.
+    /// Sends new sockets to the first worker. The number of open sockets bounds the queue.
     accepting: mpsc::UnboundedSender<Bound>,
     limits: Limits,
-    /// Those given at the start, each until it is closed.
+    /// The listeners given at startup. A closed listener becomes `None`.
     fixed: Vec<Option<(Handle, SocketAddr)>>,
     open: BTreeMap<Binding, Handle>,
-    /// With why they could not be opened.
+    /// The listeners that could not be opened, each with the reason.
     failed: BTreeMap<Binding, (Listener, String)>,
     last_retry: Instant,
     pub(crate) listening: watch::Sender<Arc<[Listening]>>,
-    /// Since `listening` was last made.
+    /// Whether anything has changed since `listening` was last published.
     has_changed: bool,
 }
 
-/// A listener, for those who only look.
+/// A read-only view of a listener.
 #[derive(Clone)]
 pub struct Listening {
     pub address: SocketAddr,
@@ -40,7 +40,7 @@ pub struct Listening {
 }
 
 impl Listening {
-    /// As it would be, with no socket.
+    /// Builds the view without binding a socket.
     pub fn unbound(
         listener: &Listener,
         tables: &mut Publisher,
@@ -163,7 +163,7 @@ impl Sockets {
             .collect()
     }
 
-    /// An open socket is kept, so that no client is refused meanwhile.
+    /// An open socket is kept, so that no client is refused during an update.
     fn serve(
         &mut self,
         binding: Binding,
@@ -197,7 +197,7 @@ impl Sockets {
                 cause,
             })?;
         let address = bound.address;
-        // Once we are closing, the socket is dropped.
+        // During shutdown the receiver is gone, and the socket is dropped.
         let _ = self.accepting.send(bound);
         Ok((handle, address))
     }

@@ -33,7 +33,8 @@ pub(crate) fn spawn(assignment: Assignment) -> io::Result<()> {
     std::thread::Builder::new()
         .name(format!("worker-{}", assignment.index))
         .spawn(move || {
-            // Outlives the runtime, so the proxy counts us as ended only once the log is flushed.
+            // This receiver outlives the runtime, so the worker counts as ended only after its log
+            // is flushed.
             let mut phase = assignment.phase.clone();
             match Builder::new_current_thread()
                 .enable_all()

@@ -17,13 +17,13 @@ use crate::proxy::error::start::StartError;
 use crate::table::{SharedTable, Table};
 use crate::upstream::is_issued_for_one_of;
 
-/// One for all workers, so that a session begun on any of them resumes on the others.
+/// All workers use one acceptor, so that a TLS session from any worker resumes on the others.
 pub(crate) struct TlsAcceptor {
     resolver: Arc<FromTable>,
     min_version: TlsVersion,
     alpn: Vec<Vec<u8>>,
-    /// One for each policy, since resuming a session skips the checks. The `Weak` keeps another
-    /// policy from getting the same address.
+    /// Each policy has its own setup, because resuming a session skips verification. The key has
+    /// the policy's address, and the `Weak` keeps another policy from getting that address.
     setups: Mutex<HashMap<(usize, bool), Known>>,
 }
 
@@ -76,7 +76,7 @@ impl TlsAcceptor {
         Ok(terminator)
     }
 
-    /// `None` if the policy trusts nobody.
+    /// Returns `None` if the policy has no usable CA.
     pub(crate) fn shared_listener(
         &self,
         policy: Option<&Arc<ClientPolicy>>,
@@ -151,7 +151,7 @@ impl ResolvesServerCert for FromTable {
     }
 }
 
-/// `None` stands for our self-signed one.
+/// `None` means that the proxy's self-signed certificate is used.
 pub(crate) fn certificate_for<'t>(
     name: &str,
     table: &'t Table,
@@ -175,7 +175,7 @@ pub(crate) fn certificate_for<'t>(
     }
 }
 
-/// Empty if there is none. rustls has put it in lower case.
+/// Returns an empty string if there is no SNI. rustls has put the name in lower case.
 pub(crate) fn server_name<'h>(hello: &'h ClientHello<'_>) -> &'h str {
     hello
         .server_name()

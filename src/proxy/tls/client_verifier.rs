@@ -1,4 +1,4 @@
-//! Whether a client's certificate will do.
+//! Verifies a client's certificate.
 
 use std::sync::Arc;
 
@@ -37,7 +37,8 @@ impl ClientVerifier {
         })
     }
 
-    /// After a handshake: whether the certificate is verified, or an error if it ends the connection.
+    /// Call this after the handshake. Returns whether the certificate is verified, or an error if
+    /// the connection must close.
     pub(crate) fn verifies_client(
         &self,
         leaf: &CertificateDer<'_>,

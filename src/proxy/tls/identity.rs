@@ -1,4 +1,4 @@
-//! A client's certificate: whether a policy takes it, and how backends are told of it.
+//! A client's certificate: whether a policy accepts it, and how it is described to backends.
 
 use std::cell::RefCell;
 use std::fmt::Write;
@@ -19,10 +19,10 @@ pub(crate) static X_FORWARDED_CLIENT_CERT: HeaderName =
     HeaderName::from_static("x-forwarded-client-cert");
 
 pub(crate) struct Identity {
-    /// Leaf first, and never empty.
+    /// The chain has the leaf first, and is never empty.
     chain: Vec<CertificateDer<'static>>,
     description: Option<HeaderValue>,
-    /// The last policy that it was held to, and whether it passed.
+    /// The last policy that the certificate was checked against, and whether it passed.
     decision: RefCell<(Arc<ClientPolicy>, bool)>,
 }
 
@@ -39,7 +39,7 @@ impl Identity {
         }))
     }
 
-    /// A policy that is newer than the connection judges the certificate afresh.
+    /// The certificate is verified again if the policy has changed since the last check.
     pub(crate) fn satisfies(&self, policy: &Arc<ClientPolicy>, terminator: &TlsAcceptor) -> bool {
         let decision = &mut *self.decision.borrow_mut();
         if decision.0 != *policy {
@@ -54,7 +54,7 @@ impl Identity {
         decision.1
     }
 
-    /// `None` unless it is verified.
+    /// Returns `None` unless the certificate is verified.
     pub(crate) fn description(&self) -> Option<&HeaderValue> {
         self.description
             .as_ref()
@@ -76,7 +76,7 @@ impl Identity {
     }
 }
 
-/// In the form of Envoy's `X-Forwarded-Client-Cert`.
+/// Formats the certificate as in Envoy's `X-Forwarded-Client-Cert`.
 fn describe(der: &[u8]) -> Option<HeaderValue> {
     let (_, certificate) = X509Certificate::from_der(der).ok()?;
     let hash = hex(digest(&SHA256, der).as_ref());
@@ -99,7 +99,8 @@ fn describe(der: &[u8]) -> Option<HeaderValue> {
     text.try_into().ok()
 }
 
-/// RFC 4514, with every special character in hexadecimal, so that no reader can split it wrongly.
+/// Formats a name as in RFC 4514. Every special character is in hexadecimal, so that no parser can
+/// split the name wrongly.
 fn distinguished(name: &X509Name<'_>) -> String {
     let mut parts: Vec<_> = (name.iter())
         .map(|relative| {

@@ -1,4 +1,5 @@
-//! A worker's cache of auth servers' responses. It obeys the same response headers as nginx's cache.
+//! A worker's cache of auth servers' responses. It obeys the same response headers as nginx's
+//! cache.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -35,7 +36,7 @@ pub(crate) struct AuthResponses(RefCell<Contents>);
 struct Contents {
     /// The names in the `Vary` header of each key's latest response.
     vary: HashMap<Digest, Vec<HeaderName>>,
-    /// By the key and the values of those headers.
+    /// Responses, by the key and the request's values for the `Vary` headers.
     responses: HashMap<Digest, (Instant, Rc<AuthResponse>)>,
     bytes: usize,
 }
@@ -48,7 +49,8 @@ pub(crate) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// `None` for an empty key, which all clients that lack its parts would share.
+    /// Returns `None` for an empty key, because all clients without the key's variables would share
+    /// it.
     pub(crate) fn new(
         settings: &'a AuthCache,
         filter_id: [u64; 2],
@@ -86,7 +88,8 @@ impl AuthResponses {
         (*expiry > Instant::now()).then(|| response.clone())
     }
 
-    /// Does nothing if the response may not be cached. A full cache is emptied, which only costs calls.
+    /// Does nothing if the response may not be cached. A full cache is emptied, which only causes
+    /// extra subrequests.
     pub(crate) fn insert(&self, entry: &Entry<'_>, response: &AuthResponse) {
         let lifetime = lifetime(entry.settings, response, SystemTime::now());
         let Some((lifetime, vary)) = lifetime.zip(vary(&response.headers)) else {
@@ -96,7 +99,7 @@ impl AuthResponses {
         if contents.bytes > MAX_BYTES {
             *contents = Contents::default();
         }
-        // The values are copied, or each would keep the whole buffer that it was read into.
+        // The values are copied. Otherwise each value would keep its whole read buffer alive.
         let fields = response.headers.iter().filter_map(|(name, value)| {
             Some((
                 name.clone(),
@@ -130,11 +133,11 @@ fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Digest {
     context.finish().as_ref().to_vec()
 }
 
-/// `None` for `*`, and for anything else that is not a list of header names.
+/// Returns `None` for `*`, and for anything else that is not a list of header names.
 fn vary(headers: &HeaderMap) -> Option<Vec<HeaderName>> {
     from_the_right(headers, &VARY)
         .map(|name| HeaderName::from_bytes(name).ok().filter(|_| name != b"*"))
-        // The call has its own `Host`, and names the client's in this header.
+        // The subrequest has its own `Host`, and carries the client's host in `X-Forwarded-Host`.
         .map(|name| {
             name.map(|name| {
                 if name == HOST {
@@ -171,7 +174,7 @@ fn lifetime(settings: &AuthCache, response: &AuthResponse, now: SystemTime) -> O
         .filter(|lifetime| !lifetime.is_zero())
 }
 
-/// Its value is seconds from now, or `@` and a Unix time. nginx ignores any other value.
+/// The value is seconds from now, or `@` and a Unix time. nginx ignores any other value.
 fn accel_expires(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     match headers.get(&X_ACCEL_EXPIRES)?.as_bytes() {
         [b'@', time @ ..] => {
@@ -181,7 +184,7 @@ fn accel_expires(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     }
 }
 
-/// Zero if the header forbids caching or has an invalid age.
+/// Returns zero if the header forbids caching or has an invalid age.
 fn cache_control(headers: &HeaderMap) -> Option<Duration> {
     let values = |name: &'static str| {
         let lines = headers.get_all(CACHE_CONTROL).iter();

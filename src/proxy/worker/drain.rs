@@ -9,7 +9,7 @@ use tokio::sync::watch;
 pub(crate) enum Phase {
     Starting,
     Serving,
-    /// Load balancers have yet to notice that we are unready.
+    /// The proxy is unready, but load balancers may not have noticed yet.
     Announcing,
     Closing,
     Stopped,
@@ -20,7 +20,8 @@ pub(crate) async fn reach(phase: &mut watch::Receiver<Phase>, wanted: Phase) {
     let _ = phase.wait_for(|phase| *phase >= wanted).await;
 }
 
-/// A listener's phase on one worker, which its connections can check without touching shared memory.
+/// A listener's phase on one worker, which its connections can check without touching shared
+/// memory.
 #[derive(Default)]
 pub(crate) struct Drain {
     pub(crate) is_announced: Cell<bool>,
@@ -29,7 +30,7 @@ pub(crate) struct Drain {
 }
 
 impl Drain {
-    /// Tells the connections, and wakes them to act on it.
+    /// Sets the phase, and wakes the connections so that they act on it.
     pub(crate) fn enter(&self, phase: Phase) {
         self.is_announced.set(phase >= Phase::Announcing);
         self.is_closing.set(phase >= Phase::Closing);

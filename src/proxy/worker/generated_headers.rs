@@ -1,4 +1,4 @@
-//! Request ids, and the fields that every reply has.
+//! Request ids, and the `Date` and `Server` headers of responses.
 
 use std::cell::RefCell;
 use std::time::SystemTime;
@@ -34,14 +34,14 @@ impl GeneratedHeaders {
         }
     }
 
-    /// Unique, not secret.
+    /// The value is unique, but not secret.
     pub(crate) fn random(&self) -> u64 {
         let [first, second] = &mut *self.random.borrow_mut();
         std::mem::swap(first, second);
         first.u64(..)
     }
 
-    /// Sees that the request has exactly one good id.
+    /// Ensures that the request has exactly one well-formed id.
     pub(crate) fn stamp_request(&self, headers: &mut HeaderMap, http_options: &HttpOptions) {
         match headers.entry(&X_REQUEST_ID) {
             Entry::Occupied(ids) if is_well_formed_id(ids.get()) && ids.iter().count() == 1 => {}
@@ -50,7 +50,7 @@ impl GeneratedHeaders {
         }
     }
 
-    /// Unique, not secret.
+    /// The id is unique, but not secret.
     fn new_request_id(&self, http_options: &HttpOptions) -> HeaderValue {
         let halves = self
             .random
@@ -68,7 +68,7 @@ impl GeneratedHeaders {
             false => Bytes::from_owner(id),
         };
         let mut id = HeaderValue::from_maybe_shared(id).expect("hexadecimal digits are ASCII");
-        // Keeps a value that never repeats from pushing useful ones out of HPACK's table.
+        // An id never repeats, so it must not evict useful values from the HPACK table.
         id.set_sensitive(true);
         id
     }
@@ -105,7 +105,7 @@ impl GeneratedHeaders {
     }
 }
 
-/// Version 4 (RFC 9562 §5.4).
+/// Formats the digits as a version 4 UUID (RFC 9562 §5.4).
 fn as_uuid(mut digits: [u8; 32]) -> [u8; 36] {
     digits[12] = b'4';
     digits[16] = b"89ab"[usize::from(digits[16] & 3)];

@@ -2,29 +2,30 @@ use std::time::Duration;
 
 use crate::model::ClientLimits;
 
-/// How long we go on reading from a client that we have answered early. Many clients miss a reply
-/// if their upload is cut.
+/// How long the proxy keeps reading from a client after an early response. Many clients miss the
+/// response if their upload is cut off.
 pub(crate) const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub max_connections: u64,
     pub max_head_size: usize,
-    /// Per HTTP/2 client connection.
+    /// The limit for each HTTP/2 client connection.
     pub max_streams: u32,
-    /// Streams that such a client has opened and cancelled before we could take them up.
+    /// The limit on streams that an HTTP/2 client opens and resets before the proxy accepts them.
     pub max_resets: usize,
     pub handshake_timeout: Duration,
-    /// From a head's first byte to its last.
+    /// The time from the first byte of the request headers to their last byte.
     pub head_timeout: Duration,
-    /// For a client that has stopped reading a reply, or sending a body that a backend waits for.
+    /// How long a client may stop reading a response, or stop sending a body that a backend waits
+    /// for.
     pub stall_timeout: Duration,
-    /// For a connection with no request on it.
+    /// How long a connection may stay open without a request.
     pub keep_alive_timeout: Duration,
     pub connect_timeout: Duration,
-    /// From the last byte that a backend took to the head of its reply.
+    /// The time from the last request byte that a backend took to its response headers.
     pub reply_timeout: Duration,
-    /// For a stream or tunnel that is silent in both directions.
+    /// How long a stream or tunnel may be silent in both directions.
     pub stream_idle_timeout: Duration,
 }
 

@@ -1,4 +1,4 @@
-//! A listener as all workers know it, and as one does.
+//! A listener's shared state, and each worker's local copy.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -17,15 +17,15 @@ pub(crate) struct SharedListener {
     pub(crate) table: SharedTable,
     tls: Option<Arc<TlsAcceptor>>,
     pub(crate) listener: Listener,
-    /// It has been removed or replaced, so its clients should leave.
+    /// The listener has been removed or replaced, so its connections should drain.
     pub(crate) retired: SetOnce<()>,
 }
 
-/// What a socket now serves. It closes when the sender goes.
+/// The listener that a socket now serves. The socket closes when the sender is dropped.
 pub(crate) type CurrentListener = watch::Receiver<Arc<SharedListener>>;
 
 pub(crate) struct LocalListener {
-    /// Loading from this reads one shared pointer and writes nothing.
+    /// Loading from this cache reads one shared pointer and writes nothing.
     pub(crate) table: RefCell<Cache<SharedTable, Arc<Table>>>,
     pub(crate) tls: Option<Arc<TlsAcceptor>>,
     pub(crate) protocol: ListenerProtocol,

@@ -1,10 +1,10 @@
-//! `$1$`, and Apache's `$apr1$`, which is what `htpasswd` makes by default.
+//! MD5-crypt: `$1$`, and Apache's `$apr1$`, which `htpasswd` generates by default.
 
 use md5::{Digest, Md5};
 
 const ROUNDS: usize = 1000;
 const ALPHABET: &[u8; 64] = b"./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-/// The order in which the sum's bytes are written.
+/// The order in which the digest's bytes are written.
 const GROUPS: [&[usize]; 6] = [
     &[0, 6, 12],
     &[1, 7, 13],

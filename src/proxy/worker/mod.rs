@@ -36,11 +36,11 @@ use quota::Quota;
 use rate_limit::RateLimiter;
 use routes::LocalRoutes;
 
-/// Past this many in flight, copies for mirrors are dropped.
+/// With this many mirror requests in flight, further copies are dropped.
 const MAX_MIRROR_REQUESTS: usize = 512;
 /// Each encoder takes up to 2 MiB. Further responses are not compressed.
 const MAX_ENCODERS: usize = 64;
-/// Past this, request bodies are streamed instead of buffered.
+/// Past this total, request bodies are streamed instead of buffered.
 const MAX_BUFFERED_BYTES: usize = 64 << 20;
 const MAX_FLOWS: u64 = 16_384;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -48,7 +48,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Worker {
     pub(crate) index: usize,
     pub(crate) limits: Limits,
-    /// Each entry's task holds its setup, so that no other can have that address.
+    /// Each entry's drain task holds the `SharedListener`, so no other listener can get that
+    /// address.
     listeners: RefCell<HashMap<*const SharedListener, Rc<LocalListener>>>,
     pub(crate) routes: LocalRoutes,
     pub(crate) generated_headers: GeneratedHeaders,
@@ -58,7 +59,7 @@ pub(crate) struct Worker {
     pub(crate) limiter: Arc<RateLimiter>,
     pub(crate) hasher: PasswordHasher,
     pub(crate) auth_responses: AuthResponses,
-    /// Of UDP.
+    /// The number of open UDP flows.
     pub(crate) flows: Cell<u64>,
     phase: watch::Receiver<Phase>,
     pub(crate) access_log: Option<AccessLog>,
@@ -99,7 +100,7 @@ impl Worker {
         }
     }
 
-    /// One that shares nothing with the others, and sends no copies.
+    /// Creates a worker that shares nothing with other workers and sends no mirror requests.
     pub(crate) fn for_dry_run(limits: Limits) -> Rc<Self> {
         let options = Options {
             limits,
@@ -126,7 +127,8 @@ impl Worker {
         reach(&mut self.phase.clone(), phase).await;
     }
 
-    /// Anyone can begin one, from a forged address, so they get only a part of our descriptors.
+    /// Anyone can start a flow from a forged address, so flows get only a part of the file
+    /// descriptors.
     pub(crate) fn max_flows(&self) -> u64 {
         (self.limits.max_connections / 8).min(MAX_FLOWS)
     }
@@ -149,7 +151,7 @@ impl Worker {
         local.clone()
     }
 
-    /// Sends a listener's clients away when it or the whole proxy closes.
+    /// Drains a listener's connections when the listener or the whole proxy closes.
     async fn drain_on_close(
         self: Rc<Self>,
         shared_listener: Arc<SharedListener>,
@@ -189,7 +191,7 @@ impl Worker {
     pub(crate) async fn sweep_regularly(&self) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            // Or a quiet listener would keep an old table in memory.
+            // Otherwise a quiet listener would keep an old table in memory.
             for listener in self.listeners.borrow().values() {
                 listener.table.borrow_mut().load();
             }

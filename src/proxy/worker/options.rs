@@ -8,11 +8,11 @@ use crate::upstream::{PoolLimits, Resolver};
 #[derive(Clone)]
 pub struct Options {
     pub limits: Limits,
-    /// For the whole process.
+    /// The limits apply to the whole process.
     pub pool_limits: PoolLimits,
     pub access_log: Option<(LogFormat, LogSender)>,
     pub tracer: Option<Tracer>,
     pub resolver: Option<Arc<dyn Resolver>>,
-    /// Also sets the number of workers.
+    /// The metrics also determine the number of workers.
     pub metrics: Arc<Metrics>,
 }

@@ -1,4 +1,5 @@
-//! Checks passwords against their hashes. Slow hashes run off the worker, and right ones are remembered.
+//! Checks passwords against their hashes. Slow hashes run off the worker thread, and correct
+//! passwords are remembered.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use super::quota::Quota;
 use crate::model::PasswordHash;
 use crate::proxy::error::failure::Failure;
 
-/// These three are for each worker, which has one hash worked out at a time.
+/// These three limits apply to each worker. A worker computes one hash at a time.
 const MAX_WAITING: usize = 64;
 const MAX_WAIT: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED: usize = 4096;
@@ -25,7 +26,7 @@ const MAX_REMEMBERED: usize = 4096;
 pub(crate) struct PasswordHasher {
     turn: Arc<Semaphore>,
     waiting: Quota,
-    /// Sums of a hash with the password that fits it.
+    /// SHA-256 digests, each of a hash together with its correct password.
     accepted: RefCell<HashSet<Vec<u8>>>,
 }
 
@@ -55,7 +56,8 @@ impl PasswordHasher {
         let turn = timeout(MAX_WAIT, self.turn.clone().acquire_owned())
             .await
             .map_err(|_| Failure::TooManyPasswords)?;
-        // A page's first requests come together.
+        // A page's first requests arrive together, so another request may have verified the
+        // password.
         if self.accepted.borrow().contains(&key) {
             return Ok(true);
         }

@@ -1,10 +1,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-/// How much of something one worker may have at once.
+/// How much of a resource one worker may use at once.
 pub(crate) struct Quota(Rc<Cell<usize>>);
 
-/// Given back when it is dropped.
+/// Dropping the permit returns its amount to the quota.
 pub(crate) struct QuotaPermit {
     left: Rc<Cell<usize>>,
     amount: usize,

@@ -12,10 +12,11 @@ use crate::model::{Limit, LimitKind};
 use crate::proxy::error::failure::Failure;
 
 const SHARDS: usize = 64;
-/// About 100,000 clients in all, in 8 MiB. Beyond that, those with the least to answer for are forgotten.
+/// The limiter tracks about 100,000 clients in 8 MiB. Past that, it evicts the clients that have
+/// used the least of their limit.
 const MAX_CLIENTS_PER_SHARD: usize = 1_700;
 
-/// An account and a client.
+/// A limit's counter key and a client address.
 type Key = (u64, IpAddr);
 
 pub(crate) struct RateLimiter {
@@ -26,9 +27,9 @@ pub(crate) struct RateLimiter {
 #[derive(Default)]
 #[repr(align(64))]
 struct Shard {
-    /// When each client's requests so far will have been paid off at its rate.
+    /// When each client's leaky bucket will be empty.
     drained_at: HashMap<Key, Instant>,
-    /// It has no more entries than there are requests.
+    /// The map has no more entries than there are requests in flight.
     in_flight: HashMap<Key, u32>,
 }
 

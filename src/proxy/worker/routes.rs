@@ -9,30 +9,31 @@ use crate::table::{NextRoute, Route};
 use crate::telemetry::{Details, RouteSeries};
 use crate::upstream::{ExternalPools, Pool, Pools};
 
-/// Routes that go unused for this many sweeps, deleted ones among them, are forgotten.
+/// A route that is unused for this many sweeps is evicted. That also removes deleted routes.
 const SWEEPS_PER_ROUND: u8 = 10;
 
-/// A worker's handles on the routes that it has used lately. A request holds one of these rather
-/// than the table, so it writes no shared count and a long stream keeps no old table alive.
+/// A worker's handles on the routes that it has used recently. A request holds a [`LocalRoute`]
+/// instead of the table. So it writes no shared reference count, and a long stream keeps no old
+/// table alive.
 pub(crate) struct LocalRoutes {
-    /// `None` in a rehearsal, which must count in no metric.
+    /// The index is `None` in a dry run, which must not count in any metric.
     pub(crate) worker: Option<usize>,
     /// An entry holds its route, so no other route can be given that slot meanwhile.
     by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
     pools: Pools,
     pub(crate) outside: ExternalPools,
-    /// Of routes without tuning.
+    /// The timeouts of routes that have no `ForwardOptions`.
     pub(crate) timeouts: Timeouts,
     sweeps: Cell<u8>,
 }
 
 pub(crate) struct LocalRoute {
     pub(crate) route: Arc<Route>,
-    /// `None` for a rule that forwards nowhere.
+    /// The pool is `None` for a rule that does not forward to a Service.
     pub(crate) pool: Option<Rc<Pool>>,
     pub(crate) series: Arc<RouteSeries>,
     pub(crate) timeouts: Option<Box<Timeouts>>,
-    /// A condition among its filters can deny a request.
+    /// A condition among the route's filters can deny a request.
     pub(crate) denies_by_condition: bool,
     has_filters: bool,
     has_next_route: bool,
@@ -40,7 +41,7 @@ pub(crate) struct LocalRoute {
 }
 
 impl LocalRoute {
-    /// Without touching the rule if there are none.
+    /// If there are no filters, the rule is not read, which avoids a cache miss.
     pub(crate) fn filters(&self) -> &[Filter] {
         if self.has_filters {
             &self.rule().filters
@@ -58,7 +59,7 @@ impl LocalRoute {
         self.route.extras.as_ref()?.details.as_deref()
     }
 
-    /// No other route of this process has had it.
+    /// No other route of this process has had this number.
     pub(crate) fn serial(&self) -> u64 {
         self.route.slot.serial
     }

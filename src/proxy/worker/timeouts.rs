@@ -14,7 +14,7 @@ pub(crate) struct Timeouts {
     pub(crate) stream_idle_timeout: Duration,
     pub(crate) total_timeout: Option<Duration>,
     pub(crate) attempt_timeout: Option<Duration>,
-    /// It has either of those two.
+    /// Whether `total_timeout` or `attempt_timeout` is set.
     pub(crate) has_deadline: bool,
     pub(crate) retries: u8,
     pub(crate) retry: Option<Arc<Retry>>,

@@ -8,7 +8,7 @@ static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 static TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 const SAMPLED: u8 = 1;
-/// The others must not be passed on by one who does not know them.
+/// W3C Trace Context forbids passing on unknown flags.
 const KNOWN_FLAGS: u8 = 3;
 const TRACEPARENT_LENGTH: usize = 55;
 const MAX_STATE_LENGTH: usize = 512;
@@ -16,7 +16,7 @@ const MAX_STATE_LENGTH: usize = 512;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Sampler {
     pub(super) obeys_parent: bool,
-    /// From 0 to 1.
+    /// The fraction of traces to sample, from 0 to 1.
     pub(super) ratio: f64,
 }
 
@@ -37,7 +37,8 @@ pub struct SpanContext {
 }
 
 impl Sampler {
-    /// By the id alone, so that services with the same ratio choose the same traces.
+    /// The ratio test uses only the trace id, so that services with the same ratio sample the same
+    /// traces.
     fn takes(self, trace_id: u128, parent: Option<Parent>) -> bool {
         match parent.filter(|_| self.obeys_parent) {
             Some(parent) => parent.flags & SAMPLED != 0,
@@ -97,7 +98,8 @@ impl SpanContext {
         self.flags & SAMPLED != 0
     }
 
-    /// Also if it is not sampled, so that backends do not start traces that lack their root.
+    /// An unsampled context is written too, so that backends do not start traces that lack their
+    /// root.
     pub(super) fn write(&self, headers: &mut HeaderMap) {
         let mut text = [0; TRACEPARENT_LENGTH];
         let Self {
@@ -111,7 +113,7 @@ impl SpanContext {
             "00-{trace_id:032x}-{span_id:016x}-{flags:02x}"
         );
         let mut value = HeaderValue::from_bytes(&text).expect("digits and dashes are ASCII");
-        // Keeps a value that never repeats out of HPACK's table.
+        // The value never repeats, so it is kept out of the HPACK table.
         value.set_sensitive(true);
         let _ = headers.try_insert(&TRACEPARENT, value);
         if self.parent_id.is_none() {

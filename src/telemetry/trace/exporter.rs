@@ -1,4 +1,4 @@
-//! The thread that sends spans in batches. Whatever befalls the collector befalls only the queue.
+//! The thread that sends spans in batches. A slow or failing collector affects only the queue.
 
 use std::io;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ const FINISH_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Exporter {
     tracer: Tracer,
-    /// Disconnects when the thread ends.
+    /// The channel disconnects when the thread ends.
     finished: Receiver<()>,
 }
 
@@ -56,7 +56,7 @@ impl Exporter {
         self.tracer.clone()
     }
 
-    /// Waits briefly for queued spans to be sent. Call it once the workers have ended.
+    /// Waits briefly for queued spans to be sent. Call this once the workers have ended.
     pub fn finish(self) {
         drop(self.tracer);
         let _ = self.finished.recv_timeout(FINISH_LIMIT);
@@ -78,7 +78,8 @@ async fn run(
     while let Some(batch) = next_batch(&mut queued, settings).await {
         let count = batch.len() as u64;
         let sending = async {
-            // Made afresh after a failure, when the connection may be dead or the certificates renewed.
+            // The transport is rebuilt after a failure, because the connection may be dead or the
+            // certificates renewed.
             let current = transport
                 .take()
                 .map_or_else(|| Transport::new(destination), Ok)?;
@@ -104,14 +105,14 @@ async fn run(
     }
 }
 
-/// `None` once every tracer has gone and the queue is empty.
+/// Returns `None` once every tracer is dropped and the queue is empty.
 async fn next_batch<T>(queued: &mut mpsc::Receiver<T>, settings: &TraceSettings) -> Option<Vec<T>> {
     let mut batch = vec![queued.recv().await?];
     let due = Instant::now() + settings.delay;
     while let room @ 1.. = settings.batch_size - batch.len()
         && let Ok(1..) = timeout_at(due, queued.recv_many(&mut batch, room)).await
     {
-        // Or each span would cost a worker the system call that wakes us.
+        // Without this pause, each span would cost a worker a system call to wake this thread.
         if batch.len() < settings.batch_size {
             sleep(GATHERING_PAUSE).await;
         }

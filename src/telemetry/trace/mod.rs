@@ -36,13 +36,13 @@ type Ended = (SpanContext, Summary);
 #[derive(Default)]
 pub(super) struct SpanCounts {
     pub(super) exported: AtomicU64,
-    /// The queue was full.
+    /// Spans that were dropped because the queue was full.
     pub(super) dropped: AtomicU64,
     pub(super) failed: AtomicU64,
 }
 
 impl Tracer {
-    /// Tells the backend of the request's span, and returns that if it is sampled.
+    /// Propagates the request's span to the backend, and returns the span if it is sampled.
     pub fn begin(
         &self,
         headers: &mut HeaderMap,
@@ -58,7 +58,7 @@ impl Tracer {
             .then(|| context.with_state_from(headers))
     }
 
-    /// Never waits.
+    /// Never waits. The span is dropped if the queue is full.
     pub fn end(&self, context: &SpanContext, entry: &LogEntry<'_>) {
         match self.queue.try_reserve() {
             Ok(place) => place.send((context.clone(), entry.into()).into()),

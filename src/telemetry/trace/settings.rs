@@ -44,7 +44,7 @@ pub(super) enum Protocol {
 }
 
 impl TraceSettings {
-    /// `None` unless they name a collector, or ask for the exporter.
+    /// Returns `None` unless the variables name a collector or ask for the OTLP exporter.
     pub fn from_environment() -> Option<Self> {
         Self::read(&Variables(&|name| std::env::var(name).ok()))
     }
@@ -248,7 +248,7 @@ struct Given {
 }
 
 impl Variables<'_> {
-    /// An empty one is not set.
+    /// An empty variable counts as unset.
     fn get(&self, name: &str) -> Option<Given> {
         let value = self.0(name)?.trim().to_owned();
         (!value.is_empty()).then(|| Given {

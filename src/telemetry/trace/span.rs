@@ -1,4 +1,4 @@
-//! Requests as OTLP's messages, named by the semantic conventions for HTTP servers.
+//! Converts requests to OTLP messages, following the semantic conventions for HTTP servers.
 
 use std::time::SystemTime;
 
@@ -14,7 +14,7 @@ use opentelemetry_proto::tonic::trace::v1::{
 use super::{Ended, TraceSettings};
 use crate::telemetry::Summary;
 
-/// Others are not put in a span's name, which clients could otherwise vary without end.
+/// Other methods are left out of span names. Otherwise clients could create unlimited names.
 const KNOWN_METHODS: [&str; 10] = [
     "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY",
 ];

@@ -19,7 +19,7 @@ use super::settings::{Destination, Protocol};
 use crate::http_client::{HttpClient, HttpResponse, system_roots, trusting};
 
 const MAX_RESPONSE_SIZE: usize = 64 * 1024;
-/// A flag for compression, and the length.
+/// A gRPC message begins with a compression flag and the length.
 const GRPC_PREFIX_LENGTH: usize = 5;
 
 pub(super) struct Transport<'a> {
@@ -133,7 +133,8 @@ fn grpc_message(response: &HttpResponse) -> Result<&[u8], Refusal> {
         Some(0) => Ok(response.body.get(GRPC_PREFIX_LENGTH..).unwrap_or_default()),
         Some(status) => Err(Refusal {
             cause: format!("it answered with the gRPC status {status}"),
-            // CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS.
+            // The retryable codes are CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE,
+            // UNAVAILABLE and DATA_LOSS.
             may_pass: matches!(status, 1 | 4 | 10 | 11 | 14 | 15),
         }),
         None => Err(Refusal {
@@ -150,7 +151,7 @@ fn rejected_in_json(body: &[u8]) -> Option<u64> {
     count.as_u64().or_else(|| count.as_str()?.parse().ok())
 }
 
-/// Its errors name no file, in case a variable holds the key itself.
+/// The errors name no file, because a variable might hold the key itself instead of a path.
 fn tls(destination: &Destination) -> Result<ClientConfig, String> {
     let fault = |name: &str| format!("OTEL_EXPORTER_OTLP_{name} does not name a usable PEM file");
     let roots = match &destination.cas {

@@ -18,7 +18,7 @@ pub(super) enum Decoder {
         remaining: u64,
     },
     DataEnd,
-    /// Where the body ends can no longer be known, whatever follows.
+    /// After an error, the end of the body cannot be found, whatever bytes follow.
     Failed,
     Trailers {
         searched: usize,

@@ -10,7 +10,7 @@ use crate::wire::{BodyReader, Error, Frame, RequestHead, ResponseHead, ResponseR
 const MAX_RESPONSE_HEAD: usize = 64 * 1024;
 const USUAL_REQUEST_SIZE: usize = 1024;
 
-/// Queues the head. It leaves when the writer is flushed.
+/// Queues the request headers. They are sent when the writer is flushed.
 pub fn send_request<'c>(
     connection: &'c Connection,
     head: &RequestHead,
@@ -33,7 +33,8 @@ pub struct ClientReader<'c> {
 }
 
 impl ClientReader<'_> {
-    /// Whether the reply was read to its end, nothing came after it, and the server will take more.
+    /// Whether the response was read to its end, nothing followed it, and the server allows
+    /// keep-alive.
     pub fn leaves_connection_reusable(&self) -> bool {
         let connection = self.body.connection;
         self.keep_alive && !connection.is_mid_body.get() && !connection.has_input()

@@ -18,9 +18,9 @@ use crate::wire::{Error, Socket};
 /// A socket that a reader and a writer share within one task.
 pub struct Connection {
     pub(super) socket: RefCell<Socket>,
-    /// Read from the socket and not yet parsed.
+    /// Bytes that were read from the socket and are not yet parsed.
     pub(super) input: RefCell<BytesMut>,
-    /// How much of `input` is known not to hold the end of a head.
+    /// How much of `input` is known not to contain the end of the headers.
     searched: Cell<usize>,
     /// Some of the incoming message's body has not been read.
     pub(super) is_mid_body: Cell<bool>,
@@ -40,7 +40,7 @@ impl Connection {
         (self.socket.into_inner(), self.input.into_inner())
     }
 
-    /// The peer's, and ours.
+    /// The peer address and the local address.
     pub fn ends(&self) -> io::Result<[SocketAddr; 2]> {
         Ok([
             self.socket.borrow().tcp().peer_addr()?,
@@ -65,11 +65,13 @@ impl Connection {
         self.is_mid_body.get()
     }
 
-    /// Waits for the peer to close, even behind unread input. Nothing may use the connection meanwhile.
+    /// Waits for the peer to close, even behind unread input. Nothing else may use the connection
+    /// meanwhile.
     #[cfg(target_os = "linux")]
     #[expect(clippy::await_holding_refcell_ref, reason = "nothing else uses it")]
     pub async fn closed_by_peer(&self) {
-        // tokio reports a close to this interest too, and no socket of ours is registered for urgent data.
+        // tokio also reports a close to this interest, and the proxy registers no socket for urgent
+        // data.
         let socket = self.socket.borrow();
         let _ = socket.tcp().ready(tokio::io::Interest::PRIORITY).await;
     }
@@ -79,7 +81,8 @@ impl Connection {
         std::future::pending().await
     }
 
-    /// As much as a reply needs to know of a request that could not be read.
+    /// Guesses whether an unparsable request was a HEAD, which is all that the error response
+    /// needs.
     pub fn guess_method(&self) -> Method {
         if self.input.borrow().starts_with(b"HEAD ") {
             Method::HEAD
@@ -106,7 +109,7 @@ impl Connection {
             .is_pending()
     }
 
-    /// The same as of now, for the price of a system call.
+    /// Like [`Self::seems_usable`], but up to date, at the cost of a system call.
     pub fn is_usable(&self) -> bool {
         self.seems_usable()
             && SockRef::from(self.socket.borrow().tcp())
@@ -114,8 +117,8 @@ impl Connection {
                 .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
-    /// Ends our side. Closing with input unread would send a reset, which can overtake the reply,
-    /// so if the peer may still be sending, what it sends is discarded for a while.
+    /// Closes the write side. Closing with unread input would send a reset, which can overtake the
+    /// response. So if the peer may still be sending, its input is discarded for up to `linger`.
     pub async fn close(&self, linger: Duration) {
         let closing = async {
             poll_fn(|cx| Pin::new(&mut *self.socket.borrow_mut()).poll_shutdown(cx)).await?;
@@ -151,9 +154,9 @@ impl Connection {
                     return Poll::Ready(Ok(take(&mut input, end)));
                 }
                 _ if input.len() >= limit => return Poll::Ready(Err(Error::HeadTooLarge)),
-                // Perhaps half of a stray line break.
+                // This may be the first half of a stray line break.
                 _ if **input == *b"\r" => {}
-                // TLS on a plain port, say: no use waiting for an empty line.
+                // The input is not HTTP (perhaps TLS on a plain port), so no empty line will come.
                 _ if input.first().is_some_and(|byte| !byte.is_ascii_graphic()) => {
                     return Poll::Ready(Err(Error::Malformed("this is not HTTP")));
                 }
@@ -164,7 +167,7 @@ impl Connection {
         }
     }
 
-    /// [`Self::poll_fill`] where the end of the stream is an error.
+    /// Like [`Self::poll_fill`], but the end of the stream is an error.
     pub(super) fn poll_more(&self, cx: &mut Context<'_>, most: usize) -> Poll<Result<(), Error>> {
         Poll::Ready(match ready!(self.poll_fill(cx, most))? {
             0 => Err(Error::Closed),
@@ -172,7 +175,8 @@ impl Connection {
         })
     }
 
-    /// Adds at most `most` bytes to the input and says how many; none means the end of the stream.
+    /// Adds at most `most` bytes to the input and returns the count. Zero means the end of the
+    /// stream.
     pub(super) fn poll_fill(
         &self,
         cx: &mut Context<'_>,
@@ -188,7 +192,7 @@ impl Connection {
     }
 }
 
-/// Splits off the first `count` bytes, letting go of the allocation once nothing is left.
+/// Splits off the first `count` bytes, and releases the allocation if nothing is left.
 pub(super) fn take(input: &mut BytesMut, count: usize) -> Bytes {
     if count == input.len() {
         mem::take(input)

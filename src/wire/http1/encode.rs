@@ -1,4 +1,4 @@
-//! Heads as bytes. Framing fields are written from what we know of the body, never copied.
+//! Serialises headers. Framing fields are derived from the body, and are never copied.
 
 use http::header::{COOKIE, TRAILER};
 use http::{HeaderMap, Method};
@@ -35,7 +35,7 @@ pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
         Some(length) if !announces_trailers => Framing::Length(length),
         _ => Framing::Chunked,
     };
-    // RFC 9110 §8.6: some servers answer 411 to these methods without a length.
+    // RFC 9110 §8.6: some servers return 411 for these methods if there is no length.
     let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
     if head.has_body || expects_body || head.content_length.is_some() {
         framing_field(out, framing);
@@ -44,7 +44,7 @@ pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
     framing
 }
 
-/// Writes all but `Connection` and the final empty line, which depend on the framing chosen.
+/// Writes everything except `Connection` and the final empty line, which depend on the framing.
 pub(super) fn response(out: &mut Vec<u8>, head: &ResponseHead, may_chunk: bool) -> Framing {
     out.extend_from_slice(b"HTTP/1.1 ");
     out.extend_from_slice(head.status.as_str().as_bytes());
@@ -78,7 +78,7 @@ pub(super) fn response(out: &mut Vec<u8>, head: &ResponseHead, may_chunk: bool) 
     }
 }
 
-/// Says whether `Trailer` was among them.
+/// Returns whether the headers include `Trailer`.
 pub(super) fn fields(out: &mut Vec<u8>, headers: &HeaderMap) -> bool {
     let mut announces_trailers = false;
     let mut follows_cookie = false;

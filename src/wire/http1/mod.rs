@@ -15,12 +15,12 @@ pub use reader::Reader;
 pub use server::{IncomingRequest, ServerWriter, poll_request};
 pub use writer::Writer;
 
-/// A whole head, read as one from a client is.
+/// Parses a complete header section in the same way as a request from a client.
 pub fn read_request(bytes: &bytes::Bytes) -> Result<super::RequestHead, super::Error> {
     Ok(parse::request(bytes)?.head)
 }
 
-/// The head as a backend is sent it.
+/// Serialises the request line and headers as they are sent to a backend.
 pub fn write_request(head: &super::RequestHead) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode::request(&mut bytes, head);

@@ -1,4 +1,4 @@
-//! Heads and trailers, from bytes that end in an empty line.
+//! Parses headers and trailers from bytes that end in an empty line.
 
 use std::mem::MaybeUninit;
 
@@ -49,7 +49,7 @@ pub(super) fn request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
     let framing = hop.framing().unwrap_or(Framing::Length(0));
     let has_body = framing != Framing::Length(0);
     let is_current = version == Version::HTTP_11;
-    // A switch to h2c would carry later requests past our routing.
+    // An upgrade to h2c would let later requests bypass routing.
     let upgrade = hop.upgrade.filter(|protocols| {
         hop.connection_upgrade && is_current && !has_body && !tokens(protocols).any(names_http)
     });
@@ -100,7 +100,8 @@ pub(super) fn response(
         true => hop.framing().unwrap_or(Framing::UntilClose),
         false => Framing::Length(0),
     };
-    // RFC 9112 §6.3: chunked wins, but a peer that sends both is not trusted with another request.
+    // RFC 9112 §6.3: chunked overrides `Content-Length`, but a connection that sent both is not
+    // reused.
     let is_ambiguous = hop.is_chunked && hop.content_length.is_some();
     let may_have_length =
         !hop.is_chunked && !status.is_informational() && status != StatusCode::NO_CONTENT;
@@ -138,7 +139,7 @@ pub(super) fn trailers(bytes: &Bytes) -> Result<HeaderMap, Error> {
     Ok(trailers)
 }
 
-/// What the fields say about this connection alone.
+/// The values of the hop-by-hop and framing fields.
 #[derive(Default)]
 struct Hop<'a> {
     host: Option<&'a [u8]>,

@@ -7,7 +7,7 @@ use super::{Connection, Framing, chunked};
 use crate::wire::read_buffer::LARGE_READ;
 use crate::wire::{BodyReader, Error, Frame, Piped, Socket};
 
-/// Below this, copying is cheaper than the extra system calls.
+/// Below this size, copying is cheaper than the extra system calls.
 const MIN_PIPED: u64 = 32 * 1024;
 
 /// Reads one message's body.
@@ -16,7 +16,7 @@ pub struct Reader<'c> {
     /// A length counts down as the body is read.
     framing: Framing,
     chunks: chunked::Decoder,
-    /// Without a length, only a large read says that more is on its way.
+    /// For a body without a length, a large read is the only sign that more data is coming.
     last_read_was_large: bool,
 }
 
@@ -40,7 +40,7 @@ impl<'c> Reader<'c> {
         self.framing == Framing::Length(0)
     }
 
-    /// `None` if the next bytes have to be copied.
+    /// Returns `None` if the next bytes have to be copied.
     fn poll_piped(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Piped>, Error>> {
         let most = match self.framing {
             Framing::Length(remaining @ MIN_PIPED..) => remaining,
@@ -56,7 +56,7 @@ impl<'c> Reader<'c> {
             if let Framing::Length(remaining) = &mut self.framing {
                 *remaining -= count;
             }
-            // An ordinary read meets the end again, and knows what it means.
+            // At the end of the stream, an ordinary read sees the end again and handles it.
             return Poll::Ready(Ok((count > 0).then_some(piped)));
         }
         Poll::Ready(Ok(None))

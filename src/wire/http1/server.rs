@@ -1,4 +1,4 @@
-//! The side of a connection that answers requests.
+//! The server side of a connection, which reads requests and writes responses.
 
 use std::cell::Cell;
 use std::task::{Context, Poll, Waker, ready};
@@ -25,10 +25,10 @@ pub fn poll_request<'c>(
     max_head_size: usize,
 ) -> Poll<Result<IncomingRequest<'c>, Error>> {
     let parsed = ready!(connection.poll_head(cx, max_head_size)).and_then(|bytes| {
-        // Put back, for `guess_method`.
+        // On an error, the bytes are put back for `guess_method`.
         parse::request(&bytes).inspect_err(|_| *connection.input.borrow_mut() = bytes[..].into())
     });
-    // After a head that we cannot read, anything may follow.
+    // After unparsable headers, any bytes may follow.
     let parsed = parsed.inspect_err(|_| connection.is_mid_body.set(true))?;
     Poll::Ready(Ok(IncomingRequest {
         head: parsed.head,
@@ -46,7 +46,8 @@ pub struct ServerWriter<'c> {
 }
 
 impl<'c> ServerWriter<'c> {
-    /// `is_draining` is read when the head is written, which may be long after the request came.
+    /// `is_draining` is read when the headers are written, which may be long after the request
+    /// came.
     pub fn new(
         connection: &'c Connection,
         client_version: Version,
@@ -62,7 +63,7 @@ impl<'c> ServerWriter<'c> {
         }
     }
 
-    /// Once the rest of the request, if any, has been read.
+    /// Whether the connection can be reused once the rest of the request has been read.
     pub fn leaves_connection_reusable(&self) -> bool {
         self.keep_alive && !self.is_aborted && self.writer.is_complete()
     }
@@ -89,7 +90,8 @@ impl ResponseWriter for ServerWriter<'_> {
             encode::field(out, "connection", b"upgrade");
         } else if !head.is_interim() {
             self.writer.framing = framing;
-            // A success may stream alongside the request. Anything else tells the client to stop.
+            // A 2xx response may stream while the request is still arriving. Any other status tells
+            // the client to stop sending.
             let cuts_request_short =
                 self.writer.connection.is_mid_body.get() && !head.status.is_success();
             self.keep_alive &=
@@ -140,7 +142,7 @@ impl BodyWriter for ServerWriter<'_> {
 
     fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
         let connection = self.writer.connection;
-        // The body's reader sees a client leave mid-request. Pipelined requests are read ahead.
+        // In mid-request, the body reader detects a disconnect. Pipelined requests are read ahead.
         while !connection.is_mid_body.get() && connection.input.borrow().len() < SMALL_READ {
             if let Err(cause) = ready!(connection.poll_more(cx, SMALL_READ)) {
                 return Poll::Ready(cause);

@@ -20,11 +20,11 @@ pub struct Writer<'c> {
     pub(super) gathered: Vec<u8>,
     /// How much of `gathered` has been written.
     written: usize,
-    /// Written after `gathered`, from where it lies.
+    /// Large data is written after `gathered`, without being copied.
     large: Bytes,
-    /// Written after `large`.
+    /// The suffix is written after `large`.
     suffix: &'static [u8],
-    /// Written last.
+    /// Piped data is written last.
     piped: Option<Piped>,
     has_ended: bool,
     pub(super) is_untouched: bool,
@@ -48,7 +48,7 @@ impl<'c> Writer<'c> {
         }
     }
 
-    /// Whether the whole message has gone out, in a way that lets another follow.
+    /// Whether the whole message has been sent, with framing that lets another message follow.
     pub fn is_complete(&self) -> bool {
         let has_pushed_all = match self.framing {
             Framing::Length(remaining) => remaining == 0,
@@ -132,7 +132,7 @@ impl BodyWriter for Writer<'_> {
                 encode::fields(&mut self.gathered, &trailers);
                 self.gathered.extend_from_slice(b"\r\n");
             }
-            // Only chunked framing can carry them.
+            // Only chunked framing can carry trailers.
             Frame::Trailers(_) => {}
         }
         self.has_ended = ends_body;
@@ -171,7 +171,7 @@ impl BodyWriter for Writer<'_> {
         Poll::Ready(Ok(()))
     }
 
-    /// Whoever reads the other direction sees this peer leave.
+    /// This is never ready, because the reader of the other direction detects a disconnect.
     fn poll_abandoned(&mut self, _: &mut Context<'_>) -> Poll<Error> {
         Poll::Pending
     }

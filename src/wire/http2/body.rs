@@ -34,10 +34,10 @@ impl BodyReader for Reader {
     }
 }
 
-/// Dropped before the body has ended, it resets the stream.
+/// Dropping the writer before the body has ended resets the stream.
 pub struct Writer {
     pub(super) stream: SendStream<Bytes>,
-    /// Waiting for the peer's window.
+    /// Data that waits for the peer's flow-control window.
     held: Bytes,
     held_is_last: bool,
     stall_limit: Option<Duration>,

@@ -1,4 +1,4 @@
-//! A stream on which we send a request.
+//! The client side of a stream, which sends a request.
 
 use std::fmt::Write;
 use std::pin::Pin;
@@ -25,7 +25,7 @@ pub fn send_request(
     *request.uri_mut() =
         uri(head, scheme).map_err(|_| Error::Malformed("invalid target for HTTP/2"))?;
     *request.version_mut() = Version::HTTP_2;
-    // The original stays whole, for a retry.
+    // The headers are cloned, because a retry needs the original.
     *request.headers_mut() = head.headers.clone();
     if let Some(length) = head.content_length {
         request.headers_mut().insert(CONTENT_LENGTH, length.into());
@@ -58,7 +58,7 @@ fn uri(head: &RequestHead, scheme: Scheme) -> Result<Uri, http::Error> {
         .build()
 }
 
-/// HTTP/1 clients send some characters bare that the `http` crate cannot hold.
+/// HTTP/1 clients send some characters unescaped that the `http` crate cannot represent.
 fn escape_non_uri_characters(target: &str) -> String {
     target
         .chars()
@@ -133,8 +133,9 @@ fn response_head(
     })
 }
 
-/// RFC 9113 §8.7. Only streams above a GOAWAY's last id get it as their error. A peer that is
-/// failing may not have kept track of that id, so only a graceful GOAWAY counts as proof.
+/// RFC 9113 §8.7. Only streams above a GOAWAY's last id get the GOAWAY as their error. A failing
+/// peer may not have tracked that id, so only a graceful GOAWAY proves that a request was not
+/// processed.
 fn failure_before_response(error: h2::Error) -> Error {
     match error.reason() {
         Some(h2::Reason::REFUSED_STREAM) if error.is_remote() && error.is_reset() => {

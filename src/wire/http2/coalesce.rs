@@ -1,5 +1,5 @@
-//! `h2` writes and flushes after every DATA frame, which would cost a system call and a TLS record
-//! for each reply, however many are ready. So it writes to memory, and its task flushes once.
+//! `h2` writes and flushes after every DATA frame. That would cost a system call and a TLS record
+//! for each response, however many are ready. So `h2` writes to memory, and its task flushes once.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -19,13 +19,13 @@ use crate::wire::read_buffer::{self, LARGE_READ};
 const USUAL_BATCH: usize = 16 * 1024;
 const MAX_BATCH: usize = 64 * 1024;
 
-/// One clone is `h2`'s socket. With another, [`Self::drive`] whatever uses that.
+/// `h2` uses one clone as its socket. Call [`Self::drive`] on another clone to run `h2`'s future.
 #[derive(Clone)]
 pub struct Coalescing(Rc<RefCell<Buffered>>);
 
 struct Buffered {
     socket: Socket,
-    /// `h2` asks for a few KiB at a time, so we read ahead.
+    /// `h2` asks for a few KiB at a time, so this buffer reads ahead.
     unread: BytesMut,
     batch: Vec<u8>,
     written: usize,
@@ -46,18 +46,18 @@ impl Coalescing {
         })))
     }
 
-    /// For a client's connection, whose heads are timed.
+    /// Tracks header blocks, so that a client's connection can have a header timeout.
     pub fn watching_heads(self) -> Self {
         self.0.borrow_mut().heads = Some(HeadWatch::default());
         self
     }
 
-    /// Since when the peer has kept us waiting for the rest of a head.
+    /// When the wait for the rest of an unfinished header block began.
     pub fn head_awaited_since(&self) -> Option<Instant> {
         self.0.borrow().heads.as_ref()?.waiting_since()
     }
 
-    /// Runs `work`, and each time that it pauses or ends, sends what it wrote.
+    /// Runs `work`, and sends what it wrote each time that it yields or ends.
     pub async fn drive<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> io::Result<T> {
         poll_fn(|cx| {
             let polled = work.as_mut().poll(cx);
@@ -157,8 +157,8 @@ impl AsyncWrite for Coalescing {
         Poll::Ready(Ok(()))
     }
 
-    /// Waits for the peer to close too. Closing first would answer its late window updates with a
-    /// reset, which discards the end of a reply that it has yet to read.
+    /// Waits for the peer to close too. If the proxy closed first, a late window update would cause
+    /// a reset, which discards the part of a response that the peer has not yet read.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let this = &mut *self.0.borrow_mut();
         ready!(this.poll_send(cx))?;

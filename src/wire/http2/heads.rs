@@ -1,4 +1,4 @@
-//! `h2` says nothing of a head until it is whole, so we follow the frames' lengths ourselves.
+//! `h2` reports a header block only when it is complete, so this module tracks frame boundaries.
 
 use tokio::time::Instant;
 
@@ -9,13 +9,13 @@ const HEADERS: u8 = 0x1;
 const CONTINUATION: u8 = 0x9;
 const END_HEADERS: u8 = 0x4;
 
-/// Knows whether a client is in the middle of a head or of trailers. `h2` validates the frames.
+/// Tracks whether a client is in the middle of headers or trailers. `h2` validates the frames.
 pub struct HeadWatch {
     header: [u8; FRAME_HEADER_LENGTH],
     header_length: usize,
     payload_left: usize,
     is_in_head: bool,
-    /// The current frame is the head's last.
+    /// The current frame is the last frame of the header block.
     ends_head: bool,
     waiting_since: Option<Instant>,
 }
@@ -61,14 +61,14 @@ impl HeadWatch {
         }
     }
 
-    /// Call it when the socket has no more. A head that arrives whole never reads the clock.
+    /// Call this when the socket has no more data. Headers that arrive whole cost no clock read.
     pub fn note_wait(&mut self) {
         if self.is_in_head {
             self.waiting_since.get_or_insert_with(Instant::now);
         }
     }
 
-    /// When we first had to wait for the head that is still unfinished.
+    /// When the wait for the unfinished header block began.
     pub fn waiting_since(&self) -> Option<Instant> {
         self.waiting_since
     }

@@ -1,4 +1,4 @@
-//! A stream on which we answer a request.
+//! The server side of a stream, which writes a response.
 
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -36,7 +36,7 @@ pub fn request_head(parts: request::Parts, has_body: bool) -> Result<RequestHead
         has_body,
         ..RequestHead::default()
     };
-    // Most requests have none of these, and one pass is cheaper than four lookups.
+    // Most requests have none of these headers, and one pass is cheaper than four lookups.
     if head
         .headers
         .keys()
@@ -79,7 +79,7 @@ fn take_hop_fields(head: &mut RequestHead) -> Result<(), Error> {
 
 pub struct ServerWriter {
     respond: SendResponse<Bytes>,
-    /// Present once the final head has been sent.
+    /// The writer is present once the final headers have been sent.
     body: Option<Writer>,
     stall_limit: Duration,
 }

@@ -6,7 +6,7 @@ use crate::proxy::context::credentials::basic;
 use crate::proxy::error::failure::Failure;
 use crate::wire::RequestHead;
 
-/// SHA-crypt's cost grows with the square of this.
+/// SHA-crypt's cost grows with the square of the password's length.
 const MAX_PASSWORD: usize = 256;
 /// The user, or the challenge to send.
 pub(crate) type PasswordResult = Result<Name, String>;

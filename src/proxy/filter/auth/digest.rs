@@ -1,7 +1,7 @@
-//! Digest authentication (RFC 7616), by MD5, which is all that `htdigest` makes.
+//! Digest authentication (RFC 7616) with MD5, the only algorithm that `htdigest` supports.
 //!
-//! A nonce is the time and the client's address, so every replica accepts it, but from no other
-//! address. Each replica accepts a response only once.
+//! A nonce is made from the time and the client's address. Every replica accepts the nonce, but
+//! only from that address. Each replica accepts a digest response only once.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -19,7 +19,7 @@ use crate::wire::RequestHead;
 
 const NONCE_SECONDS: u64 = 60;
 
-/// About 4 MiB. Past this, the oldest are forgotten.
+/// The entries take about 4 MiB. Past this count, the oldest entries are evicted.
 const MAX_REMEMBERED: usize = 100_000;
 
 /// The responses that this process has accepted, each with the time of its nonce.
@@ -55,7 +55,7 @@ fn nonce(time: i64, client: IpAddr) -> String {
     format!("{time}-{}", hex(Md5::digest(client.to_string())))
 }
 
-/// Also remembers the response.
+/// Also remembers the response, so that a replay fails.
 fn is_fresh(proof: &Proof<'_>, client: IpAddr, now: i64) -> bool {
     let issued = proof
         .nonce

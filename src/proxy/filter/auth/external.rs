@@ -1,4 +1,4 @@
-//! Asks an auth server about a request. Whatever is not a clear yes keeps the request out.
+//! Asks an auth server about a request. Only a 2xx response admits the request.
 
 use std::rc::Rc;
 
@@ -120,7 +120,7 @@ fn request(call: &ExternalAuth, variables: Variables<'_>) -> Result<RequestHead,
             .header(value)?
             .map(|value| head.headers.try_insert(name, value));
     }
-    // The server may be behind a rule of ours that asks it in turn.
+    // The auth server may be behind a rule of this proxy that calls the same auth server.
     loops::detect_loop(&mut head)?;
     Ok(head)
 }

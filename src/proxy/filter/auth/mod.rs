@@ -60,7 +60,7 @@ async fn authenticate(auth: &Auth, scope: &mut FilterContext<'_>) -> Result<(), 
     };
     let server = (scope.subrequest_route(&call.destination.backend)).ok_or(Failure::RuleRefused)?;
     match external::check(call, &server, scope.client, scope.head, scope.context).await {
-        // A password could still admit the request, so the client is asked for one.
+        // A password could still admit the request, so the client gets a challenge.
         Err(Failure::Forbidden(_)) if result == Err(Failure::Unauthorized) => result,
         other => other,
     }
