@@ -219,7 +219,7 @@ impl HeaderEdit {
             Self::RemoveAlike(name) => {
                 let alike: Vec<_> = headers
                     .keys()
-                    .filter(|other| is_alike(name, other))
+                    .filter(|other| is_same_cgi_name(name, other))
                     .cloned()
                     .collect();
                 alike
@@ -231,12 +231,14 @@ impl HeaderEdit {
 }
 
 /// Whether a header's name has a character other than letters, digits and `-`.
-pub fn has_odd_name(name: &HeaderName) -> bool {
-    name.as_str().bytes().any(|byte| dashed(byte) != byte)
+pub fn has_nonstandard_name(name: &HeaderName) -> bool {
+    name.as_str()
+        .bytes()
+        .any(|byte| cgi_name_byte(byte) != byte)
 }
 
 /// A byte of a header name as CGI-style servers see it. They cannot tell `_` or `.` from `-`.
-pub fn dashed(byte: u8) -> u8 {
+pub fn cgi_name_byte(byte: u8) -> u8 {
     if byte.is_ascii_alphanumeric() {
         byte
     } else {
@@ -245,9 +247,13 @@ pub fn dashed(byte: u8) -> u8 {
 }
 
 /// Whether a CGI-style server treats two header names as equal.
-pub fn is_alike(one: &HeaderName, other: &HeaderName) -> bool {
+pub fn is_same_cgi_name(one: &HeaderName, other: &HeaderName) -> bool {
     let (one, other) = (one.as_str(), other.as_str());
-    one.len() == other.len() && one.bytes().map(dashed).eq(other.bytes().map(dashed))
+    one.len() == other.len()
+        && one
+            .bytes()
+            .map(cgi_name_byte)
+            .eq(other.bytes().map(cgi_name_byte))
 }
 
 /// An edit of the path, which leaves the query unchanged. New text must be valid in a URL.

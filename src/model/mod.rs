@@ -35,7 +35,8 @@ pub use conditional::{
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
 pub use filter::{
-    Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort, dashed, has_odd_name, is_alike,
+    Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort, cgi_name_byte,
+    has_nonstandard_name, is_same_cgi_name,
 };
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{

@@ -146,7 +146,7 @@ impl Template {
         self
     }
 
-    pub fn has_gaps(&self) -> bool {
+    pub fn has_variables(&self) -> bool {
         self.0
             .iter()
             .any(|segment| matches!(segment, Segment::Variable(..)))

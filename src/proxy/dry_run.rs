@@ -144,7 +144,7 @@ impl Listening {
     fn connect(&self, request: &DryRunRequest, result: &mut DryRun) -> DownstreamConnection {
         let (worker, listener) = (
             Worker::for_dry_run(self.limits.clone()),
-            self.shared_listener.localise(&self.limits),
+            self.shared_listener.to_local(&self.limits),
         );
         let mut client = DownstreamConnection::of(&worker, Rc::new(listener), request.client);
         if client.is_tls() {
@@ -244,7 +244,7 @@ impl Environment for Recorder<'_> {
 impl Recorder<'_> {
     fn play(&mut self, request: &DryRunRequest) -> Result<Ending, Failure> {
         let (client, is_http) = (self.client, self.client.traffic == TrafficKind::Http);
-        let (mut head, mut context) = (RequestHead::default(), RequestContext::unstamped(client));
+        let (mut head, mut context) = (RequestHead::default(), RequestContext::from_peer(client));
         if is_http {
             if request.head.len() > client.limits().max_head_size {
                 return Err(Failure::HeadTooLarge);

@@ -44,7 +44,7 @@ impl Table {
     /// Returns the host of the rule that [`Self::route`] picks, and the near misses, closest first.
     pub fn misses(&self, request: &Lookup<'_>) -> (Option<HostPattern>, Vec<Miss>) {
         let winner = self.route(request);
-        let (mut winners_host, mut keeper, mut misses) = (None, None, Vec::new());
+        let (mut winners_host, mut blocking_host, mut misses) = (None, None, Vec::new());
         let exact = HostPattern::Exact(request.host.into());
         let own = self.hosts.get(&exact);
         for (depth, pattern) in exact.widening().enumerate() {
@@ -59,7 +59,7 @@ impl Table {
                     winners_host = Some(pattern.clone());
                     continue;
                 }
-                let loss = match (own_loss(route, request), &keeper) {
+                let loss = match (rule_miss_reason(route, request), &blocking_host) {
                     (None, _) if is_too_deep => MissReason::TooDeep,
                     (None, _) if winners_host.as_ref() == Some(&pattern) => MissReason::Outranked,
                     (None, _)
@@ -70,7 +70,7 @@ impl Table {
                         MissReason::NotAllowed
                     }
                     (None, _) if winners_host.is_some() => MissReason::LessSpecific,
-                    (None, keeper) => keeper
+                    (None, blocking_host) => blocking_host
                         .clone()
                         .map_or(MissReason::Outranked, MissReason::Hidden),
                     (Some(loss), None) if !is_too_deep => loss,
@@ -88,7 +88,7 @@ impl Table {
                     && !host.routes.iter().any(|route| own.allows_fallback(route))
             });
             if !is_too_deep && !is_skipped && !host.falls_through {
-                keeper.get_or_insert(pattern);
+                blocking_host.get_or_insert(pattern);
             }
         }
         if !matches!(winners_host, Some(HostPattern::Exact(_))) {
@@ -151,7 +151,7 @@ impl MissReason {
 }
 
 /// Returns `None` if the rule matches, ignoring its host.
-fn own_loss(route: &Route, request: &Lookup<'_>) -> Option<MissReason> {
+fn rule_miss_reason(route: &Route, request: &Lookup<'_>) -> Option<MissReason> {
     let path = request.path;
     if route.matches_path(path) {
         return route

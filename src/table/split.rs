@@ -42,7 +42,7 @@ impl Split {
     pub fn next(&self, worker: usize) -> Option<&Arc<Route>> {
         let credits = self.by_worker[worker].0.lock();
         let weights = self.shares.iter().map(|&(weight, _)| weight);
-        let chosen = deal(
+        let chosen = next_weighted(
             &mut credits.unwrap_or_else(PoisonError::into_inner),
             weights,
         )?;
@@ -50,7 +50,10 @@ impl Split {
     }
 }
 
-fn deal(credits: &mut Vec<i64>, weights: impl ExactSizeIterator<Item = u32>) -> Option<usize> {
+fn next_weighted(
+    credits: &mut Vec<i64>,
+    weights: impl ExactSizeIterator<Item = u32>,
+) -> Option<usize> {
     credits.resize(weights.len(), 0);
     let (mut total, mut most_owed) = (0, None);
     for (index, weight) in weights.enumerate().filter(|&(_, weight)| weight > 0) {
@@ -69,22 +72,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_share_stays_close_to_its_due_and_is_exact_each_round() {
+    fn every_backend_stays_close_to_its_weight_and_is_exact_each_round() {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut weights: Vec<u32> = (0..rng.usize(..6)).map(|_| rng.u32(..40)).collect();
             weights.push(1);
             let total: u32 = weights.iter().sum();
-            let (mut credits, mut dealt) = (Vec::new(), vec![0; weights.len()]);
+            let (mut credits, mut picks) = (Vec::new(), vec![0; weights.len()]);
             for turn in 1..=total {
-                dealt[deal(&mut credits, weights.iter().copied()).unwrap()] += 1;
-                for (&weight, &count) in weights.iter().zip(&dealt) {
+                picks[next_weighted(&mut credits, weights.iter().copied()).unwrap()] += 1;
+                for (&weight, &count) in weights.iter().zip(&picks) {
                     let due = f64::from(weight * turn) / f64::from(total);
                     assert!((f64::from(count) - due).abs() < 1.25, "seed {seed}");
                 }
             }
-            assert_eq!(dealt, weights, "seed {seed}");
+            assert_eq!(picks, weights, "seed {seed}");
         }
-        assert_eq!(deal(&mut Vec::new(), [0, 0].into_iter()), None);
+        assert_eq!(next_weighted(&mut Vec::new(), [0, 0].into_iter()), None);
     }
 }

@@ -17,23 +17,23 @@ impl Counter {
 }
 
 /// Counters for a handful of keys, each made on first use.
-pub(super) struct Tally<K>(OnceLock<Box<Link<K>>>);
+pub(super) struct KeyedCounters<K>(OnceLock<Box<Link<K>>>);
 
 /// The alignment keeps other threads' data out of this cache line.
 #[repr(align(64))]
 struct Link<K> {
     key: K,
     count: Counter,
-    rest: Tally<K>,
+    rest: KeyedCounters<K>,
 }
 
-impl<K> Default for Tally<K> {
+impl<K> Default for KeyedCounters<K> {
     fn default() -> Self {
         Self(OnceLock::new())
     }
 }
 
-impl<K: Copy + Eq> Tally<K> {
+impl<K: Copy + Eq> KeyedCounters<K> {
     pub(super) fn count(&self, key: K) {
         let mut tally = self;
         loop {
@@ -41,7 +41,7 @@ impl<K: Copy + Eq> Tally<K> {
                 Box::new(Link {
                     key,
                     count: Counter::default(),
-                    rest: Tally::default(),
+                    rest: KeyedCounters::default(),
                 })
             });
             if link.key == key {

@@ -49,12 +49,12 @@ type Series = BTreeMap<(&'static str, u16), Box<[Histogram; HISTOGRAMS.len()]>>;
 pub struct Details {
     pub(super) labels: (Origin, Arc<Labels>),
     /// Only one worker takes each lock, except during a scrape.
-    by_worker: Box<[Own]>,
+    by_worker: Box<[WorkerSeries]>,
 }
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Own(Mutex<Series>);
+struct WorkerSeries(Mutex<Series>);
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Histogram {
@@ -96,7 +96,7 @@ impl Sample {
 
 impl Details {
     pub(super) fn new(labels: (Origin, Arc<Labels>), workers: usize) -> Arc<Self> {
-        let by_worker = (0..workers).map(|_| Own::default()).collect();
+        let by_worker = (0..workers).map(|_| WorkerSeries::default()).collect();
         Arc::new(Self { labels, by_worker })
     }
 
@@ -124,7 +124,7 @@ impl Details {
 
     pub(super) fn total(&self) -> Series {
         let mut total = Series::new();
-        for Own(series) in &self.by_worker {
+        for WorkerSeries(series) in &self.by_worker {
             for (key, histograms) in &*lock(series) {
                 for (all, one) in total.entry(*key).or_default().iter_mut().zip(&**histograms) {
                     all.buckets

@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::counter::{Counter, Tally};
+use super::counter::{Counter, KeyedCounters};
 use crate::model::{Origin, ServicePort, Zone};
 
 /// Upper bounds of the duration histogram.
@@ -78,9 +78,9 @@ pub struct RouteSeries {
     pub(super) ejections: Counter,
     pub(super) server_errors: Counter,
     /// Every status except 200, which `succeeded` counts.
-    pub(super) statuses: Tally<u16>,
-    pub(super) failures: Tally<&'static str>,
-    pub(super) zones: Tally<Zone>,
+    pub(super) statuses: KeyedCounters<u16>,
+    pub(super) failures: KeyedCounters<&'static str>,
+    pub(super) zones: KeyedCounters<Zone>,
 }
 
 /// The failure reason for a request whose authentication gave no result.
@@ -103,7 +103,7 @@ pub struct Outcome {
     pub zone: Option<Zone>,
     pub grpc_status: Option<u8>,
     /// The failure was on the backend's side, whatever status had been sent by then.
-    pub is_cut_by_backend: bool,
+    pub is_backend_failure: bool,
 }
 
 impl Outcome {
@@ -111,7 +111,7 @@ impl Outcome {
         // The gRPC codes are UNKNOWN, DEADLINE_EXCEEDED, UNIMPLEMENTED, INTERNAL, UNAVAILABLE and
         // DATA_LOSS.
         self.status >= 500
-            || self.is_cut_by_backend
+            || self.is_backend_failure
             || matches!(self.grpc_status, Some(2 | 4 | 12..=15))
     }
 }

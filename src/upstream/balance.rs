@@ -11,7 +11,7 @@ pub(super) type Load<'a> = &'a dyn Fn(usize, Role) -> Option<u32>;
 pub(super) enum Role {
     InTurn,
     /// The endpoint would take another endpoint's turn because it is less busy.
-    Rival,
+    Alternative,
 }
 
 /// Uses round robin while loads are equal, which spreads light traffic exactly.
@@ -50,9 +50,11 @@ impl Balancer {
         if best.0 > 0 && count > 1 {
             // The start is random, so that a slow endpoint's traffic does not all go to its
             // neighbour.
-            for rival in usable_from(self.random.usize(..count), Role::Rival).take(MAX_COMPARED) {
-                if rival.0 < best.0 {
-                    best = rival;
+            for alternative in
+                usable_from(self.random.usize(..count), Role::Alternative).take(MAX_COMPARED)
+            {
+                if alternative.0 < best.0 {
+                    best = alternative;
                 }
             }
         }
@@ -64,27 +66,27 @@ impl Balancer {
 mod tests {
     use super::*;
 
-    fn shares(loads: &[Option<u32>], choices: usize) -> Vec<usize> {
+    fn pick_counts(loads: &[Option<u32>], choices: usize) -> Vec<usize> {
         let mut balancer = Balancer::new();
-        let mut shares = vec![0; loads.len()];
+        let mut pick_counts = vec![0; loads.len()];
         for _ in 0..choices {
-            shares[balancer
+            pick_counts[balancer
                 .choose(loads.len(), &|index, _| loads[index])
                 .unwrap()] += 1;
         }
-        shares
+        pick_counts
     }
 
     #[test]
     fn equal_loads_take_turns() {
-        assert_eq!(shares(&[Some(0); 3], 300), [100; 3]);
-        assert_eq!(shares(&[Some(4); 20], 200), [10; 20]);
-        assert_eq!(shares(&[Some(0), None, Some(0)], 100), [50, 0, 50]);
+        assert_eq!(pick_counts(&[Some(0); 3], 300), [100; 3]);
+        assert_eq!(pick_counts(&[Some(4); 20], 200), [10; 20]);
+        assert_eq!(pick_counts(&[Some(0), None, Some(0)], 100), [50, 0, 50]);
     }
 
     #[test]
     fn the_least_loaded_wins() {
-        assert_eq!(shares(&[Some(3), Some(1), Some(2)], 30), [0, 30, 0]);
+        assert_eq!(pick_counts(&[Some(3), Some(1), Some(2)], 30), [0, 30, 0]);
     }
 
     #[test]

@@ -20,7 +20,7 @@ use crate::model::{HealthCheck, ServicePort};
 use crate::telemetry::Metrics;
 
 /// This many consecutive results mark an endpoint unhealthy, or healthy again.
-const RESULTS_TO_TURN: u8 = 2;
+const HEALTH_THRESHOLD: u8 = 2;
 /// Probes compete with traffic for file descriptors, so their total is limited. Each Service port
 /// queues only a few probes at a time.
 const CONCURRENT_PROBES: usize = 128;
@@ -29,7 +29,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Checker {
     metrics: Arc<Metrics>,
-    turns: Arc<Semaphore>,
+    probe_permits: Arc<Semaphore>,
     /// The thread takes each job at once, so no queue builds up.
     jobs: Option<mpsc::UnboundedSender<Job>>,
     /// Dropping the sender ends the job.
@@ -40,7 +40,7 @@ struct Job {
     service: Arc<Service>,
     check: HealthCheck,
     metrics: Arc<Metrics>,
-    turns: Arc<Semaphore>,
+    probe_permits: Arc<Semaphore>,
     stop: oneshot::Receiver<()>,
 }
 
@@ -48,7 +48,7 @@ impl Checker {
     pub(super) fn new(metrics: Arc<Metrics>) -> Self {
         Self {
             metrics,
-            turns: Arc::new(Semaphore::new(CONCURRENT_PROBES)),
+            probe_permits: Arc::new(Semaphore::new(CONCURRENT_PROBES)),
             jobs: None,
             running: HashMap::default(),
         }
@@ -69,7 +69,7 @@ impl Checker {
             service: service.clone(),
             check: check.clone(),
             metrics: self.metrics.clone(),
-            turns: self.turns.clone(),
+            probe_permits: self.probe_permits.clone(),
             stop,
         };
         if self
@@ -108,7 +108,7 @@ impl Job {
     async fn run(self) {
         tokio::select! {
             _ = self.stop => {}
-            () = check_regularly(&self.service, &self.check, &self.turns, &self.metrics) => {}
+            () = check_regularly(&self.service, &self.check, &self.probe_permits, &self.metrics) => {}
         }
     }
 }
@@ -116,42 +116,45 @@ impl Job {
 async fn check_regularly(
     service: &Service,
     check: &HealthCheck,
-    turns: &Semaphore,
+    probe_permits: &Semaphore,
     metrics: &Metrics,
 ) {
     let (port, dialer) = (&service.port, Dialer::new(&check.protocol));
-    let mut patients = HashMap::<SocketAddr, RefCell<ProbeState<'_>>>::default();
+    let mut probe_states = HashMap::<SocketAddr, RefCell<ProbeState<'_>>>::default();
     // Jitter keeps the replicas from probing every Service at the same moment.
     sleep(check.interval.mul_f64(fastrand::f64())).await;
     loop {
         let next_round = Instant::now() + check.interval;
-        patients = (service.endpoint_set.load().members.iter())
+        probe_states = (service.endpoint_set.load().members.iter())
             .map(|member| {
                 let address = member.endpoint.address;
-                let known = patients.remove(&address);
+                let known = probe_states.remove(&address);
                 let known = known.filter(|p| Arc::ptr_eq(&p.borrow().health, &member.health));
                 let new = || ProbeState::new(member.health.clone(), metrics).into();
                 (address, known.unwrap_or_else(new))
             })
             .collect();
-        let examine = async |(&address, patient): (&SocketAddr, &RefCell<ProbeState<'_>>)| {
-            let _turn = turns.acquire().await;
-            let probing = probe(&dialer, address, check);
-            let result = timeout(PROBE_TIMEOUT, probing).await;
-            let result = result.unwrap_or_else(|_| Err("timed out".into()));
-            let is_our_fault =
-                (result.as_ref()).is_err_and(|e| e.downcast_ref() == Some(&DialError::Exhausted));
-            if !is_our_fault && patient.borrow_mut().turns(result.is_ok()) {
-                match result {
-                    Ok(()) => tracing::info!("{address} of {port} passes its health check again"),
-                    Err(cause) => {
-                        tracing::warn!("{address} of {port} fails its health check: {cause}")
+        let check_endpoint =
+            async |(&address, probe_state): (&SocketAddr, &RefCell<ProbeState<'_>>)| {
+                let _permit = probe_permits.acquire().await;
+                let probing = probe(&dialer, address, check);
+                let result = timeout(PROBE_TIMEOUT, probing).await;
+                let result = result.unwrap_or_else(|_| Err("timed out".into()));
+                let is_local_failure = (result.as_ref())
+                    .is_err_and(|e| e.downcast_ref() == Some(&DialError::Exhausted));
+                if !is_local_failure && probe_state.borrow_mut().record_result(result.is_ok()) {
+                    match result {
+                        Ok(()) => {
+                            tracing::info!("{address} of {port} passes its health check again")
+                        }
+                        Err(cause) => {
+                            tracing::warn!("{address} of {port} fails its health check: {cause}")
+                        }
                     }
                 }
-            }
-        };
-        stream::iter(&patients)
-            .for_each_concurrent(CONCURRENT_PROBES_OF_PORT, examine)
+            };
+        stream::iter(&probe_states)
+            .for_each_concurrent(CONCURRENT_PROBES_OF_PORT, check_endpoint)
             .await;
         sleep_until(next_round).await;
     }
@@ -160,7 +163,7 @@ async fn check_regularly(
 /// An endpoint starts as healthy, because Kubernetes has found it ready.
 struct ProbeState<'m> {
     health: Arc<Health>,
-    is_well: bool,
+    is_healthy: bool,
     contrary_results: u8,
     metrics: &'m Metrics,
 }
@@ -169,27 +172,27 @@ impl<'m> ProbeState<'m> {
     fn new(health: Arc<Health>, metrics: &'m Metrics) -> Self {
         Self {
             health,
-            is_well: true,
+            is_healthy: true,
             contrary_results: 0,
             metrics,
         }
     }
 
-    fn turns(&mut self, has_passed: bool) -> bool {
-        self.contrary_results = match has_passed == self.is_well {
+    fn record_result(&mut self, has_passed: bool) -> bool {
+        self.contrary_results = match has_passed == self.is_healthy {
             true => 0,
             false => self.contrary_results + 1,
         };
-        let turns = self.contrary_results >= RESULTS_TO_TURN;
-        if turns {
-            self.turn();
+        let has_changed = self.contrary_results >= HEALTH_THRESHOLD;
+        if has_changed {
+            self.toggle();
         }
-        turns
+        has_changed
     }
 
-    fn turn(&mut self) {
-        (self.is_well, self.contrary_results) = (!self.is_well, 0);
-        if self.is_well {
+    fn toggle(&mut self) {
+        (self.is_healthy, self.contrary_results) = (!self.is_healthy, 0);
+        if self.is_healthy {
             self.health.reinstate();
             self.metrics.unhealthy_endpoints.fetch_sub(1, Relaxed);
         } else {
@@ -202,8 +205,8 @@ impl<'m> ProbeState<'m> {
 impl Drop for ProbeState<'_> {
     /// Reinstates an unhealthy endpoint, because nothing else would once its checks have stopped.
     fn drop(&mut self) {
-        if !self.is_well {
-            self.turn();
+        if !self.is_healthy {
+            self.toggle();
         }
     }
 }

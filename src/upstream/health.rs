@@ -12,7 +12,7 @@ const MAX_DOUBLINGS: u32 = 5;
 /// How long a returning endpoint takes to reach its full weight.
 const RETURN_RAMP: Duration = Duration::from_secs(10);
 /// A ramp starts at the full weight divided by this number, so that the endpoint is tried at once.
-const FIRST_SHARE: u64 = 10;
+const INITIAL_WEIGHT_DIVISOR: u64 = 10;
 
 /// An endpoint's health, which all workers read. It is written only when it changes.
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Health {
             return false;
         };
         let ramp = u64::from(self.ramp_ms.load(Relaxed));
-        fastrand::u64(..=ramp) <= back_for.max(ramp / FIRST_SHARE)
+        fastrand::u64(..=ramp) <= back_for.max(ramp / INITIAL_WEIGHT_DIVISOR)
     }
 
     pub(super) fn is_ejected(&self) -> bool {

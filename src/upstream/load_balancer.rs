@@ -66,7 +66,7 @@ impl LoadBalancer {
     pub(super) fn first(&mut self, spill_at: u32) -> Option<&Rc<Endpoint>> {
         match self.nearest(spill_at) {
             Some(chosen) => Some(&self.endpoints[chosen]),
-            None => self.further(&[]),
+            None => self.pick_for_retry(&[]),
         }
     }
 
@@ -96,7 +96,7 @@ impl LoadBalancer {
     /// Chooses an endpoint for a retry. A failure may affect a whole zone, so the least tried
     /// distance comes first.
     #[cold]
-    pub(super) fn further(&mut self, tried: &[Rc<Endpoint>]) -> Option<&Rc<Endpoint>> {
+    pub(super) fn pick_for_retry(&mut self, tried: &[Rc<Endpoint>]) -> Option<&Rc<Endpoint>> {
         let mut distances = [
             Distance::Node,
             Distance::Zone,
@@ -128,11 +128,11 @@ impl LoadBalancer {
     }
 }
 
-/// An endpoint in slow start is nearly always the least busy. As a rival, it would get far more
-/// traffic than its ramp allows.
+/// An endpoint in slow start is nearly always the least busy. As an alternative, it would get far
+/// more traffic than its ramp allows.
 fn is_eligible(health: &Health, role: Role) -> bool {
     match role {
         Role::InTurn => health.admits(),
-        Role::Rival => health.is_in_full_service(),
+        Role::Alternative => health.is_in_full_service(),
     }
 }

@@ -37,7 +37,7 @@ pub struct PoolLimits {
 
 impl PoolLimits {
     /// Divides the limits among the workers, so that the workers need no coordination.
-    pub fn share(self, workers: usize) -> Self {
+    pub fn per_worker(self, workers: usize) -> Self {
         Self {
             max_requests: self.max_requests.div_ceil(workers as u32),
             spill_at: self.spill_at.div_ceil(workers as u32),
@@ -118,7 +118,7 @@ struct State {
     /// The endpoint set from which the fields below were built.
     seen: Arc<EndpointSet>,
     own_cap: Option<u32>,
-    choice: LoadBalancer,
+    load_balancer: LoadBalancer,
 }
 
 /// Counts a request against a Service port's limit, across all of the request's attempts.
@@ -147,7 +147,7 @@ impl Pool {
             published: Cache::new(service.endpoint_set.clone()),
             seen: Arc::default(),
             own_cap: None,
-            choice: LoadBalancer::new(),
+            load_balancer: LoadBalancer::new(),
         };
         Self {
             name: service.port.to_string().into(),
@@ -184,15 +184,19 @@ impl Pool {
 
     /// The endpoint for the first attempt of a request that has just been admitted.
     pub fn pick(&self) -> Option<InFlight> {
-        let choice = &mut self.state.borrow_mut().choice;
-        Some(InFlight::new(choice.first(self.limits.spill_at)?.clone()))
+        let load_balancer = &mut self.state.borrow_mut().load_balancer;
+        Some(InFlight::new(
+            load_balancer.first(self.limits.spill_at)?.clone(),
+        ))
     }
 
     /// The endpoint for a retry.
     pub fn pick_except(&self, tried: &[Rc<Endpoint>]) -> Option<InFlight> {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
-        Some(InFlight::new(state.choice.further(tried)?.clone()))
+        Some(InFlight::new(
+            state.load_balancer.pick_for_retry(tried)?.clone(),
+        ))
     }
 
     /// Finds a specific endpoint. Returns `None` if the endpoint is removed or ejected.
@@ -200,7 +204,7 @@ impl Pool {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
         let found = state
-            .choice
+            .load_balancer
             .endpoints
             .iter()
             .find(|endpoint| is_wanted(endpoint))?;
@@ -212,13 +216,13 @@ impl Pool {
     /// fewest keys.
     pub fn pick_by_hash(&self, key: u64, among: usize) -> Option<InFlight> {
         let state = self.state.borrow();
-        let well = state
-            .choice
+        let healthy = state
+            .load_balancer
             .endpoints
             .iter()
             .filter(|endpoint| !endpoint.health.is_ejected());
         let rank = |endpoint: &Endpoint| Reverse(mix(endpoint.fingerprint() ^ key));
-        let mut ranked: Vec<_> = well.map(|endpoint| (rank(endpoint), endpoint)).collect();
+        let mut ranked: Vec<_> = healthy.map(|endpoint| (rank(endpoint), endpoint)).collect();
         let last = among.min(ranked.len()).checked_sub(1)?;
         let (_, (_, chosen), _) =
             ranked.select_nth_unstable_by_key(fastrand::usize(..=last), |(rank, _)| *rank);
@@ -228,12 +232,12 @@ impl Pool {
     pub fn is_empty(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
         state.refresh(&self.dialer);
-        state.choice.endpoints.is_empty()
+        state.load_balancer.endpoints.is_empty()
     }
 
     /// Retries in addition to the rule's own, so that each distance can get an attempt.
-    pub fn spare_retries(&self) -> u8 {
-        self.state.borrow().choice.tiers()
+    pub fn extra_retries(&self) -> u8 {
+        self.state.borrow().load_balancer.tiers()
     }
 
     pub fn note_success(&self, endpoint: &Endpoint) {
@@ -259,7 +263,7 @@ impl Pool {
         if endpoint.failures.get() < FAILURES_TO_EJECT || endpoint.health.is_ejected() {
             return false;
         }
-        let endpoints = &self.state.borrow().choice.endpoints;
+        let endpoints = &self.state.borrow().load_balancer.endpoints;
         let most = match fault {
             Fault::Unreachable => endpoints.len().saturating_sub(1),
             Fault::Broken | Fault::BadResponse => endpoints.len() / 2,
@@ -277,7 +281,7 @@ impl Pool {
 
     /// Spends retry budget for a request that a backend may have processed. Returns whether there
     /// was enough.
-    pub fn afford_retry(&self) -> bool {
+    pub fn try_spend_retry(&self) -> bool {
         self.budget.spend()
     }
 
@@ -287,9 +291,11 @@ impl Pool {
         state.refresh(&self.dialer);
         // This worker's next request sees the table that retired the Service port.
         if state.seen.is_retired {
-            state.choice.follow(&EndpointSet::default(), &self.dialer);
+            state
+                .load_balancer
+                .follow(&EndpointSet::default(), &self.dialer);
         }
-        let endpoints = state.choice.endpoints.iter();
+        let endpoints = state.load_balancer.endpoints.iter();
         endpoints.filter(|endpoint| endpoint.sweep()).count() > 0
     }
 }
@@ -309,7 +315,7 @@ impl State {
         if !Arc::ptr_eq(published, &self.seen) {
             self.seen = published.clone();
             self.own_cap = published.policy.as_ref().and_then(|p| p.max_requests);
-            self.choice.follow(published, dialer);
+            self.load_balancer.follow(published, dialer);
         }
     }
 }

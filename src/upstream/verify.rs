@@ -54,7 +54,7 @@ impl ServerCertVerifier for Verifier {
             let parsed = ParsedCertificate::try_from(leaf)?;
             // `openssl req -x509` marks its certificates as CAs, and path validation rejects a CA
             // as a leaf.
-            if cas.iter().any(|authority| **authority == **leaf) {
+            if cas.iter().any(|ca| **ca == **leaf) {
                 verify_validity(leaf, now)?;
             } else {
                 let algorithms = self.algorithms.all;

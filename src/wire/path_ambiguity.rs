@@ -26,16 +26,16 @@ pub fn is_plain(path: &str) -> bool {
 
 /// The distinct paths that any combination of the transforms produces, except the path itself.
 pub fn others(path: &str) -> impl Iterator<Item = String> {
-    let mut readings = vec![path.to_owned()];
+    let mut interpretations = vec![path.to_owned()];
     for transform in TRANSFORMS {
-        for index in 0..readings.len() {
-            let reading = transform(&readings[index]);
-            if !readings.contains(&reading) {
-                readings.push(reading);
+        for index in 0..interpretations.len() {
+            let interpretation = transform(&interpretations[index]);
+            if !interpretations.contains(&interpretation) {
+                interpretations.push(interpretation);
             }
         }
     }
-    readings.into_iter().skip(1)
+    interpretations.into_iter().skip(1)
 }
 
 /// Whether any server could find a `..` segment in the path. The path need not be normalised.

@@ -15,7 +15,7 @@ const MAX_PIPES: usize = 16;
 
 thread_local! {
     static SPARE: RefCell<Vec<(PipeReader, PipeWriter)>> = const { RefCell::new(Vec::new()) };
-    static ALLOWANCE: Cell<usize> = const { Cell::new(MAX_PIPES) };
+    static PIPES_LEFT: Cell<usize> = const { Cell::new(MAX_PIPES) };
 }
 
 /// Bytes held in the kernel.
@@ -29,8 +29,8 @@ pub struct Piped {
 impl Piped {
     pub(super) fn empty() -> Option<Self> {
         let ends = SPARE.with_borrow_mut(Vec::pop).or_else(|| {
-            let left = ALLOWANCE.get().checked_sub(1)?;
-            system::pipe().ok().inspect(|_| ALLOWANCE.set(left))
+            let left = PIPES_LEFT.get().checked_sub(1)?;
+            system::pipe().ok().inspect(|_| PIPES_LEFT.set(left))
         })?;
         Some(Self {
             ends: Some(ends),
@@ -49,14 +49,14 @@ impl Piped {
         from: &TcpStream,
         most: u64,
     ) -> Poll<io::Result<()>> {
-        let (_, inlet) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        let (_, write_end) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         let most = most.min(CAPACITY as u64) as usize;
         self.len += ready!(poll_splice(
             cx,
             from,
             Interest::READABLE,
             from.as_fd(),
-            inlet.as_fd(),
+            write_end.as_fd(),
             most
         ))?;
         Poll::Ready(Ok(()))
@@ -67,13 +67,13 @@ impl Piped {
         cx: &mut Context<'_>,
         to: &TcpStream,
     ) -> Poll<io::Result<()>> {
-        let (outlet, _) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        let (read_end, _) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         while self.len > 0 {
             match ready!(poll_splice(
                 cx,
                 to,
                 Interest::WRITABLE,
-                outlet.as_fd(),
+                read_end.as_fd(),
                 to.as_fd(),
                 self.len
             ))? {
@@ -90,7 +90,7 @@ impl Drop for Piped {
         match self.ends.take() {
             Some(ends) if self.len == 0 => SPARE.with_borrow_mut(|spare| spare.push(ends)),
             // A pipe that still holds data is closed, so that no other request gets that data.
-            _ => ALLOWANCE.set(ALLOWANCE.get() + 1),
+            _ => PIPES_LEFT.set(PIPES_LEFT.get() + 1),
         }
     }
 }

@@ -50,12 +50,12 @@ impl Session {
 
     pub(crate) fn endpoint_in(&self, pool: &Pool) -> Option<InFlight> {
         let wanted = self.token?.endpoint;
-        pool.find(|endpoint| self.mark(endpoint) == wanted)
+        pool.find(|endpoint| self.endpoint_token(endpoint) == wanted)
     }
 
     /// Returns the edit that issues a new token, or `None` if the client's token needs no update.
     pub(crate) fn renewal(&self, endpoint: &Endpoint, is_secure: bool) -> Option<HeaderEdit> {
-        let (endpoint, now) = (self.mark(endpoint), now());
+        let (endpoint, now) = (self.endpoint_token(endpoint), now());
         let issued = match self.token.filter(|token| token.endpoint == endpoint) {
             Some(token) if self.affinity.idle_timeout.is_none() || token.last_used == now => {
                 return None;
@@ -92,7 +92,7 @@ impl Session {
     }
 
     /// The result must not change between releases, because clients keep it in their tokens.
-    fn mark(&self, endpoint: &Endpoint) -> u64 {
+    fn endpoint_token(&self, endpoint: &Endpoint) -> u64 {
         let salt = self.affinity.salt;
         let product = u128::from(endpoint.fingerprint() ^ salt as u64) * (salt >> 64 | 1);
         (product >> 64) as u64 ^ product as u64

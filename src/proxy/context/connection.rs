@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use http::HeaderValue;
 
-use super::connection_auth::SignedIn;
+use super::connection_auth::ConnectionAuth;
 use crate::model::{ClientPolicy, ListenerProtocol};
 use crate::proxy::tls::identity::Identity;
 use crate::proxy::worker::Worker;
@@ -28,7 +28,7 @@ pub(crate) struct DownstreamConnection {
     pub(crate) is_trusted: bool,
     /// The certificate that the client presented.
     pub(crate) identity: Option<Box<Identity>>,
-    pub(crate) signed_in: SignedIn,
+    pub(crate) connection_auth: ConnectionAuth,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl DownstreamConnection {
             address: HeaderValue::from_static(""),
             is_trusted: false,
             identity: None,
-            signed_in: SignedIn::default(),
+            connection_auth: ConnectionAuth::default(),
         };
         client.set_address(peer.to_canonical());
         client
@@ -77,7 +77,7 @@ impl DownstreamConnection {
             server_name: None,
             address: self.address.clone(),
             identity: None,
-            signed_in: SignedIn::default(),
+            connection_auth: ConnectionAuth::default(),
             ..*self
         }
     }
@@ -101,7 +101,7 @@ impl DownstreamConnection {
 
     pub(crate) fn is_verified_by(&self, policy: &Arc<ClientPolicy>) -> bool {
         let shown = self.identity.as_ref().zip(self.listener().tls.as_ref());
-        shown.is_some_and(|(identity, terminator)| identity.satisfies(policy, terminator))
+        shown.is_some_and(|(identity, tls_acceptor)| identity.satisfies(policy, tls_acceptor))
     }
 
     pub(crate) fn is_tls(&self) -> bool {

@@ -24,17 +24,17 @@ const MAX_ENDPOINTS: usize = 8;
 
 /// The endpoints at which one client connection may be authenticated, oldest first.
 #[derive(Default)]
-pub(crate) struct SignedIn(RefCell<Vec<PrivateEndpoint>>);
+pub(crate) struct ConnectionAuth(RefCell<Vec<PrivateEndpoint>>);
 
 struct PrivateEndpoint {
     shared: Weak<Endpoint>,
     /// `shared` owns the copy, and drops the copy when it has no connections.
     copy: Weak<Endpoint>,
     /// A trusted proxy sends many clients' requests on one connection.
-    client_info: Option<IpAddr>,
+    client_address: Option<IpAddr>,
 }
 
-impl SignedIn {
+impl ConnectionAuth {
     /// The endpoint of this pool at which the client is authenticated.
     #[inline]
     pub(crate) fn endpoint_in(&self, pool: &Pool, client_info: &ClientInfo) -> Option<InFlight> {
@@ -47,7 +47,7 @@ impl SignedIn {
     /// The split's backend at which the client is authenticated. This keeps a handshake's requests
     /// together.
     #[inline]
-    pub(crate) fn share_in<'s>(
+    pub(crate) fn backend_in<'s>(
         &self,
         split: &'s Split,
         routes: &LocalRoutes,
@@ -71,17 +71,18 @@ impl SignedIn {
         head: &RequestHead,
         client_info: &ClientInfo,
     ) -> Option<Rc<Endpoint>> {
-        if self.0.borrow().is_empty() && !signs_in(&head.headers) {
+        if self.0.borrow().is_empty() && !has_connection_credentials(&head.headers) {
             return None;
         }
-        self.find(endpoint, client_info)
-            .or_else(|| signs_in(&head.headers).then(|| self.add(endpoint, head, client_info)))
+        self.find(endpoint, client_info).or_else(|| {
+            has_connection_credentials(&head.headers).then(|| self.add(endpoint, head, client_info))
+        })
     }
 
     fn find(&self, endpoint: &Endpoint, client_info: &ClientInfo) -> Option<Rc<Endpoint>> {
         let all = self.0.borrow();
         let mut own = all.iter().filter(|one| {
-            std::ptr::eq(one.shared.as_ptr(), endpoint) && one.client_info == client_info.address
+            std::ptr::eq(one.shared.as_ptr(), endpoint) && one.client_address == client_info.address
         });
         own.find_map(|one| one.copy.upgrade())
     }
@@ -101,7 +102,7 @@ impl SignedIn {
         all.push(PrivateEndpoint {
             shared: Rc::downgrade(endpoint),
             copy: Rc::downgrade(&copy),
-            client_info: client_info.address,
+            client_address: client_info.address,
         });
         copy
     }
@@ -114,7 +115,7 @@ impl Drop for PrivateEndpoint {
 }
 
 #[inline]
-fn signs_in(headers: &HeaderMap) -> bool {
+fn has_connection_credentials(headers: &HeaderMap) -> bool {
     // Among a few fields, a scan is quicker than hashing two names.
     let mut names = headers
         .keys()

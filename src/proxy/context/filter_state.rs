@@ -37,12 +37,12 @@ pub(crate) struct FilterState {
     pub(crate) branch_edits: Vec<Arc<ResponseHeaderEdit>>,
     /// Response edits whose values depend on the request.
     pub(crate) response_edits: Vec<(HeaderEdit, ApplyWhen)>,
-    pub(crate) answer: Bytes,
+    pub(crate) direct_response_body: Bytes,
 
     pub(crate) groups: Vec<String>,
     pub(crate) variables: BTreeMap<Name, Vec<u8>>,
     /// The total size of the text that filters have generated for variables and headers.
-    made_bytes: usize,
+    generated_bytes: usize,
     pub(crate) user: Option<Name>,
     pub(crate) certificate_status: &'static str,
     pub(crate) auth_response: Option<Rc<AuthResponse>>,
@@ -55,7 +55,7 @@ pub(crate) struct FilterState {
     pub(crate) session: Option<Session>,
     pub(crate) hash: Option<(u64, u8)>,
     pub(crate) split_preference: Option<SplitPreference>,
-    pub(crate) avoids_empty_shares: bool,
+    pub(crate) avoids_empty_backends: bool,
     pub(crate) permits: Vec<Permit>,
     pub(crate) sends_proxy_protocol: bool,
     pub(crate) skips_access_log: bool,
@@ -87,9 +87,9 @@ impl FilterState {
         self.body_filters.get_or_insert_default()
     }
 
-    pub(crate) fn charge(&mut self, bytes: usize) -> Result<(), Failure> {
-        self.made_bytes += bytes;
-        (self.made_bytes <= MAX_TEXT)
+    pub(crate) fn count_generated_bytes(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.generated_bytes += bytes;
+        (self.generated_bytes <= MAX_TEXT)
             .then_some(())
             .ok_or(Failure::HeadTooLarge)
     }

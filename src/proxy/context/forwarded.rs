@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::connection::DownstreamConnection;
 use super::real_ip;
-use crate::model::{Forwarding, dashed, has_odd_name};
+use crate::model::{Forwarding, cgi_name_byte, has_nonstandard_name};
 use crate::wire::RequestHead;
 use crate::wire::forwarded_for::{self, X_FORWARDED_FOR, from_the_right};
 
@@ -20,7 +20,7 @@ pub(crate) struct ClientInfo {
     pub(crate) address: Option<IpAddr>,
     pub(crate) used_tls: bool,
     /// The incoming values of the headers that [`real_ip`] replaces.
-    pub(crate) claims: Option<Box<HeaderMap>>,
+    pub(crate) original_headers: Option<Box<HeaderMap>>,
 }
 
 impl ClientInfo {
@@ -28,7 +28,7 @@ impl ClientInfo {
         Self {
             address: None,
             used_tls: client.is_tls(),
-            claims: None,
+            original_headers: None,
         }
     }
 
@@ -40,7 +40,10 @@ impl ClientInfo {
     }
 }
 
-pub(crate) fn stamp(head: &mut RequestHead, client: &DownstreamConnection) -> ClientInfo {
+pub(crate) fn set_forwarded_headers(
+    head: &mut RequestHead,
+    client: &DownstreamConnection,
+) -> ClientInfo {
     let mut client_info = ClientInfo::peer(client);
     let http_options = &client.listener().http_options;
     if !http_options.reserved_headers.is_empty() {
@@ -63,7 +66,9 @@ pub(crate) fn stamp(head: &mut RequestHead, client: &DownstreamConnection) -> Cl
             client_info.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
         }
         Forwarding::Keep => {}
-        Forwarding::RealIp(settings) => real_ip::stamp(settings, head, client, &mut client_info),
+        Forwarding::RealIp(settings) => {
+            real_ip::set_forwarded_headers(settings, head, client, &mut client_info)
+        }
     }
     client_info
 }
@@ -110,7 +115,7 @@ fn replace(head: &mut RequestHead, client: &DownstreamConnection, client_info: &
         .keys()
         .any(|name| name.as_str().starts_with(['x', 'f']))
     {
-        remove_claims(headers, client.is_trusted);
+        remove_untrusted_forwarded_headers(headers, client.is_trusted);
     }
     headers.insert(&X_FORWARDED_FOR, chain);
     headers.insert(&X_FORWARDED_PROTO, client_info.scheme());
@@ -121,19 +126,19 @@ fn replace(head: &mut RequestHead, client: &DownstreamConnection, client_info: &
 
 /// CGI-style servers read `_` and `.` as `-`. Such spellings are removed even if the peer is
 /// trusted, because a trusted proxy passes them on unchecked.
-pub(crate) fn remove_claims(headers: &mut HeaderMap, is_trusted: bool) {
+pub(crate) fn remove_untrusted_forwarded_headers(headers: &mut HeaderMap, is_trusted: bool) {
     remove_where(headers, |name| {
         let text = name.as_str();
         let starts_with = |prefix: &str| {
             text.bytes()
-                .map(dashed)
+                .map(cgi_name_byte)
                 .take(prefix.len())
                 .eq(prefix.bytes())
         };
         let is = |whole: &str| text.len() == whole.len() && starts_with(whole);
         match starts_with("x-forwarded-") || is("forwarded") || is("x-real-ip") {
-            true => !is_trusted || has_odd_name(name),
-            false => is("x-request-id") && has_odd_name(name),
+            true => !is_trusted || has_nonstandard_name(name),
+            false => is("x-request-id") && has_nonstandard_name(name),
         }
     });
 }

@@ -46,16 +46,16 @@ pub(crate) struct RequestContext {
 impl RequestContext {
     /// Also sets the request's forwarded headers and request id.
     pub(crate) fn start(client: &DownstreamConnection, head: &mut RequestHead) -> Self {
-        let client_info = forwarded::stamp(head, client);
+        let client_info = forwarded::set_forwarded_headers(head, client);
         let http_options = &client.listener().http_options;
         client
             .worker
             .generated_headers
-            .stamp_request(&mut head.headers, http_options);
+            .set_request_id(&mut head.headers, http_options);
         Self::new(client_info)
     }
 
-    pub(crate) fn unstamped(client: &DownstreamConnection) -> Self {
+    pub(crate) fn from_peer(client: &DownstreamConnection) -> Self {
         Self::new(ClientInfo::peer(client))
     }
 
@@ -158,7 +158,7 @@ impl RequestContext {
             failure.map(|failure| failure.describe(&listener.http_options))
         {
             self.outcome.failure = Some(reason);
-            self.outcome.is_cut_by_backend = status.is_server_error();
+            self.outcome.is_backend_failure = status.is_server_error();
             if !self.has_responded() {
                 self.outcome.status = status.as_u16();
             }

@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::connection::DownstreamConnection;
 use super::forwarded::{ClientInfo, X_FORWARDED_HOST, X_FORWARDED_PROTO, append, remove_where};
 use super::target;
-use crate::model::{Forwarding, RealIpOptions, dashed};
+use crate::model::{Forwarding, RealIpOptions, cgi_name_byte};
 use crate::wire::RequestHead;
 use crate::wire::forwarded_for::{self, X_FORWARDED_FOR, from_the_right};
 
@@ -40,24 +40,24 @@ pub(crate) fn replaces(client: &DownstreamConnection, name: &HeaderName) -> bool
 }
 
 /// nginx drops a header whose name has anything but letters, digits and `-`, or `_` if allowed.
-pub(crate) fn is_invalid(account: &RealIpOptions, name: &HeaderName) -> bool {
+pub(crate) fn is_invalid(options: &RealIpOptions, name: &HeaderName) -> bool {
     let is_allowed =
-        |byte| dashed(byte) == byte || (byte == b'_' && account.keeps_underscored_names);
+        |byte| cgi_name_byte(byte) == byte || (byte == b'_' && options.keeps_underscored_names);
     !name.as_str().bytes().all(is_allowed)
 }
 
-pub(crate) fn stamp(
-    account: &RealIpOptions,
+pub(crate) fn set_forwarded_headers(
+    options: &RealIpOptions,
     head: &mut RequestHead,
     client: &DownstreamConnection,
     client_info: &mut ClientInfo,
 ) {
     let headers = &mut head.headers;
-    let mut claims = HeaderMap::new();
+    let mut original_headers = HeaderMap::new();
     for (name, value) in headers.iter().filter(|(name, _)| REPLACED.contains(name)) {
-        claims.append(name, value.clone());
+        original_headers.append(name, value.clone());
     }
-    if let Some(name) = account.hops.as_ref().filter(|_| client.is_trusted) {
+    if let Some(name) = options.hops.as_ref().filter(|_| client.is_trusted) {
         let trusted = &client.listener().peers.trusted_proxies;
         client_info.address =
             forwarded_for::trusted_hops(headers, name, |hop| trusted.contains(hop))
@@ -65,13 +65,13 @@ pub(crate) fn stamp(
                 .copied();
     }
     remove_where(headers, |name| {
-        claims.contains_key(name) || is_invalid(account, name)
+        original_headers.contains_key(name) || is_invalid(options, name)
     });
 
     let trusted_value = |name| {
-        let first = from_the_right(&claims, name)
+        let first = from_the_right(&original_headers, name)
             .last()
-            .filter(|_| account.trusts_origin && client.is_trusted)?;
+            .filter(|_| options.trusts_origin && client.is_trusted)?;
         HeaderValue::from_bytes(first).ok()
     };
     if let Some(scheme) = trusted_value(&X_FORWARDED_PROTO) {
@@ -82,7 +82,7 @@ pub(crate) fn stamp(
         .and_then(|address| address.to_string().try_into().ok())
         .unwrap_or_else(|| client.address.clone());
     let port = HeaderValue::from_static(target::usual_port(client.is_tls()));
-    let keeps_chain = account.keeps_chain && client.is_trusted;
+    let keeps_chain = options.keeps_chain && client.is_trusted;
     let fields = [
         (&X_REAL_IP, Some(address.clone())),
         (&X_FORWARDED_FOR, Some(address).filter(|_| !keeps_chain)),
@@ -104,7 +104,7 @@ pub(crate) fn stamp(
     ];
     let kept = keeps_chain.then_some((&X_FORWARDED_FOR, &X_FORWARDED_FOR));
     let passed_on = moved.into_iter().chain(kept).flat_map(|(old, new)| {
-        claims
+        original_headers
             .get_all(old)
             .iter()
             .map(move |value| (new, Some(value.clone())))
@@ -115,5 +115,5 @@ pub(crate) fn stamp(
     if keeps_chain {
         append(headers, &client.address, b", ");
     }
-    client_info.claims = (!claims.is_empty()).then(|| claims.into());
+    client_info.original_headers = (!original_headers.is_empty()).then(|| original_headers.into());
 }

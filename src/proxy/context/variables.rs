@@ -158,7 +158,7 @@ impl<'a> Variables<'a> {
                 .1
                 .into(),
             Variable::AskedHeader(name) if real_ip::replaces(client, name) => {
-                joined(context.client_info.claims.as_ref()?, name)?
+                joined(context.client_info.original_headers.as_ref()?, name)?
             }
             Variable::Header(name) | Variable::AskedHeader(name) => joined(&head.headers, name)?,
             Variable::AskedHost => {
@@ -192,15 +192,15 @@ impl<'a> Variables<'a> {
                 joined(&self.filter_state()?.auth_response.as_ref()?.headers, name)?
             }
             Variable::ResponseHeader(name) => joined(self.response?, name)?,
-            Variable::Outcome(ending) => self.ending(*ending)?,
+            Variable::Outcome(outcome_field) => self.outcome_field(*outcome_field)?,
         })
     }
 
-    fn ending(self, ending: OutcomeField) -> Option<Cow<'a, [u8]>> {
+    fn outcome_field(self, outcome_field: OutcomeField) -> Option<Cow<'a, [u8]>> {
         let (context, now) = (self.context, jiff::Timestamp::now);
         let sample = || context.sample(self.client, self.head);
         let seconds = |time: Duration| owned(format_args!("{:.3}", time.as_secs_f64()));
-        Some(match ending {
+        Some(match outcome_field {
             OutcomeField::Status => owned(context.outcome.status),
             OutcomeField::RequestSize => owned(sample().request_size),
             OutcomeField::BodySent => owned(context.outcome.bytes_sent),

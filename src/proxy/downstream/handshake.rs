@@ -21,19 +21,19 @@ use crate::wire::http1::Connection;
 const READ_SIZE: usize = 4096;
 const MAX_HELLO_SIZE: usize = 64 * 1024;
 
-type Fault = Box<dyn Error>;
+type HandshakeError = Box<dyn Error>;
 
 enum Negotiated {
-    Ours(Socket),
+    Terminated(Socket),
     /// The stream, and all bytes that have been read from it.
     PassedThrough(TcpStream, Vec<u8>),
 }
 
 pub(crate) async fn run(mut client: DownstreamConnection, tcp: TcpStream) {
     let limit = client.limits().handshake_timeout;
-    let shaken = timeout(limit, accept_tls(&mut client, tcp)).await;
-    match shaken.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-        Ok(Negotiated::Ours(socket)) => super::serve(client, socket),
+    let handshake_result = timeout(limit, accept_tls(&mut client, tcp)).await;
+    match handshake_result.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        Ok(Negotiated::Terminated(socket)) => super::serve(client, socket),
         Ok(Negotiated::PassedThrough(tcp, hello)) => {
             let connection = Connection::new(Socket::Plain(tcp));
             connection.feed(&hello);
@@ -49,7 +49,7 @@ pub(crate) async fn run(mut client: DownstreamConnection, tcp: TcpStream) {
 async fn accept_tls(
     client: &mut DownstreamConnection,
     mut tcp: TcpStream,
-) -> Result<Negotiated, Fault> {
+) -> Result<Negotiated, HandshakeError> {
     let (hello, bytes) = read_hello(&mut tcp).await?;
     let (handling, policy) = apply_sni_config(
         client,
@@ -63,23 +63,18 @@ async fn accept_tls(
         }
         _ => drop(bytes),
     }
-    let terminator = client.listener().tls.as_ref();
+    let tls_acceptor = client.listener().tls.as_ref();
     let has_alpn = handling != Some(TlsMode::Terminate);
-    let shared_listener =
-        terminator.and_then(|terminator| terminator.shared_listener(policy.as_ref(), has_alpn));
-    let shared_listener = shared_listener.ok_or("no authority is trusted")?;
-    let stream = StartHandshake::from_parts(hello, tcp).into_stream(shared_listener.config.clone());
+    let setup = tls_acceptor.and_then(|tls_acceptor| tls_acceptor.setup(policy.as_ref(), has_alpn));
+    let setup = setup.ok_or("no authority is trusted")?;
+    let stream = StartHandshake::from_parts(hello, tcp).into_stream(setup.config.clone());
     let stream = stream.await?;
     if let Some((chain @ [leaf, issuers @ ..], policy)) =
         stream.get_ref().1.peer_certificates().zip(policy)
     {
-        client.identity = Identity::new(
-            chain,
-            policy,
-            shared_listener.verifies_client(leaf, issuers)?,
-        );
+        client.identity = Identity::new(chain, policy, setup.verifies_client(leaf, issuers)?);
     }
-    Ok(Negotiated::Ours(Socket::tls(stream)))
+    Ok(Negotiated::Terminated(Socket::tls(stream)))
 }
 
 /// The mode is `None` for a name without an `SniConfig`. The listener's protocol then decides.
@@ -100,7 +95,7 @@ pub(crate) fn apply_sni_config(
     (Some(sni_config.handling), sni_config.clients.clone())
 }
 
-async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), Fault> {
+async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), HandshakeError> {
     let (mut acceptor, mut bytes) = (Acceptor::default(), Vec::new());
     while bytes.len() < MAX_HELLO_SIZE {
         let start = bytes.len();
@@ -116,9 +111,9 @@ async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), Fault> {
             Ok(Some(hello)) => return Ok((hello, bytes)),
             Ok(None) => {}
             Err((error, mut alert)) => {
-                let mut context = Vec::new();
-                alert.write_all(&mut context)?;
-                tcp.write_all(&context).await?;
+                let mut alert_bytes = Vec::new();
+                alert.write_all(&mut alert_bytes)?;
+                tcp.write_all(&alert_bytes).await?;
                 return Err(error.into());
             }
         }

@@ -22,22 +22,22 @@ const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket) {
     let connection = Connection::new(socket);
     tokio::task::spawn_local(async move {
-        if let Ending::IsHttp2 = serve(&client, &connection).await {
+        if let ConnectionEnd::IsHttp2 = serve(&client, &connection).await {
             let (socket, unread) = connection.into_parts();
             http2::spawn(client, socket, unread);
         }
     });
 }
 
-enum Ending {
+enum ConnectionEnd {
     Closed,
     IsHttp2,
 }
 
-async fn serve(client: &DownstreamConnection, connection: &Connection) -> Ending {
+async fn serve(client: &DownstreamConnection, connection: &Connection) -> ConnectionEnd {
     let drain = &client.listener().drain;
     let _watching = drain.watch().await;
-    let mut wait = Wait {
+    let mut wait = RequestWait {
         client,
         connection,
         timer: Timer::default(),
@@ -46,23 +46,23 @@ async fn serve(client: &DownstreamConnection, connection: &Connection) -> Ending
         head_since: None,
     };
     loop {
-        let answering = match poll_fn(|cx| wait.poll_next(cx)).await {
+        let serving = match poll_fn(|cx| wait.poll_next(cx)).await {
             // The future is boxed, so that a connection is small between requests.
-            Next::Request(request) => {
-                Box::pin(answer(client, connection, request, &mut wait.timer))
+            NextRequest::Request(request) => {
+                Box::pin(serve_request(client, connection, request, &mut wait.timer))
             }
-            Next::Http2 => return Ending::IsHttp2,
-            Next::Gone => return Ending::Closed,
+            NextRequest::Http2 => return ConnectionEnd::IsHttp2,
+            NextRequest::Gone => return ConnectionEnd::Closed,
         };
-        let Some(ended) = answering.await else {
-            return Ending::Closed;
+        let Some(ended) = serving.await else {
+            return ConnectionEnd::Closed;
         };
         (wait.is_first, wait.idle_since, wait.head_since) = (false, ended, None);
     }
 }
 
 /// Returns the time at which the response ended, or `None` if the connection cannot be reused.
-async fn answer(
+async fn serve_request(
     client: &DownstreamConnection,
     connection: &Connection,
     request: Result<IncomingRequest<'_>, Failure>,
@@ -108,14 +108,14 @@ async fn answer(
 }
 
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
-enum Next<'c> {
+enum NextRequest<'c> {
     Request(Result<IncomingRequest<'c>, Failure>),
     Http2,
     Gone,
 }
 
 /// The state of a connection while it waits for the next request.
-struct Wait<'c> {
+struct RequestWait<'c> {
     client: &'c DownstreamConnection,
     connection: &'c Connection,
     timer: Timer,
@@ -124,23 +124,23 @@ struct Wait<'c> {
     head_since: Option<Instant>,
 }
 
-impl<'c> Wait<'c> {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Next<'c>> {
+impl<'c> RequestWait<'c> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<NextRequest<'c>> {
         let (drain, limits) = (&self.client.listener().drain, self.client.limits());
         match self.poll_head(cx) {
             Poll::Ready(Ok(next)) => return Poll::Ready(next),
             Poll::Ready(Err(Error::Closed | Error::Io(_) | Error::Stalled)) => {
-                return Poll::Ready(Next::Gone);
+                return Poll::Ready(NextRequest::Gone);
             }
             Poll::Ready(Err(error)) => {
-                return Poll::Ready(Next::Request(Err(Failure::from_client(error))));
+                return Poll::Ready(NextRequest::Request(Err(Failure::from_client(error))));
             }
             Poll::Pending => {}
         }
         if self.connection.has_input() {
             let since = *self.head_since.get_or_insert_with(Instant::now);
             ready!(self.timer.poll_until(cx, since + limits.head_timeout));
-            return Poll::Ready(Next::Request(Err(Failure::ClientTimeout)));
+            return Poll::Ready(NextRequest::Request(Err(Failure::ClientTimeout)));
         }
         let limit = match (drain.is_closing.get(), self.is_first) {
             (false, _) => limits.keep_alive_timeout,
@@ -149,17 +149,17 @@ impl<'c> Wait<'c> {
         };
         self.timer
             .poll_until(cx, self.idle_since + limit)
-            .map(|()| Next::Gone)
+            .map(|()| NextRequest::Gone)
     }
 
-    fn poll_head(&self, cx: &mut Context<'_>) -> Poll<Result<Next<'c>, Error>> {
+    fn poll_head(&self, cx: &mut Context<'_>) -> Poll<Result<NextRequest<'c>, Error>> {
         if self.is_first
             && !self.client.is_tls()
             && ready!(self.connection.poll_starts_with(cx, PREFACE))?
         {
-            return Poll::Ready(Ok(Next::Http2));
+            return Poll::Ready(Ok(NextRequest::Http2));
         }
         poll_request(self.connection, cx, self.client.limits().max_head_size)
-            .map_ok(|request| Next::Request(Ok(request)))
+            .map_ok(|request| NextRequest::Request(Ok(request)))
     }
 }

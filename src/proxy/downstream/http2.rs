@@ -24,9 +24,9 @@ use crate::wire::http2::{self, Coalescing, Reader, ServerWriter};
 use crate::wire::{Socket, Timer, skip_body};
 
 /// How long a client without streams has to acknowledge a GOAWAY.
-const GOODBYE: Duration = Duration::from_secs(2);
+const GOAWAY_ACK_TIMEOUT: Duration = Duration::from_secs(2);
 /// `h2` counts streams that were reset for protocol errors over a connection's whole life.
-const MIN_FAULTY_STREAMS: usize = 1024;
+const MIN_ERROR_RESET_STREAMS: usize = 1024;
 
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesMut) {
     let limits = client.limits();
@@ -34,7 +34,7 @@ pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesM
     let handshake = Builder::new()
         .max_concurrent_streams(limits.max_streams)
         .max_pending_accept_reset_streams(limits.max_resets)
-        .max_local_error_reset_streams(Some(limits.max_resets.max(MIN_FAULTY_STREAMS)))
+        .max_local_error_reset_streams(Some(limits.max_resets.max(MIN_ERROR_RESET_STREAMS)))
         .max_header_list_size(limits.max_head_size as u32)
         .max_send_buffer_size(http2::SEND_BUFFER)
         .initial_window_size(http2::STREAM_WINDOW)
@@ -43,9 +43,9 @@ pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesM
         .handshake(socket.clone());
     let mut handshake = Box::pin(timeout(limits.handshake_timeout, handshake));
     spawn_local(async move {
-        let shaken = socket.drive(handshake.as_mut()).await;
+        let handshake_result = socket.drive(handshake.as_mut()).await;
         drop(handshake);
-        if let Ok(Ok(Ok(connection))) = shaken {
+        if let Ok(Ok(Ok(connection))) = handshake_result {
             serve(&client, socket, connection).await;
         }
     });
@@ -59,12 +59,12 @@ async fn serve(
     let _watching = client.listener().drain.watch().await;
     let mut streams = FuturesUnordered::new();
     let max_streams = client.limits().max_streams as usize;
-    let mut lifetime = Lifetime {
+    let mut lifetime = ConnectionLifetime {
         client,
         timer: Timer::default(),
         last_active: Instant::now(),
         has_served: false,
-        is_leaving: false,
+        has_sent_goaway: false,
     };
     let _ = socket
         .drive(pin!(poll_fn(|cx| {
@@ -80,7 +80,7 @@ async fn serve(
                     }
                     match connection.poll_accept(cx) {
                         Poll::Ready(Some(Ok((request, respond)))) => {
-                            streams.push(answer(client, request, respond));
+                            streams.push(serve_stream(client, request, respond));
                             lifetime.has_served = true;
                         }
                         Poll::Ready(_) => return Poll::Ready(()),
@@ -110,15 +110,15 @@ async fn serve(
 }
 
 /// Decides when to send GOAWAY, and when to stop waiting for the client to act on it.
-struct Lifetime<'c> {
+struct ConnectionLifetime<'c> {
     client: &'c DownstreamConnection,
     timer: Timer,
     last_active: Instant,
     has_served: bool,
-    is_leaving: bool,
+    has_sent_goaway: bool,
 }
 
-impl Lifetime<'_> {
+impl ConnectionLifetime<'_> {
     /// No other frame may interrupt a header block, so a header timeout ends the whole connection.
     fn poll_head_timeout(&mut self, cx: &mut Context<'_>, since: Instant) -> Poll<()> {
         let limit = self.client.limits().head_timeout;
@@ -138,21 +138,21 @@ impl Lifetime<'_> {
     ) -> Poll<()> {
         let (drain, limits) = (&self.client.listener().drain, self.client.limits());
         // A client that gets a GOAWAY before its first request would only reconnect at once.
-        let must_leave = drain.is_closing.get() || (drain.is_announced.get() && self.has_served);
-        if self.is_leaving || !must_leave {
-            let limit = match self.is_leaving {
+        let must_drain = drain.is_closing.get() || (drain.is_announced.get() && self.has_served);
+        if self.has_sent_goaway || !must_drain {
+            let limit = match self.has_sent_goaway {
                 _ if !is_idle => return Poll::Pending,
                 false => limits.keep_alive_timeout,
                 true if connection.has_streams() => limits.stall_timeout,
-                true => GOODBYE,
+                true => GOAWAY_ACK_TIMEOUT,
             };
             ready!(self.timer.poll_until(cx, self.last_active + limit));
-            if self.is_leaving {
+            if self.has_sent_goaway {
                 return Poll::Ready(());
             }
         }
         connection.graceful_shutdown();
-        (self.is_leaving, self.last_active) = (true, Instant::now());
+        (self.has_sent_goaway, self.last_active) = (true, Instant::now());
         cx.waker().wake_by_ref();
         Poll::Pending
     }
@@ -160,7 +160,7 @@ impl Lifetime<'_> {
 
 /// Returns the time at which the response ended. This is not an `async fn`, because an `async fn`
 /// would store its arguments twice.
-fn answer(
+fn serve_stream(
     client: &DownstreamConnection,
     request: Request<RecvStream>,
     respond: SendResponse<Bytes>,

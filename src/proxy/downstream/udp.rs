@@ -34,7 +34,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often an active flow checks that its route and endpoint still exist.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// A listener may have this many flows, even when other listeners have used up the worker's limit.
-const ASSURED_FLOWS: usize = 16;
+const MIN_FLOWS_PER_LISTENER: usize = 16;
 const EVICTION_CANDIDATES: usize = 8;
 
 struct Relay {
@@ -131,8 +131,8 @@ impl Relay {
         shared_listener: &CurrentListener,
     ) -> Option<Rc<Flow>> {
         let client = DownstreamConnection::new(&self.worker, &shared_listener.borrow(), peer.ip());
-        let (mut head, mut context) = (RequestHead::default(), RequestContext::unstamped(&client));
-        self.make_room();
+        let (mut head, mut context) = (RequestHead::default(), RequestContext::from_peer(&client));
+        self.evict_if_full();
         let flow = match Flow::open(peer, &client, &mut head, &mut context) {
             Ok(flow) => Rc::new(flow),
             Err(failure) => {
@@ -145,7 +145,7 @@ impl Relay {
         self.worker.flows.update(|count| count + 1);
         let (relay, own) = (self.clone(), flow.clone());
         spawn_local(async move {
-            let relayed = relay.pass_responses(&own, &mut context).await;
+            let relayed = relay.relay_responses(&own, &mut context).await;
             relay.end(&own);
             record_result(&own.pool, &own.endpoint, relayed, &mut context.outcome);
             context.outcome.bytes_received = own.bytes_received.get();
@@ -158,9 +158,10 @@ impl Relay {
     }
 
     /// Evicts a quiet flow. Most flows are one query and one response, so a new flow is worth more.
-    fn make_room(&self) {
+    fn evict_if_full(&self) {
         let flows = self.flows.borrow();
-        if self.worker.flows.get() < self.worker.max_flows() || flows.len() < ASSURED_FLOWS {
+        if self.worker.flows.get() < self.worker.max_flows() || flows.len() < MIN_FLOWS_PER_LISTENER
+        {
             return;
         }
         let candidates = (0..EVICTION_CANDIDATES)
@@ -184,7 +185,7 @@ impl Relay {
         }
     }
 
-    async fn pass_responses(
+    async fn relay_responses(
         &self,
         flow: &Flow,
         context: &mut RequestContext,
@@ -193,7 +194,7 @@ impl Relay {
             let readiness = tokio::select! {
                 biased;
                 () = flow.ended.notified() => return Ok(()),
-                ready = flow.backend.ready(Interest::READABLE | Interest::ERROR) => ready.map_err(out_of_reach)?,
+                ready = flow.backend.ready(Interest::READABLE | Interest::ERROR) => ready.map_err(connect_failure)?,
                 () = sleep_until(flow.last_used.get() + IDLE_TIMEOUT) => {
                     if flow.last_used.get().elapsed() >= IDLE_TIMEOUT {
                         return Ok(());
@@ -202,7 +203,7 @@ impl Relay {
                 }
             };
             if readiness.is_error() {
-                return Err(out_of_reach(io::ErrorKind::ConnectionRefused.into()));
+                return Err(connect_failure(io::ErrorKind::ConnectionRefused.into()));
             }
             coop::consume_budget().await;
             let buffer = &mut **self.buffer.borrow_mut();
@@ -214,7 +215,7 @@ impl Relay {
                     let _ = self.socket.try_send_to(&buffer[..length], flow.peer);
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                Err(error) => return Err(out_of_reach(error)),
+                Err(error) => return Err(connect_failure(error)),
             }
         }
     }
@@ -274,6 +275,6 @@ fn connect(address: SocketAddr) -> io::Result<UdpSocket> {
     UdpSocket::from_std(socket)
 }
 
-fn out_of_reach(error: io::Error) -> Failure {
+fn connect_failure(error: io::Error) -> Failure {
     Failure::Connect(DialError::Tcp(error.kind()))
 }

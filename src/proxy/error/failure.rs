@@ -51,7 +51,7 @@ pub(crate) enum Failure {
     Misdirected,
     /// The backend returned a status that the rule retries.
     #[error("the backend answered {0}")]
-    Unwanted(StatusCode),
+    RetriableStatus(StatusCode),
     #[error("the backend has no ready endpoint")]
     NoEndpoint,
     #[error("the backend has too many requests in flight")]
@@ -63,7 +63,7 @@ pub(crate) enum Failure {
     #[error("the backend did not give a proper reply")]
     Backend(wire::Error),
     #[error("the backend did not reply in time")]
-    ReplyTimeout,
+    ResponseTimeout,
     #[error("the stream was idle for too long")]
     IdleTimeout,
 }
@@ -110,11 +110,11 @@ impl Failure {
             Self::RuleRefused => (503, "rule_refused"),
             Self::RuleFailed => (500, "rule_refused"),
             Self::Misdirected => (421, "misdirected"),
-            Self::Unwanted(status) => (status.as_u16(), "backend_failed"),
+            Self::RetriableStatus(status) => (status.as_u16(), "backend_failed"),
             Self::NoEndpoint => (503, "no_endpoint"),
             Self::BackendFull => (503, "backend_full"),
             Self::Loop => (508, "loop"),
-            Self::ReplyTimeout => (504, "reply_timeout"),
+            Self::ResponseTimeout => (504, "reply_timeout"),
             Self::IdleTimeout => (504, "idle_timeout"),
         };
         let status = match self {

@@ -87,7 +87,7 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
         }
         Filter::When(_) => {}
         Filter::Respond(response) => {
-            scope.state().answer = scope.variables().bytes(&response.body)?.into();
+            scope.state().direct_response_body = scope.variables().bytes(&response.body)?.into();
             return done(scope.respond(response.status, response.location.as_ref())?);
         }
         Filter::Cors(settings) => {
@@ -108,7 +108,7 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
         }
         Filter::SetVariable(name, value) => {
             let value = scope.variables().bytes(value)?;
-            scope.state().charge(value.len())?;
+            scope.state().count_generated_bytes(value.len())?;
             scope.state().variables.insert(name.clone(), value);
         }
 
@@ -118,7 +118,7 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
             let value = scope.variables().header(value)?;
             HeaderEdit::RemoveAlike(name.clone()).apply(&mut scope.head.headers);
             if let Some(value) = value {
-                scope.state().charge(value.len())?;
+                scope.state().count_generated_bytes(value.len())?;
                 drop(scope.head.headers.try_insert(name, value));
             }
         }
@@ -154,7 +154,7 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
             scope.state().hash = start.map(|start| (u64::from_be_bytes(*start), *among));
         }
         Filter::PreferBackend(SplitPreference::AwayFromEmpty) => {
-            scope.state().avoids_empty_shares = true
+            scope.state().avoids_empty_backends = true
         }
         Filter::PreferBackend(preference) => {
             _ = scope.state().split_preference.get_or_insert(*preference)

@@ -38,7 +38,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rewrite_keeps_the_query_and_the_first_target_and_refuses_to_climb() {
+    fn a_rewrite_keeps_the_query_and_original_target_and_rejects_parent_segments() {
         let mut head = RequestHead {
             target: "/a/b?c".to_owned(),
             ..RequestHead::default()

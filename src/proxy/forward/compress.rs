@@ -77,10 +77,10 @@ impl Encoder {
     /// If the response is to be compressed, updates its headers and returns an encoder.
     pub(crate) fn start(
         settings: &Compression,
-        allowance: &Quota,
+        quota: &Quota,
         response: &mut ResponseHead,
     ) -> Option<Box<Self>> {
-        let held = is_suitable(settings, response).then(|| allowance.take(1))??;
+        let held = is_suitable(settings, response).then(|| quota.take(1))??;
         // A strong ETag identifies exact bytes, so compression makes the ETag weak.
         let strong = response
             .headers

@@ -135,7 +135,7 @@ impl Exchange {
         if downstream.timeouts.has_deadline
             && let Some(deadline) = self.deadline(downstream).filter(|end| *end < expiry)
         {
-            (expiry, failure) = (deadline, Failure::ReplyTimeout);
+            (expiry, failure) = (deadline, Failure::ResponseTimeout);
         }
         ready!(downstream.timer.poll_until(cx, expiry));
         Poll::Ready(if self.is_response_complete {
@@ -211,7 +211,7 @@ impl Exchange {
                     .poll_abandoned(cx)
                     .map(|cause| Err(Failure::from_client(cause)));
             };
-            self.pass_on_head(head.map_err(Failure::Backend)?, downstream)?;
+            self.forward_response_head(head.map_err(Failure::Backend)?, downstream)?;
         };
         let polled = download.poll(cx, from_backend, downstream.response);
         let outcome = &mut downstream.context.outcome;
@@ -227,14 +227,14 @@ impl Exchange {
         })
     }
 
-    fn pass_on_head(
+    fn forward_response_head(
         &mut self,
         mut head: ResponseHead,
         downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
     ) -> Result<(), Failure> {
         let improper = |fault| Err(Failure::Backend(Error::Malformed(fault)));
-        if retry::is_unwanted(head.status, downstream) {
-            return Err(Failure::Unwanted(head.status));
+        if retry::is_retriable_status(head.status, downstream) {
+            return Err(Failure::RetriableStatus(head.status));
         }
         downstream.body.commit();
         if head.is_interim() {
@@ -256,7 +256,7 @@ impl Exchange {
             let http_options = &downstream.client.listener().http_options;
             worker
                 .generated_headers
-                .stamp_response(&mut head.headers, http_options);
+                .set_date_and_server(&mut head.headers, http_options);
             let context = &mut downstream.context;
             context.outcome.status = head.status.as_u16();
             let is_timed = worker.access_log.is_some() || context.filter_state.is_some();
@@ -301,10 +301,10 @@ impl Exchange {
         } else if let Some(upload) = &self.upload {
             match upload.awaits_reader {
                 true => (limits.stall_timeout, Failure::ClientTimeout),
-                false => (downstream.timeouts.send_timeout, Failure::ReplyTimeout),
+                false => (downstream.timeouts.send_timeout, Failure::ResponseTimeout),
             }
         } else {
-            (downstream.timeouts.reply_timeout, Failure::ReplyTimeout)
+            (downstream.timeouts.reply_timeout, Failure::ResponseTimeout)
         }
     }
 }

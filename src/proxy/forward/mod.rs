@@ -33,14 +33,16 @@ pub(crate) async fn forward(
 ) -> Result<(), Failure> {
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let (client, context) = (downstream.client, &downstream.context);
-    let pinned = (client.signed_in.endpoint_in(pool, &context.client_info))
-        .or_else(|| context.filter_state.as_ref()?.endpoint_in(pool));
+    let pinned = (client
+        .connection_auth
+        .endpoint_in(pool, &context.client_info))
+    .or_else(|| context.filter_state.as_ref()?.endpoint_in(pool));
     let mut endpoint = pinned.or_else(|| pool.pick()).ok_or(Failure::NoEndpoint)?;
     let mut tried = Vec::new();
     loop {
         downstream.context.note_attempt(&endpoint);
         let attempted = attempt(&endpoint, downstream).await;
-        let is_excused = matches!(attempted, Err(Failure::ReplyTimeout))
+        let is_excused = matches!(attempted, Err(Failure::ResponseTimeout))
             && was_short_of_time(downstream)
             && !pool.others_are_responding(&endpoint);
         if !is_excused {
@@ -53,13 +55,13 @@ pub(crate) async fn forward(
             return Err(failure);
         }
         tried.push((*endpoint).clone());
-        let asked_for = downstream.timeouts.retry.as_deref();
-        if let Some(retry) = asked_for.filter(|retry| !retry.backoff.is_zero()) {
+        let retry_policy = downstream.timeouts.retry.as_deref();
+        if let Some(retry) = retry_policy.filter(|retry| !retry.backoff.is_zero()) {
             Box::pin(retry::back_off(retry.backoff, downstream)).await?;
         }
         // If there is no other endpoint, another connection to the same endpoint may still work.
         let again = || {
-            (asked_for.is_some() || matches!(failure, Failure::Backend(_)))
+            (retry_policy.is_some() || matches!(failure, Failure::Backend(_)))
                 .then(|| pool.pick_except(&[]))
                 .flatten()
         };
@@ -91,14 +93,14 @@ pub(crate) fn record_result(
     let is_bad = |status| matches!(status, 500 | 502..=504);
     let fault = match attempted {
         Ok(()) if is_bad(outcome.status) => Fault::BadResponse,
-        Err(Failure::Unwanted(status)) if is_bad(status.as_u16()) => Fault::BadResponse,
+        Err(Failure::RetriableStatus(status)) if is_bad(status.as_u16()) => Fault::BadResponse,
         Ok(()) => return pool.note_success(endpoint),
         Err(Failure::Backend(Error::Unprocessed) | Failure::Connect(DialError::Exhausted)) => {
             return;
         }
         Err(Failure::Connect(_)) => Fault::Unreachable,
         Err(Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))) => Fault::Broken,
-        Err(Failure::Backend(_) | Failure::ReplyTimeout) => Fault::BadResponse,
+        Err(Failure::Backend(_) | Failure::ResponseTimeout) => Fault::BadResponse,
         Err(_) => return,
     };
     outcome.ejections += u8::from(pool.note_fault(endpoint, fault));
@@ -109,8 +111,11 @@ async fn attempt(
     downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let head = downstream.head;
-    let private =
-        (downstream.client.signed_in).private_copy(endpoint, head, &downstream.context.client_info);
+    let private = (downstream.client.connection_auth).private_copy(
+        endpoint,
+        head,
+        &downstream.context.client_info,
+    );
     let endpoint = private.as_ref().unwrap_or(endpoint);
     let needs = ConnectionNeeds {
         http1: head.upgrade.is_some(),

@@ -19,8 +19,8 @@ const PARTS_PER_SECOND: u64 = 10;
 pub(crate) struct ResponseBody<'a> {
     client: &'a mut dyn ResponseWriter,
     /// A response with one of these statuses is not sent, and `push_head` fails.
-    pub(crate) withholds: &'a [StatusCode],
-    pub(crate) withheld: Option<StatusCode>,
+    pub(crate) intercepted_statuses: &'a [StatusCode],
+    pub(crate) intercepted_status: Option<StatusCode>,
     pub(crate) compression: Option<(&'a Compression, &'a Quota)>,
     pub(crate) bandwidth_limit: Option<BandwidthLimit>,
     encoder: Option<Box<Encoder>>,
@@ -35,8 +35,8 @@ impl<'a> ResponseBody<'a> {
     pub(crate) fn new(client: &'a mut dyn ResponseWriter) -> Self {
         Self {
             client,
-            withholds: &[],
-            withheld: None,
+            intercepted_statuses: &[],
+            intercepted_status: None,
             compression: None,
             bandwidth_limit: None,
             encoder: None,
@@ -131,13 +131,13 @@ impl BodyWriter for ResponseBody<'_> {
 
 impl ResponseWriter for ResponseBody<'_> {
     fn push_head(&mut self, mut head: ResponseHead) -> Result<(), Error> {
-        if self.withholds.contains(&head.status) {
-            self.withheld = Some(head.status);
+        if self.intercepted_statuses.contains(&head.status) {
+            self.intercepted_status = Some(head.status);
             return Err(Error::Closed);
         }
         self.encoder = self
             .compression
-            .and_then(|(settings, allowance)| Encoder::start(settings, allowance, &mut head));
+            .and_then(|(settings, quota)| Encoder::start(settings, quota, &mut head));
         self.client.push_head(head)
     }
 

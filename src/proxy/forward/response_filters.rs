@@ -17,9 +17,9 @@ pub(crate) enum ResponseSource {
 }
 
 #[inline]
-pub(crate) fn apply(variables: Variables<'_>, author: ResponseSource, response: &mut ResponseHead) {
+pub(crate) fn apply(variables: Variables<'_>, source: ResponseSource, response: &mut ResponseHead) {
     if let Some(filter_state) = &variables.context.filter_state {
-        edit(filter_state, variables, author, response);
+        edit(filter_state, variables, source, response);
     }
 }
 
@@ -27,7 +27,7 @@ pub(crate) fn apply(variables: Variables<'_>, author: ResponseSource, response: 
 fn edit(
     filter_state: &FilterState,
     variables: Variables<'_>,
-    author: ResponseSource,
+    source: ResponseSource,
     response: &mut ResponseHead,
 ) {
     let (context, status, headers) = (
@@ -39,8 +39,8 @@ fn edit(
         ApplyWhen::Always => true,
         ApplyWhen::OverTls => variables.client.is_tls(),
         ApplyWhen::Success => matches!(status, 200 | 201 | 204 | 206 | 301..=304 | 307 | 308),
-        ApplyWhen::Answer => author == ResponseSource::Rule,
-        ApplyWhen::FromBackend => author == ResponseSource::Backend,
+        ApplyWhen::Answer => source == ResponseSource::Rule,
+        ApplyWhen::FromBackend => source == ResponseSource::Backend,
     };
     let mut room = MAX_TEXT;
     for filter in filter_state
@@ -50,7 +50,7 @@ fn edit(
         .flat_map(|route| route.filters())
     {
         match filter {
-            Filter::ResponseHeader(edit) if author != ResponseSource::Failure => {
+            Filter::ResponseHeader(edit) if source != ResponseSource::Failure => {
                 edit.apply(headers)
             }
             Filter::EditResponseHeader(response_edit) if is_due(response_edit.apply_when) => {
@@ -67,7 +67,7 @@ fn edit(
         edit_response_header(response_edit, variables, headers, &mut room);
     }
     let renewal = (filter_state.session.as_ref().zip(context.endpoint.as_ref()))
-        .filter(|_| author == ResponseSource::Backend)
+        .filter(|_| source == ResponseSource::Backend)
         .and_then(|(session, endpoint)| session.renewal(endpoint, context.client_info.used_tls));
     let edits = filter_state
         .response_edits
@@ -91,7 +91,7 @@ fn edit_response_header(
     };
     let mut value = |template: &Template| {
         let value = variables.header(template).ok()??;
-        if template.has_gaps() {
+        if template.has_variables() {
             *room = room.checked_sub(value.len())?;
         }
         Some(value)

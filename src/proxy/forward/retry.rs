@@ -20,10 +20,10 @@ pub(crate) fn is_allowed(
     pool: &Pool,
     downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> bool {
-    let asked_for = downstream.timeouts.retry.as_deref();
+    let policy = downstream.timeouts.retry.as_deref();
     let retries = match downstream.timeouts.retries {
-        retries if retries == 0 || asked_for.is_some() => retries,
-        retries => retries + pool.spare_retries(),
+        retries if retries == 0 || policy.is_some() => retries,
+        retries => retries + pool.extra_retries(),
     };
     if downstream.context.outcome.attempts > retries || !downstream.body.rewind() {
         return false;
@@ -32,14 +32,14 @@ pub(crate) fn is_allowed(
         failure,
         Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))
     );
-    match (failure, asked_for) {
-        (Failure::Backend(Error::Unprocessed) | Failure::Unwanted(_), _)
+    match (failure, policy) {
+        (Failure::Backend(Error::Unprocessed) | Failure::RetriableStatus(_), _)
         | (Failure::Connect(_), None) => true,
-        (_, None) => has_broken && downstream.head.method.is_idempotent() && pool.afford_retry(),
+        (_, None) => has_broken && downstream.head.method.is_idempotent() && pool.try_spend_retry(),
         (_, Some(retry)) if is_too_late(retry, downstream) => false,
         (Failure::Connect(DialError::TimedOut), Some(retry)) => retry.after_timeouts,
         (Failure::Connect(_), Some(retry)) => retry.after_errors,
-        (Failure::ReplyTimeout, Some(retry)) => {
+        (Failure::ResponseTimeout, Some(retry)) => {
             retry.after_timeouts
                 && may_repeat(retry, downstream)
                 && downstream.deadline.is_none_or(|end| Instant::now() < end)
@@ -60,7 +60,7 @@ fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
 
 /// Whether to drop a response and retry. The last attempt's response always reaches the client.
 #[inline]
-pub(crate) fn is_unwanted(
+pub(crate) fn is_retriable_status(
     status: StatusCode,
     downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> bool {

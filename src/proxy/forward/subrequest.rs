@@ -15,12 +15,12 @@ use crate::wire::{
     BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseWriter, Timer, http1,
 };
 
-/// Returns the response headers and drops the body. `client_info` is the address of the client
+/// Returns the response headers and drops the body. `client_address` is the address of the client
 /// behind a trusted proxy.
 pub(crate) async fn call(
     route: &LocalRoute,
     client: &DownstreamConnection,
-    client_info: Option<IpAddr>,
+    client_address: Option<IpAddr>,
     head: &RequestHead,
     body: Vec<Frame>,
 ) -> Result<ResponseHead, Failure> {
@@ -41,9 +41,9 @@ pub(crate) async fn call(
         &mut body,
         &mut response,
         &mut timer,
-        RequestContext::unstamped(client),
+        RequestContext::from_peer(client),
     );
-    downstream.context.client_info.address = client_info;
+    downstream.context.client_info.address = client_address;
     let forwarded = forward(pool, &mut downstream).await;
     forwarded
         .inspect_err(|failure| tracing::debug!("a call to {} failed: {failure}", pool.name))?;

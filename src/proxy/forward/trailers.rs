@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 use http::HeaderName;
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
 
-use crate::model::{Filter, Forwarding, is_alike};
-use crate::proxy::context::forwarded::{remove_claims, remove_where};
+use crate::model::{Filter, Forwarding, is_same_cgi_name};
+use crate::proxy::context::forwarded::{remove_untrusted_forwarded_headers, remove_where};
 use crate::proxy::context::variables::Variables;
 use crate::proxy::context::{real_ip, target};
 use crate::proxy::tls::identity::X_FORWARDED_CLIENT_CERT;
@@ -30,7 +30,7 @@ impl<R: BodyReader> BodyReader for FilteredBody<'_, R> {
 #[inline]
 pub(crate) fn sanitise(mut frame: Frame, variables: Variables<'_>) -> Frame {
     if let Frame::Trailers(trailers) = &mut frame {
-        remove_claims(trailers, false);
+        remove_untrusted_forwarded_headers(trailers, false);
         remove_where(trailers, |name| is_reserved(name, variables));
     }
     frame
@@ -42,7 +42,7 @@ fn is_reserved(name: &HeaderName, variables: Variables<'_>) -> bool {
     let http_options = &client.listener().http_options;
     let is_dropped_as_header = matches!(
         &http_options.forwarding,
-        Forwarding::RealIp(account) if real_ip::is_invalid(account, name)
+        Forwarding::RealIp(options) if real_ip::is_invalid(options, name)
     );
     let credentials = [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE];
     let mut names = (credentials.iter().chain(&http_options.reserved_headers))
@@ -54,7 +54,7 @@ fn is_reserved(name: &HeaderName, variables: Variables<'_>) -> bool {
     let mut filters = (earlier_routes.chain(&context.route)).flat_map(|route| route.filters());
     is_dropped_as_header
         || real_ip::replaces(client, name)
-        || names.any(|other| is_alike(name, other))
+        || names.any(|other| is_same_cgi_name(name, other))
         || filters.any(|filter| controls(filter, name))
         || selects_a_rule(name, variables)
 }
@@ -70,12 +70,12 @@ fn selects_a_rule(name: &HeaderName, variables: Variables<'_>) -> bool {
     let mut table = listener.table.borrow_mut();
     let table = table.load();
     let mut tested = table.tested_names(&host).flat_map(|names| &names.headers);
-    table.controls_by_condition(&host) && tested.any(|other| is_alike(name, other))
+    table.controls_by_condition(&host) && tested.any(|other| is_same_cgi_name(name, other))
 }
 
 /// Whether the filter sets or removes this header, for any request.
 fn controls(filter: &Filter, name: &HeaderName) -> bool {
-    let is_it = |other: &HeaderName| is_alike(name, other);
+    let is_it = |other: &HeaderName| is_same_cgi_name(name, other);
     match filter {
         Filter::When(branch) => branch.then.iter().any(|filter| controls(filter, name)),
         Filter::RequestHeader(edit) => is_it(edit.name()),

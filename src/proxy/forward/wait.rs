@@ -30,7 +30,7 @@ pub(crate) async fn unless_cancelled<T>(
     tokio::select! {
         biased;
         failure = client_left(response) => Err(failure),
-        () = expired => Err(Failure::ReplyTimeout),
+        () = expired => Err(Failure::ResponseTimeout),
         result = work => result,
     }
 }

@@ -81,7 +81,8 @@ pub(crate) async fn perform(
         }
         RouteAction::Redirect(redirect) => redirect,
         RouteAction::Respond(status, body) => {
-            let body = body.unwrap_or_else(|| &downstream.context.filter_state().answer);
+            let body =
+                body.unwrap_or_else(|| &downstream.context.filter_state().direct_response_body);
             return respond_with(status, body.clone(), downstream).await;
         }
     };
@@ -109,7 +110,7 @@ pub(crate) async fn respond_with(
         context,
         ..
     } = downstream;
-    respond::with_own(
+    respond::with_direct_response(
         client,
         head,
         ResponseHead::new(status),
@@ -134,8 +135,8 @@ async fn resolve(
     if is_tunnel && target::name_and_port(head)?.1.parse() != Ok(port) {
         return Err(Failure::Forbidden("no rule allows it"));
     }
-    let outside = &downstream.client.worker.routes.outside;
-    let finding = outside.pool(&host, port, (uses_tls || head.names_https) && !is_tunnel);
+    let external_pools = &downstream.client.worker.routes.external_pools;
+    let finding = external_pools.pool(&host, port, (uses_tls || head.names_https) && !is_tunnel);
     let found = async {
         match timeout(downstream.timeouts.connect_timeout, finding).await {
             Ok(Ok(pool)) => Ok(pool),

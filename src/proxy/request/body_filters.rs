@@ -51,7 +51,8 @@ pub(crate) async fn serve(
     let pages = pages.filter(|(_, pool)| !pool.is_empty());
     let replaced = pages.map_or(&[][..], |(pages, _)| &pages.statuses);
     let mut response = ResponseBody::new(response);
-    (response.bandwidth_limit, response.withholds) = (body_filters.bandwidth_limit, replaced);
+    (response.bandwidth_limit, response.intercepted_statuses) =
+        (body_filters.bandwidth_limit, replaced);
     response.compression = body_filters
         .compression
         .as_deref()
@@ -72,12 +73,12 @@ pub(crate) async fn serve(
         {
             for_fallback =
                 leave_for_error_pages(pages, StatusCode::SERVICE_UNAVAILABLE, &mut downstream);
-            (downstream.head, downstream.response.withholds) = (&for_fallback, &[]);
+            (downstream.head, downstream.response.intercepted_statuses) = (&for_fallback, &[]);
             forward(pool, &mut downstream).await
         }
         (Ok(RouteAction::Forward(pool)), _) => {
             if pages.is_some_and(|(pages, _)| !pages.replaces_backends) {
-                downstream.response.withholds = &[];
+                downstream.response.intercepted_statuses = &[];
             }
             forward(pool, &mut downstream).await
         }
@@ -97,15 +98,15 @@ pub(crate) async fn serve(
             );
         }
     }
-    if downstream.response.withheld.is_some() {
+    if downstream.response.intercepted_status.is_some() {
         served = Ok(());
     } else if let Err(failure) = served {
-        downstream.response.withholds = replaced;
+        downstream.response.intercepted_statuses = replaced;
         fail(failure, &mut downstream).await;
     }
-    if let Some((status, (pages, pool))) = downstream.response.withheld.zip(pages) {
+    if let Some((status, (pages, pool))) = downstream.response.intercepted_status.zip(pages) {
         for_page = page_request(leave_for_error_pages(pages, status, &mut downstream));
-        (downstream.head, downstream.response.withholds) = (&for_page, &[]);
+        (downstream.head, downstream.response.intercepted_statuses) = (&for_page, &[]);
         (downstream.context.outcome.status, downstream.deadline) = (0, None);
         match forward(pool, &mut downstream).await {
             Ok(()) => {}
@@ -159,11 +160,11 @@ pub(crate) fn error_page_request(
     variables: Variables<'_>,
 ) -> RequestHead {
     let mut head = variables.head.clone();
-    let told = pages
+    let extra_headers = pages
         .headers
         .iter()
         .map(|(name, value)| (name, variables.header(value).ok().flatten()));
-    for (name, value) in told.chain([(&X_CODE, Some(status.as_u16().into()))]) {
+    for (name, value) in extra_headers.chain([(&X_CODE, Some(status.as_u16().into()))]) {
         head.headers.remove(name);
         value.map(|value| head.headers.try_insert(name, value));
     }

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
 
 use crate::model::{
-    Action, Filter, PathMatch, Rule, decode_symbols, has_odd_name, is_alike, normalise_path,
-    remove_dot_segments,
+    Action, Filter, PathMatch, Rule, decode_symbols, has_nonstandard_name, is_same_cgi_name,
+    normalise_path, remove_dot_segments,
 };
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
@@ -38,7 +38,7 @@ pub(crate) fn rules_agree(
                 || (table.unescaped_matches(request).iter())
                     .all(|other| !is_stricter(other, chosen))
         }
-        false => every_reading_agrees(table, request, matched, chosen),
+        false => every_interpretation_agrees(table, request, matched, chosen),
     };
     path_agrees
         && (!table.controls_by_condition(request.host) || {
@@ -97,7 +97,7 @@ fn query_agrees(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
 /// CGI-style servers treat `X_Admin` and `X.Admin` as `X-Admin`.
 #[cold]
 fn headers_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
-    if !request.headers.keys().any(has_odd_name) {
+    if !request.headers.keys().any(has_nonstandard_name) {
         return true;
     }
     let mut headers = request.headers.clone();
@@ -105,8 +105,8 @@ fn headers_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
         .tested_names(request.host)
         .flat_map(|names| &names.headers)
     {
-        let alike =
-            (request.headers.iter()).filter(|(name, _)| *name != tested && is_alike(name, tested));
+        let alike = (request.headers.iter())
+            .filter(|(name, _)| *name != tested && is_same_cgi_name(name, tested));
         alike.for_each(|(_, value)| drop(headers.try_append(tested, value.clone())));
     }
     let other = table.route(&Lookup {
@@ -117,7 +117,7 @@ fn headers_agree(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
 }
 
 #[cold]
-fn every_reading_agrees(
+fn every_interpretation_agrees(
     table: &Table,
     request: &Lookup<'_>,
     matched: &str,
@@ -153,11 +153,11 @@ fn every_reading_agrees(
 /// a rule that denies it.
 #[inline]
 pub(crate) fn avoids_denials(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
-    !table.has_denying_rules || no_reading_is_denied(table, request, chosen)
+    !table.has_denying_rules || no_interpretation_is_denied(table, request, chosen)
 }
 
 #[cold]
-fn no_reading_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+fn no_interpretation_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
     let path = request.path;
     if (path_ambiguity::is_plain(path) && !path.contains("/.")) || chosen.denies_all() {
         return true;
@@ -208,22 +208,22 @@ pub(crate) fn conditions_agree(
 
 /// Whether `chosen` reaches only exposed resources when it serves `path`, which matches `other`.
 fn grants_no_more(chosen: &Route, other: &Route, path: &str) -> bool {
-    let (ours, theirs) = (&chosen.rule, &other.rule);
+    let (chosen_rule, other_rule) = (&chosen.rule, &other.rule);
     let is_closed = other.is_refused
         || matches!(
-            theirs.action,
+            other_rule.action,
             Action::Respond(..) | Action::Redirect(_) | Action::Fail
         );
     // A rewrite is written for the paths that its own rule matches.
-    let is_same_place =
-        ours.action == theirs.action && !ours.filters.iter().any(Filter::is_rewrite);
-    access_controls(ours).eq(access_controls(theirs))
+    let is_same_place = chosen_rule.action == other_rule.action
+        && !chosen_rule.filters.iter().any(Filter::is_rewrite);
+    access_controls(chosen_rule).eq(access_controls(other_rule))
         && (is_same_place || (!is_closed && chosen.matches_path(path)))
 }
 
 /// Whether `other` could stop a request that `chosen` lets through.
 fn is_stricter(other: &Route, chosen: &Route) -> bool {
-    let is_lacking = |guard| access_controls(&chosen.rule).all(|own| own != guard);
+    let is_lacking = |control| access_controls(&chosen.rule).all(|own| own != control);
     match other.rule.action {
         _ if std::ptr::eq(other, chosen) => false,
         // A host uses such a rule for the paths that none of its other rules match.
@@ -242,9 +242,9 @@ fn access_controls(rule: &Rule) -> impl Iterator<Item = &Filter> {
 /// interpretations to check, and no application needs it.
 fn is_resolved_in_stages(path: &str) -> bool {
     path.contains("..")
-        && path_ambiguity::others(path).any(|reading| {
-            reading.split('/').any(|segment| segment == "..")
-                && path_ambiguity::others(&remove_dot_segments(&reading))
+        && path_ambiguity::others(path).any(|interpretation| {
+            interpretation.split('/').any(|segment| segment == "..")
+                && path_ambiguity::others(&remove_dot_segments(&interpretation))
                     .next()
                     .is_some()
         })
@@ -253,7 +253,7 @@ fn is_resolved_in_stages(path: &str) -> bool {
 /// The interpretations in which the path has different segments.
 fn resegmented(path: &str) -> BTreeSet<String> {
     path_ambiguity::others(path)
-        .flat_map(|reading| [remove_dot_segments(&reading), reading])
+        .flat_map(|interpretation| [remove_dot_segments(&interpretation), interpretation])
         .collect()
 }
 

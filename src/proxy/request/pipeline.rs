@@ -55,7 +55,7 @@ impl<W: ResponseWriter> Environment for Live<'_, W> {
         deadline: Option<Instant>,
     ) -> Result<Decision, Failure> {
         match Box::pin(unless_cancelled(self.0, deadline, wait)).await {
-            Err(Failure::ReplyTimeout) => Err(Failure::AuthTimeout),
+            Err(Failure::ResponseTimeout) => Err(Failure::AuthTimeout),
             other => other,
         }
     }
@@ -182,12 +182,15 @@ fn next_route(
     match next {
         NextRoute::Split(split) => {
             let mut by_weight = || {
-                let signed_in =
-                    (client.signed_in).share_in(split, &worker.routes, &context.client_info);
-                signed_in.or_else(|| environment.choose_by_weight(split, worker.index))
+                let connection_auth = (client.connection_auth).backend_in(
+                    split,
+                    &worker.routes,
+                    &context.client_info,
+                );
+                connection_auth.or_else(|| environment.choose_by_weight(split, worker.index))
             };
             let share = match &mut context.filter_state {
-                Some(state) => routing::choose_share(state, split, client, by_weight),
+                Some(state) => routing::choose_backend(state, split, client, by_weight),
                 None => by_weight(),
             };
             Ok(worker.routes.get(share.ok_or(Failure::RuleRefused)?))

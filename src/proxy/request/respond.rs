@@ -58,7 +58,7 @@ pub(crate) async fn with_redirect(
         LOCATION,
         location.map_err(|_| Failure::BadRequest("invalid target"))?,
     );
-    with_own(client, request, head, Bytes::new(), response, context).await
+    with_direct_response(client, request, head, Bytes::new(), response, context).await
 }
 
 pub(crate) fn location(
@@ -104,7 +104,7 @@ pub(crate) fn location(
 }
 
 /// Sends a rule's direct response or redirect.
-pub(crate) async fn with_own(
+pub(crate) async fn with_direct_response(
     client: &DownstreamConnection,
     request: &RequestHead,
     mut head: ResponseHead,
@@ -138,7 +138,7 @@ async fn send(
     client
         .worker
         .generated_headers
-        .stamp_response(&mut head.headers, http_options);
+        .set_date_and_server(&mut head.headers, http_options);
     if let Some(id) = request.headers.get(&X_REQUEST_ID) {
         head.headers.insert(&X_REQUEST_ID, id.clone());
     }

@@ -38,7 +38,7 @@ pub(crate) fn with_stream_lookup<T>(
 
 /// A session or a filter may choose the backend of a split. If neither does, `by_weight` chooses.
 #[cold]
-pub(crate) fn choose_share<'s>(
+pub(crate) fn choose_backend<'s>(
     filter_state: &mut FilterState,
     split: &'s Split,
     client: &DownstreamConnection,
@@ -55,7 +55,7 @@ pub(crate) fn choose_share<'s>(
         Some(SplitPreference::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
         _ => pinned.or_else(by_weight),
     }?;
-    match std::mem::take(&mut filter_state.avoids_empty_shares)
+    match std::mem::take(&mut filter_state.avoids_empty_backends)
         && pool(share).is_some_and(|pool| pool.is_empty())
     {
         true => split.shares().next(),

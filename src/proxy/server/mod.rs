@@ -19,7 +19,7 @@ use crate::proxy::worker::rate_limit::RateLimiter;
 use crate::table::Publisher;
 use accept::Dispatcher;
 use sockets::{Listening, Sockets};
-use worker_thread::Assignment;
+use worker_thread::WorkerConfig;
 
 pub struct Proxy {
     /// Each worker holds a receiver until it ends.
@@ -48,7 +48,7 @@ impl Proxy {
         let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
         let (mut accepting, limiter) = (Some((bound, dispatcher)), RateLimiter::new());
         for (index, inbox) in inboxes.into_iter().enumerate() {
-            worker_thread::spawn(Assignment {
+            worker_thread::spawn(WorkerConfig {
                 index,
                 options: options.clone(),
                 accepting: accepting.take(),

@@ -19,7 +19,7 @@ use crate::proxy::worker::rate_limit::RateLimiter;
 /// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
 const TASKS_PER_POLL: u32 = 256;
 
-pub(crate) struct Assignment {
+pub(crate) struct WorkerConfig {
     pub(crate) index: usize,
     pub(crate) options: Options,
     pub(crate) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
@@ -28,14 +28,14 @@ pub(crate) struct Assignment {
     pub(crate) phase: watch::Receiver<Phase>,
 }
 
-pub(crate) fn spawn(assignment: Assignment) -> io::Result<()> {
+pub(crate) fn spawn(config: WorkerConfig) -> io::Result<()> {
     let (started, has_started) = std::sync::mpsc::channel();
     std::thread::Builder::new()
-        .name(format!("worker-{}", assignment.index))
+        .name(format!("worker-{}", config.index))
         .spawn(move || {
             // This receiver outlives the runtime, so the worker counts as ended only after its log
             // is flushed.
-            let mut phase = assignment.phase.clone();
+            let mut phase = config.phase.clone();
             match Builder::new_current_thread()
                 .enable_all()
                 .event_interval(TASKS_PER_POLL)
@@ -46,7 +46,7 @@ pub(crate) fn spawn(assignment: Assignment) -> io::Result<()> {
                     let _ = started.send(Ok(()));
                     runtime.block_on(async {
                         tokio::select! {
-                            _ = spawn_local(run(assignment)) => {}
+                            _ = spawn_local(run(config)) => {}
                             () = reach(&mut phase, Phase::Stopped) => {}
                         }
                     });
@@ -56,15 +56,15 @@ pub(crate) fn spawn(assignment: Assignment) -> io::Result<()> {
     has_started.recv().map_err(io::Error::other)?
 }
 
-async fn run(assignment: Assignment) {
-    let Assignment {
+async fn run(config: WorkerConfig) {
+    let WorkerConfig {
         index,
         options,
         accepting,
         mut inbox,
         limiter,
         phase,
-    } = assignment;
+    } = config;
     let worker = Rc::new(Worker::new(index, options, limiter, phase));
     if let Some((sockets, dispatcher)) = accepting {
         spawn_local(dispatcher.run(sockets, worker.clone()));

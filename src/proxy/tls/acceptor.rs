@@ -24,10 +24,10 @@ pub(crate) struct TlsAcceptor {
     alpn: Vec<Vec<u8>>,
     /// Each policy has its own setup, because resuming a session skips verification. The key has
     /// the policy's address, and the `Weak` keeps another policy from getting that address.
-    setups: Mutex<HashMap<(usize, bool), Known>>,
+    setups: Mutex<HashMap<(usize, bool), CachedSetup>>,
 }
 
-type Known = (Option<Weak<ClientPolicy>>, Option<TlsSetup>);
+type CachedSetup = (Option<Weak<ClientPolicy>>, Option<TlsSetup>);
 
 #[derive(Clone)]
 pub(crate) struct TlsSetup {
@@ -60,9 +60,12 @@ impl TlsSetup {
 impl TlsAcceptor {
     pub(crate) fn new(table: SharedTable, listener: &Listener) -> Result<Self, StartError> {
         let failed = |error: Box<dyn std::error::Error>| StartError::Tls(error.to_string());
-        let last_resort = self_signed().map_err(failed)?;
-        let terminator = Self {
-            resolver: Arc::new(FromTable { table, last_resort }),
+        let fallback_certificate = self_signed().map_err(failed)?;
+        let tls_acceptor = Self {
+            resolver: Arc::new(FromTable {
+                table,
+                fallback_certificate,
+            }),
             min_version: listener.peers.tls_min_version,
             alpn: listener
                 .http_options
@@ -72,12 +75,12 @@ impl TlsAcceptor {
                 .collect(),
             setups: Mutex::default(),
         };
-        terminator.configure(None, true).map_err(failed)?;
-        Ok(terminator)
+        tls_acceptor.configure(None, true).map_err(failed)?;
+        Ok(tls_acceptor)
     }
 
     /// Returns `None` if the policy has no usable CA.
-    pub(crate) fn shared_listener(
+    pub(crate) fn setup(
         &self,
         policy: Option<&Arc<ClientPolicy>>,
         has_alpn: bool,
@@ -91,9 +94,9 @@ impl TlsAcceptor {
             return known.clone();
         }
         setups.retain(|_, (policy, _)| policy.as_ref().is_none_or(|weak| weak.strong_count() > 0));
-        let shared_listener = self.configure(policy.map(Arc::as_ref), has_alpn).ok();
-        setups.insert(key, (policy.map(Arc::downgrade), shared_listener.clone()));
-        shared_listener
+        let setup = self.configure(policy.map(Arc::as_ref), has_alpn).ok();
+        setups.insert(key, (policy.map(Arc::downgrade), setup.clone()));
+        setup
     }
 
     fn configure(
@@ -138,7 +141,7 @@ fn self_signed() -> Result<Arc<CertifiedKey>, Box<dyn std::error::Error>> {
 
 struct FromTable {
     table: SharedTable,
-    last_resort: Arc<CertifiedKey>,
+    fallback_certificate: Arc<CertifiedKey>,
 }
 
 impl ResolvesServerCert for FromTable {
@@ -147,7 +150,7 @@ impl ResolvesServerCert for FromTable {
         let is_usable =
             |pair: &CertifiedKey| pair.key.choose_scheme(hello.signature_schemes()).is_some();
         let own = certificate_for(server_name(&hello), &table, is_usable);
-        Some(own.unwrap_or(&self.last_resort).clone())
+        Some(own.unwrap_or(&self.fallback_certificate).clone())
     }
 }
 

@@ -40,15 +40,13 @@ impl Identity {
     }
 
     /// The certificate is verified again if the policy has changed since the last check.
-    pub(crate) fn satisfies(&self, policy: &Arc<ClientPolicy>, terminator: &TlsAcceptor) -> bool {
+    pub(crate) fn satisfies(&self, policy: &Arc<ClientPolicy>, tls_acceptor: &TlsAcceptor) -> bool {
         let decision = &mut *self.decision.borrow_mut();
         if decision.0 != *policy {
-            let shared_listener = terminator.shared_listener(Some(policy), true);
+            let setup = tls_acceptor.setup(Some(policy), true);
             *decision = (
                 policy.clone(),
-                shared_listener.is_some_and(|shared_listener| {
-                    shared_listener.verifies(&self.chain[0], &self.chain[1..])
-                }),
+                setup.is_some_and(|setup| setup.verifies(&self.chain[0], &self.chain[1..])),
             );
         }
         decision.1
@@ -65,8 +63,8 @@ impl Identity {
         let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
         match part {
             CertificatePart::Verdict => None,
-            CertificatePart::Subject => Some(distinguished(certificate.subject())),
-            CertificatePart::Issuer => Some(distinguished(certificate.issuer())),
+            CertificatePart::Subject => Some(distinguished_name_text(certificate.subject())),
+            CertificatePart::Issuer => Some(distinguished_name_text(certificate.issuer())),
             CertificatePart::Pem => {
                 let block = Pem::new("CERTIFICATE", &*self.chain[0]);
                 let config = EncodeConfig::new().set_line_ending(LineEnding::LF);
@@ -82,7 +80,7 @@ fn describe(der: &[u8]) -> Option<HeaderValue> {
     let hash = hex(digest(&SHA256, der).as_ref());
     let mut text = format!(
         "Hash={hash};Subject=\"{}\"",
-        distinguished(certificate.subject())
+        distinguished_name_text(certificate.subject())
     );
     let names = certificate.subject_alternative_name().ok()?;
     let mut names: Vec<_> = (names.iter().flat_map(|all| &all.value.general_names))
@@ -101,7 +99,7 @@ fn describe(der: &[u8]) -> Option<HeaderValue> {
 
 /// Formats a name as in RFC 4514. Every special character is in hexadecimal, so that no parser can
 /// split the name wrongly.
-fn distinguished(name: &X509Name<'_>) -> String {
+fn distinguished_name_text(name: &X509Name<'_>) -> String {
     let mut parts: Vec<_> = (name.iter())
         .map(|relative| {
             let attributes = relative.iter().map(|attribute| {

@@ -42,7 +42,7 @@ impl GeneratedHeaders {
     }
 
     /// Ensures that the request has exactly one well-formed id.
-    pub(crate) fn stamp_request(&self, headers: &mut HeaderMap, http_options: &HttpOptions) {
+    pub(crate) fn set_request_id(&self, headers: &mut HeaderMap, http_options: &HttpOptions) {
         match headers.entry(&X_REQUEST_ID) {
             Entry::Occupied(ids) if is_well_formed_id(ids.get()) && ids.iter().count() == 1 => {}
             Entry::Occupied(mut ids) => drop(ids.insert(self.new_request_id(http_options))),
@@ -73,7 +73,7 @@ impl GeneratedHeaders {
         id
     }
 
-    pub(crate) fn stamp_response(&self, headers: &mut HeaderMap, http_options: &HttpOptions) {
+    pub(crate) fn set_date_and_server(&self, headers: &mut HeaderMap, http_options: &HttpOptions) {
         let (mut has_date, mut has_server) = (false, false);
         for name in headers.keys() {
             has_date |= name == DATE;

@@ -50,7 +50,7 @@ impl SharedListener {
         }))
     }
 
-    pub(crate) fn localise(&self, limits: &Limits) -> LocalListener {
+    pub(crate) fn to_local(&self, limits: &Limits) -> LocalListener {
         LocalListener {
             table: RefCell::new(Cache::new(self.table.clone())),
             tls: self.tls.clone(),

@@ -15,7 +15,7 @@ const GROUPS: [&[usize]; 6] = [
 ];
 
 /// The hash of `password`, of the same kind and with the same salt as `known`.
-pub(crate) fn again(known: &str, password: &[u8]) -> Option<String> {
+pub(crate) fn rehash(known: &str, password: &[u8]) -> Option<String> {
     let (kind, salt) = known.rsplit_once('$')?.0.rsplit_once('$')?;
     let (mut text, salt) = (format!("{kind}${salt}$"), salt.as_bytes());
     let other = Md5::digest([password, salt, password].concat());

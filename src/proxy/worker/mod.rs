@@ -141,7 +141,7 @@ impl Worker {
         let local = listeners
             .entry(Arc::as_ptr(shared_listener))
             .or_insert_with(|| {
-                let local = Rc::new(shared_listener.localise(&self.limits));
+                let local = Rc::new(shared_listener.to_local(&self.limits));
                 spawn_local(
                     self.clone()
                         .drain_on_close(shared_listener.clone(), local.clone()),

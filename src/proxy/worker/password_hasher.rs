@@ -39,7 +39,11 @@ impl PasswordHasher {
         }
     }
 
-    pub(crate) async fn fits(&self, hash: &PasswordHash, password: &[u8]) -> Result<bool, Failure> {
+    pub(crate) async fn matches(
+        &self,
+        hash: &PasswordHash,
+        password: &[u8],
+    ) -> Result<bool, Failure> {
         let (PasswordHash::Md5Crypt(text)
         | PasswordHash::ShaCrypt(text)
         | PasswordHash::Bcrypt(text)) = hash
@@ -77,12 +81,14 @@ impl PasswordHasher {
 
 fn verify(hash: &PasswordHash, password: &[u8]) -> bool {
     match hash {
-        PasswordHash::Plain(own) => is_same(own.as_bytes(), password),
-        PasswordHash::Sha1(bytes) => (bytes.split_at_checked(SHA1.output_len))
-            .is_some_and(|(sum, salt)| is_same(sum, digest(&SHA1, &[password, salt].concat()))),
-        PasswordHash::Md5Crypt(text) => {
-            md5_crypt::again(text, password).is_some_and(|again| is_same(again, text.as_bytes()))
+        PasswordHash::Plain(own) => constant_time_eq(own.as_bytes(), password),
+        PasswordHash::Sha1(bytes) => {
+            (bytes.split_at_checked(SHA1.output_len)).is_some_and(|(sum, salt)| {
+                constant_time_eq(sum, digest(&SHA1, &[password, salt].concat()))
+            })
         }
+        PasswordHash::Md5Crypt(text) => md5_crypt::rehash(text, password)
+            .is_some_and(|rehash| constant_time_eq(rehash, text.as_bytes())),
         PasswordHash::ShaCrypt(text) => ShaCrypt::default()
             .verify_password(password, &**text)
             .is_ok(),
@@ -91,6 +97,6 @@ fn verify(hash: &PasswordHash, password: &[u8]) -> bool {
     }
 }
 
-pub(crate) fn is_same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+pub(crate) fn constant_time_eq(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
     verify_slices_are_equal(a.as_ref(), b.as_ref()).is_ok()
 }

@@ -56,7 +56,7 @@ impl RateLimiter {
         let mut shard = self.shard(&key);
         match limit.measure {
             LimitKind::Rate { interval, burst }
-                if shard.charge(key, interval, burst, Instant::now()) =>
+                if shard.try_admit(key, interval, burst, Instant::now()) =>
             {
                 Ok(None)
             }
@@ -77,9 +77,9 @@ impl RateLimiter {
 }
 
 impl Shard {
-    fn charge(&mut self, key: Key, interval: Duration, burst: u32, now: Instant) -> bool {
+    fn try_admit(&mut self, key: Key, interval: Duration, burst: u32, now: Instant) -> bool {
         if self.drained_at.len() >= MAX_CLIENTS_PER_SHARD {
-            self.forget_a_quarter();
+            self.evict_a_quarter();
         }
         let drained_at = self.drained_at.entry(key).or_insert(now);
         let is_within = drained_at.duration_since(now) <= interval.saturating_mul(burst);
@@ -89,7 +89,7 @@ impl Shard {
         is_within
     }
 
-    fn forget_a_quarter(&mut self) {
+    fn evict_a_quarter(&mut self) {
         let mut times: Vec<_> = self.drained_at.values().copied().collect();
         let (_, &mut bar, _) = times.select_nth_unstable(MAX_CLIENTS_PER_SHARD / 4);
         self.drained_at.retain(|_, drained_at| *drained_at > bar);
@@ -121,18 +121,18 @@ mod tests {
         let (mut shard, start) = (Shard::default(), Instant::now());
         let mut passed = |at| {
             (0..20)
-                .filter(|_| shard.charge(key(1), SECOND, 5, start + SECOND * at))
+                .filter(|_| shard.try_admit(key(1), SECOND, 5, start + SECOND * at))
                 .count()
         };
         assert_eq!([0, 1, 3, 100].map(&mut passed), [6, 1, 2, 6]);
     }
 
     #[test]
-    fn a_crowd_takes_bounded_memory_and_frees_no_heavy_client() {
+    fn many_clients_use_bounded_memory_and_do_not_evict_a_limited_client() {
         let (mut shard, start) = (Shard::default(), Instant::now());
-        while shard.charge(key(0), SECOND, 5, start) {}
+        while shard.try_admit(key(0), SECOND, 5, start) {}
         for number in 1..20_000 {
-            assert!(shard.charge(
+            assert!(shard.try_admit(
                 key(number),
                 SECOND,
                 5,
@@ -140,6 +140,6 @@ mod tests {
             ));
             assert!(shard.drained_at.len() <= MAX_CLIENTS_PER_SHARD);
         }
-        assert!(!shard.charge(key(0), SECOND, 5, start + SECOND / 2));
+        assert!(!shard.try_admit(key(0), SECOND, 5, start + SECOND / 2));
     }
 }

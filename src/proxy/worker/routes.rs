@@ -21,7 +21,7 @@ pub(crate) struct LocalRoutes {
     /// An entry holds its route, so no other route can be given that slot meanwhile.
     by_slot: RefCell<Vec<Option<Rc<LocalRoute>>>>,
     pools: Pools,
-    pub(crate) outside: ExternalPools,
+    pub(crate) external_pools: ExternalPools,
     /// The timeouts of routes that have no `ForwardOptions`.
     pub(crate) timeouts: Timeouts,
     sweeps: Cell<u8>,
@@ -79,12 +79,14 @@ impl LocalRoute {
 
 impl LocalRoutes {
     pub(crate) fn new(worker: usize, options: &Options) -> Self {
-        let limits = options.pool_limits.share(options.metrics.workers.len());
+        let limits = options
+            .pool_limits
+            .per_worker(options.metrics.workers.len());
         Self {
             worker: Some(worker),
             by_slot: RefCell::default(),
             pools: Pools::new(limits),
-            outside: ExternalPools::new(options.resolver.clone(), limits),
+            external_pools: ExternalPools::new(options.resolver.clone(), limits),
             timeouts: Timeouts::new(&options.limits),
             sweeps: Cell::new(0),
         }
@@ -95,13 +97,13 @@ impl LocalRoutes {
         if by_slot.len() <= slot {
             by_slot.resize(slot + 1, None);
         }
-        let local = by_slot[slot].get_or_insert_with(|| self.localise(route));
+        let local = by_slot[slot].get_or_insert_with(|| self.new_local_route(route));
         local.was_used.set(true);
         local.clone()
     }
 
     #[cold]
-    fn localise(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
+    fn new_local_route(&self, route: &Arc<Route>) -> Rc<LocalRoute> {
         let pool = match (&route.rule.action, &route.service) {
             (Action::Forward(backend), Some(service)) => {
                 Some(self.pools.get(service, &backend.protocol))
@@ -133,6 +135,6 @@ impl LocalRoutes {
             }
         }
         self.pools.sweep();
-        self.outside.sweep();
+        self.external_pools.sweep();
     }
 }

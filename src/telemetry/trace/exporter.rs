@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use super::transport::{Refusal, Transport};
-use super::{Ended, SpanCounts, TraceSettings, Tracer, span};
+use super::transport::{ExportError, Transport};
+use super::{EndedSpan, SpanCounts, TraceSettings, Tracer, span};
 use crate::telemetry::Metrics;
 
 const RETRY_PAUSES: [Duration; 3] = [
@@ -20,7 +20,7 @@ const RETRY_PAUSES: [Duration; 3] = [
     Duration::from_secs(1),
     Duration::from_secs(4),
 ];
-const GATHERING_PAUSE: Duration = Duration::from_millis(5);
+const BATCHING_PAUSE: Duration = Duration::from_millis(5);
 const FINISH_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Exporter {
@@ -65,7 +65,7 @@ impl Exporter {
 
 async fn run(
     settings: &TraceSettings,
-    mut queued: mpsc::Receiver<Box<Ended>>,
+    mut queued: mpsc::Receiver<Box<EndedSpan>>,
     counts: &SpanCounts,
 ) {
     let destination = &settings.destination;
@@ -114,7 +114,7 @@ async fn next_batch<T>(queued: &mut mpsc::Receiver<T>, settings: &TraceSettings)
     {
         // Without this pause, each span would cost a worker a system call to wake this thread.
         if batch.len() < settings.batch_size {
-            sleep(GATHERING_PAUSE).await;
+            sleep(BATCHING_PAUSE).await;
         }
     }
     Some(batch)
@@ -125,10 +125,13 @@ async fn send_with_retries(transport: &Transport<'_>, body: Bytes) -> Result<u64
     loop {
         match (transport.send(body.clone()).await, pauses.next()) {
             (Ok(rejected), _) => return Ok(rejected),
-            (Err(Refusal { may_pass: true, .. }), Some(pause)) => {
-                sleep(pause.mul_f64(0.5 + fastrand::f64())).await
-            }
-            (Err(refusal), _) => return Err(refusal.cause),
+            (
+                Err(ExportError {
+                    is_retryable: true, ..
+                }),
+                Some(pause),
+            ) => sleep(pause.mul_f64(0.5 + fastrand::f64())).await,
+            (Err(error), _) => return Err(error.cause),
         }
     }
 }

@@ -27,11 +27,11 @@ use super::{LogEntry, Summary};
 pub struct Tracer {
     sampler: Sampler,
     propagates: bool,
-    queue: mpsc::Sender<Box<Ended>>,
+    queue: mpsc::Sender<Box<EndedSpan>>,
     counts: Arc<SpanCounts>,
 }
 
-type Ended = (SpanContext, Summary);
+type EndedSpan = (SpanContext, Summary);
 
 #[derive(Default)]
 pub(super) struct SpanCounts {

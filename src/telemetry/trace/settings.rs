@@ -125,10 +125,13 @@ impl Destination {
 
 fn url(variables: &Variables<'_>, protocol: Protocol) -> Result<Uri, String> {
     let is_grpc = protocol == Protocol::Grpc;
-    let Given { name, mut value } = variables.of_exporter("ENDPOINT").unwrap_or_else(|| Given {
-        name: String::new(),
-        value: format!("http://localhost:{}", if is_grpc { 4317 } else { 4318 }),
-    });
+    let EnvValue { name, mut value } =
+        variables
+            .of_exporter("ENDPOINT")
+            .unwrap_or_else(|| EnvValue {
+                name: String::new(),
+                value: format!("http://localhost:{}", if is_grpc { 4317 } else { 4318 }),
+            });
     if is_grpc && !value.contains("://") {
         let is_plain = variables
             .of_exporter("INSECURE")
@@ -161,7 +164,7 @@ fn url(variables: &Variables<'_>, protocol: Protocol) -> Result<Uri, String> {
         .map_err(|_| fault())
 }
 
-fn headers(given: Given) -> Result<HeaderMap, String> {
+fn headers(given: EnvValue) -> Result<HeaderMap, String> {
     let fault = || {
         format!(
             "{} is not a list of headers such as name=value,name=value",
@@ -232,7 +235,7 @@ fn resource(variables: &Variables<'_>) -> BTreeMap<String, String> {
     resource
 }
 
-fn milliseconds(given: Option<Given>, default: u64) -> Duration {
+fn milliseconds(given: Option<EnvValue>, default: u64) -> Duration {
     Duration::from_millis(
         given
             .and_then(|given| given.number(1..=MAX_MILLISECONDS))
@@ -242,28 +245,28 @@ fn milliseconds(given: Option<Given>, default: u64) -> Duration {
 
 struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
 
-struct Given {
+struct EnvValue {
     name: String,
     value: String,
 }
 
 impl Variables<'_> {
     /// An empty variable counts as unset.
-    fn get(&self, name: &str) -> Option<Given> {
+    fn get(&self, name: &str) -> Option<EnvValue> {
         let value = self.0(name)?.trim().to_owned();
-        (!value.is_empty()).then(|| Given {
+        (!value.is_empty()).then(|| EnvValue {
             name: name.to_owned(),
             value,
         })
     }
 
-    fn of_exporter(&self, ending: &str) -> Option<Given> {
+    fn of_exporter(&self, ending: &str) -> Option<EnvValue> {
         let for_traces = self.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{ending}"));
         for_traces.or_else(|| self.get(&format!("OTEL_EXPORTER_OTLP_{ending}")))
     }
 }
 
-impl Given {
+impl EnvValue {
     fn is_true(&self) -> bool {
         self.choices(&["true", "false"]) == ["true"]
     }

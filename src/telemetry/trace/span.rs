@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::trace::v1::{
     ResourceSpans, ScopeSpans, Span, SpanFlags, Status, span::SpanKind, status::StatusCode,
 };
 
-use super::{Ended, TraceSettings};
+use super::{EndedSpan, TraceSettings};
 use crate::telemetry::Summary;
 
 /// Other methods are left out of span names. Otherwise clients could create unlimited names.
@@ -20,7 +20,7 @@ const KNOWN_METHODS: [&str; 10] = [
 ];
 
 pub(super) fn message(
-    batch: impl Iterator<Item = Ended>,
+    batch: impl Iterator<Item = EndedSpan>,
     settings: &TraceSettings,
 ) -> ExportTraceServiceRequest {
     let resource = settings
@@ -50,7 +50,7 @@ pub(super) fn message(
     }
 }
 
-fn span((context, request): Ended, max_value_length: usize) -> Span {
+fn span((context, request): EndedSpan, max_value_length: usize) -> Span {
     let ended = request
         .ended
         .duration_since(SystemTime::UNIX_EPOCH)

@@ -24,21 +24,21 @@ const GRPC_PREFIX_LENGTH: usize = 5;
 
 pub(super) struct Transport<'a> {
     destination: &'a Destination,
-    caller: HttpClient,
+    client: HttpClient,
 }
 
-pub(super) struct Refusal {
+pub(super) struct ExportError {
     pub(super) cause: String,
-    pub(super) may_pass: bool,
+    pub(super) is_retryable: bool,
 }
 
 impl<'a> Transport<'a> {
     /// Reads the certificates' files.
     pub(super) fn new(destination: &'a Destination) -> Result<Self, String> {
-        let caller = HttpClient::new(tls(destination)?, destination.protocol == Protocol::Grpc);
+        let client = HttpClient::new(tls(destination)?, destination.protocol == Protocol::Grpc);
         Ok(Self {
             destination,
-            caller,
+            client,
         })
     }
 
@@ -71,29 +71,29 @@ impl<'a> Transport<'a> {
     }
 
     /// Returns how many of the spans the collector rejected.
-    pub(super) async fn send(&self, body: Bytes) -> Result<u64, Refusal> {
+    pub(super) async fn send(&self, body: Bytes) -> Result<u64, ExportError> {
         let response = self
-            .caller
+            .client
             .call(self.request(body), MAX_RESPONSE_SIZE)
             .await;
-        let response = response.map_err(|cause| Refusal {
+        let response = response.map_err(|cause| ExportError {
             cause,
-            may_pass: true,
+            is_retryable: true,
         })?;
         if !response.status.is_success() {
-            let may_pass = matches!(response.status.as_u16(), 429 | 502..=504);
-            return Err(Refusal {
+            let is_retryable = matches!(response.status.as_u16(), 429 | 502..=504);
+            return Err(ExportError {
                 cause: format!("it answered {}", response.status),
-                may_pass,
+                is_retryable,
             });
         }
-        let answer = match self.destination.protocol {
+        let decoded = match self.destination.protocol {
             Protocol::Grpc => ExportTraceServiceResponse::decode(grpc_message(&response)?).ok(),
             Protocol::Protobuf => ExportTraceServiceResponse::decode(response.body).ok(),
             Protocol::Json => return Ok(rejected_in_json(&response.body).unwrap_or(0)),
         };
-        Ok(answer
-            .and_then(|answer| answer.partial_success?.rejected_spans.try_into().ok())
+        Ok(decoded
+            .and_then(|decoded| decoded.partial_success?.rejected_spans.try_into().ok())
             .unwrap_or(0))
     }
 
@@ -124,30 +124,30 @@ impl<'a> Transport<'a> {
     }
 }
 
-fn grpc_message(response: &HttpResponse) -> Result<&[u8], Refusal> {
+fn grpc_message(response: &HttpResponse) -> Result<&[u8], ExportError> {
     let status = response
         .headers
         .get("grpc-status")
         .and_then(|status| status.to_str().ok()?.parse::<u8>().ok());
     match status {
         Some(0) => Ok(response.body.get(GRPC_PREFIX_LENGTH..).unwrap_or_default()),
-        Some(status) => Err(Refusal {
+        Some(status) => Err(ExportError {
             cause: format!("it answered with the gRPC status {status}"),
             // The retryable codes are CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE,
             // UNAVAILABLE and DATA_LOSS.
-            may_pass: matches!(status, 1 | 4 | 10 | 11 | 14 | 15),
+            is_retryable: matches!(status, 1 | 4 | 10 | 11 | 14 | 15),
         }),
-        None => Err(Refusal {
+        None => Err(ExportError {
             cause: "its answer is not gRPC".into(),
-            may_pass: false,
+            is_retryable: false,
         }),
     }
 }
 
 /// Protobuf's JSON has 64-bit numbers with or without quotes.
 fn rejected_in_json(body: &[u8]) -> Option<u64> {
-    let answer: serde_json::Value = serde_json::from_slice(body).ok()?;
-    let count = &answer["partialSuccess"]["rejectedSpans"];
+    let decoded: serde_json::Value = serde_json::from_slice(body).ok()?;
+    let count = &decoded["partialSuccess"]["rejectedSpans"];
     count.as_u64().or_else(|| count.as_str()?.parse().ok())
 }
 

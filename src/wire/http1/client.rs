@@ -16,8 +16,8 @@ pub fn send_request<'c>(
     head: &RequestHead,
 ) -> (Writer<'c>, ClientReader<'c>) {
     let mut writer = Writer::raw(connection);
-    writer.gathered.reserve(USUAL_REQUEST_SIZE);
-    writer.framing = encode::request(&mut writer.gathered, head);
+    writer.buffered.reserve(USUAL_REQUEST_SIZE);
+    writer.framing = encode::request(&mut writer.buffered, head);
     let reader = ClientReader {
         body: Reader::raw(connection),
         to_head_request: head.method == Method::HEAD,

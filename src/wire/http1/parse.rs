@@ -141,7 +141,7 @@ pub(super) fn trailers(bytes: &Bytes) -> Result<HeaderMap, Error> {
 
 /// The values of the hop-by-hop and framing fields.
 #[derive(Default)]
-struct Hop<'a> {
+struct HopByHopFields<'a> {
     host: Option<&'a [u8]>,
     hosts: usize,
     content_length: Option<u64>,
@@ -154,7 +154,7 @@ struct Hop<'a> {
     expects_continue: bool,
 }
 
-impl Hop<'_> {
+impl HopByHopFields<'_> {
     fn framing(&self) -> Option<Framing> {
         if self.is_chunked {
             Some(Framing::Chunked)
@@ -172,8 +172,8 @@ fn split_fields<'a>(
     bytes: &Bytes,
     lines: &[httparse::Header<'a>],
     version: Version,
-) -> Result<(Hop<'a>, HeaderMap), Error> {
-    let mut hop = Hop::default();
+) -> Result<(HopByHopFields<'a>, HeaderMap), Error> {
+    let mut hop = HopByHopFields::default();
     let mut headers = HeaderMap::with_capacity(lines.len() + SPARE_FIELDS);
     let mut listed = Vec::new();
     for line in lines {

@@ -79,7 +79,7 @@ impl ResponseWriter for ServerWriter<'_> {
         if head.is_interim() && !is_current {
             return Ok(());
         }
-        let out = &mut self.writer.gathered;
+        let out = &mut self.writer.buffered;
         let small_body = head
             .content_length
             .filter(|&length| length <= SMALL_READ as u64);

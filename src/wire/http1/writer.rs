@@ -10,17 +10,17 @@ use crate::wire::{BodyWriter, Error, Frame, Piped, Socket};
 
 /// Data up to this size is copied, so that many small frames leave in one write.
 const MAX_COPIED: usize = 16 * 1024;
-const MAX_GATHERED: usize = 64 * 1024;
+const MAX_BUFFERED: usize = 64 * 1024;
 
 /// Writes one message.
 pub struct Writer<'c> {
     pub(super) connection: &'c Connection,
     /// A length counts down as the body is pushed.
     pub(super) framing: Framing,
-    pub(super) gathered: Vec<u8>,
-    /// How much of `gathered` has been written.
+    pub(super) buffered: Vec<u8>,
+    /// How much of `buffered` has been written.
     written: usize,
-    /// Large data is written after `gathered`, without being copied.
+    /// Large data is written after `buffered`, without being copied.
     large: Bytes,
     /// The suffix is written after `large`.
     suffix: &'static [u8],
@@ -37,7 +37,7 @@ impl<'c> Writer<'c> {
         Self {
             connection,
             framing: Framing::UntilClose,
-            gathered: Vec::new(),
+            buffered: Vec::new(),
             written: 0,
             large: Bytes::new(),
             suffix: b"",
@@ -64,7 +64,7 @@ impl<'c> Writer<'c> {
     }
 
     fn has_unwritten(&self) -> bool {
-        self.written < self.gathered.len() || !self.large.is_empty() || !self.suffix.is_empty()
+        self.written < self.buffered.len() || !self.large.is_empty() || !self.suffix.is_empty()
     }
 
     fn push_data(&mut self, data: Bytes, is_last: bool) -> Result<(), Error> {
@@ -75,7 +75,7 @@ impl<'c> Writer<'c> {
                 suffix = if is_last { b"0\r\n\r\n" } else { b"" }
             }
             Framing::Chunked => {
-                write!(self.gathered, "{:x}\r\n", data.len())?;
+                write!(self.buffered, "{:x}\r\n", data.len())?;
                 suffix = if is_last { b"\r\n0\r\n\r\n" } else { b"\r\n" };
             }
             Framing::Length(_) | Framing::UntilClose => {}
@@ -83,8 +83,8 @@ impl<'c> Writer<'c> {
         if data.len() > MAX_COPIED {
             (self.large, self.suffix) = (data, suffix);
         } else {
-            self.gathered.extend_from_slice(&data);
-            self.gathered.extend_from_slice(suffix);
+            self.buffered.extend_from_slice(&data);
+            self.buffered.extend_from_slice(suffix);
         }
         Ok(())
     }
@@ -95,7 +95,7 @@ impl<'c> Writer<'c> {
             count -= used;
             used
         };
-        self.written += part(self.gathered.len() - self.written);
+        self.written += part(self.buffered.len() - self.written);
         self.large.advance(part(self.large.len()));
         self.suffix.advance(part(self.suffix.len()));
     }
@@ -108,9 +108,9 @@ impl BodyWriter for Writer<'_> {
     }
 
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let is_all_gathered =
+        let is_all_buffered =
             self.large.is_empty() && self.suffix.is_empty() && self.piped.is_none();
-        if is_all_gathered && self.gathered.len() < MAX_GATHERED {
+        if is_all_buffered && self.buffered.len() < MAX_BUFFERED {
             return Poll::Ready(Ok(()));
         }
         self.poll_flush(cx)
@@ -128,9 +128,9 @@ impl BodyWriter for Writer<'_> {
             Frame::Piped(piped) => self.piped = Some(piped),
             Frame::Data(data) | Frame::Last(data) => self.push_data(data, ends_body)?,
             Frame::Trailers(trailers) if self.framing == Framing::Chunked => {
-                self.gathered.extend_from_slice(b"0\r\n");
-                encode::fields(&mut self.gathered, &trailers);
-                self.gathered.extend_from_slice(b"\r\n");
+                self.buffered.extend_from_slice(b"0\r\n");
+                encode::fields(&mut self.buffered, &trailers);
+                self.buffered.extend_from_slice(b"\r\n");
             }
             // Only chunked framing can carry trailers.
             Frame::Trailers(_) => {}
@@ -142,11 +142,11 @@ impl BodyWriter for Writer<'_> {
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let socket = &mut *self.connection.socket.borrow_mut();
         while self.has_unwritten() {
-            let gathered = &self.gathered[self.written..];
+            let buffered = &self.buffered[self.written..];
             let count = ready!(if self.large.is_empty() && self.suffix.is_empty() {
-                Pin::new(&mut *socket).poll_write(cx, gathered)
+                Pin::new(&mut *socket).poll_write(cx, buffered)
             } else {
-                let parts = [gathered, &self.large, self.suffix].map(IoSlice::new);
+                let parts = [buffered, &self.large, self.suffix].map(IoSlice::new);
                 Pin::new(&mut *socket).poll_write_vectored(cx, &parts)
             })?;
             if count == 0 {
@@ -157,7 +157,7 @@ impl BodyWriter for Writer<'_> {
         }
         if self.needs_flush {
             // A stream that goes quiet holds no buffer.
-            (self.gathered, self.written, self.large) = Default::default();
+            (self.buffered, self.written, self.large) = Default::default();
             ready!(Pin::new(&mut *socket).poll_flush(cx))?;
             self.needs_flush = false;
         }

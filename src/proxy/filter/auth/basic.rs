@@ -25,7 +25,7 @@ pub(crate) async fn check(
     });
     if let Some((user, hash, password)) =
         known.filter(|(.., password)| password.len() <= MAX_PASSWORD)
-        && client.worker.hasher.fits(hash, password).await?
+        && client.worker.hasher.matches(hash, password).await?
     {
         return Ok(Ok(user.clone()));
     }

@@ -14,7 +14,7 @@ use super::basic::{PasswordResult, quoted};
 use crate::model::{BasicAuth, Name, PasswordHash, normalise_path};
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::credentials::credentials;
-use crate::proxy::worker::password_hasher::is_same;
+use crate::proxy::worker::password_hasher::constant_time_eq;
 use crate::wire::RequestHead;
 
 const NONCE_SECONDS: u64 = 60;
@@ -101,7 +101,7 @@ fn prove<'a>(
     let sum = |parts: &[&str]| Md5::digest(parts.join(":"));
     let target = hex(sum(&[head.method.as_str(), uri]));
     let response = sum(&[secret, nonce, get("nc")?, get("cnonce")?, "auth", &target]);
-    let is_proved = is_same(hex(response), get("response")?)
+    let is_proved = constant_time_eq(hex(response), get("response")?)
         && format!("{}{query}", normalise_path(path)?) == *asked;
     is_proved.then_some(Proof {
         user,
