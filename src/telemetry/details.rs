@@ -95,9 +95,12 @@ impl Sample {
 }
 
 impl Details {
-    pub(super) fn new(labels: (Origin, Arc<Labels>), workers: usize) -> Arc<Self> {
+    pub(super) fn new(origin: Origin, labels: Arc<Labels>, workers: usize) -> Arc<Self> {
         let by_worker = (0..workers).map(|_| WorkerSeries::default()).collect();
-        Arc::new(Self { labels, by_worker })
+        Arc::new(Self {
+            labels: (origin, labels),
+            by_worker,
+        })
     }
 
     pub fn labels(&self) -> &Labels {

@@ -121,7 +121,7 @@ impl Metrics {
     }
 
     pub fn details(&self, origin: &Origin, labels: &Arc<Labels>) -> Arc<Details> {
-        let make = |labels| Details::new(labels, self.workers.len());
+        let make = |(origin, labels)| Details::new(origin, labels, self.workers.len());
         lock(&self.details).get((origin.clone(), labels.clone()), make)
     }
 

@@ -42,7 +42,7 @@ pub async fn read(tcp: &mut TcpStream) -> Result<Option<IpAddr>, Error> {
 }
 
 /// Formats a version 1 header for a connection with this peer address and local address.
-pub fn announce(client: IpAddr, [peer, own]: [SocketAddr; 2]) -> String {
+pub fn announce(client: IpAddr, peer: SocketAddr, own: SocketAddr) -> String {
     let in_v6 = |ip| match ip {
         IpAddr::V4(ip) => ip.to_ipv6_mapped(),
         IpAddr::V6(ip) => ip,

@@ -37,8 +37,8 @@ async fn serve(
         .as_ref()
         .is_some_and(|filter_state| filter_state.sends_proxy_protocol)
     {
-        let ends = connection.ends().map_err(|_| Failure::ClientGone)?;
-        connection.feed(proxy_protocol::announce(client.ip, ends).as_bytes());
+        let [peer, local] = connection.ends().map_err(|_| Failure::ClientGone)?;
+        connection.feed(proxy_protocol::announce(client.ip, peer, local).as_bytes());
     }
     tunnel::relay(
         connection,

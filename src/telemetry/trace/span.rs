@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::trace::v1::{
     ResourceSpans, ScopeSpans, Span, SpanFlags, Status, span::SpanKind, status::StatusCode,
 };
 
-use super::{EndedSpan, TraceSettings};
+use super::{EndedSpan, SpanContext, TraceSettings};
 use crate::telemetry::Summary;
 
 /// Other methods are left out of span names. Otherwise clients could create unlimited names.
@@ -34,7 +34,7 @@ pub(super) fn message(
             ..Default::default()
         }),
         spans: batch
-            .map(|ended| span(ended, settings.max_value_length))
+            .map(|(context, request)| span(context, request, settings.max_value_length))
             .collect(),
         ..Default::default()
     };
@@ -50,7 +50,7 @@ pub(super) fn message(
     }
 }
 
-fn span((context, request): EndedSpan, max_value_length: usize) -> Span {
+fn span(context: SpanContext, request: Summary, max_value_length: usize) -> Span {
     let ended = request
         .ended
         .duration_since(SystemTime::UNIX_EPOCH)
