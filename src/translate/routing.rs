@@ -6,13 +6,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::core::foreign::Groups;
+use super::core::inputs::Inputs;
 use super::core::secrets::Secrets;
 use super::core::services::Services;
-use super::ingress;
 use super::ingress::classes::Classes;
 use super::ingress::context::{Context, Inherited};
 use super::ingress::hosts::{Hosts, Plan, read_consent};
-use super::ingress::nginx::{self, Controller, Inputs};
+use super::ingress::{self, Controller};
 use super::knative::Knative;
 use super::sidecar::{egress, outbound};
 use super::traffic_route::TrafficRoutes;
@@ -96,7 +96,8 @@ impl Routing {
             });
             to_plan.extend(moved.map(|(key, _)| key.clone()));
         }
-        let mut changes = self.follow_controller(&mut to_plan, (options, services, secrets), now);
+        let mut changes =
+            self.follow_controller(&mut to_plan, Inputs::new(options, services, secrets, now));
         for _ in 0..MAX_ROUNDS {
             self.plan_all(to_plan, (options, services, secrets), now);
             to_plan = self.hosts.settle_owners(now, &mut self.to_report);
@@ -123,7 +124,7 @@ impl Routing {
         // Oldest first, since a plan may depend on those before it.
         let mut queue: BTreeSet<_> = keys.into_iter().map(|key| self.with_age(key)).collect();
         while let Some((_, key)) = queue.pop_first() {
-            let plan = self.plan(&key, (options, services, secrets), now);
+            let plan = self.plan(&key, Inputs::new(options, services, secrets, now));
             queue.extend(
                 self.hosts
                     .rivals(&key)
@@ -143,25 +144,18 @@ impl Routing {
     fn follow_controller(
         &mut self,
         to_plan: &mut BTreeSet<ObjectKey>,
-        (options, services, secrets): (&Options, &Services, &Secrets),
-        now: Timestamp,
+        inputs: Inputs<'_>,
     ) -> Vec<Change> {
-        let Some(compat) = &options.serving.compat else {
+        let Some(compat) = &inputs.options.serving.compat else {
             return Vec::new();
         };
         for key in compat.config_maps().chain([&compat.key()]) {
             if to_plan.contains(key) || !self.objects.contains_key(key) {
-                self.objects.insert(key.clone(), secrets.object(key));
+                self.objects.insert(key.clone(), inputs.secrets.object(key));
                 to_plan.insert(key.clone());
             }
         }
-        let inputs = Inputs {
-            options,
-            services,
-            secrets,
-            global: &Default::default(),
-            now,
-        };
+
         let changes = to_plan
             .contains(&compat.key())
             .then(|| self.controller.update(compat, inputs))
@@ -198,12 +192,8 @@ impl Routing {
         }
     }
 
-    fn plan(
-        &mut self,
-        key: &ObjectKey,
-        (options, services, secrets): (&Options, &Services, &Secrets),
-        now: Timestamp,
-    ) -> Option<Plan> {
+    fn plan(&mut self, key: &ObjectKey, inputs: Inputs<'_>) -> Option<Plan> {
+        let (options, global) = (inputs.options, &self.controller.global);
         let Some(object) = self
             .objects
             .get(key)
@@ -228,17 +218,16 @@ impl Routing {
             _ => Inherited::default(),
         };
         let context = &Context {
-            options,
-            services,
-            secrets,
+            inputs: Inputs {
+                allows_cross_namespace: global.allows_cross_namespace,
+                ..inputs
+            },
             hosts: &self.hosts,
-            global: &self.controller.global,
             previous,
             inherited,
-            now,
         };
         let plan = catch_panic("translating", key, || match object {
-            Object::Ingress(ingress) => Some(nginx::plan(ingress, context)),
+            Object::Ingress(ingress) => Some(ingress::plan(ingress, global, context)),
             Object::Secret(map) => Some(self.controller.plan(
                 &map.meta,
                 options.serving.compat.as_ref()?,

@@ -67,7 +67,10 @@ const LAYERS: [(&str, &[&str]); 6] = [
         "translate::core",
         &["options", "secrets", "services", "foreign"],
     ),
-    ("translate::ingress", &["hosts", "planner", "nginx"]),
+    (
+        "translate::ingress",
+        &["hosts", "context", "settings", "planner", "nginx"],
+    ),
     (
         "translate::sidecar",
         &["inbound", "outbound", "egress", "envoy"],

@@ -153,7 +153,7 @@ impl NginxArgs {
     pub(crate) fn apply(self, options: &mut Options) {
         let serving = &mut options.serving;
         (serving.allows_snippets, serving.auth_cas) = (self.allow_snippets, self.auth_ca);
-        serving.system_ca_bundle = system_ca_bundle;
+        serving.system_ca_bundle = system_ca_bundle();
         let config_map = |name: Option<NamespacedName>| -> Option<ObjectKey> {
             Some(name?.key(Kind::ConfigMap))
         };
@@ -221,7 +221,7 @@ fn cas(path: &str) -> Result<CaBundle, String> {
         .ok_or_else(|| "it has no usable PEM certificate".to_owned())
 }
 
-/// Read once, when something first asks for them.
+/// Read once, however many translators are made.
 fn system_ca_bundle() -> Option<CaBundle> {
     static FOUND: LazyLock<CaBundle> = LazyLock::new(|| {
         let found = rustls_native_certs::load_native_certs().certs;

@@ -2,11 +2,14 @@
 
 pub(super) mod address_filter;
 pub(super) mod certificate;
+pub(super) mod dependencies;
+pub(super) mod diagnostics;
 pub(super) mod foreign;
 pub(super) mod foreign_objects;
 pub(super) mod grants;
 pub(super) mod host_name;
 pub(super) mod index;
+pub(super) mod inputs;
 pub(super) mod options;
 pub(super) mod output;
 pub(super) mod paths;

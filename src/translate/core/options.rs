@@ -51,7 +51,7 @@ pub struct Serving {
     pub allows_snippets: bool,
     /// Who vouches for auth servers and mirrors, in place of the system's authorities.
     pub auth_cas: Option<CaBundle>,
-    pub system_ca_bundle: fn() -> Option<CaBundle>,
+    pub system_ca_bundle: Option<CaBundle>,
     pub https_port: u16,
 }
 
@@ -187,7 +187,7 @@ impl Default for Serving {
             heeds_classes: false,
             allows_snippets: false,
             auth_cas: None,
-            system_ca_bundle: || None,
+            system_ca_bundle: None,
             https_port: 443,
         }
     }

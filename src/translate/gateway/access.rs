@@ -5,8 +5,7 @@ use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Annotation, Finding, Kind, ObjectKey, Severity};
 use crate::model::Filter;
 use crate::translate::core::services::settings::is_about_tls;
-use crate::translate::ingress::nginx::{self, Inputs};
-use crate::translate::policy::annotations::{Annotations, is_about_access};
+use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
 
 /// No filters if the route must not be served, and then any fault that is the cause.
 pub(super) fn access_controls(
@@ -17,7 +16,7 @@ pub(super) fn access_controls(
     if route.annotations.is_empty() {
         return (Some(Vec::new()), None);
     }
-    let (mut findings, own) = (Vec::new(), resolver.inputs);
+    let (mut findings, own) = (Vec::new(), resolver.context);
     let (annotations, _) = Annotations::read(&route.annotations, key.kind, &mut findings);
     for annotation in &route.annotations {
         if annotation.ours().is_some_and(|name| !is_about_access(name))
@@ -46,15 +45,11 @@ pub(super) fn access_controls(
             );
         }
     }
-    let inputs = Inputs {
-        options: own.options,
-        services: own.services,
-        secrets: own.secrets,
-        global: &Default::default(),
-        now: own.now,
-    };
-    let access_controls = nginx::access_controls(key, &annotations, inputs);
-    resolver.uses.extend(access_controls.diagnostics.uses);
+    let access_controls = access_filters(key, &annotations, own.inputs);
+    resolver
+        .diagnostics
+        .uses
+        .extend(access_controls.diagnostics.uses);
     findings.extend(access_controls.diagnostics.findings);
     let authenticates = access_controls
         .filters
@@ -71,6 +66,6 @@ pub(super) fn access_controls(
         .iter()
         .position(|finding| finding.severity == Severity::Error)
         .map(|index| as_error(findings.remove(index), UNSUPPORTED_VALUE));
-    resolver.remarks.extend(findings);
+    resolver.diagnostics.findings.extend(findings);
     (access_controls.filters, fault)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::gateway_services::{self, NAME_PREFIX, TARGET_PORTS};
 use super::layout::Layout;
-use super::resolver::{Inputs, Server};
+use super::resolver::{Context, Server};
 use crate::api::desired::{GatewayServiceSpec, GatewayServiceUpdate};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::gateway_service::{GatewayService, Port};
@@ -36,7 +36,7 @@ pub(super) struct GatewayAddresses {
     /// Those that are not open: with why, or with nothing while that is only a matter of time.
     pub closed: BTreeMap<Port, Option<String>>,
     pub awaits_address: bool,
-    pub remarks: Vec<Finding>,
+    pub findings: Vec<Finding>,
 }
 
 /// One pass over all Gateways, oldest first.
@@ -91,7 +91,7 @@ impl GatewayAddressBook {
     pub(super) fn update(
         &mut self,
         layouts: &BTreeMap<ObjectKey, Layout>,
-        inputs: &Inputs<'_>,
+        context: &Context<'_>,
         changes: &mut Vec<Change>,
         orders: &mut BTreeMap<ObjectKey, Option<Arc<GatewayServiceUpdate>>>,
     ) -> Vec<ObjectKey> {
@@ -100,7 +100,7 @@ impl GatewayAddressBook {
         }
         let mut gateways: Vec<_> = layouts
             .iter()
-            .filter_map(|(key, layout)| Some((inputs.catalog.get(key)?, layout)))
+            .filter_map(|(key, layout)| Some((context.catalog.get(key)?, layout)))
             .collect();
         gateways.sort_by_key(|(resource, _)| resource.meta.seniority());
         let mut round = Round {
@@ -113,16 +113,16 @@ impl GatewayAddressBook {
         };
         let mut exposures = BTreeMap::new();
         for (resource, layout) in gateways {
-            let exposure = match &inputs.ours.service {
+            let exposure = match &context.ours.service {
                 _ if layout.refusal.is_some() => GatewayAddresses::default(),
-                Some(install) if inputs.is_cluster() => {
-                    self.behind_service(resource, layout, install, &mut round, inputs)
+                Some(install) if context.is_cluster() => {
+                    self.behind_service(resource, layout, install, &mut round, context)
                 }
-                _ => self.direct(layout, &mut round, inputs),
+                _ => self.direct(layout, &mut round, context),
             };
             exposures.insert(resource.meta.key.clone(), exposure);
         }
-        round.orders.extend(self.removals(layouts, inputs));
+        round.orders.extend(self.removals(layouts, context));
 
         changes.extend(
             differences(&self.listeners, &round.listeners)
@@ -143,7 +143,12 @@ impl GatewayAddressBook {
         changed
     }
 
-    fn direct(&self, layout: &Layout, round: &mut Round, inputs: &Inputs<'_>) -> GatewayAddresses {
+    fn direct(
+        &self,
+        layout: &Layout,
+        round: &mut Round,
+        context: &Context<'_>,
+    ) -> GatewayAddresses {
         let mut exposure = GatewayAddresses {
             addresses: layout
                 .addresses
@@ -153,17 +158,17 @@ impl GatewayAddressBook {
             ..GatewayAddresses::default()
         };
         // Only a running proxy binds. What is checked may be meant for a cluster.
-        if inputs.assumes() || inputs.is_cluster() {
+        if context.assumes_missing_objects() || context.is_cluster() {
             return exposure;
         }
         for &port in layout.ports.keys() {
-            for &ip in own_addresses(layout, inputs.ours) {
+            for &ip in own_addresses(layout, context.ours) {
                 if let Err(cause) = self.listen(
                     SocketAddr::new(ip, port.number),
                     port,
                     layout,
                     round,
-                    inputs,
+                    context,
                 ) {
                     exposure.closed.insert(port, Some(cause));
                 }
@@ -178,24 +183,24 @@ impl GatewayAddressBook {
         layout: &Layout,
         install: &ObjectKey,
         round: &mut Round,
-        inputs: &Inputs<'_>,
+        context: &Context<'_>,
     ) -> GatewayAddresses {
         let (key, Spec::Gateway(gateway)) = (&resource.meta.key, &resource.spec) else {
             return GatewayAddresses::default();
         };
         let recorded = self.recorded.get(key);
-        let ([labels, annotations], remarks) = gateway_services::metadata(gateway);
+        let ([labels, annotations], findings) = gateway_services::metadata(gateway);
         let is_anothers = |ip| {
             let mut others = self.recorded.values().filter(|front| front.gateway != *key);
             others.any(|front| front.addresses.iter().any(|held| held.parse() == Ok(ip)))
         };
-        let address = wanted_address(layout, is_anothers, round, inputs.ours);
+        let address = wanted_address(layout, is_anothers, round, context.ours);
         let mut exposure = GatewayAddresses {
             addresses: recorded
                 .map(|front| front.addresses.to_vec())
                 .unwrap_or_default(),
             fault: address.clone().err(),
-            remarks,
+            findings,
             ..GatewayAddresses::default()
         };
         exposure.awaits_address = match address {
@@ -207,7 +212,7 @@ impl GatewayAddressBook {
         };
         let mut targets = BTreeMap::new();
         for &port in layout.ports.keys() {
-            let address = |target| SocketAddr::new(inputs.ours.every_address, target);
+            let address = |target| SocketAddr::new(context.ours.every_address, target);
             // Two leaders in turn may have chosen one port, which the older Gateway then keeps.
             let is_free = |&target: &u16| {
                 TARGET_PORTS.contains(&target)
@@ -222,7 +227,7 @@ impl GatewayAddressBook {
                 .filter(is_free);
             let opened = match target {
                 Some(target) => self
-                    .listen(address(target), port, layout, round, inputs)
+                    .listen(address(target), port, layout, round, context)
                     .map_err(Some),
                 None => Err(None),
             };
@@ -242,7 +247,7 @@ impl GatewayAddressBook {
         if let Some(address) = address.ok().filter(|_| !targets.is_empty()) {
             let name = gateway_services::name(key, install);
             let spec = GatewayServiceSpec {
-                full_name: inputs
+                full_name: context
                     .options
                     .serving
                     .cluster_domain
@@ -267,7 +272,7 @@ impl GatewayAddressBook {
         port: Port,
         layout: &Layout,
         round: &mut Round,
-        inputs: &Inputs<'_>,
+        context: &Context<'_>,
     ) -> Result<(), String> {
         let binding = Binding {
             address,
@@ -280,7 +285,7 @@ impl GatewayAddressBook {
                     older.get().name
                 ));
             }
-            Entry::Vacant(free) => free.insert(listener(address, port, layout, inputs.ours)),
+            Entry::Vacant(free) => free.insert(listener(address, port, layout, context.ours)),
         };
         self.unbound.get(&binding).cloned().map_or(Ok(()), Err)
     }
@@ -289,19 +294,19 @@ impl GatewayAddressBook {
     fn removals<'a>(
         &'a self,
         layouts: &'a BTreeMap<ObjectKey, Layout>,
-        inputs: &'a Inputs<'_>,
+        context: &'a Context<'_>,
     ) -> impl Iterator<Item = (ObjectKey, Arc<GatewayServiceUpdate>)> {
         let orphans = self
             .recorded
             .keys()
             .filter(|key| !layouts.contains_key(key));
         orphans.filter_map(|key| {
-            let found = inputs.catalog.get(key).map(|found| &found.spec);
-            if matches!(found, Some(Spec::Gateway(gateway)) if inputs.server(&gateway.class) == Server::Nobody) {
+            let found = context.catalog.get(key).map(|found| &found.spec);
+            if matches!(found, Some(Spec::Gateway(gateway)) if context.server(&gateway.class) == Server::Nobody) {
                 return None;
             }
             let order = GatewayServiceUpdate::Remove {
-                name: gateway_services::name(key, inputs.ours.service.as_ref()?),
+                name: gateway_services::name(key, context.ours.service.as_ref()?),
                 only_if_gone: found.is_none(),
             };
             Some((key.clone(), order.into()))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::catalog::Catalog;
 use super::layout::Layout;
 use super::listener::AttachPoint;
-use super::resolver::{Inputs, Resolver, Server};
+use super::resolver::{Context, Resolver, Server};
 use crate::api::gateway::{Reference, Spec};
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::{HostPattern, WildcardDepth};
@@ -24,10 +24,10 @@ pub(super) fn find_gateway<'a>(
     layouts: &'a BTreeMap<ObjectKey, Layout>,
     resolver: &mut Resolver<'_>,
 ) -> Option<(&'a ObjectKey, &'a Layout)> {
-    resolver.uses.insert(parent.clone());
-    let gateway = gateway_of(parent, resolver.inputs.catalog)?;
+    resolver.diagnostics.uses.insert(parent.clone());
+    let gateway = gateway_of(parent, resolver.context.catalog)?;
     let found = layouts.get_key_value(&gateway);
-    resolver.uses.insert(gateway);
+    resolver.diagnostics.uses.insert(gateway);
     found
 }
 
@@ -39,13 +39,13 @@ fn gateway_of(parent: &ObjectKey, catalog: &Catalog) -> Option<ObjectKey> {
 }
 
 /// `None` if it, or its Gateway, does not exist.
-pub(super) fn server_of(parent: &ObjectKey, inputs: &Inputs<'_>) -> Option<Server> {
-    match &inputs
+pub(super) fn server_of(parent: &ObjectKey, context: &Context<'_>) -> Option<Server> {
+    match &context
         .catalog
-        .get(&gateway_of(parent, inputs.catalog)?)?
+        .get(&gateway_of(parent, context.catalog)?)?
         .spec
     {
-        Spec::Gateway(gateway) => Some(inputs.server(&gateway.class)),
+        Spec::Gateway(gateway) => Some(context.server(&gateway.class)),
         _ => None,
     }
 }
@@ -146,7 +146,7 @@ fn keep_granted(
     if matches!(route.kind, Kind::TcpRoute | Kind::UdpRoute) {
         return Ok(());
     }
-    let (grants, mut refused) = (&resolver.inputs.options.serving.grants, Vec::new());
+    let (grants, mut refused) = (&resolver.context.options.serving.grants, Vec::new());
     attachments.retain_mut(|Attachment { hosts, .. }| {
         hosts.retain(|(host, _)| {
             let checked = grants.check(&route.namespace, host, WildcardDepth::AnyLabels);
@@ -159,7 +159,7 @@ fn keep_granted(
     {
         return Err(finding);
     }
-    resolver.remarks.extend(
+    resolver.diagnostics.findings.extend(
         refused
             .into_iter()
             .map(|finding| finding.at("spec.hostnames", 0)),

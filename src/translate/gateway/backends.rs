@@ -39,17 +39,20 @@ impl Builder<'_> {
             return None;
         }
         let kind = self.meta.key.kind;
-        let inputs = self.resolver.inputs;
-        let policy = policy::for_port(&service, &reached.backend.service, inputs);
+        let context = self.resolver.context;
+        let policy = policy::for_port(&service, &reached.backend.service, context);
         if self.flavour.is_encrypted {
-            self.resolver.remarks.extend(policy.map(|policy| {
-                let message =
-                    format!("{policy} is not needed: the client's own TLS is passed through");
-                locate(Finding::note("PolicyNotApplied", message))
-            }));
+            self.resolver
+                .diagnostics
+                .findings
+                .extend(policy.map(|policy| {
+                    let message =
+                        format!("{policy} is not needed: the client's own TLS is passed through");
+                    locate(Finding::note("PolicyNotApplied", message))
+                }));
             return Some(reached);
         }
-        let asks_for_tls = inputs.services.asks_for_tls(&service);
+        let asks_for_tls = context.services.asks_for_tls(&service);
         if kind == Kind::UdpRoute {
             if policy.is_none() && !asks_for_tls {
                 return Some(reached);
@@ -71,7 +74,7 @@ impl Builder<'_> {
             &mut self.policies,
         ) {
             Some(tls) => Protocol::Tls(
-                tls.map_err(|finding| self.resolver.remarks.push(locate(finding)))
+                tls.map_err(|finding| self.resolver.diagnostics.findings.push(locate(finding)))
                     .ok()?
                     .into(),
             ),
@@ -112,7 +115,7 @@ impl Builder<'_> {
         let port = reference.port.ok_or_else(|| {
             Finding::error("BackendNotFound", "has no port").fix("add one of the Service's")
         })?;
-        let mut resolved = self.resolver.inputs.services.resolve_port(
+        let mut resolved = self.resolver.context.services.resolve_port(
             &service,
             port,
             route.kind == Kind::UdpRoute,
@@ -124,7 +127,8 @@ impl Builder<'_> {
             ));
         };
         self.resolver
-            .remarks
+            .diagnostics
+            .findings
             .extend(resolved.findings.into_iter().map(locate));
         let is_external = resolved.is_external;
         Ok((
@@ -143,17 +147,19 @@ impl Builder<'_> {
         port: u16,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Protocol> {
-        let inputs = self.resolver.inputs;
-        let resolved =
-            inputs
-                .services
-                .resolve(service, &PortRef::Number(port), inputs.secrets, inputs.now);
-        self.resolver.uses.extend(resolved.secrets);
+        let context = self.resolver.context;
+        let resolved = context.services.resolve(
+            service,
+            &PortRef::Number(port),
+            context.secrets,
+            context.now,
+        );
+        self.resolver.diagnostics.uses.extend(resolved.secrets);
         self.resolver.is_pending |= resolved.awaited.is_some();
         for finding in resolved.findings.into_iter().map(locate) {
             match finding.severity {
                 Severity::Error => self.leave_unresolved(as_error(finding, "UnsupportedProtocol")),
-                _ => self.resolver.remarks.push(finding),
+                _ => self.resolver.diagnostics.findings.push(finding),
             }
         }
         Some(resolved.backend?.protocol)

@@ -35,7 +35,7 @@ impl Builder<'_> {
         key: &ObjectKey,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Finding> {
-        let service = self.resolver.inputs.services.get(key);
+        let service = self.resolver.context.services.get(key);
         let stance = self
             .stance()
             .or_said_by(service.map_or(&[], |service| &service.annotations));
@@ -52,7 +52,7 @@ impl Builder<'_> {
         listener: Option<&Name>,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Finding> {
-        let catalog = self.resolver.inputs.catalog;
+        let catalog = self.resolver.context.catalog;
         let annotations = |key| {
             catalog
                 .get(key)
@@ -84,16 +84,16 @@ impl Builder<'_> {
 
     fn examiner(&mut self, stance: ForeignPolicyMode) -> ForeignControlFinder<'_> {
         ForeignControlFinder {
-            services: self.resolver.inputs.services,
+            services: self.resolver.context.services,
             stance,
-            uses: &mut self.resolver.uses,
+            uses: &mut self.resolver.diagnostics.uses,
         }
     }
 
     fn record(&mut self, findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
-        let known = self.resolver.remarks.len();
-        self.resolver.remarks.extend(findings);
-        self.resolver.remarks[known..]
+        let known = self.resolver.diagnostics.findings.len();
+        self.resolver.diagnostics.findings.extend(findings);
+        self.resolver.diagnostics.findings[known..]
             .iter()
             .find(|one| is_refusal(one))
             .cloned()
@@ -106,7 +106,7 @@ impl Builder<'_> {
         stance: ForeignPolicyMode,
         is_meant: &dyn Fn(&[Name]) -> bool,
     ) -> Vec<Finding> {
-        let (objects, mut findings) = (&self.resolver.inputs.services.foreign, Vec::new());
+        let (objects, mut findings) = (&self.resolver.context.services.foreign, Vec::new());
         if objects.is_empty() {
             return findings;
         }
@@ -128,7 +128,8 @@ impl Builder<'_> {
 
     /// A policy needs a ReferenceGrant for another namespace, or any tenant could stop others' routes.
     fn is_selected(&mut self, key: &ObjectKey, target: &Target, policy: &ObjectKey) -> bool {
-        let labels = (self.resolver.inputs.catalog.get(key)).map_or(&[][..], |found| &found.labels);
+        let labels =
+            (self.resolver.context.catalog.get(key)).map_or(&[][..], |found| &found.labels);
         let label = |name: &str| {
             labels
                 .iter()
@@ -163,7 +164,7 @@ impl Gateways {
         for key in keys {
             match key.kind {
                 Kind::Gateway | Kind::ListenerSet | Kind::Service => {
-                    self.edited.extend(self.users.get(&key).cloned())
+                    self.edited.extend(self.dependencies.users(&key).cloned())
                 }
                 _ => drop(self.edited.insert(key)),
             }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::listener::{self, AttachPoint, Listener};
-use super::resolver::{Inputs, Resolver, Server, class_key};
+use super::resolver::{Context, Resolver, Server, class_key};
 use super::sites::Site;
 use crate::api::gateway::{self, Gateway, Spec};
 use crate::api::gateway_service::Port;
@@ -37,21 +37,21 @@ pub(super) struct Group {
     /// Why a ListenerSet has no listeners.
     pub refusal: Option<Finding>,
     pub listeners: Vec<Listener>,
-    pub remarks: Vec<Finding>,
+    pub findings: Vec<Finding>,
 }
 
 /// There is no layout for a Gateway that is not ours. Also gives what the answer depends on.
 pub(super) fn lay_out(
     key: &ObjectKey,
     previous: Option<&Layout>,
-    inputs: &Inputs<'_>,
+    context: &Context<'_>,
 ) -> (Option<Layout>, BTreeSet<ObjectKey>) {
-    let mut resolver = Resolver::new(inputs);
+    let mut resolver = Resolver::new(context);
     let Some(gateway) = find_ours(key, &mut resolver) else {
-        return (None, resolver.uses);
+        return (None, resolver.diagnostics.uses);
     };
     let mut layout = Layout::default();
-    match check(gateway, inputs).and_then(|()| addresses(gateway)) {
+    match check(gateway, context).and_then(|()| addresses(gateway)) {
         Ok(addresses) => layout.addresses = addresses,
         Err(finding) => layout.refusal = Some(finding),
     }
@@ -62,7 +62,7 @@ pub(super) fn lay_out(
         previous,
         &mut resolver,
     );
-    for set in inputs.catalog.bearing_on(key) {
+    for set in context.catalog.bearing_on(key) {
         let (owner, Spec::ListenerSet(set)) = (&set.meta.key, &set.spec) else {
             continue;
         };
@@ -83,41 +83,41 @@ pub(super) fn lay_out(
         };
         let group = Group {
             refusal: Some(refusal.at("spec.parentRef", set.parent.line)),
-            remarks: std::mem::take(&mut resolver.remarks),
+            findings: std::mem::take(&mut resolver.diagnostics.findings),
             ..Group::default()
         };
         layout.groups.insert(owner.clone(), group);
     }
     layout.mark_overlaps();
     layout.is_pending = resolver.is_pending;
-    (Some(layout), resolver.uses)
+    (Some(layout), resolver.diagnostics.uses)
 }
 
 /// For when `lay_out` has panicked. With no layout it would pass for another's, and lose its Service.
 pub(super) fn refuse(
     key: &ObjectKey,
-    inputs: &Inputs<'_>,
+    context: &Context<'_>,
 ) -> (Option<Layout>, BTreeSet<ObjectKey>) {
-    let mut resolver = Resolver::new(inputs);
+    let mut resolver = Resolver::new(context);
     let layout = find_ours(key, &mut resolver).map(|_| Layout {
         groups: [(key.clone(), Group::default())].into(),
         refusal: Some(Finding::bug()),
         ..Layout::default()
     });
-    (layout, resolver.uses)
+    (layout, resolver.diagnostics.uses)
 }
 
 fn find_ours<'a>(key: &ObjectKey, resolver: &mut Resolver<'a>) -> Option<&'a Gateway> {
-    let inputs = resolver.inputs;
-    let Spec::Gateway(gateway) = &inputs.catalog.get(key)?.spec else {
+    let context = resolver.context;
+    let Spec::Gateway(gateway) = &context.catalog.get(key)?.spec else {
         return None;
     };
-    resolver.uses.insert(class_key(&gateway.class));
-    (inputs.server(&gateway.class) == Server::Us).then_some(gateway)
+    resolver.diagnostics.uses.insert(class_key(&gateway.class));
+    (context.server(&gateway.class) == Server::Us).then_some(gateway)
 }
 
-fn check(gateway: &Gateway, inputs: &Inputs<'_>) -> Result<(), Finding> {
-    let class = inputs.catalog.get(&class_key(&gateway.class));
+fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
+    let class = context.catalog.get(&class_key(&gateway.class));
     let parameters =
         |field| Finding::error("InvalidParameters", "Gunwale takes no parameters").at(field, 0);
     if gateway.has_parameters {
@@ -259,7 +259,7 @@ impl Layout {
         let group = Group {
             refusal: None,
             listeners,
-            remarks: std::mem::take(&mut resolver.remarks),
+            findings: std::mem::take(&mut resolver.diagnostics.findings),
         };
         self.groups.insert(owner.clone(), group);
     }

@@ -118,7 +118,7 @@ pub(super) fn read(
         listener.refuse(finding);
     }
     // A guest could otherwise take a host's requests and handshakes from the Gateway's listeners.
-    let grants = &resolver.inputs.options.serving.grants;
+    let grants = &resolver.context.options.serving.grants;
     if owner.namespace != gateway.0.namespace
         && protocol.is_some_and(ListenerProtocol::is_http)
         && let Err(finding) = grants.check(
@@ -216,7 +216,8 @@ impl Listener {
         if spec.has_tls_options {
             let finding = Finding::warning("UnknownOptions", "has no effect").fix("remove it");
             resolver
-                .remarks
+                .diagnostics
+                .findings
                 .push(finding.at(format!("{}.tls.options", self.field), self.line));
         }
         let Some(handling @ (TlsMode::Https | TlsMode::Terminate)) = self.attach_point.handling

@@ -27,20 +27,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::core::index::Index;
+use super::core::dependencies::Dependencies;
+use super::core::inputs::Inputs;
 use super::core::secrets::Secrets;
 use super::core::services::Services;
 use super::core::tally::Tally;
 use super::{GatewayOptions, Options, Translation};
 use crate::api::gateway::{Resource, Spec};
-use crate::api::{Kind, Labelled, ObjectKey};
+use crate::api::{Finding, Kind, Labelled, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, Listener, Name};
 use addresses::GatewayAddressBook;
 use catalog::Catalog;
 use layout::Layout;
 use plan::Plan;
-use resolver::Inputs;
+use resolver::Context;
 use sites::Sites;
 
 const CONTROLLER: &str = "gunwale.dev/gateway";
@@ -52,10 +53,9 @@ pub(super) struct Gateways {
     pub(super) exposures: GatewayAddressBook,
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
     sites: Sites,
-    /// The Gateways and routes that depend on an object.
-    users: Index<ObjectKey, ObjectKey>,
+    dependencies: Dependencies<ObjectKey>,
     /// Also of those that are not ours, since their class may become so.
-    uses_of_gateways: BTreeMap<ObjectKey, BTreeSet<ObjectKey>>,
+    uses_of_gateways: BTreeMap<ObjectKey, Vec<ObjectKey>>,
     /// How many routes each listener has, by its owner and name.
     attached: Tally<(ObjectKey, Name)>,
     /// How many routes of a Gateway a policy bears on, by policy and Gateway.
@@ -93,7 +93,7 @@ impl Gateways {
         if key.kind == Kind::Gateway
             && !both.is_some_and(|(old, new)| foreign::is_covered_alike(old, new))
         {
-            self.edited.extend(self.users.get(&key).cloned());
+            self.edited.extend(self.dependencies.users(&key).cloned());
         }
         self.to_report.insert(key);
     }
@@ -123,7 +123,7 @@ impl Gateways {
             .chain(&stale)
             .filter(|key| key.kind != Kind::Gateway);
         let users: Vec<_> = causes
-            .flat_map(|key| self.users.get(key))
+            .flat_map(|key| self.dependencies.users(key))
             .cloned()
             .collect();
         stale.extend(users);
@@ -135,20 +135,17 @@ impl Gateways {
             .cloned()
             .collect();
         for key in &gateways {
-            let inputs = Inputs {
-                options,
+            let context = Context::new(
+                Inputs::new(options, services, secrets, now),
                 ours,
-                services,
-                secrets,
-                catalog: &self.catalog,
-                now,
-            };
+                &self.catalog,
+            );
             let layout = catch_panic("translating", key, || {
-                layout::lay_out(key, self.layouts.get(key), &inputs)
+                layout::lay_out(key, self.layouts.get(key), &context)
             });
-            let layout = layout.unwrap_or_else(|| layout::refuse(key, &inputs));
+            let layout = layout.unwrap_or_else(|| layout::refuse(key, &context));
             if self.set_layout(key, layout, secrets, &mut changes) {
-                stale.extend(self.users.get(key).cloned());
+                stale.extend(self.dependencies.users(key).cloned());
             }
         }
         for key in stale {
@@ -157,35 +154,29 @@ impl Gateways {
                 continue;
             };
             if let Spec::Route(route) = &resource.spec {
-                let inputs = Inputs {
-                    options,
+                let context = Context::new(
+                    Inputs::new(options, services, secrets, now),
                     ours,
-                    services,
-                    secrets,
-                    catalog: &self.catalog,
-                    now,
-                };
+                    &self.catalog,
+                );
                 let (meta, previous) = (&resource.meta, self.plans.get(&key).map(Arc::as_ref));
                 let plan = catch_panic("translating", &key, || {
-                    plan::plan(meta, route, &self.layouts, previous, &inputs)
+                    plan::plan(meta, route, &self.layouts, previous, &context)
                 });
                 let plan = plan.unwrap_or_else(|| Plan::refusing(meta, previous));
                 self.set_plan(&key, Some(plan), services, secrets);
             }
         }
-        changes.extend(self.sites.merge());
+        changes.extend(self.sites.merge(&mut self.to_report));
 
-        let inputs = Inputs {
-            options,
+        let context = Context::new(
+            Inputs::new(options, services, secrets, now),
             ours,
-            services,
-            secrets,
-            catalog: &self.catalog,
-            now,
-        };
+            &self.catalog,
+        );
         for key in self.exposures.update(
             &self.layouts,
-            &inputs,
+            &context,
             &mut changes,
             &mut output.gateway_services,
         ) {
@@ -198,9 +189,15 @@ impl Gateways {
             );
         }
         for key in std::mem::take(&mut self.to_report) {
-            let report = catch_panic("describing", &key, || self.report(&key, &inputs)).flatten();
+            let mut report =
+                catch_panic("describing", &key, || self.report(&key, &context)).flatten();
+            if let (Some(report), Some(plan)) = (&mut report, self.plans.get(&key))
+                && self.sites.has_failed(plan)
+            {
+                report.findings.insert(0, Finding::bug());
+            }
             match report.as_ref().and_then(|report| report.outcome.as_ref()) {
-                Some(outcome) if !inputs.is_cluster() => self
+                Some(outcome) if !context.is_cluster() => self
                     .statuses_of_files
                     .insert(key.clone(), outcome.status.clone()),
                 _ => self.statuses_of_files.remove(&key),
@@ -220,7 +217,9 @@ impl Gateways {
     ) -> bool {
         let old = self.layouts.remove(key);
         let old_uses = self.uses_of_gateways.remove(key).unwrap_or_default();
-        self.depend(key, old_uses.iter(), uses.iter(), secrets);
+        let uses = Vec::from_iter(uses);
+        self.dependencies.remove(key, &old_uses, secrets);
+        self.dependencies.add(key, &uses, secrets);
         self.uses_of_gateways
             .extend((!uses.is_empty()).then(|| (key.clone(), uses)));
         self.sites.replace_listeners(old.as_ref(), new.as_ref());
@@ -245,7 +244,8 @@ impl Gateways {
     ) {
         let (old, new) = (self.plans.remove(key), new.map(Arc::new));
         let uses = [&old, &new].map(|plan| plan.as_ref().map_or(&[][..], |plan| &plan.uses));
-        self.depend(key, uses[0].iter(), uses[1].iter(), secrets);
+        self.dependencies.remove(key, uses[0], secrets);
+        self.dependencies.add(key, uses[1], secrets);
         let listeners =
             [&old, &new].map(|plan| plan.as_deref().map(Plan::listeners).unwrap_or_default());
         let recounted = recount(&mut self.attached, listeners);
@@ -270,23 +270,6 @@ impl Gateways {
             plan.ports().for_each(|port| services.hold(port));
             self.plans.insert(key.clone(), plan);
             self.to_report.insert(key.clone());
-        }
-    }
-
-    fn depend<'k>(
-        &mut self,
-        user: &ObjectKey,
-        old: impl Iterator<Item = &'k ObjectKey>,
-        new: impl Iterator<Item = &'k ObjectKey>,
-        secrets: &mut Secrets,
-    ) {
-        for used in old {
-            self.users.remove(used.clone(), user.clone());
-            used.kind.is_fetched().then(|| secrets.release(used));
-        }
-        for used in new {
-            self.users.insert(used.clone(), user.clone());
-            used.kind.is_fetched().then(|| secrets.hold(used));
         }
     }
 }

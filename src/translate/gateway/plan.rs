@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::attach::{self, Attachment, PARENT_KINDS};
 use super::backends::BackendUse;
 use super::layout::Layout;
-use super::resolver::{Inputs, Resolver, as_error, unsupported};
+use super::resolver::{Context, Resolver, as_error, unsupported};
 use super::rules::{Builder, Ranked};
 use super::sites::Site;
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
@@ -19,7 +19,7 @@ use crate::translate::core::host_name::read_host;
 
 /// Plans are equal by key alone, and ordered oldest first, then by namespace, name and kind.
 pub(super) struct Plan {
-    key: ObjectKey,
+    pub key: ObjectKey,
     created: Timestamp,
     /// Those that are ours.
     pub parents: Box<[Parent]>,
@@ -62,12 +62,12 @@ pub(super) fn plan(
     route: &Route,
     layouts: &BTreeMap<ObjectKey, Layout>,
     previous: Option<&Plan>,
-    inputs: &Inputs<'_>,
+    context: &Context<'_>,
 ) -> Plan {
-    let mut builder = Builder::new(meta, route, Resolver::new(inputs));
+    let mut builder = Builder::new(meta, route, Resolver::new(context));
     let hostnames = hostnames(route, &mut builder);
     let (mut parents, mut claims, mut gateways) = (Vec::new(), Vec::new(), BTreeSet::new());
-    let mut is_reported = !inputs.is_cluster() && route.parents.is_empty();
+    let mut is_reported = !context.is_cluster() && route.parents.is_empty();
     // Other controllers' access control on its listeners, and whether some listener has none.
     let (mut foreign, mut has_open_listener) = (None, false);
     for (index, reference) in route.parents.iter().enumerate() {
@@ -78,12 +78,16 @@ pub(super) fn plan(
         };
         let Some((gateway, layout)) = attach::find_gateway(&parent, layouts, &mut builder.resolver)
         else {
-            let finding = missing(&parent, inputs);
+            let finding = missing(&parent, context);
             is_reported |= finding.is_some();
             if finding.is_some() {
                 builder.foreign_of_listener([&parent; 2], reference.section.as_ref(), &locate);
             }
-            builder.resolver.remarks.extend(finding.map(locate));
+            builder
+                .resolver
+                .diagnostics
+                .findings
+                .extend(finding.map(locate));
             continue;
         };
         let attached = attach::attach(
@@ -128,7 +132,8 @@ pub(super) fn plan(
         );
         builder
             .resolver
-            .remarks
+            .diagnostics
+            .findings
             .push(finding.fix("name one").at("spec.parentRefs", 0));
     }
     claims.sort_by(|a, b| (&a.site, a.distance).cmp(&(&b.site, b.distance)));
@@ -155,7 +160,7 @@ pub(super) fn plan(
                 .collect(),
             None => claims.into(),
         },
-        uses: resolver.uses.into_iter().collect(),
+        uses: resolver.diagnostics.uses.into_iter().collect(),
         policies,
         trouble: (trouble != RouteProblem::default()).then(|| trouble.into()),
         is_pending: resolver.is_pending,
@@ -178,7 +183,7 @@ fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
             as_error(finding, UNSUPPORTED_VALUE).at(format!("spec.hostnames[{index}]"), 0)
         };
         read_host(name)
-            .map_err(|finding| builder.resolver.remarks.push(locate(finding)))
+            .map_err(|finding| builder.resolver.diagnostics.findings.push(locate(finding)))
             .ok()
     };
     route
@@ -190,11 +195,11 @@ fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
 }
 
 /// In a cluster, such a route may be waiting for another controller's Gateway.
-fn missing(parent: &ObjectKey, inputs: &Inputs<'_>) -> Option<Finding> {
-    if inputs.is_cluster() || attach::server_of(parent, inputs).is_some() {
+fn missing(parent: &ObjectKey, context: &Context<'_>) -> Option<Finding> {
+    if context.is_cluster() || attach::server_of(parent, context).is_some() {
         return None;
     }
-    Some(match inputs.assumes() {
+    Some(match context.assumes_missing_objects() {
         true => Finding::note(
             "GatewayAssumed",
             format!("{parent} was not supplied and is assumed to take this route"),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustls::pki_types::ServerName;
 
-use super::resolver::{Inputs, Resolver};
+use super::resolver::{Context, Resolver};
 use crate::api::gateway::{BackendTlsPolicy, Reference, Resource, Spec};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{BackendTls, Name, PeerNames, ServicePort};
@@ -23,17 +23,17 @@ pub(super) fn for_backend(
     resolver: &mut Resolver<'_>,
     seen: &mut BTreeSet<ObjectKey>,
 ) -> Option<Result<BackendTls, Finding>> {
-    let inputs = resolver.inputs;
-    let chosen = for_port(service, port, inputs);
+    let context = resolver.context;
+    let chosen = for_port(service, port, context);
     let mut result = None;
-    for Resource { meta, spec, .. } in inputs.catalog.bearing_on(service) {
+    for Resource { meta, spec, .. } in context.catalog.bearing_on(service) {
         let Spec::BackendTlsPolicy(policy) = spec else {
             continue;
         };
         seen.insert(meta.key.clone());
-        let mut own = Resolver::new(inputs);
+        let mut own = Resolver::new(context);
         let reading = read(meta, policy, &mut own);
-        resolver.uses.append(&mut own.uses);
+        resolver.diagnostics.uses.append(&mut own.diagnostics.uses);
         if chosen == Some(&meta.key) {
             resolver.is_pending |= own.is_pending;
             let message = format!("{} is not valid, so {service} gets no requests", meta.key);
@@ -51,27 +51,27 @@ pub(super) fn for_backend(
 pub(super) fn for_port<'w>(
     service: &ObjectKey,
     port: &ServicePort,
-    inputs: &Inputs<'w>,
+    context: &Context<'w>,
 ) -> Option<&'w ObjectKey> {
-    let name = inputs
+    let name = context
         .services
         .get(service)
         .and_then(|found| find_numbered(found, port)?.name.as_ref());
-    name.and_then(|name| holder(service, Some(name), inputs))
-        .or_else(|| holder(service, None, inputs))
+    name.and_then(|name| holder(service, Some(name), context))
+        .or_else(|| holder(service, None, context))
 }
 
 /// The oldest policy with exactly this target.
 fn holder<'w>(
     service: &ObjectKey,
     section: Option<&Name>,
-    inputs: &Inputs<'w>,
+    context: &Context<'w>,
 ) -> Option<&'w ObjectKey> {
     let is_same = |target: &Reference| {
         target.key(service, &[Kind::Service]).as_ref() == Some(service)
             && target.section.as_ref() == section
     };
-    let mut policies = inputs.catalog.bearing_on(service).into_iter();
+    let mut policies = context.catalog.bearing_on(service).into_iter();
     let found = policies.find(|one| matches!(&one.spec, Spec::BackendTlsPolicy(policy) if policy.targets.iter().any(is_same)));
     found.map(|policy| &policy.meta.key)
 }
@@ -93,7 +93,7 @@ pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, resolver: &mut Resolv
             "stands beside wellKnownCACertificates",
             "remove one",
         )),
-        true => (resolver.inputs.options.serving.system_ca_bundle)().ok_or_else(|| {
+        true => (resolver.context.options.serving.system_ca_bundle.clone()).ok_or_else(|| {
             invalid(
                 "spec.validation.wellKnownCACertificates",
                 "this system trusts no authority",
@@ -107,7 +107,7 @@ pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, resolver: &mut Resolv
         }),
     };
     if policy.has_options {
-        resolver.remarks.push(
+        resolver.diagnostics.findings.push(
             Finding::warning("UnknownOptions", "has no effect")
                 .fix("remove it")
                 .at("spec.options", 0),
@@ -130,7 +130,7 @@ pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, resolver: &mut Resolv
 pub(super) fn target_faults(
     key: &ObjectKey,
     policy: &BackendTlsPolicy,
-    inputs: &Inputs<'_>,
+    context: &Context<'_>,
 ) -> Vec<Finding> {
     let fault = |target: &Reference| {
         let Some(service) = target.key(key, &[Kind::Service]) else {
@@ -140,7 +140,7 @@ pub(super) fn target_faults(
             );
             return Some(Finding::error("Invalid", message).fix("name a Service"));
         };
-        if let Some((found, section)) = inputs.services.get(&service).zip(target.section.as_ref())
+        if let Some((found, section)) = context.services.get(&service).zip(target.section.as_ref())
             && !found
                 .ports
                 .iter()
@@ -150,7 +150,7 @@ pub(super) fn target_faults(
             return Some(Finding::error("TargetNotFound", message).fix("correct sectionName"));
         }
         let older =
-            holder(&service, target.section.as_ref(), inputs).filter(|holder| *holder != key)?;
+            holder(&service, target.section.as_ref(), context).filter(|holder| *holder != key)?;
         Some(
             Finding::error(
                 "Conflicted",

@@ -1,26 +1,22 @@
 //! Follows references between objects, and remembers all that the answers depend on.
 
-use std::collections::BTreeSet;
+use std::ops::Deref;
 use std::sync::Arc;
-
-use jiff::Timestamp;
 
 use super::CONTROLLER;
 use super::catalog::{Catalog, grants_in};
 use crate::api::gateway::{Namespaces, Reference, Spec, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity};
 use crate::model::{CaBundle, Certificate, Name};
-use crate::translate::core::secrets::Secrets;
-use crate::translate::core::services::Services;
-use crate::translate::{GatewayOptions, Mode, Options};
+use crate::translate::GatewayOptions;
+use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::core::inputs::Inputs;
 
-pub(super) struct Inputs<'a> {
-    pub options: &'a Options,
+pub(super) struct Context<'a> {
+    pub inputs: Inputs<'a>,
     pub ours: &'a GatewayOptions,
-    pub services: &'a Services,
-    pub secrets: &'a Secrets,
+
     pub catalog: &'a Catalog,
-    pub now: Timestamp,
 }
 
 /// Who serves the Gateways of a class.
@@ -33,14 +29,21 @@ pub(super) enum Server {
     Nobody,
 }
 
-impl Inputs<'_> {
-    pub(super) fn is_cluster(&self) -> bool {
-        matches!(self.options.mode, Mode::Cluster(_))
-    }
+impl<'a> Deref for Context<'a> {
+    type Target = Inputs<'a>;
 
-    /// Whether an object that was not supplied is taken to exist.
-    pub(super) fn assumes(&self) -> bool {
-        matches!(self.options.mode, Mode::PartialFiles)
+    fn deref(&self) -> &Inputs<'a> {
+        &self.inputs
+    }
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(inputs: Inputs<'a>, ours: &'a GatewayOptions, catalog: &'a Catalog) -> Self {
+        Self {
+            inputs,
+            ours,
+            catalog,
+        }
     }
 
     pub(super) fn server(&self, class: &Name) -> Server {
@@ -61,10 +64,9 @@ pub(super) fn class_key(name: &Name) -> ObjectKey {
 }
 
 pub(super) struct Resolver<'a> {
-    pub inputs: &'a Inputs<'a>,
-    pub uses: BTreeSet<ObjectKey>,
-    /// What does not keep a reference from resolving.
-    pub remarks: Vec<Finding>,
+    pub context: &'a Context<'a>,
+    /// Its findings are those that do not stop a reference from resolving.
+    pub diagnostics: Diagnostics,
     /// A Secret or ConfigMap is being fetched.
     pub is_pending: bool,
 }
@@ -77,11 +79,10 @@ pub(super) struct Trust {
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn new(inputs: &'a Inputs<'a>) -> Self {
+    pub(super) fn new(context: &'a Context<'a>) -> Self {
         Self {
-            inputs,
-            uses: BTreeSet::new(),
-            remarks: Vec::new(),
+            context,
+            diagnostics: Diagnostics::default(),
             is_pending: false,
         }
     }
@@ -115,14 +116,14 @@ impl<'a> Resolver<'a> {
             )
             .fix(fix));
         }
-        self.uses.insert(key.clone());
+        self.diagnostics.uses.insert(key.clone());
         Ok(key)
     }
 
     pub(super) fn is_granted(&mut self, from: &ObjectKey, to: &ObjectKey) -> bool {
         let grants = grants_in(&to.namespace);
-        let found = self.inputs.catalog.bearing_on(&grants);
-        self.uses.insert(grants);
+        let found = self.context.catalog.bearing_on(&grants);
+        self.diagnostics.uses.insert(grants);
         found.iter().any(
             |grant| matches!(&grant.spec, Spec::ReferenceGrant(grant) if grant.allows(from, to)),
         )
@@ -139,13 +140,13 @@ impl<'a> Resolver<'a> {
         let key = self
             .target(from, reference, (&[Kind::Secret], invalid))
             .map_err(locate)?;
-        let found = self.inputs.secrets.look_up(&key, self.inputs.now);
+        let found = self.context.secrets.look_up(&key, self.context.now);
         self.is_pending |= found.is_pending;
         for finding in found.findings.into_iter().map(locate) {
             if found.pair.is_none() && finding.severity != Severity::Note {
                 return Err(as_error(finding, invalid));
             }
-            self.remarks.push(finding);
+            self.diagnostics.findings.push(finding);
         }
         Ok(found.pair.map(|pair| pair.certificate.clone()))
     }
@@ -165,7 +166,7 @@ impl<'a> Resolver<'a> {
                 reference,
                 (&[Kind::ConfigMap, Kind::Secret], wrong_kind),
             );
-            match key.map(|key| self.inputs.secrets.cas(&key)) {
+            match key.map(|key| self.context.secrets.cas(&key)) {
                 Ok(Ok(cas)) => valid.push(cas),
                 Err(finding) => faults.push(locate(finding)),
                 Ok(Err(Some(finding))) if finding.severity != Severity::Note => {
@@ -173,7 +174,7 @@ impl<'a> Resolver<'a> {
                 }
                 Ok(Err(assumption)) => {
                     self.is_pending |= assumption.is_none();
-                    self.remarks.extend(assumption.map(locate));
+                    self.diagnostics.findings.extend(assumption.map(locate));
                     valid.push(CaBundle::default());
                 }
             }
@@ -200,14 +201,15 @@ impl<'a> Resolver<'a> {
         };
         let (key, found) = (
             ObjectKey::new(Kind::Namespace, "", namespace.clone()),
-            self.inputs.catalog.namespace(namespace),
+            self.context.catalog.namespace(namespace),
         );
-        self.uses.insert(key.clone());
-        if found.is_none() && self.inputs.assumes() {
+        self.diagnostics.uses.insert(key.clone());
+        if found.is_none() && self.context.assumes_missing_objects() {
             let message = format!(
                 "{key} was not supplied and is assumed to have the labels that {owner} asks for"
             );
-            self.remarks
+            self.diagnostics
+                .findings
                 .push(Finding::note("NamespaceAssumed", message).fix("add it to have it checked"));
             return true;
         }
@@ -216,7 +218,7 @@ impl<'a> Resolver<'a> {
             _ => found?.label(key),
         };
         // In a cluster it has yet to arrive, and must not pass for one without labels.
-        (found.is_some() || !self.inputs.is_cluster())
+        (found.is_some() || !self.context.is_cluster())
             && requirements
                 .iter()
                 .all(|requirement| requirement.holds(label))

@@ -74,7 +74,7 @@ impl<'a> Builder<'a> {
         self.trouble
             .unresolved
             .get_or_insert_with(|| finding.clone());
-        self.resolver.remarks.push(finding);
+        self.resolver.diagnostics.findings.push(finding);
     }
 
     /// For a fault that covers some of its listeners and leaves the others served.
@@ -90,8 +90,8 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn finish(mut self) -> (Resolver<'a>, RouteProblem) {
-        let remarks: BTreeSet<_> = self.resolver.remarks.drain(..).collect();
-        self.trouble.findings = remarks.into_iter().collect();
+        let findings: BTreeSet<_> = self.resolver.diagnostics.findings.drain(..).collect();
+        self.trouble.findings = findings.into_iter().collect();
         (self.resolver, self.trouble)
     }
 
@@ -101,7 +101,10 @@ impl<'a> Builder<'a> {
         }
         // Only now is the route known to be ours.
         if self.built.is_empty() {
-            self.resolver.remarks.extend(self.access_fault.take());
+            self.resolver
+                .diagnostics
+                .findings
+                .extend(self.access_fault.take());
             if let Some(fault) = self.foreign_of_route() {
                 self.refuse(fault);
             }
@@ -127,7 +130,7 @@ impl<'a> Builder<'a> {
     /// One for each match, and the first fault.
     fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<Ranked>, Option<Finding>) {
         let (field, everything) = (format!("spec.rules[{index}]"), [Match::default()]);
-        let max_regex_size = self.resolver.inputs.options.serving.max_regex_size;
+        let max_regex_size = self.resolver.context.options.serving.max_regex_size;
         let mut faults = Vec::from_iter(self.foreign_of_rule(spec, &field));
         let matches = if spec.matches.is_empty() {
             &everything[..]
@@ -164,7 +167,7 @@ impl<'a> Builder<'a> {
             .is_misread
             .then(|| locate(unsupported("a part of it cannot be read", "")));
         let fault = faults.first().cloned().or(misread);
-        self.resolver.remarks.extend(faults);
+        self.resolver.diagnostics.findings.extend(faults);
         let is_served = fault.is_none()
             && self.trouble.refusal.is_none()
             && self.access_controls.is_some()
@@ -288,7 +291,7 @@ impl<'a> Builder<'a> {
             ),
             Cors(cors) => all.push(filters::cors(
                 cors,
-                self.resolver.inputs.options.serving.max_regex_size,
+                self.resolver.context.options.serving.max_regex_size,
             )?),
             Rewrite {
                 hostname,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::layout::Layout;
 use super::plan::Plan;
-use crate::model::{Change, Host, HostPattern, TableName, WildcardDepth};
+use crate::api::ObjectKey;
+use crate::catch_panic::catch_panic;
+use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
 use crate::translate::core::index::Index;
 
 pub(super) type Site = (TableName, HostPattern);
@@ -17,6 +19,8 @@ pub(super) struct Sites {
     /// Listeners' hostnames. A request falls through wider and wider hosts until it meets one.
     barriers: BTreeSet<Site>,
     to_merge: BTreeSet<Site>,
+    /// The sites whose last merge panicked.
+    failed: BTreeSet<Site>,
 }
 
 impl Sites {
@@ -49,14 +53,36 @@ impl Sites {
         }
     }
 
-    pub(super) fn merge(&mut self) -> Vec<Change> {
-        let sites = std::mem::take(&mut self.to_merge).into_iter();
-        sites
-            .map(|site| {
-                let host = self.host(&site);
-                Change::Host(site.0, site.1, host)
-            })
-            .collect()
+    /// `affected` gains the routes whose findings may have changed.
+    pub(super) fn merge(&mut self, affected: &mut BTreeSet<ObjectKey>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for site in std::mem::take(&mut self.to_merge) {
+            let merged = catch_panic("merging", &site.1, || self.host(&site));
+            if self.failed.remove(&site) || merged.is_none() {
+                affected.extend(self.claimants.get(&site).map(|plan| plan.key.clone()));
+            }
+            self.failed.extend(merged.is_none().then(|| site.clone()));
+            let host = merged.unwrap_or_else(|| self.refusing_host(&site));
+            changes.push(Change::Host(site.0, site.1, host));
+        }
+        changes
+    }
+
+    pub(super) fn has_failed(&self, plan: &Plan) -> bool {
+        self.failed.iter().any(|site| plan.claim(site).is_some())
+    }
+
+    /// Refuses every request after a panic, so that none falls through to a wider host.
+    fn refusing_host(&self, site: &Site) -> Option<Host> {
+        let oldest = self.claimants.get(site).next();
+        let rule =
+            oldest.map(|plan| Rule::refusing(plan.key.origin(), PathMatch::Prefix("/".into())));
+        (rule.is_some() || self.barriers.contains(site)).then(|| Host {
+            rules: Vec::from_iter(rule.map(Arc::new)),
+            wildcard_depth: WildcardDepth::AnyLabels,
+            falls_through: false,
+            fallback_namespaces: None,
+        })
     }
 
     fn host(&self, site: &Site) -> Option<Host> {

@@ -9,7 +9,7 @@ use super::conditions::{ConditionUpdate, ConditionWriter, because, unless};
 use super::features::FEATURES;
 use super::layout::{Group, Layout};
 use super::listener::Listener;
-use super::resolver::{Inputs, Resolver, Server};
+use super::resolver::{Context, Resolver, Server};
 use super::{CONTROLLER, Gateways, catalog, policy};
 use crate::api::desired::Outcome;
 use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};
@@ -27,7 +27,7 @@ const MAX_ADDRESSES: usize = 16;
 /// One object's report in the making.
 struct StatusBuilder<'a> {
     all: &'a Gateways,
-    inputs: &'a Inputs<'a>,
+    context: &'a Context<'a>,
     key: &'a ObjectKey,
     writer: ConditionWriter,
     status: Status,
@@ -37,16 +37,16 @@ struct StatusBuilder<'a> {
 }
 
 impl Gateways {
-    pub(super) fn report(&self, key: &ObjectKey, inputs: &Inputs<'_>) -> Option<Report> {
+    pub(super) fn report(&self, key: &ObjectKey, context: &Context<'_>) -> Option<Report> {
         let resource = self.catalog.get(key)?;
         let before = self.statuses_of_files.get(key).unwrap_or(&resource.status);
         let mut account = StatusBuilder {
             all: self,
-            inputs,
+            context,
             key,
             writer: ConditionWriter {
                 generation: resource.generation,
-                now: inputs.now,
+                now: context.now,
             },
             status: Status::from_json(before),
             findings: Vec::new(),
@@ -68,9 +68,9 @@ impl Gateways {
         } = account;
         let status = status.to_json();
         // Entries of ours may have to go from one that no longer is.
-        let has_status = is_ours.is_some() || (inputs.is_cluster() && status != *before);
+        let has_status = is_ours.is_some() || (context.is_cluster() && status != *before);
         if !has_status
-            && (inputs.is_cluster() || findings.len() + resource.meta.problems.len() == 0)
+            && (context.is_cluster() || findings.len() + resource.meta.problems.len() == 0)
         {
             return None;
         }
@@ -94,7 +94,7 @@ impl StatusBuilder<'_> {
     }
 
     fn class(&mut self, class: &Class) -> Option<()> {
-        (self.inputs.server(&self.key.name) == Server::Us).then_some(())?;
+        (self.context.server(&self.key.name) == Server::Us).then_some(())?;
         let fault = class.has_parameters.then(|| {
             Finding::error("InvalidParameters", "Gunwale takes no parameters")
                 .fix("remove it")
@@ -195,7 +195,7 @@ impl StatusBuilder<'_> {
                 .flatten()
                 .cloned(),
         );
-        self.findings.extend_from_slice(&exposure.remarks);
+        self.findings.extend_from_slice(&exposure.findings);
         Some(())
     }
 
@@ -286,7 +286,7 @@ impl StatusBuilder<'_> {
                 .extend(listener.unresolved.iter().chain(&refusal).cloned());
             refused.extend(refusal);
         }
-        self.findings.extend_from_slice(&group.remarks);
+        self.findings.extend_from_slice(&group.findings);
         self.is_pending = layout.is_pending;
         refused
     }
@@ -354,9 +354,9 @@ impl StatusBuilder<'_> {
             .take_while(|(policy, _)| policy == self.key)
             .map(|(_, gateway)| gateway)
             .collect();
-        let mut resolver = Resolver::new(self.inputs);
+        let mut resolver = Resolver::new(self.context);
         let reading = policy::read(&resource.meta, spec, &mut resolver);
-        let faults = policy::target_faults(self.key, spec, self.inputs);
+        let faults = policy::target_faults(self.key, spec, self.context);
         let refusal = (faults
             .first()
             .filter(|_| faults.len() == spec.targets.len()))
@@ -397,7 +397,7 @@ impl StatusBuilder<'_> {
         if is_ours {
             self.is_pending = resolver.is_pending;
             self.findings.extend(
-                [faults, reading.unresolved, resolver.remarks]
+                [faults, reading.unresolved, resolver.diagnostics.findings]
                     .concat()
                     .into_iter()
                     .chain(reading.tls.err()),
@@ -415,10 +415,10 @@ impl StatusBuilder<'_> {
         let server = kind.and_then(|kind| {
             server_of(
                 &ObjectKey::new(kind, namespace.clone(), parent.name.clone()),
-                self.inputs,
+                self.context,
             )
         });
-        server == Some(Server::AnotherInstall) || !self.inputs.options.serving.watches(namespace)
+        server == Some(Server::AnotherInstall) || !self.context.options.serving.watches(namespace)
     }
 }
 

@@ -1,30 +1,23 @@
 //! What an API's translator may look at while it plans one object.
 
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
+use std::ops::Deref;
 
 use super::hosts::{Claim, Hosts, Place, Plan};
-use super::nginx::Global;
+use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::core::foreign::{ForeignControlFinder, GroupGuard, is_refusal};
+use crate::translate::core::inputs::Inputs;
+use crate::translate::core::secrets::Lookup;
+
 use crate::api::{Finding, IngressClass, ObjectKey, PortRef, Severity};
 use crate::model::{Action, Filter, HostPattern, WeightedBackend, WildcardDepth};
-use crate::translate::Options;
-use crate::translate::core::foreign::{
-    ForeignControlFinder, ForeignPolicyMode, GroupGuard, is_refusal,
-};
-use crate::translate::core::secrets::{Lookup, Secrets};
-use crate::translate::core::services::Services;
 
 pub(crate) struct Context<'a> {
-    pub options: &'a Options,
-    pub services: &'a Services,
-    pub secrets: &'a Secrets,
+    pub inputs: Inputs<'a>,
     pub hosts: &'a Hosts,
-    pub global: &'a Global,
+
     /// The same object's last plan.
     pub previous: Option<&'a Plan>,
     pub inherited: Inherited<'a>,
-    pub now: Timestamp,
 }
 
 /// Access control that covers an object, though it is set on another.
@@ -34,6 +27,14 @@ pub(crate) struct Inherited<'a> {
     pub group: Option<GroupGuard<'a>>,
 }
 
+impl<'a> Deref for Context<'a> {
+    type Target = Inputs<'a>;
+
+    fn deref(&self) -> &Inputs<'a> {
+        &self.inputs
+    }
+}
+
 impl Context<'_> {
     pub(crate) fn check_grant(&self, owner: &ObjectKey, host: &HostPattern) -> Result<(), Finding> {
         let grants = &self.options.serving.grants;
@@ -41,37 +42,7 @@ impl Context<'_> {
     }
 }
 
-/// Gathers what one object's plan depends on, and what its owner should know.
-#[derive(Default)]
-pub(crate) struct Diagnostics {
-    pub uses: BTreeSet<ObjectKey>,
-    pub findings: Vec<Finding>,
-    /// Towards other controllers' access control on its Services.
-    pub stance: ForeignPolicyMode,
-    /// A note or warning about a Service is given once, however many paths lead there.
-    given: BTreeSet<Finding>,
-}
-
 impl Diagnostics {
-    pub(crate) fn new(findings: &[Finding]) -> Self {
-        let findings = findings.to_vec();
-        Self {
-            findings,
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn report_once(&mut self, finding: Finding) {
-        if self.given.insert(finding.clone()) {
-            self.findings.push(finding);
-        }
-    }
-
-    pub(crate) fn absorb(&mut self, other: Self) {
-        self.uses.extend(other.uses);
-        self.findings.extend(other.findings);
-    }
-
     /// Claims a Secret's certificate for `hosts`, and for those of `others` that it covers.
     pub(crate) fn claim(
         &mut self,
@@ -132,7 +103,7 @@ impl Diagnostics {
         self.uses.insert(service);
         self.uses.extend(resolved.secrets);
         for finding in resolved.findings {
-            if finding.severity == Severity::Error || self.given.insert(finding.clone()) {
+            if finding.severity == Severity::Error || self.reported.insert(finding.clone()) {
                 self.findings.push(finding.at(field, line));
             }
         }

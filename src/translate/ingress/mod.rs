@@ -5,11 +5,13 @@ pub(super) mod classes;
 pub(super) mod context;
 pub(super) mod hosts;
 pub(super) mod matching;
-pub(super) mod nginx;
+mod nginx;
 mod planner;
 pub(super) mod settings;
 
-pub(super) use planner::{Style, plan, refuse};
+// Only the dispatcher needs nginx. The module is private so that no other API can reach it.
+pub(super) use nginx::{Controller, plan};
+pub(super) use planner::refuse;
 
 use crate::api::{Ingress, Meta};
 

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::claims;
-use super::context::{Context, Diagnostics};
+use super::context::Context;
 use super::hosts::{DefaultBackend, FieldPath, Place, Plan, Reach, Route, Side, Site};
 use super::matching::{self, ReadPath};
 use super::settings::Settings;
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind};
 use crate::catch_panic::catch_panic;
 use crate::model::{ForwardOptions, HostPattern, PathMatch, Rule, WeightedBackend};
+use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::read_host;
 
 type Hosts = BTreeMap<HostPattern, Vec<Route>>;

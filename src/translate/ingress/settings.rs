@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use super::context::{Context, Diagnostics};
+use super::context::Context;
 use super::hosts::{SHARE_HOST_WITH, Side};
-use super::nginx;
 use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey};
 use crate::model::{Filter, ForwardOptions};
+use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
 use crate::translate::core::services::settings as service;
-use crate::translate::policy::annotations::{Annotations, is_about_access};
+use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
 use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
 
 const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and those for access";
@@ -85,7 +85,7 @@ impl Settings {
         context: &Context<'_>,
     ) {
         if !self.annotations.is_empty() && context.options.serving.role.is_edge() {
-            let access_controls = nginx::access_controls(owner, &self.annotations, context.into());
+            let access_controls = access_filters(owner, &self.annotations, context.inputs);
             diagnostics.absorb(access_controls.diagnostics);
             self.is_refused |= access_controls.filters.is_none();
             self.filters

@@ -11,10 +11,11 @@ use crate::model::{
     Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rule, TableName, ValueMatch,
     WeightedBackend, normalise_path,
 };
+use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::read_host;
 use crate::translate::core::paths::ACME_PATH;
 use crate::translate::core::services::{Signal, find_port};
-use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{Claim, FieldPath, Place, Plan, Route, Side, Site};
 use crate::translate::ingress::settings::{self, Settings};
 use crate::translate::policy::MAX_TIMEOUT;

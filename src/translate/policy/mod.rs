@@ -1,5 +1,6 @@
 //! Settings that no API owns, and the filters that they become.
 
+pub(super) mod access;
 pub(super) mod annotations;
 
 use std::time::Duration;

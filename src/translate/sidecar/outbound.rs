@@ -11,8 +11,9 @@ use crate::model::{
     Action, BackendTls, Filter, Forwarding, HeaderEdit, HostPattern, HostPort, HttpOptions,
     Listener, ListenerProtocol, Name, PathMatch, Protocol, Rule, TableName, WeightedBackend,
 };
+use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::services::{find_port, is_sidecars};
-use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Side};
 use crate::translate::{Role, Serving};
 

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::{World, object};
 use crate::api::gateway_service::{FRONT_LABEL, GATEWAY_ANNOTATION};
-use crate::api::{Kind, Object, ObjectKey};
+use crate::api::{Finding, Kind, Object, ObjectKey};
 use crate::catch_panic::sabotage;
-use crate::model::TableName;
+use crate::model::{Action, Change, TableName};
 use crate::table::{Lookup, Publisher};
 use crate::telemetry::Metrics;
 use crate::translate::{AddressFilter, GatewayOptions, Mode, Options, Serving};
@@ -119,4 +119,71 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
     assert_eq!(refused.gateway_services[&key], None);
     let findings = &refused.reports[&key].as_ref().unwrap().findings;
     assert_eq!(findings[0].reason, "InternalError");
+}
+
+#[test]
+fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
+    let mut world = World::with(Options {
+        mode: Mode::Files,
+        classes: Vec::new(),
+        default_certificate: None,
+        serving: Serving {
+            gateways: Some(GatewayOptions::default()),
+            ..Serving::default()
+        },
+    });
+    let listener = json!({"name": "http", "protocol": "HTTP", "port": 80});
+    let gateway = json!({"gatewayClassName": "ours", "listeners": [listener]});
+    let route = |name: &str, host: &str| {
+        let rule = json!({"backendRefs": [{"name": "web", "port": 80}]});
+        let spec = json!({"parentRefs": [{"name": "edge"}], "hostnames": [host], "rules": [rule]});
+        object(
+            Kind::HttpRoute,
+            json!({"metadata": {"name": name}, "spec": spec}),
+        )
+    };
+    let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
+    // The hosts that refuse every request, and the routes that are blamed.
+    let mut apply = |objects: Vec<Object>| {
+        let edits = objects
+            .into_iter()
+            .map(|new| (new.key().clone(), Some(new)));
+        let output = world.translator.translate(edits.collect(), world.now);
+        let refused = output.changes.iter().filter_map(|change| match change {
+            Change::Host(_, name, Some(host))
+                if !host.falls_through
+                    && matches!(&host.rules[..], [rule] if rule.action == Action::Refuse) =>
+            {
+                Some(name.to_string())
+            }
+            _ => None,
+        });
+        let blame = output
+            .reports
+            .iter()
+            .filter(|(key, _)| key.kind == Kind::HttpRoute)
+            .map(|(key, report)| {
+                let findings = &report.as_ref().unwrap().findings;
+                (key.name.to_string(), findings.contains(&Finding::bug()))
+            });
+        (Vec::from_iter(refused), Vec::from_iter(blame))
+    };
+
+    sabotage::plant("merging", "a.test");
+    let (refused, blame) = apply(vec![
+        object(
+            Kind::Gateway,
+            json!({"metadata": {"name": "edge"}, "spec": gateway}),
+        ),
+        object(Kind::Service, service),
+        route("a", "a.test"),
+        route("b", "b.test"),
+    ]);
+    assert_eq!(refused, ["a.test"]);
+    assert_eq!(blame, [("a".into(), true), ("b".into(), false)]);
+
+    sabotage::plant("", "");
+    let (refused, blame) = apply(vec![route("c", "a.test")]);
+    assert_eq!(refused, [""; 0]);
+    assert_eq!(blame, [("a".into(), false), ("c".into(), false)]);
 }

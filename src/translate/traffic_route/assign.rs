@@ -12,8 +12,10 @@ use crate::api::traffic_route::{
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, Time, whole_seconds};
 use crate::model::Name;
 use crate::translate::Mode;
+use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::core::inputs::Inputs;
 use crate::translate::core::services::{Resolved, Signal};
-use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::FieldPath;
 
 /// For a target's first ready pod. It is a Deployment's default `progressDeadlineSeconds`.
@@ -191,13 +193,13 @@ impl Assigner<'_> {
     }
 
     fn resolve(&self, revision: &Name, spec: &Spec) -> Resolved {
-        let Context {
+        let Inputs {
             services,
             secrets,
             now,
             ..
-        } = self.context;
-        services.resolve(&self.service(revision), &spec.port, secrets, *now)
+        } = self.context.inputs;
+        services.resolve(&self.service(revision), &spec.port, secrets, now)
     }
 
     fn wait_for(&mut self, target: String, before: Option<Wait>) -> Finding {

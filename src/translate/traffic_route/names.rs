@@ -7,9 +7,10 @@ use crate::api::traffic_route::{Spec, is_dns_label};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, TrafficRoute};
 use crate::model::{HostPattern, Name};
 use crate::translate::Mode;
+use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::read_host;
 use crate::translate::core::services::Signal;
-use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Side};
 use crate::translate::sidecar::outbound;
 

@@ -29,8 +29,7 @@ use crate::api::DnsAnswer;
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
 use crate::catch_panic::catch_panic;
 use crate::model::{CaBundle, Change, Endpoints, Name, ServicePort};
-use crate::translate::Place;
-use crate::translate::{Mode, Options, Report};
+use crate::translate::{Mode, Options, Place, Report};
 use names::Names;
 use places::Places;
 use settings::Settings;
@@ -39,7 +38,7 @@ pub(crate) struct Services {
     mode: Mode,
     allows_external_names: bool,
     cluster_domain: Name,
-    system_ca_bundle: fn() -> Option<CaBundle>,
+    system_ca_bundle: Option<CaBundle>,
     slow_start: Duration,
     services: BTreeMap<ObjectKey, Arc<Service>>,
     slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
@@ -68,7 +67,7 @@ impl Services {
             mode: options.mode,
             allows_external_names: options.serving.external_names,
             cluster_domain: options.serving.cluster_domain.0.clone(),
-            system_ca_bundle: options.serving.system_ca_bundle,
+            system_ca_bundle: options.serving.system_ca_bundle.clone(),
             slow_start: options.serving.slow_start,
             services: BTreeMap::new(),
             slices: BTreeMap::new(),

@@ -31,6 +31,7 @@ use crate::api::{Finding, Meta, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, HostPattern, PathMatch, TableName};
 use crate::translate::Serving;
+use crate::translate::core::dependencies::Dependencies;
 use crate::translate::core::index::Index;
 use crate::translate::core::secrets::Secrets;
 use crate::translate::core::services::{Services, Signal};
@@ -41,8 +42,7 @@ use owners::Owners;
 pub(crate) struct Hosts {
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
     pub(crate) owners: Owners,
-    /// By Service or Secret.
-    users: Index<ObjectKey, Arc<Plan>>,
+    dependencies: Dependencies<Arc<Plan>>,
     followers: Index<Signal, Arc<Plan>>,
     /// Oldest first.
     claimants: Index<Scope, Arc<Plan>>,
@@ -105,7 +105,7 @@ impl Hosts {
         changed: &'a BTreeSet<ObjectKey>,
         signals: &'a BTreeSet<Signal>,
     ) -> impl Iterator<Item = ObjectKey> {
-        let users = changed.iter().flat_map(|key| self.users.get(key));
+        let users = changed.iter().flat_map(|key| self.dependencies.users(key));
         let followers = signals.iter().flat_map(|signal| self.followers.get(signal));
         users.chain(followers).map(|plan| plan.key.clone())
     }
@@ -127,14 +127,11 @@ impl Hosts {
                 self.claimants.remove(scope.clone(), plan.clone());
                 self.to_merge.insert(scope);
             }
-            for used in &plan.uses {
-                self.users.remove(used.clone(), plan.clone());
-            }
+            self.dependencies.remove(&plan, &plan.uses, secrets);
             for signal in &plan.follows {
                 self.followers.remove(signal.clone(), plan.clone());
             }
             plan.ports().for_each(|port| services.release(port));
-            plan.secrets().for_each(|key| secrets.release(key));
         }
         if let Some(plan) = plan.map(Arc::new) {
             self.owners.add(&plan);
@@ -142,14 +139,12 @@ impl Hosts {
                 self.claimants.insert(scope.clone(), plan.clone());
                 self.to_merge.insert(scope);
             }
-            for used in &plan.uses {
-                self.users.insert(used.clone(), plan.clone());
-            }
+            self.dependencies.add(&plan, &plan.uses, secrets);
             for signal in &plan.follows {
                 self.followers.insert(signal.clone(), plan.clone());
             }
             plan.ports().for_each(|port| services.hold(port));
-            plan.secrets().for_each(|key| secrets.hold(key));
+
             self.plans.insert(key.clone(), plan);
         }
     }

@@ -222,10 +222,6 @@ impl Plan {
             .chain(streams)
             .flat_map(Rule::backends)
     }
-
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
-        self.uses.iter().filter(|key| key.kind.is_fetched())
-    }
 }
 
 /// What it takes to go from one plan's listeners to the other's.

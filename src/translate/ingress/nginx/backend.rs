@@ -95,7 +95,7 @@ impl Builder<'_> {
             backoff: Duration::ZERO,
             after_errors: words.contains(&"error"),
             after_timeouts: words.contains(&"timeout"),
-            any_method: words.contains(&"non_idempotent") || self.inputs.global.retries_any_method,
+            any_method: words.contains(&"non_idempotent") || self.global.retries_any_method,
             within: annotations.seconds("proxy-next-upstream-timeout"),
         };
         Some((retries, retry.into()))
@@ -210,8 +210,7 @@ impl Builder<'_> {
 
     /// The `proxy-ssl-*` settings that the Ingress offers to the others on its hosts.
     pub(super) fn proxy_ssl_for_host(&mut self) -> Option<ProxySsl> {
-        if !self.annotations.has(PROXY_SSL_SECRET) || self.inputs.global.is_proxy_ssl_location_only
-        {
+        if !self.annotations.has(PROXY_SSL_SECRET) || self.global.is_proxy_ssl_location_only {
             return None;
         }
         let settings = self.apart(Self::proxy_ssl).unwrap_or(ProxySsl {
@@ -340,7 +339,6 @@ impl Builder<'_> {
 
     pub(super) fn upstream_host(&mut self) -> Option<Filter> {
         let trusted_value: Option<Template> = self
-            .inputs
             .global
             .trusts_origin
             .then(|| variables::header("x-forwarded-host"));

@@ -178,7 +178,7 @@ impl Builder<'_> {
             .unwrap_or(0)
             .max(LEAST_TOTAL);
         let weight = annotations.count("canary-weight").unwrap_or(0).min(total);
-        let orphaned = match self.assumes() {
+        let orphaned = match self.inputs.assumes_missing_objects() {
             true => Finding::note(
                 "PrimaryAssumed",
                 "its primary was not supplied and is assumed to exist",

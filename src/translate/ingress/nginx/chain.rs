@@ -60,7 +60,7 @@ impl Chain {
 
 impl Builder<'_> {
     pub(super) fn chain(&mut self, own: &ForwardOptions) -> Chain {
-        let (annotations, global) = (self.annotations, self.inputs.global);
+        let (annotations, global) = (self.annotations, self.global);
         let mut script = self.snippet("configuration-snippet", Level::Location);
         script.extend(&global.location_script);
         if let Some(redirect) = self.fixed_redirect() {
@@ -115,7 +115,7 @@ impl Builder<'_> {
         written: &Written<'_>,
         mut rule: Rule,
     ) -> (Rule, MergeOptions) {
-        let (annotations, global) = (self.annotations, self.inputs.global);
+        let (annotations, global) = (self.annotations, self.global);
         let is_under = |starts: &[Name]| {
             starts
                 .iter()
@@ -164,7 +164,7 @@ impl Builder<'_> {
             MergeOptions {
                 setup,
                 if_tls,
-                has_own_ip_list: !chain.access.ip_list.0.is_empty(),
+                has_own_ip_list: !chain.access.policy.ip_list.0.is_empty(),
                 ..MergeOptions::default()
             },
         )

@@ -123,7 +123,7 @@ impl Builder<'_> {
     pub(super) fn custom_headers(&mut self) -> Vec<Filter> {
         let (headers, allowed) = (
             self.headers_in("custom-headers"),
-            &self.inputs.global.allowed_response_headers,
+            &self.global.allowed_response_headers,
         );
         for (name, _) in headers.iter().filter(|(name, _)| !allowed.contains(name)) {
             let fix = "add it to global-allowed-response-headers in the controller's ConfigMap";

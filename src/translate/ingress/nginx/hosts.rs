@@ -255,7 +255,7 @@ impl Planner<'_> {
                 read_host(&twin),
                 target,
                 rule(
-                    Filter::redirect(context.global.redirect_status, location),
+                    Filter::redirect(self.builder.global.redirect_status, location),
                     Action::Refuse,
                 ),
             ));

@@ -5,19 +5,21 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use super::builder::{Builder, Inputs};
+use super::Global;
+use super::builder::Builder;
 use super::chain::{Chain, Written};
 use super::hosts::{HostWide, foreign_setting};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
-use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Side,
 };
+use crate::translate::ingress::planner::{self, Style};
 use crate::translate::ingress::settings::{self, Settings};
-use crate::translate::ingress::{self, Style};
 
-pub(crate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
+pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) -> Plan {
     let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
     let mut settings = settings::read(
         &ingress.annotations,
@@ -27,10 +29,10 @@ pub(crate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
     );
     let mut annotations = std::mem::take(&mut settings.annotations);
     if annotations.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
-        return ingress::plan(ingress, settings, diagnostics, &Style::PLAIN, context);
+        return planner::plan(ingress, settings, diagnostics, &Style::PLAIN, context);
     }
-    context.global.apply_defaults(&mut annotations);
-    let mut builder = Builder::new(&ingress.meta.key, &annotations, Inputs::from(context));
+    global.apply_defaults(&mut annotations);
+    let mut builder = Builder::new(&ingress.meta.key, &annotations, context.inputs, global);
     // The host's first: a rule's snippet may read the variables that it sets.
     let mut host_wide = builder.host_wide();
     if context.options.serving.compat.is_none() {
@@ -45,7 +47,7 @@ pub(crate) fn plan(ingress: &Ingress, context: &Context<'_>) -> Plan {
         read_path: &|path| builder.read_path(path),
         needs_backends: !chain.always_answers() || annotations.is_on("canary"),
     };
-    let mut plan = ingress::plan(
+    let mut plan = planner::plan(
         ingress,
         Settings {
             is_refused: false,

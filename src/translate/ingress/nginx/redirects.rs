@@ -3,20 +3,10 @@
 use http::StatusCode;
 
 use super::builder::Builder;
-use crate::api::Quoted;
 use crate::model::{Escape, Filter, Segment, Template, Test, Variable};
+use crate::translate::policy::access::origin;
+use crate::translate::policy::annotations::parser::is_url;
 use crate::translate::policy::annotations::{values, variables};
-
-pub(super) fn is_url(text: &str) -> bool {
-    ["http://", "https://", "$scheme"]
-        .iter()
-        .any(|start| text.starts_with(start))
-}
-
-/// `SCHEME://HOST`, as the client asked for them.
-pub(super) fn origin(host: Variable) -> Template {
-    Template::from(Variable::Scheme).then("://").then(host)
-}
 
 impl Builder<'_> {
     pub(super) fn redirect(&self, status: StatusCode, location: Template) -> Filter {
@@ -111,18 +101,6 @@ impl Builder<'_> {
         Some(self.redirect(status, location))
     }
 
-    pub(super) fn location_in(&mut self, name: &str) -> Option<Template> {
-        let text = self.annotations.text(name)?;
-        if !(is_url(text) || text.starts_with(['/', '$'])) || text.contains(char::is_whitespace) {
-            self.refuse(
-                name,
-                format_args!("{} is not a URL", Quoted(text)),
-                "start it with https://",
-            );
-        }
-        self.vital_template(name, text)
-    }
-
     pub(super) fn app_root(&mut self) -> Option<Filter> {
         let root = self.optional_template("app-root")?;
         if !self
@@ -154,7 +132,7 @@ impl Builder<'_> {
         } else {
             Variable::AskedTargetWithoutFinalSlash
         };
-        let redirect = Filter::redirect(self.inputs.global.redirect_status, location.then(target));
+        let redirect = Filter::redirect(self.global.redirect_status, location.then(target));
         Filter::when(Variable::Scheme, Test::is("http"), vec![redirect])
     }
 }

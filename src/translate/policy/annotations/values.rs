@@ -125,10 +125,6 @@ pub(crate) fn network(text: &str) -> Option<IpNet> {
     }
 }
 
-pub(crate) fn everywhere() -> [IpNet; 2] {
-    [IpNet::V4(Default::default()), IpNet::V6(Default::default())]
-}
-
 pub(crate) fn status(text: &str) -> Option<StatusCode> {
     text.parse()
         .ok()

@@ -33,7 +33,7 @@ impl Builder<'_> {
             paths("no-auth-locations"),
         );
         global.allows_snippets = annotations.is_on("allow-snippet-annotations");
-        global.crosses_namespaces = annotations.is_on("allow-cross-namespace-resources");
+        global.allows_cross_namespace = annotations.is_on("allow-cross-namespace-resources");
         global.retries_any_method = annotations.is_on("retry-non-idempotent");
         global.trusts_origin = annotations.is_on("use-forwarded-headers");
         global.is_proxy_ssl_location_only = annotations.is_on("proxy-ssl-location-only");

@@ -9,6 +9,7 @@ use crate::model::{
 };
 use crate::translate::core::options::Compat;
 use crate::translate::ingress::nginx::builder::Builder;
+use crate::translate::policy::access::every_network;
 use crate::translate::policy::annotations::{values, variables};
 use crate::wire::forwarded_for::X_FORWARDED_FOR;
 
@@ -51,7 +52,7 @@ impl Builder<'_> {
         let proxies = Networks(if annotations.has("proxy-real-ip-cidr") {
             annotations.networks("proxy-real-ip-cidr")
         } else {
-            values::everywhere().into()
+            every_network().into()
         });
         let is_trusted_by_flag = !peers.trusted_proxies.0.is_empty();
         let trusts_origin = annotations.is_on("use-forwarded-headers") || is_trusted_by_flag;

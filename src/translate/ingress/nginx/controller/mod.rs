@@ -10,12 +10,14 @@ use std::cmp::Reverse;
 use http::{HeaderName, StatusCode};
 
 use super::access::OF_CALLS;
-use super::builder::{Builder, Inputs};
+use super::builder::Builder;
 use super::snippet::Script;
 use crate::api::{Finding, Meta, ObjectKey, Quoted, Secret, Severity};
 use crate::model::{Action, Change, Filter, HostPattern, Listener, Name, PathMatch, Rule};
+use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::core::inputs::Inputs;
 use crate::translate::core::options::Compat;
-use crate::translate::ingress::context::{Context, Diagnostics};
+use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{DefaultBackend, FieldPath, Plan, Rank, Reach, Route, Side};
 use crate::translate::policy::annotations::unknown::nearest;
 use crate::translate::policy::annotations::{Annotations, catalog};
@@ -40,7 +42,7 @@ pub(crate) struct Global {
     /// `global-auth-*`, under the annotations' names.
     auth: Annotations,
     pub(super) allows_snippets: bool,
-    pub(super) crosses_namespaces: bool,
+    pub allows_cross_namespace: bool,
     pub(super) retries_any_method: bool,
     pub(super) trusts_origin: bool,
     pub(super) is_proxy_ssl_location_only: bool,
@@ -64,7 +66,7 @@ impl Default for Global {
             defaults: Annotations::default(),
             auth: Annotations::default(),
             allows_snippets: false,
-            crosses_namespaces: false,
+            allows_cross_namespace: false,
             retries_any_method: false,
             trusts_origin: false,
             is_proxy_ssl_location_only: false,
@@ -148,10 +150,10 @@ impl Controller {
     /// Of one of the controller's ConfigMaps.
     pub(crate) fn plan(&self, meta: &Meta, compat: &Compat, context: &Context<'_>) -> Plan {
         if meta.key != compat.key() {
-            return streams::plan(meta, compat, Inputs::from(context));
+            return streams::plan(meta, compat, context.inputs);
         }
         let nothing = Annotations::default();
-        let mut builder = Builder::new(&meta.key, &nothing, Inputs::from(context));
+        let mut builder = Builder::new(&meta.key, &nothing, context.inputs, &self.global);
         let last_resort = builder.last_resort();
         let mut findings = self.diagnostics.findings.clone();
         if let (Some(service), Action::Respond(..)) = (&compat.default_backend, &last_resort.action)
@@ -264,7 +266,8 @@ fn read(
         .into_iter()
         .for_each(|(name, value)| global.defaults.inherit(name, value));
 
-    let mut builder = Builder::new(key, &own, inputs);
+    let unset = Global::default();
+    let mut builder = Builder::new(key, &own, inputs, &unset);
     builder.fill(&mut global);
     global.listeners = compat
         .listeners
@@ -275,7 +278,7 @@ fn read(
     diagnostics.absorb(builder.diagnostics);
 
     // Each Ingress will build these for itself. Here they are only checked.
-    let mut builder = Builder::new(key, &global.auth, inputs);
+    let mut builder = Builder::new(key, &global.auth, inputs, &unset);
     let access = builder.access(&Default::default());
     builder.access_controls(
         &access,
@@ -291,7 +294,7 @@ fn read(
             .into_iter()
             .filter(|finding| !is_passing(finding)),
     );
-    let mut builder = Builder::new(key, &global.defaults, inputs);
+    let mut builder = Builder::new(key, &global.defaults, inputs, &unset);
     drop((
         builder.forward_options(&Default::default()),
         builder.substitutions(),

@@ -9,11 +9,11 @@ use crate::model::{
     Action, Filter, ForwardOptions, Listener, ListenerProtocol, Networks, PathMatch, Rule,
     TableName,
 };
+use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::core::inputs::Inputs;
 use crate::translate::core::options::Compat;
-use crate::translate::ingress::context::Diagnostics;
 use crate::translate::ingress::hosts::{Extras, Plan};
-use crate::translate::ingress::nginx::Inputs;
-use crate::translate::policy::annotations::values;
+use crate::translate::policy::access::every_network;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -129,7 +129,7 @@ impl Reader<'_> {
             TableName(name.as_str().into()),
         );
         if switches.first() == Some(&"PROXY") {
-            listener.peers.proxy_protocol_from = Networks(values::everywhere().into());
+            listener.peers.proxy_protocol_from = Networks(every_network().into());
         }
         let rule = Rule {
             filters: Vec::from_iter(

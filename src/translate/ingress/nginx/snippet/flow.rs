@@ -7,7 +7,7 @@ use crate::model::{
     DirectResponse, Filter, Name, PathEncoding, PathMatch, Template, Test, Variable,
 };
 use crate::translate::core::paths::literal;
-use crate::translate::ingress::nginx::redirects::is_url;
+use crate::translate::policy::annotations::parser::is_url;
 use crate::translate::policy::annotations::snippet_syntax::Directive;
 use crate::translate::policy::annotations::{values, variables};
 

@@ -5,6 +5,7 @@ mod flow;
 mod headers;
 
 use super::builder::Builder;
+use crate::translate::policy::access::every_network;
 use crate::translate::policy::annotations::harmless::{
     self, HEADER_DIRECTIVES, Harmless, could_control_access,
 };
@@ -102,7 +103,7 @@ impl Builder<'_> {
     pub(super) fn allows_snippets(&self, setting: &str) -> bool {
         // The operator's own need no leave.
         self.inputs.options.serving.allows_snippets
-            || self.inputs.global.allows_snippets
+            || self.global.allows_snippets
             || self.annotations.place(setting).is_none()
             || self.owner.kind == crate::api::Kind::ConfigMap
     }
@@ -246,7 +247,7 @@ impl Compiler<'_, '_> {
             }
             (verdict @ ("allow" | "deny"), [who], None) if is_for_requests => {
                 let networks = if *who == "all" {
-                    Some(values::everywhere().into())
+                    Some(every_network().into())
                 } else {
                     values::networks(who)
                 };

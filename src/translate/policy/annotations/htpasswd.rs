@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::builder::Builder;
+use super::parser::Parser;
 use crate::api::{Finding, Kind, Quoted, Secret};
 use crate::model::{BasicAuth, Name, PasswordHash};
 
@@ -15,8 +15,8 @@ const MAX_SHA_ROUNDS: u32 = 1_000_000;
 const SHA1_LENGTH: usize = 20;
 const DIGEST_LENGTH: usize = 32;
 
-impl Builder<'_> {
-    pub(super) fn passwords(&mut self) -> Option<Arc<BasicAuth>> {
+impl<G> Parser<'_, G> {
+    pub(super) fn basic_auth(&mut self) -> Option<Arc<BasicAuth>> {
         let annotations = self.annotations;
         match (
             annotations.has("auth-type") || annotations.is_ours("auth-secret"),

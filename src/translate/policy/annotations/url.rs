@@ -2,24 +2,21 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::HeaderValue;
-
-use super::builder::Builder;
+use super::parser::Parser;
+use super::variables;
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::{
-    Backend, BackendTls, Destination, Filter, HostPattern, HttpVersion, Mirror, Name, Protocol,
-    ServicePort, Template,
+    Backend, BackendTls, Destination, HostPattern, HttpVersion, Name, Protocol, ServicePort,
 };
 use crate::translate::core::host_name::read_host;
-use crate::translate::policy::annotations::variables;
 use crate::wire::host::name_and_port;
 
 /// Each stands for the request's host, which a client could otherwise point anywhere.
 const OWN_HOST: [&str; 4] = ["$host", "$http_host", "$best_http_host", "$server_name"];
 
-impl Builder<'_> {
+impl<G> Parser<'_, G> {
     /// `host` is the rule's.
-    fn destination(
+    pub(crate) fn destination(
         &mut self,
         name: &str,
         host: Option<&HostPattern>,
@@ -142,8 +139,8 @@ impl Builder<'_> {
         let cas = serving
             .auth_cas
             .clone()
-            .or_else(serving.system_ca_bundle)
-            .or(self.assumes().then(Default::default));
+            .or_else(|| serving.system_ca_bundle.clone())
+            .or(self.inputs.assumes_missing_objects().then(Default::default));
         let cas = cas.ok_or_else(|| {
             Finding::error("InvalidUrl", "needs TLS, and no authority is trusted").fix(fix)
         })?;
@@ -151,51 +148,6 @@ impl Builder<'_> {
             BackendTls {
                 version: HttpVersion::Http1,
                 ..BackendTls::new(server, Some(cas))
-            }
-            .into(),
-        ))
-    }
-
-    pub(super) fn auth_server(&mut self, host: Option<&HostPattern>) -> Option<Destination> {
-        self.annotations.text("auth-url")?;
-        self.destination("auth-url", host)
-            .map_err(|finding| self.say("auth-url", finding))
-            .ok()
-    }
-
-    pub(super) fn mirror(&mut self, host: Option<&HostPattern>) -> Option<Filter> {
-        self.annotations.text("mirror-target")?;
-        let found = self.destination("mirror-target", host);
-        let Destination {
-            backend,
-            host,
-            target,
-        } = found
-            .map_err(|fault| self.warn("mirror-target", &fault.message, &fault.fix))
-            .ok()?;
-        let ServicePort {
-            namespace, name, ..
-        } = backend.service.clone();
-        let service = ObjectKey::new(Kind::Service, namespace, name);
-        self.may_use_service("mirror-target", &service)
-            .then_some(())?;
-        let host = self
-            .annotations
-            .text("mirror-host")
-            .and_then(|text| HeaderValue::from_str(text).ok())
-            .unwrap_or(host);
-        let target = if target == Template::default() {
-            crate::model::Variable::AskedTarget.into()
-        } else {
-            target
-        };
-        let copies_body = !self.annotations.is("mirror-request-body", "off");
-        Some(Filter::Mirror(
-            Mirror {
-                backend,
-                fraction: (1, 1),
-                url: Some((host, target)),
-                copies_body,
             }
             .into(),
         ))

@@ -1,0 +1,36 @@
+use std::collections::BTreeSet;
+
+use super::foreign::ForeignPolicyMode;
+use crate::api::{Finding, ObjectKey};
+
+/// Gathers what one object's plan depends on, and what its owner should know.
+#[derive(Default)]
+pub(crate) struct Diagnostics {
+    pub uses: BTreeSet<ObjectKey>,
+    pub findings: Vec<Finding>,
+    /// Towards other controllers' access control on its Services.
+    pub stance: ForeignPolicyMode,
+    /// A note or warning about a Service is given once, however many paths lead there.
+    pub reported: BTreeSet<Finding>,
+}
+
+impl Diagnostics {
+    pub(crate) fn new(findings: &[Finding]) -> Self {
+        let findings = findings.to_vec();
+        Self {
+            findings,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn report_once(&mut self, finding: Finding) {
+        if self.reported.insert(finding.clone()) {
+            self.findings.push(finding);
+        }
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.uses.extend(other.uses);
+        self.findings.extend(other.findings);
+    }
+}

@@ -1,0 +1,204 @@
+//! The state that is shared while one object's annotations are parsed.
+
+use std::collections::BTreeSet;
+
+use super::{Annotations, variables};
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Secret, Severity};
+use crate::model::{Name, Template};
+use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::core::inputs::Inputs;
+use crate::translate::{Compat, Mode};
+
+pub(crate) fn is_url(text: &str) -> bool {
+    ["http://", "https://", "$scheme"]
+        .iter()
+        .any(|start| text.starts_with(start))
+}
+
+/// `G` holds the controller-wide settings of a family of annotations. `gunwale.dev/` has none.
+pub(crate) struct Parser<'a, G> {
+    pub owner: &'a ObjectKey,
+    pub annotations: &'a Annotations,
+    pub inputs: Inputs<'a>,
+    pub global: &'a G,
+    pub diagnostics: Diagnostics,
+    /// What is being built must not be served.
+    pub is_refused: bool,
+    /// The cause of that is only that an object has yet to be fetched.
+    pub is_pending: bool,
+    /// Those that snippets have set so far.
+    pub variables: BTreeSet<Name>,
+    /// Some text has asked for the rule's path or Service.
+    pub asks_for_rule: bool,
+}
+
+impl<'a, G> Parser<'a, G> {
+    pub(crate) fn new(
+        owner: &'a ObjectKey,
+        annotations: &'a Annotations,
+        inputs: Inputs<'a>,
+        global: &'a G,
+    ) -> Self {
+        let (diagnostics, variables) = Default::default();
+        Self {
+            owner,
+            annotations,
+            inputs,
+            global,
+            diagnostics,
+            is_refused: false,
+            is_pending: false,
+            variables,
+            asks_for_rule: false,
+        }
+    }
+
+    /// An error refuses. Of what is inherited nothing less is said, since the ConfigMap hears of that.
+    pub(crate) fn say(&mut self, name: &str, finding: Finding) {
+        self.is_refused |= finding.severity == Severity::Error;
+        match self.annotations.place(name) {
+            Some((field, line)) => self.diagnostics.report_once(finding.at(field, *line)),
+            None if finding.severity == Severity::Error => self
+                .diagnostics
+                .report_once(finding.at(format!("the controller's {name}"), 0)),
+            None => {}
+        }
+    }
+
+    pub(crate) fn refuse(&mut self, name: &str, message: impl std::fmt::Display, fix: &str) {
+        self.say(
+            name,
+            Finding::error(
+                "UnsupportedGuard",
+                format!("{message}, so what it covers is not served"),
+            )
+            .fix(fix),
+        );
+    }
+
+    pub(crate) fn warn(&mut self, name: &str, message: impl std::fmt::Display, fix: &str) {
+        self.say(
+            name,
+            Finding::warning("InvalidAnnotation", format!("{message}, and has no effect")).fix(fix),
+        );
+    }
+
+    /// It is honoured, though not quite as by nginx.
+    pub(crate) fn differs(&mut self, name: &str, message: &str, fix: &str) {
+        self.say(name, Finding::note("Differs", message).fix(fix));
+    }
+
+    /// `None` if that part is refused, which leaves the rest unharmed.
+    pub(crate) fn apart<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let outer = std::mem::take(&mut self.is_refused);
+        let built = build(self);
+        (!std::mem::replace(&mut self.is_refused, outer)).then_some(built)
+    }
+
+    pub(crate) fn compat(&self) -> Option<&'a Compat> {
+        self.inputs.options.serving.compat.as_ref()
+    }
+
+    pub(crate) fn max_regex_size(&self) -> usize {
+        self.inputs.options.serving.max_regex_size
+    }
+
+    /// The object that a setting names. Without it this is refused, unless it is assumed to exist.
+    pub(crate) fn fetch(&mut self, name: &str, kind: Kind) -> Option<&'a Secret> {
+        let text = self.annotations.text(name)?;
+        let (namespace, own) = text
+            .split_once('/')
+            .unwrap_or((&self.owner.namespace, text));
+        let (key, serving) = (
+            ObjectKey::new(kind, namespace, own),
+            &self.inputs.options.serving,
+        );
+        let is_elsewhere = key.namespace != self.owner.namespace;
+        let (message, fix) = match self.inputs.options.mode {
+            _ if is_elsewhere
+                && !self.inputs.allows_cross_namespace
+                && self.owner.kind != Kind::ConfigMap =>
+            {
+                (
+                    "is in another namespace",
+                    "copy it here, or set allow-cross-namespace-resources in the controller's ConfigMap",
+                )
+            }
+            Mode::Cluster(_) if is_elsewhere && !serving.watches(&key.namespace) => {
+                ("is in a namespace that is not watched", "copy it here")
+            }
+            Mode::Cluster(_) if kind == Kind::ConfigMap && !serving.reads_config_maps() => (
+                "is a ConfigMap, and those are not read",
+                "start Gunwale with --compat ingress-nginx",
+            ),
+            _ => return self.fetch_key(name, key),
+        };
+        self.refuse(name, format_args!("{key} {message}"), fix);
+        None
+    }
+
+    fn fetch_key(&mut self, name: &str, key: ObjectKey) -> Option<&'a Secret> {
+        let found = self.inputs.secrets.content(&key);
+        self.diagnostics.uses.insert(key);
+        found.map_err(|cause| self.lack(name, cause)).ok()
+    }
+
+    /// The cause is `None` while the object is being fetched.
+    pub(crate) fn lack(&mut self, name: &str, cause: Option<Finding>) {
+        match cause {
+            None => (self.is_refused, self.is_pending) = (true, true),
+            Some(assumption) if assumption.severity == Severity::Note => self.say(name, assumption),
+            Some(finding) => self.say(
+                name,
+                Finding {
+                    severity: Severity::Error,
+                    ..finding
+                },
+            ),
+        }
+    }
+
+    /// The error is in words.
+    pub(crate) fn template(&mut self, text: &str) -> Result<Template, String> {
+        variables::parse(text, |name| match name {
+            _ if self.variables.contains(name) => Some(variables::own(name)),
+            "namespace" | "ingress_name" => variables::of_logs(name),
+            _ if variables::OF_RULES.contains(&name) && self.owner.kind == Kind::ConfigMap => {
+                variables::of_logs(name)
+            }
+            _ if variables::OF_RULES.contains(&name) => {
+                self.asks_for_rule = true;
+                Some(variables::own(name))
+            }
+            _ => variables::of_requests(name),
+        })
+    }
+
+    /// A setting that requests can do without.
+    pub(crate) fn optional_template(&mut self, name: &str) -> Option<Template> {
+        let template = self.template(self.annotations.text(name)?);
+        template
+            .map_err(|fault| self.warn(name, fault, variables::FIX))
+            .ok()
+    }
+
+    /// One that they cannot.
+    pub(crate) fn vital_template(&mut self, name: &str, text: &str) -> Option<Template> {
+        let template = self.template(text);
+        template
+            .map_err(|fault| self.refuse(name, fault, variables::FIX))
+            .ok()
+    }
+
+    pub(crate) fn location_in(&mut self, name: &str) -> Option<Template> {
+        let text = self.annotations.text(name)?;
+        if !(is_url(text) || text.starts_with(['/', '$'])) || text.contains(char::is_whitespace) {
+            self.refuse(
+                name,
+                format_args!("{} is not a URL", Quoted(text)),
+                "start it with https://",
+            );
+        }
+        self.vital_template(name, text)
+    }
+}
