@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::host_config;
 use super::owners::Owners;
 use super::plan::{DefaultBackend, Plan, Reach, Route, Side, Site};
 use crate::api::{Finding, ObjectKey, Quoted};
@@ -33,7 +32,7 @@ impl std::fmt::Display for Scope {
     }
 }
 
-pub(super) type Conflicts = Vec<(ObjectKey, Finding)>;
+pub(crate) type Conflicts = Vec<(ObjectKey, Finding)>;
 
 pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
     let hosts = plan.hosts.iter().map(|(site, _)| Scope::Host(site.clone()));
@@ -129,8 +128,9 @@ fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rul
 }
 
 fn ranked_rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
-    if plans.iter().any(|plan| plan.host_config(site).is_some()) {
-        return host_config::rules(site, plans, conflicts);
+    let mut configured = plans.iter().filter(|plan| plan.host_config(site).is_some());
+    if let Some(merge) = configured.find_map(|plan| plan.extras.as_ref()?.merge_host) {
+        return merge(site, plans, conflicts);
     }
     let routes = plans
         .iter()
@@ -145,7 +145,7 @@ fn ranked_rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<
 }
 
 /// Puts them in order of precedence, without those that lose their path.
-pub(super) fn rank<'p, 'r>(
+pub(crate) fn rank<'p, 'r>(
     host: &HostPattern,
     mut routes: Vec<(&'p Plan, &'r Route)>,
     conflicts: &mut Conflicts,
@@ -177,7 +177,7 @@ pub(super) fn rank<'p, 'r>(
     routes
 }
 
-pub(super) fn own_default_backend<'p>(
+pub(crate) fn own_default_backend<'p>(
     host: &HostPattern,
     plans: &[&'p Plan],
     conflicts: &mut Conflicts,

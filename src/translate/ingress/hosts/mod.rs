@@ -1,15 +1,13 @@
 //! Where the APIs meet, but for Gateway API. Each object alone becomes a [`Plan`]; the plans that
 //! share a host are merged, without those that the host's owner keeps out.
 
-mod backend_tls;
-mod canary;
 mod consent;
 mod disputes;
 mod host_config;
 mod merge;
 mod owners;
 mod plan;
-mod regexes;
+
 mod vacancies;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,12 +15,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub(crate) use backend_tls::ProxySsl;
-pub(crate) use canary::Canary;
 pub(crate) use consent::{SHARE_HOST_WITH, read_consent};
 pub use disputes::HOST_NOT_OWNED;
-pub(crate) use host_config::{HostConfig, HostSetting, MergeOptions, with_settings};
-pub(crate) use merge::CONFLICT;
+pub(crate) use host_config::{Canary, HostConfig, HostSetting, MergeOptions, ProxySsl};
+pub(crate) use merge::{CONFLICT, Conflicts, own_default_backend, rank};
 pub(crate) use plan::{
     Claim, DefaultBackend, Extras, FieldPath, Place, Plan, Rank, Reach, Route, Side, Site,
 };
@@ -35,7 +31,7 @@ use crate::translate::core::dependencies::Dependencies;
 use crate::translate::core::index::Index;
 use crate::translate::core::secrets::Secrets;
 use crate::translate::core::services::{Services, Signal};
-use merge::{Conflicts, Scope};
+use merge::Scope;
 use owners::Owners;
 
 #[derive(Default)]

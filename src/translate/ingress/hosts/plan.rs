@@ -8,6 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::host_config::{HostConfig, MergeOptions};
+use super::merge::Conflicts;
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{
     Backend, Change, HostPattern, Listener, Name, PathMatch, Rule, ServicePort, TableName,
@@ -37,11 +38,16 @@ pub(crate) struct Plan {
     pub extras: Option<Box<Extras>>,
 }
 
-/// What few objects have.
+/// Turns the plans of one host, oldest first, into its rules.
+type MergeHost = fn(&Site, &[&Plan], &mut Conflicts) -> Vec<Arc<Rule>>;
+
+/// The parts of a plan that few objects have.
 #[derive(Default)]
 pub(crate) struct Extras {
     /// For public hosts that are among the plan's.
     pub host_config: BTreeMap<HostPattern, HostConfig>,
+    /// Replaces the usual merge on the hosts in `host_config`.
+    pub merge_host: Option<MergeHost>,
     /// Each with the one rule of its table.
     pub listeners: Vec<(Listener, Rule)>,
 }
@@ -162,12 +168,12 @@ impl Plan {
         }
     }
 
-    pub(super) fn routes(&self, site: &Site) -> &[Route] {
+    pub(crate) fn routes(&self, site: &Site) -> &[Route] {
         let found = self.hosts.binary_search_by(|(other, _)| other.cmp(site));
         found.map_or(&[], |index| &self.hosts[index].1)
     }
 
-    pub(super) fn host_config(&self, site: &Site) -> Option<&HostConfig> {
+    pub(crate) fn host_config(&self, site: &Site) -> Option<&HostConfig> {
         self.extras
             .as_ref()
             .filter(|_| site.side == Side::Public)?

@@ -21,6 +21,7 @@ mod snippet;
 #[cfg(test)]
 mod tests;
 
+mod merge;
 mod mirror;
 
 pub(crate) use controller::{Controller, Global};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use super::Global;
 use super::builder::Builder;
 use super::chain::{Chain, Written};
 use super::hosts::{HostWide, foreign_setting};
+use super::{Global, merge};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::core::diagnostics::Diagnostics;
@@ -287,7 +287,7 @@ impl<'a> Planner<'a> {
                 .settings
                 .iter_mut()
                 .for_each(|setting| self.builder.inline_routes(setting));
-            rule = crate::translate::ingress::hosts::with_settings(
+            rule = merge::with_settings(
                 &rule,
                 Some(&merge_options),
                 &Vec::from_iter(&self.host_wide.settings),
@@ -317,6 +317,7 @@ impl<'a> Planner<'a> {
             extras: Some(
                 Extras {
                     host_config,
+                    merge_host: Some(merge::rules),
                     ..Extras::default()
                 }
                 .into(),

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::merge::{CONFLICT, Conflicts};
-use super::plan::{FieldPath, Plan, Route};
 use crate::api::Finding;
 use crate::model::{HostPattern, PathMatch};
+use crate::translate::ingress::hosts::{CONFLICT, Conflicts, FieldPath, Plan, Route};
 
 /// Orders `routes` for a stable sort by rank. They are oldest first.
 ///

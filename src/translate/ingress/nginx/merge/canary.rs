@@ -3,25 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::host_config::HostSetting;
-use super::merge::{CONFLICT, Conflicts};
-use super::plan::{Plan, Route};
 use crate::api::Finding;
-use crate::model::{Action, Filter, Labels, Name, Protocol, Rule, WeightedBackend};
-
-#[derive(Clone)]
-pub(crate) struct Canary {
-    /// The primary's, and its own.
-    pub weights: [u32; 2],
-    pub steering: Vec<Filter>,
-    /// The primary's cookie has a say in which of the two gets a request.
-    pub is_sticky: bool,
-    pub label: Name,
-    /// It is only served behind a primary that has these too.
-    pub access_controls: Vec<Filter>,
-    /// What to say if there is no primary.
-    pub orphaned: Finding,
-}
+use crate::model::{Action, Filter, Labels, Protocol, Rule, WeightedBackend};
+use crate::translate::ingress::hosts::{CONFLICT, Canary, Conflicts, HostSetting, Plan, Route};
 
 /// `canaries` are oldest first.
 pub(super) fn attach<'p>(

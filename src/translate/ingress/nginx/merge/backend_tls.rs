@@ -3,28 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::host_config::HostConfig;
-use super::merge::Conflicts;
-use super::plan::{Plan, Site};
 use crate::api::{Finding, Kind};
-use crate::model::{Action, BackendTls, CaBundle, Certificate, Name, PeerNames, Protocol, Rule};
-
-/// What the `proxy-ssl-*` annotations of an Ingress with a `proxy-ssl-secret` ask for.
-#[derive(Clone, Default)]
-pub(crate) struct ProxySsl {
-    /// `None` unless the backend is to be verified.
-    pub cas: Option<CaBundle>,
-    pub client_certificate: Option<Arc<Certificate>>,
-    pub name: Option<Name>,
-    pub sends_name: bool,
-    pub max_intermediates: u8,
-    /// The Secret has a CA, whether or not it is used.
-    pub has_ca: bool,
-    /// The annotations cannot be honoured, or the Secret has yet to be fetched.
-    pub is_refused: bool,
-    /// An external backend that is verified against these has no CA of its own.
-    pub system_cas: Option<CaBundle>,
-}
+use crate::model::{Action, BackendTls, Name, PeerNames, Protocol, Rule};
+use crate::translate::ingress::hosts::{Conflicts, HostConfig, Plan, ProxySsl, Site};
 
 /// `plans` are oldest first. Each of `rules` comes with the plan that it is from.
 pub(super) fn inherit<'p>(

@@ -1,0 +1,249 @@
+//! Merges the Ingresses of one host as ingress-nginx does, where an annotation on one Ingress can
+//! change the rules of the others.
+
+mod backend_tls;
+mod canary;
+mod regexes;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::api::Finding;
+use crate::model::{Action, Filter, PathMatch, Rule};
+use crate::translate::core::paths::ACME_PATH;
+use crate::translate::ingress::hosts::{
+    CONFLICT, Conflicts, HostConfig, HostSetting, MergeOptions, Plan, Route, Site,
+    own_default_backend, rank,
+};
+
+/// `plans` are oldest first, and some have wishes.
+pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
+    let nothing = HostConfig::default();
+    let (aliases, owners): (Vec<_>, Vec<_>) = (plans.iter())
+        .map(|&plan| (plan, plan.host_config(site).unwrap_or(&nothing)))
+        .partition(|(_, host_config)| host_config.is_alias());
+    let Some(&(holder, held)) = owners.first().or(aliases.first()) else {
+        return Vec::new();
+    };
+    for (plan, _) in aliases.iter().filter(|(plan, _)| *plan != holder) {
+        let finding = Finding::warning(
+            "AliasConflict",
+            format!("the name {} is taken by {}", site.host, holder.key),
+        );
+        conflicts.push((
+            plan.key.clone(),
+            finding
+                .at("metadata.annotations", 0)
+                .fix("remove one of them"),
+        ));
+    }
+    if owners.is_empty() {
+        return Vec::from_iter(held.root.as_ref().map(|root| root.rule.clone()));
+    }
+
+    let (canaries, primaries): (Vec<_>, Vec<_>) = owners
+        .iter()
+        .copied()
+        .partition(|(_, host_config)| host_config.is_canary);
+    let has_tls = owners.iter().any(|(_, host_config)| host_config.has_tls);
+    let has_regexes = primaries
+        .iter()
+        .any(|(_, host_config)| host_config.spreads_regexes);
+    let adjust = |plan, route| Some((plan, adjusted(route, has_tls, has_regexes)?));
+    let (owned_settings, unprotected) = settle(site, &primaries, conflicts);
+    let settings: Vec<_> = owned_settings.iter().map(|&(_, setting)| setting).collect();
+    let own = primaries.iter().map(|&(plan, _)| (plan, plan.routes(site)));
+    let gained = owned_settings
+        .iter()
+        .map(|&(plan, setting)| (plan, &setting.routes[..]));
+    let mut routes: Vec<_> = (own.chain(gained))
+        .flat_map(|(plan, routes)| routes.iter().filter_map(move |route| adjust(plan, route)))
+        .collect();
+    regexes::arrange(&site.host, &mut routes, has_regexes, conflicts);
+    let ranked = rank(
+        &site.host,
+        routes.iter().map(|(plan, route)| (*plan, route)).collect(),
+        conflicts,
+    );
+    let mut routes: Vec<_> = ranked
+        .into_iter()
+        .map(|(plan, route)| (plan, route.clone()))
+        .collect();
+    let of_canaries = canaries
+        .iter()
+        .flat_map(|&(plan, _)| plan.routes(site).iter().map(move |route| (plan, route)));
+    canary::attach(of_canaries, &mut routes, &settings, conflicts);
+
+    let mut rules: Vec<_> = routes
+        .into_iter()
+        .map(|(plan, route)| (plan, route.rule, route.merge_options))
+        .collect();
+    if !rules
+        .iter()
+        .any(|(_, rule, _)| rule.path == PathMatch::Prefix("/".into()))
+    {
+        let plans: Vec<_> = primaries.iter().map(|(plan, _)| *plan).collect();
+        let default = own_default_backend(&site.host, &plans, conflicts)
+            .map(|(plan, rule)| (plan, rule, None));
+        let root = primaries
+            .iter()
+            .find_map(|&(plan, host_config)| adjust(plan, host_config.root.as_ref()?));
+        rules.extend(default.or(root.map(|(plan, root)| (plan, root.rule, root.merge_options))));
+    }
+    let to_cover = rules.iter_mut().map(|(plan, rule, _)| (*plan, rule));
+    backend_tls::inherit(site, &owners, to_cover, conflicts);
+    let stream = primaries
+        .iter()
+        .find_map(|(_, host_config)| host_config.stream.clone());
+    let rules =
+        rules.into_iter().map(
+            |(plan, rule, merge_options)| match unprotected.contains(&plan) {
+                true => refusal(&rule),
+                false => with_settings(&rule, merge_options.as_deref(), &settings),
+            },
+        );
+    stream.into_iter().chain(rules).collect()
+}
+
+fn adjusted(route: &Route, has_tls: bool, has_regexes: bool) -> Option<Route> {
+    let (mut adjusted, Some(merge_options)) = (route.clone(), &route.merge_options) else {
+        return Some(route.clone());
+    };
+    if let Some((index, redirect)) = merge_options.if_tls.as_ref().filter(|_| has_tls) {
+        Arc::make_mut(&mut adjusted.rule)
+            .filters
+            .insert(*index, redirect.clone());
+    }
+    if let Some((path, rank)) = merge_options.as_regex.as_ref().filter(|_| has_regexes) {
+        Arc::make_mut(&mut adjusted.rule).path = path.clone();
+        adjusted.rank = *rank;
+    }
+    (!has_regexes || !merge_options.yields_to_regexes).then_some(adjusted)
+}
+
+/// The settings in force with their owners, and the objects whose own guard is not among them.
+fn settle<'p>(
+    site: &Site,
+    plans: &[(&'p Plan, &'p HostConfig)],
+    conflicts: &mut Conflicts,
+) -> (Vec<(&'p Plan, &'p HostSetting)>, Vec<&'p Plan>) {
+    let (mut winners, mut unprotected) = (BTreeMap::new(), Vec::new());
+    for (plan, setting) in plans.iter().flat_map(|&(plan, host_config)| {
+        host_config
+            .settings
+            .iter()
+            .map(move |setting| (plan, setting))
+    }) {
+        let &mut (owner, winner) = winners.entry(setting.name).or_insert((plan, setting));
+        if winner.is_like(setting) {
+            continue;
+        }
+        let message = format!(
+            "is not used on host {}: that of the older {} is",
+            site.host, owner.key
+        );
+        let controls_access =
+            |filter: &Filter| filter.controls_access() && setting.name != "app-root";
+        let finding = match setting.filters.is_none() || setting.every_filter().any(controls_access)
+        {
+            true => {
+                unprotected.push(plan);
+                Finding::error(CONFLICT, message + ", so this one's rules answer 503")
+            }
+            false => Finding::warning("HostSettingConflict", message),
+        };
+        conflicts.push((
+            plan.key.clone(),
+            finding
+                .at(&setting.place.0, setting.place.1)
+                .fix("keep one for the host, or make them the same"),
+        ));
+    }
+    for (owner, setting) in winners
+        .values()
+        .filter(|(_, setting)| setting.filters.is_none())
+    {
+        let message = format!(
+            "the {} of {} covers host {} and is not honoured, so every rule there answers 503",
+            setting.name, owner.key, site.host
+        );
+        let finding = Finding::error("UnsupportedGuard", message).fix("mend that Ingress");
+        conflicts.extend(
+            plans
+                .iter()
+                .filter(|(plan, _)| plan != owner)
+                .map(|(plan, _)| (plan.key.clone(), finding.clone())),
+        );
+    }
+    let mut settings: Vec<_> = winners.into_values().collect();
+    // Certificates are checked first, and the root is redirected last.
+    settings.sort_by_key(|(_, setting)| (!setting.exempts_acme, setting.name == "app-root"));
+    (settings, unprotected)
+}
+
+fn refusal(rule: &Rule) -> Arc<Rule> {
+    Rule {
+        filters: Vec::new(),
+        action: Action::Refuse,
+        ..rule.clone()
+    }
+    .into()
+}
+
+pub(crate) fn with_settings(
+    rule: &Arc<Rule>,
+    merge_options: Option<&MergeOptions>,
+    settings: &[&HostSetting],
+) -> Arc<Rule> {
+    let written = merge_options
+        .and_then(|merge_options| merge_options.written.as_deref())
+        .unwrap_or(rule.path.text());
+    let is_solver = written.starts_with(ACME_PATH) && !written.contains('|');
+    // A solver is spared the checks, but not the removal of what a client could forge.
+    let due = |setting: &&HostSetting| match &setting.filters {
+        filters if setting.exempts_acme && is_solver => {
+            let removals = filters.iter().flatten().filter_map(|filter| match filter {
+                Filter::SetRequestHeader(name, _) => {
+                    Some(Filter::SetRequestHeader(name.clone(), Default::default()))
+                }
+                _ => None,
+            });
+            Some(removals.collect())
+        }
+        filters => filters.clone(),
+    };
+    let Some(all) = settings.iter().map(due).collect::<Option<Vec<_>>>() else {
+        return refusal(rule);
+    };
+    if all.is_empty() {
+        return rule.clone();
+    }
+    // A rule's own address lists replace the host's.
+    let is_ip_list = |filter: &Filter| matches!(filter, Filter::IpAccess(_));
+    let has_own = merge_options.is_some_and(|merge_options| merge_options.has_own_ip_list);
+    let (mut rule, at) = (
+        Rule::clone(rule),
+        merge_options.map_or(0, |merge_options| merge_options.setup),
+    );
+    rule.filters.splice(
+        at..at,
+        all.concat()
+            .into_iter()
+            .filter(|filter| !(has_own && is_ip_list(filter))),
+    );
+    rule.into()
+}
+
+impl HostSetting {
+    fn is_like(&self, other: &Self) -> bool {
+        fn parts(route: &Route) -> (&PathMatch, &[Filter]) {
+            (&route.rule.path, &route.rule.filters)
+        }
+        self.filters == other.filters
+            && self
+                .routes
+                .iter()
+                .map(parts)
+                .eq(other.routes.iter().map(parts))
+    }
+}
