@@ -170,7 +170,7 @@ pub(in crate::translate::ingress::nginx) const KEYS: &[Entry] = &[
     lacking("ssl-session-ticket-key", &[], "remove it: each replica has keys of its own"),
     lacking("use-geoip2", OFF, "look addresses up in the backend"),
     lacking("geoip2-autoreload-in-minutes", OFF, "remove it"),
-    lacking("forwarded-host-header", &["X-Forwarded-Host"], "have the proxy in gateway_service send X-Forwarded-Host"),
+    lacking("forwarded-host-header", &["X-Forwarded-Host"], "have the proxy in front send X-Forwarded-Host"),
     lacking("forwarded-for-proxy-protocol-header", &[], "remove it"),
     lacking("log-format-escape-none", OFF, "remove it: values are always escaped"),
     lacking("log-format-stream", &[], "remove it: streams are logged in JSON"),
