@@ -3,7 +3,7 @@
 from html import escape
 
 from .report import in_order, number
-from .results import Metric, Outcome, Result, Role, Run, metrics_of
+from .results import Metric, Result, Role, Run, metrics_of
 
 _COLUMNS = 3
 _PANEL_WIDTH = 304
@@ -22,13 +22,11 @@ text { font: 11px -apple-system, "Segoe UI", Helvetica, Arial, sans-serif; fill:
 .end { text-anchor: end }
 .page { fill: #ffffff } .quiet { fill: #59636e }
 .ours { fill: #2f81f7 } .other { fill: #b6bfc9 }
-.met { fill: #1a7f37 } .missed { fill: #cf222e }
 .range { stroke: #1f2328; fill: none }
 @media (prefers-color-scheme: dark) {
 text { fill: #f0f6fc }
 .page { fill: #0d1117 } .quiet { fill: #9198a1 }
 .ours { fill: #2f81f7 } .other { fill: #4d5661 }
-.met { fill: #3fb950 } .missed { fill: #ff7b72 }
 .range { stroke: #f0f6fc }
 }
 """
@@ -89,11 +87,8 @@ def _panel(result: Result, metric: Metric) -> list[str]:
     if len(result.builds) == 1 and (
         v := result.judge(result.builds[0], metric, target)
     ):
-        words = f"{v.ratio:.2f} × {result.name_of(v.reference)}: {v.outcome}"
-        if target.limit != 1:
-            words += f" {target.limit:.2f}"
-        style = "missed" if v.outcome is Outcome.MISSED else "met"
-        shapes.append(_text(_PANEL_WIDTH, 28, words, f"end {style}"))
+        words = f"{v.ratio:.2f} × {result.name_of(v.reference)}"
+        shapes.append(_text(_PANEL_WIDTH, 28, words, "end"))
 
     summaries = [series.summary(metric) for series in result.series]
     # One wild round must not flatten every bar: its line ends in an arrow instead.
