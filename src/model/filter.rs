@@ -124,13 +124,12 @@ impl Filter {
         }
     }
 
-    /// Whether the filter can respond with an error status, without waiting and without counting
-    /// the request.
+    /// Whether the filter can respond with an error status, without counting the request.
     pub fn can_deny(&self) -> bool {
         match self {
             Self::When(branch) => branch.then.iter().any(Self::can_deny),
             Self::Respond(answer) => answer.status.as_u16() >= 400,
-            Self::Deny | Self::IpAccess(_) => true,
+            Self::Deny | Self::IpAccess(_) | Self::Authenticate(_) => true,
             _ => false,
         }
     }

@@ -46,9 +46,9 @@ pub(crate) struct FilterState {
     pub(crate) user: Option<Name>,
     pub(crate) certificate_status: &'static str,
     pub(crate) auth_response: Option<Rc<AuthResponse>>,
-    /// Time from the start of the request to the end of its authentication.
-    pub(crate) auth_time: Duration,
-    /// Time spent in filters before forwarding began.
+    /// Time from the start of the request until the last filter that waited had finished.
+    pub(crate) filter_wait_time: Duration,
+    /// Time until forwarding began. It includes reading a body that is buffered.
     pub(crate) waited: Duration,
     pub(crate) connect_time: Duration,
 

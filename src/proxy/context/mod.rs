@@ -94,13 +94,13 @@ impl RequestContext {
     pub(crate) fn note_filter_wait(&mut self) {
         let elapsed = self.started.elapsed();
         let state = self.filter_state();
-        (state.auth_time, state.waited) = (elapsed, elapsed);
+        (state.filter_wait_time, state.waited) = (elapsed, elapsed);
     }
 
-    pub(crate) fn auth_time(&self) -> Duration {
+    pub(crate) fn filter_wait_time(&self) -> Duration {
         self.filter_state
             .as_ref()
-            .map_or(Duration::ZERO, |filter_state| filter_state.auth_time)
+            .map_or(Duration::ZERO, |filter_state| filter_state.filter_wait_time)
     }
 
     pub(crate) fn address(&self, client: &DownstreamConnection) -> IpAddr {

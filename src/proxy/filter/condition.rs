@@ -55,31 +55,47 @@ fn escape_again(group: &str) -> String {
     percent_encode(&bytes, UNFIT_FOR_PATHS).collect()
 }
 
-/// Whether the route's conditions would deny this request. Nothing is sent or counted.
-pub(crate) fn would_deny(scope: &mut FilterContext<'_>) -> bool {
+#[derive(PartialEq, Eq)]
+pub(crate) enum Access {
+    Allowed,
+    /// A filter that waits, such as authentication, would decide.
+    Undecided,
+    Denied,
+}
+
+/// What the route's conditions would make of this request. Nothing is sent or counted.
+pub(crate) fn predict_access(scope: &mut FilterContext<'_>) -> Access {
     let deciding = scope.route.filters().iter().filter(|filter| {
         matches!(
             filter,
             Filter::When(_) | Filter::SetVariable(..) | Filter::VerifyClientCertificate(_)
         )
     });
-    match simulate(&mut { deciding }, scope) {
-        Ok(Decision::Respond(status)) => status.as_u16() >= 400,
-        result => matches!(result, Err(Failure::Forbidden(_))),
+    let mut would_wait = false;
+    match simulate(&mut { deciding }, scope, &mut would_wait) {
+        Ok(Decision::Respond(status)) if status.as_u16() >= 400 => Access::Denied,
+        Err(Failure::Forbidden(_)) => Access::Denied,
+        _ if would_wait => Access::Undecided,
+        _ => Access::Allowed,
     }
 }
 
 fn simulate(
     all: &mut dyn Iterator<Item = &Filter>,
     scope: &mut FilterContext<'_>,
+    would_wait: &mut bool,
 ) -> Result<Decision, Failure> {
     for filter in all.filter(|filter| !matches!(filter, Filter::RateLimit(_) | Filter::Mirror(_))) {
         let branch = match super::apply(filter, scope)? {
-            FilterStatus::Done(Decision::Continue) | FilterStatus::Wait(_) => continue,
+            FilterStatus::Done(Decision::Continue) => continue,
             FilterStatus::Done(decision) => return Ok(decision),
             FilterStatus::Enter(branch) => branch,
+            FilterStatus::Wait(_) => {
+                *would_wait = true;
+                continue;
+            }
         };
-        match simulate(&mut branch.iter(), scope)? {
+        match simulate(&mut branch.iter(), scope, would_wait)? {
             Decision::Continue => {}
             decision => return Ok(decision),
         }

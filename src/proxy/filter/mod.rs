@@ -44,8 +44,12 @@ pub(crate) enum FilterStatus<'filter, 'scope> {
     Wait(Wait<'scope>),
 }
 
-/// The pipeline drops this future when the client leaves or the request's deadline passes.
-pub(crate) type Wait<'a> = LocalBoxFuture<'a, Result<Decision, Failure>>;
+pub(crate) struct Wait<'a> {
+    /// The pipeline drops this future when the client leaves or the request's deadline passes.
+    pub(crate) decision: LocalBoxFuture<'a, Result<Decision, Failure>>,
+    /// What the request fails with if the deadline passes first.
+    pub(crate) on_timeout: Failure,
+}
 
 /// What a filter may read and change.
 pub(crate) struct FilterContext<'a> {

@@ -154,7 +154,7 @@ impl Exchange {
         if self.deadline.is_none() && self.upload.is_none() {
             let (timeouts, now) = (downstream.timeouts, self.last_progress);
             let from_now = |limit: Option<Duration>| Some(now + limit?);
-            let spent = downstream.context.auth_time();
+            let spent = downstream.context.filter_wait_time();
             let left = timeouts
                 .total_timeout
                 .map(|total| total.saturating_sub(spent));

@@ -78,7 +78,7 @@ fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
     );
     limits.is_some_and(|(total, deadline)| {
         Instant::now() >= deadline
-            && (context.outcome.attempts > 1 || context.auth_time() > total / 10)
+            && (context.outcome.attempts > 1 || context.filter_wait_time() > total / 10)
     })
 }
 

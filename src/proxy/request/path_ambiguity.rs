@@ -15,7 +15,8 @@ use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::forwarded::ClientInfo;
 use crate::proxy::context::variables::RESERVED;
-use crate::proxy::filter::{FilterContext, condition};
+use crate::proxy::filter::FilterContext;
+use crate::proxy::filter::condition::{self, Access};
 use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{Lookup, Route, Table};
 use crate::wire::{RequestHead, path_ambiguity};
@@ -187,13 +188,13 @@ pub(crate) fn conditions_agree(
     client_info: &ClientInfo,
 ) -> bool {
     let (path, query) = head.target.split_at(head.path().len());
-    let is_denied = |path: &str| {
+    let access = |path: &str| {
         let mut head = RequestHead {
             target: format!("{path}{query}"),
             ..head.clone()
         };
         let mut context = RequestContext::new(client_info.clone());
-        condition::would_deny(&mut FilterContext::new(
+        condition::predict_access(&mut FilterContext::new(
             route,
             client,
             &mut head,
@@ -201,9 +202,9 @@ pub(crate) fn conditions_agree(
         ))
     };
     path_ambiguity::is_plain(path)
-        || is_denied(path)
+        || access(path) == Access::Denied
         || !(spellings(path, &resegmented(path)).iter())
-            .any(|other| other != path && is_denied(other))
+            .any(|other| other != path && access(other) != Access::Allowed)
 }
 
 /// Whether `chosen` reaches only exposed resources when it serves `path`, which matches `other`.

@@ -54,8 +54,8 @@ impl<W: ResponseWriter> Environment for Live<'_, W> {
         wait: Wait<'_>,
         deadline: Option<Instant>,
     ) -> Result<Decision, Failure> {
-        match Box::pin(unless_cancelled(self.0, deadline, wait)).await {
-            Err(Failure::ResponseTimeout) => Err(Failure::AuthTimeout),
+        match Box::pin(unless_cancelled(self.0, deadline, wait.decision)).await {
+            Err(Failure::ResponseTimeout) => Err(wait.on_timeout),
             other => other,
         }
     }
@@ -127,20 +127,21 @@ async fn run_filters(
 ) -> Result<Decision, Failure> {
     for filter in all {
         let (deadline, mut branch, mut has_waited) = (scope.deadline, None, false);
-        let mut decision = match filter::apply(filter, scope)? {
-            FilterStatus::Done(decision) => decision,
+        let result = match filter::apply(filter, scope)? {
+            FilterStatus::Done(decision) => Ok(decision),
             FilterStatus::Wait(wait) => {
                 has_waited = true;
-                environment.wait(wait, deadline).await?
+                environment.wait(wait, deadline).await
             }
             FilterStatus::Enter(filters) => {
                 branch = Some(filters);
-                Decision::Continue
+                Ok(Decision::Continue)
             }
         };
         if has_waited {
             scope.context.note_filter_wait();
         }
+        let mut decision = result?;
         if let Some(filters) = branch {
             decision = Box::pin(run_filters(filters, &mut scope.nested(), environment)).await?;
         }

@@ -17,7 +17,7 @@ pub(crate) fn start<'a>(auth: &'a Auth, scope: &'a mut FilterContext<'_>) -> Wai
     for name in auth.call.iter().flat_map(|call| &call.copied) {
         HeaderEdit::RemoveAlike(name.clone()).apply(&mut scope.head.headers);
     }
-    Box::pin(async move {
+    let decision = Box::pin(async move {
         let result = authenticate(auth, scope).await;
         remove_password(auth, scope.head);
         match (result, &auth.sign_in) {
@@ -30,7 +30,11 @@ pub(crate) fn start<'a>(auth: &'a Auth, scope: &'a mut FilterContext<'_>) -> Wai
             (Err(Failure::Unauthorized), Some(url)) => scope.respond(StatusCode::FOUND, Some(url)),
             (Err(failure), _) => Err(failure),
         }
-    })
+    });
+    Wait {
+        decision,
+        on_timeout: Failure::AuthTimeout,
+    }
 }
 
 pub(crate) fn remove_password(auth: &Auth, head: &mut RequestHead) {

@@ -164,7 +164,7 @@ pub(crate) fn rank<'p, 'r>(
             let what = format!("path {} on host {host}", Quoted(rule.path.text()));
             let mut finding = lost(&what, plan, winner, same_effect(rule, &route.rule))
                 .losing(host, Some(&rule.path));
-            let is_protected = |rule: &Rule| rule.filters.iter().any(controls_access);
+            let is_protected = |rule: &Rule| rule.filters.iter().any(Filter::can_deny);
             if is_protected(&route.rule) && !is_protected(rule) && rule.action != Action::Refuse {
                 finding.message += ", which lacks this rule's access control, so the path is open";
                 finding.fix =
@@ -269,14 +269,6 @@ fn default_backends<'a>(
     plans
         .iter()
         .filter_map(|plan| Some((*plan, plan.default_backend.as_ref()?)))
-}
-
-fn controls_access(filter: &Filter) -> bool {
-    match filter {
-        Filter::When(branch) => branch.then.iter().any(controls_access),
-        Filter::Authenticate(_) => true,
-        other => other.can_deny(),
-    }
 }
 
 fn same_effect(a: &Rule, b: &Rule) -> bool {
