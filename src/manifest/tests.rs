@@ -57,15 +57,31 @@ fn encodings_and_line_ends_change_nothing() {
         windows.clone().into_bytes(),
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
-        windows
-            .chars()
-            .flat_map(|c| u32::from(c).to_le_bytes())
-            .collect(),
         CLEAN.replace('\n', "\r").into_bytes(),
         [CLEAN.as_bytes(), b"# caf\xe9\n\x1a"].concat(),
     ] {
         assert_eq!(parse(bytes), parse(CLEAN));
+    }
+}
+
+#[test]
+fn utf32_and_utf16_without_a_bom_are_refused_with_the_cause() {
+    let with_bom = format!("\u{feff}{CLEAN}");
+    let utf16 = |unit: fn(u16) -> [u8; 2]| Vec::from_iter(CLEAN.encode_utf16().flat_map(unit));
+    let utf32 =
+        |text: &str, unit: fn(u32) -> [u8; 4]| text.chars().map(u32::from).flat_map(unit).collect();
+    for bytes in [
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+        utf32(CLEAN, u32::to_le_bytes),
+        utf32(&with_bom, u32::to_le_bytes),
+        utf32(&with_bom, u32::to_be_bytes),
+    ] {
+        let error = parse(bytes).unwrap_err();
+        assert!(
+            error.starts_with("f:1:") && error.contains("UTF-32, UTF-16 without a BOM"),
+            "{error}"
+        );
     }
 }
 

@@ -46,8 +46,6 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         ALIASES,
         SETTINGS,
         JSON,
-        &widened(JSON, 2),
-        &widened(ALIASES, 4),
     ]
     .map(Vec::from)
     .into()
@@ -58,10 +56,8 @@ pub(crate) fn check(input: &[u8]) -> bool {
     let Some(snapshot) = translate(&text) else {
         return false;
     };
-    if text.is_ascii() && !text.contains('\0') {
-        let from_utf16 = translate(&widened(&text, 2)).unwrap();
-        assert_eq!(from_utf16.model, snapshot.model);
-    }
+    let with_bom = translate(&format!("\u{feff}{text}")).unwrap();
+    assert_eq!(with_bom.model, snapshot.model);
     true
 }
 
@@ -90,12 +86,4 @@ pub(super) fn translate(text: &str) -> Option<Snapshot> {
         }
     }
     Some(snapshot)
-}
-
-/// ASCII as little-endian UTF-16 or UTF-32, which is also valid UTF-8.
-fn widened(text: &str, width: usize) -> String {
-    let units = text.chars().map(|character| [character, '\0', '\0', '\0']);
-    units
-        .flat_map(|unit| unit.into_iter().take(width))
-        .collect()
 }
