@@ -158,8 +158,7 @@ fn hash(spec: &Spec, meta: &Meta) -> Name {
         &SHA256,
         format!("{json}{}{}", meta.key.namespace, meta.key.name).as_bytes(),
     );
-    let digits = sum.as_ref().iter().map(|byte| format!("{byte:02x}"));
-    digits.collect::<String>().into()
+    const_hex::encode(sum).into()
 }
 
 fn one_of(field: &Field<'_>, allowed: [&str; 2]) -> Option<Name> {

@@ -3,20 +3,18 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
-use std::error::Error;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
-use http::header::HOST;
 use http::{Request, StatusCode};
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::{Kind, Object};
+use crate::http_client::HttpClient;
 use crate::model::Name;
 use crate::source::cluster::collection::Collection;
 use crate::source::cluster::json::Json;
@@ -26,6 +24,7 @@ use crate::source::cluster::{NamespacedName, Options};
 /// The others hear of a change within moments of us, so they are asked again at once.
 const INTERVAL: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_BODY_SIZE: usize = 4096;
 
 pub(super) struct Replicas {
     /// `None` if nothing will be asked.
@@ -104,17 +103,12 @@ async fn until_held(replica: SocketAddr, receipt: &str) -> Result<(), String> {
     }
 }
 
-async fn ask(replica: SocketAddr, receipt: &str) -> Result<StatusCode, Box<dyn Error>> {
-    let socket = TokioIo::new(TcpStream::connect(replica).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
-    let request =
-        Request::get(format!("/readyz/knative/{receipt}")).header(HOST, replica.to_string());
-    let request = request.body(String::new())?;
-    let asking = async move {
-        sender
-            .send_request(request)
-            .await
-            .map(|response| response.status())
-    };
-    Ok(tokio::join!(asking, connection).0?)
+async fn ask(replica: SocketAddr, receipt: &str) -> Result<StatusCode, String> {
+    let request = Request::get(format!("http://{replica}/readyz/knative/{receipt}"));
+    let request = request
+        .body(Bytes::new())
+        .map_err(|error| error.to_string())?;
+    // The client is not kept, so that no idle connection takes a place on a replica's admin port.
+    let client = HttpClient::of(request.uri());
+    Ok(client.call(request, MAX_BODY_SIZE).await?.status)
 }
