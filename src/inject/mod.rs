@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::catch_panic::catch_panic;
 pub(crate) use certificate::Issuer;
 pub(crate) use inbound::Inbound;
 use object::{Object, Role};
@@ -22,6 +23,8 @@ pub(crate) use pod::Sidecar;
 /// Lists what we added to a Service, and marks a Certificate as ours. It is not under
 /// `gunwale.dev/`, where a Service's annotations are settings.
 const ADDED: &str = "inject.gunwale.dev/added";
+
+pub(crate) const BUG: &str = "triggered a bug in Gunwale; report it, with the object and the log";
 
 pub(crate) const DEFAULT_IMAGE: &str = concat!("gunwale:", env!("CARGO_PKG_VERSION"));
 
@@ -64,7 +67,8 @@ pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
     let mut objects = object::all(documents, &mut report);
     let mut holders = BTreeMap::new();
     for index in 0..objects.len() {
-        if inject_workload(&mut objects[index], options, &mut report) {
+        let inject = |object: &mut _, report: &mut _| inject_workload(object, options, report);
+        if report.contain_panic(&mut objects[index], inject) == Some(true) {
             report.workloads += 1;
             let (workload, namespace) = (&objects[index], options.namespace());
             let secret = (workload.namespace(namespace).into(), secret(&workload.name));
@@ -86,9 +90,10 @@ pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
         certificate::choose_services(&objects, &holders, &mut services, &mut report);
     }
     for (index, secret) in services {
-        let service = &mut objects[index];
-        let outcome = service::inject(service.value, &options.sidecar.inbounds, secret);
-        report.record(service, outcome);
+        report.contain_panic(&mut objects[index], |service, report| {
+            let outcome = service::inject(service.value, &options.sidecar.inbounds, secret);
+            report.record(service, outcome);
+        });
     }
     let mut certificates = Vec::new();
     for (secret, holder) in &holders {
@@ -96,8 +101,13 @@ pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
             let text = "no Service in the input selects its pods, so none got the sidecar's ports";
             report.warn(&objects[holder.workload], text);
         }
-        let new = certificate::reconcile(&mut objects, secret, holder, options, &mut report);
-        certificates.extend(new);
+        let bug = objects[holder.workload].remark(BUG);
+        let reconcile =
+            || certificate::reconcile(&mut objects, secret, holder, options, &mut report);
+        match catch_panic("writing the Certificate", &secret.1, reconcile) {
+            Some(new) => certificates.extend(new),
+            None => report.errors.push(bug),
+        }
     }
     object::sweep(documents);
     documents.extend(certificates);
@@ -107,18 +117,18 @@ pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
 pub(crate) fn remove(documents: &mut [Value]) -> Report {
     let mut report = Report::default();
     for mut object in object::all(documents, &mut report) {
-        match object.role {
+        report.contain_panic(&mut object, |object, report| match object.role {
             Role::Workload(_) => {
                 let warnings = object.pod_mut().map(pod::remove).unwrap_or_default();
-                report.record(&object, Ok(warnings));
+                report.record(object, Ok(warnings));
             }
             Role::Service => {
                 let warnings = service::remove(object.value);
-                report.record(&object, Ok(warnings));
+                report.record(object, Ok(warnings));
             }
             Role::Certificate if object.is_ours() => *object.value = Value::Null,
             Role::Certificate | Role::Other => {}
-        }
+        });
     }
     object::sweep(documents);
     report
@@ -176,6 +186,19 @@ impl Options {
 }
 
 impl Report {
+    /// Runs `edit`, and reports a panic as an error of `object`.
+    fn contain_panic<'a, T>(
+        &mut self,
+        object: &mut Object<'a>,
+        edit: impl FnOnce(&mut Object<'a>, &mut Self) -> T,
+    ) -> Option<T> {
+        let result = catch_panic("injecting", object.name.clone(), || edit(object, self));
+        if result.is_none() {
+            self.errors.push(object.remark(BUG));
+        }
+        result
+    }
+
     fn warn(&mut self, object: &Object<'_>, text: &str) {
         self.warnings.push(object.remark(text));
     }
@@ -184,6 +207,39 @@ impl Report {
         match outcome {
             Ok(warnings) => warnings.iter().for_each(|text| self.warn(object, text)),
             Err(text) => self.errors.push(object.remark(&text)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::catch_panic::sabotage;
+
+    #[test]
+    fn a_panic_is_an_error_of_the_object_that_caused_it() {
+        let pod = |name| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [{"name": "app"}]}});
+        let mut documents = vec![pod("good"), pod("bad")];
+        let options = Options {
+            sidecar: Sidecar {
+                image: DEFAULT_IMAGE.into(),
+                inbounds: vec!["8443=8080".parse().unwrap()],
+                args: Vec::new(),
+            },
+            issuer: None,
+            namespace: None,
+            cluster_domain: "cluster.local".into(),
+        };
+        sabotage::plant("injecting", "bad");
+        let injected = inject(&mut documents, &options);
+        assert_eq!(injected.workloads, 1);
+        for report in [injected, remove(&mut documents)] {
+            let [error] = &report.errors[..] else {
+                panic!("expected one error");
+            };
+            assert!(error.document == 1 && error.text.contains(BUG));
         }
     }
 }

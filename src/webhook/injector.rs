@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::review::{Admitted, Request};
+use crate::catch_panic::catch_panic;
 use crate::inject::{self, Sidecar, pod};
 use crate::source::cluster::parse_name;
 
@@ -29,7 +30,10 @@ impl Injector {
             return Ok(Admitted::default());
         }
         let (namespace, workload) = (request.namespace.as_deref(), workload(&request.object));
-        let decision = self.inject(&request.object, workload);
+        let decision = catch_panic("injecting", workload, || {
+            self.inject(&request.object, workload)
+        })
+        .unwrap_or_else(|| Err(format!("the pod {}", inject::BUG)));
         match &decision {
             Ok(admitted) if admitted.patch.is_empty() => {}
             Ok(_) => info!(namespace, workload, "injected a pod"),
@@ -124,4 +128,27 @@ fn addition(path: &str, before: &Value, after: &Value) -> Option<Value> {
     };
     let index = (0..new.len()).find(|&index| old.get(index) != new.get(index))?;
     Some(json!({"op": "add", "path": format!("{path}/{index}"), "value": new[index]}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::catch_panic::sabotage;
+
+    #[test]
+    fn a_panic_refuses_only_the_pod_that_caused_it() {
+        let injector = Injector {
+            image: inject::DEFAULT_IMAGE.into(),
+            check_args: |_| Ok(()),
+        };
+        let admit = |name| {
+            let pod = json!({"metadata": {"name": name}});
+            let kind = json!({"group": "", "kind": "Pod"});
+            let request = json!({"uid": "1", "operation": "CREATE", "kind": kind, "object": pod});
+            injector.admit(&serde_json::from_value(request).unwrap())
+        };
+        sabotage::plant("injecting", "bad");
+        assert!(admit("bad").is_err_and(|cause| cause.contains(inject::BUG)));
+        assert!(admit("good").is_ok());
+    }
 }
