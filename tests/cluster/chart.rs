@@ -185,24 +185,11 @@ fn a_mistaken_value_is_refused() {
     }
 }
 
-/// As after `helm upgrade --reuse-values` from a chart without them.
+/// `helm upgrade --reuse-values` leaves out the values that were added since the last release.
 #[test]
-fn absent_values_mean_their_defaults() {
-    let absent = Rendered::with(json!({
-        "zones": null, "hostGrants": null, "externalNames": null, "proxyProtocolFrom": null,
-        "trustedProxies": null, "tlsMinVersion": null, "ipv6": null,
-        "trafficRoutes": null, "internal": null, "knative": null, "clusterDomain": null,
-        "webhook": null, "ingressNginx": null, "allowSnippets": null, "authCA": null,
-        "publishService": null, "kind": null, "autoscaling": null, "podDisruptionBudget": null,
-        "singleNamespace": null, "extraEnv": null, "adminAllow": null, "monitoring": null,
-        "zoneSpread": null,
-        "service": {"ipFamilies": null, "ipFamilyPolicy": null},
-    }));
+fn values_added_since_the_last_release_may_be_absent() {
+    let absent = Rendered::with(json!({"hostOwnership": null}));
     assert_eq!(absent.0, Rendered::with(json!({})).0);
-    let internal = json!({"enabled": true});
-    let absent =
-        Rendered::with(json!({"internal": internal, "containerPorts": {"internal": null}}));
-    assert_eq!(absent.0, Rendered::with(json!({"internal": internal})).0);
 }
 
 #[test]

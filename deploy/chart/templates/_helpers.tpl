@@ -39,7 +39,7 @@ labels:
 {{- end -}}
 
 {{- define "gunwale.isDaemonSet" -}}
-{{- if eq (.Values.kind | default "") "DaemonSet" }}true{{ end -}}
+{{- if eq .Values.kind "DaemonSet" }}true{{ end -}}
 {{- end -}}
 
 {{/* The namespaces to read, as a JSON list. An empty one means all. */}}
@@ -52,14 +52,9 @@ labels:
 {{ .Release.Namespace }}/{{ include "gunwale.name" . }}
 {{- end -}}
 
-{{/* Not empty unless turned off: `helm upgrade --reuse-values` may leave the value out. */}}
-{{- define "gunwale.servesTrafficRoutes" -}}
-{{- if ne (toJson (.Values.trafficRoutes).enabled) "false" }}true{{ end -}}
-{{- end -}}
-
 {{/* Not empty if there is a listener for internal names. */}}
 {{- define "gunwale.hasInternal" -}}
-{{- if or (.Values.internal).enabled (.Values.knative).enabled }}true{{ end -}}
+{{- if or .Values.internal.enabled .Values.knative.enabled }}true{{ end -}}
 {{- end -}}
 
 {{- define "gunwale.internalName" -}}
@@ -73,7 +68,7 @@ labels:
 
 {{/* Not empty unless Ingress status is left to ingress-nginx. */}}
 {{- define "gunwale.writesStatus" -}}
-{{- if or (not (.Values.ingressNginx).enabled) (.Values.ingressNginx).updateStatus }}true{{ end -}}
+{{- if or (not .Values.ingressNginx.enabled) .Values.ingressNginx.updateStatus }}true{{ end -}}
 {{- end -}}
 
 {{/* Not empty if Ingress status gets its addresses from the chart's own Service. */}}
@@ -96,7 +91,7 @@ labels:
 {{/* The TCP and UDP services' ports, as a JSON list. Named as ingress-nginx's Service expects. */}}
 {{- define "gunwale.streams" -}}
 {{- $all := list -}}
-{{- if (.Values.ingressNginx).enabled -}}
+{{- if .Values.ingressNginx.enabled -}}
 {{- range $protocol := list "tcp" "udp" -}}
 {{- range $port, $_ := get $.Values.ingressNginx $protocol | default dict -}}
 {{- $all = append $all (dict "name" (printf "%s-%s" $port $protocol) "port" $port "protocol" (upper $protocol)) -}}
@@ -108,7 +103,7 @@ labels:
 
 {{/* The name of the record of hosts' owners. Empty if hosts are shared, or only one namespace is served. */}}
 {{- define "gunwale.hostRecord" -}}
-{{- $ownership := .Values.hostOwnership | default (ternary "namespace" "shared" (not (.Values.ingressNginx).enabled)) -}}
+{{- $ownership := .Values.hostOwnership | default (ternary "namespace" "shared" (not .Values.ingressNginx.enabled)) -}}
 {{- if and (eq $ownership "namespace") (ne (len (include "gunwale.watched" . | fromJsonArray)) 1) -}}
 {{ include "gunwale.name" . }}-hosts
 {{- end -}}
@@ -133,9 +128,9 @@ labels:
 {{- if .Values.externalNames }}
 - --external-names
 {{- end }}
-{{- if not (include "gunwale.servesTrafficRoutes" .) }}
+{{- if not .Values.trafficRoutes.enabled }}
 - --traffic-routes=false
-{{- else if (.Values.trafficRoutes).domain }}
+{{- else if .Values.trafficRoutes.domain }}
 - --route-domain={{ .Values.trafficRoutes.domain }}
 {{- end }}
 {{- with .Values.clusterDomain }}
@@ -144,7 +139,7 @@ labels:
 {{- if .Values.allowSnippets }}
 - --allow-snippets
 {{- end }}
-{{- if (.Values.ingressNginx).enabled }}
+{{- if .Values.ingressNginx.enabled }}
 {{- $nginx := .Values.ingressNginx }}
 - --compat=ingress-nginx
 - --ingress-class={{ $nginx.className | default "nginx" }}
@@ -227,7 +222,7 @@ subjects:
 {{- if not .Values.singleNamespace }}
 {{ include "gunwale.foreignObjectRules" . }}
 {{- end }}
-{{- if include "gunwale.servesTrafficRoutes" . }}
+{{- if .Values.trafficRoutes.enabled }}
 - apiGroups: [gunwale.dev]
   resources: [trafficroutes]
   verbs: [list, watch]
@@ -241,12 +236,12 @@ subjects:
   verbs: [create, patch]
 {{- end }}
 {{- end }}
-{{- if or (.Values.gatewayAPI).enabled (.Values.ingressNginx).enabled }}
+{{- if or .Values.gatewayAPI.enabled .Values.ingressNginx.enabled }}
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch]
 {{- end }}
-{{- if (.Values.gatewayAPI).enabled }}
+{{- if .Values.gatewayAPI.enabled }}
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways]
   verbs: [get, list, watch]
@@ -262,7 +257,7 @@ subjects:
   resources: [services]
   verbs: [create, patch, delete]
 {{- end }}
-{{- if (.Values.knative).enabled }}
+{{- if .Values.knative.enabled }}
 - apiGroups: [networking.internal.knative.dev]
   resources: [ingresses]
   verbs: [list, watch]
@@ -296,7 +291,7 @@ subjects:
   resources: [ingresses]
   verbs: [list, watch]
 {{ include "gunwale.foreignObjectRules" . }}
-{{- if include "gunwale.servesTrafficRoutes" . }}
+{{- if .Values.trafficRoutes.enabled }}
 - apiGroups: [gunwale.dev]
   resources: [trafficroutes]
   verbs: [list, watch]
@@ -321,7 +316,7 @@ labels:
 {{- end -}}
 
 {{- define "gunwale.hasWebhook" -}}
-{{- if or (.Values.webhook).enabled (.Values.webhook).validate }}true{{ end -}}
+{{- if or .Values.webhook.enabled .Values.webhook.validate }}true{{ end -}}
 {{- end -}}
 
 {{- define "gunwale.webhookName" -}}

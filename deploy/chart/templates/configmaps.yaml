@@ -1,6 +1,6 @@
 {{- $name := include "gunwale.name" . -}}
 {{- $all := dict -}}
-{{- if (.Values.ingressNginx).enabled -}}
+{{- if .Values.ingressNginx.enabled -}}
 {{- $nginx := .Values.ingressNginx -}}
 {{- if not $nginx.configMap -}}
 {{- $_ := set $all $name ($nginx.config | default dict) -}}

@@ -1,5 +1,5 @@
 {{- /* A template, since Helm never upgrades what is in crds/. */ -}}
-{{- if and (include "gunwale.servesTrafficRoutes" .) (not .Values.singleNamespace) (ne (toJson (.Values.trafficRoutes).installCRD) "false") -}}
+{{- if and .Values.trafficRoutes.enabled (not .Values.singleNamespace) .Values.trafficRoutes.installCRD -}}
 {{- $name := "trafficroutes.gunwale.dev" -}}
 {{- $existing := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" $name -}}
 {{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $existing -}}

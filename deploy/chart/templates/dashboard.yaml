@@ -1,4 +1,4 @@
-{{- if ((.Values.monitoring).dashboard).enabled -}}
+{{- if .Values.monitoring.dashboard.enabled -}}
 {{- $labels := .Values.monitoring.dashboard.labels | default (dict "grafana_dashboard" "1") -}}
 apiVersion: v1
 kind: ConfigMap

@@ -1,8 +1,7 @@
 {{- $name := include "gunwale.name" . -}}
-{{- /* `helm upgrade --reuse-values` leaves out the defaults that the older chart lacked. */ -}}
-{{- $zones := .Values.zones | default dict -}}
-{{- $nginx := .Values.ingressNginx | default dict -}}
-{{- $ports := merge dict .Values.containerPorts (dict "internal" 8081) -}}
+{{- $zones := .Values.zones -}}
+{{- $nginx := .Values.ingressNginx -}}
+{{- $ports := .Values.containerPorts -}}
 {{- $listeners := list "http" "https" "admin" -}}
 {{- if include "gunwale.hasInternal" . -}}
 {{- if has (int $ports.internal) (list (int $ports.http) (int $ports.https) (int $ports.admin)) -}}
@@ -30,21 +29,21 @@
 {{- $sysctls := append (($security).sysctls | default list) (dict "name" $sysctl "value" (toString $lowest)) -}}
 {{- $security = merge (dict "sysctls" $sysctls) ($security | default dict) -}}
 {{- end -}}
-{{- $authorities := .Values.authCA | default "" -}}
+{{- $authCA := .Values.authCA | default "" -}}
 {{- $annotations := .Values.podAnnotations | default dict -}}
-{{- if contains "-----BEGIN" $authorities -}}
+{{- if contains "-----BEGIN" $authCA -}}
 {{- /* The file is read once, so a change must replace the pods. */ -}}
-{{- $annotations = merge (dict "checksum/auth-ca" (sha256sum $authorities)) $annotations -}}
-{{- $authorities = printf "%s-auth-ca" $name -}}
+{{- $annotations = merge (dict "checksum/auth-ca" (sha256sum $authCA)) $annotations -}}
+{{- $authCA = printf "%s-auth-ca" $name -}}
 {{- end -}}
 {{- $isDaemonSet := include "gunwale.isDaemonSet" . -}}
-{{- $zoneSpread := .Values.zoneSpread | default "preferred" -}}
+{{- $zoneSpread := .Values.zoneSpread -}}
 apiVersion: apps/v1
-kind: {{ .Values.kind | default "Deployment" }}
+kind: {{ .Values.kind }}
 metadata:
   {{- include "gunwale.metadata" . | nindent 2 }}
 spec:
-  {{- if not (or $isDaemonSet (.Values.autoscaling).enabled) }}
+  {{- if not (or $isDaemonSet .Values.autoscaling.enabled) }}
   replicas: {{ .Values.replicaCount }}
   {{- end }}
   {{ if $isDaemonSet }}updateStrategy{{ else }}strategy{{ end }}:
@@ -140,13 +139,13 @@ spec:
             - --update-status
             {{- end }}
             {{- end }}
-            {{- if $authorities }}
+            {{- if $authCA }}
             - --auth-ca=/auth-ca/ca.crt
             {{- end }}
             {{- with .Values.defaultCertificate }}
             - --default-certificate={{ . }}
             {{- end }}
-            {{- if (.Values.gatewayAPI).enabled }}
+            {{- if .Values.gatewayAPI.enabled }}
             - --gateway-api
             {{- if not .Values.gatewayAPI.allClasses }}
             - --gateway-class={{ include "gunwale.gatewayClassName" . }}
@@ -162,7 +161,7 @@ spec:
             {{- if include "gunwale.hasInternal" . }}
             - --internal-service={{ .Release.Namespace }}/{{ include "gunwale.internalName" . }}
             {{- end }}
-            {{- if (.Values.knative).enabled }}
+            {{- if .Values.knative.enabled }}
             - --knative
             {{- with .Values.knative.class }}
             - --knative-class={{ . }}
@@ -243,7 +242,7 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-      {{- with $authorities }}
+      {{- with $authCA }}
           volumeMounts:
             - {name: auth-ca, mountPath: /auth-ca, readOnly: true}
       volumes:

@@ -1,4 +1,4 @@
-{{- if and (.Values.gatewayAPI).enabled (ne (toJson .Values.gatewayAPI.createClass) "false") }}
+{{- if and .Values.gatewayAPI.enabled .Values.gatewayAPI.createClass }}
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
 metadata:

@@ -1,7 +1,7 @@
-{{- if (.Values.autoscaling).enabled -}}
+{{- if .Values.autoscaling.enabled -}}
 {{- $scaling := .Values.autoscaling -}}
-{{- $min := int ($scaling.minReplicas | default 2) -}}
-{{- $max := int ($scaling.maxReplicas | default 10) -}}
+{{- $min := int $scaling.minReplicas -}}
+{{- $max := int $scaling.maxReplicas -}}
 {{- if include "gunwale.isDaemonSet" . -}}
 {{- fail "a DaemonSet cannot be scaled: unset kind or autoscaling.enabled" -}}
 {{- else if gt $min $max -}}
@@ -26,7 +26,7 @@ spec:
         name: cpu
         target:
           type: Utilization
-          averageUtilization: {{ int ($scaling.targetCPUUtilizationPercentage | default 75) }}
+          averageUtilization: {{ int $scaling.targetCPUUtilizationPercentage }}
   {{- with $scaling.behavior }}
   behavior:
     {{- toYaml . | nindent 4 }}

@@ -1,13 +1,13 @@
-{{- $budget := .Values.podDisruptionBudget | default dict -}}
-{{- $hasSeveral := or (.Values.autoscaling).enabled (gt (int .Values.replicaCount) 1) -}}
+{{- $budget := .Values.podDisruptionBudget -}}
+{{- $hasSeveral := or .Values.autoscaling.enabled (gt (int .Values.replicaCount) 1) -}}
 {{- /* A drain leaves a DaemonSet's pods alone, and a budget cannot count them. */ -}}
-{{- if and $hasSeveral (ne (toJson $budget.enabled) "false") (not (include "gunwale.isDaemonSet" .)) -}}
+{{- if and $hasSeveral $budget.enabled (not (include "gunwale.isDaemonSet" .)) -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   {{- include "gunwale.metadata" . | nindent 2 }}
 spec:
-  maxUnavailable: {{ $budget.maxUnavailable | default 1 }}
+  maxUnavailable: {{ $budget.maxUnavailable }}
   selector:
     matchLabels:
       {{- include "gunwale.selector" . | nindent 6 }}

@@ -1,5 +1,5 @@
-{{- if ((.Values.monitoring).prometheusRule).enabled -}}
-{{- if not (.Values.monitoring.serviceMonitor).enabled -}}
+{{- if .Values.monitoring.prometheusRule.enabled -}}
+{{- if not .Values.monitoring.serviceMonitor.enabled -}}
 {{- fail "the alerts select the ServiceMonitor's job: set monitoring.serviceMonitor.enabled" -}}
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1

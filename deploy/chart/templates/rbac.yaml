@@ -6,8 +6,8 @@
 {{- range $what, $isSet := dict
   "watchNamespaces" (without (.Values.watchNamespaces | default list) .Release.Namespace)
   "ingressClass.default" .Values.ingressClass.default
-  "gatewayAPI.enabled" (.Values.gatewayAPI).enabled
-  "zones.enabled" (.Values.zones).enabled
+  "gatewayAPI.enabled" .Values.gatewayAPI.enabled
+  "zones.enabled" .Values.zones.enabled
   "the webhook" (include "gunwale.hasWebhook" .)
   "publishing nodes' addresses (set publishAddresses)" (include "gunwale.publishesNodes" .)
 -}}
@@ -39,7 +39,7 @@ rules:
     resources: [nodes]
     verbs: [get]
   {{- end }}
-  {{- if (.Values.gatewayAPI).enabled }}
+  {{- if .Values.gatewayAPI.enabled }}
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses]
     verbs: [list, watch]
@@ -53,7 +53,7 @@ rules:
     resources: [namespaces]
     verbs: [list, watch]
   {{- end }}
-  {{- if (.Values.zones).enabled }}
+  {{- if .Values.zones.enabled }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
@@ -88,7 +88,7 @@ rules:
       {{- end }}
     verbs: [update]
   {{- end }}
-  {{- if (.Values.gatewayAPI).enabled }}
+  {{- if .Values.gatewayAPI.enabled }}
   # For each Gateway's Service.
   - apiGroups: [""]
     resources: [services]
@@ -126,7 +126,7 @@ rules:
 {{ include "gunwale.role" (dict "root" . "name" (printf "%s:published-service" $qualified) "namespace" $service._0 "rules" (include "gunwale.publishingRules" $service._1)) }}
 {{- end }}
 {{- end }}
-{{- if and $watched (.Values.ingressNginx).enabled }}
+{{- if and $watched .Values.ingressNginx.enabled }}
 {{- $homes := list (split "/" (include "gunwale.nginxConfigMap" .))._0 }}
 {{- if or .Values.ingressNginx.tcp .Values.ingressNginx.udp }}
 {{- $homes = append $homes .Release.Namespace }}

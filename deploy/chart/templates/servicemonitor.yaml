@@ -1,4 +1,4 @@
-{{- if ((.Values.monitoring).serviceMonitor).enabled -}}
+{{- if .Values.monitoring.serviceMonitor.enabled -}}
 {{- $monitor := .Values.monitoring.serviceMonitor -}}
 {{- $component := dict "app.kubernetes.io/component" "metrics" -}}
 # A Service of its own keeps the admin port off the load balancer.

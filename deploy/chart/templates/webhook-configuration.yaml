@@ -2,17 +2,17 @@
 {{- $webhook := .Values.webhook -}}
 {{- $name := include "gunwale.webhookName" . -}}
 {{- $issuer := $webhook.issuer | default "" -}}
-{{- $authority := $webhook.caBundle | default "" -}}
-{{- if not (contains "-----BEGIN" $authority) -}}
-{{- $authority = b64dec (nospace $authority) -}}
+{{- $caBundle := $webhook.caBundle | default "" -}}
+{{- if not (contains "-----BEGIN" $caBundle) -}}
+{{- $caBundle = b64dec (nospace $caBundle) -}}
 {{- end -}}
 {{- if and $issuer $webhook.caBundle -}}
 {{- fail "webhook.issuer supplies the authority: unset webhook.caBundle" -}}
 {{- else if not (or $issuer $webhook.secretName) -}}
 {{- fail "the webhook needs a certificate: set webhook.issuer, or webhook.secretName and webhook.caBundle" -}}
-{{- else if contains "PRIVATE KEY" $authority -}}
+{{- else if contains "PRIVATE KEY" $caBundle -}}
 {{- fail "webhook.caBundle holds a private key: give the authority's certificate alone" -}}
-{{- else if not (or $issuer (contains "-----BEGIN CERTIFICATE-----" $authority)) -}}
+{{- else if not (or $issuer (contains "-----BEGIN CERTIFICATE-----" $caBundle)) -}}
 {{- fail "webhook.caBundle must be the authority's certificate, in PEM or the base64 of that: try --set-file" -}}
 {{- end -}}
 {{- range $action := list (and $webhook.enabled "inject") (and $webhook.validate "validate") | compact }}
@@ -34,14 +34,14 @@ webhooks:
   - name: {{ $action }}.gunwale.dev
     admissionReviewVersions: [v1]
     sideEffects: None
-    failurePolicy: {{ $webhook.failurePolicy | default "Fail" }}
+    failurePolicy: {{ $webhook.failurePolicy }}
     timeoutSeconds: 10
     clientConfig:
       service:
         name: {{ $name }}
         namespace: {{ $.Release.Namespace | quote }}
         path: /{{ $action }}
-      {{- with $authority }}
+      {{- with $caBundle }}
       caBundle: {{ b64enc . }}
       {{- end }}
     {{- if eq $action "validate" }}

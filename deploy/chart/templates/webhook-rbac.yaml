@@ -1,4 +1,4 @@
-{{- if (.Values.webhook).validate -}}
+{{- if .Values.webhook.validate -}}
 {{- $name := printf "%s:webhook" (include "gunwale.qualifiedName" .) -}}
 {{- $account := include "gunwale.webhookName" . -}}
 apiVersion: v1
@@ -31,7 +31,7 @@ rules:
 ---
 {{ include "gunwale.role" (dict "root" . "name" (printf "%s:host-record" $name) "namespace" .Release.Namespace "account" $account "rules" (toYaml (list $rule))) }}
 {{- end }}
-{{- if (.Values.ingressNginx).enabled }}
+{{- if .Values.ingressNginx.enabled }}
 {{- $config := split "/" (include "gunwale.nginxConfigMap" .) }}
 {{- $rule := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list $config._1) "verbs" (list "list" "watch") }}
 ---

@@ -1,6 +1,6 @@
 {{- if include "gunwale.hasWebhook" . -}}
 {{- $webhook := .Values.webhook -}}
-{{- $replicas := int ($webhook.replicaCount | default 2) -}}
+{{- $replicas := int $webhook.replicaCount -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -24,8 +24,7 @@ struct OldObject {
     namespace: String,
     name: String,
     findings: Vec<OldFinding>,
-    /// A report of an earlier release lacks it.
-    rules: Option<Rules>,
+    rules: Rules,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +35,7 @@ struct OldFinding {
     message: String,
 }
 
-pub(super) struct Baseline(BTreeMap<ObjectKey, (Vec<OldFinding>, Option<Rules>)>);
+pub(super) struct Baseline(BTreeMap<ObjectKey, (Vec<OldFinding>, Rules)>);
 
 pub(super) struct Regression {
     pub(super) key: ObjectKey,
@@ -77,9 +76,9 @@ impl Baseline {
     pub(super) fn regressions(mut self, snapshot: &Snapshot) -> Vec<Regression> {
         let (mut all, rules) = (Vec::new(), rules_by_object(snapshot));
         for (key, report) in &snapshot.reports {
-            let (old_findings, old_rules) = self.0.remove(key).unwrap_or_default();
+            let (old_findings, old_rules) = self.0.remove(key).unzip();
             let mut worse = Vec::from_iter(
-                unexcused(&report.findings, old_findings)
+                unexcused(&report.findings, old_findings.unwrap_or_default())
                     .into_iter()
                     .cloned(),
             );
