@@ -1,10 +1,10 @@
-//! The controller shares a process with the proxy, so a bug that one object sets off must cost
+//! The controller shares a process with the proxy, so a panic that one object causes must affect
 //! only that object.
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// `None` if `work` panicked. It must leave nothing half-changed that is used afterwards.
+/// `None` if `work` panicked. `work` must not leave half-changed state that is used afterwards.
 pub(crate) fn catch_panic<T>(
     stage: &'static str,
     subject: impl Display,
@@ -20,7 +20,7 @@ pub(crate) fn catch_panic<T>(
         .ok()
 }
 
-/// No input is known to cause a panic, so tests plant one.
+/// No input is known to cause a panic, so tests inject a panic here.
 #[cfg(test)]
 pub(crate) mod sabotage {
     use std::cell::Cell;

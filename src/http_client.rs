@@ -15,7 +15,7 @@ pub(crate) struct HttpClient(Client<HttpsConnector<HttpConnector>, Full<Bytes>>)
 
 pub(crate) struct HttpResponse {
     pub(crate) status: StatusCode,
-    /// With the trailers.
+    /// The response's headers and trailers.
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
 }
@@ -38,12 +38,12 @@ impl HttpClient {
         )
     }
 
-    /// By HTTP/1.1, trusting the system's authorities.
+    /// An HTTP/1.1 client for `url` that trusts the system's CAs.
     pub(crate) fn of(url: &Uri) -> Self {
         Self::new(trusting(system_roots(url)).with_no_client_auth(), false)
     }
 
-    /// The caller bounds the wait.
+    /// There is no timeout, so the caller must set its own.
     pub(crate) async fn call(
         &self,
         request: Request<Bytes>,
@@ -70,7 +70,7 @@ pub(crate) fn trusting(roots: RootCertStore) -> ConfigBuilder<ClientConfig, Want
         .with_root_certificates(roots)
 }
 
-/// Reading them takes a while, so a plain URL has none.
+/// Loading the system's CAs is slow, so they are loaded only for an HTTPS URL.
 pub(crate) fn system_roots(url: &Uri) -> RootCertStore {
     let mut roots = RootCertStore::empty();
     if url.scheme() == Some(&http::uri::Scheme::HTTPS) {

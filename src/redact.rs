@@ -1,12 +1,12 @@
-//! Keeps credentials out of what is shown. Nothing marks a value as one, so this goes by its name
-//! and its look, and would rather hide too much.
+//! Hides credentials in output. Nothing marks a value as a credential, so this goes by its name and
+//! its form, and prefers to hide too much.
 
 use percent_encoding::percent_decode_str;
 
 pub(crate) const HIDDEN: &str = "(hidden)";
 
 const SECRET_WORDS: [&str; 8] = ["auth", "jwt", "key", "pass", "pwd", "sid", "sig", "verify"];
-/// These count inside a word too.
+/// These stems also match inside a longer word.
 const SECRET_STEMS: [&str; 13] = [
     "accesskey",
     "apikey",
@@ -22,7 +22,7 @@ const SECRET_STEMS: [&str; 13] = [
     "signature",
     "token",
 ];
-/// Their values look like tokens, and are not.
+/// The values of these headers look like tokens, but are not secret.
 const PUBLIC_HEADERS: [&str; 4] = ["host", "x-forwarded-host", "x-request-id", "traceparent"];
 const MIN_TOKEN_LENGTH: usize = 16;
 
@@ -34,7 +34,7 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         || SECRET_STEMS.iter().any(|stem| name.contains(stem))
 }
 
-/// That of a header or a parameter.
+/// Redacts the value of a header or a query parameter.
 pub(crate) fn value(name: &str, value: &[u8]) -> String {
     let value = String::from_utf8_lossy(value);
     match value.starts_with('/') || value.contains("://") {
@@ -45,7 +45,7 @@ pub(crate) fn value(name: &str, value: &[u8]) -> String {
     }
 }
 
-/// A whole URL, or a path and query.
+/// Redacts a whole URL, or a path and query.
 pub(crate) fn url(url: &str) -> String {
     let url = without_parameters(url);
     let path = url
@@ -106,7 +106,8 @@ fn looks_secret(value: &str) -> bool {
     is_uuid || lower.contains("bearer ") || lower.contains("basic ") || has_token(value)
 }
 
-/// A long run with digits. Names have those too, but in one case and with dashes or dots between.
+/// A token is a long run of characters with digits. Names have digits too, but they are in one case
+/// and are broken up by dashes or dots.
 fn has_token(text: &str) -> bool {
     let runs = |marks: &'static str| {
         text.split(move |c: char| !c.is_ascii_alphanumeric() && !marks.contains(c))

@@ -1,4 +1,4 @@
-//! The page, and what is under `/api`.
+//! Serves the admin page and `/api`.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,7 +27,8 @@ pub(super) fn has(path: &str) -> bool {
     path == "/" || path.starts_with("/api/") || path.starts_with("/page/")
 }
 
-/// On loopback the Host counts too: a web page can have its own name resolve there.
+/// On loopback the Host header is checked too, because a web page can make its own name resolve to
+/// loopback.
 pub(super) fn is_allowed(headers: &HeaderMap, peer: SocketAddr, allowed: &Networks) -> bool {
     let host = headers
         .get(HOST)
@@ -123,7 +124,7 @@ fn window(query: &str) -> Result<Window, String> {
     Ok(window)
 }
 
-/// As this replica serves them, whether or not they are stored anywhere.
+/// The statuses as this replica computes them, whether or not they are stored in the cluster.
 fn status(state: &ControlState) -> Value {
     let statuses = state.served().statuses.clone();
     let objects = statuses.iter().map(|(origin, status)| {

@@ -6,7 +6,7 @@ macro_rules! embed {
     };
 }
 
-/// Each one's name under `/page/`, and its text.
+/// Each file's name under `/page/`, and its content.
 pub(super) const FILES: &[(&str, &str)] = &[
     embed!("api.js"),
     embed!("app.js"),

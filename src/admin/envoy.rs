@@ -46,7 +46,7 @@ impl EnvoyPaths {
     fn drain<'a>(&self, parameters: impl Iterator<Item = &'a str>) -> Response<String> {
         let mut order = DrainOrder::default();
         for parameter in parameters {
-            // Envoy looks at no value.
+            // Envoy ignores the parameter's value.
             match parameter.split('=').next() {
                 Some("graceful") => order.is_graceful = true,
                 Some("inboundonly") => order.is_inbound_only = true,

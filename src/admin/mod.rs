@@ -56,14 +56,14 @@ pub(crate) struct Admin {
     reports: SharedReports,
     peers: Peers,
     envoy: Option<EnvoyPaths>,
-    /// For the one answer that is being worked out beside the probes.
+    /// Allows one expensive response to be computed at a time, off the thread that serves probes.
     turn: Arc<Semaphore>,
 }
 
 pub(crate) struct Peers {
-    /// Their health checks may come with a PROXY header or without.
+    /// Health checks from these peers may come with or without a PROXY header.
     pub(crate) load_balancers: Networks,
-    /// Those beyond loopback who may see the page and `/api`.
+    /// The networks, besides loopback, that may see the page and `/api`.
     pub(crate) viewers: Networks,
 }
 
@@ -101,7 +101,7 @@ impl Admin {
         self.metrics.to_prometheus(&self.survey().expiries())
     }
 
-    /// Gives the one before.
+    /// Returns the previous stage.
     pub(crate) fn set_stage(&self, stage: Stage) -> Stage {
         self.stage.send_replace(stage)
     }
@@ -154,7 +154,7 @@ impl Admin {
                 let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
                 listener.refill();
             }));
-            // The oldest gives way, so that silent connections cannot keep a probe out.
+            // The oldest connection is closed, so that idle connections cannot block a probe.
             if open.len() > MAX_CONNECTIONS
                 && let Some(oldest) = open.pop_front()
             {
@@ -203,7 +203,7 @@ impl Admin {
         }
     }
 
-    /// On another thread, so that no search holds up a probe.
+    /// Runs on another thread, so that a search cannot delay a probe.
     async fn answer_viewer(self: Arc<Self>, uri: Uri) -> Response<String> {
         let turn = self.turn.clone().acquire_owned().await;
         let answering = tokio::task::spawn_blocking(move || (api::answer(&uri, &self), turn).0);
@@ -219,7 +219,8 @@ impl Admin {
     fn answer_probe(&self, path: &str) -> Response<String> {
         let stage = self.stage();
         match path {
-            // Workers end one by one as we drain.
+            // Workers exit one by one during a drain, so the watchdog counts only while we are
+            // ready.
             "/healthz" if stage == Stage::Ready && !self.watchdog.is_healthy() => {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
             }

@@ -14,7 +14,7 @@ const SPARES: usize = 8;
 
 pub(super) struct ReservedListener {
     listener: TcpListener,
-    /// Copies of the listener's descriptor, which only hold places.
+    /// Copies of the listener's descriptor, which only reserve descriptor numbers.
     spares: Mutex<Vec<OwnedFd>>,
 }
 
@@ -31,18 +31,19 @@ impl ReservedListener {
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
         let mut polled = self.listener.poll_accept(cx);
-        // A worker may take the freed place before we do.
+        // A worker may take the freed descriptor before we do.
         while matches!(&polled, Poll::Ready(Err(error)) if is_exhaustion(error))
             && self.spares().pop().is_some()
         {
             polled = self.listener.poll_accept(cx);
         }
-        // The kernel reports exhaustion even if nobody is waiting, so the place may be unused.
+        // The kernel reports exhaustion even if no client is waiting, so the freed descriptor may
+        // be unused.
         self.refill();
         polled
     }
 
-    /// Call it as soon as a connection has closed, before traffic takes its place.
+    /// Call this as soon as a connection has closed, before traffic takes its descriptor.
     pub(super) fn refill(&self) {
         let mut spares = self.spares();
         while spares.len() < SPARES

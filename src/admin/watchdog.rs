@@ -1,11 +1,11 @@
-//! Notices a worker that has stopped running its tasks, which only a restart can mend.
+//! Detects a worker that has stopped running its tasks. Only a restart can fix that.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::telemetry::WorkerMetrics;
 
-/// Far longer than overload or CPU throttling delays a worker's once-a-second beat.
+/// Much longer than overload or CPU throttling can delay a worker's once-a-second heartbeat.
 const MAX_SILENCE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]

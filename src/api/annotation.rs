@@ -32,7 +32,8 @@ impl Annotation {
         Self::decode_all(annotations, |name| name.starts_with("gunwale.dev/"))
     }
 
-    /// The owner's word that other controllers' access control need not stop a route.
+    /// With this annotation, the owner declares that other controllers' access control need not
+    /// refuse a route.
     pub const HANDLED_ELSEWHERE: &str = "gunwale.dev/access-control-handled-elsewhere";
 
     pub(super) fn decode_for_routes(annotations: &Field<'_>) -> Box<[Self]> {
@@ -41,7 +42,7 @@ impl Annotation {
         })
     }
 
-    /// For an object that routes attach to.
+    /// Decodes the annotations of an object that routes attach to.
     pub(super) fn decode_foreign(annotations: &Field<'_>) -> Box<[Self]> {
         Self::decode_all(annotations, |name| {
             name == Self::HANDLED_ELSEWHERE || is_foreign_annotation(name)
@@ -58,7 +59,7 @@ impl Annotation {
         })
     }
 
-    /// For an IngressClass, where no access control has any effect.
+    /// Decodes the annotations of an IngressClass, where no access control has any effect.
     pub(super) fn decode_of_class(annotations: &Field<'_>) -> Box<[Self]> {
         Self::decode_all(annotations, |name| {
             match name.strip_prefix("gunwale.dev/") {
@@ -71,7 +72,8 @@ impl Annotation {
         })
     }
 
-    /// For an object that takes no guards, where one would otherwise be lost without a word.
+    /// Reports access-control annotations on an object that does not support them, so that they are
+    /// not silently ignored.
     pub(super) fn forbid_access_controls(annotations: &Field<'_>) {
         for (name, field) in annotations.entries() {
             let asks = match name.strip_prefix("gunwale.dev/") {
@@ -99,19 +101,19 @@ impl Annotation {
         annotations.iter().any(says)
     }
 
-    /// Its name without the prefix.
+    /// The annotation's name without its prefix.
     pub fn own_name(&self) -> &str {
         own_part(&self.name)
     }
 
-    /// Of a name without its prefix.
+    /// `name` has no prefix.
     pub fn looks_like_access_control(name: &str) -> bool {
         let bare = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
         GUARD_STEMS.iter().any(|stem| bare.contains(stem))
     }
 
-    /// Those whose name is wanted. Others, such as kubectl's copy of the whole object,
-    /// are not worth their memory.
+    /// Keeps only the annotations that `is_wanted` accepts. Others, such as kubectl's copy of the
+    /// whole object, would waste memory.
     fn decode_all(annotations: &Field<'_>, is_wanted: fn(&str) -> bool) -> Box<[Self]> {
         let kept = annotations.entries().filter(|(name, _)| is_wanted(name));
         kept.map(|(name, field)| Self {
@@ -122,17 +124,17 @@ impl Annotation {
         .collect()
     }
 
-    /// Its name after `gunwale.dev/`.
+    /// The part of the name after `gunwale.dev/`.
     pub fn ours(&self) -> Option<&str> {
         self.name.strip_prefix("gunwale.dev/")
     }
 
-    /// As a finding names it.
+    /// The annotation's field path, as findings show it.
     pub fn field(&self) -> String {
         format!("metadata.annotations[{}]", Quoted(&self.name))
     }
 
-    /// Its value, or a warning that the default applies.
+    /// Parses the value, or warns that the default applies.
     pub fn read<T>(
         &self,
         expected: &str,
@@ -161,7 +163,7 @@ fn own_part(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
-/// Ours and nginx's, misspelt or not.
+/// Whether the name has Gunwale's or ingress-nginx's prefix, even if the prefix is misspelt.
 pub(super) fn is_for_routes(name: &str) -> bool {
     let prefix = name
         .split('/')

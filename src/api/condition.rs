@@ -45,7 +45,8 @@ impl ConditionResult {
         }
     }
 
-    /// Its time is that of the one `before` it, unless its status differs.
+    /// Keeps the transition time of the matching condition in `before`, unless the status has
+    /// changed.
     pub fn condition(&self, kind: &str, before: &[Condition], now: Timestamp) -> Condition {
         let same = before
             .iter()
@@ -55,7 +56,7 @@ impl ConditionResult {
             kind: kind.into(),
             status: self.truth,
             reason: text(self.reason),
-            // That character would be read back as a fault.
+            // The decoder would report U+FFFD as invalid Unicode when it reads the status back.
             message: text(&self.message.replace(char::REPLACEMENT_CHARACTER, "?")),
             last_transition_time: same.map_or(whole_seconds(now), |old| old.last_transition_time),
         }
@@ -78,7 +79,7 @@ impl Condition {
     }
 }
 
-/// As Kubernetes writes the times in a status.
+/// Truncates the time to seconds, as Kubernetes does in a status.
 pub fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

@@ -13,12 +13,13 @@ use crate::model::Name;
 /// A correction to the record of hosts' owners.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OwnerUpdate {
-    /// The update applies only while the record says this, so that it undoes nobody's newer write.
+    /// The update applies only while the record still has this owner, so that it cannot undo a
+    /// newer write.
     pub recorded: Option<Name>,
     pub owner: Option<Name>,
 }
 
-/// What to do about the Service in front of a Gateway.
+/// What to do with a Gateway's Service.
 #[derive(Debug, PartialEq, Eq)]
 pub enum GatewayServiceUpdate {
     Keep(GatewayServiceSpec),
@@ -28,7 +29,7 @@ pub enum GatewayServiceUpdate {
 #[derive(Debug, PartialEq, Eq)]
 pub struct GatewayServiceSpec {
     pub name: Name,
-    /// In DNS.
+    /// The Service's fully qualified DNS name.
     pub full_name: Name,
     /// The Gateway's uid.
     pub owner: Option<Name>,
@@ -49,21 +50,21 @@ impl GatewayServiceUpdate {
 pub struct IngressStatus {
     /// Has the uid, the resource version and the present status.
     pub object: Object,
-    /// `false` once, when it passes to another class.
+    /// This is `false` once, when the object moves to another class.
     pub is_ours: bool,
-    /// All its present findings.
+    /// All of the object's current findings.
     pub findings: Arc<[Finding]>,
 }
 
 /// What the cluster should hold for an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
-    /// In JSON.
+    /// The status as JSON.
     pub status: Name,
     pub is_stored: bool,
-    /// It has news that only this replica knows, so it cannot be left to the leader.
+    /// Only this replica knows of the change, so the write cannot be left to the leader.
     pub is_urgent: bool,
-    /// The status may be written only once every replica holds this.
+    /// The status may be written only after every replica confirms this value.
     pub receipt: Option<Name>,
     pub placeholder: Option<Placeholder>,
 }
@@ -72,7 +73,7 @@ pub struct Outcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Placeholder {
     pub external_name: Name,
-    /// The version of the one that is there.
+    /// The resource version of the existing Service.
     pub replaces: Option<Name>,
 }
 

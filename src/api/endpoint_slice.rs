@@ -25,7 +25,7 @@ pub struct SlicePort {
 pub struct Endpoint {
     pub address: IpAddr,
     pub is_ready: bool,
-    /// Terminating but still serving: of use when no endpoint is ready.
+    /// The endpoint is terminating but still serving. It is used when no endpoint is ready.
     pub is_draining: bool,
     pub topology: Option<Box<Topology>>,
 }
@@ -53,7 +53,7 @@ impl EndpointSlice {
         let labels = metadata.get("labels");
         let label = labels.get(SERVICE_LABEL);
         let service = label.name();
-        // In a cluster, such a slice is some other controller's business.
+        // In a cluster, a slice without this label belongs to another controller.
         if service.is_none() && meta.location.is_some() {
             let finding =
                 Finding::error("MissingField", "is missing, so no Service has this slice");

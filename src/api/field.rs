@@ -74,7 +74,7 @@ impl<'a> Field<'a> {
             .collect()
     }
 
-    /// The items of a list, but for null ones.
+    /// The items of a list, except null items.
     pub(super) fn items(&self) -> impl Iterator<Item = Field<'_>> {
         let items = match self.node.map(|node| &node.value) {
             Some(Value::List(items)) => &items[..],
@@ -89,7 +89,7 @@ impl<'a> Field<'a> {
         fields.filter(Field::is_present)
     }
 
-    /// A scalar, unless it is empty.
+    /// The scalar's text, unless it is empty.
     pub(super) fn name(&self) -> Option<Name> {
         match &self.node?.value {
             Value::Text(text) if text.contains(char::REPLACEMENT_CHARACTER) => {
@@ -104,7 +104,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A scalar, whatever it holds.
+    /// The scalar's text, even if it is empty.
     pub(super) fn any_text(&self) -> Option<Name> {
         self.node?.text().map(Name::from)
     }
@@ -113,7 +113,7 @@ impl<'a> Field<'a> {
         self.parse("a whole number").map(|Count(count)| count)
     }
 
-    /// Quotes the value if it is wrong, so it is not for a Secret's data.
+    /// The error quotes the value, so do not use this for a Secret's data.
     pub(super) fn parse<T: FromStr>(&self, expected: &str) -> Option<T> {
         let text = self.name()?;
         let parsed = text.parse().ok();
@@ -149,7 +149,8 @@ impl<'a> Field<'a> {
         self.parse("a time such as 2024-05-01T12:00:00Z")
     }
 
-    /// Reads a part that we wrote ourselves, where a fault is nothing that its owner can mend.
+    /// Reads a part that Gunwale wrote. Errors are not reported, because the object's owner cannot
+    /// fix them.
     pub(super) fn quietly<T>(&self, read: impl FnOnce(&Field<'_>) -> T) -> T {
         let problems = RefCell::new(Problems::new(false));
         read(&Field {
@@ -180,13 +181,13 @@ impl<'a> Field<'a> {
         self
     }
 
-    /// In a file, reports every key but these.
+    /// In a file, reports every key that is not in `known`.
     pub(super) fn allow_only(&self, known: &[&str]) {
         if !self.problems.borrow().reports_unknown_fields {
             return;
         }
         for (key, field) in self.entries() {
-            // By convention such keys only hold anchors.
+            // By convention, top-level `x-` keys only hold YAML anchors.
             let holds_anchors = self.parent.is_none() && key.starts_with("x-");
             if !known.contains(&&**key) && !holds_anchors {
                 let fix = format!(
@@ -214,7 +215,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The place of an item in its list.
+    /// The item's position in its list.
     pub(super) fn index(&self) -> u32 {
         match self.parent {
             Some((_, Step::Index(index))) => index.try_into().unwrap_or(u32::MAX),
@@ -300,7 +301,7 @@ struct Port(NonZeroU16);
 impl FromStr for Port {
     type Err = std::num::ParseIntError;
 
-    /// Some JSON writers know only floats.
+    /// Some JSON writers write every number as a float.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.strip_suffix(".0").unwrap_or(text).parse().map(Self)
     }

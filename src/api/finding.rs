@@ -15,7 +15,7 @@ pub struct Finding {
     /// The field's line in the object's file, or 0.
     pub line: u32,
     pub message: String,
-    /// How to mend it.
+    /// How to fix the problem.
     pub fix: String,
     /// The host, or the path on it, that went to another rule.
     pub lost: Option<Box<(HostPattern, Option<PathMatch>)>>,
@@ -53,7 +53,7 @@ impl Finding {
         Self::new(Severity::Error, reason, message)
     }
 
-    /// For an object whose handling panicked.
+    /// The finding for an object whose handling panicked.
     pub fn bug() -> Self {
         Self::error(
             "InternalError",

@@ -1,4 +1,4 @@
-//! What a Service that we made for a Gateway has on record.
+//! What is recorded on a Service that Gunwale created for a Gateway.
 
 use std::collections::BTreeMap;
 
@@ -49,7 +49,8 @@ impl GatewayService {
     }
 }
 
-/// Our labels and annotations, and those by which load balancers and DNS are told to use a certain address or name.
+/// Whether a tenant may not set this label or annotation. That covers Gunwale's own, and any that
+/// tells a load balancer or DNS to use a certain address or name.
 pub fn is_reserved(name: &str) -> bool {
     const PARTS: [&str; 12] = [
         "gunwale.dev/",
@@ -68,10 +69,11 @@ pub fn is_reserved(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let own = name.rsplit('/').next().unwrap_or_default();
     let mut words = own.split(['-', '.', '_']);
-    // Leaving out Azure's `allowed-ip-ranges`, for one, would open the load balancer to everyone.
+    // Dropping an allow list, such as Azure's `allowed-ip-ranges`, would open the load balancer to
+    // everyone.
     let is_ip_list =
         own.contains("allowed-ip") || Protection::of_name(own) == Some(Protection::IpList);
-    // This one only chooses between IPv4 and dual stack.
+    // `ip-address-type` only chooses between IPv4 and dual stack.
     !own.ends_with("ip-address-type")
         && (PARTS.iter().any(|part| name.contains(part))
             || (!is_ip_list

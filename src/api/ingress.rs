@@ -15,15 +15,15 @@ pub struct Ingress {
     /// The class is from the annotation, even if that is empty.
     pub is_class_annotated: bool,
     pub annotations: Box<[Annotation]>,
-    /// The group whose load balancer it would share under AWS's controller.
+    /// The group whose load balancer the Ingress would share under AWS's controller.
     pub alb_group: Option<Name>,
-    /// With its line.
+    /// The default backend and its line number.
     pub default_backend: Option<(IngressBackend, u32)>,
     pub rules: Box<[IngressRule]>,
-    /// Whether any rule was written, even one that had to be left out.
+    /// Whether any rule was written, even a rule that had to be left out.
     pub has_rules: bool,
     pub tls: Box<[IngressTls]>,
-    /// There is a problem outside the rules, which may bear on any of them.
+    /// There is a problem outside the rules, which may affect any rule.
     pub is_malformed: bool,
     /// `status.loadBalancer.ingress`.
     pub addresses: Box<[Address]>,
@@ -98,7 +98,7 @@ pub struct IngressClass {
     pub is_default: bool,
     /// `NAMESPACE/NAME` of the record of host owners that its install keeps.
     pub host_record: Option<Name>,
-    /// Those that would control access on a route.
+    /// The annotations that would control access if they were on a route.
     pub access_annotations: Box<[Annotation]>,
 }
 
@@ -270,7 +270,7 @@ impl IngressClass {
         let default = annotations.get("ingressclass.kubernetes.io/is-default-class");
         Self {
             controller: root.get("spec").get("controller").name(),
-            // Exactly the API server's own test.
+            // This is exactly the test that the API server applies.
             is_default: default.name().as_deref() == Some("true"),
             host_record: annotations.get("gunwale.dev/host-record").name(),
             access_annotations: Annotation::decode_of_class(&annotations),

@@ -26,15 +26,15 @@ pub enum Kind {
     UdpRoute,
     ReferenceGrant,
     BackendTlsPolicy,
-    /// These two are read only by `check`, for the flags of ingress-nginx.
+    /// Only `check` reads Deployments and DaemonSets, to find the flags of ingress-nginx.
     Deployment,
     DaemonSet,
-    /// Another controller's, which may hold access control.
+    /// Another controller's kind, which may hold access control.
     Foreign(ForeignKind),
 }
 
 impl Kind {
-    /// But for the foreign ones.
+    /// Every kind except the foreign kinds.
     pub const ALL: [Self; 22] = [
         Self::Ingress,
         Self::IngressClass,
@@ -107,7 +107,7 @@ impl Kind {
         }
     }
 
-    /// Newest first. A cluster with older CRDs serves only a later one of these.
+    /// Newest first. A cluster with older CRDs serves only a version further down this list.
     pub fn api_versions(self) -> impl Iterator<Item = &'static str> {
         let older = match self {
             Self::ReferenceGrant => Some("gateway.networking.k8s.io/v1beta1"),
@@ -135,7 +135,7 @@ impl Kind {
         self.resource()[0] == GATEWAY
     }
 
-    /// Whether a cluster may lack it.
+    /// Whether the kind is a CRD, which a cluster may lack.
     pub fn is_custom(self) -> bool {
         matches!(
             self,
@@ -143,12 +143,13 @@ impl Kind {
         ) || self.is_of_gateway_api()
     }
 
-    /// Whether it protects objects that do not name it, which look unprotected until it is read.
+    /// Whether the kind protects objects that do not refer to it. Such objects look unprotected
+    /// until the policy is read.
     pub fn is_policy(self) -> bool {
         self == Self::BackendTlsPolicy || matches!(self, Self::Foreign(kind) if kind.is_policy())
     }
 
-    /// Whether one is read from a cluster only once something refers to it.
+    /// Whether an object of this kind is read from a cluster only when something refers to it.
     pub fn is_fetched(self) -> bool {
         matches!(self, Self::Secret | Self::ConfigMap)
     }

@@ -16,7 +16,7 @@ pub struct Ingress {
     pub class: Option<Name>,
     pub annotations: Box<[Annotation]>,
     pub spec: Spec,
-    /// What a probe of this spec is answered with.
+    /// The hash that a probe of this spec gets in its response.
     pub hash: Name,
     pub is_malformed: bool,
     pub status: Status,
@@ -150,7 +150,7 @@ impl Ingress {
 
 fn hash(spec: &Spec, meta: &Meta) -> Name {
     let mut json = serde_json::to_string(spec).unwrap_or_default();
-    // Go escapes these, and they can only be inside strings.
+    // Go escapes these characters, which can occur only inside strings.
     for character in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
         json = json.replace(character, &format!("\\u{:04x}", u32::from(character)));
     }
@@ -197,7 +197,7 @@ fn rule(rule: &Field<'_>) -> Rule {
         .items()
         .map(|entry| path(&entry))
         .collect();
-    // What is misread must not become public.
+    // A rule that could not be read must not become public.
     let default = if is_sound {
         "ExternalIP"
     } else {

@@ -29,7 +29,7 @@ pub(super) const METADATA_FIELDS: [&str; 16] = [
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
     pub kind: Kind,
-    /// Empty for a kind that has none.
+    /// Empty for a cluster-scoped kind.
     pub namespace: Name,
     pub name: Name,
 }
@@ -43,7 +43,7 @@ impl ObjectKey {
         }
     }
 
-    /// What the model calls it.
+    /// The object's name in the model.
     pub fn origin(&self) -> Origin {
         Origin {
             kind: self.kind.name(),
@@ -124,7 +124,8 @@ impl Meta {
         }
     }
 
-    /// The least is the oldest. One without a time has yet to be created, and so comes last.
+    /// Sorts the oldest object first. An object without a creation time is not yet created, and
+    /// sorts last.
     pub fn seniority(&self) -> Timestamp {
         self.created.unwrap_or(Timestamp::MAX)
     }

@@ -56,7 +56,7 @@ pub enum Object {
     IngressClass(Arc<IngressClass>),
     Service(Arc<Service>),
     EndpointSlice(Arc<EndpointSlice>),
-    /// Or a ConfigMap.
+    /// A Secret or a ConfigMap.
     Secret(Arc<Secret>),
     Node(Arc<Labelled>),
     Namespace(Arc<Labelled>),
@@ -124,7 +124,8 @@ impl Object {
         }
     }
 
-    /// Drops what says where things are, but for these labels of a Node. With none, zones are off.
+    /// Drops all topology information except these labels of a Node. Empty `labels` means that
+    /// zone-aware routing is off.
     pub fn keep_places(&mut self, labels: &[Name]) {
         match self {
             Self::Node(node) => {
@@ -132,7 +133,7 @@ impl Object {
                 node.labels
                     .retain(|(key, value)| labels.contains(key) && !value.is_empty());
                 node.labels.shrink_to_fit();
-                // Or each report from its kubelet would count as an edit.
+                // Otherwise each status report from the kubelet would count as an edit.
                 node.meta.resource_version = None;
             }
             Self::EndpointSlice(slice) if labels.is_empty() => {

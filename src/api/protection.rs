@@ -1,4 +1,4 @@
-//! The kinds of access control, and the words by which a name gives one away.
+//! The kinds of access control, and the words that suggest access control in a setting's name.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protection {
@@ -10,7 +10,7 @@ pub enum Protection {
     Firewall,
     /// Code or a plugin that could do anything.
     Unknown,
-    /// These two are worth a warning, but they do not decide who may send a request.
+    /// This and the next protection cause a warning, but they do not decide who may send a request.
     Csrf,
     PrivateAddress,
 }
@@ -27,7 +27,8 @@ const STEMS: [(Protection, &[&str]); 5] = [
     (Protection::Authentication, &["auth", "jwt", "jwk", "oidc", "openid", "saml", "ldap", "apikey", "rbac", "signin"]),
 ];
 
-/// Too common to mean access control in another program's names, but not in ours.
+/// These stems suggest access control only in Gunwale's own names. In other programs' names they
+/// are too common.
 #[rustfmt::skip]
 const WIDER_STEMS: [&str; 31] = [
     "access", "allow", "anonymous", "audience", "bearer", "block", "claim", "countr", "credential", "deny",
@@ -38,15 +39,17 @@ const WIDER_WORDS: [&str; 22] = [
     "2fa", "keys", "methods", "mfa", "networks", "only", "otp", "sources", "subject", "totp",
     "user", "vpn", "acl", "acls", "groups", "iam", "iap", "ip", "ips", "opa", "sso", "users",
 ];
-/// A name with one of these is about something else, as in `retry-policy` or `access-log`.
+/// A name with one of these stems is not about access control, as in `retry-policy` or
+/// `access-log`.
 const TUNING_STEMS: [&str; 6] = ["accesslog", "balanc", "cache", "cors", "retry", "timeout"];
-/// Limits on how much a client may send, unlike `limit-source-range`. `limit-whitelist` exempts clients from one.
+/// These stems mean a limit on how much a client may send, unlike `limit-source-range`.
+/// `limit-whitelist` only exempts clients from a limit.
 #[rustfmt::skip]
 const LIMIT_STEMS: [&str; 13] = [
     "bodylimit", "connectionlimit", "limitallowlist", "limitburst", "limitconn", "limitcount", "limitper",
     "limitrate", "limitreq", "limitrp", "limitwhitelist", "ratelimit", "sizelimit",
 ];
-/// A name with one of these adjusts an access control that another setting switches on.
+/// A name with one of these stems adjusts an access control that another setting switches on.
 #[rustfmt::skip]
 const DETAIL_STEMS: [&str; 12] = [
     "cookie", "errorpage", "failclosed", "failopen", "forwardedfor", "header", "realm", "scope", "session",
@@ -54,7 +57,7 @@ const DETAIL_STEMS: [&str; 12] = [
 ];
 
 impl Protection {
-    /// For a name that no table lists.
+    /// Guesses the protection from a name that no table lists.
     pub fn of_name(name: &str) -> Option<Self> {
         let bare = bare(name)
             .replace("authority", "")
@@ -87,8 +90,8 @@ impl Protection {
         (TUNING_STEMS.iter().chain(&DETAIL_STEMS)).any(|stem| bare.contains(stem))
     }
 
-    /// Whether a setting of this name and value asks for nothing. An empty value is often a
-    /// template's unset variable, so it does only in a list of those to keep out.
+    /// Whether a setting with this name and value is switched off. An empty value is often a
+    /// template's unset variable, so it counts as off only in a deny list.
     pub fn is_switched_off(name: &str, value: &str) -> bool {
         let has = |stems: &[&str]| stems.iter().any(|stem| bare(name).contains(stem));
         match is_blank(value) {
@@ -111,7 +114,7 @@ impl Protection {
         !matches!(self, Self::Csrf | Self::PrivateAddress)
     }
 
-    /// In words that follow "asks for".
+    /// A phrase that can follow "asks for" in a message.
     pub fn describe(self) -> &'static str {
         match self {
             Self::IpList => "a list of client addresses",
@@ -125,7 +128,7 @@ impl Protection {
         }
     }
 
-    /// How to get the same from Gunwale.
+    /// How to get the same protection from Gunwale.
     pub fn advice(self) -> &'static str {
         match self {
             Self::IpList => {

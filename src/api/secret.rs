@@ -17,7 +17,7 @@ pub struct Secret {
     pub key: Box<[u8]>,
     /// `ca.crt`; empty if there is none.
     pub cas: Box<[u8]>,
-    /// The others.
+    /// All other entries.
     pub entries: Box<[Entry]>,
 }
 
@@ -85,7 +85,7 @@ impl Secret {
             certificate: entry(root, "tls.crt").unwrap_or_default(),
             key: entry(root, "tls.key").unwrap_or_default(),
             cas: entry(root, "ca.crt").unwrap_or_default(),
-            // A fault in one of these must not cost a host its certificate.
+            // An error in another entry must not cost a host its certificate.
             entries: root.quietly(other_entries),
             meta: meta.finish(root),
         }

@@ -11,11 +11,11 @@ pub type DnsAnswer = Result<Vec<std::net::IpAddr>, &'static str>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Service {
     pub meta: Meta,
-    /// Ours only.
+    /// Only Gunwale's annotations.
     pub annotations: Box<[Annotation]>,
-    /// Those that may ask another controller for access control.
+    /// The annotations that may ask another controller for access control.
     pub foreign_annotations: Box<[Annotation]>,
-    /// Some may have been lost to a slip of syntax, and they may be the ones that verify it.
+    /// A syntax error may have hidden some annotations, including those for verifying the backend.
     pub has_misread_annotations: bool,
     /// For the type ExternalName, in lower case and without a final dot.
     pub external_name: Option<Name>,
@@ -24,16 +24,16 @@ pub struct Service {
     /// Whether the first of its `ipFamilies` is IPv6.
     pub prefers_ipv6: bool,
     pub ports: Box<[ServicePort]>,
-    /// It is labelled as a destination for the egress gateway.
+    /// The Service is labelled as a destination for the egress gateway.
     pub is_egress: bool,
     pub cluster_ips: Box<[IpAddr]>,
     pub revision: Option<Box<Revision>>,
-    /// The uid of the TrafficRoute of the same name, if that owns it.
+    /// The uid of the TrafficRoute with the same name, if that TrafficRoute owns the Service.
     pub route_owner: Option<Name>,
     pub front: Option<Box<GatewayService>>,
 }
 
-/// What its labels say of it as one version of an application.
+/// The labels that describe a Service as one version of an application.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Revision {
     pub configuration: Name,

@@ -7,7 +7,8 @@ const PROGRAM: &str = "nginx-ingress-controller";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
     pub meta: Meta,
-    /// The words after ingress-nginx's program, each with its line. `None` if it runs something else.
+    /// The arguments of ingress-nginx's program, each with its line. `None` if the workload runs
+    /// another program.
     pub controller_args: Option<Box<[(Name, u32)]>>,
 }
 
@@ -33,7 +34,7 @@ impl Workload {
         }
     }
 
-    /// A quick test, so that others need not be kept.
+    /// A quick test, so that other workloads need not be kept in memory.
     pub fn may_be_controller(node: &Node) -> bool {
         match &node.value {
             Value::Null => false,

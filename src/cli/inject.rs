@@ -131,7 +131,7 @@ pub(super) fn image(text: &str) -> Result<String, &'static str> {
     (is_image.then(|| text.into())).ok_or("expected an image, such as REGISTRY/gunwale:TAG")
 }
 
-/// Finds now what would otherwise show only as a pod that keeps failing.
+/// Checks the flags now, because a bad flag would otherwise show only as a pod that keeps crashing.
 pub(super) fn check_sidecar_args(args: &[String]) -> Result<(), String> {
     for arg in args {
         let flag = arg.split_once('=').map_or(&**arg, |(flag, _)| flag);
@@ -139,7 +139,7 @@ pub(super) fn check_sidecar_args(args: &[String]) -> Result<(), String> {
             return Err(format!("{flag} is set by injection"));
         }
     }
-    // Our own variables are not the pod's.
+    // This process's environment variables do not apply to the pod.
     let alone = |command: Command| {
         command
             .mut_args(|arg| arg.env(None))

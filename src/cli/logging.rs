@@ -32,7 +32,7 @@ pub(super) struct Queued(());
 impl Queued {
     pub(super) fn start() -> io::Result<Self> {
         OwnLog::stop_blocking()?;
-        // We outlive most panics, and the default hook would wait for the reader.
+        // The process survives most panics, and the default hook would block on a slow log reader.
         std::panic::set_hook(Box::new(report));
         Ok(Self(()))
     }

@@ -86,7 +86,7 @@ pub fn main() -> ExitCode {
     if let Some(args) = envoy::Args::if_meant(std::env::args_os().collect()) {
         return with_log(args.log_level, args.serves(), || envoy::run(args));
     }
-    // Any later message would quote it as a file's name.
+    // A key given in place of a file name would be quoted by a later error message.
     let mut words = std::env::args_os().chain(
         ["GUNWALE_KEY", "GUNWALE_CERT"]
             .into_iter()
@@ -138,7 +138,7 @@ fn print_completions(shell: clap_complete::Shell) -> ExitCode {
 }
 
 fn fail(status: u8, error: &dyn std::error::Error) -> ExitCode {
-    // The reason for a failure is worth any wait, and comes last.
+    // Wait for queued log lines, however long it takes, so that the error is printed last.
     OwnLog::settle(Duration::MAX);
     for line in error.to_string().lines() {
         let _ = writeln!(std::io::stderr(), "error: {line}");

@@ -75,13 +75,13 @@ impl ServeArgs {
 pub(super) struct Plan {
     pub(super) listeners: Vec<Listener>,
     pub(super) admin: Option<SocketAddr>,
-    /// The routes that come from Kubernetes objects, and those that do not.
+    /// `control` supplies the routes from Kubernetes objects, and `local` supplies the other routes.
     pub(super) control: Option<control::Options>,
     pub(super) local: Option<Local>,
     pub(super) resolver: Option<Arc<dyn Resolver>>,
     pub(super) max_service_requests: Option<u32>,
     pub(super) zone_spill_requests: u32,
-    /// After SIGTERM we go on as long as one of these takes connections.
+    /// After SIGTERM, the proxy keeps serving while any of these addresses accepts connections.
     pub(super) outlives: Vec<SocketAddr>,
     pub(super) drain_delay: Duration,
     /// Gives the admin port Envoy's paths.
@@ -193,7 +193,8 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
     let exporter = exporter.transpose()?;
     let publisher = RefCell::new(Publisher::new(metrics.clone()));
     let limits = plan.settings.limits;
-    // Each takes a connection on both sides, so this leaves a quarter of the descriptors.
+    // Each request uses a client and a backend connection, so this leaves a quarter of the
+    // descriptors free.
     let half = u32::try_from(limits.max_connections.div_ceil(2)).unwrap_or(u32::MAX);
     let options = proxy::Options {
         limits,
@@ -268,7 +269,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         let was_ready = admin.set_stage(Stage::Leaving) == Stage::Ready;
         leaving.notify_one();
         if was_ready {
-            // Someone at a terminal means us, not the pod.
+            // Ctrl-C at a terminal is meant to stop this process, so it does not wait for the app.
             let outlives = if signal == SignalKind::terminate() {
                 &plan.outlives[..]
             } else {
@@ -360,7 +361,7 @@ impl Signals {
     }
 }
 
-/// Container runtimes often set a soft limit of 1,024 beneath a generous hard one.
+/// Container runtimes often set a soft limit of 1,024 and a much higher hard limit.
 fn raise_descriptor_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let _ = setrlimit(

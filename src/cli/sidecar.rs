@@ -111,7 +111,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         control.credentials = Some(latest);
         control
     });
-    // An app that has closed its ports may still be calling out for the requests that it has.
+    // An app that has closed its ports may still make outbound calls for requests in flight.
     let usual_delay = Duration::from_secs(if control.is_some() { 5 } else { 0 });
     let outlives = inbounds.ports.iter().map(|port| port.app).collect();
     let static_config = move |inputs: &mut StaticInputs| {
@@ -135,7 +135,7 @@ pub(super) fn run(args: Args) -> ExitCode {
     serve(plan, |_| {})
 }
 
-/// The pod's. Elsewhere, the first that is watched.
+/// The pod's namespace. Outside a pod, the first watched namespace.
 fn own_namespace(input: &Input, watched: &[Name]) -> Option<Name> {
     let first = watched.first().cloned();
     match input {

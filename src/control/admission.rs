@@ -1,4 +1,4 @@
-//! What an Ingress would come to, if it were stored among those that there are.
+//! Predicts the findings that an Ingress would cause if it were added to the cluster.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,16 +19,16 @@ struct State {
     errors: BTreeMap<ObjectKey, Vec<Finding>>,
 }
 
-/// Errors that there are already do not count, or a refused Ingress could not be mended in steps.
+/// Existing errors do not count. Otherwise a refused Ingress could not be fixed in steps.
 pub struct AdmissionResult {
-    /// The object's own, and those that it would cause others.
+    /// The object's own new errors, and the errors that it would cause in other objects.
     pub new_errors: Vec<(ObjectKey, Finding)>,
     pub warnings: Vec<Finding>,
 }
 
 impl Admission {
-    /// The future keeps it current. Services and Secrets are assumed to exist, since they are often
-    /// applied just after the Ingress.
+    /// The returned future keeps the state up to date. Services and Secrets are assumed to exist,
+    /// because they are often applied just after the Ingress.
     pub async fn start(
         mut options: Options,
     ) -> Result<(Arc<Self>, impl Future<Output = ()>), Error> {

@@ -1,4 +1,4 @@
-//! Resolves the hosts that the egress gateway is asked for, and applies its guard.
+//! Resolves the hosts that clients of the egress gateway ask for, and applies its allow list.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
@@ -23,7 +23,7 @@ pub struct EgressResolver {
 }
 
 impl EgressResolver {
-    /// The system's authorities are trusted, and those in `ca`.
+    /// Trusts the system's CAs and the CAs in the file `ca`.
     pub fn new(
         allowances: Vec<AllowedDestination>,
         [http, admin]: [SocketAddr; 2],

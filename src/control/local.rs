@@ -15,14 +15,16 @@ use crate::model::{Change, Name};
 use crate::telemetry::ControlState;
 use crate::translate::{Content, StaticConfig, StaticDependencies, StaticInputs};
 
-/// Polling sees every way of replacing a file, the kubelet's too, and these are few and small.
+/// Polling detects every way of replacing a file, including the kubelet's. It is cheap, because the
+/// files are few and small.
 const FILE_INTERVAL: Duration = Duration::from_millis(500);
-/// A chain that is cut between two certificates would pass for a whole one.
+/// A file must stay unchanged this long, because a half-written certificate chain can look
+/// complete.
 const STILLNESS: Duration = Duration::from_millis(50);
 const MAX_FILE_SIZE: u64 = 4 << 20;
 const NAME_INTERVAL: Duration = Duration::from_secs(5);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
-/// Files may name further files, but not for ever.
+/// Files may refer to further files, up to this depth.
 const MAX_ROUNDS: usize = 8;
 
 pub struct Local {
@@ -38,13 +40,13 @@ impl Local {
         }
     }
 
-    /// What would keep it from being ready now. No name is resolved.
+    /// What is missing for the proxy to be ready now. This resolves no DNS names.
     pub fn lacks(&mut self) -> &BTreeSet<String> {
         self.build();
         &self.inputs.wanted.lacks
     }
 
-    /// Publishes the model, and again after each change, with whether nothing is lacking.
+    /// Publishes the model now and after each change. The `bool` says whether nothing is missing.
     pub async fn run(mut self, mut publish: impl FnMut(Vec<Change>, bool), state: &ControlState) {
         self.build();
         self.resolve(state).await;
@@ -116,7 +118,8 @@ impl Local {
         is_still
     }
 
-    /// A name that stops resolving keeps its addresses, since the system does not say why it did.
+    /// A name that stops resolving keeps its addresses, because the system resolver does not give
+    /// the cause.
     async fn resolve(&mut self, state: &ControlState) -> bool {
         let names = &self.inputs.wanted.names;
         let mut has_changed = false;
@@ -137,7 +140,7 @@ impl Local {
     }
 }
 
-/// As other programs in the pod would, with its search domains and hosts file.
+/// Uses the system resolver, so the pod's search domains and hosts file apply.
 async fn look_up(name: &Name) -> Vec<IpAddr> {
     let found = timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((&**name, 0))).await;
     let addresses: BTreeSet<_> = found

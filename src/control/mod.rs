@@ -41,7 +41,8 @@ use rollout_analysis::RolloutAnalyser;
 
 /// Timers do not notice the wall clock being set, so a long wait is taken in pieces.
 const MAX_SLEEP: Duration = Duration::from_secs(600);
-/// A turn this long has freed megabytes, which an idle allocator would keep for good.
+/// An iteration this long has freed megabytes, which an idle allocator would never return to the
+/// system.
 const LARGE_TURN: Duration = Duration::from_millis(10);
 
 /// How often to try again for a port that is in use.
@@ -74,7 +75,8 @@ pub enum Error {
 
 pub struct Control {
     source: Source,
-    /// Without ExternalName Services, there is none until an annotation's URL needs one.
+    /// Without ExternalName Services, the resolver is created only when an annotation's URL needs
+    /// it.
     dns: Option<Dns>,
     dns_servers: Vec<SocketAddr>,
     options: translate::Options,
@@ -94,7 +96,7 @@ enum Source {
 }
 
 impl Control {
-    /// Does what can fail for good, such as reading the files for the first time.
+    /// Does the steps that can fail permanently, such as reading the files for the first time.
     pub async fn start(options: Options) -> Result<Self, Error> {
         if let Input::Files(paths) = &options.input
             && paths.iter().any(|path| path == manifest::STDIN)
@@ -191,7 +193,8 @@ impl Source {
             Input::Cluster { context } => {
                 let cluster = Cluster::connect(options.for_cluster(context.clone())).await?;
                 if let Some(context) = cluster.context() {
-                    // Whatever the log level: the wrong cluster is an easy mistake to make.
+                    // This is printed at every log level, because using the wrong cluster is an
+                    // easy mistake.
                     let _ = writeln!(std::io::stderr(), "using the kube context {context:?}");
                 }
                 Self::Cluster(cluster.into())
@@ -265,7 +268,7 @@ async fn reconcile(
         // Takes all that is queued, so that a burst is translated once.
         let limit = updates.max_capacity();
         if tokio::time::timeout_at(wake, updates.recv_many(&mut queued, limit)).await == Ok(0) {
-            // The source has no more to say.
+            // The source has closed, so nothing will change again.
             return std::future::pending().await;
         }
         let (start, now) = (Instant::now(), Timestamp::now());
@@ -278,7 +281,7 @@ async fn reconcile(
             let found = publish(changes);
             if found != unbound {
                 reconciler.translator.set_unbound(found.clone());
-                // It changes only statuses, none of which has been written yet.
+                // This step changes only statuses, and none of them has been written yet.
                 publish(reconciler.step([], now));
                 unbound = found;
             }

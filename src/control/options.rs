@@ -1,4 +1,4 @@
-//! What to read, and what each part is told of it.
+//! The control loop's options, and how they are passed to the source and the translator.
 
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
@@ -16,23 +16,24 @@ use crate::translate::{
 #[derive(Clone, Debug)]
 pub struct Options {
     pub input: Input,
-    /// If empty, all.
+    /// Empty means all namespaces.
     pub namespaces: Vec<Name>,
     pub classes: Vec<Name>,
     pub reads_classes: bool,
     pub default_certificate: Option<ObjectKey>,
     /// Our admin port, which no EndpointSlice in a cluster may lead to.
     pub admin: Option<SocketAddr>,
-    /// Likewise.
+    /// Our internal port, which no EndpointSlice in a cluster may lead to either.
     pub internal: Option<SocketAddr>,
     pub writes: cluster::WriteOptions,
     /// The ConfigMaps that say which namespace owns each host.
     pub host_record: Option<NamespacedName>,
     pub serving: Serving,
-    /// If empty, the system's.
+    /// Empty means the system's DNS servers.
     pub dns_servers: Vec<SocketAddr>,
     pub file_limits: manifest::Limits,
-    /// From a cluster: no Services, endpoints or Secrets; and Deployments and DaemonSets too.
+    /// In a cluster, skips Services, endpoints and Secrets, and reads Deployments and DaemonSets
+    /// too.
     pub reads_only_routes: bool,
     pub reads_workloads: bool,
     /// For a sidecar that calls others over mutual TLS.
@@ -50,7 +51,7 @@ pub enum Input {
 }
 
 impl Options {
-    /// Everything from `input`, as if no other flag were given.
+    /// The default options for `input`.
     pub fn new(input: Input) -> Self {
         Self {
             input,
@@ -150,7 +151,7 @@ impl Options {
                 .iter()
                 .flat_map(ZoneOptions::labels)
                 .collect(),
-            // A webhook cannot tell the name of the proxy's record.
+            // A webhook cannot work out the name of the proxy's record.
             has_host_record: serving.has_host_owners()
                 && (self.host_record.is_some() || !self.reads_only_routes),
             host_record: self.host_record.clone(),

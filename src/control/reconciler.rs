@@ -1,4 +1,4 @@
-//! One turn of the control loop, without its waiting.
+//! One iteration of the control loop, without the waiting.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +19,7 @@ pub(super) struct Reconciler {
     store: Store,
     pub(super) translator: Translator,
     pub(super) reports: Reports,
-    /// Only a cluster listens.
+    /// `None` unless the source is a cluster.
     feedback: Option<Feedback>,
     /// The DNS names that are now wanted (`true`) or no longer are.
     pub(super) names: Arc<Mailbox<bool, Name>>,
@@ -120,7 +120,7 @@ impl Reconciler {
         self.translator.next_wake()
     }
 
-    /// To be called once the changes are published, since it may declare us ready.
+    /// Call this after the changes are published, because it may mark the proxy as ready.
     pub(super) fn describe(&mut self, state: &ControlState) {
         for (key, [old, new]) in std::mem::take(&mut self.to_describe) {
             let mut served = state.served();
@@ -155,8 +155,8 @@ impl Reconciler {
         }
     }
 
-    /// Nothing is served until the first Secrets are all here, so they are translated together.
-    /// Otherwise an Ingress that names thousands would be planned again for every few.
+    /// Nothing is served until the first Secrets have all arrived, so they are translated together.
+    /// Otherwise an Ingress that names thousands of Secrets would be translated many times.
     fn is_gathering_secrets(&self, now: Timestamp) -> bool {
         let edited = self.store.edited();
         let is_secret = |key: &ObjectKey| key.kind.is_fetched();
@@ -200,7 +200,8 @@ impl Reconciler {
         feedback.writes.ingresses.post(key.clone(), standing);
     }
 
-    /// Even one that is unchanged: what we wrote for it may have been undone unseen.
+    /// Posts even an unchanged outcome, because our write may have been undone without our seeing
+    /// it.
     fn post_outcome(&mut self, key: &ObjectKey, [old, report]: [Option<&Report>; 2]) {
         let outcomes = [old, report].map(|report| report?.outcome.clone());
         if let Some(feedback) = self.feedback.as_ref().filter(|_| outcomes != [None, None]) {

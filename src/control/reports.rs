@@ -1,4 +1,4 @@
-//! What was last said of each object, so that a finding is logged once.
+//! The latest report on each object, so that each finding is logged only once.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::api::{Finding, ObjectKey, Severity, Verdict};
 use crate::translate::Report;
 
-/// The admin port reads them too, and holds them only briefly.
+/// The admin port also reads the reports, and holds the lock only briefly.
 #[derive(Clone, Default)]
 pub struct SharedReports(Arc<Mutex<BTreeMap<ObjectKey, Report>>>);
 
@@ -22,7 +22,7 @@ pub(super) struct Reports {
     pub(super) shared: SharedReports,
     /// Indexed by verdict.
     counts: [usize; 3],
-    /// Of the objects' names and versions.
+    /// A hash of the objects' names and versions.
     pub(super) fingerprint: u64,
 }
 
@@ -63,7 +63,7 @@ impl Reports {
     }
 }
 
-/// Without the line: a finding is not new because text was added above it.
+/// Leaves out the line number, so that adding text above a finding does not make it new.
 fn identity(finding: &Finding) -> (&str, &str) {
     (&finding.field, &finding.message)
 }

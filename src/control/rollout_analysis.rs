@@ -1,4 +1,4 @@
-//! Counts the errors of revisions on trial, as this replica sees them.
+//! Measures the error rate of canary revisions, as this replica sees it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -37,7 +37,7 @@ impl RolloutAnalyser {
         }
     }
 
-    /// Only requests from now on count against a trial that is new.
+    /// A new canary is measured only on requests made from now on.
     pub(super) fn follow<'a>(
         &mut self,
         canary_revisions: impl Iterator<Item = &'a CanaryRevision>,
@@ -74,7 +74,7 @@ impl RolloutAnalyser {
         (!self.cases.is_empty()).then_some(self.next_analysis)
     }
 
-    /// The trials that have been lost, and why.
+    /// Returns the canaries that must be aborted, each with the cause.
     pub(super) fn analyse(&mut self, now: Instant) -> Vec<(CanaryRevision, String)> {
         if now < self.next_analysis {
             return Vec::new();

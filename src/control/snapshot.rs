@@ -13,7 +13,7 @@ use crate::translate::{Mode, Report, Translator};
 
 pub struct Snapshot {
     pub model: Model,
-    /// Every Ingress and route of ours, and other objects that have findings.
+    /// Reports for each of our Ingresses and routes, and for other objects that have findings.
     pub reports: BTreeMap<ObjectKey, Report>,
     /// New settings for the listeners that a process starts with, oldest first.
     pub updated_listener: Vec<Listener>,
@@ -21,7 +21,7 @@ pub struct Snapshot {
     translator: Translator,
 }
 
-/// The objects as they are now, but for those that are fetched when something names them.
+/// The current objects, except for objects that are fetched on demand.
 pub struct Reading {
     source: Source,
     store: Store,
@@ -77,7 +77,7 @@ impl Snapshot {
             translator: Translator::new(options.for_translator(Mode::PartialFiles)),
         };
         let mut wanted = snapshot.absorb(Update::Synced);
-        // A ConfigMap may name others.
+        // A fetched ConfigMap may refer to further objects.
         while let (Source::Cluster(cluster), false) = (&source, wanted.is_empty()) {
             wanted = snapshot.absorb(cluster.read_secrets(wanted).await?);
         }
@@ -87,7 +87,7 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// Every rule in force with its table, and its host, which the fallback lacks.
+    /// Every active rule with its table and its host. The fallback rule has no host.
     pub fn rules(&self) -> impl Iterator<Item = (&TableName, Option<&HostPattern>, &Rule)> {
         let hosts = self.model.hosts.iter();
         let rules = hosts.flat_map(|((table, pattern), host)| {
@@ -107,7 +107,7 @@ impl Snapshot {
         &self.translator
     }
 
-    /// Whether or not it is ours.
+    /// Every object that was read, including objects of other classes.
     pub fn objects(&self) -> impl Iterator<Item = &ObjectKey> {
         self.store.keys()
     }
@@ -147,7 +147,8 @@ impl Snapshot {
         wanted.map(|(key, _)| key).collect()
     }
 
-    /// The translator leaves this out, because endpoints come and go too often to be findings.
+    /// The translator does not report missing endpoints, because endpoints change too often to be
+    /// findings.
     fn note_missing_endpoints(&mut self) {
         let backends = (self.rules()).flat_map(|(.., rule)| {
             rule.backends()

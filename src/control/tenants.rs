@@ -1,4 +1,5 @@
-//! What a snapshot needs to know, and has to say, about hosts that several namespaces claim.
+//! Host ownership for a snapshot: reads the record, and reports hosts that several namespaces
+//! claim.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,7 +46,8 @@ fn find_host_record<'a>(
     names.first()?.parse().ok()
 }
 
-/// Sharing is often meant, so a running proxy says nothing. But it is also how a host is taken over.
+/// Sharing is often intended, so a running proxy does not report it. But sharing is also how a host
+/// is taken over.
 pub(super) fn note_shared_hosts(snapshot: &mut Snapshot, serving: &Serving) {
     let mut users = BTreeMap::<_, BTreeSet<_>>::new();
     for (host, key) in snapshot.translator().host_users() {

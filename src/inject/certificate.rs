@@ -43,7 +43,7 @@ pub(super) fn choose_services<'a>(
     chosen: &mut BTreeMap<usize, Option<&'a str>>,
     report: &mut Report,
 ) {
-    // Those with the least choice go first.
+    // Workloads with the fewest Services choose first.
     let mut holders = Vec::from_iter(holders);
     holders.sort_by_key(|(_, holder)| holder.services.len());
     for ((_, secret), holder) in holders {
@@ -77,7 +77,8 @@ pub(super) fn choose_services<'a>(
     }
 }
 
-/// Updates or drops the Certificate that an earlier run made for `secret`, or gives a new one.
+/// Updates or removes the Certificate that an earlier run made for `secret`, or returns a new
+/// Certificate.
 pub(super) fn reconcile(
     objects: &mut [Object<'_>],
     (namespace, secret): &Secret,

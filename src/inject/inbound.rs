@@ -27,7 +27,7 @@ pub(super) enum Address {
 }
 
 impl Inbound {
-    /// Of the pod's and the Services' port for the inbound at this index.
+    /// The name of the pod's and the Services' port for the inbound at `index`.
     pub(super) fn port_name(index: usize) -> String {
         match index {
             0 => "tls".into(),
@@ -92,7 +92,7 @@ impl Address {
         matches!(self, Self::Socket(address) if address.ip().to_canonical().is_loopback())
     }
 
-    /// As an APP.
+    /// Whether the address, used as APP, is inside the pod.
     pub(super) fn is_in_pod(self) -> bool {
         matches!(self, Self::Port(_)) || self.is_loopback()
     }

@@ -1,13 +1,13 @@
-//! Small steps over JSON of any shape.
+//! Helpers for reading and editing JSON of any shape.
 
 use serde_json::{Map, Value};
 
-/// Empty unless it is a list.
+/// Empty unless the value is a list.
 pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Empty unless it is a string.
+/// Empty unless the value is a string.
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -62,7 +62,7 @@ pub(super) fn remove_annotation(object: &mut Value, name: &str) {
     }
 }
 
-/// Sets `new`'s fields in the item of the same name, and says whether there was one.
+/// Sets the fields of `new` in the item with the same name. Returns whether that item exists.
 pub(super) fn update_named(list: &mut [Value], new: &Value) -> bool {
     let old = list.iter_mut().find(|old| old["name"] == new["name"]);
     old.map(|old| merge(old, new)).is_some()

@@ -31,7 +31,7 @@ pub(crate) const DEFAULT_IMAGE: &str = concat!("gunwale:", env!("CARGO_PKG_VERSI
 pub(crate) struct Options {
     pub(crate) sidecar: Sidecar,
     pub(crate) issuer: Option<Issuer>,
-    /// Of the objects that name none.
+    /// The namespace of objects that do not specify a namespace.
     pub(crate) namespace: Option<String>,
     pub(crate) cluster_domain: String,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Options {
 /// After an error the documents are half edited, and must not be used.
 #[derive(Default)]
 pub(crate) struct Report {
-    /// How many got the sidecar.
+    /// How many workloads got the sidecar.
     pub(crate) workloads: usize,
     pub(crate) errors: Vec<Remark>,
     pub(crate) warnings: Vec<Remark>,
@@ -61,7 +61,7 @@ struct Holder {
     services: Vec<usize>,
 }
 
-/// Documents keep their places: a new one goes at the end, and one that goes becomes null.
+/// Documents keep their positions. A new document is appended, and a removed document becomes null.
 pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
     let mut report = Report::default();
     let mut objects = object::all(documents, &mut report);

@@ -1,4 +1,4 @@
-//! The objects in some documents, and what each is to us.
+//! Finds the objects in the documents, and each object's role in injection.
 
 use serde_json::Value;
 
@@ -15,14 +15,14 @@ pub(super) struct Object<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
-    /// With a JSON pointer to its pod template.
+    /// Holds a JSON pointer to the workload's pod template.
     Workload(&'static str),
     Service,
     Certificate,
     Other,
 }
 
-/// Lists are opened.
+/// Returns every object, including the items of Lists.
 pub(super) fn all<'a>(documents: &'a mut [Value], report: &mut Report) -> Vec<Object<'a>> {
     let mut objects = Vec::new();
     for (document, value) in documents.iter_mut().enumerate() {

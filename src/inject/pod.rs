@@ -14,7 +14,7 @@ pub(crate) const INJECT: &str = "gunwale.dev/inject";
 const CONTAINER: &str = "gunwale";
 const VOLUME: &str = "gunwale-certs";
 const DEFAULT_ADMIN_PORT: u16 = 9901;
-/// The image's own.
+/// The user id that the image runs as.
 const USER: u32 = 65532;
 
 pub(crate) struct Sidecar {
@@ -24,7 +24,7 @@ pub(crate) struct Sidecar {
     pub(crate) args: Vec<String>,
 }
 
-/// Gives warnings. A sidecar that is already there keeps the fields that `sidecar` has no say in.
+/// Returns warnings. An existing sidecar keeps the fields that `sidecar` does not set.
 pub(crate) fn inject(
     pod: &mut Value,
     sidecar: &Sidecar,
@@ -44,7 +44,7 @@ pub(crate) fn inject(
         sidecar.apply(old, &apps)?;
     } else {
         sidecar.apply(&mut new, &apps)?;
-        // The first starts before any other container, and stops after them all.
+        // The first init container starts before every other container, and stops after them all.
         containers.insert(0, new);
     }
     // Optional, since an issuer may make the Secret only after it has seen the Service.
@@ -62,7 +62,7 @@ pub(crate) fn inject(
     Ok(warnings)
 }
 
-/// Gives warnings.
+/// Returns warnings.
 pub(super) fn remove(pod: &mut Value) -> Vec<String> {
     if !has_sidecar(pod) {
         return Vec::new();
@@ -85,7 +85,7 @@ pub(crate) fn has_sidecar(pod: &Value) -> bool {
     items(&pod["spec"]["initContainers"]).iter().any(is_sidecar)
 }
 
-/// What its annotation says, if it has one.
+/// The value of the object's inject annotation, if it has that annotation.
 pub(crate) fn is_wanted(object: &Value) -> Result<Option<bool>, String> {
     match &object["metadata"]["annotations"][INJECT] {
         Value::Null => Ok(None),
@@ -98,7 +98,7 @@ pub(crate) fn is_wanted(object: &Value) -> Result<Option<bool>, String> {
     }
 }
 
-/// The reference to its controller.
+/// The owner reference to the object's controller.
 pub(crate) fn owner(object: &Value) -> Option<&Value> {
     let owners = items(&object["metadata"]["ownerReferences"]);
     owners.iter().find(|owner| owner["controller"] == true)
@@ -162,7 +162,7 @@ impl Sidecar {
         }
     }
 
-    /// The value of one of the further flags.
+    /// The address given to `flag` in the extra sidecar flags.
     fn address(&self, flag: &str) -> Result<Option<Address>, String> {
         let value =
             self.args
@@ -177,7 +177,7 @@ impl Sidecar {
     }
 }
 
-/// The fields that are only a starting point.
+/// The initial container. Users may change these fields, and a later run keeps their changes.
 fn container(pod: &Value) -> Value {
     // No user id, so that OpenShift can choose one.
     let mut security = json!({
@@ -236,7 +236,7 @@ fn app_ports(pod: &Value) -> impl Iterator<Item = (Quoted<'_>, Port<'_>)> {
 fn check_fit(pod: &Value, secret: &str) -> Result<(), String> {
     let spec = &pod["spec"];
     let is_foreign = |container: &Value| container["name"] == CONTAINER && !is_sidecar(container);
-    // `remove` leaves our own where the app mounts it too.
+    // `remove` leaves our volume in place if the app mounts it too.
     let is_other =
         |volume: &Value| volume["name"] == VOLUME && volume["secret"]["secretName"] != secret;
     let has_volume = items(&spec["volumes"]).iter().any(is_other);

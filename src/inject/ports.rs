@@ -35,8 +35,8 @@ pub(super) fn read<'a>(owner: &'a Value, key: &'static str) -> impl Iterator<Ite
     })
 }
 
-/// A warning for each number that one list has with several protocols. A strategic merge keys
-/// ports by number alone.
+/// Warns about each port number that is used with several protocols, because a strategic merge
+/// patch identifies ports by number alone.
 pub(super) fn twins<'a>(ports: impl Iterator<Item = Port<'a>>) -> Vec<String> {
     let mut protocols = BTreeMap::<_, BTreeSet<_>>::new();
     for port in ports {

@@ -8,10 +8,10 @@ use super::{ADDED, Inbound, ports};
 
 const OPENSHIFT_SECRET: &str = "service.beta.openshift.io/serving-cert-secret-name";
 
-/// In the record of what we added, beside the names of ports.
+/// A marker in the annotation that records what we added, next to the port names.
 const ADDED_NAME: &str = "port-name";
 const ADDED_SECRET: &str = "serving-cert";
-/// For a Service's only port, which needs no name until it has company.
+/// The name given to a Service's only port, because ports need names once there are several.
 const APP_PORT: &str = "app";
 
 pub(super) fn selects(service: &Object<'_>, workload: &Object<'_>, namespace: &str) -> bool {
@@ -26,7 +26,7 @@ pub(super) fn selects(service: &Object<'_>, workload: &Object<'_>, namespace: &s
         && (selector.iter()).all(|(key, value)| pod["metadata"]["labels"][key] == *value)
 }
 
-/// `secret` is the one to ask OpenShift for. Gives warnings.
+/// `secret` is the Secret to request from OpenShift. Returns warnings.
 pub(super) fn inject(
     service: &mut Value,
     inbounds: &[Inbound],
@@ -34,7 +34,7 @@ pub(super) fn inject(
 ) -> Result<Vec<String>, String> {
     let mut added: Vec<_> = (0..inbounds.len()).map(Inbound::port_name).collect();
     let before = record(service);
-    // Ports that are still wanted stay, with whatever they have gained, such as a nodePort.
+    // Ports that are still wanted are kept with any fields added since, such as a nodePort.
     let stale = before.iter().filter(|&item| !added.contains(item));
     undo(service, &stale.map(String::as_str).collect::<Vec<_>>());
     let is_ours = |name: &str| before.iter().any(|item| item == name);
@@ -96,7 +96,7 @@ pub(super) fn inject(
     Ok(warnings)
 }
 
-/// Gives warnings.
+/// Returns warnings.
 pub(super) fn remove(service: &mut Value) -> Vec<String> {
     let added = record(service);
     if added.is_empty() {

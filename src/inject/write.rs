@@ -9,7 +9,7 @@ use serde_saphyr::DoubleQuoted;
 use crate::manifest::scalar::plain;
 use crate::manifest::typed::Order;
 
-/// New keys follow the old ones: these first, then the rest by name.
+/// New keys follow the existing keys. These keys come first, and the rest are sorted by name.
 const LEADING: [&str; 6] = ["apiVersion", "kind", "metadata", "name", "image", "args"];
 
 static NO_ORDER: Order = Order {
@@ -22,7 +22,7 @@ struct Ordered<'a>(&'a Value, &'a Order);
 
 struct Text<'a>(&'a str);
 
-/// `orders` may be the shorter. Null documents are left out.
+/// `orders` may be shorter than `documents`. Null documents are left out.
 pub(crate) fn yaml(documents: &[Value], orders: &[Order]) -> Result<String, String> {
     let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
     let write = |document| serde_saphyr::to_string_with_options(&document, options.clone());
@@ -30,7 +30,7 @@ pub(crate) fn yaml(documents: &[Value], orders: &[Order]) -> Result<String, Stri
     Ok(texts.map_err(|error| error.to_string())?.join("---\n"))
 }
 
-/// Any number of documents but one becomes a List.
+/// A single document is written as it is. Otherwise the output is a List.
 pub(crate) fn json(documents: &[Value], orders: &[Order]) -> Result<String, String> {
     #[derive(serde::Serialize)]
     #[serde(rename_all = "camelCase")]
@@ -83,7 +83,7 @@ impl Serialize for Ordered<'_> {
     }
 }
 
-/// An item moves by one place when the sidecar comes or goes before it.
+/// An item's index shifts by one when the sidecar is added or removed before it.
 fn of_item<'a>(list: &'a Order, index: usize, item: &Value) -> &'a Order {
     let places = [index, index.wrapping_sub(1), index + 1];
     let mut near = places.into_iter().filter_map(|index| list.items.get(index));
@@ -98,9 +98,9 @@ fn of_item<'a>(list: &'a Order, index: usize, item: &Value) -> &'a Order {
 
 impl Serialize for Text<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // kubectl takes more for a number than YAML does, such as 0X1F.
+        // kubectl reads more spellings as numbers than YAML does, such as 0X1F.
         let is_text = plain(self.0).is_some_and(|value| value.is_string());
-        // It also refuses a block whose first character is a tab.
+        // kubectl also refuses a block scalar whose first character is a tab.
         match is_text && !self.0.trim_start_matches('\n').starts_with('\t') {
             true => serializer.serialize_str(self.0),
             false => DoubleQuoted(self.0).serialize(serializer),

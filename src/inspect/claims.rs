@@ -51,7 +51,7 @@ pub(super) fn unserved(
             (true, _) if !has_own_rule => {
                 Some("it is a canary, which is served only with its primary".into())
             }
-            // It is for another path.
+            // The finding is about another path.
             (_, Some(finding)) if finding.lost.is_some() => None,
             (_, Some(finding)) => Some(format!(
                 "it names this host, but has no rule here: {finding}"
@@ -82,7 +82,7 @@ fn lost_conflict(report: &Report, result: &DryRun) -> Option<String> {
     Some(finding?.message.clone())
 }
 
-/// As it is written, since it may not have been translated.
+/// Checks the object as it is written, because it may not have been translated.
 fn names(object: &Object, host: &str) -> bool {
     let covers = |name: &Name| match name.strip_prefix('*') {
         Some(suffix) => host.ends_with(suffix),

@@ -1,4 +1,4 @@
-//! Puts a rehearsal into words.
+//! Describes the result of a dry run.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ const MAX_NEAR_MISSES: usize = 10;
 const MAX_NAMED_LISTENERS: usize = 10;
 
 impl Inspector {
-    /// The error says what is wrong with the inquiry.
+    /// The error says what is wrong with the query.
     pub(crate) fn explain(&self, inquiry: &ExplainQuery) -> Result<Explanation, String> {
         let request = inquiry.parse()?;
         let candidates = self.candidates(&request, inquiry.listener.as_deref())?;
@@ -28,7 +28,7 @@ impl Inspector {
                 .into_iter()
                 .map(|one| (one, one.dry_run(&request.put_to(one)))),
         );
-        // Nothing says which address the name leads to, so it is taken to be the likeliest.
+        // We cannot know which address the name resolves to, so the most likely listener is chosen.
         all.sort_by_key(|(_, result)| {
             let host = result.winner.as_ref().map(|(host, _)| host.as_ref());
             let rank = match host {
@@ -75,7 +75,7 @@ impl Inspector {
         Ok(explainer.tell(&result))
     }
 
-    /// Never none.
+    /// The result is never empty.
     fn candidates(
         &self,
         request: &query::Request,
@@ -333,7 +333,7 @@ impl Explainer<'_> {
                     String::from_utf8_lossy(name).into_owned(),
                     value[1..].trim_ascii(),
                 );
-                // So that the same question always has the same answer.
+                // A generated id is not shown, so that the same query always gives the same output.
                 let shown = match made_id.is_some_and(|id| id == value) {
                     true => "(a new id)".to_owned(),
                     false => redact::value(&name, value),

@@ -21,7 +21,7 @@ pub(crate) struct Explanation {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct NearMiss {
-    /// `None` for one that is not served at all.
+    /// `None` for an object that is not served at all.
     pub rule: Option<Rule>,
     pub object: Object,
     pub reason: String,
@@ -74,8 +74,8 @@ impl Explanation {
         }
     }
 
-    /// Each is `NAME`, with or without `NAMESPACE/` and `:PORT`. The request must be able to go to
-    /// each of them, and nowhere else.
+    /// Each entry of `expected` is `NAME`, with optional `NAMESPACE/` and `:PORT`. The request must
+    /// be able to reach each of these Services, and no other.
     pub(crate) fn check(&self, expected: &[String]) -> Result<(), String> {
         let fits = |wanted: &String, outcome: &Outcome| {
             outcome
@@ -236,7 +236,7 @@ impl Display for Outcome {
 }
 
 fn rule_lines(rule: &Rule) -> Vec<String> {
-    // They are its object's, and so may be about other rules.
+    // The problems belong to the rule's object, so they may be about other rules.
     let whose = if rule.action.contains("503") || rule.action.contains("500") {
         ""
     } else {
@@ -264,7 +264,7 @@ fn rule_lines(rule: &Rule) -> Vec<String> {
     .collect()
 }
 
-/// No user's text can start a line or drive the terminal.
+/// Text is escaped, so that user input cannot start a line or send terminal control codes.
 fn section(
     f: &mut Formatter<'_>,
     mut title: &str,

@@ -1,4 +1,4 @@
-//! A filter in words. Header values are left out: `explain` shows what they come to.
+//! Describes a filter. Header values are left out, because `explain` shows the resulting headers.
 
 use super::words::{answering, service};
 use crate::model::{
@@ -7,7 +7,7 @@ use crate::model::{
 };
 use crate::redact::{self, HIDDEN, is_secret_name};
 
-/// `None` for those that change nothing of a request or its reply.
+/// `None` for a filter that changes neither the request nor the response.
 pub(super) fn describe(filter: &Filter) -> Option<String> {
     Some(match filter {
         Filter::RedirectToHttps(status) => {
@@ -38,7 +38,7 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         Filter::SetTarget(target) => format!("rewrite to {}", url(target)),
         Filter::MatchAs(host) => format!("match again as host {host}"),
         Filter::When(branch) => return branching(branch),
-        // No user can give one such a name.
+        // Such variables are internal, because users cannot choose a name that starts with "-".
         Filter::SetVariable(name, _) if name.starts_with('-') => return None,
         Filter::SetVariable(name, _) => format!("set the variable {name}"),
         Filter::Respond(answer) => format!("answer {}", answering(answer)),
@@ -136,7 +136,7 @@ pub(super) fn url(target: &Template) -> String {
     redact::url(&template(target))
 }
 
-/// Gaps are in capitals.
+/// Variables are shown in capitals.
 fn template(template: &Template) -> String {
     let word = |segment: &Segment| match segment {
         Segment::Text(text) => text.escape_debug().to_string(),

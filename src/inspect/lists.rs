@@ -1,4 +1,5 @@
-//! The admin page's lists. They are searched and cut here, so that it is quick at any size.
+//! The admin page's lists. They are searched and paginated here, so that the page is fast at any
+//! size.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +20,7 @@ const MAX_HOSTS: usize = 20;
 
 /// The part of a list that is asked for.
 pub(crate) struct Window {
-    /// In lower case. An item must have them all.
+    /// The search terms, in lower case. An item must contain all of them.
     pub(crate) words: Vec<String>,
     pub(crate) offset: usize,
     pub(crate) limit: usize,
@@ -74,7 +75,7 @@ impl Inspector {
                 .cloned();
             serde_json::from_str::<Value>(&status.filter(|_| is_rollout(route))?).ok()
         };
-        // What is moving or has gone wrong comes first.
+        // Rollouts that are in progress or have failed come first.
         found.sort_by_cached_key(|(.., route)| {
             let is_settled =
                 status(route).is_none_or(|status| status["conditions"][0]["reason"] == "Assigned");
@@ -225,7 +226,7 @@ impl Inspector {
         })
     }
 
-    /// By table and host, and then by rank.
+    /// Sorted by table and host, and then by rank.
     fn find_routes(&self, window: &Window, is_wanted: impl Fn(&Route) -> bool) -> Vec<Placed> {
         let mut all = Vec::new();
         for (name, table) in self.tables() {
@@ -234,7 +235,8 @@ impl Inspector {
         }
         window.search(&mut all, |(table, host, route)| {
             let (rule, host) = (&route.rule, host.as_ref().map(HostPattern::to_string));
-            // Locked for each rule, so that a search holds up no change.
+            // The lock is taken for each rule, so that a search does not delay configuration
+            // changes.
             let standing = report_of(&rule.origin, &self.reports.lock()).map(|report| {
                 let file = report
                     .object

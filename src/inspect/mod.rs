@@ -34,7 +34,7 @@ pub(crate) struct Inspector {
 }
 
 impl Inspector {
-    /// Of a proxy that would start with these listeners. It opens no socket.
+    /// Inspects a proxy that would start with these listeners. No socket is opened.
     pub(crate) fn offline(
         mut snapshot: Snapshot,
         mut listeners: Vec<Listener>,
@@ -68,7 +68,7 @@ impl Inspector {
             }
         }
         listeners.extend(snapshot.translator().gateway_listeners());
-        // A Gateway's are there already, at the ports that clients know.
+        // Gateway listeners are already in the model, on the ports that clients use.
         let tables = BTreeSet::from_iter(listeners.iter().map(|listener| listener.table.clone()));
         let others = snapshot
             .model
@@ -103,7 +103,7 @@ impl Inspector {
         Ok(survey)
     }
 
-    /// Those of the listeners, and those that their rules lead to.
+    /// The listeners' tables, and the tables that their rules lead to.
     fn tables(&self) -> BTreeMap<TableName, Arc<Table>> {
         let mut tables = BTreeMap::new();
         let mut found = Vec::from_iter(
@@ -129,7 +129,7 @@ impl Inspector {
         tables
     }
 
-    /// Of a host's several certificates, the first to expire.
+    /// If a host has several certificates, the earliest expiry is used.
     pub(crate) fn expiries(&self) -> Expiries {
         let mut expiries = Expiries::new();
         for table in self.tables().values() {

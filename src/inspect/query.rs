@@ -10,12 +10,12 @@ use crate::model::ListenerProtocol;
 use crate::proxy::{DryRunRequest, Listening};
 use crate::wire::host::name_and_port;
 
-/// From RFC 5737, and so on nobody's list.
+/// A documentation address from RFC 5737, so it should be on no allow or deny list.
 pub(super) const DEFAULT_CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
-/// What a browser escapes.
+/// The characters that a browser escapes.
 const UNFIT_FOR_URLS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
-/// As it was typed.
+/// The request as the user typed it.
 #[derive(Default)]
 pub(crate) struct ExplainQuery {
     pub(crate) url: String,
@@ -76,7 +76,7 @@ impl ExplainQuery {
         self.parse().map(drop)
     }
 
-    /// Its errors quote neither the URL nor a header's value, which may hold credentials.
+    /// Errors quote neither the URL nor a header's value, because both may hold credentials.
     pub(super) fn parse(&self) -> Result<Request, String> {
         let (scheme, uri) = parse_url(self.url.trim())?;
         let method = self.method.as_deref().map_or("GET", str::trim);
@@ -147,7 +147,8 @@ fn parse_header((number, line): (usize, &String)) -> Result<(HeaderName, HeaderV
 }
 
 impl Request {
-    /// Those on its port. Failing that, those whose port a Service or a load balancer may change.
+    /// The listeners on the request's port. If there are none, the listeners whose port a Service
+    /// or a load balancer may remap.
     pub(super) fn listeners<'l>(&self, all: &'l [Listening]) -> Vec<&'l Listening> {
         let fitting = all.iter().filter(|listening| self.can_use(listening));
         let (mut sure, mut possible) = (Vec::new(), Vec::new());
@@ -191,7 +192,7 @@ impl Request {
         self.uri.host().unwrap_or_default()
     }
 
-    /// Near enough to the form that it is routed on.
+    /// An approximation of the normalised host that routing uses.
     pub(super) fn routed_host(&self) -> String {
         let sent = self
             .headers

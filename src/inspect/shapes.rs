@@ -1,4 +1,4 @@
-//! The parts that `explain` and the admin page have in common, as their JSON has them.
+//! The JSON types that `explain` and the admin page share.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -71,9 +71,9 @@ pub(super) struct Certificate {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Endpoints {
     pub endpoint_count: usize,
-    /// Those that take traffic.
+    /// The number of endpoints that take traffic.
     pub available: usize,
-    /// The worst of them.
+    /// The least healthy endpoints.
     pub endpoints: Vec<Endpoint>,
 }
 
@@ -106,7 +106,7 @@ impl Object {
 }
 
 impl Problem {
-    /// The worst first.
+    /// The most severe problem comes first.
     pub(super) fn all_of(report: &Report) -> Vec<Self> {
         let of = |severity| {
             report

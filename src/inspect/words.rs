@@ -1,4 +1,4 @@
-//! A rule in words.
+//! Describes a rule in text.
 
 use super::filter_words::url;
 use crate::model::{
@@ -7,7 +7,7 @@ use crate::model::{
 };
 use crate::redact::{self, HIDDEN};
 
-/// The whole of it in one line, as `check` lists it.
+/// The whole rule in one line, as `check` lists it.
 pub(crate) fn line(
     table: &TableName,
     host: Option<&HostPattern>,
@@ -57,7 +57,7 @@ pub(super) fn condition(condition: &Condition) -> String {
     }
 }
 
-/// With a model, it says how many endpoints each backend has.
+/// With a model, the text includes the number of endpoints of each backend.
 pub(super) fn outcome(rule: &Rule, model: Option<&Model>) -> String {
     match own_answer(rule) {
         Some(answer) => answering(answer),
@@ -94,7 +94,7 @@ pub(super) fn effects(rule: &Rule) -> Vec<&'static str> {
     effects
 }
 
-/// Of those that a reader would miss.
+/// Describes only the filters that a reader would want to see in a one-line summary.
 fn effect(filter: &Filter) -> Option<&'static str> {
     Some(match filter {
         Filter::RedirectToHttps(_) => "HTTP redirects to HTTPS",
@@ -130,7 +130,7 @@ fn value(name: &str, test: &ValueMatch) -> String {
     }
 }
 
-/// To a hundredth.
+/// Rounded to two decimal places.
 pub(super) fn percent(fraction: f64) -> f64 {
     (fraction * 10_000.0).round() / 100.0
 }

@@ -41,7 +41,7 @@ impl ParseError {
         Self { line, cause }
     }
 
-    /// Adds the likely cure, if the faulty line of `text` shows a common mistake.
+    /// Adds a likely fix if the faulty line of `text` shows a common mistake.
     pub(crate) fn with_hint(mut self, text: &str) -> Self {
         let line = text.lines().nth((self.line as usize).saturating_sub(1));
         let line = line.unwrap_or_default();

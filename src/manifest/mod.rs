@@ -70,7 +70,7 @@ pub(crate) fn read(
     parsed.map_err(|error| error.in_file(path.clone()))
 }
 
-/// A whole file or pipe, however it was saved.
+/// Reads and decodes a whole file or pipe.
 pub fn text_of(file: &Path, max_size: u64) -> Result<String, String> {
     let bytes = File::open(file).and_then(|file| read_at_most(file, max_size));
     match bytes.map_err(|error| error.to_string())? {
@@ -102,7 +102,7 @@ pub fn document(bytes: &[u8], file: &Path) -> Result<Node, FileError> {
     parse().map_err(|error| error.in_file(file.into()))
 }
 
-/// `None` if there is more.
+/// `None` if the input is longer than `max_size`.
 fn read_at_most(reader: impl Read, max_size: u64) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     let length = reader.take(max_size + 1).read_to_end(&mut bytes)?;

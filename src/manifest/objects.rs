@@ -15,7 +15,7 @@ use crate::api::{Kind, Node, Object, Quoted, Value, Workload, gateway};
 #[derive(Clone)]
 pub(crate) struct Definition {
     pub object: Object,
-    /// Equal for definitions that say the same, wherever they stand.
+    /// Definitions with the same content have the same digest, wherever they are.
     pub digest: u64,
 }
 
@@ -52,7 +52,8 @@ pub(super) fn parse(
     Ok(manifest)
 }
 
-/// JSON is YAML, but for several values one after another, as `jq` prints them.
+/// Splits concatenated JSON values, as `jq` prints them. A YAML parser reads JSON, but only one
+/// value at a time.
 pub(super) fn split_json(text: &str) -> Option<Vec<&str>> {
     if !text.trim_start().starts_with(['{', '[']) {
         return None;
@@ -83,7 +84,7 @@ fn collect(
         }
         Value::Null | Value::Text(_) => return Ok(()),
     };
-    // Or the second of two objects would silently vanish into the first.
+    // Without this check, two objects with no `---` between them would silently merge.
     let mut keys = HashSet::new();
     let mut heads = entries
         .iter()
@@ -134,7 +135,7 @@ fn collect(
     Ok(())
 }
 
-/// As opposed to Helm values, a `package.json` and whatever else shares the folder.
+/// Tells Kubernetes objects from Helm values, a `package.json` and other files in the same folder.
 fn looks_like_object(node: &Node) -> bool {
     let has = |key| node.get(key).is_some();
     (has("apiVersion") && (has("metadata") || has("items"))) || (has("metadata") && has("spec"))
@@ -145,7 +146,8 @@ fn list_item_kind(kind: &str) -> Option<&str> {
     suffix.eq_ignore_ascii_case("List").then_some(item)
 }
 
-/// Such an object would be skipped as unrelated, and its routes lost without a word.
+/// An object with a mistyped kind would be skipped as unrelated, and its routes would be silently
+/// lost.
 fn is_mistyped(kind: &str, api_version: Option<&str>, node: &Node) -> bool {
     let has_rules = node
         .get("spec")

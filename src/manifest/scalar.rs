@@ -32,7 +32,7 @@ pub(super) fn as_json(
     Ok(value.to_string())
 }
 
-/// What kubectl makes of a scalar without quotes: YAML 1.1, less its base 60. `None` for infinity
+/// Reads an unquoted scalar as kubectl does: YAML 1.1 without base-60 numbers. `None` for infinity
 /// and NaN.
 pub(crate) fn plain(text: &str) -> Option<Json> {
     Some(match text {

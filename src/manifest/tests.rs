@@ -164,7 +164,7 @@ fn a_secret_is_never_quoted() {
     }
 }
 
-/// Whatever is cut off, no path may be served that the whole file does not name.
+/// However the file is truncated, no path may be served that the whole file does not name.
 #[test]
 fn a_file_cut_short_exposes_nothing_new() {
     for end in 0..CLEAN.len() {

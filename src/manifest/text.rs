@@ -1,4 +1,4 @@
-//! A file's bytes as text, however an editor or shell saved them.
+//! Decodes a file as UTF-8, or as UTF-16 if its BOM says so.
 
 use std::borrow::Cow;
 

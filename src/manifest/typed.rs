@@ -24,11 +24,11 @@ pub(crate) struct Document {
 #[derive(Default)]
 pub(crate) struct Order {
     pub(crate) keys: Vec<(String, Order)>,
-    /// Each with its `name`, or null.
+    /// Each list item's `name`, or null, with the order of its keys.
     pub(crate) items: Vec<(Json, Order)>,
 }
 
-/// In the order of `roots`.
+/// Returns the documents in the order of `roots`.
 pub(crate) fn load(roots: &[PathBuf]) -> Result<Vec<Document>, FileError> {
     let mut listing = walk::walk(roots);
     listing.errors.retain(|(path, _)| path != Path::new(STDIN));

@@ -18,7 +18,7 @@ pub(crate) struct FileName {
 
 pub(crate) type ContentId = (u64, u64, u64, i64, i64);
 
-/// Differs whenever a file's content may.
+/// Changes whenever a file's content may have changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Version {
     /// What stays the same when the file is renamed: device, inode, size and time of writing.
@@ -39,14 +39,15 @@ pub(crate) struct Listing {
     /// The real folders in which a change may matter, with their inodes.
     pub folders: BTreeSet<(PathBuf, u64)>,
     pub errors: Vec<(PathBuf, io::Error)>,
-    /// Devices and inodes, so that links lead to nothing twice.
+    /// The devices and inodes already visited, so that links cannot cause anything to be read
+    /// twice.
     seen: HashSet<(u64, u64)>,
 }
 
 pub(crate) fn walk(roots: &[PathBuf]) -> Listing {
     let mut listing = Listing::default();
     for (root, path) in roots.iter().enumerate() {
-        // The path itself may be replaced, which only its parent sees.
+        // The path itself may be replaced, and only a watch on its parent sees that.
         if let Ok(absolute) = std::path::absolute(path) {
             let parent = absolute
                 .ancestors()
@@ -61,8 +62,8 @@ pub(crate) fn walk(roots: &[PathBuf]) -> Listing {
     listing
 }
 
-/// Hidden names cover the kubelet's `..data` and most editors' scratch files; the rest of those
-/// have another extension.
+/// Skipping hidden names covers the kubelet's `..data` and most editors' temporary files. Other
+/// editors use another extension.
 pub(crate) fn is_manifest_name(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     let is_known = ["yaml", "yml", "json"]
@@ -86,7 +87,7 @@ impl Listing {
         depth: usize,
     ) -> io::Result<()> {
         let metadata = fs::metadata(path)?;
-        // A path given outright is read whatever its name, even if it is a pipe.
+        // A path that the user gave directly is read whatever its name, even if it is a pipe.
         let is_wanted =
             depth == 0 || metadata.is_dir() || (metadata.is_file() && is_manifest_name(path));
         if !is_wanted || !self.seen.insert((metadata.dev(), metadata.ino())) {

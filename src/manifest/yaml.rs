@@ -8,10 +8,10 @@ use super::ParseError;
 use crate::api::{Node, Value};
 use crate::model::Name;
 
-/// Aliases may stand for this many times the text's size, and this much besides.
+/// Aliases may expand to this many times the text's size, plus `FREE_ALIAS_BYTES`.
 const MAX_ALIAS_GROWTH: usize = 8;
 const FREE_ALIAS_BYTES: usize = 16 << 20;
-/// What a node is taken to weigh apart from its text.
+/// The size that a node counts for, in addition to its text.
 const NODE_BYTES: usize = 8;
 
 pub(super) struct Documents<'a> {

@@ -4,7 +4,8 @@ const FIRST_DELAY: Duration = Duration::from_millis(200);
 /// Short, because this is also how long catching up after an outage can take.
 const LONGEST_DELAY: Duration = Duration::from_secs(8);
 
-/// How long to wait after so many failures in a row. Jittered, so that replicas spread out.
+/// The delay after `failures` consecutive failures. It has jitter, so that replicas do not retry
+/// together.
 pub(crate) fn backoff(failures: u32) -> Duration {
     let doubled = FIRST_DELAY.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)));
     doubled

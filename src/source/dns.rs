@@ -28,7 +28,7 @@ const MAX_TTL: Duration = Duration::from_secs(300);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(1);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 const CONCURRENT_LOOKUPS: usize = 256;
-/// Names that are failing queue apart, so that many dead ones delay no other.
+/// Failing names have their own queue, so that many dead names do not delay other lookups.
 const CONCURRENT_RETRIES: usize = 32;
 const MAX_ADDRESSES: usize = 256;
 
@@ -41,7 +41,7 @@ pub struct Dns {
 }
 
 impl Dns {
-    /// Without `servers`, those of `/etc/resolv.conf`.
+    /// If `servers` is empty, uses the servers in `/etc/resolv.conf`.
     pub fn new(servers: &[SocketAddr]) -> Result<Self, NetError> {
         let server = |address: &SocketAddr| {
             let mut server = NameServerConfig::udp_and_tcp(address.ip());
@@ -59,7 +59,7 @@ impl Dns {
         };
         let options = builder.options_mut();
         options.timeout = QUERY_TIMEOUT;
-        // Each name is asked for only when its last answer has run out.
+        // No cache is needed, because each name is looked up only when its TTL has expired.
         options.cache_size = 0;
         // A pod's view of the API server shows which family its cluster routes.
         let api_server = std::env::var("KUBERNETES_SERVICE_HOST").unwrap_or_default();
@@ -75,7 +75,7 @@ impl Dns {
         })
     }
 
-    /// Sends a first answer for each name that is wished for, and then its changes.
+    /// Sends a first result for each wanted name, and then each change.
     pub async fn follow(
         &self,
         desired: &Mailbox<bool, Name>,
@@ -114,7 +114,8 @@ impl Dns {
                     state.failed_lookups.fetch_add(1, Relaxed);
                     let answer = match &sent {
                         _ if error.is_no_records_found() => Err("has no address"),
-                        // The servers' trouble says nothing about the name (RFC 8767).
+                        // A server failure says nothing about the name, so its addresses are kept
+                        // (RFC 8767).
                         Some(Ok(addresses)) => {
                             if failures == 1 {
                                 tracing::warn!(
@@ -138,7 +139,7 @@ impl Dns {
         }
     }
 
-    /// Sorted addresses, and how long they hold.
+    /// Returns the sorted addresses and their TTL.
     pub async fn look_up(
         &self,
         name: &str,
@@ -150,11 +151,12 @@ impl Dns {
             &self.turns
         };
         let _turn = turns.acquire().await;
-        // As the target of a CNAME, it is absolute: no search domain applies.
+        // The name is a CNAME target, so it is absolute and no search domain applies.
         let query = |family| self.resolver.lookup(format!("{name}."), family);
         let lookup = async {
             match query(self.families[0]).await {
-                // Any other failure leaves it open that the name has such addresses.
+                // Only "no records" tries the other family. After any other failure, the name may
+                // still have addresses in this family.
                 Err(error) if error.is_no_records_found() => query(self.families[1]).await,
                 found => found,
             }

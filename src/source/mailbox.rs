@@ -5,10 +5,10 @@ use tokio::sync::Notify;
 
 use crate::api::ObjectKey;
 
-/// The latest unread news of each object, for one reader.
+/// The latest unread value for each key, for one reader.
 ///
-/// Posting never waits, so the control loop and a source cannot block each other, and the box
-/// never holds more than one entry for an object.
+/// Posting never waits, so the control loop and a source cannot block each other. The mailbox holds
+/// at most one value for each key.
 pub struct Mailbox<T, K = ObjectKey> {
     unread: Mutex<BTreeMap<K, T>>,
     posted: Notify,
@@ -20,7 +20,7 @@ impl<T, K: Ord> Mailbox<T, K> {
         self.posted.notify_one();
     }
 
-    /// Waits for news and takes all of it. Cancel-safe.
+    /// Waits until there are unread values, and takes them all. Cancel-safe.
     pub async fn take(&self) -> BTreeMap<K, T> {
         loop {
             let news = std::mem::take(&mut *self.unread());

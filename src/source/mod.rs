@@ -21,9 +21,10 @@ const QUEUED_UPDATES: usize = 1024;
 #[derive(Debug)]
 pub enum Update {
     Apply(Object),
-    /// Also the answer for a wanted Secret that does not exist.
+    /// Also sent for a wanted Secret that does not exist.
     Delete(ObjectKey),
-    /// All the objects of a kind in a namespace (`None`: in all). Any other is deleted.
+    /// All the objects of a kind in a namespace, or in every namespace for `None`. Other objects in
+    /// that scope are deleted.
     Replace {
         kind: Kind,
         namespace: Option<Name>,

@@ -84,7 +84,8 @@ impl Store {
 
     fn remove(&mut self, key: ObjectKey) {
         self.objects.remove(&key);
-        // Even if it was never here: that is how a wanted Secret is found absent.
+        // This is an edit even if the object was never stored, so that a wanted Secret is known to
+        // be absent.
         self.edited.insert(key);
     }
 

@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// The most that a Secret holds.
+/// The maximum size of a Secret.
 const MAX_FILE_SIZE: u64 = 1 << 20;
 
 pub(crate) struct Identity {
@@ -41,7 +41,8 @@ impl Identity {
         self.config.load_full().into()
     }
 
-    /// Never returns. A pair that is bad or half written leaves the last good one in use.
+    /// Never returns. If the certificate and key are invalid or half written, the last good pair
+    /// stays in use.
     pub(super) async fn follow(&self) {
         let mut seen = self.first.clone();
         loop {

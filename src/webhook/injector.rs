@@ -25,7 +25,7 @@ impl Injector {
         let is_new_pod = request.operation == "CREATE"
             && (&*request.kind.group, &*request.kind.kind) == ("", "Pod")
             && request.sub_resource.as_deref().is_none_or(str::is_empty);
-        // A pod passes by again if a later webhook changes it.
+        // A pod is sent to us again if a later webhook changes it.
         if !is_new_pod || pod::has_sidecar(&request.object) {
             return Ok(Admitted::default());
         }
@@ -72,7 +72,7 @@ impl Injector {
         })
     }
 
-    /// Words, or a JSON list for those that hold spaces.
+    /// Takes space-separated words, or a JSON list for arguments that contain spaces.
     fn parse_args(&self, text: &str) -> Result<Vec<String>, String> {
         let args: Vec<String> = match text.trim_start().starts_with('[') {
             true => serde_json::from_str(text).map_err(|_| "expected a JSON list of strings")?,
@@ -120,7 +120,7 @@ fn workload(pod: &Value) -> &str {
     if is_derived { stem } else { name }
 }
 
-/// Adds the one item that a list has gained, and names nothing else, so that nothing else can change.
+/// A patch that adds only the list's new item, so that nothing else in the pod can change.
 fn addition(path: &str, before: &Value, after: &Value) -> Option<Value> {
     let new = after.pointer(path)?.as_array()?;
     let Some(Value::Array(old)) = before.pointer(path) else {

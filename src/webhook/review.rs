@@ -39,7 +39,8 @@ pub(super) struct Admitted {
     pub(super) warnings: Vec<String>,
 }
 
-/// `decide`'s error is the reason for a refusal; ours says why `body` is not a review.
+/// An error from `decide` is the reason for denying the request. An error from this function says
+/// why `body` is not an AdmissionReview.
 pub(super) fn answer(
     body: &[u8],
     decide: impl FnOnce(&Request) -> Result<Admitted, String>,

@@ -28,7 +28,7 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 /// The API server takes objects of up to 3 MiB, and a review of an update holds two.
 const MAX_BODY_BYTES: usize = 7 << 20;
 const MAX_BYTES_OF_ALL_BODIES: usize = 32 << 20;
-/// For a handshake, for a body, and for the requests in flight when we stop.
+/// The limit for a handshake, for reading a body, and for requests in flight at shutdown.
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than Go's 90 s, so that the API server closes first and never posts to a dead socket.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -61,7 +61,7 @@ impl Server {
         })
     }
 
-    /// From now on `/readyz` fails, and each reply closes its connection.
+    /// From now on `/readyz` fails, and each response closes its connection.
     pub(crate) fn announce_shutdown(&self) {
         self.is_leaving.store(true, Relaxed);
     }
@@ -97,7 +97,8 @@ impl Server {
             };
             open.retain(|task| !task.is_finished());
             open.push_back(tokio::spawn(self.clone().serve_connection(socket)));
-            // The oldest gives way, so that silent connections cannot keep the API server out.
+            // The oldest connection is closed, so that idle connections cannot block the API
+            // server.
             if open.len() > MAX_CONNECTIONS
                 && let Some(oldest) = open.pop_front()
             {

@@ -12,7 +12,7 @@ pub(super) fn admit(request: &Request, admission: &Admission) -> Result<Admitted
     let is_written = matches!(&*request.operation, "CREATE" | "UPDATE")
         && (&*request.kind.group, &*request.kind.kind) == ("networking.k8s.io", "Ingress")
         && request.sub_resource.as_deref().is_none_or(str::is_empty);
-    // One that is being deleted must be able to lose its finalizers.
+    // An Ingress that is being deleted must be able to lose its finalizers.
     if !is_written || !request.object["metadata"]["deletionTimestamp"].is_null() {
         return Ok(Admitted::default());
     }

@@ -28,7 +28,7 @@ pub(super) type Addresses = BTreeSet<String>;
 enum PublishedAddresses {
     /// Empty while a load balancer is being made.
     At(Addresses),
-    /// On the nodes of the Service's ready endpoints, which are our replicas.
+    /// The Service is reached at the nodes of its ready endpoints, which are our replicas.
     OnNodes,
 }
 
@@ -79,7 +79,8 @@ fn exposure(service: Service) -> PublishedAddresses {
         Some("LoadBalancer") => {
             let entries = service.status.and_then(|s| s.load_balancer?.ingress);
             let entries = entries.into_iter().flatten();
-            // With both, external-dns would make an A and a CNAME record for one name.
+            // Publishing both an IP address and a host name would make external-dns create an A and
+            // a CNAME record for one name.
             addresses.extend(entries.filter_map(|entry| entry.ip.or(entry.hostname)));
         }
         _ if !addresses.is_empty() => {}
@@ -127,7 +128,7 @@ async fn follow_nodes(
     }
 }
 
-/// The slice's name, and those of the nodes on which it has a ready endpoint.
+/// The slice's name, and the names of the nodes on which it has a ready endpoint.
 fn ready_nodes(slice: EndpointSlice) -> (Option<String>, Vec<String>) {
     let nodes = slice
         .endpoints
@@ -148,7 +149,7 @@ async fn read_nodes(api: &Api<Node>, names: BTreeSet<String>) -> Result<Addresse
     Ok(addresses)
 }
 
-/// A node's external addresses, or failing those its internal ones.
+/// A node's external addresses, or its internal addresses if it has no external address.
 fn node_addresses(node: Node) -> Addresses {
     let all = node.status.and_then(|s| s.addresses).unwrap_or_default();
     let has_external = all.iter().any(|address| address.type_ == "ExternalIP");

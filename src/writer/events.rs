@@ -1,4 +1,4 @@
-//! Tells the owners of Ingresses and routes about their problems, with one Event for each.
+//! Creates an Event for each problem of an Ingress or a route.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -97,7 +97,8 @@ async fn create(client: &Client, key: &ObjectKey, problems: &Problems) -> Result
     Ok(())
 }
 
-/// The name follows from the problem, so a retry or a new leader cannot make a second Event.
+/// The Event's name is derived from the problem, so a retry or a new leader cannot create a
+/// duplicate.
 fn event(key: &ObjectKey, uid: Option<&str>, finding: &Finding) -> Event {
     let mut hasher = DefaultHasher::new();
     (uid, finding).hash(&mut hasher);

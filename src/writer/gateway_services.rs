@@ -1,5 +1,5 @@
-//! Makes the Service in front of each Gateway, in our namespace and after the pattern of our own,
-//! and an alias for it in the Gateway's.
+//! Creates each Gateway's Service in our namespace, as a copy of our own Service, and an alias for
+//! it in the Gateway's namespace.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -27,7 +27,7 @@ use crate::source::cluster::rest::{path_of, send};
 use crate::source::cluster::{GatewayServiceOptions, NamespacedName};
 
 const CONCURRENT_WRITES: usize = 4;
-/// Between writes for one Gateway, in case another controller is undoing them.
+/// The pause between writes for one Gateway, in case another controller is undoing them.
 const PAUSE: Duration = Duration::from_secs(1);
 const GATEWAY_LABEL: &str = "gateway.networking.k8s.io/gateway-name";
 const MAX_LABEL_BYTES: usize = 63;
@@ -48,7 +48,7 @@ pub(super) async fn write(
     let Some(options) = options else {
         return std::future::pending().await;
     };
-    // Each with the earliest time for its next write.
+    // Each update is stored with the earliest time for its next write.
     let mut orders = BTreeMap::<ObjectKey, (Arc<GatewayServiceUpdate>, Instant)>::new();
     let (mut queue, mut writes) = (Queue::new(CONCURRENT_WRITES), FuturesUnordered::new());
     loop {
@@ -100,12 +100,13 @@ async fn apply_update(
                 apply(client, namespace, &spec.name, self::alias(gateway, spec)).await?;
             }
         }
-        // Our watch has no Gateways when it may not list them.
+        // The watch also shows no Gateways when we lack permission to list them, so ask the API
+        // server.
         GatewayServiceUpdate::Remove {
             only_if_gone: true, ..
         } if exists(client, gateway).await? => {}
         GatewayServiceUpdate::Remove { name, only_if_gone } => {
-            // That of a deleted Gateway goes with its owner.
+            // The alias of a deleted Gateway is garbage-collected with its owner.
             for namespace in alias
                 .filter(|_| !only_if_gone)
                 .into_iter()
@@ -191,7 +192,8 @@ fn front(
         spec["loadBalancerIP"] = address.to_string().into();
     }
     let mut metadata = metadata(gateway, wanted);
-    // The operator's outrank the tenant's, so that an internal load balancer stays one.
+    // The operator's annotations override the tenant's, so that an internal load balancer stays
+    // internal.
     let is_copied = |name: &str| {
         let restricts = ["pool", "address-type", "range", "allowed"]
             .iter()

@@ -1,4 +1,4 @@
-//! Corrects the record while this replica leads.
+//! Updates the record of host owners while this replica is the leader.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -19,7 +19,7 @@ use crate::source::cluster::host_record::HostRecord;
 use crate::source::cluster::host_record::shards::{Shard, Step};
 use crate::source::cluster::rest::{path_of, send};
 
-/// Between writes, so that a burst of new hosts takes few of them.
+/// The pause between writes, so that a burst of new hosts needs few writes.
 const PAUSE: Duration = Duration::from_millis(100);
 /// How long to wait for the watch to show our own write.
 const WATCH_DELAY: Duration = Duration::from_secs(5);

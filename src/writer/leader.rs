@@ -1,4 +1,4 @@
-//! Stands for election, and writes Ingress status and Events while elected.
+//! Runs for leader, and writes Ingress status and Events while this replica leads.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -17,7 +17,7 @@ use crate::source::cluster::watch::Watcher;
 
 type StatusEvent = Mailbox<Option<IngressStatus>>;
 
-/// Kept by every replica, so that any of them can take over.
+/// Every replica keeps these statuses, so that any replica can take over.
 type IngressStatuses = BTreeMap<ObjectKey, IngressStatus>;
 
 /// Returns when `stop` has come and the Lease is free.
@@ -89,7 +89,7 @@ async fn lead(
     }
 }
 
-/// Keeps `standings` current, and tells each reader first of all of them and then of changes.
+/// Keeps `statuses` up to date. Each reader gets every status first, and then each change.
 async fn relay(
     news: &StatusEvent,
     standings: &mut IngressStatuses,

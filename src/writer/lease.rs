@@ -20,8 +20,8 @@ pub(super) struct Election {
     api: Api<Lease>,
     name: String,
     identity: String,
-    /// The record as last read and when it last changed, by our clock: its own times are another
-    /// machine's.
+    /// The Lease as last read, and when it last changed by our clock. The Lease's own timestamps
+    /// come from another machine's clock.
     observed: Option<(LeaseSpec, Instant)>,
     renewed: Instant,
     last_error: String,
@@ -97,7 +97,7 @@ impl Election {
                 self.last_error.clear();
                 Some(held)
             }
-            // Someone wrote first. The next read tells who.
+            // Another replica wrote first. The next read shows which.
             Err(error) if error.code() == Some(409) => None,
             Err(error) => {
                 let error = error.to_string();

@@ -27,15 +27,15 @@ use crate::source::cluster::queue::Queue;
 use crate::source::cluster::rest::{path_in, path_of, send};
 
 const CONCURRENT_WRITES: usize = 8;
-/// More writes than this to one object in a minute slow down, in case another controller is
-/// undoing them. The quickest rollout takes twenty.
+/// Writes to one object slow down after this many in a minute, in case another controller is
+/// undoing them. The fastest rollout needs twenty.
 const FREE_WRITES: u32 = 60;
 const PERIOD: Duration = Duration::from_secs(60);
 
 struct Entry {
     object: Object,
     outcome: Arc<Outcome>,
-    /// How many there have been, and since when.
+    /// The number of writes, and when counting began.
     writes: (u32, Instant),
 }
 
@@ -45,7 +45,7 @@ struct Writer {
     is_leader: bool,
 }
 
-/// Runs on every replica, since some news cannot wait for the leader.
+/// Runs on every replica, because urgent outcomes cannot wait for the leader.
 pub(super) async fn write(
     client: &Client,
     news: &Outcomes,
@@ -137,7 +137,7 @@ async fn store(
     outcome: &Outcome,
     replicas: &Replicas,
 ) -> Result<(), CallError> {
-    // First, so that the name works by the time that the status gives it.
+    // The Service is written first, so that its name works by the time the status shows it.
     let placed = match &outcome.placeholder {
         Some(placeholder) => unless_outdated(place(client, object.meta(), placeholder).await),
         None => Ok(()),
@@ -151,7 +151,8 @@ async fn store(
     placed
 }
 
-/// The object has changed or gone. The watch is about to say how, and a new outcome will follow.
+/// Ignores the error if the object has changed or gone, because the watch will soon cause a new
+/// outcome.
 fn unless_outdated(result: Result<Json, CallError>) -> Result<(), CallError> {
     match result {
         Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),

@@ -21,16 +21,16 @@ use crate::source::cluster::json::Json;
 use crate::source::cluster::watch::Watcher;
 use crate::source::cluster::{NamespacedName, Options};
 
-/// The others hear of a change within moments of us, so they are asked again at once.
+/// Other replicas see a change within moments of us, so the retry interval is short.
 const INTERVAL: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_secs(1);
 const MAX_BODY_SIZE: usize = 4096;
 
 pub(super) struct Replicas {
-    /// `None` if nothing will be asked.
+    /// `None` if no confirmation will ever be needed.
     service: Option<NamespacedName>,
     admin_port: u16,
-    /// The ready ones, by EndpointSlice.
+    /// The addresses of the ready replicas, by EndpointSlice.
     addresses: RefCell<BTreeMap<Name, Vec<IpAddr>>>,
     listed: SetOnce<()>,
 }
@@ -58,7 +58,7 @@ impl Replicas {
         std::future::pending().await
     }
 
-    /// The error says who has not confirmed.
+    /// The error says which replica has not confirmed.
     pub(super) async fn confirm(&self, receipt: &str) -> Result<(), String> {
         if self.service.is_none() {
             return Ok(());

@@ -32,7 +32,7 @@ const CALM_AFTER: Duration = Duration::from_secs(60);
 struct Entry {
     ingress: Arc<Ingress>,
     is_ours: bool,
-    /// How many writes came in quick succession, and when the last one did.
+    /// The number of writes in quick succession, and the time of the last write.
     writes: Option<(u32, Instant)>,
 }
 

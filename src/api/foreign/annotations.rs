@@ -8,17 +8,17 @@ use Test::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Requirement {
     Protection(Protection),
-    /// It names objects of this kind, whose content decides.
+    /// The annotation names objects of this kind, and their content decides.
     Objects(ForeignKind),
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Test {
-    /// Any value but one that switches it off.
+    /// Any value asks for the protection, except a value that switches it off.
     Set(Protection),
-    /// Likewise, but for a list that admits every address.
+    /// Like `Set`, except that a list that admits every address asks for nothing.
     AllowList,
-    /// A value with one of these in it, in any case.
+    /// A value that contains one of these words, in upper or lower case, asks for the protection.
     Mentions(&'static [&'static str], Protection),
     Names(ForeignKind),
 }
@@ -69,7 +69,8 @@ pub(super) const CONTROLLERS: [Controller; 17] = [
         (&["waf"], Set(Firewall)),
         (&["config-backend*", "config-frontend*"], HAPROXY_SNIPPET),
     ] },
-    // The names that these two prefixes share with ingress-nginx are judged beside its own.
+    // Names that these two prefixes share with ingress-nginx are checked with ingress-nginx's
+    // annotations.
     Controller { prefixes: &["ingress.kubernetes.io"], annotations: &[
         (&["oauth"], Set(Authentication)),
         (&["client-ca"], Set(ClientCertificate)),
@@ -138,7 +139,8 @@ pub(super) const CONTROLLERS: [Controller; 17] = [
     ] },
 ];
 
-/// Their controllers apply these to every Ingress of the host. A final `*` stands for any text.
+/// Their controllers apply these annotations to every Ingress of the host. A final `*` matches any
+/// text.
 const FOR_HOSTS: [&str; 8] = [
     "haproxy-ingress.github.io/auth-tls-*",
     "ingress.kubernetes.io/auth-tls-*",
@@ -149,7 +151,7 @@ const FOR_HOSTS: [&str; 8] = [
     "appgw.ingress.kubernetes.io/appgw-ssl-profile",
     "nginx.org/server-snippets",
 ];
-/// NGINX Inc's minions get these from their master.
+/// NGINX Inc's minion Ingresses inherit these annotations from their master.
 const FOR_MINIONS: [&str; 3] = ["nginx.org/*", "nginx.com/*", "appprotect.f5.com/*"];
 /// Under ALB's prefix, these are set on the load balancer that a group shares.
 const FOR_GROUPS: [&str; 6] = [
@@ -160,16 +162,16 @@ const FOR_GROUPS: [&str; 6] = [
     "waf*",
     "web-acl-id",
 ];
-/// Kong shows this certificate to the backend, and asks clients for nothing.
+/// Kong presents this certificate to the backend. It does not ask clients for a certificate.
 const KONG_CLIENT_CERT: &str = "konghq.com/client-cert";
 
-/// Whether its controller would apply it to the other Ingresses of the host too.
+/// Whether the annotation's controller would apply it to the other Ingresses of the host too.
 pub fn covers_host(name: &str, is_on_master: bool) -> bool {
     let name = name.trim().to_ascii_lowercase();
     is_among(&name, &FOR_HOSTS) || (is_on_master && is_among(&name, &FOR_MINIONS))
 }
 
-/// The same for the other Ingresses of an ALB group.
+/// Whether the annotation would apply to the other Ingresses of an ALB group too.
 pub fn covers_group(name: &str) -> bool {
     (name
         .trim()
@@ -185,10 +187,11 @@ fn is_among(name: &str, known: &[&str]) -> bool {
     })
 }
 
-/// An unlisted prefix with one of these in it is taken for a controller's, and its names are judged by their words.
+/// An unlisted prefix that contains one of these words is assumed to be a controller's, and its
+/// annotations are classified by the words in their names.
 const CONTROLLER_WORDS: [&str; 5] = ["gress", "gateway", "proxy", "router", "traefik"];
 
-/// Whether some value of it would control access.
+/// Whether the annotation could control access, with some value.
 pub fn is_foreign_annotation(name: &str) -> bool {
     !tests_of(name).is_empty()
 }

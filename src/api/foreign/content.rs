@@ -14,7 +14,7 @@ const HARMLESS_MIDDLEWARES: [&str; 20] = [
     "replacePath", "replacePathRegex", "retry", "stripPrefix", "stripPrefixRegex",
 ];
 
-/// Kong's and APISIX's, by how their names begin.
+/// The name prefixes of Kong and APISIX plugins that do not control access.
 #[rustfmt::skip]
 const HARMLESS_PLUGINS: [&str; 36] = [
     "acme", "api-breaker", "brotli", "client-control", "correlation-id", "cors", "datadog", "exit-transformer",
@@ -65,7 +65,8 @@ pub(super) fn control(content: Content, object: &Node) -> Option<Control> {
     }
 }
 
-/// Also takes a field of `spec` that a later release adds, if its name shows what it is for.
+/// Also finds an unlisted field of `spec`, from a later release, if its name suggests access
+/// control.
 fn listed_field(spec: &Node, fields: Fields) -> Option<Control> {
     let listed = fields
         .iter()
@@ -84,7 +85,7 @@ fn listed_field(spec: &Node, fields: Fields) -> Option<Control> {
             format!("spec.{path}").trim_end_matches('.').into(),
         )
     });
-    // One that refuses outranks one that only warns.
+    // A protection that refuses the route outranks a protection that only causes a warning.
     listed
         .into_iter()
         .chain(later)
@@ -118,7 +119,7 @@ fn keys(node: Option<&Node>) -> impl Iterator<Item = &str> {
     entries.iter().map(|(key, _)| &**key)
 }
 
-/// Something that is no list counts as its only item, so that a forgotten "-" hides nothing.
+/// A value that is not a list counts as a list of one item, so that a forgotten "-" hides nothing.
 pub(super) fn items(node: Option<&Node>) -> impl Iterator<Item = &Node> {
     match node {
         Some(Node {

@@ -3,7 +3,7 @@
 use crate::api::Protection::{self, *};
 use Content::*;
 
-/// A place in [`KINDS`].
+/// An index into [`KINDS`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ForeignKind(u8);
 
@@ -15,9 +15,9 @@ pub(super) enum Content {
     Middleware,
     KongPlugin,
     ApisixPlugins,
-    /// An annotation names it.
+    /// An annotation refers to the object.
     Settings(Fields),
-    /// It names its targets.
+    /// The object names its own targets.
     Policy(Fields),
     /// A policy of a kind that is not listed, which only files can supply.
     UnlistedPolicy,
@@ -30,7 +30,7 @@ const GLOO_OPTIONS: Content = Policy(&[
     ("options.rbac", Authentication), ("options.waf", Firewall),
 ]);
 
-/// The version is only the usual one: a cluster is asked which it serves.
+/// Each version is only the usual version. A cluster is asked which versions it serves.
 #[rustfmt::skip]
 const KINDS: [([&str; 3], Content); 26] = [
     (["traefik.io/v1alpha1", "Middleware", "middlewares"], Middleware),
@@ -89,7 +89,7 @@ impl ForeignKind {
     pub const BACKEND_CONFIG: Self = Self(5);
     pub const UNLISTED_POLICY: Self = Self(6);
 
-    /// Those that a cluster can be asked for.
+    /// The kinds that can be requested from a cluster.
     pub fn listed() -> impl Iterator<Item = Self> {
         let all = (0..KINDS.len() as u8).map(Self);
         all.filter(|kind| *kind != Self::UNLISTED_POLICY)

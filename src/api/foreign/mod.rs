@@ -18,7 +18,7 @@ use super::{Field, Kind, Meta, Node, ObjectKey};
 use crate::model::Name;
 use kinds::Content;
 
-/// It holds none of the object's settings, which may include credentials.
+/// Another controller's object, without its settings, because they may include credentials.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Foreign {
     pub meta: Meta,
@@ -26,7 +26,7 @@ pub struct Foreign {
     pub title: Name,
     pub control: Option<Control>,
     pub chain: Box<[Reference]>,
-    /// Empty unless it is a policy with a `control`.
+    /// Empty unless the object is a policy with a `control`.
     pub targets: Box<[Target]>,
 }
 
@@ -39,7 +39,7 @@ impl Foreign {
             (kind, object.get("kind").and_then(Node::text))
         {
             title = title.replacen(meta.key.kind.name(), &own.escape_debug().to_string(), 1);
-            // Policies of two such kinds may have one name.
+            // Two unlisted policies of different kinds may have the same name.
             meta.key.name = format!("{}.{own}", meta.key.name).into();
         }
         let control = content::control(kind.content(), object);
@@ -73,7 +73,8 @@ impl Foreign {
         matches!(self.meta.key.kind, Kind::Foreign(kind) if kind.is_policy())
     }
 
-    /// The keys under which it is found: its targets', or those that references to it have.
+    /// The keys that index this object: the keys of its targets, or the keys that references to it
+    /// use.
     pub fn lookup_keys(&self) -> Vec<ObjectKey> {
         match self.is_policy() {
             true => self
@@ -85,7 +86,7 @@ impl Foreign {
         }
     }
 
-    /// Its controller's every change of status comes to us as an edit.
+    /// Ignores status, because every status write by the other controller reaches us as an edit.
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
         (&self.control, &self.chain, &self.targets)
             == (&other.control, &other.chain, &other.targets)

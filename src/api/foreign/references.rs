@@ -12,20 +12,21 @@ const DEFAULT_OPTIONS: &str = "default";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
     pub written: Name,
-    /// To be tried in turn. There is none for what lives outside Kubernetes, as in Traefik's files.
+    /// The keys to try, in order. Empty for an object outside Kubernetes, such as in Traefik's
+    /// files.
     pub lookup_keys: Vec<ObjectKey>,
     /// The namespace that is meant, where a chain gives it apart from the name.
     pub namespace: Option<Name>,
 }
 
 impl Reference {
-    /// Whether nothing is asked for if there is no such object.
+    /// Whether a missing object means that no access control is requested.
     pub fn is_optional(&self) -> bool {
         self.lookup_keys == [default_options_key()]
     }
 }
 
-/// Those in the value of an annotation on an object in `namespace`.
+/// The references in an annotation's value, on an object in `namespace`.
 pub fn references(kind: ForeignKind, value: &str, namespace: &str) -> Vec<Reference> {
     let key =
         |kind, namespace: &str, name: &str| ObjectKey::new(Kind::Foreign(kind), namespace, name);

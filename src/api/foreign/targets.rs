@@ -21,14 +21,16 @@ const GATEWAY_LABELS: [&str; 2] = [
     "gateway.networking.k8s.io/gateway-name",
     "istio.io/gateway-name",
 ];
-/// Istio takes policies for a whole class only from here. From elsewhere, any tenant could stop every route.
+/// Istio accepts class-wide policies only from this namespace. Otherwise any tenant could stop
+/// every route.
 const ISTIO_ROOT: &str = "istio-system";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
-    /// A selector's has no name, and no namespace if it selects from several.
+    /// For a selector, the key has no name. It also has no namespace if the selector covers
+    /// several.
     pub key: ObjectKey,
-    /// The names of rules or listeners. If empty, all.
+    /// The names of rules or listeners. Empty means all of them.
     pub sections: Box<[Name]>,
     pub labels: Box<[Requirement]>,
     pub namespaces: Namespaces,
@@ -48,7 +50,8 @@ pub(super) fn decode(policy: &ObjectKey, spec: &Node) -> Box<[Target]> {
             spec,
         ))
     });
-    // Without a selector or a target, it covers every workload of its namespace, Gateways included.
+    // A policy with no selector and no target covers every workload of its namespace, Gateways
+    // included.
     let has_labels = matches!(labels, Some(Node { value: Value::Map(all), .. }) if !all.is_empty());
     let has_target = ["targetRef", "targetRefs"]
         .iter()

@@ -161,7 +161,7 @@ impl PathChange {
             _ => ("replacePrefixMatch", Self::Prefix),
         };
         field.allow_only(&["type", key]);
-        // It may be empty, but not absent.
+        // The value may be empty, but it must be present.
         let value = field.get(key);
         let value = if value.is_present() {
             value

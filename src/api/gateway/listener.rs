@@ -17,9 +17,9 @@ pub struct Gateway {
     pub has_parameters: bool,
     pub client_certificate: Option<Reference>,
     pub validation: Option<Validation>,
-    /// These outrank it.
+    /// Per-port settings, which override the default validation.
     pub validation_by_port: Box<[(u16, Option<Validation>)]>,
-    /// Outside its listeners. What was lost may be what keeps strangers out.
+    /// A field outside the listeners could not be read. The lost field may have controlled access.
     pub is_misread: bool,
 }
 
@@ -38,7 +38,7 @@ pub struct Address {
     pub line: u32,
 }
 
-/// Of clients' certificates.
+/// How client certificates are validated.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Validation {
     pub cas: Box<[Reference]>,
@@ -189,7 +189,7 @@ impl Listener {
             );
         }
         for (name, option) in tls.get("options").entries() {
-            // Istio's mode MUTUAL, for one.
+            // An example is Istio's mode MUTUAL.
             let (value, own) = (
                 option.any_text().unwrap_or_default(),
                 name.rsplit('/').next().unwrap_or(name),

@@ -27,12 +27,12 @@ pub const UNSUPPORTED_VALUE: &str = "UnsupportedValue";
 pub struct Resource {
     pub meta: Meta,
     pub generation: Option<u64>,
-    /// The one that it was read in, and so one that the cluster serves.
+    /// The version that the object was read in, which the cluster therefore serves.
     pub api_version: &'static str,
-    /// Other controllers' policies select by these.
+    /// Other controllers' policies select objects by these labels.
     pub labels: Box<[(Name, Name)]>,
     pub spec: Spec,
-    /// In JSON, which is a fraction of the size of a [`status::Status`].
+    /// The status is kept as JSON, which is much smaller than a [`status::Status`].
     pub status: Name,
 }
 
@@ -105,7 +105,7 @@ impl Resource {
         )
     }
 
-    /// Of a Gateway or a ListenerSet.
+    /// Empty unless this is a Gateway or a ListenerSet.
     pub fn foreign_annotations(&self) -> &[Annotation] {
         match &self.spec {
             Spec::Gateway(gateway) => &gateway.foreign_annotations,
@@ -114,7 +114,7 @@ impl Resource {
         }
     }
 
-    /// Of a Gateway.
+    /// `None` unless this is a Gateway.
     pub fn class(&self) -> Option<&Name> {
         match &self.spec {
             Spec::Gateway(gateway) => Some(&gateway.class),
@@ -136,7 +136,7 @@ impl Class {
     }
 }
 
-/// `None` if the field is absent or, which is reported, has another value.
+/// `None` if the field is absent or has another value. Another value is reported.
 fn one_of(field: &Field<'_>, values: &[&'static str]) -> Option<&'static str> {
     let text = field.name()?;
     let known = values.iter().copied().find(|value| **value == *text);
@@ -153,7 +153,8 @@ fn names(list: &Field<'_>) -> Box<[Name]> {
         .collect()
 }
 
-/// For where an absent name stands for all, which a template's unset variable must not.
+/// For fields where an absent name means "all". An empty name, as from a template's unset variable,
+/// must not mean that.
 fn name_or_blank(field: &Field<'_>) -> Option<Name> {
     field.name().or_else(|| field.any_text())
 }

@@ -1,4 +1,4 @@
-//! The kinds that say something of other objects.
+//! ReferenceGrant and BackendTLSPolicy, which apply to other objects.
 
 use super::reference::kind;
 use super::{Reference, each, name_or_blank, one_of};
@@ -7,9 +7,9 @@ use crate::model::Name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ReferenceGrant {
-    /// With a namespace.
+    /// Each entry is a kind and a namespace.
     from: Box<[(Kind, Name)]>,
-    /// With a name, or for all.
+    /// Each entry is a kind and a name. No name means every object of the kind.
     to: Box<[(Kind, Option<Name>)]>,
 }
 
@@ -51,7 +51,7 @@ impl ReferenceGrant {
         }
     }
 
-    /// `to` must be in its namespace.
+    /// `to` must be in the grant's namespace.
     pub fn allows(&self, from: &ObjectKey, to: &ObjectKey) -> bool {
         (self.from.iter())
             .any(|(kind, namespace)| (*kind, namespace) == (from.kind, &from.namespace))
@@ -84,7 +84,7 @@ impl BackendTlsPolicy {
         Self {
             targets: each(&spec.get("targetRefs").required(), |item| {
                 let mut target = local(item, Kind::Service);
-                // Ignoring it would leave in plain text what was meant to be encrypted.
+                // Ignoring such a target would send in plain text what was meant to be encrypted.
                 if target
                     .kind
                     .as_ref()
@@ -120,7 +120,7 @@ impl BackendTlsPolicy {
     }
 }
 
-/// Of `kind.group`. A group with a dot in it may be somebody's own, as Knative's is.
+/// Takes `kind.group`. A group that contains a dot may be a third party's, such as Knative's.
 fn resembles_service(kind: &str) -> bool {
     let (name, group) = kind.split_once('.').unwrap_or((kind, ""));
     !group.contains('.') && strsim::osa_distance(&name.to_ascii_lowercase(), "service") <= 2

@@ -5,7 +5,7 @@ use crate::model::Name;
 /// Names another object, or a part of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
-    /// The error is a kind that we do not know, with its group.
+    /// The error holds an unknown kind, with its group.
     pub kind: Result<Kind, Name>,
     pub namespace: Option<Name>,
     pub name: Name,
@@ -15,7 +15,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// `others` are the fields that may stand beside those of a reference.
+    /// `others` are the additional fields that are allowed next to the reference's fields.
     pub(super) fn decode(field: &Field<'_>, default: Kind, others: &[&str]) -> Self {
         field.allow_only(&[&["group", "kind", "namespace", "name"], others].concat());
         Self {
@@ -28,7 +28,7 @@ impl Reference {
         }
     }
 
-    /// `None` unless it is of one of these kinds.
+    /// `None` unless the reference is to one of `kinds`.
     pub fn key(&self, from: &ObjectKey, kinds: &[Kind]) -> Option<ObjectKey> {
         let kind = self
             .kind
@@ -46,7 +46,7 @@ impl Reference {
     }
 }
 
-/// From the fields `group` and `kind`. Either is that of `default` if it is left out.
+/// Reads the fields `group` and `kind`. An absent field takes its value from `default`.
 pub(super) fn kind(field: &Field<'_>, default: Kind) -> Result<Kind, Name> {
     let (group, name) = (field.get("group"), field.get("kind").name());
     let name = name.as_deref().unwrap_or(default.name());

@@ -1,4 +1,4 @@
-//! The five kinds of route. Those for streams are routes whose rules have only backends.
+//! The five kinds of route. TCP, UDP and TLS routes are routes whose rules have only backends.
 
 use std::time::Duration;
 
@@ -13,20 +13,21 @@ const EXACT_OR_REGEX: [&str; 2] = ["Exact", "RegularExpression"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Route {
-    /// Ours, nginx's, which are reported as misplaced, and other controllers' access control.
+    /// Gunwale's annotations, ingress-nginx's (which are reported as misplaced), and other
+    /// controllers' access control.
     pub annotations: Box<[Annotation]>,
     pub parents: Box<[Reference]>,
     pub hostnames: Box<[Name]>,
     /// Never empty.
     pub rules: Box<[Rule]>,
-    /// Outside its rules.
+    /// A field outside the rules could not be read.
     pub is_misread: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rule {
     pub name: Option<Name>,
-    /// If there are none, it takes everything.
+    /// A rule without matches takes every request.
     pub matches: Box<[Match]>,
     pub filters: Box<[Filter]>,
     pub backends: Box<[BackendRef]>,
@@ -71,7 +72,7 @@ pub struct BackendRef {
     pub filters: Box<[Filter]>,
 }
 
-/// What few rules have.
+/// The settings that few rules use.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     pub request_timeout: Option<Duration>,

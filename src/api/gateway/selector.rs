@@ -2,7 +2,7 @@ use super::{each, names, one_of};
 use crate::api::Field;
 use crate::model::Name;
 
-/// Those whose objects may attach to something.
+/// The namespaces whose objects may attach to something.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Namespaces {
     None,
@@ -20,7 +20,7 @@ pub struct Requirement {
 }
 
 impl Namespaces {
-    /// What is misread admits none.
+    /// A selector that cannot be read admits no namespace.
     pub(in crate::api) fn decode(field: &Field<'_>, default: Self) -> Self {
         let (read, is_sound) = field.checked(|| {
             field.allow_only(&["from", "selector"]);

@@ -21,7 +21,7 @@ pub struct TrafficRoute {
     pub annotations: Box<[Annotation]>,
     /// A new value lifts every abort.
     pub retry: Option<Name>,
-    /// As far as it could be read.
+    /// The parts of the spec that could be read.
     pub spec: Spec,
     /// The causes are among the object's problems.
     pub is_malformed: bool,

@@ -143,7 +143,7 @@ impl Spec {
         }
     }
 
-    /// As it reads once it has been stored in a status.
+    /// The spec as it reads after being stored in a status, which keeps no line numbers.
     pub fn without_lines(&self) -> Self {
         let mut spec = Self {
             domain_line: 0,

@@ -112,8 +112,9 @@ impl Baseline {
     }
 }
 
-/// Each old finding excuses one that is no worse and has its reason. A rule added above it changes
-/// its field, and another release its message, so it need have only one of those.
+/// Each old finding excuses one new finding that has the same reason and is no worse. Either the
+/// field or the message must match too. Adding a rule changes the field, and a new release may
+/// change the message.
 fn unexcused(new: &[Finding], mut old: Vec<OldFinding>) -> Vec<&Finding> {
     let mut new = Vec::from_iter(
         new.iter()

@@ -1,4 +1,4 @@
-//! A status in words. The messages are among the findings.
+//! Describes a status in text. The conditions' messages appear among the findings.
 
 use serde_json::Value;
 

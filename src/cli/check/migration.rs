@@ -1,4 +1,5 @@
-//! With `--compat`: finds ingress-nginx's controller, judges its flags, and sums up what would differ.
+//! With `--compat`: finds ingress-nginx's controller, checks its flags, and summarises what would
+//! differ.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -13,7 +14,7 @@ use crate::cli::{self, Cli};
 use crate::control::{Options, Reading, Snapshot};
 use crate::translate::Report;
 
-/// They are about nginx's own workings.
+/// These flags only concern nginx's internals.
 const NEEDLESS: [&str; 25] = [
     "deep-inspect",
     "default-server-port",
@@ -71,7 +72,8 @@ struct Flag {
 }
 
 impl Migration {
-    /// Also gives our own arguments with the controller's added, if it is found.
+    /// If the controller is found, also returns our own arguments with the controller's flags
+    /// added.
     pub(super) fn study(reading: &Reading, options: &Options) -> (Self, Option<Args>) {
         let all: Vec<_> = reading
             .workloads()
@@ -132,7 +134,7 @@ impl Migration {
         )
     }
 
-    /// Makes up for what was not supplied.
+    /// Assumes defaults for the objects that were not supplied.
     pub(super) fn assume(&mut self, reading: &Reading, options: &mut Options) {
         let Some(compat) = &mut options.serving.compat else {
             return;
@@ -150,7 +152,7 @@ impl Migration {
                 .or(reading.keys().find(is_usual).cloned());
             compat.passes_through = true;
         }
-        // For the keys that are about listeners to be judged.
+        // The ConfigMap's listener keys can be checked only if there are listeners.
         compat.listeners = cli::flags::edge::edge_listeners(
             ([0; 4], 80).into(),
             ([0; 4], 443).into(),
@@ -186,7 +188,8 @@ impl Migration {
     }
 }
 
-/// Each annotation and key that would behave differently, with how many objects it does so on.
+/// Lists each annotation and key that would behave differently, with the number of objects
+/// affected.
 pub(super) fn write_summary(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
     let mut by_setting = BTreeMap::<_, BTreeSet<_>>::new();
     for (key, report) in &snapshot.reports {
@@ -224,7 +227,8 @@ pub(super) fn write_summary(out: &mut impl Write, snapshot: &Snapshot) -> io::Re
     Ok(())
 }
 
-/// As Go reads them. A switch's value must follow an equals sign, so no word after one is its value.
+/// Parses flags as Go does. A boolean flag takes a value only after an equals sign, so the next
+/// word is never its value.
 fn flags(workload: &Workload) -> Vec<Flag> {
     let mut all = Vec::<Flag>::new();
     for (word, line) in workload.controller_args.iter().flatten() {
@@ -251,7 +255,8 @@ fn flags(workload: &Workload) -> Vec<Flag> {
     all
 }
 
-/// One that bears on the report joins `words`, unless those have it. Values may be secret, and are not shown.
+/// A flag that affects the report is added to `words`, unless it is already there. Values may be
+/// secret, so they are never shown.
 fn judge(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
     let (name, long) = (flag.name.as_str(), format!("--{}", flag.name));
     let is_in = |command: Command| {
@@ -266,7 +271,7 @@ fn judge(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
     };
     let is_off = matches!(flag.value.as_deref(), Some("" | "false"));
     if is_in(Args::augment_args(Command::new("check"))) {
-        // The objects have been read by now.
+        // The objects have already been read, so it is too late to apply this flag.
         if name == "watch-namespace"
             || flag.value.as_deref() == Some("")
             || words.iter().any(has_it)

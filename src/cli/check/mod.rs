@@ -115,7 +115,7 @@ fn write_text(
     }
     if let Some(migration) = migration {
         migration::write_summary(out, snapshot)?;
-        // Again, since a long report pushes the first ones off the screen.
+        // The notices are repeated, because a long report scrolls the first copy off the screen.
         migration.write_notices(out)?;
     }
     let verdicts = [Verdict::Served, Verdict::Degraded, Verdict::Refused];

@@ -1,4 +1,5 @@
-//! What became of each object's rules. The same finding may refuse one path today and all tomorrow.
+//! Which of each object's rules are served. A baseline needs this, because the same finding may
+//! refuse one path today and every path tomorrow.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,7 @@ use crate::model::{Action, HostPattern, PathMatch};
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Rules {
     served: usize,
-    /// Each one's host and path.
+    /// The host and path of each refused rule.
     refused: BTreeSet<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Stands in for pods, and describes each request that one gets.
+//! A fake pod, which describes each request that it gets.
 
 use std::convert::Infallible;
 use std::io;
@@ -12,10 +12,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::TcpListener;
 
-/// The pod that fails every request, so that there is one to eject.
+/// This pod fails every request, so that the demo shows an ejected endpoint.
 pub(super) const BROKEN: &str = "stock-3";
 
-/// Returns their ports on loopback.
+/// Returns the pods' ports on loopback.
 pub(super) fn start(names: &[&'static str]) -> io::Result<Vec<u16>> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -18,7 +18,7 @@ use super::{FAILED, fail};
 use crate::control::{Input, Options};
 use crate::model::{Listener, ListenerProtocol, LogLine, Peers, TableName};
 
-/// Each one's Service, name and zone.
+/// Each pod's Service, name and zone.
 const PODS: [(&str, &str, &str); 12] = [
     ("web", "web-1", "zone-a"),
     ("web", "web-2", "zone-b"),
@@ -76,7 +76,8 @@ pub(super) fn run(args: Args) -> ExitCode {
     })
 }
 
-/// It logs nothing, so that the log shows only the user's own requests.
+/// The listener for generated traffic. It logs nothing, so that the log shows only the user's own
+/// requests.
 fn visitors_listener() -> Listener {
     let mut listener = Listener::new(
         "visitors",
@@ -93,7 +94,7 @@ fn visitors_listener() -> Listener {
     listener
 }
 
-/// Returns the manifests that route to them.
+/// Returns the manifests that route to the backends.
 fn start_backends() -> Result<String, Box<dyn Error>> {
     let mut manifests =
         include_str!("manifests.yaml").replace("$NOW", &Timestamp::now().to_string());

@@ -9,7 +9,8 @@ use http::{Request, Uri};
 
 use crate::http_client::HttpClient;
 
-/// How often, the host, and the path. None is on blog.localhost, whose split users are told to count.
+/// The weight, host and path of each request. blog.localhost is left out, because users are told to
+/// count its split.
 const VISITS: [(usize, &str, &str); 8] = [
     (40, "store.localhost", "/"),
     (20, "store.localhost", "/search"),

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum, value_parser};
 use tracing::level_filters::LevelFilter;
 
-/// These tell an xDS server who is asking, or tune logs and hot restarts that we do not have.
+/// These options identify the client to an xDS server, or tune logs and hot restarts that Gunwale
+/// does not have.
 const IDLE_OPTIONS: [&str; 16] = [
     "service-cluster",
     "service-node",
@@ -84,7 +85,7 @@ enum Mode {
 }
 
 impl Args {
-    /// `None` for a command line of our own. Exits on one of Envoy's that is wrong.
+    /// `None` if the command line is Gunwale's own. Exits if it is an invalid Envoy command line.
     pub(in crate::cli) fn if_meant(mut words: Vec<OsString>) -> Option<Self> {
         let is_envoy = |word: &OsString| Path::new(word).file_name().is_some_and(|n| n == "envoy");
         let names_bootstrap = |word: &OsString| {

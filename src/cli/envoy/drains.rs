@@ -13,7 +13,7 @@ use crate::proxy::Proxy;
 const QUEUED_ORDERS: usize = 16;
 
 pub(in crate::cli) struct Drains {
-    /// For each listener.
+    /// Indexed by listener.
     is_inbound: Vec<bool>,
     grace: Duration,
     sender: mpsc::Sender<DrainOrder>,

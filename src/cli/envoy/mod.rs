@@ -32,7 +32,7 @@ pub(super) fn run(args: Args) -> ExitCode {
     let file = (args.config_path.as_deref()).unwrap_or(Path::new("--config-yaml"));
     let (outline, mut local) = match load(file, args.config_yaml.as_deref()) {
         Ok(loaded) => loaded,
-        // Envoy's status, whatever the cause.
+        // Envoy exits with this status, whatever the cause.
         Err(refusal) => return fail(FAILED, &Refusal(refusal)),
     };
     if !args.serves() {

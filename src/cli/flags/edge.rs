@@ -30,7 +30,7 @@ pub(crate) struct EdgeArgs {
 }
 
 impl EdgeArgs {
-    /// With the listeners that the proxy starts with.
+    /// Also returns the listeners that the proxy starts with.
     pub(crate) fn into_options(
         self,
         [http, https]: [SocketAddr; 2],
@@ -49,7 +49,8 @@ impl EdgeArgs {
         if let Some(compat) = &mut options.serving.compat {
             compat.listeners.clone_from(&listeners);
         }
-        // No load balancer stands in front of it, though pods may have addresses in the same network.
+        // The internal listener has no load balancer, although pods may have addresses in a load
+        // balancer's network.
         let internal = |address| {
             Listener::new(
                 "internal",
@@ -62,7 +63,7 @@ impl EdgeArgs {
         (options, listeners)
     }
 
-    /// For a proxy that is only imagined, on the usual ports.
+    /// The options of a hypothetical proxy on the usual ports, for commands that serve nothing.
     pub(crate) fn assume_controller(self) -> (Options, Vec<Listener>) {
         let usual = [8080, 8443].map(|port| SocketAddr::from(([0; 4], port)));
         self.into_options(usual, WriteOptions::default())

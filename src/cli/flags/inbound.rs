@@ -51,7 +51,7 @@ fn address(text: &str, default: impl FnOnce() -> IpAddr) -> Result<SocketAddr, S
         .map_err(|_| format!("{text:?} is neither a port nor IP:PORT"))
 }
 
-/// Of both families, where the pod has IPv6 at all.
+/// The wildcard address. It covers both IP families if the pod has IPv6.
 fn every_address() -> IpAddr {
     match TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)) {
         Ok(_) => Ipv6Addr::UNSPECIFIED.into(),

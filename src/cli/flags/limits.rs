@@ -83,7 +83,7 @@ pub fn default_limits() -> Limits {
     Limits::from(&LimitArgs::from_arg_matches(&matches).expect("each limit has a default"))
 }
 
-/// The kernel takes some of these as milliseconds in 31 bits.
+/// The kernel takes some timeouts as milliseconds in 31 bits.
 fn timeout(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
     Some(duration(text)?)
@@ -92,6 +92,6 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn head_size(text: &str) -> Result<usize, &'static str> {
-    // More fields than this can hold would overflow a header map.
+    // A larger size could hold more fields than a header map allows.
     size(text, 1024..=512 * 1024).ok_or("expected bytes or KiB, from 1KiB to 512KiB")
 }

@@ -18,7 +18,7 @@ enum Product {
     IngressNginx,
 }
 
-/// Those that decide what is served.
+/// The flags that decide what is served.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "ingress-nginx")]
 pub(crate) struct NginxArgs {
@@ -101,7 +101,7 @@ pub(crate) struct NginxArgs {
     disable_catch_all: Option<bool>,
 }
 
-/// Those that only a running proxy takes.
+/// The flags that only a running proxy takes.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "ingress-nginx")]
 pub(crate) struct RunningArgs {
@@ -178,7 +178,7 @@ impl NginxArgs {
 }
 
 impl RunningArgs {
-    /// Those of HTTP, HTTPS and the admin port.
+    /// The addresses of the HTTP, HTTPS and admin ports.
     pub(crate) fn addresses(
         &self,
         mut given: [SocketAddr; 3],
@@ -196,7 +196,7 @@ impl RunningArgs {
         given
     }
 
-    /// Gives the labels of its metrics, if those are to be shown.
+    /// Returns the labels of ingress-nginx's metrics, if those metrics are enabled.
     pub(crate) fn apply(self, options: &mut Options) -> Option<Controller> {
         let class = options.serving.compat.as_ref()?.controller.to_string();
         let writes = &mut options.writes;
@@ -221,7 +221,7 @@ fn cas(path: &str) -> Result<CaBundle, String> {
         .ok_or_else(|| "it has no usable PEM certificate".to_owned())
 }
 
-/// Read once, however many translators are made.
+/// Reads the system's CA certificates once, however many translators are made.
 fn system_ca_bundle() -> Option<CaBundle> {
     static FOUND: LazyLock<CaBundle> = LazyLock::new(|| {
         let found = rustls_native_certs::load_native_certs().certs;

@@ -1,4 +1,4 @@
-//! The flags that say what stands in front of us.
+//! The flags that describe clients and the load balancers before us.
 
 use std::net::IpAddr;
 
@@ -44,7 +44,7 @@ pub(crate) fn network(text: &str) -> Result<Network, &'static str> {
         .parse()
         .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
     match network.map_err(|_| "expected an address or a network, such as 10.0.0.0/8")? {
-        // Peers are compared in their IPv4 form, so this would silently match none.
+        // Peers are compared in their IPv4 form, so an IPv4-mapped network would never match.
         IpNet::V6(network) if network.addr().to_ipv4_mapped().is_some() => {
             Err("write an IPv4 network in IPv4's own form")
         }

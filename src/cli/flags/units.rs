@@ -28,7 +28,7 @@ pub(crate) fn size(text: &str, allowed: RangeInclusive<usize>) -> Option<usize> 
     allowed.contains(&size).then_some(size)
 }
 
-/// For the variable of a flag that takes no value.
+/// Parses the environment variable of a flag that takes no value.
 pub(crate) fn switch(text: &str) -> Result<bool, &'static str> {
     match text.trim() {
         "1" => Ok(true),

@@ -90,11 +90,11 @@ impl From<kube::Error> for CallError {
         if let kube::Error::Api(status) = error {
             return Self::Refused {
                 code: status.code,
-                // It may repeat a user's text, or be a gateway's page of HTML.
+                // The message may repeat a user's text, or be an HTML page from a gateway.
                 message: status.message.replace(char::is_control, " "),
             };
         }
-        // What helps, such as "connection refused", is at the end of the chain.
+        // The useful cause, such as "connection refused", is at the end of the chain.
         let mut text = error.to_string();
         for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
             let cause = cause.to_string();

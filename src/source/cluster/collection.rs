@@ -24,9 +24,9 @@ pub(crate) struct Collection {
     fields: Option<String>,
     labels: Option<String>,
     metadata_only: bool,
-    /// We can serve without it.
+    /// The proxy can serve without this collection.
     pub(crate) is_optional: bool,
-    /// The replica is not ready while it may not list these.
+    /// The replica is not ready while it lacks permission to list this collection.
     pub(crate) is_required: bool,
     /// Its CRD may be absent.
     pub(crate) is_custom: bool,
@@ -80,7 +80,7 @@ impl Collection {
         self
     }
 
-    /// In the words of RBAC.
+    /// The permission that this collection needs, in RBAC's terms.
     pub(crate) fn right(&self) -> String {
         let resource = format!("{}.{}", self.kind.resource()[2], self.kind.group());
         let resource = resource.trim_end_matches('.');
@@ -95,8 +95,8 @@ impl Collection {
         self
     }
 
-    /// Every object, each decoded as it arrives, and the version to watch from. An absent CRD gives
-    /// 404, whatever our rights.
+    /// Lists every object, decoding each as it arrives, and returns the version to watch from. An
+    /// absent CRD gives 404, whatever our permissions.
     pub(crate) async fn list<T>(
         &self,
         client: &Client,
@@ -127,7 +127,7 @@ impl Collection {
         })
     }
 
-    /// One for each version that it may be served in, best first.
+    /// Returns a path for each API version that may serve the kind, best first.
     async fn paths(&self, client: &Client, discovery: &Discovery) -> Vec<String> {
         let path = |version: &str| path_in(version, self.kind, self.namespace.as_deref());
         if matches!(self.kind, Kind::Foreign(_))

@@ -1,5 +1,5 @@
-//! Which custom kinds the API server serves. It checks rights before it looks for a kind, so a 403
-//! alone does not say whether a CRD exists. Every account may read this.
+//! Finds which custom kinds the API server serves. The server checks permissions before it looks
+//! for a kind, so a 403 alone does not show whether a CRD exists. Every account may read discovery.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -40,7 +40,7 @@ impl Discovery {
         Some(groups.get(kind.group()).cloned().unwrap_or_default())
     }
 
-    /// False if that cannot be told.
+    /// Returns `false` if discovery fails.
     pub(crate) async fn is_absent(&self, client: &Client, kind: Kind) -> bool {
         let Some(versions) = self.versions(client, kind).await else {
             return false;

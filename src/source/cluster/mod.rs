@@ -41,7 +41,8 @@ use json::Json;
 use secrets::Scope;
 use watch::{Event, Watcher};
 
-/// How long the first sync waits for Nodes. Without them traffic crosses zones, but flows.
+/// How long the first sync waits for Nodes. Without Nodes, traffic is still served but may cross
+/// zones.
 const NODE_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Cluster {
@@ -134,7 +135,7 @@ impl Cluster {
         }
     }
 
-    /// Their first list, if it comes in time, and the rest.
+    /// Returns the first list of Nodes, if it arrives in time, and a stream of later changes.
     async fn follow_nodes(
         &self,
         watcher: &Watcher,
@@ -158,7 +159,7 @@ impl Cluster {
         }
     }
 
-    /// Everything but what is fetched on demand, once. Nothing is retried.
+    /// Lists every object once, except objects that are fetched on demand. Nothing is retried.
     pub async fn read(&self) -> Result<Update, ReadError> {
         let lists = self.collections().map(|(kind, _, collection)| async move {
             let list = collection.list(&self.client, &self.discovery, self.decoder(kind));
@@ -186,8 +187,8 @@ impl Cluster {
         Ok(Update::Batch(objects.map(Update::Apply).collect()))
     }
 
-    /// An answer for each Secret. Many who may read Ingresses may not read Secrets, so a refusal
-    /// is that Secret's problem alone.
+    /// Fetches each Secret. Many users who may read Ingresses may not read Secrets, so a 403
+    /// affects only that Secret.
     pub async fn read_secrets(&self, keys: Vec<ObjectKey>) -> Result<Update, ReadError> {
         let fetches = stream::iter(keys).map(|key| async {
             match secrets::fetch(&self.client, &key).await {
@@ -271,8 +272,8 @@ impl Cluster {
     }
 }
 
-/// Whether doing without a kind opens nothing. Without a policy its targets would be unprotected, and
-/// without a route its requests would fall to a wider one.
+/// Whether it is safe to serve without a kind. Without a policy, its targets would be unprotected.
+/// Without a route, its requests would go to a less specific route.
 fn is_optional(kind: Kind, is_edge: bool) -> bool {
     match kind {
         // A route is refused if it names an object that cannot be read.

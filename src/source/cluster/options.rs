@@ -7,30 +7,32 @@ use crate::model::Name;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub context: Option<String>,
-    /// Empty for all.
+    /// Empty means all namespaces.
     pub namespaces: Vec<Name>,
     /// Followed even if it is outside `namespaces`.
     pub default_certificate: Option<NamespacedName>,
-    /// Only names the Lease: the translator decides which Ingresses are ours.
+    /// The classes only name the Lease. The translator decides which Ingresses are ours.
     pub classes: Vec<Name>,
     /// The labels that say where a Node is. If empty, no Node is read.
     pub place_labels: Vec<Name>,
-    /// A custom kind is read if its CRD is there. Without Ingresses among them, nothing is written.
+    /// A custom kind is read only if its CRD is installed. Nothing is written unless the list
+    /// includes Ingress.
     pub kinds: Vec<Kind>,
-    /// The kinds, of Secret and ConfigMap, whose objects are fetched only once they are wanted.
+    /// The kinds (Secret, ConfigMap or both) whose objects are fetched on demand.
     pub fetched: Vec<Kind>,
-    /// ConfigMaps in these are followed even if they are outside `namespaces`.
+    /// ConfigMaps in these namespaces are watched even if they are outside `namespaces`.
     pub config_namespaces: BTreeSet<Name>,
-    /// Followed at once, and whole.
+    /// This ConfigMap is watched from the start, with its content.
     pub config_map: Option<NamespacedName>,
-    /// In front of every replica's internal listener. Followed even if it is outside `namespaces`.
+    /// The Service of the replicas' internal listeners. It is watched even if it is outside
+    /// `namespaces`.
     pub internal_service: Option<NamespacedName>,
-    /// The same on every replica.
+    /// The admin port, which is the same on every replica.
     pub admin_port: u16,
     pub gateway_services: Option<GatewayServiceOptions>,
     /// Whether hosts' owners are kept in ConfigMaps.
     pub has_host_record: bool,
-    /// By default it is beside the Lease, and named after it.
+    /// By default the record is in the Lease's namespace, and is named after the Lease.
     pub host_record: Option<NamespacedName>,
     pub writes: WriteOptions,
 }
@@ -38,7 +40,7 @@ pub struct Options {
 /// How to make Gateways' Services.
 #[derive(Clone, Debug)]
 pub struct GatewayServiceOptions {
-    /// Its namespace is followed even if it is outside `namespaces`.
+    /// The Service to copy. Its namespace is watched even if it is outside `namespaces`.
     pub pattern: NamespacedName,
     pub service_type: &'static str,
 }
@@ -46,9 +48,9 @@ pub struct GatewayServiceOptions {
 #[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
     pub publish: Option<Publish>,
-    /// Ingresses' status is another controller's to write.
+    /// Another controller writes the status of Ingresses.
     pub leaves_ingresses: bool,
-    /// In the pod's namespace, or the context's.
+    /// The Lease's name. The Lease is in the namespace of the pod or of the kube context.
     pub lease: Option<String>,
 }
 
@@ -70,7 +72,7 @@ impl Options {
         self.writes.lease.clone().unwrap_or_else(|| parts.join("-"))
     }
 
-    /// Whether `namespaces` leaves it out.
+    /// Whether `namespaces` excludes this namespace.
     pub(crate) fn is_outside(&self, namespace: &Name) -> bool {
         !self.namespaces.is_empty() && !self.namespaces.contains(namespace)
     }

@@ -11,7 +11,7 @@ use super::json::Json;
 /// The depth inside the list's one array, `items`.
 const ITEMS: usize = 2;
 
-/// Finds only where items end. Whether the text is JSON is for the parser to say.
+/// Only finds where items end. The JSON parser checks the syntax.
 #[derive(Default)]
 pub(super) struct Page {
     /// The list with its items left out.

@@ -1,4 +1,5 @@
-//! Paces calls about objects: a few at once, one at a time for an object, and slower on failure.
+//! A work queue for API calls. It bounds concurrency, runs one call at a time for each object, and
+//! backs off after failures.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -35,7 +36,7 @@ impl Queue {
         }
     }
 
-    /// A key that is already due keeps its time, and one that is running will run again.
+    /// A key that is already queued keeps its time. A key that is running will run again.
     pub(crate) fn push(&mut self, key: &ObjectKey, delay: Duration) {
         if !self.is_due(key) {
             let time = Instant::now() + delay;
@@ -76,7 +77,7 @@ impl Queue {
         self.stop(key);
     }
 
-    /// Whether this is the key's first failure in a row, and so worth a line in the log.
+    /// Returns whether this is the key's first consecutive failure, which is worth logging.
     pub(crate) fn retry(&mut self, key: &ObjectKey) -> bool {
         let failures = self.failures.entry(key.clone()).or_default();
         *failures = failures.saturating_add(1);

@@ -1,4 +1,4 @@
-//! The API server's URLs, and single requests whose replies are read as loose JSON.
+//! The API server's URLs, and single requests whose responses are read as untyped JSON.
 
 use std::pin::pin;
 

@@ -1,5 +1,6 @@
-//! Fetches the Secrets that are referred to, and again when a watch of metadata shows a change.
-//! Of the others nothing is kept. ConfigMaps go the same way, and count as Secrets in names here.
+//! Fetches each referenced Secret, and fetches it again when a metadata watch shows a change.
+//! Nothing is kept of other Secrets. ConfigMaps are handled the same way, and "Secret" in this file
+//! includes them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -145,7 +146,8 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
     }
 }
 
-/// For a process that has no right to Secrets, and must not wait for them.
+/// Reports every Secret as unreadable, so that a process without permission to read Secrets does
+/// not wait for them.
 pub(super) async fn decline(desired: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
     loop {
         for (key, _) in desired
@@ -168,7 +170,7 @@ pub(super) async fn decline(desired: &Mailbox<bool>, updates: &mpsc::Sender<Upda
 }
 
 struct Secrets {
-    /// The version last sent of each, if any.
+    /// The version of each Secret that was last sent, if any.
     wanted: BTreeMap<ObjectKey, Option<Name>>,
     queue: Queue,
 }
@@ -222,8 +224,8 @@ impl Secrets {
                 *self.wanted.get_mut(&key)? = version;
                 Some(secret.map_or(Update::Delete(key), Update::Apply))
             }
-            // No answer is sent, even for a 403. A new replica then stays unready, where an
-            // answer would let it replace one that has the certificate.
+            // No update is sent, even for a 403. A new replica then stays unready, so it cannot
+            // replace a replica that has the certificate.
             Err(error) => {
                 if self.queue.retry(&key) {
                     tracing::warn!("cannot fetch {key}, retrying: {error}");

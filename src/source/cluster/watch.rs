@@ -24,12 +24,14 @@ const WATCH_SECONDS: std::ops::Range<u32> = 25..40;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end as u64 + 5);
 /// A watch that lasts this long has worked, even if nothing happened.
 const PROVEN_AFTER: Duration = Duration::from_secs(5);
-/// After so many failures our version may be the cause, as when etcd has been restored.
+/// After this many failures, list again. Our resource version may be the cause, as when etcd has
+/// been restored.
 const FAILURES_PER_LIST: u32 = 4;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Event<T> {
-    /// Everything that exists. Always comes first; what is absent from a later one was deleted.
+    /// Every existing object. This event always comes first. An object that is missing from a later
+    /// list was deleted.
     Listed(Vec<T>),
     Applied(T),
     Deleted(T),
@@ -77,7 +79,8 @@ struct Watch<D> {
     silence_limit: Duration,
     failures: u32,
     last_error: String,
-    /// Whether our reader holds a list, and whether that is a real one.
+    /// `None` until a list has been sent. Then, whether it was a real list or a stand-in for an
+    /// error.
     has_told: Option<bool>,
 }
 
@@ -112,7 +115,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             match self.step().await {
                 Ok(Some(event)) => return event,
                 Ok(None) => {}
-                // Upgraded CRDs may serve it in another version, so only a list can tell.
+                // Upgraded CRDs may serve the kind in another version, so only a new list can tell.
                 Err(error)
                     if error.code() == Some(404)
                         && self.collection.is_custom
@@ -199,8 +202,8 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         }
     }
 
-    /// An absent CRD has no objects. A 403 counts as none only for a kind whose absence opens
-    /// nothing, and a right that is lost later leaves what we have.
+    /// Whether the error means an empty list. An absent CRD has no objects. A 403 means an empty
+    /// list only for an optional kind. If permission is lost later, the known objects are kept.
     fn means_none(&self, error: &CallError) -> bool {
         self.collection.is_custom
             && match (error.code(), self.has_told) {
@@ -210,7 +213,8 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             }
     }
 
-    /// A CRD of policies that is installed later also makes us unready, until we may list them.
+    /// A policy CRD that is installed later also makes the replica unready, until it may list the
+    /// policies.
     fn track_right(&self, error: &CallError) {
         let is_blind = self
             .has_told
@@ -226,7 +230,8 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         }
     }
 
-    /// A list that works does not count: with a right to list but not to watch, we would spin.
+    /// A successful list is not a recovery. With permission to list but not to watch, we would
+    /// retry in a tight loop.
     fn recover(&mut self) {
         self.contact.renew();
         self.failures = 0;
@@ -245,7 +250,8 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         self.failures = self.failures.saturating_add(1);
         let is_absent = self.collection.is_custom && error.code() == Some(404);
         if is_absent || (self.collection.is_optional && error.code() == Some(403)) {
-            // That is an answer: it is not for us, and what we serve is as current as it can be.
+            // The API server did respond, so the objects that we serve are as current as they can
+            // be.
             self.contact.renew();
         }
         let has_expired = error.code() == Some(410);

@@ -13,7 +13,7 @@ type Slot = (ObjectKey, Option<(FileName, usize)>);
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    /// If empty, all.
+    /// Empty means all namespaces.
     namespaces: Vec<Name>,
     definitions: BTreeMap<Slot, Definition>,
     keys_in_file: BTreeMap<FileName, Vec<ObjectKey>>,

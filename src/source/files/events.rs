@@ -1,4 +1,5 @@
-//! What the system says has changed. Only a hint of where and when to look: files are also polled.
+//! File system notifications. They only hint at where and when to look, because files are also
+//! polled.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -61,7 +62,8 @@ impl Events {
         }
     }
 
-    /// Watches these folders and no others. Says whether any is new: it may have changed unseen.
+    /// Watches exactly these folders. Returns whether any folder is new, because a new folder may
+    /// have changed before it was watched.
     pub(super) fn watch(&mut self, folders: BTreeSet<(PathBuf, u64)>) -> bool {
         let Some(watcher) = &mut self.watcher else {
             return false;

@@ -62,7 +62,7 @@ impl Files {
         if !errors.is_empty() {
             return Err(FileErrors(errors));
         }
-        // A file that two roots share is read under only one of them.
+        // A file that is under two roots is read under only one root.
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let is_empty = |root: &&PathBuf| {
             let mut others = roots.iter().zip(&has_objects).filter(|(_, has)| **has);

@@ -17,11 +17,12 @@ use crate::telemetry::ControlState;
 
 /// A file is read once it has stayed the same for this long.
 const SETTLE: Duration = Duration::from_millis(30);
-/// A change that deletes objects waits this long, in case they are on their way to another file.
+/// A change that deletes objects waits this long, in case the objects are being moved to another
+/// file.
 const DELETION_GRACE: Duration = Duration::from_secs(1);
-/// Further deletions renew that wait, up to this.
+/// Further deletions extend that wait, up to this limit.
 const MAX_HOLD: Duration = Duration::from_secs(5);
-/// For what sends no events, such as a network file system.
+/// Polling covers file systems that send no events, such as network file systems.
 const MIN_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Polling takes at most one part in this many of the time.
 const POLL_IDLE_FACTOR: u32 = 100;
@@ -55,14 +56,14 @@ struct Watch {
     files: Files,
     events: Events,
     by_real_path: HashMap<Arc<Path>, FileName>,
-    /// Files that do not parse, with what was last logged of each.
+    /// The files that do not parse, each with the error that was last logged.
     broken: BTreeMap<FileName, String>,
     /// Paths that could not be listed.
     unlisted: Vec<PathBuf>,
     next_poll: Instant,
     hold: Option<Hold>,
-    /// What files that have gone held, until that is sent on. A broken file keeps its last good content
-    /// through a rename, even if its two names are seen on different looks.
+    /// The content of removed files, kept until the removal is sent. This lets a broken file keep
+    /// its last good content through a rename, even if the two names are seen in different scans.
     departed: HashMap<ContentId, Vec<Definition>>,
 }
 
@@ -87,7 +88,7 @@ impl Watch {
                 Some(differences) if woken < deadline => differences,
                 _ => self.look_everywhere(),
             };
-            // Also keeps a busy neighbour, such as a log beside the manifests, from spinning us.
+            // The pause also stops a busy file nearby, such as a log, from causing a tight loop.
             std::thread::sleep(SETTLE);
             let has_read = self.reload(differences);
             let stale = self.broken.len() + self.unlisted.len();
@@ -122,7 +123,7 @@ impl Watch {
         looked < hold.due
     }
 
-    /// `None` unless all that the hints tell of is new content in known files.
+    /// `None` unless the hints describe only new content in known files.
     fn look_at(&mut self, hints: Hints) -> Option<Differences> {
         let mut differences = Vec::new();
         let mut is_enough = !hints.is_incomplete;
@@ -185,7 +186,7 @@ impl Watch {
         differences
     }
 
-    /// Takes the files that are gone first. Says whether anything was read or dropped.
+    /// Handles removed files first. Returns whether anything was read or dropped.
     fn reload(&mut self, differences: Differences) -> bool {
         let mut has_read = false;
         for (name, found) in differences {
@@ -198,7 +199,7 @@ impl Watch {
                 has_read = true;
                 continue;
             };
-            // A file passed over now is met again at its next event, or the next poll.
+            // A file that is skipped now is checked again at its next event, or at the next poll.
             let is_settled = || {
                 !self.events.is_being_written(&found.real_path)
                     && version_now(&name.path) == Some(found.version)

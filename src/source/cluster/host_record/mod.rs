@@ -19,17 +19,17 @@ use crate::api::{Kind, Object};
 use crate::source::Update;
 use shards::{LABEL, Shard, Shards};
 
-/// After so long without the record, the log says why the replica is not ready.
+/// After this long without the record, the log says why the replica is not ready.
 const COMPLAIN_AFTER: Duration = Duration::from_secs(3);
 
 pub(crate) struct HostRecord {
     pub(crate) name: NamespacedName,
-    /// As the watch last saw them.
+    /// The shards as the watch last saw them.
     pub(crate) shards: Arc<watch::Sender<Shards>>,
 }
 
 impl HostRecord {
-    /// `None` if there is no need for one.
+    /// `None` if no record is needed.
     pub(crate) fn new(options: &Options, own_namespace: &str) -> Option<Self> {
         let has_one_tenant = options.scopes().len() == 1 && !options.namespaces.is_empty();
         let name = options
@@ -46,7 +46,7 @@ impl HostRecord {
     }
 }
 
-/// The whole record, however long that takes, and then its changes.
+/// Waits for the whole record, however long that takes, and returns it with a stream of changes.
 pub(crate) async fn follow(
     record: Option<&HostRecord>,
     watcher: &Watcher,
@@ -84,7 +84,7 @@ pub(crate) async fn follow(
 }
 
 impl Cluster {
-    /// Reads the record once: the one that is named, or else the one that a proxy would use.
+    /// Reads the record once. Without `name`, reads the record that a proxy would use.
     pub async fn read_host_record(
         &self,
         name: Option<&NamespacedName>,
@@ -114,7 +114,7 @@ impl Cluster {
     }
 }
 
-/// The record that is among some manifests.
+/// Reads the record from objects that were loaded from manifests.
 pub fn host_record_in<'a>(
     name: &NamespacedName,
     objects: impl Iterator<Item = &'a Object>,

@@ -13,8 +13,8 @@ use crate::source::cluster::NamespacedName;
 pub(crate) const LABEL: &str = "gunwale.dev/host-record";
 /// The chart's Role names each of these ConfigMaps.
 const MAX_SHARDS: usize = 32;
-/// Every write sends a whole ConfigMap to every replica, so all are filled to the first size before
-/// any grows. The second is below the API server's limit of 1 MiB.
+/// Every write sends a whole ConfigMap to every replica, so all shards are filled to the first size
+/// before any shard grows. The second size is below the API server's limit of 1 MiB.
 const SHARD_SIZES: [usize; 2] = [32 << 10, 900 << 10];
 
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl Shards {
 }
 
 impl Shard {
-    /// With its index. `None` for a ConfigMap that is not part of `record`.
+    /// Returns the shard and its index, or `None` for a ConfigMap that is not part of `record`.
     pub(crate) fn read(record: &NamespacedName, map: &Secret) -> Option<(usize, Self)> {
         let key = &map.meta.key;
         let suffix = key.name.strip_prefix(&*record.name)?.strip_prefix('-')?;
@@ -132,7 +132,8 @@ impl Shard {
     }
 
     fn set(&mut self, host: HostPattern, owner: Option<Name>) {
-        // As if each host had a namespace of its own, with the longest name that one can have.
+        // Assumes the worst case: each host has its own namespace, with a name of the maximum
+        // length.
         let size = host.to_string().len() + 64;
         let has_owner = owner.is_some();
         let previous = match owner {
