@@ -130,7 +130,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn credentials_are_hidden_by_their_name_or_their_look() {
+    fn credentials_are_hidden_by_their_name_or_their_form() {
         for (name, given, shown) in [
             ("authorization", "x", HIDDEN),
             ("x-api-key", "/x", HIDDEN),

@@ -78,20 +78,20 @@ fn file(name: &str) -> Option<Response<String>> {
 }
 
 fn data(path: &str, query: &str, admin: &Admin) -> Result<Option<Value>, String> {
-    let (survey, metrics) = (admin.survey(), &admin.metrics);
+    let (inspector, metrics) = (admin.inspector(), &admin.metrics);
     Ok(Some(match path {
         "/api/status" => status(&metrics.control),
         "/api/explain" if admin.stage() == Stage::Starting => {
             return Err("the proxy has yet to load its routes".into());
         }
-        "/api/explain" => json!(survey.explain(&ExplainQuery::from_query(query)?)?),
-        "/api/page/overview" => overview(admin, &survey),
-        "/api/page/routes" => survey.routes(&window(query)?),
-        "/api/page/problems" => survey.problems(&window(query)?),
-        "/api/page/backends" => survey.backends(&window(query)?),
-        "/api/page/splits" => survey.splits(&window(query)?, metrics),
-        "/api/page/certificates" => survey.certificates(&window(query)?),
-        "/api/page/failures" => survey.failures(&window(query)?, metrics),
+        "/api/explain" => json!(inspector.explain(&ExplainQuery::from_query(query)?)?),
+        "/api/page/overview" => overview(admin, &inspector),
+        "/api/page/routes" => inspector.routes(&window(query)?),
+        "/api/page/problems" => inspector.problems(&window(query)?),
+        "/api/page/backends" => inspector.backends(&window(query)?),
+        "/api/page/splits" => inspector.splits(&window(query)?, metrics),
+        "/api/page/certificates" => inspector.certificates(&window(query)?),
+        "/api/page/failures" => inspector.failures(&window(query)?, metrics),
         _ => return Ok(None),
     }))
 }
@@ -134,7 +134,7 @@ fn status(state: &ControlState) -> Value {
     json!({"objects": Value::from_iter(objects)})
 }
 
-fn overview(admin: &Admin, survey: &Inspector) -> Value {
+fn overview(admin: &Admin, inspector: &Inspector) -> Value {
     let (control, totals) = (&admin.metrics.control, admin.metrics.totals());
     let open = admin
         .metrics
@@ -157,7 +157,7 @@ fn overview(admin: &Admin, survey: &Inspector) -> Value {
         "serverErrors": totals.server_errors,
         "bucketBoundsMs": BUCKET_MICROS.map(|micros| micros as f64 / 1e3),
         "buckets": totals.buckets,
-        "listeners": survey.listener_list(),
+        "listeners": inspector.listener_list(),
     })
 }
 

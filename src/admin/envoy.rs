@@ -6,11 +6,11 @@ use tokio::sync::mpsc;
 use super::{Admin, Stage, allowing_only, metrics_page, text};
 
 pub(crate) struct EnvoyPaths {
-    pub(crate) drains: mpsc::Sender<DrainOrder>,
+    pub(crate) drains: mpsc::Sender<DrainRequest>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct DrainOrder {
+pub(crate) struct DrainRequest {
     pub(crate) is_graceful: bool,
     pub(crate) is_inbound_only: bool,
     pub(crate) keeps_listening: bool,
@@ -44,20 +44,20 @@ impl EnvoyPaths {
     }
 
     fn drain<'a>(&self, parameters: impl Iterator<Item = &'a str>) -> Response<String> {
-        let mut order = DrainOrder::default();
+        let mut drain = DrainRequest::default();
         for parameter in parameters {
             // Envoy ignores the parameter's value.
             match parameter.split('=').next() {
-                Some("graceful") => order.is_graceful = true,
-                Some("inboundonly") => order.is_inbound_only = true,
-                Some("skip_exit") => order.keeps_listening = true,
+                Some("graceful") => drain.is_graceful = true,
+                Some("inboundonly") => drain.is_inbound_only = true,
+                Some("skip_exit") => drain.keeps_listening = true,
                 _ => {}
             }
         }
-        if order.keeps_listening && !order.is_graceful {
+        if drain.keeps_listening && !drain.is_graceful {
             return text(StatusCode::BAD_REQUEST, "skip_exit needs graceful\n");
         }
-        match self.drains.try_send(order) {
+        match self.drains.try_send(drain) {
             Ok(()) => text(StatusCode::OK, "OK\n"),
             Err(_) => text(StatusCode::SERVICE_UNAVAILABLE, "busy; try again\n"),
         }

@@ -31,7 +31,7 @@ use crate::model::Networks;
 use crate::proxy::Listening;
 use crate::telemetry::Metrics;
 use crate::wire::proxy_protocol;
-pub(crate) use envoy::{DrainOrder, EnvoyPaths};
+pub(crate) use envoy::{DrainRequest, EnvoyPaths};
 use reserve::{ReservedListener, is_exhaustion};
 use watchdog::Watchdog;
 
@@ -70,7 +70,8 @@ pub(crate) struct Peers {
 impl Admin {
     pub(crate) fn new(
         metrics: Arc<Metrics>,
-        (listeners, reports): (watch::Receiver<Arc<[Listening]>>, SharedReports),
+        listeners: watch::Receiver<Arc<[Listening]>>,
+        reports: SharedReports,
         peers: Peers,
         envoy: Option<EnvoyPaths>,
     ) -> Arc<Self> {
@@ -90,7 +91,7 @@ impl Admin {
         *self.stage.borrow()
     }
 
-    fn survey(&self) -> Inspector {
+    fn inspector(&self) -> Inspector {
         Inspector {
             listeners: self.listeners.borrow().clone(),
             reports: self.reports.clone(),
@@ -98,7 +99,7 @@ impl Admin {
     }
 
     fn prometheus(&self) -> String {
-        self.metrics.to_prometheus(&self.survey().expiries())
+        self.metrics.to_prometheus(&self.inspector().expiries())
     }
 
     /// Returns the previous stage.
@@ -192,9 +193,9 @@ impl Admin {
         }
         match request.uri().path() {
             "/metrics" => metrics_page(self.prometheus()),
-            path if !api::has(path) => self.answer_probe(path),
+            path if !api::has(path) => self.respond_to_probe(path),
             _ if api::is_allowed(request.headers(), peer, &self.peers.viewers) => {
-                self.answer_viewer(request.uri().clone()).await
+                self.respond_to_viewer(request.uri().clone()).await
             }
             _ => text(
                 StatusCode::FORBIDDEN,
@@ -204,7 +205,7 @@ impl Admin {
     }
 
     /// Runs on another thread, so that a search cannot delay a probe.
-    async fn answer_viewer(self: Arc<Self>, uri: Uri) -> Response<String> {
+    async fn respond_to_viewer(self: Arc<Self>, uri: Uri) -> Response<String> {
         let turn = self.turn.clone().acquire_owned().await;
         let answering = tokio::task::spawn_blocking(move || (api::answer(&uri, &self), turn).0);
         let bug = |_| {
@@ -216,7 +217,7 @@ impl Admin {
         answering.await.unwrap_or_else(bug)
     }
 
-    fn answer_probe(&self, path: &str) -> Response<String> {
+    fn respond_to_probe(&self, path: &str) -> Response<String> {
         let stage = self.stage();
         match path {
             // Workers exit one by one during a drain, so the watchdog counts only while we are

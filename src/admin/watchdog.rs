@@ -36,7 +36,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn one_silent_worker_is_unhealthy_until_it_beats_again() {
+    async fn a_stuck_worker_is_unhealthy_until_its_next_heartbeat() {
         let (watchdog, workers) = (Watchdog::default(), <[WorkerMetrics; 2]>::default());
         let story = async {
             for (beating, is_healthy) in [(2, true), (1, false), (2, true)] {

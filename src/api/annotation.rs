@@ -5,7 +5,7 @@ use super::foreign::is_foreign_annotation;
 use super::{Field, Finding, Flag, Protection, Quoted};
 use crate::model::Name;
 
-const GUARD_STEMS: [&str; 12] = [
+const ACCESS_CONTROL_STEMS: [&str; 12] = [
     "allowlist",
     "whitelist",
     "denylist",
@@ -109,7 +109,7 @@ impl Annotation {
     /// `name` has no prefix.
     pub fn looks_like_access_control(name: &str) -> bool {
         let bare = name.to_ascii_lowercase().replace(['-', '_', '.'], "");
-        GUARD_STEMS.iter().any(|stem| bare.contains(stem))
+        ACCESS_CONTROL_STEMS.iter().any(|stem| bare.contains(stem))
     }
 
     /// Keeps only the annotations that `is_wanted` accepts. Others, such as kubectl's copy of the

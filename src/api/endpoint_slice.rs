@@ -59,7 +59,7 @@ impl EndpointSlice {
                 Finding::error("MissingField", "is missing, so no Service has this slice");
             label.report(finding.fix("set the label to the Service's name"));
         }
-        let ports = root.get("ports").sound_items(|port| {
+        let ports = root.get("ports").valid_items(|port| {
             port.allow_only(&["name", "port", "protocol", "appProtocol"]);
             let (name, number) = (port.get("name").name(), port.get("port").port()?);
             Some(SlicePort {
@@ -73,7 +73,7 @@ impl EndpointSlice {
             address_type.invalid("FQDN is not supported", "list IP addresses");
             Box::default()
         } else {
-            root.get("endpoints").sound_items(Endpoint::decode)
+            root.get("endpoints").valid_items(Endpoint::decode)
         };
         Self {
             service,
@@ -104,7 +104,7 @@ impl Endpoint {
 impl Topology {
     fn decode(endpoint: &Field<'_>) -> Option<Self> {
         let hints = endpoint.get("hints");
-        let names = |field| hints.get(field).sound_items(|hint| hint.get("name").name());
+        let names = |field| hints.get(field).valid_items(|hint| hint.get("name").name());
         let topology = Self {
             node: endpoint.get("nodeName").name(),
             zone: endpoint.get("zone").name(),

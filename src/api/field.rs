@@ -231,7 +231,7 @@ impl<'a> Field<'a> {
     }
 
     /// The items of a list that `read` takes without meeting a problem.
-    pub(super) fn sound_items<T>(&self, read: impl Fn(&Field<'_>) -> Option<T>) -> Box<[T]> {
+    pub(super) fn valid_items<T>(&self, read: impl Fn(&Field<'_>) -> Option<T>) -> Box<[T]> {
         let read = |item| match self.checked(|| read(&item)) {
             (value, true) => value,
             (_, false) => None,

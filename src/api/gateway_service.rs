@@ -32,7 +32,7 @@ impl GatewayService {
         metadata.get("labels").get(FRONT_LABEL).name()?;
         let gateway = metadata.get("annotations").get(GATEWAY_ANNOTATION).name()?;
         let (namespace, name) = gateway.split_once('/')?;
-        let targets = spec.get("ports").sound_items(|port| {
+        let targets = spec.get("ports").valid_items(|port| {
             let is_udp = Transport::of(port) == Transport::Udp;
             let number = port.get("port").port()?;
             Some((Port { number, is_udp }, port.get("targetPort").port()?))
@@ -42,8 +42,8 @@ impl GatewayService {
             targets: targets.into_iter().collect(),
             addresses: match spec.get("type").name().as_deref() {
                 Some("LoadBalancer") => (status.get("loadBalancer").get("ingress"))
-                    .sound_items(|entry| entry.get("ip").name().or(entry.get("hostname").name())),
-                _ => spec.get("clusterIPs").sound_items(|address| address.name()),
+                    .valid_items(|entry| entry.get("ip").name().or(entry.get("hostname").name())),
+                _ => spec.get("clusterIPs").valid_items(|address| address.name()),
             },
         })
     }

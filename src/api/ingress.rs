@@ -140,9 +140,9 @@ impl Ingress {
             default_backend: default_backend.map(|field| (backend(field), field.line())),
             rules: rules.items().filter_map(|field| rule(&field)).collect(),
             has_rules: has_rules || !rules_are_a_list,
-            tls: spec.get("tls").sound_items(tls),
+            tls: spec.get("tls").valid_items(tls),
             is_malformed,
-            addresses: balancer.get("ingress").sound_items(address),
+            addresses: balancer.get("ingress").valid_items(address),
             meta: meta.finish(root),
         }
     }
@@ -236,7 +236,7 @@ fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
 fn tls(tls: &Field<'_>) -> Option<IngressTls> {
     tls.allow_only(&["hosts", "secretName"]);
     Some(IngressTls {
-        hosts: tls.get("hosts").sound_items(|host| host.name()),
+        hosts: tls.get("hosts").valid_items(|host| host.name()),
         secret: tls.get("secretName").name(),
         index: tls.index(),
         line: tls.line(),

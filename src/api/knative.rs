@@ -173,7 +173,7 @@ fn one_of(field: &Field<'_>, allowed: [&str; 2]) -> Option<Name> {
 }
 
 fn names(list: &Field<'_>) -> Vec<Name> {
-    list.sound_items(|item| item.name()).into()
+    list.valid_items(|item| item.name()).into()
 }
 
 fn tls(tls: &Field<'_>) -> Tls {
@@ -268,7 +268,7 @@ fn status(status: &Field<'_>) -> Status {
             .or_else(|| field("domain").map(Entry::Domain))
     };
     let balancer = |name| {
-        let entries = status.get(name).get("ingress").sound_items(entry);
+        let entries = status.get(name).get("ingress").valid_items(entry);
         let ingress = entries.into_vec().try_into().ok()?;
         Some(Balancer { ingress })
     };
@@ -276,7 +276,7 @@ fn status(status: &Field<'_>) -> Status {
         observed_generation: status.get("observedGeneration").parse(""),
         conditions: status
             .get("conditions")
-            .sound_items(Condition::decode)
+            .valid_items(Condition::decode)
             .into(),
         public_load_balancer: balancer("publicLoadBalancer"),
         private_load_balancer: balancer("privateLoadBalancer"),

@@ -126,7 +126,7 @@ impl Object {
 
     /// Drops all topology information except these labels of a Node. Empty `labels` means that
     /// zone-aware routing is off.
-    pub fn keep_places(&mut self, labels: &[Name]) {
+    pub fn retain_topology(&mut self, labels: &[Name]) {
         match self {
             Self::Node(node) => {
                 let node = Arc::make_mut(node);

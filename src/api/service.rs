@@ -71,8 +71,8 @@ pub struct ServicePort {
 impl Service {
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
         let spec = root.get("spec");
-        let families = spec.get("ipFamilies").sound_items(|family| family.name());
-        let ports = spec.get("ports").sound_items(|port| {
+        let families = spec.get("ipFamilies").valid_items(|family| family.name());
+        let ports = spec.get("ports").valid_items(|port| {
             port.allow_only(&[
                 "name",
                 "port",
@@ -124,7 +124,7 @@ impl Service {
                 .is_some_and(|text| matches!(text.parse(), Ok(Flag(true)))),
             revision: Revision::decode(&metadata.get("labels")).map(Box::new),
             cluster_ips: match spec.get("clusterIPs") {
-                all if all.is_present() => all.sound_items(address),
+                all if all.is_present() => all.valid_items(address),
                 _ => address(&spec.get("clusterIP")).into_iter().collect(),
             },
             annotations,

@@ -20,7 +20,7 @@ impl Workload {
                 let words = ["command", "args"].map(|part| {
                     container
                         .get(part)
-                        .sound_items(|word| Some((word.name()?, word.line())))
+                        .valid_items(|word| Some((word.name()?, word.line())))
                 });
                 let words = words.concat();
                 let start = words.iter().position(|(word, _)| word.ends_with(PROGRAM));

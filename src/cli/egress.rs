@@ -68,7 +68,8 @@ pub(super) fn run(args: Args) -> ExitCode {
     let changes = allowance_changes(&args.allow);
     let resolver = match EgressResolver::new(
         args.allow,
-        [args.http, args.admin],
+        args.http,
+        args.admin,
         &args.dns_server,
         args.ca.as_deref(),
     ) {

@@ -16,7 +16,7 @@ use crate::http_client::HttpClient;
 use crate::inspect::{ExplainQuery, Explanation, Inspector};
 
 const SERVER_TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_ANSWER_SIZE: usize = 32 << 20;
+const MAX_RESPONSE_SIZE: usize = 32 << 20;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -85,25 +85,25 @@ pub(super) fn run(args: Args) -> ExitCode {
 }
 
 fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
-    let inquiry = ExplainQuery {
+    let query = ExplainQuery {
         url: args.url,
         method: args.method,
         headers: args.header,
         client: args.client,
         listener: args.listener,
     };
-    inquiry.validate()?;
+    query.validate()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
     if let Some(server) = args.server {
-        return Ok(runtime.block_on(ask(server.trim(), &inquiry))?);
+        return Ok(runtime.block_on(ask(server.trim(), &query))?);
     }
     let (options, listeners) = args.edge.assume_controller();
     let reads_gateways = options.serving.gateways.is_some();
     let snapshot = runtime.block_on(Snapshot::take(options))?;
     let mut explanation =
-        Inspector::offline(snapshot, listeners, &default_limits())?.explain(&inquiry)?;
+        Inspector::offline(snapshot, listeners, &default_limits())?.explain(&query)?;
     if !reads_gateways {
         explanation.note_if_unmatched(
             "Gateway API was not read. If the proxy serves it, give --gateway-api.",
@@ -112,7 +112,7 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
     Ok(explanation)
 }
 
-async fn ask(server: &str, inquiry: &ExplainQuery) -> Result<Explanation, String> {
+async fn ask(server: &str, query: &ExplainQuery) -> Result<Explanation, String> {
     let scheme = if server.contains("://") {
         ""
     } else {
@@ -132,14 +132,14 @@ async fn ask(server: &str, inquiry: &ExplainQuery) -> Result<Explanation, String
     let url = format!(
         "{}/api/explain?{}",
         base.to_string().trim_end_matches('/'),
-        inquiry.to_query()
+        query.to_query()
     );
     let request = Request::get(url)
         .body(Bytes::new())
         .map_err(|_| "the request is too long to put to a server")?;
-    let caller = HttpClient::of(&base);
+    let client = HttpClient::of(&base);
     let response =
-        tokio::time::timeout(SERVER_TIMEOUT, caller.call(request, MAX_ANSWER_SIZE)).await;
+        tokio::time::timeout(SERVER_TIMEOUT, client.call(request, MAX_RESPONSE_SIZE)).await;
     let response = response
         .unwrap_or_else(|_| Err("it timed out".into()))
         .map_err(|cause| format!("cannot ask {base}: {cause}"))?;

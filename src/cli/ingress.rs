@@ -66,7 +66,7 @@ pub(super) fn run(args: Args) -> ExitCode {
     );
     let (mut control, listeners) = args
         .edge
-        .into_options([http, https], args.publish.into_options());
+        .into_options(http, https, args.publish.into_options());
     args.backends.apply(&mut control);
     if let Some(compat) = &mut control.serving.compat {
         compat.logs_as_nginx = !args.serve.names_access_log();

@@ -100,13 +100,13 @@ pub(super) fn run(args: Args) -> ExitCode {
         true => inject::remove(&mut values),
         false => inject::inject(&mut values, &options),
     };
-    let (level, remarks) = match report.errors.is_empty() {
+    let (level, diagnostics) = match report.errors.is_empty() {
         true => ("warning", &report.warnings),
         false => ("error", &report.errors),
     };
-    for remark in remarks {
-        let location = &locations[remark.document];
-        let _ = writeln!(io::stderr(), "{level}: {location}: {}", remark.text);
+    for diagnostic in diagnostics {
+        let location = &locations[diagnostic.document];
+        let _ = writeln!(io::stderr(), "{level}: {location}: {}", diagnostic.text);
     }
     if !report.errors.is_empty() {
         return ExitCode::from(FAILED);

@@ -83,7 +83,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(args) = envoy::Args::if_meant(std::env::args_os().collect()) {
+    if let Some(args) = envoy::Args::detect(std::env::args_os().collect()) {
         return with_log(args.log_level, args.serves(), || envoy::run(args));
     }
     // A key given in place of a file name would be quoted by a later error message.

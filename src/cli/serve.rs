@@ -216,7 +216,8 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
     let reports = SharedReports::default();
     let admin = Admin::new(
         metrics.clone(),
-        (proxy.listening(), reports.clone()),
+        proxy.listening(),
+        reports.clone(),
         Peers {
             load_balancers: load_balancers.unwrap_or_default(),
             viewers: plan.settings.admin_viewers,

@@ -73,11 +73,11 @@ impl Admission {
         self.state().store.is_synced()
     }
 
-    pub fn forecast(&self, object: Object) -> AdmissionResult {
+    pub fn review(&self, object: Object) -> AdmissionResult {
         let (state, key, now) = (&mut *self.state(), object.key().clone(), Timestamp::now());
         let stored = state.store.get(&key).cloned();
         let reports = state.translator.dry_run(object, stored, now).reports;
-        let mut forecast = AdmissionResult {
+        let mut review = AdmissionResult {
             new_errors: Vec::new(),
             warnings: Vec::new(),
         };
@@ -93,13 +93,13 @@ impl Admission {
                     && finding.reason != crate::translate::UNREADABLE_REFERENCE
                     && known.iter().all(|old| old.message != finding.message)
                 {
-                    forecast.new_errors.push((owner.clone(), finding));
+                    review.new_errors.push((owner.clone(), finding));
                 } else if finding.severity > Severity::Note && owner == key {
-                    forecast.warnings.push(finding);
+                    review.warnings.push(finding);
                 }
             }
         }
-        forecast
+        review
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -18,7 +18,7 @@ const LITERAL_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct EgressResolver {
     dns: Dns,
-    guard: EgressFilter,
+    filter: EgressFilter,
     cas: CaBundle,
 }
 
@@ -26,7 +26,8 @@ impl EgressResolver {
     /// Trusts the system's CAs and the CAs in the file `ca`.
     pub fn new(
         allowances: Vec<AllowedDestination>,
-        [http, admin]: [SocketAddr; 2],
+        http: SocketAddr,
+        admin: SocketAddr,
         dns_servers: &[SocketAddr],
         ca: Option<&Path>,
     ) -> Result<Self, Error> {
@@ -48,7 +49,7 @@ impl EgressResolver {
         };
         Ok(Self {
             dns: Dns::new(dns_servers).map_err(|error| Error::Dns(error.to_string()))?,
-            guard: EgressFilter { allowances, guard },
+            filter: EgressFilter { allowances, guard },
             cas: cas.into(),
         })
     }
@@ -71,7 +72,7 @@ impl Resolver for EgressResolver {
             };
             match addresses
                 .iter()
-                .find_map(|&ip| self.guard.objection((ip, port).into()))
+                .find_map(|&ip| self.filter.objection((ip, port).into()))
             {
                 Some(objection) => Err(Unresolved::Forbidden(objection)),
                 None => Ok((addresses, lifetime)),

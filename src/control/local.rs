@@ -20,7 +20,7 @@ use crate::translate::{Content, StaticConfig, StaticDependencies, StaticInputs};
 const FILE_INTERVAL: Duration = Duration::from_millis(500);
 /// A file must stay unchanged this long, because a half-written certificate chain can look
 /// complete.
-const STILLNESS: Duration = Duration::from_millis(50);
+const SETTLE_TIME: Duration = Duration::from_millis(50);
 const MAX_FILE_SIZE: u64 = 4 << 20;
 const NAME_INTERVAL: Duration = Duration::from_secs(5);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -110,7 +110,7 @@ impl Local {
         if files == self.inputs.files {
             return false;
         }
-        sleep(STILLNESS).await;
+        sleep(SETTLE_TIME).await;
         let is_still = files == read_all();
         if is_still {
             self.inputs.files = files;

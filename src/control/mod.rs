@@ -43,7 +43,7 @@ use rollout_analysis::RolloutAnalyser;
 const MAX_SLEEP: Duration = Duration::from_secs(600);
 /// An iteration this long has freed megabytes, which an idle allocator would never return to the
 /// system.
-const LARGE_TURN: Duration = Duration::from_millis(10);
+const LONG_ITERATION: Duration = Duration::from_millis(10);
 
 /// How often to try again for a port that is in use.
 const BIND_INTERVAL: Duration = Duration::from_secs(1);
@@ -245,7 +245,7 @@ impl Source {
 
 async fn reconcile(
     mut reconciler: Reconciler,
-    mut judge: RolloutAnalyser,
+    mut analyser: RolloutAnalyser,
     mut updates: mpsc::Receiver<Update>,
     mut publish: impl FnMut(Vec<Change>) -> Unbound,
     state: &ControlState,
@@ -261,7 +261,7 @@ async fn reconcile(
         } else {
             sleep.min(BIND_INTERVAL)
         };
-        let wake = judge
+        let wake = analyser
             .next_analysis()
             .into_iter()
             .fold(Instant::now() + sleep, Instant::min);
@@ -272,11 +272,11 @@ async fn reconcile(
             return std::future::pending().await;
         }
         let (start, now) = (Instant::now(), Timestamp::now());
-        for (trial, cause) in judge.analyse(start) {
-            reconciler.translator.abort(&trial, cause, now);
+        for (canary, cause) in analyser.analyse(start) {
+            reconciler.translator.abort(&canary, cause, now);
         }
         let changes = reconciler.step(queued.drain(..), now);
-        judge.follow(reconciler.translator.canary_revisions(), start);
+        analyser.follow(reconciler.translator.canary_revisions(), start);
         if !changes.is_empty() || !unbound.is_empty() {
             let found = publish(changes);
             if found != unbound {
@@ -287,7 +287,7 @@ async fn reconcile(
             }
         }
         reconciler.describe(state);
-        if start.elapsed() >= LARGE_TURN {
+        if start.elapsed() >= LONG_ITERATION {
             mimalloc::collect(true);
         }
     }

@@ -53,7 +53,7 @@ impl Reconciler {
         updates
             .into_iter()
             .for_each(|update| self.store.apply(update));
-        if !self.store.is_synced() || self.is_gathering_secrets(now) {
+        if !self.store.is_synced() || self.is_waiting_for_secrets(now) {
             return Vec::new();
         }
         for (name, answer) in self.store.take_answers() {
@@ -70,7 +70,7 @@ impl Reconciler {
         self.translator
             .set_recorded_owners(self.store.take_owners());
         let translation = self.translator.translate(self.store.take_edits(), now);
-        self.log_place();
+        self.log_zone();
         for (name, is_wanted) in translation.names {
             self.names.post(name, is_wanted);
         }
@@ -86,16 +86,16 @@ impl Reconciler {
             translation
                 .gateway_services
                 .into_iter()
-                .for_each(|(key, order)| feedback.writes.gateway_services.post(key, order));
+                .for_each(|(key, update)| feedback.writes.gateway_services.post(key, update));
             for (host, update) in translation.owners {
                 feedback.writes.owners.post(host, update);
             }
         }
         for (key, report) in translation.reports {
             let old = self.reports.get(&key);
-            self.post_outcome(&key, [old.as_ref(), report.as_ref()]);
+            self.post_outcome(&key, old.as_ref(), report.as_ref());
             if old != report {
-                self.post_standing(&key, report.as_ref());
+                self.post_ingress_status(&key, report.as_ref());
                 self.reports.set(key, report);
             }
         }
@@ -157,7 +157,7 @@ impl Reconciler {
 
     /// Nothing is served until the first Secrets have all arrived, so they are translated together.
     /// Otherwise an Ingress that names thousands of Secrets would be translated many times.
-    fn is_gathering_secrets(&self, now: Timestamp) -> bool {
+    fn is_waiting_for_secrets(&self, now: Timestamp) -> bool {
         let edited = self.store.edited();
         let is_secret = |key: &ObjectKey| key.kind.is_fetched();
         !self.is_ready
@@ -168,7 +168,7 @@ impl Reconciler {
             && edited.last().is_some_and(is_secret)
     }
 
-    fn log_place(&mut self) {
+    fn log_zone(&mut self) {
         let place = self.translator.own_place();
         match place.as_ref().filter(|_| place != self.logged_place) {
             Some(Place {
@@ -186,23 +186,23 @@ impl Reconciler {
         self.logged_place = place;
     }
 
-    fn post_standing(&self, key: &ObjectKey, report: Option<&Report>) {
+    fn post_ingress_status(&self, key: &ObjectKey, report: Option<&Report>) {
         let is_route =
             key.kind == Kind::Ingress || (key.kind.is_custom() && key.kind.is_namespaced());
         let Some(feedback) = self.feedback.as_ref().filter(|_| is_route) else {
             return;
         };
-        let standing = self.store.get(key).map(|object| IngressStatus {
+        let status = self.store.get(key).map(|object| IngressStatus {
             object: object.clone(),
             is_ours: report.is_some(),
             findings: report.map_or(&[][..], |report| &report.findings).into(),
         });
-        feedback.writes.ingresses.post(key.clone(), standing);
+        feedback.writes.ingresses.post(key.clone(), status);
     }
 
     /// Posts even an unchanged outcome, because our write may have been undone without our seeing
     /// it.
-    fn post_outcome(&mut self, key: &ObjectKey, [old, report]: [Option<&Report>; 2]) {
+    fn post_outcome(&mut self, key: &ObjectKey, old: Option<&Report>, report: Option<&Report>) {
         let outcomes = [old, report].map(|report| report?.outcome.clone());
         if let Some(feedback) = self.feedback.as_ref().filter(|_| outcomes != [None, None]) {
             let object = report.map(|report| report.object.clone());
@@ -249,7 +249,7 @@ mod tests {
         ))
     }
 
-    fn news<T>(mailbox: &Mailbox<T>) -> Vec<T> {
+    fn take_posted<T>(mailbox: &Mailbox<T>) -> Vec<T> {
         mailbox
             .take()
             .now_or_never()
@@ -262,13 +262,13 @@ mod tests {
     fn ready_only_once_synced_and_the_secrets_are_answered() {
         let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
         reconciler.step([ingress("ours", "192.0.2.1")], now);
-        assert!(!reconciler.is_ready && news(&feedback.secrets).is_empty());
+        assert!(!reconciler.is_ready && take_posted(&feedback.secrets).is_empty());
 
         reconciler.step([Update::Synced], now);
         assert!(!reconciler.is_ready);
-        assert_eq!(news(&feedback.secrets), [true]);
+        assert_eq!(take_posted(&feedback.secrets), [true]);
         assert!(
-            news(&feedback.writes.ingresses)[0]
+            take_posted(&feedback.writes.ingresses)[0]
                 .as_ref()
                 .unwrap()
                 .findings
@@ -284,7 +284,7 @@ mod tests {
             now,
         );
         assert!(reconciler.is_ready);
-        let status = news(&feedback.writes.ingresses).remove(0).unwrap();
+        let status = take_posted(&feedback.writes.ingresses).remove(0).unwrap();
         assert_eq!(status.findings[0].reason, "SecretNotFound");
         assert_eq!(reconciler.reports.count(Verdict::Degraded), 1);
     }
@@ -303,12 +303,12 @@ mod tests {
         };
         let absent = |name: &str| Update::Delete(ObjectKey::new(Kind::Secret, "default", name));
         reconciler.step([naming(&["a", "b", "c", "d"]), Update::Synced], now);
-        news(&feedback.writes.ingresses);
+        take_posted(&feedback.writes.ingresses);
 
         reconciler.step([absent("a")], now);
-        assert_eq!(news(&feedback.writes.ingresses), []);
+        assert_eq!(take_posted(&feedback.writes.ingresses), []);
         reconciler.step([naming(&["a", "b", "c"])], now);
-        assert_eq!(news(&feedback.writes.ingresses).len(), 1);
+        assert_eq!(take_posted(&feedback.writes.ingresses).len(), 1);
 
         reconciler.step([absent("b")], now);
         assert!(!reconciler.is_ready);
@@ -320,20 +320,25 @@ mod tests {
     fn status_follows_an_ingress_until_it_leaves_our_class() {
         let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
         reconciler.step([ingress("ours", "192.0.2.1"), Update::Synced], now);
-        news(&feedback.secrets);
+        take_posted(&feedback.secrets);
 
         assert_eq!(reconciler.step([ingress("ours", "192.0.2.2")], now), []);
-        let status = news(&feedback.writes.ingresses).remove(0).unwrap();
+        let status = take_posted(&feedback.writes.ingresses).remove(0).unwrap();
         assert_eq!(
             status.object.meta().resource_version.as_deref(),
             Some("192.0.2.2")
         );
 
         reconciler.step([ingress("theirs", "192.0.2.2")], now);
-        assert!(!news(&feedback.writes.ingresses).remove(0).unwrap().is_ours);
-        assert_eq!(news(&feedback.secrets), [false]);
+        assert!(
+            !take_posted(&feedback.writes.ingresses)
+                .remove(0)
+                .unwrap()
+                .is_ours
+        );
+        assert_eq!(take_posted(&feedback.secrets), [false]);
 
         reconciler.step([ingress("theirs", "192.0.2.3")], now);
-        assert_eq!(news(&feedback.writes.ingresses), []);
+        assert_eq!(take_posted(&feedback.writes.ingresses), []);
     }
 }

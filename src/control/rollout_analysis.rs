@@ -17,12 +17,12 @@ const MIN_REQUESTS: u64 = 20;
 
 pub(super) struct RolloutAnalyser {
     metrics: Arc<Metrics>,
-    cases: BTreeMap<(ObjectKey, ServicePort, Option<Name>), ErrorWindow>,
+    windows: BTreeMap<(ObjectKey, ServicePort, Option<Name>), ErrorWindow>,
     next_analysis: Instant,
 }
 
 struct ErrorWindow {
-    trial: CanaryRevision,
+    canary: CanaryRevision,
     series: Arc<RouteMetrics>,
     /// Oldest first, and never empty.
     samples: VecDeque<(Instant, RequestCounts)>,
@@ -32,7 +32,7 @@ impl RolloutAnalyser {
     pub(super) fn new(metrics: Arc<Metrics>) -> Self {
         Self {
             metrics,
-            cases: BTreeMap::new(),
+            windows: BTreeMap::new(),
             next_analysis: Instant::now(),
         }
     }
@@ -43,26 +43,28 @@ impl RolloutAnalyser {
         canary_revisions: impl Iterator<Item = &'a CanaryRevision>,
         now: Instant,
     ) {
-        let mut known = std::mem::take(&mut self.cases);
-        for trial in canary_revisions {
+        let mut known = std::mem::take(&mut self.windows);
+        for canary in canary_revisions {
             let key = (
-                trial.route.clone(),
-                trial.port.clone(),
-                trial.attempt.clone(),
+                canary.route.clone(),
+                canary.port.clone(),
+                canary.attempt.clone(),
             );
             let (series, samples) = known.remove(&key).map_or_else(
                 || {
-                    let series = self.metrics.route(&trial.route.origin(), Some(&trial.port));
+                    let series = self
+                        .metrics
+                        .route(&canary.route.origin(), Some(&canary.port));
                     let samples = [(now, series.score())].into();
                     (series, samples)
                 },
-                |case| (case.series, case.samples),
+                |window| (window.series, window.samples),
             );
-            let trial = trial.clone();
-            self.cases.insert(
+            let canary = canary.clone();
+            self.windows.insert(
                 key,
                 ErrorWindow {
-                    trial,
+                    canary,
                     series,
                     samples,
                 },
@@ -71,7 +73,7 @@ impl RolloutAnalyser {
     }
 
     pub(super) fn next_analysis(&self) -> Option<Instant> {
-        (!self.cases.is_empty()).then_some(self.next_analysis)
+        (!self.windows.is_empty()).then_some(self.next_analysis)
     }
 
     /// Returns the canaries that must be aborted, each with the cause.
@@ -80,15 +82,15 @@ impl RolloutAnalyser {
             return Vec::new();
         }
         self.next_analysis = now + INTERVAL;
-        let cases = self.cases.values_mut();
-        cases
-            .filter_map(|case| Some((case.trial.clone(), case.weigh(now)?)))
+        let windows = self.windows.values_mut();
+        windows
+            .filter_map(|window| Some((window.canary.clone(), window.abort_cause(now)?)))
             .collect()
     }
 }
 
 impl ErrorWindow {
-    fn weigh(&mut self, now: Instant) -> Option<String> {
+    fn abort_cause(&mut self, now: Instant) -> Option<String> {
         let score = self.series.score();
         self.samples.push_back((now, score));
         self.samples.retain(|(time, _)| now - *time <= WINDOW);
@@ -98,7 +100,7 @@ impl ErrorWindow {
             .server_errors
             .saturating_sub(first.server_errors)
             .min(requests);
-        let limit = self.trial.limit;
+        let limit = self.canary.limit;
         (requests >= MIN_REQUESTS && errors as f64 * 100.0 > limit * requests as f64)
             .then(|| format!("it failed {errors} of {requests} requests, more than {limit}%"))
     }
@@ -111,8 +113,8 @@ mod tests {
     use crate::telemetry::Outcome;
 
     #[test]
-    fn a_trial_is_lost_above_the_limit_given_enough_recent_requests() {
-        let trial = CanaryRevision {
+    fn a_canary_is_aborted_above_the_limit_given_enough_recent_requests() {
+        let canary = CanaryRevision {
             route: ObjectKey::new(Kind::TrafficRoute, "default", "shop"),
             port: ServicePort {
                 namespace: "default".into(),
@@ -124,7 +126,7 @@ mod tests {
             limit: 10.0,
         };
         let metrics = Metrics::new(1);
-        let route = metrics.route(&trial.route.origin(), Some(&trial.port));
+        let route = metrics.route(&canary.route.origin(), Some(&canary.port));
         let send = |status, count| {
             (0..count).for_each(|_| {
                 route.series(0).record(&Outcome {
@@ -133,11 +135,11 @@ mod tests {
                 })
             });
         };
-        let (mut judge, start) = (RolloutAnalyser::new(metrics.clone()), Instant::now());
+        let (mut analyser, start) = (RolloutAnalyser::new(metrics.clone()), Instant::now());
         send(500, 100);
-        judge.follow([&trial].into_iter(), start);
+        analyser.follow([&canary].into_iter(), start);
         let mut analyse = |second| {
-            judge
+            analyser
                 .analyse(start + Duration::from_secs(second))
                 .pop()
                 .map(|(_, cause)| cause)

@@ -29,10 +29,10 @@ fn find_host_record<'a>(
     objects: impl Iterator<Item = &'a Object>,
     options: &Options,
 ) -> Option<NamespacedName> {
-    let is_judged =
+    let is_selected =
         |key: &ObjectKey| options.classes.is_empty() || options.classes.contains(&key.name);
     let names = objects.filter_map(|object| match object {
-        Object::IngressClass(class) if is_judged(object.key()) => class.host_record.as_ref(),
+        Object::IngressClass(class) if is_selected(object.key()) => class.host_record.as_ref(),
         _ => None,
     });
     let names: BTreeSet<_> = names.collect();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::json::{merge, text};
 use super::object::{Object, Role};
-use super::{ADDED, Holder, Options, Report, Secret, service};
+use super::{ADDED, Options, Report, Secret, SecretUser, service};
 use crate::source::cluster::parse_name;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,16 +39,16 @@ impl FromStr for Issuer {
 /// OpenShift ties a Secret to one Service, and a Service to one Secret. Fills in `chosen`.
 pub(super) fn choose_services<'a>(
     objects: &[Object<'_>],
-    holders: &'a BTreeMap<Secret, Holder>,
+    users: &'a BTreeMap<Secret, SecretUser>,
     chosen: &mut BTreeMap<usize, Option<&'a str>>,
     report: &mut Report,
 ) {
     // Workloads with the fewest Services choose first.
-    let mut holders = Vec::from_iter(holders);
-    holders.sort_by_key(|(_, holder)| holder.services.len());
-    for ((_, secret), holder) in holders {
-        let workload = &objects[holder.workload];
-        let free = (holder.services.iter()).filter(|index| chosen.get(index) == Some(&None));
+    let mut users = Vec::from_iter(users);
+    users.sort_by_key(|(_, user)| user.services.len());
+    for ((_, secret), user) in users {
+        let workload = &objects[user.workload];
+        let free = (user.services.iter()).filter(|index| chosen.get(index) == Some(&None));
         let best = free.max_by_key(|&&index| {
             let asked = service::foreign_secret(objects[index].value);
             let is_namesake = objects[index].name == workload.name;
@@ -69,7 +69,7 @@ pub(super) fn choose_services<'a>(
             continue;
         };
         chosen.insert(index, Some(secret));
-        if holder.services.len() > 1 {
+        if user.services.len() > 1 {
             let name = objects[index].name.escape_debug();
             let text = format!("several Services select it, and its certificate names only {name}");
             report.warn(workload, &text);
@@ -81,17 +81,18 @@ pub(super) fn choose_services<'a>(
 /// Certificate.
 pub(super) fn reconcile(
     objects: &mut [Object<'_>],
-    (namespace, secret): &Secret,
-    holder: &Holder,
+    namespace: &str,
+    secret: &str,
+    user: &SecretUser,
     options: &Options,
     report: &mut Report,
 ) -> Option<Value> {
-    let mut wanted = certificate(objects, secret, holder, options, report);
+    let mut wanted = certificate(objects, secret, user, options, report);
     let is_wanted = wanted.is_some();
     for object in objects {
         let is_related = object.role == Role::Certificate
             && object.namespace(options.namespace()) == namespace
-            && (object.name == *secret || object.value["spec"]["secretName"] == **secret);
+            && (object.name == secret || object.value["spec"]["secretName"] == secret);
         if is_related && object.is_ours() {
             match wanted.take() {
                 Some(wanted) => merge(object.value, &wanted),
@@ -108,14 +109,14 @@ pub(super) fn reconcile(
 fn certificate(
     objects: &[Object<'_>],
     secret: &str,
-    holder: &Holder,
+    user: &SecretUser,
     options: &Options,
     report: &mut Report,
 ) -> Option<Value> {
     let Some(Issuer::CertManager { kind, name }) = &options.issuer else {
         return None;
     };
-    let workload = &objects[holder.workload];
+    let workload = &objects[user.workload];
     let mut metadata = json!({"name": secret, "annotations": {ADDED: "certificate"}});
     match text(&workload.value["metadata"]["namespace"]) {
         "" if options.namespace.is_none() => {
@@ -126,7 +127,7 @@ fn certificate(
         namespace => metadata["namespace"] = namespace.into(),
     }
 
-    let mut services: Vec<_> = holder.services.iter().map(|&at| &objects[at]).collect();
+    let mut services: Vec<_> = user.services.iter().map(|&at| &objects[at]).collect();
     if services.is_empty() {
         services.push(workload);
     }

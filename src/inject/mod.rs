@@ -41,11 +41,11 @@ pub(crate) struct Options {
 pub(crate) struct Report {
     /// How many workloads got the sidecar.
     pub(crate) workloads: usize,
-    pub(crate) errors: Vec<Remark>,
-    pub(crate) warnings: Vec<Remark>,
+    pub(crate) errors: Vec<Diagnostic>,
+    pub(crate) warnings: Vec<Diagnostic>,
 }
 
-pub(crate) struct Remark {
+pub(crate) struct Diagnostic {
     /// An index into the documents.
     pub(crate) document: usize,
     pub(crate) text: String,
@@ -55,7 +55,7 @@ pub(crate) struct Remark {
 type Secret = (String, String);
 
 /// The pods that mount one Secret.
-struct Holder {
+struct SecretUser {
     /// An index into the objects, as are `services`.
     workload: usize,
     services: Vec<usize>,
@@ -65,29 +65,29 @@ struct Holder {
 pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
     let mut report = Report::default();
     let mut objects = object::all(documents, &mut report);
-    let mut holders = BTreeMap::new();
+    let mut users = BTreeMap::new();
     for index in 0..objects.len() {
         let inject = |object: &mut _, report: &mut _| inject_workload(object, options, report);
         if report.contain_panic(&mut objects[index], inject) == Some(true) {
             report.workloads += 1;
             let (workload, namespace) = (&objects[index], options.namespace());
             let secret = (workload.namespace(namespace).into(), secret(&workload.name));
-            let holder = holders.entry(secret).or_insert(Holder {
+            let user = users.entry(secret).or_insert(SecretUser {
                 workload: index,
                 services: Vec::new(),
             });
             let selects = |&other: &usize| service::selects(&objects[other], workload, namespace);
-            holder.services.extend((0..objects.len()).filter(selects));
-            holder.services.sort_unstable();
-            holder.services.dedup();
+            user.services.extend((0..objects.len()).filter(selects));
+            user.services.sort_unstable();
+            user.services.dedup();
         }
     }
 
-    let mut services: BTreeMap<usize, Option<&str>> = (holders.values())
-        .flat_map(|holder| holder.services.iter().map(|&index| (index, None)))
+    let mut services: BTreeMap<usize, Option<&str>> = (users.values())
+        .flat_map(|user| user.services.iter().map(|&index| (index, None)))
         .collect();
     if options.issuer == Some(Issuer::OpenShift) {
-        certificate::choose_services(&objects, &holders, &mut services, &mut report);
+        certificate::choose_services(&objects, &users, &mut services, &mut report);
     }
     for (index, secret) in services {
         report.contain_panic(&mut objects[index], |service, report| {
@@ -96,15 +96,15 @@ pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
         });
     }
     let mut certificates = Vec::new();
-    for (secret, holder) in &holders {
-        if holder.services.is_empty() {
+    for ((namespace, secret), user) in &users {
+        if user.services.is_empty() {
             let text = "no Service in the input selects its pods, so none got the sidecar's ports";
-            report.warn(&objects[holder.workload], text);
+            report.warn(&objects[user.workload], text);
         }
-        let bug = objects[holder.workload].remark(BUG);
+        let bug = objects[user.workload].diagnostic(BUG);
         let reconcile =
-            || certificate::reconcile(&mut objects, secret, holder, options, &mut report);
-        match catch_panic("writing the Certificate", &secret.1, reconcile) {
+            || certificate::reconcile(&mut objects, namespace, secret, user, options, &mut report);
+        match catch_panic("writing the Certificate", secret, reconcile) {
             Some(new) => certificates.extend(new),
             None => report.errors.push(bug),
         }
@@ -172,8 +172,10 @@ fn inject_workload(object: &mut Object<'_>, options: &Options, report: &mut Repo
     };
     let is_injected = outcome.is_ok();
     if is_injected && let Some(pod) = object.pod() {
-        let twins = pod::twins(pod);
-        twins.iter().for_each(|text| report.warn(object, text));
+        let duplicate_port_warnings = pod::duplicate_port_warnings(pod);
+        duplicate_port_warnings
+            .iter()
+            .for_each(|text| report.warn(object, text));
     }
     report.record(object, outcome);
     is_injected
@@ -194,19 +196,19 @@ impl Report {
     ) -> Option<T> {
         let result = catch_panic("injecting", object.name.clone(), || edit(object, self));
         if result.is_none() {
-            self.errors.push(object.remark(BUG));
+            self.errors.push(object.diagnostic(BUG));
         }
         result
     }
 
     fn warn(&mut self, object: &Object<'_>, text: &str) {
-        self.warnings.push(object.remark(text));
+        self.warnings.push(object.diagnostic(text));
     }
 
     fn record(&mut self, object: &Object<'_>, outcome: Result<Vec<String>, String>) {
         match outcome {
             Ok(warnings) => warnings.iter().for_each(|text| self.warn(object, text)),
-            Err(text) => self.errors.push(object.remark(&text)),
+            Err(text) => self.errors.push(object.diagnostic(&text)),
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::json::text;
-use super::{ADDED, Remark, Report};
+use super::{ADDED, Diagnostic, Report};
 
 pub(super) struct Object<'a> {
     pub(super) value: &'a mut Value,
@@ -30,7 +30,7 @@ pub(super) fn all<'a>(documents: &'a mut [Value], report: &mut Report) -> Vec<Ob
     }
     for object in &objects {
         if object.kind.is_empty() {
-            report.errors.push(object.remark("has no kind"));
+            report.errors.push(object.diagnostic("has no kind"));
         }
     }
     objects
@@ -118,7 +118,7 @@ impl Object<'_> {
         }
     }
 
-    pub(super) fn remark(&self, text: &str) -> Remark {
+    pub(super) fn diagnostic(&self, text: &str) -> Diagnostic {
         let kind = if self.kind.is_empty() {
             "object"
         } else {
@@ -128,7 +128,7 @@ impl Object<'_> {
             "" => format!("{kind} {}", self.name),
             namespace => format!("{kind} {namespace}/{}", self.name),
         };
-        Remark {
+        Diagnostic {
             document: self.document,
             text: format!("{}: {text}", name.trim_end().escape_debug()),
         }

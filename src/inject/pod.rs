@@ -71,7 +71,7 @@ pub(super) fn remove(pod: &mut Value) -> Vec<String> {
     let mut mounts = containers(pod).flat_map(|container| items(&container["volumeMounts"]));
     let is_shared = mounts.any(|mount| mount["name"] == VOLUME);
     drop(mounts);
-    let mut warnings = twins(pod);
+    let mut warnings = duplicate_port_warnings(pod);
     match is_shared {
         true => warnings.push(format!(
             "volume {VOLUME} stays: another container mounts it"
@@ -104,9 +104,10 @@ pub(crate) fn owner(object: &Value) -> Option<&Value> {
     owners.iter().find(|owner| owner["controller"] == true)
 }
 
-pub(super) fn twins(pod: &Value) -> Vec<String> {
-    let twins = |container| ports::twins(ports::read(container, "containerPort"));
-    containers(pod).flat_map(twins).collect()
+pub(super) fn duplicate_port_warnings(pod: &Value) -> Vec<String> {
+    let duplicate_port_warnings =
+        |container| ports::duplicate_port_warnings(ports::read(container, "containerPort"));
+    containers(pod).flat_map(duplicate_port_warnings).collect()
 }
 
 impl Sidecar {

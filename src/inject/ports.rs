@@ -37,7 +37,7 @@ pub(super) fn read<'a>(owner: &'a Value, key: &'static str) -> impl Iterator<Ite
 
 /// Warns about each port number that is used with several protocols, because a strategic merge
 /// patch identifies ports by number alone.
-pub(super) fn twins<'a>(ports: impl Iterator<Item = Port<'a>>) -> Vec<String> {
+pub(super) fn duplicate_port_warnings<'a>(ports: impl Iterator<Item = Port<'a>>) -> Vec<String> {
     let mut protocols = BTreeMap::<_, BTreeSet<_>>::new();
     for port in ports {
         if let Some(number) = port.number {
@@ -45,7 +45,7 @@ pub(super) fn twins<'a>(ports: impl Iterator<Item = Port<'a>>) -> Vec<String> {
             protocols.entry(number).or_default().insert(name);
         }
     }
-    let twins = protocols.into_values().filter(|names| names.len() > 1);
+    let duplicate_port_warnings = protocols.into_values().filter(|names| names.len() > 1);
     let warning = |names| {
         format!(
             "ports {} share a number, and client-side `kubectl apply` can drop or corrupt such \
@@ -53,5 +53,5 @@ pub(super) fn twins<'a>(ports: impl Iterator<Item = Port<'a>>) -> Vec<String> {
             Vec::from_iter(names).join(" and ")
         )
     };
-    twins.map(warning).collect()
+    duplicate_port_warnings.map(warning).collect()
 }

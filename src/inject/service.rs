@@ -85,7 +85,7 @@ pub(super) fn inject(
     }
     annotations.insert(ADDED.into(), added.join(",").into());
 
-    let mut warnings = twins(service);
+    let mut warnings = duplicate_port_warnings(service);
     if let kind @ ("LoadBalancer" | "NodePort") = text(&service["spec"]["type"])
         && inbounds.len() > 1
     {
@@ -102,7 +102,7 @@ pub(super) fn remove(service: &mut Value) -> Vec<String> {
     if added.is_empty() {
         return Vec::new();
     }
-    let warnings = twins(service);
+    let warnings = duplicate_port_warnings(service);
     undo(
         service,
         &added.iter().map(String::as_str).collect::<Vec<_>>(),
@@ -140,6 +140,6 @@ fn undo(service: &mut Value, added: &[&str]) {
     }
 }
 
-fn twins(service: &Value) -> Vec<String> {
-    ports::twins(ports::read(&service["spec"], "port"))
+fn duplicate_port_warnings(service: &Value) -> Vec<String> {
+    ports::duplicate_port_warnings(ports::read(&service["spec"], "port"))
 }

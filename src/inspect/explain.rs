@@ -20,13 +20,13 @@ const MAX_NAMED_LISTENERS: usize = 10;
 
 impl Inspector {
     /// The error says what is wrong with the query.
-    pub(crate) fn explain(&self, inquiry: &ExplainQuery) -> Result<Explanation, String> {
-        let request = inquiry.parse()?;
-        let candidates = self.candidates(&request, inquiry.listener.as_deref())?;
+    pub(crate) fn explain(&self, query: &ExplainQuery) -> Result<Explanation, String> {
+        let request = query.parse()?;
+        let candidates = self.candidates(&request, query.listener.as_deref())?;
         let mut all = Vec::from_iter(
             candidates
                 .into_iter()
-                .map(|one| (one, one.dry_run(&request.put_to(one)))),
+                .map(|one| (one, one.dry_run(&request.to_dry_run(one)))),
         );
         // We cannot know which address the name resolves to, so the most likely listener is chosen.
         all.sort_by_key(|(_, result)| {
@@ -72,7 +72,7 @@ impl Inspector {
                 "It may be meant for another listener, which the URL's port or --listener chooses: {others}."
             ));
         }
-        Ok(explainer.tell(&result))
+        Ok(explainer.into_explanation(&result))
     }
 
     /// The result is never empty.
@@ -119,7 +119,7 @@ struct Explainer<'a> {
 }
 
 impl Explainer<'_> {
-    fn tell(mut self, result: &DryRun) -> Explanation {
+    fn into_explanation(mut self, result: &DryRun) -> Explanation {
         let listener = self.listening.listener();
         let rule = |host, rule| Rule::new(&listener.table, host, rule, self.reports);
         let missed = result.misses.iter().take(MAX_NEAR_MISSES).map(|miss| {
@@ -127,7 +127,7 @@ impl Explainer<'_> {
             NearMiss {
                 object: rule.object.clone(),
                 rule: Some(rule),
-                reason: why_it_lost(miss),
+                reason: near_miss_reason(miss),
             }
         });
         let mut near_misses = claims::unserved(
@@ -322,7 +322,7 @@ impl Explainer<'_> {
             .and_then(|step| step.heads.first());
         let made_id = first
             .and_then(|head| head.headers.get("x-request-id"))
-            .filter(|_| !self.request.sends("x-request-id"));
+            .filter(|_| !self.request.has_header("x-request-id"));
         let bytes = http1::write_request(head);
         let fields = bytes
             .split(|&byte| byte == b'\n')
@@ -380,7 +380,7 @@ fn difference(before: &RequestHead, after: &RequestHead) -> Option<String> {
     (!changes.is_empty()).then(|| changes.join(", "))
 }
 
-fn why_it_lost(miss: &Miss) -> String {
+fn near_miss_reason(miss: &Miss) -> String {
     match &miss.loss {
         MissReason::Unmet(condition) => format!(
             "its path matches, but it needs: {}",

@@ -237,7 +237,7 @@ impl Inspector {
             let (rule, host) = (&route.rule, host.as_ref().map(HostPattern::to_string));
             // The lock is taken for each rule, so that a search does not delay configuration
             // changes.
-            let standing = report_of(&rule.origin, &self.reports.lock()).map(|report| {
+            let status_text = report_of(&rule.origin, &self.reports.lock()).map(|report| {
                 let file = report
                     .object
                     .meta()
@@ -252,7 +252,7 @@ impl Inspector {
                 words::matching(rule),
                 words::outcome(rule, None),
                 rule.origin.to_string(),
-                standing.unwrap_or_default(),
+                status_text.unwrap_or_default(),
             ];
             format!("{} {}", table.0, texts.join(" "))
         });

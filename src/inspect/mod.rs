@@ -95,12 +95,12 @@ impl Inspector {
         let listeners = listeners
             .iter()
             .map(|listener| Listening::unbound(listener, &mut publisher, limits.clone()));
-        let survey = Self {
+        let inspector = Self {
             listeners: listeners.collect::<Result<_, _>>()?,
             reports: SharedReports::default(),
         };
-        *survey.reports.lock() = snapshot.reports;
-        Ok(survey)
+        *inspector.reports.lock() = snapshot.reports;
+        Ok(inspector)
     }
 
     /// The listeners' tables, and the tables that their rules lead to.

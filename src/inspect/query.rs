@@ -35,15 +35,15 @@ pub(super) struct Request {
 
 impl ExplainQuery {
     pub(crate) fn from_query(query: &str) -> Result<Self, String> {
-        let mut inquiry = Self::default();
+        let mut parsed = Self::default();
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
             let given = (!value.trim().is_empty()).then(|| value.into_owned());
             match &*name {
-                "url" => inquiry.url = given.unwrap_or_default(),
-                "method" => inquiry.method = given,
-                "header" => inquiry.headers.extend(given),
-                "client" => inquiry.client = given,
-                "listener" => inquiry.listener = given,
+                "url" => parsed.url = given.unwrap_or_default(),
+                "method" => parsed.method = given,
+                "header" => parsed.headers.extend(given),
+                "client" => parsed.client = given,
+                "listener" => parsed.listener = given,
                 _ => {
                     return Err(format!(
                         "{} is not url, method, header, client or listener",
@@ -52,7 +52,7 @@ impl ExplainQuery {
                 }
             }
         }
-        Ok(inquiry)
+        Ok(parsed)
     }
 
     pub(crate) fn to_query(&self) -> String {
@@ -93,7 +93,7 @@ impl ExplainQuery {
                 .map_err(|_| format!("{} is not a method", Quoted(method)))?,
             headers: (1..)
                 .zip(&self.headers)
-                .map(parse_header)
+                .map(|(number, line)| parse_header(number, line))
                 .collect::<Result<_, _>>()?,
             client: self.client.as_deref().map_or(Ok(DEFAULT_CLIENT), address)?,
         })
@@ -136,7 +136,7 @@ fn parse_url(text: &str) -> Result<(&'static str, Uri), String> {
     }
 }
 
-fn parse_header((number, line): (usize, &String)) -> Result<(HeaderName, HeaderValue), String> {
+fn parse_header(number: usize, line: &str) -> Result<(HeaderName, HeaderValue), String> {
     let field = line.split_once(':').and_then(|(name, value)| {
         Some((
             name.trim().parse().ok()?,
@@ -204,11 +204,11 @@ impl Request {
             .to_ascii_lowercase()
     }
 
-    pub(super) fn sends(&self, name: &str) -> bool {
+    pub(super) fn has_header(&self, name: &str) -> bool {
         self.headers.iter().any(|(own, _)| own == name)
     }
 
-    pub(super) fn put_to(&self, listening: &Listening) -> DryRunRequest {
+    pub(super) fn to_dry_run(&self, listening: &Listening) -> DryRunRequest {
         let host = self.host();
         let (mut authority, query) = (
             self.uri
@@ -230,7 +230,7 @@ impl Request {
             )
         };
         let mut head = format!("{start} HTTP/1.1\r\n").into_bytes();
-        let own_host = (!self.sends("host")).then_some(("host", authority.as_bytes()));
+        let own_host = (!self.has_header("host")).then_some(("host", authority.as_bytes()));
         for (name, value) in own_host.into_iter().chain(
             self.headers
                 .iter()

@@ -59,7 +59,7 @@ pub(super) fn condition(condition: &Condition) -> String {
 
 /// With a model, the text includes the number of endpoints of each backend.
 pub(super) fn outcome(rule: &Rule, model: Option<&Model>) -> String {
-    match own_answer(rule) {
+    match direct_response(rule) {
         Some(answer) => answering(answer),
         None if rule.filters.contains(&Filter::Deny) => "403".to_owned(),
         None => action(&rule.action, model),
@@ -74,7 +74,7 @@ pub(super) fn answering(answer: &DirectResponse) -> String {
     format!("{}{}", answer.status.as_str(), location.unwrap_or_default())
 }
 
-fn own_answer(rule: &Rule) -> Option<&DirectResponse> {
+fn direct_response(rule: &Rule) -> Option<&DirectResponse> {
     rule.filters.iter().find_map(|filter| match filter {
         Filter::Respond(answer) => Some(&**answer),
         _ => None,
@@ -82,7 +82,7 @@ fn own_answer(rule: &Rule) -> Option<&DirectResponse> {
 }
 
 pub(super) fn effects(rule: &Rule) -> Vec<&'static str> {
-    if rule.action == Action::Refuse && own_answer(rule).is_none() {
+    if rule.action == Action::Refuse && direct_response(rule).is_none() {
         return Vec::new();
     }
     let reached = rule

@@ -70,7 +70,7 @@ fn parse(bytes: &[u8], file: &Arc<Path>, max_depth: usize) -> Result<Vec<Documen
         None => vec![Cow::from(&*text)],
     };
     for part in &parts {
-        let mut parser = Documents::new(part, lines_before, max_depth).respelling(as_json);
+        let mut parser = Documents::new(part, lines_before, max_depth).with_scalar_mapper(as_json);
         while let Some(node) = (parser.next_document()).map_err(|error| error.with_hint(&text))? {
             let nodes = match &node.value {
                 Value::List(items) => items,

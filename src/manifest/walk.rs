@@ -133,7 +133,7 @@ impl Listing {
             let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
             let real_path = (!is_link).then(|| real_path.join(entry.file_name()));
             match self.visit(root, &path, real_path, depth + 1) {
-                Err(error) if !leads_nowhere(&error) => self.errors.push((path, error)),
+                Err(error) if !is_dangling(&error) => self.errors.push((path, error)),
                 _ => {}
             }
         }
@@ -148,7 +148,7 @@ impl Listing {
 }
 
 /// The entry was just removed, or is a dangling or circular link.
-pub(crate) fn leads_nowhere(error: &io::Error) -> bool {
+pub(crate) fn is_dangling(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory

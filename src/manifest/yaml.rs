@@ -20,11 +20,11 @@ pub(super) struct Documents<'a> {
     max_depth: usize,
     anchors: HashMap<usize, Tree>,
     alias_bytes_left: usize,
-    respell: Option<Respell>,
+    map_scalar: Option<ScalarMapper>,
 }
 
 /// Gives the text to keep for a scalar, from what was written, whether it was plain, and its tag.
-pub(super) type Respell = fn(&str, bool, Option<&Tag>) -> Result<String, &'static str>;
+pub(super) type ScalarMapper = fn(&str, bool, Option<&Tag>) -> Result<String, &'static str>;
 
 /// A node with the size that it would have if its aliases were written out.
 #[derive(Clone)]
@@ -44,13 +44,13 @@ impl<'a> Documents<'a> {
             max_depth,
             anchors: HashMap::new(),
             alias_bytes_left: FREE_ALIAS_BYTES + text.len() * MAX_ALIAS_GROWTH,
-            respell: None,
+            map_scalar: None,
         }
     }
 
-    pub(super) fn respelling(self, respell: Respell) -> Self {
-        let respell = Some(respell);
-        Self { respell, ..self }
+    pub(super) fn with_scalar_mapper(self, map_scalar: ScalarMapper) -> Self {
+        let map_scalar = Some(map_scalar);
+        Self { map_scalar, ..self }
     }
 
     pub(super) fn next_document(&mut self) -> Result<Option<Node>, ParseError> {
@@ -75,8 +75,10 @@ impl<'a> Documents<'a> {
                 return Err(too_deep());
             }
             let (tree, anchor) = match event {
-                Event::Scalar(text, style, anchor, tag) if let Some(respell) = self.respell => {
-                    let text = respell(&text, style == ScalarStyle::Plain, tag.as_deref());
+                Event::Scalar(text, style, anchor, tag)
+                    if let Some(map_scalar) = self.map_scalar =>
+                {
+                    let text = map_scalar(&text, style == ScalarStyle::Plain, tag.as_deref());
                     let text = text.map_err(|cause| ParseError::new(line, cause))?;
                     (scalar(&text, false, line), anchor)
                 }

@@ -15,17 +15,17 @@ pub struct Mailbox<T, K = ObjectKey> {
 }
 
 impl<T, K: Ord> Mailbox<T, K> {
-    pub fn post(&self, key: K, news: T) {
-        self.unread().insert(key, news);
+    pub fn post(&self, key: K, value: T) {
+        self.unread().insert(key, value);
         self.posted.notify_one();
     }
 
     /// Waits until there are unread values, and takes them all. Cancel-safe.
     pub async fn take(&self) -> BTreeMap<K, T> {
         loop {
-            let news = std::mem::take(&mut *self.unread());
-            if !news.is_empty() {
-                return news;
+            let value = std::mem::take(&mut *self.unread());
+            if !value.is_empty() {
+                return value;
             }
             self.posted.notified().await;
         }

@@ -63,7 +63,7 @@ impl Identity {
     }
 }
 
-fn read_both([certificate, key]: &[PathBuf; 2]) -> Contents {
+fn read_both(files: &[PathBuf; 2]) -> Contents {
     let read = |path: &Path| {
         let mut bytes = Vec::new();
         let read =
@@ -71,6 +71,7 @@ fn read_both([certificate, key]: &[PathBuf; 2]) -> Contents {
         read.map(|_| bytes)
             .map_err(|error| format!("{} cannot be read: {error}", path.display()))
     };
+    let [certificate, key] = files;
     Ok([read(certificate)?, read(key)?])
 }
 

@@ -24,7 +24,7 @@ use super::{Identity, Injector, review, validator};
 use crate::control::Admission;
 
 const MAX_CONNECTIONS: usize = 512;
-const MAX_HEAD_BYTES: usize = 32 << 10;
+const MAX_HEADER_BYTES: usize = 32 << 10;
 /// The API server takes objects of up to 3 MiB, and a review of an update holds two.
 const MAX_BODY_BYTES: usize = 7 << 20;
 const MAX_BYTES_OF_ALL_BODIES: usize = 32 << 20;
@@ -118,7 +118,7 @@ impl Server {
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
-            .max_buf_size(MAX_HEAD_BYTES)
+            .max_buf_size(MAX_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         let mut connection = pin!(connection);
         tokio::select! {

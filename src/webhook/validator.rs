@@ -20,8 +20,8 @@ pub(super) fn admit(request: &Request, admission: &Admission) -> Result<Admitted
         .map_err(|error| format!("the Ingress cannot be read: {error}"))?;
     let object = Object::from_cluster(Kind::Ingress, &node);
     let key = object.key().clone();
-    let forecast = admission.forecast(object);
-    let errors = forecast
+    let review = admission.review(object);
+    let errors = review
         .new_errors
         .iter()
         .take(MAX_SHOWN)
@@ -34,7 +34,7 @@ pub(super) fn admit(request: &Request, admission: &Admission) -> Result<Admitted
         info!(errors, "rejected {key}");
         return Err(errors);
     }
-    let warnings = forecast
+    let warnings = review
         .warnings
         .iter()
         .take(MAX_SHOWN)

@@ -48,7 +48,7 @@ pub(super) async fn follow_service(
             Some(Event::Applied(service)) => Some(service),
             Some(Event::Deleted(_)) | None => None,
         };
-        let known = match service.map(exposure) {
+        let known = match service.map(published_addresses) {
             Some(PublishedAddresses::OnNodes) => {
                 event = tokio::select! {
                     event = services.next() => event,
@@ -72,7 +72,7 @@ pub(super) async fn follow_service(
     }
 }
 
-fn exposure(service: Service) -> PublishedAddresses {
+fn published_addresses(service: Service) -> PublishedAddresses {
     let spec = service.spec.unwrap_or_default();
     let mut addresses: Addresses = spec.external_ips.into_iter().flatten().collect();
     match spec.type_.as_deref() {
@@ -222,7 +222,11 @@ mod tests {
             ),
         ] {
             let service = json!({"spec": spec, "status": {"loadBalancer": {"ingress": entries}}});
-            assert_eq!(exposure(from_value(service).unwrap()), expected, "{spec}");
+            assert_eq!(
+                published_addresses(from_value(service).unwrap()),
+                expected,
+                "{spec}"
+            );
         }
     }
 

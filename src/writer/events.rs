@@ -33,15 +33,18 @@ struct Problems {
     findings: Vec<Finding>,
 }
 
-pub(super) async fn report(client: &Client, news: &Mailbox<Option<IngressStatus>>) -> Infallible {
+pub(super) async fn report(
+    client: &Client,
+    changes: &Mailbox<Option<IngressStatus>>,
+) -> Infallible {
     let mut troubled = BTreeMap::new();
     let mut queue = Queue::new(CONCURRENT_REPORTS);
     let mut reports = FuturesUnordered::new();
     loop {
         tokio::select! {
-            news = news.take() => for (key, news) in news {
+            changes = changes.take() => for (key, changes) in changes {
                 let previous = troubled.remove(&key);
-                if let Some(problems) = news.and_then(Problems::of) {
+                if let Some(problems) = changes.and_then(Problems::of) {
                     if previous.as_ref() != Some(&problems) {
                         queue.push(&key, SETTLING_TIME);
                     }

@@ -42,28 +42,28 @@ const COPIED_FOR_LOAD_BALANCERS: [&str; 3] = [
 pub(super) async fn write(
     client: &Client,
     options: Option<&GatewayServiceOptions>,
-    news: &GatewayServiceUpdates,
+    changes: &GatewayServiceUpdates,
     mut leadership: watch::Receiver<bool>,
 ) -> Infallible {
     let Some(options) = options else {
         return std::future::pending().await;
     };
     // Each update is stored with the earliest time for its next write.
-    let mut orders = BTreeMap::<ObjectKey, (Arc<GatewayServiceUpdate>, Instant)>::new();
+    let mut pending = BTreeMap::<ObjectKey, (Arc<GatewayServiceUpdate>, Instant)>::new();
     let (mut queue, mut writes) = (Queue::new(CONCURRENT_WRITES), FuturesUnordered::new());
     loop {
         tokio::select! {
-            news = news.take() => for (key, order) in news {
-                let earliest = orders.remove(&key).map_or_else(Instant::now, |(_, time)| time);
+            changes = changes.take() => for (key, update) in changes {
+                let earliest = pending.remove(&key).map_or_else(Instant::now, |(_, time)| time);
                 queue.push(&key, earliest.saturating_duration_since(Instant::now()));
-                orders.extend(order.map(|order| (key, (order, earliest))));
+                pending.extend(update.map(|update| (key, (update, earliest))));
             },
-            Ok(()) = leadership.changed() => orders.keys().for_each(|key| queue.push(key, Duration::ZERO)),
-            key = queue.start() => match orders.get_mut(&key).filter(|_| *leadership.borrow()) {
-                Some((order, earliest)) => {
+            Ok(()) = leadership.changed() => pending.keys().for_each(|key| queue.push(key, Duration::ZERO)),
+            key = queue.start() => match pending.get_mut(&key).filter(|_| *leadership.borrow()) {
+                Some((update, earliest)) => {
                     *earliest = Instant::now() + PAUSE;
-                    let order = order.clone();
-                    writes.push(async move { (apply_update(client, options, &key, &order).await, key) });
+                    let update = update.clone();
+                    writes.push(async move { (apply_update(client, options, &key, &update).await, key) });
                 }
                 None => queue.finish(&key),
             },
@@ -81,11 +81,11 @@ async fn apply_update(
     client: &Client,
     options: &GatewayServiceOptions,
     gateway: &ObjectKey,
-    order: &GatewayServiceUpdate,
+    update: &GatewayServiceUpdate,
 ) -> Result<(), CallError> {
     let NamespacedName { namespace, name } = &options.pattern;
     let alias = Some(&gateway.namespace).filter(|theirs| *theirs != namespace);
-    match order {
+    match update {
         GatewayServiceUpdate::Keep(spec) => {
             let pattern =
                 send(client, services(namespace).get(name, &GetParams::default())).await?;
@@ -93,7 +93,7 @@ async fn apply_update(
                 client,
                 namespace,
                 &spec.name,
-                front(gateway, spec, &pattern.0, options)?,
+                gateway_service(gateway, spec, &pattern.0, options)?,
             )
             .await?;
             if let Some(namespace) = alias {
@@ -160,7 +160,7 @@ fn services(namespace: &str) -> Request {
     Request::new(path_of(Kind::Service, Some(namespace)))
 }
 
-fn front(
+fn gateway_service(
     gateway: &ObjectKey,
     wanted: &GatewayServiceSpec,
     pattern: &Value,

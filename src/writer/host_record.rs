@@ -37,10 +37,10 @@ pub(super) async fn write(
         }
     };
     let mut shards = record.shards.subscribe();
-    let (mut pending, mut news) = (BTreeMap::new(), BTreeMap::new());
-    let (mut failures, mut last_complaint) = (0u32, None);
-    let mut complain = |cause: Option<String>| {
-        if let Some(cause) = cause.as_ref().filter(|_| cause != last_complaint) {
+    let (mut pending, mut changes) = (BTreeMap::new(), BTreeMap::new());
+    let (mut failures, mut last_error) = (0u32, None);
+    let mut log_error = |cause: Option<String>| {
+        if let Some(cause) = cause.as_ref().filter(|_| cause != last_error) {
             tracing::error!(
                 "cannot write the record of host owners (ConfigMaps {}-N in namespace {}), so new \
                  hosts may change owner when the replicas restart: {cause}",
@@ -48,11 +48,11 @@ pub(super) async fn write(
                 record.name.namespace
             );
         }
-        last_complaint = cause;
+        last_error = cause;
     };
     loop {
-        news.extend(updates.take().now_or_never().unwrap_or_default());
-        for (host, update) in std::mem::take(&mut news) {
+        changes.extend(updates.take().now_or_never().unwrap_or_default());
+        for (host, update) in std::mem::take(&mut changes) {
             match update {
                 Some(update) => pending.insert(host, update),
                 None => pending.remove(&host),
@@ -63,9 +63,9 @@ pub(super) async fn write(
             false => Step::Done,
         };
         let Step::Write(index, shard) = step else {
-            complain(matches!(step, Step::Full).then(|| "it is full".to_owned()));
+            log_error(matches!(step, Step::Full).then(|| "it is full".to_owned()));
             tokio::select! {
-                taken = updates.take() => news = taken,
+                taken = updates.take() => changes = taken,
                 Ok(()) = shards.changed() => {}
                 Ok(()) = is_leader.changed() => {}
             }
@@ -82,7 +82,7 @@ pub(super) async fn write(
                 failures = failures.saturating_add(1);
                 // After a conflict, the watch usually brings the newer ConfigMap before the retry.
                 if error.code() != Some(409) || failures > 3 {
-                    complain(Some(error.to_string()));
+                    log_error(Some(error.to_string()));
                 }
                 sleep(backoff(failures)).await;
             }

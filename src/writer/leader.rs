@@ -15,7 +15,7 @@ use crate::source::Mailbox;
 use crate::source::cluster::Publish;
 use crate::source::cluster::watch::Watcher;
 
-type StatusEvent = Mailbox<Option<IngressStatus>>;
+type StatusUpdates = Mailbox<Option<IngressStatus>>;
 
 /// Every replica keeps these statuses, so that any replica can take over.
 type IngressStatuses = BTreeMap<ObjectKey, IngressStatus>;
@@ -25,7 +25,7 @@ pub(super) async fn campaign(
     watcher: &Watcher,
     lease: &str,
     publish: Option<&Publish>,
-    news: &StatusEvent,
+    changes: &StatusUpdates,
     is_leader: &watch::Sender<bool>,
     stop: impl Future<Output = ()>,
 ) {
@@ -34,18 +34,18 @@ pub(super) async fn campaign(
         watcher.state.is_leader.store(leads, Ordering::Relaxed);
         is_leader.send_replace(leads);
     };
-    let mut standings = IngressStatuses::new();
+    let mut statuses = IngressStatuses::new();
     let terms = async {
         loop {
             tokio::select! {
                 () = election.win() => {}
-                never = relay(news, &mut standings, &[]) => match never {},
+                never = relay(changes, &mut statuses, &[]) => match never {},
             }
             tracing::info!("holding Lease {lease}: this replica writes status and Events");
             announce(true);
             tokio::select! {
                 () = election.hold() => {}
-                never = lead(watcher, publish, news, &mut standings) => match never {},
+                never = lead(watcher, publish, changes, &mut statuses) => match never {},
             }
             announce(false);
             tracing::warn!("lost Lease {lease}: still serving, no longer writing");
@@ -62,10 +62,10 @@ pub(super) async fn campaign(
 async fn lead(
     watcher: &Watcher,
     publish: Option<&Publish>,
-    news: &StatusEvent,
-    standings: &mut IngressStatuses,
+    changes: &StatusUpdates,
+    statuses: &mut IngressStatuses,
 ) -> Infallible {
-    let readers = [StatusEvent::default(), StatusEvent::default()];
+    let readers = [StatusUpdates::default(), StatusUpdates::default()];
     let [for_status, for_events] = &readers;
     let (sender, addresses) = watch::channel(Addresses::new());
     let find_addresses = async {
@@ -82,7 +82,7 @@ async fn lead(
         std::future::pending().await
     };
     tokio::select! {
-        never = relay(news, standings, &readers) => never,
+        never = relay(changes, statuses, &readers) => never,
         never = find_addresses => never,
         never = status::write(&watcher.client, for_status, addresses) => never,
         never = events::report(&watcher.client, for_events) => never,
@@ -91,23 +91,23 @@ async fn lead(
 
 /// Keeps `statuses` up to date. Each reader gets every status first, and then each change.
 async fn relay(
-    news: &StatusEvent,
-    standings: &mut IngressStatuses,
-    readers: &[StatusEvent],
+    changes: &StatusUpdates,
+    statuses: &mut IngressStatuses,
+    readers: &[StatusUpdates],
 ) -> Infallible {
     for reader in readers {
-        for (key, status) in &*standings {
+        for (key, status) in &*statuses {
             reader.post(key.clone(), Some(status.clone()));
         }
     }
     loop {
-        for (key, status) in news.take().await {
+        for (key, status) in changes.take().await {
             for reader in readers {
                 reader.post(key.clone(), status.clone());
             }
             match status.filter(|status| status.is_ours) {
-                Some(status) => standings.insert(key, status),
-                None => standings.remove(&key),
+                Some(status) => statuses.insert(key, status),
+                None => statuses.remove(&key),
             };
         }
     }

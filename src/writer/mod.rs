@@ -71,7 +71,7 @@ pub(crate) async fn run(
     let (watcher, lease) = (cluster.watcher(state), options.lease());
     let (is_leader, leadership) = tokio::sync::watch::channel(false);
     let replicas = Replicas::new(options);
-    let publish = publish.filter(|_| !options.writes.leaves_ingresses);
+    let publish = publish.filter(|_| !options.writes.skips_ingress_status);
     let (services, record) = (
         options.gateway_services.as_ref(),
         cluster.host_record.as_ref(),

@@ -29,7 +29,7 @@ use crate::source::cluster::rest::{path_in, path_of, send};
 const CONCURRENT_WRITES: usize = 8;
 /// Writes to one object slow down after this many in a minute, in case another controller is
 /// undoing them. The fastest rollout needs twenty.
-const FREE_WRITES: u32 = 60;
+const MAX_UNTHROTTLED_WRITES: u32 = 60;
 const PERIOD: Duration = Duration::from_secs(60);
 
 struct Entry {
@@ -48,7 +48,7 @@ struct Writer {
 /// Runs on every replica, because urgent outcomes cannot wait for the leader.
 pub(super) async fn write(
     client: &Client,
-    news: &Outcomes,
+    changes: &Outcomes,
     replicas: &Replicas,
     mut leadership: watch::Receiver<bool>,
 ) -> Infallible {
@@ -60,7 +60,7 @@ pub(super) async fn write(
     let mut writes = FuturesUnordered::new();
     loop {
         tokio::select! {
-            news = news.take() => news.into_iter().for_each(|(key, news)| writer.note(key, news)),
+            changes = changes.take() => changes.into_iter().for_each(|(key, changes)| writer.note(key, changes)),
             Ok(()) = leadership.changed() => writer.lead(*leadership.borrow_and_update()),
             key = writer.queue.start() => match writer.begin(&key) {
                 Some((object, outcome)) => writes.push(async move {
@@ -90,9 +90,9 @@ impl Writer {
         }
     }
 
-    fn note(&mut self, key: ObjectKey, news: Option<(Object, Arc<Outcome>)>) {
+    fn note(&mut self, key: ObjectKey, changes: Option<(Object, Arc<Outcome>)>) {
         let writes = self.entries.remove(&key).map(|entry| entry.writes);
-        let Some((object, outcome)) = news else {
+        let Some((object, outcome)) = changes else {
             return;
         };
         let writes = writes.filter(|(_, since)| since.elapsed() < PERIOD);
@@ -102,7 +102,7 @@ impl Writer {
             writes: writes.unwrap_or((0, Instant::now())),
         };
         if entry.is_due(self.is_leader) {
-            let excess = entry.writes.0.checked_sub(FREE_WRITES);
+            let excess = entry.writes.0.checked_sub(MAX_UNTHROTTLED_WRITES);
             self.queue
                 .push(&key, excess.map(backoff).unwrap_or_default());
         }

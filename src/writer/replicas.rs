@@ -23,7 +23,7 @@ use crate::source::cluster::{NamespacedName, Options};
 
 /// Other replicas see a change within moments of us, so the retry interval is short.
 const INTERVAL: Duration = Duration::from_millis(25);
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_BODY_SIZE: usize = 4096;
 
 pub(super) struct Replicas {
@@ -63,7 +63,7 @@ impl Replicas {
         if self.service.is_none() {
             return Ok(());
         }
-        let listing = timeout(PATIENCE, self.listed.wait()).await;
+        let listing = timeout(TIMEOUT, self.listed.wait()).await;
         listing.map_err(|_| "the replicas have yet to be listed")?;
         let all: BTreeSet<_> = self
             .addresses
@@ -74,7 +74,7 @@ impl Replicas {
             .collect();
         let answers = all
             .into_iter()
-            .map(|ip| until_held((ip, self.admin_port).into(), receipt));
+            .map(|ip| until_confirmed((ip, self.admin_port).into(), receipt));
         join_all(answers).await.into_iter().collect()
     }
 }
@@ -90,10 +90,10 @@ fn ready_addresses(json: Json) -> Option<(Name, Vec<IpAddr>)> {
     ))
 }
 
-async fn until_held(replica: SocketAddr, receipt: &str) -> Result<(), String> {
-    let deadline = Instant::now() + PATIENCE;
+async fn until_confirmed(replica: SocketAddr, receipt: &str) -> Result<(), String> {
+    let deadline = Instant::now() + TIMEOUT;
     loop {
-        match timeout(PATIENCE, ask(replica, receipt)).await {
+        match timeout(TIMEOUT, ask(replica, receipt)).await {
             Ok(Ok(StatusCode::OK)) => return Ok(()),
             Ok(Ok(_)) if Instant::now() < deadline => sleep(INTERVAL).await,
             Ok(Ok(_)) => return Err(format!("the replica at {replica} does not serve it yet")),

@@ -27,7 +27,7 @@ use crate::source::cluster::rest::{path_of, send};
 const CONCURRENT_WRITES: usize = 4;
 /// Writes to one Ingress that are closer together than this slow down, in case another controller
 /// is undoing them.
-const CALM_AFTER: Duration = Duration::from_secs(60);
+const THROTTLE_WINDOW: Duration = Duration::from_secs(60);
 
 struct Entry {
     ingress: Arc<Ingress>,
@@ -45,7 +45,7 @@ struct Writer {
 
 pub(super) async fn write(
     client: &Client,
-    news: &Mailbox<Option<IngressStatus>>,
+    changes: &Mailbox<Option<IngressStatus>>,
     mut addresses: watch::Receiver<Addresses>,
 ) -> Infallible {
     let mut writer = Writer {
@@ -57,7 +57,7 @@ pub(super) async fn write(
     let mut writes = FuturesUnordered::new();
     loop {
         tokio::select! {
-            news = news.take() => news.into_iter().for_each(|(key, news)| writer.note(key, news)),
+            changes = changes.take() => changes.into_iter().for_each(|(key, changes)| writer.note(key, changes)),
             Ok(()) = addresses.changed() => writer.set_addresses(&addresses.borrow_and_update()),
             key = writer.queue.start() => writes.extend(writer.begin(client, key)),
             Some((key, result)) = writes.next() => writer.end(&key, result),
@@ -84,13 +84,13 @@ impl Writer {
         }
     }
 
-    fn note(&mut self, key: ObjectKey, news: Option<IngressStatus>) {
+    fn note(&mut self, key: ObjectKey, changes: Option<IngressStatus>) {
         let previous = self.entries.remove(&key);
         let Some(IngressStatus {
             object: Object::Ingress(ingress),
             is_ours,
             ..
-        }) = news
+        }) = changes
         else {
             return;
         };
@@ -167,7 +167,9 @@ impl Entry {
     }
 
     fn recent_writes(&self) -> u32 {
-        let recent = self.writes.filter(|(_, last)| last.elapsed() < CALM_AFTER);
+        let recent = self
+            .writes
+            .filter(|(_, last)| last.elapsed() < THROTTLE_WINDOW);
         recent.map_or(0, |(count, _)| count)
     }
 }
@@ -233,14 +235,14 @@ mod tests {
     use crate::source::cluster::fake_api::{FakeApi, status};
     use crate::source::cluster::json::Json;
 
-    type StatusEvent = Arc<Mailbox<Option<IngressStatus>>>;
+    type StatusUpdates = Arc<Mailbox<Option<IngressStatus>>>;
 
-    async fn start(addresses: &[&str]) -> (FakeApi, StatusEvent) {
-        let (api, news) = (FakeApi::start().await, StatusEvent::default());
-        let (client, mailbox) = (api.client.clone(), news.clone());
+    async fn start(addresses: &[&str]) -> (FakeApi, StatusUpdates) {
+        let (api, changes) = (FakeApi::start().await, StatusUpdates::default());
+        let (client, mailbox) = (api.client.clone(), changes.clone());
         let (_, addresses) = watch::channel(addresses.iter().map(|&a| a.into()).collect());
         tokio::spawn(async move { write(&client, &mailbox, addresses).await });
-        (api, news)
+        (api, changes)
     }
 
     fn ingress(name: &str, version: &str, entries: Value) -> Value {
@@ -250,10 +252,10 @@ mod tests {
         })
     }
 
-    fn post(news: &StatusEvent, is_ours: bool, ingress: Value) {
+    fn post(changes: &StatusUpdates, is_ours: bool, ingress: Value) {
         let object = Json(ingress).decode(Kind::Ingress).unwrap();
         let (key, findings) = (object.key().clone(), Arc::default());
-        news.post(
+        changes.post(
             key,
             Some(IngressStatus {
                 object,
@@ -265,28 +267,28 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_difference_is_written_and_a_conflict_is_retried() {
-        let (mut api, news) = start(&["192.0.2.1", "lb.test"]).await;
+        let (mut api, changes) = start(&["192.0.2.1", "lb.test"]).await;
         let entries = json!([{"hostname": "lb.test"}, {"ip": "192.0.2.1"}]);
         post(
-            &news,
+            &changes,
             true,
             ingress("a", "1", json!([entries[1], entries[0]])),
         );
-        post(&news, true, ingress("b", "2", json!([])));
+        post(&changes, true, ingress("b", "2", json!([])));
 
         let call = api.expect("/ingresses/b/status").await;
         assert_eq!(call.body["status"]["loadBalancer"]["ingress"], entries);
-        post(&news, true, ingress("b", "3", json!([])));
+        post(&changes, true, ingress("b", "3", json!([])));
         call.respond(409, status(409));
         let call = api.expect("/ingresses/b/status").await;
         assert_eq!(call.body["metadata"]["resourceVersion"], "3");
     }
 
     #[tokio::test]
-    async fn leaving_keeps_the_new_controllers_address() {
-        let (mut api, news) = start(&["192.0.2.1"]).await;
+    async fn a_class_change_keeps_the_new_controllers_address() {
+        let (mut api, changes) = start(&["192.0.2.1"]).await;
         let (ours, theirs) = (json!({"ip": "192.0.2.1"}), json!({"ip": "192.0.2.2"}));
-        post(&news, false, ingress("a", "1", json!([ours])));
+        post(&changes, false, ingress("a", "1", json!([ours])));
         let newer = ingress("a", "2", json!([ours, theirs]));
         api.expect("GET ").await.respond(200, newer);
         let patch = api.expect("PATCH ").await.body;

@@ -37,7 +37,7 @@ impl ReferenceGrant {
             ))
         };
         Self {
-            from: spec.get("from").required().sound_items(|item| {
+            from: spec.get("from").required().valid_items(|item| {
                 item.get("group").required();
                 Some((
                     named(item, "namespace")?.0,
@@ -47,7 +47,7 @@ impl ReferenceGrant {
             to: spec
                 .get("to")
                 .required()
-                .sound_items(|item| named(item, "name")),
+                .valid_items(|item| named(item, "name")),
         }
     }
 
@@ -108,7 +108,7 @@ impl BackendTlsPolicy {
                 .required()
                 .name()
                 .unwrap_or_default(),
-            alternative_names: validation.get("subjectAltNames").sound_items(|item| {
+            alternative_names: validation.get("subjectAltNames").valid_items(|item| {
                 item.allow_only(&["type", "hostname", "uri"]);
                 match one_of(&item.get("type").required(), &["Hostname", "URI"])? {
                     "URI" => item.get("uri").required().name(),

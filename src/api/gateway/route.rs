@@ -149,11 +149,11 @@ impl Rule {
                 Kind::GrpcRoute => Match::decode_grpc(item),
                 _ => Match::decode_http(item),
             }),
-            filters: rule.get("filters").sound_items(Filter::decode),
+            filters: rule.get("filters").valid_items(Filter::decode),
             backends: each(&rule.get("backendRefs"), |item| BackendRef {
                 target: Reference::decode(item, Kind::Service, &["port", "weight", "filters"]),
                 weight: item.get("weight").count().unwrap_or(1),
-                filters: item.get("filters").sound_items(Filter::decode),
+                filters: item.get("filters").valid_items(Filter::decode),
             }),
             settings: (settings != Settings::default()).then(|| settings.into()),
             is_misread: rule.problem_count() > problems,
@@ -228,7 +228,7 @@ impl Settings {
             retry: retry.is_present().then(|| Retry {
                 codes: retry
                     .get("codes")
-                    .sound_items(|code| code.parse("a status such as 503")),
+                    .valid_items(|code| code.parse("a status such as 503")),
                 attempts: retry.get("attempts").count(),
                 backoff: duration(&retry.get("backoff")),
             }),

@@ -114,12 +114,12 @@ impl Status {
             domain_internal: status.get("domainInternal").name(),
             conditions: status
                 .get("conditions")
-                .sound_items(Condition::decode)
+                .valid_items(Condition::decode)
                 .into(),
-            traffic: status.get("traffic").sound_items(traffic).into(),
+            traffic: status.get("traffic").valid_items(traffic).into(),
             summary: status.get("summary").name(),
-            configurations: status.get("configurations").sound_items(progress).into(),
-            aborted: status.get("aborted").sound_items(abort).into(),
+            configurations: status.get("configurations").valid_items(progress).into(),
+            aborted: status.get("aborted").valid_items(abort).into(),
             observed_retry: status.get("observedRetry").name(),
             waiting: waiting.map(|(target, since)| Wait { target, since }),
             served_spec: is_sound.then_some(served_spec),
@@ -145,9 +145,9 @@ fn progress(entry: &Field<'_>) -> Option<Progress> {
     };
     Some(Progress {
         name: entry.get("name").name()?,
-        stages: entry.get("stages").sound_items(stage).into(),
+        stages: entry.get("stages").valid_items(stage).into(),
         since: entry.get("since").time(),
-        proven: entry.get("proven").sound_items(|name| name.name()).into(),
+        proven: entry.get("proven").valid_items(|name| name.name()).into(),
     })
 }
 

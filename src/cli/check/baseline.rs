@@ -78,7 +78,7 @@ impl Baseline {
         for (key, report) in &snapshot.reports {
             let (old_findings, old_rules) = self.0.remove(key).unzip();
             let mut worse = Vec::from_iter(
-                unexcused(&report.findings, old_findings.unwrap_or_default())
+                new_or_worse(&report.findings, old_findings.unwrap_or_default())
                     .into_iter()
                     .cloned(),
             );
@@ -115,7 +115,7 @@ impl Baseline {
 /// Each old finding excuses one new finding that has the same reason and is no worse. Either the
 /// field or the message must match too. Adding a rule changes the field, and a new release may
 /// change the message.
-fn unexcused(new: &[Finding], mut old: Vec<OldFinding>) -> Vec<&Finding> {
+fn new_or_worse(new: &[Finding], mut old: Vec<OldFinding>) -> Vec<&Finding> {
     let mut new = Vec::from_iter(
         new.iter()
             .filter(|finding| finding.severity > Severity::Note),

@@ -15,7 +15,7 @@ use crate::control::{Options, Reading, Snapshot};
 use crate::translate::Report;
 
 /// These flags only concern nginx's internals.
-const NEEDLESS: [&str; 25] = [
+const IGNORED_FLAGS: [&str; 25] = [
     "deep-inspect",
     "default-server-port",
     "disable-full-test",
@@ -74,7 +74,7 @@ struct Flag {
 impl Migration {
     /// If the controller is found, also returns our own arguments with the controller's flags
     /// added.
-    pub(super) fn study(reading: &Reading, options: &Options) -> (Self, Option<Args>) {
+    pub(super) fn analyse(reading: &Reading, options: &Options) -> (Self, Option<Args>) {
         let all: Vec<_> = reading
             .workloads()
             .filter(|workload| workload.controller_args.is_some())
@@ -111,7 +111,10 @@ impl Migration {
         }
         let mut words: Vec<_> = std::env::args_os().collect();
         let findings = flags.iter().filter_map(|flag| {
-            Some(judge(flag, &mut words)?.at(format!("--{}", flag.name.escape_debug()), flag.line))
+            Some(
+                check_flag(flag, &mut words)?
+                    .at(format!("--{}", flag.name.escape_debug()), flag.line),
+            )
         });
         let report = Report {
             findings: findings.collect(),
@@ -257,7 +260,7 @@ fn flags(workload: &Workload) -> Vec<Flag> {
 
 /// A flag that affects the report is added to `words`, unless it is already there. Values may be
 /// secret, so they are never shown.
-fn judge(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
+fn check_flag(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
     let (name, long) = (flag.name.as_str(), format!("--{}", flag.name));
     let is_in = |command: Command| {
         command.get_arguments().any(|arg| {
@@ -313,7 +316,7 @@ fn judge(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
             "is not honoured, so other namespaces' Ingresses would be served",
         )
         .fix("list the namespaces with --watch-namespace"),
-        _ if NEEDLESS.contains(&name)
+        _ if IGNORED_FLAGS.contains(&name)
             || name == "annotations-prefix"
             || (is_off && name != "metrics-per-host") =>
         {

@@ -56,7 +56,7 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     let reading = runtime.block_on(Reading::take(&options))?;
     reading.require_objects()?;
     let mut migration = options.serving.compat.is_some().then(|| {
-        let (mut migration, fuller) = Migration::study(&reading, &options);
+        let (mut migration, fuller) = Migration::analyse(&reading, &options);
         options = fuller.map_or(options.clone(), Args::into_options);
         migration.assume(&reading, &mut options);
         migration

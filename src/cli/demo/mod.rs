@@ -60,25 +60,25 @@ pub(super) fn run(args: Args) -> ExitCode {
     let [http, https, admin] = [(args.http, 8080), (args.https, 8443), (args.admin, 9901)]
         .map(|(given, usual_port)| given.unwrap_or_else(|| loopback(usual_port)));
     let mut listeners = edge_listeners(http, https, &Peers::default());
-    listeners.push(visitors_listener());
+    listeners.push(traffic_listener());
     let plan = Plan {
         control: Some(Options::new(Input::Text(manifests))),
         admin: Some(admin),
         ..Plan::new(listeners, args.serve)
     };
     serve(plan, |addresses| {
-        if let ([http, https, for_visitors], Some(admin)) =
+        if let ([http, https, traffic_address], Some(admin)) =
             (&addresses.listeners[..], addresses.admin)
         {
-            tokio::spawn(traffic::visit(*for_visitors));
-            print_things_to_try([*http, *https, admin]);
+            tokio::spawn(traffic::send_requests(*traffic_address));
+            print_things_to_try(*http, *https, admin);
         }
     })
 }
 
 /// The listener for generated traffic. It logs nothing, so that the log shows only the user's own
 /// requests.
-fn visitors_listener() -> Listener {
+fn traffic_listener() -> Listener {
     let mut listener = Listener::new(
         "visitors",
         (Ipv4Addr::LOCALHOST, 0).into(),
@@ -132,7 +132,7 @@ fn loopback(usual_port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, if is_free { usual_port } else { 0 }).into()
 }
 
-fn print_things_to_try([http, https, admin]: [SocketAddr; 3]) {
+fn print_things_to_try(http: SocketAddr, https: SocketAddr, admin: SocketAddr) {
     let (ip, port) = (https.ip(), https.port());
     let _ = writeln!(
         std::io::stdout(),

@@ -11,7 +11,7 @@ use crate::http_client::HttpClient;
 
 /// The weight, host and path of each request. blog.localhost is left out, because users are told to
 /// count its split.
-const VISITS: [(usize, &str, &str); 8] = [
+const REQUESTS: [(usize, &str, &str); 8] = [
     (40, "store.localhost", "/"),
     (20, "store.localhost", "/search"),
     (20, "checkout.localhost", "/pay"),
@@ -22,12 +22,12 @@ const VISITS: [(usize, &str, &str); 8] = [
     (1, "stroe.localhost", "/"),
 ];
 const MEAN_PAUSE: Duration = Duration::from_millis(40);
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) async fn visit(proxy: SocketAddr) {
-    let caller = HttpClient::of(&Uri::default());
+pub(super) async fn send_requests(proxy: SocketAddr) {
+    let client = HttpClient::of(&Uri::default());
     let visits = Vec::from_iter(
-        VISITS
+        REQUESTS
             .iter()
             .flat_map(|&(often, host, path)| std::iter::repeat_n((host, path), often)),
     );
@@ -36,7 +36,7 @@ pub(super) async fn visit(proxy: SocketAddr) {
             .header(HOST, *host)
             .body(Bytes::new())
         {
-            let _ = tokio::time::timeout(PATIENCE, caller.call(request, 64 * 1024)).await;
+            let _ = tokio::time::timeout(TIMEOUT, client.call(request, 64 * 1024)).await;
         }
         tokio::time::sleep(MEAN_PAUSE.mul_f64(2.0 * fastrand::f64())).await;
     }

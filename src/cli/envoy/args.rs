@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 
 /// These options identify the client to an xDS server, or tune logs and hot restarts that Gunwale
 /// does not have.
-const IDLE_OPTIONS: [&str; 16] = [
+const IGNORED_OPTIONS: [&str; 16] = [
     "service-cluster",
     "service-node",
     "service-zone",
@@ -26,7 +26,7 @@ const IDLE_OPTIONS: [&str; 16] = [
     "disable-extensions",
     "stats-tag",
 ];
-const IDLE_SWITCHES: [&str; 10] = [
+const IGNORED_SWITCHES: [&str; 10] = [
     "disable-hot-restart",
     "use-dynamic-base-id",
     "cpuset-threads",
@@ -86,7 +86,7 @@ enum Mode {
 
 impl Args {
     /// `None` if the command line is Gunwale's own. Exits if it is an invalid Envoy command line.
-    pub(in crate::cli) fn if_meant(mut words: Vec<OsString>) -> Option<Self> {
+    pub(in crate::cli) fn detect(mut words: Vec<OsString>) -> Option<Self> {
         let is_envoy = |word: &OsString| Path::new(word).file_name().is_some_and(|n| n == "envoy");
         let names_bootstrap = |word: &OsString| {
             let flag = word.to_str().and_then(|word| word.split(['=', ' ']).next());
@@ -103,8 +103,8 @@ impl Args {
         }
         let idle = |name, action| Arg::new(name).long(name).action(action).hide(true);
         let command = Self::command()
-            .args(IDLE_OPTIONS.map(|name| idle(name, ArgAction::Append)))
-            .args(IDLE_SWITCHES.map(|name| idle(name, ArgAction::SetTrue)));
+            .args(IGNORED_OPTIONS.map(|name| idle(name, ArgAction::Append)))
+            .args(IGNORED_SWITCHES.map(|name| idle(name, ArgAction::SetTrue)));
         let matches = command.get_matches_from(words.into_iter().flat_map(flag_and_value));
         Some(Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
     }

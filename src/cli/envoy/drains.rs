@@ -7,27 +7,27 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::info;
 
-use crate::admin::{DrainOrder, EnvoyPaths};
+use crate::admin::{DrainRequest, EnvoyPaths};
 use crate::proxy::Proxy;
 
-const QUEUED_ORDERS: usize = 16;
+const QUEUED_REQUESTS: usize = 16;
 
 pub(in crate::cli) struct Drains {
     /// Indexed by listener.
     is_inbound: Vec<bool>,
     grace: Duration,
-    sender: mpsc::Sender<DrainOrder>,
-    orders: mpsc::Receiver<DrainOrder>,
+    sender: mpsc::Sender<DrainRequest>,
+    requests: mpsc::Receiver<DrainRequest>,
 }
 
 impl Drains {
     pub(super) fn new(is_inbound: Vec<bool>, grace: Duration) -> Self {
-        let (sender, orders) = mpsc::channel(QUEUED_ORDERS);
+        let (sender, requests) = mpsc::channel(QUEUED_REQUESTS);
         Self {
             is_inbound,
             grace,
             sender,
-            orders,
+            requests,
         }
     }
 
@@ -51,25 +51,25 @@ impl Drains {
                     closings.remove(&index);
                     proxy.close_listener(index);
                 }
-                Some(order) = self.orders.recv() => self.take(order, proxy, &mut closings),
+                Some(drain) = self.requests.recv() => self.take(drain, proxy, &mut closings),
             }
         }
     }
 
-    fn take(&self, order: DrainOrder, proxy: &Proxy, closings: &mut BTreeMap<usize, Instant>) {
+    fn take(&self, drain: DrainRequest, proxy: &Proxy, closings: &mut BTreeMap<usize, Instant>) {
         let chosen = (0..self.is_inbound.len())
-            .filter(|&index| self.is_inbound[index] || !order.is_inbound_only);
+            .filter(|&index| self.is_inbound[index] || !drain.is_inbound_only);
         let chosen: Vec<_> = chosen.collect();
         info!(
             "draining {} listeners, as the admin port was told",
             chosen.len()
         );
         let mut at = Instant::now();
-        if order.is_graceful && !chosen.is_empty() {
+        if drain.is_graceful && !chosen.is_empty() {
             proxy.announce_shutdown();
             at += self.grace;
         }
-        for index in chosen.into_iter().filter(|_| !order.keeps_listening) {
+        for index in chosen.into_iter().filter(|_| !drain.keeps_listening) {
             let closing = closings.entry(index).or_insert(at);
             *closing = at.min(*closing);
         }

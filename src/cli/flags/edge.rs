@@ -33,7 +33,8 @@ impl EdgeArgs {
     /// Also returns the listeners that the proxy starts with.
     pub(crate) fn into_options(
         self,
-        [http, https]: [SocketAddr; 2],
+        http: SocketAddr,
+        https: SocketAddr,
         writes: WriteOptions,
     ) -> (Options, Vec<Listener>) {
         let mut options = Options {
@@ -65,8 +66,8 @@ impl EdgeArgs {
 
     /// The options of a hypothetical proxy on the usual ports, for commands that serve nothing.
     pub(crate) fn assume_controller(self) -> (Options, Vec<Listener>) {
-        let usual = [8080, 8443].map(|port| SocketAddr::from(([0; 4], port)));
-        self.into_options(usual, WriteOptions::default())
+        let [http, https] = [8080, 8443].map(|port| SocketAddr::from(([0; 4], port)));
+        self.into_options(http, https, WriteOptions::default())
     }
 }
 

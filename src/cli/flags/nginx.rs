@@ -200,7 +200,7 @@ impl RunningArgs {
     pub(crate) fn apply(self, options: &mut Options) -> Option<Controller> {
         let class = options.serving.compat.as_ref()?.controller.to_string();
         let writes = &mut options.writes;
-        writes.leaves_ingresses = self.update_status != Some(true);
+        writes.skips_ingress_status = self.update_status != Some(true);
         writes.lease = writes
             .lease
             .take()

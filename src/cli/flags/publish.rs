@@ -35,7 +35,7 @@ impl PublishArgs {
         WriteOptions {
             publish,
             lease,
-            leaves_ingresses: false,
+            skips_ingress_status: false,
         }
     }
 }

@@ -78,7 +78,7 @@ impl Call {
         self.send(code, Full::from(format!("{body}\n")).boxed());
     }
 
-    pub(crate) fn fall_silent(self) {
+    pub(crate) fn hang(self) {
         self.send(
             200,
             StreamBody::new(futures_util::stream::pending()).boxed(),

@@ -99,17 +99,17 @@ impl Cluster {
                 .map(move |event| update(kind, &namespace, event))
                 .boxed()
         });
-        let sightings = Scope::all(&self.options).map(|scope| {
+        let versions = Scope::all(&self.options).map(|scope| {
             let kind = scope.kind();
             let events = watcher.watch(scope.collection().required(), move |json| {
-                secrets::sighting(kind, json)
+                secrets::secret_version(kind, json)
             });
             events.map(move |event| (scope.clone(), event)).boxed()
         });
         // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
-        let ((mut lists, objects), (_, sightings), (first_nodes, nodes), (record, owners)) = tokio::join!(
+        let ((mut lists, objects), (_, versions), (first_nodes, nodes), (record, owners)) = tokio::join!(
             after_first(objects),
-            after_first(sightings),
+            after_first(versions),
             self.follow_nodes(&watcher),
             host_record::follow(self.host_record.as_ref(), &watcher)
         );
@@ -125,7 +125,7 @@ impl Cluster {
         };
         let answer_secrets = async {
             match self.options.is_edge() {
-                true => secrets::follow(&self.client, sightings, wanted_secrets, &updates).await,
+                true => secrets::follow(&self.client, versions, wanted_secrets, &updates).await,
                 false => secrets::decline(wanted_secrets, &updates).await,
             }
         };
@@ -154,7 +154,7 @@ impl Cluster {
         let labels = self.options.place_labels.clone();
         move |json| {
             let mut object = json.decode(kind)?;
-            object.keep_places(&labels);
+            object.retain_topology(&labels);
             Some(object)
         }
     }

@@ -49,7 +49,7 @@ pub struct GatewayServiceOptions {
 pub struct WriteOptions {
     pub publish: Option<Publish>,
     /// Another controller writes the status of Ingresses.
-    pub leaves_ingresses: bool,
+    pub skips_ingress_status: bool,
     /// The Lease's name. The Lease is in the namespace of the pod or of the kube context.
     pub lease: Option<String>,
 }

@@ -95,7 +95,7 @@ impl Scope {
     }
 }
 
-pub(super) fn sighting(kind: Kind, secret: Json) -> Option<SecretVersion> {
+pub(super) fn secret_version(kind: Kind, secret: Json) -> Option<SecretVersion> {
     let (namespace, name) = (secret.metadata("namespace"), secret.metadata("name"));
     let key = ObjectKey::new(kind, namespace, name);
     Some((key, secret.metadata("resourceVersion").into()))
@@ -104,7 +104,7 @@ pub(super) fn sighting(kind: Kind, secret: Json) -> Option<SecretVersion> {
 /// Runs until the control loop has gone.
 pub(super) async fn follow(
     client: &Client,
-    mut sightings: impl Stream<Item = (Scope, Event<SecretVersion>)> + Unpin,
+    mut versions: impl Stream<Item = (Scope, Event<SecretVersion>)> + Unpin,
     desired: &Mailbox<bool>,
     updates: &mpsc::Sender<Update>,
 ) {
@@ -115,8 +115,8 @@ pub(super) async fn follow(
     let mut fetches = FuturesUnordered::new();
     loop {
         tokio::select! {
-            desired = desired.take() => secrets.wish(desired),
-            Some((scope, event)) = sightings.next() => secrets.observe(&scope, event),
+            desired = desired.take() => secrets.set_wanted(desired),
+            Some((scope, event)) = versions.next() => secrets.observe(&scope, event),
             key = secrets.queue.start() => match secrets.wanted.contains_key(&key) {
                 true => fetches.push(async move { (fetch(client, &key).await, key) }),
                 false => secrets.queue.finish(&key),
@@ -176,7 +176,7 @@ struct Secrets {
 }
 
 impl Secrets {
-    fn wish(&mut self, desired: BTreeMap<ObjectKey, bool>) {
+    fn set_wanted(&mut self, desired: BTreeMap<ObjectKey, bool>) {
         for (key, is_wanted) in desired {
             if is_wanted {
                 self.queue.push(&key, Duration::ZERO);
@@ -191,8 +191,8 @@ impl Secrets {
         match event {
             Event::Applied((key, version)) => self.compare(&key, Some(&version)),
             Event::Deleted((key, _)) => self.compare(&key, None),
-            Event::Listed(sightings) => {
-                let versions: BTreeMap<_, _> = sightings.into_iter().collect();
+            Event::Listed(versions) => {
+                let versions: BTreeMap<_, _> = versions.into_iter().collect();
                 let covered = self.wanted.keys().filter(|key| scope.covers(key));
                 for key in covered.cloned().collect::<Vec<_>>() {
                     self.compare(&key, versions.get(&key));
@@ -248,7 +248,7 @@ mod tests {
     struct Fixture {
         api: FakeApi,
         desired: Arc<Mailbox<bool>>,
-        sightings: mpsc::Sender<Event<SecretVersion>>,
+        versions: mpsc::Sender<Event<SecretVersion>>,
         updates: mpsc::Receiver<Update>,
     }
 
@@ -257,7 +257,7 @@ mod tests {
             let api = FakeApi::start().await;
             let desired = Arc::new(Mailbox::default());
             desired.post(key(name), true);
-            let (sightings, mut events) = mpsc::channel(1);
+            let (versions, mut events) = mpsc::channel(1);
             let events = futures_util::stream::poll_fn(move |cx| events.poll_recv(cx));
             let events = events.map(|event| (Scope::Namespace(Kind::Secret, None), event));
             let (sender, updates) = crate::source::channel();
@@ -266,15 +266,15 @@ mod tests {
             Self {
                 api,
                 desired,
-                sightings,
+                versions,
                 updates,
             }
         }
 
         async fn see(&self, event: Event<SecretVersion>) {
-            self.sightings.send(event).await.unwrap();
+            self.versions.send(event).await.unwrap();
             // There is room again once the event has been taken.
-            drop(self.sightings.reserve().await);
+            drop(self.versions.reserve().await);
         }
 
         /// The version in the next update, or `None` if it is a deletion.

@@ -23,7 +23,7 @@ use crate::telemetry::{ControlState, LastSync};
 const WATCH_SECONDS: std::ops::Range<u32> = 25..40;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS.end as u64 + 5);
 /// A watch that lasts this long has worked, even if nothing happened.
-const PROVEN_AFTER: Duration = Duration::from_secs(5);
+const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 /// After this many failures, list again. Our resource version may be the cause, as when etcd has
 /// been restored.
 const FAILURES_PER_LIST: u32 = 4;
@@ -81,7 +81,7 @@ struct Watch<D> {
     last_error: String,
     /// `None` until a list has been sent. Then, whether it was a real list or a stand-in for an
     /// error.
-    has_told: Option<bool>,
+    last_list_was_real: Option<bool>,
 }
 
 enum Position {
@@ -106,7 +106,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             silence_limit: SILENCE_LIMIT,
             failures: 0,
             last_error: String::new(),
-            has_told: None,
+            last_list_was_real: None,
         }
     }
 
@@ -127,9 +127,10 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                 }
                 Err(error) => {
                     self.fail(&error);
-                    self.track_right(&error);
-                    if self.means_none(&error) {
-                        (self.position, self.has_told) = (Position::Unlisted, Some(false));
+                    self.track_permission(&error);
+                    if self.means_empty_list(&error) {
+                        (self.position, self.last_list_was_real) =
+                            (Position::Unlisted, Some(false));
                         return Event::Listed(Vec::new());
                     }
                     sleep(backoff(self.failures)).await;
@@ -150,7 +151,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                     .state
                     .missing_rights()
                     .remove(&self.collection.right());
-                (self.position, self.has_told) = (Position::At(version), Some(true));
+                (self.position, self.last_list_was_real) = (Position::At(version), Some(true));
                 self.contact.renew();
                 Ok(Some(Event::Listed(objects)))
             }
@@ -187,7 +188,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                         Some(WatchEvent::Error(status)) => {
                             return Err(kube::Error::Api(status).into());
                         }
-                        None if *has_delivered || opened.elapsed() >= PROVEN_AFTER => {
+                        None if *has_delivered || opened.elapsed() >= HEALTHY_AFTER => {
                             self.position = Position::At(std::mem::take(version));
                             self.recover();
                             return Ok(None);
@@ -204,9 +205,9 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
 
     /// Whether the error means an empty list. An absent CRD has no objects. A 403 means an empty
     /// list only for an optional kind. If permission is lost later, the known objects are kept.
-    fn means_none(&self, error: &CallError) -> bool {
+    fn means_empty_list(&self, error: &CallError) -> bool {
         self.collection.is_custom
-            && match (error.code(), self.has_told) {
+            && match (error.code(), self.last_list_was_real) {
                 (Some(404), None | Some(true)) => true,
                 (Some(403), None) => self.collection.is_optional,
                 _ => false,
@@ -215,15 +216,15 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
 
     /// A policy CRD that is installed later also makes the replica unready, until it may list the
     /// policies.
-    fn track_right(&self, error: &CallError) {
-        let is_blind = self
-            .has_told
+    fn track_permission(&self, error: &CallError) {
+        let lacks_list = self
+            .last_list_was_real
             .is_none_or(|is_real| !is_real && self.collection.kind.is_policy());
         let (right, mut missing) = (self.collection.right(), self.watcher.state.missing_rights());
         match error.code() {
             _ if !self.collection.is_required => {}
             Some(404) => drop(missing.remove(&right)),
-            Some(403) if is_blind && missing.insert(right.clone()) => {
+            Some(403) if lacks_list && missing.insert(right.clone()) => {
                 tracing::error!("not ready: grant this service account the right to {right}");
             }
             _ => {}
@@ -243,7 +244,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
 
     fn fail(&mut self, error: &CallError) {
         if let Position::Watching { opened, .. } = self.position
-            && opened.elapsed() >= PROVEN_AFTER
+            && opened.elapsed() >= HEALTHY_AFTER
         {
             self.failures = 0;
         }
@@ -404,7 +405,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_crd_of_policies_that_comes_later_needs_its_right_too() {
+    async fn a_policy_crd_that_is_installed_later_needs_permission_too() {
         let (mut api, kind) = (FakeApi::start().await, Kind::BackendTlsPolicy);
         let events = watch_names(&api, Collection::of(kind, None).required());
         forbid(&mut api, kind, false, |_| !events.is_empty()).await;
@@ -415,7 +416,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_forbidden_kind_that_opens_nothing_is_empty() {
+    async fn a_forbidden_optional_kind_is_empty() {
         let (mut api, kind) = (FakeApi::start().await, Kind::TrafficRoute);
         let events = watch_names(&api, Collection::of(kind, None).optional());
         forbid(&mut api, kind, true, |_| !events.is_empty()).await;
@@ -423,7 +424,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_lost_right_keeps_the_objects_and_a_deleted_crd_does_not() {
+    async fn a_lost_permission_keeps_the_objects_and_a_deleted_crd_does_not() {
         let mut api = FakeApi::start().await;
         let mut events = watch_names(&api, Collection::of(Kind::TrafficRoute, None).required());
         api.expect("limit=").await.respond(200, list("a", "1"));
@@ -463,7 +464,7 @@ mod tests {
     async fn a_silent_watch_is_replaced() {
         let (mut api, _events) = start(Duration::from_millis(50)).await;
         api.expect("limit=").await.respond(200, list("a", "7"));
-        api.expect("resourceVersion=7").await.fall_silent();
+        api.expect("resourceVersion=7").await.hang();
         api.expect("resourceVersion=7").await;
     }
 

@@ -84,9 +84,9 @@ impl Watch {
             let deadline = due.map_or(self.next_poll, |due| due.min(self.next_poll));
             let hints = self.events.wait(deadline);
             let woken = Instant::now();
-            let differences = match self.look_at(hints) {
+            let differences = match self.scan_hints(hints) {
                 Some(differences) if woken < deadline => differences,
-                _ => self.look_everywhere(),
+                _ => self.full_scan(),
             };
             // The pause also stops a busy file nearby, such as a log, from causing a tight loop.
             std::thread::sleep(SETTLE);
@@ -124,7 +124,7 @@ impl Watch {
     }
 
     /// `None` unless the hints describe only new content in known files.
-    fn look_at(&mut self, hints: Hints) -> Option<Differences> {
+    fn scan_hints(&mut self, hints: Hints) -> Option<Differences> {
         let mut differences = Vec::new();
         let mut is_enough = !hints.is_incomplete;
         for path in hints.paths {
@@ -151,7 +151,7 @@ impl Watch {
         is_enough.then_some(differences)
     }
 
-    fn look_everywhere(&mut self) -> Differences {
+    fn full_scan(&mut self) -> Differences {
         let start = Instant::now();
         let listing = walk::walk(&self.files.roots);
         let interval = MIN_POLL_INTERVAL.max(start.elapsed() * POLL_IDLE_FACTOR);
@@ -166,7 +166,7 @@ impl Watch {
             if !logged.contains(&path) {
                 tracing::warn!("{}", FileError::io(&path, &error));
             }
-            kept.extend((!walk::leads_nowhere(&error)).then(|| path.clone()));
+            kept.extend((!walk::is_dangling(&error)).then(|| path.clone()));
             self.unlisted.push(path);
         }
         let is_gone = |name: &&FileName| {

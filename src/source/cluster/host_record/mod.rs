@@ -20,7 +20,7 @@ use crate::source::Update;
 use shards::{LABEL, Shard, Shards};
 
 /// After this long without the record, the log says why the replica is not ready.
-const COMPLAIN_AFTER: Duration = Duration::from_secs(3);
+const LOG_ERROR_AFTER: Duration = Duration::from_secs(3);
 
 pub(crate) struct HostRecord {
     pub(crate) name: NamespacedName,
@@ -67,7 +67,7 @@ pub(crate) async fn follow(
         });
         update
     });
-    let first = match tokio::time::timeout(COMPLAIN_AFTER, updates.next()).await {
+    let first = match tokio::time::timeout(LOG_ERROR_AFTER, updates.next()).await {
         Ok(first) => first,
         Err(_) => {
             tracing::error!(
