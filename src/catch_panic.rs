@@ -16,7 +16,7 @@ pub(crate) fn catch_panic<T>(
         work()
     };
     catch_unwind(AssertUnwindSafe(work))
-        .inspect_err(|_| tracing::error!("a bug in Gunwale stopped it {stage} {subject}"))
+        .inspect_err(|_| tracing::error!("a bug in Gunwale caused a panic while {stage} {subject}"))
         .ok()
 }
 

@@ -82,7 +82,7 @@ fn data(path: &str, query: &str, admin: &Admin) -> Result<Option<Value>, String>
     Ok(Some(match path {
         "/api/status" => status(&metrics.control),
         "/api/explain" if admin.stage() == Stage::Starting => {
-            return Err("the proxy has yet to load its routes".into());
+            return Err("the proxy has not loaded its routes yet".into());
         }
         "/api/explain" => json!(inspector.explain(&ExplainQuery::from_query(query)?)?),
         "/api/page/overview" => overview(admin, &inspector),

@@ -211,7 +211,7 @@ impl Admin {
         let bug = |_| {
             text(
                 StatusCode::INTERNAL_SERVER_ERROR,
-                "this set off a bug in Gunwale\n",
+                "this request triggered a bug in Gunwale\n",
             )
         };
         answering.await.unwrap_or_else(bug)
@@ -242,7 +242,7 @@ impl Admin {
             {
                 text(
                     StatusCode::SERVICE_UNAVAILABLE,
-                    "the controller's ConfigMap cannot be honoured; see the log\n",
+                    "the controller's ConfigMap cannot be applied; see the log\n",
                 )
             }
             "/readyz" => text(

@@ -17,7 +17,7 @@ use crate::translate::{AllowedDestination, Role, allowance_changes, egress_liste
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("allowed").args(["allow", "watch_namespace", "from"]).multiple(true).required(true))]
 pub(super) struct Args {
-    /// Where to take proxy requests and CONNECT
+    /// Where to accept proxy requests, including CONNECT
     #[arg(
         long,
         env = "GUNWALE_HTTP",
@@ -26,8 +26,9 @@ pub(super) struct Args {
     )]
     http: SocketAddr,
 
-    /// Allow a name, a wildcard such as *.example.com, or an address, on this port or on 80 and 443
-    /// (repeatable). A network such as 10.1.0.0/16 lets allowed names resolve into it
+    /// Allow a host name, a wildcard such as *.example.com, or an IP address, on the given port or
+    /// on 80 and 443 (repeatable). A network such as 10.1.0.0/16 lets allowed names resolve to
+    /// addresses in that network
     #[arg(
         long,
         env = "GUNWALE_ALLOW",
@@ -39,11 +40,11 @@ pub(super) struct Args {
     #[command(flatten)]
     input: InputArgs,
 
-    /// Trust these authorities, beside the system's, where we originate TLS
+    /// CA certificates to trust, in addition to the system's, when the gateway originates TLS
     #[arg(long, env = "GUNWALE_CA", value_name = "FILE")]
     ca: Option<PathBuf>,
 
-    /// Resolve names here (repeatable) [default: as in /etc/resolv.conf]
+    /// The DNS server to use (repeatable) [default: as in /etc/resolv.conf]
     #[arg(long, env = "GUNWALE_DNS_SERVER", value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
     dns_server: Vec<SocketAddr>,
 
@@ -56,7 +57,8 @@ pub(super) struct Args {
     )]
     admin: SocketAddr,
 
-    /// How long to keep accepting after SIGTERM, while Kubernetes notices that we are unready
+    /// How long to keep accepting connections after SIGTERM, while Kubernetes notices that the pod
+    /// is unready
     #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
     drain_delay: Duration,
 

@@ -20,7 +20,8 @@ const MAX_RESPONSE_SIZE: usize = 32 << 20;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Such as https://shop.example.com/cart. For a stream: tls://, tcp:// or udp://HOST:PORT
+    /// The URL, such as https://shop.example.com/cart. For a stream: tls://, tcp:// or
+    /// udp://HOST:PORT
     url: String,
 
     /// The request's method [default: GET]
@@ -41,11 +42,12 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_CLIENT", value_name = "IP")]
     client: Option<String>,
 
-    /// The listener that gets it [default: by the URL's scheme, port and host]
+    /// The listener that receives the request [default: chosen by the URL's scheme, port and host]
     #[arg(long, env = "GUNWALE_LISTENER", value_name = "NAME|ADDR")]
     listener: Option<String>,
 
-    /// Exit with 1 unless it goes to this Service. For a split, name each one (repeatable)
+    /// Exit with 1 unless the request goes to this Service. For a traffic split, name every Service
+    /// (repeatable)
     #[arg(
         long,
         env = "GUNWALE_EXPECT",
@@ -136,7 +138,7 @@ async fn ask(server: &str, query: &ExplainQuery) -> Result<Explanation, String> 
     );
     let request = Request::get(url)
         .body(Bytes::new())
-        .map_err(|_| "the request is too long to put to a server")?;
+        .map_err(|_| "the request is too long to send to --server")?;
     let client = HttpClient::of(&base);
     let response =
         tokio::time::timeout(SERVER_TIMEOUT, client.call(request, MAX_RESPONSE_SIZE)).await;

@@ -41,7 +41,8 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_ADMIN", value_name = "ADDR")]
     admin: Option<SocketAddr>,
 
-    /// How long to keep accepting after SIGTERM, while load balancers notice that we are unready
+    /// How long to keep accepting connections after SIGTERM, while load balancers notice that the
+    /// pod is unready
     #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
     drain_delay: Duration,
 

@@ -33,12 +33,12 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_IMAGE", default_value = DEFAULT_IMAGE, value_parser = image)]
     image: String,
 
-    /// Who makes each workload's Secret: openshift, cert-manager:NAME or
-    /// cert-manager:ClusterIssuer/NAME [default: you do]
+    /// The issuer of each workload's certificate Secret: openshift, cert-manager:NAME or
+    /// cert-manager:ClusterIssuer/NAME [default: you create the Secret]
     #[arg(long, env = "GUNWALE_ISSUER")]
     issuer: Option<Issuer>,
 
-    /// The namespace of objects that name none, for matching Services and naming certificates
+    /// The namespace of objects that have none, used to match Services and to name certificates
     /// [default: default]
     #[arg(long, short, env = "GUNWALE_NAMESPACE", value_name = "NAME", value_parser = name)]
     namespace: Option<Name>,
@@ -47,11 +47,11 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = name)]
     cluster_domain: Name,
 
-    /// Take out everything that inject added
+    /// Remove everything that inject added
     #[arg(long, env = "GUNWALE_REMOVE", value_parser = super::flags::units::switch)]
     remove: bool,
 
-    /// The form of the manifests
+    /// The output format
     #[arg(long, short, env = "GUNWALE_OUTPUT", value_enum, default_value_t = Output::Yaml)]
     output: Output,
 

@@ -56,10 +56,10 @@ enum Command {
     /// Run the edge proxy, on a cluster or on files
     #[command(after_help = examples::INGRESS)]
     Ingress(Box<ingress::Args>),
-    /// Run beside an app in its pod: TLS in, and Services out
+    /// Run next to an app in its pod: terminate inbound TLS, and route outbound calls to Services
     #[command(after_help = examples::SIDECAR)]
     Sidecar(Box<sidecar::Args>),
-    /// Run a gateway to the outside hosts that are allowed
+    /// Run an egress gateway that reaches only the allowed external hosts
     #[command(after_help = examples::EGRESS)]
     Egress(Box<egress::Args>),
     /// Show what would be served, and each problem
@@ -71,13 +71,14 @@ enum Command {
     /// Add the sidecar to manifests, and write them to standard output
     #[command(after_help = examples::INJECT)]
     Inject(Box<inject::Args>),
-    /// On admission: add the sidecar to annotated pods, and reject Ingresses that would be refused
+    /// Run the admission webhook: add the sidecar to annotated pods, and reject Ingresses that
+    /// would be refused
     #[command(after_help = examples::WEBHOOK)]
     Webhook(Box<webhook::Args>),
     /// Run the proxy on built-in manifests and backends, on loopback
     #[command(after_help = examples::DEMO)]
     Demo(Box<demo::Args>),
-    /// Print the script that completes these commands in a shell
+    /// Print a shell completion script
     #[command(after_help = examples::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
 }
@@ -93,8 +94,9 @@ pub fn main() -> ExitCode {
             .filter_map(std::env::var_os),
     );
     if words.any(|word| word.to_string_lossy().contains("PRIVATE KEY-----")) {
-        let error =
-            std::io::Error::other("a flag or its variable holds a key; give its file's name");
+        let error = std::io::Error::other(
+            "a flag or its environment variable holds a key; give the name of the key's file instead",
+        );
         return fail(UNREADABLE_INPUT, &error);
     }
     let cli = Cli::parse();

@@ -42,16 +42,16 @@ pub(super) struct ServeArgs {
     #[arg(long, env = "GUNWALE_WORKERS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     workers: Option<u16>,
 
-    /// The form of the access log, which goes to standard output [default: json; with --compat, that
-    /// controller's]
+    /// The format of the access log, which goes to standard output [default: json; with --compat,
+    /// that controller's format]
     #[arg(long, env = "GUNWALE_ACCESS_LOG", value_name = "FORM", value_enum)]
     access_log: Option<AccessLog>,
 
-    /// How long requests in flight have to finish once we stop accepting
+    /// How long requests in flight have to finish after the proxy stops accepting connections
     #[arg(long, env = "GUNWALE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "240s", value_parser = duration)]
     drain_timeout: Duration,
 
-    /// Show the admin page and /api to these networks too [default: loopback alone]
+    /// Also allow these networks to use the admin page and /api [default: only loopback]
     #[arg(long, env = "GUNWALE_ADMIN_ALLOW", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     admin_allow: Vec<Option<IpNet>>,
 
@@ -319,13 +319,13 @@ fn log_addresses(listeners: &[Listener], addresses: &Addresses) {
 async fn drain(proxy: &Proxy, outlives: &[SocketAddr], delay: Duration, limit: Duration) {
     proxy.announce_shutdown();
     if !outlives.is_empty() {
-        info!("shutting down once the app has");
+        info!("waiting for the app to shut down first");
         let _ = timeout(limit, join_all(outlives.iter().map(until_closed))).await;
     }
     info!("shutting down; accepting for {delay:?} more");
     sleep(delay).await;
     if timeout(limit, proxy.drain()).await.is_err() {
-        warn!("cutting the connections still open after {limit:?}");
+        warn!("closing the connections that are still open after {limit:?}");
     }
 }
 

@@ -30,15 +30,16 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_INBOUND", value_name = "LISTEN=APP", value_delimiter = ',', value_parser = inbound, required_unless_present = "outbound")]
     inbound: Vec<Inbound>,
 
-    /// Our certificate and its chain, in PEM. Turns on TLS for --inbound
+    /// The sidecar's certificate chain, in PEM. Turns on TLS for --inbound
     #[arg(long, env = "GUNWALE_CERT", value_name = "FILE", requires = "key")]
     cert: Option<PathBuf>,
 
-    /// Its key
+    /// The private key for --cert
     #[arg(long, env = "GUNWALE_KEY", value_name = "FILE", requires = "cert")]
     key: Option<PathBuf>,
 
-    /// Demand client certificates from these authorities, and tell the app in X-Forwarded-Client-Cert
+    /// Require client certificates signed by these CAs, and describe them to the app in
+    /// X-Forwarded-Client-Cert
     #[arg(
         long,
         env = "GUNWALE_CLIENT_CA",
@@ -47,15 +48,16 @@ pub(super) struct Args {
     )]
     client_ca: Option<PathBuf>,
 
-    /// Where on loopback the app may send plain HTTP for Services and TrafficRoutes
+    /// The loopback address where the app can send plain HTTP for Services and TrafficRoutes
     #[arg(long, env = "GUNWALE_OUTBOUND", value_name = "ADDR", value_parser = loopback, requires = "objects")]
     outbound: Option<SocketAddr>,
 
-    /// Call other pods over mutual TLS, at their Service's port "tls", trusting these authorities
+    /// Call other pods over mutual TLS, at their Service's port "tls", trusting these CAs
     #[arg(long, env = "GUNWALE_OUTBOUND_CA", value_name = "FILE", requires_all = ["outbound", "cert"])]
     outbound_ca: Option<PathBuf>,
 
-    /// With --outbound-ca, call ports that have no sidecar without TLS, rather than refuse to
+    /// With --outbound-ca, use plain text for ports that have no sidecar, instead of refusing the
+    /// call
     #[arg(long, env = "GUNWALE_OUTBOUND_ALLOW_PLAIN", value_parser = switch)]
     outbound_allow_plain: bool,
 
@@ -74,8 +76,8 @@ pub(super) struct Args {
     )]
     admin: SocketAddr,
 
-    /// How long to keep accepting once, after SIGTERM, the app has closed its ports [default: 5s with
-    /// --outbound, else 0s]
+    /// How long to keep accepting connections after SIGTERM, counted from when the app closes its
+    /// ports [default: 5s with --outbound, else 0s]
     #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", value_parser = duration)]
     drain_delay: Option<Duration>,
 
@@ -157,6 +159,7 @@ fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
         .parse()
         .or_else(on_loopback)
         .map_err(|_| "expected IP:PORT or a port")?;
-    let refusal = "it must be on loopback, or any pod could call others in this one's name";
+    let refusal =
+        "it must be on loopback, or any other pod could make calls with this pod's identity";
     address.ip().is_loopback().then_some(address).ok_or(refusal)
 }

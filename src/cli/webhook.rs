@@ -37,7 +37,7 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_CERT", value_name = "FILE")]
     cert: PathBuf,
 
-    /// Its key, in PEM
+    /// The private key for --cert, in PEM
     #[arg(long, env = "GUNWALE_KEY", value_name = "FILE")]
     key: PathBuf,
 
@@ -45,12 +45,13 @@ pub(super) struct Args {
     #[arg(long, env = "GUNWALE_IMAGE", default_value = DEFAULT_IMAGE, value_parser = image)]
     image: String,
 
-    /// How long to keep accepting after SIGTERM, while the API server learns that we are going
+    /// How long to keep accepting connections after SIGTERM, while the API server notices the
+    /// shutdown
     #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
     drain_delay: Duration,
 
-    /// Follow the cluster's Ingresses, and reject one that would be refused. Give it the proxy's
-    /// flags that decide what is served
+    /// Watch the cluster's Ingresses, and reject an Ingress that would be refused. Also pass the
+    /// proxy's flags that decide what is served
     #[arg(long, env = "GUNWALE_VALIDATE", value_parser = switch)]
     validate: bool,
 

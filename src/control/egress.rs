@@ -41,7 +41,7 @@ impl EgressResolver {
             cas.extend_from_slice(&read);
         }
         if cas.is_empty() {
-            tracing::warn!("no authority is trusted, so only CONNECT can reach HTTPS; give --ca");
+            tracing::warn!("no CA is trusted, so only CONNECT can reach HTTPS; give --ca");
         }
         let guard = AddressFilter {
             admin: Some(own_port(admin)),

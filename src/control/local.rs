@@ -58,7 +58,7 @@ impl Local {
                 tracing::warn!("waiting, unready: {fault}");
             }
             for fault in wanted.stale.difference(&logged.stale) {
-                tracing::warn!("keeping the last good one: {fault}");
+                tracing::warn!("keeping the last good version: {fault}");
             }
             (logged.lacks, logged.stale) = (wanted.lacks.clone(), wanted.stale.clone());
             state.stale_mounts.store(wanted.stale.len() as u64, Relaxed);
@@ -156,7 +156,7 @@ pub fn read_file(path: &Path) -> Content {
     let read = || {
         // Opening a pipe would wait for its writer.
         if !path.metadata()?.is_file() {
-            return Err(io::Error::other("it is not a plain file"));
+            return Err(io::Error::other("it is not a regular file"));
         }
         let mut bytes = Vec::new();
         match File::open(path)?

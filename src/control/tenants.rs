@@ -70,11 +70,11 @@ pub(super) fn note_shared_hosts(snapshot: &mut Snapshot, serving: &Serving) {
                 message += &format!(" and {} more", namespaces.len() - 2);
             }
             let fix = if key.kind.is_of_gateway_api() {
-                "if that is not meant, give it to one namespace with --grant-host"
+                "if that is not intended, give it to one namespace with --grant-host"
             } else if serving.has_host_owners() {
-                "if that is not meant, change gunwale.dev/share-host-with or --grant-host"
+                "if that is not intended, change gunwale.dev/share-host-with or --grant-host"
             } else {
-                "each of them can take the others' requests; to prevent that, use --host-ownership namespace or --grant-host"
+                "each of these namespaces can take the others' requests; to prevent that, use --host-ownership namespace or --grant-host"
             };
             if let Some(report) = snapshot.reports.get_mut(key) {
                 report

@@ -62,7 +62,7 @@ pub(super) fn choose_services<'a>(
         });
         let Some(&index) = best else {
             let text = format!(
-                "OpenShift will not issue {secret}, without which its pods stay unready; give \
+                "OpenShift will not issue {secret}, so the workload's pods will stay unready; give \
                  it a Service of its own"
             );
             report.warn(workload, &text);
@@ -99,7 +99,9 @@ pub(super) fn reconcile(
                 None => *object.value = Value::Null,
             }
         } else if is_related && is_wanted {
-            let text = format!("clashes with the Certificate for {secret}; remove it, or --issuer");
+            let text = format!(
+                "clashes with the Certificate for {secret}; remove it, or leave out --issuer"
+            );
             report.record(object, Err(text));
         }
     }
@@ -120,7 +122,7 @@ fn certificate(
     let mut metadata = json!({"name": secret, "annotations": {ADDED: "certificate"}});
     match text(&workload.value["metadata"]["namespace"]) {
         "" if options.namespace.is_none() => {
-            let text = "has no namespace, so its certificate is for default; see --namespace";
+            let text = "has no namespace, so its certificate is for the namespace default; see --namespace";
             report.warn(workload, text);
         }
         "" => {}

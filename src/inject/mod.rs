@@ -153,7 +153,7 @@ fn inject_workload(object: &mut Object<'_>, options: &Options, report: &mut Repo
         if object.pod().is_some_and(pod::has_sidecar) {
             report.warn(
                 object,
-                "left alone, with the sidecar that it has; --remove takes that out",
+                "left alone, with its existing sidecar; use --remove to remove the sidecar",
             );
         }
         return false;

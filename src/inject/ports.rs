@@ -49,7 +49,7 @@ pub(super) fn duplicate_port_warnings<'a>(ports: impl Iterator<Item = Port<'a>>)
     let warning = |names| {
         format!(
             "ports {} share a number, and client-side `kubectl apply` can drop or corrupt such \
-             twins; use `kubectl apply --server-side`",
+             ports; use `kubectl apply --server-side`",
             Vec::from_iter(names).join(" and ")
         )
     };

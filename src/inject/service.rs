@@ -78,7 +78,7 @@ pub(super) fn inject(
         }
         (Some(secret), Some(other)) if other != secret => {
             return Err(format!(
-                "annotation {OPENSHIFT_SECRET} names another Secret than {secret}; remove it"
+                "annotation {OPENSHIFT_SECRET} names a Secret other than {secret}; remove it"
             ));
         }
         _ => {}

@@ -46,7 +46,7 @@ pub(super) fn unserved(
                     .as_ref()
                     .is_some_and(|(_, route)| route.split().is_some()) =>
             {
-                Some("it is a canary on this host, and so a share of its primary's rule".into())
+                Some("it is a canary on this host, so it gets a share of the traffic of its primary's rule".into())
             }
             (true, _) if !has_own_rule => {
                 Some("it is a canary, which is served only with its primary".into())

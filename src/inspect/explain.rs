@@ -69,7 +69,7 @@ impl Inspector {
         };
         if !others.is_empty() {
             explainer.note(format!(
-                "It may be meant for another listener, which the URL's port or --listener chooses: {others}."
+                "The request may be meant for another listener, which you can choose with the URL's port or --listener: {others}."
             ));
         }
         Ok(explainer.into_explanation(&result))
@@ -178,7 +178,7 @@ impl Explainer<'_> {
             _ => {}
         }
         if result.asks_for_certificate {
-            self.note("The client is asked for a certificate, and is taken to have a good one.");
+            self.note("The client is asked for a certificate, and is assumed to have a valid one.");
         }
     }
 
@@ -250,7 +250,7 @@ impl Explainer<'_> {
             let effect = match (step.heads.get(index + 1), filter) {
                 (None, _) => Some("ends the request".to_owned()),
                 (Some(_), model::Filter::Authenticate(_)) => {
-                    Some("is taken to pass, without asking".to_owned())
+                    Some("is assumed to pass; no call is made".to_owned())
                 }
                 (Some(_), _) if step.untaken.contains(&index) => Some("does not apply".to_owned()),
                 (Some(after), model::Filter::When(_)) => {
@@ -261,7 +261,7 @@ impl Explainer<'_> {
             if matches!(filter, model::Filter::IpAccess(_)) && self.request.client == DEFAULT_CLIENT
             {
                 self.note(format!(
-                    "The client is taken to be {DEFAULT_CLIENT}; --client gives another."
+                    "The client is assumed to be {DEFAULT_CLIENT}; use --client for another address."
                 ));
             }
             filters.extend(filter_words::describe(filter).map(|description| Filter {
@@ -300,7 +300,7 @@ impl Explainer<'_> {
                 .any(|(one, _)| one.address == ASSUMED_ENDPOINT)
         }) {
             self.note(format!(
-                "The endpoints of {service} are not known here, and are taken to be ready."
+                "The endpoints of {service} are not known here, and are assumed to be ready."
             ));
         }
         let protocol = match self.listening.listener().protocol {
@@ -389,7 +389,7 @@ fn near_miss_reason(miss: &Miss) -> String {
         MissReason::Case => "its path differs in upper and lower case".into(),
         MissReason::FinalSlash => "its path differs by a final slash".into(),
         MissReason::PartOfSegment => "a prefix matches only whole segments".into(),
-        MissReason::Longer => "it is exact, and the request's path goes on".into(),
+        MissReason::Longer => "it needs an exact match, and the request's path is longer".into(),
         MissReason::Outranked => "it matches too, but the winner has precedence".into(),
         MissReason::LessSpecific => "it matches too, but the winner's host is more specific".into(),
         MissReason::Hidden(host) => {
@@ -398,7 +398,7 @@ fn near_miss_reason(miss: &Miss) -> String {
         MissReason::NotAllowed => {
             "it matches, but the host is not shared with its namespace".into()
         }
-        MissReason::TooDeep => "its wildcard stands for only one label".into(),
+        MissReason::TooDeep => "its wildcard matches only one label".into(),
         MissReason::OtherHost => "it would match, but its host is spelt differently".into(),
         MissReason::OtherPath(_) => "its path does not match".into(),
     }

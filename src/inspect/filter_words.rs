@@ -20,9 +20,9 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         }
         Filter::DetectLoops => "stop loops".into(),
         Filter::RequestHeader(edit) => format!("{} of the request", header_edit(edit)),
-        Filter::ResponseHeader(edit) => format!("{} of the reply", header_edit(edit)),
+        Filter::ResponseHeader(edit) => format!("{} of the response", header_edit(edit)),
         Filter::EditResponseHeader(response_edit) => {
-            format!("edit header {} of the reply", response_edit.name)
+            format!("edit header {} of the response", response_edit.name)
         }
         Filter::SetRequestHeader(name, _) => format!("set header {name} of the request"),
         Filter::SetHost(_) | Filter::SetHostFromTemplate(_) => "set the host".into(),
@@ -54,11 +54,14 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         Filter::LimitBody(most) => format!("limit the body to {most} bytes"),
         Filter::BufferRequest => "buffer a small body".into(),
         Filter::Compress(compression) => match compression.coding {
-            Coding::Gzip => "compress the reply with gzip".into(),
-            Coding::Brotli => "compress the reply with brotli".into(),
+            Coding::Gzip => "compress the response with gzip".into(),
+            Coding::Brotli => "compress the response with brotli".into(),
         },
         Filter::LimitBandwidth(pace) => {
-            format!("send the reply at {} bytes a second", pace.bytes_per_second)
+            format!(
+                "send the response at {} bytes a second",
+                pace.bytes_per_second
+            )
         }
         Filter::ErrorPages(pages) => format!("take error pages from {}", service(&pages.backend)),
         Filter::Label(_) => return None,
@@ -72,10 +75,10 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         },
         Filter::Hash(key, _) => format!("choose the endpoint by a hash of {}", template(key)),
         Filter::PreferBackend(SplitPreference::Prefer(share) | SplitPreference::Require(share)) => {
-            format!("take share {} of the split", u16::from(*share) + 1)
+            format!("use backend {} of the split", u16::from(*share) + 1)
         }
         Filter::PreferBackend(SplitPreference::AwayFromEmpty) => {
-            "avoid a share that has no endpoints".into()
+            "skip a backend of the split that has no endpoints".into()
         }
         Filter::Mirror(mirror) => {
             let (copied, of) = mirror.fraction;

@@ -58,7 +58,7 @@ pub(crate) fn read(
         Some(bytes) => catch_panic("parsing", path.display(), || {
             objects::parse(&bytes, path, limits.depth)
         })
-        .unwrap_or_else(|| Err(ParseError::new(0, "set off a bug in Gunwale"))),
+        .unwrap_or_else(|| Err(ParseError::new(0, "triggered a bug in Gunwale"))),
         None => {
             let cause = format!(
                 "is over {} bytes; split it, or raise --max-manifest-size",

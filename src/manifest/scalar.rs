@@ -17,7 +17,7 @@ pub(super) fn as_json(
         None if is_plain => plain(text).ok_or("JSON has no such number; put it in quotes")?,
         Some(Some("int" | "float" | "bool" | "null")) => {
             let value = plain(text).filter(|value| !value.is_string());
-            value.ok_or("this value does not fit its tag")?
+            value.ok_or("this value does not match its YAML tag")?
         }
         _ if tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"))
             == Some("binary".into()) =>

@@ -136,9 +136,9 @@ impl<'a> Documents<'a> {
         let error = |cause| ParseError::new(line, cause);
         let tree = self.anchors.get(&anchor);
         let tree =
-            tree.ok_or_else(|| error("an alias must follow the whole of its anchor's value"))?;
+            tree.ok_or_else(|| error("an alias must come after the end of its anchor's value"))?;
         let left = self.alias_bytes_left.checked_sub(tree.bytes);
-        self.alias_bytes_left = left.ok_or_else(|| error("aliases expand to too much"))?;
+        self.alias_bytes_left = left.ok_or_else(|| error("aliases expand to too much data"))?;
         Ok(tree.clone())
     }
 

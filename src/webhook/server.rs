@@ -85,7 +85,7 @@ impl Server {
             }
         };
         if timeout(STEP_TIMEOUT, finished).await.is_err() {
-            warn!("cutting the connections still open after {STEP_TIMEOUT:?}");
+            warn!("closing the connections that are still open after {STEP_TIMEOUT:?}");
         }
     }
 
@@ -179,7 +179,12 @@ impl Server {
             .as_deref()
             .filter(|_| request.uri().path() == "/validate");
         let body = timeout(STEP_TIMEOUT, self.read(request.into_body())).await;
-        let body = body.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body is late".into()))??;
+        let body = body.map_err(|_| {
+            (
+                StatusCode::REQUEST_TIMEOUT,
+                "timed out reading the body".into(),
+            )
+        })??;
         let review = review::answer(&body, |request| match admission {
             Some(admission) => validator::admit(request, admission),
             None => self.injector.admit(request),

@@ -27,7 +27,7 @@ pub(super) fn admit(request: &Request, admission: &Admission) -> Result<Admitted
         .take(MAX_SHOWN)
         .map(|(owner, finding)| match *owner == key {
             true => finding.to_string(),
-            false => format!("it would get {owner} refused: {finding}"),
+            false => format!("it would cause {owner} to be refused: {finding}"),
         });
     let errors = errors.collect::<Vec<_>>().join("\n");
     if !errors.is_empty() {

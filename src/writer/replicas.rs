@@ -64,7 +64,7 @@ impl Replicas {
             return Ok(());
         }
         let listing = timeout(TIMEOUT, self.listed.wait()).await;
-        listing.map_err(|_| "the replicas have yet to be listed")?;
+        listing.map_err(|_| "the replicas have not been listed yet")?;
         let all: BTreeSet<_> = self
             .addresses
             .borrow()

@@ -98,7 +98,7 @@ It gets      POST /carts?a=1
              x-request-id: (a new id)
              content-length: 0
 
-Notes        The endpoints of default/web:80 are not known here, and are taken to be ready.
+Notes        The endpoints of default/web:80 are not known here, and are assumed to be ready.
 ";
     assert_eq!((outcome.status, &*outcome.stdout), (0, expected));
 }
@@ -123,7 +123,7 @@ fn each_near_miss_says_why_it_lost() {
         ),
         (
             "shop.test/login/now",
-            &["shop: it is exact, and the request's path goes on"],
+            &["shop: it needs an exact match, and the request's path is longer"],
         ),
         ("shop.test/card", &["shop: its path does not match"]),
         ("shop.test/else", &[]),
@@ -140,7 +140,7 @@ fn each_near_miss_says_why_it_lost() {
         ),
         (
             "a.b.test/promo",
-            &["wild: its wildcard stands for only one label"],
+            &["wild: its wildcard matches only one label"],
         ),
         (
             "shop.tset/",
@@ -228,7 +228,7 @@ fn guards_are_judged_or_said_to_be_assumed() {
     assert!(
         admitted
             .stdout
-            .contains("authenticate by asking auth.test:80\n               is taken to pass")
+            .contains("authenticate by asking auth.test:80\n               is assumed to pass")
     );
     assert!(!admitted.stdout.contains("admin"), "{}", admitted.stdout);
 }
@@ -407,7 +407,7 @@ fn an_object_that_names_the_host_but_has_no_rule_there_is_named() {
     );
     let steered = explain(&(of_nginx + &canary), &["app.test", "-Hx-next:always"]).stdout;
     for part in [
-        "share 2 of the split\n               applies",
+        "backend 2 of the split\n               applies",
         "does not apply",
         "default/next (<stdin>",
     ] {

@@ -304,7 +304,7 @@ fn openshift_is_asked_through_one_service_and_cert_manager_for_all_names() {
     assert!(
         run(annotated("other"), flags)
             .stderr
-            .contains("names another Secret")
+            .contains("names a Secret other")
     );
 
     let flags =
@@ -578,6 +578,6 @@ fn host_networking_and_a_sidecar_left_in_place_are_warned_of() {
     assert!(
         run(json!(excused).to_string(), ONE)
             .stderr
-            .contains("--remove takes that out")
+            .contains("use --remove")
     );
 }

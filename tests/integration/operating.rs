@@ -181,7 +181,9 @@ async fn draining_has_a_limit() {
     let _client = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
     let _backend = calls.next().await;
     proxy.terminate();
-    proxy.said("cutting the connections still open").await;
+    proxy
+        .said("closing the connections that are still open")
+        .await;
     assert!(proxy.exited().await.success());
 }
 

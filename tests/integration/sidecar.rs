@@ -183,7 +183,7 @@ async fn it_serves_for_as_long_as_the_app_does() {
     let app = Backend::echo().await;
     let mut proxy = Proxy::run(&mut sidecar(&app, "")).await;
     proxy.terminate();
-    proxy.said("once the app has").await;
+    proxy.said("waiting for the app").await;
     assert_eq!(proxy.admin_get("/readyz").await.status, 503);
     eventually("two looks at the app", async || app.connections() >= 2).await;
     assert_eq!(proxy.get("/").await.status, 200);
@@ -195,7 +195,7 @@ async fn it_serves_for_as_long_as_the_app_does() {
 async fn mistaken_flags_are_explained() {
     for (flags, complaint) in [
         ("--inbound=8443", "LISTEN=APP"),
-        ("--inbound=8080=8080", "circle"),
+        ("--inbound=8080=8080", "would loop"),
         ("--inbound=8443=http://app", "/h2c"),
         ("--inbound=8443=8080 --client-ca=ca", "--cert"),
         ("--outbound=0.0.0.0:15001 --watch-namespace=a", "loopback"),

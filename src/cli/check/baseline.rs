@@ -102,7 +102,7 @@ impl Baseline {
             .filter(is_route)
             .filter(|key| self.0.contains_key(key))
         {
-            let finding = no_longer_served("still exists, but is no longer ours");
+            let finding = no_longer_served("still exists, but Gunwale no longer serves it");
             all.push(Regression {
                 key: key.clone(),
                 finding,

@@ -90,8 +90,8 @@ impl Migration {
         };
         let Some(&workload) = all.iter().find(has_our_class) else {
             let notice = match all.len() {
-                0 => "The controller's Deployment was NOT supplied. Its flags are not judged, and passthrough is assumed to be on.".to_owned(),
-                count => format!("None of the {count} controllers has this class, so NO flags are judged. Choose one with --ingress-class."),
+                0 => "The controller's Deployment was NOT supplied. Its flags are not checked, and passthrough is assumed to be on.".to_owned(),
+                count => format!("None of the {count} controllers has this class, so NO flags are checked. Choose one with --ingress-class."),
             };
             return (
                 Self {
@@ -123,7 +123,7 @@ impl Migration {
         };
         let others = (all.len() > 1).then(|| {
             format!(
-                "Of {} controllers, only {} is judged. Choose another with --ingress-class.",
+                "Of {} controllers, only {} is checked. Choose another with --ingress-class.",
                 all.len(),
                 workload.meta.key
             )
@@ -166,7 +166,7 @@ impl Migration {
             None => self.controller.is_some(),
         };
         if !is_known {
-            let notice = "The controller's ConfigMap was NOT supplied. Its defaults, global guards and snippets are not judged.";
+            let notice = "The controller's ConfigMap was NOT supplied. Its defaults, global access controls and snippets are not checked.";
             self.notices.push(notice.to_owned());
         }
     }
@@ -292,7 +292,7 @@ fn check_flag(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
         return (!is_taken).then(|| {
             Finding::warning(
                 "InvalidFlag",
-                "has a value that cannot be used here, and is not judged",
+                "has a value that cannot be used here, so the flag is not checked",
             )
             .fix("give it to `gunwale check` yourself")
         });

@@ -24,7 +24,7 @@ use migration::Migration;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Exit with 1 only for what is worse than in this earlier JSON report
+    /// Exit with 1 only for problems that are new or worse than in this earlier JSON report
     #[arg(long, env = "GUNWALE_BASELINE", value_name = "FILE")]
     baseline: Option<PathBuf>,
 

@@ -72,7 +72,10 @@ impl Rules {
         let mut findings = Vec::from_iter(newly_refused.map(|place| {
             Finding::error(
                 "RuleRefused",
-                format!("{} is refused, and was not", Quoted(place)),
+                format!(
+                    "{} is now refused, but was not in the baseline",
+                    Quoted(place)
+                ),
             )
         }));
         if findings.is_empty() && self.served == 0 && old.served > 0 {

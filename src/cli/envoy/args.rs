@@ -39,7 +39,7 @@ const IGNORED_SWITCHES: [&str; 10] = [
     "ignore-unknown-dynamic-fields",
 ];
 
-/// Stand in for an Envoy that has a static bootstrap
+/// Run in place of an Envoy that has a static bootstrap
 #[derive(Debug, Parser)]
 #[command(
     name = "gunwale",
@@ -49,11 +49,11 @@ const IGNORED_SWITCHES: [&str; 10] = [
     after_help = "Envoy's flags for its identity, log format and hot restarts are accepted, and do nothing."
 )]
 pub(in crate::cli) struct Args {
-    /// The bootstrap, in JSON or YAML
+    /// The bootstrap file, in JSON or YAML
     #[arg(short, long, value_name = "FILE")]
     pub(super) config_path: Option<PathBuf>,
 
-    /// The bootstrap itself
+    /// The bootstrap as text, instead of a file
     #[arg(long, value_name = "TEXT")]
     pub(super) config_yaml: Option<String>,
 
@@ -69,11 +69,12 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_enum, default_value_t = Mode::Serve)]
     mode: Mode,
 
-    /// How long a graceful drain goes on accepting, and how long requests have after SIGTERM
+    /// How long a graceful drain keeps accepting connections, and how long requests have to finish
+    /// after SIGTERM
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     pub(super) drain_time_s: u32,
 
-    /// Write the admin port's address here once ready
+    /// Write the admin port's address to this file when the proxy is ready
     #[arg(long, value_name = "FILE")]
     pub(super) admin_address_path: Option<PathBuf>,
 }

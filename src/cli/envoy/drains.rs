@@ -61,7 +61,7 @@ impl Drains {
             .filter(|&index| self.is_inbound[index] || !drain.is_inbound_only);
         let chosen: Vec<_> = chosen.collect();
         info!(
-            "draining {} listeners, as the admin port was told",
+            "draining {} listeners, as requested on the admin port",
             chosen.len()
         );
         let mut at = Instant::now();

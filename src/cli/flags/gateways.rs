@@ -20,13 +20,13 @@ pub(crate) struct GatewayArgs {
     #[arg(long, env = "GUNWALE_GATEWAY_API", value_parser = switch)]
     gateway_api: bool,
 
-    /// Serve only this GatewayClass (repeatable) [default: those with the controller
-    /// gunwale.dev/gateway; with --from, also those that are not supplied]
+    /// Serve only this GatewayClass (repeatable) [default: every class with the controller
+    /// gunwale.dev/gateway; with --from, also classes that are not in the files]
     #[arg(long, env = "GUNWALE_GATEWAY_CLASS", value_name = "NAME", value_delimiter = ',', value_parser = name)]
     gateway_class: Vec<Name>,
 
-    /// The Service in front of our pods, beside which each Gateway gets one like it [default:
-    /// that of --publish-service]
+    /// The Service of Gunwale's pods. Each Gateway gets a copy of this Service in the same
+    /// namespace [default: the value of --publish-service]
     #[arg(long, env = "GUNWALE_GATEWAY_SERVICE", value_name = "NS/NAME")]
     gateway_service: Option<NamespacedName>,
 

@@ -20,9 +20,7 @@ pub(crate) fn inbound(text: &str) -> Result<Inbound, String> {
         && (listen.ip().is_unspecified() || listen.ip() == app.ip())
         && app.ip().is_loopback()
     {
-        return Err(
-            "LISTEN and APP are the same port, so requests would go round in a circle".into(),
-        );
+        return Err("LISTEN and APP are the same port, so requests would loop".into());
     }
     Ok(Inbound {
         listen,

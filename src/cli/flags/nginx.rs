@@ -22,15 +22,15 @@ enum Product {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "ingress-nginx")]
 pub(crate) struct NginxArgs {
-    /// Stand in for this controller: take its class, defaults, ConfigMaps, metric names and log format
+    /// Replace this controller: use its class, defaults, ConfigMaps, metric names and log format
     #[arg(long, env = "GUNWALE_COMPAT", value_name = "CONTROLLER", value_enum)]
     compat: Option<Product>,
 
-    /// Honour the directives that we know in configuration-snippet and its kin
+    /// Apply the supported directives in configuration-snippet and the other snippet annotations
     #[arg(long, env = "GUNWALE_ALLOW_SNIPPETS", value_parser = switch)]
     allow_snippets: bool,
 
-    /// The authorities for auth servers' and mirrors' certificates, in PEM [default: the system's]
+    /// The CA certificates, in PEM, that verify auth servers and mirrors [default: the system's]
     #[arg(long, env = "GUNWALE_AUTH_CA", value_name = "FILE", value_parser = cas)]
     auth_ca: Option<CaBundle>,
 
@@ -52,7 +52,7 @@ pub(crate) struct NginxArgs {
     )]
     tcp_services_configmap: Option<NamespacedName>,
 
-    /// The same for UDP
+    /// The ConfigMap of UDP ports and their Services
     #[arg(
         long,
         env = "GUNWALE_UDP_SERVICES_CONFIGMAP",
@@ -84,11 +84,11 @@ pub(crate) struct NginxArgs {
     #[arg(long, env = "GUNWALE_WATCH_INGRESS_WITHOUT_CLASS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     watch_ingress_without_class: Option<bool>,
 
-    /// Serve --ingress-class whichever controller it names
+    /// Serve the IngressClass given by --ingress-class, whichever controller it names
     #[arg(long, env = "GUNWALE_INGRESS_CLASS_BY_NAME", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     ingress_class_by_name: Option<bool>,
 
-    /// Honour ssl-passthrough, as is always done without --compat
+    /// Apply the ssl-passthrough annotation. Without --compat it is always applied
     #[arg(long, env = "GUNWALE_ENABLE_SSL_PASSTHROUGH", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     enable_ssl_passthrough: Option<bool>,
 
@@ -96,7 +96,7 @@ pub(crate) struct NginxArgs {
     #[arg(long, env = "GUNWALE_DISABLE_SVC_EXTERNAL_NAME", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     disable_svc_external_name: Option<bool>,
 
-    /// Refuse rules and default backends that are for every host
+    /// Refuse rules and default backends that apply to every host
     #[arg(long, env = "GUNWALE_DISABLE_CATCH_ALL", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     disable_catch_all: Option<bool>,
 }
@@ -105,11 +105,11 @@ pub(crate) struct NginxArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "ingress-nginx")]
 pub(crate) struct RunningArgs {
-    /// Write Ingresses' status, once nginx no longer does
+    /// Write the status of Ingresses. Turn this on when nginx no longer writes it
     #[arg(long, env = "GUNWALE_UPDATE_STATUS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     update_status: Option<bool>,
 
-    /// Our Lease is gunwale-NAME, so that nginx keeps its own
+    /// Name Gunwale's Lease gunwale-NAME, so that nginx keeps its own Lease
     #[arg(long, env = "GUNWALE_ELECTION_ID", value_name = "NAME", value_parser = parse_name, requires = "compat")]
     election_id: Option<String>,
 
@@ -140,7 +140,7 @@ pub(crate) struct RunningArgs {
     )]
     healthz_port: Option<u16>,
 
-    /// Show its metrics beside ours [default: true]
+    /// Serve ingress-nginx's metrics as well as Gunwale's [default: true]
     #[arg(long, env = "GUNWALE_ENABLE_METRICS", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     enable_metrics: Option<bool>,
 }

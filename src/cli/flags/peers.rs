@@ -9,15 +9,16 @@ use crate::model::{Networks, Peers, TlsVersion};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Clients and load balancers")]
 pub(crate) struct PeerArgs {
-    /// Require a PROXY header, version 1 or 2, from these peers. Others are direct clients
+    /// Require a PROXY header, version 1 or 2, from these peers. Other peers are treated as direct
+    /// clients
     #[arg(long, env = "GUNWALE_PROXY_PROTOCOL_FROM", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     proxy_protocol_from: Vec<Network>,
 
-    /// Believe the X-Forwarded-* headers of these peers
+    /// Trust the X-Forwarded-* headers that these peers send
     #[arg(long, env = "GUNWALE_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     trusted_proxies: Vec<Network>,
 
-    /// The oldest TLS that clients may speak: 1.2 or 1.3
+    /// The minimum TLS version for clients: 1.2 or 1.3
     #[arg(long, env = "GUNWALE_TLS_MIN_VERSION", value_name = "VERSION", default_value = "1.2", value_parser = tls_version)]
     tls_min_version: TlsVersion,
 }
@@ -46,7 +47,7 @@ pub(crate) fn network(text: &str) -> Result<Network, &'static str> {
     match network.map_err(|_| "expected an address or a network, such as 10.0.0.0/8")? {
         // Peers are compared in their IPv4 form, so an IPv4-mapped network would never match.
         IpNet::V6(network) if network.addr().to_ipv4_mapped().is_some() => {
-            Err("write an IPv4 network in IPv4's own form")
+            Err("write an IPv4 network in IPv4 notation, not as IPv4-mapped IPv6")
         }
         network => Ok(Some(network)),
     }

@@ -8,8 +8,8 @@ pub(crate) struct PublishArgs {
     #[arg(long, visible_alias = "publish-status-address", env = "GUNWALE_PUBLISH_ADDRESS", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_address)]
     publish_address: Vec<String>,
 
-    /// Put this Service's addresses in Ingress status; if it is NodePort or headless, those of its
-    /// ready pods' nodes
+    /// Put this Service's addresses in Ingress status. For a NodePort or headless Service, use the
+    /// addresses of the nodes of its ready pods
     #[arg(
         long,
         env = "GUNWALE_PUBLISH_SERVICE",

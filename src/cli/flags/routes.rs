@@ -17,7 +17,7 @@ pub(crate) struct RouteArgs {
     #[arg(long, env = "GUNWALE_TRAFFIC_ROUTES", value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set, value_parser = switch)]
     traffic_routes: bool,
 
-    /// Serve a TrafficRoute that names no domain at NAME.NAMESPACE under this one
+    /// Serve a TrafficRoute that has no domain at NAME.NAMESPACE under this domain
     #[arg(long, env = "GUNWALE_ROUTE_DOMAIN", value_name = "DOMAIN", value_parser = domain)]
     route_domain: Option<Name>,
 
@@ -28,7 +28,8 @@ pub(crate) struct RouteArgs {
     #[arg(long, env = "GUNWALE_INTERNAL", value_name = "ADDR")]
     internal: Option<SocketAddr>,
 
-    /// The Service in front of --internal, to which each TrafficRoute's placeholder will lead
+    /// The Service for the --internal listener. Each TrafficRoute's placeholder Service points to
+    /// it
     #[arg(
         long,
         env = "GUNWALE_INTERNAL_SERVICE",
@@ -37,7 +38,7 @@ pub(crate) struct RouteArgs {
     )]
     internal_service: Option<NamespacedName>,
 
-    /// Be a networking layer for Knative Serving. In a cluster it needs --internal-service
+    /// Act as a networking layer for Knative Serving. In a cluster, this needs --internal-service
     #[arg(long, env = "GUNWALE_KNATIVE", value_parser = switch)]
     knative: bool,
 

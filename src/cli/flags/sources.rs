@@ -21,7 +21,7 @@ pub(crate) struct InputArgs {
     )]
     from: Vec<PathBuf>,
 
-    /// The kubeconfig context to use [default: the current one, or the pod's service account]
+    /// The kubeconfig context to use [default: the current context, or the pod's service account]
     #[arg(long, env = "GUNWALE_CONTEXT", value_name = "NAME")]
     context: Option<String>,
 
@@ -36,16 +36,16 @@ pub(crate) struct SourceArgs {
     #[command(flatten)]
     input: InputArgs,
 
-    /// Serve only this IngressClass (repeatable) [default: those with the controller
+    /// Serve only this IngressClass (repeatable) [default: every class with the controller
     /// gunwale.dev/ingress; with --from, every Ingress]
     #[arg(long, env = "GUNWALE_INGRESS_CLASS", value_name = "NAME", value_delimiter = ',', value_parser = name)]
     ingress_class: Vec<Name>,
 
-    /// With --ingress-class, go by its names alone, and so need no right to read IngressClasses
+    /// Match --ingress-class by name only, so that no permission to read IngressClasses is needed
     #[arg(long, env = "GUNWALE_IGNORE_INGRESS_CLASSES", value_parser = switch)]
     ignore_ingress_classes: bool,
 
-    /// The TLS Secret for hosts that have no certificate [default: a self-signed one]
+    /// The TLS Secret for hosts that have no certificate [default: a self-signed certificate]
     #[arg(long, visible_alias = "default-ssl-certificate", env = "GUNWALE_DEFAULT_CERTIFICATE", value_name = "NS/NAME", value_parser = secret)]
     default_certificate: Option<ObjectKey>,
 
@@ -58,24 +58,24 @@ pub(crate) struct SourceArgs {
     #[arg(long, env = "GUNWALE_HOST_OWNERSHIP", value_name = "namespace|shared", value_parser = host_ownership)]
     host_ownership: Option<HostOwnership>,
 
-    /// Hosts' owners are recorded in the ConfigMaps NAME-0, NAME-1 and so on [default: the Lease's
+    /// Record the owners of hosts in the ConfigMaps NAME-0, NAME-1 and so on [default: the Lease's
     /// name with -hosts added; for check and explain, the record that the IngressClass names]
     #[arg(long, env = "GUNWALE_HOST_RECORD", value_name = "NS/NAME")]
     host_record: Option<NamespacedName>,
 
-    /// Serve ExternalName Services, which lets a tenant reach whatever the proxy can
+    /// Serve ExternalName Services. This lets a tenant reach anything that the proxy can reach
     #[arg(long, env = "GUNWALE_EXTERNAL_NAMES", value_parser = switch)]
     external_names: bool,
 
-    /// The compiled size of a path's regex; a rule with a larger one is refused
+    /// The maximum compiled size of a path regex; a rule with a larger regex is refused
     #[arg(long, env = "GUNWALE_MAX_REGEX_SIZE", value_name = "SIZE", default_value = "256KiB", value_parser = regex_size)]
     max_regex_size: usize,
 
-    /// The size of a file read with --from
+    /// The maximum size of a file read with --from
     #[arg(long, env = "GUNWALE_MAX_MANIFEST_SIZE", value_name = "SIZE", default_value = "256MiB", value_parser = file_size)]
     max_manifest_size: usize,
 
-    /// How deeply such a file may nest
+    /// The maximum nesting depth of a file read with --from
     #[arg(long, env = "GUNWALE_MAX_MANIFEST_DEPTH", value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u8).range(1..))]
     max_manifest_depth: u8,
 }

@@ -42,7 +42,7 @@ pub(crate) async fn read_page(
     let mut page = Page::default();
     loop {
         let chunk = body.fill_buf().await.map_err(|error| {
-            CallError::Other(format!("the API server's reply broke off: {error}"))
+            CallError::Other(format!("the API server's response was cut short: {error}"))
         })?;
         let length = chunk.len();
         if length == 0 {
@@ -59,5 +59,5 @@ fn malformed(error: serde_json::Error) -> CallError {
         true => "cut short",
         false => "malformed",
     };
-    CallError::Other(format!("the API server's reply is {fault}"))
+    CallError::Other(format!("the API server's response is {fault}"))
 }

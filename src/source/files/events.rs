@@ -152,5 +152,5 @@ impl State {
 }
 
 fn warn(error: &notify::Error) {
-    tracing::warn!(error = ?error.to_string(), "cannot watch for changes, so they will take a few seconds");
+    tracing::warn!(error = ?error.to_string(), "cannot watch for changes, so changes will take a few seconds to apply");
 }

@@ -218,7 +218,7 @@ impl Watch {
                     }
                     let error = error.to_string();
                     if self.broken.insert(name.clone(), error.clone()).as_ref() != Some(&error) {
-                        tracing::error!("{error}; its last good content stays");
+                        tracing::error!("{error}; keeping its last good content");
                     }
                 }
             }

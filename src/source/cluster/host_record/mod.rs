@@ -101,7 +101,7 @@ impl Cluster {
             Ok((all, _)) => Ok(Shards::default().replace_all(all)),
             Err(cause) if cause.code() == Some(403) => {
                 tracing::warn!(
-                    "cannot read the record of host owners, so each host is judged to belong to \
+                    "cannot read the record of host owners, so each host is assumed to belong to \
                      its oldest claimant: {cause}"
                 );
                 Ok(Update::Owners(Vec::new()))
