@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Or DaemonSet, for a replica on each node.
+# Deployment, or DaemonSet for a replica on each node.
 kind: Deployment
 # Ignored by a DaemonSet, and with autoscaling.
 replicaCount: 2
@@ -14,12 +14,12 @@ autoscaling:
   enabled: false
   minReplicas: 2
   maxReplicas: 10
-  # Of resources.requests.cpu, so set that to what a busy replica should use.
+  # A percentage of resources.requests.cpu. Set that request to what a busy replica should use.
   targetCPUUtilizationPercentage: 75
   # As in a HorizontalPodAutoscaler.
   behavior: {}
 
-# Made for a Deployment that may have several replicas.
+# Created only for a Deployment that may have several replicas.
 podDisruptionBudget:
   enabled: true
   # A number or a percentage.
@@ -31,7 +31,7 @@ ingressClass:
   # Also serve Ingresses that name no class.
   default: false
 
-# Empty: every namespace. Otherwise the rights to read are granted in these only.
+# Empty: every namespace. Otherwise read access is granted only in these namespaces.
 watchNamespaces: []
 # Serve the release's namespace alone, and create nothing cluster-wide.
 singleNamespace: false
@@ -39,7 +39,7 @@ singleNamespace: false
 # NAMESPACE/NAME of the TLS Secret for clients whose server name matches no Ingress.
 defaultCertificate: ""
 
-# IP addresses or host names for Ingress status. Empty: those of the Service below.
+# IP addresses or host names for Ingress status. Empty: the addresses of the Service below.
 publishAddresses: []
 # Or NAMESPACE/NAME of another Service that leads to these pods, such as ingress-nginx's.
 publishService: ""
@@ -54,14 +54,14 @@ hostGrants: {}
 # Serve ExternalName Services. A tenant can then reach whatever the proxy can.
 externalNames: false
 
-# Honour the known directives in ingress-nginx's configuration-snippet and its kin.
+# Apply the supported directives in configuration-snippet and ingress-nginx's other snippets.
 allowSnippets: false
-# The authorities for auth servers' and mirrors' certificates: PEM, or the name of a ConfigMap in
+# The CA certificates that verify auth servers and mirrors: PEM, or the name of a ConfigMap in
 # this namespace that has them in ca.crt. Empty: the image's.
 authCA: ""
 
 ingressNginx:
-  # Stand in for ingress-nginx, with its defaults. It grants the right to read ConfigMaps.
+  # Replace ingress-nginx, with its defaults. This grants the right to read ConfigMaps.
   enabled: false
   # Served beside ingressClass.name. It needs no IngressClass.
   className: nginx
@@ -91,16 +91,16 @@ gatewayAPI:
   createClass: true
   # Serve every class whose controller is gunwale.dev/gateway. Only for a cluster's one install.
   allClasses: false
-  # Of each Gateway's Service: LoadBalancer or ClusterIP.
+  # The type of each Gateway's Service: LoadBalancer or ClusterIP.
   serviceType: LoadBalancer
   # Addresses or CIDRs that a Gateway may ask for in spec.addresses.
   addresses: []
 
 trafficRoutes:
   enabled: true
-  # Left alone in any case if another release owns it, or none does.
+  # An existing CRD is left alone unless this release owns it.
   installCRD: true
-  # A TrafficRoute that names no domain is served at NAME.NAMESPACE under this one.
+  # A TrafficRoute that names no domain is served at NAME.NAMESPACE under this domain.
   domain: ""
 
 internal:
@@ -118,11 +118,11 @@ knative:
 webhook:
   # Add the sidecar to annotated pods in namespaces labelled gunwale.dev/inject=true.
   enabled: false
-  # Reject an Ingress that would be refused. It works with or without the above.
+  # Reject an Ingress that would be refused. This works with or without webhook.enabled.
   validate: false
-  # Who makes its certificate: openshift, cert-manager:NAME or cert-manager:ClusterIssuer/NAME.
+  # The webhook's issuer: openshift, cert-manager:NAME or cert-manager:ClusterIssuer/NAME.
   issuer: ""
-  # Or an existing TLS Secret, and its authority's certificate in PEM or the base64 of that.
+  # Or an existing TLS Secret, and its CA certificate in PEM or the base64 of that.
   secretName: ""
   caBundle: ""
   # While the webhook is down, Ignore admits pods without the sidecar and Ingresses unchecked.
@@ -139,7 +139,7 @@ clusterDomain: ""
 zones:
   # Prefer endpoints in a replica's own zone, then its region. Grants the right to read Nodes.
   enabled: false
-  # The Node labels that name a place. Empty: Kubernetes' own.
+  # The Node labels that name a zone and a region. Empty: Kubernetes' standard labels.
   zoneLabel: ""
   regionLabel: ""
   # Requests in flight on each near endpoint at which traffic spills over. null: 64.
@@ -147,7 +147,7 @@ zones:
 
 # Addresses or CIDRs of the load balancers that send a PROXY header.
 proxyProtocolFrom: []
-# Addresses or CIDRs of the proxies whose X-Forwarded-* headers are believed.
+# Addresses or CIDRs of the proxies whose X-Forwarded-* headers are trusted.
 trustedProxies: []
 # "1.2" or "1.3". Empty: 1.2.
 tlsMinVersion: ""
@@ -189,7 +189,7 @@ extraEnv: []
 # Addresses or CIDRs that may see the admin page and /api. A port-forward needs none.
 adminAllow: []
 
-# The labels are those by which your Prometheus or Grafana selects such objects.
+# Set the labels that your Prometheus or Grafana uses to select these objects.
 monitoring:
   # These two need the Prometheus Operator's CRDs.
   serviceMonitor:
@@ -223,6 +223,6 @@ tolerations: []
 affinity: {}
 # An even spread of replicas over zones: preferred, required or none.
 zoneSpread: preferred
-# Any here replace that one.
+# Constraints given here replace the constraint from zoneSpread.
 topologySpreadConstraints: []
 priorityClassName: ""

@@ -196,7 +196,7 @@ subjects:
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 
-{{/* What serving a namespace takes. */}}
+{{/* The RBAC rules for serving a namespace. */}}
 {{- define "gunwale.servingRules" -}}
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
@@ -267,14 +267,14 @@ subjects:
 {{- end }}
 {{- end -}}
 
-{{/* What reading ingress-nginx's settings takes. They name other ConfigMaps beside them. */}}
+{{/* The RBAC rules for reading ingress-nginx's settings, which can name other ConfigMaps in their namespace. */}}
 {{- define "gunwale.nginxConfigRules" -}}
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch]
 {{- end -}}
 
-{{/* What publishing the Service of this name takes, whatever its type. */}}
+{{/* The RBAC rules for publishing the Service of this name, whatever its type. */}}
 {{- define "gunwale.publishingRules" -}}
 - apiGroups: [""]
   resources: [services]
@@ -285,7 +285,7 @@ subjects:
   verbs: [list, watch]
 {{- end -}}
 
-{{/* What validating a namespace's Ingresses takes. */}}
+{{/* The RBAC rules for validating a namespace's Ingresses. */}}
 {{- define "gunwale.validatingRules" -}}
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]

@@ -15,7 +15,7 @@
 {{- end -}}
 {{- $authorities := .Values.authCA | default "" -}}
 {{- if contains "PRIVATE KEY" $authorities -}}
-{{- fail "authCA holds a private key: give the authorities' certificates alone" -}}
+{{- fail "authCA holds a private key: give only the CA certificates" -}}
 {{- else if contains "-----BEGIN" $authorities -}}
 {{- $_ := set $all (printf "%s-auth-ca" $name) (dict "ca.crt" $authorities) -}}
 {{- end -}}

@@ -7,13 +7,13 @@
 {{- $caBundle = b64dec (nospace $caBundle) -}}
 {{- end -}}
 {{- if and $issuer $webhook.caBundle -}}
-{{- fail "webhook.issuer supplies the authority: unset webhook.caBundle" -}}
+{{- fail "webhook.issuer supplies the CA: unset webhook.caBundle" -}}
 {{- else if not (or $issuer $webhook.secretName) -}}
 {{- fail "the webhook needs a certificate: set webhook.issuer, or webhook.secretName and webhook.caBundle" -}}
 {{- else if contains "PRIVATE KEY" $caBundle -}}
-{{- fail "webhook.caBundle holds a private key: give the authority's certificate alone" -}}
+{{- fail "webhook.caBundle holds a private key: give only the CA certificate" -}}
 {{- else if not (or $issuer (contains "-----BEGIN CERTIFICATE-----" $caBundle)) -}}
-{{- fail "webhook.caBundle must be the authority's certificate, in PEM or the base64 of that: try --set-file" -}}
+{{- fail "webhook.caBundle must be the CA certificate, in PEM or the base64 of that: try --set-file" -}}
 {{- end -}}
 {{- range $action := list (and $webhook.enabled "inject") (and $webhook.validate "validate") | compact }}
 ---
@@ -69,7 +69,7 @@ webhooks:
       matchLabels:
         gunwale.dev/inject: "true"
       matchExpressions:
-        # Whatever their labels: the webhook's return must not wait on the webhook.
+        # These are excluded whatever their labels, so that the webhook can start while it is down.
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: {{ list $.Release.Namespace "kube-system" | uniq | toJson }}
