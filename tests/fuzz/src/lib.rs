@@ -58,7 +58,7 @@ pub fn prepare(target: &str) -> Check {
     let (seeds, check): (_, Check) = match target {
         "chunks" => (chunks::seeds(), chunks::check),
         "frames" => (frames::seeds(), frames::check),
-        "hops" => (forwarded_for::seeds(), forwarded_for::check),
+        "hops" => (hops::seeds(), hops::check),
         "hosts" => (hosts::seeds(), hosts::check),
         "paths" => (paths::seeds(), paths::check),
         "proxy_headers" => (proxy_headers::seeds(), proxy_headers::check),
