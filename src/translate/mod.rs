@@ -1,7 +1,7 @@
-//! Objects and the time go in; changes to the model and findings come out.
+//! Takes objects and the time, and returns changes to the model and findings.
 //!
-//! Nothing here does I/O. The translator keeps indexes from each object to what depends on it, so
-//! that an edit costs what it touches.
+//! The translator indexes what depends on each object, so that an edit costs only what it touches.
+//! Nothing here does I/O, except that the caller's [`OwnPort`] test may bind a socket.
 
 mod core;
 mod gateway;
@@ -109,12 +109,12 @@ impl Translator {
         output
     }
 
-    /// Takes effect at the next translation.
+    /// Records a DNS answer. It takes effect at the next translation.
     pub fn learn(&mut self, name: &Name, answer: DnsAnswer) {
         self.services.learn(name, answer);
     }
 
-    /// Likewise: what has changed in the record of hosts' owners.
+    /// Records changes to the stored host owners. They take effect at the next translation.
     pub fn set_recorded_owners(&mut self, changes: BTreeMap<HostPattern, Option<Name>>) {
         self.routing.hosts.owners.set_recorded(changes);
     }
@@ -134,18 +134,20 @@ impl Translator {
         translation
     }
 
-    /// Each host with each object that is allowed rules or a certificate there, but for Gateway API's.
+    /// Returns each host with each object that may have rules or a certificate there. Gateway API
+    /// is not included.
     pub fn host_users(&self) -> impl Iterator<Item = (&HostPattern, &ObjectKey)> {
         self.routing.hosts.owners.users()
     }
 
-    /// Takes effect at the next translation.
+    /// The credentials take effect at the next translation.
     pub fn set_credentials(&mut self, credentials: Credentials) {
         self.options.serving.credentials = Some(credentials);
         self.routing.plan_all_again();
     }
 
-    /// Likewise: the listeners that could not be opened, and why.
+    /// Records the listeners that could not be opened, and why. This takes effect at the next
+    /// translation.
     pub fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
         self.gateways.exposures.set_unbound(unbound);
     }
@@ -156,7 +158,7 @@ impl Translator {
             && matches!(&serving.role, Role::Outbound(options) if options.uses_tls)
     }
 
-    /// The controller's ConfigMap has a guard that cannot be honoured.
+    /// Whether the controller's ConfigMap has an access control that cannot be enforced.
     pub fn is_held_back(&self) -> bool {
         self.routing.controller.is_held_back
     }
@@ -166,19 +168,19 @@ impl Translator {
         self.services.is_awaiting_names()
     }
 
-    /// Whether or not anything binds them, or could.
+    /// Returns the Gateways' listeners, whether or not they can be bound.
     pub fn gateway_listeners(&self) -> Vec<Listener> {
         let ours = self.options.serving.gateways.as_ref();
         ours.map(|ours| self.gateways.own_listeners(ours))
             .unwrap_or_default()
     }
 
-    /// Whether only a running proxy could find them.
+    /// Whether only a running proxy could find the port's endpoints.
     pub fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
         self.services.has_unknown_endpoints(port)
     }
 
-    /// `None` unless zones are followed.
+    /// Returns `None` unless zone-aware routing is on.
     pub fn own_place(&self) -> Option<Place> {
         self.services.own_place()
     }
@@ -202,7 +204,7 @@ impl Translator {
         self.routing.traffic_routes.abort(trial, cause, now);
     }
 
-    /// How many TrafficRoutes are served as they last could be.
+    /// How many TrafficRoutes are served from their last good spec.
     pub fn stale_splits(&self) -> usize {
         self.routing.traffic_routes.stale_count()
     }
@@ -302,10 +304,11 @@ impl Translator {
     }
 }
 
-/// In a file, even an object that nothing uses is worth a report: the mistake may be why.
+/// Reports errors in a file's object even if nothing uses it, because the error may be why it is
+/// unused.
 fn problems(object: &Object) -> Option<Report> {
     let meta = object.meta();
-    // Most of these have nothing to do with us.
+    // Most objects of these kinds have nothing to do with Gunwale.
     let is_ours = !matches!(
         meta.key.kind,
         Kind::ConfigMap | Kind::Namespace | Kind::Deployment | Kind::DaemonSet | Kind::Foreign(_)

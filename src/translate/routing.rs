@@ -22,14 +22,15 @@ use crate::catch_panic::catch_panic;
 use crate::model::Change;
 
 /// A TrafficRoute that waits for a host is planned again once the host's owner is known. It may
-/// then leave a host that another waits for. What is left after so many rounds waits for the next edit.
+/// then release a host that another route waits for. Work that is left after this many rounds waits
+/// for the next edit.
 const MAX_ROUNDS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Routing {
     classes: Classes,
     groups: Groups,
-    /// Those of other classes too, because a class may become ours.
+    /// Includes objects of other classes, because a class may become Gunwale's.
     objects: BTreeMap<ObjectKey, Object>,
     pub(super) hosts: Hosts,
     pub(super) traffic_routes: TrafficRoutes,
@@ -121,7 +122,7 @@ impl Routing {
         (options, services, secrets): (&Options, &mut Services, &mut Secrets),
         now: Timestamp,
     ) {
-        // Oldest first, since a plan may depend on those before it.
+        // Plan the oldest first, because a plan may depend on older plans.
         let mut queue: BTreeSet<_> = keys.into_iter().map(|key| self.with_age(key)).collect();
         while let Some((_, key)) = queue.pop_first() {
             let plan = self.plan(&key, Inputs::new(options, services, secrets, now));
@@ -255,7 +256,7 @@ impl Routing {
     fn report(&mut self, key: &ObjectKey, options: &Options, now: Timestamp) -> Option<Report> {
         let (findings, object) = (self.hosts.findings(key)?, self.objects.get(key)?.clone());
         if key.namespace.is_empty() && findings.is_empty() {
-            // It only stands for a ConfigMap that was not named.
+            // This object is only a placeholder for a ConfigMap that was not named.
             return None;
         }
         let outcome = match &object {

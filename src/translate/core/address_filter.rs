@@ -18,7 +18,7 @@ pub struct OwnPort {
 }
 
 impl AddressFilter {
-    /// What is wrong with a destination, in words that follow "is".
+    /// Returns why a destination is forbidden, as a phrase that follows "is".
     pub fn objection(&self, destination: SocketAddr) -> Option<&'static str> {
         let ip = destination.ip().to_canonical();
         let (is_unspecified, is_link_local) = match ip {

@@ -1,4 +1,4 @@
-//! Turns PEM text, as people really paste it, into a pair that the proxy is sure to accept.
+//! Parses PEM text, including common pasting mistakes, into a key pair that the proxy accepts.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -20,11 +20,11 @@ pub(crate) struct Pair {
     pub certificate: Arc<Certificate>,
     pub not_before: Timestamp,
     pub not_after: Timestamp,
-    /// In lower case, and sorted.
+    /// The certificate's names, in lower case and sorted.
     names: Box<[Box<str>]>,
 }
 
-/// Reads as a sentence after the Secret's name. Holds nothing of its content.
+/// Displayed after the Secret's name. It never contains the Secret's content.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum PairError {
     #[error("is unreadable ({0})")]
@@ -68,7 +68,7 @@ impl PairError {
 impl Pair {
     pub(crate) fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, PairError> {
         let (certificates, key) = (tidy_pem(certificates), tidy_pem(key));
-        // One file often holds both, and may be stored under either name.
+        // One file often holds both the chain and the key, and may be stored under either name.
         let either = |first, second, label: &str| match str::contains(first, label) {
             true => first,
             false => second,
@@ -116,7 +116,7 @@ impl Pair {
         (start..end).contains(&now)
     }
 
-    /// The first moment at which it is valid, and the first at which it no longer is.
+    /// Returns the times at which the certificate becomes valid and expires.
     pub(crate) fn turning_points(&self) -> [Timestamp; 2] {
         let end = self.not_after.checked_add(SignedDuration::from_secs(1));
         [self.not_before, end.unwrap_or(Timestamp::MAX)]
@@ -139,7 +139,8 @@ impl Pair {
     }
 }
 
-/// `None` unless it holds a certificate that can be trusted. As in system bundles, others are skipped.
+/// Returns `None` if the PEM has no usable CA certificate. Unusable certificates are skipped, as in
+/// system bundles.
 pub fn read_ca_bundle(pem: &[u8]) -> Option<CaBundle> {
     let pem = tidy_pem(pem);
     let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten();
@@ -148,7 +149,7 @@ pub fn read_ca_bundle(pem: &[u8]) -> Option<CaBundle> {
     (!usable.is_empty()).then_some(usable)
 }
 
-/// `None` unless it has CRLs, and each is usable.
+/// Returns `None` unless the PEM has CRLs and all of them are usable.
 pub(crate) fn read_revocations(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
     let pem = tidy_pem(pem);
     let lists = CertificateRevocationListDer::pem_slice_iter(pem.as_bytes());
@@ -161,7 +162,7 @@ pub(crate) fn read_revocations(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
     (!lists.is_empty()).then_some(lists)
 }
 
-/// The names in a certificate that are good for a host.
+/// Returns the certificate names that would match a host.
 pub(crate) fn names_covering(host: &HostPattern) -> impl Iterator<Item = String> + use<> {
     let own = host.to_string();
     let wildcard = own.split_once('.').map(|(_, parent)| format!("*.{parent}"));
@@ -190,7 +191,7 @@ fn read_key(pem: &str) -> Result<PrivateKeyDer<'static>, PairError> {
     })
 }
 
-/// The leaf, then each one's issuer, then any others as they came.
+/// Orders a chain: the leaf, then each certificate's issuer, then the rest in their original order.
 fn chain_order(certificates: &[X509Certificate<'_>], leaf: usize) -> Vec<usize> {
     let mut rest: Vec<_> = (0..certificates.len()).filter(|i| *i != leaf).collect();
     let (mut order, mut last) = (vec![leaf], leaf);

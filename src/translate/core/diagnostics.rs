@@ -3,14 +3,14 @@ use std::collections::BTreeSet;
 use super::foreign::ForeignPolicyMode;
 use crate::api::{Finding, ObjectKey};
 
-/// Gathers what one object's plan depends on, and what its owner should know.
+/// Collects the findings and the dependencies of one object while it is translated.
 #[derive(Default)]
 pub(crate) struct Diagnostics {
     pub uses: BTreeSet<ObjectKey>,
     pub findings: Vec<Finding>,
-    /// Towards other controllers' access control on its Services.
+    /// How to treat other controllers' access control on the object's Services.
     pub stance: ForeignPolicyMode,
-    /// A note or warning about a Service is given once, however many paths lead there.
+    /// A note or warning about a Service is reported once, however many paths lead to the Service.
     pub reported: BTreeSet<Finding>,
 }
 

@@ -11,7 +11,7 @@ use crate::model::{HostPattern, Name, WildcardDepth};
 pub struct Grants(BTreeMap<HostPattern, BTreeSet<Name>>);
 
 impl Grants {
-    /// A host as an Ingress would write it, or `*` for all.
+    /// Parses a host as an Ingress would write it, or `*` for all hosts.
     pub fn read_host(text: &str) -> Result<HostPattern, String> {
         match text {
             "*" => Ok(HostPattern::Any),
@@ -41,7 +41,8 @@ impl Grants {
                 format!("host {host} is granted to other namespaces, as {}", grant.0)
             }
             None if !matches!(host, HostPattern::Exact(_)) => {
-                // It would take a granted host's requests whenever the owner has no rule for them.
+                // A wildcard would get a granted host's requests whenever the owner has no rule for
+                // them.
                 let mut others = self.0.iter().filter(is_anothers);
                 match others.find(|(granted, _)| takes_in(host, depth, granted)) {
                     Some((granted, _)) => format!(

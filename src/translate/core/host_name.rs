@@ -3,7 +3,7 @@
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{HostPattern, Name};
 
-/// For a backend's TLS without SNI, since an address is never sent as a server name.
+/// Turns SNI off for a backend, because an IP address is never sent as a server name.
 pub(crate) const NO_SERVER_NAME: &str = "0.0.0.0";
 
 pub(crate) fn read_host(text: &str) -> Result<HostPattern, Finding> {
@@ -41,7 +41,8 @@ impl ClusterDomain {
         format!("{}.{}.svc.{}", service.name, service.namespace, self.0).into()
     }
 
-    /// Longest first. A bare name is left out, since it does not say whose it is.
+    /// Returns a Service's names, longest first. The bare name is left out because it has no
+    /// namespace.
     pub(crate) fn names(&self, service: &ObjectKey) -> [Name; 3] {
         let short = format!("{}.{}", service.name, service.namespace);
         [

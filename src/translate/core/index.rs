@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 /// An ordered set of values for each key, in one tree: most keys have a single value, and a
 /// collection for each would cost several times as much.
 pub(crate) struct Index<K, V> {
-    /// Never `None`, which only serves as the lower bound of a key's range.
+    /// The value is never `None`. `None` only serves as the lower bound of a key's range.
     pairs: BTreeSet<(K, Option<V>)>,
 }
 

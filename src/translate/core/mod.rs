@@ -19,7 +19,7 @@ pub(super) mod services;
 pub(super) mod static_config;
 pub(super) mod tally;
 
-/// The same in every process and release.
+/// A hash that is the same in every process and release.
 pub(super) fn stable_hash(text: &str) -> u128 {
     let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
     sum.as_ref()

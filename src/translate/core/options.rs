@@ -1,4 +1,4 @@
-//! What the operator has decided.
+//! The operator's settings.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use crate::translate::{AddressFilter, ClusterDomain, Grants};
 #[derive(Clone, Debug)]
 pub struct Options {
     pub mode: Mode,
-    /// The IngressClasses to serve. If empty: all of ours in a cluster, and any at all in files.
+    /// The IngressClasses to serve. An empty list means all of Gunwale's classes in a cluster, and
+    /// every class in files.
     pub classes: Vec<Name>,
     pub default_certificate: Option<ObjectKey>,
     pub serving: Serving,
@@ -19,37 +20,37 @@ pub struct Options {
 
 pub const DEFAULT_REGEX_SIZE: usize = 256 * 1024;
 
-/// What the operator allows tenants, and does for them unasked.
+/// What tenants are allowed to do, and the defaults that they get.
 #[derive(Clone, Debug)]
 pub struct Serving {
     pub role: Role,
-    /// For [`Role::Outbound`].
+    /// Used only by [`Role::Outbound`].
     pub credentials: Option<Credentials>,
     pub grants: Grants,
     /// `None` for the default, which depends on `compat`.
     pub host_ownership: Option<HostOwnership>,
     pub external_names: bool,
     pub max_regex_size: usize,
-    /// Zero for none.
+    /// Zero turns slow start off.
     pub slow_start: Duration,
     pub zones: Option<ZoneOptions>,
-    /// If empty, all.
+    /// The namespaces to watch. An empty list means all namespaces.
     pub namespaces: Vec<Name>,
     pub traffic_routes: bool,
-    /// A TrafficRoute without a domain is served at `{name}.{namespace}` under this one.
+    /// A TrafficRoute without a domain is served at `{name}.{namespace}` under this domain.
     pub route_domain: Option<Name>,
     pub cluster_domain: ClusterDomain,
     /// Whether there is a listener for internal names.
     pub has_internal: bool,
-    /// The Service in front of that listener.
+    /// The Service in front of the internal listener.
     pub internal_service: Option<ObjectKey>,
     pub knative: Option<KnativeOptions>,
     pub gateways: Option<GatewayOptions>,
     pub compat: Option<Compat>,
-    /// IngressClasses decide, as they always do in a cluster.
+    /// Whether IngressClasses select the objects in files, as they always do in a cluster.
     pub heeds_classes: bool,
     pub allows_snippets: bool,
-    /// Who vouches for auth servers and mirrors, in place of the system's authorities.
+    /// The CAs for auth servers and mirrors. They replace the system's CAs.
     pub auth_cas: Option<CaBundle>,
     pub system_ca_bundle: Option<CaBundle>,
     pub https_port: u16,
@@ -75,12 +76,12 @@ impl Serving {
 /// Which namespaces may have rules and certificates for a host that no grant covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostOwnership {
-    /// The namespace that claimed the host first, and those that it shares the host with.
+    /// The namespace that claimed the host first, and the namespaces that it shares the host with.
     Namespace,
     Shared,
 }
 
-/// How to stand in for ingress-nginx.
+/// The settings of `--compat ingress-nginx`.
 #[derive(Clone, Debug)]
 pub struct Compat {
     pub config_map: Option<ObjectKey>,
@@ -89,17 +90,17 @@ pub struct Compat {
     pub default_backend: Option<ObjectKey>,
     pub controller: Name,
     pub takes_classless: bool,
-    /// A class that is named to us is ours, whatever its controller.
+    /// Whether a class named by a flag is served whatever its controller is.
     pub takes_by_name: bool,
     pub passes_through: bool,
     pub has_catch_all: bool,
     pub logs_as_nginx: bool,
-    /// The public ones, as the flags have made them.
+    /// The public listeners, as configured by flags.
     pub listeners: Vec<Listener>,
 }
 
 impl Compat {
-    /// The ConfigMap's, or one to stand for it.
+    /// Returns the ConfigMap's key, or a placeholder if there is no ConfigMap.
     pub(crate) fn key(&self) -> ObjectKey {
         self.config_map
             .clone()
@@ -116,7 +117,7 @@ impl Compat {
 /// Which objects become routes.
 #[derive(Clone, Debug)]
 pub enum Role {
-    /// Ingresses and their kin.
+    /// Ingresses and the other kinds of route.
     Edge,
     /// Services and TrafficRoutes, by their internal names.
     Outbound(OutboundOptions),
@@ -133,19 +134,20 @@ impl Role {
 #[derive(Clone, Debug)]
 pub struct KnativeOptions {
     pub class: Name,
-    /// Where its clients find us: an IP address or a name, or else a Service.
+    /// The address for Knative's clients: an IP address or a DNS name. `public_service` is the
+    /// fallback.
     pub public_address: Option<Name>,
     pub public_service: Option<ObjectKey>,
 }
 
 #[derive(Clone, Debug)]
 pub struct GatewayOptions {
-    /// If empty, all of our controller's.
+    /// The GatewayClasses to serve. An empty list means all classes of Gunwale's controller.
     pub classes: Vec<Name>,
-    /// In a cluster, each Gateway gets a Service beside this one.
+    /// In a cluster, each Gateway gets a Service in the same namespace as this Service.
     pub service: Option<ObjectKey>,
     pub has_load_balancers: bool,
-    /// What Gateways in a cluster may ask for.
+    /// The addresses that Gateways in a cluster may request.
     pub addresses: Networks,
     pub every_address: IpAddr,
     pub peers: Peers,
@@ -195,7 +197,7 @@ impl Default for Serving {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Mode {
-    /// Endpoints must pass the guard, and Secrets arrive only once they are asked for.
+    /// Endpoints must pass the address filter, and Secrets are fetched on demand.
     Cluster(AddressFilter),
     Files,
     /// As `Files`, but a Service or Secret that was not supplied is assumed to exist.
@@ -204,14 +206,15 @@ pub enum Mode {
 
 #[derive(Clone, Debug)]
 pub struct OutboundOptions {
-    /// Whose Services go by their bare names too.
+    /// Services in this namespace can also be called by their bare names.
     pub own_namespace: Option<Name>,
     pub uses_tls: bool,
-    /// Whether a port that no sidecar stands in front of is then reached without TLS, or refused.
+    /// With `uses_tls`, whether a port without a sidecar is called in plain text instead of being
+    /// refused.
     pub allows_plain: bool,
 }
 
-/// What we show to other sidecars, and whom we believe about them.
+/// The certificate that this sidecar presents, and the CAs that it verifies other sidecars with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Credentials {
     pub certificate: Arc<Certificate>,
@@ -220,7 +223,7 @@ pub struct Credentials {
 
 #[derive(Clone, Debug, Default)]
 pub struct ZoneOptions {
-    /// Outranks our Node's labels.
+    /// Overrides the labels of the proxy's Node.
     pub own: Place,
     pub node: Option<Name>,
     pub zone_label: Option<Name>,

@@ -10,18 +10,19 @@ use crate::model::{Change, HostPattern, Name};
 
 #[derive(Debug, Default)]
 pub struct Translation {
-    /// In an order that is safe to apply one by one: endpoints outlast the rules that use them.
+    /// The changes are safe to apply in order: endpoints outlast the rules that use them.
     pub changes: Vec<Change>,
-    /// Every Ingress and route of ours that may have changed, and other objects if they have findings.
-    /// `None`: there is nothing (more) to say of that object.
+    /// Covers every served route that may have changed, and other objects that have findings.
+    /// `None` clears an object's report.
     pub reports: BTreeMap<ObjectKey, Option<Report>>,
     /// In a cluster, the Secrets and ConfigMaps that are now referred to (`true`) or no longer are.
     pub secrets: BTreeMap<ObjectKey, bool>,
-    /// The same for the DNS names of ExternalName Services, auth servers and mirrors.
+    /// The DNS names of ExternalName Services, auth servers and mirrors that are now used (`true`)
+    /// or no longer are.
     pub names: BTreeMap<Name, bool>,
-    /// What to do about the Service of each Gateway. `None`: nothing more.
+    /// The update for each Gateway's Service. `None` means that no update is needed.
     pub gateway_services: BTreeMap<ObjectKey, Option<Arc<GatewayServiceUpdate>>>,
-    /// How to correct the record of hosts' owners. `None`: the record is right for that host.
+    /// Corrections to the record of host owners. `None` means that the host's entry is correct.
     pub owners: BTreeMap<HostPattern, Option<OwnerUpdate>>,
 }
 

@@ -3,11 +3,11 @@
 use crate::api::{Finding, Quoted};
 use crate::model::{PathEncoding, PathMatch, normalise_path};
 
-/// A dot is left out: in a path it is far more often a dot.
+/// The dot is left out because in a path it is usually literal.
 pub(crate) const REGEX_SYNTAX: [char; 13] = [
     '\\', '^', '$', '*', '+', '?', '(', ')', '[', ']', '{', '}', '|',
 ];
-/// Where a certificate authority looks for the answer to an HTTP-01 challenge.
+/// The path at which a CA fetches the response to an HTTP-01 challenge.
 pub(crate) const ACME_PATH: &str = "/.well-known/acme-challenge/";
 const MAX_STAND_IN_CHARS: usize = 256;
 
@@ -24,7 +24,7 @@ fn read_literal(text: &str, is_exact: bool) -> Result<PathMatch, (&'static str, 
     if text.contains(['?', '#']) {
         return Err(("has a query or fragment", "match on the path alone"));
     }
-    // Resolving them would turn `/a/..` into `/`, and expose far more than it seems to.
+    // Resolving dot segments would turn `/a/..` into `/` and expose far more than intended.
     let dots = text.replace("%2e", ".").replace("%2E", ".");
     if dots
         .split('/')
@@ -48,13 +48,13 @@ pub(crate) fn regex_match(pattern: &str) -> PathMatch {
     PathMatch::Regex(pattern.into(), PathEncoding::EscapedOrDecoded)
 }
 
-/// `fix` is for a fault of syntax.
+/// `fix` is the advice for a syntax error.
 pub(crate) fn regex_fault(text: &str, error: &regex::Error, fix: &str) -> Finding {
     let fix = match error {
         regex::Error::CompiledTooBig(_) => "simplify it, or raise --max-regex-size",
         _ => fix,
     };
-    // The last line is the cause; those before it repeat the pattern.
+    // The last line is the cause. The earlier lines repeat the pattern.
     let error = error.to_string();
     let cause = error
         .lines()

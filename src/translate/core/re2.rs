@@ -1,11 +1,11 @@
-//! RE2's regexes, respelled so that the `regex` crate gives them the same meaning.
+//! Rewrites RE2 regexes so that the `regex` crate gives them the same meaning.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
 type Rest<'a> = Peekable<Chars<'a>>;
 
-/// What is wrong in RE2 is mostly left as it is, for the crate to name.
+/// Invalid RE2 is mostly left unchanged, so that the `regex` crate reports the error.
 pub(crate) fn respell(pattern: &str) -> String {
     let (mut text, mut rest) = (String::new(), pattern.chars().peekable());
     while let Some(character) = rest.next() {
@@ -23,7 +23,7 @@ pub(crate) fn respell(pattern: &str) -> String {
     text
 }
 
-/// After a `\`. RE2's classes are ASCII, and far smaller for it.
+/// Translates what follows a `\`. RE2's classes are ASCII, which makes them far smaller.
 fn escape(rest: &mut Rest<'_>) -> String {
     match rest.next() {
         Some('d') => "[0-9]".into(),
@@ -45,7 +45,7 @@ fn escape(rest: &mut Rest<'_>) -> String {
     }
 }
 
-/// After a `[`. RE2 has no nested classes and no `&&`, `--` or `~~`.
+/// Translates what follows a `[`. RE2 has no nested classes and no `&&`, `--` or `~~`.
 fn class(rest: &mut Rest<'_>) -> String {
     let mut text = String::from_iter(['['].into_iter().chain(rest.next_if_eq(&'^')));
     let start = text.len();
@@ -86,7 +86,7 @@ fn member(first: char, rest: &mut Rest<'_>) -> String {
     }
 }
 
-/// After a `\Q`.
+/// Translates what follows a `\Q`.
 fn quoted(rest: &mut Rest<'_>) -> String {
     let mut text = String::new();
     while let Some(character) = rest.next() {
@@ -98,7 +98,7 @@ fn quoted(rest: &mut Rest<'_>) -> String {
     text
 }
 
-/// After a `{`: `n}`, `n,}` or `n,m}`.
+/// Whether the text after a `{` is `n}`, `n,}` or `n,m}`.
 fn is_repetition(mut rest: Rest<'_>) -> bool {
     let digits =
         |rest: &mut Rest<'_>| std::iter::from_fn(|| rest.next_if(char::is_ascii_digit)).count();

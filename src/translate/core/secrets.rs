@@ -1,4 +1,5 @@
-//! Secrets and ConfigMaps: which are wanted, the last good pair of each, and when one next expires.
+//! Tracks which Secrets and ConfigMaps are needed, each Secret's last good key pair, and the next
+//! expiry.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,11 +18,11 @@ pub(crate) struct Secrets {
     mode: Mode,
     entries: BTreeMap<ObjectKey, Entry>,
     users: Tally<ObjectKey>,
-    /// Asked for, and not yet answered.
+    /// The objects that were requested and have not arrived yet.
     pending: BTreeSet<ObjectKey>,
-    /// Those that the source has been told are wanted.
+    /// The objects that the source has been asked to fetch.
     requested: BTreeSet<ObjectKey>,
-    /// Those that may have to join or leave `requested`.
+    /// The objects that may have to be added to or removed from `requested`.
     unsettled: BTreeSet<ObjectKey>,
     wakes: BTreeSet<(Timestamp, ObjectKey)>,
     stale: BTreeSet<ObjectKey>,
@@ -30,9 +31,9 @@ pub(crate) struct Secrets {
 struct Entry {
     secret: Arc<Secret>,
     last_good: Option<Arc<Pair>>,
-    /// Why the present content is of no use.
+    /// Why the current content is unusable.
     error: Option<PairError>,
-    /// Most Secrets that have them are not used for them.
+    /// Most Secrets that contain CAs are never used as CA bundles.
     cas: OnceCell<Option<CaBundle>>,
 }
 
@@ -129,7 +130,7 @@ impl Secrets {
         })
     }
 
-    /// Likewise.
+    /// The error is `None` while the object is being fetched.
     pub(crate) fn content(&self, key: &ObjectKey) -> Result<&Secret, Option<Finding>> {
         let entry = self
             .entries
@@ -141,7 +142,7 @@ impl Secrets {
         }
     }
 
-    /// The Secret, or an empty one to report on if there is none.
+    /// Returns the Secret, or an empty Secret to report on if it does not exist.
     pub(crate) fn object(&self, key: &ObjectKey) -> Object {
         Object::Secret(match self.entries.get(key) {
             Some(entry) => entry.secret.clone(),

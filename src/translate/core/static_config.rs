@@ -1,7 +1,7 @@
-//! What a configuration that is not from Kubernetes refers to: files, and DNS names.
+//! The files and DNS names that a configuration from outside Kubernetes refers to.
 //!
-//! A [`StaticConfig`] asks for them, and gets what was last found. Whoever runs it then fetches what is
-//! [`StaticInputs::wanted`], and runs it again whenever any of that changes.
+//! A [`StaticConfig`] requests them and gets their last known values. The caller then fetches
+//! [`StaticInputs::wanted`], and runs the configuration again whenever a value changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -11,10 +11,10 @@ use std::sync::Arc;
 use super::certificate::{Pair, read_ca_bundle};
 use crate::model::{CaBundle, Certificate, Change, Name};
 
-/// Gives the whole model each time. What has not changed costs no swap.
+/// Returns the whole model on every call. Unchanged parts cause no table swap.
 pub type StaticConfig = Box<dyn FnMut(&mut StaticInputs) -> Vec<Change>>;
 
-/// A file's bytes, or words that name it and say why there are none.
+/// A file's bytes, or a message that names the file and the error.
 pub type Content = Result<Arc<[u8]>, String>;
 
 #[derive(Default)]
@@ -22,19 +22,19 @@ pub struct StaticInputs {
     pub files: BTreeMap<PathBuf, Content>,
     pub addresses: BTreeMap<Name, Vec<IpAddr>>,
     pub wanted: StaticDependencies,
-    /// By label.
+    /// The last good key pairs, by label.
     pairs: BTreeMap<String, Arc<Certificate>>,
     cas: BTreeMap<String, CaBundle>,
 }
 
-/// What one run of a blueprint asked for, and how it fared.
+/// What one run of a [`StaticConfig`] requested, and the errors that it met.
 #[derive(Default)]
 pub struct StaticDependencies {
     pub files: BTreeSet<PathBuf>,
     pub names: BTreeSet<Name>,
-    /// Each keeps the proxy from being ready.
+    /// Each of these errors keeps the proxy from being ready.
     pub lacks: BTreeSet<String>,
-    /// Faults that the last good content covers.
+    /// The errors for which the last good content is still in use.
     pub stale: BTreeSet<String>,
 }
 
@@ -47,13 +47,13 @@ impl StaticInputs {
             .unwrap_or_else(|| Err(format!("{} has yet to be read", path.display())))
     }
 
-    /// None while it does not resolve.
+    /// Returns no addresses while the name does not resolve.
     pub fn addresses(&mut self, name: &Name) -> Vec<IpAddr> {
         self.wanted.names.insert(name.clone());
         self.addresses.get(name).cloned().unwrap_or_default()
     }
 
-    /// From a chain and a key in PEM, or else the last good pair with this label.
+    /// Parses a PEM chain and key. Falls back to the last good pair with this label.
     pub fn pair(&mut self, label: &str, chain: Content, key: Content) -> Option<Arc<Certificate>> {
         let read = chain.and_then(|chain| {
             let pair = Pair::from_pem(&chain, &key?);
@@ -64,7 +64,7 @@ impl StaticInputs {
         self.wanted.settle(&mut self.pairs, label, read)
     }
 
-    /// Likewise.
+    /// Parses a PEM CA bundle. Falls back to the last good bundle with this label.
     pub fn cas(&mut self, label: &str, pem: Content) -> Option<CaBundle> {
         let read = pem.and_then(|pem| {
             read_ca_bundle(&pem).ok_or_else(|| format!("{label} has no usable PEM certificate"))

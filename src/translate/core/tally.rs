@@ -3,19 +3,19 @@ use std::ops::RangeBounds;
 
 /// How many users each key has.
 pub(crate) struct Tally<K> {
-    /// Never zero.
+    /// A count is never zero.
     counts: BTreeMap<K, u32>,
 }
 
 impl<K: Ord + Clone> Tally<K> {
-    /// Says whether this user is the first.
+    /// Returns whether this is the key's first user.
     pub(crate) fn add(&mut self, key: &K) -> bool {
         let count = self.counts.entry(key.clone()).or_default();
         *count += 1;
         *count == 1
     }
 
-    /// Says whether none is left.
+    /// Returns whether the key has no users left.
     pub(crate) fn remove(&mut self, key: &K) -> bool {
         match self.counts.get_mut(key) {
             Some(count) if *count > 1 => {
@@ -33,7 +33,7 @@ impl<K: Ord + Clone> Tally<K> {
         self.counts.get(key).copied().unwrap_or_default()
     }
 
-    /// Those that have a user, in order.
+    /// Returns the keys that have a user, in order.
     pub(crate) fn keys(&self, range: impl RangeBounds<K>) -> impl Iterator<Item = &K> {
         self.counts.range(range).map(|(key, _)| key)
     }

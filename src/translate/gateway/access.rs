@@ -7,7 +7,7 @@ use crate::model::Filter;
 use crate::translate::core::services::settings::is_about_tls;
 use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
 
-/// No filters if the route must not be served, and then any fault that is the cause.
+/// Returns the filters, or `None` if the route must not be served, and the first error.
 pub(super) fn access_controls(
     key: &ObjectKey,
     route: &Route,

@@ -20,7 +20,7 @@ pub(crate) struct GatewayAddressBook {
     by_gateway: BTreeMap<ObjectKey, GatewayAddresses>,
     /// The Services that this install has made, by Gateway.
     recorded: BTreeMap<ObjectKey, GatewayService>,
-    /// The names of Services that someone may have meddled with. `None` is all.
+    /// The names of Services that someone else may have edited. `None` means all Services.
     touched: BTreeSet<Option<Name>>,
     unbound: BTreeMap<Binding, String>,
     listeners: BTreeMap<Binding, Listener>,
@@ -31,9 +31,10 @@ pub(crate) struct GatewayAddressBook {
 #[derive(Default, PartialEq)]
 pub(super) struct GatewayAddresses {
     pub addresses: Vec<Name>,
-    /// Why it cannot have the address that it asks for.
+    /// Why the Gateway cannot have the address that it requests.
     pub fault: Option<Finding>,
-    /// Those that are not open: with why, or with nothing while that is only a matter of time.
+    /// The listeners that are not open, each with the cause. There is no cause while a listener is
+    /// only pending.
     pub closed: BTreeMap<Port, Option<String>>,
     pub awaits_address: bool,
     pub findings: Vec<Finding>,
@@ -87,7 +88,7 @@ impl GatewayAddressBook {
         }
     }
 
-    /// Returns the Gateways whose exposure has changed.
+    /// Returns the Gateways whose addresses or listeners have changed.
     pub(super) fn update(
         &mut self,
         layouts: &BTreeMap<ObjectKey, Layout>,
@@ -157,7 +158,7 @@ impl GatewayAddressBook {
                 .collect(),
             ..GatewayAddresses::default()
         };
-        // Only a running proxy binds. What is checked may be meant for a cluster.
+        // Only a running proxy binds ports. The files being checked may be meant for a cluster.
         if context.assumes_missing_objects() || context.is_cluster() {
             return exposure;
         }
@@ -213,7 +214,7 @@ impl GatewayAddressBook {
         let mut targets = BTreeMap::new();
         for &port in layout.ports.keys() {
             let address = |target| SocketAddr::new(context.ours.every_address, target);
-            // Two leaders in turn may have chosen one port, which the older Gateway then keeps.
+            // Two successive leaders may have chosen the same port. The older Gateway keeps it.
             let is_free = |&target: &u16| {
                 TARGET_PORTS.contains(&target)
                     && !round.listeners.contains_key(&Binding {
@@ -243,7 +244,7 @@ impl GatewayAddressBook {
                 .closed
                 .extend(opened.err().map(|cause| (port, cause.or_else(exhausted))));
         }
-        // A Service must have a port. One that is left as it is keeps its address.
+        // A Service must have a port. Leaving the Service unchanged keeps its address.
         if let Some(address) = address.ok().filter(|_| !targets.is_empty()) {
             let name = gateway_services::name(key, install);
             let spec = GatewayServiceSpec {
@@ -290,7 +291,7 @@ impl GatewayAddressBook {
         self.unbound.get(&binding).cloned().map_or(Ok(()), Err)
     }
 
-    /// An address is hard to get back, so a class that is merely missing removes nothing.
+    /// An address is hard to get back, so no Service is removed just because its class is missing.
     fn removals<'a>(
         &'a self,
         layouts: &'a BTreeMap<ObjectKey, Layout>,
@@ -351,7 +352,7 @@ fn wanted_address(
         .at("spec.addresses", 0))
 }
 
-/// Each key whose value has changed, with its new one.
+/// Returns each key whose value changed, with the new value.
 fn differences<'m, K: Ord, V: PartialEq>(
     old: &'m BTreeMap<K, V>,
     new: &'m BTreeMap<K, V>,
@@ -366,7 +367,7 @@ fn differences<'m, K: Ord, V: PartialEq>(
     removed.chain(set.map(|(key, value)| (key, Some(value))))
 }
 
-/// Those that it would have with addresses to itself.
+/// Returns the listeners that the Gateway would have if it shared no address.
 pub(super) fn own_listeners<'a>(
     layout: &'a Layout,
     ours: &'a GatewayOptions,

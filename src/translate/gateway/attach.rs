@@ -14,11 +14,11 @@ pub(super) const PARENT_KINDS: [Kind; 2] = [Kind::Gateway, Kind::ListenerSet];
 
 pub(super) struct Attachment<'a> {
     pub attach_point: &'a AttachPoint,
-    /// Each with how many steps wider the route's own hostname is.
+    /// Each host comes with the number of steps by which the route's own hostname is wider.
     pub hosts: Vec<(HostPattern, u8)>,
 }
 
-/// The Gateway that a parent is or belongs to, if that is ours.
+/// Returns the Gateway that a parent is or belongs to, if this install serves it.
 pub(super) fn find_gateway<'a>(
     parent: &ObjectKey,
     layouts: &'a BTreeMap<ObjectKey, Layout>,
@@ -38,7 +38,7 @@ fn gateway_of(parent: &ObjectKey, catalog: &Catalog) -> Option<ObjectKey> {
     }
 }
 
-/// `None` if it, or its Gateway, does not exist.
+/// Returns `None` if the parent or its Gateway does not exist.
 pub(super) fn server_of(parent: &ObjectKey, context: &Context<'_>) -> Option<Server> {
     match &context
         .catalog

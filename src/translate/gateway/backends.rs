@@ -1,4 +1,4 @@
-//! From a reference to a Service's port, to the backend and how to speak to it.
+//! Resolves a reference to a Service port into a backend and its protocol.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::model::{Backend, BackendTls, Certificate, HttpVersion, Protocol};
 pub(super) struct BackendUse {
     pub client_certificate: Option<Arc<Certificate>>,
     pub passes_identity: bool,
-    /// The bytes are the client's own TLS.
+    /// The stream carries the client's own TLS.
     pub is_encrypted: bool,
     /// Another controller's access control covers the listener.
     pub is_refused: bool,
@@ -22,12 +22,12 @@ pub(super) struct BackendUse {
 
 pub(super) struct Reached {
     pub backend: Backend,
-    /// It is outside the cluster's control, and could lead back to us.
+    /// The backend is outside the cluster's control, and could loop back to the proxy.
     pub is_external: bool,
 }
 
 impl Builder<'_> {
-    /// `None` if it cannot be used, which is then among the findings.
+    /// Returns `None` and records a finding if the backend cannot be used.
     pub(super) fn reach(&mut self, reference: &Reference, field: &str) -> Option<Reached> {
         let locate = |finding: Finding| finding.at(field, reference.line);
         let (service, mut reached) = self
@@ -140,7 +140,7 @@ impl Builder<'_> {
         ))
     }
 
-    /// By the Service's `appProtocol` and annotations.
+    /// Chooses the protocol from the Service's `appProtocol` and annotations.
     fn declared_protocol(
         &mut self,
         service: &ObjectKey,

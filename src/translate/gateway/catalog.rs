@@ -1,4 +1,4 @@
-//! The objects of Gateway API, ours or not, and the ways to find them.
+//! Stores and indexes all Gateway API objects, including other controllers'.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use crate::translate::core::index::Index;
 #[derive(Default)]
 pub(super) struct Catalog {
     resources: BTreeMap<ObjectKey, Arc<Resource>>,
-    /// By what they [`bears_on`].
+    /// Indexed by the result of [`applies_to`].
     dependants: Index<ObjectKey, ObjectKey>,
     namespaces: BTreeMap<Name, Arc<Labelled>>,
 }
 
 impl Catalog {
-    /// Returns the one that it replaces.
+    /// Returns the object that was replaced.
     pub(super) fn set(
         &mut self,
         key: &ObjectKey,
@@ -35,7 +35,7 @@ impl Catalog {
         old
     }
 
-    /// Says whether its labels changed.
+    /// Returns whether the namespace's labels changed.
     pub(super) fn set_namespace(&mut self, name: &Name, new: Option<Arc<Labelled>>) -> bool {
         let old = self.namespaces.remove(name);
         let differs = old.as_ref().map(|old| &old.labels) != new.as_ref().map(|new| &new.labels);
@@ -47,7 +47,7 @@ impl Catalog {
         self.resources.get(key)
     }
 
-    /// An empty namespace stands for all.
+    /// An empty namespace means all namespaces.
     pub(super) fn keys_of(&self, kind: Kind, namespace: &str) -> impl Iterator<Item = &ObjectKey> {
         let keys = self.resources.range(ObjectKey::new(kind, namespace, "")..);
         keys.map(|(key, _)| key).take_while(move |key| {
@@ -59,7 +59,7 @@ impl Catalog {
         self.namespaces.get(name).map(Arc::as_ref)
     }
 
-    /// The objects that bear on one, oldest first.
+    /// Returns the objects that apply to the given object, oldest first.
     pub(super) fn bearing_on(&self, subject: &ObjectKey) -> Vec<&Resource> {
         let keys = self.dependants.get(subject);
         let mut found: Vec<_> = keys
@@ -84,7 +84,7 @@ pub(super) fn bears_on(resource: &Resource) -> Vec<ObjectKey> {
     }
 }
 
-/// Stands for all the ReferenceGrants of a namespace.
+/// Returns a key that stands for all the ReferenceGrants of a namespace.
 pub(super) fn grants_in(namespace: &Name) -> ObjectKey {
     ObjectKey::new(Kind::ReferenceGrant, namespace.clone(), "")
 }

@@ -1,4 +1,4 @@
-//! Writes our conditions and entries among those that others have written.
+//! Merges Gunwale's conditions and status entries with other controllers'.
 
 use jiff::Timestamp;
 
@@ -6,10 +6,10 @@ use super::CONTROLLER;
 use crate::api::gateway::status::{Condition, Entry, Parent};
 use crate::api::{ConditionResult, ConditionStatus, Finding, whole_seconds};
 
-/// A type, and what we say of it. With `None`, a condition of that type is removed.
+/// A condition type and its new value. `None` removes the condition of that type.
 pub(super) type ConditionUpdate = (&'static str, Option<ConditionResult>);
 
-/// True with the type's name as its reason, unless there is a fault.
+/// Builds a True condition whose reason is its type, unless there is an error.
 pub(super) fn unless(kind: &'static str, fault: Option<&Finding>) -> ConditionUpdate {
     let assessment = match fault {
         Some(fault) => because(ConditionStatus::False, fault.reason, fault),
@@ -33,7 +33,7 @@ pub(super) struct ConditionWriter {
 }
 
 impl ConditionWriter {
-    /// Those of other types stay as they are, and where they are.
+    /// Conditions of other types keep their values and positions.
     pub(super) fn conditions(
         self,
         before: &[Condition],
@@ -78,7 +78,8 @@ impl ConditionWriter {
         }
     }
 
-    /// Others of our controller's entries go, unless `is_anothers` says that they are another install's.
+    /// Other entries with Gunwale's controller name are removed, unless `is_anothers` says that
+    /// another install wrote them.
     pub(super) fn entries(
         self,
         before: &[Entry],

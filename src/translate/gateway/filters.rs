@@ -57,7 +57,7 @@ pub(super) fn header_edits(changes: &HeaderChanges) -> Result<Vec<HeaderEdit>, F
     remove.chain(set).chain(add).collect()
 }
 
-/// It may have a port.
+/// The host may include a port.
 pub(super) fn set_host(text: &str) -> Result<Filter, Finding> {
     let without_port = text
         .rsplit_once(':')
@@ -140,7 +140,7 @@ pub(super) fn cors(spec: &gateway::Cors, max_regex_size: usize) -> Result<Filter
         true => Ok(Allowed::Any),
         false => Ok::<_, Finding>(list(names)?.map_or(Allowed::Safelisted, Allowed::Listed)),
     };
-    // With credentials a browser would take it for a header's name.
+    // With credentials, a browser would read `*` as a header name.
     let mut exposed = spec.exposed_headers.to_vec();
     exposed.retain(|name| !spec.allows_credentials || &**name != "*");
     Ok(Filter::Cors(Arc::new(Cors {

@@ -44,8 +44,8 @@ impl Builder<'_> {
         self.record(findings.into_iter().map(locate))
     }
 
-    /// `listener` belongs to `parent`, which is `gateway` or one of its ListenerSets. Without one,
-    /// any of the parent's listeners may be meant.
+    /// `listener` belongs to `parent`, which is `gateway` or one of its ListenerSets. `None` means
+    /// any of the parent's listeners.
     pub(super) fn foreign_of_listener(
         &mut self,
         [parent, gateway]: [&ObjectKey; 2],

@@ -10,11 +10,11 @@ use crate::model::Name;
 use crate::translate::core::stable_hash;
 
 pub(super) const NAME_PREFIX: &str = "gw-";
-/// Below the node ports, and the ports that Linux hands out for outgoing connections.
+/// This range is below the node ports and below Linux's ephemeral ports.
 pub(super) const TARGET_PORTS: Range<u16> = 20_000..30_000;
 const MAX_NAME_PART: usize = 44;
 
-/// Different for each install, and short enough for a Service.
+/// The name differs for each install, and is short enough for a Service.
 pub(super) fn name(gateway: &ObjectKey, install: &ObjectKey) -> Name {
     let is_allowed =
         |character: &char| character.is_ascii_lowercase() || character.is_ascii_digit();

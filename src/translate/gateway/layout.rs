@@ -18,15 +18,15 @@ const HOSTNAME_CONFLICT: &str = "HostnameConflict";
 
 #[derive(Default)]
 pub(super) struct Layout {
-    /// The Gateway's own, and those of its sets.
+    /// The Gateway's own listeners, and the listeners of each ListenerSet.
     pub groups: BTreeMap<ObjectKey, Group>,
     pub ports: BTreeMap<Port, (ListenerProtocol, TableName)>,
-    /// The listeners' hostnames, each with the object that has it.
+    /// The listeners' hostnames, each with the object that owns it.
     pub placed: BTreeMap<Site, ObjectKey>,
     /// Why the whole Gateway is not accepted.
     pub refusal: Option<Finding>,
     pub addresses: Vec<IpAddr>,
-    /// For backends.
+    /// The certificate to present to backends.
     pub client_certificate: Option<Arc<Certificate>>,
     pub unresolved: Option<Finding>,
     pub is_pending: bool,
@@ -40,7 +40,8 @@ pub(super) struct Group {
     pub findings: Vec<Finding>,
 }
 
-/// There is no layout for a Gateway that is not ours. Also gives what the answer depends on.
+/// Returns the layout and its dependencies. There is no layout for a Gateway that this install does
+/// not serve.
 pub(super) fn lay_out(
     key: &ObjectKey,
     previous: Option<&Layout>,
@@ -93,7 +94,8 @@ pub(super) fn lay_out(
     (Some(layout), resolver.diagnostics.uses)
 }
 
-/// For when `lay_out` has panicked. With no layout it would pass for another's, and lose its Service.
+/// Used after `lay_out` has panicked. Without a layout, the Gateway would look like another
+/// controller's and lose its Service.
 pub(super) fn refuse(
     key: &ObjectKey,
     context: &Context<'_>,
@@ -145,7 +147,7 @@ fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
     }
 }
 
-/// One without a value leaves the choice to us.
+/// An address without a value lets Gunwale choose.
 fn addresses(gateway: &Gateway) -> Result<Vec<IpAddr>, Finding> {
     let mut all = Vec::new();
     for (index, address) in gateway.addresses.iter().enumerate() {
@@ -176,7 +178,8 @@ impl Layout {
         self.groups.values().flat_map(|group| &group.listeners)
     }
 
-    /// A renewed certificate, for one, concerns no route.
+    /// Whether routes attach to both layouts alike. For example, a renewed certificate affects no
+    /// route.
     pub(super) fn takes_routes_as(&self, other: &Self) -> bool {
         fn attach_points(layout: &Layout) -> impl Iterator<Item = &AttachPoint> {
             layout.listeners().map(|listener| &listener.attach_point)
@@ -208,7 +211,7 @@ impl Layout {
         }
     }
 
-    /// Earlier objects keep what they have. Within one, neither of two that conflict is chosen.
+    /// Earlier objects keep their listeners. If two listeners of one object conflict, both lose.
     fn add(
         &mut self,
         (owner, specs): (&ObjectKey, &[gateway::Listener]),
@@ -278,7 +281,7 @@ impl Layout {
         }
     }
 
-    /// A browser may send one's requests on a connection to the other.
+    /// A browser may reuse a connection to one listener for requests to an overlapping listener.
     fn mark_overlaps(&mut self) {
         let mut overlapping = BTreeSet::new();
         for Listener { attach_point, .. } in self

@@ -1,4 +1,4 @@
-//! One listener of a Gateway or a ListenerSet, before it meets the others on its port.
+//! One listener of a Gateway or a ListenerSet, before conflicts on its port are resolved.
 
 use std::sync::Arc;
 
@@ -19,16 +19,16 @@ pub(super) struct AttachPoint {
     pub name: Name,
     pub port: Port,
     pub table: TableName,
-    /// `None` for a protocol that we do not know.
+    /// `None` if the protocol is unknown.
     pub protocol: Option<ListenerProtocol>,
-    /// Of a port with TLS.
+    /// Set only on a port with TLS.
     pub handling: Option<TlsMode>,
     pub host: HostPattern,
     pub kinds: Vec<Kind>,
     pub namespaces: Namespaces,
     pub verifies_clients: bool,
-    /// It has its hostname on its port, even if it turns everyone away. So a listener that cannot
-    /// be served never leaves its requests to a wider one.
+    /// The listener holds its hostname on its port, even if it refuses every request. This stops a
+    /// broken listener's requests from reaching a wider listener.
     pub is_placed: bool,
     pub is_served: bool,
 }
@@ -37,16 +37,16 @@ pub(super) struct Listener {
     pub attach_point: AttachPoint,
     pub field: String,
     pub line: u32,
-    /// Why it is not accepted.
+    /// Why the listener is not accepted.
     pub refusal: Option<Finding>,
     pub unresolved: Vec<Finding>,
     pub is_conflicted: bool,
     pub overlaps: bool,
-    /// Of a port with TLS.
+    /// Set only on a port with TLS.
     pub sni_config: Option<SniConfig>,
 }
 
-/// `previous` serves while a newly named Secret is fetched.
+/// `previous` stays in use while a newly named Secret is fetched.
 pub(super) fn read(
     (owner, index, spec): (&ObjectKey, usize, &gateway::Listener),
     gateway: (&ObjectKey, &Gateway),
@@ -117,7 +117,8 @@ pub(super) fn read(
     {
         listener.refuse(finding);
     }
-    // A guest could otherwise take a host's requests and handshakes from the Gateway's listeners.
+    // A ListenerSet could otherwise take a host's requests and handshakes from the Gateway's
+    // listeners.
     let grants = &resolver.context.options.serving.grants;
     if owner.namespace != gateway.0.namespace
         && protocol.is_some_and(ListenerProtocol::is_http)
@@ -290,7 +291,7 @@ impl Listener {
     }
 }
 
-/// With its field.
+/// Returns the validation settings and their field path.
 fn validation(gateway: &Gateway, port: u16) -> Option<(String, &Validation)> {
     let by_port = &gateway.validation_by_port;
     match by_port.iter().position(|(other, _)| *other == port) {

@@ -1,4 +1,4 @@
-//! A rule's matches as the model's, and their precedence.
+//! Translates a rule's matches, and ranks them.
 
 use std::cmp::Reverse;
 
@@ -20,7 +20,7 @@ pub(super) struct Rank {
     lacks_method: bool,
     headers: Reverse<u8>,
     queries: Reverse<u8>,
-    /// It covers more than was meant, since that could not be read.
+    /// The match is wider than intended, because the original could not be read.
     is_stand_in: bool,
 }
 
@@ -42,7 +42,8 @@ struct Reader<'a> {
     faults: &'a mut Vec<Finding>,
 }
 
-/// With a fault it matches at least what was meant, or is `None` if no request could.
+/// After an error, the result matches at least the intended requests. It is `None` if no request
+/// could match.
 pub(super) fn read(
     spec: &Match,
     max_regex_size: usize,
@@ -101,7 +102,7 @@ fn firsts(tests: &[ValueTest], is_same: fn(&str, &str) -> bool) -> Vec<&ValueTes
 }
 
 impl Reader<'_> {
-    /// With the length that it is ranked by.
+    /// Also returns the length by which the match is ranked.
     fn path(&mut self, test: &PathTest) -> Option<(PathMatch, Tier, usize)> {
         let (service, method, is_regex) = match test {
             PathTest::Any
@@ -129,7 +130,7 @@ impl Reader<'_> {
             }
             (Some(service), None) => self.literal(&format!("/{service}/"), Tier::Prefix),
             (None, method) => {
-                // After any match on a service, and before one on nothing.
+                // This ranks after any match on a service, and before an empty match.
                 let (path, ..) = self.regex(&format!("/[^/]+/{}", regex::escape(method?)), &[])?;
                 Some((path, Tier::Prefix, 2))
             }
@@ -146,7 +147,7 @@ impl Reader<'_> {
         Some((path, tier, length))
     }
 
-    /// It must match the whole path. Each of its `parts` must be a regex by itself.
+    /// The regex must match the whole path. Each of `parts` must be a valid regex by itself.
     fn regex(&mut self, pattern: &str, parts: &[&str]) -> Option<(PathMatch, Tier, usize)> {
         if parts
             .iter()
@@ -216,7 +217,7 @@ impl Reader<'_> {
     }
 }
 
-/// They could never match in the middle of a path.
+/// Anchors could never match in the middle of a path.
 fn without_anchors(pattern: &str) -> &str {
     let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
     pattern

@@ -54,13 +54,13 @@ pub(super) struct Gateways {
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
     sites: Sites,
     dependencies: Dependencies<ObjectKey>,
-    /// Also of those that are not ours, since their class may become so.
+    /// Includes other controllers' Gateways, because their class may become Gunwale's.
     uses_of_gateways: BTreeMap<ObjectKey, Vec<ObjectKey>>,
     /// How many routes each listener has, by its owner and name.
     attached: Tally<(ObjectKey, Name)>,
-    /// How many routes of a Gateway a policy bears on, by policy and Gateway.
+    /// How many routes of a Gateway each policy applies to, by policy and Gateway.
     ancestors: Tally<(ObjectKey, ObjectKey)>,
-    /// What a cluster would have stored.
+    /// The statuses that a cluster would have stored for objects from files.
     statuses_of_files: BTreeMap<ObjectKey, Name>,
     edited: BTreeSet<ObjectKey>,
     to_report: BTreeSet<ObjectKey>,
@@ -117,7 +117,7 @@ impl Gateways {
             return Vec::new();
         };
         let mut stale = std::mem::take(&mut self.edited);
-        // The routes of a Gateway wait to see whether its listeners differ.
+        // A Gateway's routes are planned again only if its listeners turn out to differ.
         let causes = changed
             .iter()
             .chain(&stale)
@@ -207,7 +207,7 @@ impl Gateways {
         changes
     }
 
-    /// Says whether its routes must be planned again.
+    /// Returns whether the Gateway's routes must be planned again.
     fn set_layout(
         &mut self,
         key: &ObjectKey,
@@ -251,7 +251,7 @@ impl Gateways {
         let recounted = recount(&mut self.attached, listeners);
         self.to_report
             .extend(recounted.into_iter().map(|(owner, _)| owner));
-        // A policy's status also follows its authorities, which its routes use.
+        // A policy's status also depends on its CAs, which are dependencies of its routes.
         let policies = [&old, &new].map(|plan| {
             plan.iter()
                 .flat_map(|plan| &plan.policies)
@@ -274,7 +274,7 @@ impl Gateways {
     }
 }
 
-/// Returns those whose count has changed.
+/// Returns the keys whose count has changed.
 fn recount<K: Ord + Clone>(tally: &mut Tally<K>, [old, new]: [BTreeSet<K>; 2]) -> Vec<K> {
     for key in old.difference(&new) {
         tally.remove(key);

@@ -1,4 +1,4 @@
-//! What one route asks for, before it meets the others on its hosts.
+//! What one route asks for, before it is merged with the other routes of its hosts.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,21 +21,21 @@ use crate::translate::core::host_name::read_host;
 pub(super) struct Plan {
     pub key: ObjectKey,
     created: Timestamp,
-    /// Those that are ours.
+    /// The parents that this install serves.
     pub parents: Box<[Parent]>,
     /// Sorted by site.
     pub claims: Box<[Claim]>,
     pub uses: Box<[ObjectKey]>,
-    /// Each policy that bears on a backend, with each Gateway.
+    /// Each policy that applies to a backend, paired with each Gateway.
     pub policies: Box<[(ObjectKey, ObjectKey)]>,
     pub trouble: Option<Box<RouteProblem>>,
     pub is_pending: bool,
 }
 
 pub(super) struct Parent {
-    /// Among the route's references.
+    /// The position in `parentRefs`.
     pub index: usize,
-    /// Its owner, and the names of the listeners.
+    /// The parent, and the names of the listeners that the route is attached to.
     pub attached: Result<(ObjectKey, Box<[Name]>), Box<Finding>>,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct Claim {
 #[derive(Default, PartialEq)]
 pub(super) struct RouteProblem {
     pub findings: Vec<Finding>,
-    /// Why no parent accepts it.
+    /// Why no parent accepts the route.
     pub refusal: Option<Finding>,
     /// The first rule that answers with an error while others are served.
     pub dropped: Option<Finding>,
@@ -149,8 +149,8 @@ pub(super) fn plan(
     let (resolver, trouble) = builder.finish();
     Plan {
         parents: parents.into(),
-        // While a newly named authority is fetched, the route is served as it was, unless that
-        // would serve what is now refused.
+        // While a newly named CA is fetched, the route is served as before, unless that would serve
+        // something that is now refused.
         claims: match previous.filter(|_| {
             resolver.is_pending && trouble.refusal.is_none() && trouble.dropped.is_none()
         }) {
@@ -168,7 +168,7 @@ pub(super) fn plan(
     }
 }
 
-/// A route whose names are lost must not get every name.
+/// A route whose hostnames cannot be read must not match every host.
 fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
     if route.is_misread {
         builder.refuse(unsupported(
@@ -247,7 +247,7 @@ impl Plan {
         }
     }
 
-    /// For when planning has panicked. The rules that it had keep their matches.
+    /// Used after planning has panicked. The previous rules keep their matches and refuse requests.
     pub(super) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
         let refuse = |Ranked { rank, rule }: &Ranked| Ranked {
             rank: *rank,
@@ -282,7 +282,7 @@ impl Plan {
         self.trouble.as_ref()?.refusal.as_ref()
     }
 
-    /// Those that count it as attached.
+    /// Returns the listeners that count this route as attached.
     pub(super) fn listeners(&self) -> BTreeSet<(ObjectKey, Name)> {
         let parents = self.parents.iter().filter(|_| self.refusal().is_none());
         let attached = parents.filter_map(|parent| parent.attached.as_ref().ok());

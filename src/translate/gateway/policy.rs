@@ -1,4 +1,4 @@
-//! BackendTLSPolicy: which one holds for a port, and what it comes to.
+//! Chooses the BackendTLSPolicy for a port, and translates it.
 
 use std::collections::BTreeSet;
 
@@ -11,12 +11,13 @@ use crate::model::{BackendTls, Name, PeerNames, ServicePort};
 use crate::translate::core::services::find_numbered;
 
 pub(super) struct Reading {
-    /// The error is why it is not accepted.
+    /// The error says why the policy is not accepted.
     pub tls: Result<BackendTls, Finding>,
     pub unresolved: Vec<Finding>,
 }
 
-/// `None` if no policy holds. `seen` gains all those of the Service, so that each gets a status.
+/// Returns `None` if no policy applies. All the Service's policies are added to `seen`, so that
+/// each gets a status.
 pub(super) fn for_backend(
     service: &ObjectKey,
     port: &ServicePort,
@@ -47,7 +48,7 @@ pub(super) fn for_backend(
     result
 }
 
-/// A policy that names the port outranks one for the whole Service.
+/// A policy that names the port outranks a policy for the whole Service.
 pub(super) fn for_port<'w>(
     service: &ObjectKey,
     port: &ServicePort,
@@ -126,7 +127,7 @@ pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, resolver: &mut Resolv
     }
 }
 
-/// What is wrong with each target that it does not hold.
+/// Returns the error for each target that the policy does not apply to.
 pub(super) fn target_faults(
     key: &ObjectKey,
     policy: &BackendTlsPolicy,

@@ -1,4 +1,4 @@
-//! Follows references between objects, and remembers all that the answers depend on.
+//! Follows references between objects, and records them as dependencies.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -65,15 +65,15 @@ pub(super) fn class_key(name: &Name) -> ObjectKey {
 
 pub(super) struct Resolver<'a> {
     pub context: &'a Context<'a>,
-    /// Its findings are those that do not stop a reference from resolving.
+    /// These findings do not stop a reference from resolving.
     pub diagnostics: Diagnostics,
     /// A Secret or ConfigMap is being fetched.
     pub is_pending: bool,
 }
 
-/// What references to authorities come to.
+/// The result of resolving CA references.
 pub(super) struct Trust {
-    /// `None` if not one is valid.
+    /// `None` if no reference is valid.
     pub cas: Option<CaBundle>,
     pub faults: Vec<Finding>,
 }
@@ -129,7 +129,7 @@ impl<'a> Resolver<'a> {
         )
     }
 
-    /// `None` while it is fetched, or if it is only assumed to exist.
+    /// Returns `None` while the Secret is being fetched, or if it is only assumed to exist.
     pub(super) fn certificate(
         &mut self,
         from: &ObjectKey,
@@ -151,7 +151,7 @@ impl<'a> Resolver<'a> {
         Ok(found.pair.map(|pair| pair.certificate.clone()))
     }
 
-    /// One that is being fetched, or only assumed to exist, is valid and trusts nobody.
+    /// A CA that is being fetched, or is only assumed to exist, counts as valid and trusts nobody.
     pub(super) fn trust(
         &mut self,
         from: &ObjectKey,
@@ -186,7 +186,7 @@ impl<'a> Resolver<'a> {
         Trust { cas, faults }
     }
 
-    /// Whether an object in `namespace` may attach to one of `owner`.
+    /// Whether an object in `namespace` may attach to `owner`.
     pub(super) fn admits(
         &mut self,
         allowed: &Namespaces,
@@ -217,7 +217,8 @@ impl<'a> Resolver<'a> {
             "kubernetes.io/metadata.name" => Some(namespace),
             _ => found?.label(key),
         };
-        // In a cluster it has yet to arrive, and must not pass for one without labels.
+        // In a cluster, a missing Namespace has not arrived yet. It must not be treated as having
+        // no labels.
         (found.is_some() || !self.context.is_cluster())
             && requirements
                 .iter()

@@ -1,4 +1,4 @@
-//! A route's rules as the model's. One that is at fault keeps its matches and answers with an error.
+//! Translates a route's rules. An invalid rule keeps its matches and returns an error.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -29,16 +29,16 @@ pub(super) struct Builder<'a> {
     pub flavour: BackendUse,
     built: Vec<(BackendUse, Arc<[Ranked]>)>,
     trouble: RouteProblem,
-    /// From its annotations. `None` if they cannot be honoured.
+    /// The filters from the route's annotations. `None` if they cannot be enforced.
     access_controls: Option<Vec<Filter>>,
     access_fault: Option<Finding>,
 }
 
-/// What a list of filters comes to.
+/// The result of translating a list of filters.
 #[derive(Default)]
 struct Chain {
     filters: Vec<Filter>,
-    /// In place of the backends.
+    /// If set, this action replaces the backends.
     action: Option<Action>,
 }
 
@@ -77,12 +77,13 @@ impl<'a> Builder<'a> {
         self.resolver.diagnostics.findings.push(finding);
     }
 
-    /// For a fault that covers some of its listeners and leaves the others served.
+    /// Records an error that affects some of the route's listeners. The other listeners still serve
+    /// the route.
     pub(super) fn drop_partly(&mut self, finding: Finding) {
         self.trouble.dropped.get_or_insert(finding);
     }
 
-    /// Finds the faults of a route that no listener has taken.
+    /// Finds the errors of a route that no listener has accepted.
     pub(super) fn check(&mut self) {
         if self.built.is_empty() {
             self.rules(BackendUse::default());
@@ -127,7 +128,7 @@ impl<'a> Builder<'a> {
         self.built[self.built.len() - 1].1.clone()
     }
 
-    /// One for each match, and the first fault.
+    /// Returns a rule for each match, and the first error.
     fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<Ranked>, Option<Finding>) {
         let (field, everything) = (format!("spec.rules[{index}]"), [Match::default()]);
         let max_regex_size = self.resolver.context.options.serving.max_regex_size;
@@ -237,7 +238,7 @@ impl<'a> Builder<'a> {
                     .unwrap_or(self.failure()),
             });
         }
-        // One without weight still has its sessions.
+        // A backend with no weight still serves its existing sessions.
         let has_sessions = matches!(rule.filters.last(), Some(Filter::SessionAffinity(_)));
         shares.retain(|share| share.weight > 0 || has_sessions);
         match chain.action {
@@ -312,7 +313,7 @@ impl<'a> Builder<'a> {
                     .action
                     .get_or_insert(Action::Redirect(redirect.into()));
             }
-            // One that leads nowhere is left out, and the rule still serves.
+            // A mirror with no usable backend is left out, and the rule is still served.
             Mirror { target, fraction } => {
                 let reached = self.reach(target, &format!("{field}.requestMirror.backendRef"));
                 let reached = reached.filter(|_| fraction.0 > 0);
@@ -380,7 +381,7 @@ fn drop_filters_of_refusals(rule: &mut Rule) {
     if served.is_empty() {
         return rule.filters.clear();
     }
-    // The mirrors wait until a share is picked. Later filters move too, to keep their order, but a
+    // Mirrors wait until a backend is picked. Later filters move too, to keep their order, but a
     // session must be read before the pick.
     let is_mirror = |filter: &Filter| matches!(filter, Filter::Mirror(_));
     if let Some(first) = rule.filters.iter().position(is_mirror) {

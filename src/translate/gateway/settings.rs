@@ -52,7 +52,7 @@ pub(super) fn forward_options(settings: &Settings) -> Result<Option<Arc<ForwardO
         }))
     });
     let forward_options = ForwardOptions {
-        // Or ours could come first.
+        // Otherwise Gunwale's default timeout could fire first.
         reply_timeout: attempt.or(total),
         total_timeout: total.filter(|&time| time < MAX_TIMEOUT),
         attempt_timeout: attempt.filter(|&time| time < MAX_TIMEOUT),

@@ -14,9 +14,10 @@ pub(super) type Site = (TableName, HostPattern);
 
 #[derive(Default)]
 pub(super) struct Sites {
-    /// Oldest first.
+    /// Each site's plans, oldest first.
     claimants: Index<Site, Arc<Plan>>,
-    /// Listeners' hostnames. A request falls through wider and wider hosts until it meets one.
+    /// The listeners' hostnames. A request falls through to wider hosts until it reaches a
+    /// listener's hostname.
     barriers: BTreeSet<Site>,
     to_merge: BTreeSet<Site>,
     /// The sites whose last merge panicked.

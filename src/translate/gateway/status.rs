@@ -24,7 +24,7 @@ const MAX_PARENTS: usize = 32;
 const MAX_ANCESTORS: usize = 16;
 const MAX_ADDRESSES: usize = 16;
 
-/// One object's report in the making.
+/// Builds one object's report.
 struct StatusBuilder<'a> {
     all: &'a Gateways,
     context: &'a Context<'a>,
@@ -67,7 +67,7 @@ impl Gateways {
             ..
         } = account;
         let status = status.to_json();
-        // Entries of ours may have to go from one that no longer is.
+        // An object that Gunwale no longer serves may still have entries to remove.
         let has_status = is_ours.is_some() || (context.is_cluster() && status != *before);
         if !has_status
             && (context.is_cluster() || findings.len() + resource.meta.problems.len() == 0)
@@ -87,7 +87,7 @@ impl Gateways {
     }
 }
 
-/// Each kind's method gives `None` for an object that is not ours.
+/// Each kind's method returns `None` for an object that this install does not serve.
 impl StatusBuilder<'_> {
     fn say(&mut self, said: impl IntoIterator<Item = ConditionUpdate>) {
         self.status.conditions = self.writer.conditions(&self.status.conditions, said);
@@ -245,7 +245,7 @@ impl StatusBuilder<'_> {
         Some(())
     }
 
-    /// Returns why each that is not accepted is not.
+    /// Returns the reason for each listener that is not accepted.
     fn listeners(
         &mut self,
         group: &Group,
@@ -393,7 +393,7 @@ impl StatusBuilder<'_> {
                 MAX_ANCESTORS,
             ));
         }
-        // Nothing is fetched or followed for one that no route leads to.
+        // Nothing is fetched or tracked for a policy that no route leads to.
         if is_ours {
             self.is_pending = resolver.is_pending;
             self.findings.extend(

@@ -11,13 +11,13 @@ use crate::translate::core::certificate::{Pair, names_covering};
 use crate::translate::core::host_name::read_host;
 use crate::translate::core::index::Index;
 
-/// Both are sorted by host.
+/// Both lists are sorted by host.
 pub(super) struct TlsClaims {
     pub certificates: Box<[Claim]>,
     pub listed_hosts: Box<[(HostPattern, Place)]>,
 }
 
-/// An entry that lists no hosts is for those of `rule_hosts` that it covers.
+/// An entry that lists no hosts applies to the `rule_hosts` that its certificate covers.
 pub(super) fn read<'a>(
     ingress: &Ingress,
     rule_hosts: impl Iterator<Item = &'a HostPattern> + Clone,
@@ -27,7 +27,7 @@ pub(super) fn read<'a>(
     let named = rule_hosts.filter(|host| **host != HostPattern::Any);
     let has_named = named.clone().next().is_some();
     let by_covering_name = LazyCell::new(|| index_by_covering_name(named.clone()));
-    // Without these two, many entries and many rules would cost their product.
+    // Without these two indexes, the cost would be the number of entries times the number of rules.
     let mut unclaimed = named.clone();
     let mut expanded = BTreeSet::new();
 

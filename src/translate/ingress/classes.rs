@@ -33,7 +33,7 @@ impl Classes {
         old != new
     }
 
-    /// The class of this name, or else our default ones, if they ask for access control.
+    /// Returns the named class, or else Gunwale's default classes, if they ask for access control.
     pub(crate) fn guarded(&self, name: Option<&Name>, options: &Options) -> Vec<&IngressClass> {
         let is_ours = |name| self.serves_all(options) || self.serves_class(name, options);
         let meant = self.0.iter().filter(|&(own, class)| {
@@ -55,7 +55,8 @@ impl Classes {
                 class.is_some_and(|name| is_named(name, options) || self.is_gunwales(name, options))
             }
             Some(name) => self.serves_class(name, options),
-            // ingress-nginx has no default class, so only one of Gunwale's own counts.
+            // ingress-nginx has no default class, so only a default class of Gunwale's own
+            // controller counts.
             None => {
                 compat.takes_classless
                     || self.defaults().any(|name| self.is_gunwales(name, options))

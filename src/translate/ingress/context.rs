@@ -1,4 +1,4 @@
-//! What an API's translator may look at while it plans one object.
+//! What a planner can read while it plans one object whose hosts are merged here.
 
 use std::ops::Deref;
 
@@ -20,7 +20,7 @@ pub(crate) struct Context<'a> {
     pub inherited: Inherited<'a>,
 }
 
-/// Access control that covers an object, though it is set on another.
+/// Access control that covers an object but is set on another object.
 #[derive(Default)]
 pub(crate) struct Inherited<'a> {
     pub classes: Vec<&'a IngressClass>,
@@ -43,7 +43,8 @@ impl Context<'_> {
 }
 
 impl Diagnostics {
-    /// Claims a Secret's certificate for `hosts`, and for those of `others` that it covers.
+    /// Claims a Secret's certificate for `hosts`, and for each of `others` that the certificate
+    /// covers.
     pub(crate) fn claim(
         &mut self,
         secret: ObjectKey,
@@ -79,7 +80,7 @@ impl Diagnostics {
         claimed.map(claim).collect()
     }
 
-    /// The way to a port of a Service, with no weight. The reference is at `field`.
+    /// Resolves a Service port to a backend with no weight. Findings point at `field`.
     pub(crate) fn reach(
         &mut self,
         service: ObjectKey,

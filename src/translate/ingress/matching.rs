@@ -1,4 +1,4 @@
-//! An Ingress's paths as the model's matches, and their precedence.
+//! Translates an Ingress's paths into matches, and ranks them.
 
 use std::cmp::Reverse;
 

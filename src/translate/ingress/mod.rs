@@ -1,4 +1,5 @@
-//! The Ingress API. Every Ingress comes here by way of `nginx::plan`, which reads its annotations.
+//! The Ingress API, and the host merge that TrafficRoutes, Knative and the sidecar share with it.
+//! Every Ingress enters through `nginx::plan`, which reads its annotations.
 
 mod claims;
 pub(super) mod classes;

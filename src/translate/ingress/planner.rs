@@ -16,7 +16,7 @@ use crate::translate::core::host_name::read_host;
 
 type Hosts = BTreeMap<HostPattern, Vec<Route>>;
 
-/// Where its annotations change how an Ingress is read.
+/// The ways in which annotations change how an Ingress is read.
 pub(crate) struct Style<'a> {
     /// `None` for a path that is read as usual.
     pub read_path: &'a dyn Fn(&IngressPath) -> Option<ReadPath>,
@@ -67,7 +67,8 @@ pub(crate) fn plan(
     }
 }
 
-/// For when planning has panicked. Its rules keep their matches, as far as those can be read.
+/// Used after planning has panicked. The rules keep their matches, as far as the matches can be
+/// read.
 pub(crate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
     let key = &ingress.meta.key;
     let mut hosts = Hosts::new();

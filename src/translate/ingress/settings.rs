@@ -21,9 +21,9 @@ const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle
 pub(crate) struct Settings {
     pub filters: Vec<Filter>,
     pub forward_options: ForwardOptions,
-    /// Serving the rules without some annotation would expose more than was meant.
+    /// An annotation cannot be enforced, and serving the rules without it would expose too much.
     pub is_refused: bool,
-    /// ingress-nginx's, and those of ours that have the same names.
+    /// The ingress-nginx annotations, and the `gunwale.dev/` annotations that have the same names.
     pub annotations: Annotations,
 }
 
@@ -77,7 +77,8 @@ impl Settings {
             .then(|| self.forward_options.clone().into())
     }
 
-    /// For a route that is no Ingress. A sidecar has no public side, and so no use for them.
+    /// Used for routes other than Ingresses. A sidecar has no public listener, so it skips access
+    /// controls.
     pub(crate) fn add_access_controls(
         &mut self,
         owner: &ObjectKey,

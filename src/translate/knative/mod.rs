@@ -47,7 +47,7 @@ impl Knative {
         {
             Some(error) => {
                 let (truth, reason) = match error.reason {
-                    // Serving would take False for the end of the matter.
+                    // Knative Serving would treat False as final.
                     "ServiceNotFound" => (ConditionStatus::Unknown, error.reason),
                     CONFLICT | HOST_NOT_OWNED => (ConditionStatus::False, "DomainConflict"),
                     reason => (ConditionStatus::False, reason),
@@ -94,7 +94,7 @@ impl Knative {
     }
 }
 
-/// Whether this generation has been ready. It stays so when its pods come and go.
+/// Whether this generation has been ready. It stays ready when its pods come and go.
 fn has_been_ready(ingress: &Ingress) -> bool {
     let Status {
         observed_generation,
@@ -107,7 +107,7 @@ fn has_been_ready(ingress: &Ingress) -> bool {
             .any(|one| &*one.kind == "Ready" && one.status == ConditionStatus::True)
 }
 
-/// The public one and the private one.
+/// Returns the public address and the private address.
 fn addresses(options: &Options) -> (Option<Entry>, Option<Entry>) {
     let serving = &options.serving;
     let entry = |service| Entry::DomainInternal(serving.cluster_domain.full_name(service));

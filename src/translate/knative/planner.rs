@@ -23,7 +23,7 @@ use crate::translate::policy::MAX_TIMEOUT;
 static HASH: HeaderName = HeaderName::from_static("k-network-hash");
 const MAX_HEADERS: usize = 64;
 
-/// Also says what keeps it from being ready, other than an error.
+/// Also returns what the Ingress is waiting for, apart from errors.
 pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<String>) {
     let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
     let mut settings = settings::read(
@@ -139,10 +139,10 @@ impl Planner<'_> {
         Ok(sides.map(|side| side.site(host.clone())).collect())
     }
 
-    /// One for probes, which learn the hash, and then the rule itself.
+    /// Returns a route for Knative's probes, which read the hash, and then the route for the rule.
     fn routes(&self, rule: &Rule, side: Side, place: Place) -> [Route; 2] {
         let mut rule = rule.clone();
-        // A certificate authority comes over plain HTTP, before there is a certificate.
+        // A CA fetches its challenge over plain HTTP, before there is a certificate.
         let is_challenge = rule.path.text().starts_with(ACME_PATH);
         let common = self
             .settings
@@ -164,7 +164,7 @@ impl Planner<'_> {
         let start = Some(text)
             .filter(|text| text.starts_with('/') && !text.contains(['?', '#']))
             .and_then(normalise_path);
-        // What cannot be read must not leave its requests to a later path.
+        // A path that cannot be read must not leave its requests to a later path.
         let matcher = PathMatch::StartsWith(start.as_deref().unwrap_or("/").into());
         let mut rule = Rule::refusing(self.ingress.meta.key.origin(), matcher);
         let shares = match start {
@@ -260,7 +260,7 @@ impl Planner<'_> {
         let key = own.sibling(Kind::Service, &split.service_name);
         self.diagnostics.uses.insert(key.clone());
         let service = context.services.get(&key);
-        // That is how a DomainMapping reaches a Route. It must not publish another namespace's.
+        // A DomainMapping reaches a Route this way. It must not publish another namespace's Route.
         let stays_home = |host| {
             context
                 .options

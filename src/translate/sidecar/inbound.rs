@@ -1,4 +1,4 @@
-//! The sidecar's way in: a listener for each port of the app, on flags alone.
+//! The sidecar's inbound side: a listener for each port of the app, configured only by flags.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -42,7 +42,7 @@ impl Inbounds {
                 (_, false) => ListenerProtocol::Http,
                 (_, true) => ListenerProtocol::Https,
             };
-            // With one rule, no reading of a path leads anywhere else.
+            // There is only one rule, so no interpretation of a path can lead anywhere else.
             let mut http_options = HttpOptions {
                 normalises_paths: false,
                 ..HttpOptions::default()

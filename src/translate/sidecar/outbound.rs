@@ -1,4 +1,4 @@
-//! The sidecar's way out: every Service, at each of its names and ports.
+//! The sidecar's outbound side: a route for every Service, at each of its names and ports.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -89,7 +89,7 @@ pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     })
 }
 
-/// Longest first.
+/// Returns the Service's names, longest first.
 pub(crate) fn names(service: &ObjectKey, serving: &Serving) -> Vec<Name> {
     let is_own = matches!(&serving.role, Role::Outbound(options) if options.own_namespace.as_ref() == Some(&service.namespace));
     let bare = is_own.then(|| service.name.clone());
@@ -101,7 +101,7 @@ pub(crate) fn names(service: &ObjectKey, serving: &Serving) -> Vec<Name> {
         .collect()
 }
 
-/// As [`Diagnostics::reach`], but by way of the other pod's sidecar if we are one that uses TLS.
+/// Like [`Diagnostics::reach`], but a sidecar that uses TLS goes through the other pod's sidecar.
 pub(crate) fn reach(
     diagnostics: &mut Diagnostics,
     key: ObjectKey,
@@ -153,8 +153,8 @@ pub(crate) fn reach(
     Some(share)
 }
 
-/// `tls` stands for the Service's port 80, or for its only one. Among others, a guess could send a
-/// call to the wrong server.
+/// The port `tls` stands for the Service's port 80, or for its only port. With other ports, a guess
+/// could send a call to the wrong server.
 fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
     let own = service
         .ports

@@ -18,7 +18,8 @@ use crate::translate::core::services::{Resolved, Signal};
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::FieldPath;
 
-/// For a target's first ready pod. It is a Deployment's default `progressDeadlineSeconds`.
+/// How long a target may wait for its first ready pod. This is a Deployment's default
+/// `progressDeadlineSeconds`.
 const READY_DEADLINE: Duration = Duration::from_secs(600);
 pub(super) const WAITING: &str = "WaitingForRevision";
 pub(super) const ABORTED: &str = "RevisionAborted";
@@ -34,7 +35,7 @@ pub(super) struct Assigner<'a> {
 }
 
 impl Assigner<'_> {
-    /// Moves on each configuration that the spec names, and forgets the others.
+    /// Advances each configuration that the spec names, and forgets the others.
     pub(super) fn advance(&mut self, spec: &Spec, rollout: &Rollout) {
         let services = self.context.services;
         let exists =
@@ -56,7 +57,7 @@ impl Assigner<'_> {
             });
             let mut candidates = self.candidates(name);
             for one in &mut candidates {
-                // As when it was pinned by name until now.
+                // This happens if the revision was pinned by name until now.
                 let was_served = self
                     .status
                     .traffic
@@ -145,7 +146,7 @@ impl Assigner<'_> {
         Ok(was_served || was_proven || self.context.services.is_ready(&key))
     }
 
-    /// Gives the revisions that it is using.
+    /// Returns the revisions that the configuration is using.
     fn check_configuration(&mut self, name: &Name, spec: &Spec) -> Result<Vec<Name>, Finding> {
         let (services, key) = (self.context.services, self.service(name));
         if services.revisions(&self.configuration(name)).is_empty() && self.assumes_absent_objects()
@@ -256,7 +257,7 @@ impl Assigner<'_> {
         findings
     }
 
-    /// How a target deals out `percent`. Empty if it has no revision left.
+    /// Splits `percent` among a target's revisions. The result is empty if no revision is left.
     pub(super) fn shares(&self, target: &Target, percent: u8) -> Vec<(Name, u8)> {
         match target.source() {
             Some(Source::Revision(name)) if self.exists(name) => vec![(name.clone(), percent)],
@@ -271,7 +272,8 @@ impl Assigner<'_> {
         }
     }
 
-    /// The split. The others take the share of a target that has gone or was aborted.
+    /// Returns the traffic split. The share of a missing or aborted target goes to the other
+    /// targets.
     pub(super) fn traffic(&self, spec: &Spec) -> Vec<Traffic> {
         let can_serve = |target: &Target| {
             let is_aborted = target

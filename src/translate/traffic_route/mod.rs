@@ -1,5 +1,6 @@
-//! TrafficRoutes. The status is the only memory: each replica works out the next one from the
-//! stored one, serves it, and carries on from its own until the stored one changes.
+//! TrafficRoutes. The status is the only state. Each replica computes the next status from the
+//! stored status and serves it. It then continues from its own status until the stored status
+//! changes.
 
 mod assign;
 mod names;
@@ -27,7 +28,7 @@ pub struct CanaryRevision {
     pub port: ServicePort,
     /// Differs after a retry, when earlier errors no longer count.
     pub attempt: Option<Name>,
-    /// In percent.
+    /// The error limit, in percent.
     pub limit: f64,
 }
 
@@ -40,16 +41,17 @@ pub(super) struct TrafficRoutes {
 }
 
 struct Entry {
-    /// As it was when last planned.
+    /// The route as it was when it was last planned.
     route: Arc<TrafficRoute>,
     state: State,
-    /// Made here, and not yet seen in the stored status. They outlast another replica's write.
+    /// Aborts that this replica made and has not yet seen in the stored status. They survive
+    /// another replica's write.
     own_aborts: Vec<Abort>,
 }
 
 struct State {
     status: Status,
-    /// The last good spec is served, not the present one.
+    /// The last good spec is served instead of the current spec.
     is_stale: bool,
     placeholder: Option<Placeholder>,
     canary_revisions: Vec<CanaryRevision>,
@@ -125,7 +127,7 @@ impl TrafficRoutes {
             state, own_aborts, ..
         } = self.entries.get_mut(&route.meta.key)?;
         let assessment = assess(findings, &state.status);
-        // The CRD's default has no true time.
+        // The CRD's default conditions have no real transition time.
         let mut before = std::mem::take(&mut state.status.conditions);
         before.retain(|condition| condition.last_transition_time != Timestamp::UNIX_EPOCH);
         let conditions =

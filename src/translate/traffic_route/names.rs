@@ -14,7 +14,8 @@ use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Side};
 use crate::translate::sidecar::outbound;
 
-/// `None` if it is internal only. Each named target's host under it is sound too.
+/// Returns `None` if the route is internal only. Each named target's host under the domain is
+/// validated too.
 pub(super) fn domain(
     route: &ObjectKey,
     spec: &Spec,
@@ -52,7 +53,7 @@ pub(super) fn domain(
     Ok(Some(domain))
 }
 
-/// An edit must not give up a host that is served for one that an older object or another
+/// An edit must not swap a host that is being served for a host that an older object or another
 /// namespace has.
 pub(super) fn conflict(
     route: &TrafficRoute,
@@ -88,9 +89,9 @@ pub(super) fn conflict(
 
 #[derive(Default)]
 pub(super) struct Internal {
-    /// Longest first. Empty if it has none.
+    /// The internal names, longest first.
     pub names: Vec<Name>,
-    /// If it must be created or corrected.
+    /// Set if the placeholder Service must be created or corrected.
     pub placeholder: Option<Placeholder>,
 }
 
@@ -130,7 +131,7 @@ pub(super) fn internal(
     }
     let placeholder = serving.internal_service.as_ref().and_then(|listener| {
         let external_name = serving.cluster_domain.full_name(listener);
-        // One left by an earlier route of this name is about to be collected.
+        // A placeholder left by an earlier route with this name is about to be garbage-collected.
         let is_settled = service.is_some_and(|service| {
             service.route_owner != route.meta.uid
                 || service.external_name.as_ref() == Some(&external_name)

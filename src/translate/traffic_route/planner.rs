@@ -1,4 +1,4 @@
-//! Works out the [`Plan`] of one TrafficRoute, and its status but for the conditions.
+//! Works out the [`Plan`] of one TrafficRoute, and its status except for the conditions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,7 +47,7 @@ pub(super) fn plan(
     });
     let assigned = wanted.filter(|_| obstacle.is_none());
     if let (None, Some(spec)) = (assigned, &last_good) {
-        // Nothing of a refused edit takes effect, but for a pause.
+        // A refused edit has no effect, except that it can pause the rollout.
         let mut rollout = spec.rollout.clone().unwrap_or_default();
         rollout.paused |= route
             .spec
@@ -161,7 +161,7 @@ struct Builder<'a> {
     settings: &'a Settings,
     diagnostics: &'a mut Diagnostics,
     context: &'a Context<'a>,
-    /// By revision. `None` for one that cannot be reached.
+    /// The backend of each revision. `None` if the revision cannot be reached.
     ways: BTreeMap<Name, Option<WeightedBackend>>,
     hosts: BTreeMap<Site, Box<[Route]>>,
 }
@@ -174,7 +174,8 @@ impl<'a> Builder<'a> {
         diagnostics: &'a mut Diagnostics,
         context: &'a Context<'a>,
     ) -> Self {
-        // So that the split follows if one of them comes back.
+        // Depend on pinned revisions, so that the split is updated if a missing revision comes
+        // back.
         let pinned = spec
             .traffic
             .iter()
@@ -267,7 +268,7 @@ impl<'a> Builder<'a> {
         way.clone().unwrap_or(WeightedBackend::REFUSED)
     }
 
-    /// Each revision that has traffic and an older one to give it back to.
+    /// Returns each revision that has traffic and an older revision to fall back to.
     fn canary_revisions(&self, status: &Status, limit: Option<f64>) -> Vec<CanaryRevision> {
         let newer = status
             .configurations
@@ -289,7 +290,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Drops findings from `start` on that an earlier one already gives, at a better place.
+/// Drops the findings from `start` on that repeat an earlier finding, which has a better location.
 fn drop_repeats(findings: &mut Vec<Finding>, start: usize) {
     for finding in findings.split_off(start) {
         if !findings

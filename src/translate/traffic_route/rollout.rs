@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::api::traffic_route::{Progress, Rollout, Stage};
 use crate::model::Name;
 
-/// In percentage points.
+/// The step is in percentage points.
 const STEP: u8 = 5;
 const STEPS_AFTER_THE_FIRST: u32 = 100 / STEP as u32 - 1;
 /// How long a revision that has all the traffic can still be aborted.
@@ -21,7 +21,7 @@ const MAX_PROVEN: usize = 10;
 pub(super) struct Candidate<'a> {
     pub name: &'a Name,
     pub is_ready: bool,
-    /// On the route's port.
+    /// Whether the revision can be reached on the route's port.
     pub is_reachable: bool,
     pub is_aborted: bool,
 }
@@ -84,10 +84,10 @@ fn prove(progress: &mut Progress, candidates: &[Candidate<'_>]) -> Option<Name> 
 
 fn push(stages: &mut Vec<Stage>, revision_name: Name) {
     stages.retain(|stage| stage.revision_name != revision_name);
-    // One that is on probation has passed it.
+    // A revision that was on probation has now passed it.
     stages.drain(..oldest_in_use(stages));
     while stages.len() >= MAX_STAGES {
-        // Its share goes to a newer revision, never an older one.
+        // The dropped revision's share goes to a newer revision, never to an older revision.
         let dropped = stages.remove(1).percent;
         stages[1].percent += part(100 - stages[1].percent, dropped);
     }
@@ -126,11 +126,11 @@ fn step(progress: &mut Progress, rollout: &Rollout, now: Timestamp) -> Option<Ti
     None
 }
 
-/// Deals `percent` out to the stages that have any traffic, oldest first.
+/// Splits `percent` among the stages that have any traffic, oldest first.
 pub(super) fn deal(stages: &[Stage], percent: u8) -> Vec<(&Name, u8)> {
     let (mut left, mut shares) = (percent, Vec::new());
     for stage in stages[oldest_in_use(stages)..].iter().rev() {
-        // A revision that got nothing could not be judged.
+        // A revision with no traffic could not be evaluated.
         let share = part(left, stage.percent).max(1).min(left);
         shares.insert(0, (&stage.revision_name, share));
         left -= share;

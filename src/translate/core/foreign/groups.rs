@@ -14,7 +14,7 @@ type AddressFilter = (ObjectKey, Protection);
 #[derive(Default)]
 pub(crate) struct Groups {
     members: Index<Name, ObjectKey>,
-    /// By group and namespace. Each is also under its group with no namespace.
+    /// Keyed by group and namespace. Each entry is also stored under its group with no namespace.
     access_controls: Index<(Name, Option<Name>), AddressFilter>,
     changed: BTreeSet<Name>,
 }
@@ -67,7 +67,8 @@ impl Groups {
         members.cloned().collect()
     }
 
-    /// One from the Ingress's own namespace comes first. There is none if it has its own.
+    /// Prefers a member in the Ingress's own namespace. Returns `None` if the Ingress has its own
+    /// access control.
     pub(crate) fn guard_of<'a>(&'a self, ingress: &'a Ingress) -> Option<GroupGuard<'a>> {
         let group = (ingress.alb_group.as_ref()).filter(|_| protection(ingress).is_none())?;
         let first = |namespace| self.access_controls.get(&(group.clone(), namespace)).next();

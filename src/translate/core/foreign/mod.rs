@@ -18,7 +18,7 @@ use crate::api::{
     Annotation, Finding, IngressClass, Kind, ObjectKey, Protection, Severity, is_blank,
 };
 
-/// Judges annotations, and remembers the objects that the answers depend on.
+/// Finds other controllers' access control in annotations, and records the objects that it reads.
 pub(crate) struct ForeignControlFinder<'a> {
     pub services: &'a Services,
     pub stance: ForeignPolicyMode,
@@ -36,12 +36,13 @@ impl ForeignControlFinder<'_> {
         all
     }
 
-    /// The same for an object that a route leads to or attaches to. The caller gives them a place.
+    /// The findings for an object that a route leads to or attaches to. The caller sets their
+    /// location.
     pub(crate) fn other(&mut self, key: &ObjectKey, annotations: &[Annotation]) -> Vec<Finding> {
         let mut all = Vec::new();
         for annotation in annotations {
             let (mut findings, name) = (self.annotation(key, annotation), annotation.own_name());
-            // ingress-nginx's, on a Service.
+            // This is an ingress-nginx annotation on a Service.
             if annotation.ours().is_none()
                 && !is_foreign_annotation(&annotation.name)
                 && !Protection::is_switched_off(name, &annotation.value)
@@ -62,7 +63,8 @@ impl ForeignControlFinder<'_> {
         all
     }
 
-    /// An IngressClass takes no access control, so what it asks for would be lost on its routes.
+    /// An IngressClass supports no access control, so its routes would be served without the
+    /// protection that it asks for.
     pub(crate) fn class(&mut self, class: &IngressClass) -> Vec<Finding> {
         let (key, annotations) = (&class.meta.key, &class.access_annotations);
         let stance = self.stance.or_said_by(annotations);

@@ -11,7 +11,7 @@ pub const UNREADABLE_REFERENCE: &str = "ForeignObjectNotFound";
 pub(crate) enum ForeignPolicyMode {
     #[default]
     Refuse,
-    /// We stand in for ingress-nginx, which ignores it too.
+    /// Gunwale is replacing ingress-nginx, which ignores this access control too.
     Warn,
     HandledElsewhere,
 }
@@ -25,7 +25,7 @@ impl ForeignPolicyMode {
         }
     }
 
-    /// The owner of a Service or a Gateway may also speak for it.
+    /// The owner of a Service or a Gateway can also mark its access control as handled elsewhere.
     pub(crate) fn or_said_by(self, annotations: &[Annotation]) -> Self {
         match Annotation::say_handled_elsewhere(annotations) {
             true => Self::HandledElsewhere,
@@ -61,7 +61,7 @@ impl ForeignPolicyMode {
         Some(self.warning(&cause, protection))
     }
 
-    /// For what another namespace asks for, which must not stop a route.
+    /// Used for another namespace's access control, which must not stop a route.
     pub(super) fn warning(self, cause: &str, protection: Protection) -> Finding {
         match self {
             Self::HandledElsewhere => self.finding(REASON, cause, protection),

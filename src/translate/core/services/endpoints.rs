@@ -21,7 +21,7 @@ use crate::translate::{Mode, Report};
 const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Services {
-    /// `None` while a name is being resolved, when the port should keep what it has.
+    /// Returns `None` while a name is being resolved. The port then keeps its current endpoints.
     pub(super) fn endpoints(
         &self,
         key: &ObjectKey,
@@ -60,7 +60,7 @@ impl Services {
         }
     }
 
-    /// An ExternalName's, or the host of a URL, which has a key without a namespace.
+    /// Returns the DNS name of an ExternalName Service or of a URL. A URL's key has no namespace.
     pub(super) fn outside_name<'a>(&'a self, key: &'a ObjectKey) -> Option<&'a Name> {
         match key.namespace.is_empty() {
             true => Some(&key.name),
@@ -136,7 +136,7 @@ impl Services {
                 settings: &settings,
                 secrets,
                 now,
-                // The rules that lead here report them.
+                // The rules that lead to this port report these findings.
                 findings: &mut Vec::new(),
             };
             Some(HealthCheck {

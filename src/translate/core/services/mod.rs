@@ -44,7 +44,7 @@ pub(crate) struct Services {
     slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
     slices_of_service: Index<ObjectKey, ObjectKey>,
     services_of_secret: Index<ObjectKey, ObjectKey>,
-    /// `None` unless zones are followed.
+    /// `None` unless zone-aware routing is on.
     places: Option<Places>,
     moved_nodes: BTreeSet<Name>,
     names: Names,
@@ -87,8 +87,8 @@ impl Services {
         }
     }
 
-    /// Says whether a reference to it may now resolve differently. Most edits are to its status,
-    /// and thousands of Ingresses may share it.
+    /// Returns whether references to the Service may now resolve differently. Most edits change
+    /// only its status, and thousands of Ingresses may share it.
     pub(crate) fn set(&mut self, key: ObjectKey, service: Option<Arc<Service>>) -> bool {
         self.stale.insert(key.clone());
         let old = self.services.remove(&key);
@@ -98,7 +98,7 @@ impl Services {
             .as_ref()
             .is_some_and(|(internal, _)| *internal == key)
         {
-            // The guard refuses its addresses.
+            // The address filter refuses the internal Service's addresses.
             self.stale.extend(self.users.keys(..).map(service_key));
         }
         for secret in old
@@ -185,7 +185,7 @@ impl Services {
         }
     }
 
-    /// The changes for ports in use, and those for ports that no longer are.
+    /// Returns the changes for ports that are in use, and the changes for ports that no longer are.
     pub(crate) fn take_endpoints(
         &mut self,
         secrets: &Secrets,
@@ -229,7 +229,7 @@ impl Services {
         (present, removed.collect())
     }
 
-    /// A scan: Nodes come and go too seldom to be worth an index of every endpoint.
+    /// This scans all endpoints. Nodes change too rarely to justify an index.
     fn follow_moved_nodes(&mut self) {
         let moved = std::mem::take(&mut self.moved_nodes);
         let Some(places) = self.places.as_ref().filter(|_| !moved.is_empty()) else {

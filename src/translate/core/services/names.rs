@@ -11,9 +11,9 @@ use crate::translate::core::index::Index;
 pub(super) struct Names {
     of_service: BTreeMap<ObjectKey, Name>,
     services: Index<Name, ObjectKey>,
-    /// Every name that the resolver has been asked for. `None` until its first answer.
+    /// Every name that was sent to the resolver. The value is `None` until the first answer.
     answers: BTreeMap<Name, Option<DnsAnswer>>,
-    /// Those that may have to join or leave `answers`.
+    /// The names that may have to be added to or removed from `answers`.
     unsettled: BTreeSet<Name>,
 }
 
@@ -30,7 +30,7 @@ impl Names {
         }
     }
 
-    /// Returns the Services that it bears on.
+    /// Returns the Services that the answer affects.
     pub(super) fn learn(
         &mut self,
         name: &Name,
@@ -50,7 +50,7 @@ impl Names {
         self.answers.values().any(Option::is_none)
     }
 
-    /// The names to follow (`true`), or to follow no longer.
+    /// Returns the names to start resolving (`true`) or to stop resolving.
     pub(super) fn take_demand(&mut self) -> BTreeMap<Name, bool> {
         let mut demand = BTreeMap::new();
         for name in std::mem::take(&mut self.unsettled) {

@@ -1,4 +1,4 @@
-//! Where we are, where an endpoint is, and so how near.
+//! The locality of the proxy and of each endpoint, and the distance between them.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ impl ZoneOptions {
     }
 }
 
-/// In order of precedence.
+/// The labels are in order of precedence.
 fn labels<'a>(named: &'a Option<Name>, usual: &'a [&str]) -> impl Iterator<Item = &'a str> {
     let usual = usual.iter().copied().filter(|_| named.is_none());
     named.as_deref().into_iter().chain(usual)
@@ -40,7 +40,7 @@ impl Places {
         Self { options, nodes }
     }
 
-    /// Says whether its place changed.
+    /// Returns whether the Node's locality changed.
     pub(super) fn set_node(&mut self, name: &Name, node: Option<&Labelled>) -> bool {
         let find = |named, usual| labels(named, usual).find_map(|key| node?.label(key).cloned());
         let place = Place {
@@ -66,14 +66,15 @@ impl Places {
         }
     }
 
-    /// For each of a Service's endpoints.
+    /// Works out the locality of each of a Service's endpoints.
     pub(super) fn locate(
         &self,
         endpoints: &[Option<&Topology>],
         prefers_same_node: bool,
     ) -> Vec<(Distance, Zone)> {
         let (own, own_node) = (self.own(), self.options.node.as_ref());
-        // Slices name zones by the usual label, so under another they say nothing of use.
+        // EndpointSlices take zones from the standard label, so their zones are useless with a
+        // custom label.
         let is_usual = self.options.zone_label.is_none();
         let own_zone = own.zone.as_ref().filter(|_| is_usual);
         let zone_hints = hinted(endpoints, own_zone, |topology| &topology.for_zones);
@@ -115,8 +116,8 @@ impl Places {
     }
 }
 
-/// Which endpoints are meant for us. As in kube-proxy, hints count only if every endpoint has
-/// one and some are ours: anything else is a change half made.
+/// Returns which endpoints are hinted for this proxy. As in kube-proxy, hints count only if every
+/// endpoint has a hint and some hints name this proxy. Anything else is an unfinished change.
 fn hinted(
     endpoints: &[Option<&Topology>],
     ours: Option<&Name>,

@@ -18,7 +18,7 @@ pub(crate) fn find_port<'a>(
         PortRef::Number(number) => ports.find(|port| port.number == *number),
         PortRef::Name(name) => ports.find(|port| port.name.as_ref() == Some(name)),
         PortRef::Unspecified => {
-            // A sidecar's ports are other ways to the same place.
+            // A sidecar's ports lead to the same application ports.
             let mut own = ports.clone().filter(|port| !is_sidecars(port));
             let only = own.next().filter(|_| own.next().is_none());
             only.or_else(|| ports.next().filter(|_| ports.next().is_none()))

@@ -1,4 +1,4 @@
-//! How to speak to a port of a Service.
+//! Chooses the protocol for a Service port.
 
 use std::sync::Arc;
 

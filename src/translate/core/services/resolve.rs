@@ -1,4 +1,4 @@
-//! From a reference to a Service's port, to the backend or the reason why there is none.
+//! Resolves a reference to a Service port into a backend, or into the reason why there is none.
 
 use jiff::Timestamp;
 use rustls::pki_types::ServerName;
@@ -11,20 +11,20 @@ use crate::model::{Backend, Name, Protocol, ServicePort};
 use crate::translate::Mode;
 use crate::translate::core::secrets::Secrets;
 
-/// What a reference to a Service port comes to.
+/// The result of resolving a reference to a Service port.
 #[derive(Default)]
 pub(crate) struct Resolved {
     pub backend: Option<Backend>,
     /// There is no backend yet, because a Secret that this port needs is being fetched.
     pub awaited: Option<ServicePort>,
-    /// It is outside the cluster's control, and could lead back to us.
+    /// The backend is outside the cluster's control, and could loop back to the proxy.
     pub is_external: bool,
     pub secrets: Vec<ObjectKey>,
     pub findings: Vec<Finding>,
 }
 
 impl Services {
-    /// Whether it is a placeholder, or another name for our internal listener.
+    /// Whether the Service is a placeholder, or an alias of the internal listener.
     pub(crate) fn leads_inside(&self, service: &Service) -> bool {
         let name = service.external_name.as_ref();
         let is_ours = |(key, names): &(ObjectKey, [Name; 3])| {
@@ -76,7 +76,8 @@ impl Services {
         resolved
     }
 
-    /// For traffic whose protocol is not the Service's to say. There may be a note.
+    /// Resolves a port for traffic whose protocol the Service does not choose. The result may
+    /// include a note.
     pub(crate) fn resolve_port(&self, key: &ObjectKey, port: u16, is_udp: bool) -> Resolved {
         let wanted = ServicePort {
             is_udp,

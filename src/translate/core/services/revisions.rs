@@ -8,14 +8,14 @@ use crate::api::{ObjectKey, Service};
 use crate::model::{HostPattern, Name};
 use crate::translate::Mode;
 
-/// A change too frequent to concern everyone, so a plan must ask for it.
+/// A kind of change that is too frequent to send to every plan, so plans subscribe to it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Signal {
-    /// In who has rules for a host.
+    /// The objects that have rules for a host changed.
     Claims(HostPattern),
-    /// In a Service's endpoints.
+    /// A Service's endpoints changed.
     Readiness(ObjectKey),
-    /// In a configuration's Services or their endpoints.
+    /// A configuration's Services or their endpoints changed.
     Configuration { namespace: Name, name: Name },
 }
 
@@ -24,7 +24,8 @@ impl Services {
         std::mem::take(&mut self.signals)
     }
 
-    /// Newest first. Those with a generation are newer than any without.
+    /// Returns the revisions, newest first. A revision with a generation is newer than any revision
+    /// without.
     pub(crate) fn revisions(&self, configuration: &Signal) -> Vec<&Service> {
         let keys = self.revisions.get(configuration);
         let mut found: Vec<_> = keys.filter_map(|key| self.get(key)).collect();
@@ -34,7 +35,8 @@ impl Services {
                 .as_ref()
                 .and_then(|revision| revision.generation);
             let (created, name) = (service.meta.seniority(), &service.meta.key.name);
-            // Ages come in whole seconds, or not at all. By length first, v10 follows v9.
+            // Creation times are in whole seconds, or missing. Comparing lengths first puts v10
+            // after v9.
             Reverse((generation, created, name.len(), name))
         });
         found

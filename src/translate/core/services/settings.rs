@@ -142,7 +142,7 @@ pub(super) fn asks_for_access_control(annotation: &Annotation) -> bool {
         && !Protection::is_switched_off(name, &annotation.value)
 }
 
-/// Also true of misspellings.
+/// Also returns true for misspelt names.
 pub(crate) fn is_about_tls(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name.starts_with("backend") || name.contains("secret")

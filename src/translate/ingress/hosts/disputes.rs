@@ -1,4 +1,4 @@
-//! What both sides are told when an object claims a host of another namespace.
+//! The findings for both sides when an object claims another namespace's host.
 
 use super::merge::Conflicts;
 use super::plan::{FieldPath, Plan, Side};
@@ -52,7 +52,8 @@ pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> 
     conflicts
 }
 
-/// For an object that claims an internal name, such as `shop.NAMESPACE`, from another namespace.
+/// The finding for an object that claims another namespace's internal name, such as
+/// `shop.NAMESPACE`.
 pub(super) fn foreign_internal_name(host: &HostPattern, owner: &Plan) -> Finding {
     let message = format!("host {host} is an internal name of {}", owner.key);
     let finding = Finding::error(HOST_NOT_OWNED, message).fix("use a name under this namespace");

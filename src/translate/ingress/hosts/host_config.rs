@@ -1,4 +1,4 @@
-//! What one object asks of a host beyond its own rules, and what that does to the others' rules.
+//! The settings that one object asks for on a whole host. The object's own API merges them.
 
 use std::sync::Arc;
 
@@ -11,17 +11,18 @@ use crate::model::{CaBundle, Certificate, Filter, HostPattern, Name, PathMatch, 
 pub(crate) struct HostConfig {
     pub settings: Vec<HostSetting>,
     pub sni_config: Option<SniConfig>,
-    /// For connections that are passed through.
+    /// The rule for TLS connections that are passed through.
     pub stream: Option<Arc<Rule>>,
     pub has_tls: bool,
     pub proxy_ssl: Option<Arc<ProxySsl>>,
     /// Every path of the host is to be read as a regex.
     pub spreads_regexes: bool,
-    /// For what no rule matches. The oldest object's is used.
+    /// The route for requests that match no rule. The oldest object's route is used.
     pub root: Option<Route>,
-    /// Its routes only take parts of others'.
+    /// The object's routes only take a share of other objects' traffic.
     pub is_canary: bool,
-    /// The host that this name is an alias of. It has only a root, and gives way to any object with rules.
+    /// The host that this name is an alias of. An alias has only a root route, and gives way to any
+    /// object with rules.
     pub alias_of: Option<HostPattern>,
 }
 
@@ -31,21 +32,22 @@ impl HostConfig {
     }
 }
 
-/// Of those with one name, the oldest object's goes on every rule.
+/// A setting for every rule of a host. If several objects set the same name, the oldest wins.
 #[derive(Clone)]
 pub(crate) struct HostSetting {
     pub name: &'static str,
-    /// `None` if it cannot be honoured.
+    /// `None` if the setting cannot be enforced.
     pub filters: Option<Vec<Filter>>,
-    /// The host gains these.
+    /// Routes that the setting adds to the host.
     pub routes: Vec<Route>,
-    /// Without this no certificate could be issued for the host.
+    /// Whether ACME challenges bypass the setting. Otherwise no certificate could be issued for the
+    /// host.
     pub exempts_acme: bool,
     pub place: (String, u32),
 }
 
 impl HostSetting {
-    /// Its filters, then its routes'.
+    /// Returns the setting's filters, then the filters of its routes.
     pub(crate) fn every_filter(&self) -> impl Iterator<Item = &Filter> {
         let of_routes = self.routes.iter().flat_map(|route| &route.rule.filters);
         self.filters.iter().flatten().chain(of_routes)
@@ -54,15 +56,15 @@ impl HostSetting {
 
 #[derive(Clone)]
 pub(crate) struct Canary {
-    /// The primary's, and its own.
+    /// The primary's weight, then the canary's.
     pub weights: [u32; 2],
     pub steering: Vec<Filter>,
-    /// The primary's cookie has a say in which of the two gets a request.
+    /// Whether the primary's cookie helps to choose between the primary and the canary.
     pub is_sticky: bool,
     pub label: Name,
-    /// It is only served behind a primary that has these too.
+    /// The canary is served only if its primary has these filters too.
     pub access_controls: Vec<Filter>,
-    /// What to say if there is no primary.
+    /// The finding to report if there is no primary.
     pub orphaned: Finding,
 }
 
@@ -79,28 +81,28 @@ pub(crate) struct ProxySsl {
     pub has_ca: bool,
     /// The annotations cannot be honoured, or the Secret has yet to be fetched.
     pub is_refused: bool,
-    /// An external backend that is verified against these has no CA of its own.
+    /// An external backend that is verified against these CAs has no CA of its own.
     pub system_cas: Option<CaBundle>,
 }
 
-/// What becomes of a route depending on its neighbours.
+/// How a route changes depending on the other routes of its host.
 #[derive(Clone, Default)]
 pub(crate) struct MergeOptions {
     pub written: Option<Name>,
-    /// Its `pathType` is `Exact`, whatever its match has become.
+    /// The `pathType` is `Exact`, even if the match is now a regex.
     pub is_exact: bool,
     pub as_regex: Option<(PathMatch, Rank)>,
     pub yields_to_regexes: bool,
     pub outranks_regexes: bool,
-    /// So many of its filters come before the host's.
+    /// The number of the route's filters that come before the host's filters.
     pub setup: usize,
     pub has_own_ip_list: bool,
-    /// To be inserted there if the host has TLS.
+    /// A filter to insert at this index if the host has TLS.
     pub if_tls: Option<(usize, Filter)>,
     pub canary: Option<Canary>,
 }
 
-/// That of the oldest object with rules, or else of an alias.
+/// Returns the SNI settings of the oldest object with rules, or else of an alias.
 pub(super) fn sni_config(host: &HostPattern, plans: &[&Plan]) -> Option<SniConfig> {
     let all = plans
         .iter()

@@ -47,7 +47,7 @@ pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
         )
 }
 
-/// `plans` are oldest first. There is no change if what is being served should stay for now.
+/// `plans` are oldest first. Returns no change if the current configuration should stay for now.
 pub(super) fn merge(
     scope: &Scope,
     plans: &[&Plan],
@@ -66,7 +66,7 @@ pub(super) fn merge(
     (change, conflicts)
 }
 
-/// For when merging has panicked, and nobody knows which of the plans is to blame.
+/// Used after merging has panicked. All the plans are blamed, because the cause is unknown.
 pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Conflicts) {
     let rule = plans
         .first()
@@ -144,7 +144,7 @@ fn ranked_rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<
     rules
 }
 
-/// Puts them in order of precedence, without those that lose their path.
+/// Sorts the routes by precedence, and drops each route that loses its path to another.
 pub(crate) fn rank<'p, 'r>(
     host: &HostPattern,
     mut routes: Vec<(&'p Plan, &'r Route)>,

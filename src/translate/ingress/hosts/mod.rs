@@ -1,5 +1,5 @@
-//! Where the APIs meet, but for Gateway API. Each object alone becomes a [`Plan`]; the plans that
-//! share a host are merged, without those that the host's owner keeps out.
+//! The host merge for every API except Gateway API. Each object becomes a [`Plan`], and the plans
+//! that share a host are merged. Plans that the host's owner does not admit are left out.
 
 mod consent;
 mod disputes;
@@ -40,15 +40,15 @@ pub(crate) struct Hosts {
     pub(crate) owners: Owners,
     dependencies: Dependencies<Arc<Plan>>,
     followers: Index<Signal, Arc<Plan>>,
-    /// Oldest first.
+    /// Each scope's plans, oldest first.
     claimants: Index<Scope, Arc<Plan>>,
     conflicts_in_scope: BTreeMap<Scope, Vec<(ObjectKey, Finding)>>,
     /// Two scopes can give an object the same finding, and it lasts while either does.
     conflicts_of_object: Index<ObjectKey, (Finding, Scope)>,
     to_merge: BTreeSet<Scope>,
-    /// Of the plans' own listeners.
+    /// Pending changes to the listeners that plans define.
     listener_changes: Vec<Change>,
-    /// The hosts that have a reception.
+    /// The hosts that have SNI settings.
     received: BTreeSet<HostPattern>,
 }
 
@@ -64,7 +64,7 @@ impl Hosts {
         self.plans.get(key).map(Arc::as_ref)
     }
 
-    /// An older object that has the whole of a host, or its `/`.
+    /// Returns an older object that has the whole host, or its `/`.
     pub(crate) fn older_owner(&self, site: &Site, meta: &Meta) -> Option<&ObjectKey> {
         let (ours, root) = (Plan::empty(meta), PathMatch::Prefix("/".into()));
         let has_root = |plan: &Plan| {
@@ -82,7 +82,7 @@ impl Hosts {
             .map(|plan| &plan.key)
     }
 
-    /// The newer objects that follow the hosts of this one's plan.
+    /// Returns the newer objects that subscribe to the hosts of this object's plan.
     pub(crate) fn rivals(&self, key: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {
         self.plans.get(key).into_iter().flat_map(move |plan| {
             let followers = plan
@@ -209,7 +209,7 @@ impl Hosts {
         changes
     }
 
-    /// Most hosts have never had one, and need no change to say so.
+    /// Most hosts have never had SNI settings, and need no change.
     fn sni_config(&mut self, scope: &Scope) -> Option<Change> {
         let Scope::Host(Site {
             side: Side::Public,
@@ -253,7 +253,7 @@ impl Hosts {
         change
     }
 
-    /// The worst first. `None` for an object without a plan.
+    /// Returns the findings, worst first, or `None` if the object has no plan.
     pub(crate) fn findings(&self, key: &ObjectKey) -> Option<Vec<Finding>> {
         let conflicts = self
             .conflicts_of_object

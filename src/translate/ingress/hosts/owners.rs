@@ -30,11 +30,12 @@ pub(crate) struct Owners {
     cluster_domain: ClusterDomain,
     /// The operator has made the default backends of these namespaces serve every host.
     trusted_for_fallback: Vec<Name>,
-    /// Oldest first.
+    /// Each host's plans, oldest first.
     claimants: Index<HostPattern, Arc<Plan>>,
     recorded: BTreeMap<HostPattern, Name>,
     current: BTreeMap<HostPattern, Name>,
-    /// These keep nobody out. They only come first if their claims return together with others.
+    /// A vacancy keeps nobody out. The last owner only wins if its claim returns together with
+    /// other claims.
     vacancies: Vacancies,
     disputes: BTreeMap<HostPattern, Dispute>,
     findings: Index<ObjectKey, Finding>,
@@ -50,7 +51,7 @@ struct Dispute {
     findings: Conflicts,
 }
 
-/// What settling has touched.
+/// What changed when owners were decided.
 #[derive(Default)]
 pub(super) struct Settled {
     pub hosts: BTreeSet<HostPattern>,
@@ -157,7 +158,8 @@ impl Owners {
 
     /// The owner of a host, if it would keep `namespace` out.
     pub(crate) fn foreign_owner(&self, host: &HostPattern, namespace: &Name) -> Option<&Name> {
-        // At the start only the record knows, and a last owner may be about to return.
+        // At start-up only the record knows the owners, and a host's last owner may be about to
+        // return.
         let unsettled = (self.recorded.get(host).or(self.vacancies.owner(host)))
             .filter(|_| self.to_settle.contains(host));
         let owner = self.current.get(host).or(unsettled)?;
@@ -288,7 +290,8 @@ impl Owners {
     }
 }
 
-/// A solver may come before the Ingress that it gets a certificate for, and must not take its host.
+/// An ACME solver may be created before the Ingress that needs the certificate, and must not take
+/// that Ingress's host.
 fn is_acme_solver(plan: &Plan, host: &HostPattern) -> bool {
     let routes = plan.routes(&Side::Public.site(host.clone()));
     let is_challenge = |path: &PathMatch| {

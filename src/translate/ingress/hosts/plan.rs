@@ -1,4 +1,4 @@
-//! What one object asks for, before it meets the others on its hosts.
+//! What one object asks for, before it is merged with the other objects on its hosts.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,8 @@ pub(crate) struct Plan {
     pub created: Timestamp,
     /// Sorted by site.
     pub hosts: Box<[(Site, Box<[Route]>)]>,
-    /// It has each of its hosts to itself, with its routes in the order given, or not at all.
+    /// The object gets each host alone, with its routes in the given order, or does not get the
+    /// host at all.
     pub is_exclusive: bool,
     pub default_backend: Option<DefaultBackend>,
     /// Sorted by host.
@@ -44,11 +45,11 @@ type MergeHost = fn(&Site, &[&Plan], &mut Conflicts) -> Vec<Arc<Rule>>;
 /// The parts of a plan that few objects have.
 #[derive(Default)]
 pub(crate) struct Extras {
-    /// For public hosts that are among the plan's.
+    /// The settings for the plan's public hosts.
     pub host_config: BTreeMap<HostPattern, HostConfig>,
     /// Replaces the usual merge on the hosts in `host_config`.
     pub merge_host: Option<MergeHost>,
-    /// Each with the one rule of its table.
+    /// Each listener comes with the single rule of its table.
     pub listeners: Vec<(Listener, Rule)>,
 }
 
@@ -76,7 +77,8 @@ pub(crate) struct Route {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     pub is_inexact: bool,
-    /// Of a prefix without its final slash, or a newer `/a/` could take over an older `/a`.
+    /// A prefix is measured without its final slash. Otherwise a newer `/a/` could take over an
+    /// older `/a`.
     pub length: Reverse<usize>,
     /// A refused rule that only holds a place, and gives way to a real rule for the same path.
     pub is_stand_in: bool,
@@ -85,7 +87,7 @@ pub(crate) struct Rank {
 pub(crate) struct DefaultBackend {
     pub rule: Arc<Rule>,
     pub reach: Reach,
-    /// Not if that could give it the requests of a host granted to another namespace.
+    /// False if the backend could get the requests of a host that is granted to another namespace.
     pub may_leave_its_hosts: bool,
     pub line: u32,
 }
@@ -93,12 +95,13 @@ pub(crate) struct DefaultBackend {
 /// How strong a claim a default backend has on hosts other than its own, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
-    /// Its Ingress has no rules, so it can only be meant for them. It claims the host `*`.
+    /// The Ingress has no rules, so its default backend must be meant for other hosts. It claims
+    /// the host `*`.
     Everywhere,
     OwnHostsFirst,
-    /// Its Ingress is misread, and must not displace a working one.
+    /// The Ingress is malformed, and must not displace a working Ingress.
     LastResort,
-    /// It is the operator's, and has no hosts.
+    /// The operator's default backend, which has no hosts.
     Controller,
 }
 
@@ -112,7 +115,7 @@ pub(crate) struct Claim {
     pub place: Place,
 }
 
-/// Where in its object something was asked for. Not text, since every route keeps one.
+/// A field and line in an object. It is not stored as text, because every route keeps a location.
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     pub spot: FieldPath,
@@ -150,7 +153,8 @@ impl Plan {
         }
     }
 
-    /// For when planning has panicked. The routes that it had keep their matches.
+    /// Used after planning has panicked. The previous routes keep their matches and refuse
+    /// requests.
     pub(crate) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
         let refuse = |route: &Route| Route {
             rule: Rule::refusing(meta.key.origin(), route.rule.path.clone()).into(),
@@ -230,7 +234,7 @@ impl Plan {
     }
 }
 
-/// What it takes to go from one plan's listeners to the other's.
+/// Returns the changes that turn the old plan's listeners into the new plan's.
 pub(super) fn listener_changes(old: Option<&Plan>, new: Option<&Plan>) -> Vec<Change> {
     let [old, new] = [old, new].map(|plan| {
         plan.and_then(|plan| plan.extras.as_ref())
@@ -266,7 +270,7 @@ impl Side {
 }
 
 impl Route {
-    /// Ranked by its path alone.
+    /// Ranks the route by its path alone.
     pub(crate) fn new(rule: Rule, place: Place) -> Self {
         Self {
             rank: Rank::of(&rule.path),

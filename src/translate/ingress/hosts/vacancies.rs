@@ -24,7 +24,7 @@ impl Vacancies {
         self.by_host.get(host).map(|(owner, _)| owner)
     }
 
-    /// Returns the previous one.
+    /// Returns the previous vacancy.
     pub(super) fn set(&mut self, host: &HostPattern, new: Option<Vacancy>) -> Option<Vacancy> {
         let old = self.by_host.remove(host);
         if let Some((_, since)) = &old {
@@ -37,7 +37,7 @@ impl Vacancies {
         old
     }
 
-    /// Forgets the oldest, if its grace period is over or there are too many.
+    /// Removes the oldest vacancy if its grace period is over or there are too many.
     pub(super) fn pop_expired(&mut self, now: Timestamp) -> Option<HostPattern> {
         let (since, host) = self.by_age.first()?.clone();
         if now.duration_since(since) < GRACE_PERIOD && self.by_age.len() <= MAX_VACANCIES {

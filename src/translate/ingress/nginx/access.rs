@@ -11,7 +11,8 @@ use crate::translate::policy::access::{AccessPolicy, ExternalAuthPolicy};
 use crate::translate::policy::annotations::{values, variables};
 
 const CACHE_DURATION: &str = "200 202 401 5m";
-/// These go together: all are the Ingress's own, or all are the controller's.
+/// These annotations go together: either all come from the Ingress, or all come from the
+/// controller.
 pub(super) const OF_CALLS: [&str; 10] = [
     "auth-url",
     "auth-method",
@@ -104,7 +105,8 @@ impl Builder<'_> {
     }
 
     fn auth_cache(&mut self) -> Option<AuthCache> {
-        // These say which responses must not be cached, and we do not run them.
+        // These directives say which responses must not be cached. Gunwale does not run them, so it
+        // caches nothing.
         let snippet = self.annotations.text("auth-snippet").unwrap_or_default();
         if snippet.contains("proxy_no_cache") || snippet.contains("proxy_cache") {
             return None;

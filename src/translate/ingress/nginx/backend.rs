@@ -1,4 +1,4 @@
-//! How a rule's backend is spoken to, how long it is waited for, and who answers in its place.
+//! A rule's backend protocol, timeouts, retries and error pages.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,11 +18,12 @@ use crate::translate::policy::annotations::{values, variables};
 use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
 
 const PROXY_SSL_SECRET: &str = "proxy-ssl-secret";
-/// A paced reply is read in pieces of up to this size, between which the backend is not heard.
+/// A rate-limited response is read in pieces of up to this size. The backend is not read between
+/// pieces.
 const LARGEST_READ: u64 = 1 << 20;
 
 impl Builder<'_> {
-    /// What `own` has, from Gunwale's annotations, stands.
+    /// Values in `own` come from Gunwale's annotations, and take precedence.
     pub(super) fn forward_options(&mut self, own: &ForwardOptions) -> Option<Arc<ForwardOptions>> {
         let (annotations, (retries, retry)) = (
             self.annotations,
@@ -113,7 +114,7 @@ impl Builder<'_> {
         })
     }
 
-    /// `backend` is as its Service would have it.
+    /// `backend` has the protocol that its Service declares.
     pub(super) fn forward(&mut self, mut backend: Backend) -> Action {
         let key = ObjectKey::new(
             Kind::Service,
@@ -141,7 +142,7 @@ impl Builder<'_> {
             .map(str::to_ascii_uppercase)
             .as_deref()
         {
-            // What the Service demands is not for an Ingress to waive.
+            // An Ingress cannot turn off what the Service requires.
             _ if is_guarded => Action::Forward(backend),
             None => self.forward_as_declared(&key, backend),
             Some("GRPC") => by(Protocol::H2c),
@@ -168,7 +169,7 @@ impl Builder<'_> {
                         vec![Filter::PreferBackend(SplitPreference::Require(index))],
                     )
                 };
-                // In a share of its own, so that a canary's split can be put above it.
+                // The backend is wrapped in a split, so that a canary's split can be put above it.
                 Action::Split(
                     [share(
                         1,
@@ -264,7 +265,8 @@ impl Builder<'_> {
         }
     }
 
-    /// The first port of a Service. Without it requests get our own errors, so a fault refuses nothing.
+    /// Resolves the first port of a Service. An error refuses nothing, because Gunwale's own error
+    /// pages are the fallback.
     pub(super) fn first_port(&mut self, key: ObjectKey) -> Option<Backend> {
         let inputs = self.inputs;
         let first = inputs.services.get(&key).and_then(|service| {

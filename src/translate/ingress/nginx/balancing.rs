@@ -14,12 +14,12 @@ use crate::translate::core::stable_hash;
 use crate::translate::ingress::hosts::Canary;
 use crate::translate::policy::annotations::{values, variables};
 
-/// Those that refuse a cookie with `SameSite=None`, or take it for `Strict`.
+/// These browsers reject a cookie with `SameSite=None`, or treat it as `Strict`.
 const MISTAKEN_BROWSERS: &str = r"Chrom(e|ium)/(5[1-9]|6[0-6])\.|CPU (iPhone )?OS 12_|Mac OS X 10_14.*Version/.*Safari/|UCBrowser/";
 const LEAST_TOTAL: u32 = 100;
 
 impl Builder<'_> {
-    /// For a rule with this path and Service.
+    /// Returns the load-balancing filters for a rule with this path and Service.
     pub(super) fn balancing(&mut self, path: &str, service: &Name) -> Vec<Filter> {
         let among = match self.annotations.is_on("upstream-hash-by-subset") {
             true => self
@@ -84,7 +84,7 @@ impl Builder<'_> {
             .into_iter()
             .filter_map(|(start, value)| Some([start, value?].concat()))
             .collect();
-        // By Service, so that every rule that leads there reads the same cookie.
+        // The cookie is keyed by Service, so that every rule for the Service reads the same cookie.
         let service = self.owner.sibling(Kind::Service, service);
         let uid = self
             .inputs

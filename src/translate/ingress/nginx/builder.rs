@@ -11,7 +11,8 @@ use crate::translate::policy::annotations::parser::Parser;
 pub(super) type Builder<'a> = Parser<'a, Global>;
 
 impl<'a> Builder<'a> {
-    /// For a Service that requests can do without, and that the setting `name` leads to.
+    /// Checks an optional Service, which the setting `name` refers to, for other controllers'
+    /// access control.
     pub(super) fn may_use_service(&mut self, name: &str, service: &ObjectKey) -> bool {
         let examiner = ForeignControlFinder {
             services: self.inputs.services,
@@ -36,7 +37,7 @@ impl<'a> Builder<'a> {
         is_usable
     }
 
-    /// A ConfigMap's entries as headers. Their values are as written.
+    /// Reads a ConfigMap's entries as headers. Variables in the values are not expanded.
     pub(super) fn headers_in(&mut self, name: &str) -> Vec<(HeaderName, &'a str)> {
         let entries = self
             .fetch(name, Kind::ConfigMap)

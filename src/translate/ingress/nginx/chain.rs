@@ -11,7 +11,8 @@ use crate::translate::policy::annotations::{values, variables};
 
 /// What is the same for all of an Ingress's rules.
 pub(super) struct Chain {
-    /// Those that answer nothing, and then the controller's guards. The host's follow.
+    /// The filters that never respond, then the controller's access controls. The host's filters
+    /// follow.
     setup: Vec<Filter>,
     early: Vec<Filter>,
     script: Script,
@@ -20,12 +21,12 @@ pub(super) struct Chain {
     forward_options: Option<Arc<ForwardOptions>>,
 }
 
-/// A rule as its Ingress has it.
+/// A rule as it is written in the Ingress.
 pub(crate) struct Written<'a> {
     /// `None` for a default backend that is for any host.
     pub host: Option<&'a HostPattern>,
     pub path: &'a str,
-    /// It is a default backend, whose path is not its own.
+    /// The rule is a default backend, so `path` was not written by the user.
     pub is_default: bool,
     pub service: Name,
     pub port: Name,
@@ -41,7 +42,7 @@ impl Written<'_> {
 }
 
 impl Chain {
-    /// Those of its snippet's steps and its fixed redirects that keep requests from the backend.
+    /// Returns the snippet steps and fixed redirects that keep requests from the backend.
     pub(super) fn access_control_steps(&self) -> impl Iterator<Item = &Filter> {
         self.script
             .steps
@@ -49,7 +50,7 @@ impl Chain {
             .filter(|step| step.controls_access())
     }
 
-    /// No request gets as far as a backend.
+    /// Whether every request is answered without a backend.
     pub(super) fn always_answers(&self) -> bool {
         self.script
             .steps
@@ -170,7 +171,7 @@ impl Builder<'_> {
         )
     }
 
-    /// What names the rule, in metrics and to templates.
+    /// Returns the filters that name the rule in metrics and templates.
     pub(super) fn preamble(&self, written: &Written<'_>) -> Vec<Filter> {
         let values = [written.path, &written.service, &written.port];
         let variables = variables::OF_RULES

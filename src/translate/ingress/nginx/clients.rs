@@ -1,4 +1,5 @@
-//! Clients' certificates. As in nginx the handshake admits everyone, and each request is judged.
+//! Client certificates. As in nginx, the handshake admits every client, and each request is
+//! checked.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ const TOLD: [(&str, &str); 4] = [
 #[derive(Default)]
 pub(super) struct Clients {
     pub policy: Option<Arc<ClientPolicy>>,
-    /// For the whole host.
+    /// These filters apply to the whole host.
     pub filters: Vec<Filter>,
     pub told: Vec<(HeaderName, Template)>,
 }
@@ -35,7 +36,7 @@ impl Builder<'_> {
     pub(super) fn clients(&mut self) -> Clients {
         let annotations = self.annotations;
         if annotations.is("auth-tls-verify-client", "off") {
-            // The backend may still believe them.
+            // The backend may still trust these headers, so they are removed.
             let removals = TOLD.map(|(name, _)| {
                 Filter::SetRequestHeader(HeaderName::from_static(name), Template::default())
             });
@@ -90,7 +91,7 @@ impl Builder<'_> {
                 "plain HTTP is refused or redirected too, where nginx could serve it",
                 "",
             );
-            // The redirect that nginx's users count on.
+            // Users of ingress-nginx rely on this redirect.
             filters.extend([self.to_https(), unless_verified]);
         }
         filters.extend(self.subject_check());

@@ -1,4 +1,4 @@
-//! CORS, and the other annotations that edit a reply's headers.
+//! CORS, and the other annotations that edit response headers.
 
 use http::header::*;
 use http::{HeaderName, StatusCode};
@@ -196,7 +196,7 @@ impl Builder<'_> {
         all
     }
 
-    /// The first and the last of the three are regexes, and what they match stays.
+    /// The first and last of the three parts are regexes, and the text that they match is kept.
     fn substitution(
         &mut self,
         name: &str,

@@ -28,7 +28,7 @@ pub(super) struct HostWide {
     pub settings: Vec<HostSetting>,
     pub proxy_ssl: Option<Arc<ProxySsl>>,
     clients: Option<Arc<ClientPolicy>>,
-    /// What is said of a client's certificate.
+    /// The headers that describe the client's certificate.
     pub told: Vec<(HeaderName, Template)>,
 }
 
@@ -69,7 +69,7 @@ impl Builder<'_> {
             clients.filters
         });
         let has_secret = self.annotations.has("auth-tls-secret");
-        // Without a Secret nginx guards nothing, so the neighbours expect nothing.
+        // Without a Secret, nginx checks nothing, so the host's other Ingresses expect no check.
         self.is_refused |= filters.is_none() && !has_secret;
         all.settings.extend(
             self.host_setting("auth-tls-secret", filters, Vec::new())

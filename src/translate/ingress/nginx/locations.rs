@@ -9,7 +9,8 @@ use crate::translate::ingress::hosts::{FieldPath, HostSetting, MergeOptions, Ran
 use crate::translate::policy::annotations::values;
 
 impl Builder<'_> {
-    /// Exact ones and regexes outrank every rule, and so are steps of each. A prefix competes by its length.
+    /// Exact and regex locations outrank every rule, so they become steps of each rule. A prefix
+    /// location competes by its length.
     pub(super) fn locations(&self, mut all: Vec<Location>) -> (Vec<Filter>, Vec<Route>) {
         let starts = all.iter().filter(|one| one.outranks_regexes);
         let starts: Vec<_> = starts
@@ -39,7 +40,7 @@ impl Builder<'_> {
         )
     }
 
-    /// Makes steps of them. They are longest first.
+    /// Turns the setting's routes into steps. The routes are longest first.
     pub(super) fn inline_routes(&self, setting: &mut HostSetting) {
         let step = |route: Route| {
             let start = format!("^{}", regex::escape(route.rule.path.text()));
@@ -71,7 +72,7 @@ impl Builder<'_> {
             other => vec![other],
         });
         Route {
-            // It comes before a rule for the same path in nginx's configuration.
+            // In nginx's configuration, a location comes before a rule for the same path.
             rank: Rank {
                 length: Reverse(location.path.text().len() + 1),
                 ..Rank::of(&location.path)

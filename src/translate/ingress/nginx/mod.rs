@@ -1,6 +1,7 @@
 //! ingress-nginx: its annotations, its snippets and its controller's ConfigMaps.
 //!
-//! [`Annotations`] checks each setting against the catalog, and a `Builder` turns them into filters.
+//! `policy::annotations` checks each setting against the catalog. A `Builder` then turns the
+//! settings into filters.
 
 mod access;
 mod backend;

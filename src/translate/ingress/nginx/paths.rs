@@ -19,10 +19,11 @@ impl Builder<'_> {
             && (self.annotations.is_on("use-regex") || self.rewrites(path))
     }
 
-    /// `None` for one that is read as without annotations.
+    /// Returns `None` if the annotations do not change how the path is read.
     pub(super) fn read_path(&self, path: &IngressPath) -> Option<ReadPath> {
         let (text, is_exact) = (&*path.path, path.path_type == PathType::Exact);
-        // Taken literally it might match nothing, and leave its requests to a rule with no guard.
+        // Read literally, the path might match nothing, and its requests would reach a rule with no
+        // access control.
         let may_be_regex =
             self.is_refused && !self.annotations.is_on("canary") && text.contains(REGEX_SYNTAX);
         if self.is_regex(text) || may_be_regex {
@@ -38,7 +39,8 @@ impl Builder<'_> {
             });
         }
         let looks_like_regex = text.contains(REGEX_SYNTAX);
-        // Its primary may take it for a regex, and is then found by the text.
+        // The canary's primary may read the path as a regex. The primary is then found by the
+        // path's text.
         let is_unread = self.annotations.is_on("canary") && looks_like_regex;
         if !is_unread && self.compat().is_none() {
             return None;
@@ -49,7 +51,7 @@ impl Builder<'_> {
             }
             Ok(PathMatch::Exact(root)) if !is_exact => PathMatch::Prefix(root),
             Ok(matcher) => matcher,
-            // No request has it, but another Ingress may make it a regex.
+            // No request has this path, but another Ingress may turn it into a regex.
             Err(_) if looks_like_regex => PathMatch::Exact(text.into()),
             Err(_) => return None,
         };
@@ -83,7 +85,7 @@ impl Builder<'_> {
         ))
     }
 
-    /// What holds the place of a guarded regex must outrank every rule that the regex would.
+    /// The placeholder for a protected regex must outrank every rule that the regex would outrank.
     pub(super) fn widen_stand_in(&self, route: &Route, written: &str) -> Route {
         let mut route = route.clone();
         if let PathMatch::Regex(start, encoding) = &route.rule.path

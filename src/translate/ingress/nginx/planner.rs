@@ -33,7 +33,7 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
     }
     global.apply_defaults(&mut annotations);
     let mut builder = Builder::new(&ingress.meta.key, &annotations, context.inputs, global);
-    // The host's first: a rule's snippet may read the variables that it sets.
+    // Host settings are read first, because a rule's snippet may use the variables that they set.
     let mut host_wide = builder.host_wide();
     if context.options.serving.compat.is_none() {
         host_wide
@@ -190,7 +190,7 @@ impl<'a> Planner<'a> {
         (rule.into(), merge_options)
     }
 
-    /// Its rule has only its own balancing. All else is the primary's.
+    /// A canary's rule has only its own load balancing. Everything else comes from the primary.
     fn canary(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
         let (builder, mut rule) = (&mut self.builder, plain.clone());
         rule.filters.retain(|filter| *filter == Filter::DetectLoops);
@@ -225,7 +225,7 @@ impl<'a> Planner<'a> {
         )
     }
 
-    /// What answers the paths that no rule of the host has.
+    /// Returns the route for paths that match no rule of the host.
     fn root(&mut self, host: &HostPattern, routes: &[Route], plan: &Plan) -> Option<Route> {
         let everything = PathMatch::Prefix("/".into());
         let own = plan
@@ -269,7 +269,7 @@ impl<'a> Planner<'a> {
                 .report_once(finding.at("spec.defaultBackend", default.line));
         }
         let has_rules = self.ingress.has_rules;
-        // With rules, it is its hosts' root and no more.
+        // If the Ingress has rules, its default backend serves only its own hosts.
         if self.is_compatible() && (has_rules || self.refuses_catch_all("spec.defaultBackend")) {
             return;
         }
@@ -279,10 +279,11 @@ impl<'a> Planner<'a> {
             .as_ref()
             .map(|(backend, _)| backend);
         let (mut rule, merge_options) = self.rule(&written(None, None, backend), &default.rule);
-        // On another's host it would lack what guards it on its own.
+        // On another Ingress's host, the backend would lack this Ingress's host-wide access
+        // controls.
         default.may_leave_its_hosts &= !has_rules || self.host_wide.settings.is_empty();
         if !has_rules {
-            // It has no host to give routes to.
+            // The Ingress has no host to add routes to.
             self.host_wide
                 .settings
                 .iter_mut()

@@ -18,7 +18,8 @@ impl Builder<'_> {
         }
     }
 
-    /// What a `rewrite` makes of the target. The client's query follows, unless it ends in `?`.
+    /// Builds the target of a `rewrite`. The client's query is appended, unless the text ends in
+    /// `?`.
     pub(super) fn replacement(&mut self, text: &str) -> Result<Template, String> {
         let (text, keeps_query) = text
             .strip_suffix('?')
@@ -66,7 +67,7 @@ impl Builder<'_> {
         then.extend(prefix.map(|prefix| {
             Filter::SetRequestHeader(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
         }));
-        // If it does not compile, neither does the rule's match, which is then refused.
+        // If the pattern does not compile, neither does the rule's match, so the rule is refused.
         let pattern = values::across_lines(&values::path_pattern(path, true));
         let search = values::search(&pattern, self.max_regex_size()).ok()?;
         Some(Filter::when(
@@ -95,7 +96,7 @@ impl Builder<'_> {
         self.redirect_in(name, self.annotations.status(code).unwrap_or(usual))
     }
 
-    /// To the URL that a setting gives.
+    /// Builds a redirect to the URL in the setting `name`.
     pub(super) fn redirect_in(&mut self, name: &str, status: StatusCode) -> Option<Filter> {
         let location = self.location_in(name)?;
         Some(self.redirect(status, location))

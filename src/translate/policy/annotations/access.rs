@@ -57,7 +57,7 @@ impl<G> Parser<'_, G> {
             .into_iter()
             .find(|name| annotations.has(name) && !annotations.has("auth-url"))
         {
-            // nginx serves such an Ingress to everyone, so its stand-in does too.
+            // nginx serves such an Ingress to everyone, so `--compat` does too.
             let replaces_nginx = self.compat().is_some() && !annotations.is_ours(name);
             match replaces_nginx
                 || annotations.has("auth-secret")

@@ -9,11 +9,11 @@ pub(crate) struct Entry {
     pub name: &'static str,
     pub syntax: Syntax,
     pub support: Support,
-    /// Without it, requests would get in that should not.
+    /// Ignoring the annotation would admit requests that should be refused.
     pub controls_access: bool,
-    /// Every kind of route takes it under `gunwale.dev/`.
+    /// Every kind of route takes the annotation under `gunwale.dev/`.
     pub is_shared: bool,
-    /// What it does here, why it need not, or what to do without it.
+    /// What the annotation does, why it is not needed, or what to do instead.
     pub words: &'static str,
 }
 
@@ -21,7 +21,7 @@ pub(crate) struct Entry {
 pub(crate) enum Support {
     Works,
     Needless,
-    /// But for the values that ask for what happens anyway.
+    /// Not supported, except for the listed values, which ask for the default behaviour.
     Lacking(&'static [&'static str]),
 }
 
@@ -73,14 +73,14 @@ impl Entry {
     }
 }
 
-/// Each other name, and the one that it stands for.
+/// Each alias, and the name that it stands for.
 pub(crate) const ALIASES: [(&str, &str); 2] = [
     ("whitelist-source-range", "allowlist-source-range"),
     ("limit-whitelist", "limit-allowlist"),
 ];
 
 /// Annotations and ConfigMap keys whose default admits more than any value would. An empty value is
-/// often a template's unset variable, so it refuses.
+/// often a template's unset variable, so it is refused.
 pub(crate) const NEVER_EMPTY: [&str; 9] = [
     "allowlist-source-range",
     "auth-type",
@@ -92,7 +92,7 @@ pub(crate) const NEVER_EMPTY: [&str; 9] = [
     "proxy-real-ip-cidr",
     "forwarded-for-header",
 ];
-/// Those of them that refuse the whole host, which `clients.rs` does.
+/// The [`NEVER_EMPTY`] names that refuse the whole host. `clients.rs` enforces this.
 pub(crate) const NEVER_EMPTY_FOR_HOSTS: [&str; 2] = ["auth-tls-secret", "auth-tls-match-cn"];
 /// These must not be empty beside an `auth-url`.
 pub(crate) const NEVER_EMPTY_IN_CALLS: [&str; 2] =

@@ -1,4 +1,5 @@
-//! An object's settings, checked one by one against their list. What is left can be trusted to parse.
+//! An object's annotations, each checked against the catalog. The values that remain are known to
+//! parse.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -19,21 +20,21 @@ pub(crate) const FILL_IN: &str = "give it a value, or set the template's variabl
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Annotations {
     given: BTreeMap<&'static str, Given>,
-    /// Its owner says that other controllers' access control need not stop it.
+    /// The owner says that other controllers' access control need not stop the object.
     pub is_handled_elsewhere: bool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 struct Given {
     value: Name,
-    /// With its line. `None` for one that is inherited.
+    /// The field and its line. `None` if the value is inherited.
     place: Option<(String, u32)>,
-    /// It is under `gunwale.dev/`.
+    /// Whether the annotation is under `gunwale.dev/`.
     is_ours: bool,
 }
 
 impl Annotations {
-    /// Also says whether a guard among them cannot be honoured.
+    /// Also returns whether an access control cannot be enforced.
     pub(crate) fn read(
         given: &[Annotation],
         kind: Kind,
@@ -95,7 +96,7 @@ impl Annotations {
         )
     }
 
-    /// Anything but `Ok` means that it has no effect.
+    /// An error means that the annotation has no effect.
     pub(crate) fn add(
         &mut self,
         entry: &Entry,
@@ -194,7 +195,7 @@ impl Annotations {
         self.given.is_empty()
     }
 
-    /// It has some means of keeping strangers out.
+    /// Whether the object sets any access control itself.
     pub(crate) fn restricts_access(&self) -> bool {
         let names = [
             "allowlist-source-range",
@@ -206,7 +207,7 @@ impl Annotations {
         names.iter().any(|name| self.place(name).is_some())
     }
 
-    /// `None` unless the object itself gives it.
+    /// Returns `None` unless the object sets the annotation itself.
     pub(crate) fn place(&self, name: &str) -> Option<&(String, u32)> {
         self.given.get(name)?.place.as_ref()
     }
@@ -240,7 +241,7 @@ impl Annotations {
         values::count(self.text(name)?)
     }
 
-    /// Zero stands for none.
+    /// Zero is treated as not set.
     pub(crate) fn positive(&self, name: &str) -> Option<u32> {
         self.count(name).filter(|&count| count > 0)
     }

@@ -1,8 +1,8 @@
-//! The directives that are not translated, and are known not to keep any request out.
+//! The snippet directives that are not translated, and are known not to restrict access.
 
 use super::snippet_syntax::{self, Directive};
 
-/// They tune what works without tuning here.
+/// These directives tune things that need no tuning in Gunwale.
 const NEEDLESS: [&str; 33] = [
     "chunked_transfer_encoding",
     "client_body_buffer_size",
@@ -38,7 +38,7 @@ const NEEDLESS: [&str; 33] = [
     "tcp_nodelay",
     "tcp_nopush",
 ];
-/// With `off`, they ask for what happens anyway.
+/// With `off`, these directives ask for the default behaviour.
 const NEEDLESS_WHEN_OFF: [&str; 8] = [
     "ssl_verify_client",
     "proxy_ssl_verify",
@@ -50,7 +50,7 @@ const NEEDLESS_WHEN_OFF: [&str; 8] = [
     "brotli",
 ];
 
-/// The starts of their names, and what to do without them.
+/// Prefixes of unsupported directives, and what to do instead.
 const LACKING: [(&[&str], &str); 8] = [
     (
         &["proxy_cache"],
@@ -125,7 +125,7 @@ const LACKING: [(&[&str], &str); 8] = [
 
 pub(crate) enum Harmless {
     Needless,
-    /// With what to do about it.
+    /// Holds the advice.
     Lacking(&'static str),
 }
 
@@ -139,13 +139,13 @@ pub(crate) fn judge(directive: &Directive) -> Option<Harmless> {
     let found = LACKING
         .iter()
         .find(|(starts, _)| starts.iter().any(|start| name.starts_with(start)));
-    // This one would be forwarded, where nginx answers it itself.
+    // Gunwale would forward this request, whereas nginx answers it itself.
     found
         .filter(|_| name != "proxy_cache_purge" && directive.block.is_none())
         .map(|(_, fix)| Harmless::Lacking(fix))
 }
 
-/// Whether leaving it out could let a request in.
+/// Whether ignoring the snippet could admit a request that it would refuse.
 pub(crate) fn could_control_access(text: &str) -> bool {
     fn could(directive: &Directive) -> bool {
         match (directive.name.as_str(), &directive.block) {

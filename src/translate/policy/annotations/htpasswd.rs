@@ -9,7 +9,7 @@ use super::parser::Parser;
 use crate::api::{Finding, Kind, Quoted, Secret};
 use crate::model::{BasicAuth, Name, PasswordHash};
 
-/// Each of these takes about a second.
+/// A hash at either limit takes about a second to check.
 const MAX_BCRYPT_COST: u32 = 14;
 const MAX_SHA_ROUNDS: u32 = 1_000_000;
 const SHA1_LENGTH: usize = 20;
@@ -80,7 +80,7 @@ impl<G> Parser<'_, G> {
             };
             match hash {
                 Some(hash) => drop(passwords.by_user.entry(Name::from(user)).or_insert(hash)),
-                // By its number, since the line may be a bare password.
+                // Report the line by its number, because it may be a bare password.
                 None => unusable.push(number),
             }
         }

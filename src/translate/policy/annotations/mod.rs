@@ -1,4 +1,8 @@
-//! Checks annotations against the catalog.
+//! Parses `gunwale.dev/` annotations into policies.
+//!
+//! They share their names and syntax with ingress-nginx's annotations, and every kind of route must
+//! recognise a misplaced nginx access control. So the catalog and the syntax are here, and
+//! `ingress::nginx` builds on them.
 
 mod access;
 pub(crate) mod catalog;

@@ -24,11 +24,11 @@ pub(crate) struct Parser<'a, G> {
     pub diagnostics: Diagnostics,
     /// What is being built must not be served.
     pub is_refused: bool,
-    /// The cause of that is only that an object has yet to be fetched.
+    /// The only reason for the refusal is that an object has not been fetched yet.
     pub is_pending: bool,
-    /// Those that snippets have set so far.
+    /// The variables that snippets have set so far.
     pub variables: BTreeSet<Name>,
-    /// Some text has asked for the rule's path or Service.
+    /// Whether a template uses the rule's path or Service.
     pub asks_for_rule: bool,
 }
 
@@ -53,7 +53,8 @@ impl<'a, G> Parser<'a, G> {
         }
     }
 
-    /// An error refuses. Of what is inherited nothing less is said, since the ConfigMap hears of that.
+    /// Records a finding. An error refuses the object. Inherited settings report only errors,
+    /// because the ConfigMap gets their warnings.
     pub(crate) fn say(&mut self, name: &str, finding: Finding) {
         self.is_refused |= finding.severity == Severity::Error;
         match self.annotations.place(name) {
@@ -83,12 +84,13 @@ impl<'a, G> Parser<'a, G> {
         );
     }
 
-    /// It is honoured, though not quite as by nginx.
+    /// Notes that a setting works, but not exactly as in nginx.
     pub(crate) fn differs(&mut self, name: &str, message: &str, fix: &str) {
         self.say(name, Finding::note("Differs", message).fix(fix));
     }
 
-    /// `None` if that part is refused, which leaves the rest unharmed.
+    /// Runs `build`, and returns `None` if it refuses. The refusal does not affect the rest of the
+    /// object.
     pub(crate) fn apart<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let outer = std::mem::take(&mut self.is_refused);
         let built = build(self);
@@ -103,7 +105,8 @@ impl<'a, G> Parser<'a, G> {
         self.inputs.options.serving.max_regex_size
     }
 
-    /// The object that a setting names. Without it this is refused, unless it is assumed to exist.
+    /// Returns the object that a setting names. A missing object causes a refusal, unless it is
+    /// assumed to exist.
     pub(crate) fn fetch(&mut self, name: &str, kind: Kind) -> Option<&'a Secret> {
         let text = self.annotations.text(name)?;
         let (namespace, own) = text
@@ -158,7 +161,7 @@ impl<'a, G> Parser<'a, G> {
         }
     }
 
-    /// The error is in words.
+    /// The error is a message for the user.
     pub(crate) fn template(&mut self, text: &str) -> Result<Template, String> {
         variables::parse(text, |name| match name {
             _ if self.variables.contains(name) => Some(variables::own(name)),
@@ -174,7 +177,7 @@ impl<'a, G> Parser<'a, G> {
         })
     }
 
-    /// A setting that requests can do without.
+    /// Parses an optional setting. An error causes only a warning.
     pub(crate) fn optional_template(&mut self, name: &str) -> Option<Template> {
         let template = self.template(self.annotations.text(name)?);
         template
@@ -182,7 +185,7 @@ impl<'a, G> Parser<'a, G> {
             .ok()
     }
 
-    /// One that they cannot.
+    /// Parses a required setting. An error causes a refusal.
     pub(crate) fn vital_template(&mut self, name: &str, text: &str) -> Option<Template> {
         let template = self.template(text);
         template

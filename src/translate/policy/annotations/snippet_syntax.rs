@@ -10,7 +10,7 @@ pub(crate) struct Directive {
     pub name: String,
     pub arguments: Vec<String>,
     pub block: Option<Vec<Directive>>,
-    /// In the snippet.
+    /// The line within the snippet.
     pub line: u32,
 }
 
@@ -20,7 +20,7 @@ struct Reader<'t> {
     directives: usize,
 }
 
-/// The error has its line.
+/// The error message includes the line.
 pub(crate) fn parse(text: &str) -> Result<Vec<Directive>, String> {
     let mut reader = Reader {
         rest: text.chars().peekable(),

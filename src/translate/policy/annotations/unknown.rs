@@ -1,5 +1,5 @@
-//! Annotations that are misspelt, misplaced or another controller's. One that looks like a guard
-//! refuses its object, which would otherwise be served unguarded.
+//! Annotations that are misspelt, misplaced or another controller's. If such an annotation looks
+//! like an access control, its object is refused so that it is not served unprotected.
 
 use super::catalog::{self, Entry, NEVER_EMPTY, PREFIX};
 use crate::api::{Annotation, Finding, Flag, Protection, is_blank};
@@ -7,7 +7,7 @@ use crate::translate::core::foreign::{self, ForeignPolicyMode};
 
 /// Controllers that take other names and values.
 const OTHER_PREFIXES: [&str; 3] = ["ingress.kubernetes.io", "nginx.org", "nginx.com"];
-/// Theirs, or mistakes for one of the catalog's.
+/// Other controllers' access controls, and common mistakes for names in the catalog.
 const OTHER_GUARDS: [&str; 8] = [
     "basic-auth-secret",
     "jwt-key",
@@ -20,7 +20,7 @@ const OTHER_GUARDS: [&str; 8] = [
 ];
 const ABOUT_WEBSOCKETS: [&str; 2] = ["websocket-services", "enable-websocket"];
 
-/// One of nginx's, on a route that is no Ingress.
+/// The finding for an ingress-nginx annotation on a route that is not an Ingress.
 pub(crate) fn misplaced(entry: &Entry, value: &str) -> Finding {
     let finding =
         match entry.controls_access && !only_shapes(entry.name) && !is_off(entry.name, value) {
@@ -37,7 +37,7 @@ pub(crate) fn misplaced(entry: &Entry, value: &str) -> Finding {
     })
 }
 
-/// One that is not in the catalog, or not under its prefix.
+/// The finding for an annotation that is not in the catalog, or has the wrong prefix.
 pub(crate) fn unknown_annotation(
     prefix: &str,
     name: &str,
@@ -52,7 +52,7 @@ pub(crate) fn unknown_annotation(
         Some(_) => format!("on an Ingress, write {PREFIX}/{meant}"),
         None => replacement(name),
     };
-    // Another controller's are not slips, and its tuning is no danger.
+    // Another controller's annotations are not typos, and its tuning is harmless.
     let is_restriction = |guard: &&str| !is_anothers || !only_shapes(guard);
     let is_harmless_snippet =
         name.contains("snippet") && !super::harmless::could_control_access(value);
@@ -118,7 +118,7 @@ pub(crate) fn unknown_annotation(
     }
 }
 
-/// Whether a name under `gunwale.dev/` is for [`super::Annotations`] to judge.
+/// Whether [`super::Annotations`] checks this `gunwale.dev/` name.
 pub(crate) fn is_about_access(name: &str) -> bool {
     if Annotation::HANDLED_ELSEWHERE.strip_prefix("gunwale.dev/") == Some(name) {
         return false;
@@ -141,7 +141,7 @@ fn nearest_access_control(name: &str) -> Option<&'static str> {
     )
 }
 
-/// The one of which `name` could be a slip.
+/// Returns the known name that `name` could be a typo of.
 pub(crate) fn nearest(
     name: &str,
     known: impl Iterator<Item = &'static str>,
@@ -157,7 +157,7 @@ pub(crate) fn nearest(
     (distance <= 1 + known.len() / 10).then_some(known)
 }
 
-/// Guards that are about how a request is forwarded, rather than whether.
+/// Whether a setting controls how a request is forwarded, rather than whether it is forwarded.
 fn only_shapes(guard: &str) -> bool {
     let starts = [
         "rewrite-target",
@@ -170,7 +170,7 @@ fn only_shapes(guard: &str) -> bool {
     starts.iter().any(|start| guard.starts_with(start))
 }
 
-/// Whether a value asks for nothing, under the guard that was meant.
+/// Whether the value turns the intended access control off.
 fn is_off(guard: &str, value: &str) -> bool {
     let is_never_empty = NEVER_EMPTY.contains(&guard)
         || guard == "whitelist-source-range"
@@ -181,7 +181,7 @@ fn is_off(guard: &str, value: &str) -> bool {
     }
 }
 
-/// For access control that has no equal of the same name.
+/// The advice for an access control that has no equivalent with the same name.
 fn replacement(name: &str) -> String {
     let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
     format!(

@@ -1,4 +1,4 @@
-//! The URLs that we call: an auth server's, and a mirror's.
+//! Parses the URLs of auth servers and mirrors.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -15,7 +15,7 @@ use crate::wire::host::name_and_port;
 const OWN_HOST: [&str; 4] = ["$host", "$http_host", "$best_http_host", "$server_name"];
 
 impl<G> Parser<'_, G> {
-    /// `host` is the rule's.
+    /// `host` is the rule's host.
     pub(crate) fn destination(
         &mut self,
         name: &str,
@@ -91,7 +91,7 @@ impl<G> Parser<'_, G> {
         })
     }
 
-    /// A Service that we follow is reached at its pods, and any other name by DNS.
+    /// A watched Service is reached at its pods. Any other name is resolved by DNS.
     fn server(&mut self, name: &str, server: &str, port: u16) -> Result<ServicePort, Finding> {
         let serving = &self.inputs.options.serving;
         let inside = server

@@ -17,16 +17,16 @@ pub(crate) enum Syntax {
     Between(u32, u32),
     Seconds,
     Size,
-    /// In any case.
+    /// The words are case-insensitive.
     OneOf(&'static [&'static str]),
     Networks,
     Statuses,
-    /// Whoever reads it finds its faults.
+    /// The code that uses the text validates it.
     Text,
 }
 
 impl Syntax {
-    /// The error says what would do.
+    /// The error describes a valid value.
     pub(crate) fn check(self, text: &str) -> Result<(), String> {
         let (is_valid, expected) = match self {
             Self::Flag => (flag(text).is_some(), "\"true\" or \"false\"".to_owned()),
@@ -58,7 +58,7 @@ impl Syntax {
     }
 }
 
-/// As Go reads them.
+/// Parses a boolean as Go does.
 pub(crate) fn flag(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
@@ -79,7 +79,7 @@ pub(crate) fn size(text: &str) -> Option<u64> {
     digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
-/// Such as `90`, `5m` or `1d`.
+/// Parses a time such as `90`, `5m` or `1d`.
 pub(crate) fn time(text: &str) -> Option<Duration> {
     let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
     let units = [
@@ -101,7 +101,7 @@ pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> + Clone {
         .filter(|item| !item.is_empty())
 }
 
-/// `None` for an empty list too.
+/// Also returns `None` for an empty list.
 pub(crate) fn networks(text: &str) -> Option<Vec<IpNet>> {
     list(text)
         .map(network)
@@ -142,7 +142,7 @@ pub(crate) fn path_pattern(pcre: &str, ignores_case: bool) -> String {
     for_bytes(&pattern(pcre, ignores_case), true)
 }
 
-/// The same for a snippet's test of `$uri`, in which `%20` stands for itself.
+/// Translates a snippet's PCRE test of `$uri`, in which `%20` is literal.
 pub(crate) fn uri_pattern(pcre: &str, ignores_case: bool) -> String {
     across_lines(&for_bytes(&pattern(pcre, ignores_case), false))
 }
@@ -198,7 +198,7 @@ pub(crate) fn pattern(pcre: &str, ignores_case: bool) -> String {
     )
 }
 
-/// The error is in words that follow the pattern.
+/// The error is a phrase that follows the pattern.
 pub(crate) fn search(pattern: &str, max_size: usize) -> Result<Search, String> {
     Search::anywhere(pattern, max_size).map_err(|error| {
         let error = error.to_string();

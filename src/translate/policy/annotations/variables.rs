@@ -1,4 +1,4 @@
-//! nginx's `$variables`, as the gaps of a template.
+//! Parses nginx's `$variables` into templates.
 
 use http::HeaderName;
 
@@ -6,10 +6,10 @@ use crate::api::Quoted;
 use crate::model::{CertificatePart, Escape, Label, OutcomeField, Template, Variable};
 
 pub(crate) const FIX: &str = "use only the variables that the docs list";
-/// A rule sets these itself, if some text asks for them.
+/// A rule sets these variables itself if a template uses them.
 pub(crate) const OF_RULES: [&str; 3] = ["location_path", "service_name", "service_port"];
 
-/// The error is in words.
+/// The error is a message for the user.
 pub(crate) fn parse(
     mut text: &str,
     mut look_up: impl FnMut(&str) -> Option<Template>,
@@ -40,7 +40,7 @@ pub(crate) fn parse(
     Ok(template.then(text))
 }
 
-/// One that a filter sets.
+/// A variable that a filter sets.
 pub(crate) fn own(name: &str) -> Template {
     Variable::Custom(name.into()).into()
 }
@@ -80,7 +80,7 @@ pub(crate) fn of_requests(name: &str) -> Option<Template> {
         "args" | "query_string" => Variable::Query(None),
         "is_args" => Variable::QueryMark,
         "remote_addr" | "the_real_ip" => Variable::ClientAddress,
-        // nginx's is four or sixteen bytes, which tell the same clients apart.
+        // nginx uses four or sixteen bytes. The text form tells the same clients apart.
         "binary_remote_addr" => Variable::ClientAddress,
         "realip_remote_addr" | "proxy_protocol_addr" => Variable::PeerAddress,
         "proxy_add_x_forwarded_for" => return Some(header("x-forwarded-for")),
@@ -92,7 +92,7 @@ pub(crate) fn of_requests(name: &str) -> Option<Template> {
         "ssl_client_s_dn" => Variable::Certificate(CertificatePart::Subject),
         "ssl_client_i_dn" => Variable::Certificate(CertificatePart::Issuer),
         "ssl_client_escaped_cert" => return escaped(Variable::Certificate(CertificatePart::Pem)),
-        // These belong to one hop, and are not among a request's headers here.
+        // These hop-by-hop headers are not kept among a request's headers.
         "http_upgrade"
         | "http_connection"
         | "http_content_length"

@@ -27,7 +27,7 @@ pub struct EgressFilter {
 }
 
 impl EgressFilter {
-    /// What is wrong with a destination, in words that follow "is".
+    /// Returns why a destination is forbidden, as a phrase that follows "is".
     pub fn objection(&self, destination: SocketAddr) -> Option<&'static str> {
         let ip = destination.ip().to_canonical();
         let by_address = |allowance: &AllowedDestination| {
@@ -38,7 +38,7 @@ impl EgressFilter {
         if self.allowances.iter().any(by_address) {
             return None;
         }
-        // A wide network must not open loopback or the metadata service by the way.
+        // Allowing a wide network must not also allow loopback or the metadata service.
         self.guard.objection(destination).or_else(|| {
             (!is_public(ip) && !self.allowances.iter().any(by_network))
                 .then_some("a private address")

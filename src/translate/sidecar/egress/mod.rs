@@ -26,7 +26,7 @@ const HTTPS: u16 = 443;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AllowedDestination {
     pub destination: Destination,
-    /// Without one, 80 and 443.
+    /// The default is ports 80 and 443.
     pub port: Option<u16>,
 }
 
@@ -81,7 +81,7 @@ impl AllowedDestination {
 
 pub fn egress_listener(address: SocketAddr) -> Listener {
     let http_options = HttpOptions {
-        // Pods' addresses are nobody else's business, and signed URLs must arrive as they are.
+        // Pod addresses must not leak outside, and signed URLs must arrive unchanged.
         forwarding: Forwarding::Keep,
         normalises_paths: false,
         host_port: HostPort::Always,
@@ -180,7 +180,7 @@ pub(crate) fn plan(service: &Service) -> Option<Plan> {
         false => declared.collect(),
     };
     let rules = match host {
-        // A port that was misread must not leave the usual ones in its place.
+        // An invalid port must not fall back to the default ports.
         Ok(_) if !findings.is_empty() => Vec::new(),
         Ok(host) => rules(&host, &ports, &service.meta.key.origin()),
         Err(finding) => {

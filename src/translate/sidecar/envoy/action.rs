@@ -29,11 +29,11 @@ const REDIRECT_CODES: [(&str, StatusCode); 5] = [
     ("PERMANENT_REDIRECT", StatusCode::PERMANENT_REDIRECT),
 ];
 
-/// What a route has from the levels above it.
+/// What a route inherits from the levels above it.
 pub(super) struct Inherited<'a> {
     pub(super) manager: &'a Manager,
     pub(super) origin: Origin,
-    /// Of the virtual host, and of the route configuration.
+    /// The header edits of the virtual host and of the route configuration.
     pub(super) edits: [Edits; 2],
     pub(super) specific_edits_win: bool,
     pub(super) retries: Option<u8>,

@@ -19,7 +19,7 @@ const HTTP_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptio
 pub(super) struct Cluster {
     pub(super) backend: Backend,
     pub(super) connect_timeout: Duration,
-    /// Of a DNS cluster.
+    /// The host names of a DNS cluster.
     pub(super) host_names: BTreeSet<Name>,
     version: HttpVersion,
     offers_alpn: bool,
@@ -140,7 +140,7 @@ impl Build<'_> {
         }
     }
 
-    /// The one that `field` names.
+    /// Uses the cluster that `field` names.
     pub(super) fn use_cluster(&mut self, field: &Field<'_>, usage: Usage) -> Option<&Cluster> {
         let name = field.name()?;
         let Some(cluster) = self.clusters.get_mut(&name) else {

@@ -1,11 +1,12 @@
-//! `request_headers_to_add` and its three kin.
+//! `request_headers_to_add` and the three related fields.
 
 use http::HeaderName;
 
 use super::proto::Field;
 use crate::model::{Filter, HeaderEdit};
 
-/// Those of one level: a weighted cluster, a route, a virtual host or a route configuration.
+/// The header edits of one level: a weighted cluster, a route, a virtual host or a route
+/// configuration.
 #[derive(Clone, Default)]
 pub(super) struct Edits(pub(super) Vec<Filter>);
 

@@ -18,11 +18,11 @@ use crate::model::{
 };
 use crate::translate::DEFAULT_REGEX_SIZE;
 
-/// In Envoy's order of preference.
+/// The variants are in Envoy's order of preference.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Domain {
     Exact(Name),
-    /// The longest first.
+    /// The longest suffix comes first.
     Suffix(Reverse<usize>, Name),
     Prefix(Reverse<usize>, Name),
     Any,

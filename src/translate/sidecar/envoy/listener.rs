@@ -152,7 +152,7 @@ impl Build<'_> {
     }
 }
 
-/// A filter or the like: which of `supported` its `typed_config` is, and that.
+/// Returns which of `supported` an extension's `typed_config` is, and the configuration.
 pub(super) fn extension<'a>(
     field: &Field<'a>,
     supported: &[&'static str],

@@ -19,7 +19,7 @@ const DEFAULT_HEAD_KIB: u32 = 60;
 const DEFAULT_STREAMS: u32 = 1024;
 const MAX_STREAMS: u32 = 4096;
 
-/// Envoy takes these only from addresses that it is told are internal, which by default none is.
+/// Envoy accepts these headers only from internal addresses. By default no address is internal.
 const INTERNAL_HEADERS: [&str; 16] = [
     "x-envoy-internal",
     "x-envoy-retry-on",
@@ -38,7 +38,7 @@ const INTERNAL_HEADERS: [&str; 16] = [
     "x-envoy-hedge-on-per-try-timeout",
     "x-envoy-upstream-stream-duration-ms",
 ];
-/// With `use_remote_address`, these go too.
+/// With `use_remote_address`, these headers are removed too.
 const EDGE_HEADERS: [&str; 5] = [
     "x-envoy-original-path",
     "x-envoy-original-host",
@@ -50,7 +50,7 @@ const EDGE_HEADERS: [&str; 5] = [
 /// What a manager hands down to its routes.
 pub(super) struct Manager {
     pub(super) stat_prefix: Name,
-    /// For every route that forwards.
+    /// The filters for every route that forwards.
     pub(super) filters: Vec<Filter>,
     /// Each protocol, and whether it is switched on.
     pub(super) upgrades: Vec<(Name, bool)>,
@@ -113,7 +113,7 @@ impl Build<'_> {
     }
 }
 
-/// Says whether it suppresses Envoy's own headers.
+/// Returns whether the router suppresses Envoy's own headers.
 fn router(filters: &Field<'_>) -> bool {
     let items = filters.items();
     if items.is_empty() && filters.is_given() {

@@ -34,14 +34,14 @@ pub struct Bootstrap {
 #[derive(Default)]
 pub struct Outline {
     pub listeners: Vec<Listener>,
-    /// For each listener.
+    /// One entry for each listener.
     pub is_inbound: Vec<bool>,
     pub admin: Option<SocketAddr>,
     pub logs_access: bool,
     pub warnings: Vec<String>,
 }
 
-/// One translation, under way.
+/// The state of one translation.
 struct Build<'a> {
     inputs: &'a mut StaticInputs,
     secrets: &'a mut Secrets,
@@ -58,13 +58,15 @@ impl Bootstrap {
         }
     }
 
-    /// Or every reason why it cannot be served as Envoy would, a line each.
+    /// The error lists every reason why the bootstrap cannot be served as Envoy would serve it, one
+    /// to a line.
     pub fn outline(&self) -> Result<Outline, String> {
         let translated = self.translate(&mut StaticInputs::default(), &mut Secrets::default());
         translated.map(|(outline, _)| outline)
     }
 
-    /// For one that has an outline: no fault of a bootstrap depends on its materials.
+    /// Call this only if `outline` succeeded. A bootstrap's errors do not depend on the files that
+    /// it refers to.
     pub fn into_static_config(self) -> StaticConfig {
         let mut secrets = Secrets::default();
         Box::new(move |inputs| {

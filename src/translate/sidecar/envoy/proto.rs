@@ -1,4 +1,4 @@
-//! Reads protobuf's JSON form, and accounts for every field: one that nobody reads is an error.
+//! Reads protobuf's JSON form. A field that is never read is an error.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
@@ -18,7 +18,7 @@ pub(super) const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub(super) struct Reading<'a> {
     root: &'a Node,
     file: Arc<Path>,
-    /// The paths that were asked for, and those that need no further look.
+    /// The paths that were read, and the paths that need no further checks.
     opened: RefCell<HashSet<String>>,
     settled: RefCell<HashSet<String>>,
     findings: RefCell<BTreeSet<(u32, Finding)>>,
@@ -54,7 +54,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// The warnings, or else the errors, a line each.
+    /// Returns the warnings, or else the errors, one to a line.
     pub(super) fn finish(&'a self) -> Result<Vec<String>, String> {
         self.root().refuse_the_unread();
         let findings = self.findings.take();
@@ -114,7 +114,7 @@ impl<'a> Field<'a> {
         field
     }
 
-    /// The one of these that is given.
+    /// Returns whichever of these fields is set.
     pub(super) fn one_of(&self, names: &[&'static str]) -> Option<(&'static str, Self)> {
         let mut given = (names.iter()).filter_map(|&name| Some((name, self.given(name)?)));
         let first = given.next()?;
@@ -152,7 +152,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Of a list where we support no more than one.
+    /// Reads a list of which only one item is supported.
     pub(super) fn only_item(&self) -> Option<Self> {
         let mut items = self.items().into_iter();
         let first = items.next();
@@ -219,7 +219,7 @@ impl<'a> Field<'a> {
         self.number(0..=65_535)?.try_into().ok()
     }
 
-    /// Zero switches it off, which gives [`NEVER`].
+    /// Zero turns the timeout off, which gives [`NEVER`].
     pub(super) fn timeout(&self) -> Option<Duration> {
         let time = match self.value()? {
             Value::Map(_) => {
@@ -268,19 +268,19 @@ impl<'a> Field<'a> {
         found
     }
 
-    /// These are supported only as their default, which is given beside each.
+    /// These fields are supported only with their default values, which are listed beside them.
     pub(super) fn only_defaults(&self, fields: &[(&str, &'static str)]) {
         for (name, default) in fields {
             self.get(name).choice(&[default]);
         }
     }
 
-    /// These change nothing in Envoy either.
+    /// Skips fields that have no effect in Envoy either.
     pub(super) fn skip(&self, names: &[&str]) {
         names.iter().for_each(|name| self.get(name).settle());
     }
 
-    /// These tune parts of Envoy that we do not have.
+    /// Skips fields that tune parts of Envoy that Gunwale does not have.
     pub(super) fn skip_with_warning(&self, names: &[&str]) {
         for field in names.iter().filter_map(|name| self.given(name)) {
             field.settle();
@@ -302,7 +302,7 @@ impl<'a> Field<'a> {
         None
     }
 
-    /// Nothing beneath it needs to be read.
+    /// Marks the field and everything beneath it as read.
     pub(super) fn settle(&self) {
         if self.is_given() {
             self.reading.settled.borrow_mut().insert(self.path.clone());

@@ -1,4 +1,4 @@
-//! Certificates and authorities, wherever they are kept: in place, in `secrets`, or in an SDS file.
+//! Certificates and CAs, whether inline, in `secrets` or in an SDS file.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -42,7 +42,7 @@ pub(super) enum SecretKind {
 #[derive(Default)]
 pub(super) struct Secrets {
     fixed: BTreeMap<Name, Secret>,
-    /// From SDS files, by the field that refers to each.
+    /// The last good values from SDS files, by the field that refers to each.
     last_good: BTreeMap<String, Secret>,
 }
 

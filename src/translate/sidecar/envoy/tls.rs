@@ -13,14 +13,14 @@ use crate::translate::core::host_name::NO_SERVER_NAME;
 
 const RAW_BUFFER: &str = "raw_buffer.v3.RawBuffer";
 
-/// Whom to believe. While the authorities are lacking there are none, and so nobody is.
+/// The CAs and names to verify a peer with. While the CAs are missing, no peer is trusted.
 struct Trust {
     cas: CaBundle,
     names: Vec<Name>,
 }
 
 impl Build<'_> {
-    /// Says whether the listener has TLS.
+    /// Returns whether the listener has TLS.
     pub(super) fn downstream_tls(&mut self, socket: &Field<'_>, listener: &mut Listener) -> bool {
         let Some(context) = tls_context(socket, "tls.v3.DownstreamTlsContext") else {
             return false;
@@ -60,7 +60,7 @@ impl Build<'_> {
         true
     }
 
-    /// With whether it names protocols for ALPN.
+    /// Also returns whether ALPN protocols are configured.
     pub(super) fn upstream_tls(
         &mut self,
         socket: &Field<'_>,

@@ -173,7 +173,7 @@ impl Builder<'_> {
         list.filter_map(read).collect()
     }
 
-    /// A fault here is no reason to keep every Ingress from being served.
+    /// An error here must not stop every Ingress from being served.
     fn templates_in(&mut self, name: &str) -> Vec<(HeaderName, Template)> {
         let known = self.diagnostics.findings.len();
         let headers = self.headers_in(name);
@@ -189,7 +189,7 @@ impl Builder<'_> {
         headers.into_iter().map(read).collect()
     }
 
-    /// Each is a value in any case, or a regex after `~` or `~*`.
+    /// Each entry is a case-insensitive value, or a regex after `~` or `~*`.
     fn blocks(&mut self, name: &str, header: &'static str) -> Vec<Filter> {
         let list = values::list(self.annotations.text(name).unwrap_or_default());
         let block = |text: &str| {

@@ -46,7 +46,7 @@ pub(in crate::translate::ingress::nginx) const DEFAULTS: [&str; 39] = [
     "whitelist-source-range",
 ];
 
-/// They tune nginx's own workings.
+/// These keys tune nginx's internals.
 pub(in crate::translate::ingress::nginx) const NEEDLESS: [&str; 49] = [
     "access-log-params",
     "annotations-risk-level",

@@ -19,7 +19,7 @@ const LOG_LINE: &str = "$remote_addr - $remote_user [$time_local] \"$request\" $
     $upstream_response_time $upstream_status $req_id";
 
 impl Builder<'_> {
-    /// What the flags have made it stands, where the ConfigMap says nothing.
+    /// Settings from flags stay in force unless the ConfigMap overrides them.
     pub(super) fn listener(&mut self, by_flags: &Listener, compat: &Compat) -> Listener {
         let (annotations, mut listener) = (self.annotations, by_flags.clone());
         listener.http_options.forwarding = Forwarding::RealIp(self.account(&mut listener).into());

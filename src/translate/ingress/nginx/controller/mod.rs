@@ -22,7 +22,7 @@ use crate::translate::ingress::hosts::{DefaultBackend, FieldPath, Plan, Rank, Re
 use crate::translate::policy::annotations::unknown::nearest;
 use crate::translate::policy::annotations::{Annotations, catalog};
 
-/// What ingress-nginx does unasked.
+/// The defaults of ingress-nginx.
 const DEFAULTS: [(&str, &str); 8] = [
     ("backend-protocol", "HTTP"),
     ("proxy-body-size", "1m"),
@@ -35,7 +35,7 @@ const DEFAULTS: [(&str, &str); 8] = [
 ];
 const HEALTH_PATH: &str = "/healthz";
 
-/// What holds for every Ingress. The default is for when there is no `--compat`.
+/// The settings for every Ingress. The default value applies without `--compat`.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Global {
     defaults: Annotations,
@@ -50,7 +50,8 @@ pub(crate) struct Global {
     pub(super) redirect_status: StatusCode,
     pub(super) rate_status: StatusCode,
     pub(super) crowd_status: StatusCode,
-    /// Rules under these are spared the redirect to HTTPS, and authentication.
+    /// Rules under `plain_paths` skip the HTTPS redirect. Rules under `open_paths` skip
+    /// authentication.
     pub(super) plain_paths: Vec<Name>,
     pub(super) open_paths: Vec<Name>,
     pub(super) setup: Vec<Filter>,
@@ -86,7 +87,7 @@ impl Default for Global {
 }
 
 impl Global {
-    /// Fills in what an Ingress leaves unsaid.
+    /// Adds the defaults that an Ingress does not override.
     pub(super) fn apply_defaults(&self, annotations: &mut Annotations) {
         if self.auth.has("auth-url")
             && !annotations.has("auth-url")
@@ -102,21 +103,22 @@ impl Global {
 #[derive(Default)]
 pub(crate) struct Controller {
     pub global: Global,
-    /// The ConfigMap is missing, or has a guard that cannot be honoured. The last good settings stay, if there are any.
+    /// The ConfigMap is missing, or has an access control that cannot be enforced. The last good
+    /// settings stay, if there are any.
     pub is_held_back: bool,
     has_been_good: bool,
     diagnostics: Diagnostics,
 }
 
 impl Controller {
-    /// Reads the ConfigMap again. If that makes a difference, gives the listeners' part of it.
+    /// Reads the ConfigMap again. Returns the listener changes if any setting changed.
     pub(crate) fn update(&mut self, compat: &Compat, inputs: Inputs<'_>) -> Option<Vec<Change>> {
         let (key, mut diagnostics) = (compat.key(), Diagnostics::default());
         let content = compat
             .config_map
             .as_ref()
             .map(|key| content(key, inputs, &mut diagnostics));
-        // Without it, every guard that it holds would be gone.
+        // A missing ConfigMap is an error, because all its access controls would be lost.
         for finding in diagnostics
             .findings
             .iter_mut()
@@ -132,7 +134,7 @@ impl Controller {
             .iter()
             .any(|finding| finding.severity == Severity::Error);
         self.diagnostics = diagnostics;
-        // Until there has been a good one we are not ready, and `check` makes do with the rest of it.
+        // The proxy is not ready until it has had a good ConfigMap. `check` uses the valid part.
         if (self.has_been_good && (is_pending || self.is_held_back)) || global == self.global {
             self.has_been_good |= !is_pending && !self.is_held_back;
             return None;
@@ -147,7 +149,7 @@ impl Controller {
         )
     }
 
-    /// Of one of the controller's ConfigMaps.
+    /// Plans one of the controller's ConfigMaps.
     pub(crate) fn plan(&self, meta: &Meta, compat: &Compat, context: &Context<'_>) -> Plan {
         if meta.key != compat.key() {
             return streams::plan(meta, compat, context.inputs);
@@ -168,7 +170,7 @@ impl Controller {
                     .at("--default-backend-service", 0),
             );
         }
-        // For clouds' probes, which name no host of ours.
+        // Cloud load balancers probe this path without naming a host.
         let health = Rule {
             action: Action::Respond(StatusCode::OK, "".into()),
             filters: vec![Filter::SkipAccessLog],
@@ -228,7 +230,7 @@ fn place(name: &str, line: u32) -> (String, u32) {
     (format!("data[{}]", Quoted(name)), line)
 }
 
-/// Also says whether it waits for another ConfigMap.
+/// Also returns whether another ConfigMap is still being fetched.
 fn read(
     key: &ObjectKey,
     content: Option<&Secret>,

@@ -1,4 +1,4 @@
-//! Joins each canary's route to the rule of which it takes a part.
+//! Joins each canary's route to the primary rule whose traffic it shares.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -16,7 +16,7 @@ use crate::translate::ingress::hosts::{
     own_default_backend, rank,
 };
 
-/// `plans` are oldest first, and some have wishes.
+/// `plans` are oldest first, and at least one has a [`HostConfig`].
 pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
     let nothing = HostConfig::default();
     let (aliases, owners): (Vec<_>, Vec<_>) = (plans.iter())
@@ -121,7 +121,7 @@ fn adjusted(route: &Route, has_tls: bool, has_regexes: bool) -> Option<Route> {
     (!has_regexes || !merge_options.yields_to_regexes).then_some(adjusted)
 }
 
-/// The settings in force with their owners, and the objects whose own guard is not among them.
+/// Returns the winning settings with their owners, and the objects whose own access control lost.
 fn settle<'p>(
     site: &Site,
     plans: &[(&'p Plan, &'p HostConfig)],
@@ -199,7 +199,7 @@ pub(crate) fn with_settings(
         .and_then(|merge_options| merge_options.written.as_deref())
         .unwrap_or(rule.path.text());
     let is_solver = written.starts_with(ACME_PATH) && !written.contains('|');
-    // A solver is spared the checks, but not the removal of what a client could forge.
+    // An ACME solver skips the checks, but headers that a client could forge are still removed.
     let due = |setting: &&HostSetting| match &setting.filters {
         filters if setting.exempts_acme && is_solver => {
             let removals = filters.iter().flatten().filter_map(|filter| match filter {

@@ -70,7 +70,8 @@ fn drop_exact_roots(
     }
 }
 
-/// A prefix `/a` that comes before an exact `/a` matches only `/a/`, and leaves it the rest.
+/// A prefix `/a` that comes before an exact `/a` matches only `/a/`, and leaves `/a` to the exact
+/// rule.
 fn narrow_prefixes(routes: &mut [(&Plan, Route)]) {
     let mut later_exact = BTreeSet::new();
     for (_, route) in routes.iter_mut().rev() {

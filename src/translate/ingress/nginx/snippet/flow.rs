@@ -11,7 +11,7 @@ use crate::translate::policy::annotations::parser::is_url;
 use crate::translate::policy::annotations::snippet_syntax::Directive;
 use crate::translate::policy::annotations::{values, variables};
 
-/// Setting these steers nginx's own Lua.
+/// These variables control ingress-nginx's own Lua code.
 const INTERNAL_STARTS: [&str; 6] = ["proxy_", "pass_", "service_", "limit_", "force_", "ssl_"];
 
 /// The name in `$name`, unless it is one of nginx's own.
@@ -55,7 +55,7 @@ impl Compiler<'_, '_> {
             variables::header_name(name.strip_prefix("upstream_http_")?)
                 .map(|name| Variable::AuthHeader(name).into())
         };
-        // What the variable feeds then comes to nothing, which removes the client's own.
+        // Headers set from this variable are then empty, which removes the client's values.
         let value = variables::parse(value, of_response)
             .map_err(|fault| Fault::Lacking(fault, "use $upstream_http_NAME"))?;
         script
@@ -119,7 +119,7 @@ impl Compiler<'_, '_> {
         }
     }
 
-    /// As in nginx, it has no backend: what it does not answer gets 404.
+    /// As in nginx, the location has no backend. A request that it does not answer gets 404.
     pub(super) fn location(
         &mut self,
         words: &[&str],

@@ -18,8 +18,9 @@ pub(super) fn sort(responses: &mut [Filter]) {
     });
 }
 
-/// For a snippet that may not run. The backend may trust a header that the snippet sets, so the
-/// client's own must go. What the snippet hides from the client stays hidden.
+/// Used for a snippet that is not allowed to run. The backend may trust a header that the snippet
+/// sets, so the client's value is removed. Headers that the snippet hides from the client stay
+/// hidden.
 pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut Script) {
     for directive in directives {
         add_removals(
@@ -146,7 +147,8 @@ impl Compiler<'_, '_> {
             filters.push(Filter::SetHostFromTemplate(self.template(value)?));
             return Ok(());
         }
-        // The backend may trust the header, so the client's own goes whatever becomes of ours.
+        // The backend may trust the header, so the client's value is removed even if the new value
+        // is invalid.
         let name = match editable(name) {
             Err(Fault::Lacking(cause, fix)) => return Err(Fault::Refused(cause, fix)),
             other => other?,
@@ -178,7 +180,7 @@ impl Compiler<'_, '_> {
     }
 }
 
-/// Those that belong to one hop are ours to write.
+/// Hop-by-hop headers cannot be edited, because the proxy writes them.
 fn editable(name: &str) -> Result<HeaderName, Fault> {
     match (HeaderEdit::field(name, ""), HeaderName::try_from(name)) {
         (Some((name, _)), _) if !name.as_str().contains('*') => Ok(name),

@@ -32,11 +32,11 @@ pub(super) enum Level {
 pub(super) struct Script {
     pub responses: Vec<Filter>,
     pub steps: Vec<Filter>,
-    /// So many of the steps, which come first, are locations inside this one.
+    /// The number of leading steps that are nested locations.
     nested_locations: usize,
-    /// A step may have ended the steps.
+    /// Whether a step may have stopped the later steps.
     pub can_stop: bool,
-    /// Edits of the request that authentication is to see.
+    /// Request edits that authentication must see.
     pub inputs: Vec<Filter>,
     pub ip_list: IpAccessList,
     pub after_auth: Vec<Filter>,
@@ -48,7 +48,7 @@ pub(super) struct Script {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Location {
     pub path: PathMatch,
-    /// It was written with `^~`.
+    /// The location was written with `^~`.
     pub outranks_regexes: bool,
     /// Answers the requests that have the path.
     pub filter: Filter,
@@ -66,7 +66,7 @@ impl Script {
         }
     }
 
-    /// With one that is written after it.
+    /// Appends a script that is written after this script.
     pub(super) fn extend(&mut self, more: &Self) {
         self.responses.extend(more.responses.iter().cloned());
         more.steps
@@ -101,7 +101,7 @@ struct Compiler<'b, 'a> {
 
 impl Builder<'_> {
     pub(super) fn allows_snippets(&self, setting: &str) -> bool {
-        // The operator's own need no leave.
+        // The operator's own snippets are always allowed.
         self.inputs.options.serving.allows_snippets
             || self.global.allows_snippets
             || self.annotations.place(setting).is_none()
@@ -171,7 +171,7 @@ fn declare(directives: &[Directive], builder: &mut Builder<'_>) {
 }
 
 impl Compiler<'_, '_> {
-    /// `is_outer`: it is not inside a location.
+    /// `is_outer` is true outside any location.
     fn block(&mut self, directives: &[Directive], is_outer: bool) -> Script {
         let mut script = Script::default();
         for directive in directives {
@@ -219,7 +219,8 @@ impl Compiler<'_, '_> {
             ("proxy_set_header", words, None) if self.level == Level::ExternalAuth => {
                 self.header("proxy_set_header", words, false, script)
             }
-            // nginx never runs the first in a subrequest, and the call has no body anyway.
+            // nginx never runs `auth_request_set` in a subrequest, and the auth request has no body
+            // anyway.
             ("auth_request_set", [_, _], None) | ("proxy_pass_request_body", ["off"], None)
                 if self.level == Level::ExternalAuth =>
             {
