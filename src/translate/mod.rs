@@ -93,10 +93,19 @@ impl Translator {
             self.services.secret_changed(key);
         }
 
-        let inputs = (&self.options, &mut self.services, &mut self.secrets);
-        let mut routing = self.routing.translate(&changed, inputs, now, &mut output);
-        let inputs = (&self.options, &mut self.services, &mut self.secrets);
-        routing.extend(self.gateways.translate(&changed, inputs, now, &mut output));
+        let (options, services, secrets) = (&self.options, &mut self.services, &mut self.secrets);
+        let mut routing =
+            self.routing
+                .translate(&changed, options, services, secrets, now, &mut output);
+
+        routing.extend(self.gateways.translate(
+            &changed,
+            options,
+            services,
+            secrets,
+            now,
+            &mut output,
+        ));
         let (present, removed) =
             self.services
                 .take_endpoints(&self.secrets, now, &mut output.reports);
@@ -149,7 +158,7 @@ impl Translator {
     /// Records the listeners that could not be opened, and why. This takes effect at the next
     /// translation.
     pub fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
-        self.gateways.exposures.set_unbound(unbound);
+        self.gateways.address_book.set_unbound(unbound);
     }
 
     pub fn is_awaiting_credentials(&self) -> bool {
@@ -200,8 +209,8 @@ impl Translator {
     }
 
     /// Takes a revision's traffic away at the next translation.
-    pub fn abort(&mut self, trial: &CanaryRevision, cause: String, now: Timestamp) {
-        self.routing.traffic_routes.abort(trial, cause, now);
+    pub fn abort(&mut self, revision: &CanaryRevision, cause: String, now: Timestamp) {
+        self.routing.traffic_routes.abort(revision, cause, now);
     }
 
     /// How many TrafficRoutes are served from their last good spec.
@@ -249,7 +258,7 @@ impl Translator {
         let mut set_service = |key: ObjectKey, service: Option<Arc<Service>>| {
             if let Some(ours) = &self.options.serving.gateways {
                 self.gateways
-                    .exposures
+                    .address_book
                     .set_service(&key, service.as_deref(), ours);
             }
             changed.extend(self.services.set(key.clone(), service).then_some(key));

@@ -83,7 +83,9 @@ impl Routing {
     pub(super) fn translate(
         &mut self,
         changed: &BTreeSet<ObjectKey>,
-        (options, services, secrets): (&Options, &mut Services, &mut Secrets),
+        options: &Options,
+        services: &mut Services,
+        secrets: &mut Secrets,
         now: Timestamp,
         output: &mut Translation,
     ) -> Vec<Change> {
@@ -100,7 +102,7 @@ impl Routing {
         let mut changes =
             self.follow_controller(&mut to_plan, Inputs::new(options, services, secrets, now));
         for _ in 0..MAX_ROUNDS {
-            self.plan_all(to_plan, (options, services, secrets), now);
+            self.plan_all(to_plan, options, services, secrets, now);
             to_plan = self.hosts.settle_owners(now, &mut self.to_report);
             if to_plan.is_empty() {
                 break;
@@ -119,7 +121,9 @@ impl Routing {
     fn plan_all(
         &mut self,
         keys: BTreeSet<ObjectKey>,
-        (options, services, secrets): (&Options, &mut Services, &mut Secrets),
+        options: &Options,
+        services: &mut Services,
+        secrets: &mut Secrets,
         now: Timestamp,
     ) {
         // Plan the oldest first, because a plan may depend on older plans.
@@ -128,13 +132,13 @@ impl Routing {
             let plan = self.plan(&key, Inputs::new(options, services, secrets, now));
             queue.extend(
                 self.hosts
-                    .rivals(&key)
+                    .newer_claimants(&key)
                     .map(|rival| self.with_age(rival.clone())),
             );
             self.hosts.set(&key, plan, services, secrets);
             queue.extend(
                 self.hosts
-                    .rivals(&key)
+                    .newer_claimants(&key)
                     .map(|rival| self.with_age(rival.clone())),
             );
             self.to_report.insert(key);
@@ -207,13 +211,15 @@ impl Routing {
         let previous = self.hosts.plan(key);
         let inherited = match object {
             Object::Ingress(ingress) => Inherited {
-                classes: self.classes.guarded(ingress.class.as_ref(), options),
-                group: self.groups.guard_of(ingress),
+                classes: self
+                    .classes
+                    .with_access_control(ingress.class.as_ref(), options),
+                group: self.groups.access_control_of(ingress),
             },
             Object::TrafficRoute(route) => Inherited {
                 classes: self
                     .classes
-                    .guarded(route.spec.class_name.as_ref(), options),
+                    .with_access_control(route.spec.class_name.as_ref(), options),
                 group: None,
             },
             _ => Inherited::default(),

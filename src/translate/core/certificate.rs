@@ -112,12 +112,12 @@ impl Pair {
     }
 
     pub(crate) fn is_valid_at(&self, now: Timestamp) -> bool {
-        let [start, end] = self.turning_points();
+        let [start, end] = self.validity_bounds();
         (start..end).contains(&now)
     }
 
     /// Returns the times at which the certificate becomes valid and expires.
-    pub(crate) fn turning_points(&self) -> [Timestamp; 2] {
+    pub(crate) fn validity_bounds(&self) -> [Timestamp; 2] {
         let end = self.not_after.checked_add(SignedDuration::from_secs(1));
         [self.not_before, end.unwrap_or(Timestamp::MAX)]
     }

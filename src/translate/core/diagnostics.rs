@@ -9,7 +9,7 @@ pub(crate) struct Diagnostics {
     pub uses: BTreeSet<ObjectKey>,
     pub findings: Vec<Finding>,
     /// How to treat other controllers' access control on the object's Services.
-    pub stance: ForeignPolicyMode,
+    pub foreign_mode: ForeignPolicyMode,
     /// A note or warning about a Service is reported once, however many paths lead to the Service.
     pub reported: BTreeSet<Finding>,
 }

@@ -14,10 +14,10 @@ pub(super) mod options;
 pub(super) mod output;
 pub(super) mod paths;
 pub(super) mod re2;
+pub(super) mod ref_counts;
 pub(super) mod secrets;
 pub(super) mod services;
 pub(super) mod static_config;
-pub(super) mod tally;
 
 /// A hash that is the same in every process and release.
 pub(super) fn stable_hash(text: &str) -> u128 {

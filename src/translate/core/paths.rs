@@ -9,7 +9,7 @@ pub(crate) const REGEX_SYNTAX: [char; 13] = [
 ];
 /// The path at which a CA fetches the response to an HTTP-01 challenge.
 pub(crate) const ACME_PATH: &str = "/.well-known/acme-challenge/";
-const MAX_STAND_IN_CHARS: usize = 256;
+const MAX_PLACEHOLDER_CHARS: usize = 256;
 
 pub(crate) fn literal(text: &str, is_exact: bool) -> Result<PathMatch, Finding> {
     read_literal(text, is_exact).map_err(|(cause, fix)| {
@@ -69,5 +69,5 @@ pub(crate) fn regex_fault(text: &str, error: &regex::Error, fix: &str) -> Findin
 pub(crate) fn literal_start(pattern: &str) -> String {
     let characters = pattern.trim_start_matches('^').chars();
     let start = characters.take_while(|c| *c != '.' && !REGEX_SYNTAX.contains(c));
-    start.take(MAX_STAND_IN_CHARS).collect()
+    start.take(MAX_PLACEHOLDER_CHARS).collect()
 }

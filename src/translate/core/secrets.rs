@@ -8,7 +8,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::certificate::{Pair, PairError, read_ca_bundle};
-use super::tally::Tally;
+use super::ref_counts::RefCounts;
 use crate::api::{Finding, Meta, Object, ObjectKey, Secret, Severity};
 use crate::catch_panic::catch_panic;
 use crate::model::CaBundle;
@@ -17,7 +17,7 @@ use crate::translate::Mode;
 pub(crate) struct Secrets {
     mode: Mode,
     entries: BTreeMap<ObjectKey, Entry>,
-    users: Tally<ObjectKey>,
+    users: RefCounts<ObjectKey>,
     /// The objects that were requested and have not arrived yet.
     pending: BTreeSet<ObjectKey>,
     /// The objects that the source has been asked to fetch.
@@ -49,7 +49,7 @@ impl Secrets {
         Self {
             mode,
             entries: BTreeMap::new(),
-            users: Tally::default(),
+            users: RefCounts::default(),
             pending: BTreeSet::new(),
             requested: BTreeSet::new(),
             unsettled: BTreeSet::new(),
@@ -68,7 +68,10 @@ impl Secrets {
             Err(error) => (last_good, Some(error)),
         };
         if let Some(pair) = &last_good {
-            let turns = pair.turning_points().into_iter().filter(|time| *time > now);
+            let turns = pair
+                .validity_bounds()
+                .into_iter()
+                .filter(|time| *time > now);
             self.wakes.extend(turns.map(|time| (time, key.clone())));
             self.stale.extend(error.as_ref().map(|_| key.clone()));
         }
@@ -223,7 +226,7 @@ impl Secrets {
     fn remove(&mut self, key: &ObjectKey) -> Option<Arc<Pair>> {
         self.stale.remove(key);
         let pair = self.entries.remove(key)?.last_good?;
-        for time in pair.turning_points() {
+        for time in pair.validity_bounds() {
             self.wakes.remove(&(time, key.clone()));
         }
         Some(pair)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::gateway_services::{self, NAME_PREFIX, TARGET_PORTS};
 use super::layout::Layout;
-use super::resolver::{Context, Server};
+use super::resolver::{ClassOwner, Context};
 use crate::api::desired::{GatewayServiceSpec, GatewayServiceUpdate};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::gateway_service::{GatewayService, Port};
@@ -42,7 +42,7 @@ pub(super) struct GatewayAddresses {
 
 /// One pass over all Gateways, oldest first.
 #[derive(Default)]
-struct Round {
+struct AddressPass {
     listeners: BTreeMap<Binding, Listener>,
     orders: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
     taken_ports: BTreeSet<u16>,
@@ -104,24 +104,24 @@ impl GatewayAddressBook {
             .filter_map(|(key, layout)| Some((context.catalog.get(key)?, layout)))
             .collect();
         gateways.sort_by_key(|(resource, _)| resource.meta.seniority());
-        let mut round = Round {
+        let mut round = AddressPass {
             taken_ports: self
                 .recorded
                 .values()
                 .flat_map(|front| front.targets.values().copied())
                 .collect(),
-            ..Round::default()
+            ..AddressPass::default()
         };
-        let mut exposures = BTreeMap::new();
+        let mut address_book = BTreeMap::new();
         for (resource, layout) in gateways {
-            let exposure = match &context.ours.service {
+            let gateway_addresses = match &context.ours.service {
                 _ if layout.refusal.is_some() => GatewayAddresses::default(),
                 Some(install) if context.is_cluster() => {
                     self.behind_service(resource, layout, install, &mut round, context)
                 }
                 _ => self.direct(layout, &mut round, context),
             };
-            exposures.insert(resource.meta.key.clone(), exposure);
+            address_book.insert(resource.meta.key.clone(), gateway_addresses);
         }
         round.orders.extend(self.removals(layouts, context));
 
@@ -137,20 +137,21 @@ impl GatewayAddressBook {
             touched.contains(&None) || touched.contains(&Some(order.name().clone()))
         });
         orders.extend(again.map(|(key, order)| (key.clone(), Some(order.clone()))));
-        let changed = differences(&self.by_gateway, &exposures)
+        let changed = differences(&self.by_gateway, &address_book)
             .map(|(key, _)| key.clone())
             .collect();
-        (self.listeners, self.orders, self.by_gateway) = (round.listeners, round.orders, exposures);
+        (self.listeners, self.orders, self.by_gateway) =
+            (round.listeners, round.orders, address_book);
         changed
     }
 
     fn direct(
         &self,
         layout: &Layout,
-        round: &mut Round,
+        round: &mut AddressPass,
         context: &Context<'_>,
     ) -> GatewayAddresses {
-        let mut exposure = GatewayAddresses {
+        let mut gateway_addresses = GatewayAddresses {
             addresses: layout
                 .addresses
                 .iter()
@@ -160,7 +161,7 @@ impl GatewayAddressBook {
         };
         // Only a running proxy binds ports. The files being checked may be meant for a cluster.
         if context.assumes_missing_objects() || context.is_cluster() {
-            return exposure;
+            return gateway_addresses;
         }
         for &port in layout.ports.keys() {
             for &ip in own_addresses(layout, context.ours) {
@@ -171,11 +172,11 @@ impl GatewayAddressBook {
                     round,
                     context,
                 ) {
-                    exposure.closed.insert(port, Some(cause));
+                    gateway_addresses.closed.insert(port, Some(cause));
                 }
             }
         }
-        exposure
+        gateway_addresses
     }
 
     fn behind_service(
@@ -183,7 +184,7 @@ impl GatewayAddressBook {
         resource: &Resource,
         layout: &Layout,
         install: &ObjectKey,
-        round: &mut Round,
+        round: &mut AddressPass,
         context: &Context<'_>,
     ) -> GatewayAddresses {
         let (key, Spec::Gateway(gateway)) = (&resource.meta.key, &resource.spec) else {
@@ -196,7 +197,7 @@ impl GatewayAddressBook {
             others.any(|front| front.addresses.iter().any(|held| held.parse() == Ok(ip)))
         };
         let address = wanted_address(layout, is_anothers, round, context.ours);
-        let mut exposure = GatewayAddresses {
+        let mut gateway_addresses = GatewayAddresses {
             addresses: recorded
                 .map(|front| front.addresses.to_vec())
                 .unwrap_or_default(),
@@ -204,12 +205,12 @@ impl GatewayAddressBook {
             findings,
             ..GatewayAddresses::default()
         };
-        exposure.awaits_address = match address {
-            Ok(Some(wanted)) => !exposure
+        gateway_addresses.awaits_address = match address {
+            Ok(Some(wanted)) => !gateway_addresses
                 .addresses
                 .iter()
                 .any(|address| address.parse() == Ok(wanted)),
-            _ => exposure.addresses.is_empty(),
+            _ => gateway_addresses.addresses.is_empty(),
         };
         let mut targets = BTreeMap::new();
         for &port in layout.ports.keys() {
@@ -240,7 +241,7 @@ impl GatewayAddressBook {
                     .is_none()
                     .then(|| format!("all {} ports for Gateways are in use", TARGET_PORTS.len()))
             };
-            exposure
+            gateway_addresses
                 .closed
                 .extend(opened.err().map(|cause| (port, cause.or_else(exhausted))));
         }
@@ -264,7 +265,7 @@ impl GatewayAddressBook {
                 .orders
                 .insert(key.clone(), GatewayServiceUpdate::Keep(spec).into());
         }
-        exposure
+        gateway_addresses
     }
 
     fn listen(
@@ -272,7 +273,7 @@ impl GatewayAddressBook {
         address: SocketAddr,
         port: Port,
         layout: &Layout,
-        round: &mut Round,
+        round: &mut AddressPass,
         context: &Context<'_>,
     ) -> Result<(), String> {
         let binding = Binding {
@@ -303,7 +304,7 @@ impl GatewayAddressBook {
             .filter(|key| !layouts.contains_key(key));
         orphans.filter_map(|key| {
             let found = context.catalog.get(key).map(|found| &found.spec);
-            if matches!(found, Some(Spec::Gateway(gateway)) if context.server(&gateway.class) == Server::Nobody) {
+            if matches!(found, Some(Spec::Gateway(gateway)) if context.server(&gateway.class) == ClassOwner::Nobody) {
                 return None;
             }
             let order = GatewayServiceUpdate::Remove {
@@ -318,7 +319,7 @@ impl GatewayAddressBook {
 fn wanted_address(
     layout: &Layout,
     is_anothers: impl Fn(IpAddr) -> bool,
-    round: &mut Round,
+    round: &mut AddressPass,
     ours: &GatewayOptions,
 ) -> Result<Option<IpAddr>, Finding> {
     let (message, fix) = match layout.addresses[..] {

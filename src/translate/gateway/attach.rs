@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::catalog::Catalog;
 use super::layout::Layout;
 use super::listener::AttachPoint;
-use super::resolver::{Context, Resolver, Server};
+use super::resolver::{ClassOwner, Context, Resolver};
 use crate::api::gateway::{Reference, Spec};
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::{HostPattern, WildcardDepth};
@@ -39,7 +39,7 @@ fn gateway_of(parent: &ObjectKey, catalog: &Catalog) -> Option<ObjectKey> {
 }
 
 /// Returns `None` if the parent or its Gateway does not exist.
-pub(super) fn server_of(parent: &ObjectKey, context: &Context<'_>) -> Option<Server> {
+pub(super) fn class_owner_of(parent: &ObjectKey, context: &Context<'_>) -> Option<ClassOwner> {
     match &context
         .catalog
         .get(&gateway_of(parent, context.catalog)?)?
@@ -51,8 +51,10 @@ pub(super) fn server_of(parent: &ObjectKey, context: &Context<'_>) -> Option<Ser
 }
 
 pub(super) fn attach<'a>(
-    (route, hostnames): (&ObjectKey, &[HostPattern]),
-    (parent, reference): (&ObjectKey, &Reference),
+    route: &ObjectKey,
+    hostnames: &[HostPattern],
+    parent: &ObjectKey,
+    reference: &Reference,
     layout: &'a Layout,
     resolver: &mut Resolver<'_>,
 ) -> Result<Vec<Attachment<'a>>, Finding> {

@@ -20,7 +20,7 @@ pub(super) struct BackendUse {
     pub is_refused: bool,
 }
 
-pub(super) struct Reached {
+pub(super) struct ResolvedBackend {
     pub backend: Backend,
     /// The backend is outside the cluster's control, and could loop back to the proxy.
     pub is_external: bool,
@@ -28,7 +28,7 @@ pub(super) struct Reached {
 
 impl Builder<'_> {
     /// Returns `None` and records a finding if the backend cannot be used.
-    pub(super) fn reach(&mut self, reference: &Reference, field: &str) -> Option<Reached> {
+    pub(super) fn reach(&mut self, reference: &Reference, field: &str) -> Option<ResolvedBackend> {
         let locate = |finding: Finding| finding.at(field, reference.line);
         let (service, mut reached) = self
             .find(reference, &locate)
@@ -41,7 +41,7 @@ impl Builder<'_> {
         let kind = self.meta.key.kind;
         let context = self.resolver.context;
         let policy = policy::for_port(&service, &reached.backend.service, context);
-        if self.flavour.is_encrypted {
+        if self.backend_use.is_encrypted {
             self.resolver
                 .diagnostics
                 .findings
@@ -90,7 +90,7 @@ impl Builder<'_> {
                 client_certificate: tls
                     .client_certificate
                     .clone()
-                    .or(self.flavour.client_certificate.clone()),
+                    .or(self.backend_use.client_certificate.clone()),
                 version: if kind == Kind::GrpcRoute {
                     HttpVersion::Http2
                 } else {
@@ -107,11 +107,11 @@ impl Builder<'_> {
         &mut self,
         reference: &Reference,
         locate: &dyn Fn(Finding) -> Finding,
-    ) -> Result<(ObjectKey, Reached), Finding> {
+    ) -> Result<(ObjectKey, ResolvedBackend), Finding> {
         let route = &self.meta.key;
         let service = self
             .resolver
-            .target(route, reference, (&[Kind::Service], "InvalidKind"))?;
+            .target(route, reference, &[Kind::Service], "InvalidKind")?;
         let port = reference.port.ok_or_else(|| {
             Finding::error("BackendNotFound", "has no port").fix("add one of the Service's")
         })?;
@@ -133,7 +133,7 @@ impl Builder<'_> {
         let is_external = resolved.is_external;
         Ok((
             service,
-            Reached {
+            ResolvedBackend {
                 backend,
                 is_external,
             },

@@ -24,10 +24,10 @@ impl Catalog {
         new: Option<Arc<Resource>>,
     ) -> Option<Arc<Resource>> {
         let old = self.resources.remove(key);
-        for subject in old.iter().flat_map(|old| bears_on(old)) {
+        for subject in old.iter().flat_map(|old| applies_to(old)) {
             self.dependants.remove(subject, key.clone());
         }
-        for subject in new.iter().flat_map(|new| bears_on(new)) {
+        for subject in new.iter().flat_map(|new| applies_to(new)) {
             self.dependants.insert(subject, key.clone());
         }
         self.resources
@@ -60,7 +60,7 @@ impl Catalog {
     }
 
     /// Returns the objects that apply to the given object, oldest first.
-    pub(super) fn bearing_on(&self, subject: &ObjectKey) -> Vec<&Resource> {
+    pub(super) fn applying_to(&self, subject: &ObjectKey) -> Vec<&Resource> {
         let keys = self.dependants.get(subject);
         let mut found: Vec<_> = keys
             .filter_map(|key| self.get(key))
@@ -72,7 +72,7 @@ impl Catalog {
 }
 
 /// A ListenerSet's Gateway, a policy's Services, or a grant's [`grants_in`].
-pub(super) fn bears_on(resource: &Resource) -> Vec<ObjectKey> {
+pub(super) fn applies_to(resource: &Resource) -> Vec<ObjectKey> {
     let key = &resource.meta.key;
     match &resource.spec {
         Spec::ListenerSet(set) => Vec::from_iter(set.parent.key(key, &[Kind::Gateway])),

@@ -11,11 +11,11 @@ pub(super) type ConditionUpdate = (&'static str, Option<ConditionResult>);
 
 /// Builds a True condition whose reason is its type, unless there is an error.
 pub(super) fn unless(kind: &'static str, fault: Option<&Finding>) -> ConditionUpdate {
-    let assessment = match fault {
+    let result = match fault {
         Some(fault) => because(ConditionStatus::False, fault.reason, fault),
         None => ConditionResult::new(ConditionStatus::True, kind, ""),
     };
-    (kind, Some(assessment))
+    (kind, Some(result))
 }
 
 pub(super) fn because(
@@ -40,11 +40,10 @@ impl ConditionWriter {
         ours: impl IntoIterator<Item = ConditionUpdate>,
     ) -> Vec<Condition> {
         let mut all = before.to_vec();
-        for (kind, assessment) in ours {
+        for (kind, result) in ours {
             let place = all.iter().position(|old| *old.kind == *kind);
-            let new = assessment.map(|assessment| {
-                self.condition(kind, &assessment, place.map(|place| &all[place]))
-            });
+            let new =
+                result.map(|result| self.condition(kind, &result, place.map(|place| &all[place])));
             all.splice(
                 place.map_or(all.len()..all.len(), |place| place..place + 1),
                 new,
@@ -53,13 +52,8 @@ impl ConditionWriter {
         all
     }
 
-    fn condition(
-        self,
-        kind: &str,
-        assessment: &ConditionResult,
-        old: Option<&Condition>,
-    ) -> Condition {
-        let status = match assessment.truth {
+    fn condition(self, kind: &str, result: &ConditionResult, old: Option<&Condition>) -> Condition {
+        let status = match result.truth {
             ConditionStatus::True => "True",
             ConditionStatus::False => "False",
             ConditionStatus::Unknown => "Unknown",
@@ -71,8 +65,8 @@ impl ConditionWriter {
         Condition {
             kind: kind.into(),
             status: status.into(),
-            reason: assessment.reason.into(),
-            message: assessment.message.as_str().into(),
+            reason: result.reason.into(),
+            message: result.message.as_str().into(),
             observed_generation: self.generation,
             last_transition_time: since.unwrap_or_else(|| now.to_string().into()),
         }

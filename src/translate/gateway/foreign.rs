@@ -12,15 +12,15 @@ use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode, i
 /// Each method records its findings, and returns the first that refuses.
 impl Builder<'_> {
     pub(super) fn foreign_of_route(&mut self) -> Option<Finding> {
-        let (key, route, stance) = (&self.meta.key, self.route, self.stance());
-        let mut findings = self.examiner(stance).route(key, &route.annotations);
-        findings.extend(self.policies_on(key, stance, &<[Name]>::is_empty));
+        let (key, route, foreign_mode) = (&self.meta.key, self.route, self.foreign_mode());
+        let mut findings = self.finder(foreign_mode).route(key, &route.annotations);
+        findings.extend(self.policies_on(key, foreign_mode, &<[Name]>::is_empty));
         self.record(findings)
     }
 
     pub(super) fn foreign_of_rule(&mut self, rule: &Rule, field: &str) -> Option<Finding> {
         let name = rule.name.as_ref()?;
-        let findings = self.policies_on(&self.meta.key, self.stance(), &|sections| {
+        let findings = self.policies_on(&self.meta.key, self.foreign_mode(), &|sections| {
             sections.contains(name)
         });
         self.record(
@@ -36,11 +36,11 @@ impl Builder<'_> {
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Finding> {
         let service = self.resolver.context.services.get(key);
-        let stance = self
-            .stance()
-            .or_said_by(service.map_or(&[], |service| &service.annotations));
-        let mut findings = self.examiner(stance).service(key);
-        findings.extend(self.policies_on(key, stance, &|_| true));
+        let foreign_mode = self
+            .foreign_mode()
+            .or_annotated(service.map_or(&[], |service| &service.annotations));
+        let mut findings = self.finder(foreign_mode).service(key);
+        findings.extend(self.policies_on(key, foreign_mode, &|_| true));
         self.record(findings.into_iter().map(locate))
     }
 
@@ -58,18 +58,15 @@ impl Builder<'_> {
                 .get(key)
                 .map_or(&[][..], |found| found.foreign_annotations())
         };
-        let of_gateway = self.stance().or_said_by(annotations(gateway));
-        let of_parent = of_gateway.or_said_by(annotations(parent));
+        let of_gateway = self.foreign_mode().or_annotated(annotations(gateway));
+        let of_parent = of_gateway.or_annotated(annotations(parent));
         let has_listener = |sections: &[Name]| {
             sections.is_empty() || listener.is_none_or(|name| sections.contains(name))
         };
-        let mut findings = self.examiner(of_parent).other(parent, annotations(parent));
+        let mut findings = self.finder(of_parent).other(parent, annotations(parent));
         findings.extend(self.policies_on(parent, of_parent, &has_listener));
         if parent != gateway {
-            findings.extend(
-                self.examiner(of_gateway)
-                    .other(gateway, annotations(gateway)),
-            );
+            findings.extend(self.finder(of_gateway).other(gateway, annotations(gateway)));
             findings.extend(self.policies_on(gateway, of_gateway, &<[Name]>::is_empty));
         }
         if let Some(class) = catalog.get(gateway).and_then(|found| found.class()) {
@@ -78,14 +75,14 @@ impl Builder<'_> {
         self.record(findings.into_iter().map(locate))
     }
 
-    fn stance(&self) -> ForeignPolicyMode {
-        ForeignPolicyMode::Refuse.or_said_by(&self.route.annotations)
+    fn foreign_mode(&self) -> ForeignPolicyMode {
+        ForeignPolicyMode::Refuse.or_annotated(&self.route.annotations)
     }
 
-    fn examiner(&mut self, stance: ForeignPolicyMode) -> ForeignControlFinder<'_> {
+    fn finder(&mut self, foreign_mode: ForeignPolicyMode) -> ForeignControlFinder<'_> {
         ForeignControlFinder {
             services: self.resolver.context.services,
-            stance,
+            foreign_mode,
             uses: &mut self.resolver.diagnostics.uses,
         }
     }
@@ -103,7 +100,7 @@ impl Builder<'_> {
     fn policies_on(
         &mut self,
         key: &ObjectKey,
-        stance: ForeignPolicyMode,
+        foreign_mode: ForeignPolicyMode,
         is_meant: &dyn Fn(&[Name]) -> bool,
     ) -> Vec<Finding> {
         let (objects, mut findings) = (&self.resolver.context.services.foreign, Vec::new());
@@ -119,7 +116,7 @@ impl Builder<'_> {
                 let mut targets = (policy.targets.iter())
                     .filter(|target| target.key == *lookup_key && is_meant(&target.sections));
                 if targets.any(|target| self.is_selected(key, target, &policy.meta.key)) {
-                    findings.extend(stance.on_object(policy, &format!(", on {key},")));
+                    findings.extend(foreign_mode.on_object(policy, &format!(", on {key},")));
                 }
             }
         }

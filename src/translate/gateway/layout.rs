@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::listener::{self, AttachPoint, Listener};
-use super::resolver::{Context, Resolver, Server, class_key};
+use super::resolver::{ClassOwner, Context, Resolver, class_key};
 use super::sites::Site;
 use crate::api::gateway::{self, Gateway, Spec};
 use crate::api::gateway_service::Port;
@@ -58,12 +58,14 @@ pub(super) fn lay_out(
     }
     layout.find_client_certificate(key, gateway, previous, &mut resolver);
     layout.add(
-        (key, &gateway.listeners),
-        (key, gateway),
+        key,
+        &gateway.listeners,
+        key,
+        gateway,
         previous,
         &mut resolver,
     );
-    for set in context.catalog.bearing_on(key) {
+    for set in context.catalog.applying_to(key) {
         let (owner, Spec::ListenerSet(set)) = (&set.meta.key, &set.spec) else {
             continue;
         };
@@ -74,12 +76,7 @@ pub(super) fn lay_out(
             Finding::error("ParentNotAccepted", format!("{key} is not accepted"))
                 .fix("see its status")
         } else {
-            layout.add(
-                (owner, &set.listeners),
-                (key, gateway),
-                previous,
-                &mut resolver,
-            );
+            layout.add(owner, &set.listeners, key, gateway, previous, &mut resolver);
             continue;
         };
         let group = Group {
@@ -115,7 +112,7 @@ fn find_ours<'a>(key: &ObjectKey, resolver: &mut Resolver<'a>) -> Option<&'a Gat
         return None;
     };
     resolver.diagnostics.uses.insert(class_key(&gateway.class));
-    (context.server(&gateway.class) == Server::Us).then_some(gateway)
+    (context.server(&gateway.class) == ClassOwner::Us).then_some(gateway)
 }
 
 fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
@@ -199,11 +196,11 @@ impl Layout {
         let Some(reference) = &gateway.client_certificate else {
             return;
         };
-        let field = (
+        let (field, invalid) = (
             "spec.tls.backend.clientCertificateRef",
             "InvalidClientCertificateRef",
         );
-        match resolver.certificate(key, reference, field) {
+        match resolver.certificate(key, reference, field, invalid) {
             Ok(found) => {
                 self.client_certificate = found.or_else(|| previous?.client_certificate.clone())
             }
@@ -214,8 +211,10 @@ impl Layout {
     /// Earlier objects keep their listeners. If two listeners of one object conflict, both lose.
     fn add(
         &mut self,
-        (owner, specs): (&ObjectKey, &[gateway::Listener]),
-        gateway: (&ObjectKey, &Gateway),
+        owner: &ObjectKey,
+        specs: &[gateway::Listener],
+        gateway_key: &ObjectKey,
+        gateway: &Gateway,
         previous: Option<&Self>,
         resolver: &mut Resolver<'_>,
     ) {
@@ -226,7 +225,10 @@ impl Layout {
         let mut listeners: Vec<_> = (specs.iter().enumerate())
             .map(|(index, spec)| {
                 listener::read(
-                    (owner, index, spec),
+                    owner,
+                    index,
+                    spec,
+                    gateway_key,
                     gateway,
                     before.get(&spec.name).copied(),
                     resolver,

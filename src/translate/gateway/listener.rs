@@ -48,8 +48,11 @@ pub(super) struct Listener {
 
 /// `previous` stays in use while a newly named Secret is fetched.
 pub(super) fn read(
-    (owner, index, spec): (&ObjectKey, usize, &gateway::Listener),
-    gateway: (&ObjectKey, &Gateway),
+    owner: &ObjectKey,
+    index: usize,
+    spec: &gateway::Listener,
+    gateway_key: &ObjectKey,
+    gateway: &Gateway,
     previous: Option<&Listener>,
     resolver: &mut Resolver<'_>,
 ) -> Listener {
@@ -92,7 +95,7 @@ pub(super) fn read(
             owner: owner.clone(),
             name: spec.name.clone(),
             port,
-            table: table(gateway.0, port),
+            table: table(gateway_key, port),
             protocol,
             handling,
             is_placed: protocol.is_some() && host.is_ok() && spec.port != 0,
@@ -120,7 +123,7 @@ pub(super) fn read(
     // A ListenerSet could otherwise take a host's requests and handshakes from the Gateway's
     // listeners.
     let grants = &resolver.context.options.serving.grants;
-    if owner.namespace != gateway.0.namespace
+    if owner.namespace != gateway_key.namespace
         && protocol.is_some_and(ListenerProtocol::is_http)
         && let Err(finding) = grants.check(
             &owner.namespace,
@@ -132,7 +135,7 @@ pub(super) fn read(
         listener.attach_point.is_placed = false;
     }
     let was_pending = std::mem::take(&mut resolver.is_pending);
-    listener.set_up_tls(spec, gateway, resolver);
+    listener.set_up_tls(spec, gateway_key, gateway, resolver);
     if resolver.is_pending && listener.attach_point.is_served {
         let before = previous.and_then(|previous| previous.sni_config.clone());
         let before = before.filter(|before| Some(before.handling) == handling);
@@ -211,7 +214,8 @@ impl Listener {
     fn set_up_tls(
         &mut self,
         spec: &gateway::Listener,
-        gateway: (&ObjectKey, &Gateway),
+        gateway_key: &ObjectKey,
+        gateway: &Gateway,
         resolver: &mut Resolver<'_>,
     ) {
         if spec.has_tls_options {
@@ -231,7 +235,8 @@ impl Listener {
             match resolver.certificate(
                 &self.attach_point.owner,
                 reference,
-                (&field, "InvalidCertificateRef"),
+                &field,
+                "InvalidCertificateRef",
             ) {
                 Ok(certificate) => {
                     certificates.extend(certificate);
@@ -246,8 +251,9 @@ impl Listener {
             self.unresolved
                 .push(finding.at(format!("{}.tls.certificateRefs", self.field), self.line));
         }
-        let validation = validation(gateway.1, spec.port).filter(|_| handling == TlsMode::Https);
-        let clients = validation.and_then(|found| self.client_policy(found, gateway.0, resolver));
+        let validation = validation(gateway, spec.port).filter(|_| handling == TlsMode::Https);
+        let clients = validation
+            .and_then(|(field, found)| self.client_policy(field, found, gateway_key, resolver));
         self.attach_point.verifies_clients = clients.is_some();
         match has_usable && self.attach_point.is_served {
             true => {
@@ -264,16 +270,13 @@ impl Listener {
 
     fn client_policy(
         &mut self,
-        (field, validation): (String, &Validation),
+        field: String,
+        validation: &Validation,
         gateway: &ObjectKey,
         resolver: &mut Resolver<'_>,
     ) -> Option<Arc<ClientPolicy>> {
         let field = format!("{field}.validation.caCertificateRefs");
-        let trust = resolver.trust(
-            gateway,
-            &validation.cas,
-            (&field, "InvalidCACertificateKind"),
-        );
+        let trust = resolver.trust(gateway, &validation.cas, &field, "InvalidCACertificateKind");
         self.unresolved.extend(trust.faults);
         let Some(cas) = trust.cas else {
             let message = "has no valid authority for clients' certificates";

@@ -21,7 +21,7 @@ pub(super) struct Rank {
     headers: Reverse<u8>,
     queries: Reverse<u8>,
     /// The match is wider than intended, because the original could not be read.
-    is_stand_in: bool,
+    is_placeholder: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,8 +56,8 @@ pub(super) fn read(
     };
     let (path, tier, length) = reader.path(&spec.path)?;
     let (headers, queries) = (
-        firsts(&spec.headers, str::eq_ignore_ascii_case),
-        firsts(&spec.queries, str::eq),
+        first_of_each_name(&spec.headers, str::eq_ignore_ascii_case),
+        first_of_each_name(&spec.queries, str::eq),
     );
     let method = spec
         .method
@@ -77,7 +77,7 @@ pub(super) fn read(
         lacks_method: spec.method.is_none(),
         headers: count(&headers),
         queries: count(&queries),
-        is_stand_in: faults.len() > sound,
+        is_placeholder: faults.len() > sound,
     };
     Some(Matcher {
         path,
@@ -87,7 +87,7 @@ pub(super) fn read(
 }
 
 /// Of several tests of one name, only the first counts.
-fn firsts(tests: &[ValueTest], is_same: fn(&str, &str) -> bool) -> Vec<&ValueTest> {
+fn first_of_each_name(tests: &[ValueTest], is_same: fn(&str, &str) -> bool) -> Vec<&ValueTest> {
     let is_first = |&(index, test): &(usize, &ValueTest)| {
         !tests[..index]
             .iter()

@@ -29,9 +29,9 @@ use jiff::Timestamp;
 
 use super::core::dependencies::Dependencies;
 use super::core::inputs::Inputs;
+use super::core::ref_counts::RefCounts;
 use super::core::secrets::Secrets;
 use super::core::services::Services;
-use super::core::tally::Tally;
 use super::{GatewayOptions, Options, Translation};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::{Finding, Kind, Labelled, ObjectKey};
@@ -50,16 +50,16 @@ const CONTROLLER: &str = "gunwale.dev/gateway";
 pub(super) struct Gateways {
     catalog: Catalog,
     layouts: BTreeMap<ObjectKey, Layout>,
-    pub(super) exposures: GatewayAddressBook,
+    pub(super) address_book: GatewayAddressBook,
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
     sites: Sites,
     dependencies: Dependencies<ObjectKey>,
     /// Includes other controllers' Gateways, because their class may become Gunwale's.
     uses_of_gateways: BTreeMap<ObjectKey, Vec<ObjectKey>>,
     /// How many routes each listener has, by its owner and name.
-    attached: Tally<(ObjectKey, Name)>,
+    attached: RefCounts<(ObjectKey, Name)>,
     /// How many routes of a Gateway each policy applies to, by policy and Gateway.
-    ancestors: Tally<(ObjectKey, ObjectKey)>,
+    ancestors: RefCounts<(ObjectKey, ObjectKey)>,
     /// The statuses that a cluster would have stored for objects from files.
     statuses_of_files: BTreeMap<ObjectKey, Name>,
     edited: BTreeSet<ObjectKey>,
@@ -85,7 +85,7 @@ impl Gateways {
             self.edited.extend(
                 old.iter()
                     .chain(&new)
-                    .flat_map(|one| catalog::bears_on(one)),
+                    .flat_map(|one| catalog::applies_to(one)),
             );
             self.edited.insert(key.clone());
         }
@@ -108,7 +108,9 @@ impl Gateways {
     pub(super) fn translate(
         &mut self,
         changed: &BTreeSet<ObjectKey>,
-        (options, services, secrets): (&Options, &mut Services, &mut Secrets),
+        options: &Options,
+        services: &mut Services,
+        secrets: &mut Secrets,
         now: Timestamp,
         output: &mut Translation,
     ) -> Vec<Change> {
@@ -143,8 +145,8 @@ impl Gateways {
             let layout = catch_panic("translating", key, || {
                 layout::lay_out(key, self.layouts.get(key), &context)
             });
-            let layout = layout.unwrap_or_else(|| layout::refuse(key, &context));
-            if self.set_layout(key, layout, secrets, &mut changes) {
+            let (layout, uses) = layout.unwrap_or_else(|| layout::refuse(key, &context));
+            if self.set_layout(key, layout, uses, secrets, &mut changes) {
                 stale.extend(self.dependencies.users(key).cloned());
             }
         }
@@ -174,7 +176,7 @@ impl Gateways {
             ours,
             &self.catalog,
         );
-        for key in self.exposures.update(
+        for key in self.address_book.update(
             &self.layouts,
             &context,
             &mut changes,
@@ -211,7 +213,8 @@ impl Gateways {
     fn set_layout(
         &mut self,
         key: &ObjectKey,
-        (new, uses): (Option<Layout>, BTreeSet<ObjectKey>),
+        new: Option<Layout>,
+        uses: BTreeSet<ObjectKey>,
         secrets: &mut Secrets,
         changes: &mut Vec<Change>,
     ) -> bool {
@@ -227,7 +230,7 @@ impl Gateways {
         self.to_report
             .extend(old.iter().chain(&new).flat_map(Layout::owners).cloned());
         self.to_report.insert(key.clone());
-        self.exposures.is_stale = true;
+        self.address_book.is_stale = true;
         let is_same = old
             .zip(new.as_ref())
             .is_some_and(|(old, new)| old.takes_routes_as(new));
@@ -275,12 +278,12 @@ impl Gateways {
 }
 
 /// Returns the keys whose count has changed.
-fn recount<K: Ord + Clone>(tally: &mut Tally<K>, [old, new]: [BTreeSet<K>; 2]) -> Vec<K> {
+fn recount<K: Ord + Clone>(ref_counts: &mut RefCounts<K>, [old, new]: [BTreeSet<K>; 2]) -> Vec<K> {
     for key in old.difference(&new) {
-        tally.remove(key);
+        ref_counts.remove(key);
     }
     for key in new.difference(&old) {
-        tally.add(key);
+        ref_counts.add(key);
     }
     old.symmetric_difference(&new).cloned().collect()
 }

@@ -28,7 +28,7 @@ pub(super) struct Plan {
     pub uses: Box<[ObjectKey]>,
     /// Each policy that applies to a backend, paired with each Gateway.
     pub policies: Box<[(ObjectKey, ObjectKey)]>,
-    pub trouble: Option<Box<RouteProblem>>,
+    pub problem: Option<Box<RouteProblem>>,
     pub is_pending: bool,
 }
 
@@ -91,8 +91,10 @@ pub(super) fn plan(
             continue;
         };
         let attached = attach::attach(
-            (&meta.key, &hostnames),
-            (&parent, reference),
+            &meta.key,
+            &hostnames,
+            &parent,
+            reference,
             layout,
             &mut builder.resolver,
         );
@@ -146,13 +148,13 @@ pub(super) fn plan(
                 .map(|&gateway| (policy.clone(), gateway.clone()))
         })
         .collect();
-    let (resolver, trouble) = builder.finish();
+    let (resolver, problem) = builder.finish();
     Plan {
         parents: parents.into(),
         // While a newly named CA is fetched, the route is served as before, unless that would serve
         // something that is now refused.
         claims: match previous.filter(|_| {
-            resolver.is_pending && trouble.refusal.is_none() && trouble.dropped.is_none()
+            resolver.is_pending && problem.refusal.is_none() && problem.dropped.is_none()
         }) {
             Some(previous) => claims
                 .iter()
@@ -162,7 +164,7 @@ pub(super) fn plan(
         },
         uses: resolver.diagnostics.uses.into_iter().collect(),
         policies,
-        trouble: (trouble != RouteProblem::default()).then(|| trouble.into()),
+        problem: (problem != RouteProblem::default()).then(|| problem.into()),
         is_pending: resolver.is_pending,
         ..Plan::empty(meta)
     }
@@ -196,7 +198,7 @@ fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
 
 /// In a cluster, such a route may be waiting for another controller's Gateway.
 fn missing(parent: &ObjectKey, context: &Context<'_>) -> Option<Finding> {
-    if context.is_cluster() || attach::server_of(parent, context).is_some() {
+    if context.is_cluster() || attach::class_owner_of(parent, context).is_some() {
         return None;
     }
     Some(match context.assumes_missing_objects() {
@@ -242,7 +244,7 @@ impl Plan {
             claims: Box::default(),
             uses: Box::default(),
             policies: Box::default(),
-            trouble: None,
+            problem: None,
             is_pending: false,
         }
     }
@@ -257,7 +259,7 @@ impl Plan {
             }),
         };
         let claims = previous.iter().flat_map(|plan| &plan.claims);
-        let trouble = RouteProblem {
+        let problem = RouteProblem {
             findings: vec![Finding::bug()],
             ..RouteProblem::default()
         };
@@ -268,7 +270,7 @@ impl Plan {
                     ..claim.clone()
                 })
                 .collect(),
-            trouble: Some(trouble.into()),
+            problem: Some(problem.into()),
             ..Self::empty(meta)
         }
     }
@@ -279,7 +281,7 @@ impl Plan {
     }
 
     pub(super) fn refusal(&self) -> Option<&Finding> {
-        self.trouble.as_ref()?.refusal.as_ref()
+        self.problem.as_ref()?.refusal.as_ref()
     }
 
     /// Returns the listeners that count this route as attached.

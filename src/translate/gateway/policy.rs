@@ -10,7 +10,7 @@ use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{BackendTls, Name, PeerNames, ServicePort};
 use crate::translate::core::services::find_numbered;
 
-pub(super) struct Reading {
+pub(super) struct ParsedPolicy {
     /// The error says why the policy is not accepted.
     pub tls: Result<BackendTls, Finding>,
     pub unresolved: Vec<Finding>,
@@ -27,19 +27,19 @@ pub(super) fn for_backend(
     let context = resolver.context;
     let chosen = for_port(service, port, context);
     let mut result = None;
-    for Resource { meta, spec, .. } in context.catalog.bearing_on(service) {
+    for Resource { meta, spec, .. } in context.catalog.applying_to(service) {
         let Spec::BackendTlsPolicy(policy) = spec else {
             continue;
         };
         seen.insert(meta.key.clone());
         let mut own = Resolver::new(context);
-        let reading = read(meta, policy, &mut own);
+        let parsed = read(meta, policy, &mut own);
         resolver.diagnostics.uses.append(&mut own.diagnostics.uses);
         if chosen == Some(&meta.key) {
             resolver.is_pending |= own.is_pending;
             let message = format!("{} is not valid, so {service} gets no requests", meta.key);
             result = Some(
-                reading
+                parsed
                     .tls
                     .map_err(|_| Finding::error("InvalidPolicy", message).fix("see its status")),
             );
@@ -72,14 +72,18 @@ fn holder<'w>(
         target.key(service, &[Kind::Service]).as_ref() == Some(service)
             && target.section.as_ref() == section
     };
-    let mut policies = context.catalog.bearing_on(service).into_iter();
+    let mut policies = context.catalog.applying_to(service).into_iter();
     let found = policies.find(|one| matches!(&one.spec, Spec::BackendTlsPolicy(policy) if policy.targets.iter().any(is_same)));
     found.map(|policy| &policy.meta.key)
 }
 
-pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, resolver: &mut Resolver<'_>) -> Reading {
+pub(super) fn read(
+    meta: &Meta,
+    policy: &BackendTlsPolicy,
+    resolver: &mut Resolver<'_>,
+) -> ParsedPolicy {
     let field = "spec.validation.caCertificateRefs";
-    let trust = resolver.trust(&meta.key, &policy.cas, (field, "InvalidKind"));
+    let trust = resolver.trust(&meta.key, &policy.cas, field, "InvalidKind");
     let invalid =
         |field: &str, message: &str, fix| Finding::error("Invalid", message).fix(fix).at(field, 0);
     let cas = match policy.trusts_system {
@@ -121,7 +125,7 @@ pub(super) fn read(meta: &Meta, policy: &BackendTlsPolicy, resolver: &mut Resolv
         },
         ..BackendTls::new(policy.hostname.clone(), Some(cas))
     });
-    Reading {
+    ParsedPolicy {
         tls,
         unresolved: trust.faults,
     }

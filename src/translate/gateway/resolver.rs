@@ -21,7 +21,7 @@ pub(super) struct Context<'a> {
 
 /// Who serves the Gateways of a class.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Server {
+pub(super) enum ClassOwner {
     Us,
     AnotherInstall,
     AnotherController,
@@ -46,15 +46,15 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(super) fn server(&self, class: &Name) -> Server {
+    pub(super) fn server(&self, class: &Name) -> ClassOwner {
         let is_listed = self.ours.classes.is_empty() || self.ours.classes.contains(class);
         match self.catalog.get(&class_key(class)).map(|found| &found.spec) {
             Some(Spec::Class(class)) if class.controller.as_deref() != Some(CONTROLLER) => {
-                Server::AnotherController
+                ClassOwner::AnotherController
             }
-            None if self.is_cluster() => Server::Nobody,
-            _ if is_listed => Server::Us,
-            _ => Server::AnotherInstall,
+            None if self.is_cluster() => ClassOwner::Nobody,
+            _ if is_listed => ClassOwner::Us,
+            _ => ClassOwner::AnotherInstall,
         }
     }
 }
@@ -72,7 +72,7 @@ pub(super) struct Resolver<'a> {
 }
 
 /// The result of resolving CA references.
-pub(super) struct Trust {
+pub(super) struct ResolvedCas {
     /// `None` if no reference is valid.
     pub cas: Option<CaBundle>,
     pub faults: Vec<Finding>,
@@ -92,7 +92,8 @@ impl<'a> Resolver<'a> {
         &mut self,
         from: &ObjectKey,
         reference: &Reference,
-        (kinds, wrong_kind): (&[Kind], &'static str),
+        kinds: &[Kind],
+        wrong_kind: &'static str,
     ) -> Result<ObjectKey, Finding> {
         let Some(key) = reference.key(from, kinds) else {
             let names: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
@@ -122,7 +123,7 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn is_granted(&mut self, from: &ObjectKey, to: &ObjectKey) -> bool {
         let grants = grants_in(&to.namespace);
-        let found = self.context.catalog.bearing_on(&grants);
+        let found = self.context.catalog.applying_to(&grants);
         self.diagnostics.uses.insert(grants);
         found.iter().any(
             |grant| matches!(&grant.spec, Spec::ReferenceGrant(grant) if grant.allows(from, to)),
@@ -134,11 +135,12 @@ impl<'a> Resolver<'a> {
         &mut self,
         from: &ObjectKey,
         reference: &Reference,
-        (field, invalid): (&str, &'static str),
+        field: &str,
+        invalid: &'static str,
     ) -> Result<Option<Arc<Certificate>>, Finding> {
         let locate = |finding: Finding| finding.at(field, reference.line);
         let key = self
-            .target(from, reference, (&[Kind::Secret], invalid))
+            .target(from, reference, &[Kind::Secret], invalid)
             .map_err(locate)?;
         let found = self.context.secrets.look_up(&key, self.context.now);
         self.is_pending |= found.is_pending;
@@ -156,15 +158,17 @@ impl<'a> Resolver<'a> {
         &mut self,
         from: &ObjectKey,
         references: &[Reference],
-        (field, wrong_kind): (&str, &'static str),
-    ) -> Trust {
+        field: &str,
+        wrong_kind: &'static str,
+    ) -> ResolvedCas {
         let (mut valid, mut faults) = (Vec::<CaBundle>::new(), Vec::new());
         for (index, reference) in references.iter().enumerate() {
             let locate = |finding: Finding| finding.at(format!("{field}[{index}]"), reference.line);
             let key = self.target(
                 from,
                 reference,
-                (&[Kind::ConfigMap, Kind::Secret], wrong_kind),
+                &[Kind::ConfigMap, Kind::Secret],
+                wrong_kind,
             );
             match key.map(|key| self.context.secrets.cas(&key)) {
                 Ok(Ok(cas)) => valid.push(cas),
@@ -183,7 +187,7 @@ impl<'a> Resolver<'a> {
             0 | 1 => valid.pop(),
             _ => Some(valid.concat().into()),
         };
-        Trust { cas, faults }
+        ResolvedCas { cas, faults }
     }
 
     /// Whether an object in `namespace` may attach to `owner`.

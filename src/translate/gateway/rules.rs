@@ -26,9 +26,9 @@ pub(super) struct Builder<'a> {
     pub route: &'a Route,
     pub resolver: Resolver<'a>,
     pub policies: BTreeSet<ObjectKey>,
-    pub flavour: BackendUse,
+    pub backend_use: BackendUse,
     built: Vec<(BackendUse, Arc<[Ranked]>)>,
-    trouble: RouteProblem,
+    problem: RouteProblem,
     /// The filters from the route's annotations. `None` if they cannot be enforced.
     access_controls: Option<Vec<Filter>>,
     access_fault: Option<Finding>,
@@ -55,11 +55,11 @@ impl<'a> Builder<'a> {
             route,
             resolver,
             policies: BTreeSet::new(),
-            flavour: BackendUse::default(),
+            backend_use: BackendUse::default(),
             built: Vec::new(),
             access_controls,
             access_fault: fault.clone(),
-            trouble: RouteProblem {
+            problem: RouteProblem {
                 refusal: unknown.cloned().or(fault),
                 ..RouteProblem::default()
             },
@@ -67,11 +67,11 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn refuse(&mut self, finding: Finding) {
-        self.trouble.refusal.get_or_insert(finding);
+        self.problem.refusal.get_or_insert(finding);
     }
 
     pub(super) fn leave_unresolved(&mut self, finding: Finding) {
-        self.trouble
+        self.problem
             .unresolved
             .get_or_insert_with(|| finding.clone());
         self.resolver.diagnostics.findings.push(finding);
@@ -80,7 +80,7 @@ impl<'a> Builder<'a> {
     /// Records an error that affects some of the route's listeners. The other listeners still serve
     /// the route.
     pub(super) fn drop_partly(&mut self, finding: Finding) {
-        self.trouble.dropped.get_or_insert(finding);
+        self.problem.dropped.get_or_insert(finding);
     }
 
     /// Finds the errors of a route that no listener has accepted.
@@ -92,12 +92,12 @@ impl<'a> Builder<'a> {
 
     pub(super) fn finish(mut self) -> (Resolver<'a>, RouteProblem) {
         let findings: BTreeSet<_> = self.resolver.diagnostics.findings.drain(..).collect();
-        self.trouble.findings = findings.into_iter().collect();
-        (self.resolver, self.trouble)
+        self.problem.findings = findings.into_iter().collect();
+        (self.resolver, self.problem)
     }
 
-    pub(super) fn rules(&mut self, flavour: BackendUse) -> Arc<[Ranked]> {
-        if let Some((_, rules)) = self.built.iter().find(|(other, _)| *other == flavour) {
+    pub(super) fn rules(&mut self, backend_use: BackendUse) -> Arc<[Ranked]> {
+        if let Some((_, rules)) = self.built.iter().find(|(other, _)| *other == backend_use) {
             return rules.clone();
         }
         // Only now is the route known to be ours.
@@ -110,7 +110,7 @@ impl<'a> Builder<'a> {
                 self.refuse(fault);
             }
         }
-        self.flavour = flavour.clone();
+        self.backend_use = backend_use.clone();
         let (mut rules, mut faults) = (Vec::new(), Vec::new());
         for (index, rule) in self.route.rules.iter().enumerate() {
             let (ranked, fault) = self.rule(index, rule);
@@ -122,9 +122,9 @@ impl<'a> Builder<'a> {
                 .into_iter()
                 .take(1)
                 .for_each(|fault| self.refuse(fault)),
-            false => self.trouble.dropped = faults.into_iter().next(),
+            false => self.problem.dropped = faults.into_iter().next(),
         }
-        self.built.push((flavour, rules.into()));
+        self.built.push((backend_use, rules.into()));
         self.built[self.built.len() - 1].1.clone()
     }
 
@@ -149,7 +149,7 @@ impl<'a> Builder<'a> {
                 action: self.failure(),
                 ..Rule::refusing(self.meta.key.origin(), matcher.path)
             };
-            let served = self.complete(rule.clone(), (index, spec), &field);
+            let served = self.complete(rule.clone(), index, spec, &field);
             rules.push((
                 matcher.rank,
                 served.map_err(|fault| faults.push(fault)).ok(),
@@ -170,9 +170,9 @@ impl<'a> Builder<'a> {
         let fault = faults.first().cloned().or(misread);
         self.resolver.diagnostics.findings.extend(faults);
         let is_served = fault.is_none()
-            && self.trouble.refusal.is_none()
+            && self.problem.refusal.is_none()
             && self.access_controls.is_some()
-            && !self.flavour.is_refused;
+            && !self.backend_use.is_refused;
         let ranked = rules.into_iter().map(|(rank, served, failing)| Ranked {
             rank,
             rule: served.filter(|_| is_served).unwrap_or(failing).into(),
@@ -183,12 +183,13 @@ impl<'a> Builder<'a> {
     fn complete(
         &mut self,
         mut rule: Rule,
-        (index, spec): (usize, &gateway::Rule),
+        index: usize,
+        spec: &gateway::Rule,
         field: &str,
     ) -> Result<Rule, Finding> {
-        let chain = self.chain(&spec.filters, &rule.path, (field, spec.line))?;
+        let chain = self.chain(&spec.filters, &rule.path, field, spec.line)?;
         rule.filters.extend(
-            self.flavour
+            self.backend_use
                 .passes_identity
                 .then_some(Filter::PassClientIdentity),
         );
@@ -222,7 +223,7 @@ impl<'a> Builder<'a> {
             let Chain {
                 mut filters,
                 action,
-            } = self.chain(&backend.filters, &rule.path, (&field, backend.target.line))?;
+            } = self.chain(&backend.filters, &rule.path, &field, backend.target.line)?;
             let reached = self.reach(&backend.target, &field);
             filters.extend(
                 reached
@@ -255,7 +256,8 @@ impl<'a> Builder<'a> {
         &mut self,
         specs: &[gateway::Filter],
         path: &PathMatch,
-        (field, line): (&str, u32),
+        field: &str,
+        line: u32,
     ) -> Result<Chain, Finding> {
         let mut chain = Chain::default();
         for (index, spec) in specs.iter().enumerate() {

@@ -4,12 +4,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::addresses::GatewayAddresses;
-use super::attach::{PARENT_KINDS, server_of};
+use super::attach::{PARENT_KINDS, class_owner_of};
 use super::conditions::{ConditionUpdate, ConditionWriter, because, unless};
 use super::features::FEATURES;
 use super::layout::{Group, Layout};
 use super::listener::Listener;
-use super::resolver::{Context, Resolver, Server};
+use super::resolver::{ClassOwner, Context, Resolver};
 use super::{CONTROLLER, Gateways, catalog, policy};
 use crate::api::desired::Outcome;
 use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};
@@ -94,7 +94,7 @@ impl StatusBuilder<'_> {
     }
 
     fn class(&mut self, class: &Class) -> Option<()> {
-        (self.context.server(&self.key.name) == Server::Us).then_some(())?;
+        (self.context.server(&self.key.name) == ClassOwner::Us).then_some(())?;
         let fault = class.has_parameters.then(|| {
             Finding::error("InvalidParameters", "Gunwale takes no parameters")
                 .fix("remove it")
@@ -110,27 +110,27 @@ impl StatusBuilder<'_> {
     }
 
     fn gateway(&mut self, gateway: &Gateway) -> Option<()> {
-        let (layout, exposure) = (
+        let (layout, gateway_addresses) = (
             self.all.layouts.get(self.key)?,
-            self.all.exposures.get(self.key)?,
+            self.all.address_book.get(self.key)?,
         );
         let group = layout.groups.get(self.key)?;
-        let refused = self.listeners(group, layout, exposure);
+        let refused = self.listeners(group, layout, gateway_addresses);
         let accepted = match &layout.refusal {
             Some(refusal) => because(ConditionStatus::False, refusal.reason, refusal),
             None => acceptance(&refused, group),
         };
-        let programmed = match &exposure.fault {
+        let programmed = match &gateway_addresses.fault {
             _ if accepted.truth == ConditionStatus::False => {
                 ConditionResult::new(ConditionStatus::False, "Invalid", "it is not accepted")
             }
             Some(fault) => because(ConditionStatus::False, fault.reason, fault),
-            None if exposure.awaits_address => ConditionResult::new(
+            None if gateway_addresses.awaits_address => ConditionResult::new(
                 ConditionStatus::False,
                 "AddressNotAssigned",
                 "waiting for its Service to get an address",
             ),
-            None if exposure.closed.values().any(Option::is_none) => {
+            None if gateway_addresses.closed.values().any(Option::is_none) => {
                 ConditionResult::new(ConditionStatus::False, "Pending", "waiting for its Service")
             }
             None => ConditionResult::new(ConditionStatus::True, "Programmed", ""),
@@ -177,7 +177,7 @@ impl StatusBuilder<'_> {
             .into(),
             value: value.clone(),
         };
-        self.status.addresses = exposure
+        self.status.addresses = gateway_addresses
             .addresses
             .iter()
             .take(MAX_ADDRESSES)
@@ -190,23 +190,27 @@ impl StatusBuilder<'_> {
         self.status.attached_listener_sets =
             (gateway.allowed_sets != Namespaces::None).then(|| sets.count() as u32);
         self.findings.extend(
-            [&layout.refusal, &layout.unresolved, &exposure.fault]
-                .into_iter()
-                .flatten()
-                .cloned(),
+            [
+                &layout.refusal,
+                &layout.unresolved,
+                &gateway_addresses.fault,
+            ]
+            .into_iter()
+            .flatten()
+            .cloned(),
         );
-        self.findings.extend_from_slice(&exposure.findings);
+        self.findings.extend_from_slice(&gateway_addresses.findings);
         Some(())
     }
 
     fn listener_set(&mut self, resource: &Resource) -> Option<()> {
-        let parent = catalog::bears_on(resource).pop()?;
-        let (layout, exposure) = (
+        let parent = catalog::applies_to(resource).pop()?;
+        let (layout, gateway_addresses) = (
             self.all.layouts.get(&parent)?,
-            self.all.exposures.get(&parent)?,
+            self.all.address_book.get(&parent)?,
         );
         let group = layout.groups.get(self.key)?;
-        let refused = self.listeners(group, layout, exposure);
+        let refused = self.listeners(group, layout, gateway_addresses);
         let served = || {
             group
                 .listeners
@@ -225,7 +229,7 @@ impl StatusBuilder<'_> {
         let programmed = match accepted.truth {
             ConditionStatus::True
                 if served().any(|listener| {
-                    exposure.closed.get(&listener.attach_point.port) == Some(&None)
+                    gateway_addresses.closed.get(&listener.attach_point.port) == Some(&None)
                 }) =>
             {
                 ConditionResult::new(
@@ -250,12 +254,12 @@ impl StatusBuilder<'_> {
         &mut self,
         group: &Group,
         layout: &Layout,
-        exposure: &GatewayAddresses,
+        gateway_addresses: &GatewayAddresses,
     ) -> Vec<Finding> {
         let (before, mut refused) = (std::mem::take(&mut self.status.listeners), Vec::new());
         for listener in &group.listeners {
             let Listener { attach_point, .. } = listener;
-            let closed = exposure.closed.get(&attach_point.port);
+            let closed = gateway_addresses.closed.get(&attach_point.port);
             let unavailable = |cause: &String| {
                 Finding::error("PortUnavailable", cause)
                     .fix("use another port or address")
@@ -293,20 +297,20 @@ impl StatusBuilder<'_> {
 
     fn route(&mut self, route: &Route) -> Option<()> {
         let plan = self.all.plans.get(self.key)?;
-        let trouble = plan.trouble.as_deref();
+        let problem = plan.problem.as_deref();
         let mut ours = Vec::<(Entry, _)>::new();
         for parent in &plan.parents {
             let refusal = plan
                 .refusal()
                 .or(parent.attached.as_ref().err().map(Box::as_ref));
-            let dropped = trouble
-                .and_then(|trouble| trouble.dropped.as_ref())
+            let dropped = problem
+                .and_then(|problem| problem.dropped.as_ref())
                 .filter(|_| refusal.is_none());
             let said = vec![
                 unless("Accepted", refusal),
                 unless(
                     "ResolvedRefs",
-                    trouble.and_then(|trouble| trouble.unresolved.as_ref()),
+                    problem.and_then(|problem| problem.unresolved.as_ref()),
                 ),
                 (
                     "PartiallyInvalid",
@@ -329,9 +333,9 @@ impl StatusBuilder<'_> {
             self.findings.extend(refusal.cloned());
         }
         self.findings.extend(
-            trouble
+            problem
                 .iter()
-                .flat_map(|trouble| &trouble.findings)
+                .flat_map(|problem| &problem.findings)
                 .cloned(),
         );
         self.is_pending = plan.is_pending;
@@ -355,15 +359,15 @@ impl StatusBuilder<'_> {
             .map(|(_, gateway)| gateway)
             .collect();
         let mut resolver = Resolver::new(self.context);
-        let reading = policy::read(&resource.meta, spec, &mut resolver);
+        let parsed = policy::read(&resource.meta, spec, &mut resolver);
         let faults = policy::target_faults(self.key, spec, self.context);
         let refusal = (faults
             .first()
             .filter(|_| faults.len() == spec.targets.len()))
-        .or(reading.tls.as_ref().err());
+        .or(parsed.tls.as_ref().err());
         let said = [
             unless("Accepted", refusal),
-            unless("ResolvedRefs", reading.unresolved.first()),
+            unless("ResolvedRefs", parsed.unresolved.first()),
         ];
         let entry = |gateway: &&ObjectKey| {
             let parent = Parent {
@@ -397,10 +401,10 @@ impl StatusBuilder<'_> {
         if is_ours {
             self.is_pending = resolver.is_pending;
             self.findings.extend(
-                [faults, reading.unresolved, resolver.diagnostics.findings]
+                [faults, parsed.unresolved, resolver.diagnostics.findings]
                     .concat()
                     .into_iter()
-                    .chain(reading.tls.err()),
+                    .chain(parsed.tls.err()),
             );
         }
         is_ours.then_some(())
@@ -413,12 +417,13 @@ impl StatusBuilder<'_> {
             .find(|kind| *kind.name() == *parent.kind);
         let namespace = parent.namespace.as_ref().unwrap_or(&self.key.namespace);
         let server = kind.and_then(|kind| {
-            server_of(
+            class_owner_of(
                 &ObjectKey::new(kind, namespace.clone(), parent.name.clone()),
                 self.context,
             )
         });
-        server == Some(Server::AnotherInstall) || !self.context.options.serving.watches(namespace)
+        server == Some(ClassOwner::AnotherInstall)
+            || !self.context.options.serving.watches(namespace)
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::Context;
-use super::hosts::{Claim, FieldPath, Place};
+use super::hosts::{Claim, FieldLocation, FieldPath};
 use crate::api::{Finding, Ingress, IngressTls, Kind, ObjectKey, Severity};
 use crate::model::HostPattern;
 use crate::translate::core::certificate::{Pair, names_covering};
@@ -14,7 +14,7 @@ use crate::translate::core::index::Index;
 /// Both lists are sorted by host.
 pub(super) struct TlsClaims {
     pub certificates: Box<[Claim]>,
-    pub listed_hosts: Box<[(HostPattern, Place)]>,
+    pub listed_hosts: Box<[(HostPattern, FieldLocation)]>,
 }
 
 /// An entry that lists no hosts applies to the `rule_hosts` that its certificate covers.

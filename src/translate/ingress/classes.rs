@@ -34,7 +34,11 @@ impl Classes {
     }
 
     /// Returns the named class, or else Gunwale's default classes, if they ask for access control.
-    pub(crate) fn guarded(&self, name: Option<&Name>, options: &Options) -> Vec<&IngressClass> {
+    pub(crate) fn with_access_control(
+        &self,
+        name: Option<&Name>,
+        options: &Options,
+    ) -> Vec<&IngressClass> {
         let is_ours = |name| self.serves_all(options) || self.serves_class(name, options);
         let meant = self.0.iter().filter(|&(own, class)| {
             !class.access_annotations.is_empty()

@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 
-use super::hosts::{Claim, Hosts, Place, Plan};
+use super::hosts::{Claim, FieldLocation, Hosts, Plan};
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::foreign::{ForeignControlFinder, GroupGuard, is_refusal};
+use crate::translate::core::foreign::{ForeignControlFinder, GroupAccessControl, is_refusal};
 use crate::translate::core::inputs::Inputs;
 use crate::translate::core::secrets::Lookup;
 
@@ -24,7 +24,7 @@ pub(crate) struct Context<'a> {
 #[derive(Default)]
 pub(crate) struct Inherited<'a> {
     pub classes: Vec<&'a IngressClass>,
-    pub group: Option<GroupGuard<'a>>,
+    pub group: Option<GroupAccessControl<'a>>,
 }
 
 impl<'a> Deref for Context<'a> {
@@ -48,8 +48,9 @@ impl Diagnostics {
     pub(crate) fn claim(
         &mut self,
         secret: ObjectKey,
-        (hosts, others): (&[HostPattern], &[HostPattern]),
-        place: Place,
+        hosts: &[HostPattern],
+        others: &[HostPattern],
+        place: FieldLocation,
         context: &Context<'_>,
     ) -> Vec<Claim> {
         let Lookup {
@@ -85,17 +86,18 @@ impl Diagnostics {
         &mut self,
         service: ObjectKey,
         port: &PortRef,
-        (field, line): (&str, u32),
+        field: &str,
+        line: u32,
         context: &Context<'_>,
     ) -> Option<WeightedBackend> {
         let mut resolved = (context.services).resolve(&service, port, context.secrets, context.now);
         if context.options.serving.role.is_edge() {
-            let examiner = ForeignControlFinder {
+            let finder = ForeignControlFinder {
                 services: context.services,
-                stance: self.stance,
+                foreign_mode: self.foreign_mode,
                 uses: &mut self.uses,
             };
-            let foreign = examiner.service(&service);
+            let foreign = finder.service(&service);
             if foreign.iter().any(is_refusal) {
                 (resolved.backend, resolved.awaited) = (None, None);
             }

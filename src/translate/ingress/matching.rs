@@ -52,19 +52,19 @@ fn regex(text: &str, max_size: usize) -> ReadPath {
     let fix =
         "use RE2 syntax, add use-regex for look-around, or use pathType Prefix for a literal path";
     ReadPath {
-        matcher: stand_in(text),
+        matcher: placeholder(text),
         finding: Some(regex_fault(text, &error, fix)),
     }
 }
 
 /// Matches the literal start of a regex that does not compile, so that the requests it was meant
 /// for are refused rather than passed to a shorter rule.
-pub(crate) fn stand_in(pattern: &str) -> Option<(PathMatch, Rank)> {
+pub(crate) fn placeholder(pattern: &str) -> Option<(PathMatch, Rank)> {
     let start = literal_start(pattern);
     let rank = Rank {
         is_inexact: true,
         length: Reverse(start.len()),
-        is_stand_in: true,
+        is_placeholder: true,
     };
     (!start.is_empty()).then(|| (regex_match(&regex::escape(&start)), rank))
 }

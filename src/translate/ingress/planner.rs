@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::claims;
 use super::context::Context;
-use super::hosts::{DefaultBackend, FieldPath, Place, Plan, Reach, Route, Side, Site};
+use super::hosts::{
+    DefaultBackend, DefaultBackendScope, FieldLocation, FieldPath, Plan, Route, Side, Site,
+};
 use super::matching::{self, ReadPath};
 use super::settings::Settings;
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind};
@@ -17,13 +19,13 @@ use crate::translate::core::host_name::read_host;
 type Hosts = BTreeMap<HostPattern, Vec<Route>>;
 
 /// The ways in which annotations change how an Ingress is read.
-pub(crate) struct Style<'a> {
+pub(crate) struct ReadOptions<'a> {
     /// `None` for a path that is read as usual.
     pub read_path: &'a dyn Fn(&IngressPath) -> Option<ReadPath>,
     pub needs_backends: bool,
 }
 
-impl Style<'_> {
+impl ReadOptions<'_> {
     pub(crate) const PLAIN: Self = Self {
         read_path: &|_| None,
         needs_backends: true,
@@ -34,11 +36,11 @@ pub(crate) fn plan(
     ingress: &Ingress,
     settings: Settings,
     diagnostics: Diagnostics,
-    style: &Style<'_>,
+    read_options: &ReadOptions<'_>,
     context: &Context<'_>,
 ) -> Plan {
     let mut planner = Planner {
-        style,
+        read_options,
         ingress,
         context,
         forward_options: settings.shared_forward_options(),
@@ -84,7 +86,7 @@ pub(crate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
             let size = context.options.serving.max_regex_size;
             let read = || matching::path(&path.path, path.path_type, size).matcher;
             let matcher = catch_panic("matching", key, read);
-            let (matcher, rank) = matcher.unwrap_or_else(|| matching::stand_in(&path.path))?;
+            let (matcher, rank) = matcher.unwrap_or_else(|| matching::placeholder(&path.path))?;
             Some(Route {
                 rule: Rule::refusing(key.origin(), matcher).into(),
                 rank,
@@ -107,7 +109,7 @@ fn sites(hosts: Hosts) -> Box<[(Site, Box<[Route]>)]> {
         .collect()
 }
 
-fn place_of(rule: &IngressRule, path: &IngressPath) -> Place {
+fn place_of(rule: &IngressRule, path: &IngressPath) -> FieldLocation {
     FieldPath::Path {
         rule: rule.index,
         path: path.index,
@@ -118,7 +120,7 @@ fn place_of(rule: &IngressRule, path: &IngressPath) -> Place {
 struct Planner<'a> {
     ingress: &'a Ingress,
     context: &'a Context<'a>,
-    style: &'a Style<'a>,
+    read_options: &'a ReadOptions<'a>,
     settings: Settings,
     forward_options: Option<Arc<ForwardOptions>>,
     hosts: Hosts,
@@ -145,7 +147,10 @@ impl Planner<'_> {
                 .push(finding.at(field + ".host", rule.line));
         }
         let has_no_backend = rule.paths.is_empty() && self.ingress.default_backend.is_none();
-        if has_no_backend && self.style.needs_backends && self.ingress.meta.problems.is_empty() {
+        if has_no_backend
+            && self.read_options.needs_backends
+            && self.ingress.meta.problems.is_empty()
+        {
             let finding = Finding::note("NoPaths", format!("routes nothing on host {host}"));
             let fix = "if the next rule's paths are meant for it, remove the \"-\" before http";
             self.diagnostics
@@ -156,7 +161,7 @@ impl Planner<'_> {
         for path in &rule.paths {
             let place = place_of(rule, path);
             let max_regex_size = self.context.options.serving.max_regex_size;
-            let read = (self.style.read_path)(path)
+            let read = (self.read_options.read_path)(path)
                 .unwrap_or_else(|| matching::path(&path.path, path.path_type, max_regex_size));
             self.diagnostics.findings.extend(
                 read.finding
@@ -164,7 +169,7 @@ impl Planner<'_> {
             );
             let target = self.target(&path.backend, &format!("{place}.backend"), path.line);
             if let Some((matcher, rank)) = read.matcher {
-                let target = target.filter(|_| !rank.is_stand_in);
+                let target = target.filter(|_| !rank.is_placeholder);
                 let rule = self.rule(matcher, target);
                 routes.push(Route {
                     rule,
@@ -199,11 +204,11 @@ impl Planner<'_> {
         }
         let target = self.target(backend, "spec.defaultBackend", *line);
         let reach = if self.ingress.is_malformed {
-            Reach::LastResort
+            DefaultBackendScope::LastResort
         } else if self.ingress.has_rules {
-            Reach::OwnHostsFirst
+            DefaultBackendScope::OwnHostsFirst
         } else {
-            Reach::Everywhere
+            DefaultBackendScope::Everywhere
         };
         Some(DefaultBackend {
             rule: self.rule(PathMatch::Prefix("/".into()), target),
@@ -219,14 +224,15 @@ impl Planner<'_> {
         field: &str,
         line: u32,
     ) -> Option<WeightedBackend> {
-        let (IngressBackend::Service(name, port), true) = (backend, self.style.needs_backends)
+        let (IngressBackend::Service(name, port), true) =
+            (backend, self.read_options.needs_backends)
         else {
             return None;
         };
         let service = self.ingress.meta.key.sibling(Kind::Service, name);
         let target = self
             .diagnostics
-            .reach(service, port, (field, line), self.context);
+            .reach(service, port, field, line, self.context);
         target.filter(|_| !self.ingress.is_malformed)
     }
 

@@ -36,20 +36,21 @@ pub(crate) fn read(
     let (serving, findings) = (&context.options.serving, &mut diagnostics.findings);
     let (annotations, mut is_refused) = Annotations::read(given, owner.kind, findings);
     let replaces_nginx = serving.compat.is_some() && owner.kind == Kind::Ingress;
-    diagnostics.stance = ForeignPolicyMode::new(annotations.is_handled_elsewhere, replaces_nginx);
+    diagnostics.foreign_mode =
+        ForeignPolicyMode::new(annotations.is_handled_elsewhere, replaces_nginx);
     if serving.role.is_edge() {
-        let mut examiner = ForeignControlFinder {
+        let mut finder = ForeignControlFinder {
             services: context.services,
-            stance: diagnostics.stance,
+            foreign_mode: diagnostics.foreign_mode,
             uses: &mut diagnostics.uses,
         };
-        let mut foreign = examiner.route(owner, given);
+        let mut foreign = finder.route(owner, given);
         for class in &context.inherited.classes {
-            let findings = examiner.class(class).into_iter();
+            let findings = finder.class(class).into_iter();
             foreign.extend(findings.map(|finding| finding.at("spec.ingressClassName", 0)));
         }
         let group = context.inherited.group.as_ref();
-        foreign.extend(group.map(|guard| guard.finding(owner, diagnostics.stance)));
+        foreign.extend(group.map(|control| control.finding(owner, diagnostics.foreign_mode)));
         is_refused |= foreign.iter().any(is_refusal);
         findings.extend(foreign);
     }

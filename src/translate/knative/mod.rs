@@ -82,7 +82,7 @@ impl Knative {
         let status = Status {
             observed_generation: ingress.generation,
             conditions: conditions
-                .map(|(kind, assessment)| assessment.condition(kind, before, now))
+                .map(|(kind, condition)| condition.condition(kind, before, now))
                 .into(),
             public_load_balancer: public.map(|entry| Balancer { ingress: [entry] }),
             private_load_balancer: private.map(|entry| Balancer { ingress: [entry] }),

@@ -16,7 +16,7 @@ use crate::translate::core::host_name::read_host;
 use crate::translate::core::paths::ACME_PATH;
 use crate::translate::core::services::{Signal, find_port};
 use crate::translate::ingress::context::Context;
-use crate::translate::ingress::hosts::{Claim, FieldPath, Place, Plan, Route, Side, Site};
+use crate::translate::ingress::hosts::{Claim, FieldLocation, FieldPath, Plan, Route, Side, Site};
 use crate::translate::ingress::settings::{self, Settings};
 use crate::translate::policy::MAX_TIMEOUT;
 
@@ -140,7 +140,7 @@ impl Planner<'_> {
     }
 
     /// Returns a route for Knative's probes, which read the hash, and then the route for the rule.
-    fn routes(&self, rule: &Rule, side: Side, place: Place) -> [Route; 2] {
+    fn routes(&self, rule: &Rule, side: Side, place: FieldLocation) -> [Route; 2] {
         let mut rule = rule.clone();
         // A CA fetches its challenge over plain HTTP, before there is a certificate.
         let is_challenge = rule.path.text().starts_with(ACME_PATH);
@@ -159,7 +159,7 @@ impl Planner<'_> {
         [probe, rule].map(|rule| Route::new(rule, place))
     }
 
-    fn rule(&mut self, path: &Path, place: Place) -> Rule {
+    fn rule(&mut self, path: &Path, place: FieldLocation) -> Rule {
         let text = path.path.as_deref().unwrap_or("/");
         let start = Some(text)
             .filter(|text| text.starts_with('/') && !text.contains(['?', '#']))
@@ -190,7 +190,7 @@ impl Planner<'_> {
         &mut self,
         rule: &mut Rule,
         path: &Path,
-        place: Place,
+        place: FieldLocation,
     ) -> Result<Vec<WeightedBackend>, Finding> {
         for (name, test) in &path.headers {
             let header = HeaderName::try_from(&**name)
@@ -228,7 +228,7 @@ impl Planner<'_> {
         let shares = splits.map(|(index, split)| {
             let field = format!("{place}.splits[{index}]");
             let share = self
-                .share(split, new_host.as_ref(), (&field, place.line))
+                .share(split, new_host.as_ref(), &field, place.line)
                 .unwrap_or_else(|finding| {
                     self.diagnostics
                         .findings
@@ -247,7 +247,8 @@ impl Planner<'_> {
         &mut self,
         split: &Split,
         new_host: Option<&HostPattern>,
-        field: (&str, u32),
+        field: &str,
+        line: u32,
     ) -> Result<WeightedBackend, Finding> {
         let (own, context) = (&self.ingress.meta.key, self.context);
         if !split.service_namespace.is_empty() && split.service_namespace != own.namespace {
@@ -279,7 +280,7 @@ impl Planner<'_> {
         }
         let Some(mut share) =
             self.diagnostics
-                .reach(key.clone(), &split.service_port, field, context)
+                .reach(key.clone(), &split.service_port, field, line, context)
         else {
             self.awaited.get_or_insert_with(|| key.to_string());
             return Ok(WeightedBackend::REFUSED);
@@ -334,7 +335,7 @@ impl Planner<'_> {
                     let secret = ObjectKey::new(Kind::Secret, namespace.clone(), name.clone());
                     let found =
                         self.diagnostics
-                            .claim(secret.clone(), (&hosts, &[]), place, self.context);
+                            .claim(secret.clone(), &hosts, &[], place, self.context);
                     if found.first().is_none_or(|claim| claim.pair.is_none()) {
                         self.awaited.get_or_insert_with(|| secret.to_string());
                     }

@@ -66,15 +66,16 @@ pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
         ports.entry(HTTP_PORT).or_insert(tls);
     }
     for (called, reached) in ports {
-        let way = reach(
+        let weighted = reach(
             &mut diagnostics,
             key.clone(),
             &PortRef::Number(reached),
-            ("spec.ports", 0),
+            "spec.ports",
+            0,
             context,
         );
         let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
-            .sending_to(Vec::from_iter(way));
+            .sending_to(Vec::from_iter(weighted));
         let route = Route::new(rule, FieldPath::Ports.on(0));
         for name in &names {
             let host = HostPattern::Exact(format!("{name}:{called}").into());
@@ -106,25 +107,27 @@ pub(crate) fn reach(
     diagnostics: &mut Diagnostics,
     key: ObjectKey,
     port: &PortRef,
-    field: (&str, u32),
+    field: &str,
+    line: u32,
     context: &Context<'_>,
 ) -> Option<WeightedBackend> {
     let Role::Outbound(options) = &context.options.serving.role else {
-        return diagnostics.reach(key, port, field, context);
+        return diagnostics.reach(key, port, field, line, context);
     };
-    let guarded = context
+    let sidecar = context
         .services
         .get(&key)
         .and_then(|service| sidecar_port(service, port));
-    let mut share = match guarded.filter(|_| options.uses_tls) {
+    let mut weighted = match sidecar.filter(|_| options.uses_tls) {
         Some(number) => {
             let name = format!("{}.{}.svc", key.name, key.namespace);
-            let mut share = diagnostics.reach(key, &PortRef::Number(number), field, context)?;
+            let mut weighted =
+                diagnostics.reach(key, &PortRef::Number(number), field, line, context)?;
             diagnostics
                 .findings
                 .retain(|finding| finding.reason != "UnverifiedBackend");
             let (Action::Forward(backend), Some(ours)) =
-                (&mut share.action, &context.options.serving.credentials)
+                (&mut weighted.action, &context.options.serving.credentials)
             else {
                 return None;
             };
@@ -132,7 +135,7 @@ pub(crate) fn reach(
                 client_certificate: Some(ours.certificate.clone()),
                 ..BackendTls::new(name.into(), Some(ours.cas.clone()))
             }));
-            share
+            weighted
         }
         None if options.uses_tls && !options.allows_plain => {
             // Most Services of a namespace are never called, so this is no warning.
@@ -145,12 +148,14 @@ pub(crate) fn reach(
             diagnostics.uses.insert(key);
             return None;
         }
-        None => diagnostics.reach(key, port, field, context)?,
+        None => diagnostics.reach(key, port, field, line, context)?,
     };
-    share.filters.push(Filter::RequestHeader(HeaderEdit::Remove(
-        PROXY_AUTHORIZATION,
-    )));
-    Some(share)
+    weighted
+        .filters
+        .push(Filter::RequestHeader(HeaderEdit::Remove(
+            PROXY_AUTHORIZATION,
+        )));
+    Some(weighted)
 }
 
 /// The port `tls` stands for the Service's port 80, or for its only port. With other ports, a guess

@@ -76,10 +76,10 @@ fn edit_by_edit_equals_all_at_once() {
     let new_world = || {
         let mut options = knative_options(Mode::Files);
         options.serving.gateways = Some(GatewayOptions::default());
-        World::with(options)
+        Harness::with(options)
     };
-    let findings = |world: &World| -> Vec<_> {
-        let reports = world
+    let findings = |harness: &Harness| -> Vec<_> {
+        let reports = harness
             .reports
             .iter()
             .filter(|(key, _)| matches!(key.kind, Kind::HttpRoute | Kind::Ingress));
@@ -89,21 +89,21 @@ fn edit_by_edit_equals_all_at_once() {
     };
     let mut has_met_a_policy = false;
     for seed in 0..8 {
-        let (mut rng, mut world, mut objects) =
+        let (mut rng, mut harness, mut objects) =
             (Rng::with_seed(seed), new_world(), BTreeMap::new());
         for step in 0..150 {
             let object = random_object(&mut rng);
             let (key, object) = (object.key().clone(), (rng.u8(..6) > 0).then_some(object));
             objects.insert(key.clone(), object.clone());
-            world.edit(vec![(key, object)]);
+            harness.edit(vec![(key, object)]);
             let mut fresh = new_world();
             fresh.apply(objects.values().flatten().cloned());
             assert_eq!(
-                findings(&world),
+                findings(&harness),
                 findings(&fresh),
                 "seed {seed}, step {step}"
             );
-            has_met_a_policy |= format!("{:?}", findings(&world)).contains("SecurityPolicy");
+            has_met_a_policy |= format!("{:?}", findings(&harness)).contains("SecurityPolicy");
         }
     }
     assert!(has_met_a_policy);

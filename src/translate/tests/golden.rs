@@ -4,7 +4,7 @@
 use std::fmt::Write;
 use std::fs;
 
-use super::{World, knative_options};
+use super::{Harness, knative_options};
 use crate::model::{Action, Filter, Protocol, TableName};
 use crate::source::Store;
 use crate::source::files::Files;
@@ -40,19 +40,19 @@ fn golden_files_are_current() {
     }
 }
 
-fn translate(name: &str, manifests: &str) -> World {
+fn translate(name: &str, manifests: &str) -> Harness {
     let mut store = Store::default();
     store.apply(Files::from_text(name, manifests).unwrap().take_update());
-    let mut world = match name.split('-').next() {
-        Some("cluster") => World::new(Mode::Cluster(AddressFilter::default())),
-        Some("internal") => World::with(knative_options(Mode::Files)),
-        _ => World::new(Mode::Files),
+    let mut harness = match name.split('-').next() {
+        Some("cluster") => Harness::new(Mode::Cluster(AddressFilter::default())),
+        Some("internal") => Harness::with(knative_options(Mode::Files)),
+        _ => Harness::new(Mode::Files),
     };
-    world.edit(store.take_edits());
-    world
+    harness.edit(store.take_edits());
+    harness
 }
 
-fn render(world: &World) -> String {
+fn render(harness: &Harness) -> String {
     let mut text = String::new();
     let mut line = |line: String| writeln!(text, "# {line}").unwrap();
     let describe = |rule: &crate::model::Rule| {
@@ -63,7 +63,7 @@ fn render(world: &World) -> String {
             rule.path, rule.origin.name
         )
     };
-    for ((table, pattern), host) in &world.model.hosts {
+    for ((table, pattern), host) in &harness.model.hosts {
         match *table == TableName::public() {
             true => line(format!("host {pattern}")),
             false => line(format!("{} host {pattern}", table.0)),
@@ -72,14 +72,14 @@ fn render(world: &World) -> String {
             .iter()
             .for_each(|rule| line(format!("  {}", describe(rule))));
     }
-    for rule in world.model.fallbacks.values() {
+    for rule in harness.model.fallbacks.values() {
         line(format!("fallback {}", describe(rule)));
     }
-    for (port, endpoints) in &world.model.endpoints {
+    for (port, endpoints) in &harness.model.endpoints {
         let addresses: Vec<_> = endpoints.members.iter().map(|e| e.address).collect();
         line(format!("endpoints {port} {addresses:?}"));
     }
-    for (key, report) in &world.reports {
+    for (key, report) in &harness.reports {
         line(format!("{key} {}", report.verdict()));
         if let Some(outcome) = &report.outcome {
             for condition in outcome.status_value()["conditions"].as_array().unwrap() {

@@ -8,7 +8,7 @@ use http::{HeaderMap, Method};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{World, object};
+use super::{Harness, object};
 use crate::api::Kind;
 use crate::model::{Action, TableName};
 use crate::table::{Lookup, Publisher};
@@ -70,12 +70,13 @@ fn lookup_agrees_with_a_naive_matcher() {
             .collect();
         rng.shuffle(&mut ingresses);
 
-        let (mut world, mut publisher) = (World::new(Mode::Files), Publisher::new(Metrics::new(1)));
+        let (mut harness, mut publisher) =
+            (Harness::new(Mode::Files), Publisher::new(Metrics::new(1)));
         let ports: Value = (1..100).map(|port| json!({"port": port})).collect();
         let service = json!({"metadata": {"name": "web"}, "spec": {"ports": ports}});
-        publisher.apply(world.apply([object(Kind::Service, service)]));
+        publisher.apply(harness.apply([object(Kind::Service, service)]));
         for ingress in &ingresses {
-            publisher.apply(world.apply([object(Kind::Ingress, manifest(ingress))]));
+            publisher.apply(harness.apply([object(Kind::Ingress, manifest(ingress))]));
         }
         let table = publisher.table(&TableName::public()).load_full();
 

@@ -16,7 +16,7 @@ use super::*;
 use crate::model::Model;
 
 /// A translator with the sum of all that it has put out.
-struct World {
+struct Harness {
     translator: Translator,
     model: Model,
     reports: BTreeMap<ObjectKey, Report>,
@@ -26,7 +26,7 @@ struct World {
     now: Timestamp,
 }
 
-impl World {
+impl Harness {
     fn new(mode: Mode) -> Self {
         Self::with(Options {
             mode,

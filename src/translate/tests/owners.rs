@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{World, knative_options, object, pem_pair};
+use super::{Harness, knative_options, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey, Severity};
 use crate::model::{Change, HostPattern, TableName};
 use crate::table::Publisher;
@@ -82,10 +82,10 @@ fn surroundings() -> Vec<Object> {
     all.map(|(kind, json)| object(kind, json)).collect()
 }
 
-fn start() -> World {
-    let mut world = World::with(knative_options(Mode::Files));
-    world.apply(surroundings());
-    world
+fn start() -> Harness {
+    let mut harness = Harness::with(knative_options(Mode::Files));
+    harness.apply(surroundings());
+    harness
 }
 
 fn exact(host: &str) -> HostPattern {
@@ -93,8 +93,8 @@ fn exact(host: &str) -> HostPattern {
 }
 
 /// The namespaces that have rules for a host, in order of their names.
-fn users_in(world: &World, table: TableName, host: &str) -> String {
-    let host = world.model.hosts.get(&(table, exact(host)));
+fn users_in(harness: &Harness, table: TableName, host: &str) -> String {
+    let host = harness.model.hosts.get(&(table, exact(host)));
     let rules = host.into_iter().flat_map(|host| &host.rules);
     let mut all: Vec<_> = rules.map(|rule| &*rule.origin.namespace).collect();
     all.sort();
@@ -102,18 +102,18 @@ fn users_in(world: &World, table: TableName, host: &str) -> String {
     all.join(" ")
 }
 
-fn users(world: &World, host: &str) -> String {
-    users_in(world, TableName::public(), host)
+fn users(harness: &Harness, host: &str) -> String {
+    users_in(harness, TableName::public(), host)
 }
 
-fn reasons(world: &World, object: &Object) -> Vec<&'static str> {
-    let findings = world.reports[object.key()].findings.iter();
+fn reasons(harness: &Harness, object: &Object) -> Vec<&'static str> {
+    let findings = harness.reports[object.key()].findings.iter();
     let problems = findings.filter(|finding| finding.severity > Severity::Note);
     problems.map(|finding| finding.reason).collect()
 }
 
-fn delete(world: &mut World, namespace: &str) {
-    world.edit(vec![(
+fn delete(harness: &mut Harness, namespace: &str) {
+    harness.edit(vec![(
         ObjectKey::new(Kind::Ingress, namespace, "web"),
         None,
     )]);
@@ -150,14 +150,14 @@ fn no_kind_of_claim_by_an_older_object_changes_anothers_host() {
         knative("old", "shop.test", "ExternalIP"),
         knative("old", "shop.test", "ClusterLocal"),
     ] {
-        let mut world = start();
+        let mut harness = start();
         let owner = ingress("shop", redirect.clone(), rules("shop.test", "/shop"));
-        world.apply([owner.clone()]);
-        let view = |world: &World| {
+        harness.apply([owner.clone()]);
+        let view = |harness: &Harness| {
             let sites = [TableName::public(), TableName::internal()]
                 .map(|table| (table, exact("shop.test")));
             sites.map(|site| {
-                let model = &world.model;
+                let model = &harness.model;
                 (
                     model.hosts.get(&site).cloned(),
                     model.certificates.get(&site).cloned(),
@@ -165,31 +165,31 @@ fn no_kind_of_claim_by_an_older_object_changes_anothers_host() {
                 )
             })
         };
-        let before = view(&world);
-        world.apply([claim.clone()]);
-        assert_eq!(view(&world), before, "{claim:?}");
-        assert_eq!(reasons(&world, &claim), ["HostNotOwned"], "{claim:?}");
-        assert_eq!(reasons(&world, &owner), ["HostContested"]);
+        let before = view(&harness);
+        harness.apply([claim.clone()]);
+        assert_eq!(view(&harness), before, "{claim:?}");
+        assert_eq!(reasons(&harness, &claim), ["HostNotOwned"], "{claim:?}");
+        assert_eq!(reasons(&harness, &owner), ["HostContested"]);
 
-        world.edit(vec![(claim.key().clone(), None)]);
-        assert!(reasons(&world, &owner).is_empty());
+        harness.edit(vec![(claim.key().clone(), None)]);
+        assert!(reasons(&harness, &owner).is_empty());
     }
 }
 
 #[test]
 fn an_alias_is_served_only_while_its_target_is() {
-    let mut world = start();
-    world.apply([plain("shop", "shop.test")]);
+    let mut harness = start();
+    harness.apply([plain("shop", "shop.test")]);
     let alias = json!({format!("{NGINX}/server-alias"): "alias.test"});
-    world.apply([ingress("old", alias, rules("shop.test", "/a"))]);
-    assert_eq!(users(&world, "alias.test"), "");
-    delete(&mut world, "shop");
-    assert_eq!(users(&world, "alias.test"), "old");
+    harness.apply([ingress("old", alias, rules("shop.test", "/a"))]);
+    assert_eq!(users(&harness, "alias.test"), "");
+    delete(&mut harness, "shop");
+    assert_eq!(users(&harness, "alias.test"), "old");
 }
 
 #[test]
 fn only_the_owner_can_share_and_a_guest_succeeds_it() {
-    let mut world = start();
+    let mut harness = start();
     let sharing = |namespace, with| {
         ingress(
             namespace,
@@ -197,97 +197,98 @@ fn only_the_owner_can_share_and_a_guest_succeeds_it() {
             rules("shop.test", &format!("/{namespace}")),
         )
     };
-    world.apply([sharing("shop", "new, *")]);
-    world.apply([sharing("new", "old"), plain("old", "shop.test")]);
-    assert_eq!(users(&world, "shop.test"), "new shop");
-    assert!(reasons(&world, &plain("shop", "")).contains(&"InvalidAnnotation"));
+    harness.apply([sharing("shop", "new, *")]);
+    harness.apply([sharing("new", "old"), plain("old", "shop.test")]);
+    assert_eq!(users(&harness, "shop.test"), "new shop");
+    assert!(reasons(&harness, &plain("shop", "")).contains(&"InvalidAnnotation"));
 
-    world.apply([plain("shop", "shop.test")]);
-    assert_eq!(users(&world, "shop.test"), "shop");
+    harness.apply([plain("shop", "shop.test")]);
+    assert_eq!(users(&harness, "shop.test"), "shop");
 
-    world.apply([sharing("shop", "new"), plain("new", "shop.test")]);
-    delete(&mut world, "shop");
-    assert_eq!(users(&world, "shop.test"), "new");
-    delete(&mut world, "new");
-    assert_eq!(users(&world, "shop.test"), "old");
+    harness.apply([sharing("shop", "new"), plain("new", "shop.test")]);
+    delete(&mut harness, "shop");
+    assert_eq!(users(&harness, "shop.test"), "new");
+    delete(&mut harness, "new");
+    assert_eq!(users(&harness, "shop.test"), "old");
 }
 
 #[test]
 fn the_record_overrules_age_and_memory_while_its_owner_has_a_claim() {
-    let mut world = start();
-    world.apply([plain("old", "shop.test"), plain("shop", "shop.test")]);
-    assert_eq!(users(&world, "shop.test"), "old");
+    let mut harness = start();
+    harness.apply([plain("old", "shop.test"), plain("shop", "shop.test")]);
+    assert_eq!(users(&harness, "shop.test"), "old");
     assert_eq!(
-        world.owners,
+        harness.owners,
         [(exact("shop.test"), Some("old".into()))].into()
     );
 
     let record = [(exact("shop.test"), Some("shop".into()))];
-    world.translator.set_recorded_owners(record.into());
-    world.apply([]);
-    assert_eq!(users(&world, "shop.test"), "shop");
-    assert!(world.owners.is_empty());
+    harness.translator.set_recorded_owners(record.into());
+    harness.apply([]);
+    assert_eq!(users(&harness, "shop.test"), "shop");
+    assert!(harness.owners.is_empty());
 
     // A deleted record is written again from memory.
-    world
+    harness
         .translator
         .set_recorded_owners([(exact("shop.test"), None)].into());
-    world.apply([]);
+    harness.apply([]);
     assert_eq!(
-        world.owners,
+        harness.owners,
         [(exact("shop.test"), Some("shop".into()))].into()
     );
 
     let stale = [(exact("gone.test"), Some("shop".into()))];
-    world.translator.set_recorded_owners(stale.into());
-    world.apply([]);
-    assert!(!world.owners.contains_key(&exact("gone.test")));
-    world.now += jiff::SignedDuration::from_hours(24);
-    world.apply([]);
-    assert_eq!(world.owners[&exact("gone.test")], None);
+    harness.translator.set_recorded_owners(stale.into());
+    harness.apply([]);
+    assert!(!harness.owners.contains_key(&exact("gone.test")));
+    harness.now += jiff::SignedDuration::from_hours(24);
+    harness.apply([]);
+    assert_eq!(harness.owners[&exact("gone.test")], None);
 }
 
 #[test]
 fn an_owner_is_remembered_while_nobody_claims_the_host() {
     let both = || [plain("old", "shop.test"), plain("shop", "shop.test")];
-    let vacate = |world: &mut World| world.edit(both().map(|one| (one.key().clone(), None)).into());
-    let mut world = start();
-    world.apply([plain("shop", "shop.test")]);
-    world.apply(both());
-    vacate(&mut world);
-    assert_eq!(world.owners[&exact("shop.test")], Some("shop".into()));
-    world
+    let vacate =
+        |harness: &mut Harness| harness.edit(both().map(|one| (one.key().clone(), None)).into());
+    let mut harness = start();
+    harness.apply([plain("shop", "shop.test")]);
+    harness.apply(both());
+    vacate(&mut harness);
+    assert_eq!(harness.owners[&exact("shop.test")], Some("shop".into()));
+    harness
         .translator
-        .dry_run(plain("old", "shop.test"), None, world.now);
+        .dry_run(plain("old", "shop.test"), None, harness.now);
 
-    let mut restarted = World::with(knative_options(Mode::Files));
+    let mut restarted = Harness::with(knative_options(Mode::Files));
     restarted
         .translator
-        .set_recorded_owners(world.owners.clone());
+        .set_recorded_owners(harness.owners.clone());
     restarted.apply(surroundings());
     assert!(restarted.owners.is_empty());
-    for world in [&mut world, &mut restarted] {
-        world.apply(both());
-        assert_eq!(users(world, "shop.test"), "shop");
+    for harness in [&mut harness, &mut restarted] {
+        harness.apply(both());
+        assert_eq!(users(harness, "shop.test"), "shop");
     }
 
     // A rival that comes alone does not wait.
-    vacate(&mut world);
-    world.apply([plain("old", "shop.test")]);
-    assert_eq!(users(&world, "shop.test"), "old");
+    vacate(&mut harness);
+    harness.apply([plain("old", "shop.test")]);
+    assert_eq!(users(&harness, "shop.test"), "old");
 }
 
 #[test]
 fn a_foreign_wildcard_asks_an_owned_host_for_no_certificate() {
-    let mut world = start();
+    let mut harness = start();
     let tls = json!({"tls": [{"hosts": ["shop.test"], "secretName": "tls"}]});
     let clients = json!({format!("{NGINX}/auth-tls-secret"): "new/tls"});
-    world.apply([
+    harness.apply([
         ingress("shop", json!({}), tls),
         ingress("new", clients, rules("*.test", "/")),
     ]);
     let mut publisher = Publisher::new(Metrics::new(1));
-    publisher.apply(world.model.into_changes());
+    publisher.apply(harness.model.into_changes());
     let table = publisher.table(&TableName::public()).load_full();
     assert!(table.sni_config("other.test").is_some());
     assert!(table.sni_config("shop.test").is_none());
@@ -295,11 +296,11 @@ fn a_foreign_wildcard_asks_an_owned_host_for_no_certificate() {
 
 #[test]
 fn an_edit_to_a_group_or_a_class_reaches_the_ingresses_that_it_covers() {
-    let (mut world, group) = (start(), "alb.ingress.kubernetes.io/group.name");
+    let (mut harness, group) = (start(), "alb.ingress.kubernetes.io/group.name");
     let mut spec = rules("shop.test", "/");
     spec["ingressClassName"] = "public".into();
     let member = ingress("shop", json!({group: "a"}), spec);
-    world.apply([member.clone()]);
+    harness.apply([member.clone()]);
     let guarded = json!({group: "a", "alb.ingress.kubernetes.io/inbound-cidrs": "10.0.0.0/8"});
     let other =
         json!({"metadata": metadata("shop", "other", guarded), "spec": rules("other.test", "/")});
@@ -308,10 +309,10 @@ fn an_edit_to_a_group_or_a_class_reaches_the_ingresses_that_it_covers() {
         (object(Kind::Ingress, other), "ForeignAccessControl"),
         (object(Kind::IngressClass, class), "UnsupportedGuard"),
     ] {
-        world.apply([cause.clone()]);
-        assert_eq!(reasons(&world, &member), [reason]);
-        world.edit(vec![(cause.key().clone(), None)]);
-        assert!(reasons(&world, &member).is_empty());
+        harness.apply([cause.clone()]);
+        assert_eq!(reasons(&harness, &member), [reason]);
+        harness.edit(vec![(cause.key().clone(), None)]);
+        assert!(reasons(&harness, &member).is_empty());
     }
 }
 
@@ -324,100 +325,103 @@ fn grants_and_the_shared_mode_let_several_namespaces_in() {
     let mut shared = knative_options(Mode::Files);
     shared.serving.host_ownership = Some(HostOwnership::Shared);
     for (options, expected) in [(granted, "old shop"), (shared, "new old shop")] {
-        let mut world = World::with(options);
-        world.apply(["old", "shop", "new"].map(|namespace| plain(namespace, "shop.test")));
-        assert_eq!(users(&world, "shop.test"), expected);
+        let mut harness = Harness::with(options);
+        harness.apply(["old", "shop", "new"].map(|namespace| plain(namespace, "shop.test")));
+        assert_eq!(users(&harness, "shop.test"), expected);
     }
 }
 
 #[test]
 fn a_solver_that_comes_first_does_not_take_the_host() {
-    let mut world = start();
+    let mut harness = start();
     let solver = rules("shop.test", "/.well-known/acme-challenge/token");
-    world.apply([ingress("old", json!({}), solver)]);
-    assert_eq!(users(&world, "shop.test"), "old");
-    world.apply([plain("shop", "shop.test")]);
-    assert_eq!(users(&world, "shop.test"), "shop");
-    world.apply([ingress(
+    harness.apply([ingress("old", json!({}), solver)]);
+    assert_eq!(users(&harness, "shop.test"), "old");
+    harness.apply([plain("shop", "shop.test")]);
+    assert_eq!(users(&harness, "shop.test"), "shop");
+    harness.apply([ingress(
         "shop",
         json!({SHARE: "old"}),
         rules("shop.test", "/"),
     )]);
-    assert_eq!(users(&world, "shop.test"), "old shop");
+    assert_eq!(users(&harness, "shop.test"), "old shop");
 }
 
 #[test]
 fn copies_of_a_wildcard_certificate_serve_their_own_namespaces_hosts() {
-    let mut world = start();
+    let mut harness = start();
     let with_wildcard = |namespace, secret| {
         let mut spec = rules(&format!("{namespace}.test"), "/");
         spec["tls"] = json!([{"hosts": ["*.test"], "secretName": secret}]);
         ingress(namespace, json!({}), spec)
     };
     let (first, second) = (with_wildcard("old", "absent"), with_wildcard("shop", "tls"));
-    world.apply([first, second.clone()]);
-    let hosts = |world: &World| {
+    harness.apply([first, second.clone()]);
+    let hosts = |harness: &Harness| {
         Vec::from_iter(
-            world
+            harness
                 .model
                 .certificates
                 .keys()
                 .map(|(_, host)| host.to_string()),
         )
     };
-    assert_eq!(hosts(&world), ["shop.test"]);
-    assert!(reasons(&world, &second).is_empty());
-    delete(&mut world, "old");
-    assert_eq!(hosts(&world), ["*.test"]);
+    assert_eq!(hosts(&harness), ["shop.test"]);
+    assert!(reasons(&harness, &second).is_empty());
+    delete(&mut harness, "old");
+    assert_eq!(hosts(&harness), ["*.test"]);
 }
 
 #[test]
 fn an_internal_name_belongs_to_the_namespace_that_it_names() {
-    let mut world = start();
+    let mut harness = start();
     let foreign = knative("old", "web.shop", "ClusterLocal");
-    world.apply([foreign.clone()]);
-    world.apply([knative("shop", "web.shop", "ClusterLocal")]);
-    assert_eq!(users_in(&world, TableName::internal(), "web.shop"), "shop");
-    assert_eq!(reasons(&world, &foreign), ["HostNotOwned"]);
+    harness.apply([foreign.clone()]);
+    harness.apply([knative("shop", "web.shop", "ClusterLocal")]);
+    assert_eq!(
+        users_in(&harness, TableName::internal(), "web.shop"),
+        "shop"
+    );
+    assert_eq!(reasons(&harness, &foreign), ["HostNotOwned"]);
 }
 
 #[test]
 fn a_traffic_route_keeps_its_domain_until_the_new_ones_owner_consents() {
-    let mut world = start();
+    let mut harness = start();
     let route = traffic_route("old", "old.test", json!({}));
-    world.apply([route.clone(), plain("shop", "shop.test")]);
-    let status = |world: &World| {
-        world.reports[route.key()]
+    harness.apply([route.clone(), plain("shop", "shop.test")]);
+    let status = |harness: &Harness| {
+        harness.reports[route.key()]
             .outcome
             .as_ref()
             .unwrap()
             .status_value()
     };
-    let edited = traffic_route("old", "shop.test", status(&world));
-    world.apply([edited.clone()]);
+    let edited = traffic_route("old", "shop.test", status(&harness));
+    harness.apply([edited.clone()]);
 
-    let mut restarted = World::with(knative_options(Mode::Files));
+    let mut restarted = Harness::with(knative_options(Mode::Files));
     restarted
         .translator
-        .set_recorded_owners(world.owners.clone());
+        .set_recorded_owners(harness.owners.clone());
     restarted.apply(
         surroundings()
             .into_iter()
             .chain([edited, plain("shop", "shop.test")]),
     );
-    for world in [&mut world, &mut restarted] {
+    for harness in [&mut harness, &mut restarted] {
         assert_eq!(
-            [users(world, "old.test"), users(world, "shop.test")],
+            [users(harness, "old.test"), users(harness, "shop.test")],
             ["old", "shop"]
         );
-        assert_eq!(status(world)["conditions"][0]["reason"], "DomainConflict");
-        world.apply([ingress(
+        assert_eq!(status(harness)["conditions"][0]["reason"], "DomainConflict");
+        harness.apply([ingress(
             "shop",
             json!({SHARE: "old"}),
             rules("shop.test", "/shop"),
         )]);
         assert_eq!(
-            [users(world, "old.test"), users(world, "shop.test")],
+            [users(harness, "old.test"), users(harness, "shop.test")],
             ["", "old shop"]
         );
     }
@@ -425,24 +429,24 @@ fn a_traffic_route_keeps_its_domain_until_the_new_ones_owner_consents() {
 
 #[test]
 fn a_dry_run_moves_no_host() {
-    let mut world = start();
+    let mut harness = start();
     let owner = plain("shop", "shop.test");
-    world.apply([owner.clone()]);
-    world.apply([plain("old", "shop.test")]);
+    harness.apply([owner.clone()]);
+    harness.apply([plain("old", "shop.test")]);
     let leaving = plain("shop", "other.test");
-    world
+    harness
         .translator
-        .dry_run(leaving, Some(owner.clone()), world.now);
-    world.apply([owner]);
-    assert_eq!(users(&world, "shop.test"), "shop");
+        .dry_run(leaving, Some(owner.clone()), harness.now);
+    harness.apply([owner]);
+    assert_eq!(users(&harness, "shop.test"), "shop");
 }
 
 #[test]
 fn a_default_backend_changes_no_host() {
-    let mut world = start();
-    world.apply([plain("shop", "shop.test")]);
+    let mut harness = start();
+    harness.apply([plain("shop", "shop.test")]);
     let spec = json!({"defaultBackend": {"service": {"name": "web"}}});
-    let changes = world.apply([ingress("old", json!({}), spec)]);
+    let changes = harness.apply([ingress("old", json!({}), spec)]);
     assert!(
         !changes
             .iter()

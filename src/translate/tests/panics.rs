@@ -3,7 +3,7 @@
 use http::{HeaderMap, Method};
 use serde_json::json;
 
-use super::{World, object};
+use super::{Harness, object};
 use crate::api::gateway_service::{FRONT_LABEL, GATEWAY_ANNOTATION};
 use crate::api::{Finding, Kind, Object, ObjectKey};
 use crate::catch_panic::sabotage;
@@ -25,9 +25,9 @@ fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String
         )
     };
     let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
-    let mut world = World::new(Mode::Files);
+    let mut harness = Harness::new(Mode::Files);
     let mut publisher = Publisher::new(Metrics::new(1));
-    publisher.apply(world.apply([
+    publisher.apply(harness.apply([
         ingress("poison", "a.test", "/poison"),
         ingress("neighbour", "a.test", "/"),
         ingress("stranger", "b.test", "/"),
@@ -45,7 +45,7 @@ fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String
         });
         route.unwrap().service.is_some()
     };
-    let blamed = world.reports.iter().filter(|(_, report)| {
+    let blamed = harness.reports.iter().filter(|(_, report)| {
         (report.findings.iter()).any(|finding| finding.reason == "InternalError")
     });
     (
@@ -76,7 +76,7 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
         service: Some(ObjectKey::new(Kind::Service, "edge", "gunwale")),
         ..GatewayOptions::default()
     };
-    let mut world = World::with(Options {
+    let mut harness = Harness::with(Options {
         mode: Mode::Cluster(AddressFilter::default()),
         classes: Vec::new(),
         default_certificate: None,
@@ -87,7 +87,7 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
     });
     let mut translate = |object: Object| {
         let edit = (object.key().clone(), Some(object));
-        world.translator.translate(vec![edit], world.now)
+        harness.translator.translate(vec![edit], harness.now)
     };
     let gateway = |port: u16| {
         let listener = json!({"name": "http", "protocol": "HTTP", "port": port});
@@ -123,7 +123,7 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
 
 #[test]
 fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
-    let mut world = World::with(Options {
+    let mut harness = Harness::with(Options {
         mode: Mode::Files,
         classes: Vec::new(),
         default_certificate: None,
@@ -148,7 +148,7 @@ fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
         let edits = objects
             .into_iter()
             .map(|new| (new.key().clone(), Some(new)));
-        let output = world.translator.translate(edits.collect(), world.now);
+        let output = harness.translator.translate(edits.collect(), harness.now);
         let refused = output.changes.iter().filter_map(|change| match change {
             Change::Host(_, name, Some(host))
                 if !host.falls_through

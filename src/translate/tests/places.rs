@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
-use super::{World, object};
+use super::{Harness, object};
 use crate::api::Kind;
 use crate::model::Distance::{self, *};
 use crate::translate::{Mode, Options, Serving, ZoneOptions};
 
 /// We are on `a1`. The nodes are named for their zones, of which `c` is in another region.
 fn distances(zone_label: Option<&str>, distribution: &str, endpoints: &[Value]) -> Vec<Distance> {
-    let mut world = World::with(Options {
+    let mut harness = Harness::with(Options {
         mode: Mode::Files,
         classes: Vec::new(),
         default_certificate: None,
@@ -36,7 +36,7 @@ fn distances(zone_label: Option<&str>, distribution: &str, endpoints: &[Value]) 
         json["metadata"] = metadata.clone();
         object(kind, json)
     };
-    world.apply([
+    harness.apply([
         with(
             Kind::Ingress,
             json!({"spec": {"defaultBackend": {"service": {"name": "web"}}}}),
@@ -50,13 +50,13 @@ fn distances(zone_label: Option<&str>, distribution: &str, endpoints: &[Value]) 
             json!({"ports": [{"port": 80}], "endpoints": endpoints}),
         ),
     ]);
-    world.apply([
+    harness.apply([
         node("a1", "topology.kubernetes.io", "west", "1"),
         node("a2", "failure-domain.beta.kubernetes.io", "west", "2"),
         node("b1", "topology.kubernetes.io", "west", "1"),
         node("c1", "topology.kubernetes.io", "east", "3"),
     ]);
-    let mut members = world.model.endpoints.pop_first().unwrap().1.members;
+    let mut members = harness.model.endpoints.pop_first().unwrap().1.members;
     assert!(members.is_sorted());
     members.sort_by_key(|member| member.address);
     members.iter().map(|member| member.distance).collect()

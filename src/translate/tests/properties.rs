@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{World, gateways, knative_options, object, pem_pair};
+use super::{Harness, gateways, knative_options, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{Change, HostPattern, Networks};
 use crate::translate::{
@@ -50,7 +50,7 @@ fn edit_by_edit_equals_all_at_once() {
     for seed in 0..40 {
         let mut rng = Rng::with_seed(seed);
         let mode = mode(seed);
-        let (mut world, mut cluster) = (new_world(mode), Cluster::new());
+        let (mut harness, mut cluster) = (new_world(mode), Cluster::new());
         for step in 0..30 {
             let mut edits = BTreeMap::new();
             for _ in 0..rng.usize(1..10) {
@@ -61,11 +61,11 @@ fn edit_by_edit_equals_all_at_once() {
                 cluster.extend(object.clone().map(|object| (key.clone(), object)));
                 edits.insert(key, object);
             }
-            world.edit(edits.into_iter().collect());
-            answer_secrets(&mut world, &cluster);
+            harness.edit(edits.into_iter().collect());
+            answer_secrets(&mut harness, &cluster);
             assert_same(
-                &world,
-                &restart(&world, mode, &cluster),
+                &harness,
+                &restart(&harness, mode, &cluster),
                 &format!("seed {seed}, step {step}"),
             );
         }
@@ -79,14 +79,14 @@ fn the_order_of_arrival_does_not_matter() {
         let cluster = random_cluster(&mut rng);
         let mut objects: Vec<_> = cluster.values().cloned().collect();
         rng.shuffle(&mut objects);
-        let mut world = new_world(mode(seed));
+        let mut harness = new_world(mode(seed));
         for object in objects {
-            world.apply([object]);
+            harness.apply([object]);
         }
-        answer_secrets(&mut world, &cluster);
+        answer_secrets(&mut harness, &cluster);
         assert_same(
-            &world,
-            &restart(&world, mode(seed), &cluster),
+            &harness,
+            &restart(&harness, mode(seed), &cluster),
             &format!("seed {seed}"),
         );
     }
@@ -100,8 +100,8 @@ fn a_slice_changes_only_endpoints() {
         let mut cluster = random_cluster(&mut rng);
         // These wait for their first endpoint.
         cluster.retain(|key, _| key.kind != Kind::KnativeIngress);
-        let mut world = from_scratch(Mode::Files, &cluster);
-        changes.extend(world.apply([random_of_kind(&mut rng, Kind::EndpointSlice)]));
+        let mut harness = from_scratch(Mode::Files, &cluster);
+        changes.extend(harness.apply([random_of_kind(&mut rng, Kind::EndpointSlice)]));
     }
     assert!(!changes.is_empty());
     assert!(
@@ -122,13 +122,13 @@ fn an_ingress_changes_only_its_hosts() {
         )
     };
     let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
-    let mut world = World::new(Mode::Files);
-    world.apply(
+    let mut harness = Harness::new(Mode::Files);
+    harness.apply(
         (0..100)
             .map(|index| ingress(index, "/"))
             .chain([object(Kind::Service, service)]),
     );
-    let changes = world.apply([ingress(7, "/new")]);
+    let changes = harness.apply([ingress(7, "/new")]);
     assert!(
         matches!(&changes[..], [Change::Host(_, host, Some(_))] if host.to_string() == "7.test")
     );
@@ -138,9 +138,9 @@ fn mode(seed: u64) -> Mode {
     [Mode::Files, Mode::Cluster(AddressFilter::default())][seed as usize % 2]
 }
 
-fn new_world(mode: Mode) -> World {
+fn new_world(mode: Mode) -> Harness {
     let granted = HostPattern::Exact("b.test".into());
-    World::with(Options {
+    Harness::with(Options {
         mode,
         classes: Vec::new(),
         default_certificate: None,
@@ -162,40 +162,46 @@ fn new_world(mode: Mode) -> World {
     })
 }
 
-fn from_scratch(mode: Mode, cluster: &Cluster) -> World {
-    let mut world = new_world(mode);
-    world.apply(cluster.values().cloned());
-    answer_secrets(&mut world, cluster);
-    world
+fn from_scratch(mode: Mode, cluster: &Cluster) -> Harness {
+    let mut harness = new_world(mode);
+    harness.apply(cluster.values().cloned());
+    answer_secrets(&mut harness, cluster);
+    harness
 }
 
 /// A new replica, which knows nothing of the past but the record of hosts' owners.
-fn restart(leader: &World, mode: Mode, cluster: &Cluster) -> World {
-    let mut world = new_world(mode);
-    world.translator.set_recorded_owners(leader.owners.clone());
-    world.apply(cluster.values().cloned());
-    answer_secrets(&mut world, cluster);
-    assert_eq!(world.owners, BTreeMap::new(), "it would rewrite the record");
-    world
+fn restart(leader: &Harness, mode: Mode, cluster: &Cluster) -> Harness {
+    let mut harness = new_world(mode);
+    harness
+        .translator
+        .set_recorded_owners(leader.owners.clone());
+    harness.apply(cluster.values().cloned());
+    answer_secrets(&mut harness, cluster);
+    assert_eq!(
+        harness.owners,
+        BTreeMap::new(),
+        "it would rewrite the record"
+    );
+    harness
 }
 
-fn answer_secrets(world: &mut World, cluster: &Cluster) {
-    if world.translator.awaited_secrets() > 0 {
+fn answer_secrets(harness: &mut Harness, cluster: &Cluster) {
+    if harness.translator.awaited_secrets() > 0 {
         let answer = |key: &ObjectKey| (key.clone(), cluster.get(key).cloned());
-        world.edit(world.wanted.iter().map(answer).collect());
-        assert_eq!(world.translator.awaited_secrets(), 0);
+        harness.edit(harness.wanted.iter().map(answer).collect());
+        assert_eq!(harness.translator.awaited_secrets(), 0);
     }
 }
 
-fn assert_same(world: &World, expected: &World, case: &str) {
-    assert_eq!(world.model, expected.model, "{case}");
-    assert!(world.reports.keys().eq(expected.reports.keys()), "{case}");
-    for (ours, theirs) in world.reports.values().zip(expected.reports.values()) {
+fn assert_same(harness: &Harness, expected: &Harness, case: &str) {
+    assert_eq!(harness.model, expected.model, "{case}");
+    assert!(harness.reports.keys().eq(expected.reports.keys()), "{case}");
+    for (ours, theirs) in harness.reports.values().zip(expected.reports.values()) {
         assert_eq!(in_any_order(ours), in_any_order(theirs), "{case}");
     }
-    assert_eq!(world.wanted, expected.wanted, "{case}");
+    assert_eq!(harness.wanted, expected.wanted, "{case}");
     assert_eq!(
-        world.translator.next_wake(),
+        harness.translator.next_wake(),
         expected.translator.next_wake(),
         "{case}"
     );

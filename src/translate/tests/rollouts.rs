@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::{World, object};
+use super::{Harness, object};
 use crate::api::desired::Outcome;
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{Action, HostPattern, TableName};
@@ -13,7 +13,7 @@ use crate::translate::Mode;
 
 /// A leader, and a cluster that stores what it writes.
 struct Shop {
-    world: World,
+    harness: Harness,
     objects: BTreeMap<ObjectKey, Object>,
     route: Value,
 }
@@ -24,7 +24,7 @@ impl Shop {
             {"configurationName": "shop", "percent": 100},
         ]});
         let mut shop = Self {
-            world: World::new(Mode::Files),
+            harness: Harness::new(Mode::Files),
             objects: BTreeMap::new(),
             route: json!({"metadata": {"name": "shop", "generation": 1}, "spec": spec}),
         };
@@ -57,7 +57,7 @@ impl Shop {
     fn delete(&mut self, name: &str) {
         let key = ObjectKey::new(Kind::Service, "default", name);
         self.objects.remove(&key);
-        self.world.edit(vec![(key, None)]);
+        self.harness.edit(vec![(key, None)]);
         self.put([]);
     }
 
@@ -69,34 +69,34 @@ impl Shop {
     }
 
     fn wait(&mut self, seconds: i64) {
-        self.world.now += SignedDuration::from_secs(seconds);
+        self.harness.now += SignedDuration::from_secs(seconds);
         // Only the translator's own alarm may move it.
-        self.world.edit(Vec::new());
-        self.route["status"] = outcome(&self.world).status_value();
+        self.harness.edit(Vec::new());
+        self.route["status"] = outcome(&self.harness).status_value();
         self.put([]);
     }
 
     fn abort(&mut self, revision: &str) {
-        abort(&mut self.world, revision);
+        abort(&mut self.harness, revision);
         self.put([]);
     }
 
     fn put<const N: usize>(&mut self, objects: [Object; N]) {
         self.objects
             .extend(objects.clone().map(|object| (object.key().clone(), object)));
-        self.world
+        self.harness
             .apply(objects.into_iter().chain([self.stored_route()]));
-        self.route["status"] = outcome(&self.world).status_value();
-        self.world.apply([self.stored_route()]);
-        for world in [&self.world, &self.replica()] {
+        self.route["status"] = outcome(&self.harness).status_value();
+        self.harness.apply([self.stored_route()]);
+        for harness in [&self.harness, &self.replica()] {
             assert!(
-                outcome(world).is_stored,
+                outcome(harness).is_stored,
                 "{}\n{}",
-                outcome(world).status,
+                outcome(harness).status,
                 self.route["status"]
             );
-            assert_eq!(world.model, self.world.model);
-            assert_eq!(served(world, "shop.test"), self.said());
+            assert_eq!(harness.model, self.harness.model);
+            assert_eq!(served(harness, "shop.test"), self.said());
         }
     }
 
@@ -104,11 +104,11 @@ impl Shop {
         object(Kind::TrafficRoute, self.route.clone())
     }
 
-    fn replica(&self) -> World {
-        let mut world = World::new(Mode::Files);
-        world.now = self.world.now;
-        world.apply(self.objects.values().cloned().chain([self.stored_route()]));
-        world
+    fn replica(&self) -> Harness {
+        let mut harness = Harness::new(Mode::Files);
+        harness.now = self.harness.now;
+        harness.apply(self.objects.values().cloned().chain([self.stored_route()]));
+        harness
     }
 
     fn said(&self) -> String {
@@ -146,29 +146,29 @@ impl Shop {
     }
 }
 
-fn outcome(world: &World) -> &Outcome {
+fn outcome(harness: &Harness) -> &Outcome {
     let key = ObjectKey::new(Kind::TrafficRoute, "default", "shop");
-    world.reports[&key].outcome.as_ref().unwrap()
+    harness.reports[&key].outcome.as_ref().unwrap()
 }
 
-fn abort(world: &mut World, revision: &str) {
-    let trial = world
+fn abort(harness: &mut Harness, revision: &str) {
+    let trial = harness
         .translator
         .canary_revisions()
         .find(|trial| *trial.port.name == *revision);
     let trial = trial.expect("a trial").clone();
-    world
+    harness
         .translator
-        .abort(&trial, "it failed".into(), world.now);
-    world.edit(Vec::new());
+        .abort(&trial, "it failed".into(), harness.now);
+    harness.edit(Vec::new());
 }
 
-fn served(world: &World, host: &str) -> String {
+fn served(harness: &Harness, host: &str) -> String {
     let name = |action: &Action| match action {
         Action::Forward(to) => to.service.name.clone(),
         _ => panic!("{action:?}"),
     };
-    match &world.model.hosts[&(TableName::public(), HostPattern::Exact(host.into()))].rules[0]
+    match &harness.model.hosts[&(TableName::public(), HostPattern::Exact(host.into()))].rules[0]
         .action
     {
         Action::Refuse => String::new(),
@@ -219,7 +219,7 @@ fn a_rollout_takes_its_duration_less_any_pause() {
     shop.wait(1);
     shop.expect("v2=100", "True Assigned");
     assert_eq!(shop.ready()["lastTransitionTime"], since);
-    assert_eq!(shop.world.translator.next_wake(), None);
+    assert_eq!(shop.harness.translator.next_wake(), None);
 }
 
 #[test]
@@ -265,7 +265,7 @@ fn an_abort_can_come_during_probation_and_lasts_until_a_retry() {
     shop.deploy(3, true);
     shop.wait(300);
     shop.expect("v3=100", "True Assigned");
-    assert_eq!(shop.world.translator.canary_revisions().count(), 0);
+    assert_eq!(shop.harness.translator.canary_revisions().count(), 0);
 }
 
 #[test]
@@ -275,7 +275,7 @@ fn a_followers_abort_outlasts_a_write_by_the_leader() {
     let mut follower = shop.replica();
     abort(&mut follower, "v2");
     shop.wait(10);
-    follower.now = shop.world.now;
+    follower.now = shop.harness.now;
     follower.apply([shop.stored_route()]);
     assert_eq!(served(&follower, "shop.test"), "v1=100");
     assert!(outcome(&follower).is_urgent);
@@ -301,7 +301,7 @@ fn an_edit_is_served_only_once_it_can_be_assigned() {
     shop.edit("traffic", with_next(10));
     shop.expect("v1=100", "False RevisionMissing");
     assert_eq!(shop.route["status"]["observedGeneration"], 3);
-    assert_eq!(shop.world.translator.stale_splits(), 1);
+    assert_eq!(shop.harness.translator.stale_splits(), 1);
     shop.deploy(2, false);
     shop.wait(599);
     shop.expect("v1=100", "Unknown WaitingForRevision");
@@ -311,15 +311,15 @@ fn an_edit_is_served_only_once_it_can_be_assigned() {
     shop.deploy(2, true);
     shop.deploy(2, false);
     shop.expect("v1=90 v2=10", "True Assigned");
-    assert_eq!(served(&shop.world, "next.shop.test"), "v2=100");
-    assert_eq!(shop.world.translator.stale_splits(), 0);
+    assert_eq!(served(&shop.harness, "next.shop.test"), "v2=100");
+    assert_eq!(shop.harness.translator.stale_splits(), 0);
 
     shop.edit("port", json!("absent"));
     shop.expect("v1=90 v2=10", "False PortNotFound");
     shop.edit("port", json!(80));
     shop.delete("v2");
     shop.expect("v1=100", "False RevisionMissing");
-    assert_eq!(served(&shop.world, "next.shop.test"), "");
+    assert_eq!(served(&shop.harness, "next.shop.test"), "");
 }
 
 #[test]
@@ -350,8 +350,11 @@ fn a_domain_is_not_given_up_for_one_that_is_taken() {
     shop.put([older("taken.test")]);
     shop.edit("domain", json!("taken.test"));
     shop.expect("v1=100", "False DomainConflict");
-    shop.world.apply([older("elsewhere.test")]);
-    assert_eq!(outcome(&shop.world).status_value()["domain"], "taken.test");
+    shop.harness.apply([older("elsewhere.test")]);
+    assert_eq!(
+        outcome(&shop.harness).status_value()["domain"],
+        "taken.test"
+    );
 }
 
 #[test]
@@ -370,7 +373,7 @@ fn a_revision_without_the_port_gets_nothing_and_a_pin_is_remembered() {
         ),
     ]);
     shop.expect("v1=100", "True Assigned");
-    assert_eq!(reasons(&shop.world), ["PortNotFound"]);
+    assert_eq!(reasons(&shop.harness), ["PortNotFound"]);
 
     shop.deploy(2, true);
     shop.edit("traffic", json!([{"revisionName": "v2", "percent": 100}]));
@@ -389,14 +392,14 @@ fn every_abort_is_reported_and_probation_ends_with_the_next_revision() {
     shop.wait(190);
     shop.deploy(3, true);
     shop.deploy(4, true);
-    assert_eq!(shop.world.translator.canary_revisions().count(), 2);
+    assert_eq!(shop.harness.translator.canary_revisions().count(), 2);
     shop.abort("v3");
     shop.expect("v2=95 v4=5", "True RollingOut");
-    assert_eq!(reasons(&shop.world), ["RevisionAborted"]);
+    assert_eq!(reasons(&shop.harness), ["RevisionAborted"]);
 }
 
-fn reasons(world: &World) -> Vec<&str> {
-    let findings = world.reports.values().flat_map(|report| &report.findings);
+fn reasons(harness: &Harness) -> Vec<&str> {
+    let findings = harness.reports.values().flat_map(|report| &report.findings);
     findings.map(|finding| finding.reason).collect()
 }
 
@@ -408,7 +411,7 @@ fn whatever_happens_the_split_is_whole_and_replicas_agree() {
         for _ in 0..40 {
             let (generation, percent) = (rng.u32(2..9), rng.u8(..=100));
             let trial = shop
-                .world
+                .harness
                 .translator
                 .canary_revisions()
                 .next()

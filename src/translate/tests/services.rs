@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{World, object};
+use super::{Harness, object};
 use crate::api::Kind;
 use crate::model::{Action, Change};
 use crate::translate::{Mode, Options, Serving};
@@ -17,11 +17,11 @@ fn a_service_edit_that_keeps_its_ports_rebuilds_no_host() {
         Kind::Ingress,
         json!({"metadata": {"name": "web"}, "spec": spec}),
     );
-    let mut world = World::new(Mode::Files);
-    world.apply([ingress, service("1", 80)]);
+    let mut harness = Harness::new(Mode::Files);
+    harness.apply([ingress, service("1", 80)]);
     let is_route = |change: &Change| !matches!(change, Change::Endpoints(..));
-    assert!(!world.apply([service("2", 80)]).iter().any(is_route));
-    assert!(world.apply([service("3", 81)]).iter().any(is_route));
+    assert!(!harness.apply([service("2", 80)]).iter().any(is_route));
+    assert!(harness.apply([service("3", 81)]).iter().any(is_route));
 }
 
 #[test]
@@ -37,14 +37,14 @@ fn a_backend_is_reached_as_before_until_its_newly_named_secret_comes() {
     });
     let spec = json!({"defaultBackend": {"service": {"name": "app"}}});
     let ingress = json!({"metadata": {"name": "web"}, "spec": spec});
-    let mut world = World::new(Mode::Cluster(Default::default()));
-    world.apply([
+    let mut harness = Harness::new(Mode::Cluster(Default::default()));
+    harness.apply([
         object(Kind::IngressClass, class),
         object(Kind::Ingress, ingress),
         service(json!({})),
     ]);
-    let action = |world: &World| {
-        world
+    let action = |harness: &Harness| {
+        harness
             .model
             .fallbacks
             .values()
@@ -53,18 +53,18 @@ fn a_backend_is_reached_as_before_until_its_newly_named_secret_comes() {
             .action
             .clone()
     };
-    let before = action(&world);
+    let before = action(&harness);
     assert_ne!(before, Action::Refuse);
 
-    world.apply([service(json!({"gunwale.dev/backend-ca-secret": "ca"}))]);
-    assert_eq!(action(&world), before);
-    world.edit(vec![(world.wanted.first().unwrap().clone(), None)]);
-    assert_eq!(action(&world), Action::Refuse);
+    harness.apply([service(json!({"gunwale.dev/backend-ca-secret": "ca"}))]);
+    assert_eq!(action(&harness), before);
+    harness.edit(vec![(harness.wanted.first().unwrap().clone(), None)]);
+    assert_eq!(action(&harness), Action::Refuse);
 }
 
 #[test]
-fn the_guard_judges_what_a_name_resolves_to() {
-    let mut world = World::with(Options {
+fn the_filter_checks_the_addresses_that_a_name_resolves_to() {
+    let mut harness = Harness::with(Options {
         mode: Mode::Cluster(Default::default()),
         classes: vec!["ours".into()],
         default_certificate: None,
@@ -75,7 +75,7 @@ fn the_guard_judges_what_a_name_resolves_to() {
     });
     let backend = json!({"service": {"name": "api", "port": {"number": 80}}});
     let with = |kind, spec| object(kind, json!({"metadata": {"name": "api"}, "spec": spec}));
-    world.apply([
+    harness.apply([
         with(
             Kind::Ingress,
             json!({"ingressClassName": "ours", "defaultBackend": backend}),
@@ -85,7 +85,7 @@ fn the_guard_judges_what_a_name_resolves_to() {
             json!({"type": "ExternalName", "externalName": "api.test"}),
         ),
     ]);
-    assert!(world.translator.is_awaiting_names());
+    assert!(harness.translator.is_awaiting_names());
     let addresses = [
         "10.0.0.1",
         "127.0.0.1",
@@ -93,13 +93,13 @@ fn the_guard_judges_what_a_name_resolves_to() {
         "::ffff:127.0.0.1",
     ];
     let answer = Ok(addresses.map(|address| address.parse().unwrap()).into());
-    world.translator.learn(&"api.test".into(), answer);
-    world.apply([]);
-    let members = world.model.endpoints.pop_first().unwrap().1.members;
+    harness.translator.learn(&"api.test".into(), answer);
+    harness.apply([]);
+    let members = harness.model.endpoints.pop_first().unwrap().1.members;
     assert_eq!(
         members,
         [std::net::SocketAddr::from(([10, 0, 0, 1], 80)).into()]
     );
-    let report = world.reports.pop_last().unwrap().1;
+    let report = harness.reports.pop_last().unwrap().1;
     assert_eq!(report.findings[0].reason, "ForbiddenAddress");
 }

@@ -74,7 +74,7 @@ impl Assigner<'_> {
     }
 
     /// What keeps the spec from being served: an error, or else a note that says what it waits for.
-    pub(super) fn obstacle(&mut self, spec: &Spec) -> Option<Finding> {
+    pub(super) fn blocker(&mut self, spec: &Spec) -> Option<Finding> {
         let (mut waiting, mut first_error) = (None, None);
         for (index, target) in (0..).zip(&spec.traffic) {
             let place = FieldPath::Target(index).on(target.line);
@@ -174,7 +174,7 @@ impl Assigner<'_> {
                 let newest = newest.name.clone();
                 self.check_port(&newest, spec).map(|()| Vec::new())
             }
-            _ => Ok(rollout::deal(stages, 100)
+            _ => Ok(rollout::distribute(stages, 100)
                 .into_iter()
                 .map(|(name, _)| name.clone())
                 .collect()),
@@ -224,7 +224,7 @@ impl Assigner<'_> {
 
     /// A warning for each revision that is newer than its configuration's oldest in use, and is kept
     /// out by an abort or by its port.
-    pub(super) fn setbacks(&mut self, spec: &Spec) -> Vec<Finding> {
+    pub(super) fn rollout_warnings(&mut self, spec: &Spec) -> Vec<Finding> {
         let mut findings = Vec::new();
         for progress in self.status.configurations.clone() {
             let is_its =
@@ -265,7 +265,7 @@ impl Assigner<'_> {
                 let stages = self
                     .progress(name)
                     .map_or(&[][..], |progress| &progress.stages);
-                let shares = rollout::deal(stages, percent).into_iter();
+                let shares = rollout::distribute(stages, percent).into_iter();
                 shares.map(|(name, share)| (name.clone(), share)).collect()
             }
             _ => Vec::new(),

@@ -36,7 +36,7 @@ pub struct CanaryRevision {
 pub(super) struct TrafficRoutes {
     entries: BTreeMap<ObjectKey, Entry>,
     wakes: BTreeSet<(Timestamp, ObjectKey)>,
-    on_trial: BTreeSet<ObjectKey>,
+    under_analysis: BTreeSet<ObjectKey>,
     stale: BTreeSet<ObjectKey>,
 }
 
@@ -101,7 +101,7 @@ impl TrafficRoutes {
         own_aborts.retain(|abort| is_in(&state.status.aborted, abort));
         self.wakes
             .extend(state.wake.map(|time| (time, key.clone())));
-        self.on_trial
+        self.under_analysis
             .extend((!state.canary_revisions.is_empty()).then(|| key.clone()));
         self.stale.extend(state.is_stale.then(|| key.clone()));
         let route = route.clone();
@@ -126,12 +126,12 @@ impl TrafficRoutes {
         let Entry {
             state, own_aborts, ..
         } = self.entries.get_mut(&route.meta.key)?;
-        let assessment = assess(findings, &state.status);
+        let condition = ready_condition(findings, &state.status);
         // The CRD's default conditions have no real transition time.
         let mut before = std::mem::take(&mut state.status.conditions);
         before.retain(|condition| condition.last_transition_time != Timestamp::UNIX_EPOCH);
         let conditions =
-            ["AllTrafficAssigned", "Ready"].map(|kind| assessment.condition(kind, &before, now));
+            ["AllTrafficAssigned", "Ready"].map(|kind| condition.condition(kind, &before, now));
         state.status.conditions = conditions.into();
         Some(Outcome {
             is_urgent: !own_aborts.is_empty(),
@@ -140,19 +140,19 @@ impl TrafficRoutes {
         })
     }
 
-    pub(super) fn abort(&mut self, trial: &CanaryRevision, cause: String, now: Timestamp) {
-        let Some(entry) = self.entries.get_mut(&trial.route) else {
+    pub(super) fn abort(&mut self, revision: &CanaryRevision, cause: String, now: Timestamp) {
+        let Some(entry) = self.entries.get_mut(&revision.route) else {
             return;
         };
         entry.own_aborts.push(Abort {
-            revision_name: trial.port.name.clone(),
+            revision_name: revision.port.name.clone(),
             time: whole_seconds(now),
             message: cause.into(),
         });
         if let Some(time) = entry.state.wake.replace(now) {
-            self.wakes.remove(&(time, trial.route.clone()));
+            self.wakes.remove(&(time, revision.route.clone()));
         }
-        self.wakes.insert((now, trial.route.clone()));
+        self.wakes.insert((now, revision.route.clone()));
     }
 
     fn remove(&mut self, key: &ObjectKey) -> Option<Entry> {
@@ -160,7 +160,7 @@ impl TrafficRoutes {
         if let Some(time) = entry.state.wake {
             self.wakes.remove(&(time, key.clone()));
         }
-        self.on_trial.remove(key);
+        self.under_analysis.remove(key);
         self.stale.remove(key);
         Some(entry)
     }
@@ -182,7 +182,10 @@ impl TrafficRoutes {
     }
 
     pub(super) fn canary_revisions(&self) -> impl Iterator<Item = &CanaryRevision> {
-        let entries = self.on_trial.iter().filter_map(|key| self.entries.get(key));
+        let entries = self
+            .under_analysis
+            .iter()
+            .filter_map(|key| self.entries.get(key));
         entries.flat_map(|entry| &entry.state.canary_revisions)
     }
 
@@ -192,7 +195,7 @@ impl TrafficRoutes {
 }
 
 /// `findings` are worst first.
-fn assess(findings: &[Finding], status: &Status) -> ConditionResult {
+fn ready_condition(findings: &[Finding], status: &Status) -> ConditionResult {
     // An abort no longer decides once a newer revision is on its way.
     let is_aborted = |name: &Name| {
         status
@@ -200,13 +203,13 @@ fn assess(findings: &[Finding], status: &Status) -> ConditionResult {
             .iter()
             .any(|abort| abort.revision_name == *name)
     };
-    let is_set_back = status
+    let is_rolled_back = status
         .configurations
         .iter()
         .any(|one| one.proven.first().is_some_and(is_aborted));
     let decisive = findings.iter().find(|finding| match finding.reason {
         _ if finding.severity == Severity::Error => true,
-        assign::ABORTED => is_set_back,
+        assign::ABORTED => is_rolled_back,
         reason => reason == assign::WAITING,
     });
     if let Some(finding) = decisive {

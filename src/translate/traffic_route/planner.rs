@@ -9,7 +9,7 @@ use crate::api::{Finding, Kind, TrafficRoute};
 use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, WeightedBackend};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::ingress::context::Context;
-use crate::translate::ingress::hosts::{FieldPath, Place, Plan, Route, Side, Site};
+use crate::translate::ingress::hosts::{FieldLocation, FieldPath, Plan, Route, Side, Site};
 use crate::translate::ingress::settings::{self, Settings};
 use crate::translate::sidecar::outbound;
 
@@ -34,9 +34,9 @@ pub(super) fn plan(
         follows: BTreeSet::new(),
         wake: None,
     };
-    let obstacle = wanted.and_then(|spec| {
+    let blocker = wanted.and_then(|spec| {
         assigner.advance(spec, &spec.rollout.clone().unwrap_or_default());
-        let of_targets = assigner.obstacle(spec);
+        let of_targets = assigner.blocker(spec);
         let conflict = last_good
             .as_ref()
             .and_then(|old| names::conflict(route, [old, spec], &mut assigner.follows, context));
@@ -45,7 +45,7 @@ pub(super) fn plan(
             .or(conflict)
             .or(of_targets)
     });
-    let assigned = wanted.filter(|_| obstacle.is_none());
+    let assigned = wanted.filter(|_| blocker.is_none());
     if let (None, Some(spec)) = (assigned, &last_good) {
         // A refused edit has no effect, except that it can pause the rollout.
         let mut rollout = spec.rollout.clone().unwrap_or_default();
@@ -75,13 +75,13 @@ pub(super) fn plan(
         ))
     });
     let named: Vec<_> = named.collect();
-    let setbacks = served
-        .map(|spec| assigner.setbacks(spec))
+    let rollout_warnings = served
+        .map(|spec| assigner.rollout_warnings(spec))
         .unwrap_or_default();
     let (follows, wake) = (assigner.follows, assigner.wake);
     diagnostics
         .findings
-        .extend(obstacle.into_iter().chain(setbacks));
+        .extend(blocker.into_iter().chain(rollout_warnings));
 
     let domain = names::domain(key, spec, context);
     if domain == Ok(None) && internal.names.is_empty() && context.options.serving.role.is_edge() {
@@ -124,7 +124,7 @@ pub(super) fn plan(
             .filter(|host| *host != main)
             .collect();
         let secret = key.sibling(Kind::Secret, &tls.secret_name);
-        diagnostics.claim(secret, (&[main], &others), FieldPath::Tls.on(0), context)
+        diagnostics.claim(secret, &[main], &others, FieldPath::Tls.on(0), context)
     });
     let mut certificates = certificates.unwrap_or_default();
     certificates.sort_by(|a, b| a.host.cmp(&b.host));
@@ -162,7 +162,7 @@ struct Builder<'a> {
     diagnostics: &'a mut Diagnostics,
     context: &'a Context<'a>,
     /// The backend of each revision. `None` if the revision cannot be reached.
-    ways: BTreeMap<Name, Option<WeightedBackend>>,
+    backends: BTreeMap<Name, Option<WeightedBackend>>,
     hosts: BTreeMap<Site, Box<[Route]>>,
 }
 
@@ -183,19 +183,25 @@ impl<'a> Builder<'a> {
         diagnostics
             .uses
             .extend(pinned.map(|name| route.meta.key.sibling(Kind::Service, name)));
-        let (ways, hosts) = Default::default();
+        let (backends, hosts) = Default::default();
         Self {
             route,
             spec,
             settings,
             diagnostics,
             context,
-            ways,
+            backends,
             hosts,
         }
     }
 
-    fn add(&mut self, split: &[(Name, u8)], place: Place, public: Option<Name>, internal: &[Name]) {
+    fn add(
+        &mut self,
+        split: &[(Name, u8)],
+        place: FieldLocation,
+        public: Option<Name>,
+        internal: &[Name],
+    ) {
         let mut weights = BTreeMap::<_, u32>::new();
         for (revision, percent) in split.iter().filter(|(_, percent)| *percent > 0) {
             *weights.entry(revision).or_default() += u32::from(*percent);
@@ -204,7 +210,7 @@ impl<'a> Builder<'a> {
             .into_iter()
             .map(|(revision, weight)| WeightedBackend {
                 weight,
-                ..self.way_to(revision)
+                ..self.backend_for(revision)
             });
         let shares: Vec<_> = shares.collect();
         let public = public.map(|name| (Side::Public, name));
@@ -224,7 +230,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn route_on(&self, side: Side, shares: Vec<WeightedBackend>, place: Place) -> Route {
+    fn route_on(&self, side: Side, shares: Vec<WeightedBackend>, place: FieldLocation) -> Route {
         let mut rule = Rule::refusing(self.route.meta.key.origin(), PathMatch::Prefix("/".into()));
         rule.filters = self.settings.filters_on(side);
         rule.forward_options = self.settings.shared_forward_options();
@@ -236,19 +242,20 @@ impl<'a> Builder<'a> {
         Route::new(rule, place)
     }
 
-    fn way_to(&mut self, revision: &Name) -> WeightedBackend {
+    fn backend_for(&mut self, revision: &Name) -> WeightedBackend {
         let key = self.route.meta.key.sibling(Kind::Service, revision);
-        let way = self.ways.entry(revision.clone()).or_insert_with(|| {
+        let weighted = self.backends.entry(revision.clone()).or_insert_with(|| {
             let known = self.diagnostics.findings.len();
-            let way = outbound::reach(
+            let weighted = outbound::reach(
                 self.diagnostics,
                 key.clone(),
                 &self.spec.port,
-                ("spec.traffic", 0),
+                "spec.traffic",
+                0,
                 self.context,
             );
             drop_repeats(&mut self.diagnostics.findings, known);
-            let mut way = way?;
+            let mut weighted = weighted?;
             // Knative's activator holds requests for a revision that is scaled to zero.
             let labels = self
                 .context
@@ -256,16 +263,17 @@ impl<'a> Builder<'a> {
                 .get(&key)
                 .and_then(|service| service.revision.as_ref());
             if let Some(name) = labels.and_then(|labels| labels.knative_name.as_ref()) {
-                way.filters
+                weighted
+                    .filters
                     .extend(Filter::set_header("knative-serving-revision", name));
-                way.filters.extend(Filter::set_header(
+                weighted.filters.extend(Filter::set_header(
                     "knative-serving-namespace",
                     &key.namespace,
                 ));
             }
-            Some(way)
+            Some(weighted)
         });
-        way.clone().unwrap_or(WeightedBackend::REFUSED)
+        weighted.clone().unwrap_or(WeightedBackend::REFUSED)
     }
 
     /// Returns each revision that has traffic and an older revision to fall back to.
@@ -275,7 +283,8 @@ impl<'a> Builder<'a> {
             .iter()
             .flat_map(|progress| progress.stages.iter().skip(1));
         let canary_revisions = newer.filter_map(|stage| {
-            let Action::Forward(backend) = &self.ways.get(&stage.revision_name)?.as_ref()?.action
+            let Action::Forward(backend) =
+                &self.backends.get(&stage.revision_name)?.as_ref()?.action
             else {
                 return None;
             };

@@ -127,7 +127,7 @@ fn step(progress: &mut Progress, rollout: &Rollout, now: Timestamp) -> Option<Ti
 }
 
 /// Splits `percent` among the stages that have any traffic, oldest first.
-pub(super) fn deal(stages: &[Stage], percent: u8) -> Vec<(&Name, u8)> {
+pub(super) fn distribute(stages: &[Stage], percent: u8) -> Vec<(&Name, u8)> {
     let (mut left, mut shares) = (percent, Vec::new());
     for stage in stages[oldest_in_use(stages)..].iter().rev() {
         // A revision with no traffic could not be evaluated.

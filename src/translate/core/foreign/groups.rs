@@ -8,21 +8,21 @@ use crate::api::{Finding, Ingress, ObjectKey, Protection, Quoted};
 use crate::model::Name;
 use crate::translate::core::index::Index;
 
-type AddressFilter = (ObjectKey, Protection);
+type MemberAccessControl = (ObjectKey, Protection);
 
 /// Members of every class count, since some may still be the other controller's.
 #[derive(Default)]
 pub(crate) struct Groups {
     members: Index<Name, ObjectKey>,
     /// Keyed by group and namespace. Each entry is also stored under its group with no namespace.
-    access_controls: Index<(Name, Option<Name>), AddressFilter>,
+    access_controls: Index<(Name, Option<Name>), MemberAccessControl>,
     changed: BTreeSet<Name>,
 }
 
 /// The access control that one member of a group gets from another.
-pub(crate) struct GroupGuard<'a> {
+pub(crate) struct GroupAccessControl<'a> {
     group: &'a Name,
-    guard: &'a AddressFilter,
+    control: &'a MemberAccessControl,
 }
 
 impl Groups {
@@ -51,10 +51,10 @@ impl Groups {
             };
             self.changed.insert(group.clone());
             for namespace in [None, Some(key.namespace.clone())] {
-                let (place, guard) = ((group.clone(), namespace), (key.clone(), protection));
+                let (place, control) = ((group.clone(), namespace), (key.clone(), protection));
                 match is_new {
-                    true => self.access_controls.insert(place, guard),
-                    false => self.access_controls.remove(place, guard),
+                    true => self.access_controls.insert(place, control),
+                    false => self.access_controls.remove(place, control),
                 }
             }
         }
@@ -69,27 +69,30 @@ impl Groups {
 
     /// Prefers a member in the Ingress's own namespace. Returns `None` if the Ingress has its own
     /// access control.
-    pub(crate) fn guard_of<'a>(&'a self, ingress: &'a Ingress) -> Option<GroupGuard<'a>> {
+    pub(crate) fn access_control_of<'a>(
+        &'a self,
+        ingress: &'a Ingress,
+    ) -> Option<GroupAccessControl<'a>> {
         let group = (ingress.alb_group.as_ref()).filter(|_| protection(ingress).is_none())?;
         let first = |namespace| self.access_controls.get(&(group.clone(), namespace)).next();
-        let guard = first(Some(ingress.meta.key.namespace.clone())).or_else(|| first(None))?;
-        Some(GroupGuard { group, guard })
+        let control = first(Some(ingress.meta.key.namespace.clone())).or_else(|| first(None))?;
+        Some(GroupAccessControl { group, control })
     }
 }
 
-impl GroupGuard<'_> {
+impl GroupAccessControl<'_> {
     /// Any tenant can name a group, so another namespace's member only causes a warning.
-    pub(crate) fn finding(&self, member: &ObjectKey, stance: ForeignPolicyMode) -> Finding {
-        let (holder, protection) = self.guard;
+    pub(crate) fn finding(&self, member: &ObjectKey, foreign_mode: ForeignPolicyMode) -> Finding {
+        let (holder, protection) = self.control;
         let subject = format!("{holder}, for the whole ALB group {},", Quoted(self.group));
         let finding = match holder.namespace == member.namespace {
-            true => stance.on(&subject, *protection),
+            true => foreign_mode.on(&subject, *protection),
             false => {
                 let cause = format!(
                     "{subject} asks another controller for {}",
                     protection.describe()
                 );
-                stance.warning(&cause, *protection)
+                foreign_mode.warning(&cause, *protection)
             }
         };
         finding.at("metadata.annotations", 0)

@@ -6,7 +6,7 @@ mod mode;
 
 use std::collections::BTreeSet;
 
-pub(crate) use groups::{GroupGuard, Groups};
+pub(crate) use groups::{GroupAccessControl, Groups};
 pub use mode::UNREADABLE_REFERENCE;
 pub(crate) use mode::{ForeignPolicyMode, advice};
 
@@ -21,7 +21,7 @@ use crate::api::{
 /// Finds other controllers' access control in annotations, and records the objects that it reads.
 pub(crate) struct ForeignControlFinder<'a> {
     pub services: &'a Services,
-    pub stance: ForeignPolicyMode,
+    pub foreign_mode: ForeignPolicyMode,
     pub uses: &'a mut BTreeSet<ObjectKey>,
 }
 
@@ -48,7 +48,8 @@ impl ForeignControlFinder<'_> {
                 && !Protection::is_switched_off(name, &annotation.value)
             {
                 findings.extend(
-                    Protection::of_name(name).map(|protection| self.stance.on("", protection)),
+                    Protection::of_name(name)
+                        .map(|protection| self.foreign_mode.on("", protection)),
                 );
             }
             all.extend(findings.into_iter().map(|finding| Finding {
@@ -67,13 +68,13 @@ impl ForeignControlFinder<'_> {
     /// protection that it asks for.
     pub(crate) fn class(&mut self, class: &IngressClass) -> Vec<Finding> {
         let (key, annotations) = (&class.meta.key, &class.access_annotations);
-        let stance = self.stance.or_said_by(annotations);
-        let mut examiner = ForeignControlFinder {
+        let foreign_mode = self.foreign_mode.or_annotated(annotations);
+        let mut finder = ForeignControlFinder {
             services: self.services,
-            stance,
+            foreign_mode,
             uses: self.uses,
         };
-        let mut findings = examiner.other(key, annotations);
+        let mut findings = finder.other(key, annotations);
         let ours = annotations.iter().filter(|one| {
             *one.name != *Annotation::HANDLED_ELSEWHERE
                 && (one.ours()).is_some_and(|name| !Protection::is_switched_off(name, &one.value))
@@ -92,14 +93,14 @@ impl ForeignControlFinder<'_> {
         let Some(service) = self.services.get(key) else {
             return Vec::new();
         };
-        self.stance = self.stance.or_said_by(&service.annotations);
+        self.foreign_mode = self.foreign_mode.or_annotated(&service.annotations);
         self.other(key, &service.foreign_annotations)
     }
 
     fn annotation(&mut self, owner: &ObjectKey, annotation: &Annotation) -> Vec<Finding> {
         match demand(&annotation.name, &annotation.value) {
             None => Vec::new(),
-            Some(Requirement::Protection(protection)) => vec![self.stance.on("", protection)],
+            Some(Requirement::Protection(protection)) => vec![self.foreign_mode.on("", protection)],
             Some(Requirement::Objects(kind)) => self.named_objects(kind, &annotation.value, owner),
         }
     }
@@ -123,7 +124,7 @@ impl ForeignControlFinder<'_> {
             let Some(key) = keys.find(|key| objects.under(key).next().is_some()) else {
                 if !reference.is_optional() {
                     findings.push(
-                        self.stance
+                        self.foreign_mode
                             .on_unreadable(Kind::Foreign(kind).name(), &reference.written),
                     );
                 }
@@ -135,11 +136,11 @@ impl ForeignControlFinder<'_> {
             let decider = objects.under(key).find(|object| is_meant(object));
             for object in objects.under(key) {
                 if let Some(decider) = decider.filter(|_| !is_meant(object)) {
-                    findings.extend(self.stance.on_namesake(object, decider));
+                    findings.extend(self.foreign_mode.on_duplicate_id(object, decider));
                     continue;
                 }
                 queue.extend_from_slice(&object.chain);
-                findings.push(self.stance.on_object(object, "").unwrap_or_else(|| {
+                findings.push(self.foreign_mode.on_object(object, "").unwrap_or_else(|| {
                     let message = format!(
                         "{} is another controller's, and has no effect",
                         object.title

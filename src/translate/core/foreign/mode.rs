@@ -26,7 +26,7 @@ impl ForeignPolicyMode {
     }
 
     /// The owner of a Service or a Gateway can also mark its access control as handled elsewhere.
-    pub(crate) fn or_said_by(self, annotations: &[Annotation]) -> Self {
+    pub(crate) fn or_annotated(self, annotations: &[Annotation]) -> Self {
         match Annotation::say_handled_elsewhere(annotations) {
             true => Self::HandledElsewhere,
             false => self,
@@ -51,7 +51,7 @@ impl ForeignPolicyMode {
     }
 
     /// For an object that has the same Traefik id as the one that decides.
-    pub(super) fn on_namesake(self, object: &Foreign, decider: &Foreign) -> Option<Finding> {
+    pub(super) fn on_duplicate_id(self, object: &Foreign, decider: &Foreign) -> Option<Finding> {
         let cause = format!(
             "{} may control access and has the same name in Traefik as {}, which is taken to be meant",
             object.title, decider.title

@@ -111,9 +111,9 @@ impl Services {
                 ..address.into()
             })
             .collect();
-        if let Some(places) = &self.places {
+        if let Some(localities) = &self.localities {
             let topologies: Vec<_> = best.map(|found| found.2.topology.as_deref()).collect();
-            let located = places.locate(&topologies, service.prefers_same_node);
+            let located = localities.locate(&topologies, service.prefers_same_node);
             for (member, (distance, zone)) in members.iter_mut().zip(located) {
                 (member.distance, member.zone) = (distance, Some(zone));
             }
@@ -211,7 +211,7 @@ impl Services {
             _ if internal.is_some_and(|service| service.cluster_ips.contains(&address.ip())) => {
                 Some("the proxy's own internal Service")
             }
-            Mode::Cluster(guard) => guard.objection(address),
+            Mode::Cluster(filter) => filter.objection(address),
             Mode::Files | Mode::PartialFiles => None,
         }
     }

@@ -2,8 +2,8 @@
 
 mod endpoints;
 mod external;
+mod localities;
 mod names;
-mod places;
 mod ports;
 mod protocol;
 mod resolve;
@@ -23,15 +23,15 @@ pub(crate) use revisions::Signal;
 
 use super::foreign_objects::ForeignObjects;
 use super::index::Index;
+use super::ref_counts::RefCounts;
 use super::secrets::Secrets;
-use super::tally::Tally;
 use crate::api::DnsAnswer;
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
 use crate::catch_panic::catch_panic;
 use crate::model::{CaBundle, Change, Endpoints, Name, ServicePort};
 use crate::translate::{Mode, Options, Place, Report};
+use localities::Localities;
 use names::Names;
-use places::Places;
 use settings::Settings;
 
 pub(crate) struct Services {
@@ -45,7 +45,7 @@ pub(crate) struct Services {
     slices_of_service: Index<ObjectKey, ObjectKey>,
     services_of_secret: Index<ObjectKey, ObjectKey>,
     /// `None` unless zone-aware routing is on.
-    places: Option<Places>,
+    localities: Option<Localities>,
     moved_nodes: BTreeSet<Name>,
     names: Names,
     /// By [`Signal::Configuration`].
@@ -53,7 +53,7 @@ pub(crate) struct Services {
     signals: BTreeSet<Signal>,
     /// The Service in front of our internal listener, and its DNS names.
     internal: Option<(ObjectKey, [Name; 3])>,
-    users: Tally<ServicePort>,
+    users: RefCounts<ServicePort>,
     /// Services whose endpoints, or ports in use, may have changed.
     stale: BTreeSet<ObjectKey>,
     released: BTreeSet<ServicePort>,
@@ -73,14 +73,14 @@ impl Services {
             slices: BTreeMap::new(),
             slices_of_service: Index::default(),
             services_of_secret: Index::default(),
-            places: options.serving.zones.clone().map(Places::new),
+            localities: options.serving.zones.clone().map(Localities::new),
             moved_nodes: BTreeSet::new(),
             names: Names::default(),
             revisions: Index::default(),
             signals: BTreeSet::new(),
             internal: (options.serving.internal_service.as_ref())
                 .map(|key| (key.clone(), options.serving.cluster_domain.names(key))),
-            users: Tally::default(),
+            users: RefCounts::default(),
             stale: BTreeSet::new(),
             released: BTreeSet::new(),
             foreign: ForeignObjects::default(),
@@ -142,7 +142,7 @@ impl Services {
     }
 
     pub(crate) fn set_node(&mut self, name: Name, node: Option<&Labelled>) {
-        if (self.places.as_mut()).is_some_and(|places| places.set_node(&name, node)) {
+        if (self.localities.as_mut()).is_some_and(|localities| localities.set_node(&name, node)) {
             self.moved_nodes.insert(name);
         }
     }
@@ -158,7 +158,7 @@ impl Services {
     }
 
     pub(crate) fn own_place(&self) -> Option<Place> {
-        self.places.as_ref().map(Places::own)
+        self.localities.as_ref().map(Localities::own)
     }
 
     pub(crate) fn is_awaiting_names(&self) -> bool {
@@ -232,10 +232,10 @@ impl Services {
     /// This scans all endpoints. Nodes change too rarely to justify an index.
     fn follow_moved_nodes(&mut self) {
         let moved = std::mem::take(&mut self.moved_nodes);
-        let Some(places) = self.places.as_ref().filter(|_| !moved.is_empty()) else {
+        let Some(localities) = self.localities.as_ref().filter(|_| !moved.is_empty()) else {
             return;
         };
-        let have_we_moved = moved.iter().any(|node| places.is_own_node(node));
+        let have_we_moved = moved.iter().any(|node| localities.is_own_node(node));
         for (key, slice) in &self.slices {
             let mut nodes =
                 (slice.endpoints.iter()).filter_map(|e| e.topology.as_ref()?.node.as_ref());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::owners::Owners;
-use super::plan::{DefaultBackend, Plan, Reach, Route, Side, Site};
+use super::plan::{DefaultBackend, DefaultBackendScope, Plan, Route, Side, Site};
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{
     Action, Change, Filter, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth,
@@ -158,7 +158,7 @@ pub(crate) fn rank<'p, 'r>(
             entry.insert((&plan.key, &route.rule));
             true
         }
-        Entry::Occupied(_) if route.rank.is_stand_in => false,
+        Entry::Occupied(_) if route.rank.is_placeholder => false,
         Entry::Occupied(entry) => {
             let (winner, rule) = *entry.get();
             let what = format!("path {} on host {host}", Quoted(rule.path.text()));
@@ -182,12 +182,16 @@ pub(crate) fn own_default_backend<'p>(
     plans: &[&'p Plan],
     conflicts: &mut Conflicts,
 ) -> Option<(&'p Plan, Arc<Rule>)> {
-    let default_backends =
-        |plans| default_backends(plans).filter(|(_, default)| default.reach != Reach::Controller);
+    let default_backends = |plans| {
+        default_backends(plans)
+            .filter(|(_, default)| default.reach != DefaultBackendScope::Controller)
+    };
     let (winner, chosen) =
-        default_backends(plans).min_by_key(|(_, d)| d.reach == Reach::LastResort)?;
+        default_backends(plans).min_by_key(|(_, d)| d.reach == DefaultBackendScope::LastResort)?;
     for (plan, default) in default_backends(plans) {
-        if default.reach != Reach::LastResort && !same_effect(&default.rule, &chosen.rule) {
+        if default.reach != DefaultBackendScope::LastResort
+            && !same_effect(&default.rule, &chosen.rule)
+        {
             let message = format!(
                 "is not used on host {host}: that of the older {} is",
                 winner.key
@@ -207,7 +211,7 @@ fn fallback(plans: &[&Plan], conflicts: &mut Conflicts) -> Change {
     let best = default_backends(plans).min_by_key(|(_, default)| default.reach);
     if let Some((winner, chosen)) = best {
         for (plan, default) in default_backends(plans) {
-            if default.reach == Reach::Everywhere && plan != winner {
+            if default.reach == DefaultBackendScope::Everywhere && plan != winner {
                 let is_harmless = same_effect(&default.rule, &chosen.rule);
                 let finding = lost("the default backend", plan, &winner.key, is_harmless);
                 conflicts.push((

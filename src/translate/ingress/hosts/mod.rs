@@ -20,7 +20,8 @@ pub use disputes::HOST_NOT_OWNED;
 pub(crate) use host_config::{Canary, HostConfig, HostSetting, MergeOptions, ProxySsl};
 pub(crate) use merge::{CONFLICT, Conflicts, own_default_backend, rank};
 pub(crate) use plan::{
-    Claim, DefaultBackend, Extras, FieldPath, Place, Plan, Rank, Reach, Route, Side, Site,
+    Claim, DefaultBackend, DefaultBackendScope, Extras, FieldLocation, FieldPath, Plan, Rank,
+    Route, Side, Site,
 };
 
 use crate::api::{Finding, Meta, ObjectKey};
@@ -49,7 +50,7 @@ pub(crate) struct Hosts {
     /// Pending changes to the listeners that plans define.
     listener_changes: Vec<Change>,
     /// The hosts that have SNI settings.
-    received: BTreeSet<HostPattern>,
+    hosts_with_sni: BTreeSet<HostPattern>,
 }
 
 impl Hosts {
@@ -70,7 +71,7 @@ impl Hosts {
         let has_root = |plan: &Plan| {
             plan.routes(site)
                 .iter()
-                .any(|route| route.rule.path == root && !route.rank.is_stand_in)
+                .any(|route| route.rule.path == root && !route.rank.is_placeholder)
         };
         let mut older = self
             .claimants
@@ -83,7 +84,7 @@ impl Hosts {
     }
 
     /// Returns the newer objects that subscribe to the hosts of this object's plan.
-    pub(crate) fn rivals(&self, key: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {
+    pub(crate) fn newer_claimants(&self, key: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {
         self.plans.get(key).into_iter().flat_map(move |plan| {
             let followers = plan
                 .hosts
@@ -220,8 +221,8 @@ impl Hosts {
         };
         let (plans, _) = self.admitted(scope);
         let sni_config = host_config::sni_config(host, &plans);
-        let is_news = self.received.remove(host) || sni_config.is_some();
-        self.received
+        let is_news = self.hosts_with_sni.remove(host) || sni_config.is_some();
+        self.hosts_with_sni
             .extend(sni_config.as_ref().map(|_| host.clone()));
         is_news.then(|| Change::SniConfig(TableName::public(), host.clone(), sni_config))
     }

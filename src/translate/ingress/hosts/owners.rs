@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::disputes;
 use super::merge::Conflicts;
-use super::plan::{Plan, Reach, Side};
+use super::plan::{DefaultBackendScope, Plan, Side};
 use super::vacancies::{Vacancies, Vacancy};
 use crate::api::desired::OwnerUpdate;
 use crate::api::{Finding, Kind, ObjectKey};
@@ -165,7 +165,9 @@ impl Owners {
         let owner = self.current.get(host).or(unsettled)?;
         let is_allowed = !self.is_enforced
             || owner == namespace
-            || self.guests(host, owner).any(|guest| guest == namespace)
+            || self
+                .shared_namespaces(host, owner)
+                .any(|guest| guest == namespace)
             || self.grants.holders(host).is_some();
         (!is_allowed).then_some(owner)
     }
@@ -211,8 +213,8 @@ impl Owners {
         let sites = plan.hosts.iter().map(|(site, _)| site).filter(|site| {
             site.side == Side::Public || !self.is_own_internal_name(plan, &site.host)
         });
-        let is_for_every_host =
-            (plan.default_backend.as_ref()).is_some_and(|one| one.reach == Reach::Everywhere);
+        let is_for_every_host = (plan.default_backend.as_ref())
+            .is_some_and(|one| one.reach == DefaultBackendScope::Everywhere);
         (sites.map(|site| site.host.clone()))
             .chain(plan.tls_hosts.iter().map(|(host, _)| host.clone()))
             .chain(is_for_every_host.then_some(HostPattern::Any))
@@ -224,7 +226,7 @@ impl Owners {
     }
 
     /// The namespaces that `owner` shares the host with.
-    fn guests<'a>(
+    fn shared_namespaces<'a>(
         &'a self,
         host: &HostPattern,
         owner: &'a Name,
@@ -277,8 +279,8 @@ impl Owners {
         };
         let (own, mut others): (Vec<&Plan>, Vec<_>) = (self.claimants.get(host).map(Arc::as_ref))
             .partition(|plan| plan.key.namespace == *owner);
-        let guests: BTreeSet<_> = self.guests(host, owner).collect();
-        others.retain(|plan| !guests.contains(&plan.key.namespace));
+        let shared_namespaces: BTreeSet<_> = self.shared_namespaces(host, owner).collect();
+        others.retain(|plan| !shared_namespaces.contains(&plan.key.namespace));
         // Under a grant, only the granted namespaces have got this far.
         if others.is_empty() || self.grants.holders(host).is_some() {
             return Dispute::default();

@@ -29,7 +29,7 @@ pub(crate) struct Plan {
     /// Sorted by host.
     pub certificates: Box<[Claim]>,
     /// The hosts that its `tls` entries list, whatever the state of their Secrets. Sorted.
-    pub tls_hosts: Box<[(HostPattern, Place)]>,
+    pub tls_hosts: Box<[(HostPattern, FieldLocation)]>,
     /// The namespaces that may use its hosts too, if its own namespace owns them.
     pub shared_with: Box<[Name]>,
     /// The Services, Secrets and ConfigMaps that it names, whether or not they exist.
@@ -69,7 +69,7 @@ pub(crate) enum Side {
 pub(crate) struct Route {
     pub rule: Arc<Rule>,
     pub rank: Rank,
-    pub place: Place,
+    pub place: FieldLocation,
     pub merge_options: Option<Box<MergeOptions>>,
 }
 
@@ -81,12 +81,12 @@ pub(crate) struct Rank {
     /// older `/a`.
     pub length: Reverse<usize>,
     /// A refused rule that only holds a place, and gives way to a real rule for the same path.
-    pub is_stand_in: bool,
+    pub is_placeholder: bool,
 }
 
 pub(crate) struct DefaultBackend {
     pub rule: Arc<Rule>,
-    pub reach: Reach,
+    pub reach: DefaultBackendScope,
     /// False if the backend could get the requests of a host that is granted to another namespace.
     pub may_leave_its_hosts: bool,
     pub line: u32,
@@ -94,7 +94,7 @@ pub(crate) struct DefaultBackend {
 
 /// How strong a claim a default backend has on hosts other than its own, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Reach {
+pub(crate) enum DefaultBackendScope {
     /// The Ingress has no rules, so its default backend must be meant for other hosts. It claims
     /// the host `*`.
     Everywhere,
@@ -112,13 +112,13 @@ pub(crate) struct Claim {
     pub pair: Option<Arc<Pair>>,
     /// The claim counts only while its object is left out of this wildcard.
     pub in_place_of: Option<HostPattern>,
-    pub place: Place,
+    pub place: FieldLocation,
 }
 
 /// A field and line in an object. It is not stored as text, because every route keeps a location.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
-    pub spot: FieldPath,
+pub(crate) struct FieldLocation {
+    pub path: FieldPath,
     pub line: u32,
 }
 
@@ -195,7 +195,7 @@ impl Plan {
         &self.certificates[start..end]
     }
 
-    pub(super) fn tls_entry(&self, host: &HostPattern) -> Option<Place> {
+    pub(super) fn tls_entry(&self, host: &HostPattern) -> Option<FieldLocation> {
         let found = self
             .tls_hosts
             .binary_search_by(|(other, _)| other.cmp(host));
@@ -271,7 +271,7 @@ impl Side {
 
 impl Route {
     /// Ranks the route by its path alone.
-    pub(crate) fn new(rule: Rule, place: Place) -> Self {
+    pub(crate) fn new(rule: Rule, place: FieldLocation) -> Self {
         Self {
             rank: Rank::of(&rule.path),
             rule: rule.into(),
@@ -286,26 +286,26 @@ impl Rank {
         Self {
             is_inexact: !matches!(path, PathMatch::Exact(_)),
             length: Reverse(path.text().len()),
-            is_stand_in: false,
+            is_placeholder: false,
         }
     }
 }
 
 impl FieldPath {
-    pub(crate) fn on(self, line: u32) -> Place {
-        Place { spot: self, line }
+    pub(crate) fn on(self, line: u32) -> FieldLocation {
+        FieldLocation { path: self, line }
     }
 }
 
-impl Place {
+impl FieldLocation {
     pub(crate) fn locate(self, finding: Finding) -> Finding {
         finding.at(self.to_string(), self.line)
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for FieldLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.spot {
+        match self.path {
             FieldPath::Path { rule, path } => write!(f, "spec.rules[{rule}].http.paths[{path}]"),
             FieldPath::TlsEntry(index) => write!(f, "spec.tls[{index}]"),
             FieldPath::Target(index) => write!(f, "spec.traffic[{index}]"),

@@ -13,7 +13,7 @@ use crate::translate::policy::annotations::{values, variables};
 const CACHE_DURATION: &str = "200 202 401 5m";
 /// These annotations go together: either all come from the Ingress, or all come from the
 /// controller.
-pub(super) const OF_CALLS: [&str; 10] = [
+pub(super) const EXTERNAL_AUTH_NAMES: [&str; 10] = [
     "auth-url",
     "auth-method",
     "auth-signin",
@@ -30,18 +30,18 @@ pub(super) const OF_CALLS: [&str; 10] = [
 pub(super) struct Access {
     pub policy: AccessPolicy,
     /// The client certificate headers, which the auth server gets too.
-    pub told: Vec<(HeaderName, Template)>,
+    pub client_cert_headers: Vec<(HeaderName, Template)>,
 }
 
 impl Builder<'_> {
     /// `snippet_list` is checked after the annotations' lists.
     pub(super) fn access(&mut self, snippet_list: &IpAccessList) -> Access {
-        let mut policy = self.access_policy(self.global.rate_status, self.global.crowd_status);
+        let mut policy = self.access_policy(self.global.rate_status, self.global.connection_status);
         policy.ip_list.0.extend(&snippet_list.0);
         policy.satisfy_any = self.annotations.is("satisfy", "any");
         Access {
             policy,
-            told: Vec::new(),
+            client_cert_headers: Vec::new(),
         }
     }
 
@@ -71,10 +71,10 @@ impl Builder<'_> {
     ) -> Option<ExternalAuthPolicy> {
         let server = self.auth_server(host)?;
         let request_redirect = self.optional_template("auth-request-redirect");
-        let mut headers = access.told.clone();
+        let mut headers = access.client_cert_headers.clone();
         for (name, value) in self.headers_in("auth-proxy-set-headers") {
             headers.extend(
-                self.vital_template("auth-proxy-set-headers", value)
+                self.required_template("auth-proxy-set-headers", value)
                     .map(|value| (name, value)),
             );
         }

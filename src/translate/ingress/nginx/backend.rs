@@ -29,9 +29,11 @@ impl Builder<'_> {
             self.annotations,
             self.retry().filter(|_| own.retries.is_none()).unzip(),
         );
-        let pause = self.pace().map_or(Duration::ZERO, |pace| {
-            Duration::from_secs(LARGEST_READ / pace.bytes_per_second)
-        });
+        let pause = self
+            .bandwidth_limit()
+            .map_or(Duration::ZERO, |bandwidth_limit| {
+                Duration::from_secs(LARGEST_READ / bandwidth_limit.bytes_per_second)
+            });
         let forward_options = ForwardOptions {
             connect_timeout: own
                 .connect_timeout
@@ -102,7 +104,7 @@ impl Builder<'_> {
         Some((retries, retry.into()))
     }
 
-    pub(super) fn pace(&self) -> Option<BandwidthLimit> {
+    pub(super) fn bandwidth_limit(&self) -> Option<BandwidthLimit> {
         let bytes = |name| {
             self.annotations
                 .positive(name)
@@ -129,7 +131,7 @@ impl Builder<'_> {
         if let Some(ip) = cluster_ip.filter(|_| self.annotations.is_on("service-upstream")) {
             backend.service = ServicePort::outside(ip.to_string().into(), backend.service.port);
         }
-        let is_guarded = self.inputs.services.names_tls_secret(&key);
+        let service_sets_tls = self.inputs.services.names_tls_secret(&key);
         let by = |protocol| {
             Action::Forward(Backend {
                 protocol,
@@ -143,7 +145,7 @@ impl Builder<'_> {
             .as_deref()
         {
             // An Ingress cannot turn off what the Service requires.
-            _ if is_guarded => Action::Forward(backend),
+            _ if service_sets_tls => Action::Forward(backend),
             None => self.forward_as_declared(&key, backend),
             Some("GRPC") => by(Protocol::H2c),
             Some("GRPCS") => by(self.backend_tls(&key, HttpVersion::Http2)),
@@ -214,7 +216,7 @@ impl Builder<'_> {
         if !self.annotations.has(PROXY_SSL_SECRET) || self.global.is_proxy_ssl_location_only {
             return None;
         }
-        let settings = self.apart(Self::proxy_ssl).unwrap_or(ProxySsl {
+        let settings = self.isolated(Self::proxy_ssl).unwrap_or(ProxySsl {
             is_refused: true,
             ..ProxySsl::default()
         });
@@ -242,7 +244,7 @@ impl Builder<'_> {
             inputs
                 .secrets
                 .cas(&secret.meta.key)
-                .map_err(|cause| self.lack(PROXY_SSL_SECRET, cause))
+                .map_err(|cause| self.report_missing(PROXY_SSL_SECRET, cause))
                 .ok()
         });
         let pair = secret
@@ -250,7 +252,7 @@ impl Builder<'_> {
             .and_then(|secret| {
                 let mut found = inputs.secrets.look_up(&secret.meta.key, inputs.now);
                 if found.pair.is_none() {
-                    self.lack(PROXY_SSL_SECRET, found.findings.pop());
+                    self.report_missing(PROXY_SSL_SECRET, found.findings.pop());
                 }
                 found.pair
             });
@@ -284,7 +286,7 @@ impl Builder<'_> {
             .uses
             .extend(resolved.secrets.into_iter().chain([key]));
         for finding in resolved.findings {
-            self.say(
+            self.report(
                 "default-backend",
                 Finding {
                     severity: finding.severity.min(Severity::Warning),
@@ -313,10 +315,10 @@ impl Builder<'_> {
             .compat()
             .and_then(|compat| compat.default_backend.clone()))
         else {
-            self.differs("custom-http-errors", "there is no default backend, so errors pass as they are; nginx would make each a 404", "add default-backend, or remove it");
+            self.note_difference("custom-http-errors", "there is no default backend, so errors pass as they are; nginx would make each a 404", "add default-backend, or remove it");
             return None;
         };
-        let told = [
+        let client_cert_headers = [
             ("x-format", "$http_accept"),
             ("x-original-uri", "$request_uri"),
             ("x-namespace", "$namespace"),
@@ -324,7 +326,7 @@ impl Builder<'_> {
             ("x-service-name", "$service_name"),
             ("x-service-port", "$service_port"),
         ];
-        let headers = told.map(|(name, value)| {
+        let headers = client_cert_headers.map(|(name, value)| {
             (
                 HeaderName::from_static(name),
                 self.template(value).unwrap_or_default(),

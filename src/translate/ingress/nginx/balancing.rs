@@ -39,7 +39,7 @@ impl Builder<'_> {
 
     fn affinity(&mut self, path: &str, service: &Name) -> Vec<Filter> {
         let annotations = self.annotations;
-        self.differs(
+        self.note_difference(
             "affinity",
             "nginx's cookies are not read, so each client is given a pod afresh at the switch",
             "",

@@ -14,19 +14,19 @@ impl<'a> Builder<'a> {
     /// Checks an optional Service, which the setting `name` refers to, for other controllers'
     /// access control.
     pub(super) fn may_use_service(&mut self, name: &str, service: &ObjectKey) -> bool {
-        let examiner = ForeignControlFinder {
+        let finder = ForeignControlFinder {
             services: self.inputs.services,
-            stance: ForeignPolicyMode::new(
+            foreign_mode: ForeignPolicyMode::new(
                 self.annotations.is_handled_elsewhere,
                 self.compat().is_some(),
             ),
             uses: &mut self.diagnostics.uses,
         };
-        let findings = examiner.service(service);
+        let findings = finder.service(service);
         let is_usable = !findings.iter().any(is_refusal);
         for finding in findings {
             let severity = finding.severity.min(Severity::Warning);
-            self.say(
+            self.report(
                 name,
                 Finding {
                     severity,

@@ -22,7 +22,7 @@ pub(super) struct Chain {
 }
 
 /// A rule as it is written in the Ingress.
-pub(crate) struct Written<'a> {
+pub(crate) struct IngressRuleInfo<'a> {
     /// `None` for a default backend that is for any host.
     pub host: Option<&'a HostPattern>,
     pub path: &'a str,
@@ -32,7 +32,7 @@ pub(crate) struct Written<'a> {
     pub port: Name,
 }
 
-impl Written<'_> {
+impl IngressRuleInfo<'_> {
     pub(super) fn label(&self, namespace: &str) -> Name {
         match &*self.service {
             "" => "upstream-default-backend".into(),
@@ -73,7 +73,7 @@ impl Builder<'_> {
             std::mem::take(&mut script.responses),
             self.custom_headers(),
             Vec::from_iter(self.error_pages()),
-            Vec::from_iter(self.pace().map(Filter::LimitBandwidth)),
+            Vec::from_iter(self.bandwidth_limit().map(Filter::LimitBandwidth)),
             Vec::from_iter(
                 (annotations.flag("enable-access-log") == Some(false))
                     .then_some(Filter::SkipAccessLog),
@@ -113,7 +113,7 @@ impl Builder<'_> {
     pub(super) fn complete(
         &mut self,
         chain: &Chain,
-        written: &Written<'_>,
+        written: &IngressRuleInfo<'_>,
         mut rule: Rule,
     ) -> (Rule, MergeOptions) {
         let (annotations, global) = (self.annotations, self.global);
@@ -151,7 +151,7 @@ impl Builder<'_> {
         steps.extend(self.mirror(written.host));
         steps.extend(chain.late.iter().cloned());
         steps.extend(self.balancing(written.path, &written.service));
-        rule.filters = self.preamble(written);
+        rule.filters = self.label_filters(written);
         rule.filters.extend(chain.setup.iter().cloned());
         let setup = rule.filters.len();
         rule.filters.extend(steps);
@@ -172,12 +172,12 @@ impl Builder<'_> {
     }
 
     /// Returns the filters that name the rule in metrics and templates.
-    pub(super) fn preamble(&self, written: &Written<'_>) -> Vec<Filter> {
+    pub(super) fn label_filters(&self, written: &IngressRuleInfo<'_>) -> Vec<Filter> {
         let values = [written.path, &written.service, &written.port];
-        let variables = variables::OF_RULES
+        let variables = variables::RULE_VARIABLES
             .into_iter()
             .zip(values)
-            .filter(|_| self.asks_for_rule);
+            .filter(|_| self.uses_rule_variables);
         let labels = self.compat().map(|_| Labels {
             host: match written.host {
                 None | Some(HostPattern::Any) => "_".into(),

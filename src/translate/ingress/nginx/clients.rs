@@ -17,7 +17,7 @@ use crate::translate::policy::annotations::{values, variables};
 
 const SECRET: &str = "auth-tls-secret";
 /// Each header, and its variable.
-const TOLD: [(&str, &str); 4] = [
+const CLIENT_CERT_HEADERS: [(&str, &str); 4] = [
     ("ssl-client-verify", "ssl_client_verify"),
     ("ssl-client-subject-dn", "ssl_client_s_dn"),
     ("ssl-client-issuer-dn", "ssl_client_i_dn"),
@@ -25,30 +25,30 @@ const TOLD: [(&str, &str); 4] = [
 ];
 
 #[derive(Default)]
-pub(super) struct Clients {
+pub(super) struct ClientCertificateAuth {
     pub policy: Option<Arc<ClientPolicy>>,
     /// These filters apply to the whole host.
     pub filters: Vec<Filter>,
-    pub told: Vec<(HeaderName, Template)>,
+    pub client_cert_headers: Vec<(HeaderName, Template)>,
 }
 
 impl Builder<'_> {
-    pub(super) fn clients(&mut self) -> Clients {
+    pub(super) fn clients(&mut self) -> ClientCertificateAuth {
         let annotations = self.annotations;
         if annotations.is("auth-tls-verify-client", "off") {
             // The backend may still trust these headers, so they are removed.
-            let removals = TOLD.map(|(name, _)| {
+            let removals = CLIENT_CERT_HEADERS.map(|(name, _)| {
                 Filter::SetRequestHeader(HeaderName::from_static(name), Template::default())
             });
-            return Clients {
+            return ClientCertificateAuth {
                 filters: removals.into(),
-                ..Clients::default()
+                ..ClientCertificateAuth::default()
             };
         }
         let is_empty = |name: &&str| annotations.text(name) == Some("");
         if let Some(name) = NEVER_EMPTY_FOR_HOSTS.into_iter().find(is_empty) {
             self.refuse(name, "is empty", FILL_IN);
-            return Clients::default();
+            return ClientCertificateAuth::default();
         }
         if let Some(name) = ["auth-tls-verify-client", "auth-tls-match-cn"]
             .into_iter()
@@ -61,7 +61,7 @@ impl Builder<'_> {
             );
         }
         if !annotations.has(SECRET) {
-            return Clients::default();
+            return ClientCertificateAuth::default();
         }
         let policy = Arc::new(self.client_policy());
         let mut filters = vec![Filter::VerifyClientCertificate(policy.clone())];
@@ -77,16 +77,16 @@ impl Builder<'_> {
                     .into(),
                 )
             });
-        let verdict = Variable::Certificate(CertificatePart::Verdict);
-        let unless_verified = Filter::unless(verdict.clone(), Test::is("SUCCESS"), vec![refusal]);
+        let decision = Variable::Certificate(CertificatePart::Verdict);
+        let unless_verified = Filter::unless(decision.clone(), Test::is("SUCCESS"), vec![refusal]);
         if annotations.is("auth-tls-verify-client", "optional") {
             filters.push(Filter::unless(
-                verdict,
+                decision,
                 Test::is("NONE"),
                 vec![unless_verified],
             ));
         } else if !annotations.is("auth-tls-verify-client", "optional_no_ca") {
-            self.differs(
+            self.note_difference(
                 SECRET,
                 "plain HTTP is refused or redirected too, where nginx could serve it",
                 "",
@@ -96,20 +96,21 @@ impl Builder<'_> {
         }
         filters.extend(self.subject_check());
         let passes = annotations.is_on("auth-tls-pass-certificate-to-upstream");
-        let told = Vec::from(TOLD.map(|(name, variable)| {
-            let value =
-                variables::of_requests(variable).filter(|_| passes || name != "ssl-client-cert");
+        let client_cert_headers = Vec::from(CLIENT_CERT_HEADERS.map(|(name, variable)| {
+            let value = variables::request_variable(variable)
+                .filter(|_| passes || name != "ssl-client-cert");
             (HeaderName::from_static(name), value.unwrap_or_default())
         }));
         filters.extend(
-            told.iter()
+            client_cert_headers
+                .iter()
                 .cloned()
                 .map(|(name, value)| Filter::SetRequestHeader(name, value)),
         );
-        Clients {
+        ClientCertificateAuth {
             policy: Some(policy),
             filters,
-            told,
+            client_cert_headers,
         }
     }
 
@@ -119,7 +120,7 @@ impl Builder<'_> {
             self.inputs
                 .secrets
                 .cas(&secret.meta.key)
-                .map_err(|cause| self.lack(SECRET, cause))
+                .map_err(|cause| self.report_missing(SECRET, cause))
                 .ok()
         });
         let revocations = secret

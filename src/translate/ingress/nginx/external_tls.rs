@@ -39,7 +39,7 @@ impl Builder<'_> {
             names.extend(in_nginx.iter().filter(|other| **other != name).cloned());
         }
         if !annotations.has(VERIFY) {
-            self.differs(
+            self.note_difference(
                 "backend-protocol",
                 &format!("the certificate of {service} is verified, which nginx does not do"),
                 "if its CA is not a public one, name the CA in proxy-ssl-secret",
@@ -47,11 +47,10 @@ impl Builder<'_> {
         }
         let secret = self.fetch(SECRET, Kind::Secret);
         let cas = match secret.filter(|secret| !secret.cas.is_empty()) {
-            Some(secret) => {
-                (inputs.secrets.cas(&secret.meta.key)).map_err(|cause| self.lack(SECRET, cause))
-            }
+            Some(secret) => (inputs.secrets.cas(&secret.meta.key))
+                .map_err(|cause| self.report_missing(SECRET, cause)),
             None => (inputs.services.system_cas(service))
-                .map_err(|finding| self.say("backend-protocol", finding)),
+                .map_err(|finding| self.report("backend-protocol", finding)),
         };
         BackendTls {
             server_name: match annotations.is("proxy-ssl-server-name", "off") {

@@ -112,7 +112,7 @@ impl Builder<'_> {
                 "InvalidAnnotation",
                 format!("{} is not an origin, and is left out", Quoted(origin)),
             );
-            self.say(
+            self.report(
                 "cors-allow-origin",
                 finding.fix("write one such as https://*.example.com, with no path"),
             );

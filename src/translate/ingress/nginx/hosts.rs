@@ -29,7 +29,7 @@ pub(super) struct HostWide {
     pub proxy_ssl: Option<Arc<ProxySsl>>,
     clients: Option<Arc<ClientPolicy>>,
     /// The headers that describe the client's certificate.
-    pub told: Vec<(HeaderName, Template)>,
+    pub client_cert_headers: Vec<(HeaderName, Template)>,
 }
 
 /// Refuses the whole host, if one of `findings` refuses what another controller applies to all of it.
@@ -63,9 +63,9 @@ impl Builder<'_> {
             proxy_ssl: self.proxy_ssl_for_host().map(Arc::new),
             ..HostWide::default()
         };
-        let clients = self.apart(Self::clients);
+        let clients = self.isolated(Self::clients);
         let filters = clients.map(|clients| {
-            (all.clients, all.told) = (clients.policy, clients.told);
+            (all.clients, all.client_cert_headers) = (clients.policy, clients.client_cert_headers);
             clients.filters
         });
         let has_secret = self.annotations.has("auth-tls-secret");
@@ -80,20 +80,21 @@ impl Builder<'_> {
         );
 
         let mut locations = Vec::new();
-        let filters = match self.apart(|builder| builder.snippet("server-snippet", Level::Server)) {
-            Some(mut script) => {
-                let steps;
-                (steps, locations) = self.locations(std::mem::take(&mut script.locations));
-                script.steps.extend(steps);
-                Some(script.into_filters())
-            }
-            // nginx drops such an Ingress, and serves the others.
-            None if !self.allows_snippets("server-snippet") => {
-                self.is_refused = true;
-                Some(Vec::new())
-            }
-            None => None,
-        };
+        let filters =
+            match self.isolated(|builder| builder.snippet("server-snippet", Level::Server)) {
+                Some(mut script) => {
+                    let steps;
+                    (steps, locations) = self.locations(std::mem::take(&mut script.locations));
+                    script.steps.extend(steps);
+                    Some(script.into_filters())
+                }
+                // nginx drops such an Ingress, and serves the others.
+                None if !self.allows_snippets("server-snippet") => {
+                    self.is_refused = true;
+                    Some(Vec::new())
+                }
+                None => None,
+            };
         all.settings
             .extend(self.host_setting("server-snippet", filters, locations));
         let app_root = Vec::from_iter(self.app_root());
@@ -170,17 +171,17 @@ impl Planner<'_> {
             self.builder.is_refused,
             self.host_wide.clients.is_some(),
         );
-        let access_controls = self.builder.apart(|builder| {
+        let access_controls = self.builder.isolated(|builder| {
             let access_controls = builder.access_controls(access, Some(host), true);
             let is_own = |name| builder.annotations.place(name).is_some();
             if checks_clients || is_own("auth-url") || is_own("auth-secret") {
                 builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove ssl-passthrough, so that Gunwale ends TLS and authenticates. Remove the authentication only once the backend does it itself");
             } else if root.is_none() || !matches!(host, HostPattern::Exact(_)) {
                 builder.refuse(PASSTHROUGH, "needs a rule with one exact host and the path /", "add one");
-            } else if access_controls.iter().any(|guard| matches!(guard, Filter::IpAccess(_) | Filter::RateLimit(_))) {
-                builder.differs(PASSTHROUGH, "address lists and limits apply to these connections too, which they do not in nginx", "");
+            } else if access_controls.iter().any(|control| matches!(control, Filter::IpAccess(_) | Filter::RateLimit(_))) {
+                builder.note_difference(PASSTHROUGH, "address lists and limits apply to these connections too, which they do not in nginx", "");
             }
-            access_controls.into_iter().filter(|guard| matches!(guard, Filter::IpAccess(_) | Filter::RateLimit(_))).collect()
+            access_controls.into_iter().filter(|control| matches!(control, Filter::IpAccess(_) | Filter::RateLimit(_))).collect()
         });
         let mut rule = Rule {
             conditions: vec![Condition::Method(ValueMatch::Exact(

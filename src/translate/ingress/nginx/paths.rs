@@ -33,7 +33,7 @@ impl Builder<'_> {
                     finding: None,
                 },
                 Err(error) => ReadPath {
-                    matcher: matching::stand_in(text),
+                    matcher: matching::placeholder(text),
                     finding: Some(regex_fault(text, &error, "correct it")),
                 },
             });
@@ -77,7 +77,7 @@ impl Builder<'_> {
         let rank = Rank {
             is_inexact: true,
             length: Reverse(text.len()),
-            is_stand_in: false,
+            is_placeholder: false,
         };
         Ok((
             PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
@@ -86,15 +86,15 @@ impl Builder<'_> {
     }
 
     /// The placeholder for a protected regex must outrank every rule that the regex would outrank.
-    pub(super) fn widen_stand_in(&self, route: &Route, written: &str) -> Route {
+    pub(super) fn widen_placeholder(&self, route: &Route, written: &str) -> Route {
         let mut route = route.clone();
         if let PathMatch::Regex(start, encoding) = &route.rule.path
-            && route.rank.is_stand_in
+            && route.rank.is_placeholder
             && self.annotations.restricts_access()
         {
             let path = PathMatch::Regex(format!("(?i){start}").into(), *encoding);
             Arc::make_mut(&mut route.rule).path = path;
-            (route.rank.length, route.rank.is_stand_in) = (Reverse(written.len()), false);
+            (route.rank.length, route.rank.is_placeholder) = (Reverse(written.len()), false);
         }
         route
     }
@@ -124,7 +124,7 @@ impl Builder<'_> {
             rank: Rank {
                 is_inexact: true,
                 length: Reverse(bare.len()),
-                is_stand_in: true,
+                is_placeholder: true,
             },
             place: route.place,
             merge_options: Some(

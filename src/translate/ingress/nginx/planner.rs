@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use super::builder::Builder;
-use super::chain::{Chain, Written};
+use super::chain::{Chain, IngressRuleInfo};
 use super::hosts::{HostWide, foreign_setting};
 use super::{Global, merge};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
@@ -16,7 +16,7 @@ use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Side,
 };
-use crate::translate::ingress::planner::{self, Style};
+use crate::translate::ingress::planner::{self, ReadOptions};
 use crate::translate::ingress::settings::{self, Settings};
 
 pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) -> Plan {
@@ -29,7 +29,7 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
     );
     let mut annotations = std::mem::take(&mut settings.annotations);
     if annotations.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
-        return planner::plan(ingress, settings, diagnostics, &Style::PLAIN, context);
+        return planner::plan(ingress, settings, diagnostics, &ReadOptions::PLAIN, context);
     }
     global.apply_defaults(&mut annotations);
     let mut builder = Builder::new(&ingress.meta.key, &annotations, context.inputs, global);
@@ -41,9 +41,12 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
             .extend(foreign_setting(ingress, &mut diagnostics.findings));
     }
     let mut chain = builder.chain(&settings.forward_options);
-    chain.access.told.clone_from(&host_wide.told);
+    chain
+        .access
+        .client_cert_headers
+        .clone_from(&host_wide.client_cert_headers);
     builder.is_refused |= settings.is_refused || ingress.is_malformed;
-    let style = Style {
+    let read_options = ReadOptions {
         read_path: &|path| builder.read_path(path),
         needs_backends: !chain.always_answers() || annotations.is_on("canary"),
     };
@@ -54,7 +57,7 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
             ..settings
         },
         diagnostics,
-        &style,
+        &read_options,
         context,
     );
 
@@ -106,7 +109,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn written_path(&self, route: &Route) -> Option<&'a IngressPath> {
-        let FieldPath::Path { rule, path } = route.place.spot else {
+        let FieldPath::Path { rule, path } = route.place.path else {
             return None;
         };
         let rules = &self.ingress.rules;
@@ -130,7 +133,7 @@ impl<'a> Planner<'a> {
                 continue;
             };
             let written = written(Some(&host), Some(&path.path), Some(&path.backend));
-            let route = &self.builder.widen_stand_in(route, &path.path);
+            let route = &self.builder.widen_placeholder(route, &path.path);
             let (rule, mut merge_options) = if self.is_canary() {
                 self.canary(&written, &route.rule)
             } else {
@@ -144,7 +147,7 @@ impl<'a> Planner<'a> {
                 merge_options.as_regex = self.builder.as_regex(&path.path).ok();
             }
             let rank = Rank {
-                is_stand_in: route.rank.is_stand_in || self.is_canary(),
+                is_placeholder: route.rank.is_placeholder || self.is_canary(),
                 ..route.rank
             };
             let route = Route {
@@ -167,15 +170,15 @@ impl<'a> Planner<'a> {
         self.hosts.insert(host, (routes, host_config));
     }
 
-    fn rule(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
+    fn rule(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
         let (chain, was_refused) = (&self.chain, self.builder.is_refused);
         let completed = self
             .builder
-            .apart(|builder| builder.complete(chain, written, plain.clone()));
+            .isolated(|builder| builder.complete(chain, written, plain.clone()));
         let (mut rule, mut merge_options) =
             completed.filter(|_| !was_refused).unwrap_or_else(|| {
                 let refusal = Rule {
-                    filters: self.builder.preamble(written),
+                    filters: self.builder.label_filters(written),
                     ..Rule::refusing(plain.origin.clone(), plain.path.clone())
                 };
                 (refusal, MergeOptions::default())
@@ -191,7 +194,7 @@ impl<'a> Planner<'a> {
     }
 
     /// A canary's rule has only its own load balancing. Everything else comes from the primary.
-    fn canary(&mut self, written: &Written<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
+    fn canary(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
         let (builder, mut rule) = (&mut self.builder, plain.clone());
         rule.filters.retain(|filter| *filter == Filter::DetectLoops);
         rule.filters
@@ -351,7 +354,7 @@ fn written<'w>(
     host: Option<&'w HostPattern>,
     path: Option<&'w str>,
     backend: Option<&IngressBackend>,
-) -> Written<'w> {
+) -> IngressRuleInfo<'w> {
     let (service, port) = match backend {
         Some(IngressBackend::Service(service, PortRef::Number(number))) => {
             (service.clone(), number.to_string().into())
@@ -364,7 +367,7 @@ fn written<'w>(
         }
         _ => Default::default(),
     };
-    Written {
+    IngressRuleInfo {
         host,
         path: path.unwrap_or("/"),
         is_default: path.is_none(),

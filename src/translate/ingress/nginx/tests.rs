@@ -17,16 +17,16 @@ fn row(entry: &Entry) -> String {
         Support::Works if entry.is_shared => "works ¹",
         Support::Works => "works",
         Support::Needless => "not needed",
-        Support::Lacking(_) if entry.controls_access => "**refuses**",
-        Support::Lacking(_) => "**warns**",
+        Support::Unsupported(_) if entry.controls_access => "**refuses**",
+        Support::Unsupported(_) => "**warns**",
     };
-    let mut words = entry.words.to_owned();
-    words[..1].make_ascii_uppercase();
+    let mut description = entry.description.to_owned();
+    description[..1].make_ascii_uppercase();
     format!(
         "| `{}`{} | {support} | {} |\n",
         entry.name,
         aliases.collect::<String>(),
-        words.replace('|', "\\|")
+        description.replace('|', "\\|")
     )
 }
 
@@ -63,7 +63,7 @@ fn tables() -> String {
             .collect::<Vec<_>>()
             .join(", ")
     };
-    let of_calls = super::access::OF_CALLS.map(|name| format!("global-{name}"));
+    let of_calls = super::access::EXTERNAL_AUTH_NAMES.map(|name| format!("global-{name}"));
     write!(
         text,
         "\nThese apply to Ingresses without an `auth-url`: {}.\n",
@@ -120,7 +120,7 @@ fn each_annotation_that_works_is_in_a_test_through_sockets() {
 }
 
 #[test]
-fn every_default_is_an_annotation_and_a_slip_finds_its_name() {
+fn every_default_is_an_annotation_and_a_typo_finds_its_name() {
     assert!(
         keys::DEFAULTS
             .iter()

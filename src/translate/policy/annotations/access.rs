@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::{HeaderName, StatusCode};
 
-use super::catalog::NEVER_EMPTY_IN_CALLS;
+use super::catalog::NEVER_EMPTY_WITH_AUTH_URL;
 use super::checked::FILL_IN;
 use super::parser::Parser;
 use super::{Annotations, values};
@@ -112,9 +112,9 @@ impl<G> Parser<'_, G> {
         self.annotations.text("auth-url")?;
         let destination = self
             .destination("auth-url", host)
-            .map_err(|finding| self.say("auth-url", finding))
+            .map_err(|finding| self.report("auth-url", finding))
             .ok()?;
-        for name in NEVER_EMPTY_IN_CALLS {
+        for name in NEVER_EMPTY_WITH_AUTH_URL {
             if self.annotations.text(name) == Some("") {
                 self.refuse(name, "is empty", FILL_IN);
             }

@@ -14,7 +14,7 @@ pub(crate) struct Entry {
     /// Every kind of route takes the annotation under `gunwale.dev/`.
     pub is_shared: bool,
     /// What the annotation does, why it is not needed, or what to do instead.
-    pub words: &'static str,
+    pub description: &'static str,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,43 +22,43 @@ pub(crate) enum Support {
     Works,
     Needless,
     /// Not supported, except for the listed values, which ask for the default behaviour.
-    Lacking(&'static [&'static str]),
+    Unsupported(&'static [&'static str]),
 }
 
 pub(crate) const OFF: &[&str] = &["false", "off", "0", "f"];
 const SWITCH: Syntax = OneOf(&["on", "off"]);
 
-pub(crate) const fn works(name: &'static str, syntax: Syntax, words: &'static str) -> Entry {
+pub(crate) const fn works(name: &'static str, syntax: Syntax, description: &'static str) -> Entry {
     Entry {
         name,
         syntax,
         support: Support::Works,
         controls_access: false,
         is_shared: false,
-        words,
+        description,
     }
 }
 
-pub(crate) const fn needless(name: &'static str, words: &'static str) -> Entry {
+pub(crate) const fn needless(name: &'static str, description: &'static str) -> Entry {
     Entry {
         support: Support::Needless,
-        ..works(name, Text, words)
+        ..works(name, Text, description)
     }
 }
 
-pub(crate) const fn lacking(
+pub(crate) const fn unsupported(
     name: &'static str,
     but_for: &'static [&'static str],
-    words: &'static str,
+    description: &'static str,
 ) -> Entry {
     Entry {
-        support: Support::Lacking(but_for),
-        ..works(name, Text, words)
+        support: Support::Unsupported(but_for),
+        ..works(name, Text, description)
     }
 }
 
 impl Entry {
-    pub(crate) const fn guard(self) -> Self {
+    pub(crate) const fn access_control(self) -> Self {
         Self {
             controls_access: true,
             ..self
@@ -95,7 +95,7 @@ pub(crate) const NEVER_EMPTY: [&str; 9] = [
 /// The [`NEVER_EMPTY`] names that refuse the whole host. `clients.rs` enforces this.
 pub(crate) const NEVER_EMPTY_FOR_HOSTS: [&str; 2] = ["auth-tls-secret", "auth-tls-match-cn"];
 /// These must not be empty beside an `auth-url`.
-pub(crate) const NEVER_EMPTY_IN_CALLS: [&str; 2] =
+pub(crate) const NEVER_EMPTY_WITH_AUTH_URL: [&str; 2] =
     ["auth-response-headers", "auth-proxy-set-headers"];
 /// An empty list is a value here: it replaces a default that spares some paths authentication.
 pub(crate) const EMPTY_MEANS_NONE: &str = "no-auth-locations";
@@ -110,8 +110,8 @@ const TRACING: &str = "remove it: the OTEL_* variables switch tracing on, for al
 #[rustfmt::skip]
 pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
     ("Routing", &[
-        works("rewrite-target", Text, "Replaces the whole path, with `$1` and so on from the rule's regex. A URL gives a 302").guard(),
-        works("use-regex", Flag, "Paths are regexes, in any case and anchored at the start").guard(),
+        works("rewrite-target", Text, "Replaces the whole path, with `$1` and so on from the rule's regex. A URL gives a 302").access_control(),
+        works("use-regex", Flag, "Paths are regexes, in any case and anchored at the start").access_control(),
         works("x-forwarded-prefix", Text, "Sets that header on a rewritten request"),
         works("app-root", Text, "302 from `/`, for the whole host"),
         works("server-alias", Text, "More names for the host. A host of that name outranks one"),
@@ -124,9 +124,9 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("force-ssl-redirect", Flag, "308 to HTTPS"),
         works("preserve-trailing-slash", Flag, "That redirect keeps a final slash"),
         works("use-port-in-redirects", Flag, "That redirect names our HTTPS port"),
-        works("permanent-redirect", Text, "Redirects to this URL").guard(),
+        works("permanent-redirect", Text, "Redirects to this URL").access_control(),
         works("permanent-redirect-code", Between(300, 308), "Its status. 301 by default"),
-        works("temporal-redirect", Text, "Redirects to this URL, and outranks the other").guard(),
+        works("temporal-redirect", Text, "Redirects to this URL, and outranks the other").access_control(),
         works("temporal-redirect-code", Between(300, 307), "Its status. 302 by default"),
         works("from-to-www-redirect", Flag, "308 to the host, from its twin with or without `www.`"),
         works("relative-redirects", Flag, "A redirect to a path names no scheme or host"),
@@ -136,7 +136,7 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("proxy-connect-timeout", Seconds, "For connecting to a pod"),
         works("proxy-read-timeout", Seconds, "For a silent backend, stream or WebSocket"),
         works("proxy-send-timeout", Seconds, "For a backend that takes no more of the request"),
-        works("backend-protocol", OneOf(&["HTTP", "HTTPS", "GRPC", "GRPCS", "AUTO_HTTP"]), "All but `FCGI`. TLS to pods is unverified and without SNI, unless `proxy-ssl-*` say otherwise. An [ExternalName](backends.md#externalname) is verified").guard(),
+        works("backend-protocol", OneOf(&["HTTP", "HTTPS", "GRPC", "GRPCS", "AUTO_HTTP"]), "All but `FCGI`. TLS to pods is unverified and without SNI, unless `proxy-ssl-*` say otherwise. An [ExternalName](backends.md#externalname) is verified").access_control(),
         works("proxy-request-buffering", SWITCH, "Up to 8 MiB of a body of unknown length is read first, so that the backend is told its length"),
         needless("proxy-buffering", STREAMED),
         needless("proxy-buffer-size", "A reply's head may always take 64 KiB"),
@@ -147,8 +147,8 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("proxy-next-upstream", Text, "When to try again. Only a body of up to 64 KiB is sent twice"),
         works("proxy-next-upstream-tries", Count, "Attempts in all, at most 11"),
         works("proxy-next-upstream-timeout", Seconds, "No attempt begins later"),
-        lacking("proxy-http-version", &["1.1"], "remove it: backends are spoken to in HTTP/1.1"),
-        lacking("connection-proxy-header", &["keep-alive", "upgrade"], "remove it: connections to pods are kept open"),
+        unsupported("proxy-http-version", &["1.1"], "remove it: backends are spoken to in HTTP/1.1"),
+        unsupported("connection-proxy-header", &["keep-alive", "upgrade"], "remove it: connections to pods are kept open"),
         works("upstream-vhost", Text, "The `Host` that the backend gets"),
         works("proxy-redirect-from", Text, "The start of a `Location` or `Refresh` to replace"),
         works("proxy-redirect-to", Text, "What replaces it"),
@@ -157,20 +157,20 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("custom-headers", Text, "A ConfigMap of headers for replies. Needs `--compat`, and `global-allowed-response-headers`"),
     ]),
     ("Access", &[
-        works("allowlist-source-range", Networks, "403 for other addresses").guard().shared(),
-        works("denylist-source-range", Networks, "403 for these addresses").guard().shared(),
-        works("auth-type", OneOf(&["basic", "digest"]), "The kind of password").guard().shared(),
-        works("auth-secret", Text, "The Secret with the passwords").guard().shared(),
-        works("auth-secret-type", OneOf(&["auth-file", "auth-map"]), "An htpasswd file under `auth`, or a hash for each user").guard(),
+        works("allowlist-source-range", Networks, "403 for other addresses").access_control().shared(),
+        works("denylist-source-range", Networks, "403 for these addresses").access_control().shared(),
+        works("auth-type", OneOf(&["basic", "digest"]), "The kind of password").access_control().shared(),
+        works("auth-secret", Text, "The Secret with the passwords").access_control().shared(),
+        works("auth-secret-type", OneOf(&["auth-file", "auth-map"]), "An htpasswd file under `auth`, or a hash for each user").access_control(),
         works("auth-realm", Text, "Shown by the browser").shared(),
-        works("auth-url", Text, "Asks this server. TLS is verified").guard().shared(),
-        works("auth-method", OneOf(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]), "The method of that call").guard(),
-        works("auth-signin", Text, "A 401 becomes a 302 to this URL").guard().shared(),
+        works("auth-url", Text, "Asks this server. TLS is verified").access_control().shared(),
+        works("auth-method", OneOf(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]), "The method of that call").access_control(),
+        works("auth-signin", Text, "A 401 becomes a 302 to this URL").access_control().shared(),
         works("auth-signin-redirect-param", Text, "The parameter that takes the URL to return to. `rd` by default"),
-        works("auth-response-headers", Text, "Copied from the server's reply. The client's own are removed").guard().shared(),
+        works("auth-response-headers", Text, "Copied from the server's reply. The client's own are removed").access_control().shared(),
         works("auth-request-redirect", Text, "The call's `X-Auth-Request-Redirect`"),
-        works("auth-proxy-set-headers", Text, "A ConfigMap of headers for the call. Needs `--compat`").guard(),
-        works("auth-snippet", Text, "`proxy_set_header` for the call").guard(),
+        works("auth-proxy-set-headers", Text, "A ConfigMap of headers for the call. Needs `--compat`").access_control(),
+        works("auth-snippet", Text, "`proxy_set_header` for the call").access_control(),
         works("auth-always-set-cookie", Flag, "The server's cookies reach the client with errors too"),
         works("auth-cache-key", Text, "Each worker keeps verdicts under this key"),
         works("auth-cache-duration", Text, "Which verdicts, and for how long. With a bad value none is kept"),
@@ -178,12 +178,12 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         needless("auth-keepalive-requests", POOLED),
         needless("auth-keepalive-timeout", POOLED),
         needless("auth-keepalive-share-vars", POOLED),
-        works("enable-global-auth", Flag, "Whether `global-auth-url` applies").guard(),
-        works("satisfy", OneOf(&["all", "any"]), "With `any`, an allowed address, a password or the auth server is enough").guard(),
-        works("auth-tls-secret", Text, "The Secret with `ca.crt` and any `ca.crl` for clients' certificates, for the whole host. Plain HTTP is held to it too").guard(),
-        works("auth-tls-verify-client", OneOf(&["on", "off", "optional", "optional_no_ca"]), "Whether a certificate is needed, and must be valid").guard(),
-        works("auth-tls-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").guard(),
-        works("auth-tls-match-cn", Text, "403 unless the subject matches this regex").guard(),
+        works("enable-global-auth", Flag, "Whether `global-auth-url` applies").access_control(),
+        works("satisfy", OneOf(&["all", "any"]), "With `any`, an allowed address, a password or the auth server is enough").access_control(),
+        works("auth-tls-secret", Text, "The Secret with `ca.crt` and any `ca.crl` for clients' certificates, for the whole host. Plain HTTP is held to it too").access_control(),
+        works("auth-tls-verify-client", OneOf(&["on", "off", "optional", "optional_no_ca"]), "Whether a certificate is needed, and must be valid").access_control(),
+        works("auth-tls-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").access_control(),
+        works("auth-tls-match-cn", Text, "403 unless the subject matches this regex").access_control(),
         works("auth-tls-error-page", Text, "A 302 to this URL in place of the 400"),
         works("auth-tls-pass-certificate-to-upstream", Flag, "The backend gets `ssl-client-cert`"),
         works("limit-rps", Count, "Requests a second, for each client address and replica").shared(),
@@ -193,17 +193,17 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("limit-allowlist", Networks, "Addresses that are not limited").shared(),
         works("limit-rate", Count, "KiB a second for each reply"),
         works("limit-rate-after", Count, "After so many KiB"),
-        lacking("enable-modsecurity", OFF, WAF).guard(),
-        lacking("enable-owasp-core-rules", OFF, WAF).guard(),
-        lacking("modsecurity-snippet", &[], WAF).guard(),
-        lacking("modsecurity-transaction-id", &[], WAF),
+        unsupported("enable-modsecurity", OFF, WAF).access_control(),
+        unsupported("enable-owasp-core-rules", OFF, WAF).access_control(),
+        unsupported("modsecurity-snippet", &[], WAF).access_control(),
+        unsupported("modsecurity-transaction-id", &[], WAF),
     ]),
     ("CORS", &[
         works("enable-cors", Flag, "Replies get the headers below, and `OPTIONS` gets 204"),
-        works("cors-allow-origin", Text, "`*`, or origins. One that cannot be read is left out").guard(),
+        works("cors-allow-origin", Text, "`*`, or origins. One that cannot be read is left out").access_control(),
         works("cors-allow-methods", Text, "Sent as it is"),
         works("cors-allow-headers", Text, "Sent as it is"),
-        works("cors-allow-credentials", Flag, "True by default").guard(),
+        works("cors-allow-credentials", Flag, "True by default").access_control(),
         works("cors-expose-headers", Text, "Sent as it is"),
         works("cors-max-age", Count, "In seconds"),
     ]),
@@ -219,13 +219,13 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("session-cookie-samesite", OneOf(&["None", "Lax", "Strict"]), "None is sent by default"),
         works("session-cookie-conditional-samesite-none", Flag, "`SameSite=None` is left out for browsers that mistake it"),
         works("session-cookie-secure", Flag, "`Secure` over plain HTTP too"),
-        lacking("session-cookie-change-on-failure", &["true"], "remove it: a client whose pod fails is always given another"),
+        unsupported("session-cookie-change-on-failure", &["true"], "remove it: a client whose pod fails is always given another"),
         works("upstream-hash-by", Text, "Equal values go to the same pod, on every replica"),
         works("upstream-hash-by-subset", Flag, "They go to one of a few pods instead"),
         works("upstream-hash-by-subset-size", Between(1, 255), "How many. 3 by default"),
         needless("load-balance", "Pods take turns, and a busy one is passed over, which is what either method is for"),
         works("service-upstream", Flag, "Requests go to the Service's cluster IP"),
-        works("canary", Flag, "Takes a part of the requests of another Ingress's rule with the same host and path").guard(),
+        works("canary", Flag, "Takes a part of the requests of another Ingress's rule with the same host and path").access_control(),
         works("canary-by-header", Text, "This header's `always` or `never` decides"),
         works("canary-by-header-value", Text, "This value of it picks the canary instead"),
         works("canary-by-header-pattern", Text, "Or a value that this regex matches"),
@@ -237,29 +237,29 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("mirror-request-body", SWITCH, "Whether the copy has the body"),
     ]),
     ("TLS", &[
-        works("ssl-passthrough", Flag, "The host's TLS connections go to the backend of `/` as they are. Address lists still apply").guard(),
-        works("proxy-ssl-secret", Text, "The Secret with `ca.crt` and our client certificate for the backend. With it, the `proxy-ssl-*` annotations [cover the whole host](ingress-nginx.md#annotations-that-cover-a-host)").guard(),
-        works("proxy-ssl-verify", OneOf(&["on", "off", "false"]), "Verifies the backend's certificate. On by default only for an ExternalName").guard(),
-        works("proxy-ssl-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").guard(),
-        works("proxy-ssl-name", Text, "The name that it must have. The Service's by default").guard(),
+        works("ssl-passthrough", Flag, "The host's TLS connections go to the backend of `/` as they are. Address lists still apply").access_control(),
+        works("proxy-ssl-secret", Text, "The Secret with `ca.crt` and our client certificate for the backend. With it, the `proxy-ssl-*` annotations [cover the whole host](ingress-nginx.md#annotations-that-cover-a-host)").access_control(),
+        works("proxy-ssl-verify", OneOf(&["on", "off", "false"]), "Verifies the backend's certificate. On by default only for an ExternalName").access_control(),
+        works("proxy-ssl-verify-depth", Between(0, 255), "Intermediates allowed. 1 by default").access_control(),
+        works("proxy-ssl-name", Text, "The name that it must have. The Service's by default").access_control(),
         works("proxy-ssl-server-name", SWITCH, "Sends that name as SNI"),
-        lacking("proxy-ssl-ciphers", &["DEFAULT"], CIPHERS),
-        lacking("proxy-ssl-protocols", &["TLSv1.2", "TLSv1.2 TLSv1.3"], CIPHERS),
-        lacking("ssl-ciphers", &[], CIPHERS),
-        lacking("ssl-prefer-server-ciphers", OFF, CIPHERS),
+        unsupported("proxy-ssl-ciphers", &["DEFAULT"], CIPHERS),
+        unsupported("proxy-ssl-protocols", &["TLSv1.2", "TLSv1.2 TLSv1.3"], CIPHERS),
+        unsupported("ssl-ciphers", &[], CIPHERS),
+        unsupported("ssl-prefer-server-ciphers", OFF, CIPHERS),
     ]),
     ("Other", &[
-        works("configuration-snippet", Text, "Some directives, for each rule").guard(),
-        works("server-snippet", Text, "Some directives, for the whole host").guard(),
+        works("configuration-snippet", Text, "Some directives, for each rule").access_control(),
+        works("server-snippet", Text, "Some directives, for the whole host").access_control(),
         works("enable-access-log", Flag, "With `false`, requests are not logged"),
         needless("enable-rewrite-log", "It only adds to nginx's error log"),
         needless("http2-push-preload", "nginx no longer pushes either"),
-        lacking("enable-opentelemetry", OFF, TRACING),
-        lacking("opentelemetry-operation-name", &[], TRACING),
-        lacking("opentelemetry-trust-incoming-span", &[], TRACING),
-        lacking("stream-snippet", &[], "use the TCP and UDP services ConfigMaps, or a TCPRoute"),
-        lacking("fastcgi-index", &[], FASTCGI),
-        lacking("fastcgi-params-configmap", &[], FASTCGI),
+        unsupported("enable-opentelemetry", OFF, TRACING),
+        unsupported("opentelemetry-operation-name", &[], TRACING),
+        unsupported("opentelemetry-trust-incoming-span", &[], TRACING),
+        unsupported("stream-snippet", &[], "use the TCP and UDP services ConfigMaps, or a TCPRoute"),
+        unsupported("fastcgi-index", &[], FASTCGI),
+        unsupported("fastcgi-params-configmap", &[], FASTCGI),
     ]),
 ];
 

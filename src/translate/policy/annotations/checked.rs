@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::catalog::{
-    self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_FOR_HOSTS, NEVER_EMPTY_IN_CALLS,
+    self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_FOR_HOSTS, NEVER_EMPTY_WITH_AUTH_URL,
     PREFIX, Support,
 };
 use super::unknown::{is_about_access, misplaced, unknown_annotation};
@@ -19,13 +19,13 @@ pub(crate) const FILL_IN: &str = "give it a value, or set the template's variabl
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Annotations {
-    given: BTreeMap<&'static str, Given>,
+    given: BTreeMap<&'static str, Value>,
     /// The owner says that other controllers' access control need not stop the object.
     pub is_handled_elsewhere: bool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-struct Given {
+struct Value {
     value: Name,
     /// The field and its line. `None` if the value is inherited.
     place: Option<(String, u32)>,
@@ -40,9 +40,9 @@ impl Annotations {
         kind: Kind,
         findings: &mut Vec<Finding>,
     ) -> (Self, bool) {
-        let (mut annotations, sound) = (Self::default(), findings.len());
+        let (mut annotations, known) = (Self::default(), findings.len());
         annotations.is_handled_elsewhere = Annotation::say_handled_elsewhere(given);
-        let twin = |name: &str| {
+        let prefixed_value = |name: &str| {
             let found = given.iter().find(|one| split(&one.name) == (PREFIX, name));
             found.map(|one| one.value.trim())
         };
@@ -59,7 +59,7 @@ impl Annotations {
                 Some(_)
                     if prefix != PREFIX
                         && !is_ours
-                        && twin(name) == Some(value)
+                        && prefixed_value(name) == Some(value)
                         && kind == Kind::Ingress =>
                 {
                     Some(Finding::note(
@@ -69,7 +69,8 @@ impl Annotations {
                 }
                 Some(_)
                     if name.contains("modsecurity-")
-                        && twin("enable-modsecurity").and_then(values::flag) == Some(false) =>
+                        && prefixed_value("enable-modsecurity").and_then(values::flag)
+                            == Some(false) =>
                 {
                     Some(Finding::note(
                         "NeedlessAnnotation",
@@ -90,7 +91,7 @@ impl Annotations {
         }
         (
             annotations,
-            findings[sound..]
+            findings[known..]
                 .iter()
                 .any(|finding| finding.severity == Severity::Error),
         )
@@ -116,7 +117,7 @@ impl Annotations {
         } else {
             value
         };
-        let is_kept = NEVER_EMPTY_IN_CALLS.contains(&entry.name)
+        let is_kept = NEVER_EMPTY_WITH_AUTH_URL.contains(&entry.name)
             || NEVER_EMPTY_FOR_HOSTS.contains(&entry.name)
             || entry.name == EMPTY_MEANS_NONE;
         match entry.support {
@@ -131,9 +132,9 @@ impl Annotations {
             _ if value.is_empty() && !is_kept => Ok(()),
             Support::Needless => Err(Finding::note(
                 "NeedlessAnnotation",
-                format!("is not needed. {}", entry.words),
+                format!("is not needed. {}", entry.description),
             )),
-            Support::Lacking(but_for)
+            Support::Unsupported(but_for)
                 if but_for
                     .iter()
                     .any(|known| known.eq_ignore_ascii_case(value)) =>
@@ -143,8 +144,9 @@ impl Annotations {
                     "asks for what happens without it",
                 ))
             }
-            Support::Lacking(_) => {
-                Err(fault("UnsupportedAnnotation", "is not honoured".to_owned()).fix(entry.words))
+            Support::Unsupported(_) => {
+                Err(fault("UnsupportedAnnotation", "is not honoured".to_owned())
+                    .fix(entry.description))
             }
             Support::Works => {
                 let invalid = |expected| {
@@ -155,7 +157,7 @@ impl Annotations {
                     .fix(format!("write {expected}"))
                 };
                 entry.syntax.check(value).map_err(invalid)?;
-                let given = Given {
+                let given = Value {
                     value: value.into(),
                     place: Some(place),
                     is_ours,
@@ -173,7 +175,7 @@ impl Annotations {
     }
 
     pub(crate) fn inherit(&mut self, name: &'static str, value: &str) {
-        self.given.entry(name).or_insert_with(|| Given {
+        self.given.entry(name).or_insert_with(|| Value {
             value: value.into(),
             place: None,
             is_ours: false,

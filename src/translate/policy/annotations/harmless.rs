@@ -51,7 +51,7 @@ const NEEDLESS_WHEN_OFF: [&str; 8] = [
 ];
 
 /// Prefixes of unsupported directives, and what to do instead.
-const LACKING: [(&[&str], &str); 8] = [
+const UNSUPPORTED: [(&[&str], &str); 8] = [
     (
         &["proxy_cache"],
         "nothing is cached here; cache in the backend or in front",
@@ -126,7 +126,7 @@ const LACKING: [(&[&str], &str); 8] = [
 pub(crate) enum Harmless {
     Needless,
     /// Holds the advice.
-    Lacking(&'static str),
+    Unsupported(&'static str),
 }
 
 pub(crate) fn judge(directive: &Directive) -> Option<Harmless> {
@@ -136,13 +136,13 @@ pub(crate) fn judge(directive: &Directive) -> Option<Harmless> {
     {
         return Some(Harmless::Needless);
     }
-    let found = LACKING
+    let found = UNSUPPORTED
         .iter()
         .find(|(starts, _)| starts.iter().any(|start| name.starts_with(start)));
     // Gunwale would forward this request, whereas nginx answers it itself.
     found
         .filter(|_| name != "proxy_cache_purge" && directive.block.is_none())
-        .map(|(_, fix)| Harmless::Lacking(fix))
+        .map(|(_, fix)| Harmless::Unsupported(fix))
 }
 
 /// Whether ignoring the snippet could admit a request that it would refuse.

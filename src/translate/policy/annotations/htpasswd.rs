@@ -109,7 +109,7 @@ impl<G> Parser<'_, G> {
                     "{key} has {} users who cannot sign in, the first on line {first}: the hash is of an unknown kind, such as DES, or too slow",
                     unusable.len()
                 );
-                self.say(
+                self.report(
                     "auth-secret",
                     Finding::warning("UnusablePassword", message).fix(fix),
                 );

@@ -29,7 +29,7 @@ pub(crate) struct Parser<'a, G> {
     /// The variables that snippets have set so far.
     pub variables: BTreeSet<Name>,
     /// Whether a template uses the rule's path or Service.
-    pub asks_for_rule: bool,
+    pub uses_rule_variables: bool,
 }
 
 impl<'a, G> Parser<'a, G> {
@@ -49,13 +49,13 @@ impl<'a, G> Parser<'a, G> {
             is_refused: false,
             is_pending: false,
             variables,
-            asks_for_rule: false,
+            uses_rule_variables: false,
         }
     }
 
     /// Records a finding. An error refuses the object. Inherited settings report only errors,
     /// because the ConfigMap gets their warnings.
-    pub(crate) fn say(&mut self, name: &str, finding: Finding) {
+    pub(crate) fn report(&mut self, name: &str, finding: Finding) {
         self.is_refused |= finding.severity == Severity::Error;
         match self.annotations.place(name) {
             Some((field, line)) => self.diagnostics.report_once(finding.at(field, *line)),
@@ -67,7 +67,7 @@ impl<'a, G> Parser<'a, G> {
     }
 
     pub(crate) fn refuse(&mut self, name: &str, message: impl std::fmt::Display, fix: &str) {
-        self.say(
+        self.report(
             name,
             Finding::error(
                 "UnsupportedGuard",
@@ -78,20 +78,20 @@ impl<'a, G> Parser<'a, G> {
     }
 
     pub(crate) fn warn(&mut self, name: &str, message: impl std::fmt::Display, fix: &str) {
-        self.say(
+        self.report(
             name,
             Finding::warning("InvalidAnnotation", format!("{message}, and has no effect")).fix(fix),
         );
     }
 
     /// Notes that a setting works, but not exactly as in nginx.
-    pub(crate) fn differs(&mut self, name: &str, message: &str, fix: &str) {
-        self.say(name, Finding::note("Differs", message).fix(fix));
+    pub(crate) fn note_difference(&mut self, name: &str, message: &str, fix: &str) {
+        self.report(name, Finding::note("Differs", message).fix(fix));
     }
 
     /// Runs `build`, and returns `None` if it refuses. The refusal does not affect the rest of the
     /// object.
-    pub(crate) fn apart<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> Option<T> {
+    pub(crate) fn isolated<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let outer = std::mem::take(&mut self.is_refused);
         let built = build(self);
         (!std::mem::replace(&mut self.is_refused, outer)).then_some(built)
@@ -143,15 +143,17 @@ impl<'a, G> Parser<'a, G> {
     fn fetch_key(&mut self, name: &str, key: ObjectKey) -> Option<&'a Secret> {
         let found = self.inputs.secrets.content(&key);
         self.diagnostics.uses.insert(key);
-        found.map_err(|cause| self.lack(name, cause)).ok()
+        found.map_err(|cause| self.report_missing(name, cause)).ok()
     }
 
     /// The cause is `None` while the object is being fetched.
-    pub(crate) fn lack(&mut self, name: &str, cause: Option<Finding>) {
+    pub(crate) fn report_missing(&mut self, name: &str, cause: Option<Finding>) {
         match cause {
             None => (self.is_refused, self.is_pending) = (true, true),
-            Some(assumption) if assumption.severity == Severity::Note => self.say(name, assumption),
-            Some(finding) => self.say(
+            Some(assumption) if assumption.severity == Severity::Note => {
+                self.report(name, assumption)
+            }
+            Some(finding) => self.report(
                 name,
                 Finding {
                     severity: Severity::Error,
@@ -165,15 +167,17 @@ impl<'a, G> Parser<'a, G> {
     pub(crate) fn template(&mut self, text: &str) -> Result<Template, String> {
         variables::parse(text, |name| match name {
             _ if self.variables.contains(name) => Some(variables::own(name)),
-            "namespace" | "ingress_name" => variables::of_logs(name),
-            _ if variables::OF_RULES.contains(&name) && self.owner.kind == Kind::ConfigMap => {
-                variables::of_logs(name)
+            "namespace" | "ingress_name" => variables::log_variable(name),
+            _ if variables::RULE_VARIABLES.contains(&name)
+                && self.owner.kind == Kind::ConfigMap =>
+            {
+                variables::log_variable(name)
             }
-            _ if variables::OF_RULES.contains(&name) => {
-                self.asks_for_rule = true;
+            _ if variables::RULE_VARIABLES.contains(&name) => {
+                self.uses_rule_variables = true;
                 Some(variables::own(name))
             }
-            _ => variables::of_requests(name),
+            _ => variables::request_variable(name),
         })
     }
 
@@ -186,7 +190,7 @@ impl<'a, G> Parser<'a, G> {
     }
 
     /// Parses a required setting. An error causes a refusal.
-    pub(crate) fn vital_template(&mut self, name: &str, text: &str) -> Option<Template> {
+    pub(crate) fn required_template(&mut self, name: &str, text: &str) -> Option<Template> {
         let template = self.template(text);
         template
             .map_err(|fault| self.refuse(name, fault, variables::FIX))
@@ -202,6 +206,6 @@ impl<'a, G> Parser<'a, G> {
                 "start it with https://",
             );
         }
-        self.vital_template(name, text)
+        self.required_template(name, text)
     }
 }

@@ -8,7 +8,7 @@ use crate::translate::core::foreign::{self, ForeignPolicyMode};
 /// Controllers that take other names and values.
 const OTHER_PREFIXES: [&str; 3] = ["ingress.kubernetes.io", "nginx.org", "nginx.com"];
 /// Other controllers' access controls, and common mistakes for names in the catalog.
-const OTHER_GUARDS: [&str; 8] = [
+const OTHER_ACCESS_CONTROLS: [&str; 8] = [
     "basic-auth-secret",
     "jwt-key",
     "policies",
@@ -22,17 +22,21 @@ const ABOUT_WEBSOCKETS: [&str; 2] = ["websocket-services", "enable-websocket"];
 
 /// The finding for an ingress-nginx annotation on a route that is not an Ingress.
 pub(crate) fn misplaced(entry: &Entry, value: &str) -> Finding {
-    let finding =
-        match entry.controls_access && !only_shapes(entry.name) && !is_off(entry.name, value) {
-            true => Finding::error(
-                "UnsupportedGuard",
-                "is honoured only on an Ingress, so what it covers is not served",
-            ),
-            false => Finding::warning("MisplacedAnnotation", "has effect only on an Ingress"),
-        };
+    let finding = match entry.controls_access
+        && !only_affects_forwarding(entry.name)
+        && !is_off(entry.name, value)
+    {
+        true => Finding::error(
+            "UnsupportedGuard",
+            "is honoured only on an Ingress, so what it covers is not served",
+        ),
+        false => Finding::warning("MisplacedAnnotation", "has effect only on an Ingress"),
+    };
     finding.fix(match entry.is_shared {
         true => format!("write gunwale.dev/{}", entry.name),
-        false if entry.controls_access && !only_shapes(entry.name) => replacement(entry.name),
+        false if entry.controls_access && !only_affects_forwarding(entry.name) => {
+            replacement(entry.name)
+        }
         false => "remove it".to_owned(),
     })
 }
@@ -53,11 +57,10 @@ pub(crate) fn unknown_annotation(
         None => replacement(name),
     };
     // Another controller's annotations are not typos, and its tuning is harmless.
-    let is_restriction = |guard: &&str| !is_anothers || !only_shapes(guard);
+    let is_restriction = |control: &&str| !is_anothers || !only_affects_forwarding(control);
     let is_harmless_snippet =
         name.contains("snippet") && !super::harmless::could_control_access(value);
-    let by_sound =
-        Annotation::looks_like_access_control(name) && !Protection::is_about_limits(name);
+    let by_name = Annotation::looks_like_access_control(name) && !Protection::is_about_limits(name);
     let meant = if name.to_ascii_lowercase().contains("auth") {
         "auth-secret"
     } else if ["deny", "black", "block"]
@@ -68,12 +71,12 @@ pub(crate) fn unknown_annotation(
     } else {
         "allowlist-source-range"
     };
-    let guard = nearest_access_control(name)
+    let control = nearest_access_control(name)
         .filter(is_restriction)
-        .or(by_sound.then_some(meant));
+        .or(by_name.then_some(meant));
     let is_ours = prefix.starts_with("gunwale.");
-    match guard {
-        Some(guard) if !is_off(guard, value) && !is_harmless_snippet => {
+    match control {
+        Some(control) if !is_off(control, value) && !is_harmless_snippet => {
             let message = "looks like one that restricts access, and is not honoured, so what it covers is not served";
             let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
             let fix = match is_anothers {
@@ -81,7 +84,7 @@ pub(crate) fn unknown_annotation(
                     return ForeignPolicyMode::HandledElsewhere.on("", protection);
                 }
                 true => foreign::advice(protection),
-                false => fix(guard),
+                false => fix(control),
             };
             Finding::error("UnsupportedGuard", message).fix(fix)
         }
@@ -137,7 +140,7 @@ fn nearest_access_control(name: &str) -> Option<&'static str> {
         name,
         access_controls
             .chain(["whitelist-source-range"])
-            .chain(OTHER_GUARDS),
+            .chain(OTHER_ACCESS_CONTROLS),
     )
 }
 
@@ -158,7 +161,7 @@ pub(crate) fn nearest(
 }
 
 /// Whether a setting controls how a request is forwarded, rather than whether it is forwarded.
-fn only_shapes(guard: &str) -> bool {
+fn only_affects_forwarding(control: &str) -> bool {
     let starts = [
         "rewrite-target",
         "use-regex",
@@ -167,14 +170,16 @@ fn only_shapes(guard: &str) -> bool {
         "proxy-ssl",
         "ssl-passthrough",
     ];
-    starts.iter().any(|start| guard.starts_with(start))
+    starts.iter().any(|start| control.starts_with(start))
 }
 
 /// Whether the value turns the intended access control off.
-fn is_off(guard: &str, value: &str) -> bool {
-    let is_never_empty = NEVER_EMPTY.contains(&guard)
-        || guard == "whitelist-source-range"
-        || (OTHER_GUARDS.contains(&guard) && !guard.contains("snippet") && guard != "block-cidrs");
+fn is_off(control: &str, value: &str) -> bool {
+    let is_never_empty = NEVER_EMPTY.contains(&control)
+        || control == "whitelist-source-range"
+        || (OTHER_ACCESS_CONTROLS.contains(&control)
+            && !control.contains("snippet")
+            && control != "block-cidrs");
     match is_blank(value) {
         true => !is_never_empty,
         false => matches!(value.parse(), Ok(Flag(false))),

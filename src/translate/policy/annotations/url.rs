@@ -111,7 +111,7 @@ impl<G> Parser<'_, G> {
             resolved
                 .findings
                 .into_iter()
-                .for_each(|note| self.say(name, note));
+                .for_each(|note| self.report(name, note));
             return Ok(backend.service);
         }
         match server
@@ -130,7 +130,7 @@ impl<G> Parser<'_, G> {
 
     fn verified(&mut self, name: &str, server: Name) -> Result<Protocol, Finding> {
         let fix = "if its authority is not a public one, give that to --auth-ca";
-        self.differs(
+        self.note_difference(
             name,
             "the server's certificate is verified, which nginx does not do",
             fix,

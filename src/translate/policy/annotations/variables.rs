@@ -7,7 +7,7 @@ use crate::model::{CertificatePart, Escape, Label, OutcomeField, Template, Varia
 
 pub(crate) const FIX: &str = "use only the variables that the docs list";
 /// A rule sets these variables itself if a template uses them.
-pub(crate) const OF_RULES: [&str; 3] = ["location_path", "service_name", "service_port"];
+pub(crate) const RULE_VARIABLES: [&str; 3] = ["location_path", "service_name", "service_port"];
 
 /// The error is a message for the user.
 pub(crate) fn parse(
@@ -53,7 +53,7 @@ pub(crate) fn header_name(spelled: &str) -> Option<HeaderName> {
     spelled.replace('_', "-").try_into().ok()
 }
 
-pub(crate) fn of_requests(name: &str) -> Option<Template> {
+pub(crate) fn request_variable(name: &str) -> Option<Template> {
     let escaped =
         |variable: Variable| Some(Template::from(variable).escaped(Escape::AllButUnreserved));
     let variable = match name {
@@ -109,7 +109,7 @@ pub(crate) fn of_requests(name: &str) -> Option<Template> {
     Some(variable.into())
 }
 
-pub(crate) fn of_logs(name: &str) -> Option<Template> {
+pub(crate) fn log_variable(name: &str) -> Option<Template> {
     let ending = match name {
         "status" => OutcomeField::Status,
         "request_length" => OutcomeField::RequestSize,
@@ -131,7 +131,7 @@ pub(crate) fn of_logs(name: &str) -> Option<Template> {
         "time_iso8601" => OutcomeField::IsoTime,
         "msec" => OutcomeField::UnixTime,
         "http_authorization" | "http_proxy_authorization" | "http_cookie" => return None,
-        _ => return of_requests(name),
+        _ => return request_variable(name),
     };
     Some(Variable::Outcome(ending).into())
 }

@@ -8,12 +8,12 @@ use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::Build;
 use super::cluster::{Cluster, Usage};
-use super::headers::Edits;
+use super::headers::HeaderEdits;
 use super::listener::targets;
 use super::manager::{self, Manager};
 use super::matching::{self, safe_regex};
 use super::proto::{Field, NEVER};
-use super::secrets::Data;
+use super::secrets::DataSource;
 use crate::model::{
     Action, Filter, ForwardOptions, HeaderEdit, Name, Origin, PathEdit, Redirect, RedirectPort,
     Rule, Variable, WeightedBackend,
@@ -34,13 +34,17 @@ pub(super) struct Inherited<'a> {
     pub(super) manager: &'a Manager,
     pub(super) origin: Origin,
     /// The header edits of the virtual host and of the route configuration.
-    pub(super) edits: [Edits; 2],
+    pub(super) edits: [HeaderEdits; 2],
     pub(super) specific_edits_win: bool,
     pub(super) retries: Option<u8>,
 }
 
 impl Inherited<'_> {
-    fn edits_with(&self, cluster: Edits, route: &Edits) -> impl Iterator<Item = Filter> + use<> {
+    fn edits_with(
+        &self,
+        cluster: HeaderEdits,
+        route: &HeaderEdits,
+    ) -> impl Iterator<Item = Filter> + use<> {
         let [host, config] = self.edits.clone();
         let mut levels = [route.clone(), host, config];
         if self.specific_edits_win {
@@ -69,7 +73,10 @@ impl Build<'_> {
     pub(super) fn route(&mut self, field: &Field<'_>, inherited: &Inherited<'_>) -> Option<Rule> {
         field.skip(&["name", "metadata", "decorator"]);
         field.skip_with_warning(&["per_request_buffer_limit_bytes", "stat_prefix"]);
-        let (matched, edits) = (matching::read(&field.required("match")), Edits::read(field));
+        let (matched, edits) = (
+            matching::read(&field.required("match")),
+            HeaderEdits::read(field),
+        );
         let (kind, action) = field.required_one_of(&["route", "redirect", "direct_response"])?;
         let Some(matched) = matched else {
             action.settle();
@@ -84,7 +91,7 @@ impl Build<'_> {
         }
         rule.filters.push(inherited.upgrade_filter(Vec::new()));
         rule.filters
-            .extend(inherited.edits_with(Edits::default(), &edits));
+            .extend(inherited.edits_with(HeaderEdits::default(), &edits));
         rule.action = match kind {
             "redirect" => Action::Redirect(redirect(&action, matched.prefix_length).into()),
             _ => self.respond(&action)?,
@@ -97,7 +104,7 @@ impl Build<'_> {
         mut rule: Rule,
         field: &Field<'_>,
         prefix_length: Option<usize>,
-        edits: &Edits,
+        edits: &HeaderEdits,
         inherited: &Inherited<'_>,
     ) -> Rule {
         let manager = inherited.manager;
@@ -128,7 +135,11 @@ impl Build<'_> {
         let host_rewrite = field.one_of(&["host_rewrite_literal", "auto_host_rewrite"]);
         let mut connect_timeout = Duration::ZERO;
         let shares = targets(field).into_iter().filter_map(|target| {
-            let own_edits = target.item.as_ref().map(Edits::read).unwrap_or_default();
+            let own_edits = target
+                .item
+                .as_ref()
+                .map(HeaderEdits::read)
+                .unwrap_or_default();
             let own_host = target
                 .item
                 .and_then(|item| item.one_of(&["host_rewrite_literal"]));
@@ -172,7 +183,7 @@ impl Build<'_> {
     }
 
     fn respond(&mut self, field: &Field<'_>) -> Option<Action> {
-        let body = Data::read(&field.get("body")).map(|data| data.content(self.inputs));
+        let body = DataSource::read(&field.get("body")).map(|data| data.content(self.inputs));
         let status = field.required("status").number(200..=599)?;
         let status = StatusCode::from_u16(status.try_into().ok()?).ok()?;
         Some(match body.transpose() {

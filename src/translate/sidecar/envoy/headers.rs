@@ -8,9 +8,9 @@ use crate::model::{Filter, HeaderEdit};
 /// The header edits of one level: a weighted cluster, a route, a virtual host or a route
 /// configuration.
 #[derive(Clone, Default)]
-pub(super) struct Edits(pub(super) Vec<Filter>);
+pub(super) struct HeaderEdits(pub(super) Vec<Filter>);
 
-impl Edits {
+impl HeaderEdits {
     pub(super) fn read(holder: &Field<'_>) -> Self {
         let request = one_way(holder, "request").map(Filter::RequestHeader);
         Self(

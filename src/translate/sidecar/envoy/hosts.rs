@@ -9,7 +9,7 @@ use http::{HeaderName, StatusCode};
 
 use super::Build;
 use super::action::Inherited;
-use super::headers::Edits;
+use super::headers::HeaderEdits;
 use super::manager::Manager;
 use super::proto::Field;
 use crate::model::{
@@ -54,7 +54,7 @@ impl Build<'_> {
             let inherited = Inherited {
                 manager,
                 origin: origin(field.required("name").name().unwrap_or_default()),
-                edits: [Edits::read(&field), Edits::read(config)],
+                edits: [HeaderEdits::read(&field), HeaderEdits::read(config)],
                 specific_edits_win: config.get("most_specific_header_mutations_wins").is_true(),
                 retries: super::action::retries(&field),
             };

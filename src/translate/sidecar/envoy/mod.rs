@@ -22,7 +22,7 @@ use crate::api::Node;
 use crate::model::{Change, Listener, Name};
 use crate::translate::{StaticConfig, StaticInputs};
 use cluster::Cluster;
-use proto::{Field, Reading};
+use proto::{DocumentReader, Field};
 use secrets::Secrets;
 
 pub struct Bootstrap {
@@ -80,7 +80,7 @@ impl Bootstrap {
         inputs: &mut StaticInputs,
         secrets: &mut Secrets,
     ) -> Result<(Outline, Vec<Change>), String> {
-        let reading = Reading::new(&self.root, &self.file);
+        let reading = DocumentReader::new(&self.root, &self.file);
         let (clusters, outline, changes) = Default::default();
         let mut build = Build {
             inputs,

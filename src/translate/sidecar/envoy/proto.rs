@@ -15,7 +15,7 @@ const MAX_FINDINGS_SHOWN: usize = 30;
 pub(super) const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// One pass over a document.
-pub(super) struct Reading<'a> {
+pub(super) struct DocumentReader<'a> {
     root: &'a Node,
     file: Arc<Path>,
     /// The paths that were read, and the paths that need no further checks.
@@ -30,10 +30,10 @@ pub(super) struct Field<'a> {
     node: Option<&'a Node>,
     path: String,
     line: u32,
-    reading: &'a Reading<'a>,
+    reading: &'a DocumentReader<'a>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> DocumentReader<'a> {
     pub(super) fn new(root: &'a Node, file: &Path) -> Self {
         let (opened, settled, findings) = Default::default();
         Self {

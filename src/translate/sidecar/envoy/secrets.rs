@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::proto::{Field, Reading};
+use super::proto::{DocumentReader, Field};
 use crate::api::Quoted;
 use crate::manifest::document;
 use crate::model::Name;
@@ -15,7 +15,7 @@ use crate::translate::{Content, StaticInputs};
 
 /// `core.v3.DataSource`.
 #[derive(Clone)]
-pub(super) enum Data {
+pub(super) enum DataSource {
     File(PathBuf),
     Inline(Arc<[u8]>),
 }
@@ -23,13 +23,13 @@ pub(super) enum Data {
 #[derive(Clone, Default)]
 pub(super) struct Secret {
     /// The chain and the key.
-    pub(super) pair: Option<[Data; 2]>,
+    pub(super) pair: Option<[DataSource; 2]>,
     pub(super) validation: Option<Validation>,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Validation {
-    pub(super) cas: Option<Data>,
+    pub(super) cas: Option<DataSource>,
     pub(super) names: Vec<Name>,
 }
 
@@ -46,7 +46,7 @@ pub(super) struct Secrets {
     last_good: BTreeMap<String, Secret>,
 }
 
-impl Data {
+impl DataSource {
     pub(super) fn read(field: &Field<'_>) -> Option<Self> {
         field.skip(&["watched_directory"]);
         let (kind, value) =
@@ -74,10 +74,10 @@ impl Data {
     }
 }
 
-pub(super) fn pair(field: &Field<'_>) -> Option<[Data; 2]> {
+pub(super) fn pair(field: &Field<'_>) -> Option<[DataSource; 2]> {
     field.skip(&["watched_directory"]);
     let [chain, key] =
-        ["certificate_chain", "private_key"].map(|name| Data::read(&field.required(name)));
+        ["certificate_chain", "private_key"].map(|name| DataSource::read(&field.required(name)));
     Some([chain?, key?])
 }
 
@@ -105,7 +105,7 @@ pub(super) fn validation(field: &Field<'_>) -> Validation {
         .iter()
         .filter_map(|name| name.required("exact").name());
     Validation {
-        cas: Data::read(&field.get("trusted_ca")),
+        cas: DataSource::read(&field.get("trusted_ca")),
         names: typed.chain(untyped).collect(),
     }
 }
@@ -188,7 +188,7 @@ fn from_file(
     inputs: &mut StaticInputs,
 ) -> Result<Secret, String> {
     let root = document(&inputs.file(&path)?, &path).map_err(|error| error.to_string())?;
-    let reading = Reading::new(&root, &path);
+    let reading = DocumentReader::new(&root, &path);
     reading.root().skip(&["version_info", "type_url"]);
     let mut found = Err("is not among its resources");
     for resource in reading.root().get("resources").items() {

@@ -14,7 +14,7 @@ use crate::translate::core::host_name::NO_SERVER_NAME;
 const RAW_BUFFER: &str = "raw_buffer.v3.RawBuffer";
 
 /// The CAs and names to verify a peer with. While the CAs are missing, no peer is trusted.
-struct Trust {
+struct PeerValidation {
     cas: CaBundle,
     names: Vec<Name>,
 }
@@ -42,7 +42,7 @@ impl Build<'_> {
             let field = context.get("require_client_certificate");
             field.refuse("needs a trusted_ca to check certificates against");
         }
-        let clients = trust.map(|Trust { cas, names }| {
+        let clients = trust.map(|PeerValidation { cas, names }| {
             // In Envoy, a client without a certificate matches no name.
             let demand = match is_required || !names.is_empty() {
                 true => ClientAuthMode::Valid,
@@ -82,8 +82,8 @@ impl Build<'_> {
         }
         let (cas, names) = match self.trust(&common) {
             // Envoy checks no name unless it is told which.
-            Some(Trust { cas, names }) if names.is_empty() => (Some(cas), PeerNames::Any),
-            Some(Trust { cas, names }) => (Some(cas), PeerNames::OneOf(names)),
+            Some(PeerValidation { cas, names }) if names.is_empty() => (Some(cas), PeerNames::Any),
+            Some(PeerValidation { cas, names }) => (Some(cas), PeerNames::OneOf(names)),
             None => (None, PeerNames::Any),
         };
         let tls = BackendTls {
@@ -113,7 +113,7 @@ impl Build<'_> {
             .pair(&format!("the pair of {}", field.path()), chain, key)
     }
 
-    fn trust(&mut self, common: &Field<'_>) -> Option<Trust> {
+    fn trust(&mut self, common: &Field<'_>) -> Option<PeerValidation> {
         let (kind, field) = common.one_of(&[
             "validation_context",
             "validation_context_sds_secret_config",
@@ -145,7 +145,7 @@ impl Build<'_> {
             self.inputs
                 .cas(&format!("the trusted_ca of {}", field.path()), pem)
         });
-        Some(Trust {
+        Some(PeerValidation {
             cas: cas.unwrap_or_default(),
             names,
         })

@@ -129,12 +129,12 @@ impl Builder<'_> {
             .unwrap_or(LOG_LINE)
             .replace(['\r', '\n'], " ");
         let template = variables::parse(&text, |name| {
-            Some(variables::of_logs(name).unwrap_or_else(|| {
+            Some(variables::log_variable(name).unwrap_or_else(|| {
                 let message = format!(
                     "the variable {} is not known or holds credentials, and is logged as empty",
                     Quoted(name)
                 );
-                self.say(
+                self.report(
                     "log-format-upstream",
                     Finding::warning("InvalidAnnotation", message).fix(variables::FIX),
                 );

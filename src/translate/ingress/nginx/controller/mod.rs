@@ -1,6 +1,6 @@
 //! What `--compat ingress-nginx` reads from the controller's ConfigMaps.
 
-mod everywhere;
+mod global_filters;
 pub(super) mod keys;
 mod listeners;
 mod streams;
@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 
 use http::{HeaderName, StatusCode};
 
-use super::access::OF_CALLS;
+use super::access::EXTERNAL_AUTH_NAMES;
 use super::builder::Builder;
 use super::snippet::Script;
 use crate::api::{Finding, Meta, ObjectKey, Quoted, Secret, Severity};
@@ -18,7 +18,9 @@ use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::inputs::Inputs;
 use crate::translate::core::options::Compat;
 use crate::translate::ingress::context::Context;
-use crate::translate::ingress::hosts::{DefaultBackend, FieldPath, Plan, Rank, Reach, Route, Side};
+use crate::translate::ingress::hosts::{
+    DefaultBackend, DefaultBackendScope, FieldPath, Plan, Rank, Route, Side,
+};
 use crate::translate::policy::annotations::unknown::nearest;
 use crate::translate::policy::annotations::{Annotations, catalog};
 
@@ -49,7 +51,7 @@ pub(crate) struct Global {
     pub(super) allowed_response_headers: Vec<HeaderName>,
     pub(super) redirect_status: StatusCode,
     pub(super) rate_status: StatusCode,
-    pub(super) crowd_status: StatusCode,
+    pub(super) connection_status: StatusCode,
     /// Rules under `plain_paths` skip the HTTPS redirect. Rules under `open_paths` skip
     /// authentication.
     pub(super) plain_paths: Vec<Name>,
@@ -74,7 +76,7 @@ impl Default for Global {
             allowed_response_headers: Vec::new(),
             redirect_status: StatusCode::PERMANENT_REDIRECT,
             rate_status: StatusCode::SERVICE_UNAVAILABLE,
-            crowd_status: StatusCode::SERVICE_UNAVAILABLE,
+            connection_status: StatusCode::SERVICE_UNAVAILABLE,
             plain_paths: Vec::new(),
             open_paths: Vec::new(),
             setup: Vec::new(),
@@ -93,7 +95,9 @@ impl Global {
             && !annotations.has("auth-url")
             && annotations.flag("enable-global-auth") != Some(false)
         {
-            OF_CALLS.iter().for_each(|name| annotations.remove(name));
+            EXTERNAL_AUTH_NAMES
+                .iter()
+                .for_each(|name| annotations.remove(name));
             annotations.inherit_all(&self.auth);
         }
         annotations.inherit_all(&self.defaults);
@@ -179,7 +183,7 @@ impl Controller {
         let rank = Rank {
             is_inexact: true,
             length: Reverse(HEALTH_PATH.len()),
-            is_stand_in: true,
+            is_placeholder: true,
         };
         let health = Route {
             rule: health.into(),
@@ -196,7 +200,7 @@ impl Controller {
                         ..last_resort
                     }
                     .into(),
-                    reach: Reach::Controller,
+                    reach: DefaultBackendScope::Controller,
                     may_leave_its_hosts: true,
                     line: 0,
                 }
@@ -247,7 +251,7 @@ fn read(
         );
         let of_calls = name
             .strip_prefix("global-")
-            .filter(|name| OF_CALLS.contains(name));
+            .filter(|name| EXTERNAL_AUTH_NAMES.contains(name));
         let found = match of_calls {
             Some(name) => catalog::annotation(name).map(|entry| (*entry, &mut global.auth)),
             None if keys::DEFAULTS.contains(&name) => {
@@ -318,11 +322,14 @@ fn unknown(name: &str) -> Finding {
         "enable-modsecurity",
     ]);
     match nearest(name, access_controls) {
-        Some(guard) => Finding::error(
+        Some(control) => Finding::error(
             "UnsupportedGuard",
             "looks like one that restricts access, and is not honoured",
         )
-        .fix(format!("write {}", guard.replace("allowlist", "whitelist"))),
+        .fix(format!(
+            "write {}",
+            control.replace("allowlist", "whitelist")
+        )),
         None => Finding::warning(
             "UnknownAnnotation",
             "is unknown to ingress-nginx too, and has no effect",

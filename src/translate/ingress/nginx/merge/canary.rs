@@ -23,7 +23,7 @@ pub(super) fn attach<'p>(
         .iter()
         .enumerate()
         .rev()
-        .filter(|(_, (_, route))| !route.rank.is_stand_in);
+        .filter(|(_, (_, route))| !route.rank.is_placeholder);
     let by_path: BTreeMap<_, _> = real
         .clone()
         .map(|(index, (_, route))| (route.rule.path.clone(), index))
@@ -55,12 +55,12 @@ pub(super) fn attach<'p>(
                     continue;
                 }
                 let of_host = || settings.iter().flat_map(|setting| setting.every_filter());
-                let is_kept = |guard| {
+                let is_kept = |control| {
                     primary
                         .filters
                         .iter()
                         .chain(of_host())
-                        .any(|one| one == guard)
+                        .any(|one| one == control)
                 };
                 if canary.access_controls.iter().all(is_kept) {
                     join(Arc::make_mut(primary), &route.rule, canary);

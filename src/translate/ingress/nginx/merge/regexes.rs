@@ -47,7 +47,7 @@ fn is_exact_root(route: &Route) -> bool {
 
 /// Among paths of equal length, the greatest text is tried first.
 fn text(route: &Route) -> Option<&str> {
-    match route.place.spot {
+    match route.place.path {
         FieldPath::ServerSnippet => None,
         _ if is_regex(route) => written(route).or(Some(route.rule.path.text())),
         _ => Some(route.rule.path.text()),

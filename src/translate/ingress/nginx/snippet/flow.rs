@@ -22,7 +22,7 @@ pub(super) fn settable(word: &str) -> Option<Name> {
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let is_internal = INTERNAL_STARTS.iter().any(|start| name.starts_with(start));
-    (is_name && !is_internal && variables::of_requests(&name).is_none()).then(|| name.into())
+    (is_name && !is_internal && variables::request_variable(&name).is_none()).then(|| name.into())
 }
 
 fn variable(word: &str) -> Result<Name, Fault> {
@@ -57,7 +57,7 @@ impl Compiler<'_, '_> {
         };
         // Headers set from this variable are then empty, which removes the client's values.
         let value = variables::parse(value, of_response)
-            .map_err(|fault| Fault::Lacking(fault, "use $upstream_http_NAME"))?;
+            .map_err(|fault| Fault::Unsupported(fault, "use $upstream_http_NAME"))?;
         script
             .after_auth
             .push(Filter::SetVariable(variable(name)?, value));
@@ -135,7 +135,7 @@ impl Compiler<'_, '_> {
                 .map_or(0, |sign| sign.len()),
         );
         if path.starts_with('@') {
-            return Err(Fault::Lacking(
+            return Err(Fault::Unsupported(
                 "nothing leads to a named location".to_owned(),
                 "remove it",
             ));
@@ -194,7 +194,7 @@ impl Compiler<'_, '_> {
         );
         script.add_step(match status.as_u16() {
             444 => {
-                self.builder.differs(
+                self.builder.note_difference(
                     self.setting,
                     "return 444 answers 403, rather than closing the connection",
                     "",

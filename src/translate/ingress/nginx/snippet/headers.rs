@@ -114,7 +114,7 @@ impl Compiler<'_, '_> {
                 ));
             }
             (_, [option, ..]) if option.starts_with('-') => {
-                return Err(Fault::Lacking(
+                return Err(Fault::Unsupported(
                     "its options are not supported".to_owned(),
                     "leave them out",
                 ));
@@ -150,7 +150,7 @@ impl Compiler<'_, '_> {
         // The backend may trust the header, so the client's value is removed even if the new value
         // is invalid.
         let name = match editable(name) {
-            Err(Fault::Lacking(cause, fix)) => return Err(Fault::Refused(cause, fix)),
+            Err(Fault::Unsupported(cause, fix)) => return Err(Fault::Refused(cause, fix)),
             other => other?,
         };
         let value = self.builder.template(value);
@@ -159,7 +159,7 @@ impl Compiler<'_, '_> {
             value.clone().unwrap_or_default(),
         ));
         value.map(drop).map_err(|fault| {
-            Fault::Lacking(format!("{fault}, so the header is removed"), variables::FIX)
+            Fault::Unsupported(format!("{fault}, so the header is removed"), variables::FIX)
         })
     }
 
@@ -172,11 +172,11 @@ impl Compiler<'_, '_> {
                 Some(header) => {
                     Some(Variable::ResponseHeader(variables::header_name(header)?).into())
                 }
-                None if name == "upstream_addr" => variables::of_logs(name),
+                None if name == "upstream_addr" => variables::log_variable(name),
                 None => self.builder.template(&format!("${{{name}}}")).ok(),
             }
         });
-        template.map_err(|fault| Fault::Lacking(fault, variables::FIX))
+        template.map_err(|fault| Fault::Unsupported(fault, variables::FIX))
     }
 }
 
@@ -185,7 +185,7 @@ fn editable(name: &str) -> Result<HeaderName, Fault> {
     match (HeaderEdit::field(name, ""), HeaderName::try_from(name)) {
         (Some((name, _)), _) if !name.as_str().contains('*') => Ok(name),
         (None, Ok(_)) => Err(Fault::Needless),
-        _ => Err(Fault::Lacking(
+        _ => Err(Fault::Unsupported(
             format!("{} is not one header's name", Quoted(name)),
             "name each header",
         )),

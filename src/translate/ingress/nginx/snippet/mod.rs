@@ -125,7 +125,7 @@ impl Builder<'_> {
                 self.refuse(setting, "snippets are not allowed", fix)
             }
             Ok(directives) if !self.allows_snippets(setting) => {
-                self.say(
+                self.report(
                     setting,
                     Finding::warning(
                         "UnsupportedAnnotation",
@@ -179,12 +179,12 @@ impl Compiler<'_, '_> {
             let what = format!("line {}: {}", directive.line, Quoted(&directive.name));
             match added {
                 Ok(()) => {}
-                Err(Fault::Needless) => self.builder.say(
+                Err(Fault::Needless) => self.builder.report(
                     self.setting,
                     Finding::note("NeedlessAnnotation", format!("{what} is not needed")),
                 ),
-                Err(Fault::Lacking(cause, fix)) => {
-                    self.builder.say(
+                Err(Fault::Unsupported(cause, fix)) => {
+                    self.builder.report(
                         self.setting,
                         Finding::warning(
                             "UnsupportedAnnotation",
@@ -246,7 +246,7 @@ impl Compiler<'_, '_> {
                 script.responses.push(Filter::SkipAccessLog);
                 Ok(())
             }
-            (verdict @ ("allow" | "deny"), [who], None) if is_for_requests => {
+            (decision @ ("allow" | "deny"), [who], None) if is_for_requests => {
                 let networks = if *who == "all" {
                     Some(every_network().into())
                 } else {
@@ -256,14 +256,14 @@ impl Compiler<'_, '_> {
                 script.ip_list.0.extend(
                     networks
                         .into_iter()
-                        .map(|network| (network, verdict == "allow")),
+                        .map(|network| (network, decision == "allow")),
                 );
                 Ok(())
             }
             _ => Err(match harmless::judge(directive) {
                 Some(Harmless::Needless) => Fault::Needless,
-                Some(Harmless::Lacking(fix)) => {
-                    Fault::Lacking("it is not honoured".to_owned(), fix)
+                Some(Harmless::Unsupported(fix)) => {
+                    Fault::Unsupported("it is not honoured".to_owned(), fix)
                 }
                 None => Fault::Refused(
                     "it is not honoured here, and could restrict access".to_owned(),
@@ -290,7 +290,7 @@ impl Compiler<'_, '_> {
 /// Why a directive is not translated: with the cause, and what to do about it.
 enum Fault {
     Needless,
-    Lacking(String, &'static str),
+    Unsupported(String, &'static str),
     Refused(String, &'static str),
 }
 

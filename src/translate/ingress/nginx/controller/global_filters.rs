@@ -44,9 +44,9 @@ impl Builder<'_> {
         global.rate_status = annotations
             .status("limit-req-status-code")
             .unwrap_or(global.rate_status);
-        global.crowd_status = annotations
+        global.connection_status = annotations
             .status("limit-conn-status-code")
-            .unwrap_or(global.crowd_status);
+            .unwrap_or(global.connection_status);
 
         global.setup = self.response_filters();
         let original_uri = Filter::SetRequestHeader(

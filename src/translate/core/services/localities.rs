@@ -29,12 +29,12 @@ fn labels<'a>(named: &'a Option<Name>, usual: &'a [&str]) -> impl Iterator<Item 
     named.as_deref().into_iter().chain(usual)
 }
 
-pub(super) struct Places {
+pub(super) struct Localities {
     options: ZoneOptions,
     nodes: BTreeMap<Name, Place>,
 }
 
-impl Places {
+impl Localities {
     pub(super) fn new(options: ZoneOptions) -> Self {
         let nodes = BTreeMap::new();
         Self { options, nodes }

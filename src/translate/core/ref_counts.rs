@@ -2,12 +2,12 @@ use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 
 /// How many users each key has.
-pub(crate) struct Tally<K> {
+pub(crate) struct RefCounts<K> {
     /// A count is never zero.
     counts: BTreeMap<K, u32>,
 }
 
-impl<K: Ord + Clone> Tally<K> {
+impl<K: Ord + Clone> RefCounts<K> {
     /// Returns whether this is the key's first user.
     pub(crate) fn add(&mut self, key: &K) -> bool {
         let count = self.counts.entry(key.clone()).or_default();
@@ -39,7 +39,7 @@ impl<K: Ord + Clone> Tally<K> {
     }
 }
 
-impl<K> Default for Tally<K> {
+impl<K> Default for RefCounts<K> {
     fn default() -> Self {
         let counts = BTreeMap::new();
         Self { counts }
