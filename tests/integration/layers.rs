@@ -78,7 +78,7 @@ const LAYERS: [(&str, &[&str]); 6] = [
 ];
 /// This layer and those below it know nothing of Kubernetes.
 const TOP_OF_DATA_PLANE: &str = "proxy";
-const MAX_FILES_IN_A_FOLDER: usize = 27;
+const MAX_FILES_IN_A_FOLDER: usize = 20;
 
 type ItemPath = Vec<String>;
 
