@@ -82,7 +82,7 @@ spec: {type: ExternalName, externalName: internal.edge.svc.cluster.local}
 #   LoadBalancerReady is Unknown: NotConfigured
 #   NetworkConfigured is False: InternalService
 #   Ready is False: InternalService
-#   error InternalService, line 29, spec.rules[0].http.paths[1].splits[0]: Service default/hello leads to our internal listener, which is not for the public
+#   error InternalService, line 29, spec.rules[0].http.paths[1].splits[0]: Service default/hello leads to Gunwale's internal listener, which must not be public
 # KnativeIngress default/thief refused
 #   LoadBalancerReady is Unknown: NotConfigured
 #   NetworkConfigured is False: HostNotGranted

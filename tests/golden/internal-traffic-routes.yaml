@@ -104,7 +104,7 @@ endpoints: [{addresses: [10.0.0.3]}]
 # endpoints default/old:80 [10.0.0.1:8080]
 # endpoints default/shop-00002:80 [10.0.0.2:8080]
 # Ingress default/web refused
-#   error InternalService, line 40, spec.rules[1].http.paths[0].backend: Service default/shop leads to our internal listener, which is not for the public
+#   error InternalService, line 40, spec.rules[1].http.paths[0].backend: Service default/shop leads to Gunwale's internal listener, which must not be public
 # TrafficRoute default/1-mistaken refused
 #   AllTrafficAssigned is False: InvalidField
 #   Ready is False: InvalidField

@@ -129,7 +129,7 @@ impl Secrets {
                 |error| error.to_string(),
             );
             let finding = Finding::error("InvalidCertificate", format!("{key} {fault}"));
-            Some(finding.fix("put the authority's certificate in ca.crt"))
+            Some(finding.fix("put the CA certificate in ca.crt"))
         })
     }
 

@@ -25,7 +25,7 @@ pub(super) fn access_controls(
             if is_about_tls(annotation.own_name()) {
                 let finding = Finding::error(
                     "MisplacedAnnotation",
-                    "is honoured only on a Service, so the route is not served",
+                    "is supported only on a Service, so the route is not served",
                 );
                 findings.push(
                     finding
@@ -40,7 +40,7 @@ pub(super) fn access_controls(
             );
             findings.push(
                 finding
-                    .fix("only those for address lists, limits and authentication are taken here")
+                    .fix("this kind of route takes only the annotations for IP lists, limits and authentication")
                     .at(annotation.field(), annotation.line),
             );
         }

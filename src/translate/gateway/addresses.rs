@@ -344,7 +344,7 @@ fn wanted_address(
             "choose another",
         ),
         _ => (
-            "a load balancer can be asked for only one".to_owned(),
+            "a load balancer can be asked for only one address".to_owned(),
             "remove the others",
         ),
     };

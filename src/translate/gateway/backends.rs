@@ -113,7 +113,7 @@ impl Builder<'_> {
             .resolver
             .target(route, reference, &[Kind::Service], "InvalidKind")?;
         let port = reference.port.ok_or_else(|| {
-            Finding::error("BackendNotFound", "has no port").fix("add one of the Service's")
+            Finding::error("BackendNotFound", "has no port").fix("add one of the Service's ports")
         })?;
         let mut resolved = self.resolver.context.services.resolve_port(
             &service,

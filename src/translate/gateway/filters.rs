@@ -172,7 +172,7 @@ fn origin_pattern(text: &str) -> Result<String, Finding> {
     let invalid = || {
         unsupported(
             format!("{} is not an origin", Quoted(text)),
-            "write one such as https://*.example.com, with no path",
+            "write an origin such as https://*.example.com, with no path",
         )
     };
     let (scheme, rest) = text.split_once("://").ok_or_else(invalid)?;

@@ -165,7 +165,7 @@ fn check(spec: &gateway::Listener, attach_point: &AttachPoint) -> Result<(), Fin
         _ if spec.is_misread => unsupported("is not served, since a part of it cannot be read", ""),
         _ if spec.has_filters => unsupported(
             "filters on a listener are not supported",
-            "give each route the filters, or gunwale.dev/auth-url in place of one that controls access, and only then remove them here",
+            "give each route the filters, or gunwale.dev/auth-url in place of a filter that controls access, and only then remove them here",
         ),
         Some(TlsMode::Https) if spec.passes_through => {
             unsupported("HTTPS cannot pass TLS through", "set the protocol to TLS")
@@ -279,7 +279,7 @@ impl Listener {
         let trust = resolver.trust(gateway, &validation.cas, &field, "InvalidCACertificateKind");
         self.unresolved.extend(trust.faults);
         let Some(cas) = trust.cas else {
-            let message = "has no valid authority for clients' certificates";
+            let message = "has no valid CA for client certificates";
             self.refuse(
                 Finding::error("NoValidCACertificate", message).fix(format!("correct {field}")),
             );

@@ -136,7 +136,7 @@ pub(super) fn plan(
             .resolver
             .diagnostics
             .findings
-            .push(finding.fix("name one").at("spec.parentRefs", 0));
+            .push(finding.fix("name a Gateway").at("spec.parentRefs", 0));
     }
     claims.sort_by(|a, b| (&a.site, a.distance).cmp(&(&b.site, b.distance)));
     claims.dedup_by(|a, b| a.site == b.site);

@@ -95,18 +95,18 @@ pub(super) fn read(
         )),
         true if !policy.cas.is_empty() => Err(invalid(
             field,
-            "stands beside wellKnownCACertificates",
+            "is set together with wellKnownCACertificates",
             "remove one",
         )),
         true => (resolver.context.options.serving.system_ca_bundle.clone()).ok_or_else(|| {
             invalid(
                 "spec.validation.wellKnownCACertificates",
-                "this system trusts no authority",
+                "this system trusts no CA",
                 "mount a bundle, and name it in SSL_CERT_FILE",
             )
         }),
         false => trust.cas.ok_or_else(|| {
-            Finding::error("NoValidCACertificate", "has no valid authority")
+            Finding::error("NoValidCACertificate", "has no valid CA")
                 .fix("name a ConfigMap with a ca.crt")
                 .at(field, 0)
         }),

@@ -15,7 +15,7 @@ use crate::translate::core::services::settings as service;
 use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
 use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
 
-const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and those for access";
+const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and the access control annotations";
 
 #[derive(Default)]
 pub(crate) struct Settings {
@@ -131,7 +131,7 @@ impl Settings {
                 let fix = "move it to the Service";
                 if service::is_about_tls(name) {
                     self.is_refused = true;
-                    let message = "is honoured only on a Service, so every rule answers 503";
+                    let message = "is supported only on a Service, so every rule returns 503";
                     return Err(Finding::error("MisplacedAnnotation", message).fix(fix));
                 }
                 let message = "has effect only on a Service";
@@ -139,7 +139,7 @@ impl Settings {
             }
             _ => {
                 let finding = Finding::warning("UnknownAnnotation", "is unknown and has no effect");
-                return Err(finding.fix(format!("a route takes these: {NAMES}")));
+                return Err(finding.fix(format!("a route takes these annotations: {NAMES}")));
             }
         }
         Ok(())

@@ -126,7 +126,9 @@ impl Planner<'_> {
         let namespace = domain.namespace_of(&host);
         if namespace.is_some_and(|namespace| *namespace != *key.namespace) {
             let message = format!("host {host} is an internal name of another namespace");
-            return Err(Finding::error("HostNotGranted", message).fix("use a name under this one"));
+            return Err(
+                Finding::error("HostNotGranted", message).fix("use a name under this namespace")
+            );
         }
         let is_public = is_public && namespace.is_none();
         if is_public || !domain.is_in(&host, &key.namespace) {
@@ -254,7 +256,7 @@ impl Planner<'_> {
         if !split.service_namespace.is_empty() && split.service_namespace != own.namespace {
             return Err(invalid(
                 "names a Service in another namespace".to_owned(),
-                "use one in the Ingress's own",
+                "use a Service in the Ingress's own namespace",
             ));
         }
         let mut filters = set_headers(&split.append_headers)?;

@@ -141,7 +141,7 @@ pub(crate) fn reach(
             // Most Services of a namespace are never called, so this is no warning.
             let message =
                 format!("{key} has a port with no sidecar in front of it, so calls to it get 503");
-            let fix = "inject a sidecar there, or start this one with --outbound-allow-plain";
+            let fix = "inject a sidecar there, or start this sidecar with --outbound-allow-plain";
             diagnostics
                 .findings
                 .push(Finding::note("NoTlsPort", message).fix(fix));

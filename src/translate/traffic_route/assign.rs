@@ -366,7 +366,8 @@ fn aborted(abort: &Abort, severity: Severity) -> Finding {
         Quoted(&abort.revision_name),
         abort.message.escape_debug()
     );
-    let fix = "deploy a newer one, or give the annotation gunwale.dev/retry-rollout a new value";
+    let fix =
+        "deploy a newer revision, or give the annotation gunwale.dev/retry-rollout a new value";
     Finding {
         severity,
         ..Finding::error(ABORTED, message).fix(fix)

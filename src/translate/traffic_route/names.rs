@@ -151,7 +151,7 @@ pub(super) fn internal(
 pub(super) fn nowhere(context: &Context<'_>) -> Finding {
     let message = "is missing and there is no internal listener, so the route is served nowhere";
     let finding = Finding::warning("NoDomain", message)
-        .fix("give one, or start Gunwale with --route-domain or --internal");
+        .fix("set a domain, or start Gunwale with --route-domain or --internal");
     let severity = match context.options.mode {
         // The install that these files are for may have either.
         Mode::PartialFiles => Severity::Note,

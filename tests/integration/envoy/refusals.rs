@@ -99,7 +99,7 @@ async fn what_cannot_be_served_as_written_is_named() {
             &route,
             "match",
             json!({"prefix": "/", "path": "/"}),
-            "cannot stand beside prefix",
+            "cannot be set together with prefix",
         ),
         (&route, "match", json!("/"), "match: must be a mapping"),
         (

@@ -55,7 +55,7 @@ impl ProtocolResolver<'_> {
     fn plain(&mut self, protocol: Protocol, asks_for_tls: bool) -> Result<Protocol, Unavailable> {
         if asks_for_tls {
             let key = &self.service.meta.key;
-            let message = format!("{key} asks for TLS, but this port's appProtocol is a plain one");
+            let message = format!("{key} asks for TLS, but this port's appProtocol has no TLS");
             let fix = "write https or grpcs, or give the plain port a Service of its own";
             (self.findings).push(Finding::error("PlainBackend", message).fix(fix));
             return Err(Unavailable::Unusable);

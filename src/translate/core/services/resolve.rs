@@ -131,7 +131,7 @@ impl Services {
         let key = &service.meta.key;
         if self.leads_inside(service) {
             let message =
-                format!("{key} leads to our internal listener, which is not for the public");
+                format!("{key} leads to Gunwale's internal listener, which must not be public");
             let fix = "name a Service that has pods, or give the TrafficRoute a domain";
             return Err(Finding::error("InternalService", message).fix(fix));
         }

@@ -115,7 +115,7 @@ impl Settings {
                 annotation.read("\"true\" or \"false\"", |text| text.parse::<Flag>().ok())?;
             }
             _ => {
-                let fix = format!("a Service takes these: {}", NAMES.join(", "));
+                let fix = format!("a Service takes these annotations: {}", NAMES.join(", "));
                 return Err(Finding::warning("UnknownAnnotation", "is unknown here").fix(fix));
             }
         }

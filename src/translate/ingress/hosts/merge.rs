@@ -252,8 +252,8 @@ fn certificate(
         claim.in_place_of.is_none() && pair.certificate != chosen.certificate
     }) {
         let message = format!("is not used for {host}: a certificate of {} is", winner.key);
-        let finding =
-            Finding::warning("CertificateConflict", message).fix("keep one for each host");
+        let finding = Finding::warning("CertificateConflict", message)
+            .fix("keep one certificate for each host");
         conflicts.push((plan.key.clone(), claim.place.locate(finding)));
     }
     let mut certificate = chosen.certificate.clone();

@@ -42,7 +42,7 @@ impl Builder<'_> {
             self.note_difference(
                 "backend-protocol",
                 &format!("the certificate of {service} is verified, which nginx does not do"),
-                "if its CA is not a public one, name the CA in proxy-ssl-secret",
+                "if its CA is not public, name the CA in proxy-ssl-secret",
             );
         }
         let secret = self.fetch(SECRET, Kind::Secret);

@@ -114,7 +114,7 @@ impl Builder<'_> {
             );
             self.report(
                 "cors-allow-origin",
-                finding.fix("write one such as https://*.example.com, with no path"),
+                finding.fix("write an origin such as https://*.example.com, with no path"),
             );
         }
         is_valid.then(|| regex::escape(origin).replace(r"\*", "[a-z0-9-]+"))

@@ -112,7 +112,7 @@ impl Builder<'_> {
             self.warn(
                 "app-root",
                 "is not a path below /",
-                "write one such as /app",
+                "write a path such as /app",
             );
             return None;
         }

@@ -47,14 +47,18 @@ fn tables() -> String {
     let all = count(|_| true);
     assert!(all == 138 && working + needless >= 120);
     let mut text = format!(
-        "\nOf the {all} names, {working} work, {needless} are not needed here, and {} are not honoured.\n",
+        "\nOf the {all} names, {working} work, {needless} are not needed here, and {} are not supported.\n",
         all - working - needless
     );
     for (title, entries) in GROUPS {
-        write!(text, "\n### {title}\n\n| Annotation | | |\n|---|---|---|\n").unwrap();
+        write!(
+            text,
+            "\n### {title}\n\n| Annotation | Support | Notes |\n|---|---|---|\n"
+        )
+        .unwrap();
         text.extend(entries.iter().map(row));
     }
-    text += "\n## ConfigMap keys\n\n| Key | | |\n|---|---|---|\n";
+    text += "\n## ConfigMap keys\n\n| Key | Support | Notes |\n|---|---|---|\n";
     text.extend(keys::KEYS.iter().map(row));
     let list = |names: &[&str]| {
         names
@@ -66,19 +70,19 @@ fn tables() -> String {
     let of_calls = super::access::EXTERNAL_AUTH_NAMES.map(|name| format!("global-{name}"));
     write!(
         text,
-        "\nThese apply to Ingresses without an `auth-url`: {}.\n",
+        "\nThese keys apply to Ingresses without an `auth-url`: {}.\n",
         list(&of_calls.each_ref().map(String::as_str))
     )
     .unwrap();
     write!(
         text,
-        "\nThese give the annotation of the same name its default: {}.\n",
+        "\nThese keys give the annotation of the same name its default: {}.\n",
         list(&keys::DEFAULTS)
     )
     .unwrap();
     write!(
         text,
-        "\nThese tune nginx's own workings, and are not needed: {}.\n",
+        "\nThese keys tune nginx's internals, and are not needed: {}.\n",
         list(&keys::NEEDLESS)
     )
     .unwrap();

@@ -64,7 +64,7 @@ impl Annotations {
                 {
                     Some(Finding::note(
                         "NeedlessAnnotation",
-                        format!("is not needed beside its twin under {PREFIX}"),
+                        format!("is not needed beside the same annotation under {PREFIX}"),
                     ))
                 }
                 Some(_)
@@ -144,10 +144,11 @@ impl Annotations {
                     "asks for what happens without it",
                 ))
             }
-            Support::Unsupported(_) => {
-                Err(fault("UnsupportedAnnotation", "is not honoured".to_owned())
-                    .fix(entry.description))
-            }
+            Support::Unsupported(_) => Err(fault(
+                "UnsupportedAnnotation",
+                "is not supported".to_owned(),
+            )
+            .fix(entry.description)),
             Support::Works => {
                 let invalid = |expected| {
                     fault(

@@ -131,7 +131,7 @@ impl<'a, G> Parser<'a, G> {
                 ("is in a namespace that is not watched", "copy it here")
             }
             Mode::Cluster(_) if kind == Kind::ConfigMap && !serving.reads_config_maps() => (
-                "is a ConfigMap, and those are not read",
+                "is a ConfigMap, and ConfigMaps are not read",
                 "start Gunwale with --compat ingress-nginx",
             ),
             _ => return self.fetch_key(name, key),

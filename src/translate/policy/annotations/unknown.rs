@@ -28,7 +28,7 @@ pub(crate) fn misplaced(entry: &Entry, value: &str) -> Finding {
     {
         true => Finding::error(
             "UnsupportedGuard",
-            "is honoured only on an Ingress, so what it covers is not served",
+            "is supported only on an Ingress, so what it covers is not served",
         ),
         false => Finding::warning("MisplacedAnnotation", "has effect only on an Ingress"),
     };
@@ -77,7 +77,7 @@ pub(crate) fn unknown_annotation(
     let is_ours = prefix.starts_with("gunwale.");
     match control {
         Some(control) if !is_off(control, value) && !is_harmless_snippet => {
-            let message = "looks like one that restricts access, and is not honoured, so what it covers is not served";
+            let message = "looks like an access control annotation, and is not supported, so what it covers is not served";
             let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
             let fix = match is_anothers {
                 true if is_handled_elsewhere => {

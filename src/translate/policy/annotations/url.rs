@@ -27,7 +27,7 @@ impl<G> Parser<'_, G> {
         let malformed = || {
             invalid(
                 "is not a URL with a plain host",
-                "write one such as https://auth.example.com/check",
+                "write a URL such as https://auth.example.com/check",
             )
         };
         let (scheme, rest) = text
@@ -129,7 +129,7 @@ impl<G> Parser<'_, G> {
     }
 
     fn verified(&mut self, name: &str, server: Name) -> Result<Protocol, Finding> {
-        let fix = "if its authority is not a public one, give that to --auth-ca";
+        let fix = "if its CA is not public, give the CA to --auth-ca";
         self.note_difference(
             name,
             "the server's certificate is verified, which nginx does not do",
@@ -142,7 +142,7 @@ impl<G> Parser<'_, G> {
             .or_else(|| serving.system_ca_bundle.clone())
             .or(self.inputs.assumes_missing_objects().then(Default::default));
         let cas = cas.ok_or_else(|| {
-            Finding::error("InvalidUrl", "needs TLS, and no authority is trusted").fix(fix)
+            Finding::error("InvalidUrl", "needs TLS, and no CA is trusted").fix(fix)
         })?;
         Ok(Protocol::Tls(
             BackendTls {

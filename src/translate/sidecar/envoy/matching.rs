@@ -98,7 +98,7 @@ fn compiled<T>(field: &Field<'_>, result: Result<T, regex::Error>) -> Option<T> 
                 .last()
                 .unwrap_or_default()
                 .trim_start_matches("error: ");
-            field.refused(&format!("is not a regex that we can run: {cause}"))
+            field.refused(&format!("is not a regex that Gunwale can run: {cause}"))
         },
         Some,
     )

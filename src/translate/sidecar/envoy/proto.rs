@@ -119,7 +119,7 @@ impl<'a> Field<'a> {
         let mut given = (names.iter()).filter_map(|&name| Some((name, self.given(name)?)));
         let first = given.next()?;
         for (_, other) in given {
-            other.refuse(&format!("cannot stand beside {}", first.0));
+            other.refuse(&format!("cannot be set together with {}", first.0));
         }
         Some(first)
     }

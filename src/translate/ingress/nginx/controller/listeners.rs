@@ -111,7 +111,7 @@ impl Builder<'_> {
         {
             self.warn(
                 "ssl-protocols",
-                format_args!("{} is not spoken", Quoted(other)),
+                format_args!("{} is not supported", Quoted(other)),
                 "see that no client needs it, then remove it",
             );
         }

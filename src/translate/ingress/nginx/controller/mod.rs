@@ -166,7 +166,7 @@ impl Controller {
         {
             let finding = Finding::warning(
                 "ServiceNotFound",
-                format!("{service} cannot be reached, so we answer 404 ourselves"),
+                format!("{service} cannot be reached, so Gunwale returns 404 itself"),
             );
             findings.push(
                 finding
@@ -324,7 +324,7 @@ fn unknown(name: &str) -> Finding {
     match nearest(name, access_controls) {
         Some(control) => Finding::error(
             "UnsupportedGuard",
-            "looks like one that restricts access, and is not honoured",
+            "looks like an access control key, and is not supported",
         )
         .fix(format!(
             "write {}",

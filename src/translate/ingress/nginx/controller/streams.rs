@@ -113,7 +113,7 @@ impl Reader<'_> {
                 .any(|own| own.address.port() == port)
         {
             return Err(
-                Finding::error("PortUnavailable", "is our own HTTP or HTTPS port")
+                Finding::error("PortUnavailable", "is Gunwale's own HTTP or HTTPS port")
                     .fix("choose another"),
             );
         }

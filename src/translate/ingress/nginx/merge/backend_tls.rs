@@ -37,7 +37,7 @@ pub(super) fn inherit<'p>(
             source.key, site.host
         );
         let finding = Finding::error("UnsupportedGuard", message)
-            .fix("correct that Ingress, or give this one its own proxy-ssl-secret");
+            .fix("correct that Ingress, or give this Ingress its own proxy-ssl-secret");
         conflicts.push((key.clone(), finding));
     }
 }

@@ -66,7 +66,7 @@ pub(super) fn attach<'p>(
                     join(Arc::make_mut(primary), &route.rule, canary);
                     continue;
                 }
-                let message = "the canary would lack its own guards, since the primary's apply, so it gets no requests";
+                let message = "only the primary's access controls apply to a canary, and this canary would lose its own, so it gets no requests";
                 Finding::error("UnsupportedGuard", message)
                     .fix("give both Ingresses the same, or only the primary")
             }

@@ -148,7 +148,7 @@ fn settle<'p>(
         {
             true => {
                 unprotected.push(plan);
-                Finding::error(CONFLICT, message + ", so this one's rules answer 503")
+                Finding::error(CONFLICT, message + ", so this Ingress's rules return 503")
             }
             false => Finding::warning("HostSettingConflict", message),
         };
@@ -156,7 +156,7 @@ fn settle<'p>(
             plan.key.clone(),
             finding
                 .at(&setting.place.0, setting.place.1)
-                .fix("keep one for the host, or make them the same"),
+                .fix("keep one setting for the host, or make them the same"),
         ));
     }
     for (owner, setting) in winners
@@ -164,10 +164,10 @@ fn settle<'p>(
         .filter(|(_, setting)| setting.filters.is_none())
     {
         let message = format!(
-            "the {} of {} covers host {} and is not honoured, so every rule there answers 503",
+            "the {} of {} covers host {} and cannot be enforced, so every rule there returns 503",
             setting.name, owner.key, site.host
         );
-        let finding = Finding::error("UnsupportedGuard", message).fix("mend that Ingress");
+        let finding = Finding::error("UnsupportedGuard", message).fix("fix that Ingress");
         conflicts.extend(
             plans
                 .iter()

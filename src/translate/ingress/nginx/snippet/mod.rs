@@ -263,10 +263,10 @@ impl Compiler<'_, '_> {
             _ => Err(match harmless::judge(directive) {
                 Some(Harmless::Needless) => Fault::Needless,
                 Some(Harmless::Unsupported(fix)) => {
-                    Fault::Unsupported("it is not honoured".to_owned(), fix)
+                    Fault::Unsupported("it is not supported".to_owned(), fix)
                 }
                 None => Fault::Refused(
-                    "it is not honoured here, and could restrict access".to_owned(),
+                    "it is not supported here, and could restrict access".to_owned(),
                     "do that in the backend, then remove it",
                 ),
             }),
