@@ -153,7 +153,7 @@ impl NginxArgs {
     pub(crate) fn apply(self, options: &mut Options) {
         let serving = &mut options.serving;
         (serving.allows_snippets, serving.auth_cas) = (self.allow_snippets, self.auth_ca);
-        serving.system_ca_bundle = system_ca_bundle();
+        serving.system_ca_bundle = system_ca_bundle;
         let config_map = |name: Option<NamespacedName>| -> Option<ObjectKey> {
             Some(name?.key(Kind::ConfigMap))
         };
