@@ -26,7 +26,7 @@ pub struct Finding {
 pub enum Severity {
     /// The object behaves as written.
     Note,
-    /// A setting is not honoured.
+    /// A setting is not supported.
     Warning,
     /// A rule is not served.
     Error,

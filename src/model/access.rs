@@ -63,7 +63,7 @@ impl fmt::Debug for BasicAuth {
         // A hash must never reach a log.
         write!(
             f,
-            "Passwords({:?}, {} users)",
+            "BasicAuth({:?}, {} users)",
             self.realm,
             self.by_user.len()
         )

@@ -307,13 +307,13 @@ fn check_flag(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
         "annotations-prefix" if flag.value.as_deref() != Some("nginx.ingress.kubernetes.io") => {
             Finding::error(
                 "UnsupportedGuard",
-                "is not honoured, so annotations under that prefix would be missed",
+                "is not supported, so annotations under that prefix would be missed",
             )
             .fix("rename them to nginx.ingress.kubernetes.io/ first")
         }
         "watch-namespace-selector" if !is_off => Finding::error(
             "UnsupportedGuard",
-            "is not honoured, so other namespaces' Ingresses would be served",
+            "is not supported, so other namespaces' Ingresses would be served",
         )
         .fix("list the namespaces with --watch-namespace"),
         _ if IGNORED_FLAGS.contains(&name)
@@ -329,7 +329,7 @@ fn check_flag(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
                 .map_or("leave it out", |(_, advice)| advice);
             Finding::warning(
                 "UnsupportedFlag",
-                format!("{} is not honoured", Quoted(name)),
+                format!("{} is not supported", Quoted(name)),
             )
             .fix(advice)
         }

@@ -79,7 +79,7 @@ pub(crate) struct ProxySsl {
     pub max_intermediates: u8,
     /// The Secret has a CA, whether or not it is used.
     pub has_ca: bool,
-    /// The annotations cannot be honoured, or the Secret has yet to be fetched.
+    /// The annotations cannot be applied, or the Secret has yet to be fetched.
     pub is_refused: bool,
     /// An external backend that is verified against these CAs has no CA of its own.
     pub system_cas: Option<CaBundle>,
