@@ -7,7 +7,7 @@ use crate::{checks, generate, generated};
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     generated(|rng| {
         let request = rng.u8(..);
-        let stream = generate::replies(rng, &request_from(request).0);
+        let stream = generate::responses(rng, &request_from(request).0);
         [vec![request], stream.bytes].concat()
     })
 }
@@ -15,7 +15,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
 pub(crate) fn check(input: &[u8]) -> bool {
     input.split_first().is_some_and(|(&request, input)| {
         let (method, client) = request_from(request);
-        !checks::replies(input, &method, client).is_empty()
+        !checks::responses(input, &method, client).is_empty()
     })
 }
 
