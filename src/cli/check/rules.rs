@@ -73,7 +73,7 @@ impl Rules {
             Finding::error(
                 "RuleRefused",
                 format!(
-                    "{} is now refused, but was not in the baseline",
+                    "{} is now refused, but was not refused in the baseline",
                     Quoted(place)
                 ),
             )
