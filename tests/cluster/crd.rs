@@ -19,7 +19,7 @@ async fn the_crd_may_come_late_is_shared_and_outlives_its_release() {
     assert_eq!(crd(), "");
 
     owner.install("replicaCount=1");
-    ns.kubectl(&format!("wait {CRD} --for=condition=Established"));
+    await_crd(CRD.trim_start_matches("crd "));
     shop.open(&pods).await;
 
     let is_managed_by = |ns: &Namespace| {
@@ -62,7 +62,7 @@ async fn an_upgrade_updates_the_crd_and_an_uninstall_keeps_its_objects() {
     run(ns.upgrade("replicaCount=0"));
     assert!(has_field());
 
-    ns.kubectl(&format!("wait {CRD} --for=condition=Established"));
+    await_crd(CRD.trim_start_matches("crd "));
     ns.apply(Shop::new(&ns, &ns).route("shop"));
     run(helm(&format!("uninstall {name} -n {name} --wait")));
     assert!(ns.get(CRD)["metadata"]["deletionTimestamp"].is_null());

@@ -31,9 +31,7 @@ impl Crds {
                 "apply --server-side --force-conflicts -f {}/{PREFIX}_{kind}.yaml",
                 folder.trim()
             )));
-            run(kubectl(&format!(
-                "wait --for=condition=Established crd/{kind}.{PREFIX}"
-            )));
+            await_crd(&format!("{kind}.{PREFIX}"));
         }
     }
 }

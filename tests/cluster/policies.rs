@@ -22,7 +22,7 @@ impl ForeignCrd {
                 "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
             },
         }));
-        ns.kubectl(&format!("wait --for=condition=Established crd/{name}"));
+        await_crd(&name);
         Self(name)
     }
 }

@@ -14,7 +14,7 @@ pub(crate) use client::{Certificate, Client, get};
 pub(crate) use load::Load;
 pub(crate) use namespace::{Namespace, Pod};
 pub(crate) use shop::{SHOP, Shop, split};
-pub(crate) use tools::{gunwale, helm, kubectl, run, run_with_input, testbed};
+pub(crate) use tools::{await_crd, gunwale, helm, kubectl, run, run_with_input, testbed};
 
 pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
 pub(crate) const PATIENCE: Duration = Duration::from_secs(90);

@@ -24,6 +24,16 @@ pub(crate) fn testbed(arguments: &str) -> Option<Command> {
     ))
 }
 
+/// Waits until the API server serves a CRD. The first wait is needed because `--for=condition`
+/// fails, and does not wait, while a new CRD's conditions are still null.
+pub(crate) fn await_crd(name: &str) {
+    let (plural, _group) = name.split_once('.').unwrap();
+    let accepted = format!("jsonpath={{.status.acceptedNames.plural}}={plural}");
+    for condition in [&*accepted, "condition=Established"] {
+        run(kubectl(&format!("wait crd/{name} --for={condition}")));
+    }
+}
+
 /// Standard output. A failure fails the test.
 pub(crate) fn run(command: Command) -> String {
     run_with_input(command, "")
