@@ -249,8 +249,14 @@ impl Admin {
                 StatusCode::SERVICE_UNAVAILABLE,
                 "waiting for the first sync\n",
             ),
-            path if let Some(receipt) = path.strip_prefix("/readyz/knative/") => {
-                match self.metrics.control.served().receipts.contains(receipt) {
+            path if let Some(config_hash) = path.strip_prefix("/readyz/knative/") => {
+                match self
+                    .metrics
+                    .control
+                    .served()
+                    .config_hashes
+                    .contains(config_hash)
+                {
                     true => text(StatusCode::OK, "served\n"),
                     false => text(StatusCode::SERVICE_UNAVAILABLE, "not served\n"),
                 }

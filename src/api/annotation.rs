@@ -38,7 +38,7 @@ impl Annotation {
 
     pub(super) fn decode_for_routes(annotations: &Field<'_>) -> Box<[Self]> {
         Self::decode_all(annotations, |name| {
-            is_for_routes(name) || is_foreign_annotation(name)
+            has_route_prefix(name) || is_foreign_annotation(name)
         })
     }
 
@@ -53,9 +53,9 @@ impl Annotation {
     pub(super) fn decode_foreign_of_service(annotations: &Field<'_>) -> Box<[Self]> {
         Self::decode_all(annotations, |name| {
             is_foreign_annotation(name)
-                || (is_for_routes(name)
+                || (has_route_prefix(name)
                     && !name.starts_with("gunwale.dev/")
-                    && Protection::of_name(own_part(name)).is_some())
+                    && Protection::of_name(unprefixed(name)).is_some())
         })
     }
 
@@ -63,10 +63,13 @@ impl Annotation {
     pub(super) fn decode_of_class(annotations: &Field<'_>) -> Box<[Self]> {
         Self::decode_all(annotations, |name| {
             match name.strip_prefix("gunwale.dev/") {
-                Some(own) => name == Self::HANDLED_ELSEWHERE || Protection::could_be_named(own),
+                Some(own) => {
+                    name == Self::HANDLED_ELSEWHERE || Protection::may_be_access_control(own)
+                }
                 None => {
                     is_foreign_annotation(name)
-                        || (is_for_routes(name) && Protection::of_name(own_part(name)).is_some())
+                        || (has_route_prefix(name)
+                            && Protection::of_name(unprefixed(name)).is_some())
                 }
             }
         })
@@ -77,15 +80,17 @@ impl Annotation {
     pub(super) fn forbid_access_controls(annotations: &Field<'_>) {
         for (name, field) in annotations.entries() {
             let asks = match name.strip_prefix("gunwale.dev/") {
-                Some(own) => **name != *Self::HANDLED_ELSEWHERE && Protection::could_be_named(own),
+                Some(own) => {
+                    **name != *Self::HANDLED_ELSEWHERE && Protection::may_be_access_control(own)
+                }
                 None => {
-                    is_for_routes(name)
+                    has_route_prefix(name)
                         && !is_foreign_annotation(name)
-                        && Protection::of_name(own_part(name)).is_some()
+                        && Protection::of_name(unprefixed(name)).is_some()
                 }
             };
             let value = field.any_text().unwrap_or_default();
-            if asks && !Protection::is_switched_off(own_part(name), &value) {
+            if asks && !Protection::is_disabled(unprefixed(name), &value) {
                 field.invalid(
                     "restricts access only on a route",
                     "move it to each route, under gunwale.dev/",
@@ -94,7 +99,7 @@ impl Annotation {
         }
     }
 
-    pub fn say_handled_elsewhere(annotations: &[Self]) -> bool {
+    pub fn is_handled_elsewhere(annotations: &[Self]) -> bool {
         let says = |one: &Self| {
             *one.name == *Self::HANDLED_ELSEWHERE && matches!(one.value.parse(), Ok(Flag(true)))
         };
@@ -102,8 +107,8 @@ impl Annotation {
     }
 
     /// The annotation's name without its prefix.
-    pub fn own_name(&self) -> &str {
-        own_part(&self.name)
+    pub fn unprefixed_name(&self) -> &str {
+        unprefixed(&self.name)
     }
 
     /// `name` has no prefix.
@@ -159,12 +164,12 @@ impl Annotation {
     }
 }
 
-fn own_part(name: &str) -> &str {
+fn unprefixed(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
 /// Whether the name has Gunwale's or ingress-nginx's prefix, even if the prefix is misspelt.
-pub(super) fn is_for_routes(name: &str) -> bool {
+pub(super) fn has_route_prefix(name: &str) -> bool {
     let prefix = name
         .split('/')
         .next()

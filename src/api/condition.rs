@@ -30,16 +30,16 @@ pub enum ConditionStatus {
 /// A condition's content, apart from its type and time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConditionResult {
-    pub truth: ConditionStatus,
+    pub status: ConditionStatus,
     pub reason: &'static str,
     pub message: String,
 }
 
 impl ConditionResult {
-    pub fn new(truth: ConditionStatus, reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(status: ConditionStatus, reason: &'static str, message: impl Into<String>) -> Self {
         let message = message.into();
         Self {
-            truth,
+            status,
             reason,
             message,
         }
@@ -50,11 +50,11 @@ impl ConditionResult {
     pub fn condition(&self, kind: &str, before: &[Condition], now: Timestamp) -> Condition {
         let same = before
             .iter()
-            .find(|old| *old.kind == *kind && old.status == self.truth);
+            .find(|old| *old.kind == *kind && old.status == self.status);
         let text = |text: &str| (!text.is_empty()).then(|| text.into());
         Condition {
             kind: kind.into(),
-            status: self.truth,
+            status: self.status,
             reason: text(self.reason),
             // The decoder would report U+FFFD as invalid Unicode when it reads the status back.
             message: text(&self.message.replace(char::REPLACEMENT_CHARACTER, "?")),

@@ -65,7 +65,7 @@ pub struct Outcome {
     /// Only this replica knows of the change, so the write cannot be left to the leader.
     pub is_urgent: bool,
     /// The status may be written only after every replica confirms this value.
-    pub receipt: Option<Name>,
+    pub config_hash: Option<Name>,
     pub placeholder: Option<Placeholder>,
 }
 
@@ -95,7 +95,7 @@ impl Outcome {
             status,
             is_stored,
             is_urgent: false,
-            receipt: None,
+            config_hash: None,
             placeholder: None,
         }
     }

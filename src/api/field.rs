@@ -67,7 +67,7 @@ impl<'a> Field<'a> {
     }
 
     /// A mapping of text, such as labels. An absent value is empty.
-    pub(super) fn texts<C: FromIterator<(Name, Name)>>(&self) -> C {
+    pub(super) fn string_map<C: FromIterator<(Name, Name)>>(&self) -> C {
         let entries = self.entries();
         entries
             .map(|(key, value)| (key.clone(), value.name().unwrap_or_default()))
@@ -151,7 +151,7 @@ impl<'a> Field<'a> {
 
     /// Reads a part that Gunwale wrote. Errors are not reported, because the object's owner cannot
     /// fix them.
-    pub(super) fn quietly<T>(&self, read: impl FnOnce(&Field<'_>) -> T) -> T {
+    pub(super) fn ignoring_errors<T>(&self, read: impl FnOnce(&Field<'_>) -> T) -> T {
         let problems = RefCell::new(Problems::new(false));
         read(&Field {
             node: self.node,
@@ -161,7 +161,7 @@ impl<'a> Field<'a> {
     }
 
     /// Reads a part of another controller's object, whose faults are not ours to report.
-    pub(super) fn read_quietly<T>(node: &Node, read: impl FnOnce(&Field<'_>) -> T) -> T {
+    pub(super) fn read_ignoring_errors<T>(node: &Node, read: impl FnOnce(&Field<'_>) -> T) -> T {
         read(&Field::root(node, &RefCell::new(Problems::new(false))))
     }
 

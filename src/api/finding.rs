@@ -18,7 +18,7 @@ pub struct Finding {
     /// How to fix the problem.
     pub fix: String,
     /// The host, or the path on it, that went to another rule.
-    pub lost: Option<Box<(HostPattern, Option<PathMatch>)>>,
+    pub conflict: Option<Box<(HostPattern, Option<PathMatch>)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub enum Severity {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum ServingState {
     Served,
     Degraded,
     Refused,
@@ -70,7 +70,7 @@ impl Finding {
             line: 0,
             message: message.into(),
             fix: String::new(),
-            lost: None,
+            conflict: None,
         }
     }
 
@@ -83,9 +83,9 @@ impl Finding {
         }
     }
 
-    pub fn losing(self, host: &HostPattern, path: Option<&PathMatch>) -> Self {
-        let lost = Some((host.clone(), path.cloned()).into());
-        Self { lost, ..self }
+    pub fn with_conflict(self, host: &HostPattern, path: Option<&PathMatch>) -> Self {
+        let conflict = Some((host.clone(), path.cloned()).into());
+        Self { conflict, ..self }
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {
@@ -108,7 +108,7 @@ impl fmt::Display for Finding {
     }
 }
 
-impl Verdict {
+impl ServingState {
     pub fn of(findings: &[Finding]) -> Self {
         match findings.iter().map(|finding| finding.severity).max() {
             None | Some(Severity::Note) => Self::Served,
@@ -118,7 +118,7 @@ impl Verdict {
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for ServingState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Served => "served",

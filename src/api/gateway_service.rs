@@ -7,7 +7,7 @@ use super::{Field, Kind, ObjectKey, Protection};
 use crate::model::Name;
 
 /// Its value is the name of the install's own Service.
-pub const FRONT_LABEL: &str = "gunwale.dev/front-of";
+pub const INSTALL_LABEL: &str = "gunwale.dev/front-of";
 /// Its value is `NAMESPACE/NAME`.
 pub const GATEWAY_ANNOTATION: &str = "gunwale.dev/gateway";
 
@@ -29,7 +29,7 @@ pub struct GatewayService {
 impl GatewayService {
     pub(super) fn decode(root: &Field<'_>) -> Option<Self> {
         let (metadata, spec, status) = (root.get("metadata"), root.get("spec"), root.get("status"));
-        metadata.get("labels").get(FRONT_LABEL).name()?;
+        metadata.get("labels").get(INSTALL_LABEL).name()?;
         let gateway = metadata.get("annotations").get(GATEWAY_ANNOTATION).name()?;
         let (namespace, name) = gateway.split_once('/')?;
         let targets = spec.get("ports").valid_items(|port| {

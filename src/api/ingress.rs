@@ -149,16 +149,16 @@ impl Ingress {
 }
 
 fn rule(rule: &Field<'_>) -> Option<IngressRule> {
-    let (host, is_sound) = rule.checked(|| {
+    let (host, is_valid) = rule.checked(|| {
         rule.allow_only(&["host", "http"]);
         rule.get("http").allow_only(&["paths"]);
         rule.get("host").name()
     });
     let http = rule.get("http");
     let paths = http.get("paths");
-    let paths = paths.items().filter_map(|field| path(&field, is_sound));
+    let paths = paths.items().filter_map(|field| path(&field, is_valid));
     let paths = paths.collect();
-    (is_sound || host.is_some()).then(|| IngressRule {
+    (is_valid || host.is_some()).then(|| IngressRule {
         host,
         paths,
         index: rule.index(),
@@ -166,21 +166,21 @@ fn rule(rule: &Field<'_>) -> Option<IngressRule> {
     })
 }
 
-fn path(path: &Field<'_>, rule_is_sound: bool) -> Option<IngressPath> {
-    let ((text, path_type), is_sound) = path.checked(|| {
+fn path(path: &Field<'_>, rule_is_valid: bool) -> Option<IngressPath> {
+    let ((text, path_type), is_valid) = path.checked(|| {
         path.allow_only(&["path", "pathType", "backend"]);
         let path_type = path.get("pathType");
         let path_type = path_type.parse("Exact, Prefix or ImplementationSpecific");
         (path.get("path").name(), path_type)
     });
     let (backend, has_backend) = path.checked(|| backend(&path.get("backend").required()));
-    if text.is_none() && !(is_sound && has_backend) {
+    if text.is_none() && !(is_valid && has_backend) {
         return None;
     }
     Some(IngressPath {
         path: text.unwrap_or_else(|| "/".into()),
         path_type: path_type.unwrap_or(PathType::ImplementationSpecific),
-        backend: match is_sound && rule_is_sound {
+        backend: match is_valid && rule_is_valid {
             true => backend,
             false => IngressBackend::Unusable,
         },

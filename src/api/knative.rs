@@ -97,13 +97,13 @@ pub struct Status {
     pub observed_generation: Option<u64>,
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub public_load_balancer: Option<Balancer>,
+    pub public_load_balancer: Option<LoadBalancerStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub private_load_balancer: Option<Balancer>,
+    pub private_load_balancer: Option<LoadBalancerStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Balancer {
+pub struct LoadBalancerStatus {
     pub ingress: [Entry; 1],
 }
 
@@ -142,7 +142,7 @@ impl Ingress {
             hash: hash(&spec, &meta),
             spec,
             is_malformed: root.problem_count() > 0,
-            status: root.get("status").quietly(status),
+            status: root.get("status").ignoring_errors(status),
             meta: meta.finish(root),
         }
     }
@@ -186,7 +186,7 @@ fn tls(tls: &Field<'_>) -> Tls {
 }
 
 fn rule(rule: &Field<'_>) -> Rule {
-    let ((visibility, hosts), is_sound) = rule.checked(|| {
+    let ((visibility, hosts), is_valid) = rule.checked(|| {
         rule.allow_only(&["hosts", "visibility", "http"]);
         let visibility = one_of(&rule.get("visibility"), ["ExternalIP", "ClusterLocal"]);
         (visibility, names(&rule.get("hosts")))
@@ -198,7 +198,7 @@ fn rule(rule: &Field<'_>) -> Rule {
         .map(|entry| path(&entry))
         .collect();
     // A rule that could not be read must not become public.
-    let default = if is_sound {
+    let default = if is_valid {
         "ExternalIP"
     } else {
         "ClusterLocal"
@@ -234,7 +234,7 @@ fn path(path: &Field<'_>) -> Path {
         rewrite_host: path.get("rewriteHost").name(),
         headers: headers.collect(),
         splits,
-        append_headers: path.get("appendHeaders").texts(),
+        append_headers: path.get("appendHeaders").string_map(),
         line: path.line(),
     }
 }
@@ -256,7 +256,7 @@ fn split(split: &Field<'_>) -> Split {
             .unwrap_or_default(),
         service_port: split.get("servicePort").port_ref().unwrap_or_default(),
         percent: split.get("percent").percent().unwrap_or_default(),
-        append_headers: split.get("appendHeaders").texts(),
+        append_headers: split.get("appendHeaders").string_map(),
     }
 }
 
@@ -270,7 +270,7 @@ fn status(status: &Field<'_>) -> Status {
     let balancer = |name| {
         let entries = status.get(name).get("ingress").valid_items(entry);
         let ingress = entries.into_vec().try_into().ok()?;
-        Some(Balancer { ingress })
+        Some(LoadBalancerStatus { ingress })
     };
     Status {
         observed_generation: status.get("observedGeneration").parse(""),

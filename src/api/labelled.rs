@@ -11,7 +11,7 @@ pub struct Labelled {
 impl Labelled {
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
         Self {
-            labels: root.get("metadata").get("labels").texts(),
+            labels: root.get("metadata").get("labels").string_map(),
             meta: meta.finish(root),
         }
     }

@@ -126,7 +126,7 @@ impl Meta {
 
     /// Sorts the oldest object first. An object without a creation time is not yet created, and
     /// sorts last.
-    pub fn seniority(&self) -> Timestamp {
+    pub fn created_or_max(&self) -> Timestamp {
         self.created.unwrap_or(Timestamp::MAX)
     }
 

@@ -31,7 +31,7 @@ pub use annotation::{Annotation, Time};
 pub use condition::{Condition, ConditionResult, ConditionStatus, whole_seconds};
 pub use endpoint_slice::{Endpoint, EndpointSlice, SlicePort, Topology};
 pub use field::Flag;
-pub use finding::{Finding, Quoted, Severity, Verdict};
+pub use finding::{Finding, Quoted, ServingState, Severity};
 pub use ingress::{
     Address, Ingress, IngressBackend, IngressClass, IngressPath, IngressRule, IngressTls, PathType,
     PortRef,

@@ -70,7 +70,7 @@ impl Protection {
     }
 
     /// Whether an unknown name under `gunwale.dev/` could ask for access control.
-    pub fn could_be_named(name: &str) -> bool {
+    pub fn may_be_access_control(name: &str) -> bool {
         let (bare, lower) = (bare(name), name.to_ascii_lowercase());
         let has = |stems: &[&str]| stems.iter().any(|stem| bare.contains(stem));
         let has_word = (lower.split(['-', '_', '.'])).any(|word| WIDER_WORDS.contains(&word));
@@ -85,14 +85,14 @@ impl Protection {
     }
 
     /// Whether a setting of this name could not switch an access control on, as `auth-realm` cannot.
-    pub fn is_only_tuned_by(name: &str) -> bool {
+    pub fn is_tuning_option(name: &str) -> bool {
         let bare = bare(name);
         (TUNING_STEMS.iter().chain(&DETAIL_STEMS)).any(|stem| bare.contains(stem))
     }
 
     /// Whether a setting with this name and value is switched off. An empty value is often a
     /// template's unset variable, so it counts as off only in a deny list.
-    pub fn is_switched_off(name: &str, value: &str) -> bool {
+    pub fn is_disabled(name: &str, value: &str) -> bool {
         let has = |stems: &[&str]| stems.iter().any(|stem| bare(name).contains(stem));
         match is_blank(value) {
             true => has(&["deny", "black", "block"]),

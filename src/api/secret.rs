@@ -86,7 +86,7 @@ impl Secret {
             key: entry(root, "tls.key").unwrap_or_default(),
             cas: entry(root, "ca.crt").unwrap_or_default(),
             // An error in another entry must not cost a host its certificate.
-            entries: root.quietly(other_entries),
+            entries: root.ignoring_errors(other_entries),
             meta: meta.finish(root),
         }
     }

@@ -16,7 +16,7 @@ pub struct Service {
     /// The annotations that may ask another controller for access control.
     pub foreign_annotations: Box<[Annotation]>,
     /// A syntax error may have hidden some annotations, including those for verifying the backend.
-    pub has_misread_annotations: bool,
+    pub has_malformed_annotations: bool,
     /// For the type ExternalName, in lower case and without a final dot.
     pub external_name: Option<Name>,
     /// `trafficDistribution: PreferSameNode`.
@@ -30,7 +30,7 @@ pub struct Service {
     pub revision: Option<Box<Revision>>,
     /// The uid of the TrafficRoute with the same name, if that TrafficRoute owns the Service.
     pub route_owner: Option<Name>,
-    pub front: Option<Box<GatewayService>>,
+    pub gateway_service: Option<Box<GatewayService>>,
 }
 
 /// The labels that describe a Service as one version of an application.
@@ -102,7 +102,7 @@ impl Service {
         });
         let metadata = root.get("metadata");
         let field = metadata.get("annotations");
-        let (annotations, is_sound) = field.checked(|| Annotation::decode_ours(&field));
+        let (annotations, is_valid) = field.checked(|| Annotation::decode_ours(&field));
         let is_outdented = metadata
             .entries()
             .any(|(key, _)| key.starts_with("gunwale.dev/") || is_foreign_annotation(key));
@@ -116,7 +116,7 @@ impl Service {
         let address = |field: &Field<'_>| field.name()?.parse().ok();
         Self {
             route_owner,
-            front: root.quietly(GatewayService::decode).map(Box::new),
+            gateway_service: root.ignoring_errors(GatewayService::decode).map(Box::new),
             is_egress: metadata
                 .get("labels")
                 .get("gunwale.dev/egress")
@@ -128,8 +128,8 @@ impl Service {
                 _ => address(&spec.get("clusterIP")).into_iter().collect(),
             },
             annotations,
-            foreign_annotations: field.quietly(Annotation::decode_foreign_of_service),
-            has_misread_annotations: !is_sound || is_outdented,
+            foreign_annotations: field.ignoring_errors(Annotation::decode_foreign_of_service),
+            has_malformed_annotations: !is_valid || is_outdented,
             external_name,
             prefers_same_node: is("trafficDistribution", "PreferSameNode"),
             prefers_ipv6: families.first().is_some_and(|family| &**family == "IPv6"),

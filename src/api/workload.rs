@@ -14,7 +14,7 @@ pub struct Workload {
 
 impl Workload {
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
-        let controller_args = root.quietly(|root| {
+        let controller_args = root.ignoring_errors(|root| {
             let (spec, mut found) = (root.get("spec"), None);
             for container in spec.get("template").get("spec").get("containers").items() {
                 let words = ["command", "args"].map(|part| {

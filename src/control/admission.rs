@@ -118,7 +118,7 @@ impl State {
         let mut edits = self.store.take_edits();
         edits.retain(|(key, _)| !matches!(key.kind, Kind::Service | Kind::EndpointSlice));
         for (key, report) in self.translator.translate(edits, Timestamp::now()).reports {
-            match report.filter(|report| report.verdict() == crate::api::Verdict::Refused) {
+            match report.filter(|report| report.state() == crate::api::ServingState::Refused) {
                 Some(Report { findings, .. }) => self.errors.insert(key, findings),
                 None => self.errors.remove(&key),
             };

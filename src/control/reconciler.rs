@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::Feedback;
 use super::reports::Reports;
 use crate::api::desired::{IngressStatus, Outcome};
-use crate::api::{Kind, ObjectKey, Verdict};
+use crate::api::{Kind, ObjectKey, ServingState};
 use crate::model::{Change, Name};
 use crate::source::{Mailbox, Store, Update};
 use crate::telemetry::ControlState;
@@ -107,9 +107,9 @@ impl Reconciler {
         {
             self.is_ready = true;
             tracing::info!(
-                served = self.reports.count(Verdict::Served),
-                degraded = self.reports.count(Verdict::Degraded),
-                refused = self.reports.count(Verdict::Refused),
+                served = self.reports.count(ServingState::Served),
+                degraded = self.reports.count(ServingState::Degraded),
+                refused = self.reports.count(ServingState::Refused),
                 "configuration loaded"
             );
         }
@@ -125,19 +125,25 @@ impl Reconciler {
         for (key, [old, new]) in std::mem::take(&mut self.to_describe) {
             let mut served = state.served();
             served.statuses.remove(&key.origin());
-            old.and_then(|old| served.receipts.take(old.receipt.as_ref()?));
+            old.and_then(|old| served.config_hashes.take(old.config_hash.as_ref()?));
             if let Some(new) = new {
                 served.statuses.insert(key.origin(), new.status.clone());
-                served.receipts.extend(new.receipt.clone());
+                served.config_hashes.extend(new.config_hash.clone());
             }
         }
         for (gauge, count) in [
-            (&state.served_objects, self.reports.count(Verdict::Served)),
+            (
+                &state.served_objects,
+                self.reports.count(ServingState::Served),
+            ),
             (
                 &state.degraded_objects,
-                self.reports.count(Verdict::Degraded),
+                self.reports.count(ServingState::Degraded),
             ),
-            (&state.refused_objects, self.reports.count(Verdict::Refused)),
+            (
+                &state.refused_objects,
+                self.reports.count(ServingState::Refused),
+            ),
             (
                 &state.stale_certificates,
                 self.translator.stale_certificates(),
@@ -286,7 +292,7 @@ mod tests {
         assert!(reconciler.is_ready);
         let status = take_posted(&feedback.writes.ingresses).remove(0).unwrap();
         assert_eq!(status.findings[0].reason, "SecretNotFound");
-        assert_eq!(reconciler.reports.count(Verdict::Degraded), 1);
+        assert_eq!(reconciler.reports.count(ServingState::Degraded), 1);
     }
 
     #[test]

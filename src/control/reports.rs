@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::api::{Finding, ObjectKey, Severity, Verdict};
+use crate::api::{Finding, ObjectKey, ServingState, Severity};
 use crate::translate::Report;
 
 /// The admin port also reads the reports, and holds the lock only briefly.
@@ -20,7 +20,7 @@ impl SharedReports {
 #[derive(Default)]
 pub(super) struct Reports {
     pub(super) shared: SharedReports,
-    /// Indexed by verdict.
+    /// Indexed by `ServingState`.
     counts: [usize; 3],
     /// A hash of the objects' names and versions.
     pub(super) fingerprint: u64,
@@ -31,8 +31,8 @@ impl Reports {
         self.shared.lock().get(key).cloned()
     }
 
-    pub(super) fn count(&self, verdict: Verdict) -> usize {
-        self.counts[verdict as usize]
+    pub(super) fn count(&self, state: ServingState) -> usize {
+        self.counts[state as usize]
     }
 
     pub(super) fn set(&mut self, key: ObjectKey, report: Option<Report>) {
@@ -43,7 +43,7 @@ impl Reports {
             self.fingerprint ^= hasher.hash_one((&key, &one.object.meta().resource_version));
         }
         if let Some(old) = &old {
-            self.counts[old.verdict() as usize] -= 1;
+            self.counts[old.state() as usize] -= 1;
         }
         let Some(report) = report else { return };
         let logged = old.iter().flat_map(|old| &old.findings);
@@ -53,12 +53,12 @@ impl Reports {
                 log(&report, finding);
             }
         }
-        if report.verdict() == Verdict::Served
-            && old.is_some_and(|old| old.verdict() != Verdict::Served)
+        if report.state() == ServingState::Served
+            && old.is_some_and(|old| old.state() != ServingState::Served)
         {
             tracing::info!("{key}: is now served as written");
         }
-        self.counts[report.verdict() as usize] += 1;
+        self.counts[report.state() as usize] += 1;
         reports.insert(key, report);
     }
 }

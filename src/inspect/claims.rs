@@ -52,7 +52,7 @@ pub(super) fn unserved(
                 Some("it is a canary, which is served only with its primary".into())
             }
             // The finding is about another path.
-            (_, Some(finding)) if finding.lost.is_some() => None,
+            (_, Some(finding)) if finding.conflict.is_some() => None,
             (_, Some(finding)) => Some(format!(
                 "it names this host, but has no rule here: {finding}"
             )),
@@ -74,7 +74,7 @@ pub(super) fn unserved(
 fn lost_conflict(report: &Report, result: &DryRun) -> Option<String> {
     let (host, winner) = result.winner.as_ref()?;
     let finding = report.findings.iter().find(|finding| {
-        finding.lost.as_deref().is_some_and(|(lost, path)| {
+        finding.conflict.as_deref().is_some_and(|(lost, path)| {
             Some(lost) == host.as_ref()
                 && path.as_ref().is_none_or(|path| *path == winner.rule.path)
         })

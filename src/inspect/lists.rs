@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::shapes::{Certificate, Endpoints, Listener, Object, Problem, Rule, report_of};
 use super::{Inspector, words};
-use crate::api::{Kind, Verdict};
+use crate::api::{Kind, ServingState};
 use crate::model::{HostPattern, TableName};
 use crate::redact;
 use crate::table::Route;
@@ -108,17 +108,17 @@ impl Inspector {
         let mut all = Vec::from_iter(
             reports
                 .iter()
-                .filter(|(_, report)| report.verdict() != Verdict::Served),
+                .filter(|(_, report)| report.state() != ServingState::Served),
         );
         window.search(&mut all, |(key, report)| {
             let findings = report.findings.iter();
-            findings.fold(format!("{key} {}", report.verdict()), |text, one| {
+            findings.fold(format!("{key} {}", report.state()), |text, one| {
                 format!("{text} {} {one}", one.reason)
             })
         });
-        all.sort_by_cached_key(|(_, report)| Reverse(report.verdict()));
+        all.sort_by_cached_key(|(_, report)| Reverse(report.state()));
         window.show(all, |(key, report)| {
-            json!({"object": Object::new(&key.origin(), &reports), "verdict": report.verdict(), "problems": Problem::all_of(report)})
+            json!({"object": Object::new(&key.origin(), &reports), "verdict": report.state(), "problems": Problem::all_of(report)})
         })
     }
 
@@ -244,7 +244,7 @@ impl Inspector {
                     .location
                     .as_ref()
                     .map(ToString::to_string);
-                format!("{} {}", report.verdict(), file.unwrap_or_default())
+                format!("{} {}", report.state(), file.unwrap_or_default())
             });
             let url = host.unwrap_or_default() + rule.path.text();
             let texts = [

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
 
 use super::{ASSUMED_ENDPOINT, words};
-use crate::api::{Finding, ObjectKey, Severity, Verdict};
+use crate::api::{Finding, ObjectKey, ServingState, Severity};
 use crate::model::{self, HostPattern, ListenerProtocol, Origin, TableName};
 use crate::proxy::Listening;
 use crate::translate::{Report, certificate_names};
@@ -46,7 +46,7 @@ pub(super) struct Rule {
     pub action: String,
     pub filters: Vec<String>,
     pub object: Object,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ServingState>,
     pub problems: Vec<Problem>,
 }
 
@@ -150,7 +150,7 @@ impl Rule {
                 .map(str::to_owned)
                 .collect(),
             object: Object::new(&rule.origin, reports),
-            verdict: report.map(Report::verdict),
+            verdict: report.map(Report::state),
             problems: report.map(Problem::all_of).unwrap_or_default(),
         }
     }

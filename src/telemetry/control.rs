@@ -43,7 +43,7 @@ pub struct Served {
     /// Each object's status, in JSON.
     pub statuses: BTreeMap<Origin, Name>,
     /// Hashes of configuration that the leader asks every replica about.
-    pub receipts: BTreeSet<Name>,
+    pub config_hashes: BTreeSet<Name>,
 }
 
 impl ControlState {

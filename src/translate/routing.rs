@@ -175,7 +175,7 @@ impl Routing {
         let created = self
             .objects
             .get(&key)
-            .map(|object| object.meta().seniority());
+            .map(|object| object.meta().created_or_max());
         (created.unwrap_or(Timestamp::MIN), key)
     }
 

@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 use super::GatewayServiceUpdates;
 use crate::api::desired::{GatewayServiceSpec, GatewayServiceUpdate};
-use crate::api::gateway_service::{FRONT_LABEL, GATEWAY_ANNOTATION, is_reserved};
+use crate::api::gateway_service::{GATEWAY_ANNOTATION, INSTALL_LABEL, is_reserved};
 use crate::api::{Kind, ObjectKey};
 use crate::model::Name;
 use crate::source::cluster::client::CallError;
@@ -213,7 +213,7 @@ fn gateway_service(
     }
     metadata["annotations"][GATEWAY_ANNOTATION] =
         format!("{}/{}", gateway.namespace, gateway.name).into();
-    metadata["labels"][FRONT_LABEL] = json!(options.pattern.name);
+    metadata["labels"][INSTALL_LABEL] = json!(options.pattern.name);
     metadata["ownerReferences"] = owner(
         Kind::Service,
         &options.pattern.name,

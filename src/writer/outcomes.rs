@@ -143,8 +143,11 @@ async fn store(
         None => Ok(()),
     };
     if !outcome.is_stored {
-        if let Some(receipt) = &outcome.receipt {
-            replicas.confirm(receipt).await.map_err(CallError::Other)?;
+        if let Some(config_hash) = &outcome.config_hash {
+            replicas
+                .confirm(config_hash)
+                .await
+                .map_err(CallError::Other)?;
         }
         unless_outdated(replace_status(client, object, outcome.status_value()).await)?;
     }

@@ -37,9 +37,12 @@ pub(super) struct Replicas {
 
 impl Replicas {
     pub(super) fn new(options: &Options) -> Self {
-        let needs_receipts = options.kinds.contains(&Kind::KnativeIngress);
+        let needs_confirmation = options.kinds.contains(&Kind::KnativeIngress);
         Self {
-            service: options.internal_service.clone().filter(|_| needs_receipts),
+            service: options
+                .internal_service
+                .clone()
+                .filter(|_| needs_confirmation),
             admin_port: options.admin_port,
             addresses: RefCell::default(),
             listed: SetOnce::new(),
@@ -59,7 +62,7 @@ impl Replicas {
     }
 
     /// The error says which replica has not confirmed.
-    pub(super) async fn confirm(&self, receipt: &str) -> Result<(), String> {
+    pub(super) async fn confirm(&self, config_hash: &str) -> Result<(), String> {
         if self.service.is_none() {
             return Ok(());
         }
@@ -74,7 +77,7 @@ impl Replicas {
             .collect();
         let answers = all
             .into_iter()
-            .map(|ip| until_confirmed((ip, self.admin_port).into(), receipt));
+            .map(|ip| until_confirmed((ip, self.admin_port).into(), config_hash));
         join_all(answers).await.into_iter().collect()
     }
 }
@@ -90,10 +93,10 @@ fn ready_addresses(json: Json) -> Option<(Name, Vec<IpAddr>)> {
     ))
 }
 
-async fn until_confirmed(replica: SocketAddr, receipt: &str) -> Result<(), String> {
+async fn until_confirmed(replica: SocketAddr, config_hash: &str) -> Result<(), String> {
     let deadline = Instant::now() + TIMEOUT;
     loop {
-        match timeout(TIMEOUT, ask(replica, receipt)).await {
+        match timeout(TIMEOUT, ask(replica, config_hash)).await {
             Ok(Ok(StatusCode::OK)) => return Ok(()),
             Ok(Ok(_)) if Instant::now() < deadline => sleep(INTERVAL).await,
             Ok(Ok(_)) => return Err(format!("the replica at {replica} does not serve it yet")),
@@ -103,8 +106,8 @@ async fn until_confirmed(replica: SocketAddr, receipt: &str) -> Result<(), Strin
     }
 }
 
-async fn ask(replica: SocketAddr, receipt: &str) -> Result<StatusCode, String> {
-    let request = Request::get(format!("http://{replica}/readyz/knative/{receipt}"));
+async fn ask(replica: SocketAddr, config_hash: &str) -> Result<StatusCode, String> {
+    let request = Request::get(format!("http://{replica}/readyz/knative/{config_hash}"));
     let request = request
         .body(Bytes::new())
         .map_err(|error| error.to_string())?;

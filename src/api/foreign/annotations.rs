@@ -2,7 +2,7 @@
 
 use super::ForeignKind;
 use crate::api::Protection::{self, *};
-use Test::*;
+use Classifier::*;
 
 /// What an annotation asks of its controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub enum Requirement {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Test {
+pub(super) enum Classifier {
     /// Any value asks for the protection, except a value that switches it off.
     Set(Protection),
     /// Like `Set`, except that a list that admits every address asks for nothing.
@@ -26,10 +26,10 @@ pub(super) enum Test {
 pub(super) struct Controller {
     pub prefixes: &'static [&'static str],
     /// A final `*` stands for any text.
-    pub annotations: &'static [(&'static [&'static str], Test)],
+    pub annotations: &'static [(&'static [&'static str], Classifier)],
 }
 
-const HAPROXY_SNIPPET: Test = Mentions(
+const HAPROXY_SNIPPET: Classifier = Mentions(
     &[
         "deny",
         "auth",
@@ -168,7 +168,7 @@ const KONG_CLIENT_CERT: &str = "konghq.com/client-cert";
 /// Whether the annotation's controller would apply it to the other Ingresses of the host too.
 pub fn covers_host(name: &str, is_on_master: bool) -> bool {
     let name = name.trim().to_ascii_lowercase();
-    is_among(&name, &FOR_HOSTS) || (is_on_master && is_among(&name, &FOR_MINIONS))
+    matches_any(&name, &FOR_HOSTS) || (is_on_master && matches_any(&name, &FOR_MINIONS))
 }
 
 /// Whether the annotation would apply to the other Ingresses of an ALB group too.
@@ -177,10 +177,10 @@ pub fn covers_group(name: &str) -> bool {
         .trim()
         .to_ascii_lowercase()
         .strip_prefix("alb.ingress.kubernetes.io/"))
-    .is_some_and(|name| is_among(name, &FOR_GROUPS))
+    .is_some_and(|name| matches_any(name, &FOR_GROUPS))
 }
 
-fn is_among(name: &str, known: &[&str]) -> bool {
+fn matches_any(name: &str, known: &[&str]) -> bool {
     known.iter().any(|known| match known.strip_suffix('*') {
         Some(start) => name.starts_with(start),
         None => *known == name,
@@ -193,34 +193,36 @@ const CONTROLLER_WORDS: [&str; 5] = ["gress", "gateway", "proxy", "router", "tra
 
 /// Whether the annotation could control access, with some value.
 pub fn is_foreign_annotation(name: &str) -> bool {
-    !tests_of(name).is_empty()
+    !classifiers_of(name).is_empty()
 }
 
-pub fn demand(name: &str, value: &str) -> Option<Requirement> {
+pub fn requirement_of(name: &str, value: &str) -> Option<Requirement> {
     let own = name.rsplit('/').next().unwrap_or(name);
-    let is_on = !Protection::is_switched_off(own, value);
-    tests_of(name).into_iter().find_map(|test| match test {
-        Set(protection) => {
-            (is_on && value.trim() != "disabled").then_some(Requirement::Protection(protection))
-        }
-        AllowList => {
-            let admits_all = value
-                .split([',', ' '])
-                .any(|network| network.trim() == "0.0.0.0/0");
-            (!admits_all).then_some(Requirement::Protection(IpList))
-        }
-        Mentions(words, protection) => {
-            let value = value.to_ascii_lowercase().replace(char::is_whitespace, "");
-            let is_mentioned = words
-                .iter()
-                .any(|word| value.contains(&word.to_ascii_lowercase()));
-            is_mentioned.then_some(Requirement::Protection(protection))
-        }
-        Names(kind) => Some(Requirement::Objects(kind)),
-    })
+    let is_on = !Protection::is_disabled(own, value);
+    classifiers_of(name)
+        .into_iter()
+        .find_map(|test| match test {
+            Set(protection) => {
+                (is_on && value.trim() != "disabled").then_some(Requirement::Protection(protection))
+            }
+            AllowList => {
+                let admits_all = value
+                    .split([',', ' '])
+                    .any(|network| network.trim() == "0.0.0.0/0");
+                (!admits_all).then_some(Requirement::Protection(IpList))
+            }
+            Mentions(words, protection) => {
+                let value = value.to_ascii_lowercase().replace(char::is_whitespace, "");
+                let is_mentioned = words
+                    .iter()
+                    .any(|word| value.contains(&word.to_ascii_lowercase()));
+                is_mentioned.then_some(Requirement::Protection(protection))
+            }
+            Names(kind) => Some(Requirement::Objects(kind)),
+        })
 }
 
-fn tests_of(name: &str) -> Vec<Test> {
+fn classifiers_of(name: &str) -> Vec<Classifier> {
     let lower = name.trim().to_ascii_lowercase();
     let Some((prefix, name)) = lower.split_once('/') else {
         return Vec::new();
@@ -230,7 +232,7 @@ fn tests_of(name: &str) -> Vec<Test> {
         .find(|one| one.prefixes.contains(&prefix))
     else {
         let is_controllers = CONTROLLER_WORDS.iter().any(|word| prefix.contains(word))
-            && !crate::api::annotation::is_for_routes(&lower);
+            && !crate::api::annotation::has_route_prefix(&lower);
         return Vec::from_iter(
             is_controllers
                 .then(|| Protection::of_name(name))
@@ -238,11 +240,11 @@ fn tests_of(name: &str) -> Vec<Test> {
                 .map(Set),
         );
     };
-    let listed = (controller.annotations.iter()).filter(|(names, _)| is_among(name, names));
+    let listed = (controller.annotations.iter()).filter(|(names, _)| matches_any(name, names));
     let mut tests: Vec<_> = listed.map(|(_, test)| *test).collect();
     if tests.is_empty()
-        && !crate::api::annotation::is_for_routes(&lower)
-        && !Protection::is_only_tuned_by(name)
+        && !crate::api::annotation::has_route_prefix(&lower)
+        && !Protection::is_tuning_option(name)
         && lower != KONG_CLIENT_CERT
     {
         tests.extend(Protection::of_name(name).map(Set));

@@ -5,7 +5,7 @@ use crate::api::{Node, Protection, Value};
 use crate::model::Name;
 
 /// The protection, and the field or type that asks for it.
-pub type Control = (Protection, Name);
+pub type AccessControl = (Protection, Name);
 
 #[rustfmt::skip]
 const HARMLESS_MIDDLEWARES: [&str; 20] = [
@@ -24,7 +24,7 @@ const HARMLESS_PLUGINS: [&str; 36] = [
     "response-rewrite", "response-transformer", "statsd", "syslog", "tcp-log", "udp-log", "zipkin",
 ];
 
-pub(super) fn control(content: Content, object: &Node) -> Option<Control> {
+pub(super) fn control(content: Content, object: &Node) -> Option<AccessControl> {
     let spec = object.get("spec");
     let by_name = |name: &str| {
         (
@@ -67,7 +67,7 @@ pub(super) fn control(content: Content, object: &Node) -> Option<Control> {
 
 /// Also finds an unlisted field of `spec`, from a later release, if its name suggests access
 /// control.
-fn listed_field(spec: &Node, fields: Fields) -> Option<Control> {
+fn listed_field(spec: &Node, fields: Fields) -> Option<AccessControl> {
     let listed = fields
         .iter()
         .find(|(path, _)| path.is_empty() || is_set(spec, path));

@@ -8,8 +8,10 @@ mod targets;
 #[cfg(test)]
 mod tests;
 
-pub use annotations::{Requirement, covers_group, covers_host, demand, is_foreign_annotation};
-pub use content::Control;
+pub use annotations::{
+    Requirement, covers_group, covers_host, is_foreign_annotation, requirement_of,
+};
+pub use content::AccessControl;
 pub use kinds::ForeignKind;
 pub use references::{Reference, references};
 pub use targets::Target;
@@ -24,7 +26,7 @@ pub struct Foreign {
     pub meta: Meta,
     /// Its kind, namespace and name, for messages.
     pub title: Name,
-    pub control: Option<Control>,
+    pub control: Option<AccessControl>,
     pub chain: Box<[Reference]>,
     /// Empty unless the object is a policy with a `control`.
     pub targets: Box<[Target]>,
@@ -87,7 +89,7 @@ impl Foreign {
     }
 
     /// Ignores status, because every status write by the other controller reaches us as an edit.
-    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+    pub fn is_equivalent(&self, other: &Self) -> bool {
         (&self.control, &self.chain, &self.targets)
             == (&other.control, &other.chain, &other.targets)
     }

@@ -99,7 +99,7 @@ fn named(policy: &ObjectKey, node: &Node) -> Option<Target> {
 
 fn selected(policy: &ObjectKey, node: &Node) -> Option<Target> {
     let kind = kind(node).filter(|kind| kind.is_namespaced())?;
-    let (labels, namespaces) = Field::read_quietly(node, |field| {
+    let (labels, namespaces) = Field::read_ignoring_errors(node, |field| {
         (
             selector(field),
             Namespaces::decode(&field.get("namespaces"), Namespaces::Same),

@@ -1,6 +1,6 @@
 use std::fmt::Write;
 
-use super::annotations::{CONTROLLERS, Test};
+use super::annotations::{CONTROLLERS, Classifier};
 use super::kinds::Content;
 use super::*;
 
@@ -17,16 +17,16 @@ fn tables() -> String {
     for controller in CONTROLLERS {
         for (names, test) in controller.annotations {
             let meaning = match test {
-                Test::Set(protection) => protection.describe().to_owned(),
-                Test::AllowList => {
+                Classifier::Set(protection) => protection.describe().to_owned(),
+                Classifier::AllowList => {
                     "a list of client addresses, unless it has `0.0.0.0/0`".to_owned()
                 }
-                Test::Mentions(words, protection) => format!(
+                Classifier::Mentions(words, protection) => format!(
                     "{}, if the value has one of {}",
                     protection.describe(),
                     quoted(*words)
                 ),
-                Test::Names(kind) => {
+                Classifier::Names(kind) => {
                     format!("whatever its {} asks for", Kind::Foreign(*kind).name())
                 }
             };

@@ -16,12 +16,12 @@ const TYPES: [(&str, &str); 8] = [
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
-    RequestHeaders(HeaderChanges),
-    ResponseHeaders(HeaderChanges),
+    RequestHeaders(HeaderModifier),
+    ResponseHeaders(HeaderModifier),
     Redirect(Redirect),
     Rewrite {
         hostname: Option<Name>,
-        path: Option<PathChange>,
+        path: Option<PathModifier>,
     },
     Mirror {
         target: Reference,
@@ -33,7 +33,7 @@ pub enum Filter {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HeaderChanges {
+pub struct HeaderModifier {
     pub set: Box<[(Name, Name)]>,
     pub add: Box<[(Name, Name)]>,
     pub remove: Box<[Name]>,
@@ -44,13 +44,13 @@ pub struct Redirect {
     pub uses_tls: Option<bool>,
     pub hostname: Option<Name>,
     pub port: Option<u16>,
-    pub path: Option<PathChange>,
+    pub path: Option<PathModifier>,
     pub status: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PathChange {
-    Whole(Name),
+pub enum PathModifier {
+    FullPath(Name),
     Prefix(Name),
 }
 
@@ -71,14 +71,14 @@ impl Filter {
         filter.allow_only(&["type", key]);
         let field = &filter.get(key).required();
         Some(match kind {
-            "RequestHeaderModifier" => Self::RequestHeaders(HeaderChanges::decode(field)),
-            "ResponseHeaderModifier" => Self::ResponseHeaders(HeaderChanges::decode(field)),
+            "RequestHeaderModifier" => Self::RequestHeaders(HeaderModifier::decode(field)),
+            "ResponseHeaderModifier" => Self::ResponseHeaders(HeaderModifier::decode(field)),
             "RequestRedirect" => Self::Redirect(Redirect::decode(field)),
             "URLRewrite" => {
                 field.allow_only(&["hostname", "path"]);
                 Self::Rewrite {
                     hostname: field.get("hostname").name(),
-                    path: PathChange::decode(&field.get("path")),
+                    path: PathModifier::decode(&field.get("path")),
                 }
             }
             "RequestMirror" => mirror(field),
@@ -114,7 +114,7 @@ fn mirror(field: &Field<'_>) -> Filter {
     }
 }
 
-impl HeaderChanges {
+impl HeaderModifier {
     fn decode(field: &Field<'_>) -> Self {
         field.allow_only(&["set", "add", "remove"]);
         let header = |item: &Field<'_>| {
@@ -142,13 +142,13 @@ impl Redirect {
                 .map(|scheme| scheme == "https"),
             hostname: field.get("hostname").name(),
             port: field.get("port").port(),
-            path: PathChange::decode(&field.get("path")),
+            path: PathModifier::decode(&field.get("path")),
             status: status.and_then(|code| code.parse().ok()).unwrap_or(302),
         }
     }
 }
 
-impl PathChange {
+impl PathModifier {
     fn decode(field: &Field<'_>) -> Option<Self> {
         if !field.is_present() {
             return None;
@@ -157,7 +157,7 @@ impl PathChange {
             &field.get("type").required(),
             &["ReplaceFullPath", "ReplacePrefixMatch"],
         )? {
-            "ReplaceFullPath" => ("replaceFullPath", Self::Whole),
+            "ReplaceFullPath" => ("replaceFullPath", Self::FullPath),
             _ => ("replacePrefixMatch", Self::Prefix),
         };
         field.allow_only(&["type", key]);

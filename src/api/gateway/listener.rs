@@ -11,7 +11,7 @@ pub struct Gateway {
     pub foreign_annotations: Box<[Annotation]>,
     pub listeners: Box<[Listener]>,
     pub addresses: Box<[Address]>,
-    pub allowed_sets: Namespaces,
+    pub allowed_listeners: Namespaces,
     pub labels: Box<[(Name, Name)]>,
     pub annotations: Box<[(Name, Name)]>,
     pub has_parameters: bool,
@@ -20,7 +20,7 @@ pub struct Gateway {
     /// Per-port settings, which override the default validation.
     pub validation_by_port: Box<[(u16, Option<Validation>)]>,
     /// A field outside the listeners could not be read. The lost field may have controlled access.
-    pub is_misread: bool,
+    pub is_malformed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub struct ListenerSet {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     /// `None` for a plain IP address.
-    pub unusual_type: Option<Name>,
+    pub non_ip_type: Option<Name>,
     pub value: Option<Name>,
     pub line: u32,
 }
@@ -42,7 +42,7 @@ pub struct Address {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Validation {
     pub cas: Box<[Reference]>,
-    pub admits_everyone: bool,
+    pub allows_insecure_fallback: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,13 +52,13 @@ pub struct Listener {
     /// 0 if it could not be read.
     pub port: u16,
     pub protocol: Name,
-    pub passes_through: bool,
+    pub is_passthrough: bool,
     pub certificates: Box<[Reference]>,
     pub has_tls_options: bool,
     pub has_filters: bool,
     pub kinds: Box<[Result<Kind, Name>]>,
     pub namespaces: Namespaces,
-    pub is_misread: bool,
+    pub is_malformed: bool,
     pub line: u32,
 }
 
@@ -97,9 +97,9 @@ impl Gateway {
             foreign_annotations: Annotation::decode_foreign(&metadata.get("annotations")),
             listeners,
             addresses: each(&spec.get("addresses"), Address::decode),
-            allowed_sets: Namespaces::decode(&allowed.get("namespaces"), Namespaces::None),
-            labels: infrastructure.get("labels").texts(),
-            annotations: infrastructure.get("annotations").texts(),
+            allowed_listeners: Namespaces::decode(&allowed.get("namespaces"), Namespaces::None),
+            labels: infrastructure.get("labels").string_map(),
+            annotations: infrastructure.get("annotations").string_map(),
             has_parameters: infrastructure.get("parametersRef").is_present(),
             client_certificate: client
                 .is_present()
@@ -110,7 +110,7 @@ impl Gateway {
                 let port = item.get("port").required().port().unwrap_or_default();
                 (port, Validation::decode(&item.get("tls").required()))
             }),
-            is_misread: spec.problem_count() > problems,
+            is_malformed: spec.problem_count() > problems,
         }
     }
 }
@@ -122,7 +122,7 @@ impl ListenerSet {
         let problems = spec.problem_count();
         Annotation::forbid_access_controls(&metadata.get("annotations"));
         for listener in &mut listeners {
-            listener.is_misread |= spec.problem_count() > problems;
+            listener.is_malformed |= spec.problem_count() > problems;
         }
         Self {
             parent: Reference::decode(&spec.get("parentRef").required(), Kind::Gateway, &[]),
@@ -140,7 +140,7 @@ impl Address {
             .name()
             .filter(|kind| &**kind != "IPAddress");
         Self {
-            unusual_type: kind.or(address.get("routability").name()),
+            non_ip_type: kind.or(address.get("routability").name()),
             value: address.get("value").name(),
             line: address.line(),
         }
@@ -160,7 +160,7 @@ impl Validation {
             cas: each(&field.get("caCertificateRefs").required(), |item| {
                 Reference::decode(item, Kind::ConfigMap, &[])
             }),
-            admits_everyone: mode == Some("AllowInsecureFallback"),
+            allows_insecure_fallback: mode == Some("AllowInsecureFallback"),
         })
     }
 }
@@ -195,7 +195,7 @@ impl Listener {
                 name.rsplit('/').next().unwrap_or(name),
             );
             let is_named =
-                Protection::of_name(own).is_some() && !Protection::is_switched_off(own, &value);
+                Protection::of_name(own).is_some() && !Protection::is_disabled(own, &value);
             if is_named || value.to_ascii_uppercase().contains("MUTUAL") {
                 option.invalid(
                     "asks another controller for client certificates, and Gunwale does not enforce it",
@@ -208,7 +208,7 @@ impl Listener {
             hostname: field.get("hostname").name(),
             port: field.get("port").required().port().unwrap_or_default(),
             protocol: field.get("protocol").required().name().unwrap_or_default(),
-            passes_through: one_of(&tls.get("mode"), &["Terminate", "Passthrough"])
+            is_passthrough: one_of(&tls.get("mode"), &["Terminate", "Passthrough"])
                 == Some("Passthrough"),
             certificates: each(&tls.get("certificateRefs"), |item| {
                 Reference::decode(item, Kind::Secret, &[])
@@ -218,7 +218,7 @@ impl Listener {
                 .any(|(_, list)| list.items().next().is_some()),
             kinds: each(&allowed.get("kinds"), |item| kind(item, Kind::HttpRoute)),
             namespaces: Namespaces::decode(&allowed.get("namespaces"), Namespaces::Same),
-            is_misread: field.problem_count() > problems,
+            is_malformed: field.problem_count() > problems,
             line: field.line(),
         }
     }

@@ -8,11 +8,11 @@ mod route;
 mod selector;
 pub mod status;
 
-pub use filter::{Cors, Filter, HeaderChanges, PathChange, Redirect};
+pub use filter::{Cors, Filter, HeaderModifier, PathModifier, Redirect};
 pub use listener::{Gateway, Listener, ListenerSet, Validation};
 pub use policy::{BackendTlsPolicy, ReferenceGrant};
 pub use reference::Reference;
-pub use route::{BackendRef, Match, PathTest, Route, Rule, Session, Settings, ValueTest};
+pub use route::{BackendRef, Match, PathMatcher, Route, Rule, Session, Settings, ValueMatcher};
 pub(super) use selector::selector;
 pub use selector::{Namespaces, Requirement};
 
@@ -69,7 +69,7 @@ impl Resource {
             labels: root
                 .get("metadata")
                 .get("labels")
-                .quietly(|labels| labels.texts()),
+                .ignoring_errors(|labels| labels.string_map()),
             spec: match kind {
                 Kind::GatewayClass => Spec::Class(Class::decode(&root.get("metadata"), spec)),
                 Kind::Gateway => Spec::Gateway(Gateway::decode(&root.get("metadata"), spec).into()),
@@ -82,13 +82,16 @@ impl Resource {
                 }
                 _ => Spec::Route(Route::decode(kind, &root.get("metadata"), spec)),
             },
-            status: root.get("status").quietly(status::Status::decode).to_json(),
+            status: root
+                .get("status")
+                .ignoring_errors(status::Status::decode)
+                .to_json(),
             meta: meta.finish(root),
         }
     }
 
     /// Whether the two would be served alike.
-    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+    pub fn is_equivalent(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.meta, &other.meta);
         (
             &self.spec,
@@ -125,13 +128,13 @@ impl Resource {
 
 impl Class {
     fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
-        let ((), is_sound) =
+        let ((), is_valid) =
             metadata.checked(|| Annotation::forbid_access_controls(&metadata.get("annotations")));
         spec.allow_only(&["controllerName", "parametersRef", "description"]);
         Self {
             controller: spec.get("controllerName").required().name(),
             has_parameters: spec.get("parametersRef").is_present(),
-            has_misplaced_annotation: !is_sound,
+            has_misplaced_annotation: !is_valid,
         }
     }
 }

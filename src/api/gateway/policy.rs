@@ -20,7 +20,7 @@ pub struct BackendTlsPolicy {
     pub trusts_system: bool,
     pub hostname: Name,
     /// DNS names and URIs.
-    pub alternative_names: Box<[Name]>,
+    pub subject_alt_names: Box<[Name]>,
     pub has_options: bool,
 }
 
@@ -108,7 +108,7 @@ impl BackendTlsPolicy {
                 .required()
                 .name()
                 .unwrap_or_default(),
-            alternative_names: validation.get("subjectAltNames").valid_items(|item| {
+            subject_alt_names: validation.get("subjectAltNames").valid_items(|item| {
                 item.allow_only(&["type", "hostname", "uri"]);
                 match one_of(&item.get("type").required(), &["Hostname", "URI"])? {
                     "URI" => item.get("uri").required().name(),

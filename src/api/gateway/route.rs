@@ -21,7 +21,7 @@ pub struct Route {
     /// Never empty.
     pub rules: Box<[Rule]>,
     /// A field outside the rules could not be read.
-    pub is_misread: bool,
+    pub is_malformed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,20 +32,20 @@ pub struct Rule {
     pub filters: Box<[Filter]>,
     pub backends: Box<[BackendRef]>,
     pub settings: Option<Box<Settings>>,
-    pub is_misread: bool,
+    pub is_malformed: bool,
     pub line: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Match {
-    pub path: PathTest,
+    pub path: PathMatcher,
     pub method: Option<&'static str>,
-    pub headers: Box<[ValueTest]>,
-    pub queries: Box<[ValueTest]>,
+    pub headers: Box<[ValueMatcher]>,
+    pub queries: Box<[ValueMatcher]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum PathTest {
+pub enum PathMatcher {
     #[default]
     Any,
     Exact(Name),
@@ -59,7 +59,7 @@ pub enum PathTest {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ValueTest {
+pub struct ValueMatcher {
     pub name: Name,
     pub value: Name,
     pub is_regex: bool,
@@ -111,7 +111,7 @@ impl Route {
         let hostnames = has_hostnames.then(|| names(&spec.get("hostnames")));
         let list = spec.get("rules");
         let is_empty = list.items().next().is_none();
-        let is_misread = spec.problem_count() > problems;
+        let is_malformed = spec.problem_count() > problems;
         Self {
             annotations,
             parents,
@@ -120,7 +120,7 @@ impl Route {
                 true => [Rule::default()].into(),
                 false => each(&list, |rule| Rule::decode(kind, rule)),
             },
-            is_misread,
+            is_malformed,
         }
     }
 }
@@ -156,7 +156,7 @@ impl Rule {
                 filters: item.get("filters").valid_items(Filter::decode),
             }),
             settings: (settings != Settings::default()).then(|| settings.into()),
-            is_misread: rule.problem_count() > problems,
+            is_malformed: rule.problem_count() > problems,
             line: rule.line(),
         }
     }
@@ -174,18 +174,18 @@ impl Match {
         let value = path.get("value").name().unwrap_or_else(|| "/".into());
         Self {
             path: match kind {
-                Some("Exact") => PathTest::Exact(value),
-                Some("RegularExpression") => PathTest::Regex(value),
+                Some("Exact") => PathMatcher::Exact(value),
+                Some("RegularExpression") => PathMatcher::Regex(value),
                 // The type is misspelt, and no path has a star.
                 None if path.get("type").is_present() && value.contains('*') => {
-                    PathTest::Regex(value)
+                    PathMatcher::Regex(value)
                 }
-                _ if &*value == "/" => PathTest::Any,
-                _ => PathTest::Prefix(value),
+                _ if &*value == "/" => PathMatcher::Any,
+                _ => PathMatcher::Prefix(value),
             },
             method: one_of(&field.get("method"), &METHODS),
-            headers: each(&field.get("headers"), ValueTest::decode),
-            queries: each(&field.get("queryParams"), ValueTest::decode),
+            headers: each(&field.get("headers"), ValueMatcher::decode),
+            queries: each(&field.get("queryParams"), ValueMatcher::decode),
         }
     }
 
@@ -194,18 +194,18 @@ impl Match {
         let method = field.get("method");
         method.allow_only(&["type", "service", "method"]);
         Self {
-            path: PathTest::Grpc {
+            path: PathMatcher::Grpc {
                 service: method.get("service").name(),
                 method: method.get("method").name(),
                 is_regex: is_regex(&method),
             },
-            headers: each(&field.get("headers"), ValueTest::decode),
+            headers: each(&field.get("headers"), ValueMatcher::decode),
             ..Self::default()
         }
     }
 }
 
-impl ValueTest {
+impl ValueMatcher {
     fn decode(field: &Field<'_>) -> Self {
         field.allow_only(&["type", "name", "value"]);
         Self {

@@ -22,7 +22,7 @@ pub struct Requirement {
 impl Namespaces {
     /// A selector that cannot be read admits no namespace.
     pub(in crate::api) fn decode(field: &Field<'_>, default: Self) -> Self {
-        let (read, is_sound) = field.checked(|| {
+        let (read, is_valid) = field.checked(|| {
             field.allow_only(&["from", "selector"]);
             match one_of(&field.get("from"), &["All", "Same", "Selector", "None"]) {
                 None => default,
@@ -32,12 +32,12 @@ impl Namespaces {
                 Some(_) => Self::None,
             }
         });
-        if is_sound { read } else { Self::None }
+        if is_valid { read } else { Self::None }
     }
 }
 
 impl Requirement {
-    pub fn holds<'a>(&self, label: impl Fn(&str) -> Option<&'a Name>) -> bool {
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a Name>) -> bool {
         let is_listed = |value| {
             self.values
                 .as_ref()
@@ -49,7 +49,7 @@ impl Requirement {
 
 pub(in crate::api) fn selector(field: &Field<'_>) -> Box<[Requirement]> {
     field.allow_only(&["matchLabels", "matchExpressions"]);
-    let labels: Vec<_> = field.get("matchLabels").texts();
+    let labels: Vec<_> = field.get("matchLabels").string_map();
     let labels = labels.into_iter().map(|(key, value)| Requirement {
         key,
         values: Some([value].into()),

@@ -127,7 +127,7 @@ impl Status {
 }
 
 impl Entry {
-    pub fn subject(&self) -> Option<&Parent> {
+    pub fn reference(&self) -> Option<&Parent> {
         self.parent_ref.as_ref().or(self.ancestor_ref.as_ref())
     }
 }
@@ -136,7 +136,7 @@ fn text(field: &Field<'_>, key: &str) -> Name {
     field.get(key).any_text().unwrap_or_default()
 }
 
-fn conditions(holder: &Field<'_>) -> Vec<Condition> {
+fn conditions(owner: &Field<'_>) -> Vec<Condition> {
     let condition = |item: &Field<'_>| Condition {
         kind: text(item, "type"),
         status: text(item, "status"),
@@ -145,7 +145,7 @@ fn conditions(holder: &Field<'_>) -> Vec<Condition> {
         observed_generation: item.get("observedGeneration").parse(""),
         last_transition_time: text(item, "lastTransitionTime"),
     };
-    each(&holder.get("conditions"), condition).into()
+    each(&owner.get("conditions"), condition).into()
 }
 
 fn listener(field: &Field<'_>) -> Listener {

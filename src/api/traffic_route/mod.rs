@@ -5,7 +5,7 @@ mod crd;
 mod spec;
 mod status;
 
-pub use spec::{Fraction, Rollout, Source, Spec, Target, is_dns_label};
+pub use spec::{Percentage, Rollout, Source, Spec, Target, is_dns_label};
 pub use status::{Abort, Progress, Stage, Status, Traffic, Wait};
 
 use super::meta::METADATA_FIELDS;
@@ -46,7 +46,7 @@ impl TrafficRoute {
                 .filter(|value| !value.is_empty()),
             spec,
             is_malformed: root.problem_count() > 0,
-            status: root.get("status").quietly(Status::decode),
+            status: root.get("status").ignoring_errors(Status::decode),
             meta: meta.finish(root),
         }
     }

@@ -52,7 +52,7 @@ pub struct Rollout {
     pub duration: Option<Time>,
     /// A new revision that fails a larger share of its requests loses its traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub abort_above_error_percent: Option<Fraction>,
+    pub abort_above_error_percent: Option<Percentage>,
     /// Freezes the split.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
@@ -61,9 +61,9 @@ pub struct Rollout {
 /// A percentage from 0 to 100, and so never NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Fraction(pub f64);
+pub struct Percentage(pub f64);
 
-impl Eq for Fraction {}
+impl Eq for Percentage {}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -169,7 +169,7 @@ fn decode_traffic(traffic: &Field<'_>) -> Vec<Target> {
         }
         target
     };
-    let (mut targets, is_sound): (Vec<_>, _) =
+    let (mut targets, is_valid): (Vec<_>, _) =
         traffic.checked(|| traffic.items().map(read).collect());
     let sum: usize = targets
         .iter()
@@ -181,7 +181,7 @@ fn decode_traffic(traffic: &Field<'_>) -> Vec<Target> {
             "remove some",
         );
         targets.truncate(MAX_TARGETS);
-    } else if is_sound && traffic.is_present() && sum != 100 {
+    } else if is_valid && traffic.is_present() && sum != 100 {
         traffic.invalid(
             &format!("has percentages that sum to {sum}"),
             "make them sum to 100",
@@ -207,7 +207,7 @@ impl Rollout {
     }
 }
 
-impl std::str::FromStr for Fraction {
+impl std::str::FromStr for Percentage {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {

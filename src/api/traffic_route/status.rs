@@ -103,7 +103,7 @@ pub struct Wait {
 impl Status {
     pub(super) fn decode(status: &Field<'_>) -> Self {
         let (waiting, served) = (status.get("waiting"), status.get("servedSpec"));
-        let (served_spec, is_sound) = served.checked(|| Spec::decode(&served).without_lines());
+        let (served_spec, is_valid) = served.checked(|| Spec::decode(&served).without_lines());
         let waiting = waiting
             .get("target")
             .name()
@@ -122,7 +122,7 @@ impl Status {
             aborted: status.get("aborted").valid_items(abort).into(),
             observed_retry: status.get("observedRetry").name(),
             waiting: waiting.map(|(target, since)| Wait { target, since }),
-            served_spec: is_sound.then_some(served_spec),
+            served_spec: is_valid.then_some(served_spec),
         }
     }
 }

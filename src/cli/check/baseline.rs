@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::rules::{Rules, no_longer_served, rules_by_object};
-use crate::api::{Finding, Kind, ObjectKey, Severity, Verdict};
+use crate::api::{Finding, Kind, ObjectKey, ServingState, Severity};
 use crate::control::Snapshot;
 use crate::manifest::text_of;
 
@@ -82,7 +82,9 @@ impl Baseline {
                     .into_iter()
                     .cloned(),
             );
-            if let Some(old_rules) = old_rules.filter(|_| Verdict::of(&worse) != Verdict::Refused) {
+            if let Some(old_rules) =
+                old_rules.filter(|_| ServingState::of(&worse) != ServingState::Refused)
+            {
                 worse.extend(rules[key].worse_than(&old_rules));
             }
             all.extend(worse.into_iter().map(|finding| Regression {

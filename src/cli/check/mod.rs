@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::flags::edge::EdgeArgs;
 use super::output::{self, Output, OutputArg};
 use super::{UNREADABLE_INPUT, fail};
-use crate::api::{Finding, ObjectKey, Severity, Verdict};
+use crate::api::{Finding, ObjectKey, ServingState, Severity};
 use crate::control::{Options, Reading, Snapshot};
 use crate::inspect::words;
 use crate::translate::Report;
@@ -77,7 +77,7 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
     })?;
     let is_fine = match regressions {
         Some(regressions) => regressions.is_empty(),
-        None => count(&snapshot, Verdict::Served) == snapshot.reports.len(),
+        None => count(&snapshot, ServingState::Served) == snapshot.reports.len(),
     };
     Ok(if is_fine {
         ExitCode::SUCCESS
@@ -99,8 +99,8 @@ fn write_text(
     }
     for (key, report) in &snapshot.reports {
         match &report.object.meta().location {
-            Some(location) => writeln!(out, "{key} ({location}): {}", report.verdict())?,
-            None => writeln!(out, "{key}: {}", report.verdict())?,
+            Some(location) => writeln!(out, "{key} ({location}): {}", report.state())?,
+            None => writeln!(out, "{key}: {}", report.state())?,
         }
         for (table, host, rule) in rules.remove(&Some(key.clone())).into_iter().flatten() {
             writeln!(out, "  {}", words::line(table, host, rule, &snapshot.model))?;
@@ -118,8 +118,12 @@ fn write_text(
         // The notices are repeated, because a long report scrolls the first copy off the screen.
         migration.write_notices(out)?;
     }
-    let verdicts = [Verdict::Served, Verdict::Degraded, Verdict::Refused];
-    let counts = verdicts.map(|verdict| format!("{} {verdict}", count(snapshot, verdict)));
+    let states = [
+        ServingState::Served,
+        ServingState::Degraded,
+        ServingState::Refused,
+    ];
+    let counts = states.map(|state| format!("{} {state}", count(snapshot, state)));
     match snapshot.reports.is_empty() {
         true => write!(out, "no Ingress to serve")?,
         false => write!(out, "{}", counts.join(", "))?,
@@ -163,7 +167,7 @@ struct JsonObject<'a> {
     kind: &'static str,
     namespace: &'a str,
     name: &'a str,
-    verdict: Verdict,
+    verdict: ServingState,
     findings: Vec<JsonFinding<'a>>,
     rules: rules::Rules,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -192,7 +196,7 @@ fn write_json(
         kind: key.kind.name(),
         namespace: &key.namespace,
         name: &key.name,
-        verdict: report.verdict(),
+        verdict: report.state(),
         findings: report
             .findings
             .iter()
@@ -227,7 +231,7 @@ fn json_finding<'a>(report: Option<&Report>, finding: &'a Finding) -> JsonFindin
     }
 }
 
-fn count(snapshot: &Snapshot, verdict: Verdict) -> usize {
+fn count(snapshot: &Snapshot, state: ServingState) -> usize {
     let reports = snapshot.reports.values();
-    reports.filter(|report| report.verdict() == verdict).count()
+    reports.filter(|report| report.state() == state).count()
 }

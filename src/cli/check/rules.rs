@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Finding, ObjectKey, Quoted, Severity, Verdict};
+use crate::api::{Finding, ObjectKey, Quoted, ServingState, Severity};
 use crate::control::Snapshot;
 use crate::model::{Action, HostPattern, PathMatch};
 
@@ -33,7 +33,7 @@ pub(super) fn rules_by_object(snapshot: &Snapshot) -> BTreeMap<ObjectKey, Rules>
         let is_meant = snapshot
             .reports
             .get(&key)
-            .is_none_or(|report| report.verdict() != Verdict::Refused);
+            .is_none_or(|report| report.state() != ServingState::Refused);
         let rules = all.entry(key).or_default();
         if is_meant || !refuses(&rule.action) {
             rules.served += 1;
@@ -44,7 +44,7 @@ pub(super) fn rules_by_object(snapshot: &Snapshot) -> BTreeMap<ObjectKey, Rules>
     for (key, report) in &snapshot.reports {
         let rules = all.entry(key.clone()).or_default();
         for finding in &report.findings {
-            match finding.lost.as_deref() {
+            match finding.conflict.as_deref() {
                 Some((host, path)) if finding.severity == Severity::Error => {
                     rules.refused.insert(place(Some(host), path.as_ref()));
                 }

@@ -18,7 +18,7 @@ impl ForeignObjects {
     pub(crate) fn set(&mut self, key: &ObjectKey, new: Option<Arc<Foreign>>) -> Vec<ObjectKey> {
         let old = self.objects.remove(key);
         let is_same =
-            (old.as_ref().zip(new.as_ref())).is_some_and(|(old, new)| old.asks_the_same_as(new));
+            (old.as_ref().zip(new.as_ref())).is_some_and(|(old, new)| old.is_equivalent(new));
         let [before, after] =
             [&old, &new].map(|one| one.as_deref().map(Foreign::lookup_keys).unwrap_or_default());
         for lookup_key in &before {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::desired::{GatewayServiceUpdate, Outcome, OwnerUpdate};
 
-use crate::api::{Finding, Location, Object, ObjectKey, Verdict};
+use crate::api::{Finding, Location, Object, ObjectKey, ServingState};
 use crate::model::{Change, HostPattern, Name};
 
 #[derive(Debug, Default)]
@@ -44,8 +44,8 @@ impl Report {
         }
     }
 
-    pub fn verdict(&self) -> Verdict {
-        Verdict::of(&self.findings)
+    pub fn state(&self) -> ServingState {
+        ServingState::of(&self.findings)
     }
 
     /// Where a finding is, if the object is from a file.

@@ -22,7 +22,7 @@ pub(super) fn access_controls(
         if annotation.ours().is_some_and(|name| !is_about_access(name))
             && *annotation.name != *Annotation::HANDLED_ELSEWHERE
         {
-            if is_about_tls(annotation.own_name()) {
+            if is_about_tls(annotation.unprefixed_name()) {
                 let finding = Finding::error(
                     "MisplacedAnnotation",
                     "is supported only on a Service, so the route is not served",

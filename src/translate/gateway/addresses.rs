@@ -79,7 +79,7 @@ impl GatewayAddressBook {
                 gateway_services::name(&front.gateway, install) == key.name
             };
             match service
-                .and_then(|service| service.front.as_deref())
+                .and_then(|service| service.gateway_service.as_deref())
                 .filter(|front| is_its_name(front))
             {
                 Some(front) => drop(self.recorded.insert(front.gateway.clone(), front.clone())),
@@ -103,7 +103,7 @@ impl GatewayAddressBook {
             .iter()
             .filter_map(|(key, layout)| Some((context.catalog.get(key)?, layout)))
             .collect();
-        gateways.sort_by_key(|(resource, _)| resource.meta.seniority());
+        gateways.sort_by_key(|(resource, _)| resource.meta.created_or_max());
         let mut round = AddressPass {
             taken_ports: self
                 .recorded

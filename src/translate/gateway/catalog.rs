@@ -66,7 +66,7 @@ impl Catalog {
             .filter_map(|key| self.get(key))
             .map(Arc::as_ref)
             .collect();
-        found.sort_by_key(|resource| resource.meta.seniority());
+        found.sort_by_key(|resource| resource.meta.created_or_max());
         found
     }
 }

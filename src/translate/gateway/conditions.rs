@@ -53,7 +53,7 @@ impl ConditionWriter {
     }
 
     fn condition(self, kind: &str, result: &ConditionResult, old: Option<&Condition>) -> Condition {
-        let status = match result.truth {
+        let status = match result.status {
             ConditionStatus::True => "True",
             ConditionStatus::False => "False",
             ConditionStatus::Unknown => "Unknown",
@@ -85,9 +85,9 @@ impl ConditionWriter {
         for old in before {
             let place = ours
                 .iter()
-                .position(|(new, _)| new.subject() == old.subject());
+                .position(|(new, _)| new.reference() == old.reference());
             if *old.controller_name != *CONTROLLER
-                || (place.is_none() && old.subject().is_some_and(&is_anothers))
+                || (place.is_none() && old.reference().is_some_and(&is_anothers))
             {
                 all.push(old.clone());
             } else if let Some((new, said)) = place.map(|place| ours.remove(place)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::resolver::{as_error, unsupported};
-use crate::api::gateway::{self, HeaderChanges, PathChange, UNSUPPORTED_VALUE};
+use crate::api::gateway::{self, HeaderModifier, PathModifier, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Quoted};
 use crate::model::{
     Allowed, Cors, Filter, HeaderEdit, HostPattern, Name, PathEdit, PathMatch, Pattern, Redirect,
@@ -16,13 +16,13 @@ use crate::translate::core::host_name::read_host;
 const DEFAULT_MAX_AGE: u32 = 5;
 const ANY_HOST: &str = r"(?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])";
 
-pub(super) fn request_headers(changes: &HeaderChanges) -> Result<Vec<Filter>, Finding> {
+pub(super) fn request_headers(changes: &HeaderModifier) -> Result<Vec<Filter>, Finding> {
     let (hosts, set): (Vec<_>, Vec<_>) = changes
         .set
         .iter()
         .cloned()
         .partition(|(name, _)| name.eq_ignore_ascii_case("host"));
-    let others = HeaderChanges {
+    let others = HeaderModifier {
         set: set.into(),
         ..changes.clone()
     };
@@ -34,7 +34,7 @@ pub(super) fn request_headers(changes: &HeaderChanges) -> Result<Vec<Filter>, Fi
     Ok(filters)
 }
 
-pub(super) fn header_edits(changes: &HeaderChanges) -> Result<Vec<HeaderEdit>, Finding> {
+pub(super) fn header_edits(changes: &HeaderModifier) -> Result<Vec<HeaderEdit>, Finding> {
     let cannot = |name: &str| {
         let fix = "use a valid name and value, and no header that frames a message";
         unsupported(format!("cannot change the header {}", Quoted(name)), fix)
@@ -96,8 +96,8 @@ pub(super) fn redirect(spec: &gateway::Redirect, matched: &PathMatch) -> Result<
     })
 }
 
-pub(super) fn path_edit(change: &PathChange, matched: &PathMatch) -> Result<PathEdit, Finding> {
-    let (PathChange::Whole(text) | PathChange::Prefix(text)) = change;
+pub(super) fn path_edit(change: &PathModifier, matched: &PathMatch) -> Result<PathEdit, Finding> {
+    let (PathModifier::FullPath(text) | PathModifier::Prefix(text)) = change;
     let rooted = format!("/{}", text.strip_prefix('/').unwrap_or(text));
     let new = normalise_path(&rooted)
         .filter(|_| !text.contains(['?', '#']))
@@ -108,12 +108,12 @@ pub(super) fn path_edit(change: &PathChange, matched: &PathMatch) -> Result<Path
             )
         })?;
     match (change, matched) {
-        (PathChange::Whole(_), _) => Ok(PathEdit::Whole(new.into())),
-        (PathChange::Prefix(_), PathMatch::Prefix(old)) => Ok(PathEdit::Start(
+        (PathModifier::FullPath(_), _) => Ok(PathEdit::Whole(new.into())),
+        (PathModifier::Prefix(_), PathMatch::Prefix(old)) => Ok(PathEdit::Start(
             old.trim_end_matches('/').len(),
             new.trim_end_matches('/').into(),
         )),
-        (PathChange::Prefix(_), _) => Err(Finding::error(
+        (PathModifier::Prefix(_), _) => Err(Finding::error(
             "IncompatibleFilters",
             "ReplacePrefixMatch needs a PathPrefix match",
         )

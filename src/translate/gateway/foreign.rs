@@ -136,7 +136,7 @@ impl Builder<'_> {
         target
             .labels
             .iter()
-            .all(|requirement| requirement.holds(label))
+            .all(|requirement| requirement.matches(label))
             && (key.kind == Kind::GatewayClass
                 || key.namespace == policy.namespace
                 || self.resolver.is_granted(policy, key))

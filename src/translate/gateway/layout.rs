@@ -69,7 +69,7 @@ pub(super) fn lay_out(
         let (owner, Spec::ListenerSet(set)) = (&set.meta.key, &set.spec) else {
             continue;
         };
-        let refusal = if !resolver.admits(&gateway.allowed_sets, key, &owner.namespace) {
+        let refusal = if !resolver.admits(&gateway.allowed_listeners, key, &owner.namespace) {
             let message = format!("{key} takes no ListenerSets from this namespace");
             Finding::error("NotAllowed", message).fix("change its spec.allowedListeners")
         } else if layout.refusal.is_some() {
@@ -134,7 +134,7 @@ fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
         Err(Finding::error("Invalid", message)
             .fix("move that annotation to each route")
             .at("spec.gatewayClassName", 0))
-    } else if gateway.is_misread {
+    } else if gateway.is_malformed {
         Err(Finding::error(
             "Invalid",
             "is not served, since a part of it cannot be read",
@@ -148,7 +148,7 @@ fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
 fn addresses(gateway: &Gateway) -> Result<Vec<IpAddr>, Finding> {
     let mut all = Vec::new();
     for (index, address) in gateway.addresses.iter().enumerate() {
-        let fault = match (&address.unusual_type, &address.value) {
+        let fault = match (&address.non_ip_type, &address.value) {
             (Some(kind), _) => format!("{} is not supported", Quoted(kind)),
             (None, None) => continue,
             (None, Some(value)) => match value.trim().parse::<IpAddr>() {

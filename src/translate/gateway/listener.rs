@@ -56,7 +56,7 @@ pub(super) fn read(
     previous: Option<&Listener>,
     resolver: &mut Resolver<'_>,
 ) -> Listener {
-    let (protocol, handling, kinds): (_, _, &[Kind]) = match (&*spec.protocol, spec.passes_through)
+    let (protocol, handling, kinds): (_, _, &[Kind]) = match (&*spec.protocol, spec.is_passthrough)
     {
         ("HTTP", _) => (
             Some(ListenerProtocol::Http),
@@ -162,15 +162,17 @@ fn check(spec: &gateway::Listener, attach_point: &AttachPoint) -> Result<(), Fin
             let message = format!("the protocol {} is not supported", Quoted(&spec.protocol));
             Finding::error("UnsupportedProtocol", message).fix("write HTTP, HTTPS, TLS, TCP or UDP")
         }
-        _ if spec.is_misread => unsupported("is not served, since a part of it cannot be read", ""),
+        _ if spec.is_malformed => {
+            unsupported("is not served, since a part of it cannot be read", "")
+        }
         _ if spec.has_filters => unsupported(
             "filters on a listener are not supported",
             "give each route the filters, or gunwale.dev/auth-url in place of a filter that controls access, and only then remove them here",
         ),
-        Some(TlsMode::Https) if spec.passes_through => {
+        Some(TlsMode::Https) if spec.is_passthrough => {
             unsupported("HTTPS cannot pass TLS through", "set the protocol to TLS")
         }
-        None if spec.passes_through || !spec.certificates.is_empty() => unsupported(
+        None if spec.is_passthrough || !spec.certificates.is_empty() => unsupported(
             "this protocol has no TLS",
             "remove tls, or set the protocol to HTTPS or TLS",
         ),
@@ -285,7 +287,7 @@ impl Listener {
             );
             return None;
         };
-        let demand = if validation.admits_everyone {
+        let demand = if validation.allows_insecure_fallback {
             ClientAuthMode::Nothing
         } else {
             ClientAuthMode::Valid

@@ -6,7 +6,7 @@ use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
 use super::resolver::{as_error, unsupported};
-use crate::api::gateway::{Match, PathTest, UNSUPPORTED_VALUE, ValueTest};
+use crate::api::gateway::{Match, PathMatcher, UNSUPPORTED_VALUE, ValueMatcher};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
 use crate::translate::core::paths::{literal, literal_start, regex_fault, regex_match};
@@ -87,8 +87,11 @@ pub(super) fn read(
 }
 
 /// Of several tests of one name, only the first counts.
-fn first_of_each_name(tests: &[ValueTest], is_same: fn(&str, &str) -> bool) -> Vec<&ValueTest> {
-    let is_first = |&(index, test): &(usize, &ValueTest)| {
+fn first_of_each_name(
+    tests: &[ValueMatcher],
+    is_same: fn(&str, &str) -> bool,
+) -> Vec<&ValueMatcher> {
+    let is_first = |&(index, test): &(usize, &ValueMatcher)| {
         !tests[..index]
             .iter()
             .any(|other| is_same(&other.name, &test.name))
@@ -103,18 +106,18 @@ fn first_of_each_name(tests: &[ValueTest], is_same: fn(&str, &str) -> bool) -> V
 
 impl Reader<'_> {
     /// Also returns the length by which the match is ranked.
-    fn path(&mut self, test: &PathTest) -> Option<(PathMatch, Tier, usize)> {
+    fn path(&mut self, test: &PathMatcher) -> Option<(PathMatch, Tier, usize)> {
         let (service, method, is_regex) = match test {
-            PathTest::Any
-            | PathTest::Grpc {
+            PathMatcher::Any
+            | PathMatcher::Grpc {
                 service: None,
                 method: None,
                 ..
             } => return self.literal("/", Tier::Prefix),
-            PathTest::Exact(path) => return self.literal(path, Tier::Exact),
-            PathTest::Prefix(path) => return self.literal(path, Tier::Prefix),
-            PathTest::Regex(pattern) => return self.regex(pattern, &[]),
-            PathTest::Grpc {
+            PathMatcher::Exact(path) => return self.literal(path, Tier::Exact),
+            PathMatcher::Prefix(path) => return self.literal(path, Tier::Prefix),
+            PathMatcher::Regex(pattern) => return self.regex(pattern, &[]),
+            PathMatcher::Grpc {
                 service,
                 method,
                 is_regex,
@@ -184,7 +187,7 @@ impl Reader<'_> {
             .ok()
     }
 
-    fn header(&mut self, test: &ValueTest) -> Option<Condition> {
+    fn header(&mut self, test: &ValueMatcher) -> Option<Condition> {
         match HeaderName::try_from(&*test.name) {
             Ok(name) if name == HOST => Some(Condition::Host(self.value(test))),
             Ok(name) => Some(Condition::Header(name, self.value(test))),
@@ -198,7 +201,7 @@ impl Reader<'_> {
         }
     }
 
-    fn value(&mut self, test: &ValueTest) -> ValueMatch {
+    fn value(&mut self, test: &ValueMatcher) -> ValueMatch {
         if test.is_regex {
             return self
                 .pattern(&test.value)

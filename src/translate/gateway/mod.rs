@@ -80,7 +80,7 @@ impl Gateways {
         if !old
             .as_ref()
             .zip(new.as_ref())
-            .is_some_and(|(old, new)| old.asks_the_same_as(new))
+            .is_some_and(|(old, new)| old.is_equivalent(new))
         {
             self.edited.extend(
                 old.iter()

@@ -172,7 +172,7 @@ pub(super) fn plan(
 
 /// A route whose hostnames cannot be read must not match every host.
 fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
-    if route.is_misread {
+    if route.is_malformed {
         builder.refuse(unsupported(
             "is not served, since a part of it cannot be read",
             "",
@@ -239,7 +239,7 @@ impl Plan {
     fn empty(meta: &Meta) -> Self {
         Self {
             key: meta.key.clone(),
-            created: meta.seniority(),
+            created: meta.created_or_max(),
             parents: Box::default(),
             claims: Box::default(),
             uses: Box::default(),

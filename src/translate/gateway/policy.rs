@@ -119,9 +119,9 @@ pub(super) fn read(
         );
     }
     let tls = cas.map(|cas| BackendTls {
-        names: match policy.alternative_names.is_empty() {
+        names: match policy.subject_alt_names.is_empty() {
             true => PeerNames::ServerName,
-            false => PeerNames::OneOf(policy.alternative_names.to_vec()),
+            false => PeerNames::OneOf(policy.subject_alt_names.to_vec()),
         },
         ..BackendTls::new(policy.hostname.clone(), Some(cas))
     });

@@ -226,7 +226,7 @@ impl<'a> Resolver<'a> {
         (found.is_some() || !self.context.is_cluster())
             && requirements
                 .iter()
-                .all(|requirement| requirement.holds(label))
+                .all(|requirement| requirement.matches(label))
     }
 }
 

@@ -165,7 +165,7 @@ impl<'a> Builder<'a> {
         };
         let faults: Vec<_> = faults.into_iter().map(locate).collect();
         let misread = spec
-            .is_misread
+            .is_malformed
             .then(|| locate(unsupported("a part of it cannot be read", "")));
         let fault = faults.first().cloned().or(misread);
         self.resolver.diagnostics.findings.extend(faults);

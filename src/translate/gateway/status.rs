@@ -121,7 +121,7 @@ impl StatusBuilder<'_> {
             None => acceptance(&refused, group),
         };
         let programmed = match &gateway_addresses.fault {
-            _ if accepted.truth == ConditionStatus::False => {
+            _ if accepted.status == ConditionStatus::False => {
                 ConditionResult::new(ConditionStatus::False, "Invalid", "it is not accepted")
             }
             Some(fault) => because(ConditionStatus::False, fault.reason, fault),
@@ -153,7 +153,7 @@ impl StatusBuilder<'_> {
         let mut validations = (gateway.validation_by_port.iter().map(|(_, one)| one))
             .chain([&gateway.validation])
             .flatten();
-        let is_insecure = validations.any(|validation| validation.admits_everyone);
+        let is_insecure = validations.any(|validation| validation.allows_insecure_fallback);
         let insecure = ConditionResult::new(
             ConditionStatus::True,
             "ConfigurationChanged",
@@ -188,7 +188,7 @@ impl StatusBuilder<'_> {
         });
         // Older CRDs have no such field, and no way to allow sets.
         self.status.attached_listener_sets =
-            (gateway.allowed_sets != Namespaces::None).then(|| sets.count() as u32);
+            (gateway.allowed_listeners != Namespaces::None).then(|| sets.count() as u32);
         self.findings.extend(
             [
                 &layout.refusal,
@@ -226,7 +226,7 @@ impl StatusBuilder<'_> {
             ),
             None => acceptance(&refused, group),
         };
-        let programmed = match accepted.truth {
+        let programmed = match accepted.status {
             ConditionStatus::True
                 if served().any(|listener| {
                     gateway_addresses.closed.get(&listener.attach_point.port) == Some(&None)

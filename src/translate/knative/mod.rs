@@ -11,7 +11,7 @@ use super::Options;
 use super::ingress::context::Context;
 use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::Outcome;
-use crate::api::knative::{Balancer, Entry, Ingress, Status};
+use crate::api::knative::{Entry, Ingress, LoadBalancerStatus, Status};
 use crate::api::{ConditionResult, ConditionStatus, Finding, ObjectKey, Severity};
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Knative {
             None => sound.clone(),
         };
         let balanced = match self.awaited.get(&ingress.meta.key) {
-            _ if configured.truth != ConditionStatus::True => {
+            _ if configured.status != ConditionStatus::True => {
                 ConditionResult::new(ConditionStatus::Unknown, "NotConfigured", "")
             }
             Some(what) => ConditionResult::new(
@@ -67,7 +67,7 @@ impl Knative {
             ),
             None => sound,
         };
-        let ready = if configured.truth == ConditionStatus::True {
+        let ready = if configured.status == ConditionStatus::True {
             &balanced
         } else {
             &configured
@@ -84,11 +84,11 @@ impl Knative {
             conditions: conditions
                 .map(|(kind, condition)| condition.condition(kind, before, now))
                 .into(),
-            public_load_balancer: public.map(|entry| Balancer { ingress: [entry] }),
-            private_load_balancer: private.map(|entry| Balancer { ingress: [entry] }),
+            public_load_balancer: public.map(|entry| LoadBalancerStatus { ingress: [entry] }),
+            private_load_balancer: private.map(|entry| LoadBalancerStatus { ingress: [entry] }),
         };
         Some(Outcome {
-            receipt: (ready.truth == ConditionStatus::True).then(|| ingress.hash.clone()),
+            config_hash: (ready.status == ConditionStatus::True).then(|| ingress.hash.clone()),
             ..Outcome::new(&status, &ingress.status)
         })
     }

@@ -80,7 +80,7 @@ fn render(harness: &Harness) -> String {
         line(format!("endpoints {port} {addresses:?}"));
     }
     for (key, report) in &harness.reports {
-        line(format!("{key} {}", report.verdict()));
+        line(format!("{key} {}", report.state()));
         if let Some(outcome) = &report.outcome {
             for condition in outcome.status_value()["conditions"].as_array().unwrap() {
                 line(

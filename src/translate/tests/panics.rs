@@ -4,7 +4,7 @@ use http::{HeaderMap, Method};
 use serde_json::json;
 
 use super::{Harness, object};
-use crate::api::gateway_service::{FRONT_LABEL, GATEWAY_ANNOTATION};
+use crate::api::gateway_service::{GATEWAY_ANNOTATION, INSTALL_LABEL};
 use crate::api::{Finding, Kind, Object, ObjectKey};
 use crate::catch_panic::sabotage;
 use crate::model::{Action, Change, TableName};
@@ -109,7 +109,7 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
     let metadata = json!({
         "namespace": "edge",
         "name": order.name(),
-        "labels": {FRONT_LABEL: "gunwale"},
+        "labels": {INSTALL_LABEL: "gunwale"},
         "annotations": {GATEWAY_ANNOTATION: "default/poison"},
     });
     translate(object(Kind::Service, json!({"metadata": metadata})));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::ForeignPolicyMode;
-use crate::api::foreign::{Requirement, covers_group, demand};
+use crate::api::foreign::{Requirement, covers_group, requirement_of};
 use crate::api::{Finding, Ingress, ObjectKey, Protection, Quoted};
 use crate::model::Name;
 use crate::translate::core::index::Index;
@@ -105,7 +105,7 @@ fn protection(ingress: &Ingress) -> Option<Protection> {
         .annotations
         .iter()
         .filter(|one| covers_group(&one.name));
-    annotations.find_map(|one| match demand(&one.name, &one.value)? {
+    annotations.find_map(|one| match requirement_of(&one.name, &one.value)? {
         Requirement::Protection(protection) => Some(protection),
         Requirement::Objects(_) => None,
     })

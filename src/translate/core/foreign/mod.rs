@@ -12,7 +12,7 @@ pub(crate) use mode::{ForeignPolicyMode, advice};
 
 use super::services::Services;
 use crate::api::foreign::{
-    Foreign, ForeignKind, Requirement, demand, is_foreign_annotation, references,
+    Foreign, ForeignKind, Requirement, is_foreign_annotation, references, requirement_of,
 };
 use crate::api::{
     Annotation, Finding, IngressClass, Kind, ObjectKey, Protection, Severity, is_blank,
@@ -41,11 +41,14 @@ impl ForeignControlFinder<'_> {
     pub(crate) fn other(&mut self, key: &ObjectKey, annotations: &[Annotation]) -> Vec<Finding> {
         let mut all = Vec::new();
         for annotation in annotations {
-            let (mut findings, name) = (self.annotation(key, annotation), annotation.own_name());
+            let (mut findings, name) = (
+                self.annotation(key, annotation),
+                annotation.unprefixed_name(),
+            );
             // This is an ingress-nginx annotation on a Service.
             if annotation.ours().is_none()
                 && !is_foreign_annotation(&annotation.name)
-                && !Protection::is_switched_off(name, &annotation.value)
+                && !Protection::is_disabled(name, &annotation.value)
             {
                 findings.extend(
                     Protection::of_name(name)
@@ -77,7 +80,7 @@ impl ForeignControlFinder<'_> {
         let mut findings = finder.other(key, annotations);
         let ours = annotations.iter().filter(|one| {
             *one.name != *Annotation::HANDLED_ELSEWHERE
-                && (one.ours()).is_some_and(|name| !Protection::is_switched_off(name, &one.value))
+                && (one.ours()).is_some_and(|name| !Protection::is_disabled(name, &one.value))
         });
         findings.extend(ours.map(|annotation| {
             let message = format!(
@@ -98,7 +101,7 @@ impl ForeignControlFinder<'_> {
     }
 
     fn annotation(&mut self, owner: &ObjectKey, annotation: &Annotation) -> Vec<Finding> {
-        match demand(&annotation.name, &annotation.value) {
+        match requirement_of(&annotation.name, &annotation.value) {
             None => Vec::new(),
             Some(Requirement::Protection(protection)) => vec![self.foreign_mode.on("", protection)],
             Some(Requirement::Objects(kind)) => self.named_objects(kind, &annotation.value, owner),

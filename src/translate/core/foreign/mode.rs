@@ -27,7 +27,7 @@ impl ForeignPolicyMode {
 
     /// The owner of a Service or a Gateway can also mark its access control as handled elsewhere.
     pub(crate) fn or_annotated(self, annotations: &[Annotation]) -> Self {
-        match Annotation::say_handled_elsewhere(annotations) {
+        match Annotation::is_handled_elsewhere(annotations) {
             true => Self::HandledElsewhere,
             false => self,
         }

@@ -34,7 +34,7 @@ impl Services {
                 .revision
                 .as_ref()
                 .and_then(|revision| revision.generation);
-            let (created, name) = (service.meta.seniority(), &service.meta.key.name);
+            let (created, name) = (service.meta.created_or_max(), &service.meta.key.name);
             // Creation times are in whole seconds, or missing. Comparing lengths first puts v10
             // after v9.
             Reverse((generation, created, name.len(), name))

@@ -38,7 +38,7 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn of(service: &Service) -> Self {
         let (mut settings, key) = (Self::default(), &service.meta.key);
-        if service.has_misread_annotations {
+        if service.has_malformed_annotations {
             let message = format!("{key} has annotations that cannot be read, so requests get 503");
             let fix = "write \"name: value\" lines, indented under annotations";
             settings
@@ -135,11 +135,11 @@ impl Settings {
 }
 
 pub(super) fn asks_for_access_control(annotation: &Annotation) -> bool {
-    let name = annotation.own_name();
-    Protection::could_be_named(name)
+    let name = annotation.unprefixed_name();
+    Protection::may_be_access_control(name)
         && !name.starts_with("backend")
         && *annotation.name != *Annotation::HANDLED_ELSEWHERE
-        && !Protection::is_switched_off(name, &annotation.value)
+        && !Protection::is_disabled(name, &annotation.value)
 }
 
 /// Also returns true for misspelt names.

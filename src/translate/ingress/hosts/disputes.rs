@@ -33,7 +33,7 @@ pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> 
         let finding = Finding::error(HOST_NOT_OWNED, message).fix(fix);
         conflicts.push((
             plan.key.clone(),
-            locate(finding, plan, host).losing(host, None),
+            locate(finding, plan, host).with_conflict(host, None),
         ));
 
         reported += 1;
@@ -57,7 +57,7 @@ pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> 
 pub(super) fn foreign_internal_name(host: &HostPattern, owner: &Plan) -> Finding {
     let message = format!("host {host} is an internal name of {}", owner.key);
     let finding = Finding::error(HOST_NOT_OWNED, message).fix("use a name under this namespace");
-    finding.losing(host, None)
+    finding.with_conflict(host, None)
 }
 
 /// Many namespaces have a copy of one wildcard certificate, each for its own hosts.

@@ -115,7 +115,7 @@ fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rul
     let (sharers, shut_out): (Vec<_>, Vec<_>) = plans.iter().copied().partition(may_share);
     for plan in shut_out {
         let finding = lost(&format!("host {}", site.host), plan, &oldest.key, false);
-        conflicts.push((plan.key.clone(), finding.losing(&site.host, None)));
+        conflicts.push((plan.key.clone(), finding.with_conflict(&site.host, None)));
     }
     match oldest.is_exclusive {
         true => oldest
@@ -163,7 +163,7 @@ pub(crate) fn rank<'p, 'r>(
             let (winner, rule) = *entry.get();
             let what = format!("path {} on host {host}", Quoted(rule.path.text()));
             let mut finding = lost(&what, plan, winner, same_effect(rule, &route.rule))
-                .losing(host, Some(&rule.path));
+                .with_conflict(host, Some(&rule.path));
             let is_protected = |rule: &Rule| rule.filters.iter().any(Filter::can_deny);
             if is_protected(&route.rule) && !is_protected(rule) && rule.action != Action::Refuse {
                 finding.message += ", which lacks this rule's access control, so the path is open";

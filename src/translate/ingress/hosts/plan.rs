@@ -139,7 +139,7 @@ impl Plan {
     pub(crate) fn empty(meta: &Meta) -> Self {
         Self {
             key: meta.key.clone(),
-            created: meta.seniority(),
+            created: meta.created_or_max(),
             hosts: Box::default(),
             is_exclusive: false,
             default_backend: None,

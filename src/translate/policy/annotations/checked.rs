@@ -41,7 +41,7 @@ impl Annotations {
         findings: &mut Vec<Finding>,
     ) -> (Self, bool) {
         let (mut annotations, known) = (Self::default(), findings.len());
-        annotations.is_handled_elsewhere = Annotation::say_handled_elsewhere(given);
+        annotations.is_handled_elsewhere = Annotation::is_handled_elsewhere(given);
         let prefixed_value = |name: &str| {
             let found = given.iter().find(|one| split(&one.name) == (PREFIX, name));
             found.map(|one| one.value.trim())

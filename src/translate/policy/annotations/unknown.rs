@@ -89,8 +89,8 @@ pub(crate) fn unknown_annotation(
             Finding::error("UnsupportedGuard", message).fix(fix)
         }
         None if is_ours
-            && Protection::could_be_named(name)
-            && !Protection::is_switched_off(name, value) =>
+            && Protection::may_be_access_control(name)
+            && !Protection::is_disabled(name, value) =>
         {
             let message =
                 "is unknown and may ask for access control, so what it covers is not served";
@@ -127,7 +127,7 @@ pub(crate) fn is_about_access(name: &str) -> bool {
         return false;
     }
     catalog::annotation(name).is_some_and(|entry| entry.is_shared || entry.controls_access)
-        || (Protection::could_be_named(name) && !name.starts_with("backend-"))
+        || (Protection::may_be_access_control(name) && !name.starts_with("backend-"))
         || nearest_access_control(name).is_some()
         || Annotation::looks_like_access_control(name)
 }
