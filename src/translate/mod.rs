@@ -42,17 +42,16 @@ use crate::api::DnsAnswer;
 
 use crate::api::{Kind, Object, ObjectKey, Service};
 use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
+use core::inputs::Cache;
 use core::secrets::Secrets;
 use core::services::Services;
 use gateway::Gateways;
 use routing::Routing;
 
 pub struct Translator {
-    options: Options,
+    cache: Cache,
     routing: Routing,
     gateways: Gateways,
-    services: Services,
-    secrets: Secrets,
     has_run: bool,
 }
 
@@ -61,10 +60,13 @@ impl Translator {
         Self {
             routing: Routing::new(&options.serving),
             gateways: Gateways::default(),
-            services: Services::new(&options),
-            secrets: Secrets::new(options.mode),
+            cache: Cache {
+                services: Services::new(&options),
+                secrets: Secrets::new(options.mode),
+                now: Timestamp::MIN,
+                options,
+            },
             has_run: false,
-            options,
         }
     }
 
@@ -75,52 +77,44 @@ impl Translator {
         now: Timestamp,
     ) -> Translation {
         let mut output = Translation::default();
-        let mut changed = self.secrets.advance(now);
+        self.cache.now = now;
+        let mut changed = self.cache.secrets.advance(now);
         if !std::mem::replace(&mut self.has_run, true)
-            && let Some(key) = &self.options.default_certificate
+            && let Some(key) = &self.cache.options.default_certificate
         {
-            self.secrets.hold(key);
+            self.cache.secrets.hold(key);
             changed.insert(key.clone());
         }
         for (key, object) in edits {
             output
                 .reports
                 .insert(key.clone(), object.as_ref().and_then(problems));
-            self.edit(key, object, now, &mut changed);
+            self.edit(key, object, &mut changed);
         }
 
         for key in changed.iter().filter(|key| key.kind == Kind::Secret) {
-            self.services.secret_changed(key);
+            self.cache.services.secret_changed(key);
         }
 
-        let (options, services, secrets) = (&self.options, &mut self.services, &mut self.secrets);
-        let mut routing =
-            self.routing
-                .translate(&changed, options, services, secrets, now, &mut output);
-
-        routing.extend(self.gateways.translate(
-            &changed,
-            options,
-            services,
-            secrets,
-            now,
-            &mut output,
-        ));
+        let cache = &mut self.cache;
+        let mut routing = self.routing.translate(&changed, cache, &mut output);
+        routing.extend(self.gateways.translate(&changed, cache, &mut output));
         let (present, removed) =
-            self.services
-                .take_endpoints(&self.secrets, now, &mut output.reports);
+            cache
+                .services
+                .take_endpoints(&cache.secrets, now, &mut output.reports);
         output.changes = present;
-        self.translate_default_certificate(&changed, now, &mut output);
+        self.translate_default_certificate(&changed, &mut output);
         output.changes.extend(routing);
         output.changes.extend(removed);
-        output.secrets = self.secrets.take_demand();
-        output.names = self.services.take_name_demand();
+        output.secrets = self.cache.secrets.take_demand();
+        output.names = self.cache.services.take_name_demand();
         output
     }
 
     /// Records a DNS answer. It takes effect at the next translation.
     pub fn learn(&mut self, name: &Name, answer: DnsAnswer) {
-        self.services.learn(name, answer);
+        self.cache.services.learn(name, answer);
     }
 
     /// Records changes to the stored host owners. They take effect at the next translation.
@@ -151,7 +145,7 @@ impl Translator {
 
     /// The credentials take effect at the next translation.
     pub fn set_credentials(&mut self, credentials: Credentials) {
-        self.options.serving.credentials = Some(credentials);
+        self.cache.options.serving.credentials = Some(credentials);
         self.routing.plan_all_again();
     }
 
@@ -162,7 +156,7 @@ impl Translator {
     }
 
     pub fn is_awaiting_credentials(&self) -> bool {
-        let serving = &self.options.serving;
+        let serving = &self.cache.options.serving;
         serving.credentials.is_none()
             && matches!(&serving.role, Role::Outbound(options) if options.uses_tls)
     }
@@ -174,30 +168,30 @@ impl Translator {
 
     /// Whether a name that was asked for has yet to be resolved, or to fail.
     pub fn is_awaiting_names(&self) -> bool {
-        self.services.is_awaiting_names()
+        self.cache.services.is_awaiting_names()
     }
 
     /// Returns the Gateways' listeners, whether or not they can be bound.
     pub fn gateway_listeners(&self) -> Vec<Listener> {
-        let ours = self.options.serving.gateways.as_ref();
+        let ours = self.cache.options.serving.gateways.as_ref();
         ours.map(|ours| self.gateways.own_listeners(ours))
             .unwrap_or_default()
     }
 
     /// Whether only a running proxy could find the port's endpoints.
     pub fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
-        self.services.has_unknown_endpoints(port)
+        self.cache.services.has_unknown_endpoints(port)
     }
 
     /// Returns `None` unless zone-aware routing is on.
     pub fn own_place(&self) -> Option<Place> {
-        self.services.own_place()
+        self.cache.services.own_place()
     }
 
     /// When to translate again even if nothing is edited.
     pub fn next_wake(&self) -> Option<Timestamp> {
         let wakes = [
-            self.secrets.next_wake(),
+            self.cache.secrets.next_wake(),
             self.routing.traffic_routes.next_wake(),
         ];
         wakes.into_iter().flatten().min()
@@ -220,28 +214,24 @@ impl Translator {
 
     /// How many Secrets that were asked for have neither arrived nor been found absent.
     pub fn awaited_secrets(&self) -> usize {
-        self.secrets.pending_count()
+        self.cache.secrets.pending_count()
     }
 
     /// How many Secrets in use are served from their last good pair.
     pub fn stale_certificates(&self) -> usize {
-        self.secrets.stale_count()
+        self.cache.secrets.stale_count()
     }
 
     /// Records an edit. `changed` gains the Services and Secrets whose users must be translated.
-    fn edit(
-        &mut self,
-        key: ObjectKey,
-        object: Option<Object>,
-        now: Timestamp,
-        changed: &mut BTreeSet<ObjectKey>,
-    ) {
+    fn edit(&mut self, key: ObjectKey, object: Option<Object>, changed: &mut BTreeSet<ObjectKey>) {
+        let (services, secrets) = (&mut self.cache.services, &mut self.cache.secrets);
+        let (serving, now) = (&self.cache.options.serving, self.cache.now);
         if let Kind::Foreign(kind) = key.kind {
             let new = match object {
                 Some(Object::Foreign(new)) => Some(new),
                 _ => None,
             };
-            for lookup_key in self.services.foreign.set(&key, new) {
+            for lookup_key in services.foreign.set(&key, new) {
                 match kind.is_policy() {
                     true => self.gateways.foreign_target_changed(&lookup_key),
                     false => drop(changed.insert(lookup_key)),
@@ -252,29 +242,29 @@ impl Translator {
         if key.kind.is_fetched() {
             changed.insert(key.clone());
         }
-        if key.kind == Kind::Service && !self.options.serving.role.is_edge() {
+        if key.kind == Kind::Service && !serving.role.is_edge() {
             self.routing.set(key.clone(), object.clone());
         }
         let mut set_service = |key: ObjectKey, service: Option<Arc<Service>>| {
-            if let Some(ours) = &self.options.serving.gateways {
+            if let Some(ours) = &serving.gateways {
                 self.gateways
                     .address_book
                     .set_service(&key, service.as_deref(), ours);
             }
-            changed.extend(self.services.set(key.clone(), service).then_some(key));
+            changed.extend(services.set(key.clone(), service).then_some(key));
         };
         match (object, key.kind) {
             (Some(Object::IngressClass(class)), _) => self.routing.set_class(key, Some(class)),
             (Some(Object::Service(service)), _) => set_service(key, Some(service)),
-            (Some(Object::EndpointSlice(slice)), _) => self.services.set_slice(key, Some(slice)),
-            (Some(Object::Secret(secret)), _) => self.secrets.set(key, Some(secret), now),
-            (Some(Object::Node(node)), _) => self.services.set_node(key.name, Some(&node)),
+            (Some(Object::EndpointSlice(slice)), _) => services.set_slice(key, Some(slice)),
+            (Some(Object::Secret(secret)), _) => secrets.set(key, Some(secret), now),
+            (Some(Object::Node(node)), _) => services.set_node(key.name, Some(&node)),
             (_, Kind::Deployment | Kind::DaemonSet) => {}
-            (None, Kind::Node) => self.services.set_node(key.name, None),
+            (None, Kind::Node) => services.set_node(key.name, None),
             (None, Kind::IngressClass) => self.routing.set_class(key, None),
             (None, Kind::Service) => set_service(key, None),
-            (None, Kind::EndpointSlice) => self.services.set_slice(key, None),
-            (None, Kind::Secret | Kind::ConfigMap) => self.secrets.set(key, None, now),
+            (None, Kind::EndpointSlice) => services.set_slice(key, None),
+            (None, Kind::Secret | Kind::ConfigMap) => secrets.set(key, None, now),
             (Some(Object::Namespace(namespace)), _) => {
                 self.gateways.set_namespace(key, Some(namespace))
             }
@@ -288,27 +278,20 @@ impl Translator {
     fn translate_default_certificate(
         &self,
         changed: &BTreeSet<ObjectKey>,
-        now: Timestamp,
         output: &mut Translation,
     ) {
-        let key = self.options.default_certificate.as_ref();
+        let key = self.cache.options.default_certificate.as_ref();
         let Some(key) = key.filter(|key| changed.contains(key)) else {
             return;
         };
-        let found = self.secrets.look_up(key, now);
+        let found = self.cache.secrets.look_up(key, self.cache.now);
         let certificate = found.pair.map(|pair| pair.certificate.clone());
         let change = Change::Certificate(TableName::public(), HostPattern::Any, certificate);
         output.changes.push(change);
 
-        let object = self.secrets.object(key);
-        let mut findings = object.meta().problems.clone();
-        findings.extend(
-            found
-                .findings
-                .into_iter()
-                .map(|f| f.at("--default-certificate", 0)),
-        );
-        let report = (!findings.is_empty()).then(|| Report::new(object, findings));
+        let findings =
+            (found.findings.into_iter()).map(|finding| finding.at("--default-certificate", 0));
+        let report = Report::of_problems(self.cache.secrets.object(key), findings);
         output.reports.insert(key.clone(), report);
     }
 }
@@ -322,6 +305,5 @@ fn problems(object: &Object) -> Option<Report> {
         meta.key.kind,
         Kind::ConfigMap | Kind::Namespace | Kind::Deployment | Kind::DaemonSet | Kind::Foreign(_)
     );
-    (is_ours && meta.location.is_some() && !meta.problems.is_empty())
-        .then(|| Report::new(object.clone(), meta.problems.clone()))
+    (is_ours && meta.location.is_some()).then(|| Report::of_problems(object.clone(), None))?
 }

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::core::foreign::Groups;
-use super::core::inputs::Inputs;
-use super::core::secrets::Secrets;
-use super::core::services::Services;
+use super::core::inputs::{Cache, Inputs};
 use super::ingress::classes::Classes;
-use super::ingress::context::{Context, Inherited};
+use super::ingress::context::Context;
 use super::ingress::hosts::{Hosts, Plan, read_consent};
 use super::ingress::{self, Controller};
 use super::knative::Knative;
@@ -83,26 +81,23 @@ impl Routing {
     pub(super) fn translate(
         &mut self,
         changed: &BTreeSet<ObjectKey>,
-        options: &Options,
-        services: &mut Services,
-        secrets: &mut Secrets,
-        now: Timestamp,
+        cache: &mut Cache,
         output: &mut Translation,
     ) -> Vec<Change> {
+        let (now, signals) = (cache.now, cache.services.take_signals());
         let mut to_plan = std::mem::take(&mut self.to_plan);
-        to_plan.extend(self.hosts.dependants(changed, &services.take_signals()));
+        to_plan.extend(self.hosts.dependants(changed, &signals));
         to_plan.extend(self.traffic_routes.take_due(now));
         to_plan.extend(self.groups.take_affected());
         if std::mem::take(&mut self.classes_changed) {
             let moved = (self.objects.iter()).filter(|(key, object)| {
-                self.is_ours(object, options) != self.hosts.plan(key).is_some()
+                self.is_ours(object, &cache.options) != self.hosts.plan(key).is_some()
             });
             to_plan.extend(moved.map(|(key, _)| key.clone()));
         }
-        let mut changes =
-            self.follow_controller(&mut to_plan, Inputs::new(options, services, secrets, now));
+        let mut changes = self.follow_controller(&mut to_plan, cache.inputs());
         for _ in 0..MAX_ROUNDS {
-            self.plan_all(to_plan, options, services, secrets, now);
+            self.plan_all(to_plan, cache);
             to_plan = self.hosts.settle_owners(now, &mut self.to_report);
             if to_plan.is_empty() {
                 break;
@@ -112,35 +107,21 @@ impl Routing {
         output.owners = self.hosts.owners.take_updates();
         changes.extend(self.hosts.merge(now, &mut self.to_report));
         for key in std::mem::take(&mut self.to_report) {
-            let report = self.report(&key, options, now);
+            let report = self.report(&key, &cache.options, now);
             output.reports.insert(key, report);
         }
         changes
     }
 
-    fn plan_all(
-        &mut self,
-        keys: BTreeSet<ObjectKey>,
-        options: &Options,
-        services: &mut Services,
-        secrets: &mut Secrets,
-        now: Timestamp,
-    ) {
+    fn plan_all(&mut self, keys: BTreeSet<ObjectKey>, cache: &mut Cache) {
         // Plan the oldest first, because a plan may depend on older plans.
         let mut queue: BTreeSet<_> = keys.into_iter().map(|key| self.with_age(key)).collect();
         while let Some((_, key)) = queue.pop_first() {
-            let plan = self.plan(&key, Inputs::new(options, services, secrets, now));
-            queue.extend(
-                self.hosts
-                    .newer_claimants(&key)
-                    .map(|rival| self.with_age(rival.clone())),
-            );
-            self.hosts.set(&key, plan, services, secrets);
-            queue.extend(
-                self.hosts
-                    .newer_claimants(&key)
-                    .map(|rival| self.with_age(rival.clone())),
-            );
+            let plan = self.plan(&key, cache.inputs());
+            let mut newer = self.hosts.newer_claimants(&key);
+            self.hosts.set(&key, plan, cache);
+            newer.extend(self.hosts.newer_claimants(&key));
+            queue.extend(newer.into_iter().map(|key| self.with_age(key)));
             self.to_report.insert(key);
         }
     }
@@ -209,20 +190,11 @@ impl Routing {
             return None;
         };
         let previous = self.hosts.plan(key);
-        let inherited = match object {
-            Object::Ingress(ingress) => Inherited {
-                classes: self
-                    .classes
-                    .with_access_control(ingress.class.as_ref(), options),
-                group: self.groups.access_control_of(ingress),
-            },
-            Object::TrafficRoute(route) => Inherited {
-                classes: self
-                    .classes
-                    .with_access_control(route.spec.class_name.as_ref(), options),
-                group: None,
-            },
-            _ => Inherited::default(),
+        let classes = |name: &Option<_>| self.classes.with_access_control(name.as_ref(), options);
+        let (classes, group) = match object {
+            Object::Ingress(one) => (classes(&one.class), self.groups.access_control_of(one)),
+            Object::TrafficRoute(route) => (classes(&route.spec.class_name), None),
+            _ => (Vec::new(), None),
         };
         let context = &Context {
             inputs: Inputs {
@@ -231,7 +203,8 @@ impl Routing {
             },
             hosts: &self.hosts,
             previous,
-            inherited,
+            classes,
+            group,
         };
         let plan = catch_panic("translating", key, || match object {
             Object::Ingress(ingress) => Some(ingress::plan(ingress, global, context)),

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::foreign::ForeignPolicyMode;
-use crate::api::{Finding, ObjectKey};
+use crate::api::{Finding, ObjectKey, Severity};
 
 /// Collects the findings and the dependencies of one object while it is translated.
 #[derive(Default)]
@@ -23,6 +23,10 @@ impl Diagnostics {
         }
     }
 
+    pub(crate) fn report(&mut self, finding: Finding) {
+        self.findings.push(finding);
+    }
+
     pub(crate) fn report_once(&mut self, finding: Finding) {
         if self.reported.insert(finding.clone()) {
             self.findings.push(finding);
@@ -32,5 +36,21 @@ impl Diagnostics {
     pub(crate) fn absorb(&mut self, other: Self) {
         self.uses.extend(other.uses);
         self.findings.extend(other.findings);
+    }
+}
+
+impl Finding {
+    pub(crate) fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    pub(crate) fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
+    /// Lowers an error to a warning, for a problem that does not stop the object from being served.
+    pub(crate) fn at_most_warning(self) -> Self {
+        let severity = self.severity.min(Severity::Warning);
+        self.with_severity(severity)
     }
 }

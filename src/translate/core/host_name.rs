@@ -1,5 +1,7 @@
 //! Host names as users write them, and those that the cluster's DNS gives to Services.
 
+use std::net::IpAddr;
+
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{HostPattern, Name};
 
@@ -26,11 +28,28 @@ pub(crate) fn read_host(text: &str) -> Result<HostPattern, Finding> {
     } else {
         "write a name such as shop.example.com or *.example.com, with no scheme, port or path"
     };
-    Err(Finding::error(
-        "InvalidHost",
-        format!("{} is not a host name", Quoted(text)),
-    )
-    .fix(fix))
+    let message = format!("{} is not a host name", Quoted(text));
+    Err(Finding::error("InvalidHost", message).fix(fix))
+}
+
+pub(crate) fn without_port(authority: &str) -> &str {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if port.parse::<u16>().is_ok() => host,
+        _ => authority,
+    }
+}
+
+/// Writes an address as the host of a URL.
+pub(crate) fn ip_literal(address: IpAddr) -> Name {
+    match address {
+        IpAddr::V4(address) => address.to_string().into(),
+        IpAddr::V6(address) => format!("[{address}]").into(),
+    }
+}
+
+/// Returns `NAME.NAMESPACE.svc`, the name that a Service's certificate is expected to have.
+pub(crate) fn svc_name(service: &ObjectKey) -> Name {
+    format!("{}.{}.svc", service.name, service.namespace).into()
 }
 
 #[derive(Clone, Debug)]
@@ -38,18 +57,14 @@ pub struct ClusterDomain(pub Name);
 
 impl ClusterDomain {
     pub(crate) fn full_name(&self, service: &ObjectKey) -> Name {
-        format!("{}.{}.svc.{}", service.name, service.namespace, self.0).into()
+        format!("{}.{}", svc_name(service), self.0).into()
     }
 
     /// Returns a Service's names, longest first. The bare name is left out because it has no
     /// namespace.
     pub(crate) fn names(&self, service: &ObjectKey) -> [Name; 3] {
         let short = format!("{}.{}", service.name, service.namespace);
-        [
-            self.full_name(service),
-            format!("{short}.svc").into(),
-            short.into(),
-        ]
+        [self.full_name(service), svc_name(service), short.into()]
     }
 
     /// The namespace of a name that can only be internal.
@@ -57,11 +72,13 @@ impl ClusterDomain {
         let (HostPattern::Exact(name) | HostPattern::Wildcard(name)) = host else {
             return None;
         };
-        let without_domain = name
-            .strip_suffix(&*self.0)
-            .and_then(|rest| rest.strip_suffix('.'));
-        let qualified = without_domain.unwrap_or(name).strip_suffix(".svc")?;
-        qualified.rsplit('.').next()
+        self.strip_suffix(name)?.rsplit('.').next()
+    }
+
+    /// Returns what comes before `.svc` or `.svc.DOMAIN`, if the name is inside the cluster.
+    pub(crate) fn strip_suffix<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let without_domain = name.strip_suffix(&format!(".{}", self.0));
+        without_domain.unwrap_or(name).strip_suffix(".svc")
     }
 
     /// Whether a host is one of the internal names under a namespace.

@@ -2,7 +2,17 @@ use jiff::Timestamp;
 
 use super::options::{Mode, Options};
 use super::secrets::Secrets;
-use super::services::Services;
+use super::services::{Resolved, Services};
+use crate::api::{ObjectKey, PortRef};
+
+/// The state that all APIs share.
+pub(crate) struct Cache {
+    pub options: Options,
+    pub services: Services,
+    pub secrets: Secrets,
+    /// The time of the current translation.
+    pub now: Timestamp,
+}
 
 /// The read-only view that every API is translated against.
 #[derive(Clone, Copy)]
@@ -15,20 +25,25 @@ pub(crate) struct Inputs<'a> {
     pub now: Timestamp,
 }
 
-impl<'a> Inputs<'a> {
-    pub(crate) fn new(
-        options: &'a Options,
-        services: &'a Services,
-        secrets: &'a Secrets,
-        now: Timestamp,
-    ) -> Self {
-        Self {
-            options,
-            services,
-            secrets,
+impl Cache {
+    pub(crate) fn inputs(&self) -> Inputs<'_> {
+        Inputs {
+            options: &self.options,
+            services: &self.services,
+            secrets: &self.secrets,
             allows_cross_namespace: false,
-            now,
+            now: self.now,
         }
+    }
+}
+
+impl Inputs<'_> {
+    pub(crate) fn resolve(&self, service: &ObjectKey, port: &PortRef) -> Resolved {
+        self.services.resolve(service, port, self.secrets, self.now)
+    }
+
+    pub(crate) fn max_regex_size(&self) -> usize {
+        self.options.serving.max_regex_size
     }
 
     pub(crate) fn is_cluster(&self) -> bool {

@@ -19,6 +19,28 @@ pub(super) mod secrets;
 pub(super) mod services;
 pub(super) mod static_config;
 
+use std::sync::Arc;
+
+use crate::model::{Action, Host, Origin, PathMatch, Rule, WildcardDepth};
+
+/// A host whose unmatched requests go to the table's fallback rule.
+pub(super) fn virtual_host(rules: Vec<Arc<Rule>>, wildcard_depth: WildcardDepth) -> Host {
+    Host {
+        rules,
+        wildcard_depth,
+        falls_through: false,
+        fallback_namespaces: None,
+    }
+}
+
+/// A rule that matches every request.
+pub(super) fn catch_all(origin: Origin, action: Action) -> Rule {
+    Rule {
+        action,
+        ..Rule::refusing(origin, PathMatch::Prefix("/".into()))
+    }
+}
+
 /// A hash that is the same in every process and release.
 pub(super) fn stable_hash(text: &str) -> u128 {
     let sum = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());

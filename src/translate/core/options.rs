@@ -8,7 +8,7 @@ use crate::api::{Kind, ObjectKey};
 use crate::model::{CaBundle, Certificate, Listener, Name, Networks, Peers};
 use crate::translate::{AddressFilter, ClusterDomain, Grants};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub mode: Mode,
     /// The IngressClasses to serve. An empty list means all of Gunwale's classes in a cluster, and
@@ -196,10 +196,11 @@ impl Default for Serving {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub enum Mode {
     /// Endpoints must pass the address filter, and Secrets are fetched on demand.
     Cluster(AddressFilter),
+    #[default]
     Files,
     /// As `Files`, but a Service or Secret that was not supplied is assumed to exist.
     PartialFiles,

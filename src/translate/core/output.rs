@@ -35,13 +35,18 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(object: Object, findings: Vec<Finding>) -> Self {
-        let outcome = None;
-        Self {
+    /// Reports the object's own problems and `more`. Returns `None` if there are no findings.
+    pub(crate) fn of_problems(
+        object: Object,
+        more: impl IntoIterator<Item = Finding>,
+    ) -> Option<Self> {
+        let mut findings = object.meta().problems.clone();
+        findings.extend(more);
+        (!findings.is_empty()).then_some(Self {
             object,
             findings,
-            outcome,
-        }
+            outcome: None,
+        })
     }
 
     pub fn state(&self) -> ServingState {

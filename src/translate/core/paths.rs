@@ -54,15 +54,19 @@ pub(crate) fn regex_fault(text: &str, error: &regex::Error, fix: &str) -> Findin
         regex::Error::CompiledTooBig(_) => "simplify it, or raise --max-regex-size",
         _ => fix,
     };
-    // The last line is the cause. The earlier lines repeat the pattern.
-    let error = error.to_string();
-    let cause = error
-        .lines()
-        .last()
-        .unwrap_or_default()
-        .trim_start_matches("error: ");
-    let message = format!("{} is not a usable regex: {cause}", Quoted(text));
+    let message = format!(
+        "{} is not a usable regex: {}",
+        Quoted(text),
+        regex_cause(error)
+    );
     Finding::error("InvalidRegex", message).fix(fix)
+}
+
+/// The last line of the error is the cause. The earlier lines repeat the pattern.
+pub(crate) fn regex_cause(error: &regex::Error) -> String {
+    let error = error.to_string();
+    let last = error.lines().last().unwrap_or_default();
+    last.trim_start_matches("error: ").to_owned()
 }
 
 /// What a regex begins with, up to its first special character.

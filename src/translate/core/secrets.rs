@@ -9,11 +9,12 @@ use jiff::Timestamp;
 
 use super::certificate::{Pair, PairError, read_ca_bundle};
 use super::ref_counts::RefCounts;
-use crate::api::{Finding, Meta, Object, ObjectKey, Secret, Severity};
+use crate::api::{Finding, Meta, Object, ObjectKey, Secret};
 use crate::catch_panic::catch_panic;
 use crate::model::CaBundle;
 use crate::translate::Mode;
 
+#[derive(Default)]
 pub(crate) struct Secrets {
     mode: Mode,
     entries: BTreeMap<ObjectKey, Entry>,
@@ -48,13 +49,7 @@ impl Secrets {
     pub(crate) fn new(mode: Mode) -> Self {
         Self {
             mode,
-            entries: BTreeMap::new(),
-            users: RefCounts::default(),
-            pending: BTreeSet::new(),
-            requested: BTreeSet::new(),
-            unsettled: BTreeSet::new(),
-            wakes: BTreeSet::new(),
-            stale: BTreeSet::new(),
+            ..Self::default()
         }
     }
 
@@ -86,12 +81,13 @@ impl Secrets {
 
     pub(crate) fn look_up(&self, key: &ObjectKey, now: Timestamp) -> Lookup {
         let mut found = Lookup::default();
-        let Some(entry) = self.entries.get(key) else {
-            found.is_pending = self.is_pending(key);
-            found
-                .findings
-                .extend((!found.is_pending).then(|| self.absent(key)));
-            return found;
+        let entry = match self.entry(key) {
+            Ok(entry) => entry,
+            Err(cause) => {
+                found.is_pending = cause.is_none();
+                found.findings.extend(cause);
+                return found;
+            }
         };
         found.pair = entry.last_good.clone();
         if let Some(error) = &entry.error {
@@ -119,9 +115,7 @@ impl Secrets {
 
     /// The error is `None` while the Secret is being fetched.
     pub(crate) fn cas(&self, key: &ObjectKey) -> Result<CaBundle, Option<Finding>> {
-        let Some(entry) = self.entries.get(key) else {
-            return Err((!self.is_pending(key)).then(|| self.absent(key)));
-        };
+        let entry = self.entry(key)?;
         let read = || catch_panic("reading", key, || read_ca_bundle(&entry.secret.cas))?;
         entry.cas.get_or_init(read).clone().ok_or_else(|| {
             let fault = unreadable(&entry.secret).map_or_else(
@@ -135,10 +129,7 @@ impl Secrets {
 
     /// The error is `None` while the object is being fetched.
     pub(crate) fn content(&self, key: &ObjectKey) -> Result<&Secret, Option<Finding>> {
-        let entry = self
-            .entries
-            .get(key)
-            .ok_or_else(|| (!self.is_pending(key)).then(|| self.absent(key)))?;
+        let entry = self.entry(key)?;
         match unreadable(&entry.secret) {
             Some(error) => Err(Some(Finding::error("Unreadable", format!("{key} {error}")))),
             None => Ok(&entry.secret),
@@ -209,9 +200,14 @@ impl Secrets {
         stale.filter(|key| self.users.count(key) > 0).count()
     }
 
-    fn is_pending(&self, key: &ObjectKey) -> bool {
-        matches!(self.mode, Mode::Cluster(_))
-            && (self.pending.contains(key) || !self.requested.contains(key))
+    /// The error is `None` while the object is being fetched.
+    fn entry(&self, key: &ObjectKey) -> Result<&Entry, Option<Finding>> {
+        let is_pending = || {
+            matches!(self.mode, Mode::Cluster(_))
+                && (self.pending.contains(key) || !self.requested.contains(key))
+        };
+        let cause = || (!is_pending()).then(|| self.absent(key));
+        self.entries.get(key).ok_or_else(cause)
     }
 
     fn absent(&self, key: &ObjectKey) -> Finding {
@@ -242,7 +238,7 @@ fn read_pair(secret: &Secret) -> Result<Pair, PairError> {
 
 fn unreadable(secret: &Secret) -> Option<PairError> {
     let mut problems = secret.meta.problems.iter();
-    let cause = problems.find(|problem| problem.severity == Severity::Error)?;
+    let cause = problems.find(|problem| problem.is_error())?;
     let cause = format!("{} {}", cause.field, cause.message);
     Some(PairError::Unreadable(cause.trim_start().to_owned()))
 }

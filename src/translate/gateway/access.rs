@@ -2,7 +2,7 @@
 
 use super::resolver::{Resolver, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
-use crate::api::{Annotation, Finding, Kind, ObjectKey, Severity};
+use crate::api::{Annotation, Finding, Kind, ObjectKey};
 use crate::model::Filter;
 use crate::translate::core::services::settings::is_about_tls;
 use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
@@ -19,53 +19,34 @@ pub(super) fn access_controls(
     let (mut findings, own) = (Vec::new(), resolver.context);
     let (annotations, _) = Annotations::read(&route.annotations, key.kind, &mut findings);
     for annotation in &route.annotations {
-        if annotation.ours().is_some_and(|name| !is_about_access(name))
-            && *annotation.name != *Annotation::HANDLED_ELSEWHERE
+        if annotation.ours().is_none_or(is_about_access)
+            || *annotation.name == *Annotation::HANDLED_ELSEWHERE
         {
-            if is_about_tls(annotation.unprefixed_name()) {
-                let finding = Finding::error(
-                    "MisplacedAnnotation",
-                    "is supported only on a Service, so the route is not served",
-                );
-                findings.push(
-                    finding
-                        .fix("move it to the Service")
-                        .at(annotation.field(), annotation.line),
-                );
-                continue;
-            }
-            let finding = Finding::warning(
-                "UnknownAnnotation",
-                "is unknown on this kind of route, and has no effect",
-            );
-            findings.push(
-                finding
-                    .fix("this kind of route takes only the annotations for IP lists, limits and authentication")
-                    .at(annotation.field(), annotation.line),
-            );
+            continue;
         }
+        let finding = if is_about_tls(annotation.unprefixed_name()) {
+            let message = "is supported only on a Service, so the route is not served";
+            Finding::error("MisplacedAnnotation", message).fix("move it to the Service")
+        } else {
+            let message = "is unknown on this kind of route, and has no effect";
+            let fix = "this kind of route takes only the annotations for IP lists, limits and authentication";
+            Finding::warning("UnknownAnnotation", message).fix(fix)
+        };
+        findings.push(finding.at(annotation.field(), annotation.line));
     }
-    let access_controls = access_filters(key, &annotations, own.inputs);
-    resolver
-        .diagnostics
-        .uses
-        .extend(access_controls.diagnostics.uses);
-    findings.extend(access_controls.diagnostics.findings);
-    let authenticates = access_controls
-        .filters
-        .iter()
-        .flatten()
-        .any(|filter| matches!(filter, Filter::Authenticate(_)));
+    let (filters, diagnostics) = access_filters(key, &annotations, own.inputs);
+    resolver.diagnostics.uses.extend(diagnostics.uses);
+    findings.extend(diagnostics.findings);
+    let authenticates =
+        (filters.iter().flatten()).any(|filter| matches!(filter, Filter::Authenticate(_)));
     if authenticates && !matches!(key.kind, Kind::HttpRoute | Kind::GrpcRoute) {
         findings.push(
             unsupported("only requests can be authenticated", "use address lists")
                 .at("metadata.annotations", 0),
         );
     }
-    let fault = findings
-        .iter()
-        .position(|finding| finding.severity == Severity::Error)
+    let fault = (findings.iter().position(Finding::is_error))
         .map(|index| as_error(findings.remove(index), UNSUPPORTED_VALUE));
-    resolver.diagnostics.findings.extend(findings);
-    (access_controls.filters, fault)
+    resolver.report_all(findings);
+    (filters, fault)
 }

@@ -1,12 +1,11 @@
 //! Where each Gateway listens, and the addresses at which clients find it.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use super::gateway_services::{self, NAME_PREFIX, TARGET_PORTS};
-use super::layout::Layout;
+use super::layout::{Layout, differences};
 use super::resolver::{ClassOwner, Context};
 use crate::api::desired::{GatewayServiceSpec, GatewayServiceUpdate};
 use crate::api::gateway::{Resource, Spec};
@@ -41,8 +40,9 @@ pub(super) struct GatewayAddresses {
 }
 
 /// One pass over all Gateways, oldest first.
-#[derive(Default)]
-struct AddressPass {
+struct AddressPass<'a> {
+    book: &'a GatewayAddressBook,
+    context: &'a Context<'a>,
     listeners: BTreeMap<Binding, Listener>,
     orders: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
     taken_ports: BTreeSet<u16>,
@@ -64,11 +64,9 @@ impl GatewayAddressBook {
         service: Option<&Service>,
         ours: &GatewayOptions,
     ) {
-        let Some(install) = ours
-            .service
-            .as_ref()
-            .filter(|install| *install == key || key.name.starts_with(NAME_PREFIX))
-        else {
+        let is_relevant =
+            |install: &&ObjectKey| *install == key || key.name.starts_with(NAME_PREFIX);
+        let Some(install) = ours.service.as_ref().filter(is_relevant) else {
             return;
         };
         self.touched
@@ -104,59 +102,57 @@ impl GatewayAddressBook {
             .filter_map(|(key, layout)| Some((context.catalog.get(key)?, layout)))
             .collect();
         gateways.sort_by_key(|(resource, _)| resource.meta.created_or_max());
+        let recorded_ports = self
+            .recorded
+            .values()
+            .flat_map(|front| front.targets.values());
         let mut round = AddressPass {
-            taken_ports: self
-                .recorded
-                .values()
-                .flat_map(|front| front.targets.values().copied())
-                .collect(),
-            ..AddressPass::default()
+            book: self,
+            context,
+            listeners: BTreeMap::new(),
+            orders: BTreeMap::new(),
+            taken_ports: recorded_ports.copied().collect(),
+            taken_addresses: BTreeSet::new(),
         };
         let mut address_book = BTreeMap::new();
         for (resource, layout) in gateways {
             let gateway_addresses = match &context.ours.service {
                 _ if layout.refusal.is_some() => GatewayAddresses::default(),
                 Some(install) if context.is_cluster() => {
-                    self.behind_service(resource, layout, install, &mut round, context)
+                    round.behind_service(resource, layout, install)
                 }
-                _ => self.direct(layout, &mut round, context),
+                _ => round.direct(layout),
             };
             address_book.insert(resource.meta.key.clone(), gateway_addresses);
         }
-        round.orders.extend(self.removals(layouts, context));
+        round.add_removals(layouts);
+        let (listeners, new_orders) = (round.listeners, round.orders);
 
         changes.extend(
-            differences(&self.listeners, &round.listeners)
+            differences(&self.listeners, &listeners)
                 .map(|(binding, new)| Change::Listener(*binding, new.cloned().map(Box::new))),
         );
         orders.extend(
-            differences(&self.orders, &round.orders).map(|(key, new)| (key.clone(), new.cloned())),
+            differences(&self.orders, &new_orders).map(|(key, new)| (key.clone(), new.cloned())),
         );
         let touched = std::mem::take(&mut self.touched);
-        let again = round.orders.iter().filter(|(_, order)| {
+        let again = new_orders.iter().filter(|(_, order)| {
             touched.contains(&None) || touched.contains(&Some(order.name().clone()))
         });
         orders.extend(again.map(|(key, order)| (key.clone(), Some(order.clone()))));
         let changed = differences(&self.by_gateway, &address_book)
             .map(|(key, _)| key.clone())
             .collect();
-        (self.listeners, self.orders, self.by_gateway) =
-            (round.listeners, round.orders, address_book);
+        (self.listeners, self.orders, self.by_gateway) = (listeners, new_orders, address_book);
         changed
     }
+}
 
-    fn direct(
-        &self,
-        layout: &Layout,
-        round: &mut AddressPass,
-        context: &Context<'_>,
-    ) -> GatewayAddresses {
+impl AddressPass<'_> {
+    fn direct(&mut self, layout: &Layout) -> GatewayAddresses {
+        let (context, ips) = (self.context, layout.addresses.iter());
         let mut gateway_addresses = GatewayAddresses {
-            addresses: layout
-                .addresses
-                .iter()
-                .map(|ip| ip.to_string().into())
-                .collect(),
+            addresses: ips.map(|ip| ip.to_string().into()).collect(),
             ..GatewayAddresses::default()
         };
         // Only a running proxy binds ports. The files being checked may be meant for a cluster.
@@ -165,13 +161,7 @@ impl GatewayAddressBook {
         }
         for &port in layout.ports.keys() {
             for &ip in own_addresses(layout, context.ours) {
-                if let Err(cause) = self.listen(
-                    SocketAddr::new(ip, port.number),
-                    port,
-                    layout,
-                    round,
-                    context,
-                ) {
+                if let Err(cause) = self.listen(SocketAddr::new(ip, port.number), port, layout) {
                     gateway_addresses.closed.insert(port, Some(cause));
                 }
             }
@@ -180,37 +170,28 @@ impl GatewayAddressBook {
     }
 
     fn behind_service(
-        &self,
+        &mut self,
         resource: &Resource,
         layout: &Layout,
         install: &ObjectKey,
-        round: &mut AddressPass,
-        context: &Context<'_>,
     ) -> GatewayAddresses {
+        let (book, context) = (self.book, self.context);
         let (key, Spec::Gateway(gateway)) = (&resource.meta.key, &resource.spec) else {
             return GatewayAddresses::default();
         };
-        let recorded = self.recorded.get(key);
+        let recorded = book.recorded.get(key);
         let ([labels, annotations], findings) = gateway_services::metadata(gateway);
-        let is_anothers = |ip| {
-            let mut others = self.recorded.values().filter(|front| front.gateway != *key);
-            others.any(|front| front.addresses.iter().any(|held| held.parse() == Ok(ip)))
-        };
-        let address = wanted_address(layout, is_anothers, round, context.ours);
+        let address = self.wanted_address(key, layout);
+        let addresses = recorded.map_or(Vec::new(), |front| front.addresses.to_vec());
         let mut gateway_addresses = GatewayAddresses {
-            addresses: recorded
-                .map(|front| front.addresses.to_vec())
-                .unwrap_or_default(),
+            awaits_address: match address {
+                Ok(Some(wanted)) => !addresses.iter().any(|held| held.parse() == Ok(wanted)),
+                _ => addresses.is_empty(),
+            },
+            addresses,
             fault: address.clone().err(),
+            closed: BTreeMap::new(),
             findings,
-            ..GatewayAddresses::default()
-        };
-        gateway_addresses.awaits_address = match address {
-            Ok(Some(wanted)) => !gateway_addresses
-                .addresses
-                .iter()
-                .any(|address| address.parse() == Ok(wanted)),
-            _ => gateway_addresses.addresses.is_empty(),
         };
         let mut targets = BTreeMap::new();
         for &port in layout.ports.keys() {
@@ -218,7 +199,7 @@ impl GatewayAddressBook {
             // Two successive leaders may have chosen the same port. The older Gateway keeps it.
             let is_free = |&target: &u16| {
                 TARGET_PORTS.contains(&target)
-                    && !round.listeners.contains_key(&Binding {
+                    && !self.listeners.contains_key(&Binding {
                         address: address(target),
                         is_udp: port.is_udp,
                     })
@@ -228,32 +209,24 @@ impl GatewayAddressBook {
                 .copied()
                 .filter(is_free);
             let opened = match target {
-                Some(target) => self
-                    .listen(address(target), port, layout, round, context)
-                    .map_err(Some),
+                Some(target) => self.listen(address(target), port, layout).map_err(Some),
                 None => Err(None),
             };
             let target =
-                target.or_else(|| gateway_services::allocate(key, port, &mut round.taken_ports));
+                target.or_else(|| gateway_services::allocate(key, port, &mut self.taken_ports));
             targets.extend(target.map(|target| (port, target)));
-            let exhausted = || {
-                target
-                    .is_none()
-                    .then(|| format!("all {} ports for Gateways are in use", TARGET_PORTS.len()))
-            };
-            gateway_addresses
-                .closed
-                .extend(opened.err().map(|cause| (port, cause.or_else(exhausted))));
+            if let Err(cause) = opened {
+                let exhausted = format!("all {} ports for Gateways are in use", TARGET_PORTS.len());
+                let cause = cause.or(target.is_none().then_some(exhausted));
+                gateway_addresses.closed.insert(port, cause);
+            }
         }
         // A Service must have a port. Leaving the Service unchanged keeps its address.
         if let Some(address) = address.ok().filter(|_| !targets.is_empty()) {
             let name = gateway_services::name(key, install);
+            let domain = &context.options.serving.cluster_domain;
             let spec = GatewayServiceSpec {
-                full_name: context
-                    .options
-                    .serving
-                    .cluster_domain
-                    .full_name(&install.sibling(install.kind, &name)),
+                full_name: domain.full_name(&install.sibling(install.kind, &name)),
                 name,
                 owner: resource.meta.uid.clone(),
                 targets,
@@ -261,111 +234,74 @@ impl GatewayAddressBook {
                 labels,
                 annotations,
             };
-            round
-                .orders
+            self.orders
                 .insert(key.clone(), GatewayServiceUpdate::Keep(spec).into());
         }
         gateway_addresses
     }
 
-    fn listen(
-        &self,
-        address: SocketAddr,
-        port: Port,
-        layout: &Layout,
-        round: &mut AddressPass,
-        context: &Context<'_>,
-    ) -> Result<(), String> {
-        let binding = Binding {
-            address,
-            is_udp: port.is_udp,
-        };
-        match round.listeners.entry(binding) {
-            Entry::Occupied(older) => {
-                return Err(format!(
-                    "{binding} is taken by the older Gateway {}",
-                    older.get().name
-                ));
-            }
-            Entry::Vacant(free) => free.insert(listener(address, port, layout, context.ours)),
-        };
-        self.unbound.get(&binding).cloned().map_or(Ok(()), Err)
+    fn listen(&mut self, address: SocketAddr, port: Port, layout: &Layout) -> Result<(), String> {
+        let new = listener(address, port, layout, self.context.ours);
+        let binding = new.binding();
+        if let Some(Listener { name, .. }) = self.listeners.get(&binding) {
+            return Err(format!("{binding} is taken by the older Gateway {name}"));
+        }
+        self.listeners.insert(binding, new);
+        self.book.unbound.get(&binding).cloned().map_or(Ok(()), Err)
     }
 
     /// An address is hard to get back, so no Service is removed just because its class is missing.
-    fn removals<'a>(
-        &'a self,
-        layouts: &'a BTreeMap<ObjectKey, Layout>,
-        context: &'a Context<'_>,
-    ) -> impl Iterator<Item = (ObjectKey, Arc<GatewayServiceUpdate>)> {
-        let orphans = self
-            .recorded
-            .keys()
-            .filter(|key| !layouts.contains_key(key));
-        orphans.filter_map(|key| {
-            let found = context.catalog.get(key).map(|found| &found.spec);
-            if matches!(found, Some(Spec::Gateway(gateway)) if context.server(&gateway.class) == ClassOwner::Nobody) {
-                return None;
+    fn add_removals(&mut self, layouts: &BTreeMap<ObjectKey, Layout>) {
+        let (context, recorded) = (self.context, self.book.recorded.keys());
+        for key in recorded.filter(|key| !layouts.contains_key(key)) {
+            let gateway = context.catalog.gateway(key);
+            let lacks_class =
+                gateway.is_some_and(|one| context.server(&one.class) == ClassOwner::Nobody);
+            if let Some(install) = context.ours.service.as_ref().filter(|_| !lacks_class) {
+                let order = GatewayServiceUpdate::Remove {
+                    name: gateway_services::name(key, install),
+                    only_if_gone: context.catalog.get(key).is_none(),
+                };
+                self.orders.insert(key.clone(), order.into());
             }
-            let order = GatewayServiceUpdate::Remove {
-                name: gateway_services::name(key, context.ours.service.as_ref()?),
-                only_if_gone: found.is_none(),
-            };
-            Some((key.clone(), order.into()))
-        })
+        }
     }
-}
 
-fn wanted_address(
-    layout: &Layout,
-    is_anothers: impl Fn(IpAddr) -> bool,
-    round: &mut AddressPass,
-    ours: &GatewayOptions,
-) -> Result<Option<IpAddr>, Finding> {
-    let (message, fix) = match layout.addresses[..] {
-        [] => return Ok(None),
-        _ if let Some(ip) = layout
-            .addresses
-            .iter()
-            .find(|ip| !ours.addresses.contains(**ip)) =>
-        {
-            (
+    fn wanted_address(
+        &mut self,
+        key: &ObjectKey,
+        layout: &Layout,
+    ) -> Result<Option<IpAddr>, Finding> {
+        let (ours, recorded) = (self.context.ours, &self.book.recorded);
+        let is_anothers = |ip| {
+            let mut others = recorded.values().filter(|front| front.gateway != *key);
+            others.any(|front| front.addresses.iter().any(|held| held.parse() == Ok(ip)))
+        };
+        let forbidden = (layout.addresses.iter()).find(|ip| !ours.addresses.contains(**ip));
+        let (message, fix) = match layout.addresses[..] {
+            [] => return Ok(None),
+            _ if let Some(ip) = forbidden => (
                 format!("{ip} is not among the addresses that Gateways may ask for"),
                 "ask the operator for --gateway-addresses",
-            )
-        }
-        _ if !ours.has_load_balancers => (
-            "needs a load balancer".to_owned(),
-            "ask the operator for --gateway-service-type=LoadBalancer",
-        ),
-        [ip] if !is_anothers(ip) && round.taken_addresses.insert(ip) => return Ok(Some(ip)),
-        [ip] => (
-            format!("{ip} is taken by another Gateway"),
-            "choose another",
-        ),
-        _ => (
-            "a load balancer can be asked for only one address".to_owned(),
-            "remove the others",
-        ),
-    };
-    Err(Finding::error("AddressNotUsable", message)
-        .fix(fix)
-        .at("spec.addresses", 0))
-}
-
-/// Returns each key whose value changed, with the new value.
-fn differences<'m, K: Ord, V: PartialEq>(
-    old: &'m BTreeMap<K, V>,
-    new: &'m BTreeMap<K, V>,
-) -> impl Iterator<Item = (&'m K, Option<&'m V>)> {
-    let removed = old
-        .keys()
-        .filter(|key| !new.contains_key(key))
-        .map(|key| (key, None));
-    let set = new
-        .iter()
-        .filter(|(key, value)| old.get(key) != Some(value));
-    removed.chain(set.map(|(key, value)| (key, Some(value))))
+            ),
+            _ if !ours.has_load_balancers => (
+                "needs a load balancer".to_owned(),
+                "ask the operator for --gateway-service-type=LoadBalancer",
+            ),
+            [ip] if !is_anothers(ip) && self.taken_addresses.insert(ip) => return Ok(Some(ip)),
+            [ip] => (
+                format!("{ip} is taken by another Gateway"),
+                "choose another",
+            ),
+            _ => (
+                "a load balancer can be asked for only one address".to_owned(),
+                "remove the others",
+            ),
+        };
+        Err(Finding::error("AddressNotUsable", message)
+            .fix(fix)
+            .at("spec.addresses", 0))
+    }
 }
 
 /// Returns the listeners that the Gateway would have if it shared no address.

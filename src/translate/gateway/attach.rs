@@ -40,14 +40,8 @@ fn gateway_of(parent: &ObjectKey, catalog: &Catalog) -> Option<ObjectKey> {
 
 /// Returns `None` if the parent or its Gateway does not exist.
 pub(super) fn class_owner_of(parent: &ObjectKey, context: &Context<'_>) -> Option<ClassOwner> {
-    match &context
-        .catalog
-        .get(&gateway_of(parent, context.catalog)?)?
-        .spec
-    {
-        Spec::Gateway(gateway) => Some(context.server(&gateway.class)),
-        _ => None,
-    }
+    let key = gateway_of(parent, context.catalog)?;
+    Some(context.server(&context.catalog.gateway(&key)?.class))
 }
 
 pub(super) fn attach<'a>(
@@ -58,22 +52,12 @@ pub(super) fn attach<'a>(
     layout: &'a Layout,
     resolver: &mut Resolver<'_>,
 ) -> Result<Vec<Attachment<'a>>, Finding> {
-    let listeners = layout
-        .groups
-        .get(parent)
-        .map_or(&[][..], |group| &group.listeners);
-    let mut attach_points: Vec<_> = listeners
-        .iter()
-        .map(|listener| &listener.attach_point)
-        .collect();
-    attach_points.retain(|attach_point| {
-        reference
-            .section
-            .as_ref()
-            .is_none_or(|name| *name == attach_point.name)
-            && reference
-                .port
-                .is_none_or(|port| port == attach_point.port.number)
+    let group = layout.groups.get(parent);
+    let listeners = group.into_iter().flat_map(|group| &group.listeners);
+    let mut attach_points = Vec::from_iter(listeners.map(|listener| &listener.attach_point));
+    attach_points.retain(|one| {
+        (reference.section.as_ref()).is_none_or(|name| *name == one.name)
+            && reference.port.is_none_or(|port| port == one.port.number)
     });
     if attach_points.is_empty() {
         let finding = Finding::error("NoMatchingParent", format!("{parent} has no such listener"));
@@ -109,13 +93,9 @@ pub(super) fn attach<'a>(
         );
     }
     keep_granted(route, &mut attachments, resolver)?;
-    for Attachment {
-        attach_point,
-        hosts,
-    } in &mut attachments
-    {
-        hosts
-            .retain(|(host, _)| attach_point.is_served && !is_anothers(host, attach_point, layout));
+    for attachment in &mut attachments {
+        let own = attachment.attach_point;
+        (attachment.hosts).retain(|(host, _)| own.is_served && !is_anothers(host, own, layout));
     }
     Ok(attachments)
 }
@@ -161,10 +141,6 @@ fn keep_granted(
     {
         return Err(finding);
     }
-    resolver.diagnostics.findings.extend(
-        refused
-            .into_iter()
-            .map(|finding| finding.at("spec.hostnames", 0)),
-    );
+    resolver.report_all(refused.into_iter().map(|one| one.at("spec.hostnames", 0)));
     Ok(())
 }

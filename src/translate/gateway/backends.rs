@@ -7,7 +7,7 @@ use super::resolver::as_error;
 use super::rules::Builder;
 use crate::api::gateway::Reference;
 use crate::api::{Finding, Kind, ObjectKey, PortRef, Severity};
-use crate::model::{Backend, BackendTls, Certificate, HttpVersion, Protocol};
+use crate::model::{Backend, Certificate, HttpVersion, Protocol};
 
 /// What a listener or its Gateway adds to a route's rules.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -42,14 +42,12 @@ impl Builder<'_> {
         let context = self.resolver.context;
         let policy = policy::for_port(&service, &reached.backend.service, context);
         if self.backend_use.is_encrypted {
-            self.resolver
-                .diagnostics
-                .findings
-                .extend(policy.map(|policy| {
-                    let message =
-                        format!("{policy} is not needed: the client's own TLS is passed through");
-                    locate(Finding::note("PolicyNotApplied", message))
-                }));
+            if let Some(policy) = policy {
+                let message =
+                    format!("{policy} is not needed: the client's own TLS is passed through");
+                self.resolver
+                    .report(locate(Finding::note("PolicyNotApplied", message)));
+            }
             return Some(reached);
         }
         let asks_for_tls = context.services.asks_for_tls(&service);
@@ -67,39 +65,33 @@ impl Builder<'_> {
             ));
             return None;
         }
-        let protocol = match policy::for_backend(
-            &service,
-            &reached.backend.service,
-            &mut self.resolver,
-            &mut self.policies,
-        ) {
-            Some(tls) => Protocol::Tls(
-                tls.map_err(|finding| self.resolver.diagnostics.findings.push(locate(finding)))
-                    .ok()?
-                    .into(),
-            ),
+        let port = &reached.backend.service;
+        let tls = policy::for_backend(&service, port, &mut self.resolver, &mut self.policies);
+        reached.backend.protocol = match tls {
+            Some(Ok(tls)) => Protocol::Tls(tls.into()),
+            Some(Err(finding)) => {
+                self.resolver.report(locate(finding));
+                return None;
+            }
             // For a stream, `appProtocol` describes the client's own bytes.
             None if matches!(kind, Kind::TlsRoute | Kind::TcpRoute) && !asks_for_tls => {
                 Protocol::Http1
             }
-            None => self.declared_protocol(&service, reached.backend.service.port, &locate)?,
+            None => self.declared_protocol(&service, port.port, &locate)?,
         };
-        reached.backend.protocol = match protocol {
-            Protocol::Http1 if kind == Kind::GrpcRoute => Protocol::H2c,
-            Protocol::Tls(tls) => Protocol::Tls(Arc::new(BackendTls {
-                client_certificate: tls
-                    .client_certificate
-                    .clone()
-                    .or(self.backend_use.client_certificate.clone()),
-                version: if kind == Kind::GrpcRoute {
-                    HttpVersion::Http2
-                } else {
-                    tls.version
-                },
-                ..Arc::unwrap_or_clone(tls)
-            })),
-            plain => plain,
-        };
+        match &mut reached.backend.protocol {
+            plain @ Protocol::Http1 if kind == Kind::GrpcRoute => *plain = Protocol::H2c,
+            Protocol::Tls(tls) => {
+                let tls = Arc::make_mut(tls);
+                if tls.client_certificate.is_none() {
+                    tls.client_certificate = self.backend_use.client_certificate.clone();
+                }
+                if kind == Kind::GrpcRoute {
+                    tls.version = HttpVersion::Http2;
+                }
+            }
+            _ => {}
+        }
         Some(reached)
     }
 
@@ -115,29 +107,18 @@ impl Builder<'_> {
         let port = reference.port.ok_or_else(|| {
             Finding::error("BackendNotFound", "has no port").fix("add one of the Service's ports")
         })?;
-        let mut resolved = self.resolver.context.services.resolve_port(
-            &service,
-            port,
-            route.kind == Kind::UdpRoute,
-        );
-        let Some(backend) = resolved.backend else {
-            return Err(as_error(
-                resolved.findings.pop().unwrap_or_else(Finding::bug),
-                "BackendNotFound",
-            ));
-        };
-        self.resolver
-            .diagnostics
-            .findings
-            .extend(resolved.findings.into_iter().map(locate));
+        let (services, is_udp) = (self.resolver.context.services, route.kind == Kind::UdpRoute);
+        let resolved = services.resolve_port(&service, port, is_udp);
         let is_external = resolved.is_external;
-        Ok((
-            service,
-            ResolvedBackend {
-                backend,
-                is_external,
-            },
-        ))
+        let (backend, notes) = resolved
+            .into_result()
+            .map_err(|finding| as_error(finding, "BackendNotFound"))?;
+        self.resolver.report_all(notes.into_iter().map(locate));
+        let resolved = ResolvedBackend {
+            backend,
+            is_external,
+        };
+        Ok((service, resolved))
     }
 
     /// Chooses the protocol from the Service's `appProtocol` and annotations.
@@ -147,19 +128,16 @@ impl Builder<'_> {
         port: u16,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Protocol> {
-        let context = self.resolver.context;
-        let resolved = context.services.resolve(
-            service,
-            &PortRef::Number(port),
-            context.secrets,
-            context.now,
-        );
+        let resolved = self
+            .resolver
+            .context
+            .resolve(service, &PortRef::Number(port));
         self.resolver.diagnostics.uses.extend(resolved.secrets);
         self.resolver.is_pending |= resolved.awaited.is_some();
         for finding in resolved.findings.into_iter().map(locate) {
             match finding.severity {
                 Severity::Error => self.leave_unresolved(as_error(finding, "UnsupportedProtocol")),
-                _ => self.resolver.diagnostics.findings.push(finding),
+                _ => self.resolver.report(finding),
             }
         }
         Some(resolved.backend?.protocol)

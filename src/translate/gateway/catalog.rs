@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::api::gateway::{Resource, Spec};
+use crate::api::gateway::{Class, Gateway, Resource, Spec};
 use crate::api::{Kind, Labelled, ObjectKey};
 use crate::model::Name;
 use crate::translate::core::index::Index;
@@ -47,6 +47,20 @@ impl Catalog {
         self.resources.get(key)
     }
 
+    pub(super) fn class(&self, name: &Name) -> Option<&Class> {
+        match &self.get(&class_key(name))?.spec {
+            Spec::Class(class) => Some(class),
+            _ => None,
+        }
+    }
+
+    pub(super) fn gateway(&self, key: &ObjectKey) -> Option<&Gateway> {
+        match &self.get(key)?.spec {
+            Spec::Gateway(gateway) => Some(gateway),
+            _ => None,
+        }
+    }
+
     /// An empty namespace means all namespaces.
     pub(super) fn keys_of(&self, kind: Kind, namespace: &str) -> impl Iterator<Item = &ObjectKey> {
         let keys = self.resources.range(ObjectKey::new(kind, namespace, "")..);
@@ -87,4 +101,8 @@ pub(super) fn applies_to(resource: &Resource) -> Vec<ObjectKey> {
 /// Returns a key that stands for all the ReferenceGrants of a namespace.
 pub(super) fn grants_in(namespace: &Name) -> ObjectKey {
     ObjectKey::new(Kind::ReferenceGrant, namespace.clone(), "")
+}
+
+pub(super) fn class_key(name: &Name) -> ObjectKey {
+    ObjectKey::new(Kind::GatewayClass, "", name.clone())
 }

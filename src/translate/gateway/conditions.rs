@@ -11,19 +11,19 @@ pub(super) type ConditionUpdate = (&'static str, Option<ConditionResult>);
 
 /// Builds a True condition whose reason is its type, unless there is an error.
 pub(super) fn unless(kind: &'static str, fault: Option<&Finding>) -> ConditionUpdate {
-    let result = match fault {
-        Some(fault) => because(ConditionStatus::False, fault.reason, fault),
-        None => ConditionResult::new(ConditionStatus::True, kind, ""),
-    };
-    (kind, Some(result))
+    (kind, Some(fault.map_or(true_because(kind, ""), failed)))
 }
 
-pub(super) fn because(
-    truth: ConditionStatus,
-    reason: &'static str,
-    finding: &Finding,
-) -> ConditionResult {
-    ConditionResult::new(truth, reason, finding.to_string())
+pub(super) fn failed(error: &Finding) -> ConditionResult {
+    false_because(error.reason, error)
+}
+
+pub(super) fn true_because(reason: &'static str, message: impl ToString) -> ConditionResult {
+    ConditionResult::new(ConditionStatus::True, reason, message.to_string())
+}
+
+pub(super) fn false_because(reason: &'static str, message: impl ToString) -> ConditionResult {
+    ConditionResult::new(ConditionStatus::False, reason, message.to_string())
 }
 
 #[derive(Clone, Copy)]

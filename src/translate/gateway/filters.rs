@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::resolver::{as_error, unsupported};
+use super::resolver::{as_error, invalid_value, unsupported};
 use crate::api::gateway::{self, HeaderModifier, PathModifier, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Quoted};
 use crate::model::{
     Allowed, Cors, Filter, HeaderEdit, HostPattern, Name, PathEdit, PathMatch, Pattern, Redirect,
     RedirectPort, normalise_path,
 };
-use crate::translate::core::host_name::read_host;
+use crate::translate::core::host_name::{read_host, without_port};
 
 const DEFAULT_MAX_AGE: u32 = 5;
 const ANY_HOST: &str = r"(?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])";
@@ -39,30 +39,23 @@ pub(super) fn header_edits(changes: &HeaderModifier) -> Result<Vec<HeaderEdit>, 
         let fix = "use a valid name and value, and no header that frames a message";
         unsupported(format!("cannot change the header {}", Quoted(name)), fix)
     };
-    let field =
-        |(name, value): &(Name, Name)| HeaderEdit::field(name, value).ok_or_else(|| cannot(name));
+    let edit = |(name, value): &(Name, Name), edit: fn(_, _) -> HeaderEdit| {
+        let (name, value) = HeaderEdit::field(name, value).ok_or_else(|| cannot(name))?;
+        Ok(edit(name, value))
+    };
     let remove = (changes.remove.iter()).map(|name| {
         HeaderName::try_from(&**name)
             .map(HeaderEdit::Remove)
             .map_err(|_| cannot(name))
     });
-    let set = changes
-        .set
-        .iter()
-        .map(|pair| field(pair).map(|(name, value)| HeaderEdit::Set(name, value)));
-    let add = changes
-        .add
-        .iter()
-        .map(|pair| field(pair).map(|(name, value)| HeaderEdit::Append(name, value)));
+    let set = changes.set.iter().map(|pair| edit(pair, HeaderEdit::Set));
+    let add = (changes.add.iter()).map(|pair| edit(pair, HeaderEdit::Append));
     remove.chain(set).chain(add).collect()
 }
 
 /// The host may include a port.
 pub(super) fn set_host(text: &str) -> Result<Filter, Finding> {
-    let without_port = text
-        .rsplit_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok());
-    one_host(without_port.map_or(text, |(name, _)| name))?;
+    one_host(without_port(text))?;
     let value = HeaderValue::from_str(text)
         .map_err(|_| unsupported("the host is not valid", "correct it"))?;
     Ok(Filter::SetHost(value))
@@ -71,10 +64,7 @@ pub(super) fn set_host(text: &str) -> Result<Filter, Finding> {
 fn one_host(text: &str) -> Result<Name, Finding> {
     match read_host(text).map_err(|finding| as_error(finding, UNSUPPORTED_VALUE))? {
         HostPattern::Exact(name) => Ok(name),
-        _ => Err(unsupported(
-            format!("{} is a wildcard", Quoted(text)),
-            "name one host",
-        )),
+        _ => Err(invalid_value(text, "is a wildcard", "name one host")),
     }
 }
 
@@ -99,14 +89,10 @@ pub(super) fn redirect(spec: &gateway::Redirect, matched: &PathMatch) -> Result<
 pub(super) fn path_edit(change: &PathModifier, matched: &PathMatch) -> Result<PathEdit, Finding> {
     let (PathModifier::FullPath(text) | PathModifier::Prefix(text)) = change;
     let rooted = format!("/{}", text.strip_prefix('/').unwrap_or(text));
+    let fix = "leave out any query, and write a % sign as %25";
     let new = normalise_path(&rooted)
         .filter(|_| !text.contains(['?', '#']))
-        .ok_or_else(|| {
-            unsupported(
-                format!("{} is not a path", Quoted(text)),
-                "leave out any query, and write a % sign as %25",
-            )
-        })?;
+        .ok_or_else(|| invalid_value(text, "is not a path", fix))?;
     match (change, matched) {
         (PathModifier::FullPath(_), _) => Ok(PathEdit::Whole(new.into())),
         (PathModifier::Prefix(_), PathMatch::Prefix(old)) => Ok(PathEdit::Start(
@@ -122,19 +108,12 @@ pub(super) fn path_edit(change: &PathModifier, matched: &PathMatch) -> Result<Pa
 }
 
 pub(super) fn cors(spec: &gateway::Cors, max_regex_size: usize) -> Result<Filter, Finding> {
-    let origins: Result<Vec<_>, _> = spec
-        .origins
-        .iter()
-        .map(|text| origin_pattern(text))
-        .collect();
+    let origins = spec.origins.iter().map(|text| origin_pattern(text));
+    let mut origins = origins.collect::<Result<Vec<_>, _>>()?;
     // With no origins, this matches nothing.
-    let origins = Pattern::whole(
-        &format!(
-            "(?i-u){}",
-            [origins?, vec![r"\b\B".to_owned()]].concat().join("|")
-        ),
-        max_regex_size,
-    );
+    origins.push(r"\b\B".to_owned());
+    let origins = Pattern::whole(&format!("(?i-u){}", origins.join("|")), max_regex_size);
+    let fix = "use wildcards, or raise --max-regex-size";
     let has_wildcard = |names: &[Name]| names.iter().any(|name| &**name == "*");
     let allowed = |names: &[Name]| match has_wildcard(names) {
         true => Ok(Allowed::Any),
@@ -144,12 +123,7 @@ pub(super) fn cors(spec: &gateway::Cors, max_regex_size: usize) -> Result<Filter
     let mut exposed = spec.exposed_headers.to_vec();
     exposed.retain(|name| !spec.allows_credentials || &**name != "*");
     Ok(Filter::Cors(Arc::new(Cors {
-        origins: origins.map_err(|_| {
-            unsupported(
-                "has too many origins",
-                "use wildcards, or raise --max-regex-size",
-            )
-        })?,
+        origins: origins.map_err(|_| unsupported("has too many origins", fix))?,
         allows_credentials: spec.allows_credentials,
         methods: allowed(&spec.methods)?,
         headers: allowed(&spec.headers)?,
@@ -169,12 +143,8 @@ fn origin_pattern(text: &str) -> Result<String, Finding> {
     if text == "*" {
         return Ok("[!-~]+".to_owned());
     }
-    let invalid = || {
-        unsupported(
-            format!("{} is not an origin", Quoted(text)),
-            "write an origin such as https://*.example.com, with no path",
-        )
-    };
+    let fix = "write an origin such as https://*.example.com, with no path";
+    let invalid = || invalid_value(text, "is not an origin", fix);
     let (scheme, rest) = text.split_once("://").ok_or_else(invalid)?;
     let usual = match scheme {
         "http" => 80,

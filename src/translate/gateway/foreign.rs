@@ -1,13 +1,13 @@
 //! Other controllers' access control on a route, its rules, its backends and its listeners.
 
 use super::Gateways;
-use super::resolver::class_key;
+use super::catalog::class_key;
 use super::rules::Builder;
 use crate::api::foreign::Target;
 use crate::api::gateway::{Resource, Rule};
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::Name;
-use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
+use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
 
 /// Each method records its findings, and returns the first that refuses.
 impl Builder<'_> {
@@ -20,14 +20,9 @@ impl Builder<'_> {
 
     pub(super) fn foreign_of_rule(&mut self, rule: &Rule, field: &str) -> Option<Finding> {
         let name = rule.name.as_ref()?;
-        let findings = self.policies_on(&self.meta.key, self.foreign_mode(), &|sections| {
-            sections.contains(name)
-        });
-        self.record(
-            findings
-                .into_iter()
-                .map(|finding| finding.at(field, rule.line)),
-        )
+        let names_rule = |sections: &[Name]| sections.contains(name);
+        let findings = self.policies_on(&self.meta.key, self.foreign_mode(), &names_rule);
+        self.record(findings.into_iter().map(|one| one.at(field, rule.line)))
     }
 
     pub(super) fn foreign_of_service(
@@ -80,20 +75,15 @@ impl Builder<'_> {
     }
 
     fn finder(&mut self, foreign_mode: ForeignPolicyMode) -> ForeignControlFinder<'_> {
-        ForeignControlFinder {
-            services: self.resolver.context.services,
-            foreign_mode,
-            uses: &mut self.resolver.diagnostics.uses,
-        }
+        let uses = &mut self.resolver.diagnostics.uses;
+        ForeignControlFinder::new(self.resolver.context.services, foreign_mode, uses)
     }
 
     fn record(&mut self, findings: impl IntoIterator<Item = Finding>) -> Option<Finding> {
-        let known = self.resolver.diagnostics.findings.len();
-        self.resolver.diagnostics.findings.extend(findings);
-        self.resolver.diagnostics.findings[known..]
-            .iter()
-            .find(|one| is_refusal(one))
-            .cloned()
+        let findings = Vec::from_iter(findings);
+        let refusal = findings.iter().find(|one| one.is_error()).cloned();
+        self.resolver.report_all(findings);
+        refusal
     }
 
     /// `is_meant` is given the sections that a policy names.
@@ -127,16 +117,8 @@ impl Builder<'_> {
     fn is_selected(&mut self, key: &ObjectKey, target: &Target, policy: &ObjectKey) -> bool {
         let labels =
             (self.resolver.context.catalog.get(key)).map_or(&[][..], |found| &found.labels);
-        let label = |name: &str| {
-            labels
-                .iter()
-                .find(|(own, _)| **own == *name)
-                .map(|(_, value)| value)
-        };
-        target
-            .labels
-            .iter()
-            .all(|requirement| requirement.matches(label))
+        let label = |name: &str| Some(&labels.iter().find(|(own, _)| **own == *name)?.1);
+        target.labels.iter().all(|one| one.matches(label))
             && (key.kind == Kind::GatewayClass
                 || key.namespace == policy.namespace
                 || self.resolver.is_granted(policy, key))

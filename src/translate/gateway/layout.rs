@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::listener::{self, AttachPoint, Listener};
-use super::resolver::{ClassOwner, Context, Resolver, class_key};
+use super::catalog::class_key;
+use super::listener::{self, AttachPoint, Listener, ParentGateway};
+use super::resolver::{ClassOwner, Context, MALFORMED, Resolver};
 use super::sites::Site;
 use crate::api::gateway::{self, Gateway, Spec};
 use crate::api::gateway_service::Port;
@@ -13,6 +14,7 @@ use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{
     Certificate, Change, HostPattern, ListenerProtocol, SniConfig, TableName, TlsMode,
 };
+use crate::translate::core::ref_counts::RefCounts;
 
 const HOSTNAME_CONFLICT: &str = "HostnameConflict";
 
@@ -57,14 +59,8 @@ pub(super) fn lay_out(
         Err(finding) => layout.refusal = Some(finding),
     }
     layout.find_client_certificate(key, gateway, previous, &mut resolver);
-    layout.add(
-        key,
-        &gateway.listeners,
-        key,
-        gateway,
-        previous,
-        &mut resolver,
-    );
+    let parent = ParentGateway { key, gateway };
+    layout.add(key, &gateway.listeners, parent, previous, &mut resolver);
     for set in context.catalog.applying_to(key) {
         let (owner, Spec::ListenerSet(set)) = (&set.meta.key, &set.spec) else {
             continue;
@@ -76,7 +72,7 @@ pub(super) fn lay_out(
             Finding::error("ParentNotAccepted", format!("{key} is not accepted"))
                 .fix("see its status")
         } else {
-            layout.add(owner, &set.listeners, key, gateway, previous, &mut resolver);
+            layout.add(owner, &set.listeners, parent, previous, &mut resolver);
             continue;
         };
         let group = Group {
@@ -108,37 +104,28 @@ pub(super) fn refuse(
 
 fn find_ours<'a>(key: &ObjectKey, resolver: &mut Resolver<'a>) -> Option<&'a Gateway> {
     let context = resolver.context;
-    let Spec::Gateway(gateway) = &context.catalog.get(key)?.spec else {
-        return None;
-    };
+    let gateway = context.catalog.gateway(key)?;
     resolver.diagnostics.uses.insert(class_key(&gateway.class));
     (context.server(&gateway.class) == ClassOwner::Us).then_some(gateway)
 }
 
 fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
-    let class = context.catalog.get(&class_key(&gateway.class));
+    let class = context.catalog.class(&gateway.class);
     let parameters =
         |field| Finding::error("InvalidParameters", "Gunwale takes no parameters").at(field, 0);
     if gateway.has_parameters {
         Err(parameters("spec.infrastructure.parametersRef").fix(
             "if the parameters control access, first give each route gunwale.dev/allowlist-source-range or gunwale.dev/auth-url, and only then remove this field",
         ))
-    } else if class
-        .is_some_and(|class| matches!(&class.spec, Spec::Class(class) if class.has_parameters))
-    {
+    } else if class.is_some_and(|class| class.has_parameters) {
         Err(parameters("spec.gatewayClassName").fix("remove the class's spec.parametersRef"))
-    } else if class.is_some_and(
-        |class| matches!(&class.spec, Spec::Class(class) if class.has_misplaced_annotation),
-    ) {
+    } else if class.is_some_and(|class| class.has_misplaced_annotation) {
         let message = "its class has an annotation for access control, which works only on a route";
         Err(Finding::error("Invalid", message)
             .fix("move that annotation to each route")
             .at("spec.gatewayClassName", 0))
     } else if gateway.is_malformed {
-        Err(Finding::error(
-            "Invalid",
-            "is not served, since a part of it cannot be read",
-        ))
+        Err(Finding::error("Invalid", MALFORMED))
     } else {
         Ok(())
     }
@@ -175,15 +162,16 @@ impl Layout {
         self.groups.values().flat_map(|group| &group.listeners)
     }
 
+    fn attach_points(&self) -> impl Iterator<Item = &AttachPoint> {
+        self.listeners().map(|listener| &listener.attach_point)
+    }
+
     /// Whether routes attach to both layouts alike. For example, a renewed certificate affects no
     /// route.
     pub(super) fn takes_routes_as(&self, other: &Self) -> bool {
-        fn attach_points(layout: &Layout) -> impl Iterator<Item = &AttachPoint> {
-            layout.listeners().map(|listener| &listener.attach_point)
-        }
         self.client_certificate == other.client_certificate
             && self.owners().eq(other.owners())
-            && attach_points(self).eq(attach_points(other))
+            && self.attach_points().eq(other.attach_points())
     }
 
     fn find_client_certificate(
@@ -196,11 +184,8 @@ impl Layout {
         let Some(reference) = &gateway.client_certificate else {
             return;
         };
-        let (field, invalid) = (
-            "spec.tls.backend.clientCertificateRef",
-            "InvalidClientCertificateRef",
-        );
-        match resolver.certificate(key, reference, field, invalid) {
+        let field = "spec.tls.backend.clientCertificateRef";
+        match resolver.certificate(key, reference, field, "InvalidClientCertificateRef") {
             Ok(found) => {
                 self.client_certificate = found.or_else(|| previous?.client_certificate.clone())
             }
@@ -213,8 +198,7 @@ impl Layout {
         &mut self,
         owner: &ObjectKey,
         specs: &[gateway::Listener],
-        gateway_key: &ObjectKey,
-        gateway: &Gateway,
+        parent: ParentGateway<'_>,
         previous: Option<&Self>,
         resolver: &mut Resolver<'_>,
     ) {
@@ -224,15 +208,8 @@ impl Layout {
             .collect();
         let mut listeners: Vec<_> = (specs.iter().enumerate())
             .map(|(index, spec)| {
-                listener::read(
-                    owner,
-                    index,
-                    spec,
-                    gateway_key,
-                    gateway,
-                    before.get(&spec.name).copied(),
-                    resolver,
-                )
+                let before = before.get(&spec.name).copied();
+                listener::read(owner, index, spec, parent, before, resolver)
             })
             .collect();
         for listener in &mut listeners {
@@ -250,12 +227,8 @@ impl Layout {
             if self.refusal.is_some() {
                 listener.close();
             }
-            if let Some(protocol) = listener
-                .attach_point
-                .protocol
-                .filter(|_| listener.attach_point.is_placed)
-            {
-                let attach_point = &listener.attach_point;
+            let attach_point = &listener.attach_point;
+            if let Some(protocol) = attach_point.protocol.filter(|_| attach_point.is_placed) {
                 self.ports
                     .insert(attach_point.port, (protocol, attach_point.table.clone()));
                 self.placed.insert(attach_point.site(), owner.clone());
@@ -286,29 +259,20 @@ impl Layout {
     /// A browser may reuse a connection to one listener for requests to an overlapping listener.
     fn mark_overlaps(&mut self) {
         let mut overlapping = BTreeSet::new();
-        for Listener { attach_point, .. } in self
-            .listeners()
-            .filter(|one| one.attach_point.handling.is_some() && one.attach_point.is_placed)
-        {
-            let wider = attach_point
-                .host
-                .widening()
-                .skip(1)
-                .filter(|host| *host != HostPattern::Any);
-            for site in wider
-                .map(|host| (attach_point.table.clone(), host))
-                .filter(|site| self.placed.contains_key(site))
-            {
-                overlapping.extend([site, attach_point.site()]);
+        let has_tls = |one: &&AttachPoint| one.handling.is_some() && one.is_placed;
+        for attach_point in self.attach_points().filter(has_tls) {
+            for wider in attach_point.host.widening().skip(1) {
+                let site = (attach_point.table.clone(), wider);
+                if site.1 != HostPattern::Any && self.placed.contains_key(&site) {
+                    overlapping.extend([site, attach_point.site()]);
+                }
             }
         }
-        for listener in self
-            .groups
-            .values_mut()
-            .flat_map(|group| &mut group.listeners)
-        {
-            listener.overlaps = listener.attach_point.is_placed
-                && overlapping.contains(&listener.attach_point.site());
+        for group in self.groups.values_mut() {
+            for listener in &mut group.listeners {
+                listener.overlaps = listener.attach_point.is_placed
+                    && overlapping.contains(&listener.attach_point.site());
+            }
         }
     }
 
@@ -333,19 +297,20 @@ impl Layout {
 
 pub(super) fn sni_config_changes(old: Option<&Layout>, new: Option<&Layout>) -> Vec<Change> {
     let [old, new] = [old, new].map(|layout| layout.map(Layout::sni_configs).unwrap_or_default());
-    let sites: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-    let differing = sites
-        .into_iter()
-        .filter(|site| old.get(site) != new.get(site));
-    differing
-        .map(|site| {
-            Change::SniConfig(
-                site.0.clone(),
-                site.1.clone(),
-                new.get(site).copied().cloned(),
-            )
-        })
-        .collect()
+    let changes = differences(&old, &new).map(|((table, host), new)| {
+        Change::SniConfig(table.clone(), host.clone(), new.copied().cloned())
+    });
+    changes.collect()
+}
+
+/// Returns each key whose value changed, with the new value.
+pub(super) fn differences<'m, K: Ord, V: PartialEq>(
+    old: &'m BTreeMap<K, V>,
+    new: &'m BTreeMap<K, V>,
+) -> impl Iterator<Item = (&'m K, Option<&'m V>)> {
+    let removed = old.keys().filter(|key| !new.contains_key(key));
+    let set = new.keys().filter(|key| old.get(key) != new.get(key));
+    removed.chain(set).map(|key| (key, new.get(key)))
 }
 
 impl AttachPoint {
@@ -356,52 +321,39 @@ impl AttachPoint {
 
 impl Listener {
     fn lose(&mut self, conflict: Finding) {
-        (
-            self.refusal,
-            self.is_conflicted,
-            self.attach_point.is_placed,
-        ) = (None, true, false);
+        self.refusal = None;
+        self.is_conflicted = true;
+        self.attach_point.is_placed = false;
         self.refuse(conflict);
     }
 }
 
 fn conflicts_among(listeners: &[Listener]) -> Vec<Option<Finding>> {
-    let mut by_port = BTreeMap::<Port, (Option<ListenerProtocol>, bool)>::new();
-    let mut by_site = BTreeMap::<Site, usize>::new();
-    let attach_points = listeners.iter().map(|listener| &listener.attach_point);
-    for attach_point in attach_points
-        .clone()
-        .filter(|attach_point| attach_point.is_placed)
-    {
-        let (first, is_mixed) = by_port
-            .entry(attach_point.port)
-            .or_insert((attach_point.protocol, false));
-        *is_mixed |= *first != attach_point.protocol;
-        *by_site.entry(attach_point.site()).or_default() += 1;
+    let attach_points = || listeners.iter().map(|listener| &listener.attach_point);
+    let (mut protocols, mut sites) = (BTreeMap::<Port, Vec<_>>::new(), RefCounts::default());
+    for one in attach_points().filter(|one| one.is_placed) {
+        let seen = protocols.entry(one.port).or_default();
+        seen.extend((!seen.contains(&one.protocol)).then_some(one.protocol));
+        sites.add(&one.site());
     }
-    let conflict = |attach_point: &AttachPoint| match by_port
-        .get(&attach_point.port)
-        .filter(|_| attach_point.is_placed)?
-    {
-        (_, true) => Some(protocol_conflict(attach_point)),
-        (_, false) => (by_site[&attach_point.site()] > 1)
-            .then(|| hostname_conflict(attach_point, "another listener here")),
+    let conflict = |one: &AttachPoint| match one.is_placed {
+        false => None,
+        true if protocols[&one.port].len() > 1 => Some(protocol_conflict(one)),
+        true => {
+            (sites.count(&one.site()) > 1).then(|| hostname_conflict(one, "another listener here"))
+        }
     };
-    attach_points.map(conflict).collect()
+    attach_points().map(conflict).collect()
 }
 
 fn protocol_conflict(attach_point: &AttachPoint) -> Finding {
-    let message = format!(
-        "port {} also has a listener with another protocol",
-        attach_point.port.number
-    );
+    let port = attach_point.port.number;
+    let message = format!("port {port} also has a listener with another protocol");
     Finding::error("ProtocolConflict", message).fix("give one of them another port")
 }
 
 fn hostname_conflict(attach_point: &AttachPoint, rival: &str) -> Finding {
-    let message = format!(
-        "{rival} has the hostname {} on port {}",
-        attach_point.host, attach_point.port.number
-    );
+    let (host, port) = (&attach_point.host, attach_point.port.number);
+    let message = format!("{rival} has the hostname {host} on port {port}");
     Finding::error(HOSTNAME_CONFLICT, message).fix("give one of them another hostname or port")
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::resolver::{Resolver, as_error, unsupported};
+use super::resolver::{MALFORMED, Resolver, as_error, unknown_options, unsupported};
 use crate::api::gateway::{self, Gateway, Namespaces, Validation};
 use crate::api::gateway_service::Port;
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
@@ -11,6 +11,8 @@ use crate::model::{
     TlsMode, WildcardDepth,
 };
 use crate::translate::core::host_name::read_host;
+
+const HTTP_KINDS: [Kind; 2] = [Kind::HttpRoute, Kind::GrpcRoute];
 
 /// What routes see of a listener.
 #[derive(Clone, PartialEq, Eq)]
@@ -46,48 +48,39 @@ pub(super) struct Listener {
     pub sni_config: Option<SniConfig>,
 }
 
+/// The Gateway that a listener belongs to, directly or through a ListenerSet.
+#[derive(Clone, Copy)]
+pub(super) struct ParentGateway<'a> {
+    pub key: &'a ObjectKey,
+    pub gateway: &'a Gateway,
+}
+
 /// `previous` stays in use while a newly named Secret is fetched.
 pub(super) fn read(
     owner: &ObjectKey,
     index: usize,
     spec: &gateway::Listener,
-    gateway_key: &ObjectKey,
-    gateway: &Gateway,
+    parent: ParentGateway<'_>,
     previous: Option<&Listener>,
     resolver: &mut Resolver<'_>,
 ) -> Listener {
+    use ListenerProtocol::{Http, Https, Tcp, Udp};
     let (protocol, handling, kinds): (_, _, &[Kind]) = match (&*spec.protocol, spec.is_passthrough)
     {
-        ("HTTP", _) => (
-            Some(ListenerProtocol::Http),
-            None,
-            &[Kind::HttpRoute, Kind::GrpcRoute],
-        ),
-        ("HTTPS", _) => (
-            Some(ListenerProtocol::Https),
-            Some(TlsMode::Https),
-            &[Kind::HttpRoute, Kind::GrpcRoute],
-        ),
-        ("TLS", false) => (
-            Some(ListenerProtocol::Https),
-            Some(TlsMode::Terminate),
-            &[Kind::TlsRoute],
-        ),
-        ("TLS", true) => (
-            Some(ListenerProtocol::Https),
-            Some(TlsMode::Passthrough),
-            &[Kind::TlsRoute],
-        ),
-        ("TCP", _) => (Some(ListenerProtocol::Tcp), None, &[Kind::TcpRoute]),
-        ("UDP", _) => (Some(ListenerProtocol::Udp), None, &[Kind::UdpRoute]),
+        ("HTTP", _) => (Some(Http), None, &HTTP_KINDS),
+        ("HTTPS", _) => (Some(Https), Some(TlsMode::Https), &HTTP_KINDS),
+        ("TLS", false) => (Some(Https), Some(TlsMode::Terminate), &[Kind::TlsRoute]),
+        ("TLS", true) => (Some(Https), Some(TlsMode::Passthrough), &[Kind::TlsRoute]),
+        ("TCP", _) => (Some(Tcp), None, &[Kind::TcpRoute]),
+        ("UDP", _) => (Some(Udp), None, &[Kind::UdpRoute]),
         _ => (None, None, &[]),
     };
     let port = Port {
         number: spec.port,
-        is_udp: protocol == Some(ListenerProtocol::Udp),
+        is_udp: protocol == Some(Udp),
     };
     let host = match (&spec.hostname, protocol) {
-        (Some(name), Some(ListenerProtocol::Http | ListenerProtocol::Https)) => read_host(name),
+        (Some(name), Some(Http | Https)) => read_host(name),
         _ => Ok(HostPattern::Any),
     };
     let mut listener = Listener {
@@ -95,7 +88,7 @@ pub(super) fn read(
             owner: owner.clone(),
             name: spec.name.clone(),
             port,
-            table: table(gateway_key, port),
+            table: table(parent.key, port),
             protocol,
             handling,
             is_placed: protocol.is_some() && host.is_ok() && spec.port != 0,
@@ -123,19 +116,16 @@ pub(super) fn read(
     // A ListenerSet could otherwise take a host's requests and handshakes from the Gateway's
     // listeners.
     let grants = &resolver.context.options.serving.grants;
-    if owner.namespace != gateway_key.namespace
+    let host = &listener.attach_point.host;
+    if owner.namespace != parent.key.namespace
         && protocol.is_some_and(ListenerProtocol::is_http)
-        && let Err(finding) = grants.check(
-            &owner.namespace,
-            &listener.attach_point.host,
-            WildcardDepth::AnyLabels,
-        )
+        && let Err(finding) = grants.check(&owner.namespace, host, WildcardDepth::AnyLabels)
     {
         listener.refuse(finding);
         listener.attach_point.is_placed = false;
     }
     let was_pending = std::mem::take(&mut resolver.is_pending);
-    listener.set_up_tls(spec, gateway_key, gateway, resolver);
+    listener.set_up_tls(spec, parent, resolver);
     if resolver.is_pending && listener.attach_point.is_served {
         let before = previous.and_then(|previous| previous.sni_config.clone());
         let before = before.filter(|before| Some(before.handling) == handling);
@@ -147,13 +137,8 @@ pub(super) fn read(
 
 fn table(gateway: &ObjectKey, port: Port) -> TableName {
     let suffix = if port.is_udp { "/udp" } else { "" };
-    TableName(
-        format!(
-            "{}/{}:{}{suffix}",
-            gateway.namespace, gateway.name, port.number
-        )
-        .into(),
-    )
+    let (namespace, name) = (&gateway.namespace, &gateway.name);
+    TableName(format!("{namespace}/{name}:{}{suffix}", port.number).into())
 }
 
 fn check(spec: &gateway::Listener, attach_point: &AttachPoint) -> Result<(), Finding> {
@@ -162,9 +147,7 @@ fn check(spec: &gateway::Listener, attach_point: &AttachPoint) -> Result<(), Fin
             let message = format!("the protocol {} is not supported", Quoted(&spec.protocol));
             Finding::error("UnsupportedProtocol", message).fix("write HTTP, HTTPS, TLS, TCP or UDP")
         }
-        _ if spec.is_malformed => {
-            unsupported("is not served, since a part of it cannot be read", "")
-        }
+        _ if spec.is_malformed => unsupported(MALFORMED, ""),
         _ if spec.has_filters => unsupported(
             "filters on a listener are not supported",
             "give each route the filters, or gunwale.dev/auth-url in place of a filter that controls access, and only then remove them here",
@@ -189,10 +172,9 @@ impl Listener {
 
     pub(super) fn close(&mut self) {
         self.attach_point.is_served = false;
-        self.sni_config = self
-            .sni_config
-            .as_ref()
-            .map(|_| SniConfig::new(TlsMode::Refuse));
+        if let Some(sni_config) = &mut self.sni_config {
+            *sni_config = SniConfig::new(TlsMode::Refuse);
+        }
     }
 
     fn narrow_kinds(&mut self, spec: &gateway::Listener) {
@@ -216,16 +198,11 @@ impl Listener {
     fn set_up_tls(
         &mut self,
         spec: &gateway::Listener,
-        gateway_key: &ObjectKey,
-        gateway: &Gateway,
+        parent: ParentGateway<'_>,
         resolver: &mut Resolver<'_>,
     ) {
         if spec.has_tls_options {
-            let finding = Finding::warning("UnknownOptions", "has no effect").fix("remove it");
-            resolver
-                .diagnostics
-                .findings
-                .push(finding.at(format!("{}.tls.options", self.field), self.line));
+            resolver.report(unknown_options().at(format!("{}.tls.options", self.field), self.line));
         }
         let Some(handling @ (TlsMode::Https | TlsMode::Terminate)) = self.attach_point.handling
         else {
@@ -234,12 +211,8 @@ impl Listener {
         let (mut certificates, mut has_usable) = (Vec::new(), false);
         for (index, reference) in spec.certificates.iter().enumerate() {
             let field = format!("{}.tls.certificateRefs[{index}]", self.field);
-            match resolver.certificate(
-                &self.attach_point.owner,
-                reference,
-                &field,
-                "InvalidCertificateRef",
-            ) {
+            let owner = &self.attach_point.owner;
+            match resolver.certificate(owner, reference, &field, "InvalidCertificateRef") {
                 Ok(certificate) => {
                     certificates.extend(certificate);
                     has_usable = true;
@@ -253,9 +226,10 @@ impl Listener {
             self.unresolved
                 .push(finding.at(format!("{}.tls.certificateRefs", self.field), self.line));
         }
-        let validation = validation(gateway, spec.port).filter(|_| handling == TlsMode::Https);
+        let validation =
+            validation(parent.gateway, spec.port).filter(|_| handling == TlsMode::Https);
         let clients = validation
-            .and_then(|(field, found)| self.client_policy(field, found, gateway_key, resolver));
+            .and_then(|(field, found)| self.client_policy(field, found, parent.key, resolver));
         self.attach_point.verifies_clients = clients.is_some();
         match has_usable && self.attach_point.is_served {
             true => {

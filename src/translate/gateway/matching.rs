@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
-use super::resolver::{as_error, unsupported};
+use super::resolver::{as_error, invalid_value, unsupported};
 use crate::api::gateway::{Match, PathMatcher, UNSUPPORTED_VALUE, ValueMatcher};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
@@ -91,29 +91,20 @@ fn first_of_each_name(
     tests: &[ValueMatcher],
     is_same: fn(&str, &str) -> bool,
 ) -> Vec<&ValueMatcher> {
-    let is_first = |&(index, test): &(usize, &ValueMatcher)| {
-        !tests[..index]
-            .iter()
-            .any(|other| is_same(&other.name, &test.name))
-    };
-    tests
-        .iter()
-        .enumerate()
-        .filter(is_first)
-        .map(|(_, test)| test)
-        .collect()
+    let mut firsts = Vec::<&ValueMatcher>::new();
+    for test in tests {
+        if !firsts.iter().any(|first| is_same(&first.name, &test.name)) {
+            firsts.push(test);
+        }
+    }
+    firsts
 }
 
 impl Reader<'_> {
     /// Also returns the length by which the match is ranked.
     fn path(&mut self, test: &PathMatcher) -> Option<(PathMatch, Tier, usize)> {
         let (service, method, is_regex) = match test {
-            PathMatcher::Any
-            | PathMatcher::Grpc {
-                service: None,
-                method: None,
-                ..
-            } => return self.literal("/", Tier::Prefix),
+            PathMatcher::Any => return self.literal("/", Tier::Prefix),
             PathMatcher::Exact(path) => return self.literal(path, Tier::Exact),
             PathMatcher::Prefix(path) => return self.literal(path, Tier::Prefix),
             PathMatcher::Regex(pattern) => return self.regex(pattern, &[]),
@@ -124,6 +115,7 @@ impl Reader<'_> {
             } => (service.as_deref(), method.as_deref(), *is_regex),
         };
         match (service.map(|name| name.trim_start_matches('.')), method) {
+            (None, None) => self.literal("/", Tier::Prefix),
             _ if is_regex => {
                 let parts = [service, method].map(|part| part.map_or("[^/]+", without_anchors));
                 self.regex(&format!("/(?:{})/(?:{})", parts[0], parts[1]), &parts)
@@ -132,9 +124,9 @@ impl Reader<'_> {
                 self.literal(&format!("/{service}/{method}"), Tier::Exact)
             }
             (Some(service), None) => self.literal(&format!("/{service}/"), Tier::Prefix),
-            (None, method) => {
+            (None, Some(method)) => {
                 // This ranks after any match on a service, and before an empty match.
-                let (path, ..) = self.regex(&format!("/[^/]+/{}", regex::escape(method?)), &[])?;
+                let (path, ..) = self.regex(&format!("/[^/]+/{}", regex::escape(method)), &[])?;
                 Some((path, Tier::Prefix, 2))
             }
         }
@@ -165,26 +157,18 @@ impl Reader<'_> {
             return Some((regex_match(&respell(pattern)), Tier::Regex, pattern.len()));
         }
         let start = literal_start(pattern);
-        let start = literal(&start, true).map_or(String::new(), |path| path.text().to_owned());
-        (!start.is_empty()).then(|| {
-            (
-                PathMatch::StartsWith(start.as_str().into()),
-                Tier::Prefix,
-                start.len(),
-            )
-        })
+        let start = literal(&start, true).ok()?.name().clone();
+        let length = start.len();
+        Some((PathMatch::StartsWith(start), Tier::Prefix, length))
     }
 
     fn pattern(&mut self, text: &str) -> Option<Pattern> {
         let pattern = Pattern::whole(&respell(text), self.max_regex_size);
-        pattern
-            .map_err(|error| {
-                self.faults.push(as_error(
-                    regex_fault(text, &error, "use RE2 syntax"),
-                    UNSUPPORTED_VALUE,
-                ))
-            })
-            .ok()
+        if let Err(error) = &pattern {
+            let finding = regex_fault(text, error, "use RE2 syntax");
+            self.faults.push(as_error(finding, UNSUPPORTED_VALUE));
+        }
+        pattern.ok()
     }
 
     fn header(&mut self, test: &ValueMatcher) -> Option<Condition> {
@@ -192,10 +176,8 @@ impl Reader<'_> {
             Ok(name) if name == HOST => Some(Condition::Host(self.value(test))),
             Ok(name) => Some(Condition::Header(name, self.value(test))),
             Err(_) => {
-                self.faults.push(unsupported(
-                    format!("{} is not a header's name", Quoted(&test.name)),
-                    "correct it",
-                ));
+                let finding = invalid_value(&test.name, "is not a header's name", "correct it");
+                self.faults.push(finding);
                 None
             }
         }
@@ -207,16 +189,13 @@ impl Reader<'_> {
                 .pattern(&test.value)
                 .map_or(ValueMatch::Present, ValueMatch::Regex);
         }
-        HeaderValue::from_bytes(test.value.as_bytes()).map_or_else(
-            |_| {
-                self.faults.push(unsupported(
-                    format!("no request can have the value {}", Quoted(&test.value)),
-                    "remove its control characters",
-                ));
-                ValueMatch::Present
-            },
-            ValueMatch::Exact,
-        )
+        if let Ok(value) = HeaderValue::from_bytes(test.value.as_bytes()) {
+            return ValueMatch::Exact(value);
+        }
+        let message = format!("no request can have the value {}", Quoted(&test.value));
+        self.faults
+            .push(unsupported(message, "remove its control characters"));
+        ValueMatch::Present
     }
 }
 

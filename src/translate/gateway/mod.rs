@@ -25,14 +25,11 @@ mod status;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::core::dependencies::Dependencies;
-use super::core::inputs::Inputs;
+use super::core::inputs::Cache;
 use super::core::ref_counts::RefCounts;
 use super::core::secrets::Secrets;
-use super::core::services::Services;
-use super::{GatewayOptions, Options, Translation};
+use super::{GatewayOptions, Translation};
 use crate::api::gateway::{Resource, Spec};
 use crate::api::{Finding, Kind, Labelled, ObjectKey};
 use crate::catch_panic::catch_panic;
@@ -76,20 +73,14 @@ impl Gateways {
 
     pub(super) fn set(&mut self, key: ObjectKey, new: Option<Arc<Resource>>) {
         let old = self.catalog.set(&key, new.clone());
+        let both = old.as_ref().zip(new.as_ref());
         // Every status that we write comes back as an edit.
-        if !old
-            .as_ref()
-            .zip(new.as_ref())
-            .is_some_and(|(old, new)| old.is_equivalent(new))
-        {
-            self.edited.extend(
-                old.iter()
-                    .chain(&new)
-                    .flat_map(|one| catalog::applies_to(one)),
-            );
+        if !both.is_some_and(|(old, new)| old.is_equivalent(new)) {
+            for resource in old.iter().chain(&new) {
+                self.edited.extend(catalog::applies_to(resource));
+            }
             self.edited.insert(key.clone());
         }
-        let both = old.as_ref().zip(new.as_ref());
         if key.kind == Kind::Gateway
             && !both.is_some_and(|(old, new)| foreign::is_covered_alike(old, new))
         {
@@ -108,16 +99,13 @@ impl Gateways {
     pub(super) fn translate(
         &mut self,
         changed: &BTreeSet<ObjectKey>,
-        options: &Options,
-        services: &mut Services,
-        secrets: &mut Secrets,
-        now: Timestamp,
+        cache: &mut Cache,
         output: &mut Translation,
     ) -> Vec<Change> {
-        let Some(ours) = &options.serving.gateways else {
+        if cache.options.serving.gateways.is_none() {
             (self.edited, self.to_report) = Default::default();
             return Vec::new();
-        };
+        }
         let mut stale = std::mem::take(&mut self.edited);
         // A Gateway's routes are planned again only if its listeners turn out to differ.
         let causes = changed
@@ -131,64 +119,41 @@ impl Gateways {
         stale.extend(users);
 
         let mut changes = Vec::new();
-        let gateways: Vec<_> = stale
-            .iter()
-            .filter(|key| key.kind == Kind::Gateway)
-            .cloned()
-            .collect();
-        for key in &gateways {
-            let context = Context::new(
-                Inputs::new(options, services, secrets, now),
-                ours,
-                &self.catalog,
-            );
+        let gateways = stale.iter().filter(|key| key.kind == Kind::Gateway);
+        for key in &Vec::from_iter(gateways.cloned()) {
+            let context = Context::new(cache, &self.catalog);
             let layout = catch_panic("translating", key, || {
                 layout::lay_out(key, self.layouts.get(key), &context)
             });
             let (layout, uses) = layout.unwrap_or_else(|| layout::refuse(key, &context));
-            if self.set_layout(key, layout, uses, secrets, &mut changes) {
+            if self.set_layout(key, layout, uses, &mut cache.secrets, &mut changes) {
                 stale.extend(self.dependencies.users(key).cloned());
             }
         }
         for key in stale {
             let Some(resource) = self.catalog.get(&key) else {
-                self.set_plan(&key, None, services, secrets);
+                self.set_plan(&key, None, cache);
                 continue;
             };
             if let Spec::Route(route) = &resource.spec {
-                let context = Context::new(
-                    Inputs::new(options, services, secrets, now),
-                    ours,
-                    &self.catalog,
-                );
+                let context = Context::new(cache, &self.catalog);
                 let (meta, previous) = (&resource.meta, self.plans.get(&key).map(Arc::as_ref));
                 let plan = catch_panic("translating", &key, || {
                     plan::plan(meta, route, &self.layouts, previous, &context)
                 });
                 let plan = plan.unwrap_or_else(|| Plan::refusing(meta, previous));
-                self.set_plan(&key, Some(plan), services, secrets);
+                self.set_plan(&key, Some(plan), cache);
             }
         }
         changes.extend(self.sites.merge(&mut self.to_report));
 
-        let context = Context::new(
-            Inputs::new(options, services, secrets, now),
-            ours,
-            &self.catalog,
-        );
-        for key in self.address_book.update(
-            &self.layouts,
-            &context,
-            &mut changes,
-            &mut output.gateway_services,
-        ) {
-            self.to_report.extend(
-                self.layouts
-                    .get(&key)
-                    .into_iter()
-                    .flat_map(Layout::owners)
-                    .cloned(),
-            );
+        let context = Context::new(cache, &self.catalog);
+        let updates = &mut output.gateway_services;
+        let moved = self
+            .address_book
+            .update(&self.layouts, &context, &mut changes, updates);
+        for layout in moved.iter().filter_map(|key| self.layouts.get(key)) {
+            self.to_report.extend(layout.owners().cloned());
         }
         for key in std::mem::take(&mut self.to_report) {
             let mut report =
@@ -238,13 +203,8 @@ impl Gateways {
         !is_same
     }
 
-    fn set_plan(
-        &mut self,
-        key: &ObjectKey,
-        new: Option<Plan>,
-        services: &mut Services,
-        secrets: &mut Secrets,
-    ) {
+    fn set_plan(&mut self, key: &ObjectKey, new: Option<Plan>, cache: &mut Cache) {
+        let (services, secrets) = (&mut cache.services, &mut cache.secrets);
         let (old, new) = (self.plans.remove(key), new.map(Arc::new));
         let uses = [&old, &new].map(|plan| plan.as_ref().map_or(&[][..], |plan| &plan.uses));
         self.dependencies.remove(key, uses[0], secrets);

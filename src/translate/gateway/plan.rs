@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::attach::{self, Attachment, PARENT_KINDS};
 use super::backends::BackendUse;
 use super::layout::Layout;
-use super::resolver::{Context, Resolver, as_error, unsupported};
+use super::resolver::{Context, MALFORMED, Resolver, as_error, unsupported};
 use super::rules::{Builder, Ranked};
 use super::sites::Site;
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
@@ -78,32 +78,18 @@ pub(super) fn plan(
         };
         let Some((gateway, layout)) = attach::find_gateway(&parent, layouts, &mut builder.resolver)
         else {
-            let finding = missing(&parent, context);
-            is_reported |= finding.is_some();
-            if finding.is_some() {
+            if let Some(finding) = missing(&parent, context) {
+                is_reported = true;
                 builder.foreign_of_listener([&parent; 2], reference.section.as_ref(), &locate);
+                builder.resolver.report(locate(finding));
             }
-            builder
-                .resolver
-                .diagnostics
-                .findings
-                .extend(finding.map(locate));
             continue;
         };
-        let attached = attach::attach(
-            &meta.key,
-            &hostnames,
-            &parent,
-            reference,
-            layout,
-            &mut builder.resolver,
-        );
+        let resolver = &mut builder.resolver;
+        let attached = attach::attach(&meta.key, &hostnames, &parent, reference, layout, resolver);
         for attachment in attached.iter().flatten() {
-            let fault = builder.foreign_of_listener(
-                [&parent, gateway],
-                Some(&attachment.attach_point.name),
-                &locate,
-            );
+            let listener = Some(&attachment.attach_point.name);
+            let fault = builder.foreign_of_listener([&parent, gateway], listener, &locate);
             claims.extend(claim(attachment, layout, fault.is_some(), &mut builder));
             has_open_listener |= fault.is_none();
             foreign = foreign.or(fault);
@@ -128,26 +114,16 @@ pub(super) fn plan(
         None => {}
     }
     if route.parents.is_empty() && is_reported {
-        let finding = Finding::error(
-            "NoMatchingParent",
-            "is missing, so no Gateway serves this route",
-        );
-        builder
-            .resolver
-            .diagnostics
-            .findings
-            .push(finding.fix("name a Gateway").at("spec.parentRefs", 0));
+        let message = "is missing, so no Gateway serves this route";
+        let finding = Finding::error("NoMatchingParent", message).fix("name a Gateway");
+        builder.resolver.report(finding.at("spec.parentRefs", 0));
     }
     claims.sort_by(|a, b| (&a.site, a.distance).cmp(&(&b.site, b.distance)));
     claims.dedup_by(|a, b| a.site == b.site);
-    let policies = builder.policies.iter();
-    let policies = policies
-        .flat_map(|policy| {
-            gateways
-                .iter()
-                .map(|&gateway| (policy.clone(), gateway.clone()))
-        })
-        .collect();
+    let mut policies = Vec::new();
+    for policy in &builder.policies {
+        policies.extend(gateways.iter().map(|&one| (policy.clone(), one.clone())));
+    }
     let (resolver, problem) = builder.finish();
     Plan {
         parents: parents.into(),
@@ -163,7 +139,7 @@ pub(super) fn plan(
             None => claims.into(),
         },
         uses: resolver.diagnostics.uses.into_iter().collect(),
-        policies,
+        policies: policies.into(),
         problem: (problem != RouteProblem::default()).then(|| problem.into()),
         is_pending: resolver.is_pending,
         ..Plan::empty(meta)
@@ -173,27 +149,19 @@ pub(super) fn plan(
 /// A route whose hostnames cannot be read must not match every host.
 fn hostnames(route: &Route, builder: &mut Builder<'_>) -> Vec<HostPattern> {
     if route.is_malformed {
-        builder.refuse(unsupported(
-            "is not served, since a part of it cannot be read",
-            "",
-        ));
+        builder.refuse(unsupported(MALFORMED, ""));
     } else if route.hostnames.is_empty() {
         return vec![HostPattern::Any];
     }
-    let read = |(index, name): (usize, &Name)| {
-        let locate = |finding| {
-            as_error(finding, UNSUPPORTED_VALUE).at(format!("spec.hostnames[{index}]"), 0)
-        };
-        read_host(name)
-            .map_err(|finding| builder.resolver.diagnostics.findings.push(locate(finding)))
-            .ok()
-    };
-    route
-        .hostnames
-        .iter()
-        .enumerate()
-        .filter_map(read)
-        .collect()
+    let mut hosts = Vec::new();
+    for (index, name) in route.hostnames.iter().enumerate() {
+        let field = format!("spec.hostnames[{index}]");
+        match read_host(name).map_err(|finding| as_error(finding, UNSUPPORTED_VALUE)) {
+            Ok(host) => hosts.push(host),
+            Err(finding) => builder.resolver.report(finding.at(field, 0)),
+        }
+    }
+    hosts
 }
 
 /// In a cluster, such a route may be waiting for another controller's Gateway.
@@ -213,14 +181,12 @@ fn missing(parent: &ObjectKey, context: &Context<'_>) -> Option<Finding> {
 }
 
 fn claim(
-    Attachment {
-        attach_point,
-        hosts,
-    }: &Attachment<'_>,
+    attachment: &Attachment<'_>,
     layout: &Layout,
     is_refused: bool,
     builder: &mut Builder<'_>,
 ) -> Vec<Claim> {
+    let attach_point = attachment.attach_point;
     let rules = builder.rules(BackendUse {
         client_certificate: layout.client_certificate.clone(),
         passes_identity: attach_point.verifies_clients,
@@ -232,7 +198,7 @@ fn claim(
         distance: *distance,
         rules: rules.clone(),
     };
-    hosts.iter().map(claim).collect()
+    attachment.hosts.iter().map(claim).collect()
 }
 
 impl Plan {
@@ -301,12 +267,8 @@ impl Plan {
     }
 
     fn order(&self) -> impl Ord {
-        (
-            self.created,
-            &self.key.namespace,
-            &self.key.name,
-            self.key.kind,
-        )
+        let key = &self.key;
+        (self.created, &key.namespace, &key.name, key.kind)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustls::pki_types::ServerName;
 
-use super::resolver::{Context, Resolver};
+use super::resolver::{Context, Resolver, unknown_options, unsupported_kind};
 use crate::api::gateway::{BackendTlsPolicy, Reference, Resource, Spec};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{BackendTls, Name, PeerNames, ServicePort};
@@ -38,11 +38,8 @@ pub(super) fn for_backend(
         if chosen == Some(&meta.key) {
             resolver.is_pending |= own.is_pending;
             let message = format!("{} is not valid, so {service} gets no requests", meta.key);
-            result = Some(
-                parsed
-                    .tls
-                    .map_err(|_| Finding::error("InvalidPolicy", message).fix("see its status")),
-            );
+            let invalid = Finding::error("InvalidPolicy", message).fix("see its status");
+            result = Some(parsed.tls.or(Err(invalid)));
         }
     }
     result
@@ -112,11 +109,7 @@ pub(super) fn read(
         }),
     };
     if policy.has_options {
-        resolver.diagnostics.findings.push(
-            Finding::warning("UnknownOptions", "has no effect")
-                .fix("remove it")
-                .at("spec.options", 0),
-        );
+        resolver.report(unknown_options().at("spec.options", 0));
     }
     let tls = cas.map(|cas| BackendTls {
         names: match policy.subject_alt_names.is_empty() {
@@ -139,11 +132,7 @@ pub(super) fn target_faults(
 ) -> Vec<Finding> {
     let fault = |target: &Reference| {
         let Some(service) = target.key(key, &[Kind::Service]) else {
-            let message = format!(
-                "the kind {} is not supported here",
-                Quoted(target.kind_name())
-            );
-            return Some(Finding::error("Invalid", message).fix("name a Service"));
+            return Some(unsupported_kind("Invalid", target).fix("name a Service"));
         };
         if let Some((found, section)) = context.services.get(&service).zip(target.section.as_ref())
             && !found
@@ -156,13 +145,8 @@ pub(super) fn target_faults(
         }
         let older =
             holder(&service, target.section.as_ref(), context).filter(|holder| *holder != key)?;
-        Some(
-            Finding::error(
-                "Conflicted",
-                format!("the older {older} has the same target"),
-            )
-            .fix("remove one of them"),
-        )
+        let message = format!("the older {older} has the same target");
+        Some(Finding::error("Conflicted", message).fix("remove one of them"))
     };
     let targets = policy.targets.iter().enumerate();
     targets

@@ -10,7 +10,7 @@ use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity};
 use crate::model::{CaBundle, Certificate, Name};
 use crate::translate::GatewayOptions;
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::inputs::Inputs;
+use crate::translate::core::inputs::{Cache, Inputs};
 
 pub(super) struct Context<'a> {
     pub inputs: Inputs<'a>,
@@ -38,18 +38,20 @@ impl<'a> Deref for Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(inputs: Inputs<'a>, ours: &'a GatewayOptions, catalog: &'a Catalog) -> Self {
+    /// Gateway API must be switched on.
+    pub(super) fn new(cache: &'a Cache, catalog: &'a Catalog) -> Self {
+        let ours = cache.options.serving.gateways.as_ref();
         Self {
-            inputs,
-            ours,
+            inputs: cache.inputs(),
+            ours: ours.expect("Gateway API is switched on"),
             catalog,
         }
     }
 
     pub(super) fn server(&self, class: &Name) -> ClassOwner {
         let is_listed = self.ours.classes.is_empty() || self.ours.classes.contains(class);
-        match self.catalog.get(&class_key(class)).map(|found| &found.spec) {
-            Some(Spec::Class(class)) if class.controller.as_deref() != Some(CONTROLLER) => {
+        match self.catalog.class(class) {
+            Some(class) if class.controller.as_deref() != Some(CONTROLLER) => {
                 ClassOwner::AnotherController
             }
             None if self.is_cluster() => ClassOwner::Nobody,
@@ -59,9 +61,7 @@ impl<'a> Context<'a> {
     }
 }
 
-pub(super) fn class_key(name: &Name) -> ObjectKey {
-    ObjectKey::new(Kind::GatewayClass, "", name.clone())
-}
+pub(super) const MALFORMED: &str = "is not served, since a part of it cannot be read";
 
 pub(super) struct Resolver<'a> {
     pub context: &'a Context<'a>,
@@ -87,6 +87,14 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    pub(super) fn report(&mut self, finding: Finding) {
+        self.diagnostics.report(finding);
+    }
+
+    pub(super) fn report_all(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        self.diagnostics.findings.extend(findings);
+    }
+
     /// `wrong_kind` is the reason to give for a kind that is not one of `kinds`.
     pub(super) fn target(
         &mut self,
@@ -97,13 +105,8 @@ impl<'a> Resolver<'a> {
     ) -> Result<ObjectKey, Finding> {
         let Some(key) = reference.key(from, kinds) else {
             let names: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
-            let message = format!(
-                "the kind {} is not supported here",
-                Quoted(reference.kind_name())
-            );
-            return Err(
-                Finding::error(wrong_kind, message).fix(format!("name a {}", names.join(" or a ")))
-            );
+            let fix = format!("name a {}", names.join(" or a "));
+            return Err(unsupported_kind(wrong_kind, reference).fix(fix));
         };
         if key.namespace != from.namespace && !self.is_granted(from, &key) {
             let fix = format!(
@@ -111,11 +114,8 @@ impl<'a> Resolver<'a> {
                 from.kind.name(),
                 from.namespace.escape_debug()
             );
-            return Err(Finding::error(
-                "RefNotPermitted",
-                format!("{key} is in another namespace"),
-            )
-            .fix(fix));
+            let message = format!("{key} is in another namespace");
+            return Err(Finding::error("RefNotPermitted", message).fix(fix));
         }
         self.diagnostics.uses.insert(key.clone());
         Ok(key)
@@ -148,7 +148,7 @@ impl<'a> Resolver<'a> {
             if found.pair.is_none() && finding.severity != Severity::Note {
                 return Err(as_error(finding, invalid));
             }
-            self.diagnostics.findings.push(finding);
+            self.report(finding);
         }
         Ok(found.pair.map(|pair| pair.certificate.clone()))
     }
@@ -203,18 +203,16 @@ impl<'a> Resolver<'a> {
             Namespaces::Same => return *namespace == owner.namespace,
             Namespaces::Selected(requirements) => requirements,
         };
-        let (key, found) = (
-            ObjectKey::new(Kind::Namespace, "", namespace.clone()),
-            self.context.catalog.namespace(namespace),
-        );
+        let key = ObjectKey::new(Kind::Namespace, "", namespace.clone());
+        let found = self.context.catalog.namespace(namespace);
         self.diagnostics.uses.insert(key.clone());
         if found.is_none() && self.context.assumes_missing_objects() {
             let message = format!(
                 "{key} was not supplied and is assumed to have the labels that {owner} asks for"
             );
-            self.diagnostics
-                .findings
-                .push(Finding::note("NamespaceAssumed", message).fix("add it to have it checked"));
+            self.report(
+                Finding::note("NamespaceAssumed", message).fix("add it to have it checked"),
+            );
             return true;
         }
         let label = |key: &str| match key {
@@ -240,4 +238,18 @@ pub(super) fn as_error(finding: Finding, reason: &'static str) -> Finding {
 
 pub(super) fn unsupported(message: impl Into<String>, fix: &str) -> Finding {
     Finding::error(UNSUPPORTED_VALUE, message).fix(fix)
+}
+
+/// `problem` is a phrase that follows the quoted value.
+pub(super) fn invalid_value(value: &str, problem: &str, fix: &str) -> Finding {
+    unsupported(format!("{} {problem}", Quoted(value)), fix)
+}
+
+pub(super) fn unsupported_kind(reason: &'static str, reference: &Reference) -> Finding {
+    let kind = Quoted(reference.kind_name());
+    Finding::error(reason, format!("the kind {kind} is not supported here"))
+}
+
+pub(super) fn unknown_options() -> Finding {
+    Finding::warning("UnknownOptions", "has no effect").fix("remove it")
 }

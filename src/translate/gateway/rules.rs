@@ -74,7 +74,7 @@ impl<'a> Builder<'a> {
         self.problem
             .unresolved
             .get_or_insert_with(|| finding.clone());
-        self.resolver.diagnostics.findings.push(finding);
+        self.resolver.report(finding);
     }
 
     /// Records an error that affects some of the route's listeners. The other listeners still serve
@@ -102,10 +102,7 @@ impl<'a> Builder<'a> {
         }
         // Only now is the route known to be ours.
         if self.built.is_empty() {
-            self.resolver
-                .diagnostics
-                .findings
-                .extend(self.access_fault.take());
+            self.resolver.report_all(self.access_fault.take());
             if let Some(fault) = self.foreign_of_route() {
                 self.refuse(fault);
             }
@@ -117,21 +114,19 @@ impl<'a> Builder<'a> {
             rules.extend(ranked);
             faults.extend(fault);
         }
-        match faults.len() == self.route.rules.len() {
-            true => faults
-                .into_iter()
-                .take(1)
-                .for_each(|fault| self.refuse(fault)),
-            false => self.problem.dropped = faults.into_iter().next(),
+        match faults.first().cloned() {
+            Some(fault) if faults.len() == self.route.rules.len() => self.refuse(fault),
+            first => self.problem.dropped = first,
         }
-        self.built.push((backend_use, rules.into()));
-        self.built[self.built.len() - 1].1.clone()
+        let rules: Arc<[Ranked]> = rules.into();
+        self.built.push((backend_use, rules.clone()));
+        rules
     }
 
     /// Returns a rule for each match, and the first error.
     fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<Ranked>, Option<Finding>) {
         let (field, everything) = (format!("spec.rules[{index}]"), [Match::default()]);
-        let max_regex_size = self.resolver.context.options.serving.max_regex_size;
+        let max_regex_size = self.resolver.context.max_regex_size();
         let mut faults = Vec::from_iter(self.foreign_of_rule(spec, &field));
         let matches = if spec.matches.is_empty() {
             &everything[..]
@@ -168,7 +163,7 @@ impl<'a> Builder<'a> {
             .is_malformed
             .then(|| locate(unsupported("a part of it cannot be read", "")));
         let fault = faults.first().cloned().or(misread);
-        self.resolver.diagnostics.findings.extend(faults);
+        self.resolver.report_all(faults);
         let is_served = fault.is_none()
             && self.problem.refusal.is_none()
             && self.access_controls.is_some()
@@ -188,55 +183,35 @@ impl<'a> Builder<'a> {
         field: &str,
     ) -> Result<Rule, Finding> {
         let chain = self.chain(&spec.filters, &rule.path, field, spec.line)?;
-        rule.filters.extend(
-            self.backend_use
-                .passes_identity
-                .then_some(Filter::PassClientIdentity),
-        );
+        if self.backend_use.passes_identity {
+            rule.filters.push(Filter::PassClientIdentity);
+        }
+        let access_controls = self.access_controls.clone().unwrap_or_default();
         // A browser's preflight has no credentials, so it is answered first.
-        let (cors, others): (Vec<_>, Vec<_>) = chain.filters.into_iter().partition(|filter| {
-            matches!(filter, Filter::Cors(_))
-                && self
-                    .access_controls
-                    .as_ref()
-                    .is_some_and(|access_controls| !access_controls.is_empty())
-        });
-        rule.filters.extend(
-            [
-                cors,
-                self.access_controls.clone().unwrap_or_default(),
-                others,
-            ]
-            .concat(),
-        );
+        let (cors, others): (Vec<_>, Vec<_>) = (chain.filters.into_iter())
+            .partition(|filter| matches!(filter, Filter::Cors(_)) && !access_controls.is_empty());
+        rule.filters
+            .extend([cors, access_controls, others].concat());
         if let Some(settings) = &spec.settings {
             rule.forward_options = settings::forward_options(settings)?;
-            let affinity = settings
-                .session
-                .as_ref()
-                .map(|session| settings::affinity(session, self.meta, index));
-            rule.filters.extend(affinity.transpose()?);
+            if let Some(session) = &settings.session {
+                rule.filters
+                    .push(settings::affinity(session, self.meta, index)?);
+            }
         }
         let mut shares = Vec::new();
         for (number, backend) in spec.backends.iter().enumerate() {
             let field = format!("{field}.backendRefs[{number}]");
-            let Chain {
-                mut filters,
-                action,
-            } = self.chain(&backend.filters, &rule.path, &field, backend.target.line)?;
-            let reached = self.reach(&backend.target, &field);
-            filters.extend(
-                reached
-                    .as_ref()
-                    .is_some_and(|reached| reached.is_external)
-                    .then_some(Filter::DetectLoops),
-            );
+            let mut own = self.chain(&backend.filters, &rule.path, &field, backend.target.line)?;
+            if let Some(reached) = self.reach(&backend.target, &field) {
+                own.filters
+                    .extend(reached.is_external.then_some(Filter::DetectLoops));
+                own.action.get_or_insert(Action::Forward(reached.backend));
+            }
             shares.push(WeightedBackend {
                 weight: backend.weight,
-                filters,
-                action: action
-                    .or(reached.map(|reached| Action::Forward(reached.backend)))
-                    .unwrap_or(self.failure()),
+                filters: own.filters,
+                action: own.action.unwrap_or(self.failure()),
             });
         }
         // A backend with no weight still serves its existing sessions.
@@ -292,10 +267,7 @@ impl<'a> Builder<'a> {
                     .into_iter()
                     .map(Filter::ResponseHeader),
             ),
-            Cors(cors) => all.push(filters::cors(
-                cors,
-                self.resolver.context.options.serving.max_regex_size,
-            )?),
+            Cors(cors) => all.push(filters::cors(cors, self.resolver.context.max_regex_size())?),
             Rewrite {
                 hostname,
                 path: change,
@@ -318,32 +290,21 @@ impl<'a> Builder<'a> {
             // A mirror with no usable backend is left out, and the rule is still served.
             Mirror { target, fraction } => {
                 let reached = self.reach(target, &format!("{field}.requestMirror.backendRef"));
-                let reached = reached.filter(|_| fraction.0 > 0);
-                all.extend(
-                    reached
-                        .as_ref()
-                        .is_some_and(|reached| reached.is_external)
-                        .then_some(Filter::DetectLoops),
-                );
-                all.extend(reached.map(|reached| {
-                    Filter::Mirror(Arc::new(self::Mirror {
+                if let Some(reached) = reached.filter(|_| fraction.0 > 0) {
+                    all.extend(reached.is_external.then_some(Filter::DetectLoops));
+                    all.push(Filter::Mirror(Arc::new(self::Mirror {
                         backend: reached.backend,
                         fraction: *fraction,
                         url: None,
                         copies_body: true,
-                    }))
-                }));
+                    })));
+                }
             }
             Extension(reference) => {
-                let message = format!(
-                    "the kind {} is not supported as a filter",
-                    Quoted(reference.kind_name())
-                );
-                self.leave_unresolved(
-                    Finding::error("InvalidKind", message)
-                        .fix(REPLACE_FILTER)
-                        .at(field, reference.line),
-                );
+                let kind = Quoted(reference.kind_name());
+                let message = format!("the kind {kind} is not supported as a filter");
+                let finding = Finding::error("InvalidKind", message).fix(REPLACE_FILTER);
+                self.leave_unresolved(finding.at(field, reference.line));
                 chain.action = Some(self.failure());
             }
             ExternalAuth => {

@@ -5,45 +5,37 @@ use std::time::Duration;
 
 use http::{HeaderName, StatusCode};
 
-use super::resolver::unsupported;
+use super::resolver::{invalid_value, unsupported};
 use crate::api::gateway::{Session, Settings};
-use crate::api::{Finding, Meta, Quoted};
+use crate::api::{Finding, Meta};
 use crate::model::{Affinity, AffinitySource, Filter, ForwardOptions, HeaderEdit, Retry};
 use crate::translate::core::stable_hash;
-use crate::translate::policy::MAX_TIMEOUT;
+use crate::translate::policy::{MAX_TIMEOUT, affinity_salt, is_cookie_attribute};
 
 const MAX_RETRIES: u8 = 100;
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);
 
 pub(super) fn forward_options(settings: &Settings) -> Result<Option<Arc<ForwardOptions>>, Finding> {
     // Zero switches a timeout off.
-    let limit = |time: Option<Duration>| {
-        time.map(|time| {
-            if time.is_zero() {
-                MAX_TIMEOUT
-            } else {
-                time.min(MAX_TIMEOUT)
-            }
-        })
+    let limit = |time: Duration| match time.is_zero() {
+        true => MAX_TIMEOUT,
+        false => time.min(MAX_TIMEOUT),
     };
-    let (total, attempt) = (
-        limit(settings.request_timeout),
-        limit(settings.backend_timeout),
-    );
+    let total = settings.request_timeout.map(limit);
+    let attempt = settings.backend_timeout.map(limit);
     let retry = settings.retry.as_ref().map(|retry| {
-        let status = |&code: &u16| {
-            StatusCode::from_u16(code)
-                .ok()
-                .filter(|_| (400..600).contains(&code))
+        let invalid = || {
+            unsupported(
+                "retry.codes has a status that is no error",
+                "use 400 to 599",
+            )
         };
-        let statuses = retry.codes.iter().map(status).collect::<Option<_>>();
-        Ok(Arc::new(Retry {
-            statuses: statuses.ok_or_else(|| {
-                unsupported(
-                    "retry.codes has a status that is no error",
-                    "use 400 to 599",
-                )
-            })?,
+        let status = |&code: &u16| match StatusCode::from_u16(code) {
+            Ok(status) if (400..600).contains(&code) => Ok(status),
+            _ => Err(invalid()),
+        };
+        Ok::<_, Finding>(Arc::new(Retry {
+            statuses: retry.codes.iter().map(status).collect::<Result<_, _>>()?,
             backoff: retry.backoff.unwrap_or(DEFAULT_BACKOFF).min(MAX_TIMEOUT),
             after_errors: true,
             after_timeouts: true,
@@ -66,22 +58,15 @@ pub(super) fn forward_options(settings: &Settings) -> Result<Option<Arc<ForwardO
 
 pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<Filter, Finding> {
     let name = session.name.clone().unwrap_or_else(|| {
-        format!(
-            "gunwale-{:08x}",
-            stable_hash(&format!("{} {rule}", route.key)) as u32
-        )
-        .into()
+        let hash = stable_hash(&format!("{} {rule}", route.key)) as u32;
+        format!("gunwale-{hash:08x}").into()
     });
     // A cookie's name has the same syntax.
     let header = HeaderName::try_from(&*name)
         .ok()
         .filter(|_| !session.is_in_header || HeaderEdit::field(&name, "").is_some());
-    let header = header.ok_or_else(|| {
-        unsupported(
-            format!("{} cannot name a session", Quoted(&name)),
-            "use letters, digits and \"-\"",
-        )
-    })?;
+    let fix = "use letters, digits and \"-\"";
+    let header = header.ok_or_else(|| invalid_value(&name, "cannot name a session", fix))?;
     let source = match session.is_in_header {
         true => AffinitySource::Header(header),
         false => AffinitySource::Cookie {
@@ -93,11 +78,7 @@ pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<F
     let limit = |time: Option<Duration>| time.filter(|time| !time.is_zero());
     Ok(Filter::SessionAffinity(Arc::new(Affinity {
         source,
-        salt: stable_hash(&format!(
-            "{} {}",
-            route.key,
-            route.uid.as_deref().unwrap_or_default()
-        )),
+        salt: affinity_salt(&route.key, route.uid.as_deref()),
         lifetime: limit(session.absolute_timeout),
         idle_timeout: limit(session.idle_timeout),
     })))
@@ -105,15 +86,9 @@ pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<F
 
 fn cookie_attributes(session: &Session) -> Result<String, Finding> {
     let path = session.path.as_deref().unwrap_or("/");
-    if !path.starts_with('/')
-        || !path
-            .bytes()
-            .all(|byte| byte.is_ascii_graphic() && byte != b';')
-    {
-        return Err(unsupported(
-            format!("{} cannot be a cookie's path", Quoted(path)),
-            "start it with a slash, and use no space or semicolon",
-        ));
+    if !path.starts_with('/') || !is_cookie_attribute(path) {
+        let fix = "start it with a slash, and use no space or semicolon";
+        return Err(invalid_value(path, "cannot be a cookie's path", fix));
     }
     let age = match (session.is_permanent, session.absolute_timeout) {
         (false, _) => String::new(),

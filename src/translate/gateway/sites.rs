@@ -9,6 +9,7 @@ use crate::api::ObjectKey;
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
 use crate::translate::core::index::Index;
+use crate::translate::core::virtual_host;
 
 pub(super) type Site = (TableName, HostPattern);
 
@@ -78,12 +79,9 @@ impl Sites {
         let oldest = self.claimants.get(site).next();
         let rule =
             oldest.map(|plan| Rule::refusing(plan.key.origin(), PathMatch::Prefix("/".into())));
-        (rule.is_some() || self.barriers.contains(site)).then(|| Host {
-            rules: Vec::from_iter(rule.map(Arc::new)),
-            wildcard_depth: WildcardDepth::AnyLabels,
-            falls_through: false,
-            fallback_namespaces: None,
-        })
+        let rules = Vec::from_iter(rule.map(Arc::new));
+        (!rules.is_empty() || self.barriers.contains(site))
+            .then(|| virtual_host(rules, WildcardDepth::AnyLabels))
     }
 
     fn host(&self, site: &Site) -> Option<Host> {
@@ -94,14 +92,10 @@ impl Sites {
         // Stable, so that equal ranks stay in order of age and then as written.
         rules.sort_by_key(|(distance, ranked)| (*distance, ranked.rank));
         let is_barrier = self.barriers.contains(site);
+        let rules = Vec::from_iter(rules.iter().map(|(_, ranked)| ranked.rule.clone()));
         (is_barrier || !rules.is_empty()).then(|| Host {
-            rules: rules
-                .into_iter()
-                .map(|(_, ranked)| ranked.rule.clone())
-                .collect(),
-            wildcard_depth: WildcardDepth::AnyLabels,
             falls_through: !is_barrier,
-            fallback_namespaces: None,
+            ..virtual_host(rules, WildcardDepth::AnyLabels)
         })
     }
 }

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use super::addresses::GatewayAddresses;
 use super::attach::{PARENT_KINDS, class_owner_of};
-use super::conditions::{ConditionUpdate, ConditionWriter, because, unless};
+use super::conditions::{
+    ConditionUpdate, ConditionWriter, failed, false_because, true_because, unless,
+};
 use super::features::FEATURES;
 use super::layout::{Group, Layout};
 use super::listener::Listener;
+use super::plan::RouteProblem;
 use super::resolver::{ClassOwner, Context, Resolver};
 use super::{CONTROLLER, Gateways, catalog, policy};
 use crate::api::desired::Outcome;
@@ -60,13 +63,7 @@ impl Gateways {
             Spec::BackendTlsPolicy(policy) => account.policy(resource, policy),
             Spec::ReferenceGrant(_) => None,
         };
-        let StatusBuilder {
-            status,
-            mut findings,
-            is_pending,
-            ..
-        } = account;
-        let status = status.to_json();
+        let (status, mut findings) = (account.status.to_json(), account.findings);
         // An object that Gunwale no longer serves may still have entries to remove.
         let has_status = is_ours.is_some() || (context.is_cluster() && status != *before);
         if !has_status
@@ -77,8 +74,8 @@ impl Gateways {
         findings.extend(resource.meta.problems.iter().cloned());
         findings.sort_by(|a, b| (b.severity, a.line, a).cmp(&(a.severity, b.line, b)));
         findings.dedup();
-        let outcome =
-            (has_status && !is_pending).then(|| Outcome::from_json(status, &resource.status));
+        let outcome = (has_status && !account.is_pending)
+            .then(|| Outcome::from_json(status, &resource.status));
         Some(Report {
             object: Object::Gateway(resource.clone()),
             findings,
@@ -110,30 +107,27 @@ impl StatusBuilder<'_> {
     }
 
     fn gateway(&mut self, gateway: &Gateway) -> Option<()> {
-        let (layout, gateway_addresses) = (
-            self.all.layouts.get(self.key)?,
-            self.all.address_book.get(self.key)?,
-        );
+        let layout = self.all.layouts.get(self.key)?;
+        let gateway_addresses = self.all.address_book.get(self.key)?;
         let group = layout.groups.get(self.key)?;
         let refused = self.listeners(group, layout, gateway_addresses);
         let accepted = match &layout.refusal {
-            Some(refusal) => because(ConditionStatus::False, refusal.reason, refusal),
+            Some(refusal) => failed(refusal),
             None => acceptance(&refused, group),
         };
         let programmed = match &gateway_addresses.fault {
             _ if accepted.status == ConditionStatus::False => {
-                ConditionResult::new(ConditionStatus::False, "Invalid", "it is not accepted")
+                false_because("Invalid", "it is not accepted")
             }
-            Some(fault) => because(ConditionStatus::False, fault.reason, fault),
-            None if gateway_addresses.awaits_address => ConditionResult::new(
-                ConditionStatus::False,
+            Some(fault) => failed(fault),
+            None if gateway_addresses.awaits_address => false_because(
                 "AddressNotAssigned",
                 "waiting for its Service to get an address",
             ),
             None if gateway_addresses.closed.values().any(Option::is_none) => {
-                ConditionResult::new(ConditionStatus::False, "Pending", "waiting for its Service")
+                false_because("Pending", "waiting for its Service")
             }
-            None => ConditionResult::new(ConditionStatus::True, "Programmed", ""),
+            None => true_because("Programmed", ""),
         };
         let unresolved = group
             .listeners
@@ -142,11 +136,7 @@ impl StatusBuilder<'_> {
         let resolved = match (&layout.unresolved, unresolved) {
             (None, Some(fault)) => (
                 "ResolvedRefs",
-                Some(because(
-                    ConditionStatus::False,
-                    "ListenersNotResolved",
-                    fault,
-                )),
+                Some(false_because("ListenersNotResolved", fault)),
             ),
             (own, _) => unless("ResolvedRefs", own.as_ref()),
         };
@@ -154,8 +144,7 @@ impl StatusBuilder<'_> {
             .chain([&gateway.validation])
             .flatten();
         let is_insecure = validations.any(|validation| validation.allows_insecure_fallback);
-        let insecure = ConditionResult::new(
-            ConditionStatus::True,
+        let insecure = true_because(
             "ConfigurationChanged",
             "clients without a valid certificate are let in",
         );
@@ -189,56 +178,39 @@ impl StatusBuilder<'_> {
         // Older CRDs have no such field, and no way to allow sets.
         self.status.attached_listener_sets =
             (gateway.allowed_listeners != Namespaces::None).then(|| sets.count() as u32);
-        self.findings.extend(
-            [
-                &layout.refusal,
-                &layout.unresolved,
-                &gateway_addresses.fault,
-            ]
-            .into_iter()
-            .flatten()
-            .cloned(),
-        );
+        for error in [
+            &layout.refusal,
+            &layout.unresolved,
+            &gateway_addresses.fault,
+        ] {
+            self.findings.extend(error.clone());
+        }
         self.findings.extend_from_slice(&gateway_addresses.findings);
         Some(())
     }
 
     fn listener_set(&mut self, resource: &Resource) -> Option<()> {
         let parent = catalog::applies_to(resource).pop()?;
-        let (layout, gateway_addresses) = (
-            self.all.layouts.get(&parent)?,
-            self.all.address_book.get(&parent)?,
-        );
+        let layout = self.all.layouts.get(&parent)?;
+        let gateway_addresses = self.all.address_book.get(&parent)?;
         let group = layout.groups.get(self.key)?;
         let refused = self.listeners(group, layout, gateway_addresses);
-        let served = || {
-            group
-                .listeners
-                .iter()
-                .filter(|listener| listener.attach_point.is_served)
-        };
+        let attach_points = group.listeners.iter().map(|one| &one.attach_point);
+        let served = Vec::from_iter(attach_points.filter(|one| one.is_served));
         let accepted = match &group.refusal {
-            Some(refusal) => because(ConditionStatus::False, refusal.reason, refusal),
-            None if served().next().is_none() => ConditionResult::new(
-                ConditionStatus::False,
-                "ListenersNotValid",
-                "no listener can be served",
-            ),
+            Some(refusal) => failed(refusal),
+            None if served.is_empty() => {
+                false_because("ListenersNotValid", "no listener can be served")
+            }
             None => acceptance(&refused, group),
         };
+        let is_pending =
+            (served.iter()).any(|one| gateway_addresses.closed.get(&one.port) == Some(&None));
         let programmed = match accepted.status {
-            ConditionStatus::True
-                if served().any(|listener| {
-                    gateway_addresses.closed.get(&listener.attach_point.port) == Some(&None)
-                }) =>
-            {
-                ConditionResult::new(
-                    ConditionStatus::False,
-                    "Pending",
-                    "waiting for its Gateway's Service",
-                )
+            ConditionStatus::True if is_pending => {
+                false_because("Pending", "waiting for its Gateway's Service")
             }
-            ConditionStatus::True => ConditionResult::new(ConditionStatus::True, "Programmed", ""),
+            ConditionStatus::True => true_because("Programmed", ""),
             _ => accepted.clone(),
         };
         self.say([
@@ -297,31 +269,20 @@ impl StatusBuilder<'_> {
 
     fn route(&mut self, route: &Route) -> Option<()> {
         let plan = self.all.plans.get(self.key)?;
-        let problem = plan.problem.as_deref();
+        let none = RouteProblem::default();
+        let problem = plan.problem.as_deref().unwrap_or(&none);
         let mut ours = Vec::<(Entry, _)>::new();
         for parent in &plan.parents {
             let refusal = plan
                 .refusal()
                 .or(parent.attached.as_ref().err().map(Box::as_ref));
-            let dropped = problem
-                .and_then(|problem| problem.dropped.as_ref())
-                .filter(|_| refusal.is_none());
+            let dropped = problem.dropped.as_ref().filter(|_| refusal.is_none());
+            let dropped = dropped
+                .map(|fault| true_because("UnsupportedValue", format!("Dropped Rule: {fault}")));
             let said = vec![
                 unless("Accepted", refusal),
-                unless(
-                    "ResolvedRefs",
-                    problem.and_then(|problem| problem.unresolved.as_ref()),
-                ),
-                (
-                    "PartiallyInvalid",
-                    dropped.map(|fault| {
-                        ConditionResult::new(
-                            ConditionStatus::True,
-                            "UnsupportedValue",
-                            format!("Dropped Rule: {fault}"),
-                        )
-                    }),
-                ),
+                unless("ResolvedRefs", problem.unresolved.as_ref()),
+                ("PartiallyInvalid", dropped),
             ];
             let entry = Entry {
                 parent_ref: Some(as_parent(&route.parents[parent.index])),
@@ -332,12 +293,7 @@ impl StatusBuilder<'_> {
             }
             self.findings.extend(refusal.cloned());
         }
-        self.findings.extend(
-            problem
-                .iter()
-                .flat_map(|problem| &problem.findings)
-                .cloned(),
-        );
+        self.findings.extend_from_slice(&problem.findings);
         self.is_pending = plan.is_pending;
         let is_ours = !ours.is_empty();
         if is_ours || self.status.parents.is_some() {
@@ -378,34 +334,29 @@ impl StatusBuilder<'_> {
                 section_name: None,
                 port: None,
             };
-            (
-                Entry {
-                    ancestor_ref: Some(parent),
-                    ..our_entry()
-                },
-                said.to_vec(),
-            )
+            let entry = Entry {
+                ancestor_ref: Some(parent),
+                ..our_entry()
+            };
+            (entry, said.to_vec())
         };
         let is_ours = !gateways.is_empty();
         if is_ours || self.status.ancestors.is_some() {
             let before = self.status.ancestors.as_deref().unwrap_or_default();
             let ours = gateways.iter().map(entry).collect();
-            self.status.ancestors = Some(self.writer.entries(
-                before,
-                ours,
-                |parent| self.is_anothers(parent),
-                MAX_ANCESTORS,
-            ));
+            let is_anothers = |parent: &Parent| self.is_anothers(parent);
+            self.status.ancestors =
+                Some(
+                    self.writer
+                        .entries(before, ours, is_anothers, MAX_ANCESTORS),
+                );
         }
         // Nothing is fetched or tracked for a policy that no route leads to.
         if is_ours {
             self.is_pending = resolver.is_pending;
-            self.findings.extend(
-                [faults, parsed.unresolved, resolver.diagnostics.findings]
-                    .concat()
-                    .into_iter()
-                    .chain(parsed.tls.err()),
-            );
+            let findings = [faults, parsed.unresolved, resolver.diagnostics.findings];
+            self.findings.extend(findings.concat());
+            self.findings.extend(parsed.tls.err());
         }
         is_ours.then_some(())
     }
@@ -416,12 +367,8 @@ impl StatusBuilder<'_> {
             .into_iter()
             .find(|kind| *kind.name() == *parent.kind);
         let namespace = parent.namespace.as_ref().unwrap_or(&self.key.namespace);
-        let server = kind.and_then(|kind| {
-            class_owner_of(
-                &ObjectKey::new(kind, namespace.clone(), parent.name.clone()),
-                self.context,
-            )
-        });
+        let key = kind.map(|kind| ObjectKey::new(kind, namespace.clone(), parent.name.clone()));
+        let server = key.and_then(|key| class_owner_of(&key, self.context));
         server == Some(ClassOwner::AnotherInstall)
             || !self.context.options.serving.watches(namespace)
     }
@@ -429,11 +376,11 @@ impl StatusBuilder<'_> {
 
 fn acceptance(refused: &[Finding], group: &Group) -> ConditionResult {
     match refused.first() {
-        None => ConditionResult::new(ConditionStatus::True, "Accepted", ""),
+        None => true_because("Accepted", ""),
         Some(first) if refused.len() < group.listeners.len() => {
-            because(ConditionStatus::True, "ListenersNotValid", first)
+            true_because("ListenersNotValid", first)
         }
-        Some(first) => because(ConditionStatus::False, "ListenersNotValid", first),
+        Some(first) => false_because("ListenersNotValid", first),
     }
 }
 
@@ -443,34 +390,17 @@ fn listener_conditions(
     is_closed: bool,
 ) -> [ConditionUpdate; 5] {
     let conflict = refusal.filter(|_| listener.is_conflicted);
-    let programmed = match refusal.or(listener
-        .unresolved
-        .first()
-        .filter(|_| !listener.attach_point.is_served))
-    {
-        Some(fault) => because(
-            ConditionStatus::False,
-            conflict.map_or("Invalid", |fault| fault.reason),
-            fault,
-        ),
-        None if !listener.attach_point.is_served => ConditionResult::new(
-            ConditionStatus::False,
-            "Invalid",
-            "the Gateway is not accepted",
-        ),
-        None if is_closed => ConditionResult::new(
-            ConditionStatus::False,
-            "Pending",
-            "waiting for the Gateway's Service",
-        ),
-        None => ConditionResult::new(ConditionStatus::True, "Programmed", ""),
+    let is_served = listener.attach_point.is_served;
+    let programmed = match refusal.or(listener.unresolved.first().filter(|_| !is_served)) {
+        Some(fault) => false_because(conflict.map_or("Invalid", |fault| fault.reason), fault),
+        None if !is_served => false_because("Invalid", "the Gateway is not accepted"),
+        None if is_closed => false_because("Pending", "waiting for the Gateway's Service"),
+        None => true_because("Programmed", ""),
     };
-    let conflicted = conflict.map_or(
-        ConditionResult::new(ConditionStatus::False, "NoConflicts", ""),
-        |fault| because(ConditionStatus::True, fault.reason, fault),
-    );
-    let overlap = ConditionResult::new(
-        ConditionStatus::True,
+    let conflicted = conflict.map_or(false_because("NoConflicts", ""), |fault| {
+        true_because(fault.reason, fault)
+    });
+    let overlap = true_because(
         "OverlappingHostnames",
         "a request on a connection to another listener gets 421",
     );

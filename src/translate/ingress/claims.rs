@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::Context;
 use super::hosts::{Claim, FieldLocation, FieldPath};
-use crate::api::{Finding, Ingress, IngressTls, Kind, ObjectKey, Severity};
+use crate::api::{Finding, Ingress, IngressTls, Kind, ObjectKey};
 use crate::model::HostPattern;
 use crate::translate::core::certificate::{Pair, names_covering};
 use crate::translate::core::host_name::read_host;
@@ -105,10 +105,7 @@ fn listed(
     for host in &tls.hosts {
         match read_host(host) {
             Ok(host) => drop(hosts.insert(host)),
-            Err(finding) => report(Finding {
-                severity: Severity::Warning,
-                ..finding
-            }),
+            Err(finding) => report(finding.at_most_warning()),
         }
     }
     let mismatches = hosts.iter().filter_map(|host| pair?.mismatch(secret, host));

@@ -4,11 +4,10 @@ use std::ops::Deref;
 
 use super::hosts::{Claim, FieldLocation, Hosts, Plan};
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::foreign::{ForeignControlFinder, GroupAccessControl, is_refusal};
+use crate::translate::core::foreign::{ForeignControlFinder, GroupAccessControl};
 use crate::translate::core::inputs::Inputs;
-use crate::translate::core::secrets::Lookup;
 
-use crate::api::{Finding, IngressClass, ObjectKey, PortRef, Severity};
+use crate::api::{Finding, IngressClass, ObjectKey, PortRef};
 use crate::model::{Action, Filter, HostPattern, WeightedBackend, WildcardDepth};
 
 pub(crate) struct Context<'a> {
@@ -17,13 +16,9 @@ pub(crate) struct Context<'a> {
 
     /// The same object's last plan.
     pub previous: Option<&'a Plan>,
-    pub inherited: Inherited<'a>,
-}
-
-/// Access control that covers an object but is set on another object.
-#[derive(Default)]
-pub(crate) struct Inherited<'a> {
+    /// The object's IngressClasses that ask for access control.
     pub classes: Vec<&'a IngressClass>,
+    /// The access control that another Ingress sets for the object's ALB group.
     pub group: Option<GroupAccessControl<'a>>,
 }
 
@@ -53,28 +48,23 @@ impl Diagnostics {
         place: FieldLocation,
         context: &Context<'_>,
     ) -> Vec<Claim> {
-        let Lookup {
-            pair,
-            is_pending,
-            findings,
-        } = context.secrets.look_up(&secret, context.now);
+        let found = context.secrets.look_up(&secret, context.now);
+        let pair = found.pair.as_ref();
         let mismatches = hosts
             .iter()
-            .filter_map(|host| pair.as_ref()?.mismatch(&secret, host));
-        let findings = findings.into_iter().chain(mismatches);
-        self.findings
-            .extend(findings.map(|finding| place.locate(finding)));
+            .filter_map(|host| pair?.mismatch(&secret, host));
+        for finding in found.findings.into_iter().chain(mismatches) {
+            self.report(place.locate(finding));
+        }
         self.uses.insert(secret);
-        let covered = others
-            .iter()
-            .filter(|host| pair.as_ref().is_none_or(|pair| pair.covers(host)));
-        let claimed = hosts
-            .iter()
-            .chain(covered)
-            .filter(|_| pair.is_some() || is_pending);
+        if pair.is_none() && !found.is_pending {
+            return Vec::new();
+        }
+        let is_covered = |host: &&HostPattern| pair.is_none_or(|pair| pair.covers(host));
+        let claimed = hosts.iter().chain(others.iter().filter(is_covered));
         let claim = |host: &HostPattern| Claim {
             host: host.clone(),
-            pair: pair.clone(),
+            pair: pair.cloned(),
             in_place_of: None,
             place,
         };
@@ -90,15 +80,12 @@ impl Diagnostics {
         line: u32,
         context: &Context<'_>,
     ) -> Option<WeightedBackend> {
-        let mut resolved = (context.services).resolve(&service, port, context.secrets, context.now);
+        let mut resolved = context.resolve(&service, port);
         if context.options.serving.role.is_edge() {
-            let finder = ForeignControlFinder {
-                services: context.services,
-                foreign_mode: self.foreign_mode,
-                uses: &mut self.uses,
-            };
+            let finder =
+                ForeignControlFinder::new(context.services, self.foreign_mode, &mut self.uses);
             let foreign = finder.service(&service);
-            if foreign.iter().any(is_refusal) {
+            if foreign.iter().any(Finding::is_error) {
                 (resolved.backend, resolved.awaited) = (None, None);
             }
             resolved.findings.extend(foreign);
@@ -106,7 +93,7 @@ impl Diagnostics {
         self.uses.insert(service);
         self.uses.extend(resolved.secrets);
         for finding in resolved.findings {
-            if finding.severity == Severity::Error || self.reported.insert(finding.clone()) {
+            if finding.is_error() || self.reported.insert(finding.clone()) {
                 self.findings.push(finding.at(field, line));
             }
         }

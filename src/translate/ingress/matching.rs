@@ -1,7 +1,5 @@
 //! Translates an Ingress's paths into matches, and ranks them.
 
-use std::cmp::Reverse;
-
 use super::hosts::Rank;
 use crate::api::{Finding, PathType, Quoted};
 use crate::model::{PathMatch, Pattern};
@@ -61,11 +59,7 @@ fn regex(text: &str, max_size: usize) -> ReadPath {
 /// for are refused rather than passed to a shorter rule.
 pub(crate) fn placeholder(pattern: &str) -> Option<(PathMatch, Rank)> {
     let start = literal_start(pattern);
-    let rank = Rank {
-        is_inexact: true,
-        length: Reverse(start.len()),
-        is_placeholder: true,
-    };
+    let rank = Rank::placeholder(start.len());
     (!start.is_empty()).then(|| (regex_match(&regex::escape(&start)), rank))
 }
 

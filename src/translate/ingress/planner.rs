@@ -10,7 +10,7 @@ use super::hosts::{
 };
 use super::matching::{self, ReadPath};
 use super::settings::Settings;
-use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind};
+use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::{ForwardOptions, HostPattern, PathMatch, Rule, WeightedBackend};
 use crate::translate::core::diagnostics::Diagnostics;
@@ -63,9 +63,7 @@ pub(crate) fn plan(
         hosts: sites(planner.hosts),
         certificates: tls.certificates,
         tls_hosts: tls.listed_hosts,
-        uses: planner.diagnostics.uses.into_iter().collect(),
-        findings: planner.diagnostics.findings.into(),
-        ..Plan::empty(&ingress.meta)
+        ..Plan::new(&ingress.meta, planner.diagnostics)
     }
 }
 
@@ -75,24 +73,16 @@ pub(crate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
     let key = &ingress.meta.key;
     let mut hosts = Hosts::new();
     for rule in &ingress.rules {
-        let host = rule.host.as_deref().map_or(Ok(HostPattern::Any), read_host);
-        let Some(host) = host
-            .ok()
-            .filter(|host| context.check_grant(key, host).is_ok())
-        else {
+        let Ok(host) = granted_host(key, rule, context) else {
             continue;
         };
         let routes = rule.paths.iter().filter_map(|path| {
-            let size = context.options.serving.max_regex_size;
+            let (size, place) = (context.max_regex_size(), place_of(rule, path));
             let read = || matching::path(&path.path, path.path_type, size).matcher;
             let matcher = catch_panic("matching", key, read);
             let (matcher, rank) = matcher.unwrap_or_else(|| matching::placeholder(&path.path))?;
-            Some(Route {
-                rule: Rule::refusing(key.origin(), matcher).into(),
-                rank,
-                place: place_of(rule, path),
-                merge_options: None,
-            })
+            let rule = Rule::refusing(key.origin(), matcher);
+            Some(Route::ranked(rank, rule, place))
         });
         hosts.entry(host).or_default().extend(routes);
     }
@@ -100,6 +90,18 @@ pub(crate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
         hosts: sites(hosts),
         ..Plan::refusing(&ingress.meta, None)
     }
+}
+
+fn granted_host(
+    ingress: &ObjectKey,
+    rule: &IngressRule,
+    context: &Context<'_>,
+) -> Result<HostPattern, Finding> {
+    let host = rule
+        .host
+        .as_deref()
+        .map_or(Ok(HostPattern::Any), read_host)?;
+    context.check_grant(ingress, &host).map(|()| host)
 }
 
 fn sites(hosts: Hosts) -> Box<[(Site, Box<[Route]>)]> {
@@ -130,22 +132,14 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn add_rule(&mut self, rule: &IngressRule) {
         let field = format!("spec.rules[{}]", rule.index);
-        let host = match rule.host.as_deref().map(read_host) {
-            Some(Ok(host)) => host,
-            Some(Err(finding)) => {
+        let host = match granted_host(&self.ingress.meta.key, rule, self.context) {
+            Ok(host) => host,
+            Err(error) => {
                 return self
                     .diagnostics
-                    .findings
-                    .push(finding.at(field + ".host", rule.line));
+                    .report(error.at(field + ".host", rule.line));
             }
-            None => HostPattern::Any,
         };
-        if let Err(finding) = self.context.check_grant(&self.ingress.meta.key, &host) {
-            return self
-                .diagnostics
-                .findings
-                .push(finding.at(field + ".host", rule.line));
-        }
         let has_no_backend = rule.paths.is_empty() && self.ingress.default_backend.is_none();
         if has_no_backend
             && self.read_options.needs_backends
@@ -154,13 +148,12 @@ impl Planner<'_> {
             let finding = Finding::note("NoPaths", format!("routes nothing on host {host}"));
             let fix = "if the next rule's paths are meant for it, remove the \"-\" before http";
             self.diagnostics
-                .findings
-                .push(finding.at(field, rule.line).fix(fix));
+                .report(finding.at(field, rule.line).fix(fix));
         }
         let mut routes = Vec::new();
         for path in &rule.paths {
             let place = place_of(rule, path);
-            let max_regex_size = self.context.options.serving.max_regex_size;
+            let max_regex_size = self.context.max_regex_size();
             let read = (self.read_options.read_path)(path)
                 .unwrap_or_else(|| matching::path(&path.path, path.path_type, max_regex_size));
             self.diagnostics.findings.extend(
@@ -170,13 +163,7 @@ impl Planner<'_> {
             let target = self.target(&path.backend, &format!("{place}.backend"), path.line);
             if let Some((matcher, rank)) = read.matcher {
                 let target = target.filter(|_| !rank.is_placeholder);
-                let rule = self.rule(matcher, target);
-                routes.push(Route {
-                    rule,
-                    rank,
-                    place,
-                    merge_options: None,
-                });
+                routes.push(Route::ranked(rank, self.rule(matcher, target), place));
             }
         }
         self.hosts.entry(host).or_default().extend(routes);
@@ -188,8 +175,7 @@ impl Planner<'_> {
             {
                 let finding = Finding::error("NoRules", "has neither rules nor a defaultBackend");
                 self.diagnostics
-                    .findings
-                    .push(finding.at("spec", 0).fix("add one of them"));
+                    .report(finding.at("spec", 0).fix("add one of them"));
             }
             return None;
         };
@@ -198,8 +184,7 @@ impl Planner<'_> {
             .check_grant(&self.ingress.meta.key, &HostPattern::Any);
         if let (Err(finding), false) = (&granted, self.ingress.has_rules) {
             self.diagnostics
-                .findings
-                .push(finding.clone().at("spec.defaultBackend", *line));
+                .report(finding.clone().at("spec.defaultBackend", *line));
             return None;
         }
         let target = self.target(backend, "spec.defaultBackend", *line);
@@ -211,7 +196,7 @@ impl Planner<'_> {
             DefaultBackendScope::Everywhere
         };
         Some(DefaultBackend {
-            rule: self.rule(PathMatch::Prefix("/".into()), target),
+            rule: self.rule(PathMatch::Prefix("/".into()), target).into(),
             reach,
             may_leave_its_hosts: granted.is_ok(),
             line: *line,
@@ -236,12 +221,12 @@ impl Planner<'_> {
         target.filter(|_| !self.ingress.is_malformed)
     }
 
-    fn rule(&self, path: PathMatch, target: Option<WeightedBackend>) -> Arc<Rule> {
+    fn rule(&self, path: PathMatch, target: Option<WeightedBackend>) -> Rule {
         let rule = Rule {
             filters: self.settings.filters.clone(),
             forward_options: self.forward_options.clone().filter(|_| target.is_some()),
             ..Rule::refusing(self.ingress.meta.key.origin(), path)
         };
-        Arc::new(rule.sending_to(Vec::from_iter(target)))
+        rule.sending_to(Vec::from_iter(target))
     }
 }

@@ -7,10 +7,10 @@ use http::StatusCode;
 
 use super::context::Context;
 use super::hosts::{SHARE_HOST_WITH, Side};
-use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey};
+use crate::api::{Annotation, Finding, Flag, Kind, Meta, ObjectKey};
 use crate::model::{Filter, ForwardOptions};
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
+use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
 use crate::translate::core::services::settings as service;
 use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
 use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
@@ -28,30 +28,30 @@ pub(crate) struct Settings {
 }
 
 pub(crate) fn read(
+    meta: &Meta,
     given: &[Annotation],
-    owner: &ObjectKey,
-    diagnostics: &mut Diagnostics,
     context: &Context<'_>,
-) -> Settings {
+) -> (Settings, Diagnostics) {
+    let (owner, mut diagnostics) = (&meta.key, Diagnostics::new(&meta.problems));
     let (serving, findings) = (&context.options.serving, &mut diagnostics.findings);
     let (annotations, mut is_refused) = Annotations::read(given, owner.kind, findings);
     let replaces_nginx = serving.compat.is_some() && owner.kind == Kind::Ingress;
     diagnostics.foreign_mode =
         ForeignPolicyMode::new(annotations.is_handled_elsewhere, replaces_nginx);
     if serving.role.is_edge() {
-        let mut finder = ForeignControlFinder {
-            services: context.services,
-            foreign_mode: diagnostics.foreign_mode,
-            uses: &mut diagnostics.uses,
-        };
+        let mut finder = ForeignControlFinder::new(
+            context.services,
+            diagnostics.foreign_mode,
+            &mut diagnostics.uses,
+        );
         let mut foreign = finder.route(owner, given);
-        for class in &context.inherited.classes {
+        for class in &context.classes {
             let findings = finder.class(class).into_iter();
             foreign.extend(findings.map(|finding| finding.at("spec.ingressClassName", 0)));
         }
-        let group = context.inherited.group.as_ref();
+        let group = context.group.as_ref();
         foreign.extend(group.map(|control| control.finding(owner, diagnostics.foreign_mode)));
-        is_refused |= foreign.iter().any(is_refusal);
+        is_refused |= foreign.iter().any(Finding::is_error);
         findings.extend(foreign);
     }
     let mut settings = Settings {
@@ -60,16 +60,14 @@ pub(crate) fn read(
         ..Settings::default()
     };
     for annotation in given {
-        if owner.kind.is_of_gateway_api() && annotation.ours() == Some(SHARE_HOST_WITH) {
-            let finding = Finding::warning("MisplacedAnnotation", "has no effect in Gateway API")
-                .fix("use allowedRoutes on the Gateway's listener");
-            findings.push(finding.at(annotation.field(), annotation.line));
-        }
         let name = annotation.ours().filter(|name| !is_about_access(name));
         let finding = name.and_then(|name| settings.read_ours(name, annotation).err());
         findings.extend(finding.map(|finding| finding.at(annotation.field(), annotation.line)));
     }
-    settings
+    if owner.kind != Kind::Ingress {
+        settings.add_access_controls(owner, &mut diagnostics, context);
+    }
+    (settings, diagnostics)
 }
 
 impl Settings {
@@ -80,18 +78,17 @@ impl Settings {
 
     /// Used for routes other than Ingresses. A sidecar has no public listener, so it skips access
     /// controls.
-    pub(crate) fn add_access_controls(
+    fn add_access_controls(
         &mut self,
         owner: &ObjectKey,
         diagnostics: &mut Diagnostics,
         context: &Context<'_>,
     ) {
         if !self.annotations.is_empty() && context.options.serving.role.is_edge() {
-            let access_controls = access_filters(owner, &self.annotations, context.inputs);
-            diagnostics.absorb(access_controls.diagnostics);
-            self.is_refused |= access_controls.filters.is_none();
-            self.filters
-                .extend(access_controls.filters.unwrap_or_default());
+            let (filters, more) = access_filters(owner, &self.annotations, context.inputs);
+            diagnostics.absorb(more);
+            self.is_refused |= filters.is_none();
+            self.filters.extend(filters.unwrap_or_default());
         }
     }
 

@@ -12,7 +12,7 @@ use super::ingress::context::Context;
 use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::Outcome;
 use crate::api::knative::{Entry, Ingress, LoadBalancerStatus, Status};
-use crate::api::{ConditionResult, ConditionStatus, Finding, ObjectKey, Severity};
+use crate::api::{ConditionResult, ConditionStatus, Finding, ObjectKey};
 
 #[derive(Default)]
 pub(super) struct Knative {
@@ -41,10 +41,7 @@ impl Knative {
         now: Timestamp,
     ) -> Option<Outcome> {
         let sound = ConditionResult::new(ConditionStatus::True, "", "");
-        let configured = match findings
-            .iter()
-            .find(|finding| finding.severity == Severity::Error)
-        {
+        let configured = match findings.iter().find(|finding| finding.is_error()) {
             Some(error) => {
                 let (truth, reason) = match error.reason {
                     // Knative Serving would treat False as final.
@@ -96,14 +93,8 @@ impl Knative {
 
 /// Whether this generation has been ready. It stays ready when its pods come and go.
 fn has_been_ready(ingress: &Ingress) -> bool {
-    let Status {
-        observed_generation,
-        conditions,
-        ..
-    } = &ingress.status;
-    *observed_generation == ingress.generation
-        && conditions
-            .iter()
+    ingress.status.observed_generation == ingress.generation
+        && (ingress.status.conditions.iter())
             .any(|one| &*one.kind == "Ready" && one.status == ConditionStatus::True)
 }
 

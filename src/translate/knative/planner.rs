@@ -12,7 +12,7 @@ use crate::model::{
     WeightedBackend, normalise_path,
 };
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::host_name::read_host;
+use crate::translate::core::host_name::{read_host, without_port};
 use crate::translate::core::paths::ACME_PATH;
 use crate::translate::core::services::{Signal, find_port};
 use crate::translate::ingress::context::Context;
@@ -25,14 +25,7 @@ const MAX_HEADERS: usize = 64;
 
 /// Also returns what the Ingress is waiting for, apart from errors.
 pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<String>) {
-    let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
-    let mut settings = settings::read(
-        &ingress.annotations,
-        &ingress.meta.key,
-        &mut diagnostics,
-        context,
-    );
-    settings.add_access_controls(&ingress.meta.key, &mut diagnostics, context);
+    let (mut settings, diagnostics) = settings::read(&ingress.meta, &ingress.annotations, context);
     // The revision has a timeout of its own, and may first have to start.
     settings
         .forward_options
@@ -61,10 +54,8 @@ pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<St
         hosts: hosts.map(|(site, routes)| (site, routes.into())).collect(),
         is_exclusive: true,
         certificates,
-        uses: planner.diagnostics.uses.into_iter().collect(),
         follows: planner.follows.into_iter().collect(),
-        findings: planner.diagnostics.findings.into(),
-        ..Plan::empty(&ingress.meta)
+        ..Plan::new(&ingress.meta, planner.diagnostics)
     };
     (plan, planner.awaited.filter(|_| !has_been_ready(ingress)))
 }
@@ -87,8 +78,7 @@ impl Planner<'_> {
                 Ok(found) => sites.extend(found),
                 Err(finding) => self
                     .diagnostics
-                    .findings
-                    .push(finding.at(format!("spec.rules[{index}].hosts"), 0)),
+                    .report(finding.at(format!("spec.rules[{index}].hosts"), 0)),
             }
         }
         for (number, path) in (0..).zip(&rule.http.paths) {
@@ -98,31 +88,20 @@ impl Planner<'_> {
             }
             .on(path.line);
             let rule = self.rule(path, place);
-            let [public, internal] =
-                [Side::Public, Side::Internal].map(|side| self.routes(&rule, side, place));
-            for site in &sites {
-                let routes = if site.side == Side::Public {
-                    &public
-                } else {
-                    &internal
-                };
-                self.hosts
-                    .entry(site.clone())
-                    .or_default()
-                    .extend_from_slice(routes);
+            for side in [Side::Public, Side::Internal] {
+                let routes = self.routes(&rule, side, place);
+                for site in sites.iter().filter(|site| site.side == side) {
+                    let all = self.hosts.entry(site.clone()).or_default();
+                    all.extend_from_slice(&routes);
+                }
             }
         }
     }
 
     fn sites(&self, host: &str, is_public: bool) -> Result<Vec<Site>, Finding> {
-        let (key, domain) = (
-            &self.ingress.meta.key,
-            &self.context.options.serving.cluster_domain,
-        );
-        let without_port = host
-            .rsplit_once(':')
-            .filter(|(_, port)| port.parse::<u16>().is_ok());
-        let host = read_host(without_port.map_or(host, |(name, _)| name))?;
+        let key = &self.ingress.meta.key;
+        let domain = &self.context.options.serving.cluster_domain;
+        let host = read_host(without_port(host))?;
         let namespace = domain.namespace_of(&host);
         if namespace.is_some_and(|namespace| *namespace != *key.namespace) {
             let message = format!("host {host} is an internal name of another namespace");
@@ -182,7 +161,7 @@ impl Planner<'_> {
             }
             Ok(_) => rule,
             Err(finding) => {
-                self.diagnostics.findings.push(place.locate(finding));
+                self.diagnostics.report(place.locate(finding));
                 rule
             }
         }
@@ -198,12 +177,8 @@ impl Planner<'_> {
             let header = HeaderName::try_from(&**name)
                 .ok()
                 .zip(HeaderValue::from_bytes(test.exact.as_bytes()).ok());
-            let (name, value) = header.ok_or_else(|| {
-                invalid(
-                    format!("cannot match the header {}", Quoted(name)),
-                    "correct it",
-                )
-            })?;
+            let message = || format!("cannot match the header {}", Quoted(name));
+            let (name, value) = header.ok_or_else(|| invalid(message(), "correct it"))?;
             rule.conditions
                 .push(Condition::Header(name, ValueMatch::Exact(value)));
         }
@@ -214,10 +189,7 @@ impl Planner<'_> {
                 .filters
                 .extend(HeaderValue::from_str(name).map(Filter::SetHost)),
             Some(_) => {
-                return Err(invalid(
-                    "rewriteHost is a wildcard".to_owned(),
-                    "name one host",
-                ));
+                return Err(invalid("rewriteHost is a wildcard", "name one host"));
             }
             None => {}
         }
@@ -232,9 +204,7 @@ impl Planner<'_> {
             let share = self
                 .share(split, new_host.as_ref(), &field, place.line)
                 .unwrap_or_else(|finding| {
-                    self.diagnostics
-                        .findings
-                        .push(finding.at(field, place.line));
+                    self.diagnostics.report(finding.at(field, place.line));
                     WeightedBackend::REFUSED
                 });
             WeightedBackend {
@@ -255,7 +225,7 @@ impl Planner<'_> {
         let (own, context) = (&self.ingress.meta.key, self.context);
         if !split.service_namespace.is_empty() && split.service_namespace != own.namespace {
             return Err(invalid(
-                "names a Service in another namespace".to_owned(),
+                "names a Service in another namespace",
                 "use a Service in the Ingress's own namespace",
             ));
         }
@@ -264,13 +234,8 @@ impl Planner<'_> {
         self.diagnostics.uses.insert(key.clone());
         let service = context.services.get(&key);
         // A DomainMapping reaches a Route this way. It must not publish another namespace's Route.
-        let stays_home = |host| {
-            context
-                .options
-                .serving
-                .cluster_domain
-                .is_in(host, &own.namespace)
-        };
+        let domain = &context.options.serving.cluster_domain;
+        let stays_home = |host| domain.is_in(host, &own.namespace);
         if service.is_some_and(|service| context.services.leads_inside(service))
             && new_host.is_some_and(stays_home)
         {
@@ -346,8 +311,7 @@ impl Planner<'_> {
                 }
             };
             self.diagnostics
-                .findings
-                .push(place.locate(Finding::warning("UnusedCertificate", fault)));
+                .report(place.locate(Finding::warning("UnusedCertificate", fault)));
         }
         claims.sort_by(|a, b| a.host.cmp(&b.host));
         claims.into()
@@ -369,6 +333,6 @@ fn set_headers(headers: &BTreeMap<Name, Name>) -> Result<Vec<Filter>, Finding> {
     filters.collect()
 }
 
-fn invalid(message: String, fix: &str) -> Finding {
+fn invalid(message: impl Into<String>, fix: &str) -> Finding {
     Finding::error("InvalidField", message).fix(fix)
 }

@@ -1,18 +1,19 @@
 //! The sidecar's outbound side: a route for every Service, at each of its names and ports.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use http::header::PROXY_AUTHORIZATION;
 
-use crate::api::{Finding, ObjectKey, PortRef, Service, Transport};
+use crate::api::{Finding, ObjectKey, PortRef, Service};
 use crate::model::{
     Action, BackendTls, Filter, Forwarding, HeaderEdit, HostPattern, HostPort, HttpOptions,
     Listener, ListenerProtocol, Name, PathMatch, Protocol, Rule, TableName, WeightedBackend,
 };
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::services::{find_port, is_sidecars};
+use crate::translate::core::host_name::{ip_literal, svc_name};
+use crate::translate::core::services::{find_port, is_sidecars, tcp_ports};
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Side};
 use crate::translate::{Role, Serving};
@@ -42,38 +43,21 @@ pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     if service.external_name.is_some() {
         return None;
     }
-    let (key, mut diagnostics, mut hosts) = (
-        &service.meta.key,
-        Diagnostics::new(&service.meta.problems),
-        BTreeMap::new(),
-    );
-    let addresses = service.cluster_ips.iter().map(|ip| match ip {
-        IpAddr::V4(ip) => ip.to_string().into(),
-        IpAddr::V6(ip) => format!("[{ip}]").into(),
-    });
-    let names: Vec<Name> = names(key, &context.options.serving)
-        .into_iter()
-        .chain(addresses)
+    let (key, mut hosts) = (&service.meta.key, BTreeMap::new());
+    let mut diagnostics = Diagnostics::new(&service.meta.problems);
+    let mut names = names(key, &context.options.serving);
+    names.extend(service.cluster_ips.iter().copied().map(ip_literal));
+    let mut ports: BTreeMap<_, _> = tcp_ports(service)
+        .map(|port| (port.number, port.number))
         .collect();
-    let numbers = service
-        .ports
-        .iter()
-        .filter(|port| port.transport == Transport::Tcp);
-    let mut ports: BTreeMap<_, _> = numbers.map(|port| (port.number, port.number)).collect();
     if matches!(&context.options.serving.role, Role::Outbound(options) if options.uses_tls)
         && let Some(tls) = tls_port(service)
     {
         ports.entry(HTTP_PORT).or_insert(tls);
     }
     for (called, reached) in ports {
-        let weighted = reach(
-            &mut diagnostics,
-            key.clone(),
-            &PortRef::Number(reached),
-            "spec.ports",
-            0,
-            context,
-        );
+        let port = PortRef::Number(reached);
+        let weighted = reach(&mut diagnostics, key.clone(), &port, "spec.ports", context);
         let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
             .sending_to(Vec::from_iter(weighted));
         let route = Route::new(rule, FieldPath::Ports.on(0));
@@ -84,9 +68,7 @@ pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     }
     Some(Plan {
         hosts: hosts.into_iter().collect(),
-        uses: diagnostics.uses.into_iter().collect(),
-        findings: diagnostics.findings.into(),
-        ..Plan::empty(&service.meta)
+        ..Plan::new(&service.meta, diagnostics)
     })
 }
 
@@ -108,11 +90,10 @@ pub(crate) fn reach(
     key: ObjectKey,
     port: &PortRef,
     field: &str,
-    line: u32,
     context: &Context<'_>,
 ) -> Option<WeightedBackend> {
     let Role::Outbound(options) = &context.options.serving.role else {
-        return diagnostics.reach(key, port, field, line, context);
+        return diagnostics.reach(key, port, field, 0, context);
     };
     let sidecar = context
         .services
@@ -120,9 +101,9 @@ pub(crate) fn reach(
         .and_then(|service| sidecar_port(service, port));
     let mut weighted = match sidecar.filter(|_| options.uses_tls) {
         Some(number) => {
-            let name = format!("{}.{}.svc", key.name, key.namespace);
+            let name = svc_name(&key);
             let mut weighted =
-                diagnostics.reach(key, &PortRef::Number(number), field, line, context)?;
+                diagnostics.reach(key, &PortRef::Number(number), field, 0, context)?;
             diagnostics
                 .findings
                 .retain(|finding| finding.reason != "UnverifiedBackend");
@@ -133,7 +114,7 @@ pub(crate) fn reach(
             };
             backend.protocol = Protocol::Tls(Arc::new(BackendTls {
                 client_certificate: Some(ours.certificate.clone()),
-                ..BackendTls::new(name.into(), Some(ours.cas.clone()))
+                ..BackendTls::new(name, Some(ours.cas.clone()))
             }));
             weighted
         }
@@ -142,13 +123,11 @@ pub(crate) fn reach(
             let message =
                 format!("{key} has a port with no sidecar in front of it, so calls to it get 503");
             let fix = "inject a sidecar there, or start this sidecar with --outbound-allow-plain";
-            diagnostics
-                .findings
-                .push(Finding::note("NoTlsPort", message).fix(fix));
+            diagnostics.report(Finding::note("NoTlsPort", message).fix(fix));
             diagnostics.uses.insert(key);
             return None;
         }
-        None => diagnostics.reach(key, port, field, line, context)?,
+        None => diagnostics.reach(key, port, field, 0, context)?,
     };
     weighted
         .filters
@@ -161,10 +140,7 @@ pub(crate) fn reach(
 /// The port `tls` stands for the Service's port 80, or for its only port. With other ports, a guess
 /// could send a call to the wrong server.
 fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
-    let own = service
-        .ports
-        .iter()
-        .filter(|port| port.transport == Transport::Tcp && !is_sidecars(port));
+    let own = tcp_ports(service).filter(|port| !is_sidecars(port));
     match find_port(service, wanted)? {
         port if is_sidecars(port) => Some(port.number),
         port if port.number == HTTP_PORT || own.count() == 1 => tls_port(service),

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Harness, object, pem_pair};
+use super::{Harness, named, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{HostPattern, TableName};
 use crate::translate::core::certificate::Pair;
@@ -9,10 +9,7 @@ use crate::translate::{AddressFilter, Mode, Options};
 fn ingress(name: &str, secret: &str) -> Object {
     let spec =
         json!({"ingressClassName": "ours", "tls": [{"hosts": ["a.test"], "secretName": secret}]});
-    object(
-        Kind::Ingress,
-        json!({"metadata": {"name": name}, "spec": spec}),
-    )
+    named(Kind::Ingress, name, spec)
 }
 
 fn secret(name: &str, pair: &Value) -> Object {
@@ -96,10 +93,9 @@ fn the_oldest_claim_wins_until_it_expires() {
 fn a_host_keeps_its_certificate_while_the_next_is_fetched() {
     let (old, new) = (pem_pair("a.test", 2040), pem_pair("a.test", 2040));
     let mut harness = Harness::with(Options {
-        serving: Default::default(),
         mode: Mode::Cluster(AddressFilter::default()),
         classes: vec!["ours".into()],
-        default_certificate: None,
+        ..Options::default()
     });
     harness.apply([ingress("web", "old")]);
     harness.apply([secret("old", &old)]);
@@ -116,10 +112,7 @@ fn a_host_keeps_its_certificate_while_the_next_is_fetched() {
 fn an_entry_without_hosts_serves_the_rules_that_it_is_issued_for() {
     let (mut harness, pair) = (Harness::new(Mode::Files), pem_pair("a.test", 2040));
     let spec = json!({"tls": [{"secretName": "tls"}], "rules": [{"host": "a.test"}, {"host": "b.test"}, {}]});
-    let ingress = object(
-        Kind::Ingress,
-        json!({"metadata": {"name": "web"}, "spec": spec}),
-    );
+    let ingress = named(Kind::Ingress, "web", spec);
     harness.apply([ingress, secret("tls", &pair)]);
     assert!(harness.serves(&pair));
     assert_eq!(harness.model.certificates.len(), 1);
@@ -131,10 +124,7 @@ fn repeated_entries_without_hosts_claim_each_host_once() {
     let mut harness = Harness::new(Mode::Files);
     let tls = ["1", "2", "2", "2"].map(|name| json!({"secretName": name}));
     let spec = json!({"tls": tls, "rules": [{"host": "x.a.test"}, {"host": "a.test"}]});
-    let ingress = object(
-        Kind::Ingress,
-        json!({"metadata": {"name": "web"}, "spec": spec}),
-    );
+    let ingress = named(Kind::Ingress, "web", spec);
     harness.apply([ingress, secret("1", &first), secret("2", &second)]);
     assert!(harness.serves_on(HostPattern::Exact("x.a.test".into()), &first));
     assert_eq!(harness.model.certificates.len(), 1);
@@ -150,10 +140,8 @@ fn repeated_entries_without_hosts_claim_each_host_once() {
 #[test]
 fn the_default_certificate_is_reported_until_it_exists() {
     let mut harness = Harness::with(Options {
-        serving: Default::default(),
-        mode: Mode::Files,
-        classes: Vec::new(),
         default_certificate: Some(secret_key("default")),
+        ..Options::default()
     });
     harness.apply([]);
     assert_eq!(harness.reasons(), [("default", "SecretNotFound")]);

@@ -10,7 +10,7 @@ mod properties;
 mod rollouts;
 mod services;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::model::Model;
@@ -30,9 +30,7 @@ impl Harness {
     fn new(mode: Mode) -> Self {
         Self::with(Options {
             mode,
-            classes: Vec::new(),
-            default_certificate: None,
-            serving: Serving::default(),
+            ..Options::default()
         })
     }
 
@@ -75,8 +73,6 @@ impl Harness {
 fn knative_options(mode: Mode) -> Options {
     Options {
         mode,
-        classes: Vec::new(),
-        default_certificate: None,
         serving: Serving {
             has_internal: true,
             internal_service: Some(ObjectKey::new(Kind::Service, "edge", "internal")),
@@ -87,7 +83,12 @@ fn knative_options(mode: Mode) -> Options {
             }),
             ..Serving::default()
         },
+        ..Options::default()
     }
+}
+
+fn named(kind: Kind, name: &str, spec: Value) -> Object {
+    object(kind, json!({"metadata": {"name": name}, "spec": spec}))
 }
 
 fn object(kind: Kind, json: Value) -> Object {
@@ -100,5 +101,5 @@ fn pem_pair(host: &str, until: i32) -> Value {
     let mut parameters = rcgen::CertificateParams::new([host.to_owned()]).unwrap();
     parameters.not_after = rcgen::date_time_ymd(until, 1, 1);
     let certificate = parameters.self_signed(&key).unwrap();
-    serde_json::json!({"tls.crt": certificate.pem(), "tls.key": key.serialize_pem()})
+    json!({"tls.crt": certificate.pem(), "tls.key": key.serialize_pem()})
 }

@@ -3,7 +3,7 @@
 use http::{HeaderMap, Method};
 use serde_json::json;
 
-use super::{Harness, object};
+use super::{Harness, named, object};
 use crate::api::gateway_service::{GATEWAY_ANNOTATION, INSTALL_LABEL};
 use crate::api::{Finding, Kind, Object, ObjectKey};
 use crate::catch_panic::sabotage;
@@ -19,10 +19,7 @@ fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String
         let path =
             json!({"path": path, "pathType": "Prefix", "backend": {"service": {"name": "web"}}});
         let spec = json!({"rules": [{"host": host, "http": {"paths": [path]}}]});
-        object(
-            Kind::Ingress,
-            json!({"metadata": {"name": name}, "spec": spec}),
-        )
+        named(Kind::Ingress, name, spec)
     };
     let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
     let mut harness = Harness::new(Mode::Files);
@@ -78,12 +75,11 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
     };
     let mut harness = Harness::with(Options {
         mode: Mode::Cluster(AddressFilter::default()),
-        classes: Vec::new(),
-        default_certificate: None,
         serving: Serving {
             gateways: Some(gateways),
             ..Serving::default()
         },
+        ..Options::default()
     });
     let mut translate = |object: Object| {
         let edit = (object.key().clone(), Some(object));
@@ -92,17 +88,11 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
     let gateway = |port: u16| {
         let listener = json!({"name": "http", "protocol": "HTTP", "port": port});
         let spec = json!({"gatewayClassName": "ours", "listeners": [listener]});
-        object(
-            Kind::Gateway,
-            json!({"metadata": {"name": "poison"}, "spec": spec}),
-        )
+        named(Kind::Gateway, "poison", spec)
     };
     let key = gateway(80).key().clone();
     let spec = json!({"controllerName": "gunwale.dev/gateway"});
-    translate(object(
-        Kind::GatewayClass,
-        json!({"metadata": {"name": "ours"}, "spec": spec}),
-    ));
+    translate(named(Kind::GatewayClass, "ours", spec));
     let order = translate(gateway(80)).gateway_services[&key]
         .clone()
         .unwrap();
@@ -124,23 +114,18 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
 #[test]
 fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
     let mut harness = Harness::with(Options {
-        mode: Mode::Files,
-        classes: Vec::new(),
-        default_certificate: None,
         serving: Serving {
             gateways: Some(GatewayOptions::default()),
             ..Serving::default()
         },
+        ..Options::default()
     });
     let listener = json!({"name": "http", "protocol": "HTTP", "port": 80});
     let gateway = json!({"gatewayClassName": "ours", "listeners": [listener]});
     let route = |name: &str, host: &str| {
         let rule = json!({"backendRefs": [{"name": "web", "port": 80}]});
         let spec = json!({"parentRefs": [{"name": "edge"}], "hostnames": [host], "rules": [rule]});
-        object(
-            Kind::HttpRoute,
-            json!({"metadata": {"name": name}, "spec": spec}),
-        )
+        named(Kind::HttpRoute, name, spec)
     };
     let service = json!({"metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}});
     // The hosts that refuse every request, and the routes that are blamed.
@@ -171,10 +156,7 @@ fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
 
     sabotage::plant("merging", "a.test");
     let (refused, blame) = apply(vec![
-        object(
-            Kind::Gateway,
-            json!({"metadata": {"name": "edge"}, "spec": gateway}),
-        ),
+        named(Kind::Gateway, "edge", gateway),
         object(Kind::Service, service),
         route("a", "a.test"),
         route("b", "b.test"),

@@ -3,14 +3,11 @@ use serde_json::{Value, json};
 use super::{Harness, object};
 use crate::api::Kind;
 use crate::model::Distance::{self, *};
-use crate::translate::{Mode, Options, Serving, ZoneOptions};
+use crate::translate::{Options, Serving, ZoneOptions};
 
 /// We are on `a1`. The nodes are named for their zones, of which `c` is in another region.
 fn distances(zone_label: Option<&str>, distribution: &str, endpoints: &[Value]) -> Vec<Distance> {
     let mut harness = Harness::with(Options {
-        mode: Mode::Files,
-        classes: Vec::new(),
-        default_certificate: None,
         serving: Serving {
             zones: Some(ZoneOptions {
                 node: Some("a1".into()),
@@ -19,6 +16,7 @@ fn distances(zone_label: Option<&str>, distribution: &str, endpoints: &[Value]) 
             }),
             ..Serving::default()
         },
+        ..Options::default()
     });
     let node = |name: &str, prefix: &str, region: &str, rack: &str| {
         let labels = json!({format!("{prefix}/zone"): name[..1], format!("{prefix}/region"): region, "rack": rack});

@@ -142,8 +142,6 @@ fn new_world(mode: Mode) -> Harness {
     let granted = HostPattern::Exact("b.test".into());
     Harness::with(Options {
         mode,
-        classes: Vec::new(),
-        default_certificate: None,
         serving: Serving {
             grants: [(granted, "one".into())].into_iter().collect(),
             external_names: true,
@@ -159,6 +157,7 @@ fn new_world(mode: Mode) -> Harness {
             }),
             ..knative_options(mode).serving
         },
+        ..Options::default()
     })
 }
 

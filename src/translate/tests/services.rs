@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{Harness, object};
+use super::{Harness, named, object};
 use crate::api::Kind;
 use crate::model::{Action, Change};
 use crate::translate::{Mode, Options, Serving};
@@ -13,10 +13,7 @@ fn a_service_edit_that_keeps_its_ports_rebuilds_no_host() {
         object(Kind::Service, json!({"metadata": metadata, "spec": spec}))
     };
     let spec = json!({"defaultBackend": {"service": {"name": "app", "port": {"number": 80}}}});
-    let ingress = object(
-        Kind::Ingress,
-        json!({"metadata": {"name": "web"}, "spec": spec}),
-    );
+    let ingress = named(Kind::Ingress, "web", spec);
     let mut harness = Harness::new(Mode::Files);
     harness.apply([ingress, service("1", 80)]);
     let is_route = |change: &Change| !matches!(change, Change::Endpoints(..));
@@ -67,11 +64,11 @@ fn the_filter_checks_the_addresses_that_a_name_resolves_to() {
     let mut harness = Harness::with(Options {
         mode: Mode::Cluster(Default::default()),
         classes: vec!["ours".into()],
-        default_certificate: None,
         serving: Serving {
             external_names: true,
             ..Serving::default()
         },
+        ..Options::default()
     });
     let backend = json!({"service": {"name": "api", "port": {"number": 80}}});
     let with = |kind, spec| object(kind, json!({"metadata": {"name": "api"}, "spec": spec}));

@@ -7,13 +7,11 @@ use jiff::Timestamp;
 
 use super::rollout::{self, Candidate};
 use crate::api::traffic_route::{
-    Abort, Progress, Rollout, Source, Spec, Status, Target, Traffic, Wait,
+    Abort, Progress, Rollout, Source, Spec, Stage, Status, Target, Traffic, Wait,
 };
-use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity, Time, whole_seconds};
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Time, whole_seconds};
 use crate::model::Name;
-use crate::translate::Mode;
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::inputs::Inputs;
 use crate::translate::core::services::{Resolved, Signal};
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::FieldPath;
@@ -58,12 +56,7 @@ impl Assigner<'_> {
             let mut candidates = self.candidates(name);
             for one in &mut candidates {
                 // This happens if the revision was pinned by name until now.
-                let was_served = self
-                    .status
-                    .traffic
-                    .iter()
-                    .any(|entry| entry.revision_name == *one.name);
-                one.is_ready |= is_new && was_served;
+                one.is_ready |= is_new && self.was_served(one.name);
                 one.is_reachable = self.port_error(one.name, spec).is_none();
             }
             let next = rollout::advance(&mut progress, &candidates, rollout, self.context.now);
@@ -93,30 +86,22 @@ impl Assigner<'_> {
 
     /// `Ok(Some(_))` names a target that has yet to have a ready pod.
     fn check(&mut self, target: &Target, spec: &Spec) -> Result<Option<String>, Finding> {
-        let (revisions, is_ready, what) = match target.source() {
+        let (kind, name, is_ready) = match target.source() {
             Some(Source::Revision(name)) => {
                 let is_ready = self.check_revision(name, target.percent)?;
-                (
-                    vec![name.clone()],
-                    is_ready,
-                    format!("revision {}", Quoted(name)),
-                )
+                self.check_port(name, spec)?;
+                ("revision", name, is_ready)
             }
             Some(Source::Configuration(name)) => {
                 let revisions = self.check_configuration(name, spec)?;
-                let is_ready = !revisions.is_empty();
-                (
-                    revisions,
-                    is_ready,
-                    format!("configuration {}", Quoted(name)),
-                )
+                for revision in &revisions {
+                    self.check_port(revision, spec)?;
+                }
+                ("configuration", name, !revisions.is_empty())
             }
             None => return Ok(None),
         };
-        revisions
-            .iter()
-            .try_for_each(|name| self.check_port(name, spec))?;
-        Ok((!is_ready).then_some(what))
+        Ok((!is_ready).then(|| format!("{kind} {}", Quoted(name))))
     }
 
     fn check_revision(&mut self, name: &Name, percent: u8) -> Result<bool, Finding> {
@@ -128,18 +113,10 @@ impl Assigner<'_> {
             return Err(Finding::error("RevisionMissing", message).fix(fix));
         }
         if let Some(abort) = self.abort_of(name).filter(|_| percent > 0) {
-            return Err(aborted(abort, Severity::Error));
+            return Err(aborted(abort));
         }
-        let was_served = self
-            .status
-            .traffic
-            .iter()
-            .any(|entry| entry.revision_name == *name);
-        let was_proven = self
-            .status
-            .configurations
-            .iter()
-            .any(|one| one.proven.contains(name));
+        let was_served = self.was_served(name);
+        let was_proven = (self.status.configurations.iter()).any(|one| one.proven.contains(name));
         if !was_served {
             self.follows.insert(Signal::Readiness(key.clone()));
         }
@@ -149,15 +126,15 @@ impl Assigner<'_> {
     /// Returns the revisions that the configuration is using.
     fn check_configuration(&mut self, name: &Name, spec: &Spec) -> Result<Vec<Name>, Finding> {
         let (services, key) = (self.context.services, self.service(name));
-        if services.revisions(&self.configuration(name)).is_empty() && self.assumes_absent_objects()
+        if services.revisions(&self.configuration(name)).is_empty()
+            && self.context.assumes_missing_objects()
         {
             let message = format!(
                 "configuration {} was not supplied, and {key} stands in for it",
                 Quoted(name)
             );
             self.diagnostics
-                .findings
-                .push(Finding::note("ServiceAssumed", message).fix("add it to have it checked"));
+                .report(Finding::note("ServiceAssumed", message).fix("add it to have it checked"));
         }
         let candidates = self.candidates(name);
         let Some(newest) = candidates.first() else {
@@ -165,11 +142,9 @@ impl Assigner<'_> {
             let fix = "label a Service with gunwale.dev/configuration, or correct the name";
             return Err(Finding::error("ConfigurationMissing", message).fix(fix));
         };
-        let stages = self
-            .progress(name)
-            .map_or(&[][..], |progress| &progress.stages);
+        let stages = self.stages(name);
         match self.abort_of(newest.name) {
-            Some(abort) if stages.is_empty() => Err(aborted(abort, Severity::Error)),
+            Some(abort) if stages.is_empty() => Err(aborted(abort)),
             None if stages.is_empty() => {
                 let newest = newest.name.clone();
                 self.check_port(&newest, spec).map(|()| Vec::new())
@@ -190,17 +165,11 @@ impl Assigner<'_> {
 
     fn port_error(&self, revision: &Name, spec: &Spec) -> Option<Finding> {
         let mut findings = self.resolve(revision, spec).findings.into_iter();
-        findings.find(|finding| finding.severity == Severity::Error)
+        findings.find(Finding::is_error)
     }
 
     fn resolve(&self, revision: &Name, spec: &Spec) -> Resolved {
-        let Inputs {
-            services,
-            secrets,
-            now,
-            ..
-        } = self.context.inputs;
-        services.resolve(&self.service(revision), &spec.port, secrets, now)
+        self.context.resolve(&self.service(revision), &spec.port)
     }
 
     fn wait_for(&mut self, target: String, before: Option<Wait>) -> Finding {
@@ -233,25 +202,14 @@ impl Assigner<'_> {
             let (Some((index, target)), Some(base)) = (target, progress.stages.first()) else {
                 continue;
             };
-            let names = self
-                .candidates(&progress.name)
-                .into_iter()
-                .map(|one| one.name.clone());
-            for name in names
-                .take_while(|name| *name != base.revision_name)
-                .collect::<Vec<_>>()
-            {
-                let abort = self
-                    .abort_of(&name)
-                    .map(|abort| aborted(abort, Severity::Warning));
+            let place = FieldPath::Target(index).on(target.line);
+            let candidates = self.candidates(&progress.name);
+            let newer = (candidates.iter().map(|one| one.name.clone()))
+                .take_while(|name| *name != base.revision_name);
+            for name in Vec::from_iter(newer) {
+                let abort = self.abort_of(&name).map(aborted);
                 let finding = abort.or_else(|| self.check_port(&name, spec).err());
-                let place = FieldPath::Target(index).on(target.line);
-                findings.extend(finding.map(|finding| {
-                    place.locate(Finding {
-                        severity: Severity::Warning,
-                        ..finding
-                    })
-                }));
+                findings.extend(finding.map(|finding| place.locate(finding.at_most_warning())));
             }
         }
         findings
@@ -262,9 +220,7 @@ impl Assigner<'_> {
         match target.source() {
             Some(Source::Revision(name)) if self.exists(name) => vec![(name.clone(), percent)],
             Some(Source::Configuration(name)) => {
-                let stages = self
-                    .progress(name)
-                    .map_or(&[][..], |progress| &progress.stages);
+                let stages = self.stages(name);
                 let shares = rollout::distribute(stages, percent).into_iter();
                 shares.map(|(name, share)| (name.clone(), share)).collect()
             }
@@ -306,7 +262,7 @@ impl Assigner<'_> {
     fn candidates<'b>(&'b self, configuration: &'b Name) -> Vec<Candidate<'b>> {
         let services = self.context.services;
         let revisions = services.revisions(&self.configuration(configuration));
-        if revisions.is_empty() && self.assumes_absent_objects() {
+        if revisions.is_empty() && self.context.assumes_missing_objects() {
             return vec![Candidate {
                 name: configuration,
                 is_ready: true,
@@ -324,19 +280,18 @@ impl Assigner<'_> {
     }
 
     fn exists(&self, revision: &Name) -> bool {
-        self.assumes_absent_objects()
+        self.context.assumes_missing_objects()
             || self.context.services.get(&self.service(revision)).is_some()
     }
 
-    fn assumes_absent_objects(&self) -> bool {
-        matches!(self.context.options.mode, Mode::PartialFiles)
+    fn stages(&self, configuration: &Name) -> &[Stage] {
+        let mut all = self.status.configurations.iter();
+        all.find(|progress| progress.name == *configuration)
+            .map_or(&[], |progress| &progress.stages)
     }
 
-    fn progress(&self, configuration: &Name) -> Option<&Progress> {
-        self.status
-            .configurations
-            .iter()
-            .find(|progress| progress.name == *configuration)
+    fn was_served(&self, revision: &Name) -> bool {
+        (self.status.traffic.iter()).any(|entry| entry.revision_name == *revision)
     }
 
     fn abort_of(&self, revision: &Name) -> Option<&Abort> {
@@ -360,7 +315,7 @@ impl Assigner<'_> {
     }
 }
 
-fn aborted(abort: &Abort, severity: Severity) -> Finding {
+fn aborted(abort: &Abort) -> Finding {
     let message = format!(
         "revision {} was aborted: {}",
         Quoted(&abort.revision_name),
@@ -368,10 +323,7 @@ fn aborted(abort: &Abort, severity: Severity) -> Finding {
     );
     let fix =
         "deploy a newer revision, or give the annotation gunwale.dev/retry-rollout a new value";
-    Finding {
-        severity,
-        ..Finding::error(ABORTED, message).fix(fix)
-    }
+    Finding::error(ABORTED, message).fix(fix)
 }
 
 /// Keeps the proportions, and gives what rounding leaves to the largest. All zeros stay so.
@@ -379,15 +331,13 @@ fn scale_to_100(mut weights: Vec<u8>) -> Vec<u8> {
     let sum = |weights: &[u8]| weights.iter().map(|&weight| u32::from(weight)).sum::<u32>();
     let total = sum(&weights);
     if total > 0 {
-        weights
-            .iter_mut()
-            .for_each(|weight| *weight = (u32::from(*weight) * 100 / total) as u8);
+        for weight in &mut weights {
+            *weight = (u32::from(*weight) * 100 / total) as u8;
+        }
         let rest = (100 - sum(&weights)) as u8;
-        weights
-            .iter_mut()
-            .max()
-            .into_iter()
-            .for_each(|largest| *largest += rest);
+        if let Some(largest) = weights.iter_mut().max() {
+            *largest += rest;
+        }
     }
     weights
 }

@@ -17,7 +17,7 @@ use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::{Outcome, Placeholder};
 use crate::api::traffic_route::{Abort, Status};
 use crate::api::{
-    ConditionResult, ConditionStatus, Finding, ObjectKey, Severity, TrafficRoute, whole_seconds,
+    ConditionResult, ConditionStatus, Finding, ObjectKey, TrafficRoute, whole_seconds,
 };
 use crate::model::{Name, ServicePort};
 
@@ -64,30 +64,21 @@ impl TrafficRoutes {
         let known = self
             .remove(key)
             .filter(|entry| entry.route.meta.uid == route.meta.uid);
-        let (mut status, mut own_aborts) = match known {
-            Some(entry) => {
-                let is_retried = route.retry.is_some() && entry.route.retry != route.retry;
-                let own_aborts = if is_retried {
-                    Vec::new()
-                } else {
-                    entry.own_aborts
-                };
-                match entry.route.status == route.status {
-                    true => (entry.state.status, own_aborts),
-                    false => (route.status.clone(), own_aborts),
-                }
+        let (mut status, mut own_aborts) = (route.status.clone(), Vec::new());
+        if let Some(entry) = known {
+            let is_retried = route.retry.is_some() && entry.route.retry != route.retry;
+            if !is_retried {
+                own_aborts = entry.own_aborts;
             }
-            None => (route.status.clone(), Vec::new()),
-        };
+            if entry.route.status == route.status {
+                status = entry.state.status;
+            }
+        }
         if route.retry.is_some() && status.observed_retry != route.retry {
             status.aborted.clear();
         }
         status.observed_retry.clone_from(&route.retry);
-        let is_in = |aborts: &[Abort], abort: &Abort| {
-            aborts
-                .iter()
-                .any(|other| other.revision_name == abort.revision_name)
-        };
+        let is_in = |aborts: &[Abort], abort: &Abort| is_aborted(aborts, &abort.revision_name);
         let stored = &route.status;
         own_aborts
             .retain(|abort| stored.observed_retry != route.retry || !is_in(&stored.aborted, abort));
@@ -104,15 +95,12 @@ impl TrafficRoutes {
         self.under_analysis
             .extend((!state.canary_revisions.is_empty()).then(|| key.clone()));
         self.stale.extend(state.is_stale.then(|| key.clone()));
-        let route = route.clone();
-        self.entries.insert(
-            key.clone(),
-            Entry {
-                route,
-                state,
-                own_aborts,
-            },
-        );
+        let entry = Entry {
+            route: route.clone(),
+            state,
+            own_aborts,
+        };
+        self.entries.insert(key.clone(), entry);
         plan
     }
 
@@ -197,18 +185,11 @@ impl TrafficRoutes {
 /// `findings` are worst first.
 fn ready_condition(findings: &[Finding], status: &Status) -> ConditionResult {
     // An abort no longer decides once a newer revision is on its way.
-    let is_aborted = |name: &Name| {
-        status
-            .aborted
-            .iter()
-            .any(|abort| abort.revision_name == *name)
-    };
-    let is_rolled_back = status
-        .configurations
-        .iter()
-        .any(|one| one.proven.first().is_some_and(is_aborted));
+    let is_rolled_back = (status.configurations.iter())
+        .filter_map(|progress| progress.proven.first())
+        .any(|newest| is_aborted(&status.aborted, newest));
     let decisive = findings.iter().find(|finding| match finding.reason {
-        _ if finding.severity == Severity::Error => true,
+        _ if finding.is_error() => true,
         assign::ABORTED => is_rolled_back,
         reason => reason == assign::WAITING,
     });
@@ -239,4 +220,8 @@ fn ready_condition(findings: &[Finding], status: &Status) -> ConditionResult {
         }
         None => ConditionResult::new(ConditionStatus::True, "Assigned", ""),
     }
+}
+
+fn is_aborted(aborts: &[Abort], revision: &Name) -> bool {
+    aborts.iter().any(|abort| abort.revision_name == *revision)
 }

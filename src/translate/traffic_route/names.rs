@@ -67,24 +67,15 @@ pub(super) fn conflict(
         HostPattern::Exact(new_domain.filter(|domain| old.is_some_and(|old| old != *domain))?);
     follows.insert(Signal::Claims(host.clone()));
     let hosts = context.hosts;
-    let finding = match hosts.owners.foreign_owner(&host, &route.meta.key.namespace) {
-        Some(owner) => Finding::error(
-            HOST_NOT_OWNED,
-            format!("host {host} belongs to namespace {owner}"),
-        ),
+    let (reason, message) = match hosts.owners.foreign_owner(&host, &route.meta.key.namespace) {
+        Some(owner) => (HOST_NOT_OWNED, format!("belongs to namespace {owner}")),
         None => {
             let owner = hosts.older_owner(&Side::Public.site(host.clone()), &route.meta)?;
-            Finding::error(
-                CONFLICT,
-                format!("host {host} is taken by the older {owner}"),
-            )
+            (CONFLICT, format!("is taken by the older {owner}"))
         }
     };
-    Some(
-        FieldPath::Domain
-            .on(new.domain_line)
-            .locate(finding.fix("choose another")),
-    )
+    let finding = Finding::error(reason, format!("host {host} {message}")).fix("choose another");
+    Some(FieldPath::Domain.on(new.domain_line).locate(finding))
 }
 
 #[derive(Default)]
@@ -107,27 +98,19 @@ pub(super) fn internal(
     let key = route.meta.key.sibling(Kind::Service, &route.meta.key.name);
     let service = context.services.get(&key);
     diagnostics.uses.insert(key.clone());
-    let refusal = if !is_dns_label(&key.name) || !key.name.starts_with(char::is_alphabetic) {
-        Some((
-            "is no name for a Service".to_owned(),
-            "use up to 63 letters, digits and \"-\", with a letter first",
-        ))
-    } else if service.is_some_and(|service| service.route_owner.is_none()) {
-        Some((
-            format!("is also that of {key}, which is left alone"),
-            "rename one of them",
-        ))
-    } else {
-        None
-    };
-    if let Some((cause, fix)) = refusal {
+    let mut refuse = |cause: &str, fix: &str| {
         let message = format!("{cause}, so the route has no internal name");
-        diagnostics.findings.push(
-            Finding::warning("NoInternalName", message)
-                .fix(fix)
-                .at("metadata.name", 0),
-        );
-        return Internal::default();
+        let finding = Finding::warning("NoInternalName", message).fix(fix);
+        diagnostics.report(finding.at("metadata.name", 0));
+        Internal::default()
+    };
+    if !is_dns_label(&key.name) || !key.name.starts_with(char::is_alphabetic) {
+        let fix = "use up to 63 letters, digits and \"-\", with a letter first";
+        return refuse("is no name for a Service", fix);
+    }
+    if service.is_some_and(|service| service.route_owner.is_none()) {
+        let cause = format!("is also that of {key}, which is left alone");
+        return refuse(&cause, "rename one of them");
     }
     let placeholder = serving.internal_service.as_ref().and_then(|listener| {
         let external_name = serving.cluster_domain.full_name(listener);
@@ -157,8 +140,7 @@ pub(super) fn nowhere(context: &Context<'_>) -> Finding {
         Mode::PartialFiles => Severity::Note,
         Mode::Cluster(_) | Mode::Files => Severity::Warning,
     };
-    FieldPath::Domain.on(0).locate(Finding {
-        severity,
-        ..finding
-    })
+    FieldPath::Domain
+        .on(0)
+        .locate(finding.with_severity(severity))
 }

@@ -19,9 +19,7 @@ pub(super) fn plan(
     context: &Context<'_>,
 ) -> (Plan, State) {
     let key = &route.meta.key;
-    let mut diagnostics = Diagnostics::new(&route.meta.problems);
-    let mut settings = settings::read(&route.annotations, key, &mut diagnostics, context);
-    settings.add_access_controls(key, &mut diagnostics, context);
+    let (settings, mut diagnostics) = settings::read(&route.meta, &route.annotations, context);
     let internal = names::internal(route, &mut diagnostics, context);
 
     let wanted = (!route.is_malformed).then_some(&route.spec);
@@ -85,35 +83,37 @@ pub(super) fn plan(
 
     let domain = names::domain(key, spec, context);
     if domain == Ok(None) && internal.names.is_empty() && context.options.serving.role.is_edge() {
-        diagnostics.findings.push(names::nowhere(context));
+        diagnostics.report(names::nowhere(context));
     }
     let domain = domain.ok().flatten();
-    let mut builder = Builder::new(route, spec, &settings, &mut diagnostics, context);
+    // Depend on pinned revisions, so that the split is updated if a missing revision comes back.
+    for name in spec.traffic.iter().flat_map(|target| &target.revision_name) {
+        diagnostics.uses.insert(key.sibling(Kind::Service, name));
+    }
+    let mut builder = Builder {
+        route,
+        spec,
+        settings: &settings,
+        diagnostics: &mut diagnostics,
+        context,
+        backends: BTreeMap::new(),
+        hosts: BTreeMap::new(),
+    };
     let internal_names = &internal.names[..];
     let split: Vec<_> = traffic
         .iter()
         .map(|entry| (entry.revision_name.clone(), entry.percent))
         .collect();
-    builder.add(
-        &split,
-        FieldPath::Domain.on(spec.domain_line),
-        domain.clone(),
-        internal_names,
-    );
+    let place = FieldPath::Domain.on(spec.domain_line);
+    builder.add(&split, place, domain.clone(), internal_names);
     for (name, shares, place) in named {
         let under = |domain: &Name| Name::from(format!("{name}.{domain}"));
         let inside = internal_names.first().map(under);
-        builder.add(
-            &shares,
-            place,
-            domain.as_ref().map(under),
-            inside.as_slice(),
-        );
+        let public = domain.as_ref().map(under);
+        builder.add(&shares, place, public, inside.as_slice());
     }
-    let canary_revisions = builder.canary_revisions(
-        &status,
-        served.and_then(|spec| Some(spec.rollout.as_ref()?.abort_above_error_percent?.0)),
-    );
+    let limit = served.and_then(|spec| Some(spec.rollout.as_ref()?.abort_above_error_percent?.0));
+    let canary_revisions = builder.canary_revisions(&status, limit);
     let hosts = builder.hosts;
 
     let certificates = spec.tls.as_ref().zip(domain.clone()).map(|(tls, domain)| {
@@ -147,10 +147,8 @@ pub(super) fn plan(
     let plan = Plan {
         hosts: hosts.into_iter().collect(),
         certificates: certificates.into(),
-        uses: diagnostics.uses.into_iter().collect(),
         follows: follows.into_iter().collect(),
-        findings: diagnostics.findings.into(),
-        ..Plan::empty(&route.meta)
+        ..Plan::new(&route.meta, diagnostics)
     };
     (plan, state)
 }
@@ -166,35 +164,7 @@ struct Builder<'a> {
     hosts: BTreeMap<Site, Box<[Route]>>,
 }
 
-impl<'a> Builder<'a> {
-    fn new(
-        route: &'a TrafficRoute,
-        spec: &'a Spec,
-        settings: &'a Settings,
-        diagnostics: &'a mut Diagnostics,
-        context: &'a Context<'a>,
-    ) -> Self {
-        // Depend on pinned revisions, so that the split is updated if a missing revision comes
-        // back.
-        let pinned = spec
-            .traffic
-            .iter()
-            .filter_map(|target| target.revision_name.as_ref());
-        diagnostics
-            .uses
-            .extend(pinned.map(|name| route.meta.key.sibling(Kind::Service, name)));
-        let (backends, hosts) = Default::default();
-        Self {
-            route,
-            spec,
-            settings,
-            diagnostics,
-            context,
-            backends,
-            hosts,
-        }
-    }
-
+impl Builder<'_> {
     fn add(
         &mut self,
         split: &[(Name, u8)],
@@ -234,11 +204,9 @@ impl<'a> Builder<'a> {
         let mut rule = Rule::refusing(self.route.meta.key.origin(), PathMatch::Prefix("/".into()));
         rule.filters = self.settings.filters_on(side);
         rule.forward_options = self.settings.shared_forward_options();
-        let rule = if self.settings.is_refused {
-            rule
-        } else {
-            rule.sending_to(shares)
-        };
+        if !self.settings.is_refused {
+            rule = rule.sending_to(shares);
+        }
         Route::new(rule, place)
     }
 
@@ -251,7 +219,6 @@ impl<'a> Builder<'a> {
                 key.clone(),
                 &self.spec.port,
                 "spec.traffic",
-                0,
                 self.context,
             );
             drop_repeats(&mut self.diagnostics.findings, known);

@@ -28,12 +28,8 @@ pub(crate) struct GroupAccessControl<'a> {
 impl Groups {
     pub(crate) fn replace(&mut self, old: Option<&Ingress>, new: Option<&Ingress>) {
         let [old, new] = [old, new].map(|ingress| {
-            let ingress = ingress?;
-            Some((
-                ingress.alb_group.as_ref()?,
-                &ingress.meta.key,
-                protection(ingress),
-            ))
+            let (ingress, group) = (ingress?, ingress?.alb_group.as_ref()?);
+            Some((group, &ingress.meta.key, protection(ingress)))
         });
         if old == new {
             return;

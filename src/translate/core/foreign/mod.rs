@@ -14,9 +14,7 @@ use super::services::Services;
 use crate::api::foreign::{
     Foreign, ForeignKind, Requirement, is_foreign_annotation, references, requirement_of,
 };
-use crate::api::{
-    Annotation, Finding, IngressClass, Kind, ObjectKey, Protection, Severity, is_blank,
-};
+use crate::api::{Annotation, Finding, IngressClass, Kind, ObjectKey, Protection, is_blank};
 
 /// Finds other controllers' access control in annotations, and records the objects that it reads.
 pub(crate) struct ForeignControlFinder<'a> {
@@ -25,7 +23,19 @@ pub(crate) struct ForeignControlFinder<'a> {
     pub uses: &'a mut BTreeSet<ObjectKey>,
 }
 
-impl ForeignControlFinder<'_> {
+impl<'a> ForeignControlFinder<'a> {
+    pub(crate) fn new(
+        services: &'a Services,
+        foreign_mode: ForeignPolicyMode,
+        uses: &'a mut BTreeSet<ObjectKey>,
+    ) -> Self {
+        Self {
+            services,
+            foreign_mode,
+            uses,
+        }
+    }
+
     /// The findings for a route's own annotations.
     pub(crate) fn route(&mut self, key: &ObjectKey, annotations: &[Annotation]) -> Vec<Finding> {
         let mut all = Vec::new();
@@ -72,11 +82,7 @@ impl ForeignControlFinder<'_> {
     pub(crate) fn class(&mut self, class: &IngressClass) -> Vec<Finding> {
         let (key, annotations) = (&class.meta.key, &class.access_annotations);
         let foreign_mode = self.foreign_mode.or_annotated(annotations);
-        let mut finder = ForeignControlFinder {
-            services: self.services,
-            foreign_mode,
-            uses: self.uses,
-        };
+        let mut finder = ForeignControlFinder::new(self.services, foreign_mode, self.uses);
         let mut findings = finder.other(key, annotations);
         let ours = annotations.iter().filter(|one| {
             *one.name != *Annotation::HANDLED_ELSEWHERE
@@ -154,8 +160,4 @@ impl ForeignControlFinder<'_> {
         }
         findings
     }
-}
-
-pub(crate) fn is_refusal(finding: &Finding) -> bool {
-    finding.severity == Severity::Error
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Services;
 use super::ports::find_numbered;
 use super::protocol::ProtocolResolver;
 use super::settings::Settings;
+use super::{Services, service_key};
 use crate::api::DnsAnswer;
-use crate::api::{self, EndpointSlice, Finding, Kind, Object, ObjectKey, Service};
+use crate::api::{self, EndpointSlice, Finding, Object, ObjectKey, Service};
 use crate::model::{
     Endpoint, Endpoints, HealthCheck, Name, Probe, Protocol, ServicePolicy, ServicePort,
 };
@@ -51,7 +51,7 @@ impl Services {
     }
 
     pub(crate) fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
-        let key = ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone());
+        let key = service_key(port);
         match self.outside_name(&key) {
             Some(name) => self.answer(name).is_none(),
             None => {
@@ -165,13 +165,9 @@ impl Services {
             let ports = slice.ports.iter();
             ports.map(|port| SocketAddr::new(endpoint.address, port.number))
         });
-        let mut findings = slice.meta.problems.clone();
-        findings.extend(
-            self.first_forbidden(destinations)
-                .map(|f| f.at("endpoints", 0)),
-        );
-        let object = Object::EndpointSlice(slice.clone());
-        (!findings.is_empty()).then(|| Report::new(object, findings))
+        let finding = self.first_forbidden(destinations);
+        let finding = finding.map(|finding| finding.at("endpoints", 0));
+        Report::of_problems(Object::EndpointSlice(slice.clone()), finding)
     }
 
     pub(super) fn report_name(
@@ -191,10 +187,8 @@ impl Services {
                 Some(Finding::error("NameNotResolved", message).fix("check the name and the DNS"))
             }
         };
-        let mut findings = service.meta.problems.clone();
-        findings.extend(finding.map(|finding| finding.at("spec.externalName", 0)));
-        let object = Object::Service(service.clone());
-        (!findings.is_empty()).then(|| Report::new(object, findings))
+        let finding = finding.map(|finding| finding.at("spec.externalName", 0));
+        Report::of_problems(Object::Service(service.clone()), finding)
     }
 
     fn first_forbidden(&self, mut all: impl Iterator<Item = SocketAddr>) -> Option<Finding> {

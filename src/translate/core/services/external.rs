@@ -10,17 +10,14 @@ impl Services {
     /// The name to verify, if the Service is an ExternalName that leads out of the cluster.
     pub(crate) fn external_server_name(&self, service: &Service) -> Option<Name> {
         let name = service.external_name.as_ref()?;
-        let without_domain = name
-            .strip_suffix(&*self.cluster_domain)
-            .and_then(|rest| rest.strip_suffix('.'));
-        let is_inside = without_domain.unwrap_or(name).ends_with(".svc");
+        let is_inside = self.cluster_domain.strip_suffix(name).is_some();
         (!is_inside).then(|| Settings::of(service).server_name(service))
     }
 
     /// `check` assumes that the proxy's image has CAs, even if this machine has none.
     pub(crate) fn system_cas(&self, key: &ObjectKey) -> Result<CaBundle, Finding> {
         let assumed = || matches!(self.mode, Mode::PartialFiles).then(CaBundle::default);
-        (self.system_ca_bundle)().or_else(assumed).ok_or_else(|| {
+        self.system_ca_bundle.and_then(|load| load()).or_else(assumed).ok_or_else(|| {
             let message = format!("{key} is verified against the system's CAs, and there are none");
             Finding::error("InvalidCertificate", message).fix(
                 "name a CA bundle in SSL_CERT_FILE, or annotate the Service with gunwale.dev/backend-ca-secret",

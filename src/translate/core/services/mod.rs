@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub(crate) use ports::{find_numbered, find_port, is_sidecars};
+pub(crate) use ports::{find_numbered, find_port, is_sidecars, tcp_ports, transport};
 pub(crate) use resolve::Resolved;
 pub(crate) use revisions::Signal;
 
@@ -29,16 +29,17 @@ use crate::api::DnsAnswer;
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
 use crate::catch_panic::catch_panic;
 use crate::model::{CaBundle, Change, Endpoints, Name, ServicePort};
-use crate::translate::{Mode, Options, Place, Report};
+use crate::translate::{ClusterDomain, Mode, Options, Place, Report};
 use localities::Localities;
 use names::Names;
 use settings::Settings;
 
+#[derive(Default)]
 pub(crate) struct Services {
     mode: Mode,
     allows_external_names: bool,
-    cluster_domain: Name,
-    system_ca_bundle: fn() -> Option<CaBundle>,
+    cluster_domain: ClusterDomain,
+    system_ca_bundle: Option<fn() -> Option<CaBundle>>,
     slow_start: Duration,
     services: BTreeMap<ObjectKey, Arc<Service>>,
     slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
@@ -63,27 +64,17 @@ pub(crate) struct Services {
 
 impl Services {
     pub(crate) fn new(options: &Options) -> Self {
+        let serving = &options.serving;
         Self {
             mode: options.mode,
-            allows_external_names: options.serving.external_names,
-            cluster_domain: options.serving.cluster_domain.0.clone(),
-            system_ca_bundle: options.serving.system_ca_bundle,
-            slow_start: options.serving.slow_start,
-            services: BTreeMap::new(),
-            slices: BTreeMap::new(),
-            slices_of_service: Index::default(),
-            services_of_secret: Index::default(),
-            localities: options.serving.zones.clone().map(Localities::new),
-            moved_nodes: BTreeSet::new(),
-            names: Names::default(),
-            revisions: Index::default(),
-            signals: BTreeSet::new(),
-            internal: (options.serving.internal_service.as_ref())
-                .map(|key| (key.clone(), options.serving.cluster_domain.names(key))),
-            users: RefCounts::default(),
-            stale: BTreeSet::new(),
-            released: BTreeSet::new(),
-            foreign: ForeignObjects::default(),
+            allows_external_names: serving.external_names,
+            cluster_domain: serving.cluster_domain.clone(),
+            system_ca_bundle: Some(serving.system_ca_bundle),
+            slow_start: serving.slow_start,
+            localities: serving.zones.clone().map(Localities::new),
+            internal: (serving.internal_service.as_ref())
+                .map(|key| (key.clone(), serving.cluster_domain.names(key))),
+            ..Self::default()
         }
     }
 
@@ -93,20 +84,12 @@ impl Services {
         self.stale.insert(key.clone());
         let old = self.services.remove(&key);
         self.move_revision(&key, old.as_deref(), service.as_deref());
-        if self
-            .internal
-            .as_ref()
-            .is_some_and(|(internal, _)| *internal == key)
-        {
+        if matches!(&self.internal, Some((internal, _)) if *internal == key) {
             // The address filter refuses the internal Service's addresses.
             self.stale.extend(self.users.keys(..).map(service_key));
         }
-        for secret in old
-            .as_deref()
-            .map(Settings::of)
-            .iter()
-            .flat_map(Settings::secrets)
-        {
+        let old_settings = old.as_deref().map(Settings::of).unwrap_or_default();
+        for secret in old_settings.secrets() {
             self.services_of_secret.remove(secret.clone(), key.clone());
         }
         let Some(new) = service else { return true };
@@ -262,6 +245,6 @@ fn service_port(key: &ObjectKey, port: u16) -> ServicePort {
     }
 }
 
-fn service_key(port: &ServicePort) -> ObjectKey {
+pub(crate) fn service_key(port: &ServicePort) -> ObjectKey {
     ObjectKey::new(Kind::Service, port.namespace.clone(), port.name.clone())
 }

@@ -10,10 +10,7 @@ pub(crate) fn find_port<'a>(
     service: &'a Service,
     wanted: &PortRef,
 ) -> Option<&'a api::ServicePort> {
-    let mut ports = service
-        .ports
-        .iter()
-        .filter(|port| port.transport == Transport::Tcp);
+    let mut ports = tcp_ports(service);
     match wanted {
         PortRef::Number(number) => ports.find(|port| port.number == *number),
         PortRef::Name(name) => ports.find(|port| port.name.as_ref() == Some(name)),
@@ -24,6 +21,17 @@ pub(crate) fn find_port<'a>(
             only.or_else(|| ports.next().filter(|_| ports.next().is_none()))
         }
     }
+}
+
+pub(crate) fn transport(is_udp: bool) -> Transport {
+    match is_udp {
+        true => Transport::Udp,
+        false => Transport::Tcp,
+    }
+}
+
+pub(crate) fn tcp_ports(service: &Service) -> impl Iterator<Item = &api::ServicePort> + Clone {
+    (service.ports.iter()).filter(|port| port.transport == Transport::Tcp)
 }
 
 pub(crate) fn is_sidecars(port: &api::ServicePort) -> bool {
@@ -37,14 +45,12 @@ fn no_such_port(service: &Service, wanted: &PortRef) -> Finding {
         PortRef::Name(name) => format!("{key} has no TCP port named {}", Quoted(name)),
         PortRef::Unspecified => format!("no port is given, and {key} has no single TCP port"),
     };
-    let ports = service
-        .ports
-        .iter()
-        .filter(|port| port.transport == Transport::Tcp);
-    let ports = ports.take(MAX_PORTS_LISTED).map(|port| match &port.name {
-        Some(name) => format!("{} ({})", port.number, Quoted(name)),
-        None => port.number.to_string(),
-    });
+    let ports = tcp_ports(service)
+        .take(MAX_PORTS_LISTED)
+        .map(|port| match &port.name {
+            Some(name) => format!("{} ({})", port.number, Quoted(name)),
+            None => port.number.to_string(),
+        });
     let fix = match ports.collect::<Vec<_>>().join(", ") {
         list if list.is_empty() => "add the port to the Service".to_owned(),
         list => format!("use a port of the Service, not its targetPort: {list}"),
@@ -56,11 +62,7 @@ pub(crate) fn find_numbered<'a>(
     service: &'a Service,
     wanted: &ServicePort,
 ) -> Option<&'a api::ServicePort> {
-    let transport = if wanted.is_udp {
-        Transport::Udp
-    } else {
-        Transport::Tcp
-    };
+    let transport = transport(wanted.is_udp);
     (service.ports.iter()).find(|port| (port.number, port.transport) == (wanted.port, transport))
 }
 

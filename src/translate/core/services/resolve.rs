@@ -6,7 +6,7 @@ use rustls::pki_types::ServerName;
 use super::protocol::{ProtocolResolver, Unavailable};
 use super::settings::{Settings, asks_for_access_control};
 use super::{Services, ports, service_port};
-use crate::api::{Finding, ObjectKey, PortRef, Quoted, Service, Severity};
+use crate::api::{Finding, ObjectKey, PortRef, Quoted, Service};
 use crate::model::{Backend, Name, Protocol, ServicePort};
 use crate::translate::Mode;
 use crate::translate::core::secrets::Secrets;
@@ -85,21 +85,17 @@ impl Services {
         };
         let mut resolved = match self.services.get(key) {
             None => self.resolve_absent(key, &PortRef::Number(port)),
-            Some(service) => match self
-                .check_destination(service)
-                .and_then(|()| ports::check_numbered(service, &wanted))
-            {
-                Ok(()) => Resolved {
-                    is_external: service.external_name.is_some(),
+            Some(service) => {
+                let checked = self.check_destination(service);
+                let checked = checked.and_then(|()| ports::check_numbered(service, &wanted));
+                Resolved {
+                    is_external: checked.is_ok() && service.external_name.is_some(),
+                    findings: Vec::from_iter(checked.err()),
                     ..Resolved::default()
-                },
-                Err(finding) => finding.into(),
-            },
+                }
+            }
         };
-        let is_usable = resolved
-            .findings
-            .iter()
-            .all(|finding| finding.severity == Severity::Note);
+        let is_usable = !resolved.findings.iter().any(Finding::is_error);
         resolved.backend = is_usable.then_some(Backend {
             service: wanted,
             protocol: Protocol::Http1,
@@ -135,11 +131,8 @@ impl Services {
             let fix = "name a Service that has pods, or give the TrafficRoute a domain";
             return Err(Finding::error("InternalService", message).fix(fix));
         }
-        if let Some(annotation) = service
-            .annotations
-            .iter()
-            .find(|one| asks_for_access_control(one))
-        {
+        let mut annotations = service.annotations.iter();
+        if let Some(annotation) = annotations.find(|one| asks_for_access_control(one)) {
             let message = format!(
                 "{key}: annotation {}: controls access only on a route, so the Service gets no requests",
                 annotation.name.escape_debug()
@@ -162,6 +155,16 @@ impl Services {
             _ => return Ok(()),
         };
         Err(Finding::error("ExternalName", message).fix(fix))
+    }
+}
+
+impl Resolved {
+    /// Returns the backend with its notes, or else the reason why there is no backend.
+    pub(crate) fn into_result(mut self) -> Result<(Backend, Vec<Finding>), Finding> {
+        match self.backend {
+            Some(backend) => Ok((backend, self.findings)),
+            None => Err(self.findings.pop().unwrap_or_else(Finding::bug)),
+        }
     }
 }
 

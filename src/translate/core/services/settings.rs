@@ -7,6 +7,7 @@ use rustls::pki_types::ServerName;
 
 use crate::api::{Annotation, Finding, Flag, Kind, ObjectKey, Protection, Service, Severity};
 use crate::model::{Name, Probe};
+use crate::translate::core::host_name::svc_name;
 
 pub(crate) const NAMES: [&str; 8] = [
     "max-requests",
@@ -62,12 +63,9 @@ impl Settings {
 
     pub(super) fn server_name(&self, service: &Service) -> Name {
         let given = self.server_name.as_ref().or(service.external_name.as_ref());
-        let ObjectKey {
-            namespace, name, ..
-        } = &service.meta.key;
         given
             .cloned()
-            .unwrap_or_else(|| format!("{name}.{namespace}.svc").into())
+            .unwrap_or_else(|| svc_name(&service.meta.key))
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &ObjectKey> {
@@ -79,7 +77,7 @@ impl Settings {
     }
 
     pub(super) fn has_error(&self) -> bool {
-        (self.findings.iter()).any(|finding| finding.severity == Severity::Error)
+        self.findings.iter().any(Finding::is_error)
     }
 
     fn read(&mut self, annotation: &Annotation, key: &ObjectKey) -> Result<(), Finding> {

@@ -30,11 +30,8 @@ pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> 
             "ask the owner to add {ours} to the annotation gunwale.dev/share-host-with on {}, or ask the operator for --grant-host '{host}={theirs},{host}={ours}'",
             owner.key
         );
-        let finding = Finding::error(HOST_NOT_OWNED, message).fix(fix);
-        conflicts.push((
-            plan.key.clone(),
-            locate(finding, plan, host).with_conflict(host, None),
-        ));
+        let finding = locate(Finding::error(HOST_NOT_OWNED, message).fix(fix), plan, host);
+        conflicts.push((plan.key.clone(), finding.with_conflict(host, None)));
 
         reported += 1;
         if reported <= MAX_REPORTED_TO_OWNER {
@@ -76,13 +73,11 @@ fn locate(finding: Finding, plan: &Plan, host: &HostPattern) -> Finding {
     let [public, internal] = [Side::Public, Side::Internal].map(|side| side.site(host.clone()));
     let route = (plan.routes(&public).first())
         .or(plan.routes(&internal).first())
-        .or(plan
-            .host_config(&public)
-            .and_then(|host_config| host_config.root.as_ref()));
+        .or_else(|| plan.host_config(&public)?.root.as_ref());
     let place = route.map(|route| route.place).or(plan.tls_entry(host));
     match (place, &plan.default_backend) {
         (Some(place), _) => place.locate(finding),
-        (None, Some(default)) => finding.at("spec.defaultBackend", default.line),
+        (None, Some(default)) => default.locate(finding),
         (None, None) => FieldPath::Rules.on(0).locate(finding),
     }
 }

@@ -11,6 +11,7 @@ use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{
     Action, Change, Filter, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth,
 };
+use crate::translate::core::virtual_host;
 
 pub(crate) const CONFLICT: &str = "Conflict";
 
@@ -37,14 +38,13 @@ pub(crate) type Conflicts = Vec<(ObjectKey, Finding)>;
 pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
     let hosts = plan.hosts.iter().map(|(site, _)| Scope::Host(site.clone()));
     let certificates = plan.certificates.iter();
+    let default = plan
+        .default_backend
+        .iter()
+        .filter(|one| one.may_leave_its_hosts);
     hosts
         .chain(certificates.map(|claim| Scope::Certificate(claim.host.clone())))
-        .chain(
-            plan.default_backend
-                .iter()
-                .filter(|d| d.may_leave_its_hosts)
-                .map(|_| Scope::Fallback),
-        )
+        .chain(default.map(|_| Scope::Fallback))
 }
 
 /// `plans` are oldest first. Returns no change if the current configuration should stay for now.
@@ -101,12 +101,7 @@ fn host(site: &Site, plans: &[&Plan], owners: &Owners, conflicts: &mut Conflicts
 }
 
 fn host_with(rules: Vec<Arc<Rule>>) -> Host {
-    Host {
-        rules,
-        wildcard_depth: WildcardDepth::OneLabel,
-        falls_through: false,
-        fallback_namespaces: None,
-    }
+    virtual_host(rules, WildcardDepth::OneLabel)
 }
 
 fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
@@ -118,11 +113,7 @@ fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rul
         conflicts.push((plan.key.clone(), finding.with_conflict(&site.host, None)));
     }
     match oldest.is_exclusive {
-        true => oldest
-            .routes(site)
-            .iter()
-            .map(|route| route.rule.clone())
-            .collect(),
+        true => Vec::from_iter(oldest.routes(site).iter().map(|route| route.rule.clone())),
         false => ranked_rules(site, &sharers, conflicts),
     }
 }
@@ -198,10 +189,7 @@ pub(crate) fn own_default_backend<'p>(
             );
             let finding =
                 Finding::warning("DefaultBackendConflict", message).fix("remove one of them");
-            conflicts.push((
-                plan.key.clone(),
-                finding.at("spec.defaultBackend", default.line),
-            ));
+            conflicts.push((plan.key.clone(), default.locate(finding)));
         }
     }
     Some((winner, chosen.rule.clone()))
@@ -214,10 +202,7 @@ fn fallback(plans: &[&Plan], conflicts: &mut Conflicts) -> Change {
             if default.reach == DefaultBackendScope::Everywhere && plan != winner {
                 let is_harmless = same_effect(&default.rule, &chosen.rule);
                 let finding = lost("the default backend", plan, &winner.key, is_harmless);
-                conflicts.push((
-                    plan.key.clone(),
-                    finding.at("spec.defaultBackend", default.line),
-                ));
+                conflicts.push((plan.key.clone(), default.locate(finding)));
             }
         }
     }
@@ -238,6 +223,7 @@ fn certificate(
         .filter(|(plan, claim)| {
             (claim.in_place_of.as_ref()).is_none_or(|wildcard| owners.is_left_out(plan, wildcard))
         });
+    let change = |new| Change::Certificate(TableName::public(), host.clone(), new);
     let is_unclaimed = claims.clone().next().is_none();
     let usable = claims.filter_map(|(plan, claim)| Some((plan, claim, claim.pair.as_ref()?)));
     let Some((winner, _, chosen)) = usable
@@ -245,8 +231,7 @@ fn certificate(
         .min_by_key(|(_, claim, pair)| (!pair.is_valid_at(now), claim.in_place_of.is_some()))
     else {
         // While a newly named Secret is fetched, the host keeps the certificate that it has.
-        let removal = Change::Certificate(TableName::public(), host.clone(), None);
-        return is_unclaimed.then_some(removal);
+        return is_unclaimed.then(|| change(None));
     };
     for (plan, claim, _) in usable.filter(|(_, claim, pair)| {
         claim.in_place_of.is_none() && pair.certificate != chosen.certificate
@@ -260,11 +245,7 @@ fn certificate(
     if owners.is_enforced && matches!(host, HostPattern::Wildcard(_)) {
         Arc::make_mut(&mut certificate).namespace = Some(winner.key.namespace.clone());
     }
-    Some(Change::Certificate(
-        TableName::public(),
-        host.clone(),
-        Some(certificate),
-    ))
+    Some(change(Some(certificate)))
 }
 
 fn default_backends<'a>(

@@ -30,8 +30,8 @@ use crate::model::{Change, HostPattern, PathMatch, TableName};
 use crate::translate::Serving;
 use crate::translate::core::dependencies::Dependencies;
 use crate::translate::core::index::Index;
-use crate::translate::core::secrets::Secrets;
-use crate::translate::core::services::{Services, Signal};
+use crate::translate::core::inputs::Cache;
+use crate::translate::core::services::Signal;
 use merge::Scope;
 use owners::Owners;
 
@@ -84,16 +84,15 @@ impl Hosts {
     }
 
     /// Returns the newer objects that subscribe to the hosts of this object's plan.
-    pub(crate) fn newer_claimants(&self, key: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {
-        self.plans.get(key).into_iter().flat_map(move |plan| {
-            let followers = plan
-                .hosts
-                .iter()
-                .flat_map(|(site, _)| self.followers.get(&Signal::Claims(site.host.clone())));
-            followers
-                .filter(move |other| *other > plan)
-                .map(|other| &other.key)
-        })
+    pub(crate) fn newer_claimants(&self, key: &ObjectKey) -> Vec<ObjectKey> {
+        let Some(plan) = self.plans.get(key) else {
+            return Vec::new();
+        };
+        (plan.hosts.iter())
+            .flat_map(|(site, _)| self.followers.get(&Signal::Claims(site.host.clone())))
+            .filter(|other| *other > plan)
+            .map(|other| other.key.clone())
+            .collect()
     }
 
     /// The objects that must be planned again.
@@ -107,17 +106,10 @@ impl Hosts {
         users.chain(followers).map(|plan| plan.key.clone())
     }
 
-    pub(crate) fn set(
-        &mut self,
-        key: &ObjectKey,
-        plan: Option<Plan>,
-        services: &mut Services,
-        secrets: &mut Secrets,
-    ) {
-        self.listener_changes.extend(plan::listener_changes(
-            self.plans.get(key).map(Arc::as_ref),
-            plan.as_ref(),
-        ));
+    pub(crate) fn set(&mut self, key: &ObjectKey, plan: Option<Plan>, cache: &mut Cache) {
+        let (services, secrets) = (&mut cache.services, &mut cache.secrets);
+        let changes = plan::listener_changes(self.plan(key), plan.as_ref());
+        self.listener_changes.extend(changes);
         if let Some(plan) = self.plans.remove(key) {
             self.owners.remove(&plan);
             for scope in merge::scopes(&plan) {
@@ -256,18 +248,10 @@ impl Hosts {
 
     /// Returns the findings, worst first, or `None` if the object has no plan.
     pub(crate) fn findings(&self, key: &ObjectKey) -> Option<Vec<Finding>> {
-        let conflicts = self
-            .conflicts_of_object
-            .get(key)
-            .map(|(finding, _)| finding);
-        let findings = self
-            .plans
-            .get(key)?
-            .findings
-            .iter()
-            .chain(self.owners.findings(key))
-            .chain(BTreeSet::from_iter(conflicts));
-        let mut findings: Vec<_> = findings.cloned().collect();
+        let conflicts = self.conflicts_of_object.get(key);
+        let mut findings = self.plans.get(key)?.findings.to_vec();
+        findings.extend(self.owners.findings(key).cloned());
+        findings.extend(BTreeSet::from_iter(conflicts.map(|(one, _)| one.clone())));
         findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.line));
         Some(findings)
     }

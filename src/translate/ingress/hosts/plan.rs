@@ -14,6 +14,7 @@ use crate::model::{
     Backend, Change, HostPattern, Listener, Name, PathMatch, Rule, ServicePort, TableName,
 };
 use crate::translate::core::certificate::Pair;
+use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::services::Signal;
 
 /// Plans are ordered, and equal, by age alone: oldest first, then by kind, namespace and name.
@@ -153,6 +154,15 @@ impl Plan {
         }
     }
 
+    /// A plan that has the object's dependencies and findings, and no rules yet.
+    pub(crate) fn new(meta: &Meta, diagnostics: Diagnostics) -> Self {
+        Self {
+            uses: diagnostics.uses.into_iter().collect(),
+            findings: diagnostics.findings.into(),
+            ..Self::empty(meta)
+        }
+    }
+
     /// Used after planning has panicked. The previous routes keep their matches and refuse
     /// requests.
     pub(crate) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
@@ -178,21 +188,14 @@ impl Plan {
     }
 
     pub(crate) fn host_config(&self, site: &Site) -> Option<&HostConfig> {
-        self.extras
-            .as_ref()
-            .filter(|_| site.side == Side::Public)?
-            .host_config
-            .get(&site.host)
+        let extras = self.extras.as_ref().filter(|_| site.side == Side::Public)?;
+        extras.host_config.get(&site.host)
     }
 
-    pub(super) fn claims(&self, host: &HostPattern) -> &[Claim] {
-        let start = self
-            .certificates
-            .partition_point(|claim| claim.host < *host);
-        let end = self
-            .certificates
-            .partition_point(|claim| claim.host <= *host);
-        &self.certificates[start..end]
+    pub(crate) fn claims(&self, host: &HostPattern) -> &[Claim] {
+        let all = &self.certificates;
+        let start = all.partition_point(|claim| claim.host < *host);
+        &all[start..all.partition_point(|claim| claim.host <= *host)]
     }
 
     pub(super) fn tls_entry(&self, host: &HostPattern) -> Option<FieldLocation> {
@@ -210,27 +213,13 @@ impl Plan {
         let routes = self.hosts.iter().flat_map(|(_, routes)| routes);
         let default = self.default_backend.iter().map(|default| &default.rule);
         let rules = routes.map(|route| &route.rule).chain(default);
-        let host_config = self
-            .extras
-            .iter()
-            .flat_map(|extras| extras.host_config.values());
-        let configured = host_config.flat_map(|host_config| {
-            host_config
-                .root
-                .iter()
-                .map(|root| &root.rule)
-                .chain(&host_config.stream)
+        let extra = self.extras.iter().flat_map(|extras| {
+            let configured = (extras.host_config.values())
+                .flat_map(|one| one.root.iter().map(|root| &root.rule).chain(&one.stream));
+            let streams = extras.listeners.iter().map(|(_, rule)| rule);
+            configured.map(Arc::as_ref).chain(streams)
         });
-        let streams = self
-            .extras
-            .iter()
-            .flat_map(|extras| &extras.listeners)
-            .map(|(_, rule)| rule);
-        rules
-            .chain(configured)
-            .map(Arc::as_ref)
-            .chain(streams)
-            .flat_map(Rule::backends)
+        rules.map(Arc::as_ref).chain(extra).flat_map(Rule::backends)
     }
 }
 
@@ -272,16 +261,42 @@ impl Side {
 impl Route {
     /// Ranks the route by its path alone.
     pub(crate) fn new(rule: Rule, place: FieldLocation) -> Self {
+        Self::ranked(Rank::of(&rule.path), rule, place)
+    }
+
+    pub(crate) fn ranked(rank: Rank, rule: Rule, place: FieldLocation) -> Self {
         Self {
-            rank: Rank::of(&rule.path),
+            rank,
             rule: rule.into(),
             place,
             merge_options: None,
         }
     }
+
+    pub(crate) fn merging(self, options: MergeOptions) -> Self {
+        Self {
+            merge_options: Some(options.into()),
+            ..self
+        }
+    }
+}
+
+impl DefaultBackend {
+    pub(crate) fn locate(&self, finding: Finding) -> Finding {
+        finding.at("spec.defaultBackend", self.line)
+    }
 }
 
 impl Rank {
+    /// The rank of a placeholder that matches `length` bytes at the start of a path.
+    pub(crate) fn placeholder(length: usize) -> Self {
+        Self {
+            is_inexact: true,
+            length: Reverse(length),
+            is_placeholder: true,
+        }
+    }
+
     pub(crate) fn of(path: &PathMatch) -> Self {
         Self {
             is_inexact: !matches!(path, PathMatch::Exact(_)),

@@ -89,12 +89,9 @@ impl Builder<'_> {
             }
         }
 
-        let method = self
-            .annotations
-            .text("auth-method")
-            .and_then(|text| text.to_ascii_uppercase().parse().ok());
+        let method = self.annotations.text_or("auth-method", "GET");
         Some(ExternalAuthPolicy {
-            method: method.unwrap_or(Method::GET),
+            method: method.to_ascii_uppercase().parse().unwrap_or(Method::GET),
             request_redirect,
             request_headers: headers,
             response_headers: self.auth_response_headers(),
@@ -115,13 +112,10 @@ impl Builder<'_> {
         let key = key
             .map_err(|fault| self.warn("auth-cache-key", fault, variables::FIX))
             .ok()?;
-        let lifetimes: Option<Vec<_>> = values::list(
-            self.annotations
-                .text("auth-cache-duration")
-                .unwrap_or(CACHE_DURATION),
-        )
-        .map(lifetimes)
-        .collect();
+        let durations = self
+            .annotations
+            .text_or("auth-cache-duration", CACHE_DURATION);
+        let lifetimes: Option<Vec<_>> = values::list(durations).map(lifetimes).collect();
         if lifetimes.is_none() {
             self.warn(
                 "auth-cache-duration",
@@ -139,12 +133,9 @@ impl Builder<'_> {
 fn lifetimes(text: &str) -> Option<Vec<(Option<StatusCode>, Duration)>> {
     let (codes, time) = text.rsplit_once(' ').unwrap_or(("200 301 302", text));
     let time = values::time(time)?;
-    let status = |code| {
-        if code == "any" {
-            Some(None)
-        } else {
-            values::status(code).map(Some)
-        }
+    let status = |code| match code {
+        "any" => Some(None),
+        _ => values::status(code).map(Some),
     };
     codes
         .split_whitespace()

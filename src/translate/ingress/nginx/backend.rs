@@ -3,20 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderName, StatusCode};
+use http::HeaderName;
 
 use super::builder::Builder;
-use crate::api::{Finding, Kind, ObjectKey, PortRef, Quoted, Severity, Transport};
+use crate::api::{Kind, ObjectKey, PortRef, Quoted};
 use crate::model::{
     Action, Backend, BackendTls, BandwidthLimit, ErrorPages, Filter, ForwardOptions, HttpVersion,
     Name, PeerNames, Protocol, Retry, ServicePort, SplitPreference, Template, Test, Variable,
     WeightedBackend,
 };
-use crate::translate::core::host_name::NO_SERVER_NAME;
+use crate::translate::core::host_name::{NO_SERVER_NAME, svc_name};
+use crate::translate::core::services::{service_key, tcp_ports};
 use crate::translate::ingress::hosts::ProxySsl;
 use crate::translate::policy::annotations::{values, variables};
 use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
 
+const RETRY_WORDS: [&str; 5] = [
+    "error",
+    "timeout",
+    "invalid_header",
+    "non_idempotent",
+    "off",
+];
 const PROXY_SSL_SECRET: &str = "proxy-ssl-secret";
 /// A rate-limited response is read in pieces of up to this size. The backend is not read between
 /// pieces.
@@ -25,28 +33,19 @@ const LARGEST_READ: u64 = 1 << 20;
 impl Builder<'_> {
     /// Values in `own` come from Gunwale's annotations, and take precedence.
     pub(super) fn forward_options(&mut self, own: &ForwardOptions) -> Option<Arc<ForwardOptions>> {
-        let (annotations, (retries, retry)) = (
-            self.annotations,
-            self.retry().filter(|_| own.retries.is_none()).unzip(),
-        );
+        let (retries, retry) = self.retry().filter(|_| own.retries.is_none()).unzip();
+        let seconds = |name| self.annotations.seconds(name);
+        let read_timeout = seconds("proxy-read-timeout");
         let pause = self
             .bandwidth_limit()
-            .map_or(Duration::ZERO, |bandwidth_limit| {
-                Duration::from_secs(LARGEST_READ / bandwidth_limit.bytes_per_second)
-            });
+            .map_or(0, |limit| LARGEST_READ / limit.bytes_per_second);
+        let idle_timeout =
+            read_timeout.map(|time| (time + Duration::from_secs(pause)).min(MAX_TIMEOUT));
         let forward_options = ForwardOptions {
-            connect_timeout: own
-                .connect_timeout
-                .or(annotations.seconds("proxy-connect-timeout")),
-            reply_timeout: own
-                .reply_timeout
-                .or(annotations.seconds("proxy-read-timeout")),
-            send_timeout: own
-                .reply_timeout
-                .or(annotations.seconds("proxy-send-timeout")),
-            stream_idle_timeout: own.stream_idle_timeout.or(annotations
-                .seconds("proxy-read-timeout")
-                .map(|time| (time + pause).min(MAX_TIMEOUT))),
+            connect_timeout: own.connect_timeout.or(seconds("proxy-connect-timeout")),
+            reply_timeout: own.reply_timeout.or(read_timeout),
+            send_timeout: own.reply_timeout.or(seconds("proxy-send-timeout")),
+            stream_idle_timeout: own.stream_idle_timeout.or(idle_timeout),
             retries: own.retries.or(retries),
             retry,
             ..own.clone()
@@ -63,23 +62,10 @@ impl Builder<'_> {
         ]
         .iter()
         .find(|name| annotations.has(name))?;
-        let mut words: Vec<_> = annotations
-            .text("proxy-next-upstream")
-            .unwrap_or("error timeout")
-            .split_whitespace()
-            .collect();
+        let text = annotations.text_or("proxy-next-upstream", "error timeout");
+        let mut words: Vec<_> = text.split_whitespace().collect();
         let status = |word: &str| values::status(word.strip_prefix("http_")?);
-        let is_known = |word: &str| {
-            [
-                "error",
-                "timeout",
-                "invalid_header",
-                "non_idempotent",
-                "off",
-            ]
-            .contains(&word)
-                || status(word).is_some()
-        };
+        let is_known = |word: &str| RETRY_WORDS.contains(&word) || status(word).is_some();
         if let Some(word) = words.iter().find(|word| !is_known(word)) {
             self.warn(
                 "proxy-next-upstream",
@@ -105,11 +91,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn bandwidth_limit(&self) -> Option<BandwidthLimit> {
-        let bytes = |name| {
-            self.annotations
-                .positive(name)
-                .map(|kibibytes| u64::from(kibibytes) << 10)
-        };
+        let bytes = |name| Some(u64::from(self.annotations.positive(name)?) << 10);
         Some(BandwidthLimit {
             bytes_per_second: bytes("limit-rate")?,
             after: bytes("limit-rate-after").unwrap_or(0),
@@ -118,16 +100,9 @@ impl Builder<'_> {
 
     /// `backend` has the protocol that its Service declares.
     pub(super) fn forward(&mut self, mut backend: Backend) -> Action {
-        let key = ObjectKey::new(
-            Kind::Service,
-            backend.service.namespace.clone(),
-            backend.service.name.clone(),
-        );
-        let cluster_ip = self
-            .inputs
-            .services
-            .get(&key)
-            .and_then(|service| service.cluster_ips.first());
+        let key = service_key(&backend.service);
+        let service = self.inputs.services.get(&key);
+        let cluster_ip = service.and_then(|service| service.cluster_ips.first());
         if let Some(ip) = cluster_ip.filter(|_| self.annotations.is_on("service-upstream")) {
             backend.service = ServicePort::outside(ip.to_string().into(), backend.service.port);
         }
@@ -138,12 +113,8 @@ impl Builder<'_> {
                 ..backend.clone()
             })
         };
-        match self
-            .annotations
-            .text("backend-protocol")
-            .map(str::to_ascii_uppercase)
-            .as_deref()
-        {
+        let protocol = self.annotations.text("backend-protocol");
+        match protocol.map(str::to_ascii_uppercase).as_deref() {
             // An Ingress cannot turn off what the Service requires.
             _ if service_sets_tls => Action::Forward(backend),
             None => self.forward_as_declared(&key, backend),
@@ -156,30 +127,18 @@ impl Builder<'_> {
                     filters,
                     action,
                 };
+                let https = by(self.backend_tls(&key, HttpVersion::Http1));
                 let both = [
                     share(1, Vec::new(), by(Protocol::Http1)),
-                    share(
-                        0,
-                        Vec::new(),
-                        by(self.backend_tls(&key, HttpVersion::Http1)),
-                    ),
+                    share(0, Vec::new(), https),
                 ];
                 let insist = |scheme, index| {
-                    Filter::when(
-                        Variable::Scheme,
-                        Test::is(scheme),
-                        vec![Filter::PreferBackend(SplitPreference::Require(index))],
-                    )
+                    let require = Filter::PreferBackend(SplitPreference::Require(index));
+                    Filter::when(Variable::Scheme, Test::is(scheme), vec![require])
                 };
+                let by_scheme = vec![insist("http", 0), insist("https", 1)];
                 // The backend is wrapped in a split, so that a canary's split can be put above it.
-                Action::Split(
-                    [share(
-                        1,
-                        vec![insist("http", 0), insist("https", 1)],
-                        Action::Split(both.into()),
-                    )]
-                    .into(),
-                )
+                Action::Split([share(1, by_scheme, Action::Split(both.into()))].into())
             }
             Some(_) => by(Protocol::Http1),
         }
@@ -197,7 +156,7 @@ impl Builder<'_> {
             );
         }
         let settings = self.proxy_ssl();
-        let name = Name::from(format!("{}.{}.svc", service.name, service.namespace));
+        let name = svc_name(service);
         let server_name = match settings.sends_name {
             true => name.clone(),
             false => NO_SERVER_NAME.into(),
@@ -240,13 +199,9 @@ impl Builder<'_> {
         }
         let verifies = annotations.is("proxy-ssl-verify", "on");
         let secret = self.fetch(PROXY_SSL_SECRET, Kind::Secret);
-        let cas = secret.filter(|_| verifies).and_then(|secret| {
-            inputs
-                .secrets
-                .cas(&secret.meta.key)
-                .map_err(|cause| self.report_missing(PROXY_SSL_SECRET, cause))
-                .ok()
-        });
+        let cas = secret
+            .filter(|_| verifies)
+            .and_then(|secret| self.ca_bundle(PROXY_SSL_SECRET, secret));
         let pair = secret
             .filter(|secret| !secret.key.is_empty())
             .and_then(|secret| {
@@ -271,54 +226,33 @@ impl Builder<'_> {
     /// pages are the fallback.
     pub(super) fn first_port(&mut self, key: ObjectKey) -> Option<Backend> {
         let inputs = self.inputs;
-        let first = inputs.services.get(&key).and_then(|service| {
-            service
-                .ports
-                .iter()
-                .find(|port| port.transport == Transport::Tcp)
-        });
+        let first = (inputs.services.get(&key)).and_then(|service| tcp_ports(service).next());
         let port = first.map_or(PortRef::Unspecified, |port| PortRef::Number(port.number));
-        let resolved = inputs
-            .services
-            .resolve(&key, &port, inputs.secrets, inputs.now);
+        let resolved = inputs.resolve(&key, &port);
         let is_usable = self.may_use_service("default-backend", &key);
         self.diagnostics
             .uses
             .extend(resolved.secrets.into_iter().chain([key]));
         for finding in resolved.findings {
-            self.report(
-                "default-backend",
-                Finding {
-                    severity: finding.severity.min(Severity::Warning),
-                    ..finding
-                },
-            );
+            self.report("default-backend", finding.at_most_warning());
         }
         resolved.backend.filter(|_| is_usable)
     }
 
     pub(super) fn error_pages(&mut self) -> Option<Filter> {
-        let own = self
-            .annotations
-            .text("default-backend")
-            .map(|name| self.owner.sibling(Kind::Service, &name.into()));
-        let statuses: Vec<StatusCode> = self
-            .annotations
-            .text("custom-http-errors")
-            .and_then(values::statuses)
-            .unwrap_or_default();
+        let own = self.annotations.text("default-backend");
+        let own = own.map(|name| self.owner.sibling(Kind::Service, &name.into()));
+        let statuses = self.annotations.text("custom-http-errors");
+        let statuses = statuses.and_then(values::statuses).unwrap_or_default();
         let stands_in = own.is_some();
         if !stands_in && statuses.is_empty() {
             return None;
         }
-        let Some(service) = own.or(self
-            .compat()
-            .and_then(|compat| compat.default_backend.clone()))
-        else {
+        let Some(service) = own.or_else(|| self.compat()?.default_backend.clone()) else {
             self.note_difference("custom-http-errors", "there is no default backend, so errors pass as they are; nginx would make each a 404", "add default-backend, or remove it");
             return None;
         };
-        let client_cert_headers = [
+        let headers = [
             ("x-format", "$http_accept"),
             ("x-original-uri", "$request_uri"),
             ("x-namespace", "$namespace"),
@@ -326,11 +260,9 @@ impl Builder<'_> {
             ("x-service-name", "$service_name"),
             ("x-service-port", "$service_port"),
         ];
-        let headers = client_cert_headers.map(|(name, value)| {
-            (
-                HeaderName::from_static(name),
-                self.template(value).unwrap_or_default(),
-            )
+        let headers = headers.map(|(name, value)| {
+            let value = self.template(value).unwrap_or_default();
+            (HeaderName::from_static(name), value)
         });
         Some(Filter::ErrorPages(Arc::new(ErrorPages {
             backend: self.first_port(service)?,

@@ -10,9 +10,9 @@ use crate::model::{
     Affinity, AffinitySource, Filter, Name, SplitPreference, Template, Test, Variable,
 };
 use crate::translate::core::paths::REGEX_SYNTAX;
-use crate::translate::core::stable_hash;
 use crate::translate::ingress::hosts::Canary;
 use crate::translate::policy::annotations::{values, variables};
+use crate::translate::policy::{affinity_salt, is_cookie_attribute};
 
 /// These browsers reject a cookie with `SameSite=None`, or treat it as `Strict`.
 const MISTAKEN_BROWSERS: &str = r"Chrom(e|ium)/(5[1-9]|6[0-6])\.|CPU (iPhone )?OS 12_|Mac OS X 10_14.*Version/.*Safari/|UCBrowser/";
@@ -21,9 +21,9 @@ const LEAST_TOTAL: u32 = 100;
 impl Builder<'_> {
     /// Returns the load-balancing filters for a rule with this path and Service.
     pub(super) fn balancing(&mut self, path: &str, service: &Name) -> Vec<Filter> {
-        let among = match self.annotations.is_on("upstream-hash-by-subset") {
-            true => self
-                .annotations
+        let annotations = self.annotations;
+        let among = match annotations.is_on("upstream-hash-by-subset") {
+            true => annotations
                 .count("upstream-hash-by-subset-size")
                 .unwrap_or(3) as u8,
             false => 1,
@@ -47,37 +47,25 @@ impl Builder<'_> {
         let mut part = |setting, is_valid: fn(&str) -> bool| {
             let text = annotations.text(setting)?;
             if !is_valid(text) {
-                self.warn(
-                    setting,
-                    format_args!("{} cannot be in a cookie", Quoted(text)),
-                    "correct it",
-                );
+                let message = format!("{} cannot be in a cookie", Quoted(text));
+                self.warn(setting, message, "correct it");
             }
             is_valid(text).then_some(text)
         };
-        let is_plain = |text: &str| {
-            text.bytes()
-                .all(|byte| byte.is_ascii_graphic() && byte != b';')
-        };
-        let name = part("session-cookie-name", |text| {
-            HeaderName::try_from(text).is_ok()
-        })
-        .unwrap_or("INGRESSCOOKIE");
-        let own_path = Some(path)
-            .filter(|path| path.starts_with('/') && is_plain(path) && !path.contains(REGEX_SYNTAX));
+
+        let is_token = |text: &str| HeaderName::try_from(text).is_ok();
+        let name = part("session-cookie-name", is_token).unwrap_or("INGRESSCOOKIE");
+        let own_path = Some(path).filter(|path| {
+            path.starts_with('/') && is_cookie_attribute(path) && !path.contains(REGEX_SYNTAX)
+        });
+        let domain = part("session-cookie-domain", is_cookie_attribute);
+        let path = part("session-cookie-path", is_cookie_attribute).or(own_path);
+        let is_secure = annotations.is_on("session-cookie-secure");
         let attributes = [
             ("; Max-Age=", annotations.text("session-cookie-max-age")),
-            ("; Domain=", part("session-cookie-domain", is_plain)),
-            (
-                "; Path=",
-                part("session-cookie-path", is_plain)
-                    .or(own_path)
-                    .or(Some("/")),
-            ),
-            (
-                "; Secure",
-                annotations.is_on("session-cookie-secure").then_some(""),
-            ),
+            ("; Domain=", domain),
+            ("; Path=", path.or(Some("/"))),
+            ("; Secure", is_secure.then_some("")),
             ("; HttpOnly", Some("")),
         ];
         let attributes: String = attributes
@@ -86,18 +74,11 @@ impl Builder<'_> {
             .collect();
         // The cookie is keyed by Service, so that every rule for the Service reads the same cookie.
         let service = self.owner.sibling(Kind::Service, service);
-        let uid = self
-            .inputs
-            .services
-            .get(&service)
-            .and_then(|found| found.meta.uid.as_deref());
-        let salt = stable_hash(&format!("{service} {}", uid.unwrap_or_default()));
+        let found = self.inputs.services.get(&service);
+        let salt = affinity_salt(&service, found.and_then(|found| found.meta.uid.as_deref()));
         let stick = |same_site: Option<&str>| {
-            let attributes = same_site
-                .map_or(attributes.clone(), |mode| {
-                    format!("{attributes}; SameSite={mode}")
-                })
-                .into();
+            let same_site = same_site.map_or(String::new(), |mode| format!("; SameSite={mode}"));
+            let attributes = format!("{attributes}{same_site}").into();
             let expires_after = annotations
                 .positive("session-cookie-expires")
                 .map(|seconds| std::time::Duration::from_secs(seconds.into()));
@@ -130,11 +111,8 @@ impl Builder<'_> {
     pub(super) fn canary(&mut self, label: Name) -> Canary {
         let annotations = self.annotations;
         let prefer = |subject: &Template, test, share| {
-            Filter::when(
-                subject.clone(),
-                test,
-                vec![Filter::PreferBackend(SplitPreference::Prefer(share))],
-            )
+            let prefer = Filter::PreferBackend(SplitPreference::Prefer(share));
+            Filter::when(subject.clone(), test, vec![prefer])
         };
         let by_words = |subject: &Template| {
             vec![
@@ -148,18 +126,15 @@ impl Builder<'_> {
                 .map(|name| Template::from(Variable::AskedHeader(name)));
             let pattern = annotations
                 .text("canary-by-header-pattern")
-                .map(|pcre| values::search(&values::pattern(pcre, false), self.max_regex_size()));
+                .map(|pcre| self.search(&values::pattern(pcre, false)));
             match (header, annotations.text("canary-by-header-value"), pattern) {
                 (None, ..) => self.warn("canary-by-header", "is not a header's name", "correct it"),
                 (Some(header), Some(value), _) => {
                     steering.push(prefer(&header, Test::is(value), 1))
                 }
                 (Some(header), None, Some(Ok(search))) => {
-                    steering.push(Filter::unless(
-                        header.clone(),
-                        Test::is(""),
-                        vec![prefer(&header, Test::Matches(search), 1)],
-                    ));
+                    let then = vec![prefer(&header, Test::Matches(search), 1)];
+                    steering.push(Filter::unless(header, Test::is(""), then));
                 }
                 (Some(_), None, Some(Err(fault))) => {
                     self.warn("canary-by-header-pattern", fault, "correct it")
@@ -167,12 +142,9 @@ impl Builder<'_> {
                 (Some(header), None, None) => steering.extend(by_words(&header)),
             }
         }
-        steering.extend(
-            annotations
-                .text("canary-by-cookie")
-                .into_iter()
-                .flat_map(|name| by_words(&Variable::Cookie(name.into()).into())),
-        );
+        if let Some(name) = annotations.text("canary-by-cookie") {
+            steering.extend(by_words(&Variable::Cookie(name.into()).into()));
+        }
         let total = annotations
             .count("canary-weight-total")
             .unwrap_or(0)

@@ -3,9 +3,9 @@
 use http::{HeaderName, HeaderValue};
 
 use super::Global;
-use crate::api::{Finding, Kind, ObjectKey, Quoted, Severity};
+use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::HeaderEdit;
-use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode, is_refusal};
+use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
 use crate::translate::policy::annotations::parser::Parser;
 
 pub(super) type Builder<'a> = Parser<'a, Global>;
@@ -14,25 +14,13 @@ impl<'a> Builder<'a> {
     /// Checks an optional Service, which the setting `name` refers to, for other controllers'
     /// access control.
     pub(super) fn may_use_service(&mut self, name: &str, service: &ObjectKey) -> bool {
-        let finder = ForeignControlFinder {
-            services: self.inputs.services,
-            foreign_mode: ForeignPolicyMode::new(
-                self.annotations.is_handled_elsewhere,
-                self.compat().is_some(),
-            ),
-            uses: &mut self.diagnostics.uses,
-        };
-        let findings = finder.service(service);
-        let is_usable = !findings.iter().any(is_refusal);
+        let replaces_nginx = self.compat().is_some();
+        let mode = ForeignPolicyMode::new(self.annotations.is_handled_elsewhere, replaces_nginx);
+        let uses = &mut self.diagnostics.uses;
+        let findings = ForeignControlFinder::new(self.inputs.services, mode, uses).service(service);
+        let is_usable = !findings.iter().any(Finding::is_error);
         for finding in findings {
-            let severity = finding.severity.min(Severity::Warning);
-            self.report(
-                name,
-                Finding {
-                    severity,
-                    ..finding
-                },
-            );
+            self.report(name, finding.at_most_warning());
         }
         is_usable
     }
@@ -47,11 +35,8 @@ impl<'a> Builder<'a> {
             let value = str::from_utf8(&entry.value).unwrap_or_default().trim();
             let field: Option<(_, HeaderValue)> = HeaderEdit::field(&entry.name, value);
             if field.is_none() {
-                self.refuse(
-                    name,
-                    format_args!("its header {} cannot be set", Quoted(&entry.name)),
-                    "remove it from the ConfigMap",
-                );
+                let message = format!("its header {} cannot be set", Quoted(&entry.name));
+                self.refuse(name, message, "remove it from the ConfigMap");
             }
             Some((field?.0, value))
         });

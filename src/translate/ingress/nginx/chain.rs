@@ -67,6 +67,8 @@ impl Builder<'_> {
         if let Some(redirect) = self.fixed_redirect() {
             script.add_step(redirect);
         }
+        let skips_log = annotations.is_off("enable-access-log");
+        let is_buffered = annotations.is("proxy-request-buffering", "on");
         let setup = [
             global.setup.clone(),
             self.substitutions(),
@@ -74,10 +76,7 @@ impl Builder<'_> {
             self.custom_headers(),
             Vec::from_iter(self.error_pages()),
             Vec::from_iter(self.bandwidth_limit().map(Filter::LimitBandwidth)),
-            Vec::from_iter(
-                (annotations.flag("enable-access-log") == Some(false))
-                    .then_some(Filter::SkipAccessLog),
-            ),
+            Vec::from_iter(skips_log.then_some(Filter::SkipAccessLog)),
             global.access_controls.clone(),
         ];
         let max_body_size = annotations
@@ -89,19 +88,12 @@ impl Builder<'_> {
             global.requests.clone(),
             Vec::from_iter(self.upstream_host()),
             std::mem::take(&mut script.requests),
-            Vec::from_iter(
-                annotations
-                    .is("proxy-request-buffering", "on")
-                    .then_some(Filter::BufferRequest),
-            ),
+            Vec::from_iter(is_buffered.then_some(Filter::BufferRequest)),
         ];
+        let body_limit = Vec::from_iter(max_body_size.map(Filter::LimitBody));
         Chain {
             setup: setup.concat(),
-            early: [
-                Vec::from_iter(max_body_size.map(Filter::LimitBody)),
-                self.cors(),
-            ]
-            .concat(),
+            early: [body_limit, self.cors()].concat(),
             access: self.access(&script.ip_list),
             script,
             late: late.concat(),
@@ -117,11 +109,8 @@ impl Builder<'_> {
         mut rule: Rule,
     ) -> (Rule, MergeOptions) {
         let (annotations, global) = (self.annotations, self.global);
-        let is_under = |starts: &[Name]| {
-            starts
-                .iter()
-                .any(|start| written.path.starts_with(&**start))
-        };
+        let path = written.path;
+        let is_under = |starts: &[Name]| starts.iter().any(|start| path.starts_with(&**start));
         let rewrite = (!written.is_default)
             .then(|| self.rewrite(written.path))
             .flatten();
@@ -134,20 +123,15 @@ impl Builder<'_> {
         steps.extend(rewrite.map(|rewrite| chain.script.unless_stopped(rewrite)));
         steps.extend(chain.script.inputs.iter().cloned());
         let mut if_tls = None;
-        match (
-            annotations.is_on("force-ssl-redirect"),
-            annotations.is_on("ssl-redirect"),
-        ) {
-            _ if is_under(&global.plain_paths) => {}
-            (true, _) => steps.push(self.to_https()),
-            (false, true) => if_tls = Some((steps.len(), self.to_https())),
-            (false, false) => {}
+        if !is_under(&global.plain_paths) {
+            if annotations.is_on("force-ssl-redirect") {
+                steps.push(self.to_https());
+            } else if annotations.is_on("ssl-redirect") {
+                if_tls = Some((steps.len(), self.to_https()));
+            }
         }
-        steps.extend(self.access_controls(
-            &chain.access,
-            written.host,
-            !is_under(&global.open_paths),
-        ));
+        let authenticates = !is_under(&global.open_paths);
+        steps.extend(self.access_controls(&chain.access, written.host, authenticates));
         steps.extend(self.mirror(written.host));
         steps.extend(chain.late.iter().cloned());
         steps.extend(self.balancing(written.path, &written.service));
@@ -159,16 +143,13 @@ impl Builder<'_> {
         if let (Action::Forward(backend), false) = (&rule.action, written.service.is_empty()) {
             rule.action = self.forward(backend.clone());
         }
-        let if_tls = if_tls.map(|(index, filter)| (setup + index, filter));
-        (
-            rule,
-            MergeOptions {
-                setup,
-                if_tls,
-                has_own_ip_list: !chain.access.policy.ip_list.0.is_empty(),
-                ..MergeOptions::default()
-            },
-        )
+        let merge_options = MergeOptions {
+            setup,
+            if_tls: if_tls.map(|(index, filter)| (setup + index, filter)),
+            has_own_ip_list: !chain.access.policy.ip_list.0.is_empty(),
+            ..MergeOptions::default()
+        };
+        (rule, merge_options)
     }
 
     /// Returns the filters that name the rule in metrics and templates.

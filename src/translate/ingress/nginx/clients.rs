@@ -116,37 +116,25 @@ impl Builder<'_> {
 
     fn client_policy(&mut self) -> ClientPolicy {
         let secret = self.fetch(SECRET, Kind::Secret);
-        let cas = secret.and_then(|secret| {
-            self.inputs
-                .secrets
-                .cas(&secret.meta.key)
-                .map_err(|cause| self.report_missing(SECRET, cause))
-                .ok()
-        });
+        let cas = secret.and_then(|secret| self.ca_bundle(SECRET, secret));
         let revocations = secret
             .and_then(|secret| secret.entry("ca.crl"))
             .map(read_revocations);
         if revocations == Some(None) {
-            self.refuse(
-                SECRET,
-                "its ca.crl is not usable",
-                "put version 2 CRLs there, in PEM",
-            );
+            let fix = "put version 2 CRLs there, in PEM";
+            self.refuse(SECRET, "its ca.crl is not usable", fix);
         }
+        let depth = self.annotations.count("auth-tls-verify-depth").unwrap_or(1);
         ClientPolicy {
-            max_intermediates: Some(
-                self.annotations.count("auth-tls-verify-depth").unwrap_or(1) as u8
-            ),
+            max_intermediates: Some(depth as u8),
             revocations: revocations.flatten().unwrap_or_default(),
             ..ClientPolicy::new(cas.unwrap_or_default(), ClientAuthMode::Nothing)
         }
     }
 
     fn subject_check(&mut self) -> Option<Filter> {
-        let search = values::search(
-            &values::pattern(self.annotations.text("auth-tls-match-cn")?, false),
-            self.max_regex_size(),
-        );
+        let pcre = self.annotations.text("auth-tls-match-cn")?;
+        let search = self.search(&values::pattern(pcre, false));
         let search = search
             .map_err(|fault| self.refuse("auth-tls-match-cn", fault, "correct it"))
             .ok()?;

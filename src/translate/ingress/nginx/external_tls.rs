@@ -47,10 +47,10 @@ impl Builder<'_> {
         }
         let secret = self.fetch(SECRET, Kind::Secret);
         let cas = match secret.filter(|secret| !secret.cas.is_empty()) {
-            Some(secret) => (inputs.secrets.cas(&secret.meta.key))
-                .map_err(|cause| self.report_missing(SECRET, cause)),
+            Some(secret) => self.ca_bundle(SECRET, secret),
             None => (inputs.services.system_cas(service))
-                .map_err(|finding| self.report("backend-protocol", finding)),
+                .map_err(|finding| self.report("backend-protocol", finding))
+                .ok(),
         };
         BackendTls {
             server_name: match annotations.is("proxy-ssl-server-name", "off") {

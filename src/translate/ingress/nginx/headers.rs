@@ -25,48 +25,25 @@ impl Builder<'_> {
         let origins = annotations.text("cors-allow-origin").unwrap_or("*");
         let allows_all = values::list(origins).any(|origin| origin == "*");
         let words = |name, default| {
-            annotations
-                .text(name)
-                .unwrap_or(default)
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ")
+            Vec::from_iter(annotations.text_or(name, default).split_whitespace()).join(" ")
         };
-        let credentials = if annotations.flag("cors-allow-credentials") == Some(false) {
-            ""
-        } else {
-            "true"
+        let origin = match allows_all {
+            true => "*".into(),
+            false => variables::header("origin"),
         };
-        let fixed = [
-            (ACCESS_CONTROL_ALLOW_CREDENTIALS, credentials.to_owned()),
-            (
-                ACCESS_CONTROL_ALLOW_METHODS,
-                words("cors-allow-methods", METHODS),
-            ),
-            (
-                ACCESS_CONTROL_ALLOW_HEADERS,
-                words("cors-allow-headers", HEADERS),
-            ),
-            (
-                ACCESS_CONTROL_EXPOSE_HEADERS,
-                words("cors-expose-headers", ""),
-            ),
-            (ACCESS_CONTROL_MAX_AGE, words("cors-max-age", MAX_AGE)),
-        ];
-        let mut filters = vec![set(
-            ACCESS_CONTROL_ALLOW_ORIGIN,
-            if allows_all {
-                "*".into()
-            } else {
-                variables::header("origin")
-            },
-        )];
-        filters.extend(
-            fixed
-                .into_iter()
-                .filter(|(_, value)| !value.is_empty())
-                .map(|(name, value)| set(name, &*value)),
-        );
+        let mut filters = vec![set(ACCESS_CONTROL_ALLOW_ORIGIN, origin)];
+        if !annotations.is_off("cors-allow-credentials") {
+            filters.push(set(ACCESS_CONTROL_ALLOW_CREDENTIALS, "true"));
+        }
+        for (header, name, default) in [
+            (ACCESS_CONTROL_ALLOW_METHODS, "cors-allow-methods", METHODS),
+            (ACCESS_CONTROL_ALLOW_HEADERS, "cors-allow-headers", HEADERS),
+            (ACCESS_CONTROL_EXPOSE_HEADERS, "cors-expose-headers", ""),
+            (ACCESS_CONTROL_MAX_AGE, "cors-max-age", MAX_AGE),
+        ] {
+            let value = words(name, default);
+            filters.extend((!value.is_empty()).then(|| set(header, &*value)));
+        }
         filters.push(Filter::when(
             Variable::Method,
             Test::is("OPTIONS"),
@@ -78,10 +55,7 @@ impl Builder<'_> {
         let patterns: Vec<_> = values::list(origins)
             .filter_map(|origin| self.origin_pattern(origin))
             .collect();
-        let search = values::search(
-            &format!("(?i)^(?:{})$", patterns.join("|")),
-            self.max_regex_size(),
-        );
+        let search = self.search(&format!("(?i)^(?:{})$", patterns.join("|")));
         let search = search
             .map_err(|_| self.warn("cors-allow-origin", "has too many origins", "use wildcards"))
             .ok();
@@ -108,30 +82,21 @@ impl Builder<'_> {
                 .split_once("://")
                 .is_some_and(|(_, rest)| is_authority(rest.strip_prefix("*.").unwrap_or(rest)));
         if !is_valid {
-            let finding = Finding::warning(
-                "InvalidAnnotation",
-                format!("{} is not an origin, and is left out", Quoted(origin)),
-            );
-            self.report(
-                "cors-allow-origin",
-                finding.fix("write an origin such as https://*.example.com, with no path"),
-            );
+            let message = format!("{} is not an origin, and is left out", Quoted(origin));
+            let fix = "write an origin such as https://*.example.com, with no path";
+            let finding = Finding::warning("InvalidAnnotation", message).fix(fix);
+            self.report("cors-allow-origin", finding);
         }
         is_valid.then(|| regex::escape(origin).replace(r"\*", "[a-z0-9-]+"))
     }
 
     pub(super) fn custom_headers(&mut self) -> Vec<Filter> {
-        let (headers, allowed) = (
-            self.headers_in("custom-headers"),
-            &self.global.allowed_response_headers,
-        );
+        let headers = self.headers_in("custom-headers");
+        let allowed = &self.global.allowed_response_headers;
         for (name, _) in headers.iter().filter(|(name, _)| !allowed.contains(name)) {
             let fix = "add it to global-allowed-response-headers in the controller's ConfigMap";
-            self.refuse(
-                "custom-headers",
-                format_args!("its header {name} is not allowed"),
-                fix,
-            );
+            let message = format!("its header {name} is not allowed");
+            self.refuse("custom-headers", message, fix);
         }
         headers
             .into_iter()
@@ -141,57 +106,34 @@ impl Builder<'_> {
 
     /// `proxy-redirect-*` and `proxy-cookie-*`.
     pub(super) fn substitutions(&mut self) -> Vec<Filter> {
-        let on = |name| {
-            self.annotations
-                .text(name)
-                .filter(|text| !matches!(*text, "off" | "default"))
-        };
-        let (redirect, domain, path) = (
-            on("proxy-redirect-from").zip(on("proxy-redirect-to")),
-            on("proxy-cookie-domain"),
-            on("proxy-cookie-path"),
-        );
+        let annotations = self.annotations;
+        let on = |name| (annotations.text(name)).filter(|text| !matches!(*text, "off" | "default"));
         let mut all = Vec::new();
-        if let Some((from, to)) = redirect {
-            all.extend(self.substitution("proxy-redirect-from", LOCATION, ["^", from, ""], to));
-            all.extend(self.substitution(
-                "proxy-redirect-from",
-                REFRESH,
-                [r"(?i:url=)", from, ""],
-                to,
-            ));
-        }
-        let cookies = [
-            (
-                "proxy-cookie-domain",
-                domain,
-                r"(?i);\s*domain=\.?",
-                r"\s*(?:;|$)",
-            ),
-            ("proxy-cookie-path", path, r"(?i:;\s*path=)", ""),
-        ];
-        for (name, text, before, after) in cookies {
-            match text.map(|text| text.split_once(' ')) {
-                Some(Some((from, to))) => {
-                    let from = if after.is_empty() {
-                        from
-                    } else {
-                        from.trim_start_matches('.')
-                    };
-                    all.extend(self.substitution(
-                        name,
-                        SET_COOKIE,
-                        [before, from, after],
-                        to.trim().trim_matches('"'),
-                    ));
-                }
-                Some(None) => self.warn(
-                    name,
-                    "is not two words",
-                    "write what to replace, a space, and what to put there",
-                ),
-                None => {}
+        if let Some((from, to)) = on("proxy-redirect-from").zip(on("proxy-redirect-to")) {
+            for (header, before) in [(LOCATION, "^"), (REFRESH, "(?i:url=)")] {
+                all.extend(self.substitution(
+                    "proxy-redirect-from",
+                    header,
+                    [before, from, ""],
+                    to,
+                ));
             }
+        }
+        for (name, before, after) in [
+            ("proxy-cookie-domain", r"(?i);\s*domain=\.?", r"\s*(?:;|$)"),
+            ("proxy-cookie-path", r"(?i:;\s*path=)", ""),
+        ] {
+            let Some(text) = on(name) else { continue };
+            let Some((mut from, to)) = text.split_once(' ') else {
+                let fix = "write what to replace, a space, and what to put there";
+                self.warn(name, "is not two words", fix);
+                continue;
+            };
+            if name == "proxy-cookie-domain" {
+                from = from.trim_start_matches('.');
+            }
+            let to = to.trim().trim_matches('"');
+            all.extend(self.substitution(name, SET_COOKIE, [before, from, after], to));
         }
         all
     }
@@ -204,11 +146,8 @@ impl Builder<'_> {
         [before, from, after]: [&str; 3],
         to: &str,
     ) -> Option<Filter> {
-        let pattern = Pattern::anywhere(
-            &format!("({before})(?i:{})({after})", regex::escape(from)),
-            self.max_regex_size(),
-        )
-        .ok();
+        let pattern = format!("({before})(?i:{})({after})", regex::escape(from));
+        let pattern = Pattern::anywhere(&pattern, self.inputs.max_regex_size()).ok();
         let Some(pattern) = pattern.filter(|_| !from.starts_with('~') && !from.contains('$'))
         else {
             self.warn(

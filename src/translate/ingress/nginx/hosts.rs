@@ -10,16 +10,15 @@ use super::snippet::Level;
 use crate::api::foreign::covers_host;
 use crate::api::{Finding, Ingress};
 use crate::model::{
-    Action, Backend, ClientPolicy, Condition, Filter, HostPattern, PathMatch, Protocol, Rule,
-    SniConfig, TableName, Template, TlsMode, ValueMatch, Variable,
+    Action, Backend, ClientPolicy, Condition, Filter, HostPattern, Protocol, Rule, SniConfig,
+    TableName, Template, TlsMode, ValueMatch, Variable,
 };
-use crate::translate::core::foreign::is_refusal;
+use crate::translate::core::catch_all;
 use crate::translate::core::host_name::read_host;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     Claim, FieldPath, HostConfig, HostSetting, Plan, ProxySsl, Route,
 };
-use crate::translate::policy::annotations::values;
 
 const PASSTHROUGH: &str = "ssl-passthrough";
 
@@ -40,7 +39,7 @@ pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Op
     let mut place = None;
     for annotation in (ingress.annotations.iter()).filter(|one| covers_host(&one.name, is_master)) {
         let field = annotation.field();
-        for finding in (findings.iter_mut()).filter(|one| is_refusal(one) && one.field == field) {
+        for finding in (findings.iter_mut()).filter(|one| one.is_error() && one.field == field) {
             finding.fix.insert_str(
                 0,
                 "it covers the whole host, so protect every Ingress of the host: ",
@@ -71,13 +70,10 @@ impl Builder<'_> {
         let has_secret = self.annotations.has("auth-tls-secret");
         // Without a Secret, nginx checks nothing, so the host's other Ingresses expect no check.
         self.is_refused |= filters.is_none() && !has_secret;
-        all.settings.extend(
-            self.host_setting("auth-tls-secret", filters, Vec::new())
-                .map(|setting| HostSetting {
-                    exempts_acme: true,
-                    ..setting
-                }),
-        );
+        if let Some(mut setting) = self.host_setting("auth-tls-secret", filters, Vec::new()) {
+            setting.exempts_acme = true;
+            all.settings.push(setting);
+        }
 
         let mut locations = Vec::new();
         let filters =
@@ -166,11 +162,8 @@ impl Planner<'_> {
             self.written_path(route)
                 .is_some_and(|path| &*path.path == "/")
         });
-        let (access, was_refused, checks_clients) = (
-            &self.chain.access,
-            self.builder.is_refused,
-            self.host_wide.clients.is_some(),
-        );
+        let (access, was_refused) = (&self.chain.access, self.builder.is_refused);
+        let checks_clients = self.host_wide.clients.is_some();
         let access_controls = self.builder.isolated(|builder| {
             let access_controls = builder.access_controls(access, Some(host), true);
             let is_own = |name| builder.annotations.place(name).is_some();
@@ -183,24 +176,17 @@ impl Planner<'_> {
             }
             access_controls.into_iter().filter(|control| matches!(control, Filter::IpAccess(_) | Filter::RateLimit(_))).collect()
         });
-        let mut rule = Rule {
-            conditions: vec![Condition::Method(ValueMatch::Exact(
-                HeaderValue::from_static("CONNECT"),
-            ))],
-            ..Rule::refusing(self.builder.owner.origin(), PathMatch::Prefix("/".into()))
-        };
-        if let (Some(access_controls), Some(Action::Forward(backend)), false) = (
-            access_controls,
-            root.map(|route| &route.rule.action),
-            was_refused,
-        ) {
-            (rule.filters, rule.action) = (
-                access_controls,
-                Action::Forward(Backend {
-                    protocol: Protocol::Http1,
-                    ..backend.clone()
-                }),
-            );
+        let mut rule = catch_all(self.builder.owner.origin(), Action::Refuse);
+        let connect = ValueMatch::Exact(HeaderValue::from_static("CONNECT"));
+        rule.conditions = vec![Condition::Method(connect)];
+        if let Some(filters) = access_controls.filter(|_| !was_refused)
+            && let Some(Action::Forward(backend)) = root.map(|route| &route.rule.action)
+        {
+            rule.filters = filters;
+            rule.action = Action::Forward(Backend {
+                protocol: Protocol::Http1,
+                ..backend.clone()
+            });
         }
         rule
     }
@@ -210,35 +196,20 @@ impl Planner<'_> {
         let (annotations, origin) = (self.builder.annotations, self.builder.owner.origin());
         let rule = |filter, action| Rule {
             filters: vec![filter],
-            action,
-            ..Rule::refusing(origin.clone(), PathMatch::Prefix("/".into()))
+            ..catch_all(origin.clone(), action)
         };
-        let own = self
-            .ingress
-            .rules
-            .iter()
-            .filter_map(|rule| read_host(rule.host.as_ref()?).ok());
-        let own: Vec<_> = own
-            .filter(|host| {
-                self.hosts
-                    .get(host)
-                    .is_some_and(|(_, host_config)| !host_config.is_canary)
-            })
-            .collect();
+        let own = (self.ingress.rules.iter())
+            .filter_map(|rule| read_host(rule.host.as_ref()?).ok())
+            .filter(|host| self.hosts.get(host).is_some_and(|(_, one)| !one.is_canary));
+        let own: Vec<_> = own.collect();
         let mut others = Vec::new();
-        for (alias, host) in values::list(annotations.text("server-alias").unwrap_or_default())
-            .flat_map(str::split_whitespace)
-            .zip(own.first().into_iter().cycle())
-        {
-            others.push((
-                "server-alias",
-                read_host(alias),
-                host,
-                rule(
-                    Filter::MatchAs(host.to_string().into()),
-                    Action::Reroute(TableName::public()),
-                ),
-            ));
+        let aliases = annotations
+            .list("server-alias")
+            .flat_map(str::split_whitespace);
+        for (alias, host) in aliases.zip(own.first().into_iter().cycle()) {
+            let reroute = Action::Reroute(TableName::public());
+            let rule = rule(Filter::MatchAs(host.to_string().into()), reroute);
+            others.push(("server-alias", read_host(alias), host, rule));
         }
         for target in own.iter().filter(|host| {
             matches!(host, HostPattern::Exact(_)) && annotations.is_on("from-to-www-redirect")
@@ -251,33 +222,19 @@ impl Planner<'_> {
                 .then("://")
                 .then(&*host)
                 .then(Variable::AskedTarget);
-            others.push((
-                "from-to-www-redirect",
-                read_host(&twin),
-                target,
-                rule(
-                    Filter::redirect(self.builder.global.redirect_status, location),
-                    Action::Refuse,
-                ),
-            ));
+            let redirect = Filter::redirect(self.builder.global.redirect_status, location);
+            let rule = rule(redirect, Action::Refuse);
+            others.push(("from-to-www-redirect", read_host(&twin), target, rule));
         }
         let mut claims = plan.certificates.to_vec();
         for (setting, host, target, rule) in others {
-            match host.and_then(|host| {
-                context
-                    .check_grant(self.builder.owner, &host)
-                    .map(|()| host)
-            }) {
+            let owner = self.builder.owner;
+            match host.and_then(|host| context.check_grant(owner, &host).map(|()| host)) {
                 Ok(host) if self.hosts.contains_key(&host) => {}
                 Ok(host) => {
-                    let covering = plan
-                        .certificates
-                        .iter()
+                    let covering = (plan.certificates.iter())
                         .find(|claim| claim.pair.as_ref().is_some_and(|pair| pair.covers(&host)));
-                    let is_claimed = plan
-                        .certificates
-                        .binary_search_by(|claim| claim.host.cmp(&host))
-                        .is_ok();
+                    let is_claimed = !plan.claims(&host).is_empty();
                     claims.extend(covering.filter(|_| !is_claimed).map(|claim| Claim {
                         host: host.clone(),
                         in_place_of: None,
@@ -286,19 +243,13 @@ impl Planner<'_> {
                     let sni_config = self
                         .sni_config()
                         .filter(|_| matches!(rule.action, Action::Reroute(_)));
-                    let root = Route::new(rule, FieldPath::Annotations.on(0));
-                    self.hosts.insert(
-                        host,
-                        (
-                            Vec::new(),
-                            HostConfig {
-                                alias_of: Some(target.clone()),
-                                root: Some(root),
-                                sni_config,
-                                ..HostConfig::default()
-                            },
-                        ),
-                    );
+                    let host_config = HostConfig {
+                        alias_of: Some(target.clone()),
+                        root: Some(Route::new(rule, FieldPath::Annotations.on(0))),
+                        sni_config,
+                        ..HostConfig::default()
+                    };
+                    self.hosts.insert(host, (Vec::new(), host_config));
                 }
                 Err(Finding { message, fix, .. }) => self.builder.warn(setting, message, &fix),
             }

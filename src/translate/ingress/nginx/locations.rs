@@ -6,7 +6,6 @@ use super::builder::Builder;
 use super::snippet::Location;
 use crate::model::{Filter, PathMatch, Rule, Test, Variable};
 use crate::translate::ingress::hosts::{FieldPath, HostSetting, MergeOptions, Rank, Route};
-use crate::translate::policy::annotations::values;
 
 impl Builder<'_> {
     /// Exact and regex locations outrank every rule, so they become steps of each rule. A prefix
@@ -23,7 +22,7 @@ impl Builder<'_> {
         };
         let mut steps = take(|path| matches!(path, PathMatch::Exact(_)));
         let regexes = take(|path| matches!(path, PathMatch::Regex(..)));
-        match values::search(&starts.join("|"), self.max_regex_size()) {
+        match self.search(&starts.join("|")) {
             Ok(spared) if !starts.is_empty() && !regexes.is_empty() => steps.push(Filter::unless(
                 Variable::Path,
                 Test::Matches(spared),
@@ -32,22 +31,18 @@ impl Builder<'_> {
             _ => steps.extend(regexes),
         }
         all.sort_by_key(|one| Reverse(one.path.text().len()));
-        (
-            steps,
-            all.into_iter()
-                .map(|one| self.location_route(one))
-                .collect(),
-        )
+        let routes = all.into_iter().map(|one| self.location_route(one));
+        (steps, routes.collect())
     }
 
     /// Turns the setting's routes into steps. The routes are longest first.
     pub(super) fn inline_routes(&self, setting: &mut HostSetting) {
         let step = |route: Route| {
             let start = format!("^{}", regex::escape(route.rule.path.text()));
-            let search = values::search(&start, self.max_regex_size()).ok()?;
+            let test = Test::Matches(self.search(&start).ok()?);
             Some(Filter::when(
                 Variable::Path,
-                Test::Matches(search),
+                test,
                 route.rule.filters.clone(),
             ))
         };
@@ -71,19 +66,13 @@ impl Builder<'_> {
             Filter::When(branch) => branch.then.clone(),
             other => vec![other],
         });
-        Route {
-            // In nginx's configuration, a location comes before a rule for the same path.
-            rank: Rank {
-                length: Reverse(location.path.text().len() + 1),
-                ..Rank::of(&location.path)
-            },
-            rule: Rule {
-                filters,
-                ..Rule::refusing(self.owner.origin(), location.path)
-            }
-            .into(),
-            place: FieldPath::ServerSnippet.on(0),
-            merge_options: Some(merge_options.into()),
-        }
+        // In nginx's configuration, a location comes before a rule for the same path.
+        let mut rank = Rank::of(&location.path);
+        rank.length.0 += 1;
+        let rule = Rule {
+            filters,
+            ..Rule::refusing(self.owner.origin(), location.path)
+        };
+        Route::ranked(rank, rule, FieldPath::ServerSnippet.on(0)).merging(merge_options)
     }
 }

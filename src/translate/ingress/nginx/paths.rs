@@ -72,17 +72,15 @@ impl Builder<'_> {
     pub(super) fn as_regex(&self, text: &str) -> Result<(PathMatch, Rank), regex::Error> {
         let pattern = values::path_pattern(text, true);
         if text.contains(REGEX_SYNTAX) {
-            Search::at_start(&pattern, self.max_regex_size())?;
+            Search::at_start(&pattern, self.inputs.max_regex_size())?;
         }
         let rank = Rank {
             is_inexact: true,
             length: Reverse(text.len()),
             is_placeholder: false,
         };
-        Ok((
-            PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
-            rank,
-        ))
+        let path = PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes);
+        Ok((path, rank))
     }
 
     /// The placeholder for a protected regex must outrank every rule that the regex would outrank.
@@ -119,21 +117,10 @@ impl Builder<'_> {
             filters: labels.cloned().chain([redirect]).collect(),
             ..Rule::refusing(self.owner.origin(), PathMatch::Exact(bare.into()))
         };
-        Some(Route {
-            rule: rule.into(),
-            rank: Rank {
-                is_inexact: true,
-                length: Reverse(bare.len()),
-                is_placeholder: true,
-            },
-            place: route.place,
-            merge_options: Some(
-                MergeOptions {
-                    yields_to_regexes: true,
-                    ..MergeOptions::default()
-                }
-                .into(),
-            ),
-        })
+        let route = Route::ranked(Rank::placeholder(bare.len()), rule, route.place);
+        Some(route.merging(MergeOptions {
+            yields_to_regexes: true,
+            ..MergeOptions::default()
+        }))
     }
 }

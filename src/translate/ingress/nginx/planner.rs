@@ -1,7 +1,6 @@
 //! Plans an Ingress as any other, and then gives each of its rules what the annotations ask.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use http::StatusCode;
 
@@ -11,22 +10,17 @@ use super::hosts::{HostWide, foreign_setting};
 use super::{Global, merge};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
-use crate::translate::core::diagnostics::Diagnostics;
+use crate::translate::core::catch_all;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Side,
 };
 use crate::translate::ingress::planner::{self, ReadOptions};
-use crate::translate::ingress::settings::{self, Settings};
+use crate::translate::ingress::settings::{self};
 
 pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) -> Plan {
-    let mut diagnostics = Diagnostics::new(&ingress.meta.problems);
-    let mut settings = settings::read(
-        &ingress.annotations,
-        &ingress.meta.key,
-        &mut diagnostics,
-        context,
-    );
+    let (mut settings, mut diagnostics) =
+        settings::read(&ingress.meta, &ingress.annotations, context);
     let mut annotations = std::mem::take(&mut settings.annotations);
     if annotations.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
         return planner::plan(ingress, settings, diagnostics, &ReadOptions::PLAIN, context);
@@ -50,16 +44,8 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
         read_path: &|path| builder.read_path(path),
         needs_backends: !chain.always_answers() || annotations.is_on("canary"),
     };
-    let mut plan = planner::plan(
-        ingress,
-        Settings {
-            is_refused: false,
-            ..settings
-        },
-        diagnostics,
-        &read_options,
-        context,
-    );
+    settings.is_refused = false;
+    let mut plan = planner::plan(ingress, settings, diagnostics, &read_options, context);
 
     let mut planner = Planner {
         ingress,
@@ -94,18 +80,17 @@ impl<'a> Planner<'a> {
     }
 
     fn refuses_catch_all(&mut self, field: &str) -> bool {
-        let refuses = self
-            .builder
-            .compat()
-            .is_some_and(|compat| !compat.has_catch_all);
-        let finding = Finding::error(
-            "HostNotGranted",
-            "is for every host, which --disable-catch-all forbids",
-        )
-        .fix("name a host");
+        let refuses = (self.builder.compat()).is_some_and(|compat| !compat.has_catch_all);
+        if refuses {
+            let message = "is for every host, which --disable-catch-all forbids";
+            let finding = Finding::error("HostNotGranted", message).fix("name a host");
+            self.builder.diagnostics.report_once(finding.at(field, 0));
+        }
         refuses
-            .then(|| self.builder.diagnostics.report_once(finding.at(field, 0)))
-            .is_some()
+    }
+
+    fn default_backend(&self) -> Option<&'a IngressBackend> {
+        Some(&self.ingress.default_backend.as_ref()?.0)
     }
 
     pub(super) fn written_path(&self, route: &Route) -> Option<&'a IngressPath> {
@@ -150,17 +135,10 @@ impl<'a> Planner<'a> {
                 is_placeholder: route.rank.is_placeholder || self.is_canary(),
                 ..route.rank
             };
-            let route = Route {
-                rule,
-                rank,
-                place: route.place,
-                merge_options: Some(merge_options.into()),
-            };
-            routes.extend(
-                self.builder
-                    .slash_redirect(&route)
-                    .filter(|_| !self.is_canary()),
-            );
+            let route = Route::ranked(rank, rule, route.place).merging(merge_options);
+            if !self.is_canary() {
+                routes.extend(self.builder.slash_redirect(&route));
+            }
             routes.push(route);
         }
         if !self.is_canary() {
@@ -170,7 +148,7 @@ impl<'a> Planner<'a> {
         self.hosts.insert(host, (routes, host_config));
     }
 
-    fn rule(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
+    fn rule(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Rule, MergeOptions) {
         let (chain, was_refused) = (&self.chain, self.builder.is_refused);
         let completed = self
             .builder
@@ -190,11 +168,11 @@ impl<'a> Planner<'a> {
             rule.filters.insert(index, redirect);
         }
         rule.filters.shrink_to_fit();
-        (rule.into(), merge_options)
+        (rule, merge_options)
     }
 
     /// A canary's rule has only its own load balancing. Everything else comes from the primary.
-    fn canary(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Arc<Rule>, MergeOptions) {
+    fn canary(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Rule, MergeOptions) {
         let (builder, mut rule) = (&mut self.builder, plain.clone());
         rule.filters.retain(|filter| *filter == Filter::DetectLoops);
         rule.filters
@@ -219,13 +197,11 @@ impl<'a> Planner<'a> {
         if builder.is_refused || settings.clone().any(|setting| setting.filters.is_none()) {
             rule.action = Action::Refuse;
         }
-        (
-            rule.into(),
-            MergeOptions {
-                canary: Some(canary),
-                ..MergeOptions::default()
-            },
-        )
+        let merge_options = MergeOptions {
+            canary: Some(canary),
+            ..MergeOptions::default()
+        };
+        (rule, merge_options)
     }
 
     /// Returns the route for paths that match no rule of the host.
@@ -240,20 +216,10 @@ impl<'a> Planner<'a> {
         if !(is_asked_for || is_usual) || routes.iter().any(|route| route.rule.path == everything) {
             return None;
         }
-        let backend = self
-            .ingress
-            .default_backend
-            .as_ref()
-            .map(|(backend, _)| backend)
-            .filter(|_| own.is_some());
+        let backend = own.and(self.default_backend());
         let plain = own.map_or_else(|| self.builder.last_resort(), |own| Rule::clone(&own.rule));
         let (rule, merge_options) = self.rule(&written(Some(host), None, backend), &plain);
-        Some(Route {
-            rule,
-            rank: Rank::of(&everything),
-            place: FieldPath::Rules.on(0),
-            merge_options: Some(merge_options.into()),
-        })
+        Some(Route::new(rule, FieldPath::Rules.on(0)).merging(merge_options))
     }
 
     fn settle_default_backend(&mut self, plan: &mut Plan) {
@@ -261,73 +227,49 @@ impl<'a> Planner<'a> {
             return;
         };
         if self.is_canary() {
-            let finding = Finding::error(
-                "PrimaryNotFound",
-                "a canary's default backend gets no requests",
-            )
-            .fix("give both Ingresses a rule for /");
+            let message = "a canary's default backend gets no requests";
+            let finding =
+                Finding::error("PrimaryNotFound", message).fix("give both Ingresses a rule for /");
             return self
                 .builder
                 .diagnostics
-                .report_once(finding.at("spec.defaultBackend", default.line));
+                .report_once(default.locate(finding));
         }
         let has_rules = self.ingress.has_rules;
         // If the Ingress has rules, its default backend serves only its own hosts.
         if self.is_compatible() && (has_rules || self.refuses_catch_all("spec.defaultBackend")) {
             return;
         }
-        let backend = self
-            .ingress
-            .default_backend
-            .as_ref()
-            .map(|(backend, _)| backend);
-        let (mut rule, merge_options) = self.rule(&written(None, None, backend), &default.rule);
+        let written = written(None, None, self.default_backend());
+        let (rule, merge_options) = self.rule(&written, &default.rule);
+        default.rule = rule.into();
         // On another Ingress's host, the backend would lack this Ingress's host-wide access
         // controls.
         default.may_leave_its_hosts &= !has_rules || self.host_wide.settings.is_empty();
         if !has_rules {
             // The Ingress has no host to add routes to.
-            self.host_wide
-                .settings
-                .iter_mut()
-                .for_each(|setting| self.builder.inline_routes(setting));
-            rule = merge::with_settings(
-                &rule,
-                Some(&merge_options),
-                &Vec::from_iter(&self.host_wide.settings),
-            );
+            for setting in &mut self.host_wide.settings {
+                self.builder.inline_routes(setting);
+            }
+            let settings = Vec::from_iter(&self.host_wide.settings);
+            default.rule = merge::with_settings(&default.rule, Some(&merge_options), &settings);
         }
-        default.rule = rule;
         plan.default_backend = Some(default);
     }
 
     fn finish(self, mut plan: Plan) -> Plan {
-        let Diagnostics {
-            mut uses, findings, ..
-        } = self.builder.diagnostics;
-        uses.extend(plan.uses);
-        plan.uses = uses.into_iter().collect();
-        plan.findings = plan.findings.into_iter().chain(findings).collect();
-        let (hosts, host_config): (Vec<_>, _) = (self.hosts.into_iter())
-            .map(|(host, (routes, host_config))| {
-                (
-                    (Side::Public.site(host.clone()), routes.into()),
-                    (host, host_config),
-                )
-            })
-            .unzip();
-        Plan {
-            hosts: hosts.into(),
-            extras: Some(
-                Extras {
-                    host_config,
-                    merge_host: Some(merge::rules),
-                    ..Extras::default()
-                }
-                .into(),
-            ),
-            ..plan
+        let mut own = self.builder.diagnostics;
+        own.uses.extend(plan.uses);
+        plan.uses = own.uses.into_iter().collect();
+        plan.findings = plan.findings.into_iter().chain(own.findings).collect();
+        let (mut hosts, mut extras) = (Vec::new(), Extras::default());
+        for (host, (routes, host_config)) in self.hosts {
+            hosts.push((Side::Public.site(host.clone()), routes.into()));
+            extras.host_config.insert(host, host_config);
         }
+        extras.merge_host = Some(merge::rules);
+        (plan.hosts, plan.extras) = (hosts.into(), Some(extras.into()));
+        plan
     }
 }
 
@@ -341,12 +283,11 @@ impl Builder<'_> {
             StatusCode::NOT_FOUND,
             "404: no rule matches this host and path\n".into(),
         );
-        Rule {
-            action: service
-                .and_then(|service| self.first_port(service))
-                .map_or(not_found, Action::Forward),
-            ..Rule::refusing(self.owner.origin(), PathMatch::Prefix("/".into()))
-        }
+        let backend = service.and_then(|service| self.first_port(service));
+        catch_all(
+            self.owner.origin(),
+            backend.map_or(not_found, Action::Forward),
+        )
     }
 }
 
@@ -356,16 +297,13 @@ fn written<'w>(
     backend: Option<&IngressBackend>,
 ) -> IngressRuleInfo<'w> {
     let (service, port) = match backend {
-        Some(IngressBackend::Service(service, PortRef::Number(number))) => {
-            (service.clone(), number.to_string().into())
-        }
-        Some(IngressBackend::Service(service, PortRef::Name(name))) => {
-            (service.clone(), name.clone())
-        }
-        Some(IngressBackend::Service(service, PortRef::Unspecified)) => {
-            (service.clone(), "".into())
-        }
-        _ => Default::default(),
+        Some(IngressBackend::Service(service, port)) => (service.clone(), port),
+        _ => (Default::default(), &PortRef::Unspecified),
+    };
+    let port = match port {
+        PortRef::Number(number) => number.to_string().into(),
+        PortRef::Name(name) => name.clone(),
+        PortRef::Unspecified => "".into(),
     };
     IngressRuleInfo {
         host,

@@ -69,31 +69,20 @@ impl Builder<'_> {
         }));
         // If the pattern does not compile, neither does the rule's match, so the rule is refused.
         let pattern = values::across_lines(&values::path_pattern(path, true));
-        let search = values::search(&pattern, self.max_regex_size()).ok()?;
-        Some(Filter::when(
-            Variable::DecodedPath,
-            Test::Matches(search),
-            then,
-        ))
+        let test = Test::Matches(self.search(&pattern).ok()?);
+        Some(Filter::when(Variable::DecodedPath, test, then))
     }
 
     pub(super) fn fixed_redirect(&mut self) -> Option<Filter> {
         let kinds = [
-            (
-                "temporal-redirect",
-                "temporal-redirect-code",
-                StatusCode::FOUND,
-            ),
-            (
-                "permanent-redirect",
-                "permanent-redirect-code",
-                StatusCode::MOVED_PERMANENTLY,
-            ),
+            ("temporal-redirect", StatusCode::FOUND),
+            ("permanent-redirect", StatusCode::MOVED_PERMANENTLY),
         ];
-        let (name, code, usual) = kinds
+        let (name, usual) = kinds
             .into_iter()
-            .find(|(name, ..)| self.annotations.has(name))?;
-        self.redirect_in(name, self.annotations.status(code).unwrap_or(usual))
+            .find(|(name, _)| self.annotations.has(name))?;
+        let status = self.annotations.status(&format!("{name}-code"));
+        self.redirect_in(name, status.unwrap_or(usual))
     }
 
     /// Builds a redirect to the URL in the setting `name`.
@@ -104,16 +93,10 @@ impl Builder<'_> {
 
     pub(super) fn app_root(&mut self) -> Option<Filter> {
         let root = self.optional_template("app-root")?;
-        if !self
-            .annotations
-            .text("app-root")
-            .is_some_and(|text| text.starts_with('/') && text != "/")
-        {
-            self.warn(
-                "app-root",
-                "is not a path below /",
-                "write a path such as /app",
-            );
+        let text = self.annotations.text("app-root")?;
+        if !text.starts_with('/') || text == "/" {
+            let fix = "write a path such as /app";
+            self.warn("app-root", "is not a path below /", fix);
             return None;
         }
         let redirect = Filter::redirect(StatusCode::FOUND, origin(Variable::AskedHost).then(root));

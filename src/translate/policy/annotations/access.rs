@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use http::{HeaderName, StatusCode};
 
+use super::Annotations;
 use super::catalog::NEVER_EMPTY_WITH_AUTH_URL;
 use super::checked::FILL_IN;
 use super::parser::Parser;
-use super::{Annotations, values};
 use crate::api::{ObjectKey, Quoted};
 use crate::model::{
     Escape, Filter, HeaderEdit, HostPattern, LimitKind, Networks, Template, Variable,
@@ -20,18 +20,13 @@ use crate::translate::policy::access::{self, AccessPolicy, ExternalAuthPolicy, o
 const BURST_MULTIPLIER: u32 = 5;
 const LIMITED: StatusCode = StatusCode::TOO_MANY_REQUESTS;
 
-pub(crate) struct AccessFilters {
-    /// `None` if the route must not be served.
-    pub filters: Option<Vec<Filter>>,
-    pub diagnostics: Diagnostics,
-}
-
 /// Translates the `gunwale.dev/` access annotations of a route that is not an Ingress.
+/// There are no filters if the route must not be served.
 pub(crate) fn access_filters(
     owner: &ObjectKey,
     annotations: &Annotations,
     inputs: Inputs<'_>,
-) -> AccessFilters {
+) -> (Option<Vec<Filter>>, Diagnostics) {
     let mut parser = Parser::new(owner, annotations, inputs, &());
     let policy = parser.access_policy(LIMITED, LIMITED);
     let external = parser.auth_server(None).map(|server| ExternalAuthPolicy {
@@ -39,10 +34,8 @@ pub(crate) fn access_filters(
         sign_in: parser.sign_in(),
         ..server
     });
-    AccessFilters {
-        filters: (!parser.is_refused).then(|| policy.filters(external)),
-        diagnostics: parser.diagnostics,
-    }
+    let filters = (!parser.is_refused).then(|| policy.filters(external));
+    (filters, parser.diagnostics)
 }
 
 impl<G> Parser<'_, G> {
@@ -123,11 +116,7 @@ impl<G> Parser<'_, G> {
     }
 
     pub(crate) fn auth_response_headers(&mut self) -> Vec<HeaderName> {
-        let names = values::list(
-            self.annotations
-                .text("auth-response-headers")
-                .unwrap_or_default(),
-        );
+        let names = self.annotations.list("auth-response-headers");
         let copied = names.filter_map(|name| {
             let field = HeaderEdit::field(name, "");
             if field.is_none() {
@@ -143,30 +132,17 @@ impl<G> Parser<'_, G> {
     }
 
     pub(crate) fn sign_in(&mut self) -> Option<Template> {
-        let (url, text) = (
-            self.location_in("auth-signin")?,
-            self.annotations.text("auth-signin")?,
-        );
-        let parameter = self
-            .annotations
-            .text("auth-signin-redirect-param")
-            .unwrap_or("rd");
-        let query = text.split_once('?').map(|(_, query)| query);
-        if query
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .filter_map(|pair| pair.split_once('='))
-            .any(|(name, value)| name == parameter && !value.is_empty())
-        {
+        let (url, annotations) = (self.location_in("auth-signin")?, self.annotations);
+        let parameter = annotations.text_or("auth-signin-redirect-param", "rd");
+        let query = annotations.text("auth-signin")?.split_once('?');
+        let pairs = query.iter().flat_map(|(_, query)| query.split('&'));
+        let mut pairs = pairs.filter_map(|pair| pair.split_once('='));
+        if pairs.any(|(name, value)| name == parameter && !value.is_empty()) {
             return Some(url);
         }
         let back = origin(Variable::AskedHost)
             .then(Template::from(Variable::AskedTarget).escaped(Escape::AllButUnreserved));
-        Some(
-            url.then(if query.is_some() { "&" } else { "?" })
-                .then(parameter)
-                .then("=")
-                .then(back),
-        )
+        let separator = if query.is_some() { "&" } else { "?" };
+        Some(url.then(separator).then(parameter).then("=").then(back))
     }
 }

@@ -8,10 +8,10 @@ use super::catalog::{
     self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_FOR_HOSTS, NEVER_EMPTY_WITH_AUTH_URL,
     PREFIX, Support,
 };
-use super::unknown::{is_about_access, misplaced, unknown_annotation};
+use super::unknown::{is_about_access, misplaced, needless, refusal, unknown_annotation};
 use super::values;
 use crate::api::foreign::is_foreign_annotation;
-use crate::api::{Annotation, Finding, Kind, Quoted, Severity, is_blank};
+use crate::api::{Annotation, Finding, Kind, Quoted, is_blank};
 use crate::model::Name;
 use crate::translate::policy::MAX_TIMEOUT;
 
@@ -41,7 +41,8 @@ impl Annotations {
         findings: &mut Vec<Finding>,
     ) -> (Self, bool) {
         let (mut annotations, known) = (Self::default(), findings.len());
-        annotations.is_handled_elsewhere = Annotation::is_handled_elsewhere(given);
+        let is_handled_elsewhere = Annotation::is_handled_elsewhere(given);
+        annotations.is_handled_elsewhere = is_handled_elsewhere;
         let prefixed_value = |name: &str| {
             let found = given.iter().find(|one| split(&one.name) == (PREFIX, name));
             found.map(|one| one.value.trim())
@@ -62,20 +63,16 @@ impl Annotations {
                         && prefixed_value(name) == Some(value)
                         && kind == Kind::Ingress =>
                 {
-                    Some(Finding::note(
-                        "NeedlessAnnotation",
-                        format!("is not needed beside the same annotation under {PREFIX}"),
-                    ))
+                    let message =
+                        format!("is not needed beside the same annotation under {PREFIX}");
+                    Some(needless(message))
                 }
                 Some(_)
                     if name.contains("modsecurity-")
                         && prefixed_value("enable-modsecurity").and_then(values::flag)
                             == Some(false) =>
                 {
-                    Some(Finding::note(
-                        "NeedlessAnnotation",
-                        "is not needed, since enable-modsecurity is false",
-                    ))
+                    Some(needless("is not needed, since enable-modsecurity is false"))
                 }
                 Some(entry) if prefix == PREFIX || (is_ours && entry.is_shared) => {
                     annotations.add(entry, value, place.clone(), is_ours).err()
@@ -84,17 +81,12 @@ impl Annotations {
                     prefix,
                     name,
                     value,
-                    annotations.is_handled_elsewhere,
+                    is_handled_elsewhere,
                 )),
             };
             findings.extend(finding.map(|finding| finding.at(place.0, place.1)));
         }
-        (
-            annotations,
-            findings[known..]
-                .iter()
-                .any(|finding| finding.severity == Severity::Error),
-        )
+        (annotations, findings[known..].iter().any(Finding::is_error))
     }
 
     /// An error means that the annotation has no effect.
@@ -106,10 +98,7 @@ impl Annotations {
         is_ours: bool,
     ) -> Result<(), Finding> {
         let fault = |reason, message: String| match entry.controls_access {
-            true => Finding::error(
-                "UnsupportedGuard",
-                format!("{message}, so what it covers is not served"),
-            ),
+            true => refusal(message),
             false => Finding::warning(reason, format!("{message}, and has no effect")),
         };
         let value = if entry.controls_access && is_blank(value) {
@@ -130,19 +119,13 @@ impl Annotations {
             )
             .fix("fill it in, or remove it")),
             _ if value.is_empty() && !is_kept => Ok(()),
-            Support::Needless => Err(Finding::note(
-                "NeedlessAnnotation",
-                format!("is not needed. {}", entry.description),
-            )),
+            Support::Needless => Err(needless(format!("is not needed. {}", entry.description))),
             Support::Unsupported(but_for)
                 if but_for
                     .iter()
                     .any(|known| known.eq_ignore_ascii_case(value)) =>
             {
-                Err(Finding::note(
-                    "NeedlessAnnotation",
-                    "asks for what happens without it",
-                ))
+                Err(needless("asks for what happens without it"))
             }
             Support::Unsupported(_) => Err(fault(
                 "UnsupportedAnnotation",
@@ -150,14 +133,12 @@ impl Annotations {
             )
             .fix(entry.description)),
             Support::Works => {
-                let invalid = |expected| {
-                    fault(
-                        "InvalidAnnotation",
-                        format!("{} is not valid", Quoted(value)),
-                    )
-                    .fix(format!("write {expected}"))
-                };
-                entry.syntax.check(value).map_err(invalid)?;
+                if let Err(expected) = entry.syntax.check(value) {
+                    let message = format!("{} is not valid", Quoted(value));
+                    return Err(
+                        fault("InvalidAnnotation", message).fix(format!("write {expected}"))
+                    );
+                }
                 let given = Value {
                     value: value.into(),
                     place: Some(place),
@@ -223,6 +204,14 @@ impl Annotations {
         Some(&self.given.get(name)?.value)
     }
 
+    pub(crate) fn text_or<'a>(&'a self, name: &str, default: &'a str) -> &'a str {
+        self.text(name).unwrap_or(default)
+    }
+
+    pub(crate) fn list<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        values::list(self.text_or(name, ""))
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.given.contains_key(name)
     }
@@ -238,6 +227,10 @@ impl Annotations {
 
     pub(crate) fn is_on(&self, name: &str) -> bool {
         self.flag(name) == Some(true)
+    }
+
+    pub(crate) fn is_off(&self, name: &str) -> bool {
+        self.flag(name) == Some(false)
     }
 
     pub(crate) fn count(&self, name: &str) -> Option<u32> {

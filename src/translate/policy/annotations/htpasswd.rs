@@ -18,10 +18,8 @@ const DIGEST_LENGTH: usize = 32;
 impl<G> Parser<'_, G> {
     pub(super) fn basic_auth(&mut self) -> Option<Arc<BasicAuth>> {
         let annotations = self.annotations;
-        match (
-            annotations.has("auth-type") || annotations.is_ours("auth-secret"),
-            annotations.has("auth-secret"),
-        ) {
+        let has_type = annotations.has("auth-type") || annotations.is_ours("auth-secret");
+        match (has_type, annotations.has("auth-secret")) {
             (false, false) => return None,
             (true, false) => self.refuse("auth-type", "has no auth-secret", "add one"),
             (false, true) => self.refuse(
@@ -31,12 +29,9 @@ impl<G> Parser<'_, G> {
             ),
             (true, true) => {}
         }
-        let realm = annotations
-            .text("auth-realm")
-            .unwrap_or_default()
-            .replace(char::is_control, " ");
+        let realm = annotations.text_or("auth-realm", "");
         let mut passwords = BasicAuth {
-            realm: realm.into(),
+            realm: realm.replace(char::is_control, " ").into(),
             uses_digest: annotations.is("auth-type", "digest"),
             by_user: BTreeMap::new(),
         };
@@ -67,10 +62,8 @@ impl<G> Parser<'_, G> {
         let mut unusable = Vec::new();
         for (number, line) in lines {
             let mut fields = line.split(':');
-            let (user, second) = (
-                fields.next().unwrap_or_default(),
-                fields.next().unwrap_or_default(),
-            );
+            let user = fields.next().unwrap_or_default();
+            let second = fields.next().unwrap_or_default();
             let hash = match fields.next() {
                 _ if !passwords.uses_digest => hash(second),
                 Some(_) if *second != *passwords.realm => continue,
@@ -84,20 +77,15 @@ impl<G> Parser<'_, G> {
                 None => unusable.push(number),
             }
         }
-        let (key, fix) = (
-            &secret.meta.key,
-            "make each line with `htpasswd -nB USER`, and store them under the key auth",
-        );
+        let key = &secret.meta.key;
+        let fix = "make each line with `htpasswd -nB USER`, and store them under the key auth";
         match unusable.first() {
             _ if passwords.by_user.is_empty() && passwords.uses_digest => {
-                self.refuse(
-                    "auth-secret",
-                    format_args!(
-                        "{key} has no user in the realm {}",
-                        Quoted(&passwords.realm)
-                    ),
-                    "make its lines with htdigest",
+                let message = format!(
+                    "{key} has no user in the realm {}",
+                    Quoted(&passwords.realm)
                 );
+                self.refuse("auth-secret", message, "make its lines with htdigest");
             }
             _ if passwords.by_user.is_empty() => self.refuse(
                 "auth-secret",
@@ -109,10 +97,8 @@ impl<G> Parser<'_, G> {
                     "{key} has {} users who cannot sign in, the first on line {first}: the hash is of an unknown kind, such as DES, or too slow",
                     unusable.len()
                 );
-                self.report(
-                    "auth-secret",
-                    Finding::warning("UnusablePassword", message).fix(fix),
-                );
+                let finding = Finding::warning("UnusablePassword", message).fix(fix);
+                self.report("auth-secret", finding);
             }
             None => {}
         }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Annotations, variables};
+use super::unknown::refusal;
+use super::{Annotations, values, variables};
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Secret, Severity};
-use crate::model::{Name, Template};
+use crate::model::{CaBundle, Name, Search, Template};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::inputs::Inputs;
 use crate::translate::{Compat, Mode};
@@ -56,10 +57,10 @@ impl<'a, G> Parser<'a, G> {
     /// Records a finding. An error refuses the object. Inherited settings report only errors,
     /// because the ConfigMap gets their warnings.
     pub(crate) fn report(&mut self, name: &str, finding: Finding) {
-        self.is_refused |= finding.severity == Severity::Error;
+        self.is_refused |= finding.is_error();
         match self.annotations.place(name) {
             Some((field, line)) => self.diagnostics.report_once(finding.at(field, *line)),
-            None if finding.severity == Severity::Error => self
+            None if finding.is_error() => self
                 .diagnostics
                 .report_once(finding.at(format!("the controller's {name}"), 0)),
             None => {}
@@ -67,20 +68,14 @@ impl<'a, G> Parser<'a, G> {
     }
 
     pub(crate) fn refuse(&mut self, name: &str, message: impl std::fmt::Display, fix: &str) {
-        self.report(
-            name,
-            Finding::error(
-                "UnsupportedGuard",
-                format!("{message}, so what it covers is not served"),
-            )
-            .fix(fix),
-        );
+        self.report(name, refusal(message).fix(fix));
     }
 
     pub(crate) fn warn(&mut self, name: &str, message: impl std::fmt::Display, fix: &str) {
+        let message = format!("{message}, and has no effect");
         self.report(
             name,
-            Finding::warning("InvalidAnnotation", format!("{message}, and has no effect")).fix(fix),
+            Finding::warning("InvalidAnnotation", message).fix(fix),
         );
     }
 
@@ -101,8 +96,9 @@ impl<'a, G> Parser<'a, G> {
         self.inputs.options.serving.compat.as_ref()
     }
 
-    pub(crate) fn max_regex_size(&self) -> usize {
-        self.inputs.options.serving.max_regex_size
+    /// The error is a phrase that follows the pattern.
+    pub(crate) fn search(&self, pattern: &str) -> Result<Search, String> {
+        values::search(pattern, self.inputs.max_regex_size())
     }
 
     /// Returns the object that a setting names. A missing object causes a refusal, unless it is
@@ -112,10 +108,8 @@ impl<'a, G> Parser<'a, G> {
         let (namespace, own) = text
             .split_once('/')
             .unwrap_or((&self.owner.namespace, text));
-        let (key, serving) = (
-            ObjectKey::new(kind, namespace, own),
-            &self.inputs.options.serving,
-        );
+        let key = ObjectKey::new(kind, namespace, own);
+        let serving = &self.inputs.options.serving;
         let is_elsewhere = key.namespace != self.owner.namespace;
         let (message, fix) = match self.inputs.options.mode {
             _ if is_elsewhere
@@ -146,6 +140,12 @@ impl<'a, G> Parser<'a, G> {
         found.map_err(|cause| self.report_missing(name, cause)).ok()
     }
 
+    /// Returns the CAs in the Secret that the setting `name` refers to.
+    pub(crate) fn ca_bundle(&mut self, name: &str, secret: &Secret) -> Option<CaBundle> {
+        let cas = self.inputs.secrets.cas(&secret.meta.key);
+        cas.map_err(|cause| self.report_missing(name, cause)).ok()
+    }
+
     /// The cause is `None` while the object is being fetched.
     pub(crate) fn report_missing(&mut self, name: &str, cause: Option<Finding>) {
         match cause {
@@ -153,13 +153,7 @@ impl<'a, G> Parser<'a, G> {
             Some(assumption) if assumption.severity == Severity::Note => {
                 self.report(name, assumption)
             }
-            Some(finding) => self.report(
-                name,
-                Finding {
-                    severity: Severity::Error,
-                    ..finding
-                },
-            ),
+            Some(finding) => self.report(name, finding.with_severity(Severity::Error)),
         }
     }
 
@@ -200,11 +194,8 @@ impl<'a, G> Parser<'a, G> {
     pub(crate) fn location_in(&mut self, name: &str) -> Option<Template> {
         let text = self.annotations.text(name)?;
         if !(is_url(text) || text.starts_with(['/', '$'])) || text.contains(char::is_whitespace) {
-            self.refuse(
-                name,
-                format_args!("{} is not a URL", Quoted(text)),
-                "start it with https://",
-            );
+            let message = format!("{} is not a URL", Quoted(text));
+            self.refuse(name, message, "start it with https://");
         }
         self.required_template(name, text)
     }

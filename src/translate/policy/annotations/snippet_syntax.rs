@@ -71,14 +71,8 @@ impl Reader<'_> {
 
     fn word(&mut self, first: char) -> Result<String, &'static str> {
         let quote = Some(first).filter(|first| matches!(first, '"' | '\''));
-        let (mut word, mut character) = (
-            String::new(),
-            if quote.is_some() {
-                self.next()
-            } else {
-                Some(first)
-            },
-        );
+        let mut word = String::new();
+        let mut character = quote.map_or(Some(first), |_| self.next());
         loop {
             match character.ok_or("a quote is not closed")? {
                 end if Some(end) == quote => return Ok(word),

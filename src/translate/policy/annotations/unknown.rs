@@ -20,16 +20,28 @@ const OTHER_ACCESS_CONTROLS: [&str; 8] = [
 ];
 const ABOUT_WEBSOCKETS: [&str; 2] = ["websocket-services", "enable-websocket"];
 
+/// The finding for an access control that cannot be enforced.
+pub(crate) fn refusal(cause: impl std::fmt::Display) -> Finding {
+    let message = format!("{cause}, so what it covers is not served");
+    Finding::error("UnsupportedGuard", message)
+}
+
+pub(crate) fn needless(message: impl Into<String>) -> Finding {
+    Finding::note("NeedlessAnnotation", message)
+}
+
+pub(crate) fn unknown_to_nginx() -> Finding {
+    let message = "is unknown to ingress-nginx too, and has no effect";
+    Finding::warning("UnknownAnnotation", message)
+}
+
 /// The finding for an ingress-nginx annotation on a route that is not an Ingress.
 pub(crate) fn misplaced(entry: &Entry, value: &str) -> Finding {
     let finding = match entry.controls_access
         && !only_affects_forwarding(entry.name)
         && !is_off(entry.name, value)
     {
-        true => Finding::error(
-            "UnsupportedGuard",
-            "is supported only on an Ingress, so what it covers is not served",
-        ),
+        true => refusal("is supported only on an Ingress"),
         false => Finding::warning("MisplacedAnnotation", "has effect only on an Ingress"),
     };
     finding.fix(match entry.is_shared {
@@ -61,15 +73,13 @@ pub(crate) fn unknown_annotation(
     let is_harmless_snippet =
         name.contains("snippet") && !super::harmless::could_control_access(value);
     let by_name = Annotation::looks_like_access_control(name) && !Protection::is_about_limits(name);
-    let meant = if name.to_ascii_lowercase().contains("auth") {
-        "auth-secret"
-    } else if ["deny", "black", "block"]
+    let denies = ["deny", "black", "block"]
         .iter()
-        .any(|stem| name.contains(stem))
-    {
-        "denylist-source-range"
-    } else {
-        "allowlist-source-range"
+        .any(|stem| name.contains(stem));
+    let meant = match name.to_ascii_lowercase().contains("auth") {
+        true => "auth-secret",
+        false if denies => "denylist-source-range",
+        false => "allowlist-source-range",
     };
     let control = nearest_access_control(name)
         .filter(is_restriction)
@@ -77,7 +87,6 @@ pub(crate) fn unknown_annotation(
     let is_ours = prefix.starts_with("gunwale.");
     match control {
         Some(control) if !is_off(control, value) && !is_harmless_snippet => {
-            let message = "looks like an access control annotation, and is not supported, so what it covers is not served";
             let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
             let fix = match is_anothers {
                 true if is_handled_elsewhere => {
@@ -86,20 +95,15 @@ pub(crate) fn unknown_annotation(
                 true => foreign::advice(protection),
                 false => fix(control),
             };
-            Finding::error("UnsupportedGuard", message).fix(fix)
+            refusal("looks like an access control annotation, and is not supported").fix(fix)
         }
         None if is_ours
             && Protection::may_be_access_control(name)
             && !Protection::is_disabled(name, value) =>
         {
-            let message =
-                "is unknown and may ask for access control, so what it covers is not served";
-            Finding::error("UnsupportedGuard", message).fix(replacement(name))
+            refusal("is unknown and may ask for access control").fix(replacement(name))
         }
-        _ if ABOUT_WEBSOCKETS.contains(&name) => Finding::note(
-            "NeedlessAnnotation",
-            "is not needed. WebSocket always works",
-        ),
+        _ if ABOUT_WEBSOCKETS.contains(&name) => needless("is not needed. WebSocket always works"),
         _ => {
             let meant = nearest(name, catalog::annotations().map(|entry| entry.name));
             let finding = match is_anothers {
@@ -107,10 +111,7 @@ pub(crate) fn unknown_annotation(
                     "UnsupportedAnnotation",
                     "is another controller's, and has no effect",
                 ),
-                false => Finding::warning(
-                    "UnknownAnnotation",
-                    "is unknown to ingress-nginx too, and has no effect",
-                ),
+                false => unknown_to_nginx(),
             };
             finding.fix(match (meant, Protection::of_name(name)) {
                 (Some(meant), _) => fix(meant),
@@ -136,12 +137,10 @@ fn nearest_access_control(name: &str) -> Option<&'static str> {
     let access_controls = catalog::annotations()
         .filter(|entry| entry.controls_access)
         .map(|entry| entry.name);
-    nearest(
-        name,
-        access_controls
-            .chain(["whitelist-source-range"])
-            .chain(OTHER_ACCESS_CONTROLS),
-    )
+    let others = OTHER_ACCESS_CONTROLS
+        .into_iter()
+        .chain(["whitelist-source-range"]);
+    nearest(name, access_controls.chain(others))
 }
 
 /// Returns the known name that `name` could be a typo of.

@@ -1,6 +1,7 @@
 //! Parses the URLs of auth servers and mirrors.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use super::parser::Parser;
 use super::variables;
@@ -34,14 +35,8 @@ impl<G> Parser<'_, G> {
             .split_once("://")
             .filter(|(scheme, _)| matches!(*scheme, "http" | "https"))
             .ok_or_else(malformed)?;
-        let end = [
-            rest.find(['/', '?']),
-            rest.find("$request_uri"),
-            rest.find("$uri"),
-        ]
-        .into_iter()
-        .flatten()
-        .min();
+        let target_starts = ["/", "?", "$request_uri", "$uri"];
+        let end = target_starts.iter().filter_map(|one| rest.find(one)).min();
         let (authority, target) = rest.split_at(end.unwrap_or(rest.len()));
         let mut authority = authority
             .replace(['{', '}'], "")
@@ -94,38 +89,27 @@ impl<G> Parser<'_, G> {
     /// A watched Service is reached at its pods. Any other name is resolved by DNS.
     fn server(&mut self, name: &str, server: &str, port: u16) -> Result<ServicePort, Finding> {
         let serving = &self.inputs.options.serving;
-        let inside = server
-            .strip_suffix(&format!(".{}", serving.cluster_domain.0))
-            .unwrap_or(server)
-            .strip_suffix(".svc");
+        let inside = serving.cluster_domain.strip_suffix(server);
         if let Some((service, namespace)) = inside.and_then(|short| short.split_once('.'))
             && !namespace.contains('.')
             && serving.watches(namespace)
         {
             let key = ObjectKey::new(Kind::Service, namespace, service);
-            let mut resolved = self.inputs.services.resolve_port(&key, port, false);
+            let resolved = self.inputs.services.resolve_port(&key, port, false);
             self.diagnostics.uses.insert(key);
-            let backend = resolved
-                .backend
-                .ok_or_else(|| resolved.findings.pop().unwrap_or_else(Finding::bug))?;
-            resolved
-                .findings
-                .into_iter()
-                .for_each(|note| self.report(name, note));
+            let (backend, notes) = resolved.into_result()?;
+            notes.into_iter().for_each(|note| self.report(name, note));
             return Ok(backend.service);
         }
-        match server
-            .parse()
-            .ok()
-            .and_then(|ip| self.inputs.services.objection(SocketAddr::new(ip, port)))
+        if let Ok(ip) = server.parse()
+            && let Some(objection) = self.inputs.services.objection(SocketAddr::new(ip, port))
         {
-            Some(objection) => Err(Finding::error(
-                "ForbiddenAddress",
-                format!("{} is {objection}", Quoted(server)),
-            )
-            .fix("name a Service or another host")),
-            None => Ok(ServicePort::outside(server.into(), port)),
+            let message = format!("{} is {objection}", Quoted(server));
+            return Err(
+                Finding::error("ForbiddenAddress", message).fix("name a Service or another host")
+            );
         }
+        Ok(ServicePort::outside(server.into(), port))
     }
 
     fn verified(&mut self, name: &str, server: Name) -> Result<Protocol, Finding> {
@@ -144,12 +128,9 @@ impl<G> Parser<'_, G> {
         let cas = cas.ok_or_else(|| {
             Finding::error("InvalidUrl", "needs TLS, and no CA is trusted").fix(fix)
         })?;
-        Ok(Protocol::Tls(
-            BackendTls {
-                version: HttpVersion::Http1,
-                ..BackendTls::new(server, Some(cas))
-            }
-            .into(),
-        ))
+        Ok(Protocol::Tls(Arc::new(BackendTls {
+            version: HttpVersion::Http1,
+            ..BackendTls::new(server, Some(cas))
+        })))
     }
 }

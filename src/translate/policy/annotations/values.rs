@@ -28,33 +28,27 @@ pub(crate) enum Syntax {
 impl Syntax {
     /// The error describes a valid value.
     pub(crate) fn check(self, text: &str) -> Result<(), String> {
-        let (is_valid, expected) = match self {
-            Self::Flag => (flag(text).is_some(), "\"true\" or \"false\"".to_owned()),
-            Self::Count => (count(text).is_some(), "a whole number".to_owned()),
-            Self::Between(least, most) => (
-                count(text).is_some_and(|count| (least..=most).contains(&count)),
-                format!("a number from {least} to {most}"),
-            ),
-            Self::Seconds => (
-                count(text).is_some(),
-                "whole seconds, with no unit".to_owned(),
-            ),
-            Self::Size => (size(text).is_some(), "a size such as 512k or 8m".to_owned()),
-            Self::OneOf(words) => (
-                words.iter().any(|word| word.eq_ignore_ascii_case(text)),
-                format!("one of {}", words.join(", ")),
-            ),
-            Self::Networks => (
-                networks(text).is_some(),
-                "addresses or CIDRs, with commas between".to_owned(),
-            ),
-            Self::Statuses => (
-                statuses(text).is_some(),
-                "statuses from 300 to 599, with commas between".to_owned(),
-            ),
-            Self::Text => return Ok(()),
-        };
-        is_valid.then_some(()).ok_or(expected)
+        Err(match self {
+            Self::Flag if flag(text).is_none() => "\"true\" or \"false\"".into(),
+            Self::Count if count(text).is_none() => "a whole number".into(),
+            Self::Between(least, most)
+                if !count(text).is_some_and(|n| (least..=most).contains(&n)) =>
+            {
+                format!("a number from {least} to {most}")
+            }
+            Self::Seconds if count(text).is_none() => "whole seconds, with no unit".into(),
+            Self::Size if size(text).is_none() => "a size such as 512k or 8m".into(),
+            Self::OneOf(words) if !words.iter().any(|word| word.eq_ignore_ascii_case(text)) => {
+                format!("one of {}", words.join(", "))
+            }
+            Self::Networks if networks(text).is_none() => {
+                "addresses or CIDRs, with commas between".into()
+            }
+            Self::Statuses if statuses(text).is_none() => {
+                "statuses from 300 to 599, with commas between".into()
+            }
+            _ => return Ok(()),
+        })
     }
 }
 
@@ -191,11 +185,8 @@ fn for_bytes(pattern: &str, decodes_escapes: bool) -> String {
 }
 
 pub(crate) fn pattern(pcre: &str, ignores_case: bool) -> String {
-    format!(
-        "{}{}",
-        if ignores_case { "(?i)" } else { "" },
-        respell(pcre)
-    )
+    let flags = if ignores_case { "(?i)" } else { "" };
+    format!("{flags}{}", respell(pcre))
 }
 
 /// The error is a phrase that follows the pattern.

@@ -11,12 +11,14 @@ use ipnet::IpNet;
 
 pub use filter::EgressFilter;
 
-use crate::api::{Finding, Service, Transport};
+use crate::api::{Finding, Service};
 use crate::model::{
-    Action, Change, Filter, Forwarding, HeaderEdit, Host, HostPattern, HostPort, HttpOptions,
-    Listener, ListenerProtocol, Origin, PathMatch, Rule, TableName, WildcardDepth,
+    Action, Change, Filter, Forwarding, HeaderEdit, HostPattern, HostPort, HttpOptions, Listener,
+    ListenerProtocol, Origin, PathMatch, Rule, TableName, WildcardDepth,
 };
-use crate::translate::core::host_name::read_host;
+use crate::translate::core::host_name::{ip_literal, read_host};
+use crate::translate::core::services::tcp_ports;
+use crate::translate::core::{catch_all, virtual_host};
 use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Side};
 
 const HTTP: u16 = 80;
@@ -119,12 +121,7 @@ pub fn allowance_changes(allowances: &[AllowedDestination]) -> Vec<Change> {
             .map(|port| (port, port == HTTPS))
             .collect();
         for (pattern, rule, is_upgrade) in rules(&host, &ports, &origin(host.to_string())) {
-            let host = Host {
-                rules: vec![rule.into()],
-                wildcard_depth: WildcardDepth::AnyLabels,
-                falls_through: false,
-                fallback_namespaces: None,
-            };
+            let host = virtual_host(vec![rule.into()], WildcardDepth::AnyLabels);
             let table = if is_upgrade { &upgrades } else { &flags };
             changes.push(Change::Host(table.clone(), pattern, Some(host)));
         }
@@ -137,10 +134,7 @@ pub fn allowance_changes(allowances: &[AllowedDestination]) -> Vec<Change> {
     changes.push(Change::Fallback(upgrades.clone(), Some(denial)));
     let order = [TableName::public(), flags, TableName::internal(), upgrades];
     for [table, next] in order.array_windows().rev() {
-        let next_route = Rule {
-            action: Action::Reroute(next.clone()),
-            ..rest.clone()
-        };
+        let next_route = catch_all(rest.origin.clone(), Action::Reroute(next.clone()));
         changes.push(Change::Fallback(table.clone(), Some(next_route)));
     }
     changes
@@ -164,17 +158,13 @@ pub(crate) fn plan(service: &Service) -> Option<Plan> {
             Err(Finding::error("InvalidHost", "is a wildcard").fix("name one host, or use --allow"))
         }
     });
-    let declared = service
-        .ports
-        .iter()
-        .filter(|port| port.transport == Transport::Tcp)
-        .map(|port| {
-            let is_https = port
-                .app_protocol
-                .as_ref()
-                .is_some_and(|name| name.eq_ignore_ascii_case("https"));
-            (port.number, is_https || port.number == HTTPS)
-        });
+    let declared = tcp_ports(service).map(|port| {
+        let is_https = port
+            .app_protocol
+            .as_ref()
+            .is_some_and(|name| name.eq_ignore_ascii_case("https"));
+        (port.number, is_https || port.number == HTTPS)
+    });
     let ports = match service.ports.is_empty() {
         true => [(HTTP, false), (HTTPS, true)].into(),
         false => declared.collect(),
@@ -223,25 +213,15 @@ fn rules(
             HostPattern::Wildcard(name) => HostPattern::Wildcard(format!("{name}:{named}").into()),
             HostPattern::Any => HostPattern::Any,
         };
-        let mut rule = Rule::refusing(origin.clone(), PathMatch::Prefix("/".into()));
+        let mut rule = catch_all(origin.clone(), Action::Resolve { port, uses_tls });
         rule.filters.push(Filter::RequestHeader(HeaderEdit::Remove(
             PROXY_AUTHORIZATION,
         )));
-        (
-            pattern,
-            Rule {
-                action: Action::Resolve { port, uses_tls },
-                ..rule
-            },
-            named != port,
-        )
+        (pattern, rule, named != port)
     });
     rules.collect()
 }
 
 fn literal(address: IpAddr) -> HostPattern {
-    HostPattern::Exact(match address {
-        IpAddr::V4(address) => address.to_string().into(),
-        IpAddr::V6(address) => format!("[{address}]").into(),
-    })
+    HostPattern::Exact(ip_literal(address))
 }

@@ -117,7 +117,8 @@ impl Build<'_> {
             .push(inherited.upgrade_filter(manager::upgrades(field)));
         rule.filters.extend(manager.filters.iter().cloned());
         let rewrite = field.one_of(&["prefix_rewrite", "regex_rewrite"]);
-        if let Some(edit) = rewrite.and_then(|rewrite| path_edit(rewrite, prefix_length)) {
+        if let Some(edit) = rewrite.and_then(|(kind, field)| path_edit(kind, &field, prefix_length))
+        {
             rule.filters
                 .extend(note("x-envoy-original-path", Variable::Target));
             rule.filters.push(Filter::SetPath(edit));
@@ -149,7 +150,7 @@ impl Build<'_> {
             if let Some(host) = own_host
                 .as_ref()
                 .or(host_rewrite.as_ref())
-                .and_then(|how| new_host(how, cluster))
+                .and_then(|(kind, field)| new_host(kind, field, cluster))
             {
                 // Envoy leaves it out for a weighted cluster's own rewrite.
                 filters.extend(
@@ -170,14 +171,12 @@ impl Build<'_> {
             .timeout()
             .or(Some(manager.stream_idle_timeout));
         rule.forward_options = Some(Arc::new(ForwardOptions {
-            send_timeout: None,
-            attempt_timeout: None,
-            retry: None,
             connect_timeout: Some(connect_timeout),
             reply_timeout: idle_timeout,
             stream_idle_timeout: idle_timeout,
             total_timeout: timeout,
             retries: retries(field).or(inherited.retries).or(Some(0)),
+            ..ForwardOptions::default()
         }));
         rule.sending_to(shares)
     }
@@ -216,8 +215,8 @@ pub(super) fn retries(holder: &Field<'_>) -> Option<u8> {
     causes.map_or(Some(0), |()| count.try_into().ok())
 }
 
-fn new_host((kind, field): &(&str, Field<'_>), cluster: &Cluster) -> Option<HeaderValue> {
-    if *kind == "host_rewrite_literal" {
+fn new_host(kind: &str, field: &Field<'_>, cluster: &Cluster) -> Option<HeaderValue> {
+    if kind == "host_rewrite_literal" {
         return authority(field)?.try_into().ok();
     }
     match Vec::from_iter(&cluster.host_names)[..] {
@@ -242,7 +241,7 @@ fn url_text<'a>(field: &Field<'a>) -> Option<&'a str> {
     })
 }
 
-fn path_edit((kind, field): (&str, Field<'_>), prefix_length: Option<usize>) -> Option<PathEdit> {
+fn path_edit(kind: &str, field: &Field<'_>, prefix_length: Option<usize>) -> Option<PathEdit> {
     if kind == "regex_rewrite" {
         let substitution = url_text(&field.get("substitution")).unwrap_or_default();
         let pattern = safe_regex(&field.required("pattern"))?;
@@ -251,7 +250,7 @@ fn path_edit((kind, field): (&str, Field<'_>), prefix_length: Option<usize>) -> 
         })?;
         return Some(PathEdit::Regex(pattern, replacement.into()));
     }
-    let text = url_text(&field).filter(|text| !text.is_empty())?.into();
+    let text = url_text(field).filter(|text| !text.is_empty())?.into();
     Some(match prefix_length.filter(|_| kind == "prefix_rewrite") {
         Some(length) => PathEdit::Start(length, text),
         None => PathEdit::Whole(text),
@@ -298,7 +297,7 @@ fn redirect(field: &Field<'_>, prefix_length: Option<usize>) -> Redirect {
         _ => RedirectPort::Keep,
     };
     let path = field.one_of(&["path_redirect", "prefix_rewrite", "regex_rewrite"]);
-    let path = path.and_then(|path| path_edit(path, prefix_length));
+    let path = path.and_then(|(kind, field)| path_edit(kind, &field, prefix_length));
     let has_own_query = matches!(&path, Some(PathEdit::Whole(path)) if path.contains('?'));
     Redirect {
         status: status.map_or(StatusCode::MOVED_PERMANENTLY, |&(_, status)| status),

@@ -64,12 +64,9 @@ impl Build<'_> {
             }
         };
         // No route can ask for the high priority.
-        let (high, usual): (Vec<_>, Vec<_>) = (field
-            .get("circuit_breakers")
-            .get("thresholds")
-            .items()
-            .into_iter())
-        .partition(|item| item.get("priority").choice(&["DEFAULT", "HIGH"]) == Some("HIGH"));
+        let all = field.get("circuit_breakers").get("thresholds").items();
+        let (high, usual): (Vec<_>, Vec<_>) = (all.into_iter())
+            .partition(|item| item.get("priority").choice(&["DEFAULT", "HIGH"]) == Some("HIGH"));
         high.iter().for_each(Field::settle);
         let thresholds = usual.first();
         let threshold = |name| thresholds.as_ref()?.get(name).number(0..=u32::MAX);
@@ -80,12 +77,7 @@ impl Build<'_> {
                 "track_remaining",
             ]);
         }
-        let service = ServicePort {
-            namespace: "".into(),
-            name: name.clone(),
-            port: 0,
-            is_udp: false,
-        };
+        let service = ServicePort::outside(name.clone(), 0);
         let mut cluster = Cluster {
             backend: Backend { service, protocol },
             connect_timeout: (field.get("connect_timeout").timeout())

@@ -11,12 +11,13 @@ use super::Build;
 use super::action::Inherited;
 use super::headers::HeaderEdits;
 use super::manager::Manager;
+use super::matching::literal_pattern;
 use super::proto::Field;
 use crate::model::{
-    Action, Change, Condition, Host, HostPattern, Name, Origin, PathMatch, Pattern, Redirect,
-    RedirectPort, Rule, TableName, ValueMatch, WildcardDepth,
+    Action, Change, Condition, HostPattern, Name, Origin, Redirect, RedirectPort, Rule, TableName,
+    ValueMatch, WildcardDepth,
 };
-use crate::translate::DEFAULT_REGEX_SIZE;
+use crate::translate::core::{catch_all, virtual_host};
 
 /// The variants are in Envoy's order of preference.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +46,7 @@ impl Build<'_> {
             namespace: manager.stat_prefix.clone(),
             name,
         };
-        let not_found = everything(
+        let not_found = catch_all(
             origin("".into()),
             Action::Respond(StatusCode::NOT_FOUND, Bytes::new()),
         );
@@ -98,7 +99,7 @@ impl Build<'_> {
             )))];
             others.push(Arc::new(Rule {
                 conditions,
-                ..everything(origin, Action::Reroute(own))
+                ..catch_all(origin, Action::Reroute(own))
             }));
         }
         self.host(table, HostPattern::Any, others);
@@ -124,7 +125,7 @@ impl Build<'_> {
                     HeaderName::from_static("x-forwarded-proto"),
                     is_plain,
                 )],
-                ..everything(inherited.origin.clone(), Action::Redirect(redirect.into()))
+                ..catch_all(inherited.origin.clone(), Action::Redirect(redirect.into()))
             });
         }
         let routes = field.get("routes").items();
@@ -137,12 +138,7 @@ impl Build<'_> {
     }
 
     fn host(&mut self, table: &TableName, pattern: HostPattern, rules: Vec<Arc<Rule>>) {
-        let host = Host {
-            rules,
-            wildcard_depth: WildcardDepth::AnyLabels,
-            falls_through: false,
-            fallback_namespaces: None,
-        };
+        let host = virtual_host(rules, WildcardDepth::AnyLabels);
         self.changes
             .push(Change::Host(table.clone(), pattern, Some(host)));
     }
@@ -173,15 +169,4 @@ impl Domain {
             _ => Some(Self::Exact(text.into())),
         }
     }
-}
-
-fn everything(origin: Origin, action: Action) -> Rule {
-    Rule {
-        action,
-        ..Rule::refusing(origin, PathMatch::Prefix("/".into()))
-    }
-}
-
-fn literal_pattern(pattern: &str) -> Pattern {
-    Pattern::whole(pattern, DEFAULT_REGEX_SIZE).expect("a short literal is a small regex")
 }

@@ -4,8 +4,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-
 use super::cluster::Usage;
 use super::proto::Field;
 use super::{Build, address};
@@ -14,6 +12,7 @@ use crate::model::{
     Action, Change, ForwardOptions, Listener, ListenerProtocol, Networks, Origin, PathMatch, Rule,
     TableName, WeightedBackend,
 };
+use crate::translate::policy::access::every_network;
 
 const MANAGER: &str = "http_connection_manager.v3.HttpConnectionManager";
 const TCP_PROXY: &str = "tcp_proxy.v3.TcpProxy";
@@ -44,8 +43,7 @@ impl Build<'_> {
             // The inspector only serves to choose among filter chains.
             let known = [PROXY_PROTOCOL, "tls_inspector.v3.TlsInspector"];
             if let Some((PROXY_PROTOCOL, _)) = extension(&filter, &known) {
-                let everyone = [IpNet::from(Ipv4Net::default()), Ipv6Net::default().into()];
-                listener.peers.proxy_protocol_from = Networks(everyone.into());
+                listener.peers.proxy_protocol_from = Networks(every_network().into());
             }
         }
         if let Some((_, chains)) = field.required_one_of(&["filter_chains", "default_filter_chain"])

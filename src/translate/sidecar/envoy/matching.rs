@@ -7,6 +7,7 @@ use super::headers::header_name;
 use super::proto::Field;
 use crate::model::{Condition, PathEncoding, PathMatch, Pattern, ValueMatch};
 use crate::translate::DEFAULT_REGEX_SIZE;
+use crate::translate::core::paths::regex_cause;
 use crate::translate::core::re2;
 
 const TEXT_KINDS: [&str; 5] = ["exact", "prefix", "suffix", "contains", "safe_regex"];
@@ -19,31 +20,18 @@ pub(super) struct Match {
 }
 
 pub(super) fn read(field: &Field<'_>) -> Option<Match> {
-    let mut conditions: Vec<_> = field
-        .get("headers")
-        .items()
-        .iter()
-        .filter_map(header)
-        .collect();
-    conditions.extend(
-        field
-            .get("query_parameters")
-            .items()
-            .iter()
-            .filter_map(parameter),
-    );
-    if let Some(grpc) = field.given("grpc") {
-        let types = compiled(
-            &grpc,
-            Pattern::whole(r"application/grpc(\+.*)?", DEFAULT_REGEX_SIZE),
-        )?;
+    let mut conditions = Vec::from_iter(field.get("headers").items().iter().filter_map(header));
+    let parameters = field.get("query_parameters").items();
+    conditions.extend(parameters.iter().filter_map(parameter));
+    if field.given("grpc").is_some() {
+        let types = literal_pattern(r"application/grpc(\+.*)?");
         conditions.push(Condition::Header(CONTENT_TYPE, ValueMatch::Regex(types)));
     }
     let ignores_case = field.get("case_sensitive").flag() == Some(false);
     let (kind, value) =
         field.required_one_of(&["prefix", "path", "path_separated_prefix", "safe_regex"])?;
     let regex = |pattern: String| {
-        compiled(&value, Pattern::anywhere(&pattern, DEFAULT_REGEX_SIZE))?;
+        compiled(&value, &pattern)?;
         Some(PathMatch::Regex(pattern.into(), PathEncoding::Escaped))
     };
     if kind == "safe_regex" {
@@ -83,25 +71,13 @@ pub(super) fn read(field: &Field<'_>) -> Option<Match> {
 pub(super) fn safe_regex(field: &Field<'_>) -> Option<Pattern> {
     field.skip(&["google_re2"]);
     let regex = field.required("regex");
-    compiled(
-        &regex,
-        Pattern::anywhere(&re2::respell(regex.text()?), DEFAULT_REGEX_SIZE),
-    )
+    compiled(&regex, &re2::respell(regex.text()?))
 }
 
-fn compiled<T>(field: &Field<'_>, result: Result<T, regex::Error>) -> Option<T> {
-    result.map_or_else(
-        |error| {
-            let cause = error.to_string();
-            let cause = cause
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
-            field.refused(&format!("is not a regex that Gunwale can run: {cause}"))
-        },
-        Some,
-    )
+fn compiled(field: &Field<'_>, pattern: &str) -> Option<Pattern> {
+    let result = Pattern::anywhere(pattern, DEFAULT_REGEX_SIZE);
+    let refuse = |cause| field.refuse(&format!("is not a regex that Gunwale can run: {cause}"));
+    result.map_err(|error| refuse(regex_cause(&error))).ok()
 }
 
 /// Envoy folds only ASCII letters.
@@ -189,10 +165,14 @@ fn text_match(
         _ if ignores_case => format!("^(?i:{})$", safe_regex(value)?.as_str()),
         _ => format!("^(?:{})$", safe_regex(value)?.as_str()),
     };
-    let pattern = compiled(value, Pattern::anywhere(&pattern, DEFAULT_REGEX_SIZE))?;
+    let pattern = compiled(value, &pattern)?;
     Some(if is_inverted {
         ValueMatch::Unlike(pattern)
     } else {
         ValueMatch::Regex(pattern)
     })
+}
+
+pub(super) fn literal_pattern(pattern: &str) -> Pattern {
+    Pattern::whole(pattern, DEFAULT_REGEX_SIZE).expect("a short literal is a small regex")
 }

@@ -62,16 +62,11 @@ impl<'a> DocumentReader<'a> {
             let chosen = findings
                 .iter()
                 .filter(|(_, finding)| finding.severity == severity);
-            let located = chosen.map(|&(line, ref finding)| {
-                format!(
-                    "{}: {finding}",
-                    Location {
-                        file: self.file.clone(),
-                        line
-                    }
-                )
-            });
-            located.collect()
+            let locate = |&(line, ref finding): &(u32, Finding)| {
+                let file = self.file.clone();
+                format!("{}: {finding}", Location { file, line })
+            };
+            chosen.map(locate).collect()
         };
         let mut errors = lines(Severity::Error);
         if errors.len() > MAX_FINDINGS_SHOWN {

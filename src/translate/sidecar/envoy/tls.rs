@@ -32,10 +32,8 @@ impl Build<'_> {
             listener.peers.tls_min_version = TlsVersion::V1_3;
         }
         listener.http_options.alpn = alpn(&common);
-        let certificate = match common.required_one_of(&CERTIFICATE_FIELDS) {
-            Some(source) => self.certificate(source),
-            None => None,
-        };
+        let source = common.required_one_of(&CERTIFICATE_FIELDS);
+        let certificate = source.and_then(|(kind, list)| self.certificate(kind, &list));
         let is_required = context.get("require_client_certificate").is_true();
         let trust = self.trust(&common);
         if is_required && trust.is_none() {
@@ -91,14 +89,14 @@ impl Build<'_> {
             server_name: sni.unwrap_or_else(|| NO_SERVER_NAME.into()),
             cas,
             client_certificate: (common.one_of(&CERTIFICATE_FIELDS))
-                .and_then(|source| self.certificate(source)),
+                .and_then(|(kind, list)| self.certificate(kind, &list)),
             names,
             version,
         };
         Some((tls, !offered.is_empty()))
     }
 
-    fn certificate(&mut self, (kind, list): (&str, Field<'_>)) -> Option<Arc<Certificate>> {
+    fn certificate(&mut self, kind: &str, list: &Field<'_>) -> Option<Arc<Certificate>> {
         let field = list.only_item().or_else(|| list.refused("is empty"))?;
         let pair = match kind {
             "tls_certificates" => secrets::pair(&field),

@@ -6,12 +6,12 @@ use http::{HeaderName, StatusCode};
 use super::Global;
 use crate::api::Quoted;
 use crate::model::{
-    ApplyWhen, Coding, Compression, Filter, HeaderChange, IpAccessList, Name, Template, Test,
-    Variable,
+    ApplyWhen, Coding, Compression, Filter, HeaderChange, Name, Template, Test, Variable,
 };
 use crate::translate::ingress::nginx::builder::Builder;
 use crate::translate::ingress::nginx::headers;
 use crate::translate::ingress::nginx::snippet::Level;
+use crate::translate::policy::access::ip_list;
 use crate::translate::policy::annotations::{values, variables};
 
 const ACME_PATH: &str = "/.well-known/acme-challenge";
@@ -23,30 +23,22 @@ const TEXT_TYPES: &str = "application/atom+xml application/javascript applicatio
 impl Builder<'_> {
     pub(super) fn fill(&mut self, global: &mut Global) {
         let annotations = self.annotations;
-        let paths = |name| {
-            values::list(annotations.text(name).unwrap_or(ACME_PATH))
-                .map(Name::from)
-                .collect()
-        };
-        (global.plain_paths, global.open_paths) = (
-            paths("no-tls-redirect-locations"),
-            paths("no-auth-locations"),
-        );
+        let paths = |name| values::list(annotations.text_or(name, ACME_PATH)).map(Name::from);
+        global.plain_paths = paths("no-tls-redirect-locations").collect();
+        global.open_paths = paths("no-auth-locations").collect();
         global.allows_snippets = annotations.is_on("allow-snippet-annotations");
         global.allows_cross_namespace = annotations.is_on("allow-cross-namespace-resources");
         global.retries_any_method = annotations.is_on("retry-non-idempotent");
         global.trusts_origin = annotations.is_on("use-forwarded-headers");
         global.is_proxy_ssl_location_only = annotations.is_on("proxy-ssl-location-only");
         global.allowed_response_headers = self.header_names("global-allowed-response-headers");
-        global.redirect_status = annotations
-            .status("http-redirect-code")
-            .unwrap_or(global.redirect_status);
-        global.rate_status = annotations
-            .status("limit-req-status-code")
-            .unwrap_or(global.rate_status);
-        global.connection_status = annotations
-            .status("limit-conn-status-code")
-            .unwrap_or(global.connection_status);
+        for (name, status) in [
+            ("http-redirect-code", &mut global.redirect_status),
+            ("limit-req-status-code", &mut global.rate_status),
+            ("limit-conn-status-code", &mut global.connection_status),
+        ] {
+            *status = annotations.status(name).unwrap_or(*status);
+        }
 
         global.setup = self.response_filters();
         let original_uri = Filter::SetRequestHeader(
@@ -63,26 +55,15 @@ impl Builder<'_> {
                 .into_iter()
                 .map(|(name, value)| Filter::SetRequestHeader(name, value)),
         );
-        let blocked = IpAccessList(
-            annotations
-                .networks("block-cidrs")
-                .into_iter()
-                .map(|network| (network, false))
-                .collect(),
-        );
-        global
-            .access_controls
-            .extend((!blocked.0.is_empty()).then(|| Filter::IpAccess(blocked.into())));
-        global
-            .access_controls
-            .extend(self.blocks("block-user-agents", "user-agent"));
-        global
-            .access_controls
-            .extend(self.blocks("block-referers", "referer"));
-        global.access_controls.extend(
+        let blocked = ip_list(&[], &annotations.networks("block-cidrs"));
+        global.access_controls = [
+            Vec::from_iter((!blocked.0.is_empty()).then(|| Filter::IpAccess(blocked.into()))),
+            self.blocks("block-user-agents", "user-agent"),
+            self.blocks("block-referers", "referer"),
             self.snippet("server-snippet", Level::Location)
                 .into_filters(),
-        );
+        ]
+        .concat();
         global.location_script = self.snippet("location-snippet", Level::Location);
         for name in ["http-snippet", "main-snippet"] {
             self.snippet(name, Level::Process);
@@ -101,19 +82,16 @@ impl Builder<'_> {
                 )
             })
             .collect();
-        if annotations.flag("hsts") != Some(false) {
+        if !annotations.is_off("hsts") {
             let age = annotations.count("hsts-max-age").unwrap_or(YEAR);
-            let subdomains = if annotations.flag("hsts-include-subdomains") == Some(false) {
-                ""
-            } else {
-                "; includeSubDomains"
-            };
-            let preload = if annotations.is_on("hsts-preload") {
-                "; preload"
-            } else {
-                ""
-            };
-            let value = Template::from(&*format!("max-age={age}{subdomains}{preload}"));
+            let mut value = format!("max-age={age}");
+            if !annotations.is_off("hsts-include-subdomains") {
+                value += "; includeSubDomains";
+            }
+            if annotations.is_on("hsts-preload") {
+                value += "; preload";
+            }
+            let value = Template::from(&*value);
             filters.push(Filter::edit_response_header(
                 STRICT_TRANSPORT_SECURITY,
                 HeaderChange::Set(value),
@@ -143,32 +121,25 @@ impl Builder<'_> {
                     .into(),
                 types: types.map(|kind| kind.to_ascii_lowercase().into()).collect(),
             };
-            filters.extend(
-                annotations
-                    .is_on(switch)
-                    .then(|| Filter::Compress(compression.into())),
-            );
+            if annotations.is_on(switch) {
+                filters.push(Filter::Compress(compression.into()));
+            }
         }
-        filters.extend(
-            (annotations.is_on("disable-access-log")
-                || annotations.is_on("disable-http-access-log"))
-            .then_some(Filter::SkipAccessLog),
-        );
+        if annotations.is_on("disable-access-log") || annotations.is_on("disable-http-access-log") {
+            filters.push(Filter::SkipAccessLog);
+        }
         filters
     }
 
     fn header_names(&mut self, name: &str) -> Vec<HeaderName> {
-        let list = values::list(self.annotations.text(name).unwrap_or_default());
+        let list = self.annotations.list(name);
         let read = |text: &str| {
-            text.try_into()
-                .map_err(|_| {
-                    self.warn(
-                        name,
-                        format_args!("{} is not a header's name", Quoted(text)),
-                        "correct it",
-                    )
-                })
-                .ok()
+            let header = text.try_into().ok();
+            if header.is_none() {
+                let message = format!("{} is not a header's name", Quoted(text));
+                self.warn(name, message, "correct it");
+            }
+            header
         };
         list.filter_map(read).collect()
     }
@@ -191,7 +162,7 @@ impl Builder<'_> {
 
     /// Each entry is a case-insensitive value, or a regex after `~` or `~*`.
     fn blocks(&mut self, name: &str, header: &'static str) -> Vec<Filter> {
-        let list = values::list(self.annotations.text(name).unwrap_or_default());
+        let list = self.annotations.list(name);
         let block = |text: &str| {
             let text = text.trim_matches(['"', '\'']);
             let pattern = match (text.strip_prefix("~*"), text.strip_prefix('~')) {
@@ -199,7 +170,7 @@ impl Builder<'_> {
                 (None, Some(pcre)) => values::pattern(pcre, false),
                 (None, None) => format!("(?i)^{}$", regex::escape(text)),
             };
-            let search = values::search(&pattern, self.max_regex_size());
+            let search = self.search(&pattern);
             let search = search
                 .map_err(|fault| {
                     self.refuse(name, format_args!("{} {fault}", Quoted(text)), "correct it")

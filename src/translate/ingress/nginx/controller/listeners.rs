@@ -62,17 +62,12 @@ impl Builder<'_> {
         if annotations.is_on("use-proxy-protocol") && peers.proxy_protocol_from.0.is_empty() {
             peers.proxy_protocol_from = proxies;
         }
+        let name = "forwarded-for-header";
         let hops = annotations
-            .text("forwarded-for-header")
+            .text(name)
             .map_or(Ok(X_FORWARDED_FOR.clone()), HeaderName::try_from);
         let hops = hops
-            .map_err(|_| {
-                self.refuse(
-                    "forwarded-for-header",
-                    "is not a header's name",
-                    "correct it",
-                )
-            })
+            .map_err(|_| self.refuse(name, "is not a header's name", "correct it"))
             .ok();
         RealIpOptions {
             // The PROXY header names the client, unless that may be a CDN whose headers we trust.
@@ -90,21 +85,14 @@ impl Builder<'_> {
             values::size(size.trim())?.checked_mul(values::count(count)?.into())
         });
         if size.is_none() {
-            self.warn(
-                NAME,
-                "is not valid",
-                "write a number and a size, such as 4 8k",
-            );
+            let fix = "write a number and a size, such as 4 8k";
+            self.warn(NAME, "is not valid", fix);
         }
         Some(size?.clamp(*HEAD_SIZES.start(), *HEAD_SIZES.end()) as usize)
     }
 
     fn min_version(&mut self) -> Option<TlsVersion> {
-        let versions: Vec<_> = self
-            .annotations
-            .text("ssl-protocols")?
-            .split_whitespace()
-            .collect();
+        let versions = Vec::from_iter(self.annotations.text("ssl-protocols")?.split_whitespace());
         if let Some(other) = versions
             .iter()
             .find(|version| !matches!(**version, "TLSv1.2" | "TLSv1.3"))
@@ -120,10 +108,8 @@ impl Builder<'_> {
     }
 
     fn log_line(&mut self) -> LogLine {
-        let (annotations, escapes_as_json) = (
-            self.annotations,
-            self.annotations.is_on("log-format-escape-json"),
-        );
+        let annotations = self.annotations;
+        let escapes_as_json = annotations.is_on("log-format-escape-json");
         let text = annotations
             .text("log-format-upstream")
             .unwrap_or(LOG_LINE)
@@ -141,13 +127,10 @@ impl Builder<'_> {
                 Template::from(if escapes_as_json { "" } else { "-" })
             }))
         });
-        let skipped = values::list(annotations.text("skip-access-log-urls").unwrap_or_default())
-            .map(Name::from)
-            .collect();
         LogLine {
             template: template.unwrap_or_default(),
             escapes_as_json,
-            skipped,
+            skipped: Vec::from_iter(annotations.list("skip-access-log-urls").map(Name::from)),
         }
     }
 }

@@ -5,8 +5,6 @@ pub(super) mod keys;
 mod listeners;
 mod streams;
 
-use std::cmp::Reverse;
-
 use http::{HeaderName, StatusCode};
 
 use super::access::EXTERNAL_AUTH_NAMES;
@@ -21,7 +19,7 @@ use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     DefaultBackend, DefaultBackendScope, FieldPath, Plan, Rank, Route, Side,
 };
-use crate::translate::policy::annotations::unknown::nearest;
+use crate::translate::policy::annotations::unknown::{nearest, unknown_to_nginx};
 use crate::translate::policy::annotations::{Annotations, catalog};
 
 /// The defaults of ingress-nginx.
@@ -93,7 +91,7 @@ impl Global {
     pub(super) fn apply_defaults(&self, annotations: &mut Annotations) {
         if self.auth.has("auth-url")
             && !annotations.has("auth-url")
-            && annotations.flag("enable-global-auth") != Some(false)
+            && !annotations.is_off("enable-global-auth")
         {
             EXTERNAL_AUTH_NAMES
                 .iter()
@@ -123,20 +121,15 @@ impl Controller {
             .as_ref()
             .map(|key| content(key, inputs, &mut diagnostics));
         // A missing ConfigMap is an error, because all its access controls would be lost.
-        for finding in diagnostics
-            .findings
-            .iter_mut()
-            .filter(|one| one.severity == Severity::Warning)
-        {
-            finding.severity = Severity::Error;
+        for finding in &mut diagnostics.findings {
+            if finding.severity == Severity::Warning {
+                finding.severity = Severity::Error;
+            }
         }
         let (global, is_pending) = read(&key, content.flatten(), compat, inputs, &mut diagnostics);
         let is_pending = is_pending
             || (compat.config_map.is_some() && matches!(inputs.secrets.content(&key), Err(None)));
-        self.is_held_back = diagnostics
-            .findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error);
+        self.is_held_back = diagnostics.findings.iter().any(Finding::is_error);
         self.diagnostics = diagnostics;
         // The proxy is not ready until it has had a good ConfigMap. `check` uses the valid part.
         if (self.has_been_good && (is_pending || self.is_held_back)) || global == self.global {
@@ -144,11 +137,10 @@ impl Controller {
             return None;
         }
         (self.global, self.has_been_good) = (global, !is_pending && !self.is_held_back);
+        let listeners = self.global.listeners.iter().cloned();
         Some(
-            self.global
-                .listeners
-                .iter()
-                .map(|listener| Change::UpdateListener(listener.clone().into()))
+            listeners
+                .map(|one| Change::UpdateListener(one.into()))
                 .collect(),
         )
     }
@@ -161,18 +153,14 @@ impl Controller {
         let nothing = Annotations::default();
         let mut builder = Builder::new(&meta.key, &nothing, context.inputs, &self.global);
         let last_resort = builder.last_resort();
-        let mut findings = self.diagnostics.findings.clone();
+        let mut diagnostics = Diagnostics::new(&self.diagnostics.findings);
+        diagnostics.uses = &builder.diagnostics.uses | &self.diagnostics.uses;
         if let (Some(service), Action::Respond(..)) = (&compat.default_backend, &last_resort.action)
         {
-            let finding = Finding::warning(
-                "ServiceNotFound",
-                format!("{service} cannot be reached, so Gunwale returns 404 itself"),
-            );
-            findings.push(
-                finding
-                    .fix("create it, or correct the name")
-                    .at("--default-backend-service", 0),
-            );
+            let message = format!("{service} cannot be reached, so Gunwale returns 404 itself");
+            let finding =
+                Finding::warning("ServiceNotFound", message).fix("create it, or correct the name");
+            diagnostics.report(finding.at("--default-backend-service", 0));
         }
         // Cloud load balancers probe this path without naming a host.
         let health = Rule {
@@ -180,17 +168,8 @@ impl Controller {
             filters: vec![Filter::SkipAccessLog],
             ..Rule::refusing(meta.key.origin(), PathMatch::Prefix(HEALTH_PATH.into()))
         };
-        let rank = Rank {
-            is_inexact: true,
-            length: Reverse(HEALTH_PATH.len()),
-            is_placeholder: true,
-        };
-        let health = Route {
-            rule: health.into(),
-            rank,
-            place: FieldPath::Rules.on(0),
-            merge_options: None,
-        };
+        let rank = Rank::placeholder(HEALTH_PATH.len());
+        let health = Route::ranked(rank, health, FieldPath::Rules.on(0));
         Plan {
             hosts: [(Side::Public.site(HostPattern::Any), [health].into())].into(),
             default_backend: matches!(last_resort.action, Action::Forward(_)).then(|| {
@@ -205,14 +184,7 @@ impl Controller {
                     line: 0,
                 }
             }),
-            uses: builder
-                .diagnostics
-                .uses
-                .union(&self.diagnostics.uses)
-                .cloned()
-                .collect(),
-            findings: findings.into(),
-            ..Plan::empty(meta)
+            ..Plan::new(meta, diagnostics)
         }
     }
 }
@@ -244,11 +216,8 @@ fn read(
 ) -> (Global, bool) {
     let (mut own, mut global) = (Annotations::default(), Global::default());
     for entry in content.into_iter().flat_map(|content| &content.entries) {
-        let (name, value, place) = (
-            &*entry.name,
-            String::from_utf8_lossy(&entry.value),
-            place(&entry.name, entry.line),
-        );
+        let (name, value) = (&*entry.name, String::from_utf8_lossy(&entry.value));
+        let place = place(name, entry.line);
         let of_calls = name
             .strip_prefix("global-")
             .filter(|name| EXTERNAL_AUTH_NAMES.contains(name));
@@ -286,25 +255,15 @@ fn read(
     // Each Ingress will build these for itself. Here they are only checked.
     let mut builder = Builder::new(key, &global.auth, inputs, &unset);
     let access = builder.access(&Default::default());
-    builder.access_controls(
-        &access,
-        Some(&HostPattern::Exact("host.invalid".into())),
-        true,
-    );
+    let host = HostPattern::Exact("host.invalid".into());
+    builder.access_controls(&access, Some(&host), true);
     let is_passing =
         |finding: &Finding| matches!(finding.reason, "ServiceNotFound" | "PortNotFound");
-    diagnostics.findings.extend(
-        builder
-            .diagnostics
-            .findings
-            .into_iter()
-            .filter(|finding| !is_passing(finding)),
-    );
+    builder.diagnostics.findings.retain(|one| !is_passing(one));
+    diagnostics.findings.extend(builder.diagnostics.findings);
     let mut builder = Builder::new(key, &global.defaults, inputs, &unset);
-    drop((
-        builder.forward_options(&Default::default()),
-        builder.substitutions(),
-    ));
+    builder.forward_options(&Default::default());
+    builder.substitutions();
     diagnostics.findings.extend(builder.diagnostics.findings);
     (global, is_pending)
 }
@@ -330,10 +289,6 @@ fn unknown(name: &str) -> Finding {
             "write {}",
             control.replace("allowlist", "whitelist")
         )),
-        None => Finding::warning(
-            "UnknownAnnotation",
-            "is unknown to ingress-nginx too, and has no effect",
-        )
-        .fix("remove it"),
+        None => unknown_to_nginx().fix("remove it"),
     }
 }

@@ -1,17 +1,19 @@
 //! The ConfigMaps of TCP and UDP services: a listener for each entry.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{content, place};
-use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted, Transport};
+use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{
-    Action, Filter, ForwardOptions, Listener, ListenerProtocol, Networks, PathMatch, Rule,
-    TableName,
+    Action, Filter, ForwardOptions, Listener, ListenerProtocol, Networks, Rule, TableName,
 };
+use crate::translate::core::catch_all;
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::inputs::Inputs;
 use crate::translate::core::options::Compat;
+use crate::translate::core::services::transport;
 use crate::translate::ingress::hosts::{Extras, Plan};
 use crate::translate::policy::access::every_network;
 
@@ -31,41 +33,29 @@ pub(super) fn plan(meta: &Meta, compat: &Compat, inputs: Inputs<'_>) -> Plan {
             .iter()
             .filter(|(key, _)| key.as_ref() == Some(&meta.key))
         {
+            let known = diagnostics.findings.len();
             let mut reader = Reader {
                 owner: &meta.key,
                 protocol: *protocol,
                 inputs,
-                diagnostics: Diagnostics::default(),
+                diagnostics: &mut diagnostics,
             };
-            let read = reader.read(
-                &entry.name,
-                String::from_utf8_lossy(&entry.value).trim(),
-                compat,
-            );
-            let (field, line) = place(&entry.name, entry.line);
-            diagnostics.findings.extend(
-                reader
-                    .diagnostics
-                    .findings
-                    .into_iter()
-                    .chain(read.clone().err())
-                    .map(|finding| finding.at(&field, line)),
-            );
-            diagnostics.uses.extend(reader.diagnostics.uses);
-            listeners.extend(read);
+            let value = String::from_utf8_lossy(&entry.value);
+            match reader.read(&entry.name, value.trim(), compat) {
+                Ok(listener) => listeners.push(listener),
+                Err(finding) => diagnostics.report(finding),
+            }
+            for finding in &mut diagnostics.findings[known..] {
+                (finding.field, finding.line) = place(&entry.name, entry.line);
+            }
         }
     }
     Plan {
-        extras: Some(
-            Extras {
-                listeners,
-                ..Extras::default()
-            }
-            .into(),
-        ),
-        uses: diagnostics.uses.into_iter().collect(),
-        findings: diagnostics.findings.into(),
-        ..Plan::empty(meta)
+        extras: Some(Box::new(Extras {
+            listeners,
+            ..Extras::default()
+        })),
+        ..Plan::new(meta, diagnostics)
     }
 }
 
@@ -73,7 +63,7 @@ struct Reader<'a> {
     owner: &'a ObjectKey,
     protocol: ListenerProtocol,
     inputs: Inputs<'a>,
-    diagnostics: Diagnostics,
+    diagnostics: &'a mut Diagnostics,
 }
 
 impl Reader<'_> {
@@ -106,72 +96,43 @@ impl Reader<'_> {
         };
         let (namespace, service) =
             service.ok_or_else(|| invalid(format!("{} names no Service's port", Quoted(value))))?;
-        if !is_udp
-            && compat
-                .listeners
-                .iter()
-                .any(|own| own.address.port() == port)
-        {
-            return Err(
-                Finding::error("PortUnavailable", "is Gunwale's own HTTP or HTTPS port")
-                    .fix("choose another"),
-            );
+        let is_taken = |own: &Listener| own.address.port() == port;
+        if !is_udp && compat.listeners.iter().any(is_taken) {
+            let finding = Finding::error("PortUnavailable", "is Gunwale's own HTTP or HTTPS port");
+            return Err(finding.fix("choose another"));
         }
         let name = format!("{}-{port}", if is_udp { "udp" } else { "tcp" });
         let ip = compat
             .listeners
             .first()
             .map_or(Ipv4Addr::UNSPECIFIED.into(), |own| own.address.ip());
-        let mut listener = Listener::new(
-            &name,
-            SocketAddr::new(ip, port),
-            self.protocol,
-            TableName(name.as_str().into()),
-        );
+        let table = TableName(name.as_str().into());
+        let mut listener = Listener::new(&name, SocketAddr::new(ip, port), self.protocol, table);
         if switches.first() == Some(&"PROXY") {
             listener.peers.proxy_protocol_from = Networks(every_network().into());
         }
-        let rule = Rule {
-            filters: Vec::from_iter(
-                (switches.get(1) == Some(&"PROXY")).then_some(Filter::SendProxyProtocol),
-            ),
-            action: self.action(
-                ObjectKey::new(Kind::Service, namespace, service),
-                target,
-                is_udp,
-            ),
-            forward_options: Some(
-                ForwardOptions {
-                    stream_idle_timeout: Some(IDLE_TIMEOUT),
-                    ..ForwardOptions::default()
-                }
-                .into(),
-            ),
-            ..Rule::refusing(self.owner.origin(), PathMatch::Prefix("/".into()))
-        };
+        let service = ObjectKey::new(Kind::Service, namespace, service);
+        let mut rule = catch_all(self.owner.origin(), self.action(service, target, is_udp));
+        if switches.get(1) == Some(&"PROXY") {
+            rule.filters.push(Filter::SendProxyProtocol);
+        }
+        rule.forward_options = Some(Arc::new(ForwardOptions {
+            stream_idle_timeout: Some(IDLE_TIMEOUT),
+            ..ForwardOptions::default()
+        }));
         Ok((listener, rule))
     }
 
     fn action(&mut self, service: ObjectKey, port: &str, is_udp: bool) -> Action {
-        let (services, transport) = (
-            self.inputs.services,
-            if is_udp {
-                Transport::Udp
-            } else {
-                Transport::Tcp
-            },
-        );
+        let (services, transport) = (self.inputs.services, transport(is_udp));
         let mut ports = services
             .get(&service)
             .into_iter()
             .flat_map(|found| &found.ports);
         let named =
             ports.find(|one| one.name.as_deref() == Some(port) && one.transport == transport);
-        let resolved = services.resolve_port(
-            &service,
-            named.map_or(port.parse().unwrap_or(0), |one| one.number),
-            is_udp,
-        );
+        let number = named.map_or(port.parse().unwrap_or(0), |one| one.number);
+        let resolved = services.resolve_port(&service, number, is_udp);
         self.diagnostics.uses.insert(service.clone());
         self.diagnostics.findings.extend(resolved.findings);
         if services.asks_for_tls(&service) {
@@ -179,8 +140,7 @@ impl Reader<'_> {
                 format!("{service} asks for TLS, which this ConfigMap's ports do not use");
             let fix = "use a TCPRoute, or give this port a Service of its own";
             self.diagnostics
-                .findings
-                .push(Finding::error("PlainBackend", message).fix(fix));
+                .report(Finding::error("PlainBackend", message).fix(fix));
             return Action::Refuse;
         }
         resolved.backend.map_or(Action::Refuse, Action::Forward)

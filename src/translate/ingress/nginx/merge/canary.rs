@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::api::Finding;
-use crate::model::{Action, Filter, Labels, Protocol, Rule, WeightedBackend};
+use crate::model::{Action, Filter, Protocol, Rule, WeightedBackend};
 use crate::translate::ingress::hosts::{CONFLICT, Canary, Conflicts, HostSetting, Plan, Route};
 
 /// `canaries` are oldest first.
@@ -33,11 +33,8 @@ pub(super) fn attach<'p>(
         .collect();
     let mut taken = BTreeSet::new();
     for (plan, route) in canaries {
-        let Some(canary) = route
-            .merge_options
-            .as_ref()
-            .and_then(|merge_options| merge_options.canary.as_ref())
-        else {
+        let merge_options = route.merge_options.as_ref();
+        let Some(canary) = merge_options.and_then(|options| options.canary.as_ref()) else {
             continue;
         };
         let finding = match by_path
@@ -55,13 +52,8 @@ pub(super) fn attach<'p>(
                     continue;
                 }
                 let of_host = || settings.iter().flat_map(|setting| setting.every_filter());
-                let is_kept = |control| {
-                    primary
-                        .filters
-                        .iter()
-                        .chain(of_host())
-                        .any(|one| one == control)
-                };
+                let kept = || primary.filters.iter().chain(of_host());
+                let is_kept = |control| kept().any(|one| one == control);
                 if canary.access_controls.iter().all(is_kept) {
                     join(Arc::make_mut(primary), &route.rule, canary);
                     continue;
@@ -81,24 +73,13 @@ fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
         .filters
         .extract_if(.., |filter| is_about_affinity(filter) && !canary.is_sticky)
         .collect();
-    let mut filters: Vec<_> = (rule
-        .filters
-        .iter()
-        .filter(|filter| !(is_about_affinity(filter) && has_affinity && canary.is_sticky)))
-    .cloned()
-    .collect();
-    filters.extend(primary.filters.iter().find_map(|filter| {
-        match filter {
-            Filter::Label(labels) => Some(Filter::Label(
-                Labels {
-                    canary: canary.label.clone(),
-                    ..Labels::clone(labels)
-                }
-                .into(),
-            )),
-            _ => None,
-        }
-    }));
+    let mut filters = rule.filters.clone();
+    filters.retain(|filter| !(is_about_affinity(filter) && has_affinity && canary.is_sticky));
+    let is_label = |filter: &&Filter| matches!(filter, Filter::Label(_));
+    if let Some(Filter::Label(mut labels)) = primary.filters.iter().find(is_label).cloned() {
+        Arc::make_mut(&mut labels).canary = canary.label.clone();
+        filters.push(Filter::Label(labels));
+    }
     let mut action = rule.action.clone();
     if let (Action::Forward(own), Action::Forward(primarys)) = (&mut action, &primary.action)
         && (own.protocol == Protocol::Http1 || matches!(primarys.protocol, Protocol::Tls(_)))

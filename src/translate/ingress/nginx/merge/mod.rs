@@ -26,16 +26,9 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> 
         return Vec::new();
     };
     for (plan, _) in aliases.iter().filter(|(plan, _)| *plan != holder) {
-        let finding = Finding::warning(
-            "AliasConflict",
-            format!("the name {} is taken by {}", site.host, holder.key),
-        );
-        conflicts.push((
-            plan.key.clone(),
-            finding
-                .at("metadata.annotations", 0)
-                .fix("remove one of them"),
-        ));
+        let message = format!("the name {} is taken by {}", site.host, holder.key);
+        let finding = Finding::warning("AliasConflict", message).fix("remove one of them");
+        conflicts.push((plan.key.clone(), finding.at("metadata.annotations", 0)));
     }
     if owners.is_empty() {
         return Vec::from_iter(held.root.as_ref().map(|root| root.rule.clone()));
@@ -60,15 +53,9 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> 
         .flat_map(|(plan, routes)| routes.iter().filter_map(move |route| adjust(plan, route)))
         .collect();
     regexes::arrange(&site.host, &mut routes, has_regexes, conflicts);
-    let ranked = rank(
-        &site.host,
-        routes.iter().map(|(plan, route)| (*plan, route)).collect(),
-        conflicts,
-    );
-    let mut routes: Vec<_> = ranked
-        .into_iter()
-        .map(|(plan, route)| (plan, route.clone()))
-        .collect();
+    let borrowed = routes.iter().map(|(plan, route)| (*plan, route)).collect();
+    let ranked = rank(&site.host, borrowed, conflicts).into_iter();
+    let mut routes: Vec<_> = ranked.map(|(plan, route)| (plan, route.clone())).collect();
     let of_canaries = canaries
         .iter()
         .flat_map(|&(plan, _)| plan.routes(site).iter().map(move |route| (plan, route)));
@@ -128,12 +115,9 @@ fn settle<'p>(
     conflicts: &mut Conflicts,
 ) -> (Vec<(&'p Plan, &'p HostSetting)>, Vec<&'p Plan>) {
     let (mut winners, mut unprotected) = (BTreeMap::new(), Vec::new());
-    for (plan, setting) in plans.iter().flat_map(|&(plan, host_config)| {
-        host_config
-            .settings
-            .iter()
-            .map(move |setting| (plan, setting))
-    }) {
+    let all = (plans.iter())
+        .flat_map(|&(plan, config)| config.settings.iter().map(move |one| (plan, one)));
+    for (plan, setting) in all {
         let &mut (owner, winner) = winners.entry(setting.name).or_insert((plan, setting));
         if winner.is_like(setting) {
             continue;
@@ -152,12 +136,9 @@ fn settle<'p>(
             }
             false => Finding::warning("HostSettingConflict", message),
         };
-        conflicts.push((
-            plan.key.clone(),
-            finding
-                .at(&setting.place.0, setting.place.1)
-                .fix("keep one setting for the host, or make them the same"),
-        ));
+        let fix = "keep one setting for the host, or make them the same";
+        let finding = finding.at(&setting.place.0, setting.place.1).fix(fix);
+        conflicts.push((plan.key.clone(), finding));
     }
     for (owner, setting) in winners
         .values()
@@ -168,12 +149,9 @@ fn settle<'p>(
             setting.name, owner.key, site.host
         );
         let finding = Finding::error("UnsupportedGuard", message).fix("fix that Ingress");
-        conflicts.extend(
-            plans
-                .iter()
-                .filter(|(plan, _)| plan != owner)
-                .map(|(plan, _)| (plan.key.clone(), finding.clone())),
-        );
+        for (plan, _) in plans.iter().filter(|(plan, _)| plan != owner) {
+            conflicts.push((plan.key.clone(), finding.clone()));
+        }
     }
     let mut settings: Vec<_> = winners.into_values().collect();
     // Certificates are checked first, and the root is redirected last.
@@ -221,16 +199,11 @@ pub(crate) fn with_settings(
     // A rule's own address lists replace the host's.
     let is_ip_list = |filter: &Filter| matches!(filter, Filter::IpAccess(_));
     let has_own = merge_options.is_some_and(|merge_options| merge_options.has_own_ip_list);
-    let (mut rule, at) = (
-        Rule::clone(rule),
-        merge_options.map_or(0, |merge_options| merge_options.setup),
-    );
-    rule.filters.splice(
-        at..at,
-        all.concat()
-            .into_iter()
-            .filter(|filter| !(has_own && is_ip_list(filter))),
-    );
+    let mut filters = all.concat();
+    filters.retain(|filter| !(has_own && is_ip_list(filter)));
+    let at = merge_options.map_or(0, |merge_options| merge_options.setup);
+    let mut rule = Rule::clone(rule);
+    rule.filters.splice(at..at, filters);
     rule.into()
 }
 
@@ -239,11 +212,7 @@ impl HostSetting {
         fn parts(route: &Route) -> (&PathMatch, &[Filter]) {
             (&route.rule.path, &route.rule.filters)
         }
-        self.filters == other.filters
-            && self
-                .routes
-                .iter()
-                .map(parts)
-                .eq(other.routes.iter().map(parts))
+        let [ours, theirs] = [self, other].map(|setting| setting.routes.iter().map(parts));
+        self.filters == other.filters && ours.eq(theirs)
     }
 }

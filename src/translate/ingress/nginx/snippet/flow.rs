@@ -99,12 +99,8 @@ impl Compiler<'_, '_> {
         };
         let inner = self.inner(block, is_outer)?;
         let can_stop = inner.can_stop;
-        script.add_step(Filter::branch(
-            subject,
-            test,
-            is_negated,
-            inner.into_filters(),
-        ));
+        let then = inner.into_filters();
+        script.add_step(Filter::branch(subject, test, is_negated, then));
         script.can_stop |= can_stop;
         Ok(())
     }
@@ -128,12 +124,9 @@ impl Compiler<'_, '_> {
         script: &mut Script,
     ) -> Result<(), Fault> {
         let text = words.concat();
-        let (modifier, path) = text.split_at(
-            ["=", "^~", "~*", "~"]
-                .iter()
-                .find(|sign| text.starts_with(*sign))
-                .map_or(0, |sign| sign.len()),
-        );
+        let mut modifiers = ["=", "^~", "~*", "~"].into_iter();
+        let modifier = modifiers.find(|sign| text.starts_with(sign)).unwrap_or("");
+        let path = &text[modifier.len()..];
         if path.starts_with('@') {
             return Err(Fault::Unsupported(
                 "nothing leads to a named location".to_owned(),
@@ -142,11 +135,8 @@ impl Compiler<'_, '_> {
         }
         let (subject, pattern, path) = if modifier.starts_with('~') {
             let pattern = values::uri_pattern(path, modifier == "~*");
-            (
-                Variable::DecodedPath,
-                pattern.clone(),
-                PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
-            )
+            let path = PathMatch::Regex(pattern.as_str().into(), PathEncoding::DecodedBytes);
+            (Variable::DecodedPath, pattern, path)
         } else {
             let exact = literal(path, true).map_err(|_| Fault::malformed("it names no path"))?;
             let start = format!("^{}", regex::escape(exact.text()));
@@ -188,10 +178,8 @@ impl Compiler<'_, '_> {
             [code, text] => (values::status(code), text),
             _ => (None, ""),
         };
-        let (status, text) = (
-            status.ok_or_else(|| Fault::malformed("it has no status"))?,
-            self.template(text)?,
-        );
+        let status = status.ok_or_else(|| Fault::malformed("it has no status"))?;
+        let text = self.template(text)?;
         script.add_step(match status.as_u16() {
             444 => {
                 self.builder.note_difference(

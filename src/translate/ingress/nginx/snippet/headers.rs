@@ -23,11 +23,8 @@ pub(super) fn sort(responses: &mut [Filter]) {
 /// hidden.
 pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut Script) {
     for directive in directives {
-        add_removals(
-            directive.block.as_deref().unwrap_or_default(),
-            level,
-            script,
-        );
+        let block = directive.block.as_deref().unwrap_or_default();
+        add_removals(block, level, script);
         let words = directive
             .arguments
             .iter()
@@ -107,17 +104,12 @@ impl Compiler<'_, '_> {
                     .responses
                     .push(set(CONTENT_TYPE, Template::from(*kind), ApplyWhen::Answer))
             }
-            (_, [option, ..]) if option.starts_with('-') && name.contains("input") => {
-                return Err(Fault::Refused(
-                    "its options are not supported".to_owned(),
-                    "leave them out",
-                ));
-            }
             (_, [option, ..]) if option.starts_with('-') => {
-                return Err(Fault::Unsupported(
-                    "its options are not supported".to_owned(),
-                    "leave them out",
-                ));
+                let (cause, fix) = ("its options are not supported".to_owned(), "leave them out");
+                return Err(match name.contains("input") {
+                    true => Fault::Refused(cause, fix),
+                    false => Fault::Unsupported(cause, fix),
+                });
             }
             (_, [_, ..]) if name.starts_with("more_") => {
                 for word in words {

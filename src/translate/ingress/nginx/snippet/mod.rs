@@ -10,6 +10,7 @@ use crate::translate::policy::annotations::harmless::{
     self, HEADER_DIRECTIVES, Harmless, could_control_access,
 };
 use crate::translate::policy::annotations::snippet_syntax::{self, Directive};
+use crate::translate::policy::annotations::unknown::{needless, refusal};
 use crate::translate::policy::annotations::{values, variables};
 
 use crate::api::{Finding, Quoted};
@@ -113,26 +114,17 @@ impl Builder<'_> {
             return Script::default();
         };
         let fix = "start Gunwale with --allow-snippets, or set allow-snippet-annotations in the controller's ConfigMap";
+        let is_allowed = self.allows_snippets(setting);
+        // The auth server may need such a header to decide.
+        let sets_auth_header = level == Level::ExternalAuth && text.contains("proxy_set_header");
         match snippet_syntax::parse(text) {
-            _ if !self.allows_snippets(setting) && could_control_access(text) => {
+            _ if !is_allowed && (sets_auth_header || could_control_access(text)) => {
                 self.refuse(setting, "snippets are not allowed", fix)
             }
-            // The auth server may need such a header to decide.
-            _ if !self.allows_snippets(setting)
-                && level == Level::ExternalAuth
-                && text.contains("proxy_set_header") =>
-            {
-                self.refuse(setting, "snippets are not allowed", fix)
-            }
-            Ok(directives) if !self.allows_snippets(setting) => {
-                self.report(
-                    setting,
-                    Finding::warning(
-                        "UnsupportedAnnotation",
-                        "has no effect but to remove headers, since snippets are not allowed",
-                    )
-                    .fix(fix),
-                );
+            Ok(directives) if !is_allowed => {
+                let message = "has no effect but to remove headers, since snippets are not allowed";
+                let finding = Finding::warning("UnsupportedAnnotation", message).fix(fix);
+                self.report(setting, finding);
                 let mut script = Script::default();
                 headers::add_removals(&directives, level, &mut script);
                 return script;
@@ -154,19 +146,14 @@ impl Builder<'_> {
 
 /// A variable may be read above the line that sets it.
 fn declare(directives: &[Directive], builder: &mut Builder<'_>) {
-    for Directive {
-        name,
-        arguments,
-        block,
-        ..
-    } in directives
-    {
-        if matches!(name.as_str(), "set" | "auth_request_set") {
+    for directive in directives {
+        if matches!(directive.name.as_str(), "set" | "auth_request_set") {
+            let word = directive.arguments.first();
             builder
                 .variables
-                .extend(arguments.first().and_then(|word| flow::settable(word)));
+                .extend(word.and_then(|word| flow::settable(word)));
         }
-        declare(block.as_deref().unwrap_or_default(), builder);
+        declare(directive.block.as_deref().unwrap_or_default(), builder);
     }
 }
 
@@ -177,27 +164,16 @@ impl Compiler<'_, '_> {
         for directive in directives {
             let added = self.add(directive, is_outer, &mut script);
             let what = format!("line {}: {}", directive.line, Quoted(&directive.name));
-            match added {
-                Ok(()) => {}
-                Err(Fault::Needless) => self.builder.report(
-                    self.setting,
-                    Finding::note("NeedlessAnnotation", format!("{what} is not needed")),
-                ),
+            let finding = match added {
+                Ok(()) => continue,
+                Err(Fault::Needless) => needless(format!("{what} is not needed")),
                 Err(Fault::Unsupported(cause, fix)) => {
-                    self.builder.report(
-                        self.setting,
-                        Finding::warning(
-                            "UnsupportedAnnotation",
-                            format!("{what} has no effect: {cause}"),
-                        )
-                        .fix(fix),
-                    );
+                    let message = format!("{what} has no effect: {cause}");
+                    Finding::warning("UnsupportedAnnotation", message).fix(fix)
                 }
-                Err(Fault::Refused(cause, fix)) => {
-                    self.builder
-                        .refuse(self.setting, format_args!("{what}: {cause}"), fix)
-                }
-            }
+                Err(Fault::Refused(cause, fix)) => refusal(format!("{what}: {cause}")).fix(fix),
+            };
+            self.builder.report(self.setting, finding);
         }
         headers::sort(&mut script.responses);
         script
@@ -211,11 +187,8 @@ impl Compiler<'_, '_> {
     ) -> Result<(), Fault> {
         let words: Vec<_> = directive.arguments.iter().map(String::as_str).collect();
         let is_for_requests = matches!(self.level, Level::Server | Level::Location);
-        match (
-            directive.name.as_str(),
-            &words[..],
-            directive.block.as_deref(),
-        ) {
+        let (name, block) = (directive.name.as_str(), directive.block.as_deref());
+        match (name, &words[..], block) {
             ("proxy_set_header", words, None) if self.level == Level::ExternalAuth => {
                 self.header("proxy_set_header", words, false, script)
             }
@@ -247,17 +220,13 @@ impl Compiler<'_, '_> {
                 Ok(())
             }
             (decision @ ("allow" | "deny"), [who], None) if is_for_requests => {
-                let networks = if *who == "all" {
-                    Some(every_network().into())
-                } else {
-                    values::networks(who)
+                let networks = match *who {
+                    "all" => every_network().into(),
+                    _ => values::networks(who)
+                        .ok_or_else(|| Fault::malformed("it names no address"))?,
                 };
-                let networks = networks.ok_or_else(|| Fault::malformed("it names no address"))?;
-                script.ip_list.0.extend(
-                    networks
-                        .into_iter()
-                        .map(|network| (network, decision == "allow")),
-                );
+                let entries = networks.into_iter().map(|one| (one, decision == "allow"));
+                script.ip_list.0.extend(entries);
                 Ok(())
             }
             _ => Err(match harmless::judge(directive) {
@@ -280,7 +249,7 @@ impl Compiler<'_, '_> {
     }
 
     fn matches(&self, pattern: &str) -> Result<Test, Fault> {
-        let search = values::search(pattern, self.builder.max_regex_size());
+        let search = self.builder.search(pattern);
         search
             .map(Test::Matches)
             .map_err(|fault| Fault::Refused(format!("its pattern {fault}"), "correct it"))
