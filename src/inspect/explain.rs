@@ -144,6 +144,12 @@ impl Explainer<'_> {
             .as_ref()
             .map(|(host, route)| rule(host.as_ref(), &route.rule));
         self.note_handshake(result);
+        if result.is_truncated {
+            let count = result.outcomes.len();
+            self.note(format!(
+                "The splits have more outcomes than the {count} that are shown."
+            ));
+        }
         Explanation {
             listener: self.listening.into(),
             certificate: result.certificate.as_deref().and_then(Certificate::new),

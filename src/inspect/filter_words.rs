@@ -2,8 +2,8 @@
 
 use super::words::{answering, service};
 use crate::model::{
-    AffinitySource, Auth, Branch, Coding, Filter, HeaderEdit, LimitKind, PathEdit, Segment,
-    SplitPreference, Template, Test, Variable,
+    AffinitySource, Auth, BodyFilter, Branch, Coding, Filter, HeaderEdit, LimitKind, PathEdit,
+    Rewrite, Segment, Selection, SplitPreference, Template, Test, Value, Variable,
 };
 use crate::redact::{self, HIDDEN, is_secret_name};
 
@@ -19,24 +19,23 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
             format!("deny upgrades other than {}", allowed.join(", "))
         }
         Filter::DetectLoops => "stop loops".into(),
-        Filter::RequestHeader(edit) => format!("{} of the request", header_edit(edit)),
-        Filter::ResponseHeader(edit) => format!("{} of the response", header_edit(edit)),
-        Filter::EditResponseHeader(response_edit) => {
-            format!("edit header {} of the response", response_edit.name)
+        Filter::RequestHeader(HeaderEdit::Set(_, Value::ClientIdentity)) => {
+            "pass on the client's certificate".into()
         }
-        Filter::SetRequestHeader(name, _) => format!("set header {name} of the request"),
-        Filter::SetHost(_) | Filter::SetHostFromTemplate(_) => "set the host".into(),
-        Filter::SetPath(PathEdit::Whole(path)) => {
+        Filter::RequestHeader(edit) => format!("{} of the request", header_edit(edit)),
+        Filter::ResponseHeader(one) => format!("{} of the response", header_edit(&one.edit)),
+        Filter::Rewrite(Rewrite::Host(_)) => "set the host".into(),
+        Filter::Rewrite(Rewrite::Path(PathEdit::Whole(path))) => {
             format!("replace the path by {}", redact::url(path))
         }
-        Filter::SetPath(PathEdit::Start(_, start)) => {
+        Filter::Rewrite(Rewrite::Path(PathEdit::Start(_, start))) => {
             format!("replace the prefix by {:?}", redact::url(start))
         }
-        Filter::SetPath(PathEdit::Regex(pattern, new)) => {
+        Filter::Rewrite(Rewrite::Path(PathEdit::Regex(pattern, new))) => {
             format!("replace {pattern:?} in the path by {:?}", redact::url(new))
         }
-        Filter::SetTarget(target) => format!("rewrite to {}", url(target)),
-        Filter::MatchAs(host) => format!("match again as host {host}"),
+        Filter::Rewrite(Rewrite::Target(target)) => format!("rewrite to {}", url(target)),
+        Filter::Select(Selection::Host(host)) => format!("match again as host {host}"),
         Filter::When(branch) => return branching(branch),
         // Such variables are internal, because users cannot choose a name that starts with "-".
         Filter::SetVariable(name, _) if name.starts_with('-') => return None,
@@ -51,33 +50,38 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
             LimitKind::InFlight(most) => format!("limit each client to {most} requests at once"),
         },
         Filter::VerifyClientCertificate(_) => "check the client's certificate".into(),
-        Filter::LimitBody(most) => format!("limit the body to {most} bytes"),
-        Filter::BufferRequest => "buffer a small body".into(),
-        Filter::Compress(compression) => match compression.coding {
+        Filter::Body(BodyFilter::LimitRequest(most)) => format!("limit the body to {most} bytes"),
+        Filter::Body(BodyFilter::BufferRequest) => "buffer a small body".into(),
+        Filter::Body(BodyFilter::Compress(compression)) => match compression.coding {
             Coding::Gzip => "compress the response with gzip".into(),
             Coding::Brotli => "compress the response with brotli".into(),
         },
-        Filter::LimitBandwidth(pace) => {
+        Filter::Body(BodyFilter::LimitBandwidth(pace)) => {
             format!(
                 "send the response at {} bytes a second",
                 pace.bytes_per_second
             )
         }
-        Filter::ErrorPages(pages) => format!("take error pages from {}", service(&pages.backend)),
+        Filter::Body(BodyFilter::ErrorPages(pages)) => {
+            format!("take error pages from {}", service(&pages.backend))
+        }
         Filter::Label(_) => return None,
         Filter::SkipAccessLog => "leave it out of the access log".into(),
         Filter::SendProxyProtocol => "send a PROXY header".into(),
-        Filter::PassClientIdentity => "pass on the client's certificate".into(),
         Filter::Cors(_) => "answer for CORS".into(),
-        Filter::SessionAffinity(affinity) => match &affinity.source {
+        Filter::Select(Selection::Affinity(affinity)) => match &affinity.source {
             AffinitySource::Cookie { name, .. } => format!("keep sessions by cookie {name}"),
             AffinitySource::Header(name) => format!("keep sessions by header {name}"),
         },
-        Filter::Hash(key, _) => format!("choose the endpoint by a hash of {}", template(key)),
-        Filter::PreferBackend(SplitPreference::Prefer(share) | SplitPreference::Require(share)) => {
+        Filter::Select(Selection::Hash(key, _)) => {
+            format!("choose the endpoint by a hash of {}", template(key))
+        }
+        Filter::Select(Selection::Backend(
+            SplitPreference::Prefer(share) | SplitPreference::Require(share),
+        )) => {
             format!("use backend {} of the split", u16::from(*share) + 1)
         }
-        Filter::PreferBackend(SplitPreference::AwayFromEmpty) => {
+        Filter::Select(Selection::Backend(SplitPreference::AwayFromEmpty)) => {
             "skip a backend of the split that has no endpoints".into()
         }
         Filter::Mirror(mirror) => {
@@ -92,10 +96,14 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
 
 fn header_edit(edit: &HeaderEdit) -> String {
     match edit {
+        HeaderEdit::Set(name, Value::Template(text)) if text.segments().is_empty() => {
+            format!("remove header {name}")
+        }
         HeaderEdit::Set(name, _) => format!("set header {name}"),
         HeaderEdit::Append(name, _) => format!("add to header {name}"),
         HeaderEdit::SetIfAbsent(name, _) => format!("give a default to header {name}"),
-        HeaderEdit::Remove(name) | HeaderEdit::RemoveAlike(name) => format!("remove header {name}"),
+        HeaderEdit::Remove(name) => format!("remove header {name}"),
+        HeaderEdit::Substitute(name, ..) => format!("edit header {name}"),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::filter_words::url;
 use crate::model::{
     Action, Backend, Condition, DirectResponse, Filter, HostPattern, Model, PathMatch, Protocol,
-    Rule, TableName, ValueMatch, Variable,
+    Rewrite, Rule, TableName, ValueMatch, Variable,
 };
 use crate::redact::{self, HIDDEN};
 
@@ -105,7 +105,7 @@ fn effect(filter: &Filter) -> Option<&'static str> {
         }
         Filter::When(branch) => return branch.then.iter().find_map(effect),
         Filter::Respond(_) => "answers some requests itself",
-        Filter::SetTarget(_) | Filter::SetPath(_) => "rewritten",
+        Filter::Rewrite(Rewrite::Target(_)) | Filter::Rewrite(Rewrite::Path(_)) => "rewritten",
         Filter::VerifyClientCertificate(_) => "client certificates",
         Filter::IpAccess(_) => "address list",
         Filter::RateLimit(_) => "limited",

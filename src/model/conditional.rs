@@ -1,10 +1,10 @@
-//! Filters that test a request, respond to it directly or edit its response.
+//! Filters that test a request or respond to it directly.
 
 use std::sync::Arc;
 
-use http::{HeaderName, StatusCode};
+use http::StatusCode;
 
-use super::{Filter, Name, Pattern, Search, Template};
+use super::{Filter, Name, Search, Template};
 
 /// Filters that run only if a test holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,35 +29,6 @@ pub struct DirectResponse {
     pub status: StatusCode,
     pub location: Option<Template>,
     pub body: Template,
-}
-
-/// An edit of a response header. The response may come from a backend or from the proxy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ResponseHeaderEdit {
-    pub name: HeaderName,
-    pub change: HeaderChange,
-    pub apply_when: ApplyWhen,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum HeaderChange {
-    /// Removes the header if the template expands to nothing.
-    Set(Template),
-    Append(Template),
-    /// Replaces the first match in each value. The template's capture groups come from this
-    /// pattern.
-    Substitute(Pattern, Template),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ApplyWhen {
-    Always,
-    OverTls,
-    /// The status is 200, 201, 204, 206, 301 to 304, 307 or 308.
-    Success,
-    FromBackend,
-    /// The rule responds directly, without a backend.
-    Answer,
 }
 
 /// Influences which backend of the next split gets a request.
@@ -102,18 +73,6 @@ impl Filter {
             status,
             location: Some(location),
             body: Template::default(),
-        }))
-    }
-
-    pub fn edit_response_header(
-        name: HeaderName,
-        change: HeaderChange,
-        apply_when: ApplyWhen,
-    ) -> Self {
-        Self::EditResponseHeader(Arc::new(ResponseHeaderEdit {
-            name,
-            change,
-            apply_when,
         }))
     }
 }

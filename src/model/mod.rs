@@ -8,11 +8,13 @@ mod conditional;
 mod cors;
 mod endpoints;
 mod filter;
+mod header_edit;
 mod host;
 mod listener;
 mod path;
 mod pattern;
 mod response;
+mod rewrite;
 mod rule;
 mod search;
 mod sni_config;
@@ -28,15 +30,13 @@ pub use access::{
 pub use affinity::{Affinity, AffinitySource};
 pub use backend::{Backend, BackendTls, CaBundle, HttpVersion, PeerNames, Protocol, ServicePort};
 pub use certificate::{Certificate, ClientAuthMode, ClientPolicy, tidy_pem};
-pub use conditional::{
-    ApplyWhen, Branch, DirectResponse, HeaderChange, LogLine, ResponseHeaderEdit, SplitPreference,
-    Test,
-};
+pub use conditional::{Branch, DirectResponse, LogLine, SplitPreference, Test};
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::{
-    Filter, HeaderEdit, Mirror, PathEdit, Redirect, RedirectPort, cgi_name_byte,
-    has_nonstandard_name, is_same_cgi_name,
+pub use filter::{Filter, Mirror, Selection};
+pub use header_edit::{
+    ApplyWhen, HeaderEdit, ResponseHeaderEdit, Value, cgi_name_byte, has_nonstandard_name,
+    is_same_cgi_name,
 };
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
@@ -48,7 +48,8 @@ pub use path::{
     decoded_merged_path, normalise_path, remove_dot_segments,
 };
 pub use pattern::{MAX_REGEX_SIZE, Pattern};
-pub use response::{BandwidthLimit, Coding, Compression, ErrorPages, Labels};
+pub use response::{BandwidthLimit, BodyFilter, Coding, Compression, ErrorPages, Labels};
+pub use rewrite::{PathEdit, Redirect, RedirectPort, Rewrite};
 pub use rule::{
     Action, Condition, ForwardOptions, Origin, PathEncoding, PathMatch, Retry, Rule, ValueMatch,
     WeightedBackend,

@@ -1,8 +1,23 @@
-//! Compression, bandwidth limits, error pages and metric labels of a rule.
+//! The body filters and metric labels of a rule.
+
+use std::sync::Arc;
 
 use http::{HeaderName, StatusCode};
 
 use super::{Backend, Name, Template};
+
+/// A filter that acts on the body of a request or a response.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BodyFilter {
+    /// Responds with 413 to a request body of more than this many bytes.
+    LimitRequest(u64),
+    /// Buffers a small body of unknown length, so that the backend gets a `Content-Length`.
+    BufferRequest,
+    /// The first `Compress` filter whose coding the client accepts is used.
+    Compress(Arc<Compression>),
+    LimitBandwidth(BandwidthLimit),
+    ErrorPages(Arc<ErrorPages>),
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Compression {

@@ -13,7 +13,7 @@ use rustls::sign::CertifiedKey;
 use tokio::time::Instant;
 
 use crate::model::{Filter, HostPattern, TlsMode};
-use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
+use crate::proxy::context::connection::{ConnectionInfo, DownstreamConnection, TrafficKind};
 use crate::proxy::context::variables::Variables;
 use crate::proxy::context::{RequestContext, target};
 use crate::proxy::downstream::handshake;
@@ -23,14 +23,14 @@ use crate::proxy::forward::response_filters;
 use crate::proxy::forward::response_filters::ResponseSource;
 use crate::proxy::request::actions::RouteAction;
 use crate::proxy::request::pipeline::Environment;
-use crate::proxy::request::{actions, body_filters, pipeline, respond, routing};
+use crate::proxy::request::{actions, body_filters, pipeline, routing};
 use crate::proxy::server::sockets::Listening;
 use crate::proxy::tls::acceptor;
 use crate::proxy::tls::identity::Identity;
 use crate::proxy::worker::Worker;
 use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{Lookup, Miss, Route, Split, Table};
-use crate::wire::{RequestHead, ResponseHead, http1};
+use crate::wire::{RequestHead, http1};
 
 /// Nested splits multiply the outcomes, so their number needs a bound.
 const MAX_OUTCOMES: usize = 256;
@@ -57,6 +57,8 @@ pub struct DryRun {
     pub misses: Vec<Miss>,
     /// There is one outcome for each way in which weighted splits can send the request.
     pub outcomes: Vec<DryRunOutcome>,
+    /// There are too many outcomes to list them all.
+    pub is_truncated: bool,
 }
 
 pub struct DryRunOutcome {
@@ -103,8 +105,8 @@ impl Listening {
     pub fn dry_run(&self, request: &DryRunRequest) -> DryRun {
         let mut result = DryRun::default();
         let mut scripts = vec![Vec::new()];
-        while let Some(script) = scripts.pop()
-            && result.outcomes.len() < MAX_OUTCOMES
+        while result.outcomes.len() < MAX_OUTCOMES
+            && let Some(script) = scripts.pop()
         {
             // Each run has its own worker. Otherwise one run would use up the next run's rate
             // limit.
@@ -138,6 +140,7 @@ impl Listening {
                 });
             }
         }
+        result.is_truncated = !scripts.is_empty();
         result
     }
 
@@ -146,7 +149,10 @@ impl Listening {
             Worker::for_dry_run(self.limits.clone()),
             self.shared_listener.to_local(&self.limits),
         );
-        let mut client = DownstreamConnection::of(&worker, Rc::new(listener), request.client);
+        let mut client = DownstreamConnection::of(
+            &worker,
+            ConnectionInfo::new(Rc::new(listener), request.client),
+        );
         if client.is_tls() {
             let (handling, policy) = handshake::apply_sni_config(&mut client, &request.server_name);
             (result.handling, result.asks_for_certificate) = (handling, policy.is_some());
@@ -236,7 +242,7 @@ impl Environment for Recorder<'_> {
         if matches!(filter, Filter::When(_)) && !took_branch {
             step.untaken.push(step.heads.len() - 1);
         }
-        step.was_stopped = step.heads.len() < scope.route.filters().len();
+        step.was_stopped = step.heads.len() < step.route.rule.filters.len();
         step.heads.push(scope.head.clone());
     }
 }
@@ -255,8 +261,8 @@ impl Recorder<'_> {
         let decision = pipeline::run(client, &mut head, &mut context, self).now_or_never();
         let decision = decision.expect("a dry run never waits")?;
         let route = context.route.clone();
-        let mut response = ResponseHead::default();
-        match actions::choose(decision, route.as_deref(), &head.method) {
+        let variables = Variables::new(client, &head, &context);
+        let mut response = match actions::choose(decision, route.as_deref(), variables) {
             Ok(RouteAction::Forward(pool)) if pool.is_empty() => {
                 return self.fall_back(&head, &mut context);
             }
@@ -274,20 +280,10 @@ impl Recorder<'_> {
                     pinned_to: None,
                 });
             }
-            Ok(RouteAction::Respond(status, _)) => response.status = status,
-            Ok(RouteAction::Redirect(redirect)) => {
-                let url =
-                    respond::location(client, &head, context.client_info.used_tls, &redirect)?;
-                (response.headers).extend(url.try_into().ok().map(|url| (LOCATION, url)));
-                response.status = redirect.status;
-            }
+            Ok(RouteAction::Respond(response)) => response.0,
             Err(failure) => return Err(failure),
-        }
-        response_filters::apply(
-            Variables::new(client, &head, &context),
-            ResponseSource::Rule,
-            &mut response,
-        );
+        };
+        response_filters::apply(variables, ResponseSource::Rule, &mut response);
         Ok(Ending::Answered {
             status: response.status,
             location: response.headers.remove(LOCATION),
@@ -301,6 +297,7 @@ impl Recorder<'_> {
         context: &mut RequestContext,
     ) -> Result<Ending, Failure> {
         let pages = context.filter_state().body_filters().error_pages.take();
+        let pages = pages.map(|(pages, route)| (pages, self.client.worker.routes.get(&route)));
         let has_endpoints =
             |route: &LocalRoute| route.pool.as_ref().is_some_and(|pool| !pool.is_empty());
         let (pages, route) = (pages

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use http::HeaderMap;
 use http::header::SET_COOKIE;
 
-use crate::model::{Affinity, AffinitySource, HeaderEdit};
+use crate::model::{Affinity, AffinitySource, HeaderEdit, Value};
 use crate::upstream::{Endpoint, InFlight, Pool};
 use crate::wire::cookies;
 
@@ -65,7 +65,9 @@ impl Session {
         };
         let token = format!("{endpoint:x}.{issued:x}.{now:x}");
         Some(match &self.affinity.source {
-            AffinitySource::Header(name) => HeaderEdit::Set(name.clone(), token.try_into().ok()?),
+            AffinitySource::Header(name) => {
+                HeaderEdit::Set(name.clone(), Value::Literal(token.try_into().ok()?))
+            }
             AffinitySource::Cookie {
                 name,
                 attributes,
@@ -86,7 +88,7 @@ impl Session {
                     "{name}={token}{}{attributes}{secure}",
                     expiry.unwrap_or_default()
                 );
-                HeaderEdit::Append(SET_COOKIE, cookie.try_into().ok()?)
+                HeaderEdit::Append(SET_COOKIE, Value::Literal(cookie.try_into().ok()?))
             }
         })
     }

@@ -1,6 +1,7 @@
 //! What the requests on one client connection have in common.
 
 use std::net::IpAddr;
+use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -15,10 +16,16 @@ use crate::proxy::worker::listener::{LocalListener, SharedListener};
 
 pub(crate) struct DownstreamConnection {
     pub(crate) worker: Rc<Worker>,
-    pub(crate) listener: Rc<LocalListener>,
-    pub(crate) traffic: TrafficKind,
     /// If true, the connection counts as open until this value is dropped.
     pub(crate) is_counted: bool,
+    pub(crate) connection_auth: ConnectionAuth,
+    info: ConnectionInfo,
+}
+
+/// The part of a connection that filters can read. A [`DownstreamConnection`] dereferences to it.
+pub(crate) struct ConnectionInfo {
+    pub(crate) listener: Rc<LocalListener>,
+    pub(crate) traffic: TrafficKind,
     /// The SNI name from the TLS handshake, if an `SniConfig` covers that name.
     pub(crate) server_name: Option<Box<str>>,
     pub(crate) ip: IpAddr,
@@ -28,7 +35,6 @@ pub(crate) struct DownstreamConnection {
     pub(crate) is_trusted: bool,
     /// The certificate that the client presented.
     pub(crate) identity: Option<Box<Identity>>,
-    pub(crate) connection_auth: ConnectionAuth,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,42 +50,61 @@ impl DownstreamConnection {
         shared_listener: &Arc<SharedListener>,
         peer: IpAddr,
     ) -> Self {
-        Self::of(worker, worker.listener(shared_listener), peer)
+        Self::of(
+            worker,
+            ConnectionInfo::new(worker.listener(shared_listener), peer),
+        )
     }
 
-    pub(crate) fn of(worker: &Rc<Worker>, listener: Rc<LocalListener>, peer: IpAddr) -> Self {
-        let mut client = Self {
+    pub(crate) fn of(worker: &Rc<Worker>, info: ConnectionInfo) -> Self {
+        Self {
             worker: worker.clone(),
+            is_counted: false,
+            connection_auth: ConnectionAuth::default(),
+            info,
+        }
+    }
+
+    /// Makes a copy for work that may outlive the connection.
+    pub(crate) fn detached(&self) -> Self {
+        Self::of(
+            &self.worker,
+            ConnectionInfo::new(self.listener.clone(), self.ip),
+        )
+    }
+}
+
+impl Deref for DownstreamConnection {
+    type Target = ConnectionInfo;
+
+    fn deref(&self) -> &ConnectionInfo {
+        &self.info
+    }
+}
+
+impl DerefMut for DownstreamConnection {
+    fn deref_mut(&mut self) -> &mut ConnectionInfo {
+        &mut self.info
+    }
+}
+
+impl ConnectionInfo {
+    pub(crate) fn new(listener: Rc<LocalListener>, peer: IpAddr) -> Self {
+        let mut info = Self {
             traffic: match listener.protocol {
                 ListenerProtocol::Http | ListenerProtocol::Https => TrafficKind::Http,
                 ListenerProtocol::Tcp | ListenerProtocol::Tls => TrafficKind::Bytes,
                 ListenerProtocol::Udp => TrafficKind::Datagrams,
             },
             listener,
-            is_counted: false,
             server_name: None,
             ip: peer,
             address: HeaderValue::from_static(""),
             is_trusted: false,
             identity: None,
-            connection_auth: ConnectionAuth::default(),
         };
-        client.set_address(peer.to_canonical());
-        client
-    }
-
-    /// Makes a copy for work that may outlive the connection.
-    pub(crate) fn detached(&self) -> Self {
-        Self {
-            worker: self.worker.clone(),
-            listener: self.listener.clone(),
-            is_counted: false,
-            server_name: None,
-            address: self.address.clone(),
-            identity: None,
-            connection_auth: ConnectionAuth::default(),
-            ..*self
-        }
+        info.set_address(peer.to_canonical());
+        info
     }
 
     pub(crate) fn set_address(&mut self, address: IpAddr) {

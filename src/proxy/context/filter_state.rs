@@ -1,12 +1,5 @@
 //! State that filters leave for later stages. It is allocated only for a request that needs it.
 
-use super::affinity::Session;
-use super::variables::MAX_TEXT;
-use crate::proxy::error::failure::Failure;
-use crate::proxy::worker::auth_cache::AuthResponse;
-use crate::proxy::worker::rate_limit::Permit;
-use crate::proxy::worker::routes::LocalRoute;
-use crate::wire::RequestHead;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,12 +8,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::HeaderValue;
 
+use super::affinity::Session;
+use super::variables::MAX_TEXT;
 use crate::model::{
-    ApplyWhen, BandwidthLimit, Compression, ErrorPages, HeaderEdit, Name, ResponseHeaderEdit,
-    SplitPreference,
+    BandwidthLimit, Compression, ErrorPages, Name, ResponseHeaderEdit, SplitPreference,
 };
+use crate::proxy::error::failure::Failure;
+use crate::proxy::worker::auth_cache::AuthResponse;
+use crate::proxy::worker::rate_limit::Permit;
+use crate::proxy::worker::routes::LocalRoute;
+use crate::table::Route;
 use crate::telemetry::SpanContext;
 use crate::upstream::{InFlight, Pool};
+use crate::wire::RequestHead;
 
 #[derive(Default)]
 pub(crate) struct FilterState {
@@ -33,10 +33,8 @@ pub(crate) struct FilterState {
     pub(crate) earlier_routes: Vec<Rc<LocalRoute>>,
     /// The routes that have response filters, in the order in which the request passed them.
     pub(crate) response_filter_routes: Vec<Rc<LocalRoute>>,
-    /// Response edits from the branches that the request took.
-    pub(crate) branch_edits: Vec<Arc<ResponseHeaderEdit>>,
-    /// Response edits whose values depend on the request.
-    pub(crate) response_edits: Vec<(HeaderEdit, ApplyWhen)>,
+    /// Response edits that depend on the request, or on a branch that it took.
+    pub(crate) response_edits: Vec<ResponseHeaderEdit>,
     pub(crate) direct_response_body: Bytes,
 
     pub(crate) groups: Vec<String>,
@@ -71,14 +69,14 @@ pub(crate) struct BodyFilters {
     pub(crate) buffers_body: bool,
     pub(crate) compression: Option<Arc<Compression>>,
     pub(crate) bandwidth_limit: Option<BandwidthLimit>,
-    pub(crate) error_pages: Option<(Arc<ErrorPages>, Rc<LocalRoute>)>,
+    pub(crate) error_pages: Option<(Arc<ErrorPages>, Arc<Route>)>,
     /// Mirror requests that wait for the whole body.
     pub(crate) copies: Vec<MirrorRequest>,
 }
 
 /// A copy of a request, for a mirror.
 pub(crate) struct MirrorRequest {
-    pub(crate) route: Rc<LocalRoute>,
+    pub(crate) route: Arc<Route>,
     pub(crate) head: RequestHead,
 }
 

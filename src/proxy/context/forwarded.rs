@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::connection::DownstreamConnection;
+use super::connection::ConnectionInfo;
 use super::real_ip;
 use crate::model::{Forwarding, cgi_name_byte, has_nonstandard_name};
 use crate::wire::RequestHead;
@@ -24,7 +24,7 @@ pub(crate) struct ClientInfo {
 }
 
 impl ClientInfo {
-    pub(crate) fn peer(client: &DownstreamConnection) -> Self {
+    pub(crate) fn peer(client: &ConnectionInfo) -> Self {
         Self {
             address: None,
             used_tls: client.is_tls(),
@@ -40,10 +40,7 @@ impl ClientInfo {
     }
 }
 
-pub(crate) fn set_forwarded_headers(
-    head: &mut RequestHead,
-    client: &DownstreamConnection,
-) -> ClientInfo {
+pub(crate) fn set_forwarded_headers(head: &mut RequestHead, client: &ConnectionInfo) -> ClientInfo {
     let mut client_info = ClientInfo::peer(client);
     let http_options = &client.listener().http_options;
     if !http_options.reserved_headers.is_empty() {
@@ -87,7 +84,7 @@ pub(crate) fn append(headers: &mut HeaderMap, peer: &HeaderValue, separator: &[u
 
 /// Sets `X-Forwarded-For`, `-Proto` and `-Host`. Incoming values are used only from a trusted
 /// proxy.
-fn replace(head: &mut RequestHead, client: &DownstreamConnection, client_info: &mut ClientInfo) {
+fn replace(head: &mut RequestHead, client: &ConnectionInfo, client_info: &mut ClientInfo) {
     let headers = &mut head.headers;
     let (mut chain, mut host) = (client.address.clone(), head.host.clone());
     if client.is_trusted {

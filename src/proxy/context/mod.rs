@@ -25,7 +25,7 @@ use crate::proxy::worker::routes::LocalRoute;
 use crate::telemetry::{LogEntry, Outcome, Sample, SpanContext, Tracer};
 use crate::upstream::Endpoint;
 use crate::wire::RequestHead;
-use connection::{DownstreamConnection, TrafficKind};
+use connection::{ConnectionInfo, DownstreamConnection, TrafficKind};
 use filter_state::FilterState;
 use forwarded::ClientInfo;
 use variables::Variables;
@@ -55,7 +55,7 @@ impl RequestContext {
         Self::new(client_info)
     }
 
-    pub(crate) fn from_peer(client: &DownstreamConnection) -> Self {
+    pub(crate) fn from_peer(client: &ConnectionInfo) -> Self {
         Self::new(ClientInfo::peer(client))
     }
 
@@ -103,12 +103,12 @@ impl RequestContext {
             .map_or(Duration::ZERO, |filter_state| filter_state.filter_wait_time)
     }
 
-    pub(crate) fn address(&self, client: &DownstreamConnection) -> IpAddr {
+    pub(crate) fn address(&self, client: &ConnectionInfo) -> IpAddr {
         self.client_info.address.unwrap_or(client.ip)
     }
 
     /// Call this after the request has ended.
-    pub(crate) fn sample(&self, client: &DownstreamConnection, head: &RequestHead) -> Sample {
+    pub(crate) fn sample(&self, client: &ConnectionInfo, head: &RequestHead) -> Sample {
         let filter_state = self
             .filter_state
             .as_deref()

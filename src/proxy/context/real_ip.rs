@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::connection::DownstreamConnection;
+use super::connection::ConnectionInfo;
 use super::forwarded::{ClientInfo, X_FORWARDED_HOST, X_FORWARDED_PROTO, append, remove_where};
 use super::target;
 use crate::model::{Forwarding, RealIpOptions, cgi_name_byte};
@@ -32,7 +32,7 @@ static REPLACED: [&HeaderName; 10] = [
 ];
 
 /// Whether the listener replaces this header, and keeps the incoming value in [`ClientInfo`].
-pub(crate) fn replaces(client: &DownstreamConnection, name: &HeaderName) -> bool {
+pub(crate) fn replaces(client: &ConnectionInfo, name: &HeaderName) -> bool {
     matches!(
         client.listener().http_options.forwarding,
         Forwarding::RealIp(_)
@@ -49,7 +49,7 @@ pub(crate) fn is_invalid(options: &RealIpOptions, name: &HeaderName) -> bool {
 pub(crate) fn set_forwarded_headers(
     options: &RealIpOptions,
     head: &mut RequestHead,
-    client: &DownstreamConnection,
+    client: &ConnectionInfo,
     client_info: &mut ClientInfo,
 ) {
     let headers = &mut head.headers;

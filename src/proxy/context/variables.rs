@@ -7,11 +7,12 @@ use http::header::COOKIE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::connection::DownstreamConnection;
+use super::connection::ConnectionInfo;
 use super::filter_state::FilterState;
 use super::{RequestContext, credentials, real_ip, target};
 use crate::model::{
-    CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable, decoded_merged_path,
+    CertificatePart, Escape, Label, OutcomeField, Segment, Template, Value, Variable,
+    decoded_merged_path,
 };
 use crate::proxy::error::failure::Failure;
 use crate::wire::{RequestHead, cookies, host, path_ambiguity};
@@ -29,7 +30,7 @@ const UNFIT_FOR_URLS: &AsciiSet = &CONTROLS.add(b' ');
 
 #[derive(Clone, Copy)]
 pub(crate) struct Variables<'a> {
-    pub(crate) client: &'a DownstreamConnection,
+    pub(crate) client: &'a ConnectionInfo,
     pub(crate) head: &'a RequestHead,
     pub(crate) context: &'a RequestContext,
     pub(crate) response: Option<&'a HeaderMap>,
@@ -37,7 +38,7 @@ pub(crate) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     pub(crate) fn new(
-        client: &'a DownstreamConnection,
+        client: &'a ConnectionInfo,
         head: &'a RequestHead,
         context: &'a RequestContext,
     ) -> Self {
@@ -97,6 +98,16 @@ impl<'a> Variables<'a> {
         Ok(HeaderValue::from_bytes(text.trim_ascii())
             .ok()
             .filter(|value| !value.is_empty()))
+    }
+
+    pub(crate) fn header_value(self, value: &Value) -> Result<Option<HeaderValue>, Failure> {
+        Ok(match value {
+            Value::Literal(value) => Some(value.clone()),
+            Value::Template(template) => self.header(template)?,
+            Value::ClientIdentity => {
+                (self.client.identity.as_ref()).and_then(|one| one.description().cloned())
+            }
+        })
     }
 
     pub(crate) fn url(self, template: &Template) -> Result<String, Failure> {
@@ -231,7 +242,7 @@ impl<'a> Variables<'a> {
         })
     }
 
-    fn filter_state(self) -> Option<&'a FilterState> {
+    pub(crate) fn filter_state(self) -> Option<&'a FilterState> {
         self.context.filter_state.as_deref()
     }
 

@@ -63,9 +63,9 @@ pub(crate) enum Access {
     Denied,
 }
 
-/// What the route's conditions would make of this request. Nothing is sent or counted.
-pub(crate) fn predict_access(scope: &mut FilterContext<'_>) -> Access {
-    let deciding = scope.route.filters().iter().filter(|filter| {
+/// What the conditions among `filters` would make of this request. Nothing is sent or counted.
+pub(crate) fn predict_access(filters: &[Filter], scope: &mut FilterContext<'_>) -> Access {
+    let deciding = filters.iter().filter(|filter| {
         matches!(
             filter,
             Filter::When(_) | Filter::SetVariable(..) | Filter::VerifyClientCertificate(_)

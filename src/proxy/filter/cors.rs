@@ -23,10 +23,10 @@ pub(crate) fn response_edits(cors: &Cors, head: &RequestHead) -> Vec<HeaderEdit>
             .is_ok_and(|text| cors.origins.is_match(text))
     });
     let edit = |name, value: Option<&HeaderValue>| match origin.and(value) {
-        Some(value) => HeaderEdit::Set(name, value.clone()),
+        Some(value) => HeaderEdit::Set(name, value.clone().into()),
         None => HeaderEdit::Remove(name),
     };
-    let vary = |names| HeaderEdit::Append(VARY, HeaderValue::from_static(names));
+    let vary = |names| HeaderEdit::Append(VARY, HeaderValue::from_static(names).into());
     let yes = HeaderValue::from_static("true");
     let mut edits = vec![
         edit(ACCESS_CONTROL_ALLOW_ORIGIN, origin),

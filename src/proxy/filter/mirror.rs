@@ -1,11 +1,9 @@
-//! Request mirroring. A separate task sends each copy, so that no client waits for a mirror.
+//! Request mirroring.
 
 use super::{FilterContext, loops};
 use crate::model::Mirror;
-use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::filter_state::MirrorRequest;
-use crate::proxy::forward::subrequest;
-use crate::wire::{Frame, RequestHead};
+use crate::wire::RequestHead;
 
 /// A copy that has a body waits in the filter state until the body has been read.
 pub(crate) fn copy(mirror: &Mirror, scope: &mut FilterContext<'_>) {
@@ -13,7 +11,7 @@ pub(crate) fn copy(mirror: &Mirror, scope: &mut FilterContext<'_>) {
     let is_copied = scope.head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
     match is_copied.then(|| request(mirror, scope)).flatten() {
         Some(copy) if copy.head.has_body => scope.state().body_filters().copies.push(copy),
-        Some(copy) => send(copy, scope.client, Vec::new()),
+        Some(copy) => scope.subrequests.mirror(copy, Vec::new()),
         None => {}
     }
 }
@@ -32,16 +30,4 @@ fn request(mirror: &Mirror, scope: &FilterContext<'_>) -> Option<MirrorRequest> 
         loops::detect_loop(&mut head).ok()?;
     }
     Some(MirrorRequest { route, head })
-}
-
-/// The copy is dropped if the worker has too many copies in flight.
-pub(crate) fn send(copy: MirrorRequest, client: &DownstreamConnection, body: Vec<Frame>) {
-    let Some(permit) = client.worker.mirrors.take(1) else {
-        return;
-    };
-    let client = client.detached();
-    tokio::task::spawn_local(async move {
-        let _ = subrequest::call(&copy.route, &client, None, &copy.head, body).await;
-        drop(permit);
-    });
 }

@@ -1,38 +1,40 @@
 //! Applies one filter to a request. The pipeline calls this for each filter of a route, in order.
 
 pub(crate) mod auth;
+pub(crate) mod body;
 pub(crate) mod condition;
 pub(crate) mod cors;
+pub(crate) mod headers;
 pub(crate) mod loops;
 pub(crate) mod mirror;
 pub(crate) mod rewrite;
+mod select;
+#[cfg(test)]
+mod tests;
 
+use std::net::IpAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use futures_util::future::LocalBoxFuture;
 use http::StatusCode;
 use http::header::LOCATION;
-use tokio::time::Instant;
 
-use crate::model::{ApplyWhen, Backend, Filter, HeaderEdit, Name, SplitPreference, Template};
+use crate::model::{ApplyWhen, Backend, Filter, HeaderEdit, Name, Redirect, Value};
 use crate::proxy::context::RequestContext;
-use crate::proxy::context::affinity::Session;
-use crate::proxy::context::connection::DownstreamConnection;
-use crate::proxy::context::filter_state::FilterState;
+use crate::proxy::context::connection::ConnectionInfo;
+use crate::proxy::context::filter_state::{FilterState, MirrorRequest};
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
-use crate::proxy::forward::compress;
-use crate::proxy::tls::identity::X_FORWARDED_CLIENT_CERT;
-use crate::proxy::worker::routes::LocalRoute;
-use crate::wire::RequestHead;
+use crate::proxy::worker::FilterResources;
+use crate::table::Route;
+use crate::wire::{Frame, RequestHead, ResponseHead};
 
 /// What becomes of a request that has not failed.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
     /// The request goes on to the next filter, or to the rule's action after the last filter.
     Continue,
-    RedirectToHttps(StatusCode),
     /// The proxy responds itself, with the body that is in the filter state.
     Respond(StatusCode),
 }
@@ -51,15 +53,32 @@ pub(crate) struct Wait<'a> {
     pub(crate) on_timeout: Failure,
 }
 
-/// What a filter may read and change.
+/// What a filter may read and change. It has no socket and no worker.
 pub(crate) struct FilterContext<'a> {
-    pub(crate) route: &'a Rc<LocalRoute>,
-    pub(crate) client: &'a DownstreamConnection,
+    pub(crate) client: &'a ConnectionInfo,
     pub(crate) head: &'a mut RequestHead,
+    /// Its `route` is the route that the filter belongs to.
     pub(crate) context: &'a mut RequestContext,
-    pub(crate) deadline: Option<Instant>,
+    pub(crate) resources: &'a FilterResources,
+    pub(crate) subrequests: &'a dyn Subrequests,
     /// Whether the filter is inside a condition.
     pub(crate) is_nested: bool,
+}
+
+/// Sends the requests that filters make.
+pub(crate) trait Subrequests {
+    /// Returns the response headers and drops the body. `client_address` is the address of the
+    /// client behind a trusted proxy.
+    fn call<'a>(
+        &'a self,
+        route: &Arc<Route>,
+        client_address: Option<IpAddr>,
+        head: &'a RequestHead,
+        body: Vec<Frame>,
+    ) -> LocalBoxFuture<'a, Result<ResponseHead, Failure>>;
+
+    /// Sends a copy of a request from a separate task, so that no client waits for a mirror.
+    fn mirror(&self, copy: MirrorRequest, body: Vec<Frame>);
 }
 
 pub(crate) fn apply<'filter: 'scope, 'scope>(
@@ -71,7 +90,10 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
     match filter {
         // These filters decide whether the request goes on.
         Filter::RedirectToHttps(_) if scope.context.client_info.used_tls => {}
-        Filter::RedirectToHttps(status) => return done(Decision::RedirectToHttps(*status)),
+        Filter::RedirectToHttps(status) => {
+            let url = rewrite::location(&Redirect::to_https(*status), scope.variables())?;
+            return done(scope.redirect(*status, url)?);
+        }
         Filter::Deny => return Err(Failure::Forbidden("no rule allows it")),
         Filter::AllowUpgrades(allowed) => check_upgrade(scope.head, allowed)?,
         Filter::DetectLoops => loops::detect_loop(scope.head)?,
@@ -80,7 +102,7 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
         }
         Filter::IpAccess(_) => {}
         Filter::RateLimit(limit) => {
-            let permit = (client.worker.limiter).admit(limit, scope.context.address(client))?;
+            let permit = (scope.resources.limiter).admit(limit, scope.context.address(client))?;
             scope.state().permits.extend(permit);
         }
         Filter::Authenticate(settings) => {
@@ -92,11 +114,14 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
         Filter::When(_) => {}
         Filter::Respond(response) => {
             scope.state().direct_response_body = scope.variables().bytes(&response.body)?.into();
-            return done(scope.respond(response.status, response.location.as_ref())?);
+            return done(match &response.location {
+                Some(url) => scope.redirect(response.status, scope.variables().url(url)?)?,
+                None => Decision::Respond(response.status),
+            });
         }
         Filter::Cors(settings) => {
             let edits = cors::response_edits(settings, scope.head).into_iter();
-            (scope.state().response_edits).extend(edits.map(|edit| (edit, ApplyWhen::Always)));
+            (scope.state().response_edits).extend(edits.map(|edit| edit.when(ApplyWhen::Always)));
             if cors::is_preflight(scope.head) {
                 return done(Decision::Respond(StatusCode::OK));
             }
@@ -116,112 +141,46 @@ pub(crate) fn apply<'filter: 'scope, 'scope>(
             scope.state().variables.insert(name.clone(), value);
         }
 
-        // These filters edit the request.
-        Filter::RequestHeader(edit) => edit.apply(&mut scope.head.headers),
-        Filter::SetRequestHeader(name, value) => {
-            let value = scope.variables().header(value)?;
-            HeaderEdit::RemoveAlike(name.clone()).apply(&mut scope.head.headers);
-            if let Some(value) = value {
-                scope.state().count_generated_bytes(value.len())?;
-                drop(scope.head.headers.try_insert(name, value));
-            }
-        }
-        Filter::PassClientIdentity => {
-            let headers = &mut scope.head.headers;
-            match client.identity.as_ref().and_then(|one| one.description()) {
-                Some(identity) => drop(headers.insert(&X_FORWARDED_CLIENT_CERT, identity.clone())),
-                None => drop(headers.remove(&X_FORWARDED_CLIENT_CERT)),
-            }
-        }
-        Filter::SetHost(host) => {
-            rewrite::set_host(host.clone(), scope.head, scope.context.filter_state())
-        }
-        Filter::SetHostFromTemplate(host) => {
-            if let Some(host) = scope.variables().header(host)? {
-                rewrite::set_host(host, scope.head, scope.context.filter_state());
-            }
-        }
-        Filter::SetPath(edit) => rewrite::set_path(edit, scope.head, scope.context.filter_state())?,
-        Filter::SetTarget(target) => {
-            let target = scope.variables().target(target)?;
-            rewrite::set_target(target, scope.head, scope.context.filter_state());
-        }
-
-        // These filters choose where the request goes.
-        Filter::MatchAs(host) => scope.state().matched_as = Some(host.clone()),
-        Filter::SessionAffinity(affinity) => {
-            scope.state().session = Some(Session::read(affinity, &scope.head.headers))
-        }
-        Filter::Hash(key, among) => {
-            let sum = digest(&SHA256, &scope.variables().bytes(key)?);
-            let start = sum.as_ref().first_chunk();
-            scope.state().hash = start.map(|start| (u64::from_be_bytes(*start), *among));
-        }
-        Filter::PreferBackend(SplitPreference::AwayFromEmpty) => {
-            scope.state().avoids_empty_backends = true
-        }
-        Filter::PreferBackend(preference) => {
-            _ = scope.state().split_preference.get_or_insert(*preference)
-        }
+        // These filters change what is sent, or where it goes.
+        Filter::Rewrite(change) => rewrite::apply(change, scope)?,
+        Filter::RequestHeader(edit) => headers::edit_request(edit, scope)?,
+        Filter::Select(selection) => select::apply(selection, scope)?,
         Filter::Mirror(settings) => mirror::copy(settings, scope),
+        Filter::SendProxyProtocol => scope.state().sends_proxy_protocol = true,
 
-        // These filters act in the response phase.
-        Filter::EditResponseHeader(edit) if scope.is_nested => {
-            scope.state().branch_edits.push(edit.clone())
+        // These filters only register here, and act in a later step.
+        Filter::Body(filter) => body::register(filter, scope)?,
+        Filter::ResponseHeader(edit) if scope.is_nested => {
+            scope.state().response_edits.push((**edit).clone())
         }
-        Filter::ResponseHeader(_) | Filter::EditResponseHeader(_) => {
-            let route = scope.route;
+        Filter::ResponseHeader(_) => {
+            let route = scope.context.route.clone();
             let routes = &mut scope.state().response_filter_routes;
-            if routes.last().is_none_or(|last| !Rc::ptr_eq(last, route)) {
-                routes.push(route.clone());
+            if routes.last().map(Rc::as_ptr) != route.as_ref().map(Rc::as_ptr) {
+                routes.extend(route);
             }
         }
-
-        // These filters act on the bodies.
-        Filter::LimitBody(most) => match scope.head.content_length {
-            Some(length) if length > *most => return Err(Failure::BodyTooLarge),
-            None if scope.head.has_body => scope.state().body_filters().max_body_size = Some(*most),
-            _ => {}
-        },
-        Filter::BufferRequest if scope.head.has_body && scope.head.content_length.is_none() => {
-            scope.state().body_filters().buffers_body = true
-        }
-        Filter::BufferRequest => {}
-        Filter::Compress(settings) if compress::is_accepted(settings.coding, scope.head) => {
-            let chosen = &mut scope.state().body_filters().compression;
-            chosen.get_or_insert_with(|| settings.clone());
-        }
-        Filter::Compress(_) => {}
-        Filter::LimitBandwidth(limit) => {
-            scope.state().body_filters().bandwidth_limit = Some(*limit)
-        }
-        Filter::ErrorPages(pages) => {
-            let route = scope.subrequest_route(&pages.backend);
-            scope.state().body_filters().error_pages = route.map(|route| (pages.clone(), route));
-        }
-
         // A request that has filter state gets the detailed metrics that labels ask for.
         Filter::Label(_) => _ = scope.state(),
         Filter::SkipAccessLog => scope.state().skips_access_log = true,
-        Filter::SendProxyProtocol => scope.state().sends_proxy_protocol = true,
     }
     done(Decision::Continue)
 }
 
 impl<'a> FilterContext<'a> {
     pub(crate) fn new(
-        route: &'a Rc<LocalRoute>,
-        client: &'a DownstreamConnection,
+        client: &'a ConnectionInfo,
+        resources: &'a FilterResources,
+        subrequests: &'a dyn Subrequests,
         head: &'a mut RequestHead,
         context: &'a mut RequestContext,
     ) -> Self {
-        let total_timeout = route.timeouts.as_ref().and_then(|all| all.total_timeout);
         Self {
-            deadline: total_timeout.map(|total| context.started + total),
-            route,
             client,
             head,
             context,
+            resources,
+            subrequests,
             is_nested: false,
         }
     }
@@ -245,21 +204,20 @@ impl<'a> FilterContext<'a> {
     }
 
     /// The route to a backend that one of this route's filters calls.
-    pub(crate) fn subrequest_route(&self, backend: &Backend) -> Option<Rc<LocalRoute>> {
-        Some((self.client.worker.routes).get(self.route.route.subrequest_route(backend)?))
+    pub(crate) fn subrequest_route(&self, backend: &Backend) -> Option<Arc<Route>> {
+        let route = &self.context.route.as_ref()?.route;
+        route.subrequest_route(backend).cloned()
     }
 
-    /// With a `location`, the response is a redirect.
-    pub(crate) fn respond(
+    pub(crate) fn redirect(
         &mut self,
         status: StatusCode,
-        location: Option<&Template>,
+        url: String,
     ) -> Result<Decision, Failure> {
-        if let Some(location) = location {
-            let url = self.variables().url(location)?.try_into();
-            let url = url.map_err(|_| Failure::BadRequest("invalid target"))?;
-            (self.state().response_edits).push((HeaderEdit::Set(LOCATION, url), ApplyWhen::Always));
-        }
+        let edit = HeaderEdit::Set(LOCATION, Value::Literal(rewrite::location_header(url)?));
+        self.state()
+            .response_edits
+            .push(edit.when(ApplyWhen::Always));
         Ok(Decision::Respond(status))
     }
 }

@@ -1,57 +1,80 @@
-//! Changes a request's host, path and query. The filter state keeps what the client asked for.
+//! Rewrites a request's URL, or builds the URL of a redirect. The filter state keeps the original
+//! URL.
 
 use http::HeaderValue;
 
-use crate::model::PathEdit;
-use crate::proxy::context::filter_state::FilterState;
+use super::FilterContext;
+use crate::model::{HostPort, Redirect, RedirectPort, Rewrite};
+use crate::proxy::context::target;
+use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
-use crate::wire::{RequestHead, path_ambiguity};
+use crate::wire::path_ambiguity;
 
-pub(crate) fn set_host(host: HeaderValue, head: &mut RequestHead, state: &mut FilterState) {
-    let asked_for = head.host.replace(host);
-    state.host = state.host.take().or(asked_for);
-}
-
-pub(crate) fn set_path(
-    edit: &PathEdit,
-    head: &mut RequestHead,
-    state: &mut FilterState,
-) -> Result<(), Failure> {
-    let (path, query) = head.target.split_at(head.path().len());
-    let path = edit.apply(path);
-    // A backend could follow `..` out of the folder that the rewrite names.
-    if path_ambiguity::has_parent_segment(&path) {
-        return Err(Failure::AmbiguousPath);
-    }
-    let target = format!("{path}{query}");
-    set_target(target, head, state);
+pub(crate) fn apply(rewrite: &Rewrite, scope: &mut FilterContext<'_>) -> Result<(), Failure> {
+    let target = match rewrite {
+        Rewrite::Host(value) => {
+            if let Some(host) = scope.variables().header_value(value)? {
+                let (original, state) = (scope.head.host.replace(host), scope.state());
+                state.host = state.host.take().or(original);
+            }
+            return Ok(());
+        }
+        Rewrite::Path(edit) => {
+            let (path, query) = scope.head.target.split_at(scope.head.path().len());
+            let path = edit.apply(path);
+            // A backend could follow `..` out of the folder that the rewrite names.
+            if path_ambiguity::has_parent_segment(&path) {
+                return Err(Failure::AmbiguousPath);
+            }
+            format!("{path}{query}")
+        }
+        // This expansion makes the same check.
+        Rewrite::Target(template) => scope.variables().target(template)?,
+    };
+    let original = std::mem::replace(&mut scope.head.target, target);
+    scope.state().target.get_or_insert(original);
     Ok(())
 }
 
-pub(crate) fn set_target(target: String, head: &mut RequestHead, state: &mut FilterState) {
-    let asked_for = std::mem::replace(&mut head.target, target);
-    state.target.get_or_insert(asked_for);
+pub(crate) fn location_header(url: String) -> Result<HeaderValue, Failure> {
+    (url.try_into()).map_err(|_| Failure::BadRequest("invalid target"))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rewrite_keeps_the_query_and_original_target_and_rejects_parent_segments() {
-        let mut head = RequestHead {
-            target: "/a/b?c".to_owned(),
-            ..RequestHead::default()
-        };
-        let mut state = FilterState::default();
-        for prefix in ["/x", "/y"] {
-            set_path(&PathEdit::Start(2, prefix.into()), &mut head, &mut state).unwrap();
+pub(crate) fn location(redirect: &Redirect, variables: Variables<'_>) -> Result<String, Failure> {
+    let (client, request) = (variables.client, variables.head);
+    let used_tls = variables.context.client_info.used_tls;
+    let uses_tls = redirect.uses_tls.unwrap_or(used_tls);
+    let host = target::host_name(request, HostPort::Ignored)?;
+    let port = match (redirect.port, target::name_and_port(request)?.1) {
+        (RedirectPort::Set(port), _) => format!(":{port}"),
+        (RedirectPort::UnlessUsual(port), _) => {
+            // If a proxy in front terminated TLS, the client did not dial this listener's port.
+            let own = client
+                .listener()
+                .http_options
+                .public_port
+                .filter(|_| used_tls == client.is_tls());
+            let port = port.or(own).map(|port| port.to_string());
+            let port = port.filter(|port| port != target::usual_port(uses_tls));
+            port.map(|port| format!(":{port}")).unwrap_or_default()
         }
-        assert_eq!(
-            (&*head.target, state.target.as_deref()),
-            ("/y/b?c", Some("/a/b?c"))
-        );
-        let climbing = set_path(&PathEdit::Start(2, "/..;".into()), &mut head, &mut state);
-        assert_eq!(climbing, Err(Failure::AmbiguousPath));
-    }
+        (RedirectPort::Omit, _) | (RedirectPort::Keep, "") => String::new(),
+        (RedirectPort::Keep, port)
+            if uses_tls != used_tls && port == target::usual_port(used_tls) =>
+        {
+            String::new()
+        }
+        (RedirectPort::Keep, port) => format!(":{port}"),
+    };
+    let (path, query) = request.target.split_at(request.path().len());
+    Ok(format!(
+        "{}://{}{port}{}{}",
+        if uses_tls { "https" } else { "http" },
+        redirect.host.as_deref().unwrap_or(&host),
+        redirect
+            .path
+            .as_ref()
+            .map_or(path.into(), |edit| edit.apply(path)),
+        if redirect.keeps_query { query } else { "" },
+    ))
 }

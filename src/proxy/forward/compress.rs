@@ -10,7 +10,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::model::{Coding, Compression, HeaderEdit};
+use crate::model::{Coding, Compression};
 use crate::proxy::worker::quota::{Quota, QuotaPermit};
 use crate::wire::{RequestHead, ResponseHead, forwarded_for};
 
@@ -87,20 +87,11 @@ impl Encoder {
             .get(ETAG)
             .filter(|tag| !tag.as_bytes().starts_with(b"W/"));
         let weak = strong.and_then(|tag| [b"W/", tag.as_bytes()].concat().try_into().ok());
-        let edits = [
-            HeaderEdit::Set(
-                CONTENT_ENCODING,
-                HeaderValue::from_static(name(settings.coding)),
-            ),
-            HeaderEdit::Append(VARY, HeaderValue::from_static("Accept-Encoding")),
-            HeaderEdit::Remove(ACCEPT_RANGES),
-        ];
-        for edit in edits
-            .into_iter()
-            .chain(weak.map(|tag| HeaderEdit::Set(ETAG, tag)))
-        {
-            edit.apply(&mut response.headers);
-        }
+        let (headers, coding) = (&mut response.headers, name(settings.coding));
+        headers.remove(ACCEPT_RANGES);
+        headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding));
+        headers.append(VARY, HeaderValue::from_static("Accept-Encoding"));
+        weak.map(|tag| headers.insert(ETAG, tag));
         response.content_length = None;
         let writer = match settings.coding {
             Coding::Gzip => Writer::Gzip(

@@ -1,7 +1,10 @@
 //! Requests that the proxy itself sends to a filter's backend.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::task::{Context, Poll};
+
+use futures_util::future::LocalBoxFuture;
 
 use super::exchange::Downstream;
 use super::forward;
@@ -9,15 +12,41 @@ use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::filter_state::MirrorRequest;
 use crate::proxy::error::failure::Failure;
+use crate::proxy::filter::Subrequests;
 use crate::proxy::worker::routes::LocalRoute;
+use crate::table::Route;
 use crate::wire::{
     BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseWriter, Timer, http1,
 };
 
-/// Returns the response headers and drops the body. `client_address` is the address of the client
-/// behind a trusted proxy.
-pub(crate) async fn call(
+impl Subrequests for DownstreamConnection {
+    fn call<'a>(
+        &'a self,
+        route: &Arc<Route>,
+        client_address: Option<IpAddr>,
+        head: &'a RequestHead,
+        body: Vec<Frame>,
+    ) -> LocalBoxFuture<'a, Result<ResponseHead, Failure>> {
+        let route = self.worker.routes.get(route);
+        Box::pin(async move { call(&route, self, client_address, head, body).await })
+    }
+
+    /// The copy is dropped if the worker has too many copies in flight.
+    fn mirror(&self, copy: MirrorRequest, body: Vec<Frame>) {
+        let Some(permit) = self.worker.mirrors.take(1) else {
+            return;
+        };
+        let client = self.detached();
+        tokio::task::spawn_local(async move {
+            let _ = client.call(&copy.route, None, &copy.head, body).await;
+            drop(permit);
+        });
+    }
+}
+
+async fn call(
     route: &LocalRoute,
     client: &DownstreamConnection,
     client_address: Option<IpAddr>,

@@ -10,7 +10,6 @@ use crate::model::{Filter, Forwarding, is_same_cgi_name};
 use crate::proxy::context::forwarded::{remove_untrusted_forwarded_headers, remove_where};
 use crate::proxy::context::variables::Variables;
 use crate::proxy::context::{real_ip, target};
-use crate::proxy::tls::identity::X_FORWARDED_CLIENT_CERT;
 use crate::wire::{BodyReader, Error, Frame, RequestHead};
 
 /// A request body with its forbidden trailers removed.
@@ -79,9 +78,7 @@ fn controls(filter: &Filter, name: &HeaderName) -> bool {
     match filter {
         Filter::When(branch) => branch.then.iter().any(|filter| controls(filter, name)),
         Filter::RequestHeader(edit) => is_it(edit.name()),
-        Filter::SetRequestHeader(own, _) => is_it(own),
         Filter::Authenticate(auth) => auth.call.iter().flat_map(|call| &call.copied).any(is_it),
-        Filter::PassClientIdentity => is_it(&X_FORWARDED_CLIENT_CERT),
         _ => false,
     }
 }

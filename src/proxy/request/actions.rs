@@ -1,16 +1,16 @@
 //! What a request's last route does with it: forward it, or respond without a backend.
 
-use std::borrow::Cow;
-
 use bytes::Bytes;
-use http::{Method, StatusCode};
+use http::Method;
+use http::header::LOCATION;
 use tokio::time::timeout;
 
 use super::respond;
-use crate::model::{Action, HostPort, Redirect};
+use crate::model::{Action, HostPort};
 use crate::proxy::context::target;
+use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
-use crate::proxy::filter::Decision;
+use crate::proxy::filter::{Decision, rewrite};
 use crate::proxy::forward::exchange::Downstream;
 use crate::proxy::forward::wait::unless_cancelled;
 use crate::proxy::forward::{forward, tunnel};
@@ -20,9 +20,8 @@ use crate::wire::{self, BodyReader, ResponseHead, ResponseWriter};
 
 pub(crate) enum RouteAction<'r> {
     Forward(&'r Pool),
-    Redirect(Cow<'r, Redirect>),
-    /// If the body is `None`, the body in the filter state is sent.
-    Respond(StatusCode, Option<&'r Bytes>),
+    /// A direct response or a redirect, from a filter or from the rule's action.
+    Respond(Box<(ResponseHead, Bytes)>),
     Resolve {
         port: u16,
         uses_tls: bool,
@@ -33,72 +32,61 @@ pub(crate) enum RouteAction<'r> {
 pub(crate) fn choose<'r>(
     decision: Decision,
     route: Option<&'r LocalRoute>,
-    method: &Method,
+    variables: Variables<'_>,
 ) -> Result<RouteAction<'r>, Failure> {
     let route = route.ok_or(Failure::NoRoute)?;
     match (decision, &route.pool) {
-        (Decision::Continue, Some(pool)) if method != Method::CONNECT => {
+        (Decision::Continue, Some(pool)) if variables.head.method != Method::CONNECT => {
             Ok(RouteAction::Forward(pool))
         }
-        _ => choose_without_pool(decision, route, method),
+        _ => choose_without_pool(decision, route.action(), variables),
     }
 }
 
-fn choose_without_pool<'r>(
+fn choose_without_pool(
     decision: Decision,
-    route: &'r LocalRoute,
-    method: &Method,
-) -> Result<RouteAction<'r>, Failure> {
-    Ok(match (decision, route.action()) {
-        (Decision::RedirectToHttps(status), _) => {
-            RouteAction::Redirect(Cow::Owned(Redirect::to_https(status)))
-        }
+    action: &Action,
+    variables: Variables<'_>,
+) -> Result<RouteAction<'static>, Failure> {
+    let response = match (decision, action) {
         (Decision::Continue, &Action::Resolve { port, uses_tls }) => {
-            RouteAction::Resolve { port, uses_tls }
+            return Ok(RouteAction::Resolve { port, uses_tls });
         }
-        _ if method == Method::CONNECT => return Err(Failure::ConnectRefused),
+        _ if variables.head.method == Method::CONNECT => return Err(Failure::ConnectRefused),
         (Decision::Continue, Action::Redirect(redirect)) => {
-            RouteAction::Redirect(Cow::Borrowed(redirect))
+            let url = rewrite::location_header(rewrite::location(redirect, variables)?)?;
+            let mut head = ResponseHead::new(redirect.status);
+            head.headers.insert(LOCATION, url);
+            (head, Bytes::new())
         }
         (Decision::Continue, Action::Respond(status, body)) => {
-            RouteAction::Respond(*status, Some(body))
+            (ResponseHead::new(*status), body.clone())
         }
-        (Decision::Respond(status), _) => RouteAction::Respond(status, None),
+        (Decision::Respond(status), _) => {
+            let body = variables
+                .filter_state()
+                .map(|state| state.direct_response_body.clone());
+            (ResponseHead::new(status), body.unwrap_or_default())
+        }
         (Decision::Continue, Action::Fail) => return Err(Failure::RuleFailed),
         _ => return Err(Failure::RuleRefused),
-    })
+    };
+    Ok(RouteAction::Respond(response.into()))
 }
 
 pub(crate) async fn perform(
     action: RouteAction<'_>,
     downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
-    let (client, head) = (downstream.client, downstream.head);
-    let redirect = match action {
-        RouteAction::Forward(pool) => return forward(pool, downstream).await,
-        RouteAction::Resolve { port, uses_tls } => {
-            return resolve(port, uses_tls, downstream).await;
-        }
-        RouteAction::Redirect(redirect) => redirect,
-        RouteAction::Respond(status, body) => {
-            let body =
-                body.unwrap_or_else(|| &downstream.context.filter_state().direct_response_body);
-            return respond_with(status, body.clone(), downstream).await;
-        }
-    };
-    downstream.body.discard_what_has_arrived();
-    respond::with_redirect(
-        client,
-        head,
-        &redirect,
-        downstream.response,
-        &mut downstream.context,
-    )
-    .await
+    match action {
+        RouteAction::Forward(pool) => forward(pool, downstream).await,
+        RouteAction::Resolve { port, uses_tls } => resolve(port, uses_tls, downstream).await,
+        RouteAction::Respond(response) => respond_with(response.0, response.1, downstream).await,
+    }
 }
 
 pub(crate) async fn respond_with(
-    status: StatusCode,
+    response_head: ResponseHead,
     body: Bytes,
     downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
@@ -110,15 +98,7 @@ pub(crate) async fn respond_with(
         context,
         ..
     } = downstream;
-    respond::with_direct_response(
-        client,
-        head,
-        ResponseHead::new(status),
-        body,
-        *response,
-        context,
-    )
-    .await
+    respond::with_direct_response(client, head, response_head, body, *response, context).await
 }
 
 async fn resolve(

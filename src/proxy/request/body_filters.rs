@@ -13,7 +13,7 @@ use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
-use crate::proxy::filter::mirror;
+use crate::proxy::filter::Subrequests;
 use crate::proxy::forward::exchange::Downstream;
 use crate::proxy::forward::request_body::RequestBody;
 use crate::proxy::forward::response_body::ResponseBody;
@@ -44,11 +44,11 @@ pub(crate) async fn serve(
     }
     context.filter_state().waited = context.started.elapsed();
 
-    let pages = body_filters
-        .error_pages
-        .as_ref()
-        .and_then(|(pages, route)| Some((&**pages, route.pool.as_ref()?)));
-    let pages = pages.filter(|(_, pool)| !pool.is_empty());
+    let pages = body_filters.error_pages.as_ref();
+    let pool = pages.and_then(|(_, route)| client.worker.routes.get(route).pool.clone());
+    let pages = pages
+        .map(|(pages, _)| &**pages)
+        .zip(pool.as_deref().filter(|pool| !pool.is_empty()));
     let replaced = pages.map_or(&[][..], |(pages, _)| &pages.statuses);
     let mut response = ResponseBody::new(response);
     (response.bandwidth_limit, response.intercepted_statuses) =
@@ -89,13 +89,8 @@ pub(crate) async fn serve(
         let variables = Variables::new(client, head, &downstream.context);
         for copy in body_filters.copies {
             let frames = whole.iter().filter_map(Frame::try_clone);
-            mirror::send(
-                copy,
-                client,
-                frames
-                    .map(|frame| trailers::sanitise(frame, variables))
-                    .collect(),
-            );
+            let frames = frames.map(|frame| trailers::sanitise(frame, variables));
+            client.mirror(copy, frames.collect());
         }
     }
     if downstream.response.intercepted_status.is_some() {
@@ -114,7 +109,9 @@ pub(crate) async fn serve(
                 fail(failure, &mut downstream).await
             }
             Err(_) => {
-                served = served.and(respond_with(status, Bytes::new(), &mut downstream).await)
+                served = served.and(
+                    respond_with(ResponseHead::new(status), Bytes::new(), &mut downstream).await,
+                )
             }
         }
     }

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
+use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::forward::exchange::Downstream;
 use crate::proxy::forward::forward;
@@ -33,8 +34,9 @@ pub(crate) async fn handle(
     }
     let decision = pipeline::run(client, head, &mut context, &mut Live(response)).await;
     let route = context.route.clone();
+    let variables = Variables::new(client, head, &context);
     let action =
-        decision.and_then(|decision| actions::choose(decision, route.as_deref(), &head.method));
+        decision.and_then(|decision| actions::choose(decision, route.as_deref(), variables));
     // The futures of the rarer cases are boxed, so that they do not enlarge every request's future.
     if (context.filter_state.as_ref()).is_some_and(|state| state.body_filters.is_some()) {
         let serving = body_filters::serve(action, client, head, body, response, timer, context);

@@ -194,12 +194,10 @@ pub(crate) fn conditions_agree(
             ..head.clone()
         };
         let mut context = RequestContext::new(client_info.clone());
-        condition::predict_access(&mut FilterContext::new(
-            route,
-            client,
-            &mut head,
-            &mut context,
-        ))
+        context.route = Some(route.clone());
+        let resources = &client.worker.filter_resources;
+        let mut scope = FilterContext::new(client, resources, client, &mut head, &mut context);
+        condition::predict_access(route.filters(), &mut scope)
     };
     path_ambiguity::is_plain(path)
         || access(path) == Access::Denied

@@ -84,8 +84,16 @@ pub(crate) async fn run(
         environment.on_route(&route, head);
         let mut decision = Decision::Continue;
         if !route.filters().is_empty() {
-            let mut scope = FilterContext::new(&route, client, head, context);
-            decision = run_filters(route.filters(), &mut scope, environment).await?;
+            let total_timeout = route.timeouts.as_ref().and_then(|all| all.total_timeout);
+            let deadline = total_timeout.map(|total| context.started + total);
+            let mut scope = FilterContext::new(
+                client,
+                &client.worker.filter_resources,
+                client,
+                head,
+                context,
+            );
+            decision = run_filters(route.filters(), &mut scope, deadline, environment).await?;
         }
         let Some(next) = route
             .next_route()
@@ -120,13 +128,14 @@ pub(crate) fn run_stream(
     }
 }
 
-async fn run_filters(
+pub(crate) async fn run_filters(
     all: &[Filter],
     scope: &mut FilterContext<'_>,
+    deadline: Option<Instant>,
     environment: &mut impl Environment,
 ) -> Result<Decision, Failure> {
     for filter in all {
-        let (deadline, mut branch, mut has_waited) = (scope.deadline, None, false);
+        let (mut branch, mut has_waited) = (None, false);
         let result = match filter::apply(filter, scope)? {
             FilterStatus::Done(decision) => Ok(decision),
             FilterStatus::Wait(wait) => {
@@ -143,7 +152,13 @@ async fn run_filters(
         }
         let mut decision = result?;
         if let Some(filters) = branch {
-            decision = Box::pin(run_filters(filters, &mut scope.nested(), environment)).await?;
+            decision = Box::pin(run_filters(
+                filters,
+                &mut scope.nested(),
+                deadline,
+                environment,
+            ))
+            .await?;
         }
         if decision != Decision::Continue {
             return Ok(decision);

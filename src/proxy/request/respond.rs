@@ -3,13 +3,12 @@
 use std::future::poll_fn;
 
 use bytes::Bytes;
-use http::header::{ALLOW, CONTENT_TYPE, LOCATION};
+use http::header::{ALLOW, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::model::{HostPort, Redirect, RedirectPort};
+use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
-use crate::proxy::context::{RequestContext, target};
 use crate::proxy::error::failure::Failure;
 use crate::proxy::forward::response_filters;
 use crate::proxy::forward::response_filters::ResponseSource;
@@ -43,64 +42,6 @@ pub(crate) async fn with_failure(
     let body = format!("{}: {failure}\n", status.as_str());
     // The first failure is reported, even if the client has left since.
     let _ = send(client, request, head, body.into(), response, context).await;
-}
-
-pub(crate) async fn with_redirect(
-    client: &DownstreamConnection,
-    request: &RequestHead,
-    redirect: &Redirect,
-    response: &mut impl ResponseWriter,
-    context: &mut RequestContext,
-) -> Result<(), Failure> {
-    let location = location(client, request, context.client_info.used_tls, redirect)?.try_into();
-    let mut head = ResponseHead::new(redirect.status);
-    head.headers.insert(
-        LOCATION,
-        location.map_err(|_| Failure::BadRequest("invalid target"))?,
-    );
-    with_direct_response(client, request, head, Bytes::new(), response, context).await
-}
-
-pub(crate) fn location(
-    client: &DownstreamConnection,
-    request: &RequestHead,
-    used_tls: bool,
-    redirect: &Redirect,
-) -> Result<String, Failure> {
-    let uses_tls = redirect.uses_tls.unwrap_or(used_tls);
-    let host = target::host_name(request, HostPort::Ignored)?;
-    let port = match (redirect.port, target::name_and_port(request)?.1) {
-        (RedirectPort::Set(port), _) => format!(":{port}"),
-        (RedirectPort::UnlessUsual(port), _) => {
-            // If a proxy in front terminated TLS, the client did not dial this listener's port.
-            let own = client
-                .listener()
-                .http_options
-                .public_port
-                .filter(|_| used_tls == client.is_tls());
-            let port = port.or(own).map(|port| port.to_string());
-            let port = port.filter(|port| port != target::usual_port(uses_tls));
-            port.map(|port| format!(":{port}")).unwrap_or_default()
-        }
-        (RedirectPort::Omit, _) | (RedirectPort::Keep, "") => String::new(),
-        (RedirectPort::Keep, port)
-            if uses_tls != used_tls && port == target::usual_port(used_tls) =>
-        {
-            String::new()
-        }
-        (RedirectPort::Keep, port) => format!(":{port}"),
-    };
-    let (path, query) = request.target.split_at(request.path().len());
-    Ok(format!(
-        "{}://{}{port}{}{}",
-        if uses_tls { "https" } else { "http" },
-        redirect.host.as_deref().unwrap_or(&host),
-        redirect
-            .path
-            .as_ref()
-            .map_or(path.into(), |edit| edit.apply(path)),
-        if redirect.keeps_query { query } else { "" },
-    ))
 }
 
 /// Sends a rule's direct response or redirect.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use const_hex::encode as hex;
-use http::{HeaderName, HeaderValue};
+use http::HeaderValue;
 use pem::{EncodeConfig, LineEnding, Pem};
 use rustls::pki_types::CertificateDer;
 use x509_parser::objects::{oid_registry, oid2abbrev};
@@ -14,9 +14,6 @@ use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name};
 
 use super::acceptor::TlsAcceptor;
 use crate::model::{CertificatePart, ClientPolicy};
-
-pub(crate) static X_FORWARDED_CLIENT_CERT: HeaderName =
-    HeaderName::from_static("x-forwarded-client-cert");
 
 pub(crate) struct Identity {
     /// The chain has the leaf first, and is never empty.

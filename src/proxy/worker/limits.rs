@@ -7,6 +7,7 @@ use crate::model::ClientLimits;
 pub(crate) const LINGER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
+#[cfg_attr(test, derive(Default))]
 pub struct Limits {
     pub max_connections: u64,
     pub max_head_size: usize,

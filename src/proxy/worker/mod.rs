@@ -24,7 +24,6 @@ use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
-use crate::upstream::PoolLimits;
 use auth_cache::AuthResponses;
 use drain::{Phase, reach};
 use generated_headers::GeneratedHeaders;
@@ -56,9 +55,7 @@ pub(crate) struct Worker {
     pub(crate) mirrors: Quota,
     pub(crate) encoders: Quota,
     pub(crate) buffered_bytes: Quota,
-    pub(crate) limiter: Arc<RateLimiter>,
-    pub(crate) hasher: PasswordHasher,
-    pub(crate) auth_responses: AuthResponses,
+    pub(crate) filter_resources: FilterResources,
     /// The number of open UDP flows.
     pub(crate) flows: Cell<u64>,
     phase: watch::Receiver<Phase>,
@@ -67,6 +64,23 @@ pub(crate) struct Worker {
     pub(crate) unrouted: Arc<RouteSeries>,
     metrics: Arc<Metrics>,
     has_no_connections: Notify,
+}
+
+/// The state of filters that outlives a request.
+pub(crate) struct FilterResources {
+    pub(crate) limiter: Arc<RateLimiter>,
+    pub(crate) hasher: PasswordHasher,
+    pub(crate) auth_responses: AuthResponses,
+}
+
+impl FilterResources {
+    pub(crate) fn new(limiter: Arc<RateLimiter>) -> Self {
+        Self {
+            limiter,
+            hasher: PasswordHasher::new(),
+            auth_responses: AuthResponses::default(),
+        }
+    }
 }
 
 impl Worker {
@@ -84,9 +98,7 @@ impl Worker {
             mirrors: Quota::new(MAX_MIRROR_REQUESTS),
             encoders: Quota::new(MAX_ENCODERS),
             buffered_bytes: Quota::new(MAX_BUFFERED_BYTES),
-            limiter,
-            hasher: PasswordHasher::new(),
-            auth_responses: AuthResponses::default(),
+            filter_resources: FilterResources::new(limiter),
             flows: Cell::new(0),
             phase,
             access_log: options
@@ -102,23 +114,8 @@ impl Worker {
 
     /// Creates a worker that shares nothing with other workers and sends no mirror requests.
     pub(crate) fn for_dry_run(limits: Limits) -> Rc<Self> {
-        let options = Options {
-            limits,
-            pool_limits: PoolLimits {
-                max_requests: 1,
-                spill_at: 1,
-            },
-            access_log: None,
-            tracer: None,
-            resolver: None,
-            metrics: Metrics::new(1),
-        };
-        let mut worker = Self::new(
-            0,
-            options,
-            RateLimiter::new(),
-            watch::channel(Phase::Serving).1,
-        );
+        let phase = watch::channel(Phase::Serving).1;
+        let mut worker = Self::new(0, Options::isolated(limits), RateLimiter::new(), phase);
         (worker.routes.worker, worker.mirrors) = (None, Quota::new(0));
         Rc::new(worker)
     }

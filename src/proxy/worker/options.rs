@@ -16,3 +16,20 @@ pub struct Options {
     /// The metrics also determine the number of workers.
     pub metrics: Arc<Metrics>,
 }
+
+impl Options {
+    /// Options that log nothing and share no metrics.
+    pub(crate) fn isolated(limits: Limits) -> Self {
+        Self {
+            limits,
+            pool_limits: PoolLimits {
+                max_requests: 1,
+                spill_at: 1,
+            },
+            access_log: None,
+            tracer: None,
+            resolver: None,
+            metrics: Metrics::new(1),
+        }
+    }
+}

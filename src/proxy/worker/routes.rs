@@ -59,11 +59,6 @@ impl LocalRoute {
         self.route.extras.as_ref()?.details.as_deref()
     }
 
-    /// No other route of this process has had this number.
-    pub(crate) fn serial(&self) -> u64 {
-        self.route.slot.serial
-    }
-
     pub(crate) fn action(&self) -> &Action {
         if self.route.is_refused {
             &Action::Refuse

@@ -9,7 +9,7 @@ use crate::api::gateway::{self, HeaderModifier, PathModifier, UNSUPPORTED_VALUE}
 use crate::api::{Finding, Quoted};
 use crate::model::{
     Allowed, Cors, Filter, HeaderEdit, HostPattern, Name, PathEdit, PathMatch, Pattern, Redirect,
-    RedirectPort, normalise_path,
+    RedirectPort, Rewrite, normalise_path,
 };
 use crate::translate::core::host_name::{read_host, without_port};
 
@@ -41,7 +41,7 @@ pub(super) fn header_edits(changes: &HeaderModifier) -> Result<Vec<HeaderEdit>, 
     };
     let edit = |(name, value): &(Name, Name), edit: fn(_, _) -> HeaderEdit| {
         let (name, value) = HeaderEdit::field(name, value).ok_or_else(|| cannot(name))?;
-        Ok(edit(name, value))
+        Ok(edit(name, value.into()))
     };
     let remove = (changes.remove.iter()).map(|name| {
         HeaderName::try_from(&**name)
@@ -58,7 +58,7 @@ pub(super) fn set_host(text: &str) -> Result<Filter, Finding> {
     one_host(without_port(text))?;
     let value = HeaderValue::from_str(text)
         .map_err(|_| unsupported("the host is not valid", "correct it"))?;
-    Ok(Filter::SetHost(value))
+    Ok(Filter::Rewrite(Rewrite::Host(value.into())))
 }
 
 fn one_host(text: &str) -> Result<Name, Finding> {

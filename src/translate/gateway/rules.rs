@@ -10,7 +10,9 @@ use super::resolver::{Resolver, unsupported};
 use super::{access, filters, settings};
 use crate::api::gateway::{self, Match, Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
-use crate::model::{Action, Filter, Mirror, PathMatch, Rule, WeightedBackend};
+use crate::model::{
+    Action, ApplyWhen, Filter, Mirror, PathMatch, Rule, Selection, WeightedBackend,
+};
 
 const REPLACE_FILTER: &str = "if the filter controls access, first annotate the route with gunwale.dev/auth-url, \
     gunwale.dev/auth-secret or gunwale.dev/allowlist-source-range, and only then remove the filter";
@@ -184,7 +186,7 @@ impl<'a> Builder<'a> {
     ) -> Result<Rule, Finding> {
         let chain = self.chain(&spec.filters, &rule.path, field, spec.line)?;
         if self.backend_use.passes_identity {
-            rule.filters.push(Filter::PassClientIdentity);
+            rule.filters.push(Filter::pass_client_identity());
         }
         let access_controls = self.access_controls.clone().unwrap_or_default();
         // A browser's preflight has no credentials, so it is answered first.
@@ -215,7 +217,10 @@ impl<'a> Builder<'a> {
             });
         }
         // A backend with no weight still serves its existing sessions.
-        let has_sessions = matches!(rule.filters.last(), Some(Filter::SessionAffinity(_)));
+        let has_sessions = matches!(
+            rule.filters.last(),
+            Some(Filter::Select(Selection::Affinity(_)))
+        );
         shares.retain(|share| share.weight > 0 || has_sessions);
         match chain.action {
             Some(action) => rule.action = action,
@@ -265,7 +270,7 @@ impl<'a> Builder<'a> {
             ResponseHeaders(changes) => all.extend(
                 filters::header_edits(changes)?
                     .into_iter()
-                    .map(Filter::ResponseHeader),
+                    .map(|edit| edit.on_response(ApplyWhen::NoFailure)),
             ),
             Cors(cors) => all.push(filters::cors(cors, self.resolver.context.max_regex_size())?),
             Rewrite {
@@ -278,7 +283,8 @@ impl<'a> Builder<'a> {
                         .as_ref()
                         .map(|change| filters::path_edit(change, path))
                         .transpose()?
-                        .map(Filter::SetPath),
+                        .map(crate::model::Rewrite::Path)
+                        .map(Filter::Rewrite),
                 );
             }
             Redirect(redirect) => {
@@ -348,7 +354,7 @@ fn drop_filters_of_refusals(rule: &mut Rule) {
     // session must be read before the pick.
     let is_mirror = |filter: &Filter| matches!(filter, Filter::Mirror(_));
     if let Some(first) = rule.filters.iter().position(is_mirror) {
-        let moves = |filter: &mut Filter| !matches!(filter, Filter::SessionAffinity(_));
+        let moves = |filter: &mut Filter| !matches!(filter, Filter::Select(Selection::Affinity(_)));
         let moved: Vec<_> = rule.filters.extract_if(first.., moves).collect();
         for share in &mut served {
             share.filters.splice(..0, moved.iter().cloned());

@@ -8,7 +8,9 @@ use http::{HeaderName, StatusCode};
 use super::resolver::{invalid_value, unsupported};
 use crate::api::gateway::{Session, Settings};
 use crate::api::{Finding, Meta};
-use crate::model::{Affinity, AffinitySource, Filter, ForwardOptions, HeaderEdit, Retry};
+use crate::model::{
+    Affinity, AffinitySource, Filter, ForwardOptions, HeaderEdit, Retry, Selection,
+};
 use crate::translate::core::stable_hash;
 use crate::translate::policy::{MAX_TIMEOUT, affinity_salt, is_cookie_attribute};
 
@@ -76,12 +78,12 @@ pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<F
         },
     };
     let limit = |time: Option<Duration>| time.filter(|time| !time.is_zero());
-    Ok(Filter::SessionAffinity(Arc::new(Affinity {
+    Ok(Filter::Select(Selection::Affinity(Arc::new(Affinity {
         source,
         salt: affinity_salt(&route.key, route.uid.as_deref()),
         lifetime: limit(session.absolute_timeout),
         idle_timeout: limit(session.idle_timeout),
-    })))
+    }))))
 }
 
 fn cookie_attributes(session: &Session) -> Result<String, Finding> {

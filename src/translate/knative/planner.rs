@@ -8,8 +8,8 @@ use super::has_been_ready;
 use crate::api::knative::{self, Ingress, Path, Split};
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::{
-    Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rule, TableName, ValueMatch,
-    WeightedBackend, normalise_path,
+    Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rewrite, Rule, TableName,
+    ValueMatch, WeightedBackend, normalise_path,
 };
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::{read_host, without_port};
@@ -185,9 +185,9 @@ impl Planner<'_> {
         rule.filters = set_headers(&path.append_headers)?;
         let new_host = path.rewrite_host.as_deref().map(read_host).transpose()?;
         match &new_host {
-            Some(HostPattern::Exact(name)) => rule
-                .filters
-                .extend(HeaderValue::from_str(name).map(Filter::SetHost)),
+            Some(HostPattern::Exact(name)) => rule.filters.extend(
+                HeaderValue::from_str(name).map(|host| Filter::Rewrite(Rewrite::Host(host.into()))),
+            ),
             Some(_) => {
                 return Err(invalid("rewriteHost is a wildcard", "name one host"));
             }

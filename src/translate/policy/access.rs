@@ -7,8 +7,8 @@ use http::{HeaderName, Method, StatusCode};
 use ipnet::IpNet;
 
 use crate::model::{
-    Auth, AuthCache, BasicAuth, Destination, ExternalAuth, Filter, HeaderEdit, IpAccessList, Limit,
-    LimitKind, Networks, Template, Variable,
+    Auth, AuthCache, BasicAuth, Destination, ExternalAuth, Filter, IpAccessList, Limit, LimitKind,
+    Networks, Template, Variable,
 };
 use crate::translate::core::stable_hash;
 
@@ -63,7 +63,7 @@ impl AccessPolicy {
         let mut filters = self.limit_filters();
         filters.extend(self.ip_filter());
         let trusted = external.into_iter().flat_map(|auth| auth.response_headers);
-        filters.extend(trusted.map(|name| Filter::RequestHeader(HeaderEdit::RemoveAlike(name))));
+        filters.extend(trusted.map(Filter::clear_request_header));
         filters
     }
 

@@ -79,7 +79,7 @@ impl Inbounds {
                 name: port.listen.port().to_string().into(),
             };
             let rule = Rule {
-                filters: vec![Filter::PassClientIdentity],
+                filters: vec![Filter::pass_client_identity()],
                 action: Action::Forward(Backend {
                     service: service.clone(),
                     protocol,

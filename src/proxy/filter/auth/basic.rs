@@ -1,9 +1,9 @@
 //! Basic authentication (RFC 7617).
 
 use crate::model::{BasicAuth, Name};
-use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::credentials::basic;
 use crate::proxy::error::failure::Failure;
+use crate::proxy::worker::password_hasher::PasswordHasher;
 use crate::wire::RequestHead;
 
 /// SHA-crypt's cost grows with the square of the password's length.
@@ -13,7 +13,7 @@ pub(crate) type PasswordResult = Result<Name, String>;
 
 pub(crate) async fn check(
     passwords: &BasicAuth,
-    client: &DownstreamConnection,
+    hasher: &PasswordHasher,
     head: &RequestHead,
 ) -> Result<PasswordResult, Failure> {
     let given = basic(head);
@@ -25,7 +25,7 @@ pub(crate) async fn check(
     });
     if let Some((user, hash, password)) =
         known.filter(|(.., password)| password.len() <= MAX_PASSWORD)
-        && client.worker.hasher.matches(hash, password).await?
+        && hasher.matches(hash, password).await?
     {
         return Ok(Ok(user.clone()));
     }

@@ -1,64 +1,46 @@
 //! Asks an auth server about a request. Only a 2xx response admits the request.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use http::header::{SET_COOKIE, WWW_AUTHENTICATE};
 use http::{HeaderName, Version};
 
 use crate::model::{ApplyWhen, ExternalAuth, HeaderEdit};
-use crate::proxy::context::RequestContext;
-use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
-use crate::proxy::filter::loops;
-use crate::proxy::forward::subrequest;
+use crate::proxy::filter::{FilterContext, headers, loops};
 use crate::proxy::worker::auth_cache::{AuthResponse, Entry};
-use crate::proxy::worker::routes::LocalRoute;
+use crate::table::Route;
 use crate::wire::RequestHead;
 
 pub(crate) async fn check(
     call: &ExternalAuth,
-    server: &LocalRoute,
-    client: &DownstreamConnection,
-    head: &mut RequestHead,
-    context: &mut RequestContext,
+    server: &Arc<Route>,
+    scope: &mut FilterContext<'_>,
 ) -> Result<(), Failure> {
-    let response = ask(call, server, Variables::new(client, head, context)).await?;
-    let relayed = |name: &HeaderName| -> Vec<_> {
-        response
-            .headers
-            .get_all(name)
-            .iter()
-            .map(|value| HeaderEdit::Append(name.clone(), value.clone()))
-            .collect()
+    let response = ask(call, server, scope).await?;
+    scope.state().auth_response = Some(response.clone());
+    let mut relay_to_client = |name: HeaderName, apply_when| {
+        let values = response.headers.get_all(&name).iter();
+        let edits = values.map(|value| HeaderEdit::Append(name.clone(), value.clone().into()));
+        (scope.state().response_edits).extend(edits.map(|edit| edit.when(apply_when)));
     };
-    let filter_state = context.filter_state();
-    filter_state.auth_response = Some(response.clone());
-    let apply_when = if call.always_sets_cookies {
-        ApplyWhen::Always
-    } else {
-        ApplyWhen::Success
-    };
-    filter_state.response_edits.extend(
-        relayed(&SET_COOKIE)
-            .into_iter()
-            .map(|edit| (edit, apply_when)),
-    );
+    match call.always_sets_cookies {
+        true => relay_to_client(SET_COOKIE, ApplyWhen::Always),
+        false => relay_to_client(SET_COOKIE, ApplyWhen::Success),
+    }
     match response.status.as_u16() {
         200..=299 => {
             for name in &call.copied {
-                relayed(name)
-                    .iter()
-                    .for_each(|edit| edit.apply(&mut head.headers));
+                for value in response.headers.get_all(name) {
+                    drop(scope.head.headers.try_append(name, value.clone()));
+                }
             }
             Ok(())
         }
         401 => {
-            filter_state.response_edits.extend(
-                relayed(&WWW_AUTHENTICATE)
-                    .into_iter()
-                    .map(|edit| (edit, ApplyWhen::Always)),
-            );
+            relay_to_client(WWW_AUTHENTICATE, ApplyWhen::Always);
             Err(Failure::Unauthorized)
         }
         403 => Err(Failure::Forbidden("the auth server refused it")),
@@ -68,31 +50,29 @@ pub(crate) async fn check(
 
 async fn ask(
     call: &ExternalAuth,
-    server: &LocalRoute,
-    variables: Variables<'_>,
+    server: &Arc<Route>,
+    scope: &FilterContext<'_>,
 ) -> Result<Rc<AuthResponse>, Failure> {
+    let variables = scope.variables();
     let (client, request) = (variables.client, request(call, variables)?);
     let entry = match &call.cache {
         Some(settings) => Entry::new(
             settings,
             // Two filters of one rule may call the same server.
-            [server.serial(), std::ptr::from_ref(call).addr() as u64],
+            [server.slot.serial, std::ptr::from_ref(call).addr() as u64],
             &variables.bytes(&settings.key)?,
             &request.headers,
         ),
         None => None,
     };
-    let cache = &client.worker.auth_responses;
+    let cache = &scope.resources.auth_responses;
     if let Some(known) = entry.as_ref().and_then(|entry| cache.get(entry)) {
         return Ok(known);
     }
-    let answered = subrequest::call(
-        server,
-        client,
-        variables.context.client_info.address,
-        &request,
-        Vec::new(),
-    )
+    let address = scope.context.client_info.address;
+    let answered = (scope
+        .subrequests
+        .call(server, address, &request, Vec::new()))
     .await;
     let head = answered.map_err(|failure| {
         Failure::AuthFailed(failure.describe(&client.listener().http_options).1)
@@ -115,7 +95,7 @@ fn request(call: &ExternalAuth, variables: Variables<'_>) -> Result<RequestHead,
         ..RequestHead::default()
     };
     for (name, value) in &call.headers {
-        HeaderEdit::RemoveAlike(name.clone()).apply(&mut head.headers);
+        headers::remove_every_spelling(name, &mut head.headers);
         variables
             .header(value)?
             .map(|value| head.headers.try_insert(name, value));

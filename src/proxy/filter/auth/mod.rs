@@ -7,15 +7,15 @@ pub(crate) mod external;
 use http::StatusCode;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 
-use super::{Decision, FilterContext, Wait};
-use crate::model::{ApplyWhen, Auth, BasicAuth, HeaderEdit};
+use super::{Decision, FilterContext, Wait, headers};
+use crate::model::{ApplyWhen, Auth, BasicAuth, HeaderEdit, Value};
 use crate::proxy::error::failure::Failure;
 use crate::wire::RequestHead;
 
 /// The headers that only the auth server may set are removed at once.
 pub(crate) fn start<'a>(auth: &'a Auth, scope: &'a mut FilterContext<'_>) -> Wait<'a> {
     for name in auth.call.iter().flat_map(|call| &call.copied) {
-        HeaderEdit::RemoveAlike(name.clone()).apply(&mut scope.head.headers);
+        headers::remove_every_spelling(name, &mut scope.head.headers);
     }
     let decision = Box::pin(async move {
         let result = authenticate(auth, scope).await;
@@ -24,10 +24,12 @@ pub(crate) fn start<'a>(auth: &'a Auth, scope: &'a mut FilterContext<'_>) -> Wai
             (Ok(()), _) => {
                 // A check that failed before another one passed has left its challenge.
                 let is_challenge = |edit: &HeaderEdit| matches!(edit, HeaderEdit::Append(name, _) if name == WWW_AUTHENTICATE);
-                (scope.state().response_edits).retain(|(edit, _)| !is_challenge(edit));
+                (scope.state().response_edits).retain(|one| !is_challenge(&one.edit));
                 Ok(Decision::Continue)
             }
-            (Err(Failure::Unauthorized), Some(url)) => scope.respond(StatusCode::FOUND, Some(url)),
+            (Err(Failure::Unauthorized), Some(url)) => {
+                scope.redirect(StatusCode::FOUND, scope.variables().url(url)?)
+            }
             (Err(failure), _) => Err(failure),
         }
     });
@@ -63,7 +65,7 @@ async fn authenticate(auth: &Auth, scope: &mut FilterContext<'_>) -> Result<(), 
         return result;
     };
     let server = (scope.subrequest_route(&call.destination.backend)).ok_or(Failure::RuleRefused)?;
-    match external::check(call, &server, scope.client, scope.head, scope.context).await {
+    match external::check(call, &server, scope).await {
         // A password could still admit the request, so the client gets a challenge.
         Err(Failure::Forbidden(_)) if result == Err(Failure::Unauthorized) => result,
         other => other,
@@ -77,14 +79,14 @@ async fn check_password(
     let address = scope.context.address(scope.client);
     let checked = match passwords.uses_digest {
         true => digest::check(passwords, address, scope.head, scope.context),
-        false => basic::check(passwords, scope.client, scope.head).await?,
+        false => basic::check(passwords, &scope.resources.hasher, scope.head).await?,
     };
     match checked {
         Ok(user) => scope.state().user = Some(user),
         Err(challenge) => {
-            let edit =
-                (challenge.try_into()).map(|value| HeaderEdit::Append(WWW_AUTHENTICATE, value));
-            (scope.state().response_edits).extend(edit.map(|edit| (edit, ApplyWhen::Always)));
+            let edit = (challenge.try_into())
+                .map(|value| HeaderEdit::Append(WWW_AUTHENTICATE, Value::Literal(value)));
+            (scope.state().response_edits).extend(edit.map(|edit| edit.when(ApplyWhen::Always)));
             return Err(Failure::Unauthorized);
         }
     }

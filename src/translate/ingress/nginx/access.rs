@@ -6,7 +6,7 @@ use http::{HeaderName, Method, StatusCode};
 
 use super::builder::Builder;
 use super::snippet::Level;
-use crate::model::{AuthCache, Filter, HostPattern, IpAccessList, Template};
+use crate::model::{AuthCache, Filter, HeaderEdit, HostPattern, IpAccessList, Template, Value};
 use crate::translate::policy::access::{AccessPolicy, ExternalAuthPolicy};
 use crate::translate::policy::annotations::{values, variables};
 
@@ -80,7 +80,9 @@ impl Builder<'_> {
         }
         for filter in self.snippet("auth-snippet", Level::ExternalAuth).requests {
             match filter {
-                Filter::SetRequestHeader(name, value) => headers.push((name, value)),
+                Filter::RequestHeader(HeaderEdit::Set(name, Value::Template(value))) => {
+                    headers.push((name, value))
+                }
                 _ => self.refuse(
                     "auth-snippet",
                     "the call's Host cannot be set",

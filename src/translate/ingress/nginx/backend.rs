@@ -8,9 +8,9 @@ use http::HeaderName;
 use super::builder::Builder;
 use crate::api::{Kind, ObjectKey, PortRef, Quoted};
 use crate::model::{
-    Action, Backend, BackendTls, BandwidthLimit, ErrorPages, Filter, ForwardOptions, HttpVersion,
-    Name, PeerNames, Protocol, Retry, ServicePort, SplitPreference, Template, Test, Variable,
-    WeightedBackend,
+    Action, Backend, BackendTls, BandwidthLimit, BodyFilter, ErrorPages, Filter, ForwardOptions,
+    HttpVersion, Name, PeerNames, Protocol, Retry, Rewrite, Selection, ServicePort,
+    SplitPreference, Template, Test, Variable, WeightedBackend,
 };
 use crate::translate::core::host_name::{NO_SERVER_NAME, svc_name};
 use crate::translate::core::services::{service_key, tcp_ports};
@@ -133,7 +133,8 @@ impl Builder<'_> {
                     share(0, Vec::new(), https),
                 ];
                 let insist = |scheme, index| {
-                    let require = Filter::PreferBackend(SplitPreference::Require(index));
+                    let require =
+                        Filter::Select(Selection::Backend(SplitPreference::Require(index)));
                     Filter::when(Variable::Scheme, Test::is(scheme), vec![require])
                 };
                 let by_scheme = vec![insist("http", 0), insist("https", 1)];
@@ -264,13 +265,13 @@ impl Builder<'_> {
             let value = self.template(value).unwrap_or_default();
             (HeaderName::from_static(name), value)
         });
-        Some(Filter::ErrorPages(Arc::new(ErrorPages {
+        Some(Filter::Body(BodyFilter::ErrorPages(Arc::new(ErrorPages {
             backend: self.first_port(service)?,
             statuses,
             replaces_backends: !self.annotations.is_on("disable-proxy-intercept-errors"),
             stands_in,
             headers: headers.into(),
-        })))
+        }))))
     }
 
     pub(super) fn upstream_host(&mut self) -> Option<Filter> {
@@ -280,6 +281,6 @@ impl Builder<'_> {
             .then(|| variables::header("x-forwarded-host"));
         self.optional_template("upstream-vhost")
             .or(trusted_value)
-            .map(Filter::SetHostFromTemplate)
+            .map(|host| Filter::Rewrite(Rewrite::Host(host.into())))
     }
 }

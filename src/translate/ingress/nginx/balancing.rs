@@ -7,7 +7,7 @@ use http::HeaderName;
 use super::builder::Builder;
 use crate::api::{Finding, Kind, Quoted};
 use crate::model::{
-    Affinity, AffinitySource, Filter, Name, SplitPreference, Template, Test, Variable,
+    Affinity, AffinitySource, Filter, Name, Selection, SplitPreference, Template, Test, Variable,
 };
 use crate::translate::core::paths::REGEX_SYNTAX;
 use crate::translate::ingress::hosts::Canary;
@@ -32,7 +32,7 @@ impl Builder<'_> {
             true => self.affinity(path, service),
             false => Vec::from_iter(
                 self.optional_template("upstream-hash-by")
-                    .map(|key| Filter::Hash(key, among)),
+                    .map(|key| Filter::Select(Selection::Hash(key, among))),
             ),
         }
     }
@@ -87,12 +87,12 @@ impl Builder<'_> {
                 attributes,
                 expires_after,
             };
-            Filter::SessionAffinity(Arc::new(Affinity {
+            Filter::Select(Selection::Affinity(Arc::new(Affinity {
                 source,
                 salt,
                 lifetime: None,
                 idle_timeout: None,
-            }))
+            })))
         };
         let mut filters = vec![stick(annotations.text("session-cookie-samesite"))];
         if annotations.is_on("session-cookie-conditional-samesite-none")
@@ -111,7 +111,7 @@ impl Builder<'_> {
     pub(super) fn canary(&mut self, label: Name) -> Canary {
         let annotations = self.annotations;
         let prefer = |subject: &Template, test, share| {
-            let prefer = Filter::PreferBackend(SplitPreference::Prefer(share));
+            let prefer = Filter::Select(Selection::Backend(SplitPreference::Prefer(share)));
             Filter::when(subject.clone(), test, vec![prefer])
         };
         let by_words = |subject: &Template| {
@@ -120,7 +120,9 @@ impl Builder<'_> {
                 prefer(subject, Test::is("never"), 0),
             ]
         };
-        let mut steering = vec![Filter::PreferBackend(SplitPreference::AwayFromEmpty)];
+        let mut steering = vec![Filter::Select(Selection::Backend(
+            SplitPreference::AwayFromEmpty,
+        ))];
         if let Some(text) = annotations.text("canary-by-header") {
             let header = variables::header_name(text)
                 .map(|name| Template::from(Variable::AskedHeader(name)));

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::access::Access;
 use super::builder::Builder;
 use super::snippet::{Level, Script};
-use crate::model::{Action, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template};
+use crate::model::{
+    Action, BodyFilter, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template,
+};
 use crate::translate::ingress::hosts::MergeOptions;
 use crate::translate::policy::annotations::{values, variables};
 
@@ -75,7 +77,11 @@ impl Builder<'_> {
             std::mem::take(&mut script.responses),
             self.custom_headers(),
             Vec::from_iter(self.error_pages()),
-            Vec::from_iter(self.bandwidth_limit().map(Filter::LimitBandwidth)),
+            Vec::from_iter(
+                self.bandwidth_limit()
+                    .map(BodyFilter::LimitBandwidth)
+                    .map(Filter::Body),
+            ),
             Vec::from_iter(skips_log.then_some(Filter::SkipAccessLog)),
             global.access_controls.clone(),
         ];
@@ -88,9 +94,13 @@ impl Builder<'_> {
             global.requests.clone(),
             Vec::from_iter(self.upstream_host()),
             std::mem::take(&mut script.requests),
-            Vec::from_iter(is_buffered.then_some(Filter::BufferRequest)),
+            Vec::from_iter(is_buffered.then_some(Filter::Body(BodyFilter::BufferRequest))),
         ];
-        let body_limit = Vec::from_iter(max_body_size.map(Filter::LimitBody));
+        let body_limit = Vec::from_iter(
+            max_body_size
+                .map(BodyFilter::LimitRequest)
+                .map(Filter::Body),
+        );
         Chain {
             setup: setup.concat(),
             early: [body_limit, self.cors()].concat(),

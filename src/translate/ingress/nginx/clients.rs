@@ -37,9 +37,8 @@ impl Builder<'_> {
         let annotations = self.annotations;
         if annotations.is("auth-tls-verify-client", "off") {
             // The backend may still trust these headers, so they are removed.
-            let removals = CLIENT_CERT_HEADERS.map(|(name, _)| {
-                Filter::SetRequestHeader(HeaderName::from_static(name), Template::default())
-            });
+            let removals = CLIENT_CERT_HEADERS
+                .map(|(name, _)| Filter::clear_request_header(HeaderName::from_static(name)));
             return ClientCertificateAuth {
                 filters: removals.into(),
                 ..ClientCertificateAuth::default()
@@ -105,7 +104,7 @@ impl Builder<'_> {
             client_cert_headers
                 .iter()
                 .cloned()
-                .map(|(name, value)| Filter::SetRequestHeader(name, value)),
+                .map(|(name, value)| Filter::set_request_header(name, value)),
         );
         ClientCertificateAuth {
             policy: Some(policy),

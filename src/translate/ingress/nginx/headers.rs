@@ -5,7 +5,7 @@ use http::{HeaderName, StatusCode};
 
 use super::builder::Builder;
 use crate::api::{Finding, Quoted};
-use crate::model::{ApplyWhen, Filter, HeaderChange, Pattern, Template, Test, Variable};
+use crate::model::{ApplyWhen, Filter, HeaderEdit, Pattern, Template, Test, Value, Variable};
 use crate::translate::policy::annotations::{values, variables};
 
 const METHODS: &str = "GET, PUT, POST, DELETE, PATCH, OPTIONS";
@@ -13,7 +13,7 @@ const HEADERS: &str = "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Si
 const MAX_AGE: &str = "1728000";
 
 pub(super) fn set(name: HeaderName, value: impl Into<Template>) -> Filter {
-    Filter::edit_response_header(name, HeaderChange::Set(value.into()), ApplyWhen::Always)
+    HeaderEdit::Set(name, Value::Template(value.into())).on_response(ApplyWhen::Always)
 }
 
 impl Builder<'_> {
@@ -62,11 +62,8 @@ impl Builder<'_> {
         let allowed = search.filter(|_| !patterns.is_empty()).map(|search| {
             Filter::when(variables::header("origin"), Test::Matches(search), filters)
         });
-        let vary = Filter::edit_response_header(
-            VARY,
-            HeaderChange::Append("Origin".into()),
-            ApplyWhen::Always,
-        );
+        let vary = HeaderEdit::Append(VARY, Value::Template("Origin".into()))
+            .on_response(ApplyWhen::Always);
         [vary].into_iter().chain(allowed).collect()
     }
 
@@ -164,10 +161,6 @@ impl Builder<'_> {
         let whole = Template::from(Variable::Group(1))
             .then(to)
             .then(Variable::Group(2));
-        Some(Filter::edit_response_header(
-            header,
-            HeaderChange::Substitute(pattern, whole),
-            ApplyWhen::FromBackend,
-        ))
+        Some(HeaderEdit::Substitute(header, pattern, whole).on_response(ApplyWhen::FromBackend))
     }
 }

@@ -208,7 +208,10 @@ impl Planner<'_> {
             .flat_map(str::split_whitespace);
         for (alias, host) in aliases.zip(own.first().into_iter().cycle()) {
             let reroute = Action::Reroute(TableName::public());
-            let rule = rule(Filter::MatchAs(host.to_string().into()), reroute);
+            let rule = rule(
+                Filter::Select(Selection::Host(host.to_string().into())),
+                reroute,
+            );
             others.push(("server-alias", read_host(alias), host, rule));
         }
         for target in own.iter().filter(|host| {

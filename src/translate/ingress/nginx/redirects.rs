@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use super::builder::Builder;
-use crate::model::{Escape, Filter, Segment, Template, Test, Variable};
+use crate::model::{Escape, Filter, Rewrite, Segment, Template, Test, Variable};
 use crate::translate::policy::access::origin;
 use crate::translate::policy::annotations::parser::is_url;
 use crate::translate::policy::annotations::{values, variables};
@@ -61,11 +61,11 @@ impl Builder<'_> {
         let mut then = vec![if is_url(text) {
             self.redirect(StatusCode::FOUND, target)
         } else {
-            Filter::SetTarget(target)
+            Filter::Rewrite(Rewrite::Target(target))
         }];
         let prefix = self.optional_template("x-forwarded-prefix");
         then.extend(prefix.map(|prefix| {
-            Filter::SetRequestHeader(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
+            Filter::set_request_header(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
         }));
         // If the pattern does not compile, neither does the rule's match, so the rule is refused.
         let pattern = values::across_lines(&values::path_pattern(path, true));

@@ -16,7 +16,7 @@ use super::proto::{Field, NEVER};
 use super::secrets::DataSource;
 use crate::model::{
     Action, Filter, ForwardOptions, HeaderEdit, Name, Origin, PathEdit, Redirect, RedirectPort,
-    Rule, Variable, WeightedBackend,
+    Rewrite, Rule, Variable, WeightedBackend,
 };
 use crate::wire::host;
 
@@ -109,9 +109,8 @@ impl Build<'_> {
     ) -> Rule {
         let manager = inherited.manager;
         let note = |name, variable| {
-            (manager.adds_envoy_headers).then(|| {
-                Filter::SetRequestHeader(HeaderName::from_static(name), Variable::into(variable))
-            })
+            (manager.adds_envoy_headers)
+                .then(|| Filter::set_request_header(HeaderName::from_static(name), variable))
         };
         rule.filters
             .push(inherited.upgrade_filter(manager::upgrades(field)));
@@ -121,7 +120,7 @@ impl Build<'_> {
         {
             rule.filters
                 .extend(note("x-envoy-original-path", Variable::Target));
-            rule.filters.push(Filter::SetPath(edit));
+            rule.filters.push(Filter::Rewrite(Rewrite::Path(edit)));
         }
         let timeout =
             Some(field.get("timeout").timeout().unwrap_or(DEFAULT_TIMEOUT)).filter(|&t| t != NEVER);
@@ -129,7 +128,7 @@ impl Build<'_> {
             let name = HeaderName::from_static("x-envoy-expected-rq-timeout-ms");
             rule.filters.push(Filter::RequestHeader(HeaderEdit::Set(
                 name,
-                (timeout.as_millis() as u64).into(),
+                HeaderValue::from(timeout.as_millis() as u64).into(),
             )));
         }
 
@@ -156,7 +155,7 @@ impl Build<'_> {
                 filters.extend(
                     note("x-envoy-original-host", Variable::Host).filter(|_| own_host.is_none()),
                 );
-                filters.push(Filter::SetHost(host));
+                filters.push(Filter::Rewrite(Rewrite::Host(host.into())));
             }
             let action = Action::Forward(cluster.backend.clone());
             Some(WeightedBackend {

@@ -3,7 +3,7 @@
 use http::HeaderName;
 
 use super::proto::Field;
-use crate::model::{Filter, HeaderEdit};
+use crate::model::{ApplyWhen, Filter, HeaderEdit};
 
 /// The header edits of one level: a weighted cluster, a route, a virtual host or a route
 /// configuration.
@@ -15,7 +15,9 @@ impl HeaderEdits {
         let request = one_way(holder, "request").map(Filter::RequestHeader);
         Self(
             request
-                .chain(one_way(holder, "response").map(Filter::ResponseHeader))
+                .chain(
+                    one_way(holder, "response").map(|edit| edit.on_response(ApplyWhen::NoFailure)),
+                )
                 .collect(),
         )
     }
@@ -71,5 +73,5 @@ fn addition(option: &Field<'_>) -> Option<HeaderEdit> {
     }
     let (name, value) = HeaderEdit::field(name?.as_str(), &text.replace("%%", "%"))
         .or_else(|| field.refused("is not a header's value"))?;
-    (keeps_empty || !value.is_empty()).then(|| edit(name, value))
+    (keeps_empty || !value.is_empty()).then(|| edit(name, value.into()))
 }

@@ -209,7 +209,7 @@ fn describe_client(config: &Field<'_>, http_options: &mut HttpOptions, filters: 
             reserve("x-request-id");
         }
         let name = HeaderName::from_static("x-envoy-external-address");
-        filters.push(Filter::SetRequestHeader(name, Variable::PeerAddress.into()));
+        filters.push(Filter::set_request_header(name, Variable::PeerAddress));
     }
     let details = config.get("set_current_client_cert_details");
     details.skip(&["subject", "uri", "dns"]);
@@ -221,6 +221,6 @@ fn describe_client(config: &Field<'_>, http_options: &mut HttpOptions, filters: 
     }
     if way == Some("SANITIZE_SET") {
         field.warn("always gives Hash, Subject, URI and DNS, and never By");
-        filters.push(Filter::PassClientIdentity);
+        filters.push(Filter::pass_client_identity());
     }
 }

@@ -6,7 +6,8 @@ use http::{HeaderName, StatusCode};
 use super::Global;
 use crate::api::Quoted;
 use crate::model::{
-    ApplyWhen, Coding, Compression, Filter, HeaderChange, Name, Template, Test, Variable,
+    ApplyWhen, BodyFilter, Coding, Compression, Filter, HeaderEdit, Name, Template, Test, Value,
+    Variable,
 };
 use crate::translate::ingress::nginx::builder::Builder;
 use crate::translate::ingress::nginx::headers;
@@ -41,9 +42,9 @@ impl Builder<'_> {
         }
 
         global.setup = self.response_filters();
-        let original_uri = Filter::SetRequestHeader(
+        let original_uri = Filter::set_request_header(
             HeaderName::from_static("x-original-uri"),
-            Variable::AskedTarget.into(),
+            Variable::AskedTarget,
         );
         global.requests.extend(
             annotations
@@ -53,7 +54,7 @@ impl Builder<'_> {
         global.requests.extend(
             self.templates_in("proxy-set-headers")
                 .into_iter()
-                .map(|(name, value)| Filter::SetRequestHeader(name, value)),
+                .map(|(name, value)| Filter::set_request_header(name, value)),
         );
         let blocked = ip_list(&[], &annotations.networks("block-cidrs"));
         global.access_controls = [
@@ -75,11 +76,8 @@ impl Builder<'_> {
         let hidden = self.header_names("hide-headers").into_iter();
         let mut filters: Vec<_> = hidden
             .map(|name| {
-                Filter::edit_response_header(
-                    name,
-                    HeaderChange::Set(Template::default()),
-                    ApplyWhen::FromBackend,
-                )
+                HeaderEdit::Set(name, Value::Template(Template::default()))
+                    .on_response(ApplyWhen::FromBackend)
             })
             .collect();
         if !annotations.is_off("hsts") {
@@ -92,11 +90,10 @@ impl Builder<'_> {
                 value += "; preload";
             }
             let value = Template::from(&*value);
-            filters.push(Filter::edit_response_header(
-                STRICT_TRANSPORT_SECURITY,
-                HeaderChange::Set(value),
-                ApplyWhen::OverTls,
-            ));
+            filters.push(
+                HeaderEdit::Set(STRICT_TRANSPORT_SECURITY, value.into())
+                    .on_response(ApplyWhen::OverTls),
+            );
         }
         filters.extend(
             self.templates_in("add-headers")
@@ -122,7 +119,7 @@ impl Builder<'_> {
                 types: types.map(|kind| kind.to_ascii_lowercase().into()).collect(),
             };
             if annotations.is_on(switch) {
-                filters.push(Filter::Compress(compression.into()));
+                filters.push(Filter::Body(BodyFilter::Compress(compression.into())));
             }
         }
         if annotations.is_on("disable-access-log") || annotations.is_on("disable-http-access-log") {

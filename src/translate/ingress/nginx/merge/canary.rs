@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::api::Finding;
-use crate::model::{Action, Filter, Protocol, Rule, WeightedBackend};
+use crate::model::{Action, Filter, Protocol, Rule, Selection, WeightedBackend};
 use crate::translate::ingress::hosts::{CONFLICT, Canary, Conflicts, HostSetting, Plan, Route};
 
 /// `canaries` are oldest first.
@@ -106,6 +106,6 @@ fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
 fn is_about_affinity(filter: &Filter) -> bool {
     match filter {
         Filter::When(branch) => branch.then.iter().any(is_about_affinity),
-        other => matches!(other, Filter::SessionAffinity(_)),
+        other => matches!(other, Filter::Select(Selection::Affinity(_))),
     }
 }

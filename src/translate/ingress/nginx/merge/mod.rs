@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::api::Finding;
-use crate::model::{Action, Filter, PathMatch, Rule};
+use crate::model::{Action, Filter, HeaderEdit, PathMatch, Rule};
 use crate::translate::core::paths::ACME_PATH;
 use crate::translate::ingress::hosts::{
     CONFLICT, Conflicts, HostConfig, HostSetting, MergeOptions, Plan, Route, Site,
@@ -181,8 +181,8 @@ pub(crate) fn with_settings(
     let due = |setting: &&HostSetting| match &setting.filters {
         filters if setting.exempts_acme && is_solver => {
             let removals = filters.iter().flatten().filter_map(|filter| match filter {
-                Filter::SetRequestHeader(name, _) => {
-                    Some(Filter::SetRequestHeader(name.clone(), Default::default()))
+                Filter::RequestHeader(HeaderEdit::Set(name, _)) => {
+                    Some(Filter::clear_request_header(name.clone()))
                 }
                 _ => None,
             });

@@ -4,7 +4,7 @@ use http::StatusCode;
 
 use super::{Compiler, Fault, HAS_STOPPED, Location, Script};
 use crate::model::{
-    DirectResponse, Filter, Name, PathEncoding, PathMatch, Template, Test, Variable,
+    DirectResponse, Filter, Name, PathEncoding, PathMatch, Rewrite, Template, Test, Variable,
 };
 use crate::translate::core::paths::literal;
 use crate::translate::policy::annotations::parser::is_url;
@@ -223,7 +223,7 @@ impl Compiler<'_, '_> {
                 vec![self.builder.redirect(StatusCode::FOUND, target)]
             }
             "break" if !is_outer => vec![
-                Filter::SetTarget(target),
+                Filter::Rewrite(Rewrite::Target(target)),
                 Filter::SetVariable(HAS_STOPPED.into(), Template::from("1")),
             ],
             _ => {

@@ -5,15 +5,15 @@ use http::header::CONTENT_TYPE;
 
 use super::{Compiler, Fault, Level, Script};
 use crate::api::Quoted;
-use crate::model::{ApplyWhen, Filter, HeaderChange, HeaderEdit, Template, Variable};
+use crate::model::{ApplyWhen, Filter, HeaderEdit, Rewrite, Template, Value, Variable};
 use crate::translate::policy::annotations::snippet_syntax::Directive;
 use crate::translate::policy::annotations::variables;
 
 /// nginx hides, then sets, then adds.
 pub(super) fn sort(responses: &mut [Filter]) {
     responses.sort_by_key(|filter| match filter {
-        Filter::EditResponseHeader(one) if one.apply_when == ApplyWhen::FromBackend => 0,
-        Filter::EditResponseHeader(one) if matches!(one.change, HeaderChange::Set(_)) => 1,
+        Filter::ResponseHeader(one) if one.apply_when == ApplyWhen::FromBackend => 0,
+        Filter::ResponseHeader(one) if matches!(one.edit, HeaderEdit::Set(..)) => 1,
         _ => 2,
     });
 }
@@ -39,11 +39,8 @@ pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut 
             ("proxy_hide_header" | "grpc_hide_header" | "more_clear_headers", _) => {
                 let names = words.filter_map(|(name, _)| editable(name).ok());
                 script.responses.extend(names.map(|name| {
-                    Filter::edit_response_header(
-                        name,
-                        HeaderChange::Set(Template::default()),
-                        ApplyWhen::FromBackend,
-                    )
+                    HeaderEdit::Set(name, Value::Template(Template::default()))
+                        .on_response(ApplyWhen::FromBackend)
                 }))
             }
             _ => {}
@@ -58,7 +55,7 @@ fn request_removal(name: &str, value: &str) -> Option<Filter> {
     let is_safe = value.trim().eq_ignore_ascii_case(&own_value)
         || name.as_str().starts_with("x-forwarded-")
         || matches!(name.as_str(), "x-real-ip" | "x-request-id");
-    (!is_safe).then(|| Filter::SetRequestHeader(name, Template::default()))
+    (!is_safe).then(|| Filter::clear_request_header(name))
 }
 
 impl Compiler<'_, '_> {
@@ -70,7 +67,7 @@ impl Compiler<'_, '_> {
         script: &mut Script,
     ) -> Result<(), Fault> {
         let set = |name, value, apply_when| {
-            Filter::edit_response_header(name, HeaderChange::Set(value), apply_when)
+            HeaderEdit::Set(name, Value::Template(value)).on_response(apply_when)
         };
         match (name, words) {
             // Each of ingress-nginx's locations sets headers of its own, and so inherits none.
@@ -86,11 +83,10 @@ impl Compiler<'_, '_> {
                 } else {
                     ApplyWhen::Always
                 };
-                script.responses.push(Filter::edit_response_header(
-                    editable(name)?,
-                    HeaderChange::Append(self.for_response(value)?),
-                    apply_when,
-                ));
+                script.responses.push(
+                    HeaderEdit::Append(editable(name)?, Value::Template(self.for_response(value)?))
+                        .on_response(apply_when),
+                );
             }
             ("proxy_hide_header" | "grpc_hide_header", [name]) => {
                 script.responses.push(set(
@@ -136,7 +132,7 @@ impl Compiler<'_, '_> {
 
     fn tell(&mut self, name: &str, value: &str, filters: &mut Vec<Filter>) -> Result<(), Fault> {
         if name.eq_ignore_ascii_case("host") {
-            filters.push(Filter::SetHostFromTemplate(self.template(value)?));
+            filters.push(Filter::Rewrite(Rewrite::Host(self.template(value)?.into())));
             return Ok(());
         }
         // The backend may trust the header, so the client's value is removed even if the new value
@@ -146,7 +142,7 @@ impl Compiler<'_, '_> {
             other => other?,
         };
         let value = self.builder.template(value);
-        filters.push(Filter::SetRequestHeader(
+        filters.push(Filter::set_request_header(
             name,
             value.clone().unwrap_or_default(),
         ));
