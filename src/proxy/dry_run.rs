@@ -18,9 +18,9 @@ use crate::proxy::context::variables::Variables;
 use crate::proxy::context::{RequestContext, target};
 use crate::proxy::downstream::handshake;
 use crate::proxy::error::failure::Failure;
+use crate::proxy::filter::response_phase;
+use crate::proxy::filter::response_phase::ResponseSource;
 use crate::proxy::filter::{Decision, FilterContext, Wait, auth};
-use crate::proxy::forward::response_filters;
-use crate::proxy::forward::response_filters::ResponseSource;
 use crate::proxy::request::actions::RouteAction;
 use crate::proxy::request::pipeline::Environment;
 use crate::proxy::request::{actions, body_filters, pipeline, routing};
@@ -283,7 +283,7 @@ impl Recorder<'_> {
             Ok(RouteAction::Respond(response)) => response.0,
             Err(failure) => return Err(failure),
         };
-        response_filters::apply(variables, ResponseSource::Rule, &mut response);
+        response_phase::apply(variables, ResponseSource::Rule, &mut response);
         Ok(Ending::Answered {
             status: response.status,
             location: response.headers.remove(LOCATION),

@@ -4,9 +4,9 @@ pub(crate) mod affinity;
 pub(crate) mod connection;
 pub(crate) mod connection_auth;
 pub(crate) mod credentials;
+pub(crate) mod custom_log;
 pub(crate) mod filter_state;
 pub(crate) mod forwarded;
-pub(crate) mod log_line;
 pub(crate) mod real_ip;
 pub(crate) mod target;
 pub(crate) mod variables;
@@ -184,7 +184,7 @@ impl RequestContext {
         }
         if let Some(log) = &client.worker.access_log {
             if let Some(form) = &listener.http_options.log_line {
-                log_line::write(form, Variables::new(client, head, self))
+                custom_log::write(form, Variables::new(client, head, self))
                     .inspect(|line| log.write_line(line));
                 return now;
             }

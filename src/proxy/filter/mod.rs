@@ -7,6 +7,7 @@ pub(crate) mod cors;
 pub(crate) mod headers;
 pub(crate) mod loops;
 pub(crate) mod mirror;
+pub(crate) mod response_phase;
 pub(crate) mod rewrite;
 mod select;
 #[cfg(test)]

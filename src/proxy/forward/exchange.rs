@@ -7,13 +7,14 @@ use http::{StatusCode, Version};
 use tokio::time::Instant;
 
 use super::replay::Replay;
-use super::response_filters::ResponseSource;
+use super::retry;
 use super::trailers::FilteredBody;
-use super::{response_filters, retry};
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
+use crate::proxy::filter::response_phase;
+use crate::proxy::filter::response_phase::ResponseSource;
 use crate::proxy::worker::routes::LocalRoute;
 use crate::proxy::worker::timeouts::Timeouts;
 use crate::wire::{
@@ -261,7 +262,7 @@ impl Exchange {
             context.outcome.status = head.status.as_u16();
             let is_timed = worker.access_log.is_some() || context.filter_state.is_some();
             context.response_delay = is_timed.then(|| context.started.elapsed());
-            response_filters::apply(
+            response_phase::apply(
                 Variables::new(downstream.client, downstream.head, context),
                 ResponseSource::Backend,
                 &mut head,

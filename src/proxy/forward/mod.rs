@@ -1,11 +1,7 @@
 //! Picks an endpoint and a connection to it, and tries again where that is safe.
 
-pub(crate) mod compress;
 pub(crate) mod exchange;
 pub(crate) mod replay;
-pub(crate) mod request_body;
-pub(crate) mod response_body;
-pub(crate) mod response_filters;
 pub(crate) mod retry;
 pub(crate) mod subrequest;
 pub(crate) mod trailers;

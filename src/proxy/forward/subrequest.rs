@@ -8,13 +8,13 @@ use futures_util::future::LocalBoxFuture;
 
 use super::exchange::Downstream;
 use super::forward;
-use super::request_body::RequestBody;
-use super::response_body::ResponseBody;
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::filter_state::MirrorRequest;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::filter::Subrequests;
+use crate::proxy::filter::body::request::RequestBody;
+use crate::proxy::filter::body::response::ResponseBody;
 use crate::proxy::worker::routes::LocalRoute;
 use crate::table::Route;
 use crate::wire::{

@@ -14,9 +14,9 @@ use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::filter::Subrequests;
+use crate::proxy::filter::body::request::RequestBody;
+use crate::proxy::filter::body::response::ResponseBody;
 use crate::proxy::forward::exchange::Downstream;
-use crate::proxy::forward::request_body::RequestBody;
-use crate::proxy::forward::response_body::ResponseBody;
 use crate::proxy::forward::{forward, trailers};
 use crate::wire::{BodyReader, Frame, RequestHead, ResponseHead, ResponseWriter, Timer};
 

@@ -1,8 +1,8 @@
 //! One request, whatever its protocol: match, filter, forward or respond, and log.
 
 pub(crate) mod actions;
+pub(crate) mod ambiguity_check;
 pub(crate) mod body_filters;
-pub(crate) mod path_ambiguity;
 pub(crate) mod pipeline;
 pub(crate) mod respond;
 pub(crate) mod routing;

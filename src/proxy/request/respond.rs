@@ -10,8 +10,8 @@ use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
-use crate::proxy::forward::response_filters;
-use crate::proxy::forward::response_filters::ResponseSource;
+use crate::proxy::filter::response_phase;
+use crate::proxy::filter::response_phase::ResponseSource;
 use crate::proxy::worker::generated_headers::X_REQUEST_ID;
 use crate::wire::{self, Frame, RequestHead, ResponseHead, ResponseWriter};
 
@@ -34,7 +34,7 @@ pub(crate) async fn with_failure(
             HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
         );
     }
-    response_filters::apply(
+    response_phase::apply(
         Variables::new(client, request, context),
         ResponseSource::Failure,
         &mut head,
@@ -53,7 +53,7 @@ pub(crate) async fn with_direct_response(
     response: &mut impl ResponseWriter,
     context: &mut RequestContext,
 ) -> Result<(), Failure> {
-    response_filters::apply(
+    response_phase::apply(
         Variables::new(client, request, context),
         ResponseSource::Rule,
         &mut head,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::{HeaderMap, Method};
 
-use super::path_ambiguity;
+use super::ambiguity_check;
 use crate::model::{ClientAuthMode, HttpOptions, SplitPreference, TlsMode, decoded_merged_path};
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::filter_state::FilterState;
@@ -112,13 +112,13 @@ pub(crate) fn find(
                 return Err(Failure::UNDECIDED);
             }
             let is_unambiguous = match http_options.normalises_paths {
-                true => path_ambiguity::rules_agree(table, as_sent, lookup.path, route),
-                false => path_ambiguity::avoids_denials(table, as_sent, route),
+                true => ambiguity_check::rules_agree(table, as_sent, lookup.path, route),
+                false => ambiguity_check::avoids_denials(table, as_sent, route),
             };
             let route = client.worker.routes.get(route);
             if !is_unambiguous
                 || (route.denies_by_condition
-                    && !path_ambiguity::conditions_agree(&route, client, head, client_info))
+                    && !ambiguity_check::conditions_agree(&route, client, head, client_info))
             {
                 return Err(Failure::AmbiguousPath);
             }

@@ -1,9 +1,12 @@
 //! Filters that act on a body. They only register here, and `request/body_filters.rs` applies them.
 
+mod compress;
+pub(crate) mod request;
+pub(crate) mod response;
+
 use super::FilterContext;
 use crate::model::BodyFilter;
 use crate::proxy::error::failure::Failure;
-use crate::proxy::forward::compress;
 
 pub(crate) fn register(filter: &BodyFilter, scope: &mut FilterContext<'_>) -> Result<(), Failure> {
     let length = scope.head.content_length;
