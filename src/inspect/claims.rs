@@ -17,7 +17,7 @@ pub(super) fn unserved(
 ) -> Vec<NearMiss> {
     let (table, covering) = (
         listening.table(),
-        BTreeSet::from_iter(HostPattern::Exact(host.into()).widening()),
+        BTreeSet::from_iter(HostPattern::Exact(host.into()).with_wildcards()),
     );
     let rules = table
         .routes()

@@ -10,7 +10,7 @@ use super::shapes::{Certificate, Endpoints, Reports, Rule};
 use super::{ASSUMED_ENDPOINT, ExplainQuery, Explanation, Inspector, claims, filter_words, words};
 use crate::api::Quoted;
 use crate::model::{self, Action, HostPattern, ListenerProtocol, TlsMode};
-use crate::proxy::{DryRun, DryRunOutcome, Ending, Listening, Step};
+use crate::proxy::{DryRun, DryRunOutcome, DryRunResult, Listening, Step};
 use crate::redact;
 use crate::table::{Miss, MissReason};
 use crate::wire::{RequestHead, http1};
@@ -35,7 +35,7 @@ impl Inspector {
                 Some(Some(HostPattern::Exact(_))) => 0,
                 Some(Some(HostPattern::Wildcard(_))) => 1,
                 _ if result.misses.iter().any(|miss| {
-                    miss.loss != MissReason::OtherHost && miss.host != HostPattern::Any
+                    miss.reason != MissReason::OtherHost && miss.host != HostPattern::Any
                 }) =>
                 {
                     2
@@ -212,14 +212,14 @@ impl Explainer<'_> {
         }
         let last = possibility.steps.last();
         match &possibility.ending {
-            Ending::Sent { head, pinned_to } => {
+            DryRunResult::Forwarded { head, pinned_to } => {
                 outcome.backend = last.and_then(|step| self.backend(step, head.is_none()));
                 outcome.request = head.as_ref().map(|head| self.as_sent(head, possibility));
                 if let Some(address) = pinned_to.filter(|address| *address != ASSUMED_ENDPOINT) {
                     self.note(format!("Its session or its hash leads to {address}."));
                 }
             }
-            Ending::Answered { status, location } => {
+            DryRunResult::Responded { status, location } => {
                 let location = location
                     .as_ref()
                     .map(|url| redact::url(&String::from_utf8_lossy(url.as_bytes())));
@@ -230,7 +230,7 @@ impl Explainer<'_> {
                     location,
                 });
             }
-            Ending::Failed {
+            DryRunResult::Failed {
                 status,
                 reason,
                 message,
@@ -258,7 +258,9 @@ impl Explainer<'_> {
                 (Some(_), model::Filter::Authenticate(_)) => {
                     Some("is assumed to pass; no call is made".to_owned())
                 }
-                (Some(_), _) if step.untaken.contains(&index) => Some("does not apply".to_owned()),
+                (Some(_), _) if step.untaken_branches.contains(&index) => {
+                    Some("does not apply".to_owned())
+                }
                 (Some(after), model::Filter::When(_)) => {
                     difference(&step.heads[index], after).or(Some("applies".to_owned()))
                 }
@@ -387,7 +389,7 @@ fn difference(before: &RequestHead, after: &RequestHead) -> Option<String> {
 }
 
 fn near_miss_reason(miss: &Miss) -> String {
-    match &miss.loss {
+    match &miss.reason {
         MissReason::Unmet(condition) => format!(
             "its path matches, but it needs: {}",
             words::condition(condition)

@@ -43,7 +43,7 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         Filter::Respond(answer) => format!("answer {}", answering(answer)),
         Filter::IpAccess(_) => "check the client's address".into(),
         Filter::Authenticate(auth) => authentication(auth),
-        Filter::RateLimit(limit) => match limit.measure {
+        Filter::RateLimit(limit) => match limit.kind {
             LimitKind::Rate { interval, burst } => {
                 format!("limit each client to a request in {interval:?}, with bursts of {burst}")
             }
@@ -81,7 +81,7 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         )) => {
             format!("use backend {} of the split", u16::from(*share) + 1)
         }
-        Filter::Select(Selection::Backend(SplitPreference::AwayFromEmpty)) => {
+        Filter::Select(Selection::Backend(SplitPreference::SkipEmpty)) => {
             "skip a backend of the split that has no endpoints".into()
         }
         Filter::Mirror(mirror) => {
@@ -109,7 +109,7 @@ fn header_edit(edit: &HeaderEdit) -> String {
 
 fn authentication(auth: &Auth) -> String {
     let ways = [
-        auth.or_address
+        auth.satisfy_any
             .as_ref()
             .map(|_| "the client's address".to_owned()),
         auth.passwords.as_ref().map(|_| "password".to_owned()),
@@ -118,7 +118,7 @@ fn authentication(auth: &Auth) -> String {
     let ways = Vec::from_iter(ways.into_iter().flatten());
     format!(
         "authenticate by {}",
-        ways.join(if auth.or_address.is_some() {
+        ways.join(if auth.satisfy_any.is_some() {
             " or "
         } else {
             " and "
@@ -155,15 +155,15 @@ fn template(template: &Template) -> String {
             Variable::Scheme => "SCHEME".into(),
             Variable::Method => "METHOD".into(),
             Variable::PeerAddress | Variable::ClientAddress => "CLIENT".into(),
-            Variable::Host | Variable::AskedHost | Variable::AskedHostName => "HOST".into(),
+            Variable::Host | Variable::OriginalHost | Variable::OriginalHostName => "HOST".into(),
             Variable::Target
-            | Variable::AskedTarget
-            | Variable::AskedTargetWithoutFinalSlash
+            | Variable::OriginalTarget
+            | Variable::OriginalTargetWithoutFinalSlash
             | Variable::Path
             | Variable::DecodedPath => "/PATH".into(),
             Variable::Query(_) => "?QUERY".into(),
             Variable::Group(index) => format!("${index}"),
-            Variable::Header(name) | Variable::AskedHeader(name) => format!("HEADER({name})"),
+            Variable::Header(name) | Variable::OriginalHeader(name) => format!("HEADER({name})"),
             Variable::Cookie(name) => format!("COOKIE({name})"),
             Variable::Parameter(name) => format!("PARAMETER({name})"),
             Variable::Custom(name) => format!("VARIABLE({name})"),

@@ -125,7 +125,7 @@ impl Inspector {
     pub(crate) fn backends(&self, window: &Window) -> Value {
         let (tables, mut by_port, mut counted) = (self.tables(), BTreeMap::new(), BTreeSet::new());
         let routes = tables.values().flat_map(|table| table.routes());
-        for route in routes.flat_map(|(_, route)| route.family()) {
+        for route in routes.flat_map(|(_, route)| route.with_descendants()) {
             // An object's rules for one backend share their metrics.
             if let Some(service) = route
                 .service

@@ -116,7 +116,7 @@ impl Inspector {
                 let routes = table
                     .routes()
                     .filter(|(_, route)| route.next_route.is_some());
-                for route in routes.flat_map(|(_, route)| route.family()) {
+                for route in routes.flat_map(|(_, route)| route.with_descendants()) {
                     if let (Action::Reroute(name), Some(NextRoute::Table(next))) =
                         (&route.rule.action, route.next_route.as_deref())
                         && !tables.contains_key(name)

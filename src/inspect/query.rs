@@ -13,7 +13,7 @@ use crate::wire::host::name_and_port;
 /// A documentation address from RFC 5737, so it should be on no allow or deny list.
 pub(super) const DEFAULT_CLIENT: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1));
 /// The characters that a browser escapes.
-const UNFIT_FOR_URLS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+const URL_ESCAPES: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// The request as the user typed it.
 #[derive(Default)]
@@ -118,7 +118,7 @@ fn parse_url(text: &str) -> Result<(&'static str, Uri), String> {
     if !rest.split(['/', '?']).next().unwrap_or_default().is_ascii() {
         return Err("give the URL's host in its ASCII form, such as xn--bcher-kva.example".into());
     }
-    let uri: Uri = format!("{scheme}://{}", utf8_percent_encode(rest, UNFIT_FOR_URLS))
+    let uri: Uri = format!("{scheme}://{}", utf8_percent_encode(rest, URL_ESCAPES))
         .parse()
         .map_err(|_| EXPECTED)?;
     match uri
@@ -174,7 +174,7 @@ impl Request {
         let listener = listening.listener();
         match self.scheme {
             "http" => listener.protocol == ListenerProtocol::Http,
-            "https" | "tls" => listener.protocol.has_tls() || listener.http_options.takes_connect,
+            "https" | "tls" => listener.protocol.has_tls() || listener.http_options.allows_connect,
             "tcp" => listener.protocol == ListenerProtocol::Tcp,
             _ => listener.protocol == ListenerProtocol::Udp,
         }
@@ -218,7 +218,7 @@ impl Request {
             self.uri.query(),
         );
         // A client of a forward proxy asks for a tunnel.
-        let start = if self.scheme != "http" && listening.listener().http_options.takes_connect {
+        let start = if self.scheme != "http" && listening.listener().http_options.allows_connect {
             authority = format!("{host}:{}", self.port().unwrap_or_default());
             format!("CONNECT {authority}")
         } else {

@@ -201,7 +201,7 @@ impl From<&Service> for Endpoints {
                     Condition::FailsChecks => ("unhealthy", None),
                     Condition::Ejected(left) => ("ejected", Some(left.as_secs() + 1)),
                     Condition::Ramping => ("warming", None),
-                    Condition::Well => ("healthy", None),
+                    Condition::Healthy => ("healthy", None),
                 };
                 Endpoint {
                     address: endpoint.address,

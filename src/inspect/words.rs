@@ -122,7 +122,7 @@ fn value(name: &str, test: &ValueMatch) -> String {
     match test {
         ValueMatch::Exact(value) => format!("is {}", quoted(value.as_bytes())),
         ValueMatch::Regex(pattern) => format!("matches {}", quoted(pattern.as_str().as_bytes())),
-        ValueMatch::Unlike(pattern) => {
+        ValueMatch::NotRegex(pattern) => {
             format!("does not match {}", quoted(pattern.as_str().as_bytes()))
         }
         ValueMatch::Present => "is present".to_owned(),

@@ -32,7 +32,7 @@ pub struct Auth {
     pub call: Option<ExternalAuth>,
     /// If set, an allowed address, the password or the auth server can each admit a request alone.
     /// If unset, the request must pass both the password check and the auth server.
-    pub or_address: Option<IpAccessList>,
+    pub satisfy_any: Option<IpAccessList>,
     /// The client is redirected to this URL instead of getting a 401.
     pub sign_in: Option<Template>,
 }
@@ -105,8 +105,8 @@ pub struct AuthCache {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
     /// Rules with the same key share their counters. The counters survive changes to the rules.
-    pub account: u64,
-    pub measure: LimitKind,
+    pub counter_key: u64,
+    pub kind: LimitKind,
     pub exempt: Networks,
     pub status: StatusCode,
 }

@@ -21,7 +21,7 @@ pub struct ServicePort {
 
 impl ServicePort {
     /// A port of an external host, which is known by its DNS name or IP address.
-    pub fn outside(host: Name, port: u16) -> Self {
+    pub fn external(host: Name, port: u16) -> Self {
         Self {
             namespace: "".into(),
             name: host,

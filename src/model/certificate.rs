@@ -22,7 +22,7 @@ pub struct Certificate {
 pub struct ClientPolicy {
     /// If the bundle is empty, no handshake succeeds.
     pub cas: CaBundle,
-    pub demand: ClientAuthMode,
+    pub mode: ClientAuthMode,
     /// If the list is not empty, the certificate must have one of these DNS names or URIs.
     pub names: Vec<Name>,
     pub max_intermediates: Option<u8>,
@@ -31,10 +31,10 @@ pub struct ClientPolicy {
 }
 
 impl ClientPolicy {
-    pub fn new(cas: CaBundle, demand: ClientAuthMode) -> Self {
+    pub fn new(cas: CaBundle, mode: ClientAuthMode) -> Self {
         Self {
             cas,
-            demand,
+            mode,
             names: Vec::new(),
             max_intermediates: None,
             revocations: Vec::new(),
@@ -61,7 +61,7 @@ impl fmt::Debug for Certificate {
 }
 
 /// Fixes what hides a block from the PEM reader: a BOM, indentation, or files joined on one line.
-pub fn tidy_pem(pem: &[u8]) -> String {
+pub fn normalise_pem(pem: &[u8]) -> String {
     let text = String::from_utf8_lossy(pem).replace("-----BEGIN", "\n-----BEGIN");
     let lines = text.split(['\r', '\n']).map(str::trim);
     lines

@@ -39,7 +39,7 @@ pub enum SplitPreference {
     /// Overrides both the weights and session affinity.
     Require(u8),
     /// The split's first backend replaces a chosen backend that has no endpoints.
-    AwayFromEmpty,
+    SkipEmpty,
 }
 
 impl Filter {
@@ -60,7 +60,7 @@ impl Filter {
         }))
     }
 
-    pub fn answer(status: StatusCode) -> Self {
+    pub fn respond(status: StatusCode) -> Self {
         Self::Respond(Arc::new(DirectResponse {
             status,
             location: None,

@@ -46,7 +46,7 @@ pub enum ApplyWhen {
     Success,
     FromBackend,
     /// The rule responds directly, without a backend.
-    Answer,
+    DirectResponse,
 }
 
 impl Filter {

@@ -16,7 +16,7 @@ pub enum HostPattern {
 impl HostPattern {
     /// Yields this pattern, then each pattern that covers it if a wildcard spans any number of
     /// labels.
-    pub fn widening(&self) -> impl Iterator<Item = Self> + use<> {
+    pub fn with_wildcards(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), |host| {
             let (Self::Exact(name) | Self::Wildcard(name)) = host else {
                 return None;

@@ -97,7 +97,7 @@ pub struct HttpOptions {
     pub reserved_headers: Vec<HeaderName>,
     pub forwarding: Forwarding,
     /// If true, generated request ids are UUIDs instead of 32 hexadecimal digits.
-    pub makes_uuids: bool,
+    pub generates_uuids: bool,
     pub server: ServerHeader,
     /// If false, a path is matched and forwarded as it was sent, even if it is ambiguous.
     pub normalises_paths: bool,
@@ -105,7 +105,7 @@ pub struct HttpOptions {
     pub matches_decoded_path: bool,
     pub host_port: HostPort,
     /// Opens a tunnel for CONNECT, matched as a request for `/` on its target.
-    pub takes_connect: bool,
+    pub allows_connect: bool,
     /// A request with any other HTTP version gets 426.
     pub versions: RangeInclusive<Version>,
     /// If true, a backend that is unreachable or disconnects causes 503 instead of 502 or 504.
@@ -126,13 +126,13 @@ impl Default for HttpOptions {
         Self {
             reserved_headers: Vec::new(),
             forwarding: Forwarding::Replace,
-            makes_uuids: false,
+            generates_uuids: false,
             server: ServerHeader::IfAbsent(HeaderValue::from_static("gunwale")),
             normalises_paths: true,
             matches_decoded_path: false,
             log_line: None,
             host_port: HostPort::Ignored,
-            takes_connect: false,
+            allows_connect: false,
             versions: Version::HTTP_10..=Version::HTTP_2,
             fails_as_unavailable: false,
             passes_scheme: false,

@@ -29,7 +29,7 @@ pub use access::{
 };
 pub use affinity::{Affinity, AffinitySource};
 pub use backend::{Backend, BackendTls, CaBundle, HttpVersion, PeerNames, Protocol, ServicePort};
-pub use certificate::{Certificate, ClientAuthMode, ClientPolicy, tidy_pem};
+pub use certificate::{Certificate, ClientAuthMode, ClientPolicy, normalise_pem};
 pub use conditional::{Branch, DirectResponse, LogLine, SplitPreference, Test};
 pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};

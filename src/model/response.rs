@@ -50,7 +50,7 @@ pub struct ErrorPages {
     /// If false, only responses that the proxy generates are replaced.
     pub replaces_backends: bool,
     /// If true, this backend gets the original requests while the rule's backend has no endpoints.
-    pub stands_in: bool,
+    pub is_fallback: bool,
     pub headers: Vec<(HeaderName, Template)>,
 }
 

@@ -60,7 +60,7 @@ pub enum RedirectPort {
     Omit,
     Set(u16),
     /// Uses this port, or else the listener's public port. The scheme's default port is omitted.
-    UnlessUsual(Option<u16>),
+    UnlessDefault(Option<u16>),
 }
 
 impl Redirect {

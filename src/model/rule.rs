@@ -89,7 +89,7 @@ pub enum Condition {
     Method(ValueMatch),
     /// Tests the host, in the form of a [`super::HostPattern`]'s name.
     Host(ValueMatch),
-    /// Any one value of the header may match. For [`ValueMatch::Unlike`], all values must match.
+    /// Any one value of the header may match. For [`ValueMatch::NotRegex`], all values must match.
     Header(HeaderName, ValueMatch),
     /// Tests the parameter's first value, as it is spelled in the URL.
     Query(Name, ValueMatch),
@@ -100,7 +100,7 @@ pub enum ValueMatch {
     Exact(HeaderValue),
     Regex(Pattern),
     /// The value is present, and the pattern does not match it.
-    Unlike(Pattern),
+    NotRegex(Pattern),
     Present,
     Absent,
 }
@@ -114,7 +114,7 @@ impl ValueMatch {
             (Self::Regex(pattern), Some(value)) => {
                 pattern.is_match(&String::from_utf8_lossy(value))
             }
-            (Self::Unlike(pattern), Some(value)) => {
+            (Self::NotRegex(pattern), Some(value)) => {
                 !pattern.is_match(&String::from_utf8_lossy(value))
             }
             (Self::Present, Some(_)) | (Self::Absent, None) => true,
@@ -187,7 +187,7 @@ impl Rule {
     }
 
     /// A single backend becomes the rule's own action, which avoids the cost of a split.
-    pub fn sending_to(mut self, shares: Vec<WeightedBackend>) -> Self {
+    pub fn with_backends(mut self, shares: Vec<WeightedBackend>) -> Self {
         self.action = match <[WeightedBackend; 1]>::try_from(shares) {
             Ok([only]) => {
                 self.filters.extend(only.filters);

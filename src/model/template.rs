@@ -33,9 +33,9 @@ pub enum Variable {
     ClientAddress,
     Scheme,
     /// The connection's default port: 443 over TLS, and otherwise 80.
-    UsualPort,
+    DefaultPort,
     /// The value is `on` over TLS.
-    TlsMark,
+    HttpsFlag,
     Method,
     Protocol,
     /// The host, as earlier filters have left it.
@@ -57,12 +57,12 @@ pub enum Variable {
     Header(HeaderName),
     /// The header as the client sent it if the listener replaces it, and otherwise its current
     /// value.
-    AskedHeader(HeaderName),
-    AskedHost,
+    OriginalHeader(HeaderName),
+    OriginalHost,
     /// The original host, in lower case and without a port.
-    AskedHostName,
-    AskedTarget,
-    AskedTargetWithoutFinalSlash,
+    OriginalHostName,
+    OriginalTarget,
+    OriginalTargetWithoutFinalSlash,
     /// A capture group of the last regex that a filter matched.
     Group(u8),
     Custom(Name),
@@ -79,7 +79,7 @@ pub enum Variable {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CertificatePart {
     /// `SUCCESS`, `NONE`, or `FAILED:` and the reason.
-    Verdict,
+    VerifyResult,
     Subject,
     Issuer,
     Pem,

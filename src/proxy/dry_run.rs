@@ -64,7 +64,7 @@ pub struct DryRun {
 pub struct DryRunOutcome {
     pub chance: f64,
     pub steps: Vec<Step>,
-    pub ending: Ending,
+    pub ending: DryRunResult,
 }
 
 pub struct Step {
@@ -76,20 +76,20 @@ pub struct Step {
     /// assumed to succeed.
     pub heads: Vec<RequestHead>,
     /// The indexes of the branches that the request did not take.
-    pub untaken: Vec<usize>,
+    pub untaken_branches: Vec<usize>,
     /// Whether the filter after the last passed filter ended the request.
     pub was_stopped: bool,
 }
 
-pub enum Ending {
+pub enum DryRunResult {
     /// The request goes to the last step's backend, or to the host that the request names. A TCP or
     /// UDP stream has no `head`.
-    Sent {
+    Forwarded {
         head: Option<RequestHead>,
         /// The endpoint that session affinity or the hash key selects.
         pinned_to: Option<SocketAddr>,
     },
-    Answered {
+    Responded {
         status: StatusCode,
         location: Option<HeaderValue>,
     },
@@ -122,7 +122,7 @@ impl Listening {
                 rematched_on: None,
             };
             let ending = run
-                .play(request)
+                .run(request)
                 .unwrap_or_else(|failure| failed(&client, failure));
             let Recorder {
                 open_choices,
@@ -192,14 +192,14 @@ impl Environment for Recorder<'_> {
 
     fn choose_by_weight<'s>(&mut self, split: &'s Split, _: usize) -> Option<&'s Arc<Route>> {
         let Some(&choice) = self.script.get(self.choices_made) else {
-            let shares = split.fractions().enumerate();
+            let backends = split.fractions().enumerate();
             (self.open_choices)
-                .extend(shares.filter_map(|(index, (part, _))| (part > 0.0).then_some(index)));
+                .extend(backends.filter_map(|(index, (part, _))| (part > 0.0).then_some(index)));
             return None;
         };
-        let (part, share) = split.fractions().nth(choice)?;
+        let (part, backend) = split.fractions().nth(choice)?;
         (self.choices_made, self.chance) = (self.choices_made + 1, self.chance * part);
-        Some(share)
+        Some(backend)
     }
 
     fn on_lookup(&mut self, table: &Table, head: &RequestHead, host: Option<&str>) {
@@ -227,28 +227,28 @@ impl Environment for Recorder<'_> {
             route: route.route.clone(),
             rematched_on: self.rematched_on.take(),
             heads: vec![head.clone()],
-            untaken: Vec::new(),
+            untaken_branches: Vec::new(),
             was_stopped: !route.filters().is_empty(),
         });
     }
 
-    fn on_filter(&mut self, filter: &Filter, took_branch: bool, scope: &mut FilterContext<'_>) {
+    fn on_filter(&mut self, filter: &Filter, took_branch: bool, ctx: &mut FilterContext<'_>) {
         if let Filter::Authenticate(settings) = filter {
-            auth::remove_password(settings, scope.head);
+            auth::remove_password(settings, ctx.head);
         }
-        let Some(step) = self.steps.last_mut().filter(|_| !scope.is_nested) else {
+        let Some(step) = self.steps.last_mut().filter(|_| !ctx.is_nested) else {
             return;
         };
         if matches!(filter, Filter::When(_)) && !took_branch {
-            step.untaken.push(step.heads.len() - 1);
+            step.untaken_branches.push(step.heads.len() - 1);
         }
         step.was_stopped = step.heads.len() < step.route.rule.filters.len();
-        step.heads.push(scope.head.clone());
+        step.heads.push(ctx.head.clone());
     }
 }
 
 impl Recorder<'_> {
-    fn play(&mut self, request: &DryRunRequest) -> Result<Ending, Failure> {
+    fn run(&mut self, request: &DryRunRequest) -> Result<DryRunResult, Failure> {
         let (client, is_http) = (self.client, self.client.traffic == TrafficKind::Http);
         let (mut head, mut context) = (RequestHead::default(), RequestContext::from_peer(client));
         if is_http {
@@ -268,14 +268,14 @@ impl Recorder<'_> {
             }
             Ok(RouteAction::Forward(pool)) => {
                 let pinned = context.filter_state().endpoint_in(pool);
-                return Ok(Ending::Sent {
+                return Ok(DryRunResult::Forwarded {
                     head: is_http.then_some(head),
                     pinned_to: pinned.map(|endpoint| endpoint.address),
                 });
             }
             _ if !is_http => return Err(Failure::RuleRefused),
             Ok(RouteAction::Resolve { .. }) => {
-                return Ok(Ending::Sent {
+                return Ok(DryRunResult::Forwarded {
                     head: (head.method != Method::CONNECT).then_some(head),
                     pinned_to: None,
                 });
@@ -284,7 +284,7 @@ impl Recorder<'_> {
             Err(failure) => return Err(failure),
         };
         response_phase::apply(variables, ResponseSource::Rule, &mut response);
-        Ok(Ending::Answered {
+        Ok(DryRunResult::Responded {
             status: response.status,
             location: response.headers.remove(LOCATION),
         })
@@ -295,17 +295,17 @@ impl Recorder<'_> {
         &mut self,
         head: &RequestHead,
         context: &mut RequestContext,
-    ) -> Result<Ending, Failure> {
+    ) -> Result<DryRunResult, Failure> {
         let pages = context.filter_state().body_filters().error_pages.take();
         let pages = pages.map(|(pages, route)| (pages, self.client.worker.routes.get(&route)));
         let has_endpoints =
             |route: &LocalRoute| route.pool.as_ref().is_some_and(|pool| !pool.is_empty());
         let (pages, route) = (pages
-            .filter(|(pages, route)| pages.stands_in && has_endpoints(route)))
+            .filter(|(pages, route)| pages.is_fallback && has_endpoints(route)))
         .ok_or(Failure::NoEndpoint)?;
         self.on_route(&route, head);
         let variables = Variables::new(self.client, head, context);
-        Ok(Ending::Sent {
+        Ok(DryRunResult::Forwarded {
             head: Some(body_filters::error_page_request(
                 &pages,
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -316,7 +316,7 @@ impl Recorder<'_> {
     }
 }
 
-fn failed(client: &DownstreamConnection, failure: Failure) -> Ending {
+fn failed(client: &DownstreamConnection, failure: Failure) -> DryRunResult {
     let (status, reason) = failure.describe(&client.listener().http_options);
     let status = (client.traffic == TrafficKind::Http).then_some(status);
     let message = match (failure, failure.detail()) {
@@ -324,7 +324,7 @@ fn failed(client: &DownstreamConnection, failure: Failure) -> Ending {
         (Failure::Forbidden(_), Some(detail)) => format!("{failure}: {detail}"),
         _ => failure.to_string(),
     };
-    Ending::Failed {
+    DryRunResult::Failed {
         status,
         reason,
         message,

@@ -17,7 +17,7 @@ mod server;
 mod tls;
 mod worker;
 
-pub use dry_run::{DryRun, DryRunOutcome, DryRunRequest, Ending, Step};
+pub use dry_run::{DryRun, DryRunOutcome, DryRunRequest, DryRunResult, Step};
 pub use error::start::StartError;
 pub use server::Proxy;
 pub use server::sockets::Listening;

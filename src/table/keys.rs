@@ -5,13 +5,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rustls::sign::CertifiedKey;
 
-use super::{LoadedSniConfig, Pair, Table};
+use super::{LoadedCertificate, LoadedSniConfig, Table};
 use crate::catch_panic::catch_panic;
 use crate::model::{Certificate, HostPattern, SniConfig};
 use crate::upstream::load_key;
 
 /// Many hosts often share one certificate, which is then loaded once for a batch.
-pub(super) type LoadedKeys = HashMap<Arc<Certificate>, Option<Pair>>;
+pub(super) type LoadedKeys = HashMap<Arc<Certificate>, Option<LoadedCertificate>>;
 
 pub(super) fn set_certificate(
     draft: &mut Table,
@@ -76,15 +76,15 @@ fn load_once(
     certificate: Arc<Certificate>,
     host: &HostPattern,
     keys: &mut LoadedKeys,
-) -> Option<Pair> {
+) -> Option<LoadedCertificate> {
     keys.entry(certificate)
-        .or_insert_with_key(|certificate| load_pair(certificate, host))
+        .or_insert_with_key(|certificate| load_certificate(certificate, host))
         .clone()
 }
 
-fn load_pair(certificate: &Certificate, host: &HostPattern) -> Option<Pair> {
+fn load_certificate(certificate: &Certificate, host: &HostPattern) -> Option<LoadedCertificate> {
     let key = catch_panic("loading the key of", host, || load_key(certificate))??;
-    Some(Pair {
+    Some(LoadedCertificate {
         key: Arc::new(key),
         validity: certificate.validity.clone(),
         namespace: certificate.namespace.clone(),

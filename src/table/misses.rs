@@ -11,7 +11,7 @@ const MAX_HOST_EDITS: usize = 2;
 pub struct Miss {
     pub host: HostPattern,
     pub route: Arc<Route>,
-    pub loss: MissReason,
+    pub reason: MissReason,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl Table {
         let (mut winners_host, mut blocking_host, mut misses) = (None, None, Vec::new());
         let exact = HostPattern::Exact(request.host.into());
         let own = self.hosts.get(&exact);
-        for (depth, pattern) in exact.widening().enumerate() {
+        for (depth, pattern) in exact.with_wildcards().enumerate() {
             let Some(host) = self.hosts.get(&pattern) else {
                 continue;
             };
@@ -59,7 +59,7 @@ impl Table {
                     winners_host = Some(pattern.clone());
                     continue;
                 }
-                let loss = match (rule_miss_reason(route, request), &blocking_host) {
+                let reason = match (rule_miss_reason(route, request), &blocking_host) {
                     (None, _) if is_too_deep => MissReason::TooDeep,
                     (None, _) if winners_host.as_ref() == Some(&pattern) => MissReason::Outranked,
                     (None, _)
@@ -73,13 +73,13 @@ impl Table {
                     (None, blocking_host) => blocking_host
                         .clone()
                         .map_or(MissReason::Outranked, MissReason::Hidden),
-                    (Some(loss), None) if !is_too_deep => loss,
+                    (Some(reason), None) if !is_too_deep => reason,
                     (Some(_), _) => continue,
                 };
                 misses.push(Miss {
                     host: pattern.clone(),
                     route: route.clone(),
-                    loss,
+                    reason,
                 });
             }
             let is_skipped = own.is_some_and(|own| {
@@ -99,17 +99,17 @@ impl Table {
         let bar = winner
             .filter(|_| winners_host.is_some())
             .map(|winner| common_length(&winner.path, request.path));
-        misses.retain(|miss| match miss.loss {
+        misses.retain(|miss| match miss.reason {
             MissReason::OtherPath(common) => bar.is_none_or(|bar| common > bar + 1),
             _ => true,
         });
-        misses.sort_by_key(|miss| miss.loss.distance());
+        misses.sort_by_key(|miss| miss.reason.distance());
         (winners_host, misses)
     }
 
     /// Whether an exact host or a wildcard host covers the name.
     pub fn has_host(&self, name: &str) -> bool {
-        let mut patterns = HostPattern::Exact(name.into()).widening();
+        let mut patterns = HostPattern::Exact(name.into()).with_wildcards();
         patterns.any(|pattern| pattern != HostPattern::Any && self.hosts.get(&pattern).is_some())
     }
 
@@ -124,7 +124,7 @@ impl Table {
                 Some(Miss {
                     route: host.route(request)?.clone(),
                     host: pattern,
-                    loss: MissReason::OtherHost,
+                    reason: MissReason::OtherHost,
                 })
             })
             .collect();

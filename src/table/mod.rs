@@ -25,7 +25,7 @@ pub use host::TestedNames;
 use host_map::HostMap;
 pub use misses::{Miss, MissReason};
 pub use publisher::{Publisher, SharedTable};
-pub use route::{Extras, NextRoute, Route};
+pub use route::{FilterRefs, NextRoute, Route};
 pub use slot::Slot;
 pub use split::Split;
 
@@ -36,7 +36,7 @@ use crate::upstream::is_issued_for_one_of;
 pub struct Table {
     hosts: HostMap<CompiledHost>,
     fallback: Option<Arc<Route>>,
-    certificates: HostMap<Pair>,
+    certificates: HostMap<LoadedCertificate>,
     pub clients: Option<Arc<ClientPolicy>>,
     /// The field is `None` in a table that has never had an SNI config.
     sni_configs: Option<Box<HostMap<Arc<LoadedSniConfig>>>>,
@@ -50,13 +50,13 @@ pub struct Table {
 /// A [`crate::model::SniConfig`] with its keys loaded.
 pub struct LoadedSniConfig {
     pub handling: TlsMode,
-    pub pairs: Vec<Pair>,
+    pub pairs: Vec<LoadedCertificate>,
     pub clients: Option<Arc<ClientPolicy>>,
     only_with_rules_of: Option<HostPattern>,
 }
 
 #[derive(Clone)]
-pub struct Pair {
+pub struct LoadedCertificate {
     pub key: Arc<CertifiedKey>,
     /// The validity period, in seconds of Unix time.
     pub validity: Range<i64>,
@@ -186,7 +186,7 @@ impl Table {
         of_hosts.chain(self.fallback.iter().map(|route| (None, route)))
     }
 
-    pub fn pairs(&self) -> impl Iterator<Item = (HostPattern, &Pair)> {
+    pub fn pairs(&self) -> impl Iterator<Item = (HostPattern, &LoadedCertificate)> {
         let sni_configs = self.sni_configs.iter().flat_map(|all| all.iter());
         let received = sni_configs
             .flat_map(|(pattern, one)| one.pairs.iter().map(move |pair| (pattern.clone(), pair)));

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::keys::{LoadedKeys, set_certificate, set_sni_config};
 use super::slot::Slots;
-use super::{CompiledHost, Extras, NextRoute, Route, Split, Table};
+use super::{CompiledHost, FilterRefs, NextRoute, Route, Split, Table};
 use crate::catch_panic::catch_panic;
 use crate::model::{
     Action, Change, Filter, ForwardOptions, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule,
@@ -173,7 +173,7 @@ impl Publisher {
         let (port, next_route) = match &rule.action {
             _ if regex.is_none() => (None, None),
             Action::Forward(backend) => (Some(&backend.service), None),
-            Action::Split(shares) => (None, Some(self.compile_split(&rule, shares))),
+            Action::Split(backends) => (None, Some(self.compile_split(&rule, backends))),
             Action::Reroute(table) => (None, Some(NextRoute::Table(self.table(table)))),
             _ => (None, None),
         };
@@ -185,13 +185,13 @@ impl Publisher {
             service: port.map(|port| self.services.get(port)),
             metrics: self.metrics.route(&rule.origin, port),
             next_route: next_route.map(Box::new),
-            extras: self.compile_extras(&rule),
+            filter_refs: self.compile_filter_refs(&rule),
             regex: regex.flatten(),
             rule,
         })
     }
 
-    fn compile_extras(&mut self, rule: &Rule) -> Option<Box<Extras>> {
+    fn compile_filter_refs(&mut self, rule: &Rule) -> Option<Box<FilterRefs>> {
         let routes = rule.subrequest_backends().into_iter().map(|backend| {
             let options = ForwardOptions {
                 total_timeout: Some(SUBREQUEST_TIMEOUT),
@@ -209,7 +209,7 @@ impl Publisher {
             _ => None,
         });
         (!subrequest_routes.is_empty() || details.is_some()).then(|| {
-            Extras {
+            FilterRefs {
                 subrequest_routes,
                 details,
             }
@@ -218,21 +218,21 @@ impl Publisher {
     }
 
     /// Each weighted backend becomes a route, with its own pool and metrics.
-    fn compile_split(&mut self, rule: &Rule, shares: &[WeightedBackend]) -> NextRoute {
+    fn compile_split(&mut self, rule: &Rule, backends: &[WeightedBackend]) -> NextRoute {
         let labels = rule
             .filters
             .iter()
             .filter(|filter| matches!(filter, Filter::Label(_)));
-        let routes = shares.iter().map(|share| {
+        let routes = backends.iter().map(|backend| {
             let rule = Rule {
-                filters: labels.clone().chain(&share.filters).cloned().collect(),
-                action: share.action.clone(),
+                filters: labels.clone().chain(&backend.filters).cloned().collect(),
+                action: backend.action.clone(),
                 conditions: Vec::new(),
                 path: rule.path.clone(),
                 forward_options: rule.forward_options.clone(),
                 origin: rule.origin.clone(),
             };
-            (share.weight, self.compile_route(Arc::new(rule)))
+            (backend.weight, self.compile_route(Arc::new(rule)))
         });
         NextRoute::Split(Split::new(routes.collect(), self.metrics.workers.len()))
     }

@@ -23,12 +23,12 @@ pub struct Route {
     pub metrics: Arc<RouteMetrics>,
     pub next_route: Option<Box<NextRoute>>,
     /// Most routes have no extras.
-    pub extras: Option<Box<Extras>>,
+    pub filter_refs: Option<Box<FilterRefs>>,
     pub(super) regex: Option<Box<Search>>,
 }
 
 /// The resolved references that a rule's filters need.
-pub struct Extras {
+pub struct FilterRefs {
     /// A route to each backend that a filter calls, such as an auth server.
     pub subrequest_routes: Box<[Arc<Route>]>,
     pub details: Option<Arc<Details>>,
@@ -110,23 +110,23 @@ impl Route {
     }
 
     /// This route, and the routes of its weighted backends and subrequests.
-    pub fn family(&self) -> Vec<&Self> {
-        let shares = self.split().into_iter().flat_map(Split::shares);
+    pub fn with_descendants(&self) -> Vec<&Self> {
+        let backends = self.split().into_iter().flat_map(Split::backends);
         let subrequest_routes = self
-            .extras
+            .filter_refs
             .iter()
-            .flat_map(|extras| &extras.subrequest_routes);
+            .flat_map(|filter_refs| &filter_refs.subrequest_routes);
         std::iter::once(self)
             .chain(
-                shares
+                backends
                     .chain(subrequest_routes)
-                    .flat_map(|route| route.family()),
+                    .flat_map(|route| route.with_descendants()),
             )
             .collect()
     }
 
     pub fn subrequest_route(&self, backend: &Backend) -> Option<&Arc<Self>> {
-        let mut routes = self.extras.as_ref()?.subrequest_routes.iter();
+        let mut routes = self.filter_refs.as_ref()?.subrequest_routes.iter();
         routes.find(|route| matches!(&route.rule.action, Action::Forward(own) if own == backend))
     }
 
@@ -157,7 +157,7 @@ fn header_passes(headers: &HeaderMap, name: &HeaderName, test: &ValueMatch) -> b
     let passes = |value: &HeaderValue| test.accepts(Some(value.as_bytes()));
     match (values.peek(), test) {
         (None, _) => test.accepts(None),
-        (Some(_), ValueMatch::Unlike(_)) => values.all(passes),
+        (Some(_), ValueMatch::NotRegex(_)) => values.all(passes),
         (Some(_), _) => values.any(passes),
     }
 }

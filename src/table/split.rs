@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::Route;
 
 pub struct Split {
-    shares: Box<[(u32, Arc<Route>)]>,
+    backends: Box<[(u32, Arc<Route>)]>,
     /// The credits are kept here because workers forget a route that is seldom used. Restarting the
     /// round for each request would send every request to the backend with the largest weight.
     by_worker: Box<[Credits]>,
@@ -17,23 +17,26 @@ pub struct Split {
 struct Credits(Mutex<Vec<i64>>);
 
 impl Split {
-    pub(super) fn new(shares: Box<[(u32, Arc<Route>)]>, workers: usize) -> Self {
+    pub(super) fn new(backends: Box<[(u32, Arc<Route>)]>, workers: usize) -> Self {
         let by_worker = (0..workers).map(|_| Credits::default()).collect();
-        Self { shares, by_worker }
+        Self {
+            backends,
+            by_worker,
+        }
     }
 
-    pub fn shares(&self) -> impl Iterator<Item = &Arc<Route>> {
-        self.shares.iter().map(|(_, route)| route)
+    pub fn backends(&self) -> impl Iterator<Item = &Arc<Route>> {
+        self.backends.iter().map(|(_, route)| route)
     }
 
     /// Yields each backend's route with its fraction of the traffic, from 0 to 1.
     pub fn fractions(&self) -> impl Iterator<Item = (f64, &Arc<Route>)> {
         let total: f64 = self
-            .shares
+            .backends
             .iter()
             .map(|&(weight, _)| f64::from(weight))
             .sum();
-        self.shares
+        self.backends
             .iter()
             .map(move |(weight, route)| (f64::from(*weight) / total.max(1.0), route))
     }
@@ -41,12 +44,12 @@ impl Split {
     /// Returns `None` if every weight is zero.
     pub fn next(&self, worker: usize) -> Option<&Arc<Route>> {
         let credits = self.by_worker[worker].0.lock();
-        let weights = self.shares.iter().map(|&(weight, _)| weight);
+        let weights = self.backends.iter().map(|&(weight, _)| weight);
         let chosen = next_weighted(
             &mut credits.unwrap_or_else(PoisonError::into_inner),
             weights,
         )?;
-        Some(&self.shares[chosen].1)
+        Some(&self.backends[chosen].1)
     }
 }
 

@@ -73,7 +73,7 @@ pub struct ConnectionNeeds {
     pub http1: bool,
     /// The request cannot be retried, so a system call to check an idle connection is worth its
     /// cost.
-    pub certainly_open: bool,
+    pub must_be_open: bool,
 }
 
 impl Endpoint {
@@ -173,7 +173,7 @@ impl Endpoint {
         std::iter::from_fn(|| idle.pop())
             .map(|idle| idle.connection)
             .find(|connection| {
-                if needs.certainly_open {
+                if needs.must_be_open {
                     connection.is_usable()
                 } else {
                     connection.seems_usable()

@@ -65,7 +65,7 @@ impl ExternalPools {
         port: u16,
         uses_tls: bool,
     ) -> Result<Rc<Pool>, Unresolved> {
-        let key = (ServicePort::outside(host.into(), port), uses_tls);
+        let key = (ServicePort::external(host.into(), port), uses_tls);
         if let Some(known) = self
             .hosts
             .borrow()

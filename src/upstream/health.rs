@@ -31,7 +31,7 @@ pub enum Condition {
     /// The duration is the time left until the endpoint returns.
     Ejected(Duration),
     Ramping,
-    Well,
+    Healthy,
 }
 
 impl Health {
@@ -42,7 +42,7 @@ impl Health {
             time if let Some(left @ 1..) = time.checked_sub(now_ms()) => {
                 Condition::Ejected(Duration::from_millis(left))
             }
-            _ if self.is_in_full_service() => Condition::Well,
+            _ if self.is_in_full_service() => Condition::Healthy,
             _ => Condition::Ramping,
         };
         (condition, self.ejections.load(Relaxed))

@@ -10,7 +10,7 @@ pub struct RequestHead {
     /// The path and query.
     pub target: String,
     /// The target or `:scheme` says `https`.
-    pub names_https: bool,
+    pub has_https_scheme: bool,
     pub version: Version,
     /// End-to-end headers only, except the headers that have their own field in this struct.
     pub headers: HeaderMap,

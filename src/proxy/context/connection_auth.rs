@@ -56,9 +56,13 @@ impl ConnectionAuth {
         if self.0.borrow().is_empty() {
             return None;
         }
-        split.fractions().find_map(|(fraction, share)| {
-            let pool = routes.get(share).pool.clone().filter(|_| fraction > 0.0)?;
-            self.endpoint_in(&pool, client_info).map(|_| share)
+        split.fractions().find_map(|(fraction, backend)| {
+            let pool = routes
+                .get(backend)
+                .pool
+                .clone()
+                .filter(|_| fraction > 0.0)?;
+            self.endpoint_in(&pool, client_info).map(|_| backend)
         })
     }
 

@@ -13,7 +13,7 @@ pub(crate) fn write(form: &LogLine, variables: Variables<'_>) -> Option<Vec<u8>>
         || form
             .skipped
             .iter()
-            .any(|target| **target == *variables.asked_target())
+            .any(|target| **target == *variables.original_target())
     {
         return None;
     }

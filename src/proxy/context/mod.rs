@@ -230,7 +230,7 @@ impl RequestContext {
                 .find_map(|(name, value)| (name == wanted).then_some(value.as_bytes()))
         };
         let client_info = self.client_info.address.map(|address| address.to_string());
-        let asked = variables.asked_target();
+        let original = variables.original_target();
         read(&LogEntry {
             request_id: field(&X_REQUEST_ID).unwrap_or_default(),
             client: client_info
@@ -257,9 +257,10 @@ impl RequestContext {
                 head.method.as_str()
             },
             host: variables
-                .asked_host()
+                .original_host()
                 .map_or(b"", |host| target::without_credentials(host.as_bytes())),
-            path: memchr::memchr2(b'?', b'#', asked.as_bytes()).map_or(asked, |end| &asked[..end]),
+            path: memchr::memchr2(b'?', b'#', original.as_bytes())
+                .map_or(original, |end| &original[..end]),
             user_agent: field(&USER_AGENT),
             rule: route.map(LocalRoute::rule),
             backend: route.and_then(|route| Some(&*route.pool.as_ref()?.name)),

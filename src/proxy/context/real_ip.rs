@@ -81,7 +81,7 @@ pub(crate) fn set_forwarded_headers(
         .address
         .and_then(|address| address.to_string().try_into().ok())
         .unwrap_or_else(|| client.address.clone());
-    let port = HeaderValue::from_static(target::usual_port(client.is_tls()));
+    let port = HeaderValue::from_static(target::default_port(client.is_tls()));
     let keeps_chain = options.keeps_chain && client.is_trusted;
     let fields = [
         (&X_REAL_IP, Some(address.clone())),

@@ -13,7 +13,7 @@ const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
 /// Rewrites the path in place, so that the backend gets the path that was used for routing.
 pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
-        return take_connect(head, http_options);
+        return normalise_connect(head, http_options);
     }
     if !http_options.versions.contains(&head.version) {
         return Err(Failure::WrongVersion);
@@ -33,8 +33,8 @@ pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> R
     Ok(())
 }
 
-fn take_connect(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
-    if !http_options.takes_connect || head.version == Version::HTTP_2 {
+fn normalise_connect(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
+    if !http_options.allows_connect || head.version == Version::HTTP_2 {
         return Err(Failure::ConnectRefused);
     }
     if head.has_body || host::name_and_port(&head.target).is_none_or(|(_, port)| port.is_empty()) {
@@ -71,7 +71,7 @@ pub(crate) fn host_name(head: &RequestHead, form: HostPort) -> Result<Cow<'_, st
     };
     Ok(match (form, port) {
         (HostPort::Ignored, _) | (HostPort::AsSent, "") => name,
-        (HostPort::Always, "") => format!("{name}:{}", usual_port(head.names_https)).into(),
+        (HostPort::Always, "") => format!("{name}:{}", default_port(head.has_https_scheme)).into(),
         (_, port) => format!("{name}:{port}").into(),
     })
 }
@@ -82,7 +82,7 @@ pub(crate) fn name_and_port(head: &RequestHead) -> Result<(&str, &str), Failure>
     host.and_then(host::name_and_port).ok_or(INVALID_HOST)
 }
 
-pub(crate) fn usual_port(uses_tls: bool) -> &'static str {
+pub(crate) fn default_port(uses_tls: bool) -> &'static str {
     if uses_tls { "443" } else { "80" }
 }
 

@@ -26,7 +26,7 @@ pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 const SEPARATORS: &AsciiSet = &CONTROLS.add(b'&').add(b'+').add(b';');
-const UNFIT_FOR_URLS: &AsciiSet = &CONTROLS.add(b' ');
+const URL_ESCAPES: &AsciiSet = &CONTROLS.add(b' ');
 
 #[derive(Clone, Copy)]
 pub(crate) struct Variables<'a> {
@@ -111,7 +111,7 @@ impl<'a> Variables<'a> {
     }
 
     pub(crate) fn url(self, template: &Template) -> Result<String, Failure> {
-        Ok(percent_encode(&self.bytes(template)?, UNFIT_FOR_URLS).collect())
+        Ok(percent_encode(&self.bytes(template)?, URL_ESCAPES).collect())
     }
 
     /// Expands a path and query. The client's text must not escape the template's directory with
@@ -150,8 +150,8 @@ impl<'a> Variables<'a> {
             } else {
                 "http"
             }),
-            Variable::UsualPort => borrowed(target::usual_port(client.is_tls())),
-            Variable::TlsMark => client.is_tls().then(|| borrowed("on"))?,
+            Variable::DefaultPort => borrowed(target::default_port(client.is_tls())),
+            Variable::HttpsFlag => client.is_tls().then(|| borrowed("on"))?,
             Variable::Method => borrowed(head.method.as_str()),
             Variable::Protocol => owned(format_args!("{:?}", head.version)),
             Variable::Host => head.host.as_ref()?.as_bytes().into(),
@@ -168,23 +168,23 @@ impl<'a> Variables<'a> {
                 .find(|(key, _)| key.eq_ignore_ascii_case(name.as_bytes()))?
                 .1
                 .into(),
-            Variable::AskedHeader(name) if real_ip::replaces(client, name) => {
+            Variable::OriginalHeader(name) if real_ip::replaces(client, name) => {
                 joined(context.client_info.original_headers.as_ref()?, name)?
             }
-            Variable::Header(name) | Variable::AskedHeader(name) => joined(&head.headers, name)?,
-            Variable::AskedHost => {
-                target::without_credentials(self.asked_host()?.as_bytes()).into()
+            Variable::Header(name) | Variable::OriginalHeader(name) => joined(&head.headers, name)?,
+            Variable::OriginalHost => {
+                target::without_credentials(self.original_host()?.as_bytes()).into()
             }
-            Variable::AskedHostName => owned(
-                host::name_and_port(self.asked_host()?.to_str().ok()?)?
+            Variable::OriginalHostName => owned(
+                host::name_and_port(self.original_host()?.to_str().ok()?)?
                     .0
                     .to_ascii_lowercase(),
             ),
-            Variable::AskedTarget => borrowed(self.asked_target()),
-            Variable::AskedTargetWithoutFinalSlash => borrowed(
-                self.asked_target()
+            Variable::OriginalTarget => borrowed(self.original_target()),
+            Variable::OriginalTargetWithoutFinalSlash => borrowed(
+                self.original_target()
                     .strip_suffix('/')
-                    .unwrap_or(self.asked_target()),
+                    .unwrap_or(self.original_target()),
             ),
             Variable::Group(_) => return None,
             Variable::Custom(name) => self.filter_state()?.variables.get(name)?.into(),
@@ -195,7 +195,7 @@ impl<'a> Variables<'a> {
                 Some(user) => borrowed(user),
                 None => credentials::basic(head)?.0.into(),
             },
-            Variable::Certificate(CertificatePart::Verdict) => {
+            Variable::Certificate(CertificatePart::VerifyResult) => {
                 borrowed(self.filter_state()?.certificate_status)
             }
             Variable::Certificate(part) => owned(client.identity.as_ref()?.part(*part)?),
@@ -246,7 +246,7 @@ impl<'a> Variables<'a> {
         self.context.filter_state.as_deref()
     }
 
-    pub(crate) fn asked_host(self) -> Option<&'a HeaderValue> {
+    pub(crate) fn original_host(self) -> Option<&'a HeaderValue> {
         self.filter_state()
             .and_then(|filter_state| filter_state.host.as_ref())
             .or(self.head.host.as_ref())
@@ -254,7 +254,7 @@ impl<'a> Variables<'a> {
 
     /// Returns an empty string if the target is not a path, because it could then contain
     /// credentials.
-    pub(crate) fn asked_target(self) -> &'a str {
+    pub(crate) fn original_target(self) -> &'a str {
         let target = self
             .filter_state()
             .and_then(|filter_state| filter_state.target.as_deref())

@@ -30,7 +30,7 @@ const MIN_ERROR_RESET_STREAMS: usize = 1024;
 
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesMut) {
     let limits = client.limits();
-    let socket = Coalescing::new(socket, unread).watching_heads();
+    let socket = Coalescing::new(socket, unread).tracking_header_blocks();
     let handshake = Builder::new()
         .max_concurrent_streams(limits.max_streams)
         .max_pending_accept_reset_streams(limits.max_resets)

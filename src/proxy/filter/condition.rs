@@ -6,7 +6,7 @@ use super::{Decision, FilterContext, FilterStatus};
 use crate::model::{Branch, Filter, Segment, Test, Variable, bytes_as_text};
 use crate::proxy::error::failure::Failure;
 
-const UNFIT_FOR_PATHS: &AsciiSet = &CONTROLS
+const PATH_ESCAPES: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'%')
     .add(b'?')
@@ -22,8 +22,8 @@ const UNFIT_FOR_PATHS: &AsciiSet = &CONTROLS
     .add(b'}');
 
 /// A regex that matches also sets the request's capture groups.
-pub(crate) fn holds(branch: &Branch, scope: &mut FilterContext<'_>) -> Result<bool, Failure> {
-    let variables = scope.variables();
+pub(crate) fn holds(branch: &Branch, ctx: &mut FilterContext<'_>) -> Result<bool, Failure> {
+    let variables = ctx.variables();
     let subject = variables.bytes(&branch.subject)?;
     let holds = match &branch.test {
         Test::Is(other) => subject == variables.bytes(other)?,
@@ -42,7 +42,7 @@ pub(crate) fn holds(branch: &Branch, scope: &mut FilterContext<'_>) -> Result<bo
             let groups = search.groups(&subject).map_err(|_| Failure::UNDECIDED)?;
             if let Some(groups) = groups {
                 let keep = if is_path { escape_again } else { str::to_owned };
-                scope.state().groups = groups.map(keep).into();
+                ctx.state().groups = groups.map(keep).into();
             }
             groups.is_some()
         }
@@ -52,7 +52,7 @@ pub(crate) fn holds(branch: &Branch, scope: &mut FilterContext<'_>) -> Result<bo
 
 fn escape_again(group: &str) -> String {
     let bytes = Vec::from_iter(group.chars().map(|byte| byte as u8));
-    percent_encode(&bytes, UNFIT_FOR_PATHS).collect()
+    percent_encode(&bytes, PATH_ESCAPES).collect()
 }
 
 #[derive(PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub(crate) enum Access {
 }
 
 /// What the conditions among `filters` would make of this request. Nothing is sent or counted.
-pub(crate) fn predict_access(filters: &[Filter], scope: &mut FilterContext<'_>) -> Access {
+pub(crate) fn predict_access(filters: &[Filter], ctx: &mut FilterContext<'_>) -> Access {
     let deciding = filters.iter().filter(|filter| {
         matches!(
             filter,
@@ -72,7 +72,7 @@ pub(crate) fn predict_access(filters: &[Filter], scope: &mut FilterContext<'_>) 
         )
     });
     let mut would_wait = false;
-    match simulate(&mut { deciding }, scope, &mut would_wait) {
+    match simulate(&mut { deciding }, ctx, &mut would_wait) {
         Ok(Decision::Respond(status)) if status.as_u16() >= 400 => Access::Denied,
         Err(Failure::Forbidden(_)) => Access::Denied,
         _ if would_wait => Access::Undecided,
@@ -82,11 +82,11 @@ pub(crate) fn predict_access(filters: &[Filter], scope: &mut FilterContext<'_>) 
 
 fn simulate(
     all: &mut dyn Iterator<Item = &Filter>,
-    scope: &mut FilterContext<'_>,
+    ctx: &mut FilterContext<'_>,
     would_wait: &mut bool,
 ) -> Result<Decision, Failure> {
     for filter in all.filter(|filter| !matches!(filter, Filter::RateLimit(_) | Filter::Mirror(_))) {
-        let branch = match super::apply(filter, scope)? {
+        let branch = match super::apply(filter, ctx)? {
             FilterStatus::Done(Decision::Continue) => continue,
             FilterStatus::Done(decision) => return Ok(decision),
             FilterStatus::Enter(branch) => branch,
@@ -95,7 +95,7 @@ fn simulate(
                 continue;
             }
         };
-        match simulate(&mut branch.iter(), scope, would_wait)? {
+        match simulate(&mut branch.iter(), ctx, would_wait)? {
             Decision::Continue => {}
             decision => return Ok(decision),
         }

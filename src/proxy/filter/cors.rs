@@ -53,11 +53,11 @@ pub(crate) fn response_edits(cors: &Cors, head: &RequestHead) -> Vec<HeaderEdit>
 fn granted<'a>(
     allowed: &'a Allowed,
     head: &'a RequestHead,
-    asked_in: HeaderName,
+    request_header: HeaderName,
 ) -> Option<&'a HeaderValue> {
     match allowed {
         Allowed::Safelisted => None,
         Allowed::Listed(list) => Some(list),
-        Allowed::Any => head.headers.get(asked_in),
+        Allowed::Any => head.headers.get(request_header),
     }
 }

@@ -8,18 +8,15 @@ use crate::proxy::context::forwarded::remove_where;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
 
-pub(crate) fn edit_request(
-    edit: &HeaderEdit,
-    scope: &mut FilterContext<'_>,
-) -> Result<(), Failure> {
-    let mut values = new_values(edit, &scope.head.headers, scope.variables())?.peekable();
+pub(crate) fn edit_request(edit: &HeaderEdit, ctx: &mut FilterContext<'_>) -> Result<(), Failure> {
+    let mut values = new_values(edit, &ctx.head.headers, ctx.variables())?.peekable();
     if let HeaderEdit::Set(name, Value::Template(_)) = edit {
-        remove_every_spelling(name, &mut scope.head.headers);
+        remove_every_spelling(name, &mut ctx.head.headers);
         if let Some(value) = values.peek() {
-            scope.state().count_generated_bytes(value.len())?;
+            ctx.state().count_generated_bytes(value.len())?;
         }
     }
-    write(edit, values, &mut scope.head.headers);
+    write(edit, values, &mut ctx.head.headers);
     Ok(())
 }
 

@@ -6,27 +6,27 @@ use crate::proxy::context::filter_state::MirrorRequest;
 use crate::wire::RequestHead;
 
 /// A copy that has a body waits in the filter state until the body has been read.
-pub(crate) fn copy(mirror: &Mirror, scope: &mut FilterContext<'_>) {
+pub(crate) fn copy(mirror: &Mirror, ctx: &mut FilterContext<'_>) {
     let (copied, of) = mirror.fraction;
-    let is_copied = scope.head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
-    match is_copied.then(|| request(mirror, scope)).flatten() {
-        Some(copy) if copy.head.has_body => scope.state().body_filters().copies.push(copy),
-        Some(copy) => scope.subrequests.mirror(copy, Vec::new()),
+    let is_copied = ctx.head.upgrade.is_none() && fastrand::u32(..of.max(1)) < copied;
+    match is_copied.then(|| request(mirror, ctx)).flatten() {
+        Some(copy) if copy.head.has_body => ctx.state().body_filters().copies.push(copy),
+        Some(copy) => ctx.subrequests.mirror(copy, Vec::new()),
         None => {}
     }
 }
 
-fn request(mirror: &Mirror, scope: &FilterContext<'_>) -> Option<MirrorRequest> {
-    let route = scope.subrequest_route(&mirror.backend)?;
+fn request(mirror: &Mirror, ctx: &FilterContext<'_>) -> Option<MirrorRequest> {
+    let route = ctx.subrequest_route(&mirror.backend)?;
     let mut head = RequestHead {
         expects_continue: false,
-        ..scope.head.clone()
+        ..ctx.head.clone()
     };
     if !mirror.copies_body {
         (head.has_body, head.content_length) = (false, None);
     }
     if let Some((host, target)) = &mirror.url {
-        (head.host, head.target) = (Some(host.clone()), scope.variables().target(target).ok()?);
+        (head.host, head.target) = (Some(host.clone()), ctx.variables().target(target).ok()?);
         loops::detect_loop(&mut head).ok()?;
     }
     Some(MirrorRequest { route, head })

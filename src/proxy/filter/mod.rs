@@ -40,11 +40,11 @@ pub(crate) enum Decision {
     Respond(StatusCode),
 }
 
-pub(crate) enum FilterStatus<'filter, 'scope> {
+pub(crate) enum FilterStatus<'filter, 'ctx> {
     Done(Decision),
     /// The filter is a condition that holds, so these filters run next.
     Enter(&'filter [Filter]),
-    Wait(Wait<'scope>),
+    Wait(Wait<'ctx>),
 }
 
 pub(crate) struct Wait<'a> {
@@ -82,88 +82,88 @@ pub(crate) trait Subrequests {
     fn mirror(&self, copy: MirrorRequest, body: Vec<Frame>);
 }
 
-pub(crate) fn apply<'filter: 'scope, 'scope>(
+pub(crate) fn apply<'filter: 'ctx, 'ctx>(
     filter: &'filter Filter,
-    scope: &'scope mut FilterContext<'_>,
-) -> Result<FilterStatus<'filter, 'scope>, Failure> {
+    ctx: &'ctx mut FilterContext<'_>,
+) -> Result<FilterStatus<'filter, 'ctx>, Failure> {
     let done = |decision| Ok(FilterStatus::Done(decision));
-    let client = scope.client;
+    let client = ctx.client;
     match filter {
         // These filters decide whether the request goes on.
-        Filter::RedirectToHttps(_) if scope.context.client_info.used_tls => {}
+        Filter::RedirectToHttps(_) if ctx.context.client_info.used_tls => {}
         Filter::RedirectToHttps(status) => {
-            let url = rewrite::location(&Redirect::to_https(*status), scope.variables())?;
-            return done(scope.redirect(*status, url)?);
+            let url = rewrite::location(&Redirect::to_https(*status), ctx.variables())?;
+            return done(ctx.redirect(*status, url)?);
         }
         Filter::Deny => return Err(Failure::Forbidden("no rule allows it")),
-        Filter::AllowUpgrades(allowed) => check_upgrade(scope.head, allowed)?,
-        Filter::DetectLoops => loops::detect_loop(scope.head)?,
-        Filter::IpAccess(list) if list.decision(scope.context.address(client)) == Some(false) => {
+        Filter::AllowUpgrades(allowed) => check_upgrade(ctx.head, allowed)?,
+        Filter::DetectLoops => loops::detect_loop(ctx.head)?,
+        Filter::IpAccess(list) if list.decision(ctx.context.address(client)) == Some(false) => {
             return Err(Failure::Forbidden("its address is not allowed"));
         }
         Filter::IpAccess(_) => {}
         Filter::RateLimit(limit) => {
-            let permit = (scope.resources.limiter).admit(limit, scope.context.address(client))?;
-            scope.state().permits.extend(permit);
+            let permit = (ctx.resources.limiter).admit(limit, ctx.context.address(client))?;
+            ctx.state().permits.extend(permit);
         }
         Filter::Authenticate(settings) => {
-            return Ok(FilterStatus::Wait(auth::start(settings, scope)));
+            return Ok(FilterStatus::Wait(auth::start(settings, ctx)));
         }
-        Filter::When(branch) if condition::holds(branch, scope)? => {
+        Filter::When(branch) if condition::holds(branch, ctx)? => {
             return Ok(FilterStatus::Enter(&branch.then));
         }
         Filter::When(_) => {}
         Filter::Respond(response) => {
-            scope.state().direct_response_body = scope.variables().bytes(&response.body)?.into();
+            ctx.state().direct_response_body = ctx.variables().bytes(&response.body)?.into();
             return done(match &response.location {
-                Some(url) => scope.redirect(response.status, scope.variables().url(url)?)?,
+                Some(url) => ctx.redirect(response.status, ctx.variables().url(url)?)?,
                 None => Decision::Respond(response.status),
             });
         }
         Filter::Cors(settings) => {
-            let edits = cors::response_edits(settings, scope.head).into_iter();
-            (scope.state().response_edits).extend(edits.map(|edit| edit.when(ApplyWhen::Always)));
-            if cors::is_preflight(scope.head) {
+            let edits = cors::response_edits(settings, ctx.head).into_iter();
+            (ctx.state().response_edits).extend(edits.map(|edit| edit.when(ApplyWhen::Always)));
+            if cors::is_preflight(ctx.head) {
                 return done(Decision::Respond(StatusCode::OK));
             }
         }
 
         // These filters set values that later filters read.
         Filter::VerifyClientCertificate(policy) => {
-            scope.state().certificate_status = match &client.identity {
+            ctx.state().certificate_status = match &client.identity {
                 None => "NONE",
                 Some(_) if client.is_verified_by(policy) => "SUCCESS",
                 Some(_) => "FAILED:unable to verify the first certificate",
             }
         }
         Filter::SetVariable(name, value) => {
-            let value = scope.variables().bytes(value)?;
-            scope.state().count_generated_bytes(value.len())?;
-            scope.state().variables.insert(name.clone(), value);
+            let value = ctx.variables().bytes(value)?;
+            ctx.state().count_generated_bytes(value.len())?;
+            ctx.state().variables.insert(name.clone(), value);
         }
 
         // These filters change what is sent, or where it goes.
-        Filter::Rewrite(change) => rewrite::apply(change, scope)?,
-        Filter::RequestHeader(edit) => headers::edit_request(edit, scope)?,
-        Filter::Select(selection) => select::apply(selection, scope)?,
-        Filter::Mirror(settings) => mirror::copy(settings, scope),
-        Filter::SendProxyProtocol => scope.state().sends_proxy_protocol = true,
+        Filter::Rewrite(change) => rewrite::apply(change, ctx)?,
+        Filter::RequestHeader(edit) => headers::edit_request(edit, ctx)?,
+        Filter::Select(selection) => select::apply(selection, ctx)?,
+        Filter::Mirror(settings) => mirror::copy(settings, ctx),
+        Filter::SendProxyProtocol => ctx.state().sends_proxy_protocol = true,
 
         // These filters only register here, and act in a later step.
-        Filter::Body(filter) => body::register(filter, scope)?,
-        Filter::ResponseHeader(edit) if scope.is_nested => {
-            scope.state().response_edits.push((**edit).clone())
+        Filter::Body(filter) => body::register(filter, ctx)?,
+        Filter::ResponseHeader(edit) if ctx.is_nested => {
+            ctx.state().response_edits.push((**edit).clone())
         }
         Filter::ResponseHeader(_) => {
-            let route = scope.context.route.clone();
-            let routes = &mut scope.state().response_filter_routes;
+            let route = ctx.context.route.clone();
+            let routes = &mut ctx.state().response_filter_routes;
             if routes.last().map(Rc::as_ptr) != route.as_ref().map(Rc::as_ptr) {
                 routes.extend(route);
             }
         }
         // A request that has filter state gets the detailed metrics that labels ask for.
-        Filter::Label(_) => _ = scope.state(),
-        Filter::SkipAccessLog => scope.state().skips_access_log = true,
+        Filter::Label(_) => _ = ctx.state(),
+        Filter::SkipAccessLog => ctx.state().skips_access_log = true,
     }
     done(Decision::Continue)
 }
@@ -224,12 +224,12 @@ impl<'a> FilterContext<'a> {
 }
 
 fn check_upgrade(head: &RequestHead, allowed: &[Name]) -> Result<(), Failure> {
-    let Some(asked) = &head.upgrade else {
+    let Some(original) = &head.upgrade else {
         return Ok(());
     };
     match allowed
         .iter()
-        .any(|name| name.as_bytes().eq_ignore_ascii_case(asked.as_bytes()))
+        .any(|name| name.as_bytes().eq_ignore_ascii_case(original.as_bytes()))
     {
         true => Ok(()),
         false => Err(Failure::Forbidden("this upgrade is not switched on")),

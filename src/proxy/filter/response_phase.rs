@@ -33,7 +33,7 @@ fn edit(
         ApplyWhen::NoFailure => source != ResponseSource::Failure,
         ApplyWhen::OverTls => variables.client.is_tls(),
         ApplyWhen::Success => matches!(status, 200 | 201 | 204 | 206 | 301..=304 | 307 | 308),
-        ApplyWhen::Answer => source == ResponseSource::Rule,
+        ApplyWhen::DirectResponse => source == ResponseSource::Rule,
         ApplyWhen::FromBackend => source == ResponseSource::Backend,
     };
     let routes = filter_state.response_filter_routes.iter().rev();

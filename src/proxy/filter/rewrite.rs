@@ -10,17 +10,17 @@ use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
 use crate::wire::path_ambiguity;
 
-pub(crate) fn apply(rewrite: &Rewrite, scope: &mut FilterContext<'_>) -> Result<(), Failure> {
+pub(crate) fn apply(rewrite: &Rewrite, ctx: &mut FilterContext<'_>) -> Result<(), Failure> {
     let target = match rewrite {
         Rewrite::Host(value) => {
-            if let Some(host) = scope.variables().header_value(value)? {
-                let (original, state) = (scope.head.host.replace(host), scope.state());
+            if let Some(host) = ctx.variables().header_value(value)? {
+                let (original, state) = (ctx.head.host.replace(host), ctx.state());
                 state.host = state.host.take().or(original);
             }
             return Ok(());
         }
         Rewrite::Path(edit) => {
-            let (path, query) = scope.head.target.split_at(scope.head.path().len());
+            let (path, query) = ctx.head.target.split_at(ctx.head.path().len());
             let path = edit.apply(path);
             // A backend could follow `..` out of the folder that the rewrite names.
             if path_ambiguity::has_parent_segment(&path) {
@@ -29,10 +29,10 @@ pub(crate) fn apply(rewrite: &Rewrite, scope: &mut FilterContext<'_>) -> Result<
             format!("{path}{query}")
         }
         // This expansion makes the same check.
-        Rewrite::Target(template) => scope.variables().target(template)?,
+        Rewrite::Target(template) => ctx.variables().target(template)?,
     };
-    let original = std::mem::replace(&mut scope.head.target, target);
-    scope.state().target.get_or_insert(original);
+    let original = std::mem::replace(&mut ctx.head.target, target);
+    ctx.state().target.get_or_insert(original);
     Ok(())
 }
 
@@ -47,7 +47,7 @@ pub(crate) fn location(redirect: &Redirect, variables: Variables<'_>) -> Result<
     let host = target::host_name(request, HostPort::Ignored)?;
     let port = match (redirect.port, target::name_and_port(request)?.1) {
         (RedirectPort::Set(port), _) => format!(":{port}"),
-        (RedirectPort::UnlessUsual(port), _) => {
+        (RedirectPort::UnlessDefault(port), _) => {
             // If a proxy in front terminated TLS, the client did not dial this listener's port.
             let own = client
                 .listener()
@@ -55,12 +55,12 @@ pub(crate) fn location(redirect: &Redirect, variables: Variables<'_>) -> Result<
                 .public_port
                 .filter(|_| used_tls == client.is_tls());
             let port = port.or(own).map(|port| port.to_string());
-            let port = port.filter(|port| port != target::usual_port(uses_tls));
+            let port = port.filter(|port| port != target::default_port(uses_tls));
             port.map(|port| format!(":{port}")).unwrap_or_default()
         }
         (RedirectPort::Omit, _) | (RedirectPort::Keep, "") => String::new(),
         (RedirectPort::Keep, port)
-            if uses_tls != used_tls && port == target::usual_port(used_tls) =>
+            if uses_tls != used_tls && port == target::default_port(used_tls) =>
         {
             String::new()
         }

@@ -7,22 +7,20 @@ use crate::model::{Selection, SplitPreference};
 use crate::proxy::context::affinity::Session;
 use crate::proxy::error::failure::Failure;
 
-pub(super) fn apply(selection: &Selection, scope: &mut FilterContext<'_>) -> Result<(), Failure> {
+pub(super) fn apply(selection: &Selection, ctx: &mut FilterContext<'_>) -> Result<(), Failure> {
     match selection {
-        Selection::Host(host) => scope.state().matched_as = Some(host.clone()),
-        Selection::Backend(SplitPreference::AwayFromEmpty) => {
-            scope.state().avoids_empty_backends = true
-        }
+        Selection::Host(host) => ctx.state().matched_as = Some(host.clone()),
+        Selection::Backend(SplitPreference::SkipEmpty) => ctx.state().avoids_empty_backends = true,
         Selection::Backend(preference) => {
-            _ = scope.state().split_preference.get_or_insert(*preference)
+            _ = ctx.state().split_preference.get_or_insert(*preference)
         }
         Selection::Affinity(affinity) => {
-            scope.state().session = Some(Session::read(affinity, &scope.head.headers))
+            ctx.state().session = Some(Session::read(affinity, &ctx.head.headers))
         }
         Selection::Hash(key, among) => {
-            let sum = digest(&SHA256, &scope.variables().bytes(key)?);
+            let sum = digest(&SHA256, &ctx.variables().bytes(key)?);
             let start = sum.as_ref().first_chunk();
-            scope.state().hash = start.map(|start| (u64::from_be_bytes(*start), *among));
+            ctx.state().hash = start.map(|start| (u64::from_be_bytes(*start), *among));
         }
     }
     Ok(())

@@ -97,8 +97,8 @@ fn run(filters: &[Filter], target: &str, headers: &[(&str, &str)]) -> Run {
         FilterResources::new(RateLimiter::new()),
         AuthServer::default(),
     );
-    let mut scope = FilterContext::new(&client, &resources, &server, &mut head, &mut context);
-    let result = run_filters(filters, &mut scope, None, &mut Awaiting)
+    let mut ctx = FilterContext::new(&client, &resources, &server, &mut head, &mut context);
+    let result = run_filters(filters, &mut ctx, None, &mut Awaiting)
         .now_or_never()
         .unwrap();
     Run {
@@ -137,12 +137,12 @@ fn a_header_from_a_template_replaces_every_spelling() {
 fn a_filter_waits_inside_a_condition_and_later_filters_run_after_it() {
     let auth = Filter::Authenticate(Arc::new(Auth {
         passwords: None,
-        or_address: None,
+        satisfy_any: None,
         sign_in: None,
         call: Some(ExternalAuth {
             destination: Destination {
                 backend: Backend {
-                    service: ServicePort::outside("auth".into(), 80),
+                    service: ServicePort::external("auth".into(), 80),
                     protocol: Protocol::Http1,
                 },
                 host: "auth".try_into().unwrap(),

@@ -25,7 +25,7 @@ use crate::wire::{
 const MAX_INTERIM_RESPONSES: u8 = 64;
 
 /// The client's side of a request, which lasts through every attempt.
-pub(crate) struct Downstream<'a, R, W> {
+pub(crate) struct DownstreamRequest<'a, R, W> {
     pub(crate) client: &'a DownstreamConnection,
     pub(crate) timeouts: &'a Timeouts,
     pub(crate) head: &'a RequestHead,
@@ -37,7 +37,7 @@ pub(crate) struct Downstream<'a, R, W> {
     pub(crate) deadline: Option<Instant>,
 }
 
-impl<'a, R: BodyReader, W> Downstream<'a, R, W> {
+impl<'a, R: BodyReader, W> DownstreamRequest<'a, R, W> {
     #[inline(always)]
     pub(crate) fn new(
         client: &'a DownstreamConnection,
@@ -64,7 +64,7 @@ impl<'a, R: BodyReader, W> Downstream<'a, R, W> {
     }
 }
 
-pub(crate) enum Ended {
+pub(crate) enum ExchangeEnd {
     Complete,
     /// The client has been sent a 101.
     Switched,
@@ -84,7 +84,7 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub(crate) fn new(
-        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
         backend: Version,
     ) -> Result<Self, Failure> {
         if downstream.head.expects_continue && downstream.body.bytes_read == 0 {
@@ -107,10 +107,10 @@ impl Exchange {
     pub(crate) fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
         to_backend: &mut impl BodyWriter,
         from_backend: &mut impl ResponseReader,
-    ) -> Poll<Result<Ended, Failure>> {
+    ) -> Poll<Result<ExchangeEnd, Failure>> {
         let before = self.progress(&downstream.context);
         let uploaded = self.poll_upload(cx, downstream, to_backend);
         if !self.is_response_complete {
@@ -118,7 +118,7 @@ impl Exchange {
             match self.poll_download(cx, downstream, from_backend)? {
                 Poll::Pending => {}
                 // A backend may accept a request early and go on reading it.
-                Poll::Ready(Ended::Complete)
+                Poll::Ready(ExchangeEnd::Complete)
                     if self.upload.is_some() && downstream.context.outcome.status < 300 =>
                 {
                     self.is_response_complete = true
@@ -126,7 +126,7 @@ impl Exchange {
                 Poll::Ready(ended) => return Poll::Ready(Ok(ended)),
             }
         } else if uploaded.is_err() || self.upload.is_none() {
-            return Poll::Ready(Ok(Ended::Complete));
+            return Poll::Ready(Ok(ExchangeEnd::Complete));
         }
         if self.progress(&downstream.context) != before {
             self.last_progress = Instant::now();
@@ -140,7 +140,7 @@ impl Exchange {
         }
         ready!(downstream.timer.poll_until(cx, expiry));
         Poll::Ready(if self.is_response_complete {
-            Ok(Ended::Complete)
+            Ok(ExchangeEnd::Complete)
         } else {
             Err(failure)
         })
@@ -150,7 +150,7 @@ impl Exchange {
     #[cold]
     fn deadline(
         &mut self,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
     ) -> Option<Instant> {
         if self.deadline.is_none() && self.upload.is_none() {
             let (timeouts, now) = (downstream.timeouts, self.last_progress);
@@ -169,7 +169,7 @@ impl Exchange {
     fn poll_upload(
         &mut self,
         cx: &mut Context<'_>,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
         to_backend: &mut impl BodyWriter,
     ) -> Result<(), Failure> {
         let Some(upload) = &mut self.upload else {
@@ -198,9 +198,9 @@ impl Exchange {
     fn poll_download(
         &mut self,
         cx: &mut Context<'_>,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
         from_backend: &mut impl ResponseReader,
-    ) -> Poll<Result<Ended, Failure>> {
+    ) -> Poll<Result<ExchangeEnd, Failure>> {
         let download = loop {
             if let Some(download) = &mut self.download {
                 break download;
@@ -219,8 +219,10 @@ impl Exchange {
         outcome.bytes_sent = download.bytes;
         outcome.grpc_status = download.grpc_status;
         Poll::Ready(match ready!(polled) {
-            Ok(()) if outcome.status == StatusCode::SWITCHING_PROTOCOLS => Ok(Ended::Switched),
-            Ok(()) => Ok(Ended::Complete),
+            Ok(()) if outcome.status == StatusCode::SWITCHING_PROTOCOLS => {
+                Ok(ExchangeEnd::Switched)
+            }
+            Ok(()) => Ok(ExchangeEnd::Complete),
             Err(RelayError::Read(cause) | RelayError::Write(cause @ Error::Malformed(_))) => {
                 Err(Failure::Backend(cause))
             }
@@ -231,9 +233,9 @@ impl Exchange {
     fn forward_response_head(
         &mut self,
         mut head: ResponseHead,
-        downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
     ) -> Result<(), Failure> {
-        let improper = |fault| Err(Failure::Backend(Error::Malformed(fault)));
+        let malformed = |fault| Err(Failure::Backend(Error::Malformed(fault)));
         if retry::is_retriable_status(head.status, downstream) {
             return Err(Failure::RetriableStatus(head.status));
         }
@@ -241,7 +243,7 @@ impl Exchange {
         if head.is_interim() {
             self.interim_responses += 1;
             if self.interim_responses > MAX_INTERIM_RESPONSES {
-                return improper("too many interim replies");
+                return malformed("too many interim replies");
             }
             // The proxy has already sent its own 100 Continue.
             if head.status == StatusCode::CONTINUE {
@@ -251,7 +253,7 @@ impl Exchange {
             if head.status == StatusCode::SWITCHING_PROTOCOLS
                 && (downstream.head.upgrade.is_none() || head.upgrade.is_none())
             {
-                return improper("a protocol switch that was not asked for");
+                return malformed("a protocol switch that was not asked for");
             }
             let worker = &downstream.client.worker;
             let http_options = &downstream.client.listener().http_options;
@@ -287,7 +289,7 @@ impl Exchange {
     /// The idle timeout for the current state, and the failure to report when it expires.
     fn time_limit(
         &self,
-        downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
+        downstream: &DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
     ) -> (Duration, Failure) {
         let limits = downstream.client.limits();
         if self.is_response_complete {

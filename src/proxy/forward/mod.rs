@@ -20,12 +20,12 @@ use crate::proxy::error::failure::Failure;
 use crate::telemetry::Outcome;
 use crate::upstream::{Checkout, ConnectionNeeds, DialError, Endpoint, Fault, InFlight, Pool};
 use crate::wire::{BodyReader, Error, ResponseWriter, http1};
-use exchange::{Downstream, Ended, Exchange};
+use exchange::{DownstreamRequest, Exchange, ExchangeEnd};
 use wait::unless_cancelled;
 
 pub(crate) async fn forward(
     pool: &Pool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let (client, context) = (downstream.client, &downstream.context);
@@ -67,7 +67,7 @@ pub(crate) async fn forward(
 
 /// Whether the deadline ended an attempt that had only a part of the total timeout, because
 /// authentication or earlier attempts took the rest. A healthy endpoint can also fail in that way.
-fn was_short_of_time<R, W>(downstream: &Downstream<'_, R, W>) -> bool {
+fn was_short_of_time<R, W>(downstream: &DownstreamRequest<'_, R, W>) -> bool {
     let (context, limits) = (
         &downstream.context,
         downstream.timeouts.total_timeout.zip(downstream.deadline),
@@ -104,7 +104,7 @@ pub(crate) fn record_result(
 
 async fn attempt(
     endpoint: &InFlight,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let head = downstream.head;
     let private = (downstream.client.connection_auth).private_copy(
@@ -115,7 +115,7 @@ async fn attempt(
     let endpoint = private.as_ref().unwrap_or(endpoint);
     let needs = ConnectionNeeds {
         http1: head.upgrade.is_some(),
-        certainly_open: head.has_body || !head.method.is_idempotent(),
+        must_be_open: head.has_body || !head.method.is_idempotent(),
     };
     let checkout = match endpoint.reuse(needs) {
         Some(checkout) => checkout,
@@ -126,8 +126,8 @@ async fn attempt(
             let (mut writer, mut reader) = http1::send_request(&connection, head);
             let mut exchange = Exchange::new(downstream, Version::HTTP_11)?;
             match poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await {
-                Ok(Ended::Complete) => {}
-                Ok(Ended::Switched) => {
+                Ok(ExchangeEnd::Complete) => {}
+                Ok(ExchangeEnd::Switched) => {
                     return Box::pin(tunnel::after_switch(&connection, downstream)).await;
                 }
                 Err(Failure::Backend(_)) if writer.is_untouched() => {
@@ -162,7 +162,7 @@ async fn attempt(
 async fn connect(
     endpoint: &Rc<Endpoint>,
     needs: ConnectionNeeds,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<Checkout, Failure> {
     let connecting = endpoint.connect(needs, downstream.timeouts.connect_timeout);
     let connecting = connecting.map_err(Failure::Connect);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::{Instant, sleep_until};
 
-use super::exchange::Downstream;
+use super::exchange::DownstreamRequest;
 use super::wait::unless_cancelled;
 use crate::model::Retry;
 use crate::proxy::error::failure::Failure;
@@ -18,7 +18,7 @@ const LONGEST_BACKOFF: u32 = 10;
 pub(crate) fn is_allowed(
     failure: Failure,
     pool: &Pool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> bool {
     let policy = downstream.timeouts.retry.as_deref();
     let retries = match downstream.timeouts.retries {
@@ -48,13 +48,13 @@ pub(crate) fn is_allowed(
     }
 }
 
-fn is_too_late<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
+fn is_too_late<R, W>(retry: &Retry, downstream: &DownstreamRequest<'_, R, W>) -> bool {
     retry
         .within
         .is_some_and(|limit| downstream.context.started.elapsed() >= limit)
 }
 
-fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
+fn may_repeat<R, W>(retry: &Retry, downstream: &DownstreamRequest<'_, R, W>) -> bool {
     retry.any_method || downstream.head.method.is_idempotent()
 }
 
@@ -62,7 +62,7 @@ fn may_repeat<R, W>(retry: &Retry, downstream: &Downstream<'_, R, W>) -> bool {
 #[inline]
 pub(crate) fn is_retriable_status(
     status: StatusCode,
-    downstream: &Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> bool {
     let timeouts = downstream.timeouts;
     timeouts.retry.as_ref().is_some_and(|retry| {
@@ -76,7 +76,7 @@ pub(crate) fn is_retriable_status(
 
 pub(crate) async fn back_off(
     first_wait: Duration,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let doublings = downstream.context.outcome.attempts.saturating_sub(1);
     let factor = 2u32.saturating_pow(doublings.into()).min(LONGEST_BACKOFF);

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use futures_util::future::LocalBoxFuture;
 
-use super::exchange::Downstream;
+use super::exchange::DownstreamRequest;
 use super::forward;
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
@@ -63,7 +63,7 @@ async fn call(
         ResponseBody::new(&mut sink),
         Timer::default(),
     );
-    let mut downstream = Downstream::new(
+    let mut downstream = DownstreamRequest::new(
         client,
         Some(route),
         head,

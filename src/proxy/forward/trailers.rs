@@ -61,11 +61,11 @@ fn is_reserved(name: &HeaderName, variables: Variables<'_>) -> bool {
 /// Whether a header with this name could have selected a rule with other access controls.
 fn selects_a_rule(name: &HeaderName, variables: Variables<'_>) -> bool {
     let listener = variables.client.listener();
-    let asked = RequestHead {
-        host: variables.asked_host().cloned(),
+    let original = RequestHead {
+        host: variables.original_host().cloned(),
         ..RequestHead::default()
     };
-    let host = target::host_name(&asked, listener.http_options.host_port).unwrap_or_default();
+    let host = target::host_name(&original, listener.http_options.host_port).unwrap_or_default();
     let mut table = listener.table.borrow_mut();
     let table = table.load();
     let mut tested = table.tested_names(&host).flat_map(|names| &names.headers);

@@ -1,6 +1,6 @@
 //! Relays bytes both ways between two connections, as after WebSocket's protocol switch.
 
-use super::exchange::Downstream;
+use super::exchange::DownstreamRequest;
 use super::record_result;
 use super::wait::unless_cancelled;
 use crate::proxy::context::RequestContext;
@@ -21,7 +21,7 @@ use crate::wire::{BodyReader, Relay, RelayError, ResponseWriter, Timer};
 
 pub(crate) async fn after_switch(
     backend: &Connection,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let client = downstream.response.http1_connection();
     let client = client.ok_or(Failure::BadRequest("only HTTP/1.1 can switch protocols"))?;
@@ -97,7 +97,7 @@ impl<'c> Direction<'c> {
 /// Opens the tunnel that a CONNECT request asks for.
 pub(crate) async fn connect(
     pool: &Pool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let opening = open(pool, downstream.timeouts, &mut downstream.context);

@@ -11,7 +11,7 @@ use crate::proxy::context::target;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::filter::{Decision, rewrite};
-use crate::proxy::forward::exchange::Downstream;
+use crate::proxy::forward::exchange::DownstreamRequest;
 use crate::proxy::forward::wait::unless_cancelled;
 use crate::proxy::forward::{forward, tunnel};
 use crate::proxy::worker::routes::LocalRoute;
@@ -76,7 +76,7 @@ fn choose_without_pool(
 
 pub(crate) async fn perform(
     action: RouteAction<'_>,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     match action {
         RouteAction::Forward(pool) => forward(pool, downstream).await,
@@ -88,10 +88,10 @@ pub(crate) async fn perform(
 pub(crate) async fn respond_with(
     response_head: ResponseHead,
     body: Bytes,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     downstream.body.discard_what_has_arrived();
-    let Downstream {
+    let DownstreamRequest {
         client,
         head,
         response,
@@ -104,7 +104,7 @@ pub(crate) async fn respond_with(
 async fn resolve(
     port: u16,
     uses_tls: bool,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
     let head = downstream.head;
     let (host, is_tunnel) = (
@@ -116,7 +116,11 @@ async fn resolve(
         return Err(Failure::Forbidden("no rule allows it"));
     }
     let external_pools = &downstream.client.worker.routes.external_pools;
-    let finding = external_pools.pool(&host, port, (uses_tls || head.names_https) && !is_tunnel);
+    let finding = external_pools.pool(
+        &host,
+        port,
+        (uses_tls || head.has_https_scheme) && !is_tunnel,
+    );
     let found = async {
         match timeout(downstream.timeouts.connect_timeout, finding).await {
             Ok(Ok(pool)) => Ok(pool),
@@ -134,9 +138,9 @@ async fn resolve(
 /// Sends the client an error response, or aborts a response that has already begun.
 pub(crate) async fn fail(
     failure: Failure,
-    downstream: &mut Downstream<'_, impl BodyReader, impl ResponseWriter>,
+    downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) {
-    let Downstream {
+    let DownstreamRequest {
         client,
         head,
         body,

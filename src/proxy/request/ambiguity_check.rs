@@ -196,8 +196,8 @@ pub(crate) fn conditions_agree(
         let mut context = RequestContext::new(client_info.clone());
         context.route = Some(route.clone());
         let resources = &client.worker.filter_resources;
-        let mut scope = FilterContext::new(client, resources, client, &mut head, &mut context);
-        condition::predict_access(route.filters(), &mut scope)
+        let mut ctx = FilterContext::new(client, resources, client, &mut head, &mut context);
+        condition::predict_access(route.filters(), &mut ctx)
     };
     path_ambiguity::is_plain(path)
         || access(path) == Access::Denied

@@ -16,7 +16,7 @@ use crate::proxy::error::failure::Failure;
 use crate::proxy::filter::Subrequests;
 use crate::proxy::filter::body::request::RequestBody;
 use crate::proxy::filter::body::response::ResponseBody;
-use crate::proxy::forward::exchange::Downstream;
+use crate::proxy::forward::exchange::DownstreamRequest;
 use crate::proxy::forward::{forward, trailers};
 use crate::wire::{BodyReader, Frame, RequestHead, ResponseHead, ResponseWriter, Timer};
 
@@ -58,7 +58,7 @@ pub(crate) async fn serve(
         .as_deref()
         .map(|settings| (settings, &client.worker.encoders));
     let (for_fallback, for_page);
-    let mut downstream = Downstream::new(
+    let mut downstream = DownstreamRequest::new(
         client,
         route.as_deref(),
         head,
@@ -69,7 +69,7 @@ pub(crate) async fn serve(
     );
     let mut served = match (action, pages) {
         (Ok(RouteAction::Forward(own)), Some((pages, pool)))
-            if pages.stands_in && own.is_empty() =>
+            if pages.is_fallback && own.is_empty() =>
         {
             for_fallback =
                 leave_for_error_pages(pages, StatusCode::SERVICE_UNAVAILABLE, &mut downstream);
@@ -139,7 +139,7 @@ async fn buffer(
 fn leave_for_error_pages(
     pages: &ErrorPages,
     status: StatusCode,
-    downstream: &mut Downstream<'_, RequestBody<'_>, ResponseBody<'_>>,
+    downstream: &mut DownstreamRequest<'_, RequestBody<'_>, ResponseBody<'_>>,
 ) -> RequestHead {
     // Otherwise the client would be pinned to an endpoint of the error pages' backend.
     downstream.context.filter_state().session = None;

@@ -14,7 +14,7 @@ use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
 use crate::proxy::error::failure::Failure;
-use crate::proxy::forward::exchange::Downstream;
+use crate::proxy::forward::exchange::DownstreamRequest;
 use crate::proxy::forward::forward;
 use crate::wire::{BodyReader, RequestHead, ResponseWriter, Timer};
 use actions::RouteAction;
@@ -42,7 +42,7 @@ pub(crate) async fn handle(
         let serving = body_filters::serve(action, client, head, body, response, timer, context);
         return Box::pin(serving).await;
     }
-    let mut downstream = Downstream::new(
+    let mut downstream = DownstreamRequest::new(
         client,
         route.as_deref(),
         head,

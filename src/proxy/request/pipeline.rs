@@ -86,20 +86,20 @@ pub(crate) async fn run(
         if !route.filters().is_empty() {
             let total_timeout = route.timeouts.as_ref().and_then(|all| all.total_timeout);
             let deadline = total_timeout.map(|total| context.started + total);
-            let mut scope = FilterContext::new(
+            let mut ctx = FilterContext::new(
                 client,
                 &client.worker.filter_resources,
                 client,
                 head,
                 context,
             );
-            decision = run_filters(route.filters(), &mut scope, deadline, environment).await?;
+            decision = run_filters(route.filters(), &mut ctx, deadline, environment).await?;
         }
         let Some(next) = route
             .next_route()
             .filter(|_| decision == Decision::Continue)
         else {
-            if head.names_https {
+            if head.has_https_scheme {
                 target::check_https(&client.listener().http_options, route.action())?;
             }
             return Ok(decision);
@@ -130,13 +130,13 @@ pub(crate) fn run_stream(
 
 pub(crate) async fn run_filters(
     all: &[Filter],
-    scope: &mut FilterContext<'_>,
+    ctx: &mut FilterContext<'_>,
     deadline: Option<Instant>,
     environment: &mut impl Environment,
 ) -> Result<Decision, Failure> {
     for filter in all {
         let (mut branch, mut has_waited) = (None, false);
-        let result = match filter::apply(filter, scope)? {
+        let result = match filter::apply(filter, ctx)? {
             FilterStatus::Done(decision) => Ok(decision),
             FilterStatus::Wait(wait) => {
                 has_waited = true;
@@ -148,13 +148,13 @@ pub(crate) async fn run_filters(
             }
         };
         if has_waited {
-            scope.context.note_filter_wait();
+            ctx.context.note_filter_wait();
         }
         let mut decision = result?;
         if let Some(filters) = branch {
             decision = Box::pin(run_filters(
                 filters,
-                &mut scope.nested(),
+                &mut ctx.nested(),
                 deadline,
                 environment,
             ))
@@ -163,7 +163,7 @@ pub(crate) async fn run_filters(
         if decision != Decision::Continue {
             return Ok(decision);
         }
-        environment.on_filter(filter, branch.is_some(), scope);
+        environment.on_filter(filter, branch.is_some(), ctx);
     }
     Ok(Decision::Continue)
 }
@@ -205,11 +205,11 @@ fn next_route(
                 );
                 connection_auth.or_else(|| environment.choose_by_weight(split, worker.index))
             };
-            let share = match &mut context.filter_state {
+            let backend = match &mut context.filter_state {
                 Some(state) => routing::choose_backend(state, split, client, by_weight),
                 None => by_weight(),
             };
-            Ok(worker.routes.get(share.ok_or(Failure::RuleRefused)?))
+            Ok(worker.routes.get(backend.ok_or(Failure::RuleRefused)?))
         }
         NextRoute::Table(table) => {
             let host = (context.filter_state.as_mut()).and_then(|state| state.matched_as.take());

@@ -44,22 +44,24 @@ pub(crate) fn choose_backend<'s>(
     client: &DownstreamConnection,
     by_weight: impl FnOnce() -> Option<&'s Arc<Route>>,
 ) -> Option<&'s Arc<Route>> {
-    let pool = |share: &Arc<Route>| client.worker.routes.get(share).pool.clone();
+    let pool = |backend: &Arc<Route>| client.worker.routes.get(backend).pool.clone();
     let pinned = filter_state.session.as_ref().and_then(|session| {
         split
-            .shares()
-            .find(|share| pool(share).is_some_and(|pool| session.endpoint_in(&pool).is_some()))
+            .backends()
+            .find(|backend| pool(backend).is_some_and(|pool| session.endpoint_in(&pool).is_some()))
     });
-    let share = match filter_state.split_preference.take() {
-        Some(SplitPreference::Require(index)) => split.shares().nth(index.into()),
-        Some(SplitPreference::Prefer(index)) => pinned.or_else(|| split.shares().nth(index.into())),
+    let backend = match filter_state.split_preference.take() {
+        Some(SplitPreference::Require(index)) => split.backends().nth(index.into()),
+        Some(SplitPreference::Prefer(index)) => {
+            pinned.or_else(|| split.backends().nth(index.into()))
+        }
         _ => pinned.or_else(by_weight),
     }?;
     match std::mem::take(&mut filter_state.avoids_empty_backends)
-        && pool(share).is_some_and(|pool| pool.is_empty())
+        && pool(backend).is_some_and(|pool| pool.is_empty())
     {
-        true => split.shares().next(),
-        false => Some(share),
+        true => split.backends().next(),
+        false => Some(backend),
     }
 }
 
@@ -69,8 +71,8 @@ fn is_authoritative_for(host: &str, client: &DownstreamConnection, table: &Table
     let Some(wanted) = table.sni_config(host) else {
         return true;
     };
-    let asked_for = client.server_name.as_deref();
-    let is_same = asked_for.is_some_and(|name| {
+    let sni = client.server_name.as_deref();
+    let is_same = sni.is_some_and(|name| {
         name == host
             || table
                 .sni_config(name)
@@ -84,7 +86,7 @@ fn is_authoritative_for(host: &str, client: &DownstreamConnection, table: &Table
             // The policy may be newer than the connection.
             is_same
                 && (wanted.clients.as_ref()).is_none_or(|policy| {
-                    client.is_verified_by(policy) || policy.demand != ClientAuthMode::Valid
+                    client.is_verified_by(policy) || policy.mode != ClientAuthMode::Valid
                 })
         }
     }

@@ -17,7 +17,7 @@ use crate::model::ListenerProtocol;
 use crate::proxy::downstream;
 use crate::proxy::downstream::udp;
 use crate::proxy::worker::Worker;
-use crate::proxy::worker::drain::Phase;
+use crate::proxy::worker::drain::Lifecycle;
 use crate::proxy::worker::limits::Limits;
 use crate::proxy::worker::listener::{CurrentListener, SharedListener};
 use crate::telemetry::Metrics;
@@ -104,12 +104,12 @@ impl Dispatcher {
     /// Serves each socket as it is bound. The workers end once the dispatcher and its clones are
     /// dropped.
     pub(crate) async fn run(self, mut sockets: mpsc::UnboundedReceiver<Bound>, worker: Rc<Worker>) {
-        worker.reach(Phase::Serving).await;
+        worker.reach(Lifecycle::Serving).await;
         loop {
             let bound = tokio::select! {
                 biased;
                 Some(bound) = sockets.recv() => bound,
-                () = worker.reach(Phase::Closing) => return,
+                () = worker.reach(Lifecycle::Closing) => return,
             };
             let serving = self.clone().serve(bound, worker.clone());
             spawn_local(async {
@@ -202,6 +202,6 @@ impl Dispatcher {
 async fn closed(mut shared_listener: CurrentListener, worker: &Worker) {
     tokio::select! {
         _ = shared_listener.wait_for(|_| false) => {}
-        () = worker.reach(Phase::Closing) => {}
+        () = worker.reach(Lifecycle::Closing) => {}
     }
 }

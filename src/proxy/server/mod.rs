@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::model::{Binding, Change, Listener};
 use crate::proxy::error::start::StartError;
-use crate::proxy::worker::drain::Phase;
+use crate::proxy::worker::drain::Lifecycle;
 use crate::proxy::worker::options::Options;
 use crate::proxy::worker::rate_limit::RateLimiter;
 use crate::table::Publisher;
@@ -23,7 +23,7 @@ use worker_thread::WorkerConfig;
 
 pub struct Proxy {
     /// Each worker holds a receiver until it ends.
-    phase: watch::Sender<Phase>,
+    phase: watch::Sender<Lifecycle>,
     addresses: Vec<SocketAddr>,
     sockets: RefCell<Sockets>,
 }
@@ -41,7 +41,7 @@ impl Proxy {
             .iter()
             .map(|listener| sockets.add_fixed(listener, tables));
         let proxy = Self {
-            phase: watch::Sender::new(Phase::Starting),
+            phase: watch::Sender::new(Lifecycle::Starting),
             addresses: addresses.collect::<Result<_, _>>()?,
             sockets: RefCell::new(sockets),
         };
@@ -101,12 +101,12 @@ impl Proxy {
 
     /// Call this once the tables are filled, so that no request sees an empty table.
     pub fn serve(&self) {
-        self.advance(Phase::Serving);
+        self.advance(Lifecycle::Serving);
     }
 
     /// Keeps serving, but asks every client to take its next request elsewhere.
     pub fn announce_shutdown(&self) {
-        self.advance(Phase::Announcing);
+        self.advance(Lifecycle::Draining);
     }
 
     /// Permanently stops accepting on one listener. Its open connections continue.
@@ -116,17 +116,17 @@ impl Proxy {
 
     /// Stops accepting, closes idle connections and waits for the rest to end.
     pub async fn drain(&self) {
-        self.advance(Phase::Closing);
+        self.advance(Lifecycle::Closing);
         self.phase.closed().await;
     }
 
     /// Aborts all remaining connections.
     pub async fn stop(self) {
-        self.advance(Phase::Stopped);
+        self.advance(Lifecycle::Stopped);
         self.phase.closed().await;
     }
 
-    fn advance(&self, to: Phase) {
+    fn advance(&self, to: Lifecycle) {
         self.phase.send_modify(|phase| *phase = to.max(*phase));
     }
 }

@@ -12,7 +12,7 @@ use tokio::task::spawn_local;
 use super::accept::{Bound, Dispatcher, Handoff};
 use crate::proxy::downstream;
 use crate::proxy::worker::Worker;
-use crate::proxy::worker::drain::{Phase, reach};
+use crate::proxy::worker::drain::{Lifecycle, reach};
 use crate::proxy::worker::options::Options;
 use crate::proxy::worker::rate_limit::RateLimiter;
 
@@ -25,7 +25,7 @@ pub(crate) struct WorkerConfig {
     pub(crate) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
     pub(crate) inbox: mpsc::Receiver<Handoff>,
     pub(crate) limiter: Arc<RateLimiter>,
-    pub(crate) phase: watch::Receiver<Phase>,
+    pub(crate) phase: watch::Receiver<Lifecycle>,
 }
 
 pub(crate) fn spawn(config: WorkerConfig) -> io::Result<()> {
@@ -47,7 +47,7 @@ pub(crate) fn spawn(config: WorkerConfig) -> io::Result<()> {
                     runtime.block_on(async {
                         tokio::select! {
                             _ = spawn_local(run(config)) => {}
-                            () = reach(&mut phase, Phase::Stopped) => {}
+                            () = reach(&mut phase, Lifecycle::Stopped) => {}
                         }
                     });
                 }

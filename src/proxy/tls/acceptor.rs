@@ -19,7 +19,7 @@ use crate::upstream::is_issued_for_one_of;
 
 /// All workers use one acceptor, so that a TLS session from any worker resumes on the others.
 pub(crate) struct TlsAcceptor {
-    resolver: Arc<FromTable>,
+    resolver: Arc<CertificateResolver>,
     min_version: TlsVersion,
     alpn: Vec<Vec<u8>>,
     /// Each policy has its own setup, because resuming a session skips verification. The key has
@@ -62,7 +62,7 @@ impl TlsAcceptor {
         let failed = |error: Box<dyn std::error::Error>| StartError::Tls(error.to_string());
         let fallback_certificate = self_signed().map_err(failed)?;
         let tls_acceptor = Self {
-            resolver: Arc::new(FromTable {
+            resolver: Arc::new(CertificateResolver {
                 table,
                 fallback_certificate,
             }),
@@ -139,12 +139,12 @@ fn self_signed() -> Result<Arc<CertifiedKey>, Box<dyn std::error::Error>> {
     Ok(Arc::new(CertifiedKey::new(chain, key)))
 }
 
-struct FromTable {
+struct CertificateResolver {
     table: SharedTable,
     fallback_certificate: Arc<CertifiedKey>,
 }
 
-impl ResolvesServerCert for FromTable {
+impl ResolvesServerCert for CertificateResolver {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let table = self.table.load();
         let is_usable =
@@ -186,7 +186,7 @@ pub(crate) fn server_name<'h>(hello: &'h ClientHello<'_>) -> &'h str {
         .trim_end_matches('.')
 }
 
-impl fmt::Debug for FromTable {
+impl fmt::Debug for CertificateResolver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("FromTable")
     }

@@ -15,7 +15,7 @@ use crate::upstream::is_issued_for_one_of;
 #[derive(Debug)]
 pub(crate) struct ClientVerifier {
     strict: Arc<dyn ClientCertVerifier>,
-    demand: ClientAuthMode,
+    mode: ClientAuthMode,
     names: Vec<Name>,
     max_intermediates: usize,
 }
@@ -32,7 +32,7 @@ impl ClientVerifier {
                 .with_crls(policy.revocations.iter().map(|der| der.clone().into()))
                 .build()?,
             max_intermediates: policy.max_intermediates.map_or(usize::MAX, usize::from),
-            demand: policy.demand,
+            mode: policy.mode,
             names: policy.names.clone(),
         })
     }
@@ -44,7 +44,7 @@ impl ClientVerifier {
         leaf: &CertificateDer<'_>,
         issuers: &[CertificateDer<'_>],
     ) -> Result<bool, &'static str> {
-        match self.demand {
+        match self.mode {
             ClientAuthMode::Nothing => Ok(self.verifies(leaf, issuers)),
             _ if self.has_name(leaf) => Ok(true),
             _ => Err("its certificate is for another name"),
@@ -79,7 +79,7 @@ impl ClientVerifier {
 
 impl ClientCertVerifier for ClientVerifier {
     fn client_auth_mandatory(&self) -> bool {
-        self.demand == ClientAuthMode::Valid
+        self.mode == ClientAuthMode::Valid
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
@@ -92,7 +92,7 @@ impl ClientCertVerifier for ClientVerifier {
         issuers: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        match self.demand {
+        match self.mode {
             ClientAuthMode::Nothing => Ok(ClientCertVerified::assertion()),
             _ => self.verify_chain(leaf, issuers, now),
         }

@@ -59,7 +59,7 @@ impl Identity {
     pub(crate) fn part(&self, part: CertificatePart) -> Option<String> {
         let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
         match part {
-            CertificatePart::Verdict => None,
+            CertificatePart::VerifyResult => None,
             CertificatePart::Subject => Some(distinguished_name_text(certificate.subject())),
             CertificatePart::Issuer => Some(distinguished_name_text(certificate.issuer())),
             CertificatePart::Pem => {

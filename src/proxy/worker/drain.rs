@@ -6,17 +6,17 @@ use std::cell::RefCell;
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
+pub(crate) enum Lifecycle {
     Starting,
     Serving,
     /// The proxy is unready, but load balancers may not have noticed yet.
-    Announcing,
+    Draining,
     Closing,
     Stopped,
 }
 
 /// Waits for a phase, or for the proxy to be dropped.
-pub(crate) async fn reach(phase: &mut watch::Receiver<Phase>, wanted: Phase) {
+pub(crate) async fn reach(phase: &mut watch::Receiver<Lifecycle>, wanted: Lifecycle) {
     let _ = phase.wait_for(|phase| *phase >= wanted).await;
 }
 
@@ -31,9 +31,9 @@ pub(crate) struct Drain {
 
 impl Drain {
     /// Sets the phase, and wakes the connections so that they act on it.
-    pub(crate) fn enter(&self, phase: Phase) {
-        self.is_announced.set(phase >= Phase::Announcing);
-        self.is_closing.set(phase >= Phase::Closing);
+    pub(crate) fn enter(&self, phase: Lifecycle) {
+        self.is_announced.set(phase >= Lifecycle::Draining);
+        self.is_closing.set(phase >= Lifecycle::Closing);
         let watchers = self.watchers.borrow();
         watchers.iter().for_each(|(_, waker)| waker.wake_by_ref());
     }

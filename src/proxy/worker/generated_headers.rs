@@ -63,7 +63,7 @@ impl GeneratedHeaders {
                 &[byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)]),
             );
         }
-        let id = match http_options.makes_uuids {
+        let id = match http_options.generates_uuids {
             true => Bytes::from_owner(as_uuid(id)),
             false => Bytes::from_owner(id),
         };

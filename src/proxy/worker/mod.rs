@@ -25,7 +25,7 @@ use tokio::task::spawn_local;
 
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
 use auth_cache::AuthResponses;
-use drain::{Phase, reach};
+use drain::{Lifecycle, reach};
 use generated_headers::GeneratedHeaders;
 use limits::Limits;
 use listener::{LocalListener, SharedListener};
@@ -58,7 +58,7 @@ pub(crate) struct Worker {
     pub(crate) filter_resources: FilterResources,
     /// The number of open UDP flows.
     pub(crate) flows: Cell<u64>,
-    phase: watch::Receiver<Phase>,
+    phase: watch::Receiver<Lifecycle>,
     pub(crate) access_log: Option<AccessLog>,
     pub(crate) tracer: Option<Tracer>,
     pub(crate) unrouted: Arc<RouteSeries>,
@@ -88,7 +88,7 @@ impl Worker {
         index: usize,
         options: Options,
         limiter: Arc<RateLimiter>,
-        phase: watch::Receiver<Phase>,
+        phase: watch::Receiver<Lifecycle>,
     ) -> Self {
         Self {
             index,
@@ -114,13 +114,13 @@ impl Worker {
 
     /// Creates a worker that shares nothing with other workers and sends no mirror requests.
     pub(crate) fn for_dry_run(limits: Limits) -> Rc<Self> {
-        let phase = watch::channel(Phase::Serving).1;
+        let phase = watch::channel(Lifecycle::Serving).1;
         let mut worker = Self::new(0, Options::isolated(limits), RateLimiter::new(), phase);
         (worker.routes.worker, worker.mirrors) = (None, Quota::new(0));
         Rc::new(worker)
     }
 
-    pub(crate) async fn reach(&self, phase: Phase) {
+    pub(crate) async fn reach(&self, phase: Lifecycle) {
         reach(&mut self.phase.clone(), phase).await;
     }
 
@@ -155,15 +155,15 @@ impl Worker {
         local: Rc<LocalListener>,
     ) {
         let shutdown = async {
-            self.reach(Phase::Announcing).await;
-            local.drain.enter(Phase::Announcing);
-            self.reach(Phase::Closing).await;
+            self.reach(Lifecycle::Draining).await;
+            local.drain.enter(Lifecycle::Draining);
+            self.reach(Lifecycle::Closing).await;
         };
         tokio::select! {
             () = shutdown => {}
             _ = shared_listener.retired.wait() => {}
         }
-        local.drain.enter(Phase::Closing);
+        local.drain.enter(Lifecycle::Closing);
         self.listeners
             .borrow_mut()
             .remove(&Arc::as_ptr(&shared_listener));

@@ -21,7 +21,7 @@ use crate::proxy::error::failure::Failure;
 /// These three limits apply to each worker. A worker computes one hash at a time.
 const MAX_WAITING: usize = 64;
 const MAX_WAIT: Duration = Duration::from_secs(10);
-const MAX_REMEMBERED: usize = 4096;
+const MAX_CACHED: usize = 4096;
 
 pub(crate) struct PasswordHasher {
     turn: Arc<Semaphore>,
@@ -71,7 +71,7 @@ impl PasswordHasher {
             return Ok(false);
         };
         let mut accepted = self.accepted.borrow_mut();
-        if accepted.len() >= MAX_REMEMBERED {
+        if accepted.len() >= MAX_CACHED {
             accepted.clear();
         }
         accepted.insert(key);

@@ -52,9 +52,9 @@ impl RateLimiter {
         if limit.exempt.contains(client) {
             return Ok(None);
         }
-        let key = (limit.account, client);
+        let key = (limit.counter_key, client);
         let mut shard = self.shard(&key);
-        match limit.measure {
+        match limit.kind {
             LimitKind::Rate { interval, burst }
                 if shard.try_admit(key, interval, burst, Instant::now()) =>
             {

@@ -56,7 +56,7 @@ impl LocalRoute {
     }
 
     pub(crate) fn details(&self) -> Option<&Details> {
-        self.route.extras.as_ref()?.details.as_deref()
+        self.route.filter_refs.as_ref()?.details.as_deref()
     }
 
     pub(crate) fn action(&self) -> &Action {

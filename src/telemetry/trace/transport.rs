@@ -182,7 +182,7 @@ fn certificates(file: &Path) -> Option<Vec<CertificateDer<'static>>> {
 
 fn read_pem(file: &Path) -> Option<String> {
     let is_file = std::fs::metadata(file).ok()?.is_file();
-    Some(crate::model::tidy_pem(
+    Some(crate::model::normalise_pem(
         &std::fs::read(is_file.then_some(file)?).ok()?,
     ))
 }

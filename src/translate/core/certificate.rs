@@ -11,7 +11,7 @@ use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
 use crate::api::{Finding, ObjectKey};
-use crate::model::{CaBundle, Certificate, HostPattern, tidy_pem};
+use crate::model::{CaBundle, Certificate, HostPattern, normalise_pem};
 
 const MAX_CHAIN_LENGTH: usize = 32;
 
@@ -67,7 +67,7 @@ impl PairError {
 
 impl Pair {
     pub(crate) fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, PairError> {
-        let (certificates, key) = (tidy_pem(certificates), tidy_pem(key));
+        let (certificates, key) = (normalise_pem(certificates), normalise_pem(key));
         // One file often holds both the chain and the key, and may be stored under either name.
         let either = |first, second, label: &str| match str::contains(first, label) {
             true => first,
@@ -142,7 +142,7 @@ impl Pair {
 /// Returns `None` if the PEM has no usable CA certificate. Unusable certificates are skipped, as in
 /// system bundles.
 pub fn read_ca_bundle(pem: &[u8]) -> Option<CaBundle> {
-    let pem = tidy_pem(pem);
+    let pem = normalise_pem(pem);
     let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten();
     let usable = certificates.filter(|der| rustls::RootCertStore::empty().add(der.clone()).is_ok());
     let usable: CaBundle = usable.map(|der| der.to_vec()).collect();
@@ -151,7 +151,7 @@ pub fn read_ca_bundle(pem: &[u8]) -> Option<CaBundle> {
 
 /// Returns `None` unless the PEM has CRLs and all of them are usable.
 pub(crate) fn read_revocations(pem: &[u8]) -> Option<Vec<Vec<u8>>> {
-    let pem = tidy_pem(pem);
+    let pem = normalise_pem(pem);
     let lists = CertificateRevocationListDer::pem_slice_iter(pem.as_bytes());
     let usable = |der: &CertificateRevocationListDer<'_>| {
         webpki::BorrowedCertRevocationList::from_der(der).is_ok()

@@ -24,7 +24,8 @@ impl Grants {
         if self.0.is_empty() {
             return None;
         }
-        host.widening().find_map(|pattern| self.0.get(&pattern))
+        host.with_wildcards()
+            .find_map(|pattern| self.0.get(&pattern))
     }
 
     /// Whether a namespace may have rules and certificates for a host.
@@ -35,7 +36,7 @@ impl Grants {
         depth: WildcardDepth,
     ) -> Result<(), Finding> {
         let is_anothers = |(_, owners): &(_, &BTreeSet<Name>)| !owners.contains(namespace);
-        let covering = host.widening().find_map(|h| self.0.get_key_value(&h));
+        let covering = host.with_wildcards().find_map(|h| self.0.get_key_value(&h));
         let message = match covering {
             Some(grant) if is_anothers(&grant) => {
                 format!("host {host} is granted to other namespaces, as {}", grant.0)
@@ -72,7 +73,7 @@ impl FromIterator<(HostPattern, Name)> for Grants {
 }
 
 fn takes_in(host: &HostPattern, depth: WildcardDepth, granted: &HostPattern) -> bool {
-    let mut wider = granted.widening().skip(1);
+    let mut wider = granted.with_wildcards().skip(1);
     match (host, depth, granted) {
         (HostPattern::Any, ..) | (_, WildcardDepth::AnyLabels, _) => wider.any(|h| h == *host),
         (_, _, HostPattern::Exact(_)) => wider.next().as_ref() == Some(host),

@@ -101,17 +101,17 @@ pub(super) fn attach<'a>(
 }
 
 fn intersection(own: &HostPattern, listener: &HostPattern) -> Option<(HostPattern, u8)> {
-    if own.widening().any(|wider| wider == *listener) {
+    if own.with_wildcards().any(|wider| wider == *listener) {
         return Some((own.clone(), 0));
     }
-    let distance = listener.widening().position(|wider| wider == *own)?;
+    let distance = listener.with_wildcards().position(|wider| wider == *own)?;
     Some((listener.clone(), distance.try_into().unwrap_or(u8::MAX)))
 }
 
 /// Whether a more specific listener on the same port takes all of a host's requests.
 fn is_anothers(host: &HostPattern, attach_point: &AttachPoint, layout: &Layout) -> bool {
     let mut narrower = host
-        .widening()
+        .with_wildcards()
         .take_while(|host| *host != attach_point.host);
     narrower.any(|host| {
         layout

@@ -75,7 +75,7 @@ pub(super) fn redirect(spec: &gateway::Redirect, matched: &PathMatch) -> Result<
         host: spec.hostname.as_deref().map(one_host).transpose()?,
         port: match (spec.port, spec.uses_tls) {
             (None, Some(_)) => RedirectPort::Omit,
-            (port, _) => RedirectPort::UnlessUsual(port),
+            (port, _) => RedirectPort::UnlessDefault(port),
         },
         path: spec
             .path

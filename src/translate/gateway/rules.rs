@@ -224,7 +224,9 @@ impl<'a> Builder<'a> {
         shares.retain(|share| share.weight > 0 || has_sessions);
         match chain.action {
             Some(action) => rule.action = action,
-            None if shares.iter().any(|share| share.weight > 0) => rule = rule.sending_to(shares),
+            None if shares.iter().any(|share| share.weight > 0) => {
+                rule = rule.with_backends(shares)
+            }
             None => {}
         }
         drop_filters_of_refusals(&mut rule);

@@ -157,7 +157,7 @@ impl Planner<'_> {
         };
         match shares {
             Ok(shares) if !self.settings.is_refused && !self.ingress.is_malformed => {
-                rule.sending_to(shares)
+                rule.with_backends(shares)
             }
             Ok(_) => rule,
             Err(finding) => {

@@ -49,7 +49,7 @@ impl AccessPolicy {
             sign_in: external.as_ref().and_then(|auth| auth.sign_in.clone()),
             passwords: self.basic_auth.clone(),
             call: external.map(ExternalAuthPolicy::build),
-            or_address: self.satisfy_any.then(|| self.ip_list.clone()),
+            satisfy_any: self.satisfy_any.then(|| self.ip_list.clone()),
         })));
         filters
     }
@@ -94,14 +94,14 @@ impl ExternalAuthPolicy {
         let own: [(_, Template); 8] = [
             (
                 "x-original-url",
-                origin(Variable::AskedHost).then(Variable::AskedTarget),
+                origin(Variable::OriginalHost).then(Variable::OriginalTarget),
             ),
-            ("x-original-uri", Variable::AskedTarget.into()),
+            ("x-original-uri", Variable::OriginalTarget.into()),
             ("x-original-method", Variable::Method.into()),
             (
                 "x-auth-request-redirect",
                 self.request_redirect
-                    .unwrap_or(Variable::AskedTarget.into()),
+                    .unwrap_or(Variable::OriginalTarget.into()),
             ),
             ("x-real-ip", Variable::ClientAddress.into()),
             ("x-sent-from", "nginx-ingress-controller".into()),
@@ -146,16 +146,11 @@ pub(crate) fn rate(requests: u32, per: Duration, burst: u32) -> LimitKind {
 }
 
 /// Limits with the same `id` share their counters, which survive changes to the rules.
-pub(crate) fn limit(
-    id: &str,
-    measure: LimitKind,
-    exempt: Networks,
-    status: StatusCode,
-) -> Arc<Limit> {
-    let account = stable_hash(id) as u64;
+pub(crate) fn limit(id: &str, kind: LimitKind, exempt: Networks, status: StatusCode) -> Arc<Limit> {
+    let counter_key = stable_hash(id) as u64;
     Arc::new(Limit {
-        account,
-        measure,
+        counter_key,
+        kind,
         exempt,
         status,
     })

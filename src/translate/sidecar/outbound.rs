@@ -59,7 +59,7 @@ pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
         let port = PortRef::Number(reached);
         let weighted = reach(&mut diagnostics, key.clone(), &port, "spec.ports", context);
         let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
-            .sending_to(Vec::from_iter(weighted));
+            .with_backends(Vec::from_iter(weighted));
         let route = Route::new(rule, FieldPath::Ports.on(0));
         for name in &names {
             let host = HostPattern::Exact(format!("{name}:{called}").into());

@@ -58,7 +58,7 @@ pub(super) fn request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
         method,
         host,
         target,
-        names_https: authority.is_some()
+        has_https_scheme: authority.is_some()
             && raw
                 .path
                 .is_some_and(|target| matches!(target.as_bytes()[4], b's' | b'S')),

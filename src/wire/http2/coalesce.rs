@@ -12,7 +12,7 @@ use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-use super::HeadWatch;
+use super::HeaderBlockTracker;
 use crate::wire::Socket;
 use crate::wire::read_buffer::{self, LARGE_READ};
 
@@ -30,7 +30,7 @@ struct Buffered {
     batch: Vec<u8>,
     written: usize,
     is_shut_down: bool,
-    heads: Option<HeadWatch>,
+    heads: Option<HeaderBlockTracker>,
 }
 
 impl Coalescing {
@@ -47,8 +47,8 @@ impl Coalescing {
     }
 
     /// Tracks header blocks, so that a client's connection can have a header timeout.
-    pub fn watching_heads(self) -> Self {
-        self.0.borrow_mut().heads = Some(HeadWatch::default());
+    pub fn tracking_header_blocks(self) -> Self {
+        self.0.borrow_mut().heads = Some(HeaderBlockTracker::default());
         self
     }
 

@@ -10,7 +10,7 @@ const CONTINUATION: u8 = 0x9;
 const END_HEADERS: u8 = 0x4;
 
 /// Tracks whether a client is in the middle of headers or trailers. `h2` validates the frames.
-pub struct HeadWatch {
+pub struct HeaderBlockTracker {
     header: [u8; FRAME_HEADER_LENGTH],
     header_length: usize,
     payload_left: usize,
@@ -20,7 +20,7 @@ pub struct HeadWatch {
     waiting_since: Option<Instant>,
 }
 
-impl Default for HeadWatch {
+impl Default for HeaderBlockTracker {
     fn default() -> Self {
         Self {
             header: [0; FRAME_HEADER_LENGTH],
@@ -33,7 +33,7 @@ impl Default for HeadWatch {
     }
 }
 
-impl HeadWatch {
+impl HeaderBlockTracker {
     /// Takes the connection's next bytes.
     pub fn follow(&mut self, mut bytes: &[u8]) {
         loop {

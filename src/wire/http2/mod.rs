@@ -9,7 +9,7 @@ mod server;
 pub use body::{Reader, Writer};
 pub use client::{ClientReader, send_request};
 pub use coalesce::Coalescing;
-pub use heads::HeadWatch;
+pub use heads::HeaderBlockTracker;
 pub use server::{ServerWriter, request_head};
 
 /// What a client sends first (RFC 9113 §3.4).

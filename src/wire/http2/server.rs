@@ -30,7 +30,7 @@ pub fn request_head(parts: request::Parts, has_body: bool) -> Result<RequestHead
             .path_and_query()
             .map_or("", |target| target.as_str())
             .to_owned(),
-        names_https: uri.scheme() == Some(&http::uri::Scheme::HTTPS),
+        has_https_scheme: uri.scheme() == Some(&http::uri::Scheme::HTTPS),
         version: Version::HTTP_2,
         headers,
         has_body,

@@ -24,11 +24,11 @@ struct Sent {
     /// The controls for which it has credentials.
     passes: Vec<Control>,
     is_http2: bool,
-    ending: Ending,
+    ending: DryRunResult,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Ending {
+enum DryRunResult {
     NoBody,
     Trailers,
     CutUpload,
@@ -67,7 +67,8 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
         let requests = Vec::from_iter((0..REQUESTS).map(|_| Sent::random(&site, &mut rng)));
         for (id, sent) in requests.iter().enumerate() {
             let status = sent.send(id, address, &auth_is_held).await;
-            cancelled += usize::from(status.is_none() && sent.ending == Ending::LeavesDuringAuth);
+            cancelled +=
+                usize::from(status.is_none() && sent.ending == DryRunResult::LeavesDuringAuth);
             // Refusing everything would be safe too.
             if let Some(status) = status.filter(|_| oracle::is_plain(&sent.path)) {
                 let is_allowed = site
@@ -164,17 +165,18 @@ async fn auth_server(is_held: &Arc<Notify>, held_calls: Weak<()>) -> Backend {
 impl Sent {
     fn random(site: &Site, rng: &mut Rng) -> Self {
         let ending = [
-            Ending::NoBody,
-            Ending::NoBody,
-            Ending::Trailers,
-            Ending::Trailers,
-            Ending::CutUpload,
-            Ending::LeavesDuringAuth,
+            DryRunResult::NoBody,
+            DryRunResult::NoBody,
+            DryRunResult::Trailers,
+            DryRunResult::Trailers,
+            DryRunResult::CutUpload,
+            DryRunResult::LeavesDuringAuth,
         ];
         let ending = rng.choice(ending).unwrap();
         let mut passes = vec![Control::Addresses, Control::Password, Control::AuthServer];
         passes.retain(|&control| {
-            rng.u8(..3) == 0 && (control, ending) != (Control::AuthServer, Ending::LeavesDuringAuth)
+            rng.u8(..3) == 0
+                && (control, ending) != (Control::AuthServer, DryRunResult::LeavesDuringAuth)
         });
         Self {
             path: random_path(site, rng),
@@ -202,13 +204,13 @@ impl Sent {
             false => Client::http1(address).await,
         };
         let response = match self.ending {
-            Ending::NoBody => client.send(head.body(body("")).unwrap()).await,
-            Ending::Trailers => {
+            DryRunResult::NoBody => client.send(head.body(body("")).unwrap()).await,
+            DryRunResult::Trailers => {
                 client
                     .send(with_trailers(head, &["x-user", "x_user"]))
                     .await
             }
-            Ending::CutUpload => {
+            DryRunResult::CutUpload => {
                 let (feeder, content) = streaming();
                 let cut = async {
                     // There is room for the second part once the first has been taken.
@@ -221,7 +223,7 @@ impl Sent {
                 }
                 return None;
             }
-            Ending::LeavesDuringAuth => {
+            DryRunResult::LeavesDuringAuth => {
                 let request = head
                     .header("cookie", "session=held")
                     .body(body(""))

@@ -1,6 +1,6 @@
 //! Where HTTP/2 heads begin and end, however the bytes arrive.
 
-use super::wire::http2::{HeadWatch, PREFACE};
+use super::wire::http2::{HeaderBlockTracker, PREFACE};
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
     let frame = |kind, flags, payload: &[u8]| {
@@ -22,7 +22,7 @@ pub(crate) fn check(input: &[u8]) -> bool {
     let expected = ends_inside_a_head(input);
     let connection = [PREFACE, input].concat();
     for piece in [connection.len(), 7, 1] {
-        let mut heads = HeadWatch::default();
+        let mut heads = HeaderBlockTracker::default();
         for bytes in connection.chunks(piece) {
             heads.follow(bytes);
             heads.note_wait();

@@ -20,13 +20,13 @@ use crate::wire::RequestHead;
 const NONCE_SECONDS: u64 = 60;
 
 /// The entries take about 4 MiB. Past this count, the oldest entries are evicted.
-const MAX_REMEMBERED: usize = 100_000;
+const MAX_CACHED: usize = 100_000;
 
 /// The responses that this process has accepted, each with the time of its nonce.
 static ACCEPTED: Mutex<BTreeSet<(i64, [u8; 16])>> = Mutex::new(BTreeSet::new());
 
 /// A response that was made with the user's password.
-struct Proof<'a> {
+struct ValidResponse<'a> {
     user: &'a Name,
     nonce: &'a str,
     response: [u8; 16],
@@ -39,8 +39,8 @@ pub(crate) fn check(
     context: &RequestContext,
 ) -> PasswordResult {
     let now = jiff::Timestamp::now().as_second();
-    let stale = match prove(passwords, head, context) {
-        Some(proof) if is_fresh(&proof, client, now) => return Ok(proof.user.clone()),
+    let stale = match verify(passwords, head, context) {
+        Some(valid) if is_fresh(&valid, client, now) => return Ok(valid.user.clone()),
         Some(_) => ", stale=true",
         None => "",
     };
@@ -56,31 +56,31 @@ fn nonce(time: i64, client: IpAddr) -> String {
 }
 
 /// Also remembers the response, so that a replay fails.
-fn is_fresh(proof: &Proof<'_>, client: IpAddr, now: i64) -> bool {
-    let issued = proof
+fn is_fresh(valid: &ValidResponse<'_>, client: IpAddr, now: i64) -> bool {
+    let issued = valid
         .nonce
         .split('-')
         .next()
         .and_then(|time| time.parse().ok());
     let Some(issued) = issued
-        .filter(|&time| now.abs_diff(time) <= NONCE_SECONDS && proof.nonce == nonce(time, client))
+        .filter(|&time| now.abs_diff(time) <= NONCE_SECONDS && valid.nonce == nonce(time, client))
     else {
         return false;
     };
     let mut accepted = ACCEPTED.lock().unwrap_or_else(PoisonError::into_inner);
     while accepted.first().is_some_and(|&(time, _)| {
-        accepted.len() >= MAX_REMEMBERED || now.abs_diff(time) > NONCE_SECONDS
+        accepted.len() >= MAX_CACHED || now.abs_diff(time) > NONCE_SECONDS
     }) {
         accepted.pop_first();
     }
-    accepted.insert((issued, proof.response))
+    accepted.insert((issued, valid.response))
 }
 
-fn prove<'a>(
+fn verify<'a>(
     passwords: &'a BasicAuth,
     head: &'a RequestHead,
     context: &RequestContext,
-) -> Option<Proof<'a>> {
+) -> Option<ValidResponse<'a>> {
     let all = parameters(credentials(head, "digest")?);
     let get = |name: &str| {
         all.iter()
@@ -93,7 +93,7 @@ fn prove<'a>(
     };
     let (uri, nonce) = (get("uri")?, get("nonce")?);
     let (path, query) = uri.split_at(uri.find('?').unwrap_or(uri.len()));
-    let asked = context
+    let original = context
         .filter_state
         .as_ref()
         .and_then(|filter_state| filter_state.target.as_ref())
@@ -101,9 +101,9 @@ fn prove<'a>(
     let sum = |parts: &[&str]| Md5::digest(parts.join(":"));
     let target = hex(sum(&[head.method.as_str(), uri]));
     let response = sum(&[secret, nonce, get("nc")?, get("cnonce")?, "auth", &target]);
-    let is_proved = constant_time_eq(hex(response), get("response")?)
-        && format!("{}{query}", normalise_path(path)?) == *asked;
-    is_proved.then_some(Proof {
+    let is_valid = constant_time_eq(hex(response), get("response")?)
+        && format!("{}{query}", normalise_path(path)?) == *original;
+    is_valid.then_some(ValidResponse {
         user,
         nonce,
         response: response.into(),

@@ -17,14 +17,14 @@ use crate::wire::RequestHead;
 pub(crate) async fn check(
     call: &ExternalAuth,
     server: &Arc<Route>,
-    scope: &mut FilterContext<'_>,
+    ctx: &mut FilterContext<'_>,
 ) -> Result<(), Failure> {
-    let response = ask(call, server, scope).await?;
-    scope.state().auth_response = Some(response.clone());
+    let response = call_server(call, server, ctx).await?;
+    ctx.state().auth_response = Some(response.clone());
     let mut relay_to_client = |name: HeaderName, apply_when| {
         let values = response.headers.get_all(&name).iter();
         let edits = values.map(|value| HeaderEdit::Append(name.clone(), value.clone().into()));
-        (scope.state().response_edits).extend(edits.map(|edit| edit.when(apply_when)));
+        (ctx.state().response_edits).extend(edits.map(|edit| edit.when(apply_when)));
     };
     match call.always_sets_cookies {
         true => relay_to_client(SET_COOKIE, ApplyWhen::Always),
@@ -34,7 +34,7 @@ pub(crate) async fn check(
         200..=299 => {
             for name in &call.copied {
                 for value in response.headers.get_all(name) {
-                    drop(scope.head.headers.try_append(name, value.clone()));
+                    drop(ctx.head.headers.try_append(name, value.clone()));
                 }
             }
             Ok(())
@@ -48,12 +48,12 @@ pub(crate) async fn check(
     }
 }
 
-async fn ask(
+async fn call_server(
     call: &ExternalAuth,
     server: &Arc<Route>,
-    scope: &FilterContext<'_>,
+    ctx: &FilterContext<'_>,
 ) -> Result<Rc<AuthResponse>, Failure> {
-    let variables = scope.variables();
+    let variables = ctx.variables();
     let (client, request) = (variables.client, request(call, variables)?);
     let entry = match &call.cache {
         Some(settings) => Entry::new(
@@ -65,16 +65,13 @@ async fn ask(
         ),
         None => None,
     };
-    let cache = &scope.resources.auth_responses;
+    let cache = &ctx.resources.auth_responses;
     if let Some(known) = entry.as_ref().and_then(|entry| cache.get(entry)) {
         return Ok(known);
     }
-    let address = scope.context.client_info.address;
-    let answered = (scope
-        .subrequests
-        .call(server, address, &request, Vec::new()))
-    .await;
-    let head = answered.map_err(|failure| {
+    let address = ctx.context.client_info.address;
+    let result = (ctx.subrequests.call(server, address, &request, Vec::new())).await;
+    let head = result.map_err(|failure| {
         Failure::AuthFailed(failure.describe(&client.listener().http_options).1)
     })?;
     let response = AuthResponse {

@@ -13,22 +13,22 @@ use crate::proxy::error::failure::Failure;
 use crate::wire::RequestHead;
 
 /// The headers that only the auth server may set are removed at once.
-pub(crate) fn start<'a>(auth: &'a Auth, scope: &'a mut FilterContext<'_>) -> Wait<'a> {
+pub(crate) fn start<'a>(auth: &'a Auth, ctx: &'a mut FilterContext<'_>) -> Wait<'a> {
     for name in auth.call.iter().flat_map(|call| &call.copied) {
-        headers::remove_every_spelling(name, &mut scope.head.headers);
+        headers::remove_every_spelling(name, &mut ctx.head.headers);
     }
     let decision = Box::pin(async move {
-        let result = authenticate(auth, scope).await;
-        remove_password(auth, scope.head);
+        let result = authenticate(auth, ctx).await;
+        remove_password(auth, ctx.head);
         match (result, &auth.sign_in) {
             (Ok(()), _) => {
                 // A check that failed before another one passed has left its challenge.
                 let is_challenge = |edit: &HeaderEdit| matches!(edit, HeaderEdit::Append(name, _) if name == WWW_AUTHENTICATE);
-                (scope.state().response_edits).retain(|one| !is_challenge(&one.edit));
+                (ctx.state().response_edits).retain(|one| !is_challenge(&one.edit));
                 Ok(Decision::Continue)
             }
             (Err(Failure::Unauthorized), Some(url)) => {
-                scope.redirect(StatusCode::FOUND, scope.variables().url(url)?)
+                ctx.redirect(StatusCode::FOUND, ctx.variables().url(url)?)
             }
             (Err(failure), _) => Err(failure),
         }
@@ -46,17 +46,14 @@ pub(crate) fn remove_password(auth: &Auth, head: &mut RequestHead) {
     }
 }
 
-async fn authenticate(auth: &Auth, scope: &mut FilterContext<'_>) -> Result<(), Failure> {
-    let (is_one_enough, address) = (
-        auth.or_address.is_some(),
-        scope.context.address(scope.client),
-    );
-    if (auth.or_address.as_ref()).is_some_and(|list| list.decision(address) == Some(true)) {
+async fn authenticate(auth: &Auth, ctx: &mut FilterContext<'_>) -> Result<(), Failure> {
+    let (is_one_enough, address) = (auth.satisfy_any.is_some(), ctx.context.address(ctx.client));
+    if (auth.satisfy_any.as_ref()).is_some_and(|list| list.decision(address) == Some(true)) {
         return Ok(());
     }
     let mut result = Err(Failure::Forbidden("no check lets it in"));
     if let Some(passwords) = &auth.passwords {
-        result = check_password(passwords, scope).await;
+        result = check_password(passwords, ctx).await;
         if result.is_ok() == is_one_enough {
             return result;
         }
@@ -64,29 +61,26 @@ async fn authenticate(auth: &Auth, scope: &mut FilterContext<'_>) -> Result<(), 
     let Some(call) = &auth.call else {
         return result;
     };
-    let server = (scope.subrequest_route(&call.destination.backend)).ok_or(Failure::RuleRefused)?;
-    match external::check(call, &server, scope).await {
+    let server = (ctx.subrequest_route(&call.destination.backend)).ok_or(Failure::RuleRefused)?;
+    match external::check(call, &server, ctx).await {
         // A password could still admit the request, so the client gets a challenge.
         Err(Failure::Forbidden(_)) if result == Err(Failure::Unauthorized) => result,
         other => other,
     }
 }
 
-async fn check_password(
-    passwords: &BasicAuth,
-    scope: &mut FilterContext<'_>,
-) -> Result<(), Failure> {
-    let address = scope.context.address(scope.client);
+async fn check_password(passwords: &BasicAuth, ctx: &mut FilterContext<'_>) -> Result<(), Failure> {
+    let address = ctx.context.address(ctx.client);
     let checked = match passwords.uses_digest {
-        true => digest::check(passwords, address, scope.head, scope.context),
-        false => basic::check(passwords, &scope.resources.hasher, scope.head).await?,
+        true => digest::check(passwords, address, ctx.head, ctx.context),
+        false => basic::check(passwords, &ctx.resources.hasher, ctx.head).await?,
     };
     match checked {
-        Ok(user) => scope.state().user = Some(user),
+        Ok(user) => ctx.state().user = Some(user),
         Err(challenge) => {
             let edit = (challenge.try_into())
                 .map(|value| HeaderEdit::Append(WWW_AUTHENTICATE, Value::Literal(value)));
-            (scope.state().response_edits).extend(edit.map(|edit| edit.when(ApplyWhen::Always)));
+            (ctx.state().response_edits).extend(edit.map(|edit| edit.when(ApplyWhen::Always)));
             return Err(Failure::Unauthorized);
         }
     }

@@ -61,7 +61,7 @@ pub(super) fn foreign_internal_name(host: &HostPattern, owner: &Plan) -> Finding
 fn only_loses_wildcard_certificate(plan: &Plan, host: &HostPattern) -> bool {
     let hosts = || plan.hosts.iter().map(|(site, _)| &site.host);
     let is_covered = |own: &HostPattern| {
-        matches!(own, HostPattern::Exact(_)) && own.widening().nth(1).as_ref() == Some(host)
+        matches!(own, HostPattern::Exact(_)) && own.with_wildcards().nth(1).as_ref() == Some(host)
     };
     matches!(host, HostPattern::Wildcard(_))
         && hosts().all(|own| own != host)

@@ -104,7 +104,7 @@ impl Builder<'_> {
         let service = self.inputs.services.get(&key);
         let cluster_ip = service.and_then(|service| service.cluster_ips.first());
         if let Some(ip) = cluster_ip.filter(|_| self.annotations.is_on("service-upstream")) {
-            backend.service = ServicePort::outside(ip.to_string().into(), backend.service.port);
+            backend.service = ServicePort::external(ip.to_string().into(), backend.service.port);
         }
         let service_sets_tls = self.inputs.services.names_tls_secret(&key);
         let by = |protocol| {
@@ -269,7 +269,7 @@ impl Builder<'_> {
             backend: self.first_port(service)?,
             statuses,
             replaces_backends: !self.annotations.is_on("disable-proxy-intercept-errors"),
-            stands_in,
+            is_fallback,
             headers: headers.into(),
         }))))
     }

@@ -121,11 +121,11 @@ impl Builder<'_> {
             ]
         };
         let mut steering = vec![Filter::Select(Selection::Backend(
-            SplitPreference::AwayFromEmpty,
+            SplitPreference::SkipEmpty,
         ))];
         if let Some(text) = annotations.text("canary-by-header") {
             let header = variables::header_name(text)
-                .map(|name| Template::from(Variable::AskedHeader(name)));
+                .map(|name| Template::from(Variable::OriginalHeader(name)));
             let pattern = annotations
                 .text("canary-by-header-pattern")
                 .map(|pcre| self.search(&values::pattern(pcre, false)));

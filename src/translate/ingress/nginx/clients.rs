@@ -76,7 +76,7 @@ impl Builder<'_> {
                     .into(),
                 )
             });
-        let decision = Variable::Certificate(CertificatePart::Verdict);
+        let decision = Variable::Certificate(CertificatePart::VerifyResult);
         let unless_verified = Filter::unless(decision.clone(), Test::is("SUCCESS"), vec![refusal]);
         if annotations.is("auth-tls-verify-client", "optional") {
             filters.push(Filter::unless(
@@ -140,7 +140,7 @@ impl Builder<'_> {
         Some(Filter::unless(
             Variable::Certificate(CertificatePart::Subject),
             Test::Matches(search),
-            vec![Filter::answer(StatusCode::FORBIDDEN)],
+            vec![Filter::respond(StatusCode::FORBIDDEN)],
         ))
     }
 }

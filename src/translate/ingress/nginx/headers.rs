@@ -47,7 +47,7 @@ impl Builder<'_> {
         filters.push(Filter::when(
             Variable::Method,
             Test::is("OPTIONS"),
-            vec![Filter::answer(StatusCode::NO_CONTENT)],
+            vec![Filter::respond(StatusCode::NO_CONTENT)],
         ));
         if allows_all {
             return filters;

@@ -13,7 +13,7 @@ impl Builder<'_> {
         let is_path =
             matches!(location.segments(), [Segment::Text(start), ..] if start.starts_with('/'));
         match is_path && !self.annotations.is_on("relative-redirects") {
-            true => Filter::redirect(status, origin(Variable::AskedHostName).then(location)),
+            true => Filter::redirect(status, origin(Variable::OriginalHostName).then(location)),
             false => Filter::redirect(status, location),
         }
     }
@@ -99,7 +99,8 @@ impl Builder<'_> {
             self.warn("app-root", "is not a path below /", fix);
             return None;
         }
-        let redirect = Filter::redirect(StatusCode::FOUND, origin(Variable::AskedHost).then(root));
+        let redirect =
+            Filter::redirect(StatusCode::FOUND, origin(Variable::OriginalHost).then(root));
         Some(Filter::when(Variable::Path, Test::is("/"), vec![redirect]))
     }
 
@@ -109,12 +110,12 @@ impl Builder<'_> {
             .is_on("use-port-in-redirects")
             .then(|| format!(":{}", self.inputs.options.serving.https_port));
         let location = Template::from("https://")
-            .then(Variable::AskedHostName)
+            .then(Variable::OriginalHostName)
             .then(port.as_deref().unwrap_or_default());
         let target = if self.annotations.is_on("preserve-trailing-slash") {
-            Variable::AskedTarget
+            Variable::OriginalTarget
         } else {
-            Variable::AskedTargetWithoutFinalSlash
+            Variable::OriginalTargetWithoutFinalSlash
         };
         let redirect = Filter::redirect(self.global.redirect_status, location.then(target));
         Filter::when(Variable::Scheme, Test::is("http"), vec![redirect])

@@ -57,20 +57,20 @@ pub(crate) fn request_variable(name: &str) -> Option<Template> {
     let escaped =
         |variable: Variable| Some(Template::from(variable).escaped(Escape::AllButUnreserved));
     let variable = match name {
-        "host" | "server_name" => Variable::AskedHostName,
-        "http_host" => Variable::AskedHost,
+        "host" | "server_name" => Variable::OriginalHostName,
+        "http_host" => Variable::OriginalHost,
         "best_http_host" => return Some(header("x-forwarded-host")),
         "scheme" | "pass_access_scheme" => Variable::Scheme,
-        "server_port" | "pass_port" | "pass_server_port" => Variable::UsualPort,
-        "https" => Variable::TlsMark,
+        "server_port" | "pass_port" | "pass_server_port" => Variable::DefaultPort,
+        "https" => Variable::HttpsFlag,
         "uri" | "document_uri" => Variable::Path,
-        "request_uri" => Variable::AskedTarget,
-        "escaped_request_uri" => return escaped(Variable::AskedTarget),
+        "request_uri" => Variable::OriginalTarget,
+        "escaped_request_uri" => return escaped(Variable::OriginalTarget),
         "request" => {
             return Some(
                 Template::from(Variable::Method)
                     .then(" ")
-                    .then(Variable::AskedTarget)
+                    .then(Variable::OriginalTarget)
                     .then(" ")
                     .then(Variable::Protocol),
             );
@@ -88,7 +88,7 @@ pub(crate) fn request_variable(name: &str) -> Option<Template> {
         "content_type" => return Some(header("content-type")),
         "remote_user" => Variable::User,
         "literal_dollar" => return Some("$".into()),
-        "ssl_client_verify" => Variable::Certificate(CertificatePart::Verdict),
+        "ssl_client_verify" => Variable::Certificate(CertificatePart::VerifyResult),
         "ssl_client_s_dn" => Variable::Certificate(CertificatePart::Subject),
         "ssl_client_i_dn" => Variable::Certificate(CertificatePart::Issuer),
         "ssl_client_escaped_cert" => return escaped(Variable::Certificate(CertificatePart::Pem)),
@@ -100,7 +100,7 @@ pub(crate) fn request_variable(name: &str) -> Option<Template> {
         | "http_te"
         | "http_expect" => return None,
         _ => match name.split_once('_')? {
-            ("http", rest) => Variable::AskedHeader(header_name(rest)?),
+            ("http", rest) => Variable::OriginalHeader(header_name(rest)?),
             ("arg", rest) => Variable::Parameter(rest.into()),
             ("cookie", rest) => Variable::Cookie(rest.into()),
             _ => return None,

@@ -87,7 +87,7 @@ pub fn egress_listener(address: SocketAddr) -> Listener {
         forwarding: Forwarding::Keep,
         normalises_paths: false,
         host_port: HostPort::Always,
-        takes_connect: true,
+        allows_connect: true,
         ..HttpOptions::default()
     };
     Listener {

@@ -177,7 +177,7 @@ impl Build<'_> {
             retries: retries(field).or(inherited.retries).or(Some(0)),
             ..ForwardOptions::default()
         }));
-        rule.sending_to(shares)
+        rule.with_backends(shares)
     }
 
     fn respond(&mut self, field: &Field<'_>) -> Option<Action> {

@@ -119,7 +119,7 @@ impl Build<'_> {
                 port: RedirectPort::Keep,
                 ..Redirect::to_https(StatusCode::MOVED_PERMANENTLY)
             };
-            let is_plain = ValueMatch::Unlike(literal_pattern("https"));
+            let is_plain = ValueMatch::NotRegex(literal_pattern("https"));
             rules.push(Rule {
                 conditions: vec![Condition::Header(
                     HeaderName::from_static("x-forwarded-proto"),

@@ -126,7 +126,7 @@ impl Build<'_> {
         };
         self.changes.push(Change::Fallback(
             listener.table.clone(),
-            Some(rule.sending_to(shares)),
+            Some(rule.with_backends(shares)),
         ));
     }
 

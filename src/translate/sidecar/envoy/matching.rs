@@ -167,7 +167,7 @@ fn text_match(
     };
     let pattern = compiled(value, &pattern)?;
     Some(if is_inverted {
-        ValueMatch::Unlike(pattern)
+        ValueMatch::NotRegex(pattern)
     } else {
         ValueMatch::Regex(pattern)
     })

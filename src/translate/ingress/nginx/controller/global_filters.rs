@@ -44,7 +44,7 @@ impl Builder<'_> {
         global.setup = self.response_filters();
         let original_uri = Filter::set_request_header(
             HeaderName::from_static("x-original-uri"),
-            Variable::AskedTarget,
+            Variable::OriginalTarget,
         );
         global.requests.extend(
             annotations
@@ -176,7 +176,7 @@ impl Builder<'_> {
             Some(Filter::when(
                 variables::header(header),
                 Test::Matches(search),
-                vec![Filter::answer(StatusCode::FORBIDDEN)],
+                vec![Filter::respond(StatusCode::FORBIDDEN)],
             ))
         };
         list.filter_map(block).collect()

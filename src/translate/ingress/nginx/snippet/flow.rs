@@ -154,8 +154,8 @@ impl Compiler<'_, '_> {
         let inner = self.inner(block, false);
         let is_refused = std::mem::replace(&mut self.builder.is_refused, was_refused);
         let filters = match (inner?.into_filters(), is_refused) {
-            (_, true) => vec![Filter::answer(StatusCode::SERVICE_UNAVAILABLE)],
-            (own, false) => [own, vec![Filter::answer(StatusCode::NOT_FOUND)]].concat(),
+            (_, true) => vec![Filter::respond(StatusCode::SERVICE_UNAVAILABLE)],
+            (own, false) => [own, vec![Filter::respond(StatusCode::NOT_FOUND)]].concat(),
         };
         let filter = Filter::when(subject, test, filters);
         if is_outer {
@@ -187,7 +187,7 @@ impl Compiler<'_, '_> {
                     "return 444 answers 403, rather than closing the connection",
                     "",
                 );
-                Filter::answer(StatusCode::FORBIDDEN)
+                Filter::respond(StatusCode::FORBIDDEN)
             }
             301..=303 | 307 | 308 => self.builder.redirect(status, text),
             _ => Filter::Respond(
