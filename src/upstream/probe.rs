@@ -110,6 +110,6 @@ async fn read_grpc_response(head: ResponseHead, mut reader: impl ResponseReader)
         Some(0) if body.get(5..7) == Some(SERVING) => Ok(()),
         Some(0) => Err("it is not serving".into()),
         Some(status) => Err(format!("gRPC status {status}").into()),
-        None => Err("its reply has no gRPC status".into()),
+        None => Err("its response has no gRPC status".into()),
     }
 }

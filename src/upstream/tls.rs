@@ -85,14 +85,14 @@ fn describe(error: &io::Error) -> &'static str {
     use CertificateError::*;
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(Error::InvalidCertificate(fault)) => match fault {
-            UnknownIssuer | BadSignature => "its certificate is not from the given authority",
+            UnknownIssuer | BadSignature => "its certificate is not from the given CA",
             NotValidForName | NotValidForNameContext { .. } => {
                 "its certificate is for another name"
             }
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
                 "its certificate is expired or not yet valid"
             }
-            _ => "its certificate is not one that the given authority issued to a server",
+            _ => "its certificate is not one that the given CA issued to a server",
         },
         Some(Error::AlertReceived(_)) => "it refused our certificate or our TLS settings",
         Some(Error::InvalidMessage(_)) => "it does not speak TLS",

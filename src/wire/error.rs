@@ -15,7 +15,7 @@ pub enum Error {
     Stalled,
     #[error("{0}")]
     Malformed(&'static str),
-    #[error("the head is too large")]
+    #[error("the headers are too large")]
     HeadTooLarge,
     #[error("the body is too large")]
     BodyTooLarge,

@@ -20,7 +20,7 @@ async fn a_backend_must_prove_its_name_by_the_given_authority() {
 
     let expired = Identity::expired(NAME);
     for (presented, trusted, cause) in [
-        (&other.issue(NAME), &ca, "not from the given authority"),
+        (&other.issue(NAME), &ca, "not from the given CA"),
         (&ca.issue("web.default.svc"), &ca, "for another name"),
         (&other, &other, "for another name"),
         (&expired, &expired, "expired"),

@@ -66,7 +66,7 @@ async fn accept_tls(
     let tls_acceptor = client.listener().tls.as_ref();
     let has_alpn = handling != Some(TlsMode::Terminate);
     let setup = tls_acceptor.and_then(|tls_acceptor| tls_acceptor.setup(policy.as_ref(), has_alpn));
-    let setup = setup.ok_or("no authority is trusted")?;
+    let setup = setup.ok_or("no CA is trusted")?;
     let stream = StartHandshake::from_parts(hello, tcp).into_stream(setup.config.clone());
     let stream = stream.await?;
     if let Some((chain @ [leaf, issuers @ ..], policy)) =

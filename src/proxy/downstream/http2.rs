@@ -124,7 +124,7 @@ impl ConnectionLifetime<'_> {
         let limit = self.client.limits().head_timeout;
         ready!(self.timer.poll_until(cx, since + limit));
         tracing::debug!(
-            "an HTTP/2 head from {:?} came too slowly",
+            "HTTP/2 headers from {:?} came too slowly",
             self.client.address
         );
         Poll::Ready(())

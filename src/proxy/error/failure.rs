@@ -13,7 +13,7 @@ pub(crate) enum Failure {
     BadRequest(&'static str),
     #[error("bad request: backends could read this path or query as one that another rule covers")]
     AmbiguousPath,
-    #[error("the request's head is too large")]
+    #[error("the request's headers are too large")]
     HeadTooLarge,
     #[error("the only transfer coding supported is chunked")]
     UnsupportedCoding,
@@ -25,7 +25,7 @@ pub(crate) enum Failure {
     Forbidden(&'static str),
     #[error("this request needs credentials")]
     Unauthorized,
-    #[error("the auth server gave no verdict")]
+    #[error("the auth server gave no decision")]
     AuthFailed(&'static str),
     #[error("authentication did not finish in time")]
     AuthTimeout,
@@ -60,9 +60,9 @@ pub(crate) enum Failure {
     Loop,
     #[error("cannot connect to the backend")]
     Connect(DialError),
-    #[error("the backend did not give a proper reply")]
+    #[error("the backend did not send a valid response")]
     Backend(wire::Error),
-    #[error("the backend did not reply in time")]
+    #[error("the backend did not respond in time")]
     ResponseTimeout,
     #[error("the stream was idle for too long")]
     IdleTimeout,

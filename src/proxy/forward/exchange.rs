@@ -243,7 +243,7 @@ impl Exchange {
         if head.is_interim() {
             self.interim_responses += 1;
             if self.interim_responses > MAX_INTERIM_RESPONSES {
-                return malformed("too many interim replies");
+                return malformed("too many interim responses");
             }
             // The proxy has already sent its own 100 Continue.
             if head.status == StatusCode::CONTINUE {

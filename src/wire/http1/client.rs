@@ -47,7 +47,7 @@ impl ResponseReader for ClientReader<'_> {
         let bytes =
             ready!(connection.poll_head(cx, MAX_RESPONSE_HEAD)).map_err(|error| match error {
                 Error::Closed | Error::Io(_) if connection.has_input() => {
-                    Error::Malformed("the head was cut short")
+                    Error::Malformed("the headers were cut short")
                 }
                 error => error,
             })?;
