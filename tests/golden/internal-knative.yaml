@@ -53,25 +53,25 @@ spec: {type: ExternalName, externalName: internal.edge.svc.cluster.local}
 
 # Translation:
 # internal host hello.default.svc.cluster.local
-#   StartsWith("/.well-known/acme-challenge/token") Header("k-network-hash", Exact("override")) -> RequestHeader(Set("k-network-hash", "69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2")) default/one:80 Http1 (hello)
+#   StartsWith("/.well-known/acme-challenge/token") Header("k-network-hash", Exact("override")) -> RequestHeader(Set("k-network-hash", Literal("69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2"))) default/one:80 Http1 (hello)
 #   StartsWith("/.well-known/acme-challenge/token") -> default/one:80 Http1 (hello)
-#   StartsWith("/") Header("tag", Exact("new")) Header("k-network-hash", Exact("override")) -> RequestHeader(Set("a", "<b>")) RequestHeader(Set("k-network-hash", "69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2")) [30: RequestHeader(Set("revision", "one")) default/one:80 Http1][70: default/one:81 H2c] (hello)
-#   StartsWith("/") Header("tag", Exact("new")) -> RequestHeader(Set("a", "<b>")) [30: RequestHeader(Set("revision", "one")) default/one:80 Http1][70: default/one:81 H2c] (hello)
+#   StartsWith("/") Header("tag", Exact("new")) Header("k-network-hash", Exact("override")) -> RequestHeader(Set("a", Literal("<b>"))) RequestHeader(Set("k-network-hash", Literal("69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2"))) [30: RequestHeader(Set("revision", Literal("one"))) default/one:80 Http1][70: default/one:81 H2c] (hello)
+#   StartsWith("/") Header("tag", Exact("new")) -> RequestHeader(Set("a", Literal("<b>"))) [30: RequestHeader(Set("revision", Literal("one"))) default/one:80 Http1][70: default/one:81 H2c] (hello)
 # internal host hello.test
-#   StartsWith("/.well-known/acme-challenge/token") Header("k-network-hash", Exact("override")) -> RequestHeader(Set("k-network-hash", "69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2")) default/one:80 Http1 (hello)
+#   StartsWith("/.well-known/acme-challenge/token") Header("k-network-hash", Exact("override")) -> RequestHeader(Set("k-network-hash", Literal("69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2"))) default/one:80 Http1 (hello)
 #   StartsWith("/.well-known/acme-challenge/token") -> default/one:80 Http1 (hello)
-#   StartsWith("/") Header("tag", Exact("new")) Header("k-network-hash", Exact("override")) -> RequestHeader(Set("a", "<b>")) RequestHeader(Set("k-network-hash", "69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2")) [30: RequestHeader(Set("revision", "one")) default/one:80 Http1][70: default/one:81 H2c] (hello)
-#   StartsWith("/") Header("tag", Exact("new")) -> RequestHeader(Set("a", "<b>")) [30: RequestHeader(Set("revision", "one")) default/one:80 Http1][70: default/one:81 H2c] (hello)
+#   StartsWith("/") Header("tag", Exact("new")) Header("k-network-hash", Exact("override")) -> RequestHeader(Set("a", Literal("<b>"))) RequestHeader(Set("k-network-hash", Literal("69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2"))) [30: RequestHeader(Set("revision", Literal("one"))) default/one:80 Http1][70: default/one:81 H2c] (hello)
+#   StartsWith("/") Header("tag", Exact("new")) -> RequestHeader(Set("a", Literal("<b>"))) [30: RequestHeader(Set("revision", Literal("one"))) default/one:80 Http1][70: default/one:81 H2c] (hello)
 # internal host mapped.test
-#   StartsWith("/own") Header("k-network-hash", Exact("override")) -> SetHost("hello.default.svc.cluster.local") RequestHeader(Set("k-network-hash", "5f0ff279b5b03396675863175de14b9b04e8cb6208b812ab1970529dcc115728")) table internal (mapped)
-#   StartsWith("/own") -> SetHost("hello.default.svc.cluster.local") table internal (mapped)
-#   StartsWith("/") Header("k-network-hash", Exact("override")) -> SetHost("secret.other.svc.cluster.local") RequestHeader(Set("k-network-hash", "5f0ff279b5b03396675863175de14b9b04e8cb6208b812ab1970529dcc115728")) 503 (mapped)
-#   StartsWith("/") -> SetHost("secret.other.svc.cluster.local") 503 (mapped)
+#   StartsWith("/own") Header("k-network-hash", Exact("override")) -> Rewrite(Host(Literal("hello.default.svc.cluster.local"))) RequestHeader(Set("k-network-hash", Literal("5f0ff279b5b03396675863175de14b9b04e8cb6208b812ab1970529dcc115728"))) table internal (mapped)
+#   StartsWith("/own") -> Rewrite(Host(Literal("hello.default.svc.cluster.local"))) table internal (mapped)
+#   StartsWith("/") Header("k-network-hash", Exact("override")) -> Rewrite(Host(Literal("secret.other.svc.cluster.local"))) RequestHeader(Set("k-network-hash", Literal("5f0ff279b5b03396675863175de14b9b04e8cb6208b812ab1970529dcc115728"))) 503 (mapped)
+#   StartsWith("/") -> Rewrite(Host(Literal("secret.other.svc.cluster.local"))) 503 (mapped)
 # host hello.test
-#   StartsWith("/.well-known/acme-challenge/token") Header("k-network-hash", Exact("override")) -> RequestHeader(Set("k-network-hash", "69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2")) default/one:80 Http1 (hello)
+#   StartsWith("/.well-known/acme-challenge/token") Header("k-network-hash", Exact("override")) -> RequestHeader(Set("k-network-hash", Literal("69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2"))) default/one:80 Http1 (hello)
 #   StartsWith("/.well-known/acme-challenge/token") -> default/one:80 Http1 (hello)
-#   StartsWith("/") Header("tag", Exact("new")) Header("k-network-hash", Exact("override")) -> RedirectToHttps(301) RequestHeader(Set("a", "<b>")) RequestHeader(Set("k-network-hash", "69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2")) [30: RequestHeader(Set("revision", "one")) default/one:80 Http1][70: default/one:81 H2c] (hello)
-#   StartsWith("/") Header("tag", Exact("new")) -> RedirectToHttps(301) RequestHeader(Set("a", "<b>")) [30: RequestHeader(Set("revision", "one")) default/one:80 Http1][70: default/one:81 H2c] (hello)
+#   StartsWith("/") Header("tag", Exact("new")) Header("k-network-hash", Exact("override")) -> RedirectToHttps(301) RequestHeader(Set("a", Literal("<b>"))) RequestHeader(Set("k-network-hash", Literal("69a0c283921630f7e0130dc1b6dbea32b60c152b772b46af7a085cc53b97d1f2"))) [30: RequestHeader(Set("revision", Literal("one"))) default/one:80 Http1][70: default/one:81 H2c] (hello)
+#   StartsWith("/") Header("tag", Exact("new")) -> RedirectToHttps(301) RequestHeader(Set("a", Literal("<b>"))) [30: RequestHeader(Set("revision", Literal("one"))) default/one:80 Http1][70: default/one:81 H2c] (hello)
 # endpoints default/one:80 []
 # endpoints default/one:81 []
 # KnativeIngress default/hello served

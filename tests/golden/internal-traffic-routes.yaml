@@ -87,18 +87,18 @@ endpoints: [{addresses: [10.0.0.3]}]
 # internal host old.shop.default.svc.cluster.local
 #   Prefix("/") -> default/old:80 Http1 (shop)
 # internal host shop.default
-#   Prefix("/") -> [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", "shop-00002")) RequestHeader(Set("knative-serving-namespace", "default")) default/shop-00002:80 Http1] (shop)
+#   Prefix("/") -> [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", Literal("shop-00002"))) RequestHeader(Set("knative-serving-namespace", Literal("default"))) default/shop-00002:80 Http1] (shop)
 # internal host shop.default.svc
-#   Prefix("/") -> [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", "shop-00002")) RequestHeader(Set("knative-serving-namespace", "default")) default/shop-00002:80 Http1] (shop)
+#   Prefix("/") -> [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", Literal("shop-00002"))) RequestHeader(Set("knative-serving-namespace", Literal("default"))) default/shop-00002:80 Http1] (shop)
 # internal host shop.default.svc.cluster.local
-#   Prefix("/") -> [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", "shop-00002")) RequestHeader(Set("knative-serving-namespace", "default")) default/shop-00002:80 Http1] (shop)
+#   Prefix("/") -> [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", Literal("shop-00002"))) RequestHeader(Set("knative-serving-namespace", Literal("default"))) default/shop-00002:80 Http1] (shop)
 # host mistaken.test
 #   Prefix("/") -> 503 (1-mistaken)
 # host old.shop.test
 #   Prefix("/") -> RedirectToHttps(308) default/old:80 Http1 (shop)
 # host shop.test
 #   Prefix("/inside") -> 503 (web)
-#   Prefix("/") -> RedirectToHttps(308) [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", "shop-00002")) RequestHeader(Set("knative-serving-namespace", "default")) default/shop-00002:80 Http1] (shop)
+#   Prefix("/") -> RedirectToHttps(308) [10: default/old:80 Http1][90: RequestHeader(Set("knative-serving-revision", Literal("shop-00002"))) RequestHeader(Set("knative-serving-namespace", Literal("default"))) default/shop-00002:80 Http1] (shop)
 # host taken.test
 #   Prefix("/") -> default/shop-00002:80 Http1 (web)
 # endpoints default/old:80 [10.0.0.1:8080]
