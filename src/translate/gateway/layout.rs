@@ -261,7 +261,7 @@ impl Layout {
         let mut overlapping = BTreeSet::new();
         let has_tls = |one: &&AttachPoint| one.handling.is_some() && one.is_placed;
         for attach_point in self.attach_points().filter(has_tls) {
-            for wider in attach_point.host.widening().skip(1) {
+            for wider in attach_point.host.with_wildcards().skip(1) {
                 let site = (attach_point.table.clone(), wider);
                 if site.1 != HostPattern::Any && self.placed.contains_key(&site) {
                     overlapping.extend([site, attach_point.site()]);

@@ -227,6 +227,6 @@ impl Planner<'_> {
             forward_options: self.forward_options.clone().filter(|_| target.is_some()),
             ..Rule::refusing(self.ingress.meta.key.origin(), path)
         };
-        rule.sending_to(Vec::from_iter(target))
+        rule.with_backends(Vec::from_iter(target))
     }
 }

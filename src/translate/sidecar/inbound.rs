@@ -67,7 +67,7 @@ impl Inbounds {
             Arc::new(ClientPolicy::new(cas, ClientAuthMode::Valid))
         });
         let changes = self.ports.iter().enumerate().flat_map(|(index, port)| {
-            let service = ServicePort::outside(port.app.ip().to_string().into(), port.app.port());
+            let service = ServicePort::external(port.app.ip().to_string().into(), port.app.port());
             let protocol = if port.speaks == AppProtocol::H2c {
                 Protocol::H2c
             } else {

@@ -205,7 +205,7 @@ impl Builder<'_> {
         rule.filters = self.settings.filters_on(side);
         rule.forward_options = self.settings.shared_forward_options();
         if !self.settings.is_refused {
-            rule = rule.sending_to(shares);
+            rule = rule.with_backends(shares);
         }
         Route::new(rule, place)
     }

@@ -245,8 +245,8 @@ impl Builder<'_> {
         let own = own.map(|name| self.owner.sibling(Kind::Service, &name.into()));
         let statuses = self.annotations.text("custom-http-errors");
         let statuses = statuses.and_then(values::statuses).unwrap_or_default();
-        let stands_in = own.is_some();
-        if !stands_in && statuses.is_empty() {
+        let is_fallback = own.is_some();
+        if !is_fallback && statuses.is_empty() {
             return None;
         }
         let Some(service) = own.or_else(|| self.compat()?.default_backend.clone()) else {

@@ -10,8 +10,8 @@ use super::snippet::Level;
 use crate::api::foreign::covers_host;
 use crate::api::{Finding, Ingress};
 use crate::model::{
-    Action, Backend, ClientPolicy, Condition, Filter, HostPattern, Protocol, Rule, SniConfig,
-    TableName, Template, TlsMode, ValueMatch, Variable,
+    Action, Backend, ClientPolicy, Condition, Filter, HostPattern, Protocol, Rule, Selection,
+    SniConfig, TableName, Template, TlsMode, ValueMatch, Variable,
 };
 use crate::translate::core::catch_all;
 use crate::translate::core::host_name::read_host;
@@ -224,7 +224,7 @@ impl Planner<'_> {
             let location = Template::from(Variable::Scheme)
                 .then("://")
                 .then(&*host)
-                .then(Variable::AskedTarget);
+                .then(Variable::OriginalTarget);
             let redirect = Filter::redirect(self.builder.global.redirect_status, location);
             let rule = rule(redirect, Action::Refuse);
             others.push(("from-to-www-redirect", read_host(&twin), target, rule));

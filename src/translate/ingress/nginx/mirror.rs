@@ -26,7 +26,7 @@ impl Builder<'_> {
             to.host = host;
         }
         if to.target == Template::default() {
-            to.target = Variable::AskedTarget.into();
+            to.target = Variable::OriginalTarget.into();
         }
         Some(Filter::Mirror(Arc::new(Mirror {
             backend: to.backend,

@@ -140,8 +140,8 @@ impl<G> Parser<'_, G> {
         if pairs.any(|(name, value)| name == parameter && !value.is_empty()) {
             return Some(url);
         }
-        let back = origin(Variable::AskedHost)
-            .then(Template::from(Variable::AskedTarget).escaped(Escape::AllButUnreserved));
+        let back = origin(Variable::OriginalHost)
+            .then(Template::from(Variable::OriginalTarget).escaped(Escape::AllButUnreserved));
         let separator = if query.is_some() { "&" } else { "?" };
         Some(url.then(separator).then(parameter).then("=").then(back))
     }

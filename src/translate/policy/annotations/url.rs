@@ -109,7 +109,7 @@ impl<G> Parser<'_, G> {
                 Finding::error("ForbiddenAddress", message).fix("name a Service or another host")
             );
         }
-        Ok(ServicePort::outside(server.into(), port))
+        Ok(ServicePort::external(server.into(), port))
     }
 
     fn verified(&mut self, name: &str, server: Name) -> Result<Protocol, Finding> {

@@ -77,7 +77,7 @@ impl Build<'_> {
                 "track_remaining",
             ]);
         }
-        let service = ServicePort::outside(name.clone(), 0);
+        let service = ServicePort::external(name.clone(), 0);
         let mut cluster = Cluster {
             backend: Backend { service, protocol },
             connect_timeout: (field.get("connect_timeout").timeout())

@@ -95,11 +95,11 @@ impl Compiler<'_, '_> {
                     ApplyWhen::FromBackend,
                 ));
             }
-            ("default_type", [kind]) => {
-                script
-                    .responses
-                    .push(set(CONTENT_TYPE, Template::from(*kind), ApplyWhen::Answer))
-            }
+            ("default_type", [kind]) => script.responses.push(set(
+                CONTENT_TYPE,
+                Template::from(*kind),
+                ApplyWhen::DirectResponse,
+            )),
             (_, [option, ..]) if option.starts_with('-') => {
                 let (cause, fix) = ("its options are not supported".to_owned(), "leave them out");
                 return Err(match name.contains("input") {
