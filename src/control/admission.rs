@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 
-use super::Feedback;
 use super::{Error, Options, Source};
+use super::{Feedback, system};
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
 use crate::source::{self, Store};
 use crate::translate::{HOST_NOT_OWNED, Mode, Report, Translator};
@@ -76,7 +76,11 @@ impl Admission {
     pub fn review(&self, object: Object) -> AdmissionResult {
         let (state, key, now) = (&mut *self.state(), object.key().clone(), Timestamp::now());
         let stored = state.store.get(&key).cloned();
-        let reports = state.translator.dry_run(object, stored, now).reports;
+        let translator = &mut state.translator;
+        translator.begin_dry_run();
+        let reports = system::translate(translator, vec![(key.clone(), Some(object))], now).reports;
+        translator.end_dry_run();
+        system::translate(translator, vec![(key.clone(), stored)], now);
         let mut review = AdmissionResult {
             new_errors: Vec::new(),
             warnings: Vec::new(),
@@ -117,7 +121,9 @@ impl State {
             .set_recorded_owners(self.store.take_owners());
         let mut edits = self.store.take_edits();
         edits.retain(|(key, _)| !matches!(key.kind, Kind::Service | Kind::EndpointSlice));
-        for (key, report) in self.translator.translate(edits, Timestamp::now()).reports {
+        for (key, report) in
+            system::translate(&mut self.translator, edits, Timestamp::now()).reports
+        {
             match report.filter(|report| report.state() == crate::api::ServingState::Refused) {
                 Some(Report { findings, .. }) => self.errors.insert(key, findings),
                 None => self.errors.remove(&key),

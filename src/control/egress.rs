@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::options::own_port;
+use super::system;
 use super::{Error, read_file};
 use crate::model::CaBundle;
 use crate::source::dns::Dns;
@@ -31,8 +31,7 @@ impl EgressResolver {
         dns_servers: &[SocketAddr],
         ca: Option<&Path>,
     ) -> Result<Self, Error> {
-        let system = rustls_native_certs::load_native_certs().certs;
-        let mut cas: Vec<_> = system.iter().map(|der| der.to_vec()).collect();
+        let mut cas = system::load_cas().to_vec();
         if let Some(path) = ca {
             let read = read_ca_bundle(&read_file(path).map_err(Error::CaBundle)?);
             let read = read.ok_or_else(|| {
@@ -44,8 +43,8 @@ impl EgressResolver {
             tracing::warn!("no CA is trusted, so only CONNECT can reach HTTPS; give --ca");
         }
         let guard = AddressFilter {
-            admin: Some(own_port(admin)),
-            internal: Some(own_port(http)),
+            admin: Some(admin.port()),
+            internal: Some(http.port()),
         };
         Ok(Self {
             dns: Dns::new(dns_servers).map_err(|error| Error::Dns(error.to_string()))?,
@@ -70,10 +69,12 @@ impl Resolver for EgressResolver {
                     .await
                     .map_err(|_| Unresolved::NoAddress)?,
             };
-            match addresses
-                .iter()
-                .find_map(|&ip| self.filter.objection((ip, port).into()))
-            {
+            let is_own_port = self.filter.guard.has_port(port);
+            let objection = |&ip: &IpAddr| {
+                let is_local = is_own_port && system::is_local(ip.to_canonical());
+                self.filter.objection((ip, port).into(), is_local)
+            };
+            match addresses.iter().find_map(objection) {
                 Some(objection) => Err(Unresolved::Forbidden(objection)),
                 None => Ok((addresses, lifetime)),
             }

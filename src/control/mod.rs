@@ -8,6 +8,7 @@ mod reconciler;
 mod reports;
 mod rollout_analysis;
 mod snapshot;
+mod system;
 mod tenants;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! The control loop's options, and how they are passed to the source and the translator.
 
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use tokio::sync::watch;
@@ -10,7 +10,7 @@ use crate::manifest;
 use crate::model::Name;
 use crate::source::cluster::{self, NamespacedName};
 use crate::translate::{
-    self, AddressFilter, Compat, Credentials, Mode, OwnPort, Role, Serving, ZoneOptions,
+    self, AddressFilter, Compat, Credentials, Mode, Role, Serving, ZoneOptions,
 };
 
 #[derive(Clone, Debug)]
@@ -160,7 +160,7 @@ impl Options {
     }
 
     pub(super) fn for_translator(&self, mode_for_files: Mode) -> translate::Options {
-        let [admin, internal] = [self.admin, self.internal].map(|address| address.map(own_port));
+        let [admin, internal] = [self.admin, self.internal].map(|address| Some(address?.port()));
         translate::Options {
             mode: match self.input {
                 Input::Cluster { .. } => Mode::Cluster(AddressFilter { admin, internal }),
@@ -175,18 +175,4 @@ impl Options {
             },
         }
     }
-}
-
-pub(super) fn own_port(address: SocketAddr) -> OwnPort {
-    let port = address.port();
-    OwnPort {
-        port,
-        is_own_address,
-    }
-}
-
-/// Only an address of this host can be bound. Nothing is sent.
-fn is_own_address(address: IpAddr) -> bool {
-    let bound = UdpSocket::bind((address, 0));
-    !bound.is_err_and(|error| error.kind() == std::io::ErrorKind::AddrNotAvailable)
 }

@@ -69,7 +69,8 @@ impl Reconciler {
         }
         self.translator
             .set_recorded_owners(self.store.take_owners());
-        let translation = self.translator.translate(self.store.take_edits(), now);
+        let translation =
+            super::system::translate(&mut self.translator, self.store.take_edits(), now);
         self.log_zone();
         for (name, is_wanted) in translation.names {
             self.names.post(name, is_wanted);

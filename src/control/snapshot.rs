@@ -125,9 +125,8 @@ impl Snapshot {
         self.store.apply(update);
         self.translator
             .set_recorded_owners(self.store.take_owners());
-        let translation = self
-            .translator
-            .translate(self.store.take_edits(), Timestamp::now());
+        let edits = self.store.take_edits();
+        let translation = super::system::translate(&mut self.translator, edits, Timestamp::now());
         for change in &translation.changes {
             if let Change::UpdateListener(listener) = change {
                 self.updated_listener.push(Listener::clone(listener));

@@ -1,7 +1,8 @@
 //! Takes objects and the time, and returns changes to the model and findings.
 //!
 //! The translator indexes what depends on each object, so that an edit costs only what it touches.
-//! Nothing here does I/O, except that the caller's [`OwnPort`] test may bind a socket.
+//! Nothing here does I/O. The translator asks its caller for Secrets, DNS answers and facts about
+//! the machine.
 
 mod core;
 mod gateway;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use core::address_filter::{AddressFilter, OwnPort};
+pub use core::address_filter::AddressFilter;
 pub use core::certificate::{certificate_names, read_ca_bundle};
 pub use core::foreign::UNREADABLE_REFERENCE;
 pub use core::grants::Grants;
@@ -31,6 +32,7 @@ pub use core::options::{
 pub use core::output::{Report, Translation};
 
 pub use core::static_config::{Content, StaticConfig, StaticDependencies, StaticInputs};
+pub use core::system::{SystemInfo, SystemQuery};
 pub use ingress::hosts::HOST_NOT_OWNED;
 pub use sidecar::egress::{AllowedDestination, EgressFilter, allowance_changes, egress_listener};
 pub use sidecar::envoy::{Bootstrap, Outline};
@@ -53,6 +55,8 @@ pub struct Translator {
     routing: Routing,
     gateways: Gateways,
     has_run: bool,
+    /// The output so far of a translation that stopped at a system query.
+    unfinished: Translation,
 }
 
 impl Translator {
@@ -67,16 +71,22 @@ impl Translator {
                 options,
             },
             has_run: false,
+            unfinished: Translation::default(),
         }
     }
 
     /// Takes each edited object's new content, or `None` if it does not exist.
+    ///
+    /// # Errors
+    ///
+    /// Returns the facts that the translation needs. Put them in [`Self::system_info`], and call
+    /// this again with no edits to continue.
     pub fn translate(
         &mut self,
         edits: Vec<(ObjectKey, Option<Object>)>,
         now: Timestamp,
-    ) -> Translation {
-        let mut output = Translation::default();
+    ) -> Result<Translation, BTreeSet<SystemQuery>> {
+        let mut output = std::mem::take(&mut self.unfinished);
         self.cache.now = now;
         let mut changed = self.cache.secrets.advance(now);
         if !std::mem::replace(&mut self.has_run, true)
@@ -96,20 +106,28 @@ impl Translator {
             self.cache.services.secret_changed(key);
         }
 
-        let cache = &mut self.cache;
-        let mut routing = self.routing.translate(&changed, cache, &mut output);
-        routing.extend(self.gateways.translate(&changed, cache, &mut output));
-        let (present, removed) =
-            cache
-                .services
-                .take_endpoints(&cache.secrets, now, &mut output.reports);
-        output.changes = present;
         self.translate_default_certificate(&changed, &mut output);
-        output.changes.extend(routing);
+        let cache = &mut self.cache;
+        let mut rules = self.routing.translate(&changed, cache, &mut output);
+        rules.extend(self.gateways.translate(&changed, cache, &mut output));
+        output.changes.extend(rules);
+
+        let (services, secrets) = (&mut cache.services, &mut cache.secrets);
+        let Some((present, removed)) = services.take_endpoints(secrets, now, &mut output.reports)
+        else {
+            self.unfinished = output;
+            return Err(services.system.take_queries());
+        };
+        services.system.is_local.clear();
+        output.changes.splice(..0, present);
         output.changes.extend(removed);
-        output.secrets = self.cache.secrets.take_demand();
-        output.names = self.cache.services.take_name_demand();
-        output
+        output.secrets = secrets.take_demand();
+        output.names = services.take_name_demand();
+        Ok(output)
+    }
+
+    pub fn system_info(&mut self) -> &mut SystemInfo {
+        &mut self.cache.services.system
     }
 
     /// Records a DNS answer. It takes effect at the next translation.
@@ -122,19 +140,14 @@ impl Translator {
         self.routing.hosts.owners.set_recorded(changes);
     }
 
-    /// Translates an edit that is not stored, and then the `stored` object again. Hosts keep their owners.
-    pub fn dry_run(
-        &mut self,
-        object: Object,
-        stored: Option<Object>,
-        now: Timestamp,
-    ) -> Translation {
-        let key = object.key().clone();
+    /// Changes to the hosts' owners from now on are undone by [`Self::end_dry_run`].
+    pub fn begin_dry_run(&mut self) {
         self.routing.hosts.owners.begin_dry_run();
-        let translation = self.translate(vec![(key.clone(), Some(object))], now);
+    }
+
+    /// Next, translate the stored versions of the objects that the dry run edited.
+    pub fn end_dry_run(&mut self) {
         self.routing.hosts.owners.end_dry_run();
-        self.translate(vec![(key, stored)], now);
-        translation
     }
 
     /// Returns each host with each object that may have rules or a certificate there. Gateway API

@@ -98,13 +98,16 @@ impl Routing {
         let mut changes = self.follow_controller(&mut to_plan, cache.inputs());
         for _ in 0..MAX_ROUNDS {
             self.plan_all(to_plan, cache);
+            if cache.services.system.has_queries() {
+                return changes;
+            }
             to_plan = self.hosts.settle_owners(now, &mut self.to_report);
             if to_plan.is_empty() {
                 break;
             }
         }
         self.to_plan = to_plan;
-        output.owners = self.hosts.owners.take_updates();
+        output.owners.extend(self.hosts.owners.take_updates());
         changes.extend(self.hosts.merge(now, &mut self.to_report));
         for key in std::mem::take(&mut self.to_report) {
             let report = self.report(&key, &cache.options, now);
@@ -113,11 +116,17 @@ impl Routing {
         changes
     }
 
+    /// Stops at the first system query, and leaves the remaining objects in `to_plan`.
     fn plan_all(&mut self, keys: BTreeSet<ObjectKey>, cache: &mut Cache) {
         // Plan the oldest first, because a plan may depend on older plans.
         let mut queue: BTreeSet<_> = keys.into_iter().map(|key| self.with_age(key)).collect();
         while let Some((_, key)) = queue.pop_first() {
             let plan = self.plan(&key, cache.inputs());
+            if cache.services.system.has_queries() {
+                self.to_plan
+                    .extend(queue.into_iter().map(|(_, key)| key).chain([key]));
+                return;
+            }
             let mut newer = self.hosts.newer_claimants(&key);
             self.hosts.set(&key, plan, cache);
             newer.extend(self.hosts.newer_claimants(&key));

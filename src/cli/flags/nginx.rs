@@ -1,7 +1,6 @@
 //! The flags for ingress-nginx's annotations, and for standing in for its controller.
 
 use std::net::SocketAddr;
-use std::sync::LazyLock;
 
 use super::units::switch;
 use crate::api::{Kind, ObjectKey};
@@ -153,7 +152,7 @@ impl NginxArgs {
     pub(crate) fn apply(self, options: &mut Options) {
         let serving = &mut options.serving;
         (serving.allows_snippets, serving.auth_cas) = (self.allow_snippets, self.auth_ca);
-        serving.system_ca_bundle = system_ca_bundle;
+
         let config_map = |name: Option<NamespacedName>| -> Option<ObjectKey> {
             Some(name?.key(Kind::ConfigMap))
         };
@@ -219,13 +218,4 @@ impl RunningArgs {
 fn cas(path: &str) -> Result<CaBundle, String> {
     read_ca_bundle(&read_file(path.as_ref())?)
         .ok_or_else(|| "it has no usable PEM certificate".to_owned())
-}
-
-/// Reads the system's CA certificates once, however many translators are made.
-fn system_ca_bundle() -> Option<CaBundle> {
-    static FOUND: LazyLock<CaBundle> = LazyLock::new(|| {
-        let found = rustls_native_certs::load_native_certs().certs;
-        found.iter().map(|der| der.to_vec()).collect()
-    });
-    Some(FOUND.clone()).filter(|found| !found.is_empty())
 }

@@ -5,21 +5,21 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 /// EC2's metadata service has this address beside its link-local one.
 const EC2_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
 
+/// Holds the proxy's own ports, which are forbidden on the addresses of this machine.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AddressFilter {
-    pub admin: Option<OwnPort>,
-    pub internal: Option<OwnPort>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct OwnPort {
-    pub port: u16,
-    pub is_own_address: fn(IpAddr) -> bool,
+    pub admin: Option<u16>,
+    pub internal: Option<u16>,
 }
 
 impl AddressFilter {
-    /// Returns why a destination is forbidden, as a phrase that follows "is".
-    pub fn objection(&self, destination: SocketAddr) -> Option<&'static str> {
+    pub fn has_port(&self, port: u16) -> bool {
+        [self.admin, self.internal].contains(&Some(port))
+    }
+
+    /// Returns why a destination is forbidden, as a phrase that follows "is". `is_local` says
+    /// whether the address belongs to this machine, and matters only if [`Self::has_port`] is true.
+    pub fn objection(&self, destination: SocketAddr, is_local: bool) -> Option<&'static str> {
         let ip = destination.ip().to_canonical();
         let (is_unspecified, is_link_local) = match ip {
             IpAddr::V4(ip) => (ip.octets()[0] == 0, ip.is_link_local() || ip.is_broadcast()),
@@ -29,7 +29,7 @@ impl AddressFilter {
                 ip.is_unicast_link_local() || ip == EC2_METADATA,
             ),
         };
-        let is_meant = |own: OwnPort| own.port == destination.port() && (own.is_own_address)(ip);
+        let is_own = |port| is_local && port == Some(destination.port());
         if ip.is_loopback() {
             Some("a loopback address")
         } else if is_unspecified {
@@ -38,9 +38,9 @@ impl AddressFilter {
             Some("a link-local address")
         } else if ip.is_multicast() {
             Some("a multicast address")
-        } else if self.admin.is_some_and(is_meant) {
+        } else if is_own(self.admin) {
             Some("the proxy's own admin port")
-        } else if self.internal.is_some_and(is_meant) {
+        } else if is_own(self.internal) {
             Some("the proxy's own internal port")
         } else {
             None
@@ -54,16 +54,12 @@ mod tests {
 
     #[test]
     fn only_other_hosts_pass() {
-        let admin = Some(OwnPort {
-            port: 9901,
-            is_own_address: |ip| ip == IpAddr::from([10, 0, 0, 1]),
-        });
-        let internal = admin.map(|admin| OwnPort {
-            port: 8081,
-            ..admin
-        });
-        let objection =
-            |text: &str| AddressFilter { admin, internal }.objection(text.parse().unwrap());
+        let (admin, internal) = (Some(9901), Some(8081));
+        let objection = |text: &str| {
+            let address: SocketAddr = text.parse().unwrap();
+            let is_local = address.ip().to_canonical() == IpAddr::from([10, 0, 0, 1]);
+            AddressFilter { admin, internal }.objection(address, is_local)
+        };
         for refused in [
             "127.9.9.9:80",
             "0.0.0.0:80",

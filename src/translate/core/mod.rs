@@ -18,6 +18,7 @@ pub(super) mod ref_counts;
 pub(super) mod secrets;
 pub(super) mod services;
 pub(super) mod static_config;
+pub(super) mod system;
 
 use std::sync::Arc;
 

@@ -52,8 +52,7 @@ pub struct Serving {
     pub allows_snippets: bool,
     /// The CAs for auth servers and mirrors. They replace the system's CAs.
     pub auth_cas: Option<CaBundle>,
-    /// This is a function so that a proxy that never needs these CAs does not load them.
-    pub system_ca_bundle: fn() -> Option<CaBundle>,
+
     pub https_port: u16,
 }
 
@@ -190,7 +189,7 @@ impl Default for Serving {
             heeds_classes: false,
             allows_snippets: false,
             auth_cas: None,
-            system_ca_bundle: || None,
+
             https_port: 443,
         }
     }

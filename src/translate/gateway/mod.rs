@@ -142,8 +142,14 @@ impl Gateways {
                     plan::plan(meta, route, &self.layouts, previous, &context)
                 });
                 let plan = plan.unwrap_or_else(|| Plan::refusing(meta, previous));
-                self.set_plan(&key, Some(plan), cache);
+                match cache.services.system.has_queries() {
+                    true => drop(self.edited.insert(key)),
+                    false => self.set_plan(&key, Some(plan), cache),
+                }
             }
+        }
+        if cache.services.system.has_queries() {
+            return changes;
         }
         changes.extend(self.sites.merge(&mut self.to_report));
 

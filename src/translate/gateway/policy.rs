@@ -95,7 +95,7 @@ pub(super) fn read(
             "is set together with wellKnownCACertificates",
             "remove one",
         )),
-        true => (resolver.context.options.serving.system_ca_bundle)().ok_or_else(|| {
+        true => resolver.context.services.system.ca_bundle().ok_or_else(|| {
             invalid(
                 "spec.validation.wellKnownCACertificates",
                 "this system trusts no CA",

@@ -9,6 +9,7 @@ mod places;
 mod properties;
 mod rollouts;
 mod services;
+mod system;
 
 use serde_json::{Value, json};
 
@@ -50,8 +51,16 @@ impl Harness {
         self.edit(objects.into_iter().map(edit).collect())
     }
 
+    fn dry_run(&mut self, object: Object, stored: Option<Object>) {
+        let key = object.key().clone();
+        self.translator.begin_dry_run();
+        self.apply([object]);
+        self.translator.end_dry_run();
+        self.edit(vec![(key, stored)]);
+    }
+
     fn edit(&mut self, edits: Vec<(ObjectKey, Option<Object>)>) -> Vec<Change> {
-        let translation = self.translator.translate(edits, self.now);
+        let translation = self.translator.translate(edits, self.now).unwrap();
         self.model.apply(translation.changes.clone());
         for (key, report) in translation.reports {
             self.reports.remove(&key);

@@ -257,9 +257,7 @@ fn an_owner_is_remembered_while_nobody_claims_the_host() {
     harness.apply(both());
     vacate(&mut harness);
     assert_eq!(harness.owners[&exact("shop.test")], Some("shop".into()));
-    harness
-        .translator
-        .dry_run(plain("old", "shop.test"), None, harness.now);
+    harness.dry_run(plain("old", "shop.test"), None);
 
     let mut restarted = Harness::with(knative_options(Mode::Files));
     restarted
@@ -434,9 +432,7 @@ fn a_dry_run_moves_no_host() {
     harness.apply([owner.clone()]);
     harness.apply([plain("old", "shop.test")]);
     let leaving = plain("shop", "other.test");
-    harness
-        .translator
-        .dry_run(leaving, Some(owner.clone()), harness.now);
+    harness.dry_run(leaving, Some(owner.clone()));
     harness.apply([owner]);
     assert_eq!(users(&harness, "shop.test"), "shop");
 }

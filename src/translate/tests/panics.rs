@@ -83,7 +83,10 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
     });
     let mut translate = |object: Object| {
         let edit = (object.key().clone(), Some(object));
-        harness.translator.translate(vec![edit], harness.now)
+        harness
+            .translator
+            .translate(vec![edit], harness.now)
+            .unwrap()
     };
     let gateway = |port: u16| {
         let listener = json!({"name": "http", "protocol": "HTTP", "port": port});
@@ -133,7 +136,10 @@ fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
         let edits = objects
             .into_iter()
             .map(|new| (new.key().clone(), Some(new)));
-        let output = harness.translator.translate(edits.collect(), harness.now);
+        let output = harness
+            .translator
+            .translate(edits.collect(), harness.now)
+            .unwrap();
         let refused = output.changes.iter().filter_map(|change| match change {
             Change::Host(_, name, Some(host))
                 if !host.falls_through

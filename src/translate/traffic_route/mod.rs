@@ -88,7 +88,11 @@ impl TrafficRoutes {
             }
         }
 
-        let (plan, state) = planner::plan(route, status, context);
+        let (plan, mut state) = planner::plan(route, status.clone(), context);
+        if context.services.system.has_queries() {
+            // The route will be planned again, and must start from the same status.
+            state.status = status;
+        }
         own_aborts.retain(|abort| is_in(&state.status.aborted, abort));
         self.wakes
             .extend(state.wake.map(|time| (time, key.clone())));

@@ -205,7 +205,11 @@ impl Services {
             _ if internal.is_some_and(|service| service.cluster_ips.contains(&address.ip())) => {
                 Some("the proxy's own internal Service")
             }
-            Mode::Cluster(filter) => filter.objection(address),
+            Mode::Cluster(filter) => {
+                let is_local = filter.has_port(address.port())
+                    && self.system.is_local_address(address.ip().to_canonical());
+                filter.objection(address, is_local)
+            }
             Mode::Files | Mode::PartialFiles => None,
         }
     }

@@ -17,7 +17,7 @@ impl Services {
     /// `check` assumes that the proxy's image has CAs, even if this machine has none.
     pub(crate) fn system_cas(&self, key: &ObjectKey) -> Result<CaBundle, Finding> {
         let assumed = || matches!(self.mode, Mode::PartialFiles).then(CaBundle::default);
-        self.system_ca_bundle.and_then(|load| load()).or_else(assumed).ok_or_else(|| {
+        self.system.ca_bundle().or_else(assumed).ok_or_else(|| {
             let message = format!("{key} is verified against the system's CAs, and there are none");
             Finding::error("InvalidCertificate", message).fix(
                 "name a CA bundle in SSL_CERT_FILE, or annotate the Service with gunwale.dev/backend-ca-secret",

@@ -25,10 +25,11 @@ use super::foreign_objects::ForeignObjects;
 use super::index::Index;
 use super::ref_counts::RefCounts;
 use super::secrets::Secrets;
+use super::system::SystemInfo;
 use crate::api::DnsAnswer;
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
 use crate::catch_panic::catch_panic;
-use crate::model::{CaBundle, Change, Endpoints, Name, ServicePort};
+use crate::model::{Change, Endpoints, Name, ServicePort};
 use crate::translate::{ClusterDomain, Mode, Options, Place, Report};
 use localities::Localities;
 use names::Names;
@@ -39,7 +40,7 @@ pub(crate) struct Services {
     mode: Mode,
     allows_external_names: bool,
     cluster_domain: ClusterDomain,
-    system_ca_bundle: Option<fn() -> Option<CaBundle>>,
+    pub(crate) system: SystemInfo,
     slow_start: Duration,
     services: BTreeMap<ObjectKey, Arc<Service>>,
     slices: BTreeMap<ObjectKey, Arc<EndpointSlice>>,
@@ -69,7 +70,7 @@ impl Services {
             mode: options.mode,
             allows_external_names: serving.external_names,
             cluster_domain: serving.cluster_domain.clone(),
-            system_ca_bundle: Some(serving.system_ca_bundle),
+
             slow_start: serving.slow_start,
             localities: serving.zones.clone().map(Localities::new),
             internal: (serving.internal_service.as_ref())
@@ -169,30 +170,30 @@ impl Services {
     }
 
     /// Returns the changes for ports that are in use, and the changes for ports that no longer are.
+    /// Returns `None`, and leaves the work for the next call, if a system query must be answered.
     pub(crate) fn take_endpoints(
         &mut self,
         secrets: &Secrets,
         now: Timestamp,
         reports: &mut BTreeMap<ObjectKey, Option<Report>>,
-    ) -> (Vec<Change>, Vec<Change>) {
-        let released = std::mem::take(&mut self.released);
-        self.stale.extend(released.iter().map(service_key));
+    ) -> Option<(Vec<Change>, Vec<Change>)> {
+        self.stale.extend(self.released.iter().map(service_key));
         self.follow_moved_nodes();
         let mut present = Vec::new();
-        for key in std::mem::take(&mut self.stale) {
-            let used = service_port(&key, 0)..=ServicePort {
+        for key in &self.stale {
+            let used = service_port(key, 0)..=ServicePort {
                 is_udp: true,
-                ..service_port(&key, u16::MAX)
+                ..service_port(key, u16::MAX)
             };
             let ports: Vec<_> = self.users.keys(used).cloned().collect();
-            let service = self.services.get(&key);
-            let name = self.outside_name(&key).cloned();
+            let service = self.services.get(key);
+            let name = self.outside_name(key).cloned();
             let is_followed = |name: &&Name| !ports.is_empty() && name.parse::<IpAddr>().is_err();
-            self.names.set(&key, name.as_ref().filter(is_followed));
+            self.names.set(key, name.as_ref().filter(is_followed));
 
             for port in &ports {
-                let listing = || self.endpoints(&key, port, secrets, now);
-                let endpoints = catch_panic("listing the endpoints of", &key, listing);
+                let listing = || self.endpoints(key, port, secrets, now);
+                let endpoints = catch_panic("listing the endpoints of", key, listing);
                 if let Some(endpoints) = endpoints.unwrap_or(Some(Endpoints::default())) {
                     present.push(Change::Endpoints(port.clone(), Some(endpoints)));
                 }
@@ -200,16 +201,20 @@ impl Services {
             if let Some(service) = service.filter(|_| name.is_some()) {
                 reports.insert(key.clone(), self.report_name(service, &ports));
             }
-            for slice in self.slices_of(&key) {
+            for slice in self.slices_of(key) {
                 let is_of_interest = !ports.is_empty() || slice.meta.location.is_some();
                 let report = is_of_interest.then(|| self.report_slice(slice)).flatten();
                 reports.insert(slice.meta.key.clone(), report);
             }
         }
-        let removed = released
+        if self.system.has_queries() {
+            return None;
+        }
+        self.stale.clear();
+        let removed = std::mem::take(&mut self.released)
             .into_iter()
             .map(|port| Change::Endpoints(port, None));
-        (present, removed.collect())
+        Some((present, removed.collect()))
     }
 
     /// This scans all endpoints. Nodes change too rarely to justify an index.

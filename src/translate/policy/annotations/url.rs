@@ -123,7 +123,7 @@ impl<G> Parser<'_, G> {
         let cas = serving
             .auth_cas
             .clone()
-            .or_else(serving.system_ca_bundle)
+            .or_else(|| self.inputs.services.system.ca_bundle())
             .or(self.inputs.assumes_missing_objects().then(Default::default));
         let cas = cas.ok_or_else(|| {
             Finding::error("InvalidUrl", "needs TLS, and no CA is trusted").fix(fix)

@@ -27,8 +27,9 @@ pub struct EgressFilter {
 }
 
 impl EgressFilter {
-    /// Returns why a destination is forbidden, as a phrase that follows "is".
-    pub fn objection(&self, destination: SocketAddr) -> Option<&'static str> {
+    /// Returns why a destination is forbidden, as a phrase that follows "is". `is_local` is as
+    /// for [`AddressFilter::objection`].
+    pub fn objection(&self, destination: SocketAddr, is_local: bool) -> Option<&'static str> {
         let ip = destination.ip().to_canonical();
         let by_address = |allowance: &AllowedDestination| {
             matches!(allowance.destination, Destination::Address(allowed) if allowed.to_canonical() == ip)
@@ -39,7 +40,7 @@ impl EgressFilter {
             return None;
         }
         // Allowing a wide network must not also allow loopback or the metadata service.
-        self.guard.objection(destination).or_else(|| {
+        self.guard.objection(destination, is_local).or_else(|| {
             (!is_public(ip) && !self.allowances.iter().any(by_network))
                 .then_some("a private address")
         })
@@ -79,7 +80,9 @@ mod tests {
             allowances,
             guard: AddressFilter::default(),
         };
-        guard.objection(destination.parse().unwrap()).is_none()
+        guard
+            .objection(destination.parse().unwrap(), false)
+            .is_none()
     }
 
     #[test]

@@ -127,6 +127,9 @@ impl Controller {
             }
         }
         let (global, is_pending) = read(&key, content.flatten(), compat, inputs, &mut diagnostics);
+        if inputs.services.system.has_queries() {
+            return None;
+        }
         let is_pending = is_pending
             || (compat.config_map.is_some() && matches!(inputs.secrets.content(&key), Err(None)));
         self.is_held_back = diagnostics.findings.iter().any(Finding::is_error);
