@@ -4,6 +4,7 @@
 //! Nothing here does I/O. The translator asks its caller for Secrets, DNS answers and facts about
 //! the machine.
 
+mod annotations;
 mod core;
 mod gateway;
 mod ingress;

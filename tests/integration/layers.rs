@@ -9,7 +9,7 @@ use syn::visit::{self, Visit};
 
 /// For each module, its children from the lowest layer to the highest. A child may use only those
 /// before it. Every child that is a folder must be listed.
-const LAYERS: [(&str, &[&str]); 6] = [
+const LAYERS: &[(&str, &[&str])] = &[
     (
         "",
         &[
@@ -55,6 +55,7 @@ const LAYERS: [(&str, &[&str]); 6] = [
         &[
             "core",
             "policy",
+            "annotations",
             "ingress",
             "gateway",
             "sidecar",
@@ -70,6 +71,27 @@ const LAYERS: [(&str, &[&str]); 6] = [
     (
         "translate::ingress",
         &["hosts", "context", "settings", "planner", "nginx"],
+    ),
+    (
+        "translate::gateway",
+        &[
+            "catalog",
+            "resolver",
+            "listener",
+            "layout",
+            "policy",
+            "attach",
+            "route",
+            "sites",
+            "addresses",
+            "status",
+        ],
+    ),
+    (
+        "translate::gateway::route",
+        &[
+            "matching", "filters", "settings", "access", "builder", "foreign", "backends", "rules",
+        ],
     ),
     (
         "translate::sidecar",

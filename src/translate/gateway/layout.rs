@@ -5,9 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::catalog::class_key;
-use super::listener::{self, AttachPoint, Listener, ParentGateway};
+use super::listener::{self, AttachPoint, Listener, ParentGateway, Site};
 use super::resolver::{ClassOwner, Context, MALFORMED, Resolver};
-use super::sites::Site;
 use crate::api::gateway::{self, Gateway, Spec};
 use crate::api::gateway_service::Port;
 use crate::api::{Finding, ObjectKey, Quoted};

@@ -14,6 +14,9 @@ use crate::translate::core::host_name::read_host;
 
 const HTTP_KINDS: [Kind; 2] = [Kind::HttpRoute, Kind::GrpcRoute];
 
+/// A host in the table of one port.
+pub(super) type Site = (TableName, HostPattern);
+
 /// What routes see of a listener.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct AttachPoint {

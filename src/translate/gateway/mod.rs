@@ -1,24 +1,17 @@
 //! Gateway API. A Gateway and its ListenerSets become a `layout` of listeners, with one table for
-//! each port. A route becomes a `plan` of rules for hosts in those tables, and `sites` merges plans.
+//! each port. A `route` becomes a plan of rules for hosts in those tables, and `sites` merges plans.
 
-mod access;
 mod addresses;
 mod attach;
-mod backends;
 mod catalog;
 mod conditions;
 mod features;
-mod filters;
-mod foreign;
 mod gateway_services;
 mod layout;
 mod listener;
-mod matching;
-mod plan;
 mod policy;
 mod resolver;
-mod rules;
-mod settings;
+mod route;
 mod sites;
 mod status;
 
@@ -37,8 +30,8 @@ use crate::model::{Change, Listener, Name};
 use addresses::GatewayAddressBook;
 use catalog::Catalog;
 use layout::Layout;
-use plan::Plan;
 use resolver::Context;
+use route::Plan;
 use sites::Sites;
 
 const CONTROLLER: &str = "gunwale.dev/gateway";
@@ -81,9 +74,7 @@ impl Gateways {
             }
             self.edited.insert(key.clone());
         }
-        if key.kind == Kind::Gateway
-            && !both.is_some_and(|(old, new)| foreign::is_covered_alike(old, new))
-        {
+        if key.kind == Kind::Gateway && !both.is_some_and(|(old, new)| is_covered_alike(old, new)) {
             self.edited.extend(self.dependencies.users(&key).cloned());
         }
         self.to_report.insert(key);
@@ -92,6 +83,27 @@ impl Gateways {
     pub(super) fn set_namespace(&mut self, key: ObjectKey, namespace: Option<Arc<Labelled>>) {
         if self.catalog.set_namespace(&key.name, namespace) {
             self.edited.insert(key);
+        }
+    }
+
+    /// Marks the routes under a policy's target. Policies are few, so routes keep no index of them.
+    pub(super) fn foreign_target_changed(&mut self, target: &ObjectKey) {
+        let keys: Vec<_> = match target.kind {
+            Kind::GatewayClass => self.catalog.keys_of(Kind::Gateway, "").cloned().collect(),
+            kind if target.name.is_empty() => self
+                .catalog
+                .keys_of(kind, &target.namespace)
+                .cloned()
+                .collect(),
+            _ => vec![target.clone()],
+        };
+        for key in keys {
+            match key.kind {
+                Kind::Gateway | Kind::ListenerSet | Kind::Service => {
+                    self.edited.extend(self.dependencies.users(&key).cloned())
+                }
+                _ => drop(self.edited.insert(key)),
+            }
         }
     }
 
@@ -139,7 +151,7 @@ impl Gateways {
                 let context = Context::new(cache, &self.catalog);
                 let (meta, previous) = (&resource.meta, self.plans.get(&key).map(Arc::as_ref));
                 let plan = catch_panic("translating", &key, || {
-                    plan::plan(meta, route, &self.layouts, previous, &context)
+                    route::plan(meta, route, &self.layouts, previous, &context)
                 });
                 let plan = plan.unwrap_or_else(|| Plan::refusing(meta, previous));
                 match cache.services.system.has_queries() {
@@ -252,4 +264,10 @@ fn recount<K: Ord + Clone>(ref_counts: &mut RefCounts<K>, [old, new]: [BTreeSet<
         ref_counts.add(key);
     }
     old.symmetric_difference(&new).cloned().collect()
+}
+
+/// Whether the same policies and annotations cover the routes of both Gateways.
+fn is_covered_alike(old: &Resource, new: &Resource) -> bool {
+    (&old.labels, old.foreign_annotations(), old.class())
+        == (&new.labels, new.foreign_annotations(), new.class())
 }

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::layout::Layout;
-use super::plan::Plan;
+use super::listener::Site;
+use super::route::Plan;
 use crate::api::ObjectKey;
 use crate::catch_panic::catch_panic;
-use crate::model::{Change, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth};
+use crate::model::{Change, Host, PathMatch, Rule, WildcardDepth};
 use crate::translate::core::index::Index;
 use crate::translate::core::virtual_host;
-
-pub(super) type Site = (TableName, HostPattern);
 
 #[derive(Default)]
 pub(super) struct Sites {

@@ -11,8 +11,8 @@ use super::conditions::{
 use super::features::FEATURES;
 use super::layout::{Group, Layout};
 use super::listener::Listener;
-use super::plan::RouteProblem;
 use super::resolver::{ClassOwner, Context, Resolver};
+use super::route::RouteProblem;
 use super::{CONTROLLER, Gateways, catalog, policy};
 use crate::api::desired::Outcome;
 use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};

@@ -9,11 +9,11 @@ use super::context::Context;
 use super::hosts::{SHARE_HOST_WITH, Side};
 use crate::api::{Annotation, Finding, Flag, Kind, Meta, ObjectKey};
 use crate::model::{Filter, ForwardOptions};
+use crate::translate::annotations::{Annotations, access_filters, is_about_access};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
 use crate::translate::core::services::settings as service;
-use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
-use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
+use crate::translate::policy::timeouts::{MAX_RETRIES, MAX_TIMEOUT};
 
 const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and the access control annotations";
 

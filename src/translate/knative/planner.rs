@@ -18,7 +18,7 @@ use crate::translate::core::services::{Signal, find_port};
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{Claim, FieldLocation, FieldPath, Plan, Route, Side, Site};
 use crate::translate::ingress::settings::{self, Settings};
-use crate::translate::policy::MAX_TIMEOUT;
+use crate::translate::policy::timeouts::MAX_TIMEOUT;
 
 static HASH: HeaderName = HeaderName::from_static("k-network-hash");
 const MAX_HEADERS: usize = 64;

@@ -1,5 +1,5 @@
 //! Other controllers' access control. Gunwale cannot enforce it, so it refuses what that covers.
-//! Policies that attach to Gateway API objects are in `gateway/foreign.rs`.
+//! Policies that attach to Gateway API objects are in `gateway/route/foreign.rs`.
 
 mod groups;
 mod mode;

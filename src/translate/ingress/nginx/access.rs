@@ -7,8 +7,8 @@ use http::{HeaderName, Method, StatusCode};
 use super::builder::Builder;
 use super::snippet::Level;
 use crate::model::{AuthCache, Filter, HeaderEdit, HostPattern, IpAccessList, Template, Value};
+use crate::translate::annotations::{values, variables};
 use crate::translate::policy::access::{AccessPolicy, ExternalAuthPolicy};
-use crate::translate::policy::annotations::{values, variables};
 
 const CACHE_DURATION: &str = "200 202 401 5m";
 /// These annotations go together: either all come from the Ingress, or all come from the

@@ -12,11 +12,11 @@ use crate::model::{
     HttpVersion, Name, PeerNames, Protocol, Retry, Rewrite, Selection, ServicePort,
     SplitPreference, Template, Test, Variable, WeightedBackend,
 };
+use crate::translate::annotations::{values, variables};
 use crate::translate::core::host_name::{NO_SERVER_NAME, svc_name};
 use crate::translate::core::services::{service_key, tcp_ports};
 use crate::translate::ingress::hosts::ProxySsl;
-use crate::translate::policy::annotations::{values, variables};
-use crate::translate::policy::{MAX_RETRIES, MAX_TIMEOUT};
+use crate::translate::policy::timeouts::{MAX_RETRIES, MAX_TIMEOUT};
 
 const RETRY_WORDS: [&str; 5] = [
     "error",

@@ -9,10 +9,10 @@ use crate::api::{Finding, Kind, Quoted};
 use crate::model::{
     Affinity, AffinitySource, Filter, Name, Selection, SplitPreference, Template, Test, Variable,
 };
+use crate::translate::annotations::{values, variables};
 use crate::translate::core::paths::REGEX_SYNTAX;
 use crate::translate::ingress::hosts::Canary;
-use crate::translate::policy::annotations::{values, variables};
-use crate::translate::policy::{affinity_salt, is_cookie_attribute};
+use crate::translate::policy::affinity::{affinity_salt, is_cookie_attribute};
 
 /// These browsers reject a cookie with `SameSite=None`, or treat it as `Strict`.
 const MISTAKEN_BROWSERS: &str = r"Chrom(e|ium)/(5[1-9]|6[0-6])\.|CPU (iPhone )?OS 12_|Mac OS X 10_14.*Version/.*Safari/|UCBrowser/";

@@ -5,8 +5,8 @@ use http::{HeaderName, HeaderValue};
 use super::Global;
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::HeaderEdit;
+use crate::translate::annotations::parser::Parser;
 use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
-use crate::translate::policy::annotations::parser::Parser;
 
 pub(super) type Builder<'a> = Parser<'a, Global>;
 

@@ -8,8 +8,8 @@ use super::snippet::{Level, Script};
 use crate::model::{
     Action, BodyFilter, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template,
 };
+use crate::translate::annotations::{values, variables};
 use crate::translate::ingress::hosts::MergeOptions;
-use crate::translate::policy::annotations::{values, variables};
 
 /// What is the same for all of an Ingress's rules.
 pub(super) struct Chain {

@@ -10,10 +10,10 @@ use crate::api::Kind;
 use crate::model::{
     CertificatePart, ClientAuthMode, ClientPolicy, DirectResponse, Filter, Template, Test, Variable,
 };
+use crate::translate::annotations::catalog::NEVER_EMPTY_FOR_HOSTS;
+use crate::translate::annotations::checked::FILL_IN;
+use crate::translate::annotations::{values, variables};
 use crate::translate::core::certificate::read_revocations;
-use crate::translate::policy::annotations::catalog::NEVER_EMPTY_FOR_HOSTS;
-use crate::translate::policy::annotations::checked::FILL_IN;
-use crate::translate::policy::annotations::{values, variables};
 
 const SECRET: &str = "auth-tls-secret";
 /// Each header, and its variable.

@@ -6,7 +6,7 @@ use http::{HeaderName, StatusCode};
 use super::builder::Builder;
 use crate::api::{Finding, Quoted};
 use crate::model::{ApplyWhen, Filter, HeaderEdit, Pattern, Template, Test, Value, Variable};
-use crate::translate::policy::annotations::{values, variables};
+use crate::translate::annotations::{values, variables};
 
 const METHODS: &str = "GET, PUT, POST, DELETE, PATCH, OPTIONS";
 const HEADERS: &str = "DNT,Keep-Alive,User-Agent,X-Requested-With,If-Modified-Since,Cache-Control,Content-Type,Range,Authorization";

@@ -1,6 +1,6 @@
 //! ingress-nginx: its annotations, its snippets and its controller's ConfigMaps.
 //!
-//! `policy::annotations` checks each setting against the catalog. A `Builder` then turns the
+//! `annotations` checks each setting against the catalog. A `Builder` then turns the
 //! settings into filters.
 
 mod access;

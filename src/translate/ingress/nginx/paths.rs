@@ -8,10 +8,10 @@ use http::StatusCode;
 use super::builder::Builder;
 use crate::api::{Finding, IngressPath, PathType, Quoted};
 use crate::model::{Filter, PathEncoding, PathMatch, Rule, Search, Template, Variable};
+use crate::translate::annotations::values;
 use crate::translate::core::paths::{REGEX_SYNTAX, literal, regex_fault};
 use crate::translate::ingress::hosts::{MergeOptions, Rank, Route};
 use crate::translate::ingress::matching::{self, ReadPath};
-use crate::translate::policy::annotations::values;
 
 impl Builder<'_> {
     pub(super) fn is_regex(&self, path: &str) -> bool {

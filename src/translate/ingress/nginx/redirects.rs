@@ -4,9 +4,9 @@ use http::StatusCode;
 
 use super::builder::Builder;
 use crate::model::{Escape, Filter, Rewrite, Segment, Template, Test, Variable};
+use crate::translate::annotations::parser::is_url;
+use crate::translate::annotations::{values, variables};
 use crate::translate::policy::access::origin;
-use crate::translate::policy::annotations::parser::is_url;
-use crate::translate::policy::annotations::{values, variables};
 
 impl Builder<'_> {
     pub(super) fn redirect(&self, status: StatusCode, location: Template) -> Filter {

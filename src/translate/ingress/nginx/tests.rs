@@ -2,8 +2,8 @@ use std::fmt::Write;
 use std::path::Path;
 
 use super::controller::keys;
-use crate::translate::policy::annotations::catalog::{self, ALIASES, Entry, GROUPS, Support};
-use crate::translate::policy::annotations::unknown::nearest;
+use crate::translate::annotations::catalog::{self, ALIASES, Entry, GROUPS, Support};
+use crate::translate::annotations::unknown::nearest;
 
 const START: &str =
     "<!-- From here on, made from the code by `UPDATE_GOLDEN=1 cargo test the_docs`. -->\n";

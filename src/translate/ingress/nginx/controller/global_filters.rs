@@ -9,11 +9,11 @@ use crate::model::{
     ApplyWhen, BodyFilter, Coding, Compression, Filter, HeaderEdit, Name, Template, Test, Value,
     Variable,
 };
+use crate::translate::annotations::{values, variables};
 use crate::translate::ingress::nginx::builder::Builder;
 use crate::translate::ingress::nginx::headers;
 use crate::translate::ingress::nginx::snippet::Level;
 use crate::translate::policy::access::ip_list;
-use crate::translate::policy::annotations::{values, variables};
 
 const ACME_PATH: &str = "/.well-known/acme-challenge";
 const YEAR: u32 = 365 * 24 * 3600;

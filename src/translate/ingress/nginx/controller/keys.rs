@@ -1,7 +1,7 @@
 //! Every key of ingress-nginx's ConfigMap, and what becomes of it here. The docs' table is made from this.
 
-use crate::translate::policy::annotations::catalog::{Entry, OFF, needless, unsupported, works};
-use crate::translate::policy::annotations::values::Syntax::*;
+use crate::translate::annotations::catalog::{Entry, OFF, needless, unsupported, works};
+use crate::translate::annotations::values::Syntax::*;
 
 /// These give the annotation of the same name its default.
 pub(in crate::translate::ingress::nginx) const DEFAULTS: [&str; 39] = [

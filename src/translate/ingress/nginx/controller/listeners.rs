@@ -7,10 +7,10 @@ use crate::model::{
     Forwarding, Listener, LogLine, Name, Networks, RealIpOptions, ServerHeader, Template,
     TlsVersion,
 };
+use crate::translate::annotations::{values, variables};
 use crate::translate::core::options::Compat;
 use crate::translate::ingress::nginx::builder::Builder;
 use crate::translate::policy::access::every_network;
-use crate::translate::policy::annotations::{values, variables};
 use crate::wire::forwarded_for::X_FORWARDED_FOR;
 
 const HEAD_SIZES: std::ops::RangeInclusive<u64> = 1024..=512 * 1024;

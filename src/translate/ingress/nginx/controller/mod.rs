@@ -12,6 +12,8 @@ use super::builder::Builder;
 use super::snippet::Script;
 use crate::api::{Finding, Meta, ObjectKey, Quoted, Secret, Severity};
 use crate::model::{Action, Change, Filter, HostPattern, Listener, Name, PathMatch, Rule};
+use crate::translate::annotations::unknown::{nearest, unknown_to_nginx};
+use crate::translate::annotations::{Annotations, catalog};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::inputs::Inputs;
 use crate::translate::core::options::Compat;
@@ -19,8 +21,6 @@ use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     DefaultBackend, DefaultBackendScope, FieldPath, Plan, Rank, Route, Side,
 };
-use crate::translate::policy::annotations::unknown::{nearest, unknown_to_nginx};
-use crate::translate::policy::annotations::{Annotations, catalog};
 
 /// The defaults of ingress-nginx.
 const DEFAULTS: [(&str, &str); 8] = [

@@ -6,10 +6,10 @@ use super::{Compiler, Fault, HAS_STOPPED, Location, Script};
 use crate::model::{
     DirectResponse, Filter, Name, PathEncoding, PathMatch, Rewrite, Template, Test, Variable,
 };
+use crate::translate::annotations::parser::is_url;
+use crate::translate::annotations::snippet_syntax::Directive;
+use crate::translate::annotations::{values, variables};
 use crate::translate::core::paths::literal;
-use crate::translate::policy::annotations::parser::is_url;
-use crate::translate::policy::annotations::snippet_syntax::Directive;
-use crate::translate::policy::annotations::{values, variables};
 
 /// These variables control ingress-nginx's own Lua code.
 const INTERNAL_STARTS: [&str; 6] = ["proxy_", "pass_", "service_", "limit_", "force_", "ssl_"];

@@ -6,8 +6,8 @@ use http::header::CONTENT_TYPE;
 use super::{Compiler, Fault, Level, Script};
 use crate::api::Quoted;
 use crate::model::{ApplyWhen, Filter, HeaderEdit, Rewrite, Template, Value, Variable};
-use crate::translate::policy::annotations::snippet_syntax::Directive;
-use crate::translate::policy::annotations::variables;
+use crate::translate::annotations::snippet_syntax::Directive;
+use crate::translate::annotations::variables;
 
 /// nginx hides, then sets, then adds.
 pub(super) fn sort(responses: &mut [Filter]) {

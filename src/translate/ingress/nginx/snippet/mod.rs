@@ -5,13 +5,13 @@ mod flow;
 mod headers;
 
 use super::builder::Builder;
-use crate::translate::policy::access::every_network;
-use crate::translate::policy::annotations::harmless::{
+use crate::translate::annotations::harmless::{
     self, HEADER_DIRECTIVES, Harmless, could_control_access,
 };
-use crate::translate::policy::annotations::snippet_syntax::{self, Directive};
-use crate::translate::policy::annotations::unknown::{needless, refusal};
-use crate::translate::policy::annotations::{values, variables};
+use crate::translate::annotations::snippet_syntax::{self, Directive};
+use crate::translate::annotations::unknown::{needless, refusal};
+use crate::translate::annotations::{values, variables};
+use crate::translate::policy::access::every_network;
 
 use crate::api::{Finding, Quoted};
 use crate::model::{Filter, IpAccessList, PathMatch, Test};

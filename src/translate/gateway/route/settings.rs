@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use http::{HeaderName, StatusCode};
 
-use super::resolver::{invalid_value, unsupported};
 use crate::api::gateway::{Session, Settings};
 use crate::api::{Finding, Meta};
 use crate::model::{
     Affinity, AffinitySource, Filter, ForwardOptions, HeaderEdit, Retry, Selection,
 };
 use crate::translate::core::stable_hash;
-use crate::translate::policy::{MAX_TIMEOUT, affinity_salt, is_cookie_attribute};
+use crate::translate::gateway::resolver::{invalid_value, unsupported};
+use crate::translate::policy::affinity::{affinity_salt, is_cookie_attribute};
+use crate::translate::policy::timeouts::MAX_TIMEOUT;
 
 const MAX_RETRIES: u8 = 100;
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);

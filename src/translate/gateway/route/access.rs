@@ -1,11 +1,11 @@
 //! A route's annotations for address lists, limits and authentication.
 
-use super::resolver::{Resolver, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Annotation, Finding, Kind, ObjectKey};
 use crate::model::Filter;
+use crate::translate::annotations::{Annotations, access_filters, is_about_access};
 use crate::translate::core::services::settings::is_about_tls;
-use crate::translate::policy::annotations::{Annotations, access_filters, is_about_access};
+use crate::translate::gateway::resolver::{Resolver, as_error, unsupported};
 
 /// Returns the filters, or `None` if the route must not be served, and the first error.
 pub(super) fn access_controls(

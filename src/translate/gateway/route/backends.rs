@@ -2,23 +2,12 @@
 
 use std::sync::Arc;
 
-use super::policy;
-use super::resolver::as_error;
-use super::rules::Builder;
+use super::builder::Builder;
 use crate::api::gateway::Reference;
 use crate::api::{Finding, Kind, ObjectKey, PortRef, Severity};
-use crate::model::{Backend, Certificate, HttpVersion, Protocol};
-
-/// What a listener or its Gateway adds to a route's rules.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct BackendUse {
-    pub client_certificate: Option<Arc<Certificate>>,
-    pub passes_identity: bool,
-    /// The stream carries the client's own TLS.
-    pub is_encrypted: bool,
-    /// Another controller's access control covers the listener.
-    pub is_refused: bool,
-}
+use crate::model::{Backend, HttpVersion, Protocol};
+use crate::translate::gateway::policy;
+use crate::translate::gateway::resolver::as_error;
 
 pub(super) struct ResolvedBackend {
     pub backend: Backend,

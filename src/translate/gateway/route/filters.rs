@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::resolver::{as_error, invalid_value, unsupported};
 use crate::api::gateway::{self, HeaderModifier, PathModifier, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Quoted};
 use crate::model::{
@@ -12,6 +11,7 @@ use crate::model::{
     RedirectPort, Rewrite, normalise_path,
 };
 use crate::translate::core::host_name::{read_host, without_port};
+use crate::translate::gateway::resolver::{as_error, invalid_value, unsupported};
 
 const DEFAULT_MAX_AGE: u32 = 5;
 const ANY_HOST: &str = r"(?:[a-z0-9_.-]+|\[[0-9a-f:.]+\])";

@@ -13,7 +13,7 @@ use super::values;
 use crate::api::foreign::is_foreign_annotation;
 use crate::api::{Annotation, Finding, Kind, Quoted, is_blank};
 use crate::model::Name;
-use crate::translate::policy::MAX_TIMEOUT;
+use crate::translate::policy::timeouts::MAX_TIMEOUT;
 
 pub(crate) const FILL_IN: &str = "give it a value, or set the template's variable. Leave it out only if no such protection is wanted";
 

@@ -5,16 +5,16 @@ use std::cmp::Reverse;
 use http::header::HOST;
 use http::{HeaderName, HeaderValue};
 
-use super::resolver::{as_error, invalid_value, unsupported};
 use crate::api::gateway::{Match, PathMatcher, UNSUPPORTED_VALUE, ValueMatcher};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
 use crate::translate::core::paths::{literal, literal_start, regex_fault, regex_match};
 use crate::translate::core::re2::respell;
+use crate::translate::gateway::resolver::{as_error, invalid_value, unsupported};
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest route.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Rank {
+pub(crate) struct Rank {
     tier: Tier,
     length: Reverse<u16>,
     lacks_method: bool,

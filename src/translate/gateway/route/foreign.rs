@@ -1,13 +1,12 @@
 //! Other controllers' access control on a route, its rules, its backends and its listeners.
 
-use super::Gateways;
-use super::catalog::class_key;
-use super::rules::Builder;
+use super::builder::Builder;
 use crate::api::foreign::Target;
-use crate::api::gateway::{Resource, Rule};
+use crate::api::gateway::Rule;
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::Name;
 use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
+use crate::translate::gateway::catalog::class_key;
 
 /// Each method records its findings, and returns the first that refuses.
 impl Builder<'_> {
@@ -126,33 +125,4 @@ impl Builder<'_> {
                 .resolver
                 .admits(&target.namespaces, policy, &key.namespace)
     }
-}
-
-impl Gateways {
-    /// Marks the routes under a policy's target. Policies are few, so routes keep no index of them.
-    pub(crate) fn foreign_target_changed(&mut self, target: &ObjectKey) {
-        let keys: Vec<_> = match target.kind {
-            Kind::GatewayClass => self.catalog.keys_of(Kind::Gateway, "").cloned().collect(),
-            kind if target.name.is_empty() => self
-                .catalog
-                .keys_of(kind, &target.namespace)
-                .cloned()
-                .collect(),
-            _ => vec![target.clone()],
-        };
-        for key in keys {
-            match key.kind {
-                Kind::Gateway | Kind::ListenerSet | Kind::Service => {
-                    self.edited.extend(self.dependencies.users(&key).cloned())
-                }
-                _ => drop(self.edited.insert(key)),
-            }
-        }
-    }
-}
-
-/// Whether the same policies and annotations cover the routes of both Gateways.
-pub(super) fn is_covered_alike(old: &Resource, new: &Resource) -> bool {
-    (&old.labels, old.foreign_annotations(), old.class())
-        == (&new.labels, new.foreign_annotations(), new.class())
 }

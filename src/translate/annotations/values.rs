@@ -8,7 +8,7 @@ use ipnet::{IpNet, Ipv4Net};
 
 use crate::model::{ESCAPED_SLASH, Search, byte_as_char};
 use crate::translate::core::re2::respell;
-use crate::translate::policy::MAX_TIMEOUT;
+use crate::translate::policy::timeouts::MAX_TIMEOUT;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Syntax {

@@ -1,5 +1,14 @@
 //! What one route asks for, before it is merged with the other routes of its hosts.
 
+mod access;
+mod backends;
+mod builder;
+mod filters;
+mod foreign;
+mod matching;
+mod rules;
+mod settings;
+
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,15 +16,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::attach::{self, Attachment, PARENT_KINDS};
-use super::backends::BackendUse;
 use super::layout::Layout;
+use super::listener::Site;
 use super::resolver::{Context, MALFORMED, Resolver, as_error, unsupported};
-use super::rules::{Builder, Ranked};
-use super::sites::Site;
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{HostPattern, Name, Rule, ServicePort, TlsMode};
 use crate::translate::core::host_name::read_host;
+pub(super) use builder::RouteProblem;
+use builder::{BackendUse, Builder, Ranked};
 
 /// Plans are equal by key alone, and ordered oldest first, then by namespace, name and kind.
 pub(super) struct Plan {
@@ -45,16 +54,6 @@ pub(super) struct Claim {
     /// How many steps wider the route's own hostname is. This outranks all else.
     pub distance: u8,
     pub rules: Arc<[Ranked]>,
-}
-
-#[derive(Default, PartialEq)]
-pub(super) struct RouteProblem {
-    pub findings: Vec<Finding>,
-    /// Why no parent accepts the route.
-    pub refusal: Option<Finding>,
-    /// The first rule that answers with an error while others are served.
-    pub dropped: Option<Finding>,
-    pub unresolved: Option<Finding>,
 }
 
 pub(super) fn plan(

@@ -1,40 +1,20 @@
 //! Translates a route's rules. An invalid rule keeps its matches and returns an error.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::backends::BackendUse;
-use super::matching::{self, Rank};
-use super::plan::RouteProblem;
-use super::resolver::{Resolver, unsupported};
-use super::{access, filters, settings};
-use crate::api::gateway::{self, Match, Route, UNSUPPORTED_VALUE};
-use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
+use super::builder::{BackendUse, Builder, Ranked};
+use super::matching::{self};
+use super::{filters, settings};
+use crate::api::gateway::{self, Match};
+use crate::api::{Finding, Kind, Quoted};
 use crate::model::{
     Action, ApplyWhen, Filter, Mirror, PathMatch, Rule, Selection, WeightedBackend,
 };
+use crate::translate::gateway::resolver::unsupported;
 
 const REPLACE_FILTER: &str = "if the filter controls access, first annotate the route with gunwale.dev/auth-url, \
     gunwale.dev/auth-secret or gunwale.dev/allowlist-source-range, and only then remove the filter";
 const REPLACE_EXTERNAL_AUTH: &str = "first name the auth server in the annotation gunwale.dev/auth-url, and only then remove the filter";
-
-pub(super) struct Ranked {
-    pub rank: Rank,
-    pub rule: Arc<Rule>,
-}
-
-pub(super) struct Builder<'a> {
-    pub meta: &'a Meta,
-    pub route: &'a Route,
-    pub resolver: Resolver<'a>,
-    pub policies: BTreeSet<ObjectKey>,
-    pub backend_use: BackendUse,
-    built: Vec<(BackendUse, Arc<[Ranked]>)>,
-    problem: RouteProblem,
-    /// The filters from the route's annotations. `None` if they cannot be enforced.
-    access_controls: Option<Vec<Filter>>,
-    access_fault: Option<Finding>,
-}
 
 /// The result of translating a list of filters.
 #[derive(Default)]
@@ -44,58 +24,12 @@ struct Chain {
     action: Option<Action>,
 }
 
-impl<'a> Builder<'a> {
-    pub(super) fn new(meta: &'a Meta, route: &'a Route, mut resolver: Resolver<'a>) -> Self {
-        let (access_controls, fault) = access::access_controls(&meta.key, route, &mut resolver);
-        // The specification rejects the whole route for a value that an enum does not have.
-        let unknown = meta
-            .problems
-            .iter()
-            .find(|problem| problem.reason == UNSUPPORTED_VALUE);
-        Self {
-            meta,
-            route,
-            resolver,
-            policies: BTreeSet::new(),
-            backend_use: BackendUse::default(),
-            built: Vec::new(),
-            access_controls,
-            access_fault: fault.clone(),
-            problem: RouteProblem {
-                refusal: unknown.cloned().or(fault),
-                ..RouteProblem::default()
-            },
-        }
-    }
-
-    pub(super) fn refuse(&mut self, finding: Finding) {
-        self.problem.refusal.get_or_insert(finding);
-    }
-
-    pub(super) fn leave_unresolved(&mut self, finding: Finding) {
-        self.problem
-            .unresolved
-            .get_or_insert_with(|| finding.clone());
-        self.resolver.report(finding);
-    }
-
-    /// Records an error that affects some of the route's listeners. The other listeners still serve
-    /// the route.
-    pub(super) fn drop_partly(&mut self, finding: Finding) {
-        self.problem.dropped.get_or_insert(finding);
-    }
-
+impl Builder<'_> {
     /// Finds the errors of a route that no listener has accepted.
     pub(super) fn check(&mut self) {
         if self.built.is_empty() {
             self.rules(BackendUse::default());
         }
-    }
-
-    pub(super) fn finish(mut self) -> (Resolver<'a>, RouteProblem) {
-        let findings: BTreeSet<_> = self.resolver.diagnostics.findings.drain(..).collect();
-        self.problem.findings = findings.into_iter().collect();
-        (self.resolver, self.problem)
     }
 
     pub(super) fn rules(&mut self, backend_use: BackendUse) -> Arc<[Ranked]> {

@@ -1,4 +1,4 @@
-//! Parses `gunwale.dev/` annotations into policies.
+//! Parses `gunwale.dev/` annotations into the settings in `policy`.
 //!
 //! They share their names and syntax with ingress-nginx's annotations, and every kind of route must
 //! recognise a misplaced nginx access control. So the catalog and the syntax are here, and

@@ -1,0 +1,98 @@
+//! The state that is shared while one route is translated.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::access;
+use super::matching::Rank;
+use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
+use crate::api::{Finding, Meta, ObjectKey};
+use crate::model::{Certificate, Filter, Rule};
+use crate::translate::gateway::resolver::Resolver;
+
+pub(crate) struct Ranked {
+    pub rank: Rank,
+    pub rule: Arc<Rule>,
+}
+
+pub(super) struct Builder<'a> {
+    pub meta: &'a Meta,
+    pub route: &'a Route,
+    pub resolver: Resolver<'a>,
+    pub policies: BTreeSet<ObjectKey>,
+    pub backend_use: BackendUse,
+    pub built: Vec<(BackendUse, Arc<[Ranked]>)>,
+    pub problem: RouteProblem,
+    /// The filters from the route's annotations. `None` if they cannot be enforced.
+    pub access_controls: Option<Vec<Filter>>,
+    pub access_fault: Option<Finding>,
+}
+
+/// What a listener or its Gateway adds to a route's rules.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct BackendUse {
+    pub client_certificate: Option<Arc<Certificate>>,
+    pub passes_identity: bool,
+    /// The stream carries the client's own TLS.
+    pub is_encrypted: bool,
+    /// Another controller's access control covers the listener.
+    pub is_refused: bool,
+}
+
+#[derive(Default, PartialEq)]
+pub(crate) struct RouteProblem {
+    pub findings: Vec<Finding>,
+    /// Why no parent accepts the route.
+    pub refusal: Option<Finding>,
+    /// The first rule that answers with an error while others are served.
+    pub dropped: Option<Finding>,
+    pub unresolved: Option<Finding>,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(meta: &'a Meta, route: &'a Route, mut resolver: Resolver<'a>) -> Self {
+        let (access_controls, fault) = access::access_controls(&meta.key, route, &mut resolver);
+        // The specification rejects the whole route for a value that an enum does not have.
+        let unknown = meta
+            .problems
+            .iter()
+            .find(|problem| problem.reason == UNSUPPORTED_VALUE);
+        Self {
+            meta,
+            route,
+            resolver,
+            policies: BTreeSet::new(),
+            backend_use: BackendUse::default(),
+            built: Vec::new(),
+            access_controls,
+            access_fault: fault.clone(),
+            problem: RouteProblem {
+                refusal: unknown.cloned().or(fault),
+                ..RouteProblem::default()
+            },
+        }
+    }
+
+    pub(super) fn refuse(&mut self, finding: Finding) {
+        self.problem.refusal.get_or_insert(finding);
+    }
+
+    pub(super) fn leave_unresolved(&mut self, finding: Finding) {
+        self.problem
+            .unresolved
+            .get_or_insert_with(|| finding.clone());
+        self.resolver.report(finding);
+    }
+
+    /// Records an error that affects some of the route's listeners. The other listeners still serve
+    /// the route.
+    pub(super) fn drop_partly(&mut self, finding: Finding) {
+        self.problem.dropped.get_or_insert(finding);
+    }
+
+    pub(super) fn finish(mut self) -> (Resolver<'a>, RouteProblem) {
+        let findings: BTreeSet<_> = self.resolver.diagnostics.findings.drain(..).collect();
+        self.problem.findings = findings.into_iter().collect();
+        (self.resolver, self.problem)
+    }
+}
