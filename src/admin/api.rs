@@ -78,7 +78,7 @@ fn file(name: &str) -> Option<Response<String>> {
 }
 
 fn data(path: &str, query: &str, admin: &Admin) -> Result<Option<Value>, String> {
-    let (inspector, metrics) = (admin.inspector(), &admin.metrics);
+    let (inspector, metrics) = (admin.inspector(), &admin.options.metrics);
     Ok(Some(match path {
         "/api/status" => status(&metrics.control),
         "/api/explain" if admin.stage() == Stage::Starting => {
@@ -103,18 +103,12 @@ fn window(query: &str) -> Result<Window, String> {
         limit: USUAL_ITEMS,
     };
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-        let number = || {
-            value
-                .parse::<usize>()
-                .map_err(|_| format!("{name}: {} is not a number", Quoted(&value)))
-        };
+        let not_a_number = |_| format!("{name}: {} is not a number", Quoted(&value));
+        let number = || value.parse::<usize>().map_err(not_a_number);
         match &*name {
             "q" => {
-                window.words = value
-                    .split_whitespace()
-                    .take(16)
-                    .map(str::to_lowercase)
-                    .collect()
+                let words = value.split_whitespace().take(16);
+                window.words = words.map(str::to_lowercase).collect();
             }
             "offset" => window.offset = number()?,
             "limit" => window.limit = number()?.min(MAX_ITEMS),
@@ -135,12 +129,8 @@ fn status(state: &ControlState) -> Value {
 }
 
 fn overview(admin: &Admin, inspector: &Inspector) -> Value {
-    let (control, totals) = (&admin.metrics.control, admin.metrics.totals());
-    let open = admin
-        .metrics
-        .workers
-        .iter()
-        .map(|worker| worker.open_connections.load(Relaxed));
+    let metrics = &admin.options.metrics;
+    let (control, totals) = (&metrics.control, metrics.totals());
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "stage": admin.stage(),
@@ -151,7 +141,7 @@ fn overview(admin: &Admin, inspector: &Inspector) -> Value {
             "degraded": control.degraded_objects.load(Relaxed),
             "refused": control.refused_objects.load(Relaxed),
         },
-        "openConnections": open.sum::<u64>(),
+        "openConnections": metrics.open_connections(),
         "requests": totals.requests(),
         "clientErrors": totals.client_errors,
         "serverErrors": totals.server_errors,

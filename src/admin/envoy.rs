@@ -26,7 +26,10 @@ impl EnvoyPaths {
         let query = request.uri().query().unwrap_or_default();
         let mut parameters = query.split('&').filter(|parameter| !parameter.is_empty());
         let stats = || {
-            let envoys = admin.metrics.to_envoy_prometheus(stage == Stage::Ready);
+            let envoys = admin
+                .options
+                .metrics
+                .to_envoy_prometheus(stage == Stage::Ready);
             metrics_page(envoys + &admin.prometheus())
         };
         Some(match request.uri().path() {

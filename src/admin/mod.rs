@@ -13,6 +13,7 @@ use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -49,40 +50,30 @@ pub(crate) enum Stage {
 }
 
 pub(crate) struct Admin {
+    options: Options,
     stage: watch::Sender<Stage>,
-    metrics: Arc<Metrics>,
     watchdog: Watchdog,
-    listeners: watch::Receiver<Arc<[Listening]>>,
-    reports: SharedReports,
-    peers: Peers,
-    envoy: Option<EnvoyPaths>,
     /// Allows one expensive response to be computed at a time, off the thread that serves probes.
     turn: Arc<Semaphore>,
 }
 
-pub(crate) struct Peers {
+pub(crate) struct Options {
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) listeners: watch::Receiver<Arc<[Listening]>>,
+    pub(crate) reports: SharedReports,
     /// Health checks from these peers may come with or without a PROXY header.
     pub(crate) load_balancers: Networks,
     /// The networks, besides loopback, that may see the page and `/api`.
     pub(crate) viewers: Networks,
+    pub(crate) envoy: Option<EnvoyPaths>,
 }
 
 impl Admin {
-    pub(crate) fn new(
-        metrics: Arc<Metrics>,
-        listeners: watch::Receiver<Arc<[Listening]>>,
-        reports: SharedReports,
-        peers: Peers,
-        envoy: Option<EnvoyPaths>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(options: Options) -> Arc<Self> {
         Arc::new(Self {
+            options,
             stage: watch::Sender::new(Stage::Starting),
-            metrics,
             watchdog: Watchdog::default(),
-            listeners,
-            reports,
-            peers,
-            envoy,
             turn: Semaphore::new(1).into(),
         })
     }
@@ -93,13 +84,14 @@ impl Admin {
 
     fn inspector(&self) -> Inspector {
         Inspector {
-            listeners: self.listeners.borrow().clone(),
-            reports: self.reports.clone(),
+            listeners: self.options.listeners.borrow().clone(),
+            reports: self.options.reports.clone(),
         }
     }
 
     fn prometheus(&self) -> String {
-        self.metrics.to_prometheus(&self.inspector().expiries())
+        let expiries = self.inspector().expiries();
+        self.options.metrics.to_prometheus(&expiries)
     }
 
     /// Returns the previous stage.
@@ -128,7 +120,7 @@ impl Admin {
 
     async fn serve(self: Arc<Self>, listener: Arc<ReservedListener>) {
         let admin = self.clone();
-        tokio::spawn(async move { admin.watchdog.watch(&admin.metrics.workers).await });
+        tokio::spawn(async move { admin.watchdog.watch(&admin.options.metrics.workers).await });
         let mut open = VecDeque::<JoinHandle<_>>::new();
         loop {
             let (socket, peer) = match poll_fn(|cx| listener.poll_accept(cx)).await {
@@ -146,10 +138,8 @@ impl Admin {
                     continue;
                 }
             };
-            let (connection, listener) = (
-                self.clone().serve_connection(socket, peer),
-                listener.clone(),
-            );
+            let connection = self.clone().serve_connection(socket, peer);
+            let listener = listener.clone();
             open.retain(|task| !task.is_finished());
             open.push_back(tokio::spawn(async move {
                 let _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await;
@@ -169,7 +159,8 @@ impl Admin {
         mut socket: TcpStream,
         peer: SocketAddr,
     ) -> Option<()> {
-        if self.peers.load_balancers.contains(peer.ip()) && proxy_protocol::is_next(&socket).await {
+        if self.options.load_balancers.contains(peer.ip()) && proxy_protocol::is_next(&socket).await
+        {
             proxy_protocol::read(&mut socket).await.ok()?;
         }
         let service =
@@ -183,7 +174,7 @@ impl Admin {
     }
 
     async fn answer<B>(self: Arc<Self>, request: Request<B>, peer: SocketAddr) -> Response<String> {
-        if let Some(envoy) = &self.envoy
+        if let Some(envoy) = &self.options.envoy
             && let Some(response) = envoy.answer(&request, &self)
         {
             return response;
@@ -194,7 +185,7 @@ impl Admin {
         match request.uri().path() {
             "/metrics" => metrics_page(self.prometheus()),
             path if !api::has(path) => self.respond_to_probe(path),
-            _ if api::is_allowed(request.headers(), peer, &self.peers.viewers) => {
+            _ if api::is_allowed(request.headers(), peer, &self.options.viewers) => {
                 self.respond_to_viewer(request.uri().clone()).await
             }
             _ => text(
@@ -208,57 +199,30 @@ impl Admin {
     async fn respond_to_viewer(self: Arc<Self>, uri: Uri) -> Response<String> {
         let turn = self.turn.clone().acquire_owned().await;
         let answering = tokio::task::spawn_blocking(move || (api::answer(&uri, &self), turn).0);
-        let bug = |_| {
-            text(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "this request triggered a bug in Gunwale\n",
-            )
-        };
-        answering.await.unwrap_or_else(bug)
+        let bug = "this request triggered a bug in Gunwale\n";
+        (answering.await).unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, bug))
     }
 
     fn respond_to_probe(&self, path: &str) -> Response<String> {
-        let stage = self.stage();
+        let (stage, control) = (self.stage(), &self.options.metrics.control);
+        let unavailable = |body: &str| text(StatusCode::SERVICE_UNAVAILABLE, body);
         match path {
-            // Workers exit one by one during a drain, so the watchdog counts only while we are
-            // ready.
+            // Workers exit one by one during a drain, so the watchdog counts only while we are ready.
             "/healthz" if stage == Stage::Ready && !self.watchdog.is_healthy() => {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
             }
             "/healthz" => text(StatusCode::OK, "ok\n"),
-            "/readyz" if let Some(rights) = self.missing_rights() => {
-                text(StatusCode::SERVICE_UNAVAILABLE, &rights)
-            }
+            "/readyz" if let Some(rights) = self.missing_rights() => unavailable(&rights),
             "/readyz" if stage == Stage::Ready => text(StatusCode::OK, "ready\n"),
-            "/readyz" if stage == Stage::Leaving => {
-                text(StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+            "/readyz" if stage == Stage::Leaving => unavailable("shutting down\n"),
+            "/readyz" if control.is_held_back.load(Relaxed) => {
+                unavailable("the controller's ConfigMap cannot be applied; see the log\n")
             }
-            "/readyz"
-                if self
-                    .metrics
-                    .control
-                    .is_held_back
-                    .load(std::sync::atomic::Ordering::Relaxed) =>
-            {
-                text(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "the controller's ConfigMap cannot be applied; see the log\n",
-                )
-            }
-            "/readyz" => text(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "waiting for the first sync\n",
-            ),
+            "/readyz" => unavailable("waiting for the first sync\n"),
             path if let Some(config_hash) = path.strip_prefix("/readyz/knative/") => {
-                match self
-                    .metrics
-                    .control
-                    .served()
-                    .config_hashes
-                    .contains(config_hash)
-                {
+                match control.served().config_hashes.contains(config_hash) {
                     true => text(StatusCode::OK, "served\n"),
-                    false => text(StatusCode::SERVICE_UNAVAILABLE, "not served\n"),
+                    false => unavailable("not served\n"),
                 }
             }
             _ => text(StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n"),
@@ -266,7 +230,7 @@ impl Admin {
     }
 
     fn missing_rights(&self) -> Option<String> {
-        let rights = self.metrics.control.missing_rights();
+        let rights = self.options.metrics.control.missing_rights();
         let line = |right| format!("the service account lacks the right to {right}\n");
         (!rights.is_empty()).then(|| rights.iter().map(line).collect())
     }

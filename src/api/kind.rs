@@ -60,6 +60,11 @@ impl Kind {
         Self::DaemonSet,
     ];
 
+    /// The inverse of [`Self::name`], except for the foreign kinds.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
     pub fn foreign() -> impl Iterator<Item = Self> {
         ForeignKind::listed().map(Self::Foreign)
     }

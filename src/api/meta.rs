@@ -53,14 +53,8 @@ impl ObjectKey {
     }
 
     pub fn of(origin: &Origin) -> Option<Self> {
-        let kind = Kind::ALL
-            .into_iter()
-            .find(|kind| kind.name() == origin.kind)?;
-        Some(Self::new(
-            kind,
-            origin.namespace.clone(),
-            origin.name.clone(),
-        ))
+        let (namespace, name) = (origin.namespace.clone(), origin.name.clone());
+        Some(Self::new(Kind::named(origin.kind)?, namespace, name))
     }
 
     /// The key of another object in the same namespace.

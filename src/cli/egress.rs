@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::ExitCode;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::flags::backends::dns_server;
 use super::flags::sources::InputArgs;
 use super::flags::units::duration;
 use super::serve::{Plan, ServeArgs, serve};
-use super::{UNREADABLE_INPUT, fail};
+use super::{Failure, bad_input};
 use crate::control::{EgressResolver, Local};
 use crate::translate::{AllowedDestination, Role, allowance_changes, egress_listener};
 
@@ -18,66 +18,44 @@ use crate::translate::{AllowedDestination, Role, allowance_changes, egress_liste
 #[command(group = clap::ArgGroup::new("allowed").args(["allow", "watch_namespace", "from"]).multiple(true).required(true))]
 pub(super) struct Args {
     /// Where to accept proxy requests, including CONNECT
-    #[arg(
-        long,
-        env = "GUNWALE_HTTP",
-        value_name = "ADDR",
-        default_value = "0.0.0.0:8080"
-    )]
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
     http: SocketAddr,
 
     /// Allow a host name, a wildcard such as *.example.com, or an IP address, on the given port or
     /// on 80 and 443 (repeatable). A network such as 10.1.0.0/16 lets allowed names resolve to
     /// addresses in that network
-    #[arg(
-        long,
-        env = "GUNWALE_ALLOW",
-        value_name = "HOST[:PORT]",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',')]
     allow: Vec<AllowedDestination>,
 
     #[command(flatten)]
     input: InputArgs,
 
     /// CA certificates to trust, in addition to the system's, when the gateway originates TLS
-    #[arg(long, env = "GUNWALE_CA", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
 
     /// The DNS server to use (repeatable) [default: as in /etc/resolv.conf]
-    #[arg(long, env = "GUNWALE_DNS_SERVER", value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
+    #[arg(long, value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
     dns_server: Vec<SocketAddr>,
 
     /// Where to serve /healthz, /readyz, /metrics and, on loopback, the admin page
-    #[arg(
-        long,
-        env = "GUNWALE_ADMIN",
-        value_name = "ADDR",
-        default_value = "0.0.0.0:9901"
-    )]
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:9901")]
     admin: SocketAddr,
 
     /// How long to keep accepting connections after SIGTERM, while Kubernetes notices that the pod
     /// is unready
-    #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
     drain_delay: Duration,
 
     #[command(flatten)]
     serve: ServeArgs,
 }
 
-pub(super) fn run(args: Args) -> ExitCode {
+pub(super) fn run(args: Args) -> Result<(), Failure> {
     let changes = allowance_changes(&args.allow);
-    let resolver = match EgressResolver::new(
-        args.allow,
-        args.http,
-        args.admin,
-        &args.dns_server,
-        args.ca.as_deref(),
-    ) {
-        Ok(resolver) => resolver,
-        Err(error) => return fail(UNREADABLE_INPUT, &error),
-    };
+    let ca = args.ca.as_deref();
+    let resolver = EgressResolver::new(args.allow, args.http, args.admin, &args.dns_server, ca)
+        .map_err(bad_input)?;
     let control = args.input.names_objects().then(|| {
         let mut control = args.input.into_options();
         (control.serving.role, control.serving.traffic_routes) = (Role::Egress, false);

@@ -2,15 +2,16 @@
 
 use std::error::Error;
 use std::io::Write;
-use std::process::ExitCode;
+
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri};
+use tokio::runtime::LocalRuntime;
 
 use super::flags::edge::EdgeArgs;
 use super::output::{self, Output, OutputArg};
-use super::{FAILED, UNREADABLE_INPUT, default_limits, fail};
+use super::{Failure, bad_input, default_limits, failed};
 use crate::control::Snapshot;
 use crate::http_client::HttpClient;
 use crate::inspect::{ExplainQuery, Explanation, Inspector};
@@ -25,39 +26,33 @@ pub(super) struct Args {
     url: String,
 
     /// The request's method [default: GET]
-    #[arg(long, short = 'X', env = "GUNWALE_METHOD", value_name = "METHOD")]
+    #[arg(long, short = 'X', value_name = "METHOD")]
     method: Option<String>,
 
     /// A header of the request (repeatable)
     #[arg(
         long,
         short = 'H',
-        env = "GUNWALE_HEADER",
         hide_env_values = true,
         value_name = "'NAME: VALUE'"
     )]
     header: Vec<String>,
 
     /// The client's address [default: 192.0.2.1]
-    #[arg(long, env = "GUNWALE_CLIENT", value_name = "IP")]
+    #[arg(long, value_name = "IP")]
     client: Option<String>,
 
     /// The listener that receives the request [default: chosen by the URL's scheme, port and host]
-    #[arg(long, env = "GUNWALE_LISTENER", value_name = "NAME|ADDR")]
+    #[arg(long, value_name = "NAME|ADDR")]
     listener: Option<String>,
 
     /// Exit with 1 unless the request goes to this Service. For a traffic split, name every Service
     /// (repeatable)
-    #[arg(
-        long,
-        env = "GUNWALE_EXPECT",
-        value_name = "[NS/]NAME[:PORT]",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "[NS/]NAME[:PORT]", value_delimiter = ',')]
     expect: Vec<String>,
 
     /// Ask the proxy that has this admin port, instead of reading files or a cluster
-    #[arg(long, env = "GUNWALE_SERVER", value_name = "URL", conflicts_with_all = ["from", "context"])]
+    #[arg(long, value_name = "URL", conflicts_with_all = ["from", "context"])]
     server: Option<String>,
 
     #[command(flatten)]
@@ -67,22 +62,17 @@ pub(super) struct Args {
     edge: EdgeArgs,
 }
 
-pub(super) fn run(args: Args) -> ExitCode {
+pub(super) fn run(args: Args) -> Result<(), Failure> {
     let (output, expected) = (args.output.output, args.expect.clone());
-    let explanation = match explain(args) {
-        Ok(explanation) => explanation,
-        Err(error) => return fail(UNREADABLE_INPUT, &*error),
-    };
+    let explanation = explain(args).map_err(bad_input)?;
     let printed = output::print(|out| match output {
         Output::Text => write!(out, "{explanation}"),
         Output::Json => output::write_json(out, &explanation),
     });
-    match (printed, explanation.check(&expected)) {
-        (Err(error), _) => fail(FAILED, &error),
-        (_, Err(difference)) if !expected.is_empty() => {
-            fail(FAILED, &std::io::Error::other(difference))
-        }
-        _ => ExitCode::SUCCESS,
+    printed.map_err(failed)?;
+    match expected.is_empty() {
+        true => Ok(()),
+        false => explanation.check(&expected).map_err(failed),
     }
 }
 
@@ -95,9 +85,7 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
         listener: args.listener,
     };
     query.validate()?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = LocalRuntime::new()?;
     if let Some(server) = args.server {
         return Ok(runtime.block_on(ask(server.trim(), &query))?);
     }
@@ -120,22 +108,17 @@ async fn ask(server: &str, query: &ExplainQuery) -> Result<Explanation, String> 
     } else {
         "http://"
     };
-    let base = format!("{scheme}{}", server.trim_end_matches('/'))
-        .parse::<Uri>()
-        .ok();
-    let base = base
-        .filter(|base| {
-            base.query().is_none()
-                && base
-                    .authority()
-                    .is_some_and(|all| !all.as_str().contains('@'))
-        })
+    let base = format!("{scheme}{}", server.trim_end_matches('/'));
+    let is_plain = |base: &Uri| {
+        base.query().is_none()
+            && base
+                .authority()
+                .is_some_and(|all| !all.as_str().contains('@'))
+    };
+    let base = (base.parse().ok().filter(is_plain))
         .ok_or("--server: expected the admin port's URL, such as http://localhost:9901")?;
-    let url = format!(
-        "{}/api/explain?{}",
-        base.to_string().trim_end_matches('/'),
-        query.to_query()
-    );
+    let url =
+        base.to_string().trim_end_matches('/').to_owned() + "/api/explain?" + &query.to_query();
     let request = Request::get(url)
         .body(Bytes::new())
         .map_err(|_| "the request is too long to send to --server")?;

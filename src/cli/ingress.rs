@@ -1,9 +1,10 @@
 //! `gunwale ingress`: the edge proxy.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::process::ExitCode;
+
 use std::time::Duration;
 
+use super::Failure;
 use super::flags::backends::BackendArgs;
 use super::flags::edge::EdgeArgs;
 use super::flags::nginx::RunningArgs;
@@ -19,31 +20,21 @@ pub(super) struct Args {
     publish: PublishArgs,
 
     /// Where to serve HTTP
-    #[arg(
-        long,
-        env = "GUNWALE_HTTP",
-        value_name = "ADDR",
-        default_value = "0.0.0.0:8080"
-    )]
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
     http: SocketAddr,
 
     /// Where to serve HTTPS
-    #[arg(
-        long,
-        env = "GUNWALE_HTTPS",
-        value_name = "ADDR",
-        default_value = "0.0.0.0:8443"
-    )]
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443")]
     https: SocketAddr,
 
     /// Where to serve /healthz, /readyz, /metrics and, on loopback, the admin page [default: 0.0.0.0:9901; with
     /// --compat, port 10254]
-    #[arg(long, env = "GUNWALE_ADMIN", value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR")]
     admin: Option<SocketAddr>,
 
     /// How long to keep accepting connections after SIGTERM, while load balancers notice that the
     /// pod is unready
-    #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
     drain_delay: Duration,
 
     #[command(flatten)]
@@ -59,15 +50,12 @@ pub(super) struct Args {
     running: RunningArgs,
 }
 
-pub(super) fn run(args: Args) -> ExitCode {
+pub(super) fn run(args: Args) -> Result<(), Failure> {
     let given = [args.http, args.https, args.admin.unwrap_or(ADMIN)];
-    let [http, https, admin] = (args.running).addresses(
-        given,
-        args.edge.nginx.is_compatible() && args.admin.is_none(),
-    );
-    let (mut control, listeners) = args
-        .edge
-        .into_options(http, https, args.publish.into_options());
+    let is_admin_by_default = args.edge.nginx.is_compatible() && args.admin.is_none();
+    let [http, https, admin] = args.running.addresses(given, is_admin_by_default);
+    let writes = args.publish.into_options();
+    let (mut control, listeners) = args.edge.into_options(http, https, writes);
     args.backends.apply(&mut control);
     if let Some(compat) = &mut control.serving.compat {
         compat.logs_as_nginx = !args.serve.names_access_log();

@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::{Command, CommandFactory};
 
 use super::flags::sources::name;
-use super::{Cli, FAILED, UNREADABLE_INPUT, fail};
+use super::{Cli, Failure, bad_input, failed, output};
 use crate::inject::{self, DEFAULT_IMAGE, Inbound, Issuer, Options, Sidecar, write};
 use crate::manifest::typed;
 use crate::model::Name;
@@ -15,14 +14,13 @@ use crate::model::Name;
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Read manifests from this file or folder, or - for standard input (repeatable)
-    #[arg(long, env = "GUNWALE_FROM", value_name = "FILE|DIR", required = true)]
+    #[arg(long, value_name = "FILE|DIR", required = true)]
     from: Vec<PathBuf>,
 
     /// Terminate TLS on LISTEN for APP, which may be a container port's name (repeatable). The
     /// first port is named tls, and the second tls-private
     #[arg(
         long,
-        env = "GUNWALE_INBOUND",
         value_name = "LISTEN=APP",
         value_delimiter = ',',
         required_unless_present = "remove"
@@ -30,29 +28,29 @@ pub(super) struct Args {
     inbound: Vec<Inbound>,
 
     /// The sidecar's image
-    #[arg(long, env = "GUNWALE_IMAGE", default_value = DEFAULT_IMAGE, value_parser = image)]
+    #[arg(long, default_value = DEFAULT_IMAGE, value_parser = image)]
     image: String,
 
     /// The issuer of each workload's certificate Secret: openshift, cert-manager:NAME or
     /// cert-manager:ClusterIssuer/NAME [default: you create the Secret]
-    #[arg(long, env = "GUNWALE_ISSUER")]
+    #[arg(long)]
     issuer: Option<Issuer>,
 
     /// The namespace of objects that have none, used to match Services and to name certificates
     /// [default: default]
-    #[arg(long, short, env = "GUNWALE_NAMESPACE", value_name = "NAME", value_parser = name)]
+    #[arg(long, short, value_name = "NAME", value_parser = name)]
     namespace: Option<Name>,
 
     /// The suffix of Services' DNS names
-    #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = name)]
+    #[arg(long, value_name = "DOMAIN", default_value = "cluster.local", value_parser = name)]
     cluster_domain: Name,
 
     /// Remove everything that inject added
-    #[arg(long, env = "GUNWALE_REMOVE", value_parser = super::flags::units::switch)]
+    #[arg(long, value_parser = super::flags::units::switch)]
     remove: bool,
 
     /// The output format
-    #[arg(long, short, env = "GUNWALE_OUTPUT", value_enum, default_value_t = Output::Yaml)]
+    #[arg(long, short, value_enum, default_value_t = Output::Yaml)]
     output: Output,
 
     /// Further flags for `gunwale sidecar`
@@ -66,23 +64,13 @@ enum Output {
     Json,
 }
 
-pub(super) fn run(args: Args) -> ExitCode {
-    if let Err(error) = check_sidecar_args(&args.sidecar_args) {
-        return fail(
-            UNREADABLE_INPUT,
-            &io::Error::other(format!("after --: {error}")),
-        );
-    }
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    check_sidecar_args(&args.sidecar_args)
+        .map_err(|error| bad_input(format!("after --: {error}")))?;
     if args.inbound.is_empty() && !args.remove {
-        return fail(
-            UNREADABLE_INPUT,
-            &io::Error::other("give --inbound or --remove"),
-        );
+        return Err(bad_input("give --inbound or --remove"));
     }
-    let documents = match typed::load(&args.from) {
-        Ok(documents) => documents.into_iter(),
-        Err(error) => return fail(UNREADABLE_INPUT, &error),
-    };
+    let documents = typed::load(&args.from).map_err(bad_input)?.into_iter();
     let (locations, mut values, orders): (Vec<_>, Vec<_>, Vec<_>) = documents
         .map(|one| (one.location, one.value, one.order))
         .collect();
@@ -109,7 +97,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         let _ = writeln!(io::stderr(), "{level}: {location}: {}", diagnostic.text);
     }
     if !report.errors.is_empty() {
-        return ExitCode::from(FAILED);
+        return Err(failed(""));
     }
     if !args.remove && report.workloads == 0 {
         let _ = writeln!(io::stderr(), "warning: no workload got the sidecar");
@@ -118,12 +106,7 @@ pub(super) fn run(args: Args) -> ExitCode {
         Output::Yaml => write::yaml(&values, &orders),
         Output::Json => write::json(&values, &orders),
     };
-    let text = text.map_err(io::Error::other);
-    match text.and_then(|text| io::stdout().write_all(text.as_bytes())) {
-        // A reader such as `head` may leave early.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => fail(FAILED, &error),
-        _ => ExitCode::SUCCESS,
-    }
+    output::print(|out| out.write_all(text.map_err(io::Error::other)?.as_bytes())).map_err(failed)
 }
 
 pub(super) fn image(text: &str) -> Result<String, &'static str> {
@@ -139,22 +122,15 @@ pub(super) fn check_sidecar_args(args: &[String]) -> Result<(), String> {
             return Err(format!("{flag} is set by injection"));
         }
     }
-    // This process's environment variables do not apply to the pod.
-    let alone = |command: Command| {
-        command
-            .mut_args(|arg| arg.env(None))
-            .disable_help_flag(true)
-    };
-    let command = alone(Cli::command()).mut_subcommand("sidecar", alone);
+    // Unlike `cli::command`, this reads no variables. This process's variables do not apply to the pod.
+    let without_help = |command: Command| command.disable_help_flag(true);
+    let command = without_help(Cli::command()).mut_subcommand("sidecar", without_help);
     let given = ["gunwale", "sidecar", "--inbound=1=2", "--cert=-", "--key=-"].into_iter();
     let parsed = command.try_get_matches_from(given.chain(args.iter().map(String::as_str)));
     parsed.map(drop).map_err(|error| {
         let text = error.to_string();
-        let cause = text
-            .trim_start_matches("error: ")
-            .split("\n\n")
-            .next()
-            .unwrap_or_default();
+        let cause = text.split("\n\n").next().unwrap_or_default();
+        let cause = cause.trim_start_matches("error: ");
         Vec::from_iter(cause.split_whitespace()).join(" ")
     })
 }

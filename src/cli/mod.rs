@@ -15,19 +15,38 @@ mod serve;
 mod sidecar;
 mod webhook;
 
+use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 pub use flags::limits::default_limits;
 
 use crate::telemetry::OwnLog;
 
-const FAILED: u8 = 1;
-const UNREADABLE_INPUT: u8 = 2;
+/// Why a command failed. The message is empty if the command has already printed the cause.
+struct Failure {
+    exit_code: u8,
+    message: String,
+}
+
+fn failed(cause: impl Display) -> Failure {
+    Failure {
+        exit_code: 1,
+        message: cause.to_string(),
+    }
+}
+
+/// The usage is wrong, or an input cannot be read.
+fn bad_input(cause: impl Display) -> Failure {
+    Failure {
+        exit_code: 2,
+        ..failed(cause)
+    }
+}
 
 /// A Kubernetes ingress proxy in one process
 #[derive(Parser)]
@@ -41,13 +60,7 @@ struct Cli {
     command: Command,
 
     /// How much to log to standard error: off, error, warn, info or debug
-    #[arg(
-        long,
-        global = true,
-        env = "GUNWALE_LOG_LEVEL",
-        value_name = "LEVEL",
-        default_value = "info"
-    )]
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
 }
 
@@ -83,23 +96,32 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// The whole command line, with each flag's environment variable.
+fn command() -> clap::Command {
+    with_variables(Cli::command()).mut_subcommands(with_variables)
+}
+
+/// Every flag has a variable. For example, `--drain-delay` has `GUNWALE_DRAIN_DELAY`.
+fn with_variables(command: clap::Command) -> clap::Command {
+    command.mut_args(|arg| match arg.get_long().map(str::to_uppercase) {
+        Some(flag) => arg.env(format!("GUNWALE_{}", flag.replace('-', "_"))),
+        None => arg,
+    })
+}
+
 pub fn main() -> ExitCode {
     if let Some(args) = envoy::Args::detect(std::env::args_os().collect()) {
         return with_log(args.log_level, args.serves(), || envoy::run(args));
     }
     // A key given in place of a file name would be quoted by a later error message.
-    let mut words = std::env::args_os().chain(
-        ["GUNWALE_KEY", "GUNWALE_CERT"]
-            .into_iter()
-            .filter_map(std::env::var_os),
-    );
+    let variables = ["GUNWALE_KEY", "GUNWALE_CERT"].map(std::env::var_os);
+    let mut words = std::env::args_os().chain(variables.into_iter().flatten());
     if words.any(|word| word.to_string_lossy().contains("PRIVATE KEY-----")) {
-        let error = std::io::Error::other(
+        return report(bad_input(
             "a flag or its environment variable holds a key; give the name of the key's file instead",
-        );
-        return fail(UNREADABLE_INPUT, &error);
+        ));
     }
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let serves = !matches!(
         cli.command,
         Command::Check(_) | Command::Explain(_) | Command::Inject(_) | Command::Completions { .. }
@@ -107,17 +129,21 @@ pub fn main() -> ExitCode {
     with_log(cli.log_level, serves, || run(cli.command))
 }
 
-fn with_log(level: LevelFilter, serves: bool, run: impl FnOnce() -> ExitCode) -> ExitCode {
+fn with_log(
+    level: LevelFilter,
+    serves: bool,
+    run: impl FnOnce() -> Result<(), Failure>,
+) -> ExitCode {
     logging::start(level);
     let _queued = match serves.then(logging::Queued::start).transpose() {
         Ok(queued) => queued,
-        Err(error) => return fail(FAILED, &error),
+        Err(error) => return report(failed(error)),
     };
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    run()
+    run().map_or_else(report, |()| ExitCode::SUCCESS)
 }
 
-fn run(command: Command) -> ExitCode {
+fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Ingress(args) => ingress::run(*args),
         Command::Sidecar(args) => sidecar::run(*args),
@@ -131,19 +157,18 @@ fn run(command: Command) -> ExitCode {
     }
 }
 
-fn print_completions(shell: clap_complete::Shell) -> ExitCode {
+fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "gunwale", &mut script);
-    output::print(|out| out.write_all(&script))
-        .map_or_else(|error| fail(FAILED, &error), |()| ExitCode::SUCCESS)
+    clap_complete::generate(shell, &mut command(), "gunwale", &mut script);
+    output::print(|out| out.write_all(&script)).map_err(failed)
 }
 
-fn fail(status: u8, error: &dyn std::error::Error) -> ExitCode {
+fn report(failure: Failure) -> ExitCode {
     // Wait for queued log lines, however long it takes, so that the error is printed last.
     OwnLog::settle(Duration::MAX);
-    for line in error.to_string().lines() {
+    for line in failure.message.lines() {
         let _ = writeln!(std::io::stderr(), "error: {line}");
     }
-    ExitCode::from(status)
+    ExitCode::from(failure.exit_code)
 }

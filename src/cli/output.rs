@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 #[derive(Debug, clap::Args)]
 pub(super) struct OutputArg {
     /// The output format
-    #[arg(long, short, env = "GUNWALE_OUTPUT", value_enum, default_value_t = Output::Text)]
+    #[arg(long, short, value_enum, default_value_t = Output::Text)]
     pub(super) output: Output,
 }
 

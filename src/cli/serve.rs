@@ -4,14 +4,15 @@ use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::process::ExitCode;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, join4, pending};
 use ipnet::IpNet;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpStream;
+use tokio::runtime::LocalRuntime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::{sleep, timeout};
@@ -22,8 +23,8 @@ use super::flags::backends::DEFAULT_SPILL_REQUESTS;
 use super::flags::limits::LimitArgs;
 use super::flags::peers::network;
 use super::flags::units::duration;
-use super::{FAILED, UNREADABLE_INPUT, fail};
-use crate::admin::{Admin, Peers, Stage};
+use super::{Failure, bad_input, failed};
+use crate::admin::{self, Admin, Stage};
 use crate::control::{self, Control, Local, SharedReports};
 use crate::model::{Listener, Networks};
 use crate::proxy::{self, Limits, Proxy};
@@ -39,20 +40,20 @@ const LEASE_RELEASE_LIMIT: Duration = Duration::from_secs(3);
 #[derive(Debug, clap::Args)]
 pub(super) struct ServeArgs {
     /// Threads that serve traffic [default: the CPUs allowed, at most 8]
-    #[arg(long, env = "GUNWALE_WORKERS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     workers: Option<u16>,
 
     /// The format of the access log, which goes to standard output [default: json; with --compat,
     /// that controller's format]
-    #[arg(long, env = "GUNWALE_ACCESS_LOG", value_name = "FORM", value_enum)]
+    #[arg(long, value_name = "FORM", value_enum)]
     access_log: Option<AccessLog>,
 
     /// How long requests in flight have to finish after the proxy stops accepting connections
-    #[arg(long, env = "GUNWALE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "240s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "240s", value_parser = duration)]
     drain_timeout: Duration,
 
     /// Also allow these networks to use the admin page and /api [default: only loopback]
-    #[arg(long, env = "GUNWALE_ADMIN_ALLOW", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     admin_allow: Vec<Option<IpNet>>,
 
     #[command(flatten)]
@@ -139,58 +140,30 @@ pub(super) struct Addresses {
     pub(super) admin: Option<SocketAddr>,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error(transparent)]
-    Input(#[from] control::Error),
-    #[error(transparent)]
-    Proxy(#[from] proxy::StartError),
-    #[error("cannot listen on {0} for admin: {1}")]
-    Admin(SocketAddr, io::Error),
-    #[error(transparent)]
-    System(#[from] io::Error),
-}
-
-pub(super) fn serve(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> ExitCode {
+pub(super) fn serve(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failure> {
     raise_descriptor_limit();
-    let runtime = match tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-    {
-        Ok(runtime) => runtime,
-        Err(error) => return fail(FAILED, &error),
-    };
+    let runtime = LocalRuntime::new().map_err(failed)?;
     let ended = runtime.block_on(run(plan, on_ready));
     runtime.shutdown_background();
-    match ended {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error @ Error::Input(_)) => fail(UNREADABLE_INPUT, &error),
-        Err(error) => fail(FAILED, &error),
-    }
+    ended
 }
 
-async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error> {
-    let mut signals = Signals::new()?;
+async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failure> {
+    let mut signals = Signals::new().map_err(failed)?;
     let control = match plan.control {
-        Some(options) => Some(
-            Control::start(control::Options {
-                admin: plan.admin,
-                ..options
-            })
-            .await?,
-        ),
+        Some(mut options) => {
+            options.admin = plan.admin;
+            Some(Control::start(options).await.map_err(bad_input)?)
+        }
         None => None,
     };
-    let metrics = Metrics::new(
-        plan.settings
-            .workers
-            .map_or_else(default_workers, usize::from),
-    );
+    let workers = plan.settings.workers;
+    let metrics = Metrics::new(workers.map_or_else(default_workers, usize::from));
     let _ = plan.controller.map(|labels| metrics.controller.set(labels));
-    let log_output = LogOutput::to_stdout(metrics.clone())?;
+    let log_output = LogOutput::to_stdout(metrics.clone()).map_err(failed)?;
     let exporter =
         TraceSettings::from_environment().map(|settings| Exporter::start(settings, &metrics));
-    let exporter = exporter.transpose()?;
+    let exporter = exporter.transpose().map_err(failed)?;
     let publisher = RefCell::new(Publisher::new(metrics.clone()));
     let limits = plan.settings.limits;
     // Each request uses a client and a backend connection, so this leaves a quarter of the
@@ -207,27 +180,24 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         resolver: plan.resolver,
         metrics: metrics.clone(),
     };
-    let proxy = Proxy::start(&plan.listeners, &mut publisher.borrow_mut(), &options)?;
+    let proxy =
+        Proxy::start(&plan.listeners, &mut publisher.borrow_mut(), &options).map_err(failed)?;
     drop(options);
-    let load_balancers = plan
-        .listeners
-        .first()
-        .map(|first| first.peers.proxy_protocol_from.clone());
+    let first = plan.listeners.first();
+    let load_balancers = first.map(|first| first.peers.proxy_protocol_from.clone());
     let reports = SharedReports::default();
-    let admin = Admin::new(
-        metrics.clone(),
-        proxy.listening(),
-        reports.clone(),
-        Peers {
-            load_balancers: load_balancers.unwrap_or_default(),
-            viewers: plan.settings.admin_viewers,
-        },
-        plan.drains.as_ref().map(Drains::paths),
-    );
+    let admin = Admin::new(admin::Options {
+        metrics: metrics.clone(),
+        listeners: proxy.listening(),
+        reports: reports.clone(),
+        load_balancers: load_balancers.unwrap_or_default(),
+        viewers: plan.settings.admin_viewers,
+        envoy: plan.drains.as_ref().map(Drains::paths),
+    });
     let listen = |address| {
-        admin
-            .listen(address)
-            .map_err(|error| Error::Admin(address, error))
+        let cannot_listen =
+            |error| failed(format!("cannot listen on {address} for admin: {error}"));
+        admin.listen(address).map_err(cannot_listen)
     };
     let addresses = Addresses {
         listeners: proxy.addresses().to_vec(),
@@ -263,7 +233,7 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
             admin.set_stage(Stage::Ready);
             info!("ready");
             on_ready(&addresses);
-            std::future::pending().await
+            pending().await
         };
         let signal =
             tokio::select! { never = became_ready => never, signal = signals.next() => signal };
@@ -271,10 +241,9 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
         leaving.notify_one();
         if was_ready {
             // Ctrl-C at a terminal is meant to stop this process, so it does not wait for the app.
-            let outlives = if signal == SignalKind::terminate() {
-                &plan.outlives[..]
-            } else {
-                &[]
+            let outlives = match signal == SignalKind::terminate() {
+                true => &plan.outlives[..],
+                false => &[],
             };
             tokio::select! {
                 () = drain(&proxy, outlives, plan.drain_delay, plan.settings.drain_timeout) => {}
@@ -288,15 +257,8 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
             drains.follow_drain_requests(&proxy).await;
         }
     };
-    let sources = async {
-        tokio::join!(
-            controlling,
-            supplying,
-            obeying,
-            std::future::pending::<()>()
-        );
-    };
-    tokio::select! { () = sources => {}, () = lifecycle => {} }
+    let sources = join4(controlling, supplying, obeying, pending::<()>());
+    tokio::select! { _ = sources => {}, () = lifecycle => {} }
     proxy.stop().await;
     log_output.finish();
     exporter.into_iter().for_each(Exporter::finish);
@@ -305,15 +267,11 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Error>
 }
 
 fn log_addresses(listeners: &[Listener], addresses: &Addresses) {
-    let named = listeners
-        .iter()
-        .map(|listener| &*listener.name)
-        .zip(&addresses.listeners);
-    let all = named.chain(addresses.admin.iter().map(|address| ("admin", address)));
-    let words: Vec<_> = all
-        .map(|(name, address)| format!("{}={address}", name.escape_debug()))
-        .collect();
-    info!("listening {}", words.join(" "));
+    let names = listeners.iter().map(|listener| &*listener.name);
+    let admin = addresses.admin.iter().map(|address| ("admin", address));
+    let all = names.zip(&addresses.listeners).chain(admin);
+    let words = all.map(|(name, address)| format!("{}={address}", name.escape_debug()));
+    info!("listening {}", Vec::from_iter(words).join(" "));
 }
 
 async fn drain(proxy: &Proxy, outlives: &[SocketAddr], delay: Duration, limit: Duration) {
@@ -364,12 +322,7 @@ impl Signals {
 
 /// Container runtimes often set a soft limit of 1,024 and a much higher hard limit.
 fn raise_descriptor_limit() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    let _ = setrlimit(Resource::Nofile, limit);
 }

@@ -2,11 +2,12 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::ExitCode;
+
 use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::Failure;
 use super::flags::backends::BackendArgs;
 use super::flags::inbound::inbound;
 use super::flags::peers::PeerArgs;
@@ -27,38 +28,33 @@ const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
 pub(super) struct Args {
     /// Serve the app's port APP at LISTEN (repeatable). Each is IP:PORT or a port, which means every
     /// address for LISTEN and 127.0.0.1 for APP. APP may end in /h2c or /tcp
-    #[arg(long, env = "GUNWALE_INBOUND", value_name = "LISTEN=APP", value_delimiter = ',', value_parser = inbound, required_unless_present = "outbound")]
+    #[arg(long, value_name = "LISTEN=APP", value_delimiter = ',', value_parser = inbound, required_unless_present = "outbound")]
     inbound: Vec<Inbound>,
 
     /// The sidecar's certificate chain, in PEM. Turns on TLS for --inbound
-    #[arg(long, env = "GUNWALE_CERT", value_name = "FILE", requires = "key")]
+    #[arg(long, value_name = "FILE", requires = "key")]
     cert: Option<PathBuf>,
 
     /// The private key for --cert
-    #[arg(long, env = "GUNWALE_KEY", value_name = "FILE", requires = "cert")]
+    #[arg(long, value_name = "FILE", requires = "cert")]
     key: Option<PathBuf>,
 
     /// Require client certificates signed by these CAs, and describe them to the app in
     /// X-Forwarded-Client-Cert
-    #[arg(
-        long,
-        env = "GUNWALE_CLIENT_CA",
-        value_name = "FILE",
-        requires = "cert"
-    )]
+    #[arg(long, value_name = "FILE", requires = "cert")]
     client_ca: Option<PathBuf>,
 
     /// The loopback address where the app can send plain HTTP for Services and TrafficRoutes
-    #[arg(long, env = "GUNWALE_OUTBOUND", value_name = "ADDR", value_parser = loopback, requires = "objects")]
+    #[arg(long, value_name = "ADDR", value_parser = loopback, requires = "objects")]
     outbound: Option<SocketAddr>,
 
     /// Call other pods over mutual TLS, at their Service's port "tls", trusting these CAs
-    #[arg(long, env = "GUNWALE_OUTBOUND_CA", value_name = "FILE", requires_all = ["outbound", "cert"])]
+    #[arg(long, value_name = "FILE", requires_all = ["outbound", "cert"])]
     outbound_ca: Option<PathBuf>,
 
     /// With --outbound-ca, use plain text for ports that have no sidecar, instead of refusing the
     /// call
-    #[arg(long, env = "GUNWALE_OUTBOUND_ALLOW_PLAIN", value_parser = switch)]
+    #[arg(long, value_parser = switch)]
     outbound_allow_plain: bool,
 
     #[command(flatten)]
@@ -68,17 +64,12 @@ pub(super) struct Args {
     domain: ClusterDomainArg,
 
     /// Where to serve /healthz, /readyz, /metrics and, on loopback, the admin page
-    #[arg(
-        long,
-        env = "GUNWALE_ADMIN",
-        value_name = "ADDR",
-        default_value = "0.0.0.0:9901"
-    )]
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:9901")]
     admin: SocketAddr,
 
     /// How long to keep accepting connections after SIGTERM, counted from when the app closes its
     /// ports [default: 5s with --outbound, else 0s]
-    #[arg(long, env = "GUNWALE_DRAIN_DELAY", value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
     drain_delay: Option<Duration>,
 
     #[command(flatten)]
@@ -91,7 +82,7 @@ pub(super) struct Args {
     backends: BackendArgs,
 }
 
-pub(super) fn run(args: Args) -> ExitCode {
+pub(super) fn run(args: Args) -> Result<(), Failure> {
     let inbounds = Inbounds {
         ports: args.inbound,
         pair: args.cert.zip(args.key).map(<[_; 2]>::from),

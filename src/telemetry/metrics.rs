@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use foldhash::HashMap;
@@ -123,6 +123,15 @@ impl Metrics {
     pub fn details(&self, origin: &Origin, labels: &Arc<Labels>) -> Arc<Details> {
         let make = |(origin, labels)| Details::new(origin, labels, self.workers.len());
         lock(&self.details).get((origin.clone(), labels.clone()), make)
+    }
+
+    pub fn open_connections(&self) -> u64 {
+        self.sum(|worker| worker.open_connections.load(Relaxed))
+    }
+
+    /// Sums one count over all workers.
+    pub(super) fn sum(&self, count: impl Fn(&WorkerMetrics) -> u64) -> u64 {
+        self.workers.iter().map(count).sum()
     }
 
     pub fn totals(&self) -> Totals {

@@ -37,10 +37,8 @@ struct OldFinding {
 
 pub(super) struct Baseline(BTreeMap<ObjectKey, (Vec<OldFinding>, Rules)>);
 
-pub(super) struct Regression {
-    pub(super) key: ObjectKey,
-    pub(super) finding: Finding,
-}
+/// The new or worse findings of each object that has any.
+pub(super) type Regressions = Vec<(ObjectKey, Vec<Finding>)>;
 
 #[derive(Serialize)]
 pub(super) struct JsonRegression<'a> {
@@ -62,35 +60,23 @@ impl Baseline {
             ))
         })?;
         let objects = report.objects.into_iter().filter_map(|object| {
-            let kind = Kind::ALL
-                .into_iter()
-                .find(|kind| kind.name() == object.kind)?;
-            Some((
-                ObjectKey::new(kind, object.namespace, object.name),
-                (object.findings, object.rules),
-            ))
+            let key = ObjectKey::new(Kind::named(&object.kind)?, object.namespace, object.name);
+            Some((key, (object.findings, object.rules)))
         });
         Ok(Self(objects.collect()))
     }
 
-    pub(super) fn regressions(mut self, snapshot: &Snapshot) -> Vec<Regression> {
+    pub(super) fn regressions(mut self, snapshot: &Snapshot) -> Regressions {
         let (mut all, rules) = (Vec::new(), rules_by_object(snapshot));
         for (key, report) in &snapshot.reports {
             let (old_findings, old_rules) = self.0.remove(key).unzip();
-            let mut worse = Vec::from_iter(
-                new_or_worse(&report.findings, old_findings.unwrap_or_default())
-                    .into_iter()
-                    .cloned(),
-            );
+            let mut worse = new_or_worse(&report.findings, old_findings.unwrap_or_default());
             if let Some(old_rules) =
                 old_rules.filter(|_| ServingState::of(&worse) != ServingState::Refused)
             {
                 worse.extend(rules[key].worse_than(&old_rules));
             }
-            all.extend(worse.into_iter().map(|finding| Regression {
-                key: key.clone(),
-                finding,
-            }));
+            all.extend((!worse.is_empty()).then(|| (key.clone(), worse)));
         }
         // Objects of other kinds are listed only while something is wrong with them.
         let is_route = |key: &&ObjectKey| {
@@ -99,83 +85,73 @@ impl Baseline {
                     && key.kind.is_namespaced()
                     && key.kind != Kind::ReferenceGrant)
         };
-        for key in snapshot
-            .objects()
-            .filter(is_route)
-            .filter(|key| self.0.contains_key(key))
-        {
+        let routes = snapshot.objects().filter(is_route);
+        for key in routes.filter(|key| self.0.contains_key(key)) {
             let finding = no_longer_served("still exists, but Gunwale no longer serves it");
-            all.push(Regression {
-                key: key.clone(),
-                finding,
-            });
+            all.push((key.clone(), vec![finding]));
         }
         all
     }
 }
 
-/// Each old finding excuses one new finding that has the same reason and is no worse. Either the
+/// Each old finding accounts for one new finding that has the same reason and is no worse. Either the
 /// field or the message must match too. Adding a rule changes the field, and a new release may
 /// change the message.
-fn new_or_worse(new: &[Finding], mut old: Vec<OldFinding>) -> Vec<&Finding> {
-    let mut new = Vec::from_iter(
-        new.iter()
-            .filter(|finding| finding.severity > Severity::Note),
-    );
+fn new_or_worse(new: &[Finding], mut old: Vec<OldFinding>) -> Vec<Finding> {
+    let mut new = new.to_vec();
+    new.retain(|finding| finding.severity > Severity::Note);
     new.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     old.sort_by_key(|finding| finding.severity);
     let mut is_used = vec![false; old.len()];
-    for compared in [[true, true], [false, true], [true, false]] {
-        let identity = |reason, field, message| {
+    for (by_field, by_message) in [(true, true), (false, true), (true, false)] {
+        let identity = |reason: &str, field: &str, message: &str| {
+            let field = by_field.then(|| field.to_owned());
             (
-                reason,
-                compared[0].then_some(field),
-                compared[1].then_some(message),
+                reason.to_owned(),
+                field,
+                by_message.then(|| message.to_owned()),
             )
         };
-        let mut excuses = BTreeMap::<_, Vec<usize>>::new();
+        let mut unused = BTreeMap::<_, Vec<usize>>::new();
         for (index, one) in old.iter().enumerate().filter(|(index, _)| !is_used[*index]) {
             let field = one.field.as_deref().unwrap_or_default();
-            excuses
-                .entry(identity(&*one.reason, field, &*one.message))
-                .or_default()
-                .push(index);
+            let key = identity(&one.reason, field, &one.message);
+            unused.entry(key).or_default().push(index);
         }
         new.retain(|finding| {
-            let alike =
-                excuses.get_mut(&identity(finding.reason, &finding.field, &finding.message));
-            let excuse = alike
+            let alike = unused.get_mut(&identity(finding.reason, &finding.field, &finding.message));
+            let matched = alike
                 .and_then(|alike| alike.pop_if(|index| old[*index].severity >= finding.severity));
-            excuse.inspect(|&index| is_used[index] = true).is_none()
+            matched.inspect(|&index| is_used[index] = true).is_none()
         });
     }
     new
 }
 
-impl Regression {
-    pub(super) fn to_json<'a>(&'a self, snapshot: &Snapshot) -> JsonRegression<'a> {
-        let finding = super::json_finding(snapshot.reports.get(&self.key), &self.finding);
-        JsonRegression {
-            kind: self.key.kind.name(),
-            namespace: &self.key.namespace,
-            name: &self.key.name,
-            finding,
-        }
-    }
+pub(super) fn to_json<'a>(all: &'a Regressions, snapshot: &Snapshot) -> Vec<JsonRegression<'a>> {
+    let of_objects = all.iter().flat_map(|(key, findings)| {
+        findings.iter().map(|finding| JsonRegression {
+            kind: key.kind.name(),
+            namespace: &key.namespace,
+            name: &key.name,
+            finding: super::json_finding(snapshot.reports.get(key), finding),
+        })
+    });
+    of_objects.collect()
 }
 
 pub(super) fn write_text(
     out: &mut impl Write,
-    regressions: &[Regression],
+    regressions: &Regressions,
     snapshot: &Snapshot,
 ) -> io::Result<()> {
     if regressions.is_empty() {
         return writeln!(out, "\nNothing is worse than in the baseline.");
     }
     writeln!(out, "\nWorse than in the baseline:")?;
-    for of_one in regressions.chunk_by(|a, b| a.key == b.key) {
-        writeln!(out, "{}", of_one[0].key)?;
-        for Regression { key, finding } in of_one {
+    for (key, findings) in regressions {
+        writeln!(out, "{key}")?;
+        for finding in findings {
             super::write_finding(out, snapshot.reports.get(key), finding)?;
         }
     }

@@ -7,41 +7,33 @@ use crate::translate::Report;
 
 /// Lines such as `Ready: False (RevisionMissing)`.
 pub(super) fn describe(report: &Report) -> Vec<String> {
-    let Some(status) = report
-        .outcome
-        .as_ref()
-        .map(|outcome| outcome.status_value())
-    else {
+    let Some(outcome) = &report.outcome else {
         return Vec::new();
     };
+    let status = outcome.status_value();
     if !report.object.key().kind.is_of_gateway_api() {
         let ready = items(&status["conditions"]).filter(|one| one["type"] == "Ready");
         return ready.map(condition).collect();
     }
     let listeners = items(&status["listeners"]).map(|one| {
+        let (name, routes) = (Quoted(text(&one["name"])), &one["attachedRoutes"]);
         format!(
-            "listener {}: attached routes: {}, {}",
-            Quoted(text(&one["name"])),
-            one["attachedRoutes"],
+            "listener {name}: attached routes: {routes}, {}",
             conditions(one)
         )
     });
-    let entries = [("parents", "parentRef"), ("ancestors", "ancestorRef")]
-        .into_iter()
-        .flat_map(|(list, field)| {
-            items(&status[list]).map(move |one| {
-                let parts =
-                    ["namespace", "name", "sectionName"].map(|part| text(&one[field][part]));
-                let name = parts.join("/").trim_matches('/').escape_debug().to_string();
-                format!(
-                    "{} {name}: {}",
-                    text(&one[field]["kind"]).escape_debug(),
-                    conditions(one)
-                )
-            })
-        });
+    let entry = |one: &Value, reference: &str| {
+        let reference = &one[reference];
+        let parts = ["namespace", "name", "sectionName"].map(|part| text(&reference[part]));
+        let name = parts.join("/").trim_matches('/').escape_debug().to_string();
+        let kind = text(&reference["kind"]).escape_debug();
+        format!("{kind} {name}: {}", conditions(one))
+    };
+    let parents = items(&status["parents"]).map(|one| entry(one, "parentRef"));
+    let ancestors = items(&status["ancestors"]).map(|one| entry(one, "ancestorRef"));
     let own = Some(conditions(&status)).filter(|line| !line.is_empty());
-    own.into_iter().chain(listeners).chain(entries).collect()
+    let lines = own.into_iter().chain(listeners);
+    lines.chain(parents).chain(ancestors).collect()
 }
 
 fn conditions(holder: &Value) -> String {

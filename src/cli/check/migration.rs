@@ -6,10 +6,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use clap::{Args as _, Command, Parser};
+use clap::{Args as _, Command, FromArgMatches};
 
 use super::Args;
-use crate::api::{Finding, Kind, Object, ObjectKey, Quoted, Severity, Workload};
+use crate::api::{Finding, Kind, Object, Quoted, Severity, Workload};
 use crate::cli::{self, Cli};
 use crate::control::{Options, Reading, Snapshot};
 use crate::translate::Report;
@@ -72,19 +72,16 @@ struct Flag {
 }
 
 impl Migration {
-    /// If the controller is found, also returns our own arguments with the controller's flags
-    /// added.
-    pub(super) fn analyse(reading: &Reading, options: &Options) -> (Self, Option<Args>) {
-        let all: Vec<_> = reading
-            .workloads()
-            .filter(|workload| workload.controller_args.is_some())
-            .collect();
+    /// If the controller is found, returns our own arguments with the controller's flags added.
+    pub(super) fn analyse(&mut self, reading: &Reading, options: &Options) -> Option<Args> {
+        let mut all = Vec::from_iter(reading.workloads());
+        all.retain(|workload| workload.controller_args.is_some());
         let has_our_class = |workload: &&&Arc<Workload>| {
-            let class = flags(workload)
-                .into_iter()
-                .find(|flag| flag.name == "ingress-class")
-                .and_then(|flag| flag.value);
-            let class = class.as_deref().unwrap_or("nginx");
+            let flags = flags(workload);
+            let flag = flags.iter().find(|flag| flag.name == "ingress-class");
+            let class = flag
+                .and_then(|flag| flag.value.as_deref())
+                .unwrap_or("nginx");
             options.classes.iter().any(|ours| **ours == *class)
                 || (options.classes.is_empty() && (class == "nginx" || all.len() == 1))
         };
@@ -93,13 +90,8 @@ impl Migration {
                 0 => "The controller's Deployment was NOT supplied. Its flags are not checked, and passthrough is assumed to be on.".to_owned(),
                 count => format!("None of the {count} controllers has this class, so NO flags are checked. Choose one with --ingress-class."),
             };
-            return (
-                Self {
-                    controller: None,
-                    notices: vec![notice],
-                },
-                None,
-            );
+            self.notices.push(notice);
+            return None;
         };
         let mut flags = flags(workload);
         if flags.iter().all(|flag| flag.name != "ingress-class") {
@@ -111,30 +103,18 @@ impl Migration {
         }
         let mut words: Vec<_> = std::env::args_os().collect();
         let findings = flags.iter().filter_map(|flag| {
-            Some(
-                check_flag(flag, &mut words)?
-                    .at(format!("--{}", flag.name.escape_debug()), flag.line),
-            )
+            let field = format!("--{}", flag.name.escape_debug());
+            Some(check_flag(flag, &mut words)?.at(field, flag.line))
         });
-        let report = Report {
+        self.controller = Some(Report {
             findings: findings.collect(),
             object: Object::Workload(workload.clone()),
             outcome: None,
-        };
-        let others = (all.len() > 1).then(|| {
-            format!(
-                "Of {} controllers, only {} is checked. Choose another with --ingress-class.",
-                all.len(),
-                workload.meta.key
-            )
         });
-        (
-            Self {
-                controller: Some(report),
-                notices: Vec::from_iter(others),
-            },
-            parse(&words),
-        )
+        if let (count @ 2.., key) = (all.len(), &workload.meta.key) {
+            self.notices.push(format!("Of {count} controllers, only {key} is checked. Choose another with --ingress-class."));
+        }
+        parse(&words)
     }
 
     /// Assumes defaults for the objects that were not supplied.
@@ -143,16 +123,13 @@ impl Migration {
             return;
         };
         if self.controller.is_none() {
-            let is_usual = |key: &&ObjectKey| {
-                key.kind == Kind::ConfigMap
-                    && USUAL_CONFIG_MAPS
-                        .iter()
-                        .any(|name| key.name.ends_with(name))
-            };
-            compat.config_map = compat
-                .config_map
-                .take()
-                .or(reading.keys().find(is_usual).cloned());
+            let mut config_maps = reading.keys().filter(|key| key.kind == Kind::ConfigMap);
+            let usual = config_maps.find(|key| {
+                USUAL_CONFIG_MAPS
+                    .iter()
+                    .any(|name| key.name.ends_with(name))
+            });
+            compat.config_map = compat.config_map.take().or(usual.cloned());
             compat.passes_through = true;
         }
         // The ConfigMap's listener keys can be checked only if there are listeners.
@@ -172,21 +149,15 @@ impl Migration {
     }
 
     pub(super) fn add_to(&mut self, snapshot: &mut Snapshot) {
-        snapshot.reports.extend(
-            self.controller
-                .take()
-                .map(|report| (report.object.key().clone(), report)),
-        );
+        if let Some(report) = self.controller.take() {
+            snapshot.reports.insert(report.object.key().clone(), report);
+        }
     }
 
     pub(super) fn write_notices(&self, out: &mut impl Write) -> io::Result<()> {
-        self.notices
-            .iter()
-            .try_for_each(|notice| writeln!(out, "!! {notice}"))?;
-        if self.notices.is_empty() {
-            Ok(())
-        } else {
-            writeln!(out)
+        match self.notices.is_empty() {
+            true => Ok(()),
+            false => writeln!(out, "!! {}\n", self.notices.join("\n!! ")),
         }
     }
 }
@@ -196,25 +167,15 @@ impl Migration {
 pub(super) fn write_summary(out: &mut impl Write, snapshot: &Snapshot) -> io::Result<()> {
     let mut by_setting = BTreeMap::<_, BTreeSet<_>>::new();
     for (key, report) in &snapshot.reports {
-        for finding in report
-            .findings
-            .iter()
-            .filter(|finding| finding.severity > Severity::Note || finding.reason == "Differs")
-        {
-            let quoted = finding
-                .field
-                .split('"')
-                .nth(1)
-                .map(|name| name.trim_start_matches("nginx.ingress.kubernetes.io/"));
-            let setting = quoted.unwrap_or(if finding.field.starts_with("--") {
-                &finding.field
-            } else {
-                finding.reason
-            });
-            by_setting
-                .entry((std::cmp::Reverse(finding.severity), setting))
-                .or_default()
-                .insert(key);
+        let differs = |one: &&Finding| one.severity > Severity::Note || one.reason == "Differs";
+        for finding in report.findings.iter().filter(differs) {
+            let setting = match finding.field.split('"').nth(1) {
+                Some(quoted) => quoted.trim_start_matches("nginx.ingress.kubernetes.io/"),
+                None if finding.field.starts_with("--") => &finding.field,
+                None => finding.reason,
+            };
+            let row = (std::cmp::Reverse(finding.severity), setting);
+            by_setting.entry(row).or_default().insert(key);
         }
     }
     if !by_setting.is_empty() {
@@ -236,23 +197,18 @@ fn flags(workload: &Workload) -> Vec<Flag> {
     let mut all = Vec::<Flag>::new();
     for (word, line) in workload.controller_args.iter().flatten() {
         let word = word.replace("$(POD_NAMESPACE)", &workload.meta.key.namespace);
-        match (
-            word.strip_prefix('-')
-                .map(|rest| rest.trim_start_matches('-')),
-            all.last_mut(),
-        ) {
-            (Some(flag), _) => {
-                let (name, value) = flag
-                    .split_once('=')
-                    .map_or((flag, None), |(name, value)| (name, Some(value.to_owned())));
-                all.push(Flag {
-                    name: name.to_owned(),
-                    value,
-                    line: *line,
-                });
-            }
-            (None, Some(last)) => drop(last.value.get_or_insert(word)),
-            (None, None) => {}
+        if word.starts_with('-') {
+            let mut parts = word
+                .trim_start_matches('-')
+                .splitn(2, '=')
+                .map(str::to_owned);
+            all.push(Flag {
+                name: parts.next().unwrap_or_default(),
+                value: parts.next(),
+                line: *line,
+            });
+        } else if let Some(last) = all.last_mut() {
+            last.value.get_or_insert(word);
         }
     }
     all
@@ -281,12 +237,10 @@ fn check_flag(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
         {
             return None;
         }
-        words.push(
-            flag.value
-                .as_ref()
-                .map_or(long.clone(), |value| format!("{long}={value}"))
-                .into(),
-        );
+        words.push(match &flag.value {
+            Some(value) => format!("{long}={value}").into(),
+            None => long.into(),
+        });
         let is_taken = parse(words).is_some();
         words.truncate(words.len() - usize::from(!is_taken));
         return (!is_taken).then(|| {
@@ -323,21 +277,17 @@ fn check_flag(flag: &Flag, words: &mut Vec<OsString>) -> Option<Finding> {
             Finding::note("NeedlessFlag", "is not needed").fix("leave it out")
         }
         _ => {
-            let advice = ADVICE
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map_or("leave it out", |(_, advice)| advice);
-            Finding::warning(
-                "UnsupportedFlag",
-                format!("{} is not supported", Quoted(name)),
-            )
-            .fix(advice)
+            let advice = ADVICE.iter().find(|(known, _)| *known == name);
+            let message = format!("{} is not supported", Quoted(name));
+            Finding::warning("UnsupportedFlag", message)
+                .fix(advice.map_or("leave it out", |(_, advice)| advice))
         }
     })
 }
 
 fn parse(words: &[OsString]) -> Option<Args> {
-    match Cli::try_parse_from(words).ok()?.command {
+    let matches = cli::command().try_get_matches_from(words).ok()?;
+    match Cli::from_arg_matches(&matches).ok()?.command {
         cli::Command::Check(args) => Some(*args),
         _ => None,
     }

@@ -8,24 +8,25 @@ mod rules;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use serde::Serialize;
+use tokio::runtime::LocalRuntime;
 
 use super::flags::edge::EdgeArgs;
 use super::output::{self, Output, OutputArg};
-use super::{UNREADABLE_INPUT, fail};
+use super::{Failure, bad_input, failed};
+use crate::api::desired::Outcome;
 use crate::api::{Finding, ObjectKey, ServingState, Severity};
 use crate::control::{Options, Reading, Snapshot};
 use crate::inspect::words;
 use crate::translate::Report;
-use baseline::{Baseline, JsonRegression, Regression};
+use baseline::{Baseline, JsonRegression, Regressions};
 use migration::Migration;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Exit with 1 only for problems that are new or worse than in this earlier JSON report
-    #[arg(long, env = "GUNWALE_BASELINE", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
 
     #[command(flatten)]
@@ -43,28 +44,31 @@ impl Args {
     }
 }
 
-pub(super) fn run(args: Args) -> ExitCode {
-    check(args).unwrap_or_else(|error| fail(UNREADABLE_INPUT, &*error))
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    match check(args).map_err(bad_input)? {
+        true => Ok(()),
+        false => Err(failed("")),
+    }
 }
 
-fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+/// Prints the report, and returns whether the check passed.
+fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
+    let runtime = LocalRuntime::new()?;
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
     let (output, mut options) = (args.output.output, args.into_options());
     let reading = runtime.block_on(Reading::take(&options))?;
     reading.require_objects()?;
     let mut migration = options.serving.compat.is_some().then(|| {
-        let (mut migration, fuller) = Migration::analyse(&reading, &options);
+        let mut migration = Migration::default();
+        let fuller = migration.analyse(&reading, &options);
         options = fuller.map_or(options.clone(), Args::into_options);
         migration.assume(&reading, &mut options);
         migration
     });
     let mut snapshot = runtime.block_on(Snapshot::of(reading, &options))?;
-    migration
-        .iter_mut()
-        .for_each(|migration| migration.add_to(&mut snapshot));
+    if let Some(migration) = &mut migration {
+        migration.add_to(&mut snapshot);
+    }
     let regressions = baseline.map(|baseline| baseline.regressions(&snapshot));
     output::print(|out| match output {
         Output::Text => {
@@ -73,16 +77,11 @@ fn check(args: Args) -> Result<ExitCode, Box<dyn std::error::Error>> {
                 .iter()
                 .try_for_each(|all| baseline::write_text(out, all, &snapshot))
         }
-        Output::Json => write_json(out, &snapshot, migration.as_ref(), regressions.as_deref()),
+        Output::Json => write_json(out, &snapshot, migration.as_ref(), regressions.as_ref()),
     })?;
-    let is_fine = match regressions {
+    Ok(match regressions {
         Some(regressions) => regressions.is_empty(),
         None => count(&snapshot, ServingState::Served) == snapshot.reports.len(),
-    };
-    Ok(if is_fine {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
     })
 }
 
@@ -189,7 +188,7 @@ fn write_json(
     out: &mut impl Write,
     snapshot: &Snapshot,
     migration: Option<&Migration>,
-    regressions: Option<&[Regression]>,
+    regressions: Option<&Regressions>,
 ) -> io::Result<()> {
     let mut rules = rules::rules_by_object(snapshot);
     let objects = snapshot.reports.iter().map(|(key, report)| JsonObject {
@@ -203,30 +202,26 @@ fn write_json(
             .map(|f| json_finding(Some(report), f))
             .collect(),
         rules: rules.remove(key).unwrap_or_default(),
-        status: report
-            .outcome
-            .as_ref()
-            .map(|outcome| outcome.status_value()),
+        status: report.outcome.as_deref().map(Outcome::status_value),
     });
     let report = JsonReport {
         notices: migration.map(|migration| &migration.notices[..]),
         objects: objects.collect(),
-        regressions: regressions.map(|all| all.iter().map(|one| one.to_json(snapshot)).collect()),
+        regressions: regressions.map(|all| baseline::to_json(all, snapshot)),
     };
     output::write_json(out, &report)
 }
 
 fn json_finding<'a>(report: Option<&Report>, finding: &'a Finding) -> JsonFinding<'a> {
     let location = report.and_then(|report| report.location(finding));
+    let non_empty = |text: &'a str| (!text.is_empty()).then_some(text);
     JsonFinding {
         severity: finding.severity,
         reason: finding.reason,
-        field: Some(finding.field.as_str()).filter(|field| !field.is_empty()),
+        field: non_empty(&finding.field),
         message: &finding.message,
-        fix: Some(finding.fix.as_str()).filter(|fix| !fix.is_empty()),
-        file: location
-            .as_ref()
-            .map(|at| at.file.to_string_lossy().into_owned()),
+        fix: non_empty(&finding.fix),
+        file: location.as_ref().map(|at| at.file.display().to_string()),
         line: location.map(|at| at.line),
     }
 }

@@ -19,12 +19,7 @@ pub(super) struct Rules {
 pub(super) fn rules_by_object(snapshot: &Snapshot) -> BTreeMap<ObjectKey, Rules> {
     let mut all = BTreeMap::<_, Rules>::new();
     let place = |host: Option<&HostPattern>, path: Option<&PathMatch>| {
-        let host = host.map(HostPattern::to_string);
-        format!(
-            "{}{}",
-            host.unwrap_or_default(),
-            path.map_or("", PathMatch::text)
-        )
+        host.map(HostPattern::to_string).unwrap_or_default() + path.map_or("", PathMatch::text)
     };
     for (_, host, rule) in snapshot.rules() {
         let Some(key) = ObjectKey::of(&rule.origin) else {
@@ -70,13 +65,9 @@ impl Rules {
     pub(super) fn worse_than(&self, old: &Self) -> Vec<Finding> {
         let newly_refused = self.refused.difference(&old.refused);
         let mut findings = Vec::from_iter(newly_refused.map(|place| {
-            Finding::error(
-                "RuleRefused",
-                format!(
-                    "{} is now refused, but was not refused in the baseline",
-                    Quoted(place)
-                ),
-            )
+            let place = Quoted(place);
+            let message = format!("{place} is now refused, but was not refused in the baseline");
+            Finding::error("RuleRefused", message)
         }));
         if findings.is_empty() && self.served == 0 && old.served > 0 {
             findings.push(no_longer_served(

@@ -6,7 +6,7 @@ mod traffic;
 use std::error::Error;
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::process::ExitCode;
+
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::flags::edge::edge_listeners;
 use super::serve::{Plan, ServeArgs, serve};
-use super::{FAILED, fail};
+use super::{Failure, failed};
 use crate::control::{Input, Options};
 use crate::model::{Listener, ListenerProtocol, LogLine, Peers, TableName};
 
@@ -37,26 +37,23 @@ const PODS: [(&str, &str, &str); 12] = [
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
     /// Where to serve HTTP [default: 127.0.0.1:8080, or a free port]
-    #[arg(long, env = "GUNWALE_HTTP", value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR")]
     http: Option<SocketAddr>,
 
     /// Where to serve HTTPS [default: 127.0.0.1:8443, or a free port]
-    #[arg(long, env = "GUNWALE_HTTPS", value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR")]
     https: Option<SocketAddr>,
 
     /// Where to serve the admin page, probes and metrics [default: 127.0.0.1:9901, or a free port]
-    #[arg(long, env = "GUNWALE_ADMIN", value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR")]
     admin: Option<SocketAddr>,
 
     #[command(flatten)]
     serve: ServeArgs,
 }
 
-pub(super) fn run(args: Args) -> ExitCode {
-    let manifests = match start_backends() {
-        Ok(manifests) => manifests,
-        Err(error) => return fail(FAILED, &*error),
-    };
+pub(super) fn run(args: Args) -> Result<(), Failure> {
+    let manifests = start_backends().map_err(failed)?;
     let [http, https, admin] = [(args.http, 8080), (args.https, 8443), (args.admin, 9901)]
         .map(|(given, usual_port)| given.unwrap_or_else(|| loopback(usual_port)));
     let mut listeners = edge_listeners(http, https, &Peers::default());

@@ -5,7 +5,7 @@ mod drains;
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::ExitCode;
+
 use std::time::Duration;
 
 use tracing::warn;
@@ -14,7 +14,7 @@ pub(super) use args::Args;
 pub(super) use drains::Drains;
 
 use super::serve::{Addresses, Plan, Settings, serve};
-use super::{FAILED, default_limits, fail};
+use super::{Failure, default_limits, failed};
 use crate::control::{Local, read_file};
 use crate::manifest::document;
 use crate::proxy::Limits;
@@ -24,24 +24,17 @@ use crate::translate::{Bootstrap, Outline};
 /// Envoy's default for any stream on which nothing moves.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Refusal(String);
-
-pub(super) fn run(args: Args) -> ExitCode {
+pub(super) fn run(args: Args) -> Result<(), Failure> {
     let file = (args.config_path.as_deref()).unwrap_or(Path::new("--config-yaml"));
-    let (outline, mut local) = match load(file, args.config_yaml.as_deref()) {
-        Ok(loaded) => loaded,
-        // Envoy exits with this status, whatever the cause.
-        Err(refusal) => return fail(FAILED, &Refusal(refusal)),
-    };
+    // Envoy exits with 1, whatever the cause.
+    let (outline, mut local) = load(file, args.config_yaml.as_deref()).map_err(failed)?;
     if !args.serves() {
         let lacks = Vec::from_iter(local.lacks().iter().cloned());
         if !lacks.is_empty() {
-            return fail(FAILED, &Refusal(lacks.join("\n")));
+            return Err(failed(lacks.join("\n")));
         }
         let _ = writeln!(io::stdout(), "configuration '{}' OK", file.display());
-        return ExitCode::SUCCESS;
+        return Ok(());
     }
     let drain_time = Duration::from_secs(args.drain_time_s.into());
     let settings = Settings {

@@ -17,47 +17,47 @@ pub(crate) const DEFAULT_SPILL_REQUESTS: u32 = 64;
 pub(crate) struct BackendArgs {
     /// The maximum number of requests in flight to one Service port; further requests get 503
     /// [default: half of --max-connections]
-    #[arg(long, env = "GUNWALE_MAX_SERVICE_REQUESTS", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub(crate) max_service_requests: Option<u32>,
 
     /// How long a new endpoint takes to get its full share of traffic
-    #[arg(long, env = "GUNWALE_SLOW_START", value_name = "TIME", default_value = "0s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = duration)]
     slow_start: Duration,
 
     /// The DNS server for ExternalName Services (repeatable) [default: as in /etc/resolv.conf]
-    #[arg(long, env = "GUNWALE_DNS_SERVER", value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
+    #[arg(long, value_name = "IP[:PORT]", value_delimiter = ',', value_parser = dns_server)]
     dns_server: Vec<SocketAddr>,
 
     /// Prefer endpoints in the proxy's zone, then in its region. Gunwale then reads the labels of
     /// Nodes
-    #[arg(long, env = "GUNWALE_ZONE_AWARE", value_parser = super::units::switch)]
+    #[arg(long, value_parser = super::units::switch)]
     zone_aware: bool,
 
     /// The proxy's zone [default: the zone of its Node]
-    #[arg(long, env = "GUNWALE_ZONE", value_name = "NAME")]
+    #[arg(long, value_name = "NAME")]
     zone: Option<String>,
 
     /// The proxy's region [default: the region of its Node]
-    #[arg(long, env = "GUNWALE_REGION", value_name = "NAME")]
+    #[arg(long, value_name = "NAME")]
     region: Option<String>,
 
     /// The Node that the proxy runs on
-    #[arg(long, env = "GUNWALE_NODE_NAME", value_name = "NAME")]
+    #[arg(long, value_name = "NAME")]
     node_name: Option<String>,
 
     /// The Node label that names a zone [default: topology.kubernetes.io/zone, then
     /// failure-domain.beta.kubernetes.io/zone]
-    #[arg(long, env = "GUNWALE_ZONE_LABEL", value_name = "KEY")]
+    #[arg(long, value_name = "KEY")]
     zone_label: Option<String>,
 
     /// The Node label that names a region [default: topology.kubernetes.io/region, then
     /// failure-domain.beta.kubernetes.io/region]
-    #[arg(long, env = "GUNWALE_REGION_LABEL", value_name = "KEY")]
+    #[arg(long, value_name = "KEY")]
     region_label: Option<String>,
 
     /// How many requests each nearby endpoint may have in flight before more distant endpoints are
     /// used
-    #[arg(long, env = "GUNWALE_ZONE_SPILL_REQUESTS", value_name = "N", default_value_t = DEFAULT_SPILL_REQUESTS, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SPILL_REQUESTS, value_parser = value_parser!(u32).range(1..))]
     pub(crate) zone_spill_requests: u32,
 }
 

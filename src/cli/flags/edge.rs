@@ -52,14 +52,8 @@ impl EdgeArgs {
         }
         // The internal listener has no load balancer, although pods may have addresses in a load
         // balancer's network.
-        let internal = |address| {
-            Listener::new(
-                "internal",
-                address,
-                ListenerProtocol::Http,
-                TableName::internal(),
-            )
-        };
+        let (protocol, table) = (ListenerProtocol::Http, TableName::internal());
+        let internal = |address| Listener::new("internal", address, protocol, table);
         listeners.extend(options.internal.map(internal));
         (options, listeners)
     }

@@ -17,25 +17,25 @@ use crate::translate::GatewayOptions;
 #[command(next_help_heading = "Gateway API")]
 pub(crate) struct GatewayArgs {
     /// Serve Gateway API in a cluster. With --from it is always served
-    #[arg(long, env = "GUNWALE_GATEWAY_API", value_parser = switch)]
+    #[arg(long, value_parser = switch)]
     gateway_api: bool,
 
     /// Serve only this GatewayClass (repeatable) [default: every class with the controller
     /// gunwale.dev/gateway; with --from, also classes that are not in the files]
-    #[arg(long, env = "GUNWALE_GATEWAY_CLASS", value_name = "NAME", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = name)]
     gateway_class: Vec<Name>,
 
     /// The Service of Gunwale's pods. Each Gateway gets a copy of this Service in the same
     /// namespace [default: the value of --publish-service]
-    #[arg(long, env = "GUNWALE_GATEWAY_SERVICE", value_name = "NS/NAME")]
+    #[arg(long, value_name = "NS/NAME")]
     gateway_service: Option<NamespacedName>,
 
     /// The type of each Gateway's Service
-    #[arg(long, env = "GUNWALE_GATEWAY_SERVICE_TYPE", value_name = "TYPE", default_value = "LoadBalancer", value_parser = ["LoadBalancer", "ClusterIP"])]
+    #[arg(long, value_name = "TYPE", default_value = "LoadBalancer", value_parser = ["LoadBalancer", "ClusterIP"])]
     gateway_service_type: String,
 
     /// The addresses that Gateways in a cluster may ask for (repeatable) [default: none]
-    #[arg(long, env = "GUNWALE_GATEWAY_ADDRESSES", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     gateway_addresses: Vec<Option<IpNet>>,
 }
 

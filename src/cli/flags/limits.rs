@@ -6,55 +6,56 @@ use clap::{Args, Command, FromArgMatches, value_parser};
 use rustix::process::{Resource, getrlimit};
 
 use super::units::{duration, size};
+use crate::cli::with_variables;
 use crate::proxy::Limits;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Limits")]
 pub(crate) struct LimitArgs {
     /// The maximum number of open client connections; further connections are refused
-    #[arg(long, env = "GUNWALE_MAX_CONNECTIONS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
     max_connections: u64,
 
     /// The maximum size of a request's line and headers; a larger request gets 431
-    #[arg(long, env = "GUNWALE_MAX_HEAD_SIZE", value_name = "SIZE", default_value = "64KiB", value_parser = head_size)]
+    #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = head_size)]
     max_head_size: usize,
 
     /// The maximum number of concurrent requests on an HTTP/2 connection
-    #[arg(long, env = "GUNWALE_MAX_STREAMS", value_name = "N", default_value_t = 128, value_parser = value_parser!(u32).range(1..=4096))]
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = value_parser!(u32).range(1..=4096))]
     max_streams: u32,
 
     /// How many HTTP/2 streams a client may open and cancel in one burst [default: --max-streams]
-    #[arg(long, env = "GUNWALE_MAX_RESETS", value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=65_536))]
     max_resets: Option<u32>,
 
     /// The timeout for each of these steps of a client: PROXY header, TLS handshake and HTTP/2
     /// preface
-    #[arg(long, env = "GUNWALE_HANDSHAKE_TIMEOUT", value_name = "TIME", default_value = "10s", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = timeout)]
     handshake_timeout: Duration,
 
     /// The timeout from the first byte of a request to the end of its headers
-    #[arg(long, env = "GUNWALE_HEAD_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = timeout)]
     head_timeout: Duration,
 
     /// The timeout for a client that stops reading, or stops sending a body that a backend waits
     /// for
-    #[arg(long, env = "GUNWALE_STALL_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = timeout)]
     stall_timeout: Duration,
 
     /// The timeout for an idle client connection. Keep it above your load balancer's idle timeout
-    #[arg(long, env = "GUNWALE_KEEP_ALIVE_TIMEOUT", value_name = "TIME", default_value = "620s", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "620s", value_parser = timeout)]
     keep_alive_timeout: Duration,
 
     /// The timeout for connecting to a backend, including handshakes
-    #[arg(long, env = "GUNWALE_CONNECT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = timeout)]
     connect_timeout: Duration,
 
     /// The timeout for a backend's response headers. It does not apply to gRPC
-    #[arg(long, env = "GUNWALE_REPLY_TIMEOUT", value_name = "TIME", default_value = "60s", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = timeout)]
     reply_timeout: Duration,
 
     /// The timeout for a stream or tunnel that is idle in both directions
-    #[arg(long, env = "GUNWALE_STREAM_IDLE_TIMEOUT", value_name = "TIME", default_value = "1h", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = timeout)]
     stream_idle_timeout: Duration,
 }
 
@@ -81,7 +82,8 @@ impl From<&LimitArgs> for Limits {
 
 /// The limits when no flag is given.
 pub fn default_limits() -> Limits {
-    let matches = LimitArgs::augment_args(Command::new("limits")).get_matches_from(["limits"]);
+    let command = with_variables(LimitArgs::augment_args(Command::new("limits")));
+    let matches = command.get_matches_from(["limits"]);
     Limits::from(&LimitArgs::from_arg_matches(&matches).expect("each limit has a default"))
 }
 

@@ -11,15 +11,15 @@ use crate::model::{Networks, Peers, TlsVersion};
 pub(crate) struct PeerArgs {
     /// Require a PROXY header, version 1 or 2, from these peers. Other peers are treated as direct
     /// clients
-    #[arg(long, env = "GUNWALE_PROXY_PROTOCOL_FROM", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     proxy_protocol_from: Vec<Network>,
 
     /// Trust the X-Forwarded-* headers that these peers send
-    #[arg(long, env = "GUNWALE_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     trusted_proxies: Vec<Network>,
 
     /// The minimum TLS version for clients: 1.2 or 1.3
-    #[arg(long, env = "GUNWALE_TLS_MIN_VERSION", value_name = "VERSION", default_value = "1.2", value_parser = tls_version)]
+    #[arg(long, value_name = "VERSION", default_value = "1.2", value_parser = tls_version)]
     tls_min_version: TlsVersion,
 }
 

@@ -5,22 +5,17 @@ use crate::source::cluster::{NamespacedName, Publish, WriteOptions, parse_addres
 #[derive(Debug, clap::Args)]
 pub(crate) struct PublishArgs {
     /// Put this IP address or host name in Ingress status (repeatable)
-    #[arg(long, visible_alias = "publish-status-address", env = "GUNWALE_PUBLISH_ADDRESS", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_address)]
+    #[arg(long, visible_alias = "publish-status-address", value_name = "ADDRESS", value_delimiter = ',', value_parser = parse_address)]
     publish_address: Vec<String>,
 
     /// Put this Service's addresses in Ingress status. For a NodePort or headless Service, use the
     /// addresses of the nodes of its ready pods
-    #[arg(
-        long,
-        env = "GUNWALE_PUBLISH_SERVICE",
-        value_name = "NS/NAME",
-        conflicts_with = "publish_address"
-    )]
+    #[arg(long, value_name = "NS/NAME", conflicts_with = "publish_address")]
     publish_service: Option<NamespacedName>,
 
     /// The Lease that elects the replica that writes status and Events [default: gunwale, or
     /// gunwale-CLASS with --ingress-class]
-    #[arg(long, env = "GUNWALE_LEASE", value_name = "NAME", value_parser = parse_name)]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
     lease: Option<String>,
 }
 
@@ -31,10 +26,9 @@ impl PublishArgs {
             None if self.publish_address.is_empty() => None,
             None => Some(Publish::Addresses(self.publish_address)),
         };
-        let lease = self.lease;
         WriteOptions {
             publish,
-            lease,
+            lease: self.lease,
             skips_ingress_status: false,
         }
     }

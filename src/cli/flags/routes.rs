@@ -14,43 +14,38 @@ use crate::translate::{ClusterDomain, KnativeOptions};
 #[command(next_help_heading = "TrafficRoutes and Knative")]
 pub(crate) struct RouteArgs {
     /// Whether to serve TrafficRoutes
-    #[arg(long, env = "GUNWALE_TRAFFIC_ROUTES", value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set, value_parser = switch)]
+    #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set, value_parser = switch)]
     traffic_routes: bool,
 
     /// Serve a TrafficRoute that has no domain at NAME.NAMESPACE under this domain
-    #[arg(long, env = "GUNWALE_ROUTE_DOMAIN", value_name = "DOMAIN", value_parser = domain)]
+    #[arg(long, value_name = "DOMAIN", value_parser = domain)]
     route_domain: Option<Name>,
 
     #[command(flatten)]
     cluster_domain: ClusterDomainArg,
 
     /// Where to serve internal names, such as shop.default.svc.cluster.local [default: nowhere]
-    #[arg(long, env = "GUNWALE_INTERNAL", value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR")]
     internal: Option<SocketAddr>,
 
     /// The Service for the --internal listener. Each TrafficRoute's placeholder Service points to
     /// it
-    #[arg(
-        long,
-        env = "GUNWALE_INTERNAL_SERVICE",
-        value_name = "NS/NAME",
-        requires = "internal"
-    )]
+    #[arg(long, value_name = "NS/NAME", requires = "internal")]
     internal_service: Option<NamespacedName>,
 
     /// Act as a networking layer for Knative Serving. In a cluster, this needs --internal-service
-    #[arg(long, env = "GUNWALE_KNATIVE", value_parser = switch)]
+    #[arg(long, value_parser = switch)]
     knative: bool,
 
     /// The class of Knative's Ingresses to serve
-    #[arg(long, env = "GUNWALE_KNATIVE_CLASS", value_name = "NAME", default_value = "gunwale.ingress.networking.knative.dev", value_parser = name)]
+    #[arg(long, value_name = "NAME", default_value = "gunwale.ingress.networking.knative.dev", value_parser = name)]
     knative_class: Name,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ClusterDomainArg {
     /// The suffix of Services' DNS names
-    #[arg(long, env = "GUNWALE_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value = "cluster.local", value_parser = domain)]
+    #[arg(long, value_name = "DOMAIN", default_value = "cluster.local", value_parser = domain)]
     cluster_domain: Name,
 }
 

@@ -13,20 +13,15 @@ use crate::translate::{Grants, HostOwnership, Serving};
 #[derive(Debug, clap::Args)]
 pub(crate) struct InputArgs {
     /// Read manifests from this file or folder instead of a cluster (repeatable)
-    #[arg(
-        long,
-        env = "GUNWALE_FROM",
-        value_name = "FILE|DIR",
-        conflicts_with = "context"
-    )]
+    #[arg(long, value_name = "FILE|DIR", conflicts_with = "context")]
     from: Vec<PathBuf>,
 
     /// The kubeconfig context to use [default: the current context, or the pod's service account]
-    #[arg(long, env = "GUNWALE_CONTEXT", value_name = "NAME")]
+    #[arg(long, value_name = "NAME")]
     context: Option<String>,
 
     /// Read this namespace (repeatable) [default: all, for ingress and check]
-    #[arg(long, env = "GUNWALE_WATCH_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = name)]
     watch_namespace: Vec<Name>,
 }
 
@@ -38,45 +33,45 @@ pub(crate) struct SourceArgs {
 
     /// Serve only this IngressClass (repeatable) [default: every class with the controller
     /// gunwale.dev/ingress; with --from, every Ingress]
-    #[arg(long, env = "GUNWALE_INGRESS_CLASS", value_name = "NAME", value_delimiter = ',', value_parser = name)]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = name)]
     ingress_class: Vec<Name>,
 
     /// Match --ingress-class by name only, so that no permission to read IngressClasses is needed
-    #[arg(long, env = "GUNWALE_IGNORE_INGRESS_CLASSES", value_parser = switch)]
+    #[arg(long, value_parser = switch)]
     ignore_ingress_classes: bool,
 
     /// The TLS Secret for hosts that have no certificate [default: a self-signed certificate]
-    #[arg(long, visible_alias = "default-ssl-certificate", env = "GUNWALE_DEFAULT_CERTIFICATE", value_name = "NS/NAME", value_parser = secret)]
+    #[arg(long, visible_alias = "default-ssl-certificate", value_name = "NS/NAME", value_parser = secret)]
     default_certificate: Option<ObjectKey>,
 
     /// Let only this namespace serve a host, a wildcard such as *.example.com, or * (repeatable)
-    #[arg(long, env = "GUNWALE_GRANT_HOST", value_name = "HOST=NAMESPACE", value_delimiter = ',', value_parser = grant)]
+    #[arg(long, value_name = "HOST=NAMESPACE", value_delimiter = ',', value_parser = grant)]
     grant_host: Vec<(HostPattern, Name)>,
 
     /// Who may add rules and certificates to a host: the `namespace` that claimed it first, or
     /// any namespace (`shared`) [default: namespace; with --compat, shared]
-    #[arg(long, env = "GUNWALE_HOST_OWNERSHIP", value_name = "namespace|shared", value_parser = host_ownership)]
+    #[arg(long, value_name = "namespace|shared", value_parser = host_ownership)]
     host_ownership: Option<HostOwnership>,
 
     /// Record the owners of hosts in the ConfigMaps NAME-0, NAME-1 and so on [default: the Lease's
     /// name with -hosts added; for check and explain, the record that the IngressClass names]
-    #[arg(long, env = "GUNWALE_HOST_RECORD", value_name = "NS/NAME")]
+    #[arg(long, value_name = "NS/NAME")]
     host_record: Option<NamespacedName>,
 
     /// Serve ExternalName Services. This lets a tenant reach anything that the proxy can reach
-    #[arg(long, env = "GUNWALE_EXTERNAL_NAMES", value_parser = switch)]
+    #[arg(long, value_parser = switch)]
     external_names: bool,
 
     /// The maximum compiled size of a path regex; a rule with a larger regex is refused
-    #[arg(long, env = "GUNWALE_MAX_REGEX_SIZE", value_name = "SIZE", default_value = "256KiB", value_parser = regex_size)]
+    #[arg(long, value_name = "SIZE", default_value = "256KiB", value_parser = regex_size)]
     max_regex_size: usize,
 
     /// The maximum size of a file read with --from
-    #[arg(long, env = "GUNWALE_MAX_MANIFEST_SIZE", value_name = "SIZE", default_value = "256MiB", value_parser = file_size)]
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = file_size)]
     max_manifest_size: usize,
 
     /// The maximum nesting depth of a file read with --from
-    #[arg(long, env = "GUNWALE_MAX_MANIFEST_DEPTH", value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u8).range(1..))]
     max_manifest_depth: u8,
 }
 
