@@ -120,7 +120,7 @@ fn window(query: &str) -> Result<Window, String> {
 
 /// The statuses as this replica computes them, whether or not they are stored in the cluster.
 fn status(state: &ControlState) -> Value {
-    let statuses = state.served().statuses.clone();
+    let statuses = state.served.lock().statuses.clone();
     let objects = statuses.iter().map(|(origin, status)| {
         let status: Value = serde_json::from_str(status).unwrap_or_default();
         json!({"kind": origin.kind, "namespace": origin.namespace, "name": origin.name, "status": status})

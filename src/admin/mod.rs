@@ -220,7 +220,7 @@ impl Admin {
             }
             "/readyz" => unavailable("waiting for the first sync\n"),
             path if let Some(config_hash) = path.strip_prefix("/readyz/knative/") => {
-                match control.served().config_hashes.contains(config_hash) {
+                match control.served.lock().config_hashes.contains(config_hash) {
                     true => text(StatusCode::OK, "served\n"),
                     false => unavailable("not served\n"),
                 }
@@ -230,7 +230,7 @@ impl Admin {
     }
 
     fn missing_rights(&self) -> Option<String> {
-        let rights = self.options.metrics.control.missing_rights();
+        let rights = self.options.metrics.control.missing_rights.lock();
         let line = |right| format!("the service account lacks the right to {right}\n");
         (!rights.is_empty()).then(|| rights.iter().map(line).collect())
     }

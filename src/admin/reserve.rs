@@ -4,9 +4,10 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use std::task::{Context, Poll};
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use tokio::net::{TcpListener, TcpStream};
 
@@ -33,7 +34,7 @@ impl ReservedListener {
         let mut polled = self.listener.poll_accept(cx);
         // A worker may take the freed descriptor before we do.
         while matches!(&polled, Poll::Ready(Err(error)) if is_exhaustion(error))
-            && self.spares().pop().is_some()
+            && self.spares.lock().pop().is_some()
         {
             polled = self.listener.poll_accept(cx);
         }
@@ -45,16 +46,12 @@ impl ReservedListener {
 
     /// Call this as soon as a connection has closed, before traffic takes its descriptor.
     pub(super) fn refill(&self) {
-        let mut spares = self.spares();
+        let mut spares = self.spares.lock();
         while spares.len() < SPARES
             && let Ok(spare) = self.listener.as_fd().try_clone_to_owned()
         {
             spares.push(spare);
         }
-    }
-
-    fn spares(&self) -> MutexGuard<'_, Vec<OwnedFd>> {
-        self.spares.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,9 +1,10 @@
 //! Predicts the findings that an Ingress would cause if it were added to the cluster.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::{Error, Options, Source};
 use super::{Feedback, system};
@@ -48,7 +49,7 @@ impl Admission {
             let ((sender, mut updates), feedback) = (source::channel(), Feedback::default());
             let absorbing = async {
                 while let Some(update) = updates.recv().await {
-                    own.state().absorb(update);
+                    own.0.lock().absorb(update);
                 }
             };
             let reading = async {
@@ -70,11 +71,11 @@ impl Admission {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.state().store.is_synced()
+        self.0.lock().store.is_synced()
     }
 
     pub fn review(&self, object: Object) -> AdmissionResult {
-        let (state, key, now) = (&mut *self.state(), object.key().clone(), Timestamp::now());
+        let (state, key, now) = (&mut *self.0.lock(), object.key().clone(), Timestamp::now());
         let stored = state.store.get(&key).cloned();
         let translator = &mut state.translator;
         translator.begin_dry_run();
@@ -104,10 +105,6 @@ impl Admission {
             }
         }
         review
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

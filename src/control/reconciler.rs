@@ -124,7 +124,7 @@ impl Reconciler {
     /// Call this after the changes are published, because it may mark the proxy as ready.
     pub(super) fn describe(&mut self, state: &ControlState) {
         for (key, [old, new]) in std::mem::take(&mut self.to_describe) {
-            let mut served = state.served();
+            let mut served = state.served.lock();
             served.statuses.remove(&key.origin());
             old.and_then(|old| served.config_hashes.take(old.config_hash.as_ref()?));
             if let Some(new) = new {

@@ -2,20 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::api::{Finding, ObjectKey, ServingState, Severity};
 use crate::translate::Report;
 
 /// The admin port also reads the reports, and holds the lock only briefly.
-#[derive(Clone, Default)]
-pub struct SharedReports(Arc<Mutex<BTreeMap<ObjectKey, Report>>>);
-
-impl SharedReports {
-    pub fn lock(&self) -> MutexGuard<'_, BTreeMap<ObjectKey, Report>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub type SharedReports = Arc<Mutex<BTreeMap<ObjectKey, Report>>>;
 
 #[derive(Default)]
 pub(super) struct Reports {

@@ -69,7 +69,8 @@ impl Inspector {
         let status = |route: &Route| {
             let status = metrics
                 .control
-                .served()
+                .served
+                .lock()
                 .statuses
                 .get(&route.rule.origin)
                 .cloned();

@@ -95,12 +95,10 @@ impl Inspector {
         let listeners = listeners
             .iter()
             .map(|listener| Listening::unbound(listener, &mut publisher, limits.clone()));
-        let inspector = Self {
+        Ok(Self {
             listeners: listeners.collect::<Result<_, _>>()?,
-            reports: SharedReports::default(),
-        };
-        *inspector.reports.lock() = snapshot.reports;
-        Ok(inspector)
+            reports: SharedReports::new(snapshot.reports.into()),
+        })
     }
 
     /// The listeners' tables, and the tables that their rules lead to.

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::api::ObjectKey;
@@ -16,23 +16,19 @@ pub struct Mailbox<T, K = ObjectKey> {
 
 impl<T, K: Ord> Mailbox<T, K> {
     pub fn post(&self, key: K, value: T) {
-        self.unread().insert(key, value);
+        self.unread.lock().insert(key, value);
         self.posted.notify_one();
     }
 
     /// Waits until there are unread values, and takes them all. Cancel-safe.
     pub async fn take(&self) -> BTreeMap<K, T> {
         loop {
-            let value = std::mem::take(&mut *self.unread());
+            let value = std::mem::take(&mut *self.unread.lock());
             if !value.is_empty() {
                 return value;
             }
             self.posted.notified().await;
         }
-    }
-
-    fn unread(&self) -> MutexGuard<'_, BTreeMap<K, T>> {
-        self.unread.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::Staleness;
@@ -33,8 +33,9 @@ pub struct ControlState {
     /// The fingerprint is equal on replicas that have the same Ingresses.
     pub fingerprint: AtomicU64,
     pub staleness: Staleness,
-    served: Mutex<Served>,
-    missing_rights: Mutex<BTreeSet<String>>,
+    pub served: Mutex<Served>,
+    /// The RBAC permissions that the replica lacks. The replica is not ready without them.
+    pub missing_rights: Mutex<BTreeSet<String>>,
 }
 
 /// What this replica has put in its tables.
@@ -44,17 +45,4 @@ pub struct Served {
     pub statuses: BTreeMap<Origin, Name>,
     /// Hashes of configuration that the leader asks every replica about.
     pub config_hashes: BTreeSet<Name>,
-}
-
-impl ControlState {
-    /// The RBAC permissions that the replica lacks. The replica is not ready without them.
-    pub fn missing_rights(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.missing_rights
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn served(&self) -> MutexGuard<'_, Served> {
-        self.served.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }

@@ -1,12 +1,12 @@
 //! A labelled rule's requests, by method and status.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
+use parking_lot::Mutex;
 
-use super::metrics::lock;
 use crate::model::{Labels, Origin};
 
 const SECONDS: [f64; 11] = [
@@ -113,7 +113,7 @@ impl Details {
             .into_iter()
             .find(|known| method == known)
             .unwrap_or("invalid_method");
-        let mut series = lock(&self.by_worker[worker].0);
+        let mut series = self.by_worker[worker].0.lock();
         let histograms = series.entry((method, sample.status)).or_default();
         for ((histogram, (.., bounds)), value) in
             histograms.iter_mut().zip(HISTOGRAMS).zip(sample.values())
@@ -128,7 +128,7 @@ impl Details {
     pub(super) fn total(&self) -> Series {
         let mut total = Series::new();
         for WorkerSeries(series) in &self.by_worker {
-            for (key, histograms) in &*lock(series) {
+            for (key, histograms) in &*series.lock() {
                 for (all, one) in total.entry(*key).or_default().iter_mut().zip(&**histograms) {
                     all.buckets
                         .iter_mut()

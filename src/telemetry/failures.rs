@@ -1,10 +1,10 @@
 //! One worker's latest failed requests.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+
+use parking_lot::Mutex;
 
 use super::Summary;
-use super::metrics::lock;
 
 const KEPT_OF_EACH_SORT: usize = 50;
 
@@ -14,7 +14,7 @@ pub struct RecentFailures(Mutex<[VecDeque<Summary>; 2]>);
 
 impl RecentFailures {
     pub fn add(&self, failed: Summary) {
-        let kept = &mut lock(&self.0)[usize::from(failed.outcome.is_server_error())];
+        let kept = &mut self.0.lock()[usize::from(failed.outcome.is_server_error())];
         if kept.len() == KEPT_OF_EACH_SORT {
             kept.pop_front();
         }
@@ -22,6 +22,6 @@ impl RecentFailures {
     }
 
     pub fn all(&self) -> Vec<Summary> {
-        lock(&self.0).iter().flatten().cloned().collect()
+        self.0.lock().iter().flatten().cloned().collect()
     }
 }

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 
 use super::failures::RecentFailures;
 use super::route::RouteLabels;
@@ -83,10 +84,6 @@ impl<K: Eq + Hash + Clone, V> Registry<K, V> {
     }
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Metrics {
     pub fn new(workers: usize) -> Arc<Self> {
         Arc::new(Self {
@@ -115,14 +112,16 @@ impl Metrics {
             origin: Some(origin.clone()),
             service: service.cloned(),
         };
-        lock(&self.routes).get(labels, |labels| {
+        self.routes.lock().get(labels, |labels| {
             RouteMetrics::new(labels, self.workers.len())
         })
     }
 
     pub fn details(&self, origin: &Origin, labels: &Arc<Labels>) -> Arc<Details> {
         let make = |(origin, labels)| Details::new(origin, labels, self.workers.len());
-        lock(&self.details).get((origin.clone(), labels.clone()), make)
+        self.details
+            .lock()
+            .get((origin.clone(), labels.clone()), make)
     }
 
     pub fn open_connections(&self) -> u64 {
@@ -135,7 +134,7 @@ impl Metrics {
     }
 
     pub fn totals(&self) -> Totals {
-        let routes = lock(&self.routes).all();
+        let routes = self.routes.lock().all();
         routes
             .iter()
             .chain([&self.unrouted])
@@ -144,7 +143,7 @@ impl Metrics {
 
     /// The metrics of routes that have seen a request, sorted by label.
     pub(super) fn used_routes(&self) -> Vec<Arc<RouteMetrics>> {
-        let mut used = lock(&self.routes).all();
+        let mut used = self.routes.lock().all();
         used.push(self.unrouted.clone());
         used.retain(|route| route.by_worker.iter().any(|series| series.get().is_some()));
         used.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::details::HISTOGRAMS;
-use super::metrics::lock;
 use super::page::{COUNTER, GAUGE, Page, escape};
 use super::{Expiries, Metrics, WorkerMetrics};
 use crate::model::HostPattern;
@@ -56,7 +55,7 @@ impl Metrics {
     }
 
     fn write_details(&self, page: &mut Page, own: &str) {
-        let mut rules = lock(&self.details).all();
+        let mut rules = self.details.lock().all();
         rules.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
         // Rules that differ only in their port have the same labels here.
         let mut all = std::collections::BTreeMap::<_, Vec<_>>::new();

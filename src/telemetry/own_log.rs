@@ -3,9 +3,11 @@
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
 use std::time::Duration;
 use std::{mem, thread};
+
+use parking_lot::{Condvar, Mutex};
 
 /// The queue has room for a finding on each of many thousand objects, which startup logs in one
 /// burst.
@@ -35,13 +37,13 @@ impl OwnLog {
         thread::Builder::new()
             .name("log".into())
             .spawn(write_queued)?;
-        queue().has_thread = true;
+        QUEUE.lock().has_thread = true;
         Ok(())
     }
 
     /// Waits for queued lines to be written, at most for `limit`.
     pub fn settle(limit: Duration) {
-        drop(CHANGED.wait_timeout_while(queue(), limit, |queue| queue.unwritten > 0));
+        CHANGED.wait_while_for(&mut QUEUE.lock(), |queue| queue.unwritten > 0, limit);
     }
 
     pub(super) fn dropped_lines() -> u64 {
@@ -51,7 +53,7 @@ impl OwnLog {
 
 impl Write for OwnLog {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
-        let mut queue = queue();
+        let mut queue = QUEUE.lock();
         if !queue.has_thread {
             drop(queue);
             return io::stderr().write(lines);
@@ -73,8 +75,10 @@ impl Write for OwnLog {
 
 fn write_queued() {
     loop {
-        let waited = CHANGED.wait_while(queue(), |queue| queue.lines.is_empty());
-        let lines = mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).lines);
+        let mut queue = QUEUE.lock();
+        CHANGED.wait_while(&mut queue, |queue| queue.lines.is_empty());
+        let lines = mem::take(&mut queue.lines);
+        drop(queue);
         // Lines are written singly, so that the access log cannot split a line if both logs use one
         // pipe.
         for line in lines.split_inclusive(|&byte| byte == b'\n') {
@@ -82,13 +86,9 @@ fn write_queued() {
                 count_dropped(line);
             }
         }
-        queue().unwritten -= lines.len();
+        QUEUE.lock().unwritten -= lines.len();
         CHANGED.notify_all();
     }
-}
-
-fn queue() -> MutexGuard<'static, Queue> {
-    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn count_dropped(lines: &[u8]) {

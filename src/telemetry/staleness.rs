@@ -1,8 +1,9 @@
 //! How far behind its sources the configuration may be.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 #[derive(Debug, Default)]
@@ -14,7 +15,7 @@ pub struct LastSync(Arc<Mutex<Instant>>);
 impl Staleness {
     pub fn track(&self) -> LastSync {
         let contact = Arc::new(Mutex::new(Instant::now()));
-        let mut contacts = lock(&self.0);
+        let mut contacts = self.0.lock();
         contacts.retain(|contact| contact.strong_count() > 0);
         contacts.push(Arc::downgrade(&contact));
         LastSync(contact)
@@ -22,21 +23,17 @@ impl Staleness {
 
     /// The time since the least recently synced source was known to be current.
     pub fn age(&self) -> Duration {
-        let contacts = lock(&self.0);
+        let contacts = self.0.lock();
         let ages = contacts.iter().filter_map(Weak::upgrade);
-        let ages = ages.map(|contact| lock(&contact).elapsed());
+        let ages = ages.map(|contact| contact.lock().elapsed());
         ages.max().unwrap_or_default()
     }
 }
 
 impl LastSync {
     pub fn renew(&self) {
-        *lock(&self.0) = Instant::now();
+        *self.0.lock() = Instant::now();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

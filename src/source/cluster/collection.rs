@@ -1,7 +1,6 @@
 //! The requests that list and watch one kind of object.
 
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
@@ -20,7 +19,7 @@ pub(crate) struct Collection {
     pub(crate) kind: Kind,
     namespace: Option<String>,
     /// The path of the version that was last listed.
-    listed: Mutex<Option<String>>,
+    listed: Option<String>,
     fields: Option<String>,
     labels: Option<String>,
     metadata_only: bool,
@@ -38,7 +37,7 @@ impl Collection {
         Self {
             kind,
             namespace: namespace.map(str::to_owned),
-            listed: Mutex::default(),
+            listed: None,
             fields: None,
             labels: None,
             metadata_only: kind == Kind::Namespace,
@@ -98,7 +97,7 @@ impl Collection {
     /// Lists every object, decoding each as it arrives, and returns the version to watch from. An
     /// absent CRD gives 404, whatever our permissions.
     pub(crate) async fn list<T>(
-        &self,
+        &mut self,
         client: &Client,
         discovery: &Discovery,
         decode: impl Fn(Json) -> Option<T>,
@@ -106,7 +105,7 @@ impl Collection {
         for path in self.paths(client, discovery).await {
             match self.list_at(&path, client, &decode).await {
                 Ok(listed) => {
-                    *self.listed() = Some(path);
+                    self.listed = Some(path);
                     return Ok(listed);
                 }
                 Err(error) if !self.is_custom => return Err(error),
@@ -120,7 +119,7 @@ impl Collection {
                 Err(error) => return Err(error),
             }
         }
-        *self.listed() = None;
+        self.listed = None;
         Err(CallError::Refused {
             code: 404,
             message: "its CRD is not installed".to_owned(),
@@ -134,7 +133,7 @@ impl Collection {
             && let Some(versions) = discovery.versions(client, self.kind).await
         {
             // An API server that is starting may not name every group yet.
-            let last = self.listed().clone();
+            let last = self.listed.clone();
             return last
                 .into_iter()
                 .chain(versions.iter().map(|one| path(one)))
@@ -143,12 +142,8 @@ impl Collection {
         self.kind.api_versions().map(path).collect()
     }
 
-    fn listed(&self) -> MutexGuard<'_, Option<String>> {
-        self.listed.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn path(&self) -> String {
-        (self.listed().clone()).unwrap_or_else(|| path_of(self.kind, self.namespace.as_deref()))
+        (self.listed.clone()).unwrap_or_else(|| path_of(self.kind, self.namespace.as_deref()))
     }
 
     async fn list_at<T>(

@@ -161,27 +161,29 @@ impl Cluster {
 
     /// Lists every object once, except objects that are fetched on demand. Nothing is retried.
     pub async fn read(&self) -> Result<Update, ReadError> {
-        let lists = self.collections().map(|(kind, _, collection)| async move {
-            let list = collection.list(&self.client, &self.discovery, self.decoder(kind));
-            let what = collection.to_string();
-            match list.await {
-                Err(cause)
-                    if cause.code() == Some(404)
-                        && (collection.is_custom || collection.is_optional) =>
-                {
-                    Ok(Default::default())
+        let lists = self
+            .collections()
+            .map(|(kind, _, mut collection)| async move {
+                let what = collection.to_string();
+                let list = collection.list(&self.client, &self.discovery, self.decoder(kind));
+                match list.await {
+                    Err(cause)
+                        if cause.code() == Some(404)
+                            && (collection.is_custom || collection.is_optional) =>
+                    {
+                        Ok(Default::default())
+                    }
+                    Err(cause) if cause.code() == Some(403) && collection.is_optional => {
+                        tracing::warn!("leaving out {what}: {cause}");
+                        Ok(Default::default())
+                    }
+                    Err(cause) if cause.code() == Some(403) => {
+                        let what = format!("{what} without the right to {}", collection.right());
+                        Err(ReadError { what, cause })
+                    }
+                    list => list.map_err(|cause| ReadError { what, cause }),
                 }
-                Err(cause) if cause.code() == Some(403) && collection.is_optional => {
-                    tracing::warn!("leaving out {what}: {cause}");
-                    Ok(Default::default())
-                }
-                Err(cause) if cause.code() == Some(403) => {
-                    let what = format!("{what} without the right to {}", collection.right());
-                    Err(ReadError { what, cause })
-                }
-                list => list.map_err(|cause| ReadError { what, cause }),
-            }
-        });
+            });
         let lists = try_join_all(lists).await?;
         let objects = lists.into_iter().flat_map(|(objects, _)| objects);
         Ok(Update::Batch(objects.map(Update::Apply).collect()))

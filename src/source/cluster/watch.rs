@@ -149,7 +149,8 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                     .await?;
                 self.watcher
                     .state
-                    .missing_rights()
+                    .missing_rights
+                    .lock()
                     .remove(&self.collection.right());
                 (self.position, self.last_list_was_real) = (Position::At(version), Some(true));
                 self.contact.renew();
@@ -220,7 +221,10 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         let lacks_list = self
             .last_list_was_real
             .is_none_or(|is_real| !is_real && self.collection.kind.is_policy());
-        let (right, mut missing) = (self.collection.right(), self.watcher.state.missing_rights());
+        let (right, mut missing) = (
+            self.collection.right(),
+            self.watcher.state.missing_rights.lock(),
+        );
         match error.code() {
             _ if !self.collection.is_required => {}
             Some(404) => drop(missing.remove(&right)),
@@ -387,12 +391,13 @@ mod tests {
             let mut api = FakeApi::start().await;
             let events = watch_names(&api, Collection::of(kind, None).required());
             forbid(&mut api, kind, true, |api| {
-                !api.state.missing_rights().is_empty()
+                !api.state.missing_rights.lock().is_empty()
             })
             .await;
             assert!(
                 api.state
-                    .missing_rights()
+                    .missing_rights
+                    .lock()
                     .first()
                     .unwrap()
                     .contains(kind.resource()[2])
@@ -400,7 +405,7 @@ mod tests {
             assert!(events.is_empty());
 
             forbid(&mut api, kind, false, |_| !events.is_empty()).await;
-            assert!(api.state.missing_rights().is_empty());
+            assert!(api.state.missing_rights.lock().is_empty());
         }
     }
 
@@ -410,7 +415,7 @@ mod tests {
         let events = watch_names(&api, Collection::of(kind, None).required());
         forbid(&mut api, kind, false, |_| !events.is_empty()).await;
         forbid(&mut api, kind, true, |api| {
-            !api.state.missing_rights().is_empty()
+            !api.state.missing_rights.lock().is_empty()
         })
         .await;
     }
@@ -420,7 +425,7 @@ mod tests {
         let (mut api, kind) = (FakeApi::start().await, Kind::TrafficRoute);
         let events = watch_names(&api, Collection::of(kind, None).optional());
         forbid(&mut api, kind, true, |_| !events.is_empty()).await;
-        assert!(api.state.missing_rights().is_empty());
+        assert!(api.state.missing_rights.lock().is_empty());
     }
 
     #[tokio::test]
@@ -431,7 +436,7 @@ mod tests {
         assert_eq!(events.recv().await, listed(&["a"]));
         api.expect("watch=true").await.respond(403, status(403));
         api.expect("watch=true").await.respond(404, status(404));
-        assert!(events.is_empty() && api.state.missing_rights().is_empty());
+        assert!(events.is_empty() && api.state.missing_rights.lock().is_empty());
         api.expect("limit=").await.respond(404, status(404));
         assert_eq!(events.recv().await, listed(&[]));
     }

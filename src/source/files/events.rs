@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::{Condvar, Mutex};
 
 const MAX_PATHS: usize = 4096;
 /// A writer that keeps its file open is taken to have finished after this long without a write.
@@ -46,7 +47,7 @@ impl Events {
         let handler = {
             let shared = shared.clone();
             move |event: notify::Result<Event>| {
-                shared.state().record(event.ok());
+                shared.state.lock().record(event.ok());
                 shared.arrived.notify_one();
             }
         };
@@ -98,14 +99,10 @@ impl Events {
     }
 
     pub(super) fn wait(&self, deadline: Instant) -> Hints {
-        let timeout = deadline.saturating_duration_since(Instant::now());
         let is_quiet =
             |state: &mut State| state.hints.paths.is_empty() && !state.hints.is_incomplete;
-        let waited = self
-            .shared
-            .arrived
-            .wait_timeout_while(self.shared.state(), timeout, is_quiet);
-        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let (mut state, arrived) = (self.shared.state.lock(), &self.shared.arrived);
+        arrived.wait_while_until(&mut state, is_quiet, deadline);
         state
             .open
             .retain(|_, written| written.elapsed() < MAX_WRITER_PAUSE);
@@ -113,13 +110,7 @@ impl Events {
     }
 
     pub(super) fn is_being_written(&self, real_path: &Path) -> bool {
-        self.shared.state().open.contains_key(real_path)
-    }
-}
-
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.state.lock().open.contains_key(real_path)
     }
 }
 

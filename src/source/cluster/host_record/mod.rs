@@ -93,11 +93,9 @@ impl Cluster {
         let Some(name) = name.or(own) else {
             return Ok(Update::Owners(Vec::new()));
         };
-        let collection = collection(name);
-        match collection
-            .list(&self.client, &self.discovery, |json| decode(name, &json))
-            .await
-        {
+        let mut collection = collection(name);
+        let list = collection.list(&self.client, &self.discovery, |json| decode(name, &json));
+        match list.await {
             Ok((all, _)) => Ok(Shards::default().replace_all(all)),
             Err(cause) if cause.code() == Some(403) => {
                 tracing::warn!(
