@@ -129,15 +129,18 @@ impl Details {
         let mut total = Series::new();
         for WorkerSeries(series) in &self.by_worker {
             for (key, histograms) in &*series.lock() {
-                for (all, one) in total.entry(*key).or_default().iter_mut().zip(&**histograms) {
-                    all.buckets
-                        .iter_mut()
-                        .zip(one.buckets)
-                        .for_each(|(all, one)| *all += one);
-                    all.sum += one.sum;
-                }
+                add_histograms(&mut **total.entry(*key).or_default(), &**histograms);
             }
         }
         total
+    }
+}
+
+pub(super) fn add_histograms(sums: &mut [Histogram], more: &[Histogram]) {
+    for (sum, more) in sums.iter_mut().zip(more) {
+        for (sum, more) in sum.buckets.iter_mut().zip(more.buckets) {
+            *sum += more;
+        }
+        sum.sum += more.sum;
     }
 }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::page::{COUNTER, GAUGE, Page, escape, sum_by_key};
+use super::page::{Page, escape, sum_by_key};
 use super::route::RouteLabels;
 use super::{Metrics, RouteMetrics};
 
 impl Metrics {
     pub fn to_envoy_prometheus(&self, is_live: bool) -> String {
         let mut page = Page::new("envoy");
-        page.family("server_live", GAUGE, "1 while ready.");
-        page.lone_sample(is_live.into());
+        page.gauge("server_live", "1 while ready.");
+        page.value(is_live.into());
         let routes = self.used_routes();
         let managers = counts(&routes, "envoy_http_conn_manager_prefix", |labels| {
             let origin = labels.origin.as_ref()?;
@@ -22,17 +22,9 @@ impl Metrics {
             (origin.kind == "EnvoyHost").then_some(&service.name)
         });
         write_classes(&mut page, "cluster_upstream_rq", &clusters);
-        page.family(
-            "cluster_upstream_rq",
-            COUNTER,
-            "Requests ended, by status code.",
-        );
+        page.counter("cluster_upstream_rq", "Requests ended, by status code.");
         for ((label, code), count) in clusters {
-            page.sample(
-                "",
-                format_args!("envoy_response_code=\"{code}\",{label}"),
-                count,
-            );
+            page.sample(format!("envoy_response_code=\"{code}\",{label}"), count);
         }
         page.text
     }
@@ -54,21 +46,14 @@ fn counts(
 }
 
 fn write_classes(page: &mut Page, name: &str, counts: &Counts) {
-    page.family(&format!("{name}_total"), COUNTER, "Requests ended.");
+    page.counter(&format!("{name}_total"), "Requests ended.");
     for (label, count) in sum_by_key(counts.iter().map(|((label, _), count)| (label, *count))) {
-        page.sample("", label, count);
+        page.sample(label, count);
     }
-    page.family(
-        &format!("{name}_xx"),
-        COUNTER,
-        "Requests ended, by class of status.",
-    );
+    page.counter(&format!("{name}_xx"), "Requests ended, by class of status.");
     let classes = (counts.iter()).map(|((label, code), count)| ((label, code / 100), *count));
     for ((label, class), count) in sum_by_key(classes) {
-        page.sample(
-            "",
-            format_args!("envoy_response_code_class=\"{class}\",{label}"),
-            count,
-        );
+        let labels = format!("envoy_response_code_class=\"{class}\",{label}");
+        page.sample(labels, count);
     }
 }

@@ -93,13 +93,7 @@ impl Metrics {
             dropped_log_lines: AtomicU64::new(0),
             unhealthy_endpoints: AtomicU64::new(0),
             workers: (0..workers).map(|_| WorkerMetrics::default()).collect(),
-            unrouted: RouteMetrics::new(
-                RouteLabels {
-                    origin: None,
-                    service: None,
-                },
-                workers,
-            ),
+            unrouted: RouteMetrics::new(RouteLabels::default(), workers),
             controller: OnceLock::new(),
             routes: Mutex::default(),
             details: Mutex::default(),

@@ -1,10 +1,11 @@
 //! [`Metrics`] under ingress-nginx's names, for the dashboards and alerts that were made for it.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::details::HISTOGRAMS;
-use super::page::{COUNTER, GAUGE, Page, escape};
-use super::{Expiries, Metrics, WorkerMetrics};
+use super::details::{HISTOGRAMS, Histogram, add_histograms};
+use super::page::{Page, escape};
+use super::{Expiries, Metrics};
 use crate::model::HostPattern;
 
 /// Linux reports CPU time in clock ticks.
@@ -21,34 +22,25 @@ impl Metrics {
     /// Returns an empty string unless `controller` is set.
     pub(super) fn to_nginx(&self, expiries: &Expiries) -> String {
         let mut page = Page::new("nginx_ingress_controller");
-        if let Some(Controller {
-            class,
-            namespace,
-            pod,
-        }) = self.controller.get()
-        {
-            let [class, namespace, pod] = [class, namespace, pod].map(|text| escape(text));
+        if let Some(labels) = self.controller.get() {
+            let [class, namespace, pod] =
+                [&labels.class, &labels.namespace, &labels.pod].map(|text| escape(text));
             let own = format!(
                 r#"controller_class="{class}",controller_namespace="{namespace}",controller_pod="{pod}""#
             );
             self.write_details(&mut page, &own);
             self.write_process(&mut page, &own);
-            page.family(
+            page.gauge(
                 "ssl_expire_time_seconds",
-                GAUGE,
                 "When a host's certificate expires, in Unix time.",
             );
             for (host, expiry) in expiries {
-                let host = if *host == HostPattern::Any {
-                    "_".to_owned()
-                } else {
-                    escape(&host.to_string())
+                let host = match host {
+                    HostPattern::Any => "_".to_owned(),
+                    host => escape(&host.to_string()),
                 };
-                page.sample(
-                    "",
-                    format_args!(r#"class="{class}",host="{host}",namespace="{namespace}""#),
-                    expiry,
-                );
+                let labels = format!(r#"class="{class}",host="{host}",namespace="{namespace}""#);
+                page.sample(labels, expiry);
             }
         }
         page.text
@@ -58,7 +50,7 @@ impl Metrics {
         let mut rules = self.details.lock().all();
         rules.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
         // Rules that differ only in their port have the same labels here.
-        let mut all = std::collections::BTreeMap::<_, Vec<_>>::new();
+        let mut all = BTreeMap::<_, [Histogram; HISTOGRAMS.len()]>::new();
         for rule in &rules {
             let (origin, labels) = &rule.labels;
             let texts = [
@@ -74,115 +66,55 @@ impl Metrics {
                 let labels = format!(
                     r#"canary="{canary}",{own},host="{host}",ingress="{ingress}",method="{method}",namespace="{namespace}",path="{path}",service="{service}",status="{status}""#
                 );
-                all.entry(labels).or_default().push(histograms);
+                add_histograms(all.entry(labels).or_default(), &*histograms);
             }
         }
-        page.family("requests", COUNTER, "Requests ended.");
-        for (labels, parts) in &all {
-            page.sample(
-                "",
-                labels,
-                parts.iter().flat_map(|part| part[0].buckets).sum::<u64>(),
-            );
+        page.counter("requests", "Requests ended.");
+        for (labels, [durations, ..]) in &all {
+            page.sample(labels, durations.buckets.iter().sum::<u64>());
         }
         for (index, (name, help, bounds)) in HISTOGRAMS.into_iter().enumerate() {
-            page.family(name, "histogram", help);
-            for (labels, parts) in &all {
-                let mut count = 0;
-                for (bucket, bound) in bounds
-                    .iter()
-                    .map(f64::to_string)
-                    .chain(["+Inf".to_owned()])
-                    .enumerate()
-                {
-                    count += parts
-                        .iter()
-                        .map(|part| part[index].buckets[bucket])
-                        .sum::<u64>();
-                    page.sample("_bucket", format_args!("{labels},le=\"{bound}\""), count);
-                }
-                page.sample(
-                    "_sum",
-                    labels,
-                    parts.iter().map(|part| part[index].sum).sum::<f64>(),
-                );
-                page.sample("_count", labels, count);
+            page.histogram(name, help);
+            for (labels, histograms) in &all {
+                let Histogram { buckets, sum } = &histograms[index];
+                page.buckets(labels, bounds, buckets, *sum);
             }
         }
     }
 
     fn write_process(&self, page: &mut Page, own: &str) {
-        let total = |count: fn(&WorkerMetrics) -> u64| self.workers.iter().map(count).sum::<u64>();
-        page.family(
-            "nginx_process_connections",
-            GAUGE,
-            "Client connections open now.",
-        );
-        page.sample(
-            "",
-            format_args!("{own},state=\"active\""),
-            total(|worker| worker.open_connections.load(Relaxed)),
-        );
-        page.family(
+        page.gauge("nginx_process_connections", "Client connections open now.");
+        page.sample(format!("{own},state=\"active\""), self.open_connections());
+        page.counter(
             "nginx_process_connections_total",
-            COUNTER,
             "Client connections accepted.",
         );
+        let accepted = self.sum(|worker| worker.connections.get());
         for state in ["accepted", "handled"] {
-            page.sample(
-                "",
-                format_args!("{own},state=\"{state}\""),
-                total(|worker| worker.connections.get()),
-            );
+            page.sample(format!("{own},state=\"{state}\""), accepted);
         }
-        let requests: u64 = self
-            .used_routes()
-            .iter()
-            .map(|route| route.score().requests)
-            .sum();
+        let routes = self.used_routes();
+        let requests: u64 = routes.iter().map(|route| route.score().requests).sum();
         let (control, usage) = (&self.control, usage());
         let is_in_force = !control.is_held_back.load(Relaxed);
-        for (name, kind, help, value) in [
-            (
-                "config_last_reload_successful",
-                GAUGE,
-                "0 while the ConfigMap is refused.",
-                Some(f64::from(is_in_force)),
-            ),
-            (
-                "config_hash",
-                GAUGE,
-                "Equal on replicas that are in step.",
-                Some(f64::from(control.fingerprint.load(Relaxed) as u32)),
-            ),
-            (
-                "success",
-                COUNTER,
-                "Route tables published.",
-                Some(self.table_swaps.get() as f64),
-            ),
-            (
-                "nginx_process_requests_total",
-                COUNTER,
-                "Requests ended, of the routes that there are now.",
-                Some(requests as f64),
-            ),
-            (
-                "nginx_process_cpu_seconds_total",
-                COUNTER,
-                "CPU time used.",
-                usage.map(|[seconds, _]| seconds),
-            ),
-            (
-                "nginx_process_resident_memory_bytes",
-                GAUGE,
-                "Resident memory.",
-                usage.map(|[_, bytes]| bytes),
-            ),
-        ] {
-            page.family(name, kind, help);
-            value.inspect(|value| page.sample("", own, value));
-        }
+        page.gauge(
+            "config_last_reload_successful",
+            "0 while the ConfigMap is refused.",
+        );
+        page.sample(own, u8::from(is_in_force));
+        page.gauge("config_hash", "Equal on replicas that are in step.");
+        page.sample(own, control.fingerprint.load(Relaxed) as u32);
+        page.counter("success", "Route tables published.");
+        page.sample(own, self.table_swaps.get());
+        page.counter(
+            "nginx_process_requests_total",
+            "Requests ended, of the routes that there are now.",
+        );
+        page.sample(own, requests);
+        page.counter("nginx_process_cpu_seconds_total", "CPU time used.");
+        usage.inspect(|[seconds, _]| page.sample(own, seconds));
+        page.gauge("nginx_process_resident_memory_bytes", "Resident memory.");
+        usage.inspect(|[_, bytes]| page.sample(own, bytes));
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::page::{COUNTER, GAUGE, Page, escape, sum_by_key};
+use super::page::{Page, escape, sum_by_key};
 use super::route::{BUCKET_MICROS, RouteLabels};
-use super::{Counter, Expiries, Metrics, RouteMetrics, RouteSeries, WorkerMetrics};
+use super::{Counter, Expiries, Metrics, RouteMetrics, RouteSeries, Totals, WorkerMetrics};
 use crate::model::Zone;
 
 impl Metrics {
@@ -25,187 +25,126 @@ impl Metrics {
         let Some(spans) = self.spans.get() else {
             return;
         };
-        page.family(
+        page.counter(
             "spans_total",
-            COUNTER,
             "Spans of sampled requests, by what became of them.",
         );
-        page.sample("", "outcome=\"exported\"", spans.exported.load(Relaxed));
-        page.sample("", "outcome=\"dropped\"", spans.dropped.load(Relaxed));
-        page.sample("", "outcome=\"failed\"", spans.failed.load(Relaxed));
+        page.sample("outcome=\"exported\"", spans.exported.load(Relaxed));
+        page.sample("outcome=\"dropped\"", spans.dropped.load(Relaxed));
+        page.sample("outcome=\"failed\"", spans.failed.load(Relaxed));
     }
 
     fn write_workers(&self, page: &mut Page) {
-        let mut family = |name, kind, help, value: fn(&WorkerMetrics) -> u64| {
-            page.family(name, kind, help);
+        let by_worker = |page: &mut Page, value: fn(&WorkerMetrics) -> u64| {
             for (index, worker) in self.workers.iter().enumerate() {
-                page.sample("", format_args!("worker=\"{index}\""), value(worker));
+                page.sample(format_args!("worker=\"{index}\""), value(worker));
             }
         };
-        family(
-            "connections_total",
-            COUNTER,
-            "Client connections accepted.",
-            |worker| worker.connections.get(),
-        );
-        family(
-            "open_connections",
-            GAUGE,
-            "Client connections open now.",
-            |worker| worker.open_connections.load(Relaxed),
-        );
-        family(
+        page.counter("connections_total", "Client connections accepted.");
+        by_worker(page, |worker| worker.connections.get());
+        page.gauge("open_connections", "Client connections open now.");
+        by_worker(page, |worker| worker.open_connections.load(Relaxed));
+        page.counter(
             "tls_handshake_failures_total",
-            COUNTER,
             "Client TLS handshakes that failed or timed out.",
-            |worker| worker.failed_handshakes.get(),
         );
-        let total = |count: fn(&WorkerMetrics) -> u64| self.workers.iter().map(count).sum::<u64>();
-        page.family(
+        by_worker(page, |worker| worker.failed_handshakes.get());
+        page.counter(
             "refused_connections_total",
-            COUNTER,
             "Client connections closed before any request, by reason.",
         );
-        page.sample(
-            "",
-            "reason=\"too_many\"",
-            total(|worker| worker.excess_connections.get()),
-        );
-        page.sample(
-            "",
-            "reason=\"proxy_header\"",
-            total(|worker| worker.bad_proxy_headers.get()),
-        );
+        let too_many = self.sum(|worker| worker.excess_connections.get());
+        page.sample("reason=\"too_many\"", too_many);
+        let bad_headers = self.sum(|worker| worker.bad_proxy_headers.get());
+        page.sample("reason=\"proxy_header\"", bad_headers);
     }
 
     fn write_control(&self, page: &mut Page) {
         let control = &self.control;
         let read = |value: &AtomicU64| value.load(Relaxed);
-        page.family("objects", GAUGE, "Objects of our class, by verdict.");
-        page.sample("", "verdict=\"served\"", read(&control.served_objects));
-        page.sample("", "verdict=\"degraded\"", read(&control.degraded_objects));
-        page.sample("", "verdict=\"refused\"", read(&control.refused_objects));
-        page.family(
+        page.gauge("objects", "Objects of our class, by verdict.");
+        page.sample("verdict=\"served\"", read(&control.served_objects));
+        page.sample("verdict=\"degraded\"", read(&control.degraded_objects));
+        page.sample("verdict=\"refused\"", read(&control.refused_objects));
+        page.gauge(
             "last_good",
-            GAUGE,
             "Inputs that are broken now and served as they last were.",
         );
-        page.sample("", "input=\"file\"", read(&control.stale_files));
-        page.sample(
-            "",
-            "input=\"certificate\"",
-            read(&control.stale_certificates) + read(&control.stale_mounts),
-        );
-        page.sample("", "input=\"split\"", read(&control.stale_splits));
-        page.family("build_info", GAUGE, "The running version.");
-        page.sample(
-            "",
-            concat!("version=\"", env!("CARGO_PKG_VERSION"), "\""),
-            1,
-        );
+        page.sample("input=\"file\"", read(&control.stale_files));
+        let certificates = read(&control.stale_certificates) + read(&control.stale_mounts);
+        page.sample("input=\"certificate\"", certificates);
+        page.sample("input=\"split\"", read(&control.stale_splits));
+        page.gauge("build_info", "The running version.");
+        page.sample(concat!("version=\"", env!("CARGO_PKG_VERSION"), "\""), 1);
 
-        for (name, kind, help, value) in [
-            (
-                "leader",
-                GAUGE,
-                "1 if this replica writes status.",
-                control.is_leader.load(Relaxed).into(),
-            ),
-            (
-                "watch_errors_total",
-                COUNTER,
-                "Failed lists and watches.",
-                read(&control.watch_errors),
-            ),
-            (
-                "config_age_seconds",
-                GAUGE,
-                "Since every source was last known to be current.",
-                control.staleness.age().as_secs(),
-            ),
-            (
-                "dns_failures_total",
-                COUNTER,
-                "Failed lookups of ExternalName Services.",
-                read(&control.failed_lookups),
-            ),
-            (
-                "unhealthy_endpoints",
-                GAUGE,
-                "Endpoints that fail their active health check.",
-                read(&self.unhealthy_endpoints),
-            ),
-            (
-                "table_swaps_total",
-                COUNTER,
-                "Route tables published.",
-                self.table_swaps.get(),
-            ),
-            (
-                "endpoint_updates_total",
-                COUNTER,
-                "Changes to a Service port's endpoints.",
-                self.endpoint_updates.get(),
-            ),
-            (
-                "access_log_dropped_lines_total",
-                COUNTER,
-                "Access log lines lost to a slow reader.",
-                read(&self.dropped_log_lines),
-            ),
-            (
-                "log_dropped_lines_total",
-                COUNTER,
-                "Lines of the process's own log lost to a slow reader.",
-                super::OwnLog::dropped_lines(),
-            ),
-        ] {
-            page.family(name, kind, help);
-            page.lone_sample(value);
-        }
+        page.gauge("leader", "1 if this replica writes status.");
+        page.value(control.is_leader.load(Relaxed).into());
+        page.counter("watch_errors_total", "Failed lists and watches.");
+        page.value(read(&control.watch_errors));
+        page.gauge(
+            "config_age_seconds",
+            "Since every source was last known to be current.",
+        );
+        page.value(control.staleness.age().as_secs());
+        page.counter(
+            "dns_failures_total",
+            "Failed lookups of ExternalName Services.",
+        );
+        page.value(read(&control.failed_lookups));
+        page.gauge(
+            "unhealthy_endpoints",
+            "Endpoints that fail their active health check.",
+        );
+        page.value(read(&self.unhealthy_endpoints));
+        page.counter("table_swaps_total", "Route tables published.");
+        page.value(self.table_swaps.get());
+        page.counter(
+            "endpoint_updates_total",
+            "Changes to a Service port's endpoints.",
+        );
+        page.value(self.endpoint_updates.get());
+        page.counter(
+            "access_log_dropped_lines_total",
+            "Access log lines lost to a slow reader.",
+        );
+        page.value(read(&self.dropped_log_lines));
+        page.counter(
+            "log_dropped_lines_total",
+            "Lines of the process's own log lost to a slow reader.",
+        );
+        page.value(super::OwnLog::dropped_lines());
     }
 }
 
 fn write_expiries(page: &mut Page, expiries: &Expiries) {
-    page.family(
+    page.gauge(
         "certificate_expiry_timestamp_seconds",
-        GAUGE,
         "When a host's certificate expires, in Unix time.",
     );
     for (host, expiry) in expiries {
-        page.sample(
-            "",
-            format_args!("host=\"{}\"", escape(&host.to_string())),
-            expiry,
-        );
+        let host = escape(&host.to_string());
+        page.sample(format_args!("host=\"{host}\""), expiry);
     }
 }
 
 fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
-    page.family("requests_total", COUNTER, "Requests ended, by status code.");
+    page.counter("requests_total", "Requests ended, by status code.");
     for route in routes {
         for (code, count) in sum_by_key(route.metrics.statuses()) {
-            page.sample("", format_args!("{},code=\"{code}\"", route.labels), count);
+            page.sample(format_args!("{},code=\"{code}\"", route.labels), count);
         }
     }
-    page.family(
+    page.counter(
         "request_failures_total",
-        COUNTER,
         "Requests that we failed or could not finish, by reason.",
     );
     for route in routes {
-        for (reason, count) in sum_by_key(route.series().flat_map(|series| series.failures.iter()))
-        {
-            page.sample(
-                "",
-                format_args!("{},reason=\"{reason}\"", route.labels),
-                count,
-            );
+        for (reason, count) in sum_by_key(route.metrics.failures()) {
+            page.sample(format_args!("{},reason=\"{reason}\"", route.labels), count);
         }
     }
-    page.family(
+    page.counter(
         "zone_requests_total",
-        COUNTER,
         "Requests forwarded with --zone-aware, by their endpoint's zone.",
     );
     for route in routes {
@@ -215,66 +154,46 @@ fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
                 Zone::Other => "other",
                 Zone::Unknown => "unknown",
             };
-            page.sample("", format_args!("{},zone=\"{zone}\"", route.labels), count);
+            page.sample(format_args!("{},zone=\"{zone}\"", route.labels), count);
         }
     }
-    let mut family = |name, help, counter: fn(&RouteSeries) -> &Counter| {
-        page.family(name, COUNTER, help);
+    let by_route = |page: &mut Page, counter: fn(&RouteSeries) -> &Counter| {
         for route in routes {
-            page.sample("", &route.labels, route.sum(counter));
+            page.sample(&route.labels, route.sum(counter));
         }
     };
-    family(
+    page.counter(
         "retries_total",
         "Attempts to reach a backend after a request's first.",
-        |series| &series.retries,
     );
-    family(
+    by_route(page, |series| &series.retries);
+    page.counter(
         "server_errors_total",
         "Requests that ended in a 5xx, a reset, a timeout or a gRPC server error.",
-        |series| &series.server_errors,
     );
-    family(
+    by_route(page, |series| &series.server_errors);
+    page.counter(
         "ejections_total",
         "Endpoints taken out of balancing for failing.",
-        |series| &series.ejections,
     );
-    family(
-        "received_bytes_total",
-        "Body bytes from clients.",
-        |series| &series.bytes_received,
-    );
-    family("sent_bytes_total", "Body bytes to clients.", |series| {
-        &series.bytes_sent
-    });
+    by_route(page, |series| &series.ejections);
+    page.counter("received_bytes_total", "Body bytes from clients.");
+    by_route(page, |series| &series.bytes_received);
+    page.counter("sent_bytes_total", "Body bytes to clients.");
+    by_route(page, |series| &series.bytes_sent);
 }
 
 fn write_durations(page: &mut Page, routes: &[Route<'_>]) {
     let seconds = |micros: u64| micros as f64 / 1e6;
-    page.family(
+    page.histogram(
         "request_duration_seconds",
-        "histogram",
         "From a request's head to its reply's last byte.",
     );
+    let bounds = BUCKET_MICROS.map(seconds);
     for route in routes {
-        let mut count = 0;
-        for bucket in 0..=BUCKET_MICROS.len() {
-            count += route.sum(|series| &series.buckets[bucket]);
-            let bound = BUCKET_MICROS
-                .get(bucket)
-                .map_or("+Inf".into(), |&micros| seconds(micros).to_string());
-            page.sample(
-                "_bucket",
-                format_args!("{},le=\"{bound}\"", route.labels),
-                count,
-            );
-        }
-        page.sample(
-            "_sum",
-            &route.labels,
-            seconds(route.sum(|series| &series.total_micros)),
-        );
-        page.sample("_count", &route.labels, count);
+        let counts = Totals::default().with(route.metrics).buckets;
+        let sum = seconds(route.sum(|series| &series.total_micros));
+        page.buckets(&route.labels, &bounds, &counts, sum);
     }
 }
 
@@ -286,16 +205,12 @@ struct Route<'a> {
 impl<'a> Route<'a> {
     fn new(metrics: &'a RouteMetrics) -> Self {
         let RouteLabels { origin, service } = &metrics.labels;
-        let [kind, namespace, name] = origin
-            .as_ref()
-            .map_or([""; 3], |origin| {
-                [origin.kind, &origin.namespace, &origin.name]
-            })
-            .map(escape);
-        let backend = service
-            .as_ref()
-            .map(|port| escape(&port.to_string()))
-            .unwrap_or_default();
+        let [kind, namespace, name] = match origin {
+            Some(origin) => [origin.kind, &origin.namespace, &origin.name].map(escape),
+            None => Default::default(),
+        };
+        let backend = service.as_ref().map(ToString::to_string);
+        let backend = escape(&backend.unwrap_or_default());
         let labels =
             format!(r#"kind="{kind}",namespace="{namespace}",name="{name}",backend="{backend}""#);
         Self { labels, metrics }

@@ -16,7 +16,7 @@ pub struct RouteMetrics {
     pub(super) by_worker: Box<[OnceLock<Arc<RouteSeries>>]>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct RouteLabels {
     pub(super) origin: Option<Origin>,
     pub(super) service: Option<ServicePort>,
@@ -31,11 +31,9 @@ impl RouteMetrics {
     }
 
     pub fn score(&self) -> RequestCounts {
-        let failures = self.all_series().flat_map(|series| series.failures.iter());
         // These requests never reached the backend, and no other revision would have served them.
-        let unauthenticated: u64 = failures
-            .filter_map(|(reason, count)| (reason == AUTH_FAILED).then_some(count))
-            .sum();
+        let auth_failures = self.failures().filter(|(reason, _)| *reason == AUTH_FAILED);
+        let unauthenticated: u64 = auth_failures.map(|(_, count)| count).sum();
         let totals = Totals::default().with(self);
         RequestCounts {
             requests: totals.requests().saturating_sub(unauthenticated),
@@ -47,6 +45,11 @@ impl RouteMetrics {
         self.by_worker
             .iter()
             .filter_map(|series| Some(&**series.get()?))
+    }
+
+    /// The same reason may appear once for each worker.
+    pub(super) fn failures(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.all_series().flat_map(|series| series.failures.iter())
     }
 
     /// The same status may appear once for each worker.
@@ -194,11 +197,7 @@ mod tests {
 
     #[test]
     fn a_failing_auth_server_does_not_count_against_a_revision() {
-        let labels = RouteLabels {
-            origin: None,
-            service: None,
-        };
-        let metrics = RouteMetrics::new(labels, 1);
+        let metrics = RouteMetrics::new(RouteLabels::default(), 1);
         for (status, failure) in [
             (200, None),
             (500, None),

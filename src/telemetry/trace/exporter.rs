@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use super::transport::{ExportError, Transport};
+use super::transport::Transport;
 use super::{EndedSpan, SpanCounts, TraceSettings, Tracer, span};
 use crate::telemetry::Metrics;
 
@@ -83,10 +83,8 @@ async fn run(
             let current = transport
                 .take()
                 .map_or_else(|| Transport::new(destination), Ok)?;
-            let body = current.encode(&span::message(
-                batch.into_iter().map(|ended| *ended),
-                settings,
-            ));
+            let spans = batch.into_iter().map(|ended| *ended);
+            let body = current.encode(&span::message(spans, settings));
             let rejected = send_with_retries(&current, body).await?;
             transport = Some(current);
             Ok(rejected.min(count))
@@ -124,14 +122,10 @@ async fn send_with_retries(transport: &Transport<'_>, body: Bytes) -> Result<u64
     let mut pauses = RETRY_PAUSES.into_iter();
     loop {
         match (transport.send(body.clone()).await, pauses.next()) {
-            (Ok(rejected), _) => return Ok(rejected),
-            (
-                Err(ExportError {
-                    is_retryable: true, ..
-                }),
-                Some(pause),
-            ) => sleep(pause.mul_f64(0.5 + fastrand::f64())).await,
-            (Err(error), _) => return Err(error.cause),
+            (Err(error), Some(pause)) if error.is_retryable => {
+                sleep(pause.mul_f64(0.5 + fastrand::f64())).await
+            }
+            (result, _) => return result.map_err(|error| error.cause),
         }
     }
 }

@@ -50,38 +50,33 @@ impl TraceSettings {
     }
 
     fn read(variables: &Variables<'_>) -> Option<Self> {
-        let exporters = variables
-            .get("OTEL_TRACES_EXPORTER")
-            .map(|given| given.choices(&["otlp", "none"]));
-        let is_wanted = match exporters {
-            Some(exporters) => exporters.contains(&"otlp"),
-            None => variables.of_exporter("ENDPOINT").is_some(),
+        let exporters = variables.get("OTEL_TRACES_EXPORTER");
+        let is_wanted = match exporters.is_set() {
+            true => exporters.choices(&["otlp", "none"]).contains(&"otlp"),
+            false => variables.of_exporter("ENDPOINT").is_set(),
         };
-        if !is_wanted
-            || variables
-                .get("OTEL_SDK_DISABLED")
-                .is_some_and(|given| given.is_true())
-        {
+        if !is_wanted || variables.get("OTEL_SDK_DISABLED").is_true() {
             return None;
         }
         let count = |name, default| {
-            let given = variables.get(name);
-            given
-                .and_then(|given| given.number(1..=MAX_QUEUE_SIZE))
-                .unwrap_or(default)
+            let given = variables.get(name).number(1..=MAX_QUEUE_SIZE);
+            given.unwrap_or(default)
         };
         let queue_size = count("OTEL_BSP_MAX_QUEUE_SIZE", 2048);
         let max_value_length = count("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", usize::MAX);
+        let destination = Destination::read(variables)
+            .inspect_err(|cause| warn!("{cause}; tracing is off"))
+            .ok()?;
+        let sampler = sampler(variables);
+        // Baggage passes through, as every header does.
+        let propagators =
+            variables
+                .get("OTEL_PROPAGATORS")
+                .choices(&["tracecontext", "baggage", "none"]);
         Some(Self {
-            destination: Destination::read(variables)
-                .inspect_err(|cause| warn!("{cause}; tracing is off"))
-                .ok()?,
-            sampler: sampler(variables),
-            // Baggage passes through, as every header does.
-            propagates: variables.get("OTEL_PROPAGATORS").is_none_or(|given| {
-                let names = given.choices(&["tracecontext", "baggage", "none"]);
-                names.is_empty() || names.contains(&"tracecontext")
-            }),
+            destination,
+            sampler,
+            propagates: propagators.is_empty() || propagators.contains(&"tracecontext"),
             resource: resource(variables),
             queue_size,
             batch_size: count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512).min(queue_size),
@@ -93,13 +88,13 @@ impl TraceSettings {
 
 impl Destination {
     fn read(variables: &Variables<'_>) -> Result<Self, String> {
-        let choice = |name, known| variables.of_exporter(name)?.choices(known).first().copied();
+        let choice = |name, known| variables.of_exporter(name).choice(known);
         let protocol = match choice("PROTOCOL", &["grpc", "http/protobuf", "http/json"]) {
             Some("grpc") => Protocol::Grpc,
             Some("http/json") => Protocol::Json,
             _ => Protocol::Protobuf,
         };
-        let file = |name| Some(PathBuf::from(variables.of_exporter(name)?.value));
+        let file = |name| variables.of_exporter(name).text().map(PathBuf::from);
         let identity = match (file("CLIENT_CERTIFICATE"), file("CLIENT_KEY")) {
             (Some(certificate), Some(key)) => Some([certificate, key]),
             (None, None) => None,
@@ -112,9 +107,7 @@ impl Destination {
         Ok(Self {
             url: url(variables, protocol)?,
             protocol,
-            headers: variables
-                .of_exporter("HEADERS")
-                .map_or(Ok(HeaderMap::new()), headers)?,
+            headers: headers(variables.of_exporter("HEADERS"))?,
             compresses: choice("COMPRESSION", &["gzip", "none"]) == Some("gzip"),
             timeout: milliseconds(variables.of_exporter("TIMEOUT"), 10_000),
             cas: file("CERTIFICATE"),
@@ -125,17 +118,12 @@ impl Destination {
 
 fn url(variables: &Variables<'_>, protocol: Protocol) -> Result<Uri, String> {
     let is_grpc = protocol == Protocol::Grpc;
-    let EnvValue { name, mut value } =
-        variables
-            .of_exporter("ENDPOINT")
-            .unwrap_or_else(|| EnvValue {
-                name: String::new(),
-                value: format!("http://localhost:{}", if is_grpc { 4317 } else { 4318 }),
-            });
+    let EnvValue { name, mut value } = variables.of_exporter("ENDPOINT");
+    if value.is_empty() {
+        value = format!("http://localhost:{}", if is_grpc { 4317 } else { 4318 });
+    }
     if is_grpc && !value.contains("://") {
-        let is_plain = variables
-            .of_exporter("INSECURE")
-            .is_some_and(|given| given.is_true());
+        let is_plain = variables.of_exporter("INSECURE").is_true();
         value.insert_str(0, if is_plain { "http://" } else { "https://" });
     }
     let fault =
@@ -165,12 +153,8 @@ fn url(variables: &Variables<'_>, protocol: Protocol) -> Result<Uri, String> {
 }
 
 fn headers(given: EnvValue) -> Result<HeaderMap, String> {
-    let fault = || {
-        format!(
-            "{} is not a list of headers such as name=value,name=value",
-            given.name
-        )
-    };
+    let name = &given.name;
+    let fault = || format!("{name} is not a list of headers such as name=value,name=value");
     let mut headers = HeaderMap::new();
     for (name, value) in given.pairs().ok_or_else(fault)? {
         let mut value = HeaderValue::try_from(value).map_err(|_| fault())?;
@@ -190,15 +174,11 @@ fn sampler(variables: &Variables<'_>) -> Sampler {
         "parentbased_always_off",
         "parentbased_traceidratio",
     ];
-    let name = variables
-        .get("OTEL_TRACES_SAMPLER")
-        .and_then(|given| given.choices(&NAMES).first().copied());
+    let name = variables.get("OTEL_TRACES_SAMPLER").choice(&NAMES);
     let name = name.unwrap_or("parentbased_always_on");
     let ratio = match name.trim_start_matches("parentbased_") {
         "always_off" => Some(0.0),
-        "traceidratio" => variables
-            .get("OTEL_TRACES_SAMPLER_ARG")
-            .and_then(|given| given.number(0.0..=1.0)),
+        "traceidratio" => variables.get("OTEL_TRACES_SAMPLER_ARG").number(0.0..=1.0),
         _ => None,
     };
     Sampler {
@@ -213,60 +193,59 @@ fn resource(variables: &Variables<'_>) -> BTreeMap<String, String> {
         ("service.version", env!("CARGO_PKG_VERSION")),
     ];
     let mut resource = BTreeMap::from(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    resource.extend(
-        variables
-            .get("HOSTNAME")
-            .map(|given| ("service.instance.id".into(), given.value)),
-    );
-    if let Some(given) = variables.get("OTEL_RESOURCE_ATTRIBUTES") {
-        match given.pairs() {
-            Some(pairs) => resource.extend(pairs),
-            None => warn!(
-                "{} is not a list such as key=value,key=value; it is ignored",
-                given.name
-            ),
-        }
+    let attribute = |key: &str, variable| Some((key.to_owned(), variables.get(variable).text()?));
+    resource.extend(attribute("service.instance.id", "HOSTNAME"));
+    match variables.get("OTEL_RESOURCE_ATTRIBUTES").pairs() {
+        Some(pairs) => resource.extend(pairs),
+        None => warn!(
+            "OTEL_RESOURCE_ATTRIBUTES is not a list such as key=value,key=value; it is ignored"
+        ),
     }
-    resource.extend(
-        variables
-            .get("OTEL_SERVICE_NAME")
-            .map(|given| ("service.name".into(), given.value)),
-    );
+    resource.extend(attribute("service.name", "OTEL_SERVICE_NAME"));
     resource
 }
 
-fn milliseconds(given: Option<EnvValue>, default: u64) -> Duration {
-    Duration::from_millis(
-        given
-            .and_then(|given| given.number(1..=MAX_MILLISECONDS))
-            .unwrap_or(default),
-    )
+fn milliseconds(given: EnvValue, default: u64) -> Duration {
+    Duration::from_millis(given.number(1..=MAX_MILLISECONDS).unwrap_or(default))
 }
 
 struct Variables<'a>(&'a dyn Fn(&str) -> Option<String>);
 
+/// An unset variable and an empty variable are the same.
 struct EnvValue {
     name: String,
     value: String,
 }
 
 impl Variables<'_> {
-    /// An empty variable counts as unset.
-    fn get(&self, name: &str) -> Option<EnvValue> {
-        let value = self.0(name)?.trim().to_owned();
-        (!value.is_empty()).then(|| EnvValue {
+    fn get(&self, name: &str) -> EnvValue {
+        EnvValue {
             name: name.to_owned(),
-            value,
-        })
+            value: self.0(name).unwrap_or_default().trim().to_owned(),
+        }
     }
 
-    fn of_exporter(&self, ending: &str) -> Option<EnvValue> {
-        let for_traces = self.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{ending}"));
-        for_traces.or_else(|| self.get(&format!("OTEL_EXPORTER_OTLP_{ending}")))
+    fn of_exporter(&self, ending: &str) -> EnvValue {
+        match self.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{ending}")) {
+            for_traces if for_traces.is_set() => for_traces,
+            _ => self.get(&format!("OTEL_EXPORTER_OTLP_{ending}")),
+        }
     }
 }
 
 impl EnvValue {
+    fn is_set(&self) -> bool {
+        !self.value.is_empty()
+    }
+
+    fn text(self) -> Option<String> {
+        self.is_set().then_some(self.value)
+    }
+
+    fn choice(&self, known: &[&'static str]) -> Option<&'static str> {
+        self.choices(known).first().copied()
+    }
+
     fn is_true(&self) -> bool {
         self.choices(&["true", "false"]) == ["true"]
     }
@@ -275,11 +254,8 @@ impl EnvValue {
         let find = |word: &str| {
             let found = known.iter().find(|known| known.eq_ignore_ascii_case(word));
             if found.is_none() {
-                warn!(
-                    "{}: {word:?} is ignored; expected {}",
-                    self.name,
-                    known.join(", ")
-                );
+                let (name, known) = (&self.name, known.join(", "));
+                warn!("{name}: {word:?} is ignored; expected {known}");
             }
             found.copied()
         };
@@ -290,29 +266,19 @@ impl EnvValue {
     where
         T: std::str::FromStr + PartialOrd + std::fmt::Display,
     {
-        let number = self
-            .value
-            .parse()
-            .ok()
-            .filter(|number| allowed.contains(number));
-        if number.is_none() {
+        let Self { name, value } = self;
+        let number = value.parse().ok().filter(|number| allowed.contains(number));
+        if number.is_none() && self.is_set() {
             let (least, most) = allowed.into_inner();
-            warn!(
-                "{}: {:?} is ignored; expected a number from {least} to {most}",
-                self.name, self.value
-            );
+            warn!("{name}: {value:?} is ignored; expected a number from {least} to {most}");
         }
         number
     }
 
     fn pairs(&self) -> Option<Vec<(String, String)>> {
         let decode = |text: &str| {
-            Some(
-                percent_decode_str(text.trim())
-                    .decode_utf8()
-                    .ok()?
-                    .into_owned(),
-            )
+            let decoded = percent_decode_str(text.trim()).decode_utf8();
+            decoded.ok().map(String::from)
         };
         let pair = |item: &str| {
             let (key, value) = item.split_once('=').filter(|(key, _)| !key.is_empty())?;

@@ -43,11 +43,7 @@ impl<'a> Transport<'a> {
     }
 
     pub(super) fn encode(&self, message: &ExportTraceServiceRequest) -> Bytes {
-        let Destination {
-            protocol,
-            compresses,
-            ..
-        } = *self.destination;
+        let (protocol, compresses) = (self.destination.protocol, self.destination.compresses);
         let mut body = match protocol {
             Protocol::Json => serde_json::to_vec(message).unwrap_or_default(),
             Protocol::Grpc | Protocol::Protobuf => message.encode_to_vec(),
@@ -60,12 +56,8 @@ impl<'a> Transport<'a> {
                 .unwrap_or_default();
         }
         if protocol == Protocol::Grpc {
-            body = [
-                &[compresses.into()],
-                &(body.len() as u32).to_be_bytes()[..],
-                &body,
-            ]
-            .concat();
+            let length = (body.len() as u32).to_be_bytes();
+            body = [&[compresses.into()], &length[..], &body].concat();
         }
         body.into()
     }
@@ -98,11 +90,7 @@ impl<'a> Transport<'a> {
     }
 
     fn request(&self, body: Bytes) -> Request<Bytes> {
-        let Destination {
-            protocol,
-            compresses,
-            ..
-        } = *self.destination;
+        let (protocol, compresses) = (self.destination.protocol, self.destination.compresses);
         let (content_type, coding) = match protocol {
             Protocol::Grpc => ("application/grpc", HeaderName::from_static("grpc-encoding")),
             Protocol::Protobuf => ("application/x-protobuf", CONTENT_ENCODING),
