@@ -74,6 +74,14 @@ impl Finding {
         }
     }
 
+    /// Findings of the same severity keep their order.
+    pub fn worst_first(findings: &[Self]) -> impl Iterator<Item = &Self> {
+        let of = |severity| findings.iter().filter(move |one| one.severity == severity);
+        [Severity::Error, Severity::Warning, Severity::Note]
+            .into_iter()
+            .flat_map(of)
+    }
+
     pub fn at(self, field: impl Into<String>, line: u32) -> Self {
         let field = field.into();
         Self {

@@ -157,11 +157,10 @@ impl Control {
             let dns = match self.dns {
                 Some(dns) => Ok(dns),
                 None => {
-                    names
-                        .take()
-                        .await
-                        .into_iter()
-                        .for_each(|(name, is_wanted)| names.post(name, is_wanted));
+                    // Waits until a name is wanted, and leaves it in the mailbox.
+                    for (name, is_wanted) in names.take().await {
+                        names.post(name, is_wanted);
+                    }
                     // resolv.conf(5): without that file, the server is this machine.
                     Dns::new(&self.dns_servers)
                         .or_else(|_| Dns::new(&[(Ipv4Addr::LOCALHOST, 53).into()]))
@@ -172,19 +171,12 @@ impl Control {
                 Err(error) => tracing::error!("cannot set up DNS: {error}"),
             }
         };
-        tokio::join!(
-            waking,
-            resolving,
-            self.source
-                .run(sender.clone(), &feedback, state.clone(), shutdown),
-            reconcile(
-                reconciler,
-                RolloutAnalyser::new(metrics),
-                updates,
-                publish,
-                &state
-            )
-        );
+        let reading = self
+            .source
+            .run(sender.clone(), &feedback, state.clone(), shutdown);
+        let analyser = RolloutAnalyser::new(metrics);
+        let reconciling = reconcile(reconciler, analyser, updates, publish, &state);
+        tokio::join!(waking, resolving, reading, reconciling);
     }
 }
 
@@ -253,15 +245,15 @@ async fn reconcile(
 ) {
     let (mut queued, mut unbound) = (Vec::new(), Unbound::new());
     loop {
-        let sleep = reconciler.next_wake().map_or(MAX_SLEEP, |wake| {
-            let left = Timestamp::now().duration_until(wake);
-            Duration::try_from(left).unwrap_or_default().min(MAX_SLEEP)
-        });
-        let sleep = if unbound.is_empty() {
-            sleep
+        let longest = if unbound.is_empty() {
+            MAX_SLEEP
         } else {
-            sleep.min(BIND_INTERVAL)
+            BIND_INTERVAL
         };
+        let sleep = reconciler.next_wake().map_or(longest, |wake| {
+            let left = Timestamp::now().duration_until(wake);
+            Duration::try_from(left).unwrap_or_default().min(longest)
+        });
         let wake = analyser
             .next_analysis()
             .into_iter()

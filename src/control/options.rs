@@ -32,9 +32,9 @@ pub struct Options {
     /// Empty means the system's DNS servers.
     pub dns_servers: Vec<SocketAddr>,
     pub file_limits: manifest::Limits,
-    /// In a cluster, skips Services, endpoints and Secrets, and reads Deployments and DaemonSets
-    /// too.
+    /// In a cluster, Services, endpoints and Secrets are not read.
     pub reads_only_routes: bool,
+    /// In a cluster, Deployments and DaemonSets are read too.
     pub reads_workloads: bool,
     /// For a sidecar that calls others over mutual TLS.
     pub credentials: Option<watch::Receiver<Option<Credentials>>>,
@@ -88,54 +88,44 @@ impl Options {
         kinds.extend(serving.traffic_routes.then_some(Kind::TrafficRoute));
         kinds.extend(serving.knative.as_ref().map(|_| Kind::KnativeIngress));
         if serving.gateways.is_some() {
-            kinds.extend(
-                Kind::ALL
-                    .into_iter()
-                    .filter(|kind| kind.is_of_gateway_api()),
-            );
+            let of_gateway_api = Kind::ALL
+                .into_iter()
+                .filter(|kind| kind.is_of_gateway_api());
+            kinds.extend(of_gateway_api);
             kinds.push(Kind::Namespace);
         }
         if serving.role.is_edge() {
             let has_gateways = serving.gateways.is_some();
             kinds.extend(Kind::foreign().filter(|kind| has_gateways || !kind.is_policy()));
         }
-        kinds.extend(
-            [Kind::Deployment, Kind::DaemonSet]
-                .into_iter()
-                .filter(|_| self.reads_workloads),
-        );
-        kinds.retain(|kind| {
-            !self.reads_only_routes || !matches!(kind, Kind::Service | Kind::EndpointSlice)
-        });
-        let fetched = [
-            Some(Kind::Secret),
-            serving.reads_config_maps().then_some(Kind::ConfigMap),
-        ]
-        .into_iter()
-        .flatten();
+        if self.reads_workloads {
+            kinds.extend([Kind::Deployment, Kind::DaemonSet]);
+        }
+        if self.reads_only_routes {
+            kinds.retain(|kind| !matches!(kind, Kind::Service | Kind::EndpointSlice));
+        }
+        let mut fetched = Vec::new();
+        if serving.role.is_edge() && !self.reads_only_routes {
+            fetched.push(Kind::Secret);
+            fetched.extend(serving.reads_config_maps().then_some(Kind::ConfigMap));
+        }
         let compat = serving.compat.as_ref();
+        let config_maps = compat.into_iter().flat_map(Compat::config_maps);
+        let config_map = compat.and_then(|compat| compat.config_map.as_ref());
         let gateway_services = serving.gateways.as_ref().and_then(|gateways| {
             Some(cluster::GatewayServiceOptions {
                 pattern: gateways.service.as_ref()?.into(),
-                service_type: if gateways.has_load_balancers {
-                    "LoadBalancer"
-                } else {
-                    "ClusterIP"
+                service_type: match gateways.has_load_balancers {
+                    true => "LoadBalancer",
+                    false => "ClusterIP",
                 },
             })
         });
         cluster::Options {
             gateway_services,
-            fetched: fetched
-                .filter(|_| serving.role.is_edge() && !self.reads_only_routes)
-                .collect(),
-            config_namespaces: compat
-                .into_iter()
-                .flat_map(Compat::config_maps)
-                .map(|key| key.namespace.clone())
-                .collect(),
-            config_map: compat
-                .and_then(|compat| compat.config_map.as_ref())
+            fetched,
+            config_namespaces: config_maps.map(|key| key.namespace.clone()).collect(),
+            config_map: config_map
                 .filter(|_| self.reads_only_routes)
                 .map(NamespacedName::from),
             context,
@@ -145,12 +135,7 @@ impl Options {
             internal_service: serving.internal_service.as_ref().map(NamespacedName::from),
             admin_port: self.admin.map_or(0, |address| address.port()),
             classes: self.classes.clone(),
-            place_labels: self
-                .serving
-                .zones
-                .iter()
-                .flat_map(ZoneOptions::labels)
-                .collect(),
+            place_labels: serving.zones.iter().flat_map(ZoneOptions::labels).collect(),
             // A webhook cannot work out the name of the proxy's record.
             has_host_record: serving.has_host_owners()
                 && (self.host_record.is_some() || !self.reads_only_routes),

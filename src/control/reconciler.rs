@@ -1,7 +1,7 @@
 //! One iteration of the control loop, without the waiting.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -84,10 +84,9 @@ impl Reconciler {
             }
         }
         if let Some(feedback) = &self.feedback {
-            translation
-                .gateway_services
-                .into_iter()
-                .for_each(|(key, update)| feedback.writes.gateway_services.post(key, update));
+            for (key, update) in translation.gateway_services {
+                feedback.writes.gateway_services.post(key, update);
+            }
             for (host, update) in translation.owners {
                 feedback.writes.owners.post(host, update);
             }
@@ -132,30 +131,17 @@ impl Reconciler {
                 served.config_hashes.extend(new.config_hash.clone());
             }
         }
-        for (gauge, count) in [
-            (
-                &state.served_objects,
-                self.reports.count(ServingState::Served),
-            ),
-            (
-                &state.degraded_objects,
-                self.reports.count(ServingState::Degraded),
-            ),
-            (
-                &state.refused_objects,
-                self.reports.count(ServingState::Refused),
-            ),
-            (
-                &state.stale_certificates,
-                self.translator.stale_certificates(),
-            ),
-            (&state.stale_splits, self.translator.stale_splits()),
-        ] {
-            gauge.store(count as u64, Relaxed);
-        }
-        state
-            .is_held_back
-            .store(self.translator.is_held_back(), Relaxed);
+        let (reports, translator) = (&self.reports, &self.translator);
+        let set = |gauge: &AtomicU64, count: usize| gauge.store(count as u64, Relaxed);
+        set(&state.served_objects, reports.count(ServingState::Served));
+        set(
+            &state.degraded_objects,
+            reports.count(ServingState::Degraded),
+        );
+        set(&state.refused_objects, reports.count(ServingState::Refused));
+        set(&state.stale_certificates, translator.stale_certificates());
+        set(&state.stale_splits, translator.stale_splits());
+        state.is_held_back.store(translator.is_held_back(), Relaxed);
         state.fingerprint.store(self.reports.fingerprint, Relaxed);
         if self.is_ready {
             let _ = state.synced.set(());
@@ -213,10 +199,8 @@ impl Reconciler {
         let outcomes = [old, report].map(|report| report?.outcome.clone());
         if let Some(feedback) = self.feedback.as_ref().filter(|_| outcomes != [None, None]) {
             let object = report.map(|report| report.object.clone());
-            feedback
-                .writes
-                .outcomes
-                .post(key.clone(), object.zip(outcomes[1].clone()));
+            let latest = object.zip(outcomes[1].clone());
+            feedback.writes.outcomes.post(key.clone(), latest);
         }
         if outcomes[0] != outcomes[1] {
             self.to_describe.push((key.clone(), outcomes));

@@ -45,30 +45,20 @@ impl RolloutAnalyser {
     ) {
         let mut known = std::mem::take(&mut self.windows);
         for canary in canary_revisions {
-            let key = (
-                canary.route.clone(),
-                canary.port.clone(),
-                canary.attempt.clone(),
-            );
-            let (series, samples) = known.remove(&key).map_or_else(
-                || {
-                    let series = self
-                        .metrics
-                        .route(&canary.route.origin(), Some(&canary.port));
-                    let samples = [(now, series.score())].into();
-                    (series, samples)
-                },
-                |window| (window.series, window.samples),
-            );
-            let canary = canary.clone();
-            self.windows.insert(
-                key,
+            let (route, port) = (canary.route.clone(), canary.port.clone());
+            let key = (route, port, canary.attempt.clone());
+            let mut window = known.remove(&key).unwrap_or_else(|| {
+                let series = self
+                    .metrics
+                    .route(&canary.route.origin(), Some(&canary.port));
                 ErrorWindow {
-                    canary,
+                    canary: canary.clone(),
+                    samples: [(now, series.score())].into(),
                     series,
-                    samples,
-                },
-            );
+                }
+            });
+            window.canary.clone_from(canary);
+            self.windows.insert(key, window);
         }
     }
 

@@ -56,7 +56,7 @@ impl Reading {
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &Arc<Workload>> {
-        self.keys().filter_map(|key| match self.store.get(key)? {
+        self.store.objects().filter_map(|object| match object {
             Object::Workload(workload) => Some(workload),
             _ => None,
         })
@@ -91,16 +91,11 @@ impl Snapshot {
     pub fn rules(&self) -> impl Iterator<Item = (&TableName, Option<&HostPattern>, &Rule)> {
         let hosts = self.model.hosts.iter();
         let rules = hosts.flat_map(|((table, pattern), host)| {
-            host.rules
-                .iter()
-                .map(move |rule| (table, Some(pattern), &**rule))
+            let rules = host.rules.iter();
+            rules.map(move |rule| (table, Some(pattern), &**rule))
         });
-        rules.chain(
-            self.model
-                .fallbacks
-                .iter()
-                .map(|(table, rule)| (table, None, rule)),
-        )
+        let fallbacks = self.model.fallbacks.iter();
+        rules.chain(fallbacks.map(|(table, rule)| (table, None, rule)))
     }
 
     pub fn translator(&self) -> &Translator {
@@ -113,11 +108,9 @@ impl Snapshot {
     }
 
     pub fn ingresses_of_other_classes(&self) -> impl Iterator<Item = &Object> {
-        let keys = self
-            .store
-            .keys()
-            .filter(|key| key.kind == Kind::Ingress && !self.reports.contains_key(key));
-        keys.filter_map(|key| self.store.get(key))
+        let is_other =
+            |key: &ObjectKey| key.kind == Kind::Ingress && !self.reports.contains_key(key);
+        self.store.objects().filter(move |one| is_other(one.key()))
     }
 
     /// Returns the Secrets to fetch next.
@@ -139,11 +132,8 @@ impl Snapshot {
                 None => self.reports.remove(&key),
             };
         }
-        let wanted = translation
-            .secrets
-            .into_iter()
-            .filter(|(_, is_wanted)| *is_wanted);
-        wanted.map(|(key, _)| key).collect()
+        let secrets = translation.secrets.into_iter();
+        Vec::from_iter(secrets.filter_map(|(key, is_wanted)| is_wanted.then_some(key)))
     }
 
     /// The translator does not report missing endpoints, because endpoints change too often to be

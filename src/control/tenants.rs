@@ -15,11 +15,10 @@ pub(super) async fn read_host_record(
     store: &Store,
     options: &Options,
 ) -> Result<Update, Error> {
-    let objects = || store.keys().filter_map(|key| store.get(key));
-    let name = (options.host_record.clone()).or_else(|| find_host_record(objects(), options));
+    let name = (options.host_record.clone()).or_else(|| find_host_record(store.objects(), options));
     Ok(match (source, name) {
         (Source::Cluster(cluster), name) => cluster.read_host_record(name.as_ref()).await?,
-        (Source::Files(_), Some(name)) => host_record_in(&name, objects()),
+        (Source::Files(_), Some(name)) => host_record_in(&name, store.objects()),
         (Source::Files(_), None) => Update::Owners(Vec::new()),
     })
 }

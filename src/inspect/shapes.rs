@@ -108,15 +108,7 @@ impl Object {
 impl Problem {
     /// The most severe problem comes first.
     pub(super) fn all_of(report: &Report) -> Vec<Self> {
-        let of = |severity| {
-            report
-                .findings
-                .iter()
-                .filter(move |finding| finding.severity == severity)
-        };
-        let findings = [Severity::Error, Severity::Warning, Severity::Note]
-            .into_iter()
-            .flat_map(of);
+        let findings = Finding::worst_first(&report.findings);
         findings.take(MAX_PROBLEMS).map(Self::new).collect()
     }
 

@@ -43,6 +43,10 @@ impl Store {
         self.objects.keys()
     }
 
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values()
+    }
+
     pub fn is_synced(&self) -> bool {
         self.is_synced
     }

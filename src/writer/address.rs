@@ -13,6 +13,7 @@ use tokio::time::sleep;
 
 use crate::api::Kind;
 use crate::source::backoff::backoff;
+use crate::source::cluster::NamespacedName;
 use crate::source::cluster::client::{CallError, call};
 use crate::source::cluster::collection::Collection;
 use crate::source::cluster::json::Json;
@@ -35,11 +36,11 @@ enum PublishedAddresses {
 /// Keeps `addresses` current with how the Service is exposed. Empty stands for unknown.
 pub(super) async fn follow_service(
     watcher: &Watcher,
-    namespace: &str,
-    name: &str,
+    published: &NamespacedName,
     addresses: &watch::Sender<Addresses>,
 ) -> Infallible {
-    let services = Collection::of(Kind::Service, Some(namespace)).named(name);
+    let NamespacedName { namespace, name } = published;
+    let services = Collection::one(Kind::Service, published);
     let mut services = watcher.watch(services, typed::<Service>);
     let mut event = services.next().await;
     loop {
@@ -52,7 +53,7 @@ pub(super) async fn follow_service(
             Some(PublishedAddresses::OnNodes) => {
                 event = tokio::select! {
                     event = services.next() => event,
-                    never = follow_nodes(watcher, namespace, name, addresses) => match never {},
+                    never = follow_nodes(watcher, published, addresses) => match never {},
                 };
                 continue;
             }
@@ -97,11 +98,10 @@ fn published_addresses(service: Service) -> PublishedAddresses {
 
 async fn follow_nodes(
     watcher: &Watcher,
-    namespace: &str,
-    service: &str,
+    service: &NamespacedName,
     addresses: &watch::Sender<Addresses>,
 ) -> Infallible {
-    let slices = Collection::slices_of(namespace, service);
+    let slices = Collection::slices_of(service);
     let mut slices = watcher.watch(slices, |slice| typed(slice).map(ready_nodes));
     let api = Api::all(watcher.client.clone());
     let mut nodes = BTreeMap::new();

@@ -16,7 +16,7 @@ use crate::api::desired::IngressStatus;
 use crate::api::{Finding, ObjectKey, Severity};
 use crate::model::Name;
 use crate::source::Mailbox;
-use crate::source::cluster::client::{CallError, call};
+use crate::source::cluster::client::{CallError, call, ignoring};
 use crate::source::cluster::queue::Queue;
 
 /// An Ingress often arrives a moment before its Service or Secret.
@@ -58,15 +58,12 @@ pub(super) async fn report(
                 None => queue.finish(&key),
             },
             Some((result, key)) = reports.next() => match result {
-                Ok(()) => queue.finish(&key),
                 // Forbidden, invalid or in a namespace that is going: a retry would not help.
                 Err(error) if matches!(error.code(), Some(400 | 403 | 404 | 422)) => {
                     tracing::warn!("cannot create an Event for {key}: {error}");
                     queue.finish(&key);
                 }
-                Err(error) => if queue.retry(&key) {
-                    tracing::warn!("cannot create an Event for {key}, retrying: {error}");
-                },
+                result => drop(queue.complete(&key, result, "create an Event for")),
             },
         }
     }
@@ -74,14 +71,9 @@ pub(super) async fn report(
 
 impl Problems {
     fn of(status: IngressStatus) -> Option<Self> {
-        let of_severity = |severity| {
-            status
-                .findings
-                .iter()
-                .filter(move |f| f.severity == severity)
-        };
-        let findings = of_severity(Severity::Error).chain(of_severity(Severity::Warning));
-        let findings: Vec<_> = findings.take(MAX_EVENTS_PER_OBJECT).cloned().collect();
+        let problems =
+            Finding::worst_first(&status.findings).filter(|one| one.severity > Severity::Note);
+        let findings: Vec<_> = problems.take(MAX_EVENTS_PER_OBJECT).cloned().collect();
         let uid = status.object.meta().uid.clone();
         (status.is_ours && !findings.is_empty()).then_some(Self { uid, findings })
     }
@@ -92,10 +84,7 @@ async fn create(client: &Client, key: &ObjectKey, problems: &Problems) -> Result
     let params = PostParams::default();
     for finding in &problems.findings {
         let event = event(key, problems.uid.as_deref(), finding);
-        match call(api.create(&params, &event)).await {
-            Err(error) if error.code() != Some(409) => return Err(error),
-            _ => {}
-        }
+        ignoring(&[409], call(api.create(&params, &event)).await)?;
     }
     Ok(())
 }

@@ -9,9 +9,9 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kube::Client;
-use kube::api::{DeleteParams, GetParams, Patch, PatchParams};
-use kube::core::Request;
-use serde_json::{Map, Value, json};
+use kube::api::{DeleteParams, Patch, PatchParams};
+
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -20,10 +20,10 @@ use crate::api::desired::{GatewayServiceSpec, GatewayServiceUpdate};
 use crate::api::gateway_service::{GATEWAY_ANNOTATION, INSTALL_LABEL, is_reserved};
 use crate::api::{Kind, ObjectKey};
 use crate::model::Name;
-use crate::source::cluster::client::CallError;
-use crate::source::cluster::json::Json;
+use crate::source::cluster::client::{CallError, ignoring};
+
 use crate::source::cluster::queue::Queue;
-use crate::source::cluster::rest::{path_of, send};
+use crate::source::cluster::rest::{get, requests, send};
 use crate::source::cluster::{GatewayServiceOptions, NamespacedName};
 
 const CONCURRENT_WRITES: usize = 4;
@@ -67,12 +67,7 @@ pub(super) async fn write(
                 }
                 None => queue.finish(&key),
             },
-            Some((result, key)) = writes.next() => match result {
-                Ok(()) => queue.finish(&key),
-                Err(error) => if queue.retry(&key) {
-                    tracing::warn!("cannot write the Service of {key}, retrying: {error}");
-                },
-            },
+            Some((result, key)) = writes.next() => drop(queue.complete(&key, result, "write the Service of")),
         }
     }
 }
@@ -87,15 +82,9 @@ async fn apply_update(
     let alias = Some(&gateway.namespace).filter(|theirs| *theirs != namespace);
     match update {
         GatewayServiceUpdate::Keep(spec) => {
-            let pattern =
-                send(client, services(namespace).get(name, &GetParams::default())).await?;
-            apply(
-                client,
-                namespace,
-                &spec.name,
-                gateway_service(gateway, spec, &pattern.0, options)?,
-            )
-            .await?;
+            let pattern = get(client, Kind::Service, namespace, name).await?;
+            let service = gateway_service(gateway, spec, &pattern.0, options)?;
+            apply(client, namespace, &spec.name, service).await?;
             if let Some(namespace) = alias {
                 apply(client, namespace, &spec.name, self::alias(gateway, spec)).await?;
             }
@@ -107,18 +96,11 @@ async fn apply_update(
         } if exists(client, gateway).await? => {}
         GatewayServiceUpdate::Remove { name, only_if_gone } => {
             // The alias of a deleted Gateway is garbage-collected with its owner.
-            for namespace in alias
-                .filter(|_| !only_if_gone)
-                .into_iter()
-                .chain([namespace])
-            {
-                found(
-                    send(
-                        client,
-                        services(namespace).delete(name, &DeleteParams::default()),
-                    )
-                    .await,
-                )?;
+            let alias = alias.filter(|_| !only_if_gone);
+            for namespace in alias.into_iter().chain([namespace]) {
+                let request =
+                    requests(Kind::Service, namespace).delete(name, &DeleteParams::default());
+                ignoring(&[404], send(client, request).await)?;
             }
         }
     }
@@ -128,15 +110,8 @@ async fn apply_update(
 async fn exists(client: &Client, gateway: &ObjectKey) -> Result<bool, CallError> {
     // The names are from an annotation, and are about to be part of a URL.
     NamespacedName::new(&gateway.namespace, &gateway.name).map_err(CallError::Other)?;
-    let gateways = Request::new(path_of(Kind::Gateway, Some(&gateway.namespace)));
-    found(send(client, gateways.get(&gateway.name, &GetParams::default())).await)
-}
-
-fn found(result: Result<Json, CallError>) -> Result<bool, CallError> {
-    match result {
-        Err(error) if error.code() != Some(404) => Err(error),
-        result => Ok(result.is_ok()),
-    }
+    let found = get(client, Kind::Gateway, &gateway.namespace, &gateway.name).await;
+    Ok(ignoring(&[404], found)?.is_some())
 }
 
 async fn apply(
@@ -148,16 +123,8 @@ async fn apply(
     (service["apiVersion"], service["kind"]) = ("v1".into(), "Service".into());
     service["metadata"]["name"] = name.into();
     let params = PatchParams::apply("gunwale").force();
-    send(
-        client,
-        services(namespace).patch(name, &params, &Patch::Apply(service)),
-    )
-    .await
-    .map(drop)
-}
-
-fn services(namespace: &str) -> Request {
-    Request::new(path_of(Kind::Service, Some(namespace)))
+    let request = requests(Kind::Service, namespace).patch(name, &params, &Patch::Apply(service));
+    send(client, request).await.map(drop)
 }
 
 fn gateway_service(
@@ -178,14 +145,12 @@ fn gateway_service(
         json!({"name": name, "protocol": protocol, "port": port.number, "targetPort": target})
     });
     let mut spec = json!({"type": options.service_type, "ports": ports.collect::<Value>()});
-    let for_load_balancers = COPIED_FOR_LOAD_BALANCERS
-        .iter()
-        .filter(|_| options.service_type == "LoadBalancer");
-    for &field in COPIED_FIELDS
-        .iter()
-        .chain(for_load_balancers)
-        .filter(|field| !pattern["spec"][field].is_null())
-    {
+    let mut copied = COPIED_FIELDS.to_vec();
+    if options.service_type == "LoadBalancer" {
+        copied.extend(COPIED_FOR_LOAD_BALANCERS);
+    }
+    copied.retain(|field| !pattern["spec"][field].is_null());
+    for field in copied {
         spec[field] = pattern["spec"][field].clone();
     }
     if let Some(address) = wanted.address {
@@ -203,22 +168,17 @@ fn gateway_service(
             && !name.starts_with("kubectl.")
             && !name.starts_with("argocd.")
     };
-    for (name, value) in pattern["metadata"]["annotations"]
-        .as_object()
-        .unwrap_or(&Map::new())
-        .iter()
-        .filter(|(name, _)| is_copied(name))
-    {
-        metadata["annotations"][name] = value.clone();
+    let annotations = pattern["metadata"]["annotations"].as_object();
+    for (name, value) in annotations.into_iter().flatten() {
+        if is_copied(name) {
+            metadata["annotations"][name] = value.clone();
+        }
     }
     metadata["annotations"][GATEWAY_ANNOTATION] =
         format!("{}/{}", gateway.namespace, gateway.name).into();
     metadata["labels"][INSTALL_LABEL] = json!(options.pattern.name);
-    metadata["ownerReferences"] = owner(
-        Kind::Service,
-        &options.pattern.name,
-        &pattern["metadata"]["uid"],
-    );
+    let uid = &pattern["metadata"]["uid"];
+    metadata["ownerReferences"] = owner(Kind::Service, &options.pattern.name, uid);
     Ok(json!({"metadata": metadata, "spec": spec}))
 }
 

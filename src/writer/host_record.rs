@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use kube::Client;
 use kube::api::PostParams;
-use kube::core::Request;
+
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -17,7 +17,7 @@ use crate::source::backoff::backoff;
 use crate::source::cluster::client::CallError;
 use crate::source::cluster::host_record::HostRecord;
 use crate::source::cluster::host_record::shards::{Shard, Step};
-use crate::source::cluster::rest::{path_of, send};
+use crate::source::cluster::rest::{requests, send};
 
 /// The pause between writes, so that a burst of new hosts needs few writes.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -99,7 +99,7 @@ async fn store(
 ) -> Result<(), CallError> {
     let name = format!("{}-{index}", record.name.name);
     let body = shard.to_config_map(&name).to_string().into_bytes();
-    let maps = Request::new(path_of(Kind::ConfigMap, Some(&record.name.namespace)));
+    let maps = requests(Kind::ConfigMap, &record.name.namespace);
     let request = match shard.version {
         Some(_) => maps.replace(&name, &PostParams::default(), body),
         None => maps.create(&PostParams::default(), body),

@@ -71,8 +71,7 @@ async fn lead(
     let find_addresses = async {
         match publish {
             Some(Publish::Service(service)) => {
-                let (namespace, name) = (&service.namespace, &service.name);
-                match address::follow_service(watcher, namespace, name, &sender).await {}
+                match address::follow_service(watcher, service, &sender).await {}
             }
             Some(Publish::Addresses(list)) => {
                 sender.send_replace(list.iter().cloned().collect());

@@ -72,10 +72,8 @@ pub(crate) async fn run(
     let (is_leader, leadership) = tokio::sync::watch::channel(false);
     let replicas = Replicas::new(options);
     let publish = publish.filter(|_| !options.writes.skips_ingress_status);
-    let (services, record) = (
-        options.gateway_services.as_ref(),
-        cluster.host_record.as_ref(),
-    );
+    let services = options.gateway_services.as_ref();
+    let record = cluster.host_record.as_ref();
     tokio::select! {
         () = leader::campaign(&watcher, &lease, publish, &pending.ingresses, &is_leader, stop) => {}
         never = replicas.follow(&watcher) => match never {},

@@ -21,10 +21,10 @@ use super::replicas::Replicas;
 use crate::api::desired::{Outcome, Placeholder};
 use crate::api::{Kind, Meta, Object, ObjectKey};
 use crate::source::backoff::backoff;
-use crate::source::cluster::client::CallError;
+use crate::source::cluster::client::{CallError, ignoring};
 use crate::source::cluster::json::Json;
 use crate::source::cluster::queue::Queue;
-use crate::source::cluster::rest::{path_in, path_of, send};
+use crate::source::cluster::rest::{path_in, requests, send};
 
 const CONCURRENT_WRITES: usize = 8;
 /// Writes to one object slow down after this many in a minute, in case another controller is
@@ -68,12 +68,7 @@ pub(super) async fn write(
                 }),
                 None => writer.queue.finish(&key),
             },
-            Some((result, key)) = writes.next() => match result {
-                Ok(()) => writer.queue.finish(&key),
-                Err(error) => if writer.queue.retry(&key) {
-                    tracing::warn!("cannot complete the status of {key}, retrying: {error}");
-                },
-            },
+            Some((result, key)) = writes.next() => drop(writer.queue.complete(&key, result, "complete the status of")),
         }
     }
 }
@@ -81,12 +76,10 @@ pub(super) async fn write(
 impl Writer {
     fn lead(&mut self, is_leader: bool) {
         self.is_leader = is_leader;
-        for (key, _) in self
-            .entries
-            .iter()
-            .filter(|(_, entry)| entry.is_due(is_leader))
-        {
-            self.queue.push(key, Duration::ZERO);
+        for (key, entry) in &self.entries {
+            if entry.is_due(is_leader) {
+                self.queue.push(key, Duration::ZERO);
+            }
         }
     }
 
@@ -110,10 +103,8 @@ impl Writer {
     }
 
     fn begin(&mut self, key: &ObjectKey) -> Option<(Object, Arc<Outcome>)> {
-        let entry = self
-            .entries
-            .get_mut(key)
-            .filter(|entry| entry.is_due(self.is_leader))?;
+        let entry = self.entries.get_mut(key);
+        let entry = entry.filter(|entry| entry.is_due(self.is_leader))?;
         entry.writes.0 += 1;
         Some((entry.object.clone(), entry.outcome.clone()))
     }
@@ -121,13 +112,8 @@ impl Writer {
 
 impl Entry {
     fn is_due(&self, is_leader: bool) -> bool {
-        let Outcome {
-            is_stored,
-            is_urgent,
-            placeholder,
-            ..
-        } = &*self.outcome;
-        (is_leader || *is_urgent) && (!is_stored || placeholder.is_some())
+        let outcome = &self.outcome;
+        (is_leader || outcome.is_urgent) && (!outcome.is_stored || outcome.placeholder.is_some())
     }
 }
 
@@ -157,10 +143,7 @@ async fn store(
 /// Ignores the error if the object has changed or gone, because the watch will soon cause a new
 /// outcome.
 fn unless_outdated(result: Result<Json, CallError>) -> Result<(), CallError> {
-    match result {
-        Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error),
-        _ => Ok(()),
-    }
+    ignoring(&[404, 409], result).map(drop)
 }
 
 /// A merge patch would leave behind the fields that the new status lacks.
@@ -174,18 +157,11 @@ async fn replace_status(
         {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version},
         {"op": "add", "path": "/status", "value": status},
     ]));
-    let namespace = meta
-        .key
-        .kind
-        .is_namespaced()
-        .then_some(&*meta.key.namespace);
-    let objects = Request::new(path_in(object.api_version(), meta.key.kind, namespace));
-    let request = objects.patch_subresource(
-        "status",
-        &meta.key.name,
-        &PatchParams::apply("gunwale"),
-        &operations,
-    );
+    let key = &meta.key;
+    let namespace = key.kind.is_namespaced().then_some(&*key.namespace);
+    let objects = Request::new(path_in(object.api_version(), key.kind, namespace));
+    let params = PatchParams::apply("gunwale");
+    let request = objects.patch_subresource("status", &key.name, &params, &operations);
     let request = request.map(|mut request| {
         let json_patch = HeaderValue::from_static("application/json-patch+json");
         request.headers_mut().insert(CONTENT_TYPE, json_patch);
@@ -200,7 +176,7 @@ async fn place(
     placeholder: &Placeholder,
 ) -> Result<Json, CallError> {
     let ([api_version, kind, _], name) = (owner.key.kind.resource(), &owner.key.name);
-    let services = Request::new(path_of(Kind::Service, Some(&owner.key.namespace)));
+    let services = requests(Kind::Service, &owner.key.namespace);
     let spec = json!({
         "type": "ExternalName",
         "externalName": placeholder.external_name,

@@ -50,9 +50,8 @@ impl Replicas {
     }
 
     pub(super) async fn follow(&self, watcher: &Watcher) -> Infallible {
-        if let Some(NamespacedName { namespace, name }) = &self.service {
-            let slices = Collection::slices_of(namespace, name);
-            let mut slices = watcher.watch(slices, ready_addresses);
+        if let Some(service) = &self.service {
+            let mut slices = watcher.watch(Collection::slices_of(service), ready_addresses);
             while let Some(event) = slices.next().await {
                 event.apply_to(&mut self.addresses.borrow_mut());
                 let _ = self.listed.set(());
@@ -68,13 +67,7 @@ impl Replicas {
         }
         let listing = timeout(TIMEOUT, self.listed.wait()).await;
         listing.map_err(|_| "the replicas have not been listed yet")?;
-        let all: BTreeSet<_> = self
-            .addresses
-            .borrow()
-            .values()
-            .flatten()
-            .copied()
-            .collect();
+        let all = BTreeSet::from_iter(self.addresses.borrow().values().flatten().copied());
         let answers = all
             .into_iter()
             .map(|ip| until_confirmed((ip, self.admin_port).into(), config_hash));

@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use kube::Client;
 use kube::api::{Patch, PatchParams};
-use kube::core::Request;
+
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -22,7 +22,7 @@ use crate::source::Mailbox;
 use crate::source::backoff::backoff;
 use crate::source::cluster::client::CallError;
 use crate::source::cluster::queue::Queue;
-use crate::source::cluster::rest::{path_of, send};
+use crate::source::cluster::rest::{requests, send};
 
 const CONCURRENT_WRITES: usize = 4;
 /// Writes to one Ingress that are closer together than this slow down, in case another controller
@@ -185,7 +185,7 @@ async fn publish(client: &Client, ingress: &Ingress, ours: &[Address]) -> Result
 
 /// Takes our addresses off an Ingress that has left our class, and keeps its new controller's.
 async fn withdraw(client: &Client, key: &ObjectKey, ours: &[Address]) -> Result<(), CallError> {
-    let request = ingresses(key).get_subresource("status", &key.name);
+    let request = requests(Kind::Ingress, &key.namespace).get_subresource("status", &key.name);
     let ingress = send(client, request).await?;
     let entries = ingress.0["status"]["loadBalancer"]["ingress"].as_array();
     let is_ours = |entry: &&Value| {
@@ -213,12 +213,9 @@ async fn patch(
         "status": {"loadBalancer": {"ingress": entries}},
     }));
     let params = PatchParams::apply("gunwale");
-    let request = ingresses(key).patch_subresource("status", &key.name, &params, &patch);
+    let request = requests(Kind::Ingress, &key.namespace)
+        .patch_subresource("status", &key.name, &params, &patch);
     send(client, request).await.map(drop)
-}
-
-fn ingresses(key: &ObjectKey) -> Request {
-    Request::new(path_of(Kind::Ingress, Some(&key.namespace)))
 }
 
 fn address(text: &str) -> Address {

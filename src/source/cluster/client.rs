@@ -9,12 +9,6 @@ use kube::{Client, Config};
 /// Also bounds kube's own retries of 429, 503 and 504.
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 
-pub(crate) struct Connection {
-    pub(crate) client: Client,
-    /// The kubeconfig's context, or `None` for a pod's service account.
-    pub(crate) context: Option<String>,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error(
@@ -37,8 +31,11 @@ pub enum CallError {
     Other(String),
 }
 
-/// Uses the pod's service account, unless we are outside a pod or asked for a kubeconfig.
-pub(crate) async fn connect(context: Option<&str>) -> Result<Connection, ConnectError> {
+/// Uses the pod's service account, unless we are outside a pod or asked for a kubeconfig. Also
+/// returns the kubeconfig's context.
+pub(crate) async fn connect(
+    context: Option<&str>,
+) -> Result<(Client, Option<String>), ConnectError> {
     let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let in_pod = is_set("KUBERNETES_SERVICE_HOST") && !is_set("KUBECONFIG") && context.is_none();
     let (config, context) = if in_pod {
@@ -48,7 +45,7 @@ pub(crate) async fn connect(context: Option<&str>) -> Result<Connection, Connect
         (config, Some(context))
     };
     let client = Client::try_from(config).map_err(CallError::from)?;
-    Ok(Connection { client, context })
+    Ok((client, context))
 }
 
 async fn read_kubeconfig(context: Option<&str>) -> Result<(Config, String), KubeconfigError> {
@@ -74,6 +71,17 @@ pub(crate) async fn within_deadline<T>(
 ) -> Result<T, CallError> {
     let answer = tokio::time::timeout(CALL_DEADLINE, call).await;
     answer.unwrap_or(Err(CallError::Timeout))
+}
+
+/// Turns a response with one of these status codes into `None`.
+pub(crate) fn ignoring<T>(
+    codes: &[u16],
+    result: Result<T, CallError>,
+) -> Result<Option<T>, CallError> {
+    match result {
+        Err(error) if error.code().is_some_and(|code| codes.contains(&code)) => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 impl CallError {

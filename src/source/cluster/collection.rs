@@ -6,67 +6,64 @@ use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::Request;
 
+use super::NamespacedName;
 use super::client::{CallError, within_deadline};
 use super::discovery::Discovery;
 use super::json::Json;
-use super::rest::{Built, path_in, path_of, read_page};
-use crate::api::Kind;
+use super::rest::{Built, path_in, read_page};
+use crate::api::{Kind, ObjectKey};
+use crate::model::Name;
 
 /// The API server builds each page in memory, and must send it within one call's deadline.
 const PAGE_SIZE: u32 = 200;
 
+/// The objects that one list or watch covers.
+#[derive(Clone)]
 pub(crate) struct Collection {
     pub(crate) kind: Kind,
-    namespace: Option<String>,
+    /// `None` means every namespace.
+    pub(crate) namespace: Option<Name>,
+    name: Option<Name>,
     /// The path of the version that was last listed.
     listed: Option<String>,
-    fields: Option<String>,
     labels: Option<String>,
     metadata_only: bool,
     /// The proxy can serve without this collection.
     pub(crate) is_optional: bool,
     /// The replica is not ready while it lacks permission to list this collection.
     pub(crate) is_required: bool,
-    /// Its CRD may be absent.
-    pub(crate) is_custom: bool,
 }
 
 impl Collection {
-    /// A namespace of `None` is every namespace.
-    pub(crate) fn of(kind: Kind, namespace: Option<&str>) -> Self {
+    pub(crate) fn of(kind: Kind, namespace: Option<&Name>) -> Self {
         Self {
             kind,
-            namespace: namespace.map(str::to_owned),
+            namespace: namespace.cloned(),
+            name: None,
             listed: None,
-            fields: None,
             labels: None,
             metadata_only: kind == Kind::Namespace,
             is_optional: false,
             is_required: false,
-            is_custom: kind.is_custom(),
         }
     }
 
-    pub(crate) fn slices_of(namespace: &str, service: &str) -> Self {
+    /// RBAC accepts this as a request for that one name.
+    pub(crate) fn one(kind: Kind, object: &NamespacedName) -> Self {
         Self {
-            labels: Some(format!("kubernetes.io/service-name={service}")),
-            ..Self::of(Kind::EndpointSlice, Some(namespace))
+            name: Some(object.name.clone()),
+            ..Self::of(kind, Some(&object.namespace))
         }
     }
 
-    pub(crate) fn fields(mut self, selector: String) -> Self {
-        self.fields = Some(selector);
-        self
+    pub(crate) fn slices_of(service: &NamespacedName) -> Self {
+        let selector = format!("kubernetes.io/service-name={}", service.name);
+        Self::of(Kind::EndpointSlice, Some(&service.namespace)).labelled(&selector)
     }
 
     pub(crate) fn labelled(mut self, selector: &str) -> Self {
         self.labels = Some(selector.to_owned());
         self
-    }
-
-    /// RBAC accepts this as a request for that one name.
-    pub(crate) fn named(self, name: &str) -> Self {
-        self.fields(format!("metadata.name={name}"))
     }
 
     pub(crate) fn optional(mut self) -> Self {
@@ -77,6 +74,21 @@ impl Collection {
     pub(crate) fn required(mut self) -> Self {
         self.is_required = true;
         self
+    }
+
+    pub(super) fn covers(&self, key: &ObjectKey) -> bool {
+        let allows = |wanted: &Option<Name>, name| wanted.as_ref().is_none_or(|one| one == name);
+        self.kind == key.kind
+            && allows(&self.namespace, &key.namespace)
+            && allows(&self.name, &key.name)
+    }
+
+    fn field_selector(&self) -> Option<String> {
+        match (&self.name, self.kind) {
+            (Some(name), _) => Some(format!("metadata.name={name}")),
+            (None, Kind::Secret) => Some("type!=helm.sh/release.v1".to_owned()),
+            (None, _) => None,
+        }
     }
 
     /// The permission that this collection needs, in RBAC's terms.
@@ -108,7 +120,7 @@ impl Collection {
                     self.listed = Some(path);
                     return Ok(listed);
                 }
-                Err(error) if !self.is_custom => return Err(error),
+                Err(error) if !self.kind.is_custom() => return Err(error),
                 Err(error) if error.code() == Some(404) => {}
                 Err(error)
                     if error.code() == Some(403)
@@ -133,17 +145,21 @@ impl Collection {
             && let Some(versions) = discovery.versions(client, self.kind).await
         {
             // An API server that is starting may not name every group yet.
-            let last = self.listed.clone();
-            return last
-                .into_iter()
-                .chain(versions.iter().map(|one| path(one)))
-                .collect();
+            let served = versions.iter().map(|one| path(one));
+            return self.listed.iter().cloned().chain(served).collect();
         }
         self.kind.api_versions().map(path).collect()
     }
 
     fn path(&self) -> String {
-        (self.listed.clone()).unwrap_or_else(|| path_of(self.kind, self.namespace.as_deref()))
+        let newest = || {
+            path_in(
+                self.kind.resource()[0],
+                self.kind,
+                self.namespace.as_deref(),
+            )
+        };
+        self.listed.clone().unwrap_or_else(newest)
     }
 
     async fn list_at<T>(
@@ -153,7 +169,7 @@ impl Collection {
         decode: impl Fn(Json) -> Option<T>,
     ) -> Result<(Vec<T>, String), CallError> {
         let mut params = ListParams {
-            field_selector: self.fields.clone(),
+            field_selector: self.field_selector(),
             label_selector: self.labels.clone(),
             limit: Some(PAGE_SIZE),
             ..Default::default()
@@ -177,7 +193,7 @@ impl Collection {
     /// The server ends the watch after `seconds`.
     pub(crate) fn watch(&self, version: &str, seconds: u32) -> Built {
         let params = WatchParams {
-            field_selector: self.fields.clone(),
+            field_selector: self.field_selector(),
             label_selector: self.labels.clone(),
             timeout: Some(seconds),
             bookmarks: true,

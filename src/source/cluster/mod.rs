@@ -31,14 +31,14 @@ pub use options::{GatewayServiceOptions, Options, Publish, WriteOptions};
 
 use super::{Mailbox, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};
-use crate::model::Name;
+
 use crate::telemetry::ControlState;
 use client::CallError;
 use collection::Collection;
 use discovery::Discovery;
 use host_record::HostRecord;
 use json::Json;
-use secrets::Scope;
+
 use watch::{Event, Watcher};
 
 /// How long the first sync waits for Nodes. Without Nodes, traffic is still served but may cross
@@ -65,12 +65,12 @@ pub struct ReadError {
 impl Cluster {
     /// Reads the credentials. The API server need not be up yet.
     pub async fn connect(options: Options) -> Result<Self, ConnectError> {
-        let connection = client::connect(options.context.as_deref()).await?;
+        let (client, context) = client::connect(options.context.as_deref()).await?;
         Ok(Self {
-            host_record: HostRecord::new(&options, connection.client.default_namespace()),
-            client: connection.client,
+            host_record: HostRecord::new(&options, client.default_namespace()),
+            client,
             discovery: Arc::default(),
-            context: connection.context,
+            context,
             options,
             synced: SetOnce::new(),
         })
@@ -93,17 +93,10 @@ impl Cluster {
         state: Arc<ControlState>,
     ) {
         let watcher = self.watcher(state);
-        let objects = self.collections().map(|(kind, namespace, collection)| {
-            let events = watcher.watch(collection, self.decoder(kind));
-            events
-                .map(move |event| update(kind, &namespace, event))
-                .boxed()
-        });
-        let versions = Scope::all(&self.options).map(|scope| {
-            let kind = scope.kind();
-            let events = watcher.watch(scope.collection().required(), move |json| {
-                secrets::secret_version(kind, json)
-            });
+        let objects = self.collections().map(|one| self.updates(&watcher, one));
+        let versions = secrets::collections(&self.options).map(|collection| {
+            let (kind, scope) = (collection.kind, Arc::new(collection.clone()));
+            let events = watcher.watch(collection, move |json| secrets::secret_version(kind, json));
             events.map(move |event| (scope.clone(), event)).boxed()
         });
         // The Secrets' lists are dropped: none is wanted before `Synced`, so each fetch is newer.
@@ -144,10 +137,24 @@ impl Cluster {
             return (None, stream::empty().boxed());
         }
         let nodes = Collection::of(Kind::Node, None).metadata_only().optional();
-        let events = watcher.watch(nodes, self.decoder(Kind::Node));
-        let mut updates = events.map(|event| update(Kind::Node, &None, event)).boxed();
+        let mut updates = self.updates(watcher, nodes);
         let first = tokio::time::timeout(NODE_WAIT, updates.next()).await;
         (first.ok().flatten(), updates)
+    }
+
+    fn updates(&self, watcher: &Watcher, collection: Collection) -> BoxStream<'static, Update> {
+        let (kind, namespace) = (collection.kind, collection.namespace.clone());
+        let events = watcher.watch(collection, self.decoder(kind));
+        let updates = events.map(move |event| match event {
+            Event::Listed(objects) => Update::Replace {
+                kind,
+                namespace: namespace.clone(),
+                objects,
+            },
+            Event::Applied(object) => Update::Apply(object),
+            Event::Deleted(object) => Update::Delete(object.key().clone()),
+        });
+        updates.boxed()
     }
 
     fn decoder(&self, kind: Kind) -> impl Fn(Json) -> Option<Object> + use<> {
@@ -161,29 +168,27 @@ impl Cluster {
 
     /// Lists every object once, except objects that are fetched on demand. Nothing is retried.
     pub async fn read(&self) -> Result<Update, ReadError> {
-        let lists = self
-            .collections()
-            .map(|(kind, _, mut collection)| async move {
-                let what = collection.to_string();
-                let list = collection.list(&self.client, &self.discovery, self.decoder(kind));
-                match list.await {
-                    Err(cause)
-                        if cause.code() == Some(404)
-                            && (collection.is_custom || collection.is_optional) =>
-                    {
-                        Ok(Default::default())
-                    }
-                    Err(cause) if cause.code() == Some(403) && collection.is_optional => {
-                        tracing::warn!("leaving out {what}: {cause}");
-                        Ok(Default::default())
-                    }
-                    Err(cause) if cause.code() == Some(403) => {
-                        let what = format!("{what} without the right to {}", collection.right());
-                        Err(ReadError { what, cause })
-                    }
-                    list => list.map_err(|cause| ReadError { what, cause }),
+        let lists = self.collections().map(|mut collection| async move {
+            let (kind, what) = (collection.kind, collection.to_string());
+            let list = collection.list(&self.client, &self.discovery, self.decoder(kind));
+            match list.await {
+                Err(cause)
+                    if cause.code() == Some(404)
+                        && (collection.kind.is_custom() || collection.is_optional) =>
+                {
+                    Ok(Default::default())
                 }
-            });
+                Err(cause) if cause.code() == Some(403) && collection.is_optional => {
+                    tracing::warn!("leaving out {what}: {cause}");
+                    Ok(Default::default())
+                }
+                Err(cause) if cause.code() == Some(403) => {
+                    let what = format!("{what} without the right to {}", collection.right());
+                    Err(ReadError { what, cause })
+                }
+                list => list.map_err(|cause| ReadError { what, cause }),
+            }
+        });
         let lists = try_join_all(lists).await?;
         let objects = lists.into_iter().flat_map(|(objects, _)| objects);
         Ok(Update::Batch(objects.map(Update::Apply).collect()))
@@ -221,56 +226,28 @@ impl Cluster {
         }
     }
 
-    fn collections(&self) -> impl Iterator<Item = (Kind, Option<Name>, Collection)> + use<> {
-        let scopes = self.options.scopes();
-        let mut all = Vec::new();
-        for &kind in &self.options.kinds {
-            let scopes = if kind.is_namespaced() {
-                &scopes
-            } else {
-                &[None].into()
-            };
-            all.extend(
-                scopes
-                    .iter()
-                    .map(|scope| (kind, scope.clone(), Collection::of(kind, scope.as_deref()))),
-            );
-        }
-        let is_outside = |service: &&NamespacedName| self.options.is_outside(&service.namespace);
-        let pattern = self
-            .options
-            .gateway_services
-            .as_ref()
-            .map(|gateway_services| &gateway_services.pattern);
+    fn collections(&self) -> impl Iterator<Item = Collection> + use<> {
+        let options = &self.options;
+        let kinds = options.kinds.iter();
+        let mut all = Vec::from_iter(kinds.flat_map(|&kind| options.collections_of(kind)));
+        let is_outside = |service: &&NamespacedName| options.is_outside(&service.namespace);
+        let pattern = options.gateway_services.as_ref().map(|one| &one.pattern);
         let home = pattern.filter(is_outside).map(|pattern| &pattern.namespace);
-        all.extend(home.map(|home| {
-            (
-                Kind::Service,
-                Some(home.clone()),
-                Collection::of(Kind::Service, Some(home)),
-            )
-        }));
-        if let Some(NamespacedName { namespace, name }) =
-            self.options.internal_service.as_ref().filter(is_outside)
-            && home != Some(namespace)
+        all.extend(home.map(|home| Collection::of(Kind::Service, Some(home))));
+        if let Some(service) = options.internal_service.as_ref().filter(is_outside)
+            && home != Some(&service.namespace)
         {
-            let service = Collection::of(Kind::Service, Some(namespace)).named(name);
-            all.push((Kind::Service, Some(namespace.clone()), service));
+            all.push(Collection::one(Kind::Service, service));
         }
-        if let Some(NamespacedName { namespace, name }) = &self.options.config_map {
-            all.push((
-                Kind::ConfigMap,
-                Some(namespace.clone()),
-                Collection::of(Kind::ConfigMap, Some(namespace)).named(name),
-            ));
+        if let Some(config_map) = &options.config_map {
+            all.push(Collection::one(Kind::ConfigMap, config_map));
         }
-        let is_edge = self.options.is_edge();
-        all.into_iter().map(
-            move |(kind, namespace, collection)| match is_optional(kind, is_edge) {
-                true => (kind, namespace, collection.optional()),
-                false => (kind, namespace, collection.required()),
-            },
-        )
+        let is_edge = options.is_edge();
+        all.into_iter()
+            .map(move |one| match is_optional(one.kind, is_edge) {
+                true => one.optional(),
+                false => one.required(),
+            })
     }
 }
 
@@ -285,18 +262,6 @@ fn is_optional(kind: Kind, is_edge: bool) -> bool {
         // `check` says that it has not seen ingress-nginx's flags.
         Kind::Deployment | Kind::DaemonSet => true,
         _ => false,
-    }
-}
-
-fn update(kind: Kind, namespace: &Option<Name>, event: Event<Object>) -> Update {
-    match event {
-        Event::Listed(objects) => Update::Replace {
-            kind,
-            namespace: namespace.clone(),
-            objects,
-        },
-        Event::Applied(object) => Update::Apply(object),
-        Event::Deleted(object) => Update::Delete(object.key().clone()),
     }
 }
 

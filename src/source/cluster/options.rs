@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::NamespacedName;
+use super::collection::Collection;
 use crate::api::Kind;
 use crate::model::Name;
 
@@ -77,11 +78,12 @@ impl Options {
         !self.namespaces.is_empty() && !self.namespaces.contains(namespace)
     }
 
-    /// The namespaces to list, once each. `None` is all.
-    pub(crate) fn scopes(&self) -> BTreeSet<Option<Name>> {
-        match self.namespaces.is_empty() {
-            true => [None].into(),
-            false => self.namespaces.iter().cloned().map(Some).collect(),
+    /// One collection for each namespace that is read, or one collection for the whole cluster.
+    pub(super) fn collections_of(&self, kind: Kind) -> Vec<Collection> {
+        if self.namespaces.is_empty() || !kind.is_namespaced() {
+            return vec![Collection::of(kind, None)];
         }
+        let namespaces = BTreeSet::from_iter(&self.namespaces).into_iter();
+        Vec::from_iter(namespaces.map(|one| Collection::of(kind, Some(one))))
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use super::client::CallError;
 use crate::api::ObjectKey;
 use crate::source::backoff::backoff;
 
@@ -47,7 +48,8 @@ impl Queue {
         }
     }
 
-    /// The next key to work on, which must then be given to `finish` or `retry`. Cancel-safe.
+    /// The next key to work on, which must then be given to `complete`, `finish` or `retry`.
+    /// Cancel-safe.
     pub(crate) async fn start(&mut self) -> ObjectKey {
         if self.running.len() < self.concurrency
             && let Some((time, key)) = self.waiting.first().cloned()
@@ -70,6 +72,23 @@ impl Queue {
 
     pub(crate) fn is_running(&self, key: &ObjectKey) -> bool {
         self.running.contains(key)
+    }
+
+    /// Finishes the key, or retries it after an error. `action` follows "cannot" in the log.
+    pub(crate) fn complete<T>(
+        &mut self,
+        key: &ObjectKey,
+        result: Result<T, CallError>,
+        action: &str,
+    ) -> Option<T> {
+        match &result {
+            Ok(_) => self.finish(key),
+            Err(error) if self.retry(key) => {
+                tracing::warn!("cannot {action} {key}, retrying: {error}")
+            }
+            Err(_) => {}
+        }
+        result.ok()
     }
 
     pub(crate) fn finish(&mut self, key: &ObjectKey) {

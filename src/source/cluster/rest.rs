@@ -4,15 +4,17 @@ use std::pin::pin;
 
 use futures_util::AsyncBufReadExt;
 use kube::Client;
-use kube::core::ListMeta;
+use kube::api::GetParams;
+use kube::core::{ListMeta, Request};
 
 use super::client::{CallError, call};
 use super::json::Json;
 use super::page::Page;
 use crate::api::Kind;
 
-pub(crate) fn path_of(kind: Kind, namespace: Option<&str>) -> String {
-    path_in(kind.resource()[0], kind, namespace)
+/// Builds the requests for one kind in one namespace.
+pub(crate) fn requests(kind: Kind, namespace: &str) -> Request {
+    Request::new(path_in(kind.resource()[0], kind, Some(namespace)))
 }
 
 pub(crate) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> String {
@@ -30,6 +32,16 @@ pub(crate) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Erro
 pub(crate) async fn send(client: &Client, request: Built) -> Result<Json, CallError> {
     let text = call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
     serde_json::from_str(&text).map_err(malformed)
+}
+
+pub(crate) async fn get(
+    client: &Client,
+    kind: Kind,
+    namespace: &str,
+    name: &str,
+) -> Result<Json, CallError> {
+    let request = requests(kind, namespace).get(name, &GetParams::default());
+    send(client, request).await
 }
 
 pub(crate) async fn read_page(

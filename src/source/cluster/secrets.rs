@@ -3,23 +3,22 @@
 //! includes them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
 use kube::Client;
-use kube::api::GetParams;
-use kube::core::Request;
 use tokio::sync::mpsc;
 
-use super::client::CallError;
+use super::client::{CallError, ignoring};
 use super::collection::Collection;
 use super::json::Json;
 use super::queue::Queue;
-use super::rest::{path_of, send};
+use super::rest::get;
 use super::watch::Event;
 use super::{NamespacedName, Options};
-use crate::api::{Kind, Object, ObjectKey};
+use crate::api::{Kind, Object, ObjectKey, Secret};
 use crate::model::Name;
 use crate::source::{Mailbox, Update};
 
@@ -28,71 +27,22 @@ pub(super) const CONCURRENT_FETCHES: usize = 8;
 /// A Secret and its resource version.
 pub(super) type SecretVersion = (ObjectKey, Name);
 
-/// The Secrets that one watch covers.
-#[derive(Clone)]
-pub(super) enum Scope {
-    Namespace(Kind, Option<Name>),
-    One(NamespacedName),
-}
-
-impl Scope {
-    pub(super) fn all(options: &Options) -> impl Iterator<Item = Self> {
-        let namespaces = options.scopes();
-        let mut all = Vec::new();
-        for &kind in &options.fetched {
-            all.extend(
-                namespaces
-                    .iter()
-                    .map(|namespace| Self::Namespace(kind, namespace.clone())),
-            );
-            match kind {
-                Kind::Secret => all.extend(
-                    options
-                        .default_certificate
-                        .clone()
-                        .filter(|secret| options.is_outside(&secret.namespace))
-                        .map(Self::One),
-                ),
-                _ => all.extend(
-                    (options
-                        .config_namespaces
-                        .iter()
-                        .filter(|one| options.is_outside(one)))
-                    .map(|one| Self::Namespace(kind, Some(one.clone()))),
-                ),
-            }
-        }
-        all.into_iter()
-    }
-
-    pub(super) fn collection(&self) -> Collection {
-        let collection = match self {
-            Self::Namespace(Kind::Secret, namespace) => {
-                Collection::of(Kind::Secret, namespace.as_deref())
-                    .fields("type!=helm.sh/release.v1".to_owned())
-            }
-            Self::Namespace(kind, namespace) => Collection::of(*kind, namespace.as_deref()),
-            Self::One(secret) => {
-                Collection::of(Kind::Secret, Some(&secret.namespace)).named(&secret.name)
-            }
-        };
-        collection.metadata_only()
-    }
-
-    pub(super) fn kind(&self) -> Kind {
-        match self {
-            Self::Namespace(kind, _) => *kind,
-            Self::One(_) => Kind::Secret,
+/// The watches that show when a Secret has changed.
+pub(super) fn collections(options: &Options) -> impl Iterator<Item = Collection> {
+    let mut all = Vec::new();
+    for &kind in &options.fetched {
+        all.extend(options.collections_of(kind));
+        if kind == Kind::Secret {
+            let default = options.default_certificate.iter();
+            let outside = default.filter(|secret| options.is_outside(&secret.namespace));
+            all.extend(outside.map(|secret| Collection::one(kind, secret)));
+        } else {
+            let namespaces = options.config_namespaces.iter();
+            let outside = namespaces.filter(|namespace| options.is_outside(namespace));
+            all.extend(outside.map(|namespace| Collection::of(kind, Some(namespace))));
         }
     }
-
-    fn covers(&self, key: &ObjectKey) -> bool {
-        match self {
-            _ if key.kind != self.kind() => false,
-            Self::Namespace(_, namespace) => namespace.as_ref().is_none_or(|n| *n == key.namespace),
-            Self::One(secret) => secret.namespace == key.namespace && secret.name == key.name,
-        }
-    }
+    all.into_iter().map(|one| one.metadata_only().required())
 }
 
 pub(super) fn secret_version(kind: Kind, secret: Json) -> Option<SecretVersion> {
@@ -104,7 +54,7 @@ pub(super) fn secret_version(kind: Kind, secret: Json) -> Option<SecretVersion> 
 /// Runs until the control loop has gone.
 pub(super) async fn follow(
     client: &Client,
-    mut versions: impl Stream<Item = (Scope, Event<SecretVersion>)> + Unpin,
+    mut versions: impl Stream<Item = (Arc<Collection>, Event<SecretVersion>)> + Unpin,
     desired: &Mailbox<bool>,
     updates: &mpsc::Sender<Update>,
 ) {
@@ -138,31 +88,18 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
     if NamespacedName::new(&key.namespace, &key.name).is_err() {
         return Ok(None);
     }
-    let secrets = Request::new(path_of(key.kind, Some(&key.namespace)));
-    match send(client, secrets.get(&key.name, &GetParams::default())).await {
-        Ok(secret) => Ok(secret.decode(key.kind)),
-        Err(error) if error.code() == Some(404) => Ok(None),
-        Err(error) => Err(error),
-    }
+    let secret = get(client, key.kind, &key.namespace, &key.name).await;
+    Ok(ignoring(&[404], secret)?.and_then(|secret| secret.decode(key.kind)))
 }
 
 /// Reports every Secret as unreadable, so that a process without permission to read Secrets does
 /// not wait for them.
 pub(super) async fn decline(desired: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
     loop {
-        for (key, _) in desired
-            .take()
-            .await
-            .into_iter()
-            .filter(|(_, is_wanted)| *is_wanted)
-        {
-            let secret =
-                crate::api::Secret::unreadable(key, "only `gunwale ingress` reads Secrets");
-            if updates
-                .send(Update::Apply(Object::Secret(secret.into())))
-                .await
-                .is_err()
-            {
+        for (key, is_wanted) in desired.take().await {
+            let secret = Secret::unreadable(key, "only `gunwale ingress` reads Secrets");
+            let update = Update::Apply(Object::Secret(secret.into()));
+            if is_wanted && updates.send(update).await.is_err() {
                 return;
             }
         }
@@ -187,7 +124,7 @@ impl Secrets {
         }
     }
 
-    fn observe(&mut self, scope: &Scope, event: Event<SecretVersion>) {
+    fn observe(&mut self, scope: &Collection, event: Event<SecretVersion>) {
         match event {
             Event::Applied((key, version)) => self.compare(&key, Some(&version)),
             Event::Deleted((key, _)) => self.compare(&key, None),
@@ -215,30 +152,17 @@ impl Secrets {
         key: ObjectKey,
         result: Result<Option<Object>, CallError>,
     ) -> Option<Update> {
-        match result {
-            Ok(secret) => {
-                self.queue.finish(&key);
-                let version = secret
-                    .as_ref()
-                    .and_then(|s| s.meta().resource_version.clone());
-                *self.wanted.get_mut(&key)? = version;
-                Some(secret.map_or(Update::Delete(key), Update::Apply))
-            }
-            // No update is sent, even for a 403. A new replica then stays unready, so it cannot
-            // replace a replica that has the certificate.
-            Err(error) => {
-                if self.queue.retry(&key) {
-                    tracing::warn!("cannot fetch {key}, retrying: {error}");
-                }
-                None
-            }
-        }
+        // After an error no update is sent, even for a 403. A new replica then stays unready, so it
+        // cannot replace a replica that has the certificate.
+        let secret = self.queue.complete(&key, result, "fetch")?;
+        let meta = secret.as_ref().map(Object::meta);
+        *self.wanted.get_mut(&key)? = meta.and_then(|meta| meta.resource_version.clone());
+        Some(secret.map_or(Update::Delete(key), Update::Apply))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
 
     use serde_json::{Value, json};
 
@@ -259,7 +183,7 @@ mod tests {
             desired.post(key(name), true);
             let (versions, mut events) = mpsc::channel(1);
             let events = futures_util::stream::poll_fn(move |cx| events.poll_recv(cx));
-            let events = events.map(|event| (Scope::Namespace(Kind::Secret, None), event));
+            let events = events.map(|event| (Collection::of(Kind::Secret, None).into(), event));
             let (sender, updates) = crate::source::channel();
             let (client, mailbox) = (api.client.clone(), desired.clone());
             tokio::spawn(async move { follow(&client, events, &mailbox, &sender).await });

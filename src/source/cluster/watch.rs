@@ -118,7 +118,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                 // Upgraded CRDs may serve the kind in another version, so only a new list can tell.
                 Err(error)
                     if error.code() == Some(404)
-                        && self.collection.is_custom
+                        && self.collection.kind.is_custom()
                         && !matches!(self.position, Position::Unlisted) =>
                 {
                     self.fail(&error);
@@ -140,18 +140,13 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
     }
 
     async fn step(&mut self) -> Result<Option<Event<T>>, CallError> {
-        let client = &self.watcher.client;
+        let (client, discovery) = (&self.watcher.client, &self.watcher.discovery);
         match &mut self.position {
             Position::Unlisted => {
-                let (objects, version) = self
-                    .collection
-                    .list(client, &self.watcher.discovery, &self.decode)
-                    .await?;
-                self.watcher
-                    .state
-                    .missing_rights
-                    .lock()
-                    .remove(&self.collection.right());
+                let list = self.collection.list(client, discovery, &self.decode);
+                let (objects, version) = list.await?;
+                let right = self.collection.right();
+                self.watcher.state.missing_rights.lock().remove(&right);
                 (self.position, self.last_list_was_real) = (Position::At(version), Some(true));
                 self.contact.renew();
                 Ok(Some(Event::Listed(objects)))
@@ -207,7 +202,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
     /// Whether the error means an empty list. An absent CRD has no objects. A 403 means an empty
     /// list only for an optional kind. If permission is lost later, the known objects are kept.
     fn means_empty_list(&self, error: &CallError) -> bool {
-        self.collection.is_custom
+        self.collection.kind.is_custom()
             && match (error.code(), self.last_list_was_real) {
                 (Some(404), None | Some(true)) => true,
                 (Some(403), None) => self.collection.is_optional,
@@ -253,7 +248,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             self.failures = 0;
         }
         self.failures = self.failures.saturating_add(1);
-        let is_absent = self.collection.is_custom && error.code() == Some(404);
+        let is_absent = self.collection.kind.is_custom() && error.code() == Some(404);
         if is_absent || (self.collection.is_optional && error.code() == Some(403)) {
             // The API server did respond, so the objects that we serve are as current as they can
             // be.

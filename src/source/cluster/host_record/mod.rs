@@ -4,6 +4,7 @@
 
 pub(crate) mod shards;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,16 +32,13 @@ pub(crate) struct HostRecord {
 impl HostRecord {
     /// `None` if no record is needed.
     pub(crate) fn new(options: &Options, own_namespace: &str) -> Option<Self> {
-        let has_one_tenant = options.scopes().len() == 1 && !options.namespaces.is_empty();
-        let name = options
-            .host_record
-            .clone()
-            .unwrap_or_else(|| NamespacedName {
-                namespace: own_namespace.into(),
-                name: format!("{}-hosts", options.lease()).into(),
-            });
+        let has_one_tenant = BTreeSet::from_iter(&options.namespaces).len() == 1;
+        let default = || NamespacedName {
+            namespace: own_namespace.into(),
+            name: format!("{}-hosts", options.lease()).into(),
+        };
         (options.has_host_record && !has_one_tenant).then(|| Self {
-            name,
+            name: options.host_record.clone().unwrap_or_else(default),
             shards: Arc::default(),
         })
     }
