@@ -100,10 +100,10 @@ impl Annotation {
     }
 
     pub fn is_handled_elsewhere(annotations: &[Self]) -> bool {
-        let says = |one: &Self| {
+        let is_set = |one: &Self| {
             *one.name == *Self::HANDLED_ELSEWHERE && matches!(one.value.parse(), Ok(Flag(true)))
         };
-        annotations.iter().any(says)
+        annotations.iter().any(is_set)
     }
 
     /// The annotation's name without its prefix.
@@ -164,7 +164,7 @@ impl Annotation {
     }
 }
 
-fn unprefixed(name: &str) -> &str {
+pub(super) fn unprefixed(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 

@@ -1,7 +1,7 @@
 //! Reads typed values out of a document, and records where that fails.
 
 use std::cell::RefCell;
-use std::num::NonZeroU16;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::{Finding, Node, PortRef, Quoted, Value};
@@ -9,6 +9,7 @@ use crate::model::Name;
 
 const MAX_PROBLEMS_KEPT: usize = 50;
 
+#[derive(Default)]
 pub(super) struct Problems {
     kept: Vec<Finding>,
     count: usize,
@@ -18,9 +19,8 @@ pub(super) struct Problems {
 impl Problems {
     pub(super) fn new(reports_unknown_fields: bool) -> Self {
         Self {
-            kept: Vec::new(),
-            count: 0,
             reports_unknown_fields,
+            ..Self::default()
         }
     }
 }
@@ -110,13 +110,21 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn count(&self) -> Option<u32> {
-        self.parse("a whole number").map(|Count(count)| count)
+        self.integer("a whole number", 0..=u32::MAX)
     }
 
     /// The error quotes the value, so do not use this for a Secret's data.
     pub(super) fn parse<T: FromStr>(&self, expected: &str) -> Option<T> {
+        self.parse_with(expected, |text| text.parse().ok())
+    }
+
+    pub(super) fn parse_with<T>(
+        &self,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
         let text = self.name()?;
-        let parsed = text.parse().ok();
+        let parsed = parse(&text);
         if parsed.is_none() {
             let message = format!("{} is not valid here", Quoted(&text));
             self.invalid(&message, &format!("write {expected}"));
@@ -124,9 +132,16 @@ impl<'a> Field<'a> {
         parsed
     }
 
+    fn integer<T: FromStr + Ord>(&self, expected: &str, range: RangeInclusive<T>) -> Option<T> {
+        self.parse_with(expected, |text| {
+            // Some JSON writers write every number as a float.
+            let number = text.strip_suffix(".0").unwrap_or(text).parse().ok();
+            number.filter(|number| range.contains(number))
+        })
+    }
+
     pub(super) fn port(&self) -> Option<u16> {
-        let port = self.parse("a port number from 1 to 65535");
-        port.map(|Port(port)| port.get())
+        self.integer("a port number from 1 to 65535", 1..=u16::MAX)
     }
 
     /// A port's number or its name, as Kubernetes' `IntOrString`.
@@ -141,8 +156,7 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn percent(&self) -> Option<u8> {
-        let percent = self.parse("a whole number from 0 to 100, without a % sign");
-        percent.map(|Percent(percent)| percent)
+        self.integer("a whole number from 0 to 100, without a % sign", 0..=100)
     }
 
     pub(super) fn time(&self) -> Option<jiff::Timestamp> {
@@ -152,7 +166,7 @@ impl<'a> Field<'a> {
     /// Reads a part that Gunwale wrote. Errors are not reported, because the object's owner cannot
     /// fix them.
     pub(super) fn ignoring_errors<T>(&self, read: impl FnOnce(&Field<'_>) -> T) -> T {
-        let problems = RefCell::new(Problems::new(false));
+        let problems = RefCell::default();
         read(&Field {
             node: self.node,
             parent: None,
@@ -162,7 +176,7 @@ impl<'a> Field<'a> {
 
     /// Reads a part of another controller's object, whose faults are not ours to report.
     pub(super) fn read_ignoring_errors<T>(node: &Node, read: impl FnOnce(&Field<'_>) -> T) -> T {
-        read(&Field::root(node, &RefCell::new(Problems::new(false))))
+        read(&Field::root(node, &RefCell::default()))
     }
 
     pub(super) fn node(&self) -> Option<&'a Node> {
@@ -179,6 +193,20 @@ impl<'a> Field<'a> {
             self.report(finding.fix("add it, or check its spelling and indentation"));
         }
         self
+    }
+
+    /// The text under `key`. If it is missing, that is reported and the result is empty.
+    pub(super) fn required_name(&self, key: &str) -> Name {
+        self.get(key).required().name().unwrap_or_default()
+    }
+
+    pub(super) fn if_present<T>(&self, read: impl FnOnce(&Self) -> T) -> Option<T> {
+        self.is_present().then(|| read(self))
+    }
+
+    /// Reads each item of a list.
+    pub(super) fn each<T, C: FromIterator<T>>(&self, read: impl Fn(&Field<'_>) -> T) -> C {
+        self.items().map(|item| read(&item)).collect()
     }
 
     /// In a file, reports every key that is not in `known`.
@@ -293,42 +321,6 @@ impl<'a> Field<'a> {
             (path, Step::Key(key)) if path.is_empty() => key.to_owned(),
             (path, Step::Key(key)) => format!("{path}.{key}"),
         }
-    }
-}
-
-struct Port(NonZeroU16);
-
-impl FromStr for Port {
-    type Err = std::num::ParseIntError;
-
-    /// Some JSON writers write every number as a float.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.strip_suffix(".0").unwrap_or(text).parse().map(Self)
-    }
-}
-
-struct Count(u32);
-
-impl FromStr for Count {
-    type Err = std::num::ParseIntError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.strip_suffix(".0").unwrap_or(text).parse().map(Self)
-    }
-}
-
-struct Percent(u8);
-
-impl FromStr for Percent {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let number = text
-            .strip_suffix(".0")
-            .unwrap_or(text)
-            .parse()
-            .map_err(drop)?;
-        (number <= 100).then_some(Self(number)).ok_or(())
     }
 }
 

@@ -125,12 +125,8 @@ impl Ingress {
         let annotations = metadata.get("annotations");
         spec.allow_only(&["tls", "rules", "httpOption"]);
         let spec = Spec {
-            tls: spec.get("tls").items().map(|entry| tls(&entry)).collect(),
-            rules: spec
-                .get("rules")
-                .items()
-                .map(|entry| rule(&entry))
-                .collect(),
+            tls: spec.get("tls").each(tls),
+            rules: spec.get("rules").each(rule),
             http_option: one_of(&spec.get("httpOption"), ["Enabled", "Redirected"]),
         };
         Self {
@@ -192,11 +188,7 @@ fn rule(rule: &Field<'_>) -> Rule {
         (visibility, names(&rule.get("hosts")))
     });
     let http = rule.get("http").required();
-    let paths = http
-        .get("paths")
-        .items()
-        .map(|entry| path(&entry))
-        .collect();
+    let paths = http.get("paths").each(path);
     // A rule that could not be read must not become public.
     let default = if is_valid {
         "ExternalIP"
@@ -213,7 +205,7 @@ fn rule(rule: &Field<'_>) -> Rule {
 fn path(path: &Field<'_>) -> Path {
     path.allow_only(&["path", "rewriteHost", "headers", "splits", "appendHeaders"]);
     let field = path.get("splits").required();
-    let mut splits: Vec<_> = field.items().map(|entry| split(&entry)).collect();
+    let mut splits: Vec<_> = field.each(split);
     if let [only @ Split { percent: 0, .. }] = &mut splits[..] {
         only.percent = 100;
     }
@@ -249,11 +241,7 @@ fn split(split: &Field<'_>) -> Split {
     ]);
     Split {
         service_namespace: split.get("serviceNamespace").name().unwrap_or_default(),
-        service_name: split
-            .get("serviceName")
-            .required()
-            .name()
-            .unwrap_or_default(),
+        service_name: split.required_name("serviceName"),
         service_port: split.get("servicePort").port_ref().unwrap_or_default(),
         percent: split.get("percent").percent().unwrap_or_default(),
         append_headers: split.get("appendHeaders").string_map(),

@@ -65,19 +65,14 @@ impl Secret {
                 "binaryData",
                 "immutable",
             ]);
-            let text = root.get("data").get("ca.crt").name().unwrap_or_default();
             let data = root.get("data");
-            let entries =
-                data.entries()
-                    .filter(|(name, _)| &***name != "ca.crt")
-                    .map(|(name, field)| Entry {
-                        name: name.clone(),
-                        value: field.name().unwrap_or_default().as_bytes().into(),
-                        line: field.line(),
-                    });
+            let cas = plain(&data.get("ca.crt")).unwrap_or_default();
+            let others = data.entries().filter(|(name, _)| &***name != "ca.crt");
             return Self {
-                entries: entries.collect(),
-                cas: text.as_bytes().into(),
+                entries: others
+                    .map(|(name, field)| Entry::decode(name, &field, plain))
+                    .collect(),
+                cas,
                 ..Self::empty(meta.finish(root))
             };
         }
@@ -92,38 +87,35 @@ impl Secret {
     }
 }
 
-fn other_entries(root: &Field<'_>) -> Box<[Entry]> {
-    let [encoded, plain] = ["data", "stringData"].map(|part| root.get(part));
-    let encoded = encoded
-        .entries()
-        .map(|(name, field)| (name, (decoded(&field).unwrap_or_default(), field.line())));
-    let plain = plain.entries().map(|(name, field)| {
-        (
-            name,
-            (
-                field.name().unwrap_or_default().as_bytes().into(),
-                field.line(),
-            ),
-        )
-    });
-    let all: BTreeMap<_, _> = encoded
-        .chain(plain)
-        .filter(|(name, _)| !matches!(&***name, "tls.crt" | "tls.key" | "ca.crt"))
-        .collect();
-    all.into_iter()
-        .map(|(name, (value, line))| Entry {
+impl Entry {
+    fn decode(name: &Name, field: &Field<'_>, read: fn(&Field<'_>) -> Option<Box<[u8]>>) -> Self {
+        Self {
             name: name.clone(),
-            value,
-            line,
-        })
-        .collect()
+            value: read(field).unwrap_or_default(),
+            line: field.line(),
+        }
+    }
+}
+
+/// `stringData` overrides `data`.
+fn other_entries(root: &Field<'_>) -> Box<[Entry]> {
+    let mut all = BTreeMap::new();
+    for (name, field) in root.get("data").entries() {
+        all.insert(name.clone(), Entry::decode(name, &field, decoded));
+    }
+    for (name, field) in root.get("stringData").entries() {
+        all.insert(name.clone(), Entry::decode(name, &field, plain));
+    }
+    all.retain(|name, _| !matches!(&**name, "tls.crt" | "tls.key" | "ca.crt"));
+    all.into_values().collect()
 }
 
 fn entry(root: &Field<'_>, name: &str) -> Option<Box<[u8]>> {
-    if let Some(text) = root.get("stringData").get(name).name() {
-        return Some(text.as_bytes().into());
-    }
-    decoded(&root.get("data").get(name))
+    plain(&root.get("stringData").get(name)).or_else(|| decoded(&root.get("data").get(name)))
+}
+
+fn plain(field: &Field<'_>) -> Option<Box<[u8]>> {
+    Some(field.name()?.as_bytes().into())
 }
 
 fn decoded(field: &Field<'_>) -> Option<Box<[u8]>> {

@@ -90,11 +90,7 @@ impl Service {
         });
         let is = |field, value| spec.get(field).name().as_deref() == Some(value);
         let external_name = is("type", "ExternalName").then(|| {
-            let name = spec
-                .get("externalName")
-                .required()
-                .name()
-                .unwrap_or_default();
+            let name = spec.required_name("externalName");
             name.trim()
                 .trim_end_matches('.')
                 .to_ascii_lowercase()

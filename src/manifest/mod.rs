@@ -41,11 +41,8 @@ impl Default for Limits {
 }
 
 pub(crate) fn read_file(path: &Arc<Path>, limits: Limits) -> Result<Manifest, FileError> {
-    read(
-        File::open(path).map_err(|error| FileError::io(path, &error))?,
-        path,
-        limits,
-    )
+    let file = File::open(path).map_err(|error| FileError::io(path, &error))?;
+    read(file, path, limits)
 }
 
 pub(crate) fn read(

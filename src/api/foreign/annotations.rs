@@ -2,6 +2,7 @@
 
 use super::ForeignKind;
 use crate::api::Protection::{self, *};
+use crate::api::annotation::{has_route_prefix, unprefixed};
 use Classifier::*;
 
 /// What an annotation asks of its controller.
@@ -173,11 +174,9 @@ pub fn covers_host(name: &str, is_on_master: bool) -> bool {
 
 /// Whether the annotation would apply to the other Ingresses of an ALB group too.
 pub fn covers_group(name: &str) -> bool {
-    (name
-        .trim()
-        .to_ascii_lowercase()
-        .strip_prefix("alb.ingress.kubernetes.io/"))
-    .is_some_and(|name| matches_any(name, &FOR_GROUPS))
+    let name = name.trim().to_ascii_lowercase();
+    name.strip_prefix("alb.ingress.kubernetes.io/")
+        .is_some_and(|name| matches_any(name, &FOR_GROUPS))
 }
 
 fn matches_any(name: &str, known: &[&str]) -> bool {
@@ -197,8 +196,7 @@ pub fn is_foreign_annotation(name: &str) -> bool {
 }
 
 pub fn requirement_of(name: &str, value: &str) -> Option<Requirement> {
-    let own = name.rsplit('/').next().unwrap_or(name);
-    let is_on = !Protection::is_disabled(own, value);
+    let is_on = !Protection::is_disabled(unprefixed(name), value);
     classifiers_of(name)
         .into_iter()
         .find_map(|test| match test {
@@ -231,19 +229,18 @@ fn classifiers_of(name: &str) -> Vec<Classifier> {
         .iter()
         .find(|one| one.prefixes.contains(&prefix))
     else {
-        let is_controllers = CONTROLLER_WORDS.iter().any(|word| prefix.contains(word))
-            && !crate::api::annotation::has_route_prefix(&lower);
+        let is_controllers =
+            CONTROLLER_WORDS.iter().any(|word| prefix.contains(word)) && !has_route_prefix(&lower);
         return Vec::from_iter(
-            is_controllers
-                .then(|| Protection::of_name(name))
-                .flatten()
+            Protection::of_name(name)
+                .filter(|_| is_controllers)
                 .map(Set),
         );
     };
     let listed = (controller.annotations.iter()).filter(|(names, _)| matches_any(name, names));
     let mut tests: Vec<_> = listed.map(|(_, test)| *test).collect();
     if tests.is_empty()
-        && !crate::api::annotation::has_route_prefix(&lower)
+        && !has_route_prefix(&lower)
         && !Protection::is_tuning_option(name)
         && lower != KONG_CLIENT_CERT
     {

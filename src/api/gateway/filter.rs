@@ -1,4 +1,4 @@
-use super::{Reference, each, names, one_of};
+use super::{Reference, names, one_of};
 use crate::api::{Field, Kind};
 use crate::model::Name;
 
@@ -119,12 +119,12 @@ impl HeaderModifier {
         field.allow_only(&["set", "add", "remove"]);
         let header = |item: &Field<'_>| {
             item.allow_only(&["name", "value"]);
-            let text = |key| item.get(key).required().name().unwrap_or_default();
+            let text = |key| item.required_name(key);
             (text("name"), text("value"))
         };
         Self {
-            set: each(&field.get("set"), header),
-            add: each(&field.get("add"), header),
+            set: field.get("set").each(header),
+            add: field.get("add").each(header),
             remove: names(&field.get("remove")),
         }
     }

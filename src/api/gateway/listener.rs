@@ -1,7 +1,8 @@
 //! Gateways, and the ListenerSets that add to them.
 
 use super::reference::kind;
-use super::{Namespaces, Reference, each, one_of};
+use super::{Namespaces, Reference, one_of};
+use crate::api::annotation::unprefixed;
 use crate::api::{Annotation, Field, Kind, Protection};
 use crate::model::Name;
 
@@ -64,7 +65,7 @@ pub struct Listener {
 
 impl Gateway {
     pub(super) fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
-        let listeners = each(&spec.get("listeners").required(), Listener::decode);
+        let listeners = spec.get("listeners").required().each(Listener::decode);
         let problems = spec.problem_count();
         Annotation::forbid_access_controls(&metadata.get("annotations"));
         spec.allow_only(&[
@@ -83,29 +84,22 @@ impl Gateway {
         let (backend, frontend) = (tls.get("backend"), tls.get("frontend"));
         backend.allow_only(&["clientCertificateRef"]);
         frontend.allow_only(&["default", "perPort"]);
-        let (client, allowed) = (
-            backend.get("clientCertificateRef"),
-            spec.get("allowedListeners"),
-        );
+        let client = backend.get("clientCertificateRef");
+        let allowed = spec.get("allowedListeners");
         allowed.allow_only(&["namespaces"]);
         Self {
-            class: spec
-                .get("gatewayClassName")
-                .required()
-                .name()
-                .unwrap_or_default(),
+            class: spec.required_name("gatewayClassName"),
             foreign_annotations: Annotation::decode_foreign(&metadata.get("annotations")),
             listeners,
-            addresses: each(&spec.get("addresses"), Address::decode),
+            addresses: spec.get("addresses").each(Address::decode),
             allowed_listeners: Namespaces::decode(&allowed.get("namespaces"), Namespaces::None),
             labels: infrastructure.get("labels").string_map(),
             annotations: infrastructure.get("annotations").string_map(),
             has_parameters: infrastructure.get("parametersRef").is_present(),
             client_certificate: client
-                .is_present()
-                .then(|| Reference::decode(&client, Kind::Secret, &[])),
+                .if_present(|client| Reference::decode(client, Kind::Secret, &[])),
             validation: Validation::decode(&frontend.get("default")),
-            validation_by_port: each(&frontend.get("perPort"), |item| {
+            validation_by_port: frontend.get("perPort").each(|item| {
                 item.allow_only(&["port", "tls"]);
                 let port = item.get("port").required().port().unwrap_or_default();
                 (port, Validation::decode(&item.get("tls").required()))
@@ -118,7 +112,7 @@ impl Gateway {
 impl ListenerSet {
     pub(super) fn decode(metadata: &Field<'_>, spec: &Field<'_>) -> Self {
         spec.allow_only(&["parentRef", "listeners"]);
-        let mut listeners = each(&spec.get("listeners").required(), Listener::decode);
+        let mut listeners: Box<[_]> = spec.get("listeners").required().each(Listener::decode);
         let problems = spec.problem_count();
         Annotation::forbid_access_controls(&metadata.get("annotations"));
         for listener in &mut listeners {
@@ -157,9 +151,10 @@ impl Validation {
             &["AllowValidOnly", "AllowInsecureFallback"],
         );
         Some(Self {
-            cas: each(&field.get("caCertificateRefs").required(), |item| {
-                Reference::decode(item, Kind::ConfigMap, &[])
-            }),
+            cas: field
+                .get("caCertificateRefs")
+                .required()
+                .each(|item| Reference::decode(item, Kind::ConfigMap, &[])),
             allows_insecure_fallback: mode == Some("AllowInsecureFallback"),
         })
     }
@@ -190,10 +185,7 @@ impl Listener {
         }
         for (name, option) in tls.get("options").entries() {
             // An example is Istio's mode MUTUAL.
-            let (value, own) = (
-                option.any_text().unwrap_or_default(),
-                name.rsplit('/').next().unwrap_or(name),
-            );
+            let (value, own) = (option.any_text().unwrap_or_default(), unprefixed(name));
             let is_named =
                 Protection::of_name(own).is_some() && !Protection::is_disabled(own, &value);
             if is_named || value.to_ascii_uppercase().contains("MUTUAL") {
@@ -204,19 +196,21 @@ impl Listener {
             }
         }
         Self {
-            name: field.get("name").required().name().unwrap_or_default(),
+            name: field.required_name("name"),
             hostname: field.get("hostname").name(),
             port: field.get("port").required().port().unwrap_or_default(),
-            protocol: field.get("protocol").required().name().unwrap_or_default(),
+            protocol: field.required_name("protocol"),
             is_passthrough: one_of(&tls.get("mode"), &["Terminate", "Passthrough"])
                 == Some("Passthrough"),
-            certificates: each(&tls.get("certificateRefs"), |item| {
-                Reference::decode(item, Kind::Secret, &[])
-            }),
+            certificates: tls
+                .get("certificateRefs")
+                .each(|item| Reference::decode(item, Kind::Secret, &[])),
             has_tls_options: tls.get("options").entries().next().is_some(),
             has_filters: (field.get("filters").entries())
                 .any(|(_, list)| list.items().next().is_some()),
-            kinds: each(&allowed.get("kinds"), |item| kind(item, Kind::HttpRoute)),
+            kinds: allowed
+                .get("kinds")
+                .each(|item| kind(item, Kind::HttpRoute)),
             namespaces: Namespaces::decode(&allowed.get("namespaces"), Namespaces::Same),
             is_malformed: field.problem_count() > problems,
             line: field.line(),

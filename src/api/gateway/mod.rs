@@ -57,30 +57,24 @@ pub struct Class {
 impl Resource {
     pub(super) fn decode(meta: Meta, root: &Field<'_>) -> Self {
         let (kind, spec) = (meta.key.kind, &root.get("spec").required());
-        let written = root.get("apiVersion").name();
+        let (metadata, written) = (&root.get("metadata"), root.get("apiVersion").name());
         let mut versions = kind.api_versions();
         Self {
-            generation: root
-                .get("metadata")
-                .get("generation")
-                .parse("a whole number"),
+            generation: metadata.get("generation").parse("a whole number"),
             api_version: (versions.find(|version| written.as_deref() == Some(version)))
                 .unwrap_or(kind.resource()[0]),
-            labels: root
-                .get("metadata")
+            labels: metadata
                 .get("labels")
                 .ignoring_errors(|labels| labels.string_map()),
             spec: match kind {
-                Kind::GatewayClass => Spec::Class(Class::decode(&root.get("metadata"), spec)),
-                Kind::Gateway => Spec::Gateway(Gateway::decode(&root.get("metadata"), spec).into()),
-                Kind::ListenerSet => {
-                    Spec::ListenerSet(ListenerSet::decode(&root.get("metadata"), spec).into())
-                }
+                Kind::GatewayClass => Spec::Class(Class::decode(metadata, spec)),
+                Kind::Gateway => Spec::Gateway(Gateway::decode(metadata, spec).into()),
+                Kind::ListenerSet => Spec::ListenerSet(ListenerSet::decode(metadata, spec).into()),
                 Kind::ReferenceGrant => Spec::ReferenceGrant(ReferenceGrant::decode(spec)),
                 Kind::BackendTlsPolicy => {
                     Spec::BackendTlsPolicy(BackendTlsPolicy::decode(spec).into())
                 }
-                _ => Spec::Route(Route::decode(kind, &root.get("metadata"), spec)),
+                _ => Spec::Route(Route::decode(kind, metadata, spec)),
             },
             status: root
                 .get("status")
@@ -93,19 +87,10 @@ impl Resource {
     /// Whether the two would be served alike.
     pub fn is_equivalent(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.meta, &other.meta);
-        (
-            &self.spec,
-            &self.labels,
-            &ours.uid,
-            ours.created,
-            &ours.problems,
-        ) == (
-            &other.spec,
-            &other.labels,
-            &theirs.uid,
-            theirs.created,
-            &theirs.problems,
-        )
+        self.spec == other.spec
+            && self.labels == other.labels
+            && (&ours.uid, ours.created) == (&theirs.uid, theirs.created)
+            && ours.problems == theirs.problems
     }
 
     /// Empty unless this is a Gateway or a ListenerSet.
@@ -160,8 +145,4 @@ fn names(list: &Field<'_>) -> Box<[Name]> {
 /// must not mean that.
 fn name_or_blank(field: &Field<'_>) -> Option<Name> {
     field.name().or_else(|| field.any_text())
-}
-
-fn each<T>(list: &Field<'_>, read: impl Fn(&Field<'_>) -> T) -> Box<[T]> {
-    list.items().map(|item| read(&item)).collect()
 }

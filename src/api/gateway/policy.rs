@@ -1,7 +1,7 @@
 //! ReferenceGrant and BackendTLSPolicy, which apply to other objects.
 
 use super::reference::kind;
-use super::{Reference, each, name_or_blank, one_of};
+use super::{Reference, name_or_blank, one_of};
 use crate::api::{Field, Kind, ObjectKey};
 use crate::model::Name;
 
@@ -31,18 +31,14 @@ impl ReferenceGrant {
         let named = |item: &Field<'_>, other| {
             item.allow_only(&["group", "kind", other]);
             item.get("kind").required().name()?;
-            Some((
-                kind(item, Kind::Service).ok()?,
-                name_or_blank(&item.get(other)),
-            ))
+            let kind = kind(item, Kind::Service).ok()?;
+            Some((kind, name_or_blank(&item.get(other))))
         };
         Self {
             from: spec.get("from").required().valid_items(|item| {
                 item.get("group").required();
-                Some((
-                    named(item, "namespace")?.0,
-                    item.get("namespace").required().name()?,
-                ))
+                let (kind, _) = named(item, "namespace")?;
+                Some((kind, item.get("namespace").required().name()?))
             }),
             to: spec
                 .get("to")
@@ -82,14 +78,10 @@ impl BackendTlsPolicy {
             }
         };
         Self {
-            targets: each(&spec.get("targetRefs").required(), |item| {
+            targets: spec.get("targetRefs").required().each(|item| {
                 let mut target = local(item, Kind::Service);
                 // Ignoring such a target would send in plain text what was meant to be encrypted.
-                if target
-                    .kind
-                    .as_ref()
-                    .is_err_and(|kind| resembles_service(kind))
-                {
+                if matches!(&target.kind, Err(kind) if resembles_service(kind)) {
                     item.get("kind").invalid(
                         "seems to mean Service, but it or the group is misspelt",
                         "write `kind: Service` and `group: \"\"`",
@@ -98,16 +90,12 @@ impl BackendTlsPolicy {
                 }
                 target
             }),
-            cas: each(&validation.get("caCertificateRefs"), |item| {
-                local(item, Kind::ConfigMap)
-            }),
+            cas: validation
+                .get("caCertificateRefs")
+                .each(|item| local(item, Kind::ConfigMap)),
             trusts_system: one_of(&validation.get("wellKnownCACertificates"), &["System"])
                 .is_some(),
-            hostname: validation
-                .get("hostname")
-                .required()
-                .name()
-                .unwrap_or_default(),
+            hostname: validation.required_name("hostname"),
             subject_alt_names: validation.get("subjectAltNames").valid_items(|item| {
                 item.allow_only(&["type", "hostname", "uri"]);
                 match one_of(&item.get("type").required(), &["Hostname", "URI"])? {

@@ -21,7 +21,7 @@ impl Reference {
         Self {
             kind: kind(field, default),
             namespace: field.get("namespace").name(),
-            name: field.get("name").required().name().unwrap_or_default(),
+            name: field.required_name("name"),
             section: field.get("sectionName").name(),
             port: field.get("port").port(),
             line: field.line(),
@@ -56,10 +56,7 @@ pub(super) fn kind(field: &Field<'_>, default: Kind) -> Result<Kind, Name> {
         None | Some("core") => "",
         Some(group) => group,
     };
-    let is_named = |kind: &Kind| {
-        let [version, known, _] = kind.resource();
-        known == name && version.split_once('/').map_or("", |(own, _)| own) == group
-    };
+    let is_named = |kind: &Kind| kind.resource()[1] == name && kind.group() == group;
     let unknown = || format!("{name}.{group}").trim_end_matches('.').into();
     Kind::ALL
         .into_iter()

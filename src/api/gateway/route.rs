@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Filter, Reference, each, names, one_of};
+use super::{Filter, Reference, names, one_of};
 use crate::api::{Annotation, Field, Kind, Time};
 use crate::model::Name;
 
@@ -105,9 +105,9 @@ impl Route {
         let fields = ["parentRefs", "rules", "useDefaultGateways", "hostnames"];
         let has_hostnames = !matches!(kind, Kind::TcpRoute | Kind::UdpRoute);
         spec.allow_only(&fields[..3 + usize::from(has_hostnames)]);
-        let parents = each(&spec.get("parentRefs"), |item| {
-            Reference::decode(item, Kind::Gateway, &["sectionName", "port"])
-        });
+        let parents = spec
+            .get("parentRefs")
+            .each(|item| Reference::decode(item, Kind::Gateway, &["sectionName", "port"]));
         let hostnames = has_hostnames.then(|| names(&spec.get("hostnames")));
         let list = spec.get("rules");
         let is_empty = list.items().next().is_none();
@@ -118,7 +118,7 @@ impl Route {
             hostnames: hostnames.unwrap_or_default(),
             rules: match is_empty {
                 true => [Rule::default()].into(),
-                false => each(&list, |rule| Rule::decode(kind, rule)),
+                false => list.each(|rule| Rule::decode(kind, rule)),
             },
             is_malformed,
         }
@@ -145,12 +145,12 @@ impl Rule {
         let settings = Settings::decode(rule);
         Self {
             name: rule.get("name").name(),
-            matches: each(&rule.get("matches"), |item| match kind {
+            matches: rule.get("matches").each(|item| match kind {
                 Kind::GrpcRoute => Match::decode_grpc(item),
                 _ => Match::decode_http(item),
             }),
             filters: rule.get("filters").valid_items(Filter::decode),
-            backends: each(&rule.get("backendRefs"), |item| BackendRef {
+            backends: rule.get("backendRefs").each(|item| BackendRef {
                 target: Reference::decode(item, Kind::Service, &["port", "weight", "filters"]),
                 weight: item.get("weight").count().unwrap_or(1),
                 filters: item.get("filters").valid_items(Filter::decode),
@@ -184,8 +184,8 @@ impl Match {
                 _ => PathMatcher::Prefix(value),
             },
             method: one_of(&field.get("method"), &METHODS),
-            headers: each(&field.get("headers"), ValueMatcher::decode),
-            queries: each(&field.get("queryParams"), ValueMatcher::decode),
+            headers: field.get("headers").each(ValueMatcher::decode),
+            queries: field.get("queryParams").each(ValueMatcher::decode),
         }
     }
 
@@ -199,7 +199,7 @@ impl Match {
                 method: method.get("method").name(),
                 is_regex: is_regex(&method),
             },
-            headers: each(&field.get("headers"), ValueMatcher::decode),
+            headers: field.get("headers").each(ValueMatcher::decode),
             ..Self::default()
         }
     }
@@ -209,8 +209,8 @@ impl ValueMatcher {
     fn decode(field: &Field<'_>) -> Self {
         field.allow_only(&["type", "name", "value"]);
         Self {
-            name: field.get("name").required().name().unwrap_or_default(),
-            value: field.get("value").required().name().unwrap_or_default(),
+            name: field.required_name("name"),
+            value: field.required_name("value"),
             is_regex: is_regex(field),
         }
     }
@@ -221,7 +221,6 @@ impl Settings {
         let (timeouts, retry) = (rule.get("timeouts"), rule.get("retry"));
         timeouts.allow_only(&["request", "backendRequest"]);
         retry.allow_only(&["codes", "attempts", "backoff"]);
-        let session = rule.get("sessionPersistence");
         Self {
             request_timeout: duration(&timeouts.get("request")),
             backend_timeout: duration(&timeouts.get("backendRequest")),
@@ -232,7 +231,7 @@ impl Settings {
                 attempts: retry.get("attempts").count(),
                 backoff: duration(&retry.get("backoff")),
             }),
-            session: session.is_present().then(|| Session::decode(&session)),
+            session: rule.get("sessionPersistence").if_present(Session::decode),
         }
     }
 }

@@ -1,4 +1,4 @@
-use super::{each, names, one_of};
+use super::{names, one_of};
 use crate::api::Field;
 use crate::model::Name;
 
@@ -55,12 +55,12 @@ pub(in crate::api) fn selector(field: &Field<'_>) -> Box<[Requirement]> {
         values: Some([value].into()),
         is_negated: false,
     });
-    let expressions = each(&field.get("matchExpressions"), |item| {
+    let expressions: Vec<_> = field.get("matchExpressions").each(|item| {
         item.allow_only(&["key", "operator", "values"]);
         let operators = ["In", "NotIn", "Exists", "DoesNotExist"];
         let operator = one_of(&item.get("operator").required(), &operators);
         Requirement {
-            key: item.get("key").required().name().unwrap_or_default(),
+            key: item.required_name("key"),
             values: matches!(operator, Some("In" | "NotIn"))
                 .then(|| names(&item.get("values").required())),
             is_negated: matches!(operator, Some("NotIn" | "DoesNotExist")),

@@ -3,7 +3,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::each;
 use crate::api::Field;
 use crate::model::Name;
 
@@ -102,11 +101,7 @@ impl Status {
     }
 
     pub(super) fn decode(status: &Field<'_>) -> Self {
-        let entries = |key| {
-            Some(status.get(key))
-                .filter(Field::is_present)
-                .map(|list| each(&list, entry).into())
-        };
+        let entries = |key| status.get(key).if_present(|list| list.each(entry));
         let address = |item: &Field<'_>| Address {
             kind: text(item, "type"),
             value: text(item, "value"),
@@ -115,11 +110,11 @@ impl Status {
             name: text(item, "name"),
         };
         Self {
-            addresses: each(&status.get("addresses"), address).into(),
+            addresses: status.get("addresses").each(address),
             attached_listener_sets: status.get("attachedListenerSets").count(),
             conditions: conditions(status),
-            listeners: each(&status.get("listeners"), listener).into(),
-            supported_features: each(&status.get("supportedFeatures"), feature).into(),
+            listeners: status.get("listeners").each(listener),
+            supported_features: status.get("supportedFeatures").each(feature),
             parents: entries("parents"),
             ancestors: entries("ancestors"),
         }
@@ -145,7 +140,7 @@ fn conditions(owner: &Field<'_>) -> Vec<Condition> {
         observed_generation: item.get("observedGeneration").parse(""),
         last_transition_time: text(item, "lastTransitionTime"),
     };
-    each(&owner.get("conditions"), condition).into()
+    owner.get("conditions").each(condition)
 }
 
 fn listener(field: &Field<'_>) -> Listener {
@@ -155,7 +150,7 @@ fn listener(field: &Field<'_>) -> Listener {
     };
     Listener {
         name: text(field, "name"),
-        supported_kinds: each(&field.get("supportedKinds"), kind).into(),
+        supported_kinds: field.get("supportedKinds").each(kind),
         attached_routes: field.get("attachedRoutes").count().unwrap_or_default(),
         conditions: conditions(field),
     }

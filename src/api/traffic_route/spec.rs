@@ -129,16 +129,14 @@ impl Spec {
         spec.allow_only(&["className", "domain", "port", "tls", "rollout", "traffic"]);
         let (tls, rollout) = (spec.get("tls"), spec.get("rollout"));
         tls.allow_only(&["secretName"]);
-        let secret = tls
-            .is_present()
-            .then(|| tls.get("secretName").required().name());
+        let secret = tls.if_present(|tls| tls.get("secretName").required().name());
         Self {
             class_name: spec.get("className").name(),
             domain: spec.get("domain").name(),
             domain_line: spec.get("domain").line(),
             port: spec.get("port").port_ref().unwrap_or_default(),
             tls: secret.flatten().map(|secret_name| Tls { secret_name }),
-            rollout: rollout.is_present().then(|| Rollout::decode(&rollout)),
+            rollout: rollout.if_present(Rollout::decode),
             traffic: decode_traffic(&spec.get("traffic").required()),
         }
     }
@@ -158,14 +156,11 @@ fn decode_traffic(traffic: &Field<'_>) -> Vec<Target> {
     let mut names = BTreeSet::new();
     let read = |field: Field<'_>| {
         let target = Target::decode(&field);
-        if let Some(name) = target
-            .name
-            .clone()
-            .filter(|name| !names.insert(name.clone()))
+        if let Some(name) = &target.name
+            && !names.insert(name.clone())
         {
-            field
-                .get("name")
-                .invalid(&format!("{} is used twice", Quoted(&name)), "rename one");
+            let message = format!("{} is used twice", Quoted(name));
+            field.get("name").invalid(&message, "rename one");
         }
         target
     };
@@ -199,23 +194,18 @@ impl Rollout {
             field.invalid("is more than a year", "shorten it");
         }
         let limit = rollout.get("abortAboveErrorPercent");
+        let percentage = |text: &str| {
+            let number = text.parse().ok()?;
+            (0.0..=100.0)
+                .contains(&number)
+                .then_some(Percentage(number))
+        };
         Self {
             duration: duration.filter(|Time(time)| *time <= MAX_DURATION),
-            abort_above_error_percent: limit.parse("a number from 0 to 100, without a % sign"),
+            abort_above_error_percent: limit
+                .parse_with("a number from 0 to 100, without a % sign", percentage),
             paused: rollout.get("paused").flag().unwrap_or_default(),
         }
-    }
-}
-
-impl std::str::FromStr for Percentage {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let number = text.parse().map_err(drop)?;
-        (0.0..=100.0)
-            .contains(&number)
-            .then_some(Self(number))
-            .ok_or(())
     }
 }
 
