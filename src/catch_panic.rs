@@ -12,7 +12,7 @@ pub(crate) fn catch_panic<T>(
 ) -> Option<T> {
     let work = || {
         #[cfg(test)]
-        sabotage::strike(stage, &subject);
+        fault_injection::panic_if_armed(stage, &subject);
         work()
     };
     catch_unwind(AssertUnwindSafe(work))
@@ -22,17 +22,17 @@ pub(crate) fn catch_panic<T>(
 
 /// No input is known to cause a panic, so tests inject a panic here.
 #[cfg(test)]
-pub(crate) mod sabotage {
+pub(crate) mod fault_injection {
     use std::cell::Cell;
     use std::fmt::Display;
 
     thread_local!(static TARGET: Cell<(&'static str, &'static str)> = const { Cell::new(("", "")) });
 
-    pub(crate) fn plant(stage: &'static str, part_of_subject: &'static str) {
+    pub(crate) fn arm(stage: &'static str, part_of_subject: &'static str) {
         TARGET.set((stage, part_of_subject));
     }
 
-    pub(super) fn strike(stage: &str, subject: &dyn Display) {
+    pub(super) fn panic_if_armed(stage: &str, subject: &dyn Display) {
         let (target_stage, part) = TARGET.get();
         assert!(stage != target_stage || !subject.to_string().contains(part));
     }

@@ -12,18 +12,18 @@ use serde_json::{Value, json};
 
 use super::{Admin, Stage, assets, text, typed};
 use crate::api::Quoted;
-use crate::inspect::lists::Window;
+use crate::inspect::lists::ListQuery;
 use crate::inspect::{ExplainQuery, Inspector};
 use crate::model::Networks;
 use crate::telemetry::{BUCKET_MICROS, ControlState};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
-const USUAL_ITEMS: usize = 100;
-const MAX_ITEMS: usize = 500;
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 500;
 
-pub(super) fn has(path: &str) -> bool {
+pub(super) fn is_api_path(path: &str) -> bool {
     path == "/" || path.starts_with("/api/") || path.starts_with("/page/")
 }
 
@@ -43,7 +43,7 @@ pub(super) fn is_allowed(headers: &HeaderMap, peer: SocketAddr, allowed: &Networ
     }
 }
 
-pub(super) fn answer(uri: &Uri, admin: &Admin) -> Response<String> {
+pub(super) fn respond(uri: &Uri, admin: &Admin) -> Response<String> {
     let mut response = match uri.path() {
         "/" => file("index.html"),
         path if let Some(name) = path.strip_prefix("/page/") => file(name),
@@ -54,15 +54,15 @@ pub(super) fn answer(uri: &Uri, admin: &Admin) -> Response<String> {
         },
     }
     .unwrap_or_else(|| text(StatusCode::NOT_FOUND, "there is no such page\n"));
-    let guards = [
-        (CONTENT_SECURITY_POLICY, POLICY),
+    let security_headers = [
+        (CONTENT_SECURITY_POLICY, CSP),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "no-referrer"),
         (CACHE_CONTROL, "no-store"),
     ];
     response
         .headers_mut()
-        .extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        .extend(security_headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
@@ -86,21 +86,21 @@ fn data(path: &str, query: &str, admin: &Admin) -> Result<Option<Value>, String>
         }
         "/api/explain" => json!(inspector.explain(&ExplainQuery::from_query(query)?)?),
         "/api/page/overview" => overview(admin, &inspector),
-        "/api/page/routes" => inspector.routes(&window(query)?),
-        "/api/page/problems" => inspector.problems(&window(query)?),
-        "/api/page/backends" => inspector.backends(&window(query)?),
-        "/api/page/splits" => inspector.splits(&window(query)?, metrics),
-        "/api/page/certificates" => inspector.certificates(&window(query)?),
-        "/api/page/failures" => inspector.failures(&window(query)?, metrics),
+        "/api/page/routes" => inspector.routes(&list_query(query)?),
+        "/api/page/problems" => inspector.problems(&list_query(query)?),
+        "/api/page/backends" => inspector.backends(&list_query(query)?),
+        "/api/page/splits" => inspector.splits(&list_query(query)?, metrics),
+        "/api/page/certificates" => inspector.certificates(&list_query(query)?),
+        "/api/page/failures" => inspector.failures(&list_query(query)?, metrics),
         _ => return Ok(None),
     }))
 }
 
-fn window(query: &str) -> Result<Window, String> {
-    let mut window = Window {
+fn list_query(query: &str) -> Result<ListQuery, String> {
+    let mut list_query = ListQuery {
         words: Vec::new(),
         offset: 0,
-        limit: USUAL_ITEMS,
+        limit: DEFAULT_LIMIT,
     };
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         let not_a_number = |_| format!("{name}: {} is not a number", Quoted(&value));
@@ -108,14 +108,14 @@ fn window(query: &str) -> Result<Window, String> {
         match &*name {
             "q" => {
                 let words = value.split_whitespace().take(16);
-                window.words = words.map(str::to_lowercase).collect();
+                list_query.words = words.map(str::to_lowercase).collect();
             }
-            "offset" => window.offset = number()?,
-            "limit" => window.limit = number()?.min(MAX_ITEMS),
+            "offset" => list_query.offset = number()?,
+            "limit" => list_query.limit = number()?.min(MAX_LIMIT),
             _ => {}
         }
     }
-    Ok(window)
+    Ok(list_query)
 }
 
 /// The statuses as this replica computes them, whether or not they are stored in the cluster.

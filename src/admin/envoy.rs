@@ -3,7 +3,7 @@
 use http::{Method, Request, Response, StatusCode};
 use tokio::sync::mpsc;
 
-use super::{Admin, Stage, allowing_only, metrics_page, text};
+use super::{Admin, Stage, method_not_allowed, metrics_page, text};
 
 pub(crate) struct EnvoyPaths {
     pub(crate) drains: mpsc::Sender<DrainRequest>,
@@ -17,7 +17,7 @@ pub(crate) struct DrainRequest {
 }
 
 impl EnvoyPaths {
-    pub(super) fn answer<B>(
+    pub(super) fn respond<B>(
         &self,
         request: &Request<B>,
         admin: &Admin,
@@ -36,12 +36,12 @@ impl EnvoyPaths {
             "/ready" => match stage {
                 Stage::Starting => text(StatusCode::SERVICE_UNAVAILABLE, "INITIALIZING\n"),
                 Stage::Ready => text(StatusCode::OK, "LIVE\n"),
-                Stage::Leaving => text(StatusCode::SERVICE_UNAVAILABLE, "DRAINING\n"),
+                Stage::Draining => text(StatusCode::SERVICE_UNAVAILABLE, "DRAINING\n"),
             },
             "/stats/prometheus" => stats(),
             "/stats" if parameters.any(|parameter| parameter == "format=prometheus") => stats(),
             "/drain_listeners" if request.method() == Method::POST => self.drain(parameters),
-            "/drain_listeners" => allowing_only("POST", "this needs POST\n"),
+            "/drain_listeners" => method_not_allowed("POST", "this needs POST\n"),
             _ => return None,
         })
     }

@@ -37,7 +37,7 @@ use reserve::{ReservedListener, is_exhaustion};
 use watchdog::Watchdog;
 
 const MAX_CONNECTIONS: usize = 256;
-const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
 
@@ -46,7 +46,8 @@ const ERROR_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) enum Stage {
     Starting,
     Ready,
-    Leaving,
+    #[serde(rename = "leaving")]
+    Draining,
 }
 
 pub(crate) struct Admin {
@@ -54,7 +55,7 @@ pub(crate) struct Admin {
     stage: watch::Sender<Stage>,
     watchdog: Watchdog,
     /// Allows one expensive response to be computed at a time, off the thread that serves probes.
-    turn: Arc<Semaphore>,
+    search_permit: Arc<Semaphore>,
 }
 
 pub(crate) struct Options {
@@ -64,7 +65,7 @@ pub(crate) struct Options {
     /// Health checks from these peers may come with or without a PROXY header.
     pub(crate) load_balancers: Networks,
     /// The networks, besides loopback, that may see the page and `/api`.
-    pub(crate) viewers: Networks,
+    pub(crate) allowed_networks: Networks,
     pub(crate) envoy: Option<EnvoyPaths>,
 }
 
@@ -74,7 +75,7 @@ impl Admin {
             options,
             stage: watch::Sender::new(Stage::Starting),
             watchdog: Watchdog::default(),
-            turn: Semaphore::new(1).into(),
+            search_permit: Semaphore::new(1).into(),
         })
     }
 
@@ -164,29 +165,33 @@ impl Admin {
             proxy_protocol::read(&mut socket).await.ok()?;
         }
         let service =
-            service_fn(|request| self.clone().answer(request, peer).map(Ok::<_, Infallible>));
+            service_fn(|request| self.clone().respond(request, peer).map(Ok::<_, Infallible>));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_TIMEOUT)
+            .header_read_timeout(HEADER_TIMEOUT)
             .keep_alive(false)
             .serve_connection(TokioIo::new(socket), service);
         connection.await.ok()
     }
 
-    async fn answer<B>(self: Arc<Self>, request: Request<B>, peer: SocketAddr) -> Response<String> {
+    async fn respond<B>(
+        self: Arc<Self>,
+        request: Request<B>,
+        peer: SocketAddr,
+    ) -> Response<String> {
         if let Some(envoy) = &self.options.envoy
-            && let Some(response) = envoy.answer(&request, &self)
+            && let Some(response) = envoy.respond(&request, &self)
         {
             return response;
         }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            return allowing_only("GET, HEAD", "the admin port is read-only\n");
+            return method_not_allowed("GET, HEAD", "the admin port is read-only\n");
         }
         match request.uri().path() {
             "/metrics" => metrics_page(self.prometheus()),
-            path if !api::has(path) => self.respond_to_probe(path),
-            _ if api::is_allowed(request.headers(), peer, &self.options.viewers) => {
-                self.respond_to_viewer(request.uri().clone()).await
+            path if !api::is_api_path(path) => self.respond_to_probe(path),
+            _ if api::is_allowed(request.headers(), peer, &self.options.allowed_networks) => {
+                self.serve_api(request.uri().clone()).await
             }
             _ => text(
                 StatusCode::FORBIDDEN,
@@ -196,11 +201,12 @@ impl Admin {
     }
 
     /// Runs on another thread, so that a search cannot delay a probe.
-    async fn respond_to_viewer(self: Arc<Self>, uri: Uri) -> Response<String> {
-        let turn = self.turn.clone().acquire_owned().await;
-        let answering = tokio::task::spawn_blocking(move || (api::answer(&uri, &self), turn).0);
+    async fn serve_api(self: Arc<Self>, uri: Uri) -> Response<String> {
+        let search_permit = self.search_permit.clone().acquire_owned().await;
+        let responding =
+            tokio::task::spawn_blocking(move || (api::respond(&uri, &self), search_permit).0);
         let bug = "this request triggered a bug in Gunwale\n";
-        (answering.await).unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, bug))
+        (responding.await).unwrap_or_else(|_| text(StatusCode::INTERNAL_SERVER_ERROR, bug))
     }
 
     fn respond_to_probe(&self, path: &str) -> Response<String> {
@@ -212,10 +218,12 @@ impl Admin {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "a worker is stuck\n")
             }
             "/healthz" => text(StatusCode::OK, "ok\n"),
-            "/readyz" if let Some(rights) = self.missing_rights() => unavailable(&rights),
+            "/readyz" if let Some(permissions) = self.missing_permissions() => {
+                unavailable(&permissions)
+            }
             "/readyz" if stage == Stage::Ready => text(StatusCode::OK, "ready\n"),
-            "/readyz" if stage == Stage::Leaving => unavailable("shutting down\n"),
-            "/readyz" if control.is_held_back.load(Relaxed) => {
+            "/readyz" if stage == Stage::Draining => unavailable("shutting down\n"),
+            "/readyz" if control.is_config_map_refused.load(Relaxed) => {
                 unavailable("the controller's ConfigMap cannot be applied; see the log\n")
             }
             "/readyz" => unavailable("waiting for the first sync\n"),
@@ -229,10 +237,10 @@ impl Admin {
         }
     }
 
-    fn missing_rights(&self) -> Option<String> {
-        let rights = self.options.metrics.control.missing_rights.lock();
-        let line = |right| format!("the service account lacks the right to {right}\n");
-        (!rights.is_empty()).then(|| rights.iter().map(line).collect())
+    fn missing_permissions(&self) -> Option<String> {
+        let permissions = self.options.metrics.control.missing_permissions.lock();
+        let line = |permission| format!("the service account lacks the right to {permission}\n");
+        (!permissions.is_empty()).then(|| permissions.iter().map(line).collect())
     }
 }
 
@@ -240,7 +248,7 @@ fn metrics_page(body: String) -> Response<String> {
     typed("text/plain; version=0.0.4; charset=utf-8", body)
 }
 
-fn allowing_only(methods: &'static str, body: &str) -> Response<String> {
+fn method_not_allowed(methods: &'static str, body: &str) -> Response<String> {
     let mut response = text(StatusCode::METHOD_NOT_ALLOWED, body);
     response
         .headers_mut()

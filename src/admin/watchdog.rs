@@ -38,7 +38,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_stuck_worker_is_unhealthy_until_its_next_heartbeat() {
         let (watchdog, workers) = (Watchdog::default(), <[WorkerMetrics; 2]>::default());
-        let story = async {
+        let scenario = async {
             for (beating, is_healthy) in [(2, true), (1, false), (2, true)] {
                 for _ in 0..=2 * MAX_SILENCE.as_secs() {
                     workers[..beating]
@@ -49,6 +49,6 @@ mod tests {
                 assert_eq!(watchdog.is_healthy(), is_healthy);
             }
         };
-        tokio::select! { () = watchdog.watch(&workers) => {}, () = story => {} }
+        tokio::select! { () = watchdog.watch(&workers) => {}, () = scenario => {} }
     }
 }

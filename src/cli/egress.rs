@@ -9,9 +9,9 @@ use std::time::Duration;
 use super::flags::backends::dns_server;
 use super::flags::sources::InputArgs;
 use super::flags::units::duration;
-use super::serve::{Plan, ServeArgs, serve};
+use super::serve::{ProxyConfig, ServeArgs, serve};
 use super::{Failure, bad_input};
-use crate::control::{EgressResolver, Local};
+use crate::control::{EgressResolver, StaticSource};
 use crate::translate::{AllowedDestination, Role, allowance_changes, egress_listener};
 
 #[derive(Debug, clap::Args)]
@@ -61,13 +61,13 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         (control.serving.role, control.serving.traffic_routes) = (Role::Egress, false);
         control
     });
-    let plan = Plan {
+    let config = ProxyConfig {
         admin: Some(args.admin),
         control,
-        local: Some(Local::new(Box::new(move |_| changes.clone()))),
+        local: Some(StaticSource::new(Box::new(move |_| changes.clone()))),
         resolver: Some(Arc::new(resolver)),
         drain_delay: args.drain_delay,
-        ..Plan::new(vec![egress_listener(args.http)], args.serve)
+        ..ProxyConfig::new(vec![egress_listener(args.http)], args.serve)
     };
-    serve(plan, |_| {})
+    serve(config, |_| {})
 }

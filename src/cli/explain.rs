@@ -89,7 +89,7 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
     if let Some(server) = args.server {
         return Ok(runtime.block_on(ask(server.trim(), &query))?);
     }
-    let (options, listeners) = args.edge.assume_controller();
+    let (options, listeners) = args.edge.into_offline_options();
     let reads_gateways = options.serving.gateways.is_some();
     let snapshot = runtime.block_on(Snapshot::take(options))?;
     let mut explanation =
@@ -128,13 +128,13 @@ async fn ask(server: &str, query: &ExplainQuery) -> Result<Explanation, String> 
     let response = response
         .unwrap_or_else(|_| Err("it timed out".into()))
         .map_err(|cause| format!("cannot ask {base}: {cause}"))?;
-    let said = String::from_utf8_lossy(&response.body[..response.body.len().min(1000)])
+    let body = String::from_utf8_lossy(&response.body[..response.body.len().min(1000)])
         .replace(char::is_control, " ");
     match response.status {
         StatusCode::OK if let Ok(explanation) = serde_json::from_slice(&response.body) => {
             Ok(explanation)
         }
-        StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN => Err(said.trim().to_owned()),
+        StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN => Err(body.trim().to_owned()),
         status => Err(format!(
             "{base} answered {status} with no explanation; is it Gunwale's admin port?"
         )),

@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::Failure;
 use super::flags::backends::BackendArgs;
 use super::flags::edge::EdgeArgs;
-use super::flags::nginx::RunningArgs;
+use super::flags::nginx::NginxServeArgs;
 use super::flags::publish::PublishArgs;
 use super::flags::units::duration;
-use super::serve::{Plan, ServeArgs, serve};
+use super::serve::{ProxyConfig, ServeArgs, serve};
 
 const ADMIN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 9901);
 
@@ -47,7 +47,7 @@ pub(super) struct Args {
     edge: EdgeArgs,
 
     #[command(flatten)]
-    running: RunningArgs,
+    running: NginxServeArgs,
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
@@ -58,17 +58,17 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let (mut control, listeners) = args.edge.into_options(http, https, writes);
     args.backends.apply(&mut control);
     if let Some(compat) = &mut control.serving.compat {
-        compat.logs_as_nginx = !args.serve.names_access_log();
+        compat.logs_as_nginx = !args.serve.has_access_log_flag();
     }
-    let controller = args.running.apply(&mut control);
-    let plan = Plan {
+    let nginx_labels = args.running.apply(&mut control);
+    let config = ProxyConfig {
         control: Some(control),
         max_service_requests: args.backends.max_service_requests,
         zone_spill_requests: args.backends.zone_spill_requests,
         admin: Some(admin),
-        controller,
+        nginx_labels,
         drain_delay: args.drain_delay,
-        ..Plan::new(listeners, args.serve)
+        ..ProxyConfig::new(listeners, args.serve)
     };
-    serve(plan, |_| {})
+    serve(config, |_| {})
 }

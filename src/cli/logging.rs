@@ -9,7 +9,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::telemetry::OwnLog;
+use crate::telemetry::ProcessLog;
 
 const EXIT_LIMIT: Duration = Duration::from_secs(2);
 
@@ -18,7 +18,7 @@ pub(super) fn start(level: LevelFilter) {
     let targets = Targets::new().with_target("gunwale", level);
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)
-        .with_writer(|| OwnLog)
+        .with_writer(|| ProcessLog)
         .log_internal_errors(false);
     tracing_subscriber::registry()
         .with(targets)
@@ -31,7 +31,7 @@ pub(super) struct Queued(());
 
 impl Queued {
     pub(super) fn start() -> io::Result<Self> {
-        OwnLog::stop_blocking()?;
+        ProcessLog::start_thread()?;
         // The process survives most panics, and the default hook would block on a slow log reader.
         std::panic::set_hook(Box::new(report));
         Ok(Self(()))
@@ -40,7 +40,7 @@ impl Queued {
 
 impl Drop for Queued {
     fn drop(&mut self) {
-        OwnLog::settle(EXIT_LIMIT);
+        ProcessLog::wait_until_written(EXIT_LIMIT);
     }
 }
 
@@ -51,5 +51,5 @@ fn report(panic: &PanicHookInfo<'_>) {
     if backtrace.status() == BacktraceStatus::Captured {
         text += &backtrace.to_string();
     }
-    let _ = OwnLog.write_all(text.as_bytes());
+    let _ = ProcessLog.write_all(text.as_bytes());
 }

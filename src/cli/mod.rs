@@ -25,7 +25,7 @@ use tracing::level_filters::LevelFilter;
 
 pub use flags::limits::default_limits;
 
-use crate::telemetry::OwnLog;
+use crate::telemetry::ProcessLog;
 
 /// Why a command failed. The message is empty if the command has already printed the cause.
 struct Failure {
@@ -166,7 +166,7 @@ fn print_completions(shell: clap_complete::Shell) -> Result<(), Failure> {
 
 fn report(failure: Failure) -> ExitCode {
     // Wait for queued log lines, however long it takes, so that the error is printed last.
-    OwnLog::settle(Duration::MAX);
+    ProcessLog::wait_until_written(Duration::MAX);
     for line in failure.message.lines() {
         let _ = writeln!(std::io::stderr(), "error: {line}");
     }

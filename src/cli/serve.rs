@@ -25,11 +25,11 @@ use super::flags::peers::network;
 use super::flags::units::duration;
 use super::{Failure, bad_input, failed};
 use crate::admin::{self, Admin, Stage};
-use crate::control::{self, Control, Local, SharedReports};
+use crate::control::{self, Control, SharedReports, StaticSource};
 use crate::model::{Listener, Networks};
 use crate::proxy::{self, Limits, Proxy};
 use crate::table::Publisher;
-use crate::telemetry::{Controller, Exporter, LogFormat, LogOutput, Metrics, TraceSettings};
+use crate::telemetry::{Exporter, LogFormat, LogOutput, Metrics, NginxLabels, TraceSettings};
 use crate::upstream::{PoolLimits, Resolver};
 
 const MAX_DEFAULT_WORKERS: usize = 8;
@@ -68,26 +68,26 @@ enum AccessLog {
 }
 
 impl ServeArgs {
-    pub(super) fn names_access_log(&self) -> bool {
+    pub(super) fn has_access_log_flag(&self) -> bool {
         self.access_log.is_some()
     }
 }
 
-pub(super) struct Plan {
+pub(super) struct ProxyConfig {
     pub(super) listeners: Vec<Listener>,
     pub(super) admin: Option<SocketAddr>,
     /// `control` supplies the routes from Kubernetes objects, and `local` supplies the other routes.
     pub(super) control: Option<control::Options>,
-    pub(super) local: Option<Local>,
+    pub(super) local: Option<StaticSource>,
     pub(super) resolver: Option<Arc<dyn Resolver>>,
     pub(super) max_service_requests: Option<u32>,
     pub(super) zone_spill_requests: u32,
     /// After SIGTERM, the proxy keeps serving while any of these addresses accepts connections.
-    pub(super) outlives: Vec<SocketAddr>,
+    pub(super) app_addresses: Vec<SocketAddr>,
     pub(super) drain_delay: Duration,
     /// Gives the admin port Envoy's paths.
     pub(super) drains: Option<Drains>,
-    pub(super) controller: Option<Controller>,
+    pub(super) nginx_labels: Option<NginxLabels>,
     pub(super) settings: Settings,
 }
 
@@ -95,7 +95,7 @@ pub(super) struct Settings {
     pub(super) workers: Option<u16>,
     pub(super) access_log: Option<LogFormat>,
     pub(super) drain_timeout: Duration,
-    pub(super) admin_viewers: Networks,
+    pub(super) admin_allow: Networks,
     pub(super) limits: Limits,
 }
 
@@ -109,13 +109,13 @@ impl From<ServeArgs> for Settings {
                 AccessLog::Off => None,
             },
             drain_timeout: args.drain_timeout,
-            admin_viewers: Networks(args.admin_allow.into_iter().flatten().collect()),
+            admin_allow: Networks(args.admin_allow.into_iter().flatten().collect()),
             limits: Limits::from(&args.limits),
         }
     }
 }
 
-impl Plan {
+impl ProxyConfig {
     pub(super) fn new(listeners: Vec<Listener>, settings: impl Into<Settings>) -> Self {
         Self {
             listeners,
@@ -125,10 +125,10 @@ impl Plan {
             resolver: None,
             max_service_requests: None,
             zone_spill_requests: DEFAULT_SPILL_REQUESTS,
-            outlives: Vec::new(),
+            app_addresses: Vec::new(),
             drain_delay: Duration::ZERO,
             drains: None,
-            controller: None,
+            nginx_labels: None,
             settings: settings.into(),
         }
     }
@@ -140,50 +140,52 @@ pub(super) struct Addresses {
     pub(super) admin: Option<SocketAddr>,
 }
 
-pub(super) fn serve(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failure> {
+pub(super) fn serve(config: ProxyConfig, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failure> {
     raise_descriptor_limit();
     let runtime = LocalRuntime::new().map_err(failed)?;
-    let ended = runtime.block_on(run(plan, on_ready));
+    let ended = runtime.block_on(run(config, on_ready));
     runtime.shutdown_background();
     ended
 }
 
-async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failure> {
+async fn run(config: ProxyConfig, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failure> {
     let mut signals = Signals::new().map_err(failed)?;
-    let control = match plan.control {
+    let control = match config.control {
         Some(mut options) => {
-            options.admin = plan.admin;
+            options.admin = config.admin;
             Some(Control::start(options).await.map_err(bad_input)?)
         }
         None => None,
     };
-    let workers = plan.settings.workers;
+    let workers = config.settings.workers;
     let metrics = Metrics::new(workers.map_or_else(default_workers, usize::from));
-    let _ = plan.controller.map(|labels| metrics.controller.set(labels));
+    let _ = config
+        .nginx_labels
+        .map(|labels| metrics.nginx_labels.set(labels));
     let log_output = LogOutput::to_stdout(metrics.clone()).map_err(failed)?;
     let exporter =
         TraceSettings::from_environment().map(|settings| Exporter::start(settings, &metrics));
     let exporter = exporter.transpose().map_err(failed)?;
     let publisher = RefCell::new(Publisher::new(metrics.clone()));
-    let limits = plan.settings.limits;
+    let limits = config.settings.limits;
     // Each request uses a client and a backend connection, so this leaves a quarter of the
     // descriptors free.
     let half = u32::try_from(limits.max_connections.div_ceil(2)).unwrap_or(u32::MAX);
     let options = proxy::Options {
         limits,
         pool_limits: PoolLimits {
-            max_requests: plan.max_service_requests.unwrap_or(half),
-            spill_at: plan.zone_spill_requests,
+            max_requests: config.max_service_requests.unwrap_or(half),
+            spill_at: config.zone_spill_requests,
         },
-        access_log: (plan.settings.access_log).map(|format| (format, log_output.sender())),
+        access_log: (config.settings.access_log).map(|format| (format, log_output.sender())),
         tracer: exporter.as_ref().map(Exporter::tracer),
-        resolver: plan.resolver,
+        resolver: config.resolver,
         metrics: metrics.clone(),
     };
     let proxy =
-        Proxy::start(&plan.listeners, &mut publisher.borrow_mut(), &options).map_err(failed)?;
+        Proxy::start(&config.listeners, &mut publisher.borrow_mut(), &options).map_err(failed)?;
     drop(options);
-    let first = plan.listeners.first();
+    let first = config.listeners.first();
     let load_balancers = first.map(|first| first.peers.proxy_protocol_from.clone());
     let reports = SharedReports::default();
     let admin = Admin::new(admin::Options {
@@ -191,8 +193,8 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failur
         listeners: proxy.listening(),
         reports: reports.clone(),
         load_balancers: load_balancers.unwrap_or_default(),
-        viewers: plan.settings.admin_viewers,
-        envoy: plan.drains.as_ref().map(Drains::paths),
+        allowed_networks: config.settings.admin_allow,
+        envoy: config.drains.as_ref().map(Drains::paths),
     });
     let listen = |address| {
         let cannot_listen =
@@ -201,34 +203,34 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failur
     };
     let addresses = Addresses {
         listeners: proxy.addresses().to_vec(),
-        admin: plan.admin.map(listen).transpose()?,
+        admin: config.admin.map(listen).transpose()?,
     };
-    log_addresses(&plan.listeners, &addresses);
+    log_addresses(&config.listeners, &addresses);
 
-    let (state, leaving, has_materials) = (&metrics.control, Notify::new(), SetOnce::new());
+    let (state, shutdown, static_config_loaded) = (&metrics.control, Notify::new(), SetOnce::new());
     let controlling = async {
         let Some(control) = control else {
-            return drop([state.synced.set(()), state.resigned.set(())]);
+            return drop([state.synced.set(()), state.lease_released.set(())]);
         };
         let publish = |changes| proxy.apply(changes, &mut publisher.borrow_mut());
         control
-            .run(publish, metrics.clone(), reports, leaving.notified())
+            .run(publish, metrics.clone(), reports, shutdown.notified())
             .await;
     };
-    let supplying = async {
-        let Some(local) = plan.local else {
-            return drop(has_materials.set(()));
+    let static_publishing = async {
+        let Some(local) = config.local else {
+            return drop(static_config_loaded.set(()));
         };
         let publish = |changes, is_complete: bool| {
             publisher.borrow_mut().apply(changes);
-            is_complete.then(|| has_materials.set(()));
+            is_complete.then(|| static_config_loaded.set(()));
         };
         local.run(publish, state).await;
     };
     let lifecycle = async {
         let became_ready = async {
             state.synced.wait().await;
-            has_materials.wait().await;
+            static_config_loaded.wait().await;
             proxy.serve();
             admin.set_stage(Stage::Ready);
             info!("ready");
@@ -237,27 +239,27 @@ async fn run(plan: Plan, on_ready: impl FnOnce(&Addresses)) -> Result<(), Failur
         };
         let signal =
             tokio::select! { never = became_ready => never, signal = signals.next() => signal };
-        let was_ready = admin.set_stage(Stage::Leaving) == Stage::Ready;
-        leaving.notify_one();
+        let was_ready = admin.set_stage(Stage::Draining) == Stage::Ready;
+        shutdown.notify_one();
         if was_ready {
             // Ctrl-C at a terminal is meant to stop this process, so it does not wait for the app.
-            let outlives = match signal == SignalKind::terminate() {
-                true => &plan.outlives[..],
+            let app_addresses = match signal == SignalKind::terminate() {
+                true => &config.app_addresses[..],
                 false => &[],
             };
             tokio::select! {
-                () = drain(&proxy, outlives, plan.drain_delay, plan.settings.drain_timeout) => {}
+                () = drain(&proxy, app_addresses, config.drain_delay, config.settings.drain_timeout) => {}
                 _ = signals.next() => warn!("signalled again; stopping now"),
             }
         }
-        let _ = timeout(LEASE_RELEASE_LIMIT, state.resigned.wait()).await;
+        let _ = timeout(LEASE_RELEASE_LIMIT, state.lease_released.wait()).await;
     };
-    let obeying = async {
-        if let Some(drains) = plan.drains {
+    let draining = async {
+        if let Some(drains) = config.drains {
             drains.follow_drain_requests(&proxy).await;
         }
     };
-    let sources = join4(controlling, supplying, obeying, pending::<()>());
+    let sources = join4(controlling, static_publishing, draining, pending::<()>());
     tokio::select! { _ = sources => {}, () = lifecycle => {} }
     proxy.stop().await;
     log_output.finish();
@@ -274,11 +276,11 @@ fn log_addresses(listeners: &[Listener], addresses: &Addresses) {
     info!("listening {}", Vec::from_iter(words).join(" "));
 }
 
-async fn drain(proxy: &Proxy, outlives: &[SocketAddr], delay: Duration, limit: Duration) {
+async fn drain(proxy: &Proxy, app_addresses: &[SocketAddr], delay: Duration, limit: Duration) {
     proxy.announce_shutdown();
-    if !outlives.is_empty() {
+    if !app_addresses.is_empty() {
         info!("waiting for the app to shut down first");
-        let _ = timeout(limit, join_all(outlives.iter().map(until_closed))).await;
+        let _ = timeout(limit, join_all(app_addresses.iter().map(until_closed))).await;
     }
     info!("shutting down; accepting for {delay:?} more");
     sleep(delay).await;

@@ -14,8 +14,8 @@ use super::flags::peers::PeerArgs;
 use super::flags::routes::ClusterDomainArg;
 use super::flags::sources::InputArgs;
 use super::flags::units::{duration, switch};
-use super::serve::{Plan, ServeArgs, serve};
-use crate::control::{Input, Local};
+use super::serve::{ProxyConfig, ServeArgs, serve};
+use crate::control::{Input, StaticSource};
 use crate::model::Name;
 use crate::translate::{
     Credentials, Inbound, Inbounds, OutboundOptions, Role, StaticInputs, outbound_listener,
@@ -106,7 +106,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     });
     // An app that has closed its ports may still make outbound calls for requests in flight.
     let usual_delay = Duration::from_secs(if control.is_some() { 5 } else { 0 });
-    let outlives = inbounds.ports.iter().map(|port| port.app).collect();
+    let app_addresses = inbounds.ports.iter().map(|port| port.app).collect();
     let static_config = move |inputs: &mut StaticInputs| {
         if let Some((ca, [chain, key])) = args.outbound_ca.as_ref().zip(inbounds.pair.as_ref()) {
             let found = inputs.pair_in(chain, key).zip(inputs.ca_bundle_in(ca));
@@ -115,17 +115,17 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         }
         inbounds.changes(inputs)
     };
-    let plan = Plan {
+    let config = ProxyConfig {
         admin: Some(args.admin),
         control,
-        local: Some(Local::new(Box::new(static_config))),
+        local: Some(StaticSource::new(Box::new(static_config))),
         max_service_requests: args.backends.max_service_requests,
         zone_spill_requests: args.backends.zone_spill_requests,
-        outlives,
+        app_addresses,
         drain_delay: args.drain_delay.unwrap_or(usual_delay),
-        ..Plan::new(listeners, args.serve)
+        ..ProxyConfig::new(listeners, args.serve)
     };
-    serve(plan, |_| {})
+    serve(config, |_| {})
 }
 
 /// The pod's namespace. Outside a pod, the first watched namespace.

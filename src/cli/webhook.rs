@@ -20,7 +20,7 @@ use super::serve::Signals;
 use super::{Failure, bad_input, failed};
 use crate::control::Admission;
 use crate::inject::DEFAULT_IMAGE;
-use crate::webhook::{Identity, Injector, Server};
+use crate::webhook::{Injector, Server, ServingCertificate};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -61,12 +61,13 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let identity = Identity::load(args.cert.clone(), args.key.clone()).map_err(bad_input)?;
+    let identity =
+        ServingCertificate::load(args.cert.clone(), args.key.clone()).map_err(bad_input)?;
     let runtime = LocalRuntime::new().map_err(failed)?;
     runtime.block_on(serve(args, identity)).map_err(failed)
 }
 
-async fn serve(args: Args, identity: Identity) -> Result<(), Box<dyn std::error::Error>> {
+async fn serve(args: Args, identity: ServingCertificate) -> Result<(), Box<dyn std::error::Error>> {
     let mut signals = Signals::new()?;
     let listener = TcpListener::bind(args.https).await;
     let listener = listener.map_err(|error| format!("cannot listen on {}: {error}", args.https))?;

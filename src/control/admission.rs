@@ -6,8 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{Error, Options, Source};
-use super::{Feedback, system};
+use super::{Error, Mailboxes, Options, Source, system};
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
 use crate::source::{self, Store};
 use crate::translate::{HOST_NOT_OWNED, Mode, Report, Translator};
@@ -46,27 +45,27 @@ impl Admission {
         let admission = Arc::new(Self(Mutex::new(state)));
         let own = admission.clone();
         Ok((admission, async move {
-            let ((sender, mut updates), feedback) = (source::channel(), Feedback::default());
-            let absorbing = async {
+            let ((sender, mut updates), mailboxes) = (source::channel(), Mailboxes::default());
+            let applying = async {
                 while let Some(update) = updates.recv().await {
-                    own.0.lock().absorb(update);
+                    own.0.lock().apply(update);
                 }
             };
             let reading = async {
                 match source {
                     Source::Cluster(cluster) => {
                         cluster
-                            .follow(sender, &feedback.secrets, Arc::default())
+                            .follow(sender, &mailboxes.secrets, Arc::default())
                             .await
                     }
                     files => {
                         files
-                            .run(sender, &feedback, Arc::default(), std::future::pending())
+                            .run(sender, &mailboxes, Arc::default(), std::future::pending())
                             .await
                     }
                 }
             };
-            tokio::join!(reading, absorbing);
+            tokio::join!(reading, applying);
         }))
     }
 
@@ -109,7 +108,7 @@ impl Admission {
 }
 
 impl State {
-    fn absorb(&mut self, update: source::Update) {
+    fn apply(&mut self, update: source::Update) {
         self.store.apply(update);
         if !self.store.is_synced() {
             return;

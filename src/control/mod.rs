@@ -2,12 +2,12 @@
 
 mod admission;
 mod egress;
-mod local;
 mod options;
 mod reconciler;
 mod reports;
 mod rollout_analysis;
 mod snapshot;
+mod static_source;
 mod system;
 mod tenants;
 
@@ -23,10 +23,10 @@ use tokio::time::Instant;
 
 pub use admission::Admission;
 pub use egress::EgressResolver;
-pub use local::{Local, read_file};
 pub use options::{Input, Options};
 pub use reports::SharedReports;
-pub use snapshot::{Reading, Snapshot};
+pub use snapshot::{LoadedObjects, Snapshot};
+pub use static_source::{StaticSource, read_file};
 
 use crate::manifest::{self, FileErrors};
 use crate::model::{Binding, Change};
@@ -86,7 +86,7 @@ pub struct Control {
 
 /// What the control loop tells the cluster source and the writer.
 #[derive(Clone, Default)]
-struct Feedback {
+struct Mailboxes {
     secrets: Arc<source::Mailbox<bool>>,
     writes: Arc<writer::PendingWrites>,
 }
@@ -139,9 +139,9 @@ impl Control {
     ) {
         let state = metrics.control.clone();
         let (sender, updates) = source::channel();
-        let feedback = Feedback::default();
+        let mailboxes = Mailboxes::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
-        let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| feedback.clone()));
+        let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| mailboxes.clone()));
         reconciler.reports.shared = reports;
         reconciler.credentials.clone_from(&self.credentials);
         let waking = async {
@@ -173,7 +173,7 @@ impl Control {
         };
         let reading = self
             .source
-            .run(sender.clone(), &feedback, state.clone(), shutdown);
+            .run(sender.clone(), &mailboxes, state.clone(), shutdown);
         let analyser = RolloutAnalyser::new(metrics);
         let reconciling = reconcile(reconciler, analyser, updates, publish, &state);
         tokio::join!(waking, resolving, reading, reconciling);
@@ -209,23 +209,23 @@ impl Source {
     async fn run(
         self,
         updates: mpsc::Sender<Update>,
-        feedback: &Feedback,
+        mailboxes: &Mailboxes,
         state: Arc<ControlState>,
         shutdown: impl Future<Output = ()>,
     ) {
         match self {
             Self::Cluster(cluster) => {
                 let writing = async {
-                    writer::run(&cluster, &feedback.writes, state.clone(), shutdown).await;
-                    let _ = state.resigned.set(());
+                    writer::run(&cluster, &mailboxes.writes, state.clone(), shutdown).await;
+                    let _ = state.lease_released.set(());
                 };
                 tokio::join!(
-                    cluster.follow(updates, &feedback.secrets, state.clone()),
+                    cluster.follow(updates, &mailboxes.secrets, state.clone()),
                     writing
                 );
             }
             Self::Files(mut files) => {
-                let _ = state.resigned.set(());
+                let _ = state.lease_released.set(());
                 if updates.send(files.take_update()).await.is_ok()
                     && let Err(error) = files.watch(updates.clone(), state)
                 {
@@ -279,7 +279,7 @@ async fn reconcile(
                 unbound = found;
             }
         }
-        reconciler.describe(state);
+        reconciler.publish_state(state);
         if start.elapsed() >= LONG_ITERATION {
             mimalloc::collect(true);
         }

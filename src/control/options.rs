@@ -114,7 +114,7 @@ impl Options {
         let config_map = compat.and_then(|compat| compat.config_map.as_ref());
         let gateway_services = serving.gateways.as_ref().and_then(|gateways| {
             Some(cluster::GatewayServiceOptions {
-                pattern: gateways.service.as_ref()?.into(),
+                template: gateways.service.as_ref()?.into(),
                 service_type: match gateways.has_load_balancers {
                     true => "LoadBalancer",
                     false => "ClusterIP",
@@ -135,7 +135,7 @@ impl Options {
             internal_service: serving.internal_service.as_ref().map(NamespacedName::from),
             admin_port: self.admin.map_or(0, |address| address.port()),
             classes: self.classes.clone(),
-            place_labels: serving.zones.iter().flat_map(ZoneOptions::labels).collect(),
+            topology_labels: serving.zones.iter().flat_map(ZoneOptions::labels).collect(),
             // A webhook cannot work out the name of the proxy's record.
             has_host_record: serving.has_host_owners()
                 && (self.host_record.is_some() || !self.reads_only_routes),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::Feedback;
+use super::Mailboxes;
 use super::reports::Reports;
 use crate::api::desired::{IngressStatus, Outcome};
 use crate::api::{Kind, ObjectKey, ServingState};
@@ -20,25 +20,25 @@ pub(super) struct Reconciler {
     pub(super) translator: Translator,
     pub(super) reports: Reports,
     /// `None` unless the source is a cluster.
-    feedback: Option<Feedback>,
+    mailboxes: Option<Mailboxes>,
     /// The DNS names that are now wanted (`true`) or no longer are.
     pub(super) names: Arc<Mailbox<bool, Name>>,
     /// Each outcome that has changed since the last description, with the one that it replaces.
-    to_describe: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
+    unpublished: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
     pub(super) credentials: Option<watch::Receiver<Option<Credentials>>>,
     logged_place: Option<Place>,
     is_ready: bool,
 }
 
 impl Reconciler {
-    pub(super) fn new(options: translate::Options, feedback: Option<Feedback>) -> Self {
+    pub(super) fn new(options: translate::Options, mailboxes: Option<Mailboxes>) -> Self {
         Self {
             store: Store::default(),
             translator: Translator::new(options),
             reports: Reports::default(),
-            feedback,
+            mailboxes,
             names: Arc::default(),
-            to_describe: Vec::new(),
+            unpublished: Vec::new(),
             credentials: None,
             logged_place: None,
             is_ready: false,
@@ -79,16 +79,16 @@ impl Reconciler {
             if !is_wanted {
                 self.store.forget(&key);
             }
-            if let Some(feedback) = &self.feedback {
-                feedback.secrets.post(key, is_wanted);
+            if let Some(mailboxes) = &self.mailboxes {
+                mailboxes.secrets.post(key, is_wanted);
             }
         }
-        if let Some(feedback) = &self.feedback {
+        if let Some(mailboxes) = &self.mailboxes {
             for (key, update) in translation.gateway_services {
-                feedback.writes.gateway_services.post(key, update);
+                mailboxes.writes.gateway_services.post(key, update);
             }
             for (host, update) in translation.owners {
-                feedback.writes.owners.post(host, update);
+                mailboxes.writes.owners.post(host, update);
             }
         }
         for (key, report) in translation.reports {
@@ -121,8 +121,8 @@ impl Reconciler {
     }
 
     /// Call this after the changes are published, because it may mark the proxy as ready.
-    pub(super) fn describe(&mut self, state: &ControlState) {
-        for (key, [old, new]) in std::mem::take(&mut self.to_describe) {
+    pub(super) fn publish_state(&mut self, state: &ControlState) {
+        for (key, [old, new]) in std::mem::take(&mut self.unpublished) {
             let mut served = state.served.lock();
             served.statuses.remove(&key.origin());
             old.and_then(|old| served.config_hashes.take(old.config_hash.as_ref()?));
@@ -141,7 +141,9 @@ impl Reconciler {
         set(&state.refused_objects, reports.count(ServingState::Refused));
         set(&state.stale_certificates, translator.stale_certificates());
         set(&state.stale_splits, translator.stale_splits());
-        state.is_held_back.store(translator.is_held_back(), Relaxed);
+        state
+            .is_config_map_refused
+            .store(translator.is_held_back(), Relaxed);
         state.fingerprint.store(self.reports.fingerprint, Relaxed);
         if self.is_ready {
             let _ = state.synced.set(());
@@ -182,7 +184,7 @@ impl Reconciler {
     fn post_ingress_status(&self, key: &ObjectKey, report: Option<&Report>) {
         let is_route =
             key.kind == Kind::Ingress || (key.kind.is_custom() && key.kind.is_namespaced());
-        let Some(feedback) = self.feedback.as_ref().filter(|_| is_route) else {
+        let Some(mailboxes) = self.mailboxes.as_ref().filter(|_| is_route) else {
             return;
         };
         let status = self.store.get(key).map(|object| IngressStatus {
@@ -190,20 +192,20 @@ impl Reconciler {
             is_ours: report.is_some(),
             findings: report.map_or(&[][..], |report| &report.findings).into(),
         });
-        feedback.writes.ingresses.post(key.clone(), status);
+        mailboxes.writes.ingresses.post(key.clone(), status);
     }
 
     /// Posts even an unchanged outcome, because our write may have been undone without our seeing
     /// it.
     fn post_outcome(&mut self, key: &ObjectKey, old: Option<&Report>, report: Option<&Report>) {
         let outcomes = [old, report].map(|report| report?.outcome.clone());
-        if let Some(feedback) = self.feedback.as_ref().filter(|_| outcomes != [None, None]) {
+        if let Some(mailboxes) = self.mailboxes.as_ref().filter(|_| outcomes != [None, None]) {
             let object = report.map(|report| report.object.clone());
             let latest = object.zip(outcomes[1].clone());
-            feedback.writes.outcomes.post(key.clone(), latest);
+            mailboxes.writes.outcomes.post(key.clone(), latest);
         }
         if outcomes[0] != outcomes[1] {
-            self.to_describe.push((key.clone(), outcomes));
+            self.unpublished.push((key.clone(), outcomes));
         }
     }
 }
@@ -217,15 +219,15 @@ mod tests {
     use crate::api::Object;
     use crate::translate::{AddressFilter, Mode};
 
-    fn start() -> (Reconciler, Feedback) {
+    fn start() -> (Reconciler, Mailboxes) {
         let options = translate::Options {
             mode: Mode::Cluster(AddressFilter::default()),
             classes: vec!["ours".into()],
             default_certificate: None,
             serving: Default::default(),
         };
-        let feedback = Feedback::default();
-        (Reconciler::new(options, Some(feedback.clone())), feedback)
+        let mailboxes = Mailboxes::default();
+        (Reconciler::new(options, Some(mailboxes.clone())), mailboxes)
     }
 
     fn ingress(class: &str, address: &str) -> Update {
@@ -251,15 +253,15 @@ mod tests {
 
     #[test]
     fn ready_only_once_synced_and_the_secrets_are_answered() {
-        let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
+        let ((mut reconciler, mailboxes), now) = (start(), Timestamp::now());
         reconciler.step([ingress("ours", "192.0.2.1")], now);
-        assert!(!reconciler.is_ready && take_posted(&feedback.secrets).is_empty());
+        assert!(!reconciler.is_ready && take_posted(&mailboxes.secrets).is_empty());
 
         reconciler.step([Update::Synced], now);
         assert!(!reconciler.is_ready);
-        assert_eq!(take_posted(&feedback.secrets), [true]);
+        assert_eq!(take_posted(&mailboxes.secrets), [true]);
         assert!(
-            take_posted(&feedback.writes.ingresses)[0]
+            take_posted(&mailboxes.writes.ingresses)[0]
                 .as_ref()
                 .unwrap()
                 .findings
@@ -275,14 +277,14 @@ mod tests {
             now,
         );
         assert!(reconciler.is_ready);
-        let status = take_posted(&feedback.writes.ingresses).remove(0).unwrap();
+        let status = take_posted(&mailboxes.writes.ingresses).remove(0).unwrap();
         assert_eq!(status.findings[0].reason, "SecretNotFound");
         assert_eq!(reconciler.reports.count(ServingState::Degraded), 1);
     }
 
     #[test]
     fn the_first_secrets_are_translated_together_unless_something_else_changes() {
-        let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
+        let ((mut reconciler, mailboxes), now) = (start(), Timestamp::now());
         let naming = |secrets: &[&str]| {
             let tls = secrets
                 .iter()
@@ -294,12 +296,12 @@ mod tests {
         };
         let absent = |name: &str| Update::Delete(ObjectKey::new(Kind::Secret, "default", name));
         reconciler.step([naming(&["a", "b", "c", "d"]), Update::Synced], now);
-        take_posted(&feedback.writes.ingresses);
+        take_posted(&mailboxes.writes.ingresses);
 
         reconciler.step([absent("a")], now);
-        assert_eq!(take_posted(&feedback.writes.ingresses), []);
+        assert_eq!(take_posted(&mailboxes.writes.ingresses), []);
         reconciler.step([naming(&["a", "b", "c"])], now);
-        assert_eq!(take_posted(&feedback.writes.ingresses).len(), 1);
+        assert_eq!(take_posted(&mailboxes.writes.ingresses).len(), 1);
 
         reconciler.step([absent("b")], now);
         assert!(!reconciler.is_ready);
@@ -309,12 +311,12 @@ mod tests {
 
     #[test]
     fn status_follows_an_ingress_until_it_leaves_our_class() {
-        let ((mut reconciler, feedback), now) = (start(), Timestamp::now());
+        let ((mut reconciler, mailboxes), now) = (start(), Timestamp::now());
         reconciler.step([ingress("ours", "192.0.2.1"), Update::Synced], now);
-        take_posted(&feedback.secrets);
+        take_posted(&mailboxes.secrets);
 
         assert_eq!(reconciler.step([ingress("ours", "192.0.2.2")], now), []);
-        let status = take_posted(&feedback.writes.ingresses).remove(0).unwrap();
+        let status = take_posted(&mailboxes.writes.ingresses).remove(0).unwrap();
         assert_eq!(
             status.object.meta().resource_version.as_deref(),
             Some("192.0.2.2")
@@ -322,14 +324,14 @@ mod tests {
 
         reconciler.step([ingress("theirs", "192.0.2.2")], now);
         assert!(
-            !take_posted(&feedback.writes.ingresses)
+            !take_posted(&mailboxes.writes.ingresses)
                 .remove(0)
                 .unwrap()
                 .is_ours
         );
-        assert_eq!(take_posted(&feedback.secrets), [false]);
+        assert_eq!(take_posted(&mailboxes.secrets), [false]);
 
         reconciler.step([ingress("theirs", "192.0.2.3")], now);
-        assert_eq!(take_posted(&feedback.writes.ingresses), []);
+        assert_eq!(take_posted(&mailboxes.writes.ingresses), []);
     }
 }

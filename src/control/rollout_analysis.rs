@@ -53,7 +53,7 @@ impl RolloutAnalyser {
                     .route(&canary.route.origin(), Some(&canary.port));
                 ErrorWindow {
                     canary: canary.clone(),
-                    samples: [(now, series.score())].into(),
+                    samples: [(now, series.request_counts())].into(),
                     series,
                 }
             });
@@ -81,12 +81,12 @@ impl RolloutAnalyser {
 
 impl ErrorWindow {
     fn abort_cause(&mut self, now: Instant) -> Option<String> {
-        let score = self.series.score();
-        self.samples.push_back((now, score));
+        let counts = self.series.request_counts();
+        self.samples.push_back((now, counts));
         self.samples.retain(|(time, _)| now - *time <= WINDOW);
         let (_, first) = self.samples.front()?;
-        let requests = score.requests.saturating_sub(first.requests);
-        let errors = score
+        let requests = counts.requests.saturating_sub(first.requests);
+        let errors = counts
             .server_errors
             .saturating_sub(first.server_errors)
             .min(requests);

@@ -16,18 +16,18 @@ pub struct Snapshot {
     /// Reports for each of our Ingresses and routes, and for other objects that have findings.
     pub reports: BTreeMap<ObjectKey, Report>,
     /// New settings for the listeners that a process starts with, oldest first.
-    pub updated_listener: Vec<Listener>,
+    pub updated_listeners: Vec<Listener>,
     store: Store,
     translator: Translator,
 }
 
 /// The current objects, except for objects that are fetched on demand.
-pub struct Reading {
+pub struct LoadedObjects {
     source: Source,
     store: Store,
 }
 
-impl Reading {
+impl LoadedObjects {
     pub async fn take(options: &Options) -> Result<Self, Error> {
         let (mut source, mut store) = (Source::open(options).await?, Store::default());
         store.apply(match &mut source {
@@ -51,7 +51,7 @@ impl Reading {
         self.store.keys()
     }
 
-    pub fn could_have(&self, key: &ObjectKey) -> bool {
+    pub fn may_contain(&self, key: &ObjectKey) -> bool {
         matches!(self.source, Source::Cluster(_)) || self.store.get(key).is_some()
     }
 
@@ -65,21 +65,24 @@ impl Reading {
 
 impl Snapshot {
     pub async fn take(options: Options) -> Result<Self, Error> {
-        Self::of(Reading::take(&options).await?, &options).await
+        Self::of(LoadedObjects::take(&options).await?, &options).await
     }
 
-    pub async fn of(Reading { source, store }: Reading, options: &Options) -> Result<Self, Error> {
+    pub async fn of(
+        LoadedObjects { source, store }: LoadedObjects,
+        options: &Options,
+    ) -> Result<Self, Error> {
         let mut snapshot = Self {
             model: Model::default(),
             reports: BTreeMap::new(),
-            updated_listener: Vec::new(),
+            updated_listeners: Vec::new(),
             store,
             translator: Translator::new(options.for_translator(Mode::PartialFiles)),
         };
-        let mut wanted = snapshot.absorb(Update::Synced);
+        let mut wanted = snapshot.apply(Update::Synced);
         // A fetched ConfigMap may refer to further objects.
         while let (Source::Cluster(cluster), false) = (&source, wanted.is_empty()) {
-            wanted = snapshot.absorb(cluster.read_secrets(wanted).await?);
+            wanted = snapshot.apply(cluster.read_secrets(wanted).await?);
         }
         snapshot.note_missing_endpoints();
         tenants::note_shared_hosts(&mut snapshot, &options.serving);
@@ -114,7 +117,7 @@ impl Snapshot {
     }
 
     /// Returns the Secrets to fetch next.
-    fn absorb(&mut self, update: Update) -> Vec<ObjectKey> {
+    fn apply(&mut self, update: Update) -> Vec<ObjectKey> {
         self.store.apply(update);
         self.translator
             .set_recorded_owners(self.store.take_owners());
@@ -122,7 +125,7 @@ impl Snapshot {
         let translation = super::system::translate(&mut self.translator, edits, Timestamp::now());
         for change in &translation.changes {
             if let Change::UpdateListener(listener) = change {
-                self.updated_listener.push(Listener::clone(listener));
+                self.updated_listeners.push(Listener::clone(listener));
             }
         }
         self.model.apply(translation.changes);

@@ -51,12 +51,12 @@ pub(super) fn choose_services<'a>(
         let free = (user.services.iter()).filter(|index| chosen.get(index) == Some(&None));
         let best = free.max_by_key(|&&index| {
             let asked = service::foreign_secret(objects[index].value);
-            let is_namesake = objects[index].name == workload.name;
+            let has_same_name = objects[index].name == workload.name;
             let is_first = std::cmp::Reverse(index);
             (
                 asked == Some(secret),
                 asked.is_none(),
-                is_namesake,
+                has_same_name,
                 is_first,
             )
         });

@@ -17,7 +17,7 @@ pub(super) fn list_at<'a>(
     root: &'a mut Value,
     path: &[&str],
 ) -> Result<&'a mut Vec<Value>, String> {
-    let list = made(root, path, Value::Array(Vec::new()))?.as_array_mut();
+    let list = get_or_insert(root, path, Value::Array(Vec::new()))?.as_array_mut();
     list.ok_or_else(|| format!("{} must be a list", path.join(".")))
 }
 
@@ -25,11 +25,15 @@ pub(super) fn map_at<'a>(
     root: &'a mut Value,
     path: &[&str],
 ) -> Result<&'a mut Map<String, Value>, String> {
-    let map = made(root, path, Map::new().into())?.as_object_mut();
+    let map = get_or_insert(root, path, Map::new().into())?.as_object_mut();
     map.ok_or_else(|| format!("{} must be a mapping", path.join(".")))
 }
 
-fn made<'a>(root: &'a mut Value, path: &[&str], empty: Value) -> Result<&'a mut Value, String> {
+fn get_or_insert<'a>(
+    root: &'a mut Value,
+    path: &[&str],
+    empty: Value,
+) -> Result<&'a mut Value, String> {
     let Some((key, parents)) = path.split_last() else {
         return Ok(root);
     };

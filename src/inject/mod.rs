@@ -109,7 +109,7 @@ pub(crate) fn inject(documents: &mut Vec<Value>, options: &Options) -> Report {
             None => report.errors.push(bug),
         }
     }
-    object::sweep(documents);
+    object::remove_null_items(documents);
     documents.extend(certificates);
     report
 }
@@ -130,7 +130,7 @@ pub(crate) fn remove(documents: &mut [Value]) -> Report {
             Role::Certificate | Role::Other => {}
         });
     }
-    object::sweep(documents);
+    object::remove_null_items(documents);
     report
 }
 
@@ -218,7 +218,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::catch_panic::sabotage;
+    use crate::catch_panic::fault_injection;
 
     #[test]
     fn a_panic_is_an_error_of_the_object_that_caused_it() {
@@ -234,7 +234,7 @@ mod tests {
             namespace: None,
             cluster_domain: "cluster.local".into(),
         };
-        sabotage::plant("injecting", "bad");
+        fault_injection::arm("injecting", "bad");
         let injected = inject(&mut documents, &options);
         assert_eq!(injected.workloads, 1);
         for report in [injected, remove(&mut documents)] {

@@ -37,13 +37,13 @@ pub(super) fn all<'a>(documents: &'a mut [Value], report: &mut Report) -> Vec<Ob
 }
 
 /// Takes the objects that have become null out of their Lists.
-pub(super) fn sweep(documents: &mut [Value]) {
+pub(super) fn remove_null_items(documents: &mut [Value]) {
     for document in documents {
         if text(&document["kind"]).ends_with("List")
             && let Some(Value::Array(items)) = document.get_mut("items")
         {
             items.retain(|item| !item.is_null());
-            sweep(items);
+            remove_null_items(items);
         }
     }
 }

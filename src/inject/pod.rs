@@ -30,7 +30,7 @@ pub(crate) fn inject(
     sidecar: &Sidecar,
     secret: &str,
 ) -> Result<Vec<String>, String> {
-    check_fit(pod, secret)?;
+    check_compatible(pod, secret)?;
     let apps = sidecar
         .inbounds
         .iter()
@@ -234,19 +234,19 @@ fn app_ports(pod: &Value) -> impl Iterator<Item = (Quoted<'_>, Port<'_>)> {
     })
 }
 
-fn check_fit(pod: &Value, secret: &str) -> Result<(), String> {
+fn check_compatible(pod: &Value, secret: &str) -> Result<(), String> {
     let spec = &pod["spec"];
     let is_foreign = |container: &Value| container["name"] == CONTAINER && !is_sidecar(container);
     // `remove` leaves our volume in place if the app mounts it too.
     let is_other =
         |volume: &Value| volume["name"] == VOLUME && volume["secret"]["secretName"] != secret;
     let has_volume = items(&spec["volumes"]).iter().any(is_other);
-    let is_sound = |container: &Value| {
+    let is_valid = |container: &Value| {
         container.is_object() && (container["ports"].is_null() || container["ports"].is_array())
     };
     Err(if items(&spec["containers"]).is_empty() {
         "the pod's spec.containers must be a list of containers".into()
-    } else if !containers(pod).all(is_sound) {
+    } else if !containers(pod).all(is_valid) {
         "each container must be a mapping, and its ports a list".into()
     } else if spec["os"]["name"] == "windows" {
         format!(r#"the sidecar does not run on Windows; annotate the pod {INJECT}: "false""#)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use http::HeaderName;
 
-use super::explanation::{Answer, Backend, Filter, NearMiss, Outcome, Request};
+use super::explanation::{Backend, Filter, LocalResponse, NearMiss, Outcome, Request};
 use super::query::{self, DEFAULT_CLIENT};
 use super::shapes::{Certificate, Endpoints, Reports, Rule};
 use super::{ASSUMED_ENDPOINT, ExplainQuery, Explanation, Inspector, claims, filter_words, words};
@@ -159,7 +159,7 @@ impl Explainer<'_> {
             outcomes: result
                 .outcomes
                 .iter()
-                .map(|possibility| self.outcome(possibility))
+                .map(|dry_run_outcome| self.outcome(dry_run_outcome))
                 .collect(),
             notes: self.notes.into_iter().collect(),
         }
@@ -188,9 +188,9 @@ impl Explainer<'_> {
         }
     }
 
-    fn outcome(&mut self, possibility: &DryRunOutcome) -> Outcome {
+    fn outcome(&mut self, dry_run_outcome: &DryRunOutcome) -> Outcome {
         let mut outcome = Outcome {
-            percent: words::percent(possibility.chance),
+            percent: words::percent(dry_run_outcome.chance),
             via: Vec::new(),
             filters: Vec::new(),
             answer: None,
@@ -198,7 +198,7 @@ impl Explainer<'_> {
             request: None,
         };
         let mut table = &self.listening.listener().table;
-        for step in &possibility.steps {
+        for step in &dry_run_outcome.steps {
             let rule = &step.route.rule;
             outcome.via.extend(
                 step.rematched_on
@@ -210,11 +210,13 @@ impl Explainer<'_> {
                 table = next;
             }
         }
-        let last = possibility.steps.last();
-        match &possibility.ending {
+        let last = dry_run_outcome.steps.last();
+        match &dry_run_outcome.ending {
             DryRunResult::Forwarded { head, pinned_to } => {
                 outcome.backend = last.and_then(|step| self.backend(step, head.is_none()));
-                outcome.request = head.as_ref().map(|head| self.as_sent(head, possibility));
+                outcome.request = head
+                    .as_ref()
+                    .map(|head| self.as_sent(head, dry_run_outcome));
                 if let Some(address) = pinned_to.filter(|address| *address != ASSUMED_ENDPOINT) {
                     self.note(format!("Its session or its hash leads to {address}."));
                 }
@@ -223,7 +225,7 @@ impl Explainer<'_> {
                 let location = location
                     .as_ref()
                     .map(|url| redact::url(&String::from_utf8_lossy(url.as_bytes())));
-                outcome.answer = Some(Answer {
+                outcome.answer = Some(LocalResponse {
                     status: Some(status.as_u16()),
                     reason: None,
                     message: None,
@@ -238,7 +240,7 @@ impl Explainer<'_> {
                 outcome.backend = last
                     .filter(|step| !step.was_stopped)
                     .and_then(|step| self.backend(step, false));
-                outcome.answer = Some(Answer {
+                outcome.answer = Some(LocalResponse {
                     status: status.map(|status| status.as_u16()),
                     reason: Some((*reason).into()),
                     message: Some(message.clone()),
@@ -323,8 +325,8 @@ impl Explainer<'_> {
         })
     }
 
-    fn as_sent(&self, head: &RequestHead, possibility: &DryRunOutcome) -> Request {
-        let first = possibility
+    fn as_sent(&self, head: &RequestHead, dry_run_outcome: &DryRunOutcome) -> Request {
+        let first = dry_run_outcome
             .steps
             .first()
             .and_then(|step| step.heads.first());

@@ -32,7 +32,7 @@ pub(super) struct Outcome {
     pub percent: f64,
     pub via: Vec<Rule>,
     pub filters: Vec<Filter>,
-    pub answer: Option<Answer>,
+    pub answer: Option<LocalResponse>,
     pub backend: Option<Backend>,
     pub request: Option<Request>,
 }
@@ -44,7 +44,7 @@ pub(super) struct Filter {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(super) struct LocalResponse {
     /// `None` for a stream, which is only closed.
     pub status: Option<u16>,
     pub reason: Option<String>,
@@ -109,7 +109,7 @@ impl Explanation {
                 (Some(backend), _) => backend.service.escape_debug().to_string(),
                 (
                     None,
-                    Some(Answer {
+                    Some(LocalResponse {
                         status: Some(status),
                         ..
                     }),
@@ -231,7 +231,11 @@ impl Display for Outcome {
                 [format!("{method} {target}")].into_iter().chain(headers),
             )?;
         }
-        section(f, "Answer", self.answer.iter().map(Answer::to_string))
+        section(
+            f,
+            "Answer",
+            self.answer.iter().map(LocalResponse::to_string),
+        )
     }
 }
 
@@ -316,7 +320,7 @@ impl Display for Certificate {
     }
 }
 
-impl Display for Answer {
+impl Display for LocalResponse {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.status {
             Some(status) => write!(f, "{status}")?,

@@ -14,19 +14,19 @@ use crate::api::{Kind, ServingState};
 use crate::model::{HostPattern, TableName};
 use crate::redact;
 use crate::table::Route;
-use crate::telemetry::{Metrics, Summary, Totals};
+use crate::telemetry::{Metrics, RequestSummary, Totals};
 
 const MAX_HOSTS: usize = 20;
 
 /// The part of a list that is asked for.
-pub(crate) struct Window {
+pub(crate) struct ListQuery {
     /// The search terms, in lower case. An item must contain all of them.
     pub(crate) words: Vec<String>,
     pub(crate) offset: usize,
     pub(crate) limit: usize,
 }
 
-impl Window {
+impl ListQuery {
     fn search<T>(&self, all: &mut Vec<T>, text: impl Fn(&T) -> String) {
         if !self.words.is_empty() {
             all.retain(|item| {
@@ -36,7 +36,7 @@ impl Window {
         }
     }
 
-    fn show<T>(&self, all: Vec<T>, describe: impl FnMut(T) -> Value) -> Value {
+    fn paginate<T>(&self, all: Vec<T>, describe: impl FnMut(T) -> Value) -> Value {
         let total = all.len();
         let items = all
             .into_iter()
@@ -47,25 +47,25 @@ impl Window {
     }
 }
 
-type Placed = (TableName, Option<HostPattern>, Arc<Route>);
+type LocatedRoute = (TableName, Option<HostPattern>, Arc<Route>);
 
 impl Inspector {
     pub(crate) fn listener_list(&self) -> Value {
         json!(Vec::from_iter(self.listeners.iter().map(Listener::from)))
     }
 
-    pub(crate) fn routes(&self, window: &Window) -> Value {
-        let found = self.find_routes(window, |_| true);
+    pub(crate) fn routes(&self, query: &ListQuery) -> Value {
+        let found = self.find_routes(query, |_| true);
         let reports = self.reports.lock();
-        window.show(found, |(table, host, route)| {
+        query.paginate(found, |(table, host, route)| {
             json!(Rule::new(&table, host.as_ref(), &route.rule, &reports))
         })
     }
 
-    pub(crate) fn splits(&self, window: &Window, metrics: &Metrics) -> Value {
+    pub(crate) fn splits(&self, query: &ListQuery, metrics: &Metrics) -> Value {
         let is_rollout = |route: &Route| route.rule.origin.kind == Kind::TrafficRoute.name();
         let mut found =
-            self.find_routes(window, |route| route.split().is_some() || is_rollout(route));
+            self.find_routes(query, |route| route.split().is_some() || is_rollout(route));
         let status = |route: &Route| {
             let status = metrics
                 .control
@@ -83,7 +83,7 @@ impl Inspector {
             (is_settled, route.split().is_none())
         });
         let reports = self.reports.lock();
-        window.show(found, |(table, host, route)| {
+        query.paginate(found, |(table, host, route)| {
             let shares = route
                 .split()
                 .map_or_else(|| vec![(1.0, &route)], |split| split.fractions().collect());
@@ -104,26 +104,26 @@ impl Inspector {
         })
     }
 
-    pub(crate) fn problems(&self, window: &Window) -> Value {
+    pub(crate) fn problems(&self, query: &ListQuery) -> Value {
         let reports = self.reports.lock();
         let mut all = Vec::from_iter(
             reports
                 .iter()
                 .filter(|(_, report)| report.state() != ServingState::Served),
         );
-        window.search(&mut all, |(key, report)| {
+        query.search(&mut all, |(key, report)| {
             let findings = report.findings.iter();
             findings.fold(format!("{key} {}", report.state()), |text, one| {
                 format!("{text} {} {one}", one.reason)
             })
         });
         all.sort_by_cached_key(|(_, report)| Reverse(report.state()));
-        window.show(all, |(key, report)| {
+        query.paginate(all, |(key, report)| {
             json!({"object": Object::new(&key.origin(), &reports), "verdict": report.state(), "problems": Problem::all_of(report)})
         })
     }
 
-    pub(crate) fn backends(&self, window: &Window) -> Value {
+    pub(crate) fn backends(&self, query: &ListQuery) -> Value {
         let (tables, mut by_port, mut counted) = (self.tables(), BTreeMap::new(), BTreeSet::new());
         let routes = tables.values().flat_map(|table| table.routes());
         for route in routes.flat_map(|(_, route)| route.with_descendants()) {
@@ -139,7 +139,7 @@ impl Inspector {
             }
         }
         let mut all = Vec::from_iter(by_port);
-        window.search(&mut all, |(port, (shown, _))| {
+        query.search(&mut all, |(port, (shown, _))| {
             shown.endpoints.iter().fold(port.to_string(), |text, one| {
                 format!(
                     "{text} {} {} {}",
@@ -152,7 +152,7 @@ impl Inspector {
         all.sort_by_key(|(_, (shown, _))| {
             (shown.available > 0, shown.available == shown.endpoint_count)
         });
-        window.show(all, |(port, (endpoints, totals))| {
+        query.paginate(all, |(port, (endpoints, totals))| {
             let counts = json!({
                 "service": port.to_string(),
                 "requests": totals.requests(),
@@ -163,7 +163,7 @@ impl Inspector {
         })
     }
 
-    pub(crate) fn certificates(&self, window: &Window) -> Value {
+    pub(crate) fn certificates(&self, query: &ListQuery) -> Value {
         let (tables, mut by_leaf) = (self.tables(), BTreeMap::new());
         for (host, pair) in tables.values().flat_map(|table| table.pairs()) {
             let order = (pair.validity.end, pair.key.cert.first().map(|leaf| &**leaf));
@@ -174,16 +174,16 @@ impl Inspector {
                 .insert(host.to_string());
         }
         let mut all = Vec::from_iter(by_leaf.into_values());
-        window.search(&mut all, |(key, hosts)| {
+        query.search(&mut all, |(key, hosts)| {
             json!([hosts, Certificate::new(key)]).to_string()
         });
-        window.show(all, |(key, hosts)| {
+        query.paginate(all, |(key, hosts)| {
             let uses = json!({"hostCount": hosts.len(), "hosts": Vec::from_iter(hosts.iter().take(MAX_HOSTS))});
             joined(uses, json!(Certificate::new(key)))
         })
     }
 
-    pub(crate) fn failures(&self, window: &Window, metrics: &Metrics) -> Value {
+    pub(crate) fn failures(&self, query: &ListQuery, metrics: &Metrics) -> Value {
         let mut all = Vec::from_iter(
             metrics
                 .workers
@@ -192,7 +192,7 @@ impl Inspector {
         );
         all.sort_by_key(|failed| Reverse(failed.ended));
         let mut all = Vec::from_iter(all.iter().map(|failed| self.describe_failure(failed)));
-        window.search(&mut all, |failed| {
+        query.search(&mut all, |failed| {
             Vec::from_iter(
                 failed
                     .as_object()
@@ -202,10 +202,10 @@ impl Inspector {
             )
             .join(" ")
         });
-        window.show(all, |failed| failed)
+        query.paginate(all, |failed| failed)
     }
 
-    fn describe_failure(&self, failed: &Summary) -> Value {
+    fn describe_failure(&self, failed: &RequestSummary) -> Value {
         let outcome = &failed.outcome;
         let grpc_status = outcome
             .grpc_status
@@ -228,13 +228,17 @@ impl Inspector {
     }
 
     /// Sorted by table and host, and then by rank.
-    fn find_routes(&self, window: &Window, is_wanted: impl Fn(&Route) -> bool) -> Vec<Placed> {
+    fn find_routes(
+        &self,
+        query: &ListQuery,
+        is_wanted: impl Fn(&Route) -> bool,
+    ) -> Vec<LocatedRoute> {
         let mut all = Vec::new();
         for (name, table) in self.tables() {
             let routes = table.routes().filter(|(_, route)| is_wanted(route));
             all.extend(routes.map(|(host, route)| (name.clone(), host, route.clone())));
         }
-        window.search(&mut all, |(table, host, route)| {
+        query.search(&mut all, |(table, host, route)| {
             let (rule, host) = (&route.rule, host.as_ref().map(HostPattern::to_string));
             // The lock is taken for each rule, so that a search does not delay configuration
             // changes.

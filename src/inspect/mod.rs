@@ -59,12 +59,12 @@ impl Inspector {
             .values_mut()
             .for_each(|endpoints| endpoints.policy = None);
         for listener in &mut listeners {
-            if let Some(updated_listener) = snapshot
-                .updated_listener
+            if let Some(updated) = snapshot
+                .updated_listeners
                 .iter()
                 .rfind(|one| one.name == listener.name)
             {
-                listener.clone_from(updated_listener);
+                listener.clone_from(updated);
             }
         }
         listeners.extend(snapshot.translator().gateway_listeners());

@@ -151,7 +151,7 @@ impl Request {
     /// or a load balancer may remap.
     pub(super) fn listeners<'l>(&self, all: &'l [Listening]) -> Vec<&'l Listening> {
         let fitting = all.iter().filter(|listening| self.can_use(listening));
-        let (mut sure, mut possible) = (Vec::new(), Vec::new());
+        let (mut exact, mut possible) = (Vec::new(), Vec::new());
         for listening in fitting {
             let listener = listening.listener();
             let ports = [
@@ -159,14 +159,14 @@ impl Request {
                 Some(listening.address.port()),
             ];
             if self.port().is_some() && ports.contains(&self.port()) {
-                sure.push(listening);
+                exact.push(listening);
             } else if listener.http_options.public_port.is_none() && listener.protocol.is_http() {
                 possible.push(listening);
             }
         }
-        match sure.is_empty() || self.uri.port_u16().is_none() {
-            true => [sure, possible].concat(),
-            false => sure,
+        match exact.is_empty() || self.uri.port_u16().is_none() {
+            true => [exact, possible].concat(),
+            false => exact,
         }
     }
 

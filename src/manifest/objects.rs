@@ -86,10 +86,10 @@ fn collect(
     };
     // Without this check, two objects with no `---` between them would silently merge.
     let mut keys = HashSet::new();
-    let mut heads = entries
+    let mut top_keys = entries
         .iter()
         .filter(|(key, _)| matches!(&**key, "kind" | "items"));
-    if let Some((key, value)) = heads.find(|(key, _)| !keys.insert(key)) {
+    if let Some((key, value)) = top_keys.find(|(key, _)| !keys.insert(key)) {
         let cause = format!("{key} is given twice; put a line with --- between objects");
         return Err(ParseError::new(value.line, cause));
     }

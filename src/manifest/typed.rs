@@ -100,12 +100,12 @@ fn parse(bytes: &[u8], file: &Arc<Path>, max_depth: usize) -> Result<Vec<Documen
 
 /// Escapes the characters that a JSON string may hold as they are, and YAML may not.
 fn json_as_yaml(json: &str) -> Cow<'_, str> {
-    let is_barred = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
-    let escape = |c| match is_barred(c) {
+    let needs_escape = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
+    let escape = |c| match needs_escape(c) {
         true => format!("\\u{:04x}", c as u32),
         false => c.into(),
     };
-    match json.contains(is_barred) {
+    match json.contains(needs_escape) {
         true => json.chars().map(escape).collect(),
         false => json.into(),
     }

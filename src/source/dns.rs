@@ -36,8 +36,8 @@ pub struct Dns {
     resolver: TokioResolver,
     /// In order of preference.
     families: [RecordType; 2],
-    turns: Semaphore,
-    turns_to_retry: Semaphore,
+    permits: Semaphore,
+    retry_permits: Semaphore,
 }
 
 impl Dns {
@@ -70,8 +70,8 @@ impl Dns {
         Ok(Self {
             resolver: builder.build()?,
             families,
-            turns: Semaphore::new(CONCURRENT_LOOKUPS),
-            turns_to_retry: Semaphore::new(CONCURRENT_RETRIES),
+            permits: Semaphore::new(CONCURRENT_LOOKUPS),
+            retry_permits: Semaphore::new(CONCURRENT_RETRIES),
         })
     }
 
@@ -145,12 +145,12 @@ impl Dns {
         name: &str,
         is_failing: bool,
     ) -> Result<(Vec<IpAddr>, Duration), NetError> {
-        let turns = if is_failing {
-            &self.turns_to_retry
+        let permits = if is_failing {
+            &self.retry_permits
         } else {
-            &self.turns
+            &self.permits
         };
-        let _turn = turns.acquire().await;
+        let _permit = permits.acquire().await;
         // The name is a CNAME target, so it is absolute and no search domain applies.
         let query = |family| self.resolver.lookup(format!("{name}."), family);
         let lookup = async {

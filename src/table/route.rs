@@ -7,7 +7,7 @@ use super::{Lookup, SharedTable, Slot, Split};
 use crate::model::{
     Action, Backend, Condition, PathMatch, Rule, Search, ValueMatch, decode_symbols,
 };
-use crate::telemetry::{Details, RouteMetrics};
+use crate::telemetry::{RouteMetrics, RuleHistograms};
 use crate::upstream::Service;
 
 /// A rule, with its Service, metrics and other references resolved.
@@ -31,7 +31,7 @@ pub struct Route {
 pub struct FilterRefs {
     /// A route to each backend that a filter calls, such as an auth server.
     pub subrequest_routes: Box<[Arc<Route>]>,
-    pub details: Option<Arc<Details>>,
+    pub details: Option<Arc<RuleHistograms>>,
 }
 
 /// How to find the next route, to which this route delegates the request.

@@ -13,7 +13,7 @@ pub struct ControlState {
     /// Every source has been read once and the result is being served.
     pub synced: SetOnce<()>,
     /// This replica holds no Lease and will not try to acquire a Lease again.
-    pub resigned: SetOnce<()>,
+    pub lease_released: SetOnce<()>,
     pub is_leader: AtomicBool,
     pub served_objects: AtomicU64,
     pub degraded_objects: AtomicU64,
@@ -29,13 +29,13 @@ pub struct ControlState {
     pub failed_lookups: AtomicU64,
     /// The controller's ConfigMap has an unsupported access control, so an older version is in
     /// force.
-    pub is_held_back: AtomicBool,
+    pub is_config_map_refused: AtomicBool,
     /// The fingerprint is equal on replicas that have the same Ingresses.
     pub fingerprint: AtomicU64,
     pub staleness: Staleness,
     pub served: Mutex<Served>,
     /// The RBAC permissions that the replica lacks. The replica is not ready without them.
-    pub missing_rights: Mutex<BTreeSet<String>>,
+    pub missing_permissions: Mutex<BTreeSet<String>>,
 }
 
 /// What this replica has put in its tables.

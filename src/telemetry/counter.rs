@@ -35,9 +35,9 @@ impl<K> Default for KeyedCounters<K> {
 
 impl<K: Copy + Eq> KeyedCounters<K> {
     pub(super) fn count(&self, key: K) {
-        let mut tally = self;
+        let mut counters = self;
         loop {
-            let link = tally.0.get_or_init(|| {
+            let link = counters.0.get_or_init(|| {
                 Box::new(Link {
                     key,
                     count: Counter::default(),
@@ -47,7 +47,7 @@ impl<K: Copy + Eq> KeyedCounters<K> {
             if link.key == key {
                 return link.count.add(1);
             }
-            tally = &link.rest;
+            counters = &link.rest;
         }
     }
 

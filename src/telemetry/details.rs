@@ -46,7 +46,7 @@ pub(super) const HISTOGRAMS: [(&str, &str, &[f64]); 6] = [
 /// Histograms by method and status.
 type Series = BTreeMap<(&'static str, u16), Box<[Histogram; HISTOGRAMS.len()]>>;
 
-pub struct Details {
+pub struct RuleHistograms {
     pub(super) labels: (Origin, Arc<Labels>),
     /// Only one worker takes each lock, except during a scrape.
     by_worker: Box<[WorkerSeries]>,
@@ -94,7 +94,7 @@ impl Sample {
     }
 }
 
-impl Details {
+impl RuleHistograms {
     pub(super) fn new(origin: Origin, labels: Arc<Labels>, workers: usize) -> Arc<Self> {
         let by_worker = (0..workers).map(|_| WorkerSeries::default()).collect();
         Arc::new(Self {

@@ -2,31 +2,31 @@
 
 use std::sync::Arc;
 
-use super::page::{Page, escape, sum_by_key};
+use super::exposition::{Exposition, escape, sum_by_key};
 use super::route::RouteLabels;
 use super::{Metrics, RouteMetrics};
 
 impl Metrics {
     pub fn to_envoy_prometheus(&self, is_live: bool) -> String {
-        let mut page = Page::new("envoy");
-        page.gauge("server_live", "1 while ready.");
-        page.value(is_live.into());
+        let mut out = Exposition::new("envoy");
+        out.gauge("server_live", "1 while ready.");
+        out.value(is_live.into());
         let routes = self.used_routes();
         let managers = counts(&routes, "envoy_http_conn_manager_prefix", |labels| {
             let origin = labels.origin.as_ref()?;
             (origin.kind == "EnvoyHost").then_some(&origin.namespace)
         });
-        write_classes(&mut page, "http_downstream_rq", &managers);
+        write_classes(&mut out, "http_downstream_rq", &managers);
         let clusters = counts(&routes, "envoy_cluster_name", |labels| {
             let (origin, service) = labels.origin.as_ref().zip(labels.service.as_ref())?;
             (origin.kind == "EnvoyHost").then_some(&service.name)
         });
-        write_classes(&mut page, "cluster_upstream_rq", &clusters);
-        page.counter("cluster_upstream_rq", "Requests ended, by status code.");
+        write_classes(&mut out, "cluster_upstream_rq", &clusters);
+        out.counter("cluster_upstream_rq", "Requests ended, by status code.");
         for ((label, code), count) in clusters {
-            page.sample(format!("envoy_response_code=\"{code}\",{label}"), count);
+            out.sample(format!("envoy_response_code=\"{code}\",{label}"), count);
         }
-        page.text
+        out.text
     }
 }
 
@@ -45,15 +45,15 @@ fn counts(
     sum_by_key(labelled.flatten()).into_iter().collect()
 }
 
-fn write_classes(page: &mut Page, name: &str, counts: &Counts) {
-    page.counter(&format!("{name}_total"), "Requests ended.");
+fn write_classes(out: &mut Exposition, name: &str, counts: &Counts) {
+    out.counter(&format!("{name}_total"), "Requests ended.");
     for (label, count) in sum_by_key(counts.iter().map(|((label, _), count)| (label, *count))) {
-        page.sample(label, count);
+        out.sample(label, count);
     }
-    page.counter(&format!("{name}_xx"), "Requests ended, by class of status.");
+    out.counter(&format!("{name}_xx"), "Requests ended, by class of status.");
     let classes = (counts.iter()).map(|((label, code), count)| ((label, code / 100), *count));
     for ((label, class), count) in sum_by_key(classes) {
         let labels = format!("envoy_response_code_class=\"{class}\",{label}");
-        page.sample(labels, count);
+        out.sample(labels, count);
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::failures::RecentFailures;
 use super::route::RouteLabels;
 use super::trace::SpanCounts;
-use super::{ControlState, Controller, Counter, Details, RouteMetrics, Totals};
+use super::{ControlState, Counter, NginxLabels, RouteMetrics, RuleHistograms, Totals};
 use crate::model::{HostPattern, Labels, Origin, ServicePort};
 
 /// Everything that `/metrics` shows. Each worker writes its own counters, which a scrape sums.
@@ -24,9 +24,9 @@ pub struct Metrics {
     /// The metrics of requests that matched no rule.
     pub unrouted: Arc<RouteMetrics>,
     /// If set, ingress-nginx's metrics are exposed too.
-    pub controller: OnceLock<Controller>,
+    pub nginx_labels: OnceLock<NginxLabels>,
     routes: Mutex<Registry<RouteLabels, RouteMetrics>>,
-    pub(super) details: Mutex<Registry<(Origin, Arc<Labels>), Details>>,
+    pub(super) details: Mutex<Registry<(Origin, Arc<Labels>), RuleHistograms>>,
     /// The counts are set only while tracing is on.
     pub(super) spans: OnceLock<Arc<SpanCounts>>,
 }
@@ -94,7 +94,7 @@ impl Metrics {
             unhealthy_endpoints: AtomicU64::new(0),
             workers: (0..workers).map(|_| WorkerMetrics::default()).collect(),
             unrouted: RouteMetrics::new(RouteLabels::default(), workers),
-            controller: OnceLock::new(),
+            nginx_labels: OnceLock::new(),
             routes: Mutex::default(),
             details: Mutex::default(),
             spans: OnceLock::new(),
@@ -111,8 +111,8 @@ impl Metrics {
         })
     }
 
-    pub fn details(&self, origin: &Origin, labels: &Arc<Labels>) -> Arc<Details> {
-        let make = |(origin, labels)| Details::new(origin, labels, self.workers.len());
+    pub fn details(&self, origin: &Origin, labels: &Arc<Labels>) -> Arc<RuleHistograms> {
+        let make = |(origin, labels)| RuleHistograms::new(origin, labels, self.workers.len());
         self.details
             .lock()
             .get((origin.clone(), labels.clone()), make)

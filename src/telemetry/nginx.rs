@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::details::{HISTOGRAMS, Histogram, add_histograms};
-use super::page::{Page, escape};
+use super::exposition::{Exposition, escape};
 use super::{Expiries, Metrics};
 use crate::model::HostPattern;
 
@@ -12,25 +12,25 @@ use crate::model::HostPattern;
 const TICKS_PER_SECOND: f64 = 100.0;
 
 /// The labels that every series has.
-pub struct Controller {
+pub struct NginxLabels {
     pub class: String,
     pub namespace: String,
     pub pod: String,
 }
 
 impl Metrics {
-    /// Returns an empty string unless `controller` is set.
+    /// Returns an empty string unless `nginx_labels` is set.
     pub(super) fn to_nginx(&self, expiries: &Expiries) -> String {
-        let mut page = Page::new("nginx_ingress_controller");
-        if let Some(labels) = self.controller.get() {
+        let mut out = Exposition::new("nginx_ingress_controller");
+        if let Some(labels) = self.nginx_labels.get() {
             let [class, namespace, pod] =
                 [&labels.class, &labels.namespace, &labels.pod].map(|text| escape(text));
             let own = format!(
                 r#"controller_class="{class}",controller_namespace="{namespace}",controller_pod="{pod}""#
             );
-            self.write_details(&mut page, &own);
-            self.write_process(&mut page, &own);
-            page.gauge(
+            self.write_details(&mut out, &own);
+            self.write_process(&mut out, &own);
+            out.gauge(
                 "ssl_expire_time_seconds",
                 "When a host's certificate expires, in Unix time.",
             );
@@ -40,13 +40,13 @@ impl Metrics {
                     host => escape(&host.to_string()),
                 };
                 let labels = format!(r#"class="{class}",host="{host}",namespace="{namespace}""#);
-                page.sample(labels, expiry);
+                out.sample(labels, expiry);
             }
         }
-        page.text
+        out.text
     }
 
-    fn write_details(&self, page: &mut Page, own: &str) {
+    fn write_details(&self, out: &mut Exposition, own: &str) {
         let mut rules = self.details.lock().all();
         rules.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
         // Rules that differ only in their port have the same labels here.
@@ -69,52 +69,55 @@ impl Metrics {
                 add_histograms(all.entry(labels).or_default(), &*histograms);
             }
         }
-        page.counter("requests", "Requests ended.");
+        out.counter("requests", "Requests ended.");
         for (labels, [durations, ..]) in &all {
-            page.sample(labels, durations.buckets.iter().sum::<u64>());
+            out.sample(labels, durations.buckets.iter().sum::<u64>());
         }
         for (index, (name, help, bounds)) in HISTOGRAMS.into_iter().enumerate() {
-            page.histogram(name, help);
+            out.histogram(name, help);
             for (labels, histograms) in &all {
                 let Histogram { buckets, sum } = &histograms[index];
-                page.buckets(labels, bounds, buckets, *sum);
+                out.buckets(labels, bounds, buckets, *sum);
             }
         }
     }
 
-    fn write_process(&self, page: &mut Page, own: &str) {
-        page.gauge("nginx_process_connections", "Client connections open now.");
-        page.sample(format!("{own},state=\"active\""), self.open_connections());
-        page.counter(
+    fn write_process(&self, out: &mut Exposition, own: &str) {
+        out.gauge("nginx_process_connections", "Client connections open now.");
+        out.sample(format!("{own},state=\"active\""), self.open_connections());
+        out.counter(
             "nginx_process_connections_total",
             "Client connections accepted.",
         );
         let accepted = self.sum(|worker| worker.connections.get());
         for state in ["accepted", "handled"] {
-            page.sample(format!("{own},state=\"{state}\""), accepted);
+            out.sample(format!("{own},state=\"{state}\""), accepted);
         }
         let routes = self.used_routes();
-        let requests: u64 = routes.iter().map(|route| route.score().requests).sum();
+        let requests: u64 = routes
+            .iter()
+            .map(|route| route.request_counts().requests)
+            .sum();
         let (control, usage) = (&self.control, usage());
-        let is_in_force = !control.is_held_back.load(Relaxed);
-        page.gauge(
+        let is_in_force = !control.is_config_map_refused.load(Relaxed);
+        out.gauge(
             "config_last_reload_successful",
             "0 while the ConfigMap is refused.",
         );
-        page.sample(own, u8::from(is_in_force));
-        page.gauge("config_hash", "Equal on replicas that are in step.");
-        page.sample(own, control.fingerprint.load(Relaxed) as u32);
-        page.counter("success", "Route tables published.");
-        page.sample(own, self.table_swaps.get());
-        page.counter(
+        out.sample(own, u8::from(is_in_force));
+        out.gauge("config_hash", "Equal on replicas that are in step.");
+        out.sample(own, control.fingerprint.load(Relaxed) as u32);
+        out.counter("success", "Route tables published.");
+        out.sample(own, self.table_swaps.get());
+        out.counter(
             "nginx_process_requests_total",
             "Requests ended, of the routes that there are now.",
         );
-        page.sample(own, requests);
-        page.counter("nginx_process_cpu_seconds_total", "CPU time used.");
-        usage.inspect(|[seconds, _]| page.sample(own, seconds));
-        page.gauge("nginx_process_resident_memory_bytes", "Resident memory.");
-        usage.inspect(|[_, bytes]| page.sample(own, bytes));
+        out.sample(own, requests);
+        out.counter("nginx_process_cpu_seconds_total", "CPU time used.");
+        usage.inspect(|[seconds, _]| out.sample(own, seconds));
+        out.gauge("nginx_process_resident_memory_bytes", "Resident memory.");
+        usage.inspect(|[_, bytes]| out.sample(own, bytes));
     }
 }
 

@@ -2,148 +2,148 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::page::{Page, escape, sum_by_key};
+use super::exposition::{Exposition, escape, sum_by_key};
 use super::route::{BUCKET_MICROS, RouteLabels};
 use super::{Counter, Expiries, Metrics, RouteMetrics, RouteSeries, Totals, WorkerMetrics};
 use crate::model::Zone;
 
 impl Metrics {
     pub fn to_prometheus(&self, expiries: &Expiries) -> String {
-        let mut page = Page::new("gunwale");
+        let mut out = Exposition::new("gunwale");
         let routes = self.used_routes();
         let routes: Vec<_> = routes.iter().map(|route| Route::new(route)).collect();
-        write_requests(&mut page, &routes);
-        write_durations(&mut page, &routes);
-        self.write_workers(&mut page);
-        self.write_control(&mut page);
-        self.write_spans(&mut page);
-        write_expiries(&mut page, expiries);
-        page.text + &self.to_nginx(expiries)
+        write_requests(&mut out, &routes);
+        write_durations(&mut out, &routes);
+        self.write_workers(&mut out);
+        self.write_control(&mut out);
+        self.write_spans(&mut out);
+        write_expiries(&mut out, expiries);
+        out.text + &self.to_nginx(expiries)
     }
 
-    fn write_spans(&self, page: &mut Page) {
+    fn write_spans(&self, out: &mut Exposition) {
         let Some(spans) = self.spans.get() else {
             return;
         };
-        page.counter(
+        out.counter(
             "spans_total",
             "Spans of sampled requests, by what became of them.",
         );
-        page.sample("outcome=\"exported\"", spans.exported.load(Relaxed));
-        page.sample("outcome=\"dropped\"", spans.dropped.load(Relaxed));
-        page.sample("outcome=\"failed\"", spans.failed.load(Relaxed));
+        out.sample("outcome=\"exported\"", spans.exported.load(Relaxed));
+        out.sample("outcome=\"dropped\"", spans.dropped.load(Relaxed));
+        out.sample("outcome=\"failed\"", spans.failed.load(Relaxed));
     }
 
-    fn write_workers(&self, page: &mut Page) {
-        let by_worker = |page: &mut Page, value: fn(&WorkerMetrics) -> u64| {
+    fn write_workers(&self, out: &mut Exposition) {
+        let by_worker = |out: &mut Exposition, value: fn(&WorkerMetrics) -> u64| {
             for (index, worker) in self.workers.iter().enumerate() {
-                page.sample(format_args!("worker=\"{index}\""), value(worker));
+                out.sample(format_args!("worker=\"{index}\""), value(worker));
             }
         };
-        page.counter("connections_total", "Client connections accepted.");
-        by_worker(page, |worker| worker.connections.get());
-        page.gauge("open_connections", "Client connections open now.");
-        by_worker(page, |worker| worker.open_connections.load(Relaxed));
-        page.counter(
+        out.counter("connections_total", "Client connections accepted.");
+        by_worker(out, |worker| worker.connections.get());
+        out.gauge("open_connections", "Client connections open now.");
+        by_worker(out, |worker| worker.open_connections.load(Relaxed));
+        out.counter(
             "tls_handshake_failures_total",
             "Client TLS handshakes that failed or timed out.",
         );
-        by_worker(page, |worker| worker.failed_handshakes.get());
-        page.counter(
+        by_worker(out, |worker| worker.failed_handshakes.get());
+        out.counter(
             "refused_connections_total",
             "Client connections closed before any request, by reason.",
         );
         let too_many = self.sum(|worker| worker.excess_connections.get());
-        page.sample("reason=\"too_many\"", too_many);
+        out.sample("reason=\"too_many\"", too_many);
         let bad_headers = self.sum(|worker| worker.bad_proxy_headers.get());
-        page.sample("reason=\"proxy_header\"", bad_headers);
+        out.sample("reason=\"proxy_header\"", bad_headers);
     }
 
-    fn write_control(&self, page: &mut Page) {
+    fn write_control(&self, out: &mut Exposition) {
         let control = &self.control;
         let read = |value: &AtomicU64| value.load(Relaxed);
-        page.gauge("objects", "Objects of our class, by verdict.");
-        page.sample("verdict=\"served\"", read(&control.served_objects));
-        page.sample("verdict=\"degraded\"", read(&control.degraded_objects));
-        page.sample("verdict=\"refused\"", read(&control.refused_objects));
-        page.gauge(
+        out.gauge("objects", "Objects of our class, by verdict.");
+        out.sample("verdict=\"served\"", read(&control.served_objects));
+        out.sample("verdict=\"degraded\"", read(&control.degraded_objects));
+        out.sample("verdict=\"refused\"", read(&control.refused_objects));
+        out.gauge(
             "last_good",
             "Inputs that are broken now and served as they last were.",
         );
-        page.sample("input=\"file\"", read(&control.stale_files));
+        out.sample("input=\"file\"", read(&control.stale_files));
         let certificates = read(&control.stale_certificates) + read(&control.stale_mounts);
-        page.sample("input=\"certificate\"", certificates);
-        page.sample("input=\"split\"", read(&control.stale_splits));
-        page.gauge("build_info", "The running version.");
-        page.sample(concat!("version=\"", env!("CARGO_PKG_VERSION"), "\""), 1);
+        out.sample("input=\"certificate\"", certificates);
+        out.sample("input=\"split\"", read(&control.stale_splits));
+        out.gauge("build_info", "The running version.");
+        out.sample(concat!("version=\"", env!("CARGO_PKG_VERSION"), "\""), 1);
 
-        page.gauge("leader", "1 if this replica writes status.");
-        page.value(control.is_leader.load(Relaxed).into());
-        page.counter("watch_errors_total", "Failed lists and watches.");
-        page.value(read(&control.watch_errors));
-        page.gauge(
+        out.gauge("leader", "1 if this replica writes status.");
+        out.value(control.is_leader.load(Relaxed).into());
+        out.counter("watch_errors_total", "Failed lists and watches.");
+        out.value(read(&control.watch_errors));
+        out.gauge(
             "config_age_seconds",
             "Since every source was last known to be current.",
         );
-        page.value(control.staleness.age().as_secs());
-        page.counter(
+        out.value(control.staleness.age().as_secs());
+        out.counter(
             "dns_failures_total",
             "Failed lookups of ExternalName Services.",
         );
-        page.value(read(&control.failed_lookups));
-        page.gauge(
+        out.value(read(&control.failed_lookups));
+        out.gauge(
             "unhealthy_endpoints",
             "Endpoints that fail their active health check.",
         );
-        page.value(read(&self.unhealthy_endpoints));
-        page.counter("table_swaps_total", "Route tables published.");
-        page.value(self.table_swaps.get());
-        page.counter(
+        out.value(read(&self.unhealthy_endpoints));
+        out.counter("table_swaps_total", "Route tables published.");
+        out.value(self.table_swaps.get());
+        out.counter(
             "endpoint_updates_total",
             "Changes to a Service port's endpoints.",
         );
-        page.value(self.endpoint_updates.get());
-        page.counter(
+        out.value(self.endpoint_updates.get());
+        out.counter(
             "access_log_dropped_lines_total",
             "Access log lines lost to a slow reader.",
         );
-        page.value(read(&self.dropped_log_lines));
-        page.counter(
+        out.value(read(&self.dropped_log_lines));
+        out.counter(
             "log_dropped_lines_total",
             "Lines of the process's own log lost to a slow reader.",
         );
-        page.value(super::OwnLog::dropped_lines());
+        out.value(super::ProcessLog::dropped_lines());
     }
 }
 
-fn write_expiries(page: &mut Page, expiries: &Expiries) {
-    page.gauge(
+fn write_expiries(out: &mut Exposition, expiries: &Expiries) {
+    out.gauge(
         "certificate_expiry_timestamp_seconds",
         "When a host's certificate expires, in Unix time.",
     );
     for (host, expiry) in expiries {
         let host = escape(&host.to_string());
-        page.sample(format_args!("host=\"{host}\""), expiry);
+        out.sample(format_args!("host=\"{host}\""), expiry);
     }
 }
 
-fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
-    page.counter("requests_total", "Requests ended, by status code.");
+fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
+    out.counter("requests_total", "Requests ended, by status code.");
     for route in routes {
         for (code, count) in sum_by_key(route.metrics.statuses()) {
-            page.sample(format_args!("{},code=\"{code}\"", route.labels), count);
+            out.sample(format_args!("{},code=\"{code}\"", route.labels), count);
         }
     }
-    page.counter(
+    out.counter(
         "request_failures_total",
         "Requests that we failed or could not finish, by reason.",
     );
     for route in routes {
         for (reason, count) in sum_by_key(route.metrics.failures()) {
-            page.sample(format_args!("{},reason=\"{reason}\"", route.labels), count);
+            out.sample(format_args!("{},reason=\"{reason}\"", route.labels), count);
         }
     }
-    page.counter(
+    out.counter(
         "zone_requests_total",
         "Requests forwarded with --zone-aware, by their endpoint's zone.",
     );
@@ -154,38 +154,38 @@ fn write_requests(page: &mut Page, routes: &[Route<'_>]) {
                 Zone::Other => "other",
                 Zone::Unknown => "unknown",
             };
-            page.sample(format_args!("{},zone=\"{zone}\"", route.labels), count);
+            out.sample(format_args!("{},zone=\"{zone}\"", route.labels), count);
         }
     }
-    let by_route = |page: &mut Page, counter: fn(&RouteSeries) -> &Counter| {
+    let by_route = |out: &mut Exposition, counter: fn(&RouteSeries) -> &Counter| {
         for route in routes {
-            page.sample(&route.labels, route.sum(counter));
+            out.sample(&route.labels, route.sum(counter));
         }
     };
-    page.counter(
+    out.counter(
         "retries_total",
         "Attempts to reach a backend after a request's first.",
     );
-    by_route(page, |series| &series.retries);
-    page.counter(
+    by_route(out, |series| &series.retries);
+    out.counter(
         "server_errors_total",
         "Requests that ended in a 5xx, a reset, a timeout or a gRPC server error.",
     );
-    by_route(page, |series| &series.server_errors);
-    page.counter(
+    by_route(out, |series| &series.server_errors);
+    out.counter(
         "ejections_total",
         "Endpoints taken out of balancing for failing.",
     );
-    by_route(page, |series| &series.ejections);
-    page.counter("received_bytes_total", "Body bytes from clients.");
-    by_route(page, |series| &series.bytes_received);
-    page.counter("sent_bytes_total", "Body bytes to clients.");
-    by_route(page, |series| &series.bytes_sent);
+    by_route(out, |series| &series.ejections);
+    out.counter("received_bytes_total", "Body bytes from clients.");
+    by_route(out, |series| &series.bytes_received);
+    out.counter("sent_bytes_total", "Body bytes to clients.");
+    by_route(out, |series| &series.bytes_sent);
 }
 
-fn write_durations(page: &mut Page, routes: &[Route<'_>]) {
+fn write_durations(out: &mut Exposition, routes: &[Route<'_>]) {
     let seconds = |micros: u64| micros as f64 / 1e6;
-    page.histogram(
+    out.histogram(
         "request_duration_seconds",
         "From a request's head to its reply's last byte.",
     );
@@ -193,7 +193,7 @@ fn write_durations(page: &mut Page, routes: &[Route<'_>]) {
     for route in routes {
         let counts = Totals::default().with(route.metrics).buckets;
         let sum = seconds(route.sum(|series| &series.total_micros));
-        page.buckets(&route.labels, &bounds, &counts, sum);
+        out.buckets(&route.labels, &bounds, &counts, sum);
     }
 }
 

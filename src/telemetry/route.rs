@@ -30,7 +30,7 @@ impl RouteMetrics {
         })
     }
 
-    pub fn score(&self) -> RequestCounts {
+    pub fn request_counts(&self) -> RequestCounts {
         // These requests never reached the backend, and no other revision would have served them.
         let auth_failures = self.failures().filter(|(reason, _)| *reason == AUTH_FAILED);
         let unauthenticated: u64 = auth_failures.map(|(_, count)| count).sum();
@@ -210,7 +210,7 @@ mod tests {
                 ..Outcome::default()
             });
         }
-        let score = metrics.score();
-        assert_eq!((score.requests, score.server_errors), (3, 2));
+        let counts = metrics.request_counts();
+        assert_eq!((counts.requests, counts.server_errors), (3, 2));
     }
 }

@@ -14,24 +14,24 @@ pub struct LastSync(Arc<Mutex<Instant>>);
 
 impl Staleness {
     pub fn track(&self) -> LastSync {
-        let contact = Arc::new(Mutex::new(Instant::now()));
-        let mut contacts = self.0.lock();
-        contacts.retain(|contact| contact.strong_count() > 0);
-        contacts.push(Arc::downgrade(&contact));
-        LastSync(contact)
+        let last_sync = Arc::new(Mutex::new(Instant::now()));
+        let mut sources = self.0.lock();
+        sources.retain(|last_sync| last_sync.strong_count() > 0);
+        sources.push(Arc::downgrade(&last_sync));
+        LastSync(last_sync)
     }
 
     /// The time since the least recently synced source was known to be current.
     pub fn age(&self) -> Duration {
-        let contacts = self.0.lock();
-        let ages = contacts.iter().filter_map(Weak::upgrade);
-        let ages = ages.map(|contact| contact.lock().elapsed());
+        let sources = self.0.lock();
+        let ages = sources.iter().filter_map(Weak::upgrade);
+        let ages = ages.map(|last_sync| last_sync.lock().elapsed());
         ages.max().unwrap_or_default()
     }
 }
 
 impl LastSync {
-    pub fn renew(&self) {
+    pub fn update(&self) {
         *self.0.lock() = Instant::now();
     }
 }
@@ -43,9 +43,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_age_is_that_of_the_source_longest_silent() {
         let staleness = Staleness::default();
-        let (lively, silent) = (staleness.track(), staleness.track());
+        let (active, silent) = (staleness.track(), staleness.track());
         tokio::time::advance(Duration::from_secs(90)).await;
-        lively.renew();
+        active.update();
         assert_eq!(staleness.age().as_secs(), 90);
         drop(silent);
         assert_eq!(staleness.age().as_secs(), 0);

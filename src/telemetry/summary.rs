@@ -9,7 +9,7 @@ use crate::model::{Name, Origin};
 const MAX_TEXT: usize = 512;
 
 #[derive(Clone)]
-pub struct Summary {
+pub struct RequestSummary {
     pub ended: SystemTime,
     pub request_id: String,
     pub client: String,
@@ -28,7 +28,7 @@ pub struct Summary {
     pub outcome: Outcome,
 }
 
-impl From<&LogEntry<'_>> for Summary {
+impl From<&LogEntry<'_>> for RequestSummary {
     fn from(entry: &LogEntry<'_>) -> Self {
         let text =
             |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_TEXT)]).into();

@@ -18,7 +18,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// The maximum size of a Secret.
 const MAX_FILE_SIZE: u64 = 1 << 20;
 
-pub(crate) struct Identity {
+pub(crate) struct ServingCertificate {
     files: [PathBuf; 2],
     config: ArcSwap<ServerConfig>,
     first: Contents,
@@ -26,7 +26,7 @@ pub(crate) struct Identity {
 
 type Contents = Result<[Vec<u8>; 2], String>;
 
-impl Identity {
+impl ServingCertificate {
     pub(crate) fn load(certificate: PathBuf, key: PathBuf) -> Result<Self, String> {
         let files = [certificate, key];
         let first = read_both(&files);

@@ -133,7 +133,7 @@ fn addition(path: &str, before: &Value, after: &Value) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::catch_panic::sabotage;
+    use crate::catch_panic::fault_injection;
 
     #[test]
     fn a_panic_refuses_only_the_pod_that_caused_it() {
@@ -147,7 +147,7 @@ mod tests {
             let request = json!({"uid": "1", "operation": "CREATE", "kind": kind, "object": pod});
             injector.admit(&serde_json::from_value(request).unwrap())
         };
-        sabotage::plant("injecting", "bad");
+        fault_injection::arm("injecting", "bad");
         assert!(admit("bad").is_err_and(|cause| cause.contains(inject::BUG)));
         assert!(admit("good").is_ok());
     }

@@ -6,6 +6,6 @@ mod review;
 mod server;
 mod validator;
 
-pub(crate) use identity::Identity;
+pub(crate) use identity::ServingCertificate;
 pub(crate) use injector::Injector;
 pub(crate) use server::Server;

@@ -41,7 +41,7 @@ pub(super) struct Admitted {
 
 /// An error from `decide` is the reason for denying the request. An error from this function says
 /// why `body` is not an AdmissionReview.
-pub(super) fn answer(
+pub(super) fn handle(
     body: &[u8],
     decide: impl FnOnce(&Request) -> Result<Admitted, String>,
 ) -> Result<Value, String> {

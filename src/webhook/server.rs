@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
-use super::{Identity, Injector, review, validator};
+use super::{Injector, ServingCertificate, review, validator};
 use crate::control::Admission;
 
 const MAX_CONNECTIONS: usize = 512;
@@ -35,19 +35,19 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Server {
-    identity: Identity,
+    identity: ServingCertificate,
     injector: Injector,
     admission: Option<Arc<Admission>>,
     body_bytes: Semaphore,
-    is_leaving: AtomicBool,
+    is_draining: AtomicBool,
     closed: SetOnce<()>,
 }
 
-type Refusal = (StatusCode, String);
+type HttpError = (StatusCode, String);
 
 impl Server {
     pub(crate) fn new(
-        identity: Identity,
+        identity: ServingCertificate,
         injector: Injector,
         admission: Option<Arc<Admission>>,
     ) -> Arc<Self> {
@@ -56,14 +56,14 @@ impl Server {
             injector,
             admission,
             body_bytes: Semaphore::new(MAX_BYTES_OF_ALL_BODIES),
-            is_leaving: AtomicBool::new(false),
+            is_draining: AtomicBool::new(false),
             closed: SetOnce::new(),
         })
     }
 
     /// From now on `/readyz` fails, and each response closes its connection.
     pub(crate) fn announce_shutdown(&self) {
-        self.is_leaving.store(true, Relaxed);
+        self.is_draining.store(true, Relaxed);
     }
 
     /// Accepts until `stop`, then lets the requests in flight finish.
@@ -151,7 +151,7 @@ impl Server {
             "/inject" | "/validate" => {
                 text(StatusCode::METHOD_NOT_ALLOWED, "POST an AdmissionReview")
             }
-            "/readyz" if self.is_leaving.load(Relaxed) => {
+            "/readyz" if self.is_draining.load(Relaxed) => {
                 text(StatusCode::SERVICE_UNAVAILABLE, "shutting down")
             }
             "/healthz" | "/readyz" => text(StatusCode::OK, "ok"),
@@ -167,13 +167,13 @@ impl Server {
         if status == StatusCode::METHOD_NOT_ALLOWED {
             headers.insert(ALLOW, HeaderValue::from_static("POST"));
         }
-        if self.is_leaving.load(Relaxed) {
+        if self.is_draining.load(Relaxed) {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
 
-    async fn review(&self, request: Request<Incoming>) -> Result<String, Refusal> {
+    async fn review(&self, request: Request<Incoming>) -> Result<String, HttpError> {
         let admission = self
             .admission
             .as_deref()
@@ -185,7 +185,7 @@ impl Server {
                 "timed out reading the body".into(),
             )
         })??;
-        let review = review::answer(&body, |request| match admission {
+        let review = review::handle(&body, |request| match admission {
             Some(admission) => validator::admit(request, admission),
             None => self.injector.admit(request),
         });
@@ -193,7 +193,7 @@ impl Server {
         Ok(review.to_string())
     }
 
-    async fn read(&self, mut body: Incoming) -> Result<Vec<u8>, Refusal> {
+    async fn read(&self, mut body: Incoming) -> Result<Vec<u8>, HttpError> {
         let busy = |_| {
             (
                 StatusCode::SERVICE_UNAVAILABLE,

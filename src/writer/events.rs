@@ -20,7 +20,7 @@ use crate::source::cluster::client::{CallError, call, ignoring};
 use crate::source::cluster::queue::Queue;
 
 /// An Ingress often arrives a moment before its Service or Secret.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+const DEBOUNCE: Duration = Duration::from_secs(2);
 const CONCURRENT_REPORTS: usize = 2;
 const MAX_EVENTS_PER_OBJECT: usize = 10;
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -37,21 +37,21 @@ pub(super) async fn report(
     client: &Client,
     changes: &Mailbox<Option<IngressStatus>>,
 ) -> Infallible {
-    let mut troubled = BTreeMap::new();
+    let mut problems_by_object = BTreeMap::new();
     let mut queue = Queue::new(CONCURRENT_REPORTS);
     let mut reports = FuturesUnordered::new();
     loop {
         tokio::select! {
             changes = changes.take() => for (key, changes) in changes {
-                let previous = troubled.remove(&key);
+                let previous = problems_by_object.remove(&key);
                 if let Some(problems) = changes.and_then(Problems::of) {
                     if previous.as_ref() != Some(&problems) {
-                        queue.push(&key, SETTLING_TIME);
+                        queue.push(&key, DEBOUNCE);
                     }
-                    troubled.insert(key, problems);
+                    problems_by_object.insert(key, problems);
                 }
             },
-            key = queue.start() => match troubled.get(&key).cloned() {
+            key = queue.start() => match problems_by_object.get(&key).cloned() {
                 Some(problems) => reports.push(async move {
                     (create(client, &key, &problems).await, key)
                 }),

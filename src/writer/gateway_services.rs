@@ -78,12 +78,12 @@ async fn apply_update(
     gateway: &ObjectKey,
     update: &GatewayServiceUpdate,
 ) -> Result<(), CallError> {
-    let NamespacedName { namespace, name } = &options.pattern;
+    let NamespacedName { namespace, name } = &options.template;
     let alias = Some(&gateway.namespace).filter(|theirs| *theirs != namespace);
     match update {
         GatewayServiceUpdate::Keep(spec) => {
-            let pattern = get(client, Kind::Service, namespace, name).await?;
-            let service = gateway_service(gateway, spec, &pattern.0, options)?;
+            let template = get(client, Kind::Service, namespace, name).await?;
+            let service = gateway_service(gateway, spec, &template.0, options)?;
             apply(client, namespace, &spec.name, service).await?;
             if let Some(namespace) = alias {
                 apply(client, namespace, &spec.name, self::alias(gateway, spec)).await?;
@@ -130,13 +130,13 @@ async fn apply(
 fn gateway_service(
     gateway: &ObjectKey,
     wanted: &GatewayServiceSpec,
-    pattern: &Value,
+    template: &Value,
     options: &GatewayServiceOptions,
 ) -> Result<Value, CallError> {
-    if !pattern["spec"]["selector"].is_object() {
+    if !template["spec"]["selector"].is_object() {
         return Err(CallError::Other(format!(
             "Service {} has no selector; see --gateway-service",
-            options.pattern.name
+            options.template.name
         )));
     }
     let ports = wanted.targets.iter().map(|(port, target)| {
@@ -149,9 +149,9 @@ fn gateway_service(
     if options.service_type == "LoadBalancer" {
         copied.extend(COPIED_FOR_LOAD_BALANCERS);
     }
-    copied.retain(|field| !pattern["spec"][field].is_null());
+    copied.retain(|field| !template["spec"][field].is_null());
     for field in copied {
-        spec[field] = pattern["spec"][field].clone();
+        spec[field] = template["spec"][field].clone();
     }
     if let Some(address) = wanted.address {
         spec["loadBalancerIP"] = address.to_string().into();
@@ -168,7 +168,7 @@ fn gateway_service(
             && !name.starts_with("kubectl.")
             && !name.starts_with("argocd.")
     };
-    let annotations = pattern["metadata"]["annotations"].as_object();
+    let annotations = template["metadata"]["annotations"].as_object();
     for (name, value) in annotations.into_iter().flatten() {
         if is_copied(name) {
             metadata["annotations"][name] = value.clone();
@@ -176,9 +176,9 @@ fn gateway_service(
     }
     metadata["annotations"][GATEWAY_ANNOTATION] =
         format!("{}/{}", gateway.namespace, gateway.name).into();
-    metadata["labels"][INSTALL_LABEL] = json!(options.pattern.name);
-    let uid = &pattern["metadata"]["uid"];
-    metadata["ownerReferences"] = owner(Kind::Service, &options.pattern.name, uid);
+    metadata["labels"][INSTALL_LABEL] = json!(options.template.name);
+    let uid = &template["metadata"]["uid"];
+    metadata["ownerReferences"] = owner(Kind::Service, &options.template.name, uid);
     Ok(json!({"metadata": metadata, "spec": spec}))
 }
 

@@ -21,7 +21,7 @@ type StatusUpdates = Mailbox<Option<IngressStatus>>;
 type IngressStatuses = BTreeMap<ObjectKey, IngressStatus>;
 
 /// Returns when `stop` has come and the Lease is free.
-pub(super) async fn campaign(
+pub(super) async fn run_election(
     watcher: &Watcher,
     lease: &str,
     publish: Option<&Publish>,
@@ -38,13 +38,13 @@ pub(super) async fn campaign(
     let terms = async {
         loop {
             tokio::select! {
-                () = election.win() => {}
+                () = election.acquire() => {}
                 never = relay(changes, &mut statuses, &[]) => match never {},
             }
             tracing::info!("holding Lease {lease}: this replica writes status and Events");
             announce(true);
             tokio::select! {
-                () = election.hold() => {}
+                () = election.renew() => {}
                 never = lead(watcher, publish, changes, &mut statuses) => match never {},
             }
             announce(false);

@@ -40,14 +40,14 @@ impl Election {
         }
     }
 
-    pub(super) async fn win(&mut self) {
+    pub(super) async fn acquire(&mut self) {
         while self.attempt().await != Some(true) {
             sleep(RETRY_PERIOD).await;
         }
     }
 
     /// Renews the Lease, and returns when we can no longer be sure that it is ours.
-    pub(super) async fn hold(&mut self) {
+    pub(super) async fn renew(&mut self) {
         loop {
             let deadline = self.renewed + RENEW_DEADLINE;
             let renewal = async {

@@ -75,7 +75,7 @@ pub(crate) async fn run(
     let services = options.gateway_services.as_ref();
     let record = cluster.host_record.as_ref();
     tokio::select! {
-        () = leader::campaign(&watcher, &lease, publish, &pending.ingresses, &is_leader, stop) => {}
+        () = leader::run_election(&watcher, &lease, publish, &pending.ingresses, &is_leader, stop) => {}
         never = replicas.follow(&watcher) => match never {},
         never = gateway_services::write(client, services, &pending.gateway_services, leadership.clone()) => match never {},
         never = host_record::write(client, record, &pending.owners, leadership.clone()) => match never {},

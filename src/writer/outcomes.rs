@@ -60,7 +60,7 @@ pub(super) async fn write(
     let mut writes = FuturesUnordered::new();
     loop {
         tokio::select! {
-            changes = changes.take() => changes.into_iter().for_each(|(key, changes)| writer.note(key, changes)),
+            changes = changes.take() => changes.into_iter().for_each(|(key, changes)| writer.update(key, changes)),
             Ok(()) = leadership.changed() => writer.lead(*leadership.borrow_and_update()),
             key = writer.queue.start() => match writer.begin(&key) {
                 Some((object, outcome)) => writes.push(async move {
@@ -83,7 +83,7 @@ impl Writer {
         }
     }
 
-    fn note(&mut self, key: ObjectKey, changes: Option<(Object, Arc<Outcome>)>) {
+    fn update(&mut self, key: ObjectKey, changes: Option<(Object, Arc<Outcome>)>) {
         let writes = self.entries.remove(&key).map(|entry| entry.writes);
         let Some((object, outcome)) = changes else {
             return;
@@ -125,7 +125,9 @@ async fn store(
 ) -> Result<(), CallError> {
     // The Service is written first, so that its name works by the time the status shows it.
     let placed = match &outcome.placeholder {
-        Some(placeholder) => unless_outdated(place(client, object.meta(), placeholder).await),
+        Some(placeholder) => {
+            unless_outdated(write_placeholder(client, object.meta(), placeholder).await)
+        }
         None => Ok(()),
     };
     if !outcome.is_stored {
@@ -170,7 +172,7 @@ async fn replace_status(
     send(client, request).await
 }
 
-async fn place(
+async fn write_placeholder(
     client: &Client,
     owner: &Meta,
     placeholder: &Placeholder,

@@ -70,7 +70,7 @@ impl Replicas {
         let all = BTreeSet::from_iter(self.addresses.borrow().values().flatten().copied());
         let answers = all
             .into_iter()
-            .map(|ip| until_confirmed((ip, self.admin_port).into(), config_hash));
+            .map(|ip| wait_for_confirmation((ip, self.admin_port).into(), config_hash));
         join_all(answers).await.into_iter().collect()
     }
 }
@@ -86,7 +86,7 @@ fn ready_addresses(json: Json) -> Option<(Name, Vec<IpAddr>)> {
     ))
 }
 
-async fn until_confirmed(replica: SocketAddr, config_hash: &str) -> Result<(), String> {
+async fn wait_for_confirmation(replica: SocketAddr, config_hash: &str) -> Result<(), String> {
     let deadline = Instant::now() + TIMEOUT;
     loop {
         match timeout(TIMEOUT, ask(replica, config_hash)).await {

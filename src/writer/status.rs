@@ -57,7 +57,7 @@ pub(super) async fn write(
     let mut writes = FuturesUnordered::new();
     loop {
         tokio::select! {
-            changes = changes.take() => changes.into_iter().for_each(|(key, changes)| writer.note(key, changes)),
+            changes = changes.take() => changes.into_iter().for_each(|(key, changes)| writer.update(key, changes)),
             Ok(()) = addresses.changed() => writer.set_addresses(&addresses.borrow_and_update()),
             key = writer.queue.start() => writes.extend(writer.begin(client, key)),
             Some((key, result)) = writes.next() => writer.end(&key, result),
@@ -84,7 +84,7 @@ impl Writer {
         }
     }
 
-    fn note(&mut self, key: ObjectKey, changes: Option<IngressStatus>) {
+    fn update(&mut self, key: ObjectKey, changes: Option<IngressStatus>) {
         let previous = self.entries.remove(&key);
         let Some(IngressStatus {
             object: Object::Ingress(ingress),

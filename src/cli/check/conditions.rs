@@ -36,16 +36,16 @@ pub(super) fn describe(report: &Report) -> Vec<String> {
     lines.chain(parents).chain(ancestors).collect()
 }
 
-fn conditions(holder: &Value) -> String {
-    let telling = items(&holder["conditions"]).filter(|one| one["reason"] != "NoConflicts");
-    telling.map(condition).collect::<Vec<_>>().join(", ")
+fn conditions(owner: &Value) -> String {
+    let shown = items(&owner["conditions"]).filter(|one| one["reason"] != "NoConflicts");
+    shown.map(condition).collect::<Vec<_>>().join(", ")
 }
 
 fn condition(one: &Value) -> String {
-    let [kind, truth, reason] = ["type", "status", "reason"].map(|field| text(&one[field]));
+    let [kind, status, reason] = ["type", "status", "reason"].map(|field| text(&one[field]));
     let line = match reason.is_empty() || reason == kind {
-        true => format!("{kind}: {truth}"),
-        false => format!("{kind}: {truth} ({reason})"),
+        true => format!("{kind}: {status}"),
+        false => format!("{kind}: {status} ({reason})"),
     };
     line.escape_debug().to_string()
 }

@@ -11,7 +11,7 @@ use clap::{Args as _, Command, FromArgMatches};
 use super::Args;
 use crate::api::{Finding, Kind, Object, Quoted, Severity, Workload};
 use crate::cli::{self, Cli};
-use crate::control::{Options, Reading, Snapshot};
+use crate::control::{LoadedObjects, Options, Snapshot};
 use crate::translate::Report;
 
 /// These flags only concern nginx's internals.
@@ -73,8 +73,8 @@ struct Flag {
 
 impl Migration {
     /// If the controller is found, returns our own arguments with the controller's flags added.
-    pub(super) fn analyse(&mut self, reading: &Reading, options: &Options) -> Option<Args> {
-        let mut all = Vec::from_iter(reading.workloads());
+    pub(super) fn analyse(&mut self, loaded: &LoadedObjects, options: &Options) -> Option<Args> {
+        let mut all = Vec::from_iter(loaded.workloads());
         all.retain(|workload| workload.controller_args.is_some());
         let has_our_class = |workload: &&&Arc<Workload>| {
             let flags = flags(workload);
@@ -118,12 +118,12 @@ impl Migration {
     }
 
     /// Assumes defaults for the objects that were not supplied.
-    pub(super) fn assume(&mut self, reading: &Reading, options: &mut Options) {
+    pub(super) fn assume(&mut self, loaded: &LoadedObjects, options: &mut Options) {
         let Some(compat) = &mut options.serving.compat else {
             return;
         };
         if self.controller.is_none() {
-            let mut config_maps = reading.keys().filter(|key| key.kind == Kind::ConfigMap);
+            let mut config_maps = loaded.keys().filter(|key| key.kind == Kind::ConfigMap);
             let usual = config_maps.find(|key| {
                 USUAL_CONFIG_MAPS
                     .iter()
@@ -139,7 +139,7 @@ impl Migration {
             &Default::default(),
         );
         let is_known = match &compat.config_map {
-            Some(key) => reading.could_have(key),
+            Some(key) => loaded.may_contain(key),
             None => self.controller.is_some(),
         };
         if !is_known {

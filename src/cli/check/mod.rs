@@ -17,7 +17,7 @@ use super::output::{self, Output, OutputArg};
 use super::{Failure, bad_input, failed};
 use crate::api::desired::Outcome;
 use crate::api::{Finding, ObjectKey, ServingState, Severity};
-use crate::control::{Options, Reading, Snapshot};
+use crate::control::{LoadedObjects, Options, Snapshot};
 use crate::inspect::words;
 use crate::translate::Report;
 use baseline::{Baseline, JsonRegression, Regressions};
@@ -38,7 +38,7 @@ pub(super) struct Args {
 
 impl Args {
     fn into_options(self) -> Options {
-        let (mut options, _) = self.edge.assume_controller();
+        let (mut options, _) = self.edge.into_offline_options();
         options.reads_workloads = options.serving.compat.is_some();
         options
     }
@@ -56,16 +56,16 @@ fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
     let runtime = LocalRuntime::new()?;
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
     let (output, mut options) = (args.output.output, args.into_options());
-    let reading = runtime.block_on(Reading::take(&options))?;
-    reading.require_objects()?;
+    let loaded = runtime.block_on(LoadedObjects::take(&options))?;
+    loaded.require_objects()?;
     let mut migration = options.serving.compat.is_some().then(|| {
         let mut migration = Migration::default();
-        let fuller = migration.analyse(&reading, &options);
-        options = fuller.map_or(options.clone(), Args::into_options);
-        migration.assume(&reading, &mut options);
+        let with_controller_flags = migration.analyse(&loaded, &options);
+        options = with_controller_flags.map_or(options.clone(), Args::into_options);
+        migration.assume(&loaded, &mut options);
         migration
     });
-    let mut snapshot = runtime.block_on(Snapshot::of(reading, &options))?;
+    let mut snapshot = runtime.block_on(Snapshot::of(loaded, &options))?;
     if let Some(migration) = &mut migration {
         migration.add_to(&mut snapshot);
     }

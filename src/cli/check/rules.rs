@@ -25,12 +25,12 @@ pub(super) fn rules_by_object(snapshot: &Snapshot) -> BTreeMap<ObjectKey, Rules>
         let Some(key) = ObjectKey::of(&rule.origin) else {
             continue;
         };
-        let is_meant = snapshot
+        let is_intended = snapshot
             .reports
             .get(&key)
             .is_none_or(|report| report.state() != ServingState::Refused);
         let rules = all.entry(key).or_default();
-        if is_meant || !refuses(&rule.action) {
+        if is_intended || !refuses(&rule.action) {
             rules.served += 1;
         } else {
             rules.refused.insert(place(host, Some(&rule.path)));

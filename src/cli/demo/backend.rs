@@ -35,7 +35,7 @@ pub(super) fn start(names: &[&'static str]) -> io::Result<Vec<u16>> {
 async fn serve(name: &'static str, listener: TcpListener) {
     while let Ok((socket, _)) = listener.accept().await {
         let _ = socket.set_nodelay(true);
-        let service = service_fn(move |request| answer(name, request).map(Ok::<_, Infallible>));
+        let service = service_fn(move |request| respond(name, request).map(Ok::<_, Infallible>));
         tokio::spawn(async move {
             auto::Builder::new(TokioExecutor::new())
                 .serve_connection(TokioIo::new(socket), service)
@@ -44,7 +44,7 @@ async fn serve(name: &'static str, listener: TcpListener) {
     }
 }
 
-async fn answer<B>(name: &str, request: Request<B>) -> Response<String> {
+async fn respond<B>(name: &str, request: Request<B>) -> Response<String> {
     let (path, mut response) = (
         request.uri().path(),
         Response::new(describe(name, &request)),

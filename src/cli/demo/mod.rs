@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::flags::edge::edge_listeners;
-use super::serve::{Plan, ServeArgs, serve};
+use super::serve::{ProxyConfig, ServeArgs, serve};
 use super::{Failure, failed};
 use crate::control::{Input, Options};
 use crate::model::{Listener, ListenerProtocol, LogLine, Peers, TableName};
@@ -58,12 +58,12 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         .map(|(given, usual_port)| given.unwrap_or_else(|| loopback(usual_port)));
     let mut listeners = edge_listeners(http, https, &Peers::default());
     listeners.push(traffic_listener());
-    let plan = Plan {
+    let config = ProxyConfig {
         control: Some(Options::new(Input::Text(manifests))),
         admin: Some(admin),
-        ..Plan::new(listeners, args.serve)
+        ..ProxyConfig::new(listeners, args.serve)
     };
-    serve(plan, |addresses| {
+    serve(config, |addresses| {
         if let ([http, https, traffic_address], Some(admin)) =
             (&addresses.listeners[..], addresses.admin)
         {

@@ -26,12 +26,12 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) async fn send_requests(proxy: SocketAddr) {
     let client = HttpClient::of(&Uri::default());
-    let visits = Vec::from_iter(
+    let requests = Vec::from_iter(
         REQUESTS
             .iter()
-            .flat_map(|&(often, host, path)| std::iter::repeat_n((host, path), often)),
+            .flat_map(|&(weight, host, path)| std::iter::repeat_n((host, path), weight)),
     );
-    while let Some((host, path)) = fastrand::choice(&visits) {
+    while let Some((host, path)) = fastrand::choice(&requests) {
         if let Ok(request) = Request::get(format!("http://{proxy}{path}"))
             .header(HOST, *host)
             .body(Bytes::new())

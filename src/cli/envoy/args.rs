@@ -102,10 +102,10 @@ impl Args {
                     && words.iter().any(names_bootstrap) => {}
             _ => return None,
         }
-        let idle = |name, action| Arg::new(name).long(name).action(action).hide(true);
+        let ignored = |name, action| Arg::new(name).long(name).action(action).hide(true);
         let command = Self::command()
-            .args(IGNORED_OPTIONS.map(|name| idle(name, ArgAction::Append)))
-            .args(IGNORED_SWITCHES.map(|name| idle(name, ArgAction::SetTrue)));
+            .args(IGNORED_OPTIONS.map(|name| ignored(name, ArgAction::Append)))
+            .args(IGNORED_SWITCHES.map(|name| ignored(name, ArgAction::SetTrue)));
         let matches = command.get_matches_from(words.into_iter().flat_map(flag_and_value));
         Some(Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
     }

@@ -13,9 +13,9 @@ use tracing::warn;
 pub(super) use args::Args;
 pub(super) use drains::Drains;
 
-use super::serve::{Addresses, Plan, Settings, serve};
+use super::serve::{Addresses, ProxyConfig, Settings, serve};
 use super::{Failure, default_limits, failed};
-use crate::control::{Local, read_file};
+use crate::control::{StaticSource, read_file};
 use crate::manifest::document;
 use crate::proxy::Limits;
 use crate::telemetry::LogFormat;
@@ -41,26 +41,26 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         workers: args.concurrency.map(|workers| workers.max(1)),
         access_log: outline.logs_access.then_some(LogFormat::Json),
         drain_timeout: drain_time,
-        admin_viewers: Default::default(),
+        admin_allow: Default::default(),
         limits: Limits {
             stall_timeout: STALL_TIMEOUT,
             ..default_limits()
         },
     };
-    let plan = Plan {
+    let config = ProxyConfig {
         admin: outline.admin,
         local: Some(local),
         // Each cluster has a cap of its own.
         max_service_requests: Some(u32::MAX),
         drains: Some(Drains::new(outline.is_inbound, drain_time)),
-        ..Plan::new(outline.listeners, settings)
+        ..ProxyConfig::new(outline.listeners, settings)
     };
-    serve(plan, |addresses| {
+    serve(config, |addresses| {
         write_admin_address(addresses, args.admin_address_path.as_deref())
     })
 }
 
-fn load(file: &Path, inline: Option<&str>) -> Result<(Outline, Local), String> {
+fn load(file: &Path, inline: Option<&str>) -> Result<(Outline, StaticSource), String> {
     let bytes = inline.map_or_else(|| read_file(file), |text| Ok(text.as_bytes().into()))?;
     let root = document(&bytes, file).map_err(|error| error.to_string())?;
     let bootstrap = Bootstrap::new(root, file);
@@ -68,7 +68,7 @@ fn load(file: &Path, inline: Option<&str>) -> Result<(Outline, Local), String> {
     for warning in &outline.warnings {
         warn!("{warning}");
     }
-    Ok((outline, Local::new(bootstrap.into_static_config())))
+    Ok((outline, StaticSource::new(bootstrap.into_static_config())))
 }
 
 fn write_admin_address(addresses: &Addresses, path: Option<&Path>) {

@@ -59,7 +59,7 @@ impl EdgeArgs {
     }
 
     /// The options of a hypothetical proxy on the usual ports, for commands that serve nothing.
-    pub(crate) fn assume_controller(self) -> (Options, Vec<Listener>) {
+    pub(crate) fn into_offline_options(self) -> (Options, Vec<Listener>) {
         let [http, https] = [8080, 8443].map(|port| SocketAddr::from(([0; 4], port)));
         self.into_options(http, https, WriteOptions::default())
     }

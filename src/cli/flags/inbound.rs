@@ -10,7 +10,7 @@ pub(crate) fn inbound(text: &str) -> Result<Inbound, String> {
         .ok_or("expected LISTEN=APP, such as 8443=8080")?;
     let (app, speaks) = app_protocol(app)?;
     let (listen, app) = (
-        address(listen, every_address)?,
+        address(listen, unspecified_address)?,
         address(app, || Ipv4Addr::LOCALHOST.into())?,
     );
     if app.port() == 0 {
@@ -50,7 +50,7 @@ fn address(text: &str, default: impl FnOnce() -> IpAddr) -> Result<SocketAddr, S
 }
 
 /// The wildcard address. It covers both IP families if the pod has IPv6.
-fn every_address() -> IpAddr {
+fn unspecified_address() -> IpAddr {
     match TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)) {
         Ok(_) => Ipv6Addr::UNSPECIFIED.into(),
         Err(_) => Ipv4Addr::UNSPECIFIED.into(),

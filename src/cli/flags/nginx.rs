@@ -7,7 +7,7 @@ use crate::api::Kind;
 use crate::control::{Options, read_file};
 use crate::model::{CaBundle, Name};
 use crate::source::cluster::{NamespacedName, parse_name};
-use crate::telemetry::Controller;
+use crate::telemetry::NginxLabels;
 use crate::translate::{Compat, read_ca_bundle};
 
 const METRICS_PORT: u16 = 10254;
@@ -82,7 +82,7 @@ pub(crate) struct NginxArgs {
 /// The flags that only a running proxy takes.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "ingress-nginx")]
-pub(crate) struct RunningArgs {
+pub(crate) struct NginxServeArgs {
     /// Write the status of Ingresses. Turn this on when nginx no longer writes it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch, requires = "compat")]
     update_status: Option<bool>,
@@ -135,7 +135,7 @@ impl NginxArgs {
     }
 }
 
-impl RunningArgs {
+impl NginxServeArgs {
     /// The addresses of the HTTP, HTTPS and admin ports.
     pub(crate) fn addresses(
         &self,
@@ -155,14 +155,14 @@ impl RunningArgs {
     }
 
     /// Returns the labels of ingress-nginx's metrics, if those metrics are enabled.
-    pub(crate) fn apply(self, options: &mut Options) -> Option<Controller> {
+    pub(crate) fn apply(self, options: &mut Options) -> Option<NginxLabels> {
         let class = options.serving.compat.as_ref()?.controller.to_string();
         let writes = &mut options.writes;
         writes.skips_ingress_status = self.update_status != Some(true);
         let lease = self.election_id.map(|id| format!("gunwale-{id}"));
         writes.lease = writes.lease.take().or(lease);
         let variable = |name| std::env::var(name).ok();
-        (self.enable_metrics != Some(false)).then(|| Controller {
+        (self.enable_metrics != Some(false)).then(|| NginxLabels {
             class,
             namespace: variable("POD_NAMESPACE").unwrap_or_default(),
             pod: variable("POD_NAME")

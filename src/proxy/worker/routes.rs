@@ -6,7 +6,7 @@ use super::options::Options;
 use super::timeouts::Timeouts;
 use crate::model::{Action, Filter, Rule};
 use crate::table::{NextRoute, Route};
-use crate::telemetry::{Details, RouteSeries};
+use crate::telemetry::{RouteSeries, RuleHistograms};
 use crate::upstream::{ExternalPools, Pool, Pools};
 
 /// A route that is unused for this many sweeps is evicted. That also removes deleted routes.
@@ -55,7 +55,7 @@ impl LocalRoute {
             .then(|| self.route.next_route.as_deref())?
     }
 
-    pub(crate) fn details(&self) -> Option<&Details> {
+    pub(crate) fn details(&self) -> Option<&RuleHistograms> {
         self.route.filter_refs.as_ref()?.details.as_deref()
     }
 

@@ -10,7 +10,7 @@ use super::NamespacedName;
 use super::client::{CallError, within_deadline};
 use super::discovery::Discovery;
 use super::json::Json;
-use super::rest::{Built, path_in, read_page};
+use super::rest::{BuiltRequest, path_in, read_page};
 use crate::api::{Kind, ObjectKey};
 use crate::model::Name;
 
@@ -92,7 +92,7 @@ impl Collection {
     }
 
     /// The permission that this collection needs, in RBAC's terms.
-    pub(crate) fn right(&self) -> String {
+    pub(crate) fn permission(&self) -> String {
         let resource = format!("{}.{}", self.kind.resource()[2], self.kind.group());
         let resource = resource.trim_end_matches('.');
         match &self.namespace {
@@ -191,7 +191,7 @@ impl Collection {
     }
 
     /// The server ends the watch after `seconds`.
-    pub(crate) fn watch(&self, version: &str, seconds: u32) -> Built {
+    pub(crate) fn watch(&self, version: &str, seconds: u32) -> BuiltRequest {
         let params = WatchParams {
             field_selector: self.field_selector(),
             label_selector: self.labels.clone(),

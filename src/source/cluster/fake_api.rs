@@ -41,7 +41,7 @@ impl FakeApi {
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 let sender = sender.clone();
-                let service = hyper::service::service_fn(move |r| hand_over(r, sender.clone()));
+                let service = hyper::service::service_fn(move |r| forward_call(r, sender.clone()));
                 let server = hyper::server::conn::http1::Builder::new();
                 tokio::spawn(server.serve_connection(TokioIo::new(socket), service));
             }
@@ -95,7 +95,7 @@ pub(crate) fn status(code: u16) -> Value {
     json!({"kind": "Status", "status": "Failure", "message": "refused", "code": code})
 }
 
-async fn hand_over(
+async fn forward_call(
     request: Request<Incoming>,
     calls: mpsc::Sender<Call>,
 ) -> Result<Response<Body>, Box<dyn std::error::Error + Send + Sync>> {

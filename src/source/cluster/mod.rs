@@ -119,7 +119,7 @@ impl Cluster {
         let answer_secrets = async {
             match self.options.is_edge() {
                 true => secrets::follow(&self.client, versions, wanted_secrets, &updates).await,
-                false => secrets::decline(wanted_secrets, &updates).await,
+                false => secrets::report_unreadable(wanted_secrets, &updates).await,
             }
         };
         tokio::select! {
@@ -133,7 +133,7 @@ impl Cluster {
         &self,
         watcher: &Watcher,
     ) -> (Option<Update>, BoxStream<'static, Update>) {
-        if self.options.place_labels.is_empty() {
+        if self.options.topology_labels.is_empty() {
             return (None, stream::empty().boxed());
         }
         let nodes = Collection::of(Kind::Node, None).metadata_only().optional();
@@ -158,7 +158,7 @@ impl Cluster {
     }
 
     fn decoder(&self, kind: Kind) -> impl Fn(Json) -> Option<Object> + use<> {
-        let labels = self.options.place_labels.clone();
+        let labels = self.options.topology_labels.clone();
         move |json| {
             let mut object = json.decode(kind)?;
             object.retain_topology(&labels);
@@ -183,7 +183,7 @@ impl Cluster {
                     Ok(Default::default())
                 }
                 Err(cause) if cause.code() == Some(403) => {
-                    let what = format!("{what} without the right to {}", collection.right());
+                    let what = format!("{what} without the right to {}", collection.permission());
                     Err(ReadError { what, cause })
                 }
                 list => list.map_err(|cause| ReadError { what, cause }),
@@ -231,8 +231,10 @@ impl Cluster {
         let kinds = options.kinds.iter();
         let mut all = Vec::from_iter(kinds.flat_map(|&kind| options.collections_of(kind)));
         let is_outside = |service: &&NamespacedName| options.is_outside(&service.namespace);
-        let pattern = options.gateway_services.as_ref().map(|one| &one.pattern);
-        let home = pattern.filter(is_outside).map(|pattern| &pattern.namespace);
+        let template = options.gateway_services.as_ref().map(|one| &one.template);
+        let home = template
+            .filter(is_outside)
+            .map(|template| &template.namespace);
         all.extend(home.map(|home| Collection::of(Kind::Service, Some(home))));
         if let Some(service) = options.internal_service.as_ref().filter(is_outside)
             && home != Some(&service.namespace)

@@ -15,7 +15,7 @@ pub struct Options {
     /// The classes only name the Lease. The translator decides which Ingresses are ours.
     pub classes: Vec<Name>,
     /// The labels that say where a Node is. If empty, no Node is read.
-    pub place_labels: Vec<Name>,
+    pub topology_labels: Vec<Name>,
     /// A custom kind is read only if its CRD is installed. Nothing is written unless the list
     /// includes Ingress.
     pub kinds: Vec<Kind>,
@@ -42,7 +42,7 @@ pub struct Options {
 #[derive(Clone, Debug)]
 pub struct GatewayServiceOptions {
     /// The Service to copy. Its namespace is watched even if it is outside `namespaces`.
-    pub pattern: NamespacedName,
+    pub template: NamespacedName,
     pub service_type: &'static str,
 }
 

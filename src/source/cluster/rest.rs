@@ -26,10 +26,10 @@ pub(crate) fn path_in(version: &str, kind: Kind, namespace: Option<&str>) -> Str
     }
 }
 
-pub(crate) type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+pub(crate) type BuiltRequest = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// Unlike [`Client::request`], never logs a body that does not decode: it may be a Secret.
-pub(crate) async fn send(client: &Client, request: Built) -> Result<Json, CallError> {
+pub(crate) async fn send(client: &Client, request: BuiltRequest) -> Result<Json, CallError> {
     let text = call(client.request_text(request.map_err(kube::Error::BuildRequest)?)).await?;
     serde_json::from_str(&text).map_err(malformed)
 }
@@ -46,7 +46,7 @@ pub(crate) async fn get(
 
 pub(crate) async fn read_page(
     client: &Client,
-    request: Built,
+    request: BuiltRequest,
     mut take: impl FnMut(Json),
 ) -> Result<ListMeta, CallError> {
     let request = request.map_err(kube::Error::BuildRequest)?;

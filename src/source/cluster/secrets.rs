@@ -94,7 +94,7 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
 
 /// Reports every Secret as unreadable, so that a process without permission to read Secrets does
 /// not wait for them.
-pub(super) async fn decline(desired: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
+pub(super) async fn report_unreadable(desired: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
     loop {
         for (key, is_wanted) in desired.take().await {
             let secret = Secret::unreadable(key, "only `gunwale ingress` reads Secrets");

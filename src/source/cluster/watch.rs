@@ -75,7 +75,7 @@ struct Watch<D> {
     collection: Collection,
     decode: D,
     position: Position,
-    contact: LastSync,
+    last_sync: LastSync,
     silence_limit: Duration,
     failures: u32,
     last_error: String,
@@ -98,7 +98,7 @@ enum Position {
 impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
     fn new(watcher: Watcher, collection: Collection, decode: D) -> Self {
         Self {
-            contact: watcher.state.staleness.track(),
+            last_sync: watcher.state.staleness.track(),
             watcher,
             collection,
             decode,
@@ -145,10 +145,14 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
             Position::Unlisted => {
                 let list = self.collection.list(client, discovery, &self.decode);
                 let (objects, version) = list.await?;
-                let right = self.collection.right();
-                self.watcher.state.missing_rights.lock().remove(&right);
+                let permission = self.collection.permission();
+                self.watcher
+                    .state
+                    .missing_permissions
+                    .lock()
+                    .remove(&permission);
                 (self.position, self.last_list_was_real) = (Position::At(version), Some(true));
-                self.contact.renew();
+                self.last_sync.update();
                 Ok(Some(Event::Listed(objects)))
             }
             Position::At(version) => {
@@ -178,7 +182,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
                         Some(WatchEvent::Deleted(object)) => (object, Event::Deleted),
                         Some(WatchEvent::Bookmark(bookmark)) => {
                             *version = bookmark.metadata.resource_version;
-                            self.contact.renew();
+                            self.last_sync.update();
                             return Ok(None);
                         }
                         Some(WatchEvent::Error(status)) => {
@@ -216,15 +220,15 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         let lacks_list = self
             .last_list_was_real
             .is_none_or(|is_real| !is_real && self.collection.kind.is_policy());
-        let (right, mut missing) = (
-            self.collection.right(),
-            self.watcher.state.missing_rights.lock(),
+        let (permission, mut missing) = (
+            self.collection.permission(),
+            self.watcher.state.missing_permissions.lock(),
         );
         match error.code() {
             _ if !self.collection.is_required => {}
-            Some(404) => drop(missing.remove(&right)),
-            Some(403) if lacks_list && missing.insert(right.clone()) => {
-                tracing::error!("not ready: grant this service account the right to {right}");
+            Some(404) => drop(missing.remove(&permission)),
+            Some(403) if lacks_list && missing.insert(permission.clone()) => {
+                tracing::error!("not ready: grant this service account the right to {permission}");
             }
             _ => {}
         }
@@ -233,7 +237,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
     /// A successful list is not a recovery. With permission to list but not to watch, we would
     /// retry in a tight loop.
     fn recover(&mut self) {
-        self.contact.renew();
+        self.last_sync.update();
         self.failures = 0;
         if !self.last_error.is_empty() {
             self.last_error.clear();
@@ -252,7 +256,7 @@ impl<T, D: Fn(Json) -> Option<T>> Watch<D> {
         if is_absent || (self.collection.is_optional && error.code() == Some(403)) {
             // The API server did respond, so the objects that we serve are as current as they can
             // be.
-            self.contact.renew();
+            self.last_sync.update();
         }
         let has_expired = error.code() == Some(410);
         self.position = match std::mem::replace(&mut self.position, Position::Unlisted) {
@@ -386,12 +390,12 @@ mod tests {
             let mut api = FakeApi::start().await;
             let events = watch_names(&api, Collection::of(kind, None).required());
             forbid(&mut api, kind, true, |api| {
-                !api.state.missing_rights.lock().is_empty()
+                !api.state.missing_permissions.lock().is_empty()
             })
             .await;
             assert!(
                 api.state
-                    .missing_rights
+                    .missing_permissions
                     .lock()
                     .first()
                     .unwrap()
@@ -400,7 +404,7 @@ mod tests {
             assert!(events.is_empty());
 
             forbid(&mut api, kind, false, |_| !events.is_empty()).await;
-            assert!(api.state.missing_rights.lock().is_empty());
+            assert!(api.state.missing_permissions.lock().is_empty());
         }
     }
 
@@ -410,7 +414,7 @@ mod tests {
         let events = watch_names(&api, Collection::of(kind, None).required());
         forbid(&mut api, kind, false, |_| !events.is_empty()).await;
         forbid(&mut api, kind, true, |api| {
-            !api.state.missing_rights.lock().is_empty()
+            !api.state.missing_permissions.lock().is_empty()
         })
         .await;
     }
@@ -420,7 +424,7 @@ mod tests {
         let (mut api, kind) = (FakeApi::start().await, Kind::TrafficRoute);
         let events = watch_names(&api, Collection::of(kind, None).optional());
         forbid(&mut api, kind, true, |_| !events.is_empty()).await;
-        assert!(api.state.missing_rights.lock().is_empty());
+        assert!(api.state.missing_permissions.lock().is_empty());
     }
 
     #[tokio::test]
@@ -431,7 +435,7 @@ mod tests {
         assert_eq!(events.recv().await, listed(&["a"]));
         api.expect("watch=true").await.respond(403, status(403));
         api.expect("watch=true").await.respond(404, status(404));
-        assert!(events.is_empty() && api.state.missing_rights.lock().is_empty());
+        assert!(events.is_empty() && api.state.missing_permissions.lock().is_empty());
         api.expect("limit=").await.respond(404, status(404));
         assert_eq!(events.recv().await, listed(&[]));
     }

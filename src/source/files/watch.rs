@@ -16,12 +16,12 @@ use crate::source::Update;
 use crate::telemetry::ControlState;
 
 /// A file is read once it has stayed the same for this long.
-const SETTLE: Duration = Duration::from_millis(30);
+const DEBOUNCE: Duration = Duration::from_millis(30);
 /// A change that deletes objects waits this long, in case the objects are being moved to another
 /// file.
 const DELETION_GRACE: Duration = Duration::from_secs(1);
 /// Further deletions extend that wait, up to this limit.
-const MAX_HOLD: Duration = Duration::from_secs(5);
+const MAX_DELETION_DELAY: Duration = Duration::from_secs(5);
 /// Polling covers file systems that send no events, such as network file systems.
 const MIN_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Polling takes at most one part in this many of the time.
@@ -44,8 +44,8 @@ impl Files {
             broken: BTreeMap::new(),
             unlisted: Vec::new(),
             next_poll: Instant::now(),
-            hold: None,
-            departed: HashMap::new(),
+            pending: None,
+            removed: HashMap::new(),
         };
         let thread = std::thread::Builder::new().name("files".into());
         thread.spawn(move || watch.run(&updates, &state)).map(drop)
@@ -61,13 +61,13 @@ struct Watch {
     /// Paths that could not be listed.
     unlisted: Vec<PathBuf>,
     next_poll: Instant,
-    hold: Option<Hold>,
+    pending: Option<PendingDeletion>,
     /// The content of removed files, kept until the removal is sent. This lets a broken file keep
     /// its last good content through a rename, even if the two names are seen in different scans.
-    departed: HashMap<ContentId, Vec<Definition>>,
+    removed: HashMap<ContentId, Vec<Definition>>,
 }
 
-struct Hold {
+struct PendingDeletion {
     deletions: usize,
     due: Instant,
     limit: Instant,
@@ -78,9 +78,9 @@ type Differences = Vec<(FileName, Option<Found>)>;
 
 impl Watch {
     fn run(mut self, updates: &mpsc::Sender<Update>, state: &ControlState) {
-        let contact = state.staleness.track();
+        let last_sync = state.staleness.track();
         while !updates.is_closed() {
-            let due = self.hold.as_ref().map(|hold| hold.due);
+            let due = self.pending.as_ref().map(|pending| pending.due);
             let deadline = due.map_or(self.next_poll, |due| due.min(self.next_poll));
             let hints = self.events.wait(deadline);
             let woken = Instant::now();
@@ -89,16 +89,16 @@ impl Watch {
                 _ => self.full_scan(),
             };
             // The pause also stops a busy file nearby, such as a log, from causing a tight loop.
-            std::thread::sleep(SETTLE);
+            std::thread::sleep(DEBOUNCE);
             let has_read = self.reload(differences);
             let stale = self.broken.len() + self.unlisted.len();
             state.stale_files.store(stale as u64, Relaxed);
             if stale == 0 {
-                contact.renew();
+                last_sync.update();
             }
-            if (has_read || self.hold.is_some()) && !self.must_hold(woken) {
-                self.hold = None;
-                self.departed.clear();
+            if (has_read || self.pending.is_some()) && !self.must_wait(woken) {
+                self.pending = None;
+                self.removed.clear();
                 if updates.blocking_send(self.files.take_update()).is_err() {
                     return;
                 }
@@ -107,20 +107,20 @@ impl Watch {
     }
 
     /// Whether what has been read must wait, because it deletes objects that may yet come back.
-    fn must_hold(&mut self, looked: Instant) -> bool {
+    fn must_wait(&mut self, looked: Instant) -> bool {
         let (deletions, now) = (self.files.catalog.deletions(), Instant::now());
         if deletions == 0 {
             return false;
         }
-        let hold = self.hold.get_or_insert(Hold {
+        let pending = self.pending.get_or_insert(PendingDeletion {
             deletions: 0,
             due: now,
-            limit: now + MAX_HOLD,
+            limit: now + MAX_DELETION_DELAY,
         });
-        if deletions > std::mem::replace(&mut hold.deletions, deletions) {
-            hold.due = hold.limit.min(now + DELETION_GRACE);
+        if deletions > std::mem::replace(&mut pending.deletions, deletions) {
+            pending.due = pending.limit.min(now + DELETION_GRACE);
         }
-        looked < hold.due
+        looked < pending.due
     }
 
     /// `None` unless the hints describe only new content in known files.
@@ -193,7 +193,7 @@ impl Watch {
             let Some(found) = found else {
                 let definitions = self.files.catalog.remove(&name);
                 if let Some(old) = self.files.known.remove(&name) {
-                    self.departed.insert(old.version.content, definitions);
+                    self.removed.insert(old.version.content, definitions);
                 }
                 self.broken.remove(&name);
                 has_read = true;
@@ -213,7 +213,7 @@ impl Watch {
                     self.broken.remove(&name);
                 }
                 Some(Err(error)) => {
-                    if let Some(definitions) = self.departed.remove(&found.version.content) {
+                    if let Some(definitions) = self.removed.remove(&found.version.content) {
                         self.files.catalog.set(&name, definitions);
                     }
                     let error = error.to_string();

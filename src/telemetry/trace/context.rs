@@ -15,7 +15,7 @@ const MAX_STATE_LENGTH: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Sampler {
-    pub(super) obeys_parent: bool,
+    pub(super) is_parent_based: bool,
     /// The fraction of traces to sample, from 0 to 1.
     pub(super) ratio: f64,
 }
@@ -39,8 +39,8 @@ pub struct SpanContext {
 impl Sampler {
     /// The ratio test uses only the trace id, so that services with the same ratio sample the same
     /// traces.
-    fn takes(self, trace_id: u128, parent: Option<Parent>) -> bool {
-        match parent.filter(|_| self.obeys_parent) {
+    fn samples(self, trace_id: u128, parent: Option<Parent>) -> bool {
+        match parent.filter(|_| self.is_parent_based) {
             Some(parent) => parent.flags & SAMPLED != 0,
             None => (trace_id as u64 >> 1) < (self.ratio * (1u64 << 63) as f64) as u64,
         }
@@ -89,7 +89,7 @@ impl SpanContext {
             trace_id,
             span_id: random().max(1),
             parent_id: parent.map(|parent| parent.span_id),
-            flags: flags | u8::from(sampler.takes(trace_id, parent)),
+            flags: flags | u8::from(sampler.samples(trace_id, parent)),
             state: String::new(),
         }
     }
@@ -163,7 +163,7 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let percents = [0.0, 0.25, 1.0].map(|ratio| {
             let sampler = Sampler {
-                obeys_parent: true,
+                is_parent_based: true,
                 ratio,
             };
             let all = (0..100_000).map(|_| SpanContext::new(None, sampler, || rng.u64(..)));

@@ -20,7 +20,7 @@ use context::{Parent, Sampler};
 pub use exporter::Exporter;
 pub use settings::TraceSettings;
 
-use super::{LogEntry, Summary};
+use super::{LogEntry, RequestSummary};
 
 /// The workers' end of the queue.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub struct Tracer {
     counts: Arc<SpanCounts>,
 }
 
-type EndedSpan = (SpanContext, Summary);
+type EndedSpan = (SpanContext, RequestSummary);
 
 #[derive(Default)]
 pub(super) struct SpanCounts {

@@ -182,7 +182,7 @@ fn sampler(variables: &Variables<'_>) -> Sampler {
         _ => None,
     };
     Sampler {
-        obeys_parent: name.starts_with("parentbased_"),
+        is_parent_based: name.starts_with("parentbased_"),
         ratio: ratio.unwrap_or(1.0),
     }
 }
@@ -356,7 +356,7 @@ mod tests {
         assert_eq!(
             settings.sampler,
             Sampler {
-                obeys_parent: false,
+                is_parent_based: false,
                 ratio: 1.0
             }
         );

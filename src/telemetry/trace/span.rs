@@ -12,7 +12,7 @@ use opentelemetry_proto::tonic::trace::v1::{
 };
 
 use super::{EndedSpan, SpanContext, TraceSettings};
-use crate::telemetry::Summary;
+use crate::telemetry::RequestSummary;
 
 /// Other methods are left out of span names. Otherwise clients could create unlimited names.
 const KNOWN_METHODS: [&str; 10] = [
@@ -50,7 +50,7 @@ pub(super) fn message(
     }
 }
 
-fn span(context: SpanContext, request: Summary, max_value_length: usize) -> Span {
+fn span(context: SpanContext, request: RequestSummary, max_value_length: usize) -> Span {
     let ended = request
         .ended
         .duration_since(SystemTime::UNIX_EPOCH)
@@ -87,7 +87,7 @@ fn span(context: SpanContext, request: Summary, max_value_length: usize) -> Span
     }
 }
 
-fn attributes(request: &Summary, method: Option<&str>, max_length: usize) -> Vec<KeyValue> {
+fn attributes(request: &RequestSummary, method: Option<&str>, max_length: usize) -> Vec<KeyValue> {
     let (outcome, status) = (&request.outcome, request.outcome.status.to_string());
     let (origin, route) = request
         .rule

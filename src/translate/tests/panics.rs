@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Harness, named, object};
 use crate::api::gateway_service::{GATEWAY_ANNOTATION, INSTALL_LABEL};
 use crate::api::{Finding, Kind, Object, ObjectKey};
-use crate::catch_panic::sabotage;
+use crate::catch_panic::fault_injection;
 use crate::model::{Action, Change, TableName};
 use crate::table::{Lookup, Publisher};
 use crate::telemetry::Metrics;
@@ -14,7 +14,7 @@ use crate::translate::{AddressFilter, GatewayOptions, Mode, Options, Serving};
 
 /// Which of three requests are forwarded, and which objects are blamed, from a cold start.
 fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String>) {
-    sabotage::plant(stage, subject);
+    fault_injection::arm(stage, subject);
     let ingress = |name: &str, host: &str, path: &str| {
         let path =
             json!({"path": path, "pathType": "Prefix", "backend": {"service": {"name": "web"}}});
@@ -107,7 +107,7 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
     });
     translate(object(Kind::Service, json!({"metadata": metadata})));
 
-    sabotage::plant("translating", "poison");
+    fault_injection::arm("translating", "poison");
     let refused = translate(gateway(81));
     assert_eq!(refused.gateway_services[&key], None);
     let findings = &refused.reports[&key].as_ref().unwrap().findings;
@@ -160,7 +160,7 @@ fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
         (Vec::from_iter(refused), Vec::from_iter(blame))
     };
 
-    sabotage::plant("merging", "a.test");
+    fault_injection::arm("merging", "a.test");
     let (refused, blame) = apply(vec![
         named(Kind::Gateway, "edge", gateway),
         object(Kind::Service, service),
@@ -170,7 +170,7 @@ fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
     assert_eq!(refused, ["a.test"]);
     assert_eq!(blame, [("a".into(), true), ("b".into(), false)]);
 
-    sabotage::plant("", "");
+    fault_injection::arm("", "");
     let (refused, blame) = apply(vec![route("c", "a.test")]);
     assert_eq!(refused, [""; 0]);
     assert_eq!(blame, [("a".into(), false), ("c".into(), false)]);

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-pub(super) struct Page {
+pub(super) struct Exposition {
     pub(super) text: String,
     prefix: &'static str,
     family: String,
 }
 
-impl Page {
+impl Exposition {
     pub(super) fn new(prefix: &'static str) -> Self {
         Self {
             text: String::new(),

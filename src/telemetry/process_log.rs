@@ -29,11 +29,11 @@ struct Queue {
 }
 
 /// A writer to standard error. Each write must consist of whole lines.
-pub struct OwnLog;
+pub struct ProcessLog;
 
-impl OwnLog {
+impl ProcessLog {
     /// From now on a write never waits, and is dropped if the reader is too far behind.
-    pub fn stop_blocking() -> io::Result<()> {
+    pub fn start_thread() -> io::Result<()> {
         thread::Builder::new()
             .name("log".into())
             .spawn(write_queued)?;
@@ -42,7 +42,7 @@ impl OwnLog {
     }
 
     /// Waits for queued lines to be written, at most for `limit`.
-    pub fn settle(limit: Duration) {
+    pub fn wait_until_written(limit: Duration) {
         CHANGED.wait_while_for(&mut QUEUE.lock(), |queue| queue.unwritten > 0, limit);
     }
 
@@ -51,7 +51,7 @@ impl OwnLog {
     }
 }
 
-impl Write for OwnLog {
+impl Write for ProcessLog {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
         let mut queue = QUEUE.lock();
         if !queue.has_thread {

@@ -20,19 +20,19 @@ use crate::translate::{Content, StaticConfig, StaticDependencies, StaticInputs};
 const FILE_INTERVAL: Duration = Duration::from_millis(500);
 /// A file must stay unchanged this long, because a half-written certificate chain can look
 /// complete.
-const SETTLE_TIME: Duration = Duration::from_millis(50);
+const DEBOUNCE: Duration = Duration::from_millis(50);
 const MAX_FILE_SIZE: u64 = 4 << 20;
 const NAME_INTERVAL: Duration = Duration::from_secs(5);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// Files may refer to further files, up to this depth.
 const MAX_ROUNDS: usize = 8;
 
-pub struct Local {
+pub struct StaticSource {
     static_config: StaticConfig,
     inputs: StaticInputs,
 }
 
-impl Local {
+impl StaticSource {
     pub fn new(static_config: StaticConfig) -> Self {
         Self {
             static_config,
@@ -110,12 +110,12 @@ impl Local {
         if files == self.inputs.files {
             return false;
         }
-        sleep(SETTLE_TIME).await;
-        let is_still = files == read_all();
-        if is_still {
+        sleep(DEBOUNCE).await;
+        let is_unchanged = files == read_all();
+        if is_unchanged {
             self.inputs.files = files;
         }
-        is_still
+        is_unchanged
     }
 
     /// A name that stops resolving keeps its addresses, because the system resolver does not give
