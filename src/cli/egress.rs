@@ -12,7 +12,7 @@ use super::flags::units::duration;
 use super::serve::{ProxyConfig, ServeArgs, serve};
 use super::{Failure, bad_input};
 use crate::control::{EgressResolver, StaticSource};
-use crate::translate::{AllowedDestination, Role, allowance_changes, egress_listener};
+use crate::translate::{AllowedDestination, Role, egress_changes, egress_listener};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("allowed").args(["allow", "watch_namespace", "from"]).multiple(true).required(true))]
@@ -52,13 +52,13 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let changes = allowance_changes(&args.allow);
+    let changes = egress_changes(&args.allow);
     let ca = args.ca.as_deref();
     let resolver = EgressResolver::new(args.allow, args.http, args.admin, &args.dns_server, ca)
         .map_err(bad_input)?;
     let control = args.input.names_objects().then(|| {
         let mut control = args.input.into_options();
-        (control.serving.role, control.serving.traffic_routes) = (Role::Egress, false);
+        (control.routing.role, control.routing.traffic_routes) = (Role::Egress, false);
         control
     });
     let config = ProxyConfig {

@@ -90,7 +90,7 @@ fn explain(args: Args) -> Result<Explanation, Box<dyn Error>> {
         return Ok(runtime.block_on(ask(server.trim(), &query))?);
     }
     let (options, listeners) = args.edge.into_offline_options();
-    let reads_gateways = options.serving.gateways.is_some();
+    let reads_gateways = options.routing.gateways.is_some();
     let snapshot = runtime.block_on(Snapshot::take(options))?;
     let mut explanation =
         Inspector::offline(snapshot, listeners, &default_limits())?.explain(&query)?;

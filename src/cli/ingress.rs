@@ -57,8 +57,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let writes = args.publish.into_options();
     let (mut control, listeners) = args.edge.into_options(http, https, writes);
     args.backends.apply(&mut control);
-    if let Some(compat) = &mut control.serving.compat {
-        compat.logs_as_nginx = !args.serve.has_access_log_flag();
+    if let Some(compat) = &mut control.routing.compat {
+        compat.uses_nginx_log_format = !args.serve.has_access_log_flag();
     }
     let nginx_labels = args.running.apply(&mut control);
     let config = ProxyConfig {

@@ -18,7 +18,7 @@ use super::serve::{ProxyConfig, ServeArgs, serve};
 use crate::control::{Input, StaticSource};
 use crate::model::Name;
 use crate::translate::{
-    Credentials, Inbound, Inbounds, OutboundOptions, Role, StaticInputs, outbound_listener,
+    Credentials, Inbound, InboundOptions, OutboundOptions, Role, StaticInputs, outbound_listener,
 };
 
 const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -83,7 +83,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<(), Failure> {
-    let inbounds = Inbounds {
+    let inbounds = InboundOptions {
         ports: args.inbound,
         pair: args.cert.zip(args.key).map(<[_; 2]>::from),
         client_ca: args.client_ca,
@@ -95,8 +95,8 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let control = args.outbound.map(|_| {
         let mut control = args.input.into_options();
         args.backends.apply(&mut control);
-        control.serving.cluster_domain = args.domain.into();
-        control.serving.role = Role::Outbound(OutboundOptions {
+        control.routing.cluster_domain = args.domain.into();
+        control.routing.role = Role::Outbound(OutboundOptions {
             own_namespace: own_namespace(&control.input, &control.namespaces),
             uses_tls: args.outbound_ca.is_some(),
             allows_plain: args.outbound_allow_plain,

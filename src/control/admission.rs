@@ -34,7 +34,7 @@ impl Admission {
     ) -> Result<(Arc<Self>, impl Future<Output = ()>), Error> {
         let is_cluster = matches!(options.input, super::Input::Cluster { .. });
         let mut translating = options.for_translator(Mode::PartialFiles);
-        (translating.mode, translating.serving.heeds_classes) = (Mode::PartialFiles, is_cluster);
+        (translating.mode, translating.routing.filters_by_class) = (Mode::PartialFiles, is_cluster);
         options.reads_only_routes = true;
         let source = Source::open(&options).await?;
         let state = State {

@@ -25,7 +25,7 @@ pub struct EgressResolver {
 impl EgressResolver {
     /// Trusts the system's CAs and the CAs in the file `ca`.
     pub fn new(
-        allowances: Vec<AllowedDestination>,
+        allowed_destinations: Vec<AllowedDestination>,
         http: SocketAddr,
         admin: SocketAddr,
         dns_servers: &[SocketAddr],
@@ -42,13 +42,16 @@ impl EgressResolver {
         if cas.is_empty() {
             tracing::warn!("no CA is trusted, so only CONNECT can reach HTTPS; give --ca");
         }
-        let guard = AddressFilter {
+        let address_filter = AddressFilter {
             admin: Some(admin.port()),
             internal: Some(http.port()),
         };
         Ok(Self {
             dns: Dns::new(dns_servers).map_err(|error| Error::Dns(error.to_string()))?,
-            filter: EgressFilter { allowances, guard },
+            filter: EgressFilter {
+                allowed_destinations,
+                address_filter,
+            },
             cas: cas.into(),
         })
     }
@@ -69,13 +72,13 @@ impl Resolver for EgressResolver {
                     .await
                     .map_err(|_| Unresolved::NoAddress)?,
             };
-            let is_own_port = self.filter.guard.has_port(port);
-            let objection = |&ip: &IpAddr| {
+            let is_own_port = self.filter.address_filter.has_port(port);
+            let deny_reason = |&ip: &IpAddr| {
                 let is_local = is_own_port && system::is_local(ip.to_canonical());
-                self.filter.objection((ip, port).into(), is_local)
+                self.filter.deny_reason((ip, port).into(), is_local)
             };
-            match addresses.iter().find_map(objection) {
-                Some(objection) => Err(Unresolved::Forbidden(objection)),
+            match addresses.iter().find_map(deny_reason) {
+                Some(deny_reason) => Err(Unresolved::Forbidden(deny_reason)),
                 None => Ok((addresses, lifetime)),
             }
         };

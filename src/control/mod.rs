@@ -105,18 +105,18 @@ impl Control {
             return Err(Error::Stdin);
         }
         if matches!(options.input, Input::Cluster { .. })
-            && options.serving.knative.is_some()
-            && (options.serving.internal_service.is_none() || options.writes.publish.is_none())
+            && options.routing.knative.is_some()
+            && (options.routing.internal_service.is_none() || options.writes.publish.is_none())
         {
             return Err(Error::KnativeAddresses);
         }
         if matches!(options.input, Input::Cluster { .. })
-            && (options.serving.gateways.as_ref())
+            && (options.routing.gateways.as_ref())
                 .is_some_and(|gateways| gateways.service.is_none())
         {
             return Err(Error::GatewayService);
         }
-        let dns = (options.serving.external_names).then(|| Dns::new(&options.dns_servers));
+        let dns = (options.routing.external_names).then(|| Dns::new(&options.dns_servers));
         Ok(Self {
             dns: dns
                 .transpose()

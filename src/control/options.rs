@@ -10,7 +10,7 @@ use crate::manifest;
 use crate::model::Name;
 use crate::source::cluster::{self, NamespacedName};
 use crate::translate::{
-    self, AddressFilter, Compat, Credentials, Mode, Role, Serving, ZoneOptions,
+    self, AddressFilter, Compat, Credentials, Mode, Role, RoutingOptions, ZoneOptions,
 };
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub struct Options {
     pub writes: cluster::WriteOptions,
     /// The ConfigMaps that say which namespace owns each host.
     pub host_record: Option<NamespacedName>,
-    pub serving: Serving,
+    pub routing: RoutingOptions,
     /// Empty means the system's DNS servers.
     pub dns_servers: Vec<SocketAddr>,
     pub file_limits: manifest::Limits,
@@ -63,7 +63,7 @@ impl Options {
             internal: None,
             writes: cluster::WriteOptions::default(),
             host_record: None,
-            serving: Serving::default(),
+            routing: RoutingOptions::default(),
             dns_servers: Vec::new(),
             file_limits: manifest::Limits::default(),
             credentials: None,
@@ -73,8 +73,8 @@ impl Options {
     }
 
     pub(super) fn for_cluster(&self, context: Option<String>) -> cluster::Options {
-        let serving = &self.serving;
-        let mut kinds = match serving.role {
+        let routing = &self.routing;
+        let mut kinds = match routing.role {
             Role::Edge => vec![
                 Kind::IngressClass,
                 Kind::Ingress,
@@ -85,17 +85,17 @@ impl Options {
             Role::Egress => vec![Kind::Service],
         };
         kinds.retain(|&kind| self.reads_classes || kind != Kind::IngressClass);
-        kinds.extend(serving.traffic_routes.then_some(Kind::TrafficRoute));
-        kinds.extend(serving.knative.as_ref().map(|_| Kind::KnativeIngress));
-        if serving.gateways.is_some() {
+        kinds.extend(routing.traffic_routes.then_some(Kind::TrafficRoute));
+        kinds.extend(routing.knative.as_ref().map(|_| Kind::KnativeIngress));
+        if routing.gateways.is_some() {
             let of_gateway_api = Kind::ALL
                 .into_iter()
                 .filter(|kind| kind.is_of_gateway_api());
             kinds.extend(of_gateway_api);
             kinds.push(Kind::Namespace);
         }
-        if serving.role.is_edge() {
-            let has_gateways = serving.gateways.is_some();
+        if routing.role.is_edge() {
+            let has_gateways = routing.gateways.is_some();
             kinds.extend(Kind::foreign().filter(|kind| has_gateways || !kind.is_policy()));
         }
         if self.reads_workloads {
@@ -105,14 +105,14 @@ impl Options {
             kinds.retain(|kind| !matches!(kind, Kind::Service | Kind::EndpointSlice));
         }
         let mut fetched = Vec::new();
-        if serving.role.is_edge() && !self.reads_only_routes {
+        if routing.role.is_edge() && !self.reads_only_routes {
             fetched.push(Kind::Secret);
-            fetched.extend(serving.reads_config_maps().then_some(Kind::ConfigMap));
+            fetched.extend(routing.reads_config_maps().then_some(Kind::ConfigMap));
         }
-        let compat = serving.compat.as_ref();
+        let compat = routing.compat.as_ref();
         let config_maps = compat.into_iter().flat_map(Compat::config_maps);
         let config_map = compat.and_then(|compat| compat.config_map.as_ref());
-        let gateway_services = serving.gateways.as_ref().and_then(|gateways| {
+        let gateway_services = routing.gateways.as_ref().and_then(|gateways| {
             Some(cluster::GatewayServiceOptions {
                 template: gateways.service.as_ref()?.into(),
                 service_type: match gateways.has_load_balancers {
@@ -132,12 +132,12 @@ impl Options {
             namespaces: self.namespaces.clone(),
             default_certificate: self.default_certificate.as_ref().map(NamespacedName::from),
             kinds,
-            internal_service: serving.internal_service.as_ref().map(NamespacedName::from),
+            internal_service: routing.internal_service.as_ref().map(NamespacedName::from),
             admin_port: self.admin.map_or(0, |address| address.port()),
             classes: self.classes.clone(),
-            topology_labels: serving.zones.iter().flat_map(ZoneOptions::labels).collect(),
+            topology_labels: routing.zones.iter().flat_map(ZoneOptions::labels).collect(),
             // A webhook cannot work out the name of the proxy's record.
-            has_host_record: serving.has_host_owners()
+            has_host_record: routing.has_host_owners()
                 && (self.host_record.is_some() || !self.reads_only_routes),
             host_record: self.host_record.clone(),
             writes: self.writes.clone(),
@@ -153,10 +153,10 @@ impl Options {
             },
             classes: self.classes.clone(),
             default_certificate: self.default_certificate.clone(),
-            serving: Serving {
+            routing: RoutingOptions {
                 namespaces: self.namespaces.clone(),
                 has_internal: self.internal.is_some(),
-                ..self.serving.clone()
+                ..self.routing.clone()
             },
         }
     }

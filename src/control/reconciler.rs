@@ -13,7 +13,7 @@ use crate::api::{Kind, ObjectKey, ServingState};
 use crate::model::{Change, Name};
 use crate::source::{Mailbox, Store, Update};
 use crate::telemetry::ControlState;
-use crate::translate::{self, Credentials, Place, Report, Translator};
+use crate::translate::{self, Credentials, Locality, Report, Translator};
 
 pub(super) struct Reconciler {
     store: Store,
@@ -26,7 +26,7 @@ pub(super) struct Reconciler {
     /// Each outcome that has changed since the last description, with the one that it replaces.
     unpublished: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
     pub(super) credentials: Option<watch::Receiver<Option<Credentials>>>,
-    logged_place: Option<Place>,
+    logged_locality: Option<Locality>,
     is_ready: bool,
 }
 
@@ -40,7 +40,7 @@ impl Reconciler {
             names: Arc::default(),
             unpublished: Vec::new(),
             credentials: None,
-            logged_place: None,
+            logged_locality: None,
             is_ready: false,
         }
     }
@@ -57,7 +57,7 @@ impl Reconciler {
             return Vec::new();
         }
         for (name, answer) in self.store.take_answers() {
-            self.translator.learn(&name, answer);
+            self.translator.set_dns_answer(&name, answer);
         }
         if let Some(latest) = self
             .credentials
@@ -164,9 +164,12 @@ impl Reconciler {
     }
 
     fn log_zone(&mut self) {
-        let place = self.translator.own_place();
-        match place.as_ref().filter(|_| place != self.logged_place) {
-            Some(Place {
+        let locality = self.translator.own_locality();
+        match locality
+            .as_ref()
+            .filter(|_| locality != self.logged_locality)
+        {
+            Some(Locality {
                 zone: Some(zone),
                 region,
             }) => {
@@ -178,7 +181,7 @@ impl Reconciler {
             ),
             None => {}
         }
-        self.logged_place = place;
+        self.logged_locality = locality;
     }
 
     fn post_ingress_status(&self, key: &ObjectKey, report: Option<&Report>) {
@@ -224,7 +227,7 @@ mod tests {
             mode: Mode::Cluster(AddressFilter::default()),
             classes: vec!["ours".into()],
             default_certificate: None,
-            serving: Default::default(),
+            routing: Default::default(),
         };
         let mailboxes = Mailboxes::default();
         (Reconciler::new(options, Some(mailboxes.clone())), mailboxes)

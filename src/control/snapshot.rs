@@ -34,7 +34,7 @@ impl LoadedObjects {
             Source::Cluster(cluster) => cluster.read().await?,
             Source::Files(files) => files.take_update(),
         });
-        if options.serving.has_host_owners() {
+        if options.routing.has_host_owners() {
             store.apply(tenants::read_host_record(&source, &store, options).await?);
         }
         Ok(Self { source, store })
@@ -85,7 +85,7 @@ impl Snapshot {
             wanted = snapshot.apply(cluster.read_secrets(wanted).await?);
         }
         snapshot.note_missing_endpoints();
-        tenants::note_shared_hosts(&mut snapshot, &options.serving);
+        tenants::note_shared_hosts(&mut snapshot, &options.routing);
         tenants::note_fallback_limits(&mut snapshot);
         Ok(snapshot)
     }

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::model::{Change, Name};
 use crate::telemetry::ControlState;
-use crate::translate::{Content, StaticConfig, StaticDependencies, StaticInputs};
+use crate::translate::{FileContent, StaticConfig, StaticDependencies, StaticInputs};
 
 /// Polling detects every way of replacing a file, including the kubelet's. It is cheap, because the
 /// files are few and small.
@@ -41,9 +41,9 @@ impl StaticSource {
     }
 
     /// What is missing for the proxy to be ready now. This resolves no DNS names.
-    pub fn lacks(&mut self) -> &BTreeSet<String> {
+    pub fn missing(&mut self) -> &BTreeSet<String> {
         self.build();
-        &self.inputs.wanted.lacks
+        &self.inputs.wanted.missing
     }
 
     /// Publishes the model now and after each change. The `bool` says whether nothing is missing.
@@ -54,15 +54,15 @@ impl StaticSource {
         loop {
             let changes = self.build();
             let wanted = &self.inputs.wanted;
-            for fault in wanted.lacks.difference(&logged.lacks) {
+            for fault in wanted.missing.difference(&logged.missing) {
                 tracing::warn!("waiting, unready: {fault}");
             }
             for fault in wanted.stale.difference(&logged.stale) {
                 tracing::warn!("keeping the last good version: {fault}");
             }
-            (logged.lacks, logged.stale) = (wanted.lacks.clone(), wanted.stale.clone());
+            (logged.missing, logged.stale) = (wanted.missing.clone(), wanted.stale.clone());
             state.stale_mounts.store(wanted.stale.len() as u64, Relaxed);
-            publish(changes, wanted.lacks.is_empty());
+            publish(changes, wanted.missing.is_empty());
             loop {
                 sleep(FILE_INTERVAL).await;
                 let mut has_changed = self.read_again().await;
@@ -100,7 +100,7 @@ impl StaticSource {
 
     async fn read_again(&mut self) -> bool {
         let paths = &self.inputs.wanted.files;
-        let read_all = || -> BTreeMap<PathBuf, Content> {
+        let read_all = || -> BTreeMap<PathBuf, FileContent> {
             paths
                 .iter()
                 .map(|path| (path.clone(), read_file(path)))
@@ -152,7 +152,7 @@ async fn look_up(name: &Name) -> Vec<IpAddr> {
     addresses.into_iter().collect()
 }
 
-pub fn read_file(path: &Path) -> Content {
+pub fn read_file(path: &Path) -> FileContent {
     let read = || {
         // Opening a pipe would wait for its writer.
         if !path.metadata()?.is_file() {

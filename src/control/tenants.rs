@@ -8,7 +8,7 @@ use crate::api::{Finding, Kind, Object, ObjectKey};
 use crate::model::{HostPattern, PathMatch, TableName};
 use crate::source::cluster::{NamespacedName, host_record_in};
 use crate::source::{Store, Update};
-use crate::translate::Serving;
+use crate::translate::RoutingOptions;
 
 pub(super) async fn read_host_record(
     source: &Source,
@@ -47,7 +47,7 @@ fn find_host_record<'a>(
 
 /// Sharing is often intended, so a running proxy does not report it. But sharing is also how a host
 /// is taken over.
-pub(super) fn note_shared_hosts(snapshot: &mut Snapshot, serving: &Serving) {
+pub(super) fn note_shared_hosts(snapshot: &mut Snapshot, routing: &RoutingOptions) {
     let mut users = BTreeMap::<_, BTreeSet<_>>::new();
     for (host, key) in snapshot.translator().host_users() {
         let site = (TableName::public(), host.clone());
@@ -70,7 +70,7 @@ pub(super) fn note_shared_hosts(snapshot: &mut Snapshot, serving: &Serving) {
             }
             let fix = if key.kind.is_of_gateway_api() {
                 "if that is not intended, give it to one namespace with --grant-host"
-            } else if serving.has_host_owners() {
+            } else if routing.has_host_owners() {
                 "if that is not intended, change gunwale.dev/share-host-with or --grant-host"
             } else {
                 "each of these namespaces can take the others' requests; to prevent that, use --host-ownership namespace or --grant-host"

@@ -27,17 +27,17 @@ pub use core::foreign::UNREADABLE_REFERENCE;
 pub use core::grants::Grants;
 pub use core::host_name::ClusterDomain;
 pub use core::options::{
-    Compat, Credentials, DEFAULT_REGEX_SIZE, GatewayOptions, HostOwnership, KnativeOptions, Mode,
-    Options, OutboundOptions, Place, Role, Serving, ZoneOptions,
+    Compat, Credentials, DEFAULT_REGEX_SIZE, GatewayOptions, HostOwnership, KnativeOptions,
+    Locality, Mode, Options, OutboundOptions, Role, RoutingOptions, ZoneOptions,
 };
 pub use core::output::{Report, Translation};
 
-pub use core::static_config::{Content, StaticConfig, StaticDependencies, StaticInputs};
+pub use core::static_config::{FileContent, StaticConfig, StaticDependencies, StaticInputs};
 pub use core::system::{SystemInfo, SystemQuery};
 pub use ingress::hosts::HOST_NOT_OWNED;
-pub use sidecar::egress::{AllowedDestination, EgressFilter, allowance_changes, egress_listener};
-pub use sidecar::envoy::{Bootstrap, Outline};
-pub use sidecar::inbound::{AppProtocol, Inbound, Inbounds};
+pub use sidecar::egress::{AllowedDestination, EgressFilter, egress_changes, egress_listener};
+pub use sidecar::envoy::{Bootstrap, BootstrapSummary};
+pub use sidecar::inbound::{AppProtocol, Inbound, InboundOptions};
 pub use sidecar::outbound::outbound_listener;
 pub use traffic_route::CanaryRevision;
 
@@ -63,7 +63,7 @@ pub struct Translator {
 impl Translator {
     pub fn new(options: Options) -> Self {
         Self {
-            routing: Routing::new(&options.serving),
+            routing: Routing::new(&options.routing),
             gateways: Gateways::default(),
             cache: Cache {
                 services: Services::new(&options),
@@ -122,8 +122,8 @@ impl Translator {
         services.system.is_local.clear();
         output.changes.splice(..0, present);
         output.changes.extend(removed);
-        output.secrets = secrets.take_demand();
-        output.names = services.take_name_demand();
+        output.secrets = secrets.take_requests();
+        output.names = services.take_dns_requests();
         Ok(output)
     }
 
@@ -132,8 +132,8 @@ impl Translator {
     }
 
     /// Records a DNS answer. It takes effect at the next translation.
-    pub fn learn(&mut self, name: &Name, answer: DnsAnswer) {
-        self.cache.services.learn(name, answer);
+    pub fn set_dns_answer(&mut self, name: &Name, answer: DnsAnswer) {
+        self.cache.services.set_dns_answer(name, answer);
     }
 
     /// Records changes to the stored host owners. They take effect at the next translation.
@@ -159,20 +159,20 @@ impl Translator {
 
     /// The credentials take effect at the next translation.
     pub fn set_credentials(&mut self, credentials: Credentials) {
-        self.cache.options.serving.credentials = Some(credentials);
+        self.cache.options.routing.credentials = Some(credentials);
         self.routing.plan_all_again();
     }
 
     /// Records the listeners that could not be opened, and why. This takes effect at the next
     /// translation.
     pub fn set_unbound(&mut self, unbound: BTreeMap<Binding, String>) {
-        self.gateways.address_book.set_unbound(unbound);
+        self.gateways.address_manager.set_unbound(unbound);
     }
 
     pub fn is_awaiting_credentials(&self) -> bool {
-        let serving = &self.cache.options.serving;
-        serving.credentials.is_none()
-            && matches!(&serving.role, Role::Outbound(options) if options.uses_tls)
+        let routing = &self.cache.options.routing;
+        routing.credentials.is_none()
+            && matches!(&routing.role, Role::Outbound(options) if options.uses_tls)
     }
 
     /// Whether the controller's ConfigMap has an access control that cannot be enforced.
@@ -187,8 +187,9 @@ impl Translator {
 
     /// Returns the Gateways' listeners, whether or not they can be bound.
     pub fn gateway_listeners(&self) -> Vec<Listener> {
-        let ours = self.cache.options.serving.gateways.as_ref();
-        ours.map(|ours| self.gateways.own_listeners(ours))
+        let gateway_options = self.cache.options.routing.gateways.as_ref();
+        gateway_options
+            .map(|gateway_options| self.gateways.own_listeners(gateway_options))
             .unwrap_or_default()
     }
 
@@ -198,8 +199,8 @@ impl Translator {
     }
 
     /// Returns `None` unless zone-aware routing is on.
-    pub fn own_place(&self) -> Option<Place> {
-        self.cache.services.own_place()
+    pub fn own_locality(&self) -> Option<Locality> {
+        self.cache.services.own_locality()
     }
 
     /// When to translate again even if nothing is edited.
@@ -239,7 +240,7 @@ impl Translator {
     /// Records an edit. `changed` gains the Services and Secrets whose users must be translated.
     fn edit(&mut self, key: ObjectKey, object: Option<Object>, changed: &mut BTreeSet<ObjectKey>) {
         let (services, secrets) = (&mut self.cache.services, &mut self.cache.secrets);
-        let (serving, now) = (&self.cache.options.serving, self.cache.now);
+        let (routing, now) = (&self.cache.options.routing, self.cache.now);
         if let Kind::Foreign(kind) = key.kind {
             let new = match object {
                 Some(Object::Foreign(new)) => Some(new),
@@ -256,14 +257,16 @@ impl Translator {
         if key.kind.is_fetched() {
             changed.insert(key.clone());
         }
-        if key.kind == Kind::Service && !serving.role.is_edge() {
+        if key.kind == Kind::Service && !routing.role.is_edge() {
             self.routing.set(key.clone(), object.clone());
         }
         let mut set_service = |key: ObjectKey, service: Option<Arc<Service>>| {
-            if let Some(ours) = &serving.gateways {
-                self.gateways
-                    .address_book
-                    .set_service(&key, service.as_deref(), ours);
+            if let Some(gateway_options) = &routing.gateways {
+                self.gateways.address_manager.set_service(
+                    &key,
+                    service.as_deref(),
+                    gateway_options,
+                );
             }
             changed.extend(services.set(key.clone(), service).then_some(key));
         };

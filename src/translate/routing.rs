@@ -9,12 +9,12 @@ use super::core::foreign::Groups;
 use super::core::inputs::{Cache, Inputs};
 use super::ingress::classes::Classes;
 use super::ingress::context::Context;
-use super::ingress::hosts::{Hosts, Plan, read_consent};
+use super::ingress::hosts::{Hosts, Plan, read_shared_namespaces};
 use super::ingress::{self, Controller};
 use super::knative::Knative;
 use super::sidecar::{egress, outbound};
 use super::traffic_route::TrafficRoutes;
-use super::{Options, Report, Role, Serving, Translation};
+use super::{Options, Report, Role, RoutingOptions, Translation};
 use crate::api::{Ingress, IngressClass, Object, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::Change;
@@ -40,9 +40,9 @@ pub(super) struct Routing {
 }
 
 impl Routing {
-    pub(super) fn new(serving: &Serving) -> Self {
+    pub(super) fn new(routing: &RoutingOptions) -> Self {
         Self {
-            hosts: Hosts::new(serving),
+            hosts: Hosts::new(routing),
             ..Self::default()
         }
     }
@@ -101,7 +101,7 @@ impl Routing {
             if cache.services.system.has_queries() {
                 return changes;
             }
-            to_plan = self.hosts.settle_owners(now, &mut self.to_report);
+            to_plan = self.hosts.resolve_owners(now, &mut self.to_report);
             if to_plan.is_empty() {
                 break;
             }
@@ -141,7 +141,7 @@ impl Routing {
         to_plan: &mut BTreeSet<ObjectKey>,
         inputs: Inputs<'_>,
     ) -> Vec<Change> {
-        let Some(compat) = &inputs.options.serving.compat else {
+        let Some(compat) = &inputs.options.routing.compat else {
             return Vec::new();
         };
         for key in compat.config_maps().chain([&compat.key()]) {
@@ -170,18 +170,18 @@ impl Routing {
     }
 
     fn is_ours(&self, object: &Object, options: &Options) -> bool {
-        let serving = &options.serving;
+        let routing = &options.routing;
         match object {
             Object::Service(_) | Object::Secret(_) => true,
             // A sidecar follows a route whichever install rolls it out.
-            Object::TrafficRoute(_) if matches!(serving.role, Role::Outbound(_)) => true,
-            _ if !serving.role.is_edge() => false,
+            Object::TrafficRoute(_) if matches!(routing.role, Role::Outbound(_)) => true,
+            _ if !routing.role.is_edge() => false,
             Object::Ingress(ingress) => self.classes.serves_ingress(ingress, options),
             Object::TrafficRoute(route) => {
-                serving.traffic_routes
+                routing.traffic_routes
                     && self.classes.serves(route.spec.class_name.as_ref(), options)
             }
-            Object::KnativeIngress(ingress) => (serving.knative.as_ref())
+            Object::KnativeIngress(ingress) => (routing.knative.as_ref())
                 .is_some_and(|ours| ingress.class.as_ref() == Some(&ours.class)),
             _ => false,
         }
@@ -219,12 +219,12 @@ impl Routing {
             Object::Ingress(ingress) => Some(ingress::plan(ingress, global, context)),
             Object::Secret(map) => Some(self.controller.plan(
                 &map.meta,
-                options.serving.compat.as_ref()?,
+                options.routing.compat.as_ref()?,
                 context,
             )),
             Object::TrafficRoute(route) => Some(self.traffic_routes.plan(route, context)),
             Object::KnativeIngress(ingress) => Some(self.knative.plan(ingress, context)),
-            Object::Service(service) => match options.serving.role {
+            Object::Service(service) => match options.routing.role {
                 Role::Outbound(_) => outbound::plan(service, context),
                 Role::Egress => egress::plan(service),
                 Role::Edge => None,
@@ -237,7 +237,7 @@ impl Routing {
                 other => Plan::refusing(other.meta(), previous),
             })
         })?;
-        read_consent(object, &mut plan);
+        read_shared_namespaces(object, &mut plan);
         Some(plan)
     }
 
@@ -248,9 +248,9 @@ impl Routing {
             return None;
         }
         let outcome = match &object {
-            Object::TrafficRoute(route) => self.traffic_routes.conclude(route, &findings, now),
+            Object::TrafficRoute(route) => self.traffic_routes.build_status(route, &findings, now),
             Object::KnativeIngress(ingress) => {
-                self.knative.conclude(ingress, &findings, options, now)
+                self.knative.build_status(ingress, &findings, options, now)
             }
             _ => None,
         };

@@ -119,7 +119,7 @@ impl Migration {
 
     /// Assumes defaults for the objects that were not supplied.
     pub(super) fn assume(&mut self, loaded: &LoadedObjects, options: &mut Options) {
-        let Some(compat) = &mut options.serving.compat else {
+        let Some(compat) = &mut options.routing.compat else {
             return;
         };
         if self.controller.is_none() {
@@ -130,7 +130,7 @@ impl Migration {
                     .any(|name| key.name.ends_with(name))
             });
             compat.config_map = compat.config_map.take().or(usual.cloned());
-            compat.passes_through = true;
+            compat.allows_passthrough = true;
         }
         // The ConfigMap's listener keys can be checked only if there are listeners.
         compat.listeners = cli::flags::edge::edge_listeners(

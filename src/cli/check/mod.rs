@@ -39,7 +39,7 @@ pub(super) struct Args {
 impl Args {
     fn into_options(self) -> Options {
         let (mut options, _) = self.edge.into_offline_options();
-        options.reads_workloads = options.serving.compat.is_some();
+        options.reads_workloads = options.routing.compat.is_some();
         options
     }
 }
@@ -58,7 +58,7 @@ fn check(args: Args) -> Result<bool, Box<dyn std::error::Error>> {
     let (output, mut options) = (args.output.output, args.into_options());
     let loaded = runtime.block_on(LoadedObjects::take(&options))?;
     loaded.require_objects()?;
-    let mut migration = options.serving.compat.is_some().then(|| {
+    let mut migration = options.routing.compat.is_some().then(|| {
         let mut migration = Migration::default();
         let with_controller_flags = migration.analyse(&loaded, &options);
         options = with_controller_flags.map_or(options.clone(), Args::into_options);

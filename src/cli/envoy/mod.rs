@@ -19,7 +19,7 @@ use crate::control::{StaticSource, read_file};
 use crate::manifest::document;
 use crate::proxy::Limits;
 use crate::telemetry::LogFormat;
-use crate::translate::{Bootstrap, Outline};
+use crate::translate::{Bootstrap, BootstrapSummary};
 
 /// Envoy's default for any stream on which nothing moves.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -29,9 +29,9 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     // Envoy exits with 1, whatever the cause.
     let (outline, mut local) = load(file, args.config_yaml.as_deref()).map_err(failed)?;
     if !args.serves() {
-        let lacks = Vec::from_iter(local.lacks().iter().cloned());
-        if !lacks.is_empty() {
-            return Err(failed(lacks.join("\n")));
+        let missing = Vec::from_iter(local.missing().iter().cloned());
+        if !missing.is_empty() {
+            return Err(failed(missing.join("\n")));
         }
         let _ = writeln!(io::stdout(), "configuration '{}' OK", file.display());
         return Ok(());
@@ -60,7 +60,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     })
 }
 
-fn load(file: &Path, inline: Option<&str>) -> Result<(Outline, StaticSource), String> {
+fn load(file: &Path, inline: Option<&str>) -> Result<(BootstrapSummary, StaticSource), String> {
     let bytes = inline.map_or_else(|| read_file(file), |text| Ok(text.as_bytes().into()))?;
     let root = document(&bytes, file).map_err(|error| error.to_string())?;
     let bootstrap = Bootstrap::new(root, file);

@@ -8,7 +8,7 @@ use clap::value_parser;
 use super::units::duration;
 use crate::control::Options;
 use crate::model::Name;
-use crate::translate::{Place, ZoneOptions};
+use crate::translate::{Locality, ZoneOptions};
 
 pub(crate) const DEFAULT_SPILL_REQUESTS: u32 = 64;
 
@@ -69,7 +69,7 @@ impl BackendArgs {
             text.filter(|text| !text.is_empty()).map(Name::from)
         };
         let zones = ZoneOptions {
-            own: Place {
+            own: Locality {
                 zone: name(&self.zone),
                 region: name(&self.region),
             },
@@ -77,11 +77,11 @@ impl BackendArgs {
             zone_label: name(&self.zone_label),
             region_label: name(&self.region_label),
         };
-        if !self.zone_aware && zones.own != Place::default() {
+        if !self.zone_aware && zones.own != Locality::default() {
             tracing::warn!("--zone and --region have no effect without --zone-aware");
         }
-        options.serving.zones = self.zone_aware.then_some(zones);
-        options.serving.slow_start = self.slow_start;
+        options.routing.zones = self.zone_aware.then_some(zones);
+        options.routing.slow_start = self.slow_start;
         options.dns_servers.clone_from(&self.dns_server);
     }
 }

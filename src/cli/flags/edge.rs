@@ -46,8 +46,8 @@ impl EdgeArgs {
         self.routes.apply(&mut options);
         self.gateways.apply(&mut options, http, peers);
         self.nginx.apply(&mut options);
-        options.serving.https_port = https.port();
-        if let Some(compat) = &mut options.serving.compat {
+        options.routing.https_port = https.port();
+        if let Some(compat) = &mut options.routing.compat {
             compat.listeners.clone_from(&listeners);
         }
         // The internal listener has no load balancer, although pods may have addresses in a load

@@ -47,7 +47,7 @@ impl GatewayArgs {
             _ => None,
         };
         let is_on = self.gateway_api || !matches!(options.input, Input::Cluster { .. });
-        options.serving.gateways = is_on.then(|| GatewayOptions {
+        options.routing.gateways = is_on.then(|| GatewayOptions {
             classes: self.gateway_class,
             service: self
                 .gateway_service
@@ -55,7 +55,7 @@ impl GatewayArgs {
                 .map(|service| service.key(Kind::Service)),
             has_load_balancers: self.gateway_service_type == "LoadBalancer",
             addresses: Networks(self.gateway_addresses.into_iter().flatten().collect()),
-            every_address: match http.is_ipv6() {
+            bind_address: match http.is_ipv6() {
                 true => IpAddr::V6(Ipv6Addr::UNSPECIFIED),
                 false => IpAddr::V4(Ipv4Addr::UNSPECIFIED),
             },

@@ -8,7 +8,7 @@ pub(crate) fn inbound(text: &str) -> Result<Inbound, String> {
     let (listen, app) = text
         .split_once('=')
         .ok_or("expected LISTEN=APP, such as 8443=8080")?;
-    let (app, speaks) = app_protocol(app)?;
+    let (app, protocol) = app_protocol(app)?;
     let (listen, app) = (
         address(listen, unspecified_address)?,
         address(app, || Ipv4Addr::LOCALHOST.into())?,
@@ -25,7 +25,7 @@ pub(crate) fn inbound(text: &str) -> Result<Inbound, String> {
     Ok(Inbound {
         listen,
         app,
-        speaks,
+        protocol,
     })
 }
 

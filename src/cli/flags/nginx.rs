@@ -114,24 +114,24 @@ impl NginxArgs {
     }
 
     pub(crate) fn apply(self, options: &mut Options) {
-        let serving = &mut options.serving;
-        (serving.allows_snippets, serving.auth_cas) = (self.allow_snippets, self.auth_ca);
+        let routing = &mut options.routing;
+        (routing.allows_snippets, routing.auth_cas) = (self.allow_snippets, self.auth_ca);
         let key = |kind, name: Option<NamespacedName>| Some(name?.key(kind));
-        serving.compat = self.compat.map(|Product::IngressNginx| Compat {
+        routing.compat = self.compat.map(|Product::IngressNginx| Compat {
             config_map: key(Kind::ConfigMap, self.configmap),
             tcp_services: key(Kind::ConfigMap, self.tcp_services_configmap),
             udp_services: key(Kind::ConfigMap, self.udp_services_configmap),
             default_backend: key(Kind::Service, self.default_backend_service),
             controller: self.controller_class,
-            takes_classless: self.watch_ingress_without_class == Some(true),
-            takes_by_name: self.ingress_class_by_name == Some(true),
-            passes_through: self.enable_ssl_passthrough == Some(true),
-            has_catch_all: self.disable_catch_all != Some(true),
-            logs_as_nginx: true,
+            watches_without_class: self.watch_ingress_without_class == Some(true),
+            matches_class_by_name: self.ingress_class_by_name == Some(true),
+            allows_passthrough: self.enable_ssl_passthrough == Some(true),
+            allows_catch_all: self.disable_catch_all != Some(true),
+            uses_nginx_log_format: true,
             listeners: Vec::new(),
         });
-        serving.external_names |=
-            serving.compat.is_some() && self.disable_svc_external_name != Some(true);
+        routing.external_names |=
+            routing.compat.is_some() && self.disable_svc_external_name != Some(true);
     }
 }
 
@@ -156,7 +156,7 @@ impl NginxServeArgs {
 
     /// Returns the labels of ingress-nginx's metrics, if those metrics are enabled.
     pub(crate) fn apply(self, options: &mut Options) -> Option<NginxLabels> {
-        let class = options.serving.compat.as_ref()?.controller.to_string();
+        let class = options.routing.compat.as_ref()?.controller.to_string();
         let writes = &mut options.writes;
         writes.skips_ingress_status = self.update_status != Some(true);
         let lease = self.election_id.map(|id| format!("gunwale-{id}"));

@@ -58,15 +58,15 @@ impl From<ClusterDomainArg> for ClusterDomain {
 impl RouteArgs {
     pub(crate) fn apply(self, options: &mut Options) {
         options.internal = self.internal;
-        let serving = &mut options.serving;
-        serving.traffic_routes = self.traffic_routes;
-        serving.route_domain = self.route_domain;
-        serving.cluster_domain = self.cluster_domain.into();
-        serving.internal_service = self
+        let routing = &mut options.routing;
+        routing.traffic_routes = self.traffic_routes;
+        routing.route_domain = self.route_domain;
+        routing.cluster_domain = self.cluster_domain.into();
+        routing.internal_service = self
             .internal_service
             .map(|service| service.key(Kind::Service));
         let publish = options.writes.publish.as_ref();
-        serving.knative = self.knative.then(|| KnativeOptions {
+        routing.knative = self.knative.then(|| KnativeOptions {
             class: self.knative_class,
             public_address: match publish {
                 Some(Publish::Addresses(all)) => all.first().map(|address| address.as_str().into()),

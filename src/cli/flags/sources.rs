@@ -8,7 +8,7 @@ use crate::control::{Input, Options};
 use crate::manifest;
 use crate::model::{HostPattern, MAX_REGEX_SIZE, Name};
 use crate::source::cluster::{NamespacedName, parse_name};
-use crate::translate::{Grants, HostOwnership, Serving};
+use crate::translate::{Grants, HostOwnership, RoutingOptions};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct InputArgs {
@@ -102,12 +102,12 @@ impl SourceArgs {
             classes: self.ingress_class,
             default_certificate: self.default_certificate,
             host_record: self.host_record,
-            serving: Serving {
+            routing: RoutingOptions {
                 host_ownership: self.host_ownership,
                 grants: self.grant_host.into_iter().collect(),
                 external_names: self.external_names,
                 max_regex_size: self.max_regex_size,
-                ..Serving::default()
+                ..RoutingOptions::default()
             },
             file_limits: manifest::Limits {
                 file_size: self.max_manifest_size,

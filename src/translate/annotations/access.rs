@@ -7,8 +7,8 @@ use http::{HeaderName, StatusCode};
 
 use super::Annotations;
 use super::catalog::NEVER_EMPTY_WITH_AUTH_URL;
-use super::checked::FILL_IN;
 use super::parser::Parser;
+use super::validated::FILL_IN;
 use crate::api::{ObjectKey, Quoted};
 use crate::model::{
     Escape, Filter, HeaderEdit, HostPattern, LimitKind, Networks, Template, Variable,

@@ -92,7 +92,7 @@ pub(crate) const NEVER_EMPTY: [&str; 9] = [
     "proxy-real-ip-cidr",
     "forwarded-for-header",
 ];
-/// The [`NEVER_EMPTY`] names that refuse the whole host. `clients.rs` enforces this.
+/// The [`NEVER_EMPTY`] names that refuse the whole host. `client_certificates.rs` enforces this.
 pub(crate) const NEVER_EMPTY_FOR_HOSTS: [&str; 2] = ["auth-tls-secret", "auth-tls-match-cn"];
 /// These must not be empty beside an `auth-url`.
 pub(crate) const NEVER_EMPTY_WITH_AUTH_URL: [&str; 2] =

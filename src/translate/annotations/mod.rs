@@ -6,16 +6,16 @@
 
 mod access;
 pub(crate) mod catalog;
-pub(crate) mod checked;
-pub(crate) mod harmless;
 mod htpasswd;
+pub(crate) mod ignored_directives;
 pub(crate) mod parser;
 pub(crate) mod snippet_syntax;
 pub(crate) mod unknown;
 mod url;
+pub(crate) mod validated;
 pub(crate) mod values;
 pub(crate) mod variables;
 
 pub(crate) use access::access_filters;
-pub(crate) use checked::Annotations;
 pub(crate) use unknown::is_about_access;
+pub(crate) use validated::Annotations;

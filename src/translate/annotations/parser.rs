@@ -58,7 +58,7 @@ impl<'a, G> Parser<'a, G> {
     /// because the ConfigMap gets their warnings.
     pub(crate) fn report(&mut self, name: &str, finding: Finding) {
         self.is_refused |= finding.is_error();
-        match self.annotations.place(name) {
+        match self.annotations.location(name) {
             Some((field, line)) => self.diagnostics.report_once(finding.at(field, *line)),
             None if finding.is_error() => self
                 .diagnostics
@@ -93,7 +93,7 @@ impl<'a, G> Parser<'a, G> {
     }
 
     pub(crate) fn compat(&self) -> Option<&'a Compat> {
-        self.inputs.options.serving.compat.as_ref()
+        self.inputs.options.routing.compat.as_ref()
     }
 
     /// The error is a phrase that follows the pattern.
@@ -109,7 +109,7 @@ impl<'a, G> Parser<'a, G> {
             .split_once('/')
             .unwrap_or((&self.owner.namespace, text));
         let key = ObjectKey::new(kind, namespace, own);
-        let serving = &self.inputs.options.serving;
+        let routing = &self.inputs.options.routing;
         let is_elsewhere = key.namespace != self.owner.namespace;
         let (message, fix) = match self.inputs.options.mode {
             _ if is_elsewhere
@@ -121,10 +121,10 @@ impl<'a, G> Parser<'a, G> {
                     "copy it here, or set allow-cross-namespace-resources in the controller's ConfigMap",
                 )
             }
-            Mode::Cluster(_) if is_elsewhere && !serving.watches(&key.namespace) => {
+            Mode::Cluster(_) if is_elsewhere && !routing.watches(&key.namespace) => {
                 ("is in a namespace that is not watched", "copy it here")
             }
-            Mode::Cluster(_) if kind == Kind::ConfigMap && !serving.reads_config_maps() => (
+            Mode::Cluster(_) if kind == Kind::ConfigMap && !routing.reads_config_maps() => (
                 "is a ConfigMap, and ConfigMaps are not read",
                 "start Gunwale with --compat ingress-nginx",
             ),
@@ -179,7 +179,7 @@ impl<'a, G> Parser<'a, G> {
     pub(crate) fn optional_template(&mut self, name: &str) -> Option<Template> {
         let template = self.template(self.annotations.text(name)?);
         template
-            .map_err(|fault| self.warn(name, fault, variables::FIX))
+            .map_err(|error| self.warn(name, error, variables::FIX))
             .ok()
     }
 
@@ -187,7 +187,7 @@ impl<'a, G> Parser<'a, G> {
     pub(crate) fn required_template(&mut self, name: &str, text: &str) -> Option<Template> {
         let template = self.template(text);
         template
-            .map_err(|fault| self.refuse(name, fault, variables::FIX))
+            .map_err(|error| self.refuse(name, error, variables::FIX))
             .ok()
     }
 

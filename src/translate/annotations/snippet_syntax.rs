@@ -29,7 +29,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Directive>, String> {
     };
     reader
         .block(0)
-        .map_err(|fault| format!("line {}: {fault}", reader.line))
+        .map_err(|error| format!("line {}: {error}", reader.line))
 }
 
 impl Reader<'_> {

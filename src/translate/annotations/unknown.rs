@@ -60,7 +60,7 @@ pub(crate) fn unknown_annotation(
     value: &str,
     is_handled_elsewhere: bool,
 ) -> Finding {
-    let is_anothers = OTHER_PREFIXES.contains(&prefix);
+    let is_foreign = OTHER_PREFIXES.contains(&prefix);
     let fix = |meant: &str| match catalog::annotation(meant) {
         Some(entry) if prefix == "gunwale.dev" && entry.is_shared => {
             format!("write gunwale.dev/{}", entry.name)
@@ -69,9 +69,9 @@ pub(crate) fn unknown_annotation(
         None => replacement(name),
     };
     // Another controller's annotations are not typos, and its tuning is harmless.
-    let is_restriction = |control: &&str| !is_anothers || !only_affects_forwarding(control);
+    let is_restriction = |control: &&str| !is_foreign || !only_affects_forwarding(control);
     let is_harmless_snippet =
-        name.contains("snippet") && !super::harmless::could_control_access(value);
+        name.contains("snippet") && !super::ignored_directives::could_control_access(value);
     let by_name = Annotation::looks_like_access_control(name) && !Protection::is_about_limits(name);
     let denies = ["deny", "black", "block"]
         .iter()
@@ -88,7 +88,7 @@ pub(crate) fn unknown_annotation(
     match control {
         Some(control) if !is_off(control, value) && !is_harmless_snippet => {
             let protection = Protection::of_name(name).unwrap_or(Protection::Unknown);
-            let fix = match is_anothers {
+            let fix = match is_foreign {
                 true if is_handled_elsewhere => {
                     return ForeignPolicyMode::HandledElsewhere.on("", protection);
                 }
@@ -106,7 +106,7 @@ pub(crate) fn unknown_annotation(
         _ if ABOUT_WEBSOCKETS.contains(&name) => needless("is not needed. WebSocket always works"),
         _ => {
             let meant = nearest(name, catalog::annotations().map(|entry| entry.name));
-            let finding = match is_anothers {
+            let finding = match is_foreign {
                 true => Finding::warning(
                     "UnsupportedAnnotation",
                     "is another controller's, and has no effect",

@@ -82,17 +82,17 @@ impl<G> Parser<'_, G> {
             host: authority.try_into().map_err(|_| malformed())?,
             target: self
                 .template(target)
-                .map_err(|fault| invalid(&fault, variables::FIX))?,
+                .map_err(|error| invalid(&error, variables::FIX))?,
         })
     }
 
     /// A watched Service is reached at its pods. Any other name is resolved by DNS.
     fn server(&mut self, name: &str, server: &str, port: u16) -> Result<ServicePort, Finding> {
-        let serving = &self.inputs.options.serving;
-        let inside = serving.cluster_domain.strip_suffix(server);
+        let routing = &self.inputs.options.routing;
+        let inside = routing.cluster_domain.strip_suffix(server);
         if let Some((service, namespace)) = inside.and_then(|short| short.split_once('.'))
             && !namespace.contains('.')
-            && serving.watches(namespace)
+            && routing.watches(namespace)
         {
             let key = ObjectKey::new(Kind::Service, namespace, service);
             let resolved = self.inputs.services.resolve_port(&key, port, false);
@@ -102,9 +102,9 @@ impl<G> Parser<'_, G> {
             return Ok(backend.service);
         }
         if let Ok(ip) = server.parse()
-            && let Some(objection) = self.inputs.services.objection(SocketAddr::new(ip, port))
+            && let Some(deny_reason) = self.inputs.services.deny_reason(SocketAddr::new(ip, port))
         {
-            let message = format!("{} is {objection}", Quoted(server));
+            let message = format!("{} is {deny_reason}", Quoted(server));
             return Err(
                 Finding::error("ForbiddenAddress", message).fix("name a Service or another host")
             );
@@ -119,8 +119,8 @@ impl<G> Parser<'_, G> {
             "the server's certificate is verified, which nginx does not do",
             fix,
         );
-        let serving = &self.inputs.options.serving;
-        let cas = serving
+        let routing = &self.inputs.options.routing;
+        let cas = routing
             .auth_cas
             .clone()
             .or_else(|| self.inputs.services.system.ca_bundle())

@@ -7,7 +7,7 @@ use http::StatusCode;
 use ipnet::{IpNet, Ipv4Net};
 
 use crate::model::{ESCAPED_SLASH, Search, byte_as_char};
-use crate::translate::core::re2::respell;
+use crate::translate::core::re2::to_regex_syntax;
 use crate::translate::policy::timeouts::MAX_TIMEOUT;
 
 #[derive(Clone, Copy)]
@@ -186,7 +186,7 @@ fn for_bytes(pattern: &str, decodes_escapes: bool) -> String {
 
 pub(crate) fn pattern(pcre: &str, ignores_case: bool) -> String {
     let flags = if ignores_case { "(?i)" } else { "" };
-    format!("{flags}{}", respell(pcre))
+    format!("{flags}{}", to_regex_syntax(pcre))
 }
 
 /// The error is a phrase that follows the pattern.

@@ -19,7 +19,7 @@ impl AddressFilter {
 
     /// Returns why a destination is forbidden, as a phrase that follows "is". `is_local` says
     /// whether the address belongs to this machine, and matters only if [`Self::has_port`] is true.
-    pub fn objection(&self, destination: SocketAddr, is_local: bool) -> Option<&'static str> {
+    pub fn deny_reason(&self, destination: SocketAddr, is_local: bool) -> Option<&'static str> {
         let ip = destination.ip().to_canonical();
         let (is_unspecified, is_link_local) = match ip {
             IpAddr::V4(ip) => (ip.octets()[0] == 0, ip.is_link_local() || ip.is_broadcast()),
@@ -53,12 +53,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_other_hosts_pass() {
+    fn local_and_special_addresses_are_denied() {
         let (admin, internal) = (Some(9901), Some(8081));
-        let objection = |text: &str| {
+        let deny_reason = |text: &str| {
             let address: SocketAddr = text.parse().unwrap();
             let is_local = address.ip().to_canonical() == IpAddr::from([10, 0, 0, 1]);
-            AddressFilter { admin, internal }.objection(address, is_local)
+            AddressFilter { admin, internal }.deny_reason(address, is_local)
         };
         for refused in [
             "127.9.9.9:80",
@@ -75,10 +75,10 @@ mod tests {
             "10.0.0.1:8081",
             "[::ffff:10.0.0.1]:9901",
         ] {
-            assert!(objection(refused).is_some(), "{refused}");
+            assert!(deny_reason(refused).is_some(), "{refused}");
         }
         for allowed in ["10.0.0.1:80", "10.0.0.2:9901", "[fd00::1]:80"] {
-            assert_eq!(objection(allowed), None, "{allowed}");
+            assert_eq!(deny_reason(allowed), None, "{allowed}");
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::model::{CaBundle, Certificate, HostPattern, normalise_pem};
 const MAX_CHAIN_LENGTH: usize = 32;
 
 #[derive(Debug)]
-pub(crate) struct Pair {
+pub(crate) struct TlsKeyPair {
     pub certificate: Arc<Certificate>,
     pub not_before: Timestamp,
     pub not_after: Timestamp,
@@ -26,7 +26,7 @@ pub(crate) struct Pair {
 
 /// Displayed after the Secret's name. It never contains the Secret's content.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum PairError {
+pub(crate) enum KeyPairError {
     #[error("is unreadable ({0})")]
     Unreadable(String),
     #[error("has no PEM certificate in tls.crt")]
@@ -49,7 +49,7 @@ pub(crate) enum PairError {
     Bug,
 }
 
-impl PairError {
+impl KeyPairError {
     pub(crate) fn fix(&self) -> &'static str {
         match self {
             Self::Unreadable(_) | Self::Bug => "",
@@ -65,8 +65,8 @@ impl PairError {
     }
 }
 
-impl Pair {
-    pub(crate) fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, PairError> {
+impl TlsKeyPair {
+    pub(crate) fn from_pem(certificates: &[u8], key: &[u8]) -> Result<Self, KeyPairError> {
         let (certificates, key) = (normalise_pem(certificates), normalise_pem(key));
         // One file often holds both the chain and the key, and may be stored under either name.
         let either = |first, second, label: &str| match str::contains(first, label) {
@@ -78,21 +78,21 @@ impl Pair {
 
         let provider = aws_lc_rs::default_provider();
         let signer = provider.key_provider.load_private_key(key.clone_key());
-        let signer = signer.map_err(|_| PairError::UnsupportedKey)?;
+        let signer = signer.map_err(|_| KeyPairError::UnsupportedKey)?;
         let parsed = chain.iter().map(|der| X509Certificate::from_der(der).ok());
         let parsed: Option<Vec<_>> = parsed.map(|parsed| Some(parsed?.1)).collect();
-        let parsed = parsed.ok_or(PairError::DamagedCertificate)?;
-        let public_key = signer.public_key().ok_or(PairError::UnsupportedKey)?;
+        let parsed = parsed.ok_or(KeyPairError::DamagedCertificate)?;
+        let public_key = signer.public_key().ok_or(KeyPairError::UnsupportedKey)?;
         let is_leaf =
             |certificate: &X509Certificate<'_>| *certificate.public_key().raw == *public_key;
         // A renewal that kept its key may have been appended to the old certificate.
         let leaves = (0..parsed.len()).filter(|&index| is_leaf(&parsed[index]));
         let leaf = leaves
             .min_by_key(|&index| Reverse(parsed[index].validity().not_after))
-            .ok_or(PairError::Mismatch)?;
+            .ok_or(KeyPairError::Mismatch)?;
         CertifiedKey::new(vec![chain[leaf].clone()], signer.clone())
             .keys_match()
-            .map_err(|_| PairError::UnsupportedCertificate)?;
+            .map_err(|_| KeyPairError::UnsupportedCertificate)?;
 
         let time =
             |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
@@ -169,24 +169,24 @@ pub(crate) fn names_covering(host: &HostPattern) -> impl Iterator<Item = String>
     std::iter::once(own).chain(wildcard)
 }
 
-fn read_chain(pem: &str) -> Result<Vec<CertificateDer<'static>>, PairError> {
+fn read_chain(pem: &str) -> Result<Vec<CertificateDer<'static>>, KeyPairError> {
     let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).take(MAX_CHAIN_LENGTH + 1);
     match chain.collect::<Result<Vec<_>, _>>() {
-        Ok(chain) if chain.is_empty() => Err(PairError::NoCertificate),
-        Ok(chain) if chain.len() > MAX_CHAIN_LENGTH => Err(PairError::LongChain),
+        Ok(chain) if chain.is_empty() => Err(KeyPairError::NoCertificate),
+        Ok(chain) if chain.len() > MAX_CHAIN_LENGTH => Err(KeyPairError::LongChain),
         Ok(chain) => Ok(chain),
-        Err(_) => Err(PairError::DamagedCertificate),
+        Err(_) => Err(KeyPairError::DamagedCertificate),
     }
 }
 
-fn read_key(pem: &str) -> Result<PrivateKeyDer<'static>, PairError> {
+fn read_key(pem: &str) -> Result<PrivateKeyDer<'static>, KeyPairError> {
     PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
         if pem.contains("BEGIN ENCRYPTED") || pem.contains("4,ENCRYPTED") {
-            PairError::EncryptedKey
+            KeyPairError::EncryptedKey
         } else if pem.contains("PRIVATE KEY-----") {
-            PairError::UnsupportedKey
+            KeyPairError::UnsupportedKey
         } else {
-            PairError::NoKey
+            KeyPairError::NoKey
         }
     })
 }
@@ -240,12 +240,12 @@ mod tests {
         (leaf.pem(), ca_pem, key.serialize_pem())
     }
 
-    fn read(certificates: &str, key: &str) -> Result<Arc<Certificate>, PairError> {
-        Pair::from_pem(certificates.as_bytes(), key.as_bytes()).map(|pair| pair.certificate)
+    fn read(certificates: &str, key: &str) -> Result<Arc<Certificate>, KeyPairError> {
+        TlsKeyPair::from_pem(certificates.as_bytes(), key.as_bytes()).map(|pair| pair.certificate)
     }
 
     #[test]
-    fn untidy_pem_gives_the_same_pair() {
+    fn badly_formatted_pem_gives_the_same_key_pair() {
         let (leaf, ca, key) = issued();
         let chain = format!("{leaf}{ca}");
         let clean = read(&chain, &key).unwrap();
@@ -270,22 +270,25 @@ mod tests {
     }
 
     #[test]
-    fn each_fault_is_named() {
+    fn each_invalid_key_pair_gets_its_own_error() {
         let (leaf, _, key) = issued();
         let encrypted = key.replace("PRIVATE", "ENCRYPTED PRIVATE");
-        assert_eq!(read("", &key), Err(PairError::NoCertificate));
-        assert_eq!(read(&leaf, ""), Err(PairError::NoKey));
-        assert_eq!(read(&leaf[..200], &key), Err(PairError::DamagedCertificate));
-        assert_eq!(read(&leaf, &key[..100]), Err(PairError::UnsupportedKey));
-        assert_eq!(read(&leaf, &encrypted), Err(PairError::EncryptedKey));
-        assert_eq!(read(&leaf, &issued().2), Err(PairError::Mismatch));
-        assert_eq!(read(&leaf.repeat(33), &key), Err(PairError::LongChain));
+        assert_eq!(read("", &key), Err(KeyPairError::NoCertificate));
+        assert_eq!(read(&leaf, ""), Err(KeyPairError::NoKey));
+        assert_eq!(
+            read(&leaf[..200], &key),
+            Err(KeyPairError::DamagedCertificate)
+        );
+        assert_eq!(read(&leaf, &key[..100]), Err(KeyPairError::UnsupportedKey));
+        assert_eq!(read(&leaf, &encrypted), Err(KeyPairError::EncryptedKey));
+        assert_eq!(read(&leaf, &issued().2), Err(KeyPairError::Mismatch));
+        assert_eq!(read(&leaf.repeat(33), &key), Err(KeyPairError::LongChain));
     }
 
     #[test]
     fn a_wildcard_covers_one_label() {
         let (leaf, _, key) = issued();
-        let pair = Pair::from_pem(leaf.as_bytes(), key.as_bytes()).unwrap();
+        let pair = TlsKeyPair::from_pem(leaf.as_bytes(), key.as_bytes()).unwrap();
         assert!(pair.covers(&HostPattern::Exact("a.example.com".into())));
         assert!(pair.covers(&HostPattern::Wildcard("example.com".into())));
         assert!(!pair.covers(&HostPattern::Exact("a.b.example.com".into())));

@@ -20,7 +20,7 @@ impl Grants {
     }
 
     /// The namespaces of the most specific grant that covers a host.
-    pub(crate) fn holders(&self, host: &HostPattern) -> Option<&BTreeSet<Name>> {
+    pub(crate) fn grantees(&self, host: &HostPattern) -> Option<&BTreeSet<Name>> {
         if self.0.is_empty() {
             return None;
         }
@@ -35,17 +35,17 @@ impl Grants {
         host: &HostPattern,
         depth: WildcardDepth,
     ) -> Result<(), Finding> {
-        let is_anothers = |(_, owners): &(_, &BTreeSet<Name>)| !owners.contains(namespace);
+        let is_foreign = |(_, owners): &(_, &BTreeSet<Name>)| !owners.contains(namespace);
         let covering = host.with_wildcards().find_map(|h| self.0.get_key_value(&h));
         let message = match covering {
-            Some(grant) if is_anothers(&grant) => {
+            Some(grant) if is_foreign(&grant) => {
                 format!("host {host} is granted to other namespaces, as {}", grant.0)
             }
             None if !matches!(host, HostPattern::Exact(_)) => {
                 // A wildcard would get a granted host's requests whenever the owner has no rule for
                 // them.
-                let mut others = self.0.iter().filter(is_anothers);
-                match others.find(|(granted, _)| takes_in(host, depth, granted)) {
+                let mut others = self.0.iter().filter(is_foreign);
+                match others.find(|(granted, _)| overlaps(host, depth, granted)) {
                     Some((granted, _)) => format!(
                         "host {host} takes in {granted}, which is granted to other namespaces"
                     ),
@@ -72,7 +72,7 @@ impl FromIterator<(HostPattern, Name)> for Grants {
     }
 }
 
-fn takes_in(host: &HostPattern, depth: WildcardDepth, granted: &HostPattern) -> bool {
+fn overlaps(host: &HostPattern, depth: WildcardDepth, granted: &HostPattern) -> bool {
     let mut wider = granted.with_wildcards().skip(1);
     match (host, depth, granted) {
         (HostPattern::Any, ..) | (_, WildcardDepth::AnyLabels, _) => wider.any(|h| h == *host),
@@ -86,7 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_most_specific_grant_decides_and_no_wildcard_reaches_into_one() {
+    fn the_most_specific_grant_wins_and_wildcards_cannot_overlap_a_grant() {
         let host = |text| Grants::read_host(text).unwrap();
         let grants: Grants = [
             ("shop.example.com", "shop"),
@@ -111,8 +111,8 @@ mod tests {
             ("team", "*.team.test", true),
             ("team", "guest.team.test", false),
         ] {
-            let verdict = grants.check(&namespace.into(), &host(claim), WildcardDepth::OneLabel);
-            assert_eq!(verdict.is_ok(), is_allowed, "{namespace} claims {claim}");
+            let result = grants.check(&namespace.into(), &host(claim), WildcardDepth::OneLabel);
+            assert_eq!(result.is_ok(), is_allowed, "{namespace} claims {claim}");
         }
         let deep = grants.check(&"other".into(), &host("*.com"), WildcardDepth::AnyLabels);
         assert!(deep.is_err());

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 
 use super::options::{Mode, Options};
 use super::secrets::Secrets;
-use super::services::{Resolved, Services};
+use super::services::{ResolvedPort, Services};
 use crate::api::{ObjectKey, PortRef};
 
 /// The state that all APIs share.
@@ -38,12 +38,12 @@ impl Cache {
 }
 
 impl Inputs<'_> {
-    pub(crate) fn resolve(&self, service: &ObjectKey, port: &PortRef) -> Resolved {
+    pub(crate) fn resolve(&self, service: &ObjectKey, port: &PortRef) -> ResolvedPort {
         self.services.resolve(service, port, self.secrets, self.now)
     }
 
     pub(crate) fn max_regex_size(&self) -> usize {
-        self.options.serving.max_regex_size
+        self.options.routing.max_regex_size
     }
 
     pub(crate) fn is_cluster(&self) -> bool {

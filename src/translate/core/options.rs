@@ -15,14 +15,14 @@ pub struct Options {
     /// every class in files.
     pub classes: Vec<Name>,
     pub default_certificate: Option<ObjectKey>,
-    pub serving: Serving,
+    pub routing: RoutingOptions,
 }
 
 pub const DEFAULT_REGEX_SIZE: usize = 256 * 1024;
 
 /// What tenants are allowed to do, and the defaults that they get.
 #[derive(Clone, Debug)]
-pub struct Serving {
+pub struct RoutingOptions {
     pub role: Role,
     /// Used only by [`Role::Outbound`].
     pub credentials: Option<Credentials>,
@@ -48,7 +48,7 @@ pub struct Serving {
     pub gateways: Option<GatewayOptions>,
     pub compat: Option<Compat>,
     /// Whether IngressClasses select the objects in files, as they always do in a cluster.
-    pub heeds_classes: bool,
+    pub filters_by_class: bool,
     pub allows_snippets: bool,
     /// The CAs for auth servers and mirrors. They replace the system's CAs.
     pub auth_cas: Option<CaBundle>,
@@ -56,7 +56,7 @@ pub struct Serving {
     pub https_port: u16,
 }
 
-impl Serving {
+impl RoutingOptions {
     /// Whether each host belongs to one namespace.
     pub fn has_host_owners(&self) -> bool {
         let by_default = self.compat.is_none();
@@ -89,12 +89,12 @@ pub struct Compat {
     pub udp_services: Option<ObjectKey>,
     pub default_backend: Option<ObjectKey>,
     pub controller: Name,
-    pub takes_classless: bool,
+    pub watches_without_class: bool,
     /// Whether a class named by a flag is served whatever its controller is.
-    pub takes_by_name: bool,
-    pub passes_through: bool,
-    pub has_catch_all: bool,
-    pub logs_as_nginx: bool,
+    pub matches_class_by_name: bool,
+    pub allows_passthrough: bool,
+    pub allows_catch_all: bool,
+    pub uses_nginx_log_format: bool,
     /// The public listeners, as configured by flags.
     pub listeners: Vec<Listener>,
 }
@@ -149,7 +149,7 @@ pub struct GatewayOptions {
     pub has_load_balancers: bool,
     /// The addresses that Gateways in a cluster may request.
     pub addresses: Networks,
-    pub every_address: IpAddr,
+    pub bind_address: IpAddr,
     pub peers: Peers,
 }
 
@@ -160,13 +160,13 @@ impl Default for GatewayOptions {
             service: None,
             has_load_balancers: true,
             addresses: Networks::default(),
-            every_address: Ipv4Addr::UNSPECIFIED.into(),
+            bind_address: Ipv4Addr::UNSPECIFIED.into(),
             peers: Peers::default(),
         }
     }
 }
 
-impl Default for Serving {
+impl Default for RoutingOptions {
     fn default() -> Self {
         Self {
             role: Role::Edge,
@@ -186,7 +186,7 @@ impl Default for Serving {
             knative: None,
             gateways: None,
             compat: None,
-            heeds_classes: false,
+            filters_by_class: false,
             allows_snippets: false,
             auth_cas: None,
 
@@ -225,14 +225,14 @@ pub struct Credentials {
 #[derive(Clone, Debug, Default)]
 pub struct ZoneOptions {
     /// Overrides the labels of the proxy's Node.
-    pub own: Place,
+    pub own: Locality,
     pub node: Option<Name>,
     pub zone_label: Option<Name>,
     pub region_label: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct Locality {
     pub zone: Option<Name>,
     pub region: Option<Name>,
 }

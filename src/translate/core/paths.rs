@@ -49,7 +49,7 @@ pub(crate) fn regex_match(pattern: &str) -> PathMatch {
 }
 
 /// `fix` is the advice for a syntax error.
-pub(crate) fn regex_fault(text: &str, error: &regex::Error, fix: &str) -> Finding {
+pub(crate) fn regex_error(text: &str, error: &regex::Error, fix: &str) -> Finding {
     let fix = match error {
         regex::Error::CompiledTooBig(_) => "simplify it, or raise --max-regex-size",
         _ => fix,

@@ -6,7 +6,7 @@ use std::str::Chars;
 type Rest<'a> = Peekable<Chars<'a>>;
 
 /// Invalid RE2 is mostly left unchanged, so that the `regex` crate reports the error.
-pub(crate) fn respell(pattern: &str) -> String {
+pub(crate) fn to_regex_syntax(pattern: &str) -> String {
     let (mut text, mut rest) = (String::new(), pattern.chars().peekable());
     while let Some(character) = rest.next() {
         match character {

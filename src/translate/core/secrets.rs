@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::certificate::{Pair, PairError, read_ca_bundle};
+use super::certificate::{KeyPairError, TlsKeyPair, read_ca_bundle};
 use super::ref_counts::RefCounts;
 use crate::api::{Finding, Meta, Object, ObjectKey, Secret};
 use crate::catch_panic::catch_panic;
@@ -24,23 +24,23 @@ pub(crate) struct Secrets {
     /// The objects that the source has been asked to fetch.
     requested: BTreeSet<ObjectKey>,
     /// The objects that may have to be added to or removed from `requested`.
-    unsettled: BTreeSet<ObjectKey>,
+    dirty: BTreeSet<ObjectKey>,
     wakes: BTreeSet<(Timestamp, ObjectKey)>,
     stale: BTreeSet<ObjectKey>,
 }
 
 struct Entry {
     secret: Arc<Secret>,
-    last_good: Option<Arc<Pair>>,
+    last_good: Option<Arc<TlsKeyPair>>,
     /// Why the current content is unusable.
-    error: Option<PairError>,
+    error: Option<KeyPairError>,
     /// Most Secrets that contain CAs are never used as CA bundles.
     cas: OnceCell<Option<CaBundle>>,
 }
 
 #[derive(Default)]
-pub(crate) struct Lookup {
-    pub pair: Option<Arc<Pair>>,
+pub(crate) struct KeyPairLookup {
+    pub pair: Option<Arc<TlsKeyPair>>,
     pub is_pending: bool,
     pub findings: Vec<Finding>,
 }
@@ -55,7 +55,7 @@ impl Secrets {
 
     pub(crate) fn set(&mut self, key: ObjectKey, secret: Option<Arc<Secret>>, now: Timestamp) {
         self.pending.remove(&key);
-        self.unsettled.insert(key.clone());
+        self.dirty.insert(key.clone());
         let last_good = self.remove(&key);
         let Some(secret) = secret else { return };
         let (last_good, error) = match read_pair(&secret) {
@@ -63,11 +63,11 @@ impl Secrets {
             Err(error) => (last_good, Some(error)),
         };
         if let Some(pair) = &last_good {
-            let turns = pair
+            let deadlines = pair
                 .validity_bounds()
                 .into_iter()
                 .filter(|time| *time > now);
-            self.wakes.extend(turns.map(|time| (time, key.clone())));
+            self.wakes.extend(deadlines.map(|time| (time, key.clone())));
             self.stale.extend(error.as_ref().map(|_| key.clone()));
         }
         let entry = Entry {
@@ -79,8 +79,8 @@ impl Secrets {
         self.entries.insert(key, entry);
     }
 
-    pub(crate) fn look_up(&self, key: &ObjectKey, now: Timestamp) -> Lookup {
-        let mut found = Lookup::default();
+    pub(crate) fn look_up(&self, key: &ObjectKey, now: Timestamp) -> KeyPairLookup {
+        let mut found = KeyPairLookup::default();
         let entry = match self.entry(key) {
             Ok(entry) => entry,
             Err(cause) => {
@@ -118,11 +118,11 @@ impl Secrets {
         let entry = self.entry(key)?;
         let read = || catch_panic("reading", key, || read_ca_bundle(&entry.secret.cas))?;
         entry.cas.get_or_init(read).clone().ok_or_else(|| {
-            let fault = unreadable(&entry.secret).map_or_else(
+            let error = unreadable(&entry.secret).map_or_else(
                 || "has no usable PEM certificate in ca.crt".to_owned(),
                 |error| error.to_string(),
             );
-            let finding = Finding::error("InvalidCertificate", format!("{key} {fault}"));
+            let finding = Finding::error("InvalidCertificate", format!("{key} {error}"));
             Some(finding.fix("put the CA certificate in ca.crt"))
         })
     }
@@ -146,45 +146,45 @@ impl Secrets {
 
     pub(crate) fn hold(&mut self, key: &ObjectKey) {
         self.users.add(key);
-        self.unsettled.insert(key.clone());
+        self.dirty.insert(key.clone());
     }
 
     pub(crate) fn release(&mut self, key: &ObjectKey) {
         if self.users.remove(key) {
-            self.unsettled.insert(key.clone());
+            self.dirty.insert(key.clone());
         }
     }
 
     /// In a cluster, drops the Secrets that nothing uses, and says what to fetch or stop fetching.
-    pub(crate) fn take_demand(&mut self) -> BTreeMap<ObjectKey, bool> {
-        let unsettled = std::mem::take(&mut self.unsettled);
-        let mut demand = BTreeMap::new();
+    pub(crate) fn take_requests(&mut self) -> BTreeMap<ObjectKey, bool> {
+        let dirty = std::mem::take(&mut self.dirty);
+        let mut requests = BTreeMap::new();
         if !matches!(self.mode, Mode::Cluster(_)) {
-            return demand;
+            return requests;
         }
-        for key in unsettled {
+        for key in dirty {
             if self.users.count(&key) == 0 {
                 self.remove(&key);
                 self.pending.remove(&key);
                 self.requested.remove(&key);
-                demand.insert(key, false);
+                requests.insert(key, false);
             } else if self.requested.insert(key.clone()) {
                 if !self.entries.contains_key(&key) {
                     self.pending.insert(key.clone());
                 }
-                demand.insert(key, true);
+                requests.insert(key, true);
             }
         }
-        demand
+        requests
     }
 
     /// The Secrets that have become valid or expired since the last call.
     pub(crate) fn advance(&mut self, now: Timestamp) -> BTreeSet<ObjectKey> {
-        let mut turned = BTreeSet::new();
+        let mut changed = BTreeSet::new();
         while self.next_wake().is_some_and(|time| time <= now) {
-            turned.extend(self.wakes.pop_first().map(|(_, key)| key));
+            changed.extend(self.wakes.pop_first().map(|(_, key)| key));
         }
-        turned
+        changed
     }
 
     pub(crate) fn next_wake(&self) -> Option<Timestamp> {
@@ -219,7 +219,7 @@ impl Secrets {
         finding.fix("create it, or correct the name")
     }
 
-    fn remove(&mut self, key: &ObjectKey) -> Option<Arc<Pair>> {
+    fn remove(&mut self, key: &ObjectKey) -> Option<Arc<TlsKeyPair>> {
         self.stale.remove(key);
         let pair = self.entries.remove(key)?.last_good?;
         for time in pair.validity_bounds() {
@@ -229,16 +229,16 @@ impl Secrets {
     }
 }
 
-fn read_pair(secret: &Secret) -> Result<Pair, PairError> {
-    let read = || Pair::from_pem(&secret.certificate, &secret.key);
+fn read_pair(secret: &Secret) -> Result<TlsKeyPair, KeyPairError> {
+    let read = || TlsKeyPair::from_pem(&secret.certificate, &secret.key);
     catch_panic("reading the pair in", &secret.meta.key, read)
-        .unwrap_or(Err(PairError::Bug))
+        .unwrap_or(Err(KeyPairError::Bug))
         .map_err(|error| unreadable(secret).unwrap_or(error))
 }
 
-fn unreadable(secret: &Secret) -> Option<PairError> {
+fn unreadable(secret: &Secret) -> Option<KeyPairError> {
     let mut problems = secret.meta.problems.iter();
     let cause = problems.find(|problem| problem.is_error())?;
     let cause = format!("{} {}", cause.field, cause.message);
-    Some(PairError::Unreadable(cause.trim_start().to_owned()))
+    Some(KeyPairError::Unreadable(cause.trim_start().to_owned()))
 }

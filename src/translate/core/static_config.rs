@@ -8,18 +8,18 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::certificate::{Pair, read_ca_bundle};
+use super::certificate::{TlsKeyPair, read_ca_bundle};
 use crate::model::{CaBundle, Certificate, Change, Name};
 
 /// Returns the whole model on every call. Unchanged parts cause no table swap.
 pub type StaticConfig = Box<dyn FnMut(&mut StaticInputs) -> Vec<Change>>;
 
 /// A file's bytes, or a message that names the file and the error.
-pub type Content = Result<Arc<[u8]>, String>;
+pub type FileContent = Result<Arc<[u8]>, String>;
 
 #[derive(Default)]
 pub struct StaticInputs {
-    pub files: BTreeMap<PathBuf, Content>,
+    pub files: BTreeMap<PathBuf, FileContent>,
     pub addresses: BTreeMap<Name, Vec<IpAddr>>,
     pub wanted: StaticDependencies,
     /// The last good key pairs, by label.
@@ -33,13 +33,13 @@ pub struct StaticDependencies {
     pub files: BTreeSet<PathBuf>,
     pub names: BTreeSet<Name>,
     /// Each of these errors keeps the proxy from being ready.
-    pub lacks: BTreeSet<String>,
+    pub missing: BTreeSet<String>,
     /// The errors for which the last good content is still in use.
     pub stale: BTreeSet<String>,
 }
 
 impl StaticInputs {
-    pub fn file(&mut self, path: &Path) -> Content {
+    pub fn file(&mut self, path: &Path) -> FileContent {
         self.wanted.files.insert(path.to_owned());
         self.files
             .get(path)
@@ -54,22 +54,27 @@ impl StaticInputs {
     }
 
     /// Parses a PEM chain and key. Falls back to the last good pair with this label.
-    pub fn pair(&mut self, label: &str, chain: Content, key: Content) -> Option<Arc<Certificate>> {
+    pub fn pair(
+        &mut self,
+        label: &str,
+        chain: FileContent,
+        key: FileContent,
+    ) -> Option<Arc<Certificate>> {
         let read = chain.and_then(|chain| {
-            let pair = Pair::from_pem(&chain, &key?);
+            let pair = TlsKeyPair::from_pem(&chain, &key?);
             Ok(pair
                 .map_err(|error| format!("{label} {error}; {}", error.fix()))?
                 .certificate)
         });
-        self.wanted.settle(&mut self.pairs, label, read)
+        self.wanted.or_last_good(&mut self.pairs, label, read)
     }
 
     /// Parses a PEM CA bundle. Falls back to the last good bundle with this label.
-    pub fn cas(&mut self, label: &str, pem: Content) -> Option<CaBundle> {
+    pub fn cas(&mut self, label: &str, pem: FileContent) -> Option<CaBundle> {
         let read = pem.and_then(|pem| {
             read_ca_bundle(&pem).ok_or_else(|| format!("{label} has no usable PEM certificate"))
         });
-        self.wanted.settle(&mut self.cas, label, read)
+        self.wanted.or_last_good(&mut self.cas, label, read)
     }
 
     pub fn pair_in(&mut self, chain: &Path, key: &Path) -> Option<Arc<Certificate>> {
@@ -85,7 +90,7 @@ impl StaticInputs {
 }
 
 impl StaticDependencies {
-    pub(crate) fn settle<T: Clone>(
+    pub(crate) fn or_last_good<T: Clone>(
         &mut self,
         last_good: &mut BTreeMap<String, T>,
         label: &str,
@@ -93,8 +98,8 @@ impl StaticDependencies {
     ) -> Option<T> {
         match read {
             Ok(good) => drop(last_good.insert(label.to_owned(), good)),
-            Err(fault) if last_good.contains_key(label) => drop(self.stale.insert(fault)),
-            Err(fault) => drop(self.lacks.insert(fault)),
+            Err(error) if last_good.contains_key(label) => drop(self.stale.insert(error)),
+            Err(error) => drop(self.missing.insert(error)),
         }
         last_good.get(label).cloned()
     }

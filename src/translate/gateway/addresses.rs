@@ -15,7 +15,7 @@ use crate::model::{Binding, Change, HttpOptions, Listener, Name};
 use crate::translate::GatewayOptions;
 
 #[derive(Default)]
-pub(crate) struct GatewayAddressBook {
+pub(crate) struct AddressManager {
     by_gateway: BTreeMap<ObjectKey, GatewayAddresses>,
     /// The Services that this install has made, by Gateway.
     recorded: BTreeMap<ObjectKey, GatewayService>,
@@ -23,7 +23,7 @@ pub(crate) struct GatewayAddressBook {
     touched: BTreeSet<Option<Name>>,
     unbound: BTreeMap<Binding, String>,
     listeners: BTreeMap<Binding, Listener>,
-    orders: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
+    service_updates: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
     pub(super) is_stale: bool,
 }
 
@@ -31,7 +31,7 @@ pub(crate) struct GatewayAddressBook {
 pub(super) struct GatewayAddresses {
     pub addresses: Vec<Name>,
     /// Why the Gateway cannot have the address that it requests.
-    pub fault: Option<Finding>,
+    pub error: Option<Finding>,
     /// The listeners that are not open, each with the cause. There is no cause while a listener is
     /// only pending.
     pub closed: BTreeMap<Port, Option<String>>,
@@ -40,16 +40,16 @@ pub(super) struct GatewayAddresses {
 }
 
 /// One pass over all Gateways, oldest first.
-struct AddressPass<'a> {
-    book: &'a GatewayAddressBook,
+struct AddressAllocator<'a> {
+    manager: &'a AddressManager,
     context: &'a Context<'a>,
     listeners: BTreeMap<Binding, Listener>,
-    orders: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
+    service_updates: BTreeMap<ObjectKey, Arc<GatewayServiceUpdate>>,
     taken_ports: BTreeSet<u16>,
     taken_addresses: BTreeSet<IpAddr>,
 }
 
-impl GatewayAddressBook {
+impl AddressManager {
     pub(super) fn get(&self, gateway: &ObjectKey) -> Option<&GatewayAddresses> {
         self.by_gateway.get(gateway)
     }
@@ -62,26 +62,31 @@ impl GatewayAddressBook {
         &mut self,
         key: &ObjectKey,
         service: Option<&Service>,
-        ours: &GatewayOptions,
+        gateway_options: &GatewayOptions,
     ) {
         let is_relevant =
             |install: &&ObjectKey| *install == key || key.name.starts_with(NAME_PREFIX);
-        let Some(install) = ours.service.as_ref().filter(is_relevant) else {
+        let Some(install) = gateway_options.service.as_ref().filter(is_relevant) else {
             return;
         };
         self.touched
             .insert((install != key).then(|| key.name.clone()));
         self.is_stale = true;
         if key.namespace == install.namespace {
-            let is_its_name = |front: &GatewayService| {
-                gateway_services::name(&front.gateway, install) == key.name
+            let is_its_name = |recorded_service: &GatewayService| {
+                gateway_services::name(&recorded_service.gateway, install) == key.name
             };
             match service
                 .and_then(|service| service.gateway_service.as_deref())
-                .filter(|front| is_its_name(front))
+                .filter(|recorded_service| is_its_name(recorded_service))
             {
-                Some(front) => drop(self.recorded.insert(front.gateway.clone(), front.clone())),
-                None => self.recorded.retain(|_, front| !is_its_name(front)),
+                Some(recorded_service) => drop(
+                    self.recorded
+                        .insert(recorded_service.gateway.clone(), recorded_service.clone()),
+                ),
+                None => self
+                    .recorded
+                    .retain(|_, recorded_service| !is_its_name(recorded_service)),
             }
         }
     }
@@ -92,7 +97,7 @@ impl GatewayAddressBook {
         layouts: &BTreeMap<ObjectKey, Layout>,
         context: &Context<'_>,
         changes: &mut Vec<Change>,
-        orders: &mut BTreeMap<ObjectKey, Option<Arc<GatewayServiceUpdate>>>,
+        service_updates: &mut BTreeMap<ObjectKey, Option<Arc<GatewayServiceUpdate>>>,
     ) -> Vec<ObjectKey> {
         if !std::mem::take(&mut self.is_stale) {
             return Vec::new();
@@ -105,50 +110,52 @@ impl GatewayAddressBook {
         let recorded_ports = self
             .recorded
             .values()
-            .flat_map(|front| front.targets.values());
-        let mut round = AddressPass {
-            book: self,
+            .flat_map(|recorded_service| recorded_service.targets.values());
+        let mut allocator = AddressAllocator {
+            manager: self,
             context,
             listeners: BTreeMap::new(),
-            orders: BTreeMap::new(),
+            service_updates: BTreeMap::new(),
             taken_ports: recorded_ports.copied().collect(),
             taken_addresses: BTreeSet::new(),
         };
-        let mut address_book = BTreeMap::new();
+        let mut by_gateway = BTreeMap::new();
         for (resource, layout) in gateways {
-            let gateway_addresses = match &context.ours.service {
+            let gateway_addresses = match &context.gateway_options.service {
                 _ if layout.refusal.is_some() => GatewayAddresses::default(),
                 Some(install) if context.is_cluster() => {
-                    round.behind_service(resource, layout, install)
+                    allocator.behind_service(resource, layout, install)
                 }
-                _ => round.direct(layout),
+                _ => allocator.direct(layout),
             };
-            address_book.insert(resource.meta.key.clone(), gateway_addresses);
+            by_gateway.insert(resource.meta.key.clone(), gateway_addresses);
         }
-        round.add_removals(layouts);
-        let (listeners, new_orders) = (round.listeners, round.orders);
+        allocator.add_removals(layouts);
+        let (listeners, new_updates) = (allocator.listeners, allocator.service_updates);
 
         changes.extend(
             differences(&self.listeners, &listeners)
                 .map(|(binding, new)| Change::Listener(*binding, new.cloned().map(Box::new))),
         );
-        orders.extend(
-            differences(&self.orders, &new_orders).map(|(key, new)| (key.clone(), new.cloned())),
+        service_updates.extend(
+            differences(&self.service_updates, &new_updates)
+                .map(|(key, new)| (key.clone(), new.cloned())),
         );
         let touched = std::mem::take(&mut self.touched);
-        let again = new_orders.iter().filter(|(_, order)| {
-            touched.contains(&None) || touched.contains(&Some(order.name().clone()))
+        let again = new_updates.iter().filter(|(_, update)| {
+            touched.contains(&None) || touched.contains(&Some(update.name().clone()))
         });
-        orders.extend(again.map(|(key, order)| (key.clone(), Some(order.clone()))));
-        let changed = differences(&self.by_gateway, &address_book)
+        service_updates.extend(again.map(|(key, update)| (key.clone(), Some(update.clone()))));
+        let changed = differences(&self.by_gateway, &by_gateway)
             .map(|(key, _)| key.clone())
             .collect();
-        (self.listeners, self.orders, self.by_gateway) = (listeners, new_orders, address_book);
+        (self.listeners, self.service_updates, self.by_gateway) =
+            (listeners, new_updates, by_gateway);
         changed
     }
 }
 
-impl AddressPass<'_> {
+impl AddressAllocator<'_> {
     fn direct(&mut self, layout: &Layout) -> GatewayAddresses {
         let (context, ips) = (self.context, layout.addresses.iter());
         let mut gateway_addresses = GatewayAddresses {
@@ -160,7 +167,7 @@ impl AddressPass<'_> {
             return gateway_addresses;
         }
         for &port in layout.ports.keys() {
-            for &ip in own_addresses(layout, context.ours) {
+            for &ip in own_addresses(layout, context.gateway_options) {
                 if let Err(cause) = self.listen(SocketAddr::new(ip, port.number), port, layout) {
                     gateway_addresses.closed.insert(port, Some(cause));
                 }
@@ -175,27 +182,29 @@ impl AddressPass<'_> {
         layout: &Layout,
         install: &ObjectKey,
     ) -> GatewayAddresses {
-        let (book, context) = (self.book, self.context);
+        let (manager, context) = (self.manager, self.context);
         let (key, Spec::Gateway(gateway)) = (&resource.meta.key, &resource.spec) else {
             return GatewayAddresses::default();
         };
-        let recorded = book.recorded.get(key);
+        let recorded = manager.recorded.get(key);
         let ([labels, annotations], findings) = gateway_services::metadata(gateway);
         let address = self.wanted_address(key, layout);
-        let addresses = recorded.map_or(Vec::new(), |front| front.addresses.to_vec());
+        let addresses = recorded.map_or(Vec::new(), |recorded_service| {
+            recorded_service.addresses.to_vec()
+        });
         let mut gateway_addresses = GatewayAddresses {
             awaits_address: match address {
                 Ok(Some(wanted)) => !addresses.iter().any(|held| held.parse() == Ok(wanted)),
                 _ => addresses.is_empty(),
             },
             addresses,
-            fault: address.clone().err(),
+            error: address.clone().err(),
             closed: BTreeMap::new(),
             findings,
         };
         let mut targets = BTreeMap::new();
         for &port in layout.ports.keys() {
-            let address = |target| SocketAddr::new(context.ours.every_address, target);
+            let address = |target| SocketAddr::new(context.gateway_options.bind_address, target);
             // Two successive leaders may have chosen the same port. The older Gateway keeps it.
             let is_free = |&target: &u16| {
                 TARGET_PORTS.contains(&target)
@@ -205,7 +214,7 @@ impl AddressPass<'_> {
                     })
             };
             let target = recorded
-                .and_then(|front| front.targets.get(&port))
+                .and_then(|recorded_service| recorded_service.targets.get(&port))
                 .copied()
                 .filter(is_free);
             let opened = match target {
@@ -224,7 +233,7 @@ impl AddressPass<'_> {
         // A Service must have a port. Leaving the Service unchanged keeps its address.
         if let Some(address) = address.ok().filter(|_| !targets.is_empty()) {
             let name = gateway_services::name(key, install);
-            let domain = &context.options.serving.cluster_domain;
+            let domain = &context.options.routing.cluster_domain;
             let spec = GatewayServiceSpec {
                 full_name: domain.full_name(&install.sibling(install.kind, &name)),
                 name,
@@ -234,35 +243,44 @@ impl AddressPass<'_> {
                 labels,
                 annotations,
             };
-            self.orders
+            self.service_updates
                 .insert(key.clone(), GatewayServiceUpdate::Keep(spec).into());
         }
         gateway_addresses
     }
 
     fn listen(&mut self, address: SocketAddr, port: Port, layout: &Layout) -> Result<(), String> {
-        let new = listener(address, port, layout, self.context.ours);
+        let new = listener(address, port, layout, self.context.gateway_options);
         let binding = new.binding();
         if let Some(Listener { name, .. }) = self.listeners.get(&binding) {
             return Err(format!("{binding} is taken by the older Gateway {name}"));
         }
         self.listeners.insert(binding, new);
-        self.book.unbound.get(&binding).cloned().map_or(Ok(()), Err)
+        self.manager
+            .unbound
+            .get(&binding)
+            .cloned()
+            .map_or(Ok(()), Err)
     }
 
     /// An address is hard to get back, so no Service is removed just because its class is missing.
     fn add_removals(&mut self, layouts: &BTreeMap<ObjectKey, Layout>) {
-        let (context, recorded) = (self.context, self.book.recorded.keys());
+        let (context, recorded) = (self.context, self.manager.recorded.keys());
         for key in recorded.filter(|key| !layouts.contains_key(key)) {
             let gateway = context.catalog.gateway(key);
             let lacks_class =
-                gateway.is_some_and(|one| context.server(&one.class) == ClassOwner::Nobody);
-            if let Some(install) = context.ours.service.as_ref().filter(|_| !lacks_class) {
-                let order = GatewayServiceUpdate::Remove {
+                gateway.is_some_and(|one| context.class_owner(&one.class) == ClassOwner::Nobody);
+            if let Some(install) = context
+                .gateway_options
+                .service
+                .as_ref()
+                .filter(|_| !lacks_class)
+            {
+                let update = GatewayServiceUpdate::Remove {
                     name: gateway_services::name(key, install),
                     only_if_gone: context.catalog.get(key).is_none(),
                 };
-                self.orders.insert(key.clone(), order.into());
+                self.service_updates.insert(key.clone(), update.into());
             }
         }
     }
@@ -272,23 +290,31 @@ impl AddressPass<'_> {
         key: &ObjectKey,
         layout: &Layout,
     ) -> Result<Option<IpAddr>, Finding> {
-        let (ours, recorded) = (self.context.ours, &self.book.recorded);
-        let is_anothers = |ip| {
-            let mut others = recorded.values().filter(|front| front.gateway != *key);
-            others.any(|front| front.addresses.iter().any(|held| held.parse() == Ok(ip)))
+        let (gateway_options, recorded) = (self.context.gateway_options, &self.manager.recorded);
+        let is_taken = |ip| {
+            let mut others = recorded
+                .values()
+                .filter(|recorded_service| recorded_service.gateway != *key);
+            others.any(|recorded_service| {
+                recorded_service
+                    .addresses
+                    .iter()
+                    .any(|held| held.parse() == Ok(ip))
+            })
         };
-        let forbidden = (layout.addresses.iter()).find(|ip| !ours.addresses.contains(**ip));
+        let forbidden =
+            (layout.addresses.iter()).find(|ip| !gateway_options.addresses.contains(**ip));
         let (message, fix) = match layout.addresses[..] {
             [] => return Ok(None),
             _ if let Some(ip) = forbidden => (
                 format!("{ip} is not among the addresses that Gateways may ask for"),
                 "ask the operator for --gateway-addresses",
             ),
-            _ if !ours.has_load_balancers => (
+            _ if !gateway_options.has_load_balancers => (
                 "needs a load balancer".to_owned(),
                 "ask the operator for --gateway-service-type=LoadBalancer",
             ),
-            [ip] if !is_anothers(ip) && self.taken_addresses.insert(ip) => return Ok(Some(ip)),
+            [ip] if !is_taken(ip) && self.taken_addresses.insert(ip) => return Ok(Some(ip)),
             [ip] => (
                 format!("{ip} is taken by another Gateway"),
                 "choose another",
@@ -307,26 +333,38 @@ impl AddressPass<'_> {
 /// Returns the listeners that the Gateway would have if it shared no address.
 pub(super) fn own_listeners<'a>(
     layout: &'a Layout,
-    ours: &'a GatewayOptions,
+    gateway_options: &'a GatewayOptions,
 ) -> impl Iterator<Item = Listener> {
     let ports = layout.ports.keys().filter(|_| layout.refusal.is_none());
     ports.flat_map(move |&port| {
-        let addresses = own_addresses(layout, ours).iter();
-        addresses.map(move |&ip| listener(SocketAddr::new(ip, port.number), port, layout, ours))
+        let addresses = own_addresses(layout, gateway_options).iter();
+        addresses.map(move |&ip| {
+            listener(
+                SocketAddr::new(ip, port.number),
+                port,
+                layout,
+                gateway_options,
+            )
+        })
     })
 }
 
-fn own_addresses<'a>(layout: &'a Layout, ours: &'a GatewayOptions) -> &'a [IpAddr] {
+fn own_addresses<'a>(layout: &'a Layout, gateway_options: &'a GatewayOptions) -> &'a [IpAddr] {
     match &layout.addresses[..] {
-        [] => std::slice::from_ref(&ours.every_address),
+        [] => std::slice::from_ref(&gateway_options.bind_address),
         given => given,
     }
 }
 
-fn listener(address: SocketAddr, port: Port, layout: &Layout, ours: &GatewayOptions) -> Listener {
+fn listener(
+    address: SocketAddr,
+    port: Port,
+    layout: &Layout,
+    gateway_options: &GatewayOptions,
+) -> Listener {
     let (protocol, table) = &layout.ports[&port];
     Listener {
-        peers: ours.peers.clone(),
+        peers: gateway_options.peers.clone(),
         http_options: HttpOptions {
             public_port: Some(port.number),
             fails_as_unavailable: true,

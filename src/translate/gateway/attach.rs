@@ -41,7 +41,7 @@ fn gateway_of(parent: &ObjectKey, catalog: &Catalog) -> Option<ObjectKey> {
 /// Returns `None` if the parent or its Gateway does not exist.
 pub(super) fn class_owner_of(parent: &ObjectKey, context: &Context<'_>) -> Option<ClassOwner> {
     let key = gateway_of(parent, context.catalog)?;
-    Some(context.server(&context.catalog.gateway(&key)?.class))
+    Some(context.class_owner(&context.catalog.gateway(&key)?.class))
 }
 
 pub(super) fn attach<'a>(
@@ -65,7 +65,7 @@ pub(super) fn attach<'a>(
     }
     attach_points.retain(|attach_point| {
         attach_point.kinds.contains(&route.kind)
-            && resolver.admits(&attach_point.namespaces, parent, &route.namespace)
+            && resolver.allows_namespace(&attach_point.namespaces, parent, &route.namespace)
     });
     if attach_points.is_empty() {
         let message = format!(
@@ -95,7 +95,7 @@ pub(super) fn attach<'a>(
     keep_granted(route, &mut attachments, resolver)?;
     for attachment in &mut attachments {
         let own = attachment.attach_point;
-        (attachment.hosts).retain(|(host, _)| own.is_served && !is_anothers(host, own, layout));
+        (attachment.hosts).retain(|(host, _)| own.is_served && !is_shadowed(host, own, layout));
     }
     Ok(attachments)
 }
@@ -109,13 +109,13 @@ fn intersection(own: &HostPattern, listener: &HostPattern) -> Option<(HostPatter
 }
 
 /// Whether a more specific listener on the same port takes all of a host's requests.
-fn is_anothers(host: &HostPattern, attach_point: &AttachPoint, layout: &Layout) -> bool {
+fn is_shadowed(host: &HostPattern, attach_point: &AttachPoint, layout: &Layout) -> bool {
     let mut narrower = host
         .with_wildcards()
         .take_while(|host| *host != attach_point.host);
     narrower.any(|host| {
         layout
-            .placed
+            .hostnames
             .contains_key(&(attach_point.table.clone(), host))
     })
 }
@@ -128,7 +128,7 @@ fn keep_granted(
     if matches!(route.kind, Kind::TcpRoute | Kind::UdpRoute) {
         return Ok(());
     }
-    let (grants, mut refused) = (&resolver.context.options.serving.grants, Vec::new());
+    let (grants, mut refused) = (&resolver.context.options.routing.grants, Vec::new());
     attachments.retain_mut(|Attachment { hosts, .. }| {
         hosts.retain(|(host, _)| {
             let checked = grants.check(&route.namespace, host, WildcardDepth::AnyLabels);

@@ -10,8 +10,8 @@ use crate::api::{ConditionResult, ConditionStatus, Finding, whole_seconds};
 pub(super) type ConditionUpdate = (&'static str, Option<ConditionResult>);
 
 /// Builds a True condition whose reason is its type, unless there is an error.
-pub(super) fn unless(kind: &'static str, fault: Option<&Finding>) -> ConditionUpdate {
-    (kind, Some(fault.map_or(true_because(kind, ""), failed)))
+pub(super) fn unless(kind: &'static str, error: Option<&Finding>) -> ConditionUpdate {
+    (kind, Some(error.map_or(true_because(kind, ""), failed)))
 }
 
 pub(super) fn failed(error: &Finding) -> ConditionResult {
@@ -41,11 +41,11 @@ impl ConditionWriter {
     ) -> Vec<Condition> {
         let mut all = before.to_vec();
         for (kind, result) in ours {
-            let place = all.iter().position(|old| *old.kind == *kind);
+            let index = all.iter().position(|old| *old.kind == *kind);
             let new =
-                result.map(|result| self.condition(kind, &result, place.map(|place| &all[place])));
+                result.map(|result| self.condition(kind, &result, index.map(|index| &all[index])));
             all.splice(
-                place.map_or(all.len()..all.len(), |place| place..place + 1),
+                index.map_or(all.len()..all.len(), |index| index..index + 1),
                 new,
             );
         }
@@ -72,34 +72,34 @@ impl ConditionWriter {
         }
     }
 
-    /// Other entries with Gunwale's controller name are removed, unless `is_anothers` says that
+    /// Other entries with Gunwale's controller name are removed, unless `is_other_install` says that
     /// another install wrote them.
     pub(super) fn entries(
         self,
         before: &[Entry],
         mut ours: Vec<(Entry, Vec<ConditionUpdate>)>,
-        is_anothers: impl Fn(&Parent) -> bool,
+        is_other_install: impl Fn(&Parent) -> bool,
         most: usize,
     ) -> Vec<Entry> {
         let mut all = Vec::new();
         for old in before {
-            let place = ours
+            let index = ours
                 .iter()
                 .position(|(new, _)| new.reference() == old.reference());
             if *old.controller_name != *CONTROLLER
-                || (place.is_none() && old.reference().is_some_and(&is_anothers))
+                || (index.is_none() && old.reference().is_some_and(&is_other_install))
             {
                 all.push(old.clone());
-            } else if let Some((new, said)) = place.map(|place| ours.remove(place)) {
+            } else if let Some((new, updates)) = index.map(|index| ours.remove(index)) {
                 all.push(Entry {
-                    conditions: self.conditions(&old.conditions, said),
+                    conditions: self.conditions(&old.conditions, updates),
                     ..new
                 });
             }
         }
         let room = most.saturating_sub(all.len());
-        all.extend(ours.into_iter().take(room).map(|(new, said)| Entry {
-            conditions: self.conditions(&[], said),
+        all.extend(ours.into_iter().take(room).map(|(new, updates)| Entry {
+            conditions: self.conditions(&[], updates),
             ..new
         }));
         all

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::catalog::class_key;
-use super::listener::{self, AttachPoint, Listener, ParentGateway, Site};
+use super::listener::{self, AttachPoint, HostKey, Listener, ParentGateway};
 use super::resolver::{ClassOwner, Context, MALFORMED, Resolver};
 use crate::api::gateway::{self, Gateway, Spec};
 use crate::api::gateway_service::Port;
@@ -20,10 +20,10 @@ const HOSTNAME_CONFLICT: &str = "HostnameConflict";
 #[derive(Default)]
 pub(super) struct Layout {
     /// The Gateway's own listeners, and the listeners of each ListenerSet.
-    pub groups: BTreeMap<ObjectKey, Group>,
+    pub groups: BTreeMap<ObjectKey, ListenerGroup>,
     pub ports: BTreeMap<Port, (ListenerProtocol, TableName)>,
     /// The listeners' hostnames, each with the object that owns it.
-    pub placed: BTreeMap<Site, ObjectKey>,
+    pub hostnames: BTreeMap<HostKey, ObjectKey>,
     /// Why the whole Gateway is not accepted.
     pub refusal: Option<Finding>,
     pub addresses: Vec<IpAddr>,
@@ -34,7 +34,7 @@ pub(super) struct Layout {
 }
 
 #[derive(Default)]
-pub(super) struct Group {
+pub(super) struct ListenerGroup {
     /// Why a ListenerSet has no listeners.
     pub refusal: Option<Finding>,
     pub listeners: Vec<Listener>,
@@ -64,20 +64,21 @@ pub(super) fn lay_out(
         let (owner, Spec::ListenerSet(set)) = (&set.meta.key, &set.spec) else {
             continue;
         };
-        let refusal = if !resolver.admits(&gateway.allowed_listeners, key, &owner.namespace) {
-            let message = format!("{key} takes no ListenerSets from this namespace");
-            Finding::error("NotAllowed", message).fix("change its spec.allowedListeners")
-        } else if layout.refusal.is_some() {
-            Finding::error("ParentNotAccepted", format!("{key} is not accepted"))
-                .fix("see its status")
-        } else {
-            layout.add(owner, &set.listeners, parent, previous, &mut resolver);
-            continue;
-        };
-        let group = Group {
+        let refusal =
+            if !resolver.allows_namespace(&gateway.allowed_listeners, key, &owner.namespace) {
+                let message = format!("{key} takes no ListenerSets from this namespace");
+                Finding::error("NotAllowed", message).fix("change its spec.allowedListeners")
+            } else if layout.refusal.is_some() {
+                Finding::error("ParentNotAccepted", format!("{key} is not accepted"))
+                    .fix("see its status")
+            } else {
+                layout.add(owner, &set.listeners, parent, previous, &mut resolver);
+                continue;
+            };
+        let group = ListenerGroup {
             refusal: Some(refusal.at("spec.parentRef", set.parent.line)),
             findings: std::mem::take(&mut resolver.diagnostics.findings),
-            ..Group::default()
+            ..ListenerGroup::default()
         };
         layout.groups.insert(owner.clone(), group);
     }
@@ -94,7 +95,7 @@ pub(super) fn refuse(
 ) -> (Option<Layout>, BTreeSet<ObjectKey>) {
     let mut resolver = Resolver::new(context);
     let layout = find_ours(key, &mut resolver).map(|_| Layout {
-        groups: [(key.clone(), Group::default())].into(),
+        groups: [(key.clone(), ListenerGroup::default())].into(),
         refusal: Some(Finding::bug()),
         ..Layout::default()
     });
@@ -105,7 +106,7 @@ fn find_ours<'a>(key: &ObjectKey, resolver: &mut Resolver<'a>) -> Option<&'a Gat
     let context = resolver.context;
     let gateway = context.catalog.gateway(key)?;
     resolver.diagnostics.uses.insert(class_key(&gateway.class));
-    (context.server(&gateway.class) == ClassOwner::Us).then_some(gateway)
+    (context.class_owner(&gateway.class) == ClassOwner::Us).then_some(gateway)
 }
 
 fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
@@ -134,7 +135,7 @@ fn check(gateway: &Gateway, context: &Context<'_>) -> Result<(), Finding> {
 fn addresses(gateway: &Gateway) -> Result<Vec<IpAddr>, Finding> {
     let mut all = Vec::new();
     for (index, address) in gateway.addresses.iter().enumerate() {
-        let fault = match (&address.non_ip_type, &address.value) {
+        let error = match (&address.non_ip_type, &address.value) {
             (Some(kind), _) => format!("{} is not supported", Quoted(kind)),
             (None, None) => continue,
             (None, Some(value)) => match value.trim().parse::<IpAddr>() {
@@ -146,7 +147,7 @@ fn addresses(gateway: &Gateway) -> Result<Vec<IpAddr>, Finding> {
             },
         };
         let finding =
-            Finding::error("UnsupportedAddress", fault).fix("give only the value of an IPAddress");
+            Finding::error("UnsupportedAddress", error).fix("give only the value of an IPAddress");
         return Err(finding.at(format!("spec.addresses[{index}]"), address.line));
     }
     Ok(all)
@@ -167,7 +168,7 @@ impl Layout {
 
     /// Whether routes attach to both layouts alike. For example, a renewed certificate affects no
     /// route.
-    pub(super) fn takes_routes_as(&self, other: &Self) -> bool {
+    pub(super) fn has_same_attach_points(&self, other: &Self) -> bool {
         self.client_certificate == other.client_certificate
             && self.owners().eq(other.owners())
             && self.attach_points().eq(other.attach_points())
@@ -213,27 +214,31 @@ impl Layout {
             .collect();
         for listener in &mut listeners {
             if let Some(finding) = self.conflict_with_earlier(&listener.attach_point) {
-                listener.lose(finding);
+                listener.set_conflicted(finding);
             }
         }
         let conflicts = conflicts_among(&listeners);
         for (listener, conflict) in listeners.iter_mut().zip(conflicts) {
             if let Some(finding) = conflict {
                 let keeps_hostname = finding.reason == HOSTNAME_CONFLICT;
-                listener.lose(finding);
-                listener.attach_point.is_placed = keeps_hostname;
+                listener.set_conflicted(finding);
+                listener.attach_point.holds_hostname = keeps_hostname;
             }
             if self.refusal.is_some() {
                 listener.close();
             }
             let attach_point = &listener.attach_point;
-            if let Some(protocol) = attach_point.protocol.filter(|_| attach_point.is_placed) {
+            if let Some(protocol) = attach_point
+                .protocol
+                .filter(|_| attach_point.holds_hostname)
+            {
                 self.ports
                     .insert(attach_point.port, (protocol, attach_point.table.clone()));
-                self.placed.insert(attach_point.site(), owner.clone());
+                self.hostnames
+                    .insert(attach_point.host_key(), owner.clone());
             }
         }
-        let group = Group {
+        let group = ListenerGroup {
             refusal: None,
             listeners,
             findings: std::mem::take(&mut resolver.diagnostics.findings),
@@ -245,11 +250,11 @@ impl Layout {
         let (protocol, _) = self
             .ports
             .get(&attach_point.port)
-            .filter(|_| attach_point.is_placed)?;
+            .filter(|_| attach_point.holds_hostname)?;
         match Some(*protocol) == attach_point.protocol {
             true => Some(hostname_conflict(
                 attach_point,
-                &self.placed.get(&attach_point.site())?.to_string(),
+                &self.hostnames.get(&attach_point.host_key())?.to_string(),
             )),
             false => Some(protocol_conflict(attach_point)),
         }
@@ -258,37 +263,40 @@ impl Layout {
     /// A browser may reuse a connection to one listener for requests to an overlapping listener.
     fn mark_overlaps(&mut self) {
         let mut overlapping = BTreeSet::new();
-        let has_tls = |one: &&AttachPoint| one.handling.is_some() && one.is_placed;
+        let has_tls = |one: &&AttachPoint| one.handling.is_some() && one.holds_hostname;
         for attach_point in self.attach_points().filter(has_tls) {
             for wider in attach_point.host.with_wildcards().skip(1) {
-                let site = (attach_point.table.clone(), wider);
-                if site.1 != HostPattern::Any && self.placed.contains_key(&site) {
-                    overlapping.extend([site, attach_point.site()]);
+                let host_key = (attach_point.table.clone(), wider);
+                if host_key.1 != HostPattern::Any && self.hostnames.contains_key(&host_key) {
+                    overlapping.extend([host_key, attach_point.host_key()]);
                 }
             }
         }
         for group in self.groups.values_mut() {
             for listener in &mut group.listeners {
-                listener.overlaps = listener.attach_point.is_placed
-                    && overlapping.contains(&listener.attach_point.site());
+                listener.overlaps = listener.attach_point.holds_hostname
+                    && overlapping.contains(&listener.attach_point.host_key());
             }
         }
     }
 
     /// On a port with TLS, a name that no listener has is refused.
-    fn sni_configs(&self) -> BTreeMap<Site, &SniConfig> {
+    fn sni_configs(&self) -> BTreeMap<HostKey, &SniConfig> {
         static REFUSAL: SniConfig = SniConfig::new(TlsMode::Refuse);
         let tables = self
             .ports
             .values()
             .filter(|(protocol, _)| protocol.has_tls());
         let defaults = tables.map(|(_, table)| ((table.clone(), HostPattern::Any), &REFUSAL));
-        let placed = self
+        let hostnames = self
             .listeners()
-            .filter(|listener| listener.attach_point.is_placed);
+            .filter(|listener| listener.attach_point.holds_hostname);
         defaults
-            .chain(placed.filter_map(|listener| {
-                Some((listener.attach_point.site(), listener.sni_config.as_ref()?))
+            .chain(hostnames.filter_map(|listener| {
+                Some((
+                    listener.attach_point.host_key(),
+                    listener.sni_config.as_ref()?,
+                ))
             }))
             .collect()
     }
@@ -313,34 +321,33 @@ pub(super) fn differences<'m, K: Ord, V: PartialEq>(
 }
 
 impl AttachPoint {
-    pub(super) fn site(&self) -> Site {
+    pub(super) fn host_key(&self) -> HostKey {
         (self.table.clone(), self.host.clone())
     }
 }
 
 impl Listener {
-    fn lose(&mut self, conflict: Finding) {
+    fn set_conflicted(&mut self, conflict: Finding) {
         self.refusal = None;
         self.is_conflicted = true;
-        self.attach_point.is_placed = false;
+        self.attach_point.holds_hostname = false;
         self.refuse(conflict);
     }
 }
 
 fn conflicts_among(listeners: &[Listener]) -> Vec<Option<Finding>> {
     let attach_points = || listeners.iter().map(|listener| &listener.attach_point);
-    let (mut protocols, mut sites) = (BTreeMap::<Port, Vec<_>>::new(), RefCounts::default());
-    for one in attach_points().filter(|one| one.is_placed) {
+    let (mut protocols, mut host_keys) = (BTreeMap::<Port, Vec<_>>::new(), RefCounts::default());
+    for one in attach_points().filter(|one| one.holds_hostname) {
         let seen = protocols.entry(one.port).or_default();
         seen.extend((!seen.contains(&one.protocol)).then_some(one.protocol));
-        sites.add(&one.site());
+        host_keys.add(&one.host_key());
     }
-    let conflict = |one: &AttachPoint| match one.is_placed {
+    let conflict = |one: &AttachPoint| match one.holds_hostname {
         false => None,
         true if protocols[&one.port].len() > 1 => Some(protocol_conflict(one)),
-        true => {
-            (sites.count(&one.site()) > 1).then(|| hostname_conflict(one, "another listener here"))
-        }
+        true => (host_keys.count(&one.host_key()) > 1)
+            .then(|| hostname_conflict(one, "another listener here")),
     };
     attach_points().map(conflict).collect()
 }

@@ -15,7 +15,7 @@ use crate::translate::core::host_name::read_host;
 const HTTP_KINDS: [Kind; 2] = [Kind::HttpRoute, Kind::GrpcRoute];
 
 /// A host in the table of one port.
-pub(super) type Site = (TableName, HostPattern);
+pub(super) type HostKey = (TableName, HostPattern);
 
 /// What routes see of a listener.
 #[derive(Clone, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub(super) struct AttachPoint {
     pub verifies_clients: bool,
     /// The listener holds its hostname on its port, even if it refuses every request. This stops a
     /// broken listener's requests from reaching a wider listener.
-    pub is_placed: bool,
+    pub holds_hostname: bool,
     pub is_served: bool,
 }
 
@@ -94,7 +94,7 @@ pub(super) fn read(
             table: table(parent.key, port),
             protocol,
             handling,
-            is_placed: protocol.is_some() && host.is_ok() && spec.port != 0,
+            holds_hostname: protocol.is_some() && host.is_ok() && spec.port != 0,
             host: host.clone().unwrap_or(HostPattern::Any),
             kinds: kinds.to_vec(),
             namespaces: spec.namespaces.clone(),
@@ -118,14 +118,14 @@ pub(super) fn read(
     }
     // A ListenerSet could otherwise take a host's requests and handshakes from the Gateway's
     // listeners.
-    let grants = &resolver.context.options.serving.grants;
+    let grants = &resolver.context.options.routing.grants;
     let host = &listener.attach_point.host;
     if owner.namespace != parent.key.namespace
         && protocol.is_some_and(ListenerProtocol::is_http)
         && let Err(finding) = grants.check(&owner.namespace, host, WildcardDepth::AnyLabels)
     {
         listener.refuse(finding);
-        listener.attach_point.is_placed = false;
+        listener.attach_point.holds_hostname = false;
     }
     let was_pending = std::mem::take(&mut resolver.is_pending);
     listener.set_up_tls(spec, parent, resolver);
@@ -255,9 +255,10 @@ impl Listener {
         resolver: &mut Resolver<'_>,
     ) -> Option<Arc<ClientPolicy>> {
         let field = format!("{field}.validation.caCertificateRefs");
-        let trust = resolver.trust(gateway, &validation.cas, &field, "InvalidCACertificateKind");
-        self.unresolved.extend(trust.faults);
-        let Some(cas) = trust.cas else {
+        let resolve_cas =
+            resolver.resolve_cas(gateway, &validation.cas, &field, "InvalidCACertificateKind");
+        self.unresolved.extend(resolve_cas.errors);
+        let Some(cas) = resolve_cas.cas else {
             let message = "has no valid CA for client certificates";
             self.refuse(
                 Finding::error("NoValidCACertificate", message).fix(format!("correct {field}")),

@@ -1,19 +1,19 @@
 //! Gateway API. A Gateway and its ListenerSets become a `layout` of listeners, with one table for
-//! each port. A `route` becomes a plan of rules for hosts in those tables, and `sites` merges plans.
+//! each port. A `route` becomes a plan of rules for hosts in those tables, and `virtual_hosts` merges plans.
 
 mod addresses;
 mod attach;
+mod backend_tls;
 mod catalog;
 mod conditions;
 mod features;
 mod gateway_services;
 mod layout;
 mod listener;
-mod policy;
 mod resolver;
 mod route;
-mod sites;
 mod status;
+mod virtual_hosts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -27,12 +27,12 @@ use crate::api::gateway::{Resource, Spec};
 use crate::api::{Finding, Kind, Labelled, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, Listener, Name};
-use addresses::GatewayAddressBook;
+use addresses::AddressManager;
 use catalog::Catalog;
 use layout::Layout;
 use resolver::Context;
 use route::Plan;
-use sites::Sites;
+use virtual_hosts::VirtualHosts;
 
 const CONTROLLER: &str = "gunwale.dev/gateway";
 
@@ -40,9 +40,9 @@ const CONTROLLER: &str = "gunwale.dev/gateway";
 pub(super) struct Gateways {
     catalog: Catalog,
     layouts: BTreeMap<ObjectKey, Layout>,
-    pub(super) address_book: GatewayAddressBook,
+    pub(super) address_manager: AddressManager,
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
-    sites: Sites,
+    virtual_hosts: VirtualHosts,
     dependencies: Dependencies<ObjectKey>,
     /// Includes other controllers' Gateways, because their class may become Gunwale's.
     uses_of_gateways: BTreeMap<ObjectKey, Vec<ObjectKey>>,
@@ -57,10 +57,10 @@ pub(super) struct Gateways {
 }
 
 impl Gateways {
-    pub(super) fn own_listeners(&self, ours: &GatewayOptions) -> Vec<Listener> {
+    pub(super) fn own_listeners(&self, gateway_options: &GatewayOptions) -> Vec<Listener> {
         self.layouts
             .values()
-            .flat_map(|layout| addresses::own_listeners(layout, ours))
+            .flat_map(|layout| addresses::own_listeners(layout, gateway_options))
             .collect()
     }
 
@@ -74,7 +74,9 @@ impl Gateways {
             }
             self.edited.insert(key.clone());
         }
-        if key.kind == Kind::Gateway && !both.is_some_and(|(old, new)| is_covered_alike(old, new)) {
+        if key.kind == Kind::Gateway
+            && !both.is_some_and(|(old, new)| has_same_foreign_controls(old, new))
+        {
             self.edited.extend(self.dependencies.users(&key).cloned());
         }
         self.to_report.insert(key);
@@ -114,7 +116,7 @@ impl Gateways {
         cache: &mut Cache,
         output: &mut Translation,
     ) -> Vec<Change> {
-        if cache.options.serving.gateways.is_none() {
+        if cache.options.routing.gateways.is_none() {
             (self.edited, self.to_report) = Default::default();
             return Vec::new();
         }
@@ -163,12 +165,12 @@ impl Gateways {
         if cache.services.system.has_queries() {
             return changes;
         }
-        changes.extend(self.sites.merge(&mut self.to_report));
+        changes.extend(self.virtual_hosts.merge(&mut self.to_report));
 
         let context = Context::new(cache, &self.catalog);
         let updates = &mut output.gateway_services;
         let moved = self
-            .address_book
+            .address_manager
             .update(&self.layouts, &context, &mut changes, updates);
         for layout in moved.iter().filter_map(|key| self.layouts.get(key)) {
             self.to_report.extend(layout.owners().cloned());
@@ -177,7 +179,7 @@ impl Gateways {
             let mut report =
                 catch_panic("describing", &key, || self.report(&key, &context)).flatten();
             if let (Some(report), Some(plan)) = (&mut report, self.plans.get(&key))
-                && self.sites.has_failed(plan)
+                && self.virtual_hosts.has_failed(plan)
             {
                 report.findings.insert(0, Finding::bug());
             }
@@ -208,15 +210,16 @@ impl Gateways {
         self.dependencies.add(key, &uses, secrets);
         self.uses_of_gateways
             .extend((!uses.is_empty()).then(|| (key.clone(), uses)));
-        self.sites.replace_listeners(old.as_ref(), new.as_ref());
+        self.virtual_hosts
+            .replace_listeners(old.as_ref(), new.as_ref());
         changes.extend(layout::sni_config_changes(old.as_ref(), new.as_ref()));
         self.to_report
             .extend(old.iter().chain(&new).flat_map(Layout::owners).cloned());
         self.to_report.insert(key.clone());
-        self.address_book.is_stale = true;
+        self.address_manager.is_stale = true;
         let is_same = old
             .zip(new.as_ref())
-            .is_some_and(|(old, new)| old.takes_routes_as(new));
+            .is_some_and(|(old, new)| old.has_same_attach_points(new));
         self.layouts.extend(new.map(|layout| (key.clone(), layout)));
         !is_same
     }
@@ -243,11 +246,11 @@ impl Gateways {
             .extend(policies.iter().flatten().map(|(policy, _)| policy.clone()));
         recount(&mut self.ancestors, policies);
         if let Some(plan) = old {
-            self.sites.remove(&plan);
+            self.virtual_hosts.remove(&plan);
             plan.ports().for_each(|port| services.release(port));
         }
         if let Some(plan) = new {
-            self.sites.insert(&plan);
+            self.virtual_hosts.insert(&plan);
             plan.ports().for_each(|port| services.hold(port));
             self.plans.insert(key.clone(), plan);
             self.to_report.insert(key.clone());
@@ -267,7 +270,7 @@ fn recount<K: Ord + Clone>(ref_counts: &mut RefCounts<K>, [old, new]: [BTreeSet<
 }
 
 /// Whether the same policies and annotations cover the routes of both Gateways.
-fn is_covered_alike(old: &Resource, new: &Resource) -> bool {
+fn has_same_foreign_controls(old: &Resource, new: &Resource) -> bool {
     (&old.labels, old.foreign_annotations(), old.class())
         == (&new.labels, new.foreign_annotations(), new.class())
 }

@@ -14,7 +14,7 @@ use crate::translate::core::inputs::{Cache, Inputs};
 
 pub(super) struct Context<'a> {
     pub inputs: Inputs<'a>,
-    pub ours: &'a GatewayOptions,
+    pub gateway_options: &'a GatewayOptions,
 
     pub catalog: &'a Catalog,
 }
@@ -40,16 +40,17 @@ impl<'a> Deref for Context<'a> {
 impl<'a> Context<'a> {
     /// Gateway API must be switched on.
     pub(super) fn new(cache: &'a Cache, catalog: &'a Catalog) -> Self {
-        let ours = cache.options.serving.gateways.as_ref();
+        let gateway_options = cache.options.routing.gateways.as_ref();
         Self {
             inputs: cache.inputs(),
-            ours: ours.expect("Gateway API is switched on"),
+            gateway_options: gateway_options.expect("Gateway API is switched on"),
             catalog,
         }
     }
 
-    pub(super) fn server(&self, class: &Name) -> ClassOwner {
-        let is_listed = self.ours.classes.is_empty() || self.ours.classes.contains(class);
+    pub(super) fn class_owner(&self, class: &Name) -> ClassOwner {
+        let is_listed =
+            self.gateway_options.classes.is_empty() || self.gateway_options.classes.contains(class);
         match self.catalog.class(class) {
             Some(class) if class.controller.as_deref() != Some(CONTROLLER) => {
                 ClassOwner::AnotherController
@@ -75,7 +76,7 @@ pub(super) struct Resolver<'a> {
 pub(super) struct ResolvedCas {
     /// `None` if no reference is valid.
     pub cas: Option<CaBundle>,
-    pub faults: Vec<Finding>,
+    pub errors: Vec<Finding>,
 }
 
 impl<'a> Resolver<'a> {
@@ -154,14 +155,14 @@ impl<'a> Resolver<'a> {
     }
 
     /// A CA that is being fetched, or is only assumed to exist, counts as valid and trusts nobody.
-    pub(super) fn trust(
+    pub(super) fn resolve_cas(
         &mut self,
         from: &ObjectKey,
         references: &[Reference],
         field: &str,
         wrong_kind: &'static str,
     ) -> ResolvedCas {
-        let (mut valid, mut faults) = (Vec::<CaBundle>::new(), Vec::new());
+        let (mut valid, mut errors) = (Vec::<CaBundle>::new(), Vec::new());
         for (index, reference) in references.iter().enumerate() {
             let locate = |finding: Finding| finding.at(format!("{field}[{index}]"), reference.line);
             let key = self.target(
@@ -172,9 +173,9 @@ impl<'a> Resolver<'a> {
             );
             match key.map(|key| self.context.secrets.cas(&key)) {
                 Ok(Ok(cas)) => valid.push(cas),
-                Err(finding) => faults.push(locate(finding)),
+                Err(finding) => errors.push(locate(finding)),
                 Ok(Err(Some(finding))) if finding.severity != Severity::Note => {
-                    faults.push(locate(as_error(finding, "InvalidCACertificateRef")));
+                    errors.push(locate(as_error(finding, "InvalidCACertificateRef")));
                 }
                 Ok(Err(assumption)) => {
                     self.is_pending |= assumption.is_none();
@@ -187,11 +188,11 @@ impl<'a> Resolver<'a> {
             0 | 1 => valid.pop(),
             _ => Some(valid.concat().into()),
         };
-        ResolvedCas { cas, faults }
+        ResolvedCas { cas, errors }
     }
 
     /// Whether an object in `namespace` may attach to `owner`.
-    pub(super) fn admits(
+    pub(super) fn allows_namespace(
         &mut self,
         allowed: &Namespaces,
         owner: &ObjectKey,

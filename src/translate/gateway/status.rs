@@ -9,11 +9,11 @@ use super::conditions::{
     ConditionUpdate, ConditionWriter, failed, false_because, true_because, unless,
 };
 use super::features::FEATURES;
-use super::layout::{Group, Layout};
+use super::layout::{Layout, ListenerGroup};
 use super::listener::Listener;
 use super::resolver::{ClassOwner, Context, Resolver};
-use super::route::RouteProblem;
-use super::{CONTROLLER, Gateways, catalog, policy};
+use super::route::RouteErrors;
+use super::{CONTROLLER, Gateways, backend_tls, catalog};
 use crate::api::desired::Outcome;
 use crate::api::gateway::status::{self, Address, Entry, Feature, Parent, RouteKind, Status};
 use crate::api::gateway::{
@@ -43,7 +43,7 @@ impl Gateways {
     pub(super) fn report(&self, key: &ObjectKey, context: &Context<'_>) -> Option<Report> {
         let resource = self.catalog.get(key)?;
         let before = self.statuses_of_files.get(key).unwrap_or(&resource.status);
-        let mut account = StatusBuilder {
+        let mut builder = StatusBuilder {
             all: self,
             context,
             key,
@@ -56,14 +56,14 @@ impl Gateways {
             is_pending: false,
         };
         let is_ours = match &resource.spec {
-            Spec::Class(class) => account.class(class),
-            Spec::Gateway(gateway) => account.gateway(gateway),
-            Spec::ListenerSet(_) => account.listener_set(resource),
-            Spec::Route(route) => account.route(route),
-            Spec::BackendTlsPolicy(policy) => account.policy(resource, policy),
+            Spec::Class(class) => builder.class(class),
+            Spec::Gateway(gateway) => builder.gateway(gateway),
+            Spec::ListenerSet(_) => builder.listener_set(resource),
+            Spec::Route(route) => builder.route(route),
+            Spec::BackendTlsPolicy(policy) => builder.policy(resource, policy),
             Spec::ReferenceGrant(_) => None,
         };
-        let (status, mut findings) = (account.status.to_json(), account.findings);
+        let (status, mut findings) = (builder.status.to_json(), builder.findings);
         // An object that Gunwale no longer serves may still have entries to remove.
         let has_status = is_ours.is_some() || (context.is_cluster() && status != *before);
         if !has_status
@@ -74,7 +74,7 @@ impl Gateways {
         findings.extend(resource.meta.problems.iter().cloned());
         findings.sort_by(|a, b| (b.severity, a.line, a).cmp(&(a.severity, b.line, b)));
         findings.dedup();
-        let outcome = (has_status && !account.is_pending)
+        let outcome = (has_status && !builder.is_pending)
             .then(|| Outcome::from_json(status, &resource.status));
         Some(Report {
             object: Object::Gateway(resource.clone()),
@@ -86,19 +86,19 @@ impl Gateways {
 
 /// Each kind's method returns `None` for an object that this install does not serve.
 impl StatusBuilder<'_> {
-    fn say(&mut self, said: impl IntoIterator<Item = ConditionUpdate>) {
-        self.status.conditions = self.writer.conditions(&self.status.conditions, said);
+    fn set_conditions(&mut self, updates: impl IntoIterator<Item = ConditionUpdate>) {
+        self.status.conditions = self.writer.conditions(&self.status.conditions, updates);
     }
 
     fn class(&mut self, class: &Class) -> Option<()> {
-        (self.context.server(&self.key.name) == ClassOwner::Us).then_some(())?;
-        let fault = class.has_parameters.then(|| {
+        (self.context.class_owner(&self.key.name) == ClassOwner::Us).then_some(())?;
+        let error = class.has_parameters.then(|| {
             Finding::error("InvalidParameters", "Gunwale takes no parameters")
                 .fix("remove it")
                 .at("spec.parametersRef", 0)
         });
-        self.say([unless("Accepted", fault.as_ref())]);
-        self.findings.extend(fault);
+        self.set_conditions([unless("Accepted", error.as_ref())]);
+        self.findings.extend(error);
         self.status.supported_features = FEATURES
             .iter()
             .map(|&name| Feature { name: name.into() })
@@ -108,18 +108,18 @@ impl StatusBuilder<'_> {
 
     fn gateway(&mut self, gateway: &Gateway) -> Option<()> {
         let layout = self.all.layouts.get(self.key)?;
-        let gateway_addresses = self.all.address_book.get(self.key)?;
+        let gateway_addresses = self.all.address_manager.get(self.key)?;
         let group = layout.groups.get(self.key)?;
         let refused = self.listeners(group, layout, gateway_addresses);
         let accepted = match &layout.refusal {
             Some(refusal) => failed(refusal),
             None => acceptance(&refused, group),
         };
-        let programmed = match &gateway_addresses.fault {
+        let programmed = match &gateway_addresses.error {
             _ if accepted.status == ConditionStatus::False => {
                 false_because("Invalid", "it is not accepted")
             }
-            Some(fault) => failed(fault),
+            Some(error) => failed(error),
             None if gateway_addresses.awaits_address => false_because(
                 "AddressNotAssigned",
                 "waiting for its Service to get an address",
@@ -134,9 +134,9 @@ impl StatusBuilder<'_> {
             .iter()
             .find_map(|listener| listener.unresolved.first());
         let resolved = match (&layout.unresolved, unresolved) {
-            (None, Some(fault)) => (
+            (None, Some(error)) => (
                 "ResolvedRefs",
-                Some(false_because("ListenersNotResolved", fault)),
+                Some(false_because("ListenersNotResolved", error)),
             ),
             (own, _) => unless("ResolvedRefs", own.as_ref()),
         };
@@ -148,7 +148,7 @@ impl StatusBuilder<'_> {
             "ConfigurationChanged",
             "clients without a valid certificate are let in",
         );
-        self.say([
+        self.set_conditions([
             ("Accepted", Some(accepted)),
             ("Programmed", Some(programmed)),
             resolved,
@@ -181,7 +181,7 @@ impl StatusBuilder<'_> {
         for error in [
             &layout.refusal,
             &layout.unresolved,
-            &gateway_addresses.fault,
+            &gateway_addresses.error,
         ] {
             self.findings.extend(error.clone());
         }
@@ -192,7 +192,7 @@ impl StatusBuilder<'_> {
     fn listener_set(&mut self, resource: &Resource) -> Option<()> {
         let parent = catalog::applies_to(resource).pop()?;
         let layout = self.all.layouts.get(&parent)?;
-        let gateway_addresses = self.all.address_book.get(&parent)?;
+        let gateway_addresses = self.all.address_manager.get(&parent)?;
         let group = layout.groups.get(self.key)?;
         let refused = self.listeners(group, layout, gateway_addresses);
         let attach_points = group.listeners.iter().map(|one| &one.attach_point);
@@ -213,7 +213,7 @@ impl StatusBuilder<'_> {
             ConditionStatus::True => true_because("Programmed", ""),
             _ => accepted.clone(),
         };
-        self.say([
+        self.set_conditions([
             ("Accepted", Some(accepted)),
             ("Programmed", Some(programmed)),
         ]);
@@ -224,7 +224,7 @@ impl StatusBuilder<'_> {
     /// Returns the reason for each listener that is not accepted.
     fn listeners(
         &mut self,
-        group: &Group,
+        group: &ListenerGroup,
         layout: &Layout,
         gateway_addresses: &GatewayAddresses,
     ) -> Vec<Finding> {
@@ -269,7 +269,7 @@ impl StatusBuilder<'_> {
 
     fn route(&mut self, route: &Route) -> Option<()> {
         let plan = self.all.plans.get(self.key)?;
-        let none = RouteProblem::default();
+        let none = RouteErrors::default();
         let problem = plan.problem.as_deref().unwrap_or(&none);
         let mut ours = Vec::<(Entry, _)>::new();
         for parent in &plan.parents {
@@ -278,8 +278,8 @@ impl StatusBuilder<'_> {
                 .or(parent.attached.as_ref().err().map(Box::as_ref));
             let dropped = problem.dropped.as_ref().filter(|_| refusal.is_none());
             let dropped = dropped
-                .map(|fault| true_because("UnsupportedValue", format!("Dropped Rule: {fault}")));
-            let said = vec![
+                .map(|error| true_because("UnsupportedValue", format!("Dropped Rule: {error}")));
+            let updates = vec![
                 unless("Accepted", refusal),
                 unless("ResolvedRefs", problem.unresolved.as_ref()),
                 ("PartiallyInvalid", dropped),
@@ -289,7 +289,7 @@ impl StatusBuilder<'_> {
                 ..our_entry()
             };
             if ours.iter().all(|(other, _)| *other != entry) {
-                ours.push((entry, said));
+                ours.push((entry, updates));
             }
             self.findings.extend(refusal.cloned());
         }
@@ -297,12 +297,16 @@ impl StatusBuilder<'_> {
         self.is_pending = plan.is_pending;
         let is_ours = !ours.is_empty();
         if is_ours || self.status.parents.is_some() {
-            let is_anothers = |parent: &Parent| {
+            let is_other_install = |parent: &Parent| {
                 route.parents.iter().any(|one| as_parent(one) == *parent)
-                    && self.is_anothers(parent)
+                    && self.is_other_install(parent)
             };
             let before = self.status.parents.as_deref().unwrap_or_default();
-            self.status.parents = Some(self.writer.entries(before, ours, is_anothers, MAX_PARENTS));
+            self.status.parents =
+                Some(
+                    self.writer
+                        .entries(before, ours, is_other_install, MAX_PARENTS),
+                );
         }
         is_ours.then_some(())
     }
@@ -315,13 +319,13 @@ impl StatusBuilder<'_> {
             .map(|(_, gateway)| gateway)
             .collect();
         let mut resolver = Resolver::new(self.context);
-        let parsed = policy::read(&resource.meta, spec, &mut resolver);
-        let faults = policy::target_faults(self.key, spec, self.context);
-        let refusal = (faults
+        let parsed = backend_tls::read(&resource.meta, spec, &mut resolver);
+        let errors = backend_tls::target_errors(self.key, spec, self.context);
+        let refusal = (errors
             .first()
-            .filter(|_| faults.len() == spec.targets.len()))
+            .filter(|_| errors.len() == spec.targets.len()))
         .or(parsed.tls.as_ref().err());
-        let said = [
+        let updates = [
             unless("Accepted", refusal),
             unless("ResolvedRefs", parsed.unresolved.first()),
         ];
@@ -338,23 +342,23 @@ impl StatusBuilder<'_> {
                 ancestor_ref: Some(parent),
                 ..our_entry()
             };
-            (entry, said.to_vec())
+            (entry, updates.to_vec())
         };
         let is_ours = !gateways.is_empty();
         if is_ours || self.status.ancestors.is_some() {
             let before = self.status.ancestors.as_deref().unwrap_or_default();
             let ours = gateways.iter().map(entry).collect();
-            let is_anothers = |parent: &Parent| self.is_anothers(parent);
+            let is_other_install = |parent: &Parent| self.is_other_install(parent);
             self.status.ancestors =
                 Some(
                     self.writer
-                        .entries(before, ours, is_anothers, MAX_ANCESTORS),
+                        .entries(before, ours, is_other_install, MAX_ANCESTORS),
                 );
         }
         // Nothing is fetched or tracked for a policy that no route leads to.
         if is_ours {
             self.is_pending = resolver.is_pending;
-            let findings = [faults, parsed.unresolved, resolver.diagnostics.findings];
+            let findings = [errors, parsed.unresolved, resolver.diagnostics.findings];
             self.findings.extend(findings.concat());
             self.findings.extend(parsed.tls.err());
         }
@@ -362,19 +366,19 @@ impl StatusBuilder<'_> {
     }
 
     /// Installs share a controller name, and each sees only its own namespaces.
-    fn is_anothers(&self, parent: &Parent) -> bool {
+    fn is_other_install(&self, parent: &Parent) -> bool {
         let kind = PARENT_KINDS
             .into_iter()
             .find(|kind| *kind.name() == *parent.kind);
         let namespace = parent.namespace.as_ref().unwrap_or(&self.key.namespace);
         let key = kind.map(|kind| ObjectKey::new(kind, namespace.clone(), parent.name.clone()));
-        let server = key.and_then(|key| class_owner_of(&key, self.context));
-        server == Some(ClassOwner::AnotherInstall)
-            || !self.context.options.serving.watches(namespace)
+        let class_owner = key.and_then(|key| class_owner_of(&key, self.context));
+        class_owner == Some(ClassOwner::AnotherInstall)
+            || !self.context.options.routing.watches(namespace)
     }
 }
 
-fn acceptance(refused: &[Finding], group: &Group) -> ConditionResult {
+fn acceptance(refused: &[Finding], group: &ListenerGroup) -> ConditionResult {
     match refused.first() {
         None => true_because("Accepted", ""),
         Some(first) if refused.len() < group.listeners.len() => {
@@ -392,13 +396,13 @@ fn listener_conditions(
     let conflict = refusal.filter(|_| listener.is_conflicted);
     let is_served = listener.attach_point.is_served;
     let programmed = match refusal.or(listener.unresolved.first().filter(|_| !is_served)) {
-        Some(fault) => false_because(conflict.map_or("Invalid", |fault| fault.reason), fault),
+        Some(error) => false_because(conflict.map_or("Invalid", |error| error.reason), error),
         None if !is_served => false_because("Invalid", "the Gateway is not accepted"),
         None if is_closed => false_because("Pending", "waiting for the Gateway's Service"),
         None => true_because("Programmed", ""),
     };
-    let conflicted = conflict.map_or(false_because("NoConflicts", ""), |fault| {
-        true_because(fault.reason, fault)
+    let conflicted = conflict.map_or(false_because("NoConflicts", ""), |error| {
+        true_because(error.reason, error)
     });
     let overlap = true_because(
         "OverlappingHostnames",

@@ -4,16 +4,16 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::Context;
-use super::hosts::{Claim, FieldLocation, FieldPath};
+use super::hosts::{CertificateClaim, FieldLocation, FieldPath};
 use crate::api::{Finding, Ingress, IngressTls, Kind, ObjectKey};
 use crate::model::HostPattern;
-use crate::translate::core::certificate::{Pair, names_covering};
+use crate::translate::core::certificate::{TlsKeyPair, names_covering};
 use crate::translate::core::host_name::read_host;
 use crate::translate::core::index::Index;
 
 /// Both lists are sorted by host.
 pub(super) struct TlsClaims {
-    pub certificates: Box<[Claim]>,
+    pub certificates: Box<[CertificateClaim]>,
     pub listed_hosts: Box<[(HostPattern, FieldLocation)]>,
 }
 
@@ -33,8 +33,8 @@ pub(super) fn read<'a>(
 
     let (mut claims, mut listed_hosts) = (Vec::new(), BTreeMap::new());
     for tls in &ingress.tls {
-        let place = FieldPath::TlsEntry(tls.index).on(tls.line);
-        let mut report = |finding: Finding| findings.push(place.locate(finding));
+        let location = FieldPath::TlsEntry(tls.index).on(tls.line);
+        let mut report = |finding: Finding| findings.push(location.locate(finding));
         let Some(name) = &tls.secret else {
             let message = "has no secretName, so a wildcard or the default certificate is used";
             report(Finding::note("NoSecret", message));
@@ -68,11 +68,11 @@ pub(super) fn read<'a>(
                 .map_err(&mut report)
                 .is_ok()
         });
-        let claim = |host: &HostPattern, in_place_of| Claim {
+        let claim = |host: &HostPattern, replaces_wildcard| CertificateClaim {
             host: host.clone(),
             pair: found.pair.clone(),
-            in_place_of,
-            place,
+            replaces_wildcard,
+            location,
         };
         let has_certificate = found.pair.is_some() || found.is_pending;
         for host in &hosts {
@@ -80,7 +80,7 @@ pub(super) fn read<'a>(
             if tls.hosts.is_empty() || listed_hosts.contains_key(host) {
                 continue;
             }
-            listed_hosts.insert(host.clone(), place);
+            listed_hosts.insert(host.clone(), location);
             if has_certificate && matches!(host, HostPattern::Wildcard(_)) {
                 let covered = by_covering_name.get(&host.to_string());
                 let covered = covered.filter(|own| **own != host);
@@ -98,7 +98,7 @@ pub(super) fn read<'a>(
 fn listed(
     tls: &IngressTls,
     secret: &ObjectKey,
-    pair: Option<&Pair>,
+    pair: Option<&TlsKeyPair>,
     mut report: impl FnMut(Finding),
 ) -> BTreeSet<HostPattern> {
     let mut hosts = BTreeSet::new();

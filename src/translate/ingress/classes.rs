@@ -49,7 +49,7 @@ impl Classes {
 
     pub(crate) fn serves_ingress(&self, ingress: &Ingress, options: &Options) -> bool {
         let class = ingress.class.as_ref();
-        let Some(compat) = &options.serving.compat else {
+        let Some(compat) = &options.routing.compat else {
             return self.serves(class, options);
         };
         match class {
@@ -62,19 +62,19 @@ impl Classes {
             // ingress-nginx has no default class, so only a default class of Gunwale's own
             // controller counts.
             None => {
-                compat.takes_classless
+                compat.watches_without_class
                     || self.defaults().any(|name| self.is_gunwales(name, options))
             }
         }
     }
 
     pub(crate) fn serves(&self, class: Option<&Name>, options: &Options) -> bool {
-        let compat = options.serving.compat.as_ref();
+        let compat = options.routing.compat.as_ref();
         match class {
             _ if self.serves_all(options) => true,
             Some(name) => self.serves_class(name, options),
             None => {
-                compat.is_some_and(|compat| compat.takes_classless)
+                compat.is_some_and(|compat| compat.watches_without_class)
                     || self.defaults().any(|name| self.serves_class(name, options))
             }
         }
@@ -87,14 +87,14 @@ impl Classes {
         };
         !is_cluster(options)
             && options.classes.is_empty()
-            && !options.serving.compat.as_ref().is_some_and(has_class_of)
+            && !options.routing.compat.as_ref().is_some_and(has_class_of)
     }
 
     fn serves_class(&self, name: &Name, options: &Options) -> bool {
-        match (self.0.get(name), &options.serving.compat) {
+        match (self.0.get(name), &options.routing.compat) {
             (Some(class), Some(compat)) => {
                 class.controller.as_ref() == Some(&compat.controller)
-                    || (compat.takes_by_name && is_named(name, options))
+                    || (compat.matches_class_by_name && is_named(name, options))
                     || self.is_gunwales(name, options)
             }
             (Some(_), None) if is_cluster(options) => self.is_gunwales(name, options),
@@ -116,13 +116,13 @@ impl Classes {
 }
 
 fn is_cluster(options: &Options) -> bool {
-    matches!(options.mode, Mode::Cluster(_)) || options.serving.heeds_classes
+    matches!(options.mode, Mode::Cluster(_)) || options.routing.filters_by_class
 }
 
 /// Whether `--ingress-class` has the name. With `--compat` its default is ingress-nginx's.
 fn is_named(name: &Name, options: &Options) -> bool {
     match options.classes.is_empty() {
-        true => options.serving.compat.is_some() && &**name == NGINX_CLASS,
+        true => options.routing.compat.is_some() && &**name == NGINX_CLASS,
         false => options.classes.contains(name),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::hosts::{Claim, FieldLocation, Hosts, Plan};
+use super::hosts::{CertificateClaim, FieldLocation, Hosts, Plan};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::foreign::{ForeignControlFinder, GroupAccessControl};
 use crate::translate::core::inputs::Inputs;
@@ -32,7 +32,7 @@ impl<'a> Deref for Context<'a> {
 
 impl Context<'_> {
     pub(crate) fn check_grant(&self, owner: &ObjectKey, host: &HostPattern) -> Result<(), Finding> {
-        let grants = &self.options.serving.grants;
+        let grants = &self.options.routing.grants;
         grants.check(&owner.namespace, host, WildcardDepth::OneLabel)
     }
 }
@@ -45,16 +45,16 @@ impl Diagnostics {
         secret: ObjectKey,
         hosts: &[HostPattern],
         others: &[HostPattern],
-        place: FieldLocation,
+        location: FieldLocation,
         context: &Context<'_>,
-    ) -> Vec<Claim> {
+    ) -> Vec<CertificateClaim> {
         let found = context.secrets.look_up(&secret, context.now);
         let pair = found.pair.as_ref();
         let mismatches = hosts
             .iter()
             .filter_map(|host| pair?.mismatch(&secret, host));
         for finding in found.findings.into_iter().chain(mismatches) {
-            self.report(place.locate(finding));
+            self.report(location.locate(finding));
         }
         self.uses.insert(secret);
         if pair.is_none() && !found.is_pending {
@@ -62,17 +62,17 @@ impl Diagnostics {
         }
         let is_covered = |host: &&HostPattern| pair.is_none_or(|pair| pair.covers(host));
         let claimed = hosts.iter().chain(others.iter().filter(is_covered));
-        let claim = |host: &HostPattern| Claim {
+        let claim = |host: &HostPattern| CertificateClaim {
             host: host.clone(),
             pair: pair.cloned(),
-            in_place_of: None,
-            place,
+            replaces_wildcard: None,
+            location,
         };
         claimed.map(claim).collect()
     }
 
     /// Resolves a Service port to a backend with no weight. Findings point at `field`.
-    pub(crate) fn reach(
+    pub(crate) fn resolve_backend(
         &mut self,
         service: ObjectKey,
         port: &PortRef,
@@ -81,7 +81,7 @@ impl Diagnostics {
         context: &Context<'_>,
     ) -> Option<WeightedBackend> {
         let mut resolved = context.resolve(&service, port);
-        if context.options.serving.role.is_edge() {
+        if context.options.routing.role.is_edge() {
             let finder =
                 ForeignControlFinder::new(context.services, self.foreign_mode, &mut self.uses);
             let foreign = finder.service(&service);

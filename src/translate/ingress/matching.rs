@@ -4,7 +4,7 @@ use super::hosts::Rank;
 use crate::api::{Finding, PathType, Quoted};
 use crate::model::{PathMatch, Pattern};
 use crate::translate::core::paths::{
-    REGEX_SYNTAX, literal, literal_start, regex_fault, regex_match,
+    REGEX_SYNTAX, literal, literal_start, regex_error, regex_match,
 };
 
 pub(crate) struct ReadPath {
@@ -51,7 +51,7 @@ fn regex(text: &str, max_size: usize) -> ReadPath {
         "use RE2 syntax, add use-regex for look-around, or use pathType Prefix for a literal path";
     ReadPath {
         matcher: placeholder(text),
-        finding: Some(regex_fault(text, &error, fix)),
+        finding: Some(regex_error(text, &error, fix)),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::claims;
 use super::context::Context;
 use super::hosts::{
-    DefaultBackend, DefaultBackendScope, FieldLocation, FieldPath, Plan, Route, Side, Site,
+    DefaultBackend, DefaultBackendScope, FieldLocation, FieldPath, HostKey, Plan, Route, Visibility,
 };
 use super::matching::{self, ReadPath};
 use super::settings::Settings;
@@ -60,7 +60,7 @@ pub(crate) fn plan(
     (diagnostics.uses).extend(secrets.map(|name| ingress.meta.key.sibling(Kind::Secret, name)));
     Plan {
         default_backend: planner.default_backend(),
-        hosts: sites(planner.hosts),
+        hosts: host_keys(planner.hosts),
         certificates: tls.certificates,
         tls_hosts: tls.listed_hosts,
         ..Plan::new(&ingress.meta, planner.diagnostics)
@@ -77,17 +77,17 @@ pub(crate) fn refuse(ingress: &Ingress, context: &Context<'_>) -> Plan {
             continue;
         };
         let routes = rule.paths.iter().filter_map(|path| {
-            let (size, place) = (context.max_regex_size(), place_of(rule, path));
+            let (size, location) = (context.max_regex_size(), location_of(rule, path));
             let read = || matching::path(&path.path, path.path_type, size).matcher;
             let matcher = catch_panic("matching", key, read);
             let (matcher, rank) = matcher.unwrap_or_else(|| matching::placeholder(&path.path))?;
             let rule = Rule::refusing(key.origin(), matcher);
-            Some(Route::ranked(rank, rule, place))
+            Some(Route::ranked(rank, rule, location))
         });
         hosts.entry(host).or_default().extend(routes);
     }
     Plan {
-        hosts: sites(hosts),
+        hosts: host_keys(hosts),
         ..Plan::refusing(&ingress.meta, None)
     }
 }
@@ -104,14 +104,14 @@ fn granted_host(
     context.check_grant(ingress, &host).map(|()| host)
 }
 
-fn sites(hosts: Hosts) -> Box<[(Site, Box<[Route]>)]> {
+fn host_keys(hosts: Hosts) -> Box<[(HostKey, Box<[Route]>)]> {
     let hosts = hosts.into_iter();
     hosts
-        .map(|(host, routes)| (Side::Public.site(host), routes.into()))
+        .map(|(host, routes)| (Visibility::Public.host_key(host), routes.into()))
         .collect()
 }
 
-fn place_of(rule: &IngressRule, path: &IngressPath) -> FieldLocation {
+fn location_of(rule: &IngressRule, path: &IngressPath) -> FieldLocation {
     FieldPath::Path {
         rule: rule.index,
         path: path.index,
@@ -152,18 +152,18 @@ impl Planner<'_> {
         }
         let mut routes = Vec::new();
         for path in &rule.paths {
-            let place = place_of(rule, path);
+            let location = location_of(rule, path);
             let max_regex_size = self.context.max_regex_size();
             let read = (self.read_options.read_path)(path)
                 .unwrap_or_else(|| matching::path(&path.path, path.path_type, max_regex_size));
             self.diagnostics.findings.extend(
                 read.finding
-                    .map(|f| f.at(format!("{place}.path"), path.line)),
+                    .map(|f| f.at(format!("{location}.path"), path.line)),
             );
-            let target = self.target(&path.backend, &format!("{place}.backend"), path.line);
+            let target = self.target(&path.backend, &format!("{location}.backend"), path.line);
             if let Some((matcher, rank)) = read.matcher {
                 let target = target.filter(|_| !rank.is_placeholder);
-                routes.push(Route::ranked(rank, self.rule(matcher, target), place));
+                routes.push(Route::ranked(rank, self.rule(matcher, target), location));
             }
         }
         self.hosts.entry(host).or_default().extend(routes);
@@ -188,7 +188,7 @@ impl Planner<'_> {
             return None;
         }
         let target = self.target(backend, "spec.defaultBackend", *line);
-        let reach = if self.ingress.is_malformed {
+        let scope = if self.ingress.is_malformed {
             DefaultBackendScope::LastResort
         } else if self.ingress.has_rules {
             DefaultBackendScope::OwnHostsFirst
@@ -197,8 +197,8 @@ impl Planner<'_> {
         };
         Some(DefaultBackend {
             rule: self.rule(PathMatch::Prefix("/".into()), target).into(),
-            reach,
-            may_leave_its_hosts: granted.is_ok(),
+            scope,
+            may_serve_other_hosts: granted.is_ok(),
             line: *line,
         })
     }
@@ -217,7 +217,7 @@ impl Planner<'_> {
         let service = self.ingress.meta.key.sibling(Kind::Service, name);
         let target = self
             .diagnostics
-            .reach(service, port, field, line, self.context);
+            .resolve_backend(service, port, field, line, self.context);
         target.filter(|_| !self.ingress.is_malformed)
     }
 

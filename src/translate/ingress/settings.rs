@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::context::Context;
-use super::hosts::{SHARE_HOST_WITH, Side};
+use super::hosts::{SHARE_HOST_WITH, Visibility};
 use crate::api::{Annotation, Finding, Flag, Kind, Meta, ObjectKey};
 use crate::model::{Filter, ForwardOptions};
 use crate::translate::annotations::{Annotations, access_filters, is_about_access};
@@ -33,12 +33,12 @@ pub(crate) fn read(
     context: &Context<'_>,
 ) -> (Settings, Diagnostics) {
     let (owner, mut diagnostics) = (&meta.key, Diagnostics::new(&meta.problems));
-    let (serving, findings) = (&context.options.serving, &mut diagnostics.findings);
+    let (routing, findings) = (&context.options.routing, &mut diagnostics.findings);
     let (annotations, mut is_refused) = Annotations::read(given, owner.kind, findings);
-    let replaces_nginx = serving.compat.is_some() && owner.kind == Kind::Ingress;
+    let replaces_nginx = routing.compat.is_some() && owner.kind == Kind::Ingress;
     diagnostics.foreign_mode =
         ForeignPolicyMode::new(annotations.is_handled_elsewhere, replaces_nginx);
-    if serving.role.is_edge() {
+    if routing.role.is_edge() {
         let mut finder = ForeignControlFinder::new(
             context.services,
             diagnostics.foreign_mode,
@@ -84,7 +84,7 @@ impl Settings {
         diagnostics: &mut Diagnostics,
         context: &Context<'_>,
     ) {
-        if !self.annotations.is_empty() && context.options.serving.role.is_edge() {
+        if !self.annotations.is_empty() && context.options.routing.role.is_edge() {
             let (filters, more) = access_filters(owner, &self.annotations, context.inputs);
             diagnostics.absorb(more);
             self.is_refused |= filters.is_none();
@@ -93,8 +93,8 @@ impl Settings {
     }
 
     /// The internal listener has no HTTPS to redirect to, and its callers can reach the pods anyway.
-    pub(crate) fn filters_on(&self, side: Side) -> Vec<Filter> {
-        if side == Side::Public {
+    pub(crate) fn filters_on(&self, visibility: Visibility) -> Vec<Filter> {
+        if visibility == Visibility::Public {
             self.filters.clone()
         } else {
             Vec::new()
@@ -111,7 +111,7 @@ impl Settings {
                     redirects.then_some(Filter::RedirectToHttps(StatusCode::PERMANENT_REDIRECT)),
                 );
             }
-            // `hosts::read_consent` reads it.
+            // `hosts::read_shared_namespaces` reads it.
             SHARE_HOST_WITH => {}
             _ if *annotation.name == *Annotation::HANDLED_ELSEWHERE => {
                 annotation.read("\"true\" or \"false\"", |text| text.parse::<Flag>().ok())?;

@@ -33,7 +33,7 @@ impl Knative {
         self.awaited.remove(key);
     }
 
-    pub(super) fn conclude(
+    pub(super) fn build_status(
         &self,
         ingress: &Ingress,
         findings: &[Finding],
@@ -100,9 +100,9 @@ fn has_been_ready(ingress: &Ingress) -> bool {
 
 /// Returns the public address and the private address.
 fn addresses(options: &Options) -> (Option<Entry>, Option<Entry>) {
-    let serving = &options.serving;
-    let entry = |service| Entry::DomainInternal(serving.cluster_domain.full_name(service));
-    let public = serving
+    let routing = &options.routing;
+    let entry = |service| Entry::DomainInternal(routing.cluster_domain.full_name(service));
+    let public = routing
         .knative
         .as_ref()
         .and_then(|knative| match &knative.public_address {
@@ -110,5 +110,5 @@ fn addresses(options: &Options) -> (Option<Entry>, Option<Entry>) {
             Some(name) => Some(Entry::Domain(name.clone())),
             None => knative.public_service.as_ref().map(entry),
         });
-    (public, serving.internal_service.as_ref().map(entry))
+    (public, routing.internal_service.as_ref().map(entry))
 }

@@ -16,7 +16,9 @@ use crate::translate::core::host_name::{read_host, without_port};
 use crate::translate::core::paths::ACME_PATH;
 use crate::translate::core::services::{Signal, find_port};
 use crate::translate::ingress::context::Context;
-use crate::translate::ingress::hosts::{Claim, FieldLocation, FieldPath, Plan, Route, Side, Site};
+use crate::translate::ingress::hosts::{
+    CertificateClaim, FieldLocation, FieldPath, HostKey, Plan, Route, Visibility,
+};
 use crate::translate::ingress::settings::{self, Settings};
 use crate::translate::policy::timeouts::MAX_TIMEOUT;
 
@@ -42,7 +44,7 @@ pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<St
         settings,
         diagnostics,
         hosts: BTreeMap::new(),
-        follows: BTreeSet::new(),
+        subscriptions: BTreeSet::new(),
         awaited: None,
     };
     (0..)
@@ -51,10 +53,12 @@ pub(super) fn plan(ingress: &Ingress, context: &Context<'_>) -> (Plan, Option<St
     let certificates = planner.claims();
     let hosts = planner.hosts.into_iter();
     let plan = Plan {
-        hosts: hosts.map(|(site, routes)| (site, routes.into())).collect(),
+        hosts: hosts
+            .map(|(host_key, routes)| (host_key, routes.into()))
+            .collect(),
         is_exclusive: true,
         certificates,
-        follows: planner.follows.into_iter().collect(),
+        subscriptions: planner.subscriptions.into_iter().collect(),
         ..Plan::new(&ingress.meta, planner.diagnostics)
     };
     (plan, planner.awaited.filter(|_| !has_been_ready(ingress)))
@@ -65,42 +69,45 @@ struct Planner<'a> {
     context: &'a Context<'a>,
     settings: Settings,
     diagnostics: Diagnostics,
-    hosts: BTreeMap<Site, Vec<Route>>,
-    follows: BTreeSet<Signal>,
+    hosts: BTreeMap<HostKey, Vec<Route>>,
+    subscriptions: BTreeSet<Signal>,
     awaited: Option<String>,
 }
 
 impl Planner<'_> {
     fn add_rule(&mut self, index: u32, rule: &knative::Rule) {
-        let mut sites = BTreeSet::new();
+        let mut host_keys = BTreeSet::new();
         for host in &rule.hosts {
-            match self.sites(host, &*rule.visibility == "ExternalIP") {
-                Ok(found) => sites.extend(found),
+            match self.host_keys(host, &*rule.visibility == "ExternalIP") {
+                Ok(found) => host_keys.extend(found),
                 Err(finding) => self
                     .diagnostics
                     .report(finding.at(format!("spec.rules[{index}].hosts"), 0)),
             }
         }
         for (number, path) in (0..).zip(&rule.http.paths) {
-            let place = FieldPath::Path {
+            let location = FieldPath::Path {
                 rule: index,
                 path: number,
             }
             .on(path.line);
-            let rule = self.rule(path, place);
-            for side in [Side::Public, Side::Internal] {
-                let routes = self.routes(&rule, side, place);
-                for site in sites.iter().filter(|site| site.side == side) {
-                    let all = self.hosts.entry(site.clone()).or_default();
+            let rule = self.rule(path, location);
+            for visibility in [Visibility::Public, Visibility::Internal] {
+                let routes = self.routes(&rule, visibility, location);
+                for host_key in host_keys
+                    .iter()
+                    .filter(|host_key| host_key.visibility == visibility)
+                {
+                    let all = self.hosts.entry(host_key.clone()).or_default();
                     all.extend_from_slice(&routes);
                 }
             }
         }
     }
 
-    fn sites(&self, host: &str, is_public: bool) -> Result<Vec<Site>, Finding> {
+    fn host_keys(&self, host: &str, is_public: bool) -> Result<Vec<HostKey>, Finding> {
         let key = &self.ingress.meta.key;
-        let domain = &self.context.options.serving.cluster_domain;
+        let domain = &self.context.options.routing.cluster_domain;
         let host = read_host(without_port(host))?;
         let namespace = domain.namespace_of(&host);
         if namespace.is_some_and(|namespace| *namespace != *key.namespace) {
@@ -113,21 +120,25 @@ impl Planner<'_> {
         if is_public || !domain.is_in(&host, &key.namespace) {
             self.context.check_grant(key, &host)?;
         }
-        let sides = is_public
-            .then_some(Side::Public)
+        let visibilities = is_public
+            .then_some(Visibility::Public)
             .into_iter()
-            .chain([Side::Internal]);
-        Ok(sides.map(|side| side.site(host.clone())).collect())
+            .chain([Visibility::Internal]);
+        Ok(visibilities
+            .map(|visibility| visibility.host_key(host.clone()))
+            .collect())
     }
 
     /// Returns a route for Knative's probes, which read the hash, and then the route for the rule.
-    fn routes(&self, rule: &Rule, side: Side, place: FieldLocation) -> [Route; 2] {
+    fn routes(&self, rule: &Rule, visibility: Visibility, location: FieldLocation) -> [Route; 2] {
         let mut rule = rule.clone();
         // A CA fetches its challenge over plain HTTP, before there is a certificate.
         let is_challenge = rule.path.text().starts_with(ACME_PATH);
-        let common = self
-            .settings
-            .filters_on(if is_challenge { Side::Internal } else { side });
+        let common = self.settings.filters_on(if is_challenge {
+            Visibility::Internal
+        } else {
+            visibility
+        });
         rule.filters.splice(..0, common);
         let mut probe = rule.clone();
         probe.conditions.push(Condition::Header(
@@ -137,10 +148,10 @@ impl Planner<'_> {
         probe
             .filters
             .extend(Filter::set_header(HASH.as_str(), &self.ingress.hash));
-        [probe, rule].map(|rule| Route::new(rule, place))
+        [probe, rule].map(|rule| Route::new(rule, location))
     }
 
-    fn rule(&mut self, path: &Path, place: FieldLocation) -> Rule {
+    fn rule(&mut self, path: &Path, location: FieldLocation) -> Rule {
         let text = path.path.as_deref().unwrap_or("/");
         let start = Some(text)
             .filter(|text| text.starts_with('/') && !text.contains(['?', '#']))
@@ -149,7 +160,7 @@ impl Planner<'_> {
         let matcher = PathMatch::StartsWith(start.as_deref().unwrap_or("/").into());
         let mut rule = Rule::refusing(self.ingress.meta.key.origin(), matcher);
         let shares = match start {
-            Some(_) => self.complete(&mut rule, path, place),
+            Some(_) => self.complete(&mut rule, path, location),
             None => Err(invalid(
                 format!("{} is not a path", Quoted(text)),
                 "start it with a slash, leave out any query, and write a % sign as %25",
@@ -161,7 +172,7 @@ impl Planner<'_> {
             }
             Ok(_) => rule,
             Err(finding) => {
-                self.diagnostics.report(place.locate(finding));
+                self.diagnostics.report(location.locate(finding));
                 rule
             }
         }
@@ -171,7 +182,7 @@ impl Planner<'_> {
         &mut self,
         rule: &mut Rule,
         path: &Path,
-        place: FieldLocation,
+        location: FieldLocation,
     ) -> Result<Vec<WeightedBackend>, Finding> {
         for (name, test) in &path.headers {
             let header = HeaderName::try_from(&**name)
@@ -200,11 +211,11 @@ impl Planner<'_> {
             .enumerate()
             .filter(|(_, split)| split.percent > 0);
         let shares = splits.map(|(index, split)| {
-            let field = format!("{place}.splits[{index}]");
+            let field = format!("{location}.splits[{index}]");
             let share = self
-                .share(split, new_host.as_ref(), &field, place.line)
+                .share(split, new_host.as_ref(), &field, location.line)
                 .unwrap_or_else(|finding| {
-                    self.diagnostics.report(finding.at(field, place.line));
+                    self.diagnostics.report(finding.at(field, location.line));
                     WeightedBackend::REFUSED
                 });
             WeightedBackend {
@@ -234,10 +245,10 @@ impl Planner<'_> {
         self.diagnostics.uses.insert(key.clone());
         let service = context.services.get(&key);
         // A DomainMapping reaches a Route this way. It must not publish another namespace's Route.
-        let domain = &context.options.serving.cluster_domain;
-        let stays_home = |host| domain.is_in(host, &own.namespace);
-        if service.is_some_and(|service| context.services.leads_inside(service))
-            && new_host.is_some_and(stays_home)
+        let domain = &context.options.routing.cluster_domain;
+        let is_in_own_namespace = |host| domain.is_in(host, &own.namespace);
+        if service.is_some_and(|service| context.services.is_internal_alias(service))
+            && new_host.is_some_and(is_in_own_namespace)
         {
             return Ok(WeightedBackend {
                 weight: 0,
@@ -245,10 +256,13 @@ impl Planner<'_> {
                 action: Action::Reroute(TableName::internal()),
             });
         }
-        let Some(mut share) =
-            self.diagnostics
-                .reach(key.clone(), &split.service_port, field, line, context)
-        else {
+        let Some(mut share) = self.diagnostics.resolve_backend(
+            key.clone(),
+            &split.service_port,
+            field,
+            line,
+            context,
+        ) else {
             self.awaited.get_or_insert_with(|| key.to_string());
             return Ok(WeightedBackend::REFUSED);
         };
@@ -276,33 +290,36 @@ impl Planner<'_> {
                 self.awaited
                     .get_or_insert_with(|| format!("an endpoint of {key}"));
             }
-            self.follows.insert(Signal::Readiness(key));
+            self.subscriptions.insert(Signal::Readiness(key));
         }
         share.filters.append(&mut filters);
         Ok(share)
     }
 
-    fn claims(&mut self) -> Box<[Claim]> {
-        let (own, serving) = (&self.ingress.meta.key, &self.context.options.serving);
+    fn claims(&mut self) -> Box<[CertificateClaim]> {
+        let (own, routing) = (&self.ingress.meta.key, &self.context.options.routing);
         let mut claims = Vec::new();
         for (index, tls) in (0..).zip(&self.ingress.spec.tls) {
-            let place = FieldPath::TlsEntry(index).on(0);
+            let location = FieldPath::TlsEntry(index).on(0);
             let namespace = tls.secret_namespace.as_ref().unwrap_or(&own.namespace);
             let hosts = tls.hosts.iter().filter_map(|host| read_host(host).ok());
             let hosts: Vec<_> = hosts
-                .filter(|host| self.hosts.contains_key(&Side::Public.site(host.clone())))
+                .filter(|host| {
+                    self.hosts
+                        .contains_key(&Visibility::Public.host_key(host.clone()))
+                })
                 .collect();
-            let fault = match &tls.secret_name {
+            let error = match &tls.secret_name {
                 _ if hosts.is_empty() => {
                     "is for no public host, and the internal listener has no TLS"
                 }
-                _ if !serving.watches(namespace) => "names a namespace that is not watched",
+                _ if !routing.watches(namespace) => "names a namespace that is not watched",
                 None => "has no secretName",
                 Some(name) => {
                     let secret = ObjectKey::new(Kind::Secret, namespace.clone(), name.clone());
                     let found =
                         self.diagnostics
-                            .claim(secret.clone(), &hosts, &[], place, self.context);
+                            .claim(secret.clone(), &hosts, &[], location, self.context);
                     if found.first().is_none_or(|claim| claim.pair.is_none()) {
                         self.awaited.get_or_insert_with(|| secret.to_string());
                     }
@@ -311,7 +328,7 @@ impl Planner<'_> {
                 }
             };
             self.diagnostics
-                .report(place.locate(Finding::warning("UnusedCertificate", fault)));
+                .report(location.locate(Finding::warning("UnusedCertificate", error)));
         }
         claims.sort_by(|a, b| a.host.cmp(&b.host));
         claims.into()

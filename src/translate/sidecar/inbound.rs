@@ -15,7 +15,7 @@ use crate::translate::StaticInputs;
 pub struct Inbound {
     pub listen: SocketAddr,
     pub app: SocketAddr,
-    pub speaks: AppProtocol,
+    pub protocol: AppProtocol,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,17 +26,17 @@ pub enum AppProtocol {
 }
 
 #[derive(Clone, Debug)]
-pub struct Inbounds {
+pub struct InboundOptions {
     pub ports: Vec<Inbound>,
     /// The chain and the key.
     pub pair: Option<[PathBuf; 2]>,
     pub client_ca: Option<PathBuf>,
 }
 
-impl Inbounds {
+impl InboundOptions {
     pub fn listeners(&self, peers: &Peers) -> Vec<Listener> {
         let listener = |(index, port): (usize, &Inbound)| {
-            let protocol = match (port.speaks, self.pair.is_some()) {
+            let protocol = match (port.protocol, self.pair.is_some()) {
                 (AppProtocol::Tcp, false) => ListenerProtocol::Tcp,
                 (AppProtocol::Tcp, true) => ListenerProtocol::Tls,
                 (_, false) => ListenerProtocol::Http,
@@ -68,7 +68,7 @@ impl Inbounds {
         });
         let changes = self.ports.iter().enumerate().flat_map(|(index, port)| {
             let service = ServicePort::external(port.app.ip().to_string().into(), port.app.port());
-            let protocol = if port.speaks == AppProtocol::H2c {
+            let protocol = if port.protocol == AppProtocol::H2c {
                 Protocol::H2c
             } else {
                 Protocol::Http1

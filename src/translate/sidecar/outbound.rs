@@ -13,10 +13,10 @@ use crate::model::{
 };
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::{ip_literal, svc_name};
-use crate::translate::core::services::{find_port, is_sidecars, tcp_ports};
+use crate::translate::core::services::{find_port, is_sidecar_port, tcp_ports};
 use crate::translate::ingress::context::Context;
-use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Side};
-use crate::translate::{Role, Serving};
+use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Visibility};
+use crate::translate::{Role, RoutingOptions};
 
 const HTTP_PORT: u16 = 80;
 
@@ -45,25 +45,25 @@ pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     }
     let (key, mut hosts) = (&service.meta.key, BTreeMap::new());
     let mut diagnostics = Diagnostics::new(&service.meta.problems);
-    let mut names = names(key, &context.options.serving);
+    let mut names = names(key, &context.options.routing);
     names.extend(service.cluster_ips.iter().copied().map(ip_literal));
     let mut ports: BTreeMap<_, _> = tcp_ports(service)
         .map(|port| (port.number, port.number))
         .collect();
-    if matches!(&context.options.serving.role, Role::Outbound(options) if options.uses_tls)
+    if matches!(&context.options.routing.role, Role::Outbound(options) if options.uses_tls)
         && let Some(tls) = tls_port(service)
     {
         ports.entry(HTTP_PORT).or_insert(tls);
     }
-    for (called, reached) in ports {
-        let port = PortRef::Number(reached);
-        let weighted = reach(&mut diagnostics, key.clone(), &port, "spec.ports", context);
+    for (called, resolved) in ports {
+        let port = PortRef::Number(resolved);
+        let weighted = resolve_backend(&mut diagnostics, key.clone(), &port, "spec.ports", context);
         let rule = Rule::refusing(key.origin(), PathMatch::Prefix("/".into()))
             .with_backends(Vec::from_iter(weighted));
         let route = Route::new(rule, FieldPath::Ports.on(0));
         for name in &names {
             let host = HostPattern::Exact(format!("{name}:{called}").into());
-            hosts.insert(Side::Internal.site(host), [route.clone()].into());
+            hosts.insert(Visibility::Internal.host_key(host), [route.clone()].into());
         }
     }
     Some(Plan {
@@ -73,10 +73,10 @@ pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
 }
 
 /// Returns the Service's names, longest first.
-pub(crate) fn names(service: &ObjectKey, serving: &Serving) -> Vec<Name> {
-    let is_own = matches!(&serving.role, Role::Outbound(options) if options.own_namespace.as_ref() == Some(&service.namespace));
+pub(crate) fn names(service: &ObjectKey, routing: &RoutingOptions) -> Vec<Name> {
+    let is_own = matches!(&routing.role, Role::Outbound(options) if options.own_namespace.as_ref() == Some(&service.namespace));
     let bare = is_own.then(|| service.name.clone());
-    serving
+    routing
         .cluster_domain
         .names(service)
         .into_iter()
@@ -84,16 +84,16 @@ pub(crate) fn names(service: &ObjectKey, serving: &Serving) -> Vec<Name> {
         .collect()
 }
 
-/// Like [`Diagnostics::reach`], but a sidecar that uses TLS goes through the other pod's sidecar.
-pub(crate) fn reach(
+/// Like [`Diagnostics::resolve_backend`], but a sidecar that uses TLS goes through the other pod's sidecar.
+pub(crate) fn resolve_backend(
     diagnostics: &mut Diagnostics,
     key: ObjectKey,
     port: &PortRef,
     field: &str,
     context: &Context<'_>,
 ) -> Option<WeightedBackend> {
-    let Role::Outbound(options) = &context.options.serving.role else {
-        return diagnostics.reach(key, port, field, 0, context);
+    let Role::Outbound(options) = &context.options.routing.role else {
+        return diagnostics.resolve_backend(key, port, field, 0, context);
     };
     let sidecar = context
         .services
@@ -103,12 +103,12 @@ pub(crate) fn reach(
         Some(number) => {
             let name = svc_name(&key);
             let mut weighted =
-                diagnostics.reach(key, &PortRef::Number(number), field, 0, context)?;
+                diagnostics.resolve_backend(key, &PortRef::Number(number), field, 0, context)?;
             diagnostics
                 .findings
                 .retain(|finding| finding.reason != "UnverifiedBackend");
             let (Action::Forward(backend), Some(ours)) =
-                (&mut weighted.action, &context.options.serving.credentials)
+                (&mut weighted.action, &context.options.routing.credentials)
             else {
                 return None;
             };
@@ -127,7 +127,7 @@ pub(crate) fn reach(
             diagnostics.uses.insert(key);
             return None;
         }
-        None => diagnostics.reach(key, port, field, 0, context)?,
+        None => diagnostics.resolve_backend(key, port, field, 0, context)?,
     };
     weighted
         .filters
@@ -140,9 +140,9 @@ pub(crate) fn reach(
 /// The port `tls` stands for the Service's port 80, or for its only port. With other ports, a guess
 /// could send a call to the wrong server.
 fn sidecar_port(service: &Service, wanted: &PortRef) -> Option<u16> {
-    let own = tcp_ports(service).filter(|port| !is_sidecars(port));
+    let own = tcp_ports(service).filter(|port| !is_sidecar_port(port));
     match find_port(service, wanted)? {
-        port if is_sidecars(port) => Some(port.number),
+        port if is_sidecar_port(port) => Some(port.number),
         port if port.number == HTTP_PORT || own.count() == 1 => tls_port(service),
         _ => None,
     }

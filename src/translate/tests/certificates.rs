@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::{Harness, named, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{HostPattern, TableName};
-use crate::translate::core::certificate::Pair;
+use crate::translate::core::certificate::TlsKeyPair;
 use crate::translate::{AddressFilter, Mode, Options};
 
 fn ingress(name: &str, secret: &str) -> Object {
@@ -26,7 +26,7 @@ fn secret_key(name: &str) -> ObjectKey {
 impl Harness {
     fn serves_on(&self, host: HostPattern, pair: &Value) -> bool {
         let pem = |name| pair[name].as_str().unwrap().as_bytes();
-        let pair = Pair::from_pem(pem("tls.crt"), pem("tls.key")).unwrap();
+        let pair = TlsKeyPair::from_pem(pem("tls.crt"), pem("tls.key")).unwrap();
         self.model.certificates.get(&(TableName::public(), host)) == Some(&pair.certificate)
     }
 
@@ -43,7 +43,7 @@ impl Harness {
 }
 
 #[test]
-fn the_last_good_pair_outlasts_a_bad_update_but_not_deletion() {
+fn the_last_good_key_pair_survives_an_invalid_update_but_not_deletion() {
     let (mut harness, good) = (Harness::new(Mode::Files), pem_pair("a.test", 2040));
     harness.apply([ingress("web", "tls"), secret("tls", &good)]);
     let mut mismatched = pem_pair("a.test", 2040);
@@ -62,7 +62,7 @@ fn the_last_good_pair_outlasts_a_bad_update_but_not_deletion() {
 }
 
 #[test]
-fn the_oldest_claim_wins_until_it_expires() {
+fn the_oldest_ingress_certificate_wins_until_it_expires() {
     let (first, second) = (pem_pair("a.test", 2031), pem_pair("a.test", 2032));
     let mut harness = Harness::new(Mode::Files);
     harness.apply([
@@ -109,7 +109,7 @@ fn a_host_keeps_its_certificate_while_the_next_is_fetched() {
 }
 
 #[test]
-fn an_entry_without_hosts_serves_the_rules_that_it_is_issued_for() {
+fn a_tls_entry_without_hosts_applies_to_the_rule_hosts_that_it_covers() {
     let (mut harness, pair) = (Harness::new(Mode::Files), pem_pair("a.test", 2040));
     let spec = json!({"tls": [{"secretName": "tls"}], "rules": [{"host": "a.test"}, {"host": "b.test"}, {}]});
     let ingress = named(Kind::Ingress, "web", spec);
@@ -119,7 +119,7 @@ fn an_entry_without_hosts_serves_the_rules_that_it_is_issued_for() {
 }
 
 #[test]
-fn repeated_entries_without_hosts_claim_each_host_once() {
+fn repeated_tls_entries_without_hosts_claim_each_host_once() {
     let (first, second) = (pem_pair("*.a.test", 2040), pem_pair("*.a.test", 2040));
     let mut harness = Harness::new(Mode::Files);
     let tls = ["1", "2", "2", "2"].map(|name| json!({"secretName": name}));
@@ -152,14 +152,14 @@ fn the_default_certificate_is_reported_until_it_exists() {
 }
 
 #[test]
-fn of_two_certificates_for_one_key_the_later_is_the_leaf() {
+fn the_certificate_that_expires_last_is_the_leaf_if_two_share_a_key() {
     let key = rcgen::KeyPair::generate().unwrap();
     let [old, renewed] = [2020, 2040].map(|year| {
         let mut params = rcgen::CertificateParams::new(["a.test".to_owned()]).unwrap();
         params.not_after = rcgen::date_time_ymd(year, 1, 1);
         params.self_signed(&key).unwrap()
     });
-    let pair = Pair::from_pem(
+    let pair = TlsKeyPair::from_pem(
         (old.pem() + &renewed.pem()).as_bytes(),
         key.serialize_pem().as_bytes(),
     );

@@ -72,10 +72,10 @@ fn random_object(rng: &mut Rng) -> Object {
 }
 
 #[test]
-fn edit_by_edit_equals_all_at_once() {
-    let new_world = || {
+fn incremental_translation_equals_full_translation() {
+    let new_harness = || {
         let mut options = knative_options(Mode::Files);
-        options.serving.gateways = Some(GatewayOptions::default());
+        options.routing.gateways = Some(GatewayOptions::default());
         Harness::with(options)
     };
     let findings = |harness: &Harness| -> Vec<_> {
@@ -87,24 +87,24 @@ fn edit_by_edit_equals_all_at_once() {
             .map(|(key, report)| (key.clone(), report.findings.clone()))
             .collect()
     };
-    let mut has_met_a_policy = false;
+    let mut has_seen_policy = false;
     for seed in 0..8 {
         let (mut rng, mut harness, mut objects) =
-            (Rng::with_seed(seed), new_world(), BTreeMap::new());
+            (Rng::with_seed(seed), new_harness(), BTreeMap::new());
         for step in 0..150 {
             let object = random_object(&mut rng);
             let (key, object) = (object.key().clone(), (rng.u8(..6) > 0).then_some(object));
             objects.insert(key.clone(), object.clone());
             harness.edit(vec![(key, object)]);
-            let mut fresh = new_world();
+            let mut fresh = new_harness();
             fresh.apply(objects.values().flatten().cloned());
             assert_eq!(
                 findings(&harness),
                 findings(&fresh),
                 "seed {seed}, step {step}"
             );
-            has_met_a_policy |= format!("{:?}", findings(&harness)).contains("SecurityPolicy");
+            has_seen_policy |= format!("{:?}", findings(&harness)).contains("SecurityPolicy");
         }
     }
-    assert!(has_met_a_policy);
+    assert!(has_seen_policy);
 }

@@ -2,10 +2,10 @@ mod certificates;
 mod foreign;
 mod gateways;
 mod golden;
+mod localities;
 mod lookup;
 mod owners;
 mod panics;
-mod places;
 mod properties;
 mod rollouts;
 mod services;
@@ -82,7 +82,7 @@ impl Harness {
 fn knative_options(mode: Mode) -> Options {
     Options {
         mode,
-        serving: Serving {
+        routing: RoutingOptions {
             has_internal: true,
             internal_service: Some(ObjectKey::new(Kind::Service, "edge", "internal")),
             knative: Some(KnativeOptions {
@@ -90,7 +90,7 @@ fn knative_options(mode: Mode) -> Options {
                 public_address: None,
                 public_service: None,
             }),
-            ..Serving::default()
+            ..RoutingOptions::default()
         },
         ..Options::default()
     }

@@ -56,7 +56,7 @@ fn traffic_route(namespace: &str, domain: &str, status: Value) -> Object {
 }
 
 /// Each namespace has a ready Service `web` and a Secret `tls`. They are yet to be applied.
-fn surroundings() -> Vec<Object> {
+fn fixtures() -> Vec<Object> {
     let of = |namespace| {
         let labels = json!({"kubernetes.io/service-name": "web"});
         let metadata = json!({"namespace": namespace, "name": "web", "labels": labels});
@@ -84,7 +84,7 @@ fn surroundings() -> Vec<Object> {
 
 fn start() -> Harness {
     let mut harness = Harness::with(knative_options(Mode::Files));
-    harness.apply(surroundings());
+    harness.apply(fixtures());
     harness
 }
 
@@ -120,7 +120,7 @@ fn delete(harness: &mut Harness, namespace: &str) {
 }
 
 #[test]
-fn no_kind_of_claim_by_an_older_object_changes_anothers_host() {
+fn an_older_object_cannot_change_a_host_that_another_namespace_owns() {
     let annotated = |name: &str, value: &str, host, path| {
         ingress(
             "old",
@@ -156,12 +156,12 @@ fn no_kind_of_claim_by_an_older_object_changes_anothers_host() {
         let view = |harness: &Harness| {
             let sites = [TableName::public(), TableName::internal()]
                 .map(|table| (table, exact("shop.test")));
-            sites.map(|site| {
+            sites.map(|host_key| {
                 let model = &harness.model;
                 (
-                    model.hosts.get(&site).cloned(),
-                    model.certificates.get(&site).cloned(),
-                    model.sni_configs.get(&site).cloned(),
+                    model.hosts.get(&host_key).cloned(),
+                    model.certificates.get(&host_key).cloned(),
+                    model.sni_configs.get(&host_key).cloned(),
                 )
             })
         };
@@ -188,7 +188,7 @@ fn an_alias_is_served_only_while_its_target_is() {
 }
 
 #[test]
-fn only_the_owner_can_share_and_a_guest_succeeds_it() {
+fn only_the_owner_can_share_a_host_and_a_shared_namespace_inherits_it() {
     let mut harness = start();
     let sharing = |namespace, with| {
         ingress(
@@ -213,7 +213,7 @@ fn only_the_owner_can_share_and_a_guest_succeeds_it() {
 }
 
 #[test]
-fn the_record_overrules_age_and_memory_while_its_owner_has_a_claim() {
+fn the_recorded_owner_wins_while_it_claims_the_host() {
     let mut harness = start();
     harness.apply([plain("old", "shop.test"), plain("shop", "shop.test")]);
     assert_eq!(users(&harness, "shop.test"), "old");
@@ -250,12 +250,12 @@ fn the_record_overrules_age_and_memory_while_its_owner_has_a_claim() {
 #[test]
 fn an_owner_is_remembered_while_nobody_claims_the_host() {
     let both = || [plain("old", "shop.test"), plain("shop", "shop.test")];
-    let vacate =
+    let delete_both =
         |harness: &mut Harness| harness.edit(both().map(|one| (one.key().clone(), None)).into());
     let mut harness = start();
     harness.apply([plain("shop", "shop.test")]);
     harness.apply(both());
-    vacate(&mut harness);
+    delete_both(&mut harness);
     assert_eq!(harness.owners[&exact("shop.test")], Some("shop".into()));
     harness.dry_run(plain("old", "shop.test"), None);
 
@@ -263,7 +263,7 @@ fn an_owner_is_remembered_while_nobody_claims_the_host() {
     restarted
         .translator
         .set_recorded_owners(harness.owners.clone());
-    restarted.apply(surroundings());
+    restarted.apply(fixtures());
     assert!(restarted.owners.is_empty());
     for harness in [&mut harness, &mut restarted] {
         harness.apply(both());
@@ -271,13 +271,13 @@ fn an_owner_is_remembered_while_nobody_claims_the_host() {
     }
 
     // A rival that comes alone does not wait.
-    vacate(&mut harness);
+    delete_both(&mut harness);
     harness.apply([plain("old", "shop.test")]);
     assert_eq!(users(&harness, "shop.test"), "old");
 }
 
 #[test]
-fn a_foreign_wildcard_asks_an_owned_host_for_no_certificate() {
+fn another_namespaces_wildcard_adds_no_client_auth_to_an_owned_host() {
     let mut harness = start();
     let tls = json!({"tls": [{"hosts": ["shop.test"], "secretName": "tls"}]});
     let clients = json!({format!("{NGINX}/auth-tls-secret"): "new/tls"});
@@ -293,15 +293,15 @@ fn a_foreign_wildcard_asks_an_owned_host_for_no_certificate() {
 }
 
 #[test]
-fn an_edit_to_a_group_or_a_class_reaches_the_ingresses_that_it_covers() {
+fn an_edit_to_an_alb_group_or_a_class_updates_its_ingresses() {
     let (mut harness, group) = (start(), "alb.ingress.kubernetes.io/group.name");
     let mut spec = rules("shop.test", "/");
     spec["ingressClassName"] = "public".into();
     let member = ingress("shop", json!({group: "a"}), spec);
     harness.apply([member.clone()]);
-    let guarded = json!({group: "a", "alb.ingress.kubernetes.io/inbound-cidrs": "10.0.0.0/8"});
+    let protected = json!({group: "a", "alb.ingress.kubernetes.io/inbound-cidrs": "10.0.0.0/8"});
     let other =
-        json!({"metadata": metadata("shop", "other", guarded), "spec": rules("other.test", "/")});
+        json!({"metadata": metadata("shop", "other", protected), "spec": rules("other.test", "/")});
     let class = json!({"metadata": {"name": "public", "annotations": {"gunwale.dev/auth-url": "http://a"}}});
     for (cause, reason) in [
         (object(Kind::Ingress, other), "ForeignAccessControl"),
@@ -315,13 +315,13 @@ fn an_edit_to_a_group_or_a_class_reaches_the_ingresses_that_it_covers() {
 }
 
 #[test]
-fn grants_and_the_shared_mode_let_several_namespaces_in() {
+fn grants_and_shared_ownership_allow_several_namespaces_on_a_host() {
     let mut granted = knative_options(Mode::Files);
     let wildcard = HostPattern::Wildcard("test".into());
     let grants = ["old", "shop"].map(|namespace| (wildcard.clone(), namespace.into()));
-    granted.serving.grants = grants.into_iter().collect();
+    granted.routing.grants = grants.into_iter().collect();
     let mut shared = knative_options(Mode::Files);
-    shared.serving.host_ownership = Some(HostOwnership::Shared);
+    shared.routing.host_ownership = Some(HostOwnership::Shared);
     for (options, expected) in [(granted, "old shop"), (shared, "new old shop")] {
         let mut harness = Harness::with(options);
         harness.apply(["old", "shop", "new"].map(|namespace| plain(namespace, "shop.test")));
@@ -330,7 +330,7 @@ fn grants_and_the_shared_mode_let_several_namespaces_in() {
 }
 
 #[test]
-fn a_solver_that_comes_first_does_not_take_the_host() {
+fn an_acme_solver_does_not_become_the_hosts_owner() {
     let mut harness = start();
     let solver = rules("shop.test", "/.well-known/acme-challenge/token");
     harness.apply([ingress("old", json!({}), solver)]);
@@ -384,7 +384,7 @@ fn an_internal_name_belongs_to_the_namespace_that_it_names() {
 }
 
 #[test]
-fn a_traffic_route_keeps_its_domain_until_the_new_ones_owner_consents() {
+fn a_traffic_route_keeps_its_domain_until_the_new_domain_is_shared() {
     let mut harness = start();
     let route = traffic_route("old", "old.test", json!({}));
     harness.apply([route.clone(), plain("shop", "shop.test")]);
@@ -403,7 +403,7 @@ fn a_traffic_route_keeps_its_domain_until_the_new_ones_owner_consents() {
         .translator
         .set_recorded_owners(harness.owners.clone());
     restarted.apply(
-        surroundings()
+        fixtures()
             .into_iter()
             .chain([edited, plain("shop", "shop.test")]),
     );
@@ -426,7 +426,7 @@ fn a_traffic_route_keeps_its_domain_until_the_new_ones_owner_consents() {
 }
 
 #[test]
-fn a_dry_run_moves_no_host() {
+fn a_dry_run_does_not_change_a_hosts_owner() {
     let mut harness = start();
     let owner = plain("shop", "shop.test");
     harness.apply([owner.clone()]);

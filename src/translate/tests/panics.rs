@@ -10,7 +10,7 @@ use crate::catch_panic::fault_injection;
 use crate::model::{Action, Change, TableName};
 use crate::table::{Lookup, Publisher};
 use crate::telemetry::Metrics;
-use crate::translate::{AddressFilter, GatewayOptions, Mode, Options, Serving};
+use crate::translate::{AddressFilter, GatewayOptions, Mode, Options, RoutingOptions};
 
 /// Which of three requests are forwarded, and which objects are blamed, from a cold start.
 fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String>) {
@@ -52,7 +52,7 @@ fn outcome(stage: &'static str, subject: &'static str) -> ([bool; 3], Vec<String
 }
 
 #[test]
-fn a_panic_refuses_only_what_set_it_off() {
+fn a_panic_refuses_only_the_object_or_host_that_caused_it() {
     assert_eq!(outcome("", ""), ([true; 3], vec![]));
     assert_eq!(
         outcome("translating", "poison"),
@@ -68,16 +68,16 @@ fn a_panic_refuses_only_what_set_it_off() {
 }
 
 #[test]
-fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
+fn a_gateway_that_causes_a_panic_gets_an_error_and_keeps_its_service() {
     let gateways = GatewayOptions {
         service: Some(ObjectKey::new(Kind::Service, "edge", "gunwale")),
         ..GatewayOptions::default()
     };
     let mut harness = Harness::with(Options {
         mode: Mode::Cluster(AddressFilter::default()),
-        serving: Serving {
+        routing: RoutingOptions {
             gateways: Some(gateways),
-            ..Serving::default()
+            ..RoutingOptions::default()
         },
         ..Options::default()
     });
@@ -117,9 +117,9 @@ fn a_gateway_that_sets_off_a_panic_is_blamed_and_keeps_its_service() {
 #[test]
 fn a_panic_in_the_gateway_merge_refuses_the_host_until_a_merge_succeeds() {
     let mut harness = Harness::with(Options {
-        serving: Serving {
+        routing: RoutingOptions {
             gateways: Some(GatewayOptions::default()),
-            ..Serving::default()
+            ..RoutingOptions::default()
         },
         ..Options::default()
     });

@@ -10,7 +10,7 @@ use super::{Harness, gateways, knative_options, object, pem_pair};
 use crate::api::{Kind, Object, ObjectKey};
 use crate::model::{Change, HostPattern, Networks};
 use crate::translate::{
-    AddressFilter, GatewayOptions, Mode, Options, Report, Serving, ZoneOptions,
+    AddressFilter, GatewayOptions, Mode, Options, Report, RoutingOptions, ZoneOptions,
 };
 
 pub(super) const HOSTS: [&str; 5] = ["", "a.test", "b.test", "*.test", "x.a.test"];
@@ -46,11 +46,11 @@ pub(super) static PAIRS: LazyLock<[Value; 3]> = LazyLock::new(|| {
 type Cluster = BTreeMap<ObjectKey, Object>;
 
 #[test]
-fn edit_by_edit_equals_all_at_once() {
+fn incremental_translation_equals_full_translation() {
     for seed in 0..40 {
         let mut rng = Rng::with_seed(seed);
         let mode = mode(seed);
-        let (mut harness, mut cluster) = (new_world(mode), Cluster::new());
+        let (mut harness, mut cluster) = (new_harness(mode), Cluster::new());
         for step in 0..30 {
             let mut edits = BTreeMap::new();
             for _ in 0..rng.usize(1..10) {
@@ -73,13 +73,13 @@ fn edit_by_edit_equals_all_at_once() {
 }
 
 #[test]
-fn the_order_of_arrival_does_not_matter() {
+fn the_order_of_objects_does_not_matter() {
     for seed in 0..60 {
         let mut rng = Rng::with_seed(seed);
         let cluster = random_cluster(&mut rng);
         let mut objects: Vec<_> = cluster.values().cloned().collect();
         rng.shuffle(&mut objects);
-        let mut harness = new_world(mode(seed));
+        let mut harness = new_harness(mode(seed));
         for object in objects {
             harness.apply([object]);
         }
@@ -93,7 +93,7 @@ fn the_order_of_arrival_does_not_matter() {
 }
 
 #[test]
-fn a_slice_changes_only_endpoints() {
+fn an_endpoint_slice_changes_only_endpoints() {
     let mut changes = Vec::new();
     for seed in 0..30 {
         let mut rng = Rng::with_seed(seed);
@@ -138,11 +138,11 @@ fn mode(seed: u64) -> Mode {
     [Mode::Files, Mode::Cluster(AddressFilter::default())][seed as usize % 2]
 }
 
-fn new_world(mode: Mode) -> Harness {
+fn new_harness(mode: Mode) -> Harness {
     let granted = HostPattern::Exact("b.test".into());
     Harness::with(Options {
         mode,
-        serving: Serving {
+        routing: RoutingOptions {
             grants: [(granted, "one".into())].into_iter().collect(),
             external_names: true,
             allows_snippets: true,
@@ -155,14 +155,14 @@ fn new_world(mode: Mode) -> Harness {
                 node: Some("x".into()),
                 ..ZoneOptions::default()
             }),
-            ..knative_options(mode).serving
+            ..knative_options(mode).routing
         },
         ..Options::default()
     })
 }
 
 fn from_scratch(mode: Mode, cluster: &Cluster) -> Harness {
-    let mut harness = new_world(mode);
+    let mut harness = new_harness(mode);
     harness.apply(cluster.values().cloned());
     answer_secrets(&mut harness, cluster);
     harness
@@ -170,7 +170,7 @@ fn from_scratch(mode: Mode, cluster: &Cluster) -> Harness {
 
 /// A new replica, which knows nothing of the past but the record of hosts' owners.
 fn restart(leader: &Harness, mode: Mode, cluster: &Cluster) -> Harness {
-    let mut harness = new_world(mode);
+    let mut harness = new_harness(mode);
     harness
         .translator
         .set_recorded_owners(leader.owners.clone());

@@ -96,7 +96,7 @@ impl Shop {
                 self.route["status"]
             );
             assert_eq!(harness.model, self.harness.model);
-            assert_eq!(served(harness, "shop.test"), self.said());
+            assert_eq!(served(harness, "shop.test"), self.split_in_status());
         }
     }
 
@@ -111,7 +111,7 @@ impl Shop {
         harness
     }
 
-    fn said(&self) -> String {
+    fn split_in_status(&self) -> String {
         let mut totals = BTreeMap::<_, u64>::new();
         for entry in self.route["status"]["traffic"]
             .as_array()
@@ -138,7 +138,7 @@ impl Shop {
         let text = |field: &str| self.ready()[field].as_str().unwrap();
         assert_eq!(
             (
-                &*self.said(),
+                &*self.split_in_status(),
                 &*format!("{} {}", text("status"), text("reason"))
             ),
             (split, condition)
@@ -152,14 +152,14 @@ fn outcome(harness: &Harness) -> &Outcome {
 }
 
 fn abort(harness: &mut Harness, revision: &str) {
-    let trial = harness
+    let canary = harness
         .translator
         .canary_revisions()
-        .find(|trial| *trial.port.name == *revision);
-    let trial = trial.expect("a trial").clone();
+        .find(|canary| *canary.port.name == *revision);
+    let canary = canary.expect("a trial").clone();
     harness
         .translator
-        .abort(&trial, "it failed".into(), harness.now);
+        .abort(&canary, "it failed".into(), harness.now);
     harness.edit(Vec::new());
 }
 
@@ -183,7 +183,7 @@ fn served(harness: &Harness, host: &str) -> String {
 }
 
 #[test]
-fn traffic_follows_the_latest_ready_revision_and_only_forward() {
+fn traffic_moves_to_the_latest_ready_revision_and_stays_if_it_becomes_unready() {
     let mut shop = Shop::new(Value::Null);
     shop.deploy(10, false);
     shop.expect("v1=100", "True Assigned");
@@ -201,7 +201,7 @@ fn traffic_follows_the_latest_ready_revision_and_only_forward() {
 }
 
 #[test]
-fn a_rollout_takes_its_duration_less_any_pause() {
+fn paused_time_does_not_count_towards_a_rollouts_duration() {
     let mut shop = Shop::new(json!({"duration": "190s"}));
     let since = shop.ready()["lastTransitionTime"].clone();
     shop.deploy(2, true);
@@ -223,7 +223,7 @@ fn a_rollout_takes_its_duration_less_any_pause() {
 }
 
 #[test]
-fn later_revisions_take_from_all_earlier_ones_and_give_back_when_aborted() {
+fn overlapping_rollouts_split_traffic_and_an_abort_restores_the_split() {
     let mut shop = Shop::new(json!({"duration": "190s", "abortAboveErrorPercent": 0.5}));
     shop.deploy(2, true);
     shop.wait(70);
@@ -243,7 +243,7 @@ fn later_revisions_take_from_all_earlier_ones_and_give_back_when_aborted() {
 }
 
 #[test]
-fn an_abort_can_come_during_probation_and_lasts_until_a_retry() {
+fn a_revision_aborted_during_probation_stays_aborted_until_a_retry() {
     let mut shop = Shop::new(json!({"abortAboveErrorPercent": 5}));
     shop.deploy(2, true);
     shop.wait(299);
@@ -269,7 +269,7 @@ fn an_abort_can_come_during_probation_and_lasts_until_a_retry() {
 }
 
 #[test]
-fn a_followers_abort_outlasts_a_write_by_the_leader() {
+fn a_followers_abort_survives_a_status_write_by_the_leader() {
     let mut shop = Shop::new(json!({"duration": "190s", "abortAboveErrorPercent": 5}));
     shop.deploy(2, true);
     let mut follower = shop.replica();
@@ -288,7 +288,7 @@ fn a_followers_abort_outlasts_a_write_by_the_leader() {
 }
 
 #[test]
-fn an_edit_is_served_only_once_it_can_be_assigned() {
+fn the_last_good_spec_is_served_until_the_new_targets_are_ready() {
     let mut shop = Shop::new(Value::Null);
     let with_next = |percent| {
         json!([
@@ -323,7 +323,7 @@ fn an_edit_is_served_only_once_it_can_be_assigned() {
 }
 
 #[test]
-fn a_refused_edit_changes_nothing_but_may_pause() {
+fn a_refused_edit_can_only_pause_the_rollout() {
     let mut shop = Shop::new(json!({"duration": "190s"}));
     shop.deploy(2, true);
     shop.edit("traffic", json!([{"configurationName": "shop", "percent": 50}, {"revisionName": "typo", "percent": 50}]));
@@ -336,7 +336,7 @@ fn a_refused_edit_changes_nothing_but_may_pause() {
 }
 
 #[test]
-fn a_domain_is_not_given_up_for_one_that_is_taken() {
+fn a_route_keeps_its_domain_while_the_new_domain_is_taken() {
     let mut shop = Shop::new(Value::Null);
     let spec =
         |domain| json!({"domain": domain, "traffic": [{"revisionName": "v1", "percent": 100}]});
@@ -358,7 +358,7 @@ fn a_domain_is_not_given_up_for_one_that_is_taken() {
 }
 
 #[test]
-fn a_revision_without_the_port_gets_nothing_and_a_pin_is_remembered() {
+fn a_revision_without_the_port_gets_no_traffic_and_a_pinned_revision_stays_proven() {
     let mut shop = Shop::new(Value::Null);
     shop.edit("port", json!(80));
     let metadata = json!({"name": "v3", "labels": {"gunwale.dev/configuration": "shop", "gunwale.dev/generation": 3, "kubernetes.io/service-name": "v3"}});
@@ -404,19 +404,19 @@ fn reasons(harness: &Harness) -> Vec<&str> {
 }
 
 #[test]
-fn whatever_happens_the_split_is_whole_and_replicas_agree() {
+fn random_edits_keep_the_split_at_100_percent_on_every_replica() {
     for seed in 0..30 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut shop = Shop::new(json!({"duration": "190s", "abortAboveErrorPercent": 5}));
         for _ in 0..40 {
             let (generation, percent) = (rng.u32(2..9), rng.u8(..=100));
-            let trial = shop
+            let canary = shop
                 .harness
                 .translator
                 .canary_revisions()
                 .next()
-                .map(|trial| trial.port.name.clone());
-            match (rng.u8(..9), trial) {
+                .map(|canary| canary.port.name.clone());
+            match (rng.u8(..9), canary) {
                 (0, _) => shop.delete(&format!("v{generation}")),
                 (1, Some(revision)) => shop.abort(&revision),
                 (2, _) => shop.edit("traffic", json!([

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{Harness, named, object};
 use crate::api::Kind;
 use crate::model::{Action, Change};
-use crate::translate::{Mode, Options, Serving};
+use crate::translate::{Mode, Options, RoutingOptions};
 
 #[test]
 fn a_service_edit_that_keeps_its_ports_rebuilds_no_host() {
@@ -22,7 +22,7 @@ fn a_service_edit_that_keeps_its_ports_rebuilds_no_host() {
 }
 
 #[test]
-fn a_backend_is_reached_as_before_until_its_newly_named_secret_comes() {
+fn a_backend_keeps_its_protocol_while_a_new_secret_is_fetched() {
     let service = |annotations| {
         let metadata = json!({"name": "app", "annotations": annotations});
         let spec = json!({"ports": [{"port": 80}]});
@@ -60,13 +60,13 @@ fn a_backend_is_reached_as_before_until_its_newly_named_secret_comes() {
 }
 
 #[test]
-fn the_filter_checks_the_addresses_that_a_name_resolves_to() {
+fn the_address_filter_applies_to_dns_answers() {
     let mut harness = Harness::with(Options {
         mode: Mode::Cluster(Default::default()),
         classes: vec!["ours".into()],
-        serving: Serving {
+        routing: RoutingOptions {
             external_names: true,
-            ..Serving::default()
+            ..RoutingOptions::default()
         },
         ..Options::default()
     });
@@ -90,7 +90,9 @@ fn the_filter_checks_the_addresses_that_a_name_resolves_to() {
         "::ffff:127.0.0.1",
     ];
     let answer = Ok(addresses.map(|address| address.parse().unwrap()).into());
-    harness.translator.learn(&"api.test".into(), answer);
+    harness
+        .translator
+        .set_dns_answer(&"api.test".into(), answer);
     harness.apply([]);
     let members = harness.model.endpoints.pop_first().unwrap().1.members;
     assert_eq!(

@@ -12,7 +12,7 @@ use crate::api::traffic_route::{
 use crate::api::{Finding, Kind, ObjectKey, Quoted, Time, whole_seconds};
 use crate::model::Name;
 use crate::translate::core::diagnostics::Diagnostics;
-use crate::translate::core::services::{Resolved, Signal};
+use crate::translate::core::services::{ResolvedPort, Signal};
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::FieldPath;
 
@@ -28,7 +28,7 @@ pub(super) struct Assigner<'a> {
     pub context: &'a Context<'a>,
     pub status: &'a mut Status,
     pub diagnostics: &'a mut Diagnostics,
-    pub follows: BTreeSet<Signal>,
+    pub subscriptions: BTreeSet<Signal>,
     pub wake: Option<Timestamp>,
 }
 
@@ -61,7 +61,7 @@ impl Assigner<'_> {
             }
             let next = rollout::advance(&mut progress, &candidates, rollout, self.context.now);
             self.wake_by(next);
-            self.follows.insert(self.configuration(name));
+            self.subscriptions.insert(self.configuration(name));
             self.status.configurations.push(progress);
         }
     }
@@ -70,17 +70,17 @@ impl Assigner<'_> {
     pub(super) fn blocker(&mut self, spec: &Spec) -> Option<Finding> {
         let (mut waiting, mut first_error) = (None, None);
         for (index, target) in (0..).zip(&spec.traffic) {
-            let place = FieldPath::Target(index).on(target.line);
+            let location = FieldPath::Target(index).on(target.line);
             match self.check(target, spec) {
                 Ok(None) => {}
-                Ok(Some(name)) => waiting = waiting.or(Some((name, place))),
-                Err(finding) => first_error = first_error.or(Some(place.locate(finding))),
+                Ok(Some(name)) => waiting = waiting.or(Some((name, location))),
+                Err(finding) => first_error = first_error.or(Some(location.locate(finding))),
             }
         }
         let before = self.status.waiting.take();
         first_error.or_else(|| {
-            let (target, place) = waiting?;
-            Some(place.locate(self.wait_for(target, before)))
+            let (target, location) = waiting?;
+            Some(location.locate(self.wait_for(target, before)))
         })
     }
 
@@ -118,7 +118,7 @@ impl Assigner<'_> {
         let was_served = self.was_served(name);
         let was_proven = (self.status.configurations.iter()).any(|one| one.proven.contains(name));
         if !was_served {
-            self.follows.insert(Signal::Readiness(key.clone()));
+            self.subscriptions.insert(Signal::Readiness(key.clone()));
         }
         Ok(was_served || was_proven || self.context.services.is_ready(&key))
     }
@@ -168,7 +168,7 @@ impl Assigner<'_> {
         findings.find(Finding::is_error)
     }
 
-    fn resolve(&self, revision: &Name, spec: &Spec) -> Resolved {
+    fn resolve(&self, revision: &Name, spec: &Spec) -> ResolvedPort {
         self.context.resolve(&self.service(revision), &spec.port)
     }
 
@@ -202,14 +202,14 @@ impl Assigner<'_> {
             let (Some((index, target)), Some(base)) = (target, progress.stages.first()) else {
                 continue;
             };
-            let place = FieldPath::Target(index).on(target.line);
+            let location = FieldPath::Target(index).on(target.line);
             let candidates = self.candidates(&progress.name);
             let newer = (candidates.iter().map(|one| one.name.clone()))
                 .take_while(|name| *name != base.revision_name);
             for name in Vec::from_iter(newer) {
                 let abort = self.abort_of(&name).map(aborted);
                 let finding = abort.or_else(|| self.check_port(&name, spec).err());
-                findings.extend(finding.map(|finding| place.locate(finding.at_most_warning())));
+                findings.extend(finding.map(|finding| location.locate(finding.at_most_warning())));
             }
         }
         findings

@@ -109,7 +109,7 @@ impl TrafficRoutes {
     }
 
     /// Completes the status, now that clashes with other objects are known.
-    pub(super) fn conclude(
+    pub(super) fn build_status(
         &mut self,
         route: &TrafficRoute,
         findings: &[Finding],

@@ -11,7 +11,7 @@ use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::read_host;
 use crate::translate::core::services::Signal;
 use crate::translate::ingress::context::Context;
-use crate::translate::ingress::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Side};
+use crate::translate::ingress::hosts::{CONFLICT, FieldPath, HOST_NOT_OWNED, Visibility};
 use crate::translate::sidecar::outbound;
 
 /// Returns `None` if the route is internal only. Each named target's host under the domain is
@@ -21,9 +21,9 @@ pub(super) fn domain(
     spec: &Spec,
     context: &Context<'_>,
 ) -> Result<Option<Name>, Finding> {
-    let serving = &context.options.serving;
-    let text = match (&spec.domain, &serving.route_domain) {
-        _ if !serving.role.is_edge() => return Ok(None),
+    let routing = &context.options.routing;
+    let text = match (&spec.domain, &routing.route_domain) {
+        _ if !routing.role.is_edge() => return Ok(None),
         (Some(domain), _) => domain.to_string(),
         (None, Some(suffix)) => format!("{}.{}.{suffix}", route.name, route.namespace),
         (None, None) => return Ok(None),
@@ -34,7 +34,7 @@ pub(super) fn domain(
             Finding::error("InvalidHost", format!("{} {cause}", Quoted(text))).fix(fix)
         };
         match &host {
-            _ if serving.cluster_domain.namespace_of(&host).is_some() => Err(invalid(
+            _ if routing.cluster_domain.namespace_of(&host).is_some() => Err(invalid(
                 "is an internal name, which the public ports never serve",
                 "leave it out",
             )),
@@ -46,8 +46,8 @@ pub(super) fn domain(
         check(&text).map_err(|finding| FieldPath::Domain.on(spec.domain_line).locate(finding))?;
     for (index, target) in (0..).zip(&spec.traffic) {
         if let Some(name) = &target.name {
-            let place = FieldPath::Target(index).on(target.line);
-            check(&format!("{name}.{domain}")).map_err(|finding| place.locate(finding))?;
+            let location = FieldPath::Target(index).on(target.line);
+            check(&format!("{name}.{domain}")).map_err(|finding| location.locate(finding))?;
         }
     }
     Ok(Some(domain))
@@ -58,19 +58,20 @@ pub(super) fn domain(
 pub(super) fn conflict(
     route: &TrafficRoute,
     [old, new]: [&Spec; 2],
-    follows: &mut BTreeSet<Signal>,
+    subscriptions: &mut BTreeSet<Signal>,
     context: &Context<'_>,
 ) -> Option<Finding> {
     let [old, new_domain] =
         [old, new].map(|spec| domain(&route.meta.key, spec, context).ok().flatten());
     let host =
         HostPattern::Exact(new_domain.filter(|domain| old.is_some_and(|old| old != *domain))?);
-    follows.insert(Signal::Claims(host.clone()));
+    subscriptions.insert(Signal::Claims(host.clone()));
     let hosts = context.hosts;
     let (reason, message) = match hosts.owners.foreign_owner(&host, &route.meta.key.namespace) {
         Some(owner) => (HOST_NOT_OWNED, format!("belongs to namespace {owner}")),
         None => {
-            let owner = hosts.older_owner(&Side::Public.site(host.clone()), &route.meta)?;
+            let owner =
+                hosts.older_owner(&Visibility::Public.host_key(host.clone()), &route.meta)?;
             (CONFLICT, format!("is taken by the older {owner}"))
         }
     };
@@ -79,7 +80,7 @@ pub(super) fn conflict(
 }
 
 #[derive(Default)]
-pub(super) struct Internal {
+pub(super) struct InternalNames {
     /// The internal names, longest first.
     pub names: Vec<Name>,
     /// Set if the placeholder Service must be created or corrected.
@@ -90,10 +91,10 @@ pub(super) fn internal(
     route: &TrafficRoute,
     diagnostics: &mut Diagnostics,
     context: &Context<'_>,
-) -> Internal {
-    let serving = &context.options.serving;
-    if !serving.has_internal && serving.role.is_edge() {
-        return Internal::default();
+) -> InternalNames {
+    let routing = &context.options.routing;
+    if !routing.has_internal && routing.role.is_edge() {
+        return InternalNames::default();
     }
     let key = route.meta.key.sibling(Kind::Service, &route.meta.key.name);
     let service = context.services.get(&key);
@@ -102,7 +103,7 @@ pub(super) fn internal(
         let message = format!("{cause}, so the route has no internal name");
         let finding = Finding::warning("NoInternalName", message).fix(fix);
         diagnostics.report(finding.at("metadata.name", 0));
-        Internal::default()
+        InternalNames::default()
     };
     if !is_dns_label(&key.name) || !key.name.starts_with(char::is_alphabetic) {
         let fix = "use up to 63 letters, digits and \"-\", with a letter first";
@@ -112,8 +113,8 @@ pub(super) fn internal(
         let cause = format!("is also that of {key}, which is left alone");
         return refuse(&cause, "rename one of them");
     }
-    let placeholder = serving.internal_service.as_ref().and_then(|listener| {
-        let external_name = serving.cluster_domain.full_name(listener);
+    let placeholder = routing.internal_service.as_ref().and_then(|listener| {
+        let external_name = routing.cluster_domain.full_name(listener);
         // A placeholder left by an earlier route with this name is about to be garbage-collected.
         let is_settled = service.is_some_and(|service| {
             service.route_owner != route.meta.uid
@@ -125,13 +126,13 @@ pub(super) fn internal(
             replaces,
         })
     });
-    Internal {
-        names: outbound::names(&key, serving),
+    InternalNames {
+        names: outbound::names(&key, routing),
         placeholder,
     }
 }
 
-pub(super) fn nowhere(context: &Context<'_>) -> Finding {
+pub(super) fn no_domain_finding(context: &Context<'_>) -> Finding {
     let message = "is missing and there is no internal listener, so the route is served nowhere";
     let finding = Finding::warning("NoDomain", message)
         .fix("set a domain, or start Gunwale with --route-domain or --internal");

@@ -9,7 +9,9 @@ use crate::api::{Finding, Kind, TrafficRoute};
 use crate::model::{Action, Filter, HostPattern, Name, PathMatch, Rule, WeightedBackend};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::ingress::context::Context;
-use crate::translate::ingress::hosts::{FieldLocation, FieldPath, Plan, Route, Side, Site};
+use crate::translate::ingress::hosts::{
+    FieldLocation, FieldPath, HostKey, Plan, Route, Visibility,
+};
 use crate::translate::ingress::settings::{self, Settings};
 use crate::translate::sidecar::outbound;
 
@@ -29,15 +31,15 @@ pub(super) fn plan(
         context,
         status: &mut status,
         diagnostics: &mut diagnostics,
-        follows: BTreeSet::new(),
+        subscriptions: BTreeSet::new(),
         wake: None,
     };
     let blocker = wanted.and_then(|spec| {
         assigner.advance(spec, &spec.rollout.clone().unwrap_or_default());
         let of_targets = assigner.blocker(spec);
-        let conflict = last_good
-            .as_ref()
-            .and_then(|old| names::conflict(route, [old, spec], &mut assigner.follows, context));
+        let conflict = last_good.as_ref().and_then(|old| {
+            names::conflict(route, [old, spec], &mut assigner.subscriptions, context)
+        });
         names::domain(key, spec, context)
             .err()
             .or(conflict)
@@ -76,14 +78,14 @@ pub(super) fn plan(
     let rollout_warnings = served
         .map(|spec| assigner.rollout_warnings(spec))
         .unwrap_or_default();
-    let (follows, wake) = (assigner.follows, assigner.wake);
+    let (subscriptions, wake) = (assigner.subscriptions, assigner.wake);
     diagnostics
         .findings
         .extend(blocker.into_iter().chain(rollout_warnings));
 
     let domain = names::domain(key, spec, context);
-    if domain == Ok(None) && internal.names.is_empty() && context.options.serving.role.is_edge() {
-        diagnostics.report(names::nowhere(context));
+    if domain == Ok(None) && internal.names.is_empty() && context.options.routing.role.is_edge() {
+        diagnostics.report(names::no_domain_finding(context));
     }
     let domain = domain.ok().flatten();
     // Depend on pinned revisions, so that the split is updated if a missing revision comes back.
@@ -104,23 +106,25 @@ pub(super) fn plan(
         .iter()
         .map(|entry| (entry.revision_name.clone(), entry.percent))
         .collect();
-    let place = FieldPath::Domain.on(spec.domain_line);
-    builder.add(&split, place, domain.clone(), internal_names);
-    for (name, shares, place) in named {
+    let location = FieldPath::Domain.on(spec.domain_line);
+    builder.add(&split, location, domain.clone(), internal_names);
+    for (name, shares, location) in named {
         let under = |domain: &Name| Name::from(format!("{name}.{domain}"));
         let inside = internal_names.first().map(under);
         let public = domain.as_ref().map(under);
-        builder.add(&shares, place, public, inside.as_slice());
+        builder.add(&shares, location, public, inside.as_slice());
     }
     let limit = served.and_then(|spec| Some(spec.rollout.as_ref()?.abort_above_error_percent?.0));
     let canary_revisions = builder.canary_revisions(&status, limit);
     let hosts = builder.hosts;
 
     let certificates = spec.tls.as_ref().zip(domain.clone()).map(|(tls, domain)| {
-        let public = hosts.keys().filter(|site| site.side == Side::Public);
+        let public = hosts
+            .keys()
+            .filter(|host_key| host_key.visibility == Visibility::Public);
         let main = HostPattern::Exact(domain);
         let others: Vec<_> = public
-            .map(|site| site.host.clone())
+            .map(|host_key| host_key.host.clone())
             .filter(|host| *host != main)
             .collect();
         let secret = key.sibling(Kind::Secret, &tls.secret_name);
@@ -147,7 +151,7 @@ pub(super) fn plan(
     let plan = Plan {
         hosts: hosts.into_iter().collect(),
         certificates: certificates.into(),
-        follows: follows.into_iter().collect(),
+        subscriptions: subscriptions.into_iter().collect(),
         ..Plan::new(&route.meta, diagnostics)
     };
     (plan, state)
@@ -161,14 +165,14 @@ struct Builder<'a> {
     context: &'a Context<'a>,
     /// The backend of each revision. `None` if the revision cannot be reached.
     backends: BTreeMap<Name, Option<WeightedBackend>>,
-    hosts: BTreeMap<Site, Box<[Route]>>,
+    hosts: BTreeMap<HostKey, Box<[Route]>>,
 }
 
 impl Builder<'_> {
     fn add(
         &mut self,
         split: &[(Name, u8)],
-        place: FieldLocation,
+        location: FieldLocation,
         public: Option<Name>,
         internal: &[Name],
     ) {
@@ -183,38 +187,45 @@ impl Builder<'_> {
                 ..self.backend_for(revision)
             });
         let shares: Vec<_> = shares.collect();
-        let public = public.map(|name| (Side::Public, name));
+        let public = public.map(|name| (Visibility::Public, name));
         // A sidecar matches hosts with their ports.
-        let port = if self.context.options.serving.role.is_edge() {
+        let port = if self.context.options.routing.role.is_edge() {
             ""
         } else {
             ":80"
         };
         let internal = internal
             .iter()
-            .map(|name| (Side::Internal, format!("{name}{port}").into()));
-        for (side, name) in public.into_iter().chain(internal) {
-            let route = self.route_on(side, shares.clone(), place);
-            self.hosts
-                .insert(side.site(HostPattern::Exact(name)), [route].into());
+            .map(|name| (Visibility::Internal, format!("{name}{port}").into()));
+        for (visibility, name) in public.into_iter().chain(internal) {
+            let route = self.route_on(visibility, shares.clone(), location);
+            self.hosts.insert(
+                visibility.host_key(HostPattern::Exact(name)),
+                [route].into(),
+            );
         }
     }
 
-    fn route_on(&self, side: Side, shares: Vec<WeightedBackend>, place: FieldLocation) -> Route {
+    fn route_on(
+        &self,
+        visibility: Visibility,
+        shares: Vec<WeightedBackend>,
+        location: FieldLocation,
+    ) -> Route {
         let mut rule = Rule::refusing(self.route.meta.key.origin(), PathMatch::Prefix("/".into()));
-        rule.filters = self.settings.filters_on(side);
+        rule.filters = self.settings.filters_on(visibility);
         rule.forward_options = self.settings.shared_forward_options();
         if !self.settings.is_refused {
             rule = rule.with_backends(shares);
         }
-        Route::new(rule, place)
+        Route::new(rule, location)
     }
 
     fn backend_for(&mut self, revision: &Name) -> WeightedBackend {
         let key = self.route.meta.key.sibling(Kind::Service, revision);
         let weighted = self.backends.entry(revision.clone()).or_insert_with(|| {
             let known = self.diagnostics.findings.len();
-            let weighted = outbound::reach(
+            let weighted = outbound::resolve_backend(
                 self.diagnostics,
                 key.clone(),
                 &self.spec.port,

@@ -34,7 +34,7 @@ pub(super) fn advance(
     now: Timestamp,
 ) -> Option<Timestamp> {
     let now = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
-    let latest = prove(progress, candidates);
+    let latest = update_proven(progress, candidates);
     let top = progress.stages.last().cloned();
     progress.stages.retain(|stage| {
         (candidates.iter()).any(|one| *one.name == stage.revision_name && !one.is_aborted)
@@ -62,7 +62,7 @@ pub(super) fn advance(
 }
 
 /// Brings `proven` up to date, and gives the latest ready revision.
-fn prove(progress: &mut Progress, candidates: &[Candidate<'_>]) -> Option<Name> {
+fn update_proven(progress: &mut Progress, candidates: &[Candidate<'_>]) -> Option<Name> {
     let is_staged = |name: &Name| {
         progress
             .stages

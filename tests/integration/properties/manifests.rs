@@ -64,8 +64,8 @@ pub(crate) fn check(input: &[u8]) -> bool {
 /// `None` if the text does not parse. Checks that a request could match each rule.
 pub(super) fn translate(text: &str) -> Option<Snapshot> {
     let mut options = Options::new(Input::Text(text.into()));
-    options.serving.gateways = Some(Default::default());
-    options.serving.allows_snippets = true;
+    options.routing.gateways = Some(Default::default());
+    options.routing.allows_snippets = true;
     let taking = Snapshot::take(options);
     let snapshot = taking.now_or_never().unwrap().ok()?;
     for (_, pattern, rule) in snapshot.rules() {

@@ -47,10 +47,10 @@ impl Groups {
             };
             self.changed.insert(group.clone());
             for namespace in [None, Some(key.namespace.clone())] {
-                let (place, control) = ((group.clone(), namespace), (key.clone(), protection));
+                let (index_key, control) = ((group.clone(), namespace), (key.clone(), protection));
                 match is_new {
-                    true => self.access_controls.insert(place, control),
-                    false => self.access_controls.remove(place, control),
+                    true => self.access_controls.insert(index_key, control),
+                    false => self.access_controls.remove(index_key, control),
                 }
             }
         }

@@ -142,10 +142,10 @@ impl<'a> ForeignControlFinder<'a> {
             // Any tenant can make an object with the same Traefik id, and must not stop the route by it.
             let meant = reference.namespace.as_ref().unwrap_or(&owner.namespace);
             let is_meant = |object: &Foreign| object.meta.key.namespace == *meant;
-            let decider = objects.under(key).find(|object| is_meant(object));
+            let selected = objects.under(key).find(|object| is_meant(object));
             for object in objects.under(key) {
-                if let Some(decider) = decider.filter(|_| !is_meant(object)) {
-                    findings.extend(self.foreign_mode.on_duplicate_id(object, decider));
+                if let Some(selected) = selected.filter(|_| !is_meant(object)) {
+                    findings.extend(self.foreign_mode.on_duplicate_id(object, selected));
                     continue;
                 }
                 queue.extend_from_slice(&object.chain);

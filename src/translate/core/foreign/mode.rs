@@ -42,19 +42,19 @@ impl ForeignPolicyMode {
         self.finding(REASON, cause.trim_start(), protection)
     }
 
-    pub(crate) fn on_object(self, object: &Foreign, place: &str) -> Option<Finding> {
+    pub(crate) fn on_object(self, object: &Foreign, target: &str) -> Option<Finding> {
         let (protection, field) = object.control.as_ref()?;
         Some(self.on(
-            &format!("{} ({}){place}", object.title, Quoted(field)),
+            &format!("{} ({}){target}", object.title, Quoted(field)),
             *protection,
         ))
     }
 
     /// For an object that has the same Traefik id as the one that decides.
-    pub(super) fn on_duplicate_id(self, object: &Foreign, decider: &Foreign) -> Option<Finding> {
+    pub(super) fn on_duplicate_id(self, object: &Foreign, selected: &Foreign) -> Option<Finding> {
         let cause = format!(
             "{} may control access and has the same name in Traefik as {}, which is taken to be meant",
-            object.title, decider.title
+            object.title, selected.title
         );
         let protection = object.control.as_ref().map(|(protection, _)| *protection);
         let protection = protection.or((!object.chain.is_empty()).then_some(Protection::Unknown))?;

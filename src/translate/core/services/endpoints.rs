@@ -33,7 +33,7 @@ impl Services {
         let mut members = match (self.outside_name(key), service) {
             (Some(name), _) => (self.answer(name)?.unwrap_or_default().into_iter())
                 .map(|ip| SocketAddr::new(ip, port.port))
-                .filter(|&address| self.objection(address).is_none())
+                .filter(|&address| self.deny_reason(address).is_none())
                 .map(Endpoint::from)
                 .collect(),
             (None, Some(service)) => self.pods(service, port),
@@ -90,7 +90,8 @@ impl Services {
             };
             for endpoint in &slice.endpoints {
                 let address = SocketAddr::new(endpoint.address, target.number);
-                if (endpoint.is_ready || endpoint.is_draining) && self.objection(address).is_none()
+                if (endpoint.is_ready || endpoint.is_draining)
+                    && self.deny_reason(address).is_none()
                 {
                     // A dual-stack pod is listed once for each family, and must count only once.
                     let is_second_family = address.is_ipv6() != service.prefers_ipv6;
@@ -130,7 +131,7 @@ impl Services {
     ) -> ServicePolicy {
         let settings = Settings::of(service);
         let check = |probe: &Probe| {
-            let mut speaker = ProtocolResolver {
+            let mut resolver = ProtocolResolver {
                 services: self,
                 service,
                 settings: &settings,
@@ -146,7 +147,7 @@ impl Services {
                     name => name,
                 },
                 interval: settings.check_interval.unwrap_or(DEFAULT_CHECK_INTERVAL),
-                protocol: match (speaker.protocol(port).ok()?, probe) {
+                protocol: match (resolver.protocol(port).ok()?, probe) {
                     (Protocol::Http1, Probe::Grpc(_)) => Protocol::H2c,
                     (protocol, _) => protocol,
                 },
@@ -192,14 +193,14 @@ impl Services {
     }
 
     fn first_forbidden(&self, mut all: impl Iterator<Item = SocketAddr>) -> Option<Finding> {
-        let (address, objection) =
-            all.find_map(|address| Some((address, self.objection(address)?)))?;
-        let message = format!("{address} is {objection}, so it gets no requests");
+        let (address, deny_reason) =
+            all.find_map(|address| Some((address, self.deny_reason(address)?)))?;
+        let message = format!("{address} is {deny_reason}, so it gets no requests");
         let fix = "list only addresses of pods or other hosts";
         Some(Finding::error("ForbiddenAddress", message).fix(fix))
     }
 
-    pub(crate) fn objection(&self, address: SocketAddr) -> Option<&'static str> {
+    pub(crate) fn deny_reason(&self, address: SocketAddr) -> Option<&'static str> {
         let internal = self.internal.as_ref().and_then(|(key, _)| self.get(key));
         match self.mode {
             _ if internal.is_some_and(|service| service.cluster_ips.contains(&address.ip())) => {
@@ -208,7 +209,7 @@ impl Services {
             Mode::Cluster(filter) => {
                 let is_local = filter.has_port(address.port())
                     && self.system.is_local_address(address.ip().to_canonical());
-                filter.objection(address, is_local)
+                filter.deny_reason(address, is_local)
             }
             Mode::Files | Mode::PartialFiles => None,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::api::{Labelled, Topology};
 use crate::model::{Distance, Name, Zone};
-use crate::translate::{Place, ZoneOptions};
+use crate::translate::{Locality, ZoneOptions};
 
 const ZONE_LABELS: [&str; 2] = [
     "topology.kubernetes.io/zone",
@@ -31,7 +31,7 @@ fn labels<'a>(named: &'a Option<Name>, usual: &'a [&str]) -> impl Iterator<Item 
 
 pub(super) struct Localities {
     options: ZoneOptions,
-    nodes: BTreeMap<Name, Place>,
+    nodes: BTreeMap<Name, Locality>,
 }
 
 impl Localities {
@@ -43,24 +43,24 @@ impl Localities {
     /// Returns whether the Node's locality changed.
     pub(super) fn set_node(&mut self, name: &Name, node: Option<&Labelled>) -> bool {
         let find = |named, usual| labels(named, usual).find_map(|key| node?.label(key).cloned());
-        let place = Place {
+        let locality = Locality {
             zone: find(&self.options.zone_label, &ZONE_LABELS),
             region: find(&self.options.region_label, &REGION_LABELS),
         };
         let old = match node {
-            Some(_) => self.nodes.insert(name.clone(), place.clone()),
+            Some(_) => self.nodes.insert(name.clone(), locality.clone()),
             None => self.nodes.remove(name),
         };
-        old.unwrap_or_default() != place
+        old.unwrap_or_default() != locality
     }
 
     pub(super) fn is_own_node(&self, name: &Name) -> bool {
         self.options.node.as_ref() == Some(name)
     }
 
-    pub(super) fn own(&self) -> Place {
+    pub(super) fn own(&self) -> Locality {
         let (given, node) = (&self.options.own, self.of_node(self.options.node.as_ref()));
-        Place {
+        Locality {
             zone: given.zone.clone().or(node.zone),
             region: given.region.clone().or(node.region),
         }
@@ -82,10 +82,10 @@ impl Localities {
 
         let locate = |(index, topology): (usize, &Option<&Topology>)| {
             let node = topology.and_then(|topology| topology.node.as_ref());
-            let place = self.of_node(node);
+            let locality = self.of_node(node);
             let listed = topology.and_then(|t| t.zone.clone().filter(|_| is_usual));
-            let same_region = (own.region.as_ref().zip(place.region)).map(|(a, b)| *a == b);
-            let zone = match own.zone.as_ref().zip(listed.or(place.zone)) {
+            let same_region = (own.region.as_ref().zip(locality.region)).map(|(a, b)| *a == b);
+            let zone = match own.zone.as_ref().zip(listed.or(locality.zone)) {
                 // Some clouds number the zones of each region from 1.
                 _ if same_region == Some(false) => Zone::Other,
                 Some((ours, theirs)) if *ours == theirs => Zone::Same,
@@ -110,9 +110,9 @@ impl Localities {
         endpoints.iter().enumerate().map(locate).collect()
     }
 
-    fn of_node(&self, name: Option<&Name>) -> Place {
-        let place = name.and_then(|name| self.nodes.get(name));
-        place.cloned().unwrap_or_default()
+    fn of_node(&self, name: Option<&Name>) -> Locality {
+        let locality = name.and_then(|name| self.nodes.get(name));
+        locality.cloned().unwrap_or_default()
     }
 }
 

@@ -1,9 +1,9 @@
 //! Keeps Services and their slices, and follows the endpoints of the ports that rules use.
 
+mod dns;
 mod endpoints;
 mod external;
 mod localities;
-mod names;
 mod ports;
 mod protocol;
 mod resolve;
@@ -17,8 +17,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-pub(crate) use ports::{find_numbered, find_port, is_sidecars, tcp_ports, transport};
-pub(crate) use resolve::Resolved;
+pub(crate) use ports::{find_numbered, find_port, is_sidecar_port, tcp_ports, transport};
+pub(crate) use resolve::ResolvedPort;
 pub(crate) use revisions::Signal;
 
 use super::foreign_objects::ForeignObjects;
@@ -30,9 +30,9 @@ use crate::api::DnsAnswer;
 use crate::api::{EndpointSlice, Kind, Labelled, ObjectKey, Service};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, Endpoints, Name, ServicePort};
-use crate::translate::{ClusterDomain, Mode, Options, Place, Report};
+use crate::translate::{ClusterDomain, Locality, Mode, Options, Report};
+use dns::DnsNames;
 use localities::Localities;
-use names::Names;
 use settings::Settings;
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ pub(crate) struct Services {
     /// `None` unless zone-aware routing is on.
     localities: Option<Localities>,
     moved_nodes: BTreeSet<Name>,
-    names: Names,
+    names: DnsNames,
     /// By [`Signal::Configuration`].
     revisions: Index<Signal, ObjectKey>,
     signals: BTreeSet<Signal>,
@@ -65,16 +65,16 @@ pub(crate) struct Services {
 
 impl Services {
     pub(crate) fn new(options: &Options) -> Self {
-        let serving = &options.serving;
+        let routing = &options.routing;
         Self {
             mode: options.mode,
-            allows_external_names: serving.external_names,
-            cluster_domain: serving.cluster_domain.clone(),
+            allows_external_names: routing.external_names,
+            cluster_domain: routing.cluster_domain.clone(),
 
-            slow_start: serving.slow_start,
-            localities: serving.zones.clone().map(Localities::new),
-            internal: (serving.internal_service.as_ref())
-                .map(|key| (key.clone(), serving.cluster_domain.names(key))),
+            slow_start: routing.slow_start,
+            localities: routing.zones.clone().map(Localities::new),
+            internal: (routing.internal_service.as_ref())
+                .map(|key| (key.clone(), routing.cluster_domain.names(key))),
             ..Self::default()
         }
     }
@@ -131,8 +131,9 @@ impl Services {
         }
     }
 
-    pub(crate) fn learn(&mut self, name: &Name, answer: DnsAnswer) {
-        self.stale.extend(self.names.learn(name, answer).cloned());
+    pub(crate) fn set_dns_answer(&mut self, name: &Name, answer: DnsAnswer) {
+        self.stale
+            .extend(self.names.set_dns_answer(name, answer).cloned());
     }
 
     /// Health checks use the same Secrets as requests do.
@@ -141,7 +142,7 @@ impl Services {
             .extend(self.services_of_secret.get(secret).cloned());
     }
 
-    pub(crate) fn own_place(&self) -> Option<Place> {
+    pub(crate) fn own_locality(&self) -> Option<Locality> {
         self.localities.as_ref().map(Localities::own)
     }
 
@@ -149,8 +150,8 @@ impl Services {
         self.names.is_awaiting()
     }
 
-    pub(crate) fn take_name_demand(&mut self) -> BTreeMap<Name, bool> {
-        self.names.take_demand()
+    pub(crate) fn take_dns_requests(&mut self) -> BTreeMap<Name, bool> {
+        self.names.take_requests()
     }
 
     pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Service> {
@@ -223,11 +224,11 @@ impl Services {
         let Some(localities) = self.localities.as_ref().filter(|_| !moved.is_empty()) else {
             return;
         };
-        let have_we_moved = moved.iter().any(|node| localities.is_own_node(node));
+        let has_own_node_moved = moved.iter().any(|node| localities.is_own_node(node));
         for (key, slice) in &self.slices {
             let mut nodes =
                 (slice.endpoints.iter()).filter_map(|e| e.topology.as_ref()?.node.as_ref());
-            if have_we_moved || nodes.any(|node| moved.contains(node)) {
+            if has_own_node_moved || nodes.any(|node| moved.contains(node)) {
                 let service = slice.service.iter();
                 self.stale
                     .extend(service.map(|name| key.sibling(Kind::Service, name)));

@@ -16,7 +16,7 @@ pub(crate) fn find_port<'a>(
         PortRef::Name(name) => ports.find(|port| port.name.as_ref() == Some(name)),
         PortRef::Unspecified => {
             // A sidecar's ports lead to the same application ports.
-            let mut own = ports.clone().filter(|port| !is_sidecars(port));
+            let mut own = ports.clone().filter(|port| !is_sidecar_port(port));
             let only = own.next().filter(|_| own.next().is_none());
             only.or_else(|| ports.next().filter(|_| ports.next().is_none()))
         }
@@ -34,7 +34,7 @@ pub(crate) fn tcp_ports(service: &Service) -> impl Iterator<Item = &api::Service
     (service.ports.iter()).filter(|port| port.transport == Transport::Tcp)
 }
 
-pub(crate) fn is_sidecars(port: &api::ServicePort) -> bool {
+pub(crate) fn is_sidecar_port(port: &api::ServicePort) -> bool {
     matches!(port.name.as_deref(), Some("tls" | "tls-private"))
 }
 

@@ -12,7 +12,7 @@ use crate::model::{BackendTls, Protocol};
 use crate::translate::core::secrets::Secrets;
 
 /// Why there is no protocol.
-pub(super) enum Unavailable {
+pub(super) enum ProtocolError {
     /// The cause is among the findings.
     Unusable,
     AwaitingSecret,
@@ -28,10 +28,10 @@ pub(super) struct ProtocolResolver<'a> {
 }
 
 impl ProtocolResolver<'_> {
-    pub(super) fn protocol(&mut self, port: u16) -> Result<Protocol, Unavailable> {
+    pub(super) fn protocol(&mut self, port: u16) -> Result<Protocol, ProtocolError> {
         let key = &self.service.meta.key;
         if self.settings.has_error() {
-            return Err(Unavailable::Unusable);
+            return Err(ProtocolError::Unusable);
         }
         let port = find_port(self.service, &PortRef::Number(port));
         let name = port.and_then(|port| port.app_protocol.as_deref());
@@ -52,18 +52,18 @@ impl ProtocolResolver<'_> {
         }
     }
 
-    fn plain(&mut self, protocol: Protocol, asks_for_tls: bool) -> Result<Protocol, Unavailable> {
+    fn plain(&mut self, protocol: Protocol, asks_for_tls: bool) -> Result<Protocol, ProtocolError> {
         if asks_for_tls {
             let key = &self.service.meta.key;
             let message = format!("{key} asks for TLS, but this port's appProtocol has no TLS");
             let fix = "write https or grpcs, or give the plain port a Service of its own";
             (self.findings).push(Finding::error("PlainBackend", message).fix(fix));
-            return Err(Unavailable::Unusable);
+            return Err(ProtocolError::Unusable);
         }
         Ok(protocol)
     }
 
-    fn tls(&mut self) -> Result<Protocol, Unavailable> {
+    fn tls(&mut self) -> Result<Protocol, ProtocolError> {
         let (key, settings, secrets) = (&self.service.meta.key, self.settings, self.secrets);
         let cas = match &settings.ca_secret {
             Some(secret) => match secrets.cas(secret) {
@@ -102,13 +102,13 @@ impl ProtocolResolver<'_> {
     }
 
     /// Only `check` carries on without a Secret, which it assumes to exist.
-    fn without<T>(&mut self, cause: Option<Finding>) -> Result<Option<T>, Unavailable> {
-        let mut finding = cause.ok_or(Unavailable::AwaitingSecret)?;
+    fn without<T>(&mut self, cause: Option<Finding>) -> Result<Option<T>, ProtocolError> {
+        let mut finding = cause.ok_or(ProtocolError::AwaitingSecret)?;
         let is_assumed = finding.severity == Severity::Note;
         if !is_assumed {
             finding.severity = Severity::Error;
         }
         self.findings.push(finding);
-        is_assumed.then_some(None).ok_or(Unavailable::Unusable)
+        is_assumed.then_some(None).ok_or(ProtocolError::Unusable)
     }
 }

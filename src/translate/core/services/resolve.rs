@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 
-use super::protocol::{ProtocolResolver, Unavailable};
+use super::protocol::{ProtocolError, ProtocolResolver};
 use super::settings::{Settings, asks_for_access_control};
 use super::{Services, ports, service_port};
 use crate::api::{Finding, ObjectKey, PortRef, Quoted, Service};
@@ -13,7 +13,7 @@ use crate::translate::core::secrets::Secrets;
 
 /// The result of resolving a reference to a Service port.
 #[derive(Default)]
-pub(crate) struct Resolved {
+pub(crate) struct ResolvedPort {
     pub backend: Option<Backend>,
     /// There is no backend yet, because a Secret that this port needs is being fetched.
     pub awaited: Option<ServicePort>,
@@ -25,7 +25,7 @@ pub(crate) struct Resolved {
 
 impl Services {
     /// Whether the Service is a placeholder, or an alias of the internal listener.
-    pub(crate) fn leads_inside(&self, service: &Service) -> bool {
+    pub(crate) fn is_internal_alias(&self, service: &Service) -> bool {
         let name = service.external_name.as_ref();
         let is_ours = |(key, names): &(ObjectKey, [Name; 3])| {
             *key == service.meta.key || name.is_some_and(|name| names.contains(name))
@@ -39,7 +39,7 @@ impl Services {
         wanted: &PortRef,
         secrets: &Secrets,
         now: Timestamp,
-    ) -> Resolved {
+    ) -> ResolvedPort {
         let Some(service) = self.services.get(key) else {
             return self.resolve_absent(key, wanted);
         };
@@ -49,13 +49,13 @@ impl Services {
             Err(finding) => return finding.into(),
         };
         let settings = Settings::of(service);
-        let mut resolved = Resolved {
+        let mut resolved = ResolvedPort {
             is_external: service.external_name.is_some(),
             secrets: settings.secrets().cloned().collect(),
             findings: settings.findings.clone(),
-            ..Resolved::default()
+            ..ResolvedPort::default()
         };
-        let mut speaker = ProtocolResolver {
+        let mut resolver = ProtocolResolver {
             services: self,
             service,
             settings: &settings,
@@ -63,22 +63,22 @@ impl Services {
             now,
             findings: &mut resolved.findings,
         };
-        match speaker.protocol(port.port) {
+        match resolver.protocol(port.port) {
             Ok(protocol) => {
                 resolved.backend = Some(Backend {
                     service: port,
                     protocol,
                 })
             }
-            Err(Unavailable::AwaitingSecret) => resolved.awaited = Some(port),
-            Err(Unavailable::Unusable) => {}
+            Err(ProtocolError::AwaitingSecret) => resolved.awaited = Some(port),
+            Err(ProtocolError::Unusable) => {}
         }
         resolved
     }
 
     /// Resolves a port for traffic whose protocol the Service does not choose. The result may
     /// include a note.
-    pub(crate) fn resolve_port(&self, key: &ObjectKey, port: u16, is_udp: bool) -> Resolved {
+    pub(crate) fn resolve_port(&self, key: &ObjectKey, port: u16, is_udp: bool) -> ResolvedPort {
         let wanted = ServicePort {
             is_udp,
             ..service_port(key, port)
@@ -88,10 +88,10 @@ impl Services {
             Some(service) => {
                 let checked = self.check_destination(service);
                 let checked = checked.and_then(|()| ports::check_numbered(service, &wanted));
-                Resolved {
+                ResolvedPort {
                     is_external: checked.is_ok() && service.external_name.is_some(),
                     findings: Vec::from_iter(checked.err()),
-                    ..Resolved::default()
+                    ..ResolvedPort::default()
                 }
             }
         };
@@ -103,7 +103,7 @@ impl Services {
         resolved
     }
 
-    fn resolve_absent(&self, key: &ObjectKey, wanted: &PortRef) -> Resolved {
+    fn resolve_absent(&self, key: &ObjectKey, wanted: &PortRef) -> ResolvedPort {
         if !matches!(self.mode, Mode::PartialFiles) {
             let finding = Finding::error("ServiceNotFound", format!("{key} does not exist"));
             return finding.fix("create it, or correct the name").into();
@@ -114,7 +114,7 @@ impl Services {
             PortRef::Number(number) => *number,
             PortRef::Name(_) | PortRef::Unspecified => 0,
         };
-        Resolved {
+        ResolvedPort {
             backend: Some(Backend {
                 service: service_port(key, port),
                 protocol: Protocol::Http1,
@@ -125,7 +125,7 @@ impl Services {
 
     fn check_destination(&self, service: &Service) -> Result<(), Finding> {
         let key = &service.meta.key;
-        if self.leads_inside(service) {
+        if self.is_internal_alias(service) {
             let message =
                 format!("{key} leads to Gunwale's internal listener, which must not be public");
             let fix = "name a Service that has pods, or give the TrafficRoute a domain";
@@ -158,7 +158,7 @@ impl Services {
     }
 }
 
-impl Resolved {
+impl ResolvedPort {
     /// Returns the backend with its notes, or else the reason why there is no backend.
     pub(crate) fn into_result(mut self) -> Result<(Backend, Vec<Finding>), Finding> {
         match self.backend {
@@ -168,7 +168,7 @@ impl Resolved {
     }
 }
 
-impl From<Finding> for Resolved {
+impl From<Finding> for ResolvedPort {
     fn from(finding: Finding) -> Self {
         Self {
             findings: vec![finding],

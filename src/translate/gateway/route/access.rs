@@ -45,8 +45,8 @@ pub(super) fn access_controls(
                 .at("metadata.annotations", 0),
         );
     }
-    let fault = (findings.iter().position(Finding::is_error))
+    let error = (findings.iter().position(Finding::is_error))
         .map(|index| as_error(findings.remove(index), UNSUPPORTED_VALUE));
     resolver.report_all(findings);
-    (filters, fault)
+    (filters, error)
 }

@@ -6,7 +6,7 @@ use super::builder::Builder;
 use crate::api::gateway::Reference;
 use crate::api::{Finding, Kind, ObjectKey, PortRef, Severity};
 use crate::model::{Backend, HttpVersion, Protocol};
-use crate::translate::gateway::policy;
+use crate::translate::gateway::backend_tls;
 use crate::translate::gateway::resolver::as_error;
 
 pub(super) struct ResolvedBackend {
@@ -17,46 +17,50 @@ pub(super) struct ResolvedBackend {
 
 impl Builder<'_> {
     /// Returns `None` and records a finding if the backend cannot be used.
-    pub(super) fn reach(&mut self, reference: &Reference, field: &str) -> Option<ResolvedBackend> {
+    pub(super) fn resolve_backend(
+        &mut self,
+        reference: &Reference,
+        field: &str,
+    ) -> Option<ResolvedBackend> {
         let locate = |finding: Finding| finding.at(field, reference.line);
-        let (service, mut reached) = self
+        let (service, mut resolved) = self
             .find(reference, &locate)
-            .map_err(|finding| self.leave_unresolved(locate(finding)))
+            .map_err(|finding| self.report_unresolved(locate(finding)))
             .ok()?;
-        if let Some(fault) = self.foreign_of_service(&service, &locate) {
-            self.leave_unresolved(fault);
+        if let Some(error) = self.foreign_of_service(&service, &locate) {
+            self.report_unresolved(error);
             return None;
         }
         let kind = self.meta.key.kind;
         let context = self.resolver.context;
-        let policy = policy::for_port(&service, &reached.backend.service, context);
-        if self.backend_use.is_encrypted {
+        let policy = backend_tls::for_port(&service, &resolved.backend.service, context);
+        if self.listener_settings.is_encrypted {
             if let Some(policy) = policy {
                 let message =
                     format!("{policy} is not needed: the client's own TLS is passed through");
                 self.resolver
                     .report(locate(Finding::note("PolicyNotApplied", message)));
             }
-            return Some(reached);
+            return Some(resolved);
         }
         let asks_for_tls = context.services.asks_for_tls(&service);
         if kind == Kind::UdpRoute {
             if policy.is_none() && !asks_for_tls {
-                return Some(reached);
+                return Some(resolved);
             }
             let source = policy.unwrap_or(&service);
             let message = format!(
                 "{source} asks for TLS, which UDP cannot carry, so {service} gets no datagrams"
             );
             let fix = "limit the policy to a TCP port with sectionName, or give the UDP port a Service of its own";
-            self.leave_unresolved(locate(
+            self.report_unresolved(locate(
                 Finding::error("UnsupportedProtocol", message).fix(fix),
             ));
             return None;
         }
-        let port = &reached.backend.service;
-        let tls = policy::for_backend(&service, port, &mut self.resolver, &mut self.policies);
-        reached.backend.protocol = match tls {
+        let port = &resolved.backend.service;
+        let tls = backend_tls::for_backend(&service, port, &mut self.resolver, &mut self.policies);
+        resolved.backend.protocol = match tls {
             Some(Ok(tls)) => Protocol::Tls(tls.into()),
             Some(Err(finding)) => {
                 self.resolver.report(locate(finding));
@@ -68,12 +72,12 @@ impl Builder<'_> {
             }
             None => self.declared_protocol(&service, port.port, &locate)?,
         };
-        match &mut reached.backend.protocol {
+        match &mut resolved.backend.protocol {
             plain @ Protocol::Http1 if kind == Kind::GrpcRoute => *plain = Protocol::H2c,
             Protocol::Tls(tls) => {
                 let tls = Arc::make_mut(tls);
                 if tls.client_certificate.is_none() {
-                    tls.client_certificate = self.backend_use.client_certificate.clone();
+                    tls.client_certificate = self.listener_settings.client_certificate.clone();
                 }
                 if kind == Kind::GrpcRoute {
                     tls.version = HttpVersion::Http2;
@@ -81,7 +85,7 @@ impl Builder<'_> {
             }
             _ => {}
         }
-        Some(reached)
+        Some(resolved)
     }
 
     fn find(
@@ -125,7 +129,7 @@ impl Builder<'_> {
         self.resolver.is_pending |= resolved.awaited.is_some();
         for finding in resolved.findings.into_iter().map(locate) {
             match finding.severity {
-                Severity::Error => self.leave_unresolved(as_error(finding, "UnsupportedProtocol")),
+                Severity::Error => self.report_unresolved(as_error(finding, "UnsupportedProtocol")),
                 _ => self.resolver.report(finding),
             }
         }

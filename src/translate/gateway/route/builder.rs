@@ -10,7 +10,7 @@ use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{Certificate, Filter, Rule};
 use crate::translate::gateway::resolver::Resolver;
 
-pub(crate) struct Ranked {
+pub(crate) struct RankedRule {
     pub rank: Rank,
     pub rule: Arc<Rule>,
 }
@@ -20,17 +20,17 @@ pub(super) struct Builder<'a> {
     pub route: &'a Route,
     pub resolver: Resolver<'a>,
     pub policies: BTreeSet<ObjectKey>,
-    pub backend_use: BackendUse,
-    pub built: Vec<(BackendUse, Arc<[Ranked]>)>,
-    pub problem: RouteProblem,
+    pub listener_settings: ListenerSettings,
+    pub built: Vec<(ListenerSettings, Arc<[RankedRule]>)>,
+    pub problem: RouteErrors,
     /// The filters from the route's annotations. `None` if they cannot be enforced.
     pub access_controls: Option<Vec<Filter>>,
-    pub access_fault: Option<Finding>,
+    pub access_error: Option<Finding>,
 }
 
 /// What a listener or its Gateway adds to a route's rules.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct BackendUse {
+pub(super) struct ListenerSettings {
     pub client_certificate: Option<Arc<Certificate>>,
     pub passes_identity: bool,
     /// The stream carries the client's own TLS.
@@ -40,7 +40,7 @@ pub(super) struct BackendUse {
 }
 
 #[derive(Default, PartialEq)]
-pub(crate) struct RouteProblem {
+pub(crate) struct RouteErrors {
     pub findings: Vec<Finding>,
     /// Why no parent accepts the route.
     pub refusal: Option<Finding>,
@@ -51,7 +51,7 @@ pub(crate) struct RouteProblem {
 
 impl<'a> Builder<'a> {
     pub(super) fn new(meta: &'a Meta, route: &'a Route, mut resolver: Resolver<'a>) -> Self {
-        let (access_controls, fault) = access::access_controls(&meta.key, route, &mut resolver);
+        let (access_controls, error) = access::access_controls(&meta.key, route, &mut resolver);
         // The specification rejects the whole route for a value that an enum does not have.
         let unknown = meta
             .problems
@@ -62,13 +62,13 @@ impl<'a> Builder<'a> {
             route,
             resolver,
             policies: BTreeSet::new(),
-            backend_use: BackendUse::default(),
+            listener_settings: ListenerSettings::default(),
             built: Vec::new(),
             access_controls,
-            access_fault: fault.clone(),
-            problem: RouteProblem {
-                refusal: unknown.cloned().or(fault),
-                ..RouteProblem::default()
+            access_error: error.clone(),
+            problem: RouteErrors {
+                refusal: unknown.cloned().or(error),
+                ..RouteErrors::default()
             },
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Builder<'a> {
         self.problem.refusal.get_or_insert(finding);
     }
 
-    pub(super) fn leave_unresolved(&mut self, finding: Finding) {
+    pub(super) fn report_unresolved(&mut self, finding: Finding) {
         self.problem
             .unresolved
             .get_or_insert_with(|| finding.clone());
@@ -86,11 +86,11 @@ impl<'a> Builder<'a> {
 
     /// Records an error that affects some of the route's listeners. The other listeners still serve
     /// the route.
-    pub(super) fn drop_partly(&mut self, finding: Finding) {
+    pub(super) fn drop_partially(&mut self, finding: Finding) {
         self.problem.dropped.get_or_insert(finding);
     }
 
-    pub(super) fn finish(mut self) -> (Resolver<'a>, RouteProblem) {
+    pub(super) fn finish(mut self) -> (Resolver<'a>, RouteErrors) {
         let findings: BTreeSet<_> = self.resolver.diagnostics.findings.drain(..).collect();
         self.problem.findings = findings.into_iter().collect();
         (self.resolver, self.problem)

@@ -123,6 +123,6 @@ impl Builder<'_> {
                 || self.resolver.is_granted(policy, key))
             && self
                 .resolver
-                .admits(&target.namespaces, policy, &key.namespace)
+                .allows_namespace(&target.namespaces, policy, &key.namespace)
     }
 }

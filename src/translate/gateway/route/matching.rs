@@ -8,14 +8,14 @@ use http::{HeaderName, HeaderValue};
 use crate::api::gateway::{Match, PathMatcher, UNSUPPORTED_VALUE, ValueMatcher};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
-use crate::translate::core::paths::{literal, literal_start, regex_fault, regex_match};
-use crate::translate::core::re2::respell;
+use crate::translate::core::paths::{literal, literal_start, regex_error, regex_match};
+use crate::translate::core::re2::to_regex_syntax;
 use crate::translate::gateway::resolver::{as_error, invalid_value, unsupported};
 
 /// Fields are in order of precedence; the least rank wins, and then the oldest route.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
-    tier: Tier,
+    tier: PathKind,
     length: Reverse<u16>,
     lacks_method: bool,
     headers: Reverse<u8>,
@@ -25,7 +25,7 @@ pub(crate) struct Rank {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Tier {
+enum PathKind {
     Exact,
     Regex,
     Prefix,
@@ -39,7 +39,7 @@ pub(super) struct Matcher {
 
 struct Reader<'a> {
     max_regex_size: usize,
-    faults: &'a mut Vec<Finding>,
+    errors: &'a mut Vec<Finding>,
 }
 
 /// After an error, the result matches at least the intended requests. It is `None` if no request
@@ -47,12 +47,12 @@ struct Reader<'a> {
 pub(super) fn read(
     spec: &Match,
     max_regex_size: usize,
-    faults: &mut Vec<Finding>,
+    errors: &mut Vec<Finding>,
 ) -> Option<Matcher> {
-    let sound = faults.len();
+    let known = errors.len();
     let mut reader = Reader {
         max_regex_size,
-        faults,
+        errors,
     };
     let (path, tier, length) = reader.path(&spec.path)?;
     let (headers, queries) = (
@@ -77,7 +77,7 @@ pub(super) fn read(
         lacks_method: spec.method.is_none(),
         headers: count(&headers),
         queries: count(&queries),
-        is_placeholder: faults.len() > sound,
+        is_placeholder: errors.len() > known,
     };
     Some(Matcher {
         path,
@@ -102,11 +102,11 @@ fn first_of_each_name(
 
 impl Reader<'_> {
     /// Also returns the length by which the match is ranked.
-    fn path(&mut self, test: &PathMatcher) -> Option<(PathMatch, Tier, usize)> {
+    fn path(&mut self, test: &PathMatcher) -> Option<(PathMatch, PathKind, usize)> {
         let (service, method, is_regex) = match test {
-            PathMatcher::Any => return self.literal("/", Tier::Prefix),
-            PathMatcher::Exact(path) => return self.literal(path, Tier::Exact),
-            PathMatcher::Prefix(path) => return self.literal(path, Tier::Prefix),
+            PathMatcher::Any => return self.literal("/", PathKind::Prefix),
+            PathMatcher::Exact(path) => return self.literal(path, PathKind::Exact),
+            PathMatcher::Prefix(path) => return self.literal(path, PathKind::Prefix),
             PathMatcher::Regex(pattern) => return self.regex(pattern, &[]),
             PathMatcher::Grpc {
                 service,
@@ -115,27 +115,27 @@ impl Reader<'_> {
             } => (service.as_deref(), method.as_deref(), *is_regex),
         };
         match (service.map(|name| name.trim_start_matches('.')), method) {
-            (None, None) => self.literal("/", Tier::Prefix),
+            (None, None) => self.literal("/", PathKind::Prefix),
             _ if is_regex => {
                 let parts = [service, method].map(|part| part.map_or("[^/]+", without_anchors));
                 self.regex(&format!("/(?:{})/(?:{})", parts[0], parts[1]), &parts)
             }
             (Some(service), Some(method)) => {
-                self.literal(&format!("/{service}/{method}"), Tier::Exact)
+                self.literal(&format!("/{service}/{method}"), PathKind::Exact)
             }
-            (Some(service), None) => self.literal(&format!("/{service}/"), Tier::Prefix),
+            (Some(service), None) => self.literal(&format!("/{service}/"), PathKind::Prefix),
             (None, Some(method)) => {
                 // This ranks after any match on a service, and before an empty match.
                 let (path, ..) = self.regex(&format!("/[^/]+/{}", regex::escape(method)), &[])?;
-                Some((path, Tier::Prefix, 2))
+                Some((path, PathKind::Prefix, 2))
             }
         }
     }
 
-    fn literal(&mut self, text: &str, tier: Tier) -> Option<(PathMatch, Tier, usize)> {
-        let path = literal(text, tier == Tier::Exact).or_else(|finding| {
-            self.faults.push(as_error(finding, UNSUPPORTED_VALUE));
-            literal(&format!("/{text}"), tier == Tier::Exact)
+    fn literal(&mut self, text: &str, tier: PathKind) -> Option<(PathMatch, PathKind, usize)> {
+        let path = literal(text, tier == PathKind::Exact).or_else(|finding| {
+            self.errors.push(as_error(finding, UNSUPPORTED_VALUE));
+            literal(&format!("/{text}"), tier == PathKind::Exact)
         });
         let path = path.ok()?;
         let length = path.text().len();
@@ -143,30 +143,34 @@ impl Reader<'_> {
     }
 
     /// The regex must match the whole path. Each of `parts` must be a valid regex by itself.
-    fn regex(&mut self, pattern: &str, parts: &[&str]) -> Option<(PathMatch, Tier, usize)> {
+    fn regex(&mut self, pattern: &str, parts: &[&str]) -> Option<(PathMatch, PathKind, usize)> {
         if parts
             .iter()
             .chain([&pattern])
             .all(|part| self.pattern(part).is_some())
         {
-            let whole = format!("(?:{})$", respell(pattern));
-            return Some((regex_match(&whole), Tier::Regex, pattern.len()));
+            let whole = format!("(?:{})$", to_regex_syntax(pattern));
+            return Some((regex_match(&whole), PathKind::Regex, pattern.len()));
         }
         // RE2 cannot look around, but we can tell which requests such a rule was meant for.
-        if Search::at_start(&respell(pattern), self.max_regex_size).is_ok() {
-            return Some((regex_match(&respell(pattern)), Tier::Regex, pattern.len()));
+        if Search::at_start(&to_regex_syntax(pattern), self.max_regex_size).is_ok() {
+            return Some((
+                regex_match(&to_regex_syntax(pattern)),
+                PathKind::Regex,
+                pattern.len(),
+            ));
         }
         let start = literal_start(pattern);
         let start = literal(&start, true).ok()?.name().clone();
         let length = start.len();
-        Some((PathMatch::StartsWith(start), Tier::Prefix, length))
+        Some((PathMatch::StartsWith(start), PathKind::Prefix, length))
     }
 
     fn pattern(&mut self, text: &str) -> Option<Pattern> {
-        let pattern = Pattern::whole(&respell(text), self.max_regex_size);
+        let pattern = Pattern::whole(&to_regex_syntax(text), self.max_regex_size);
         if let Err(error) = &pattern {
-            let finding = regex_fault(text, error, "use RE2 syntax");
-            self.faults.push(as_error(finding, UNSUPPORTED_VALUE));
+            let finding = regex_error(text, error, "use RE2 syntax");
+            self.errors.push(as_error(finding, UNSUPPORTED_VALUE));
         }
         pattern.ok()
     }
@@ -177,7 +181,7 @@ impl Reader<'_> {
             Ok(name) => Some(Condition::Header(name, self.value(test))),
             Err(_) => {
                 let finding = invalid_value(&test.name, "is not a header's name", "correct it");
-                self.faults.push(finding);
+                self.errors.push(finding);
                 None
             }
         }
@@ -193,7 +197,7 @@ impl Reader<'_> {
             return ValueMatch::Exact(value);
         }
         let message = format!("no request can have the value {}", Quoted(&test.value));
-        self.faults
+        self.errors
             .push(unsupported(message, "remove its control characters"));
         ValueMatch::Present
     }

@@ -17,14 +17,14 @@ use jiff::Timestamp;
 
 use super::attach::{self, Attachment, PARENT_KINDS};
 use super::layout::Layout;
-use super::listener::Site;
+use super::listener::HostKey;
 use super::resolver::{Context, MALFORMED, Resolver, as_error, unsupported};
 use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{HostPattern, Name, Rule, ServicePort, TlsMode};
 use crate::translate::core::host_name::read_host;
-pub(super) use builder::RouteProblem;
-use builder::{BackendUse, Builder, Ranked};
+pub(super) use builder::RouteErrors;
+use builder::{Builder, ListenerSettings, RankedRule};
 
 /// Plans are equal by key alone, and ordered oldest first, then by namespace, name and kind.
 pub(super) struct Plan {
@@ -33,11 +33,11 @@ pub(super) struct Plan {
     /// The parents that this install serves.
     pub parents: Box<[Parent]>,
     /// Sorted by site.
-    pub claims: Box<[Claim]>,
+    pub claims: Box<[HostRules]>,
     pub uses: Box<[ObjectKey]>,
     /// Each policy that applies to a backend, paired with each Gateway.
     pub policies: Box<[(ObjectKey, ObjectKey)]>,
-    pub problem: Option<Box<RouteProblem>>,
+    pub problem: Option<Box<RouteErrors>>,
     pub is_pending: bool,
 }
 
@@ -49,11 +49,11 @@ pub(super) struct Parent {
 }
 
 #[derive(Clone)]
-pub(super) struct Claim {
-    pub site: Site,
+pub(super) struct HostRules {
+    pub host_key: HostKey,
     /// How many steps wider the route's own hostname is. This outranks all else.
     pub distance: u8,
-    pub rules: Arc<[Ranked]>,
+    pub rules: Arc<[RankedRule]>,
 }
 
 pub(super) fn plan(
@@ -88,10 +88,10 @@ pub(super) fn plan(
         let attached = attach::attach(&meta.key, &hostnames, &parent, reference, layout, resolver);
         for attachment in attached.iter().flatten() {
             let listener = Some(&attachment.attach_point.name);
-            let fault = builder.foreign_of_listener([&parent, gateway], listener, &locate);
-            claims.extend(claim(attachment, layout, fault.is_some(), &mut builder));
-            has_open_listener |= fault.is_none();
-            foreign = foreign.or(fault);
+            let error = builder.foreign_of_listener([&parent, gateway], listener, &locate);
+            claims.extend(claim(attachment, layout, error.is_some(), &mut builder));
+            has_open_listener |= error.is_none();
+            foreign = foreign.or(error);
             gateways.insert(gateway);
         }
         let names = |all: Vec<Attachment<'_>>| {
@@ -108,8 +108,8 @@ pub(super) fn plan(
         builder.check();
     }
     match foreign {
-        Some(fault) if has_open_listener => builder.drop_partly(fault),
-        Some(fault) => builder.refuse(fault),
+        Some(error) if has_open_listener => builder.drop_partially(error),
+        Some(error) => builder.refuse(error),
         None => {}
     }
     if route.parents.is_empty() && is_reported {
@@ -117,8 +117,8 @@ pub(super) fn plan(
         let finding = Finding::error("NoMatchingParent", message).fix("name a Gateway");
         builder.resolver.report(finding.at("spec.parentRefs", 0));
     }
-    claims.sort_by(|a, b| (&a.site, a.distance).cmp(&(&b.site, b.distance)));
-    claims.dedup_by(|a, b| a.site == b.site);
+    claims.sort_by(|a, b| (&a.host_key, a.distance).cmp(&(&b.host_key, b.distance)));
+    claims.dedup_by(|a, b| a.host_key == b.host_key);
     let mut policies = Vec::new();
     for policy in &builder.policies {
         policies.extend(gateways.iter().map(|&one| (policy.clone(), one.clone())));
@@ -133,13 +133,13 @@ pub(super) fn plan(
         }) {
             Some(previous) => claims
                 .iter()
-                .map(|new| previous.claim(&new.site).unwrap_or(new).clone())
+                .map(|new| previous.claim(&new.host_key).unwrap_or(new).clone())
                 .collect(),
             None => claims.into(),
         },
         uses: resolver.diagnostics.uses.into_iter().collect(),
         policies: policies.into(),
-        problem: (problem != RouteProblem::default()).then(|| problem.into()),
+        problem: (problem != RouteErrors::default()).then(|| problem.into()),
         is_pending: resolver.is_pending,
         ..Plan::empty(meta)
     }
@@ -184,16 +184,16 @@ fn claim(
     layout: &Layout,
     is_refused: bool,
     builder: &mut Builder<'_>,
-) -> Vec<Claim> {
+) -> Vec<HostRules> {
     let attach_point = attachment.attach_point;
-    let rules = builder.rules(BackendUse {
+    let rules = builder.rules(ListenerSettings {
         client_certificate: layout.client_certificate.clone(),
         passes_identity: attach_point.verifies_clients,
         is_encrypted: attach_point.handling == Some(TlsMode::Passthrough),
         is_refused,
     });
-    let claim = |(host, distance): &(HostPattern, u8)| Claim {
-        site: (attach_point.table.clone(), host.clone()),
+    let claim = |(host, distance): &(HostPattern, u8)| HostRules {
+        host_key: (attach_point.table.clone(), host.clone()),
         distance: *distance,
         rules: rules.clone(),
     };
@@ -216,7 +216,7 @@ impl Plan {
 
     /// Used after planning has panicked. The previous rules keep their matches and refuse requests.
     pub(super) fn refusing(meta: &Meta, previous: Option<&Self>) -> Self {
-        let refuse = |Ranked { rank, rule }: &Ranked| Ranked {
+        let refuse = |RankedRule { rank, rule }: &RankedRule| RankedRule {
             rank: *rank,
             rule: Arc::new(Rule {
                 conditions: rule.conditions.clone(),
@@ -224,13 +224,13 @@ impl Plan {
             }),
         };
         let claims = previous.iter().flat_map(|plan| &plan.claims);
-        let problem = RouteProblem {
+        let problem = RouteErrors {
             findings: vec![Finding::bug()],
-            ..RouteProblem::default()
+            ..RouteErrors::default()
         };
         Self {
             claims: claims
-                .map(|claim| Claim {
+                .map(|claim| HostRules {
                     rules: claim.rules.iter().map(refuse).collect(),
                     ..claim.clone()
                 })
@@ -240,8 +240,10 @@ impl Plan {
         }
     }
 
-    pub(super) fn claim(&self, site: &Site) -> Option<&Claim> {
-        let found = self.claims.binary_search_by(|claim| claim.site.cmp(site));
+    pub(super) fn claim(&self, host_key: &HostKey) -> Option<&HostRules> {
+        let found = self
+            .claims
+            .binary_search_by(|claim| claim.host_key.cmp(host_key));
         found.ok().map(|index| &self.claims[index])
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::builder::{BackendUse, Builder, Ranked};
+use super::builder::{Builder, ListenerSettings, RankedRule};
 use super::matching::{self};
 use super::{filters, settings};
 use crate::api::gateway::{self, Match};
@@ -18,7 +18,7 @@ const REPLACE_EXTERNAL_AUTH: &str = "first name the auth server in the annotatio
 
 /// The result of translating a list of filters.
 #[derive(Default)]
-struct Chain {
+struct FilterChain {
     filters: Vec<Filter>,
     /// If set, this action replaces the backends.
     action: Option<Action>,
@@ -28,42 +28,46 @@ impl Builder<'_> {
     /// Finds the errors of a route that no listener has accepted.
     pub(super) fn check(&mut self) {
         if self.built.is_empty() {
-            self.rules(BackendUse::default());
+            self.rules(ListenerSettings::default());
         }
     }
 
-    pub(super) fn rules(&mut self, backend_use: BackendUse) -> Arc<[Ranked]> {
-        if let Some((_, rules)) = self.built.iter().find(|(other, _)| *other == backend_use) {
+    pub(super) fn rules(&mut self, listener_settings: ListenerSettings) -> Arc<[RankedRule]> {
+        if let Some((_, rules)) = self
+            .built
+            .iter()
+            .find(|(other, _)| *other == listener_settings)
+        {
             return rules.clone();
         }
         // Only now is the route known to be ours.
         if self.built.is_empty() {
-            self.resolver.report_all(self.access_fault.take());
-            if let Some(fault) = self.foreign_of_route() {
-                self.refuse(fault);
+            self.resolver.report_all(self.access_error.take());
+            if let Some(error) = self.foreign_of_route() {
+                self.refuse(error);
             }
         }
-        self.backend_use = backend_use.clone();
-        let (mut rules, mut faults) = (Vec::new(), Vec::new());
+        self.listener_settings = listener_settings.clone();
+        let (mut rules, mut errors) = (Vec::new(), Vec::new());
         for (index, rule) in self.route.rules.iter().enumerate() {
-            let (ranked, fault) = self.rule(index, rule);
+            let (ranked, error) = self.rule(index, rule);
             rules.extend(ranked);
-            faults.extend(fault);
+            errors.extend(error);
         }
-        match faults.first().cloned() {
-            Some(fault) if faults.len() == self.route.rules.len() => self.refuse(fault),
+        match errors.first().cloned() {
+            Some(error) if errors.len() == self.route.rules.len() => self.refuse(error),
             first => self.problem.dropped = first,
         }
-        let rules: Arc<[Ranked]> = rules.into();
-        self.built.push((backend_use, rules.clone()));
+        let rules: Arc<[RankedRule]> = rules.into();
+        self.built.push((listener_settings, rules.clone()));
         rules
     }
 
     /// Returns a rule for each match, and the first error.
-    fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<Ranked>, Option<Finding>) {
+    fn rule(&mut self, index: usize, spec: &gateway::Rule) -> (Vec<RankedRule>, Option<Finding>) {
         let (field, everything) = (format!("spec.rules[{index}]"), [Match::default()]);
         let max_regex_size = self.resolver.context.max_regex_size();
-        let mut faults = Vec::from_iter(self.foreign_of_rule(spec, &field));
+        let mut errors = Vec::from_iter(self.foreign_of_rule(spec, &field));
         let matches = if spec.matches.is_empty() {
             &everything[..]
         } else {
@@ -71,7 +75,7 @@ impl Builder<'_> {
         };
         let matchers: Vec<_> = matches
             .iter()
-            .filter_map(|one| matching::read(one, max_regex_size, &mut faults))
+            .filter_map(|one| matching::read(one, max_regex_size, &mut errors))
             .collect();
         let mut rules = Vec::new();
         for matcher in matchers {
@@ -83,32 +87,32 @@ impl Builder<'_> {
             let served = self.complete(rule.clone(), index, spec, &field);
             rules.push((
                 matcher.rank,
-                served.map_err(|fault| faults.push(fault)).ok(),
+                served.map_err(|error| errors.push(error)).ok(),
                 rule,
             ));
         }
-        let locate = |fault: Finding| {
-            if fault.field.is_empty() {
-                fault.at(&field, spec.line)
+        let locate = |error: Finding| {
+            if error.field.is_empty() {
+                error.at(&field, spec.line)
             } else {
-                fault
+                error
             }
         };
-        let faults: Vec<_> = faults.into_iter().map(locate).collect();
+        let errors: Vec<_> = errors.into_iter().map(locate).collect();
         let misread = spec
             .is_malformed
             .then(|| locate(unsupported("a part of it cannot be read", "")));
-        let fault = faults.first().cloned().or(misread);
-        self.resolver.report_all(faults);
-        let is_served = fault.is_none()
+        let error = errors.first().cloned().or(misread);
+        self.resolver.report_all(errors);
+        let is_served = error.is_none()
             && self.problem.refusal.is_none()
             && self.access_controls.is_some()
-            && !self.backend_use.is_refused;
-        let ranked = rules.into_iter().map(|(rank, served, failing)| Ranked {
+            && !self.listener_settings.is_refused;
+        let ranked = rules.into_iter().map(|(rank, served, failing)| RankedRule {
             rank,
             rule: served.filter(|_| is_served).unwrap_or(failing).into(),
         });
-        (ranked.collect(), fault)
+        (ranked.collect(), error)
     }
 
     fn complete(
@@ -119,7 +123,7 @@ impl Builder<'_> {
         field: &str,
     ) -> Result<Rule, Finding> {
         let chain = self.chain(&spec.filters, &rule.path, field, spec.line)?;
-        if self.backend_use.passes_identity {
+        if self.listener_settings.passes_identity {
             rule.filters.push(Filter::pass_client_identity());
         }
         let access_controls = self.access_controls.clone().unwrap_or_default();
@@ -139,10 +143,10 @@ impl Builder<'_> {
         for (number, backend) in spec.backends.iter().enumerate() {
             let field = format!("{field}.backendRefs[{number}]");
             let mut own = self.chain(&backend.filters, &rule.path, &field, backend.target.line)?;
-            if let Some(reached) = self.reach(&backend.target, &field) {
+            if let Some(resolved) = self.resolve_backend(&backend.target, &field) {
                 own.filters
-                    .extend(reached.is_external.then_some(Filter::DetectLoops));
-                own.action.get_or_insert(Action::Forward(reached.backend));
+                    .extend(resolved.is_external.then_some(Filter::DetectLoops));
+                own.action.get_or_insert(Action::Forward(resolved.backend));
             }
             shares.push(WeightedBackend {
                 weight: backend.weight,
@@ -174,20 +178,20 @@ impl Builder<'_> {
         path: &PathMatch,
         field: &str,
         line: u32,
-    ) -> Result<Chain, Finding> {
-        let mut chain = Chain::default();
+    ) -> Result<FilterChain, Finding> {
+        let mut chain = FilterChain::default();
         for (index, spec) in specs.iter().enumerate() {
             let field = format!("{field}.filters[{index}]");
             self.add(spec, path, &field, &mut chain)
-                .map_err(|fault| fault.at(field, line))?;
+                .map_err(|error| error.at(field, line))?;
         }
         let has = |is_one: fn(&gateway::Filter) -> bool| specs.iter().any(is_one);
         if has(|one| matches!(one, gateway::Filter::Redirect(_)))
             && has(|one| matches!(one, gateway::Filter::Rewrite { .. }))
         {
-            let fault = Finding::error("IncompatibleFilters", "both redirects and rewrites")
+            let error = Finding::error("IncompatibleFilters", "both redirects and rewrites")
                 .fix("remove one");
-            return Err(fault.at(format!("{field}.filters"), line));
+            return Err(error.at(format!("{field}.filters"), line));
         }
         Ok(chain)
     }
@@ -197,7 +201,7 @@ impl Builder<'_> {
         spec: &gateway::Filter,
         path: &PathMatch,
         field: &str,
-        chain: &mut Chain,
+        chain: &mut FilterChain,
     ) -> Result<(), Finding> {
         use gateway::Filter::*;
         let all = &mut chain.filters;
@@ -231,11 +235,12 @@ impl Builder<'_> {
             }
             // A mirror with no usable backend is left out, and the rule is still served.
             Mirror { target, fraction } => {
-                let reached = self.reach(target, &format!("{field}.requestMirror.backendRef"));
-                if let Some(reached) = reached.filter(|_| fraction.0 > 0) {
-                    all.extend(reached.is_external.then_some(Filter::DetectLoops));
+                let resolved =
+                    self.resolve_backend(target, &format!("{field}.requestMirror.backendRef"));
+                if let Some(resolved) = resolved.filter(|_| fraction.0 > 0) {
+                    all.extend(resolved.is_external.then_some(Filter::DetectLoops));
                     all.push(Filter::Mirror(Arc::new(self::Mirror {
-                        backend: reached.backend,
+                        backend: resolved.backend,
                         fraction: *fraction,
                         url: None,
                         copies_body: true,
@@ -246,7 +251,7 @@ impl Builder<'_> {
                 let kind = Quoted(reference.kind_name());
                 let message = format!("the kind {kind} is not supported as a filter");
                 let finding = Finding::error("InvalidKind", message).fix(REPLACE_FILTER);
-                self.leave_unresolved(finding.at(field, reference.line));
+                self.report_unresolved(finding.at(field, reference.line));
                 chain.action = Some(self.failure());
             }
             ExternalAuth => {

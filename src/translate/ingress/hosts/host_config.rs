@@ -16,7 +16,7 @@ pub(crate) struct HostConfig {
     pub has_tls: bool,
     pub proxy_ssl: Option<Arc<ProxySsl>>,
     /// Every path of the host is to be read as a regex.
-    pub spreads_regexes: bool,
+    pub forces_regexes: bool,
     /// The route for requests that match no rule. The oldest object's route is used.
     pub root: Option<Route>,
     /// The object's routes only take a share of other objects' traffic.
@@ -43,7 +43,7 @@ pub(crate) struct HostSetting {
     /// Whether ACME challenges bypass the setting. Otherwise no certificate could be issued for the
     /// host.
     pub exempts_acme: bool,
-    pub place: (String, u32),
+    pub location: (String, u32),
 }
 
 impl HostSetting {
@@ -58,7 +58,7 @@ impl HostSetting {
 pub(crate) struct Canary {
     /// The primary's weight, then the canary's.
     pub weights: [u32; 2],
-    pub steering: Vec<Filter>,
+    pub selectors: Vec<Filter>,
     /// Whether the primary's cookie helps to choose between the primary and the canary.
     pub is_sticky: bool,
     pub label: Name,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::owners::Owners;
-use super::plan::{DefaultBackend, DefaultBackendScope, Plan, Route, Side, Site};
+use super::plan::{DefaultBackend, DefaultBackendScope, HostKey, Plan, Route, Visibility};
 use crate::api::{Finding, ObjectKey, Quoted};
 use crate::model::{
     Action, Change, Filter, Host, HostPattern, PathMatch, Rule, TableName, WildcardDepth,
@@ -17,17 +17,17 @@ pub(crate) const CONFLICT: &str = "Conflict";
 
 /// A part of the model that objects compete for. A certificate comes before its host's rules.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scope {
+pub(super) enum MergeScope {
     Certificate(HostPattern),
-    Host(Site),
+    Host(HostKey),
     Fallback,
 }
 
-impl std::fmt::Display for Scope {
+impl std::fmt::Display for MergeScope {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Certificate(host) => write!(f, "the certificates of {host}"),
-            Self::Host(site) => write!(f, "the rules of {}", site.host),
+            Self::Host(host_key) => write!(f, "the rules of {}", host_key.host),
             Self::Fallback => f.write_str("the default backends"),
         }
     }
@@ -35,67 +35,85 @@ impl std::fmt::Display for Scope {
 
 pub(crate) type Conflicts = Vec<(ObjectKey, Finding)>;
 
-pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = Scope> {
-    let hosts = plan.hosts.iter().map(|(site, _)| Scope::Host(site.clone()));
+pub(super) fn scopes(plan: &Plan) -> impl Iterator<Item = MergeScope> {
+    let hosts = plan
+        .hosts
+        .iter()
+        .map(|(host_key, _)| MergeScope::Host(host_key.clone()));
     let certificates = plan.certificates.iter();
     let default = plan
         .default_backend
         .iter()
-        .filter(|one| one.may_leave_its_hosts);
+        .filter(|one| one.may_serve_other_hosts);
     hosts
-        .chain(certificates.map(|claim| Scope::Certificate(claim.host.clone())))
-        .chain(default.map(|_| Scope::Fallback))
+        .chain(certificates.map(|claim| MergeScope::Certificate(claim.host.clone())))
+        .chain(default.map(|_| MergeScope::Fallback))
 }
 
 /// `plans` are oldest first. Returns no change if the current configuration should stay for now.
 pub(super) fn merge(
-    scope: &Scope,
+    scope: &MergeScope,
     plans: &[&Plan],
     owners: &Owners,
     now: Timestamp,
 ) -> (Option<Change>, Conflicts) {
     let mut conflicts = Vec::new();
     let change = match scope {
-        Scope::Certificate(pattern) => certificate(pattern, plans, owners, now, &mut conflicts),
-        Scope::Host(site) => {
-            let host = host(site, plans, owners, &mut conflicts);
-            Some(Change::Host(site.side.table(), site.host.clone(), host))
+        MergeScope::Certificate(pattern) => {
+            certificate(pattern, plans, owners, now, &mut conflicts)
         }
-        Scope::Fallback => Some(fallback(plans, &mut conflicts)),
+        MergeScope::Host(host_key) => {
+            let host = host(host_key, plans, owners, &mut conflicts);
+            Some(Change::Host(
+                host_key.visibility.table(),
+                host_key.host.clone(),
+                host,
+            ))
+        }
+        MergeScope::Fallback => Some(fallback(plans, &mut conflicts)),
     };
     (change, conflicts)
 }
 
 /// Used after merging has panicked. All the plans are blamed, because the cause is unknown.
-pub(super) fn refuse(scope: &Scope, plans: &[&Plan]) -> (Option<Change>, Conflicts) {
+pub(super) fn refuse(scope: &MergeScope, plans: &[&Plan]) -> (Option<Change>, Conflicts) {
     let rule = plans
         .first()
         .map(|plan| Rule::refusing(plan.key.origin(), PathMatch::Prefix("/".into())));
     let change = match scope {
-        Scope::Certificate(_) => None,
-        Scope::Host(site) => {
+        MergeScope::Certificate(_) => None,
+        MergeScope::Host(host_key) => {
             let host = rule.map(|rule| host_with(vec![rule.into()]));
-            Some(Change::Host(site.side.table(), site.host.clone(), host))
+            Some(Change::Host(
+                host_key.visibility.table(),
+                host_key.host.clone(),
+                host,
+            ))
         }
-        Scope::Fallback => Some(Change::Fallback(TableName::public(), rule)),
+        MergeScope::Fallback => Some(Change::Fallback(TableName::public(), rule)),
     };
     let conflicts = plans.iter().map(|plan| (plan.key.clone(), Finding::bug()));
     (change, conflicts.collect())
 }
 
-fn host(site: &Site, plans: &[&Plan], owners: &Owners, conflicts: &mut Conflicts) -> Option<Host> {
-    let is_public = site.side == Side::Public;
+fn host(
+    host_key: &HostKey,
+    plans: &[&Plan],
+    owners: &Owners,
+    conflicts: &mut Conflicts,
+) -> Option<Host> {
+    let is_public = host_key.visibility == Visibility::Public;
     let mut host = match plans {
         // A host that has only a certificate is served by the wildcards and default backends that it allows.
-        [] if is_public && owners.has_certificate_claim(&site.host) => Host {
+        [] if is_public && owners.has_certificate_claim(&host_key.host) => Host {
             falls_through: true,
             ..host_with(Vec::new())
         },
         [] => return None,
-        _ => host_with(rules(site, plans, conflicts)),
+        _ => host_with(rules(host_key, plans, conflicts)),
     };
     if is_public {
-        host.fallback_namespaces = owners.fallback_namespaces(&site.host);
+        host.fallback_namespaces = owners.fallback_namespaces(&host_key.host);
     }
     Some(host)
 }
@@ -104,33 +122,43 @@ fn host_with(rules: Vec<Arc<Rule>>) -> Host {
     virtual_host(rules, WildcardDepth::OneLabel)
 }
 
-fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
+fn rules(host_key: &HostKey, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
     let oldest = plans[0];
     let may_share = |plan: &&Plan| *plan == oldest || !(plan.is_exclusive || oldest.is_exclusive);
-    let (sharers, shut_out): (Vec<_>, Vec<_>) = plans.iter().copied().partition(may_share);
-    for plan in shut_out {
-        let finding = lost(&format!("host {}", site.host), plan, &oldest.key, false);
-        conflicts.push((plan.key.clone(), finding.with_conflict(&site.host, None)));
+    let (sharers, excluded): (Vec<_>, Vec<_>) = plans.iter().copied().partition(may_share);
+    for plan in excluded {
+        let finding = lost(&format!("host {}", host_key.host), plan, &oldest.key, false);
+        conflicts.push((
+            plan.key.clone(),
+            finding.with_conflict(&host_key.host, None),
+        ));
     }
     match oldest.is_exclusive {
-        true => Vec::from_iter(oldest.routes(site).iter().map(|route| route.rule.clone())),
-        false => ranked_rules(site, &sharers, conflicts),
+        true => Vec::from_iter(
+            oldest
+                .routes(host_key)
+                .iter()
+                .map(|route| route.rule.clone()),
+        ),
+        false => ranked_rules(host_key, &sharers, conflicts),
     }
 }
 
-fn ranked_rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
-    let mut configured = plans.iter().filter(|plan| plan.host_config(site).is_some());
+fn ranked_rules(host_key: &HostKey, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
+    let mut configured = plans
+        .iter()
+        .filter(|plan| plan.host_config(host_key).is_some());
     if let Some(merge) = configured.find_map(|plan| plan.extras.as_ref()?.merge_host) {
-        return merge(site, plans, conflicts);
+        return merge(host_key, plans, conflicts);
     }
     let routes = plans
         .iter()
-        .flat_map(|&plan| plan.routes(site).iter().map(move |route| (plan, route)));
-    let ranked = rank(&site.host, routes.collect(), conflicts);
+        .flat_map(|&plan| plan.routes(host_key).iter().map(move |route| (plan, route)));
+    let ranked = rank(&host_key.host, routes.collect(), conflicts);
     let mut rules: Vec<_> = ranked.iter().map(|(_, route)| route.rule.clone()).collect();
     let root = PathMatch::Prefix("/".into());
     if rules.iter().all(|rule| rule.path != root) {
-        rules.extend(own_default_backend(&site.host, plans, conflicts).map(|(_, rule)| rule));
+        rules.extend(own_default_backend(&host_key.host, plans, conflicts).map(|(_, rule)| rule));
     }
     rules
 }
@@ -161,7 +189,7 @@ pub(crate) fn rank<'p, 'r>(
                 finding.fix =
                     format!("give {winner} the same access control, or take the path out of it");
             }
-            conflicts.push((plan.key.clone(), route.place.locate(finding)));
+            conflicts.push((plan.key.clone(), route.location.locate(finding)));
             false
         }
     });
@@ -175,12 +203,12 @@ pub(crate) fn own_default_backend<'p>(
 ) -> Option<(&'p Plan, Arc<Rule>)> {
     let default_backends = |plans| {
         default_backends(plans)
-            .filter(|(_, default)| default.reach != DefaultBackendScope::Controller)
+            .filter(|(_, default)| default.scope != DefaultBackendScope::Controller)
     };
     let (winner, chosen) =
-        default_backends(plans).min_by_key(|(_, d)| d.reach == DefaultBackendScope::LastResort)?;
+        default_backends(plans).min_by_key(|(_, d)| d.scope == DefaultBackendScope::LastResort)?;
     for (plan, default) in default_backends(plans) {
-        if default.reach != DefaultBackendScope::LastResort
+        if default.scope != DefaultBackendScope::LastResort
             && !same_effect(&default.rule, &chosen.rule)
         {
             let message = format!(
@@ -196,10 +224,10 @@ pub(crate) fn own_default_backend<'p>(
 }
 
 fn fallback(plans: &[&Plan], conflicts: &mut Conflicts) -> Change {
-    let best = default_backends(plans).min_by_key(|(_, default)| default.reach);
+    let best = default_backends(plans).min_by_key(|(_, default)| default.scope);
     if let Some((winner, chosen)) = best {
         for (plan, default) in default_backends(plans) {
-            if default.reach == DefaultBackendScope::Everywhere && plan != winner {
+            if default.scope == DefaultBackendScope::Everywhere && plan != winner {
                 let is_harmless = same_effect(&default.rule, &chosen.rule);
                 let finding = lost("the default backend", plan, &winner.key, is_harmless);
                 conflicts.push((plan.key.clone(), default.locate(finding)));
@@ -221,25 +249,26 @@ fn certificate(
         .iter()
         .flat_map(|plan| plan.claims(host).iter().map(move |claim| (plan, claim)))
         .filter(|(plan, claim)| {
-            (claim.in_place_of.as_ref()).is_none_or(|wildcard| owners.is_left_out(plan, wildcard))
+            (claim.replaces_wildcard.as_ref())
+                .is_none_or(|wildcard| owners.is_excluded(plan, wildcard))
         });
     let change = |new| Change::Certificate(TableName::public(), host.clone(), new);
     let is_unclaimed = claims.clone().next().is_none();
     let usable = claims.filter_map(|(plan, claim)| Some((plan, claim, claim.pair.as_ref()?)));
     let Some((winner, _, chosen)) = usable
         .clone()
-        .min_by_key(|(_, claim, pair)| (!pair.is_valid_at(now), claim.in_place_of.is_some()))
+        .min_by_key(|(_, claim, pair)| (!pair.is_valid_at(now), claim.replaces_wildcard.is_some()))
     else {
         // While a newly named Secret is fetched, the host keeps the certificate that it has.
         return is_unclaimed.then(|| change(None));
     };
     for (plan, claim, _) in usable.filter(|(_, claim, pair)| {
-        claim.in_place_of.is_none() && pair.certificate != chosen.certificate
+        claim.replaces_wildcard.is_none() && pair.certificate != chosen.certificate
     }) {
         let message = format!("is not used for {host}: a certificate of {} is", winner.key);
         let finding = Finding::warning("CertificateConflict", message)
             .fix("keep one certificate for each host");
-        conflicts.push((plan.key.clone(), claim.place.locate(finding)));
+        conflicts.push((plan.key.clone(), claim.location.locate(finding)));
     }
     let mut certificate = chosen.certificate.clone();
     if owners.is_enforced && matches!(host, HostPattern::Wildcard(_)) {

@@ -1,12 +1,12 @@
 //! The host merge for every API except Gateway API. Each object becomes a [`Plan`], and the plans
 //! that share a host are merged. Plans that the host's owner does not admit are left out.
 
-mod consent;
-mod disputes;
 mod host_config;
 mod merge;
+mod owner_conflicts;
 mod owners;
 mod plan;
+mod sharing;
 
 mod vacancies;
 
@@ -15,24 +15,24 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub(crate) use consent::{SHARE_HOST_WITH, read_consent};
-pub use disputes::HOST_NOT_OWNED;
 pub(crate) use host_config::{Canary, HostConfig, HostSetting, MergeOptions, ProxySsl};
 pub(crate) use merge::{CONFLICT, Conflicts, own_default_backend, rank};
+pub use owner_conflicts::HOST_NOT_OWNED;
 pub(crate) use plan::{
-    Claim, DefaultBackend, DefaultBackendScope, Extras, FieldLocation, FieldPath, Plan, Rank,
-    Route, Side, Site,
+    CertificateClaim, DefaultBackend, DefaultBackendScope, Extras, FieldLocation, FieldPath,
+    HostKey, Plan, Rank, Route, Visibility,
 };
+pub(crate) use sharing::{SHARE_HOST_WITH, read_shared_namespaces};
 
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::catch_panic::catch_panic;
 use crate::model::{Change, HostPattern, PathMatch, TableName};
-use crate::translate::Serving;
+use crate::translate::RoutingOptions;
 use crate::translate::core::dependencies::Dependencies;
 use crate::translate::core::index::Index;
 use crate::translate::core::inputs::Cache;
 use crate::translate::core::services::Signal;
-use merge::Scope;
+use merge::MergeScope;
 use owners::Owners;
 
 #[derive(Default)]
@@ -40,13 +40,13 @@ pub(crate) struct Hosts {
     plans: BTreeMap<ObjectKey, Arc<Plan>>,
     pub(crate) owners: Owners,
     dependencies: Dependencies<Arc<Plan>>,
-    followers: Index<Signal, Arc<Plan>>,
+    subscribers: Index<Signal, Arc<Plan>>,
     /// Each scope's plans, oldest first.
-    claimants: Index<Scope, Arc<Plan>>,
-    conflicts_in_scope: BTreeMap<Scope, Vec<(ObjectKey, Finding)>>,
+    claimants: Index<MergeScope, Arc<Plan>>,
+    conflicts_in_scope: BTreeMap<MergeScope, Vec<(ObjectKey, Finding)>>,
     /// Two scopes can give an object the same finding, and it lasts while either does.
-    conflicts_of_object: Index<ObjectKey, (Finding, Scope)>,
-    to_merge: BTreeSet<Scope>,
+    conflicts_of_object: Index<ObjectKey, (Finding, MergeScope)>,
+    to_merge: BTreeSet<MergeScope>,
     /// Pending changes to the listeners that plans define.
     listener_changes: Vec<Change>,
     /// The hosts that have SNI settings.
@@ -54,9 +54,9 @@ pub(crate) struct Hosts {
 }
 
 impl Hosts {
-    pub(crate) fn new(serving: &Serving) -> Self {
+    pub(crate) fn new(routing: &RoutingOptions) -> Self {
         Self {
-            owners: Owners::new(serving),
+            owners: Owners::new(routing),
             ..Self::default()
         }
     }
@@ -66,18 +66,18 @@ impl Hosts {
     }
 
     /// Returns an older object that has the whole host, or its `/`.
-    pub(crate) fn older_owner(&self, site: &Site, meta: &Meta) -> Option<&ObjectKey> {
+    pub(crate) fn older_owner(&self, host_key: &HostKey, meta: &Meta) -> Option<&ObjectKey> {
         let (ours, root) = (Plan::empty(meta), PathMatch::Prefix("/".into()));
         let has_root = |plan: &Plan| {
-            plan.routes(site)
+            plan.routes(host_key)
                 .iter()
                 .any(|route| route.rule.path == root && !route.rank.is_placeholder)
         };
         let mut older = self
             .claimants
-            .get(&Scope::Host(site.clone()))
+            .get(&MergeScope::Host(host_key.clone()))
             .take_while(|plan| ***plan < ours)
-            .filter(|plan| !self.owners.is_left_out(plan, &site.host));
+            .filter(|plan| !self.owners.is_excluded(plan, &host_key.host));
         older
             .find(|plan| plan.is_exclusive || has_root(plan))
             .map(|plan| &plan.key)
@@ -89,7 +89,7 @@ impl Hosts {
             return Vec::new();
         };
         (plan.hosts.iter())
-            .flat_map(|(site, _)| self.followers.get(&Signal::Claims(site.host.clone())))
+            .flat_map(|(host_key, _)| self.subscribers.get(&Signal::Claims(host_key.host.clone())))
             .filter(|other| *other > plan)
             .map(|other| other.key.clone())
             .collect()
@@ -102,8 +102,10 @@ impl Hosts {
         signals: &'a BTreeSet<Signal>,
     ) -> impl Iterator<Item = ObjectKey> {
         let users = changed.iter().flat_map(|key| self.dependencies.users(key));
-        let followers = signals.iter().flat_map(|signal| self.followers.get(signal));
-        users.chain(followers).map(|plan| plan.key.clone())
+        let subscribers = signals
+            .iter()
+            .flat_map(|signal| self.subscribers.get(signal));
+        users.chain(subscribers).map(|plan| plan.key.clone())
     }
 
     pub(crate) fn set(&mut self, key: &ObjectKey, plan: Option<Plan>, cache: &mut Cache) {
@@ -117,8 +119,8 @@ impl Hosts {
                 self.to_merge.insert(scope);
             }
             self.dependencies.remove(&plan, &plan.uses, secrets);
-            for signal in &plan.follows {
-                self.followers.remove(signal.clone(), plan.clone());
+            for signal in &plan.subscriptions {
+                self.subscribers.remove(signal.clone(), plan.clone());
             }
             plan.ports().for_each(|port| services.release(port));
         }
@@ -129,8 +131,8 @@ impl Hosts {
                 self.to_merge.insert(scope);
             }
             self.dependencies.add(&plan, &plan.uses, secrets);
-            for signal in &plan.follows {
-                self.followers.insert(signal.clone(), plan.clone());
+            for signal in &plan.subscriptions {
+                self.subscribers.insert(signal.clone(), plan.clone());
             }
             plan.ports().for_each(|port| services.hold(port));
 
@@ -140,47 +142,52 @@ impl Hosts {
 
     /// Decides who owns the hosts of whatever was `set`. `affected` gains the objects whose findings
     /// may have changed. Returns the objects that wait for one of those hosts, to be planned again.
-    pub(crate) fn settle_owners(
+    pub(crate) fn resolve_owners(
         &mut self,
         now: Timestamp,
         affected: &mut BTreeSet<ObjectKey>,
     ) -> BTreeSet<ObjectKey> {
-        let settled = self.owners.settle(now, affected);
+        let resolved = self.owners.resolve(now, affected);
         // Aliases and certificates for other hosts can depend on the host that an object is left out of.
-        let moved = settled.moved.iter().filter_map(|key| self.plans.get(key));
+        let moved = resolved.moved.iter().filter_map(|key| self.plans.get(key));
         self.to_merge
             .extend(moved.flat_map(|plan| merge::scopes(plan)));
         let mut waiting = BTreeSet::new();
-        for host in settled.hosts {
-            let followers = self.followers.get(&Signal::Claims(host.clone()));
-            waiting.extend(followers.map(|plan| plan.key.clone()));
-            self.to_merge.insert(Scope::Host(Side::Public.site(host)));
+        for host in resolved.hosts {
+            let subscribers = self.subscribers.get(&Signal::Claims(host.clone()));
+            waiting.extend(subscribers.map(|plan| plan.key.clone()));
+            self.to_merge
+                .insert(MergeScope::Host(Visibility::Public.host_key(host)));
         }
         waiting
     }
 
     /// The plans that take part in a scope, oldest first, and findings for some that do not.
-    fn admitted(&self, scope: &Scope) -> (Vec<&Plan>, Conflicts) {
+    fn admitted(&self, scope: &MergeScope) -> (Vec<&Plan>, Conflicts) {
         let (owners, plans) = (&self.owners, self.claimants.get(scope).map(Arc::as_ref));
         let mut plans: Vec<_> = plans.collect();
         let mut conflicts = Conflicts::new();
         match scope {
-            Scope::Certificate(host) => plans.retain(|plan| !owners.is_left_out(plan, host)),
-            Scope::Fallback => plans.retain(|plan| !owners.is_left_out(plan, &HostPattern::Any)),
-            Scope::Host(site @ Site { side, host }) => {
+            MergeScope::Certificate(host) => plans.retain(|plan| !owners.is_excluded(plan, host)),
+            MergeScope::Fallback => {
+                plans.retain(|plan| !owners.is_excluded(plan, &HostPattern::Any))
+            }
+            MergeScope::Host(host_key @ HostKey { visibility, host }) => {
                 let is_own = |plan: &Plan| {
-                    *side == Side::Internal && owners.is_own_internal_name(plan, host)
+                    *visibility == Visibility::Internal && owners.is_own_internal_name(plan, host)
                 };
                 if let Some(owner) = plans.iter().copied().find(|plan| is_own(plan)) {
-                    let finding = || disputes::foreign_internal_name(host, owner);
+                    let finding = || owner_conflicts::foreign_internal_name(host, owner);
                     let foreign = plans.extract_if(.., |plan| !is_own(plan));
                     conflicts.extend(foreign.map(|plan| (plan.key.clone(), finding())));
                 } else {
                     // An alias would serve the rules of its target under a name that is not the owner's.
                     plans.retain(|plan| {
-                        let target = plan.host_config(site).and_then(|one| one.alias_of.as_ref());
+                        let target = plan
+                            .host_config(host_key)
+                            .and_then(|one| one.alias_of.as_ref());
                         !(target.into_iter().chain([host]))
-                            .any(|host| owners.is_left_out(plan, host))
+                            .any(|host| owners.is_excluded(plan, host))
                     });
                 }
             }
@@ -203,9 +210,9 @@ impl Hosts {
     }
 
     /// Most hosts have never had SNI settings, and need no change.
-    fn sni_config(&mut self, scope: &Scope) -> Option<Change> {
-        let Scope::Host(Site {
-            side: Side::Public,
+    fn sni_config(&mut self, scope: &MergeScope) -> Option<Change> {
+        let MergeScope::Host(HostKey {
+            visibility: Visibility::Public,
             host,
         }) = scope
         else {
@@ -213,23 +220,23 @@ impl Hosts {
         };
         let (plans, _) = self.admitted(scope);
         let sni_config = host_config::sni_config(host, &plans);
-        let is_news = self.hosts_with_sni.remove(host) || sni_config.is_some();
+        let has_changed = self.hosts_with_sni.remove(host) || sni_config.is_some();
         self.hosts_with_sni
             .extend(sni_config.as_ref().map(|_| host.clone()));
-        is_news.then(|| Change::SniConfig(TableName::public(), host.clone(), sni_config))
+        has_changed.then(|| Change::SniConfig(TableName::public(), host.clone(), sni_config))
     }
 
     fn merge_scope(
         &mut self,
-        scope: Scope,
+        scope: MergeScope,
         now: Timestamp,
         affected: &mut BTreeSet<ObjectKey>,
     ) -> Option<Change> {
-        let (plans, left_out) = self.admitted(&scope);
+        let (plans, excluded) = self.admitted(&scope);
         let merging = || merge::merge(&scope, &plans, &self.owners, now);
         let (change, mut conflicts) = catch_panic("merging", &scope, merging)
             .unwrap_or_else(|| merge::refuse(&scope, &plans));
-        conflicts.extend(left_out);
+        conflicts.extend(excluded);
         for (key, finding) in self.conflicts_in_scope.remove(&scope).unwrap_or_default() {
             affected.insert(key.clone());
             self.conflicts_of_object

@@ -8,19 +8,19 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::disputes;
 use super::merge::Conflicts;
-use super::plan::{DefaultBackendScope, Plan, Side};
+use super::owner_conflicts;
+use super::plan::{DefaultBackendScope, Plan, Visibility};
 use super::vacancies::{Vacancies, Vacancy};
 use crate::api::desired::OwnerUpdate;
 use crate::api::{Finding, Kind, ObjectKey};
 use crate::model::{HostPattern, Name, PathMatch};
 use crate::translate::core::index::Index;
 use crate::translate::core::paths::ACME_PATH;
-use crate::translate::{ClusterDomain, Grants, Serving};
+use crate::translate::{ClusterDomain, Grants, RoutingOptions};
 
-type OwnerChanges = BTreeMap<HostPattern, Option<Name>>;
-type Before = (Option<Name>, Option<Vacancy>);
+type RecordChanges = BTreeMap<HostPattern, Option<Name>>;
+type PreviousOwner = (Option<Name>, Option<Vacancy>);
 
 #[derive(Default)]
 pub(crate) struct Owners {
@@ -37,40 +37,40 @@ pub(crate) struct Owners {
     /// A vacancy keeps nobody out. The last owner only wins if its claim returns together with
     /// other claims.
     vacancies: Vacancies,
-    disputes: BTreeMap<HostPattern, Dispute>,
+    conflicts: BTreeMap<HostPattern, OwnerConflict>,
     findings: Index<ObjectKey, Finding>,
-    to_settle: BTreeSet<HostPattern>,
+    to_resolve: BTreeSet<HostPattern>,
     updates: BTreeMap<HostPattern, Option<OwnerUpdate>>,
     /// During a dry run, the owners to put back.
-    undo: Option<BTreeMap<HostPattern, Before>>,
+    undo: Option<BTreeMap<HostPattern, PreviousOwner>>,
 }
 
 #[derive(Default)]
-struct Dispute {
-    left_out: BTreeSet<ObjectKey>,
+struct OwnerConflict {
+    excluded: BTreeSet<ObjectKey>,
     findings: Conflicts,
 }
 
 /// What changed when owners were decided.
 #[derive(Default)]
-pub(super) struct Settled {
+pub(super) struct OwnershipChanges {
     pub hosts: BTreeSet<HostPattern>,
     /// The objects that are newly left out of a host, or no longer are.
     pub moved: BTreeSet<ObjectKey>,
 }
 
 impl Owners {
-    pub(super) fn new(serving: &Serving) -> Self {
-        let granted_all = serving.grants.holders(&HostPattern::Any);
-        let controller = (serving.compat.as_ref())
+    pub(super) fn new(routing: &RoutingOptions) -> Self {
+        let granted_all = routing.grants.grantees(&HostPattern::Any);
+        let controller = (routing.compat.as_ref())
             .filter(|compat| compat.default_backend.is_some())
             .map(|compat| compat.key().namespace);
         let trusted = granted_all.into_iter().flatten().cloned().chain(controller);
         Self {
-            is_edge: serving.role.is_edge(),
-            is_enforced: serving.has_host_owners(),
-            grants: serving.grants.clone(),
-            cluster_domain: serving.cluster_domain.clone(),
+            is_edge: routing.role.is_edge(),
+            is_enforced: routing.has_host_owners(),
+            grants: routing.grants.clone(),
+            cluster_domain: routing.cluster_domain.clone(),
             trusted_for_fallback: trusted.collect(),
             ..Self::default()
         }
@@ -79,21 +79,21 @@ impl Owners {
     pub(super) fn add(&mut self, plan: &Arc<Plan>) {
         for host in self.claims(plan) {
             self.claimants.insert(host.clone(), plan.clone());
-            self.to_settle.insert(host);
+            self.to_resolve.insert(host);
         }
     }
 
     pub(super) fn remove(&mut self, plan: &Arc<Plan>) {
         for host in self.claims(plan) {
             self.claimants.remove(host.clone(), plan.clone());
-            self.to_settle.insert(host);
+            self.to_resolve.insert(host);
         }
     }
 
-    pub(crate) fn set_recorded(&mut self, changes: OwnerChanges) {
+    pub(crate) fn set_recorded(&mut self, changes: RecordChanges) {
         for (host, owner) in changes {
             set(&mut self.recorded, &host, owner);
-            self.to_settle.insert(host);
+            self.to_resolve.insert(host);
         }
     }
 
@@ -109,26 +109,30 @@ impl Owners {
         for (host, (owner, vacancy)) in self.undo.take().unwrap_or_default() {
             self.vacancies.set(&host, vacancy);
             set(&mut self.current, &host, owner);
-            self.to_settle.insert(host);
+            self.to_resolve.insert(host);
         }
     }
 
     /// Decides for every host whose claims or record have changed. `affected` gains the objects
     /// whose findings may have changed.
-    pub(super) fn settle(&mut self, now: Timestamp, affected: &mut BTreeSet<ObjectKey>) -> Settled {
-        let mut settled = Settled {
-            hosts: std::mem::take(&mut self.to_settle),
-            ..Settled::default()
+    pub(super) fn resolve(
+        &mut self,
+        now: Timestamp,
+        affected: &mut BTreeSet<ObjectKey>,
+    ) -> OwnershipChanges {
+        let mut resolved = OwnershipChanges {
+            hosts: std::mem::take(&mut self.to_resolve),
+            ..OwnershipChanges::default()
         };
         if !self.is_enforced {
-            return settled;
+            return resolved;
         }
-        for host in &settled.hosts {
+        for host in &resolved.hosts {
             self.set_owner(host, self.choose_owner(host), now);
-            let old = self.disputes.remove(host).unwrap_or_default();
-            let new = self.dispute(host);
-            let moved = old.left_out.symmetric_difference(&new.left_out);
-            settled.moved.extend(moved.cloned());
+            let old = self.conflicts.remove(host).unwrap_or_default();
+            let new = self.conflict(host);
+            let moved = old.excluded.symmetric_difference(&new.excluded);
+            resolved.moved.extend(moved.cloned());
             for (key, finding) in old.findings {
                 affected.insert(key.clone());
                 self.findings.remove(key, finding);
@@ -137,18 +141,18 @@ impl Owners {
                 affected.insert(key.clone());
                 self.findings.insert(key.clone(), finding.clone());
             }
-            if !new.left_out.is_empty() {
-                self.disputes.insert(host.clone(), new);
+            if !new.excluded.is_empty() {
+                self.conflicts.insert(host.clone(), new);
             }
         }
         while let Some(host) = self.vacancies.pop_expired(now) {
             self.record(&host, None);
         }
-        settled
+        resolved
     }
 
-    pub(super) fn is_left_out(&self, plan: &Plan, host: &HostPattern) -> bool {
-        (self.disputes.get(host)).is_some_and(|dispute| dispute.left_out.contains(&plan.key))
+    pub(super) fn is_excluded(&self, plan: &Plan, host: &HostPattern) -> bool {
+        (self.conflicts.get(host)).is_some_and(|conflict| conflict.excluded.contains(&plan.key))
     }
 
     /// An internal name, such as `shop.NAMESPACE`, always belongs to the namespace that it names.
@@ -160,15 +164,15 @@ impl Owners {
     pub(crate) fn foreign_owner(&self, host: &HostPattern, namespace: &Name) -> Option<&Name> {
         // At start-up only the record knows the owners, and a host's last owner may be about to
         // return.
-        let unsettled = (self.recorded.get(host).or(self.vacancies.owner(host)))
-            .filter(|_| self.to_settle.contains(host));
-        let owner = self.current.get(host).or(unsettled)?;
+        let dirty = (self.recorded.get(host).or(self.vacancies.owner(host)))
+            .filter(|_| self.to_resolve.contains(host));
+        let owner = self.current.get(host).or(dirty)?;
         let is_allowed = !self.is_enforced
             || owner == namespace
             || self
                 .shared_namespaces(host, owner)
                 .any(|guest| guest == namespace)
-            || self.grants.holders(host).is_some();
+            || self.grants.grantees(host).is_some();
         (!is_allowed).then_some(owner)
     }
 
@@ -187,17 +191,17 @@ impl Owners {
             return None;
         }
         let owner = self.current.get(host);
-        let consenting = (self.admitted(host))
+        let sharing_plans = (self.admitted(host))
             .filter(|plan| owner.is_none_or(|owner| *owner == plan.key.namespace));
-        allowed.extend(consenting.flat_map(|plan| &plan.shared_with));
-        allowed.extend(self.grants.holders(host).into_iter().flatten());
+        allowed.extend(sharing_plans.flat_map(|plan| &plan.shared_with));
+        allowed.extend(self.grants.grantees(host).into_iter().flatten());
         allowed.extend(&self.trusted_for_fallback);
         Some(allowed.into_iter().cloned().collect())
     }
 
     pub(crate) fn users(&self) -> impl Iterator<Item = (&HostPattern, &ObjectKey)> {
         (self.claimants.iter())
-            .filter(|(host, plan)| !self.is_left_out(plan, host))
+            .filter(|(host, plan)| !self.is_excluded(plan, host))
             .map(|(host, plan)| (host, &plan.key))
     }
 
@@ -210,19 +214,24 @@ impl Owners {
         if !self.is_edge || plan.key.kind == Kind::ConfigMap {
             return BTreeSet::new();
         }
-        let sites = plan.hosts.iter().map(|(site, _)| site).filter(|site| {
-            site.side == Side::Public || !self.is_own_internal_name(plan, &site.host)
-        });
+        let host_keys = plan
+            .hosts
+            .iter()
+            .map(|(host_key, _)| host_key)
+            .filter(|host_key| {
+                host_key.visibility == Visibility::Public
+                    || !self.is_own_internal_name(plan, &host_key.host)
+            });
         let is_for_every_host = (plan.default_backend.as_ref())
-            .is_some_and(|one| one.reach == DefaultBackendScope::Everywhere);
-        (sites.map(|site| site.host.clone()))
+            .is_some_and(|one| one.scope == DefaultBackendScope::Everywhere);
+        (host_keys.map(|host_key| host_key.host.clone()))
             .chain(plan.tls_hosts.iter().map(|(host, _)| host.clone()))
             .chain(is_for_every_host.then_some(HostPattern::Any))
             .collect()
     }
 
     fn admitted<'a>(&'a self, host: &'a HostPattern) -> impl Iterator<Item = &'a Arc<Plan>> {
-        (self.claimants.get(host)).filter(|plan| !self.is_left_out(plan, host))
+        (self.claimants.get(host)).filter(|plan| !self.is_excluded(plan, host))
     }
 
     /// The namespaces that `owner` shares the host with.
@@ -245,7 +254,7 @@ impl Owners {
             self.vacancies.owner(host),
         ];
         // When an owner leaves, a namespace that it shared the host with comes before any other.
-        let oldest = || claimants().min_by_key(|plan| self.is_left_out(plan, host));
+        let oldest = || claimants().min_by_key(|plan| self.is_excluded(plan, host));
         (known.into_iter().flatten().find(has_claim))
             .or_else(|| Some(&oldest()?.key.namespace))
             .cloned()
@@ -273,21 +282,21 @@ impl Owners {
         self.updates.insert(host.clone(), update);
     }
 
-    fn dispute(&self, host: &HostPattern) -> Dispute {
+    fn conflict(&self, host: &HostPattern) -> OwnerConflict {
         let Some(owner) = self.current.get(host) else {
-            return Dispute::default();
+            return OwnerConflict::default();
         };
         let (own, mut others): (Vec<&Plan>, Vec<_>) = (self.claimants.get(host).map(Arc::as_ref))
             .partition(|plan| plan.key.namespace == *owner);
         let shared_namespaces: BTreeSet<_> = self.shared_namespaces(host, owner).collect();
         others.retain(|plan| !shared_namespaces.contains(&plan.key.namespace));
         // Under a grant, only the granted namespaces have got this far.
-        if others.is_empty() || self.grants.holders(host).is_some() {
-            return Dispute::default();
+        if others.is_empty() || self.grants.grantees(host).is_some() {
+            return OwnerConflict::default();
         }
-        Dispute {
-            left_out: others.iter().map(|plan| plan.key.clone()).collect(),
-            findings: disputes::findings(host, own[0], &others),
+        OwnerConflict {
+            excluded: others.iter().map(|plan| plan.key.clone()).collect(),
+            findings: owner_conflicts::findings(host, own[0], &others),
         }
     }
 }
@@ -295,7 +304,7 @@ impl Owners {
 /// An ACME solver may be created before the Ingress that needs the certificate, and must not take
 /// that Ingress's host.
 fn is_acme_solver(plan: &Plan, host: &HostPattern) -> bool {
-    let routes = plan.routes(&Side::Public.site(host.clone()));
+    let routes = plan.routes(&Visibility::Public.host_key(host.clone()));
     let is_challenge = |path: &PathMatch| {
         !matches!(path, PathMatch::Regex(..)) && path.text().starts_with(ACME_PATH)
     };

@@ -13,7 +13,7 @@ use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{
     Backend, Change, HostPattern, Listener, Name, PathMatch, Rule, ServicePort, TableName,
 };
-use crate::translate::core::certificate::Pair;
+use crate::translate::core::certificate::TlsKeyPair;
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::services::Signal;
 
@@ -22,26 +22,26 @@ pub(crate) struct Plan {
     pub key: ObjectKey,
     pub created: Timestamp,
     /// Sorted by site.
-    pub hosts: Box<[(Site, Box<[Route]>)]>,
+    pub hosts: Box<[(HostKey, Box<[Route]>)]>,
     /// The object gets each host alone, with its routes in the given order, or does not get the
     /// host at all.
     pub is_exclusive: bool,
     pub default_backend: Option<DefaultBackend>,
     /// Sorted by host.
-    pub certificates: Box<[Claim]>,
+    pub certificates: Box<[CertificateClaim]>,
     /// The hosts that its `tls` entries list, whatever the state of their Secrets. Sorted.
     pub tls_hosts: Box<[(HostPattern, FieldLocation)]>,
     /// The namespaces that may use its hosts too, if its own namespace owns them.
     pub shared_with: Box<[Name]>,
     /// The Services, Secrets and ConfigMaps that it names, whether or not they exist.
     pub uses: Box<[ObjectKey]>,
-    pub follows: Box<[Signal]>,
+    pub subscriptions: Box<[Signal]>,
     pub findings: Box<[Finding]>,
     pub extras: Option<Box<Extras>>,
 }
 
 /// Turns the plans of one host, oldest first, into its rules.
-type MergeHost = fn(&Site, &[&Plan], &mut Conflicts) -> Vec<Arc<Rule>>;
+type MergeHost = fn(&HostKey, &[&Plan], &mut Conflicts) -> Vec<Arc<Rule>>;
 
 /// The parts of a plan that few objects have.
 #[derive(Default)]
@@ -55,13 +55,13 @@ pub(crate) struct Extras {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Site {
-    pub side: Side,
+pub(crate) struct HostKey {
+    pub visibility: Visibility,
     pub host: HostPattern,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Side {
+pub(crate) enum Visibility {
     Public,
     Internal,
 }
@@ -70,7 +70,7 @@ pub(crate) enum Side {
 pub(crate) struct Route {
     pub rule: Arc<Rule>,
     pub rank: Rank,
-    pub place: FieldLocation,
+    pub location: FieldLocation,
     pub merge_options: Option<Box<MergeOptions>>,
 }
 
@@ -87,9 +87,9 @@ pub(crate) struct Rank {
 
 pub(crate) struct DefaultBackend {
     pub rule: Arc<Rule>,
-    pub reach: DefaultBackendScope,
+    pub scope: DefaultBackendScope,
     /// False if the backend could get the requests of a host that is granted to another namespace.
-    pub may_leave_its_hosts: bool,
+    pub may_serve_other_hosts: bool,
     pub line: u32,
 }
 
@@ -107,13 +107,13 @@ pub(crate) enum DefaultBackendScope {
 }
 
 #[derive(Clone)]
-pub(crate) struct Claim {
+pub(crate) struct CertificateClaim {
     pub host: HostPattern,
     /// `None` while the Secret is being fetched.
-    pub pair: Option<Arc<Pair>>,
+    pub pair: Option<Arc<TlsKeyPair>>,
     /// The claim counts only while its object is left out of this wildcard.
-    pub in_place_of: Option<HostPattern>,
-    pub place: FieldLocation,
+    pub replaces_wildcard: Option<HostPattern>,
+    pub location: FieldLocation,
 }
 
 /// A field and line in an object. It is not stored as text, because every route keeps a location.
@@ -148,7 +148,7 @@ impl Plan {
             tls_hosts: Box::default(),
             shared_with: Box::default(),
             uses: Box::default(),
-            follows: Box::default(),
+            subscriptions: Box::default(),
             findings: Box::default(),
             extras: None,
         }
@@ -174,7 +174,7 @@ impl Plan {
         let hosts = previous.iter().flat_map(|plan| &plan.hosts);
         Self {
             hosts: hosts
-                .map(|(site, routes)| (site.clone(), routes.iter().map(refuse).collect()))
+                .map(|(host_key, routes)| (host_key.clone(), routes.iter().map(refuse).collect()))
                 .collect(),
             is_exclusive: previous.is_some_and(|plan| plan.is_exclusive),
             findings: [Finding::bug()].into(),
@@ -182,17 +182,22 @@ impl Plan {
         }
     }
 
-    pub(crate) fn routes(&self, site: &Site) -> &[Route] {
-        let found = self.hosts.binary_search_by(|(other, _)| other.cmp(site));
+    pub(crate) fn routes(&self, host_key: &HostKey) -> &[Route] {
+        let found = self
+            .hosts
+            .binary_search_by(|(other, _)| other.cmp(host_key));
         found.map_or(&[], |index| &self.hosts[index].1)
     }
 
-    pub(crate) fn host_config(&self, site: &Site) -> Option<&HostConfig> {
-        let extras = self.extras.as_ref().filter(|_| site.side == Side::Public)?;
-        extras.host_config.get(&site.host)
+    pub(crate) fn host_config(&self, host_key: &HostKey) -> Option<&HostConfig> {
+        let extras = self
+            .extras
+            .as_ref()
+            .filter(|_| host_key.visibility == Visibility::Public)?;
+        extras.host_config.get(&host_key.host)
     }
 
-    pub(crate) fn claims(&self, host: &HostPattern) -> &[Claim] {
+    pub(crate) fn claims(&self, host: &HostPattern) -> &[CertificateClaim] {
         let all = &self.certificates;
         let start = all.partition_point(|claim| claim.host < *host);
         &all[start..all.partition_point(|claim| claim.host <= *host)]
@@ -245,9 +250,12 @@ pub(super) fn listener_changes(old: Option<&Plan>, new: Option<&Plan>) -> Vec<Ch
     changes.collect()
 }
 
-impl Side {
-    pub(crate) fn site(self, host: HostPattern) -> Site {
-        Site { side: self, host }
+impl Visibility {
+    pub(crate) fn host_key(self, host: HostPattern) -> HostKey {
+        HostKey {
+            visibility: self,
+            host,
+        }
     }
 
     pub(super) fn table(self) -> TableName {
@@ -260,15 +268,15 @@ impl Side {
 
 impl Route {
     /// Ranks the route by its path alone.
-    pub(crate) fn new(rule: Rule, place: FieldLocation) -> Self {
-        Self::ranked(Rank::of(&rule.path), rule, place)
+    pub(crate) fn new(rule: Rule, location: FieldLocation) -> Self {
+        Self::ranked(Rank::of(&rule.path), rule, location)
     }
 
-    pub(crate) fn ranked(rank: Rank, rule: Rule, place: FieldLocation) -> Self {
+    pub(crate) fn ranked(rank: Rank, rule: Rule, location: FieldLocation) -> Self {
         Self {
             rank,
             rule: rule.into(),
-            place,
+            location,
             merge_options: None,
         }
     }

@@ -53,7 +53,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_oldest_is_forgotten_when_there_are_too_many() {
+    fn the_oldest_vacancy_is_evicted_at_the_limit() {
         let mut vacancies = Vacancies::default();
         let host = |index: usize| HostPattern::Exact(index.to_string().into());
         let time = |index: usize| Timestamp::from_millisecond(index as i64).unwrap();

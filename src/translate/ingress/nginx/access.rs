@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderName, Method, StatusCode};
 
 use super::builder::Builder;
-use super::snippet::Level;
+use super::snippet::SnippetContext;
 use crate::model::{AuthCache, Filter, HeaderEdit, HostPattern, IpAccessList, Template, Value};
 use crate::translate::annotations::{values, variables};
 use crate::translate::policy::access::{AccessPolicy, ExternalAuthPolicy};
@@ -78,7 +78,10 @@ impl Builder<'_> {
                     .map(|value| (name, value)),
             );
         }
-        for filter in self.snippet("auth-snippet", Level::ExternalAuth).requests {
+        for filter in self
+            .snippet("auth-snippet", SnippetContext::ExternalAuth)
+            .requests
+        {
             match filter {
                 Filter::RequestHeader(HeaderEdit::Set(name, Value::Template(value))) => {
                     headers.push((name, value))
@@ -112,7 +115,7 @@ impl Builder<'_> {
         }
         let key = self.template(self.annotations.text("auth-cache-key")?);
         let key = key
-            .map_err(|fault| self.warn("auth-cache-key", fault, variables::FIX))
+            .map_err(|error| self.warn("auth-cache-key", error, variables::FIX))
             .ok()?;
         let durations = self
             .annotations

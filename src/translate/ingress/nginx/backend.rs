@@ -132,12 +132,12 @@ impl Builder<'_> {
                     share(1, Vec::new(), by(Protocol::Http1)),
                     share(0, Vec::new(), https),
                 ];
-                let insist = |scheme, index| {
+                let require_backend = |scheme, index| {
                     let require =
                         Filter::Select(Selection::Backend(SplitPreference::Require(index)));
                     Filter::when(Variable::Scheme, Test::is(scheme), vec![require])
                 };
-                let by_scheme = vec![insist("http", 0), insist("https", 1)];
+                let by_scheme = vec![require_backend("http", 0), require_backend("https", 1)];
                 // The backend is wrapped in a split, so that a canary's split can be put above it.
                 Action::Split([share(1, by_scheme, Action::Split(both.into()))].into())
             }

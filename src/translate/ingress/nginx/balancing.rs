@@ -15,14 +15,14 @@ use crate::translate::ingress::hosts::Canary;
 use crate::translate::policy::affinity::{affinity_salt, is_cookie_attribute};
 
 /// These browsers reject a cookie with `SameSite=None`, or treat it as `Strict`.
-const MISTAKEN_BROWSERS: &str = r"Chrom(e|ium)/(5[1-9]|6[0-6])\.|CPU (iPhone )?OS 12_|Mac OS X 10_14.*Version/.*Safari/|UCBrowser/";
+const SAME_SITE_INCOMPATIBLE: &str = r"Chrom(e|ium)/(5[1-9]|6[0-6])\.|CPU (iPhone )?OS 12_|Mac OS X 10_14.*Version/.*Safari/|UCBrowser/";
 const LEAST_TOTAL: u32 = 100;
 
 impl Builder<'_> {
     /// Returns the load-balancing filters for a rule with this path and Service.
     pub(super) fn balancing(&mut self, path: &str, service: &Name) -> Vec<Filter> {
         let annotations = self.annotations;
-        let among = match annotations.is_on("upstream-hash-by-subset") {
+        let subset_size = match annotations.is_on("upstream-hash-by-subset") {
             true => annotations
                 .count("upstream-hash-by-subset-size")
                 .unwrap_or(3) as u8,
@@ -32,7 +32,7 @@ impl Builder<'_> {
             true => self.affinity(path, service),
             false => Vec::from_iter(
                 self.optional_template("upstream-hash-by")
-                    .map(|key| Filter::Select(Selection::Hash(key, among))),
+                    .map(|key| Filter::Select(Selection::Hash(key, subset_size))),
             ),
         }
     }
@@ -76,7 +76,7 @@ impl Builder<'_> {
         let service = self.owner.sibling(Kind::Service, service);
         let found = self.inputs.services.get(&service);
         let salt = affinity_salt(&service, found.and_then(|found| found.meta.uid.as_deref()));
-        let stick = |same_site: Option<&str>| {
+        let session_affinity = |same_site: Option<&str>| {
             let same_site = same_site.map_or(String::new(), |mode| format!("; SameSite={mode}"));
             let attributes = format!("{attributes}{same_site}").into();
             let expires_after = annotations
@@ -94,14 +94,20 @@ impl Builder<'_> {
                 idle_timeout: None,
             })))
         };
-        let mut filters = vec![stick(annotations.text("session-cookie-samesite"))];
+        let mut filters = vec![session_affinity(
+            annotations.text("session-cookie-samesite"),
+        )];
         if annotations.is_on("session-cookie-conditional-samesite-none")
             && annotations.is("session-cookie-samesite", "None")
         {
-            let browsers =
-                values::search(MISTAKEN_BROWSERS, crate::model::MAX_REGEX_SIZE).map(Test::Matches);
+            let browsers = values::search(SAME_SITE_INCOMPATIBLE, crate::model::MAX_REGEX_SIZE)
+                .map(Test::Matches);
             filters.extend(browsers.map(|test| {
-                Filter::when(variables::header("user-agent"), test, vec![stick(None)])
+                Filter::when(
+                    variables::header("user-agent"),
+                    test,
+                    vec![session_affinity(None)],
+                )
             }));
         }
         filters
@@ -120,7 +126,7 @@ impl Builder<'_> {
                 prefer(subject, Test::is("never"), 0),
             ]
         };
-        let mut steering = vec![Filter::Select(Selection::Backend(
+        let mut selectors = vec![Filter::Select(Selection::Backend(
             SplitPreference::SkipEmpty,
         ))];
         if let Some(text) = annotations.text("canary-by-header") {
@@ -132,20 +138,20 @@ impl Builder<'_> {
             match (header, annotations.text("canary-by-header-value"), pattern) {
                 (None, ..) => self.warn("canary-by-header", "is not a header's name", "correct it"),
                 (Some(header), Some(value), _) => {
-                    steering.push(prefer(&header, Test::is(value), 1))
+                    selectors.push(prefer(&header, Test::is(value), 1))
                 }
                 (Some(header), None, Some(Ok(search))) => {
                     let then = vec![prefer(&header, Test::Matches(search), 1)];
-                    steering.push(Filter::unless(header, Test::is(""), then));
+                    selectors.push(Filter::unless(header, Test::is(""), then));
                 }
-                (Some(_), None, Some(Err(fault))) => {
-                    self.warn("canary-by-header-pattern", fault, "correct it")
+                (Some(_), None, Some(Err(error))) => {
+                    self.warn("canary-by-header-pattern", error, "correct it")
                 }
-                (Some(header), None, None) => steering.extend(by_words(&header)),
+                (Some(header), None, None) => selectors.extend(by_words(&header)),
             }
         }
         if let Some(name) = annotations.text("canary-by-cookie") {
-            steering.extend(by_words(&Variable::Cookie(name.into()).into()));
+            selectors.extend(by_words(&Variable::Cookie(name.into()).into()));
         }
         let total = annotations
             .count("canary-weight-total")
@@ -166,7 +172,7 @@ impl Builder<'_> {
         };
         Canary {
             weights: [total - weight, weight],
-            steering,
+            selectors,
             is_sticky: !annotations.is("affinity-canary-behavior", "legacy"),
             label,
             access_controls: Vec::new(),

@@ -2,13 +2,13 @@
 
 use http::{HeaderName, HeaderValue};
 
-use super::Global;
+use super::GlobalConfig;
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::HeaderEdit;
 use crate::translate::annotations::parser::Parser;
 use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
 
-pub(super) type Builder<'a> = Parser<'a, Global>;
+pub(super) type Builder<'a> = Parser<'a, GlobalConfig>;
 
 impl<'a> Builder<'a> {
     /// Checks an optional Service, which the setting `name` refers to, for other controllers'

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::access::Access;
 use super::builder::Builder;
-use super::snippet::{Level, Script};
+use super::snippet::{Snippet, SnippetContext};
 use crate::model::{
     Action, BodyFilter, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template,
 };
@@ -12,12 +12,12 @@ use crate::translate::annotations::{values, variables};
 use crate::translate::ingress::hosts::MergeOptions;
 
 /// What is the same for all of an Ingress's rules.
-pub(super) struct Chain {
+pub(super) struct FilterChain {
     /// The filters that never respond, then the controller's access controls. The host's filters
     /// follow.
     setup: Vec<Filter>,
     early: Vec<Filter>,
-    script: Script,
+    script: Snippet,
     pub access: Access,
     late: Vec<Filter>,
     forward_options: Option<Arc<ForwardOptions>>,
@@ -43,7 +43,7 @@ impl IngressRuleInfo<'_> {
     }
 }
 
-impl Chain {
+impl FilterChain {
     /// Returns the snippet steps and fixed redirects that keep requests from the backend.
     pub(super) fn access_control_steps(&self) -> impl Iterator<Item = &Filter> {
         self.script
@@ -62,9 +62,9 @@ impl Chain {
 }
 
 impl Builder<'_> {
-    pub(super) fn chain(&mut self, own: &ForwardOptions) -> Chain {
+    pub(super) fn chain(&mut self, own: &ForwardOptions) -> FilterChain {
         let (annotations, global) = (self.annotations, self.global);
-        let mut script = self.snippet("configuration-snippet", Level::Location);
+        let mut script = self.snippet("configuration-snippet", SnippetContext::Location);
         script.extend(&global.location_script);
         if let Some(redirect) = self.fixed_redirect() {
             script.add_step(redirect);
@@ -101,7 +101,7 @@ impl Builder<'_> {
                 .map(BodyFilter::LimitRequest)
                 .map(Filter::Body),
         );
-        Chain {
+        FilterChain {
             setup: setup.concat(),
             early: [body_limit, self.cors()].concat(),
             access: self.access(&script.ip_list),
@@ -114,7 +114,7 @@ impl Builder<'_> {
     /// `rule` is as it would be without nginx's annotations.
     pub(super) fn complete(
         &mut self,
-        chain: &Chain,
+        chain: &FilterChain,
         written: &IngressRuleInfo<'_>,
         mut rule: Rule,
     ) -> (Rule, MergeOptions) {
@@ -133,14 +133,14 @@ impl Builder<'_> {
         steps.extend(rewrite.map(|rewrite| chain.script.unless_stopped(rewrite)));
         steps.extend(chain.script.inputs.iter().cloned());
         let mut if_tls = None;
-        if !is_under(&global.plain_paths) {
+        if !is_under(&global.no_tls_redirect_paths) {
             if annotations.is_on("force-ssl-redirect") {
                 steps.push(self.to_https());
             } else if annotations.is_on("ssl-redirect") {
                 if_tls = Some((steps.len(), self.to_https()));
             }
         }
-        let authenticates = !is_under(&global.open_paths);
+        let authenticates = !is_under(&global.no_auth_paths);
         steps.extend(self.access_controls(&chain.access, written.host, authenticates));
         steps.extend(self.mirror(written.host));
         steps.extend(chain.late.iter().cloned());

@@ -156,7 +156,7 @@ impl Builder<'_> {
         };
         let to = self
             .template(to)
-            .map_err(|fault| self.warn(name, fault, variables::FIX))
+            .map_err(|error| self.warn(name, error, variables::FIX))
             .ok()?;
         let whole = Template::from(Variable::Group(1))
             .then(to)

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue};
 
 use super::builder::Builder;
 use super::planner::Planner;
-use super::snippet::Level;
+use super::snippet::SnippetContext;
 use crate::api::foreign::covers_host;
 use crate::api::{Finding, Ingress};
 use crate::model::{
@@ -17,13 +17,13 @@ use crate::translate::core::catch_all;
 use crate::translate::core::host_name::read_host;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
-    Claim, FieldPath, HostConfig, HostSetting, Plan, ProxySsl, Route,
+    CertificateClaim, FieldPath, HostConfig, HostSetting, Plan, ProxySsl, Route,
 };
 
 const PASSTHROUGH: &str = "ssl-passthrough";
 
 #[derive(Default)]
-pub(super) struct HostWide {
+pub(super) struct ServerConfig {
     pub settings: Vec<HostSetting>,
     pub proxy_ssl: Option<Arc<ProxySsl>>,
     clients: Option<Arc<ClientPolicy>>,
@@ -36,7 +36,7 @@ pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Op
     let is_master = ingress.annotations.iter().any(|one| {
         &*one.name == "nginx.org/mergeable-ingress-type" && one.value.trim() == "master"
     });
-    let mut place = None;
+    let mut location = None;
     for annotation in (ingress.annotations.iter()).filter(|one| covers_host(&one.name, is_master)) {
         let field = annotation.field();
         for finding in (findings.iter_mut()).filter(|one| one.is_error() && one.field == field) {
@@ -44,7 +44,7 @@ pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Op
                 0,
                 "it covers the whole host, so protect every Ingress of the host: ",
             );
-            place.get_or_insert_with(|| (field.clone(), annotation.line));
+            location.get_or_insert_with(|| (field.clone(), annotation.line));
         }
     }
     Some(HostSetting {
@@ -52,15 +52,15 @@ pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Op
         filters: None,
         routes: Vec::new(),
         exempts_acme: true,
-        place: place?,
+        location: location?,
     })
 }
 
 impl Builder<'_> {
-    pub(super) fn host_wide(&mut self) -> HostWide {
-        let mut all = HostWide {
+    pub(super) fn server_config(&mut self) -> ServerConfig {
+        let mut all = ServerConfig {
             proxy_ssl: self.proxy_ssl_for_host().map(Arc::new),
-            ..HostWide::default()
+            ..ServerConfig::default()
         };
         let clients = self.isolated(Self::clients);
         let filters = clients.map(|clients| {
@@ -76,21 +76,22 @@ impl Builder<'_> {
         }
 
         let mut locations = Vec::new();
-        let filters =
-            match self.isolated(|builder| builder.snippet("server-snippet", Level::Server)) {
-                Some(mut script) => {
-                    let steps;
-                    (steps, locations) = self.locations(std::mem::take(&mut script.locations));
-                    script.steps.extend(steps);
-                    Some(script.into_filters())
-                }
-                // nginx drops such an Ingress, and serves the others.
-                None if !self.allows_snippets("server-snippet") => {
-                    self.is_refused = true;
-                    Some(Vec::new())
-                }
-                None => None,
-            };
+        let filters = match self
+            .isolated(|builder| builder.snippet("server-snippet", SnippetContext::Server))
+        {
+            Some(mut script) => {
+                let steps;
+                (steps, locations) = self.locations(std::mem::take(&mut script.locations));
+                script.steps.extend(steps);
+                Some(script.into_filters())
+            }
+            // nginx drops such an Ingress, and serves the others.
+            None if !self.allows_snippets("server-snippet") => {
+                self.is_refused = true;
+                Some(Vec::new())
+            }
+            None => None,
+        };
         all.settings
             .extend(self.host_setting("server-snippet", filters, locations));
         let app_root = Vec::from_iter(self.app_root());
@@ -105,28 +106,30 @@ impl Builder<'_> {
         filters: Option<Vec<Filter>>,
         routes: Vec<Route>,
     ) -> Option<HostSetting> {
-        let place = self.annotations.place(name)?.clone();
+        let location = self.annotations.location(name)?.clone();
         (filters != Some(Vec::new()) || !routes.is_empty()).then_some(HostSetting {
             name,
             filters,
             routes,
             exempts_acme: false,
-            place,
+            location,
         })
     }
 }
 
 impl Planner<'_> {
     /// `plain` are the host's routes as they were planned without annotations.
-    pub(super) fn add_host_wide(
+    pub(super) fn add_server_config(
         &mut self,
         host: &HostPattern,
         plain: &[Route],
         host_config: &mut HostConfig,
     ) {
-        host_config.settings.clone_from(&self.host_wide.settings);
+        host_config
+            .settings
+            .clone_from(&self.server_config.settings);
         host_config.sni_config = self.sni_config();
-        if self.passes_through() {
+        if self.allows_passthrough() {
             host_config.stream = Some(self.stream(host, plain).into());
             host_config.sni_config = Some(SniConfig::new(TlsMode::Passthrough))
                 .filter(|_| matches!(host, HostPattern::Exact(_)));
@@ -135,18 +138,18 @@ impl Planner<'_> {
 
     fn sni_config(&self) -> Option<SniConfig> {
         Some(SniConfig {
-            clients: Some(self.host_wide.clients.clone()?),
+            clients: Some(self.server_config.clients.clone()?),
             follows_rules: true,
             ..SniConfig::new(TlsMode::Https)
         })
     }
 
-    fn passes_through(&mut self) -> bool {
+    fn allows_passthrough(&mut self) -> bool {
         let is_asked_for = self.builder.annotations.is_on(PASSTHROUGH);
         let is_allowed = self
             .builder
             .compat()
-            .is_none_or(|compat| compat.passes_through);
+            .is_none_or(|compat| compat.allows_passthrough);
         if is_asked_for && !is_allowed {
             self.builder.warn(
                 PASSTHROUGH,
@@ -163,10 +166,10 @@ impl Planner<'_> {
                 .is_some_and(|path| &*path.path == "/")
         });
         let (access, was_refused) = (&self.chain.access, self.builder.is_refused);
-        let checks_clients = self.host_wide.clients.is_some();
+        let checks_clients = self.server_config.clients.is_some();
         let access_controls = self.builder.isolated(|builder| {
             let access_controls = builder.access_controls(access, Some(host), true);
-            let is_own = |name| builder.annotations.place(name).is_some();
+            let is_own = |name| builder.annotations.location(name).is_some();
             if checks_clients || is_own("auth-url") || is_own("auth-secret") {
                 builder.refuse(PASSTHROUGH, "would pass by this Ingress's authentication", "remove ssl-passthrough, so that Gunwale ends TLS and authenticates. Remove the authentication only once the backend does it itself");
             } else if root.is_none() || !matches!(host, HostPattern::Exact(_)) {
@@ -238,11 +241,15 @@ impl Planner<'_> {
                     let covering = (plan.certificates.iter())
                         .find(|claim| claim.pair.as_ref().is_some_and(|pair| pair.covers(&host)));
                     let is_claimed = !plan.claims(&host).is_empty();
-                    claims.extend(covering.filter(|_| !is_claimed).map(|claim| Claim {
-                        host: host.clone(),
-                        in_place_of: None,
-                        ..claim.clone()
-                    }));
+                    claims.extend(
+                        covering
+                            .filter(|_| !is_claimed)
+                            .map(|claim| CertificateClaim {
+                                host: host.clone(),
+                                replaces_wildcard: None,
+                                ..claim.clone()
+                            }),
+                    );
                     let sni_config = self
                         .sni_config()
                         .filter(|_| matches!(rule.action, Action::Reroute(_)));

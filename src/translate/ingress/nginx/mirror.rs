@@ -13,7 +13,7 @@ impl Builder<'_> {
         self.annotations.text("mirror-target")?;
         let found = self.destination("mirror-target", host);
         let mut to = found
-            .map_err(|fault| self.warn("mirror-target", &fault.message, &fault.fix))
+            .map_err(|error| self.warn("mirror-target", &error.message, &error.fix))
             .ok()?;
         if !self.may_use_service("mirror-target", &service_key(&to.backend.service)) {
             return None;

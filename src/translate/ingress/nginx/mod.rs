@@ -9,7 +9,7 @@ mod balancing;
 mod builder;
 
 mod chain;
-mod clients;
+mod client_certificates;
 mod controller;
 mod external_tls;
 mod headers;
@@ -25,5 +25,5 @@ mod tests;
 mod merge;
 mod mirror;
 
-pub(crate) use controller::{Controller, Global};
+pub(crate) use controller::{Controller, GlobalConfig};
 pub(crate) use planner::plan;

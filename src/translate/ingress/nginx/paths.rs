@@ -9,7 +9,7 @@ use super::builder::Builder;
 use crate::api::{Finding, IngressPath, PathType, Quoted};
 use crate::model::{Filter, PathEncoding, PathMatch, Rule, Search, Template, Variable};
 use crate::translate::annotations::values;
-use crate::translate::core::paths::{REGEX_SYNTAX, literal, regex_fault};
+use crate::translate::core::paths::{REGEX_SYNTAX, literal, regex_error};
 use crate::translate::ingress::hosts::{MergeOptions, Rank, Route};
 use crate::translate::ingress::matching::{self, ReadPath};
 
@@ -34,7 +34,7 @@ impl Builder<'_> {
                 },
                 Err(error) => ReadPath {
                     matcher: matching::placeholder(text),
-                    finding: Some(regex_fault(text, &error, "correct it")),
+                    finding: Some(regex_error(text, &error, "correct it")),
                 },
             });
         }
@@ -117,7 +117,7 @@ impl Builder<'_> {
             filters: labels.cloned().chain([redirect]).collect(),
             ..Rule::refusing(self.owner.origin(), PathMatch::Exact(bare.into()))
         };
-        let route = Route::ranked(Rank::placeholder(bare.len()), rule, route.place);
+        let route = Route::ranked(Rank::placeholder(bare.len()), rule, route.location);
         Some(route.merging(MergeOptions {
             yields_to_regexes: true,
             ..MergeOptions::default()

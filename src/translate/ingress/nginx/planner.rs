@@ -5,32 +5,32 @@ use std::collections::BTreeMap;
 use http::StatusCode;
 
 use super::builder::Builder;
-use super::chain::{Chain, IngressRuleInfo};
-use super::hosts::{HostWide, foreign_setting};
-use super::{Global, merge};
+use super::chain::{FilterChain, IngressRuleInfo};
+use super::hosts::{ServerConfig, foreign_setting};
+use super::{GlobalConfig, merge};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::core::catch_all;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
-    Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Side,
+    Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Visibility,
 };
 use crate::translate::ingress::planner::{self, ReadOptions};
 use crate::translate::ingress::settings::{self};
 
-pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) -> Plan {
+pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'_>) -> Plan {
     let (mut settings, mut diagnostics) =
         settings::read(&ingress.meta, &ingress.annotations, context);
     let mut annotations = std::mem::take(&mut settings.annotations);
-    if annotations.is_empty() && !settings.is_refused && context.options.serving.compat.is_none() {
+    if annotations.is_empty() && !settings.is_refused && context.options.routing.compat.is_none() {
         return planner::plan(ingress, settings, diagnostics, &ReadOptions::PLAIN, context);
     }
     global.apply_defaults(&mut annotations);
     let mut builder = Builder::new(&ingress.meta.key, &annotations, context.inputs, global);
     // Host settings are read first, because a rule's snippet may use the variables that they set.
-    let mut host_wide = builder.host_wide();
-    if context.options.serving.compat.is_none() {
-        host_wide
+    let mut server_config = builder.server_config();
+    if context.options.routing.compat.is_none() {
+        server_config
             .settings
             .extend(foreign_setting(ingress, &mut diagnostics.findings));
     }
@@ -38,7 +38,7 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
     chain
         .access
         .client_cert_headers
-        .clone_from(&host_wide.client_cert_headers);
+        .clone_from(&server_config.client_cert_headers);
     builder.is_refused |= settings.is_refused || ingress.is_malformed;
     let read_options = ReadOptions {
         read_path: &|path| builder.read_path(path),
@@ -51,13 +51,13 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
         ingress,
         builder,
         chain,
-        host_wide,
+        server_config,
         hosts: BTreeMap::new(),
     };
-    for (site, routes) in std::mem::take(&mut plan.hosts) {
-        planner.add_host(site.host, &routes, &plan);
+    for (host_key, routes) in std::mem::take(&mut plan.hosts) {
+        planner.add_host(host_key.host, &routes, &plan);
     }
-    planner.settle_default_backend(&mut plan);
+    planner.add_default_backend(&mut plan);
     planner.add_other_names(&mut plan, context);
     planner.finish(plan)
 }
@@ -65,8 +65,8 @@ pub(crate) fn plan(ingress: &Ingress, global: &Global, context: &Context<'_>) ->
 pub(super) struct Planner<'a> {
     pub ingress: &'a Ingress,
     pub builder: Builder<'a>,
-    pub chain: Chain,
-    pub host_wide: HostWide,
+    pub chain: FilterChain,
+    pub server_config: ServerConfig,
     pub hosts: BTreeMap<HostPattern, (Vec<Route>, HostConfig)>,
 }
 
@@ -80,7 +80,7 @@ impl<'a> Planner<'a> {
     }
 
     fn refuses_catch_all(&mut self, field: &str) -> bool {
-        let refuses = (self.builder.compat()).is_some_and(|compat| !compat.has_catch_all);
+        let refuses = (self.builder.compat()).is_some_and(|compat| !compat.allows_catch_all);
         if refuses {
             let message = "is for every host, which --disable-catch-all forbids";
             let finding = Finding::error("HostNotGranted", message).fix("name a host");
@@ -94,7 +94,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn written_path(&self, route: &Route) -> Option<&'a IngressPath> {
-        let FieldPath::Path { rule, path } = route.place.path else {
+        let FieldPath::Path { rule, path } = route.location.path else {
             return None;
         };
         let rules = &self.ingress.rules;
@@ -109,7 +109,7 @@ impl<'a> Planner<'a> {
         let mut host_config = HostConfig {
             is_canary: self.is_canary(),
             has_tls: !self.ingress.tls.is_empty(),
-            proxy_ssl: self.host_wide.proxy_ssl.clone(),
+            proxy_ssl: self.server_config.proxy_ssl.clone(),
             ..HostConfig::default()
         };
         let mut routes = Vec::new();
@@ -127,7 +127,7 @@ impl<'a> Planner<'a> {
             merge_options.written = Some(path.path.clone());
             merge_options.is_exact = path.path_type == PathType::Exact;
             if self.builder.is_regex(&path.path) {
-                host_config.spreads_regexes = self.is_compatible();
+                host_config.forces_regexes = self.is_compatible();
             } else if self.is_compatible() {
                 merge_options.as_regex = self.builder.as_regex(&path.path).ok();
             }
@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
                 is_placeholder: route.rank.is_placeholder || self.is_canary(),
                 ..route.rank
             };
-            let route = Route::ranked(rank, rule, route.place).merging(merge_options);
+            let route = Route::ranked(rank, rule, route.location).merging(merge_options);
             if !self.is_canary() {
                 routes.extend(self.builder.slash_redirect(&route));
             }
@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
         }
         if !self.is_canary() {
             host_config.root = self.root(&host, &routes, plan);
-            self.add_host_wide(&host, plain, &mut host_config);
+            self.add_server_config(&host, plain, &mut host_config);
         }
         self.hosts.insert(host, (routes, host_config));
     }
@@ -183,7 +183,7 @@ impl<'a> Planner<'a> {
             .access_controls
             .retain(|filter| matches!(filter, Filter::IpAccess(_) | Filter::Authenticate(_)));
         let settings =
-            (self.host_wide.settings.iter()).filter(|setting| setting.name != "app-root");
+            (self.server_config.settings.iter()).filter(|setting| setting.name != "app-root");
         let of_host = settings.clone().flat_map(HostSetting::every_filter);
         let is_check = |filter: &&Filter| {
             filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
@@ -211,18 +211,18 @@ impl<'a> Planner<'a> {
             .default_backend
             .as_ref()
             .filter(|_| self.is_compatible());
-        let is_asked_for = self.chain.always_answers() || !self.host_wide.settings.is_empty();
+        let is_asked_for = self.chain.always_answers() || !self.server_config.settings.is_empty();
         let is_usual = self.is_compatible() && (own.is_some() || *host != HostPattern::Any);
         if !(is_asked_for || is_usual) || routes.iter().any(|route| route.rule.path == everything) {
             return None;
         }
         let backend = own.and(self.default_backend());
-        let plain = own.map_or_else(|| self.builder.last_resort(), |own| Rule::clone(&own.rule));
+        let plain = own.map_or_else(|| self.builder.default_rule(), |own| Rule::clone(&own.rule));
         let (rule, merge_options) = self.rule(&written(Some(host), None, backend), &plain);
         Some(Route::new(rule, FieldPath::Rules.on(0)).merging(merge_options))
     }
 
-    fn settle_default_backend(&mut self, plan: &mut Plan) {
+    fn add_default_backend(&mut self, plan: &mut Plan) {
         let Some(mut default) = plan.default_backend.take() else {
             return;
         };
@@ -245,13 +245,13 @@ impl<'a> Planner<'a> {
         default.rule = rule.into();
         // On another Ingress's host, the backend would lack this Ingress's host-wide access
         // controls.
-        default.may_leave_its_hosts &= !has_rules || self.host_wide.settings.is_empty();
+        default.may_serve_other_hosts &= !has_rules || self.server_config.settings.is_empty();
         if !has_rules {
             // The Ingress has no host to add routes to.
-            for setting in &mut self.host_wide.settings {
+            for setting in &mut self.server_config.settings {
                 self.builder.inline_routes(setting);
             }
-            let settings = Vec::from_iter(&self.host_wide.settings);
+            let settings = Vec::from_iter(&self.server_config.settings);
             default.rule = merge::with_settings(&default.rule, Some(&merge_options), &settings);
         }
         plan.default_backend = Some(default);
@@ -264,7 +264,7 @@ impl<'a> Planner<'a> {
         plan.findings = plan.findings.into_iter().chain(own.findings).collect();
         let (mut hosts, mut extras) = (Vec::new(), Extras::default());
         for (host, (routes, host_config)) in self.hosts {
-            hosts.push((Side::Public.site(host.clone()), routes.into()));
+            hosts.push((Visibility::Public.host_key(host.clone()), routes.into()));
             extras.host_config.insert(host, host_config);
         }
         extras.merge_host = Some(merge::rules);
@@ -275,7 +275,7 @@ impl<'a> Planner<'a> {
 
 impl Builder<'_> {
     /// The controller's default backend, or else 404.
-    pub(super) fn last_resort(&mut self) -> Rule {
+    pub(super) fn default_rule(&mut self) -> Rule {
         let service = self
             .compat()
             .and_then(|compat| compat.default_backend.clone());

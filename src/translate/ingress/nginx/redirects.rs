@@ -56,7 +56,7 @@ impl Builder<'_> {
             .filter(|_| self.rewrites(path))?;
         let target = self
             .replacement(text)
-            .map_err(|fault| self.refuse("rewrite-target", fault, variables::FIX))
+            .map_err(|error| self.refuse("rewrite-target", error, variables::FIX))
             .ok()?;
         let mut then = vec![if is_url(text) {
             self.redirect(StatusCode::FOUND, target)
@@ -108,7 +108,7 @@ impl Builder<'_> {
         let port = self
             .annotations
             .is_on("use-port-in-redirects")
-            .then(|| format!(":{}", self.inputs.options.serving.https_port));
+            .then(|| format!(":{}", self.inputs.options.routing.https_port));
         let location = Template::from("https://")
             .then(Variable::OriginalHostName)
             .then(port.as_deref().unwrap_or_default());

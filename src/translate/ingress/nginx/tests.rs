@@ -67,11 +67,11 @@ fn tables() -> String {
             .collect::<Vec<_>>()
             .join(", ")
     };
-    let of_calls = super::access::EXTERNAL_AUTH_NAMES.map(|name| format!("global-{name}"));
+    let auth_keys = super::access::EXTERNAL_AUTH_NAMES.map(|name| format!("global-{name}"));
     write!(
         text,
         "\nThese keys apply to Ingresses without an `auth-url`: {}.\n",
-        list(&of_calls.each_ref().map(String::as_str))
+        list(&auth_keys.each_ref().map(String::as_str))
     )
     .unwrap();
     write!(
@@ -101,7 +101,7 @@ fn the_docs_list_what_the_code_does() {
 }
 
 #[test]
-fn each_annotation_that_works_is_in_a_test_through_sockets() {
+fn each_supported_annotation_has_an_integration_test() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/integration/nginx");
     let files = folder
         .read_dir()
@@ -131,13 +131,13 @@ fn every_default_is_an_annotation_and_a_typo_finds_its_name() {
             .all(|name| catalog::annotation(name).is_some())
     );
     let names = || catalog::annotations().map(|entry| entry.name);
-    for (slip, meant) in [
+    for (typo, meant) in [
         ("auth_url", "auth-url"),
         ("Auth-URI", "auth-url"),
         ("allowlist-source-ranges", "allowlist-source-range"),
         ("blacklist-source-range", "denylist-source-range"),
     ] {
-        assert_eq!(nearest(slip, names()), Some(meant));
+        assert_eq!(nearest(typo, names()), Some(meant));
     }
     assert_eq!(nearest("keep-alive", names()), None);
 }

@@ -22,28 +22,30 @@ static NOT_PUBLIC_V6: LazyLock<Vec<IpNet>> =
     LazyLock::new(|| networks("2001::/23 2001:db8::/32 2002::/16 3fff::/20"));
 
 pub struct EgressFilter {
-    pub allowances: Vec<AllowedDestination>,
-    pub guard: AddressFilter,
+    pub allowed_destinations: Vec<AllowedDestination>,
+    pub address_filter: AddressFilter,
 }
 
 impl EgressFilter {
     /// Returns why a destination is forbidden, as a phrase that follows "is". `is_local` is as
-    /// for [`AddressFilter::objection`].
-    pub fn objection(&self, destination: SocketAddr, is_local: bool) -> Option<&'static str> {
+    /// for [`AddressFilter::deny_reason`].
+    pub fn deny_reason(&self, destination: SocketAddr, is_local: bool) -> Option<&'static str> {
         let ip = destination.ip().to_canonical();
         let by_address = |allowance: &AllowedDestination| {
             matches!(allowance.destination, Destination::Address(allowed) if allowed.to_canonical() == ip)
                 && allowance.ports().contains(&destination.port())
         };
         let by_network = |allowance: &AllowedDestination| matches!(allowance.destination, Destination::Network(network) if network.contains(&ip));
-        if self.allowances.iter().any(by_address) {
+        if self.allowed_destinations.iter().any(by_address) {
             return None;
         }
         // Allowing a wide network must not also allow loopback or the metadata service.
-        self.guard.objection(destination, is_local).or_else(|| {
-            (!is_public(ip) && !self.allowances.iter().any(by_network))
-                .then_some("a private address")
-        })
+        self.address_filter
+            .deny_reason(destination, is_local)
+            .or_else(|| {
+                (!is_public(ip) && !self.allowed_destinations.iter().any(by_network))
+                    .then_some("a private address")
+            })
     }
 }
 
@@ -72,21 +74,21 @@ mod tests {
     use super::*;
 
     fn passes(allowed: &str, destination: &str) -> bool {
-        let allowances = allowed
+        let allowed_destinations = allowed
             .split_whitespace()
             .map(|text| text.parse().unwrap())
             .collect();
-        let guard = EgressFilter {
-            allowances,
-            guard: AddressFilter::default(),
+        let address_filter = EgressFilter {
+            allowed_destinations,
+            address_filter: AddressFilter::default(),
         };
-        guard
-            .objection(destination.parse().unwrap(), false)
+        address_filter
+            .deny_reason(destination.parse().unwrap(), false)
             .is_none()
     }
 
     #[test]
-    fn only_public_addresses_pass_unasked() {
+    fn only_public_addresses_are_allowed_by_default() {
         for refused in [
             "10.1.2.3",
             "172.31.0.1",
@@ -125,7 +127,7 @@ mod tests {
     }
 
     #[test]
-    fn an_allowed_address_passes_on_its_ports_and_a_network_opens_only_what_is_private() {
+    fn an_allowed_address_is_limited_to_its_ports_and_a_network_never_allows_loopback() {
         for (allowed, destination, expected) in [
             ("10.0.0.1", "10.0.0.1:443", true),
             ("10.0.0.1", "10.0.0.1:22", false),

@@ -19,7 +19,7 @@ use crate::model::{
 use crate::translate::core::host_name::{ip_literal, read_host};
 use crate::translate::core::services::tcp_ports;
 use crate::translate::core::{catch_all, virtual_host};
-use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Side};
+use crate::translate::ingress::hosts::{FieldPath, Plan, Route, Visibility};
 
 const HTTP: u16 = 80;
 const HTTPS: u16 = 443;
@@ -98,7 +98,7 @@ pub fn egress_listener(address: SocketAddr) -> Listener {
 
 /// A request tries the Services' own ports, the flags' own ports, then the upgrades of each, so that
 /// an upgrade never takes a port that is allowed as it is. What is left is denied.
-pub fn allowance_changes(allowances: &[AllowedDestination]) -> Vec<Change> {
+pub fn egress_changes(allowed_destinations: &[AllowedDestination]) -> Vec<Change> {
     let [flags, upgrades] = ["allowed", "upgraded"].map(|name| TableName(name.into()));
     let origin = |name: String| Origin {
         kind: "Allow",
@@ -106,7 +106,7 @@ pub fn allowance_changes(allowances: &[AllowedDestination]) -> Vec<Change> {
         name: name.into(),
     };
     let mut ports = BTreeMap::<HostPattern, BTreeSet<u16>>::new();
-    for allowance in allowances {
+    for allowance in allowed_destinations {
         let host = match &allowance.destination {
             Destination::Name(host) => host.clone(),
             Destination::Address(address) => literal(*address),
@@ -180,12 +180,12 @@ pub(crate) fn plan(service: &Service) -> Option<Plan> {
     };
     let hosts = rules.into_iter().map(|(host, rule, is_upgrade)| {
         let route = Route::new(rule, FieldPath::Ports.on(0));
-        let side = if is_upgrade {
-            Side::Internal
+        let visibility = if is_upgrade {
+            Visibility::Internal
         } else {
-            Side::Public
+            Visibility::Public
         };
-        (side.site(host), [route].into())
+        (visibility.host_key(host), [route].into())
     });
     Some(Plan {
         hosts: hosts.collect::<BTreeMap<_, _>>().into_iter().collect(),

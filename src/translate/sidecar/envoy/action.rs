@@ -6,11 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::Build;
+use super::BootstrapBuilder;
 use super::cluster::{Cluster, Usage};
 use super::headers::HeaderEdits;
 use super::listener::targets;
-use super::manager::{self, Manager};
+use super::manager::{self, ConnectionManager};
 use super::matching::{self, safe_regex};
 use super::proto::{Field, NEVER};
 use super::secrets::DataSource;
@@ -31,7 +31,7 @@ const REDIRECT_CODES: [(&str, StatusCode); 5] = [
 
 /// What a route inherits from the levels above it.
 pub(super) struct Inherited<'a> {
-    pub(super) manager: &'a Manager,
+    pub(super) manager: &'a ConnectionManager,
     pub(super) origin: Origin,
     /// The header edits of the virtual host and of the route configuration.
     pub(super) edits: [HeaderEdits; 2],
@@ -69,7 +69,7 @@ impl Inherited<'_> {
     }
 }
 
-impl Build<'_> {
+impl BootstrapBuilder<'_> {
     pub(super) fn route(&mut self, field: &Field<'_>, inherited: &Inherited<'_>) -> Option<Rule> {
         field.skip(&["name", "metadata", "decorator"]);
         field.skip_with_warning(&["per_request_buffer_limit_bytes", "stat_prefix"]);
@@ -79,7 +79,7 @@ impl Build<'_> {
         );
         let (kind, action) = field.required_one_of(&["route", "redirect", "direct_response"])?;
         let Some(matched) = matched else {
-            action.settle();
+            action.mark_read();
             return None;
         };
         let mut rule = Rule {
@@ -186,8 +186,8 @@ impl Build<'_> {
         let status = StatusCode::from_u16(status.try_into().ok()?).ok()?;
         Some(match body.transpose() {
             Ok(body) => Action::Respond(status, body.map(Bytes::from_owner).unwrap_or_default()),
-            Err(fault) => {
-                self.inputs.wanted.lacks.insert(fault);
+            Err(error) => {
+                self.inputs.wanted.missing.insert(error);
                 Action::Refuse
             }
         })

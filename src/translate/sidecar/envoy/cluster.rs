@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::proto::Field;
-use super::{Build, address};
+use super::{BootstrapBuilder, address};
 use crate::api::Quoted;
 use crate::model::{
     Backend, Change, Endpoints, HttpVersion, Name, Protocol, ServicePolicy, ServicePort,
@@ -36,7 +36,7 @@ pub(super) enum Usage {
     Connections,
 }
 
-impl Build<'_> {
+impl BootstrapBuilder<'_> {
     pub(super) fn cluster(&mut self, field: &Field<'_>) {
         let name = field.required("name").name().unwrap_or_default();
         field
@@ -67,7 +67,7 @@ impl Build<'_> {
         let all = field.get("circuit_breakers").get("thresholds").items();
         let (high, usual): (Vec<_>, Vec<_>) = (all.into_iter())
             .partition(|item| item.get("priority").choice(&["DEFAULT", "HIGH"]) == Some("HIGH"));
-        high.iter().for_each(Field::settle);
+        high.iter().for_each(Field::mark_read);
         let thresholds = usual.first();
         let threshold = |name| thresholds.as_ref()?.get(name).number(0..=u32::MAX);
         if let Some(thresholds) = &thresholds {

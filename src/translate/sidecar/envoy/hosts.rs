@@ -7,10 +7,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::{HeaderName, StatusCode};
 
-use super::Build;
+use super::BootstrapBuilder;
 use super::action::Inherited;
 use super::headers::HeaderEdits;
-use super::manager::Manager;
+use super::manager::ConnectionManager;
 use super::matching::literal_pattern;
 use super::proto::Field;
 use crate::model::{
@@ -29,11 +29,11 @@ enum Domain {
     Any,
 }
 
-impl Build<'_> {
+impl BootstrapBuilder<'_> {
     pub(super) fn route_config(
         &mut self,
         config: &Field<'_>,
-        manager: &Manager,
+        manager: &ConnectionManager,
         table: &TableName,
     ) {
         config.skip(&["name", "max_direct_response_body_size_bytes"]);

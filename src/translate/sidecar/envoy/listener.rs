@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::cluster::Usage;
 use super::proto::Field;
-use super::{Build, address};
+use super::{BootstrapBuilder, address};
 use crate::api::Quoted;
 use crate::model::{
     Action, Change, ForwardOptions, Listener, ListenerProtocol, Networks, Origin, PathMatch, Rule,
@@ -19,7 +19,7 @@ const TCP_PROXY: &str = "tcp_proxy.v3.TcpProxy";
 const PROXY_PROTOCOL: &str = "listener.proxy_protocol.v3.ProxyProtocol";
 const DEFAULT_TCP_IDLE_TIMEOUT: Duration = Duration::from_secs(3600);
 
-impl Build<'_> {
+impl BootstrapBuilder<'_> {
     pub(super) fn listener(&mut self, field: &Field<'_>) {
         field.skip_with_warning(&[
             "per_connection_buffer_limit_bytes",

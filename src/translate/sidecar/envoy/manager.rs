@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, Version};
 
-use super::Build;
+use super::BootstrapBuilder;
 use super::cluster::skip_http2_tuning;
 use super::headers::header_name;
 use super::listener::extension;
@@ -48,7 +48,7 @@ const EDGE_HEADERS: [&str; 5] = [
 ];
 
 /// What a manager hands down to its routes.
-pub(super) struct Manager {
+pub(super) struct ConnectionManager {
     pub(super) stat_prefix: Name,
     /// The filters for every route that forwards.
     pub(super) filters: Vec<Filter>,
@@ -58,7 +58,7 @@ pub(super) struct Manager {
     pub(super) adds_envoy_headers: bool,
 }
 
-impl Build<'_> {
+impl BootstrapBuilder<'_> {
     pub(super) fn manager(&mut self, config: &Field<'_>, listener: &mut Listener) {
         config.only_defaults(&[
             ("generate_request_id", "true"),
@@ -74,7 +74,7 @@ impl Build<'_> {
             ("proxy_100_continue", "false"),
         ]);
         config.skip_with_warning(&["drain_timeout", "delayed_close_timeout"]);
-        let mut manager = Manager {
+        let mut manager = ConnectionManager {
             stat_prefix: config.required("stat_prefix").name().unwrap_or_default(),
             filters: Vec::new(),
             upgrades: upgrades(config),

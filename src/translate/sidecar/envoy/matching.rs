@@ -71,7 +71,7 @@ pub(super) fn read(field: &Field<'_>) -> Option<Match> {
 pub(super) fn safe_regex(field: &Field<'_>) -> Option<Pattern> {
     field.skip(&["google_re2"]);
     let regex = field.required("regex");
-    compiled(&regex, &re2::respell(regex.text()?))
+    compiled(&regex, &re2::to_regex_syntax(regex.text()?))
 }
 
 fn compiled(field: &Field<'_>, pattern: &str) -> Option<Pattern> {

@@ -32,7 +32,7 @@ pub struct Bootstrap {
 
 /// What is fixed at start-up.
 #[derive(Default)]
-pub struct Outline {
+pub struct BootstrapSummary {
     pub listeners: Vec<Listener>,
     /// One entry for each listener.
     pub is_inbound: Vec<bool>,
@@ -42,11 +42,11 @@ pub struct Outline {
 }
 
 /// The state of one translation.
-struct Build<'a> {
+struct BootstrapBuilder<'a> {
     inputs: &'a mut StaticInputs,
     secrets: &'a mut Secrets,
     clusters: BTreeMap<Name, Cluster>,
-    outline: Outline,
+    outline: BootstrapSummary,
     changes: Vec<Change>,
 }
 
@@ -60,7 +60,7 @@ impl Bootstrap {
 
     /// The error lists every reason why the bootstrap cannot be served as Envoy would serve it, one
     /// to a line.
-    pub fn outline(&self) -> Result<Outline, String> {
+    pub fn outline(&self) -> Result<BootstrapSummary, String> {
         let translated = self.translate(&mut StaticInputs::default(), &mut Secrets::default());
         translated.map(|(outline, _)| outline)
     }
@@ -79,25 +79,25 @@ impl Bootstrap {
         &self,
         inputs: &mut StaticInputs,
         secrets: &mut Secrets,
-    ) -> Result<(Outline, Vec<Change>), String> {
-        let reading = DocumentReader::new(&self.root, &self.file);
+    ) -> Result<(BootstrapSummary, Vec<Change>), String> {
+        let reader = DocumentReader::new(&self.root, &self.file);
         let (clusters, outline, changes) = Default::default();
-        let mut build = Build {
+        let mut build = BootstrapBuilder {
             inputs,
             secrets,
             clusters,
             outline,
             changes,
         };
-        build.bootstrap(&reading.root());
-        build.outline.warnings = reading.finish()?;
+        build.bootstrap(&reader.root());
+        build.outline.warnings = reader.finish()?;
         // Endpoints come before the rules that use them.
         let endpoints = build.clusters.into_values().map(Cluster::into_change);
         Ok((build.outline, endpoints.chain(build.changes).collect()))
     }
 }
 
-impl Build<'_> {
+impl BootstrapBuilder<'_> {
     fn bootstrap(&mut self, root: &Field<'_>) {
         root.skip(&["node"]);
         root.skip_with_warning(&["stats_config", "stats_flush_interval"]);

@@ -20,7 +20,7 @@ pub(super) struct DocumentReader<'a> {
     file: Arc<Path>,
     /// The paths that were read, and the paths that need no further checks.
     opened: RefCell<HashSet<String>>,
-    settled: RefCell<HashSet<String>>,
+    fully_read: RefCell<HashSet<String>>,
     findings: RefCell<BTreeSet<(u32, Finding)>>,
 }
 
@@ -30,17 +30,17 @@ pub(super) struct Field<'a> {
     node: Option<&'a Node>,
     path: String,
     line: u32,
-    reading: &'a DocumentReader<'a>,
+    reader: &'a DocumentReader<'a>,
 }
 
 impl<'a> DocumentReader<'a> {
     pub(super) fn new(root: &'a Node, file: &Path) -> Self {
-        let (opened, settled, findings) = Default::default();
+        let (opened, fully_read, findings) = Default::default();
         Self {
             root,
             file: file.into(),
             opened,
-            settled,
+            fully_read,
             findings,
         }
     }
@@ -50,7 +50,7 @@ impl<'a> DocumentReader<'a> {
             node: Some(self.root),
             path: String::new(),
             line: self.root.line,
-            reading: self,
+            reader: self,
         }
     }
 
@@ -92,7 +92,7 @@ impl<'a> Field<'a> {
         for (_, again) in found {
             again.refuse("is given twice");
         }
-        self.reading.opened.borrow_mut().insert(first.path.clone());
+        self.reader.opened.borrow_mut().insert(first.path.clone());
         first
     }
 
@@ -140,7 +140,7 @@ impl<'a> Field<'a> {
                     node: Some(node),
                     path: format!("{}[{index}]", self.path),
                     line: node.line,
-                    reading: self.reading,
+                    reader: self.reader,
                 })
                 .collect(),
             Some(_) => vec![self.clone()],
@@ -257,7 +257,7 @@ impl<'a> Field<'a> {
             Some(name) if found.is_none() => {
                 self.refuse(&format!("{} is not supported", Quoted(name)))
             }
-            None => self.settle(),
+            None => self.mark_read(),
             Some(_) => {}
         }
         found
@@ -272,13 +272,13 @@ impl<'a> Field<'a> {
 
     /// Skips fields that have no effect in Envoy either.
     pub(super) fn skip(&self, names: &[&str]) {
-        names.iter().for_each(|name| self.get(name).settle());
+        names.iter().for_each(|name| self.get(name).mark_read());
     }
 
     /// Skips fields that tune parts of Envoy that Gunwale does not have.
     pub(super) fn skip_with_warning(&self, names: &[&str]) {
         for field in names.iter().filter_map(|name| self.given(name)) {
-            field.settle();
+            field.mark_read();
             field.warn("has no effect");
         }
     }
@@ -288,7 +288,7 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn refuse(&self, message: &str) {
-        self.settle();
+        self.mark_read();
         self.report(Finding::error("Refused", message));
     }
 
@@ -298,15 +298,18 @@ impl<'a> Field<'a> {
     }
 
     /// Marks the field and everything beneath it as read.
-    pub(super) fn settle(&self) {
+    pub(super) fn mark_read(&self) {
         if self.is_given() {
-            self.reading.settled.borrow_mut().insert(self.path.clone());
+            self.reader
+                .fully_read
+                .borrow_mut()
+                .insert(self.path.clone());
         }
     }
 
     fn report(&self, finding: Finding) {
         let finding = finding.at(&self.path, self.line);
-        self.reading
+        self.reader
             .findings
             .borrow_mut()
             .insert((self.line, finding));
@@ -340,22 +343,22 @@ impl<'a> Field<'a> {
             node,
             path,
             line: node.map_or(self.line, |node| node.line),
-            reading: self.reading,
+            reader: self.reader,
         }
     }
 
     fn refuse_the_unread(&self) {
-        if self.reading.settled.borrow().contains(&self.path) {
+        if self.reader.fully_read.borrow().contains(&self.path) {
             return;
         }
         match self.value() {
             Some(Value::List(_)) => self.items().iter().for_each(Self::refuse_the_unread),
             Some(Value::Map(_)) => {
                 for (_, field) in self.entries() {
-                    if self.reading.opened.borrow().contains(&field.path) {
+                    if self.reader.opened.borrow().contains(&field.path) {
                         field.refuse_the_unread();
                     } else if !field.items().is_empty()
-                        && !self.reading.settled.borrow().contains(&field.path)
+                        && !self.reader.fully_read.borrow().contains(&field.path)
                     {
                         field.refuse("is not supported, or is misspelled or misplaced");
                     }

@@ -11,7 +11,7 @@ use super::proto::{DocumentReader, Field};
 use crate::api::Quoted;
 use crate::manifest::document;
 use crate::model::Name;
-use crate::translate::{Content, StaticInputs};
+use crate::translate::{FileContent, StaticInputs};
 
 /// `core.v3.DataSource`.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub(super) struct Validation {
 
 #[derive(Clone, Copy)]
 pub(super) enum SecretKind {
-    Pair,
+    TlsKeyPair,
     CaBundle,
 }
 
@@ -66,7 +66,7 @@ impl DataSource {
         }
     }
 
-    pub(super) fn content(&self, inputs: &mut StaticInputs) -> Content {
+    pub(super) fn content(&self, inputs: &mut StaticInputs) -> FileContent {
         match self {
             Self::File(path) => inputs.file(path),
             Self::Inline(bytes) => Ok(bytes.clone()),
@@ -126,10 +126,10 @@ impl Secret {
     }
 
     fn holding(self, wanted: SecretKind) -> Result<Self, &'static str> {
-        let has_authorities = self.validation.as_ref().is_some_and(|v| v.cas.is_some());
+        let has_cas = self.validation.as_ref().is_some_and(|v| v.cas.is_some());
         match wanted {
-            SecretKind::Pair if self.pair.is_none() => Err("has no tls_certificate"),
-            SecretKind::CaBundle if !has_authorities => Err("has no validation_context.trusted_ca"),
+            SecretKind::TlsKeyPair if self.pair.is_none() => Err("has no tls_certificate"),
+            SecretKind::CaBundle if !has_cas => Err("has no validation_context.trusted_ca"),
             _ => Ok(self),
         }
     }
@@ -162,7 +162,7 @@ impl Secrets {
                 .ok_or("is not in static_resources.secrets");
             return match found.and_then(|secret| secret.holding(wanted)) {
                 Ok(secret) => Some(secret),
-                Err(fault) => config.refused(&format!("the secret {} {fault}", Quoted(&name))),
+                Err(error) => config.refused(&format!("the secret {} {error}", Quoted(&name))),
             };
         };
         source.get("resource_api_version").choice(&["V3", "AUTO"]);
@@ -177,7 +177,7 @@ impl Secrets {
         let read = from_file(PathBuf::from(path.text()?), &name, wanted, inputs);
         inputs
             .wanted
-            .settle(&mut self.last_good, config.path(), read)
+            .or_last_good(&mut self.last_good, config.path(), read)
     }
 }
 
@@ -188,20 +188,20 @@ fn from_file(
     inputs: &mut StaticInputs,
 ) -> Result<Secret, String> {
     let root = document(&inputs.file(&path)?, &path).map_err(|error| error.to_string())?;
-    let reading = DocumentReader::new(&root, &path);
-    reading.root().skip(&["version_info", "type_url"]);
+    let reader = DocumentReader::new(&root, &path);
+    reader.root().skip(&["version_info", "type_url"]);
     let mut found = Err("is not among its resources");
-    for resource in reading.root().get("resources").items() {
+    for resource in reader.root().get("resources").items() {
         resource.type_among(&["tls.v3.Secret"]);
         match resource.required("name").text() == Some(name) {
             true if found.is_ok() => resource.refuse("has the name of another resource"),
             true => found = Ok(Secret::read(&resource)),
-            false => resource.settle(),
+            false => resource.mark_read(),
         }
     }
-    reading
+    reader
         .finish()
-        .map_err(|faults| faults.replace('\n', "; "))?;
+        .map_err(|errors| errors.replace('\n', "; "))?;
     (found.and_then(|secret| secret.holding(wanted)))
-        .map_err(|fault| format!("{}: the secret {} {fault}", path.display(), Quoted(name)))
+        .map_err(|error| format!("{}: the secret {} {error}", path.display(), Quoted(name)))
 }

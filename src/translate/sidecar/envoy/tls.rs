@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::proto::Field;
 use super::secrets::{self, SecretKind, Validation};
-use super::{Build, address};
+use super::{BootstrapBuilder, address};
 use crate::model::{
     BackendTls, CaBundle, Certificate, Change, ClientAuthMode, ClientPolicy, HostPattern,
     HttpVersion, Listener, Name, PeerNames, TlsVersion,
@@ -19,7 +19,7 @@ struct PeerValidation {
     names: Vec<Name>,
 }
 
-impl Build<'_> {
+impl BootstrapBuilder<'_> {
     /// Returns whether the listener has TLS.
     pub(super) fn downstream_tls(&mut self, socket: &Field<'_>, listener: &mut Listener) -> bool {
         let Some(context) = tls_context(socket, "tls.v3.DownstreamTlsContext") else {
@@ -35,12 +35,12 @@ impl Build<'_> {
         let source = common.required_one_of(&CERTIFICATE_FIELDS);
         let certificate = source.and_then(|(kind, list)| self.certificate(kind, &list));
         let is_required = context.get("require_client_certificate").is_true();
-        let trust = self.trust(&common);
-        if is_required && trust.is_none() {
+        let peer_validation = self.peer_validation(&common);
+        if is_required && peer_validation.is_none() {
             let field = context.get("require_client_certificate");
             field.refuse("needs a trusted_ca to check certificates against");
         }
-        let clients = trust.map(|PeerValidation { cas, names }| {
+        let clients = peer_validation.map(|PeerValidation { cas, names }| {
             // In Envoy, a client without a certificate matches no name.
             let demand = match is_required || !names.is_empty() {
                 true => ClientAuthMode::Valid,
@@ -78,7 +78,7 @@ impl Build<'_> {
             (common.get("alpn_protocols"))
                 .refuse(&format!("lacks {spoken}, which the cluster speaks"));
         }
-        let (cas, names) = match self.trust(&common) {
+        let (cas, names) = match self.peer_validation(&common) {
             // Envoy checks no name unless it is told which.
             Some(PeerValidation { cas, names }) if names.is_empty() => (Some(cas), PeerNames::Any),
             Some(PeerValidation { cas, names }) => (Some(cas), PeerNames::OneOf(names)),
@@ -102,7 +102,7 @@ impl Build<'_> {
             "tls_certificates" => secrets::pair(&field),
             _ => {
                 self.secrets
-                    .find(&field, SecretKind::Pair, self.inputs)?
+                    .find(&field, SecretKind::TlsKeyPair, self.inputs)?
                     .pair
             }
         };
@@ -111,7 +111,7 @@ impl Build<'_> {
             .pair(&format!("the pair of {}", field.path()), chain, key)
     }
 
-    fn trust(&mut self, common: &Field<'_>) -> Option<PeerValidation> {
+    fn peer_validation(&mut self, common: &Field<'_>) -> Option<PeerValidation> {
         let (kind, field) = common.one_of(&[
             "validation_context",
             "validation_context_sds_secret_config",

@@ -3,7 +3,7 @@
 use http::header::STRICT_TRANSPORT_SECURITY;
 use http::{HeaderName, StatusCode};
 
-use super::Global;
+use super::GlobalConfig;
 use crate::api::Quoted;
 use crate::model::{
     ApplyWhen, BodyFilter, Coding, Compression, Filter, HeaderEdit, Name, Template, Test, Value,
@@ -12,7 +12,7 @@ use crate::model::{
 use crate::translate::annotations::{values, variables};
 use crate::translate::ingress::nginx::builder::Builder;
 use crate::translate::ingress::nginx::headers;
-use crate::translate::ingress::nginx::snippet::Level;
+use crate::translate::ingress::nginx::snippet::SnippetContext;
 use crate::translate::policy::access::ip_list;
 
 const ACME_PATH: &str = "/.well-known/acme-challenge";
@@ -22,11 +22,11 @@ const TEXT_TYPES: &str = "application/atom+xml application/javascript applicatio
     image/svg+xml image/x-icon text/css text/javascript text/plain text/x-component";
 
 impl Builder<'_> {
-    pub(super) fn fill(&mut self, global: &mut Global) {
+    pub(super) fn read_global_config(&mut self, global: &mut GlobalConfig) {
         let annotations = self.annotations;
         let paths = |name| values::list(annotations.text_or(name, ACME_PATH)).map(Name::from);
-        global.plain_paths = paths("no-tls-redirect-locations").collect();
-        global.open_paths = paths("no-auth-locations").collect();
+        global.no_tls_redirect_paths = paths("no-tls-redirect-locations").collect();
+        global.no_auth_paths = paths("no-auth-locations").collect();
         global.allows_snippets = annotations.is_on("allow-snippet-annotations");
         global.allows_cross_namespace = annotations.is_on("allow-cross-namespace-resources");
         global.retries_any_method = annotations.is_on("retry-non-idempotent");
@@ -59,15 +59,15 @@ impl Builder<'_> {
         let blocked = ip_list(&[], &annotations.networks("block-cidrs"));
         global.access_controls = [
             Vec::from_iter((!blocked.0.is_empty()).then(|| Filter::IpAccess(blocked.into()))),
-            self.blocks("block-user-agents", "user-agent"),
-            self.blocks("block-referers", "referer"),
-            self.snippet("server-snippet", Level::Location)
+            self.block_filters("block-user-agents", "user-agent"),
+            self.block_filters("block-referers", "referer"),
+            self.snippet("server-snippet", SnippetContext::Location)
                 .into_filters(),
         ]
         .concat();
-        global.location_script = self.snippet("location-snippet", Level::Location);
+        global.location_script = self.snippet("location-snippet", SnippetContext::Location);
         for name in ["http-snippet", "main-snippet"] {
-            self.snippet(name, Level::Process);
+            self.snippet(name, SnippetContext::Process);
         }
     }
 
@@ -149,8 +149,8 @@ impl Builder<'_> {
             finding.severity = finding.severity.min(crate::api::Severity::Warning);
         }
         let read = |(header, value)| {
-            let template = self.template(value).map_err(|fault| {
-                self.warn(name, format_args!("{header}: {fault}"), variables::FIX)
+            let template = self.template(value).map_err(|error| {
+                self.warn(name, format_args!("{header}: {error}"), variables::FIX)
             });
             (header, template.unwrap_or_default())
         };
@@ -158,7 +158,7 @@ impl Builder<'_> {
     }
 
     /// Each entry is a case-insensitive value, or a regex after `~` or `~*`.
-    fn blocks(&mut self, name: &str, header: &'static str) -> Vec<Filter> {
+    fn block_filters(&mut self, name: &str, header: &'static str) -> Vec<Filter> {
         let list = self.annotations.list(name);
         let block = |text: &str| {
             let text = text.trim_matches(['"', '\'']);
@@ -169,8 +169,8 @@ impl Builder<'_> {
             };
             let search = self.search(&pattern);
             let search = search
-                .map_err(|fault| {
-                    self.refuse(name, format_args!("{} {fault}", Quoted(text)), "correct it")
+                .map_err(|error| {
+                    self.refuse(name, format_args!("{} {error}", Quoted(text)), "correct it")
                 })
                 .ok()?;
             Some(Filter::when(

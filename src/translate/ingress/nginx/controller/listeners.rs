@@ -22,7 +22,8 @@ impl Builder<'_> {
     /// Settings from flags stay in force unless the ConfigMap overrides them.
     pub(super) fn listener(&mut self, by_flags: &Listener, compat: &Compat) -> Listener {
         let (annotations, mut listener) = (self.annotations, by_flags.clone());
-        listener.http_options.forwarding = Forwarding::RealIp(self.account(&mut listener).into());
+        listener.http_options.forwarding =
+            Forwarding::RealIp(self.real_ip_options(&mut listener).into());
         let Listener {
             http_options,
             limits,
@@ -35,7 +36,7 @@ impl Builder<'_> {
         } else {
             ServerHeader::Removed
         };
-        http_options.log_line = compat.logs_as_nginx.then(|| self.log_line().into());
+        http_options.log_line = compat.uses_nginx_log_format.then(|| self.log_line().into());
         http_options
             .alpn
             .retain(|name| &**name != "h2" || annotations.flag("use-http2") != Some(false));
@@ -47,7 +48,7 @@ impl Builder<'_> {
         listener
     }
 
-    fn account(&mut self, listener: &mut Listener) -> RealIpOptions {
+    fn real_ip_options(&mut self, listener: &mut Listener) -> RealIpOptions {
         let (annotations, peers) = (self.annotations, &mut listener.peers);
         let proxies = Networks(if annotations.has("proxy-real-ip-cidr") {
             annotations.networks("proxy-real-ip-cidr")

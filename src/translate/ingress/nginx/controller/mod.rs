@@ -9,7 +9,7 @@ use http::{HeaderName, StatusCode};
 
 use super::access::EXTERNAL_AUTH_NAMES;
 use super::builder::Builder;
-use super::snippet::Script;
+use super::snippet::Snippet;
 use crate::api::{Finding, Meta, ObjectKey, Quoted, Secret, Severity};
 use crate::model::{Action, Change, Filter, HostPattern, Listener, Name, PathMatch, Rule};
 use crate::translate::annotations::unknown::{nearest, unknown_to_nginx};
@@ -19,7 +19,7 @@ use crate::translate::core::inputs::Inputs;
 use crate::translate::core::options::Compat;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
-    DefaultBackend, DefaultBackendScope, FieldPath, Plan, Rank, Route, Side,
+    DefaultBackend, DefaultBackendScope, FieldPath, Plan, Rank, Route, Visibility,
 };
 
 /// The defaults of ingress-nginx.
@@ -37,7 +37,7 @@ const HEALTH_PATH: &str = "/healthz";
 
 /// The settings for every Ingress. The default value applies without `--compat`.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Global {
+pub(crate) struct GlobalConfig {
     defaults: Annotations,
     /// `global-auth-*`, under the annotations' names.
     auth: Annotations,
@@ -50,18 +50,18 @@ pub(crate) struct Global {
     pub(super) redirect_status: StatusCode,
     pub(super) rate_status: StatusCode,
     pub(super) connection_status: StatusCode,
-    /// Rules under `plain_paths` skip the HTTPS redirect. Rules under `open_paths` skip
+    /// Rules under `no_tls_redirect_paths` skip the HTTPS redirect. Rules under `no_auth_paths` skip
     /// authentication.
-    pub(super) plain_paths: Vec<Name>,
-    pub(super) open_paths: Vec<Name>,
+    pub(super) no_tls_redirect_paths: Vec<Name>,
+    pub(super) no_auth_paths: Vec<Name>,
     pub(super) setup: Vec<Filter>,
     pub(super) access_controls: Vec<Filter>,
     pub(super) requests: Vec<Filter>,
-    pub(super) location_script: Script,
+    pub(super) location_script: Snippet,
     listeners: Vec<Listener>,
 }
 
-impl Default for Global {
+impl Default for GlobalConfig {
     fn default() -> Self {
         Self {
             defaults: Annotations::default(),
@@ -75,18 +75,18 @@ impl Default for Global {
             redirect_status: StatusCode::PERMANENT_REDIRECT,
             rate_status: StatusCode::SERVICE_UNAVAILABLE,
             connection_status: StatusCode::SERVICE_UNAVAILABLE,
-            plain_paths: Vec::new(),
-            open_paths: Vec::new(),
+            no_tls_redirect_paths: Vec::new(),
+            no_auth_paths: Vec::new(),
             setup: Vec::new(),
             access_controls: Vec::new(),
             requests: Vec::new(),
-            location_script: Script::default(),
+            location_script: Snippet::default(),
             listeners: Vec::new(),
         }
     }
 }
 
-impl Global {
+impl GlobalConfig {
     /// Adds the defaults that an Ingress does not override.
     pub(super) fn apply_defaults(&self, annotations: &mut Annotations) {
         if self.auth.has("auth-url")
@@ -104,7 +104,7 @@ impl Global {
 
 #[derive(Default)]
 pub(crate) struct Controller {
-    pub global: Global,
+    pub global: GlobalConfig,
     /// The ConfigMap is missing, or has an access control that cannot be enforced. The last good
     /// settings stay, if there are any.
     pub is_held_back: bool,
@@ -155,10 +155,11 @@ impl Controller {
         }
         let nothing = Annotations::default();
         let mut builder = Builder::new(&meta.key, &nothing, context.inputs, &self.global);
-        let last_resort = builder.last_resort();
+        let default_rule = builder.default_rule();
         let mut diagnostics = Diagnostics::new(&self.diagnostics.findings);
         diagnostics.uses = &builder.diagnostics.uses | &self.diagnostics.uses;
-        if let (Some(service), Action::Respond(..)) = (&compat.default_backend, &last_resort.action)
+        if let (Some(service), Action::Respond(..)) =
+            (&compat.default_backend, &default_rule.action)
         {
             let message = format!("{service} cannot be reached, so Gunwale returns 404 itself");
             let finding =
@@ -174,16 +175,20 @@ impl Controller {
         let rank = Rank::placeholder(HEALTH_PATH.len());
         let health = Route::ranked(rank, health, FieldPath::Rules.on(0));
         Plan {
-            hosts: [(Side::Public.site(HostPattern::Any), [health].into())].into(),
-            default_backend: matches!(last_resort.action, Action::Forward(_)).then(|| {
+            hosts: [(
+                Visibility::Public.host_key(HostPattern::Any),
+                [health].into(),
+            )]
+            .into(),
+            default_backend: matches!(default_rule.action, Action::Forward(_)).then(|| {
                 DefaultBackend {
                     rule: Rule {
                         filters: self.global.access_controls.clone(),
-                        ..last_resort
+                        ..default_rule
                     }
                     .into(),
-                    reach: DefaultBackendScope::Controller,
-                    may_leave_its_hosts: true,
+                    scope: DefaultBackendScope::Controller,
+                    may_serve_other_hosts: true,
                     line: 0,
                 }
             }),
@@ -205,7 +210,7 @@ fn content<'a>(
         .ok()
 }
 
-fn place(name: &str, line: u32) -> (String, u32) {
+fn location(name: &str, line: u32) -> (String, u32) {
     (format!("data[{}]", Quoted(name)), line)
 }
 
@@ -216,15 +221,15 @@ fn read(
     compat: &Compat,
     inputs: Inputs<'_>,
     diagnostics: &mut Diagnostics,
-) -> (Global, bool) {
-    let (mut own, mut global) = (Annotations::default(), Global::default());
+) -> (GlobalConfig, bool) {
+    let (mut own, mut global) = (Annotations::default(), GlobalConfig::default());
     for entry in content.into_iter().flat_map(|content| &content.entries) {
         let (name, value) = (&*entry.name, String::from_utf8_lossy(&entry.value));
-        let place = place(name, entry.line);
-        let of_calls = name
+        let location = location(name, entry.line);
+        let auth_name = name
             .strip_prefix("global-")
             .filter(|name| EXTERNAL_AUTH_NAMES.contains(name));
-        let found = match of_calls {
+        let found = match auth_name {
             Some(name) => catalog::annotation(name).map(|entry| (*entry, &mut global.auth)),
             None if keys::DEFAULTS.contains(&name) => {
                 catalog::annotation(name).map(|entry| (*entry, &mut global.defaults))
@@ -234,19 +239,21 @@ fn read(
         let added = found
             .ok_or_else(|| unknown(name))
             .and_then(|(entry, annotations)| {
-                annotations.add(&entry, value.trim(), place.clone(), false)
+                annotations.add(&entry, value.trim(), location.clone(), false)
             });
-        diagnostics
-            .findings
-            .extend(added.err().map(|finding| finding.at(place.0, place.1)));
+        diagnostics.findings.extend(
+            added
+                .err()
+                .map(|finding| finding.at(location.0, location.1)),
+        );
     }
     DEFAULTS
         .into_iter()
         .for_each(|(name, value)| global.defaults.inherit(name, value));
 
-    let unset = Global::default();
+    let unset = GlobalConfig::default();
     let mut builder = Builder::new(key, &own, inputs, &unset);
-    builder.fill(&mut global);
+    builder.read_global_config(&mut global);
     global.listeners = compat
         .listeners
         .iter()
@@ -260,9 +267,12 @@ fn read(
     let access = builder.access(&Default::default());
     let host = HostPattern::Exact("host.invalid".into());
     builder.access_controls(&access, Some(&host), true);
-    let is_passing =
+    let is_transient =
         |finding: &Finding| matches!(finding.reason, "ServiceNotFound" | "PortNotFound");
-    builder.diagnostics.findings.retain(|one| !is_passing(one));
+    builder
+        .diagnostics
+        .findings
+        .retain(|one| !is_transient(one));
     diagnostics.findings.extend(builder.diagnostics.findings);
     let mut builder = Builder::new(key, &global.defaults, inputs, &unset);
     builder.forward_options(&Default::default());

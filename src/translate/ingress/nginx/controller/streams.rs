@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{content, place};
+use super::{content, location};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
 use crate::model::{
     Action, Filter, ForwardOptions, Listener, ListenerProtocol, Networks, Rule, TableName,
@@ -46,7 +46,7 @@ pub(super) fn plan(meta: &Meta, compat: &Compat, inputs: Inputs<'_>) -> Plan {
                 Err(finding) => diagnostics.report(finding),
             }
             for finding in &mut diagnostics.findings[known..] {
-                (finding.field, finding.line) = place(&entry.name, entry.line);
+                (finding.field, finding.line) = location(&entry.name, entry.line);
             }
         }
     }

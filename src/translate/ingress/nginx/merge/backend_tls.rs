@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use crate::api::{Finding, Kind};
 use crate::model::{Action, BackendTls, Name, PeerNames, Protocol, Rule};
-use crate::translate::ingress::hosts::{Conflicts, HostConfig, Plan, ProxySsl, Site};
+use crate::translate::ingress::hosts::{Conflicts, HostConfig, HostKey, Plan, ProxySsl};
 
 /// `plans` are oldest first. Each of `rules` comes with the plan that it is from.
 pub(super) fn inherit<'p>(
-    site: &Site,
+    host_key: &HostKey,
     plans: &[(&Plan, &HostConfig)],
     rules: impl Iterator<Item = (&'p Plan, &'p mut Arc<Rule>)>,
     conflicts: &mut Conflicts,
@@ -23,7 +23,7 @@ pub(super) fn inherit<'p>(
     let mut refused = BTreeSet::new();
     for (plan, rule) in rules.filter(|(plan, _)| plan.key.kind == Kind::Ingress) {
         let own = plan
-            .host_config(site)
+            .host_config(host_key)
             .and_then(|host_config| host_config.proxy_ssl.as_deref());
         let action = cover(&rule.action, own, of_host);
         if action != rule.action {
@@ -34,7 +34,7 @@ pub(super) fn inherit<'p>(
     for key in refused {
         let message = format!(
             "the proxy-ssl-secret of {} covers host {} and cannot be used, so this Ingress's rules with TLS backends return 503",
-            source.key, site.host
+            source.key, host_key.host
         );
         let finding = Finding::error("UnsupportedGuard", message)
             .fix("correct that Ingress, or give this Ingress its own proxy-ssl-secret");

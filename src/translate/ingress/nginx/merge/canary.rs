@@ -63,7 +63,7 @@ pub(super) fn attach<'p>(
                     .fix("give both Ingresses the same, or only the primary")
             }
         };
-        conflicts.push((plan.key.clone(), route.place.locate(finding)));
+        conflicts.push((plan.key.clone(), route.location.locate(finding)));
     }
 }
 
@@ -100,7 +100,7 @@ fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
         },
     ];
     primary.action = Action::Split(shares.into());
-    primary.filters.extend(canary.steering.iter().cloned());
+    primary.filters.extend(canary.selectors.iter().cloned());
 }
 
 fn is_about_affinity(filter: &Filter) -> bool {

@@ -12,21 +12,25 @@ use crate::api::Finding;
 use crate::model::{Action, Filter, HeaderEdit, PathMatch, Rule};
 use crate::translate::core::paths::ACME_PATH;
 use crate::translate::ingress::hosts::{
-    CONFLICT, Conflicts, HostConfig, HostSetting, MergeOptions, Plan, Route, Site,
+    CONFLICT, Conflicts, HostConfig, HostKey, HostSetting, MergeOptions, Plan, Route,
     own_default_backend, rank,
 };
 
 /// `plans` are oldest first, and at least one has a [`HostConfig`].
-pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> Vec<Arc<Rule>> {
+pub(super) fn rules(
+    host_key: &HostKey,
+    plans: &[&Plan],
+    conflicts: &mut Conflicts,
+) -> Vec<Arc<Rule>> {
     let nothing = HostConfig::default();
     let (aliases, owners): (Vec<_>, Vec<_>) = (plans.iter())
-        .map(|&plan| (plan, plan.host_config(site).unwrap_or(&nothing)))
+        .map(|&plan| (plan, plan.host_config(host_key).unwrap_or(&nothing)))
         .partition(|(_, host_config)| host_config.is_alias());
     let Some(&(holder, held)) = owners.first().or(aliases.first()) else {
         return Vec::new();
     };
     for (plan, _) in aliases.iter().filter(|(plan, _)| *plan != holder) {
-        let message = format!("the name {} is taken by {}", site.host, holder.key);
+        let message = format!("the name {} is taken by {}", host_key.host, holder.key);
         let finding = Finding::warning("AliasConflict", message).fix("remove one of them");
         conflicts.push((plan.key.clone(), finding.at("metadata.annotations", 0)));
     }
@@ -41,24 +45,26 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> 
     let has_tls = owners.iter().any(|(_, host_config)| host_config.has_tls);
     let has_regexes = primaries
         .iter()
-        .any(|(_, host_config)| host_config.spreads_regexes);
+        .any(|(_, host_config)| host_config.forces_regexes);
     let adjust = |plan, route| Some((plan, adjusted(route, has_tls, has_regexes)?));
-    let (owned_settings, unprotected) = settle(site, &primaries, conflicts);
+    let (owned_settings, unprotected) = resolve_settings(host_key, &primaries, conflicts);
     let settings: Vec<_> = owned_settings.iter().map(|&(_, setting)| setting).collect();
-    let own = primaries.iter().map(|&(plan, _)| (plan, plan.routes(site)));
+    let own = primaries
+        .iter()
+        .map(|&(plan, _)| (plan, plan.routes(host_key)));
     let gained = owned_settings
         .iter()
         .map(|&(plan, setting)| (plan, &setting.routes[..]));
     let mut routes: Vec<_> = (own.chain(gained))
         .flat_map(|(plan, routes)| routes.iter().filter_map(move |route| adjust(plan, route)))
         .collect();
-    regexes::arrange(&site.host, &mut routes, has_regexes, conflicts);
+    regexes::arrange(&host_key.host, &mut routes, has_regexes, conflicts);
     let borrowed = routes.iter().map(|(plan, route)| (*plan, route)).collect();
-    let ranked = rank(&site.host, borrowed, conflicts).into_iter();
+    let ranked = rank(&host_key.host, borrowed, conflicts).into_iter();
     let mut routes: Vec<_> = ranked.map(|(plan, route)| (plan, route.clone())).collect();
     let of_canaries = canaries
         .iter()
-        .flat_map(|&(plan, _)| plan.routes(site).iter().map(move |route| (plan, route)));
+        .flat_map(|&(plan, _)| plan.routes(host_key).iter().map(move |route| (plan, route)));
     canary::attach(of_canaries, &mut routes, &settings, conflicts);
 
     let mut rules: Vec<_> = routes
@@ -70,7 +76,7 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> 
         .any(|(_, rule, _)| rule.path == PathMatch::Prefix("/".into()))
     {
         let plans: Vec<_> = primaries.iter().map(|(plan, _)| *plan).collect();
-        let default = own_default_backend(&site.host, &plans, conflicts)
+        let default = own_default_backend(&host_key.host, &plans, conflicts)
             .map(|(plan, rule)| (plan, rule, None));
         let root = primaries
             .iter()
@@ -78,7 +84,7 @@ pub(super) fn rules(site: &Site, plans: &[&Plan], conflicts: &mut Conflicts) -> 
         rules.extend(default.or(root.map(|(plan, root)| (plan, root.rule, root.merge_options))));
     }
     let to_cover = rules.iter_mut().map(|(plan, rule, _)| (*plan, rule));
-    backend_tls::inherit(site, &owners, to_cover, conflicts);
+    backend_tls::inherit(host_key, &owners, to_cover, conflicts);
     let stream = primaries
         .iter()
         .find_map(|(_, host_config)| host_config.stream.clone());
@@ -109,8 +115,8 @@ fn adjusted(route: &Route, has_tls: bool, has_regexes: bool) -> Option<Route> {
 }
 
 /// Returns the winning settings with their owners, and the objects whose own access control lost.
-fn settle<'p>(
-    site: &Site,
+fn resolve_settings<'p>(
+    host_key: &HostKey,
     plans: &[(&'p Plan, &'p HostConfig)],
     conflicts: &mut Conflicts,
 ) -> (Vec<(&'p Plan, &'p HostSetting)>, Vec<&'p Plan>) {
@@ -124,7 +130,7 @@ fn settle<'p>(
         }
         let message = format!(
             "is not used on host {}: that of the older {} is",
-            site.host, owner.key
+            host_key.host, owner.key
         );
         let controls_access =
             |filter: &Filter| filter.controls_access() && setting.name != "app-root";
@@ -137,7 +143,7 @@ fn settle<'p>(
             false => Finding::warning("HostSettingConflict", message),
         };
         let fix = "keep one setting for the host, or make them the same";
-        let finding = finding.at(&setting.place.0, setting.place.1).fix(fix);
+        let finding = finding.at(&setting.location.0, setting.location.1).fix(fix);
         conflicts.push((plan.key.clone(), finding));
     }
     for (owner, setting) in winners
@@ -146,7 +152,7 @@ fn settle<'p>(
     {
         let message = format!(
             "the {} of {} covers host {} and cannot be enforced, so every rule there returns 503",
-            setting.name, owner.key, site.host
+            setting.name, owner.key, host_key.host
         );
         let finding = Finding::error("UnsupportedGuard", message).fix("fix that Ingress");
         for (plan, _) in plans.iter().filter(|(plan, _)| plan != owner) {

@@ -47,7 +47,7 @@ fn is_exact_root(route: &Route) -> bool {
 
 /// Among paths of equal length, the greatest text is tried first.
 fn text(route: &Route) -> Option<&str> {
-    match route.place.path {
+    match route.location.path {
         FieldPath::ServerSnippet => None,
         _ if is_regex(route) => written(route).or(Some(route.rule.path.text())),
         _ => Some(route.rule.path.text()),
@@ -66,7 +66,7 @@ fn drop_exact_roots(
         );
         let finding = Finding::error(CONFLICT, message)
             .fix("write the path /$ with use-regex, or use pathType Prefix");
-        conflicts.push((plan.key.clone(), route.place.locate(finding)));
+        conflicts.push((plan.key.clone(), route.location.locate(finding)));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use super::{Compiler, Fault, HAS_STOPPED, Location, Script};
+use super::{Compiler, DirectiveError, HAS_STOPPED, Location, Snippet};
 use crate::model::{
     DirectResponse, Filter, Name, PathEncoding, PathMatch, Rewrite, Template, Test, Variable,
 };
@@ -25,9 +25,9 @@ pub(super) fn settable(word: &str) -> Option<Name> {
     (is_name && !is_internal && variables::request_variable(&name).is_none()).then(|| name.into())
 }
 
-fn variable(word: &str) -> Result<Name, Fault> {
+fn variable(word: &str) -> Result<Name, DirectiveError> {
     settable(word).ok_or_else(|| {
-        Fault::Refused(
+        DirectiveError::Refused(
             "only a variable of the snippet's own can be set".to_owned(),
             "use another name",
         )
@@ -39,8 +39,8 @@ impl Compiler<'_, '_> {
         &mut self,
         name: &str,
         value: &str,
-        script: &mut Script,
-    ) -> Result<(), Fault> {
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         script.add_step(Filter::SetVariable(variable(name)?, self.template(value)?));
         Ok(())
     }
@@ -49,15 +49,15 @@ impl Compiler<'_, '_> {
         &mut self,
         name: &str,
         value: &str,
-        script: &mut Script,
-    ) -> Result<(), Fault> {
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         let of_response = |name: &str| {
             variables::header_name(name.strip_prefix("upstream_http_")?)
                 .map(|name| Variable::AuthHeader(name).into())
         };
         // Headers set from this variable are then empty, which removes the client's values.
         let value = variables::parse(value, of_response)
-            .map_err(|fault| Fault::Unsupported(fault, "use $upstream_http_NAME"))?;
+            .map_err(|error| DirectiveError::Unsupported(error, "use $upstream_http_NAME"))?;
         script
             .after_auth
             .push(Filter::SetVariable(variable(name)?, value));
@@ -69,10 +69,10 @@ impl Compiler<'_, '_> {
         words: &[&str],
         block: &[Directive],
         is_outer: bool,
-        script: &mut Script,
-    ) -> Result<(), Fault> {
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         let words = inside_parentheses(words)
-            .ok_or_else(|| Fault::malformed("its condition is not in parentheses"))?;
+            .ok_or_else(|| DirectiveError::malformed("its condition is not in parentheses"))?;
         let (subject, test, is_negated) = match words[..] {
             [subject] => (subject, Test::IsSet, false),
             [subject, operator @ ("=" | "!="), value] => {
@@ -88,7 +88,7 @@ impl Compiler<'_, '_> {
             _ => ("", Test::IsSet, false),
         };
         if !subject.starts_with('$') {
-            return Err(Fault::Refused(
+            return Err(DirectiveError::Refused(
                 "only a variable can be tested".to_owned(),
                 "use =, != or a regex",
             ));
@@ -105,11 +105,11 @@ impl Compiler<'_, '_> {
         Ok(())
     }
 
-    fn inner(&mut self, block: &[Directive], is_outer: bool) -> Result<Script, Fault> {
+    fn inner(&mut self, block: &[Directive], is_outer: bool) -> Result<Snippet, DirectiveError> {
         let inner = self.block(block, is_outer);
         match inner.locations.is_empty() && inner.after_auth.is_empty() {
             true => Ok(inner),
-            false => Err(Fault::malformed(
+            false => Err(DirectiveError::malformed(
                 "it holds a directive that cannot be in a block",
             )),
         }
@@ -121,14 +121,14 @@ impl Compiler<'_, '_> {
         words: &[&str],
         block: &[Directive],
         is_outer: bool,
-        script: &mut Script,
-    ) -> Result<(), Fault> {
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         let text = words.concat();
         let mut modifiers = ["=", "^~", "~*", "~"].into_iter();
         let modifier = modifiers.find(|sign| text.starts_with(sign)).unwrap_or("");
         let path = &text[modifier.len()..];
         if path.starts_with('@') {
-            return Err(Fault::Unsupported(
+            return Err(DirectiveError::Unsupported(
                 "nothing leads to a named location".to_owned(),
                 "remove it",
             ));
@@ -138,7 +138,8 @@ impl Compiler<'_, '_> {
             let path = PathMatch::Regex(pattern.as_str().into(), PathEncoding::DecodedBytes);
             (Variable::DecodedPath, pattern, path)
         } else {
-            let exact = literal(path, true).map_err(|_| Fault::malformed("it names no path"))?;
+            let exact =
+                literal(path, true).map_err(|_| DirectiveError::malformed("it names no path"))?;
             let start = format!("^{}", regex::escape(exact.text()));
             match modifier {
                 "=" => (Variable::Path, start + "$", exact),
@@ -171,14 +172,18 @@ impl Compiler<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn answer(&mut self, words: &[&str], script: &mut Script) -> Result<(), Fault> {
+    pub(super) fn answer(
+        &mut self,
+        words: &[&str],
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         let (status, text) = match *words {
             [url] if is_url(url) => (Some(StatusCode::FOUND), url),
             [code] => (values::status(code), ""),
             [code, text] => (values::status(code), text),
             _ => (None, ""),
         };
-        let status = status.ok_or_else(|| Fault::malformed("it has no status"))?;
+        let status = status.ok_or_else(|| DirectiveError::malformed("it has no status"))?;
         let text = self.template(text)?;
         script.add_step(match status.as_u16() {
             444 => {
@@ -206,17 +211,21 @@ impl Compiler<'_, '_> {
         &mut self,
         words: &[&str],
         is_outer: bool,
-        script: &mut Script,
-    ) -> Result<(), Fault> {
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         let (pcre, replacement, flag) = match *words {
             [pcre, replacement] => (pcre, replacement, ""),
             [pcre, replacement, flag] => (pcre, replacement, flag),
-            _ => return Err(Fault::malformed("it needs a regex and a replacement")),
+            _ => {
+                return Err(DirectiveError::malformed(
+                    "it needs a regex and a replacement",
+                ));
+            }
         };
         let target = self
             .builder
             .replacement(replacement)
-            .map_err(|fault| Fault::Refused(fault, variables::FIX))?;
+            .map_err(|error| DirectiveError::Refused(error, variables::FIX))?;
         let then = match flag {
             "permanent" => vec![self.builder.redirect(StatusCode::MOVED_PERMANENTLY, target)],
             _ if flag == "redirect" || is_url(replacement) => {
@@ -229,7 +238,7 @@ impl Compiler<'_, '_> {
             _ => {
                 let fix =
                     "end it with permanent or redirect, or with break in a configuration-snippet";
-                return Err(Fault::Refused(
+                return Err(DirectiveError::Refused(
                     "nginx would match the request again".to_owned(),
                     fix,
                 ));

@@ -3,7 +3,7 @@
 use http::HeaderName;
 use http::header::CONTENT_TYPE;
 
-use super::{Compiler, Fault, Level, Script};
+use super::{Compiler, DirectiveError, Snippet, SnippetContext};
 use crate::api::Quoted;
 use crate::model::{ApplyWhen, Filter, HeaderEdit, Rewrite, Template, Value, Variable};
 use crate::translate::annotations::snippet_syntax::Directive;
@@ -21,7 +21,7 @@ pub(super) fn sort(responses: &mut [Filter]) {
 /// Used for a snippet that is not allowed to run. The backend may trust a header that the snippet
 /// sets, so the client's value is removed. Headers that the snippet hides from the client stay
 /// hidden.
-pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut Script) {
+pub(super) fn add_removals(directives: &[Directive], level: SnippetContext, script: &mut Snippet) {
     for directive in directives {
         let block = directive.block.as_deref().unwrap_or_default();
         add_removals(block, level, script);
@@ -30,7 +30,9 @@ pub(super) fn add_removals(directives: &[Directive], level: Level, script: &mut 
             .iter()
             .map(|word| word.split_once(':').unwrap_or((word, "")));
         match (directive.name.as_str(), &directive.arguments[..]) {
-            ("proxy_set_header" | "grpc_set_header", [name, value]) if level == Level::Location => {
+            ("proxy_set_header" | "grpc_set_header", [name, value])
+                if level == SnippetContext::Location =>
+            {
                 script.requests.extend(request_removal(name, value))
             }
             ("more_set_input_headers" | "more_clear_input_headers", _) => script
@@ -64,18 +66,18 @@ impl Compiler<'_, '_> {
         name: &str,
         words: &[&str],
         is_outer: bool,
-        script: &mut Script,
-    ) -> Result<(), Fault> {
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         let set = |name, value, apply_when| {
             HeaderEdit::Set(name, Value::Template(value)).on_response(apply_when)
         };
         match (name, words) {
             // Each of ingress-nginx's locations sets headers of its own, and so inherits none.
             ("proxy_set_header" | "grpc_set_header", [_, _]) if is_outer => {
-                return Err(Fault::Needless);
+                return Err(DirectiveError::Needless);
             }
             ("proxy_set_header" | "grpc_set_header", [name, value]) => {
-                return self.tell(name, value, &mut script.requests);
+                return self.set_request_header(name, value, &mut script.requests);
             }
             ("add_header", [name, value, rest @ ..]) if matches!(rest, [] | ["always"]) => {
                 let apply_when = if rest.is_empty() {
@@ -103,8 +105,8 @@ impl Compiler<'_, '_> {
             (_, [option, ..]) if option.starts_with('-') => {
                 let (cause, fix) = ("its options are not supported".to_owned(), "leave them out");
                 return Err(match name.contains("input") {
-                    true => Fault::Refused(cause, fix),
-                    false => Fault::Unsupported(cause, fix),
+                    true => DirectiveError::Refused(cause, fix),
+                    false => DirectiveError::Unsupported(cause, fix),
                 });
             }
             (_, [_, ..]) if name.starts_with("more_") => {
@@ -116,7 +118,9 @@ impl Compiler<'_, '_> {
                         value.trim()
                     };
                     match name.contains("input") {
-                        true => self.tell(header.trim(), value, &mut script.inputs)?,
+                        true => {
+                            self.set_request_header(header.trim(), value, &mut script.inputs)?
+                        }
                         false => script.responses.push(set(
                             editable(header.trim())?,
                             self.for_response(value)?,
@@ -125,12 +129,21 @@ impl Compiler<'_, '_> {
                     }
                 }
             }
-            _ => return Err(Fault::malformed("it has the wrong number of words")),
+            _ => {
+                return Err(DirectiveError::malformed(
+                    "it has the wrong number of words",
+                ));
+            }
         }
         Ok(())
     }
 
-    fn tell(&mut self, name: &str, value: &str, filters: &mut Vec<Filter>) -> Result<(), Fault> {
+    fn set_request_header(
+        &mut self,
+        name: &str,
+        value: &str,
+        filters: &mut Vec<Filter>,
+    ) -> Result<(), DirectiveError> {
         if name.eq_ignore_ascii_case("host") {
             filters.push(Filter::Rewrite(Rewrite::Host(self.template(value)?.into())));
             return Ok(());
@@ -138,7 +151,9 @@ impl Compiler<'_, '_> {
         // The backend may trust the header, so the client's value is removed even if the new value
         // is invalid.
         let name = match editable(name) {
-            Err(Fault::Unsupported(cause, fix)) => return Err(Fault::Refused(cause, fix)),
+            Err(DirectiveError::Unsupported(cause, fix)) => {
+                return Err(DirectiveError::Refused(cause, fix));
+            }
             other => other?,
         };
         let value = self.builder.template(value);
@@ -146,12 +161,15 @@ impl Compiler<'_, '_> {
             name,
             value.clone().unwrap_or_default(),
         ));
-        value.map(drop).map_err(|fault| {
-            Fault::Unsupported(format!("{fault}, so the header is removed"), variables::FIX)
+        value.map(drop).map_err(|error| {
+            DirectiveError::Unsupported(
+                format!("{error}, so the header is removed"),
+                variables::FIX,
+            )
         })
     }
 
-    fn for_response(&mut self, text: &str) -> Result<Template, Fault> {
+    fn for_response(&mut self, text: &str) -> Result<Template, DirectiveError> {
         let template = variables::parse(text, |name| {
             match name
                 .strip_prefix("upstream_http_")
@@ -164,16 +182,16 @@ impl Compiler<'_, '_> {
                 None => self.builder.template(&format!("${{{name}}}")).ok(),
             }
         });
-        template.map_err(|fault| Fault::Unsupported(fault, variables::FIX))
+        template.map_err(|error| DirectiveError::Unsupported(error, variables::FIX))
     }
 }
 
 /// Hop-by-hop headers cannot be edited, because the proxy writes them.
-fn editable(name: &str) -> Result<HeaderName, Fault> {
+fn editable(name: &str) -> Result<HeaderName, DirectiveError> {
     match (HeaderEdit::field(name, ""), HeaderName::try_from(name)) {
         (Some((name, _)), _) if !name.as_str().contains('*') => Ok(name),
-        (None, Ok(_)) => Err(Fault::Needless),
-        _ => Err(Fault::Unsupported(
+        (None, Ok(_)) => Err(DirectiveError::Needless),
+        _ => Err(DirectiveError::Unsupported(
             format!("{} is not one header's name", Quoted(name)),
             "name each header",
         )),

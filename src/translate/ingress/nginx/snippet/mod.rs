@@ -5,8 +5,8 @@ mod flow;
 mod headers;
 
 use super::builder::Builder;
-use crate::translate::annotations::harmless::{
-    self, HEADER_DIRECTIVES, Harmless, could_control_access,
+use crate::translate::annotations::ignored_directives::{
+    self, HEADER_DIRECTIVES, IgnoredDirective, could_control_access,
 };
 use crate::translate::annotations::snippet_syntax::{self, Directive};
 use crate::translate::annotations::unknown::{needless, refusal};
@@ -20,7 +20,7 @@ use crate::model::{Filter, IpAccessList, PathMatch, Test};
 const HAS_STOPPED: &str = "-stopped";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Level {
+pub(super) enum SnippetContext {
     Server,
     Location,
     ExternalAuth,
@@ -30,7 +30,7 @@ pub(super) enum Level {
 
 /// nginx runs these kinds in this order, wherever they are written.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(super) struct Script {
+pub(super) struct Snippet {
     pub responses: Vec<Filter>,
     pub steps: Vec<Filter>,
     /// The number of leading steps that are nested locations.
@@ -55,7 +55,7 @@ pub(super) struct Location {
     pub filter: Filter,
 }
 
-impl Script {
+impl Snippet {
     pub(super) fn add_step(&mut self, step: Filter) {
         self.steps.push(self.unless_stopped(step));
     }
@@ -97,26 +97,27 @@ struct Compiler<'b, 'a> {
     builder: &'b mut Builder<'a>,
     /// The setting that holds the snippet.
     setting: &'b str,
-    level: Level,
+    level: SnippetContext,
 }
 
 impl Builder<'_> {
     pub(super) fn allows_snippets(&self, setting: &str) -> bool {
         // The operator's own snippets are always allowed.
-        self.inputs.options.serving.allows_snippets
+        self.inputs.options.routing.allows_snippets
             || self.global.allows_snippets
-            || self.annotations.place(setting).is_none()
+            || self.annotations.location(setting).is_none()
             || self.owner.kind == crate::api::Kind::ConfigMap
     }
 
-    pub(super) fn snippet(&mut self, setting: &str, level: Level) -> Script {
+    pub(super) fn snippet(&mut self, setting: &str, level: SnippetContext) -> Snippet {
         let Some(text) = self.annotations.text(setting) else {
-            return Script::default();
+            return Snippet::default();
         };
         let fix = "start Gunwale with --allow-snippets, or set allow-snippet-annotations in the controller's ConfigMap";
         let is_allowed = self.allows_snippets(setting);
         // The auth server may need such a header to decide.
-        let sets_auth_header = level == Level::ExternalAuth && text.contains("proxy_set_header");
+        let sets_auth_header =
+            level == SnippetContext::ExternalAuth && text.contains("proxy_set_header");
         match snippet_syntax::parse(text) {
             _ if !is_allowed && (sets_auth_header || could_control_access(text)) => {
                 self.refuse(setting, "snippets are not allowed", fix)
@@ -125,11 +126,11 @@ impl Builder<'_> {
                 let message = "has no effect but to remove headers, since snippets are not allowed";
                 let finding = Finding::warning("UnsupportedAnnotation", message).fix(fix);
                 self.report(setting, finding);
-                let mut script = Script::default();
+                let mut script = Snippet::default();
                 headers::add_removals(&directives, level, &mut script);
                 return script;
             }
-            Err(fault) => self.refuse(setting, fault, "correct it"),
+            Err(error) => self.refuse(setting, error, "correct it"),
             Ok(directives) => {
                 declare(&directives, self);
                 return Compiler {
@@ -137,10 +138,10 @@ impl Builder<'_> {
                     setting,
                     level,
                 }
-                .block(&directives, level != Level::Location);
+                .block(&directives, level != SnippetContext::Location);
             }
         }
-        Script::default()
+        Snippet::default()
     }
 }
 
@@ -159,19 +160,21 @@ fn declare(directives: &[Directive], builder: &mut Builder<'_>) {
 
 impl Compiler<'_, '_> {
     /// `is_outer` is true outside any location.
-    fn block(&mut self, directives: &[Directive], is_outer: bool) -> Script {
-        let mut script = Script::default();
+    fn block(&mut self, directives: &[Directive], is_outer: bool) -> Snippet {
+        let mut script = Snippet::default();
         for directive in directives {
             let added = self.add(directive, is_outer, &mut script);
             let what = format!("line {}: {}", directive.line, Quoted(&directive.name));
             let finding = match added {
                 Ok(()) => continue,
-                Err(Fault::Needless) => needless(format!("{what} is not needed")),
-                Err(Fault::Unsupported(cause, fix)) => {
+                Err(DirectiveError::Needless) => needless(format!("{what} is not needed")),
+                Err(DirectiveError::Unsupported(cause, fix)) => {
                     let message = format!("{what} has no effect: {cause}");
                     Finding::warning("UnsupportedAnnotation", message).fix(fix)
                 }
-                Err(Fault::Refused(cause, fix)) => refusal(format!("{what}: {cause}")).fix(fix),
+                Err(DirectiveError::Refused(cause, fix)) => {
+                    refusal(format!("{what}: {cause}")).fix(fix)
+                }
             };
             self.builder.report(self.setting, finding);
         }
@@ -183,21 +186,24 @@ impl Compiler<'_, '_> {
         &mut self,
         directive: &Directive,
         is_outer: bool,
-        script: &mut Script,
-    ) -> Result<(), Fault> {
+        script: &mut Snippet,
+    ) -> Result<(), DirectiveError> {
         let words: Vec<_> = directive.arguments.iter().map(String::as_str).collect();
-        let is_for_requests = matches!(self.level, Level::Server | Level::Location);
+        let is_for_requests = matches!(
+            self.level,
+            SnippetContext::Server | SnippetContext::Location
+        );
         let (name, block) = (directive.name.as_str(), directive.block.as_deref());
         match (name, &words[..], block) {
-            ("proxy_set_header", words, None) if self.level == Level::ExternalAuth => {
+            ("proxy_set_header", words, None) if self.level == SnippetContext::ExternalAuth => {
                 self.header("proxy_set_header", words, false, script)
             }
             // nginx never runs `auth_request_set` in a subrequest, and the auth request has no body
             // anyway.
             ("auth_request_set", [_, _], None) | ("proxy_pass_request_body", ["off"], None)
-                if self.level == Level::ExternalAuth =>
+                if self.level == SnippetContext::ExternalAuth =>
             {
-                Err(Fault::Needless)
+                Err(DirectiveError::Needless)
             }
             (name, words, None) if is_for_requests && HEADER_DIRECTIVES.contains(&name) => {
                 self.header(name, words, is_outer, script)
@@ -223,18 +229,18 @@ impl Compiler<'_, '_> {
                 let networks = match *who {
                     "all" => every_network().into(),
                     _ => values::networks(who)
-                        .ok_or_else(|| Fault::malformed("it names no address"))?,
+                        .ok_or_else(|| DirectiveError::malformed("it names no address"))?,
                 };
                 let entries = networks.into_iter().map(|one| (one, decision == "allow"));
                 script.ip_list.0.extend(entries);
                 Ok(())
             }
-            _ => Err(match harmless::judge(directive) {
-                Some(Harmless::Needless) => Fault::Needless,
-                Some(Harmless::Unsupported(fix)) => {
-                    Fault::Unsupported("it is not supported".to_owned(), fix)
+            _ => Err(match ignored_directives::classify(directive) {
+                Some(IgnoredDirective::Needless) => DirectiveError::Needless,
+                Some(IgnoredDirective::Unsupported(fix)) => {
+                    DirectiveError::Unsupported("it is not supported".to_owned(), fix)
                 }
-                None => Fault::Refused(
+                None => DirectiveError::Refused(
                     "it is not supported here, and could restrict access".to_owned(),
                     "do that in the backend, then remove it",
                 ),
@@ -242,28 +248,28 @@ impl Compiler<'_, '_> {
         }
     }
 
-    fn template(&mut self, text: &str) -> Result<crate::model::Template, Fault> {
+    fn template(&mut self, text: &str) -> Result<crate::model::Template, DirectiveError> {
         self.builder
             .template(text)
-            .map_err(|fault| Fault::Refused(fault, variables::FIX))
+            .map_err(|error| DirectiveError::Refused(error, variables::FIX))
     }
 
-    fn matches(&self, pattern: &str) -> Result<Test, Fault> {
+    fn matches(&self, pattern: &str) -> Result<Test, DirectiveError> {
         let search = self.builder.search(pattern);
         search
             .map(Test::Matches)
-            .map_err(|fault| Fault::Refused(format!("its pattern {fault}"), "correct it"))
+            .map_err(|error| DirectiveError::Refused(format!("its pattern {error}"), "correct it"))
     }
 }
 
 /// Why a directive is not translated: with the cause, and what to do about it.
-enum Fault {
+enum DirectiveError {
     Needless,
     Unsupported(String, &'static str),
     Refused(String, &'static str),
 }
 
-impl Fault {
+impl DirectiveError {
     fn malformed(cause: &str) -> Self {
         Self::Refused(cause.to_owned(), "correct it")
     }

@@ -8,30 +8,30 @@ use crate::model::Name;
 use crate::translate::core::index::Index;
 
 #[derive(Default)]
-pub(super) struct Names {
+pub(super) struct DnsNames {
     of_service: BTreeMap<ObjectKey, Name>,
     services: Index<Name, ObjectKey>,
     /// Every name that was sent to the resolver. The value is `None` until the first answer.
     answers: BTreeMap<Name, Option<DnsAnswer>>,
     /// The names that may have to be added to or removed from `answers`.
-    unsettled: BTreeSet<Name>,
+    dirty: BTreeSet<Name>,
 }
 
-impl Names {
+impl DnsNames {
     pub(super) fn set(&mut self, service: &ObjectKey, name: Option<&Name>) {
         if let Some(old) = self.of_service.remove(service) {
             self.services.remove(old.clone(), service.clone());
-            self.unsettled.insert(old);
+            self.dirty.insert(old);
         }
         if let Some(name) = name {
             self.of_service.insert(service.clone(), name.clone());
             self.services.insert(name.clone(), service.clone());
-            self.unsettled.insert(name.clone());
+            self.dirty.insert(name.clone());
         }
     }
 
     /// Returns the Services that the answer affects.
-    pub(super) fn learn(
+    pub(super) fn set_dns_answer(
         &mut self,
         name: &Name,
         answer: DnsAnswer,
@@ -51,17 +51,17 @@ impl Names {
     }
 
     /// Returns the names to start resolving (`true`) or to stop resolving.
-    pub(super) fn take_demand(&mut self) -> BTreeMap<Name, bool> {
-        let mut demand = BTreeMap::new();
-        for name in std::mem::take(&mut self.unsettled) {
+    pub(super) fn take_requests(&mut self) -> BTreeMap<Name, bool> {
+        let mut requests = BTreeMap::new();
+        for name in std::mem::take(&mut self.dirty) {
             let is_used = self.services.get(&name).next().is_some();
             match (is_used, self.answers.contains_key(&name)) {
                 (true, false) => self.answers.insert(name.clone(), None),
                 (false, true) => self.answers.remove(&name),
                 _ => continue,
             };
-            demand.insert(name, is_used);
+            requests.insert(name, is_used);
         }
-        demand
+        requests
     }
 }

@@ -123,18 +123,18 @@ const UNSUPPORTED: [(&[&str], &str); 8] = [
     ),
 ];
 
-pub(crate) enum Harmless {
+pub(crate) enum IgnoredDirective {
     Needless,
     /// Holds the advice.
     Unsupported(&'static str),
 }
 
-pub(crate) fn judge(directive: &Directive) -> Option<Harmless> {
+pub(crate) fn classify(directive: &Directive) -> Option<IgnoredDirective> {
     let name = directive.name.as_str();
     if NEEDLESS.contains(&name)
         || (NEEDLESS_WHEN_OFF.contains(&name) && directive.arguments == ["off"])
     {
-        return Some(Harmless::Needless);
+        return Some(IgnoredDirective::Needless);
     }
     let found = UNSUPPORTED
         .iter()
@@ -142,7 +142,7 @@ pub(crate) fn judge(directive: &Directive) -> Option<Harmless> {
     // Gunwale would forward this request, whereas nginx answers it itself.
     found
         .filter(|_| name != "proxy_cache_purge" && directive.block.is_none())
-        .map(|(_, fix)| Harmless::Unsupported(fix))
+        .map(|(_, fix)| IgnoredDirective::Unsupported(fix))
 }
 
 /// Whether ignoring the snippet could admit a request that it would refuse.
@@ -151,7 +151,7 @@ pub(crate) fn could_control_access(text: &str) -> bool {
         match (directive.name.as_str(), &directive.block) {
             ("if" | "location", Some(block)) => block.iter().any(could),
             ("set", _) => false,
-            (name, _) => !HEADER_DIRECTIVES.contains(&name) && judge(directive).is_none(),
+            (name, _) => !HEADER_DIRECTIVES.contains(&name) && classify(directive).is_none(),
         }
     }
     snippet_syntax::parse(text).map_or(true, |all| all.iter().any(could))

@@ -8,7 +8,7 @@ use crate::model::Name;
 pub(crate) const SHARE_HOST_WITH: &str = "share-host-with";
 
 /// Adds to `plan` the namespaces that its object names, and a finding if some name is not valid.
-pub(crate) fn read_consent(object: &Object, plan: &mut Plan) {
+pub(crate) fn read_shared_namespaces(object: &Object, plan: &mut Plan) {
     let annotations = match object {
         Object::Ingress(ingress) => &ingress.annotations,
         Object::TrafficRoute(route) => &route.annotations,

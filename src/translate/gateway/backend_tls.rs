@@ -55,12 +55,12 @@ pub(super) fn for_port<'w>(
         .services
         .get(service)
         .and_then(|found| find_numbered(found, port)?.name.as_ref());
-    name.and_then(|name| holder(service, Some(name), context))
-        .or_else(|| holder(service, None, context))
+    name.and_then(|name| oldest_policy(service, Some(name), context))
+        .or_else(|| oldest_policy(service, None, context))
 }
 
 /// The oldest policy with exactly this target.
-fn holder<'w>(
+fn oldest_policy<'w>(
     service: &ObjectKey,
     section: Option<&Name>,
     context: &Context<'w>,
@@ -80,7 +80,7 @@ pub(super) fn read(
     resolver: &mut Resolver<'_>,
 ) -> ParsedPolicy {
     let field = "spec.validation.caCertificateRefs";
-    let trust = resolver.trust(&meta.key, &policy.cas, field, "InvalidKind");
+    let resolve_cas = resolver.resolve_cas(&meta.key, &policy.cas, field, "InvalidKind");
     let invalid =
         |field: &str, message: &str, fix| Finding::error("Invalid", message).fix(fix).at(field, 0);
     let cas = match policy.trusts_system {
@@ -102,7 +102,7 @@ pub(super) fn read(
                 "mount a bundle, and name it in SSL_CERT_FILE",
             )
         }),
-        false => trust.cas.ok_or_else(|| {
+        false => resolve_cas.cas.ok_or_else(|| {
             Finding::error("NoValidCACertificate", "has no valid CA")
                 .fix("name a ConfigMap with a ca.crt")
                 .at(field, 0)
@@ -120,17 +120,17 @@ pub(super) fn read(
     });
     ParsedPolicy {
         tls,
-        unresolved: trust.faults,
+        unresolved: resolve_cas.errors,
     }
 }
 
 /// Returns the error for each target that the policy does not apply to.
-pub(super) fn target_faults(
+pub(super) fn target_errors(
     key: &ObjectKey,
     policy: &BackendTlsPolicy,
     context: &Context<'_>,
 ) -> Vec<Finding> {
-    let fault = |target: &Reference| {
+    let error = |target: &Reference| {
         let Some(service) = target.key(key, &[Kind::Service]) else {
             return Some(unsupported_kind("Invalid", target).fix("name a Service"));
         };
@@ -143,15 +143,15 @@ pub(super) fn target_faults(
             let message = format!("{service} has no port named {}", Quoted(section));
             return Some(Finding::error("TargetNotFound", message).fix("correct sectionName"));
         }
-        let older =
-            holder(&service, target.section.as_ref(), context).filter(|holder| *holder != key)?;
+        let older = oldest_policy(&service, target.section.as_ref(), context)
+            .filter(|oldest_policy| *oldest_policy != key)?;
         let message = format!("the older {older} has the same target");
         Some(Finding::error("Conflicted", message).fix("remove one of them"))
     };
     let targets = policy.targets.iter().enumerate();
     targets
         .filter_map(|(index, target)| {
-            Some(fault(target)?.at(format!("spec.targetRefs[{index}]"), target.line))
+            Some(error(target)?.at(format!("spec.targetRefs[{index}]"), target.line))
         })
         .collect()
 }

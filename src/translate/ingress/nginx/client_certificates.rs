@@ -11,7 +11,7 @@ use crate::model::{
     CertificatePart, ClientAuthMode, ClientPolicy, DirectResponse, Filter, Template, Test, Variable,
 };
 use crate::translate::annotations::catalog::NEVER_EMPTY_FOR_HOSTS;
-use crate::translate::annotations::checked::FILL_IN;
+use crate::translate::annotations::validated::FILL_IN;
 use crate::translate::annotations::{values, variables};
 use crate::translate::core::certificate::read_revocations;
 
@@ -135,7 +135,7 @@ impl Builder<'_> {
         let pcre = self.annotations.text("auth-tls-match-cn")?;
         let search = self.search(&values::pattern(pcre, false));
         let search = search
-            .map_err(|fault| self.refuse("auth-tls-match-cn", fault, "correct it"))
+            .map_err(|error| self.refuse("auth-tls-match-cn", error, "correct it"))
             .ok()?;
         Some(Filter::unless(
             Variable::Certificate(CertificatePart::Subject),

@@ -3,18 +3,18 @@ use serde_json::{Value, json};
 use super::{Harness, object};
 use crate::api::Kind;
 use crate::model::Distance::{self, *};
-use crate::translate::{Options, Serving, ZoneOptions};
+use crate::translate::{Options, RoutingOptions, ZoneOptions};
 
 /// We are on `a1`. The nodes are named for their zones, of which `c` is in another region.
 fn distances(zone_label: Option<&str>, distribution: &str, endpoints: &[Value]) -> Vec<Distance> {
     let mut harness = Harness::with(Options {
-        serving: Serving {
+        routing: RoutingOptions {
             zones: Some(ZoneOptions {
                 node: Some("a1".into()),
                 zone_label: zone_label.map(Into::into),
                 ..ZoneOptions::default()
             }),
-            ..Serving::default()
+            ..RoutingOptions::default()
         },
         ..Options::default()
     });
@@ -65,7 +65,7 @@ fn on(nodes: &[&str]) -> Vec<Value> {
 }
 
 #[test]
-fn our_zone_comes_first_and_then_our_region() {
+fn endpoints_are_ranked_by_node_then_zone_then_region() {
     let everywhere = on(&["a1", "a2", "b1", "c1", "lost"]);
     assert_eq!(
         distances(None, "", &everywhere),
@@ -86,7 +86,7 @@ fn our_zone_comes_first_and_then_our_region() {
 }
 
 #[test]
-fn hints_count_when_every_endpoint_has_one_and_some_are_ours() {
+fn topology_hints_apply_only_if_complete_and_naming_the_local_zone() {
     let hinted = |zones: [Option<&str>; 3]| {
         let mut endpoints = on(&["a1", "b1", "c1"]);
         for (endpoint, zone) in endpoints.iter_mut().zip(zones) {

@@ -28,7 +28,7 @@ pub(crate) struct Annotations {
 struct Value {
     value: Name,
     /// The field and its line. `None` if the value is inherited.
-    place: Option<(String, u32)>,
+    location: Option<(String, u32)>,
     /// Whether the annotation is under `gunwale.dev/`.
     is_ours: bool,
 }
@@ -50,7 +50,7 @@ impl Annotations {
         for annotation in given {
             let (prefix, name) = split(&annotation.name);
             let (value, is_ours) = (annotation.value.trim(), prefix == "gunwale.dev");
-            let place = (annotation.field(), annotation.line);
+            let location = (annotation.field(), annotation.line);
             let finding = match catalog::annotation(name) {
                 _ if is_ours && !is_about_access(name) => continue,
                 _ if is_foreign_annotation(&annotation.name) => continue,
@@ -74,9 +74,9 @@ impl Annotations {
                 {
                     Some(needless("is not needed, since enable-modsecurity is false"))
                 }
-                Some(entry) if prefix == PREFIX || (is_ours && entry.is_shared) => {
-                    annotations.add(entry, value, place.clone(), is_ours).err()
-                }
+                Some(entry) if prefix == PREFIX || (is_ours && entry.is_shared) => annotations
+                    .add(entry, value, location.clone(), is_ours)
+                    .err(),
                 _ => Some(unknown_annotation(
                     prefix,
                     name,
@@ -84,7 +84,7 @@ impl Annotations {
                     is_handled_elsewhere,
                 )),
             };
-            findings.extend(finding.map(|finding| finding.at(place.0, place.1)));
+            findings.extend(finding.map(|finding| finding.at(location.0, location.1)));
         }
         (annotations, findings[known..].iter().any(Finding::is_error))
     }
@@ -94,10 +94,10 @@ impl Annotations {
         &mut self,
         entry: &Entry,
         value: &str,
-        place: (String, u32),
+        location: (String, u32),
         is_ours: bool,
     ) -> Result<(), Finding> {
-        let fault = |reason, message: String| match entry.controls_access {
+        let error = |reason, message: String| match entry.controls_access {
             true => refusal(message),
             false => Finding::warning(reason, format!("{message}, and has no effect")),
         };
@@ -111,7 +111,7 @@ impl Annotations {
             || entry.name == EMPTY_MEANS_NONE;
         match entry.support {
             _ if value.is_empty() && NEVER_EMPTY.contains(&entry.name) && !is_kept => {
-                Err(fault("InvalidAnnotation", "is empty".to_owned()).fix(FILL_IN))
+                Err(error("InvalidAnnotation", "is empty".to_owned()).fix(FILL_IN))
             }
             _ if value.is_empty() && entry.controls_access && !is_kept => Err(Finding::warning(
                 "InvalidAnnotation",
@@ -127,7 +127,7 @@ impl Annotations {
             {
                 Err(needless("asks for what happens without it"))
             }
-            Support::Unsupported(_) => Err(fault(
+            Support::Unsupported(_) => Err(error(
                 "UnsupportedAnnotation",
                 "is not supported".to_owned(),
             )
@@ -136,16 +136,16 @@ impl Annotations {
                 if let Err(expected) = entry.syntax.check(value) {
                     let message = format!("{} is not valid", Quoted(value));
                     return Err(
-                        fault("InvalidAnnotation", message).fix(format!("write {expected}"))
+                        error("InvalidAnnotation", message).fix(format!("write {expected}"))
                     );
                 }
                 let given = Value {
                     value: value.into(),
-                    place: Some(place),
+                    location: Some(location),
                     is_ours,
                 };
                 match self.given.insert(entry.name, given) {
-                    Some(other) if *other.value != *value => Err(fault(
+                    Some(other) if *other.value != *value => Err(error(
                         "InvalidAnnotation",
                         format!("gives {} a second value", entry.name),
                     )
@@ -159,7 +159,7 @@ impl Annotations {
     pub(crate) fn inherit(&mut self, name: &'static str, value: &str) {
         self.given.entry(name).or_insert_with(|| Value {
             value: value.into(),
-            place: None,
+            location: None,
             is_ours: false,
         });
     }
@@ -188,12 +188,12 @@ impl Annotations {
             "auth-url",
             "configuration-snippet",
         ];
-        names.iter().any(|name| self.place(name).is_some())
+        names.iter().any(|name| self.location(name).is_some())
     }
 
     /// Returns `None` unless the object sets the annotation itself.
-    pub(crate) fn place(&self, name: &str) -> Option<&(String, u32)> {
-        self.given.get(name)?.place.as_ref()
+    pub(crate) fn location(&self, name: &str) -> Option<&(String, u32)> {
+        self.given.get(name)?.location.as_ref()
     }
 
     pub(crate) fn is_ours(&self, name: &str) -> bool {

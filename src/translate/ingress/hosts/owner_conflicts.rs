@@ -1,7 +1,7 @@
 //! The findings for both sides when an object claims another namespace's host.
 
 use super::merge::Conflicts;
-use super::plan::{FieldPath, Plan, Side};
+use super::plan::{FieldPath, Plan, Visibility};
 use crate::api::Finding;
 use crate::model::HostPattern;
 
@@ -10,10 +10,10 @@ pub const HOST_NOT_OWNED: &str = "HostNotOwned";
 const MAX_REPORTED_TO_OWNER: usize = 5;
 
 /// `owner` is the oldest object of the namespace that owns the host.
-pub(super) fn findings(host: &HostPattern, owner: &Plan, left_out: &[&Plan]) -> Conflicts {
+pub(super) fn findings(host: &HostPattern, owner: &Plan, excluded: &[&Plan]) -> Conflicts {
     let mut conflicts = Conflicts::new();
     let mut reported = 0;
-    for plan in left_out {
+    for plan in excluded {
         let (theirs, ours) = (&owner.key.namespace, &plan.key.namespace);
         if only_loses_wildcard_certificate(plan, host) {
             let message = format!(
@@ -59,7 +59,7 @@ pub(super) fn foreign_internal_name(host: &HostPattern, owner: &Plan) -> Finding
 
 /// Many namespaces have a copy of one wildcard certificate, each for its own hosts.
 fn only_loses_wildcard_certificate(plan: &Plan, host: &HostPattern) -> bool {
-    let hosts = || plan.hosts.iter().map(|(site, _)| &site.host);
+    let hosts = || plan.hosts.iter().map(|(host_key, _)| &host_key.host);
     let is_covered = |own: &HostPattern| {
         matches!(own, HostPattern::Exact(_)) && own.with_wildcards().nth(1).as_ref() == Some(host)
     };
@@ -70,13 +70,14 @@ fn only_loses_wildcard_certificate(plan: &Plan, host: &HostPattern) -> bool {
 
 /// Points the finding at the field with which `plan` claims the host.
 fn locate(finding: Finding, plan: &Plan, host: &HostPattern) -> Finding {
-    let [public, internal] = [Side::Public, Side::Internal].map(|side| side.site(host.clone()));
+    let [public, internal] = [Visibility::Public, Visibility::Internal]
+        .map(|visibility| visibility.host_key(host.clone()));
     let route = (plan.routes(&public).first())
         .or(plan.routes(&internal).first())
         .or_else(|| plan.host_config(&public)?.root.as_ref());
-    let place = route.map(|route| route.place).or(plan.tls_entry(host));
-    match (place, &plan.default_backend) {
-        (Some(place), _) => place.locate(finding),
+    let location = route.map(|route| route.location).or(plan.tls_entry(host));
+    match (location, &plan.default_backend) {
+        (Some(location), _) => location.locate(finding),
         (None, Some(default)) => default.locate(finding),
         (None, None) => FieldPath::Rules.on(0).locate(finding),
     }
