@@ -13,7 +13,7 @@ use crate::translate::annotations::{Annotations, access_filters, is_about_access
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
 use crate::translate::core::services::settings as service;
-use crate::translate::policy::timeouts::{MAX_RETRIES, MAX_TIMEOUT};
+use crate::translate::policy::timeouts::{self, MAX_RETRIES, MAX_TIMEOUT};
 
 const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle-timeout, retries, share-host-with, and the access control annotations";
 
@@ -72,8 +72,7 @@ pub(crate) fn read(
 
 impl Settings {
     pub(crate) fn shared_forward_options(&self) -> Option<Arc<ForwardOptions>> {
-        (self.forward_options != ForwardOptions::default())
-            .then(|| self.forward_options.clone().into())
+        timeouts::for_rule(self.forward_options.clone())
     }
 
     /// Used for routes other than Ingresses. A sidecar has no public listener, so it skips access

@@ -57,7 +57,8 @@ pub(super) fn domain(
 /// namespace has.
 pub(super) fn conflict(
     route: &TrafficRoute,
-    [old, new]: [&Spec; 2],
+    old: &Spec,
+    new: &Spec,
     subscriptions: &mut BTreeSet<Signal>,
     context: &Context<'_>,
 ) -> Option<Finding> {

@@ -38,7 +38,7 @@ pub(super) fn plan(
         assigner.advance(spec, &spec.rollout.clone().unwrap_or_default());
         let of_targets = assigner.blocker(spec);
         let conflict = last_good.as_ref().and_then(|old| {
-            names::conflict(route, [old, spec], &mut assigner.subscriptions, context)
+            names::conflict(route, old, spec, &mut assigner.subscriptions, context)
         });
         names::domain(key, spec, context)
             .err()

@@ -42,7 +42,8 @@ impl Builder<'_> {
     /// any of the parent's listeners.
     pub(super) fn foreign_of_listener(
         &mut self,
-        [parent, gateway]: [&ObjectKey; 2],
+        parent: &ObjectKey,
+        gateway: &ObjectKey,
         listener: Option<&Name>,
         locate: &dyn Fn(Finding) -> Finding,
     ) -> Option<Finding> {

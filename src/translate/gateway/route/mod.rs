@@ -79,7 +79,7 @@ pub(super) fn plan(
         else {
             if let Some(finding) = missing(&parent, context) {
                 is_reported = true;
-                builder.foreign_of_listener([&parent; 2], reference.section.as_ref(), &locate);
+                builder.foreign_of_listener(&parent, &parent, reference.section.as_ref(), &locate);
                 builder.resolver.report(locate(finding));
             }
             continue;
@@ -88,7 +88,7 @@ pub(super) fn plan(
         let attached = attach::attach(&meta.key, &hostnames, &parent, reference, layout, resolver);
         for attachment in attached.iter().flatten() {
             let listener = Some(&attachment.attach_point.name);
-            let error = builder.foreign_of_listener([&parent, gateway], listener, &locate);
+            let error = builder.foreign_of_listener(&parent, gateway, listener, &locate);
             claims.extend(claim(attachment, layout, error.is_some(), &mut builder));
             has_open_listener |= error.is_none();
             foreign = foreign.or(error);

@@ -13,7 +13,7 @@ use crate::model::{
 use crate::translate::core::stable_hash;
 use crate::translate::gateway::resolver::{invalid_value, unsupported};
 use crate::translate::policy::affinity::{affinity_salt, is_cookie_attribute};
-use crate::translate::policy::timeouts::MAX_TIMEOUT;
+use crate::translate::policy::timeouts::{self, MAX_TIMEOUT};
 
 const MAX_RETRIES: u8 = 100;
 const DEFAULT_BACKOFF: Duration = Duration::from_millis(25);
@@ -56,7 +56,7 @@ pub(super) fn forward_options(settings: &Settings) -> Result<Option<Arc<ForwardO
         retry: retry.transpose()?,
         ..ForwardOptions::default()
     };
-    Ok((forward_options != ForwardOptions::default()).then(|| forward_options.into()))
+    Ok(timeouts::for_rule(forward_options))
 }
 
 pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<Filter, Finding> {

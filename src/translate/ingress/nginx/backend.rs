@@ -16,7 +16,7 @@ use crate::translate::annotations::{values, variables};
 use crate::translate::core::host_name::{NO_SERVER_NAME, svc_name};
 use crate::translate::core::services::{service_key, tcp_ports};
 use crate::translate::ingress::hosts::ProxySsl;
-use crate::translate::policy::timeouts::{MAX_RETRIES, MAX_TIMEOUT};
+use crate::translate::policy::timeouts::{self, MAX_RETRIES, MAX_TIMEOUT};
 
 const RETRY_WORDS: [&str; 5] = [
     "error",
@@ -50,7 +50,7 @@ impl Builder<'_> {
             retry,
             ..own.clone()
         };
-        (forward_options != ForwardOptions::default()).then(|| forward_options.into())
+        timeouts::for_rule(forward_options)
     }
 
     fn retry(&mut self) -> Option<(u8, Arc<Retry>)> {
