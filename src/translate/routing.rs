@@ -54,7 +54,7 @@ impl Routing {
         };
         self.groups
             .replace(as_ingress(old.as_ref()), as_ingress(object.as_ref()));
-        // Every status that we write comes back as an edit, which must not rebuild its hosts.
+        // Every status that Gunwale writes comes back as an edit, which must not rebuild its hosts.
         let is_same = matches!(
             (old, object),
             (Some(Object::Ingress(old)), Some(Object::Ingress(new)))
@@ -77,7 +77,7 @@ impl Routing {
         self.classes_changed = true;
     }
 
-    /// Brings up to date whatever was `set`, is due, or uses a `changed` Service or Secret.
+    /// Translates the objects that were `set`, are due, or use a `changed` Service or Secret.
     pub(super) fn translate(
         &mut self,
         changed: &BTreeSet<ObjectKey>,
@@ -135,7 +135,8 @@ impl Routing {
         }
     }
 
-    /// The controller's ConfigMaps are planned like any object, and every Ingress depends on the first.
+    /// The controller's ConfigMaps are planned like any object, and every Ingress depends on the
+    /// first.
     fn follow_controller(
         &mut self,
         to_plan: &mut BTreeSet<ObjectKey>,

@@ -39,7 +39,8 @@ pub(crate) fn access_filters(
 }
 
 impl<G> Parser<'_, G> {
-    /// The statuses are for limits that are not under `gunwale.dev/`, whose limits always return 429.
+    /// The statuses are for limits that are not under `gunwale.dev/`, whose limits always return
+    /// 429.
     pub(crate) fn access_policy(
         &mut self,
         rate_status: StatusCode,

@@ -1,4 +1,5 @@
-//! Every annotation of ingress-nginx, and what becomes of it here. The docs' table is made from this.
+//! Every annotation of ingress-nginx, and how Gunwale treats it. The docs' table is generated from
+//! this file.
 
 use super::values::Syntax::{self, *};
 
@@ -97,7 +98,8 @@ pub(crate) const NEVER_EMPTY_FOR_HOSTS: [&str; 2] = ["auth-tls-secret", "auth-tl
 /// These must not be empty beside an `auth-url`.
 pub(crate) const NEVER_EMPTY_WITH_AUTH_URL: [&str; 2] =
     ["auth-response-headers", "auth-proxy-set-headers"];
-/// An empty list is a value here: it replaces a default that spares some paths authentication.
+/// An empty list is a value here: it replaces a default that exempts some paths from
+/// authentication.
 pub(crate) const EMPTY_MEANS_NONE: &str = "no-auth-locations";
 
 const STREAMED: &str = "Responses are streamed, no faster than the client reads";

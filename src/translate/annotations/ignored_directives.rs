@@ -125,7 +125,7 @@ const UNSUPPORTED: [(&[&str], &str); 8] = [
 
 pub(crate) enum IgnoredDirective {
     Needless,
-    /// Holds the advice.
+    /// The text says what to do instead.
     Unsupported(&'static str),
 }
 

@@ -12,7 +12,7 @@ use crate::model::{
 use crate::translate::core::host_name::read_host;
 use crate::wire::host::name_and_port;
 
-/// Each stands for the request's host, which a client could otherwise point anywhere.
+/// Each of these variables is the request's host, which a client could otherwise point anywhere.
 const OWN_HOST: [&str; 4] = ["$host", "$http_host", "$best_http_host", "$server_name"];
 
 impl<G> Parser<'_, G> {

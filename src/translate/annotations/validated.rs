@@ -257,7 +257,7 @@ impl Annotations {
     }
 }
 
-/// The prefix and the rest. Where a dot stands for the slash, the prefix is empty.
+/// Splits off the prefix. If the name has a dot in place of the slash, the prefix is empty.
 fn split(name: &str) -> (&str, &str) {
     name.split_once('/')
         .unwrap_or(("", name.rsplit('.').next().unwrap_or(name)))

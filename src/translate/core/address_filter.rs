@@ -1,4 +1,4 @@
-//! The destinations that a tenant may not send us to.
+//! The destinations that a tenant may not send traffic to.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 

@@ -72,8 +72,8 @@ impl ConditionWriter {
         }
     }
 
-    /// Other entries with Gunwale's controller name are removed, unless `is_other_install` says that
-    /// another install wrote them.
+    /// Other entries with Gunwale's controller name are removed, unless `is_other_install` says
+    /// that another install wrote them.
     pub(super) fn entries(
         self,
         before: &[Entry],

@@ -1,4 +1,4 @@
-//! The listeners of one Gateway and its ListenerSets, with their conflicts settled.
+//! The listeners of one Gateway and its ListenerSets, with their conflicts resolved.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;

@@ -1,5 +1,6 @@
 //! Gateway API. A Gateway and its ListenerSets become a `layout` of listeners, with one table for
-//! each port. A `route` becomes a plan of rules for hosts in those tables, and `virtual_hosts` merges plans.
+//! each port. A `route` becomes a plan of rules for hosts in those tables, and `virtual_hosts`
+//! merges plans.
 
 mod addresses;
 mod attach;
@@ -67,7 +68,7 @@ impl Gateways {
     pub(super) fn set(&mut self, key: ObjectKey, new: Option<Arc<Resource>>) {
         let old = self.catalog.set(&key, new.clone());
         let both = old.as_ref().zip(new.as_ref());
-        // Every status that we write comes back as an edit.
+        // Every status that Gunwale writes comes back as an edit.
         if !both.is_some_and(|(old, new)| old.is_equivalent(new)) {
             for resource in old.iter().chain(&new) {
                 self.edited.extend(catalog::applies_to(resource));
@@ -109,7 +110,8 @@ impl Gateways {
         }
     }
 
-    /// Brings up to date whatever was `set`, or uses a `changed` Service, Secret or ConfigMap.
+    /// Translates the objects that were `set`, or that use a `changed` Service, Secret or
+    /// ConfigMap.
     pub(super) fn translate(
         &mut self,
         changed: &BTreeSet<ObjectKey>,

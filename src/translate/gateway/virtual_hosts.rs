@@ -14,13 +14,13 @@ use crate::translate::core::virtual_host;
 
 #[derive(Default)]
 pub(super) struct VirtualHosts {
-    /// Each site's plans, oldest first.
+    /// Each host's plans, oldest first.
     claimants: Index<HostKey, Arc<Plan>>,
     /// The listeners' hostnames. A request falls through to wider hosts until it reaches a
     /// listener's hostname.
     barriers: BTreeSet<HostKey>,
     to_merge: BTreeSet<HostKey>,
-    /// The sites whose last merge panicked.
+    /// The hosts whose last merge panicked.
     failed: BTreeSet<HostKey>,
 }
 

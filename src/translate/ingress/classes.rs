@@ -1,4 +1,4 @@
-//! Which IngressClasses are ours.
+//! Decides which IngressClasses Gunwale serves.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

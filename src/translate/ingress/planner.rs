@@ -1,4 +1,4 @@
-//! Works out the [`Plan`] of one Ingress.
+//! Builds the [`Plan`] of one Ingress.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

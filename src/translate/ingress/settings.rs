@@ -91,7 +91,8 @@ impl Settings {
         }
     }
 
-    /// The internal listener has no HTTPS to redirect to, and its callers can reach the pods anyway.
+    /// The internal listener has no HTTPS to redirect to, and its callers can reach the pods
+    /// anyway.
     pub(crate) fn filters_on(&self, visibility: Visibility) -> Vec<Filter> {
         if visibility == Visibility::Public {
             self.filters.clone()

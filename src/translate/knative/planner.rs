@@ -1,4 +1,4 @@
-//! Works out the [`Plan`] of one Knative Ingress.
+//! Builds the [`Plan`] of one Knative Ingress.
 
 use std::collections::{BTreeMap, BTreeSet};
 

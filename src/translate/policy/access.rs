@@ -54,8 +54,8 @@ impl AccessPolicy {
         filters
     }
 
-    /// For a rule that is exempt from authentication. The backend still trusts the auth server's
-    /// headers, so the client's copies are removed.
+    /// Returns the filters of a rule that is exempt from authentication. The backend still trusts
+    /// the auth server's headers, so the client's copies are removed.
     pub(crate) fn filters_without_authentication(
         &self,
         external: Option<ExternalAuthPolicy>,

@@ -38,7 +38,7 @@ pub fn outbound_listener(address: SocketAddr) -> Listener {
     }
 }
 
-/// `None` for a Service that has no pods of its own.
+/// Returns `None` for a Service that has no pods of its own.
 pub(crate) fn plan(service: &Service, context: &Context<'_>) -> Option<Plan> {
     if service.external_name.is_some() {
         return None;
@@ -84,7 +84,8 @@ pub(crate) fn names(service: &ObjectKey, routing: &RoutingOptions) -> Vec<Name> 
         .collect()
 }
 
-/// Like [`Diagnostics::resolve_backend`], but a sidecar that uses TLS goes through the other pod's sidecar.
+/// Like [`Diagnostics::resolve_backend`], but a sidecar that uses TLS goes through the other pod's
+/// sidecar.
 pub(crate) fn resolve_backend(
     diagnostics: &mut Diagnostics,
     key: ObjectKey,

@@ -1,4 +1,5 @@
-//! Routes keep no index of other controllers' policies, so every kind of edit is tried against a fresh start.
+//! Routes keep no index of other controllers' policies, so every kind of edit is tried against a
+//! fresh start.
 
 use fastrand::Rng;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Random objects of Gateway API, drawn from as few names as the others.
+//! Random Gateway API objects. They use few names, so that they often refer to each other.
 
 use fastrand::Rng;
 use serde_json::{Value, json};

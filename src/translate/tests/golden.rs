@@ -1,5 +1,5 @@
-//! Each file in `tests/golden` holds manifests and, in comments below them, their translation.
-//! To write those anew: `UPDATE_GOLDEN=1 cargo test --lib golden`.
+//! Each file in `tests/golden` holds manifests and, in comments below them, their translation. To
+//! regenerate the comments: `UPDATE_GOLDEN=1 cargo test --lib golden`.
 
 use std::fmt::Write;
 use std::fs;

@@ -5,7 +5,7 @@ use crate::api::Kind;
 use crate::model::Distance::{self, *};
 use crate::translate::{Options, RoutingOptions, ZoneOptions};
 
-/// We are on `a1`. The nodes are named for their zones, of which `c` is in another region.
+/// The proxy is on `a1`. Each node is named after its zone. Zone `c` is in another region.
 fn distances(zone_label: Option<&str>, distribution: &str, endpoints: &[Value]) -> Vec<Distance> {
     let mut harness = Harness::with(Options {
         routing: RoutingOptions {

@@ -1,4 +1,4 @@
-//! The compiled table against a matcher written straight from the documented rules.
+//! Compares the compiled table with a matcher written straight from the documented rules.
 
 use std::cmp::Reverse;
 use std::sync::LazyLock;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::model::Model;
 
-/// A translator with the sum of all that it has put out.
+/// A translator with its accumulated output.
 struct Harness {
     translator: Translator,
     model: Model,

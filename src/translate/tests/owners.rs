@@ -1,4 +1,4 @@
-//! Which namespace owns a host, as objects come, change and go.
+//! Tests which namespace owns a host as objects are created, edited and deleted.
 
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use crate::translate::{HostOwnership, Mode};
 const SHARE: &str = "gunwale.dev/share-host-with";
 const NGINX: &str = "nginx.ingress.kubernetes.io";
 
-/// The objects of `old` are older than those of `shop`, and the others are newer.
+/// The objects in `old` are older than the objects in `shop`, and the others are newer.
 fn metadata(namespace: &str, name: &str, annotations: Value) -> Value {
     let year = match namespace {
         "old" => 2020,
@@ -270,7 +270,7 @@ fn an_owner_is_remembered_while_nobody_claims_the_host() {
         assert_eq!(users(harness, "shop.test"), "shop");
     }
 
-    // A rival that comes alone does not wait.
+    // If the last owner does not return, another namespace gets the host at once.
     delete_both(&mut harness);
     harness.apply([plain("old", "shop.test")]);
     assert_eq!(users(&harness, "shop.test"), "old");

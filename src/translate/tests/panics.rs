@@ -1,4 +1,4 @@
-//! A panic at any stage costs only the object, or at worst the host, that set it off.
+//! A panic at any stage costs only the object, or at worst the host, that caused it.
 
 use http::{HeaderMap, Method};
 use serde_json::json;
@@ -60,7 +60,7 @@ fn a_panic_refuses_only_the_object_or_host_that_caused_it() {
     );
     assert_eq!(outcome("compiling", "poison").0, [false, true, true]);
     assert_eq!(outcome("merging", "a.test").0, [false, false, true]);
-    // Its rules are unknown, so there is no match to keep.
+    // The object's rules are unknown, so there is no match to keep.
     assert_eq!(
         outcome("reading", "poison"),
         ([true; 3], vec!["poison".into()])

@@ -1,4 +1,4 @@
-//! Random clusters, drawn from few names so that objects often meet.
+//! Random clusters, drawn from few names so that objects often conflict.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ pub(super) const PATHS: [&str; 9] = [
     "/", "/a", "/a/", "/a/b", "/a/*", "/ab", "/a.+", "/(a|b)", "/a(?=b)",
 ];
 
-/// Those that depend on other objects, or bear on their rules.
+/// The annotations that depend on other objects, or affect their rules.
 const ANNOTATIONS: [(&str, &str); 12] = [
     ("app-root", "/a"),
     ("auth-tls-secret", "x"),
@@ -34,7 +34,7 @@ const ANNOTATIONS: [(&str, &str); 12] = [
     ("use-regex", "true"),
 ];
 
-/// Only good pairs: the last good pair is the one thing that does depend on history.
+/// These key pairs are all valid, because the last good key pair depends on history.
 pub(super) static PAIRS: LazyLock<[Value; 3]> = LazyLock::new(|| {
     [
         pem_pair("*.test", 2040),
@@ -98,7 +98,7 @@ fn an_endpoint_slice_changes_only_endpoints() {
     for seed in 0..30 {
         let mut rng = Rng::with_seed(seed);
         let mut cluster = random_cluster(&mut rng);
-        // These wait for their first endpoint.
+        // Knative Ingresses are planned again when their first endpoint arrives.
         cluster.retain(|key, _| key.kind != Kind::KnativeIngress);
         let mut harness = from_scratch(Mode::Files, &cluster);
         changes.extend(harness.apply([random_of_kind(&mut rng, Kind::EndpointSlice)]));
@@ -283,7 +283,7 @@ fn random_of_kind(rng: &mut Rng, kind: Kind) -> Object {
                 "nodeName": name(rng),
             })),
         }),
-        // Only ones that cannot be assigned: a split is meant to depend on history.
+        // These routes cannot be assigned, because a traffic split depends on history.
         Kind::TrafficRoute => json!({"spec": {
             "className": "x",
             "domain": pick(rng, &HOSTS),

@@ -1,4 +1,4 @@
-//! A TrafficRoute through time. After every step, a new replica must agree with the old one.
+//! Tests a TrafficRoute over time. After every step, a new replica must agree with the old one.
 
 use std::collections::BTreeMap;
 
@@ -70,7 +70,7 @@ impl Shop {
 
     fn wait(&mut self, seconds: i64) {
         self.harness.now += SignedDuration::from_secs(seconds);
-        // Only the translator's own alarm may move it.
+        // Only the translator's own timer may advance the rollout.
         self.harness.edit(Vec::new());
         self.route["status"] = outcome(&self.harness).status_value();
         self.put([]);

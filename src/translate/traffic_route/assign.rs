@@ -22,7 +22,7 @@ const READY_DEADLINE: Duration = Duration::from_secs(600);
 pub(super) const WAITING: &str = "WaitingForRevision";
 pub(super) const ABORTED: &str = "RevisionAborted";
 
-/// Works on the status in place, which is also its memory.
+/// Assigns traffic to revisions. It edits the status in place, and keeps no other state.
 pub(super) struct Assigner<'a> {
     pub route: &'a ObjectKey,
     pub context: &'a Context<'a>,
@@ -66,7 +66,7 @@ impl Assigner<'_> {
         }
     }
 
-    /// What keeps the spec from being served: an error, or else a note that says what it waits for.
+    /// Returns why the spec cannot be served: an error, or else a note about what it waits for.
     pub(super) fn blocker(&mut self, spec: &Spec) -> Option<Finding> {
         let (mut waiting, mut first_error) = (None, None);
         for (index, target) in (0..).zip(&spec.traffic) {
@@ -191,8 +191,8 @@ impl Assigner<'_> {
         finding
     }
 
-    /// A warning for each revision that is newer than its configuration's oldest in use, and is kept
-    /// out by an abort or by its port.
+    /// A warning for each revision that is newer than its configuration's oldest in use, and is
+    /// kept out by an abort or by its port.
     pub(super) fn rollout_warnings(&mut self, spec: &Spec) -> Vec<Finding> {
         let mut findings = Vec::new();
         for progress in self.status.configurations.clone() {
@@ -326,7 +326,7 @@ fn aborted(abort: &Abort) -> Finding {
     Finding::error(ABORTED, message).fix(fix)
 }
 
-/// Keeps the proportions, and gives what rounding leaves to the largest. All zeros stay so.
+/// Keeps the proportions. The largest weight gets the remainder. All-zero weights stay zero.
 fn scale_to_100(mut weights: Vec<u8>) -> Vec<u8> {
     let sum = |weights: &[u8]| weights.iter().map(|&weight| u32::from(weight)).sum::<u32>();
     let total = sum(&weights);

@@ -108,7 +108,7 @@ impl TrafficRoutes {
         plan
     }
 
-    /// Completes the status, now that clashes with other objects are known.
+    /// Completes the status, after conflicts with other objects are known.
     pub(super) fn build_status(
         &mut self,
         route: &TrafficRoute,

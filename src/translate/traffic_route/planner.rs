@@ -1,4 +1,4 @@
-//! Works out the [`Plan`] of one TrafficRoute, and its status except for the conditions.
+//! Builds the [`Plan`] of one TrafficRoute, and its status except for the conditions.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -61,7 +61,7 @@ pub(super) fn advance(
     step(progress, rollout, now)
 }
 
-/// Brings `proven` up to date, and gives the latest ready revision.
+/// Updates `proven`, and returns the latest ready revision.
 fn update_proven(progress: &mut Progress, candidates: &[Candidate<'_>]) -> Option<Name> {
     let is_staged = |name: &Name| {
         progress

@@ -139,7 +139,8 @@ impl<'a> ForeignControlFinder<'a> {
                 }
                 continue;
             };
-            // Any tenant can make an object with the same Traefik id, and must not stop the route by it.
+            // Any tenant can make an object with the same Traefik id, and must not stop the route
+            // by it.
             let meant = reference.namespace.as_ref().unwrap_or(&owner.namespace);
             let is_meant = |object: &Foreign| object.meta.key.namespace == *meant;
             let selected = objects.under(key).find(|object| is_meant(object));

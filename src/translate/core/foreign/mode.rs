@@ -4,7 +4,7 @@ use crate::api::foreign::Foreign;
 use crate::api::{Annotation, Finding, Protection, Quoted};
 
 const REASON: &str = "ForeignAccessControl";
-/// For an annotation that names an object which cannot be read.
+/// The reason that is given if an annotation names an object which cannot be read.
 pub const UNREADABLE_REFERENCE: &str = "ForeignObjectNotFound";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl ForeignPolicyMode {
         ))
     }
 
-    /// For an object that has the same Traefik id as the one that decides.
+    /// Returns the finding for an object that has the same Traefik id as the selected object.
     pub(super) fn on_duplicate_id(self, object: &Foreign, selected: &Foreign) -> Option<Finding> {
         let cause = format!(
             "{} may control access and has the same name in Traefik as {}, which is taken to be meant",
@@ -61,7 +61,7 @@ impl ForeignPolicyMode {
         Some(self.warning(&cause, protection))
     }
 
-    /// Used for another namespace's access control, which must not stop a route.
+    /// Returns the finding for another namespace's access control, which must not stop a route.
     pub(super) fn warning(self, cause: &str, protection: Protection) -> Finding {
         match self {
             Self::HandledElsewhere => self.finding(REASON, cause, protection),

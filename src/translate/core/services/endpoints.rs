@@ -1,4 +1,4 @@
-//! The endpoints of a Service port, and what is wrong with those that it lists.
+//! The endpoints of a Service port, and the findings for forbidden addresses.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;

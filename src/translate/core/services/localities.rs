@@ -66,7 +66,7 @@ impl Localities {
         }
     }
 
-    /// Works out the locality of each of a Service's endpoints.
+    /// Returns the locality of each of a Service's endpoints.
     pub(super) fn locate(
         &self,
         endpoints: &[Option<&Topology>],

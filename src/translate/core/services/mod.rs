@@ -50,10 +50,10 @@ pub(crate) struct Services {
     localities: Option<Localities>,
     moved_nodes: BTreeSet<Name>,
     names: DnsNames,
-    /// By [`Signal::Configuration`].
+    /// The Services of each configuration, keyed by [`Signal::Configuration`].
     revisions: Index<Signal, ObjectKey>,
     signals: BTreeSet<Signal>,
-    /// The Service in front of our internal listener, and its DNS names.
+    /// The Service in front of Gunwale's internal listener, and its DNS names.
     internal: Option<(ObjectKey, [Name; 3])>,
     users: RefCounts<ServicePort>,
     /// Services whose endpoints, or ports in use, may have changed.

@@ -113,7 +113,8 @@ impl Builder<'_> {
         findings
     }
 
-    /// A policy needs a ReferenceGrant for another namespace, or any tenant could stop others' routes.
+    /// A policy needs a ReferenceGrant for another namespace, or any tenant could stop others'
+    /// routes.
     fn is_selected(&mut self, key: &ObjectKey, target: &Target, policy: &ObjectKey) -> bool {
         let labels =
             (self.resolver.context.catalog.get(key)).map_or(&[][..], |found| &found.labels);

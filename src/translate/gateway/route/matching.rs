@@ -152,7 +152,7 @@ impl Reader<'_> {
             let whole = format!("(?:{})$", to_regex_syntax(pattern));
             return Some((regex_match(&whole), PathKind::Regex, pattern.len()));
         }
-        // RE2 cannot look around, but we can tell which requests such a rule was meant for.
+        // RE2 has no look-around, so the rule is refused. It still matches the intended requests.
         if Search::at_start(&to_regex_syntax(pattern), self.max_regex_size).is_ok() {
             return Some((
                 regex_match(&to_regex_syntax(pattern)),

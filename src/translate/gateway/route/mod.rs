@@ -32,7 +32,7 @@ pub(super) struct Plan {
     created: Timestamp,
     /// The parents that this install serves.
     pub parents: Box<[Parent]>,
-    /// Sorted by site.
+    /// Sorted by host key.
     pub claims: Box<[HostRules]>,
     pub uses: Box<[ObjectKey]>,
     /// Each policy that applies to a backend, paired with each Gateway.

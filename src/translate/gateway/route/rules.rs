@@ -40,7 +40,7 @@ impl Builder<'_> {
         {
             return rules.clone();
         }
-        // Only now is the route known to be ours.
+        // Errors are reported only now, when Gunwale is known to serve the route.
         if self.built.is_empty() {
             self.resolver.report_all(self.access_error.take());
             if let Some(error) = self.foreign_of_route() {

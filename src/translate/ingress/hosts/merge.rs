@@ -75,7 +75,7 @@ pub(super) fn merge(
     (change, conflicts)
 }
 
-/// Used after merging has panicked. All the plans are blamed, because the cause is unknown.
+/// Used after merging has panicked. All the plans get the error, because the cause is unknown.
 pub(super) fn refuse(scope: &MergeScope, plans: &[&Plan]) -> (Option<Change>, Conflicts) {
     let rule = plans
         .first()
@@ -104,7 +104,8 @@ fn host(
 ) -> Option<Host> {
     let is_public = host_key.visibility == Visibility::Public;
     let mut host = match plans {
-        // A host that has only a certificate is served by the wildcards and default backends that it allows.
+        // A host that has only a certificate is served by the wildcards and default backends that
+        // it allows.
         [] if is_public && owners.has_certificate_claim(&host_key.host) => Host {
             falls_through: true,
             ..host_with(Vec::new())

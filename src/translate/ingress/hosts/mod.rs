@@ -140,15 +140,17 @@ impl Hosts {
         }
     }
 
-    /// Decides who owns the hosts of whatever was `set`. `affected` gains the objects whose findings
-    /// may have changed. Returns the objects that wait for one of those hosts, to be planned again.
+    /// Decides who owns the hosts of the plans that were `set`. `affected` gains the objects whose
+    /// findings may have changed. Returns the objects that wait for one of those hosts, to be
+    /// planned again.
     pub(crate) fn resolve_owners(
         &mut self,
         now: Timestamp,
         affected: &mut BTreeSet<ObjectKey>,
     ) -> BTreeSet<ObjectKey> {
         let resolved = self.owners.resolve(now, affected);
-        // Aliases and certificates for other hosts can depend on the host that an object is left out of.
+        // Aliases and certificates for other hosts can depend on the host that an object is left
+        // out of.
         let moved = resolved.moved.iter().filter_map(|key| self.plans.get(key));
         self.to_merge
             .extend(moved.flat_map(|plan| merge::scopes(plan)));
@@ -181,7 +183,8 @@ impl Hosts {
                     let foreign = plans.extract_if(.., |plan| !is_own(plan));
                     conflicts.extend(foreign.map(|plan| (plan.key.clone(), finding())));
                 } else {
-                    // An alias would serve the rules of its target under a name that is not the owner's.
+                    // An alias would serve the rules of its target under a name that is not the
+                    // owner's.
                     plans.retain(|plan| {
                         let target = plan
                             .host_config(host_key)
@@ -195,7 +198,8 @@ impl Hosts {
         (plans, conflicts)
     }
 
-    /// Merges whatever was `set`. `affected` gains the objects whose clashes may have changed.
+    /// Merges the plans that were `set`. `affected` gains the objects whose conflicts may have
+    /// changed.
     pub(crate) fn merge(
         &mut self,
         now: Timestamp,

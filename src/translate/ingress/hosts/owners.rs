@@ -183,7 +183,8 @@ impl Owners {
             && (self.admitted(host)).any(|plan| plan.tls_entry(host).is_some())
     }
 
-    /// The namespaces whose default backend may get a public host's unmatched requests. `None` is all.
+    /// The namespaces whose default backend may get a public host's unmatched requests. `None` is
+    /// all.
     pub(super) fn fallback_namespaces(&self, host: &HostPattern) -> Option<Arc<[Name]>> {
         let users = self.admitted(host).map(|plan| &plan.key.namespace);
         let mut allowed: BTreeSet<_> = users.collect();

@@ -21,7 +21,7 @@ use crate::translate::core::services::Signal;
 pub(crate) struct Plan {
     pub key: ObjectKey,
     pub created: Timestamp,
-    /// Sorted by site.
+    /// Sorted by host key.
     pub hosts: Box<[(HostKey, Box<[Route]>)]>,
     /// The object gets each host alone, with its routes in the given order, or does not get the
     /// host at all.
@@ -81,7 +81,7 @@ pub(crate) struct Rank {
     /// A prefix is measured without its final slash. Otherwise a newer `/a/` could take over an
     /// older `/a`.
     pub length: Reverse<usize>,
-    /// A refused rule that only holds a place, and gives way to a real rule for the same path.
+    /// The rule is a refused placeholder. A real rule for the same path replaces it.
     pub is_placeholder: bool,
 }
 

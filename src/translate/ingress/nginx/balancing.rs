@@ -113,7 +113,7 @@ impl Builder<'_> {
         filters
     }
 
-    /// `label` names its backend in metrics and logs.
+    /// `label` names the canary's backend in metrics and logs.
     pub(super) fn canary(&mut self, label: Name) -> Canary {
         let annotations = self.annotations;
         let prefer = |subject: &Template, test, share| {

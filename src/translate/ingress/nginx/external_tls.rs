@@ -66,7 +66,7 @@ impl Builder<'_> {
         }
     }
 
-    /// For a backend whose protocol comes from its Service's `appProtocol`.
+    /// Forwards to a backend whose protocol comes from its Service's `appProtocol`.
     pub(super) fn forward_as_declared(
         &mut self,
         service: &ObjectKey,

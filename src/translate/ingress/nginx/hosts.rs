@@ -31,7 +31,8 @@ pub(super) struct ServerConfig {
     pub client_cert_headers: Vec<(HeaderName, Template)>,
 }
 
-/// Refuses the whole host, if one of `findings` refuses what another controller applies to all of it.
+/// Refuses the whole host, if one of `findings` refuses what another controller applies to all of
+/// it.
 pub(super) fn foreign_setting(ingress: &Ingress, findings: &mut [Finding]) -> Option<HostSetting> {
     let is_master = ingress.annotations.iter().any(|one| {
         &*one.name == "nginx.org/mergeable-ingress-type" && one.value.trim() == "master"

@@ -97,7 +97,7 @@ impl Builder<'_> {
         route
     }
 
-    /// For a rule `/a/`, nginx sends `/a` there.
+    /// If there is a rule for `/a/`, nginx redirects `/a` to `/a/`.
     pub(super) fn slash_redirect(&self, route: &Route) -> Option<Route> {
         let (PathMatch::StartsWith(text) | PathMatch::Exact(text)) = &route.rule.path else {
             return None;

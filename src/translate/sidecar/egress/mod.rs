@@ -36,7 +36,8 @@ pub struct AllowedDestination {
 pub enum Destination {
     Name(HostPattern),
     Address(IpAddr),
-    /// Allowed names may resolve into it, on any port. It allows no host by itself.
+    /// Allowed names may resolve into the network, on any port. The network allows no host by
+    /// itself.
     Network(IpNet),
 }
 
@@ -96,8 +97,8 @@ pub fn egress_listener(address: SocketAddr) -> Listener {
     }
 }
 
-/// A request tries the Services' own ports, the flags' own ports, then the upgrades of each, so that
-/// an upgrade never takes a port that is allowed as it is. What is left is denied.
+/// A request tries the Services' own ports, the flags' own ports, then the upgrades of each, so
+/// that an upgrade never takes a port that is allowed as it is. What is left is denied.
 pub fn egress_changes(allowed_destinations: &[AllowedDestination]) -> Vec<Change> {
     let [flags, upgrades] = ["allowed", "upgraded"].map(|name| TableName(name.into()));
     let origin = |name: String| Origin {
@@ -140,7 +141,7 @@ pub fn egress_changes(allowed_destinations: &[AllowedDestination]) -> Vec<Change
     changes
 }
 
-/// `None` for a Service that is not labelled for us.
+/// Returns `None` if the Service lacks the `gunwale.dev/egress` label.
 pub(crate) fn plan(service: &Service) -> Option<Plan> {
     if !service.is_egress {
         return None;
@@ -194,8 +195,8 @@ pub(crate) fn plan(service: &Service) -> Option<Plan> {
     })
 }
 
-/// `ports` says of each whether it takes TLS. If 443 is there and 80 is not, plain requests go to 443,
-/// by a rule that is marked as an upgrade.
+/// `ports` says of each whether it takes TLS. If 443 is there and 80 is not, plain requests go to
+/// 443, by a rule that is marked as an upgrade.
 fn rules(
     host: &HostPattern,
     ports: &BTreeMap<u16, bool>,

@@ -151,7 +151,7 @@ impl BootstrapBuilder<'_> {
                 .or(host_rewrite.as_ref())
                 .and_then(|(kind, field)| new_host(kind, field, cluster))
             {
-                // Envoy leaves it out for a weighted cluster's own rewrite.
+                // Envoy omits this header for a weighted cluster's own rewrite.
                 filters.extend(
                     note("x-envoy-original-host", Variable::Host).filter(|_| own_host.is_none()),
                 );

@@ -1,4 +1,4 @@
-//! Clusters: where their endpoints are, and how to speak to them.
+//! Clusters: where their endpoints are, and which protocol they use.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -26,7 +26,7 @@ pub(super) struct Cluster {
     addresses: BTreeSet<SocketAddr>,
     max_requests: u32,
     max_connections: Option<u32>,
-    /// The higher of the two above that its users are held to.
+    /// The highest limit, of requests or connections, that applies to a user of the cluster.
     cap: u32,
 }
 

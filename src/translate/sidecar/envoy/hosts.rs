@@ -109,7 +109,7 @@ impl BootstrapBuilder<'_> {
 
     fn virtual_host(&mut self, field: &Field<'_>, inherited: &Inherited<'_>) -> Vec<Arc<Rule>> {
         let mut rules = Vec::new();
-        // No address is internal, so that the last two mean the same.
+        // No address is internal, so `EXTERNAL_ONLY` and `ALL` mean the same.
         if field
             .get("require_tls")
             .choice(&["NONE", "EXTERNAL_ONLY", "ALL"])
@@ -160,7 +160,7 @@ impl Domain {
             {
                 field.refused("is not a host, with at most a * at one end")
             }
-            // Requests are matched without one.
+            // Requests are matched without a final dot.
             _ if text.ends_with('.') || text.contains(".:") => {
                 field.refused("has a final dot, which is not supported")
             }

@@ -165,7 +165,7 @@ pub(super) fn extension<'a>(
 pub(super) struct Target<'a> {
     pub(super) cluster: Field<'a>,
     pub(super) weight: u32,
-    /// Its item in `weighted_clusters`.
+    /// The target's item in `weighted_clusters`.
     pub(super) item: Option<Field<'a>>,
 }
 

@@ -30,7 +30,7 @@ pub struct Bootstrap {
     file: PathBuf,
 }
 
-/// What is fixed at start-up.
+/// The parts of a bootstrap that are fixed at start-up.
 #[derive(Default)]
 pub struct BootstrapSummary {
     pub listeners: Vec<Listener>,

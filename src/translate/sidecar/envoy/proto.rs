@@ -232,7 +232,7 @@ impl<'a> Field<'a> {
         })
     }
 
-    /// An enum's value among those that we support. Envoy ignores their case.
+    /// Reads an enum, whose value must be in `supported`. Like Envoy, it ignores case.
     pub(super) fn choice(&self, supported: &[&'static str]) -> Option<&'static str> {
         self.parse(
             &format!("supported; {} would be", supported.join(" or ")),

@@ -53,7 +53,7 @@ impl DataSource {
             field.required_one_of(&["filename", "inline_string", "inline_bytes"])?;
         let text = value.text()?;
         match kind {
-            // Any later message would quote it.
+            // A later error message would quote the key.
             "filename" if text.contains("-----BEGIN") => {
                 value.refused("holds PEM; use inline_string")
             }
@@ -93,7 +93,7 @@ pub(super) fn validation(field: &Field<'_>) -> Validation {
             .required("san_type")
             .choice(&["DNS", "URI"])
             .map(|kind| kind == "URI");
-        // The model tells the two apart by their form.
+        // The model tells a DNS name from a URI by its form.
         (name.required("matcher").required("exact")).parse("a name of that san_type", |text| {
             is_uri
                 .is_none_or(|is_uri| is_uri == text.contains(':'))

@@ -171,7 +171,7 @@ fn minimum_version(common: &Field<'_>, supported: &[&'static str]) -> Option<&'s
         .choice(supported)
 }
 
-/// An item may hold several, with commas.
+/// An item may list several protocols, separated by commas.
 fn alpn(common: &Field<'_>) -> Vec<Name> {
     let mut names = Vec::new();
     for item in common.get("alpn_protocols").items() {

@@ -141,7 +141,7 @@ impl Builder<'_> {
         list.filter_map(read).collect()
     }
 
-    /// An error here must not stop every Ingress from being served.
+    /// An error in these headers must not stop every Ingress from being served.
     fn templates_in(&mut self, name: &str) -> Vec<(HeaderName, Template)> {
         let known = self.diagnostics.findings.len();
         let headers = self.headers_in(name);

@@ -1,4 +1,5 @@
-//! Every key of ingress-nginx's ConfigMap, and what becomes of it here. The docs' table is made from this.
+//! Every key of ingress-nginx's ConfigMap, and how Gunwale treats it. The docs' table is generated
+//! from this file.
 
 use crate::translate::annotations::catalog::{Entry, OFF, needless, unsupported, works};
 use crate::translate::annotations::values::Syntax::*;

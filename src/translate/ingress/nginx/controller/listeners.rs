@@ -71,7 +71,8 @@ impl Builder<'_> {
             .map_err(|_| self.refuse(name, "is not a header's name", "correct it"))
             .ok();
         RealIpOptions {
-            // The PROXY header names the client, unless that may be a CDN whose headers we trust.
+            // The PROXY header names the client, unless that client may be a CDN with trusted
+            // headers.
             hops: hops.filter(|_| trusts_origin || !annotations.is_on("use-proxy-protocol")),
             trusts_origin,
             keeps_chain: trusts_origin && annotations.is_on("compute-full-forwarded-for"),

@@ -50,8 +50,8 @@ pub(crate) struct GlobalConfig {
     pub(super) redirect_status: StatusCode,
     pub(super) rate_status: StatusCode,
     pub(super) connection_status: StatusCode,
-    /// Rules under `no_tls_redirect_paths` skip the HTTPS redirect. Rules under `no_auth_paths` skip
-    /// authentication.
+    /// Rules under `no_tls_redirect_paths` skip the HTTPS redirect. Rules under `no_auth_paths`
+    /// skip authentication.
     pub(super) no_tls_redirect_paths: Vec<Name>,
     pub(super) no_auth_paths: Vec<Name>,
     pub(super) setup: Vec<Filter>,

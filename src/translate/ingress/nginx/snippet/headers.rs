@@ -50,7 +50,8 @@ pub(super) fn add_removals(directives: &[Directive], level: SnippetContext, scri
     }
 }
 
-/// `None` if the snippet passes on the client's own value, or the listener has replaced that already.
+/// `None` if the snippet passes on the client's own value, or the listener has replaced that
+/// already.
 fn request_removal(name: &str, value: &str) -> Option<Filter> {
     let name = editable(name.trim()).ok()?;
     let own_value = format!("$http_{}", name.as_str().replace('-', "_"));

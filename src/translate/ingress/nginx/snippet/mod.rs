@@ -1,4 +1,4 @@
-//! Snippets, read as data: each directive that we know becomes filters, and no text is ever run.
+//! Snippets, read as data: each supported directive becomes filters, and no text is ever run.
 
 mod flow;
 
@@ -16,7 +16,7 @@ use crate::translate::policy::access::every_network;
 use crate::api::{Finding, Quoted};
 use crate::model::{Filter, IpAccessList, PathMatch, Test};
 
-/// Set once a `break` has been met. No snippet can name it.
+/// This variable is set after a `break`. No snippet can name it.
 const HAS_STOPPED: &str = "-stopped";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
