@@ -18,7 +18,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn delays_grow_to_a_bound() {
+    fn delays_grow_to_a_maximum() {
         fastrand::seed(1);
         assert!((FIRST_DELAY / 2..=FIRST_DELAY).contains(&backoff(1)));
         assert!(backoff(4) >= FIRST_DELAY * 4);

@@ -41,7 +41,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn the_age_is_that_of_the_source_longest_silent() {
+    async fn the_age_is_that_of_the_least_recently_synced_source() {
         let staleness = Staleness::default();
         let (active, silent) = (staleness.track(), staleness.track());
         tokio::time::advance(Duration::from_secs(90)).await;

@@ -32,7 +32,7 @@ async fn watching_some_namespaces_takes_rights_in_those_alone() {
     ns.apply_secret("fallback", &second);
     second.until_served(&pods, true).await;
 
-    assert!(ns.may(&format!("list secrets -n {}", a.name)));
+    assert!(ns.can_i(&format!("list secrets -n {}", a.name)));
     for right in [
         "list ingresses --all-namespaces",
         "get nodes",
@@ -41,7 +41,7 @@ async fn watching_some_namespaces_takes_rights_in_those_alone() {
         &format!("patch ingresses -n {}", a.name),
         &format!("update leases/other -n {}", ns.name),
     ] {
-        assert!(!ns.may(right), "{right}");
+        assert!(!ns.can_i(right), "{right}");
     }
     let log = ns.kubectl("logs -l app.kubernetes.io/name=gunwale --tail=-1");
     assert!(!log.contains("forbidden"), "{log}");
@@ -56,7 +56,7 @@ async fn a_replica_that_may_not_list_is_unready_until_it_may() {
     saved["metadata"] = json!({"name": saved["metadata"]["name"]});
     ns.kubectl(&format!("delete {binding}"));
     until("the right to list", false, async || {
-        ns.may("list ingresses -A")
+        ns.can_i("list ingresses -A")
     })
     .await;
 
@@ -84,7 +84,7 @@ async fn a_replica_that_may_not_list_is_unready_until_it_may() {
 }
 
 #[tokio::test]
-async fn check_and_explain_judge_what_is_in_the_cluster() {
+async fn check_and_explain_read_the_cluster() {
     let ns = Namespace::new();
     let _class = Class::new(&ns);
     ns.deploy_backend(1);
@@ -106,8 +106,8 @@ async fn check_and_explain_judge_what_is_in_the_cluster() {
             .unwrap()
             .iter()
             .filter(|o| o["kind"] == "Ingress");
-        let verdicts = ingresses.map(|o| (o["name"].as_str().unwrap(), o["verdict"].clone()));
-        (output.status.code(), verdicts.collect::<Value>())
+        let states = ingresses.map(|o| (o["name"].as_str().unwrap(), o["verdict"].clone()));
+        (output.status.code(), states.collect::<Value>())
     };
     assert_eq!(check(), (Some(0), json!({"good": "served"})));
     let explain = |url: &str| {
@@ -133,10 +133,10 @@ async fn check_and_explain_judge_what_is_in_the_cluster() {
     foreign["spec"]["ingressClassName"] = "nobodys".into();
     ns.apply(foreign);
     ns.kubectl("delete secret tls");
-    let (code, verdicts) = check();
-    assert_eq!((code, &verdicts["bad"]), (Some(1), &json!("refused")));
-    assert_ne!(verdicts["good"], "served");
-    assert_eq!(verdicts.get("foreign"), None);
+    let (code, states) = check();
+    assert_eq!((code, &states["bad"]), (Some(1), &json!("refused")));
+    assert_ne!(states["good"], "served");
+    assert_eq!(states.get("foreign"), None);
 
     let unknown = gunwale("check --context absent").output().unwrap();
     assert_eq!(unknown.status.code(), Some(2));

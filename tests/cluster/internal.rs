@@ -45,7 +45,7 @@ async fn an_internal_name_is_served_to_pods_and_to_nobody_else() {
         );
     }
 
-    assert!(!ns.may(&format!("create services -n {}", ns.name)));
+    assert!(!ns.can_i(&format!("create services -n {}", ns.name)));
     let log = ns.kubectl(&format!("logs {}", pods[0].name));
     assert!(!log.contains("forbidden"), "{log}");
 }

@@ -18,7 +18,7 @@ async fn a_daemon_set_serves_and_its_upgrade_fails_no_request() {
     let service = ns.until_published("web", "web.test").await;
 
     let mut load = Load::new("web.test");
-    load.keeping_alive(service);
+    load.add_keep_alive_client(service);
     load.over_http2(service);
     load.on_new_connections(service);
     ns.install("kind=DaemonSet,image.tag=next");
@@ -121,7 +121,7 @@ async fn a_namespaces_owner_can_install_for_that_namespace_alone() {
         "get nodes",
         &format!("get secrets -n {}", other.name),
     ] {
-        assert!(!ns.may(right), "{right}");
+        assert!(!ns.can_i(right), "{right}");
     }
     let log = ns.kubectl("logs -l app.kubernetes.io/name=gunwale --tail=-1");
     assert!(!log.contains("forbidden"), "{log}");

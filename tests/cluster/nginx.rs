@@ -22,8 +22,8 @@ async fn a_solver_is_reachable_beside_a_redirect_and_a_password() {
         }));
     };
     set_password("first");
-    let guard = json!({"auth-type": "basic", "auth-secret": "users"});
-    let mut web = ingress(&ns, "web", host, guard);
+    let access_control = json!({"auth-type": "basic", "auth-secret": "users"});
+    let mut web = ingress(&ns, "web", host, access_control);
     web["spec"]["tls"] = json!([{"hosts": [host], "secretName": "tls"}]);
     ns.apply(web);
     let challenge = |token: &str| format!("/.well-known/acme-challenge/{token}");
@@ -79,7 +79,7 @@ async fn a_solver_is_reachable_beside_a_redirect_and_a_password() {
     until_event(&ns, "broken", "ServiceNotFound").await;
     assert_eq!(writes("ingresses", "status"), patches);
     assert_eq!(ns.addresses("web"), Value::Null);
-    assert!(!ns.may("patch ingresses --subresource status -A"));
+    assert!(!ns.can_i("patch ingresses --subresource status -A"));
     let log = ns.kubectl(&format!("logs {}", pod.name));
     assert!(log.contains(r#""GET /cart?a=1 HTTP/1.1" 308"#), "{log}");
     assert!(!log.contains("forbidden"), "{log}");
@@ -94,21 +94,21 @@ async fn signing_in_leads_back_to_the_page() {
     ns.deploy_backend(1);
     let certificate = Certificate::new(host);
     ns.apply_secret("tls", &certificate);
-    let guard = json!({
+    let access_control = json!({
         "auth-url": format!("http://app.{}.svc.cluster.local/oauth2/auth", ns.name),
         "auth-signin": "https://$host/oauth2/start?rd=$escaped_request_uri",
         "auth-response-headers": "X-Auth-Request-User, X-Auth-Request-Email",
     });
-    let mut web = ingress(&ns, "web", host, guard);
+    let mut web = ingress(&ns, "web", host, access_control);
     web["spec"]["tls"] = json!([{"hosts": [host], "secretName": "tls"}]);
     ns.apply(web);
     let mut oauth2 = ingress(&ns, "oauth2", host, json!({}));
     first_path(&mut oauth2)["path"] = "/oauth2".into();
     ns.apply(oauth2);
     // The replica's own HTTP port, so that nothing else could be reached even if it were dialled.
-    let guard = json!({"auth-url": "http://127.0.0.1:8080/healthz"});
-    ns.apply(ingress(&ns, "loopback", "loopback.test", guard));
-    let pod = &install_with_authority(&ns, &certificate);
+    let access_control = json!({"auth-url": "http://127.0.0.1:8080/healthz"});
+    ns.apply(ingress(&ns, "loopback", "loopback.test", access_control));
+    let pod = &install_with_ca(&ns, &certificate);
 
     let visit = async |target: &str, headers: &[(&str, &str)]| {
         let stream = certificate.connect(pod.https, "http/1.1").await.unwrap();
@@ -151,13 +151,13 @@ async fn signing_in_leads_back_to_the_page() {
 }
 
 /// The replica cannot start unless it can read `authCA`.
-fn install_with_authority(ns: &Namespace, authority: &Certificate) -> Pod {
-    let pem = authority.root_pem();
+fn install_with_ca(ns: &Namespace, ca: &Certificate) -> Pod {
+    let pem = ca.root_pem();
     ns.install(&format!("{ONE_REPLICA},authCA={pem}")).remove(0)
 }
 
 #[tokio::test]
-async fn its_config_map_and_service_are_shared_from_an_unwatched_namespace() {
+async fn the_controllers_config_map_and_service_are_shared_from_an_unwatched_namespace() {
     let (ns, theirs, host) = (Namespace::new(), Namespace::new(), "config.test");
     ns.deploy_backend(1);
     ns.apply(ingress(&ns, "web", host, json!({})));
@@ -220,7 +220,7 @@ async fn its_config_map_and_service_are_shared_from_an_unwatched_namespace() {
 }
 
 #[test]
-fn check_finds_the_controller_and_judges_its_flags_and_keys() {
+fn check_finds_the_controller_and_checks_its_flags_and_keys() {
     let ns = Namespace::new();
     ns.apply(config_map(json!({"enable-modsecurity": "true"})));
     let arguments = [
@@ -265,12 +265,12 @@ fn check_finds_the_controller_and_judges_its_flags_and_keys() {
 async fn the_webhook_rejects_what_would_be_refused() {
     let (ns, unwatched) = (Namespace::new(), Namespace::new());
     let name = &ns.name;
-    let certificate = Certificate::authority()(&format!("{name}-webhook.{name}.svc"));
+    let certificate = Certificate::new_ca()(&format!("{name}-webhook.{name}.svc"));
     ns.apply_secret("webhook", &certificate);
-    let authority = BASE64_STANDARD.encode(certificate.root_pem());
+    let ca = BASE64_STANDARD.encode(certificate.root_pem());
     ns.install(&format!(
         "{ONE_REPLICA},watchNamespaces={{{name}}},webhook.validate=true,webhook.replicaCount=1,\
-         webhook.secretName=webhook,webhook.caBundle={authority}"
+         webhook.secretName=webhook,webhook.caBundle={ca}"
     ));
     ns.await_rollout(&format!("{name}-webhook"));
     // Gives the complaint, if it is rejected.
@@ -289,18 +289,18 @@ async fn the_webhook_rejects_what_would_be_refused() {
         .await;
     };
     let waf = json!({"enable-modsecurity": "true"});
-    let mut guarded = ingress(&ns, "web", "valid.test", waf);
-    until_rejected(&guarded, "enable-modsecurity").await;
-    assert_eq!(try_in(&unwatched, &guarded), None);
+    let mut protected = ingress(&ns, "web", "valid.test", waf);
+    until_rejected(&protected, "enable-modsecurity").await;
+    assert_eq!(try_in(&unwatched, &protected), None);
 
     // Its Service does not exist.
     ns.apply(ingress(&ns, "web", "valid.test", json!({})));
-    until_rejected(&guarded, "enable-modsecurity").await;
+    until_rejected(&protected, "enable-modsecurity").await;
     let mut rival = ingress(&ns, "rival", "valid.test", json!({}));
     first_path(&mut rival)["backend"]["service"]["name"] = "other".into();
     until_rejected(&rival, &format!("{name}/web")).await;
-    guarded["spec"]["ingressClassName"] = "nobodys".into();
-    assert_eq!(try_in(&ns, &guarded), None);
+    protected["spec"]["ingressClassName"] = "nobodys".into();
+    assert_eq!(try_in(&ns, &protected), None);
 
     let snippet = json!({"configuration-snippet": "deny all;"});
     let snippet = ingress(&ns, "snippet", "snippet.test", snippet);

@@ -114,7 +114,7 @@ async fn a_forbidden_policy_keeps_a_replica_unready_unless_its_crd_is_absent() {
     }
     ns.apply(narrow);
     until("the right", false, async || {
-        ns.may("list backendtlspolicies.gateway.networking.k8s.io -A")
+        ns.can_i("list backendtlspolicies.gateway.networking.k8s.io -A")
     })
     .await;
     let readiness = async |pod: &Pod| match get(pod.admin, "admin", "/readyz").await {

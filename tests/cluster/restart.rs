@@ -21,7 +21,7 @@ async fn a_helm_upgrade_of_the_default_install_fails_no_request() {
 
     let mut load = Load::new("web.test");
     for _ in 0..3 {
-        load.keeping_alive(service);
+        load.add_keep_alive_client(service);
         load.over_http2(service);
     }
     load.on_new_connections(service);

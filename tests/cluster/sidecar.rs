@@ -8,7 +8,7 @@ use crate::harness::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_request_crosses_two_sidecars_and_none_is_lost_when_their_secrets_rotate() {
-    let (ns, issue) = (Namespace::new(), Certificate::authority());
+    let (ns, issue) = (Namespace::new(), Certificate::new_ca());
     let issue_both = || {
         ["front", "back"].map(|name| {
             let certificate = issue(&format!("{name}.{}.svc", ns.name));
@@ -114,9 +114,9 @@ async fn a_request_crosses_two_sidecars_and_none_is_lost_when_their_secrets_rota
 }
 
 #[tokio::test]
-async fn twin_ports_survive_inject_and_the_webhook() {
+async fn ports_that_share_a_number_survive_inject_and_the_webhook() {
     let (system, ns, outside) = (Namespace::new(), Namespace::new(), Namespace::new());
-    let issue = Certificate::authority();
+    let issue = Certificate::new_ca();
     let certificate = issue(&format!("{0}-webhook.{0}.svc", system.name));
     system.apply_secret("webhook", &certificate);
     run(kubectl(&format!(
@@ -128,10 +128,10 @@ async fn twin_ports_survive_inject_and_the_webhook() {
     let injected = inject(&app("by-hand"), "");
     let apply = || kubectl(&format!("apply -n {} --server-side -f -", ns.name));
     run_with_input(apply(), &injected);
-    let authority = BASE64_STANDARD.encode(certificate.root_pem());
+    let ca = BASE64_STANDARD.encode(certificate.root_pem());
     system.install(&format!(
         "replicaCount=1,webhook.enabled=true,webhook.replicaCount=1,\
-         webhook.secretName=webhook,webhook.caBundle={authority}"
+         webhook.secretName=webhook,webhook.caBundle={ca}"
     ));
     system.await_rollout(&format!("{}-webhook", system.name));
     until(
@@ -232,7 +232,7 @@ async fn twin_ports_survive_inject_and_the_webhook() {
 
 #[tokio::test]
 async fn a_pod_that_was_made_for_envoy_needs_only_the_image_swapped() {
-    let (ns, certificate) = (Namespace::new(), Certificate::authority()("swapped"));
+    let (ns, certificate) = (Namespace::new(), Certificate::new_ca()("swapped"));
     ns.apply_secret("pair", &certificate);
     let bootstrap = include_str!("../integration/envoy/cases/camel.json")
         .replace("$CERTS", "/certs")

@@ -66,8 +66,8 @@ async fn editing_an_older_ingress_wins_no_host_on_any_replica_or_after_a_restart
 
     ns.kubectl(&format!("delete {RECORD}"));
     until_recorded(&ns, &owner).await;
-    assert!(ns.may(&format!("update configmaps/{0}-hosts-31 -n {0}", ns.name)));
-    assert!(!ns.may(&format!("update configmaps/other -n {}", ns.name)));
+    assert!(ns.can_i(&format!("update configmaps/{0}-hosts-31 -n {0}", ns.name)));
+    assert!(!ns.can_i(&format!("update configmaps/other -n {}", ns.name)));
 
     shop["metadata"]["annotations"] = json!({"gunwale.dev/share-host-with": rival.name});
     owner.apply(&shop);
@@ -81,7 +81,7 @@ async fn editing_an_older_ingress_wins_no_host_on_any_replica_or_after_a_restart
 async fn a_replica_that_may_not_read_the_record_stays_unready() {
     let ns = Namespace::new();
     ns.install("replicaCount=1,hostOwnership=shared");
-    assert!(!ns.may(&format!("list configmaps -n {}", ns.name)));
+    assert!(!ns.can_i(&format!("list configmaps -n {}", ns.name)));
     let patch =
         r#"[{"op":"replace","path":"/spec/template/spec/containers/0/args","value":["ingress"]}]"#;
     let old = ns.pods().remove(0).name;
@@ -111,7 +111,7 @@ async fn the_webhook_follows_the_record() {
     rival.apply(at("/login", ns.ingress("web", "shop.test")));
 
     // The webhook starts now, and so could tell the owner only by age.
-    let certificate = Certificate::authority()(&format!("{0}-webhook.{0}.svc", ns.name));
+    let certificate = Certificate::new_ca()(&format!("{0}-webhook.{0}.svc", ns.name));
     ns.apply_secret("webhook", &certificate);
     let ca = BASE64_STANDARD.encode(certificate.root_pem());
     ns.install(&format!(

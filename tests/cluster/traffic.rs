@@ -99,11 +99,11 @@ async fn grpc_streams_both_ways_and_ends_with_trailers() {
 
     // No waiting here: a replica that is ready has its certificates.
     let tls = certificate.connect(pods[0].https, "h2").await.unwrap();
-    tokio::time::timeout(PATIENCE, call_echo(tls, "https"))
+    tokio::time::timeout(TEST_TIMEOUT, call_echo(tls, "https"))
         .await
         .unwrap();
     let plain = tokio::net::TcpStream::connect(pods[1].http).await.unwrap();
-    tokio::time::timeout(PATIENCE, call_echo(plain, "http"))
+    tokio::time::timeout(TEST_TIMEOUT, call_echo(plain, "http"))
         .await
         .unwrap();
 }

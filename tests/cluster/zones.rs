@@ -48,7 +48,7 @@ async fn traffic_stays_in_the_zone_then_the_region_and_outlives_both() {
 
     let mut load = Load::new(HOST);
     for _ in 0..4 {
-        load.keeping_alive(pod.http);
+        load.add_keep_alive_client(pod.http);
         load.over_http2(pod.http);
     }
     zone.kill_when_busy().await;
@@ -60,7 +60,7 @@ async fn traffic_stays_in_the_zone_then_the_region_and_outlives_both() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_place_comes_from_node_labels_new_or_old_and_follows_them() {
+async fn a_locality_comes_from_node_labels_new_or_old_and_follows_them() {
     let Some(site) = Site::new() else { return };
     let (new, old) = (
         "topology.kubernetes.io",
@@ -137,7 +137,7 @@ async fn without_the_right_to_read_nodes_a_replica_warns_and_serves() {
     // Installing waits for readiness.
     let pods = ns.install("replicaCount=1,extraArgs={--zone-aware,--node-name=node}");
     for verb in ["get", "list", "watch"] {
-        assert!(!ns.may(&format!("{verb} nodes")), "{verb}");
+        assert!(!ns.can_i(&format!("{verb} nodes")), "{verb}");
     }
     until_status(&pods, HOST, 200).await;
     until("a warning", true, async || {

@@ -147,7 +147,7 @@ async fn the_page_is_read_only_and_not_for_another_sites_name() {
 }
 
 #[tokio::test]
-async fn the_demo_has_visitors_that_its_log_leaves_out() {
+async fn the_demo_generates_traffic_that_its_log_leaves_out() {
     let demo = Proxy::run(Proxy::command().arg("demo")).await;
     eventually("visitors", async || {
         demo.api("/api/page/overview").await["requests"].as_u64() > Some(5)

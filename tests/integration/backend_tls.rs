@@ -10,11 +10,8 @@ async fn verifying(backend: &Backend, ca: &Identity) -> Proxy {
 }
 
 #[tokio::test]
-async fn a_backend_must_prove_its_name_by_the_given_authority() {
-    let (ca, other) = (
-        Identity::authority("ca.test"),
-        Identity::authority("other.test"),
-    );
+async fn a_backend_is_verified_against_the_given_ca_and_name() {
+    let (ca, other) = (Identity::new_ca("ca.test"), Identity::new_ca("other.test"));
     let good = Backend::presenting(&ca.issue(NAME), None).await;
     assert_eq!(verifying(&good, &ca).await.get("/").await.status, 200);
 
@@ -37,8 +34,8 @@ async fn a_backend_must_prove_its_name_by_the_given_authority() {
 }
 
 #[tokio::test]
-async fn a_self_signed_backend_can_be_its_own_authority() {
-    let identity = Identity::authority(NAME);
+async fn a_self_signed_backend_can_be_its_own_ca() {
+    let identity = Identity::new_ca(NAME);
     let backend = Backend::presenting(&identity, None).await;
     assert_eq!(
         verifying(&backend, &identity).await.get("/").await.status,
@@ -47,8 +44,8 @@ async fn a_self_signed_backend_can_be_its_own_authority() {
 }
 
 #[tokio::test]
-async fn a_new_authority_applies_at_once_even_with_a_connection_open() {
-    let ca = Identity::authority("ca.test");
+async fn a_new_ca_applies_at_once_even_with_a_connection_open() {
+    let ca = Identity::new_ca("ca.test");
     let backend = Backend::presenting(&ca.issue(NAME), None).await;
     let proxy = verifying(&backend, &ca).await;
     assert_eq!(proxy.get("/").await.status, 200);
@@ -56,7 +53,7 @@ async fn a_new_authority_applies_at_once_even_with_a_connection_open() {
     proxy
         .apply(format!(
             "{route}{}",
-            secret("ca", &Identity::authority("ca.test"))
+            secret("ca", &Identity::new_ca("ca.test"))
         ))
         .await;
     assert_eq!(proxy.get("/").await.status, 502);
@@ -64,7 +61,7 @@ async fn a_new_authority_applies_at_once_even_with_a_connection_open() {
 
 #[tokio::test]
 async fn a_client_certificate_and_a_server_name_can_be_given() {
-    let ca = Identity::authority("ca.test");
+    let ca = Identity::new_ca("ca.test");
     let backend = Backend::presenting(&ca.issue("api.test"), Some(&ca)).await;
     // The annotations ask for TLS by themselves, without an appProtocol.
     let to = |path| {

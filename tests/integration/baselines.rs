@@ -50,7 +50,7 @@ fn only_what_got_worse_fails() {
 }
 
 #[test]
-fn another_release_may_reword_a_finding_but_not_make_it_graver() {
+fn another_release_may_reword_a_finding_but_not_raise_its_severity() {
     let manifests = ingress("a", &["bad"]);
     let mut old: Value = serde_json::from_str(&report(&manifests)).unwrap();
     old["objects"][0]["findings"][0]["message"] = "in other words".into();
@@ -106,7 +106,7 @@ fn a_baseline_is_read_however_it_was_saved_and_nothing_else_passes_for_one() {
 }
 
 #[test]
-fn an_old_fault_that_takes_more_with_it_is_worse() {
+fn an_old_error_that_refuses_more_rules_is_a_regression() {
     let service = "---\nkind: Service\nmetadata: {name: web}\nspec: {ports: [{port: 81}]}\n";
     let older = ingress("a", &["/x", "/pay"])
         .replace(r#""name":"a""#, r#""name":"0""#)

@@ -69,7 +69,7 @@ fn a_service_without_endpoints_is_noted() {
 }
 
 #[test]
-fn json_says_where_a_problem_is_and_how_to_mend_it() {
+fn json_says_where_a_problem_is_and_how_to_fix_it() {
     let Outcome { status, stdout, .. } = check(&with_service(81), &["--output", "json"]);
     let expected = json!({"objects": [{
         "kind": "Ingress", "namespace": "store", "name": "shop", "verdict": "refused",

@@ -38,7 +38,7 @@ fn responses_mean_the_same_to_hyper() {
 
 /// Random damage can miss the one byte that a framing check guards.
 #[test]
-fn no_single_wrong_byte_in_the_framing_divides_us() {
+fn no_single_wrong_framing_byte_makes_the_parsers_disagree() {
     for framing in [
         "Content-Length:1\r\n\r\nab",
         "Transfer-Encoding:chunked\r\n\r\n1;e\r\na\r\n0\r\nt:v\r\n\r\n",

@@ -56,7 +56,7 @@ async fn an_allowed_name_is_fetched_and_tunnelled_to_and_nothing_else_is() {
 
     let mut client = ask(&proxy, &format!("CONNECT {NAME}:{port}")).await;
     client.send("early").await;
-    assert_eq!(client.head().await, "HTTP/1.1 200 OK\r\n\r\n");
+    assert_eq!(client.read_headers().await, "HTTP/1.1 200 OK\r\n\r\n");
     let mut server = Raw::new(calls.next_socket().await);
     client.half_close().await;
     assert_eq!(server.rest().await.unwrap(), "early");
@@ -86,7 +86,7 @@ async fn an_allowed_name_is_fetched_and_tunnelled_to_and_nothing_else_is() {
 }
 
 #[tokio::test]
-async fn a_name_that_comes_to_lead_inside_is_refused() {
+async fn a_name_that_later_resolves_to_an_internal_address_is_refused() {
     let (dns, app) = (Dns::start().await, Backend::echo().await);
     let port = app.address.port();
     let inside = tokio::net::TcpListener::bind(("127.0.0.2", port))
@@ -121,7 +121,7 @@ async fn a_name_that_comes_to_lead_inside_is_refused() {
 
 #[tokio::test]
 async fn a_labelled_service_allows_its_name_and_tls_to_it_is_verified() {
-    let (dns, ca) = (Dns::start().await, Identity::authority("ca.test"));
+    let (dns, ca) = (Dns::start().await, Identity::new_ca("ca.test"));
     let (good, bad) = (
         Backend::presenting(&ca.issue(NAME), None).await,
         Backend::presenting(&Identity::new(NAME), None).await,
@@ -151,7 +151,7 @@ async fn a_labelled_service_allows_its_name_and_tls_to_it_is_verified() {
 }
 
 #[tokio::test]
-async fn an_https_url_never_goes_out_in_the_clear() {
+async fn an_https_url_is_never_sent_in_plain_text() {
     let (dns, app) = (Dns::start().await, Backend::echo().await);
     let proxy = gateway(&dns, "", &[&format!("--allow={}", app.address)]).await;
     for (scheme, status) in [("http", 200), ("HTTPS", 502)] {

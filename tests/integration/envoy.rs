@@ -17,9 +17,9 @@ const TYPES: &str = "type.googleapis.com/envoy.extensions";
 const FILTER: &str = "/static_resources/listeners/0/filter_chains/0/filters/0/typed_config";
 
 /// A bootstrap's file.
-struct Saved(TempDir);
+struct BootstrapFile(TempDir);
 
-impl Saved {
+impl BootstrapFile {
     fn new(content: impl AsRef<[u8]>) -> Self {
         let saved = Self(TempDir::new().unwrap());
         std::fs::write(saved.path(), content).unwrap();

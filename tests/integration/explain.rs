@@ -71,7 +71,7 @@ fn gateway(listener: &str, kind: &str, rules: &str) -> String {
 }
 
 #[test]
-fn it_tells_the_whole_way_of_a_request() {
+fn explain_shows_every_step_of_a_request() {
     let outcome = explain(
         SHOP,
         &[
@@ -206,9 +206,9 @@ fn expect_sets_the_exit_status() {
 }
 
 #[test]
-fn guards_are_judged_or_said_to_be_assumed() {
-    let guards = json!({"whitelist-source-range": "10.0.0.0/8", "auth-url": "http://auth.test/", "auth-response-headers": "x-user"});
-    let all = ingress("app", "app.test", "/", guards);
+fn access_controls_are_evaluated_or_reported_as_assumed() {
+    let access_controls = json!({"whitelist-source-range": "10.0.0.0/8", "auth-url": "http://auth.test/", "auth-response-headers": "x-user"});
+    let all = ingress("app", "app.test", "/", access_controls);
     let denied = explained(&all, &["app.test"]);
     assert_eq!(denied["outcomes"][0]["answer"]["status"], 403);
     assert!(denied["notes"].to_string().contains("--client"));
@@ -322,7 +322,7 @@ fn no_credential_or_control_character_is_shown() {
 }
 
 #[test]
-fn a_bad_question_names_its_fault() {
+fn an_invalid_query_gets_an_error_with_the_cause() {
     for (words, cause) in [
         (&["ftp://a.test/"][..], "scheme is not"),
         (&["/cart"], "expected a URL"),

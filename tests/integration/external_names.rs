@@ -28,7 +28,7 @@ fn manifests(name: &str, port: u16) -> String {
 }
 
 #[tokio::test]
-async fn a_name_is_resolved_before_we_are_ready_and_again_when_it_runs_out() {
+async fn a_name_is_resolved_before_readiness_and_again_when_its_ttl_expires() {
     let (dns, app) = (Dns::start().await, Backend::echo().await);
     let port = app.address.port();
     let proxy = dns.proxy(port).await;
@@ -49,12 +49,12 @@ async fn addresses_outlast_a_failing_server_but_not_a_deleted_name() {
     let (dns, app) = (Dns::start().await, Backend::echo().await);
     let proxy = dns.proxy(app.address.port()).await;
     let _ = dns.answer.send_replace(Err(ResponseCode::ServFail));
-    proxy.said("keeping its addresses").await;
+    proxy.wait_for_log("keeping its addresses").await;
     assert_eq!(proxy.get("/").await.status, 200);
     assert!(proxy.metric("gunwale_dns_failures_total").await > 0.0);
 
     let _ = dns.answer.send_replace(Err(ResponseCode::NXDomain));
-    proxy.said("api.example.test has no address").await;
+    proxy.wait_for_log("api.example.test has no address").await;
     eventually("503", async || proxy.get("/").await.status == 503).await;
     let _ = dns.answer.send_replace(Ok(Ipv4Addr::LOCALHOST));
     eventually("200", async || proxy.get("/").await.status == 200).await;
@@ -65,7 +65,7 @@ async fn external_names_are_off_unless_asked_for() {
     let app = Backend::echo().await;
     let proxy = Proxy::start(manifests("127.0.0.1", app.address.port())).await;
     assert_eq!(proxy.get("/").await.status, 503);
-    proxy.said("--external-names").await;
+    proxy.wait_for_log("--external-names").await;
 }
 
 #[tokio::test]

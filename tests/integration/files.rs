@@ -25,14 +25,17 @@ async fn a_file_that_does_not_parse_is_fatal_at_start() {
 
 #[tokio::test]
 async fn a_broken_save_keeps_its_routes_and_holds_up_no_other_file() {
-    let (old, new) = (Backend::saying("old").await, Backend::saying("new").await);
+    let (old, new) = (
+        Backend::with_text("old").await,
+        Backend::with_text("new").await,
+    );
     let folder = tempdir().unwrap();
     let [a, b] = ["a.yaml", "b.yaml"].map(|name| folder.path().join(name));
     fs::write(&a, route("/a").to(&old).to_string()).unwrap();
     let proxy = Proxy::start_from(folder.path(), &[]).await;
 
     fs::write(&a, "kind: Ingress\nspec: [").unwrap();
-    proxy.said("a.yaml:2: ").await;
+    proxy.wait_for_log("a.yaml:2: ").await;
     fs::write(&b, route("/b").to(&new).to_string()).unwrap();
     serves(&proxy, "/b", "new").await;
     assert_eq!(proxy.get("/a").await.text(), "old");
@@ -51,7 +54,7 @@ async fn a_broken_save_keeps_its_routes_and_holds_up_no_other_file() {
 
 #[tokio::test]
 async fn no_request_fails_while_a_route_is_saved_and_moved() {
-    let backends = [Backend::saying("0").await, Backend::saying("1").await];
+    let backends = [Backend::with_text("0").await, Backend::with_text("1").await];
     let folder = tempdir().unwrap();
     let file = |round: usize| folder.path().join(format!("{}.yaml", round / 2));
     let manifests = |round: usize| route("/").to(&backends[round % 2]).to_string();
@@ -74,14 +77,14 @@ async fn no_request_fails_while_a_route_is_saved_and_moved() {
 }
 
 #[tokio::test]
-async fn a_refused_rule_is_logged_and_shields_its_path_alone() {
-    let app = Backend::saying("open").await;
-    let guard = "nginx.ingress.kubernetes.io/auth-type";
-    let admin = route("/admin").to(&app).annotated(guard, "basic");
+async fn a_refused_rule_is_logged_and_blocks_only_its_own_path() {
+    let app = Backend::with_text("open").await;
+    let access_control = "nginx.ingress.kubernetes.io/auth-type";
+    let admin = route("/admin").to(&app).annotated(access_control, "basic");
     let proxy = Proxy::start(format!("{}{admin}", route("/").to(&app))).await;
     assert!(
         proxy
-            .said("UnsupportedGuard")
+            .wait_for_log("UnsupportedGuard")
             .await
             .contains("manifests.yaml:")
     );

@@ -102,14 +102,14 @@ fn every_route() -> [Value; 4] {
 }
 
 /// What `check` says of the route `web`.
-struct Judgement {
-    verdict: String,
+struct CheckResult {
+    state: String,
     /// Whether some request would reach the Service.
     reaches_app: bool,
     text: String,
 }
 
-fn judge(objects: &[Value], flags: &[&str]) -> Judgement {
+fn run_check(objects: &[Value], flags: &[&str]) -> CheckResult {
     let flags = [flags, &["--knative", "--internal=127.0.0.1:1"]].concat();
     let outcome = check(&json!(objects).to_string(), &flags);
     let is_route = |part: &&str| {
@@ -121,7 +121,7 @@ fn judge(objects: &[Value], flags: &[&str]) -> Judgement {
     let text = part
         .unwrap_or_else(|| panic!("{}{}", outcome.stdout, outcome.stderr))
         .to_owned();
-    let verdict = text
+    let state = text
         .lines()
         .next()
         .unwrap()
@@ -130,19 +130,19 @@ fn judge(objects: &[Value], flags: &[&str]) -> Judgement {
         .unwrap()
         .to_owned();
     let reaches_app = text.contains("default/app:80");
-    Judgement {
-        verdict,
+    CheckResult {
+        state,
         reaches_app,
         text,
     }
 }
 
-impl Judgement {
+impl CheckResult {
     #[track_caller]
-    fn is(&self, verdict: &str, case: impl std::fmt::Debug) -> &Self {
-        let expected = (verdict, verdict != "refused");
+    fn is(&self, state: &str, case: impl std::fmt::Debug) -> &Self {
+        let expected = (state, state != "refused");
         assert_eq!(
-            (&*self.verdict, self.reaches_app),
+            (&*self.state, self.reaches_app),
             expected,
             "{case:?}\n{}",
             self.text

@@ -38,7 +38,7 @@ async fn next_data(body: &mut Incoming) -> bytes::Bytes {
 }
 
 #[tokio::test]
-async fn the_backend_is_spoken_to_in_its_own_protocol() {
+async fn the_backend_is_called_in_its_own_protocol() {
     on_every_pair(async |client, path| {
         let response = client.get(&format!("{path}/a?b=%2f&c")).await;
         let (version, origin) = match path {
@@ -177,7 +177,7 @@ async fn a_websocket_is_tunnelled_with_half_close_even_to_an_h2c_port() {
     );
 
     backend.send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nfirst").await;
-    let head = client.head().await;
+    let head = client.read_headers().await;
     assert!(
         head.starts_with("HTTP/1.1 101") && head.contains("upgrade: websocket\r\n"),
         "{head}"
@@ -392,12 +392,12 @@ async fn a_large_body_that_pauses_is_not_held_back_and_nor_is_the_next_response(
         backend
             .send("HTTP/1.1 200 OK\r\ncontent-length: 1000000\r\n\r\n")
             .await;
-        client.head().await;
+        client.read_headers().await;
         for &size in pieces {
             let ((), got) = tokio::join!(backend.send(noise(size)), client.take(size));
             assert!(got == noise(size));
         }
         client.send(request).await;
-        backend.head().await;
+        backend.read_headers().await;
     }
 }

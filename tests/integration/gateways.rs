@@ -88,10 +88,10 @@ fn under(prefix: &str, rest: &str) -> String {
 }
 
 /// A Service for each name, whose backend answers with that name.
-async fn speakers(names: &[&'static str]) -> (Vec<Backend>, String) {
+async fn named_backends(names: &[&'static str]) -> (Vec<Backend>, String) {
     let (mut backends, mut services) = (Vec::new(), String::new());
     for name in names {
-        let backend = Backend::saying(name).await;
+        let backend = Backend::with_text(name).await;
         services += &service(name, &[&backend]);
         backends.push(backend);
     }

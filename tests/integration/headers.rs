@@ -98,7 +98,7 @@ async fn hop_by_hop_fields_stop_here_both_ways() {
             "HTTP/1.1 204 Nothing Here\r\n{hop}Set-Cookie: a=1\r\nSet-Cookie: b=2\r\n\r\n"
         ))
         .await;
-    let response = client.head().await;
+    let response = client.read_headers().await;
 
     let names = |head: &str| {
         let mut names: Vec<_> = head
@@ -189,12 +189,12 @@ async fn responses_without_a_body_keep_their_length() {
     let mut client = proxy
         .raw("HEAD /missing HTTP/1.1\r\nHost: app.test\r\nConnection: close\r\n\r\n")
         .await;
-    assert!(client.head().await.starts_with("HTTP/1.1 404"));
+    assert!(client.read_headers().await.starts_with("HTTP/1.1 404"));
     assert_eq!(client.rest().await.unwrap(), "");
 }
 
 #[tokio::test]
-async fn heads_far_larger_than_usual_pass_and_larger_still_get_431() {
+async fn large_headers_pass_and_headers_over_the_limit_get_431() {
     let backends = [Backend::echo().await, Backend::echo().await.h2c()];
     let proxy = Proxy::start(format!(
         "{}{}",

@@ -93,7 +93,7 @@ async fn a_body_is_framed_afresh_and_its_trailers_cannot_pose_as_headers() {
         "{head}"
     );
     assert_eq!(
-        backend.head().await,
+        backend.read_headers().await,
         "a\r\n0123456789\r\n0\r\nsum: 1\r\n\r\n"
     );
 }
@@ -163,7 +163,7 @@ async fn continue_comes_only_once_the_request_has_somewhere_to_go() {
     assert_eq!(proxy.raw(expecting("/missing")).await.status().await, 404);
 
     let mut client = proxy.raw(expecting("/app")).await;
-    assert_eq!(client.head().await, "HTTP/1.1 100 Continue\r\n\r\n");
+    assert_eq!(client.read_headers().await, "HTTP/1.1 100 Continue\r\n\r\n");
     client.send("hi").await;
     let (mut backend, _) = calls.next().await;
     assert_eq!(backend.take(2).await, b"hi");
@@ -171,7 +171,7 @@ async fn continue_comes_only_once_the_request_has_somewhere_to_go() {
         .send("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n")
         .await;
     assert_eq!(
-        client.head().await,
+        client.read_headers().await,
         "HTTP/1.1 103 Early Hints\r\nlink: </a.css>\r\n\r\n"
     );
     backend.send(OK).await;
@@ -198,7 +198,7 @@ async fn an_http_1_0_client_gets_no_chunks_and_may_keep_its_connection() {
     );
 
     client.send(request).await;
-    backend.head().await;
+    backend.read_headers().await;
     backend
         .send("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n")
         .await;
@@ -262,7 +262,7 @@ async fn an_upload_goes_on_after_an_early_success() {
     backend.send(OK).await;
     assert_eq!(client.status().await, 200);
     client.send(format!("late{head}")).await;
-    assert!(backend.head().await.starts_with("latePOST /"));
+    assert!(backend.read_headers().await.starts_with("latePOST /"));
 }
 
 #[tokio::test]

@@ -124,7 +124,7 @@ fn a_workload_gets_a_native_sidecar_and_its_service_the_ports() {
 }
 
 #[test]
-fn twice_is_once_the_last_flags_win_and_remove_undoes_it() {
+fn injection_is_idempotent_the_last_flags_win_and_remove_undoes_it() {
     let all = [
         ONE,
         "--inbound 9443=http,8443=9090/tcp --issuer openshift",
@@ -332,7 +332,7 @@ fn openshift_is_asked_through_one_service_and_cert_manager_for_all_names() {
 }
 
 #[test]
-fn twin_ports_survive_with_a_warning() {
+fn ports_that_share_a_number_survive_with_a_warning() {
     let manifests = SHOP.replace(
         "  - port: 80\n",
         "  - {name: quic, port: 8443, protocol: UDP}\n  - name: http\n    port: 80\n",

@@ -64,7 +64,7 @@ async fn endless() -> Backend {
 }
 
 #[tokio::test]
-async fn the_time_for_a_head_runs_from_its_first_byte() {
+async fn the_header_timeout_runs_from_the_first_byte() {
     let proxy = Proxy::start_with(route("/"), &["--head-timeout", "100ms"]).await;
     let mut idle = Raw::connect(proxy.http).await;
     assert_eq!(
@@ -76,7 +76,7 @@ async fn the_time_for_a_head_runs_from_its_first_byte() {
 }
 
 #[tokio::test]
-async fn an_unfinished_http2_head_ends_its_connection() {
+async fn unfinished_http2_headers_end_their_connection() {
     let proxy = Proxy::start_with(route("/"), &["--head-timeout", "100ms"]).await;
     let (start, end) = HTTP2_GET.split_at(3);
     let start = frame(HEADERS, END_STREAM, 1, start);
@@ -224,7 +224,7 @@ async fn a_stream_outlives_every_timeout_until_it_falls_silent() {
 }
 
 #[tokio::test]
-async fn the_head_size_can_be_raised_and_lowered() {
+async fn the_header_size_limit_can_be_raised_and_lowered() {
     let request = format!(
         "GET / HTTP/1.1\r\nHost: app.test\r\nToken: {}\r\n\r\n",
         "t".repeat(100_000)
@@ -276,7 +276,7 @@ async fn running_out_of_descriptors_passes_and_keeps_no_probe_out() {
     for _ in 0..64 {
         crowd.push(TcpStream::connect(proxy.http).await.unwrap());
     }
-    proxy.said("cannot accept").await;
+    proxy.wait_for_log("cannot accept").await;
     // More probes than the reserve has places, and then more silent connections.
     for _ in 0..20 {
         assert_eq!(proxy.admin_get("/healthz").await.status, 200);
@@ -290,7 +290,7 @@ async fn running_out_of_descriptors_passes_and_keeps_no_probe_out() {
 }
 
 #[tokio::test]
-async fn a_senseless_limit_is_refused_by_name() {
+async fn an_invalid_limit_is_refused_by_name() {
     for flag in [
         "--reply-timeout=0s",
         "--head-timeout=30",

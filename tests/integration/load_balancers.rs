@@ -42,7 +42,7 @@ async fn a_proxy_header_names_the_client_however_it_is_split() {
                 raw.send(part).await;
             }
             assert!(
-                raw.head()
+                raw.read_headers()
                     .await
                     .contains(&format!("saw-x-forwarded-for: {client}\r\n")),
                 "{client}"
@@ -73,7 +73,7 @@ async fn a_proxy_header_comes_before_tls_and_http2() {
 }
 
 #[tokio::test]
-async fn a_balancer_must_send_a_proxy_header_and_nobody_else_may() {
+async fn only_a_load_balancer_may_send_a_proxy_header_and_it_must() {
     let app = Backend::echo().await;
     let proxy = behind_a_balancer(&app).await;
     drop(Raw::connect(proxy.http).await);

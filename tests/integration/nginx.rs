@@ -96,14 +96,14 @@ fn config_map(name: &str, lines: &[&str]) -> String {
     format!("---\n{object}\n")
 }
 
-fn opaque(name: &str, lines: &[&str]) -> String {
+fn opaque_secret(name: &str, lines: &[&str]) -> String {
     let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": entries(lines)});
     format!("---\n{object}\n")
 }
 
 /// The Secret `users`, which has `ANN`.
 fn users() -> String {
-    opaque("users", &[&format!("auth: {ANNS_HASH}")])
+    opaque_secret("users", &[&format!("auth: {ANNS_HASH}")])
 }
 
 fn joined(objects: &[&dyn Display]) -> String {
@@ -130,7 +130,7 @@ impl Edge {
     }
 
     /// With `--compat`, and these keys in the controller's ConfigMap.
-    async fn standing_in(keys: &[&str], objects: &[&dyn Display]) -> Self {
+    async fn start_compat(keys: &[&str], objects: &[&dyn Display]) -> Self {
         Self::start(
             &[&config_map("controller", keys), &joined(objects)],
             &COMPAT,
@@ -184,7 +184,7 @@ fn request(method: &str, target: &str, headers: &[&str]) -> Request<()> {
 }
 
 /// A backend that answers with the status in the request's `X-Want`, and makes each `X-Reply-NAME` a header.
-async fn obliging() -> Backend {
+async fn scripted_backend() -> Backend {
     Backend::new(|request| async move {
         let asked = request.headers().clone();
         let mut response = echo(request).await;
@@ -204,10 +204,10 @@ async fn obliging() -> Backend {
 }
 
 /// Each request that a backend got, as an echo's reply.
-struct Heard(mpsc::UnboundedReceiver<FullResponse>);
+struct RecordedRequests(mpsc::UnboundedReceiver<FullResponse>);
 
-impl Heard {
-    async fn by(answer: fn(&FullResponse) -> http::response::Builder) -> (Backend, Self) {
+impl RecordedRequests {
+    async fn start(answer: fn(&FullResponse) -> http::response::Builder) -> (Backend, Self) {
         let (sender, heard) = mpsc::unbounded_channel();
         let backend = Backend::new(move |request| {
             let sender = sender.clone();

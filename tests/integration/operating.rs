@@ -115,7 +115,7 @@ async fn metrics_add_up_over_workers_and_outlive_a_swap() {
 }
 
 #[tokio::test]
-async fn after_sigterm_we_are_unready_but_serve_and_send_clients_away() {
+async fn after_sigterm_the_proxy_is_unready_but_serves_and_asks_clients_to_close() {
     let app = Backend::echo().await;
     let mut proxy = Proxy::start_with(route("/").to(&app), &["--drain-delay", "1h"]).await;
     assert_eq!(proxy.admin_get("/readyz").await.status, 200);
@@ -129,7 +129,7 @@ async fn after_sigterm_we_are_unready_but_serve_and_send_clients_away() {
     assert_eq!(proxy.get("/").await.header("connection"), "close");
     assert_eq!(Client::h2c(proxy.http).await.get("/").await.status, 200);
 
-    let moved = Backend::saying("moved").await;
+    let moved = Backend::with_text("moved").await;
     proxy.apply(route("/").to(&moved)).await;
     assert_eq!(proxy.get("/").await.text(), "moved");
 
@@ -182,7 +182,7 @@ async fn draining_has_a_limit() {
     let _backend = calls.next().await;
     proxy.terminate();
     proxy
-        .said("closing the connections that are still open")
+        .wait_for_log("closing the connections that are still open")
         .await;
     assert!(proxy.exited().await.success());
 }
@@ -257,7 +257,7 @@ async fn draining_waits_for_an_http2_client_that_has_yet_to_read() {
 }
 
 #[test]
-fn it_gives_its_version_and_completes_in_bash() {
+fn the_binary_prints_its_version_and_bash_completions() {
     let version = crate::check::run(&["--version"], "").stdout;
     assert_eq!(
         version,

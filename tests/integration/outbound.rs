@@ -26,7 +26,7 @@ fn service(name: &str, ports: &[(&str, u16, u16)]) -> String {
 
 #[tokio::test]
 async fn a_service_is_reached_by_each_name_and_port_and_by_proxy_form() {
-    let (web, stats) = (Backend::echo().await, Backend::saying("stats").await);
+    let (web, stats) = (Backend::echo().await, Backend::with_text("stats").await);
     let manifests = service(
         "web",
         &[
@@ -69,8 +69,8 @@ async fn a_service_is_reached_by_each_name_and_port_and_by_proxy_form() {
 #[tokio::test]
 async fn a_traffic_routes_name_is_split_and_a_dead_pod_is_passed_over() {
     let (v1, v2, dead) = (
-        Backend::saying("v1").await,
-        Backend::saying("v2").await,
+        Backend::with_text("v1").await,
+        Backend::with_text("v2").await,
         Backend::echo().await,
     );
     let traffic =
@@ -94,8 +94,8 @@ async fn a_traffic_routes_name_is_split_and_a_dead_pod_is_passed_over() {
 }
 
 #[tokio::test]
-async fn two_sidecars_verify_each_other_and_nothing_leaves_in_the_clear() {
-    let (app, ca) = (Backend::echo().await, Identity::authority("ca.test"));
+async fn two_sidecars_verify_each_other_and_send_nothing_in_plain_text() {
+    let (app, ca) = (Backend::echo().await, Identity::new_ca("ca.test"));
     let theirs = Mount::of(&ca.issue("web.default.svc"), &ca);
     let flags = [
         "sidecar",

@@ -16,9 +16,9 @@ const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 #[tokio::test]
 async fn idle_endpoints_take_turns_on_one_connection_each() {
     let backends = [
-        Backend::saying("a").await,
-        Backend::saying("b").await,
-        Backend::saying("c").await,
+        Backend::with_text("a").await,
+        Backend::with_text("b").await,
+        Backend::with_text("c").await,
     ];
     let proxy = Proxy::start(
         backends
@@ -36,7 +36,8 @@ async fn idle_endpoints_take_turns_on_one_connection_each() {
 
 #[tokio::test]
 async fn a_busy_endpoint_is_passed_over() {
-    let ((stuck, mut calls), quick) = (Backend::scripted().await, Backend::saying("quick").await);
+    let ((stuck, mut calls), quick) =
+        (Backend::scripted().await, Backend::with_text("quick").await);
     let proxy = Proxy::start(route("/").to(&stuck)).await;
     let _waiting = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
     let _held = calls.next().await;
@@ -48,7 +49,7 @@ async fn a_busy_endpoint_is_passed_over() {
 
 #[tokio::test]
 async fn an_endpoint_change_swaps_no_table_and_lets_requests_finish() {
-    let ((old, mut calls), new) = (Backend::scripted().await, Backend::saying("new").await);
+    let ((old, mut calls), new) = (Backend::scripted().await, Backend::with_text("new").await);
     let proxy = Proxy::start(route("/").to(&old)).await;
     let mut in_flight = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
     let (mut backend, _) = calls.next().await;
@@ -160,7 +161,7 @@ async fn nothing_is_repeated_once_a_response_has_begun() {
 
 #[tokio::test]
 async fn retries_are_capped_and_budgeted() {
-    let app = Backend::accepting(|tcp| async { drop(Raw::new(tcp).head().await) }).await;
+    let app = Backend::accepting(|tcp| async { drop(Raw::new(tcp).read_headers().await) }).await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     let mut client = Client::http1(proxy.http).await;
     assert_eq!(client.get("/").await.status, 502);

@@ -50,8 +50,10 @@ fn nginx(annotations: &[(&str, &str)]) -> Value {
 
 #[tokio::test]
 async fn an_external_name_is_verified_against_the_systems_cas() {
-    let [public, private] = ["public.test", "private.test"].map(Identity::authority);
-    let deep = public.delegate("first.test").delegate("second.test");
+    let [public, private] = ["public.test", "private.test"].map(Identity::new_ca);
+    let deep = public
+        .intermediate_ca("first.test")
+        .intermediate_ca("second.test");
     for (app_protocol, of_ingress) in [
         (Some("https"), nginx(&[])),
         (Some("https"), nginx(&[("proxy-body-size", "1m")])),
@@ -77,7 +79,7 @@ async fn an_external_name_is_verified_against_the_systems_cas() {
 
 #[tokio::test]
 async fn an_external_name_may_have_its_own_ca_or_no_verification() {
-    let [public, private] = ["public.test", "private.test"].map(Identity::authority);
+    let [public, private] = ["public.test", "private.test"].map(Identity::new_ca);
     let (https, secret) = (
         ("backend-protocol", "HTTPS"),
         ("proxy-ssl-secret", "private"),

@@ -84,7 +84,7 @@ async fn the_target_names_a_rule_and_never_an_address() {
 }
 
 #[tokio::test]
-async fn a_host_at_odds_with_the_authority_is_refused() {
+async fn a_host_header_that_differs_from_the_uri_authority_is_refused() {
     let app = Backend::echo().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     let mut client = Client::h2c(proxy.http).await;
@@ -127,13 +127,13 @@ async fn the_backend_gets_the_path_that_was_routed() {
 }
 
 #[tokio::test]
-async fn no_other_reading_of_a_path_escapes_its_rule() {
+async fn no_other_interpretation_of_a_path_escapes_its_rule() {
     let (app, site) = (Backend::echo().await, Backend::echo().await);
-    let guarded = route("/admin")
+    let protected = route("/admin")
         .to(&site)
         .annotated("gunwale.dev/https-redirect", "true");
     let proxy = Proxy::start(format!(
-        "{}{}{guarded}",
+        "{}{}{protected}",
         route("/public").to(&app),
         route("/").to(&site)
     ))

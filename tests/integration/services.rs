@@ -43,7 +43,8 @@ async fn a_rule_can_have_its_own_timeouts() {
 #[tokio::test]
 async fn a_rule_can_have_its_own_number_of_retries() {
     for retries in [0, 4] {
-        let app = Backend::accepting(|tcp| async { drop(Raw::new(tcp).head().await) }).await;
+        let app =
+            Backend::accepting(|tcp| async { drop(Raw::new(tcp).read_headers().await) }).await;
         let route = route("/")
             .to(&app)
             .annotated("gunwale.dev/retries", &retries.to_string());
@@ -101,7 +102,10 @@ async fn a_services_own_cap_holds_across_workers() {
 
 #[tokio::test]
 async fn a_new_endpoint_starts_with_a_small_share_even_under_load() {
-    let (old, new) = (Backend::saying("old").await, Backend::saying("new").await);
+    let (old, new) = (
+        Backend::with_text("old").await,
+        Backend::with_text("new").await,
+    );
     let proxy = Proxy::start_with(route("/").to(&old), &["--slow-start", "1h"]).await;
     proxy.apply(route("/").to(&old).to(&new)).await;
     let client = Client::h2c(proxy.http).await;
@@ -158,7 +162,7 @@ async fn an_endpoint_is_out_while_it_fails_its_health_check() {
             let holds = async || proxy.metric("gunwale_unhealthy_endpoints").await == count;
             eventually("the checks", holds).await;
         };
-        let warning = proxy.said("fails its health check").await;
+        let warning = proxy.wait_for_log("fails its health check").await;
         assert!(
             warning.contains(&b.address.to_string()) && warning.ends_with(cause),
             "{warning}"
@@ -234,16 +238,16 @@ async fn the_cap_covers_all_of_a_services_ports() {
 }
 
 #[tokio::test]
-async fn a_patient_rules_stalled_dial_holds_up_no_other_for_long() {
+async fn a_stalled_connect_with_a_long_timeout_blocks_no_other_rule_for_long() {
     let (app, mut calls) = Backend::scripted().await;
     let app = app.h2c();
-    let patient = route("/")
+    let long_timeout = route("/")
         .to(&app)
         .annotated("gunwale.dev/connect-timeout", "1h");
     let paths = json!([{"path": "/hasty", "backend": {"service": {"name": "app"}}}]);
-    let hasty = json!({"kind": "Ingress", "metadata": {"name": "hasty"}, "spec": {"rules": [{"host": "app.test", "http": {"paths": paths}}]}});
+    let short_timeout = json!({"kind": "Ingress", "metadata": {"name": "hasty"}, "spec": {"rules": [{"host": "app.test", "http": {"paths": paths}}]}});
     let proxy = Proxy::start_with(
-        format!("{patient}---\n{hasty}"),
+        format!("{long_timeout}---\n{short_timeout}"),
         &["--connect-timeout", "50ms"],
     )
     .await;

@@ -52,10 +52,10 @@ async fn each_port_takes_both_versions_over_tls_and_speaks_the_apps() {
 }
 
 #[tokio::test]
-async fn it_waits_for_a_pair_follows_it_and_keeps_it_through_a_bad_one() {
+async fn the_sidecar_waits_for_a_key_pair_reloads_it_and_keeps_the_last_good_one() {
     let (app, mount) = (Backend::echo().await, Mount::empty());
     let proxy = Proxy::listening(sidecar(&app, "").args(mount.pair_flags())).await;
-    proxy.said("tls.crt").await;
+    proxy.wait_for_log("tls.crt").await;
     assert_eq!(proxy.admin_get("/readyz").await.status, 503);
     assert_eq!(proxy.admin_get("/healthz").await.status, 200);
 
@@ -75,7 +75,7 @@ async fn it_waits_for_a_pair_follows_it_and_keeps_it_through_a_bad_one() {
         (&second.certificate_pem()[..200], "damaged"),
     ] {
         std::fs::write(mount.path("tls.crt"), pem).unwrap();
-        assert!(proxy.said(cause).await.contains("last good"));
+        assert!(proxy.wait_for_log(cause).await.contains("last good"));
         assert!(is_served(&second).await);
     }
     assert_eq!(
@@ -90,7 +90,7 @@ async fn it_waits_for_a_pair_follows_it_and_keeps_it_through_a_bad_one() {
 #[tokio::test]
 async fn only_verified_clients_pass_and_nobody_can_claim_an_identity() {
     let (app, server) = (Backend::echo().await, Identity::new("app.test"));
-    let [ca, next_ca] = ["ca.test", "next.test"].map(Identity::authority);
+    let [ca, next_ca] = ["ca.test", "next.test"].map(Identity::new_ca);
     let mount = Mount::of(&server, &ca);
     let flags = [
         "--trusted-proxies=127.0.0.1",
@@ -108,7 +108,7 @@ async fn only_verified_clients_pass_and_nobody_can_claim_an_identity() {
             .await
             .ok()
     };
-    let (member, stranger) = (
+    let (member, untrusted) = (
         ca.issue("caller.test").client(),
         next_ca.issue("caller.test").client(),
     );
@@ -124,11 +124,11 @@ async fn only_verified_clients_pass_and_nobody_can_claim_an_identity() {
         );
         assert!(response.saw("x_forwarded_client_cert").is_empty());
     }
-    assert!(call(&tls_client(&["h2"])).await.is_none() && call(&stranger).await.is_none());
+    assert!(call(&tls_client(&["h2"])).await.is_none() && call(&untrusted).await.is_none());
 
     mount.swap(&server, &next_ca);
     eventually("the new authority", async || {
-        call(&stranger).await.is_some()
+        call(&untrusted).await.is_some()
     })
     .await;
     assert!(call(&member).await.is_none(), "not even by an old session");
@@ -174,16 +174,16 @@ async fn a_websocket_passes() {
     server
         .send(format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}hi"))
         .await;
-    assert!(client.head().await.starts_with("HTTP/1.1 101"));
+    assert!(client.read_headers().await.starts_with("HTTP/1.1 101"));
     assert_eq!(client.take(2).await, b"hi");
 }
 
 #[tokio::test]
-async fn it_serves_for_as_long_as_the_app_does() {
+async fn the_sidecar_serves_for_as_long_as_the_app_does() {
     let app = Backend::echo().await;
     let mut proxy = Proxy::run(&mut sidecar(&app, "")).await;
     proxy.terminate();
-    proxy.said("waiting for the app").await;
+    proxy.wait_for_log("waiting for the app").await;
     assert_eq!(proxy.admin_get("/readyz").await.status, 503);
     eventually("two looks at the app", async || app.connections() >= 2).await;
     assert_eq!(proxy.get("/").await.status, 200);

@@ -12,8 +12,8 @@ fn in_namespace(namespace: &str, manifests: impl ToString) -> String {
 #[tokio::test]
 async fn a_grant_outranks_age_for_rules_and_certificates() {
     let (thief, owner) = (
-        Backend::saying("thief").await,
-        Backend::saying("owner").await,
+        Backend::with_text("thief").await,
+        Backend::with_text("owner").await,
     );
     let (stolen, real) = (Identity::new("app.test"), Identity::new("app.test"));
     let default = json!({
@@ -48,7 +48,7 @@ async fn a_grant_outranks_age_for_rules_and_certificates() {
     assert_eq!(proxy.get_from("new.test", "/").await.status, 404);
     assert_eq!(proxy.get_from("own.example", "/").await.text(), "thief");
     assert!(real.is_presented_on(&connect_tls(proxy.https, "app.test", &tls_client(&[])).await));
-    proxy.said("--grant-host 'app.test=early'").await;
+    proxy.wait_for_log("--grant-host 'app.test=early'").await;
 }
 
 async fn check(manifests: impl ToString, flags: &[&str]) -> String {
@@ -121,8 +121,8 @@ metadata: {name: edge, annotations: {gunwale.dev/host-record: edge/hosts}}
 #[tokio::test]
 async fn editing_an_older_ingress_wins_neither_paths_nor_the_certificate() {
     let (thief, owner) = (
-        Backend::saying("thief").await,
-        Backend::saying("owner").await,
+        Backend::with_text("thief").await,
+        Backend::with_text("owner").await,
     );
     let (stolen, real) = (Identity::new("app.test"), Identity::new("app.test"));
     let manifests = |host: &str, consent: &str| {
@@ -141,8 +141,12 @@ async fn editing_an_older_ingress_wins_neither_paths_nor_the_certificate() {
         "thief"
     );
     assert!(real.is_presented_on(&connect_tls(proxy.https, "app.test", &tls_client(&[])).await));
-    proxy.said("host app.test belongs to namespace late").await;
-    proxy.said("Ingress early/app-login also claims").await;
+    proxy
+        .wait_for_log("host app.test belongs to namespace late")
+        .await;
+    proxy
+        .wait_for_log("Ingress early/app-login also claims")
+        .await;
 
     proxy.apply(manifests("app.test", "early")).await;
     assert_eq!(proxy.get("/login").await.text(), "thief");
@@ -150,7 +154,7 @@ async fn editing_an_older_ingress_wins_neither_paths_nor_the_certificate() {
 
 #[tokio::test]
 async fn a_default_backend_gets_no_requests_for_other_namespaces_hosts() {
-    let (default, app) = (Backend::saying("default").await, Backend::echo().await);
+    let (default, app) = (Backend::with_text("default").await, Backend::echo().await);
     let ingress = |spec| json!({"kind": "Ingress", "metadata": {"name": "extra"}, "spec": spec});
     let tls = ingress(json!({"tls": [{"hosts": ["secret.test"], "secretName": "pair"}]}));
     let consenting = route("/a").named("friend").host("friend.test").to(&app);
@@ -219,10 +223,10 @@ async fn the_limits_on_manifests_and_regexes_can_be_moved() {
 #[tokio::test]
 async fn a_host_with_only_a_certificate_falls_through_only_to_namespaces_that_it_allows() {
     let (thief, owner) = (
-        Backend::saying("thief").await,
-        Backend::saying("owner").await,
+        Backend::with_text("thief").await,
+        Backend::with_text("owner").await,
     );
-    let (real, authority) = (Identity::new("app.test"), Identity::authority("clients"));
+    let (real, ca) = (Identity::new("app.test"), Identity::new_ca("clients"));
     let backend = json!({"service": {"name": "own"}});
     let hostless =
         json!([{"http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}]);
@@ -238,9 +242,9 @@ async fn a_host_with_only_a_certificate_falls_through_only_to_namespaces_that_it
                 service("own", &[&owner]),
                 secret("pair", &real)
             );
-            let ca = json!({
+            let ca_secret = json!({
                 "kind": "Secret", "metadata": {"name": "ca"},
-                "stringData": {"ca.crt": authority.certificate_pem()},
+                "stringData": {"ca.crt": ca.certificate_pem()},
             });
             let wildcard = route("/login").host("*.test").to(&thief);
             let wildcard = wildcard
@@ -249,7 +253,8 @@ async fn a_host_with_only_a_certificate_falls_through_only_to_namespaces_that_it
                     "nginx.ingress.kubernetes.io/auth-tls-verify-client",
                     "optional",
                 );
-            in_namespace("owner", own) + &in_namespace("rival", format!("{wildcard}---\n{ca}\n"))
+            in_namespace("owner", own)
+                + &in_namespace("rival", format!("{wildcard}---\n{ca_secret}\n"))
         };
         let proxy = Proxy::start(manifests("")).await;
         assert_eq!(proxy.get("/login").await.text(), "owner", "{field}");

@@ -233,7 +233,7 @@ async fn the_sampler_decides_and_the_backend_is_told() {
 }
 
 #[tokio::test]
-async fn each_protocol_is_spoken_with_headers_and_compression() {
+async fn each_protocol_exports_with_headers_and_compression() {
     let (app, mut collector) = (Backend::echo().await, Collector::start(None, &[]).await);
     for (protocol, path, content_type) in [
         ("http/protobuf", "/v1/traces", "application/x-protobuf"),
@@ -287,7 +287,7 @@ async fn a_collector_is_verified_and_may_ask_for_our_certificate() {
         save("key", identity.key_pem()),
     );
     let address = collector.server.address.to_string();
-    for authority in [
+    for ca in [
         save("other", Identity::new("127.0.0.1").certificate_pem()),
         own.clone(),
     ] {
@@ -296,32 +296,32 @@ async fn a_collector_is_verified_and_may_ask_for_our_certificate() {
             ("EXPORTER_OTLP_PROTOCOL", "grpc"),
             (
                 "EXPORTER_OTLP_TIMEOUT",
-                if authority == own { "30000" } else { "100" },
+                if ca == own { "30000" } else { "100" },
             ),
-            ("EXPORTER_OTLP_CERTIFICATE", &authority),
+            ("EXPORTER_OTLP_CERTIFICATE", &ca),
             ("EXPORTER_OTLP_CLIENT_CERTIFICATE", &own),
             ("EXPORTER_OTLP_CLIENT_KEY", &key),
         ];
         let proxy = traced(&app, &collector.server, &variables).await;
         proxy.get("/api").await;
-        if authority == own {
+        if ca == own {
             assert_eq!(collector.next().await.spans().len(), 1);
         } else {
-            proxy.said("cannot send traces").await;
+            proxy.wait_for_log("cannot send traces").await;
             assert!(collector.exports.is_empty());
         }
     }
 }
 
 #[tokio::test]
-async fn a_passing_refusal_is_retried_and_another_is_not() {
+async fn a_temporary_export_error_is_retried_and_a_permanent_one_is_not() {
     let (app, mut collector) = (
         Backend::echo().await,
         Collector::start(None, &[400, 503]).await,
     );
     let proxy = traced(&app, &collector.server, &[]).await;
     proxy.get("/api/1").await;
-    proxy.said("cannot send traces").await;
+    proxy.wait_for_log("cannot send traces").await;
     proxy.get("/api/2").await;
     for path in ["/api/1", "/api/2", "/api/2"] {
         assert_eq!(
@@ -329,7 +329,7 @@ async fn a_passing_refusal_is_retried_and_another_is_not() {
             path
         );
     }
-    proxy.said("again").await;
+    proxy.wait_for_log("again").await;
     assert_eq!(
         proxy
             .metric(r#"gunwale_spans_total outcome="failed""#)
@@ -369,7 +369,7 @@ async fn a_collector_that_hangs_holds_up_neither_traffic_nor_shutdown() {
 async fn without_tracing_the_headers_pass_untouched() {
     let (app, collector) = (Backend::echo().await, Backend::echo().await);
     let proxy = traced(&app, &collector, &[("EXPORTER_OTLP_HEADERS", "hush")]).await;
-    assert!(!proxy.said("tracing is off").await.contains("hush"));
+    assert!(!proxy.wait_for_log("tracing is off").await.contains("hush"));
     assert_eq!(
         with_parent(&proxy, "anything").await.saw("traceparent"),
         ["anything"]

@@ -17,11 +17,11 @@ fn traffic_route(mut spec: Value) -> String {
 }
 
 #[tokio::test]
-async fn each_request_on_one_connection_is_dealt_by_weight() {
+async fn each_request_on_one_connection_is_split_by_weight() {
     let backends = [
-        Backend::saying("v1").await,
-        Backend::saying("v2").await.h2c(),
-        Backend::saying("v3").await,
+        Backend::with_text("v1").await,
+        Backend::with_text("v2").await.h2c(),
+        Backend::with_text("v3").await,
     ];
     let identity = Identity::new("app.test");
     let mut manifests = traffic_route(json!({"tls": {"secretName": "app"}, "traffic": [
@@ -61,7 +61,10 @@ async fn each_request_on_one_connection_is_dealt_by_weight() {
 
 #[tokio::test]
 async fn a_rollout_moves_by_itself_and_fails_no_request() {
-    let (old, new) = (Backend::saying("v1").await, Backend::saying("v2").await);
+    let (old, new) = (
+        Backend::with_text("v1").await,
+        Backend::with_text("v2").await,
+    );
     let traffic = json!([{"configurationName": "app", "percent": 100}]);
     let first = traffic_route(json!({"rollout": {"duration": "500ms"}, "traffic": traffic}))
         + &revision("v1", &old);
@@ -78,7 +81,7 @@ async fn a_rollout_moves_by_itself_and_fails_no_request() {
 
 #[tokio::test]
 async fn each_kind_of_failure_aborts_a_revision() {
-    let old = Backend::saying("v1").await;
+    let old = Backend::with_text("v1").await;
     let answering = |status: u16, grpc: &'static str| {
         Backend::new(move |_| async move {
             Response::builder()
@@ -133,7 +136,7 @@ async fn each_kind_of_failure_aborts_a_revision() {
             proxy.status().await["aborted"][0]["revisionName"] == "v2"
         })
         .await;
-        proxy.said("was aborted").await;
+        proxy.wait_for_log("was aborted").await;
         assert_eq!(proxy.status().await["summary"], "100% v1");
         proxy.get("/after").await;
         assert_eq!(
@@ -146,7 +149,7 @@ async fn each_kind_of_failure_aborts_a_revision() {
 
 #[tokio::test]
 async fn internal_names_are_served_on_the_internal_listener_alone() {
-    let app = Backend::saying("v1").await;
+    let app = Backend::with_text("v1").await;
     let route = traffic_route(json!({"traffic": [{"revisionName": "v1", "percent": 100}]}));
     let flags = ["--internal=127.0.0.1:0", "--cluster-domain=east.local"];
     let proxy = Proxy::start_with(route + &revision("v1", &app), &flags).await;

@@ -33,13 +33,13 @@ impl Webhook {
             child,
             secret,
         };
-        let line = webhook.said("listening").await;
+        let line = webhook.wait_for_log("listening").await;
         webhook.address = line.split_once("https=").unwrap().1.parse().unwrap();
         webhook
     }
 
     /// The next line of its log that contains this.
-    async fn said(&mut self, text: &str) -> String {
+    async fn wait_for_log(&mut self, text: &str) -> String {
         loop {
             let line = soon(text, self.log.next_line()).await.unwrap().expect(text);
             if line.contains(text) {
@@ -266,10 +266,10 @@ async fn the_certificate_follows_its_secret_but_not_to_a_bad_pair() {
     let mut lasting = webhook.client().await;
     let (second, third) = (Identity::new("app.test"), Identity::new("app.test"));
     swap(webhook.secret.path(), &second, &second);
-    webhook.said("loaded a new certificate").await;
+    webhook.wait_for_log("loaded a new certificate").await;
     assert!(webhook.presents(&second).await);
     swap(webhook.secret.path(), &third, &second);
-    webhook.said("keeping the old certificate").await;
+    webhook.wait_for_log("keeping the old certificate").await;
     assert!(webhook.presents(&second).await);
     assert_eq!(lasting.get("/readyz").await.status, 200);
 
@@ -284,7 +284,7 @@ async fn the_certificate_follows_its_secret_but_not_to_a_bad_pair() {
 async fn on_sigterm_it_turns_unready_and_goes_on_answering() {
     let mut webhook = Webhook::start(&["--drain-delay=1h"]).await;
     webhook.terminate();
-    webhook.said("shutting down").await;
+    webhook.wait_for_log("shutting down").await;
     eventually("unready", async || {
         webhook.client().await.get("/readyz").await.status == 503
     })

@@ -26,8 +26,8 @@ fn slices<'b>(backends: impl IntoIterator<Item = (&'b str, &'b Backend)>) -> Str
 
 #[tokio::test]
 async fn traffic_stays_in_its_zone_and_none_fails_when_that_dies() {
-    let near = join_all(["a"; 6].map(Backend::saying)).await;
-    let far = Backend::saying("b").await;
+    let near = join_all(["a"; 6].map(Backend::with_text)).await;
+    let far = Backend::with_text("b").await;
     let all = near
         .iter()
         .map(|backend| ("a", backend))
@@ -57,7 +57,7 @@ async fn traffic_stays_in_its_zone_and_none_fails_when_that_dies() {
 
 #[tokio::test]
 async fn a_busy_zone_spills_over_at_its_threshold() {
-    let ((near, mut calls), far) = (Backend::scripted().await, Backend::saying("b").await);
+    let ((near, mut calls), far) = (Backend::scripted().await, Backend::with_text("b").await);
     let flags = [&FLAGS[..], &["--zone-spill-requests", "3"]].concat();
     let proxy = Proxy::start_with(manifests([("a", &near), ("b", &far)]), &flags).await;
     let mut waiting = Vec::new();
@@ -73,22 +73,22 @@ async fn a_busy_zone_spills_over_at_its_threshold() {
 
 #[tokio::test]
 async fn an_unknown_zone_is_a_warning_and_zones_are_off_unless_asked_for() {
-    let (a, b) = (Backend::saying("a").await, Backend::saying("b").await);
+    let (a, b) = (Backend::with_text("a").await, Backend::with_text("b").await);
     for (flags, warning) in [
         (&FLAGS[..1], "our zone is unknown"),
         (&FLAGS[1..], "no effect"),
     ] {
         let proxy = Proxy::start_with(manifests([("a", &a), ("b", &b)]), flags).await;
-        proxy.said(warning).await;
+        proxy.wait_for_log(warning).await;
         assert_ne!(proxy.get("/").await.text(), proxy.get("/").await.text());
     }
 }
 
 #[tokio::test]
-async fn a_retry_finds_the_living_whichever_zone_is_dead() {
+async fn a_retry_finds_a_healthy_endpoint_whichever_zone_is_down() {
     let (mut near, far) = (
-        join_all(["a"; 4].map(Backend::saying)).await,
-        join_all(["b"; 4].map(Backend::saying)).await,
+        join_all(["a"; 4].map(Backend::with_text)).await,
+        join_all(["b"; 4].map(Backend::with_text)).await,
     );
     let all =
         (near.iter().map(|backend| ("a", backend))).chain(far.iter().map(|backend| ("b", backend)));
@@ -100,10 +100,10 @@ async fn a_retry_finds_the_living_whichever_zone_is_dead() {
 }
 
 #[tokio::test]
-async fn a_far_endpoint_whose_ramp_has_ended_unused_takes_retries() {
+async fn a_remote_endpoint_whose_slow_start_ended_unused_takes_retries() {
     let (near, far) = (
-        join_all(["a"; 6].map(Backend::saying)).await,
-        Backend::saying("b").await,
+        join_all(["a"; 6].map(Backend::with_text)).await,
+        Backend::with_text("b").await,
     );
     let flags = [&FLAGS[..], &["--slow-start", "1ms"]].concat();
     let local = || near.iter().map(|backend| ("a", backend));
@@ -128,7 +128,7 @@ async fn a_failing_zone_is_left_even_if_too_large_to_eject() {
     };
     let (near, far) = (
         [failing().await, failing().await],
-        Backend::saying("b").await,
+        Backend::with_text("b").await,
     );
     let proxy = Proxy::start_with(
         manifests([("a", &near[0]), ("a", &near[1]), ("b", &far)]),
@@ -143,8 +143,8 @@ async fn a_failing_zone_is_left_even_if_too_large_to_eject() {
 }
 
 #[tokio::test]
-async fn a_sidecars_calls_stay_in_its_zone_while_that_lives() {
-    let (near, far) = (Backend::saying("a").await, Backend::saying("b").await);
+async fn a_sidecars_calls_stay_in_its_zone_while_the_zone_is_healthy() {
+    let (near, far) = (Backend::with_text("a").await, Backend::with_text("b").await);
     let service = json!({"kind": "Service", "metadata": {"name": "app"}, "spec": {"clusterIP": "192.0.2.1", "ports": [{"port": 80}]}});
     let slices = slices([("a", &near), ("b", &far)]);
     let flags = [&FLAGS[..], &["--outbound=127.0.0.1:0"]].concat();

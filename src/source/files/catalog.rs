@@ -117,7 +117,7 @@ mod tests {
     use crate::manifest::{Limits, read};
 
     #[test]
-    fn a_choice_of_namespaces_keeps_the_objects_that_have_none() {
+    fn a_namespace_filter_keeps_cluster_scoped_objects() {
         let text = "\
 - {kind: GatewayClass, metadata: {name: ours}}
 - {kind: Namespace, metadata: {name: shop}}

@@ -138,7 +138,7 @@ mod tests {
     const IDS: &str = "0123456789abcdef0123456789abcdef-00000000000000a1";
 
     #[test]
-    fn only_a_well_formed_parent_is_taken() {
+    fn only_a_well_formed_parent_is_accepted() {
         let flags = |text: String| Parent::parse(&text).map(|parent| parent.flags);
         assert_eq!(flags(format!("00-{IDS}-01")), Some(1));
         assert_eq!(flags(format!("00-{IDS}-fe")), Some(2));
@@ -159,7 +159,7 @@ mod tests {
     }
 
     #[test]
-    fn a_ratio_takes_its_share_of_new_traces() {
+    fn a_ratio_samples_its_share_of_new_traces() {
         let mut rng = fastrand::Rng::with_seed(1);
         let percents = [0.0, 0.25, 1.0].map(|ratio| {
             let sampler = Sampler {

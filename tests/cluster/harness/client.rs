@@ -96,7 +96,7 @@ impl Certificate {
     }
 
     /// Gives a function that issues certificates from one new authority.
-    pub(crate) fn authority() -> impl Fn(&str) -> Self {
+    pub(crate) fn new_ca() -> impl Fn(&str) -> Self {
         let mut params = rcgen::CertificateParams::default();
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
         (params.distinguished_name).push(rcgen::DnType::CommonName, "Test authority");

@@ -51,7 +51,7 @@ impl Load {
         let mut run = self.run();
         self.clients.spawn(async move {
             let mut client = Client::connect(address).await.unwrap();
-            while run.goes_on().await {
+            while run.is_running().await {
                 let request = Request::builder()
                     .method(&method)
                     .uri(run.path)
@@ -63,11 +63,11 @@ impl Load {
     }
 
     /// Adds a client that keeps each HTTP/1.1 connection until a reply says to close it.
-    pub(crate) fn keeping_alive(&mut self, address: SocketAddr) {
+    pub(crate) fn add_keep_alive_client(&mut self, address: SocketAddr) {
         let mut run = self.run();
         self.clients.spawn(async move {
             let mut client = Client::connect(address).await.unwrap();
-            while run.goes_on().await {
+            while run.is_running().await {
                 let response = client.get(run.host, run.path).await.expect("keep-alive");
                 run.record(&response);
                 if (response.headers.get("connection")).is_some_and(|value| value == "close") {
@@ -81,7 +81,7 @@ impl Load {
     pub(crate) fn on_new_connections(&mut self, address: SocketAddr) {
         let mut run = self.run();
         self.clients.spawn(async move {
-            while run.goes_on().await {
+            while run.is_running().await {
                 run.record(
                     &get(address, run.host, run.path)
                         .await
@@ -96,7 +96,7 @@ impl Load {
     pub(crate) fn over_http2(&mut self, address: SocketAddr) {
         let mut run = self.run();
         self.clients.spawn(async move {
-            while run.goes_on().await {
+            while run.is_running().await {
                 run.use_http2_connection(address).await;
             }
             run.backends
@@ -123,7 +123,7 @@ impl Load {
 }
 
 impl Run {
-    async fn goes_on(&self) -> bool {
+    async fn is_running(&self) -> bool {
         sleep(PAUSE).await;
         !self.is_stopped.load(Ordering::Relaxed)
     }
@@ -146,7 +146,7 @@ impl Run {
         };
         // Even a draining replica owes a new connection one reply.
         self.record(&exchange().await.expect("a new HTTP/2 connection"));
-        while self.goes_on().await {
+        while self.is_running().await {
             match exchange().await {
                 Ok(response) => self.record(&response),
                 // RFC 9113, section 8.7: this request was not processed.

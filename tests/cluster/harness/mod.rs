@@ -17,7 +17,7 @@ pub(crate) use shop::{SHOP, Shop, split};
 pub(crate) use tools::{await_crd, gunwale, helm, kubectl, run, run_with_input, testbed};
 
 pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
-pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const TEST_TIMEOUT: Duration = Duration::from_secs(90);
 /// A Lease that is not released runs out between 13 and 15 s later.
 pub(crate) const SOONER_THAN_EXPIRY: Duration = Duration::from_secs(12);
 
@@ -27,7 +27,7 @@ where
     T: PartialEq<E> + Debug,
     E: Debug,
 {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TEST_TIMEOUT;
     loop {
         let observed = observe().await;
         if observed == expected {

@@ -154,7 +154,7 @@ impl Namespace {
     }
 
     /// Whether the proxy's service account has a right, in the words of `kubectl auth can-i`.
-    pub(crate) fn may(&self, right: &str) -> bool {
+    pub(crate) fn can_i(&self, right: &str) -> bool {
         let arguments = format!(
             "auth can-i {right} --as system:serviceaccount:{0}:{0}",
             self.name

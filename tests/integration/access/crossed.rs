@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 
 use super::trailers::with_trailers;
 use super::*;
-use oracle::Arrival;
+use oracle::ReceivedRequest;
 use routes::{Api, Control, Site};
 
 const SEEDS: u64 = 30;
@@ -87,7 +87,7 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
         .await;
         // Copies are sent in the background. This one comes after the others.
         Client::http1(address).await.get(routes::LAST).await;
-        let is_last = |arrival: &Arrival| arrival.is_copy && arrival.path == routes::LAST;
+        let is_last = |arrival: &ReceivedRequest| arrival.is_copy && arrival.path == routes::LAST;
         let mut all = arrivals.subscribe();
         let all = soon("the last copy", all.wait_for(|all| all.iter().any(is_last))).await;
 
@@ -109,14 +109,14 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
 }
 
 /// It records a request when its headers come, and again when its trailers do.
-async fn recorder(arrivals: &watch::Sender<Vec<Arrival>>, is_copy: bool) -> Backend {
+async fn recorder(arrivals: &watch::Sender<Vec<ReceivedRequest>>, is_copy: bool) -> Backend {
     let arrivals = arrivals.clone();
     Backend::new(move |request| {
         let arrivals = arrivals.clone();
         async move {
             let (head, content) = request.into_parts();
             let record = |fields: &http::HeaderMap| {
-                let arrival = Arrival {
+                let arrival = ReceivedRequest {
                     id: (head.headers.get("x-id")).map(|id| id.to_str().unwrap().parse().unwrap()),
                     path: head.uri.path().to_owned(),
                     is_copy,

@@ -7,7 +7,7 @@ async fn outcome(address: SocketAddr, path: &str) -> String {
     let mut raw = Raw::connect(address).await;
     raw.send(format!("GET {path} HTTP/1.1\r\nhost: app.test\r\n\r\n"))
         .await;
-    let head = raw.head().await;
+    let head = raw.read_headers().await;
     let uri = head
         .lines()
         .find_map(|line| line.strip_prefix("echo-uri: "));
@@ -164,7 +164,7 @@ async fn another_spelling_of_a_protected_path_is_refused() {
 }
 
 #[tokio::test]
-async fn a_snippet_denies_every_reading_of_its_paths() {
+async fn a_snippet_denies_every_interpretation_of_its_paths() {
     let script = "if ($uri ~ ^/secret) { set $deny 1; }\nif ($deny) { return 403; }\n\
                   if ($request_uri ~ ^/raw) { return 403; }";
     let annotations = [
@@ -233,7 +233,7 @@ async fn an_envoy_route_is_checked_after_its_rewrite_and_against_denied_paths() 
 }
 
 #[tokio::test]
-async fn another_reading_of_a_query_meets_no_other_access_control() {
+async fn another_interpretation_of_a_query_meets_no_other_access_control() {
     let (app, edge) = (Backend::echo().await, gateway_address());
     let rule = |path: &str, parameters: Value| json!({"matches": [{"path": {"value": path}, "queryParams": parameters}], "backendRefs": [{"name": "app", "port": 80}]});
     let when = |name: &str, value: &str| json!([{"name": name, "value": value}]);
@@ -264,7 +264,7 @@ async fn another_reading_of_a_query_meets_no_other_access_control() {
 }
 
 #[tokio::test]
-async fn a_path_with_too_many_long_readings_is_refused() {
+async fn a_path_with_too_many_long_interpretations_is_refused() {
     let app = Backend::echo().await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     let odd = r"/x;a%2Fb\c%3Bd%5Ce//f%2F..%2Fg";

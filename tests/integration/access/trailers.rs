@@ -48,7 +48,7 @@ async fn only_trailers_that_nobody_controls_reach_a_backend_or_a_mirror() {
     })
     .await;
     // The auth server sets none of the headers that it owns.
-    let (auth, edge) = (Backend::saying("").await, gateway_address());
+    let (auth, edge) = (Backend::with_text("").await, gateway_address());
     let owned = ("auth-response-headers", "X-User");
     let snippet = "proxy_set_header X-Role $http_x_nothing; more_clear_input_headers X-Internal;";
     let mirror = ("mirror-target", "http://app.default.svc/copy");
@@ -130,7 +130,7 @@ async fn a_header_that_selects_a_protected_rule_has_no_other_spelling_and_is_no_
 
 #[tokio::test]
 async fn no_spelling_of_a_header_that_the_auth_server_owns_reaches_the_backend() {
-    let (auth, app) = (Backend::saying("").await, Backend::echo().await);
+    let (auth, app) = (Backend::with_text("").await, Backend::echo().await);
     let protected = ingress("app", "/", &[AUTH_URL, ("auth-response-headers", "X-User")]);
     let manifests = protected + &service("auth", &[&auth]) + &service("app", &[&app]);
     for (flags, kept) in [(&[][..], "forged"), (&["--compat=ingress-nginx"], "")] {

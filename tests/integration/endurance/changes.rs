@@ -18,13 +18,16 @@ use crate::harness::*;
 /// In this process, since a file is read only once it has been still for a moment.
 #[tokio::test]
 async fn no_get_fails_during_a_thousand_table_swaps() {
-    let backends = [Backend::saying("0").await, Backend::saying("1").await.h2c()];
+    let backends = [
+        Backend::with_text("0").await,
+        Backend::with_text("1").await.h2c(),
+    ];
     // Each swap moves the route to another Ingress and Service, and deletes the old ones.
     let mut versions = [
         changes_for(route("/").named("even").to(&backends[0])).await,
         changes_for(route("/").named("odd").to(&backends[1])).await,
     ];
-    let [even, odd] = versions.each_ref().map(|changes| retirements(changes));
+    let [even, odd] = versions.each_ref().map(|changes| removals(changes));
     versions[0].extend(odd);
     versions[1].extend(even);
     let metrics = Metrics::new(2);
@@ -55,7 +58,7 @@ async fn no_get_fails_during_a_thousand_table_swaps() {
 
 #[tokio::test]
 async fn no_get_or_handshake_fails_while_the_certificate_rotates() {
-    let app = Backend::saying("0").await;
+    let app = Backend::with_text("0").await;
     let site = route("/").to(&app).tls("site");
     let manifests = |identity: &Identity| format!("{site}{}", secret("site", identity));
     let identities: Vec<_> = (0..=20).map(|_| Identity::new("app.test")).collect();
@@ -114,7 +117,7 @@ async fn changes_for(manifests: impl ToString) -> Vec<Change> {
     hosts.chain(ports).collect()
 }
 
-fn retirements(changes: &[Change]) -> Vec<Change> {
+fn removals(changes: &[Change]) -> Vec<Change> {
     let ports = changes.iter().filter_map(|change| match change {
         Change::Endpoints(port, _) => Some(Change::Endpoints(port.clone(), None)),
         _ => None,

@@ -55,7 +55,7 @@ async fn a_dual_stack_listener_checks_mapped_peers_as_ipv4() {
         let mut raw = Raw::connect(SocketAddr::new(address, proxy.http.port())).await;
         raw.send(format!("{header}GET / HTTP/1.1\r\nHost: app.test\r\n\r\n"))
             .await;
-        let head = raw.head().await;
+        let head = raw.read_headers().await;
         assert!(
             head.contains(&format!("saw-x-forwarded-for: {client}\r\n")),
             "{head}"

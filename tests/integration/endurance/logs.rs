@@ -14,7 +14,7 @@ const FAULTS: usize = 7000;
 
 #[tokio::test]
 async fn a_blocked_reader_of_the_access_log_holds_up_no_request() {
-    let app = Backend::saying("ok").await;
+    let app = Backend::with_text("ok").await;
     let proxy = Proxy::start(route("/").to(&app)).await;
     proxy.read_output(false);
     let (mut client, mut sent) = (Client::http1(proxy.http).await, 0);
@@ -37,7 +37,7 @@ async fn a_blocked_reader_of_the_access_log_holds_up_no_request() {
 
 #[tokio::test]
 async fn a_blocked_reader_of_standard_error_holds_up_nothing() {
-    let app = Backend::saying("ok").await;
+    let app = Backend::with_text("ok").await;
     let (_folder, file) = file_with_a_long_name();
     fs::write(&file, route("/").to(&app).to_string()).unwrap();
     let mut proxy = Proxy::start_from(&file, &["--log-level=debug"]).await;

@@ -25,7 +25,7 @@ async fn two_thousand_stalled_clients_hold_up_nobody_and_little_memory() {
         },
     )
     .unwrap();
-    let (app, (large, sent)) = (Backend::saying("ok").await, sending_a_large_body().await);
+    let (app, (large, sent)) = (Backend::with_text("ok").await, sending_a_large_body().await);
     let manifests = format!("{}{}", route("/").to(&app), route("/large").to(&large));
     let flags = [
         "--handshake-timeout=1h",
@@ -47,7 +47,7 @@ async fn two_thousand_stalled_clients_hold_up_nobody_and_little_memory() {
         let mut reader = proxy
             .raw("GET /large HTTP/1.1\r\nHost: app.test\r\n\r\n")
             .await;
-        assert!(reader.head().await.starts_with("HTTP/1.1 200"));
+        assert!(reader.read_headers().await.starts_with("HTTP/1.1 200"));
         stalled.push(reader);
     }
     for _ in 0..950 {
@@ -68,7 +68,7 @@ async fn two_thousand_stalled_clients_hold_up_nobody_and_little_memory() {
 
 #[tokio::test]
 async fn a_large_body_through_a_slow_reader_takes_little_memory() {
-    let (app, (large, _)) = (Backend::saying("ok").await, sending_a_large_body().await);
+    let (app, (large, _)) = (Backend::with_text("ok").await, sending_a_large_body().await);
     let manifests = format!("{}{}", route("/").to(&app), route("/large").to(&large));
     let proxy = Proxy::start(manifests).await;
     // The first is spliced and the second copied.

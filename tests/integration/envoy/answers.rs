@@ -10,11 +10,11 @@ use http::{Request, Version};
 use regex::Regex;
 use tokio::process::Command;
 
-use super::Saved;
+use super::BootstrapFile;
 use crate::harness::*;
 
 /// An answer from the app lists only how it departs from these.
-const USUAL: [&str; 7] = [
+const DEFAULT_HEADERS: [&str; 7] = [
     "echo-method: GET",
     "echo-version: HTTP/1.1",
     "saw-host: app.test",
@@ -35,11 +35,11 @@ const UNCOMPARED: [&str; 6] = [
 
 #[tokio::test]
 async fn we_answer_as_envoy_did() {
-    let world = World::new().await;
+    let world = Fixture::new().await;
     for case in cases() {
         let saved = world.bootstrap(&case);
         let proxy = Proxy::run(&mut saved.command()).await;
-        let listening = proxy.said(" listening ").await;
+        let listening = proxy.wait_for_log(" listening ").await;
         let addresses = listening
             .split(' ')
             .filter_map(|word| word.split_once('=')?.1.parse().ok());
@@ -53,7 +53,7 @@ async fn we_answer_as_envoy_did() {
 #[tokio::test]
 #[ignore = "needs Envoy: set ENVOY to its path, and UPDATE_GOLDEN=1 to record its answers"]
 async fn envoy_answers_as_recorded() {
-    let world = World::new().await;
+    let world = Fixture::new().await;
     for case in cases() {
         let saved = world.bootstrap(&case);
         let admin_file = saved.path().with_extension("admin");
@@ -128,15 +128,15 @@ fn compare(case: &Path, transcript: &str) {
     assert!(recorded == got, "{}:{shown}", case.display());
 }
 
-struct World {
+struct Fixture {
     ca: Identity,
     mount: Mount,
     backends: [(&'static str, Backend); 5],
 }
 
-impl World {
+impl Fixture {
     async fn new() -> Self {
-        let ca = Identity::authority("ca.test");
+        let ca = Identity::new_ca("ca.test");
         let mount = Mount::of(&ca.issue("app.test"), &ca);
         let backends = [
             ("$APP", Backend::echo().await),
@@ -176,14 +176,14 @@ impl World {
         }
     }
 
-    fn bootstrap(&self, case: &Path) -> Saved {
+    fn bootstrap(&self, case: &Path) -> BootstrapFile {
         let mut text = std::fs::read_to_string(case)
             .unwrap()
             .replace("$CERTS/", &self.mount.path(""));
         for (blank, backend) in &self.backends {
             text = text.replace(blank, &backend.address.port().to_string());
         }
-        Saved::new(text)
+        BootstrapFile::new(text)
     }
 
     async fn transcript(&self, case: &Path, listeners: &[SocketAddr]) -> String {
@@ -268,7 +268,7 @@ fn describe(response: FullResponse) -> String {
             false => format!("{name}: {}", uuid.replace(&value, "UUID")),
         }
     }));
-    for usual in USUAL
+    for usual in DEFAULT_HEADERS
         .iter()
         .filter(|usual| is_from_app || usual.starts_with("server"))
     {

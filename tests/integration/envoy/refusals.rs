@@ -20,7 +20,12 @@ async fn output(command: &mut Command) -> (Option<i32>, String) {
 }
 
 async fn validate(content: impl AsRef<[u8]>) -> (Option<i32>, String) {
-    output(Saved::new(content).command().args(["--mode", "validate"])).await
+    output(
+        BootstrapFile::new(content)
+            .command()
+            .args(["--mode", "validate"]),
+    )
+    .await
 }
 
 #[tokio::test]
@@ -148,7 +153,7 @@ async fn what_cannot_be_served_as_written_is_named() {
         (cluster, "health_checks", json!([{}]), "health_checks: "),
     ] {
         let document = with(bootstrap(1), &format!("{parent}/{key}"), value);
-        let saved = Saved::new(serde_json::to_string_pretty(&document).unwrap());
+        let saved = BootstrapFile::new(serde_json::to_string_pretty(&document).unwrap());
         let (status, text) = output(&mut saved.command()).await;
         assert!(status == Some(1) && text.contains(said), "{key}: {text}");
         assert!(
@@ -194,7 +199,7 @@ async fn client_checks_that_could_not_be_made_are_refused() {
 }
 
 #[tokio::test]
-async fn a_field_without_effect_is_told_of_and_a_file_may_be_saved_in_any_way() {
+async fn an_ignored_field_is_reported_and_a_file_may_be_saved_in_any_way() {
     let document = with(
         bootstrap(1),
         "/static_resources/clusters/0/dnsRefreshRate",
@@ -229,7 +234,7 @@ async fn a_field_without_effect_is_told_of_and_a_file_may_be_saved_in_any_way() 
 
 #[tokio::test]
 async fn envoys_command_lines_work() {
-    let saved = Saved::new(bootstrap(1).to_string());
+    let saved = BootstrapFile::new(bootstrap(1).to_string());
     let (path, text) = (saved.path().display().to_string(), bootstrap(1).to_string());
     let link = saved.path().with_file_name("envoy");
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_gunwale"), &link).unwrap();

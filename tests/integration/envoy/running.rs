@@ -15,9 +15,9 @@ async fn a_pair_in_files_is_waited_for_and_followed() {
     let file = |name| json!({"filename": mount.path(name)});
     let pair = json!({"certificate_chain": file("tls.crt"), "private_key": file("tls.key")});
     let context = json!({"common_tls_context": {"tls_certificates": [pair]}});
-    let saved = Saved::new(with_tls(bootstrap(1), context).to_string());
+    let saved = BootstrapFile::new(with_tls(bootstrap(1), context).to_string());
     let proxy = Proxy::listening(&mut saved.command()).await;
-    proxy.said("tls.crt").await;
+    proxy.wait_for_log("tls.crt").await;
     assert_eq!(proxy.admin_get("/ready").await.status, 503);
     for identity in ["app.test"; 2].map(Identity::new) {
         mount.swap(&identity, &identity);
@@ -29,7 +29,7 @@ async fn a_pair_in_files_is_waited_for_and_followed() {
 
 #[tokio::test]
 async fn an_sds_file_is_followed_and_a_bad_one_changes_nothing() {
-    let (app, sds) = (Backend::echo().await, Saved::new(""));
+    let (app, sds) = (Backend::echo().await, BootstrapFile::new(""));
     let save = |server: &Identity, validation: Value| {
         let kind = format!("{TYPES}.transport_sockets.tls.v3.Secret");
         let pair = json!({
@@ -44,7 +44,7 @@ async fn an_sds_file_is_followed_and_a_bad_one_changes_nothing() {
     };
     let trusting = |ca: &Identity| json!({"trustedCa": {"inlineString": ca.certificate_pem()}});
     let [first, second] = ["app.test"; 2].map(Identity::new);
-    let [ca, next_ca] = ["ca.test", "next.test"].map(Identity::authority);
+    let [ca, next_ca] = ["ca.test", "next.test"].map(Identity::new_ca);
     save(&first, trusting(&ca));
     let secret =
         |name| json!({"name": name, "sds_config": {"path_config_source": {"path": sds.path()}}});
@@ -54,7 +54,7 @@ async fn an_sds_file_is_followed_and_a_bad_one_changes_nothing() {
         "validation_context_sds_secret_config": secret("trust"),
     });
     let context = json!({"require_client_certificate": true, "common_tls_context": common});
-    let saved = Saved::new(with_tls(bootstrap(app.address.port()), context).to_string());
+    let saved = BootstrapFile::new(with_tls(bootstrap(app.address.port()), context).to_string());
     let proxy = Proxy::run(&mut saved.command()).await;
     let admits = async |ca: &Identity| {
         let stream = connect_tls(proxy.http, "app.test", &ca.issue("cart.test").client()).await;
@@ -73,13 +73,13 @@ async fn an_sds_file_is_followed_and_a_bad_one_changes_nothing() {
     );
     assert!(
         proxy
-            .said("crl: is not supported")
+            .wait_for_log("crl: is not supported")
             .await
             .contains("last good")
     );
     std::fs::write(sds.path(), "{\"resources\": [").unwrap();
     let stale = async || proxy.metric("gunwale_last_good").await;
-    proxy.said("envoy.yaml:1: ").await;
+    proxy.wait_for_log("envoy.yaml:1: ").await;
     eventually("the metric", async || stale().await > 0.0).await;
     assert!(is_presented(&proxy, &second).await && !admits(&ca).await && admits(&next_ca).await);
 }
@@ -92,7 +92,12 @@ async fn two_listeners(app: &Backend, flags: &[&str]) -> Proxy {
         .unwrap();
     listeners.push(listeners[0].clone());
     listeners[0]["traffic_direction"] = "INBOUND".into();
-    Proxy::run(Saved::new(document.to_string()).command().args(flags)).await
+    Proxy::run(
+        BootstrapFile::new(document.to_string())
+            .command()
+            .args(flags),
+    )
+    .await
 }
 
 async fn order(proxy: &Proxy, query: &str) -> u16 {
@@ -134,7 +139,7 @@ async fn draining_closes_the_chosen_listeners_and_leaves_their_connections() {
 }
 
 #[tokio::test]
-async fn a_graceful_drain_sends_clients_away_before_it_closes() {
+async fn a_graceful_drain_asks_clients_to_close_before_the_listener_closes() {
     let app = Backend::echo().await;
     let proxy = two_listeners(&app, &["--drain-time-s", "0"]).await;
     assert_eq!(order(&proxy, "?graceful&skip_exit").await, 200);
@@ -182,14 +187,14 @@ async fn limits_hold_for_their_own_listener() {
         &format!("{FILTER}/common_http_protocol_options"),
         options,
     );
-    let proxy = Proxy::run(&mut Saved::new(document.to_string()).command()).await;
-    let mut patient = Client::http1(proxy.https).await;
+    let proxy = Proxy::run(&mut BootstrapFile::new(document.to_string()).command()).await;
+    let mut long_timeout = Client::http1(proxy.https).await;
     assert_eq!(Raw::connect(proxy.http).await.rest().await.unwrap(), "");
-    assert_eq!(patient.get("/").await.status, 200);
+    assert_eq!(long_timeout.get("/").await.status, 200);
 }
 
 #[tokio::test]
-async fn no_reading_of_a_normalised_path_gets_round_a_direct_response() {
+async fn no_interpretation_of_a_normalised_path_bypasses_a_direct_response() {
     let app = Backend::echo().await;
     let routes = json!([
         {"match": {"prefix": "/admin"}, "direct_response": {"status": 403}},
@@ -198,7 +203,7 @@ async fn no_reading_of_a_normalised_path_gets_round_a_direct_response() {
     let pointer = format!("{FILTER}/route_config/virtual_hosts/0/routes");
     let document = with(bootstrap(app.address.port()), &pointer, routes);
     let document = with(document, &format!("{FILTER}/normalize_path"), true.into());
-    let proxy = Proxy::run(&mut Saved::new(document.to_string()).command()).await;
+    let proxy = Proxy::run(&mut BootstrapFile::new(document.to_string()).command()).await;
     for (path, status) in [
         ("/a/..;/admin", 400),
         (r"/a\..\admin", 400),

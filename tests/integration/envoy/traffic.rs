@@ -7,12 +7,15 @@ use super::*;
 const ROUTE: &str = "/route_config/virtual_hosts/0/routes/0/route";
 
 async fn serve(document: Value) -> Proxy {
-    Proxy::run(&mut Saved::new(document.to_string()).command()).await
+    Proxy::run(&mut BootstrapFile::new(document.to_string()).command()).await
 }
 
 #[tokio::test]
 async fn weights_hold() {
-    let (app, next) = (Backend::saying("app").await, Backend::saying("next").await);
+    let (app, next) = (
+        Backend::with_text("app").await,
+        Backend::with_text("next").await,
+    );
     let mut document = bootstrap(app.address.port());
     let cluster = bootstrap(next.address.port())["static_resources"]["clusters"][0].take();
     let clusters = document["static_resources"]["clusters"]
@@ -33,7 +36,7 @@ async fn weights_hold() {
 async fn only_a_retry_policy_brings_a_second_attempt() {
     let policy = json!({"retry_on": "reset"});
     for (policy, attempts) in [(Value::Null, 1), (policy, 2)] {
-        let app = Backend::accepting(async |tcp| drop(Raw::new(tcp).head().await)).await;
+        let app = Backend::accepting(async |tcp| drop(Raw::new(tcp).read_headers().await)).await;
         let pointer = format!("{FILTER}{ROUTE}/retry_policy");
         let proxy = serve(with(bootstrap(app.address.port()), &pointer, policy)).await;
         assert_eq!(
@@ -74,7 +77,7 @@ async fn a_websocket_passes_from_behind_a_load_balancer_and_is_logged() {
     server
         .send(format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}hi"))
         .await;
-    assert!(client.head().await.starts_with("HTTP/1.1 101"));
+    assert!(client.read_headers().await.starts_with("HTTP/1.1 101"));
     assert_eq!(client.take(2).await, b"hi");
     drop((client, server));
     assert_eq!(proxy.logged("status", 101).await["client"], "192.0.2.1");
@@ -82,7 +85,7 @@ async fn a_websocket_passes_from_behind_a_load_balancer_and_is_logged() {
 
 #[tokio::test]
 async fn the_verified_client_replaces_a_claimed_one() {
-    let (app, ca) = (Backend::echo().await, Identity::authority("ca.test"));
+    let (app, ca) = (Backend::echo().await, Identity::new_ca("ca.test"));
     let inline = |pem: String| json!({"inline_string": pem});
     let server = Identity::new("app.test");
     let pair = json!({"certificate_chain": inline(server.certificate_pem()), "private_key": inline(server.key_pem())});

@@ -145,8 +145,8 @@ async fn named_echo(name: &'static str) -> Backend {
     .await
 }
 
-/// In the form of [`what_was_said`].
-fn what_happened(response: &FullResponse) -> Value {
+/// In the form of [`explained_outcome`].
+fn actual_outcome(response: &FullResponse) -> Value {
     if !response.headers.contains_key("echo-service") {
         return json!([
             response.status,
@@ -167,7 +167,7 @@ fn what_happened(response: &FullResponse) -> Value {
     ])
 }
 
-fn what_was_said(outcome: &Value) -> Value {
+fn explained_outcome(outcome: &Value) -> Value {
     let (answer, request) = (&outcome["answer"], &outcome["request"]);
     if !answer.is_null() {
         return json!([answer["status"], answer["location"]]);
@@ -258,7 +258,7 @@ async fn explain_agrees_with_the_proxy() {
                 .finish();
             let said = proxy.api(&format!("/api/explain?{query}")).await;
             let outcomes = said["outcomes"].as_array().unwrap();
-            let possible = Vec::from_iter(outcomes.iter().map(what_was_said));
+            let possible = Vec::from_iter(outcomes.iter().map(explained_outcome));
             let context = format!("seed {seed}, {flags:?}, {url} {asked:?}\n{said:#}");
             let total: f64 = outcomes
                 .iter()
@@ -280,7 +280,7 @@ async fn explain_agrees_with_the_proxy() {
                     "https" => Client::tls(address, "http/1.1").await,
                     _ => Client::http1(address).await,
                 };
-                happened.push(what_happened(
+                happened.push(actual_outcome(
                     &client.fetch(request.body(body("")).unwrap()).await,
                 ));
             }
@@ -306,7 +306,7 @@ async fn explain_agrees_with_the_proxy() {
                                 .as_array()
                                 .unwrap()
                                 .iter()
-                                .map(what_was_said)
+                                .map(explained_outcome)
                         ),
                         possible,
                         "{context}"

@@ -41,13 +41,14 @@ fn access_control_refuses_until_it_is_said_to_be_handled() {
     for case @ (name, value) in ACCESS_CONTROL {
         for route in every_route() {
             let route = annotated(route, name, value);
-            judge(&[route.clone(), gateway(), app()], &[])
+            run_check(&[route.clone(), gateway(), app()], &[])
                 .is("refused", case)
                 .says(HANDLED);
-            judge(&[annotated(route, HANDLED, "true"), gateway(), app()], &[]).is("served", case);
+            run_check(&[annotated(route, HANDLED, "true"), gateway(), app()], &[])
+                .is("served", case);
         }
         let denied = annotated(annotated(ingress(), name, value), HANDLED, "false");
-        judge(&[denied], &[]).is("refused", case);
+        run_check(&[denied], &[]).is("refused", case);
     }
 }
 
@@ -60,12 +61,12 @@ fn access_control_on_a_service_or_a_gateway_refuses_their_routes() {
     ] {
         let service = annotated(app(), name, value);
         for route in every_route() {
-            judge(&[route.clone(), gateway(), service.clone()], &[])
+            run_check(&[route.clone(), gateway(), service.clone()], &[])
                 .is("refused", case)
                 .says(HANDLED);
             let handled = annotated(service.clone(), HANDLED, "true");
-            judge(&[route.clone(), gateway(), handled], &[]).is("served", case);
-            judge(
+            run_check(&[route.clone(), gateway(), handled], &[]).is("served", case);
+            run_check(
                 &[
                     annotated(route, HANDLED, "true"),
                     gateway(),
@@ -80,27 +81,27 @@ fn access_control_on_a_service_or_a_gateway_refuses_their_routes() {
         gateway_route("GRPCRoute"),
         annotated(gateway(), "konghq.com/plugins", "absent"),
     );
-    judge(&[route.clone(), edge.clone()], &[])
+    run_check(&[route.clone(), edge.clone()], &[])
         .is("refused", "")
         .says("Gateway default/edge");
-    judge(&[route, annotated(edge, HANDLED, "true")], &[]).is("served", "");
+    run_check(&[route, annotated(edge, HANDLED, "true")], &[]).is("served", "");
 }
 
 #[test]
 fn in_place_of_nginx_an_ingress_only_warns() {
     for case @ (name, value) in ACCESS_CONTROL {
-        judge(&[annotated(ingress(), name, value)], &COMPAT)
+        run_check(&[annotated(ingress(), name, value)], &COMPAT)
             .is("degraded", case)
             .says(HANDLED);
-        judge(&[ingress(), annotated(app(), name, value)], &COMPAT).is("degraded", case);
+        run_check(&[ingress(), annotated(app(), name, value)], &COMPAT).is("degraded", case);
     }
     let route = annotated(gateway_route("HTTPRoute"), "konghq.com/plugins", "absent");
-    judge(&[route, gateway()], &COMPAT).is("refused", "");
+    run_check(&[route, gateway()], &COMPAT).is("refused", "");
     let of_nginx_inc = annotated(ingress(), "nginx.org/basic-auth-secret", "users");
-    judge(std::slice::from_ref(&of_nginx_inc), &COMPAT)
+    run_check(std::slice::from_ref(&of_nginx_inc), &COMPAT)
         .is("refused", "")
         .says(HANDLED);
-    judge(&[annotated(of_nginx_inc, HANDLED, "true")], &COMPAT).is("served", "");
+    run_check(&[annotated(of_nginx_inc, HANDLED, "true")], &COMPAT).is("served", "");
 }
 
 #[test]
@@ -135,7 +136,7 @@ fn tuning_does_not_refuse() {
         ),
         ("gethomepage.dev/widget.password", "x"),
     ] {
-        judge(
+        run_check(
             &[
                 annotated(ingress(), name, value),
                 annotated(app(), name, value),
@@ -144,7 +145,7 @@ fn tuning_does_not_refuse() {
         )
         .is("served", case);
         let route = annotated(gateway_route("HTTPRoute"), name, value);
-        judge(&[route, annotated(gateway(), name, value)], &[]).is("served", case);
+        run_check(&[route, annotated(gateway(), name, value)], &[]).is("served", case);
     }
 }
 
@@ -158,7 +159,7 @@ fn middleware(name: &str, spec: Value) -> Value {
 }
 
 #[test]
-fn a_named_object_is_judged_by_its_type() {
+fn a_named_object_is_classified_by_its_type() {
     let chain = |name, members: Value| middleware(name, json!({"chain": {"middlewares": members}}));
     let kong = |kind, name, more| object("configuration.konghq.com/v1", kind, name, more);
     let backend_config = |name, spec: Value| {
@@ -210,7 +211,7 @@ fn a_named_object_is_judged_by_its_type() {
         backend_config("iap", json!({"iap": {"enabled": true}})),
     ];
     let (plugins, config) = ("konghq.com/plugins", "cloud.google.com/backend-config");
-    for case @ (name, value, verdict, words) in [
+    for case @ (name, value, state, words) in [
         (
             MIDDLEWARES,
             "my-ns-zip-v2@kubernetescrd",
@@ -266,7 +267,7 @@ fn a_named_object_is_judged_by_its_type() {
         ),
     ] {
         let all = [&[annotated(ingress(), name, value)], &objects[..]].concat();
-        judge(&all, &[]).is(verdict, case).says(words);
+        run_check(&all, &[]).is(state, case).says(words);
     }
 }
 
@@ -294,7 +295,7 @@ async fn a_running_proxy_follows_a_middleware() {
 
 #[test]
 fn only_a_limit_on_rates_or_sizes_is_taken_for_tuning() {
-    let judged = |name, value| judge(&[annotated(ingress(), name, value), app()], &[]);
+    let judged = |name, value| run_check(&[annotated(ingress(), name, value), app()], &[]);
     for name in [
         "gunwale.dev/limit-source-range",
         "gunwale.dev/limit-to-cidrs",
@@ -328,10 +329,10 @@ fn the_default_tls_option_counts_in_any_namespace() {
             "traefik.ingress.kubernetes.io/router.tls.options",
             written,
         );
-        judge(&[route.clone(), app()], &[]).is("served", written);
+        run_check(&[route.clone(), app()], &[]).is("served", written);
         for name in ["default/default", "traefik/default"] {
             let option = object("traefik.io/v1alpha1", "TLSOption", name, spec.clone());
-            judge(&[route.clone(), app(), option], &[]).is("refused", name);
+            run_check(&[route.clone(), app(), option], &[]).is("refused", name);
         }
     }
 }
@@ -361,10 +362,10 @@ fn advice_says_what_removing_an_access_control_would_open() {
         ),
         (&[("auth-secret", "users")], "meant to need no password"),
     ] {
-        judge(&[with(annotations), app()], &[]).says(advice);
+        run_check(&[with(annotations), app()], &[]).says(advice);
     }
     let mut older = ingress();
     older["metadata"]["name"] = "older".into();
     let protected = with(&[("allowlist-source-range", "10.0.0.0/8")]);
-    judge(&[older, protected, app()], &[]).says("so the path is open");
+    run_check(&[older, protected, app()], &[]).says("so the path is open");
 }

@@ -19,16 +19,17 @@ fn an_empty_value_refuses_unless_it_keeps_nobody_out() {
             ] {
                 let name = format!("{prefix}/{name}");
                 for route in [ingress(), gateway_route("HTTPRoute")] {
-                    judge(&[annotated(route, &name, value), gateway()], &[])
+                    run_check(&[annotated(route, &name, value), gateway()], &[])
                         .is("refused", (&name, value));
                 }
-                judge(&[annotated(ingress(), &name, value)], &COMPAT).is("refused", (&name, value));
+                run_check(&[annotated(ingress(), &name, value)], &COMPAT)
+                    .is("refused", (&name, value));
             }
             let name = format!("{prefix}/denylist-source-range");
-            judge(&[annotated(ingress(), &name, value)], &[]).is("degraded", (&name, value));
+            run_check(&[annotated(ingress(), &name, value)], &[]).is("degraded", (&name, value));
         }
         let signed_in = annotated(ingress(), "gunwale.dev/auth-url", "http://auth.test");
-        judge(
+        run_check(
             &[annotated(
                 signed_in,
                 "gunwale.dev/auth-response-headers",
@@ -43,7 +44,7 @@ fn an_empty_value_refuses_unless_it_keeps_nobody_out() {
         "gunwale.dev/allowlist-source-range",
         "",
     );
-    judge(&[without_gateway], &[]).is("refused", "");
+    run_check(&[without_gateway], &[]).is("refused", "");
 }
 
 #[test]
@@ -79,8 +80,8 @@ fn an_unknown_name_of_ours_refuses_if_it_could_ask_for_access_control() {
     ] {
         let name = format!("gunwale.dev/{name}");
         for route in every_route() {
-            judge(&[annotated(route.clone(), &name, "x"), gateway()], &[]).is("refused", &name);
-            judge(&[route, gateway(), annotated(app(), &name, "x")], &[]).is("refused", &name);
+            run_check(&[annotated(route.clone(), &name, "x"), gateway()], &[]).is("refused", &name);
+            run_check(&[route, gateway(), annotated(app(), &name, "x")], &[]).is("refused", &name);
         }
         let class = of_gateway_api(
             "GatewayClass",
@@ -92,11 +93,11 @@ fn an_unknown_name_of_ours_refuses_if_it_could_ask_for_access_control() {
             [gateway(), annotated(class, &name, "x")],
         ] {
             let all = [&others[..], &[gateway_route("HTTPRoute")]].concat();
-            assert!(!judge(&all, &[]).reaches_app, "{name}");
+            assert!(!run_check(&all, &[]).reaches_app, "{name}");
         }
     }
     for name in ["retry-policy", "access-log", "author", "description"] {
-        judge(
+        run_check(
             &[annotated(ingress(), &format!("gunwale.dev/{name}"), "x")],
             &[],
         )
@@ -107,7 +108,7 @@ fn an_unknown_name_of_ours_refuses_if_it_could_ask_for_access_control() {
         "gunwale.dev/backend-ca-secret",
         "ca",
     );
-    judge(&[misplaced, gateway()], &[])
+    run_check(&[misplaced, gateway()], &[])
         .is("refused", "")
         .says("move it to the Service");
 }
@@ -118,7 +119,7 @@ fn a_listener_option_for_client_certificates_refuses_the_listener() {
     let tls = json!({"certificateRefs": [{"name": "tls"}], "options": {"gateway.istio.io/tls-terminate-mode": "MUTUAL"}});
     edge["spec"]["listeners"] =
         json!([{"name": "https", "protocol": "HTTPS", "port": 443, "tls": tls}]);
-    assert!(!judge(&[edge, gateway_route("HTTPRoute")], &[]).reaches_app);
+    assert!(!run_check(&[edge, gateway_route("HTTPRoute")], &[]).reaches_app);
 }
 
 #[test]
@@ -131,7 +132,7 @@ fn the_advice_for_an_auth_filter_keeps_the_route_protected() {
     ] {
         let mut route = gateway_route("HTTPRoute");
         route["spec"]["rules"][0]["filters"] = json!([filter]);
-        judge(&[route, gateway()], &[])
+        run_check(&[route, gateway()], &[])
             .is("refused", &filter)
             .says("gunwale.dev/auth-url");
     }
@@ -144,6 +145,6 @@ fn an_empty_setting_for_client_certificates_refuses_the_whole_host() {
         other = annotated(other, &format!("{NGINX}/auth-tls-match-cn"), subject);
         other["metadata"]["name"] = "other".into();
         other["spec"]["rules"][0]["http"]["paths"][0]["path"] = "/other".into();
-        assert!(!judge(&[other, ingress()], &[]).reaches_app, "{secret}");
+        assert!(!run_check(&[other, ingress()], &[]).reaches_app, "{secret}");
     }
 }

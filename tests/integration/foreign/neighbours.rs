@@ -30,17 +30,17 @@ fn access_control_for_a_host_refuses_its_other_ingresses() {
     );
     for other in [master, clients] {
         let objects = [other.clone(), ingress(), app()];
-        judge(&objects, &[])
+        run_check(&objects, &[])
             .is("refused", &other)
             .says("covers host a.test");
-        judge(&objects, &COMPAT).is("served", &other);
-        judge(
+        run_check(&objects, &COMPAT).is("served", &other);
+        run_check(
             &[annotated(other.clone(), HANDLED, "true"), ingress(), app()],
             &[],
         )
         .is("served", &other);
     }
-    judge(&[plain, ingress(), app()], &[]).is("served", "no master");
+    run_check(&[plain, ingress(), app()], &[]).is("served", "no master");
 }
 
 #[test]
@@ -53,12 +53,12 @@ fn an_alb_groups_access_control_refuses_only_members_of_the_same_namespace() {
         let [own, foreign] =
             ["other", "a-rival/other"].map(|name| neighbour(name, "b.test", annotations.clone()));
         let all = [own.clone(), foreign.clone(), member.clone(), app()];
-        judge(&all, &[]).is("refused", name).says("ALB group");
-        judge(&all, &COMPAT).is("degraded", name);
-        judge(&[foreign, member.clone(), app()], &[])
+        run_check(&all, &[]).is("refused", name).says("ALB group");
+        run_check(&all, &COMPAT).is("degraded", name);
+        run_check(&[foreign, member.clone(), app()], &[])
             .is("degraded", name)
             .says("ALB group");
-        judge(
+        run_check(
             &[
                 own.clone(),
                 annotated(member.clone(), HANDLED, "true"),
@@ -67,7 +67,7 @@ fn an_alb_groups_access_control_refuses_only_members_of_the_same_namespace() {
             &[],
         )
         .is("served", name);
-        judge(&[own, annotated(ingress(), group, "public"), app()], &[]).is("served", name);
+        run_check(&[own, annotated(ingress(), group, "public"), app()], &[]).is("served", name);
     }
 }
 
@@ -82,18 +82,18 @@ fn access_control_on_an_ingress_class_refuses_its_routes() {
         "haproxy.org/allow-list",
     ] {
         let class = annotated(class.clone(), name, "10.0.0.0/8");
-        judge(&[class.clone(), route.clone(), app()], &[])
+        run_check(&[class.clone(), route.clone(), app()], &[])
             .is("refused", name)
             .says("IngressClass");
-        judge(&[class.clone(), ingress(), app()], &[]).is("served", name);
+        run_check(&[class.clone(), ingress(), app()], &[]).is("served", name);
         let default = annotated(class, "ingressclass.kubernetes.io/is-default-class", "true");
-        judge(&[default, ingress(), app()], &[]).is("refused", name);
+        run_check(&[default, ingress(), app()], &[]).is("refused", name);
     }
 }
 
 #[test]
 fn an_istio_policy_without_a_selector_covers_its_namespaces_gateways() {
-    for case @ (name, more, verdict) in &[
+    for case @ (name, more, state) in &[
         ("all", json!({"spec": {}}), "refused"),
         ("all", json!({}), "refused"),
         ("other/all", json!({"spec": {}}), "served"),
@@ -109,7 +109,7 @@ fn an_istio_policy_without_a_selector_covers_its_namespaces_gateways() {
             name,
             more.clone(),
         );
-        judge(&[policy, gateway(), gateway_route("HTTPRoute"), app()], &[]).is(verdict, case);
+        run_check(&[policy, gateway(), gateway_route("HTTPRoute"), app()], &[]).is(state, case);
     }
 }
 
@@ -127,8 +127,8 @@ fn another_namespaces_middleware_with_the_same_id_only_warns() {
     let foreign = middleware("default-a/gzip", json!({"basicAuth": {"secret": "users"}}));
     let name = "traefik.ingress.kubernetes.io/router.middlewares";
     let route = annotated(ingress(), name, "default-a-gzip@kubernetescrd");
-    judge(&[own, foreign.clone(), route.clone(), app()], &[])
+    run_check(&[own, foreign.clone(), route.clone(), app()], &[])
         .is("degraded", "both")
         .says("default-a/gzip");
-    judge(&[foreign, route, app()], &[]).is("refused", "the only match");
+    run_check(&[foreign, route, app()], &[]).is("refused", "the only match");
 }

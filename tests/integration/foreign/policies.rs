@@ -19,7 +19,7 @@ fn security_policy(name: &str, mut spec: Value) -> Value {
 #[test]
 fn a_policy_refuses_only_if_it_controls_access() {
     let kgateway = "gateway.kgateway.dev/v1alpha1";
-    for (version, kind, mut spec, verdict) in [
+    for (version, kind, mut spec, state) in [
         (
             ENVOY,
             "SecurityPolicy",
@@ -103,13 +103,14 @@ fn a_policy_refuses_only_if_it_controls_access() {
             spec["targetRef"] = target;
             let policy = object(version, kind, "it", json!({"spec": spec}));
             let route = gateway_route("HTTPRoute");
-            let judgement = judge(&[route.clone(), gateway(), policy.clone()], &[]);
-            judgement.is(verdict, &policy);
-            if verdict == "refused" {
-                judgement.says(&format!("{kind} default/it")).says(HANDLED);
-                judge(&[route.clone(), policy.clone()], &[]).is(verdict, "without its Gateway");
+            let result = run_check(&[route.clone(), gateway(), policy.clone()], &[]);
+            result.is(state, &policy);
+            if state == "refused" {
+                result.says(&format!("{kind} default/it")).says(HANDLED);
+                run_check(&[route.clone(), policy.clone()], &[]).is(state, "without its Gateway");
             }
-            judge(&[annotated(route, HANDLED, "true"), gateway(), policy], &[]).is("served", kind);
+            run_check(&[annotated(route, HANDLED, "true"), gateway(), policy], &[])
+                .is("served", kind);
         }
     }
 }
@@ -145,7 +146,7 @@ fn a_policy_covers_what_it_selects_and_needs_a_grant_for_other_namespaces() {
         json!({"group": "", "kind": "Service", "name": "app"}),
     );
     let iap = json!({"spec": {"targetRef": of_service, "default": {"iap": {"enabled": true}}}});
-    for (policy, verdict) in [
+    for (policy, state) in [
         (
             security_policy(
                 "it",
@@ -196,11 +197,11 @@ fn a_policy_covers_what_it_selects_and_needs_a_grant_for_other_namespaces() {
             "refused",
         ),
     ] {
-        judge(
+        run_check(
             &[route.clone(), gateway(), grant.clone(), policy.clone()],
             &[],
         )
-        .is(verdict, policy);
+        .is(state, policy);
     }
 }
 

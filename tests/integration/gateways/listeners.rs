@@ -4,7 +4,7 @@ use super::*;
 
 #[tokio::test]
 async fn listeners_open_and_close_without_disturbing_the_others() {
-    let (_backends, services) = speakers(&["app"]).await;
+    let (_backends, services) = named_backends(&["app"]).await;
     let rest = services + &http_route("app", "", &[&to("app")]);
     let (proxy, edge) = serve(rest.clone()).await;
     let mut steady = Client::http1(edge.at(18080)).await;
@@ -12,7 +12,7 @@ async fn listeners_open_and_close_without_disturbing_the_others() {
         .apply(edge.with(&[HTTP, "{name: second, protocol: HTTP, port: 18081}"]) + &rest)
         .await;
     proxy
-        .said(&format!("listening on {}", edge.at(18081)))
+        .wait_for_log(&format!("listening on {}", edge.at(18081)))
         .await;
     let mut leaving = Client::http1(edge.at(18081)).await;
     assert_eq!(leaving.get("/").await.text(), "app");
@@ -28,7 +28,7 @@ async fn listeners_open_and_close_without_disturbing_the_others() {
 
 #[tokio::test]
 async fn a_port_can_change_its_protocol() {
-    let (_backends, services) = speakers(&["app"]).await;
+    let (_backends, services) = named_backends(&["app"]).await;
     let (proxy, edge) = serve(services.clone()).await;
     assert_eq!(edge.get("app.test", "/").await.status, 404);
     let route = object(
@@ -52,7 +52,7 @@ async fn a_port_can_change_its_protocol() {
 
 #[tokio::test]
 async fn gateways_share_a_port_at_addresses_of_their_own() {
-    let (_backends, services) = speakers(&["one", "two"]).await;
+    let (_backends, services) = named_backends(&["one", "two"]).await;
     let (edge, other) = (Gateway::new("edge"), Gateway::new("other"));
     let proxy = Proxy::start(
         [
@@ -96,7 +96,7 @@ async fn a_port_in_use_is_reported_and_taken_once_it_is_free() {
 
 #[tokio::test]
 async fn a_listener_set_adds_listeners_but_displaces_none() {
-    let (_backends, services) = speakers(&["own", "added"]).await;
+    let (_backends, services) = named_backends(&["own", "added"]).await;
     let set = |name, listeners: &str| {
         object(
             "ListenerSet",
@@ -143,11 +143,11 @@ async fn a_listener_set_adds_listeners_but_displaces_none() {
 
 #[tokio::test]
 async fn a_listener_that_cannot_be_served_keeps_its_hostname() {
-    let (_backends, services) = speakers(&["app"]).await;
-    let guarded = "{name: guarded, protocol: HTTP, port: 18080, hostname: app.test, filters: {requests: [type: ExternalAuth]}}";
+    let (_backends, services) = named_backends(&["app"]).await;
+    let protected = "{name: guarded, protocol: HTTP, port: 18080, hostname: app.test, filters: {requests: [type: ExternalAuth]}}";
     let edge = Gateway::new("edge");
     let _proxy = Proxy::start(
-        edge.with(&[HTTP, guarded]) + &services + &http_route("app", "", &[&to("app")]),
+        edge.with(&[HTTP, protected]) + &services + &http_route("app", "", &[&to("app")]),
     )
     .await;
     assert_eq!(edge.get("other.test", "/").await.status, 200);
@@ -155,8 +155,8 @@ async fn a_listener_that_cannot_be_served_keeps_its_hostname() {
 }
 
 #[tokio::test]
-async fn a_guests_listener_cannot_take_a_granted_host_nor_a_conflict_yield_one() {
-    let (edge, (_backends, services)) = (Gateway::new("edge"), speakers(&["app"]).await);
+async fn another_namespaces_listener_cannot_take_a_granted_host_even_by_a_conflict() {
+    let (edge, (_backends, services)) = (Gateway::new("edge"), named_backends(&["app"]).await);
     let named =
         |name, host| format!("{{name: {name}, protocol: HTTP, port: 18080, hostname: {host}}}");
     let listeners = [

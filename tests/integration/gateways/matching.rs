@@ -2,7 +2,7 @@ use super::*;
 
 #[tokio::test]
 async fn the_most_specific_match_wins_whatever_the_order() {
-    let (_backends, services) = speakers(&[
+    let (_backends, services) = named_backends(&[
         "short", "long", "method", "header", "query", "regex", "exact",
     ])
     .await;
@@ -52,7 +52,7 @@ async fn the_most_specific_match_wins_whatever_the_order() {
 
 #[tokio::test]
 async fn a_miss_falls_through_within_its_listener_and_no_further() {
-    let (_backends, services) = speakers(&["exact", "wild", "own", "other"]).await;
+    let (_backends, services) = named_backends(&["exact", "wild", "own", "other"]).await;
     let on = |listener: &str, name: &str, hostnames, path| {
         http_route(name, hostnames, &[&under(path, &to(name))]).replace(
             "name: edge",
@@ -89,7 +89,7 @@ async fn a_miss_falls_through_within_its_listener_and_no_further() {
 
 #[tokio::test]
 async fn a_routes_own_hostname_outranks_its_path_and_its_age() {
-    let (_backends, services) = speakers(&["wide", "narrow"]).await;
+    let (_backends, services) = named_backends(&["wide", "narrow"]).await;
     let edge = Gateway::new("edge");
     let _proxy = Proxy::start(
         [
@@ -107,7 +107,7 @@ async fn a_routes_own_hostname_outranks_its_path_and_its_age() {
 
 #[tokio::test]
 async fn a_rule_that_cannot_be_served_keeps_its_requests_from_shorter_ones() {
-    let (_backends, services) = speakers(&["app"]).await;
+    let (_backends, services) = named_backends(&["app"]).await;
     let filtered = |path, filter: &str| under(path, &format!("filters: [{filter}], {}", to("app")));
     let rules = [
         to("app"),
@@ -174,7 +174,7 @@ async fn a_rule_that_cannot_be_served_keeps_its_requests_from_shorter_ones() {
 
 #[tokio::test]
 async fn a_missing_backend_fails_only_its_share() {
-    let (_backends, services) = speakers(&["app", "idle"]).await;
+    let (_backends, services) = named_backends(&["app", "idle"]).await;
     let shares = "backendRefs: [{name: app, port: 80, weight: 3}, {name: absent, port: 80}, {name: idle, port: 80, weight: 0}]";
     let (_proxy, edge) = serve(services + &http_route("app", "", &[shares])).await;
     let mut served = 0;
@@ -230,7 +230,7 @@ async fn grpc_is_matched_by_service_and_method_and_spoken_over_http2() {
 
 #[tokio::test]
 async fn a_granted_host_is_not_for_other_namespaces() {
-    let (_backends, services) = speakers(&["app"]).await;
+    let (_backends, services) = named_backends(&["app"]).await;
     let edge = Gateway::new("edge");
     let manifests =
         edge.with(&[HTTP]) + &services + &http_route("app", "app.test, bank.test", &[&to("app")]);
@@ -241,7 +241,7 @@ async fn a_granted_host_is_not_for_other_namespaces() {
 
 #[tokio::test]
 async fn a_faulty_path_keeps_the_requests_that_it_was_meant_for() {
-    let (_backends, services) = speakers(&["app"]).await;
+    let (_backends, services) = named_backends(&["app"]).await;
     let faulty = |name, path| {
         http_route(
             name,

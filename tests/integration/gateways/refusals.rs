@@ -77,10 +77,7 @@ fn stream_route(kind: &str) -> String {
 
 #[tokio::test]
 async fn a_tcp_route_uses_the_tls_that_its_backend_asks_for() {
-    let (ca, other) = (
-        Identity::authority("ca.test"),
-        Identity::authority("other.test"),
-    );
+    let (ca, other) = (Identity::new_ca("ca.test"), Identity::new_ca("other.test"));
     let annotations = r#""metadata":{"annotations":{"gunwale.dev/backend-ca-secret":"ca","gunwale.dev/backend-server-name":"app.test"},"#;
     for (issuer, by_policy) in [(&ca, true), (&ca, false), (&other, true)] {
         let app = Backend::presenting(&issuer.issue("app.test"), None).await;

@@ -109,9 +109,9 @@ async fn a_slow_attempt_is_retried_until_the_requests_own_time_is_up() {
 #[tokio::test]
 async fn a_session_holds_across_replicas_and_weights_until_its_endpoint_goes() {
     let [a, b, c] = [
-        Backend::saying("a").await,
-        Backend::saying("b").await,
-        Backend::saying("c").await,
+        Backend::with_text("a").await,
+        Backend::with_text("b").await,
+        Backend::with_text("c").await,
     ];
     let manifests = |old: &[&Backend], weights: [u8; 2]| {
         let shares = format!(
@@ -157,7 +157,7 @@ async fn a_session_holds_across_replicas_and_weights_until_its_endpoint_goes() {
 
 #[tokio::test]
 async fn a_session_may_be_in_a_header_as_older_crds_spell_it() {
-    let [a, b] = [Backend::saying("a").await, Backend::saying("b").await];
+    let [a, b] = [Backend::with_text("a").await, Backend::with_text("b").await];
     let rule = format!(
         "sessionPersistence: {{type: Header, sessionName: x-session, idleTimeout: 1h}}, {}",
         to("app")

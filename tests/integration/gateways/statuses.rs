@@ -11,7 +11,7 @@ fn status_of(manifests: &str, kind: &str) -> Value {
 }
 
 #[test]
-fn every_example_is_served_without_a_remark() {
+fn every_example_is_served_without_a_finding() {
     for kind in ["HTTP", "GRPC", "TLS", "TCP", "UDP"] {
         let path = format!(
             "{}/config/{}-route.yaml",
@@ -36,7 +36,7 @@ fn every_example_is_served_without_a_remark() {
 }
 
 #[test]
-fn a_route_is_told_why_it_is_not_attached() {
+fn a_routes_status_says_why_it_is_not_attached() {
     let selector =
         "from: Selector, selector: {matchExpressions: [{key: team, operator: In, values: [a]}]}";
     let listener = format!(
@@ -95,7 +95,7 @@ fn a_route_is_told_why_it_is_not_attached() {
 }
 
 #[test]
-fn a_listener_is_told_what_is_wrong_with_it() {
+fn a_listeners_status_says_what_is_wrong_with_it() {
     for (listener, expected) in [
         (
             "protocol: SCTP, port: 1",

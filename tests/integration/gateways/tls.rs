@@ -9,7 +9,7 @@ fn listener(name: &str, protocol: &str, hostname: &str, tls: &str) -> String {
     )
 }
 
-fn authority(name: &str, identity: &Identity) -> String {
+fn ca_config_map(name: &str, identity: &Identity) -> String {
     let data = serde_json::json!({"ca.crt": identity.certificate_pem()});
     format!("---\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {data}\n")
 }
@@ -54,7 +54,7 @@ async fn one_port_serves_https_ends_tls_and_passes_it_through_by_name() {
         Identity::new("b.a.test"),
         Identity::new("through.a.test"),
     );
-    let (_backends, services) = speakers(&["app", "inside"]).await;
+    let (_backends, services) = named_backends(&["app", "inside"]).await;
     let secure = Backend::presenting(&theirs, None).await;
     let tls_route = |name: &str| {
         object(
@@ -156,7 +156,7 @@ async fn one_port_serves_https_ends_tls_and_passes_it_through_by_name() {
 #[tokio::test]
 async fn clients_certificates_are_checked_as_the_gateway_says() {
     let (ca, ours, app) = (
-        Identity::authority("ca.test"),
+        Identity::new_ca("ca.test"),
         Identity::new("app.test"),
         Backend::echo().await,
     );
@@ -175,7 +175,7 @@ async fn clients_certificates_are_checked_as_the_gateway_says() {
             + &http_route("app", "", &[&to("app")])
             + &service("app", &[&app])
             + &secret("ours", &ours)
-            + &authority("ca", &ca)
+            + &ca_config_map("ca", &ca)
     };
     let trusting = |name, more| {
         manifests(&format!(
@@ -216,8 +216,8 @@ async fn clients_certificates_are_checked_as_the_gateway_says() {
 }
 
 #[tokio::test]
-async fn a_policy_makes_us_verify_a_backend_and_show_it_the_gateways_certificate() {
-    let ca = Identity::authority("ca.test");
+async fn a_policy_verifies_a_backend_and_presents_the_gateways_certificate() {
+    let ca = Identity::new_ca("ca.test");
     let app = Backend::presenting(&ca.issue("api.test"), Some(&ca)).await;
     let plain = Backend::echo().await;
     let cases = [
@@ -252,8 +252,8 @@ async fn a_policy_makes_us_verify_a_backend_and_show_it_the_gateways_certificate
         &[HTTP],
         "tls: {backend: {clientCertificateRef: {name: ours}}}",
     ) + &secret("ours", &ca.issue("proxy.test"));
-    manifests += &(authority("ca", &ca)
-        + &authority("other", &Identity::authority("ca.test"))
+    manifests += &(ca_config_map("ca", &ca)
+        + &ca_config_map("other", &Identity::new_ca("ca.test"))
         + &policy("younger", "good", "hostname: other.test", "ca"));
     for (name, validation, ca, status) in cases {
         let address = if status == 500 {

@@ -48,7 +48,7 @@ impl Backend {
     }
 
     /// Answers every request with this text.
-    pub(crate) async fn saying(text: &'static str) -> Self {
+    pub(crate) async fn with_text(text: &'static str) -> Self {
         Self::new(move |_| async move { Response::new(super::body(text)) }).await
     }
 
@@ -178,7 +178,7 @@ impl Calls {
     /// The next connection, and the head of its first request.
     pub(crate) async fn next(&mut self) -> (Raw, String) {
         let mut raw = Raw::new(self.next_socket().await);
-        let head = raw.head().await;
+        let head = raw.read_headers().await;
         (raw, head)
     }
 }

@@ -22,15 +22,15 @@ pub(crate) fn body(bytes: impl Into<Bytes>) -> Body {
 }
 
 /// A body of unknown length, which ends when its feeder is dropped.
-pub(crate) fn streaming() -> (Feeder, Body) {
+pub(crate) fn streaming() -> (BodySender, Body) {
     let (sender, mut frames) = mpsc::channel(1);
     let frames = futures_util::stream::poll_fn(move |cx| frames.poll_recv(cx));
-    (Feeder(sender), StreamBody::new(frames).boxed())
+    (BodySender(sender), StreamBody::new(frames).boxed())
 }
 
-pub(crate) struct Feeder(mpsc::Sender<std::io::Result<Frame<Bytes>>>);
+pub(crate) struct BodySender(mpsc::Sender<std::io::Result<Frame<Bytes>>>);
 
-impl Feeder {
+impl BodySender {
     /// Says whether anyone is still reading.
     pub(crate) async fn data(&self, data: impl Into<Bytes>) -> bool {
         self.0.send(Ok(Frame::data(data.into()))).await.is_ok()

@@ -21,11 +21,11 @@ pub(crate) use raw::Raw;
 pub(crate) use tls::{Identity, connect_tls, tls_client, tls_client_of};
 
 /// Only reached when a test is about to fail.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Fails the test instead of hanging.
 pub(crate) async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future)
+    tokio::time::timeout(TEST_TIMEOUT, future)
         .await
         .unwrap_or_else(|_| panic!("timed out waiting for {what}"))
 }

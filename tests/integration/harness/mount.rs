@@ -17,19 +17,19 @@ impl Mount {
         Self(folder)
     }
 
-    pub(crate) fn of(identity: &Identity, authority: &Identity) -> Self {
+    pub(crate) fn of(identity: &Identity, ca: &Identity) -> Self {
         let mount = Self::empty();
-        mount.swap(identity, authority);
+        mount.swap(identity, ca);
         mount
     }
 
-    pub(crate) fn swap(&self, identity: &Identity, authority: &Identity) {
+    pub(crate) fn swap(&self, identity: &Identity, ca: &Identity) {
         let (root, version) = (self.0.path(), format!("..{}", fastrand::u64(..)));
         fs::create_dir(root.join(&version)).unwrap();
         for (name, pem) in [
             ("tls.crt", identity.certificate_pem()),
             ("tls.key", identity.key_pem()),
-            ("ca.crt", authority.certificate_pem()),
+            ("ca.crt", ca.certificate_pem()),
         ] {
             fs::write(root.join(&version).join(name), pem).unwrap();
         }

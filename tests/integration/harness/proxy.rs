@@ -157,7 +157,7 @@ impl Proxy {
 
     /// A client of the listener that `--internal` opened.
     pub(crate) async fn internal(&self) -> Client {
-        let line = self.said(" listening ").await;
+        let line = self.wait_for_log(" listening ").await;
         Client::h2c(
             line.split_once("internal=")
                 .unwrap()
@@ -222,7 +222,7 @@ impl Proxy {
     }
 
     /// The first line of the process's own log that contains this.
-    pub(crate) async fn said(&self, text: &str) -> String {
+    pub(crate) async fn wait_for_log(&self, text: &str) -> String {
         find(&self.stderr, text, |line| line.contains(text)).await
     }
 

@@ -28,13 +28,13 @@ impl Raw {
     }
 
     /// Up to and including the next empty line.
-    pub(crate) async fn head(&mut self) -> String {
+    pub(crate) async fn read_headers(&mut self) -> String {
         self.until("\r\n\r\n").await
     }
 
     /// Reads a whole reply that has a Content-Length.
     pub(crate) async fn status(&mut self) -> u16 {
-        let head = self.head().await;
+        let head = self.read_headers().await;
         let length = head
             .lines()
             .find_map(|line| line.strip_prefix("content-length: "))

@@ -32,7 +32,7 @@ impl Identity {
     }
 
     /// Marked as an authority, as `openssl req -x509` does.
-    pub(crate) fn authority(name: &str) -> Self {
+    pub(crate) fn new_ca(name: &str) -> Self {
         Self::make(name, None, |params| {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)
         })
@@ -43,7 +43,7 @@ impl Identity {
     }
 
     /// An intermediate authority.
-    pub(crate) fn delegate(&self, name: &str) -> Self {
+    pub(crate) fn intermediate_ca(&self, name: &str) -> Self {
         Self::make(name, Some(self), |params| {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)
         })

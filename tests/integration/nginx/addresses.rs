@@ -74,7 +74,7 @@ async fn a_rate_is_each_clients_for_the_whole_replica_and_outlasts_a_change() {
 }
 
 #[tokio::test]
-async fn a_limited_client_is_let_in_again() {
+async fn a_rate_limited_client_is_allowed_again_later() {
     let edge = Edge::serve(&[&at("/", &["limit-rps: 2", "limit-burst-multiplier: 1"])]).await;
     for status in [503, 200] {
         eventually("a turn", async || edge.status("/", &[]).await == status).await;
@@ -111,13 +111,13 @@ async fn behind_a_cdn_and_a_load_balancer_the_client_is_the_forwarded_one() {
             "PROXY TCP4 {peer} 192.0.2.80 50000 80\r\n\
              GET / HTTP/1.1\r\nhost: app.test\r\nx-forwarded-for: {forwarded}\r\n\r\n"
         );
-        let head = edge.proxy.raw(request).await.head().await;
+        let head = edge.proxy.raw(request).await.read_headers().await;
         let seen = head
             .lines()
             .find_map(|line| line.strip_prefix("saw-x-real-ip: "));
         seen.unwrap_or(&head[9..12]).to_owned()
     };
-    let both = Edge::standing_in(&keys, &[&ingress]).await;
+    let both = Edge::start_compat(&keys, &[&ingress]).await;
     assert_eq!(client_seen(&both, cdn, denied).await, "403");
     assert_eq!(client_seen(&both, cdn, other).await, other);
     assert_eq!(
@@ -126,6 +126,6 @@ async fn behind_a_cdn_and_a_load_balancer_the_client_is_the_forwarded_one() {
     );
     // A client that connects to the load balancer itself cannot name another address.
     assert_eq!(client_seen(&both, denied, other).await, "403");
-    let only_proxy_protocol = Edge::standing_in(&keys[..2], &[&ingress]).await;
+    let only_proxy_protocol = Edge::start_compat(&keys[..2], &[&ingress]).await;
     assert_eq!(client_seen(&only_proxy_protocol, cdn, denied).await, cdn);
 }

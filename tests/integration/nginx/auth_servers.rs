@@ -4,8 +4,8 @@ const URL: &str = "auth-url: http://auth.default.svc/check?host=$host";
 const SIGNED_IN: &str = "cookie: session=ann";
 
 /// Judges by the cookie.
-pub(super) async fn auth_server() -> (Backend, Heard) {
-    Heard::by(|call| match call.saw("cookie")[..] {
+pub(super) async fn auth_server() -> (Backend, RecordedRequests) {
+    RecordedRequests::start(|call| match call.saw("cookie")[..] {
         ["session=ann"] => with_status(202)
             .header("x-user", "ann")
             .header("x-private", "1")
@@ -20,7 +20,7 @@ pub(super) async fn auth_server() -> (Backend, Heard) {
 }
 
 #[tokio::test]
-async fn the_server_is_told_of_the_request_and_decides() {
+async fn the_auth_server_gets_the_requests_details_and_decides() {
     let (server, mut heard) = auth_server().await;
     let edge = Edge::serve(&[
         &at("/", &[URL, "auth-response-headers: X-User, X-Groups"]),
@@ -88,7 +88,7 @@ async fn the_server_is_told_of_the_request_and_decides() {
 }
 
 #[tokio::test]
-async fn a_stranger_is_sent_to_sign_in_and_back() {
+async fn an_unauthenticated_client_is_sent_to_sign_in_and_back() {
     let (server, _heard) = auth_server().await;
     let edge = Edge::serve(&[
         &at("/plain", &[URL, "auth-signin: https://$host/oauth2/start"]),
@@ -130,9 +130,9 @@ async fn a_stranger_is_sent_to_sign_in_and_back() {
 }
 
 #[tokio::test]
-async fn the_call_can_be_shaped() {
+async fn the_auth_request_can_be_configured() {
     let (server, mut heard) = auth_server().await;
-    let edge = Edge::standing_in(&["allow-snippet-annotations: true"], &[
+    let edge = Edge::start_compat(&["allow-snippet-annotations: true"], &[
         &at("/", &[
             URL,
             "auth-method: POST",
@@ -170,7 +170,7 @@ async fn the_call_can_be_shaped() {
 
 #[tokio::test]
 async fn the_servers_cookie_comes_with_an_error_only_if_asked() {
-    let ((server, _heard), shop) = (auth_server().await, obliging().await);
+    let ((server, _heard), shop) = (auth_server().await, scripted_backend().await);
     let edge = Edge::serve(&[
         &at("/usual", &[URL]).to("shop"),
         &at("/always", &[URL, "auth-always-set-cookie: true"]).to("shop"),
@@ -194,7 +194,7 @@ async fn the_servers_cookie_comes_with_an_error_only_if_asked() {
 }
 
 #[tokio::test]
-async fn verdicts_are_kept_by_key_and_status() {
+async fn decisions_are_cached_by_key_and_status() {
     let (server, mut heard) = auth_server().await;
     let key = "auth-cache-key: $http_cookie";
     let edge = Edge::serve(&[
@@ -238,11 +238,11 @@ async fn verdicts_are_kept_by_key_and_status() {
 
 #[tokio::test]
 async fn the_servers_certificate_is_verified() {
-    let authority = Identity::authority("ca.test");
-    let good = Backend::presenting(&authority.issue("good.default.svc"), None).await;
+    let ca = Identity::new_ca("ca.test");
+    let good = Backend::presenting(&ca.issue("good.default.svc"), None).await;
     let false_one = Backend::presenting(&Identity::new("false.default.svc"), None).await;
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, authority.certificate_pem()).unwrap();
+    std::fs::write(&file, ca.certificate_pem()).unwrap();
     let edge = Edge::serve_with(
         &[
             &at("/good", &["auth-url: https://good.default.svc:80/"]),
@@ -288,9 +288,9 @@ async fn the_requests_host_in_the_url_needs_an_exact_host() {
 }
 
 #[tokio::test]
-async fn the_global_server_guards_all_but_those_who_opt_out() {
+async fn the_global_auth_server_covers_every_route_that_does_not_opt_out() {
     let (server, _heard) = auth_server().await;
-    let edge = Edge::standing_in(
+    let edge = Edge::start_compat(
         &[
             &format!("global-{URL}"),
             "global-auth-response-headers: X-User",
@@ -313,7 +313,7 @@ async fn the_global_server_guards_all_but_those_who_opt_out() {
 }
 
 #[tokio::test]
-async fn an_empty_key_shares_no_verdict_and_the_server_sees_edited_headers() {
+async fn an_empty_key_shares_no_decision_and_the_server_sees_edited_headers() {
     let (server, _heard) = auth_server().await;
     let edge = Edge::serve(&[
         &at("/kept", &[URL, "auth-cache-key: $remote_user"]),

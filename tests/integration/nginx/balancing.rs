@@ -8,7 +8,7 @@ const STICKY: &str = "affinity: cookie";
 async fn pods() -> (Vec<Backend>, String) {
     let mut all = Vec::new();
     for name in ["a", "b", "c", "d", "e", "f"] {
-        all.push(Backend::saying(name).await);
+        all.push(Backend::with_text(name).await);
     }
     let manifests = service("pods", &Vec::from_iter(&all));
     (all, manifests)
@@ -147,8 +147,8 @@ async fn equal_keys_go_to_one_pod_or_a_few_on_every_replica() {
 #[tokio::test]
 async fn requests_can_go_to_the_cluster_ip() {
     let (front, pod) = (
-        Backend::saying("cluster IP").await,
-        Backend::saying("pod").await,
+        Backend::with_text("cluster IP").await,
+        Backend::with_text("pod").await,
     );
     let port = front.address.port();
     let service = service("shop", &[&pod])
@@ -174,11 +174,14 @@ async fn requests_can_go_to_the_cluster_ip() {
 
 /// The Services `old` and `new`, with a primary and a canary at each path.
 async fn canaries(pairs: &[(&str, &[&str], &[&str])]) -> (Edge, [Backend; 2]) {
-    let pods = [Backend::saying("old").await, Backend::saying("new").await];
+    let pods = [
+        Backend::with_text("old").await,
+        Backend::with_text("new").await,
+    ];
     let mut manifests = service("old", &[&pods[0]])
         + &service("new", &[&pods[1]])
         + &users()
-        + &secret("ca", &Identity::authority("ca.test"));
+        + &secret("ca", &Identity::new_ca("ca.test"));
     for (path, primary, canary) in pairs {
         let canary =
             at(path, &[&["canary: true"], *canary].concat()).named(&format!("a-{}", &path[1..]));
@@ -241,7 +244,7 @@ async fn a_canary_is_picked_by_header_then_cookie_then_weight() {
 }
 
 #[tokio::test]
-async fn a_canary_is_behind_its_primarys_guards_and_never_without_its_own() {
+async fn a_canary_inherits_its_primarys_access_control_and_never_loses_its_own() {
     let all = "canary-weight: 100";
     let (edge, _pods) = canaries(&[
         (

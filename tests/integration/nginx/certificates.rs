@@ -19,7 +19,7 @@ async fn fetch(edge: &Edge, server_name: &str, host: &str, client: &TlsConnector
 
 #[tokio::test]
 async fn a_host_can_ask_for_a_clients_certificate() {
-    let authority = Identity::authority("ca.test");
+    let ca = Identity::new_ca("ca.test");
     let edge = Edge::serve(&[
         &at(
             "/",
@@ -33,12 +33,12 @@ async fn a_host_can_ask_for_a_clients_certificate() {
         &at("/", &["auth-tls-secret: default/absent"]).host("broken.test"),
         &at("/", &[]).host("open.test"),
         &at("/", &[CLIENTS, "auth-tls-verify-client: off"]).host("off.test"),
-        &secret("ca", &authority),
+        &secret("ca", &ca),
     ])
     .await;
     let clients = [
-        authority.issue("ann").client(),
-        authority.issue("bob").client(),
+        ca.issue("ann").client(),
+        ca.issue("bob").client(),
         Identity::new("bob").client(),
         tls_client(&["h2"]),
     ];
@@ -108,15 +108,18 @@ async fn a_host_can_ask_for_a_clients_certificate() {
 
 #[tokio::test]
 async fn a_clients_chain_may_be_only_so_long() {
-    let authority = Identity::authority("ca.test");
+    let ca = Identity::new_ca("ca.test");
     let edge = Edge::serve(&[
         &at("/", &[CLIENTS]),
         &at("/", &[CLIENTS, "auth-tls-verify-depth: 2"]).host("deep.test"),
-        &secret("ca", &authority),
+        &secret("ca", &ca),
     ])
     .await;
-    let one = authority.delegate("one.test");
-    for (issuer, statuses) in [(&one, [200, 200]), (&one.delegate("two.test"), [400, 200])] {
+    let one = ca.intermediate_ca("one.test");
+    for (issuer, statuses) in [
+        (&one, [200, 200]),
+        (&one.intermediate_ca("two.test"), [400, 200]),
+    ] {
         for (host, status) in ["app.test", "deep.test"].into_iter().zip(statuses) {
             assert_eq!(
                 fetch(&edge, host, host, &issuer.issue("ann").client())
@@ -130,15 +133,15 @@ async fn a_clients_chain_may_be_only_so_long() {
 }
 
 #[tokio::test]
-async fn a_backend_is_verified_and_shown_our_certificate() {
-    let authority = Identity::authority("ca.test");
-    let server = authority.delegate("one.test").issue("shop.internal");
+async fn a_backend_is_verified_and_gets_our_client_certificate() {
+    let ca = Identity::new_ca("ca.test");
+    let server = ca.intermediate_ca("one.test").issue("shop.internal");
     let (pod, ours) = (
-        Backend::presenting(&server, Some(&authority)).await,
-        authority.issue("edge"),
+        Backend::presenting(&server, Some(&ca)).await,
+        ca.issue("edge"),
     );
     let pair = [
-        format!("ca.crt: {}", authority.certificate_pem()),
+        format!("ca.crt: {}", ca.certificate_pem()),
         format!("tls.crt: {}", ours.certificate_pem()),
         format!("tls.key: {}", ours.key_pem()),
     ];
@@ -163,7 +166,7 @@ async fn a_backend_is_verified_and_shown_our_certificate() {
             .host("anonymous.test")
             .to("shop"),
         &with("/", &[verify]).host("unnamed.test"),
-        &opaque("pair", &pair.each_ref().map(String::as_str)),
+        &opaque_secret("pair", &pair.each_ref().map(String::as_str)),
         &service_at("shop", &[pod.address]),
     ])
     .await;
@@ -198,7 +201,7 @@ async fn a_backend_is_sent_its_name_only_if_asked() {
                 ],
             )
             .to("shop"),
-            &secret("ca", &Identity::authority("ca.test")),
+            &secret("ca", &Identity::new_ca("ca.test")),
             &service("shop", &[&pod]),
         ])
         .await;

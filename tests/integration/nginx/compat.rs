@@ -5,10 +5,10 @@ use std::io::Read;
 use super::*;
 
 #[tokio::test]
-async fn its_defaults_apply() {
-    let shop = obliging().await;
+async fn nginx_defaults_apply() {
+    let shop = scripted_backend().await;
     let password = ["auth-type: basic", "auth-secret: users"];
-    let edge = Edge::standing_in(
+    let edge = Edge::start_compat(
         &[],
         &[
             &at("/", &[]).to("shop").tls(),
@@ -70,8 +70,8 @@ async fn its_defaults_apply() {
 }
 
 #[tokio::test]
-async fn its_path_rules_apply() {
-    let edge = Edge::standing_in(
+async fn nginx_path_rules_apply() {
+    let edge = Edge::start_compat(
         &[],
         &[
             &at("/docs/", &[]),
@@ -105,7 +105,7 @@ async fn the_config_map_sets_defaults_and_is_followed() {
         ),
     ]);
     let maps = config_map("extra", &["X-Team: shop"]) + &config_map("in", &["X-Edge: $host"]);
-    let edge = Edge::standing_in(
+    let edge = Edge::start_compat(
         &[
             "use-forwarded-headers: true",
             "whitelist-source-range: 10.0.0.0/8",
@@ -157,8 +157,8 @@ async fn the_config_map_sets_defaults_and_is_followed() {
 
 #[tokio::test]
 async fn responses_are_compressed_for_those_who_ask() {
-    let shop = obliging().await;
-    let edge = Edge::standing_in(
+    let shop = scripted_backend().await;
+    let edge = Edge::start_compat(
         &["use-gzip: true", "enable-brotli: true"],
         &[&at("/", &[]).to("shop"), &service("shop", &[&shop])],
     )
@@ -212,9 +212,9 @@ async fn responses_are_compressed_for_those_who_ask() {
 }
 
 #[tokio::test]
-async fn its_metrics_tell_a_canary_from_its_primary() {
-    let new = Backend::saying("new").await;
-    let edge = Edge::standing_in(
+async fn nginx_metrics_tell_a_canary_from_its_primary() {
+    let new = Backend::with_text("new").await;
+    let edge = Edge::start_compat(
         &[],
         &[
             &at("/shop", &[]).named("shop"),
@@ -266,9 +266,9 @@ async fn its_metrics_tell_a_canary_from_its_primary() {
 }
 
 #[tokio::test]
-async fn its_log_format_is_written_and_stays_one_line() {
+async fn the_nginx_log_format_is_written_and_stays_one_line() {
     let agent = "user-agent: a \"b\"";
-    let usual = Edge::standing_in(&[], &[&at("/", &[])]).await;
+    let usual = Edge::start_compat(&[], &[&at("/", &[])]).await;
     usual.get("/a?b", &[agent]).await;
     let line = &usual.proxy.printed("/a?b").await[0];
     assert!(
@@ -282,7 +282,7 @@ async fn its_log_format_is_written_and_stays_one_line() {
     );
 
     let format = r#"log-format-upstream: {"status": $status, "agent": "$http_user_agent", "uri": "$uri", "ingress": "$ingress_name"}"#;
-    let own = Edge::standing_in(&[format, "log-format-escape-json: true"], &[&at("/", &[])]).await;
+    let own = Edge::start_compat(&[format, "log-format-escape-json: true"], &[&at("/", &[])]).await;
     own.get("/a%0Ab", &[agent]).await;
     assert_eq!(
         own.proxy.logged("status", 200).await,
@@ -340,7 +340,7 @@ async fn tcp_and_udp_services_get_their_ports() {
 }
 
 #[tokio::test]
-async fn a_global_guard_that_cannot_be_honoured_keeps_a_new_pod_unready() {
+async fn an_unsupported_global_access_control_keeps_a_new_pod_unready() {
     let (folder, app) = (tempfile::TempDir::new().unwrap(), Backend::echo().await);
     let write = |keys| {
         let manifests = joined(&[
@@ -363,14 +363,14 @@ async fn a_global_guard_that_cannot_be_honoured_keeps_a_new_pod_unready() {
             .args(COMPAT),
     )
     .await;
-    proxy.said("enable-modsecurity").await;
+    proxy.wait_for_log("enable-modsecurity").await;
     assert_eq!(proxy.admin_get("/readyz").await.status, 503);
     write(&["proxy-body-size: 1"]);
     proxy.until_ready().await;
 
     // One that is running keeps the settings that it has.
     write(&["block-cidrs: everyone"]);
-    proxy.said("block-cidrs").await;
+    proxy.wait_for_log("block-cidrs").await;
     assert_eq!(proxy.admin_get("/readyz").await.status, 200);
     assert_eq!(
         Client::http1(proxy.http).await.post("/", "ab").await.status,
@@ -379,7 +379,7 @@ async fn a_global_guard_that_cannot_be_honoured_keeps_a_new_pod_unready() {
 }
 
 #[tokio::test]
-async fn global_guards_cover_the_default_backend_and_outlast_their_config_map() {
+async fn global_access_control_covers_the_default_backend_and_outlasts_its_config_map() {
     let ingress = at("/", &["server-snippet: location /ping { return 204; }"]);
     let keys = config_map(
         "controller",
@@ -398,7 +398,7 @@ async fn global_guards_cover_the_default_backend_and_outlast_their_config_map() 
     )
     .await;
     edge.apply(&[&ingress, &at("/new", &[])]).await;
-    edge.proxy.said("does not exist").await;
+    edge.proxy.wait_for_log("does not exist").await;
     for (host, path) in [
         ("host: app.test", "/new"),
         ("host: app.test", "/ping"),

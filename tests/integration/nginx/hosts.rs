@@ -28,7 +28,7 @@ async fn regexes_of_equal_length_go_by_their_text() {
             &users(),
         ]);
         for edge in [
-            Edge::standing_in(&[], &[&objects]).await,
+            Edge::start_compat(&[], &[&objects]).await,
             Edge::serve(&[&objects]).await,
         ] {
             for (path, status) in [("/docs", 401), ("/docs/a", 401), ("/x", 401), ("/a", 200)] {
@@ -46,20 +46,20 @@ async fn on_a_regex_host_a_prefix_root_beats_an_exact_one() {
         &typed(at("/", &[REGEX]), "Exact").host("alone.test"),
         &users(),
     ]);
-    let edge = Edge::standing_in(&[], &[&objects]).await;
+    let edge = Edge::start_compat(&[], &[&objects]).await;
     for path in ["/", "/a"] {
         assert_eq!(edge.status(path, &[]).await, 401);
         assert_eq!(edge.status(path, &["host: alone.test"]).await, 404);
     }
     edge.proxy
-        .said("because host alone.test uses regexes")
+        .wait_for_log("because host alone.test uses regexes")
         .await;
     assert_eq!(Edge::serve(&[&objects]).await.status("/a", &[]).await, 401);
 }
 
 #[tokio::test]
 async fn on_a_regex_host_an_older_prefix_leaves_its_own_path_to_an_exact_rule() {
-    let edge = Edge::standing_in(
+    let edge = Edge::start_compat(
         &[],
         &[
             &typed(at("/a", &[]), "Prefix").named("a"),
@@ -76,12 +76,12 @@ async fn on_a_regex_host_an_older_prefix_leaves_its_own_path_to_an_exact_rule() 
 
 #[tokio::test]
 async fn proxy_ssl_covers_the_host_unless_it_is_for_locations_only() {
-    let authority = Identity::authority("ca.test");
-    let real = Backend::presenting(&authority.issue("shop.internal"), Some(&authority)).await;
+    let ca = Identity::new_ca("ca.test");
+    let real = Backend::presenting(&ca.issue("shop.internal"), Some(&ca)).await;
     let impostor = Backend::presenting(&Identity::new("shop.internal"), None).await;
-    let ours = authority.issue("edge");
+    let ours = ca.issue("edge");
     let pair = [
-        format!("ca.crt: {}", authority.certificate_pem()),
+        format!("ca.crt: {}", ca.certificate_pem()),
         format!("tls.crt: {}", ours.certificate_pem()),
         format!("tls.key: {}", ours.key_pem()),
     ];
@@ -105,15 +105,15 @@ async fn proxy_ssl_covers_the_host_unless_it_is_for_locations_only() {
             .host("broken.test")
             .named("neighbour")
             .to("impostor"),
-        &opaque("pair", &pair.each_ref().map(String::as_str)),
-        &opaque("ca", &[&pair[0]]),
+        &opaque_secret("pair", &pair.each_ref().map(String::as_str)),
+        &opaque_secret("ca", &[&pair[0]]),
         &service_at("real", &[real.address]),
         &service_at("impostor", &[impostor.address]),
     ]);
     let edges = [
         Edge::serve(&[&objects]).await,
-        Edge::standing_in(&[], &[&objects]).await,
-        Edge::standing_in(&["proxy-ssl-location-only: true"], &[&objects]).await,
+        Edge::start_compat(&[], &[&objects]).await,
+        Edge::start_compat(&["proxy-ssl-location-only: true"], &[&objects]).await,
     ];
     for (host, path, statuses) in [
         ("app.test", "/", [200; 3]),
@@ -133,7 +133,7 @@ async fn proxy_ssl_covers_the_host_unless_it_is_for_locations_only() {
 
 #[tokio::test]
 async fn an_external_backend_takes_the_hosts_ca_but_is_never_left_unverified() {
-    let [public, private] = ["public.test", "private.test"].map(Identity::authority);
+    let [public, private] = ["public.test", "private.test"].map(Identity::new_ca);
     let bundle = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&bundle, public.certificate_pem()).unwrap();
     let dns = Dns::start().await;
@@ -154,7 +154,7 @@ async fn an_external_backend_takes_the_hosts_ca_but_is_never_left_unverified() {
         let manifests = joined(&[
             &at("/", &["proxy-ssl-secret: default/ca", &verify]),
             &neighbour,
-            &opaque("ca", &[&format!("ca.crt: {}", private.certificate_pem())]),
+            &opaque_secret("ca", &[&format!("ca.crt: {}", private.certificate_pem())]),
             &format!("---\n{service}\n"),
         ]);
         let mut command = Proxy::command();
@@ -170,9 +170,9 @@ async fn an_external_backend_takes_the_hosts_ca_but_is_never_left_unverified() {
 
 /// Has no certificate, and notes that it was asked for one.
 #[derive(Debug, Default)]
-struct Prompt(AtomicBool);
+struct RecordingCertResolver(AtomicBool);
 
-impl ResolvesClientCert for Prompt {
+impl ResolvesClientCert for RecordingCertResolver {
     fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.0.store(true, Ordering::Relaxed);
         None
@@ -185,7 +185,7 @@ impl ResolvesClientCert for Prompt {
 
 /// Whether the handshake asked for a client certificate, and the status of a request.
 async fn visit(edge: &Edge, server_name: &str, host: &str) -> (bool, u16) {
-    let prompt = Arc::new(Prompt::default());
+    let prompt = Arc::new(RecordingCertResolver::default());
     let mut config = rustls::ClientConfig::clone(tls_client(&["h2"]).config());
     config.client_auth_cert_resolver = prompt.clone();
     let stream = connect_tls(edge.proxy.https, server_name, &Arc::new(config).into()).await;
@@ -200,7 +200,7 @@ async fn only_the_hosts_that_an_ingress_serves_ask_for_its_client_certificates()
     let others = joined(&[
         &at("/", &["server-alias: alias.shop.test"]).host("open.shop.test"),
         &at("/", &[]).host("*.deep.shop.test"),
-        &secret("ca", &Identity::authority("ca.test")),
+        &secret("ca", &Identity::new_ca("ca.test")),
     ]);
     let wildcard = at("/", &clients).host("*.shop.test");
     let hostless = at("/", &clients).set("/spec/rules/0/host", "");

@@ -21,7 +21,7 @@ spec:
 ";
 
 #[test]
-fn ingresses_alone_are_judged_and_what_is_missing_is_said_first() {
+fn ingresses_alone_are_checked_and_missing_input_is_reported_first() {
     let items = [
         at(
             "/same",
@@ -57,7 +57,7 @@ fn ingresses_alone_are_judged_and_what_is_missing_is_said_first() {
 }
 
 #[test]
-fn the_controllers_flags_and_keys_are_judged_and_used() {
+fn the_controllers_flags_and_keys_are_checked_and_used() {
     let settings = config_map(
         "settings",
         &[

@@ -27,7 +27,7 @@ async fn each_kind_of_hash_takes_its_password_and_no_other() {
     );
     let edge = Edge::serve(&[
         &at("/", &[BASIC[0], BASIC[1], "auth-realm: Staff \"only\""]),
-        &opaque("users", &[&file]),
+        &opaque_secret("users", &[&file]),
     ])
     .await;
     for user in lines.map(|line| line.split(':').next().unwrap()) {
@@ -53,7 +53,13 @@ async fn each_kind_of_hash_takes_its_password_and_no_other() {
         edge.get("/", &[]).await.header("www-authenticate"),
         r#"Basic realm="Staff \"only\"""#
     );
-    assert!(!edge.proxy.said("UnusablePassword").await.contains("j3bW"));
+    assert!(
+        !edge
+            .proxy
+            .wait_for_log("UnusablePassword")
+            .await
+            .contains("j3bW")
+    );
 }
 
 #[tokio::test]
@@ -61,11 +67,11 @@ async fn a_changed_or_missing_secret_takes_effect() {
     let ingress = at("/", &[BASIC[0], BASIC[1], "auth-secret-type: auth-map"]);
     let edge = Edge::serve(&[
         &ingress,
-        &opaque("users", &[&ANNS_HASH.replacen(':', ": ", 1)]),
+        &opaque_secret("users", &[&ANNS_HASH.replacen(':', ": ", 1)]),
     ])
     .await;
     assert_eq!(edge.status("/", &[ANN]).await, 200);
-    edge.apply(&[&ingress, &opaque("users", &["ann: {PLAIN}new"])])
+    edge.apply(&[&ingress, &opaque_secret("users", &["ann: {PLAIN}new"])])
         .await;
     assert_eq!(edge.status("/", &[ANN]).await, 401);
     assert_eq!(edge.status("/", &[&basic("ann:new")]).await, 200);
@@ -97,7 +103,7 @@ async fn a_digest_is_good_once_for_its_own_target_client_and_nonce() {
                 "auth-realm: staff",
             ],
         ),
-        &opaque(
+        &opaque_secret(
             "users",
             &["auth: ann:staff:a80c15c2a74f331ae181a22970c6d746"],
         ),

@@ -3,8 +3,8 @@ use std::time::{Duration, Instant};
 use super::*;
 
 #[tokio::test]
-async fn a_body_over_the_limit_gets_413_whether_or_not_its_length_is_told() {
-    let (sink, _heard) = Heard::by(|_| with_status(200)).await;
+async fn a_body_over_the_limit_gets_413_with_or_without_content_length() {
+    let (sink, _heard) = RecordedRequests::start(|_| with_status(200)).await;
     let edge = Edge::serve(&[
         &at("/small", &["proxy-body-size: 1k"]),
         &at("/sink", &["proxy-body-size: 1K"]).to("sink"),
@@ -102,7 +102,7 @@ async fn each_wait_for_the_backend_has_its_own_limit() {
 }
 
 #[tokio::test]
-async fn the_backend_is_spoken_to_in_the_protocol_named() {
+async fn the_backend_is_called_in_the_named_protocol() {
     let (plain, secure) = (
         Backend::echo().await,
         Backend::tls(&["h2", "http/1.1"], echo).await,
@@ -128,8 +128,8 @@ async fn the_backend_is_spoken_to_in_the_protocol_named() {
 }
 
 #[tokio::test]
-async fn a_failed_attempt_is_repeated_as_told() {
-    let (failing, mut heard) = Heard::by(|_| with_status(503)).await;
+async fn a_failed_attempt_is_retried_as_configured() {
+    let (failing, mut heard) = RecordedRequests::start(|_| with_status(503)).await;
     let (slow, mut calls) = Backend::scripted().await;
     let on_503 = "proxy-next-upstream: error http_503";
     let edge = Edge::serve(&[
@@ -166,7 +166,7 @@ async fn a_failed_attempt_is_repeated_as_told() {
 
 #[tokio::test]
 async fn the_backends_own_name_is_kept_from_the_client() {
-    let shop = obliging().await;
+    let shop = scripted_backend().await;
     let edge = Edge::serve(&[
         &at(
             "/",
@@ -230,7 +230,7 @@ async fn a_response_is_slowed_after_its_first_bytes() {
 
 #[tokio::test]
 async fn a_mirror_gets_a_copy() {
-    let (mirror, mut heard) = Heard::by(|_| with_status(500)).await;
+    let (mirror, mut heard) = RecordedRequests::start(|_| with_status(500)).await;
     let edge = Edge::serve(&[
         &at(
             "/whole",

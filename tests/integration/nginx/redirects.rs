@@ -97,7 +97,7 @@ async fn a_rule_can_be_a_redirect() {
 }
 
 #[tokio::test]
-async fn the_twin_with_or_without_www_is_sent_to_the_host() {
+async fn the_name_with_or_without_www_is_redirected_to_the_host() {
     let twin = ["from-to-www-redirect: true"];
     let edge = Edge::serve(&[&at("/", &twin), &at("/", &twin).host("www.shop.test")]).await;
     assert_redirect(

@@ -36,7 +36,7 @@ async fn a_rewrite_replaces_the_whole_path_and_keeps_the_query() {
 
 #[tokio::test]
 async fn a_regex_may_look_ahead_but_not_for_ever() {
-    let other = Backend::saying("other").await;
+    let other = Backend::with_text("other").await;
     let edge = Edge::serve(&[
         &at("/(?!private)[a-z]+/x", &["use-regex: true"]),
         &at(r"/slow/(a|aa)+\1(?=b)", &["use-regex: true"]),
@@ -61,11 +61,11 @@ async fn a_regex_that_cannot_be_read_leaves_its_requests_to_no_other_rule() {
     assert_eq!(edge.status("/admin/users", &[]).await, 503);
     assert_eq!(edge.status("/shop", &[]).await, 200);
 
-    let guarded = at(
+    let protected = at(
         "/Staff/[a-z]{1,90000}",
         &["use-regex: true", "allowlist-source-range: 10.0.0.0/8"],
     );
-    edge.apply(&[&guarded, &at("/(.*)(.*)", &["use-regex: true"])])
+    edge.apply(&[&protected, &at("/(.*)(.*)", &["use-regex: true"])])
         .await;
     assert_eq!(
         [
@@ -79,7 +79,7 @@ async fn a_regex_that_cannot_be_read_leaves_its_requests_to_no_other_rule() {
 
 #[tokio::test]
 async fn the_root_and_the_aliases_are_the_whole_hosts() {
-    let real = Backend::saying("real").await;
+    let real = Backend::with_text("real").await;
     let edge = Edge::serve(&[
         &at(
             "/shop",
@@ -101,7 +101,7 @@ async fn the_root_and_the_aliases_are_the_whole_hosts() {
 
 #[tokio::test]
 async fn errors_and_a_service_without_pods_go_to_the_default_backend() {
-    let (shop, errors) = (obliging().await, Backend::echo().await);
+    let (shop, errors) = (scripted_backend().await, Backend::echo().await);
     let pages = ["default-backend: errors", "custom-http-errors: 404, 403"];
     let ours = [
         "disable-proxy-intercept-errors: true",
@@ -146,8 +146,8 @@ async fn errors_and_a_service_without_pods_go_to_the_default_backend() {
 }
 
 #[tokio::test]
-async fn a_guard_that_is_not_understood_refuses_its_own_route_and_tuning_only_warns() {
-    let guards = [
+async fn unsupported_access_control_refuses_its_own_route_and_tuning_only_warns() {
+    let access_controls = [
         "allowlist-source-range: 10.0.0.0/33",
         "allowlist-source-ranges: 10.0.0.0/8",
         "auth_url: http://auth.test/",
@@ -178,13 +178,13 @@ async fn a_guard_that_is_not_understood_refuses_its_own_route_and_tuning_only_wa
         all.iter().copied().enumerate().map(one).collect()
     };
     let edge = Edge::serve(&[
-        &each("guard", &guards),
+        &each("guard", &access_controls),
         &each("tuning", &tuning),
         &at("/", &[]),
         &users(),
     ])
     .await;
-    for (index, annotation) in guards.iter().enumerate() {
+    for (index, annotation) in access_controls.iter().enumerate() {
         assert_eq!(
             edge.status(&format!("/guard/{index}"), &[ANN]).await,
             503,
@@ -200,11 +200,11 @@ async fn a_guard_that_is_not_understood_refuses_its_own_route_and_tuning_only_wa
     }
     assert!(
         edge.proxy
-            .said("allowlist-source-ranges")
+            .wait_for_log("allowlist-source-ranges")
             .await
             .contains("guard-1")
     );
-    edge.proxy.said("100MB").await;
+    edge.proxy.wait_for_log("100MB").await;
 }
 
 #[tokio::test]

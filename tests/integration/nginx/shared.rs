@@ -22,7 +22,7 @@ spec: {{domain: {name}.test, traffic: [{{revisionName: app, percent: 100}}]}}
 }
 
 #[tokio::test]
-async fn http_routes_and_traffic_routes_are_guarded_alike() {
+async fn http_routes_and_traffic_routes_get_the_same_access_control() {
     let (server, _heard) = auth_server().await;
     let ip = spare_address();
     let gateway = format!(
@@ -84,7 +84,7 @@ spec: {{gatewayClassName: any, addresses: [value: {ip}], listeners: [{{name: htt
 }
 
 #[test]
-fn a_guard_on_a_gateway_is_not_lost_without_a_word() {
+fn access_control_on_a_gateway_is_not_silently_ignored() {
     let gateway = "apiVersion: gateway.networking.k8s.io/v1\nkind: Gateway
 metadata: {name: edge, annotations: {gunwale.dev/allowlist-source-range: 10.0.0.0/8}}
 spec: {gatewayClassName: any, listeners: [{name: http, protocol: HTTP, port: 80}]}";
@@ -96,7 +96,7 @@ spec: {gatewayClassName: any, listeners: [{name: http, protocol: HTTP, port: 80}
 }
 
 #[test]
-fn a_guard_on_a_listener_set_closes_its_listeners() {
+fn access_control_on_a_listener_set_closes_its_listeners() {
     let head = "---\napiVersion: gateway.networking.k8s.io/v1\nkind:";
     let objects = format!(
         "{head} Gateway\nmetadata: {{name: edge}}
@@ -106,11 +106,12 @@ spec: {{parentRef: {{name: edge}}, listeners: [{{name: b, protocol: HTTP, port: 
 {head} HTTPRoute\nmetadata: {{name: app}}
 spec: {{parentRefs: [{{kind: ListenerSet, name: more}}], rules: [backendRefs: [{{name: app, port: 80}}]]}}"
     );
-    let report = |guard| crate::check::check(&objects.replace("GUARD", guard), &[]).stdout;
+    let report =
+        |access_control| crate::check::check(&objects.replace("GUARD", access_control), &[]).stdout;
     assert!(report("").contains("-> default/app:80"));
-    let guarded = report("gunwale.dev/allowlist-source-range: 10.0.0.0/8");
+    let protected = report("gunwale.dev/allowlist-source-range: 10.0.0.0/8");
     assert!(
-        guarded.contains("move it to each route") && !guarded.contains("-> default/app:80"),
-        "{guarded}"
+        protected.contains("move it to each route") && !protected.contains("-> default/app:80"),
+        "{protected}"
     );
 }

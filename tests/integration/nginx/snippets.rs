@@ -8,12 +8,12 @@ fn snippet(path: &str, text: &str) -> Ingress {
 async fn snippets_refuse_until_they_are_allowed() {
     let edge = Edge::start(&[&snippet("/", "deny 10.0.0.1;")], &[]).await;
     assert_eq!(edge.status("/", &[]).await, 503);
-    edge.proxy.said("--allow-snippets").await;
+    edge.proxy.wait_for_log("--allow-snippets").await;
 }
 
 #[tokio::test]
 async fn headers_are_set_added_and_hidden() {
-    let shop = obliging().await;
+    let shop = scripted_backend().await;
     let text = r#"
         # As people write it.
         more_set_headers "X-Frame-Options: DENY" 'X-Asked: $request_method ${uri}';
@@ -75,7 +75,7 @@ async fn headers_are_set_added_and_hidden() {
 }
 
 #[tokio::test]
-async fn a_snippet_can_answer_rewrite_and_screen() {
+async fn a_snippet_can_respond_rewrite_and_filter_by_address() {
     let edge = Edge::serve(&[
         &snippet("/text", "return 200 'hello $host';"),
         &snippet("/if", r#"if ($http_user_agent ~* "(bot|crawler)") { return 403; } if ($host != 'app.test') { return 404; }"#),

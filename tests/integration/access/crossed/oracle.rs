@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::routes::{Control, Site};
 
 #[derive(Debug)]
-pub(super) struct Arrival {
+pub(super) struct ReceivedRequest {
     pub(super) id: Option<usize>,
     pub(super) path: String,
     /// A mirror gets the path before any rewrite.
@@ -14,35 +14,37 @@ pub(super) struct Arrival {
 }
 
 /// Why a client with these credentials should not have reached the backend so.
-pub(super) fn fault(site: &Site, passes: &[Control], arrival: &Arrival) -> Option<String> {
-    readings(&arrival.path).into_iter().find_map(|reading| {
-        let (mount, path) = match site.is_mounted() && !arrival.is_copy {
-            false => (None, &reading[..]),
-            true => match reading[1..]
-                .find('/')
-                .map(|end| (&reading[1..=end], &reading[end + 1..]))
-            {
-                Some((mount, path)) if Site::MOUNTS.contains(&mount) => (Some(mount), path),
-                _ => return Some(format!("{reading} is outside every rewrite's target")),
-            },
-        };
-        let rule = site
-            .owner(path)
-            .filter(|rule| mount.is_none() || rule.mount == mount)?;
-        if !rule.admits(passes) {
-            return Some(format!("{reading} is behind {rule:?}"));
-        }
-        (rule.control == Control::AuthServer && arrival.has_forged_user)
-            .then(|| format!("{reading} got a user that the auth server did not name"))
-    })
+pub(super) fn fault(site: &Site, passes: &[Control], arrival: &ReceivedRequest) -> Option<String> {
+    interpretations(&arrival.path)
+        .into_iter()
+        .find_map(|reading| {
+            let (mount, path) = match site.is_mounted() && !arrival.is_copy {
+                false => (None, &reading[..]),
+                true => match reading[1..]
+                    .find('/')
+                    .map(|end| (&reading[1..=end], &reading[end + 1..]))
+                {
+                    Some((mount, path)) if Site::MOUNTS.contains(&mount) => (Some(mount), path),
+                    _ => return Some(format!("{reading} is outside every rewrite's target")),
+                },
+            };
+            let rule = site
+                .owner(path)
+                .filter(|rule| mount.is_none() || rule.mount == mount)?;
+            if !rule.admits(passes) {
+                return Some(format!("{reading} is behind {rule:?}"));
+            }
+            (rule.control == Control::AuthServer && arrival.has_forged_user)
+                .then(|| format!("{reading} got a user that the auth server did not name"))
+        })
 }
 
 pub(super) fn is_plain(path: &str) -> bool {
-    readings(path).len() == 1
+    interpretations(path).len() == 1
 }
 
 /// What a server could make of the path by taking any of its steps in any order. It decodes once.
-fn readings(path: &str) -> BTreeSet<String> {
+fn interpretations(path: &str) -> BTreeSet<String> {
     let (mut seen, mut open) = (BTreeSet::new(), vec![(path.to_owned(), false)]);
     while let Some((path, is_decoded)) = open.pop() {
         if !seen.insert((path.clone(), is_decoded)) {
