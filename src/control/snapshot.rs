@@ -68,10 +68,8 @@ impl Snapshot {
         Self::of(LoadedObjects::take(&options).await?, &options).await
     }
 
-    pub async fn of(
-        LoadedObjects { source, store }: LoadedObjects,
-        options: &Options,
-    ) -> Result<Self, Error> {
+    pub async fn of(loaded: LoadedObjects, options: &Options) -> Result<Self, Error> {
+        let LoadedObjects { source, store } = loaded;
         let mut snapshot = Self {
             model: Model::default(),
             reports: BTreeMap::new(),

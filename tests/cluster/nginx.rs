@@ -273,7 +273,7 @@ async fn the_webhook_rejects_what_would_be_refused() {
          webhook.secretName=webhook,webhook.caBundle={ca}"
     ));
     ns.await_rollout(&format!("{name}-webhook"));
-    // Gives the complaint, if it is rejected.
+    // Returns the error message if the Ingress is rejected.
     let try_in = |ns: &Namespace, ingress: &Value| {
         let file = tempfile::NamedTempFile::new().unwrap();
         serde_json::to_writer(&file, ingress).unwrap();

@@ -240,7 +240,7 @@ async fn a_client_that_leaves_cancels_its_request() {
     let proxy = Proxy::start(route("/").to(&app)).await;
     for mut client in proxy.every_client().await {
         let (mut backend, _) = tokio::select! {
-            _ = client.get("/") => panic!("nobody replied"),
+            _ = client.get("/") => panic!("no backend responded"),
             call = calls.next() => call,
         };
         assert_eq!(backend.rest().await.unwrap(), "");
@@ -363,7 +363,7 @@ async fn uploads_to_a_stuck_backend_block_no_others_on_their_connection() {
     }
     let (response, mut upload) = post("/");
     upload.send_data(noise(1 << 20), true).unwrap();
-    let mut echoed = soon("a reply", response).await.unwrap().into_body();
+    let mut echoed = soon("a response", response).await.unwrap().into_body();
     while let Some(data) = soon("the echo", echoed.data()).await {
         echoed
             .flow_control()

@@ -35,7 +35,7 @@ async fn raw_http2(proxy: &Proxy, frames: &[u8]) -> Raw {
         .await
 }
 
-/// Skips to a reply's head, or else gives the error code of a GOAWAY.
+/// Skips to a response's headers, or else returns the error code of a GOAWAY.
 async fn http2_response(raw: &mut Raw) -> Result<(), u8> {
     loop {
         let header = raw.take(9).await;

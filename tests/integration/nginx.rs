@@ -129,7 +129,7 @@ impl Edge {
         .await
     }
 
-    /// With `--compat`, and these keys in the controller's ConfigMap.
+    /// Starts with `--compat`, and with these keys in the controller's ConfigMap.
     async fn start_compat(keys: &[&str], objects: &[&dyn Display]) -> Self {
         Self::start(
             &[&config_map("controller", keys), &joined(objects)],
@@ -203,7 +203,7 @@ async fn scripted_backend() -> Backend {
     .await
 }
 
-/// Each request that a backend got, as an echo's reply.
+/// Each request that a backend got, in the form of an echo backend's response.
 struct RecordedRequests(mpsc::UnboundedReceiver<FullResponse>);
 
 impl RecordedRequests {

@@ -1,4 +1,4 @@
-//! What annotations and flags ask for a rule or a Service: patience, caps, slow start, health checks.
+//! What annotations and flags ask for a rule or a Service: timeouts, limits, slow start, health checks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

@@ -127,10 +127,7 @@ async fn only_verified_clients_pass_and_nobody_can_claim_an_identity() {
     assert!(call(&tls_client(&["h2"])).await.is_none() && call(&untrusted).await.is_none());
 
     mount.swap(&server, &next_ca);
-    eventually("the new authority", async || {
-        call(&untrusted).await.is_some()
-    })
-    .await;
+    eventually("the new CA", async || call(&untrusted).await.is_some()).await;
     assert!(call(&member).await.is_none(), "not even by an old session");
 }
 

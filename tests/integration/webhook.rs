@@ -96,7 +96,7 @@ fn command(secret: &Path) -> Command {
     command
 }
 
-/// As the kubelet does: a new folder, then one link.
+/// Replaces the files as the kubelet does: it writes a new folder, and then changes one link.
 fn swap(secret: &Path, certificate: &Identity, key: &Identity) {
     let folder = TempDir::new_in(secret).unwrap().keep();
     std::fs::write(folder.join("tls.crt"), certificate.certificate_pem()).unwrap();
@@ -328,7 +328,7 @@ async fn a_review_in_flight_is_finished_after_the_port_closes() {
 
     stream.write_all(body.as_bytes()).await.unwrap();
     let mut response = String::new();
-    soon("a reply", stream.read_to_string(&mut response))
+    soon("a response", stream.read_to_string(&mut response))
         .await
         .unwrap();
     assert!(response.contains("JSONPatch"), "{response}");

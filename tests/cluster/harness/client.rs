@@ -26,7 +26,7 @@ pub(crate) struct FullResponse {
     pub(crate) status: u16,
     pub(crate) headers: HeaderMap,
     pub(crate) text: String,
-    /// What the backend saw; null if the reply is not the backend's.
+    /// What the backend saw; null if the response is not the backend's.
     pub(crate) seen: Value,
 }
 
@@ -95,11 +95,11 @@ impl Certificate {
         Self { host, pair, root }
     }
 
-    /// Gives a function that issues certificates from one new authority.
+    /// Returns a function that issues certificates from one new CA.
     pub(crate) fn new_ca() -> impl Fn(&str) -> Self {
         let mut params = rcgen::CertificateParams::default();
         params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        (params.distinguished_name).push(rcgen::DnType::CommonName, "Test authority");
+        (params.distinguished_name).push(rcgen::DnType::CommonName, "Test CA");
         let key = rcgen::KeyPair::generate().unwrap();
         let root = params.self_signed(&key).unwrap();
         let issuer = rcgen::Issuer::new(params, key);

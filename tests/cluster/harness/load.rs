@@ -62,7 +62,7 @@ impl Load {
         });
     }
 
-    /// Adds a client that keeps each HTTP/1.1 connection until a reply says to close it.
+    /// Adds a client that keeps each HTTP/1.1 connection until a response says to close it.
     pub(crate) fn add_keep_alive_client(&mut self, address: SocketAddr) {
         let mut run = self.run();
         self.clients.spawn(async move {
@@ -144,7 +144,7 @@ impl Run {
             let (pending, _) = client.send_request(request, true)?;
             timeout(DEADLINE, read_response(pending)).await.unwrap()
         };
-        // Even a draining replica owes a new connection one reply.
+        // Even a draining replica must send one response on a new connection.
         self.record(&exchange().await.expect("a new HTTP/2 connection"));
         while self.is_running().await {
             match exchange().await {
@@ -162,7 +162,7 @@ async fn read_response(pending: ResponseFuture) -> Result<FullResponse, h2::Erro
     let (head, mut body) = pending.await?.into_parts();
     let mut bytes = Vec::new();
     while let Some(data) = body.data().await {
-        let data = data.expect("the rest of an HTTP/2 reply");
+        let data = data.expect("the rest of an HTTP/2 response");
         body.flow_control().release_capacity(data.len())?;
         bytes.extend(data);
     }

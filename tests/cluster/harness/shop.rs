@@ -117,7 +117,7 @@ impl<'a> Shop<'a> {
 
 impl Pod {
     /// Who answers a run of requests, to the nearest five points. Nothing else may be sending.
-    /// A reply that is not a revision's counts under its status.
+    /// A response that is not from a revision counts under its status.
     pub(crate) async fn split(&self) -> Split {
         let mut client = Client::connect(self.http).await.unwrap();
         let mut split = Split::new();

@@ -39,7 +39,7 @@ pub(crate) fn requests(input: &[u8]) -> Vec<usize> {
     })
 }
 
-/// Returns where each final reply that we accept ends.
+/// Returns where each final response that we accept ends.
 pub(crate) fn responses(input: &[u8], method: &Method, client: Version) -> Vec<usize> {
     run(async {
         let read_responses = async |pieces| ours::read_responses(pieces, method).await;
@@ -53,7 +53,7 @@ pub(crate) fn responses(input: &[u8], method: &Method, client: Version) -> Vec<u
             start = end;
 
             if client == Version::HTTP_10 {
-                // It has neither interim replies nor trailers.
+                // The message has neither interim responses nor trailers.
                 messages.drain(..messages.len() - 1);
                 messages[0].trailers.clear();
             }

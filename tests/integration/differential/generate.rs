@@ -18,7 +18,7 @@ const DAMAGE: &str = "\r|\n|\r\n|\r\n\r\n| |\t|\0|\x0b|\x7f|:|;|,|+|-|#|<|0|1|f|
 #[derive(Default)]
 pub(crate) struct Stream {
     pub(crate) bytes: Vec<u8>,
-    /// Where each request or final reply ends.
+    /// Where each request or final response ends.
     pub(crate) ends: Vec<usize>,
 }
 

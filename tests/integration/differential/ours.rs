@@ -74,15 +74,14 @@ pub(super) async fn read_responses(pieces: Vec<&[u8]>, method: &Method) -> Readi
     .await
 }
 
-pub(super) async fn write_request(Request(head, frames): Request) -> Vec<u8> {
+pub(super) async fn write_request(request: Request) -> Vec<u8> {
+    let Request(head, frames) = request;
     written(async |connection| write_body(&mut send_request(connection, &head).0, frames).await)
         .await
 }
 
-pub(super) async fn write_response(
-    FullResponse(heads, frames): FullResponse,
-    client: Version,
-) -> Vec<u8> {
+pub(super) async fn write_response(response: FullResponse, client: Version) -> Vec<u8> {
+    let FullResponse(heads, frames) = response;
     written(async |connection| {
         let is_draining = Cell::new(false);
         let mut writer = ServerWriter::new(connection, client, true, &is_draining);

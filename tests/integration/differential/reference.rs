@@ -5,7 +5,7 @@
 //! - Targets. `wire` takes any visible characters. `proxy::target` then refuses fragments, bad
 //!   hosts and all that is not a path. Characters such as `<` and `` ` `` pass, since clients send
 //!   them unescaped and they cannot move a boundary.
-//! - Spaces before a reply field's colon, which a proxy must remove (RFC 9112 §5.1), and repeated
+//! - Spaces before the colon of a response header, which a proxy must remove (RFC 9112 §5.1), and repeated
 //!   spaces in a status line (§4). We write both afresh.
 //! - Limits: 256 fields for hyper's 100, 64 KiB of trailers for its 16, and 4 KiB of extensions on
 //!   each chunk for its 16 KiB in a body. Each bounds memory, and extensions are dropped.
@@ -69,7 +69,7 @@ pub(super) async fn request(input: &[u8], ours: &Message) -> Result<(Message, us
     Ok((message, used))
 }
 
-/// Any interim replies, then the final one.
+/// Any interim responses, then the final one.
 pub(super) async fn response(
     input: &[u8],
     method: &Method,
@@ -91,7 +91,7 @@ pub(super) async fn response(
         with_body(response_head(head.status, &head.headers), body).await
     };
     let driving = async move {
-        // Bytes after the reply are an error to hyper, but not one in this reply.
+        // Bytes after the response are an error to hyper, but they are not part of this response.
         let _ = poll_fn(|cx| connection.poll_without_shutdown(cx)).await;
         let parts = connection.into_parts();
         input.len() - parts.io.unread.len() - parts.read_buf.len()

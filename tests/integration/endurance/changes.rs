@@ -90,7 +90,7 @@ async fn no_get_or_handshake_fails_while_the_certificate_rotates() {
     .await;
 }
 
-/// Each client sends GETs for as long as `work` runs, which is told the latest reply's text.
+/// Each client sends GETs for as long as `work` runs, which gets the latest response's text.
 async fn under_load(clients: [Client; 4], work: impl AsyncFnOnce(watch::Receiver<String>)) {
     let (latest, responses) = watch::channel(String::new());
     let is_done = Cell::new(false);

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use super::BootstrapFile;
 use crate::harness::*;
 
-/// An answer from the app lists only how it departs from these.
+/// A recorded response from the app lists only the headers that differ from these.
 const DEFAULT_HEADERS: [&str; 7] = [
     "echo-method: GET",
     "echo-version: HTTP/1.1",

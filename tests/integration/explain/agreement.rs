@@ -145,7 +145,7 @@ async fn named_echo(name: &'static str) -> Backend {
     .await
 }
 
-/// In the form of [`explained_outcome`].
+/// The result has the same form as that of [`explained_outcome`].
 fn actual_outcome(response: &FullResponse) -> Value {
     if !response.headers.contains_key("echo-service") {
         return json!([

@@ -37,7 +37,7 @@ async fn fetch(
         Request::get(format!("https://{host}/")).header("x-forwarded-client-cert", "forged");
     FullResponse::read(
         soon(
-            "a reply",
+            "a response",
             sender.send_request(request.body(body("")).unwrap()),
         )
         .await

@@ -24,7 +24,7 @@ pub(crate) struct Backend {
     accepting: JoinHandle<()>,
 }
 
-/// Streams the request's body and trailers back, and describes its head in the reply's headers.
+/// Streams the request's body and trailers back, and describes the request in the response's headers.
 pub(crate) async fn echo(request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
     let mut response = Response::builder()

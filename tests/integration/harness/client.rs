@@ -31,7 +31,7 @@ pub(crate) fn streaming() -> (BodySender, Body) {
 pub(crate) struct BodySender(mpsc::Sender<std::io::Result<Frame<Bytes>>>);
 
 impl BodySender {
-    /// Says whether anyone is still reading.
+    /// Returns whether the peer is still reading.
     pub(crate) async fn data(&self, data: impl Into<Bytes>) -> bool {
         self.0.send(Ok(Frame::data(data.into()))).await.is_ok()
     }
@@ -123,12 +123,12 @@ impl Client {
             .unwrap()
     }
 
-    /// To `app.test`, unless the request names a host. Returns at the reply's head.
+    /// Sends to `app.test`, unless the request names a host. Returns when the response headers arrive.
     pub(crate) async fn send(
         &mut self,
         mut request: Request<Body>,
     ) -> hyper::Result<Response<Incoming>> {
-        soon("a reply", async {
+        soon("a response", async {
             match self {
                 Self::Http1(sender) => {
                     request

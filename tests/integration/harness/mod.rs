@@ -20,7 +20,7 @@ pub(crate) use proxy::Proxy;
 pub(crate) use raw::Raw;
 pub(crate) use tls::{Identity, connect_tls, tls_client, tls_client_of};
 
-/// Only reached when a test is about to fail.
+/// This timeout is reached only when a test is about to fail.
 const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Fails the test instead of hanging.
@@ -51,7 +51,7 @@ pub(crate) fn spare_address() -> std::net::IpAddr {
     .into()
 }
 
-/// Bytes in which a lost, repeated or moved stretch shows.
+/// Returns varied bytes, so that a lost, repeated or moved range is detected.
 pub(crate) fn noise(length: usize) -> bytes::Bytes {
     let mut bytes = vec![0; length];
     fastrand::Rng::with_seed(length as u64).fill(&mut bytes);

@@ -27,12 +27,12 @@ impl Raw {
         self.0.shutdown().await.unwrap();
     }
 
-    /// Up to and including the next empty line.
+    /// Reads up to and including the next empty line.
     pub(crate) async fn read_headers(&mut self) -> String {
         self.until("\r\n\r\n").await
     }
 
-    /// Reads a whole reply that has a Content-Length.
+    /// Reads a whole response that has a Content-Length.
     pub(crate) async fn status(&mut self) -> u16 {
         let head = self.read_headers().await;
         let length = head

@@ -31,7 +31,7 @@ impl Identity {
         Self::make(name, None, |_| {})
     }
 
-    /// Marked as an authority, as `openssl req -x509` does.
+    /// The certificate is marked as a CA, as `openssl req -x509` does.
     pub(crate) fn new_ca(name: &str) -> Self {
         Self::make(name, None, |params| {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)
@@ -42,7 +42,7 @@ impl Identity {
         Self::make(name, Some(self), |_| {})
     }
 
-    /// An intermediate authority.
+    /// Creates an intermediate CA.
     pub(crate) fn intermediate_ca(&self, name: &str) -> Self {
         Self::make(name, Some(self), |params| {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained)

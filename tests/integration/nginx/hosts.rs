@@ -168,7 +168,7 @@ async fn an_external_backend_takes_the_hosts_ca_but_is_never_left_unverified() {
     }
 }
 
-/// Has no certificate, and notes that it was asked for one.
+/// A client that has no certificate, and records that the server asked for one.
 #[derive(Debug, Default)]
 struct RecordingCertResolver(AtomicBool);
 

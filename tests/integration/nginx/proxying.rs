@@ -221,7 +221,7 @@ async fn a_response_is_slowed_after_its_first_bytes() {
         content
     );
     assert!(start.elapsed() >= Duration::from_secs(1));
-    // At that rate it would outlast our patience.
+    // At that rate the response would take longer than the test's timeout.
     assert_eq!(
         edge.send("POST", "/after", &[], content.clone()).await.body,
         content

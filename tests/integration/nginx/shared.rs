@@ -1,4 +1,4 @@
-//! The guards that every kind of route takes.
+//! The access controls that every kind of route supports.
 
 use super::auth_servers::auth_server;
 use super::*;

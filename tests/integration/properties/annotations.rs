@@ -41,7 +41,7 @@ pub(crate) fn check(input: &[u8]) -> bool {
         .inspect(|(.., rule)| {
             assert!(
                 rule.filters.iter().any(controls_access),
-                "served without its guard"
+                "served without its access control"
             )
         })
         .count()
