@@ -92,8 +92,8 @@ impl Annotation {
             let value = field.any_text().unwrap_or_default();
             if asks && !Protection::is_disabled(unprefixed(name), &value) {
                 field.invalid(
-                    "restricts access only on a route",
-                    "move it to each route, under gunwale.dev/",
+                    "is an access control, which has no effect on this kind of object",
+                    "move it to each route, with the prefix gunwale.dev/",
                 );
             }
         }

@@ -48,7 +48,7 @@ impl GatewayServiceUpdate {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct IngressStatus {
-    /// Has the uid, the resource version and the present status.
+    /// The object supplies the uid, the resource version and the present status.
     pub object: Object,
     /// This is `false` once, when the object moves to another class.
     pub is_ours: bool,
@@ -64,7 +64,7 @@ pub struct Outcome {
     pub is_stored: bool,
     /// Only this replica knows of the change, so the write cannot be left to the leader.
     pub is_urgent: bool,
-    /// The status may be written only after every replica confirms this value.
+    /// The status may be written only after every replica confirms that it serves this hash.
     pub config_hash: Option<Name>,
     pub placeholder: Option<Placeholder>,
 }

@@ -55,8 +55,10 @@ impl EndpointSlice {
         let service = label.name();
         // In a cluster, a slice without this label belongs to another controller.
         if service.is_none() && meta.location.is_some() {
-            let finding =
-                Finding::error("MissingField", "is missing, so no Service has this slice");
+            let finding = Finding::error(
+                "MissingField",
+                "is missing, so this EndpointSlice belongs to no Service",
+            );
             label.report(finding.fix("set the label to the Service's name"));
         }
         let ports = root.get("ports").valid_items(|port| {

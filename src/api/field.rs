@@ -55,7 +55,7 @@ impl<'a> Field<'a> {
         if let Some(second) = found.next() {
             second.invalid(
                 "is given twice",
-                "remove one, or start a new item with \"- \"",
+                "remove one of the two, or start a new list item with \"- \"",
             );
         }
         first.unwrap_or_else(|| self.child(None, Step::Key(key)))
@@ -222,7 +222,7 @@ impl<'a> Field<'a> {
                     "check its spelling and indentation; the fields here are {}",
                     known.join(", ")
                 );
-                field.report(Finding::error("UnknownField", "is not a field here").fix(fix));
+                field.report(Finding::error("UnknownField", "is not a known field here").fix(fix));
             }
         }
     }
@@ -251,14 +251,14 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Runs `read`, and says whether it met no problem.
+    /// Runs `read`. Also returns `true` if it reported no problem.
     pub(super) fn checked<T>(&self, read: impl FnOnce() -> T) -> (T, bool) {
         let before = self.problem_count();
         let value = read();
         (value, self.problem_count() == before)
     }
 
-    /// The items of a list that `read` takes without meeting a problem.
+    /// The items of a list that `read` accepts without reporting a problem.
     pub(super) fn valid_items<T>(&self, read: impl Fn(&Field<'_>) -> Option<T>) -> Box<[T]> {
         let read = |item| match self.checked(|| read(&item)) {
             (value, true) => value,

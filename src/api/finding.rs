@@ -57,9 +57,9 @@ impl Finding {
     pub fn bug() -> Self {
         Self::error(
             "InternalError",
-            "set off a bug in Gunwale, and is not served",
+            "triggered a bug in Gunwale, and is not served",
         )
-        .fix("report it, with the object and our log")
+        .fix("report the bug, with the object and Gunwale's log")
     }
 
     fn new(severity: Severity, reason: &'static str, message: impl Into<String>) -> Self {

@@ -6,9 +6,9 @@ use super::service::Transport;
 use super::{Field, Kind, ObjectKey, Protection};
 use crate::model::Name;
 
-/// Its value is the name of the install's own Service.
+/// The label's value is the name of the install's own Service.
 pub const INSTALL_LABEL: &str = "gunwale.dev/front-of";
-/// Its value is `NAMESPACE/NAME`.
+/// The annotation's value is the Gateway's `NAMESPACE/NAME`.
 pub const GATEWAY_ANNOTATION: &str = "gunwale.dev/gateway";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

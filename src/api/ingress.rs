@@ -204,7 +204,7 @@ fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
     let resource = backend.get("resource");
     if resource.is_present() {
         let finding = Finding::error("UnsupportedBackend", "only a Service can be a backend");
-        resource.report(finding.fix("name a Service instead"));
+        resource.report(finding.fix("use a Service as the backend"));
         return None;
     }
     if let Some(name) = backend.get("serviceName").name() {
@@ -226,7 +226,10 @@ fn service_backend(backend: &Field<'_>) -> Option<(Name, PortRef)> {
         (None, Some(name)) => PortRef::Name(name),
         (None, None) => PortRef::Unspecified,
         (Some(_), Some(_)) => {
-            port.invalid("has both a name and a number", "keep one of them");
+            port.invalid(
+                "has both a name and a number",
+                "keep only the name or only the number",
+            );
             return None;
         }
     };

@@ -153,13 +153,13 @@ impl Meta {
     }
 }
 
-/// Laxer than the API server, which would refuse capitals and underscores too.
+/// This check is less strict than the API server, which would refuse capitals and underscores too.
 fn identifier(field: &Field<'_>) -> Option<Name> {
     let name = field.name()?;
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
     if name.len() > 253 || !name.bytes().all(is_allowed) {
         let fix = "use up to 253 lower-case letters, digits, \"-\" and \".\"";
-        field.invalid(&format!("{} is not a name", Quoted(&name)), fix);
+        field.invalid(&format!("{} is not a valid name", Quoted(&name)), fix);
     }
     Some(name)
 }

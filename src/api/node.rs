@@ -7,7 +7,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::model::Name;
 
-/// Cheap to clone. Not `Debug`, because it may hold a private key.
+/// A node is cheap to clone. It is not `Debug`, because it may hold a private key.
 #[derive(Clone)]
 pub struct Node {
     /// Counted from 1; 0 if the node is not from a file.

@@ -30,7 +30,7 @@ pub struct Entry {
 }
 
 impl Secret {
-    /// Stands for a Secret that may exist but could not be fetched, as after a 403.
+    /// A placeholder for a Secret that may exist but could not be fetched, as after a 403.
     pub fn unreadable(key: ObjectKey, cause: &str) -> Self {
         let mut meta = Meta::new(key);
         let message = format!("cannot be fetched: {cause}");
@@ -123,7 +123,10 @@ fn decoded(field: &Field<'_>) -> Option<Box<[u8]>> {
     let encoded: String = field.name()?.split_ascii_whitespace().collect();
     let decoded = BASE64_STANDARD.decode(encoded).ok();
     if decoded.is_none() {
-        field.invalid("is not base64", "encode it, or move it to stringData");
+        field.invalid(
+            "is not base64",
+            "encode the value in base64, or move it to stringData",
+        );
     }
     decoded.map(Vec::into_boxed_slice)
 }

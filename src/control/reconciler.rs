@@ -23,7 +23,7 @@ pub(super) struct Reconciler {
     mailboxes: Option<Mailboxes>,
     /// The DNS names that are now wanted (`true`) or no longer are.
     pub(super) names: Arc<Mailbox<bool, Name>>,
-    /// Each outcome that has changed since the last description, with the one that it replaces.
+    /// Each outcome that has changed since `publish_state` last ran, with the one that it replaces.
     unpublished: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
     pub(super) credentials: Option<watch::Receiver<Option<Credentials>>>,
     logged_locality: Option<Locality>,

@@ -135,7 +135,11 @@ mod tests {
                 .map(|(_, cause)| cause)
         };
         send(500, 19);
-        assert_eq!(analyse(1), None, "too few, and none from before the trial");
+        assert_eq!(
+            analyse(1),
+            None,
+            "too few, and none from before the rollout"
+        );
         send(200, 18);
         send(503, 2);
         assert_eq!(
@@ -145,7 +149,7 @@ mod tests {
         );
         send(404, 9);
         send(504, 2);
-        assert_eq!(analyse(60 + 1), None, "between sittings");
+        assert_eq!(analyse(60 + 1), None, "before the next analysis is due");
         send(502, 20);
         assert_eq!(
             analyse(62).unwrap(),

@@ -21,26 +21,30 @@ const METHODS: [&str; 9] = [
 pub(super) const HISTOGRAMS: [(&str, &str, &[f64]); 6] = [
     (
         "request_duration_seconds",
-        "From a request's head to its reply's end.",
+        "Time from the request's headers to the end of the response.",
         &SECONDS,
     ),
     (
         "response_duration_seconds",
-        "The backend's part of that.",
+        "The part of the request's duration that the backend took.",
         &SECONDS,
     ),
     (
         "header_duration_seconds",
-        "Until the backend's head.",
+        "Time until the backend's response headers.",
         &SECONDS,
     ),
     (
         "connect_duration_seconds",
-        "Until a connection to the backend.",
+        "Time to connect to the backend.",
         &SECONDS,
     ),
-    ("request_size", "Bytes of head and body.", &BYTES),
-    ("response_size", "Bytes of body.", &BYTES),
+    (
+        "request_size",
+        "Bytes of the request line, headers and body.",
+        &BYTES,
+    ),
+    ("response_size", "Bytes of the response body.", &BYTES),
 ];
 
 /// Histograms by method and status.

@@ -105,13 +105,16 @@ impl Metrics {
             "0 while the ConfigMap is refused.",
         );
         out.sample(own, u8::from(is_in_force));
-        out.gauge("config_hash", "Equal on replicas that are in step.");
+        out.gauge(
+            "config_hash",
+            "Equal on replicas that have the same configuration.",
+        );
         out.sample(own, control.fingerprint.load(Relaxed) as u32);
         out.counter("success", "Route tables published.");
         out.sample(own, self.table_swaps.get());
         out.counter(
             "nginx_process_requests_total",
-            "Requests ended, of the routes that there are now.",
+            "Requests ended, counting only the routes that exist now.",
         );
         out.sample(own, requests);
         out.counter("nginx_process_cpu_seconds_total", "CPU time used.");

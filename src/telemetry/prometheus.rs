@@ -25,10 +25,7 @@ impl Metrics {
         let Some(spans) = self.spans.get() else {
             return;
         };
-        out.counter(
-            "spans_total",
-            "Spans of sampled requests, by what became of them.",
-        );
+        out.counter("spans_total", "Spans of sampled requests, by outcome.");
         out.sample("outcome=\"exported\"", spans.exported.load(Relaxed));
         out.sample("outcome=\"dropped\"", spans.dropped.load(Relaxed));
         out.sample("outcome=\"failed\"", spans.failed.load(Relaxed));
@@ -62,13 +59,16 @@ impl Metrics {
     fn write_control(&self, out: &mut Exposition) {
         let control = &self.control;
         let read = |value: &AtomicU64| value.load(Relaxed);
-        out.gauge("objects", "Objects of our class, by verdict.");
+        out.gauge(
+            "objects",
+            "Objects of Gunwale's class that are served, degraded or refused.",
+        );
         out.sample("verdict=\"served\"", read(&control.served_objects));
         out.sample("verdict=\"degraded\"", read(&control.degraded_objects));
         out.sample("verdict=\"refused\"", read(&control.refused_objects));
         out.gauge(
             "last_good",
-            "Inputs that are broken now and served as they last were.",
+            "Inputs that are invalid now, and are served from their last good version.",
         );
         out.sample("input=\"file\"", read(&control.stale_files));
         let certificates = read(&control.stale_certificates) + read(&control.stale_mounts);
@@ -83,7 +83,7 @@ impl Metrics {
         out.value(read(&control.watch_errors));
         out.gauge(
             "config_age_seconds",
-            "Since every source was last known to be current.",
+            "Time since every source was last known to be current.",
         );
         out.value(control.staleness.age().as_secs());
         out.counter(
@@ -136,7 +136,7 @@ fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
     }
     out.counter(
         "request_failures_total",
-        "Requests that we failed or could not finish, by reason.",
+        "Requests that the proxy failed or could not finish, by reason.",
     );
     for route in routes {
         for (reason, count) in sum_by_key(route.metrics.failures()) {
@@ -164,7 +164,7 @@ fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
     };
     out.counter(
         "retries_total",
-        "Attempts to reach a backend after a request's first.",
+        "Attempts to reach a backend, not counting each request's first attempt.",
     );
     by_route(out, |series| &series.retries);
     out.counter(
@@ -174,7 +174,7 @@ fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
     by_route(out, |series| &series.server_errors);
     out.counter(
         "ejections_total",
-        "Endpoints taken out of balancing for failing.",
+        "Endpoints ejected from load balancing because they failed.",
     );
     by_route(out, |series| &series.ejections);
     out.counter("received_bytes_total", "Body bytes from clients.");
@@ -187,7 +187,7 @@ fn write_durations(out: &mut Exposition, routes: &[Route<'_>]) {
     let seconds = |micros: u64| micros as f64 / 1e6;
     out.histogram(
         "request_duration_seconds",
-        "From a request's head to its reply's last byte.",
+        "Time from the request's headers to the last byte of the response.",
     );
     let bounds = BUCKET_MICROS.map(seconds);
     for route in routes {

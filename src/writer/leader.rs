@@ -1,4 +1,4 @@
-//! Runs for leader, and writes Ingress status and Events while this replica leads.
+//! Takes part in leader election, and writes Ingress status and Events while this replica leads.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;

@@ -112,7 +112,7 @@ endpoints: [{addresses: [10.0.0.3]}]
 #   error InvalidField, line 27, spec.rollout.abortAboveErrorPercent: "5%" is not valid here
 #   error InvalidField, line 29, spec.traffic[0]: needs exactly one of revisionName and configurationName
 #   error InvalidField, line 29, spec.traffic[0].name: "A" is not a DNS label
-#   error UnknownField, line 30, spec.traffic[1].revision: is not a field here
+#   error UnknownField, line 30, spec.traffic[1].revision: is not a known field here
 #   error InvalidField, line 30, spec.traffic[1].percent: "101" is not valid here
 #   error InvalidField, line 30, spec.traffic[1]: needs exactly one of revisionName and configurationName
 #   warning NoInternalName, line 0, metadata.name: is no name for a Service, so the route has no internal name

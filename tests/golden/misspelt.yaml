@@ -53,14 +53,14 @@ spec:
 # fallback Prefix("/") -> 503 (rules)
 # endpoints default/web:80 []
 # Ingress default/host refused
-#   error UnknownField, line 10, spec.rules[0].hosts: is not a field here
+#   error UnknownField, line 10, spec.rules[0].hosts: is not a known field here
 # Ingress default/metadata refused
-#   error UnknownField, line 30, metadata.annotation: is not a field here
+#   error UnknownField, line 30, metadata.annotation: is not a known field here
 # Ingress default/path refused
-#   error UnknownField, line 22, spec.rules[0].http.paths[0].pth: is not a field here
-#   error UnknownField, line 23, spec.rules[0].http.paths[1].pathtype: is not a field here
+#   error UnknownField, line 22, spec.rules[0].http.paths[0].pth: is not a known field here
+#   error UnknownField, line 23, spec.rules[0].http.paths[1].pathtype: is not a known field here
 #   error InvalidField, line 24, spec.rules[0].http.paths[2].pathType: "exact" is not valid here
 #   error InvalidField, line 25, spec.rules[0].http.paths[3].path: is given twice
 #   error InvalidField, line 26, spec.rules[0].http.paths[4].backend.service.port: must be a mapping
 # Ingress default/rules refused
-#   error UnknownField, line 42, spec.rule: is not a field here
+#   error UnknownField, line 42, spec.rule: is not a known field here

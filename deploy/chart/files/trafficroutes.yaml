@@ -36,7 +36,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Splits requests between revisions, and rolls new ones out.
+        description: Splits requests between revisions, and rolls out new revisions.
         properties:
           apiVersion:
             type: string
@@ -48,8 +48,8 @@ spec:
             properties:
               className:
                 description: >-
-                  The IngressClass of the install that serves it. Without one, the default class
-                  does.
+                  The IngressClass of the install that serves this route. If unset, the default
+                  class is used.
                 maxLength: 253
                 minLength: 1
                 type: string
@@ -62,8 +62,8 @@ spec:
                 type: string
               port:
                 description: >-
-                  The name or number of the revisions' port. It may be left out if they have only
-                  one.
+                  The name or number of the revisions' port. It is optional if they have only one
+                  port.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a port's name, or a number from 1 to 65535
@@ -72,23 +72,29 @@ spec:
                 description: How traffic moves to a configuration's new latest revision.
                 properties:
                   abortAboveErrorPercent:
-                    description: A new revision that fails a larger share of its requests loses its traffic.
+                    description: >-
+                      If a new revision fails more than this percentage of its requests, it loses its
+                      traffic.
                     maximum: 100
                     minimum: 0
                     type: number
                   duration:
-                    description: How long it takes, such as 90s or 1h30m. Without one, traffic moves at once.
+                    description: >-
+                      How long a rollout takes, such as 90s or 1h30m. If it is not set, traffic moves
+                      at once.
                     maxLength: 32
                     pattern: ^(0|[0-9]+ms|([0-9]+h)?([0-9]+m)?([0-9]+s)?)$
                     type: string
                   paused:
-                    description: Freezes the split.
+                    description: Pauses the rollout, and keeps the current traffic split.
                     type: boolean
                 type: object
               tls:
                 properties:
                   secretName:
-                    description: A TLS Secret in this namespace, for the domain and its named targets.
+                    description: >-
+                      A TLS Secret in this namespace. It is used for the domain and for each named
+                      target.
                     maxLength: 253
                     minLength: 1
                     type: string
@@ -96,29 +102,29 @@ spec:
                 - secretName
                 type: object
               traffic:
-                description: Where requests go. The percentages sum to 100.
+                description: The targets that receive requests. Their percentages must sum to 100.
                 items:
                   properties:
                     configurationName:
                       description: >-
-                        The latest ready one of the Services labelled gunwale.dev/configuration with
-                        this name.
+                        Selects the latest ready Service whose label gunwale.dev/configuration has this
+                        value.
                       maxLength: 253
                       minLength: 1
                       type: string
                     name:
-                      description: Also serves this target alone at {name}.{domain}.
+                      description: If it is set, {name}.{domain} sends all of its requests to this target.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     percent:
                       default: 0
-                      description: Its share of the requests.
+                      description: The percentage of requests that this target receives.
                       maximum: 100
                       minimum: 0
                       type: integer
                     revisionName:
-                      description: A Service in this namespace.
+                      description: The name of a Service in this namespace.
                       maxLength: 253
                       minLength: 1
                       type: string
@@ -195,7 +201,7 @@ spec:
                   type: object
                 type: array
               configurations:
-                description: How far each configuration has come.
+                description: The rollout progress of each configuration.
                 items:
                   properties:
                     name:
@@ -206,11 +212,15 @@ spec:
                         type: string
                       type: array
                     since:
-                      description: When the last stage reached its percentage. Absent while nothing moves.
+                      description: >-
+                        When the last stage reached its percentage. It is absent while no traffic is
+                        moving.
                       format: date-time
                       type: string
                     stages:
-                      description: Oldest first. Each takes its percentage of what the later ones leave.
+                      description: >-
+                        Oldest first. Each stage takes its percentage of the traffic that later stages
+                        leave.
                       items:
                         properties:
                           percent:
@@ -231,22 +241,26 @@ spec:
               domain:
                 type: string
               domainInternal:
-                description: The name by which pods reach it.
+                description: The host name that pods use to reach this route.
                 type: string
               observedGeneration:
-                description: The last generation that was looked at, whether or not it is served.
+                description: >-
+                  The last generation that Gunwale processed, whether or not that generation is
+                  served.
                 minimum: 0
                 type: integer
               observedRetry:
-                description: The value of that annotation when it was last seen.
+                description: The last value of the annotation gunwale.dev/retry-rollout that Gunwale saw.
                 type: string
               servedSpec:
-                description: The last spec that could be assigned, which is the one being served.
+                description: >-
+                  The spec that is being served. It is the last spec whose traffic could be
+                  assigned.
                 properties:
                   className:
                     description: >-
-                      The IngressClass of the install that serves it. Without one, the default class
-                      does.
+                      The IngressClass of the install that serves this route. If unset, the default
+                      class is used.
                     type: string
                   domain:
                     description: >-
@@ -255,50 +269,56 @@ spec:
                     type: string
                   port:
                     description: >-
-                      The name or number of the revisions' port. It may be left out if they have only
-                      one.
+                      The name or number of the revisions' port. It is optional if they have only one
+                      port.
                     x-kubernetes-int-or-string: true
                   rollout:
                     description: How traffic moves to a configuration's new latest revision.
                     properties:
                       abortAboveErrorPercent:
-                        description: A new revision that fails a larger share of its requests loses its traffic.
+                        description: >-
+                          If a new revision fails more than this percentage of its requests, it loses its
+                          traffic.
                         type: number
                       duration:
-                        description: How long it takes, such as 90s or 1h30m. Without one, traffic moves at once.
+                        description: >-
+                          How long a rollout takes, such as 90s or 1h30m. If it is not set, traffic moves
+                          at once.
                         type: string
                       paused:
-                        description: Freezes the split.
+                        description: Pauses the rollout, and keeps the current traffic split.
                         type: boolean
                     type: object
                   tls:
                     properties:
                       secretName:
-                        description: A TLS Secret in this namespace, for the domain and its named targets.
+                        description: >-
+                          A TLS Secret in this namespace. It is used for the domain and for each named
+                          target.
                         type: string
                     required:
                     - secretName
                     type: object
                   traffic:
-                    description: Where requests go. The percentages sum to 100.
+                    description: The targets that receive requests. Their percentages must sum to 100.
                     items:
                       properties:
                         configurationName:
                           description: >-
-                            The latest ready one of the Services labelled gunwale.dev/configuration with
-                            this name.
+                            Selects the latest ready Service whose label gunwale.dev/configuration has this
+                            value.
                           type: string
                         name:
-                          description: Also serves this target alone at {name}.{domain}.
+                          description: If it is set, {name}.{domain} sends all of its requests to this target.
                           type: string
                         percent:
                           default: 0
-                          description: Its share of the requests.
+                          description: The percentage of requests that this target receives.
                           maximum: 255
                           minimum: 0
                           type: integer
                         revisionName:
-                          description: A Service in this namespace.
+                          description: The name of a Service in this namespace.
                           type: string
                       type: object
                     type: array
@@ -306,10 +326,10 @@ spec:
                 - traffic
                 type: object
               summary:
-                description: The same in one line.
+                description: The current traffic split, in one line.
                 type: string
               traffic:
-                description: Where requests go now.
+                description: The current traffic split.
                 items:
                   properties:
                     configurationName:
@@ -328,7 +348,7 @@ spec:
                   type: object
                 type: array
               waiting:
-                description: The target that has yet to have a ready pod.
+                description: The target that has not had a ready pod yet.
                 properties:
                   since:
                     format: date-time

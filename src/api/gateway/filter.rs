@@ -102,7 +102,10 @@ fn mirror(field: &Field<'_>) -> Filter {
     };
     let (copied, of) = (copied.unwrap_or(100), of.unwrap_or(100));
     if of == 0 || copied > of {
-        fraction.invalid("is not between 0 and 1", "correct it");
+        fraction.invalid(
+            "is not between 0 and 1",
+            "use a denominator above 0, and a numerator that is not larger",
+        );
     }
     Filter::Mirror {
         target: Reference::decode(

@@ -180,7 +180,7 @@ impl Listener {
         if validation.is_present() {
             validation.invalid(
                 "is not supported",
-                "use spec.tls.frontend, from Gateway API v1.4 on",
+                "use spec.tls.frontend, which needs Gateway API v1.4 or later",
             );
         }
         for (name, option) in tls.get("options").entries() {
@@ -191,7 +191,7 @@ impl Listener {
             if is_named || value.to_ascii_uppercase().contains("MUTUAL") {
                 option.invalid(
                     "asks another controller for client certificates, and Gunwale does not enforce it",
-                    "name the clients' CA in the Gateway's spec.tls.frontend, and only then remove this option",
+                    "first set the clients' CA in the Gateway's spec.tls.frontend, and then remove this option",
                 );
             }
         }

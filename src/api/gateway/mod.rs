@@ -84,7 +84,7 @@ impl Resource {
         }
     }
 
-    /// Whether the two would be served alike.
+    /// Whether both objects would be served in the same way.
     pub fn is_equivalent(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.meta, &other.meta);
         self.spec == other.spec
@@ -129,7 +129,10 @@ fn one_of(field: &Field<'_>, values: &[&'static str]) -> Option<&'static str> {
     let text = field.name()?;
     let known = values.iter().copied().find(|value| **value == *text);
     if known.is_none() {
-        let finding = Finding::error(UNSUPPORTED_VALUE, format!("{} is not known", Quoted(&text)));
+        let finding = Finding::error(
+            UNSUPPORTED_VALUE,
+            format!("{} is not a known value", Quoted(&text)),
+        );
         field.report(finding.fix(format!("write one of {}", values.join(", "))));
     }
     known

@@ -25,7 +25,7 @@ pub struct BackendTlsPolicy {
 }
 
 impl ReferenceGrant {
-    /// An entry that is misread grants nothing.
+    /// A malformed entry grants nothing.
     pub(super) fn decode(spec: &Field<'_>) -> Self {
         spec.allow_only(&["from", "to"]);
         let named = |item: &Field<'_>, other| {
@@ -70,7 +70,7 @@ impl BackendTlsPolicy {
         let local = |item: &Field<'_>, kind| {
             let namespace = item.get("namespace");
             if namespace.is_present() {
-                namespace.invalid("is not a field here", "put the policy in that namespace");
+                namespace.invalid("is not allowed here", "put the policy in that namespace");
             }
             Reference {
                 namespace: None,
@@ -83,7 +83,7 @@ impl BackendTlsPolicy {
                 // Ignoring such a target would send in plain text what was meant to be encrypted.
                 if matches!(&target.kind, Err(kind) if resembles_service(kind)) {
                     item.get("kind").invalid(
-                        "seems to mean Service, but it or the group is misspelt",
+                        "looks like Service, but the kind or the group is misspelt",
                         "write `kind: Service` and `group: \"\"`",
                     );
                     target.kind = Ok(Kind::Service);

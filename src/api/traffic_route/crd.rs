@@ -137,7 +137,7 @@ fn crd() -> Value {
                     column("Age", "date", ".metadata.creationTimestamp"),
                 ],
                 "schema": {"openAPIV3Schema": {
-                    "description": "Splits requests between revisions, and rolls new ones out.",
+                    "description": "Splits requests between revisions, and rolls out new revisions.",
                     "type": "object",
                     "required": ["spec"],
                     "properties": {

@@ -19,7 +19,7 @@ pub struct TrafficRoute {
     pub meta: Meta,
     pub generation: Option<u64>,
     pub annotations: Box<[Annotation]>,
-    /// A new value lifts every abort.
+    /// A new value clears every abort.
     pub retry: Option<Name>,
     /// The parts of the spec that could be read.
     pub spec: Spec,

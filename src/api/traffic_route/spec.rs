@@ -13,13 +13,13 @@ const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
-    /// The IngressClass of the install that serves it. Without one, the default class does.
+    /// The IngressClass of the install that serves this route. If unset, the default class is used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class_name: Option<Name>,
     /// The public host name. The default is {name}.{namespace} under the install's route domain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<Name>,
-    /// The name or number of the revisions' port. It may be left out if they have only one.
+    /// The name or number of the revisions' port. It is optional if they have only one port.
     #[serde(default, skip_serializing_if = "PortRef::is_unspecified")]
     #[cfg_attr(test, schemars(schema_with = "super::crd::int_or_string"))]
     pub port: PortRef,
@@ -27,7 +27,7 @@ pub struct Spec {
     pub tls: Option<Tls>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
-    /// Where requests go. The percentages sum to 100.
+    /// The targets that receive requests. Their percentages must sum to 100.
     pub traffic: Vec<Target>,
     #[serde(skip)]
     pub domain_line: u32,
@@ -37,7 +37,7 @@ pub struct Spec {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Tls {
-    /// A TLS Secret in this namespace, for the domain and its named targets.
+    /// A TLS Secret in this namespace. It is used for the domain and for each named target.
     pub secret_name: Name,
 }
 
@@ -46,14 +46,14 @@ pub struct Tls {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
-    /// How long it takes, such as 90s or 1h30m. Without one, traffic moves at once.
+    /// How long a rollout takes, such as 90s or 1h30m. If it is not set, traffic moves at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub duration: Option<Time>,
-    /// A new revision that fails a larger share of its requests loses its traffic.
+    /// If a new revision fails more than this percentage of its requests, it loses its traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub abort_above_error_percent: Option<Percentage>,
-    /// Freezes the split.
+    /// Pauses the rollout, and keeps the current traffic split.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
 }
@@ -69,16 +69,16 @@ impl Eq for Percentage {}
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
-    /// Also serves this target alone at {name}.{domain}.
+    /// If it is set, {name}.{domain} sends all of its requests to this target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<Name>,
-    /// A Service in this namespace.
+    /// The name of a Service in this namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision_name: Option<Name>,
-    /// The latest ready one of the Services labelled gunwale.dev/configuration with this name.
+    /// Selects the latest ready Service whose label gunwale.dev/configuration has this value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub configuration_name: Option<Name>,
-    /// Its share of the requests.
+    /// The percentage of requests that this target receives.
     #[serde(default)]
     pub percent: u8,
     #[serde(skip)]
@@ -111,11 +111,11 @@ impl Target {
         if target.source().is_none() {
             field.invalid(
                 "needs exactly one of revisionName and configurationName",
-                "give one",
+                "set one of the two fields, and not the other",
             );
         }
         if let Some(name) = target.name.as_ref().filter(|name| !is_dns_label(name)) {
-            let fix = "use up to 63 lower-case letters, digits and inner \"-\"";
+            let fix = "use up to 63 lower-case letters, digits and \"-\", with no \"-\" at the start or the end";
             field
                 .get("name")
                 .invalid(&format!("{} is not a DNS label", Quoted(name)), fix);
@@ -160,7 +160,9 @@ fn decode_traffic(traffic: &Field<'_>) -> Vec<Target> {
             && !names.insert(name.clone())
         {
             let message = format!("{} is used twice", Quoted(name));
-            field.get("name").invalid(&message, "rename one");
+            field
+                .get("name")
+                .invalid(&message, "give each target a different name");
         }
         target
     };
@@ -173,7 +175,7 @@ fn decode_traffic(traffic: &Field<'_>) -> Vec<Target> {
     if targets.len() > MAX_TARGETS {
         traffic.invalid(
             &format!("has more than {MAX_TARGETS} targets"),
-            "remove some",
+            "remove some of the targets",
         );
         targets.truncate(MAX_TARGETS);
     } else if is_valid && traffic.is_present() && sum != 100 {
@@ -191,7 +193,7 @@ impl Rollout {
         let field = rollout.get("duration");
         let duration: Option<Time> = field.parse("a time with its unit, such as 90s or 1h30m");
         if duration.is_some_and(|Time(time)| time > MAX_DURATION) {
-            field.invalid("is more than a year", "shorten it");
+            field.invalid("is more than a year", "use a duration of at most a year");
         }
         let limit = rollout.get("abortAboveErrorPercent");
         let percentage = |text: &str| {

@@ -11,34 +11,34 @@ use crate::model::Name;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
-    /// The last generation that was looked at, whether or not it is served.
+    /// The last generation that Gunwale processed, whether or not that generation is served.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<Name>,
-    /// The name by which pods reach it.
+    /// The host name that pods use to reach this route.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub domain_internal: Option<Name>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// Where requests go now.
+    /// The current traffic split.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traffic: Vec<Traffic>,
-    /// The same in one line.
+    /// The current traffic split, in one line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Name>,
-    /// How far each configuration has come.
+    /// The rollout progress of each configuration.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub configurations: Vec<Progress>,
     /// Revisions that get no traffic until the annotation gunwale.dev/retry-rollout changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aborted: Vec<Abort>,
-    /// The value of that annotation when it was last seen.
+    /// The last value of the annotation gunwale.dev/retry-rollout that Gunwale saw.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_retry: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Wait>,
-    /// The last spec that could be assigned, which is the one being served.
+    /// The spec that is being served. It is the last spec whose traffic could be assigned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub served_spec: Option<Spec>,
 }
@@ -60,10 +60,10 @@ pub struct Traffic {
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
     pub name: Name,
-    /// Oldest first. Each takes its percentage of what the later ones leave.
+    /// Oldest first. Each stage takes its percentage of the traffic that later stages leave.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Stage>,
-    /// When the last stage reached its percentage. Absent while nothing moves.
+    /// When the last stage reached its percentage. It is absent while no traffic is moving.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(with = "Option<String>", extend("format" = "date-time")))]
     pub since: Option<Timestamp>,
@@ -90,7 +90,7 @@ pub struct Abort {
     pub message: Name,
 }
 
-/// The target that has yet to have a ready pod.
+/// The target that has not had a ready pod yet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
