@@ -60,7 +60,14 @@ impl Harness {
     }
 
     fn edit(&mut self, edits: Vec<(ObjectKey, Option<Object>)>) -> Vec<Change> {
-        let translation = self.translator.translate(edits, self.now).unwrap();
+        let translation = self
+            .translator
+            .translate(edits, self.now)
+            .unwrap_or_else(|queries| {
+                assert_eq!(queries, [SystemQuery::Cas].into());
+                self.translator.system_info().cas = Some(Default::default());
+                self.translator.translate(Vec::new(), self.now).unwrap()
+            });
         self.model.apply(translation.changes.clone());
         for (key, report) in translation.reports {
             self.reports.remove(&key);
