@@ -29,7 +29,7 @@ fn objects(annotations: Value, target_port: u16) -> [Object; 3] {
     ]
 }
 
-fn queries(harness: &mut Harness, objects: [Object; 3]) -> Vec<SystemQuery> {
+fn queries<const N: usize>(harness: &mut Harness, objects: [Object; N]) -> Vec<SystemQuery> {
     let edits = objects.map(|object| (object.key().clone(), Some(object)));
     let stopped = harness.translator.translate(edits.into(), harness.now);
     Vec::from_iter(stopped.err().unwrap_or_default())
@@ -73,4 +73,29 @@ fn the_admin_port_of_a_local_address_is_never_an_endpoint() {
         );
         assert_eq!(harness.model.fallbacks.len(), 1);
     }
+}
+
+#[test]
+fn a_gateway_route_is_planned_again_with_the_system_cas() {
+    let mut options = Options::default();
+    options.routing.gateways = Some(GatewayOptions::default());
+    let mut harness = Harness::with(options);
+    let listeners = json!([{"name": "http", "protocol": "HTTP", "port": 80}]);
+    let gateway = json!({"gatewayClassName": "ours", "listeners": listeners});
+    let rules = json!([{"backendRefs": [{"name": "web", "port": 80}]}]);
+    let route = json!({"parentRefs": [{"name": "edge"}], "rules": rules});
+    let validation = json!({"hostname": "web.test", "wellKnownCACertificates": "System"});
+    let policy = json!({"targetRefs": [{"name": "web"}], "validation": validation});
+    let objects = [
+        named(Kind::Gateway, "edge", gateway),
+        named(Kind::HttpRoute, "web", route),
+        named(Kind::BackendTlsPolicy, "web", policy),
+        named(Kind::Service, "web", json!({"ports": [{"port": 80}]})),
+    ];
+    assert_eq!(queries(&mut harness, objects), [SystemQuery::Cas]);
+    harness.translator.system_info().cas = Some([vec![1]].into());
+    harness.apply([]);
+    assert!(harness.reports.values().all(|one| one.findings.is_empty()));
+    let host = harness.model.hosts.pop_first().unwrap().1;
+    assert_eq!(host.rules[0].backends().len(), 1);
 }

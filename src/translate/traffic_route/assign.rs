@@ -330,14 +330,15 @@ fn aborted(abort: &Abort) -> Finding {
 fn scale_to_100(mut weights: Vec<u8>) -> Vec<u8> {
     let sum = |weights: &[u8]| weights.iter().map(|&weight| u32::from(weight)).sum::<u32>();
     let total = sum(&weights);
-    if total > 0 {
-        for weight in &mut weights {
-            *weight = (u32::from(*weight) * 100 / total) as u8;
-        }
-        let rest = (100 - sum(&weights)) as u8;
-        if let Some(largest) = weights.iter_mut().max() {
-            *largest += rest;
-        }
+    if total == 0 {
+        return weights;
+    }
+    for weight in &mut weights {
+        *weight = (u32::from(*weight) * 100 / total) as u8;
+    }
+    let rest = (100 - sum(&weights)) as u8;
+    if let Some(largest) = weights.iter_mut().max() {
+        *largest += rest;
     }
     weights
 }
