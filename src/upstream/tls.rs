@@ -13,7 +13,7 @@ use tokio_rustls::TlsConnector;
 
 use super::verify::Verifier;
 use crate::model::{BackendTls, Certificate, HttpVersion};
-use crate::wire::Socket;
+use crate::wire::{ReadAhead, Socket};
 
 #[derive(Clone, Copy)]
 pub(super) enum Alpn {
@@ -53,7 +53,10 @@ impl Connector {
             (Alpn::Either, HttpVersion::Negotiated) => &[b"h2", b"http/1.1"],
         };
         let protocols = protocols.iter().map(|name| name.to_vec()).collect();
-        let stream = config.with_alpn(protocols).connect(name, tcp).await;
+        let stream = config
+            .with_alpn(protocols)
+            .connect(name, ReadAhead::new(tcp))
+            .await;
         stream.map(Socket::tls).map_err(|error| describe(&error))
     }
 }

@@ -7,7 +7,7 @@ pub enum Error {
     #[error("the connection closed early")]
     Closed,
     #[error("the stream was reset: {0}")]
-    Reset(h2::Reason),
+    Reset(super::http2::Reason),
     /// The peer provably did not act on the request.
     #[error("the request was not taken")]
     Unprocessed,
@@ -28,16 +28,6 @@ impl From<io::Error> for Error {
         match error.kind() {
             io::ErrorKind::TimedOut => Self::Stalled,
             kind => Self::Io(kind),
-        }
-    }
-}
-
-impl From<h2::Error> for Error {
-    fn from(error: h2::Error) -> Self {
-        match (error.reason(), error.get_io()) {
-            (Some(reason), _) => Self::Reset(reason),
-            (None, Some(io)) => Self::Io(io.kind()),
-            (None, None) => Self::Closed,
         }
     }
 }

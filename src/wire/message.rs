@@ -1,14 +1,17 @@
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
+use percent_encoding::{AsciiSet, percent_encode};
 
 #[derive(Clone, Debug, Default)]
 pub struct RequestHead {
     pub method: Method,
     /// The host from `:authority`, an absolute target or `Host`.
     pub host: Option<HeaderValue>,
-    /// The path and query.
+    /// The path and query, as rules and logs see them.
     pub target: String,
+    /// The target as the client sent it, if that differs and the backend is to get it unchanged.
+    pub raw_target: Option<Box<[u8]>>,
     /// The target or `:scheme` says `https`.
     pub has_https_scheme: bool,
     pub version: Version,
@@ -23,6 +26,27 @@ pub struct RequestHead {
 }
 
 impl RequestHead {
+    /// Bytes that are not UTF-8 are escaped in `target`, and are forwarded as they came.
+    pub(super) fn set_received_target(&mut self, bytes: &[u8]) {
+        self.target = match str::from_utf8(bytes) {
+            Ok(text) => text.to_owned(),
+            Err(_) => {
+                self.raw_target = Some(bytes.into());
+                percent_encode(bytes, &AsciiSet::EMPTY).collect()
+            }
+        };
+    }
+
+    /// Sets the target that rules see and that the backend gets. Returns the old target.
+    pub fn replace_target(&mut self, target: String) -> String {
+        self.raw_target = None;
+        std::mem::replace(&mut self.target, target)
+    }
+
+    pub fn target_to_send(&self) -> &[u8] {
+        self.raw_target.as_deref().unwrap_or(self.target.as_bytes())
+    }
+
     pub fn path(&self) -> &str {
         let end = memchr::memchr(b'?', self.target.as_bytes());
         &self.target[..end.unwrap_or(self.target.len())]

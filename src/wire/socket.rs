@@ -6,21 +6,37 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
+use super::ReadAhead;
+
+/// The most that one system call writes under TLS. Writers flush before they write more, so a
+/// stalled connection holds only its last write.
+const TLS_SEND_BUFFER: usize = 256 * 1024;
+
 pub enum Socket {
     Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
+    Tls(Box<TlsStream<ReadAhead>>),
 }
 
 impl Socket {
-    pub fn tls(stream: impl Into<TlsStream<TcpStream>>) -> Self {
-        Self::Tls(Box::new(stream.into()))
+    pub fn tls(stream: impl Into<TlsStream<ReadAhead>>) -> Self {
+        let mut stream = Box::new(stream.into());
+        match &mut *stream {
+            TlsStream::Client(tls) => tls.get_mut().1.set_buffer_limit(Some(TLS_SEND_BUFFER)),
+            TlsStream::Server(tls) => tls.get_mut().1.set_buffer_limit(Some(TLS_SEND_BUFFER)),
+        }
+        Self::Tls(stream)
     }
 
     pub fn tcp(&self) -> &TcpStream {
         match self {
             Self::Plain(tcp) => tcp,
-            Self::Tls(tls) => tls.get_ref().0,
+            Self::Tls(tls) => &tls.get_ref().0.tcp,
         }
+    }
+
+    /// Whether a read could return more without a system call.
+    pub(super) fn has_buffered_input(&self) -> bool {
+        matches!(self, Self::Tls(tls) if tls.get_ref().0.has_input() || !tls.get_ref().1.wants_read())
     }
 
     pub fn negotiated_http2(&self) -> bool {

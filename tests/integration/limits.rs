@@ -332,14 +332,3 @@ async fn silent_connections_keep_no_probe_out() {
         "the probe did not wait for the crowd to time out"
     );
 }
-
-#[tokio::test]
-async fn a_target_that_http2_cannot_carry_is_the_clients_fault() {
-    let app = Backend::echo().await.h2c();
-    let proxy = Proxy::start(route("/").to(&app)).await;
-    let request = format!(
-        "GET /{} HTTP/1.1\r\nHost: app.test\r\n\r\n",
-        "`".repeat(25_000)
-    );
-    assert_eq!(proxy.raw(request).await.status().await, 400);
-}

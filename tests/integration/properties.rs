@@ -4,7 +4,8 @@
 
 mod annotations;
 mod bootstraps;
-mod frames;
+pub(crate) mod frames;
+mod header_blocks;
 mod hops;
 mod hosts;
 mod ingresses;
@@ -30,6 +31,7 @@ properties! {
     annotations: 1000,
     bootstraps: 300,
     frames: 2000,
+    header_blocks: 3000,
     hops: 5000,
     hosts: 5000,
     ingresses: 500,

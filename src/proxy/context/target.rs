@@ -28,7 +28,7 @@ pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> R
         && let Cow::Owned(normal) =
             normalise_path(path).ok_or(Failure::BadRequest("the path has an invalid % escape"))?
     {
-        head.target.replace_range(..path.len(), &normal);
+        head.replace_target(normal + &head.target[path.len()..]);
     }
     Ok(())
 }

@@ -14,8 +14,8 @@ use super::tcp;
 use crate::model::{ClientPolicy, TlsMode};
 use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
 use crate::proxy::tls::identity::Identity;
-use crate::wire::Socket;
 use crate::wire::http1::Connection;
+use crate::wire::{ReadAhead, Socket};
 
 /// How many bytes rustls reads at once.
 const READ_SIZE: usize = 4096;
@@ -67,7 +67,8 @@ async fn accept_tls(
     let has_alpn = handling != Some(TlsMode::Terminate);
     let setup = tls_acceptor.and_then(|tls_acceptor| tls_acceptor.setup(policy.as_ref(), has_alpn));
     let setup = setup.ok_or("no CA is trusted")?;
-    let stream = StartHandshake::from_parts(hello, tcp).into_stream(setup.config.clone());
+    let stream =
+        StartHandshake::from_parts(hello, ReadAhead::new(tcp)).into_stream(setup.config.clone());
     let stream = stream.await?;
     if let Some((chain @ [leaf, issuers @ ..], policy)) =
         stream.get_ref().1.peer_certificates().zip(policy)

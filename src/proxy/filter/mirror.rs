@@ -26,7 +26,8 @@ fn request(mirror: &Mirror, ctx: &FilterContext<'_>) -> Option<MirrorRequest> {
         (head.has_body, head.content_length) = (false, None);
     }
     if let Some((host, target)) = &mirror.url {
-        (head.host, head.target) = (Some(host.clone()), ctx.variables().target(target).ok()?);
+        head.host = Some(host.clone());
+        head.replace_target(ctx.variables().target(target).ok()?);
         loops::detect_loop(&mut head).ok()?;
     }
     Some(MirrorRequest { route, head })

@@ -31,7 +31,7 @@ pub(crate) fn apply(rewrite: &Rewrite, ctx: &mut FilterContext<'_>) -> Result<()
         // This expansion makes the same check.
         Rewrite::Target(template) => ctx.variables().target(template)?,
     };
-    let original = std::mem::replace(&mut ctx.head.target, target);
+    let original = ctx.head.replace_target(target);
     ctx.state().target.get_or_insert(original);
     Ok(())
 }

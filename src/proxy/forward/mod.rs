@@ -147,11 +147,7 @@ async fn attempt(
                 true => Scheme::HTTP,
             };
             let (mut writer, mut reader) =
-                slot.send_request(head, scheme)
-                    .map_err(|error| match error {
-                        Error::Malformed(fault) => Failure::BadRequest(fault),
-                        error => Failure::Backend(error),
-                    })?;
+                slot.send_request(head, scheme).map_err(Failure::Backend)?;
             let mut exchange = Exchange::new(downstream, Version::HTTP_2)?;
             poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await?;
         }

@@ -9,7 +9,7 @@ use crate::wire::{RequestHead, ResponseHead};
 pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
     out.extend_from_slice(head.method.as_str().as_bytes());
     out.push(b' ');
-    out.extend_from_slice(head.target.as_bytes());
+    out.extend_from_slice(head.target_to_send());
     out.extend_from_slice(b" HTTP/1.1\r\n");
     field(
         out,

@@ -21,6 +21,33 @@ pub(super) struct Parsed<Head> {
 }
 
 pub(super) fn request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
+    utf8_request(bytes).or_else(|error| request_with_other_encoding(bytes).unwrap_or(Err(error)))
+}
+
+/// `httparse` refuses a target that is not UTF-8, but old clients send Latin-1 and other encodings.
+#[cold]
+fn request_with_other_encoding(bytes: &[u8]) -> Option<Result<Parsed<RequestHead>, Error>> {
+    let mut words = bytes.splitn(3, |&byte| byte == b' ');
+    let (method, target, rest) = (words.next()?, words.next()?, words.next()?);
+    str::from_utf8(target).err()?;
+    // Every other byte keeps its place, so the parser still validates the target and finds its path.
+    let masked = Vec::from_iter(
+        target
+            .iter()
+            .map(|&byte| if byte.is_ascii() { byte } else { b'~' }),
+    );
+    let parsed = utf8_request(&[method, &masked, rest].join(&b' ').into());
+    Some(parsed.map(|mut parsed| {
+        let after_slash = &target[target.len() + 1 - parsed.head.target.len()..];
+        let first = &parsed.head.target.as_bytes()[..1];
+        parsed
+            .head
+            .set_received_target(&[first, after_slash].concat());
+        parsed
+    }))
+}
+
+fn utf8_request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
     let mut lines = [const { MaybeUninit::uninit() }; MAX_FIELDS];
     let mut raw = httparse::Request::new(&mut []);
     complete(raw.parse_with_uninit_headers(bytes, &mut lines))?;
@@ -58,6 +85,7 @@ pub(super) fn request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
         method,
         host,
         target,
+        raw_target: None,
         has_https_scheme: authority.is_some()
             && raw
                 .path

@@ -29,6 +29,7 @@ pub struct Writer<'c> {
     has_ended: bool,
     pub(super) is_untouched: bool,
     needs_flush: bool,
+    is_blocked: bool,
 }
 
 impl<'c> Writer<'c> {
@@ -45,6 +46,7 @@ impl<'c> Writer<'c> {
             has_ended: false,
             is_untouched: true,
             needs_flush: false,
+            is_blocked: false,
         }
     }
 
@@ -110,7 +112,8 @@ impl BodyWriter for Writer<'_> {
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let is_all_buffered =
             self.large.is_empty() && self.suffix.is_empty() && self.piped.is_none();
-        if is_all_buffered && self.buffered.len() < MAX_BUFFERED {
+        // After a write that the socket did not take, more data would only take more memory.
+        if is_all_buffered && self.buffered.len() < MAX_BUFFERED && !self.is_blocked {
             return Poll::Ready(Ok(()));
         }
         self.poll_flush(cx)
@@ -141,6 +144,7 @@ impl BodyWriter for Writer<'_> {
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let socket = &mut *self.connection.socket.borrow_mut();
+        self.is_blocked = true;
         while self.has_unwritten() {
             let buffered = &self.buffered[self.written..];
             let count = ready!(if self.large.is_empty() && self.suffix.is_empty() {
@@ -161,6 +165,7 @@ impl BodyWriter for Writer<'_> {
             ready!(Pin::new(&mut *socket).poll_flush(cx))?;
             self.needs_flush = false;
         }
+        self.is_blocked = false;
         if let Some(piped) = &mut self.piped {
             ready!(piped.poll_drain(cx, socket.tcp()))?;
             self.piped = None;

@@ -1,147 +1,90 @@
-//! The client side of a stream, which sends a request.
+//! The client side of a stream, which sends a request and reads a response.
 
-use std::fmt::Write;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use bytes::Bytes;
-use h2::client::{ResponseFuture, SendRequest};
-use http::header::{CONTENT_LENGTH, TE};
-use http::uri::{Authority, PathAndQuery, Scheme};
-use http::{HeaderValue, Method, Request, StatusCode, Uri, Version, response};
+use http::Method;
 
-use super::{Reader, Writer};
-use crate::wire::fields::merge_content_length;
-use crate::wire::message::response_may_have_body;
+use super::frame::MAX_U31;
+use super::hpack::encode;
+use super::session::MAX_QUEUED;
+use super::stream::Handle;
+use super::{Reader, SharedSession, Writer};
 use crate::wire::{BodyReader, Error, Frame, RequestHead, ResponseHead, ResponseReader};
 
-pub fn send_request(
-    sender: &mut SendRequest<Bytes>,
-    head: &RequestHead,
-    scheme: Scheme,
-) -> Result<(Writer, ClientReader), Error> {
-    let mut request = Request::new(());
-    *request.method_mut() = head.method.clone();
-    *request.uri_mut() =
-        uri(head, scheme).map_err(|_| Error::Malformed("invalid target for HTTP/2"))?;
-    *request.version_mut() = Version::HTTP_2;
-    // The headers are cloned, because a retry needs the original.
-    *request.headers_mut() = head.headers.clone();
-    if let Some(length) = head.content_length {
-        request.headers_mut().insert(CONTENT_LENGTH, length.into());
+/// Opens streams. Once it is dropped, the connection ends with its last stream.
+pub struct Client(pub SharedSession);
+
+impl Client {
+    /// Whether the connection can take requests, now or later.
+    pub fn is_open(&self) -> bool {
+        let session = self.0.borrow();
+        !session.has_failed && session.received_goaway.is_none() && session.last_stream < MAX_U31
     }
-    if head.accepts_trailers {
-        request
-            .headers_mut()
-            .insert(TE, const { HeaderValue::from_static("trailers") });
+
+    /// How many streams may be open at once. Cancelled requests must not pile up in the output of a
+    /// backend that has stopped reading, so such a connection allows none.
+    pub fn max_streams(&self) -> u32 {
+        let session = self.0.borrow();
+        match self.is_open() && session.output.len() <= 4 * MAX_QUEUED {
+            true => session.peer_max_streams.min(session.limits.max_streams),
+            false => 0,
+        }
     }
-    let (response, stream) = sender
-        .send_request(request, !head.has_body)
-        .map_err(|_| Error::Unprocessed)?;
-    let reader = ClientReader {
-        response,
-        body: None,
-        to_head_request: head.method == Method::HEAD,
-    };
-    Ok((Writer::new(stream, None), reader))
+
+    pub fn send_request(
+        &self,
+        head: &RequestHead,
+        is_https: bool,
+    ) -> Result<(Writer, ClientReader), Error> {
+        if !self.is_open() {
+            return Err(Error::Unprocessed);
+        }
+        let stream = {
+            let session = &mut *self.0.borrow_mut();
+            session.last_stream = (session.last_stream + 1) | 1;
+            session.open(session.last_stream)
+        };
+        stream.borrow_mut().is_head_request = head.method == Method::HEAD;
+        let (reader, mut writer) = Handle::pair(&self.0, stream, None);
+        writer.send_headers(!head.has_body, |out| {
+            encode::method(out, &head.method);
+            encode::scheme(out, is_https);
+            if let Some(host) = &head.host {
+                encode::literal(out, encode::AUTHORITY, host.as_bytes());
+            }
+            encode::literal(out, encode::PATH, head.target_to_send());
+            encode::headers(out, &head.headers);
+            encode::content_length(out, head.content_length);
+            if head.accepts_trailers {
+                encode::te_trailers(out);
+            }
+        })?;
+        Ok((writer, ClientReader(reader)))
+    }
 }
 
-fn uri(head: &RequestHead, scheme: Scheme) -> Result<Uri, http::Error> {
-    let authority =
-        Authority::try_from(head.host.as_ref().map_or(&b""[..], HeaderValue::as_bytes))?;
-    let target = PathAndQuery::try_from(head.target.as_str())
-        .or_else(|_| PathAndQuery::try_from(escape_non_uri_characters(&head.target)))?;
-    Uri::builder()
-        .scheme(scheme)
-        .authority(authority)
-        .path_and_query(target)
-        .build()
+impl Drop for Client {
+    fn drop(&mut self) {
+        let session = &mut *self.0.borrow_mut();
+        session.is_retired = true;
+        session.wake_writer();
+    }
 }
 
-/// HTTP/1 clients send some characters unescaped that the `http` crate cannot represent.
-fn escape_non_uri_characters(target: &str) -> String {
-    target
-        .chars()
-        .fold(String::new(), |mut escaped, character| {
-            let _ = match character {
-                '"' | '<' | '>' | '`' => write!(escaped, "%{:02X}", u32::from(character)),
-                _ => escaped.write_char(character),
-            };
-            escaped
-        })
-}
-
-pub struct ClientReader {
-    response: ResponseFuture,
-    body: Option<Reader>,
-    to_head_request: bool,
-}
+pub struct ClientReader(Reader);
 
 impl ResponseReader for ClientReader {
     fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<ResponseHead, Error>> {
-        if let Some(interim) = ready!(self.response.poll_informational(cx)) {
-            let (parts, ()) = interim.map_err(failure_before_response)?.into_parts();
-            return Poll::Ready(response_head(parts, false, false));
+        let stream = &mut *self.0.0.stream.borrow_mut();
+        match stream.responses.pop_front() {
+            Some(head) => Poll::Ready(Ok(head)),
+            None => stream.wait(cx).map(Err),
         }
-        let (parts, body) = ready!(Pin::new(&mut self.response).poll(cx))
-            .map_err(failure_before_response)?
-            .into_parts();
-        let may_have_body = response_may_have_body(parts.status, self.to_head_request);
-        let head = response_head(parts, may_have_body, body.is_end_stream());
-        self.body = Some(Reader(body));
-        Poll::Ready(head)
     }
 }
 
 impl BodyReader for ClientReader {
     fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
-        self.body
-            .as_mut()
-            .ok_or(Error::Closed)?
-            .poll_frame(cx, may_pipe)
-    }
-}
-
-fn response_head(
-    parts: response::Parts,
-    may_have_body: bool,
-    has_ended: bool,
-) -> Result<ResponseHead, Error> {
-    let response::Parts {
-        status,
-        mut headers,
-        ..
-    } = parts;
-    if status == StatusCode::SWITCHING_PROTOCOLS {
-        return Err(Error::Malformed("101 in HTTP/2"));
-    }
-    let mut content_length = None;
-    if let Some(value) = headers.remove(CONTENT_LENGTH) {
-        merge_content_length(&mut content_length, value.as_bytes())?;
-    }
-    if may_have_body && has_ended {
-        content_length = Some(0);
-    } else if status.is_informational() || status == StatusCode::NO_CONTENT {
-        content_length = None;
-    }
-    Ok(ResponseHead {
-        status,
-        headers,
-        content_length,
-        has_body: may_have_body && !has_ended,
-        ..ResponseHead::default()
-    })
-}
-
-/// RFC 9113 §8.7. Only streams above a GOAWAY's last id get the GOAWAY as their error. A failing
-/// peer may not have tracked that id, so only a graceful GOAWAY proves that a request was not
-/// processed.
-fn failure_before_response(error: h2::Error) -> Error {
-    match error.reason() {
-        Some(h2::Reason::REFUSED_STREAM) if error.is_remote() && error.is_reset() => {
-            Error::Unprocessed
-        }
-        Some(h2::Reason::NO_ERROR) if error.is_remote() && error.is_go_away() => Error::Unprocessed,
-        _ => error.into(),
+        self.0.poll_frame(cx, may_pipe)
     }
 }

@@ -1,21 +1,27 @@
-//! HTTP/2 on the `h2` crate.
+//! HTTP/2 (RFC 9113), for both sides of the proxy.
+//!
+//! A [`Session`] is the state of one connection, and does no I/O. A [`Connection`] moves bytes
+//! between its session and a socket. Each request holds a reader and a writer for its stream.
 
-mod body;
 mod client;
-mod coalesce;
-mod heads;
+mod connection;
+mod flood;
+mod frame;
+pub mod hpack;
+mod message;
+mod output;
+mod receive;
 mod server;
+mod session;
+mod stream;
+mod window;
 
-pub use body::{Reader, Writer};
-pub use client::{ClientReader, send_request};
-pub use coalesce::Coalescing;
-pub use heads::HeaderBlockTracker;
-pub use server::{ServerWriter, request_head};
+pub use client::{Client, ClientReader};
+pub use connection::Connection;
+pub use frame::Reason;
+pub use server::{IncomingRequest, ServerWriter};
+pub use session::{Limits, Session, SharedSession};
+pub use stream::{Reader, Writer};
 
 /// What a client sends first (RFC 9113 §3.4).
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-
-/// How many bytes a peer may send on a stream before the proxy has forwarded any of them.
-pub const STREAM_WINDOW: u32 = 256 * 1024;
-/// The most that a stream queues for its peer.
-pub const SEND_BUFFER: usize = 128 * 1024;

@@ -1,122 +1,64 @@
-//! The server side of a stream, which writes a response.
+//! The server side of a stream, which receives a request and writes a response.
 
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
-use h2::Reason;
-use h2::server::SendResponse;
-use http::header::{CONTENT_LENGTH, EXPECT, Entry, HOST, TE};
-use http::{HeaderValue, Response, Version, request};
+use http::Method;
 
-use super::Writer;
-use super::body::reset_cause;
-use crate::wire::fields::merge_content_length;
+use super::hpack::encode;
+use super::session::MAX_QUEUED;
+use super::stream::Handle;
+use super::{Reader, Reason, SharedSession, Writer};
 use crate::wire::{BodyWriter, Error, Frame, RequestHead, ResponseHead, ResponseWriter, http1};
 
-pub fn request_head(parts: request::Parts, has_body: bool) -> Result<RequestHead, Error> {
-    let request::Parts {
-        method,
-        uri,
-        headers,
-        ..
-    } = parts;
-    let mut head = RequestHead {
-        method,
-        host: uri
-            .authority()
-            .and_then(|authority| HeaderValue::from_str(authority.as_str()).ok()),
-        target: uri
-            .path_and_query()
-            .map_or("", |target| target.as_str())
-            .to_owned(),
-        has_https_scheme: uri.scheme() == Some(&http::uri::Scheme::HTTPS),
-        version: Version::HTTP_2,
-        headers,
-        has_body,
-        ..RequestHead::default()
-    };
-    // Most requests have none of these headers, and one pass is cheaper than four lookups.
-    if head
-        .headers
-        .keys()
-        .any(|name| matches!(*name, HOST | CONTENT_LENGTH | TE | EXPECT))
-    {
-        take_hop_fields(&mut head)?;
-    }
-    if head.host.is_none() {
-        return Err(Error::Malformed("no :authority or Host"));
-    }
-    Ok(head)
+pub struct IncomingRequest {
+    /// An invalid request still has a method, which decides whether its response has a body.
+    pub head: Result<RequestHead, (Method, Error)>,
+    pub body: Reader,
+    pub response: ServerWriter,
 }
 
-fn take_hop_fields(head: &mut RequestHead) -> Result<(), Error> {
-    if let Entry::Occupied(entry) = head.headers.entry(HOST) {
-        if entry.iter().count() > 1 {
-            return Err(Error::Malformed("more than one Host"));
+impl IncomingRequest {
+    /// Takes the next request. A client that does not read its responses gets no more of them.
+    pub fn accept(shared: &SharedSession, stall_limit: Duration) -> Option<Self> {
+        let session = &mut *shared.borrow_mut();
+        if session.output.len() > 2 * MAX_QUEUED {
+            return None;
         }
-        let host = entry.remove();
-        let authority = head.host.get_or_insert_with(|| host.clone());
-        if !authority.as_bytes().eq_ignore_ascii_case(host.as_bytes()) {
-            return Err(Error::Malformed("Host differs from :authority"));
-        }
+        let Some((stream, head)) = session.arrivals.pop_front() else {
+            // An idle connection holds no queue.
+            (session.arrivals, session.unaccepted_resets) = Default::default();
+            return None;
+        };
+        let (body, writer) = Handle::pair(shared, stream, Some(stall_limit));
+        Some(Self {
+            head,
+            body,
+            response: ServerWriter(writer),
+        })
     }
-    if let Entry::Occupied(entry) = head.headers.entry(CONTENT_LENGTH) {
-        for value in entry.remove_entry_mult().1 {
-            merge_content_length(&mut head.content_length, value.as_bytes())?;
-        }
-    }
-    // `h2` has refused any value but `trailers`.
-    head.accepts_trailers = head.headers.remove(TE).is_some();
-    if let Entry::Occupied(entry) = head.headers.entry(EXPECT)
-        && entry.get().as_bytes().eq_ignore_ascii_case(b"100-continue")
-    {
-        entry.remove();
-        head.expects_continue = head.has_body;
-    }
-    Ok(())
 }
 
-pub struct ServerWriter {
-    respond: SendResponse<Bytes>,
-    /// The writer is present once the final headers have been sent.
-    body: Option<Writer>,
-    stall_limit: Duration,
-}
-
-impl ServerWriter {
-    pub fn new(respond: SendResponse<Bytes>, stall_limit: Duration) -> Self {
-        Self {
-            respond,
-            body: None,
-            stall_limit,
-        }
-    }
-}
+pub struct ServerWriter(Writer);
 
 impl ResponseWriter for ServerWriter {
     fn push_head(&mut self, head: ResponseHead) -> Result<(), Error> {
-        let is_interim = head.is_interim();
-        let mut response = Response::new(());
-        *response.status_mut() = head.status;
-        *response.headers_mut() = head.headers;
-        if is_interim {
-            return Ok(self.respond.send_informational(response)?);
-        }
-        if let Some(length) = head.content_length {
-            response.headers_mut().insert(CONTENT_LENGTH, length.into());
-        }
-        let stream = self.respond.send_response(response, !head.has_body)?;
-        self.body = Some(Writer::new(stream, Some(self.stall_limit)));
-        Ok(())
+        self.0
+            .send_headers(!head.has_body && !head.is_interim(), |out| {
+                encode::status(out, head.status);
+                encode::headers(out, &head.headers);
+                encode::content_length(out, head.content_length);
+            })
     }
 
     fn abort(&mut self, cause: Error) {
         // gRPC clients map the reason to a status. NO_ERROR or REFUSED_STREAM would mislead.
-        self.respond.send_reset(match cause {
+        let reason = match cause {
             Error::Reset(reason @ (Reason::CANCEL | Reason::ENHANCE_YOUR_CALM)) => reason,
             _ => Reason::INTERNAL_ERROR,
-        });
+        };
+        let Handle { session, stream } = &self.0.handle;
+        (session.borrow_mut()).reset(&mut stream.borrow_mut(), reason, Error::Closed);
     }
 
     fn http1_connection(&self) -> Option<&http1::Connection> {
@@ -126,23 +68,18 @@ impl ResponseWriter for ServerWriter {
 
 impl BodyWriter for ServerWriter {
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.poll_flush(cx)
+        self.0.poll_room(cx)
     }
 
     fn push(&mut self, frame: Frame) -> Result<(), Error> {
-        self.body.as_mut().ok_or(Error::Closed)?.push(frame)
+        self.0.push(frame)
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.body
-            .as_mut()
-            .map_or(Poll::Ready(Ok(())), |body| body.poll_flush(cx))
+        self.0.poll_flush(cx)
     }
 
     fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
-        match &mut self.body {
-            Some(body) => body.poll_abandoned(cx),
-            None => self.respond.poll_reset(cx).map(reset_cause),
-        }
+        self.0.poll_abandoned(cx)
     }
 }

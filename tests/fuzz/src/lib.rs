@@ -26,6 +26,8 @@ mod bootstraps;
 mod chunks;
 #[path = "../../integration/properties/frames.rs"]
 mod frames;
+#[path = "../../integration/properties/header_blocks.rs"]
+mod header_blocks;
 #[path = "../../integration/properties/hops.rs"]
 mod hops;
 #[path = "../../integration/properties/hosts.rs"]
@@ -58,6 +60,7 @@ pub fn prepare(target: &str) -> Check {
     let (seeds, check): (_, Check) = match target {
         "chunks" => (chunks::seeds(), chunks::check),
         "frames" => (frames::seeds(), frames::check),
+        "header_blocks" => (header_blocks::seeds(), header_blocks::check),
         "hops" => (hops::seeds(), hops::check),
         "hosts" => (hosts::seeds(), hosts::check),
         "paths" => (paths::seeds(), paths::check),

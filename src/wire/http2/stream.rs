@@ -1,0 +1,318 @@
+//! One stream: its state, and the reader and the writer of its bodies.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::mem::take;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use tokio::time::Instant;
+
+use super::Reason;
+use super::frame::{END_STREAM, MAX_PAYLOAD};
+use super::hpack::encode;
+use super::session::{MAX_QUEUED, SharedSession};
+use super::window::Window;
+use crate::wire::{BodyReader, BodyWriter, Error, Frame, ResponseHead, Timer};
+
+/// A stream takes no more data while this much of its data waits in the output. So the source of a
+/// stalled stream gets no new credit.
+const MAX_UNFLUSHED: usize = 8 * 1024;
+
+pub(super) type SharedStream = Rc<RefCell<Stream>>;
+
+pub(super) struct Stream {
+    pub(super) id: u32,
+    /// The number of readers and writers. It is zero until the proxy accepts a request.
+    pub(super) handles: u8,
+    /// The reader and the writer are always in one task.
+    task: Option<Waker>,
+    /// The cause, if the stream was reset or its connection failed.
+    pub(super) error: Option<Error>,
+
+    pub(super) is_head_request: bool,
+    pub(super) has_final_headers: bool,
+    pub(super) responses: VecDeque<ResponseHead>,
+    /// The payloads are joined, so a small frame takes no more memory than its length.
+    data: Vec<u8>,
+    pub(super) trailers: Option<Box<HeaderMap>>,
+    /// What remains of the `Content-Length`.
+    pub(super) body_left: Option<u64>,
+    pub(super) window: Window,
+    pub(super) has_received_all: bool,
+
+    pub(super) send_window: i64,
+    is_waiting_to_send: bool,
+    pub(super) has_sent_all: bool,
+}
+
+impl Stream {
+    pub(super) fn new(id: u32, send_window: u32, receive_window: u32) -> Self {
+        Self {
+            id,
+            handles: 0,
+            task: None,
+            error: None,
+            is_head_request: false,
+            has_final_headers: false,
+            responses: VecDeque::new(),
+            data: Vec::new(),
+            trailers: None,
+            body_left: None,
+            window: Window::new(receive_window),
+            has_received_all: false,
+            send_window: send_window.into(),
+            is_waiting_to_send: false,
+            has_sent_all: false,
+        }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.error.is_some() || (self.has_sent_all && self.has_received_all)
+    }
+
+    /// What has already arrived can still be read.
+    pub(super) fn fail(&mut self, error: Error) {
+        self.error = Some(error);
+        self.wake();
+    }
+
+    pub(super) fn buffer(&mut self, data: &[u8], is_last: bool) {
+        if !is_last && self.data.len() + data.len() >= MAX_PAYLOAD / 2 {
+            // More is probably coming. Growing by doubling would copy it, and could exceed the window.
+            let most = (data.len() + self.window.available()) as u64;
+            self.data
+                .reserve_exact(self.body_left.map_or(most, |left| left.min(most)) as usize);
+        } else if self.data.is_empty() {
+            self.data.reserve_exact(data.len());
+        }
+        self.data.extend_from_slice(data);
+        self.body_left = self.body_left.map(|left| left - data.len() as u64);
+    }
+
+    pub(super) fn wake(&self) {
+        self.task.as_ref().inspect(|task| task.wake_by_ref());
+    }
+
+    pub(super) fn wake_if_waiting(&mut self) {
+        if take(&mut self.is_waiting_to_send) {
+            self.wake();
+        }
+    }
+
+    /// Returns the stream's error, or else waits for the next change.
+    #[inline]
+    pub(super) fn wait(&mut self, cx: &Context<'_>) -> Poll<Error> {
+        match (self.error, &mut self.task) {
+            (Some(error), _) => return Poll::Ready(error),
+            (None, Some(task)) => task.clone_from(cx.waker()),
+            (None, task) => *task = Some(cx.waker().clone()),
+        }
+        Poll::Pending
+    }
+}
+
+/// Dropping the last handle of a stream that has not ended resets the stream.
+pub(super) struct Handle {
+    pub(super) session: SharedSession,
+    pub(super) stream: SharedStream,
+}
+
+impl Handle {
+    pub(super) fn pair(
+        session: &SharedSession,
+        stream: SharedStream,
+        stall_limit: Option<Duration>,
+    ) -> (Reader, Writer) {
+        stream.borrow_mut().handles = 2;
+        let handle = |stream| Self {
+            session: session.clone(),
+            stream,
+        };
+        let writer = Writer {
+            handle: handle(stream.clone()),
+            held: Bytes::new(),
+            held_is_last: false,
+            unflushed: 0,
+            unflushed_end: 0,
+            stall_limit,
+            stalled_since: None,
+            timer: Timer::default(),
+        };
+        (Reader(handle(stream)), writer)
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let stream = &mut *self.stream.borrow_mut();
+        stream.handles -= 1;
+        if stream.handles == 0 && !stream.is_closed() {
+            let session = &mut *self.session.borrow_mut();
+            // RFC 9113 §8.1: NO_ERROR stops an upload without invalidating the response.
+            let is_answered = session.is_server && stream.has_sent_all;
+            let reason = if is_answered {
+                Reason::NO_ERROR
+            } else {
+                Reason::CANCEL
+            };
+            stream.task = None;
+            session.reset(stream, reason, Error::Closed);
+        }
+    }
+}
+
+pub struct Reader(pub(super) Handle);
+
+impl Reader {
+    /// Whether the peer has sent the whole body.
+    pub fn has_arrived(&self) -> bool {
+        self.0.stream.borrow().has_received_all
+    }
+}
+
+impl BodyReader for Reader {
+    fn poll_frame(&mut self, cx: &mut Context<'_>, _: bool) -> Poll<Result<Frame, Error>> {
+        let stream = &mut *self.0.stream.borrow_mut();
+        // The peer gets credit for a frame only now, when that frame has been passed on.
+        if stream.window.is_update_due() && !stream.has_received_all && stream.error.is_none() {
+            self.0.session.borrow_mut().update_window(stream);
+        }
+        if stream.data.is_empty() && !stream.has_received_all {
+            return stream.wait(cx).map(Err);
+        }
+        let data = Bytes::from(take(&mut stream.data));
+        stream.window.consume(data.len());
+        Poll::Ready(Ok(match stream.trailers.take_if(|_| data.is_empty()) {
+            Some(trailers) => Frame::Trailers(trailers),
+            None if stream.has_received_all && stream.trailers.is_none() => Frame::Last(data),
+            None => Frame::Data(data),
+        }))
+    }
+}
+
+pub struct Writer {
+    pub(super) handle: Handle,
+    /// Data that waits for the peer's window or for room in the output.
+    held: Bytes,
+    held_is_last: bool,
+    /// How much of the stream's data is in the output, and the position at which that data ends.
+    unflushed: usize,
+    unflushed_end: u64,
+    stall_limit: Option<Duration>,
+    stalled_since: Option<Instant>,
+    timer: Timer,
+}
+
+impl Writer {
+    pub(super) fn send_headers(
+        &mut self,
+        ends_stream: bool,
+        encode: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), Error> {
+        let stream = &mut *self.handle.stream.borrow_mut();
+        check_writable(stream)?;
+        self.handle
+            .session
+            .borrow_mut()
+            .send_headers(stream, ends_stream, encode);
+        Ok(())
+    }
+
+    /// Moves as much of the held data to the output as the windows and the output allow.
+    fn send_held(&mut self) -> Result<(), Error> {
+        let (session, stream) = (
+            &mut *self.handle.session.borrow_mut(),
+            &mut *self.handle.stream.borrow_mut(),
+        );
+        check_writable(stream)?;
+        if session.flushed >= self.unflushed_end {
+            self.unflushed = 0;
+        }
+        while !self.held.is_empty() || self.held_is_last {
+            let window = stream.send_window.min(session.send_window).max(0) as usize;
+            let count = self.held.len().min(window).min(MAX_PAYLOAD);
+            if !self.held.is_empty() && (count == 0 || session.output.len() >= MAX_QUEUED) {
+                break;
+            }
+            let is_rest = count == self.held.len();
+            stream.has_sent_all = is_rest && take(&mut self.held_is_last);
+            let flags = if stream.has_sent_all { END_STREAM } else { 0 };
+            session.output.data(flags, stream.id, &mut self.held, count);
+            // A peer that allows only a few bytes at a time earns nothing for its window updates.
+            session.flood.earn(count / 16 + if is_rest { 4 } else { 0 });
+            session.send_window -= count as i64;
+            stream.send_window -= count as i64;
+            self.unflushed += count;
+            self.unflushed_end = session.output.written + session.output.len() as u64;
+            self.stalled_since = None;
+            session.wake_writer();
+        }
+        session.close_if_ended(stream);
+        Ok(())
+    }
+
+    fn wait_to_send(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let stream = &mut *self.handle.stream.borrow_mut();
+        stream.is_waiting_to_send = true;
+        self.handle.session.borrow_mut().has_waiting_streams = true;
+        if let Poll::Ready(error) = stream.wait(cx) {
+            return Poll::Ready(Err(error));
+        }
+        // The connection has its own timeout for output that the peer does not read.
+        let Some(limit) = self.stall_limit.filter(|_| !self.held.is_empty()) else {
+            return Poll::Pending;
+        };
+        let since = *self.stalled_since.get_or_insert_with(Instant::now);
+        (self.timer.poll_until(cx, since + limit)).map(|()| Err(Error::Stalled))
+    }
+}
+
+fn check_writable(stream: &Stream) -> Result<(), Error> {
+    (stream
+        .error
+        .or(stream.has_sent_all.then_some(Error::Closed)))
+    .map_or(Ok(()), Err)
+}
+
+impl BodyWriter for Writer {
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        ready!(self.poll_flush(cx))?;
+        match self.unflushed >= MAX_UNFLUSHED
+            && self.handle.session.borrow().flushed < self.unflushed_end
+        {
+            true => self.wait_to_send(cx),
+            false => Poll::Ready(Ok(())),
+        }
+    }
+
+    fn push(&mut self, frame: Frame) -> Result<(), Error> {
+        (self.held_is_last, self.held) = match frame {
+            Frame::Data(data) => (false, data),
+            Frame::Last(data) => (true, data),
+            Frame::Trailers(trailers) => {
+                return self.send_headers(true, |out| encode::headers(out, &trailers));
+            }
+            Frame::Piped(_) => unreachable!("`takes_pipes` is false"),
+        };
+        self.send_held()
+    }
+
+    #[inline]
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        if !self.held.is_empty() {
+            self.send_held()?;
+        }
+        match self.held.is_empty() {
+            true => Poll::Ready(Ok(())),
+            false => self.wait_to_send(cx),
+        }
+    }
+
+    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        self.handle.stream.borrow_mut().wait(cx)
+    }
+}

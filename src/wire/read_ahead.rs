@@ -1,0 +1,91 @@
+//! rustls reads 4 KiB at a time, which costs a large body several system calls for each record.
+
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+const READ_SIZE: usize = 64 * 1024;
+
+/// The stream under TLS. It has a buffer only while that buffer holds data.
+pub struct ReadAhead {
+    pub(super) tcp: TcpStream,
+    input: BytesMut,
+    /// The last read from the socket filled its buffer, so more data is probably waiting.
+    was_full: bool,
+}
+
+impl ReadAhead {
+    pub fn new(tcp: TcpStream) -> Self {
+        Self {
+            tcp,
+            input: BytesMut::new(),
+            was_full: false,
+        }
+    }
+
+    pub(super) fn has_input(&self) -> bool {
+        !self.input.is_empty()
+    }
+}
+
+impl AsyncRead for ReadAhead {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let this = self.get_mut();
+        if this.input.is_empty() {
+            if !this.was_full {
+                ready!(Pin::new(&mut this.tcp).poll_read(cx, buf))?;
+                this.was_full = buf.remaining() == 0;
+                return Poll::Ready(Ok(()));
+            }
+            let mut input = BytesMut::with_capacity(READ_SIZE);
+            this.was_full = false;
+            this.was_full = ready!(pin!(this.tcp.read_buf(&mut input)).poll(cx))? == READ_SIZE;
+            this.input = input;
+        }
+        let count = this.input.len().min(buf.remaining());
+        buf.put_slice(&this.input[..count]);
+        this.input.advance(count);
+        if this.input.is_empty() {
+            this.input = BytesMut::new();
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for ReadAhead {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.tcp).poll_write(cx, buf)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.tcp).poll_write_vectored(cx, bufs)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_shutdown(cx)
+    }
+}
