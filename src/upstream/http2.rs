@@ -75,7 +75,7 @@ async fn run(mut connection: Connection) {
             sleep(PING_INTERVAL).await;
             session.borrow_mut().ping();
             sleep(PING_TIMEOUT).await;
-            if session.borrow().awaits_ack() {
+            if session.borrow().ack_delay() >= PING_TIMEOUT {
                 return;
             }
         }

@@ -10,46 +10,6 @@ use crate::harness::*;
 
 const GET: &str = "GET / HTTP/1.1\r\nHost: app.test\r\n\r\n";
 
-const HEADERS: u8 = 1;
-const RST_STREAM: u8 = 3;
-const SETTINGS: u8 = 4;
-const GOAWAY: u8 = 7;
-const CONTINUATION: u8 = 9;
-const END_STREAM: u8 = 1;
-const END_HEADERS: u8 = 4;
-/// `GET http://app.test/` in HPACK.
-const HTTP2_GET: &[u8] = b"\x82\x86\x84\x01\x08app.test";
-
-fn frame(kind: u8, flags: u8, stream: u8, payload: &[u8]) -> Vec<u8> {
-    [
-        &[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream],
-        payload,
-    ]
-    .concat()
-}
-
-async fn raw_http2(proxy: &Proxy, frames: &[u8]) -> Raw {
-    let preface = gunwale::wire::http2::PREFACE;
-    proxy
-        .raw([preface, &frame(SETTINGS, 0, 0, b""), frames].concat())
-        .await
-}
-
-/// Skips to a response's headers, or else returns the error code of a GOAWAY.
-async fn http2_response(raw: &mut Raw) -> Result<(), u8> {
-    loop {
-        let header = raw.take(9).await;
-        let payload = raw
-            .take(u16::from_be_bytes([header[1], header[2]]).into())
-            .await;
-        match header[3] {
-            HEADERS => return Ok(()),
-            GOAWAY => return Err(payload[7]),
-            _ => {}
-        }
-    }
-}
-
 /// Sends more than any buffer holds.
 async fn endless() -> Backend {
     Backend::new(|_| async {
@@ -73,42 +33,6 @@ async fn the_header_timeout_runs_from_the_first_byte() {
     );
     idle.send(GET).await;
     assert_eq!(idle.status().await, 503);
-}
-
-#[tokio::test]
-async fn unfinished_http2_headers_end_their_connection() {
-    let proxy = Proxy::start_with(route("/"), &["--head-timeout", "100ms"]).await;
-    let (start, end) = HTTP2_GET.split_at(3);
-    let start = frame(HEADERS, END_STREAM, 1, start);
-    let whole = [start.clone(), frame(CONTINUATION, END_HEADERS, 1, end)].concat();
-    let mut idle = raw_http2(&proxy, &whole).await;
-    assert_eq!(http2_response(&mut idle).await, Ok(()));
-
-    for unfinished in [&start, &whole[..whole.len() - 1]] {
-        raw_http2(&proxy, unfinished).await.rest().await.unwrap();
-    }
-    idle.send(frame(HEADERS, END_STREAM | END_HEADERS, 3, HTTP2_GET))
-        .await;
-    assert_eq!(http2_response(&mut idle).await, Ok(()));
-}
-
-#[tokio::test]
-async fn a_burst_of_http2_resets_past_the_limit_ends_the_connection() {
-    const ENHANCE_YOUR_CALM: u8 = 11;
-    let get = |stream| frame(HEADERS, END_STREAM | END_HEADERS, stream, HTTP2_GET);
-    let cancelled = |stream| [get(stream), frame(RST_STREAM, 0, stream, &[0, 0, 0, 8])].concat();
-    let mut burst: Vec<_> = (1..60).step_by(2).flat_map(cancelled).collect();
-    burst.extend(get(61));
-    for (flags, outcome) in [
-        (&[][..], Ok(())),
-        (&["--max-resets=29"], Err(ENHANCE_YOUR_CALM)),
-        (&["--max-streams=10"], Err(ENHANCE_YOUR_CALM)),
-        (&["--max-streams=10", "--max-resets=30"], Ok(())),
-    ] {
-        let proxy = Proxy::start_with(route("/"), flags).await;
-        let mut raw = raw_http2(&proxy, &burst).await;
-        assert_eq!(http2_response(&mut raw).await, outcome, "{flags:?}");
-    }
 }
 
 #[tokio::test]

@@ -18,6 +18,7 @@ mod gateways;
 mod harness;
 mod headers;
 mod http1;
+mod http2;
 mod inject;
 mod keys;
 mod knative;

@@ -270,7 +270,8 @@ impl Session {
             },
         );
         if !self.is_server || stream.handles > 0 {
-            return Ok(());
+            // Only responses earn credit, so a client cannot cancel its requests without end.
+            return self.flood.spend(self.is_server.into());
         }
         // The proxy has not begun this request, and now never does.
         let shared = self

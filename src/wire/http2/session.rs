@@ -206,9 +206,10 @@ impl Session {
         self.header_block_since
     }
 
-    /// Whether a PING or the proxy's SETTINGS have not been acknowledged.
-    pub fn awaits_ack(&self) -> bool {
-        self.awaits_ack_since.is_some()
+    /// How long a PING or the proxy's SETTINGS have waited for their acknowledgement.
+    pub fn ack_delay(&self) -> Duration {
+        self.awaits_ack_since
+            .map_or(Duration::ZERO, |sent| sent.elapsed())
     }
 
     pub fn ping(&mut self) {
@@ -319,7 +320,7 @@ impl Session {
             self.send(WINDOW_UPDATE, 0, stream.id, &increment.to_be_bytes());
         }
         // The first measurement may have been taken at a busy moment.
-        if self.round_trip_pings < ROUND_TRIP_PINGS && !self.awaits_ack() {
+        if self.round_trip_pings < ROUND_TRIP_PINGS && self.awaits_ack_since.is_none() {
             self.round_trip_pings += 1;
             self.ping();
         }

@@ -1,7 +1,5 @@
 use std::collections::VecDeque;
 
-use bytes::Bytes;
-
 use super::{FIELD_OVERHEAD, Field, Name, huffman, static_table};
 
 /// The default size of the dynamic table, which the proxy never changes.
@@ -33,12 +31,12 @@ impl Decoder {
         limit: usize,
         mut take: impl FnMut(Field),
     ) -> Option<bool> {
-        let (block, mut size) = (&mut block, 0);
+        let (block, scratch, mut size) = (&mut block, &mut Vec::new(), 0);
         while let Some(&first) = block.first() {
             let (field, name_length, value_length) = match first {
                 0x80.. => self.get(integer(block, 7)?)?,
                 0x40.. => {
-                    let entry = self.literal(block, 6, false)?;
+                    let entry = self.literal(block, scratch, 6, false)?;
                     self.insert(entry.clone());
                     entry
                 }
@@ -49,7 +47,7 @@ impl Decoder {
                     self.evict();
                     continue;
                 }
-                _ => self.literal(block, 4, first >= 0x10)?,
+                _ => self.literal(block, scratch, 4, first >= 0x10)?,
             };
             size += name_length + value_length + FIELD_OVERHEAD;
             if size <= limit {
@@ -70,16 +68,17 @@ impl Decoder {
     fn literal(
         &self,
         block: &mut &[u8],
+        scratch: &mut Vec<u8>,
         prefix: u32,
         is_sensitive: bool,
     ) -> Option<(Field, usize, usize)> {
         let (name, name_length) = match integer(block, prefix)? {
-            0 => string(block).map(|name| (Name::parse(&name), name.len()))?,
+            0 => string(block, scratch).map(|name| (Name::parse(name), name.len()))?,
             index => self
                 .get(index)
                 .map(|(field, length, _)| (field.name(), length))?,
         };
-        let value = string(block)?;
+        let value = string(block, scratch)?;
         let value_length = value.len();
         Some((
             Field::new(name, value, is_sensitive),
@@ -121,12 +120,14 @@ fn integer(block: &mut &[u8], prefix: u32) -> Option<usize> {
     None
 }
 
-fn string(block: &mut &[u8]) -> Option<Bytes> {
+/// A Huffman-coded string is decoded into `scratch`.
+#[inline]
+fn string<'b: 's, 's>(block: &mut &'b [u8], scratch: &'s mut Vec<u8>) -> Option<&'s [u8]> {
     let is_huffman = *block.first()? >= 0x80;
     let length = integer(block, 7)?;
     let bytes = block.split_off(..length)?;
     match is_huffman {
-        true => huffman::decode(bytes).map(Bytes::from),
-        false => Some(Bytes::copy_from_slice(bytes)),
+        true => huffman::decode(bytes, scratch),
+        false => Some(bytes),
     }
 }

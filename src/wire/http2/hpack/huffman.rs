@@ -70,9 +70,13 @@ const fn first_symbol(bits: u64) -> (u16, u32) {
 }
 
 /// Returns `None` if the input contains EOS or has invalid padding.
-pub(super) fn decode(input: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn decode<'s>(input: &[u8], scratch: &'s mut Vec<u8>) -> Option<&'s [u8]> {
     // The shortest code has five bits, and a lookup always writes two symbols.
-    let mut output = vec![0; input.len() * 8 / 5 + 2];
+    let most = input.len() * 8 / 5 + 2;
+    if scratch.len() < most {
+        *scratch = vec![0; most.max(128)];
+    }
+    let output = &mut scratch[..];
     let (mut length, mut position, end) = (0, 0, input.len() * 8);
     while position < end {
         let rest = &input[position / 8..];
@@ -105,6 +109,5 @@ pub(super) fn decode(input: &[u8]) -> Option<Vec<u8>> {
         output[length] = u8::try_from(symbol).ok().filter(|_| position <= end)?;
         length += 1;
     }
-    output.truncate(length);
-    Some(output)
+    Some(&output[..length])
 }

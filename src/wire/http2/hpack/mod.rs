@@ -57,24 +57,26 @@ impl Name {
 }
 
 impl Field {
-    fn new(name: Name, mut value: Bytes, is_sensitive: bool) -> Self {
+    fn new(name: Name, mut value: &[u8], is_sensitive: bool) -> Self {
         let breaks_line = |value: &[u8]| memchr::memchr3(0, b'\r', b'\n', value).is_some();
         let name = match name {
             Name::Header(name) => name,
-            Name::Pseudo(pseudo) if !breaks_line(&value) => return Self::Pseudo(pseudo, value),
-            Name::Unusable if !breaks_line(&value) => return Self::Unusable(None),
+            Name::Pseudo(pseudo) if !breaks_line(value) => {
+                return Self::Pseudo(pseudo, Bytes::copy_from_slice(value));
+            }
+            Name::Unusable if !breaks_line(value) => return Self::Unusable(None),
             _ => return Self::Malformed(name),
         };
         // An HTTP/1 backend would not see outer whitespace, so no rule may see it either.
-        if value.trim_ascii().len() != value.len() && !breaks_line(&value) {
-            value = value.slice_ref(value.trim_ascii());
+        while let [b' ' | b'\t', rest @ ..] | [rest @ .., b' ' | b'\t'] = value {
+            value = rest;
         }
-        match HeaderValue::from_maybe_shared(value.clone()) {
+        match HeaderValue::from_bytes(value) {
             Ok(mut value) => {
                 value.set_sensitive(is_sensitive);
                 Self::Header(name, value)
             }
-            Err(_) if breaks_line(&value) => Self::Malformed(Name::Header(name)),
+            Err(_) if breaks_line(value) => Self::Malformed(Name::Header(name)),
             Err(_) => Self::Unusable(Some(name)),
         }
     }
