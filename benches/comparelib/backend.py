@@ -23,7 +23,7 @@ class Backend:
     def serve(self, scenario: Scenario, folder: Path) -> Iterator[int]:
         """Serves the scenario's reply during the block, on the port it yields."""
         [port] = loopback.free_ports(1)
-        (folder / "reply").write_bytes(site.reply_body(scenario.reply_bytes))
+        (folder / "reply").write_bytes(site.body(scenario, scenario.reply_bytes))
         config = templates.render(
             "backend.conf",
             folder,
@@ -35,6 +35,7 @@ class Backend:
             reply=site.REPLY,
             reply_path=site.REPLY_PATH,
             upload_path=site.UPLOAD_PATH,
+            grpc_path=site.GRPC_PATH,
             echo_path=site.ECHO_PATH,
         )
         command = nginx_command(self.nginx, config)

@@ -62,11 +62,8 @@ def _command(setting: Setting, mode: str, requests: int) -> Command:
     # In order, neighbours in the proxy's tables would already be in the CPU's cache.
     random.shuffle(routes)
     targets = [(host, prefix + site.REPLY) for host, prefix in routes]
-    upload = setting.folder / "upload"
-    if scenario.upload_bytes:
+    if upload := setting.upload_file():
         targets = [(site.HOST, site.UPLOAD_PATH)]
-        if not upload.exists():
-            upload.write_bytes(site.reply_body(scenario.upload_bytes))
     job = setting.folder / "job.json"
     fields = {
         "mode": mode,
@@ -77,7 +74,7 @@ def _command(setting: Setting, mode: str, requests: int) -> Command:
         "requests": requests,
         "connections": scenario.connections,
         "targets": targets,
-        "upload": str(upload) if scenario.upload_bytes else None,
+        "upload": str(upload) if upload else None,
         "body": site.reply_body(scenario.reply_bytes).hex(),
     }
     job.write_text(json.dumps(fields), encoding="utf-8")

@@ -74,6 +74,8 @@ class H2load:
         # their cost would go uncounted and the bytes could not be checked exactly.
         scenario = setting.scenario
         scheme = "https" if scenario.tls else "http"
+        headers = site.request_headers(scenario)
+        upload = setting.upload_file()
         printed = output_of(
             [
                 self._binary,
@@ -84,8 +86,10 @@ class H2load:
                 f"--tls13-ciphers={site.CIPHER}",
                 f"--groups={site.KEY_EXCHANGE}",
                 *(["--h1"] if _ALPN[scenario.client] == "http/1.1" else []),
+                *(f"--header={name}: {value}" for name, value in headers.items()),
+                *([f"--data={upload}"] if upload else []),
                 f"--connect-to={site.LOOPBACK}:{setting.port}",
-                f"{scheme}://{site.HOST}{site.REPLY_PATH}",
+                f"{scheme}://{site.HOST}{site.request_path(scenario)}",
             ],
             cpus=self._cpus,
             timeout=_TIME_LIMIT_SECONDS,

@@ -11,7 +11,7 @@ from .dialer import Dialer
 from .errors import RunError
 from .h2load import H2load
 from .process import exit_on_signals
-from .proxies import PEERS, Proxy, gunwale
+from .proxies import PEERS, HAProxy, Proxy, gunwale
 from .results import Run
 from .rig import Rig
 from .site import Certificate
@@ -42,7 +42,7 @@ def _compare(chosen: options.Options, folder: Path) -> Run:
     machine.allow_descriptors(max(s.max_connections for s in chosen.scenarios))
     h2load, dialer = H2load(cpus.load), Dialer(cpus.load)
     certificate = Certificate.generate(folder)
-    peers = [PEERS[name]() for name in chosen.peers]
+    peers = [peer for name in chosen.peers for peer in _peers(name, chosen)]
     backend = Backend(tools.nginx(), cpus.load)
     builds: list[Proxy] = [
         gunwale.Gunwale(label, path or gunwale.build())
@@ -68,6 +68,12 @@ def _compare(chosen: options.Options, folder: Path) -> Run:
         # Now, so that a later failure does not lose what took minutes to measure.
         _save(chosen, [run])
     return run
+
+
+def _peers(name: str, chosen: options.Options) -> list[Proxy]:
+    if name == "haproxy" and chosen.haproxies:
+        return [HAProxy(label, path) for label, path in chosen.haproxies.items()]
+    return [PEERS[name]()]
 
 
 def _save(chosen: options.Options, runs: list[Run]) -> None:

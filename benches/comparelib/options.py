@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .proxies import DEFAULT_PEERS, PEERS
@@ -22,6 +23,8 @@ _MAX_SECONDS = 600
 class Options:
     scenarios: list[Scenario]
     peers: list[str]
+    haproxies: dict[str, Path]
+    """HAProxy binaries by label. If empty, the installed HAProxy is used."""
     builds: dict[str, Path | None]
     """Gunwale binaries by label. None is to be built from this checkout."""
     rounds: int
@@ -41,6 +44,13 @@ def parse() -> Options:
         if label in builds or label in PEERS:
             parser.error(f"the label {label!r} is taken: use --gunwale LABEL=PATH")
         builds[label] = path
+    haproxies: dict[str, Path] = {}
+    for label, path in args.haproxy:
+        if label in {*builds, *haproxies, *PEERS.keys() - {"haproxy"}}:
+            parser.error(f"the label {label!r} is taken: use --haproxy LABEL=PATH")
+        haproxies[label] = path
+    if haproxies and "haproxy" not in args.peers:
+        parser.error("--haproxy needs haproxy in --peers")
     names = (name for each in args.scenarios for name in GROUPS.get(each, [each]))
     scenarios = [SCENARIOS[name] for name in dict.fromkeys(names)]
     # Without Gunwale, some scenarios have no entrant.
@@ -54,6 +64,7 @@ def parse() -> Options:
     return Options(
         scenarios,
         args.peers,
+        haproxies,
         builds,
         args.rounds,
         args.seconds,
@@ -65,7 +76,7 @@ def parse() -> Options:
 
 def _parser() -> argparse.ArgumentParser:
     scenarios = "\n".join(
-        f"  {s.group:<10}{s.name:<15}{s.title}" for s in SCENARIOS.values()
+        f"  {s.group:<10}{s.name:<23}{s.title}" for s in SCENARIOS.values()
     )
     epilog = Path(__file__).with_name("help.txt").read_text(encoding="utf-8")
     parser = argparse.ArgumentParser(
@@ -89,10 +100,18 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME,...",
         help=f"from {', '.join(PEERS)}; or none (default: all but envoy)",
     )
+    parser.add_argument(
+        "--haproxy",
+        type=partial(_labelled_binary, "haproxy"),
+        action="append",
+        default=[],
+        metavar="[LABEL=]PATH",
+        help="use this HAProxy binary; repeatable (default: the installed one)",
+    )
     ours = parser.add_mutually_exclusive_group()
     ours.add_argument(
         "--gunwale",
-        type=_labelled_binary,
+        type=partial(_labelled_binary, "gunwale"),
         action="append",
         metavar="[LABEL=]PATH",
         help="measure this binary; repeatable (default: cargo build --release)",
@@ -146,9 +165,9 @@ def _names_from(known: Collection[str]) -> Callable[[str], list[str]]:
     return names
 
 
-def _labelled_binary(text: str) -> tuple[str, Path]:
+def _labelled_binary(default_label: str, text: str) -> tuple[str, Path]:
     labelled = re.fullmatch(r"([^=/]+)=(.+)", text)
-    label, name = labelled.groups() if labelled else ("gunwale", text)
+    label, name = labelled.groups() if labelled else (default_label, text)
     # The shell does not always expand a tilde that follows `=`.
     path = Path(os.path.expanduser(name)).absolute()
     if not (path.is_file() and os.access(path, os.X_OK)):

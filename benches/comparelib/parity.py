@@ -1,6 +1,6 @@
 """Checks that a proxy does the same work as the others before it is measured."""
 
-from . import loopback, site
+from . import loopback, nghttp, site
 from .errors import RunError
 from .proxies import Setting
 from .scenarios import Protocol
@@ -19,10 +19,9 @@ def check(setting: Setting, request_ids: bool) -> None:
         return body
 
     def echo() -> dict[str, str]:
-        lines = get(site.ECHO_PATH, 200).decode(errors="replace").splitlines()
-        return {name: value for name, _, value in (x.partition("=") for x in lines)}
+        return _echoed(get(site.ECHO_PATH, 200).decode(errors="replace"))
 
-    if get(site.REPLY_PATH, 200) != site.reply_body(scenario.reply_bytes):
+    if get(site.REPLY_PATH, 200) != site.body(scenario, scenario.reply_bytes):
         raise RunError("the reply's body is not what the backend sent")
     if scenario.tcp:
         _check_untouched(echo())
@@ -45,13 +44,43 @@ def check(setting: Setting, request_ids: bool) -> None:
     for name, wanted in expected.items():
         if (found := seen.get(name)) != wanted:
             raise RunError(f"the backend saw {name} {found!r}, expected {wanted!r}")
-    if scenario.upload_bytes:
+    if scenario.client is Protocol.H2_TLS:
+        _check_http2(setting)
+    if scenario.grpc:
+        _check_grpc(setting)
+    elif scenario.upload_bytes:
         _check_upload(setting)
     if not request_ids:
         return
     request_id = seen.get("X-Request-Id")
     if not request_id or request_id == echo().get("X-Request-Id"):
         raise RunError("the backend did not see a new X-Request-Id on each request")
+
+
+def _echoed(body: str) -> dict[str, str]:
+    lines = (line.partition("=") for line in body.splitlines())
+    return {name: value for name, _, value in lines}
+
+
+def _check_http2(setting: Setting) -> None:
+    scenario = setting.scenario
+    reply = nghttp.body(setting, site.request_path(scenario), setting.upload_file())
+    if reply != site.body(scenario, scenario.reply_bytes).decode(errors="replace"):
+        raise RunError("over HTTP/2, the reply's body is not what the backend sent")
+    if scenario.browser:
+        sent = site.request_headers(scenario)
+        seen = _echoed(nghttp.body(setting, site.ECHO_PATH))
+        for name in ("cookie", "authorization", "user-agent"):
+            if seen.get(name) != sent[name]:
+                raise RunError(f"the backend saw {name} {seen.get(name)!r}")
+
+
+def _check_grpc(setting: Setting) -> None:
+    match nghttp.fields(setting, site.GRPC_PATH, setting.upload_file()):
+        case [{"content-type": "application/grpc"}, {"grpc-status": "0"}]:
+            pass
+        case found:
+            raise RunError(f"not a gRPC response with trailers: {found}")
 
 
 def _check_untouched(seen: dict[str, str]) -> None:
@@ -62,12 +91,17 @@ def _check_untouched(seen: dict[str, str]) -> None:
 
 def _check_upload(setting: Setting) -> None:
     size = setting.scenario.upload_bytes
-    status, body = loopback.request(
-        setting.port,
-        f"{site.UPLOAD_PATH}?count",
-        {"Host": site.HOST},
-        setting.trust,
-        upload=site.reply_body(size),
-    )
-    if status != 200 or not body.isdigit() or int(body) < size:
-        raise RunError(f"the backend did not read {size} bytes: {status} {body[:80]!r}")
+    path = f"{site.UPLOAD_PATH}?count"
+    if setting.scenario.client is Protocol.H2_TLS:
+        count = nghttp.body(setting, path, setting.upload_file())
+    else:
+        _, body = loopback.request(
+            setting.port,
+            path,
+            {"Host": site.HOST},
+            setting.trust,
+            upload=site.reply_body(size),
+        )
+        count = body.decode(errors="replace")
+    if not count.isdigit() or int(count) < size:
+        raise RunError(f"the backend did not read {size} bytes: {count[:80]!r}")

@@ -53,7 +53,7 @@ def _entrants(scenario: Scenario, proxies: list[Proxy]) -> Iterator[Entrant]:
             if scenario.baseline_name:
                 series = Series(proxy.label, Role.BASELINE)
                 yield Entrant(proxy, scenario.baseline(), series)
-        elif scenario.admits(proxy.label):
+        elif scenario.admits(proxy.product):
             yield Entrant(proxy, scenario, Series(proxy.label, Role.PEER))
 
 

@@ -51,6 +51,10 @@ class Scenario:
     streams: int = 1
     """Requests in flight on each connection."""
     routes: int = 1
+    browser: bool = False
+    """Requests carry a browser's headers, with a cookie and a token."""
+    grpc: bool = False
+    """Each body is one gRPC message, and the response ends with trailers."""
     access_log: bool = False
     sidecar: bool = False
     """Gunwale and Envoy alone take part, on one bootstrap."""
@@ -82,31 +86,71 @@ class Scenario:
 
 
 _NO_DEARER = Target(1.0, BEST_PEER)
-_CHEAPER = Target(0.85, BEST_PEER)
+
+
+def _http2(
+    name: str, group: str, what: str, upstream: Protocol, limit: float
+) -> Scenario:
+    return Scenario(
+        name,
+        group,
+        f"HTTP/2 + TLS to {upstream}, {what}",
+        Target(limit, BEST_PEER),
+        client=Protocol.H2_TLS,
+        upstream=upstream,
+        connections=8,
+        streams=8,
+    )
+
 
 _ALL = (
-    Scenario("h1", "small", "HTTP/1.1, 1 KiB replies", _NO_DEARER, _CHEAPER),
+    Scenario("h1", "small", "HTTP/1.1, 1 KiB replies", Target(0.80, BEST_PEER)),
+    _http2("h2", "small", "1 KiB replies", Protocol.HTTP1, 0.70),
+    _http2("h2-h2c", "small", "1 KiB replies", Protocol.H2C, 0.70),
+    *(
+        replace(
+            _http2(name, "headers", "browser headers", upstream, limit), browser=True
+        )
+        for name, upstream, limit in (
+            ("browser", Protocol.HTTP1, 0.70),
+            ("browser-h2c", Protocol.H2C, 0.80),
+        )
+    ),
+    replace(
+        _http2("grpc", "headers", "unary gRPC", Protocol.H2C, 1.0),
+        grpc=True,
+        upload_bytes=128,
+    ),
+    replace(
+        _http2("medium-h2", "bulk", "64 KiB replies", Protocol.HTTP1, 0.70),
+        reply_bytes=64 * KIB,
+    ),
     *(
         Scenario(
             name,
-            "small",
-            f"HTTP/2 + TLS to {upstream}, 1 KiB replies",
-            _NO_DEARER,
-            _CHEAPER,
-            client=Protocol.H2_TLS,
-            upstream=upstream,
-            connections=8,
-            streams=8,
+            "bulk",
+            f"{client}, 1 MiB replies",
+            Target(limit, BEST_PEER),
+            client=client,
+            reply_bytes=MIB,
+            connections=16,
         )
-        for name, upstream in (("h2", Protocol.HTTP1), ("h2-h2c", Protocol.H2C))
+        for name, client, limit in (
+            ("large", Protocol.HTTP1, 0.85),
+            ("large-tls", Protocol.HTTP1_TLS, 0.70),
+        )
     ),
-    Scenario(
-        "large",
-        "bulk",
-        "HTTP/1.1, 1 MiB replies",
-        Target(0.75, BEST_PEER),
-        reply_bytes=MIB,
-        connections=16,
+    *(
+        replace(
+            _http2(name, "bulk", "1 MiB replies", upstream, limit),
+            reply_bytes=MIB,
+            connections=4,
+            streams=4,
+        )
+        for name, upstream, limit in (
+            ("large-h2", Protocol.HTTP1, 0.70),
+            ("large-h2c", Protocol.H2C, 0.80),
+        )
     ),
     Scenario(
         "upload",
@@ -118,18 +162,30 @@ _ALL = (
         connections=16,
     ),
     *(
+        replace(
+            _http2(name, "bulk", "1 MiB uploads", upstream, 1.0),
+            upload_bytes=MIB,
+            connections=4,
+            streams=4,
+        )
+        for name, upstream in (
+            ("upload-h2", Protocol.HTTP1),
+            ("upload-h2c", Protocol.H2C),
+        )
+    ),
+    *(
         Scenario(
             f"tls-{kind}",
             "tls",
             f"New TLS connections, {kind}",
-            _NO_DEARER,
+            Target(limit, BEST_PEER),
             load=load,
             client=Protocol.HTTP1_TLS,
             connections=8,
         )
-        for kind, load in (
-            ("full", Load.FULL_HANDSHAKES),
-            ("resumed", Load.RESUMED_HANDSHAKES),
+        for kind, load, limit in (
+            ("full", Load.FULL_HANDSHAKES, 0.85),
+            ("resumed", Load.RESUMED_HANDSHAKES, 0.80),
         )
     ),
     *(
@@ -137,7 +193,7 @@ _ALL = (
             f"tcp-{name}",
             "tcp",
             f"TCP forwarding, {title}",
-            Target(1.0, "haproxy"),
+            _NO_DEARER,
             load=load,
             reply_bytes=size,
             connections=connections,
@@ -215,3 +271,6 @@ _ALL = (
 
 SCENARIOS = {scenario.name: scenario for scenario in _ALL}
 GROUPS = {each.group: [s.name for s in _ALL if s.group == each.group] for each in _ALL}
+GROUPS["cpu"] = [
+    name for group in ("small", "headers", "bulk", "tls") for name in GROUPS[group]
+]

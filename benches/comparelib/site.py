@@ -1,5 +1,6 @@
 """The site that every proxy serves: its names, content and certificate."""
 
+import base64
 import random
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ REPLY = "/reply"
 REPLY_PATH = f"{PREFIX}{REPLY}"
 ECHO_PATH = f"{PREFIX}/echo"
 UPLOAD_PATH = f"{PREFIX}/upload"
+GRPC_PATH = f"{PREFIX}/bench.Store/Get"
 
 CIPHER = "TLS_AES_128_GCM_SHA256"
 KEY_EXCHANGE = "X25519"
@@ -32,8 +34,54 @@ def routes(scenario: Scenario) -> list[tuple[str, str]]:
     return [(HOST, _PREFIXES.format(number)) for number in numbers]
 
 
+def request_path(scenario: Scenario) -> str:
+    if scenario.grpc:
+        return GRPC_PATH
+    return UPLOAD_PATH if scenario.upload_bytes else REPLY_PATH
+
+
+def request_headers(scenario: Scenario) -> dict[str, str]:
+    if scenario.grpc:
+        return {
+            "content-type": "application/grpc",
+            "te": "trailers",
+            "user-agent": "grpc-go/1.70.0",
+            "grpc-accept-encoding": "gzip",
+        }
+    if not scenario.browser:
+        return {}
+    return {
+        "sec-ch-ua": '"Chromium";v="140", "Not=A?Brand";v="24", "Google Chrome";v="140"',
+        "sec-ch-ua-mobile": "?0",
+        "sec-ch-ua-platform": '"Windows"',
+        "user-agent": "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36"
+        " (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36",
+        "accept": "application/json, text/plain, */*",
+        "sec-fetch-site": "same-origin",
+        "sec-fetch-mode": "cors",
+        "sec-fetch-dest": "empty",
+        "referer": f"https://{HOST}{PREFIX}/dashboard",
+        "accept-encoding": "gzip, deflate, br, zstd",
+        "accept-language": "en-US,en;q=0.9",
+        "priority": "u=1, i",
+        "cookie": _with_token("session=", 400),
+        "authorization": _with_token("Bearer ", 800),
+    }
+
+
+def _with_token(start: str, size: int) -> str:
+    return (start + base64.urlsafe_b64encode(reply_body(size)).decode())[:size]
+
+
 def reply_body(size: int) -> bytes:
     return random.Random(size).randbytes(size)
+
+
+def body(scenario: Scenario, size: int) -> bytes:
+    if not scenario.grpc:
+        return reply_body(size)
+    # Not compressed, then the message's length.
+    return b"\0" + (size - 5).to_bytes(4) + reply_body(size - 5)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ _HOW_TO_INSTALL = {
     "h2load": "on Debian, run `apt-get install nghttp2-client`",
     "haproxy": "on Debian, run `apt-get install haproxy`; or pass --peers without it",
     "micromamba": "it fetches nginx and Traefik; see https://mamba.readthedocs.io",
+    "nghttp": "on Debian, run `apt-get install nghttp2-client`",
     "openssl": "on Debian, run `apt-get install openssl`",
     "valgrind": "on Debian, run `apt-get install valgrind`",
     "vgdb": "on Debian, run `apt-get install valgrind`",

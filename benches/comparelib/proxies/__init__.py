@@ -8,7 +8,7 @@ from .haproxy import HAProxy
 from .nginx import Nginx
 from .traefik import Traefik
 
-__all__ = ["DEFAULT_PEERS", "PEERS", "Proxy", "Setting"]
+__all__ = ["DEFAULT_PEERS", "PEERS", "HAProxy", "Proxy", "Setting"]
 
 PEERS: dict[str, Callable[[], Proxy]] = {
     "nginx": Nginx,

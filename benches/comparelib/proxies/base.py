@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import loopback, templates
+from .. import loopback, site, templates
 from ..process import Command
 from ..scenarios import Scenario
 from ..site import Certificate
@@ -34,6 +34,15 @@ class Setting:
     @property
     def access_log(self) -> Path:
         return self.folder / "access.log"
+
+    def upload_file(self) -> Path | None:
+        """The body of the scenario's requests, written on first use."""
+        if not (size := self.scenario.upload_bytes):
+            return None
+        file = self.folder / "upload"
+        if not file.exists():
+            file.write_bytes(site.body(self.scenario, size))
+        return file
 
     def sidecar_flags(self) -> Command:
         """Writes the bootstrap that Gunwale and Envoy share, and returns their flags."""
@@ -66,6 +75,11 @@ class Proxy(ABC):
     label: str
     is_peer = True
     makes_request_ids = True
+
+    @property
+    def product(self) -> str:
+        """Its name in PEERS, which several binaries may share."""
+        return self.label
 
     @abstractmethod
     def version(self) -> str: ...

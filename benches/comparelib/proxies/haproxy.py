@@ -1,19 +1,30 @@
 """HAProxy as a peer."""
 
+import re
+from pathlib import Path
+
 from .. import templates, tools
-from ..process import Command
+from ..process import Command, output_of
 from ..scenarios import Protocol
 from .base import Proxy, Setting
 
 
 class HAProxy(Proxy):
-    label = "haproxy"
+    def __init__(self, label: str = "haproxy", binary: Path | None = None) -> None:
+        self.label = label
+        self._binary = binary or tools.find("haproxy")
 
-    def __init__(self) -> None:
-        self._binary = tools.find("haproxy")
+    @property
+    def product(self) -> str:
+        return "haproxy"
 
     def version(self) -> str:
-        return tools.version(self._binary, "-v")
+        number = tools.version(self._binary, "-v")
+        printed = output_of([self._binary, "-vv"])
+        library = re.search(
+            r"Running on (?:OpenSSL|SSL library) version : (.+)", printed
+        )
+        return f"{number} (on {library[1]})" if library else number
 
     def configure(self, setting: Setting) -> Command:
         h2c = setting.scenario.upstream is Protocol.H2C
@@ -23,6 +34,6 @@ class HAProxy(Proxy):
             scheme="https" if setting.scenario.tls else "http",
             upstream_protocol="h2" if h2c else "h1",
             **setting.blanks(),
-            **templates.tuning(self.label, setting.scenario),
+            **templates.tuning(self.product, setting.scenario),
         )
         return [self._binary, "-db", "-f", config]

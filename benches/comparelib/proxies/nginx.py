@@ -22,10 +22,13 @@ class Nginx(Proxy):
 
     def configure(self, setting: Setting) -> Command:
         h2c = setting.scenario.upstream is Protocol.H2C
+        grpc = setting.scenario.grpc
         config = templates.render(
             "nginx.conf",
             setting.folder,
             upstream_version="2" if h2c else "1.1",
+            module="grpc" if grpc else "proxy",
+            upstream_scheme="grpc" if grpc else "http",
             **setting.blanks(),
             **templates.tuning(self.label, setting.scenario),
         )
