@@ -9,11 +9,11 @@ _COLUMNS = 3
 _PANEL_WIDTH = 304
 _MARGIN = 16
 _GUTTER = 20
-_LABEL_WIDTH = 62
+_LABEL_WIDTH = 78
 _VALUE_WIDTH = 44
 _HEADING_HEIGHT = 40
 _BAR_PITCH = 18
-_LABEL_LETTERS = 10
+_LABEL_LETTERS = 12
 
 # The chart has its own background, since the page's theme need not be the system's.
 _STYLE = """
@@ -84,10 +84,9 @@ def _panel(result: Result, metric: Metric) -> list[str]:
         _text(0, 28, metric.title, "quiet"),
     ]
     target = result.scenario.target
-    if len(result.builds) == 1 and (
-        v := result.judge(result.builds[0], metric, target)
-    ):
-        words = f"{v.ratio:.2f} × {result.name_of(v.reference)}"
+    if result.builds and (v := result.judge(result.builds[-1], metric, target)):
+        which = f"{result.builds[-1].label}: " if len(result.builds) > 1 else ""
+        words = f"{which}{v.ratio:.2f} × {v.against}"
         shapes.append(_text(_PANEL_WIDTH, 28, words, "end"))
 
     summaries = [series.summary(metric) for series in result.series]

@@ -2,7 +2,7 @@
 
 from .results import Metric, Result, Role, Run, Series, Summary, metrics_of
 from .scenarios import SCENARIOS
-from .targets import BASELINE, Target
+from .targets import ABSOLUTE, BASELINE, Target
 
 
 def tables(runs: list[Run]) -> str:
@@ -56,6 +56,8 @@ def _verdict_row(result: Result, metric: Metric, build: Series) -> list[str]:
     scenario = result.scenario
 
     def wording(target: Target) -> str:
+        if target.against == ABSOLUTE:
+            return f"≤ {target.limit:g}"
         own = target.against == BASELINE
         return f"≤ {target.limit:.2f} × {scenario.baseline_name if own else target.against}"
 
@@ -67,7 +69,7 @@ def _verdict_row(result: Result, metric: Metric, build: Series) -> list[str]:
         scenario.name,
         metric.title,
         build.label,
-        result.name_of(verdict.reference) if verdict else "",
+        verdict.against if verdict else "",
         f"{verdict.ratio:.2f}" if verdict else "",
         wording(scenario.target),
         verdict.outcome if verdict else "not compared",

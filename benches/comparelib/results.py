@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from .machine import Machine
 from .scenarios import Load, Scenario
-from .targets import BASELINE, BEST_PEER, Target
+from .targets import ABSOLUTE, BASELINE, BEST_PEER, FIRST_BUILD, Target
 
 Figures = dict[str, float]
 """One round of one proxy: each metric by its key, and the counts behind them."""
@@ -29,6 +29,8 @@ PERCENTILES = {
 GROWTH = Metric("resident_growth_mib", "MiB of growth")
 TOTAL = Metric("resident_total_mib", "MiB in total")
 START = Metric("start_ms", "ms to the first 200")
+PER_TRANSFER = Metric("resident_growth_kib_per_transfer", "KiB/transfer")
+PER_MIB = Metric("ms_per_mib", "ms/MiB")
 
 
 def metrics_of(scenario: Scenario) -> list[Metric]:
@@ -43,6 +45,10 @@ def metrics_of(scenario: Scenario) -> list[Metric]:
             return [TOTAL]
         case Load.START:
             return [START]
+        case Load.SLOW_READERS | Load.STALLED_READERS:
+            return [PER_TRANSFER]
+        case Load.THROUGHPUT:
+            return [PER_MIB]
         case _:
             return [PER_REQUEST]
 
@@ -82,7 +88,7 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Verdict:
-    reference: Series
+    against: str
     ratio: float
     outcome: Outcome
 
@@ -105,27 +111,33 @@ class Result:
 
     def judge(self, build: Series, metric: Metric, target: Target) -> Verdict | None:
         """None if there is no figure to compare with."""
-        role = Role.BASELINE if target.against == BASELINE else Role.PEER
-        label = build.label if target.against == BASELINE else target.against
+        ours = build.summary(metric).median
+        if target.against == ABSOLUTE:
+            outcome = Outcome.MET if ours <= target.limit else Outcome.MISSED
+            return Verdict("target", ours / target.limit, outcome)
         reference = min(
-            (
-                s
-                for s in self.series
-                if s.role is role and label in (s.label, BEST_PEER)
-            ),
+            self._references(build, target),
             key=lambda series: series.summary(metric).median,
             default=None,
         )
         if reference is None or (theirs := reference.summary(metric)).median <= 0:
             return None
-        ours = build.summary(metric).median
         if ours <= target.limit * theirs.median:
             outcome = Outcome.MET
         elif target.allow_spread and ours <= target.limit * theirs.max:
             outcome = Outcome.WITHIN_SPREAD
         else:
             outcome = Outcome.MISSED
-        return Verdict(reference, ours / theirs.median, outcome)
+        return Verdict(self.name_of(reference), ours / theirs.median, outcome)
+
+    def _references(self, build: Series, target: Target) -> list[Series]:
+        if target.against == FIRST_BUILD:
+            return [first for first in self.builds[:1] if first is not build]
+        role = Role.BASELINE if target.against == BASELINE else Role.PEER
+        label = build.label if target.against == BASELINE else target.against
+        return [
+            s for s in self.series if s.role is role and label in (s.label, BEST_PEER)
+        ]
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,9 @@ class Rig:
                 else:
                     server.wait_until(lambda: proxy.is_ready(setting))
                 took = time.monotonic() - started
-                parity.check(setting, request_ids=proxy.makes_request_ids)
+                # The backend of endless bodies echoes nothing, and makes its own checks.
+                if not entrant.scenario.sender:
+                    parity.check(setting, request_ids=proxy.makes_request_ids)
             yield Running(entrant, setting, server, took)
 
 

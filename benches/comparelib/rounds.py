@@ -13,6 +13,7 @@ from .proxies import Proxy
 from .results import PERCENTILES, Result, Role, Series, metrics_of
 from .rig import Entrant, Rig, Running
 from .scenarios import Load, Scenario
+from .transfers import measure as transfers
 
 _Turn = TypeVar("_Turn")
 
@@ -27,8 +28,11 @@ def run(
 ) -> Result:
     entrants = list(_entrants(scenario, proxies))
     # A tail, and a difference of a few percent, take longer to show.
-    if scenario.load is Load.FIXED_RATE or scenario.baseline_name:
+    if scenario.load in (Load.FIXED_RATE, Load.THROUGHPUT) or scenario.baseline_name:
         seconds *= 2
+    if scenario.sender:
+        note = transfers.run(rig, entrants, rounds, seconds)
+        return Result(scenario, [entrant.series for entrant in entrants], note)
     with ExitStack() as stack:
         port = stack.enter_context(rig.backend.serve(scenario, rig.new_folder()))
         if scenario.load is Load.IDLE:

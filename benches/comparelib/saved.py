@@ -52,7 +52,7 @@ def _summary_json(result: Result, series: Series, metric: Metric) -> dict[str, o
     if series.role is Role.GUNWALE and (
         verdict := result.judge(series, metric, result.scenario.target)
     ):
-        summary["against"] = result.name_of(verdict.reference)
+        summary["against"] = verdict.against
         summary["ratio"] = verdict.ratio
         summary["outcome"] = verdict.outcome
     return summary

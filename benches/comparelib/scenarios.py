@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
-from .targets import BASELINE, BEST_PEER, Target
+from .targets import ABSOLUTE, BASELINE, BEST_PEER, FIRST_BUILD, Target
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -33,6 +33,16 @@ class Load(Enum):
     """From starting the program to its first reply."""
     FOOTPRINT = auto()
     """Memory after a spell of REQUESTS."""
+    SLOW_READERS = auto()
+    """One endless body on each connection, read more slowly than it is sent."""
+    STALLED_READERS = auto()
+    THROUGHPUT = auto()
+    """One endless body, read as fast as it arrives."""
+
+
+class Side(StrEnum):
+    CLIENT = "client"
+    BACKEND = "backend"
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,12 @@ class Scenario:
     """Requests carry a browser's headers, with a cookie and a token."""
     grpc: bool = False
     """Each body is one gRPC message, and the response ends with trailers."""
+    sender: Side | None = None
+    """Set where the bodies are endless: the side that sends them."""
+    message_bytes: int = 16 * KIB
+    """An endless body is sent in frames or chunks of this size."""
+    far: Side | None = None
+    """The side that is 50 ms of round-trip time from the proxy."""
     access_log: bool = False
     sidecar: bool = False
     """Gunwale and Envoy alone take part, on one bootstrap."""
@@ -77,6 +93,8 @@ class Scenario:
         return 8000 if self.load is Load.FIXED_RATE else self.connections + 1000
 
     def admits(self, peer: str) -> bool:
+        if self.far:
+            return False
         if self.tcp:
             return peer == "haproxy"
         return peer == "envoy" if self.sidecar else not self.baseline_name
@@ -250,6 +268,54 @@ _ALL = (
             ("idle-plain", "plain", Protocol.HTTP1),
             ("idle-tls", "TLS", Protocol.HTTP1_TLS),
         )
+    ),
+    Scenario(
+        "slow-download",
+        "memory",
+        "200 slow downloads from h2c",
+        Target(64, ABSOLUTE),
+        load=Load.SLOW_READERS,
+        upstream=Protocol.H2C,
+        connections=200,
+        sender=Side.BACKEND,
+    ),
+    Scenario(
+        "slow-upload",
+        "memory",
+        "200 slow HTTP/2 uploads",
+        Target(96, ABSOLUTE),
+        load=Load.SLOW_READERS,
+        client=Protocol.H2_TLS,
+        connections=200,
+        sender=Side.CLIENT,
+    ),
+    Scenario(
+        "stalled-reader",
+        "memory",
+        "60 stalled readers of 20-byte messages",
+        Target(256, ABSOLUTE),
+        load=Load.STALLED_READERS,
+        client=Protocol.H2_TLS,
+        upstream=Protocol.H2C,
+        connections=60,
+        sender=Side.BACKEND,
+        message_bytes=20,
+    ),
+    *(
+        Scenario(
+            f"far-{far}-{direction}",
+            "far",
+            f"One HTTP/2 {direction}, 50 ms RTT to the {far}",
+            Target(1.0, FIRST_BUILD, allow_spread=True),
+            load=Load.THROUGHPUT,
+            client=Protocol.H2_TLS,
+            upstream=Protocol.H2C,
+            connections=1,
+            sender=sender,
+            far=far,
+        )
+        for far in Side
+        for direction, sender in (("download", Side.BACKEND), ("upload", Side.CLIENT))
     ),
     *(
         Scenario(

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 BEST_PEER = "best peer"
 BASELINE = "baseline"
+FIRST_BUILD = "first build"
+ABSOLUTE = "absolute"
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,6 @@ class Target:
 
     limit: float
     against: str
-    """BEST_PEER, BASELINE or a peer's label."""
+    """A peer's label, or a constant above. With ABSOLUTE, `limit` is the figure."""
     allow_spread: bool = False
     """Also met by a median no higher than the other's worst round."""

@@ -1,0 +1,1 @@
+"""Long transfers, for which this program is both the client and the backend."""
