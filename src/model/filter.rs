@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use http::{HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::{
     Affinity, Auth, Backend, BodyFilter, Branch, ClientPolicy, Cors, DirectResponse, HeaderEdit,
     IpAccessList, Labels, Limit, Name, ResponseHeaderEdit, Rewrite, SplitPreference, Template,
+    is_same_cgi_name,
 };
 
 /// One step in the handling of a request. A rule's filters run in the order of their list.
@@ -101,6 +102,35 @@ impl Filter {
             Self::Respond(response) => response.status.as_u16() >= 400,
             Self::RedirectToHttps(_) | Self::AllowUpgrades(_) | Self::RateLimit(_) => false,
             other => other.controls_access(),
+        }
+    }
+
+    /// Whether the filter sets or removes this request header, in any spelling, for any request. A
+    /// client may not send such a header as a trailer.
+    pub fn edits_request_header(&self, name: &HeaderName) -> bool {
+        let is_it = |other: &HeaderName| is_same_cgi_name(name, other);
+        match self {
+            Self::When(branch) => branch.then.iter().any(|one| one.edits_request_header(name)),
+            Self::RequestHeader(edit) => is_it(edit.name()),
+            Self::Authenticate(auth) => auth.call.iter().flat_map(|call| &call.copied).any(is_it),
+            Self::SetVariable(..)
+            | Self::Respond(_)
+            | Self::RedirectToHttps(_)
+            | Self::Deny
+            | Self::AllowUpgrades(_)
+            | Self::DetectLoops
+            | Self::IpAccess(_)
+            | Self::RateLimit(_)
+            | Self::VerifyClientCertificate(_)
+            | Self::Cors(_)
+            | Self::Rewrite(_)
+            | Self::ResponseHeader(_)
+            | Self::Body(_)
+            | Self::Select(_)
+            | Self::Mirror(_)
+            | Self::SendProxyProtocol
+            | Self::Label(_)
+            | Self::SkipAccessLog => false,
         }
     }
 

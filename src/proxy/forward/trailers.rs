@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use http::HeaderName;
 use http::header::{AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION};
 
-use crate::model::{Filter, Forwarding, is_same_cgi_name};
+use crate::model::{Forwarding, is_same_cgi_name};
 use crate::proxy::context::forwarded::{remove_untrusted_forwarded_headers, remove_where};
 use crate::proxy::context::variables::Variables;
 use crate::proxy::context::{real_ip, target};
@@ -54,7 +54,7 @@ fn is_reserved(name: &HeaderName, variables: Variables<'_>) -> bool {
     is_dropped_as_header
         || real_ip::replaces(client, name)
         || names.any(|other| is_same_cgi_name(name, other))
-        || filters.any(|filter| controls(filter, name))
+        || filters.any(|filter| filter.edits_request_header(name))
         || selects_a_rule(name, variables)
 }
 
@@ -70,15 +70,4 @@ fn selects_a_rule(name: &HeaderName, variables: Variables<'_>) -> bool {
     let table = table.load();
     let mut tested = table.tested_names(&host).flat_map(|names| &names.headers);
     table.controls_by_condition(&host) && tested.any(|other| is_same_cgi_name(name, other))
-}
-
-/// Whether the filter sets or removes this header, for any request.
-fn controls(filter: &Filter, name: &HeaderName) -> bool {
-    let is_it = |other: &HeaderName| is_same_cgi_name(name, other);
-    match filter {
-        Filter::When(branch) => branch.then.iter().any(|filter| controls(filter, name)),
-        Filter::RequestHeader(edit) => is_it(edit.name()),
-        Filter::Authenticate(auth) => auth.call.iter().flat_map(|call| &call.copied).any(is_it),
-        _ => false,
-    }
 }

@@ -47,7 +47,16 @@ impl Syntax {
             Self::Statuses if statuses(text).is_none() => {
                 "statuses from 300 to 599, with commas between".into()
             }
-            _ => return Ok(()),
+            // There is no wildcard, so that a new syntax cannot accept every value.
+            Self::Flag
+            | Self::Count
+            | Self::Between(..)
+            | Self::Seconds
+            | Self::Size
+            | Self::OneOf(_)
+            | Self::Networks
+            | Self::Statuses
+            | Self::Text => return Ok(()),
         })
     }
 }
