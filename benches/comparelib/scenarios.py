@@ -305,7 +305,7 @@ _ALL = (
         Scenario(
             f"far-{far}-{direction}",
             "far",
-            f"One HTTP/2 {direction}, 50 ms RTT to the {far}",
+            f"One {direction}, 50 ms RTT to the {far}",
             Target(1.0, FIRST_BUILD, allow_spread=True),
             load=Load.THROUGHPUT,
             client=Protocol.H2_TLS,
