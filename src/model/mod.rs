@@ -19,6 +19,7 @@ mod rule;
 mod search;
 mod sni_config;
 mod template;
+mod x509_v1;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -57,6 +58,7 @@ pub use rule::{
 pub use search::{Search, Undecided};
 pub use sni_config::{SniConfig, TlsMode};
 pub use template::{CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable};
+pub use x509_v1::{UpgradedCertificate, parsable_certificate};
 
 /// A name that many parts of the model share.
 pub type Name = Arc<str>;

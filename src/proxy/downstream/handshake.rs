@@ -4,7 +4,7 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use rustls::server::{Accepted, Acceptor};
+use rustls::server::{Accepted, AcceptedAlert, Acceptor};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -14,6 +14,7 @@ use super::tcp;
 use crate::model::{ClientPolicy, TlsMode};
 use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
 use crate::proxy::tls::identity::Identity;
+use crate::proxy::tls::{client_hello, refusal_log};
 use crate::wire::http1::Connection;
 use crate::wire::{ReadAhead, Socket};
 
@@ -22,6 +23,9 @@ const READ_SIZE: usize = 4096;
 const MAX_HELLO_SIZE: usize = 64 * 1024;
 
 type HandshakeError = Box<dyn Error>;
+
+/// A ClientHello, or the reason why rustls refuses it.
+type Hello = Result<Accepted, (rustls::Error, AcceptedAlert)>;
 
 enum Negotiated {
     Terminated(Socket),
@@ -51,10 +55,14 @@ async fn accept_tls(
     mut tcp: TcpStream,
 ) -> Result<Negotiated, HandshakeError> {
     let (hello, bytes) = read_hello(&mut tcp).await?;
-    let (handling, policy) = apply_sni_config(
-        client,
-        crate::proxy::tls::acceptor::server_name(&hello.client_hello()),
-    );
+    let (handling, policy) = match &hello {
+        Ok(hello) => apply_sni_config(
+            client,
+            crate::proxy::tls::acceptor::server_name(&hello.client_hello()),
+        ),
+        Err(_) => client_hello::server_name(&bytes)
+            .map_or((None, None), |name| apply_sni_config(client, &name)),
+    };
     match handling {
         Some(TlsMode::Passthrough) => return Ok(Negotiated::PassedThrough(tcp, bytes)),
         // Gateway API asks for a bare close, with no alert.
@@ -63,13 +71,28 @@ async fn accept_tls(
         }
         _ => drop(bytes),
     }
+    let hello = match hello {
+        Ok(hello) => hello,
+        Err((error, mut alert)) => {
+            let mut alert_bytes = Vec::new();
+            alert.write_all(&mut alert_bytes)?;
+            tcp.write_all(&alert_bytes).await?;
+            return Err(error.into());
+        }
+    };
     let tls_acceptor = client.listener().tls.as_ref();
     let has_alpn = handling != Some(TlsMode::Terminate);
     let setup = tls_acceptor.and_then(|tls_acceptor| tls_acceptor.setup(policy.as_ref(), has_alpn));
     let setup = setup.ok_or("no CA is trusted")?;
     let stream =
         StartHandshake::from_parts(hello, ReadAhead::new(tcp)).into_stream(setup.config.clone());
-    let stream = stream.await?;
+    let stream = stream.await.inspect_err(|error| {
+        let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+        if cause == Some(&rustls::Error::NoCertificatesPresented) {
+            let address = client.ip;
+            refusal_log::write(format_args!("the client at {address} sent no certificate"));
+        }
+    })?;
     if let Some((chain @ [leaf, issuers @ ..], policy)) =
         stream.get_ref().1.peer_certificates().zip(policy)
     {
@@ -96,7 +119,7 @@ pub(crate) fn apply_sni_config(
     (Some(sni_config.handling), sni_config.clients.clone())
 }
 
-async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), HandshakeError> {
+async fn read_hello(tcp: &mut TcpStream) -> Result<(Hello, Vec<u8>), HandshakeError> {
     let (mut acceptor, mut bytes) = (Acceptor::default(), Vec::new());
     while bytes.len() < MAX_HELLO_SIZE {
         let start = bytes.len();
@@ -108,15 +131,8 @@ async fn read_hello(tcp: &mut TcpStream) -> Result<(Accepted, Vec<u8>), Handshak
         }
         let mut fresh = &bytes[start..];
         while !fresh.is_empty() && acceptor.read_tls(&mut fresh)? > 0 {}
-        match acceptor.accept() {
-            Ok(Some(hello)) => return Ok((hello, bytes)),
-            Ok(None) => {}
-            Err((error, mut alert)) => {
-                let mut alert_bytes = Vec::new();
-                alert.write_all(&mut alert_bytes)?;
-                tcp.write_all(&alert_bytes).await?;
-                return Err(error.into());
-            }
+        if let Some(hello) = acceptor.accept().transpose() {
+            return Ok((hello, bytes));
         }
     }
     Err("its hello is too large".into())

@@ -109,7 +109,7 @@ impl TlsAcceptor {
             TlsVersion::V1_3 => &[&TLS13],
         };
         let provider = Arc::new(default_provider());
-        let check = policy.map(|policy| ClientVerifier::new(policy, provider.clone()));
+        let check = policy.map(|policy| ClientVerifier::new(policy, &provider));
         let check = check.transpose()?.map(Arc::new);
         let verifier = match &check {
             Some(check) => check.clone(),

@@ -1,20 +1,29 @@
 //! Verifies a client's certificate.
 
-use std::sync::Arc;
-
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
-use rustls::{DigitallySignedStruct, DistinguishedName, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, RootCertStore,
+    SignatureScheme,
+};
+use webpki::OwnedCertRevocationList;
 
-use crate::model::{ClientAuthMode, ClientPolicy, Name};
+use super::chain::ChainVerifier;
+use super::refusal_log;
+use crate::model::{ClientAuthMode, ClientPolicy, Name, parsable_certificate};
 use crate::upstream::is_issued_for_one_of;
+
+const WRONG_KEY: &str = "the handshake's signature cannot be verified with its key";
 
 #[derive(Debug)]
 pub(crate) struct ClientVerifier {
-    strict: Arc<dyn ClientCertVerifier>,
+    chain: ChainVerifier,
+    subjects: Vec<DistinguishedName>,
+    algorithms: WebPkiSupportedAlgorithms,
     mode: ClientAuthMode,
     names: Vec<Name>,
     max_intermediates: usize,
@@ -23,14 +32,26 @@ pub(crate) struct ClientVerifier {
 impl ClientVerifier {
     pub(crate) fn new(
         policy: &ClientPolicy,
-        provider: Arc<CryptoProvider>,
-    ) -> Result<Self, VerifierBuilderError> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(policy.cas.iter().map(|der| der[..].into()));
+        provider: &CryptoProvider,
+    ) -> Result<Self, &'static str> {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(policy.cas.iter().map(|der| der[..].into()));
+        if store.is_empty() {
+            return Err("no CA is usable");
+        }
+        let revocations = (policy.revocations.iter())
+            .map(|der| OwnedCertRevocationList::from_der(der).map(Into::into))
+            .collect::<Result<_, _>>()
+            .map_err(|_| "a CRL is not usable")?;
+        let algorithms = provider.signature_verification_algorithms;
         Ok(Self {
-            strict: WebPkiClientVerifier::builder_with_provider(roots.into(), provider)
-                .with_crls(policy.revocations.iter().map(|der| der.clone().into()))
-                .build()?,
+            subjects: store.subjects(),
+            chain: ChainVerifier {
+                roots: store.roots,
+                revocations,
+                algorithms: algorithms.all,
+            },
+            algorithms,
             max_intermediates: policy.max_intermediates.map_or(usize::MAX, usize::from),
             mode: policy.mode,
             names: policy.names.clone(),
@@ -60,7 +81,14 @@ impl ClientVerifier {
     }
 
     fn has_name(&self, leaf: &CertificateDer<'_>) -> bool {
-        self.names.is_empty() || is_issued_for_one_of(leaf, &self.names)
+        let has_name = self.names.is_empty() || is_issued_for_one_of(leaf, &self.names);
+        if !has_name {
+            refusal_log::certificate(
+                leaf,
+                "it has none of the required subject alternative names",
+            );
+        }
+        has_name
     }
 
     fn verify_chain(
@@ -69,12 +97,58 @@ impl ClientVerifier {
         issuers: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.strict.verify_client_cert(
-            leaf,
-            &issuers[..issuers.len().min(self.max_intermediates)],
-            now,
-        )
+        let issuers = &issuers[..issuers.len().min(self.max_intermediates)];
+        self.chain.verify(leaf, issuers, now).map_err(|error| {
+            let (for_alert, reason) = describe(&error);
+            match reason {
+                Some(reason) => refusal_log::certificate(leaf, reason),
+                None => refusal_log::certificate(leaf, &format!("{:.200}", error.to_string())),
+            }
+            for_alert
+        })?;
+        Ok(ClientCertVerified::assertion())
     }
+}
+
+/// Returns the error that selects the TLS alert, and the reason in words if it is a usual reason.
+fn describe(error: &webpki::Error) -> (CertificateError, Option<&'static str>) {
+    use CertificateError as Alert;
+    use webpki::Error::*;
+    let (for_alert, reason) = match error {
+        CertExpired { .. } | InvalidCertValidity => {
+            (Alert::Expired, "it or its issuer has expired")
+        }
+        CertNotValidYet { .. } => (Alert::NotValidYet, "it or its issuer is not valid yet"),
+        UnknownIssuer => (
+            Alert::UnknownIssuer,
+            "it does not lead to a trusted CA within the allowed depth",
+        ),
+        CertRevoked => (Alert::Revoked, "it or its issuer is revoked"),
+        UnknownRevocationStatus => (
+            Alert::UnknownRevocationStatus,
+            "a CA in its chain has no CRL",
+        ),
+        InvalidSignatureForPublicKey => (
+            Alert::BadSignature,
+            "its signature is not from the CA that it names",
+        ),
+        UnsupportedSignatureAlgorithmContext(_)
+        | UnsupportedSignatureAlgorithmForPublicKeyContext(_) => (
+            Alert::BadSignature,
+            "its signature algorithm is not supported, or does not fit the CA's key",
+        ),
+        RequiredEkuNotFoundContext(_) => (
+            Alert::InvalidPurpose,
+            "its extended key usage lacks clientAuth",
+        ),
+        CaUsedAsEndEntity => (Alert::InvalidPurpose, "it is a CA certificate"),
+        UnsupportedCertVersion => (
+            Alert::BadEncoding,
+            "its chain has an unsupported X.509 version",
+        ),
+        _ => return (Alert::BadEncoding, None),
+    };
+    (for_alert, Some(reason))
 }
 
 impl ClientCertVerifier for ClientVerifier {
@@ -83,7 +157,7 @@ impl ClientCertVerifier for ClientVerifier {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.strict.root_hint_subjects()
+        &self.subjects
     }
 
     fn verify_client_cert(
@@ -104,7 +178,13 @@ impl ClientCertVerifier for ClientVerifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.strict.verify_tls12_signature(message, leaf, signed)
+        verify_tls12_signature(
+            message,
+            &parsable_certificate(leaf).into(),
+            signed,
+            &self.algorithms,
+        )
+        .inspect_err(|_| refusal_log::certificate(leaf, WRONG_KEY))
     }
 
     fn verify_tls13_signature(
@@ -113,10 +193,16 @@ impl ClientCertVerifier for ClientVerifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.strict.verify_tls13_signature(message, leaf, signed)
+        verify_tls13_signature(
+            message,
+            &parsable_certificate(leaf).into(),
+            signed,
+            &self.algorithms,
+        )
+        .inspect_err(|_| refusal_log::certificate(leaf, WRONG_KEY))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.strict.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }

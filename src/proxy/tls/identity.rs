@@ -96,7 +96,7 @@ fn describe(der: &[u8]) -> Option<HeaderValue> {
 
 /// Formats a name as in RFC 4514. Every special character is in hexadecimal, so that no parser can
 /// split the name wrongly.
-fn distinguished_name_text(name: &X509Name<'_>) -> String {
+pub(super) fn distinguished_name_text(name: &X509Name<'_>) -> String {
     let mut parts: Vec<_> = (name.iter())
         .map(|relative| {
             let attributes = relative.iter().map(|attribute| {

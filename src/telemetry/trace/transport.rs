@@ -13,10 +13,12 @@ use opentelemetry_proto::tonic::collector::trace::v1::{
 use prost::Message;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
 use super::settings::{Destination, Protocol};
 use crate::http_client::{HttpClient, HttpResponse, system_roots, trusting};
+use crate::model::parsable_certificate;
 
 const MAX_RESPONSE_SIZE: usize = 64 * 1024;
 /// A gRPC message begins with a compression flag and the length.
@@ -158,8 +160,12 @@ fn tls(destination: &Destination) -> Result<ClientConfig, String> {
     };
     let chain = certificates(chain).ok_or_else(|| fault("CLIENT_CERTIFICATE"))?;
     let key = read_pem(key).and_then(|pem| PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok());
-    let config = config.with_client_auth_cert(chain, key.ok_or_else(|| fault("CLIENT_KEY"))?);
-    config.map_err(|_| "OTEL_EXPORTER_OTLP_CLIENT_KEY is not the key of _CLIENT_CERTIFICATE".into())
+    let key = key.ok_or_else(|| fault("CLIENT_KEY"))?;
+    let leaf = vec![parsable_certificate(&chain[0]).into()];
+    let pair = CertifiedKey::from_der(leaf, key, config.crypto_provider())
+        .map_err(|_| "OTEL_EXPORTER_OTLP_CLIENT_KEY is not the key of _CLIENT_CERTIFICATE")?;
+    let resolver = SingleCertAndKey::from(CertifiedKey::new(chain, pair.key));
+    Ok(config.with_client_cert_resolver(std::sync::Arc::new(resolver)))
 }
 
 fn certificates(file: &Path) -> Option<Vec<CertificateDer<'static>>> {

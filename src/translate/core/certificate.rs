@@ -11,7 +11,7 @@ use rustls::sign::CertifiedKey;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
 use crate::api::{Finding, ObjectKey};
-use crate::model::{CaBundle, Certificate, HostPattern, normalise_pem};
+use crate::model::{CaBundle, Certificate, HostPattern, normalise_pem, parsable_certificate};
 
 const MAX_CHAIN_LENGTH: usize = 32;
 
@@ -43,7 +43,7 @@ pub(crate) enum KeyPairError {
     UnsupportedKey,
     #[error("has a key that matches none of its certificates")]
     Mismatch,
-    #[error("has a certificate that is not well-formed X.509 version 3")]
+    #[error("has a certificate that is not well-formed X.509 version 1 or 3")]
     UnsupportedCertificate,
     #[error("set off a bug in Gunwale")]
     Bug,
@@ -90,9 +90,12 @@ impl TlsKeyPair {
         let leaf = leaves
             .min_by_key(|&index| Reverse(parsed[index].validity().not_after))
             .ok_or(KeyPairError::Mismatch)?;
-        CertifiedKey::new(vec![chain[leaf].clone()], signer.clone())
-            .keys_match()
-            .map_err(|_| KeyPairError::UnsupportedCertificate)?;
+        CertifiedKey::new(
+            vec![parsable_certificate(&chain[leaf]).into()],
+            signer.clone(),
+        )
+        .keys_match()
+        .map_err(|_| KeyPairError::UnsupportedCertificate)?;
 
         let time =
             |time: ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);

@@ -258,3 +258,166 @@ async fn a_host_can_be_passed_through_beside_others() {
     );
     assert_eq!(edge.secure().await.get("/").await.status, 200);
 }
+
+#[tokio::test]
+async fn a_version_1_certificate_is_verified_like_any_other_and_each_refusal_is_logged() {
+    let (ca, valid) = (Identity::new_ca("ca.test"), 2020..2200);
+    let ours = ca.issue_v1("app.test", valid.clone());
+    let with_crl = |name: &str, serial| {
+        let data = json!({"ca.crt": ca.certificate_pem(), "ca.crl": ca.revoke(serial)});
+        let object = json!({"kind": "Secret", "metadata": {"name": name}, "stringData": data});
+        format!("---\n{object}\n")
+    };
+    let edge = Edge::serve(&[
+        &at("/", &[CLIENTS]),
+        &route("/tls").tls("ours"),
+        &at("/", &["auth-tls-secret: default/revokes"]).host("revokes.test"),
+        &at("/", &["auth-tls-secret: default/spares"]).host("spares.test"),
+        &(secret("ca", &ca)
+            + &secret("ours", &ours)
+            + &with_crl("revokes", 1)
+            + &with_crl("spares", 2)),
+    ])
+    .await;
+    let ann = ca.issue_v1("ann", valid.clone());
+    for version in rustls::ALL_VERSIONS {
+        let client = ann.client_of(&[version]);
+        assert!(ours.is_presented_on(&connect_tls(edge.proxy.https, "app.test", &client).await));
+        let response = fetch(&edge, "app.test", "app.test", &client).await;
+        assert_eq!(response.saw("ssl-client-subject-dn"), ["CN=ann"]);
+
+        let thief = ca.issue_v1("thief", valid.clone()).with_wrong_key();
+        let tcp = tokio::net::TcpStream::connect(edge.proxy.https)
+            .await
+            .unwrap();
+        let client = thief.client_of(&[version]);
+        if let Ok(mut stream) = client.connect("app.test".try_into().unwrap(), tcp).await {
+            assert!(tokio::io::AsyncReadExt::read_u8(&mut stream).await.is_err());
+        }
+    }
+    assert!(
+        edge.proxy
+            .wait_for_log("CN=thief")
+            .await
+            .contains("handshake's signature")
+    );
+
+    let issue = |issuer: &Identity, name| issuer.issue_v1(name, valid.clone());
+    for (host, identity) in [
+        ("app.test", issue(&ca.intermediate_ca("team.test"), "bob")),
+        ("spares.test", issue(&ca, "bob")),
+    ] {
+        assert_eq!(
+            fetch(&edge, host, host, &identity.client()).await.status,
+            200
+        );
+    }
+    for (host, name, identity, reason) in [
+        (
+            "app.test",
+            "old",
+            ca.issue_v1("old", 2010..2020),
+            "has expired",
+        ),
+        (
+            "app.test",
+            "early",
+            ca.issue_v1("early", 2200..2201),
+            "not valid yet",
+        ),
+        (
+            "app.test",
+            "forged",
+            issue(&Identity::new_ca("ca.test"), "forged"),
+            "signature",
+        ),
+        (
+            "app.test",
+            "stranger",
+            Identity::new("stranger"),
+            "trusted CA",
+        ),
+        ("app.test", "child", ann.issue("child"), "not accepted"),
+        ("revokes.test", "gone", issue(&ca, "gone"), "is revoked"),
+    ] {
+        assert_eq!(
+            fetch(&edge, host, host, &identity.client()).await.status,
+            400,
+            "{name}"
+        );
+        let line = edge
+            .proxy
+            .wait_for_log(&format!("certificate \"CN={name}\""))
+            .await;
+        assert!(line.contains(reason), "{line}");
+    }
+}
+
+#[tokio::test]
+async fn refused_certificates_cannot_flood_the_log() {
+    let edge = Edge::serve(&[
+        &at("/", &[CLIENTS]),
+        &secret("ca", &Identity::new_ca("ca.test")),
+    ])
+    .await;
+    let [_, before] = edge.proxy.lines_read();
+    for _ in 0..40 {
+        fetch(
+            &edge,
+            "app.test",
+            "app.test",
+            &Identity::new("eve").client(),
+        )
+        .await;
+    }
+    edge.proxy.wait_for_log("logged at debug level").await;
+    assert!(edge.proxy.lines_read()[1] - before < 25);
+}
+
+/// A ClientHello of TLS 1.0 or 1.1, in records of at most `record_size` bytes.
+fn old_hello(minor: u8, names: &[&str], record_size: usize) -> Vec<u8> {
+    let vector = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
+    let sni = |name: &&str| {
+        let entry = [vec![0], vector(name.as_bytes())].concat();
+        [vec![0, 0], vector(&vector(&entry))].concat()
+    };
+    let extensions = vector(&Vec::from_iter(names.iter().flat_map(sni)));
+    let hello = [
+        &[3, minor][..],
+        &[7; 32],
+        b"\0\0\x02\0\x2f\x01\0",
+        &extensions,
+    ]
+    .concat();
+    let message = [vec![1, 0], vector(&hello)].concat();
+    let record = |fragment| [vec![22, 3, 1], vector(fragment)].concat();
+    message.chunks(record_size).flat_map(record).collect()
+}
+
+#[tokio::test]
+async fn an_old_client_hello_is_passed_through_but_not_terminated() {
+    let (pod, mut calls) = Backend::scripted().await;
+    let edge = Edge::serve(&[
+        &at("/", &["ssl-passthrough: true"])
+            .host("raw.test")
+            .to("raw"),
+        &at("/", &[]),
+        &service("raw", &[&pod]),
+    ])
+    .await;
+    for (minor, record_size) in [(1, 1000), (2, 1000), (2, 10)] {
+        let hello = old_hello(minor, &["Raw.test"], record_size);
+        let mut client = Raw::connect(edge.proxy.https).await;
+        client.send(&hello).await;
+        let mut backend = Raw::new(calls.next_socket().await);
+        assert_eq!(backend.take(hello.len()).await, hello);
+        backend.send("ok").await;
+        assert_eq!(client.take(2).await, b"ok");
+    }
+    for names in [&["app.test"][..], &[], &["raw.test", "app.test"]] {
+        let mut client = Raw::connect(edge.proxy.https).await;
+        client.send(old_hello(2, names, 1000)).await;
+        assert_eq!(client.take(1).await, [21], "an alert for {names:?}");
+    }
+    assert_eq!(pod.connections(), 3);
+}
