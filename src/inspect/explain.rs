@@ -346,13 +346,13 @@ impl Explainer<'_> {
                 // A generated id is not shown, so that the same query always gives the same output.
                 let shown = match made_id.is_some_and(|id| id == value) {
                     true => "(a new id)".to_owned(),
-                    false => redact::value(&name, value),
+                    false => redact::value(&name.to_ascii_lowercase(), value),
                 };
                 Some((name, shown))
             });
         Request {
             method: head.method.to_string(),
-            target: redact::url(&head.target),
+            target: redact::url(&String::from_utf8_lossy(head.target_to_send())),
             headers: fields.collect(),
         }
     }

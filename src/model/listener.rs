@@ -101,6 +101,11 @@ pub struct HttpOptions {
     pub server: ServerHeader,
     /// If false, a path is matched and forwarded as it was sent, even if it is ambiguous.
     pub normalises_paths: bool,
+    /// If true, the backend gets a path as it was sent whenever every interpretation of the path
+    /// selects the same rule. If false, the backend always gets the path that was matched.
+    pub keeps_raw_paths: bool,
+    /// If false, HTTP/1 header names are sent in lower case.
+    pub keeps_header_case: bool,
     /// A path is matched in the form of [`super::decoded_merged_path`], though not forwarded in it.
     pub matches_decoded_path: bool,
     pub host_port: HostPort,
@@ -129,6 +134,8 @@ impl Default for HttpOptions {
             generates_uuids: false,
             server: ServerHeader::IfAbsent(HeaderValue::from_static("gunwale")),
             normalises_paths: true,
+            keeps_raw_paths: true,
+            keeps_header_case: true,
             matches_decoded_path: false,
             log_line: None,
             host_port: HostPort::Ignored,

@@ -46,7 +46,7 @@ pub use listener::{
 };
 pub use path::{
     ESCAPED_SLASH, byte_as_char, bytes_as_text, decode_segments, decode_symbols,
-    decoded_merged_path, normalise_path, remove_dot_segments,
+    decoded_merged_path, normalise_escapes, normalise_path, remove_dot_segments,
 };
 pub use pattern::{MAX_REGEX_SIZE, Pattern};
 pub use response::{BandwidthLimit, BodyFilter, Coding, Compression, ErrorPages, Labels};

@@ -1,4 +1,4 @@
-//! The one form of a path that routing, filters and the backend all see.
+//! The one form of a path that routing and filters see.
 
 use std::borrow::Cow;
 
@@ -19,7 +19,14 @@ pub fn normalise_path(path: &str) -> Option<Cow<'_, str>> {
     if is_normal {
         return Some(Cow::Borrowed(path));
     }
-    Some(Cow::Owned(remove_dot_segments(&normalise_escapes(path)?)))
+    let escaped = match has_normal_escapes(path) {
+        true => Cow::Borrowed(path),
+        false => Cow::Owned(normalise_escapes(path)?),
+    };
+    Some(match escaped.contains("/.") {
+        true => Cow::Owned(remove_dot_segments(&escaped)),
+        false => escaped,
+    })
 }
 
 /// A normalised path as seen by a server that decodes it and merges its slashes. Only characters
@@ -81,17 +88,42 @@ fn decode_where(path: &str, is_decoded: impl Fn(u8) -> bool) -> String {
     text
 }
 
-fn normalise_escapes(path: &str) -> Option<String> {
+/// Most paths with escapes are already normal, and need no copy.
+fn has_normal_escapes(path: &str) -> bool {
+    let mut rest = path.as_bytes();
+    loop {
+        rest = match rest {
+            [
+                b'%',
+                high @ (b'0'..=b'9' | b'A'..=b'F'),
+                low @ (b'0'..=b'9' | b'A'..=b'F'),
+                rest @ ..,
+            ] => {
+                let value = |digit: u8| (digit & 15) + (digit >> 6) * 9;
+                if is_unreserved(value(*high) * 16 + value(*low)) {
+                    return false;
+                }
+                rest
+            }
+            [b'!'..=b'$' | b'&'..=b'~', rest @ ..] => rest,
+            _ => return rest.is_empty(),
+        };
+    }
+}
+
+fn is_unreserved(byte: u8) -> bool {
+    matches!(byte, b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'.' | b'_' | b'~')
+}
+
+/// Like [`normalise_path`], but leaves dot segments in place.
+pub fn normalise_escapes(path: &str) -> Option<String> {
     let mut normal = String::with_capacity(path.len());
     let mut bytes = path.bytes();
     while let Some(byte) = bytes.next() {
         let (byte, stays_literal) = if byte == b'%' {
             let mut digit = || char::from(bytes.next()?).to_digit(16);
             let byte = (digit()? * 16 + digit()?) as u8;
-            (
-                byte,
-                byte.is_ascii_alphanumeric() || b"-._~".contains(&byte),
-            )
+            (byte, is_unreserved(byte))
         } else {
             (byte, byte.is_ascii_graphic())
         };

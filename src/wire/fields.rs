@@ -32,6 +32,20 @@ pub(super) fn merge_content_length(length: &mut Option<u64>, value: &[u8]) -> Re
     }
 }
 
+/// Whether an invalid field with this name must fail its message instead of being dropped. Only
+/// letters count, because a lenient parser may skip the other characters.
+#[cold]
+pub(super) fn is_essential(name: &[u8]) -> bool {
+    let letters = name.iter().filter(|byte| byte.is_ascii_alphabetic());
+    let letters = String::from_iter(letters.map(|byte| char::from(byte.to_ascii_lowercase())));
+    matches!(&*letters, "host" | "connection" | "upgrade" | "expect")
+        || letters.contains("contentlength")
+        || letters.contains("transferencoding")
+        // A trusted proxy appends to the client's value. Without the header, the client would get
+        // that proxy's address.
+        || letters.ends_with("forwardedfor")
+}
+
 /// Some servers merge trailers into the headers, where these fields would change framing or
 /// routing.
 pub(super) fn remove_forbidden_trailers(trailers: &mut HeaderMap) {

@@ -3,6 +3,8 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use percent_encoding::{AsciiSet, percent_encode};
 
+use super::http1::NameCase;
+
 #[derive(Clone, Debug, Default)]
 pub struct RequestHead {
     pub method: Method,
@@ -17,6 +19,7 @@ pub struct RequestHead {
     pub version: Version,
     /// End-to-end headers only, except the headers that have their own field in this struct.
     pub headers: HeaderMap,
+    pub name_case: NameCase,
     pub content_length: Option<u64>,
     pub has_body: bool,
     pub accepts_trailers: bool,
@@ -37,10 +40,35 @@ impl RequestHead {
         };
     }
 
-    /// Sets the target that rules see and that the backend gets. Returns the old target.
+    /// Sets the path that rules see. The backend still gets the target as it was sent.
+    pub fn set_normal_path(&mut self, path: String) {
+        let normal = path + &self.target[self.path().len()..];
+        let sent = std::mem::replace(&mut self.target, normal);
+        (self.raw_target).get_or_insert_with(|| sent.into_bytes().into());
+    }
+
+    /// Sets the target that rules see and that the backend gets. Returns the old target. If the new
+    /// target still ends in the old query, the backend gets the bytes of that query as they came.
     pub fn replace_target(&mut self, target: String) -> String {
-        self.raw_target = None;
+        let query = split_query(self.target_to_send()).1.get(1..);
+        self.raw_target = query.filter(|query| !query.is_ascii()).and_then(|query| {
+            let escaped = percent_encode(query, &AsciiSet::EMPTY).to_string();
+            let start = target.strip_suffix(&escaped)?;
+            (start.contains('?')).then(|| [start.as_bytes(), query].concat().into())
+        });
         std::mem::replace(&mut self.target, target)
+    }
+
+    /// Makes the backend get the path that rules see. The query stays as it was sent.
+    pub fn discard_raw_path(&mut self) {
+        self.raw_target = self.raw_target.take().and_then(|raw| {
+            let target = [self.path().as_bytes(), split_query(&raw).1].concat();
+            (target != self.target.as_bytes()).then(|| target.into())
+        });
+    }
+
+    pub fn path_to_send(&self) -> &[u8] {
+        split_query(self.target_to_send()).0
     }
 
     pub fn target_to_send(&self) -> &[u8] {
@@ -60,6 +88,11 @@ impl RequestHead {
     }
 }
 
+/// The query includes its `?`.
+fn split_query(target: &[u8]) -> (&[u8], &[u8]) {
+    target.split_at(memchr::memchr(b'?', target).unwrap_or(target.len()))
+}
+
 #[derive(Debug, Default)]
 pub struct ResponseHead {
     pub status: StatusCode,
@@ -67,6 +100,7 @@ pub struct ResponseHead {
     pub reason: Option<Bytes>,
     /// End-to-end headers only, except the headers that have their own field in this struct.
     pub headers: HeaderMap,
+    pub name_case: NameCase,
     /// A 304 or a response to HEAD may have a length without a body.
     pub content_length: Option<u64>,
     pub has_body: bool,

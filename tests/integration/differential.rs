@@ -54,6 +54,23 @@ fn no_single_wrong_framing_byte_makes_the_parsers_disagree() {
     }
 }
 
+/// If the field were dropped, its body would be read as the next message.
+#[test]
+fn a_damaged_framing_field_is_never_dropped() {
+    for field in ["Content-Length: 5", "Transfer-Encoding: chunked"] {
+        for at in 0..=field.len() {
+            for wrong in ["\0", "\x01", "\x0b", "\x7f", "\r", "[", "\"", "\u{a0}"] {
+                let rest = format!("{}{wrong}{}\r\n\r\n0\r\n\r\n", &field[..at], &field[at..]);
+                let request = format!("PUT / HTTP/1.1\r\nHost:a\r\n{rest}");
+                assert!(checks::requests(request.as_bytes()).is_empty(), "{rest:?}");
+                let response = format!("HTTP/1.1 200 \r\n{rest}");
+                let ends = checks::responses(response.as_bytes(), &Method::GET, Version::HTTP_11);
+                assert!(ends.is_empty(), "{rest:?}");
+            }
+        }
+    }
+}
+
 #[test]
 fn chunks_too_large_to_copy_are_written_whole() {
     let chunk = format!("4001\r\n{}\r\n", "a".repeat(0x4001));

@@ -90,7 +90,7 @@ Near misses  shop.test prefix /cart, of Ingress default/shop (<stdin>:1)
                a prefix matches only whole segments
 
 Backend      default/web:80, by HTTP/1.1
-It gets      POST /carts?a=1
+It gets      POST /x/../carts?a=1
              host: shop.test
              x-forwarded-for: 192.0.2.1
              x-forwarded-proto: http

@@ -172,14 +172,14 @@ async fn a_websocket_is_tunnelled_with_half_close_even_to_an_h2c_port() {
     let mut client = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n\r\n").await;
     let (mut backend, head) = calls.next().await;
     assert!(
-        head.contains("upgrade: websocket\r\n") && head.contains("connection: upgrade\r\n"),
+        head.contains("Upgrade: websocket\r\n") && head.contains("Connection: upgrade\r\n"),
         "{head}"
     );
 
     backend.send("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nfirst").await;
     let head = client.read_headers().await;
     assert!(
-        head.starts_with("HTTP/1.1 101") && head.contains("upgrade: websocket\r\n"),
+        head.starts_with("HTTP/1.1 101") && head.contains("Upgrade: websocket\r\n"),
         "{head}"
     );
     assert_eq!(client.take(5).await, b"first");

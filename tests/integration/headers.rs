@@ -103,7 +103,7 @@ async fn hop_by_hop_fields_stop_here_both_ways() {
     let names = |head: &str| {
         let mut names: Vec<_> = head
             .lines()
-            .filter_map(|line| Some(line.split_once(':')?.0.to_owned()))
+            .filter_map(|line| Some(line.split_once(':')?.0.to_ascii_lowercase()))
             .collect();
         names.sort();
         names.join(" ")

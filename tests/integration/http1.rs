@@ -89,7 +89,7 @@ async fn a_body_is_framed_afresh_and_its_trailers_cannot_pose_as_headers() {
         .await;
     let (mut backend, head) = calls.next().await;
     assert!(
-        head.ends_with("transfer-encoding: chunked\r\n\r\n"),
+        head.ends_with("Transfer-Encoding: chunked\r\n\r\n"),
         "{head}"
     );
     assert_eq!(
@@ -172,7 +172,7 @@ async fn continue_comes_only_once_the_request_has_somewhere_to_go() {
         .await;
     assert_eq!(
         client.read_headers().await,
-        "HTTP/1.1 103 Early Hints\r\nlink: </a.css>\r\n\r\n"
+        "HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n"
     );
     backend.send(OK).await;
     assert_eq!(client.status().await, 200);

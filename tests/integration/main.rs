@@ -31,6 +31,7 @@ mod outbound;
 mod pools;
 mod properties;
 mod protected_backends;
+mod real_peers;
 mod routing;
 mod services;
 mod sidecar;

@@ -105,12 +105,12 @@ async fn a_host_header_that_differs_from_the_uri_authority_is_refused() {
 }
 
 #[tokio::test]
-async fn the_backend_gets_the_path_that_was_routed() {
+async fn the_backend_gets_only_paths_inside_the_rule() {
     let app = Backend::echo().await;
     let proxy = Proxy::start(route("/public").to(&app)).await;
     for (sent, got) in [
         ("/x/../%70ublic/./a?/../%zz", "/public/a?/../%zz"),
-        ("/public/group%2fproject", "/public/group%2Fproject"),
+        ("/public/group%2fproject", "/public/group%2fproject"),
         ("/public//a;v=1", "/public//a;v=1"),
     ] {
         assert_eq!(proxy.get(sent).await.header("echo-uri"), got);

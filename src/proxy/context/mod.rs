@@ -25,6 +25,7 @@ use crate::proxy::worker::routes::LocalRoute;
 use crate::telemetry::{LogEntry, Outcome, Sample, SpanContext, Tracer};
 use crate::upstream::Endpoint;
 use crate::wire::RequestHead;
+use crate::wire::http1::NameCase;
 use connection::{ConnectionInfo, DownstreamConnection, TrafficKind};
 use filter_state::FilterState;
 use forwarded::ClientInfo;
@@ -52,6 +53,9 @@ impl RequestContext {
             .worker
             .generated_headers
             .set_request_id(&mut head.headers, http_options);
+        if !http_options.keeps_header_case {
+            head.name_case = NameCase::default();
+        }
         Self::new(client_info)
     }
 

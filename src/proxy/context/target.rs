@@ -10,7 +10,7 @@ use crate::wire::{RequestHead, host};
 
 const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
 
-/// Rewrites the path in place, so that the backend gets the path that was used for routing.
+/// Routing later decides whether the backend gets the normalised path or the path as it was sent.
 pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
     if head.method == Method::CONNECT {
         return normalise_connect(head, http_options);
@@ -27,8 +27,9 @@ pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> R
     if http_options.normalises_paths
         && let Cow::Owned(normal) =
             normalise_path(path).ok_or(Failure::BadRequest("the path has an invalid % escape"))?
+        && normal != path
     {
-        head.replace_target(normal + &head.target[path.len()..]);
+        head.set_normal_path(normal);
     }
     Ok(())
 }
@@ -40,9 +41,7 @@ fn normalise_connect(head: &mut RequestHead, http_options: &HttpOptions) -> Resu
     if head.has_body || host::name_and_port(&head.target).is_none_or(|(_, port)| port.is_empty()) {
         return Err(Failure::BadRequest("CONNECT takes HOST:PORT and no body"));
     }
-    head.host = std::mem::replace(&mut head.target, "/".to_owned())
-        .try_into()
-        .ok();
+    head.host = head.replace_target("/".to_owned()).try_into().ok();
     Ok(())
 }
 

@@ -55,6 +55,30 @@ fn escape_again(group: &str) -> String {
     percent_encode(&bytes, PATH_ESCAPES).collect()
 }
 
+/// Adds the result of every condition among `filters` to `results`. Conditions inside a branch that
+/// is not taken are tested too, because a filter that does not run here could change that branch.
+pub(crate) fn test_all(
+    filters: &mut dyn Iterator<Item = &Filter>,
+    is_taken: bool,
+    ctx: &mut FilterContext<'_>,
+    results: &mut Vec<bool>,
+) -> Result<(), Failure> {
+    for filter in filters {
+        match filter {
+            Filter::When(branch) => {
+                let holds = holds(branch, ctx)?;
+                results.push(holds);
+                test_all(&mut branch.then.iter(), is_taken && holds, ctx, results)?;
+            }
+            Filter::SetVariable(..) | Filter::VerifyClientCertificate(_) if is_taken => {
+                super::apply(filter, ctx)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 #[derive(PartialEq, Eq)]
 pub(crate) enum Access {
     Allowed,

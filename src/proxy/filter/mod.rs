@@ -107,6 +107,11 @@ pub(crate) fn apply<'filter: 'ctx, 'ctx>(
             ctx.state().permits.extend(permit);
         }
         Filter::Authenticate(settings) => {
+            // An auth server may have its own rules for paths, which the proxy cannot check. So the
+            // server and the backend both get the normalised target.
+            if settings.call.is_some() {
+                ctx.head.raw_target = None;
+            }
             return Ok(FilterStatus::Wait(auth::start(settings, ctx)));
         }
         Filter::When(branch) if condition::holds(branch, ctx)? => {

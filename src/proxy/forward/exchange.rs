@@ -17,6 +17,7 @@ use crate::proxy::filter::response_phase;
 use crate::proxy::filter::response_phase::ResponseSource;
 use crate::proxy::worker::routes::LocalRoute;
 use crate::proxy::worker::timeouts::Timeouts;
+use crate::wire::http1::NameCase;
 use crate::wire::{
     BodyReader, BodyWriter, Error, Relay, RelayError, RequestHead, ResponseHead, ResponseReader,
     ResponseWriter, Timer, grpc_status,
@@ -240,6 +241,10 @@ impl Exchange {
             return Err(Failure::RetriableStatus(head.status));
         }
         downstream.body.commit();
+        let http_options = &downstream.client.listener().http_options;
+        if !http_options.keeps_header_case {
+            head.name_case = NameCase::default();
+        }
         if head.is_interim() {
             self.interim_responses += 1;
             if self.interim_responses > MAX_INTERIM_RESPONSES {
@@ -256,7 +261,6 @@ impl Exchange {
                 return malformed("a protocol switch that was not asked for");
             }
             let worker = &downstream.client.worker;
-            let http_options = &downstream.client.listener().http_options;
             worker
                 .generated_headers
                 .set_date_and_server(&mut head.headers, http_options);

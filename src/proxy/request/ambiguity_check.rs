@@ -19,10 +19,9 @@ use crate::proxy::filter::FilterContext;
 use crate::proxy::filter::condition::{self, Access};
 use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{Lookup, Route, Table};
-use crate::wire::{RequestHead, path_ambiguity};
+use crate::wire::RequestHead;
+use crate::wire::path_ambiguity::{self, MAX_COMPARED_BYTES};
 
-/// Each interpretation costs a lookup. If they total more bytes than this, the request is refused.
-const MAX_COMPARED_BYTES: usize = 128 * 1024;
 const QUERY_SYNTAX: &AsciiSet = &AsciiSet::EMPTY.add(b'&');
 
 /// `request` is as it will be forwarded. `matched` is the form of its path that selected `chosen`.
@@ -124,7 +123,9 @@ fn every_interpretation_agrees(
     matched: &str,
     chosen: &Route,
 ) -> bool {
-    let resegmented = resegmented(request.path);
+    let Some(resegmented) = resegmented(request.path) else {
+        return false;
+    };
     // Other segments may be other resources, which some rule must expose.
     let is_exposed = |path: &String| {
         let other = table.route(&Lookup { path, ..*request });
@@ -143,8 +144,7 @@ fn every_interpretation_agrees(
     let exposes_all = !has_controls
         && chosen.rule.path.text() == "/"
         && matches!(chosen.rule.path, PathMatch::Prefix(_));
-    resegmented.len() * request.path.len() <= MAX_COMPARED_BYTES
-        && (exposes_all || !is_resolved_in_stages(request.path))
+    (exposes_all || !is_resolved_in_stages(&resegmented))
         && resegmented.iter().all(is_exposed)
         && (!has_controls
             || (spellings(request.path, &resegmented).iter()).all(meets_no_more_controls))
@@ -172,10 +172,10 @@ fn no_interpretation_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Rou
         let other = table.route(&Lookup { path, ..*request });
         other.is_some_and(|other| other.denies_all())
     };
-    !is_resolved_in_stages(&normal)
-        && !spellings(&normal, &resegmented(&normal))
-            .iter()
-            .any(is_denied)
+    resegmented(&normal).is_some_and(|resegmented| {
+        !is_resolved_in_stages(&resegmented)
+            && !spellings(&normal, &resegmented).iter().any(is_denied)
+    })
 }
 
 /// A rule's conditions, such as a snippet's `location` or `if`, may deny paths within the rule. If
@@ -201,8 +201,10 @@ pub(crate) fn conditions_agree(
     };
     path_ambiguity::is_plain(path)
         || access(path) == Access::Denied
-        || !(spellings(path, &resegmented(path)).iter())
-            .any(|other| other != path && access(other) != Access::Allowed)
+        || resegmented(path).is_some_and(|resegmented| {
+            (spellings(path, &resegmented).iter())
+                .all(|other| other == path || access(other) == Access::Allowed)
+        })
 }
 
 /// Whether `chosen` reaches only exposed resources when it serves `path`, which matches `other`.
@@ -239,21 +241,25 @@ fn access_controls(rule: &Rule) -> impl Iterator<Item = &Filter> {
 
 /// A backend may resolve `..`, then decode, and resolve again. Such a path has too many
 /// interpretations to check, and no application needs it.
-fn is_resolved_in_stages(path: &str) -> bool {
-    path.contains("..")
-        && path_ambiguity::others(path).any(|interpretation| {
-            interpretation.split('/').any(|segment| segment == "..")
-                && path_ambiguity::others(&remove_dot_segments(&interpretation))
-                    .next()
-                    .is_some()
-        })
+fn is_resolved_in_stages(resegmented: &BTreeSet<String>) -> bool {
+    resegmented.iter().any(|path| {
+        (path.contains("/../") || path.ends_with("/.."))
+            && path_ambiguity::has_others(&remove_dot_segments(path))
+    })
 }
 
-/// The interpretations in which the path has different segments.
-fn resegmented(path: &str) -> BTreeSet<String> {
-    path_ambiguity::others(path)
-        .flat_map(|interpretation| [remove_dot_segments(&interpretation), interpretation])
-        .collect()
+/// The interpretations in which the path has different segments. Returns `None` if they are too
+/// long to compare.
+fn resegmented(path: &str) -> Option<BTreeSet<String>> {
+    let mut all = BTreeSet::new();
+    for other in path_ambiguity::others(path)? {
+        all.extend(other.contains("/.").then(|| remove_dot_segments(&other)));
+        all.insert(other);
+        if all.len() * path.len() > MAX_COMPARED_BYTES {
+            return None;
+        }
+    }
+    Some(all)
 }
 
 /// The path and its other interpretations, each also with its symbols decoded.

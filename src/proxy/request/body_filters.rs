@@ -179,6 +179,7 @@ fn page_request(head: RequestHead) -> RequestHead {
         host: head.host,
         version: head.version,
         headers: head.headers,
+        name_case: head.name_case,
         ..RequestHead::default()
     }
 }

@@ -4,6 +4,7 @@ pub(crate) mod actions;
 pub(crate) mod ambiguity_check;
 pub(crate) mod body_filters;
 pub(crate) mod pipeline;
+mod raw_path;
 pub(crate) mod respond;
 pub(crate) mod routing;
 

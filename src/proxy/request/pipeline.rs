@@ -190,7 +190,7 @@ fn first_route(
 fn next_route(
     next: &NextRoute,
     client: &DownstreamConnection,
-    head: &RequestHead,
+    head: &mut RequestHead,
     context: &mut RequestContext,
     environment: &mut impl Environment,
 ) -> Result<Rc<LocalRoute>, Failure> {

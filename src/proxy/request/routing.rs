@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::{HeaderMap, Method};
 
-use super::ambiguity_check;
+use super::{ambiguity_check, raw_path};
 use crate::model::{ClientAuthMode, HttpOptions, SplitPreference, TlsMode, decoded_merged_path};
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::filter_state::FilterState;
@@ -92,7 +92,23 @@ fn is_authoritative_for(host: &str, client: &DownstreamConnection, table: &Table
     }
 }
 
+/// Also decides whether the backend gets the path as it was sent.
+#[inline]
 pub(crate) fn find(
+    client: &DownstreamConnection,
+    table: &Table,
+    head: &mut RequestHead,
+    client_info: &ClientInfo,
+    matched_as: Option<&str>,
+) -> Result<Rc<LocalRoute>, Failure> {
+    let route = find_route(client, table, head, client_info, matched_as)?;
+    if head.raw_target.is_some() {
+        raw_path::keep_if_safe(&route, client, table, head, client_info, matched_as)?;
+    }
+    Ok(route)
+}
+
+fn find_route(
     client: &DownstreamConnection,
     table: &Table,
     head: &RequestHead,

@@ -3,7 +3,7 @@
 use http::header::{COOKIE, TRAILER};
 use http::{HeaderMap, Method};
 
-use super::Framing;
+use super::{Framing, NameCase};
 use crate::wire::{RequestHead, ResponseHead};
 
 pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
@@ -11,22 +11,20 @@ pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
     out.push(b' ');
     out.extend_from_slice(head.target_to_send());
     out.extend_from_slice(b" HTTP/1.1\r\n");
-    field(
-        out,
-        "host",
-        head.host.as_ref().map_or(b"", |host| host.as_bytes()),
-    );
-    let announces_trailers = fields(out, &head.headers);
+    let case = &head.name_case;
+    let host = head.host.as_ref().map_or(&[][..], |host| host.as_bytes());
+    field(out, case.of_field("host", host), host);
+    let announces_trailers = fields(out, &head.headers, case);
     if head.accepts_trailers {
-        field(out, "te", b"trailers");
+        field(out, case.search("te"), b"trailers");
     }
     if let Some(protocols) = &head.upgrade {
-        field(out, "upgrade", protocols.as_bytes());
+        field(out, case.search("upgrade"), protocols.as_bytes());
     }
     match (head.upgrade.is_some(), head.accepts_trailers) {
-        (true, true) => field(out, "connection", b"upgrade, te"),
-        (true, false) => field(out, "connection", b"upgrade"),
-        (false, true) => field(out, "connection", b"te"),
+        (true, true) => field(out, case.search("connection"), b"upgrade, te"),
+        (true, false) => field(out, case.search("connection"), b"upgrade"),
+        (false, true) => field(out, case.search("connection"), b"te"),
         (false, false) => {}
     }
 
@@ -38,7 +36,7 @@ pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead) -> Framing {
     // RFC 9110 §8.6: some servers return 411 for these methods if there is no length.
     let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
     if head.has_body || expects_body || head.content_length.is_some() {
-        framing_field(out, framing);
+        framing_field(out, framing, case);
     }
     out.extend_from_slice(b"\r\n");
     framing
@@ -57,9 +55,10 @@ pub(super) fn response(out: &mut Vec<u8>, head: &ResponseHead, may_chunk: bool) 
     };
     out.extend_from_slice(head.reason.as_deref().unwrap_or_else(usual_reason));
     out.extend_from_slice(b"\r\n");
-    let announces_trailers = fields(out, &head.headers);
+    let case = &head.name_case;
+    let announces_trailers = fields(out, &head.headers, case);
     if let Some(protocol) = &head.upgrade {
-        field(out, "upgrade", protocol.as_bytes());
+        field(out, case.search("upgrade"), protocol.as_bytes());
     }
 
     let framing = match head.content_length {
@@ -70,7 +69,7 @@ pub(super) fn response(out: &mut Vec<u8>, head: &ResponseHead, may_chunk: bool) 
         _ if may_chunk => Framing::Chunked,
         _ => Framing::UntilClose,
     };
-    framing_field(out, framing);
+    framing_field(out, framing, case);
     if head.has_body {
         framing
     } else {
@@ -79,7 +78,7 @@ pub(super) fn response(out: &mut Vec<u8>, head: &ResponseHead, may_chunk: bool) 
 }
 
 /// Returns whether the headers include `Trailer`.
-pub(super) fn fields(out: &mut Vec<u8>, headers: &HeaderMap) -> bool {
+pub(super) fn fields(out: &mut Vec<u8>, headers: &HeaderMap, case: &NameCase) -> bool {
     let mut announces_trailers = false;
     let mut follows_cookie = false;
     for (name, value) in headers {
@@ -91,7 +90,8 @@ pub(super) fn fields(out: &mut Vec<u8>, headers: &HeaderMap) -> bool {
             out.extend_from_slice(value.as_bytes());
             out.extend_from_slice(b"\r\n");
         } else {
-            field(out, name.as_str(), value.as_bytes());
+            let value = value.as_bytes();
+            field(out, case.of_field(name.as_str(), value), value);
         }
         follows_cookie = is_cookie;
         announces_trailers |= name == TRAILER;
@@ -100,21 +100,21 @@ pub(super) fn fields(out: &mut Vec<u8>, headers: &HeaderMap) -> bool {
 }
 
 #[inline]
-pub(super) fn field(out: &mut Vec<u8>, name: &str, value: &[u8]) {
-    out.extend_from_slice(name.as_bytes());
+pub(super) fn field(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
+    out.extend_from_slice(name);
     out.extend_from_slice(b": ");
     out.extend_from_slice(value);
     out.extend_from_slice(b"\r\n");
 }
 
-fn framing_field(out: &mut Vec<u8>, framing: Framing) {
+fn framing_field(out: &mut Vec<u8>, framing: Framing, case: &NameCase) {
     match framing {
         Framing::Length(length) => field(
             out,
-            "content-length",
+            case.of_framing_field("content-length"),
             itoa::Buffer::new().format(length).as_bytes(),
         ),
-        Framing::Chunked => field(out, "transfer-encoding", b"chunked"),
+        Framing::Chunked => field(out, case.of_framing_field("transfer-encoding"), b"chunked"),
         Framing::UntilClose => {}
     }
 }

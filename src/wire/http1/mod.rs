@@ -4,6 +4,8 @@ mod chunked;
 mod client;
 mod connection;
 mod encode;
+mod name_case;
+mod odd_fields;
 mod parse;
 mod reader;
 mod server;
@@ -11,6 +13,7 @@ mod writer;
 
 pub use client::{ClientReader, send_request};
 pub use connection::Connection;
+pub use name_case::NameCase;
 pub use reader::Reader;
 pub use server::{IncomingRequest, ServerWriter, poll_request};
 pub use writer::Writer;

@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
-use super::Framing;
+use super::odd_fields::{self, Message};
+use super::{Framing, NameCase};
 use crate::wire::fields::{has_token, merge_content_length, remove_forbidden_trailers, tokens};
 use crate::wire::message::response_may_have_body;
 use crate::wire::{Error, RequestHead, ResponseHead};
@@ -21,7 +22,17 @@ pub(super) struct Parsed<Head> {
 }
 
 pub(super) fn request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
-    utf8_request(bytes).or_else(|error| request_with_other_encoding(bytes).unwrap_or(Err(error)))
+    utf8_request(bytes).or_else(|error| odd_request(bytes).unwrap_or(Err(error)))
+}
+
+/// Only a request that has failed to parse pays for leniency.
+#[cold]
+fn odd_request(bytes: &Bytes) -> Option<Result<Parsed<RequestHead>, Error>> {
+    match odd_fields::remove(bytes, Message::Request) {
+        Some(cleaned) => request_with_other_encoding(&cleaned.bytes)
+            .or_else(|| Some(utf8_request(&cleaned.bytes))),
+        None => request_with_other_encoding(bytes),
+    }
 }
 
 /// `httparse` refuses a target that is not UTF-8, but old clients send Latin-1 and other encodings.
@@ -37,13 +48,16 @@ fn request_with_other_encoding(bytes: &[u8]) -> Option<Result<Parsed<RequestHead
             .map(|&byte| if byte.is_ascii() { byte } else { b'~' }),
     );
     let parsed = utf8_request(&[method, &masked, rest].join(&b' ').into());
-    Some(parsed.map(|mut parsed| {
-        let after_slash = &target[target.len() + 1 - parsed.head.target.len()..];
+    Some(parsed.and_then(|mut parsed| {
+        let (start, after_slash) = target.split_at(target.len() + 1 - parsed.head.target.len());
+        if !start.is_ascii() {
+            return Err(Error::Malformed("invalid target"));
+        }
         let first = &parsed.head.target.as_bytes()[..1];
         parsed
             .head
             .set_received_target(&[first, after_slash].concat());
-        parsed
+        Ok(parsed)
     }))
 }
 
@@ -92,6 +106,7 @@ fn utf8_request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
                 .is_some_and(|target| matches!(target.as_bytes()[4], b's' | b'S')),
         version,
         headers,
+        name_case: NameCase::new(bytes, hop.framing_name),
         content_length: hop.content_length,
         has_body,
         accepts_trailers: hop.accepts_trailers,
@@ -111,6 +126,15 @@ pub(super) fn response(
     bytes: &Bytes,
     to_head_request: bool,
 ) -> Result<Parsed<ResponseHead>, Error> {
+    valid_response(bytes, to_head_request).or_else(|error| {
+        let cleaned = odd_fields::remove(bytes, Message::Response).ok_or(error)?;
+        let mut parsed = valid_response(&cleaned.bytes, to_head_request)?;
+        parsed.keep_alive &= !cleaned.had_line_without_colon;
+        Ok(parsed)
+    })
+}
+
+fn valid_response(bytes: &Bytes, to_head_request: bool) -> Result<Parsed<ResponseHead>, Error> {
     let mut lines = [const { MaybeUninit::uninit() }; MAX_FIELDS];
     let mut raw = httparse::Response::new(&mut []);
     complete(
@@ -144,6 +168,7 @@ pub(super) fn response(
         status,
         reason: reason.map(|reason| Bytes::copy_from_slice(reason.as_bytes())),
         headers,
+        name_case: NameCase::new(bytes, hop.framing_name),
         content_length: hop.content_length.filter(|_| may_have_length),
         has_body: framing != Framing::Length(0),
         upgrade: upgrade.map(|protocol| value(bytes, protocol)).transpose()?,
@@ -174,6 +199,7 @@ struct HopByHopFields<'a> {
     hosts: usize,
     content_length: Option<u64>,
     is_chunked: bool,
+    framing_name: Option<&'a str>,
     connection_close: bool,
     connection_keep_alive: bool,
     connection_upgrade: bool,
@@ -211,6 +237,7 @@ fn split_fields<'a>(
             hop.hosts += 1;
         } else if is("content-length") {
             merge_content_length(&mut hop.content_length, line.value)?;
+            hop.framing_name = Some(line.name);
         } else if is("transfer-encoding") {
             if version == Version::HTTP_10 {
                 return Err(Error::Malformed("Transfer-Encoding in HTTP/1.0"));
@@ -219,6 +246,7 @@ fn split_fields<'a>(
                 return Err(Error::UnsupportedCoding);
             }
             hop.is_chunked = true;
+            hop.framing_name = Some(line.name);
         } else if is("connection") {
             for token in tokens(line.value) {
                 let is = |option: &str| token.eq_ignore_ascii_case(option.as_bytes());

@@ -87,7 +87,7 @@ impl ResponseWriter for ServerWriter<'_> {
         let framing = encode::response(out, &head, is_current);
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
             self.keep_alive = false;
-            encode::field(out, "connection", b"upgrade");
+            encode::field(out, head.name_case.search("connection"), b"upgrade");
         } else if !head.is_interim() {
             self.writer.framing = framing;
             // A 2xx response may stream while the request is still arriving. Any other status tells
@@ -97,9 +97,9 @@ impl ResponseWriter for ServerWriter<'_> {
             self.keep_alive &=
                 framing != Framing::UntilClose && !cuts_request_short && !self.is_draining.get();
             if !self.keep_alive {
-                encode::field(out, "connection", b"close");
+                encode::field(out, head.name_case.search("connection"), b"close");
             } else if !is_current {
-                encode::field(out, "connection", b"keep-alive");
+                encode::field(out, head.name_case.search("connection"), b"keep-alive");
             }
         }
         out.extend_from_slice(b"\r\n");

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::AsyncWrite;
 
-use super::{Connection, Framing, encode};
+use super::{Connection, Framing, NameCase, encode};
 use crate::wire::{BodyWriter, Error, Frame, Piped, Socket};
 
 /// Data up to this size is copied, so that many small frames leave in one write.
@@ -132,7 +132,7 @@ impl BodyWriter for Writer<'_> {
             Frame::Data(data) | Frame::Last(data) => self.push_data(data, ends_body)?,
             Frame::Trailers(trailers) if self.framing == Framing::Chunked => {
                 self.buffered.extend_from_slice(b"0\r\n");
-                encode::fields(&mut self.buffered, &trailers);
+                encode::fields(&mut self.buffered, &trailers, &NameCase::default());
                 self.buffered.extend_from_slice(b"\r\n");
             }
             // Only chunked framing can carry trailers.

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::Reason;
 use super::hpack::{Decoder, Field};
-use crate::wire::fields::{merge_content_length, remove_forbidden_trailers};
+use crate::wire::fields::{is_essential, merge_content_length, remove_forbidden_trailers};
 use crate::wire::message::response_may_have_body;
 use crate::wire::{Error, RequestHead, ResponseHead};
 
@@ -72,8 +72,8 @@ impl Fields {
                 None => return Ok(()),
                 Some(_) => "a pseudo-header is repeated",
             },
-            Field::Unusable(Some(HOST | CONTENT_LENGTH | TRANSFER_ENCODING))
-            | Field::Malformed(_) => "invalid field",
+            Field::Unusable(Some(name)) if is_essential(name.as_ref()) => "invalid field",
+            Field::Malformed(_) => "invalid field",
             // One odd header does not fail its message. Neither the rules nor the backend see it.
             Field::Unusable(_) => {
                 self.has_regular_field = true;

@@ -38,7 +38,7 @@ enum DryRunResult {
 
 #[tokio::test]
 async fn no_request_that_a_control_should_stop_reaches_a_backend() {
-    let (mut odd_arrivals, mut copies, mut cancelled) = (0, 0, 0);
+    let (mut odd_arrivals, mut raw_arrivals, mut copies, mut cancelled) = (0, 0, 0, 0);
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(seed);
         let site = Site::random(
@@ -98,13 +98,19 @@ async fn no_request_that_a_control_should_stop_reaches_a_backend() {
             if let Some(fault) = oracle::fault(&site, &sent.passes, arrival) {
                 panic!("seed {seed}: {fault}\n{sent:?}\n{arrival:?}\n{site:?}");
             }
+            let is_unnormalised = oracle::is_unnormalised(&arrival.path);
+            assert!(
+                !is_unnormalised || arrival.path == sent.path,
+                "seed {seed}: {sent:?} {arrival:?}"
+            );
+            raw_arrivals += usize::from(is_unnormalised);
             odd_arrivals += usize::from(!oracle::is_plain(&sent.path));
             copies += usize::from(arrival.is_copy);
         }
     }
     assert!(
-        odd_arrivals > 100 && copies > 100 && cancelled > 30,
-        "{odd_arrivals} {copies} {cancelled}"
+        odd_arrivals > 100 && raw_arrivals > 50 && copies > 100 && cancelled > 30,
+        "{odd_arrivals} {raw_arrivals} {copies} {cancelled}"
     );
 }
 
@@ -119,6 +125,8 @@ async fn recorder(arrivals: &watch::Sender<Vec<ReceivedRequest>>, is_copy: bool)
                 let arrival = ReceivedRequest {
                     id: (head.headers.get("x-id")).map(|id| id.to_str().unwrap().parse().unwrap()),
                     path: head.uri.path().to_owned(),
+                    judged: (head.headers.get("x-judged"))
+                        .map(|path| path.to_str().unwrap().to_owned()),
                     is_copy,
                     has_forged_user: (["x-user", "x_user"]
                         .iter()
@@ -156,7 +164,11 @@ async fn auth_server(is_held: &Arc<Notify>, held_calls: Weak<()>) -> Backend {
             } else {
                 401
             };
-            Response::builder().status(status).body(body("")).unwrap()
+            let judged = &request.headers()["x-original-uri"];
+            let head = Response::builder()
+                .status(status)
+                .header("x-judged", judged);
+            head.body(body("")).unwrap()
         }
     })
     .await
@@ -247,6 +259,13 @@ fn random_path(site: &Site, rng: &mut Rng) -> String {
         let other = site.random_rule(rng);
         segments.extend(other.mount.filter(|_| rng.bool()));
         segments.extend(other.sample(rng));
+    }
+    // An object's key may have dot segments that stay inside its rule.
+    if rng.u8(..3) == 0 {
+        segments.extend(
+            rng.choice([&["."][..], &["k", ".."], &["%7e"], &["k", "%2e%2e", "b"]])
+                .unwrap(),
+        );
     }
     let oddness = rng.choice([0, 1, 4]).unwrap();
     let mut path = String::from("/");

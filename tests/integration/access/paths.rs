@@ -233,6 +233,73 @@ async fn an_envoy_route_is_checked_after_its_rewrite_and_against_denied_paths() 
 }
 
 #[tokio::test]
+async fn a_path_is_forwarded_as_sent_only_if_every_interpretation_selects_its_rule() {
+    let closed = [("allowlist-source-range", OFFICE)];
+    let manifests = [
+        ingress("all", "/", &[]),
+        ingress("admin", "/admin", &closed),
+        ingress("public", "/admin/public", &[]),
+        ingress("bucket", "/bucket", &[]),
+    ];
+    let many = format!("/bucket/{}", "a/../b/".repeat(100));
+    let cases = [
+        ("/bucket/./key", "/bucket/./key"),
+        ("/bucket/a/../b", "/bucket/a/../b"),
+        ("/bucket/%7E%c3%a9", "/bucket/%7E%c3%a9"),
+        ("/x/../y", "/x/../y"),
+        ("/x/../admin", "403"),
+        // A backend that does not resolve, or does not decode, would see another rule's path.
+        ("/admin/../x", "/x"),
+        ("/admin/%2e%2e/x%20y", "/x%20y"),
+        ("/%61dmin/../x", "/x"),
+        ("/admin/./public/x", "/admin/public/x"),
+        ("/admin/%70ublic/x", "/admin/public/x"),
+        ("/admin/x/../public/y", "/admin/public/y"),
+        // Merging slashes or dropping a parameter first changes what `..` removes.
+        ("/x//../admin", "/x/admin"),
+        ("/x/;/../admin", "/x/admin"),
+        ("/admin%2fx/../y", "/y"),
+        // The path leaves its rule, or the root, and comes back.
+        ("/bucket/../bucket/x", "/bucket/x"),
+        ("/../x", "/x"),
+        ("/admin\u{a0}", "/admin%C2%A0"),
+        (&many, &format!("/bucket/{}", "b/".repeat(100))),
+    ];
+    assert_in_both_modes(&manifests.concat(), &cases).await;
+}
+
+#[tokio::test]
+async fn a_path_is_normalised_if_a_condition_could_tell_its_interpretations_apart() {
+    let script =
+        "if ($uri ~ ^/secret/.*/key) { return 403; }\nif ($uri ~ ^/old) { return 302 /new; }";
+    let cases = [
+        ("/a/../b%7E", "/a/../b%7E"),
+        ("/secret/../key", "/key"),
+        ("/secret/../key%20", "/key%20"),
+        ("/%6fld/../b", "/b"),
+    ];
+    let manifests = ingress("all", "/", &[("configuration-snippet", script)]);
+    assert_in_both_modes(&manifests, &cases).await;
+}
+
+#[tokio::test]
+async fn an_auth_server_judges_the_target_that_the_backend_gets() {
+    let auth = Backend::echo().await;
+    let copied = ("auth-response-headers", "saw-x-original-uri");
+    let (app, mut calls) = Backend::scripted().await;
+    let services = service("app", &[&app]) + &service("auth", &[&auth]);
+    let proxy = Proxy::start(ingress("all", "/", &[AUTH_URL, copied]) + &services).await;
+    let _client =
+        (proxy.raw(b"GET /public/../%61dmin?\xe9 HTTP/1.1\r\nhost: app.test\r\n\r\n")).await;
+    let (_, head) = calls.next().await;
+    assert!(head.starts_with("GET /admin?%E9 "), "{head}");
+    assert!(
+        head.contains("saw-x-original-uri: /admin?%E9\r\n"),
+        "{head}"
+    );
+}
+
+#[tokio::test]
 async fn another_interpretation_of_a_query_meets_no_other_access_control() {
     let (app, edge) = (Backend::echo().await, gateway_address());
     let rule = |path: &str, parameters: Value| json!({"matches": [{"path": {"value": path}, "queryParams": parameters}], "backendRefs": [{"name": "app", "port": 80}]});

@@ -13,7 +13,8 @@ const DATA: &str = "a|hello|\r\n|0\r\n\r\n|GET / HTTP/1.1\r\nHost: c\r\n\r\n|\0\
 const EXTENSIONS: &str = "|||;a|;a=b;c|;a=\"b; \\\"c\"| ;a";
 const DAMAGE: &str = "\r|\n|\r\n|\r\n\r\n| |\t|\0|\x0b|\x7f|:|;|,|+|-|#|<|0|1|f|0x|\
     ffffffffffffffff|Content-Length: 3\r\n|Content-Length: 3, 3\r\n|Transfer-Encoding: chunked\r\n|\
-    Transfer-Encoding: gzip, chunked\r\n|Host: c\r\n|Connection: content-length, host\r\n";
+    Transfer-Encoding: gzip, chunked\r\n|Host: c\r\n|Connection: content-length, host\r\n|\
+    x[id]: 1\r\n|Cookie: \x01\r\n|no colon\r\n";
 
 #[derive(Default)]
 pub(crate) struct Stream {

@@ -199,7 +199,7 @@ impl Request {
         let host = head.host.as_ref().map(|host| host.as_bytes().to_vec());
         Message {
             host: host.unwrap_or_default(),
-            target: head.target.clone(),
+            target: String::from_utf8_lossy(head.target_to_send()).into(),
             ..message(head.method.as_str(), &head.headers, frames)
         }
     }

@@ -7,6 +7,8 @@
 //!   them unescaped and they cannot move a boundary.
 //! - Spaces before the colon of a response header, which a proxy must remove (RFC 9112 §5.1), and repeated
 //!   spaces in a status line (§4). We write both afresh.
+//! - Invalid header lines, which hyper is told to skip too. hyper would also skip a damaged framing
+//!   field, so a separate test checks that we never do.
 //! - Limits: 256 fields for hyper's 100, 64 KiB of trailers for its 16, and 4 KiB of extensions on
 //!   each chunk for its 16 KiB in a body. Each bounds memory, and extensions are dropped.
 
@@ -54,6 +56,7 @@ pub(super) async fn request(input: &[u8], ours: &Message) -> Result<(Message, us
         .keep_alive(false)
         .half_close(true)
         .auto_date_header(false)
+        .ignore_invalid_headers(true)
         .max_headers(MAX_FIELDS)
         .serve_connection(Script::new(&input, true), service);
     let ending = poll_fn(|cx| connection.poll_without_shutdown(cx)).await;
@@ -76,6 +79,7 @@ pub(super) async fn response(
 ) -> Result<(Vec<Message>, usize), String> {
     let (mut sender, mut connection) = hyper::client::conn::http1::Builder::new()
         .allow_spaces_after_header_name_in_responses(true)
+        .ignore_invalid_headers_in_responses(true)
         .max_headers(MAX_FIELDS)
         .handshake(Script::new(&mask_status_padding(input), false))
         .await

@@ -117,3 +117,25 @@ async fn the_verified_client_replaces_a_claimed_one() {
         );
     }
 }
+
+#[tokio::test]
+async fn header_names_are_in_lower_case_and_a_normalised_path_is_forwarded() {
+    let (app, mut calls) = Backend::scripted().await;
+    let pointer = format!("{FILTER}/normalize_path");
+    let proxy = serve(with(bootstrap(app.address.port()), &pointer, true.into())).await;
+    let mut client =
+        (proxy.raw("GET /a/../%7E HTTP/1.1\r\nHost: a\r\nSOAPAction: b\r\n\r\n")).await;
+    let (mut backend, head) = calls.next().await;
+    assert!(
+        head.starts_with("GET /~ HTTP/1.1\r\nhost: a\r\nsoapaction: b\r\n"),
+        "{head}"
+    );
+    backend
+        .send("HTTP/1.1 200 OK\r\nETag: c\r\nContent-Length: 0\r\n\r\n")
+        .await;
+    let head = client.read_headers().await;
+    assert!(
+        head.contains("etag: c") && head.contains("content-length: 0"),
+        "{head}"
+    );
+}

@@ -34,7 +34,7 @@ impl Raw {
 
     /// Reads a whole response that has a Content-Length.
     pub(crate) async fn status(&mut self) -> u16 {
-        let head = self.read_headers().await;
+        let head = self.read_headers().await.to_ascii_lowercase();
         let length = head
             .lines()
             .find_map(|line| line.strip_prefix("content-length: "))

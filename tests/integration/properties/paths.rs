@@ -26,7 +26,16 @@ pub(crate) fn check(input: &[u8]) -> bool {
     let has_dot_segment = decoded.split('/').any(|part| matches!(part, "." | ".."));
     assert!(!has_dot_segment, "{normal:?}");
 
-    let others: Vec<_> = path_ambiguity::others(&normal).collect();
+    let Some(others) = path_ambiguity::others(&normal) else {
+        assert!(normal.len() * 32 > path_ambiguity::MAX_COMPARED_BYTES);
+        return false;
+    };
+    assert_eq!(path_ambiguity::has_others(&normal), !others.is_empty());
+    let climbs = |path: &String| path.split('/').any(|segment| segment == "..");
+    assert_eq!(
+        path_ambiguity::has_parent_segment(&normal),
+        others.iter().any(climbs)
+    );
     assert!(others.is_empty() || !path_ambiguity::is_plain(&normal));
     assert!(others.len() < 32);
     for other in &others {

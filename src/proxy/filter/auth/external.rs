@@ -89,6 +89,7 @@ fn request(call: &ExternalAuth, variables: Variables<'_>) -> Result<RequestHead,
         target: variables.target(&call.destination.target)?,
         version: Version::HTTP_11,
         headers: variables.head.headers.clone(),
+        name_case: variables.head.name_case.clone(),
         ..RequestHead::default()
     };
     for (name, value) in &call.headers {

@@ -92,6 +92,8 @@ impl BootstrapBuilder<'_> {
             generates_uuids: true,
             server: server_header(config),
             normalises_paths: config.get("normalize_path").is_true(),
+            keeps_raw_paths: false,
+            keeps_header_case: false,
             host_port: HostPort::AsSent,
             allows_connect: false,
             versions: versions(config),

@@ -8,6 +8,8 @@ use super::routes::{Control, Site};
 pub(super) struct ReceivedRequest {
     pub(super) id: Option<usize>,
     pub(super) path: String,
+    /// The target that the auth server was asked about.
+    pub(super) judged: Option<String>,
     /// A mirror gets the path before any rewrite.
     pub(super) is_copy: bool,
     pub(super) has_forged_user: bool,
@@ -15,6 +17,12 @@ pub(super) struct ReceivedRequest {
 
 /// Why a client with these credentials should not have reached the backend so.
 pub(super) fn fault(site: &Site, passes: &[Control], arrival: &ReceivedRequest) -> Option<String> {
+    if let Some(judged) = &arrival.judged
+        && !site.is_mounted()
+        && *judged != arrival.path
+    {
+        return Some(format!("the auth server judged {judged}"));
+    }
     interpretations(&arrival.path)
         .into_iter()
         .find_map(|reading| {
@@ -28,6 +36,10 @@ pub(super) fn fault(site: &Site, passes: &[Control], arrival: &ReceivedRequest) 
                     _ => return Some(format!("{reading} is outside every rewrite's target")),
                 },
             };
+            // nginx's rules merge slashes, so they expose more spellings of a normal path.
+            if site.owner(path).is_none() && is_unnormalised(&arrival.path) {
+                return Some(format!("no rule exposes {reading}"));
+            }
             let rule = site
                 .owner(path)
                 .filter(|rule| mount.is_none() || rule.mount == mount)?;
@@ -37,6 +49,11 @@ pub(super) fn fault(site: &Site, passes: &[Control], arrival: &ReceivedRequest) 
             (rule.control == Control::AuthServer && arrival.has_forged_user)
                 .then(|| format!("{reading} got a user that the auth server did not name"))
         })
+}
+
+pub(super) fn is_unnormalised(path: &str) -> bool {
+    let signs = ["/./", "/../", "%2e", "%62", "%2f", "%3a", "%7e"];
+    signs.iter().any(|sign| path.contains(sign))
 }
 
 pub(super) fn is_plain(path: &str) -> bool {

@@ -164,7 +164,7 @@ impl Rule {
             Control::Open => Vec::new(),
             Control::Addresses => vec![("allowlist-source-range", OFFICE)],
             Control::Password => vec![("auth-type", "basic"), ("auth-secret", "users")],
-            Control::AuthServer => vec![AUTH_URL, ("auth-response-headers", "X-User")],
+            Control::AuthServer => vec![AUTH_URL, ("auth-response-headers", "X-User,X-Judged")],
             Control::Broken => vec![("auth-type", "basic"), ("auth-secret", "missing")],
         }
     }

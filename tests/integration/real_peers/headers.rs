@@ -1,0 +1,119 @@
+use super::*;
+
+const ODD: Fields<'_> = &[
+    ("x-before", b"first"),
+    ("x[id]", b"dropped"),
+    ("cookie", b"dropped=\x01"),
+    ("x-delete", b"dropped\x7f"),
+    ("x-after", b"last"),
+];
+
+#[tokio::test]
+async fn an_odd_header_is_dropped_and_its_message_is_forwarded() {
+    for mut pair in Pair::every(ODD).await {
+        for target in [&b"/"[..], b"/\xe9"] {
+            for head in pair.get("app.test", target, ODD).await.unwrap() {
+                let found = ["first", "dropped", "last"].map(|text| contains(&head, text));
+                assert_eq!(found, [true, false, true], "{}", head.escape_ascii());
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_odd_header_that_affects_framing_or_the_clients_address_is_refused() {
+    for mut pair in Pair::every(&[]).await {
+        for field in [
+            ("content-length", &b"1\x01"[..]),
+            ("transfer-encoding", b"\x0bchunked"),
+            ("host", b"other.test\x01"),
+            ("connection", b"close\x01"),
+            ("x-forwarded-for", b"\x01, 192.0.2.1"),
+            ("x", b"a\0b"),
+            ("x", b"a\rb"),
+            ("x y", b"1"),
+            (" x", b"1"),
+        ] {
+            assert_eq!(
+                pair.get("app.test", b"/", &[field]).await,
+                None,
+                "{field:?}"
+            );
+        }
+        assert!(pair.received.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_odd_response_line_is_dropped_unless_it_could_change_framing() {
+    let (app, mut calls) = Backend::scripted().await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    for (line, status) in [
+        ("no colon here", 200),
+        ("Two Words: 1", 200),
+        (": no name", 200),
+        ("Content-Length 9", 502),
+        ("Transfer Encoding: chunked", 502),
+        ("[Transfer-Encoding]: chunked", 502),
+        ("Connection close", 502),
+        (" folded", 502),
+        ("HTTP/1.1 200 OK", 502),
+    ] {
+        let mut client = proxy.raw("GET / HTTP/1.1\r\nhost: app.test\r\n\r\n").await;
+        let (mut backend, _) = calls.next().await;
+        // Without a colon, the proxy itself must give up the connection.
+        let close = if line.contains(':') {
+            "connection: close\r\n"
+        } else {
+            ""
+        };
+        backend
+            .send(format!(
+                "HTTP/1.1 200 OK\r\n{close}a: b\r\n{line}\r\ncontent-length: 2\r\n\r\nok"
+            ))
+            .await;
+        let head = client.read_headers().await;
+        assert!(
+            head.starts_with(&format!("HTTP/1.1 {status}")),
+            "{line}: {head}"
+        );
+        assert!(status == 502 || !head.contains(line), "{head}");
+        assert_eq!(backend.rest().await.unwrap(), "");
+    }
+}
+
+#[tokio::test]
+async fn header_names_keep_their_case_between_http1_peers() {
+    let (app, mut calls) = Backend::scripted().await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    let fields = "SOAPAction: \"a\"\r\nx-MIXED: 1\r\nX-mixed: 2\r\nX-Empty: \r\nX-Colon: :a\r\n";
+    for framing in ["Content-Length: 0", "TRANSFER-Encoding: chunked"] {
+        let rest = format!("{fields}x[odd]: 1\r\nConnection: close\r\n{framing}\r\n\r\n");
+        let mut client = proxy
+            .raw(format!("POST / HTTP/1.1\r\nHOST: app.test\r\n{rest}"))
+            .await;
+        let (mut backend, request) = calls.next().await;
+        assert!(request.contains("\r\nHOST: app.test\r\n"), "{request}");
+        backend
+            .send(format!("HTTP/1.1 200 OK\r\nETag  :\t1\r\n{rest}"))
+            .await;
+        let response = client.read_headers().await;
+        assert!(response.contains("ETag: 1\r\n") && response.contains("Connection: close"));
+        for head in [request, response] {
+            assert!(head.contains(fields) && head.contains(framing), "{head}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn header_names_reach_http2_peers_in_lower_case() {
+    let mut pairs = Pair::every(&[("ETag", b"1")]).await;
+    let [_, response] = pairs[2].get("app.test", b"/", &[]).await.unwrap();
+    assert!(!contains(&response, "ETag"));
+    let mut pairs = Pair::every(&[]).await;
+    let [request, _] = pairs[1]
+        .get("app.test", b"/", &[("SOAPAction", b"1")])
+        .await
+        .unwrap();
+    assert!(contains(&request, "soapaction"));
+}
