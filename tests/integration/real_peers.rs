@@ -1,5 +1,6 @@
 //! What real clients and backends send, although a strict library would not.
 
+mod early_errors;
 mod headers;
 mod targets;
 

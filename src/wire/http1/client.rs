@@ -1,7 +1,9 @@
 //! The side of a connection that sends requests.
 
+use std::io::ErrorKind;
 use std::task::{Context, Poll, ready};
 
+use bytes::Bytes;
 use http::Method;
 
 use super::{Connection, Framing, Reader, Writer, encode, parse};
@@ -21,6 +23,8 @@ pub fn send_request<'c>(
     let reader = ClientReader {
         body: Reader::raw(connection),
         to_head_request: head.method == Method::HEAD,
+        has_request_body: head.has_body,
+        may_end_in_reset: false,
         keep_alive: false,
     };
     (writer, reader)
@@ -29,6 +33,10 @@ pub fn send_request<'c>(
 pub struct ClientReader<'c> {
     body: Reader<'c>,
     to_head_request: bool,
+    has_request_body: bool,
+    /// A server that refuses an upload closes with unread input, so its kernel sends a reset in
+    /// place of the orderly close that would end the response (RFC 9112 §9.6).
+    may_end_in_reset: bool,
     keep_alive: bool,
 }
 
@@ -58,6 +66,9 @@ impl ResponseReader for ClientReader<'_> {
             parsed.framing
         };
         self.body = Reader::new(connection, framing);
+        self.may_end_in_reset = self.has_request_body
+            && framing == Framing::UntilClose
+            && parsed.head.status.as_u16() >= 300;
         self.keep_alive = parsed.keep_alive;
         Poll::Ready(Ok(parsed.head))
     }
@@ -65,6 +76,13 @@ impl ResponseReader for ClientReader<'_> {
 
 impl BodyReader for ClientReader<'_> {
     fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
-        self.body.poll_frame(cx, may_pipe)
+        match self.body.poll_frame(cx, may_pipe) {
+            Poll::Ready(Err(Error::Io(ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)))
+                if self.may_end_in_reset =>
+            {
+                Poll::Ready(Ok(Frame::Last(Bytes::new())))
+            }
+            polled => polled,
+        }
     }
 }

@@ -154,6 +154,11 @@ impl Backend {
         self
     }
 
+    pub(crate) fn https(mut self) -> Self {
+        self.app_protocol = Some("https");
+        self
+    }
+
     /// How many it has ever accepted.
     pub(crate) fn connections(&self) -> usize {
         self.connections.load(SeqCst)
