@@ -112,10 +112,10 @@ pub struct Outcome {
 impl Outcome {
     pub fn is_server_error(&self) -> bool {
         // The gRPC codes are UNKNOWN, DEADLINE_EXCEEDED, UNIMPLEMENTED, INTERNAL, UNAVAILABLE and
-        // DATA_LOSS.
+        // DATA_LOSS. The proxy's own 4xx stays a client error, whichever code it was sent as.
         self.status >= 500
             || self.is_backend_failure
-            || matches!(self.grpc_status, Some(2 | 4 | 12..=15))
+            || (self.status < 400 && matches!(self.grpc_status, Some(2 | 4 | 12..=15)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What real clients and backends send, although a strict library would not.
 
 mod early_errors;
+mod grpc;
 mod headers;
 mod targets;
 

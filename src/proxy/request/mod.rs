@@ -3,6 +3,7 @@
 pub(crate) mod actions;
 pub(crate) mod ambiguity_check;
 pub(crate) mod body_filters;
+mod grpc;
 pub(crate) mod pipeline;
 mod raw_path;
 pub(crate) mod respond;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode};
 
+use super::grpc;
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::context::variables::Variables;
@@ -39,6 +40,11 @@ pub(crate) async fn with_failure(
         ResponseSource::Failure,
         &mut head,
     );
+    context.outcome.grpc_status = grpc::is_call(request).then(|| match failure {
+        // For an invalid backend, Gateway API asks for 500 in HTTP and UNAVAILABLE in gRPC.
+        Failure::RuleFailed => grpc::UNAVAILABLE,
+        _ => grpc::status_for(status),
+    });
     let body = format!("{}: {failure}\n", status.as_str());
     // The first failure is reported, even if the client has left since.
     let _ = send(client, request, head, body.into(), response, context).await;
@@ -62,6 +68,8 @@ pub(crate) async fn with_direct_response(
         head.headers
             .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     }
+    let fails_call = head.status.as_u16() >= 400 && grpc::is_call(request);
+    context.outcome.grpc_status = fails_call.then(|| grpc::status_for(head.status));
     send(client, request, head, body, response, context)
         .await
         .map_err(Failure::from_client)
@@ -89,6 +97,11 @@ async fn send(
     );
     let has_body = !body.is_empty() && request.method != Method::HEAD && !is_bare;
     context.outcome.status = head.status.as_u16();
+    // The log and the metrics keep the HTTP status of the failure.
+    if let Some(status) = context.outcome.grpc_status {
+        response.push_head(grpc::trailers_only(head, status, &body))?;
+        return poll_fn(|cx| response.poll_flush(cx)).await;
+    }
     response.push_head(ResponseHead {
         content_length: (!is_bare).then_some(body.len() as u64),
         has_body,
