@@ -85,7 +85,7 @@ pub enum DryRunResult {
     /// The request goes to the last step's backend, or to the host that the request names. A TCP or
     /// UDP stream has no `head`.
     Forwarded {
-        head: Option<RequestHead>,
+        head: Option<Box<RequestHead>>,
         /// The endpoint that session affinity or the hash key selects.
         pinned_to: Option<SocketAddr>,
     },
@@ -269,14 +269,14 @@ impl Recorder<'_> {
             Ok(RouteAction::Forward(pool)) => {
                 let pinned = context.filter_state().endpoint_in(pool);
                 return Ok(DryRunResult::Forwarded {
-                    head: is_http.then_some(head),
+                    head: is_http.then(|| head.into()),
                     pinned_to: pinned.map(|endpoint| endpoint.address),
                 });
             }
             _ if !is_http => return Err(Failure::RuleRefused),
             Ok(RouteAction::Resolve { .. }) => {
                 return Ok(DryRunResult::Forwarded {
-                    head: (head.method != Method::CONNECT).then_some(head),
+                    head: (head.method != Method::CONNECT).then(|| head.into()),
                     pinned_to: None,
                 });
             }
@@ -306,11 +306,11 @@ impl Recorder<'_> {
         self.on_route(&route, head);
         let variables = Variables::new(self.client, head, context);
         Ok(DryRunResult::Forwarded {
-            head: Some(body_filters::error_page_request(
+            head: Some(Box::new(body_filters::error_page_request(
                 &pages,
                 StatusCode::SERVICE_UNAVAILABLE,
                 variables,
-            )),
+            ))),
             pinned_to: None,
         })
     }
