@@ -19,9 +19,11 @@ use crate::proxy::worker::routes::LocalRoute;
 use crate::table::{Lookup, Route, Table};
 use crate::wire::{RequestHead, path_ambiguity};
 
-/// Each interpretation costs a lookup. Beyond either limit, the path is normalised.
+/// Each interpretation costs a lookup and a pass for each step. Beyond any limit, the path is
+/// normalised. An S3 key has at most 1 KiB, or 3 KiB with escapes.
 const MAX_INTERPRETATIONS: usize = 64;
 const MAX_PATH: usize = 4 * 1024;
+const MAX_TOTAL_BYTES: usize = 16 * 1024;
 
 /// What a backend might do to a path besides [`path_ambiguity::TRANSFORMS`].
 const STEPS: [fn(&str) -> Option<String>; 4] = [
@@ -91,8 +93,10 @@ fn interpretations(head: &RequestHead) -> Option<BTreeSet<String>> {
     let trimmed = &sent[..=sent.iter().rposition(u8::is_ascii)?];
     let ascii = Vec::from_iter(sent.iter().copied().filter(u8::is_ascii));
     let mut open = Vec::from([sent, trimmed, &ascii].map(escaped));
-    let length = open[0].len() + head.target.len() - head.path().len();
-    let limit = MAX_INTERPRETATIONS.min(path_ambiguity::MAX_COMPARED_BYTES / length);
+    // A lookup may also read the query.
+    let limit = MAX_INTERPRETATIONS
+        .min(MAX_TOTAL_BYTES / open[0].len())
+        .min(path_ambiguity::MAX_COMPARED_BYTES / head.target.len());
     let (mut all, mut derived) = (BTreeSet::new(), BTreeSet::new());
     while let Some(path) = open.pop() {
         if all.contains(&path) {

@@ -242,7 +242,9 @@ async fn a_path_is_forwarded_as_sent_only_if_every_interpretation_selects_its_ru
         ingress("bucket", "/bucket", &[]),
     ];
     let many = format!("/bucket/{}", "a/../b/".repeat(100));
+    let longest_key = format!("/bucket/{}", "%c3%a9".repeat(500));
     let cases = [
+        (&*longest_key, &*longest_key),
         ("/bucket/./key", "/bucket/./key"),
         ("/bucket/a/../b", "/bucket/a/../b"),
         ("/bucket/%7E%c3%a9", "/bucket/%7E%c3%a9"),
