@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use http::uri::Scheme;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::endpoint::MAX_IDLE_SWEEPS;
 use crate::wire::http2::{self, Client, Connection, Limits, Session};
@@ -22,6 +22,7 @@ const LIMITS: Limits = Limits {
 /// finds a dead host sooner, but only a ping finds a dead process.
 const PING_INTERVAL: Duration = Duration::from_secs(310);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Http2Connection {
     client: Client,
@@ -83,8 +84,10 @@ async fn run(mut connection: Connection) {
     tokio::select! {
         biased;
         _ = poll_fn(|cx| connection.poll_run(cx)) => {}
-        () = keepalive => {}
+        () = keepalive => return,
     }
+    // A backend that has responded early may still be reading the end of an upload.
+    let _ = timeout(CLOSE_TIMEOUT, connection.close()).await;
 }
 
 /// Room for one stream on a connection.

@@ -8,6 +8,9 @@ pub enum Error {
     Closed,
     #[error("the stream was reset: {0}")]
     Reset(super::http2::Reason),
+    /// The proxy ended an HTTP/2 connection with this code.
+    #[error("the peer broke a rule or a limit of HTTP/2 ({0})")]
+    Protocol(super::http2::Reason),
     /// The peer provably did not act on the request.
     #[error("the request was not taken")]
     Unprocessed,

@@ -16,6 +16,8 @@ pub struct ReadAhead {
     input: BytesMut,
     /// The last read from the socket filled its buffer, so more data is probably waiting.
     was_full: bool,
+    /// The kernel reports an error only once, and a reset must not then look like an orderly end.
+    error: Option<io::ErrorKind>,
 }
 
 impl ReadAhead {
@@ -24,11 +26,33 @@ impl ReadAhead {
             tcp,
             input: BytesMut::new(),
             was_full: false,
+            error: None,
         }
     }
 
     pub(super) fn has_input(&self) -> bool {
         !self.input.is_empty()
+    }
+
+    fn poll_copy(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        if self.input.is_empty() {
+            if !self.was_full {
+                ready!(Pin::new(&mut self.tcp).poll_read(cx, buf))?;
+                self.was_full = buf.remaining() == 0;
+                return Poll::Ready(Ok(()));
+            }
+            let mut input = BytesMut::with_capacity(READ_SIZE);
+            self.was_full = false;
+            self.was_full = ready!(pin!(self.tcp.read_buf(&mut input)).poll(cx))? == READ_SIZE;
+            self.input = input;
+        }
+        let count = self.input.len().min(buf.remaining());
+        buf.put_slice(&self.input[..count]);
+        self.input.advance(count);
+        if self.input.is_empty() {
+            self.input = BytesMut::new();
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -38,25 +62,12 @@ impl AsyncRead for ReadAhead {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if let Some(kind) = self.error {
+            return Poll::Ready(Err(kind.into()));
+        }
         let this = self.get_mut();
-        if this.input.is_empty() {
-            if !this.was_full {
-                ready!(Pin::new(&mut this.tcp).poll_read(cx, buf))?;
-                this.was_full = buf.remaining() == 0;
-                return Poll::Ready(Ok(()));
-            }
-            let mut input = BytesMut::with_capacity(READ_SIZE);
-            this.was_full = false;
-            this.was_full = ready!(pin!(this.tcp.read_buf(&mut input)).poll(cx))? == READ_SIZE;
-            this.input = input;
-        }
-        let count = this.input.len().min(buf.remaining());
-        buf.put_slice(&this.input[..count]);
-        this.input.advance(count);
-        if this.input.is_empty() {
-            this.input = BytesMut::new();
-        }
-        Poll::Ready(Ok(()))
+        let result = ready!(this.poll_copy(cx, buf));
+        Poll::Ready(result.inspect_err(|error| this.error = Some(error.kind())))
     }
 }
 

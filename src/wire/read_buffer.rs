@@ -77,7 +77,8 @@ fn poll_append(
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 return Poll::Ready(Ok(count));
             }
-            Poll::Pending if count > 0 => return Poll::Ready(Ok(count)),
+            // An error comes again with the next read.
+            _ if count > 0 => return Poll::Ready(Ok(count)),
             other => return other,
         }
     }

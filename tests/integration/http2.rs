@@ -3,6 +3,7 @@
 mod back_pressure;
 mod exchanges;
 mod floods;
+mod flow_control;
 
 use crate::harness::*;
 use crate::properties::frames::frame;

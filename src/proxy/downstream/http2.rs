@@ -88,6 +88,9 @@ async fn serve(client: &DownstreamConnection, connection: &mut Connection) {
         }
     })
     .await;
+    if let Error::Protocol(_) = cause {
+        tracing::debug!("closed the connection from {:?}: {cause}", client.address);
+    }
     // The remaining streams now fail, and are logged.
     connection.session.borrow_mut().fail(cause);
     while streams.next().await.is_some() {}

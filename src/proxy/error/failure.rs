@@ -79,7 +79,7 @@ impl Failure {
             BodyTooLarge => Self::BodyTooLarge,
             UnsupportedCoding => Self::UnsupportedCoding,
             Stalled => Self::ClientTimeout,
-            Io(_) | Closed | Reset(_) | Unprocessed => Self::ClientGone,
+            Io(_) | Closed | Reset(_) | Protocol(_) | Unprocessed => Self::ClientGone,
         }
     }
 

@@ -9,7 +9,7 @@ use super::{Connection, Framing, NameCase, encode};
 use crate::wire::{BodyWriter, Error, Frame, Piped, Socket};
 
 /// Data up to this size is copied, so that many small frames leave in one write.
-const MAX_COPIED: usize = 16 * 1024;
+const MAX_COPIED: usize = 12 * 1024;
 const MAX_BUFFERED: usize = 64 * 1024;
 
 /// Writes one message.

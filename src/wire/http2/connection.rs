@@ -116,6 +116,7 @@ impl Connection {
     /// Sends the remaining output, and waits for the peer to close too. If the proxy closed first, a
     /// late window update would cause a reset, which discards what the peer has not yet read.
     pub async fn close(mut self) -> Result<(), Error> {
+        self.session.borrow_mut().send_last_goaway();
         poll_fn(|cx| self.poll_send(cx)).await?;
         self.socket.shutdown().await?;
         let mut discarded = 0;

@@ -11,6 +11,7 @@ pub mod hpack;
 mod message;
 mod output;
 mod receive;
+mod send;
 mod server;
 mod session;
 mod stream;

@@ -22,10 +22,10 @@ impl Session {
     /// output ends with a GOAWAY and all streams have failed.
     pub fn receive<'i>(&mut self, input: &'i [u8]) -> Result<&'i [u8], Error> {
         let rest = self.receive_frames(input).map_err(|reason| {
-            self.send_goaway(if self.is_server { self.last_stream } else { 0 }, reason);
+            self.send_goaway(self.last_peer_stream(), reason);
             self.arrivals.clear();
-            self.fail(Error::Reset(reason));
-            Error::Reset(reason)
+            self.fail(Error::Protocol(reason));
+            Error::Protocol(reason)
         })?;
         // Headers that arrive whole cost no clock read.
         if self.header_block.is_some() || (self.has_settings && rest.get(3) == Some(&HEADERS)) {
@@ -50,13 +50,13 @@ impl Session {
             let Some((payload, rest)) = rest.split_at_checked(header.length) else {
                 break;
             };
-            self.on_frame(header, payload)?;
+            self.on_frame(header, payload, rest)?;
             input = rest;
         }
         Ok(input)
     }
 
-    fn on_frame(&mut self, header: Header, payload: &[u8]) -> Result<(), Reason> {
+    fn on_frame(&mut self, header: Header, payload: &[u8], rest: &[u8]) -> Result<(), Reason> {
         if self.header_block.is_some() {
             return self.on_continuation(header, payload);
         }
@@ -64,7 +64,7 @@ impl Session {
         let is_idle = header.stream > self.last_stream || header.stream.is_multiple_of(2);
         match (header.kind, header.stream) {
             (HEADERS, 1..) => self.on_headers(header, payload),
-            (DATA, _) if !is_idle => self.on_data(header, payload),
+            (DATA, _) if !is_idle => self.on_data(header, payload, rest),
             (RST_STREAM, _) if !is_idle => {
                 self.on_reset(header.stream, Reason(u32::from_be_bytes(exactly(payload)?)))
             }
@@ -175,7 +175,7 @@ impl Session {
         if self.sent_goaway.is_some_and(|last| id > last) {
             return self.flood.spend(1);
         }
-        if self.streams.len() >= self.limits.max_streams as usize {
+        if self.streams.len().max(self.arrivals.len()) >= self.limits.max_streams as usize {
             self.send_reset(id, Reason::REFUSED_STREAM);
             return self.count_reply();
         }
@@ -196,7 +196,7 @@ impl Session {
         Ok(())
     }
 
-    fn on_data(&mut self, header: Header, payload: &[u8]) -> Result<(), Reason> {
+    fn on_data(&mut self, header: Header, payload: &[u8], rest: &[u8]) -> Result<(), Reason> {
         let data = header.without_padding(payload)?;
         self.received += payload.len() as u32;
         if self.received > MAX_U31 / 2 {
@@ -205,8 +205,7 @@ impl Session {
         }
         let Some(stream) = self.find(header.stream) else {
             if self.may_be_unaware_of_close(header.stream) {
-                // A whole window of small messages may be on its way.
-                return self.flood.spend(usize::from(data.is_empty()));
+                return self.flood.spend_on_discarded_data(data.len());
             }
             self.send_reset(header.stream, Reason::STREAM_CLOSED);
             return self.count_reply();
@@ -240,7 +239,10 @@ impl Session {
             false => self.flood.earn(2),
         }
         stream.window.consume(payload.len() - data.len());
-        stream.buffer(data, header.has(END_STREAM));
+        stream.buffer(data, || match header.has(END_STREAM) || data.len() < 1024 {
+            true => 0,
+            false => data_length_in(rest, header.stream),
+        });
         self.deliver(stream, header.has(END_STREAM))
     }
 
@@ -274,11 +276,8 @@ impl Session {
             return self.flood.spend(self.is_server.into());
         }
         // The proxy has not begun this request, and now never does.
-        let shared = self
-            .arrivals
-            .iter()
-            .rposition(|(other, _)| std::ptr::eq(other.as_ptr(), stream));
-        shared.and_then(|index| self.arrivals.remove(index));
+        self.arrival_of(stream)
+            .and_then(|index| self.arrivals.remove(index));
         self.unaccepted_resets += 1;
         match self.unaccepted_resets > self.limits.max_resets {
             true => Err(Reason::ENHANCE_YOUR_CALM),
@@ -287,7 +286,7 @@ impl Session {
     }
 
     fn on_window_update(&mut self, id: u32, increment: u32) -> Result<(), Reason> {
-        self.flood.spend(1)?;
+        self.flood.spend_on_window_update(increment)?;
         let add = |window: &mut i64| {
             *window += i64::from(increment);
             match increment {
@@ -298,14 +297,14 @@ impl Session {
         };
         if id == 0 {
             add(&mut self.send_window)?;
-            self.wake_waiting_streams();
-        } else if let Some(stream) = self.find(id) {
-            let stream = &mut *stream.borrow_mut();
+        } else if let Some(shared) = self.find(id) {
+            let stream = &mut *shared.borrow_mut();
             match add(&mut stream.send_window) {
-                Ok(()) => stream.wake_if_waiting(),
+                Ok(()) => self.enqueue(&shared, stream),
                 Err(reason) => self.stream_error(stream, reason, "an invalid WINDOW_UPDATE")?,
             }
         }
+        self.send_queued_data();
         Ok(())
     }
 
@@ -335,6 +334,7 @@ impl Session {
         }
         self.has_settings = true;
         self.send(SETTINGS, ACK, 0, &[]);
+        self.send_queued_data();
         self.count_reply()
     }
 
@@ -343,11 +343,11 @@ impl Session {
         let change = i64::from(size) - i64::from(self.initial_send_window);
         let mut largest = i64::from(size);
         self.initial_send_window = size;
-        for (_, stream) in &self.streams {
-            let stream = &mut *stream.borrow_mut();
+        for (_, shared) in self.streams.clone() {
+            let stream = &mut *shared.borrow_mut();
             stream.send_window += change;
             largest = largest.max(stream.send_window);
-            stream.wake_if_waiting();
+            self.enqueue(&shared, stream);
         }
         (largest <= MAX_U31.into())
             .then_some(())
@@ -415,11 +415,23 @@ impl Session {
         error: Error,
     ) -> Result<(), Reason> {
         self.reset(stream, reason, error);
+        // A request that has not begun is only logged.
+        if let Some((_, request)) = self
+            .arrival_of(stream)
+            .map(|index| &mut self.arrivals[index])
+            && let Ok(head) = request
+        {
+            *request = Err((head.method.clone(), error));
+        }
         self.provoked_resets += usize::from(self.is_server);
         match self.provoked_resets > self.limits.max_resets.max(MIN_PROVOKED_RESETS) {
             true => Err(Reason::ENHANCE_YOUR_CALM),
             false => self.count_reply(),
         }
+    }
+
+    fn arrival_of(&self, stream: &Stream) -> Option<usize> {
+        (self.arrivals.iter()).rposition(|(other, _)| std::ptr::eq(other.as_ptr(), stream))
     }
 
     /// Limits the frames that a peer can make the proxy queue without reading them.
@@ -437,4 +449,18 @@ fn check_priority(header: Header, [dependency @ .., _weight]: [u8; 5]) -> Result
     (u31(dependency) != header.stream)
         .then_some(())
         .ok_or(Reason::PROTOCOL_ERROR)
+}
+
+/// The length of a stream's DATA in the first whole frames of `input`.
+fn data_length_in(mut input: &[u8], stream: u32) -> usize {
+    let headers = std::iter::from_fn(|| {
+        let (header, rest) = input.split_first_chunk()?;
+        let header = Header::parse(header);
+        input = rest.get(header.length..)?;
+        Some(header)
+    });
+    let own = headers
+        .take(64)
+        .filter(|header| (header.kind, header.stream) == (DATA, stream));
+    own.map(|header| header.length).sum()
 }

@@ -1,5 +1,5 @@
-//! The state of one connection, and the frames that it sends. `receive.rs` has the frames that it
-//! receives.
+//! The state of one connection, and the frames that it sends. `send.rs` has DATA, and `receive.rs`
+//! has the frames that it receives.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -67,10 +67,12 @@ pub struct Session {
     pub(super) send_window: i64,
     pub(super) initial_send_window: u32,
     pub(super) peer_max_streams: u32,
-    /// Some stream waits for the connection's window or for room in the output.
-    pub(super) has_waiting_streams: bool,
-    /// Changes which stream is woken first, so that all get their turn.
-    turn: usize,
+    /// The streams that wait for the connection's window or for room in the output.
+    pub(super) send_queue: VecDeque<(u32, SharedStream)>,
+    /// The position in the output at which the latest DATA frame ends.
+    pub(super) data_end: u64,
+    /// Some stream waits for its data to reach the kernel.
+    pub(super) has_flush_waiters: bool,
     pub(super) must_send_table_size: bool,
 
     pub(super) decoder: Decoder,
@@ -155,8 +157,9 @@ impl Session {
             send_window: DEFAULT_WINDOW.into(),
             initial_send_window: DEFAULT_WINDOW,
             peer_max_streams: u32::MAX,
-            has_waiting_streams: false,
-            turn: 0,
+            send_queue: VecDeque::new(),
+            data_end: 0,
+            has_flush_waiters: false,
             must_send_table_size: false,
             decoder: Decoder::default(),
             expected_preface: if is_server { PREFACE } else { b"" },
@@ -196,9 +199,9 @@ impl Session {
     pub fn is_finished(&self) -> bool {
         let is_last = match self.is_server {
             true => self.sent_goaway.is_some_and(|last| last < MAX_U31),
-            false => self.is_retired || self.received_goaway.is_some(),
+            false => self.is_retired,
         };
-        is_last && !self.is_busy()
+        (is_last || self.received_goaway.is_some()) && !self.is_busy()
     }
 
     /// When the wait for the rest of an unfinished header block began.
@@ -226,6 +229,17 @@ impl Session {
         self.send(PING, 0, 0, &SHUTDOWN_PING);
     }
 
+    /// Sends a last GOAWAY, unless the connection has sent a GOAWAY or never began.
+    pub(super) fn send_last_goaway(&mut self) {
+        if self.sent_goaway.is_none() && self.has_settings {
+            self.send_goaway(self.last_peer_stream(), Reason::NO_ERROR);
+        }
+    }
+
+    pub(super) fn last_peer_stream(&self) -> u32 {
+        if self.is_server { self.last_stream } else { 0 }
+    }
+
     /// Ends every stream with this error.
     pub fn fail(&mut self, error: Error) {
         self.has_failed = true;
@@ -233,6 +247,7 @@ impl Session {
             None | Some(Reason::NO_ERROR) => error,
             Some(reason) => Error::Reset(reason),
         };
+        self.send_queue.clear();
         for (_, stream) in self.streams.drain(..) {
             stream.borrow_mut().fail(error);
         }
@@ -251,20 +266,16 @@ impl Session {
     /// All that has been written has reached the kernel.
     pub fn note_flushed(&mut self) {
         self.flushed = self.output.written;
-        self.wake_waiting_streams();
-    }
-
-    pub(super) fn wake_waiting_streams(&mut self) {
-        if !std::mem::take(&mut self.has_waiting_streams) || self.streams.is_empty() {
-            return;
-        }
-        self.turn = (self.turn + 1) % self.streams.len();
-        for (_, stream) in self
-            .streams
-            .range(self.turn..)
-            .chain(self.streams.range(..self.turn))
-        {
-            stream.borrow_mut().wake_if_waiting();
+        self.send_queued_data();
+        if std::mem::take(&mut self.has_flush_waiters) {
+            for (_, stream) in &self.streams {
+                let stream = &mut *stream.borrow_mut();
+                if stream.awaits_flush && stream.data_end <= self.flushed {
+                    stream.awaits_flush = false;
+                    stream.wake();
+                }
+                self.has_flush_waiters |= stream.awaits_flush;
+            }
         }
     }
 
@@ -351,6 +362,7 @@ impl Session {
     }
 
     pub(super) fn close(&mut self, id: u32) {
+        self.send_queue.retain(|(other, _)| *other != id);
         self.position(id)
             .and_then(|index| self.streams.remove(index));
     }
@@ -377,6 +389,7 @@ impl Session {
             self.forgotten_reset = self.forgotten_reset.max(oldest.unwrap_or_default());
         }
         self.recent_resets.push_back(id);
+        self.flood.note_reset_sent();
         self.send(RST_STREAM, 0, id, &reason.0.to_be_bytes());
     }
 

@@ -12,9 +12,8 @@ use http::HeaderMap;
 use tokio::time::Instant;
 
 use super::Reason;
-use super::frame::{END_STREAM, MAX_PAYLOAD};
 use super::hpack::encode;
-use super::session::{MAX_QUEUED, SharedSession};
+use super::session::SharedSession;
 use super::window::Window;
 use crate::wire::{BodyReader, BodyWriter, Error, Frame, ResponseHead, Timer};
 
@@ -30,6 +29,7 @@ pub(super) struct Stream {
     pub(super) handles: u8,
     /// The reader and the writer are always in one task.
     task: Option<Waker>,
+    is_woken: bool,
     /// The cause, if the stream was reset or its connection failed.
     pub(super) error: Option<Error>,
 
@@ -45,7 +45,14 @@ pub(super) struct Stream {
     pub(super) has_received_all: bool,
 
     pub(super) send_window: i64,
-    is_waiting_to_send: bool,
+    /// Data that waits for a window or for room in the output.
+    pub(super) unsent: Bytes,
+    pub(super) unsent_is_last: bool,
+    pub(super) is_queued: bool,
+    /// How much of the stream's data is in the output, and the position at which that data ends.
+    pub(super) unflushed: usize,
+    pub(super) data_end: u64,
+    pub(super) awaits_flush: bool,
     pub(super) has_sent_all: bool,
 }
 
@@ -55,6 +62,7 @@ impl Stream {
             id,
             handles: 0,
             task: None,
+            is_woken: false,
             error: None,
             is_head_request: false,
             has_final_headers: false,
@@ -65,7 +73,12 @@ impl Stream {
             window: Window::new(receive_window),
             has_received_all: false,
             send_window: send_window.into(),
-            is_waiting_to_send: false,
+            unsent: Bytes::new(),
+            unsent_is_last: false,
+            is_queued: false,
+            unflushed: 0,
+            data_end: 0,
+            awaits_flush: false,
             has_sent_all: false,
         }
     }
@@ -80,32 +93,32 @@ impl Stream {
         self.wake();
     }
 
-    pub(super) fn buffer(&mut self, data: &[u8], is_last: bool) {
-        if !is_last && self.data.len() + data.len() >= MAX_PAYLOAD / 2 {
-            // More is probably coming. Growing by doubling would copy it, and could exceed the window.
-            let most = (data.len() + self.window.available()) as u64;
+    pub(super) fn can_send(&self) -> bool {
+        !self.unsent.is_empty() && self.send_window > 0 && self.error.is_none()
+    }
+
+    /// `following` returns how much more data has arrived. With that, the buffer is allocated once
+    /// for a read, and is no larger than it must be.
+    pub(super) fn buffer(&mut self, data: &[u8], following: impl FnOnce() -> usize) {
+        if self.data.capacity() - self.data.len() < data.len() {
+            let spare = following().max(self.data.len() / 2);
             self.data
-                .reserve_exact(self.body_left.map_or(most, |left| left.min(most)) as usize);
-        } else if self.data.is_empty() {
-            self.data.reserve_exact(data.len());
+                .reserve_exact(data.len() + spare.min(self.window.available()));
         }
         self.data.extend_from_slice(data);
         self.body_left = self.body_left.map(|left| left - data.len() as u64);
     }
 
-    pub(super) fn wake(&self) {
-        self.task.as_ref().inspect(|task| task.wake_by_ref());
-    }
-
-    pub(super) fn wake_if_waiting(&mut self) {
-        if take(&mut self.is_waiting_to_send) {
-            self.wake();
+    pub(super) fn wake(&mut self) {
+        if !std::mem::replace(&mut self.is_woken, true) {
+            self.task.as_ref().inspect(|task| task.wake_by_ref());
         }
     }
 
     /// Returns the stream's error, or else waits for the next change.
     #[inline]
     pub(super) fn wait(&mut self, cx: &Context<'_>) -> Poll<Error> {
+        self.is_woken = false;
         match (self.error, &mut self.task) {
             (Some(error), _) => return Poll::Ready(error),
             (None, Some(task)) => task.clone_from(cx.waker()),
@@ -134,10 +147,6 @@ impl Handle {
         };
         let writer = Writer {
             handle: handle(stream.clone()),
-            held: Bytes::new(),
-            held_is_last: false,
-            unflushed: 0,
-            unflushed_end: 0,
             stall_limit,
             stalled_since: None,
             timer: Timer::default(),
@@ -196,14 +205,9 @@ impl BodyReader for Reader {
 
 pub struct Writer {
     pub(super) handle: Handle,
-    /// Data that waits for the peer's window or for room in the output.
-    held: Bytes,
-    held_is_last: bool,
-    /// How much of the stream's data is in the output, and the position at which that data ends.
-    unflushed: usize,
-    unflushed_end: u64,
     stall_limit: Option<Duration>,
-    stalled_since: Option<Instant>,
+    /// The last progress that the writer has seen, and when it saw that progress.
+    stalled_since: Option<(u64, Instant)>,
     timer: Timer,
 }
 
@@ -222,51 +226,23 @@ impl Writer {
         Ok(())
     }
 
-    /// Moves as much of the held data to the output as the windows and the output allow.
-    fn send_held(&mut self) -> Result<(), Error> {
-        let (session, stream) = (
-            &mut *self.handle.session.borrow_mut(),
-            &mut *self.handle.stream.borrow_mut(),
-        );
-        check_writable(stream)?;
-        if session.flushed >= self.unflushed_end {
-            self.unflushed = 0;
-        }
-        while !self.held.is_empty() || self.held_is_last {
-            let window = stream.send_window.min(session.send_window).max(0) as usize;
-            let count = self.held.len().min(window).min(MAX_PAYLOAD);
-            if !self.held.is_empty() && (count == 0 || session.output.len() >= MAX_QUEUED) {
-                break;
-            }
-            let is_rest = count == self.held.len();
-            stream.has_sent_all = is_rest && take(&mut self.held_is_last);
-            let flags = if stream.has_sent_all { END_STREAM } else { 0 };
-            session.output.data(flags, stream.id, &mut self.held, count);
-            // A peer that allows only a few bytes at a time earns nothing for its window updates.
-            session.flood.earn(count / 16 + if is_rest { 4 } else { 0 });
-            session.send_window -= count as i64;
-            stream.send_window -= count as i64;
-            self.unflushed += count;
-            self.unflushed_end = session.output.written + session.output.len() as u64;
-            self.stalled_since = None;
-            session.wake_writer();
-        }
-        session.close_if_ended(stream);
-        Ok(())
-    }
-
     fn wait_to_send(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let stream = &mut *self.handle.stream.borrow_mut();
-        stream.is_waiting_to_send = true;
-        self.handle.session.borrow_mut().has_waiting_streams = true;
         if let Poll::Ready(error) = stream.wait(cx) {
             return Poll::Ready(Err(error));
         }
-        // The connection has its own timeout for output that the peer does not read.
-        let Some(limit) = self.stall_limit.filter(|_| !self.held.is_empty()) else {
+        let Some(limit) = self.stall_limit else {
             return Poll::Pending;
         };
-        let since = *self.stalled_since.get_or_insert_with(Instant::now);
+        // A stream that only waits for its turn is not stalled while other streams are sending.
+        let progress = match stream.is_queued {
+            true => self.handle.session.borrow().data_end,
+            false => stream.data_end,
+        };
+        self.stalled_since.take_if(|(seen, _)| *seen != progress);
+        let (_, since) = *self
+            .stalled_since
+            .get_or_insert_with(|| (progress, Instant::now()));
         (self.timer.poll_until(cx, since + limit)).map(|()| Err(Error::Stalled))
     }
 }
@@ -281,35 +257,45 @@ fn check_writable(stream: &Stream) -> Result<(), Error> {
 impl BodyWriter for Writer {
     fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         ready!(self.poll_flush(cx))?;
-        match self.unflushed >= MAX_UNFLUSHED
-            && self.handle.session.borrow().flushed < self.unflushed_end
-        {
-            true => self.wait_to_send(cx),
-            false => Poll::Ready(Ok(())),
+        let (stream, mut session) = (
+            &mut *self.handle.stream.borrow_mut(),
+            self.handle.session.borrow_mut(),
+        );
+        if stream.unflushed < MAX_UNFLUSHED || stream.data_end <= session.flushed {
+            return Poll::Ready(Ok(()));
         }
+        // The connection has its own timeout for output that the peer does not read.
+        (stream.awaits_flush, session.has_flush_waiters) = (true, true);
+        stream.wait(cx).map(Err)
     }
 
     fn push(&mut self, frame: Frame) -> Result<(), Error> {
-        (self.held_is_last, self.held) = match frame {
-            Frame::Data(data) => (false, data),
-            Frame::Last(data) => (true, data),
+        let (data, is_last) = match frame {
+            Frame::Data(data) => (data, false),
+            Frame::Last(data) => (data, true),
             Frame::Trailers(trailers) => {
                 return self.send_headers(true, |out| encode::headers(out, &trailers));
             }
             Frame::Piped(_) => unreachable!("`takes_pipes` is false"),
         };
-        self.send_held()
+        let Handle {
+            session,
+            stream: shared,
+        } = &self.handle;
+        let stream = &mut *shared.borrow_mut();
+        check_writable(stream)?;
+        (stream.unsent, stream.unsent_is_last) = (data, is_last);
+        session.borrow_mut().send_data(shared, stream);
+        self.stalled_since = None;
+        Ok(())
     }
 
     #[inline]
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        if !self.held.is_empty() {
-            self.send_held()?;
+        if self.handle.stream.borrow().unsent.is_empty() {
+            return Poll::Ready(Ok(()));
         }
-        match self.held.is_empty() {
-            true => Poll::Ready(Ok(())),
-            false => self.wait_to_send(cx),
-        }
+        self.wait_to_send(cx)
     }
 
     fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {

@@ -71,8 +71,10 @@ async fn continuation_frames() {
 }
 
 #[tokio::test]
-async fn empty_and_unknown_frames() {
+async fn empty_discarded_and_unknown_frames() {
     assert_is_stopped(&post(1), |_| frame(DATA, 0, 1, b"")).await;
+    let reset = [post(1), frame(WINDOW_UPDATE, 0, 1, &[0; 4])].concat();
+    assert_is_stopped(&reset, |_| frame(DATA, 0, 1, &[0; 30])).await;
     assert_is_stopped(b"", |_| frame(0x77, 0, 0, b"")).await;
 }
 
@@ -127,13 +129,12 @@ async fn windows_of_one_byte() {
     assert_eq!(http2_response(&mut raw).await, Ok(()));
     let mut rounds = 0;
     let goaway = loop {
-        raw.send(frame(WINDOW_UPDATE, 0, 1, &[0, 0, 0, 1]).repeat(10))
-            .await;
+        raw.send(frame(WINDOW_UPDATE, 0, 1, &[0, 0, 0, 1])).await;
         if let (GOAWAY, payload) = next_frame(&mut raw).await {
             break payload;
         }
         rounds += 1;
-        assert!(rounds < FRAMES / 10);
+        assert!(rounds < FRAMES);
     };
     assert_eq!(goaway[7], ENHANCE_YOUR_CALM);
     assert_unharmed(&proxy, before).await;

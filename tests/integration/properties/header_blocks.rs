@@ -33,6 +33,7 @@ pub(crate) fn seeds() -> Vec<Vec<u8>> {
         ]),
         blocks(&[
             b"\x1f\x08\x03a=b\x00\x01x\x82\xff\xcf",
+            b"\x1f\x08\x03a=b\x1f\x08\x03a=c",
             b"\x60\x01c\x7e\x01d\xbe\xbf",
         ]),
     ]

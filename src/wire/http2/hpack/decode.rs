@@ -4,12 +4,20 @@ use super::{FIELD_OVERHEAD, Field, Name, huffman, static_table};
 
 /// The default size of the dynamic table, which the proxy never changes.
 const MAX_TABLE_SIZE: usize = 4096;
+/// `authorization`, as a name from the static table, in a field that is never to be indexed.
+const NEVER_INDEXED_AUTHORIZATION: &[u8] = &[0x1f, 0x08];
+
+/// A field, the length of its name and the length of its value.
+type Entry = (Field, usize, usize);
 
 pub struct Decoder {
-    /// The dynamic table, newest first. Each field comes with the lengths of its name and value.
-    entries: VecDeque<(Field, usize, usize)>,
+    /// The dynamic table, newest first.
+    entries: VecDeque<Entry>,
     size: usize,
     max_size: usize,
+    /// Many clients send a long token with each request, and keep it out of the table. This is the
+    /// last such field, as it was encoded and as it was decoded.
+    last_token: Option<Box<(Vec<u8>, Entry)>>,
 }
 
 impl Default for Decoder {
@@ -18,6 +26,7 @@ impl Default for Decoder {
             entries: VecDeque::new(),
             size: 0,
             max_size: MAX_TABLE_SIZE,
+            last_token: None,
         }
     }
 }
@@ -47,6 +56,9 @@ impl Decoder {
                     self.evict();
                     continue;
                 }
+                _ if block.starts_with(NEVER_INDEXED_AUTHORIZATION) => {
+                    self.token(block, scratch)?
+                }
                 _ => self.literal(block, scratch, 4, first >= 0x10)?,
             };
             size += name_length + value_length + FIELD_OVERHEAD;
@@ -58,20 +70,41 @@ impl Decoder {
     }
 
     #[inline]
-    fn get(&self, index: usize) -> Option<(Field, usize, usize)> {
+    fn get(&self, index: usize) -> Option<Entry> {
         match index.checked_sub(static_table::LENGTH + 1) {
             Some(index) => self.entries.get(index).cloned(),
             None => static_table::get(index),
         }
     }
 
+    fn token(&mut self, block: &mut &[u8], scratch: &mut Vec<u8>) -> Option<Entry> {
+        // A load balancer's connection carries many clients' tokens, so the time must not show how
+        // much of two tokens is equal.
+        let is_same =
+            |old: &[u8], new: &[u8]| old.iter().zip(new).fold(0, |all, (a, b)| all | (a ^ b)) == 0;
+        if let Some((encoded, entry)) = self.last_token.as_deref()
+            && let Some((start, rest)) = block.split_at_checked(encoded.len())
+            && is_same(encoded, start)
+        {
+            *block = rest;
+            return Some(entry.clone());
+        }
+        let whole = *block;
+        let entry = self.literal(block, scratch, 4, true)?;
+        let encoded = &whole[..whole.len() - block.len()];
+        self.last_token =
+            (encoded.len() <= MAX_TABLE_SIZE).then(|| (encoded.to_vec(), entry.clone()).into());
+        Some(entry)
+    }
+
+    #[inline(always)]
     fn literal(
         &self,
         block: &mut &[u8],
         scratch: &mut Vec<u8>,
         prefix: u32,
         is_sensitive: bool,
-    ) -> Option<(Field, usize, usize)> {
+    ) -> Option<Entry> {
         let (name, name_length) = match integer(block, prefix)? {
             0 => string(block, scratch).map(|name| (Name::parse(name), name.len()))?,
             index => self
@@ -87,7 +120,7 @@ impl Decoder {
         ))
     }
 
-    fn insert(&mut self, entry: (Field, usize, usize)) {
+    fn insert(&mut self, entry: Entry) {
         self.size += entry.1 + entry.2 + FIELD_OVERHEAD;
         self.entries.push_front(entry);
         self.evict();

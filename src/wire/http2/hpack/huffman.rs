@@ -80,12 +80,11 @@ pub(super) fn decode<'s>(input: &[u8], scratch: &'s mut Vec<u8>) -> Option<&'s [
     let (mut length, mut position, end) = (0, 0, input.len() * 8);
     while position < end {
         let rest = &input[position / 8..];
-        let word = rest.first_chunk().copied().unwrap_or_else(|| {
-            let mut padded = [0xff; 8];
-            padded[..rest.len()].copy_from_slice(rest);
-            padded
-        });
-        let mut bits = u64::from_be_bytes(word) << (position % 8);
+        let word = match rest.first_chunk() {
+            Some(word) => u64::from_be_bytes(*word),
+            None => (rest.iter()).rfold(u64::MAX, |word, &byte| word >> 8 | u64::from(byte) << 56),
+        };
+        let mut bits = word << (position % 8);
         let before = position;
         // The word has at least 57 unread bits, which is enough for four lookups.
         for _ in 0..4 {

@@ -57,6 +57,7 @@ impl Name {
 }
 
 impl Field {
+    #[inline(always)]
     fn new(name: Name, mut value: &[u8], is_sensitive: bool) -> Self {
         let breaks_line = |value: &[u8]| memchr::memchr3(0, b'\r', b'\n', value).is_some();
         let name = match name {
