@@ -122,9 +122,9 @@ def _http2(
 
 
 _ALL = (
-    Scenario("h1", "small", "HTTP/1.1, 1 KiB replies", Target(0.80, BEST_PEER)),
-    _http2("h2", "small", "1 KiB replies", Protocol.HTTP1, 0.70),
-    _http2("h2-h2c", "small", "1 KiB replies", Protocol.H2C, 0.70),
+    Scenario("h1", "small", "HTTP/1.1, 1 KiB responses", Target(0.80, BEST_PEER)),
+    _http2("h2", "small", "1 KiB responses", Protocol.HTTP1, 0.70),
+    _http2("h2-h2c", "small", "1 KiB responses", Protocol.H2C, 0.70),
     *(
         replace(
             _http2(name, "headers", "browser headers", upstream, limit), browser=True
@@ -140,14 +140,14 @@ _ALL = (
         upload_bytes=128,
     ),
     replace(
-        _http2("medium-h2", "bulk", "64 KiB replies", Protocol.HTTP1, 0.70),
+        _http2("medium-h2", "bulk", "64 KiB responses", Protocol.HTTP1, 0.70),
         reply_bytes=64 * KIB,
     ),
     *(
         Scenario(
             name,
             "bulk",
-            f"{client}, 1 MiB replies",
+            f"{client}, 1 MiB responses",
             Target(limit, BEST_PEER),
             client=client,
             reply_bytes=MIB,
@@ -160,7 +160,7 @@ _ALL = (
     ),
     *(
         replace(
-            _http2(name, "bulk", "1 MiB replies", upstream, limit),
+            _http2(name, "bulk", "1 MiB responses", upstream, limit),
             reply_bytes=MIB,
             connections=4,
             streams=4,
@@ -218,8 +218,8 @@ _ALL = (
             tcp=True,
         )
         for name, title, load, size, connections in (
-            ("small", "1 KiB replies", Load.REQUESTS, KIB, 64),
-            ("large", "1 MiB replies", Load.REQUESTS, MIB, 16),
+            ("small", "1 KiB responses", Load.REQUESTS, KIB, 64),
+            ("large", "1 MiB responses", Load.REQUESTS, MIB, 16),
             ("new", "new connections", Load.CONNECTIONS, KIB, 8),
         )
     ),
@@ -328,7 +328,7 @@ _ALL = (
             sidecar=True,
         )
         for name, title, load, limit in (
-            ("cpu", "1 KiB replies", Load.REQUESTS, 1 / 3),
+            ("cpu", "1 KiB responses", Load.REQUESTS, 1 / 3),
             ("rss", "memory", Load.FOOTPRINT, 1 / 5),
             ("start", "start", Load.START, 1.0),
         )

@@ -54,11 +54,11 @@ pub trait BodyWriter {
         false
     }
     /// Returns `Ready` when there is room for a frame.
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
     fn push(&mut self, frame: Frame) -> Result<(), Error>;
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
     /// Returns `Ready` once the peer no longer wants the message.
-    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error>;
+    fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<Error>;
 }
 
 /// Reads a backend's response: any interim headers, the final headers, then the body.
@@ -121,14 +121,14 @@ impl Relay {
     ) -> Poll<Result<(), RelayError>> {
         self.awaits_reader = false;
         while !self.has_read_all {
-            ready!(writer.poll_room(cx)).map_err(RelayError::Write)?;
+            ready!(writer.poll_ready(cx)).map_err(RelayError::Write)?;
             // Flushing only when the reader is empty puts the headers and a small body in one
             // write.
             let Poll::Ready(frame) = reader.poll_frame(cx, writer.takes_pipes()) else {
                 ready!(writer.poll_flush(cx)).map_err(RelayError::Write)?;
                 self.awaits_reader = true;
                 return writer
-                    .poll_abandoned(cx)
+                    .poll_closed(cx)
                     .map(|cause| Err(RelayError::Write(cause)));
             };
             let frame = frame.map_err(|cause| {

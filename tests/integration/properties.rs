@@ -4,9 +4,9 @@
 
 mod annotations;
 mod bootstraps;
+mod forwarded_for;
 pub(crate) mod frames;
 mod header_blocks;
-mod hops;
 mod hosts;
 mod ingresses;
 mod manifests;
@@ -32,7 +32,7 @@ properties! {
     bootstraps: 300,
     frames: 2000,
     header_blocks: 3000,
-    hops: 5000,
+    forwarded_for: 5000,
     hosts: 5000,
     ingresses: 500,
     manifests: 500,

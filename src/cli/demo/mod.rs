@@ -55,7 +55,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<(), Failure> {
     let manifests = start_backends().map_err(failed)?;
     let [http, https, admin] = [(args.http, 8080), (args.https, 8443), (args.admin, 9901)]
-        .map(|(given, usual_port)| given.unwrap_or_else(|| loopback(usual_port)));
+        .map(|(given, default_port)| given.unwrap_or_else(|| loopback(default_port)));
     let mut listeners = edge_listeners(http, https, &Peers::default());
     listeners.push(traffic_listener());
     let config = ProxyConfig {
@@ -124,9 +124,9 @@ fn secret(name: &str, days_left: u64) -> Result<serde_json::Value, rcgen::Error>
     }))
 }
 
-fn loopback(usual_port: u16) -> SocketAddr {
-    let is_free = TcpListener::bind((Ipv4Addr::LOCALHOST, usual_port)).is_ok();
-    (Ipv4Addr::LOCALHOST, if is_free { usual_port } else { 0 }).into()
+fn loopback(default_port: u16) -> SocketAddr {
+    let is_free = TcpListener::bind((Ipv4Addr::LOCALHOST, default_port)).is_ok();
+    (Ipv4Addr::LOCALHOST, if is_free { default_port } else { 0 }).into()
 }
 
 fn print_things_to_try(http: SocketAddr, https: SocketAddr, admin: SocketAddr) {

@@ -88,7 +88,7 @@ impl BackendArgs {
 
 pub(crate) fn dns_server(text: &str) -> Result<SocketAddr, &'static str> {
     let text = text.trim();
-    let with_usual_port = |_| text.parse::<IpAddr>().map(|ip| (ip, 53).into());
-    let address = text.parse().or_else(with_usual_port);
+    let with_default_port = |_| text.parse::<IpAddr>().map(|ip| (ip, 53).into());
+    let address = text.parse().or_else(with_default_port);
     address.map_err(|_| "expected an IP address, with or without a port")
 }

@@ -210,7 +210,7 @@ impl Exchange {
                 ready!(downstream.response.poll_flush(cx)).map_err(Failure::from_client)?;
                 return downstream
                     .response
-                    .poll_abandoned(cx)
+                    .poll_closed(cx)
                     .map(|cause| Err(Failure::from_client(cause)));
             };
             self.forward_response_head(head.map_err(Failure::Backend)?, downstream)?;

@@ -39,7 +39,7 @@ pub(crate) async fn forward(
         downstream.context.note_attempt(&endpoint);
         let attempted = attempt(&endpoint, downstream).await;
         let is_excused = matches!(attempted, Err(Failure::ResponseTimeout))
-            && was_short_of_time(downstream)
+            && had_reduced_deadline(downstream)
             && !pool.others_are_responding(&endpoint);
         if !is_excused {
             record_result(pool, &endpoint, attempted, &mut downstream.context.outcome);
@@ -67,7 +67,7 @@ pub(crate) async fn forward(
 
 /// Whether the deadline ended an attempt that had only a part of the total timeout, because
 /// authentication or earlier attempts took the rest. A healthy endpoint can also fail in that way.
-fn was_short_of_time<R, W>(downstream: &DownstreamRequest<'_, R, W>) -> bool {
+fn had_reduced_deadline<R, W>(downstream: &DownstreamRequest<'_, R, W>) -> bool {
     let (context, limits) = (
         &downstream.context,
         downstream.timeouts.total_timeout.zip(downstream.deadline),
@@ -128,7 +128,7 @@ async fn attempt(
             match poll_fn(|cx| exchange.poll(cx, downstream, &mut writer, &mut reader)).await {
                 Ok(ExchangeEnd::Complete) => {}
                 Ok(ExchangeEnd::Switched) => {
-                    return Box::pin(tunnel::after_switch(&connection, downstream)).await;
+                    return Box::pin(tunnel::after_upgrade(&connection, downstream)).await;
                 }
                 Err(Failure::Backend(_)) if writer.is_untouched() => {
                     return Err(Failure::Backend(Error::Unprocessed));

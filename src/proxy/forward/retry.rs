@@ -36,25 +36,27 @@ pub(crate) fn is_allowed(
         (Failure::Backend(Error::Unprocessed) | Failure::RetriableStatus(_), _)
         | (Failure::Connect(_), None) => true,
         (_, None) => has_broken && downstream.head.method.is_idempotent() && pool.try_spend_retry(),
-        (_, Some(retry)) if is_too_late(retry, downstream) => false,
+        (_, Some(retry)) if is_past_retry_deadline(retry, downstream) => false,
         (Failure::Connect(DialError::TimedOut), Some(retry)) => retry.after_timeouts,
         (Failure::Connect(_), Some(retry)) => retry.after_errors,
         (Failure::ResponseTimeout, Some(retry)) => {
             retry.after_timeouts
-                && may_repeat(retry, downstream)
+                && is_retriable_method(retry, downstream)
                 && downstream.deadline.is_none_or(|end| Instant::now() < end)
         }
-        (_, Some(retry)) => has_broken && retry.after_errors && may_repeat(retry, downstream),
+        (_, Some(retry)) => {
+            has_broken && retry.after_errors && is_retriable_method(retry, downstream)
+        }
     }
 }
 
-fn is_too_late<R, W>(retry: &Retry, downstream: &DownstreamRequest<'_, R, W>) -> bool {
+fn is_past_retry_deadline<R, W>(retry: &Retry, downstream: &DownstreamRequest<'_, R, W>) -> bool {
     retry
         .within
         .is_some_and(|limit| downstream.context.started.elapsed() >= limit)
 }
 
-fn may_repeat<R, W>(retry: &Retry, downstream: &DownstreamRequest<'_, R, W>) -> bool {
+fn is_retriable_method<R, W>(retry: &Retry, downstream: &DownstreamRequest<'_, R, W>) -> bool {
     retry.any_method || downstream.head.method.is_idempotent()
 }
 
@@ -69,8 +71,8 @@ pub(crate) fn is_retriable_status(
         retry.statuses.contains(&status)
             && downstream.context.outcome.attempts <= timeouts.retries
             && downstream.body.can_rewind()
-            && may_repeat(retry, downstream)
-            && !is_too_late(retry, downstream)
+            && is_retriable_method(retry, downstream)
+            && !is_past_retry_deadline(retry, downstream)
     })
 }
 

@@ -87,7 +87,7 @@ struct Sink {
 }
 
 impl BodyWriter for Sink {
-    fn poll_room(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
         Poll::Ready(Ok(()))
     }
 
@@ -99,7 +99,7 @@ impl BodyWriter for Sink {
         Poll::Ready(Ok(()))
     }
 
-    fn poll_abandoned(&mut self, _: &mut Context<'_>) -> Poll<Error> {
+    fn poll_closed(&mut self, _: &mut Context<'_>) -> Poll<Error> {
         Poll::Pending
     }
 }

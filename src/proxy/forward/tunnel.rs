@@ -19,7 +19,7 @@ use crate::telemetry::Outcome;
 use crate::wire::http1::{Connection, Reader, Writer};
 use crate::wire::{BodyReader, Relay, RelayError, ResponseWriter, Timer};
 
-pub(crate) async fn after_switch(
+pub(crate) async fn after_upgrade(
     backend: &Connection,
     downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
@@ -109,7 +109,7 @@ pub(crate) async fn connect(
     poll_fn(|cx| response.poll_flush(cx))
         .await
         .map_err(Failure::from_client)?;
-    after_switch(&backend, downstream).await
+    after_upgrade(&backend, downstream).await
 }
 
 /// Connects to an endpoint of the pool, and tries other endpoints if that fails.

@@ -39,7 +39,7 @@ async fn client_left(response: &mut (impl ResponseWriter + ?Sized)) -> Failure {
     // An HTTP/1 writer finds the end of the stream by reading, which unread input prevents.
     let has_unread_input =
         |connection: &Connection| connection.is_mid_body() || connection.has_input();
-    let abandoned = poll_fn(|cx| match response.poll_abandoned(cx) {
+    let abandoned = poll_fn(|cx| match response.poll_closed(cx) {
         Poll::Pending if response.http1_connection().is_some_and(has_unread_input) => {
             Poll::Ready(None)
         }

@@ -29,13 +29,13 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(120))
     .with_interval(Duration::from_secs(20));
 
-pub(crate) struct Bound {
+pub(crate) struct BoundSocket {
     socket: Socket,
     pub(crate) address: SocketAddr,
     shared_listener: CurrentListener,
 }
 
-impl Bound {
+impl BoundSocket {
     pub(crate) fn new(shared_listener: CurrentListener, limits: &Limits) -> io::Result<Self> {
         let listener = &shared_listener.borrow().clone().listener;
         let (address, is_udp) = (listener.address, listener.protocol == ListenerProtocol::Udp);
@@ -103,13 +103,17 @@ impl Dispatcher {
 
     /// Serves each socket as it is bound. The workers end once the dispatcher and its clones are
     /// dropped.
-    pub(crate) async fn run(self, mut sockets: mpsc::UnboundedReceiver<Bound>, worker: Rc<Worker>) {
-        worker.reach(Lifecycle::Serving).await;
+    pub(crate) async fn run(
+        self,
+        mut sockets: mpsc::UnboundedReceiver<BoundSocket>,
+        worker: Rc<Worker>,
+    ) {
+        worker.wait_for_phase(Lifecycle::Serving).await;
         loop {
             let bound = tokio::select! {
                 biased;
                 Some(bound) = sockets.recv() => bound,
-                () = worker.reach(Lifecycle::Closing) => return,
+                () = worker.wait_for_phase(Lifecycle::Closing) => return,
             };
             let serving = self.clone().serve(bound, worker.clone());
             spawn_local(async {
@@ -120,7 +124,7 @@ impl Dispatcher {
         }
     }
 
-    async fn serve(self, bound: Bound, worker: Rc<Worker>) -> io::Result<()> {
+    async fn serve(self, bound: BoundSocket, worker: Rc<Worker>) -> io::Result<()> {
         if bound.shared_listener.borrow().listener.protocol != ListenerProtocol::Udp {
             return self.accept(bound, worker).await;
         }
@@ -131,7 +135,7 @@ impl Dispatcher {
         }
     }
 
-    async fn accept(mut self, bound: Bound, worker: Rc<Worker>) -> io::Result<()> {
+    async fn accept(mut self, bound: BoundSocket, worker: Rc<Worker>) -> io::Result<()> {
         let socket = TcpListener::from_std(bound.socket.into())?;
         let arrival = |peer| AcceptedConnection {
             peer,
@@ -202,6 +206,6 @@ impl Dispatcher {
 async fn closed(mut shared_listener: CurrentListener, worker: &Worker) {
     tokio::select! {
         _ = shared_listener.wait_for(|_| false) => {}
-        () = worker.reach(Lifecycle::Closing) => {}
+        () = worker.wait_for_phase(Lifecycle::Closing) => {}
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, watch};
 
-use super::accept::Bound;
+use super::accept::BoundSocket;
 use crate::model::{Binding, Listener};
 use crate::proxy::error::start::StartError;
 use crate::proxy::worker::limits::Limits;
@@ -18,7 +18,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Sockets {
     /// Sends new sockets to the first worker. The number of open sockets bounds the queue.
-    accepting: mpsc::UnboundedSender<Bound>,
+    accepting: mpsc::UnboundedSender<BoundSocket>,
     limits: Limits,
     /// The listeners given at startup. A closed listener becomes `None`.
     fixed: Vec<Option<(Handle, SocketAddr)>>,
@@ -65,7 +65,7 @@ impl Listening {
 type Handle = watch::Sender<Arc<SharedListener>>;
 
 impl Sockets {
-    pub(crate) fn new(accepting: mpsc::UnboundedSender<Bound>, limits: Limits) -> Self {
+    pub(crate) fn new(accepting: mpsc::UnboundedSender<BoundSocket>, limits: Limits) -> Self {
         Self {
             accepting,
             limits,
@@ -191,7 +191,7 @@ impl Sockets {
     ) -> Result<(Handle, SocketAddr), StartError> {
         let (handle, shared_listener) = watch::channel(SharedListener::new(listener, tables)?);
         let bound =
-            Bound::new(shared_listener, &self.limits).map_err(|cause| StartError::Bind {
+            BoundSocket::new(shared_listener, &self.limits).map_err(|cause| StartError::Bind {
                 name: listener.name.clone(),
                 address: listener.address,
                 cause,

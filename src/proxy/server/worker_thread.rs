@@ -9,10 +9,10 @@ use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 
-use super::accept::{Bound, Dispatcher, Handoff};
+use super::accept::{BoundSocket, Dispatcher, Handoff};
 use crate::proxy::downstream;
 use crate::proxy::worker::Worker;
-use crate::proxy::worker::drain::{Lifecycle, reach};
+use crate::proxy::worker::drain::{Lifecycle, wait_for_phase};
 use crate::proxy::worker::options::Options;
 use crate::proxy::worker::rate_limit::RateLimiter;
 
@@ -22,7 +22,7 @@ const TASKS_PER_POLL: u32 = 256;
 pub(crate) struct WorkerConfig {
     pub(crate) index: usize,
     pub(crate) options: Options,
-    pub(crate) accepting: Option<(mpsc::UnboundedReceiver<Bound>, Dispatcher)>,
+    pub(crate) accepting: Option<(mpsc::UnboundedReceiver<BoundSocket>, Dispatcher)>,
     pub(crate) inbox: mpsc::Receiver<Handoff>,
     pub(crate) limiter: Arc<RateLimiter>,
     pub(crate) phase: watch::Receiver<Lifecycle>,
@@ -47,7 +47,7 @@ pub(crate) fn spawn(config: WorkerConfig) -> io::Result<()> {
                     runtime.block_on(async {
                         tokio::select! {
                             _ = spawn_local(run(config)) => {}
-                            () = reach(&mut phase, Lifecycle::Stopped) => {}
+                            () = wait_for_phase(&mut phase, Lifecycle::Stopped) => {}
                         }
                     });
                 }

@@ -16,7 +16,7 @@ pub(crate) enum Lifecycle {
 }
 
 /// Waits for a phase, or for the proxy to be dropped.
-pub(crate) async fn reach(phase: &mut watch::Receiver<Lifecycle>, wanted: Lifecycle) {
+pub(crate) async fn wait_for_phase(phase: &mut watch::Receiver<Lifecycle>, wanted: Lifecycle) {
     let _ = phase.wait_for(|phase| *phase >= wanted).await;
 }
 

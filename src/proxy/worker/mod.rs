@@ -25,7 +25,7 @@ use tokio::task::spawn_local;
 
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
 use auth_cache::AuthResponses;
-use drain::{Lifecycle, reach};
+use drain::{Lifecycle, wait_for_phase};
 use generated_headers::GeneratedHeaders;
 use limits::Limits;
 use listener::{LocalListener, SharedListener};
@@ -120,8 +120,8 @@ impl Worker {
         Rc::new(worker)
     }
 
-    pub(crate) async fn reach(&self, phase: Lifecycle) {
-        reach(&mut self.phase.clone(), phase).await;
+    pub(crate) async fn wait_for_phase(&self, phase: Lifecycle) {
+        wait_for_phase(&mut self.phase.clone(), phase).await;
     }
 
     /// Anyone can start a flow from a forged address, so flows get only a part of the file
@@ -155,9 +155,9 @@ impl Worker {
         local: Rc<LocalListener>,
     ) {
         let shutdown = async {
-            self.reach(Lifecycle::Draining).await;
+            self.wait_for_phase(Lifecycle::Draining).await;
             local.drain.enter(Lifecycle::Draining);
-            self.reach(Lifecycle::Closing).await;
+            self.wait_for_phase(Lifecycle::Closing).await;
         };
         tokio::select! {
             () = shutdown => {}

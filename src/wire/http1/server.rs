@@ -128,8 +128,8 @@ impl BodyWriter for ServerWriter<'_> {
         self.writer.takes_pipes()
     }
 
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.writer.poll_room(cx)
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.writer.poll_ready(cx)
     }
 
     fn push(&mut self, frame: Frame) -> Result<(), Error> {
@@ -140,7 +140,7 @@ impl BodyWriter for ServerWriter<'_> {
         self.writer.poll_flush(cx)
     }
 
-    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+    fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
         let connection = self.writer.connection;
         // In mid-request, the body reader detects a disconnect. Pipelined requests are read ahead.
         while !connection.is_mid_body.get() && connection.input.borrow().len() < SMALL_READ {

@@ -109,7 +109,7 @@ impl BodyWriter for Writer<'_> {
             && matches!(*self.connection.socket.borrow(), Socket::Plain(_))
     }
 
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         let is_all_buffered =
             self.large.is_empty() && self.suffix.is_empty() && self.piped.is_none();
         // After a write that the socket did not take, more data would only take more memory.
@@ -177,7 +177,7 @@ impl BodyWriter for Writer<'_> {
     }
 
     /// This is never ready, because the reader of the other direction detects a disconnect.
-    fn poll_abandoned(&mut self, _: &mut Context<'_>) -> Poll<Error> {
+    fn poll_closed(&mut self, _: &mut Context<'_>) -> Poll<Error> {
         Poll::Pending
     }
 }

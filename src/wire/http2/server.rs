@@ -67,8 +67,8 @@ impl ResponseWriter for ServerWriter {
 }
 
 impl BodyWriter for ServerWriter {
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.0.poll_room(cx)
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.0.poll_ready(cx)
     }
 
     fn push(&mut self, frame: Frame) -> Result<(), Error> {
@@ -79,7 +79,7 @@ impl BodyWriter for ServerWriter {
         self.0.poll_flush(cx)
     }
 
-    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
-        self.0.poll_abandoned(cx)
+    fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        self.0.poll_closed(cx)
     }
 }

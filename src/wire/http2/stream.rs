@@ -255,7 +255,7 @@ fn check_writable(stream: &Stream) -> Result<(), Error> {
 }
 
 impl BodyWriter for Writer {
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         ready!(self.poll_flush(cx))?;
         let (stream, mut session) = (
             &mut *self.handle.stream.borrow_mut(),
@@ -298,7 +298,7 @@ impl BodyWriter for Writer {
         self.wait_to_send(cx)
     }
 
-    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+    fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
         self.handle.stream.borrow_mut().wait(cx)
     }
 }

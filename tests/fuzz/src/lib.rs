@@ -24,12 +24,12 @@ mod annotations;
 #[path = "../../integration/properties/bootstraps.rs"]
 mod bootstraps;
 mod chunks;
+#[path = "../../integration/properties/forwarded_for.rs"]
+mod forwarded_for;
 #[path = "../../integration/properties/frames.rs"]
 mod frames;
 #[path = "../../integration/properties/header_blocks.rs"]
 mod header_blocks;
-#[path = "../../integration/properties/hops.rs"]
-mod hops;
 #[path = "../../integration/properties/hosts.rs"]
 mod hosts;
 #[cfg(feature = "control")]
@@ -47,8 +47,8 @@ mod paths;
 mod pem;
 #[path = "../../integration/properties/proxy_headers.rs"]
 mod proxy_headers;
-mod replies;
 mod requests;
+mod responses;
 
 #[cfg(feature = "control")]
 use gunwale::api;
@@ -61,11 +61,11 @@ pub fn prepare(target: &str) -> Check {
         "chunks" => (chunks::seeds(), chunks::check),
         "frames" => (frames::seeds(), frames::check),
         "header_blocks" => (header_blocks::seeds(), header_blocks::check),
-        "hops" => (hops::seeds(), hops::check),
+        "forwarded_for" => (forwarded_for::seeds(), forwarded_for::check),
         "hosts" => (hosts::seeds(), hosts::check),
         "paths" => (paths::seeds(), paths::check),
         "proxy_headers" => (proxy_headers::seeds(), proxy_headers::check),
-        "replies" => (replies::seeds(), replies::check),
+        "responses" => (responses::seeds(), responses::check),
         "requests" => (requests::seeds(), requests::check),
         #[cfg(feature = "control")]
         "annotations" => (annotations::seeds(), annotations::check),

@@ -179,7 +179,7 @@ async fn written(write: impl AsyncFnOnce(&Connection)) -> Vec<u8> {
 
 async fn write_body(writer: &mut impl BodyWriter, frames: Vec<Frame>) {
     for frame in frames {
-        poll_fn(|cx| writer.poll_room(cx)).await.unwrap();
+        poll_fn(|cx| writer.poll_ready(cx)).await.unwrap();
         writer.push(frame).unwrap();
     }
     poll_fn(|cx| writer.poll_flush(cx)).await.unwrap();

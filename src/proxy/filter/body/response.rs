@@ -58,7 +58,7 @@ impl<'a> ResponseBody<'a> {
                 ready!(self.client.poll_flush(cx))?;
                 ready!(self.timer.poll_until(cx, due));
             }
-            ready!(self.client.poll_room(cx))?;
+            ready!(self.client.poll_ready(cx))?;
             if let Some(part) = self.next_part() {
                 self.client.push(part)?;
             }
@@ -93,9 +93,9 @@ impl BodyWriter for ResponseBody<'_> {
         self.encoder.is_none() && self.bandwidth_limit.is_none() && self.client.takes_pipes()
     }
 
-    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         ready!(self.poll_queue(cx))?;
-        self.client.poll_room(cx)
+        self.client.poll_ready(cx)
     }
 
     fn push(&mut self, frame: Frame) -> Result<(), Error> {
@@ -124,8 +124,8 @@ impl BodyWriter for ResponseBody<'_> {
         self.client.poll_flush(cx)
     }
 
-    fn poll_abandoned(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
-        self.client.poll_abandoned(cx)
+    fn poll_closed(&mut self, cx: &mut Context<'_>) -> Poll<Error> {
+        self.client.poll_closed(cx)
     }
 }
 

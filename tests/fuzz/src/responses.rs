@@ -1,4 +1,4 @@
-//! HTTP/1 replies, against hyper. The first byte describes the request.
+//! HTTP/1 responses, against hyper. The first byte describes the request.
 
 use http::{Method, Version};
 
