@@ -32,7 +32,7 @@ pub(super) fn merge_content_length(length: &mut Option<u64>, value: &[u8]) -> Re
     }
 }
 
-/// Whether an invalid field with this name must fail its message instead of being dropped. Only
+/// Whether an invalid field with this name must fail its message instead of being repaired. Only
 /// letters count, because a lenient parser may skip the other characters.
 #[cold]
 pub(super) fn is_essential(name: &[u8]) -> bool {
@@ -41,9 +41,14 @@ pub(super) fn is_essential(name: &[u8]) -> bool {
     matches!(&*letters, "host" | "connection" | "upgrade" | "expect")
         || letters.contains("contentlength")
         || letters.contains("transferencoding")
-        // A trusted proxy appends to the client's value. Without the header, the client would get
-        // that proxy's address.
-        || letters.ends_with("forwardedfor")
+}
+
+/// Replaces control bytes with spaces, as RFC 9110 §5.5 suggests. Dropping the header could remove a
+/// protection, such as `Content-Disposition` or the address that a trusted proxy has appended.
+#[cold]
+pub(super) fn without_control_bytes(value: &[u8]) -> Vec<u8> {
+    let replace = |&byte: &u8| if byte.is_ascii_control() { b' ' } else { byte };
+    value.iter().map(replace).collect()
 }
 
 /// Some servers merge trailers into the headers, where these fields would change framing or

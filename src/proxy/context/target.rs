@@ -9,6 +9,8 @@ use crate::proxy::error::failure::Failure;
 use crate::wire::{RequestHead, host};
 
 const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
+/// Escaping triples the length of bytes that are not UTF-8, and the cost of checking them.
+const MAX_ESCAPED_PATH: usize = 16 * 1024;
 
 /// Routing later decides whether the backend gets the normalised path or the path as it was sent.
 pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> Result<(), Failure> {
@@ -24,6 +26,11 @@ pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> R
         ));
     }
     let path = head.path();
+    if head.raw_target.is_some() && path.len() > MAX_ESCAPED_PATH {
+        return Err(Failure::BadRequest(
+            "the path is long, and the target is not UTF-8",
+        ));
+    }
     if http_options.normalises_paths
         && let Cow::Owned(normal) =
             normalise_path(path).ok_or(Failure::BadRequest("the path has an invalid % escape"))?

@@ -168,10 +168,17 @@ fn no_interpretation_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Rou
         let decoded = percent_decode_str(path).decode_utf8_lossy();
         remove_dot_segments(&decoded).into()
     });
+    // File systems read `/a/.` as `/a`, where RFC 3986 has `/a/`.
+    let file = normal
+        .strip_suffix('/')
+        .filter(|file| !file.is_empty() && !path.ends_with('/'));
     let is_denied = |path: &String| {
         let other = table.route(&Lookup { path, ..*request });
         other.is_some_and(|other| other.denies_all())
     };
+    if file.is_some_and(|file| is_denied(&file.to_owned()) || is_denied(&decode_symbols(file))) {
+        return false;
+    }
     resegmented(&normal).is_some_and(|resegmented| {
         !is_resolved_in_stages(&resegmented)
             && !spellings(&normal, &resegmented).iter().any(is_denied)
@@ -264,7 +271,16 @@ fn resegmented(path: &str) -> Option<BTreeSet<String>> {
 
 /// The path and its other interpretations, each also with its symbols decoded.
 fn spellings(path: &str, resegmented: &BTreeSet<String>) -> BTreeSet<String> {
-    let all = resegmented.iter().map(String::as_str).chain([path]);
+    // File systems read `/a%2F` and `/a%2F.` as `/a`.
+    let files = resegmented
+        .iter()
+        .filter_map(|other| other.strip_suffix('/'))
+        .filter(|file| !file.is_empty());
+    let all = resegmented
+        .iter()
+        .map(String::as_str)
+        .chain(files)
+        .chain([path]);
     // In PCRE and Python, `$` also matches before a final line break.
     let all = all.flat_map(|path| [path, path.strip_suffix("%0A").unwrap_or(path)]);
     all.flat_map(|path| [decode_symbols(path), path.to_owned()])

@@ -1,7 +1,7 @@
 //! Turns the proxy's own error response into a gRPC status, which a gRPC client can show and retry.
 
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, StatusCode, Version};
+use http::{HeaderValue, Method, StatusCode, Version};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use crate::wire::{RequestHead, ResponseHead};
@@ -20,6 +20,7 @@ const MESSAGE_ESCAPES: &AsciiSet = &CONTROLS.add(b'%');
 /// gRPC-Web does not count, because its clients expect another content type.
 pub(super) fn is_call(request: &RequestHead) -> bool {
     request.version == Version::HTTP_2
+        && request.method == Method::POST
         && (request.headers.get(CONTENT_TYPE))
             .and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"))
             .is_some_and(|rest| matches!(rest, [] | [b'+' | b';', ..]))

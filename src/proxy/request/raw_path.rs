@@ -64,7 +64,9 @@ pub(super) fn keep_if_safe(
         headers: &head.headers,
     };
     let selects_route = |path: &str| selects(table, &Lookup { path, ..request }, &route.route);
+    // A backend may read raw bytes in any encoding, and so find a protected path.
     let is_safe = options.keeps_raw_paths
+        && (head.path_to_send().is_ascii() || !table.controls_access(host))
         && interpretations(head).is_some_and(|paths| {
             paths.iter().all(|path| {
                 selects_route(path)
@@ -104,6 +106,11 @@ fn interpretations(head: &RequestHead) -> Option<BTreeSet<String>> {
         }
         let steps = STEPS.iter().chain(&path_ambiguity::TRANSFORMS);
         open.extend(steps.filter_map(|step| step(&path)));
+        // File systems read `/a/.` as `/a`, where RFC 3986 has `/a/`.
+        let without_slash = path
+            .strip_suffix('/')
+            .filter(|rest| !rest.is_empty() && !sent.ends_with(b"/"));
+        open.extend(without_slash.map(str::to_owned));
         add_dot_segment_readings(&path, &mut derived, limit)?;
         all.insert(path);
         if all.len() + derived.len() > limit {

@@ -10,6 +10,9 @@ use super::{Connection, Framing, Reader, Writer, encode, parse};
 use crate::wire::{BodyReader, Error, Frame, RequestHead, ResponseHead, ResponseReader};
 
 const MAX_RESPONSE_HEAD: usize = 64 * 1024;
+/// A reset discards what the server's kernel has not yet sent. A new connection sends about 14 KB at
+/// once (RFC 6928), so only a shorter response is known to have left whole.
+const MAX_BODY_BEFORE_RESET: usize = 8 * 1024;
 const USUAL_REQUEST_SIZE: usize = 1024;
 
 /// Queues the request headers. They are sent when the writer is flushed.
@@ -25,6 +28,7 @@ pub fn send_request<'c>(
         to_head_request: head.method == Method::HEAD,
         has_request_body: head.has_body,
         may_end_in_reset: false,
+        received: 0,
         keep_alive: false,
     };
     (writer, reader)
@@ -37,6 +41,7 @@ pub struct ClientReader<'c> {
     /// A server that refuses an upload closes with unread input, so its kernel sends a reset in
     /// place of the orderly close that would end the response (RFC 9112 §9.6).
     may_end_in_reset: bool,
+    received: usize,
     keep_alive: bool,
 }
 
@@ -68,7 +73,7 @@ impl ResponseReader for ClientReader<'_> {
         self.body = Reader::new(connection, framing);
         self.may_end_in_reset = self.has_request_body
             && framing == Framing::UntilClose
-            && parsed.head.status.as_u16() >= 300;
+            && parsed.head.status.is_client_error();
         self.keep_alive = parsed.keep_alive;
         Poll::Ready(Ok(parsed.head))
     }
@@ -81,6 +86,11 @@ impl BodyReader for ClientReader<'_> {
                 if self.may_end_in_reset =>
             {
                 Poll::Ready(Ok(Frame::Last(Bytes::new())))
+            }
+            Poll::Ready(Ok(frame)) if self.may_end_in_reset => {
+                self.received += frame.data_len();
+                self.may_end_in_reset = self.received <= MAX_BODY_BEFORE_RESET;
+                Poll::Ready(Ok(frame))
             }
             polled => polled,
         }

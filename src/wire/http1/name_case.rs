@@ -3,6 +3,9 @@
 
 use bytes::Bytes;
 
+/// Each empty value costs a search, so in larger headers its name is written in lower case.
+const MAX_SEARCHED: usize = 4096;
+
 /// A parsed value is a slice of the received bytes, so its address leads back to its name. Nothing
 /// is stored for each header. With the default value, every name is written in lower case.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +29,7 @@ impl NameCase {
     pub(super) fn of_field<'a>(&'a self, name: &'a str, value: &[u8]) -> &'a [u8] {
         let Some(start) = position(&self.received, value) else {
             // An empty value has no address in the received bytes.
-            return match value.is_empty() {
+            return match value.is_empty() && self.received.len() <= MAX_SEARCHED {
                 true => self.search(name),
                 false => name.as_bytes(),
             };

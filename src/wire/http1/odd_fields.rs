@@ -1,9 +1,9 @@
-//! Removes header lines that HTTP does not allow, so that one such line does not fail its message.
-//! Neither the rules nor the next hop see a removed line.
+//! Repairs header lines that HTTP does not allow, so that one such line does not fail its message.
+//! A line with an invalid name is removed. In a value, each control byte becomes a space.
 
 use bytes::Bytes;
 
-use crate::wire::fields::is_essential;
+use crate::wire::fields::{is_essential, without_control_bytes};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Message {
@@ -20,10 +20,10 @@ pub(super) struct Cleaned {
 /// Returns `None` if there is no odd line, or if an odd line could change how the sender or an
 /// earlier proxy frames the message. The error of the first parse then stands.
 #[cold]
-pub(super) fn remove(head: &[u8], message: Message) -> Option<Cleaned> {
+pub(super) fn repair(head: &[u8], message: Message) -> Option<Cleaned> {
     let mut lines = head.split_inclusive(|&byte| byte == b'\n');
     let mut kept = lines.next()?.to_vec();
-    let mut had_line_without_colon = false;
+    let (mut is_changed, mut had_line_without_colon) = (false, false);
     for line in lines {
         let text = line.strip_suffix(b"\n")?;
         let text = text.strip_suffix(b"\r").unwrap_or(text);
@@ -46,9 +46,13 @@ pub(super) fn remove(head: &[u8], message: Message) -> Option<Cleaned> {
         if breaks_lines || !is_header || is_essential(name) || names.any(is_essential) {
             return None;
         }
+        if colon.is_some() && is_valid(name, b"", message) {
+            kept.extend(without_control_bytes(text).into_iter().chain(*b"\r\n"));
+        }
+        is_changed = true;
         had_line_without_colon |= colon.is_none();
     }
-    (kept.len() < head.len()).then(|| Cleaned {
+    is_changed.then(|| Cleaned {
         bytes: kept.into(),
         had_line_without_colon,
     })

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::Reason;
 use super::hpack::{Decoder, Field};
-use crate::wire::fields::{is_essential, merge_content_length, remove_forbidden_trailers};
+use crate::wire::fields::{merge_content_length, remove_forbidden_trailers};
 use crate::wire::message::response_may_have_body;
 use crate::wire::{Error, RequestHead, ResponseHead};
 
@@ -66,16 +66,17 @@ impl Fields {
     #[inline]
     fn add(&mut self, field: Field) -> Result<(), Invalid> {
         let fault = match field {
-            Field::Header(name, value) => return self.add_header(name, value),
+            Field::Header(name, value) | Field::Repaired(name, value) => {
+                return self.add_header(name, value);
+            }
             Field::Pseudo(..) if self.has_regular_field => "a pseudo-header follows a header",
             Field::Pseudo(pseudo, value) => match self.pseudo[pseudo as usize].replace(value) {
                 None => return Ok(()),
                 Some(_) => "a pseudo-header is repeated",
             },
-            Field::Unusable(Some(name)) if is_essential(name.as_ref()) => "invalid field",
             Field::Malformed(_) => "invalid field",
             // One odd header does not fail its message. Neither the rules nor the backend see it.
-            Field::Unusable(_) => {
+            Field::Unusable => {
                 self.has_regular_field = true;
                 return Ok(());
             }

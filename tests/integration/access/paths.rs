@@ -344,3 +344,49 @@ async fn a_path_with_too_many_long_interpretations_is_refused() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_protected_file_is_not_reached_as_a_directory_or_in_another_encoding() {
+    let closed = [("allowlist-source-range", OFFICE)];
+    let manifests = [
+        ingress("open", "/", &[]),
+        ingress("file", "/secret.txt", &closed).replace("ImplementationSpecific", "Exact"),
+        ingress("folder", "/caf%C3%A9", &closed).replace("ImplementationSpecific", "Prefix"),
+    ];
+    let cases = [
+        ("/secret.txt", "403"),
+        ("/secret.txt/.", "/secret.txt/"),
+        ("/secret.txt/%2e", "/secret.txt/"),
+        ("/secret.txt/x/..", "/secret.txt/"),
+        ("/secret.txt%2F", "400"),
+        ("/secret.txt%2F.", "400"),
+        ("/other.txt/.", "/other.txt/."),
+    ];
+    assert_in_both_modes(&manifests.concat(), &cases).await;
+
+    let app = Backend::echo().await;
+    let proxy = Proxy::start(manifests.concat() + &service("app", &[&app])).await;
+    let get = |path: &[u8]| [b"GET ", path, b" HTTP/1.1\r\nhost: app.test\r\n\r\n"].concat();
+    let head = proxy.raw(get(b"/caf\xe9/x")).await.read_headers().await;
+    assert!(head.contains("echo-uri: /caf%E9/x\r\n"), "{head}");
+    let long = [&b"/"[..], &[0xe9; 6000]].concat();
+    assert_eq!(proxy.raw(get(&long)).await.status().await, 400);
+}
+
+#[tokio::test]
+async fn a_grpc_error_from_the_auth_server_admits_nobody() {
+    let failing = async |_| {
+        Response::builder()
+            .header("grpc-status", 14)
+            .body(body(""))
+            .unwrap()
+    };
+    let (auth, app) = (Backend::new(failing).await, Backend::echo().await);
+    let manifests = [
+        ingress("app", "/", &[AUTH_URL]),
+        service("auth", &[&auth]),
+        service("app", &[&app]),
+    ];
+    let proxy = Proxy::start(manifests.concat()).await;
+    assert_eq!(proxy.get("/").await.status, 500);
+}

@@ -26,7 +26,9 @@ pub(crate) fn requests(input: &[u8]) -> Vec<usize> {
         for (request, &end) in read.into_iter().zip(&ends) {
             let message = request.message();
             let theirs = reference::request(&input[start..], &message).await;
-            let expected = Ok((message.clone(), end - start));
+            let comparable = |message| without_repaired(message, &input[start..end]);
+            let theirs = theirs.map(|(message, length)| (comparable(message), length));
+            let expected = Ok((comparable(message.clone()), end - start));
             assert_eq!(theirs, expected, "reading {}", input.escape_ascii());
             start = end;
 
@@ -48,7 +50,14 @@ pub(crate) fn responses(input: &[u8], method: &Method, client: Version) -> Vec<u
         for (response, &end) in read.into_iter().zip(&ends) {
             let mut messages = response.messages();
             let theirs = reference::response(&input[start..], method).await;
-            let expected = Ok((messages.clone(), end - start));
+            let comparable = |all: Vec<Message>| {
+                Vec::from_iter(
+                    all.into_iter()
+                        .map(|one| without_repaired(one, &input[start..end])),
+                )
+            };
+            let theirs = theirs.map(|(messages, length)| (comparable(messages), length));
+            let expected = Ok((comparable(messages.clone()), end - start));
             assert_eq!(theirs, expected, "reading {}", input.escape_ascii());
             start = end;
 
@@ -82,6 +91,20 @@ async fn however_split<'i, T: Received>(
         assert_eq!(split, whole, "splitting {}", input.escape_ascii());
     }
     (whole.accepted, bytewise.ends)
+}
+
+/// hyper skips a line whose value has a control byte. We replace that byte with a space.
+fn without_repaired(mut message: Message, input: &[u8]) -> Message {
+    for line in input.split(|&byte| byte == b'\n') {
+        let is_control = |byte: &u8| byte.is_ascii_control() && !b"\t\r".contains(byte);
+        let name = line.split(|&byte| byte == b':').next().unwrap_or_default();
+        if line.iter().any(is_control)
+            && let Ok(name) = str::from_utf8(name.trim_ascii_end())
+        {
+            message.fields.remove(name);
+        }
+    }
+    message
 }
 
 /// We write all cookies on one line.

@@ -3,11 +3,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::*;
 
-/// Responds without a length once the body has begun, and resets the connection. A kernel does the
+/// A 400 is long. Responds without a length once the body has begun, and resets the connection. A kernel does the
 /// same when a server closes with unread input.
 async fn respond_early(mut stream: impl AsyncRead + AsyncWrite + Unpin, status: u16) {
     while stream.read_u8().await.unwrap() != b'#' {}
-    let response = format!("HTTP/1.1 {status} Early\r\n\r\nthe whole text");
+    let text = "the whole text".repeat(if status == 400 { 1000 } else { 1 });
+    let response = format!("HTTP/1.1 {status} Early\r\n\r\n{text}");
     stream.write_all(response.as_bytes()).await.unwrap();
     stream.flush().await.unwrap();
 }
@@ -47,15 +48,17 @@ async fn an_early_error_that_ends_in_a_reset_arrives_whole() {
 }
 
 #[tokio::test]
-async fn a_success_that_ends_in_a_reset_does_not_look_complete() {
-    let app = backend(200, false).await;
-    let proxy = Proxy::start(route("/").to(&app)).await;
-    for mut client in proxy.every_client().await {
-        if let Ok(response) = client
-            .send(Request::post("/").body(body("#")).unwrap())
-            .await
-        {
-            assert!(FullResponse::read(response).await.is_err());
+async fn only_a_short_client_error_may_end_in_a_reset() {
+    for status in [200, 400, 500] {
+        let app = backend(status, false).await;
+        let proxy = Proxy::start(route("/").to(&app)).await;
+        for mut client in proxy.every_client().await {
+            if let Ok(response) = client
+                .send(Request::post("/").body(body("#")).unwrap())
+                .await
+            {
+                assert!(FullResponse::read(response).await.is_err());
+            }
         }
     }
 }

@@ -3,32 +3,32 @@ use super::*;
 const ODD: Fields<'_> = &[
     ("x-before", b"first"),
     ("x[id]", b"dropped"),
-    ("cookie", b"dropped=\x01"),
-    ("x-delete", b"dropped\x7f"),
+    ("cookie", b"a=\x01; b=2"),
+    ("content-disposition", b"attachment; filename=a\x7fb\x0c"),
     ("x-after", b"last"),
 ];
 
 #[tokio::test]
-async fn an_odd_header_is_dropped_and_its_message_is_forwarded() {
+async fn an_odd_header_is_dropped_or_repaired_and_its_message_is_forwarded() {
     for mut pair in Pair::every(ODD).await {
         for target in [&b"/"[..], b"/\xe9"] {
             for head in pair.get("app.test", target, ODD).await.unwrap() {
                 let found = ["first", "dropped", "last"].map(|text| contains(&head, text));
                 assert_eq!(found, [true, false, true], "{}", head.escape_ascii());
+                assert!(contains(&head, "a= ; b=2") && contains(&head, "attachment; filename=a b"));
             }
         }
     }
 }
 
 #[tokio::test]
-async fn an_odd_header_that_affects_framing_or_the_clients_address_is_refused() {
+async fn an_odd_header_that_affects_framing_is_refused() {
     for mut pair in Pair::every(&[]).await {
         for field in [
             ("content-length", &b"1\x01"[..]),
             ("transfer-encoding", b"\x0bchunked"),
             ("host", b"other.test\x01"),
             ("connection", b"close\x01"),
-            ("x-forwarded-for", b"\x01, 192.0.2.1"),
             ("x", b"a\0b"),
             ("x", b"a\rb"),
             ("x y", b"1"),
@@ -116,4 +116,18 @@ async fn header_names_reach_http2_peers_in_lower_case() {
         .await
         .unwrap();
     assert!(contains(&request, "soapaction"));
+}
+
+#[tokio::test]
+async fn a_control_byte_does_not_hide_the_address_that_a_trusted_proxy_appends() {
+    let app = Backend::echo().await;
+    let route = route("/")
+        .annotated(
+            "nginx.ingress.kubernetes.io/allowlist-source-range",
+            "127.0.0.1/32",
+        )
+        .to(&app);
+    let proxy = Proxy::start_with(route, &["--trusted-proxies=127.0.0.1/32"]).await;
+    let request = "GET / HTTP/1.1\r\nhost: app.test\r\nx-forwarded-for: \x01, 192.0.2.1\r\n\r\n";
+    assert_eq!(proxy.raw(request).await.status().await, 403);
 }

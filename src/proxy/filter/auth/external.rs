@@ -74,6 +74,16 @@ async fn call_server(
     let head = result.map_err(|failure| {
         Failure::AuthFailed(failure.describe(&client.listener().http_options).1)
     })?;
+    // The call has the client's `Content-Type`. For gRPC's type, a proxy in front of the auth server
+    // reports its own failure with HTTP 200.
+    if head.status.is_success()
+        && head
+            .headers
+            .get("grpc-status")
+            .is_some_and(|status| status != "0")
+    {
+        return Err(Failure::AuthFailed("it answered with a gRPC error"));
+    }
     let response = AuthResponse {
         status: head.status,
         headers: head.headers,

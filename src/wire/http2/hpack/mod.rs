@@ -8,6 +8,7 @@ mod static_table;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 
+use crate::wire::fields::{is_essential, without_control_bytes};
 pub use decode::Decoder;
 
 /// What each field adds to the size of a table or of a header list.
@@ -18,8 +19,10 @@ const FIELD_OVERHEAD: usize = 32;
 pub enum Field {
     Pseudo(Pseudo, Bytes),
     Header(HeaderName, HeaderValue),
-    /// HTTP/2 allows the field, but HTTP does not. The name is `None` if it is the invalid part.
-    Unusable(Option<HeaderName>),
+    /// The value had control bytes, which are now spaces.
+    Repaired(HeaderName, HeaderValue),
+    /// HTTP/2 allows the field's name, but HTTP does not.
+    Unusable,
     /// The field makes its message malformed (RFC 9113 §8.2.1). The name may still be valid.
     Malformed(Name),
 }
@@ -65,7 +68,7 @@ impl Field {
             Name::Pseudo(pseudo) if !breaks_line(value) => {
                 return Self::Pseudo(pseudo, Bytes::copy_from_slice(value));
             }
-            Name::Unusable if !breaks_line(value) => return Self::Unusable(None),
+            Name::Unusable if !breaks_line(value) => return Self::Unusable,
             _ => return Self::Malformed(name),
         };
         // An HTTP/1 backend would not see outer whitespace, so no rule may see it either.
@@ -77,16 +80,31 @@ impl Field {
                 value.set_sensitive(is_sensitive);
                 Self::Header(name, value)
             }
-            Err(_) if breaks_line(value) => Self::Malformed(Name::Header(name)),
-            Err(_) => Self::Unusable(Some(name)),
+            Err(_) if breaks_line(value) || is_essential(name.as_ref()) => {
+                Self::Malformed(Name::Header(name))
+            }
+            Err(_) => Self::repaired(name, value, is_sensitive),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn repaired(name: HeaderName, value: &[u8], is_sensitive: bool) -> Self {
+        match Self::new(
+            Name::Header(name),
+            &without_control_bytes(value),
+            is_sensitive,
+        ) {
+            Self::Header(name, value) => Self::Repaired(name, value),
+            other => other,
         }
     }
 
     fn name(&self) -> Name {
         match self {
             Self::Pseudo(pseudo, _) => Name::Pseudo(*pseudo),
-            Self::Header(name, _) | Self::Unusable(Some(name)) => Name::Header(name.clone()),
-            Self::Unusable(None) => Name::Unusable,
+            Self::Header(name, _) | Self::Repaired(name, _) => Name::Header(name.clone()),
+            Self::Unusable => Name::Unusable,
             Self::Malformed(name) => name.clone(),
         }
     }
