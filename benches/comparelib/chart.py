@@ -4,6 +4,7 @@ from html import escape
 
 from .report import in_order, number
 from .results import Metric, Result, Role, Run, metrics_of
+from .targets import ABSOLUTE, BEST_PEER, Target
 
 _COLUMNS = 3
 _PANEL_WIDTH = 304
@@ -84,6 +85,9 @@ def _panel(result: Result, metric: Metric) -> list[str]:
         _text(0, 28, metric.title, "quiet"),
     ]
     target = result.scenario.target
+    # A reader of the chart compares proxies, not the project's own limits.
+    if target.against == ABSOLUTE:
+        target = Target(1.0, BEST_PEER)
     if result.builds and (v := result.judge(result.builds[-1], metric, target)):
         which = f"{result.builds[-1].label}: " if len(result.builds) > 1 else ""
         words = f"{which}{v.ratio:.2f} × {v.against}"
