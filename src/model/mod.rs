@@ -1,20 +1,13 @@
 //! What the proxy serves, as plain data. Every API is translated into these types.
 
-mod access;
-mod affinity;
 mod backend;
 mod certificate;
-mod conditional;
-mod cors;
 mod endpoints;
 mod filter;
-mod header_edit;
 mod host;
 mod listener;
 mod path;
 mod pattern;
-mod response;
-mod rewrite;
 mod rule;
 mod search;
 mod sni_config;
@@ -24,21 +17,10 @@ mod x509_v1;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use access::{
-    Auth, AuthCache, BasicAuth, Destination, ExternalAuth, IpAccessList, Limit, LimitKind,
-    PasswordHash,
-};
-pub use affinity::{Affinity, AffinitySource};
 pub use backend::{Backend, BackendTls, CaBundle, HttpVersion, PeerNames, Protocol, ServicePort};
 pub use certificate::{Certificate, ClientAuthMode, ClientPolicy, normalise_pem};
-pub use conditional::{Branch, DirectResponse, LogLine, SplitPreference, Test};
-pub use cors::{Allowed, Cors};
 pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePolicy, Zone};
-pub use filter::{Filter, Mirror, Selection};
-pub use header_edit::{
-    ApplyWhen, HeaderEdit, ResponseHeaderEdit, Value, cgi_name_byte, has_nonstandard_name,
-    is_same_cgi_name,
-};
+pub use filter::*;
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
     Binding, ClientLimits, Forwarding, HostPort, HttpOptions, Listener, ListenerProtocol, Networks,
@@ -49,8 +31,6 @@ pub use path::{
     decoded_merged_path, normalise_escapes, normalise_path, remove_dot_segments,
 };
 pub use pattern::{MAX_REGEX_SIZE, Pattern};
-pub use response::{BandwidthLimit, BodyFilter, Coding, Compression, ErrorPages, Labels};
-pub use rewrite::{PathEdit, Redirect, RedirectPort, Rewrite};
 pub use rule::{
     Action, Condition, ForwardOptions, Origin, PathEncoding, PathMatch, Retry, Rule, ValueMatch,
     WeightedBackend,

@@ -70,7 +70,7 @@ pub(crate) fn test_all(
                 results.push(holds);
                 test_all(&mut branch.then.iter(), is_taken && holds, ctx, results)?;
             }
-            Filter::SetVariable(..) | Filter::VerifyClientCertificate(_) if is_taken => {
+            _ if is_taken && filter.sets_variables() => {
                 super::apply(filter, ctx)?;
             }
             _ => {}
@@ -89,12 +89,8 @@ pub(crate) enum Access {
 
 /// What the conditions among `filters` would make of this request. Nothing is sent or counted.
 pub(crate) fn predict_access(filters: &[Filter], ctx: &mut FilterContext<'_>) -> Access {
-    let deciding = filters.iter().filter(|filter| {
-        matches!(
-            filter,
-            Filter::When(_) | Filter::SetVariable(..) | Filter::VerifyClientCertificate(_)
-        )
-    });
+    let deciding =
+        (filters.iter()).filter(|one| matches!(one, Filter::When(_)) || one.sets_variables());
     let mut would_wait = false;
     match simulate(&mut { deciding }, ctx, &mut would_wait) {
         Ok(Decision::Respond(status)) if status.as_u16() >= 400 => Access::Denied,

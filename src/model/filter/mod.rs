@@ -1,12 +1,31 @@
+//! The steps that a rule applies to a request and its response.
+
+mod access;
+mod affinity;
+mod conditional;
+mod cors;
+mod header_edit;
+mod response;
+mod rewrite;
+
 use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::{
-    Affinity, Auth, Backend, BodyFilter, Branch, ClientPolicy, Cors, DirectResponse, HeaderEdit,
-    IpAccessList, Labels, Limit, Name, ResponseHeaderEdit, Rewrite, SplitPreference, Template,
+use super::{Backend, ClientPolicy, Name, Template};
+pub use access::{
+    Auth, AuthCache, BasicAuth, Destination, ExternalAuth, IpAccessList, Limit, LimitKind,
+    PasswordHash,
+};
+pub use affinity::{Affinity, AffinitySource};
+pub use conditional::{Branch, DirectResponse, LogLine, SplitPreference, Test};
+pub use cors::{Allowed, Cors};
+pub use header_edit::{
+    ApplyWhen, HeaderEdit, ResponseHeaderEdit, Value, cgi_name_byte, has_nonstandard_name,
     is_same_cgi_name,
 };
+pub use response::{BandwidthLimit, BodyFilter, Coding, Compression, ErrorPages, Labels};
+pub use rewrite::{PathEdit, Redirect, RedirectPort, Rewrite};
 
 /// One step in the handling of a request. A rule's filters run in the order of their list.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -132,6 +151,14 @@ impl Filter {
             | Self::Label(_)
             | Self::SkipAccessLog => false,
         }
+    }
+
+    /// Whether the filter only stores a result, which a later condition can test.
+    pub fn sets_variables(&self) -> bool {
+        matches!(
+            self,
+            Self::SetVariable(..) | Self::VerifyClientCertificate(_)
+        )
     }
 
     /// Whether the filter changes the request's host or path.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
 
-use super::{Filter, Pattern, Template, Variable};
+use crate::model::{Filter, Pattern, Template, Variable};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HeaderEdit {

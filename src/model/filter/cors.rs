@@ -1,6 +1,6 @@
 use http::HeaderValue;
 
-use super::Pattern;
+use crate::model::Pattern;
 
 /// Which other origins may call a rule. This policy overrides the backend's CORS headers.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::StatusCode;
 
-use super::{Name, Pattern, Template, Value};
+use crate::model::{Name, Pattern, Template, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Rewrite {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::{HeaderName, StatusCode};
 
-use super::{Backend, Name, Template};
+use crate::model::{Backend, Name, Template};
 
 /// A filter that acts on the body of a request or a response.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use http::HeaderName;
 
-use super::Name;
+use crate::model::Name;
 
 /// Keeps a client on one endpoint, using a token that every replica understands.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 use ipnet::IpNet;
 
-use super::{Backend, Name, Networks, Template};
+use crate::model::{Backend, Name, Networks, Template};
 
 /// The first network that contains an address decides whether the address is allowed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use super::{Filter, Name, Search, Template};
+use crate::model::{Filter, Name, Search, Template};
 
 /// Filters that run only if a test holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
