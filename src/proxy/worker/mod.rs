@@ -193,6 +193,8 @@ impl Worker {
                 listener.table.borrow_mut().load();
             }
             self.routes.sweep();
+            // The allocator returns freed memory to the kernel only while it is busy, or if asked.
+            mimalloc::collect(false);
             self.metrics().heartbeats.add(1);
         }
     }
