@@ -21,19 +21,19 @@ class Backend:
 
     @contextmanager
     def serve(self, scenario: Scenario, folder: Path) -> Iterator[int]:
-        """Serves the scenario's reply during the block, on the port it yields."""
+        """Serves the scenario's response during the block, on the port it yields."""
         [port] = loopback.free_ports(1)
-        (folder / "reply").write_bytes(site.body(scenario, scenario.reply_bytes))
+        (folder / "response").write_bytes(site.body(scenario, scenario.response_bytes))
         config = templates.render(
             "backend.conf",
             folder,
             port=port,
             workers=min(len(self.cpus), 2),
             http2="on" if scenario.upstream is Protocol.H2C else "off",
-            # A small reply should leave in one write, together with its head.
-            sendfile="on" if scenario.reply_bytes >= MIB else "off",
-            reply=site.REPLY,
-            reply_path=site.REPLY_PATH,
+            # A small response should leave in one write, together with its head.
+            sendfile="on" if scenario.response_bytes >= MIB else "off",
+            response=site.RESPONSE,
+            response_path=site.RESPONSE_PATH,
             upload_path=site.UPLOAD_PATH,
             grpc_path=site.GRPC_PATH,
             echo_path=site.ECHO_PATH,

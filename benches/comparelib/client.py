@@ -2,7 +2,7 @@
 
 It does what h2load cannot: resume TLS sessions, vary the host, send each connection
 to different paths, hold connections open, and upload faster than a proxy can relay.
-Any wrong reply ends it with status 1.
+Any wrong response ends it with status 1.
 """
 
 import itertools
@@ -25,7 +25,7 @@ _BATCH = 8
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
-class WrongReply(Exception):
+class WrongResponse(Exception):
     pass
 
 
@@ -56,7 +56,7 @@ class Client:
         self._tls.set_alpn_protocols(["http/1.1"])
 
     def keep_alive(self, requests: int, connections: int) -> None:
-        """Each connection sends its next request as soon as it has a reply."""
+        """Each connection sends its next request as soon as it has a response."""
         links = {x.fileno(): x for x in (self._connect() for _ in range(connections))}
         received = dict.fromkeys(links, b"")
         poller = select.epoll()
@@ -99,10 +99,10 @@ class Client:
         for link in self._exchange(sessions):
             with link:
                 if link.recv(1):
-                    raise WrongReply("bytes followed the reply")
+                    raise WrongResponse("bytes followed the response")
                 session = getattr(link, "session", None) if keep_sessions else None
                 if keep_sessions and not (session and session.has_ticket):
-                    raise WrongReply("the proxy sent no session ticket")
+                    raise WrongResponse("the proxy sent no session ticket")
                 kept.append(session)
         return kept
 
@@ -115,16 +115,18 @@ class Client:
             if isinstance(link, ssl.SSLSocket):
                 link.do_handshake()
                 if link.session_reused != (session is not None):
-                    raise WrongReply(
+                    raise WrongResponse(
                         f"a session was {'not ' if session else ''}resumed"
                     )
                 if (cipher := link.cipher()) is None or cipher[0] != self._cipher:
-                    raise WrongReply(f"the cipher is {cipher}, expected {self._cipher}")
+                    raise WrongResponse(
+                        f"the cipher is {cipher}, expected {self._cipher}"
+                    )
             self._send(link)
         for link in links:
-            reply = _receive(link)
-            while not self._is_whole(reply):
-                reply += _receive(link)
+            response = _receive(link)
+            while not self._is_whole(response):
+                response += _receive(link)
         return links
 
     def _connect(self, session: ssl.SSLSession | None = None) -> socket.socket:
@@ -153,18 +155,18 @@ class Client:
             with Path(self._upload).open("rb") as body:
                 link.sendfile(body)
 
-    def _is_whole(self, reply: bytes) -> bool:
-        head, ended, body = reply.partition(b"\r\n\r\n")
+    def _is_whole(self, response: bytes) -> bool:
+        head, ended, body = response.partition(b"\r\n\r\n")
         if ended and not head.startswith(b"HTTP/1.1 200"):
-            raise WrongReply(f"the reply was {head[:200]!r}")
+            raise WrongResponse(f"the response was {head[:200]!r}")
         if not self._body.startswith(body):
-            raise WrongReply("the reply's body is not what the backend sent")
+            raise WrongResponse("the response's body is not what the backend sent")
         return len(body) == len(self._body)
 
 
 def _receive(link: socket.socket) -> bytes:
     if not (received := link.recv(16384)):
-        raise WrongReply("the connection closed before the end of a reply")
+        raise WrongResponse("the connection closed before the end of a response")
     return received
 
 
@@ -191,5 +193,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (WrongReply, OSError) as error:
+    except (WrongResponse, OSError) as error:
         sys.exit(f"a request failed: {error}")

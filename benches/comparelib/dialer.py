@@ -61,7 +61,7 @@ def _command(setting: Setting, mode: str, requests: int) -> Command:
     routes = site.routes(scenario)
     # In order, neighbours in the proxy's tables would already be in the CPU's cache.
     random.shuffle(routes)
-    targets = [(host, prefix + site.REPLY) for host, prefix in routes]
+    targets = [(host, prefix + site.RESPONSE) for host, prefix in routes]
     if upload := setting.upload_file():
         targets = [(site.HOST, site.UPLOAD_PATH)]
     job = setting.folder / "job.json"
@@ -75,7 +75,7 @@ def _command(setting: Setting, mode: str, requests: int) -> Command:
         "connections": scenario.connections,
         "targets": targets,
         "upload": str(upload) if upload else None,
-        "body": site.reply_body(scenario.reply_bytes).hex(),
+        "body": site.response_body(scenario.response_bytes).hex(),
     }
     job.write_text(json.dumps(fields), encoding="utf-8")
     # Python has no call that chooses TLS 1.3's cipher.

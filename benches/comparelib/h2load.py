@@ -45,7 +45,7 @@ class H2load:
     def latencies(self, setting: Setting, rate: int, seconds: float) -> list[int]:
         """Sends `rate` requests a second. Returns the microseconds that each took."""
         # Each connection keeps time from when it opened, so opening a few every
-        # millisecond spaces the requests. With so many, few wait for another's reply.
+        # millisecond spaces the requests. With so many, few wait for another's response.
         each_ms = math.ceil(rate / 1000)
         connections = math.ceil(rate * _INTERVAL_MS / 1000)
         interval = connections / rate
@@ -64,7 +64,7 @@ class H2load:
         by_start = sorted((int(row[0]), int(row[2])) for row in rows)
         # In the last interval they are closing.
         steady = by_start[_OPENING_INTERVALS * connections : -connections]
-        # A reply slower than the interval held up the connection's next requests.
+        # A response slower than the interval held up the connection's next requests.
         # Their waits count too, or a stall would hide most of its own effect.
         step = round(interval * 1e6)
         return [wait for _, took in steady for wait in range(max(took, 1), 0, -step)]
@@ -94,12 +94,12 @@ class H2load:
             cpus=self._cpus,
             timeout=_TIME_LIMIT_SECONDS,
         )
-        _check_replies(printed, scenario, requests)
+        _check_responses(printed, scenario, requests)
         _check_protocols(printed, scenario)
         return printed
 
 
-def _check_replies(printed: str, scenario: Scenario, requests: int) -> None:
+def _check_responses(printed: str, scenario: Scenario, requests: int) -> None:
     succeeded = int(_field(printed, r"(\d+) succeeded"))
     ok = int(_field(printed, r"(\d+) 2xx"))
     if succeeded != requests or ok != requests:
@@ -107,7 +107,7 @@ def _check_replies(printed: str, scenario: Scenario, requests: int) -> None:
         statuses = _field(printed, r"status codes: (.+)")
         raise RunError(f"requests failed: {outcomes}; {statuses}")
     received = int(_field(printed, r"\((\d+)\) data"))
-    expected = requests * scenario.reply_bytes
+    expected = requests * scenario.response_bytes
     if received != expected:
         raise RunError(f"received {received} bytes of bodies, expected {expected}")
 

@@ -57,7 +57,7 @@ def request(
                 context = ssl.create_default_context(cafile=trust)
                 link.sock = context.wrap_socket(link.sock, server_hostname=HOST)
             link.request(method, path, upload, headers or {})
-            reply = link.getresponse()
-            return reply.status, reply.read()
+            response = link.getresponse()
+            return response.status, response.read()
         except (OSError, http.client.HTTPException) as error:
             raise RunError(f"{method} {path} failed: {error}") from None

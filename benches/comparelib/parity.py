@@ -21,13 +21,13 @@ def check(setting: Setting, request_ids: bool) -> None:
     def echo() -> dict[str, str]:
         return _echoed(get(site.ECHO_PATH, 200).decode(errors="replace"))
 
-    if get(site.REPLY_PATH, 200) != site.body(scenario, scenario.reply_bytes):
-        raise RunError("the reply's body is not what the backend sent")
+    if get(site.RESPONSE_PATH, 200) != site.body(scenario, scenario.response_bytes):
+        raise RunError("the response's body is not what the backend sent")
     if scenario.tcp:
         _check_untouched(echo())
         return
     # The backend never answers 404, so these can only come from the proxy's routing.
-    get(site.REPLY_PATH, 404, host=f"other.{site.HOST}")
+    get(site.RESPONSE_PATH, 404, host=f"other.{site.HOST}")
     get(f"{site.PREFIX}-other", 404)
 
     seen = echo()
@@ -64,9 +64,11 @@ def _echoed(body: str) -> dict[str, str]:
 
 def _check_http2(setting: Setting) -> None:
     scenario = setting.scenario
-    reply = nghttp.body(setting, site.request_path(scenario), setting.upload_file())
-    if reply != site.body(scenario, scenario.reply_bytes).decode(errors="replace"):
-        raise RunError("over HTTP/2, the reply's body is not what the backend sent")
+    response = nghttp.body(setting, site.request_path(scenario), setting.upload_file())
+    if response != site.body(scenario, scenario.response_bytes).decode(
+        errors="replace"
+    ):
+        raise RunError("over HTTP/2, the response's body is not what the backend sent")
     if scenario.browser:
         sent = site.request_headers(scenario)
         seen = _echoed(nghttp.body(setting, site.ECHO_PATH))
@@ -100,7 +102,7 @@ def _check_upload(setting: Setting) -> None:
             path,
             {"Host": site.HOST},
             setting.trust,
-            upload=site.reply_body(size),
+            upload=site.response_body(size),
         )
         count = body.decode(errors="replace")
     if not count.isdigit() or int(count) < size:

@@ -99,5 +99,7 @@ def _serves(setting: Setting) -> bool:
     if not loopback.accepts(setting.port):
         return False
     headers = {"Host": site.HOST}
-    status, _ = loopback.request(setting.port, site.REPLY_PATH, headers, setting.trust)
+    status, _ = loopback.request(
+        setting.port, site.RESPONSE_PATH, headers, setting.trust
+    )
     return status == 200

@@ -30,7 +30,7 @@ class Load(Enum):
     FIXED_RATE = auto()
     IDLE = auto()
     START = auto()
-    """From starting the program to its first reply."""
+    """From starting the program to its first response."""
     FOOTPRINT = auto()
     """Memory after a spell of REQUESTS."""
     SLOW_READERS = auto()
@@ -55,7 +55,7 @@ class Scenario:
     load: Load = Load.REQUESTS
     client: Protocol = Protocol.HTTP1
     upstream: Protocol = Protocol.HTTP1
-    reply_bytes: int = KIB
+    response_bytes: int = KIB
     upload_bytes: int = 0
     connections: int = 64
     streams: int = 1
@@ -141,7 +141,7 @@ _ALL = (
     ),
     replace(
         _http2("medium-h2", "bulk", "64 KiB responses", Protocol.HTTP1, 0.70),
-        reply_bytes=64 * KIB,
+        response_bytes=64 * KIB,
     ),
     *(
         Scenario(
@@ -150,7 +150,7 @@ _ALL = (
             f"{client}, 1 MiB responses",
             Target(limit, BEST_PEER),
             client=client,
-            reply_bytes=MIB,
+            response_bytes=MIB,
             connections=16,
         )
         for name, client, limit in (
@@ -161,7 +161,7 @@ _ALL = (
     *(
         replace(
             _http2(name, "bulk", "1 MiB responses", upstream, limit),
-            reply_bytes=MIB,
+            response_bytes=MIB,
             connections=4,
             streams=4,
         )
@@ -213,7 +213,7 @@ _ALL = (
             f"TCP forwarding, {title}",
             _NO_DEARER,
             load=load,
-            reply_bytes=size,
+            response_bytes=size,
             connections=connections,
             tcp=True,
         )

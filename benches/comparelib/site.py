@@ -16,8 +16,8 @@ _HOSTS = "app-{:05}.bench.test"
 _PREFIXES = "/app-{:05}"
 HOST = _HOSTS.format(0)
 PREFIX = _PREFIXES.format(0)
-REPLY = "/reply"
-REPLY_PATH = f"{PREFIX}{REPLY}"
+RESPONSE = "/reply"
+RESPONSE_PATH = f"{PREFIX}{RESPONSE}"
 ECHO_PATH = f"{PREFIX}/echo"
 UPLOAD_PATH = f"{PREFIX}/upload"
 GRPC_PATH = f"{PREFIX}/bench.Store/Get"
@@ -37,7 +37,7 @@ def routes(scenario: Scenario) -> list[tuple[str, str]]:
 def request_path(scenario: Scenario) -> str:
     if scenario.grpc:
         return GRPC_PATH
-    return UPLOAD_PATH if scenario.upload_bytes else REPLY_PATH
+    return UPLOAD_PATH if scenario.upload_bytes else RESPONSE_PATH
 
 
 def request_headers(scenario: Scenario) -> dict[str, str]:
@@ -70,18 +70,18 @@ def request_headers(scenario: Scenario) -> dict[str, str]:
 
 
 def _with_token(start: str, size: int) -> str:
-    return (start + base64.urlsafe_b64encode(reply_body(size)).decode())[:size]
+    return (start + base64.urlsafe_b64encode(response_body(size)).decode())[:size]
 
 
-def reply_body(size: int) -> bytes:
+def response_body(size: int) -> bytes:
     return random.Random(size).randbytes(size)
 
 
 def body(scenario: Scenario, size: int) -> bytes:
     if not scenario.grpc:
-        return reply_body(size)
+        return response_body(size)
     # Not compressed, then the message's length.
-    return b"\0" + (size - 5).to_bytes(4) + reply_body(size - 5)
+    return b"\0" + (size - 5).to_bytes(4) + response_body(size - 5)
 
 
 @dataclass(frozen=True)

@@ -57,10 +57,10 @@ class Connection:
         self._link.request(
             method, path, content, {"Content-Type": f"application/{form}"}
         )
-        reply = self._link.getresponse()
-        if reply.status >= 300:
-            raise RunError(f"{method} {path}: {reply.status} {reply.read(300)!r}")
-        return reply
+        response = self._link.getresponse()
+        if response.status >= 300:
+            raise RunError(f"{method} {path}: {response.status} {response.read(300)!r}")
+        return response
 
 
 class Api:

@@ -24,7 +24,7 @@ rows on a cluster:
            starts just before the POST is sent, on an open connection, and stops
            when a 200 from the backend has been read through the proxy. It is
            asked every 0.2 ms, or every 1% of the time so far if that is longer.
-           A second figure starts when the POST's reply has been read; a watcher
+           A second figure starts when the POST's response has been read; a watcher
            may hear first, so it can be negative. The floor is the time until a
            plain watch gets the event, with no proxy running.
   memory   VmRSS once idle and after one request to each host, and VmHWM.
@@ -39,7 +39,7 @@ rows on a cluster:
   status   Gunwale serves for 5 s while another holds its Lease, and is then given
            it. The clock runs from its election until a watch has seen every
            status. Throughout, a Python client asks each host in turn, about every
-           2 ms; a slower reply also adds the waits of those that it held up.
+           2 ms; a slower response also adds the waits of those that it held up.
            Gunwale, the client and the backend share one CPU, and the API server
            and etcd have the others, so only Gunwale's work can delay a request.
 

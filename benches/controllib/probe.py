@@ -35,12 +35,12 @@ def main() -> None:
 def _status(link: http.client.HTTPConnection, host: str) -> int:
     try:
         link.request("GET", "/", headers={"Host": host})
-        reply = link.getresponse()
-        reply.read()
+        response = link.getresponse()
+        response.read()
     except (OSError, http.client.HTTPException):
         link.close()
         return 0
-    return reply.status
+    return response.status
 
 
 if __name__ == "__main__":

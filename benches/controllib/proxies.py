@@ -65,9 +65,9 @@ class Proxy:
 
     def status(self, host: str, path: str = "/") -> int:
         self.link.request("GET", path, headers={"Host": host})
-        reply = self.link.getresponse()
-        reply.read()
-        return reply.status
+        response = self.link.getresponse()
+        response.read()
+        return response.status
 
     def expect(self, status: int, host: str, path: str = "/") -> None:
         if (found := self.status(host, path)) != status:

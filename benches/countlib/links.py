@@ -27,7 +27,7 @@ def connect(setting: Setting) -> "Http1 | Http2":
 
 class Http1:
     def __init__(self, setting: Setting) -> None:
-        self._body = site.reply_body(setting.scenario.reply_bytes)
+        self._body = site.response_body(setting.scenario.response_bytes)
         self._link = http.client.HTTPConnection(
             site.LOOPBACK, setting.http_port, _TIMEOUT_SECONDS
         )
@@ -37,13 +37,15 @@ class Http1:
     def request(self) -> None:
         try:
             self._link.putrequest(
-                "GET", site.REPLY_PATH, skip_host=True, skip_accept_encoding=True
+                "GET", site.RESPONSE_PATH, skip_host=True, skip_accept_encoding=True
             )
             self._link.putheader("Host", site.HOST)
             self._link.endheaders()
-            reply = self._link.getresponse()
-            if reply.status != 200 or reply.read() != self._body:
-                raise RunError(f"a reply (status {reply.status}) is not the backend's")
+            response = self._link.getresponse()
+            if response.status != 200 or response.read() != self._body:
+                raise RunError(
+                    f"a response (status {response.status}) is not the backend's"
+                )
         except http.client.HTTPException as error:
             raise RunError(f"a request failed: {error!r}") from None
 
@@ -55,7 +57,7 @@ class Http2:
     """Over TLS. It decodes no headers: the right body shows that a request worked."""
 
     def __init__(self, setting: Setting) -> None:
-        self._body = site.reply_body(setting.scenario.reply_bytes)
+        self._body = site.response_body(setting.scenario.response_bytes)
         context = ssl.create_default_context(cafile=setting.trust)
         context.set_alpn_protocols(["h2"])
         address = (site.LOOPBACK, setting.https_port)
@@ -73,7 +75,7 @@ class Http2:
         self._link.sendall(_frame(_HEADERS, flags, self._stream, self._head()))
         self._stream += 2
         if self._receive_body() != self._body:
-            raise RunError("a reply is not the backend's")
+            raise RunError("a response is not the backend's")
 
     def close(self) -> None:
         self._reader.close()
@@ -83,7 +85,7 @@ class Http2:
         head = bytes([_INDEXED | _GET, _INDEXED | _HTTPS])
         if self._stream > 1:
             return head + bytes(_INDEXED | _NEWEST_ENTRY + age for age in (1, 0))
-        for name, value in ((_AUTHORITY, site.HOST), (_PATH, site.REPLY_PATH)):
+        for name, value in ((_AUTHORITY, site.HOST), (_PATH, site.RESPONSE_PATH)):
             head += bytes([_REMEMBERED | name, len(value)]) + value.encode()
         return head
 
@@ -103,7 +105,7 @@ class Http2:
 
     def _read(self, size: int) -> bytes:
         if len(received := self._reader.read(size)) < size:
-            raise RunError("the connection closed before the end of a reply")
+            raise RunError("the connection closed before the end of a response")
         return received
 
 

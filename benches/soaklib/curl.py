@@ -15,16 +15,16 @@ _TIMED_OUT = 28
 
 
 async def fetch(rig: Rig, version: str, path: str, size: int, *flags: str) -> int:
-    """By plain HTTP/1.1, or HTTP/2 over TLS. Returns how many replies came, all whole."""
+    """By plain HTTP/1.1, or HTTP/2 over TLS. Returns how many responses came, all whole."""
     status, printed = await _run(rig, version, path, *flags)
-    replies = printed.splitlines()
-    if status != 0 or set(replies) != {f"200 {version} {size}"}:
-        raise RunError(f"curl ended with {status} on {path}: {sorted(set(replies))}")
-    return len(replies)
+    responses = printed.splitlines()
+    if status != 0 or set(responses) != {f"200 {version} {size}"}:
+        raise RunError(f"curl ended with {status} on {path}: {sorted(set(responses))}")
+    return len(responses)
 
 
 async def abandon(rig: Rig, path: str) -> None:
-    """Leaves in the middle of an HTTP/2 reply."""
+    """Leaves in the middle of an HTTP/2 response."""
     status, printed = await _run(rig, "2", path, "--limit-rate", "1M", "-m", "0.3")
     if status != _TIMED_OUT:
         raise RunError(f"curl ended with {status} on {path}: {printed}")

@@ -56,11 +56,11 @@ class Load:
     async def _http2(self) -> None:
         path = self._path("small?[1-100]")
         flags = ("--parallel", "--parallel-max", "16")
-        replies = await curl.fetch(self._rig, "2", path, len(SMALL), *flags)
-        self.counts["HTTP/2 requests"] += replies
+        responses = await curl.fetch(self._rig, "2", path, len(SMALL), *flags)
+        self.counts["HTTP/2 requests"] += responses
 
     async def _abort_http1(self) -> None:
-        """Leaves before or in a head, in an upload, or in a reply."""
+        """Leaves before or in a head, in an upload, or in a response."""
         get = _head(HOST, self._path("huge"), 0)
         post = _head(HOST, self._path("small"), 9) + b"half"
         sent = self._random.choice([b"", get[:20], post, get])

@@ -10,12 +10,12 @@ from comparelib import loopback, tools
 from comparelib.process import Server, serve
 from comparelib.proxies.nginx import nginx_command
 from comparelib.scenarios import KIB, MIB
-from comparelib.site import LOOPBACK, reply_body
+from comparelib.site import LOOPBACK, response_body
 
 from .churn import Churn
 
-SMALL = reply_body(KIB)
-MEDIUM = reply_body(300 * KIB)
+SMALL = response_body(KIB)
+MEDIUM = response_body(300 * KIB)
 HUGE_BYTES = 5 * 1024 * MIB
 _PODS = 6
 

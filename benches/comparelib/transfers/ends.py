@@ -102,7 +102,7 @@ class Ends:
         upload = self._scenario.sender is Side.CLIENT
         pairs = []
         for client in clients:
-            client.request("POST" if upload else "GET", site.HOST, site.REPLY_PATH)
+            client.request("POST" if upload else "GET", site.HOST, site.RESPONSE_PATH)
             # A proxy may hold a head back until the body begins.
             if upload:
                 await client.write(b".", 1)
@@ -131,12 +131,12 @@ class Ends:
             receiver.respond()
             receiver.end()
             await sender.read_head()
-            if reply := await sender.read(KIB):
-                raise RunError(f"an upload was answered with {reply[:200]!r}")
+            if response := await sender.read(KIB):
+                raise RunError(f"an upload was answered with {response[:200]!r}")
 
     async def _send(self, stream: Stream) -> _Tally:
         message = self._scenario.message_bytes
-        data = site.reply_body(min(message * _MESSAGES_PER_WRITE, _WRITE_BYTES))
+        data = site.response_body(min(message * _MESSAGES_PER_WRITE, _WRITE_BYTES))
         tally = _Tally()
         while not self._finishing.is_set():
             await stream.write(data, message)

@@ -28,11 +28,11 @@ class _Times:
     """In milliseconds."""
 
     from_send: list[float] = field(default_factory=list)
-    from_reply: list[float] = field(default_factory=list)
+    from_response: list[float] = field(default_factory=list)
 
-    def add(self, sent: float, replied: float, seen: float) -> None:
+    def add(self, sent: float, responded: float, seen: float) -> None:
         self.from_send.append((seen - sent) * 1000)
-        self.from_reply.append((seen - replied) * 1000)
+        self.from_response.append((seen - responded) * 1000)
 
 
 def measure(rig: Rig, cluster: Cluster) -> Result:
@@ -54,8 +54,8 @@ def measure(rig: Rig, cluster: Cluster) -> Result:
         Figure(cluster.label(name), "ms", times.from_send, _PANEL)
         for name, times in timed.items()
     ]
-    from_reply = [
-        Figure(f"{name}, from the write's reply", "ms", times.from_reply)
+    from_response = [
+        Figure(f"{name}, from the write's response", "ms", times.from_response)
         for name, times in timed.items()
     ]
     targets = []
@@ -63,9 +63,11 @@ def measure(rig: Rig, cluster: Cluster) -> Result:
         share = 100 * from_send[1].median / from_send[2].median
         targets.append(Target("Gunwale's share of Traefik's time", "%", share, 1))
     # The API server takes longer over a custom resource, which is not the proxy's doing.
-    base = statistics.median(floor.from_reply)
-    own = Figure("Gunwale, after the floor", "ms", [t - base for t in ours.from_reply])
-    return Result([*from_send, *from_reply, own], targets)
+    base = statistics.median(floor.from_response)
+    own = Figure(
+        "Gunwale, after the floor", "ms", [t - base for t in ours.from_response]
+    )
+    return Result([*from_send, *from_response, own], targets)
 
 
 def compared(routes: Result, ingresses: Result) -> Result:
@@ -104,8 +106,8 @@ def _time_proxy(cluster: Cluster, proxy: Proxy, writes: int, times: _Times) -> N
                 seen = proxy.first_200(host)
             finally:
                 # If the write failed, that is the error to report.
-                sent, replied = write.result()
-            times.add(sent, replied, seen)
+                sent, responded = write.result()
+            times.add(sent, responded, seen)
 
 
 def _write(connection: Connection, route: Object) -> tuple[float, float]:

@@ -108,7 +108,7 @@ def _round(rig: Rig, cluster: Cluster, lease_name: str) -> _Round:
 
 
 def _latencies(requests: list[_Request], start: float, end: float) -> dict[str, float]:
-    # A slow reply held up later requests. Their waits count too, or it would hide.
+    # A slow response held up later requests. Their waits count too, or it would hide.
     waits = sorted(
         (request.seconds - held * probe.INTERVAL_SECONDS) * 1000
         for request in requests
