@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{Error, Mailboxes, Options, Source, system};
+use super::{Error, Options, OutgoingQueues, Source, system};
 use crate::api::{Finding, Kind, Object, ObjectKey, Severity};
 use crate::source::{self, Store};
 use crate::translate::{HOST_NOT_OWNED, Mode, Report, Translator};
@@ -45,7 +45,7 @@ impl Admission {
         let admission = Arc::new(Self(Mutex::new(state)));
         let own = admission.clone();
         Ok((admission, async move {
-            let ((sender, mut updates), mailboxes) = (source::channel(), Mailboxes::default());
+            let ((sender, mut updates), queues) = (source::channel(), OutgoingQueues::default());
             let applying = async {
                 while let Some(update) = updates.recv().await {
                     own.0.lock().apply(update);
@@ -55,12 +55,12 @@ impl Admission {
                 match source {
                     Source::Cluster(cluster) => {
                         cluster
-                            .follow(sender, &mailboxes.secrets, Arc::default())
+                            .follow(sender, &queues.secrets, Arc::default())
                             .await
                     }
                     files => {
                         files
-                            .run(sender, &mailboxes, Arc::default(), std::future::pending())
+                            .run(sender, &queues, Arc::default(), std::future::pending())
                             .await
                     }
                 }

@@ -86,8 +86,8 @@ pub struct Control {
 
 /// What the control loop tells the cluster source and the writer.
 #[derive(Clone, Default)]
-struct Mailboxes {
-    secrets: Arc<source::Mailbox<bool>>,
+struct OutgoingQueues {
+    secrets: Arc<source::CoalescingQueue<bool>>,
     writes: Arc<writer::PendingWrites>,
 }
 
@@ -139,9 +139,9 @@ impl Control {
     ) {
         let state = metrics.control.clone();
         let (sender, updates) = source::channel();
-        let mailboxes = Mailboxes::default();
+        let queues = OutgoingQueues::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
-        let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| mailboxes.clone()));
+        let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| queues.clone()));
         reconciler.reports.shared = reports;
         reconciler.credentials.clone_from(&self.credentials);
         let waking = async {
@@ -157,7 +157,7 @@ impl Control {
             let dns = match self.dns {
                 Some(dns) => Ok(dns),
                 None => {
-                    // Waits until a name is wanted, and leaves it in the mailbox.
+                    // Waits until a name is wanted, and leaves it in the queue.
                     for (name, is_wanted) in names.take().await {
                         names.post(name, is_wanted);
                     }
@@ -173,7 +173,7 @@ impl Control {
         };
         let reading = self
             .source
-            .run(sender.clone(), &mailboxes, state.clone(), shutdown);
+            .run(sender.clone(), &queues, state.clone(), shutdown);
         let analyser = RolloutAnalyser::new(metrics);
         let reconciling = reconcile(reconciler, analyser, updates, publish, &state);
         tokio::join!(waking, resolving, reading, reconciling);
@@ -209,18 +209,18 @@ impl Source {
     async fn run(
         self,
         updates: mpsc::Sender<Update>,
-        mailboxes: &Mailboxes,
+        queues: &OutgoingQueues,
         state: Arc<ControlState>,
         shutdown: impl Future<Output = ()>,
     ) {
         match self {
             Self::Cluster(cluster) => {
                 let writing = async {
-                    writer::run(&cluster, &mailboxes.writes, state.clone(), shutdown).await;
+                    writer::run(&cluster, &queues.writes, state.clone(), shutdown).await;
                     let _ = state.lease_released.set(());
                 };
                 tokio::join!(
-                    cluster.follow(updates, &mailboxes.secrets, state.clone()),
+                    cluster.follow(updates, &queues.secrets, state.clone()),
                     writing
                 );
             }

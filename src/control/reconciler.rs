@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::Mailboxes;
+use super::OutgoingQueues;
 use super::reports::Reports;
 use crate::api::desired::{IngressStatus, Outcome};
 use crate::api::{Kind, ObjectKey, ServingState};
 use crate::model::{Change, Name};
-use crate::source::{Mailbox, Store, Update};
+use crate::source::{CoalescingQueue, Store, Update};
 use crate::telemetry::ControlState;
 use crate::translate::{self, Credentials, Locality, Report, Translator};
 
@@ -20,9 +20,9 @@ pub(super) struct Reconciler {
     pub(super) translator: Translator,
     pub(super) reports: Reports,
     /// `None` unless the source is a cluster.
-    mailboxes: Option<Mailboxes>,
+    queues: Option<OutgoingQueues>,
     /// The DNS names that are now wanted (`true`) or no longer are.
-    pub(super) names: Arc<Mailbox<bool, Name>>,
+    pub(super) names: Arc<CoalescingQueue<bool, Name>>,
     /// Each outcome that has changed since `publish_state` last ran, with the one that it replaces.
     unpublished: Vec<(ObjectKey, [Option<Arc<Outcome>>; 2])>,
     pub(super) credentials: Option<watch::Receiver<Option<Credentials>>>,
@@ -31,12 +31,12 @@ pub(super) struct Reconciler {
 }
 
 impl Reconciler {
-    pub(super) fn new(options: translate::Options, mailboxes: Option<Mailboxes>) -> Self {
+    pub(super) fn new(options: translate::Options, queues: Option<OutgoingQueues>) -> Self {
         Self {
             store: Store::default(),
             translator: Translator::new(options),
             reports: Reports::default(),
-            mailboxes,
+            queues,
             names: Arc::default(),
             unpublished: Vec::new(),
             credentials: None,
@@ -79,16 +79,16 @@ impl Reconciler {
             if !is_wanted {
                 self.store.forget(&key);
             }
-            if let Some(mailboxes) = &self.mailboxes {
-                mailboxes.secrets.post(key, is_wanted);
+            if let Some(queues) = &self.queues {
+                queues.secrets.post(key, is_wanted);
             }
         }
-        if let Some(mailboxes) = &self.mailboxes {
+        if let Some(queues) = &self.queues {
             for (key, update) in translation.gateway_services {
-                mailboxes.writes.gateway_services.post(key, update);
+                queues.writes.gateway_services.post(key, update);
             }
             for (host, update) in translation.owners {
-                mailboxes.writes.owners.post(host, update);
+                queues.writes.owners.post(host, update);
             }
         }
         for (key, report) in translation.reports {
@@ -187,7 +187,7 @@ impl Reconciler {
     fn post_ingress_status(&self, key: &ObjectKey, report: Option<&Report>) {
         let is_route =
             key.kind == Kind::Ingress || (key.kind.is_custom() && key.kind.is_namespaced());
-        let Some(mailboxes) = self.mailboxes.as_ref().filter(|_| is_route) else {
+        let Some(queues) = self.queues.as_ref().filter(|_| is_route) else {
             return;
         };
         let status = self.store.get(key).map(|object| IngressStatus {
@@ -195,17 +195,17 @@ impl Reconciler {
             is_ours: report.is_some(),
             findings: report.map_or(&[][..], |report| &report.findings).into(),
         });
-        mailboxes.writes.ingresses.post(key.clone(), status);
+        queues.writes.ingresses.post(key.clone(), status);
     }
 
     /// Posts even an unchanged outcome, because our write may have been undone without our seeing
     /// it.
     fn post_outcome(&mut self, key: &ObjectKey, old: Option<&Report>, report: Option<&Report>) {
         let outcomes = [old, report].map(|report| report?.outcome.clone());
-        if let Some(mailboxes) = self.mailboxes.as_ref().filter(|_| outcomes != [None, None]) {
+        if let Some(queues) = self.queues.as_ref().filter(|_| outcomes != [None, None]) {
             let object = report.map(|report| report.object.clone());
             let latest = object.zip(outcomes[1].clone());
-            mailboxes.writes.outcomes.post(key.clone(), latest);
+            queues.writes.outcomes.post(key.clone(), latest);
         }
         if outcomes[0] != outcomes[1] {
             self.unpublished.push((key.clone(), outcomes));
@@ -222,15 +222,15 @@ mod tests {
     use crate::api::Object;
     use crate::translate::{AddressFilter, Mode};
 
-    fn start() -> (Reconciler, Mailboxes) {
+    fn start() -> (Reconciler, OutgoingQueues) {
         let options = translate::Options {
             mode: Mode::Cluster(AddressFilter::default()),
             classes: vec!["ours".into()],
             default_certificate: None,
             routing: Default::default(),
         };
-        let mailboxes = Mailboxes::default();
-        (Reconciler::new(options, Some(mailboxes.clone())), mailboxes)
+        let queues = OutgoingQueues::default();
+        (Reconciler::new(options, Some(queues.clone())), queues)
     }
 
     fn ingress(class: &str, address: &str) -> Update {
@@ -245,8 +245,8 @@ mod tests {
         ))
     }
 
-    fn take_posted<T>(mailbox: &Mailbox<T>) -> Vec<T> {
-        mailbox
+    fn take_posted<T>(queue: &CoalescingQueue<T>) -> Vec<T> {
+        queue
             .take()
             .now_or_never()
             .unwrap_or_default()
@@ -256,15 +256,15 @@ mod tests {
 
     #[test]
     fn ready_only_once_synced_and_the_secrets_are_answered() {
-        let ((mut reconciler, mailboxes), now) = (start(), Timestamp::now());
+        let ((mut reconciler, queues), now) = (start(), Timestamp::now());
         reconciler.step([ingress("ours", "192.0.2.1")], now);
-        assert!(!reconciler.is_ready && take_posted(&mailboxes.secrets).is_empty());
+        assert!(!reconciler.is_ready && take_posted(&queues.secrets).is_empty());
 
         reconciler.step([Update::Synced], now);
         assert!(!reconciler.is_ready);
-        assert_eq!(take_posted(&mailboxes.secrets), [true]);
+        assert_eq!(take_posted(&queues.secrets), [true]);
         assert!(
-            take_posted(&mailboxes.writes.ingresses)[0]
+            take_posted(&queues.writes.ingresses)[0]
                 .as_ref()
                 .unwrap()
                 .findings
@@ -280,14 +280,14 @@ mod tests {
             now,
         );
         assert!(reconciler.is_ready);
-        let status = take_posted(&mailboxes.writes.ingresses).remove(0).unwrap();
+        let status = take_posted(&queues.writes.ingresses).remove(0).unwrap();
         assert_eq!(status.findings[0].reason, "SecretNotFound");
         assert_eq!(reconciler.reports.count(ServingState::Degraded), 1);
     }
 
     #[test]
     fn the_first_secrets_are_translated_together_unless_something_else_changes() {
-        let ((mut reconciler, mailboxes), now) = (start(), Timestamp::now());
+        let ((mut reconciler, queues), now) = (start(), Timestamp::now());
         let naming = |secrets: &[&str]| {
             let tls = secrets
                 .iter()
@@ -299,12 +299,12 @@ mod tests {
         };
         let absent = |name: &str| Update::Delete(ObjectKey::new(Kind::Secret, "default", name));
         reconciler.step([naming(&["a", "b", "c", "d"]), Update::Synced], now);
-        take_posted(&mailboxes.writes.ingresses);
+        take_posted(&queues.writes.ingresses);
 
         reconciler.step([absent("a")], now);
-        assert_eq!(take_posted(&mailboxes.writes.ingresses), []);
+        assert_eq!(take_posted(&queues.writes.ingresses), []);
         reconciler.step([naming(&["a", "b", "c"])], now);
-        assert_eq!(take_posted(&mailboxes.writes.ingresses).len(), 1);
+        assert_eq!(take_posted(&queues.writes.ingresses).len(), 1);
 
         reconciler.step([absent("b")], now);
         assert!(!reconciler.is_ready);
@@ -314,12 +314,12 @@ mod tests {
 
     #[test]
     fn status_follows_an_ingress_until_it_leaves_our_class() {
-        let ((mut reconciler, mailboxes), now) = (start(), Timestamp::now());
+        let ((mut reconciler, queues), now) = (start(), Timestamp::now());
         reconciler.step([ingress("ours", "192.0.2.1"), Update::Synced], now);
-        take_posted(&mailboxes.secrets);
+        take_posted(&queues.secrets);
 
         assert_eq!(reconciler.step([ingress("ours", "192.0.2.2")], now), []);
-        let status = take_posted(&mailboxes.writes.ingresses).remove(0).unwrap();
+        let status = take_posted(&queues.writes.ingresses).remove(0).unwrap();
         assert_eq!(
             status.object.meta().resource_version.as_deref(),
             Some("192.0.2.2")
@@ -327,14 +327,14 @@ mod tests {
 
         reconciler.step([ingress("theirs", "192.0.2.2")], now);
         assert!(
-            !take_posted(&mailboxes.writes.ingresses)
+            !take_posted(&queues.writes.ingresses)
                 .remove(0)
                 .unwrap()
                 .is_ours
         );
-        assert_eq!(take_posted(&mailboxes.secrets), [false]);
+        assert_eq!(take_posted(&queues.secrets), [false]);
 
         reconciler.step([ingress("theirs", "192.0.2.3")], now);
-        assert_eq!(take_posted(&mailboxes.writes.ingresses), []);
+        assert_eq!(take_posted(&queues.writes.ingresses), []);
     }
 }

@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 
 use super::backoff::backoff;
-use super::{Mailbox, Update};
+use super::{CoalescingQueue, Update};
 use crate::api::DnsAnswer;
 use crate::model::Name;
 use crate::telemetry::ControlState;
@@ -78,7 +78,7 @@ impl Dns {
     /// Sends a first result for each wanted name, and then each change.
     pub async fn follow(
         &self,
-        desired: &Mailbox<bool, Name>,
+        desired: &CoalescingQueue<bool, Name>,
         updates: &mpsc::Sender<Update>,
         state: &ControlState,
     ) {

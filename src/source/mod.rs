@@ -3,14 +3,14 @@
 
 pub(crate) mod backoff;
 pub mod cluster;
+mod coalescing_queue;
 pub mod dns;
 pub mod files;
-mod mailbox;
 mod store;
 
 use tokio::sync::mpsc;
 
-pub use mailbox::Mailbox;
+pub use coalescing_queue::CoalescingQueue;
 pub use store::{Edit, Store};
 
 use crate::api::{DnsAnswer, Kind, Object, ObjectKey};

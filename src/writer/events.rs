@@ -15,7 +15,7 @@ use kube::{Api, Client};
 use crate::api::desired::IngressStatus;
 use crate::api::{Finding, ObjectKey, Severity};
 use crate::model::Name;
-use crate::source::Mailbox;
+use crate::source::CoalescingQueue;
 use crate::source::cluster::client::{CallError, call, ignoring};
 use crate::source::cluster::queue::Queue;
 
@@ -35,7 +35,7 @@ struct Problems {
 
 pub(super) async fn report(
     client: &Client,
-    changes: &Mailbox<Option<IngressStatus>>,
+    changes: &CoalescingQueue<Option<IngressStatus>>,
 ) -> Infallible {
     let mut problems_by_object = BTreeMap::new();
     let mut queue = Queue::new(CONCURRENT_REPORTS);

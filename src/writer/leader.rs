@@ -11,11 +11,11 @@ use super::lease::Election;
 use super::{events, status};
 use crate::api::ObjectKey;
 use crate::api::desired::IngressStatus;
-use crate::source::Mailbox;
+use crate::source::CoalescingQueue;
 use crate::source::cluster::Publish;
 use crate::source::cluster::watch::Watcher;
 
-type StatusUpdates = Mailbox<Option<IngressStatus>>;
+type StatusUpdates = CoalescingQueue<Option<IngressStatus>>;
 
 /// Every replica keeps these statuses, so that any replica can take over.
 type IngressStatuses = BTreeMap<ObjectKey, IngressStatus>;

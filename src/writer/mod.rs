@@ -15,21 +15,21 @@ use std::sync::Arc;
 use crate::api::Object;
 use crate::api::desired::{GatewayServiceUpdate, IngressStatus, Outcome, OwnerUpdate};
 use crate::model::HostPattern;
-use crate::source::Mailbox;
+use crate::source::CoalescingQueue;
 use crate::source::cluster::Cluster;
 use crate::telemetry::ControlState;
 use replicas::Replicas;
 
-type GatewayServiceUpdates = Mailbox<Option<Arc<GatewayServiceUpdate>>>;
-type Outcomes = Mailbox<Option<(Object, Arc<Outcome>)>>;
-type OwnerUpdates = Mailbox<Option<OwnerUpdate>, HostPattern>;
+type GatewayServiceUpdates = CoalescingQueue<Option<Arc<GatewayServiceUpdate>>>;
+type Outcomes = CoalescingQueue<Option<(Object, Arc<Outcome>)>>;
+type OwnerUpdates = CoalescingQueue<Option<OwnerUpdate>, HostPattern>;
 
 /// The writes that the control loop has asked for.
 #[derive(Default)]
 pub(crate) struct PendingWrites {
     /// Ingresses and routes that are ours or just were, posted whenever they or their findings
     /// change. `None` means that the object was deleted.
-    pub(crate) ingresses: Mailbox<Option<IngressStatus>>,
+    pub(crate) ingresses: CoalescingQueue<Option<IngressStatus>>,
     /// For kinds whose whole status is ours. `None` means deleted, or no longer ours.
     pub(crate) outcomes: Outcomes,
     /// Keyed by Gateway. `None` means that there is nothing more to do.

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::address::Addresses;
 use crate::api::desired::IngressStatus;
 use crate::api::{Address, Ingress, Kind, Object, ObjectKey};
-use crate::source::Mailbox;
+use crate::source::CoalescingQueue;
 use crate::source::backoff::backoff;
 use crate::source::cluster::client::CallError;
 use crate::source::cluster::queue::Queue;
@@ -45,7 +45,7 @@ struct Writer {
 
 pub(super) async fn write(
     client: &Client,
-    changes: &Mailbox<Option<IngressStatus>>,
+    changes: &CoalescingQueue<Option<IngressStatus>>,
     mut addresses: watch::Receiver<Addresses>,
 ) -> Infallible {
     let mut writer = Writer {
@@ -232,13 +232,13 @@ mod tests {
     use crate::source::cluster::fake_api::{FakeApi, status};
     use crate::source::cluster::json::Json;
 
-    type StatusUpdates = Arc<Mailbox<Option<IngressStatus>>>;
+    type StatusUpdates = Arc<CoalescingQueue<Option<IngressStatus>>>;
 
     async fn start(addresses: &[&str]) -> (FakeApi, StatusUpdates) {
         let (api, changes) = (FakeApi::start().await, StatusUpdates::default());
-        let (client, mailbox) = (api.client.clone(), changes.clone());
+        let (client, queue) = (api.client.clone(), changes.clone());
         let (_, addresses) = watch::channel(addresses.iter().map(|&a| a.into()).collect());
-        tokio::spawn(async move { write(&client, &mailbox, addresses).await });
+        tokio::spawn(async move { write(&client, &queue, addresses).await });
         (api, changes)
     }
 

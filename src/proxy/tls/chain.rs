@@ -27,11 +27,16 @@ impl ChainVerifier {
         let Some(upgraded) = UpgradedCertificate::from_v1(leaf) else {
             return self.verify_with(self.algorithms, leaf, issuers, now);
         };
-        let adapters = Vec::from_iter(self.algorithms.iter().map(|&algorithm| OverSignedBytes {
-            algorithm,
-            tbs: &upgraded.tbs,
-            signed_tbs: upgraded.signed_tbs,
-        }));
+        let adapters =
+            Vec::from_iter(
+                self.algorithms
+                    .iter()
+                    .map(|&algorithm| OriginalTbsVerifier {
+                        algorithm,
+                        tbs: &upgraded.tbs,
+                        signed_tbs: upgraded.signed_tbs,
+                    }),
+            );
         let algorithms = Vec::from_iter(adapters.iter().map(|adapter| adapter as _));
         self.verify_with(&algorithms, &upgraded.der[..].into(), issuers, now)
     }
@@ -63,13 +68,13 @@ impl ChainVerifier {
 /// Verifies the signature of an upgraded certificate over the bytes that its issuer signed. So
 /// webpki makes all of its usual checks on the certificate.
 #[derive(Debug)]
-struct OverSignedBytes<'a> {
+struct OriginalTbsVerifier<'a> {
     algorithm: &'static dyn SignatureVerificationAlgorithm,
     tbs: &'a [u8],
     signed_tbs: &'a [u8],
 }
 
-impl SignatureVerificationAlgorithm for OverSignedBytes<'_> {
+impl SignatureVerificationAlgorithm for OriginalTbsVerifier<'_> {
     fn verify_signature(
         &self,
         public_key: &[u8],

@@ -29,7 +29,7 @@ pub use host_record::host_record_in;
 pub use names::{NamespacedName, parse_address, parse_name};
 pub use options::{GatewayServiceOptions, Options, Publish, WriteOptions};
 
-use super::{Mailbox, Update};
+use super::{CoalescingQueue, Update};
 use crate::api::{Kind, Object, ObjectKey, Secret};
 
 use crate::telemetry::ControlState;
@@ -89,7 +89,7 @@ impl Cluster {
     pub async fn follow(
         &self,
         updates: mpsc::Sender<Update>,
-        wanted_secrets: &Mailbox<bool>,
+        wanted_secrets: &CoalescingQueue<bool>,
         state: Arc<ControlState>,
     ) {
         let watcher = self.watcher(state);

@@ -20,7 +20,7 @@ use super::watch::Event;
 use super::{NamespacedName, Options};
 use crate::api::{Kind, Object, ObjectKey, Secret};
 use crate::model::Name;
-use crate::source::{Mailbox, Update};
+use crate::source::{CoalescingQueue, Update};
 
 pub(super) const CONCURRENT_FETCHES: usize = 8;
 
@@ -55,7 +55,7 @@ pub(super) fn secret_version(kind: Kind, secret: Json) -> Option<SecretVersion> 
 pub(super) async fn follow(
     client: &Client,
     mut versions: impl Stream<Item = (Arc<Collection>, Event<SecretVersion>)> + Unpin,
-    desired: &Mailbox<bool>,
+    desired: &CoalescingQueue<bool>,
     updates: &mpsc::Sender<Update>,
 ) {
     let mut secrets = Secrets {
@@ -94,7 +94,10 @@ pub(super) async fn fetch(client: &Client, key: &ObjectKey) -> Result<Option<Obj
 
 /// Reports every Secret as unreadable, so that a process without permission to read Secrets does
 /// not wait for them.
-pub(super) async fn report_unreadable(desired: &Mailbox<bool>, updates: &mpsc::Sender<Update>) {
+pub(super) async fn report_unreadable(
+    desired: &CoalescingQueue<bool>,
+    updates: &mpsc::Sender<Update>,
+) {
     loop {
         for (key, is_wanted) in desired.take().await {
             let secret = Secret::unreadable(key, "only `gunwale ingress` reads Secrets");
@@ -171,7 +174,7 @@ mod tests {
 
     struct Fixture {
         api: FakeApi,
-        desired: Arc<Mailbox<bool>>,
+        desired: Arc<CoalescingQueue<bool>>,
         versions: mpsc::Sender<Event<SecretVersion>>,
         updates: mpsc::Receiver<Update>,
     }
@@ -179,14 +182,14 @@ mod tests {
     impl Fixture {
         async fn wanting(name: &str) -> Self {
             let api = FakeApi::start().await;
-            let desired = Arc::new(Mailbox::default());
+            let desired = Arc::new(CoalescingQueue::default());
             desired.post(key(name), true);
             let (versions, mut events) = mpsc::channel(1);
             let events = futures_util::stream::poll_fn(move |cx| events.poll_recv(cx));
             let events = events.map(|event| (Collection::of(Kind::Secret, None).into(), event));
             let (sender, updates) = crate::source::channel();
-            let (client, mailbox) = (api.client.clone(), desired.clone());
-            tokio::spawn(async move { follow(&client, events, &mailbox, &sender).await });
+            let (client, queue) = (api.client.clone(), desired.clone());
+            tokio::spawn(async move { follow(&client, events, &queue, &sender).await });
             Self {
                 api,
                 desired,

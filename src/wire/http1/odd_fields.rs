@@ -11,7 +11,7 @@ pub(super) enum Message {
     Response,
 }
 
-pub(super) struct Cleaned {
+pub(super) struct RepairedHead {
     pub(super) bytes: Bytes,
     /// The line could have been the start of the body, after headers that lack their empty line.
     pub(super) had_line_without_colon: bool,
@@ -20,7 +20,7 @@ pub(super) struct Cleaned {
 /// Returns `None` if there is no odd line, or if an odd line could change how the sender or an
 /// earlier proxy frames the message. The error of the first parse then stands.
 #[cold]
-pub(super) fn repair(head: &[u8], message: Message) -> Option<Cleaned> {
+pub(super) fn repair(head: &[u8], message: Message) -> Option<RepairedHead> {
     let mut lines = head.split_inclusive(|&byte| byte == b'\n');
     let mut kept = lines.next()?.to_vec();
     let (mut is_changed, mut had_line_without_colon) = (false, false);
@@ -52,7 +52,7 @@ pub(super) fn repair(head: &[u8], message: Message) -> Option<Cleaned> {
         is_changed = true;
         had_line_without_colon |= colon.is_none();
     }
-    is_changed.then(|| Cleaned {
+    is_changed.then(|| RepairedHead {
         bytes: kept.into(),
         had_line_without_colon,
     })

@@ -7,14 +7,14 @@ use crate::api::ObjectKey;
 
 /// The latest unread value for each key, for one reader.
 ///
-/// Posting never waits, so the control loop and a source cannot block each other. The mailbox holds
+/// Posting never waits, so the control loop and a source cannot block each other. The queue holds
 /// at most one value for each key.
-pub struct Mailbox<T, K = ObjectKey> {
+pub struct CoalescingQueue<T, K = ObjectKey> {
     unread: Mutex<BTreeMap<K, T>>,
     posted: Notify,
 }
 
-impl<T, K: Ord> Mailbox<T, K> {
+impl<T, K: Ord> CoalescingQueue<T, K> {
     pub fn post(&self, key: K, value: T) {
         self.unread.lock().insert(key, value);
         self.posted.notify_one();
@@ -32,7 +32,7 @@ impl<T, K: Ord> Mailbox<T, K> {
     }
 }
 
-impl<T, K> Default for Mailbox<T, K> {
+impl<T, K> Default for CoalescingQueue<T, K> {
     fn default() -> Self {
         Self {
             unread: Mutex::default(),
