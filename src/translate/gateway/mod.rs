@@ -232,21 +232,24 @@ impl Gateways {
         let uses = [&old, &new].map(|plan| plan.as_ref().map_or(&[][..], |plan| &plan.uses));
         self.dependencies.remove(key, uses[0], secrets);
         self.dependencies.add(key, uses[1], secrets);
-        let listeners =
+        let [old_listeners, new_listeners] =
             [&old, &new].map(|plan| plan.as_deref().map(Plan::listeners).unwrap_or_default());
-        let recounted = recount(&mut self.attached, listeners);
+        let recounted = recount(&mut self.attached, &old_listeners, &new_listeners);
         self.to_report
             .extend(recounted.into_iter().map(|(owner, _)| owner));
         // A policy's status also depends on its CAs, which are dependencies of its routes.
-        let policies = [&old, &new].map(|plan| {
+        let [old_policies, new_policies] = [&old, &new].map(|plan| {
             plan.iter()
                 .flat_map(|plan| &plan.policies)
                 .cloned()
                 .collect::<BTreeSet<_>>()
         });
-        self.to_report
-            .extend(policies.iter().flatten().map(|(policy, _)| policy.clone()));
-        recount(&mut self.ancestors, policies);
+        self.to_report.extend(
+            old_policies
+                .union(&new_policies)
+                .map(|(policy, _)| policy.clone()),
+        );
+        recount(&mut self.ancestors, &old_policies, &new_policies);
         if let Some(plan) = old {
             self.virtual_hosts.remove(&plan);
             plan.ports().for_each(|port| services.release(port));
@@ -261,14 +264,18 @@ impl Gateways {
 }
 
 /// Returns the keys whose count has changed.
-fn recount<K: Ord + Clone>(ref_counts: &mut RefCounts<K>, [old, new]: [BTreeSet<K>; 2]) -> Vec<K> {
-    for key in old.difference(&new) {
+fn recount<K: Ord + Clone>(
+    ref_counts: &mut RefCounts<K>,
+    old: &BTreeSet<K>,
+    new: &BTreeSet<K>,
+) -> Vec<K> {
+    for key in old.difference(new) {
         ref_counts.remove(key);
     }
-    for key in new.difference(&old) {
+    for key in new.difference(old) {
         ref_counts.add(key);
     }
-    old.symmetric_difference(&new).cloned().collect()
+    old.symmetric_difference(new).cloned().collect()
 }
 
 /// Whether the same policies and annotations cover the routes of both Gateways.

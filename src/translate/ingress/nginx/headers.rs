@@ -108,12 +108,7 @@ impl Builder<'_> {
         let mut all = Vec::new();
         if let Some((from, to)) = on("proxy-redirect-from").zip(on("proxy-redirect-to")) {
             for (header, before) in [(LOCATION, "^"), (REFRESH, "(?i:url=)")] {
-                all.extend(self.substitution(
-                    "proxy-redirect-from",
-                    header,
-                    [before, from, ""],
-                    to,
-                ));
+                all.extend(self.substitution("proxy-redirect-from", header, before, from, "", to));
             }
         }
         for (name, before, after) in [
@@ -130,17 +125,19 @@ impl Builder<'_> {
                 from = from.trim_start_matches('.');
             }
             let to = to.trim().trim_matches('"');
-            all.extend(self.substitution(name, SET_COOKIE, [before, from, after], to));
+            all.extend(self.substitution(name, SET_COOKIE, before, from, after, to));
         }
         all
     }
 
-    /// The first and last of the three parts are regexes, and the text that they match is kept.
+    /// `before` and `after` are regexes, and the text that they match is kept.
     fn substitution(
         &mut self,
         name: &str,
         header: HeaderName,
-        [before, from, after]: [&str; 3],
+        before: &str,
+        from: &str,
+        after: &str,
         to: &str,
     ) -> Option<Filter> {
         let pattern = format!("({before})(?i:{})({after})", regex::escape(from));
