@@ -5,11 +5,13 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{
+    AsciiSet, CONTROLS, percent_decode_str, percent_encode, utf8_percent_encode,
+};
 
 use crate::model::{
     Action, Filter, PathMatch, Rule, decode_symbols, has_nonstandard_name, is_same_cgi_name,
-    normalise_path, remove_dot_segments,
+    normalise_escapes, remove_dot_segments,
 };
 use crate::proxy::context::RequestContext;
 use crate::proxy::context::connection::DownstreamConnection;
@@ -23,6 +25,7 @@ use crate::wire::RequestHead;
 use crate::wire::path_ambiguity::{self, MAX_COMPARED_BYTES};
 
 const QUERY_SYNTAX: &AsciiSet = &AsciiSet::EMPTY.add(b'&');
+const NOT_GRAPHIC: &AsciiSet = &CONTROLS.add(b' ');
 
 /// `request` is as it will be forwarded. `matched` is the form of its path that selected `chosen`.
 #[inline]
@@ -160,14 +163,15 @@ pub(crate) fn avoids_denials(table: &Table, request: &Lookup<'_>, chosen: &Route
 #[cold]
 fn no_interpretation_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
     let path = request.path;
-    if (path_ambiguity::is_plain(path) && !path.contains("/.")) || chosen.denies_all() {
+    let is_normal = path_ambiguity::is_plain(path) && path.is_ascii() && !path.contains("/.");
+    if is_normal || chosen.denies_all() {
         return true;
     }
     // A backend may decode the valid escapes and leave the invalid escapes unchanged.
-    let normal = normalise_path(path).unwrap_or_else(|| {
-        let decoded = percent_decode_str(path).decode_utf8_lossy();
-        remove_dot_segments(&decoded).into()
+    let unresolved = normalise_escapes(path).unwrap_or_else(|| {
+        percent_encode(&Vec::from_iter(percent_decode_str(path)), NOT_GRAPHIC).to_string()
     });
+    let normal = remove_dot_segments(&unresolved);
     // File systems read `/a/.` as `/a`, where RFC 3986 has `/a/`.
     let file = normal
         .strip_suffix('/')
@@ -179,10 +183,23 @@ fn no_interpretation_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Rou
     if file.is_some_and(|file| is_denied(&file.to_owned()) || is_denied(&decode_symbols(file))) {
         return false;
     }
-    resegmented(&normal).is_some_and(|resegmented| {
-        !is_resolved_in_stages(&resegmented)
-            && !spellings(&normal, &resegmented).iter().any(is_denied)
-    })
+    // Only a decoded path can match a rule whose own path has characters outside ASCII.
+    let decoded = percent_decode_str(&normal).decode_utf8_lossy();
+    let other = table.route(&Lookup {
+        path: &decoded,
+        ..*request
+    });
+    if other.is_some_and(|other| other.denies_all() && !other.rule.path.text().is_ascii()) {
+        return false;
+    }
+    let is_allowed = |path: &str| {
+        resegmented(path).is_some_and(|resegmented| {
+            !is_resolved_in_stages(&resegmented)
+                && !spellings(path, &resegmented).iter().any(is_denied)
+        })
+    };
+    // The backend gets the dot segments, and may resolve them last: `/a//../b` is then `/b`.
+    is_allowed(&normal) && (unresolved == normal || is_allowed(&unresolved))
 }
 
 /// A rule's conditions, such as a snippet's `location` or `if`, may deny paths within the rule. If

@@ -139,3 +139,66 @@ async fn header_names_are_in_lower_case_and_a_normalised_path_is_forwarded() {
         "{head}"
     );
 }
+
+/// Sends each path to a listener that does not normalise paths, and that blocks some.
+async fn assert_refused_and_forwarded(refused: &[&str], forwarded: &[&str]) {
+    let app = Backend::echo().await;
+    let blocked = |matcher| json!({"match": matcher, "direct_response": {"status": 403}});
+    let routes = json!([
+        {"match": {"path": "/admin/th%C3%A9"}, "route": {"cluster": "app"}},
+        blocked(json!({"path": "/secret.txt"})),
+        blocked(json!({"path": "/jobs:purge"})),
+        blocked(json!({"prefix": "/admin/"})),
+        blocked(json!({"prefix": "/caf%C3%A9/"})),
+        blocked(json!({"prefix": "/menü/"})),
+        {"match": {"prefix": "/"}, "route": {"cluster": "app"}},
+    ]);
+    let pointer = format!("{FILTER}/route_config/virtual_hosts/0/routes");
+    let proxy = serve(with(bootstrap(app.address.port()), &pointer, routes)).await;
+    let get = async |path: &str| {
+        let request = format!("GET {path} HTTP/1.1\r\nhost: a\r\n\r\n");
+        proxy.raw(request).await.read_headers().await
+    };
+    let mut admitted = Vec::new();
+    for path in refused {
+        if !get(path).await.starts_with("HTTP/1.1 400") {
+            admitted.push(path);
+        }
+    }
+    assert!(admitted.is_empty(), "{admitted:?}");
+    for path in forwarded {
+        let head = get(path).await;
+        assert!(head.contains(&format!("echo-uri: {path}\r\n")), "{head}");
+    }
+}
+
+#[tokio::test]
+async fn a_final_dot_segment_does_not_reach_a_blocked_file() {
+    let refused = [
+        "/secret.txt/.",
+        "/secret.txt/%2e",
+        "/secret.txt/x/..",
+        "/secret.txt%2F.",
+        "/jobs%3Apurge/.",
+    ];
+    assert_refused_and_forwarded(&refused, &["/secret.txt/", "/other.txt/."]).await;
+}
+
+#[tokio::test]
+async fn a_blocked_path_is_not_reached_by_resolving_dot_segments_last_or_never() {
+    let refused = [
+        "/a//../secret.txt",
+        "/a/b%2F../../secret.txt",
+        "/a/;b/../secret.txt",
+        "/a/b\\../../admin/x",
+        "/%61dmin/../x",
+    ];
+    assert_refused_and_forwarded(&refused, &["/a//../other.txt", "/a/../b%2Fc"]).await;
+}
+
+#[tokio::test]
+async fn a_blocked_path_outside_ascii_is_not_reached_in_another_spelling() {
+    let refused = ["/café/x", "/caf%c3%a9/x", "/caf%c3%a9/%zz", "/men%C3%BC/x"];
+    let forwarded = ["/th%c3%a9/x", "/th%c3%a9/%zz", "/admin/th%C3%A9"];
+    assert_refused_and_forwarded(&refused, &forwarded).await;
+}
