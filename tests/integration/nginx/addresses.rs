@@ -129,3 +129,20 @@ async fn behind_a_cdn_and_a_load_balancer_the_client_is_the_forwarded_one() {
     let only_proxy_protocol = Edge::start_compat(&keys[..2], &[&ingress]).await;
     assert_eq!(client_seen(&only_proxy_protocol, cdn, denied).await, cdn);
 }
+
+#[tokio::test]
+async fn a_control_byte_does_not_hide_the_address_in_a_custom_header() {
+    let keys = [
+        "use-forwarded-headers: true",
+        "proxy-real-ip-cidr: 127.0.0.1",
+        "forwarded-for-header: X-Client",
+    ];
+    // Without the header, the client would get the trusted proxy's address, which is allowed.
+    let ingress = at("/", &["allowlist-source-range: 127.0.0.1, 10.0.0.1"]);
+    let edge = Edge::start_compat(&keys, &[&ingress]).await;
+    for (address, status) in [("192.0.2.1", 403), ("10.0.0.1", 200)] {
+        let request =
+            format!("GET / HTTP/1.1\r\nhost: app.test\r\nx-client: \x01, {address}\r\n\r\n");
+        assert_eq!(edge.proxy.raw(request).await.status().await, status);
+    }
+}

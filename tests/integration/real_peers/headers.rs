@@ -131,3 +131,23 @@ async fn a_control_byte_does_not_hide_the_address_that_a_trusted_proxy_appends()
     let request = "GET / HTTP/1.1\r\nhost: app.test\r\nx-forwarded-for: \x01, 192.0.2.1\r\n\r\n";
     assert_eq!(proxy.raw(request).await.status().await, 403);
 }
+
+/// The spelling of a name with an empty value takes a search through all the headers.
+#[tokio::test]
+async fn names_with_empty_values_are_searched_for_only_in_small_headers() {
+    let (app, mut calls) = Backend::scripted().await;
+    let proxy = Proxy::start(route("/").to(&app)).await;
+    let empty = String::from_iter((0..50).map(|number| format!("X-Empty-{number}: \r\n")));
+    for (padding, expected) in [(1, empty.clone()), (4096, empty.to_lowercase())] {
+        let full = format!("X-Full: {}\r\n", "a".repeat(padding));
+        let rest = format!("{full}{empty}connection: close\r\ncontent-length: 0\r\n\r\n");
+        let mut client = proxy
+            .raw(format!("POST / HTTP/1.1\r\nhost: app.test\r\n{rest}"))
+            .await;
+        let (mut backend, request) = calls.next().await;
+        backend.send(format!("HTTP/1.1 200 OK\r\n{rest}")).await;
+        for head in [request, client.read_headers().await] {
+            assert!(head.contains(&full) && head.contains(&expected), "{head}");
+        }
+    }
+}
