@@ -4,6 +4,7 @@
 
 mod annotations;
 mod bootstraps;
+mod client_hellos;
 mod forwarded_for;
 pub(crate) mod frames;
 mod header_blocks;
@@ -13,6 +14,7 @@ mod manifests;
 mod paths;
 mod pem;
 mod proxy_headers;
+mod v1_certificates;
 
 use fastrand::Rng;
 use gunwale::{model, wire};
@@ -30,6 +32,7 @@ macro_rules! properties {
 properties! {
     annotations: 1000,
     bootstraps: 300,
+    client_hellos: 5000,
     frames: 2000,
     header_blocks: 3000,
     forwarded_for: 5000,
@@ -39,6 +42,7 @@ properties! {
     paths: 3000,
     pem: 300,
     proxy_headers: 2000,
+    v1_certificates: 5000,
 }
 
 fn survives_damage(seeds: &[Vec<u8>], rounds: u64, check: fn(&[u8]) -> bool) {

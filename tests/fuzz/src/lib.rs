@@ -4,9 +4,16 @@
 //! neither the Kubernetes client nor a cryptography library. The rest need the feature `control`.
 
 #[path = "../../../src/model/path.rs"]
-pub mod model;
+mod path;
 #[path = "../../../src/wire/mod.rs"]
 pub mod wire;
+#[path = "../../../src/model/x509_v1.rs"]
+mod x509_v1;
+
+pub mod model {
+    pub use crate::path::*;
+    pub use crate::x509_v1::*;
+}
 
 #[path = "../../integration/differential/checks.rs"]
 mod checks;
@@ -24,6 +31,8 @@ mod annotations;
 #[path = "../../integration/properties/bootstraps.rs"]
 mod bootstraps;
 mod chunks;
+#[path = "../../integration/properties/client_hellos.rs"]
+mod client_hellos;
 #[path = "../../integration/properties/forwarded_for.rs"]
 mod forwarded_for;
 #[path = "../../integration/properties/frames.rs"]
@@ -49,6 +58,8 @@ mod pem;
 mod proxy_headers;
 mod requests;
 mod responses;
+#[path = "../../integration/properties/v1_certificates.rs"]
+mod v1_certificates;
 
 #[cfg(feature = "control")]
 use gunwale::api;
@@ -59,6 +70,7 @@ pub type Check = fn(&[u8]) -> bool;
 pub fn prepare(target: &str) -> Check {
     let (seeds, check): (_, Check) = match target {
         "chunks" => (chunks::seeds(), chunks::check),
+        "client_hellos" => (client_hellos::seeds(), client_hellos::check),
         "frames" => (frames::seeds(), frames::check),
         "header_blocks" => (header_blocks::seeds(), header_blocks::check),
         "forwarded_for" => (forwarded_for::seeds(), forwarded_for::check),
@@ -67,6 +79,7 @@ pub fn prepare(target: &str) -> Check {
         "proxy_headers" => (proxy_headers::seeds(), proxy_headers::check),
         "responses" => (responses::seeds(), responses::check),
         "requests" => (requests::seeds(), requests::check),
+        "v1_certificates" => (v1_certificates::seeds(), v1_certificates::check),
         #[cfg(feature = "control")]
         "annotations" => (annotations::seeds(), annotations::check),
         #[cfg(feature = "control")]
