@@ -35,7 +35,7 @@ pub(super) fn repair(head: &[u8], message: Message) -> Option<RepairedHead> {
         }
         // Other parsers end a line at CR or NUL (RFC 9110 §5.5), or join an indented line to the
         // previous line (RFC 9112 §5.2).
-        let breaks_lines = memchr::memchr2(b'\r', 0, text).is_some() || !text[0].is_ascii_graphic();
+        let breaks_lines = memchr::memchr2(b'\r', 0, text).is_some() || text[0] <= b' ';
         let is_header = match message {
             // RFC 9112 §5.1 requires 400 for whitespace. HTTP/2 refuses the same names.
             Message::Request => colon > Some(0) && name.iter().all(u8::is_ascii_graphic),

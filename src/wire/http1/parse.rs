@@ -29,8 +29,8 @@ pub(super) fn request(bytes: &Bytes) -> Result<Parsed<RequestHead>, Error> {
 #[cold]
 fn odd_request(bytes: &Bytes) -> Option<Result<Parsed<RequestHead>, Error>> {
     match odd_fields::repair(bytes, Message::Request) {
-        Some(cleaned) => request_with_other_encoding(&cleaned.bytes)
-            .or_else(|| Some(utf8_request(&cleaned.bytes))),
+        Some(repaired) => request_with_other_encoding(&repaired.bytes)
+            .or_else(|| Some(utf8_request(&repaired.bytes))),
         None => request_with_other_encoding(bytes),
     }
 }
@@ -127,9 +127,9 @@ pub(super) fn response(
     to_head_request: bool,
 ) -> Result<Parsed<ResponseHead>, Error> {
     valid_response(bytes, to_head_request).or_else(|error| {
-        let cleaned = odd_fields::repair(bytes, Message::Response).ok_or(error)?;
-        let mut parsed = valid_response(&cleaned.bytes, to_head_request)?;
-        parsed.keep_alive &= !cleaned.had_line_without_colon;
+        let repaired = odd_fields::repair(bytes, Message::Response).ok_or(error)?;
+        let mut parsed = valid_response(&repaired.bytes, to_head_request)?;
+        parsed.keep_alive &= !repaired.had_line_without_colon;
         Ok(parsed)
     })
 }

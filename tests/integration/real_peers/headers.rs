@@ -58,6 +58,8 @@ async fn an_odd_response_line_is_dropped_unless_it_could_change_framing() {
         ("Connection close", 502),
         (" folded", 502),
         ("HTTP/1.1 200 OK", 502),
+        ("État: 1", 200),
+        ("\u{a0}Transfer-Encoding: chunked", 502),
     ] {
         let mut client = proxy.raw("GET / HTTP/1.1\r\nhost: app.test\r\n\r\n").await;
         let (mut backend, _) = calls.next().await;
