@@ -66,7 +66,7 @@ impl NameCase {
 }
 
 /// Whether `spelled` is `name` in any case. They have one length, and `name` is lower-case ASCII.
-/// This compares a word at a time, because `eq_ignore_ascii_case` cost a request 4% more.
+/// This compares a word at a time, because `eq_ignore_ascii_case` cost a request 3% more.
 #[inline]
 fn spells(spelled: &[u8], name: &[u8]) -> bool {
     const EACH_BYTE: u64 = u64::MAX / 0xff;
