@@ -2,7 +2,7 @@
 //!
 //! A connection is accepted in `server` and read in `downstream`. Each request then enters
 //! `request::handle`, which runs its route's filters from `filter` and sends it on through
-//! `forward`. These folders keep their state in `context` and `worker`. A folder imports only the
+//! `forward`. These folders keep their state in `context`, `worker` and `overload`. A folder imports only the
 //! folders named after it here. Last, `RequestContext::finish` in `context` writes the metrics and
 //! the access log.
 
@@ -12,6 +12,7 @@ mod dry_run;
 mod error;
 mod filter;
 mod forward;
+mod overload;
 mod request;
 mod server;
 mod tls;

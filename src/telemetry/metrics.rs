@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::failures::RecentFailures;
+use super::resources::Resources;
 use super::route::RouteLabels;
 use super::trace::SpanCounts;
 use super::{ControlState, Counter, NginxLabels, RouteMetrics, RuleHistograms, Totals};
@@ -20,6 +21,7 @@ pub struct Metrics {
     pub dropped_log_lines: AtomicU64,
     /// Endpoints that are out of balancing because they fail their active health checks.
     pub unhealthy_endpoints: AtomicU64,
+    pub resources: Resources,
     pub workers: Box<[WorkerMetrics]>,
     /// The metrics of requests that matched no rule.
     pub unrouted: Arc<RouteMetrics>,
@@ -44,6 +46,10 @@ pub struct WorkerMetrics {
     pub failed_handshakes: Counter,
     pub excess_connections: Counter,
     pub bad_proxy_headers: Counter,
+    /// Connections that were refused, closed or aborted because a resource was short.
+    pub shed_new_connections: Counter,
+    pub shed_idle_connections: Counter,
+    pub shed_slow_connections: Counter,
     /// Goes up about once a second while the worker is running its tasks.
     pub heartbeats: Counter,
     pub failures: RecentFailures,
@@ -92,6 +98,7 @@ impl Metrics {
             endpoint_updates: Counter::default(),
             dropped_log_lines: AtomicU64::new(0),
             unhealthy_endpoints: AtomicU64::new(0),
+            resources: Resources::default(),
             workers: (0..workers).map(|_| WorkerMetrics::default()).collect(),
             unrouted: RouteMetrics::new(RouteLabels::default(), workers),
             nginx_labels: OnceLock::new(),

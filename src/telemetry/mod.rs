@@ -13,6 +13,7 @@ mod metrics;
 mod nginx;
 mod process_log;
 mod prometheus;
+mod resources;
 mod route;
 mod staleness;
 mod summary;

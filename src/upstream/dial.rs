@@ -11,6 +11,7 @@ use tokio::net::TcpStream;
 use super::http2::Http2Connection;
 use super::tls::{Alpn, Connector};
 use crate::model::{HttpVersion, Protocol};
+use crate::wire::pressure::{self, OpenSocket};
 use crate::wire::{self, Socket};
 
 /// Finds an endpoint that vanished without closing, within about a minute of silence.
@@ -104,6 +105,7 @@ impl Dialer {
     }
 
     async fn open(&self, address: SocketAddr, alpn: Alpn) -> Result<Socket, DialError> {
+        let _counted = OpenSocket::count();
         let tcp = connect(address).await?;
         match self {
             Self::Http1 | Self::H2c => Ok(Socket::Plain(tcp)),
@@ -115,6 +117,7 @@ impl Dialer {
 async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     let tcp = TcpStream::connect(address).await?;
     tcp.set_nodelay(true)?;
+    pressure::limit_unsent(SockRef::from(&tcp))?;
     SockRef::from(&tcp).set_tcp_keepalive(&KEEPALIVE)?;
     Ok(tcp)
 }

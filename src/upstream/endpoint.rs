@@ -132,6 +132,16 @@ impl Endpoint {
         self.multiplexed.take();
     }
 
+    pub(super) fn close_idle_connections(&self, sweeps: u8, count: &mut u64) {
+        let mut closes = |idle_for: Option<u8>| {
+            let closes = *count > 0 && idle_for >= Some(sweeps);
+            *count -= u64::from(closes);
+            closes
+        };
+        (self.idle.borrow_mut()).retain(|idle| !closes(Some(idle.sweeps)));
+        (self.multiplexed.borrow_mut()).retain(|connection| !closes(connection.idle_sweeps()));
+    }
+
     /// A hash of the address, which is the same in every process.
     pub fn fingerprint(&self) -> u64 {
         *self.fingerprint.get_or_init(|| {

@@ -112,6 +112,10 @@ impl ExternalPools {
         Ok(pool)
     }
 
+    pub fn all(&self) -> Vec<Rc<Pool>> {
+        Vec::from_iter(self.hosts.borrow().values().map(|host| host.pool.clone()))
+    }
+
     /// Call this once a second.
     pub fn sweep(&self) {
         let now = Instant::now();

@@ -60,6 +60,11 @@ impl Http2Connection {
         })
     }
 
+    /// Returns `None` if a stream is open.
+    pub(super) fn idle_sweeps(&self) -> Option<u8> {
+        (self.streams.get() == 0).then(|| self.idle_sweeps.get())
+    }
+
     pub(super) fn survives_sweep(&self) -> bool {
         if self.streams.get() == 0 {
             self.idle_sweeps.update(|sweeps| sweeps + 1);

@@ -22,7 +22,7 @@ pub use endpoint::{Checkout, ConnectionNeeds, Endpoint, InFlight};
 pub use external::{ExternalPools, Resolver, Unresolved};
 pub use health::Condition;
 pub use http2::StreamSlot;
-pub use pool::{Fault, Pool, PoolLimits, Pools};
+pub use pool::{BlockedTransfer, Fault, Pool, PoolLimits, Pools};
 pub use service::{Service, Services};
 pub use tls::load_key;
 pub use verify::is_issued_for_one_of;

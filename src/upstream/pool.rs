@@ -87,6 +87,10 @@ impl Pools {
         counter
     }
 
+    pub fn all(&self) -> Vec<Rc<Pool>> {
+        self.by_backend.borrow().values().cloned().collect()
+    }
+
     /// Closes connections that are dead, long idle or to removed endpoints. Call it once a second.
     pub fn sweep(&self) {
         self.by_backend
@@ -105,6 +109,8 @@ pub struct Pool {
     state: RefCell<State>,
     /// The pools of the Service's other ports use the same counter.
     in_flight: Rc<Cell<u32>>,
+    /// The count of its references, less one, is the count of blocked transfers.
+    blocked: Rc<()>,
     limits: PoolLimits,
     budget: RetryBudget,
     /// The count wraps around, and only its changes matter.
@@ -119,6 +125,11 @@ struct State {
     seen: Arc<EndpointSet>,
     own_cap: Option<u32>,
     load_balancer: LoadBalancer,
+}
+
+/// Counts a transfer in [`Pool::blocked_transfers`] until it is dropped.
+pub struct BlockedTransfer {
+    _count: Rc<()>,
 }
 
 /// Counts a request against a Service port's limit, across all of the request's attempts.
@@ -153,6 +164,7 @@ impl Pool {
             name: service.port.to_string().into(),
             state: RefCell::new(state),
             in_flight,
+            blocked: Rc::new(()),
             limits,
             budget: RetryBudget::new(),
             successes: Cell::new(0),
@@ -163,6 +175,29 @@ impl Pool {
 
     pub fn port(&self) -> &ServicePort {
         &self.service.port
+    }
+
+    /// The requests to all of the Service's ports.
+    pub fn requests_in_flight(&self) -> u32 {
+        self.in_flight.get()
+    }
+
+    /// The requests whose data waits for a slow client or a slow backend.
+    pub fn blocked_transfers(&self) -> u32 {
+        Rc::strong_count(&self.blocked) as u32 - 1
+    }
+
+    pub fn count_blocked_transfer(&self) -> BlockedTransfer {
+        BlockedTransfer {
+            _count: self.blocked.clone(),
+        }
+    }
+
+    /// Closes connections that have been idle for this many sweeps, until `count` is zero.
+    pub fn close_idle_connections(&self, sweeps: u8, count: &mut u64) {
+        for endpoint in &self.state.borrow().load_balancer.endpoints {
+            endpoint.close_idle_connections(sweeps, count);
+        }
     }
 
     /// Returns `None` if too many requests are in flight.

@@ -24,6 +24,11 @@ pub enum Error {
     BodyTooLarge,
     #[error("the only transfer coding supported is chunked")]
     UnsupportedCoding,
+    /// The proxy has aborted the transfer to free memory.
+    #[error("the proxy is short of memory")]
+    Overloaded,
+    #[error("the proxy has stopped")]
+    Stopped,
 }
 
 impl From<io::Error> for Error {

@@ -3,6 +3,7 @@
 //!
 //! The fuzzers compile this folder alone, so it uses nothing else of the crate.
 
+mod abort;
 mod body;
 mod cookies;
 mod error;
@@ -14,12 +15,14 @@ pub mod http2;
 mod message;
 pub mod path_ambiguity;
 mod pipe;
+pub mod pressure;
 pub mod proxy_protocol;
 mod read_ahead;
 mod read_buffer;
 mod socket;
 mod timer;
 
+pub use abort::Abortable;
 pub use body::{
     BodyReader, BodyWriter, Frame, Relay, RelayError, ResponseReader, ResponseWriter, skip_body,
 };

@@ -8,6 +8,8 @@ use std::task::{Context, Poll, ready};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
+use super::pressure::is_memory_low;
+
 /// The most that Linux allows an unprivileged process by default.
 const CAPACITY: usize = 1024 * 1024;
 /// The limit for each worker. When slow readers hold all pipes, other bodies are copied.
@@ -28,6 +30,9 @@ pub struct Piped {
 
 impl Piped {
     pub(super) fn empty() -> Option<Self> {
+        if is_memory_low() {
+            return None;
+        }
         let ends = SPARE.with_borrow_mut(Vec::pop).or_else(|| {
             let left = PIPES_LEFT.get().checked_sub(1)?;
             system::pipe().ok().inspect(|_| PIPES_LEFT.set(left))

@@ -8,6 +8,8 @@ use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+use super::pressure::is_memory_low;
+
 const READ_SIZE: usize = 64 * 1024;
 
 /// The stream under TLS. It has a buffer only while that buffer holds data.
@@ -36,7 +38,7 @@ impl ReadAhead {
 
     fn poll_copy(&mut self, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.input.is_empty() {
-            if !self.was_full {
+            if !self.was_full || is_memory_low() {
                 ready!(Pin::new(&mut self.tcp).poll_read(cx, buf))?;
                 self.was_full = buf.remaining() == 0;
                 return Poll::Ready(Ok(()));

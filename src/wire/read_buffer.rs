@@ -8,6 +8,7 @@ use std::{io, mem};
 use bytes::{BufMut, BytesMut};
 use tokio::io::AsyncReadExt;
 
+use super::pressure::is_memory_low;
 use super::{Error, Socket};
 
 pub(super) const SMALL_READ: usize = 16 * 1024;
@@ -15,6 +16,17 @@ pub(super) const LARGE_READ: usize = 256 * 1024;
 
 thread_local! {
     static THREAD_BUFFER: RefCell<BytesMut> = RefCell::default();
+}
+
+/// How much of a body to read at once. A reader that stalls keeps its last read.
+#[inline]
+pub(super) fn body_read_size() -> usize {
+    // The smaller size still fits the rest of any HTTP/2 frame.
+    if is_memory_low() {
+        2 * SMALL_READ
+    } else {
+        LARGE_READ
+    }
 }
 
 /// Adds at most `most` bytes to `input` and returns the count. Zero means the end of the stream.
@@ -49,7 +61,13 @@ pub(super) fn poll_read_in_place(
         buffer.clear();
         buffer.reserve(LARGE_READ);
         buffer.extend_from_slice(unparsed);
-        if ready!(poll_append(cx, socket, buffer, LARGE_READ - unparsed.len()))? == 0 {
+        if ready!(poll_append(
+            cx,
+            socket,
+            buffer,
+            body_read_size() - unparsed.len()
+        ))? == 0
+        {
             return Poll::Ready(Err(Error::Closed));
         }
         *unparsed = parse(buffer)?.to_vec();

@@ -40,6 +40,7 @@ const LAYERS: &[(&str, &[&str])] = &[
         &[
             "error",
             "tls",
+            "overload",
             "worker",
             "context",
             "filter",

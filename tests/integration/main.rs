@@ -28,6 +28,8 @@ mod load_balancers;
 mod nginx;
 mod operating;
 mod outbound;
+#[cfg(target_os = "linux")]
+mod overload;
 mod pools;
 mod properties;
 mod protected_backends;

@@ -175,16 +175,49 @@ async fn draining_closes_idle_connections_and_finishes_the_rest() {
 }
 
 #[tokio::test]
-async fn draining_has_a_limit() {
+async fn the_drain_timeout_cuts_and_logs_each_kind_of_request() {
     let (app, mut calls) = Backend::scripted().await;
     let mut proxy = Proxy::start_with(route("/").to(&app), &["--drain-timeout", "100ms"]).await;
-    let _client = proxy.raw("GET / HTTP/1.1\r\nHost: app.test\r\n\r\n").await;
+    let upgrade = "connection: upgrade\r\nupgrade: websocket\r\n";
+    let switch = format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}\r\n");
+    let cases = [
+        ("/waiting", "", "", 503),
+        ("/upload", "content-length: 9\r\n", "", 503),
+        (
+            "/download",
+            "",
+            "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n",
+            200,
+        ),
+        ("/tunnel", upgrade, &switch, 101),
+    ];
+    let mut held = Vec::new();
+    for (path, fields, response, _) in cases {
+        let request = format!("GET {path} HTTP/1.1\r\nhost: app.test\r\n{fields}\r\n");
+        let mut client = proxy.raw(request).await;
+        let (mut backend, _) = calls.next().await;
+        if !response.is_empty() {
+            backend.send(response).await;
+            client.read_headers().await;
+        }
+        held.push((client, backend));
+    }
+    let mut client = Client::h2c(proxy.http).await;
+    let request = Request::get("/http2").body(body("")).unwrap();
+    let stream = tokio::spawn(async move { client.send(request).await });
     let _backend = calls.next().await;
+
     proxy.terminate();
     proxy
         .wait_for_log("closing the connections that are still open")
         .await;
     assert!(proxy.exited().await.success());
+    assert!(stream.await.unwrap().is_err());
+    for (path, _, _, status) in cases.into_iter().chain([("/http2", "", "", 503)]) {
+        let line = proxy.logged("path", path).await;
+        assert_eq!(line["failure"], "drain_timeout", "{line}");
+        assert_eq!(line["status"], status, "{line}");
+    }
 }
 
 #[tokio::test]

@@ -16,6 +16,11 @@ pub(crate) struct LimitArgs {
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u64).range(1..))]
     max_connections: u64,
 
+    /// The memory budget; near it, the proxy sheds load [default: the cgroup's limit, or else the
+    /// machine's memory]
+    #[arg(long, value_name = "SIZE", value_parser = memory_size)]
+    max_memory: Option<u64>,
+
     /// The maximum size of a request's line and headers; a larger request gets 431
     #[arg(long, value_name = "SIZE", default_value = "64KiB", value_parser = head_size)]
     max_head_size: usize,
@@ -65,6 +70,7 @@ impl From<&LimitArgs> for Limits {
         Self {
             // Leaves descriptors for backends and for probes.
             max_connections: args.max_connections.min(descriptors / 4 * 3),
+            max_memory: args.max_memory,
             max_head_size: args.max_head_size,
             max_streams: args.max_streams,
             // A browser that leaves a page may cancel all of its streams at once.
@@ -98,4 +104,9 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
 fn head_size(text: &str) -> Result<usize, &'static str> {
     // A larger size could hold more fields than a header map allows.
     size(text, 1024..=512 * 1024).ok_or("expected bytes or KiB, from 1KiB to 512KiB")
+}
+
+fn memory_size(text: &str) -> Result<u64, &'static str> {
+    (size(text, 16 << 20..=usize::MAX).map(|size| size as u64))
+        .ok_or("expected a whole number of MiB or GiB, such as 512MiB, of at least 16MiB")
 }

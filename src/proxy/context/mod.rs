@@ -162,7 +162,8 @@ impl RequestContext {
             failure.map(|failure| failure.describe(&listener.http_options))
         {
             self.outcome.failure = Some(reason);
-            self.outcome.is_backend_failure = status.is_server_error();
+            self.outcome.is_backend_failure =
+                status.is_server_error() && !failure.is_some_and(Failure::is_local);
             if !self.has_responded() {
                 self.outcome.status = status.as_u16();
             }

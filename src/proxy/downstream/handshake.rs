@@ -16,6 +16,7 @@ use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
 use crate::proxy::tls::identity::Identity;
 use crate::proxy::tls::{client_hello, refusal_log};
 use crate::wire::http1::Connection;
+use crate::wire::pressure::{MEMORY, OpenSocket, Pressure};
 use crate::wire::{ReadAhead, Socket};
 
 /// How many bytes rustls reads at once.
@@ -34,6 +35,7 @@ enum Negotiated {
 }
 
 pub(crate) async fn run(mut client: DownstreamConnection, tcp: TcpStream) {
+    let _counted = OpenSocket::count();
     let limit = client.limits().handshake_timeout;
     let handshake_result = timeout(limit, accept_tls(&mut client, tcp)).await;
     match handshake_result.unwrap_or_else(|elapsed| Err(elapsed.into())) {
@@ -125,6 +127,10 @@ async fn read_hello(tcp: &mut TcpStream) -> Result<(Hello, Vec<u8>), HandshakeEr
         let start = bytes.len();
         // A silent client holds no buffer.
         tcp.readable().await?;
+        // Real clients send about 2 KiB. A handshake cannot be aborted later, as a transfer can.
+        if start >= READ_SIZE && MEMORY.is_at(Pressure::High) {
+            return Err("its hello is large, and memory is short".into());
+        }
         bytes.reserve(READ_SIZE);
         if tcp.take(READ_SIZE as u64).read_buf(&mut bytes).await? == 0 {
             return Err("it closed the connection".into());

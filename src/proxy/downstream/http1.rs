@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::http2;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::error::failure::Failure;
+use crate::proxy::overload::connections::OpenConnection;
 use crate::proxy::request;
 use crate::proxy::worker::limits::LINGER;
 use crate::wire::http1::{Connection, IncomingRequest, ServerWriter, poll_request};
@@ -22,7 +23,11 @@ const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket) {
     let connection = Connection::new(socket);
     tokio::task::spawn_local(async move {
-        if let ConnectionEnd::IsHttp2 = serve(&client, &connection).await {
+        let worker = client.worker.clone();
+        let registered = worker.connections.register(connection).await;
+        if let ConnectionEnd::IsHttp2 = serve(&client, &registered).await
+            && let Some(connection) = registered.into_transport()
+        {
             let (socket, unread) = connection.into_parts();
             http2::spawn(client, socket, unread);
         }
@@ -34,12 +39,13 @@ enum ConnectionEnd {
     IsHttp2,
 }
 
-async fn serve(client: &DownstreamConnection, connection: &Connection) -> ConnectionEnd {
+async fn serve(client: &DownstreamConnection, open: &OpenConnection<Connection>) -> ConnectionEnd {
+    let connection = &open.transport;
     let drain = &client.listener().drain;
     let _watching = drain.watch().await;
     let mut wait = RequestWait {
         client,
-        connection,
+        open,
         timer: Timer::default(),
         is_first: true,
         idle_since: Instant::now(),
@@ -49,6 +55,7 @@ async fn serve(client: &DownstreamConnection, connection: &Connection) -> Connec
         let serving = match poll_fn(|cx| wait.poll_next(cx)).await {
             // The future is boxed, so that a connection is small between requests.
             NextRequest::Request(request) => {
+                open.idle_since.set(None);
                 Box::pin(serve_request(client, connection, request, &mut wait.timer))
             }
             NextRequest::Http2 => return ConnectionEnd::IsHttp2,
@@ -117,7 +124,7 @@ enum NextRequest<'c> {
 /// The state of a connection while it waits for the next request.
 struct RequestWait<'c> {
     client: &'c DownstreamConnection,
-    connection: &'c Connection,
+    open: &'c OpenConnection<Connection>,
     timer: Timer,
     is_first: bool,
     idle_since: Instant,
@@ -129,7 +136,9 @@ impl<'c> RequestWait<'c> {
         let (drain, limits) = (&self.client.listener().drain, self.client.limits());
         match self.poll_head(cx) {
             Poll::Ready(Ok(next)) => return Poll::Ready(next),
-            Poll::Ready(Err(Error::Closed | Error::Io(_) | Error::Stalled)) => {
+            Poll::Ready(Err(
+                Error::Closed | Error::Io(_) | Error::Stalled | Error::Overloaded | Error::Stopped,
+            )) => {
                 return Poll::Ready(NextRequest::Gone);
             }
             Poll::Ready(Err(error)) => {
@@ -137,11 +146,14 @@ impl<'c> RequestWait<'c> {
             }
             Poll::Pending => {}
         }
-        if self.connection.has_input() {
+        if self.open.transport.has_input() {
             let since = *self.head_since.get_or_insert_with(Instant::now);
+            // A client that sends its headers slowly is as cheap to disconnect as an idle client.
+            self.open.idle_since.set(Some(since));
             ready!(self.timer.poll_until(cx, since + limits.head_timeout));
             return Poll::Ready(NextRequest::Request(Err(Failure::ClientTimeout)));
         }
+        self.open.idle_since.set(Some(self.idle_since));
         let limit = match (drain.is_closing.get(), self.is_first) {
             (false, _) => limits.keep_alive_timeout,
             (true, true) => FIRST_REQUEST_GRACE,
@@ -155,11 +167,11 @@ impl<'c> RequestWait<'c> {
     fn poll_head(&self, cx: &mut Context<'_>) -> Poll<Result<NextRequest<'c>, Error>> {
         if self.is_first
             && !self.client.is_tls()
-            && ready!(self.connection.poll_starts_with(cx, PREFACE))?
+            && ready!(self.open.transport.poll_starts_with(cx, PREFACE))?
         {
             return Poll::Ready(Ok(NextRequest::Http2));
         }
-        poll_request(self.connection, cx, self.client.limits().max_head_size)
+        poll_request(&self.open.transport, cx, self.client.limits().max_head_size)
             .map_ok(|request| NextRequest::Request(Ok(request)))
     }
 }

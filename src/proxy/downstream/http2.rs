@@ -15,13 +15,16 @@ use tokio::time::{Instant, timeout};
 
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::error::failure::Failure;
+use crate::proxy::overload::connections::OpenConnection;
 use crate::proxy::request;
 use crate::proxy::worker::limits::LINGER;
-use crate::wire::http2::{Connection, IncomingRequest, Limits, Session};
-use crate::wire::{Error, Socket, Timer, skip_body};
+use crate::wire::http2::{Connection, IncomingRequest, Limits, Session, SharedSession};
+use crate::wire::pressure::{MEMORY, Pressure};
+use crate::wire::{Abortable, Error, Socket, Timer, skip_body};
 
 /// How long a client without streams has to acknowledge a GOAWAY.
 const GOAWAY_ACK_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_BUFFERED_WHEN_CRITICAL: usize = 512 * 1024;
 
 /// `unread` has been read from the socket already.
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesMut) {
@@ -34,8 +37,10 @@ pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesM
     let mut connection = Connection::new(socket, session);
     let is_valid = connection.feed(&unread).is_ok();
     spawn_local(async move {
+        let session = connection.session.clone();
+        let open = client.worker.connections.register(session).await;
         if is_valid {
-            serve(&client, &mut connection).await;
+            serve(&client, &open, &mut connection).await;
         }
         if connection
             .blocked_since()
@@ -44,11 +49,21 @@ pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesM
             return;
         }
         // The end of a response may still be queued in the kernel for a slow reader.
-        let _ = timeout(client.limits().stall_timeout, connection.close()).await;
+        let aborted =
+            poll_fn(|_| (open.transport.borrow().aborted).map_or(Poll::Pending, Poll::Ready));
+        tokio::select! {
+            biased;
+            _ = timeout(client.limits().stall_timeout, connection.close()) => {}
+            _ = aborted => {}
+        }
     });
 }
 
-async fn serve(client: &DownstreamConnection, connection: &mut Connection) {
+async fn serve(
+    client: &DownstreamConnection,
+    open: &OpenConnection<SharedSession>,
+    connection: &mut Connection,
+) {
     let _watching = client.listener().drain.watch().await;
     let (mut streams, limits) = (FuturesUnordered::new(), client.limits());
     let mut lifetime = ConnectionLifetime {
@@ -66,6 +81,9 @@ async fn serve(client: &DownstreamConnection, connection: &mut Connection) {
     };
     let Err(cause) = poll_fn(|cx| -> Poll<Result<Infallible, Error>> {
         loop {
+            if let Some(cause) = connection.session.borrow().aborted {
+                return Poll::Ready(Err(cause));
+            }
             let mut has_progressed = connection.poll_receive(cx)?.is_ready();
             while let Some(request) = accept(connection, streams.len()) {
                 streams.push(serve_stream(client, request));
@@ -75,12 +93,22 @@ async fn serve(client: &DownstreamConnection, connection: &mut Connection) {
                 lifetime.last_active = ended;
             }
             let _ = connection.poll_send(cx)?;
+            // One turn of this task can take megabytes, so it cannot leave shedding to another task.
+            if MEMORY.is_at(Pressure::Critical)
+                && open.transport.buffered_bytes() > MAX_BUFFERED_WHEN_CRITICAL
+            {
+                open.transport.shed();
+                client.worker.metrics().shed_slow_connections.add(1);
+                has_progressed = true;
+            }
             // The end of a stream or a write may have made room.
             if let Some(request) = accept(connection, streams.len()) {
                 streams.push(serve_stream(client, request));
                 has_progressed = true;
             }
             if !has_progressed {
+                let is_idle = streams.is_empty() && !connection.session.borrow().is_busy();
+                open.idle_since.set(is_idle.then_some(lifetime.last_active));
                 return lifetime
                     .poll_end(cx, connection, streams.is_empty())
                     .map(Err);

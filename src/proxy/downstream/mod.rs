@@ -18,6 +18,7 @@ use crate::proxy::context::connection::{DownstreamConnection, TrafficKind};
 use crate::proxy::worker::Worker;
 use crate::proxy::worker::listener::SharedListener;
 use crate::wire::http1::Connection;
+use crate::wire::pressure::OpenSocket;
 use crate::wire::{Error, Socket, proxy_protocol};
 
 pub(crate) fn spawn(
@@ -42,6 +43,7 @@ pub(crate) fn spawn(
 }
 
 async fn read_proxy_header(mut client: DownstreamConnection, mut tcp: TcpStream) {
+    let _counted = OpenSocket::count();
     let header = timeout(
         client.limits().handshake_timeout,
         proxy_protocol::read(&mut tcp),

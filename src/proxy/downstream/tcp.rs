@@ -11,9 +11,10 @@ use crate::wire::{RequestHead, Timer, proxy_protocol};
 
 pub(crate) fn spawn(client: DownstreamConnection, connection: Connection) {
     tokio::task::spawn_local(async move {
+        let registered = client.worker.connections.register(connection).await;
         let mut head = Box::<RequestHead>::default();
         let mut context = RequestContext::start(&client, &mut head);
-        let relayed = serve(&client, &connection, &mut head, &mut context).await;
+        let relayed = serve(&client, &registered.transport, &mut head, &mut context).await;
         context.finish(&client, &head, relayed.err());
     });
 }
@@ -30,8 +31,12 @@ async fn serve(
         .timeouts
         .as_deref()
         .unwrap_or(&client.worker.routes.timeouts);
+    client.worker.heavy_services.admit(pool)?;
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
-    let (_endpoint, backend) = Box::pin(tunnel::open(pool, timeouts, context)).await?;
+    let (_endpoint, backend) = tokio::select! {
+        opened = Box::pin(tunnel::open(pool, timeouts, context)) => opened?,
+        cause = connection.until_aborted() => return Err(Failure::from_client(cause)),
+    };
     if context
         .filter_state
         .as_ref()

@@ -28,6 +28,7 @@ use crate::proxy::worker::listener::CurrentListener;
 use crate::proxy::worker::routes::LocalRoute;
 use crate::upstream::{DialError, InFlight, Pool};
 use crate::wire::RequestHead;
+use crate::wire::pressure::OpenSocket;
 
 const MAX_DATAGRAM: usize = 65_536;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -55,6 +56,7 @@ struct Flow {
     last_checked: Cell<Instant>,
     bytes_received: Cell<u64>,
     ended: Notify,
+    _counted: OpenSocket,
 }
 
 pub(crate) async fn serve(
@@ -261,6 +263,7 @@ impl Flow {
             last_checked: Cell::new(now),
             bytes_received: Cell::new(0),
             ended: Notify::new(),
+            _counted: OpenSocket::count(),
         })
     }
 }

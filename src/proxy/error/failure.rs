@@ -56,6 +56,11 @@ pub(crate) enum Failure {
     NoEndpoint,
     #[error("the backend has too many requests in flight")]
     BackendFull,
+    /// The text says which resource is short, for the log.
+    #[error("the proxy is overloaded")]
+    Overloaded(&'static str),
+    #[error("the proxy has stopped")]
+    DrainTimeout,
     #[error("the request keeps coming back to this proxy")]
     Loop,
     #[error("cannot connect to the backend")]
@@ -79,6 +84,8 @@ impl Failure {
             BodyTooLarge => Self::BodyTooLarge,
             UnsupportedCoding => Self::UnsupportedCoding,
             Stalled => Self::ClientTimeout,
+            Overloaded => Self::Overloaded("memory is short, and this transfer was slow"),
+            Stopped => Self::DrainTimeout,
             Io(_) | Closed | Reset(_) | Protocol(_) | Unprocessed => Self::ClientGone,
         }
     }
@@ -113,6 +120,8 @@ impl Failure {
             Self::RetriableStatus(status) => (status.as_u16(), "backend_failed"),
             Self::NoEndpoint => (503, "no_endpoint"),
             Self::BackendFull => (503, "backend_full"),
+            Self::Overloaded(_) => (503, "overloaded"),
+            Self::DrainTimeout => (503, "drain_timeout"),
             Self::Loop => (508, "loop"),
             Self::ResponseTimeout => (504, "reply_timeout"),
             Self::IdleTimeout => (504, "idle_timeout"),
@@ -125,12 +134,18 @@ impl Failure {
         (StatusCode::from_u16(status).expect("three digits"), reason)
     }
 
+    /// Whether the proxy's own state caused the failure, so that it says nothing of the backend.
+    pub(crate) fn is_local(self) -> bool {
+        matches!(self, Self::Overloaded(_) | Self::DrainTimeout)
+    }
+
     /// The detail is for the operator, and is not sent to the client.
     pub(crate) fn detail(self) -> Option<String> {
         match self {
-            Self::BadRequest(fault) | Self::Forbidden(fault) | Self::AuthFailed(fault) => {
-                Some(fault.to_owned())
-            }
+            Self::BadRequest(fault)
+            | Self::Forbidden(fault)
+            | Self::AuthFailed(fault)
+            | Self::Overloaded(fault) => Some(fault.to_owned()),
             Self::Connect(cause) => Some(cause.to_string()),
             Self::Backend(cause) => Some(cause.to_string()),
             _ => None,

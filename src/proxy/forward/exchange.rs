@@ -17,6 +17,7 @@ use crate::proxy::filter::response_phase;
 use crate::proxy::filter::response_phase::ResponseSource;
 use crate::proxy::worker::routes::LocalRoute;
 use crate::proxy::worker::timeouts::Timeouts;
+use crate::upstream::BlockedTransfer;
 use crate::wire::http1::NameCase;
 use crate::wire::{
     BodyReader, BodyWriter, Error, Relay, RelayError, RequestHead, ResponseHead, ResponseReader,
@@ -81,6 +82,7 @@ pub(crate) struct Exchange {
     interim_responses: u8,
     last_progress: Instant,
     deadline: Option<Instant>,
+    blocked: Option<BlockedTransfer>,
 }
 
 impl Exchange {
@@ -102,6 +104,7 @@ impl Exchange {
             interim_responses: 0,
             last_progress: Instant::now(),
             deadline: None,
+            blocked: None,
         })
     }
 
@@ -132,6 +135,9 @@ impl Exchange {
         if self.progress(&downstream.context) != before {
             self.last_progress = Instant::now();
         }
+        if self.upload.is_some() || self.download.is_some() {
+            self.count_if_blocked(&downstream.context);
+        }
         let (limit, mut failure) = self.time_limit(downstream);
         let mut expiry = self.last_progress + limit;
         if downstream.timeouts.has_deadline
@@ -145,6 +151,15 @@ impl Exchange {
         } else {
             Err(failure)
         })
+    }
+
+    /// A relay that waits for its writer holds data, which counts against the route's Service.
+    fn count_if_blocked(&mut self, context: &RequestContext) {
+        let is_blocked = (self.upload.iter().chain(&self.download)).any(|one| !one.awaits_reader);
+        if is_blocked != self.blocked.is_some() {
+            let pool = context.route.as_ref().and_then(|route| route.pool.as_ref());
+            self.blocked = (pool.filter(|_| is_blocked)).map(|pool| pool.count_blocked_transfer());
+        }
     }
 
     /// The total timeout and the attempt timeout both start when the request has ended.

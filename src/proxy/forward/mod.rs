@@ -27,6 +27,7 @@ pub(crate) async fn forward(
     pool: &Pool,
     downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
+    downstream.client.worker.heavy_services.admit(pool)?;
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let (client, context) = (downstream.client, &downstream.context);
     let pinned = (client

@@ -50,6 +50,9 @@ pub(crate) async fn relay(
             (outcome.bytes_received, outcome.bytes_sent) = (up.relay.bytes, down.relay.bytes);
             last_progress = Instant::now();
         }
+        if let Some(cause) = connection.aborted() {
+            return Poll::Ready(Err(Failure::from_client(cause)));
+        }
         match (polled_up, polled_down) {
             (Err(RelayError::Read(cause)), _) | (_, Err(RelayError::Write(cause))) => {
                 Poll::Ready(Err(Failure::from_client(cause)))
@@ -99,6 +102,7 @@ pub(crate) async fn connect(
     pool: &Pool,
     downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
+    downstream.client.worker.heavy_services.admit(pool)?;
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let opening = open(pool, downstream.timeouts, &mut downstream.context);
     let (_endpoint, backend) = unless_cancelled(downstream.response, None, opening).await?;

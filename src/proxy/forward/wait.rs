@@ -49,8 +49,10 @@ async fn client_left(response: &mut (impl ResponseWriter + ?Sized)) -> Failure {
         return Failure::from_client(cause);
     }
     if let Some(connection) = response.http1_connection() {
-        connection.closed_by_peer().await;
-        sleep(UNREAD_BODY_GRACE).await;
+        tokio::select! {
+            cause = connection.until_aborted() => return Failure::from_client(cause),
+            () = connection.closed_by_peer() => sleep(UNREAD_BODY_GRACE).await,
+        }
     }
     Failure::ClientGone
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use socket2::{Domain, Socket, TcpKeepalive, Type};
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
@@ -21,6 +21,7 @@ use crate::proxy::worker::drain::Lifecycle;
 use crate::proxy::worker::limits::Limits;
 use crate::proxy::worker::listener::{CurrentListener, SharedListener};
 use crate::telemetry::Metrics;
+use crate::wire::pressure::{self, DESCRIPTORS, MEMORY, Pressure};
 
 const BACKLOG: i32 = 8192;
 const INBOX_SIZE: usize = 1024;
@@ -61,6 +62,7 @@ impl BoundSocket {
 fn listen(socket: &Socket, address: SocketAddr, limits: &Limits) -> io::Result<()> {
     socket.set_reuse_address(true)?;
     socket.set_tcp_nodelay(true)?;
+    pressure::limit_unsent(SockRef::from(socket))?;
     socket.set_tcp_keepalive(&KEEPALIVE)?;
     // Only the kernel can tell a slow reader from a stalled one.
     #[cfg(target_os = "linux")]
@@ -184,6 +186,12 @@ impl Dispatcher {
             >= this_worker.limits.max_connections
         {
             return this_worker.metrics().excess_connections.add(1);
+        }
+        if MEMORY.is_at(Pressure::Full) || DESCRIPTORS.is_at(Pressure::Full) {
+            return this_worker.metrics().shed_new_connections.add(1);
+        }
+        if pressure::is_memory_low() {
+            let _ = pressure::limit_unsent(SockRef::from(&tcp));
         }
         let in_turn = (1..=workers.len()).map(|step| (self.last_chosen + step) % workers.len());
         let chosen = in_turn

@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::model::{Binding, Change, Listener};
 use crate::proxy::error::start::StartError;
+use crate::proxy::overload::monitor;
 use crate::proxy::worker::drain::Lifecycle;
 use crate::proxy::worker::options::Options;
 use crate::proxy::worker::rate_limit::RateLimiter;
@@ -45,6 +46,7 @@ impl Proxy {
             addresses: addresses.collect::<Result<_, _>>()?,
             sockets: RefCell::new(sockets),
         };
+        monitor::start(options.limits.max_memory, &options.metrics)?;
         let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
         let (mut accepting, limiter) = (Some((bound, dispatcher)), RateLimiter::new());
         for (index, inbox) in inboxes.into_iter().enumerate() {
@@ -120,7 +122,7 @@ impl Proxy {
         self.phase.closed().await;
     }
 
-    /// Aborts all remaining connections.
+    /// Aborts all remaining connections, and logs their requests.
     pub async fn stop(self) {
         self.advance(Lifecycle::Stopped);
         self.phase.closed().await;

@@ -3,21 +3,28 @@
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use super::accept::{BoundSocket, Dispatcher, Handoff};
 use crate::proxy::downstream;
 use crate::proxy::worker::Worker;
-use crate::proxy::worker::drain::{Lifecycle, wait_for_phase};
+use crate::proxy::worker::drain::Lifecycle;
 use crate::proxy::worker::options::Options;
 use crate::proxy::worker::rate_limit::RateLimiter;
+use crate::wire::Error;
 
 /// How many tasks run before a busy worker looks for new events. A longer run batches more writes.
 const TASKS_PER_POLL: u32 = 256;
+/// How many tasks may run, and take memory, before the monitor thread's call to shed load.
+const TASKS_PER_REMOTE_WAKE: u32 = 4;
+/// How long aborted requests have to write their log lines.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct WorkerConfig {
     pub(crate) index: usize,
@@ -35,21 +42,17 @@ pub(crate) fn spawn(config: WorkerConfig) -> io::Result<()> {
         .spawn(move || {
             // This receiver outlives the runtime, so the worker counts as ended only after its log
             // is flushed.
-            let mut phase = config.phase.clone();
+            let _phase = config.phase.clone();
             match Builder::new_current_thread()
                 .enable_all()
                 .event_interval(TASKS_PER_POLL)
+                .global_queue_interval(TASKS_PER_REMOTE_WAKE)
                 .build_local(LocalOptions::default())
             {
                 Err(error) => drop(started.send(Err(error))),
                 Ok(runtime) => {
                     let _ = started.send(Ok(()));
-                    runtime.block_on(async {
-                        tokio::select! {
-                            _ = spawn_local(run(config)) => {}
-                            () = wait_for_phase(&mut phase, Lifecycle::Stopped) => {}
-                        }
-                    });
+                    runtime.block_on(run(config));
                 }
             }
         })?;
@@ -61,7 +64,7 @@ async fn run(config: WorkerConfig) {
         index,
         options,
         accepting,
-        mut inbox,
+        inbox,
         limiter,
         phase,
     } = config;
@@ -78,7 +81,18 @@ async fn run(config: WorkerConfig) {
         };
         tokio::join!(housekeeping.sweep_regularly(), flush_log);
     });
+    let shedding = worker.clone();
+    spawn_local(async move { shedding.shed_under_pressure().await });
 
+    tokio::select! {
+        _ = spawn_local(serve(worker.clone(), inbox)) => {}
+        () = worker.wait_for_phase(Lifecycle::Stopped) => {
+            let _ = timeout(ABORT_TIMEOUT, worker.connections.abort_all(Error::Stopped)).await;
+        }
+    }
+}
+
+async fn serve(worker: Rc<Worker>, mut inbox: mpsc::Receiver<Handoff>) {
     // The inbox closes when the last listener does.
     while let Some((tcp, arrival)) = inbox.recv().await {
         match TcpStream::from_std(tcp) {

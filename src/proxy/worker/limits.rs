@@ -10,6 +10,8 @@ pub(crate) const LINGER: Duration = Duration::from_secs(5);
 #[cfg_attr(test, derive(Default))]
 pub struct Limits {
     pub max_connections: u64,
+    /// The memory budget in bytes, if it is to be lower than the limit that the system sets.
+    pub max_memory: Option<u64>,
     pub max_head_size: usize,
     /// The limit for each HTTP/2 client connection.
     pub max_streams: u32,

@@ -11,6 +11,7 @@ pub(crate) mod password_hasher;
 pub(crate) mod quota;
 pub(crate) mod rate_limit;
 pub(crate) mod routes;
+mod shedding;
 pub(crate) mod timeouts;
 
 use std::cell::{Cell, RefCell};
@@ -23,6 +24,8 @@ use foldhash::HashMap;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 
+use crate::proxy::overload::connections::Connections;
+use crate::proxy::overload::heavy_services::HeavyServices;
 use crate::telemetry::{AccessLog, Metrics, RouteSeries, Tracer, WorkerMetrics};
 use auth_cache::AuthResponses;
 use drain::{Lifecycle, wait_for_phase};
@@ -51,6 +54,8 @@ pub(crate) struct Worker {
     /// address.
     listeners: RefCell<HashMap<*const SharedListener, Rc<LocalListener>>>,
     pub(crate) routes: LocalRoutes,
+    pub(crate) connections: Connections,
+    pub(crate) heavy_services: HeavyServices,
     pub(crate) generated_headers: GeneratedHeaders,
     pub(crate) mirrors: Quota,
     pub(crate) encoders: Quota,
@@ -94,10 +99,12 @@ impl Worker {
             index,
             listeners: RefCell::default(),
             routes: LocalRoutes::new(index, &options),
+            connections: Connections::default(),
+            heavy_services: HeavyServices::new(options.metrics.workers.len()),
             generated_headers: GeneratedHeaders::new(),
-            mirrors: Quota::new(MAX_MIRROR_REQUESTS),
-            encoders: Quota::new(MAX_ENCODERS),
-            buffered_bytes: Quota::new(MAX_BUFFERED_BYTES),
+            mirrors: Quota::optional(MAX_MIRROR_REQUESTS),
+            encoders: Quota::optional(MAX_ENCODERS),
+            buffered_bytes: Quota::optional(MAX_BUFFERED_BYTES),
             filter_resources: FilterResources::new(limiter),
             flows: Cell::new(0),
             phase,

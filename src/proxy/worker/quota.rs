@@ -1,8 +1,14 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use crate::wire::pressure::is_memory_low;
+
 /// How much of a resource one worker may use at once.
-pub(crate) struct Quota(Rc<Cell<usize>>);
+pub(crate) struct Quota {
+    left: Rc<Cell<usize>>,
+    /// The part that cannot be taken while memory is short.
+    withheld: usize,
+}
 
 /// Dropping the permit returns its amount to the quota.
 pub(crate) struct QuotaPermit {
@@ -12,13 +18,28 @@ pub(crate) struct QuotaPermit {
 
 impl Quota {
     pub(crate) fn new(most: usize) -> Self {
-        Self(Cell::new(most).into())
+        Self {
+            left: Cell::new(most).into(),
+            withheld: 0,
+        }
+    }
+
+    /// A quota for work that a request can do without. It shrinks while memory is short.
+    pub(crate) fn optional(most: usize) -> Self {
+        Self {
+            withheld: most - most / 16,
+            ..Self::new(most)
+        }
     }
 
     pub(crate) fn take(&self, amount: usize) -> Option<QuotaPermit> {
-        self.0.set(self.0.get().checked_sub(amount)?);
+        let left = self.left.get().checked_sub(amount)?;
+        if left < self.withheld && is_memory_low() {
+            return None;
+        }
+        self.left.set(left);
         Some(QuotaPermit {
-            left: self.0.clone(),
+            left: self.left.clone(),
             amount,
         })
     }

@@ -122,6 +122,10 @@ impl LocalRoutes {
         })
     }
 
+    pub(crate) fn all_pools(&self) -> Vec<Rc<Pool>> {
+        [self.pools.all(), self.external_pools.all()].concat()
+    }
+
     pub(crate) fn sweep(&self) {
         self.sweeps.update(|sweeps| (sweeps + 1) % SWEEPS_PER_ROUND);
         if self.sweeps.get() == 0 {

@@ -1,4 +1,4 @@
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::io;
 use std::mem::{self, MaybeUninit};
@@ -12,8 +12,10 @@ use http::Method;
 use socket2::SockRef;
 use tokio::io::AsyncWrite;
 
+use crate::wire::abort::BLOCKED_BYTES;
+use crate::wire::pressure::OpenSocket;
 use crate::wire::read_buffer::{self, LARGE_READ, SMALL_READ};
-use crate::wire::{Error, Socket};
+use crate::wire::{Abortable, Error, Socket};
 
 /// A socket that a reader and a writer share within one task.
 pub struct Connection {
@@ -24,6 +26,13 @@ pub struct Connection {
     searched: Cell<usize>,
     /// Some of the incoming message's body has not been read.
     pub(super) is_mid_body: Cell<bool>,
+    /// The last attempt to read the body found nothing.
+    pub(super) awaits_body: Cell<bool>,
+    /// The socket did not take all of the last write.
+    pub(super) is_write_blocked: Cell<bool>,
+    /// The box keeps an idle connection small.
+    aborted: OnceCell<Box<Error>>,
+    _counted: OpenSocket,
 }
 
 impl Connection {
@@ -33,6 +42,10 @@ impl Connection {
             input: RefCell::default(),
             searched: Cell::new(0),
             is_mid_body: Cell::new(false),
+            awaits_body: Cell::new(false),
+            is_write_blocked: Cell::new(false),
+            aborted: OnceCell::new(),
+            _counted: OpenSocket::count(),
         }
     }
 
@@ -63,6 +76,22 @@ impl Connection {
 
     pub fn is_mid_body(&self) -> bool {
         self.is_mid_body.get()
+    }
+
+    /// The cause, if the proxy has aborted the connection.
+    #[inline]
+    pub fn aborted(&self) -> Option<Error> {
+        self.aborted.get().map(|cause| **cause)
+    }
+
+    /// Only the connection's own task may wait for this, because an abort wakes no other task.
+    pub async fn until_aborted(&self) -> Error {
+        poll_fn(|_| self.aborted().map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    #[inline]
+    pub(super) fn check_not_aborted(&self) -> Result<(), Error> {
+        self.aborted().map_or(Ok(()), Err)
     }
 
     /// Waits for the peer to close, even behind unread input. Nothing else may use the connection
@@ -182,6 +211,7 @@ impl Connection {
         cx: &mut Context<'_>,
         most: usize,
     ) -> Poll<Result<usize, Error>> {
+        self.check_not_aborted()?;
         read_buffer::poll_read(
             cx,
             &mut self.socket.borrow_mut(),
@@ -189,6 +219,21 @@ impl Connection {
             most,
         )
         .map_err(Error::from)
+    }
+}
+
+impl Abortable for Connection {
+    fn buffered_bytes(&self) -> usize {
+        let is_read_blocked = self.is_mid_body.get() && !self.awaits_body.get();
+        let blocked = usize::from(is_read_blocked) + usize::from(self.is_write_blocked.get());
+        self.input.borrow().len() + blocked * BLOCKED_BYTES
+    }
+
+    fn abort(&self, cause: Error) {
+        self.aborted.get_or_init(|| cause.into());
+        if cause == Error::Overloaded {
+            self.socket.borrow().reset_on_close();
+        }
     }
 }
 

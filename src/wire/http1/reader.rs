@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::connection::take;
 use super::{Connection, Framing, chunked};
-use crate::wire::read_buffer::LARGE_READ;
+use crate::wire::read_buffer::body_read_size;
 use crate::wire::{BodyReader, Error, Frame, Piped, Socket};
 
 /// Below this size, copying is cheaper than the extra system calls.
@@ -47,6 +47,7 @@ impl<'c> Reader<'c> {
             Framing::UntilClose if self.last_read_was_large => u64::MAX,
             _ => return Poll::Ready(Ok(None)),
         };
+        self.connection.check_not_aborted()?;
         if let Socket::Plain(tcp) = &*self.connection.socket.borrow()
             && let Some(mut piped) = Piped::empty()
         {
@@ -87,6 +88,7 @@ impl<'c> Reader<'c> {
 
 impl BodyReader for Reader<'_> {
     fn poll_frame(&mut self, cx: &mut Context<'_>, may_pipe: bool) -> Poll<Result<Frame, Error>> {
+        self.connection.awaits_body.set(true);
         let frame = loop {
             if let Some(frame) = self.buffered_frame()? {
                 break frame;
@@ -94,13 +96,14 @@ impl BodyReader for Reader<'_> {
             if may_pipe && let Some(piped) = ready!(self.poll_piped(cx))? {
                 break Frame::Piped(piped);
             }
-            if ready!(self.connection.poll_fill(cx, LARGE_READ))? == 0 {
+            if ready!(self.connection.poll_fill(cx, body_read_size()))? == 0 {
                 match self.framing {
                     Framing::UntilClose => break Frame::Last(Bytes::new()),
                     _ => return Poll::Ready(Err(Error::Closed)),
                 }
             }
         };
+        self.connection.awaits_body.set(false);
         if frame.ends_body() {
             self.framing = Framing::Length(0);
         }

@@ -2,10 +2,8 @@
 
 use std::cell::Cell;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Duration;
 
 use http::{StatusCode, Version};
-use socket2::SockRef;
 
 use super::{Connection, Framing, Reader, Writer, encode, parse};
 use crate::wire::read_buffer::SMALL_READ;
@@ -113,8 +111,7 @@ impl ResponseWriter for ServerWriter<'_> {
             .poll_flush(&mut Context::from_waker(Waker::noop()));
         if self.writer.framing == Framing::UntilClose && !self.writer.is_untouched {
             // An orderly close would look like the end of this body.
-            let socket = self.writer.connection.socket.borrow();
-            let _ = SockRef::from(socket.tcp()).set_linger(Some(Duration::ZERO));
+            self.writer.connection.socket.borrow().reset_on_close();
         }
     }
 
@@ -148,6 +145,6 @@ impl BodyWriter for ServerWriter<'_> {
                 return Poll::Ready(cause);
             }
         }
-        Poll::Pending
+        connection.aborted().map_or(Poll::Pending, Poll::Ready)
     }
 }

@@ -29,7 +29,6 @@ pub struct Writer<'c> {
     has_ended: bool,
     pub(super) is_untouched: bool,
     needs_flush: bool,
-    is_blocked: bool,
 }
 
 impl<'c> Writer<'c> {
@@ -46,7 +45,6 @@ impl<'c> Writer<'c> {
             has_ended: false,
             is_untouched: true,
             needs_flush: false,
-            is_blocked: false,
         }
     }
 
@@ -113,7 +111,8 @@ impl BodyWriter for Writer<'_> {
         let is_all_buffered =
             self.large.is_empty() && self.suffix.is_empty() && self.piped.is_none();
         // After a write that the socket did not take, more data would only take more memory.
-        if is_all_buffered && self.buffered.len() < MAX_BUFFERED && !self.is_blocked {
+        let is_blocked = self.connection.is_write_blocked.get();
+        if is_all_buffered && self.buffered.len() < MAX_BUFFERED && !is_blocked {
             return Poll::Ready(Ok(()));
         }
         self.poll_flush(cx)
@@ -143,8 +142,9 @@ impl BodyWriter for Writer<'_> {
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.connection.check_not_aborted()?;
         let socket = &mut *self.connection.socket.borrow_mut();
-        self.is_blocked = true;
+        self.connection.is_write_blocked.set(true);
         while self.has_unwritten() {
             let buffered = &self.buffered[self.written..];
             let count = ready!(if self.large.is_empty() && self.suffix.is_empty() {
@@ -165,11 +165,11 @@ impl BodyWriter for Writer<'_> {
             ready!(Pin::new(&mut *socket).poll_flush(cx))?;
             self.needs_flush = false;
         }
-        self.is_blocked = false;
         if let Some(piped) = &mut self.piped {
             ready!(piped.poll_drain(cx, socket.tcp()))?;
             self.piped = None;
         }
+        self.connection.is_write_blocked.set(false);
         if self.has_ended && self.framing == Framing::UntilClose {
             ready!(Pin::new(socket).poll_shutdown(cx))?;
         }

@@ -9,6 +9,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::Instant;
 
 use super::SharedSession;
+use crate::wire::pressure::OpenSocket;
 use crate::wire::{Error, Socket, read_buffer};
 
 const MAX_SLICES: usize = 64;
@@ -23,6 +24,7 @@ pub struct Connection {
     partial: Vec<u8>,
     /// When the socket last took output, if it has refused output since.
     blocked_since: Option<Instant>,
+    _counted: OpenSocket,
 }
 
 impl Connection {
@@ -32,6 +34,7 @@ impl Connection {
             session,
             partial: Vec::new(),
             blocked_since: None,
+            _counted: OpenSocket::count(),
         }
     }
 
@@ -140,6 +143,9 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
+        if self.session.borrow().aborted == Some(Error::Overloaded) {
+            self.socket.reset_on_close();
+        }
         self.session.borrow_mut().fail(Error::Closed);
     }
 }

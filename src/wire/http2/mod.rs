@@ -3,6 +3,7 @@
 //! A [`Session`] is the state of one connection, and does no I/O. A [`Connection`] moves bytes
 //! between its session and a socket. Each request holds a reader and a writer for its stream.
 
+mod abort;
 mod client;
 mod connection;
 mod flood;

@@ -4,6 +4,7 @@
 use super::frame::{END_STREAM, MAX_PAYLOAD};
 use super::session::{MAX_QUEUED, Session};
 use super::stream::{SharedStream, Stream};
+use crate::wire::pressure::is_memory_low;
 
 /// A peer whose windows allow only smaller frames than this is making work for the proxy.
 const TINY_FRAME: usize = 16;
@@ -45,7 +46,12 @@ impl Session {
     }
 
     fn has_room(&self) -> bool {
-        self.send_window > 0 && self.output.len() < MAX_QUEUED
+        let most = if is_memory_low() {
+            2 * MAX_PAYLOAD
+        } else {
+            MAX_QUEUED
+        };
+        self.send_window > 0 && self.output.len() < most
     }
 
     fn send_frame(&mut self, stream: &mut Stream) {

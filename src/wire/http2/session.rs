@@ -103,6 +103,8 @@ pub struct Session {
     /// The client's owner wants no more streams.
     pub(super) is_retired: bool,
     pub(super) has_failed: bool,
+    /// The cause, if the proxy has aborted the connection.
+    pub aborted: Option<Error>,
 }
 
 impl Session {
@@ -178,6 +180,7 @@ impl Session {
             received_goaway: None,
             is_retired: false,
             has_failed: false,
+            aborted: None,
         }))
     }
 

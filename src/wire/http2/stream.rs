@@ -93,6 +93,16 @@ impl Stream {
         self.wake();
     }
 
+    /// How much received data waits for the reader.
+    pub(super) fn unread(&self) -> usize {
+        self.data.len()
+    }
+
+    /// The reader then finds the stream's error, and never an end of the body.
+    pub(super) fn discard_unread(&mut self) {
+        (self.data, self.has_received_all) = (Vec::new(), false);
+    }
+
     pub(super) fn can_send(&self) -> bool {
         !self.unsent.is_empty() && self.send_window > 0 && self.error.is_none()
     }

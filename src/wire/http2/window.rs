@@ -1,6 +1,8 @@
 //! A stream's receive window, which is the most that the proxy buffers for the stream.
 //!
-//! A window starts small, grows while its reader keeps up, and shrinks while its reader is slow.
+//! A window starts small, grows while its reader keeps up, and shrinks while its reader is slow or
+//! memory is short.
+//!
 //! Credit cannot be taken back, and a reader that is about to stall looks fast until the kernel's
 //! buffers are full. So a window grows freely only where a long round trip makes it necessary.
 //! Elsewhere a larger window only saves CPU, and a worker's streams share an allowance.
@@ -9,6 +11,8 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::wire::pressure::is_memory_low;
 
 pub(super) const MAX_WINDOW: u32 = 384 * 1024;
 /// A window may grow by itself to this size for each millisecond of the round trip.
@@ -81,7 +85,7 @@ impl Window {
         let elapsed = self.last_update.replace(now).map(|last| now - last);
         let before = self.size;
         self.taken_quickly = self.taken_quickly.saturating_add(self.unreleased);
-        if elapsed > Some(round_trip * 4 + SLOW) {
+        if elapsed > Some(round_trip * 4 + SLOW) || is_memory_low() {
             (self.size, self.taken_quickly) = (self.initial.max(self.size - self.unreleased), 0);
             self.give_back(self.borrowed.min(before - self.size));
         } else if self.taken_quickly >= PROVEN_FAST {
