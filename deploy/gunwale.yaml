@@ -665,6 +665,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
+            limits:
+              memory: 1Gi
             requests:
               cpu: 100m
               memory: 64Mi

@@ -208,6 +208,8 @@ monitoring:
 
 resources:
   requests: {cpu: 100m, memory: 64Mi}
+  # The memory limit is the proxy's budget: near it, the proxy sheds load. A larger request raises it.
+  limits: {memory: 1Gi}
 
 podSecurityContext:
   runAsNonRoot: true

@@ -344,3 +344,23 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "gunwale.webhookLabels" . | nindent 2 }}
 {{- end -}}
+
+{{/* The size of a Kubernetes quantity, in whole MiB. */}}
+{{- define "gunwale.mebibytes" -}}
+{{- $unit := regexFind "[kKMGT]i?$" (toString .) -}}
+{{- $sizes := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- divf (mulf (trimSuffix $unit (toString .)) (get $sizes $unit)) 1048576 | int64 -}}
+{{- end -}}
+
+{{/* Kubernetes refuses a request above the limit, and values may set only the request. */}}
+{{- define "gunwale.resources" -}}
+{{- $resources := deepCopy (.Values.resources | default dict) -}}
+{{- $request := ($resources.requests).memory -}}
+{{- $limit := ($resources.limits).memory -}}
+{{- if and $request $limit -}}
+{{- if ge (include "gunwale.mebibytes" $request | int64) (include "gunwale.mebibytes" $limit | int64) -}}
+{{- $_ := set $resources.limits "memory" $request -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $resources -}}
+{{- end -}}
