@@ -1,7 +1,8 @@
-"""Runs the two checks, each on a new process, and reports."""
+"""Runs the chosen checks, each on a new process, and reports."""
 
 import argparse
 import asyncio
+import ctypes
 import signal
 import sys
 import tempfile
@@ -9,7 +10,8 @@ import time
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 
-from comparelib.errors import RunError
+from comparelib import tools
+from comparelib.errors import RunError, SetupError
 from comparelib.process import exit_on_signals
 from comparelib.scenarios import MIB
 
@@ -17,11 +19,13 @@ from . import curl
 from .load import Load
 from .rig import HUGE_BYTES, SMALL, Rig, start
 from .trend import Trend
+from .worst_day import run as worst_day
 
 _HELP = """Runs Gunwale on loopback under mixed load, aborted clients, and changing routes,
 endpoints and certificates. Fails if a request does, or if memory or descriptors grow.
 Then reads a 5 GiB body slowly, by HTTP/1.1 and by HTTP/2 over TLS, and fails if that adds
 10 MiB. Needs curl, openssl, and micromamba to fetch nginx."""
+_CLONE_NEWNET = 0x4000_0000
 _MIN_SECONDS = 20
 _SAMPLE_SECONDS = 0.5
 _MEBIBYTES_ALLOWED = 2
@@ -36,8 +40,12 @@ def main() -> int:
     exit_on_signals()
     failures = []
     try:
-        failures += _on_a_new_rig(chosen.binary, lambda rig: _soak(rig, chosen.seconds))
-        if not chosen.no_body:
+        if chosen.worst_day:
+            failures += _worst_day(chosen.binary, chosen.seconds, chosen.compat)
+        else:
+            seconds = chosen.seconds
+            failures += _on_a_new_rig(chosen.binary, lambda rig: _soak(rig, seconds))
+        if not chosen.no_body and not chosen.worst_day:
             failures += _on_a_new_rig(chosen.binary, _read_slowly)
     except (RunError, OSError) as error:
         print(f"soak: {error}", file=sys.stderr)
@@ -54,12 +62,34 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("binary", type=Path, help="the gunwale to run")
     parser.add_argument("--seconds", type=int, default=600, help="of load (600)")
     parser.add_argument("--no-body", action="store_true", help="skip the 5 GiB body")
+    parser.add_argument(
+        "--worst-day",
+        action="store_true",
+        help="instead, run silent pods, floods and huge objects together under 256 MiB; "
+        "needs root, iproute2 and nftables",
+    )
+    parser.add_argument(
+        "--compat",
+        action="store_true",
+        help="with --worst-day, use --compat ingress-nginx, with its gzip and its metrics",
+    )
     chosen = parser.parse_args()
+    if chosen.compat and not chosen.worst_day:
+        parser.error("--compat needs --worst-day")
     if not chosen.binary.is_file():
         parser.error(f"there is no file {chosen.binary}")
     if chosen.seconds < _MIN_SECONDS:
         parser.error(f"a trend takes at least {_MIN_SECONDS} seconds")
     return chosen
+
+
+def _worst_day(binary: Path, seconds: int, compat: bool) -> list[str]:
+    # The new namespace has no network, so nginx is fetched first.
+    tools.nginx()
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNET) != 0:
+        raise SetupError("cannot make a network namespace: run this as root")
+    with tempfile.TemporaryDirectory(prefix="gunwale-soak-") as folder:
+        return worst_day.run(binary.absolute(), Path(folder), seconds, compat)
 
 
 def _on_a_new_rig(

@@ -47,7 +47,8 @@ def start(binary: Path, folder: Path) -> Iterator[Rig]:
         *(f"--http={LOOPBACK}:{http}", f"--https={LOOPBACK}:{https}"),
         *(f"--admin={LOOPBACK}:{admin}", "--workers=2", "--drain-delay=0s"),
     ]
-    nginx = nginx_command(tools.nginx(), _configure_backend(folder, pods))
+    listen = " ".join(f"listen {LOOPBACK}:{port};" for port in pods)
+    nginx = nginx_command(tools.nginx(), write_backend_files(folder, listen))
     with (
         serve("the backend", nginx, cpus, folder / "backend.log") as backend,
         serve("Gunwale", command, cpus, folder / "log", Path(os.devnull)) as proxy,
@@ -61,14 +62,14 @@ def _is_ready(admin: int) -> bool:
     return loopback.accepts(admin) and loopback.request(admin, "/readyz")[0] == 200
 
 
-def _configure_backend(folder: Path, ports: list[int]) -> Path:
+def write_backend_files(folder: Path, listen: str) -> Path:
+    """Returns nginx's configuration, whose server begins with `listen`."""
     (folder / "small").write_bytes(SMALL)
     (folder / "medium").write_bytes(MEDIUM)
     # A sparse file, which takes no room.
     with (folder / "huge").open("wb") as huge:
         huge.truncate(HUGE_BYTES)
     template = Path(__file__).with_name("backend.conf").read_text()
-    listen = " ".join(f"listen {LOOPBACK}:{port};" for port in ports)
     config = folder / "backend.conf"
     config.write_text(template.replace("# LISTEN", listen))
     return config
