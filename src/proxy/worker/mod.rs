@@ -3,10 +3,12 @@
 pub(crate) mod auth_cache;
 pub(crate) mod drain;
 pub(crate) mod generated_headers;
+mod hash_queue;
 pub(crate) mod limits;
 pub(crate) mod listener;
 pub(crate) mod md5_crypt;
 pub(crate) mod options;
+mod password_cache;
 pub(crate) mod password_hasher;
 pub(crate) mod quota;
 pub(crate) mod rate_limit;

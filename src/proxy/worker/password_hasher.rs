@@ -2,45 +2,39 @@
 //! passwords are remembered.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256, digest};
-use foldhash::HashSet;
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY as SHA1, digest};
 use sha_crypt::{PasswordVerifier, ShaCrypt};
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+use super::hash_queue::HashQueue;
 use super::md5_crypt;
-use super::quota::Quota;
-use crate::model::PasswordHash;
+use super::password_cache::{Key, PasswordCache};
+use crate::model::{Origin, PasswordHash};
 use crate::proxy::error::failure::Failure;
 
-/// These three limits apply to each worker. A worker computes one hash at a time.
-const MAX_WAITING: usize = 64;
 const MAX_WAIT: Duration = Duration::from_secs(10);
-const MAX_CACHED: usize = 4096;
 
 pub(crate) struct PasswordHasher {
-    turn: Arc<Semaphore>,
-    waiting: Quota,
-    /// SHA-256 digests, each of a hash together with its correct password.
-    accepted: RefCell<HashSet<Vec<u8>>>,
+    queue: HashQueue,
+    accepted: RefCell<PasswordCache>,
 }
 
 impl PasswordHasher {
     pub(crate) fn new() -> Self {
         Self {
-            turn: Semaphore::new(1).into(),
-            waiting: Quota::new(MAX_WAITING),
+            queue: HashQueue::default(),
             accepted: RefCell::default(),
         }
     }
 
+    /// The work counts against the share of `route`.
     pub(crate) async fn matches(
         &self,
+        route: &Origin,
         hash: &PasswordHash,
         password: &[u8],
     ) -> Result<bool, Failure> {
@@ -50,19 +44,16 @@ impl PasswordHasher {
         else {
             return Ok(verify(hash, password));
         };
-        let key = digest(&SHA256, &[text.as_bytes(), b"\n", password].concat())
-            .as_ref()
-            .to_vec();
-        if self.accepted.borrow().contains(&key) {
+        let key = Key::new(text, password);
+        if self.accepted.borrow().contains(&route.namespace, &key) {
             return Ok(true);
         }
-        let _waiting = self.waiting.take(1).ok_or(Failure::TooManyPasswords)?;
-        let turn = timeout(MAX_WAIT, self.turn.clone().acquire_owned())
-            .await
-            .map_err(|_| Failure::TooManyPasswords)?;
+        let Ok(Ok(turn)) = timeout(MAX_WAIT, self.queue.join(route)).await else {
+            return Err(Failure::TooManyPasswords);
+        };
         // A page's first requests arrive together, so another request may have verified the
         // password.
-        if self.accepted.borrow().contains(&key) {
+        if self.accepted.borrow().contains(&route.namespace, &key) {
             return Ok(true);
         }
         let (hash, password) = (hash.clone(), password.to_vec());
@@ -70,11 +61,7 @@ impl PasswordHasher {
         else {
             return Ok(false);
         };
-        let mut accepted = self.accepted.borrow_mut();
-        if accepted.len() >= MAX_CACHED {
-            accepted.clear();
-        }
-        accepted.insert(key);
+        self.accepted.borrow_mut().insert(&route.namespace, key);
         Ok(true)
     }
 }

@@ -1,6 +1,6 @@
 //! Basic authentication (RFC 7617).
 
-use crate::model::{BasicAuth, Name};
+use crate::model::{BasicAuth, Name, Origin};
 use crate::proxy::context::credentials::basic;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::worker::password_hasher::PasswordHasher;
@@ -14,6 +14,7 @@ pub(crate) type PasswordResult = Result<Name, String>;
 pub(crate) async fn check(
     passwords: &BasicAuth,
     hasher: &PasswordHasher,
+    route: &Origin,
     head: &RequestHead,
 ) -> Result<PasswordResult, Failure> {
     let given = basic(head);
@@ -25,7 +26,7 @@ pub(crate) async fn check(
     });
     if let Some((user, hash, password)) =
         known.filter(|(.., password)| password.len() <= MAX_PASSWORD)
-        && hasher.matches(hash, password).await?
+        && hasher.matches(route, hash, password).await?
     {
         return Ok(Ok(user.clone()));
     }

@@ -73,7 +73,16 @@ async fn check_password(passwords: &BasicAuth, ctx: &mut FilterContext<'_>) -> R
     let address = ctx.context.address(ctx.client);
     let checked = match passwords.uses_digest {
         true => digest::check(passwords, address, ctx.head, ctx.context),
-        false => basic::check(passwords, &ctx.resources.hasher, ctx.head).await?,
+        false => {
+            let route = ctx.context.route.as_ref().ok_or(Failure::RuleRefused)?;
+            basic::check(
+                passwords,
+                &ctx.resources.hasher,
+                &route.rule().origin,
+                ctx.head,
+            )
+            .await?
+        }
     };
     match checked {
         Ok(user) => ctx.state().user = Some(user),
