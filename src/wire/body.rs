@@ -9,7 +9,7 @@ use http::HeaderMap;
 use tokio::time::timeout;
 
 use super::fields::grpc_status;
-use super::{Error, Piped, ResponseHead, http1};
+use super::{Error, Piped, ResponseHead, TimeSlice, http1};
 
 #[derive(Debug)]
 pub enum Frame {
@@ -78,11 +78,16 @@ pub trait ResponseWriter: BodyWriter {
 /// Discards the rest of a body. Returns whether the body ended within `limit`.
 pub async fn skip_body(reader: &mut impl BodyReader, limit: Duration) -> bool {
     let skipping = async {
-        while !poll_fn(|cx| reader.poll_frame(cx, false))
-            .await?
-            .ends_body()
-        {}
-        Ok::<(), Error>(())
+        let mut slice = TimeSlice::default();
+        loop {
+            let frame = poll_fn(|cx| reader.poll_frame(cx, false)).await?;
+            if frame.ends_body() {
+                return Ok::<(), Error>(());
+            }
+            slice.spend_on(&frame);
+            drop(frame);
+            poll_fn(|cx| slice.poll_proceed(cx)).await;
+        }
     };
     timeout(limit, skipping).await == Ok(Ok(()))
 }
@@ -102,6 +107,7 @@ pub struct Relay {
     /// The `grpc-status` from the trailers.
     pub grpc_status: Option<u8>,
     has_read_all: bool,
+    slice: TimeSlice,
 }
 
 impl Relay {
@@ -121,6 +127,11 @@ impl Relay {
     ) -> Poll<Result<(), RelayError>> {
         self.awaits_reader = false;
         while !self.has_read_all {
+            if self.slice.is_used_up() {
+                // What has been read must not wait for the next slice.
+                ready!(writer.poll_flush(cx)).map_err(RelayError::Write)?;
+                ready!(self.slice.poll_proceed(cx));
+            }
             ready!(writer.poll_ready(cx)).map_err(RelayError::Write)?;
             // Flushing only when the reader is empty puts the headers and a small body in one
             // write.
@@ -140,6 +151,7 @@ impl Relay {
                 RelayError::Read(cause)
             })?;
             self.bytes += frame.data_len() as u64;
+            self.slice.spend_on(&frame);
             self.has_read_all = frame.ends_body();
             if let Frame::Trailers(trailers) = &frame {
                 self.grpc_status = grpc_status(trailers);

@@ -4,6 +4,7 @@
 //! The fuzzers compile this folder alone, so it uses nothing else of the crate.
 
 mod abort;
+mod accept_encoding;
 mod body;
 mod cookies;
 mod error;
@@ -20,9 +21,11 @@ pub mod proxy_protocol;
 mod read_ahead;
 mod read_buffer;
 mod socket;
+mod time_slice;
 mod timer;
 
 pub use abort::Abortable;
+pub use accept_encoding::accepts_coding;
 pub use body::{
     BodyReader, BodyWriter, Frame, Relay, RelayError, ResponseReader, ResponseWriter, skip_body,
 };
@@ -33,4 +36,5 @@ pub use message::{RequestHead, ResponseHead};
 pub use pipe::Piped;
 pub use read_ahead::ReadAhead;
 pub use socket::Socket;
+pub use time_slice::TimeSlice;
 pub use timer::Timer;

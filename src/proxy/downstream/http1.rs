@@ -65,6 +65,10 @@ async fn serve(client: &DownstreamConnection, open: &OpenConnection<Connection>)
             return ConnectionEnd::Closed;
         };
         (wait.is_first, wait.idle_since, wait.head_since) = (false, ended, None);
+        // Pipelined requests that the proxy responds to itself would never wait.
+        if connection.has_input() {
+            tokio::task::yield_now().await;
+        }
     }
 }
 

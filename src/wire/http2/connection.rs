@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::SharedSession;
 use crate::wire::pressure::OpenSocket;
-use crate::wire::{Error, Socket, read_buffer};
+use crate::wire::{Error, Socket, TimeSlice, read_buffer};
 
 const MAX_SLICES: usize = 64;
 /// How much input a closing connection discards while it waits for the peer to close.
@@ -25,6 +25,7 @@ pub struct Connection {
     /// When the socket last took output, if it has refused output since.
     blocked_since: Option<Instant>,
     _counted: OpenSocket,
+    slice: TimeSlice,
 }
 
 impl Connection {
@@ -35,6 +36,7 @@ impl Connection {
             partial: Vec::new(),
             blocked_since: None,
             _counted: OpenSocket::count(),
+            slice: TimeSlice::default(),
         }
     }
 
@@ -46,6 +48,7 @@ impl Connection {
 
     /// Reads once, and acts on the frames.
     pub fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        ready!(self.slice.poll_proceed(cx));
         let Self {
             socket,
             session,
@@ -53,6 +56,8 @@ impl Connection {
             ..
         } = self;
         read_buffer::poll_read_in_place(cx, socket, partial, |input| {
+            // The input may consist of tiny frames, which cost more than their bytes.
+            self.slice.spend(2 * input.len());
             session.borrow_mut().receive(input)
         })
     }
@@ -102,7 +107,9 @@ impl Connection {
                 (Poll::Ready(Err(error)), _) => break error,
                 // A backend may respond and close before it has read the request. So a write error
                 // ends the connection only when there is nothing left to read.
-                (Poll::Pending, Poll::Ready(Err(error))) => break error,
+                (Poll::Pending, Poll::Ready(Err(error))) if !self.slice.is_used_up() => {
+                    break error;
+                }
                 _ if self.session.borrow().is_finished() => break Error::Closed,
                 _ => {
                     let task = &mut self.session.borrow_mut().writer_task;

@@ -1,6 +1,8 @@
 //! Filters that act on a body. They only register here, and `request/body_filters.rs` applies them.
 
+mod codec;
 mod compress;
+mod encoder;
 pub(crate) mod request;
 pub(crate) mod response;
 

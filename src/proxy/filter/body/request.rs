@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use crate::proxy::context::connection::DownstreamConnection;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::worker::quota::QuotaPermit;
-use crate::wire::{BodyReader, Error, Frame};
+use crate::wire::{BodyReader, Error, Frame, TimeSlice};
 
 /// The limit for one request. The rest of a longer body is streamed.
 const MAX_BUFFERED: usize = 8 << 20;
@@ -49,7 +49,9 @@ impl<'a> RequestBody<'a> {
         client: &DownstreamConnection,
     ) -> Result<Option<u64>, Failure> {
         let mut data = BytesMut::new();
+        let mut slice = TimeSlice::default();
         let last = loop {
+            poll_fn(|cx| slice.poll_proceed(cx)).await;
             if data.len() >= self.held.len() * STEP {
                 match client
                     .worker
@@ -67,10 +69,11 @@ impl<'a> RequestBody<'a> {
                 poll_fn(|cx| self.poll_frame(cx, false)),
             )
             .await;
-            match frame
+            let frame = frame
                 .unwrap_or(Err(Error::Stalled))
-                .map_err(Failure::from_client)?
-            {
+                .map_err(Failure::from_client)?;
+            slice.spend_on(&frame);
+            match frame {
                 Frame::Data(more) => data.extend_from_slice(&more),
                 Frame::Last(more) => {
                     data.extend_from_slice(&more);

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::StatusCode;
 use tokio::time::Instant;
 
-use super::compress::Encoder;
+use super::compress;
+use super::encoder::Encoder;
 use crate::model::{BandwidthLimit, Compression};
 use crate::proxy::worker::quota::Quota;
 use crate::wire::{BodyWriter, Error, Frame, ResponseHead, ResponseWriter, Timer, http1};
@@ -47,9 +47,22 @@ impl<'a> ResponseBody<'a> {
         }
     }
 
-    fn enqueue(&mut self, data: Bytes) {
-        self.queue
-            .extend((!data.is_empty()).then_some(Frame::Data(data)));
+    /// Passes all that has been pushed to the client. With `flushes`, the encoder holds nothing back.
+    fn poll_output(&mut self, cx: &mut Context<'_>, flushes: bool) -> Poll<Result<(), Error>> {
+        ready!(self.poll_queue(cx))?;
+        while let Some(encoder) = &mut self.encoder {
+            let Poll::Ready(frame) = encoder.poll_frame(cx, flushes)? else {
+                ready!(self.client.poll_flush(cx))?;
+                return Poll::Pending;
+            };
+            let Some(frame) = frame else { break };
+            if frame.ends_body() {
+                self.encoder = None;
+            }
+            self.queue.push_back(frame);
+            ready!(self.poll_queue(cx))?;
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn poll_queue(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
@@ -94,33 +107,21 @@ impl BodyWriter for ResponseBody<'_> {
     }
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        ready!(self.poll_queue(cx))?;
+        ready!(self.poll_output(cx, false))?;
         self.client.poll_ready(cx)
     }
 
     fn push(&mut self, frame: Frame) -> Result<(), Error> {
-        let Some(mut encoder) = self.encoder.take() else {
-            self.queue.push_back(frame);
-            return Ok(());
-        };
-        if let Frame::Data(data) | Frame::Last(data) = &frame {
-            self.enqueue(encoder.write(data)?);
-        }
-        match frame {
-            Frame::Last(_) => self.queue.push_back(Frame::Last(encoder.finish()?)),
-            Frame::Trailers(_) => self.queue.extend([Frame::Data(encoder.finish()?), frame]),
-            Frame::Data(_) | Frame::Piped(_) => self.encoder = Some(encoder),
+        match &mut self.encoder {
+            Some(encoder) => encoder.push(frame),
+            None => self.queue.push_back(frame),
         }
         Ok(())
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         // The backend has paused, so the encoder must release the data that it holds.
-        if let Some(encoder) = &mut self.encoder {
-            let data = encoder.flush()?;
-            self.enqueue(data);
-        }
-        ready!(self.poll_queue(cx))?;
+        ready!(self.poll_output(cx, true))?;
         self.client.poll_flush(cx)
     }
 
@@ -137,7 +138,7 @@ impl ResponseWriter for ResponseBody<'_> {
         }
         self.encoder = self
             .compression
-            .and_then(|(settings, quota)| Encoder::start(settings, quota, &mut head));
+            .and_then(|(settings, quota)| compress::start(settings, quota, &mut head));
         self.client.push_head(head)
     }
 
