@@ -1,9 +1,9 @@
 //! The paths of Envoy's admin port that probes, scrapers and `preStop` hooks use.
 
-use http::{Method, Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode, Uri};
 use tokio::sync::mpsc;
 
-use super::{Admin, Stage, method_not_allowed, metrics_page, text};
+use super::{Stage, method_not_allowed, text};
 
 pub(crate) struct EnvoyPaths {
     pub(crate) drains: mpsc::Sender<DrainRequest>,
@@ -16,30 +16,29 @@ pub(crate) struct DrainRequest {
     pub(crate) keeps_listening: bool,
 }
 
+pub(super) fn is_stats(uri: &Uri) -> bool {
+    let mut parameters = uri.query().unwrap_or_default().split('&');
+    match uri.path() {
+        "/stats/prometheus" => true,
+        "/stats" => parameters.any(|parameter| parameter == "format=prometheus"),
+        _ => false,
+    }
+}
+
 impl EnvoyPaths {
     pub(super) fn respond<B>(
         &self,
         request: &Request<B>,
-        admin: &Admin,
+        stage: Stage,
     ) -> Option<Response<String>> {
-        let stage = admin.stage();
         let query = request.uri().query().unwrap_or_default();
-        let mut parameters = query.split('&').filter(|parameter| !parameter.is_empty());
-        let stats = || {
-            let envoys = admin
-                .options
-                .metrics
-                .to_envoy_prometheus(stage == Stage::Ready);
-            metrics_page(envoys + &admin.prometheus())
-        };
+        let parameters = query.split('&').filter(|parameter| !parameter.is_empty());
         Some(match request.uri().path() {
             "/ready" => match stage {
                 Stage::Starting => text(StatusCode::SERVICE_UNAVAILABLE, "INITIALIZING\n"),
                 Stage::Ready => text(StatusCode::OK, "LIVE\n"),
                 Stage::Draining => text(StatusCode::SERVICE_UNAVAILABLE, "DRAINING\n"),
             },
-            "/stats/prometheus" => stats(),
-            "/stats" if parameters.any(|parameter| parameter == "format=prometheus") => stats(),
             "/drain_listeners" if request.method() == Method::POST => self.drain(parameters),
             "/drain_listeners" => method_not_allowed("POST", "this needs POST\n"),
             _ => return None,

@@ -5,6 +5,7 @@ mod api;
 mod assets;
 mod envoy;
 mod reserve;
+mod scrape;
 mod watchdog;
 
 use std::collections::VecDeque;
@@ -19,11 +20,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use http::header::{ALLOW, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body_util::Either;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::JoinHandle;
 
 use crate::control::SharedReports;
@@ -34,9 +36,12 @@ use crate::telemetry::Metrics;
 use crate::wire::proxy_protocol;
 pub(crate) use envoy::{DrainRequest, EnvoyPaths};
 use reserve::{ReservedListener, is_exhaustion};
+use scrape::{ScrapeBody, Scrapes};
 use watchdog::Watchdog;
 
 const MAX_CONNECTIONS: usize = 256;
+/// Bounds a request's headers, and the output that a stalled connection holds.
+const MAX_BUFFER_SIZE: usize = 64 * 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
@@ -56,6 +61,7 @@ pub(crate) struct Admin {
     watchdog: Watchdog,
     /// Allows one expensive response to be computed at a time, off the thread that serves probes.
     search_permit: Arc<Semaphore>,
+    scrapes: Scrapes,
 }
 
 pub(crate) struct Options {
@@ -76,6 +82,7 @@ impl Admin {
             stage: watch::Sender::new(Stage::Starting),
             watchdog: Watchdog::default(),
             search_permit: Semaphore::new(1).into(),
+            scrapes: Scrapes::new(),
         })
     }
 
@@ -90,9 +97,13 @@ impl Admin {
         }
     }
 
-    fn prometheus(&self) -> String {
+    fn write_metrics(&self, has_envoy_names: bool, output: &mut dyn io::Write) -> io::Result<()> {
+        let metrics = &self.options.metrics;
+        if has_envoy_names {
+            metrics.write_envoy(self.stage() == Stage::Ready, output)?;
+        }
         let expiries = self.inspector().expiries();
-        self.options.metrics.to_prometheus(&expiries)
+        metrics.write_prometheus(&expiries, output)
     }
 
     /// Returns the previous stage.
@@ -164,31 +175,58 @@ impl Admin {
         {
             proxy_protocol::read(&mut socket).await.ok()?;
         }
-        let service =
-            service_fn(|request| self.clone().respond(request, peer).map(Ok::<_, Infallible>));
+        let cut = Arc::new(Notify::new());
+        let service = service_fn(|request| {
+            let response = self.clone().respond(request, peer, cut.clone());
+            response.map(Ok::<_, Infallible>)
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIMEOUT)
+            .max_buf_size(MAX_BUFFER_SIZE)
             .keep_alive(false)
             .serve_connection(TokioIo::new(socket), service);
-        connection.await.ok()
+        tokio::select! {
+            biased;
+            served = connection => served.ok(),
+            () = cut.notified() => None,
+        }
     }
 
+    /// Notifying `cut` closes the connection.
     async fn respond<B>(
+        self: Arc<Self>,
+        request: Request<B>,
+        peer: SocketAddr,
+        cut: Arc<Notify>,
+    ) -> Response<Either<String, ScrapeBody>> {
+        let is_stats = self.options.envoy.is_some() && envoy::is_stats(request.uri());
+        let is_metrics = request.uri().path() == "/metrics" && is_read(request.method());
+        if !is_stats && !is_metrics {
+            return self.respond_in_full(request, peer).await.map(Either::Left);
+        }
+        let (admin, (head, _)) = (self.clone(), request.into_parts());
+        let write = move |output: &mut dyn io::Write| admin.write_metrics(is_stats, output);
+        match self.scrapes.start(&head.headers, cut, write).await {
+            Some(response) => response.map(Either::Right),
+            None => text(StatusCode::SERVICE_UNAVAILABLE, "too many scrapes\n").map(Either::Left),
+        }
+    }
+
+    async fn respond_in_full<B>(
         self: Arc<Self>,
         request: Request<B>,
         peer: SocketAddr,
     ) -> Response<String> {
         if let Some(envoy) = &self.options.envoy
-            && let Some(response) = envoy.respond(&request, &self)
+            && let Some(response) = envoy.respond(&request, self.stage())
         {
             return response;
         }
-        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        if !is_read(request.method()) {
             return method_not_allowed("GET, HEAD", "the admin port is read-only\n");
         }
         match request.uri().path() {
-            "/metrics" => metrics_page(self.prometheus()),
             path if !api::is_api_path(path) => self.respond_to_probe(path),
             _ if api::is_allowed(request.headers(), peer, &self.options.allowed_networks) => {
                 self.serve_api(request.uri().clone()).await
@@ -244,8 +282,8 @@ impl Admin {
     }
 }
 
-fn metrics_page(body: String) -> Response<String> {
-    typed("text/plain; version=0.0.4; charset=utf-8", body)
+fn is_read(method: &Method) -> bool {
+    matches!(*method, Method::GET | Method::HEAD)
 }
 
 fn method_not_allowed(methods: &'static str, body: &str) -> Response<String> {

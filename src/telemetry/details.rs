@@ -48,7 +48,7 @@ pub(super) const HISTOGRAMS: [(&str, &str, &[f64]); 6] = [
 ];
 
 /// Histograms by method and status.
-type Series = BTreeMap<(&'static str, u16), Box<[Histogram; HISTOGRAMS.len()]>>;
+pub(super) type Series = BTreeMap<(&'static str, u16), Box<[Histogram; HISTOGRAMS.len()]>>;
 
 pub struct RuleHistograms {
     pub(super) labels: (Origin, Arc<Labels>),
@@ -129,18 +129,20 @@ impl RuleHistograms {
         }
     }
 
-    pub(super) fn total(&self) -> Series {
-        let mut total = Series::new();
+    pub(super) fn is_used(&self) -> bool {
+        (self.by_worker.iter()).any(|WorkerSeries(series)| !series.lock().is_empty())
+    }
+
+    pub(super) fn add_to(&self, total: &mut Series) {
         for WorkerSeries(series) in &self.by_worker {
             for (key, histograms) in &*series.lock() {
                 add_histograms(&mut **total.entry(*key).or_default(), &**histograms);
             }
         }
-        total
     }
 }
 
-pub(super) fn add_histograms(sums: &mut [Histogram], more: &[Histogram]) {
+fn add_histograms(sums: &mut [Histogram], more: &[Histogram]) {
     for (sum, more) in sums.iter_mut().zip(more) {
         for (sum, more) in sum.buckets.iter_mut().zip(more.buckets) {
             *sum += more;

@@ -1,14 +1,15 @@
 //! Request counts under Envoy's names, for the dashboards and alerts that a pod already has.
 
-use std::sync::Arc;
+use std::io;
+use std::sync::Weak;
 
 use super::exposition::{Exposition, escape, sum_by_key};
 use super::route::RouteLabels;
 use super::{Metrics, RouteMetrics};
 
 impl Metrics {
-    pub fn to_envoy_prometheus(&self, is_live: bool) -> String {
-        let mut out = Exposition::new("envoy");
+    pub fn write_envoy(&self, is_live: bool, output: &mut dyn io::Write) -> io::Result<()> {
+        let mut out = Exposition::new("envoy", output);
         out.gauge("server_live", "1 while ready.");
         out.value(is_live.into());
         let routes = self.used_routes();
@@ -26,7 +27,7 @@ impl Metrics {
         for ((label, code), count) in clusters {
             out.sample(format!("envoy_response_code=\"{code}\",{label}"), count);
         }
-        out.text
+        out.finish()
     }
 }
 
@@ -34,13 +35,15 @@ impl Metrics {
 type Counts = Vec<((String, u16), u64)>;
 
 fn counts(
-    routes: &[Arc<RouteMetrics>],
+    routes: &[Weak<RouteMetrics>],
     label: &str,
     value: impl Fn(&RouteLabels) -> Option<&str>,
 ) -> Counts {
     let labelled = routes.iter().filter_map(|route| {
+        let route = route.upgrade()?;
         let label = format!("{label}=\"{}\"", escape(value(&route.labels)?));
-        Some((route.statuses()).map(move |(code, count)| ((label.clone(), code), count)))
+        let statuses = sum_by_key(route.statuses()).into_iter();
+        Some(statuses.map(move |(code, count)| ((label.clone(), code), count)))
     });
     sum_by_key(labelled.flatten()).into_iter().collect()
 }

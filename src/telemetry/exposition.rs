@@ -1,21 +1,38 @@
 //! Prometheus's text format.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, Write};
+use std::fmt::{self, Display, Write};
+use std::io;
 
-pub(super) struct Exposition {
-    pub(super) text: String,
+/// Text is passed on in pieces of about this size.
+const BUFFER_SIZE: usize = 32 * 1024;
+
+pub(super) struct Exposition<'a> {
+    output: &'a mut dyn io::Write,
+    /// After an error, nothing more is formatted.
+    result: io::Result<()>,
+    buffer: String,
     prefix: &'static str,
     family: String,
+    /// The `le` labels of the current histogram.
+    bounds: Vec<String>,
 }
 
-impl Exposition {
-    pub(super) fn new(prefix: &'static str) -> Self {
+impl<'a> Exposition<'a> {
+    pub(super) fn new(prefix: &'static str, output: &'a mut dyn io::Write) -> Self {
         Self {
-            text: String::new(),
+            output,
+            result: Ok(()),
+            buffer: String::new(),
             prefix,
             family: String::new(),
+            bounds: Vec::new(),
         }
+    }
+
+    pub(super) fn finish(self) -> io::Result<()> {
+        self.result?;
+        self.output.write_all(self.buffer.as_bytes())
     }
 
     pub(super) fn counter(&mut self, name: &str, help: &str) {
@@ -26,8 +43,10 @@ impl Exposition {
         self.family(name, "gauge", help);
     }
 
-    pub(super) fn histogram(&mut self, name: &str, help: &str) {
+    pub(super) fn histogram(&mut self, name: &str, help: &str, bounds: &[f64]) {
         self.family(name, "histogram", help);
+        let bounds = bounds.iter().map(f64::to_string);
+        self.bounds = bounds.chain(["+Inf".to_owned()]).collect();
     }
 
     /// Adds a sample to the family that was started last.
@@ -37,29 +56,46 @@ impl Exposition {
 
     /// Adds the only sample of a family that has no labels.
     pub(super) fn value(&mut self, value: u64) {
-        let _ = writeln!(self.text, "{} {value}", self.family);
+        self.sample_line(format_args!(" {value}\n"));
     }
 
-    /// Adds one series of a histogram. `counts` is not cumulative, and has one more item than `bounds`.
-    pub(super) fn buckets(&mut self, labels: &str, bounds: &[f64], counts: &[u64], sum: f64) {
-        let bounds = bounds.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
-        let mut total = 0;
-        for (bound, count) in bounds.zip(counts) {
+    /// Adds one series of a histogram. `counts` is not cumulative, and has one more item than the
+    /// histogram has bounds.
+    pub(super) fn buckets(&mut self, labels: &str, counts: &[u64], sum: f64) {
+        let (bounds, mut total) = (std::mem::take(&mut self.bounds), 0);
+        for (bound, count) in bounds.iter().zip(counts) {
             total += count;
             self.line("_bucket", format_args!("{labels},le=\"{bound}\""), total);
         }
+        self.bounds = bounds;
         self.line("_sum", labels, sum);
         self.line("_count", labels, total);
     }
 
     fn family(&mut self, name: &str, kind: &str, help: &str) {
         let name = format!("{}_{name}", self.prefix);
-        let _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
+        self.write(format_args!("# HELP {name} {help}\n# TYPE {name} {kind}\n"));
         self.family = name;
     }
 
     fn line(&mut self, suffix: &str, labels: impl Display, value: impl Display) {
-        let _ = writeln!(self.text, "{}{suffix}{{{labels}}} {value}", self.family);
+        self.sample_line(format_args!("{suffix}{{{labels}}} {value}\n"));
+    }
+
+    /// Writes the family's name, and then the rest of a line.
+    fn sample_line(&mut self, rest: fmt::Arguments<'_>) {
+        if self.result.is_ok() {
+            self.buffer.push_str(&self.family);
+            self.write(rest);
+        }
+    }
+
+    fn write(&mut self, text: fmt::Arguments<'_>) {
+        let _ = self.buffer.write_fmt(text);
+        if self.buffer.len() >= BUFFER_SIZE && self.result.is_ok() {
+            self.result = self.output.write_all(self.buffer.as_bytes());
+            self.buffer.clear();
+        }
     }
 }
 

@@ -27,6 +27,7 @@ pub struct Metrics {
     pub unrouted: Arc<RouteMetrics>,
     /// If set, ingress-nginx's metrics are exposed too.
     pub nginx_labels: OnceLock<NginxLabels>,
+    pub(super) ready_endpoints: Mutex<BTreeMap<ServicePort, usize>>,
     routes: Mutex<Registry<RouteLabels, RouteMetrics>>,
     pub(super) details: Mutex<Registry<(Origin, Arc<Labels>), RuleHistograms>>,
     /// The counts are set only while tracing is on.
@@ -102,6 +103,7 @@ impl Metrics {
             workers: (0..workers).map(|_| WorkerMetrics::default()).collect(),
             unrouted: RouteMetrics::new(RouteLabels::default(), workers),
             nginx_labels: OnceLock::new(),
+            ready_endpoints: Mutex::default(),
             routes: Mutex::default(),
             details: Mutex::default(),
             spans: OnceLock::new(),
@@ -125,6 +127,15 @@ impl Metrics {
             .get((origin.clone(), labels.clone()), make)
     }
 
+    /// `None` removes the series of a port that no route uses any more.
+    pub fn set_ready_endpoints(&self, port: &ServicePort, count: Option<usize>) {
+        let mut counts = self.ready_endpoints.lock();
+        match count {
+            Some(count) => counts.insert(port.clone(), count),
+            None => counts.remove(port),
+        };
+    }
+
     pub fn open_connections(&self) -> u64 {
         self.sum(|worker| worker.open_connections.load(Relaxed))
     }
@@ -142,12 +153,13 @@ impl Metrics {
             .fold(Totals::default(), |totals, route| totals.with(route))
     }
 
-    /// The metrics of routes that have seen a request, sorted by label.
-    pub(super) fn used_routes(&self) -> Vec<Arc<RouteMetrics>> {
+    /// The metrics of routes that have seen a request, sorted by label. The references are weak, so
+    /// that overlapping scrapes cannot keep the series of a removed route alive.
+    pub(super) fn used_routes(&self) -> Vec<Weak<RouteMetrics>> {
         let mut used = self.routes.lock().all();
         used.push(self.unrouted.clone());
         used.retain(|route| route.by_worker.iter().any(|series| series.get().is_some()));
         used.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
-        used
+        used.iter().map(Arc::downgrade).collect()
     }
 }

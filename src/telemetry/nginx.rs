@@ -1,9 +1,10 @@
 //! [`Metrics`] under ingress-nginx's names, for the dashboards and alerts that were made for it.
 
-use std::collections::BTreeMap;
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
-use super::details::{HISTOGRAMS, Histogram, add_histograms};
+use super::details::{HISTOGRAMS, Histogram, RuleHistograms, Series};
 use super::exposition::{Exposition, escape};
 use super::{Expiries, Metrics};
 use crate::model::HostPattern;
@@ -19,9 +20,13 @@ pub struct NginxLabels {
 }
 
 impl Metrics {
-    /// Returns an empty string unless `nginx_labels` is set.
-    pub(super) fn to_nginx(&self, expiries: &Expiries) -> String {
-        let mut out = Exposition::new("nginx_ingress_controller");
+    /// Writes nothing unless `nginx_labels` is set.
+    pub(super) fn write_nginx(
+        &self,
+        expiries: &Expiries,
+        output: &mut dyn io::Write,
+    ) -> io::Result<()> {
+        let mut out = Exposition::new("nginx_ingress_controller", output);
         if let Some(labels) = self.nginx_labels.get() {
             let [class, namespace, pod] =
                 [&labels.class, &labels.namespace, &labels.pod].map(|text| escape(text));
@@ -43,43 +48,35 @@ impl Metrics {
                 out.sample(labels, expiry);
             }
         }
-        out.text
+        out.finish()
     }
 
     fn write_details(&self, out: &mut Exposition, own: &str) {
-        let mut rules = self.details.lock().all();
-        rules.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
-        // Rules that differ only in their port have the same labels here.
-        let mut all = BTreeMap::<_, [Histogram; HISTOGRAMS.len()]>::new();
-        for rule in &rules {
-            let (origin, labels) = &rule.labels;
-            let texts = [
-                &labels.canary,
-                &labels.host,
-                &origin.name,
-                &origin.namespace,
-                &labels.path,
-                &labels.service,
-            ];
-            let [canary, host, ingress, namespace, path, service] = texts.map(|text| escape(text));
-            for ((method, status), histograms) in rule.total() {
-                let labels = format!(
-                    r#"canary="{canary}",{own},host="{host}",ingress="{ingress}",method="{method}",namespace="{namespace}",path="{path}",service="{service}",status="{status}""#
-                );
-                add_histograms(all.entry(labels).or_default(), &*histograms);
-            }
-        }
+        let groups = self.rules_by_labels();
+        let all = || groups.iter().flat_map(|rules| summed_series(rules, own));
         out.counter("requests", "Requests ended.");
-        for (labels, [durations, ..]) in &all {
+        for (labels, [durations, ..]) in all() {
             out.sample(labels, durations.buckets.iter().sum::<u64>());
         }
         for (index, (name, help, bounds)) in HISTOGRAMS.into_iter().enumerate() {
-            out.histogram(name, help);
-            for (labels, histograms) in &all {
+            out.histogram(name, help, bounds);
+            for (labels, histograms) in all() {
                 let Histogram { buckets, sum } = &histograms[index];
-                out.buckets(labels, bounds, buckets, *sum);
+                out.buckets(&labels, buckets, *sum);
             }
         }
+    }
+
+    /// Rules that differ only in their port have the same labels here, and form one group. The
+    /// references are weak for the same reason as in `used_routes`.
+    fn rules_by_labels(&self) -> Vec<Vec<Weak<RuleHistograms>>> {
+        let mut rules = self.details.lock().all();
+        rules.retain(|rule| rule.is_used());
+        rules.sort_unstable_by(|a, b| label_values(a).cmp(&label_values(b)));
+        let groups = rules.chunk_by(|a, b| label_values(a) == label_values(b));
+        groups
+            .map(|group| group.iter().map(Arc::downgrade).collect())
+            .collect()
     }
 
     fn write_process(&self, out: &mut Exposition, own: &str) {
@@ -96,6 +93,7 @@ impl Metrics {
         let routes = self.used_routes();
         let requests: u64 = routes
             .iter()
+            .filter_map(Weak::upgrade)
             .map(|route| route.request_counts().requests)
             .sum();
         let (control, usage) = (&self.control, usage());
@@ -122,6 +120,37 @@ impl Metrics {
         out.gauge("nginx_process_resident_memory_bytes", "Resident memory.");
         usage.inspect(|[_, bytes]| out.sample(own, bytes));
     }
+}
+
+fn label_values(rule: &RuleHistograms) -> [&str; 6] {
+    let (origin, labels) = &rule.labels;
+    [
+        &labels.canary,
+        &labels.host,
+        &origin.name,
+        &origin.namespace,
+        &labels.path,
+        &labels.service,
+    ]
+}
+
+/// The labels and histograms of a group of rules, for each method and status.
+fn summed_series(
+    rules: &[Weak<RuleHistograms>],
+    own: &str,
+) -> impl Iterator<Item = (String, [Histogram; HISTOGRAMS.len()])> {
+    let (mut total, mut values) = (Series::new(), Default::default());
+    for rule in rules.iter().filter_map(Weak::upgrade) {
+        rule.add_to(&mut total);
+        values = label_values(&rule).map(escape);
+    }
+    let [canary, host, ingress, namespace, path, service]: [String; 6] = values;
+    total.into_iter().map(move |((method, status), histograms)| {
+        let labels = format!(
+            r#"canary="{canary}",{own},host="{host}",ingress="{ingress}",method="{method}",namespace="{namespace}",path="{path}",service="{service}",status="{status}""#
+        );
+        (labels, *histograms)
+    })
 }
 
 /// Seconds of CPU and resident bytes, from proc_pid_stat(5).

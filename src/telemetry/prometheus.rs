@@ -1,6 +1,8 @@
 //! [`Metrics`] in Prometheus's text format.
 
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use super::exposition::{Exposition, escape, sum_by_key};
 use super::route::{BUCKET_MICROS, RouteLabels};
@@ -8,17 +10,38 @@ use super::{Counter, Expiries, Metrics, RouteMetrics, RouteSeries, Totals, Worke
 use crate::model::Zone;
 
 impl Metrics {
-    pub fn to_prometheus(&self, expiries: &Expiries) -> String {
-        let mut out = Exposition::new("gunwale");
+    pub fn write_prometheus(
+        &self,
+        expiries: &Expiries,
+        output: &mut dyn io::Write,
+    ) -> io::Result<()> {
+        let mut out = Exposition::new("gunwale", output);
         let routes = self.used_routes();
-        let routes: Vec<_> = routes.iter().map(|route| Route::new(route)).collect();
         write_requests(&mut out, &routes);
         write_durations(&mut out, &routes);
+        self.write_ready_endpoints(&mut out);
         self.write_workers(&mut out);
         self.write_control(&mut out);
         self.write_spans(&mut out);
         write_expiries(&mut out, expiries);
-        out.text + &self.to_nginx(expiries)
+        out.finish()?;
+        self.write_nginx(expiries, output)
+    }
+
+    fn write_ready_endpoints(&self, out: &mut Exposition) {
+        out.gauge(
+            "ready_endpoints",
+            "Ready endpoints of a Service port that routes use.",
+        );
+        // The copy keeps a slow scraper from holding the lock that endpoint changes need.
+        let counts = self.ready_endpoints.lock().clone();
+        for (port, count) in counts {
+            let (namespace, backend) = (escape(&port.namespace), escape(&port.to_string()));
+            out.sample(
+                format_args!(r#"namespace="{namespace}",backend="{backend}""#),
+                count,
+            );
+        }
     }
 
     fn write_spans(&self, out: &mut Exposition) {
@@ -127,9 +150,9 @@ fn write_expiries(out: &mut Exposition, expiries: &Expiries) {
     }
 }
 
-fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
+fn write_requests(out: &mut Exposition, routes: &[Weak<RouteMetrics>]) {
     out.counter("requests_total", "Requests ended, by status code.");
-    for route in routes {
+    for route in Route::each(routes) {
         for (code, count) in sum_by_key(route.metrics.statuses()) {
             out.sample(format_args!("{},code=\"{code}\"", route.labels), count);
         }
@@ -138,7 +161,7 @@ fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
         "request_failures_total",
         "Requests that the proxy failed or could not finish, by reason.",
     );
-    for route in routes {
+    for route in Route::each(routes) {
         for (reason, count) in sum_by_key(route.metrics.failures()) {
             out.sample(format_args!("{},reason=\"{reason}\"", route.labels), count);
         }
@@ -147,7 +170,7 @@ fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
         "zone_requests_total",
         "Requests forwarded with --zone-aware, by their endpoint's zone.",
     );
-    for route in routes {
+    for route in Route::each(routes) {
         for (zone, count) in sum_by_key(route.series().flat_map(|series| series.zones.iter())) {
             let zone = match zone {
                 Zone::Same => "same",
@@ -158,7 +181,7 @@ fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
         }
     }
     let by_route = |out: &mut Exposition, counter: fn(&RouteSeries) -> &Counter| {
-        for route in routes {
+        for route in Route::each(routes) {
             out.sample(&route.labels, route.sum(counter));
         }
     };
@@ -183,27 +206,32 @@ fn write_requests(out: &mut Exposition, routes: &[Route<'_>]) {
     by_route(out, |series| &series.bytes_sent);
 }
 
-fn write_durations(out: &mut Exposition, routes: &[Route<'_>]) {
+fn write_durations(out: &mut Exposition, routes: &[Weak<RouteMetrics>]) {
     let seconds = |micros: u64| micros as f64 / 1e6;
     out.histogram(
         "request_duration_seconds",
         "Time from the request's headers to the last byte of the response.",
+        &BUCKET_MICROS.map(seconds),
     );
-    let bounds = BUCKET_MICROS.map(seconds);
-    for route in routes {
-        let counts = Totals::default().with(route.metrics).buckets;
+    for route in Route::each(routes) {
+        let counts = Totals::default().with(&route.metrics).buckets;
         let sum = seconds(route.sum(|series| &series.total_micros));
-        out.buckets(&route.labels, &bounds, &counts, sum);
+        out.buckets(&route.labels, &counts, sum);
     }
 }
 
-struct Route<'a> {
+struct Route {
     labels: String,
-    metrics: &'a RouteMetrics,
+    metrics: Arc<RouteMetrics>,
 }
 
-impl<'a> Route<'a> {
-    fn new(metrics: &'a RouteMetrics) -> Self {
+impl Route {
+    /// Formats the labels of one route at a time, so that a scrape does not hold them all.
+    fn each(routes: &[Weak<RouteMetrics>]) -> impl Iterator<Item = Self> {
+        routes.iter().filter_map(Weak::upgrade).map(Self::new)
+    }
+
+    fn new(metrics: Arc<RouteMetrics>) -> Self {
         let RouteLabels { origin, service } = &metrics.labels;
         let [kind, namespace, name] = match origin {
             Some(origin) => [origin.kind, &origin.namespace, &origin.name].map(escape),

@@ -113,6 +113,7 @@ pub struct Services {
     unlisted: HashSet<ServicePort>,
     prune_at: usize,
     checker: Checker,
+    metrics: Arc<Metrics>,
 }
 
 impl Services {
@@ -121,7 +122,8 @@ impl Services {
             by_port: HashMap::default(),
             unlisted: HashSet::default(),
             prune_at: 0,
-            checker: Checker::new(metrics),
+            checker: Checker::new(metrics.clone()),
+            metrics,
         }
     }
 
@@ -149,6 +151,7 @@ impl Services {
     pub fn set(&mut self, port: &ServicePort, endpoints: Endpoints) -> bool {
         let service = self.entry(port);
         self.unlisted.remove(port);
+        (self.metrics).set_ready_endpoints(port, Some(endpoints.members.len()));
         if !service.set_endpoints(endpoints) {
             return false;
         }
@@ -164,6 +167,7 @@ impl Services {
     /// Call this once no table leads to the port. Returns whether the port had endpoints.
     pub fn retire(&mut self, port: ServicePort) -> bool {
         let service = self.entry(&port);
+        self.metrics.set_ready_endpoints(&port, None);
         self.unlisted.insert(port);
         self.checker.set(&service, None);
         let current = service.endpoint_set.load();
