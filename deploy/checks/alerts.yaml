@@ -79,6 +79,63 @@ tests:
           - exp_labels: {severity: warning, job: gunwale, namespace: shop, backend: "web:80"}
             exp_annotations: {summary: "Requests for web:80 in shop find no ready pod."}
 
+  - name: a backend without endpoints, one that recovers, and one that a single replica sees as empty
+    interval: 1m
+    input_series:
+      - {series: 'gunwale_ready_endpoints{job="gunwale", instance="a", namespace="shop", backend="shop/web:80"}', values: 0x30}
+      - {series: 'gunwale_ready_endpoints{job="gunwale", instance="b", namespace="shop", backend="shop/web:80"}', values: 0x30}
+      - {series: 'gunwale_ready_endpoints{job="gunwale", instance="a", backend="shop/cart:80"}', values: 0x10 2x20}
+      - {series: 'gunwale_ready_endpoints{job="gunwale", instance="a", backend="shop/api:80"}', values: 0x30}
+      - {series: 'gunwale_ready_endpoints{job="gunwale", instance="b", backend="shop/api:80"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: GunwaleBackendNotReady, eval_time: 10m}
+      - alertname: GunwaleBackendNotReady
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, namespace: shop, backend: "shop/web:80"}
+            exp_annotations:
+              summary: The backend shop/web:80 has no ready endpoint.
+              description: A route uses it, so the requests of that route would fail.
+
+  - name: a replica near its limits, one below them, and one without limits
+    interval: 1m
+    input_series:
+      - {series: 'gunwale_memory_used_bytes{job="gunwale", instance="a"}', values: 66x30}
+      - {series: 'gunwale_memory_budget_bytes{job="gunwale", instance="a"}', values: 100x30}
+      - {series: 'gunwale_memory_used_bytes{job="gunwale", instance="b"}', values: 64x14 90x15}
+      - {series: 'gunwale_memory_budget_bytes{job="gunwale", instance="b"}', values: 100x30}
+      - {series: 'gunwale_memory_used_bytes{job="gunwale", instance="c"}', values: 90x30}
+      - {series: 'gunwale_memory_budget_bytes{job="gunwale", instance="c"}', values: 0x30}
+      - {series: 'gunwale_open_descriptors{job="gunwale", instance="a"}', values: 71x30}
+      - {series: 'gunwale_max_descriptors{job="gunwale", instance="a"}', values: 100x30}
+      - {series: 'gunwale_open_descriptors{job="gunwale", instance="b"}', values: 69x30}
+      - {series: 'gunwale_max_descriptors{job="gunwale", instance="b"}', values: 100x30}
+      - {series: 'gunwale_request_failures_total{job="gunwale", instance="a", reason="overloaded"}', values: 0+5x30}
+      - {series: 'gunwale_request_failures_total{job="gunwale", instance="b", reason="overloaded"}', values: 0x14 5x15}
+      - {series: 'gunwale_request_failures_total{job="gunwale", instance="b", reason="no_route"}', values: 0+5x30}
+    alert_rule_test:
+      - alertname: GunwaleMemoryHigh
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, instance: a}
+            exp_annotations:
+              summary: Replica a uses 66% of its memory budget.
+              description: Transfers are slower now, and at 75% it refuses work. Add replicas, or raise its memory limit.
+      - alertname: GunwaleDescriptorsHigh
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: gunwale, instance: a}
+            exp_annotations:
+              summary: Replica a uses 71% of its file descriptors.
+              description: Add replicas, or raise its limit on open files.
+      - alertname: GunwaleOverloaded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: gunwale, instance: a}
+            exp_annotations:
+              summary: Replica a is overloaded, and is refusing requests.
+              description: Add replicas, or raise its limits on memory and file descriptors.
+
   - name: losses that go on, and those that have ended
     interval: 1m
     input_series:

@@ -53,6 +53,45 @@ groups:
         annotations:
           summary: Requests for {{ $labels.backend }} in {{ $labels.namespace }} find no ready pod.
 
+      - alert: GunwaleBackendNotReady
+        # Unlike GunwaleNoEndpoints, this needs no requests.
+        expr: max by (job, namespace, backend) (gunwale_ready_endpoints{job="gunwale"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backend {{ $labels.backend }} has no ready endpoint.
+          description: A route uses it, so the requests of that route would fail.
+
+      - alert: GunwaleOverloaded
+        expr: >-
+          sum by (job, instance)
+          (rate(gunwale_request_failures_total{job="gunwale", reason="overloaded"}[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Replica {{ $labels.instance }} is overloaded, and is refusing requests.
+          description: Add replicas, or raise its limits on memory and file descriptors.
+
+      - alert: GunwaleMemoryHigh
+        expr: >-
+          gunwale_memory_used_bytes{job="gunwale"}
+          / (gunwale_memory_budget_bytes{job="gunwale"} > 0) > 0.65
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Replica {{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory budget.
+          description: Transfers are slower now, and at 75% it refuses work. Add replicas, or raise its memory limit.
+
+      - alert: GunwaleDescriptorsHigh
+        expr: >-
+          gunwale_open_descriptors{job="gunwale"}
+          / (gunwale_max_descriptors{job="gunwale"} > 0) > 0.7
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Replica {{ $labels.instance }} uses {{ $value | humanizePercentage }} of its file descriptors.
+          description: Add replicas, or raise its limit on open files.
+
       - alert: GunwaleConnectionLimit
         expr: rate(gunwale_refused_connections_total{job="gunwale", reason="too_many"}[2m]) > 0
         for: 5m
