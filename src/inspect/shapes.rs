@@ -191,6 +191,7 @@ impl From<&Service> for Endpoints {
             .map(|(endpoint, (condition, ejections))| {
                 let (state, returns_in) = match condition {
                     Condition::FailsChecks => ("unhealthy", None),
+                    Condition::Silent => ("ejected", None),
                     Condition::Ejected(left) => ("ejected", Some(left.as_secs() + 1)),
                     Condition::Ramping => ("warming", None),
                     Condition::Healthy => ("healthy", None),

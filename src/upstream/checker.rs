@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -119,7 +120,7 @@ async fn check_regularly(
     probe_permits: &Semaphore,
     metrics: &Metrics,
 ) {
-    let (port, dialer) = (&service.port, Dialer::new(&check.protocol));
+    let (port, dialer) = (&service.port, Rc::new(Dialer::new(&check.protocol)));
     let mut probe_states = HashMap::<SocketAddr, RefCell<ProbeState<'_>>>::default();
     // Jitter keeps the replicas from probing every Service at the same moment.
     sleep(check.interval.mul_f64(fastrand::f64())).await;

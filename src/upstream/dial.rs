@@ -19,6 +19,11 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(30))
     .with_interval(Duration::from_secs(10))
     .with_retries(3);
+/// An HTTP/2 connection carries many requests, so a broken path must be found sooner.
+const HTTP2_KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(8))
+    .with_interval(Duration::from_secs(2))
+    .with_retries(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DialError {
@@ -91,14 +96,15 @@ impl Dialer {
     }
 
     pub(super) async fn dial_preferring_http2(
-        &self,
+        self: &Rc<Self>,
         address: SocketAddr,
     ) -> Result<Dialed, DialError> {
         let socket = self.open(address, Alpn::Either).await?;
         if self.version() != HttpVersion::Http2 && !socket.negotiated_http2() {
             return Ok(Dialed::Http1(socket));
         }
-        Http2Connection::handshake(socket)
+        SockRef::from(socket.tcp()).set_tcp_keepalive(&HTTP2_KEEPALIVE)?;
+        Http2Connection::handshake(socket, self.clone(), address)
             .await
             .map(Dialed::Http2)
             .map_err(DialError::Http2)

@@ -7,13 +7,16 @@ use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use http::uri::Scheme;
-use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::dial::{DialError, Dialed, Dialer};
 use super::health::Health;
 use super::http2::{Http2Connection, StreamSlot};
+use super::liveness::ProbeKind;
+use super::rejections::Rejections;
 use super::service::Member;
+use super::shared_dial::{SharedDial, Waiter};
+use super::waiting::Waiting;
 use crate::model::{self, Distance, HttpVersion, Zone};
 use crate::wire::http1;
 
@@ -38,6 +41,12 @@ pub struct Endpoint {
     pub(super) failures: Cell<u8>,
     /// The pool's success count when a request to this endpoint last timed out.
     pub(super) successes_seen: Cell<u32>,
+    pub waiting: Waiting,
+    /// A probe is due because a neighbour has fallen silent.
+    pub(super) suspicion: Cell<Option<ProbeKind>>,
+    /// Whether the endpoint was silent at the last sweep.
+    pub(super) was_silent: Cell<bool>,
+    pub(super) rejections: Rejections,
     /// For this many more sweeps, the endpoint gets no locality preference.
     deprioritised_for: Cell<u8>,
     in_flight: Cell<u32>,
@@ -48,12 +57,10 @@ pub struct Endpoint {
     multiplexed: RefCell<Vec<Rc<Http2Connection>>>,
     /// A TLS endpoint is assumed to speak HTTP/2 until ALPN shows otherwise.
     speaks_http2: Cell<bool>,
-    shared_dial: RefCell<Weak<watch::Sender<DialResult>>>,
+    shared_dial: RefCell<Weak<SharedDial>>,
     dialer: Rc<Dialer>,
     fingerprint: OnceCell<u64>,
 }
-
-type DialResult = Option<Result<(), DialError>>;
 
 struct Idle {
     connection: Box<http1::Connection>,
@@ -87,6 +94,10 @@ impl Endpoint {
             health: member.health.clone(),
             failures: Cell::new(0),
             successes_seen: Cell::new(0),
+            waiting: Waiting::default(),
+            suspicion: Cell::new(None),
+            was_silent: Cell::new(member.health.is_silent()),
+            rejections: Rejections::default(),
             deprioritised_for: Cell::new(0),
             in_flight: Cell::new(0),
             idle: RefCell::default(),
@@ -202,7 +213,7 @@ impl Endpoint {
             // Other requests may take every stream of a new connection, so several dials may be
             // needed.
             while self.speaks_http2.get() && !needs.http1 {
-                self.join_shared_dial().await?;
+                self.join_shared_dial().result().await?;
                 if let Some(checkout) = self.reuse(needs) {
                     return Ok(checkout);
                 }
@@ -210,12 +221,7 @@ impl Endpoint {
             let socket = self.dialer.dial_http1(self.address).await?;
             Ok(Checkout::Http1(Box::new(http1::Connection::new(socket))))
         };
-        timeout(limit, connecting).await.unwrap_or_else(|_| {
-            // Requests with longer timeouts keep waiting for a stalled dial, but no new request
-            // joins it.
-            self.shared_dial.take();
-            Err(DialError::TimedOut)
-        })
+        (timeout(limit, connecting).await).unwrap_or(Err(DialError::TimedOut))
     }
 
     /// Opens a new connection for a raw byte stream.
@@ -236,29 +242,21 @@ impl Endpoint {
         }
     }
 
-    /// Requests that arrive together share one HTTP/2 dial and its result. The dial is a separate
-    /// task, which runs as long as any request waits for it.
-    async fn join_shared_dial(self: &Rc<Self>) -> Result<(), DialError> {
-        let running = self.shared_dial.borrow().upgrade();
-        let mut result = running.map_or_else(|| self.start_shared_dial(), |dial| dial.subscribe());
-        let result = result.wait_for(Option::is_some).await;
-        (result.ok().and_then(|result| *result)).unwrap_or(Err(DialError::TimedOut))
-    }
-
-    fn start_shared_dial(self: &Rc<Self>) -> watch::Receiver<DialResult> {
-        let (finished, result) = watch::channel(None);
-        let (finished, endpoint) = (Rc::new(finished), self.clone());
-        self.shared_dial.replace(Rc::downgrade(&finished));
+    /// The dial is a separate task, so that it outlives the request that started it.
+    fn join_shared_dial(self: &Rc<Self>) -> Waiter {
+        if let Some(running) = self.shared_dial.borrow().upgrade() {
+            return running.join();
+        }
+        let ((shared, waiter), endpoint) = (SharedDial::new(), self.clone());
+        self.shared_dial.replace(Rc::downgrade(&shared));
         tokio::task::spawn_local(async move {
-            tokio::select! {
-                biased;
-                dialed = endpoint.dialer.dial_preferring_http2(endpoint.address) => {
-                    finished.send_replace(Some(dialed.map(|dialed| endpoint.adopt(dialed))));
-                }
-                () = finished.closed() => {}
-            }
+            let dial = || async {
+                let dialed = endpoint.dialer.dial_preferring_http2(endpoint.address);
+                dialed.await.map(|dialed| endpoint.adopt(dialed))
+            };
+            shared.run(dial).await;
         });
-        result
+        waiter
     }
 
     fn adopt(&self, dialed: Dialed) {
@@ -275,6 +273,7 @@ impl Endpoint {
     pub(super) fn sweep(&self) -> bool {
         self.deprioritised_for
             .update(|sweeps| sweeps.saturating_sub(1));
+        self.rejections.sweep();
         let (mut idle, mut multiplexed) = (self.idle.borrow_mut(), self.multiplexed.borrow_mut());
         idle.retain_mut(|idle| {
             idle.sweeps += 1;
@@ -291,6 +290,8 @@ impl Endpoint {
 pub struct InFlight {
     endpoint: Rc<Endpoint>,
     failures_at_start: u8,
+    /// The client chose the endpoint, through session affinity or a hash key.
+    pub(super) is_pinned: bool,
 }
 
 impl InFlight {
@@ -298,8 +299,15 @@ impl InFlight {
         endpoint.in_flight.update(|count| count + 1);
         Self {
             failures_at_start: endpoint.failures.get(),
+            is_pinned: false,
             endpoint,
         }
+    }
+
+    pub(super) fn pinned(endpoint: Rc<Endpoint>) -> Self {
+        let mut in_flight = Self::new(endpoint);
+        in_flight.is_pinned = true;
+        in_flight
     }
 
     /// Whether another request to this endpoint has failed since this request began.

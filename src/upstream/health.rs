@@ -1,10 +1,12 @@
 //! Tracks whether an endpoint is ejected, and its slow start when it returns.
 
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use super::liveness::ProbeKind;
 
 const FIRST_EJECTION_MS: u64 = 5_000;
 /// Each ejection that soon follows another lasts twice as long, up to 160 seconds.
@@ -22,12 +24,44 @@ pub(super) struct Health {
     ramp_ms: AtomicU32,
     /// Ejections since the endpoint was last in full service.
     ejections: AtomicU32,
+    /// The [`ProbeKind`] that found the endpoint silent, or 0. Only the same probe ends the silence.
+    silence: AtomicU8,
+    /// The earliest time for the next liveness probe. It is [`PROBING`] while a probe runs.
+    next_probe_at: AtomicU64,
+    responded_during_probe: AtomicBool,
+}
+
+const PROBING: u64 = u64::MAX;
+
+/// The right to probe an endpoint, which one worker holds at a time.
+pub(super) struct ProbeClaim {
+    health: Arc<Health>,
+    next_probe_at: u64,
+}
+
+impl ProbeClaim {
+    pub(super) fn health(&self) -> &Health {
+        &self.health
+    }
+
+    /// Whether any worker has reported a response from the endpoint since the claim.
+    pub(super) fn has_seen_response(&self) -> bool {
+        self.health.responded_during_probe.load(Relaxed)
+    }
+}
+
+impl Drop for ProbeClaim {
+    fn drop(&mut self) {
+        self.health.next_probe_at.store(self.next_probe_at, Relaxed);
+    }
 }
 
 /// An endpoint's [`Health`] at one moment. The variants are ordered from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Condition {
     FailsChecks,
+    /// The endpoint is ejected until it responds to a probe.
+    Silent,
     /// The duration is the time left until the endpoint returns.
     Ejected(Duration),
     Ramping,
@@ -39,6 +73,7 @@ impl Health {
     pub(super) fn condition(&self) -> (Condition, u32) {
         let condition = match self.returns_at.load(Relaxed) {
             u64::MAX => Condition::FailsChecks,
+            _ if self.is_silent() => Condition::Silent,
             time if let Some(left @ 1..) = time.checked_sub(now_ms()) => {
                 Condition::Ejected(Duration::from_millis(left))
             }
@@ -50,11 +85,14 @@ impl Health {
 
     pub(super) fn is_in_full_service(&self) -> bool {
         let returns_at = self.returns_at.load(Relaxed);
-        returns_at == 0 || self.has_ramped_since(returns_at)
+        !self.is_silent() && (returns_at == 0 || self.has_ramped_since(returns_at))
     }
 
     /// Whether the endpoint may take its turn. During a ramp, the probability grows with time.
     pub(super) fn admits(&self) -> bool {
+        if self.is_silent() {
+            return false;
+        }
         let returns_at = self.returns_at.load(Relaxed);
         if returns_at == 0 {
             return true;
@@ -67,7 +105,50 @@ impl Health {
     }
 
     pub(super) fn is_ejected(&self) -> bool {
-        self.returns_at.load(Relaxed) > now_ms()
+        self.is_silent() || self.returns_at.load(Relaxed) > now_ms()
+    }
+
+    pub(super) fn is_silent(&self) -> bool {
+        self.silence.load(Relaxed) != 0
+    }
+
+    /// The probe that a silent endpoint must pass.
+    pub(super) fn silence(&self) -> Option<ProbeKind> {
+        let silence = self.silence.load(Relaxed);
+        [ProbeKind::Connect, ProbeKind::Request]
+            .into_iter()
+            .find(|kind| *kind as u8 == silence)
+    }
+
+    /// Takes the endpoint out of balancing until [`Self::end_silence`] is called.
+    pub(super) fn eject_as_silent(&self, probe: ProbeKind) {
+        self.ejections.fetch_add(1, Relaxed);
+        self.silence.store(probe as u8, Relaxed);
+    }
+
+    /// An ejection for failures, or a failing health check, stays in force.
+    pub(super) fn end_silence(&self) {
+        self.ramp_ms.store(RETURN_RAMP.as_millis() as u32, Relaxed);
+        self.returns_at.fetch_max(now_ms(), Relaxed);
+        self.silence.store(0, Relaxed);
+    }
+
+    /// Returns `None` while another probe runs, or within the interval that the last claim gave.
+    pub(super) fn claim_probe(self: &Arc<Self>, interval: Duration) -> Option<ProbeClaim> {
+        let now = now_ms();
+        let claim = |time| (time <= now).then_some(PROBING);
+        (self.next_probe_at.fetch_update(Relaxed, Relaxed, claim)).ok()?;
+        self.responded_during_probe.store(false, Relaxed);
+        Some(ProbeClaim {
+            health: self.clone(),
+            next_probe_at: now + interval.as_millis() as u64,
+        })
+    }
+
+    pub(super) fn note_response(&self) {
+        if self.next_probe_at.load(Relaxed) == PROBING {
+            self.responded_during_probe.store(true, Relaxed);
+        }
     }
 
     pub(super) fn eject(&self) {
@@ -146,5 +227,36 @@ mod tests {
         health.note_success();
         health.eject();
         assert_eq!(tenths_after(5).await, 1, "a full recovery starts it afresh");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn neither_time_nor_a_health_check_ends_silence() {
+        let health = Health::default();
+        health.eject_as_silent(ProbeKind::Request);
+        health.reinstate();
+        tokio::time::advance(Duration::from_secs(3600)).await;
+        assert!(health.is_ejected() && !health.admits() && !health.is_in_full_service());
+        health.end_silence();
+        assert!(health.condition().0 == Condition::Ramping);
+
+        health.eject_as_silent(ProbeKind::Connect);
+        health.suspend();
+        health.end_silence();
+        assert!(health.condition().0 == Condition::FailsChecks);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_probe_runs_at_a_time_and_learns_of_responses() {
+        let (health, interval) = (Arc::new(Health::default()), Duration::from_secs(5));
+        health.note_response();
+        let claim = health.claim_probe(interval).unwrap();
+        assert!(!claim.has_seen_response());
+        health.note_response();
+        assert!(claim.has_seen_response());
+        tokio::time::advance(interval * 2).await;
+        assert!(health.claim_probe(interval).is_none());
+        drop(claim);
+        assert!(health.claim_probe(interval).is_some());
+        assert!(health.claim_probe(interval).is_none());
     }
 }

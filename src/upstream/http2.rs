@@ -2,37 +2,47 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
 use http::uri::Scheme;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
+use super::dial::Dialer;
 use super::endpoint::MAX_IDLE_SWEEPS;
+use super::keepalive::Keepalive;
+use super::liveness::Liveness;
 use crate::wire::http2::{self, Client, Connection, Limits, Session};
 use crate::wire::{Error, RequestHead, Socket};
 
-const LIMITS: Limits = Limits {
+pub(super) const LIMITS: Limits = Limits {
     max_streams: 128,
     max_head_size: 64 * 1024,
     max_resets: 0,
 };
-/// gRPC servers disconnect clients that ping more often than every five minutes. TCP keepalive
-/// finds a dead host sooner, but only a ping finds a dead process.
-const PING_INTERVAL: Duration = Duration::from_secs(310);
-const PING_TIMEOUT: Duration = Duration::from_secs(20);
+/// A body up to this size fits in the peer's socket buffer, so no frame waits behind it.
+const MAX_SMALL_BODY: u64 = 64 * 1024;
+/// How long a new connection may take when the keepalive tests the endpoint.
+const TEST_DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Http2Connection {
     client: Client,
+    keepalive: Rc<Keepalive>,
     streams: Cell<u32>,
     idle_sweeps: Cell<u8>,
 }
 
 impl Http2Connection {
     /// Waits for the backend's SETTINGS, which have its stream limit.
-    pub(super) async fn handshake(socket: Socket) -> Result<Rc<Self>, Error> {
+    pub(super) async fn handshake(
+        socket: Socket,
+        dialer: Rc<Dialer>,
+        address: SocketAddr,
+    ) -> Result<Rc<Self>, Error> {
         let client = Client(Session::client(LIMITS));
         let mut connection = Connection::new(socket, client.0.clone());
         poll_fn(|cx| match connection.poll_run(cx) {
@@ -43,20 +53,26 @@ impl Http2Connection {
         if client.max_streams() == 0 {
             return Err(Error::Malformed("it allows no streams"));
         }
-        tokio::task::spawn_local(run(connection));
+        let keepalive = Rc::new(Keepalive::default());
+        tokio::task::spawn_local(run(connection, keepalive.clone(), dialer, address));
         Ok(Rc::new(Self {
             client,
+            keepalive,
             streams: Cell::new(0),
             idle_sweeps: Cell::new(0),
         }))
     }
 
     pub(super) fn reserve(self: &Rc<Self>) -> Option<StreamSlot> {
-        let has_room = self.streams.get() < self.client.max_streams();
+        let has_room =
+            self.streams.get() < self.client.max_streams() && !self.keepalive.is_overdue.get();
         has_room.then(|| {
             self.streams.update(|count| count + 1);
             self.idle_sweeps.set(0);
-            StreamSlot(self.clone())
+            StreamSlot {
+                connection: self.clone(),
+                is_upload: false,
+            }
         })
     }
 
@@ -74,42 +90,63 @@ impl Http2Connection {
 }
 
 /// Runs until the connection fails, or is dropped and has no stream left.
-async fn run(mut connection: Connection) {
+async fn run(
+    mut connection: Connection,
+    keepalive: Rc<Keepalive>,
+    dialer: Rc<Dialer>,
+    address: SocketAddr,
+) {
     let session = connection.session.clone();
-    let keepalive = async {
-        loop {
-            sleep(PING_INTERVAL).await;
-            session.borrow_mut().ping();
-            sleep(PING_TIMEOUT).await;
-            if session.borrow().ack_delay() >= PING_TIMEOUT {
-                return;
-            }
+    // A server that is shutting down refuses connections, but still finishes its streams.
+    let is_endpoint_silent = async || {
+        let dial = Box::pin(dialer.dial_preferring_http2(address));
+        match timeout(TEST_DIAL_TIMEOUT, dial).await {
+            Ok(dialed) => dialed.is_err_and(|error| Liveness::from(error) == Liveness::Unreachable),
+            Err(_) => true,
         }
     };
     tokio::select! {
         biased;
         _ = poll_fn(|cx| connection.poll_run(cx)) => {}
-        () = keepalive => return,
+        () = keepalive.run(&session, is_endpoint_silent) => {
+            return session.borrow_mut().fail(Error::Io(ErrorKind::TimedOut));
+        }
     }
     // A backend that has responded early may still be reading the end of an upload.
     let _ = timeout(CLOSE_TIMEOUT, connection.close()).await;
 }
 
 /// Room for one stream on a connection.
-pub struct StreamSlot(Rc<Http2Connection>);
+pub struct StreamSlot {
+    connection: Rc<Http2Connection>,
+    is_upload: bool,
+}
 
 impl StreamSlot {
     pub fn send_request(
-        &self,
+        &mut self,
         head: &RequestHead,
         scheme: Scheme,
     ) -> Result<(http2::Writer, http2::ClientReader), Error> {
-        self.0.client.send_request(head, scheme == Scheme::HTTPS)
+        let Http2Connection {
+            client, keepalive, ..
+        } = &*self.connection;
+        // A gRPC server limits an upload with its window, and always reads its socket.
+        if head.is_grpc() {
+            keepalive.carries_grpc.set(true);
+        } else if head.has_body && head.content_length.is_none_or(|size| size > MAX_SMALL_BODY) {
+            self.is_upload = true;
+            keepalive.uploads.update(|count| count + 1);
+        }
+        client.send_request(head, scheme == Scheme::HTTPS)
     }
 }
 
 impl Drop for StreamSlot {
     fn drop(&mut self) {
-        self.0.streams.update(|count| count - 1);
+        self.connection.streams.update(|count| count - 1);
+        if self.is_upload {
+            self.connection.keepalive.uploads.update(|count| count - 1);
+        }
     }
 }

@@ -9,7 +9,6 @@ use foldhash::HashMap;
 use super::Endpoint;
 use super::balance::{Balancer, Role};
 use super::dial::Dialer;
-use super::health::Health;
 use super::service::EndpointSet;
 use crate::model::Distance;
 
@@ -74,7 +73,7 @@ impl LoadBalancer {
         let endpoints = &self.endpoints;
         let load = |index: usize, role| {
             let endpoint = &endpoints[index];
-            is_eligible(&endpoint.health, role).then(|| endpoint.load())
+            is_eligible(endpoint, role).then(|| endpoint.load())
         };
         for tier in &mut self.tiers {
             let near_load = |index: usize, role| {
@@ -104,11 +103,13 @@ impl LoadBalancer {
             Distance::Far,
         ];
         distances.sort_by_key(|&d| tried.iter().filter(|e| e.distance.get() == d).count());
-        let standards: [fn(&Health) -> bool; 3] = [
-            Health::is_in_full_service,
-            |health| !health.is_ejected(),
+        let standards: [&dyn Fn(&Endpoint) -> bool; 4] = [
+            &|endpoint| is_eligible(endpoint, Role::Alternative),
+            &|endpoint| !endpoint.health.is_ejected(),
             // An ejected endpoint is better than no endpoint.
-            |_| true,
+            &|endpoint| !endpoint.health.is_silent(),
+            // A retry does better at an endpoint that it has tried than at a silent endpoint.
+            &|_| tried.is_empty(),
         ];
         let endpoints = &self.endpoints;
         let mut desired = standards
@@ -119,7 +120,7 @@ impl LoadBalancer {
                 .choose_out_of_turn(endpoints.len(), &|index, _| {
                     let endpoint = &endpoints[index];
                     let is_wanted = endpoint.distance.get() == distance
-                        && is_good_enough(&endpoint.health)
+                        && is_good_enough(endpoint)
                         && tried.iter().all(|other| other.address != endpoint.address);
                     is_wanted.then(|| endpoint.load())
                 })
@@ -128,11 +129,12 @@ impl LoadBalancer {
     }
 }
 
-/// An endpoint in slow start is nearly always the least busy. As an alternative, it would get far
-/// more traffic than its ramp allows.
-fn is_eligible(health: &Health, role: Role) -> bool {
+/// An endpoint that is in slow start or rejects requests is nearly always the least busy. As an
+/// alternative, it would get far more traffic than it should.
+fn is_eligible(endpoint: &Endpoint, role: Role) -> bool {
+    let (health, rejections) = (&endpoint.health, &endpoint.rejections);
     match role {
-        Role::InTurn => health.admits(),
-        Role::Alternative => health.is_in_full_service(),
+        Role::InTurn => health.admits() && rejections.admits(),
+        Role::Alternative => health.is_in_full_service() && !rejections.is_throttled(),
     }
 }

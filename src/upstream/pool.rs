@@ -10,10 +10,13 @@ use super::budget::RetryBudget;
 use super::dial::Dialer;
 use super::load_balancer::LoadBalancer;
 use super::service::EndpointSet;
+use super::silence::SilenceDetector;
 use super::{Endpoint, InFlight, Service};
 use crate::model::{Backend, Name, Protocol, ServicePort};
 
 const FAILURES_TO_EJECT: u8 = 5;
+/// How many endpoints a rate of rejections is compared with.
+const COMPARED_PEERS: usize = 8;
 
 /// How an attempt went wrong on the endpoint's side.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,9 +25,11 @@ pub enum Fault {
     Unreachable,
     /// The connection broke, which fails every request that shares it at once.
     Broken,
-    /// An error status, a malformed response or no response. The cause may be overload or the
-    /// requests themselves.
+    /// An error status or a malformed response. The cause may be overload or the requests
+    /// themselves.
     BadResponse,
+    /// No response came in time, which ejects an endpoint only while other endpoints respond.
+    Timeout { others_respond: bool },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -115,6 +120,7 @@ pub struct Pool {
     budget: RetryBudget,
     /// The count wraps around, and only its changes matter.
     successes: Cell<u32>,
+    silence: Rc<SilenceDetector>,
     dialer: Rc<Dialer>,
     service: Arc<Service>,
 }
@@ -160,6 +166,7 @@ impl Pool {
             own_cap: None,
             load_balancer: LoadBalancer::new(),
         };
+        let dialer = Rc::new(Dialer::new(protocol));
         Self {
             name: service.port.to_string().into(),
             state: RefCell::new(state),
@@ -168,7 +175,8 @@ impl Pool {
             limits,
             budget: RetryBudget::new(),
             successes: Cell::new(0),
-            dialer: Rc::new(Dialer::new(protocol)),
+            silence: SilenceDetector::new(service.port.clone(), dialer.clone()).into(),
+            dialer,
             service,
         }
     }
@@ -243,7 +251,7 @@ impl Pool {
             .endpoints
             .iter()
             .find(|endpoint| is_wanted(endpoint))?;
-        (!found.health.is_ejected()).then(|| InFlight::new(found.clone()))
+        (!found.health.is_ejected()).then(|| InFlight::pinned(found.clone()))
     }
 
     /// Picks one of the `among` endpoints that rank highest for this key (rendezvous hashing). A
@@ -261,7 +269,7 @@ impl Pool {
         let last = among.min(ranked.len()).checked_sub(1)?;
         let (_, (_, chosen), _) =
             ranked.select_nth_unstable_by_key(fastrand::usize(..=last), |(rank, _)| *rank);
-        Some(InFlight::new(chosen.clone()))
+        Some(InFlight::pinned(chosen.clone()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -275,10 +283,46 @@ impl Pool {
         self.state.borrow().load_balancer.tiers()
     }
 
-    pub fn note_success(&self, endpoint: &Endpoint) {
+    pub fn note_success(&self, endpoint: &InFlight) {
         endpoint.failures.set(0);
+        endpoint.rejections.note_accepted();
         endpoint.health.note_success();
         self.successes.update(|count| count.wrapping_add(1));
+    }
+
+    /// The endpoint works, but has declined the request. That never ejects it, because the cause
+    /// may be one client's quota.
+    #[cold]
+    pub fn note_rejection(&self, endpoint: &InFlight) {
+        endpoint.failures.set(0);
+        self.count_rejection(endpoint);
+    }
+
+    /// The client left before the response. That is like a rejection if the endpoint responds to
+    /// nothing else either, as when an application hangs behind a server that passes probes.
+    #[cold]
+    pub fn note_cancellation(&self, endpoint: &InFlight) {
+        if endpoint.waiting.is_long() {
+            self.count_rejection(endpoint);
+        }
+    }
+
+    fn count_rejection(&self, endpoint: &InFlight) {
+        // A pinned client's requests say nothing about how the peers would treat them.
+        if endpoint.is_pinned {
+            return;
+        }
+        let endpoints = &self.state.borrow().load_balancer.endpoints;
+        let (before, after) = endpoints.split_at(fastrand::usize(..=endpoints.len()));
+        let peers = (after.iter().chain(before))
+            .filter(|peer| !Rc::ptr_eq(peer, endpoint) && !peer.health.is_silent())
+            .take(COMPARED_PEERS);
+        (endpoint.rejections).note_rejected(peers.map(|peer| &peer.rejections));
+    }
+
+    /// The number of endpoints that this worker's probes have ejected since the last call.
+    pub fn take_ejections(&self) -> u8 {
+        self.silence.ejections.take()
     }
 
     /// Whether the pool has had a good response since this was last asked about the endpoint.
@@ -301,7 +345,10 @@ impl Pool {
         let endpoints = &self.state.borrow().load_balancer.endpoints;
         let most = match fault {
             Fault::Unreachable => endpoints.len().saturating_sub(1),
-            Fault::Broken | Fault::BadResponse => endpoints.len() / 2,
+            Fault::Timeout {
+                others_respond: false,
+            } => 0,
+            Fault::Broken | Fault::BadResponse | Fault::Timeout { .. } => endpoints.len() / 2,
         };
         let ejected = endpoints.iter().filter(|other| other.health.is_ejected());
         let may_eject = ejected.count() < most;
@@ -330,6 +377,7 @@ impl Pool {
                 .load_balancer
                 .follow(&EndpointSet::default(), &self.dialer);
         }
+        self.silence.sweep(&state.load_balancer.endpoints);
         let endpoints = state.load_balancer.endpoints.iter();
         endpoints.filter(|endpoint| endpoint.sweep()).count() > 0
     }

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::rc::Rc;
 
 use bytes::{BufMut, Bytes};
 use http::header::{CONTENT_TYPE, USER_AGENT};
@@ -21,7 +22,7 @@ const MAX_GRPC_RESPONSE: usize = 4096;
 type ProbeResult<T = ()> = Result<T, Box<dyn Error>>;
 
 pub(super) async fn probe(
-    dialer: &Dialer,
+    dialer: &Rc<Dialer>,
     address: SocketAddr,
     HealthCheck { host, probe, .. }: &HealthCheck,
 ) -> ProbeResult {
@@ -47,7 +48,7 @@ pub(super) async fn probe(
             exchange(probe, writer, reader).await
         }
         (Dialed::Http2(connection), _) => {
-            let slot = connection.reserve().ok_or("it closed the connection")?;
+            let mut slot = connection.reserve().ok_or("it closed the connection")?;
             let (writer, reader) = slot.send_request(&head, dialer.scheme())?;
             exchange(probe, writer, reader).await
         }

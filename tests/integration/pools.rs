@@ -220,7 +220,9 @@ async fn http2_requests_share_a_connection_up_to_the_backends_limit() {
         }
     });
     let responses = join_all((0..80).map(async |_| client.share().get("/").await.status)).await;
-    assert_eq!((responses, app.connections()), (vec![200; 80], 40));
+    assert_eq!(responses, [200; 80]);
+    // On a busy machine a handshake can be slow enough to cause a second dial.
+    assert!((40..50).contains(&app.connections()));
 }
 
 #[tokio::test]

@@ -252,6 +252,9 @@ impl Exchange {
         downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
     ) -> Result<(), Failure> {
         let malformed = |fault| Err(Failure::Backend(Error::Malformed(fault)));
+        if let Some(endpoint) = &downstream.context.endpoint {
+            endpoint.waiting.end();
+        }
         if retry::is_retriable_status(head.status, downstream) {
             return Err(Failure::RetriableStatus(head.status));
         }

@@ -12,13 +12,15 @@ use std::future::poll_fn;
 use std::rc::Rc;
 
 use futures_util::TryFutureExt;
-use http::Version;
 use http::uri::Scheme;
+use http::{StatusCode, Version};
 use tokio::time::Instant;
 
 use crate::proxy::error::failure::Failure;
 use crate::telemetry::Outcome;
-use crate::upstream::{Checkout, ConnectionNeeds, DialError, Endpoint, Fault, InFlight, Pool};
+use crate::upstream::{
+    Checkout, ConnectionNeeds, DialError, Endpoint, Fault, InFlight, Pool, ProbeKind,
+};
 use crate::wire::{BodyReader, Error, ResponseWriter, http1};
 use exchange::{DownstreamRequest, Exchange, ExchangeEnd};
 use wait::unless_cancelled;
@@ -38,12 +40,11 @@ pub(crate) async fn forward(
     let mut tried = Vec::new();
     loop {
         downstream.context.note_attempt(&endpoint);
+        endpoint.waiting.begin(ProbeKind::Request);
         let attempted = attempt(&endpoint, downstream).await;
-        let is_excused = matches!(attempted, Err(Failure::ResponseTimeout))
-            && had_reduced_deadline(downstream)
-            && !pool.others_are_responding(&endpoint);
-        if !is_excused {
-            record_result(pool, &endpoint, attempted, &mut downstream.context.outcome);
+        match attempted {
+            Err(Failure::ResponseTimeout) => record_timeout(pool, &endpoint, downstream),
+            _ => record_result(pool, &endpoint, attempted, &mut downstream.context.outcome),
         }
         let Err(failure) = attempted else {
             return Ok(());
@@ -63,6 +64,20 @@ pub(crate) async fn forward(
                 .flatten()
         };
         endpoint = pool.pick_except(&tried).or_else(again).ok_or(failure)?;
+    }
+}
+
+#[cold]
+fn record_timeout<R, W>(
+    pool: &Pool,
+    endpoint: &InFlight,
+    downstream: &mut DownstreamRequest<'_, R, W>,
+) {
+    let others_respond = pool.others_are_responding(endpoint);
+    if others_respond || !had_reduced_deadline(downstream) {
+        let is_ejected = pool.note_fault(endpoint, Fault::Timeout { others_respond });
+        let ejections = &mut downstream.context.outcome.ejections;
+        *ejections = ejections.saturating_add(is_ejected.into());
     }
 }
 
@@ -87,20 +102,31 @@ pub(crate) fn record_result(
     attempted: Result<(), Failure>,
     outcome: &mut Outcome,
 ) {
+    // A probe belongs to no route, so the next request takes its ejections to the metrics.
+    outcome.ejections = outcome.ejections.saturating_add(pool.take_ejections());
     let is_bad = |status| matches!(status, 500 | 502..=504);
     let fault = match attempted {
         Ok(()) if is_bad(outcome.status) => Fault::BadResponse,
         Err(Failure::RetriableStatus(status)) if is_bad(status.as_u16()) => Fault::BadResponse,
+        // The gRPC codes are RESOURCE_EXHAUSTED and UNAVAILABLE.
+        Ok(()) if outcome.status == 429 || matches!(outcome.grpc_status, Some(8 | 14)) => {
+            return pool.note_rejection(endpoint);
+        }
+        Err(Failure::RetriableStatus(StatusCode::TOO_MANY_REQUESTS)) => {
+            return pool.note_rejection(endpoint);
+        }
         Ok(()) => return pool.note_success(endpoint),
+        Err(Failure::ClientGone) if outcome.status == 0 => return pool.note_cancellation(endpoint),
         Err(Failure::Backend(Error::Unprocessed) | Failure::Connect(DialError::Exhausted)) => {
             return;
         }
         Err(Failure::Connect(_)) => Fault::Unreachable,
         Err(Failure::Backend(Error::Closed | Error::Io(_) | Error::Reset(_))) => Fault::Broken,
-        Err(Failure::Backend(_) | Failure::ResponseTimeout) => Fault::BadResponse,
+        Err(Failure::Backend(_)) => Fault::BadResponse,
         Err(_) => return,
     };
-    outcome.ejections += u8::from(pool.note_fault(endpoint, fault));
+    let is_ejected = pool.note_fault(endpoint, fault);
+    outcome.ejections = outcome.ejections.saturating_add(is_ejected.into());
 }
 
 async fn attempt(
@@ -141,7 +167,7 @@ async fn attempt(
                 endpoint.keep(connection);
             }
         }
-        Checkout::Http2(slot) => {
+        Checkout::Http2(mut slot) => {
             let scheme = match downstream.client.listener().http_options.passes_scheme {
                 false => endpoint.scheme(),
                 true if downstream.context.client_info.used_tls => Scheme::HTTPS,

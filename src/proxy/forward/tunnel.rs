@@ -6,7 +6,7 @@ use super::wait::unless_cancelled;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::worker::timeouts::Timeouts;
-use crate::upstream::{InFlight, Pool};
+use crate::upstream::{InFlight, Pool, ProbeKind};
 use crate::wire::ResponseHead;
 use http::StatusCode;
 use std::future::poll_fn;
@@ -126,10 +126,12 @@ pub(crate) async fn open(
     let mut tried = Vec::new();
     loop {
         context.note_attempt(&endpoint);
+        endpoint.waiting.begin(ProbeKind::Connect);
         let failure = match endpoint.open_stream(timeouts.connect_timeout).await {
             Ok(backend) => {
-                pool.note_success(&endpoint);
+                endpoint.waiting.end();
                 context.outcome.status = StatusCode::OK.as_u16();
+                record_result(pool, &endpoint, Ok(()), &mut context.outcome);
                 return Ok((endpoint, backend));
             }
             Err(cause) => Failure::Connect(cause),

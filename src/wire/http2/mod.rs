@@ -22,7 +22,7 @@ pub use client::{Client, ClientReader};
 pub use connection::Connection;
 pub use frame::Reason;
 pub use server::{IncomingRequest, ServerWriter};
-pub use session::{Limits, Session, SharedSession};
+pub use session::{Activity, Limits, Session, SharedSession};
 pub use stream::{Reader, Writer};
 
 /// What a client sends first (RFC 9113 §3.4).

@@ -42,6 +42,18 @@ pub struct Limits {
     pub max_resets: usize,
 }
 
+/// A connection's traffic at one moment. Only the changes of its counts have a meaning.
+#[derive(Clone, Copy)]
+pub struct Activity {
+    /// The count changes when DATA arrives.
+    pub received: u32,
+    pub written: u64,
+    /// Some output has not reached the kernel.
+    pub is_blocked: bool,
+    /// A PING or the proxy's SETTINGS wait for their acknowledgement.
+    pub awaits_ack: bool,
+}
+
 /// A request that the proxy has not yet accepted.
 pub(super) type Arrival = (SharedStream, Result<RequestHead, (Method, Error)>);
 
@@ -212,10 +224,19 @@ impl Session {
         self.header_block_since
     }
 
-    /// How long a PING or the proxy's SETTINGS have waited for their acknowledgement.
-    pub fn ack_delay(&self) -> Duration {
-        self.awaits_ack_since
-            .map_or(Duration::ZERO, |sent| sent.elapsed())
+    pub fn activity(&self) -> Activity {
+        Activity {
+            received: self.received,
+            written: self.output.written,
+            is_blocked: self.has_unflushed(),
+            awaits_ack: self.awaits_ack_since.is_some(),
+        }
+    }
+
+    /// The frame changes nothing, but the peer must acknowledge it (RFC 9113 §6.5.3).
+    pub fn send_empty_settings(&mut self) {
+        self.awaits_ack_since.get_or_insert_with(Instant::now);
+        self.send(SETTINGS, 0, 0, &[]);
     }
 
     pub fn ping(&mut self) {

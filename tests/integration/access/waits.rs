@@ -121,15 +121,10 @@ async fn a_pod_is_not_ejected_for_the_time_that_the_auth_server_took() {
     let pods = [silent().await, silent().await];
     let (proxy, edge) = serve_with_timeout(&auth, &pods, "1s").await;
     let client = Client::h2c(edge).await;
-    let ejections_after = async |headers: &[(&str, &str)]| {
-        let requests =
-            (0..16).map(|_| async { client.share().fetch(get_with("/", headers)).await.status });
-        assert_eq!(futures_util::future::join_all(requests).await, [504; 16]);
-        proxy.metric("gunwale_ejections_total").await
-    };
-    assert_eq!(ejections_after(&[("x-slow", "1")]).await, 0.0);
-    // A pod that had nearly all of the time is still at fault.
-    eventually("an ejection", async || ejections_after(&[]).await > 0.0).await;
+    let slow = || get_with("/", &[("x-slow", "1")]);
+    let requests = (0..16).map(|_| async { client.share().fetch(slow()).await.status });
+    assert_eq!(futures_util::future::join_all(requests).await, [504; 16]);
+    assert_eq!(proxy.metric("gunwale_ejections_total").await, 0.0);
 }
 
 #[tokio::test]
