@@ -110,9 +110,9 @@ tests:
       - {series: 'gunwale_max_descriptors{job="gunwale", instance="a"}', values: 100x30}
       - {series: 'gunwale_open_descriptors{job="gunwale", instance="b"}', values: 69x30}
       - {series: 'gunwale_max_descriptors{job="gunwale", instance="b"}', values: 100x30}
-      - {series: 'gunwale_request_failures_total{job="gunwale", instance="a", reason="overloaded"}', values: 0+5x30}
-      - {series: 'gunwale_request_failures_total{job="gunwale", instance="b", reason="overloaded"}', values: 0x14 5x15}
-      - {series: 'gunwale_request_failures_total{job="gunwale", instance="b", reason="no_route"}', values: 0+5x30}
+      - {series: 'gunwale_shed_total{job="gunwale", instance="a", kind="request"}', values: 0+5x30}
+      - {series: 'gunwale_shed_total{job="gunwale", instance="b", kind="request"}', values: 0x14 5x15}
+      - {series: 'gunwale_shed_total{job="gunwale", instance="b", kind="idle_connection"}', values: 0+5x30}
     alert_rule_test:
       - alertname: GunwaleMemoryHigh
         eval_time: 20m

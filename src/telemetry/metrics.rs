@@ -47,10 +47,10 @@ pub struct WorkerMetrics {
     pub failed_handshakes: Counter,
     pub excess_connections: Counter,
     pub bad_proxy_headers: Counter,
-    /// Connections that were refused, closed or aborted because a resource was short.
+    /// What was refused, aborted or closed because a resource was short.
+    pub shed_requests: Counter,
     pub shed_new_connections: Counter,
     pub shed_idle_connections: Counter,
-    pub shed_slow_connections: Counter,
     /// Goes up about once a second while the worker is running its tasks.
     pub heartbeats: Counter,
     pub failures: RecentFailures,

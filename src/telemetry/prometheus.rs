@@ -21,6 +21,7 @@ impl Metrics {
         write_durations(&mut out, &routes);
         self.write_ready_endpoints(&mut out);
         self.write_workers(&mut out);
+        self.write_resources(&mut out);
         self.write_control(&mut out);
         self.write_spans(&mut out);
         write_expiries(&mut out, expiries);

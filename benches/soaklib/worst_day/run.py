@@ -27,7 +27,7 @@ _IN_FLIGHT_SECONDS = 2
 # How long an old pod keeps serving after it has left its EndpointSlice.
 _TERMINATION_SECONDS = 2
 _PROBE_SECONDS = 1
-_METRICS = ("gunwale_shed_connections_total", "gunwale_table_swaps_total")
+_METRICS = ("gunwale_shed_total", "gunwale_table_swaps_total")
 
 
 @dataclass

@@ -65,7 +65,7 @@ groups:
       - alert: GunwaleOverloaded
         expr: >-
           sum by (job, instance)
-          (rate(gunwale_request_failures_total{job="gunwale", reason="overloaded"}[2m])) > 0
+          (rate(gunwale_shed_total{job="gunwale", kind!="idle_connection"}[2m])) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

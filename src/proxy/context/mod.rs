@@ -205,6 +205,9 @@ impl RequestContext {
     /// Ends the request's span, and adds a failed request to the list of recent failures.
     #[cold]
     fn report(&self, client: &DownstreamConnection, head: &RequestHead, failure: Option<Failure>) {
+        if let Some(Failure::Overloaded(_)) = failure {
+            client.worker.metrics().shed_requests.add(1);
+        }
         self.with_entry(client, head, failure, |entry| {
             if let Some((span, tracer)) = self.span().zip(client.worker.tracer.as_ref()) {
                 tracer.end(span, entry);

@@ -98,7 +98,6 @@ async fn serve(
                 && open.transport.buffered_bytes() > MAX_BUFFERED_WHEN_CRITICAL
             {
                 open.transport.shed();
-                client.worker.metrics().shed_slow_connections.add(1);
                 has_progressed = true;
             }
             // The end of a stream or a write may have made room.

@@ -64,7 +64,6 @@ impl Worker {
         for slow in self.connections.survey(now) {
             if excess > 0 && (slow.waited >= MIN_WAIT || MEMORY.is_at(Pressure::Full)) {
                 slow.shed();
-                self.metrics().shed_slow_connections.add(1);
             }
             excess = excess.saturating_sub(slow.bytes);
         }

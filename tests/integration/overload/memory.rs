@@ -116,6 +116,10 @@ async fn stalled_downloads_stay_within_the_budget() {
     survives(&proxy, flood).await;
     let line = proxy.logged("failure", "overloaded").await;
     assert!(line.to_string().contains("memory is short"), "{line}");
+    assert!(proxy.metric("gunwale_shed_total kind=\"request\"").await > 0.0);
+    let budget = proxy.metric("gunwale_memory_budget_bytes").await;
+    assert_eq!(budget, (BUDGET_MIB << 20) as f64);
+    assert!((1.0..budget).contains(&proxy.metric("gunwale_memory_used_bytes").await));
 }
 
 /// Refusing new requests cannot help here, because every stream is open before the data comes.
