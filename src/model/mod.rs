@@ -8,6 +8,7 @@ mod host;
 mod listener;
 mod path;
 mod pattern;
+mod regex_cache;
 mod rule;
 mod search;
 mod sni_config;
@@ -35,7 +36,7 @@ pub use rule::{
     Action, Condition, ForwardOptions, Origin, PathEncoding, PathMatch, Retry, Rule, ValueMatch,
     WeightedBackend,
 };
-pub use search::{Search, Undecided};
+pub use search::{MAX_BACKTRACKED_TEXT, Search, Undecided, fold_to_ascii};
 pub use sni_config::{SniConfig, TlsMode};
 pub use template::{CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable};
 pub use x509_v1::{UpgradedCertificate, parsable_certificate};

@@ -6,25 +6,38 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
+use regex_syntax::hir::Hir;
+
+use super::regex_cache::{Cached, RegexCache};
 
 /// The largest compiled size that an operator may allow, in bytes.
 pub const MAX_REGEX_SIZE: usize = 16 << 20;
 /// The cache that a regex may keep for each thread that runs it, in bytes.
 pub(super) const REGEX_CACHE_SIZE: usize = 256 * 1024;
 
+static PATTERNS: RegexCache<Box<str>, Regex> = RegexCache::new();
+
 /// A compiled regex that compares by its text.
 #[derive(Clone)]
-pub struct Pattern(Arc<Regex>);
+pub struct Pattern(Arc<Cached<Box<str>, Regex>>);
 
 impl Pattern {
     pub fn anywhere(pattern: &str, max_size: usize) -> Result<Self, regex::Error> {
-        build(pattern, max_size).map(|regex| Self(regex.into()))
+        let compile = |_: &_, max_size| build(pattern, max_size);
+        PATTERNS
+            .get_or_compile(pattern.into(), max_size, compile)
+            .map(Self)
     }
 
     pub fn whole(pattern: &str, max_size: usize) -> Result<Self, regex::Error> {
-        build(pattern, max_size)?;
+        // A stray `)` could close the enclosing group and escape the anchors.
+        parse(pattern)?;
         Self::anywhere(&format!("^(?:{pattern})$"), max_size)
     }
+}
+
+pub(super) fn parse(pattern: &str) -> Result<Hir, regex::Error> {
+    regex_syntax::parse(pattern).map_err(|error| regex::Error::Syntax(error.to_string()))
 }
 
 fn build(pattern: &str, max_size: usize) -> Result<Regex, regex::Error> {

@@ -1,7 +1,8 @@
 //! Paths and path regexes as users write them.
 
+use super::re2::to_regex_syntax;
 use crate::api::{Finding, Quoted};
-use crate::model::{PathEncoding, PathMatch, normalise_path};
+use crate::model::{PathEncoding, PathMatch, Search, normalise_path};
 
 /// The dot is left out because in a path it is usually literal.
 pub(crate) const REGEX_SYNTAX: [char; 13] = [
@@ -46,6 +47,14 @@ fn read_literal(text: &str, is_exact: bool) -> Result<PathMatch, (&'static str, 
 /// A user may write a space as ` ` or as `%20`, and either regex must match.
 pub(crate) fn regex_match(pattern: &str) -> PathMatch {
     PathMatch::Regex(pattern.into(), PathEncoding::EscapedOrDecoded)
+}
+
+/// Whether an RE2 pattern is usable as a match for a whole path. This compiles nothing while a
+/// table has that match.
+pub(crate) fn is_whole_path_regex(pattern: &str, max_size: usize) -> bool {
+    let pattern = to_regex_syntax(pattern);
+    regex_syntax::parse(&pattern).is_ok()
+        && Search::linear_at_start(&format!("(?:{pattern})$"), max_size).is_ok()
 }
 
 /// `fix` is the advice for a syntax error.

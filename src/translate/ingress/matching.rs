@@ -2,7 +2,7 @@
 
 use super::hosts::Rank;
 use crate::api::{Finding, PathType, Quoted};
-use crate::model::{PathMatch, Pattern};
+use crate::model::{PathMatch, Search};
 use crate::translate::core::paths::{
     REGEX_SYNTAX, literal, literal_start, regex_error, regex_match,
 };
@@ -41,7 +41,7 @@ pub(super) fn path(text: &str, path_type: PathType, max_regex_size: usize) -> Re
 }
 
 fn regex(text: &str, max_size: usize) -> ReadPath {
-    let Err(error) = Pattern::anywhere(text, max_size) else {
+    let Err(error) = Search::linear_at_start(text, max_size) else {
         return ReadPath {
             matcher: Some(ranked(regex_match(text))),
             finding: None,

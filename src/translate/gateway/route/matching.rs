@@ -8,7 +8,9 @@ use http::{HeaderName, HeaderValue};
 use crate::api::gateway::{Match, PathMatcher, UNSUPPORTED_VALUE, ValueMatcher};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
-use crate::translate::core::paths::{literal, literal_start, regex_error, regex_match};
+use crate::translate::core::paths::{
+    is_whole_path_regex, literal, literal_start, regex_error, regex_match,
+};
 use crate::translate::core::re2::to_regex_syntax;
 use crate::translate::gateway::resolver::{as_error, invalid_value, unsupported};
 
@@ -144,11 +146,9 @@ impl Reader<'_> {
 
     /// The regex must match the whole path. Each of `parts` must be a valid regex by itself.
     fn regex(&mut self, pattern: &str, parts: &[&str]) -> Option<(PathMatch, PathKind, usize)> {
-        if parts
-            .iter()
-            .chain([&pattern])
-            .all(|part| self.pattern(part).is_some())
-        {
+        if parts.iter().chain([&pattern]).all(|part| {
+            is_whole_path_regex(part, self.max_regex_size) || self.pattern(part).is_some()
+        }) {
             let whole = format!("(?:{})$", to_regex_syntax(pattern));
             return Some((regex_match(&whole), PathKind::Regex, pattern.len()));
         }

@@ -73,6 +73,14 @@ impl Builder<'_> {
         let pattern = values::path_pattern(text, true);
         if text.contains(REGEX_SYNTAX) {
             Search::at_start(&pattern, self.inputs.max_regex_size())?;
+            // The rewrite's regex includes the literal prefix, so it can be too large on its own.
+            // The rule must then be refused, and not served without its rewrite.
+            if self.rewrites(text) {
+                Search::anywhere(
+                    &values::across_lines(&pattern),
+                    self.inputs.max_regex_size(),
+                )?;
+            }
         }
         let rank = Rank {
             is_inexact: true,
