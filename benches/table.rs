@@ -56,8 +56,12 @@ impl Shape {
 }
 
 fn rule(prefix: &str, serial: usize) -> Arc<Rule> {
+    rule_for(PathMatch::Prefix(prefix.into()), serial)
+}
+
+fn rule_for(path: PathMatch, serial: usize) -> Arc<Rule> {
     Arc::new(Rule {
-        path: PathMatch::Prefix(prefix.into()),
+        path,
         conditions: Vec::new(),
         filters: Vec::new(),
         action: Action::Forward(Backend {
@@ -158,6 +162,78 @@ macro_rules! on_both_shapes {
 }
 
 on_both_shapes!(lookup: 100 x 10_000, compile: 9 x 1, swap: 25 x 1);
+
+/// One host with many regex paths. In a pattern, `N` stands for the rule's number.
+mod regexes {
+    use super::*;
+
+    const COUNTS: [usize; 3] = [1, 500, 5000];
+    const PATTERNS: [&str; 5] = [
+        "/app-N/[0-9]+",
+        // ingress-nginx ignores case.
+        "(?i)/app-N(/|$)(.*)",
+        "(?i)/app-N/(?!admin)",
+        "/[a-z]+-N/[0-9]+",
+        // No literal tells these apart, so each is tried.
+        "/(app-N|old-N)/[0-9]+",
+    ];
+
+    fn changes(pattern: &str, count: usize) -> Vec<Change> {
+        let rule = |serial: usize| {
+            let pattern = pattern.replace('N', &serial.to_string());
+            rule_for(
+                PathMatch::Regex(pattern.into(), PathEncoding::DecodedBytes),
+                serial,
+            )
+        };
+        let host = Host {
+            rules: (0..count).map(rule).collect(),
+            wildcard_depth: WildcardDepth::OneLabel,
+            falls_through: false,
+            fallback_namespaces: None,
+        };
+        vec![Change::Host(
+            TableName::public(),
+            HostPattern::Any,
+            Some(host),
+        )]
+    }
+
+    fn look_up(bencher: Bencher, changes: Vec<Change>, path: &str, is_hit: bool) {
+        let table = publish(changes).table(&TableName::public()).load_full();
+        let request = Lookup {
+            query: "",
+            host: "example.com",
+            path,
+            method: &Method::GET,
+            headers: &HeaderMap::new(),
+        };
+        bencher.bench_local(|| assert_eq!(table.route(black_box(&request)).is_some(), is_hit));
+    }
+
+    #[divan::bench(args = PATTERNS, consts = COUNTS)]
+    fn miss<const COUNT: usize>(bencher: Bencher, pattern: &str) {
+        look_up(
+            bencher,
+            changes(pattern, COUNT),
+            "/app-none/12345/items",
+            false,
+        );
+    }
+
+    #[divan::bench(args = PATTERNS, consts = COUNTS)]
+    fn hit<const COUNT: usize>(bencher: Bencher, pattern: &str) {
+        let path = format!("/app-{}/12345/items", COUNT - 1);
+        look_up(bencher, changes(pattern, COUNT), &path, true);
+    }
+
+    #[divan::bench(args = PATTERNS, sample_count = 5, sample_size = 1)]
+    fn compile_5000(bencher: Bencher, pattern: &str) {
+        bencher
+            .with_inputs(|| changes(pattern, 5000))
+            .bench_local_values(|changes| drop(publish(changes)));
+    }
+}
 
 #[divan::bench(args = [3, 1000])]
 fn swap_endpoints(bencher: Bencher, count: u16) {

@@ -50,10 +50,13 @@ impl TestedNames {
 
 impl CompiledHost {
     pub(super) fn new(host: &Host, routes: Arc<[Arc<Route>]>) -> Self {
-        let paths = host.rules.iter().map(|rule| &rule.path);
         Self {
             tree: (routes.len() > MAX_SCANNED_RULES)
-                .then(|| catch_panic("indexing", &routes[0].rule.origin, || PathTree::new(paths))?)
+                .then(|| {
+                    catch_panic("indexing", &routes[0].rule.origin, || {
+                        PathTree::new(&routes)
+                    })?
+                })
                 .flatten()
                 .map(Arc::new),
             has_escaped_paths: routes.iter().any(|route| route.unescaped_path().is_some()),
@@ -97,28 +100,31 @@ impl CompiledHost {
         let Some(owned) = owned.filter(|owned| !owned.allows_fallback(best)) else {
             return Some(best);
         };
-        let mut allowed = self
-            .routes
-            .iter()
-            .filter(|route| owned.allows_fallback(route));
-        let path = RequestPath::new(request.path);
-        allowed.find(|route| route.matches(&path) && route.conditions_hold(request))
+        self.route_among(request, |route| owned.allows_fallback(route))
     }
 
     pub(super) fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
+        self.route_among(request, |_| true)
+    }
+
+    fn route_among(
+        &self,
+        request: &Lookup<'_>,
+        is_allowed: impl Fn(&Route) -> bool,
+    ) -> Option<&Arc<Route>> {
         let path = RequestPath::new(request.path);
-        let matches = |route: &Route| route.matches(&path) && route.conditions_hold(request);
+        let matches = |route: &Route| {
+            is_allowed(route) && route.matches(&path) && route.conditions_hold(request)
+        };
         let Some(tree) = &self.tree else {
             return self.routes.iter().find(|route| matches(route));
         };
         let route = |rank: Rank| &self.routes[rank as usize];
         let best = tree
             .candidates(request.path)
-            .filter(|&rank| route(rank).conditions_hold(request))
+            .filter(|&rank| is_allowed(route(rank)) && route(rank).conditions_hold(request))
             .min();
-        tree.left_out()
-            .take_while(|&rank| best.is_none_or(|best| rank < best))
-            .find(|&rank| matches(route(rank)))
+        tree.find_left_out(&path, best, |&rank| matches(route(rank)))
             .or(best)
             .map(route)
     }

@@ -1,9 +1,11 @@
 //! The model, compiled for lookup. A table is immutable. A change makes a new table, which shares
 //! every untouched part with the old table.
 
+mod endpoint_publisher;
 mod host;
 mod host_map;
 mod keys;
+mod literal_index;
 mod misses;
 mod path_tree;
 mod publisher;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 use http::{HeaderMap, Method};
 use rustls::sign::CertifiedKey;
 
+pub use endpoint_publisher::EndpointPublisher;
 use host::CompiledHost;
 pub use host::TestedNames;
 use host_map::HostMap;

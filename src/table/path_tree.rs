@@ -2,8 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::iter::successors;
+use std::sync::Arc;
 
+use super::Route;
+use super::literal_index::LiteralIndex;
+use super::request_path::RequestPath;
 use crate::model::PathMatch;
+
+/// Up to this many rules outside the tree are tried one by one, which needs no index.
+const MAX_SCANNED_LEFT_OUT: usize = 16;
 
 /// A rule's position in its host. The lowest rank wins.
 pub(super) type Rank = u32;
@@ -15,15 +22,16 @@ pub(super) struct PathTree {
     /// same path, or else the first rule with the next shorter prefix.
     next: Box<[Option<Rank>]>,
     left_out: Vec<Rank>,
+    left_out_index: Option<Box<LiteralIndex>>,
 }
 
 impl PathTree {
     /// Returns `None` if `matchit` rejects a path. The rules can then still be scanned in order.
-    pub(super) fn new<'a>(paths: impl Iterator<Item = &'a PathMatch>) -> Option<Self> {
+    pub(super) fn new(routes: &[Arc<Route>]) -> Option<Self> {
         let mut prefixes = BTreeMap::<&str, Vec<Rank>>::new();
         let mut exacts = BTreeMap::<&str, Vec<Rank>>::new();
         let mut left_out = Vec::new();
-        for (rank, path) in (0..).zip(paths) {
+        for (rank, path) in (0..).zip(routes.iter().map(|route| &route.path)) {
             match path {
                 // Braces are `matchit`'s syntax.
                 _ if path.text().contains(['{', '}']) => left_out.push(rank),
@@ -68,7 +76,12 @@ impl PathTree {
         for (pattern, first) in patterns {
             router.insert(pattern, first).ok()?;
         }
+        let left_out_index = (left_out.len() > MAX_SCANNED_LEFT_OUT).then(|| {
+            let rules = left_out.iter().map(|&rank| (rank, &*routes[rank as usize]));
+            LiteralIndex::new(&Vec::from_iter(rules)).map(Box::new)
+        });
         Some(Self {
+            left_out_index: left_out_index.flatten(),
             router,
             next,
             left_out,
@@ -81,9 +94,20 @@ impl PathTree {
         successors(first, |&rank| self.next[rank as usize])
     }
 
-    /// The rules that the tree cannot hold, in order of rank.
-    pub(super) fn left_out(&self) -> impl Iterator<Item = Rank> {
-        self.left_out.iter().copied()
+    /// The first rule that the tree cannot hold, that ranks before `limit` and that `matches`.
+    #[inline]
+    pub(super) fn find_left_out(
+        &self,
+        path: &RequestPath<'_>,
+        limit: Option<Rank>,
+        matches: impl Fn(&Rank) -> bool,
+    ) -> Option<Rank> {
+        let is_before = |&rank: &Rank| limit.is_none_or(|limit| rank < limit);
+        self.left_out.first().copied().filter(is_before)?;
+        match &self.left_out_index {
+            Some(index) => index.candidates(path).take_while(is_before).find(matches),
+            None => (self.left_out.iter().copied().take_while(is_before)).find(matches),
+        }
     }
 }
 

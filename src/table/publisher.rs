@@ -7,14 +7,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::keys::{LoadedKeys, set_certificate, set_sni_config};
 use super::slot::Slots;
-use super::{CompiledHost, FilterRefs, NextRoute, Route, Split, Table};
+use super::{CompiledHost, EndpointPublisher, FilterRefs, NextRoute, Route, Split, Table};
 use crate::catch_panic::catch_panic;
 use crate::model::{
     Action, Change, Filter, ForwardOptions, Host, HostPattern, MAX_REGEX_SIZE, PathMatch, Rule,
     Search, TableName, WeightedBackend,
 };
 use crate::telemetry::Metrics;
-use crate::upstream::Services;
 
 const SUBREQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -25,7 +24,7 @@ pub struct Publisher {
     tables: BTreeMap<TableName, SharedTable>,
     /// When there are this many tables, the empty and unused tables are removed.
     prune_at: usize,
-    services: Services,
+    endpoints: EndpointPublisher,
     metrics: Arc<Metrics>,
     slots: Slots,
 }
@@ -35,10 +34,14 @@ impl Publisher {
         Self {
             tables: BTreeMap::new(),
             prune_at: 0,
-            services: Services::new(metrics.clone()),
+            endpoints: EndpointPublisher::new(metrics.clone()),
             metrics,
             slots: Slots::default(),
         }
+    }
+
+    pub fn endpoints(&self) -> EndpointPublisher {
+        self.endpoints.clone()
     }
 
     pub fn table(&mut self, name: &TableName) -> SharedTable {
@@ -65,9 +68,7 @@ impl Publisher {
                 }
                 Change::Endpoints(port, Some(endpoints)) => {
                     retired.remove(&port);
-                    self.metrics
-                        .endpoint_updates
-                        .add(self.services.set(&port, endpoints).into());
+                    self.endpoints.set(&port, endpoints);
                     continue;
                 }
                 Change::Listener(..) | Change::UpdateListener(_) => continue,
@@ -107,9 +108,7 @@ impl Publisher {
             }
         }
         for port in retired {
-            self.metrics
-                .endpoint_updates
-                .add(self.services.retire(port).into());
+            self.endpoints.retire(port);
         }
     }
 
@@ -163,10 +162,7 @@ impl Publisher {
     fn compile_route(&mut self, rule: Arc<Rule>) -> Arc<Route> {
         let regex = catch_panic("compiling", &rule.origin, || match &rule.path {
             PathMatch::Regex(pattern, _) => {
-                // With `s`, a decoded line break cannot carry a path past `.*`.
-                Search::at_start(&format!("(?s){pattern}"), MAX_REGEX_SIZE)
-                    .ok()
-                    .map(Box::new)
+                Search::at_start(pattern, MAX_REGEX_SIZE).ok().map(Box::new)
             }
             PathMatch::Exact(_) | PathMatch::Prefix(_) | PathMatch::StartsWith(_) => None,
         });
@@ -182,7 +178,7 @@ impl Publisher {
             path: rule.path.clone(),
             has_conditions: !rule.conditions.is_empty(),
             is_refused: regex.is_none() || rule.action == Action::Refuse,
-            service: port.map(|port| self.services.get(port)),
+            service: port.map(|port| self.endpoints.service(port)),
             metrics: self.metrics.route(&rule.origin, port),
             next_route: next_route.map(Box::new),
             filter_refs: self.compile_filter_refs(&rule),

@@ -33,6 +33,13 @@ impl<'a> RequestPath<'a> {
         }
     }
 
+    /// Every form of the path that a rule may test.
+    pub(super) fn forms(&self) -> impl Iterator<Item = &str> {
+        let decoded = self.decoded(PathEncoding::EscapedOrDecoded).into_iter();
+        let decoded = decoded.flat_map(|decoded| [&*decoded.bytes, &*decoded.utf8]);
+        std::iter::once(self.escaped).chain(decoded)
+    }
+
     /// Returns `None` if the escaped path is the only form to test.
     fn decoded(&self, encoding: PathEncoding) -> Option<&Decoded> {
         let decode = || Decoded {
