@@ -1,6 +1,5 @@
 //! Starts the parts of a running proxy, and stops them in order.
 
-use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
@@ -25,7 +24,7 @@ use super::flags::peers::network;
 use super::flags::units::duration;
 use super::{Failure, bad_input, failed};
 use crate::admin::{self, Admin, Stage};
-use crate::control::{self, Control, SharedReports, StaticSource};
+use crate::control::{self, Control, SharedPublisher, SharedReports, StaticSource};
 use crate::model::{Listener, Networks};
 use crate::proxy::{self, Limits, Proxy};
 use crate::table::Publisher;
@@ -166,7 +165,7 @@ async fn run(config: ProxyConfig, on_ready: impl FnOnce(&Addresses)) -> Result<(
     let exporter =
         TraceSettings::from_environment().map(|settings| Exporter::start(settings, &metrics));
     let exporter = exporter.transpose().map_err(failed)?;
-    let publisher = RefCell::new(Publisher::new(metrics.clone()));
+    let mut publisher = Publisher::new(metrics.clone());
     let limits = config.settings.limits;
     // Each request uses a client and a backend connection, so this leaves a quarter of the
     // descriptors free.
@@ -182,8 +181,7 @@ async fn run(config: ProxyConfig, on_ready: impl FnOnce(&Addresses)) -> Result<(
         resolver: config.resolver,
         metrics: metrics.clone(),
     };
-    let proxy =
-        Proxy::start(&config.listeners, &mut publisher.borrow_mut(), &options).map_err(failed)?;
+    let proxy = Proxy::start(&config.listeners, &mut publisher, &options).map_err(failed)?;
     drop(options);
     let first = config.listeners.first();
     let load_balancers = first.map(|first| first.peers.proxy_protocol_from.clone());
@@ -208,21 +206,28 @@ async fn run(config: ProxyConfig, on_ready: impl FnOnce(&Addresses)) -> Result<(
     log_addresses(&config.listeners, &addresses);
 
     let (state, shutdown, static_config_loaded) = (&metrics.control, Notify::new(), SetOnce::new());
+    let publisher = SharedPublisher::new(publisher.into());
     let controlling = async {
         let Some(control) = control else {
             return drop([state.synced.set(()), state.lease_released.set(())]);
         };
-        let publish = |changes| proxy.apply(changes, &mut publisher.borrow_mut());
+        let set_listeners = |changes, tables: &mut _| proxy.apply(changes, tables);
         control
-            .run(publish, metrics.clone(), reports, shutdown.notified())
+            .run(
+                publisher.clone(),
+                set_listeners,
+                metrics.clone(),
+                reports,
+                shutdown.notified(),
+            )
             .await;
     };
     let static_publishing = async {
         let Some(local) = config.local else {
             return drop(static_config_loaded.set(()));
         };
-        let publish = |changes, is_complete: bool| {
-            publisher.borrow_mut().apply(changes);
+        let publish = async |changes, is_complete: bool| {
+            publisher.lock().await.apply(changes);
             is_complete.then(|| static_config_loaded.set(()));
         };
         local.run(publish, state).await;

@@ -1,8 +1,12 @@
 //! The control loop: from a source's updates to changes to the model.
 
 mod admission;
+mod compiler_thread;
+mod control_loop;
 mod egress;
+mod intake;
 mod options;
+mod publication;
 mod reconciler;
 mod reports;
 mod rollout_analysis;
@@ -15,11 +19,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
-use tokio::time::Instant;
 
 pub use admission::Admission;
 pub use egress::EgressResolver;
@@ -34,20 +35,18 @@ use crate::source::cluster::{self, Cluster};
 use crate::source::dns::Dns;
 use crate::source::files::Files;
 use crate::source::{self, Update};
+use crate::table::Publisher;
 use crate::telemetry::{ControlState, Metrics};
 use crate::translate::{self, Credentials, Mode};
 use crate::writer;
+use compiler_thread::CompilerThread;
+use control_loop::ControlLoop;
+use intake::Intake;
 use reconciler::Reconciler;
 use rollout_analysis::RolloutAnalyser;
 
-/// Timers do not notice the wall clock being set, so a long wait is taken in pieces.
-const MAX_SLEEP: Duration = Duration::from_secs(600);
-/// An iteration this long has freed megabytes, which an idle allocator would never return to the
-/// system.
-const LONG_ITERATION: Duration = Duration::from_millis(10);
-
-/// How often to try again for a port that is in use.
-const BIND_INTERVAL: Duration = Duration::from_secs(1);
+/// The control loop holds the lock while it compiles.
+pub type SharedPublisher = Arc<tokio::sync::Mutex<Publisher>>;
 
 /// The listeners that could not be opened, and why. Each publication tries them again.
 pub type Unbound = BTreeMap<Binding, String>;
@@ -72,10 +71,13 @@ pub enum Error {
     GatewayService,
     #[error("--ca: {0}")]
     CaBundle(String),
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
 }
 
 pub struct Control {
     source: Source,
+    compiler: CompilerThread,
     /// Without ExternalName Services, the resolver is created only when an annotation's URL needs
     /// it.
     dns: Option<Dns>,
@@ -122,6 +124,7 @@ impl Control {
                 .transpose()
                 .map_err(|error| Error::Dns(error.to_string()))?,
             source: Source::open(&options).await?,
+            compiler: CompilerThread::start().map_err(Error::Thread)?,
             options: options.for_translator(Mode::Files),
             credentials: options.credentials,
             dns_servers: options.dns_servers,
@@ -132,7 +135,8 @@ impl Control {
     /// `shutdown` it only gives up the Lease.
     pub async fn run(
         self,
-        publish: impl FnMut(Vec<Change>) -> Unbound,
+        publisher: SharedPublisher,
+        set_listeners: impl Fn(Vec<Change>, &mut Publisher) -> Unbound,
         metrics: Arc<Metrics>,
         reports: SharedReports,
         shutdown: impl Future<Output = ()>,
@@ -141,7 +145,12 @@ impl Control {
         let (sender, updates) = source::channel();
         let queues = OutgoingQueues::default();
         let is_cluster = matches!(self.options.mode, Mode::Cluster(_));
-        let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| queues.clone()));
+        let staged = OutgoingQueues {
+            secrets: queues.secrets.clone(),
+            writes: Arc::default(),
+        };
+        let intake = Intake::new(&self.options, publisher.lock().await.endpoints());
+        let mut reconciler = Reconciler::new(self.options, is_cluster.then(|| staged.clone()));
         reconciler.reports.shared = reports;
         reconciler.credentials.clone_from(&self.credentials);
         let waking = async {
@@ -175,7 +184,16 @@ impl Control {
             .source
             .run(sender.clone(), &queues, state.clone(), shutdown);
         let analyser = RolloutAnalyser::new(metrics);
-        let reconciling = reconcile(reconciler, analyser, updates, publish, &state);
+        let control_loop = ControlLoop {
+            compiler: self.compiler,
+            intake: intake.into(),
+            publisher,
+            set_listeners,
+            staged_writes: &staged.writes,
+            writes: &queues.writes,
+            state: &state,
+        };
+        let reconciling = control_loop.run(reconciler, analyser, updates);
         tokio::join!(waking, resolving, reading, reconciling);
     }
 }
@@ -232,56 +250,6 @@ impl Source {
                     tracing::error!("cannot follow the files, so changes need a restart: {error}");
                 }
             }
-        }
-    }
-}
-
-async fn reconcile(
-    mut reconciler: Reconciler,
-    mut analyser: RolloutAnalyser,
-    mut updates: mpsc::Receiver<Update>,
-    mut publish: impl FnMut(Vec<Change>) -> Unbound,
-    state: &ControlState,
-) {
-    let (mut queued, mut unbound) = (Vec::new(), Unbound::new());
-    loop {
-        let longest = if unbound.is_empty() {
-            MAX_SLEEP
-        } else {
-            BIND_INTERVAL
-        };
-        let sleep = reconciler.next_wake().map_or(longest, |wake| {
-            let left = Timestamp::now().duration_until(wake);
-            Duration::try_from(left).unwrap_or_default().min(longest)
-        });
-        let wake = analyser
-            .next_analysis()
-            .into_iter()
-            .fold(Instant::now() + sleep, Instant::min);
-        // Takes all that is queued, so that a burst is translated once.
-        let limit = updates.max_capacity();
-        if tokio::time::timeout_at(wake, updates.recv_many(&mut queued, limit)).await == Ok(0) {
-            // The source has closed, so nothing will change again.
-            return std::future::pending().await;
-        }
-        let (start, now) = (Instant::now(), Timestamp::now());
-        for (canary, cause) in analyser.analyse(start) {
-            reconciler.translator.abort(&canary, cause, now);
-        }
-        let changes = reconciler.step(queued.drain(..), now);
-        analyser.follow(reconciler.translator.canary_revisions(), start);
-        if !changes.is_empty() || !unbound.is_empty() {
-            let found = publish(changes);
-            if found != unbound {
-                reconciler.translator.set_unbound(found.clone());
-                // This step changes only statuses, and none of them has been written yet.
-                publish(reconciler.step([], now));
-                unbound = found;
-            }
-        }
-        reconciler.publish_state(state);
-        if start.elapsed() >= LONG_ITERATION {
-            mimalloc::collect(true);
         }
     }
 }

@@ -47,7 +47,11 @@ impl StaticSource {
     }
 
     /// Publishes the model now and after each change. The `bool` says whether nothing is missing.
-    pub async fn run(mut self, mut publish: impl FnMut(Vec<Change>, bool), state: &ControlState) {
+    pub async fn run(
+        mut self,
+        mut publish: impl AsyncFnMut(Vec<Change>, bool),
+        state: &ControlState,
+    ) {
         self.build();
         self.resolve(state).await;
         let (mut logged, mut resolved) = (StaticDependencies::default(), Instant::now());
@@ -62,7 +66,7 @@ impl StaticSource {
             }
             (logged.missing, logged.stale) = (wanted.missing.clone(), wanted.stale.clone());
             state.stale_mounts.store(wanted.stale.len() as u64, Relaxed);
-            publish(changes, wanted.missing.is_empty());
+            publish(changes, wanted.missing.is_empty()).await;
             loop {
                 sleep(FILE_INTERVAL).await;
                 let mut has_changed = self.read_again().await;

@@ -1,12 +1,13 @@
 //! Does the I/O that the translator asks for.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, UdpSocket};
 
 use jiff::Timestamp;
 
 use crate::api::{Object, ObjectKey};
 use crate::model::CaBundle;
-use crate::translate::{SystemQuery, Translation, Translator};
+use crate::translate::{SystemInfo, SystemQuery, Translation, Translator};
 
 /// Runs a translation to its end, and answers its queries on the way.
 pub(super) fn translate(
@@ -19,12 +20,15 @@ pub(super) fn translate(
             Ok(translation) => return translation,
             Err(queries) => queries,
         };
-        let system = translator.system_info();
-        for query in queries {
-            match query {
-                SystemQuery::Cas => system.cas = Some(load_cas()),
-                SystemQuery::IsLocal(ip) => drop(system.is_local.insert(ip, is_local(ip))),
-            }
+        answer(queries, translator.system_info());
+    }
+}
+
+pub(super) fn answer(queries: BTreeSet<SystemQuery>, system: &mut SystemInfo) {
+    for query in queries {
+        match query {
+            SystemQuery::Cas => system.cas = Some(load_cas()),
+            SystemQuery::IsLocal(ip) => drop(system.is_local.insert(ip, is_local(ip))),
         }
     }
 }

@@ -20,6 +20,14 @@ impl<T, K: Ord> CoalescingQueue<T, K> {
         self.posted.notify_one();
     }
 
+    /// Moves all unread values to `other`.
+    pub fn forward_to(&self, other: &Self) {
+        let values = std::mem::take(&mut *self.unread.lock());
+        for (key, value) in values {
+            other.post(key, value);
+        }
+    }
+
     /// Waits until there are unread values, and takes them all. Cancel-safe.
     pub async fn take(&self) -> BTreeMap<K, T> {
         loop {

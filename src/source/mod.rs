@@ -1,6 +1,7 @@
 //! Where objects come from. A source sends [`Update`]s to the control loop and never
 //! writes anything.
 
+mod backlog;
 pub(crate) mod backoff;
 pub mod cluster;
 mod coalescing_queue;
@@ -10,6 +11,7 @@ mod store;
 
 use tokio::sync::mpsc;
 
+pub use backlog::Backlog;
 pub use coalescing_queue::CoalescingQueue;
 pub use store::{Edit, Store};
 
@@ -18,7 +20,7 @@ use crate::model::{HostPattern, Name};
 
 const QUEUED_UPDATES: usize = 1024;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Update {
     Apply(Object),
     /// Also sent for a wanted Secret that does not exist.

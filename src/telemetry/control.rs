@@ -32,6 +32,8 @@ pub struct ControlState {
     pub is_config_map_refused: AtomicBool,
     /// The fingerprint is equal on replicas that have the same Ingresses.
     pub fingerprint: AtomicU64,
+    /// An update has arrived from a source, and is not fully applied yet.
+    pub is_change_pending: AtomicBool,
     pub staleness: Staleness,
     pub served: Mutex<Served>,
     /// The RBAC permissions that the replica lacks. The replica is not ready without them.

@@ -110,6 +110,11 @@ impl Metrics {
             "Time since every source was last known to be current.",
         );
         out.value(control.staleness.age().as_secs());
+        out.gauge(
+            "config_pending",
+            "1 while a received change is not applied.",
+        );
+        out.value(u64::from(control.is_change_pending.load(Relaxed)));
         out.counter(
             "dns_failures_total",
             "Failed lookups of ExternalName Services.",

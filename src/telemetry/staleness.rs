@@ -9,7 +9,8 @@ use tokio::time::Instant;
 #[derive(Debug, Default)]
 pub struct Staleness(Mutex<Vec<Weak<Mutex<Instant>>>>);
 
-/// When one source was last known to be current. The source is tracked until this value is dropped.
+/// When one source was last known to be current, or when a change arrived that is not applied yet.
+/// The time is tracked until this value is dropped.
 pub struct LastSync(Arc<Mutex<Instant>>);
 
 impl Staleness {

@@ -31,7 +31,7 @@ pub use core::options::{
     Locality, Mode, Options, OutboundOptions, Role, RoutingOptions, ZoneOptions,
 };
 pub use core::output::{Report, Translation};
-
+pub use core::services::{EndpointFollower, TranslatedPort};
 pub use core::static_config::{FileContent, StaticConfig, StaticDependencies, StaticInputs};
 pub use core::system::{SystemInfo, SystemQuery};
 pub use ingress::hosts::HOST_NOT_OWNED;
@@ -47,7 +47,7 @@ use crate::api::{Kind, Object, ObjectKey, Service};
 use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
 use core::inputs::Cache;
 use core::secrets::Secrets;
-use core::services::Services;
+use core::services::{Services, service_key};
 use gateway::Gateways;
 use routing::Routing;
 
@@ -196,6 +196,14 @@ impl Translator {
     /// Whether only a running proxy could find the port's endpoints.
     pub fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
         self.cache.services.has_unknown_endpoints(port)
+    }
+
+    /// The DNS name or address that the port's endpoints come from, unless they are pods.
+    pub fn outside_name(&self, port: &ServicePort) -> Option<Name> {
+        self.cache
+            .services
+            .outside_name(&service_key(port))
+            .cloned()
     }
 
     /// Returns `None` unless zone-aware routing is on.

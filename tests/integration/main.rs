@@ -26,6 +26,7 @@ mod knative;
 mod layers;
 mod limits;
 mod load_balancers;
+mod many_regexes;
 mod nginx;
 mod operating;
 mod outbound;

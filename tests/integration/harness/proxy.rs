@@ -120,7 +120,8 @@ impl Proxy {
         let before = changes().await;
         write_atomically(self.folder.as_ref().unwrap().path(), manifests);
         eventually("the change to be served", async || {
-            changes().await != before
+            // Endpoints change before routes do.
+            changes().await != before && self.metric("gunwale_config_pending").await == 0.0
         })
         .await;
     }

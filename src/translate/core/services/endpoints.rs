@@ -29,8 +29,19 @@ impl Services {
         secrets: &Secrets,
         now: Timestamp,
     ) -> Option<Endpoints> {
-        let service = self.services.get(key);
-        let mut members = match (self.outside_name(key), service) {
+        let members = self.members(key, port)?;
+        let policy = match self.services.get(key).filter(|_| !port.is_udp) {
+            Some(service) => self.policy(service, port.port, secrets, now),
+            None => ServicePolicy::default(),
+        };
+        Some(Endpoints {
+            members,
+            policy: (policy != ServicePolicy::default()).then(|| Arc::new(policy)),
+        })
+    }
+
+    pub(super) fn members(&self, key: &ObjectKey, port: &ServicePort) -> Option<Vec<Endpoint>> {
+        let mut members = match (self.outside_name(key), self.services.get(key)) {
             (Some(name), _) => (self.answer(name)?.unwrap_or_default().into_iter())
                 .map(|ip| SocketAddr::new(ip, port.port))
                 .filter(|&address| self.deny_reason(address).is_none())
@@ -40,14 +51,7 @@ impl Services {
             (None, None) => Vec::new(),
         };
         members.sort_unstable();
-        let policy = match service.filter(|_| !port.is_udp) {
-            Some(service) => self.policy(service, port.port, secrets, now),
-            None => ServicePolicy::default(),
-        };
-        Some(Endpoints {
-            members,
-            policy: (policy != ServicePolicy::default()).then(|| Arc::new(policy)),
-        })
+        Some(members)
     }
 
     pub(crate) fn has_unknown_endpoints(&self, port: &ServicePort) -> bool {
@@ -61,7 +65,7 @@ impl Services {
     }
 
     /// Returns the DNS name of an ExternalName Service or of a URL. A URL's key has no namespace.
-    pub(super) fn outside_name<'a>(&'a self, key: &'a ObjectKey) -> Option<&'a Name> {
+    pub(crate) fn outside_name<'a>(&'a self, key: &'a ObjectKey) -> Option<&'a Name> {
         match key.namespace.is_empty() {
             true => Some(&key.name),
             false => self.services.get(key)?.external_name.as_ref(),

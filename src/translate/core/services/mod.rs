@@ -3,6 +3,7 @@
 mod dns;
 mod endpoints;
 mod external;
+mod follower;
 mod localities;
 mod ports;
 mod protocol;
@@ -12,11 +13,13 @@ pub(crate) mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use follower::{EndpointFollower, TranslatedPort};
 pub(crate) use ports::{find_numbered, find_port, is_sidecar_port, tcp_ports, transport};
 pub(crate) use resolve::ResolvedPort;
 pub(crate) use revisions::Signal;
@@ -182,11 +185,7 @@ impl Services {
         self.follow_moved_nodes();
         let mut present = Vec::new();
         for key in &self.stale {
-            let used = service_port(key, 0)..=ServicePort {
-                is_udp: true,
-                ..service_port(key, u16::MAX)
-            };
-            let ports: Vec<_> = self.users.keys(used).cloned().collect();
+            let ports: Vec<_> = self.users.keys(ports_of(key)).cloned().collect();
             let service = self.services.get(key);
             let name = self.outside_name(key).cloned();
             let is_followed = |name: &&Name| !ports.is_empty() && name.parse::<IpAddr>().is_err();
@@ -248,6 +247,13 @@ fn service_port(key: &ObjectKey, port: u16) -> ServicePort {
         name: key.name.clone(),
         port,
         is_udp: false,
+    }
+}
+
+fn ports_of(key: &ObjectKey) -> RangeInclusive<ServicePort> {
+    service_port(key, 0)..=ServicePort {
+        is_udp: true,
+        ..service_port(key, u16::MAX)
     }
 }
 

@@ -1,0 +1,223 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::{Kind, Object};
+use crate::control::publication::Publication;
+use crate::control::reconciler::Reconciler;
+use crate::model::{Change, TableName};
+use crate::table::Publisher;
+use crate::telemetry::Metrics;
+use crate::translate::Mode;
+
+/// The control loop, with each translation split into a start and an end.
+struct Fixture {
+    intake: Intake,
+    reconciler: Reconciler,
+    publisher: Publisher,
+    metrics: Arc<Metrics>,
+}
+
+impl Fixture {
+    fn new(allows_external_names: bool) -> Self {
+        let mut options = translate::Options {
+            mode: Mode::Files,
+            ..Default::default()
+        };
+        options.routing.external_names = allows_external_names;
+        let metrics = Metrics::new(1);
+        let publisher = Publisher::new(metrics.clone());
+        Self {
+            intake: Intake::new(&options, publisher.endpoints()),
+            reconciler: Reconciler::new(options, None),
+            publisher,
+            metrics,
+        }
+    }
+
+    /// The Service `web` has one endpoint, 192.0.2.1.
+    fn serving() -> Self {
+        let mut fixture = Self::new(false);
+        fixture.receive([
+            ingress("web"),
+            service("web"),
+            slice("web", &[1]),
+            Update::Synced,
+        ]);
+        fixture.translate();
+        fixture
+    }
+
+    fn receive(&mut self, updates: impl IntoIterator<Item = Update>) {
+        (self.intake).receive(updates.into_iter(), &self.metrics.control.staleness);
+    }
+
+    fn start(&mut self) -> Vec<Change> {
+        let (backlog, _) = self.intake.take_backlog();
+        (self.reconciler).step(backlog.into_updates(), Timestamp::now())
+    }
+
+    fn end(&mut self, changes: Vec<Change>) {
+        let publication = Publication::new(changes, &self.reconciler.translator);
+        self.intake.follow(publication.ports);
+        self.publisher.apply(publication.tables);
+        self.intake.end_translation(publication.retired);
+    }
+
+    fn translate(&mut self) {
+        let changes = self.start();
+        self.end(changes);
+    }
+
+    /// The last byte of each address that the only route leads to.
+    fn served(&mut self) -> Vec<u8> {
+        let table = self.publisher.table(&TableName::public()).load_full();
+        let services = table
+            .routes()
+            .filter_map(|(_, route)| route.service.clone());
+        let endpoints = services.flat_map(|service| service.endpoints());
+        let addresses = endpoints.map(|(endpoint, _)| endpoint.address.ip().to_string());
+        Vec::from_iter(addresses.map(|ip| ip.rsplit('.').next().unwrap().parse().unwrap()))
+    }
+}
+
+fn apply(kind: Kind, json: Value) -> Update {
+    Update::Apply(Object::from_cluster(
+        kind,
+        &serde_json::from_value(json).unwrap(),
+    ))
+}
+
+fn ingress(service: &str) -> Update {
+    let spec = json!({"defaultBackend": {"service": {"name": service, "port": {"number": 80}}}});
+    apply(
+        Kind::Ingress,
+        json!({"metadata": {"name": "app"}, "spec": spec}),
+    )
+}
+
+fn service(name: &str) -> Update {
+    let spec = json!({"ports": [{"port": 80}]});
+    apply(
+        Kind::Service,
+        json!({"metadata": {"name": name}, "spec": spec}),
+    )
+}
+
+fn external_name(target: &str) -> Update {
+    let spec = json!({"type": "ExternalName", "externalName": target});
+    apply(
+        Kind::Service,
+        json!({"metadata": {"name": "web"}, "spec": spec}),
+    )
+}
+
+fn slice(service: &str, pods: &[u8]) -> Update {
+    let endpoint = |pod| json!({"addresses": [format!("192.0.2.{pod}")]});
+    let json = json!({
+        "metadata": {"name": service, "labels": {"kubernetes.io/service-name": service}},
+        "addressType": "IPv4",
+        "ports": [{"port": 8080}],
+        "endpoints": Vec::from_iter(pods.iter().map(endpoint)),
+    });
+    apply(Kind::EndpointSlice, json)
+}
+
+#[test]
+fn endpoints_change_during_a_translation_which_does_not_undo_the_change() {
+    let mut fixture = Fixture::serving();
+    for (newer, pods) in [(slice("web", &[3]), &[3][..]), (slice("web", &[]), &[])] {
+        fixture.receive([slice("web", &[2])]);
+        let older = fixture.start();
+        fixture.receive([newer]);
+        assert_eq!(fixture.served(), pods);
+        fixture.end(older);
+        assert_eq!(fixture.served(), pods);
+    }
+}
+
+#[test]
+fn a_new_route_starts_with_the_endpoints_that_arrived_during_its_translation() {
+    let mut fixture = Fixture::serving();
+    fixture.receive([ingress("new"), service("new"), slice("new", &[2])]);
+    let older = fixture.start();
+    fixture.receive([slice("new", &[3])]);
+    assert_eq!(fixture.served(), [1]);
+    fixture.end(older);
+    assert_eq!(fixture.served(), [3]);
+}
+
+#[test]
+fn one_save_that_moves_a_route_and_empties_its_service_fails_no_request() {
+    let mut fixture = Fixture::serving();
+    let moved = [
+        ingress("new"),
+        service("new"),
+        slice("new", &[2]),
+        slice("web", &[]),
+    ];
+    fixture.receive([Update::Batch(moved.into())]);
+    assert_eq!(fixture.served(), [1]);
+    fixture.translate();
+    assert_eq!(fixture.served(), [2]);
+
+    fixture.receive([Update::Batch(vec![ingress("new"), slice("new", &[])])]);
+    fixture.translate();
+    assert_eq!(fixture.served(), [0; 0]);
+}
+
+#[test]
+fn a_last_endpoint_goes_even_if_the_translator_sees_no_change() {
+    let mut fixture = Fixture::serving();
+    fixture.receive([slice("web", &[])]);
+    fixture.translate();
+    fixture.receive([slice("web", &[2])]);
+    fixture.receive([Update::Batch(vec![ingress("web"), slice("web", &[])])]);
+    fixture.translate();
+    assert_eq!(fixture.served(), [0; 0]);
+}
+
+#[test]
+fn a_new_external_name_gets_nothing_before_the_translator_allows_it() {
+    let mut fixture = Fixture::serving();
+    fixture.receive([slice("web", &[2])]);
+    let older = fixture.start();
+    fixture.receive([slice("web", &[3])]);
+    fixture.receive([external_name("192.0.2.9")]);
+    fixture.end(older);
+    assert_eq!(fixture.served(), [3]);
+    fixture.translate();
+    assert_eq!(fixture.served(), [0; 0]);
+}
+
+#[test]
+fn a_dns_answer_needs_no_translation() {
+    let answer = |last| Update::Resolved("a.test".into(), Ok(vec![[192, 0, 2, last].into()]));
+    let mut fixture = Fixture::new(true);
+    fixture.receive([ingress("web"), external_name("a.test"), Update::Synced]);
+    fixture.translate();
+    fixture.receive([answer(1)]);
+    fixture.translate();
+    assert_eq!(fixture.served(), [1]);
+    fixture.receive([answer(2)]);
+    assert_eq!(fixture.served(), [2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_age_counts_from_the_oldest_update_that_is_not_applied() {
+    let mut fixture = Fixture::serving();
+    fixture.receive([ingress("a")]);
+    tokio::time::advance(Duration::from_secs(5)).await;
+    let translating = fixture.intake.take_backlog();
+    fixture.receive([ingress("b")]);
+    tokio::time::advance(Duration::from_secs(2)).await;
+    let age = |fixture: &Fixture| fixture.metrics.control.staleness.age().as_secs();
+    assert_eq!(age(&fixture), 7);
+    drop(translating);
+    assert_eq!(age(&fixture), 2);
+    fixture.translate();
+    assert_eq!(age(&fixture), 0);
+}
