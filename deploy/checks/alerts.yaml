@@ -34,7 +34,7 @@ tests:
           - exp_labels: {severity: warning, job: gunwale, instance: a}
             exp_annotations:
               summary: Replica a is serving old routes and endpoints.
-              description: It cannot read the cluster or its files. Its log says why.
+              description: It cannot read the cluster or its files, or a change is slow to compile. Its log says why.
       - {alertname: GunwaleObjectsRefused, eval_time: 30m}
       - alertname: GunwaleObjectsRefused
         eval_time: 40m

@@ -14,7 +14,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Replica {{ $labels.instance }} is serving old routes and endpoints.
-          description: It cannot read the cluster or its files. Its log says why.
+          description: It cannot read the cluster or its files, or a change is slow to compile. Its log says why.
 
       - alert: GunwaleObjectsRefused
         expr: max by (job) (gunwale_objects{job="gunwale", verdict="refused"}) > 0
