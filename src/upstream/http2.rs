@@ -23,8 +23,6 @@ pub(super) const LIMITS: Limits = Limits {
     max_head_size: 64 * 1024,
     max_resets: 0,
 };
-/// A body up to this size fits in the peer's socket buffer, so no frame waits behind it.
-const MAX_SMALL_BODY: u64 = 64 * 1024;
 /// How long a new connection may take when the keepalive tests the endpoint.
 const TEST_DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -69,10 +67,7 @@ impl Http2Connection {
         has_room.then(|| {
             self.streams.update(|count| count + 1);
             self.idle_sweeps.set(0);
-            StreamSlot {
-                connection: self.clone(),
-                is_upload: false,
-            }
+            StreamSlot(self.clone())
         })
     }
 
@@ -117,36 +112,23 @@ async fn run(
 }
 
 /// Room for one stream on a connection.
-pub struct StreamSlot {
-    connection: Rc<Http2Connection>,
-    is_upload: bool,
-}
+pub struct StreamSlot(Rc<Http2Connection>);
 
 impl StreamSlot {
     pub fn send_request(
-        &mut self,
+        &self,
         head: &RequestHead,
         scheme: Scheme,
     ) -> Result<(http2::Writer, http2::ClientReader), Error> {
-        let Http2Connection {
-            client, keepalive, ..
-        } = &*self.connection;
-        // A gRPC server limits an upload with its window, and always reads its socket.
         if head.is_grpc() {
-            keepalive.carries_grpc.set(true);
-        } else if head.has_body && head.content_length.is_none_or(|size| size > MAX_SMALL_BODY) {
-            self.is_upload = true;
-            keepalive.uploads.update(|count| count + 1);
+            self.0.keepalive.carries_grpc.set(true);
         }
-        client.send_request(head, scheme == Scheme::HTTPS)
+        self.0.client.send_request(head, scheme == Scheme::HTTPS)
     }
 }
 
 impl Drop for StreamSlot {
     fn drop(&mut self) {
-        self.connection.streams.update(|count| count - 1);
-        if self.is_upload {
-            self.connection.keepalive.uploads.update(|count| count - 1);
-        }
+        self.0.streams.update(|count| count - 1);
     }
 }

@@ -18,13 +18,13 @@ const DEAD_TICKS: u8 = 10;
 /// Tomcat closes a connection after about ten control frames with no request or data in between.
 /// So each frame costs a credit, which traffic earns back. gRPC servers have no such limit.
 const MAX_CREDIT: u8 = 4;
+/// This much data fits in the peer's socket buffer, so no frame waits behind it.
+const MAX_BUFFERED_BY_PEER: u64 = 48 * 1024;
 
 /// What the requests on a connection and its keepalive tell each other.
 #[derive(Default)]
 pub(super) struct Keepalive {
     pub(super) carries_grpc: Cell<bool>,
-    /// Requests with a body so large that the SETTINGS frame may wait behind it.
-    pub(super) uploads: Cell<u32>,
     /// An acknowledgement is late, so new requests must use another connection.
     pub(super) is_overdue: Cell<bool>,
 }
@@ -48,11 +48,17 @@ impl Keepalive {
             }
             credit = credit.saturating_sub(1);
             if !self.gets_response(session).await
-                && (self.uploads.get() == 0 || is_endpoint_silent().await)
+                && (!self.may_wait_behind_upload(session) || is_endpoint_silent().await)
             {
                 return;
             }
         }
+    }
+
+    /// A gRPC server limits an upload with its window, and always reads its socket.
+    fn may_wait_behind_upload(&self, session: &SharedSession) -> bool {
+        !self.carries_grpc.get()
+            && session.borrow().data_sent_on_open_streams() > MAX_BUFFERED_BY_PEER
     }
 
     async fn gets_response(&self, session: &SharedSession) -> bool {
@@ -101,8 +107,8 @@ mod tests {
 
     use super::*;
     use crate::upstream::http2::LIMITS;
-    use crate::wire::RequestHead;
     use crate::wire::http2::{Client, Session};
+    use crate::wire::{BodyWriter, Frame, RequestHead};
 
     const SETTINGS: &[u8] = b"\0\0\0\x04\0\0\0\0\0";
     const ACK: &[u8] = b"\0\0\0\x04\x01\0\0\0\0";
@@ -110,6 +116,15 @@ mod tests {
     /// Runs a connection with one quiet stream for 200 s. Its peer acknowledges SETTINGS for the
     /// first `lives_for` seconds. Returns the second of its end, and the acknowledged frames.
     async fn outcome(keepalive: &Keepalive, lives_for: u64, is_frozen: bool) -> (Option<u64>, u32) {
+        outcome_after_upload(keepalive, lives_for, is_frozen, 1).await
+    }
+
+    async fn outcome_after_upload(
+        keepalive: &Keepalive,
+        lives_for: u64,
+        is_frozen: bool,
+        bytes: usize,
+    ) -> (Option<u64>, u32) {
         let (client, started) = (Client(Session::client(LIMITS)), Instant::now());
         let is_alive = || started.elapsed().as_secs() < lives_for;
         let take_output = || {
@@ -122,8 +137,13 @@ mod tests {
         };
         let receive = |frame| assert!(client.0.borrow_mut().receive(frame).is_ok());
         [SETTINGS, ACK].into_iter().for_each(receive);
-        let _stream = client.send_request(&RequestHead::default(), false).unwrap();
-        take_output();
+        let head = RequestHead {
+            has_body: true,
+            ..RequestHead::default()
+        };
+        let (mut writer, _reader) = client.send_request(&head, false).unwrap();
+        writer.push(Frame::Data(vec![0; bytes].into())).unwrap();
+        while !take_output().is_empty() {}
         let mut acknowledged = 0;
         let peer = async {
             sleep(TICK / 2).await;
@@ -170,9 +190,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_upload_that_is_not_read_is_cut_only_if_the_endpoint_is_silent() {
         let keepalive = Keepalive::default();
-        keepalive.uploads.set(1);
-        assert_eq!(outcome(&keepalive, 0, false).await.0, None);
+        let ended = async |is_frozen, bytes| {
+            outcome_after_upload(&keepalive, 0, is_frozen, bytes)
+                .await
+                .0
+        };
+        assert_eq!(ended(false, 60_000).await, None);
         assert!(keepalive.is_overdue.get());
-        assert_eq!(outcome(&keepalive, 0, true).await.0, Some(15));
+        assert_eq!(ended(true, 60_000).await, Some(15));
+        assert_eq!(ended(false, 1000).await, Some(15));
     }
 }

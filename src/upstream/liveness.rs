@@ -75,7 +75,7 @@ async fn send_options(dialer: &Rc<Dialer>, address: SocketAddr) -> Result<(), Di
             await_reaction(writer, reader).await;
         }
         Dialed::Http2(connection) => {
-            if let Some(mut slot) = connection.reserve()
+            if let Some(slot) = connection.reserve()
                 && let Ok((writer, reader)) = slot.send_request(&head, dialer.scheme())
             {
                 await_reaction(writer, reader).await;

@@ -48,7 +48,7 @@ pub(super) async fn probe(
             exchange(probe, writer, reader).await
         }
         (Dialed::Http2(connection), _) => {
-            let mut slot = connection.reserve().ok_or("it closed the connection")?;
+            let slot = connection.reserve().ok_or("it closed the connection")?;
             let (writer, reader) = slot.send_request(&head, dialer.scheme())?;
             exchange(probe, writer, reader).await
         }

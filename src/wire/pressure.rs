@@ -33,6 +33,7 @@ pub struct Resource {
     level: Padded<AtomicU8>,
     used: AtomicU64,
     limit: AtomicU64,
+    measurements: AtomicU64,
     /// The percentage of the limit at which each level from `Low` on begins.
     thresholds: [u64; 4],
 }
@@ -43,6 +44,7 @@ impl Resource {
             level: Padded(AtomicU8::new(0)),
             used: AtomicU64::new(0),
             limit: AtomicU64::new(u64::MAX),
+            measurements: AtomicU64::new(0),
             thresholds,
         }
     }
@@ -66,7 +68,13 @@ impl Resource {
 
     pub fn set_used(&self, used: u64) {
         self.used.store(used, Relaxed);
+        self.measurements.fetch_add(1, Relaxed);
         self.update_level();
+    }
+
+    /// How often [`Self::set_used`] has been called.
+    pub fn measurements(&self) -> u64 {
+        self.measurements.load(Relaxed)
     }
 
     /// How much is used beyond this percentage of the limit.

@@ -202,6 +202,16 @@ async fn the_drain_timeout_cuts_and_logs_each_kind_of_request() {
         }
         held.push((client, backend));
     }
+    // This backend responds early, and then leaves the upload blocked.
+    let request = "PUT /early HTTP/1.1\r\nhost: app.test\r\ncontent-length: 999999999\r\n\r\n";
+    let mut uploader = proxy.raw(request).await;
+    let (mut early, _) = calls.next().await;
+    early
+        .send("HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+        .await;
+    uploader.read_headers().await;
+    let more = vec![0; 64 << 20];
+    let _ = tokio::time::timeout(std::time::Duration::from_millis(500), uploader.send(more)).await;
     let mut client = Client::h2c(proxy.http).await;
     let request = Request::get("/http2").body(body("")).unwrap();
     let stream = tokio::spawn(async move { client.send(request).await });
@@ -213,7 +223,10 @@ async fn the_drain_timeout_cuts_and_logs_each_kind_of_request() {
         .await;
     assert!(proxy.exited().await.success());
     assert!(stream.await.unwrap().is_err());
-    for (path, _, _, status) in cases.into_iter().chain([("/http2", "", "", 503)]) {
+    for (path, _, _, status) in cases
+        .into_iter()
+        .chain([("/http2", "", "", 503), ("/early", "", "", 200)])
+    {
         let line = proxy.logged("path", path).await;
         assert_eq!(line["failure"], "drain_timeout", "{line}");
         assert_eq!(line["status"], status, "{line}");

@@ -1,5 +1,6 @@
 //! What the requests on one client connection have in common.
 
+use std::cell::Cell;
 use std::net::IpAddr;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
@@ -9,16 +10,21 @@ use http::HeaderValue;
 
 use super::connection_auth::ConnectionAuth;
 use crate::model::{ClientPolicy, ListenerProtocol};
+use crate::proxy::overload::connections::Registered;
 use crate::proxy::tls::identity::Identity;
 use crate::proxy::worker::Worker;
 use crate::proxy::worker::limits::Limits;
 use crate::proxy::worker::listener::{LocalListener, SharedListener};
+use crate::upstream::{BlockedTransfer, Pool};
+use crate::wire::Abortable;
 
 pub(crate) struct DownstreamConnection {
     pub(crate) worker: Rc<Worker>,
     /// If true, the connection counts as open until this value is dropped.
     pub(crate) is_counted: bool,
     pub(crate) connection_auth: ConnectionAuth,
+    /// The connection's place in the worker's list.
+    key: Cell<Option<u32>>,
     info: ConnectionInfo,
 }
 
@@ -61,8 +67,24 @@ impl DownstreamConnection {
             worker: worker.clone(),
             is_counted: false,
             connection_auth: ConnectionAuth::default(),
+            key: Cell::new(None),
             info,
         }
+    }
+
+    /// Lets the worker close or abort the connection, for as long as the result is held.
+    pub(crate) async fn register<T: Abortable + 'static>(&self, transport: T) -> Registered<'_, T> {
+        let registered = self.worker.connections.register(transport).await;
+        self.key.set(registered.key().try_into().ok());
+        registered
+    }
+
+    /// Counts a transfer that waits for its reader against the pool's Service.
+    pub(crate) fn note_blocked(&self, pool: &Rc<Pool>) -> BlockedTransfer {
+        if let Some(key) = self.key.get() {
+            self.worker.connections.set_pool(key as usize, pool);
+        }
+        pool.count_blocked_transfer()
     }
 
     /// Makes a copy for work that may outlive the connection.

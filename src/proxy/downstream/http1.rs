@@ -23,11 +23,9 @@ const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket) {
     let connection = Connection::new(socket);
     tokio::task::spawn_local(async move {
-        let worker = client.worker.clone();
-        let registered = worker.connections.register(connection).await;
-        if let ConnectionEnd::IsHttp2 = serve(&client, &registered).await
-            && let Some(connection) = registered.into_transport()
-        {
+        let registered = client.register(connection).await;
+        let end = serve(&client, &registered).await;
+        if let (ConnectionEnd::IsHttp2, Some(connection)) = (end, registered.into_transport()) {
             let (socket, unread) = connection.into_parts();
             http2::spawn(client, socket, unread);
         }
@@ -94,6 +92,8 @@ async fn serve_request(
             }
             response = ServerWriter::new(connection, head.version, keep_alive, is_draining);
             let ended = request::handle(client, &mut head, &mut body, &mut response, timer).await;
+            // A client that never ends its body must not keep large headers in memory.
+            drop(head);
             if response.leaves_connection_reusable()
                 && (body.has_ended() || Box::pin(skip_body(&mut body, LINGER)).await)
             {

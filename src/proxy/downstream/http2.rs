@@ -19,12 +19,11 @@ use crate::proxy::overload::connections::OpenConnection;
 use crate::proxy::request;
 use crate::proxy::worker::limits::LINGER;
 use crate::wire::http2::{Connection, IncomingRequest, Limits, Session, SharedSession};
-use crate::wire::pressure::{MEMORY, Pressure};
-use crate::wire::{Abortable, Error, Socket, Timer, skip_body};
+use crate::wire::pressure::{MEMORY, Pressure, is_memory_low};
+use crate::wire::{Abortable, Error, RequestHead, Socket, Timer, skip_body};
 
 /// How long a client without streams has to acknowledge a GOAWAY.
 const GOAWAY_ACK_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_BUFFERED_WHEN_CRITICAL: usize = 512 * 1024;
 
 /// `unread` has been read from the socket already.
 pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesMut) {
@@ -38,7 +37,7 @@ pub(crate) fn spawn(client: DownstreamConnection, socket: Socket, unread: BytesM
     let is_valid = connection.feed(&unread).is_ok();
     spawn_local(async move {
         let session = connection.session.clone();
-        let open = client.worker.connections.register(session).await;
+        let open = client.register(session).await;
         if is_valid {
             serve(&client, &open, &mut connection).await;
         }
@@ -94,9 +93,7 @@ async fn serve(
             }
             let _ = connection.poll_send(cx)?;
             // One turn of this task can take megabytes, so it cannot leave shedding to another task.
-            if MEMORY.is_at(Pressure::Critical)
-                && open.transport.buffered_bytes() > MAX_BUFFERED_WHEN_CRITICAL
-            {
+            if MEMORY.is_at(Pressure::Critical) && holds_too_much(&open.transport) {
                 open.transport.shed();
                 has_progressed = true;
             }
@@ -121,6 +118,17 @@ async fn serve(
     // The remaining streams now fail, and are logged.
     connection.session.borrow_mut().fail(cause);
     while streams.next().await.is_some() {}
+}
+
+/// While memory is critical, a browser that loads a page still stays under the limit.
+#[cold]
+fn holds_too_much(session: &SharedSession) -> bool {
+    let limit = if MEMORY.is_at(Pressure::Full) {
+        1 << 20
+    } else {
+        3 << 20
+    };
+    session.buffered_bytes() > limit
 }
 
 /// Decides when to send GOAWAY, and when to stop waiting for the client.
@@ -206,7 +214,9 @@ fn serve_stream(
                 request::reject(client, method.clone(), Version::HTTP_2, failure, response).await
             }
         };
-        if !body.has_arrived() {
+        // Shedding cannot see a stream that only lingers, so that stream must hold little.
+        if !body.has_arrived() && !is_memory_low() {
+            *head = Ok(RequestHead::default());
             Box::pin(skip_body(body, LINGER)).await;
         }
         ended

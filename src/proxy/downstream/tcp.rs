@@ -11,7 +11,7 @@ use crate::wire::{RequestHead, Timer, proxy_protocol};
 
 pub(crate) fn spawn(client: DownstreamConnection, connection: Connection) {
     tokio::task::spawn_local(async move {
-        let registered = client.worker.connections.register(connection).await;
+        let registered = client.register(connection).await;
         let mut head = Box::<RequestHead>::default();
         let mut context = RequestContext::start(&client, &mut head);
         let relayed = serve(&client, &registered.transport, &mut head, &mut context).await;

@@ -131,12 +131,16 @@ impl Exchange {
             }
         } else if uploaded.is_err() || self.upload.is_none() {
             return Poll::Ready(Ok(ExchangeEnd::Complete));
+        } else if let Poll::Ready(cause @ (Error::Overloaded | Error::Stopped)) =
+            downstream.response.poll_closed(cx)
+        {
+            return Poll::Ready(Err(Failure::from_client(cause)));
         }
         if self.progress(&downstream.context) != before {
             self.last_progress = Instant::now();
         }
         if self.upload.is_some() || self.download.is_some() {
-            self.count_if_blocked(&downstream.context);
+            self.count_if_blocked(downstream.client, &downstream.context);
         }
         let (limit, mut failure) = self.time_limit(downstream);
         let mut expiry = self.last_progress + limit;
@@ -154,11 +158,11 @@ impl Exchange {
     }
 
     /// A relay that waits for its writer holds data, which counts against the route's Service.
-    fn count_if_blocked(&mut self, context: &RequestContext) {
+    fn count_if_blocked(&mut self, client: &DownstreamConnection, context: &RequestContext) {
         let is_blocked = (self.upload.iter().chain(&self.download)).any(|one| !one.awaits_reader);
         if is_blocked != self.blocked.is_some() {
             let pool = context.route.as_ref().and_then(|route| route.pool.as_ref());
-            self.blocked = (pool.filter(|_| is_blocked)).map(|pool| pool.count_blocked_transfer());
+            self.blocked = (pool.filter(|_| is_blocked)).map(|pool| client.note_blocked(pool));
         }
     }
 

@@ -167,7 +167,7 @@ async fn attempt(
                 endpoint.keep(connection);
             }
         }
-        Checkout::Http2(mut slot) => {
+        Checkout::Http2(slot) => {
             let scheme = match downstream.client.listener().http_options.passes_scheme {
                 false => endpoint.scheme(),
                 true if downstream.context.client_info.used_tls => Scheme::HTTPS,

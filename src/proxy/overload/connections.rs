@@ -8,10 +8,12 @@ use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use slab::Slab;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::upstream::Pool;
 use crate::wire::{Abortable, Error};
 
 /// A connection that holds less than this is not worth aborting.
@@ -30,6 +32,8 @@ pub(crate) struct OpenConnection<T: ?Sized> {
     pub(crate) idle_since: Cell<Option<Instant>>,
     /// When a survey first found data waiting, if every later survey has found some too.
     buffering_since: Cell<Option<Instant>>,
+    /// The address of the pool of the last transfer that had to wait. It only groups connections.
+    pool: Cell<usize>,
     task: Waker,
     pub(crate) transport: T,
 }
@@ -58,6 +62,7 @@ impl Connections {
         let connection = Rc::new(OpenConnection {
             idle_since: Cell::new(None),
             buffering_since: Cell::new(None),
+            pool: Cell::new(0),
             task: poll_fn(|cx| Poll::Ready(cx.waker().clone())).await,
             transport,
         });
@@ -69,15 +74,22 @@ impl Connections {
         Registered { connection, entry }
     }
 
-    /// Returns the slow connections. The first has held the most for the longest time, so a burst
-    /// to a fast client comes last.
+    pub(crate) fn set_pool(&self, key: usize, pool: &Rc<Pool>) {
+        if let Some(connection) = self.open.borrow().get(key) {
+            connection.pool.set(Rc::as_ptr(pool).addr());
+        }
+    }
+
+    /// Returns the slow connections, first those of the Service that holds the most. Within a
+    /// Service, the first has held the most for the longest time.
     pub(crate) fn survey(&self, now: Instant) -> Vec<SlowConnection> {
-        let mut slow = Vec::new();
+        let (mut slow, mut by_pool) = (Vec::new(), HashMap::<usize, usize>::default());
         for (_, connection) in self.open.borrow().iter() {
             let bytes = connection.transport.buffered_bytes();
             let since = connection.buffering_since.take().unwrap_or(now);
             if bytes >= MIN_BUFFERED {
                 connection.buffering_since.set(Some(since));
+                *by_pool.entry(connection.pool.get()).or_default() += bytes;
                 slow.push(SlowConnection {
                     connection: connection.clone(),
                     bytes: bytes as u64,
@@ -85,8 +97,9 @@ impl Connections {
                 });
             }
         }
-        slow.sort_unstable_by_key(|one| {
-            Reverse(u128::from(one.bytes) * (one.waited.as_millis() + 1))
+        slow.sort_by_cached_key(|one| {
+            let held = u128::from(one.bytes) * (one.waited.as_millis() + 1);
+            Reverse((by_pool[&one.connection.pool.get()], held))
         });
         slow
     }
@@ -133,13 +146,23 @@ impl OpenConnection<dyn Abortable> {
 }
 
 impl SlowConnection {
+    /// Whether the data is the start of a request's headers, so that no request would fail.
+    pub(crate) fn has_no_request(&self) -> bool {
+        self.connection.idle_since.get().is_some()
+    }
+
     pub(crate) fn shed(&self) {
+        self.connection.buffering_since.set(None);
         self.connection.transport.shed();
         self.connection.task.wake_by_ref();
     }
 }
 
 impl<T> Registered<'_, T> {
+    pub(crate) fn key(&self) -> usize {
+        self.entry.key
+    }
+
     pub(crate) fn into_transport(self) -> Option<T> {
         drop(self.entry);
         Rc::into_inner(self.connection).map(|connection| connection.transport)

@@ -12,20 +12,35 @@ use crate::wire::pressure::{DESCRIPTORS, MEMORY, Pressure, Resource};
 const BYTES_PER_REQUEST: u64 = 16 << 10;
 const BYTES_PER_BLOCKED_TRANSFER: u64 = 128 << 10;
 
-/// The most that any Service uses on one worker.
+/// What the Services use on one worker.
 pub(crate) struct HeavyServices {
     workers: u64,
-    most_memory: Cell<u64>,
-    most_descriptors: Cell<u64>,
+    memory: Cell<Use>,
+    descriptors: Cell<Use>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Use {
+    most: u64,
+    total: u64,
 }
 
 impl HeavyServices {
     pub(crate) fn new(workers: usize) -> Self {
         Self {
             workers: workers as u64,
-            most_memory: Cell::new(0),
-            most_descriptors: Cell::new(0),
+            memory: Cell::default(),
+            descriptors: Cell::default(),
         }
+    }
+
+    /// Whether requests, and not idle connections or routes, may be why memory is short.
+    pub(crate) fn use_much_memory(&self) -> bool {
+        self.is_much(&MEMORY, self.memory.get())
+    }
+
+    fn is_much(&self, resource: &Resource, all: Use) -> bool {
+        all.total > resource.limit() / self.workers / 6
     }
 
     #[inline]
@@ -38,11 +53,11 @@ impl HeavyServices {
 
     #[cold]
     fn admit_under_pressure(&self, pool: &Pool) -> Result<(), Failure> {
-        if self.is_heavy(&MEMORY, memory(pool), self.most_memory.get()) {
+        if self.is_heavy(&MEMORY, memory(pool), self.memory.get()) {
             Err(Failure::Overloaded(
                 "memory is short, and this Service uses much of it",
             ))
-        } else if self.is_heavy(&DESCRIPTORS, descriptors(pool), self.most_descriptors.get()) {
+        } else if self.is_heavy(&DESCRIPTORS, descriptors(pool), self.descriptors.get()) {
             Err(Failure::Overloaded(
                 "file descriptors are short, and this Service uses many of them",
             ))
@@ -51,16 +66,15 @@ impl HeavyServices {
         }
     }
 
-    /// A Service that uses a very small part of the limit is never heavy, because the pressure then
-    /// has another cause.
-    fn is_heavy(&self, resource: &Resource, used: u64, most: u64) -> bool {
+    /// A Service that uses a very small part of the limit is never heavy.
+    fn is_heavy(&self, resource: &Resource, used: u64, all: Use) -> bool {
         let share = resource.limit() / self.workers;
         let allowed = if resource.is_at(Pressure::Full) {
             share / 512
         } else if resource.is_at(Pressure::Critical) {
-            (share / 64).max(most / 4)
-        } else if resource.is_at(Pressure::High) {
-            (share / 64).max(most / 2)
+            (share / 64).max(all.most / 4)
+        } else if resource.is_at(Pressure::High) && self.is_much(resource, all) {
+            (share / 64).max(all.most / 2)
         } else {
             u64::MAX
         };
@@ -68,13 +82,14 @@ impl HeavyServices {
     }
 
     pub(crate) fn update(&self, pools: &[Rc<Pool>]) {
-        let (mut most_memory, mut most_descriptors) = (0, 0);
-        for pool in pools {
-            most_memory = memory(pool).max(most_memory);
-            most_descriptors = descriptors(pool).max(most_descriptors);
-        }
-        self.most_memory.set(most_memory);
-        self.most_descriptors.set(most_descriptors);
+        let measure = |used: fn(&Pool) -> u64| {
+            pools.iter().fold(Use::default(), |all, pool| Use {
+                most: all.most.max(used(pool)),
+                total: all.total + used(pool),
+            })
+        };
+        self.memory.set(measure(memory));
+        self.descriptors.set(measure(descriptors));
     }
 }
 

@@ -12,7 +12,8 @@ use crate::wire::pressure::{DESCRIPTORS, MEMORY, Pressure, UNDER_PRESSURE};
 /// Each step frees what is used beyond its percentage of the limit.
 const IDLE_BACKEND_DESCRIPTORS_ABOVE: u64 = 55;
 const IDLE_CLIENT_DESCRIPTORS_ABOVE: u64 = 70;
-const IDLE_BACKEND_MEMORY_ABOVE: u64 = 75;
+const BUSY_BACKEND_DESCRIPTORS_ABOVE: u64 = 75;
+const IDLE_MEMORY_ABOVE: u64 = 73;
 const SLOW_TRANSFER_MEMORY_ABOVE: u64 = 80;
 /// A client that has only just had a response may be sending its next request.
 const MIN_IDLE: Duration = Duration::from_secs(1);
@@ -27,18 +28,20 @@ impl Worker {
         loop {
             UNDER_PRESSURE.notified().await;
             let mut next_survey = Instant::now();
-            let mut next_round = next_survey;
+            let (mut next_round, mut acted_on) = (next_survey, 0);
             while MEMORY.is_at(Pressure::Low) || DESCRIPTORS.is_at(Pressure::Low) {
-                let (start, is_critical) = (Instant::now(), MEMORY.is_at(Pressure::Critical));
-                if is_critical || (MEMORY.is_at(Pressure::Low) && start >= next_survey) {
-                    next_survey = start + SURVEY_INTERVAL;
-                    self.free_memory(start, is_critical);
-                }
-                if start >= next_round {
-                    let start = Instant::now();
+                let now = Instant::now();
+                if now >= next_round {
                     self.heavy_services.update(&self.routes.all_pools());
-                    self.free_descriptors(start);
-                    next_round = start + start.elapsed() * TIME_DIVISOR;
+                    self.free_descriptors(now);
+                    next_round = now + now.elapsed() * TIME_DIVISOR;
+                }
+                let is_due = MEMORY.is_at(Pressure::Critical)
+                    || (MEMORY.is_at(Pressure::Low) && now >= next_survey);
+                // Acting twice on one measurement would free twice as much.
+                if is_due && acted_on != MEMORY.measurements() {
+                    self.free_memory(now);
+                    (next_survey, acted_on) = (now + SURVEY_INTERVAL, MEMORY.measurements());
                 }
                 let _ = timeout(SURVEY_INTERVAL, UNDER_PRESSURE.notified()).await;
             }
@@ -48,36 +51,52 @@ impl Worker {
 
     fn free_descriptors(&self, now: Instant) {
         let share = |percent| self.share_of(DESCRIPTORS.used_above(percent));
-        self.close_idle_backend_connections(share(IDLE_BACKEND_DESCRIPTORS_ABOVE));
-        let count = share(IDLE_CLIENT_DESCRIPTORS_ABOVE);
-        let closed = (self.connections).close_idle(count, now - MIN_IDLE, Error::Closed);
-        self.metrics().shed_idle_connections.add(closed);
+        self.close_idle_backend_connections(share(IDLE_BACKEND_DESCRIPTORS_ABOVE), &[10, 2]);
+        self.close_idle_clients(share(IDLE_CLIENT_DESCRIPTORS_ABOVE), now, Error::Closed);
+        // Without these connections, a busy Service needs a handshake for most requests.
+        self.close_idle_backend_connections(share(BUSY_BACKEND_DESCRIPTORS_ABOVE), &[0]);
     }
 
     /// This does not yield, so the worker's memory cannot grow meanwhile.
-    fn free_memory(&self, now: Instant, is_critical: bool) {
+    fn free_memory(&self, now: Instant) {
+        let excess_from = |level, percent| {
+            u64::from(MEMORY.is_at(level)) * self.share_of(MEMORY.used_above(percent))
+        };
         let as_connections = |bytes: u64| bytes.div_ceil(BYTES_PER_CONNECTION);
-        let share = |percent| self.share_of(MEMORY.used_above(percent));
-        self.close_idle_backend_connections(as_connections(share(IDLE_BACKEND_MEMORY_ABOVE)));
+        let mut high = excess_from(Pressure::High, IDLE_MEMORY_ABOVE);
+        let mut critical = excess_from(Pressure::Critical, SLOW_TRANSFER_MEMORY_ABOVE);
+        self.close_idle_backend_connections(as_connections(high), &[10, 2]);
 
-        let mut excess = u64::from(is_critical) * share(SLOW_TRANSFER_MEMORY_ABOVE);
-        for slow in self.connections.survey(now) {
-            if excess > 0 && (slow.waited >= MIN_WAIT || MEMORY.is_at(Pressure::Full)) {
-                slow.shed();
+        let mut slow = self.connections.survey(now);
+        slow.sort_by_key(|one| !one.has_no_request());
+        for one in slow {
+            let excess = if one.has_no_request() { high } else { critical };
+            if excess > 0 {
+                if one.waited >= MIN_WAIT || MEMORY.is_at(Pressure::Full) {
+                    one.shed();
+                }
+                high = high.saturating_sub(one.bytes);
+                critical = critical.saturating_sub(one.bytes);
             }
-            excess = excess.saturating_sub(slow.bytes);
         }
-        // The kernel may still hold the end of an idle connection's response, which a reset frees.
-        let count = as_connections(excess);
-        let closed = (self.connections).close_idle(count, now - MIN_IDLE, Error::Overloaded);
-        self.metrics().shed_idle_connections.add(closed);
+        if critical > 0 {
+            // The kernel may still hold the end of an idle connection's response. A reset frees it.
+            self.close_idle_clients(as_connections(critical), now, Error::Overloaded);
+        } else if !self.heavy_services.use_much_memory() {
+            self.close_idle_clients(as_connections(high), now, Error::Closed);
+        }
         // The next measurement must show what has been freed so far.
         mimalloc::collect(true);
     }
 
-    /// The connections that have been idle longest are closed first.
-    fn close_idle_backend_connections(&self, mut count: u64) {
-        for sweeps in [10, 2, 0] {
+    fn close_idle_clients(&self, count: u64, now: Instant, cause: Error) {
+        let closed = self.connections.close_idle(count, now - MIN_IDLE, cause);
+        self.metrics().shed_idle_connections.add(closed);
+    }
+
+    /// Closes the connections that have been idle for each of these times in turn.
+    fn close_idle_backend_connections(&self, mut count: u64, idle_seconds: &[u8]) {
+        for &sweeps in idle_seconds {
             if count > 0 {
                 let pools = self.routes.all_pools();
                 (pools.iter()).for_each(|pool| pool.close_idle_connections(sweeps, &mut count));

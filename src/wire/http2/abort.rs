@@ -27,18 +27,18 @@ impl Abortable for SharedSession {
         session.fail(cause);
     }
 
-    /// A load balancer may carry many tenants on one connection, so its other streams go on.
+    /// A load balancer may carry many tenants on one connection, so its other streams go on. The
+    /// connection is aborted only if the data belongs to no stream.
     fn shed(&self) {
-        if self.borrow().has_unflushed() || self.borrow().header_block.is_some() {
-            return self.abort(Error::Overloaded);
+        let mut holders = self.borrow().streams.clone();
+        holders.retain(|(_, stream)| buffered_bytes(&stream.borrow()) > 0);
+        if holders.is_empty() {
+            self.abort(Error::Overloaded);
         }
-        let session = &mut *self.borrow_mut();
-        for (_, stream) in session.streams.clone() {
+        for (_, stream) in holders {
             let stream = &mut *stream.borrow_mut();
-            if buffered_bytes(stream) > 0 {
-                session.reset(stream, Reason::ENHANCE_YOUR_CALM, Error::Overloaded);
-                stream.discard_unread();
-            }
+            (self.borrow_mut()).reset(stream, Reason::ENHANCE_YOUR_CALM, Error::Overloaded);
+            stream.discard_unread();
         }
     }
 }

@@ -7,6 +7,7 @@ use super::message::{Fields, Invalid};
 use super::session::{SHUTDOWN_PING, Session, TIMED_PING};
 use super::stream::Stream;
 use crate::wire::Error;
+use crate::wire::pressure::{MEMORY, Pressure};
 
 /// The limit on resets that the peer's errors cause is at least this, over a connection's life.
 const MIN_PROVOKED_RESETS: usize = 1024;
@@ -15,6 +16,8 @@ const MAX_UNREAD_REPLIES: usize = 128 * 1024;
 const MAX_BLOCK_FACTOR: usize = 4;
 /// Further interim responses are dropped until the request has read these.
 const MAX_QUEUED_INTERIM: usize = 4;
+/// While the proxy refuses new connections, it also refuses streams beyond this number.
+const MAX_STREAMS_WHEN_FULL: usize = 8;
 const WRONG_LENGTH: &str = "the body differs from its Content-Length";
 
 impl Session {
@@ -175,7 +178,10 @@ impl Session {
         if self.sent_goaway.is_some_and(|last| id > last) {
             return self.flood.spend(1);
         }
-        if self.streams.len().max(self.arrivals.len()) >= self.limits.max_streams as usize {
+        let open = self.streams.len().max(self.arrivals.len());
+        if open >= self.limits.max_streams as usize
+            || (open >= MAX_STREAMS_WHEN_FULL && MEMORY.is_at(Pressure::Full))
+        {
             self.send_reset(id, Reason::REFUSED_STREAM);
             return self.count_reply();
         }

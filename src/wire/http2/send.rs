@@ -45,6 +45,15 @@ impl Session {
         }
     }
 
+    /// The size of the bodies that the open streams have sent so far.
+    pub fn data_sent_on_open_streams(&self) -> u64 {
+        (self
+            .streams
+            .iter()
+            .map(|(_, stream)| stream.borrow().data_sent))
+        .sum()
+    }
+
     fn has_room(&self) -> bool {
         let most = if is_memory_low() {
             2 * MAX_PAYLOAD
@@ -71,6 +80,7 @@ impl Session {
             stream.unflushed = 0;
         }
         stream.unflushed += count;
+        stream.data_sent += count as u64;
         self.data_end = self.output.written + self.output.len() as u64;
         stream.data_end = self.data_end;
         self.close_if_ended(stream);

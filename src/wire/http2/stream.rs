@@ -49,6 +49,7 @@ pub(super) struct Stream {
     pub(super) unsent: Bytes,
     pub(super) unsent_is_last: bool,
     pub(super) is_queued: bool,
+    pub(super) data_sent: u64,
     /// How much of the stream's data is in the output, and the position at which that data ends.
     pub(super) unflushed: usize,
     pub(super) data_end: u64,
@@ -76,6 +77,7 @@ impl Stream {
             unsent: Bytes::new(),
             unsent_is_last: false,
             is_queued: false,
+            data_sent: 0,
             unflushed: 0,
             data_end: 0,
             awaits_flush: false,

@@ -46,6 +46,12 @@ fn status_field(proxy: &Proxy, name: &str) -> u64 {
     words.next().unwrap().parse::<u64>().unwrap() >> 10
 }
 
+/// The program's own pages do not count, because the kernel can take them back.
+fn assert_peak_is_within_the_budget(proxy: &Proxy) {
+    let peak = status_field(proxy, "VmHWM:") - status_field(proxy, "RssFile:");
+    assert!(peak <= BUDGET_MIB, "the peak was {peak} MiB");
+}
+
 /// The flood returns its connections, which stay open until the peak has been read.
 async fn survives(proxy: &Proxy, flood: impl Future<Output = Vec<TcpStream>>) {
     let before = status_field(proxy, "RssAnon:");
@@ -64,8 +70,7 @@ async fn survives(proxy: &Proxy, flood: impl Future<Output = Vec<TcpStream>>) {
         connections = flooding => connections,
         never = working => never,
     };
-    let peak = status_field(proxy, "VmHWM:") - status_field(proxy, "RssFile:");
-    assert!(peak <= BUDGET_MIB, "the peak was {peak} MiB");
+    assert_peak_is_within_the_budget(proxy);
     drop(connections);
     eventually("the memory to be returned", async || {
         status_field(proxy, "RssAnon:") <= before + 12
@@ -167,4 +172,60 @@ async fn unfinished_headers_stay_within_the_budget() {
         connections
     };
     survives(&proxy, flood).await;
+}
+
+/// These requests have had their 404, and no Service counts them.
+#[tokio::test]
+async fn answered_requests_with_large_headers_stay_within_the_budget() {
+    raise_own_descriptor_limit();
+    let budget = format!("--max-memory={BUDGET_MIB}MiB");
+    let proxy = Proxy::start_with(route("/other"), &[&budget]).await;
+    // The last field is `x`, with a value of 16,000 bytes.
+    let start = b"\x83\x86\x84\x01\x08app.test\0\x01x\x7f\x81\x7c";
+    let block = [start, &CHUNK[..16_000]].concat();
+    let mut bytes = [PREFACE, &frame(SETTINGS, 0, 0, b"")].concat();
+    for stream in (1..200).step_by(2) {
+        bytes.extend(frame(HEADERS, END_HEADERS, stream, &block));
+    }
+    let mut connections = Vec::new();
+    for _ in 0..50 {
+        let mut tcp = [TcpStream::connect(proxy.http).await.unwrap()];
+        let _ = tcp[0].write_all(&bytes).await;
+        until_pinged(&mut tcp, b"opened..").await;
+        connections.push(tcp);
+    }
+    assert_peak_is_within_the_budget(&proxy);
+    assert!(proxy.metric("gunwale_requests_total code=\"404\"").await > 4000.0);
+}
+
+#[tokio::test]
+async fn unfinished_headers_are_shed_before_any_request_is_refused() {
+    let (app, mut calls) = Backend::scripted().await;
+    let proxy = start(&app, &app).await;
+    let start = [&b"GET / HTTP/1.1\r\nx: "[..], &CHUNK.repeat(3)].concat();
+    let mut crowd = Vec::new();
+    // The first connection is shed once the pressure is high. The crowd then stops growing.
+    let mut first = proxy.raw(&start).await;
+    let growing = async {
+        loop {
+            if proxy.metric("gunwale_memory_used_bytes").await < (BUDGET_MIB << 20) as f64 * 0.76 {
+                for _ in 0..10 {
+                    crowd.push(proxy.raw(&start).await);
+                }
+            }
+        }
+    };
+    tokio::select! {
+        ended = first.rest() => assert!(ended.is_err()),
+        never = growing => never,
+    }
+    let mut waiting = Vec::new();
+    for _ in 0..80 {
+        let client = proxy.raw("GET / HTTP/1.1\r\nhost: app.test\r\n\r\n").await;
+        waiting.push((client, calls.next().await));
+    }
+    assert_eq!(
+        proxy.metric("gunwale_shed_total kind=\"request\"").await,
+        0.0
+    );
 }
