@@ -159,12 +159,7 @@ mod tests {
     fn beyond_loopback_only_the_named_networks_are_allowed() {
         let allows = |peer: &str, networks: &[&str]| {
             let headers = HeaderMap::from_iter([(HOST, HeaderValue::from_static("localhost"))]);
-            let networks = Networks(
-                networks
-                    .iter()
-                    .map(|network| network.parse().unwrap())
-                    .collect(),
-            );
+            let networks = networks.iter().map(|one| one.parse().unwrap()).collect();
             is_allowed(&headers, peer.parse().unwrap(), &networks)
         };
         assert!(allows("[::ffff:127.0.0.1]:1", &[]) && allows("10.1.0.1:1", &["10.1.0.0/16"]));

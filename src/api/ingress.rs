@@ -60,7 +60,7 @@ pub enum IngressBackend {
     Unusable,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(untagged)]
 pub enum PortRef {
     Number(u16),

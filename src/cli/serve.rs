@@ -109,7 +109,7 @@ impl From<ServeArgs> for Settings {
                 AccessLog::Off => None,
             },
             drain_timeout: args.drain_timeout,
-            admin_allow: Networks(args.admin_allow.into_iter().flatten().collect()),
+            admin_allow: Networks::from_iter(args.admin_allow.into_iter().flatten()),
             limits: Limits::from(&args.limits),
         }
     }

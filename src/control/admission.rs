@@ -1,6 +1,6 @@
 //! Predicts the findings that an Ingress would cause if it were added to the cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -86,7 +86,8 @@ impl Admission {
             warnings: Vec::new(),
         };
         for (owner, report) in reports {
-            let known = state.errors.get(&owner).map_or(&[][..], Vec::as_slice);
+            let known = state.errors.get(&owner).into_iter().flatten();
+            let known: BTreeSet<_> = known.map(|old| &old.message).collect();
             for finding in report.into_iter().flat_map(|report| report.findings) {
                 // A host's owner is free to stop sharing it.
                 if finding.reason == HOST_NOT_OWNED && owner != key {
@@ -95,7 +96,7 @@ impl Admission {
                 // Helm applies a Middleware after the Ingress that names it.
                 if finding.severity == Severity::Error
                     && finding.reason != crate::translate::UNREADABLE_REFERENCE
-                    && known.iter().all(|old| old.message != finding.message)
+                    && !known.contains(&finding.message)
                 {
                     review.new_errors.push((owner.clone(), finding));
                 } else if finding.severity > Severity::Note && owner == key {

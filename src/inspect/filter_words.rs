@@ -24,6 +24,10 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         }
         Filter::RequestHeader(edit) => format!("{} of the request", header_edit(edit)),
         Filter::ResponseHeader(one) => format!("{} of the response", header_edit(&one.edit)),
+        Filter::ResponseHeaders(all) => {
+            let edits = Vec::from_iter(all.iter().map(|one| header_edit(&one.edit)));
+            format!("{} of the response", edits.join(", "))
+        }
         Filter::Rewrite(Rewrite::Host(_)) => "set the host".into(),
         Filter::Rewrite(Rewrite::Path(PathEdit::Whole(path))) => {
             format!("replace the path by {}", redact::url(path))
@@ -36,6 +40,9 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         }
         Filter::Rewrite(Rewrite::Target(target)) => format!("rewrite to {}", url(target)),
         Filter::Select(Selection::Host(host)) => format!("match again as host {host}"),
+        _ if let Some(members) = filter.members() => {
+            Vec::from_iter(members.iter().filter_map(describe)).join("; ")
+        }
         Filter::When(branch) => return branching(branch),
         // Such variables are internal, because users cannot choose a name that starts with "-".
         Filter::SetVariable(name, _) if name.starts_with('-') => return None,

@@ -75,19 +75,20 @@ pub(super) fn answering(answer: &DirectResponse) -> String {
 }
 
 fn direct_response(rule: &Rule) -> Option<&DirectResponse> {
-    rule.filters.iter().find_map(|filter| match filter {
-        Filter::Respond(answer) => Some(&**answer),
-        _ => None,
-    })
+    Filter::ungrouped(&rule.filters)
+        .into_iter()
+        .find_map(|filter| match filter {
+            Filter::Respond(answer) => Some(&**answer),
+            _ => None,
+        })
 }
 
 pub(super) fn effects(rule: &Rule) -> Vec<&'static str> {
     if rule.action == Action::Refuse && direct_response(rule).is_none() {
         return Vec::new();
     }
-    let reached = rule
-        .filters
-        .iter()
+    let reached = Filter::ungrouped(&rule.filters)
+        .into_iter()
         .take_while(|filter| !matches!(filter, Filter::Respond(_)));
     let mut effects: Vec<_> = reached.filter_map(effect).collect();
     effects.dedup();

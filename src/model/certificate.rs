@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::{CaBundle, Name};
+use super::{CaBundle, Name, Shared};
 
 /// A chain and its key, already checked to be usable together.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ pub struct ClientPolicy {
     pub names: Vec<Name>,
     pub max_intermediates: Option<u8>,
     /// CRLs, in DER. If there are any, each certificate below the root CA needs a CRL.
-    pub revocations: Vec<Vec<u8>>,
+    pub revocations: Shared<Vec<Vec<u8>>>,
 }
 
 impl ClientPolicy {
@@ -37,7 +37,7 @@ impl ClientPolicy {
             mode,
             names: Vec::new(),
             max_intermediates: None,
-            revocations: Vec::new(),
+            revocations: Shared::default(),
         }
     }
 }

@@ -1,13 +1,12 @@
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, Version};
-use ipnet::IpNet;
 
-use super::{LogLine, Name};
+use super::{LogLine, Name, Networks};
 
 /// Names a set of hosts and certificates. Listeners that serve the same set share one table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -201,17 +200,6 @@ pub struct Peers {
     /// The forwarded headers of peers in these networks are trusted.
     pub trusted_proxies: Networks,
     pub tls_min_version: TlsVersion,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Networks(pub Vec<IpNet>);
-
-impl Networks {
-    pub fn contains(&self, address: IpAddr) -> bool {
-        self.0
-            .iter()
-            .any(|network| network.contains(&address.to_canonical()))
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

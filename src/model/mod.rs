@@ -6,10 +6,12 @@ mod endpoints;
 mod filter;
 mod host;
 mod listener;
+mod networks;
 mod path;
 mod pattern;
 mod rule;
 mod search;
+mod shared;
 mod sni_config;
 mod template;
 mod x509_v1;
@@ -23,9 +25,10 @@ pub use endpoints::{Distance, Endpoint, Endpoints, HealthCheck, Probe, ServicePo
 pub use filter::*;
 pub use host::{Host, HostPattern, WildcardDepth};
 pub use listener::{
-    Binding, ClientLimits, Forwarding, HostPort, HttpOptions, Listener, ListenerProtocol, Networks,
-    Peers, RealIpOptions, ServerHeader, TableName, TlsVersion,
+    Binding, ClientLimits, Forwarding, HostPort, HttpOptions, Listener, ListenerProtocol, Peers,
+    RealIpOptions, ServerHeader, TableName, TlsVersion,
 };
+pub use networks::Networks;
 pub use path::{
     ESCAPED_SLASH, byte_as_char, bytes_as_text, decode_segments, decode_symbols,
     decoded_merged_path, normalise_escapes, normalise_path, remove_dot_segments,
@@ -36,6 +39,7 @@ pub use rule::{
     WeightedBackend,
 };
 pub use search::{Search, Undecided};
+pub use shared::Shared;
 pub use sni_config::{SniConfig, TlsMode};
 pub use template::{CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable};
 pub use x509_v1::{UpgradedCertificate, parsable_certificate};

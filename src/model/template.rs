@@ -5,10 +5,10 @@ use std::fmt;
 
 use http::HeaderName;
 
-use super::Name;
+use super::{Name, Shared};
 
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Template(Vec<Segment>);
+pub struct Template(Shared<Vec<Segment>>);
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Segment {
@@ -116,34 +116,28 @@ pub enum Label {
 }
 
 impl Template {
-    pub fn then(mut self, more: impl Into<Self>) -> Self {
-        for segment in more.into().0 {
-            match (self.0.last_mut(), segment) {
-                (Some(Segment::Text(last)), Segment::Text(text)) => {
-                    *last = format!("{last}{text}").into()
-                }
-                (_, segment) => self.0.push(segment),
-            }
-        }
-        self
+    pub fn then(self, more: impl Into<Self>) -> Self {
+        [self, more.into()].into_iter().collect()
     }
 
-    pub fn escaped(mut self, how: Escape) -> Self {
-        for segment in &mut self.0 {
-            if let Segment::Variable(_, escape) = segment {
+    pub fn escaped(self, how: Escape) -> Self {
+        self.escaping(how, |_| true)
+    }
+
+    pub fn with_groups_escaped(self, how: Escape) -> Self {
+        self.escaping(how, |variable| matches!(variable, Variable::Group(_)))
+    }
+
+    fn escaping(self, how: Escape, is_meant: fn(&Variable) -> bool) -> Self {
+        let mut segments = self.0.unwrap_or_clone();
+        for segment in &mut segments {
+            if let Segment::Variable(variable, escape) = segment
+                && is_meant(variable)
+            {
                 *escape = how;
             }
         }
-        self
-    }
-
-    pub fn with_groups_escaped(mut self, how: Escape) -> Self {
-        for segment in &mut self.0 {
-            if let Segment::Variable(Variable::Group(_), escape) = segment {
-                *escape = how;
-            }
-        }
-        self
+        Self(segments.into())
     }
 
     pub fn has_variables(&self) -> bool {
@@ -157,17 +151,35 @@ impl Template {
     }
 }
 
+/// Joins the templates, and merges adjacent text.
+impl FromIterator<Self> for Template {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        let (mut segments, mut text) = (Vec::new(), String::new());
+        let take = |text: &mut String| {
+            (!text.is_empty()).then(|| Segment::Text(std::mem::take(text).into()))
+        };
+        for segment in parts.into_iter().flat_map(|part| part.0.unwrap_or_clone()) {
+            match segment {
+                Segment::Text(more) => text += &more,
+                variable => segments.extend(take(&mut text).into_iter().chain([variable])),
+            }
+        }
+        segments.extend(take(&mut text));
+        segments.shrink_to_fit();
+        Self(segments.into())
+    }
+}
+
 impl From<&str> for Template {
     fn from(text: &str) -> Self {
-        Self(Vec::from_iter(
-            (!text.is_empty()).then(|| Segment::Text(text.into())),
-        ))
+        let segment = (!text.is_empty()).then(|| Segment::Text(text.into()));
+        Self(Vec::from_iter(segment).into())
     }
 }
 
 impl From<Variable> for Template {
     fn from(variable: Variable) -> Self {
-        Self(vec![Segment::Variable(variable, Escape::Nothing)])
+        Self(vec![Segment::Variable(variable, Escape::Nothing)].into())
     }
 }
 

@@ -54,7 +54,7 @@ impl GatewayArgs {
                 .or(published)
                 .map(|service| service.key(Kind::Service)),
             has_load_balancers: self.gateway_service_type == "LoadBalancer",
-            addresses: Networks(self.gateway_addresses.into_iter().flatten().collect()),
+            addresses: Networks::from_iter(self.gateway_addresses.into_iter().flatten()),
             bind_address: match http.is_ipv6() {
                 true => IpAddr::V6(Ipv6Addr::UNSPECIFIED),
                 false => IpAddr::V4(Ipv4Addr::UNSPECIFIED),

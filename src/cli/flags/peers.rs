@@ -26,8 +26,10 @@ pub(crate) struct PeerArgs {
 impl From<PeerArgs> for Peers {
     fn from(args: PeerArgs) -> Self {
         Self {
-            proxy_protocol_from: Networks(args.proxy_protocol_from.into_iter().flatten().collect()),
-            trusted_proxies: Networks(args.trusted_proxies.into_iter().flatten().collect()),
+            proxy_protocol_from: Networks::from_iter(
+                args.proxy_protocol_from.into_iter().flatten(),
+            ),
+            trusted_proxies: Networks::from_iter(args.trusted_proxies.into_iter().flatten()),
             tls_min_version: args.tls_min_version,
         }
     }

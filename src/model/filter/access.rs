@@ -7,22 +7,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue, Method, StatusCode};
-use ipnet::IpNet;
 
-use crate::model::{Backend, Name, Networks, Template};
+use crate::model::{Backend, Name, Networks, Shared, Template};
 
-/// The first network that contains an address decides whether the address is allowed.
+/// The first entry that contains an address decides whether the address is allowed. A list is an
+/// entry of its own, so that an Ingress can add to the controller's list without copying it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct IpAccessList(pub Vec<(IpNet, bool)>);
+pub struct IpAccessList(pub Vec<(Networks, bool)>);
 
 impl IpAccessList {
     pub fn decision(&self, address: IpAddr) -> Option<bool> {
-        let address = address.to_canonical();
-        let found = self
-            .0
-            .iter()
-            .find(|(network, _)| network.contains(&address));
+        let found = (self.0.iter()).find(|(networks, _)| networks.contains(address));
         found.map(|&(_, is_allowed)| is_allowed)
+    }
+
+    /// Merges adjacent entries that have the same decision, so that one search covers them.
+    pub fn compact(&mut self) {
+        let runs = self
+            .0
+            .chunk_by(|(_, one), (_, next)| one == next)
+            .map(|run| {
+                let networks = run.iter().flat_map(|(networks, _)| networks.as_slice());
+                (networks.copied().collect(), run[0].1)
+            });
+        self.0 = runs.collect();
     }
 }
 
@@ -32,7 +40,7 @@ pub struct Auth {
     pub call: Option<ExternalAuth>,
     /// If set, an allowed address, the password or the auth server can each admit a request alone.
     /// If unset, the request must pass both the password check and the auth server.
-    pub satisfy_any: Option<IpAccessList>,
+    pub satisfy_any: Option<Arc<IpAccessList>>,
     /// The client is redirected to this URL instead of getting a 401.
     pub sign_in: Option<Template>,
 }
@@ -42,7 +50,7 @@ pub struct BasicAuth {
     pub realm: Name,
     /// If true, every hash is a [`PasswordHash::Digest`].
     pub uses_digest: bool,
-    pub by_user: BTreeMap<Name, PasswordHash>,
+    pub by_user: Shared<BTreeMap<Name, PasswordHash>>,
 }
 
 /// Every variant except `Plain` and `Sha1` holds the whole text of the hash.
@@ -77,10 +85,10 @@ pub struct ExternalAuth {
     pub destination: Destination,
     pub method: Method,
     /// Headers to set on the subrequest.
-    pub headers: Vec<(HeaderName, Template)>,
+    pub headers: Shared<Vec<(HeaderName, Template)>>,
     /// Headers to copy from the auth response to the request. The client's own values for these
     /// headers are always removed.
-    pub copied: Vec<HeaderName>,
+    pub copied: Shared<Vec<HeaderName>>,
     /// If false, the auth server's cookies reach the client only with a successful response.
     pub always_sets_cookies: bool,
     pub cache: Option<AuthCache>,
@@ -98,7 +106,7 @@ pub struct Destination {
 pub struct AuthCache {
     pub key: Template,
     /// How long a response is cached, by status. `None` matches any status.
-    pub lifetimes: Vec<(Option<StatusCode>, Duration)>,
+    pub lifetimes: Shared<Vec<(Option<StatusCode>, Duration)>>,
 }
 
 /// A limit on each client address, counted across all workers of a process.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 
-use crate::model::{Filter, Name, Search, Template};
+use crate::model::{Filter, Name, Search, Shared, Template};
 
 /// Filters that run only if a test holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl Filter {
     }
 
     pub fn branch(subject: Template, test: Test, is_negated: bool, then: Vec<Self>) -> Self {
-        Self::When(Arc::new(Branch {
+        Self::When(Shared::from(Branch {
             subject,
             test,
             is_negated,

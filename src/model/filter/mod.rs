@@ -4,6 +4,7 @@ mod access;
 mod affinity;
 mod conditional;
 mod cors;
+mod group;
 mod header_edit;
 mod response;
 mod rewrite;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use super::{Backend, ClientPolicy, Name, Template};
+use super::{Backend, ClientPolicy, Name, Shared, Template};
 pub use access::{
     Auth, AuthCache, BasicAuth, Destination, ExternalAuth, IpAccessList, Limit, LimitKind,
     PasswordHash,
@@ -30,7 +31,7 @@ pub use rewrite::{PathEdit, Redirect, RedirectPort, Rewrite};
 /// One step in the handling of a request. A rule's filters run in the order of their list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filter {
-    When(Arc<Branch>),
+    When(Shared<Branch>),
     /// Sets a [`super::Variable::Custom`].
     SetVariable(Name, Template),
 
@@ -55,6 +56,8 @@ pub enum Filter {
     Rewrite(Rewrite),
     RequestHeader(HeaderEdit),
     ResponseHeader(Arc<ResponseHeaderEdit>),
+    /// The same as a `ResponseHeader` for each edit. [`Filter::grouped`] makes it from a long list.
+    ResponseHeaders(Shared<Vec<ResponseHeaderEdit>>),
     Body(BodyFilter),
     Select(Selection),
     Mirror(Arc<Mirror>),
@@ -104,6 +107,7 @@ impl Filter {
             | Self::Cors(_)
             | Self::Rewrite(_)
             | Self::RequestHeader(_)
+            | Self::ResponseHeaders(_)
             | Self::ResponseHeader(_)
             | Self::Body(_)
             | Self::Select(_)
@@ -144,12 +148,22 @@ impl Filter {
             | Self::Cors(_)
             | Self::Rewrite(_)
             | Self::ResponseHeader(_)
+            | Self::ResponseHeaders(_)
             | Self::Body(_)
             | Self::Select(_)
             | Self::Mirror(_)
             | Self::SendProxyProtocol
             | Self::Label(_)
             | Self::SkipAccessLog => false,
+        }
+    }
+
+    /// The filter's own edits of response headers, without those inside a branch.
+    pub fn response_edits(&self) -> &[ResponseHeaderEdit] {
+        match self {
+            Self::ResponseHeader(edit) => std::slice::from_ref(edit),
+            Self::ResponseHeaders(edits) => edits,
+            _ => &[],
         }
     }
 

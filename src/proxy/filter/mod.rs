@@ -156,10 +156,10 @@ pub(crate) fn apply<'filter: 'ctx, 'ctx>(
 
         // These filters only register here, and act in a later step.
         Filter::Body(filter) => body::register(filter, ctx)?,
-        Filter::ResponseHeader(edit) if ctx.is_nested => {
-            ctx.state().response_edits.push((**edit).clone())
+        Filter::ResponseHeader(_) | Filter::ResponseHeaders(_) if ctx.is_nested => {
+            (ctx.state().response_edits).extend_from_slice(filter.response_edits())
         }
-        Filter::ResponseHeader(_) => {
+        Filter::ResponseHeader(_) | Filter::ResponseHeaders(_) => {
             let route = ctx.context.route.clone();
             let routes = &mut ctx.state().response_filter_routes;
             if routes.last().map(Rc::as_ptr) != route.as_ref().map(Rc::as_ptr) {

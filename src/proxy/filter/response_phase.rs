@@ -37,10 +37,7 @@ fn edit(
         ApplyWhen::FromBackend => source == ResponseSource::Backend,
     };
     let routes = filter_state.response_filter_routes.iter().rev();
-    let of_routes = (routes.flat_map(|route| route.filters())).filter_map(|filter| match filter {
-        Filter::ResponseHeader(edit) => Some(&**edit),
-        _ => None,
-    });
+    let of_routes = (routes.flat_map(|route| route.filters())).flat_map(Filter::response_edits);
     let renewal = (filter_state.session.as_ref().zip(context.endpoint.as_ref()))
         .filter(|_| source == ResponseSource::Backend)
         .and_then(|(session, endpoint)| session.renewal(endpoint, context.client_info.used_tls));

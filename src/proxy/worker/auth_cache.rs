@@ -226,7 +226,7 @@ mod tests {
     fn the_response_headers_outrank_the_configured_lifetime() {
         let settings = AuthCache {
             key: Default::default(),
-            lifetimes: vec![(Some(StatusCode::OK), Duration::from_secs(300))],
+            lifetimes: vec![(Some(StatusCode::OK), Duration::from_secs(300))].into(),
         };
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1000);
         let in_a_minute = "expires: Thu, 01 Jan 1970 00:17:40 GMT";

@@ -10,9 +10,7 @@ use super::catalog::NEVER_EMPTY_WITH_AUTH_URL;
 use super::parser::Parser;
 use super::validated::FILL_IN;
 use crate::api::{ObjectKey, Quoted};
-use crate::model::{
-    Escape, Filter, HeaderEdit, HostPattern, LimitKind, Networks, Template, Variable,
-};
+use crate::model::{Escape, Filter, HeaderEdit, HostPattern, LimitKind, Template, Variable};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::inputs::Inputs;
 use crate::translate::policy::access::{self, AccessPolicy, ExternalAuthPolicy, origin};
@@ -86,16 +84,17 @@ impl<G> Parser<'_, G> {
             } else {
                 status
             };
-            let exempt = Networks(annotations.networks("limit-allowlist"));
+            let exempt = annotations.networks("limit-allowlist");
             let id = format!("{} {name}", self.owner);
             Some(access::limit(&id, kind, exempt, status))
         });
         AccessPolicy {
             limits: limits.collect(),
             ip_list: access::ip_list(
-                &annotations.networks("allowlist-source-range"),
-                &annotations.networks("denylist-source-range"),
-            ),
+                annotations.networks("allowlist-source-range"),
+                annotations.networks("denylist-source-range"),
+            )
+            .into(),
             basic_auth: self.basic_auth(),
             satisfy_any: false,
         }

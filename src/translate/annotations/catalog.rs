@@ -156,7 +156,7 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("proxy-redirect-to", Text, "The replacement for `proxy-redirect-from`"),
         works("proxy-cookie-domain", Text, "Replaces a cookie's domain"),
         works("proxy-cookie-path", Text, "Replaces the start of a cookie's path"),
-        works("custom-headers", Text, "A ConfigMap of response headers. Needs `--compat`, and `global-allowed-response-headers`"),
+        works("custom-headers", Text, "A ConfigMap of up to 256 response headers. Needs `--compat`, and `global-allowed-response-headers`"),
     ]),
     ("Access", &[
         works("allowlist-source-range", Networks, "403 for other addresses").access_control().shared(),
@@ -171,7 +171,7 @@ pub(crate) const GROUPS: [(&str, &[Entry]); 8] = [
         works("auth-signin-redirect-param", Text, "The parameter that takes the URL to return to. `rd` by default"),
         works("auth-response-headers", Text, "Headers to copy from the auth server's response. The client's own values are removed").access_control().shared(),
         works("auth-request-redirect", Text, "The auth request's `X-Auth-Request-Redirect`"),
-        works("auth-proxy-set-headers", Text, "A ConfigMap of headers for the auth request. Needs `--compat`").access_control(),
+        works("auth-proxy-set-headers", Text, "A ConfigMap of up to 256 headers for the auth request. Needs `--compat`").access_control(),
         works("auth-snippet", Text, "`proxy_set_header` for the auth request").access_control(),
         works("auth-always-set-cookie", Flag, "The auth server's cookies reach the client with errors too"),
         works("auth-cache-key", Text, "Each worker caches the auth server's decisions under this key"),

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::parser::Parser;
 use crate::api::{Finding, Kind, Quoted, Secret};
-use crate::model::{BasicAuth, Name, PasswordHash};
+use crate::model::{BasicAuth, Name, PasswordHash, Shared};
 
 /// A hash at either limit takes about a second to check.
 const MAX_BCRYPT_COST: u32 = 14;
@@ -33,7 +33,7 @@ impl<G> Parser<'_, G> {
         let mut passwords = BasicAuth {
             realm: realm.replace(char::is_control, " ").into(),
             uses_digest: annotations.is("auth-type", "digest"),
-            by_user: BTreeMap::new(),
+            by_user: Shared::default(),
         };
         if let Some(secret) = self.fetch("auth-secret", Kind::Secret) {
             self.read_users(secret, &mut passwords);
@@ -42,41 +42,12 @@ impl<G> Parser<'_, G> {
     }
 
     fn read_users(&mut self, secret: &Secret, passwords: &mut BasicAuth) {
-        let text = |bytes: &[u8]| {
-            String::from_utf8_lossy(bytes)
-                .trim_start_matches('\u{feff}')
-                .trim()
-                .to_owned()
-        };
-        let lines = match self.annotations.is("auth-secret-type", "auth-map") {
-            true => secret
-                .entries
-                .iter()
-                .map(|entry| format!("{}:{}\n", entry.name, text(&entry.value)))
-                .collect(),
-            false => secret.entry("auth").map(text).unwrap_or_default(),
-        };
-        let lines = (1..)
-            .zip(lines.lines().map(str::trim))
-            .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-        let mut unusable = Vec::new();
-        for (number, line) in lines {
-            let mut fields = line.split(':');
-            let user = fields.next().unwrap_or_default();
-            let second = fields.next().unwrap_or_default();
-            let hash = match fields.next() {
-                _ if !passwords.uses_digest => hash(second),
-                Some(_) if *second != *passwords.realm => continue,
-                sum => sum
-                    .filter(|sum| sum.len() == DIGEST_LENGTH)
-                    .map(|sum| PasswordHash::Digest(sum.to_ascii_lowercase().into())),
-            };
-            match hash {
-                Some(hash) => drop(passwords.by_user.entry(Name::from(user)).or_insert(hash)),
-                // Report the line by its number, because it may be a bare password.
-                None => unusable.push(number),
-            }
-        }
+        let is_map = self.annotations.is("auth-secret-type", "auth-map");
+        let digest_realm = passwords.uses_digest.then_some(&*passwords.realm);
+        let settings = format!("{is_map} {digest_realm:?}");
+        let parse = || parse_users(secret, is_map, digest_realm);
+        let Users { by_user, unusable } = self.inputs.secrets.parsed(secret, &settings, parse);
+        passwords.by_user = by_user;
         let key = &secret.meta.key;
         let fix = "make each line with `htpasswd -nB USER`, and store them under the key auth";
         match unusable.first() {
@@ -102,6 +73,55 @@ impl<G> Parser<'_, G> {
             }
             None => {}
         }
+    }
+}
+
+#[derive(Clone)]
+struct Users {
+    by_user: Shared<BTreeMap<Name, PasswordHash>>,
+    /// The numbers of the lines that have no usable hash.
+    unusable: Arc<[u32]>,
+}
+
+fn parse_users(secret: &Secret, is_map: bool, digest_realm: Option<&str>) -> Users {
+    let text = |bytes: &[u8]| {
+        String::from_utf8_lossy(bytes)
+            .trim_start_matches('\u{feff}')
+            .trim()
+            .to_owned()
+    };
+    let lines = match is_map {
+        true => secret
+            .entries
+            .iter()
+            .map(|entry| format!("{}:{}\n", entry.name, text(&entry.value)))
+            .collect(),
+        false => secret.entry("auth").map(text).unwrap_or_default(),
+    };
+    let lines = (1..)
+        .zip(lines.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let (mut by_user, mut unusable) = (BTreeMap::new(), Vec::new());
+    for (number, line) in lines {
+        let mut fields = line.split(':');
+        let user = fields.next().unwrap_or_default();
+        let second = fields.next().unwrap_or_default();
+        let hash = match fields.next() {
+            _ if digest_realm.is_none() => hash(second),
+            Some(_) if Some(second) != digest_realm => continue,
+            sum => sum
+                .filter(|sum| sum.len() == DIGEST_LENGTH)
+                .map(|sum| PasswordHash::Digest(sum.to_ascii_lowercase().into())),
+        };
+        match hash {
+            Some(hash) => drop(by_user.entry(Name::from(user)).or_insert(hash)),
+            // Report the line by its number, because it may be a bare password.
+            None => unusable.push(number),
+        }
+    }
+    Users {
+        by_user: by_user.into(),
+        unusable: unusable.into(),
     }
 }
 

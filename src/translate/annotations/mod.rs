@@ -8,6 +8,7 @@ mod access;
 pub(crate) mod catalog;
 mod htpasswd;
 pub(crate) mod ignored_directives;
+pub(crate) mod memo;
 pub(crate) mod parser;
 pub(crate) mod snippet_syntax;
 pub(crate) mod unknown;

@@ -1,6 +1,6 @@
 //! The state that is shared while one object's annotations are parsed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::unknown::refusal;
 use super::{Annotations, values, variables};
@@ -31,6 +31,8 @@ pub(crate) struct Parser<'a, G> {
     pub variables: BTreeSet<Name>,
     /// Whether a template uses the rule's path or Service.
     pub uses_rule_variables: bool,
+    /// The path and query of the URL in each setting. They are the same for every host.
+    pub(super) url_targets: BTreeMap<&'static str, Template>,
 }
 
 impl<'a, G> Parser<'a, G> {
@@ -51,6 +53,7 @@ impl<'a, G> Parser<'a, G> {
             is_pending: false,
             variables,
             uses_rule_variables: false,
+            url_targets: BTreeMap::new(),
         }
     }
 

@@ -8,6 +8,7 @@ use super::variables;
 use crate::api::{Finding, Kind, ObjectKey, Quoted};
 use crate::model::{
     Backend, BackendTls, Destination, HostPattern, HttpVersion, Name, Protocol, ServicePort,
+    Template,
 };
 use crate::translate::core::host_name::read_host;
 use crate::wire::host::name_and_port;
@@ -19,7 +20,7 @@ impl<G> Parser<'_, G> {
     /// `host` is the rule's host.
     pub(crate) fn destination(
         &mut self,
-        name: &str,
+        name: &'static str,
         host: Option<&HostPattern>,
     ) -> Result<Destination, Finding> {
         let text = self.annotations.text(name).unwrap_or_default();
@@ -80,10 +81,18 @@ impl<G> Parser<'_, G> {
                 protocol,
             },
             host: authority.try_into().map_err(|_| malformed())?,
-            target: self
-                .template(target)
+            target: (self.url_target(name, target))
                 .map_err(|error| invalid(&error, variables::FIX))?,
         })
+    }
+
+    fn url_target(&mut self, name: &'static str, text: &str) -> Result<Template, String> {
+        if let Some(known) = self.url_targets.get(name) {
+            return Ok(known.clone());
+        }
+        let target = self.template(text)?;
+        self.url_targets.insert(name, target.clone());
+        Ok(target)
     }
 
     /// A watched Service is reached at its pods. Any other name is resolved by DNS.

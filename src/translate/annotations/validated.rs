@@ -9,10 +9,10 @@ use super::catalog::{
     PREFIX, Support,
 };
 use super::unknown::{is_about_access, misplaced, needless, refusal, unknown_annotation};
-use super::values;
+use super::values::{self, Syntax};
 use crate::api::foreign::is_foreign_annotation;
 use crate::api::{Annotation, Finding, Kind, Quoted, is_blank};
-use crate::model::Name;
+use crate::model::{Name, Networks};
 use crate::translate::policy::timeouts::MAX_TIMEOUT;
 
 pub(crate) const FILL_IN: &str = "give it a value, or set the template's variable. Leave it out only if no such protection is wanted";
@@ -31,6 +31,8 @@ struct Value {
     location: Option<(String, u32)>,
     /// Whether the annotation is under `gunwale.dev/`.
     is_ours: bool,
+    /// A list of networks is parsed once, and shared by every object that inherits it.
+    networks: Option<Networks>,
 }
 
 impl Annotations {
@@ -43,10 +45,12 @@ impl Annotations {
         let (mut annotations, known) = (Self::default(), findings.len());
         let is_handled_elsewhere = Annotation::is_handled_elsewhere(given);
         annotations.is_handled_elsewhere = is_handled_elsewhere;
-        let prefixed_value = |name: &str| {
-            let found = given.iter().find(|one| split(&one.name) == (PREFIX, name));
-            found.map(|one| one.value.trim())
-        };
+        let prefixed = given.iter().rev().filter_map(|one| {
+            let (prefix, name) = split(&one.name);
+            (prefix == PREFIX).then(|| (name, one.value.trim()))
+        });
+        let prefixed: BTreeMap<_, _> = prefixed.collect();
+        let prefixed_value = |name: &str| prefixed.get(name).copied();
         for annotation in given {
             let (prefix, name) = split(&annotation.name);
             let (value, is_ours) = (annotation.value.trim(), prefix == "gunwale.dev");
@@ -143,6 +147,8 @@ impl Annotations {
                     value: value.into(),
                     location: Some(location),
                     is_ours,
+                    networks: matches!(entry.syntax, Syntax::Networks)
+                        .then(|| values::networks(value).into_iter().flatten().collect()),
                 };
                 match self.given.insert(entry.name, given) {
                     Some(other) if *other.value != *value => Err(error(
@@ -161,14 +167,19 @@ impl Annotations {
             value: value.into(),
             location: None,
             is_ours: false,
+            networks: None,
         });
     }
 
     pub(crate) fn inherit_all(&mut self, defaults: &Self) {
-        defaults
-            .given
-            .iter()
-            .for_each(|(name, given)| self.inherit(name, &given.value));
+        for (name, given) in &defaults.given {
+            self.given.entry(name).or_insert_with(|| Value {
+                value: given.value.clone(),
+                location: None,
+                is_ours: false,
+                networks: given.networks.clone(),
+            });
+        }
     }
 
     pub(crate) fn remove(&mut self, name: &str) {
@@ -250,10 +261,12 @@ impl Annotations {
         values::status(self.text(name)?)
     }
 
-    pub(crate) fn networks(&self, name: &str) -> Vec<ipnet::IpNet> {
-        self.text(name)
-            .and_then(values::networks)
-            .unwrap_or_default()
+    pub(crate) fn networks(&self, name: &str) -> Networks {
+        let networks = self
+            .given
+            .get(name)
+            .and_then(|given| given.networks.clone());
+        networks.unwrap_or_default()
     }
 }
 

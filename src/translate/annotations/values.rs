@@ -70,8 +70,9 @@ pub(crate) fn flag(text: &str) -> Option<bool> {
     }
 }
 
+/// The length is limited because a number may be parsed again for each rule.
 pub(crate) fn count(text: &str) -> Option<u32> {
-    text.parse().ok()
+    (text.len() <= 20).then(|| text.parse().ok())?
 }
 
 pub(crate) fn size(text: &str) -> Option<u64> {

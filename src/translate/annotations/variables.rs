@@ -14,7 +14,7 @@ pub(crate) fn parse(
     mut text: &str,
     mut look_up: impl FnMut(&str) -> Option<Template>,
 ) -> Result<Template, String> {
-    let mut template = Template::default();
+    let mut parts = Vec::new();
     while let Some((before, rest)) = text.split_once('$') {
         let length = match rest.starts_with(|first: char| first.is_ascii_digit()) {
             true => 1,
@@ -33,11 +33,10 @@ pub(crate) fn parse(
             Ok(group @ 0..=9) => Some(Variable::Group(group).into()),
             _ => look_up(&name.to_ascii_lowercase()),
         };
-        template = template
-            .then(before)
-            .then(gap.ok_or_else(|| format!("the variable {} is not known", Quoted(name)))?);
+        let gap = gap.ok_or_else(|| format!("the variable {} is not known", Quoted(name)))?;
+        parts.extend([before.into(), gap]);
     }
-    Ok(template.then(text))
+    Ok(parts.into_iter().chain([text.into()]).collect())
 }
 
 /// A variable that a filter sets.

@@ -1,7 +1,8 @@
 //! Tracks which Secrets and ConfigMaps are needed, each Secret's last good key pair, and the next
 //! expiry.
 
-use std::cell::OnceCell;
+use std::any::{Any, TypeId};
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use jiff::Timestamp;
 
 use super::certificate::{KeyPairError, TlsKeyPair, read_ca_bundle};
 use super::ref_counts::RefCounts;
+use super::stable_hash;
 use crate::api::{Finding, Meta, Object, ObjectKey, Secret};
 use crate::catch_panic::catch_panic;
 use crate::model::CaBundle;
@@ -36,6 +38,8 @@ struct Entry {
     error: Option<KeyPairError>,
     /// Most Secrets that contain CAs are never used as CA bundles.
     cas: OnceCell<Option<CaBundle>>,
+    /// The results of [`Secrets::parsed`], by their type and the hash of their settings.
+    parsed: RefCell<BTreeMap<(TypeId, u128), Box<dyn Any + Send>>>,
 }
 
 #[derive(Default)]
@@ -75,6 +79,7 @@ impl Secrets {
             last_good,
             error,
             cas: OnceCell::new(),
+            parsed: RefCell::default(),
         };
         self.entries.insert(key, entry);
     }
@@ -134,6 +139,29 @@ impl Secrets {
             Some(error) => Err(Some(Finding::error("Unreadable", format!("{key} {error}")))),
             None => Ok(&entry.secret),
         }
+    }
+
+    /// Parses a Secret once for all the objects that name it. The result must depend only on the
+    /// Secret and on `settings`, and each parser must have its own type `T`.
+    pub(crate) fn parsed<T: Any + Clone + Send>(
+        &self,
+        secret: &Secret,
+        settings: &str,
+        parse: impl FnOnce() -> T,
+    ) -> T {
+        let Some(entry) = self.entries.get(&secret.meta.key) else {
+            return parse();
+        };
+        let key = (TypeId::of::<T>(), stable_hash(settings));
+        let known = (entry.parsed.borrow().get(&key)).and_then(|any| any.downcast_ref().cloned());
+        known.unwrap_or_else(|| {
+            let value = parse();
+            entry
+                .parsed
+                .borrow_mut()
+                .insert(key, Box::new(value.clone()));
+            value
+        })
     }
 
     /// Returns the Secret, or an empty Secret to report on if it does not exist.

@@ -11,6 +11,10 @@ use crate::translate::core::certificate::{TlsKeyPair, names_covering};
 use crate::translate::core::host_name::read_host;
 use crate::translate::core::index::Index;
 
+/// Entries without hosts could otherwise make a claim for each pair of a Secret and a host. The first
+/// claim is used, and the second gets a finding that names the host.
+const MAX_CLAIMS_OF_NAME: usize = 2;
+
 /// Both lists are sorted by host.
 pub(super) struct TlsClaims {
     pub certificates: Box<[CertificateClaim]>,
@@ -30,6 +34,7 @@ pub(super) fn read<'a>(
     // Without these two indexes, the cost would be the number of entries times the number of rules.
     let mut unclaimed = named.clone();
     let mut expanded = BTreeSet::new();
+    let mut claims_of_name = BTreeMap::<_, usize>::new();
 
     let (mut claims, mut listed_hosts) = (Vec::new(), BTreeMap::new());
     for tls in &ingress.tls {
@@ -47,9 +52,18 @@ pub(super) fn read<'a>(
         let found = context.secrets.look_up(&secret, context.now);
         found.findings.into_iter().for_each(&mut report);
 
+        let mut is_surplus = false;
         let mut hosts = match &found.pair {
             _ if !tls.hosts.is_empty() => listed(tls, &secret, found.pair.as_deref(), &mut report),
             Some(pair) => (pair.names())
+                .filter(|name| by_covering_name.get(&(*name).to_owned()).next().is_some())
+                .filter(|&name| {
+                    let key = (name.to_owned(), pair.is_valid_at(context.now));
+                    let count = claims_of_name.entry(key).or_default();
+                    *count += 1;
+                    is_surplus |= *count > MAX_CLAIMS_OF_NAME;
+                    *count <= MAX_CLAIMS_OF_NAME
+                })
                 .flat_map(|name| by_covering_name.get(&name.to_owned()))
                 .map(|&host| host.clone())
                 .collect(),
@@ -57,7 +71,11 @@ pub(super) fn read<'a>(
             None if found.is_pending => unclaimed.by_ref().cloned().collect(),
             None => BTreeSet::new(),
         };
-        if tls.hosts.is_empty() && hosts.is_empty() && (found.pair.is_some() || !has_named) {
+        if is_surplus {
+            let message = format!("{secret} is not used for hosts that earlier entries cover");
+            let fix = "keep one certificate for each host";
+            report(Finding::warning("CertificateConflict", message).fix(fix));
+        } else if tls.hosts.is_empty() && hosts.is_empty() && (found.pair.is_some() || !has_named) {
             let message = format!("lists no hosts, and {secret} is for no rule's host");
             let fix = "list its hosts, or name the Secret in --default-certificate";
             report(Finding::warning("UnusedCertificate", message).fix(fix));

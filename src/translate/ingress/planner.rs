@@ -10,9 +10,11 @@ use super::hosts::{
 };
 use super::matching::{self, ReadPath};
 use super::settings::Settings;
-use crate::api::{Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind, ObjectKey};
+use crate::api::{
+    Finding, Ingress, IngressBackend, IngressPath, IngressRule, Kind, ObjectKey, PortRef,
+};
 use crate::catch_panic::catch_panic;
-use crate::model::{ForwardOptions, HostPattern, PathMatch, Rule, WeightedBackend};
+use crate::model::{ForwardOptions, HostPattern, Name, PathMatch, Rule, WeightedBackend};
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::read_host;
 
@@ -46,6 +48,7 @@ pub(crate) fn plan(
         forward_options: settings.shared_forward_options(),
         settings,
         hosts: Hosts::new(),
+        targets: BTreeMap::new(),
         diagnostics,
     };
     ingress.rules.iter().for_each(|rule| planner.add_rule(rule));
@@ -126,6 +129,8 @@ struct Planner<'a> {
     settings: Settings,
     forward_options: Option<Arc<ForwardOptions>>,
     hosts: Hosts,
+    /// The Service ports that have been resolved, each with its first error.
+    targets: BTreeMap<(Name, PortRef), (Option<WeightedBackend>, Option<Finding>)>,
     diagnostics: Diagnostics,
 }
 
@@ -214,11 +219,22 @@ impl Planner<'_> {
         else {
             return None;
         };
+        let key = (name.clone(), port.clone());
+        if let Some((target, error)) = self.targets.get(&key) {
+            let error = error.clone().map(|error| error.at(field, line));
+            self.diagnostics.findings.extend(error);
+            return target.clone();
+        }
         let service = self.ingress.meta.key.sibling(Kind::Service, name);
-        let target = self
-            .diagnostics
-            .resolve_backend(service, port, field, line, self.context);
-        target.filter(|_| !self.ingress.is_malformed)
+        let known = self.diagnostics.findings.len();
+        let target = (self.diagnostics)
+            .resolve_backend(service, port, field, line, self.context)
+            .filter(|_| !self.ingress.is_malformed);
+        let error = self.diagnostics.findings[known..]
+            .iter()
+            .find(|one| one.is_error());
+        self.targets.insert(key, (target.clone(), error.cloned()));
+        target
     }
 
     fn rule(&self, path: PathMatch, target: Option<WeightedBackend>) -> Rule {

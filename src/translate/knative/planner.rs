@@ -347,7 +347,7 @@ fn set_headers(headers: &BTreeMap<Name, Name>) -> Result<Vec<Filter>, Finding> {
         Filter::set_header(name, value)
             .ok_or_else(|| invalid(format!("cannot set the header {}", Quoted(name)), fix))
     });
-    filters.collect()
+    filters.collect::<Result<_, _>>().map(Filter::grouped)
 }
 
 fn invalid(message: impl Into<String>, fix: &str) -> Finding {

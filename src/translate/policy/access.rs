@@ -15,7 +15,7 @@ use crate::translate::core::stable_hash;
 /// The access controls that are the same for all of an object's rules.
 pub(crate) struct AccessPolicy {
     pub limits: Vec<Arc<Limit>>,
-    pub ip_list: IpAccessList,
+    pub ip_list: Arc<IpAccessList>,
     pub basic_auth: Option<Arc<BasicAuth>>,
     /// An allowed address, a password or the auth server is each enough to admit a request.
     pub satisfy_any: bool,
@@ -63,7 +63,9 @@ impl AccessPolicy {
         let mut filters = self.limit_filters();
         filters.extend(self.ip_filter());
         let trusted = external.into_iter().flat_map(|auth| auth.response_headers);
-        filters.extend(trusted.map(Filter::clear_request_header));
+        filters.extend(Filter::grouped(
+            trusted.map(Filter::clear_request_header).collect(),
+        ));
         filters
     }
 
@@ -72,7 +74,7 @@ impl AccessPolicy {
     }
 
     fn ip_filter(&self) -> Option<Filter> {
-        (!self.ip_list.0.is_empty()).then(|| Filter::IpAccess(self.ip_list.clone().into()))
+        (!self.ip_list.0.is_empty()).then(|| Filter::IpAccess(self.ip_list.clone()))
     }
 }
 
@@ -116,8 +118,8 @@ impl ExternalAuthPolicy {
         ExternalAuth {
             destination: self.destination,
             method: self.method,
-            headers,
-            copied: self.response_headers,
+            headers: headers.into(),
+            copied: self.response_headers.into(),
             always_sets_cookies: self.always_sets_cookies,
             cache: self.cache,
         }
@@ -125,16 +127,18 @@ impl ExternalAuthPolicy {
 }
 
 /// `deny` outranks `allow`. Unless `allow` is empty, every other address is denied too.
-pub(crate) fn ip_list(allow: &[IpNet], deny: &[IpNet]) -> IpAccessList {
-    let others = every_network().into_iter().filter(|_| !allow.is_empty());
-    let entries = (deny.iter().map(|&network| (network, false)))
-        .chain(allow.iter().map(|&network| (network, true)))
-        .chain(others.map(|network| (network, false)));
-    IpAccessList(entries.collect())
+pub(crate) fn ip_list(allow: Networks, deny: Networks) -> IpAccessList {
+    let others = (!allow.is_empty()).then(|| (every_network(), false));
+    let entries = [(deny, false), (allow, true)].into_iter().chain(others);
+    IpAccessList(
+        entries
+            .filter(|(networks, _)| !networks.is_empty())
+            .collect(),
+    )
 }
 
-pub(crate) fn every_network() -> [IpNet; 2] {
-    [IpNet::V4(Default::default()), IpNet::V6(Default::default())]
+pub(crate) fn every_network() -> Networks {
+    Networks::from_iter([IpNet::V4(Default::default()), IpNet::V6(Default::default())])
 }
 
 /// `requests` must not be zero.

@@ -9,6 +9,7 @@ mod panics;
 mod properties;
 mod rollouts;
 mod services;
+mod sharing;
 mod system;
 
 use serde_json::{Value, json};

@@ -148,7 +148,7 @@ fn new_harness(mode: Mode) -> Harness {
             allows_snippets: true,
             gateways: Some(GatewayOptions {
                 service: Some(ObjectKey::new(Kind::Service, "edge", "public")),
-                addresses: Networks(vec!["10.0.0.0/24".parse().unwrap()]),
+                addresses: Networks::from_iter(["10.0.0.0/24".parse().unwrap()]),
                 ..GatewayOptions::default()
             }),
             zones: Some(ZoneOptions {

@@ -1,6 +1,6 @@
 //! The state that is shared while one route is translated.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::access;
@@ -22,6 +22,8 @@ pub(super) struct Builder<'a> {
     pub policies: BTreeSet<ObjectKey>,
     pub listener_settings: ListenerSettings,
     pub built: Vec<(ListenerSettings, Arc<[RankedRule]>)>,
+    /// The filters that are the same for every match of their rule, by their field.
+    pub shared_filters: BTreeMap<String, Result<Vec<Filter>, Finding>>,
     pub problem: RouteErrors,
     /// The filters from the route's annotations. `None` if they cannot be enforced.
     pub access_controls: Option<Vec<Filter>>,
@@ -64,6 +66,7 @@ impl<'a> Builder<'a> {
             policies: BTreeSet::new(),
             listener_settings: ListenerSettings::default(),
             built: Vec::new(),
+            shared_filters: BTreeMap::new(),
             access_controls,
             access_error: error.clone(),
             problem: RouteErrors {

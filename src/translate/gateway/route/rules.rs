@@ -205,14 +205,22 @@ impl Builder<'_> {
     ) -> Result<(), Finding> {
         use gateway::Filter::*;
         let all = &mut chain.filters;
+        let max_regex_size = self.resolver.context.max_regex_size();
+        let mut shared = |build: &dyn Fn() -> Result<Vec<Filter>, Finding>| {
+            let entry = self.shared_filters.entry(field.to_owned());
+            entry
+                .or_insert_with(|| build().map(Filter::grouped))
+                .clone()
+        };
         match spec {
-            RequestHeaders(changes) => all.extend(filters::request_headers(changes)?),
-            ResponseHeaders(changes) => all.extend(
-                filters::header_edits(changes)?
-                    .into_iter()
-                    .map(|edit| edit.on_response(ApplyWhen::NoFailure)),
-            ),
-            Cors(cors) => all.push(filters::cors(cors, self.resolver.context.max_regex_size())?),
+            RequestHeaders(changes) => all.extend(shared(&|| filters::request_headers(changes))?),
+            ResponseHeaders(changes) => all.extend(shared(&|| {
+                let edits = filters::header_edits(changes)?.into_iter();
+                Ok(edits
+                    .map(|edit| edit.on_response(ApplyWhen::NoFailure))
+                    .collect())
+            })?),
+            Cors(cors) => all.extend(shared(&|| Ok(vec![filters::cors(cors, max_regex_size)?]))?),
             Rewrite {
                 hostname,
                 path: change,

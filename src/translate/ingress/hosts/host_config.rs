@@ -9,7 +9,7 @@ use crate::model::{CaBundle, Certificate, Filter, HostPattern, Name, PathMatch, 
 
 #[derive(Default)]
 pub(crate) struct HostConfig {
-    pub settings: Vec<HostSetting>,
+    pub settings: Arc<Vec<HostSetting>>,
     pub sni_config: Option<SniConfig>,
     /// The rule for TLS connections that are passed through.
     pub stream: Option<Arc<Rule>>,

@@ -3,6 +3,7 @@
 //! An old object can be edited to claim any host, so age decides only for a host that has no
 //! owner. The cluster's record comes first, and then what this replica remembers.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ use crate::translate::{ClusterDomain, Grants, RoutingOptions};
 
 type RecordChanges = BTreeMap<HostPattern, Option<Name>>;
 type PreviousOwner = (Option<Name>, Option<Vacancy>);
+/// A host's own namespaces, and the objects that share the host with more namespaces.
+type Sharing = (BTreeSet<Name>, Vec<ObjectKey>);
 
 #[derive(Default)]
 pub(crate) struct Owners {
@@ -41,6 +44,9 @@ pub(crate) struct Owners {
     findings: Index<ObjectKey, Finding>,
     to_resolve: BTreeSet<HostPattern>,
     updates: BTreeMap<HostPattern, Option<OwnerUpdate>>,
+    /// An object may share many hosts with many namespaces, so its hosts get the same list. The
+    /// lists are dropped when plans have changed.
+    shared_lists: RefCell<BTreeMap<Sharing, Arc<[Name]>>>,
     /// During a dry run, the owners to put back.
     undo: Option<BTreeMap<HostPattern, PreviousOwner>>,
 }
@@ -120,6 +126,7 @@ impl Owners {
         now: Timestamp,
         affected: &mut BTreeSet<ObjectKey>,
     ) -> OwnershipChanges {
+        self.shared_lists.get_mut().clear();
         let mut resolved = OwnershipChanges {
             hosts: std::mem::take(&mut self.to_resolve),
             ..OwnershipChanges::default()
@@ -186,18 +193,29 @@ impl Owners {
     /// The namespaces whose default backend may get a public host's unmatched requests. `None` is
     /// all.
     pub(super) fn fallback_namespaces(&self, host: &HostPattern) -> Option<Arc<[Name]>> {
-        let users = self.admitted(host).map(|plan| &plan.key.namespace);
+        let users = self.admitted(host).map(|plan| plan.key.namespace.clone());
         let mut allowed: BTreeSet<_> = users.collect();
         if allowed.is_empty() || (*host == HostPattern::Any && !self.is_enforced) {
             return None;
         }
         let owner = self.current.get(host);
-        let sharing_plans = (self.admitted(host))
-            .filter(|plan| owner.is_none_or(|owner| *owner == plan.key.namespace));
-        allowed.extend(sharing_plans.flat_map(|plan| &plan.shared_with));
-        allowed.extend(self.grants.grantees(host).into_iter().flatten());
-        allowed.extend(&self.trusted_for_fallback);
-        Some(allowed.into_iter().cloned().collect())
+        let sharing_plans: Vec<_> = (self.admitted(host))
+            .filter(|plan| owner.is_none_or(|owner| *owner == plan.key.namespace))
+            .filter(|plan| !plan.shared_with.is_empty())
+            .collect();
+        allowed.extend(self.grants.grantees(host).into_iter().flatten().cloned());
+        allowed.extend(self.trusted_for_fallback.iter().cloned());
+        if sharing_plans.is_empty() {
+            return Some(allowed.into_iter().collect());
+        }
+        let keys = sharing_plans.iter().map(|plan| plan.key.clone()).collect();
+        let mut lists = self.shared_lists.borrow_mut();
+        let list = lists.entry((allowed, keys)).or_insert_with_key(|(own, _)| {
+            let guests = sharing_plans.iter().flat_map(|plan| &plan.shared_with);
+            let all = BTreeSet::from_iter(own.iter().chain(guests));
+            all.into_iter().cloned().collect()
+        });
+        Some(list.clone())
     }
 
     pub(crate) fn users(&self) -> impl Iterator<Item = (&HostPattern, &ObjectKey)> {
@@ -289,6 +307,9 @@ impl Owners {
         };
         let (own, mut others): (Vec<&Plan>, Vec<_>) = (self.claimants.get(host).map(Arc::as_ref))
             .partition(|plan| plan.key.namespace == *owner);
+        if others.is_empty() {
+            return OwnerConflict::default();
+        }
         let shared_namespaces: BTreeSet<_> = self.shared_namespaces(host, owner).collect();
         others.retain(|plan| !shared_namespaces.contains(&plan.key.namespace));
         // Under a grant, only the granted namespaces have got this far.

@@ -1,12 +1,16 @@
 //! The access settings that only ingress-nginx has, on top of the shared annotations.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, Method, StatusCode};
 
 use super::builder::Builder;
 use super::snippet::SnippetContext;
-use crate::model::{AuthCache, Filter, HeaderEdit, HostPattern, IpAccessList, Template, Value};
+use crate::model::{
+    AuthCache, Destination, Filter, HeaderEdit, HostPattern, IpAccessList, Template, Value,
+};
+use crate::translate::annotations::memo::Memo;
 use crate::translate::annotations::{values, variables};
 use crate::translate::policy::access::{AccessPolicy, ExternalAuthPolicy};
 
@@ -31,17 +35,25 @@ pub(super) struct Access {
     pub policy: AccessPolicy,
     /// The client certificate headers, which the auth server gets too.
     pub client_cert_headers: Vec<(HeaderName, Template)>,
+    /// The auth server, by the rule's host.
+    server: Memo<Option<Destination>, Option<HostPattern>>,
+    /// The filters without authentication and with it, by whether there is an auth server.
+    filters: [Memo<Vec<Filter>, bool>; 2],
 }
 
 impl Builder<'_> {
     /// `snippet_list` is checked after the annotations' lists.
     pub(super) fn access(&mut self, snippet_list: &IpAccessList) -> Access {
         let mut policy = self.access_policy(self.global.rate_status, self.global.connection_status);
-        policy.ip_list.0.extend(&snippet_list.0);
+        Arc::make_mut(&mut policy.ip_list)
+            .0
+            .extend_from_slice(&snippet_list.0);
         policy.satisfy_any = self.annotations.is("satisfy", "any");
         Access {
             policy,
             client_cert_headers: Vec::new(),
+            server: Memo::default(),
+            filters: Default::default(),
         }
     }
 
@@ -52,31 +64,39 @@ impl Builder<'_> {
         host: Option<&HostPattern>,
         authenticates: bool,
     ) -> Vec<Filter> {
-        let external = self.external_auth(access, host);
-        if !authenticates {
-            return access.policy.filters_without_authentication(external);
+        let server = self.memoized(&access.server, host.cloned(), |builder| {
+            Some(builder.auth_server(host)?.destination)
+        });
+        let memo = &access.filters[usize::from(authenticates)];
+        let mut filters = self.memoized(memo, server.is_some(), |builder| {
+            let external = (server.clone()).map(|server| builder.external_auth(access, server));
+            if !authenticates {
+                return access.policy.filters_without_authentication(external);
+            }
+            access
+                .policy
+                .filters(external.map(|auth| ExternalAuthPolicy {
+                    sign_in: builder.sign_in(),
+                    ..auth
+                }))
+        });
+        // The filters were built for the first host, and the URL may refer to the rule's host.
+        if let (Some(server), Some(Filter::Authenticate(auth))) = (server, filters.last_mut())
+            && (auth.call.as_ref()).is_some_and(|call| call.destination.host != server.host)
+            && let Some(call) = &mut Arc::make_mut(auth).call
+        {
+            call.destination = server;
         }
-        access
-            .policy
-            .filters(external.map(|auth| ExternalAuthPolicy {
-                sign_in: self.sign_in(),
-                ..auth
-            }))
+        filters
     }
 
-    fn external_auth(
-        &mut self,
-        access: &Access,
-        host: Option<&HostPattern>,
-    ) -> Option<ExternalAuthPolicy> {
-        let server = self.auth_server(host)?;
+    fn external_auth(&mut self, access: &Access, server: Destination) -> ExternalAuthPolicy {
         let request_redirect = self.optional_template("auth-request-redirect");
         let mut headers = access.client_cert_headers.clone();
-        for (name, value) in self.headers_in("auth-proxy-set-headers") {
-            headers.extend(
-                self.required_template("auth-proxy-set-headers", value)
-                    .map(|value| (name, value)),
-            );
+        for header in self.headers_in("auth-proxy-set-headers") {
+            let value = (header.template)
+                .or_else(|| self.required_template("auth-proxy-set-headers", &header.text));
+            headers.extend(value.map(|value| (header.name, value)));
         }
         for filter in self
             .snippet("auth-snippet", SnippetContext::ExternalAuth)
@@ -95,15 +115,15 @@ impl Builder<'_> {
         }
 
         let method = self.annotations.text_or("auth-method", "GET");
-        Some(ExternalAuthPolicy {
+        ExternalAuthPolicy {
             method: method.to_ascii_uppercase().parse().unwrap_or(Method::GET),
             request_redirect,
             request_headers: headers,
             response_headers: self.auth_response_headers(),
             always_sets_cookies: self.annotations.is_on("auth-always-set-cookie"),
             cache: self.auth_cache(),
-            ..server
-        })
+            ..ExternalAuthPolicy::new(server)
+        }
     }
 
     fn auth_cache(&mut self) -> Option<AuthCache> {
@@ -130,7 +150,7 @@ impl Builder<'_> {
         }
         Some(AuthCache {
             key,
-            lifetimes: lifetimes?.concat(),
+            lifetimes: lifetimes?.concat().into(),
         })
     }
 }

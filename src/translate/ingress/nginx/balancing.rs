@@ -7,8 +7,10 @@ use http::HeaderName;
 use super::builder::Builder;
 use crate::api::{Finding, Kind, Quoted};
 use crate::model::{
-    Affinity, AffinitySource, Filter, Name, Selection, SplitPreference, Template, Test, Variable,
+    Affinity, AffinitySource, Filter, Name, Search, Selection, SplitPreference, Template, Test,
+    Variable,
 };
+use crate::translate::annotations::memo::Memo;
 use crate::translate::annotations::{values, variables};
 use crate::translate::core::paths::REGEX_SYNTAX;
 use crate::translate::ingress::hosts::Canary;
@@ -17,10 +19,39 @@ use crate::translate::policy::affinity::{affinity_salt, is_cookie_attribute};
 /// These browsers reject a cookie with `SameSite=None`, or treat it as `Strict`.
 const SAME_SITE_INCOMPATIBLE: &str = r"Chrom(e|ium)/(5[1-9]|6[0-6])\.|CPU (iPhone )?OS 12_|Mac OS X 10_14.*Version/.*Safari/|UCBrowser/";
 const LEAST_TOTAL: u32 = 100;
+/// Each rule has its own copy of the cookie's attributes, and browsers ignore a longer attribute.
+const MAX_COOKIE_PART: usize = 1024;
+
+/// What is the same for all of an Ingress's rules.
+#[derive(Clone)]
+pub(super) enum Balancing {
+    Cookie(Arc<Cookie>),
+    Hash(Option<Filter>),
+}
+
+pub(super) struct Cookie {
+    name: Name,
+    domain: Option<Name>,
+    path: Option<Name>,
+    /// The browsers that get the cookie without `SameSite`.
+    incompatible: Option<Search>,
+}
 
 impl Builder<'_> {
     /// Returns the load-balancing filters for a rule with this path and Service.
-    pub(super) fn balancing(&mut self, path: &str, service: &Name) -> Vec<Filter> {
+    pub(super) fn balancing(
+        &mut self,
+        path: &str,
+        service: &Name,
+        memo: &Memo<Balancing>,
+    ) -> Vec<Filter> {
+        match self.memoized(memo, (), Self::read_balancing) {
+            Balancing::Cookie(cookie) => self.affinity(&cookie, path, service),
+            Balancing::Hash(filter) => Vec::from_iter(filter),
+        }
+    }
+
+    fn read_balancing(&mut self) -> Balancing {
         let annotations = self.annotations;
         let subset_size = match annotations.is_on("upstream-hash-by-subset") {
             true => annotations
@@ -29,15 +60,15 @@ impl Builder<'_> {
             false => 1,
         };
         match self.annotations.has("affinity") {
-            true => self.affinity(path, service),
-            false => Vec::from_iter(
+            true => Balancing::Cookie(self.cookie().into()),
+            false => Balancing::Hash(
                 self.optional_template("upstream-hash-by")
                     .map(|key| Filter::Select(Selection::Hash(key, subset_size))),
             ),
         }
     }
 
-    fn affinity(&mut self, path: &str, service: &Name) -> Vec<Filter> {
+    fn cookie(&mut self) -> Cookie {
         let annotations = self.annotations;
         self.note_difference(
             "affinity",
@@ -46,24 +77,36 @@ impl Builder<'_> {
         );
         let mut part = |setting, is_valid: fn(&str) -> bool| {
             let text = annotations.text(setting)?;
-            if !is_valid(text) {
+            let is_valid = text.len() <= MAX_COOKIE_PART && is_valid(text);
+            if !is_valid {
                 let message = format!("{} cannot be in a cookie", Quoted(text));
                 self.warn(setting, message, "correct it");
             }
-            is_valid(text).then_some(text)
+            is_valid.then(|| Name::from(text))
         };
 
         let is_token = |text: &str| HeaderName::try_from(text).is_ok();
-        let name = part("session-cookie-name", is_token).unwrap_or("INGRESSCOOKIE");
+        let is_conditional = annotations.is_on("session-cookie-conditional-samesite-none")
+            && annotations.is("session-cookie-samesite", "None");
+        let browsers = || values::search(SAME_SITE_INCOMPATIBLE, crate::model::MAX_REGEX_SIZE).ok();
+        Cookie {
+            name: part("session-cookie-name", is_token).unwrap_or_else(|| "INGRESSCOOKIE".into()),
+            domain: part("session-cookie-domain", is_cookie_attribute),
+            path: part("session-cookie-path", is_cookie_attribute),
+            incompatible: is_conditional.then(browsers).flatten(),
+        }
+    }
+
+    fn affinity(&self, cookie: &Cookie, path: &str, service: &Name) -> Vec<Filter> {
+        let annotations = self.annotations;
         let own_path = Some(path).filter(|path| {
             path.starts_with('/') && is_cookie_attribute(path) && !path.contains(REGEX_SYNTAX)
         });
-        let domain = part("session-cookie-domain", is_cookie_attribute);
-        let path = part("session-cookie-path", is_cookie_attribute).or(own_path);
+        let path = cookie.path.as_deref().or(own_path);
         let is_secure = annotations.is_on("session-cookie-secure");
         let attributes = [
             ("; Max-Age=", annotations.text("session-cookie-max-age")),
-            ("; Domain=", domain),
+            ("; Domain=", cookie.domain.as_deref()),
             ("; Path=", path.or(Some("/"))),
             ("; Secure", is_secure.then_some("")),
             ("; HttpOnly", Some("")),
@@ -83,7 +126,7 @@ impl Builder<'_> {
                 .positive("session-cookie-expires")
                 .map(|seconds| std::time::Duration::from_secs(seconds.into()));
             let source = AffinitySource::Cookie {
-                name: name.into(),
+                name: cookie.name.clone(),
                 attributes,
                 expires_after,
             };
@@ -97,24 +140,15 @@ impl Builder<'_> {
         let mut filters = vec![session_affinity(
             annotations.text("session-cookie-samesite"),
         )];
-        if annotations.is_on("session-cookie-conditional-samesite-none")
-            && annotations.is("session-cookie-samesite", "None")
-        {
-            let browsers = values::search(SAME_SITE_INCOMPATIBLE, crate::model::MAX_REGEX_SIZE)
-                .map(Test::Matches);
-            filters.extend(browsers.map(|test| {
-                Filter::when(
-                    variables::header("user-agent"),
-                    test,
-                    vec![session_affinity(None)],
-                )
-            }));
-        }
+        filters.extend(cookie.incompatible.clone().map(|browsers| {
+            let (agent, test) = (variables::header("user-agent"), Test::Matches(browsers));
+            Filter::when(agent, test, vec![session_affinity(None)])
+        }));
         filters
     }
 
-    /// `label` names the canary's backend in metrics and logs.
-    pub(super) fn canary(&mut self, label: Name) -> Canary {
+    /// The label and the access controls are left for each rule to fill in.
+    pub(super) fn canary(&mut self) -> Canary {
         let annotations = self.annotations;
         let prefer = |subject: &Template, test, share| {
             let prefer = Filter::Select(Selection::Backend(SplitPreference::Prefer(share)));
@@ -174,7 +208,7 @@ impl Builder<'_> {
             weights: [total - weight, weight],
             selectors,
             is_sticky: !annotations.is("affinity-canary-behavior", "legacy"),
-            label,
+            label: Name::default(),
             access_controls: Vec::new(),
             orphaned,
         }

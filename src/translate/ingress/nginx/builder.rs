@@ -1,16 +1,33 @@
 //! The annotation parser, with the settings of ingress-nginx's ConfigMap.
 
-use http::{HeaderName, HeaderValue};
+use std::sync::Arc;
+
+use http::HeaderName;
 
 use super::GlobalConfig;
-use crate::api::{Finding, Kind, ObjectKey, Quoted};
-use crate::model::HeaderEdit;
+use crate::api::{Finding, Kind, ObjectKey, Quoted, Secret};
+use crate::model::{HeaderEdit, Name, Template};
 use crate::translate::annotations::parser::Parser;
+use crate::translate::annotations::variables;
 use crate::translate::core::foreign::{ForeignControlFinder, ForeignPolicyMode};
 
 pub(super) type Builder<'a> = Parser<'a, GlobalConfig>;
 
-impl<'a> Builder<'a> {
+/// Each Ingress that names a ConfigMap has its own list of the ConfigMap's headers.
+const MAX_HEADERS: usize = 256;
+
+/// An entry of a ConfigMap of headers.
+#[derive(Clone)]
+pub(super) struct Header {
+    pub name: HeaderName,
+    pub text: Name,
+    /// The value, with no variable expanded.
+    pub literal: Template,
+    /// The value with its variables, if they mean the same in every Ingress.
+    pub template: Option<Template>,
+}
+
+impl Builder<'_> {
     /// Checks an optional Service, which the setting `name` refers to, for other controllers'
     /// access control.
     pub(super) fn may_use_service(&mut self, name: &str, service: &ObjectKey) -> bool {
@@ -25,21 +42,40 @@ impl<'a> Builder<'a> {
         is_usable
     }
 
-    /// Reads a ConfigMap's entries as headers. Variables in the values are not expanded.
-    pub(super) fn headers_in(&mut self, name: &str) -> Vec<(HeaderName, &'a str)> {
-        let entries = self
-            .fetch(name, Kind::ConfigMap)
-            .into_iter()
-            .flat_map(|map| &map.entries);
-        let headers = entries.filter_map(|entry| {
-            let value = str::from_utf8(&entry.value).unwrap_or_default().trim();
-            let field: Option<(_, HeaderValue)> = HeaderEdit::field(&entry.name, value);
-            if field.is_none() {
-                let message = format!("its header {} cannot be set", Quoted(&entry.name));
-                self.refuse(name, message, "remove it from the ConfigMap");
-            }
-            Some((field?.0, value))
-        });
+    /// Reads a ConfigMap's entries as headers.
+    pub(super) fn headers_in(&mut self, name: &str) -> Vec<Header> {
+        let Some(map) = self.fetch(name, Kind::ConfigMap) else {
+            return Vec::new();
+        };
+        if map.entries.len() > MAX_HEADERS && self.owner.kind != Kind::ConfigMap {
+            let message = format!("{} has more than {MAX_HEADERS} headers", map.meta.key);
+            self.refuse(name, message, "remove some");
+            return Vec::new();
+        }
+        let parsed = self.inputs.secrets.parsed(map, "", || parse_headers(map));
+        let headers = parsed
+            .iter()
+            .zip(&map.entries)
+            .filter_map(|(header, entry)| {
+                if header.is_none() {
+                    let message = format!("its header {} cannot be set", Quoted(&entry.name));
+                    self.refuse(name, message, "remove it from the ConfigMap");
+                }
+                header.clone()
+            });
         headers.collect()
     }
+}
+
+fn parse_headers(map: &Secret) -> Arc<[Option<Header>]> {
+    let headers = map.entries.iter().map(|entry| {
+        let text = str::from_utf8(&entry.value).unwrap_or_default().trim();
+        Some(Header {
+            name: HeaderEdit::field(&entry.name, text)?.0,
+            text: text.into(),
+            literal: text.into(),
+            template: variables::parse(text, variables::request_variable).ok(),
+        })
+    });
+    headers.collect()
 }

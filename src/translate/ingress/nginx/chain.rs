@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::access::Access;
+use super::balancing::Balancing;
 use super::builder::Builder;
 use super::snippet::{Snippet, SnippetContext};
 use crate::model::{
     Action, BodyFilter, Filter, ForwardOptions, HostPattern, Labels, Name, Rule, Template,
 };
+use crate::translate::annotations::memo::Memo;
 use crate::translate::annotations::{values, variables};
-use crate::translate::ingress::hosts::MergeOptions;
+use crate::translate::ingress::hosts::{Canary, MergeOptions};
 
 /// What is the same for all of an Ingress's rules.
 pub(super) struct FilterChain {
@@ -21,6 +23,13 @@ pub(super) struct FilterChain {
     pub access: Access,
     late: Vec<Filter>,
     forward_options: Option<Arc<ForwardOptions>>,
+    // The remaining parts are built when a rule first needs them, because their findings apply only
+    // then.
+    rewrite: Memo<Option<Vec<Filter>>>,
+    to_https: Memo<Filter>,
+    mirror: Memo<Option<Filter>, Option<HostPattern>>,
+    pub balancing: Memo<Balancing>,
+    pub canary: Memo<Canary>,
 }
 
 /// A rule as it is written in the Ingress.
@@ -54,9 +63,8 @@ impl FilterChain {
 
     /// Whether every request is answered without a backend.
     pub(super) fn always_answers(&self) -> bool {
-        self.script
-            .steps
-            .iter()
+        Filter::ungrouped(&self.script.steps)
+            .into_iter()
             .any(|step| matches!(step, Filter::Respond(_)))
     }
 }
@@ -69,13 +77,14 @@ impl Builder<'_> {
         if let Some(redirect) = self.fixed_redirect() {
             script.add_step(redirect);
         }
+        let mut script = script.grouped();
         let skips_log = annotations.is_off("enable-access-log");
         let is_buffered = annotations.is("proxy-request-buffering", "on");
         let setup = [
             global.setup.clone(),
             self.substitutions(),
             std::mem::take(&mut script.responses),
-            self.custom_headers(),
+            Filter::grouped(self.custom_headers()),
             Vec::from_iter(self.error_pages()),
             Vec::from_iter(
                 self.bandwidth_limit()
@@ -108,6 +117,11 @@ impl Builder<'_> {
             script,
             late: late.concat(),
             forward_options: self.forward_options(own),
+            rewrite: Memo::default(),
+            to_https: Memo::default(),
+            mirror: Memo::default(),
+            balancing: Memo::default(),
+            canary: Memo::default(),
         }
     }
 
@@ -122,7 +136,7 @@ impl Builder<'_> {
         let path = written.path;
         let is_under = |starts: &[Name]| starts.iter().any(|start| path.starts_with(&**start));
         let rewrite = (!written.is_default)
-            .then(|| self.rewrite(written.path))
+            .then(|| self.rewrite(written.path, &chain.rewrite))
             .flatten();
         let mut steps = [
             chain.early.clone(),
@@ -133,18 +147,23 @@ impl Builder<'_> {
         steps.extend(rewrite.map(|rewrite| chain.script.unless_stopped(rewrite)));
         steps.extend(chain.script.inputs.iter().cloned());
         let mut if_tls = None;
+        let mut to_https = || self.memoized(&chain.to_https, (), |builder| builder.to_https());
         if !is_under(&global.no_tls_redirect_paths) {
             if annotations.is_on("force-ssl-redirect") {
-                steps.push(self.to_https());
+                steps.push(to_https());
             } else if annotations.is_on("ssl-redirect") {
-                if_tls = Some((steps.len(), self.to_https()));
+                if_tls = Some((steps.len(), to_https()));
             }
         }
         let authenticates = !is_under(&global.no_auth_paths);
         steps.extend(self.access_controls(&chain.access, written.host, authenticates));
-        steps.extend(self.mirror(written.host));
+        steps.extend(
+            self.memoized(&chain.mirror, written.host.cloned(), |builder| {
+                builder.mirror(written.host)
+            }),
+        );
         steps.extend(chain.late.iter().cloned());
-        steps.extend(self.balancing(written.path, &written.service));
+        steps.extend(self.balancing(written.path, &written.service, &chain.balancing));
         rule.filters = self.label_filters(written);
         rule.filters.extend(chain.setup.iter().cloned());
         let setup = rule.filters.len();

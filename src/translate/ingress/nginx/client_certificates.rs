@@ -8,7 +8,8 @@ use http::{HeaderName, StatusCode};
 use super::builder::Builder;
 use crate::api::Kind;
 use crate::model::{
-    CertificatePart, ClientAuthMode, ClientPolicy, DirectResponse, Filter, Template, Test, Variable,
+    CertificatePart, ClientAuthMode, ClientPolicy, DirectResponse, Filter, Shared, Template, Test,
+    Variable,
 };
 use crate::translate::annotations::catalog::NEVER_EMPTY_FOR_HOSTS;
 use crate::translate::annotations::validated::FILL_IN;
@@ -116,9 +117,11 @@ impl Builder<'_> {
     fn client_policy(&mut self) -> ClientPolicy {
         let secret = self.fetch(SECRET, Kind::Secret);
         let cas = secret.and_then(|secret| self.ca_bundle(SECRET, secret));
-        let revocations = secret
-            .and_then(|secret| secret.entry("ca.crl"))
-            .map(read_revocations);
+        let revocations = secret.and_then(|secret| {
+            let pem = secret.entry("ca.crl")?;
+            let parse = || read_revocations(pem).map(Shared::from);
+            Some(self.inputs.secrets.parsed(secret, "", parse))
+        });
         if revocations == Some(None) {
             let fix = "put version 2 CRLs there, in PEM";
             self.refuse(SECRET, "its ca.crl is not usable", fix);

@@ -3,7 +3,7 @@
 use http::header::*;
 use http::{HeaderName, StatusCode};
 
-use super::builder::Builder;
+use super::builder::{Builder, Header};
 use crate::api::{Finding, Quoted};
 use crate::model::{ApplyWhen, Filter, HeaderEdit, Pattern, Template, Test, Value, Variable};
 use crate::translate::annotations::{values, variables};
@@ -90,14 +90,14 @@ impl Builder<'_> {
     pub(super) fn custom_headers(&mut self) -> Vec<Filter> {
         let headers = self.headers_in("custom-headers");
         let allowed = &self.global.allowed_response_headers;
-        for (name, _) in headers.iter().filter(|(name, _)| !allowed.contains(name)) {
+        for Header { name, .. } in headers.iter().filter(|one| !allowed.contains(&one.name)) {
             let fix = "add it to global-allowed-response-headers in the controller's ConfigMap";
             let message = format!("its header {name} is not allowed");
             self.refuse("custom-headers", message, fix);
         }
         headers
             .into_iter()
-            .map(|(name, value)| set(name, value))
+            .map(|header| set(header.name, header.literal))
             .collect()
     }
 

@@ -1,5 +1,7 @@
 //! The annotations that are about a whole host, whichever Ingresses share it.
 
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
@@ -14,6 +16,7 @@ use crate::model::{
     SniConfig, TableName, Template, TlsMode, ValueMatch, Variable,
 };
 use crate::translate::core::catch_all;
+use crate::translate::core::certificate::names_covering;
 use crate::translate::core::host_name::read_host;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
@@ -24,7 +27,7 @@ const PASSTHROUGH: &str = "ssl-passthrough";
 
 #[derive(Default)]
 pub(super) struct ServerConfig {
-    pub settings: Vec<HostSetting>,
+    pub settings: Arc<Vec<HostSetting>>,
     pub proxy_ssl: Option<Arc<ProxySsl>>,
     clients: Option<Arc<ClientPolicy>>,
     /// The headers that describe the client's certificate.
@@ -63,6 +66,7 @@ impl Builder<'_> {
             proxy_ssl: self.proxy_ssl_for_host().map(Arc::new),
             ..ServerConfig::default()
         };
+        let settings = Arc::make_mut(&mut all.settings);
         let clients = self.isolated(Self::clients);
         let filters = clients.map(|clients| {
             (all.clients, all.client_cert_headers) = (clients.policy, clients.client_cert_headers);
@@ -73,7 +77,7 @@ impl Builder<'_> {
         self.is_refused |= filters.is_none() && !has_secret;
         if let Some(mut setting) = self.host_setting("auth-tls-secret", filters, Vec::new()) {
             setting.exempts_acme = true;
-            all.settings.push(setting);
+            settings.push(setting);
         }
 
         let mut locations = Vec::new();
@@ -84,7 +88,7 @@ impl Builder<'_> {
                 let steps;
                 (steps, locations) = self.locations(std::mem::take(&mut script.locations));
                 script.steps.extend(steps);
-                Some(script.into_filters())
+                Some(script.grouped().into_filters())
             }
             // nginx drops such an Ingress, and serves the others.
             None if !self.allows_snippets("server-snippet") => {
@@ -93,11 +97,9 @@ impl Builder<'_> {
             }
             None => None,
         };
-        all.settings
-            .extend(self.host_setting("server-snippet", filters, locations));
+        settings.extend(self.host_setting("server-snippet", filters, locations));
         let app_root = Vec::from_iter(self.app_root());
-        all.settings
-            .extend(self.host_setting("app-root", Some(app_root), Vec::new()));
+        settings.extend(self.host_setting("app-root", Some(app_root), Vec::new()));
         all
     }
 
@@ -234,13 +236,14 @@ impl Planner<'_> {
             others.push(("from-to-www-redirect", read_host(&twin), target, rule));
         }
         let mut claims = plan.certificates.to_vec();
+        let by_name = LazyCell::new(|| first_claims_by_name(&plan.certificates));
         for (setting, host, target, rule) in others {
             let owner = self.builder.owner;
             match host.and_then(|host| context.check_grant(owner, &host).map(|()| host)) {
                 Ok(host) if self.hosts.contains_key(&host) => {}
                 Ok(host) => {
-                    let covering = (plan.certificates.iter())
-                        .find(|claim| claim.pair.as_ref().is_some_and(|pair| pair.covers(&host)));
+                    let covering = names_covering(&host).filter_map(|name| by_name.get(&*name));
+                    let covering = covering.min().map(|&index| &plan.certificates[index]);
                     let is_claimed = !plan.claims(&host).is_empty();
                     claims.extend(
                         covering
@@ -265,7 +268,20 @@ impl Planner<'_> {
                 Err(Finding { message, fix, .. }) => self.builder.warn(setting, message, &fix),
             }
         }
+        drop(by_name);
         claims.sort_by(|a, b| a.host.cmp(&b.host));
         plan.certificates = claims.into();
     }
+}
+
+/// Returns the position of the first claim whose certificate has each name.
+fn first_claims_by_name(claims: &[CertificateClaim]) -> BTreeMap<&str, usize> {
+    let (mut by_name, mut seen) = (BTreeMap::new(), BTreeSet::new());
+    for (index, claim) in claims.iter().enumerate() {
+        let unseen = (claim.pair.iter()).filter(|pair| seen.insert(Arc::as_ptr(pair)));
+        for name in unseen.flat_map(|pair| pair.names()) {
+            by_name.entry(name).or_insert(index);
+        }
+    }
+    by_name
 }

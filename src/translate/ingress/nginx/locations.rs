@@ -63,7 +63,7 @@ impl Builder<'_> {
         };
         // The rule's match is the branch's test.
         filters.extend(match location.filter {
-            Filter::When(branch) => branch.then.clone(),
+            Filter::When(branch) => Filter::grouped(branch.then.clone()),
             other => vec![other],
         });
         // In nginx's configuration, a location comes before a rule for the same path.

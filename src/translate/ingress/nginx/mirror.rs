@@ -8,6 +8,9 @@ use super::builder::Builder;
 use crate::model::{Filter, HostPattern, Mirror, Template, Variable};
 use crate::translate::core::services::service_key;
 
+/// The longest DNS name, with a port.
+const MAX_AUTHORITY_LENGTH: usize = 260;
+
 impl Builder<'_> {
     pub(super) fn mirror(&mut self, host: Option<&HostPattern>) -> Option<Filter> {
         self.annotations.text("mirror-target")?;
@@ -21,6 +24,7 @@ impl Builder<'_> {
         if let Some(Ok(host)) = self
             .annotations
             .text("mirror-host")
+            .filter(|host| host.len() <= MAX_AUTHORITY_LENGTH)
             .map(HeaderValue::from_str)
         {
             to.host = host;

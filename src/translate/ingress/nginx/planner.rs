@@ -1,6 +1,7 @@
 //! Plans an Ingress as any other, and then gives each of its rules what the annotations ask.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use http::StatusCode;
 
@@ -30,8 +31,7 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
     // Host settings are read first, because a rule's snippet may use the variables that they set.
     let mut server_config = builder.server_config();
     if context.options.routing.compat.is_none() {
-        server_config
-            .settings
+        Arc::make_mut(&mut server_config.settings)
             .extend(foreign_setting(ingress, &mut diagnostics.findings));
     }
     let mut chain = builder.chain(&settings.forward_options);
@@ -48,6 +48,11 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
     let mut plan = planner::plan(ingress, settings, diagnostics, &read_options, context);
 
     let mut planner = Planner {
+        canary_checks: match annotations.is_on("canary") {
+            true => canary_checks(&server_config.settings, &chain),
+            false => Vec::new(),
+        },
+        previous_filters: context.previous.map_or(&[], first_filters),
         ingress,
         builder,
         chain,
@@ -68,6 +73,8 @@ pub(super) struct Planner<'a> {
     pub chain: FilterChain,
     pub server_config: ServerConfig,
     pub hosts: BTreeMap<HostPattern, (Vec<Route>, HostConfig)>,
+    canary_checks: Vec<Filter>,
+    previous_filters: &'a [Filter],
 }
 
 impl<'a> Planner<'a> {
@@ -167,6 +174,13 @@ impl<'a> Planner<'a> {
         {
             rule.filters.insert(index, redirect);
         }
+        // The table keeps a rule that has not changed. If each edit brought new copies of the lists,
+        // the table would hold a copy for each edit.
+        for filter in &mut rule.filters {
+            if let Some(previous) = self.previous_filters.iter().find(|old| *old == filter) {
+                *filter = previous.clone();
+            }
+        }
         rule.filters.shrink_to_fit();
         (rule, merge_options)
     }
@@ -175,26 +189,22 @@ impl<'a> Planner<'a> {
     fn canary(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Rule, MergeOptions) {
         let (builder, mut rule) = (&mut self.builder, plain.clone());
         rule.filters.retain(|filter| *filter == Filter::DetectLoops);
-        rule.filters
-            .extend(builder.balancing(written.path, &written.service));
-        let mut canary = builder.canary(written.label(&builder.owner.namespace));
+        rule.filters.extend(builder.balancing(
+            written.path,
+            &written.service,
+            &self.chain.balancing,
+        ));
+        let mut canary = builder.memoized(&self.chain.canary, (), Builder::canary);
+        canary.label = written.label(&builder.owner.namespace);
         canary.access_controls = builder.access_controls(&self.chain.access, written.host, true);
         canary
             .access_controls
             .retain(|filter| matches!(filter, Filter::IpAccess(_) | Filter::Authenticate(_)));
-        let settings =
-            (self.server_config.settings.iter()).filter(|setting| setting.name != "app-root");
-        let of_host = settings.clone().flat_map(HostSetting::every_filter);
-        let is_check = |filter: &&Filter| {
-            filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
-        };
-        canary.access_controls.extend(
-            of_host
-                .filter(is_check)
-                .chain(self.chain.access_control_steps())
-                .cloned(),
-        );
-        if builder.is_refused || settings.clone().any(|setting| setting.filters.is_none()) {
+        canary
+            .access_controls
+            .extend_from_slice(&self.canary_checks);
+        let mut settings = self.server_config.settings.iter();
+        if builder.is_refused || settings.any(|setting| setting.filters.is_none()) {
             rule.action = Action::Refuse;
         }
         let merge_options = MergeOptions {
@@ -248,10 +258,10 @@ impl<'a> Planner<'a> {
         default.may_serve_other_hosts &= !has_rules || self.server_config.settings.is_empty();
         if !has_rules {
             // The Ingress has no host to add routes to.
-            for setting in &mut self.server_config.settings {
+            for setting in Arc::make_mut(&mut self.server_config.settings) {
                 self.builder.inline_routes(setting);
             }
-            let settings = Vec::from_iter(&self.server_config.settings);
+            let settings = Vec::from_iter(self.server_config.settings.iter());
             default.rule = merge::with_settings(&default.rule, Some(&merge_options), &settings);
         }
         plan.default_backend = Some(default);
@@ -289,6 +299,23 @@ impl Builder<'_> {
             backend.map_or(not_found, Action::Forward),
         )
     }
+}
+
+/// The checks of a canary's snippets and host settings, which its primary must have too.
+fn canary_checks(settings: &[HostSetting], chain: &FilterChain) -> Vec<Filter> {
+    let settings = settings.iter().filter(|setting| setting.name != "app-root");
+    let all = (settings.flat_map(HostSetting::every_filter)).chain(chain.access_control_steps());
+    let mut checks = Filter::ungrouped(all);
+    checks.retain(|filter| {
+        filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
+    });
+    Filter::grouped(checks.into_iter().cloned().collect())
+}
+
+fn first_filters(plan: &Plan) -> &[Filter] {
+    let mut routes = plan.hosts.iter().flat_map(|(_, routes)| routes);
+    let first = routes.find(|route| !route.rank.is_placeholder);
+    first.map_or(&[], |route| &route.rule.filters)
 }
 
 fn written<'w>(

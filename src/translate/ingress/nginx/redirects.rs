@@ -4,6 +4,7 @@ use http::StatusCode;
 
 use super::builder::Builder;
 use crate::model::{Escape, Filter, Rewrite, Segment, Template, Test, Variable};
+use crate::translate::annotations::memo::Memo;
 use crate::translate::annotations::parser::is_url;
 use crate::translate::annotations::{values, variables};
 use crate::translate::policy::access::origin;
@@ -49,11 +50,21 @@ impl Builder<'_> {
             .is_some_and(|target| target != path)
     }
 
-    pub(super) fn rewrite(&mut self, path: &str) -> Option<Filter> {
-        let text = self
-            .annotations
-            .text("rewrite-target")
-            .filter(|_| self.rewrites(path))?;
+    pub(super) fn rewrite(
+        &mut self,
+        path: &str,
+        steps: &Memo<Option<Vec<Filter>>>,
+    ) -> Option<Filter> {
+        self.rewrites(path).then_some(())?;
+        let then = self.memoized(steps, (), Self::rewrite_steps)?;
+        // If the pattern does not compile, neither does the rule's match, so the rule is refused.
+        let pattern = values::across_lines(&values::path_pattern(path, true));
+        let test = Test::Matches(self.search(&pattern).ok()?);
+        Some(Filter::when(Variable::DecodedPath, test, then))
+    }
+
+    fn rewrite_steps(&mut self) -> Option<Vec<Filter>> {
+        let text = self.annotations.text("rewrite-target")?;
         let target = self
             .replacement(text)
             .map_err(|error| self.refuse("rewrite-target", error, variables::FIX))
@@ -67,10 +78,7 @@ impl Builder<'_> {
         then.extend(prefix.map(|prefix| {
             Filter::set_request_header(http::HeaderName::from_static("x-forwarded-prefix"), prefix)
         }));
-        // If the pattern does not compile, neither does the rule's match, so the rule is refused.
-        let pattern = values::across_lines(&values::path_pattern(path, true));
-        let test = Test::Matches(self.search(&pattern).ok()?);
-        Some(Filter::when(Variable::DecodedPath, test, then))
+        Some(then)
     }
 
     pub(super) fn fixed_redirect(&mut self) -> Option<Filter> {

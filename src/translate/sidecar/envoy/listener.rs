@@ -9,8 +9,8 @@ use super::proto::Field;
 use super::{BootstrapBuilder, address};
 use crate::api::Quoted;
 use crate::model::{
-    Action, Change, ForwardOptions, Listener, ListenerProtocol, Networks, Origin, PathMatch, Rule,
-    TableName, WeightedBackend,
+    Action, Change, ForwardOptions, Listener, ListenerProtocol, Origin, PathMatch, Rule, TableName,
+    WeightedBackend,
 };
 use crate::translate::policy::access::every_network;
 
@@ -43,7 +43,7 @@ impl BootstrapBuilder<'_> {
             // The inspector only serves to choose among filter chains.
             let known = [PROXY_PROTOCOL, "tls_inspector.v3.TlsInspector"];
             if let Some((PROXY_PROTOCOL, _)) = extension(&filter, &known) {
-                listener.peers.proxy_protocol_from = Networks(every_network().into());
+                listener.peers.proxy_protocol_from = every_network();
             }
         }
         if let Some((_, chains)) = field.required_one_of(&["filter_chains", "default_filter_chain"])

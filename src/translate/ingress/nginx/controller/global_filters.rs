@@ -6,11 +6,11 @@ use http::{HeaderName, StatusCode};
 use super::GlobalConfig;
 use crate::api::Quoted;
 use crate::model::{
-    ApplyWhen, BodyFilter, Coding, Compression, Filter, HeaderEdit, Name, Template, Test, Value,
-    Variable,
+    ApplyWhen, BodyFilter, Coding, Compression, Filter, HeaderEdit, Name, Networks, Template, Test,
+    Value, Variable,
 };
 use crate::translate::annotations::{values, variables};
-use crate::translate::ingress::nginx::builder::Builder;
+use crate::translate::ingress::nginx::builder::{Builder, Header};
 use crate::translate::ingress::nginx::headers;
 use crate::translate::ingress::nginx::snippet::SnippetContext;
 use crate::translate::policy::access::ip_list;
@@ -41,7 +41,7 @@ impl Builder<'_> {
             *status = annotations.status(name).unwrap_or(*status);
         }
 
-        global.setup = self.response_filters();
+        global.setup = Filter::grouped(self.response_filters());
         let original_uri = Filter::set_request_header(
             HeaderName::from_static("x-original-uri"),
             Variable::OriginalTarget,
@@ -56,16 +56,20 @@ impl Builder<'_> {
                 .into_iter()
                 .map(|(name, value)| Filter::set_request_header(name, value)),
         );
-        let blocked = ip_list(&[], &annotations.networks("block-cidrs"));
+        global.requests = Filter::grouped(std::mem::take(&mut global.requests));
+        let blocked = ip_list(Networks::default(), annotations.networks("block-cidrs"));
         global.access_controls = [
             Vec::from_iter((!blocked.0.is_empty()).then(|| Filter::IpAccess(blocked.into()))),
             self.block_filters("block-user-agents", "user-agent"),
             self.block_filters("block-referers", "referer"),
             self.snippet("server-snippet", SnippetContext::Location)
+                .grouped()
                 .into_filters(),
         ]
         .concat();
-        global.location_script = self.snippet("location-snippet", SnippetContext::Location);
+        global.location_script = self
+            .snippet("location-snippet", SnippetContext::Location)
+            .grouped();
         for name in ["http-snippet", "main-snippet"] {
             self.snippet(name, SnippetContext::Process);
         }
@@ -148,8 +152,10 @@ impl Builder<'_> {
         for finding in &mut self.diagnostics.findings[known..] {
             finding.severity = finding.severity.min(crate::api::Severity::Warning);
         }
-        let read = |(header, value)| {
-            let template = self.template(value).map_err(|error| {
+        let read = |Header {
+                        name: header, text, ..
+                    }| {
+            let template = self.template(&text).map_err(|error| {
                 self.warn(name, format_args!("{header}: {error}"), variables::FIX)
             });
             (header, template.unwrap_or_default())
@@ -179,6 +185,6 @@ impl Builder<'_> {
                 vec![Filter::respond(StatusCode::FORBIDDEN)],
             ))
         };
-        list.filter_map(block).collect()
+        Filter::grouped(list.filter_map(block).collect())
     }
 }

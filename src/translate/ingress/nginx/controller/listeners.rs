@@ -4,8 +4,7 @@ use http::HeaderName;
 
 use crate::api::{Finding, Quoted};
 use crate::model::{
-    Forwarding, Listener, LogLine, Name, Networks, RealIpOptions, ServerHeader, Template,
-    TlsVersion,
+    Forwarding, Listener, LogLine, Name, RealIpOptions, ServerHeader, Template, TlsVersion,
 };
 use crate::translate::annotations::{values, variables};
 use crate::translate::core::options::Compat;
@@ -50,17 +49,17 @@ impl Builder<'_> {
 
     fn real_ip_options(&mut self, listener: &mut Listener) -> RealIpOptions {
         let (annotations, peers) = (self.annotations, &mut listener.peers);
-        let proxies = Networks(if annotations.has("proxy-real-ip-cidr") {
+        let proxies = if annotations.has("proxy-real-ip-cidr") {
             annotations.networks("proxy-real-ip-cidr")
         } else {
-            every_network().into()
-        });
-        let is_trusted_by_flag = !peers.trusted_proxies.0.is_empty();
+            every_network()
+        };
+        let is_trusted_by_flag = !peers.trusted_proxies.is_empty();
         let trusts_origin = annotations.is_on("use-forwarded-headers") || is_trusted_by_flag;
         if !is_trusted_by_flag && (trusts_origin || annotations.is_on("enable-real-ip")) {
             peers.trusted_proxies = proxies.clone();
         }
-        if annotations.is_on("use-proxy-protocol") && peers.proxy_protocol_from.0.is_empty() {
+        if annotations.is_on("use-proxy-protocol") && peers.proxy_protocol_from.is_empty() {
             peers.proxy_protocol_from = proxies;
         }
         let name = "forwarded-for-header";

@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use super::{content, location};
 use crate::api::{Finding, Kind, Meta, ObjectKey, Quoted};
-use crate::model::{
-    Action, Filter, ForwardOptions, Listener, ListenerProtocol, Networks, Rule, TableName,
-};
+use crate::model::{Action, Filter, ForwardOptions, Listener, ListenerProtocol, Rule, TableName};
 use crate::translate::core::catch_all;
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::inputs::Inputs;
@@ -109,7 +107,7 @@ impl Reader<'_> {
         let table = TableName(name.as_str().into());
         let mut listener = Listener::new(&name, SocketAddr::new(ip, port), self.protocol, table);
         if switches.first() == Some(&"PROXY") {
-            listener.peers.proxy_protocol_from = Networks(every_network().into());
+            listener.peers.proxy_protocol_from = every_network();
         }
         let service = ObjectKey::new(Kind::Service, namespace, service);
         let mut rule = catch_all(self.owner.origin(), self.action(service, target, is_udp));

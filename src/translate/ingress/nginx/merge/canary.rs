@@ -51,10 +51,8 @@ pub(super) fn attach<'p>(
                 if primary.action == Action::Refuse || route.rule.action == Action::Refuse {
                     continue;
                 }
-                let of_host = || settings.iter().flat_map(|setting| setting.every_filter());
-                let kept = || primary.filters.iter().chain(of_host());
-                let is_kept = |control| kept().any(|one| one == control);
-                if canary.access_controls.iter().all(is_kept) {
+                let of_host = settings.iter().flat_map(|setting| setting.every_filter());
+                if has_controls(of_host.chain(&primary.filters), &canary.access_controls) {
                     join(Arc::make_mut(primary), &route.rule, canary);
                     continue;
                 }
@@ -65,6 +63,19 @@ pub(super) fn attach<'p>(
         };
         conflicts.push((plan.key.clone(), route.location.locate(finding)));
     }
+}
+
+/// The members of a long list must be in the same order in `filters`. Any other order would take
+/// the product of the two lengths to compare.
+fn has_controls<'a>(filters: impl Iterator<Item = &'a Filter>, controls: &[Filter]) -> bool {
+    if controls.is_empty() {
+        return true;
+    }
+    let filters = Filter::ungrouped(filters);
+    controls.iter().all(|control| {
+        let (wanted, mut rest) = (Filter::ungrouped([control]), filters.iter());
+        wanted.iter().all(|wanted| rest.any(|one| one == wanted))
+    })
 }
 
 fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {

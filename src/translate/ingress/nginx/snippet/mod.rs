@@ -75,9 +75,21 @@ impl Snippet {
             .for_each(|step| self.add_step(step.clone()));
         self.can_stop |= more.can_stop;
         self.inputs.extend(more.inputs.iter().cloned());
-        self.ip_list.0.extend(&more.ip_list.0);
+        self.ip_list.0.extend_from_slice(&more.ip_list.0);
         self.after_auth.extend(more.after_auth.iter().cloned());
         self.requests.extend(more.requests.iter().cloned());
+    }
+
+    /// Makes the lists cheap to copy into each rule.
+    pub(super) fn grouped(self) -> Self {
+        Self {
+            responses: Filter::grouped(self.responses),
+            steps: Filter::grouped(self.steps),
+            inputs: Filter::grouped(self.inputs),
+            after_auth: Filter::grouped(self.after_auth),
+            requests: Filter::grouped(self.requests),
+            ..self
+        }
     }
 
     pub(super) fn into_filters(self) -> Vec<Filter> {
@@ -179,6 +191,7 @@ impl Compiler<'_, '_> {
             self.builder.report(self.setting, finding);
         }
         headers::sort(&mut script.responses);
+        script.ip_list.compact();
         script
     }
 
@@ -227,12 +240,13 @@ impl Compiler<'_, '_> {
             }
             (decision @ ("allow" | "deny"), [who], None) if is_for_requests => {
                 let networks = match *who {
-                    "all" => every_network().into(),
+                    "all" => every_network(),
                     _ => values::networks(who)
-                        .ok_or_else(|| DirectiveError::malformed("it names no address"))?,
+                        .ok_or_else(|| DirectiveError::malformed("it names no address"))?
+                        .into_iter()
+                        .collect(),
                 };
-                let entries = networks.into_iter().map(|one| (one, decision == "allow"));
-                script.ip_list.0.extend(entries);
+                script.ip_list.0.push((networks, decision == "allow"));
                 Ok(())
             }
             _ => Err(match ignored_directives::classify(directive) {
