@@ -22,6 +22,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use core::address_filter::AddressFilter;
+pub use core::budget::{Amounts, Budgets};
 pub use core::certificate::{certificate_names, read_ca_bundle};
 pub use core::foreign::UNREADABLE_REFERENCE;
 pub use core::grants::Grants;
@@ -45,6 +46,7 @@ use crate::api::DnsAnswer;
 
 use crate::api::{Kind, Object, ObjectKey, Service};
 use crate::model::{Binding, Change, HostPattern, Listener, Name, ServicePort, TableName};
+use core::budget::Ledger;
 use core::inputs::Cache;
 use core::secrets::Secrets;
 use core::services::Services;
@@ -68,6 +70,7 @@ impl Translator {
             cache: Cache {
                 services: Services::new(&options),
                 secrets: Secrets::new(options.mode),
+                ledger: Ledger::new(options.routing.budgets),
                 now: Timestamp::MIN,
                 options,
             },
@@ -109,8 +112,11 @@ impl Translator {
 
         self.translate_default_certificate(&changed, &mut output);
         let cache = &mut self.cache;
+        // All APIs share a namespace's budget, so Gateway API is measured before anything is planned.
+        let listeners = self.gateways.lay_out(&changed, cache);
         let mut rules = self.routing.translate(&changed, cache, &mut output);
-        rules.extend(self.gateways.translate(&changed, cache, &mut output));
+        rules.extend(listeners);
+        rules.extend(self.gateways.translate(cache, &mut output));
         output.changes.extend(rules);
 
         let (services, secrets) = (&mut cache.services, &mut cache.secrets);

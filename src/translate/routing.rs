@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::core::budget::Amounts;
 use super::core::foreign::Groups;
 use super::core::inputs::{Cache, Inputs};
 use super::ingress::classes::Classes;
 use super::ingress::context::Context;
 use super::ingress::hosts::{Hosts, Plan, read_shared_namespaces};
 use super::ingress::{self, Controller};
-use super::knative::Knative;
+use super::knative::{self, Knative};
 use super::sidecar::{egress, outbound};
-use super::traffic_route::TrafficRoutes;
+use super::traffic_route::{self, TrafficRoutes};
 use super::{Options, Report, Role, RoutingOptions, Translation};
 use crate::api::{Ingress, IngressClass, Object, ObjectKey};
 use crate::catch_panic::catch_panic;
@@ -96,6 +97,12 @@ impl Routing {
             to_plan.extend(moved.map(|(key, _)| key.clone()));
         }
         let mut changes = self.follow_controller(&mut to_plan, cache.inputs());
+        for key in &to_plan {
+            let usage = (self.objects.get(key))
+                .and_then(|object| Some((object.meta(), self.measure(object, &cache.options)?)));
+            cache.ledger.set(key, usage);
+        }
+        to_plan.extend(cache.ledger.settle(|key| !key.kind.is_of_gateway_api()));
         for _ in 0..MAX_ROUNDS {
             self.plan_all(to_plan, cache);
             if cache.services.system.has_queries() {
@@ -186,6 +193,19 @@ impl Routing {
                 .is_some_and(|ours| ingress.class.as_ref() == Some(&ours.class)),
             _ => false,
         }
+    }
+
+    /// Returns `None` for an object that has no budget.
+    fn measure(&self, object: &Object, options: &Options) -> Option<Amounts> {
+        if !options.routing.role.is_edge() || !self.is_ours(object, options) {
+            return None;
+        }
+        catch_panic("measuring", object.key(), || match object {
+            Object::Ingress(ingress) => Some(ingress::measure(ingress)),
+            Object::TrafficRoute(route) => Some(traffic_route::measure(route)),
+            Object::KnativeIngress(ingress) => Some(knative::measure(ingress)),
+            _ => None,
+        })?
     }
 
     fn plan(&mut self, key: &ObjectKey, inputs: Inputs<'_>) -> Option<Plan> {

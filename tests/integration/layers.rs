@@ -66,7 +66,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ),
     (
         "translate::core",
-        &["options", "secrets", "services", "foreign"],
+        &["budget", "options", "secrets", "services", "foreign"],
     ),
     (
         "translate::ingress",

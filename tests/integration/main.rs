@@ -22,6 +22,7 @@ mod http2;
 mod inject;
 mod keys;
 mod knative;
+mod large_objects;
 mod layers;
 mod limits;
 mod load_balancers;

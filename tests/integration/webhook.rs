@@ -386,3 +386,28 @@ async fn an_ingress_that_would_be_refused_or_clash_is_rejected() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_ingress_that_does_not_fit_in_its_namespaces_budget_is_rejected() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("held.yaml"), route("/held").to_string()).unwrap();
+    let from = folder.path().to_str().unwrap();
+    let webhook = Webhook::start(&["--validate", "--max-namespace-rules=1", "--from", from]).await;
+    eventually("the Ingresses to be read", async || {
+        webhook.client().await.get("/readyz").await.status == 200
+    })
+    .await;
+    // A rejected Ingress must not keep its share, or `app-held` could no longer be edited.
+    for (name, is_allowed) in [("a", false), ("z", false), ("app-held", true)] {
+        let manifests = route("/new").named(name).to_string();
+        let mut ingress: Value = manifests.lines().nth(1).unwrap().parse().unwrap();
+        ingress["metadata"]["namespace"] = "default".into();
+        let mut review = review(&ingress);
+        review["request"]["kind"] =
+            json!({"group": "networking.k8s.io", "version": "v1", "kind": "Ingress"});
+        let response = webhook.ask("/validate", review).await;
+        assert_eq!(response["allowed"], is_allowed, "{response}");
+        let names_flag = response.to_string().contains("--max-namespace-rules");
+        assert_eq!(names_flag, !is_allowed, "{response}");
+    }
+}

@@ -1,6 +1,7 @@
 //! Groups of flags that several subcommands share, and the parsers of their values.
 
 pub(super) mod backends;
+pub(super) mod budgets;
 pub(super) mod edge;
 pub(super) mod gateways;
 pub(super) mod inbound;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::budgets::BudgetArgs;
 use super::units::{size, switch};
 use crate::api::{Kind, ObjectKey};
 use crate::control::{Input, Options};
@@ -73,6 +74,9 @@ pub(crate) struct SourceArgs {
     /// The maximum nesting depth of a file read with --from
     #[arg(long, value_name = "N", default_value_t = 128, value_parser = clap::value_parser!(u8).range(1..))]
     max_manifest_depth: u8,
+
+    #[command(flatten)]
+    budgets: BudgetArgs,
 }
 
 impl InputArgs {
@@ -107,6 +111,7 @@ impl SourceArgs {
                 grants: self.grant_host.into_iter().collect(),
                 external_names: self.external_names,
                 max_regex_size: self.max_regex_size,
+                budgets: self.budgets.into(),
                 ..RoutingOptions::default()
             },
             file_limits: manifest::Limits {

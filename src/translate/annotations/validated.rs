@@ -186,6 +186,10 @@ impl Annotations {
         self.given.remove(name);
     }
 
+    pub(crate) fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.given.retain(|name, _| is_kept(name));
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.given.is_empty()
     }

@@ -1,5 +1,6 @@
 use jiff::Timestamp;
 
+use super::budget::Ledger;
 use super::options::{Mode, Options};
 use super::secrets::Secrets;
 use super::services::{ResolvedPort, Services};
@@ -10,6 +11,7 @@ pub(crate) struct Cache {
     pub options: Options,
     pub services: Services,
     pub secrets: Secrets,
+    pub ledger: Ledger,
     /// The time of the current translation.
     pub now: Timestamp,
 }
@@ -20,6 +22,7 @@ pub(crate) struct Inputs<'a> {
     pub options: &'a Options,
     pub services: &'a Services,
     pub secrets: &'a Secrets,
+    pub ledger: &'a Ledger,
     /// Whether an annotation may name a Secret or ConfigMap in another namespace.
     pub allows_cross_namespace: bool,
     pub now: Timestamp,
@@ -31,6 +34,7 @@ impl Cache {
             options: &self.options,
             services: &self.services,
             secrets: &self.secrets,
+            ledger: &self.ledger,
             allows_cross_namespace: false,
             now: self.now,
         }

@@ -1,6 +1,7 @@
 //! What every API needs: options, Services, Secrets, indexes and the output types.
 
 pub(super) mod address_filter;
+pub(super) mod budget;
 pub(super) mod certificate;
 pub(super) mod dependencies;
 pub(super) mod diagnostics;

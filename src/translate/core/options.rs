@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::api::{Kind, ObjectKey};
 use crate::model::{CaBundle, Certificate, Listener, Name, Networks, Peers};
-use crate::translate::{AddressFilter, ClusterDomain, Grants};
+use crate::translate::{AddressFilter, Budgets, ClusterDomain, Grants};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -31,6 +31,7 @@ pub struct RoutingOptions {
     pub host_ownership: Option<HostOwnership>,
     pub external_names: bool,
     pub max_regex_size: usize,
+    pub budgets: Budgets,
     /// Zero turns slow start off.
     pub slow_start: Duration,
     pub zones: Option<ZoneOptions>,
@@ -175,6 +176,7 @@ impl Default for RoutingOptions {
             host_ownership: None,
             external_names: false,
             max_regex_size: DEFAULT_REGEX_SIZE,
+            budgets: Budgets::default(),
             slow_start: Duration::ZERO,
             zones: None,
             namespaces: Vec::new(),

@@ -54,6 +54,8 @@ pub(super) struct Gateways {
     /// The statuses that a cluster would have stored for objects from files.
     statuses_of_files: BTreeMap<ObjectKey, Name>,
     edited: BTreeSet<ObjectKey>,
+    /// The objects that `lay_out` has left for `translate`.
+    to_plan: BTreeSet<ObjectKey>,
     to_report: BTreeSet<ObjectKey>,
 }
 
@@ -110,13 +112,12 @@ impl Gateways {
         }
     }
 
-    /// Translates the objects that were `set`, or that use a `changed` Service, Secret or
-    /// ConfigMap.
-    pub(super) fn translate(
+    /// Finds the objects that were `set`, or that use a `changed` Service, Secret or ConfigMap. Lays
+    /// out the Gateways among them, and measures the routes.
+    pub(super) fn lay_out(
         &mut self,
         changed: &BTreeSet<ObjectKey>,
         cache: &mut Cache,
-        output: &mut Translation,
     ) -> Vec<Change> {
         if cache.options.routing.gateways.is_none() {
             (self.edited, self.to_report) = Default::default();
@@ -146,6 +147,28 @@ impl Gateways {
                 stale.extend(self.dependencies.users(key).cloned());
             }
         }
+        for key in stale.iter().filter(|key| key.kind.is_of_gateway_api()) {
+            let usage = self.catalog.get(key).and_then(|resource| {
+                let Spec::Route(route) = &resource.spec else {
+                    return None;
+                };
+                let context = Context::new(cache, &self.catalog);
+                let measure = || route::measure(key, route, &self.layouts, &context);
+                Some((&resource.meta, catch_panic("measuring", key, measure)??))
+            });
+            cache.ledger.set(key, usage);
+        }
+        self.to_plan = stale;
+        changes
+    }
+
+    /// Plans the routes that [`Self::lay_out`] has found.
+    pub(super) fn translate(&mut self, cache: &mut Cache, output: &mut Translation) -> Vec<Change> {
+        if cache.options.routing.gateways.is_none() {
+            return Vec::new();
+        }
+        let (mut stale, mut changes) = (std::mem::take(&mut self.to_plan), Vec::new());
+        stale.extend(cache.ledger.settle(|key| key.kind.is_of_gateway_api()));
         for key in stale {
             let Some(resource) = self.catalog.get(&key) else {
                 self.set_plan(&key, None, cache);

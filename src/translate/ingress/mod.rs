@@ -11,7 +11,7 @@ mod planner;
 pub(super) mod settings;
 
 // Only the dispatcher needs nginx. The module is private so that no other API can reach it.
-pub(super) use nginx::{Controller, plan};
+pub(super) use nginx::{Controller, measure, plan};
 pub(super) use planner::refuse;
 
 use crate::api::{Ingress, Meta};

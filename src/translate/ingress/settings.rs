@@ -21,8 +21,10 @@ const NAMES: &str = "https-redirect, connect-timeout, reply-timeout, stream-idle
 pub(crate) struct Settings {
     pub filters: Vec<Filter>,
     pub forward_options: ForwardOptions,
-    /// An annotation cannot be enforced, and serving the rules without it would expose too much.
+    /// The object is over its budget, or an annotation cannot be enforced and serving the rules
+    /// without it would expose too much.
     pub is_refused: bool,
+    pub is_over_budget: bool,
     /// The ingress-nginx annotations, and the `gunwale.dev/` annotations that have the same names.
     pub annotations: Annotations,
 }
@@ -54,9 +56,13 @@ pub(crate) fn read(
         is_refused |= foreign.iter().any(Finding::is_error);
         findings.extend(foreign);
     }
+    let over_budget = context.ledger.refusal(owner);
+    let is_over_budget = over_budget.is_some();
+    findings.extend(over_budget);
     let mut settings = Settings {
         annotations,
-        is_refused,
+        is_refused: is_refused || is_over_budget,
+        is_over_budget,
         ..Settings::default()
     };
     for annotation in given {

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 
 use super::Options;
+use super::core::budget::Amounts;
 use super::ingress::context::Context;
 use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::Outcome;
@@ -89,6 +90,22 @@ impl Knative {
             ..Outcome::new(&status, &ingress.status)
         })
     }
+}
+
+pub(super) fn measure(ingress: &Ingress) -> Amounts {
+    let mut usage = Amounts::default();
+    for rule in &ingress.spec.rules {
+        // A public host is also served internally, and each path has a second rule for probes.
+        let copies = if &*rule.visibility == "ExternalIP" {
+            4
+        } else {
+            2
+        };
+        let backends = rule.http.paths.iter().map(|path| path.splits.len().max(1));
+        usage.add_hosts(rule.hosts.len());
+        usage.add_rules(copies * backends.sum::<usize>(), rule.hosts.len());
+    }
+    usage
 }
 
 /// Whether this generation has been ready. It stays ready when its pods come and go.

@@ -11,6 +11,7 @@ use crate::model::{
     Action, Condition, Filter, HostPattern, Name, PathMatch, Protocol, Rewrite, Rule, TableName,
     ValueMatch, WeightedBackend, normalise_path,
 };
+use crate::translate::core::catch_all;
 use crate::translate::core::diagnostics::Diagnostics;
 use crate::translate::core::host_name::{read_host, without_port};
 use crate::translate::core::paths::ACME_PATH;
@@ -84,6 +85,13 @@ impl Planner<'_> {
                     .diagnostics
                     .report(finding.at(format!("spec.rules[{index}].hosts"), 0)),
             }
+        }
+        if self.settings.is_over_budget {
+            // A Knative Ingress shares no host, so one rule can refuse all of a host's paths.
+            let refusal = catch_all(self.ingress.meta.key.origin(), Action::Refuse);
+            let route = Route::new(refusal, FieldPath::Rules.on(0));
+            let hosts = host_keys.into_iter();
+            return (self.hosts).extend(hosts.map(|host_key| (host_key, vec![route.clone()])));
         }
         for (number, path) in (0..).zip(&rule.http.paths) {
             let location = FieldPath::Path {

@@ -1,3 +1,4 @@
+mod budgets;
 mod certificates;
 mod foreign;
 mod gateways;

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::core::budget::Amounts;
 use super::ingress::context::Context;
 use super::ingress::hosts::{CONFLICT, HOST_NOT_OWNED, Plan};
 use crate::api::desired::{Outcome, Placeholder};
@@ -56,6 +57,15 @@ struct State {
     placeholder: Option<Placeholder>,
     canary_revisions: Vec<CanaryRevision>,
     wake: Option<Timestamp>,
+}
+
+/// Counts the route's own name, and the name of each named target.
+pub(super) fn measure(route: &TrafficRoute) -> Amounts {
+    let (targets, mut usage) = (&route.spec.traffic, Amounts::default());
+    let named = targets.iter().filter(|one| one.name.is_some()).count();
+    usage.add_hosts(1 + named);
+    usage.add_rules(targets.len() + named, 1);
+    usage
 }
 
 impl TrafficRoutes {

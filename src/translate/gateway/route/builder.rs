@@ -28,6 +28,7 @@ pub(super) struct Builder<'a> {
     /// The filters from the route's annotations. `None` if they cannot be enforced.
     pub access_controls: Option<Vec<Filter>>,
     pub access_error: Option<Finding>,
+    pub is_over_budget: bool,
 }
 
 /// What a listener or its Gateway adds to a route's rules.
@@ -59,7 +60,10 @@ impl<'a> Builder<'a> {
             .problems
             .iter()
             .find(|problem| problem.reason == UNSUPPORTED_VALUE);
+        let over_budget = resolver.context.ledger.refusal(&meta.key);
+        resolver.report_all(over_budget.clone());
         Self {
+            is_over_budget: over_budget.is_some(),
             meta,
             route,
             resolver,
@@ -70,7 +74,7 @@ impl<'a> Builder<'a> {
             access_controls,
             access_error: error.clone(),
             problem: RouteErrors {
-                refusal: unknown.cloned().or(error),
+                refusal: over_budget.or(unknown.cloned()).or(error),
                 ..RouteErrors::default()
             },
         }

@@ -8,6 +8,7 @@ use http::{HeaderName, HeaderValue};
 use crate::api::gateway::{Match, PathMatcher, UNSUPPORTED_VALUE, ValueMatcher};
 use crate::api::{Finding, Quoted};
 use crate::model::{Condition, PathMatch, Pattern, Search, ValueMatch};
+use crate::translate::core::budget::required_prefix;
 use crate::translate::core::paths::{literal, literal_start, regex_error, regex_match};
 use crate::translate::core::re2::to_regex_syntax;
 use crate::translate::gateway::resolver::{as_error, invalid_value, unsupported};
@@ -39,6 +40,7 @@ pub(super) struct Matcher {
 
 struct Reader<'a> {
     max_regex_size: usize,
+    compiles_regexes: bool,
     errors: &'a mut Vec<Finding>,
 }
 
@@ -49,9 +51,23 @@ pub(super) fn read(
     max_regex_size: usize,
     errors: &mut Vec<Finding>,
 ) -> Option<Matcher> {
+    read_with(spec, Some(max_regex_size), errors)
+}
+
+/// The result matches at least the intended requests, and has their rank.
+pub(super) fn read_without_regexes(spec: &Match) -> Option<Matcher> {
+    read_with(spec, None, &mut Vec::new())
+}
+
+fn read_with(
+    spec: &Match,
+    max_regex_size: Option<usize>,
+    errors: &mut Vec<Finding>,
+) -> Option<Matcher> {
     let known = errors.len();
     let mut reader = Reader {
-        max_regex_size,
+        max_regex_size: max_regex_size.unwrap_or(0),
+        compiles_regexes: max_regex_size.is_some(),
         errors,
     };
     let (path, tier, length) = reader.path(&spec.path)?;
@@ -107,7 +123,7 @@ impl Reader<'_> {
             PathMatcher::Any => return self.literal("/", PathKind::Prefix),
             PathMatcher::Exact(path) => return self.literal(path, PathKind::Exact),
             PathMatcher::Prefix(path) => return self.literal(path, PathKind::Prefix),
-            PathMatcher::Regex(pattern) => return self.regex(pattern, &[]),
+            PathMatcher::Regex(pattern) => return self.regex_or_prefix(pattern, &[]),
             PathMatcher::Grpc {
                 service,
                 method,
@@ -118,7 +134,7 @@ impl Reader<'_> {
             (None, None) => self.literal("/", PathKind::Prefix),
             _ if is_regex => {
                 let parts = [service, method].map(|part| part.map_or("[^/]+", without_anchors));
-                self.regex(&format!("/(?:{})/(?:{})", parts[0], parts[1]), &parts)
+                self.regex_or_prefix(&format!("/(?:{})/(?:{})", parts[0], parts[1]), &parts)
             }
             (Some(service), Some(method)) => {
                 self.literal(&format!("/{service}/{method}"), PathKind::Exact)
@@ -126,10 +142,23 @@ impl Reader<'_> {
             (Some(service), None) => self.literal(&format!("/{service}/"), PathKind::Prefix),
             (None, Some(method)) => {
                 // This ranks after any match on a service, and before an empty match.
-                let (path, ..) = self.regex(&format!("/[^/]+/{}", regex::escape(method)), &[])?;
+                let (path, ..) =
+                    self.regex_or_prefix(&format!("/[^/]+/{}", regex::escape(method)), &[])?;
                 Some((path, PathKind::Prefix, 2))
             }
         }
+    }
+
+    fn regex_or_prefix(
+        &mut self,
+        pattern: &str,
+        parts: &[&str],
+    ) -> Option<(PathMatch, PathKind, usize)> {
+        if self.compiles_regexes {
+            return self.regex(pattern, parts);
+        }
+        let start = PathMatch::StartsWith(required_prefix(pattern).into());
+        Some((start, PathKind::Regex, pattern.len()))
     }
 
     fn literal(&mut self, text: &str, tier: PathKind) -> Option<(PathMatch, PathKind, usize)> {
@@ -188,6 +217,9 @@ impl Reader<'_> {
     }
 
     fn value(&mut self, test: &ValueMatcher) -> ValueMatch {
+        if test.is_regex && !self.compiles_regexes {
+            return ValueMatch::Present;
+        }
         if test.is_regex {
             return self
                 .pattern(&test.value)

@@ -2,6 +2,7 @@
 
 mod access;
 mod backends;
+mod budget;
 mod builder;
 mod filters;
 mod foreign;
@@ -23,6 +24,7 @@ use crate::api::gateway::{Route, UNSUPPORTED_VALUE};
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::{HostPattern, Name, Rule, ServicePort, TlsMode};
 use crate::translate::core::host_name::read_host;
+pub(super) use budget::measure;
 pub(super) use builder::RouteErrors;
 use builder::{Builder, ListenerSettings, RankedRule};
 
@@ -119,6 +121,12 @@ pub(super) fn plan(
     }
     claims.sort_by(|a, b| (&a.host_key, a.distance).cmp(&(&b.host_key, b.distance)));
     claims.dedup_by(|a, b| a.host_key == b.host_key);
+    if builder.is_over_budget {
+        let rules = budget::refusals(&meta.key, route, claims.len());
+        claims
+            .iter_mut()
+            .for_each(|claim| claim.rules = rules.clone());
+    }
     let mut policies = Vec::new();
     for policy in &builder.policies {
         policies.extend(gateways.iter().map(|&one| (policy.clone(), one.clone())));

@@ -33,6 +33,10 @@ impl Builder<'_> {
     }
 
     pub(super) fn rules(&mut self, listener_settings: ListenerSettings) -> Arc<[RankedRule]> {
+        if self.is_over_budget {
+            // Its rules depend on the number of its hosts, so they are made last.
+            return Arc::default();
+        }
         if let Some((_, rules)) = self
             .built
             .iter()

@@ -15,15 +15,18 @@ mod external_tls;
 mod headers;
 mod hosts;
 mod locations;
+mod over_budget;
 mod paths;
 mod planner;
 mod redirects;
 mod snippet;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 mod merge;
 mod mirror;
 
 pub(crate) use controller::{Controller, GlobalConfig};
 pub(crate) use planner::plan;
+pub(crate) use usage::measure;

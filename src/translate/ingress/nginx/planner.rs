@@ -8,10 +8,11 @@ use http::StatusCode;
 use super::builder::Builder;
 use super::chain::{FilterChain, IngressRuleInfo};
 use super::hosts::{ServerConfig, foreign_setting};
-use super::{GlobalConfig, merge};
+use super::{GlobalConfig, merge, over_budget};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::core::catch_all;
+use crate::translate::core::paths::REGEX_SYNTAX;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Visibility,
@@ -26,10 +27,20 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
     if annotations.is_empty() && !settings.is_refused && context.options.routing.compat.is_none() {
         return planner::plan(ingress, settings, diagnostics, &ReadOptions::PLAIN, context);
     }
-    global.apply_defaults(&mut annotations);
+    let is_over_budget = settings.is_over_budget;
+    let ignores_case = context.options.routing.compat.is_some() || !annotations.is_empty();
+    let read_prefix = is_over_budget.then(|| over_budget::prefix_reader(ingress, ignores_case));
+    let mut dropped_settings = Vec::new();
+    if is_over_budget {
+        let allows_snippets = context.options.routing.allows_snippets || global.allows_snippets;
+        dropped_settings = over_budget::strip(&mut annotations, allows_snippets);
+    } else {
+        global.apply_defaults(&mut annotations);
+    }
     let mut builder = Builder::new(&ingress.meta.key, &annotations, context.inputs, global);
     // Host settings are read first, because a rule's snippet may use the variables that they set.
     let mut server_config = builder.server_config();
+    Arc::make_mut(&mut server_config.settings).extend(dropped_settings);
     if context.options.routing.compat.is_none() {
         Arc::make_mut(&mut server_config.settings)
             .extend(foreign_setting(ingress, &mut diagnostics.findings));
@@ -41,11 +52,17 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
         .clone_from(&server_config.client_cert_headers);
     builder.is_refused |= settings.is_refused || ingress.is_malformed;
     let read_options = ReadOptions {
-        read_path: &|path| builder.read_path(path),
-        needs_backends: !chain.always_answers() || annotations.is_on("canary"),
+        read_path: &|path| {
+            let prefix = read_prefix.as_ref().and_then(|read| read(path));
+            prefix.or_else(|| builder.read_path(path))
+        },
+        needs_backends: !is_over_budget && (!chain.always_answers() || annotations.is_on("canary")),
     };
     settings.is_refused = false;
     let mut plan = planner::plan(ingress, settings, diagnostics, &read_options, context);
+    if is_over_budget {
+        over_budget::drop_repeats(&mut plan);
+    }
 
     let mut planner = Planner {
         canary_checks: match annotations.is_on("canary") {
@@ -58,6 +75,7 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
         chain,
         server_config,
         hosts: BTreeMap::new(),
+        is_over_budget,
     };
     for (host_key, routes) in std::mem::take(&mut plan.hosts) {
         planner.add_host(host_key.host, &routes, &plan);
@@ -73,6 +91,7 @@ pub(super) struct Planner<'a> {
     pub chain: FilterChain,
     pub server_config: ServerConfig,
     pub hosts: BTreeMap<HostPattern, (Vec<Route>, HostConfig)>,
+    is_over_budget: bool,
     canary_checks: Vec<Filter>,
     previous_filters: &'a [Filter],
 }
@@ -135,7 +154,7 @@ impl<'a> Planner<'a> {
             merge_options.is_exact = path.path_type == PathType::Exact;
             if self.builder.is_regex(&path.path) {
                 host_config.forces_regexes = self.is_compatible();
-            } else if self.is_compatible() {
+            } else if self.is_compatible() && !(self.is_over_budget && is_pattern(route, path)) {
                 merge_options.as_regex = self.builder.as_regex(&path.path).ok();
             }
             let rank = Rank {
@@ -310,6 +329,11 @@ fn canary_checks(settings: &[HostSetting], chain: &FilterChain) -> Vec<Filter> {
         filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
     });
     Filter::grouped(checks.into_iter().cloned().collect())
+}
+
+/// Whether the route of an Ingress that is over its budget stands for a regex.
+fn is_pattern(route: &Route, written: &IngressPath) -> bool {
+    written.path.contains(REGEX_SYNTAX) || matches!(route.rule.path, PathMatch::Regex(..))
 }
 
 fn first_filters(plan: &Plan) -> &[Filter] {

@@ -1,0 +1,102 @@
+//! Measures an Ingress against its budget, without compiling anything.
+
+use std::collections::BTreeSet;
+
+use crate::api::{Ingress, IngressPath};
+use crate::translate::annotations::catalog::PREFIX;
+use crate::translate::annotations::snippet_syntax::{self, Directive};
+use crate::translate::annotations::values;
+use crate::translate::core::budget::Amounts;
+use crate::translate::core::paths::REGEX_SYNTAX;
+
+/// Each of these annotations is compiled to a regex.
+const REGEX_ANNOTATIONS: [&str; 6] = [
+    "auth-tls-match-cn",
+    "canary-by-header-pattern",
+    "cors-allow-origin",
+    "proxy-cookie-domain",
+    "proxy-cookie-path",
+    "proxy-redirect-from",
+];
+
+pub(crate) fn measure(ingress: &Ingress) -> Amounts {
+    let mut usage = Amounts::default();
+    let rule_hosts = ingress.rules.iter().map(|rule| rule.host.as_ref());
+    let mut hosts: BTreeSet<_> = rule_hosts.collect();
+    let aliases = annotation(ingress, "server-alias")
+        .into_iter()
+        .flat_map(values::list);
+    let mut other_names = aliases.flat_map(str::split_whitespace).count();
+    if is_on(ingress, "from-to-www-redirect") {
+        other_names += hosts.len();
+    }
+    usage.add_rules(
+        other_names + usize::from(ingress.default_backend.is_some()),
+        1,
+    );
+
+    for name in ["server-snippet", "configuration-snippet"] {
+        let parsed = annotation(ingress, name).and_then(|text| snippet_syntax::parse(text).ok());
+        let directives = parsed.unwrap_or_default();
+        add_regexes(&directives, &mut usage);
+        if name == "server-snippet" {
+            let locations = directives.iter().filter(|one| one.name == "location");
+            usage.add_rules(locations.count(), hosts.len());
+        }
+    }
+    let patterns = REGEX_ANNOTATIONS
+        .iter()
+        .filter_map(|name| annotation(ingress, name));
+    patterns.for_each(|text| usage.add_regex(text));
+
+    let is_regex = regex_test(ingress);
+    for rule in &ingress.rules {
+        usage.add_rules(rule.paths.len(), 1);
+        for path in rule.paths.iter().filter(|path| is_regex(path)) {
+            usage.add_regex(&path.path);
+        }
+    }
+    hosts.extend(ingress.tls.iter().flat_map(|tls| &tls.hosts).map(Some));
+    usage.add_hosts(hosts.len() + other_names);
+    usage
+}
+
+/// Returns a test of whether a path may be read as a regex. Its `pathType` does not decide, because
+/// another Ingress can turn every path of a host into a regex.
+pub(super) fn regex_test(ingress: &Ingress) -> impl Fn(&IngressPath) -> bool {
+    let (uses_regexes, target) = (
+        is_on(ingress, "use-regex"),
+        annotation(ingress, "rewrite-target"),
+    );
+    move |path| {
+        uses_regexes
+            || target.is_some_and(|target| !target.is_empty() && *target != *path.path)
+            || path.path.contains(REGEX_SYNTAX)
+    }
+}
+
+fn add_regexes(directives: &[Directive], usage: &mut Amounts) {
+    for directive in directives {
+        let arguments = directive.arguments.join(" ");
+        let pattern = match directive.name.as_str() {
+            "rewrite" => directive.arguments.first().map(String::as_str),
+            "location" => Some(&*arguments),
+            "if" => arguments.split_once('~').map(|(_, pattern)| pattern),
+            _ => None,
+        };
+        if let Some(pattern) = pattern {
+            usage.add_regex(pattern);
+        }
+        add_regexes(directive.block.as_deref().unwrap_or_default(), usage);
+    }
+}
+
+fn annotation<'a>(ingress: &'a Ingress, name: &str) -> Option<&'a str> {
+    let mut all = ingress.annotations.iter();
+    let found = all.find(|one| one.name.split_once('/') == Some((PREFIX, name)))?;
+    Some(found.value.trim())
+}
+
+fn is_on(ingress: &Ingress, name: &str) -> bool {
+    annotation(ingress, name).and_then(values::flag) == Some(true)
+}
