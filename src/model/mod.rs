@@ -9,6 +9,7 @@ mod listener;
 mod networks;
 mod path;
 mod pattern;
+mod regex_cache;
 mod rule;
 mod search;
 mod shared;
@@ -38,7 +39,7 @@ pub use rule::{
     Action, Condition, ForwardOptions, Origin, PathEncoding, PathMatch, Retry, Rule, ValueMatch,
     WeightedBackend,
 };
-pub use search::{Search, Undecided};
+pub use search::{MAX_BACKTRACKED_TEXT, Search, Undecided, fold_to_ascii};
 pub use shared::Shared;
 pub use sni_config::{SniConfig, TlsMode};
 pub use template::{CertificatePart, Escape, Label, OutcomeField, Segment, Template, Variable};

@@ -11,6 +11,7 @@ use tokio::net::TcpStream;
 use super::http2::Http2Connection;
 use super::tls::{Alpn, Connector};
 use crate::model::{HttpVersion, Protocol};
+use crate::wire::pressure::{self, OpenSocket};
 use crate::wire::{self, Socket};
 
 /// Finds an endpoint that vanished without closing, within about a minute of silence.
@@ -18,6 +19,11 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(30))
     .with_interval(Duration::from_secs(10))
     .with_retries(3);
+/// An HTTP/2 connection carries many requests, so a broken path must be found sooner.
+const HTTP2_KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(8))
+    .with_interval(Duration::from_secs(2))
+    .with_retries(4);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DialError {
@@ -90,20 +96,22 @@ impl Dialer {
     }
 
     pub(super) async fn dial_preferring_http2(
-        &self,
+        self: &Rc<Self>,
         address: SocketAddr,
     ) -> Result<Dialed, DialError> {
         let socket = self.open(address, Alpn::Either).await?;
         if self.version() != HttpVersion::Http2 && !socket.negotiated_http2() {
             return Ok(Dialed::Http1(socket));
         }
-        Http2Connection::handshake(socket)
+        SockRef::from(socket.tcp()).set_tcp_keepalive(&HTTP2_KEEPALIVE)?;
+        Http2Connection::handshake(socket, self.clone(), address)
             .await
             .map(Dialed::Http2)
             .map_err(DialError::Http2)
     }
 
     async fn open(&self, address: SocketAddr, alpn: Alpn) -> Result<Socket, DialError> {
+        let _counted = OpenSocket::count();
         let tcp = connect(address).await?;
         match self {
             Self::Http1 | Self::H2c => Ok(Socket::Plain(tcp)),
@@ -115,6 +123,7 @@ impl Dialer {
 async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     let tcp = TcpStream::connect(address).await?;
     tcp.set_nodelay(true)?;
+    pressure::limit_unsent(SockRef::from(&tcp))?;
     SockRef::from(&tcp).set_tcp_keepalive(&KEEPALIVE)?;
     Ok(tcp)
 }

@@ -162,7 +162,8 @@ impl RequestContext {
             failure.map(|failure| failure.describe(&listener.http_options))
         {
             self.outcome.failure = Some(reason);
-            self.outcome.is_backend_failure = status.is_server_error();
+            self.outcome.is_backend_failure =
+                status.is_server_error() && !failure.is_some_and(Failure::is_local);
             if !self.has_responded() {
                 self.outcome.status = status.as_u16();
             }
@@ -204,6 +205,9 @@ impl RequestContext {
     /// Ends the request's span, and adds a failed request to the list of recent failures.
     #[cold]
     fn report(&self, client: &DownstreamConnection, head: &RequestHead, failure: Option<Failure>) {
+        if let Some(Failure::Overloaded(_)) = failure {
+            client.worker.metrics().shed_requests.add(1);
+        }
         self.with_entry(client, head, failure, |entry| {
             if let Some((span, tracer)) = self.span().zip(client.worker.tracer.as_ref()) {
                 tracer.end(span, entry);

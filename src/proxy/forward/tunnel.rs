@@ -6,7 +6,7 @@ use super::wait::unless_cancelled;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::failure::Failure;
 use crate::proxy::worker::timeouts::Timeouts;
-use crate::upstream::{InFlight, Pool};
+use crate::upstream::{InFlight, Pool, ProbeKind};
 use crate::wire::ResponseHead;
 use http::StatusCode;
 use std::future::poll_fn;
@@ -49,6 +49,9 @@ pub(crate) async fn relay(
         if (outcome.bytes_received, outcome.bytes_sent) != (up.relay.bytes, down.relay.bytes) {
             (outcome.bytes_received, outcome.bytes_sent) = (up.relay.bytes, down.relay.bytes);
             last_progress = Instant::now();
+        }
+        if let Some(cause) = connection.aborted() {
+            return Poll::Ready(Err(Failure::from_client(cause)));
         }
         match (polled_up, polled_down) {
             (Err(RelayError::Read(cause)), _) | (_, Err(RelayError::Write(cause))) => {
@@ -99,6 +102,7 @@ pub(crate) async fn connect(
     pool: &Pool,
     downstream: &mut DownstreamRequest<'_, impl BodyReader, impl ResponseWriter>,
 ) -> Result<(), Failure> {
+    downstream.client.worker.heavy_services.admit(pool)?;
     let _admission = pool.admit().ok_or(Failure::BackendFull)?;
     let opening = open(pool, downstream.timeouts, &mut downstream.context);
     let (_endpoint, backend) = unless_cancelled(downstream.response, None, opening).await?;
@@ -122,10 +126,12 @@ pub(crate) async fn open(
     let mut tried = Vec::new();
     loop {
         context.note_attempt(&endpoint);
+        endpoint.waiting.begin(ProbeKind::Connect);
         let failure = match endpoint.open_stream(timeouts.connect_timeout).await {
             Ok(backend) => {
-                pool.note_success(&endpoint);
+                endpoint.waiting.end();
                 context.outcome.status = StatusCode::OK.as_u16();
+                record_result(pool, &endpoint, Ok(()), &mut context.outcome);
                 return Ok((endpoint, backend));
             }
             Err(cause) => Failure::Connect(cause),

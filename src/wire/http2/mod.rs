@@ -3,6 +3,7 @@
 //! A [`Session`] is the state of one connection, and does no I/O. A [`Connection`] moves bytes
 //! between its session and a socket. Each request holds a reader and a writer for its stream.
 
+mod abort;
 mod client;
 mod connection;
 mod flood;
@@ -21,7 +22,7 @@ pub use client::{Client, ClientReader};
 pub use connection::Connection;
 pub use frame::Reason;
 pub use server::{IncomingRequest, ServerWriter};
-pub use session::{Limits, Session, SharedSession};
+pub use session::{Activity, Limits, Session, SharedSession};
 pub use stream::{Reader, Writer};
 
 /// What a client sends first (RFC 9113 §3.4).
