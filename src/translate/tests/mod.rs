@@ -1,3 +1,4 @@
+mod budgets;
 mod certificates;
 mod foreign;
 mod gateways;
@@ -9,6 +10,7 @@ mod panics;
 mod properties;
 mod rollouts;
 mod services;
+mod sharing;
 mod system;
 
 use serde_json::{Value, json};

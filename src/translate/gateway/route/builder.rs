@@ -1,6 +1,6 @@
 //! The state that is shared while one route is translated.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::access;
@@ -22,10 +22,13 @@ pub(super) struct Builder<'a> {
     pub policies: BTreeSet<ObjectKey>,
     pub listener_settings: ListenerSettings,
     pub built: Vec<(ListenerSettings, Arc<[RankedRule]>)>,
+    /// The filters that are the same for every match of their rule, by their field.
+    pub shared_filters: BTreeMap<String, Result<Vec<Filter>, Finding>>,
     pub problem: RouteErrors,
     /// The filters from the route's annotations. `None` if they cannot be enforced.
     pub access_controls: Option<Vec<Filter>>,
     pub access_error: Option<Finding>,
+    pub is_over_budget: bool,
 }
 
 /// What a listener or its Gateway adds to a route's rules.
@@ -57,17 +60,21 @@ impl<'a> Builder<'a> {
             .problems
             .iter()
             .find(|problem| problem.reason == UNSUPPORTED_VALUE);
+        let over_budget = resolver.context.ledger.refusal(&meta.key);
+        resolver.report_all(over_budget.clone());
         Self {
+            is_over_budget: over_budget.is_some(),
             meta,
             route,
             resolver,
             policies: BTreeSet::new(),
             listener_settings: ListenerSettings::default(),
             built: Vec::new(),
+            shared_filters: BTreeMap::new(),
             access_controls,
             access_error: error.clone(),
             problem: RouteErrors {
-                refusal: unknown.cloned().or(error),
+                refusal: over_budget.or(unknown.cloned()).or(error),
                 ..RouteErrors::default()
             },
         }

@@ -1,16 +1,18 @@
 //! Plans an Ingress as any other, and then gives each of its rules what the annotations ask.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use http::StatusCode;
 
 use super::builder::Builder;
 use super::chain::{FilterChain, IngressRuleInfo};
 use super::hosts::{ServerConfig, foreign_setting};
-use super::{GlobalConfig, merge};
+use super::{GlobalConfig, merge, over_budget};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::core::catch_all;
+use crate::translate::core::paths::REGEX_SYNTAX;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Visibility,
@@ -25,13 +27,22 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
     if annotations.is_empty() && !settings.is_refused && context.options.routing.compat.is_none() {
         return planner::plan(ingress, settings, diagnostics, &ReadOptions::PLAIN, context);
     }
-    global.apply_defaults(&mut annotations);
+    let is_over_budget = settings.is_over_budget;
+    let ignores_case = context.options.routing.compat.is_some() || !annotations.is_empty();
+    let read_prefix = is_over_budget.then(|| over_budget::prefix_reader(ingress, ignores_case));
+    let mut dropped_settings = Vec::new();
+    if is_over_budget {
+        let allows_snippets = context.options.routing.allows_snippets || global.allows_snippets;
+        dropped_settings = over_budget::strip(&mut annotations, allows_snippets);
+    } else {
+        global.apply_defaults(&mut annotations);
+    }
     let mut builder = Builder::new(&ingress.meta.key, &annotations, context.inputs, global);
     // Host settings are read first, because a rule's snippet may use the variables that they set.
     let mut server_config = builder.server_config();
+    Arc::make_mut(&mut server_config.settings).extend(dropped_settings);
     if context.options.routing.compat.is_none() {
-        server_config
-            .settings
+        Arc::make_mut(&mut server_config.settings)
             .extend(foreign_setting(ingress, &mut diagnostics.findings));
     }
     let mut chain = builder.chain(&settings.forward_options);
@@ -41,18 +52,30 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
         .clone_from(&server_config.client_cert_headers);
     builder.is_refused |= settings.is_refused || ingress.is_malformed;
     let read_options = ReadOptions {
-        read_path: &|path| builder.read_path(path),
-        needs_backends: !chain.always_answers() || annotations.is_on("canary"),
+        read_path: &|path| {
+            let prefix = read_prefix.as_ref().and_then(|read| read(path));
+            prefix.or_else(|| builder.read_path(path))
+        },
+        needs_backends: !is_over_budget && (!chain.always_answers() || annotations.is_on("canary")),
     };
     settings.is_refused = false;
     let mut plan = planner::plan(ingress, settings, diagnostics, &read_options, context);
+    if is_over_budget {
+        over_budget::drop_repeats(&mut plan);
+    }
 
     let mut planner = Planner {
+        canary_checks: match annotations.is_on("canary") {
+            true => canary_checks(&server_config.settings, &chain),
+            false => Vec::new(),
+        },
+        previous_filters: context.previous.map_or(&[], first_filters),
         ingress,
         builder,
         chain,
         server_config,
         hosts: BTreeMap::new(),
+        is_over_budget,
     };
     for (host_key, routes) in std::mem::take(&mut plan.hosts) {
         planner.add_host(host_key.host, &routes, &plan);
@@ -68,6 +91,9 @@ pub(super) struct Planner<'a> {
     pub chain: FilterChain,
     pub server_config: ServerConfig,
     pub hosts: BTreeMap<HostPattern, (Vec<Route>, HostConfig)>,
+    is_over_budget: bool,
+    canary_checks: Vec<Filter>,
+    previous_filters: &'a [Filter],
 }
 
 impl<'a> Planner<'a> {
@@ -128,7 +154,7 @@ impl<'a> Planner<'a> {
             merge_options.is_exact = path.path_type == PathType::Exact;
             if self.builder.is_regex(&path.path) {
                 host_config.forces_regexes = self.is_compatible();
-            } else if self.is_compatible() {
+            } else if self.is_compatible() && !(self.is_over_budget && is_pattern(route, path)) {
                 merge_options.as_regex = self.builder.as_regex(&path.path).ok();
             }
             let rank = Rank {
@@ -167,6 +193,13 @@ impl<'a> Planner<'a> {
         {
             rule.filters.insert(index, redirect);
         }
+        // The table keeps a rule that has not changed. If each edit brought new copies of the lists,
+        // the table would hold a copy for each edit.
+        for filter in &mut rule.filters {
+            if let Some(previous) = self.previous_filters.iter().find(|old| *old == filter) {
+                *filter = previous.clone();
+            }
+        }
         rule.filters.shrink_to_fit();
         (rule, merge_options)
     }
@@ -175,26 +208,22 @@ impl<'a> Planner<'a> {
     fn canary(&mut self, written: &IngressRuleInfo<'_>, plain: &Rule) -> (Rule, MergeOptions) {
         let (builder, mut rule) = (&mut self.builder, plain.clone());
         rule.filters.retain(|filter| *filter == Filter::DetectLoops);
-        rule.filters
-            .extend(builder.balancing(written.path, &written.service));
-        let mut canary = builder.canary(written.label(&builder.owner.namespace));
+        rule.filters.extend(builder.balancing(
+            written.path,
+            &written.service,
+            &self.chain.balancing,
+        ));
+        let mut canary = builder.memoized(&self.chain.canary, (), Builder::canary);
+        canary.label = written.label(&builder.owner.namespace);
         canary.access_controls = builder.access_controls(&self.chain.access, written.host, true);
         canary
             .access_controls
             .retain(|filter| matches!(filter, Filter::IpAccess(_) | Filter::Authenticate(_)));
-        let settings =
-            (self.server_config.settings.iter()).filter(|setting| setting.name != "app-root");
-        let of_host = settings.clone().flat_map(HostSetting::every_filter);
-        let is_check = |filter: &&Filter| {
-            filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
-        };
-        canary.access_controls.extend(
-            of_host
-                .filter(is_check)
-                .chain(self.chain.access_control_steps())
-                .cloned(),
-        );
-        if builder.is_refused || settings.clone().any(|setting| setting.filters.is_none()) {
+        canary
+            .access_controls
+            .extend_from_slice(&self.canary_checks);
+        let mut settings = self.server_config.settings.iter();
+        if builder.is_refused || settings.any(|setting| setting.filters.is_none()) {
             rule.action = Action::Refuse;
         }
         let merge_options = MergeOptions {
@@ -248,10 +277,10 @@ impl<'a> Planner<'a> {
         default.may_serve_other_hosts &= !has_rules || self.server_config.settings.is_empty();
         if !has_rules {
             // The Ingress has no host to add routes to.
-            for setting in &mut self.server_config.settings {
+            for setting in Arc::make_mut(&mut self.server_config.settings) {
                 self.builder.inline_routes(setting);
             }
-            let settings = Vec::from_iter(&self.server_config.settings);
+            let settings = Vec::from_iter(self.server_config.settings.iter());
             default.rule = merge::with_settings(&default.rule, Some(&merge_options), &settings);
         }
         plan.default_backend = Some(default);
@@ -289,6 +318,28 @@ impl Builder<'_> {
             backend.map_or(not_found, Action::Forward),
         )
     }
+}
+
+/// The checks of a canary's snippets and host settings, which its primary must have too.
+fn canary_checks(settings: &[HostSetting], chain: &FilterChain) -> Vec<Filter> {
+    let settings = settings.iter().filter(|setting| setting.name != "app-root");
+    let all = (settings.flat_map(HostSetting::every_filter)).chain(chain.access_control_steps());
+    let mut checks = Filter::ungrouped(all);
+    checks.retain(|filter| {
+        filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
+    });
+    Filter::grouped(checks.into_iter().cloned().collect())
+}
+
+/// Whether the route of an Ingress that is over its budget stands for a regex.
+fn is_pattern(route: &Route, written: &IngressPath) -> bool {
+    written.path.contains(REGEX_SYNTAX) || matches!(route.rule.path, PathMatch::Regex(..))
+}
+
+fn first_filters(plan: &Plan) -> &[Filter] {
+    let mut routes = plan.hosts.iter().flat_map(|(_, routes)| routes);
+    let first = routes.find(|route| !route.rank.is_placeholder);
+    first.map_or(&[], |route| &route.rule.filters)
 }
 
 fn written<'w>(
