@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use socket2::SockRef;
 use tokio::sync::Notify;
 
-pub static MEMORY: Resource = Resource::new([65, 75, 85, 92]);
-pub static DESCRIPTORS: Resource = Resource::new([60, 80, 90, 98]);
+pub static MEMORY: Resource = Resource::new([65, 75, 82, 88, 94]);
+pub static DESCRIPTORS: Resource = Resource::new([60, 80, 88, 94, 98]);
 /// Is notified at each measurement that finds a resource under pressure.
 pub static UNDER_PRESSURE: Notify = Notify::const_new();
 
@@ -21,7 +21,9 @@ pub enum Pressure {
     High,
     /// The transfers that hold the most memory are aborted.
     Critical,
-    /// New connections are refused.
+    /// Shedding no longer waits to see whether a transfer is slow.
+    Urgent,
+    /// New connections are refused, which fails every tenant's requests.
     Full,
 }
 
@@ -35,11 +37,11 @@ pub struct Resource {
     limit: AtomicU64,
     measurements: AtomicU64,
     /// The percentage of the limit at which each level from `Low` on begins.
-    thresholds: [u64; 4],
+    thresholds: [u64; 5],
 }
 
 impl Resource {
-    const fn new(thresholds: [u64; 4]) -> Self {
+    const fn new(thresholds: [u64; 5]) -> Self {
         Self {
             level: Padded(AtomicU8::new(0)),
             used: AtomicU64::new(0),

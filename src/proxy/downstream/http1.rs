@@ -154,10 +154,12 @@ impl<'c> RequestWait<'c> {
             let since = *self.head_since.get_or_insert_with(Instant::now);
             // A client that sends its headers slowly is as cheap to disconnect as an idle client.
             self.open.idle_since.set(Some(since));
+            self.open.is_kept_alive.set(false);
             ready!(self.timer.poll_until(cx, since + limits.head_timeout));
             return Poll::Ready(NextRequest::Request(Err(Failure::ClientTimeout)));
         }
         self.open.idle_since.set(Some(self.idle_since));
+        self.open.is_kept_alive.set(!self.is_first);
         let limit = match (drain.is_closing.get(), self.is_first) {
             (false, _) => limits.keep_alive_timeout,
             (true, true) => FIRST_REQUEST_GRACE,

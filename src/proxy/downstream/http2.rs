@@ -105,6 +105,7 @@ async fn serve(
             if !has_progressed {
                 let is_idle = streams.is_empty() && !connection.session.borrow().is_busy();
                 open.idle_since.set(is_idle.then_some(lifetime.last_active));
+                open.is_kept_alive.set(lifetime.has_served);
                 return lifetime
                     .poll_end(cx, connection, streams.is_empty())
                     .map(Err);
@@ -123,7 +124,7 @@ async fn serve(
 /// While memory is critical, a browser that loads a page still stays under the limit.
 #[cold]
 fn holds_too_much(session: &SharedSession) -> bool {
-    let limit = if MEMORY.is_at(Pressure::Full) {
+    let limit = if MEMORY.is_at(Pressure::Urgent) {
         1 << 20
     } else {
         3 << 20

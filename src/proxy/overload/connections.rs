@@ -18,6 +18,8 @@ use crate::wire::{Abortable, Error};
 
 /// A connection that holds less than this is not worth aborting.
 const MIN_BUFFERED: usize = 16 << 10;
+/// A client that has only just had a response may be sending its next request.
+const MIN_KEPT_ALIVE: Duration = Duration::from_secs(1);
 /// An estimate of what a connection holds while it is idle.
 pub(crate) const BYTES_PER_CONNECTION: u64 = 16 << 10;
 
@@ -30,6 +32,8 @@ pub(crate) struct Connections {
 pub(crate) struct OpenConnection<T: ?Sized> {
     /// The time is `None` while a request is in progress.
     pub(crate) idle_since: Cell<Option<Instant>>,
+    /// The connection is idle between two requests. Otherwise its next request is late or unfinished.
+    pub(crate) is_kept_alive: Cell<bool>,
     /// When a survey first found data waiting, if every later survey has found some too.
     buffering_since: Cell<Option<Instant>>,
     /// The address of the pool of the last transfer that had to wait. It only groups connections.
@@ -53,6 +57,8 @@ struct Entry<'w> {
 pub(crate) struct SlowConnection {
     connection: Rc<OpenConnection<dyn Abortable>>,
     pub(crate) bytes: u64,
+    /// What all slow connections of the same Service hold.
+    pub(crate) service_bytes: u64,
     pub(crate) waited: Duration,
 }
 
@@ -61,6 +67,7 @@ impl Connections {
     pub(crate) async fn register<T: Abortable + 'static>(&self, transport: T) -> Registered<'_, T> {
         let connection = Rc::new(OpenConnection {
             idle_since: Cell::new(None),
+            is_kept_alive: Cell::new(false),
             buffering_since: Cell::new(None),
             pool: Cell::new(0),
             task: poll_fn(|cx| Poll::Ready(cx.waker().clone())).await,
@@ -93,13 +100,17 @@ impl Connections {
                 slow.push(SlowConnection {
                     connection: connection.clone(),
                     bytes: bytes as u64,
+                    service_bytes: 0,
                     waited: now - since,
                 });
             }
         }
+        for one in &mut slow {
+            one.service_bytes = by_pool[&one.connection.pool.get()] as u64;
+        }
         slow.sort_by_cached_key(|one| {
             let held = u128::from(one.bytes) * (one.waited.as_millis() + 1);
-            Reverse((by_pool[&one.connection.pool.get()], held))
+            Reverse((one.service_bytes, held))
         });
         slow
     }
@@ -111,20 +122,38 @@ impl Connections {
         }
     }
 
-    /// Closes up to `count` connections that have been idle since `before`, the longest idle first.
-    /// Returns how many it has closed.
-    pub(crate) fn close_idle(&self, count: u64, before: Instant, cause: Error) -> u64 {
+    /// Closes up to `count` idle connections, and returns how many it has closed. Connections that
+    /// are kept alive come last, and the `spared` newest of them stay: closing one can cross a
+    /// request that is on its way. `min_unused` is how long the others must have been idle.
+    pub(crate) fn close_idle(
+        &self,
+        count: u64,
+        spared: u64,
+        min_unused: Duration,
+        cause: Error,
+    ) -> u64 {
         if count == 0 {
             return 0;
         }
-        let open = self.open.borrow();
-        let is_idle = |one: &&Rc<OpenConnection<dyn Abortable>>| {
-            one.idle_since.get().is_some_and(|since| since <= before)
-        };
-        let mut idle = Vec::from_iter(open.iter().map(|(_, one)| one).filter(is_idle));
-        idle.sort_unstable_by_key(|one| one.idle_since.get());
+        let (open, now) = (self.open.borrow(), Instant::now());
+        let mut idle =
+            Vec::from_iter(open.iter().filter_map(|(_, one)| {
+                Some((one.is_kept_alive.get(), one.idle_since.get()?, one))
+            }));
+        idle.sort_unstable_by_key(|&(is_kept_alive, since, _)| (is_kept_alive, since));
+        for _ in 0..spared.min(idle.len() as u64) {
+            idle.pop_if(|(is_kept_alive, ..)| *is_kept_alive);
+        }
+        idle.retain(|&(is_kept_alive, since, _)| {
+            now - since
+                >= if is_kept_alive {
+                    MIN_KEPT_ALIVE
+                } else {
+                    min_unused
+                }
+        });
         idle.truncate(count as usize);
-        idle.iter().for_each(|one| one.abort(cause));
+        idle.iter().for_each(|(.., one)| one.abort(cause));
         idle.len() as u64
     }
 

@@ -71,6 +71,8 @@ impl HeavyServices {
         let share = resource.limit() / self.workers;
         let allowed = if resource.is_at(Pressure::Full) {
             share / 512
+        } else if resource.is_at(Pressure::Urgent) {
+            share / 64
         } else if resource.is_at(Pressure::Critical) {
             (share / 64).max(all.most / 4)
         } else if resource.is_at(Pressure::High) && self.is_much(resource, all) {

@@ -14,9 +14,12 @@ const IDLE_BACKEND_DESCRIPTORS_ABOVE: u64 = 55;
 const IDLE_CLIENT_DESCRIPTORS_ABOVE: u64 = 70;
 const BUSY_BACKEND_DESCRIPTORS_ABOVE: u64 = 75;
 const IDLE_MEMORY_ABOVE: u64 = 73;
-const SLOW_TRANSFER_MEMORY_ABOVE: u64 = 80;
-/// A client that has only just had a response may be sending its next request.
-const MIN_IDLE: Duration = Duration::from_secs(1);
+const SLOW_TRANSFER_MEMORY_ABOVE: u64 = 78;
+/// How long a client has for its first request, or for the rest of its headers.
+const MIN_UNUSED: Duration = Duration::from_secs(1);
+const MIN_UNUSED_WHEN_CRITICAL: Duration = Duration::from_millis(200);
+/// Connections that are kept alive may always use the limit divided by this number.
+const KEPT_ALIVE_DIVISOR: u64 = 32;
 /// Data that has waited for less than this may be on its way to a fast reader.
 const MIN_WAIT: Duration = Duration::from_millis(100);
 const SURVEY_INTERVAL: Duration = Duration::from_millis(100);
@@ -33,7 +36,7 @@ impl Worker {
                 let now = Instant::now();
                 if now >= next_round {
                     self.heavy_services.update(&self.routes.all_pools());
-                    self.free_descriptors(now);
+                    self.free_descriptors();
                     next_round = now + now.elapsed() * TIME_DIVISOR;
                 }
                 let is_due = MEMORY.is_at(Pressure::Critical)
@@ -49,10 +52,10 @@ impl Worker {
         }
     }
 
-    fn free_descriptors(&self, now: Instant) {
+    fn free_descriptors(&self) {
         let share = |percent| self.share_of(DESCRIPTORS.used_above(percent));
         self.close_idle_backend_connections(share(IDLE_BACKEND_DESCRIPTORS_ABOVE), &[10, 2]);
-        self.close_idle_clients(share(IDLE_CLIENT_DESCRIPTORS_ABOVE), now, Error::Closed);
+        self.close_idle_clients(share(IDLE_CLIENT_DESCRIPTORS_ABOVE), Error::Closed);
         // Without these connections, a busy Service needs a handshake for most requests.
         self.close_idle_backend_connections(share(BUSY_BACKEND_DESCRIPTORS_ABOVE), &[0]);
     }
@@ -70,9 +73,15 @@ impl Worker {
         let mut slow = self.connections.survey(now);
         slow.sort_by_key(|one| !one.has_no_request());
         for one in slow {
-            let excess = if one.has_no_request() { high } else { critical };
+            // Failing the requests of a Service that holds little would gain nothing.
+            let is_light = one.service_bytes < self.share_of(MEMORY.limit() / 64);
+            let excess = match one.has_no_request() {
+                true => high,
+                false if is_light && !MEMORY.is_at(Pressure::Full) => 0,
+                false => critical,
+            };
             if excess > 0 {
-                if one.waited >= MIN_WAIT || MEMORY.is_at(Pressure::Full) {
+                if one.waited >= MIN_WAIT || MEMORY.is_at(Pressure::Urgent) {
                     one.shed();
                 }
                 high = high.saturating_sub(one.bytes);
@@ -81,16 +90,29 @@ impl Worker {
         }
         if critical > 0 {
             // The kernel may still hold the end of an idle connection's response. A reset frees it.
-            self.close_idle_clients(as_connections(critical), now, Error::Overloaded);
+            self.close_idle_clients(as_connections(critical), Error::Overloaded);
         } else if !self.heavy_services.use_much_memory() {
-            self.close_idle_clients(as_connections(high), now, Error::Closed);
+            self.close_idle_clients(as_connections(high), Error::Closed);
         }
         // The next measurement must show what has been freed so far.
         mimalloc::collect(true);
     }
 
-    fn close_idle_clients(&self, count: u64, now: Instant, cause: Error) {
-        let closed = self.connections.close_idle(count, now - MIN_IDLE, cause);
+    fn close_idle_clients(&self, count: u64, cause: Error) {
+        let most_connections = DESCRIPTORS
+            .limit()
+            .min(MEMORY.limit() / BYTES_PER_CONNECTION);
+        let spared = self.share_of(most_connections / KEPT_ALIVE_DIVISOR);
+        let min_unused = match [&MEMORY, &DESCRIPTORS]
+            .iter()
+            .any(|one| one.is_at(Pressure::Critical))
+        {
+            true => MIN_UNUSED_WHEN_CRITICAL,
+            false => MIN_UNUSED,
+        };
+        let closed = self
+            .connections
+            .close_idle(count, spared, min_unused, cause);
         self.metrics().shed_idle_connections.add(closed);
     }
 
