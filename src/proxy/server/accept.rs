@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
@@ -26,6 +26,8 @@ use crate::wire::pressure::{self, DESCRIPTORS, MEMORY, Pressure};
 const BACKLOG: i32 = 8192;
 const INBOX_SIZE: usize = 1024;
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
+const MAX_WAIT_FOR_ROOM: Duration = Duration::from_millis(500);
+const ROOM_CHECK_INTERVAL: Duration = Duration::from_millis(5);
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_time(Duration::from_secs(120))
     .with_interval(Duration::from_secs(20));
@@ -144,11 +146,12 @@ impl Dispatcher {
             shared_listener: bound.shared_listener.borrow().clone(),
         };
         let accepting = async {
-            let mut is_failing = false;
+            let (mut is_failing, mut full_since) = (false, None);
             loop {
                 match socket.accept().await {
                     Ok((tcp, peer)) => {
                         is_failing = false;
+                        wait_for_room(&mut full_since).await;
                         self.dispatch(tcp, arrival(peer), &worker);
                     }
                     Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -187,7 +190,7 @@ impl Dispatcher {
         {
             return this_worker.metrics().excess_connections.add(1);
         }
-        if MEMORY.is_at(Pressure::Full) || DESCRIPTORS.is_at(Pressure::Full) {
+        if is_full() {
             return this_worker.metrics().shed_new_connections.add(1);
         }
         if pressure::is_memory_low() {
@@ -209,6 +212,21 @@ impl Dispatcher {
             downstream::spawn(this_worker, tcp, arrival.peer, &arrival.shared_listener);
         }
     }
+}
+
+fn is_full() -> bool {
+    MEMORY.is_at(Pressure::Full) || DESCRIPTORS.is_at(Pressure::Full)
+}
+
+/// Shedding usually makes room within milliseconds, so clients first wait in the kernel's queue.
+async fn wait_for_room(full_since: &mut Option<Instant>) {
+    while is_full() {
+        if full_since.get_or_insert_with(Instant::now).elapsed() >= MAX_WAIT_FOR_ROOM {
+            return;
+        }
+        tokio::time::sleep(ROOM_CHECK_INTERVAL).await;
+    }
+    *full_since = None;
 }
 
 async fn closed(mut shared_listener: CurrentListener, worker: &Worker) {
