@@ -201,7 +201,9 @@ impl Routing {
             return None;
         }
         catch_panic("measuring", object.key(), || match object {
-            Object::Ingress(ingress) => Some(ingress::measure(ingress)),
+            Object::Ingress(ingress) => {
+                Some(ingress::measure(ingress, options.routing.compat.is_some()))
+            }
             Object::TrafficRoute(route) => Some(traffic_route::measure(route)),
             Object::KnativeIngress(ingress) => Some(knative::measure(ingress)),
             _ => None,

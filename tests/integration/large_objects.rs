@@ -107,6 +107,112 @@ async fn too_many_regexes_are_refused_alone_and_without_compiling_them() {
     assert_small(&proxy);
 }
 
+/// Returns nearly the most paths that `gunwale check` finds within the budget.
+async fn most_paths(flags: &[&str], manifests: impl Fn(usize) -> String) -> usize {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (mut fitting, mut refused) = (0, 2048);
+    while refused - fitting > 1 + fitting / 8 {
+        let count = (fitting + refused) / 2;
+        std::fs::write(&file, manifests(count)).unwrap();
+        let mut command = Proxy::command();
+        // No regex fits in this size, so none is compiled in full.
+        command.args(["check", "--max-regex-size=1KiB"]).args(flags);
+        let output = command
+            .arg("--from")
+            .arg(file.path())
+            .output()
+            .await
+            .unwrap();
+        match String::from_utf8_lossy(&output.stdout).contains("regex-length") {
+            true => refused = count,
+            false => fitting = count,
+        }
+    }
+    fitting
+}
+
+#[tokio::test]
+async fn a_full_regex_budget_takes_about_fifty_bytes_for_each_character() {
+    const LIMIT: f64 = 200_000.0;
+    /// The allocator and the compiler's scratch space take this much whatever the limit is.
+    const SLACK_MEBIBYTES: f64 = 6.0;
+    let backend = Backend::echo().await;
+    let limit = format!("--max-object-regex-length={LIMIT}");
+    let (dots, letters) = (
+        format!("/{}x#", ".".repeat(160)),
+        format!("/.{}#", "k".repeat(160)),
+    );
+    let (regex, rewrite) = ([("use-regex", "true")], [("rewrite-target", "/")]);
+    for (path, annotations) in [
+        (r"/\d{160}x#", &[][..]),
+        (r"/\W\w{4}x#", &[]),
+        ("/[^/]{160}x#", &rewrite),
+        (&dots, &regex),
+        (&letters, &regex),
+        ("/#(?=.{40}a)[^a]{40}b", &regex),
+    ] {
+        let manifests =
+            |count| ingress("app", count, path, annotations) + &service("web", &[&backend]);
+        let count = most_paths(&[&limit], manifests).await;
+        assert!((2..1024).contains(&count), "{path}: {count}");
+        let peak = async |count| {
+            Proxy::start_with(manifests(count), &[&limit])
+                .await
+                .peak_mebibytes()
+        };
+        let growth = peak(count).await - peak(1).await;
+        eprintln!("{path:.24}: {count} paths take {growth:.1} MiB");
+        let most = LIMIT * 50.0 / 1024.0 / 1024.0 + SLACK_MEBIBYTES;
+        assert!(growth < most, "{path}: {count} paths take {growth} MiB");
+    }
+}
+
+#[tokio::test]
+async fn paths_share_short_snippets_too() {
+    let backend = Backend::echo().await;
+    let peak = async |count| {
+        let lines = "more_set_headers 'a#: b'; proxy_set_header b# c; more_set_input_headers 'c#: d'; set $v# x;";
+        let snippet = repeated(count, lines);
+        let annotations = ["configuration-snippet", "server-snippet"].map(|name| (name, &*snippet));
+        let manifests = ingress("app", 3000, "/#", &annotations) + &service("web", &[&backend]);
+        Proxy::start_with(manifests, &["--allow-snippets"])
+            .await
+            .peak_mebibytes()
+    };
+    let shared = peak(17).await;
+    for count in [4, 16] {
+        let kibibytes = (peak(count).await - shared) * 1024.0 / 3000.0;
+        assert!(kibibytes < 5.0, "{count}: {kibibytes} KiB a rule");
+    }
+}
+
+#[tokio::test]
+async fn a_password_file_is_parsed_once_for_all_realms() {
+    let backend = Backend::echo().await;
+    let lines = "x\n".repeat(200_000) + "user:r0:" + &"0".repeat(32);
+    let secret = json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "users"},
+        "stringData": {"auth": lines},
+    });
+    let ingresses = (0..400).map(|index| {
+        let realm = format!("r{index}");
+        let annotations = [
+            ("auth-type", "digest"),
+            ("auth-secret", "users"),
+            ("auth-realm", &realm),
+        ];
+        ingress(&realm, 1, "/", &annotations)
+    });
+    let manifests = String::from_iter(ingresses) + &service("web", &[&backend]);
+    let proxy = Proxy::start(format!("{manifests}---\n{secret}\n")).await;
+    assert_eq!(proxy.get_from("r0.test", "/").await.status, 401);
+    assert_eq!(proxy.get_from("r1.test", "/").await.status, 503);
+    proxy
+        .wait_for_log("200000 users who cannot sign in, the first on line 1")
+        .await;
+    assert_small(&proxy);
+}
+
 #[tokio::test]
 async fn check_reports_each_budget_with_its_flag() {
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -17,7 +17,7 @@ pub(crate) struct BudgetArgs {
     #[arg(long, value_name = "N", default_value_t = Budgets::default().object.regexes)]
     max_object_regexes: u32,
 
-    /// The total length of the regexes in one Ingress or route, with repetitions written out
+    /// The total length of the regexes in one Ingress or route, weighted by their compiled size
     #[arg(long, value_name = "N", default_value_t = Budgets::default().object.regex_length)]
     max_object_regex_length: u32,
 
@@ -33,7 +33,7 @@ pub(crate) struct BudgetArgs {
     #[arg(long, value_name = "N", default_value_t = Budgets::default().namespace.regexes)]
     max_namespace_regexes: u32,
 
-    /// The total length of the regexes in one namespace, with repetitions written out
+    /// The total length of the regexes in one namespace, weighted by their compiled size
     #[arg(long, value_name = "N", default_value_t = Budgets::default().namespace.regex_length)]
     max_namespace_regex_length: u32,
 }

@@ -2,8 +2,9 @@
 
 use crate::model::{Filter, Template, Test};
 
-/// A group costs an allocation for each request, so a list of up to this length is copied.
-const MAX_COPIED: usize = 16;
+/// A group costs an allocation for each request, so a list of up to this length is copied. A rule
+/// can have about ten such lists, so the length must stay small.
+const MAX_COPIED: usize = 4;
 
 impl Filter {
     /// Returns a short list that has the same effect. The edits of response headers move to the

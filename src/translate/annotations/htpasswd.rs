@@ -43,14 +43,22 @@ impl<G> Parser<'_, G> {
 
     fn read_users(&mut self, secret: &Secret, passwords: &mut BasicAuth) {
         let is_map = self.annotations.is("auth-secret-type", "auth-map");
-        let digest_realm = passwords.uses_digest.then_some(&*passwords.realm);
-        let settings = format!("{is_map} {digest_realm:?}");
-        let parse = || parse_users(secret, is_map, digest_realm);
-        let Users { by_user, unusable } = self.inputs.secrets.parsed(secret, &settings, parse);
+        let uses_digest = passwords.uses_digest;
+        let settings = match (is_map, uses_digest) {
+            (false, false) => "basic",
+            (false, true) => "digest",
+            (true, false) => "basic map",
+            (true, true) => "digest map",
+        };
+        let parse = || Arc::new(parse_users(secret, is_map, uses_digest));
+        let file = self.inputs.secrets.parsed(secret, settings, parse);
+        let realm = if uses_digest { &*passwords.realm } else { "" };
+        let Users { by_user, unusable } = file.realms.get(realm).cloned().unwrap_or_default();
+        let unusable = unusable.and(file.without_realm);
         passwords.by_user = by_user;
         let key = &secret.meta.key;
         let fix = "make each line with `htpasswd -nB USER`, and store them under the key auth";
-        match unusable.first() {
+        match unusable.first {
             _ if passwords.by_user.is_empty() && passwords.uses_digest => {
                 let message = format!(
                     "{key} has no user in the realm {}",
@@ -66,7 +74,7 @@ impl<G> Parser<'_, G> {
             Some(first) => {
                 let message = format!(
                     "{key} has {} users who cannot sign in, the first on line {first}: the hash is of an unknown kind, such as DES, or too slow",
-                    unusable.len()
+                    unusable.count
                 );
                 let finding = Finding::warning("UnusablePassword", message).fix(fix);
                 self.report("auth-secret", finding);
@@ -76,14 +84,42 @@ impl<G> Parser<'_, G> {
     }
 }
 
-#[derive(Clone)]
-struct Users {
-    by_user: Shared<BTreeMap<Name, PasswordHash>>,
-    /// The numbers of the lines that have no usable hash.
-    unusable: Arc<[u32]>,
+/// Every realm is parsed at once, so the memory does not depend on the realms that Ingresses name.
+struct PasswordFile {
+    /// Only the realms that have a user. Basic authentication has one realm, with no name.
+    realms: BTreeMap<Name, Users>,
+    without_realm: Unusable,
 }
 
-fn parse_users(secret: &Secret, is_map: bool, digest_realm: Option<&str>) -> Users {
+#[derive(Clone, Default)]
+struct Users {
+    by_user: Shared<BTreeMap<Name, PasswordHash>>,
+    unusable: Unusable,
+}
+
+/// The lines that have no usable hash. A line is reported by its number, because it may be a bare
+/// password.
+#[derive(Clone, Copy, Default)]
+struct Unusable {
+    first: Option<u32>,
+    count: usize,
+}
+
+impl Unusable {
+    fn add(&mut self, line: u32) {
+        self.first.get_or_insert(line);
+        self.count += 1;
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            first: self.first.into_iter().chain(other.first).min(),
+            count: self.count + other.count,
+        }
+    }
+}
+
+fn parse_users(secret: &Secret, is_map: bool, uses_digest: bool) -> PasswordFile {
     let text = |bytes: &[u8]| {
         String::from_utf8_lossy(bytes)
             .trim_start_matches('\u{feff}')
@@ -101,27 +137,40 @@ fn parse_users(secret: &Secret, is_map: bool, digest_realm: Option<&str>) -> Use
     let lines = (1..)
         .zip(lines.lines().map(str::trim))
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let (mut by_user, mut unusable) = (BTreeMap::new(), Vec::new());
+    let mut realms = BTreeMap::<_, (BTreeMap<_, _>, Unusable)>::new();
+    let mut without_realm = Unusable::default();
     for (number, line) in lines {
         let mut fields = line.split(':');
         let user = fields.next().unwrap_or_default();
         let second = fields.next().unwrap_or_default();
-        let hash = match fields.next() {
-            _ if digest_realm.is_none() => hash(second),
-            Some(_) if Some(second) != digest_realm => continue,
-            sum => sum
-                .filter(|sum| sum.len() == DIGEST_LENGTH)
-                .map(|sum| PasswordHash::Digest(sum.to_ascii_lowercase().into())),
+        let (realm, hash) = match fields.next() {
+            _ if !uses_digest => ("", hash(second)),
+            Some(sum) if sum.len() == DIGEST_LENGTH => (
+                second,
+                Some(PasswordHash::Digest(sum.to_ascii_lowercase().into())),
+            ),
+            Some(_) => (second, None),
+            None => {
+                without_realm.add(number);
+                continue;
+            }
         };
+        let (by_user, unusable) = realms.entry(realm).or_default();
         match hash {
             Some(hash) => drop(by_user.entry(Name::from(user)).or_insert(hash)),
-            // Report the line by its number, because it may be a bare password.
-            None => unusable.push(number),
+            None => unusable.add(number),
         }
     }
-    Users {
-        by_user: by_user.into(),
-        unusable: unusable.into(),
+    let realms = realms
+        .into_iter()
+        .filter(|(_, (by_user, _))| !by_user.is_empty());
+    let realms = realms.map(|(realm, (by_user, unusable))| {
+        let by_user = by_user.into();
+        (realm.into(), Users { by_user, unusable })
+    });
+    PasswordFile {
+        realms: realms.collect(),
+        without_realm,
     }
 }
 

@@ -10,7 +10,6 @@ use jiff::Timestamp;
 
 use super::certificate::{KeyPairError, TlsKeyPair, read_ca_bundle};
 use super::ref_counts::RefCounts;
-use super::stable_hash;
 use crate::api::{Finding, Meta, Object, ObjectKey, Secret};
 use crate::catch_panic::catch_panic;
 use crate::model::CaBundle;
@@ -31,6 +30,8 @@ pub(crate) struct Secrets {
     stale: BTreeSet<ObjectKey>,
 }
 
+type ParserKey = (TypeId, &'static str);
+
 struct Entry {
     secret: Arc<Secret>,
     last_good: Option<Arc<TlsKeyPair>>,
@@ -38,8 +39,8 @@ struct Entry {
     error: Option<KeyPairError>,
     /// Most Secrets that contain CAs are never used as CA bundles.
     cas: OnceCell<Option<CaBundle>>,
-    /// The results of [`Secrets::parsed`], by their type and the hash of their settings.
-    parsed: RefCell<BTreeMap<(TypeId, u128), Box<dyn Any + Send>>>,
+    /// The results of [`Secrets::parsed`], by their type and their settings.
+    parsed: RefCell<BTreeMap<ParserKey, Box<dyn Any + Send>>>,
 }
 
 #[derive(Default)]
@@ -142,17 +143,18 @@ impl Secrets {
     }
 
     /// Parses a Secret once for all the objects that name it. The result must depend only on the
-    /// Secret and on `settings`, and each parser must have its own type `T`.
+    /// Secret and on `settings`, and each parser must have its own type `T`. The settings are static,
+    /// so that no tenant can add entries by choosing them.
     pub(crate) fn parsed<T: Any + Clone + Send>(
         &self,
         secret: &Secret,
-        settings: &str,
+        settings: &'static str,
         parse: impl FnOnce() -> T,
     ) -> T {
         let Some(entry) = self.entries.get(&secret.meta.key) else {
             return parse();
         };
-        let key = (TypeId::of::<T>(), stable_hash(settings));
+        let key = (TypeId::of::<T>(), settings);
         let known = (entry.parsed.borrow().get(&key)).and_then(|any| any.downcast_ref().cloned());
         known.unwrap_or_else(|| {
             let value = parse();

@@ -97,7 +97,7 @@ fn each_limit_admits_its_value_and_names_its_flag() {
         ("rules", |all| &mut all.rules, 7),
         ("hosts", |all| &mut all.hosts, 3),
         ("regexes", |all| &mut all.regexes, 3),
-        ("regex-length", |all| &mut all.regex_length, 25),
+        ("regex-length", |all| &mut all.regex_length, 380),
     ];
     for (flag, field, used) in limits {
         for scope in ["object", "namespace"] {
@@ -159,6 +159,7 @@ fn a_refused_ingress_does_not_open_the_host_that_it_protects() {
     for (annotation, outcome) in [
         (("server-snippet", "deny all;"), "503"),
         (("server-snippet", "add_header x y;"), "small"),
+        (("server-snippet", "if ($uri ~ a) { set $a b; }"), "503"),
         (("canary", "true"), "small"),
     ] {
         let mut harness = start(true, |budgets| budgets.object.rules = 1);
@@ -172,10 +173,14 @@ fn a_refused_ingress_does_not_open_the_host_that_it_protects() {
 
 #[test]
 fn none_of_a_refused_objects_regexes_reaches_the_table() {
-    let paths = numbered(500, "/p#/[a-z]{9000}");
+    [false, true].into_iter().for_each(refuse_regexes);
+}
+
+fn refuse_regexes(is_compatible: bool) {
+    let paths = numbered(500, "/p#/[a-z]{9000}#");
     let paths = borrowed(&paths);
     let route = http_route("route", &["b.test"], "RegularExpression", &paths);
-    let mut harness = start(false, |_| {});
+    let mut harness = start(is_compatible, |_| {});
     harness.apply([
         app("plain", &paths, &[]),
         app("nginx", &paths, &[("rewrite-target", "/")]),
@@ -184,7 +189,10 @@ fn none_of_a_refused_objects_regexes_reaches_the_table() {
     // A regex that had been compiled would have a finding of its own, for its size.
     assert_eq!(refused(&harness).len(), 3);
     let findings = harness.reports.values().flat_map(|report| &report.findings);
-    assert_eq!(findings.count(), 3);
+    assert_eq!(
+        findings.filter(|one| one.reason == "InvalidRegex").count(),
+        0
+    );
     let rules = harness.model.hosts.values().flat_map(|host| &host.rules);
     let regexes = Vec::from_iter(rules.filter(|rule| matches!(rule.path, PathMatch::Regex(..))));
     assert!(regexes.len() <= 64 && regexes.iter().all(|rule| !rule.path.text().contains('[')));
@@ -195,6 +203,112 @@ fn none_of_a_refused_objects_regexes_reaches_the_table() {
         "b.test/other",
     ];
     assert_eq!(outcomes(&harness, urls), ["503", "503", "503", "404"]);
+}
+
+#[test]
+fn refusing_an_ingress_leaves_its_neighbours_paths_as_regexes() {
+    let allowlist = [("whitelist-source-range", "10.0.0.0/8")];
+    for annotation in [("use-regex", "true"), ("rewrite-target", "/")] {
+        for limit in [1, 2] {
+            let mut harness = start(true, |budgets| budgets.object.regexes = limit);
+            harness.apply([
+                app("big", &["/x/[0-9]+", "/y/[0-9]+"], &[annotation]),
+                app("admin", &["/v[0-9]+/admin", "/secret"], &allowlist),
+                app("root", &["/"], &[]),
+            ]);
+            assert_eq!(refused(&harness).contains_key("big"), limit == 1);
+            let urls = ["a.test/v1/admin", "a.test/SECRET", "a.test/other"];
+            assert_eq!(outcomes(&harness, urls), ["admin", "admin", "root"]);
+        }
+    }
+}
+
+#[test]
+fn refusing_an_ingress_leaves_its_host_settings_on_its_neighbours() {
+    let snippet = ("server-snippet", "more_clear_input_headers x-user;");
+    for annotation in [snippet, ("app-root", "/app")] {
+        let filters = |limit, annotations: &[_]| {
+            let mut harness = start(true, |budgets| budgets.object.rules = limit);
+            harness.apply([
+                app("big", &["/a", "/b"], annotations),
+                app("small", &["/"], &[]),
+            ]);
+            let mut rules = harness.model.hosts.values().flat_map(|host| &host.rules);
+            rules
+                .find(|rule| &*rule.origin.name == "small")
+                .unwrap()
+                .filters
+                .clone()
+        };
+        assert_eq!(filters(1, &[annotation]), filters(2, &[annotation]));
+        assert_ne!(filters(1, &[annotation]), filters(1, &[]));
+    }
+}
+
+#[test]
+fn a_refused_ingress_keeps_the_unmatched_paths_that_it_answered() {
+    for annotation in [
+        ("permanent-redirect", "https://b.test/"),
+        ("configuration-snippet", "return 403;"),
+    ] {
+        let mut harness = start(false, |budgets| budgets.object.rules = 1);
+        harness.apply([app("big", &["/a", "/b"], &[annotation])]);
+        assert_eq!(outcomes(&harness, ["a.test/other"]), ["503"]);
+    }
+}
+
+#[test]
+fn paths_that_a_neighbour_can_turn_into_regexes_count_and_are_capped() {
+    let paths = numbered(1500, &format!("/p#/{}x#", ".".repeat(160)));
+    let dots = app("dots", &borrowed(&paths), &[]);
+    let mut harness = start(false, |_| {});
+    harness.apply([dots.clone()]);
+    assert_eq!(refused(&harness), BTreeMap::new());
+
+    let mut harness = start(true, |_| {});
+    harness.apply([dots, app("small", &["/", "/p1/a"], &[])]);
+    assert_eq!(Vec::from_iter(refused(&harness).keys()), ["dots"]);
+    assert_eq!(outcomes(&harness, ["a.test/p1/a"]), ["small"]);
+
+    harness.apply([app("forcing", &["/f"], &[("use-regex", "true")])]);
+    let rules = harness.model.hosts.values().flat_map(|host| &host.rules);
+    let own = rules.filter(|rule| &*rule.origin.name == "dots");
+    let texts = BTreeSet::from_iter(own.map(|rule| rule.path.text()));
+    let findings = harness.reports.values().flat_map(|report| &report.findings);
+    assert_eq!(findings.filter(|one| one.is_error()).count(), 1);
+    assert!(texts.len() <= 65 && texts.iter().all(|text| !text.contains("..")));
+    let matched = format!("a.test/P1499/{}x1499", "a".repeat(160));
+    assert_eq!(outcomes(&harness, [&matched, "a.test/x"]), ["503", "small"]);
+}
+
+#[test]
+fn the_default_budgets_admit_ordinary_paths() {
+    let length = |count, path, annotations: &[_], is_compatible| {
+        let Object::Ingress(app) = app("app", &borrowed(&numbered(count, path)), annotations)
+        else {
+            unreachable!();
+        };
+        crate::translate::ingress::measure(&app, is_compatible).regex_length
+    };
+    let Budgets { object, namespace } = Budgets::default();
+    for annotations in [
+        &[][..],
+        &[("use-regex", "true")],
+        &[("rewrite-target", "/$2")],
+    ] {
+        for path in [
+            r"/api/app-#/\w+",
+            "/api/[a-z]+-#(/|$)(.*)",
+            r"/1/#/[a-z]+/(\d+)",
+        ] {
+            let used = length(5000, path, annotations, false);
+            assert!(used <= object.regex_length, "{path}: {used}");
+        }
+    }
+    for path in ["/", "/api/v1.2/app-12345", "/static/js/app.min.js"] {
+        let used = length(1, path, &[], true) * 50_000;
+        assert!(used <= namespace.regex_length, "{path}: {used}");
+    }
 }
 
 #[test]

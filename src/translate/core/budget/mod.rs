@@ -3,18 +3,27 @@
 //! Each object is measured from its text before it is planned. Which objects fit depends only on
 //! the objects that exist, so every replica refuses the same objects.
 
+mod regex_size;
 mod regex_text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::re2::to_regex_syntax;
 use crate::api::{Finding, Meta, ObjectKey};
 use crate::model::Name;
-use regex_text::expanded_length;
+use regex_size::Size;
 pub(crate) use regex_text::required_prefix;
+use regex_text::split_prefix;
 
 const OVER_BUDGET: &str = "OverBudget";
+/// A path's literal start needs no automaton, so this many of its bytes count as one.
+const PREFIX_BYTES_PER_UNIT: usize = 3;
+/// A literal path with at most this many dots is an ordinary one, such as `/app.min.js`.
+const MAX_ORDINARY_DOTS: usize = 2;
+/// Few hosts turn their paths into regexes, so an ordinary path counts as a part of its size.
+const ORDINARY_DISCOUNT: u64 = 3;
 
 /// What an object asks for, or a limit on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +32,7 @@ pub struct Amounts {
     pub rules: u32,
     pub hosts: u32,
     pub regexes: u32,
-    /// The sum of the regexes' lengths, with counted repetitions written out.
+    /// The sum of the regexes' lengths, with each part weighted by its compiled size.
     pub regex_length: u32,
 }
 
@@ -46,7 +55,7 @@ impl Default for Budgets {
                 rules: 250_000,
                 hosts: 100_000,
                 regexes: 25_000,
-                regex_length: 5_000_000,
+                regex_length: 4_000_000,
             },
         }
     }
@@ -58,7 +67,7 @@ const NAMES: [(&str, &str); 4] = [
     ("hosts", "hosts"),
     ("regexes", "regexes"),
     (
-        "characters of regexes, with repetitions written out",
+        "characters of regexes, weighted by their compiled size",
         "regex-length",
     ),
 ];
@@ -72,9 +81,45 @@ impl Amounts {
         add(&mut self.hosts, hosts);
     }
 
+    /// Adds an RE2 or PCRE regex that is not a rule's path.
     pub(crate) fn add_regex(&mut self, pattern: &str) {
         add(&mut self.regexes, 1);
-        add(&mut self.regex_length, expanded_length(pattern));
+        let size = Size::of(&to_regex_syntax(pattern));
+        add(&mut self.regex_length, size.with_engines());
+    }
+
+    /// Adds an RE2 or PCRE regex that is a rule's path.
+    pub(crate) fn add_path_regex(&mut self, pattern: &str) {
+        add(&mut self.regexes, 1);
+        self.add_path_copy(pattern);
+    }
+
+    /// Adds the length of a path's regex that is compiled whole, as it is for a rewrite.
+    pub(crate) fn add_path_copy(&mut self, pattern: &str) {
+        let size = Size::of(&to_regex_syntax(pattern));
+        add(&mut self.regex_length, size.units());
+    }
+
+    /// Adds an Ingress's path that is a regex. With `has_unicode`, classes such as `\d` may have
+    /// their Unicode meaning.
+    pub(crate) fn add_ingress_regex<'a>(
+        &mut self,
+        pattern: &'a str,
+        has_unicode: bool,
+        automata: &mut Automata<'a>,
+    ) {
+        add(&mut self.regexes, 1);
+        let units = automata.add(pattern, has_unicode, 1);
+        add(&mut self.regex_length, units);
+    }
+
+    /// Adds a literal path that another Ingress can turn into a regex.
+    pub(crate) fn add_forced_regex<'a>(&mut self, path: &'a str, automata: &mut Automata<'a>) {
+        let discount = match path.matches('.').count() <= MAX_ORDINARY_DOTS {
+            true => ORDINARY_DISCOUNT,
+            false => 1,
+        };
+        add(&mut self.regex_length, automata.add(path, false, discount));
     }
 
     fn to_array(self) -> [u64; 4] {
@@ -84,6 +129,36 @@ impl Amounts {
     /// The position of the first amount that is over this limit.
     fn exceeded_by(self, amounts: [u64; 4]) -> Option<usize> {
         (amounts.into_iter().zip(self.to_array())).position(|(amount, limit)| amount > limit)
+    }
+}
+
+/// The automata that an object's paths need. Paths that differ only in their literal start share
+/// one.
+#[derive(Default)]
+pub(crate) struct Automata<'a>(BTreeSet<(&'a str, bool)>);
+
+impl<'a> Automata<'a> {
+    /// Returns what the path adds to the length of the object's regexes.
+    fn add(&mut self, pattern: &'a str, has_unicode: bool, discount: u64) -> u64 {
+        let (prefix, rest) = split_prefix(pattern);
+        let of_prefix = prefix.len().div_ceil(PREFIX_BYTES_PER_UNIT) as u64;
+        if rest.is_empty() || self.0.contains(&(rest, has_unicode)) {
+            // Each path still keeps its text.
+            return pattern.len().div_ceil(PREFIX_BYTES_PER_UNIT) as u64;
+        }
+        let units = match Size::of(&to_regex_syntax(rest)) {
+            Size::Linear(units) => {
+                self.0.insert((rest, has_unicode));
+                units / discount
+            }
+            Size::Whole(_) => Size::of(&to_regex_syntax(pattern)).units(),
+        };
+        // A path with Unicode classes is never run by backtracking.
+        let with_unicode = match has_unicode.then(|| Size::of(rest)) {
+            Some(Size::Linear(units)) => units,
+            _ => 0,
+        };
+        units.max(with_unicode).saturating_add(of_prefix)
     }
 }
 

@@ -74,14 +74,14 @@ fn count_hosts(
 
 fn add_regexes(spec: &Match, usage: &mut Amounts) {
     match &spec.path {
-        PathMatcher::Regex(pattern) => usage.add_regex(pattern),
+        PathMatcher::Regex(pattern) => usage.add_path_regex(pattern),
         PathMatcher::Grpc {
             service,
             method,
             is_regex,
         } if *is_regex || (service.is_none() && method.is_some()) => {
             let parts = [service, method].map(|part| part.as_deref().unwrap_or_default());
-            usage.add_regex(&parts.join("/"));
+            usage.add_path_regex(&parts.join("/"));
         }
         _ => {}
     }

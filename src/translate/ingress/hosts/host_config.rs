@@ -92,6 +92,8 @@ pub(crate) struct MergeOptions {
     /// The `pathType` is `Exact`, even if the match is now a regex.
     pub is_exact: bool,
     pub as_regex: Option<(PathMatch, Rank)>,
+    /// The object is over its budget, so several of its paths may become the same prefix.
+    pub may_repeat: bool,
     pub yields_to_regexes: bool,
     pub outranks_regexes: bool,
     /// The number of the route's filters that come before the host's filters.

@@ -179,6 +179,12 @@ pub(crate) fn rank<'p, 'r>(
             true
         }
         Entry::Occupied(_) if route.rank.is_placeholder => false,
+        Entry::Occupied(entry)
+            if *entry.get().0 == plan.key
+                && (route.merge_options.as_ref()).is_some_and(|one| one.may_repeat) =>
+        {
+            false
+        }
         Entry::Occupied(entry) => {
             let (winner, rule) = *entry.get();
             let what = format!("path {} on host {host}", Quoted(rule.path.text()));

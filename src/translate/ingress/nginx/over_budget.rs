@@ -4,19 +4,46 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::usage::regex_test;
+use super::paths::makes_regex;
+use super::usage::has_regexes;
 use crate::api::{Ingress, IngressPath};
-use crate::model::PathMatch;
+use crate::model::{HostPattern, PathMatch};
 use crate::translate::annotations::Annotations;
 use crate::translate::annotations::ignored_directives::could_control_access;
+use crate::translate::annotations::snippet_syntax;
 use crate::translate::core::budget::required_prefix;
+use crate::translate::core::host_name::read_host;
 use crate::translate::core::paths::regex_match;
 use crate::translate::ingress::hosts::{HostSetting, Plan, Rank};
-use crate::translate::ingress::matching::ReadPath;
 
 /// A prefix that ignores case is a regex too, so an Ingress gets only this many.
 const MAX_CASELESS_PREFIXES: usize = 64;
 const MAX_PREFIX_LENGTH: usize = 256;
+
+/// What the annotations that [`strip`] drops would do to the Ingress's hosts.
+#[derive(Default)]
+pub(super) struct HostEffects {
+    /// The hosts on which the other Ingresses' paths become regexes, with `--compat`.
+    pub regex_hosts: BTreeSet<HostPattern>,
+    /// The Ingress also answers the paths that no rule matches.
+    pub always_answers: bool,
+}
+
+impl HostEffects {
+    pub(super) fn read(ingress: &Ingress, annotations: &Annotations) -> Self {
+        let is_regex = |path: &IngressPath| makes_regex(annotations, &path.path);
+        let rules = (ingress.rules.iter()).filter(|rule| rule.paths.iter().any(is_regex));
+        let hosts =
+            rules.flat_map(|rule| rule.host.as_deref().map_or(Ok(HostPattern::Any), read_host));
+        let snippet = snippet_syntax::parse(annotations.text_or("configuration-snippet", ""));
+        Self {
+            regex_hosts: hosts.collect(),
+            always_answers: annotations.has("permanent-redirect")
+                || annotations.has("temporal-redirect")
+                || snippet.is_ok_and(|all| all.iter().any(|one| one.name == "return")),
+        }
+    }
+}
 
 /// Keeps only the annotations that claim a name or that affect other Ingresses. Returns a setting
 /// that refuses the whole host for each access control of the host that is dropped.
@@ -24,10 +51,12 @@ pub(super) fn strip(annotations: &mut Annotations, allows_snippets: bool) -> Vec
     let snippet = annotations
         .text("server-snippet")
         .filter(|_| allows_snippets);
+    // The other Ingresses may rely on the headers and variables that a snippet sets or removes.
+    let keeps_snippet = snippet.map(|text| !could_control_access(text) && !has_regexes(text));
     let checks_subjects = annotations.has("auth-tls-match-cn");
     let dropped = [
         ("auth-tls-secret", checks_subjects),
-        ("server-snippet", snippet.is_some_and(could_control_access)),
+        ("server-snippet", keeps_snippet == Some(false)),
     ];
     let dropped = dropped.into_iter().filter(|(_, is_dropped)| *is_dropped);
     let settings = dropped.filter_map(|(name, _)| {
@@ -43,20 +72,21 @@ pub(super) fn strip(annotations: &mut Annotations, allows_snippets: bool) -> Vec
     annotations.retain(|name| {
         matches!(
             name,
-            "canary" | "from-to-www-redirect" | "server-alias" | "ssl-passthrough"
+            "app-root" | "canary" | "from-to-www-redirect" | "server-alias" | "ssl-passthrough"
         ) || name.starts_with("proxy-ssl-")
             || (name.starts_with("auth-tls-") && !checks_subjects)
+            || (name == "server-snippet" && keeps_snippet == Some(true))
     });
     settings
 }
 
 /// Returns a reader that replaces a regex by a prefix of all that the regex matches. The prefix has
-/// the regex's rank. The reader returns `None` for a path that is no regex.
+/// the regex's rank. The reader returns `None` for a path that `is_regex` rejects.
 pub(super) fn prefix_reader(
     ingress: &Ingress,
     ignores_case: bool,
-) -> impl Fn(&IngressPath) -> Option<ReadPath> {
-    let is_regex = regex_test(ingress);
+    is_regex: impl Fn(&IngressPath) -> bool,
+) -> impl Fn(&IngressPath) -> Option<(PathMatch, Rank)> {
     let paths = ingress.rules.iter().flat_map(|rule| &rule.paths);
     let regexes = paths.filter(|path| is_regex(path));
     let prefixes: Vec<_> = regexes.map(|path| required_prefix(&path.path)).collect();
@@ -68,7 +98,8 @@ pub(super) fn prefix_reader(
     move |path| {
         let prefix = cut(required_prefix(&path.path), length);
         let matcher = is_regex(path).then(|| match ignores_case && prefix != "/" {
-            true => regex_match(&format!("(?i){prefix}")),
+            // The merge may append a slash, which must be free to come anywhere after the prefix.
+            true => regex_match(&format!("(?i){prefix}.*")),
             false => PathMatch::StartsWith(prefix.into()),
         })?;
         let rank = Rank {
@@ -76,10 +107,7 @@ pub(super) fn prefix_reader(
             length: Reverse(path.path.len()),
             is_placeholder: false,
         };
-        Some(ReadPath {
-            matcher: Some((matcher, rank)),
-            finding: None,
-        })
+        Some((matcher, rank))
     }
 }
 

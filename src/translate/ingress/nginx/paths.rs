@@ -6,17 +6,22 @@ use std::sync::Arc;
 use http::StatusCode;
 
 use super::builder::Builder;
+use super::redirects::rewrites;
 use crate::api::{Finding, IngressPath, PathType, Quoted};
 use crate::model::{Filter, PathEncoding, PathMatch, Rule, Search, Template, Variable};
-use crate::translate::annotations::values;
+use crate::translate::annotations::{Annotations, values};
 use crate::translate::core::paths::{REGEX_SYNTAX, literal, regex_error};
 use crate::translate::ingress::hosts::{MergeOptions, Rank, Route};
 use crate::translate::ingress::matching::{self, ReadPath};
 
+/// Whether an Ingress's own annotations make a regex of its path.
+pub(super) fn makes_regex(annotations: &Annotations, path: &str) -> bool {
+    !annotations.is_on("canary") && (annotations.is_on("use-regex") || rewrites(annotations, path))
+}
+
 impl Builder<'_> {
     pub(super) fn is_regex(&self, path: &str) -> bool {
-        !self.annotations.is_on("canary")
-            && (self.annotations.is_on("use-regex") || self.rewrites(path))
+        makes_regex(self.annotations, path)
     }
 
     /// Returns `None` if the annotations do not change how the path is read.

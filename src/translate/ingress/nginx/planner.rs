@@ -8,15 +8,17 @@ use http::StatusCode;
 use super::builder::Builder;
 use super::chain::{FilterChain, IngressRuleInfo};
 use super::hosts::{ServerConfig, foreign_setting};
+use super::over_budget::HostEffects;
+use super::usage::regex_test;
 use super::{GlobalConfig, merge, over_budget};
 use crate::api::{Finding, Ingress, IngressBackend, IngressPath, PathType, PortRef};
 use crate::model::{Action, Filter, HostPattern, PathMatch, Rule};
 use crate::translate::core::catch_all;
-use crate::translate::core::paths::REGEX_SYNTAX;
 use crate::translate::ingress::context::Context;
 use crate::translate::ingress::hosts::{
     Extras, FieldPath, HostConfig, HostSetting, MergeOptions, Plan, Rank, Route, Visibility,
 };
+use crate::translate::ingress::matching::ReadPath;
 use crate::translate::ingress::planner::{self, ReadOptions};
 use crate::translate::ingress::settings::{self};
 
@@ -29,9 +31,15 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
     }
     let is_over_budget = settings.is_over_budget;
     let ignores_case = context.options.routing.compat.is_some() || !annotations.is_empty();
-    let read_prefix = is_over_budget.then(|| over_budget::prefix_reader(ingress, ignores_case));
-    let mut dropped_settings = Vec::new();
+    let is_regex = regex_test(ingress);
+    let read_prefix =
+        is_over_budget.then(|| over_budget::prefix_reader(ingress, ignores_case, &is_regex));
+    // The literal paths are capped apart from the regexes, because most hosts leave them literal.
+    let read_forced =
+        is_over_budget.then(|| over_budget::prefix_reader(ingress, true, |path| !is_regex(path)));
+    let (mut dropped_settings, mut dropped_effects) = (Vec::new(), HostEffects::default());
     if is_over_budget {
+        dropped_effects = HostEffects::read(ingress, &annotations);
         let allows_snippets = context.options.routing.allows_snippets || global.allows_snippets;
         dropped_settings = over_budget::strip(&mut annotations, allows_snippets);
     } else {
@@ -54,6 +62,10 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
     let read_options = ReadOptions {
         read_path: &|path| {
             let prefix = read_prefix.as_ref().and_then(|read| read(path));
+            let prefix = prefix.map(|matcher| ReadPath {
+                matcher: Some(matcher),
+                finding: None,
+            });
             prefix.or_else(|| builder.read_path(path))
         },
         needs_backends: !is_over_budget && (!chain.always_answers() || annotations.is_on("canary")),
@@ -75,7 +87,8 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
         chain,
         server_config,
         hosts: BTreeMap::new(),
-        is_over_budget,
+        read_forced: read_forced.as_ref().map(|read| read as _),
+        dropped_effects,
     };
     for (host_key, routes) in std::mem::take(&mut plan.hosts) {
         planner.add_host(host_key.host, &routes, &plan);
@@ -85,13 +98,17 @@ pub(crate) fn plan(ingress: &Ingress, global: &GlobalConfig, context: &Context<'
     planner.finish(plan)
 }
 
+type PrefixReader<'a> = dyn Fn(&IngressPath) -> Option<(PathMatch, Rank)> + 'a;
+
 pub(super) struct Planner<'a> {
     pub ingress: &'a Ingress,
     pub builder: Builder<'a>,
     pub chain: FilterChain,
     pub server_config: ServerConfig,
     pub hosts: BTreeMap<HostPattern, (Vec<Route>, HostConfig)>,
-    is_over_budget: bool,
+    /// If the Ingress is over its budget, this reads a literal path for a host that uses regexes.
+    read_forced: Option<&'a PrefixReader<'a>>,
+    dropped_effects: HostEffects,
     canary_checks: Vec<Filter>,
     previous_filters: &'a [Filter],
 }
@@ -134,6 +151,8 @@ impl<'a> Planner<'a> {
         }
         let mut host_config = HostConfig {
             is_canary: self.is_canary(),
+            forces_regexes: self.is_compatible()
+                && self.dropped_effects.regex_hosts.contains(&host),
             has_tls: !self.ingress.tls.is_empty(),
             proxy_ssl: self.server_config.proxy_ssl.clone(),
             ..HostConfig::default()
@@ -154,8 +173,12 @@ impl<'a> Planner<'a> {
             merge_options.is_exact = path.path_type == PathType::Exact;
             if self.builder.is_regex(&path.path) {
                 host_config.forces_regexes = self.is_compatible();
-            } else if self.is_compatible() && !(self.is_over_budget && is_pattern(route, path)) {
-                merge_options.as_regex = self.builder.as_regex(&path.path).ok();
+            } else if self.is_compatible() {
+                merge_options.may_repeat = self.read_forced.is_some();
+                merge_options.as_regex = match self.read_forced {
+                    Some(read) => read(path),
+                    None => self.builder.as_regex(&path.path).ok(),
+                };
             }
             let rank = Rank {
                 is_placeholder: route.rank.is_placeholder || self.is_canary(),
@@ -240,7 +263,9 @@ impl<'a> Planner<'a> {
             .default_backend
             .as_ref()
             .filter(|_| self.is_compatible());
-        let is_asked_for = self.chain.always_answers() || !self.server_config.settings.is_empty();
+        let is_asked_for = self.chain.always_answers()
+            || self.dropped_effects.always_answers
+            || !self.server_config.settings.is_empty();
         let is_usual = self.is_compatible() && (own.is_some() || *host != HostPattern::Any);
         if !(is_asked_for || is_usual) || routes.iter().any(|route| route.rule.path == everything) {
             return None;
@@ -329,11 +354,6 @@ fn canary_checks(settings: &[HostSetting], chain: &FilterChain) -> Vec<Filter> {
         filter.controls_access() || matches!(filter, Filter::VerifyClientCertificate(_))
     });
     Filter::grouped(checks.into_iter().cloned().collect())
-}
-
-/// Whether the route of an Ingress that is over its budget stands for a regex.
-fn is_pattern(route: &Route, written: &IngressPath) -> bool {
-    written.path.contains(REGEX_SYNTAX) || matches!(route.rule.path, PathMatch::Regex(..))
 }
 
 fn first_filters(plan: &Plan) -> &[Filter] {

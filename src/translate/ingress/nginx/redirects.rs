@@ -6,8 +6,13 @@ use super::builder::Builder;
 use crate::model::{Escape, Filter, Rewrite, Segment, Template, Test, Variable};
 use crate::translate::annotations::memo::Memo;
 use crate::translate::annotations::parser::is_url;
-use crate::translate::annotations::{values, variables};
+use crate::translate::annotations::{Annotations, values, variables};
 use crate::translate::policy::access::origin;
+
+/// A target that is the path itself does nothing.
+pub(super) fn rewrites(annotations: &Annotations, path: &str) -> bool {
+    (annotations.text("rewrite-target")).is_some_and(|target| target != path)
+}
 
 impl Builder<'_> {
     pub(super) fn redirect(&self, status: StatusCode, location: Template) -> Filter {
@@ -43,11 +48,8 @@ impl Builder<'_> {
         })
     }
 
-    /// A target that is the path itself does nothing.
     pub(super) fn rewrites(&self, path: &str) -> bool {
-        self.annotations
-            .text("rewrite-target")
-            .is_some_and(|target| target != path)
+        rewrites(self.annotations, path)
     }
 
     pub(super) fn rewrite(

@@ -6,7 +6,7 @@ use crate::api::{Ingress, IngressPath};
 use crate::translate::annotations::catalog::PREFIX;
 use crate::translate::annotations::snippet_syntax::{self, Directive};
 use crate::translate::annotations::values;
-use crate::translate::core::budget::Amounts;
+use crate::translate::core::budget::{Amounts, Automata};
 use crate::translate::core::paths::REGEX_SYNTAX;
 
 /// Each of these annotations is compiled to a regex.
@@ -19,7 +19,7 @@ const REGEX_ANNOTATIONS: [&str; 6] = [
     "proxy-redirect-from",
 ];
 
-pub(crate) fn measure(ingress: &Ingress) -> Amounts {
+pub(crate) fn measure(ingress: &Ingress, is_compatible: bool) -> Amounts {
     let mut usage = Amounts::default();
     let rule_hosts = ingress.rules.iter().map(|rule| rule.host.as_ref());
     let mut hosts: BTreeSet<_> = rule_hosts.collect();
@@ -49,11 +49,20 @@ pub(crate) fn measure(ingress: &Ingress) -> Amounts {
         .filter_map(|name| annotation(ingress, name));
     patterns.for_each(|text| usage.add_regex(text));
 
-    let is_regex = regex_test(ingress);
+    let (is_regex, mut automata) = (regex_test(ingress), Automata::default());
+    let (uses_regexes, rewrites) = (is_on(ingress, "use-regex"), rewrite_test(ingress));
     for rule in &ingress.rules {
         usage.add_rules(rule.paths.len(), 1);
-        for path in rule.paths.iter().filter(|path| is_regex(path)) {
-            usage.add_regex(&path.path);
+        for path in &rule.paths {
+            if is_regex(path) {
+                let has_unicode = !(is_compatible || uses_regexes || rewrites(path));
+                usage.add_ingress_regex(&path.path, has_unicode, &mut automata);
+            } else if is_compatible {
+                usage.add_forced_regex(&path.path, &mut automata);
+            }
+            if rewrites(path) {
+                usage.add_path_copy(&path.path);
+            }
         }
     }
     hosts.extend(ingress.tls.iter().flat_map(|tls| &tls.hosts).map(Some));
@@ -64,30 +73,46 @@ pub(crate) fn measure(ingress: &Ingress) -> Amounts {
 /// Returns a test of whether a path may be read as a regex. Its `pathType` does not decide, because
 /// another Ingress can turn every path of a host into a regex.
 pub(super) fn regex_test(ingress: &Ingress) -> impl Fn(&IngressPath) -> bool {
-    let (uses_regexes, target) = (
-        is_on(ingress, "use-regex"),
-        annotation(ingress, "rewrite-target"),
+    let (uses_regexes, rewrites) = (is_on(ingress, "use-regex"), rewrite_test(ingress));
+    move |path| uses_regexes || rewrites(path) || path.path.contains(REGEX_SYNTAX)
+}
+
+fn rewrite_test(ingress: &Ingress) -> impl Fn(&IngressPath) -> bool {
+    let target = annotation(ingress, "rewrite-target");
+    move |path| target.is_some_and(|target| !target.is_empty() && *target != *path.path)
+}
+
+pub(super) fn has_regexes(snippet: &str) -> bool {
+    let mut usage = Amounts::default();
+    add_regexes(
+        &snippet_syntax::parse(snippet).unwrap_or_default(),
+        &mut usage,
     );
-    move |path| {
-        uses_regexes
-            || target.is_some_and(|target| !target.is_empty() && *target != *path.path)
-            || path.path.contains(REGEX_SYNTAX)
-    }
+    usage.regexes > 0
 }
 
 fn add_regexes(directives: &[Directive], usage: &mut Amounts) {
     for directive in directives {
-        let arguments = directive.arguments.join(" ");
+        let arguments = directive.arguments.concat();
         let pattern = match directive.name.as_str() {
             "rewrite" => directive.arguments.first().map(String::as_str),
-            "location" => Some(&*arguments),
-            "if" => arguments.split_once('~').map(|(_, pattern)| pattern),
+            "location" => Some(arguments.trim_start_matches(['~', '*', '='])),
+            "if" => tested_regex(&directive.arguments),
             _ => None,
         };
         if let Some(pattern) = pattern {
             usage.add_regex(pattern);
         }
         add_regexes(directive.block.as_deref().unwrap_or_default(), usage);
+    }
+}
+
+/// The regex of a condition such as `($uri ~ a)`.
+fn tested_regex(words: &[String]) -> Option<&str> {
+    let is_operator = |word: &String| matches!(word.as_str(), "~" | "~*" | "!~" | "!~*");
+    match &words[words.iter().position(is_operator)? + 1..] {
+        [last] => last.strip_suffix(')'),
+        rest => rest.first().map(String::as_str),
     }
 }
 
