@@ -76,8 +76,8 @@ async fn a_regex_path_takes_under_20_kib_after_traffic_on_every_worker() {
         (rewriting, "/api/[a-z]+-N(/|$)(.*)"),
     ] {
         let name = |serial: usize, path: usize| (serial * PATHS + path).to_string();
-        let manifests = |count: usize| {
-            String::from_iter((0..TENANTS).map(|serial| {
+        let manifests = |tenants: usize, count: usize| {
+            String::from_iter((0..tenants).map(|serial| {
                 let paths = (0..count).map(|path| pattern.replace('N', &name(serial, path)));
                 let metadata = format!(r#""metadata":{{"namespace":"tenant-{serial}","#);
                 let service = service("app", &[&app]).replace(r#""metadata":{"#, &metadata);
@@ -86,7 +86,11 @@ async fn a_regex_path_takes_under_20_kib_after_traffic_on_every_worker() {
         };
         let peak_with = async |count: usize| {
             let flags = [&format!("--workers={WORKERS}"), "--access-log=off"];
-            let proxy = Proxy::start_with(manifests(count), &flags).await;
+            // On a busy machine, compiling all tenants at once could outlast the harness's wait.
+            let proxy = Proxy::start_with(manifests(2, count), &flags).await;
+            for tenants in (4..=TENANTS).step_by(2) {
+                proxy.apply(manifests(tenants, count)).await;
+            }
             // Each new connection goes to the worker that has the fewest.
             let mut clients = Vec::new();
             for _ in 0..WORKERS {
