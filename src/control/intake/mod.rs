@@ -35,10 +35,7 @@ impl Intake {
     pub(super) fn receive(&mut self, updates: impl Iterator<Item = Update>, staleness: &Staleness) {
         self.waiting_since.get_or_insert_with(|| staleness.track());
         for update in updates {
-            let seen = self.store_for_follower(&update);
-            if seen.endpoints && seen.others {
-                self.follower.keep_last_endpoints();
-            }
+            self.store_for_follower(&update);
             self.backlog.push(update);
         }
         for (key, object) in self.store.take_edits() {
@@ -79,27 +76,21 @@ impl Intake {
         self.publish();
     }
 
-    fn store_for_follower(&mut self, update: &Update) -> Subjects {
+    fn store_for_follower(&mut self, update: &Update) {
         let is_read = match update {
             Update::Apply(object) => EndpointFollower::reads(object.key().kind),
             Update::Delete(key) => EndpointFollower::reads(key.kind),
             Update::Replace { kind, .. } => EndpointFollower::reads(*kind),
             Update::Resolved(..) => true,
-            Update::Synced | Update::Owners(_) => return Subjects::default(),
+            Update::Synced | Update::Owners(_) => false,
             Update::Batch(updates) => {
-                let parts = updates.iter().map(|part| self.store_for_follower(part));
-                return parts.fold(Subjects::default(), |all, part| Subjects {
-                    endpoints: all.endpoints || part.endpoints,
-                    others: all.others || part.others,
-                });
+                return updates
+                    .iter()
+                    .for_each(|part| self.store_for_follower(part));
             }
         };
         if is_read {
             self.store.apply(update.clone());
-        }
-        Subjects {
-            endpoints: is_read,
-            others: !is_read,
         }
     }
 
@@ -114,13 +105,6 @@ impl Intake {
             self.publisher.set(&port, endpoints);
         }
     }
-}
-
-/// What an update is about.
-#[derive(Default)]
-struct Subjects {
-    endpoints: bool,
-    others: bool,
 }
 
 #[cfg(test)]

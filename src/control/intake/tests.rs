@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{Kind, Object};
+use crate::api::{Kind, Object, ObjectKey};
 use crate::control::publication::Publication;
 use crate::control::reconciler::Reconciler;
 use crate::model::{Change, TableName};
@@ -60,11 +60,14 @@ impl Fixture {
         (self.reconciler).step(backlog.into_updates(), Timestamp::now())
     }
 
-    fn end(&mut self, changes: Vec<Change>) {
+    /// Returns what was served while the routes compiled.
+    fn end(&mut self, changes: Vec<Change>) -> Vec<u8> {
         let publication = Publication::new(changes, &self.reconciler.translator);
         self.intake.follow(publication.ports);
+        let meanwhile = self.served();
         self.publisher.apply(publication.tables);
         self.intake.end_translation(publication.retired);
+        meanwhile
     }
 
     fn translate(&mut self) {
@@ -89,6 +92,10 @@ fn apply(kind: Kind, json: Value) -> Update {
         kind,
         &serde_json::from_value(json).unwrap(),
     ))
+}
+
+fn delete(kind: Kind, name: &str) -> Update {
+    Update::Delete(ObjectKey::new(kind, "default", name))
 }
 
 fn ingress(service: &str) -> Update {
@@ -129,13 +136,90 @@ fn slice(service: &str, pods: &[u8]) -> Update {
 #[test]
 fn endpoints_change_during_a_translation_which_does_not_undo_the_change() {
     let mut fixture = Fixture::serving();
-    for (newer, pods) in [(slice("web", &[3]), &[3][..]), (slice("web", &[]), &[])] {
-        fixture.receive([slice("web", &[2])]);
-        let older = fixture.start();
-        fixture.receive([newer]);
-        assert_eq!(fixture.served(), pods);
-        fixture.end(older);
-        assert_eq!(fixture.served(), pods);
+    fixture.receive([slice("web", &[2])]);
+    let older = fixture.start();
+    fixture.receive([ingress("other"), slice("web", &[]), slice("web", &[3])]);
+    assert_eq!(fixture.served(), [3]);
+    fixture.end(older);
+    assert_eq!(fixture.served(), [3]);
+}
+
+#[test]
+fn a_translation_that_saw_no_endpoints_does_not_remove_newer_endpoints() {
+    let mut fixture = Fixture::serving();
+    fixture.receive([slice("web", &[])]);
+    let older = fixture.start();
+    fixture.receive([slice("web", &[3])]);
+    assert_eq!(fixture.served(), [3]);
+    fixture.end(older);
+    assert_eq!(fixture.served(), [3]);
+    fixture.translate();
+    assert_eq!(fixture.served(), [3]);
+}
+
+#[test]
+fn last_endpoints_go_after_the_routes_even_if_the_service_keeps_changing() {
+    let mut fixture = Fixture::serving();
+    fixture.receive([slice("web", &[])]);
+    let changes = fixture.start();
+    fixture.receive([delete(Kind::EndpointSlice, "web")]);
+    assert_eq!(fixture.end(changes), [1]);
+    assert_eq!(fixture.served(), [0; 0]);
+}
+
+#[test]
+fn a_named_port_keeps_its_endpoints_while_its_number_changes() {
+    let web = |spec| json!({"metadata": {"name": "web"}, "spec": spec});
+    let numbered = |port| {
+        apply(
+            Kind::Service,
+            web(json!({"ports": [{"name": "http", "port": port}]})),
+        )
+    };
+    let by_name = json!({"defaultBackend": {"service": {"name": "web", "port": {"name": "http"}}}});
+    let pods = json!({
+        "metadata": {"name": "web", "labels": {"kubernetes.io/service-name": "web"}},
+        "addressType": "IPv4",
+        "ports": [{"name": "http", "port": 8080}],
+        "endpoints": [{"addresses": ["192.0.2.1"]}],
+    });
+    let mut fixture = Fixture::new(false);
+    fixture.receive([
+        apply(Kind::Ingress, web(by_name)),
+        numbered(80),
+        apply(Kind::EndpointSlice, pods),
+        Update::Synced,
+    ]);
+    fixture.translate();
+    let busy = fixture.start();
+    fixture.receive([numbered(8080)]);
+    assert_eq!(fixture.end(busy), [1]);
+    let changes = fixture.start();
+    assert_eq!(fixture.end(changes), [1]);
+    assert_eq!(fixture.served(), [1]);
+}
+
+#[test]
+fn a_deleted_service_serves_until_its_route_has_moved() {
+    let kinds = [Kind::Service, Kind::EndpointSlice];
+    for (first, second) in [(kinds[0], kinds[1]), (kinds[1], kinds[0])] {
+        // The translation that moves the route may start after any of the events.
+        for start_after in 1..=3 {
+            let mut fixture = Fixture::serving();
+            fixture.receive([service("new"), slice("new", &[2])]);
+            let mut running = fixture.start();
+            let events = [ingress("new"), delete(first, "web"), delete(second, "web")];
+            for (count, event) in (1..).zip(events) {
+                fixture.receive([event]);
+                if count == start_after {
+                    fixture.end(running);
+                    running = fixture.start();
+                }
+                assert_eq!(fixture.served(), [1]);
+            }
+            assert_eq!(fixture.end(running), [1]);
+            assert_eq!(fixture.served(), [2]);
+        }
     }
 }
 

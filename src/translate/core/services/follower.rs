@@ -3,6 +3,9 @@
 //! The translator may be busy with one object for a long time. It still decides which ports are in
 //! use, and their policies. The follower sees every edit no later than the translator does, so the
 //! follower's members win whenever the two could differ.
+//!
+//! A port loses its last endpoints only after the routes of a translation that saw the loss. Those
+//! routes may lead away from the port, and until then its requests have nowhere else to go.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -21,8 +24,8 @@ pub struct EndpointFollower {
     /// Endpoints from a translation that have not been returned yet.
     translated: BTreeMap<ServicePort, Endpoints>,
     lead: Lead,
-    /// The Services that were left to the running translation.
-    left_to_translation: BTreeSet<ObjectKey>,
+    /// The ports to empty once the running translation's routes are published.
+    to_empty: BTreeSet<ServicePort>,
 }
 
 /// A port in use, as one translation saw it.
@@ -42,10 +45,10 @@ struct Followed {
 #[derive(Default)]
 struct Lead {
     has_edits: bool,
+    /// The ports that were given newer endpoints.
     listed: BTreeSet<ServicePort>,
-    /// The Services with a port that only the translator could decide.
-    unlisted: BTreeSet<ObjectKey>,
-    keeps_last_endpoints: bool,
+    /// The ports that have no endpoints left, or that no longer exist.
+    emptied: BTreeSet<ServicePort>,
 }
 
 impl EndpointFollower {
@@ -55,7 +58,7 @@ impl EndpointFollower {
             ports: BTreeMap::new(),
             translated: BTreeMap::new(),
             lead: Lead::default(),
-            left_to_translation: BTreeSet::new(),
+            to_empty: BTreeSet::new(),
         }
     }
 
@@ -86,24 +89,26 @@ impl EndpointFollower {
         self.lead.has_edits = true;
     }
 
-    /// Leaves it to the next translation to take away the last endpoint of a port. Call this for
-    /// an update that may also move routes away from the port, so that no request fails meanwhile.
-    pub fn keep_last_endpoints(&mut self) {
-        self.lead.keeps_last_endpoints = true;
-    }
-
     /// Call this when the translator takes every edit that the follower has seen.
     pub fn begin_translation(&mut self) {
-        self.left_to_translation = std::mem::take(&mut self.lead).unlisted;
+        self.to_empty = std::mem::take(&mut self.lead).emptied;
     }
 
-    /// Call this once the translation's routes are published. The translator says nothing about
-    /// edits that cancelled each other out, so the ports that were left to it are listed again.
+    /// Call this once the translation's routes are published.
     pub fn end_translation(&mut self) {
-        self.services.stale.append(&mut self.left_to_translation);
+        for port in std::mem::take(&mut self.to_empty) {
+            if let Some(followed) = self.ports.get(&port) {
+                let endpoints = Endpoints {
+                    members: Vec::new(),
+                    policy: followed.policy.clone(),
+                };
+                self.translated.insert(port, endpoints);
+            }
+        }
     }
 
-    /// Follows a port from now on. Its endpoints are among the next that are taken.
+    /// Follows a port from now on. Its endpoints are among the next that are taken, unless they
+    /// would empty a port that is in use.
     pub fn follow(&mut self, translated: TranslatedPort) {
         let TranslatedPort {
             port,
@@ -115,9 +120,14 @@ impl EndpointFollower {
             policy,
             outside_name,
         };
-        self.ports.insert(port.clone(), followed);
+        let is_in_use = self.ports.insert(port.clone(), followed).is_some();
         self.follow_name(&port);
-        self.translated.insert(port, endpoints);
+        if is_in_use && endpoints.members.is_empty() {
+            self.to_empty.insert(port);
+        } else {
+            self.to_empty.remove(&port);
+            self.translated.insert(port, endpoints);
+        }
     }
 
     pub fn unfollow(&mut self, port: &ServicePort) {
@@ -139,13 +149,9 @@ impl EndpointFollower {
         let stale = self.services.stale.iter();
         let stale = stale.flat_map(|key| self.ports.range(ports_of(key)).map(|(port, _)| port));
         let outdated = self.translated.keys().filter(|_| self.lead.has_edits);
-        let mut listed = BTreeMap::new();
-        for port in stale.chain(outdated) {
-            match self.list(port) {
-                Some(endpoints) => drop(listed.insert(port.clone(), endpoints)),
-                None => drop(self.lead.unlisted.insert(service_key(port))),
-            }
-        }
+        let listed = stale.chain(outdated);
+        let listed =
+            Vec::from_iter(listed.filter_map(|port| Some((port.clone(), self.list(port)?))));
         if self.services.system.has_queries() {
             return Err(self.services.system.take_queries());
         }
@@ -153,8 +159,15 @@ impl EndpointFollower {
         self.services.stale.clear();
         let mut all = std::mem::take(&mut self.translated);
         all.retain(|port, _| !self.lead.listed.contains(port));
-        self.lead.listed.extend(listed.keys().cloned());
-        all.extend(listed);
+        for (port, endpoints) in listed {
+            if endpoints.members.is_empty() {
+                self.lead.emptied.insert(port);
+            } else {
+                self.lead.emptied.remove(&port);
+                self.lead.listed.insert(port.clone());
+                all.insert(port, endpoints);
+            }
+        }
         Ok(all)
     }
 
@@ -171,7 +184,7 @@ impl EndpointFollower {
         }
         let listing = || self.services.members(&key, port);
         let members = catch_panic("listing the endpoints of", &key, listing)??;
-        (!members.is_empty() || !self.lead.keeps_last_endpoints).then(|| Endpoints {
+        Some(Endpoints {
             members,
             policy: followed.policy.clone(),
         })
