@@ -89,32 +89,37 @@ impl CompiledHost {
         self.fallback_namespaces.is_some()
     }
 
-    /// Like [`Self::route`], but only among the rules that `owned` allows.
+    /// The best rule among those that `owned` allows. The result means nothing if the path's work
+    /// is then exceeded.
     #[inline]
     pub(super) fn route_for(
         &self,
         request: &Lookup<'_>,
+        path: &RequestPath<'_>,
         owned: Option<&Self>,
     ) -> Option<&Arc<Route>> {
-        let best = self.route(request)?;
-        let Some(owned) = owned.filter(|owned| !owned.allows_fallback(best)) else {
-            return Some(best);
-        };
-        self.route_among(request, |route| owned.allows_fallback(route))
+        self.route_among(request, path, |route| {
+            owned.is_none_or(|owned| owned.allows_fallback(route))
+        })
     }
 
+    /// Returns `None` also if the lookup gives up, so this must not decide a request.
     pub(super) fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
-        self.route_among(request, |_| true)
+        let path = RequestPath::new(request.path);
+        (self.route_for(request, &path, None)).filter(|_| !path.work.is_exceeded())
     }
 
     fn route_among(
         &self,
         request: &Lookup<'_>,
+        path: &RequestPath<'_>,
         is_allowed: impl Fn(&Route) -> bool,
     ) -> Option<&Arc<Route>> {
-        let path = RequestPath::new(request.path);
+        // The first regex past the limit ends the search.
+        let gives_up = |route: &Route| route.regex.is_some() && !path.work.admit(path.escaped);
         let matches = |route: &Route| {
-            is_allowed(route) && route.matches(&path) && route.conditions_hold(request)
+            is_allowed(route)
+                && (gives_up(route) || (route.matches(path) && route.conditions_hold(request)))
         };
         let Some(tree) = &self.tree else {
             return self.routes.iter().find(|route| matches(route));
@@ -124,7 +129,7 @@ impl CompiledHost {
             .candidates(request.path)
             .filter(|&rank| is_allowed(route(rank)) && route(rank).conditions_hold(request))
             .min();
-        tree.find_left_out(&path, best, |&rank| matches(route(rank)))
+        tree.find_left_out(path, best, |&rank| matches(route(rank)))
             .or(best)
             .map(route)
     }

@@ -9,6 +9,7 @@ mod literal_index;
 mod misses;
 mod path_tree;
 mod publisher;
+mod regex_work;
 mod request_path;
 mod route;
 mod slot;
@@ -28,6 +29,9 @@ pub use host::TestedNames;
 use host_map::HostMap;
 pub use misses::{Miss, MissReason};
 pub use publisher::{Publisher, SharedTable};
+pub use regex_work::SharedRegexLimit;
+use regex_work::UNDECIDED;
+use request_path::RequestPath;
 pub use route::{FilterRefs, NextRoute, Route};
 pub use slot::Slot;
 pub use split::Split;
@@ -80,11 +84,17 @@ pub struct Lookup<'a> {
 }
 
 impl Table {
+    /// The caller must refuse the request if the result [is undecided](Route::is_undecided).
     pub fn route(&self, request: &Lookup<'_>) -> Option<&Arc<Route>> {
+        let path = RequestPath::new(request.path);
         let mut fallback = self.fallback.as_ref();
         for (host, owned) in self.hosts_open_to(request.host) {
-            if let Some(route) = host.route_for(request, owned) {
-                return Some(route);
+            if let Some(route) = host.route_for(request, &path, owned) {
+                return Some(if path.work.is_exceeded() {
+                    &UNDECIDED
+                } else {
+                    route
+                });
             }
             fallback = fallback.filter(|fallback| host.allows_fallback(fallback));
             if !host.falls_through {
@@ -149,10 +159,13 @@ impl Table {
     }
 
     fn hosts_tried(&self, request: &Lookup<'_>) -> Vec<&CompiledHost> {
-        let mut tried = Vec::new();
+        let (mut tried, path) = (Vec::new(), RequestPath::new(request.path));
         for (host, owned) in self.hosts_open_to(request.host) {
             tried.push(host);
-            if !host.falls_through || host.route_for(request, owned).is_some() {
+            // If the lookup gives up, any later host might have been tried.
+            let has_match =
+                || host.route_for(request, &path, owned).is_some() && !path.work.is_exceeded();
+            if !host.falls_through || has_match() {
                 break;
             }
         }

@@ -1,10 +1,12 @@
 use std::cell::OnceCell;
 
+use super::regex_work::RegexWork;
 use crate::model::{PathEncoding, Search, Undecided, bytes_as_text, decode_segments};
 
 /// A path during one lookup. It is decoded at most once, however many regexes test it.
 pub(super) struct RequestPath<'a> {
     pub(super) escaped: &'a str,
+    pub(super) work: RegexWork,
     decoded: OnceCell<Option<Box<Decoded>>>,
 }
 
@@ -15,8 +17,11 @@ struct Decoded {
 
 impl<'a> RequestPath<'a> {
     pub(super) fn new(escaped: &'a str) -> Self {
-        let decoded = OnceCell::new();
-        Self { escaped, decoded }
+        Self {
+            escaped,
+            work: RegexWork::default(),
+            decoded: OnceCell::new(),
+        }
     }
 
     pub(super) fn matches(

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::regex_work::UNDECIDED;
 use super::request_path::RequestPath;
 use super::{Lookup, SharedTable, Slot, Split};
 use crate::model::{
@@ -57,15 +58,17 @@ impl Route {
         }
     }
 
-    /// Whether the regex gave up on this path. Such a path counts as a match, so that no shorter
-    /// rule gets it, and the caller must refuse the request.
+    /// Whether the regex, or the whole lookup, gave up on this path. Such a path counts as a match,
+    /// so that no shorter rule gets it, and the caller must refuse the request.
     #[inline]
     pub fn is_undecided(&self, path: &str) -> bool {
-        matches!(
-            (self.regex.as_deref(), &self.path),
-            (Some(regex @ Search::Backtracking(_)), PathMatch::Regex(_, encoding))
-                if RequestPath::new(path).matches(regex, *encoding).is_err()
-        )
+        match (&self.path, self.regex.as_deref()) {
+            (PathMatch::Regex(_, encoding), Some(regex @ Search::Backtracking(_))) => {
+                RequestPath::new(path).matches(regex, *encoding).is_err()
+            }
+            (PathMatch::Regex(..), None) => std::ptr::eq(self, &**UNDECIDED),
+            _ => false,
+        }
     }
 
     /// The rule's literal path with escapes such as `%3A` decoded, if it has any.

@@ -8,6 +8,17 @@ pub struct Slot {
     free: FreeList,
 }
 
+impl Slot {
+    /// The slot of a route that is in no table. No other route has its serial number.
+    pub(super) fn detached() -> Self {
+        Self {
+            index: 0,
+            serial: u64::MAX,
+            free: FreeList::default(),
+        }
+    }
+}
+
 type FreeList = Arc<Mutex<Vec<usize>>>;
 
 #[derive(Default)]

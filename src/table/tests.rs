@@ -179,3 +179,83 @@ fn an_equal_model_causes_no_swap() {
         assert!(Arc::ptr_eq(&before, &table.load()));
     }
 }
+
+/// `a.test` falls through to a host that has `/`. Each host first has `count` regexes that no
+/// literal tells apart, and that only a POST can match.
+fn table_with_regexes(count: usize) -> Arc<Table> {
+    let rule = |path| {
+        let origin = Origin {
+            kind: "Test",
+            namespace: "default".into(),
+            name: "test".into(),
+        };
+        Rule::refusing(origin, path)
+    };
+    let regex = |serial| Rule {
+        conditions: [Condition::Method(ValueMatch::Exact(
+            HeaderValue::from_static("POST"),
+        ))]
+        .into_iter()
+        .collect(),
+        ..rule(PathMatch::Regex(
+            format!("/(x{serial}|y{serial})").into(),
+            PathEncoding::Escaped,
+        ))
+    };
+    let host = |pattern, last: &str| {
+        let rules = (0..count)
+            .map(regex)
+            .chain([rule(PathMatch::Prefix(last.into()))]);
+        let host = Host {
+            rules: rules.map(Arc::new).collect(),
+            wildcard_depth: WildcardDepth::OneLabel,
+            falls_through: true,
+            fallback_namespaces: None,
+        };
+        Change::Host(TableName::public(), pattern, Some(host))
+    };
+    let mut publisher = Publisher::new(Metrics::new(1));
+    publisher.apply(vec![
+        host(HostPattern::Exact("a.test".into()), "/other"),
+        host(HostPattern::Any, "/"),
+    ]);
+    publisher.table(&TableName::public()).load_full()
+}
+
+fn is_decided(table: &Table, host: &str, length: usize) -> bool {
+    let path = &format!("/{}", "a".repeat(length - 1));
+    let request = Lookup {
+        host,
+        path,
+        query: "",
+        method: &Method::GET,
+        headers: &HeaderMap::new(),
+    };
+    let route = table.route(&request).unwrap();
+    assert_eq!(route.rule.path.text() == "/", !route.is_undecided(path));
+    !route.is_undecided(path)
+}
+
+#[test]
+fn a_lookup_gives_up_past_its_limit_and_reaches_no_later_rule() {
+    let table = table_with_regexes(5000);
+    assert!(is_decided(&table, "b.test", 200));
+    assert!(!is_decided(&table, "b.test", 300));
+    // The hosts of one lookup share the limit.
+    assert!(is_decided(&table, "a.test", 100));
+    assert!(!is_decided(&table, "a.test", 200));
+    assert!(is_decided(&table_with_regexes(16), "b.test", 60 << 10));
+    assert!(is_decided(&table_with_regexes(0), "a.test", 8 << 20));
+}
+
+#[test]
+fn repeated_lookups_share_a_limit() {
+    let table = table_with_regexes(100);
+    let limit = SharedRegexLimit::begin();
+    let decided = (0..10).filter(|_| is_decided(&table, "b.test", 10_000));
+    assert_eq!(decided.count(), 4);
+    drop(SharedRegexLimit::begin());
+    assert!(!is_decided(&table, "b.test", 10));
+    drop(limit);
+    assert!(is_decided(&table, "b.test", 10_000));
+}
