@@ -113,3 +113,40 @@ async fn a_regex_path_takes_under_20_kib_after_traffic_on_every_worker() {
         assert!(kibibytes < 20.0, "{pattern}: {kibibytes:.1} KiB a path");
     }
 }
+
+/// Serves `/`, after 300 regexes that share their only literal, `/q`.
+async fn proxy_with_alike_regexes(app: &Backend) -> Proxy {
+    let paths = (0..300).map(|path| format!("/q(x{path}|y{path})$"));
+    let regexes = tenant(0, &json!({}), paths)
+        .replace(r#""namespace":"tenant-0""#, r#""namespace":"default""#);
+    let rest = route("/").named("rest").host("tenant-0.test").to(app);
+    Proxy::start_with(regexes + &rest.to_string() + &service("app", &[app]), &[]).await
+}
+
+#[tokio::test]
+async fn a_path_that_needs_too_much_regex_work_is_refused() {
+    let app = Backend::with_text("ok").await;
+    let proxy = proxy_with_alike_regexes(&app).await;
+    for (start, length, status) in [("/q", 3000, 200), ("/q", 4000, 400), ("/r", 4000, 200)] {
+        let path = format!("{start}{}", "a".repeat(length));
+        let response = proxy.get_from("tenant-0.test", &path).await;
+        assert_eq!(response.status, status, "{start} and {length} bytes");
+    }
+    // Only the interpretation that decodes the slash has the literal.
+    for (length, status) in [(3000, 200), (4000, 400)] {
+        let path = format!("/r%2Fq{}", "a".repeat(length));
+        let response = proxy.get_from("tenant-0.test", &path).await;
+        assert_eq!(response.status, status, "{length} bytes");
+    }
+}
+
+#[tokio::test]
+async fn the_interpretations_of_a_path_share_a_limit_on_regex_work() {
+    let app = Backend::with_text("ok").await;
+    let proxy = proxy_with_alike_regexes(&app).await;
+    for (length, status) in [(100, 200), (3000, 400)] {
+        let path = format!("/q{}//b%2Fc;d/e", "a".repeat(length));
+        let response = proxy.get_from("tenant-0.test", &path).await;
+        assert_eq!(response.status, status, "{length} bytes");
+    }
+}

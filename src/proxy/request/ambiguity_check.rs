@@ -20,7 +20,7 @@ use crate::proxy::context::variables::RESERVED;
 use crate::proxy::filter::FilterContext;
 use crate::proxy::filter::condition::{self, Access};
 use crate::proxy::worker::routes::LocalRoute;
-use crate::table::{Lookup, Route, Table};
+use crate::table::{Lookup, Route, SharedRegexLimit, Table};
 use crate::wire::RequestHead;
 use crate::wire::path_ambiguity::{self, MAX_COMPARED_BYTES};
 
@@ -57,6 +57,7 @@ pub(crate) fn rules_agree(
 /// later value, and may also split the query at `;`.
 #[cold]
 fn query_agrees(table: &Table, request: &Lookup<'_>, chosen: &Route) -> bool {
+    let _limit = SharedRegexLimit::begin();
     let query = request.query.strip_prefix('?').unwrap_or_default();
     let parts = query
         .split('&')
@@ -126,6 +127,7 @@ fn every_interpretation_agrees(
     matched: &str,
     chosen: &Route,
 ) -> bool {
+    let _limit = SharedRegexLimit::begin();
     let Some(resegmented) = resegmented(request.path) else {
         return false;
     };
@@ -167,6 +169,7 @@ fn no_interpretation_is_denied(table: &Table, request: &Lookup<'_>, chosen: &Rou
     if is_normal || chosen.denies_all() {
         return true;
     }
+    let _limit = SharedRegexLimit::begin();
     // A backend may decode the valid escapes and leave the invalid escapes unchanged.
     let unresolved = normalise_escapes(path).unwrap_or_else(|| {
         percent_encode(&Vec::from_iter(percent_decode_str(path)), NOT_GRAPHIC).to_string()

@@ -16,7 +16,7 @@ use crate::proxy::context::{RequestContext, target};
 use crate::proxy::error::failure::Failure;
 use crate::proxy::filter::{FilterContext, condition};
 use crate::proxy::worker::routes::LocalRoute;
-use crate::table::{Lookup, Route, Table};
+use crate::table::{Lookup, Route, SharedRegexLimit, Table};
 use crate::wire::{RequestHead, path_ambiguity};
 
 /// Each interpretation costs a lookup and a pass for each step. Beyond any limit, the path is
@@ -63,6 +63,7 @@ pub(super) fn keep_if_safe(
         method: &head.method,
         headers: &head.headers,
     };
+    let _limit = SharedRegexLimit::begin();
     let selects_route = |path: &str| selects(table, &Lookup { path, ..request }, &route.route);
     // A backend may read raw bytes in any encoding, and so find a protected path.
     let is_safe = options.keeps_raw_paths
