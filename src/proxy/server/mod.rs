@@ -36,6 +36,8 @@ impl Proxy {
         tables: &mut Publisher,
         options: &Options,
     ) -> Result<Self, StartError> {
+        // The listeners' buffer sizes depend on the memory budget.
+        monitor::start(options.limits.max_memory, &options.metrics)?;
         let (accepting, bound) = mpsc::unbounded_channel();
         let mut sockets = Sockets::new(accepting, options.limits.clone());
         let addresses = listeners
@@ -46,7 +48,6 @@ impl Proxy {
             addresses: addresses.collect::<Result<_, _>>()?,
             sockets: RefCell::new(sockets),
         };
-        monitor::start(options.limits.max_memory, &options.metrics)?;
         let (dispatcher, inboxes) = Dispatcher::new(options.metrics.clone());
         let (mut accepting, limiter) = (Some((bound, dispatcher)), RateLimiter::new());
         for (index, inbox) in inboxes.into_iter().enumerate() {
