@@ -89,7 +89,7 @@ class H2load:
                 *(f"--header={name}: {value}" for name, value in headers.items()),
                 *([f"--data={upload}"] if upload else []),
                 f"--connect-to={site.LOOPBACK}:{setting.port}",
-                f"{scheme}://{site.HOST}{site.request_path(scenario)}",
+                f"{scheme}://{site.host(scenario)}{site.request_path(scenario)}",
             ],
             cpus=self._cpus,
             timeout=_TIME_LIMIT_SECONDS,

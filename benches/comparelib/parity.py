@@ -13,7 +13,7 @@ _FORWARDED = ("X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host")
 def check(setting: Setting, request_ids: bool) -> None:
     scenario = setting.scenario
 
-    def get(path: str, status: int, host: str = site.HOST) -> bytes:
+    def get(path: str, status: int, host: str = site.host(scenario)) -> bytes:
         headers = {"Host": host} | dict.fromkeys(_FORWARDED, "from-the-client")
         if scenario.tokens:
             headers["Authorization"] = tokens.issue(scenario.tokens).authorizations[0]
@@ -32,6 +32,9 @@ def check(setting: Setting, request_ids: bool) -> None:
         return
     # The backend never answers 404, so these can only come from the proxy's routing.
     get(site.RESPONSE_PATH, 404, host=f"other.{site.HOST}")
+    if scenario.two_sidecars:
+        _check_pair(echo())
+        return
     get(f"{site.PREFIX}-other", 404)
 
     seen = echo()
@@ -118,6 +121,13 @@ def _check_grpc(setting: Setting) -> None:
             pass
         case found:
             raise RunError(f"not a gRPC response with trailers: {found}")
+
+
+def _check_pair(seen: dict[str, str]) -> None:
+    """Only a sidecar that verified the caller's certificate can name it."""
+    names_caller = f"DNS={site.SERVICE}" in seen["X-Forwarded-Client-Cert"]
+    if not (names_caller and seen["X-Request-Id"] and seen["protocol"] == "HTTP/1.1"):
+        raise RunError(f"not a call with an identity and a request id: {seen}")
 
 
 def _check_untouched(seen: dict[str, str]) -> None:

@@ -4,7 +4,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from .process import Server, serve
 from .proxies import Proxy, Setting
 from .results import Figures, Role, Series, metrics_of
 from .scenarios import Scenario
-from .site import Certificate
+from .site import Certificate, Identity
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,12 @@ class Running:
     setting: Setting
     server: Server
     seconds_to_serve: float
+    callee: Server | None = None
+    """The second of two sidecars."""
+
+    def cpu_nanoseconds(self) -> dict[int, int]:
+        callee = self.callee.cpu_nanoseconds() if self.callee else {}
+        return self.server.cpu_nanoseconds() | callee
 
 
 @dataclass(frozen=True)
@@ -77,14 +83,25 @@ class Rig:
         setting = Setting(
             entrant.scenario, folder, self.certificate, http, https, admin, backend_port
         )
-        command = proxy.configure(setting)
         stdout = setting.access_log if entrant.scenario.access_log else None
-        started = time.monotonic()
-        with serve(
-            proxy.label, command, self.cpus.proxy, folder / "log", stdout
-        ) as server:
+        with ExitStack() as stack:
+            callee = None
+            if entrant.scenario.two_sidecars:
+                pair = proxy.configure_pair(setting, Identity.generate(folder))
+                command, log = pair.caller, folder / "callee.log"
+                callee = stack.enter_context(
+                    serve("the callee", pair.callee, self.cpus.proxy, log)
+                )
+                with entrant.blamed():
+                    callee.wait_until(lambda: loopback.accepts(https))
+            else:
+                command = proxy.configure(setting)
+            started = time.monotonic()
+            server = stack.enter_context(
+                serve(proxy.label, command, self.cpus.proxy, folder / "log", stdout)
+            )
             with entrant.blamed():
-                if entrant.scenario.sidecar:
+                if entrant.scenario.sidecar or callee:
                     server.wait_until(lambda: _serves(setting), pause=0.001)
                 else:
                     server.wait_until(lambda: proxy.is_ready(setting))
@@ -92,13 +109,13 @@ class Rig:
                 # The backend of endless bodies echoes nothing, and makes its own checks.
                 if not entrant.scenario.sender:
                     parity.check(setting, request_ids=proxy.makes_request_ids)
-            yield Running(entrant, setting, server, took)
+            yield Running(entrant, setting, server, took, callee)
 
 
 def _serves(setting: Setting) -> bool:
     if not loopback.accepts(setting.port):
         return False
-    headers = {"Host": site.HOST}
+    headers = {"Host": site.host(setting.scenario)}
     status, _ = loopback.request(
         setting.port, site.RESPONSE_PATH, headers, setting.trust
     )

@@ -96,13 +96,13 @@ class _Lane:
             return self.rig.h2load.latencies(self.running.setting, rate, seconds)
 
     def _send(self, requests: int) -> _Spent:
-        setting, server = self.running.setting, self.running.server
+        setting = self.running.setting
         plain = setting.scenario.load in (Load.REQUESTS, Load.FIXED_RATE)
         generator = self.rig.h2load if plain else self.rig.dialer
         with self.running.entrant.blamed():
-            before = server.cpu_nanoseconds()
+            before = self.running.cpu_nanoseconds()
             self.capacity = generator.send(setting, requests)
-            after = server.cpu_nanoseconds()
+            after = self.running.cpu_nanoseconds()
             if not before.keys() <= after.keys():
                 raise RunError("one of its processes ended, so its CPU time is unknown")
         self.sent += requests

@@ -84,6 +84,8 @@ class Scenario:
     access_log: bool = False
     sidecar: bool = False
     """Gunwale and Envoy alone take part, on one bootstrap."""
+    two_sidecars: bool = False
+    """Gunwale and Envoy alone take part, each as two processes with mutual TLS between."""
     tcp: bool = False
     """Gunwale and HAProxy alone take part, and relay bytes without reading them."""
     baseline_name: str | None = None
@@ -107,7 +109,7 @@ class Scenario:
             return False
         if self.tcp:
             return peer == "haproxy"
-        if self.sidecar or self.policy is Policy.JWT:
+        if self.sidecar or self.two_sidecars or self.policy is Policy.JWT:
             return peer == "envoy"
         return not self.baseline_name
 
@@ -372,6 +374,13 @@ _ALL = (
             ("rss", "memory", Load.FOOTPRINT, 1 / 5),
             ("start", "start", Load.START, 1.0),
         )
+    ),
+    Scenario(
+        "sidecar-pair",
+        "sidecar",
+        "Two sidecars with mutual TLS: 1 KiB responses",
+        Target(1 / 4, "envoy"),
+        two_sidecars=True,
     ),
 )
 

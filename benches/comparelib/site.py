@@ -16,6 +16,7 @@ _HOSTS = "app-{:05}.bench.test"
 _PREFIXES = "/app-{:05}"
 HOST = _HOSTS.format(0)
 PREFIX = _PREFIXES.format(0)
+SERVICE = "app.default.svc"
 RESPONSE = "/reply"
 RESPONSE_PATH = f"{PREFIX}{RESPONSE}"
 ECHO_PATH = f"{PREFIX}/echo"
@@ -24,6 +25,10 @@ GRPC_PATH = f"{PREFIX}/bench.Store/Get"
 
 CIPHER = "TLS_AES_128_GCM_SHA256"
 KEY_EXCHANGE = "X25519"
+
+
+def host(scenario: Scenario) -> str:
+    return SERVICE if scenario.two_sidecars else HOST
 
 
 def routes(scenario: Scenario) -> list[tuple[str, str]]:
@@ -94,13 +99,35 @@ class Certificate:
         """Makes a self-signed P-256 certificate for HOST."""
         # HAProxy looks for the key at the chain's path plus `.key`.
         made = cls(folder / "site.pem", folder / "site.pem.key")
-        output_of(
-            [
-                tools.find("openssl"),
-                *("req", "-x509", "-nodes", "-days", "30"),
-                *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
-                *("-subj", f"/CN={HOST}", "-addext", f"subjectAltName=DNS:{HOST}"),
-                *("-out", made.chain, "-keyout", made.key),
-            ]
-        )
+        _issue(made, HOST)
         return made
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A certificate for SERVICE, which both sidecars present, and its CA."""
+
+    certificate: Certificate
+    ca: Path
+
+    @classmethod
+    def generate(cls, folder: Path) -> Self:
+        ca = Certificate(folder / "ca.pem", folder / "ca.key")
+        _issue(ca, "ca.bench.test")
+        leaf = Certificate(folder / "app.pem", folder / "app.key")
+        signing = ("-CA", ca.chain, "-CAkey", ca.key)
+        _issue(leaf, SERVICE, *signing, "-addext", "basicConstraints=CA:FALSE")
+        return cls(leaf, ca.chain)
+
+
+def _issue(files: Certificate, name: str, *flags: str | Path) -> None:
+    output_of(
+        [
+            tools.find("openssl"),
+            *("req", "-x509", "-nodes", "-days", "30"),
+            *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
+            *("-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"),
+            *("-out", files.chain, "-keyout", files.key),
+            *flags,
+        ]
+    )

@@ -11,6 +11,7 @@ _CONFIGS = Path(__file__).parent / "configs"
 _SITE = {
     "loopback": site.LOOPBACK,
     "host": site.HOST,
+    "service": site.SERVICE,
     "prefix": site.PREFIX,
     "cipher": site.CIPHER,
     "key_exchange": site.KEY_EXCHANGE,

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import loopback, site, templates
+from ..errors import SetupError
 from ..process import Command
 from ..scenarios import Scenario
-from ..site import Certificate
+from ..site import Certificate, Identity
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,14 @@ class Setting:
         }
 
 
+@dataclass(frozen=True)
+class SidecarPair:
+    """The caller listens on the HTTP port, and the callee on the HTTPS port."""
+
+    caller: Command
+    callee: Command
+
+
 class Proxy(ABC):
     label: str
     is_peer = True
@@ -87,6 +96,9 @@ class Proxy(ABC):
     @abstractmethod
     def configure(self, setting: Setting) -> Command:
         """Writes its files, and returns the command that runs it in the foreground."""
+
+    def configure_pair(self, setting: Setting, identity: Identity) -> SidecarPair:
+        raise SetupError(f"{self.label} cannot run as a pair of sidecars")
 
     def is_ready(self, setting: Setting) -> bool:
         return loopback.accepts(setting.port)

@@ -2,11 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 from .. import templates, tokens, tools
 from ..process import Command, output_of
 from ..scenarios import Policy, Protocol
-from .base import Proxy, Setting
+from ..site import Identity
+from .base import Proxy, Setting, SidecarPair
 
 
 class Envoy(Proxy):
@@ -35,6 +37,21 @@ class Envoy(Proxy):
             **setting.blanks(),
             **tuning,
         )
+        return self._command(config)
+
+    def configure_pair(self, setting: Setting, identity: Identity) -> SidecarPair:
+        blanks = setting.blanks() | {
+            "chain": identity.certificate.chain,
+            "key": identity.certificate.key,
+            "ca": identity.ca,
+        }
+        caller, callee = (
+            self._command(templates.render(name, setting.folder, **blanks))
+            for name in ("envoy-caller.yaml", "envoy-callee.yaml")
+        )
+        return SidecarPair(caller, callee)
+
+    def _command(self, config: Path) -> Command:
         return [
             *(self._binary, "--config-path", config, "--concurrency", "1"),
             *("--disable-hot-restart", "--log-level", "error"),

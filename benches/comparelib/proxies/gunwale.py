@@ -10,7 +10,8 @@ from .. import loopback, site, templates, tokens, tools
 from ..errors import RunError
 from ..process import Command, output_of
 from ..scenarios import Policy, Protocol
-from .base import Proxy, Setting
+from ..site import Identity
+from .base import Proxy, Setting, SidecarPair
 
 _CARGO_TOML = Path(__file__).resolve().parents[3] / "Cargo.toml"
 
@@ -48,6 +49,27 @@ class Gunwale(Proxy):
             *("--workers", "1", "--drain-delay", "0s", "--log-level", "warn"),
             *("--access-log", "json" if setting.scenario.access_log else "off"),
         ]
+
+    def configure_pair(self, setting: Setting, identity: Identity) -> SidecarPair:
+        service = templates.render(
+            "gunwale-caller.yaml", setting.folder, **setting.blanks()
+        )
+        common: Command = [
+            *(self._binary, "sidecar", "--admin", f"{site.LOOPBACK}:0"),
+            *("--cert", identity.certificate.chain, "--key", identity.certificate.key),
+            *("--workers", "1", "--drain-delay", "0s", "--drain-timeout", "1s"),
+            *("--log-level", "warn", "--access-log", "off"),
+        ]
+        outbound = f"{site.LOOPBACK}:{setting.http_port}"
+        inbound = f"{site.LOOPBACK}:{setting.https_port}={setting.backend_port}"
+        return SidecarPair(
+            caller=[
+                *common,
+                *("--outbound", outbound, "--outbound-ca", identity.ca),
+                *("--from", service),
+            ],
+            callee=[*common, "--inbound", inbound, "--client-ca", identity.ca],
+        )
 
     def is_ready(self, setting: Setting) -> bool:
         port = setting.admin_port
