@@ -2,7 +2,7 @@
 
 use http::{HeaderName, HeaderValue};
 
-use super::format::{self, Place};
+use super::format::{self, FormatContext};
 use super::proto::Field;
 use crate::model::{ApplyWhen, Filter, HeaderEdit, Value};
 
@@ -32,12 +32,12 @@ pub(super) fn one_way(holder: &Field<'_>, side: &str) -> impl Iterator<Item = He
         .map(HeaderEdit::Remove)
         .collect();
     let list = holder.get(&format!("{side}_headers_to_add"));
-    let place = match side {
-        "request" => Place::RequestHeader,
-        _ => Place::ResponseHeader,
+    let context = match side {
+        "request" => FormatContext::RequestHeader,
+        _ => FormatContext::ResponseHeader,
     };
     let items = list.items();
-    let mut additions = Vec::from_iter(items.iter().filter_map(|item| addition(item, place)));
+    let mut additions = Vec::from_iter(items.iter().filter_map(|item| addition(item, context)));
     // Envoy overwrites before it appends, and looks at what is absent before either.
     additions.sort_by_key(|edit| match edit {
         HeaderEdit::Set(..) => 1,
@@ -48,7 +48,7 @@ pub(super) fn one_way(holder: &Field<'_>, side: &str) -> impl Iterator<Item = He
     for (index, edit) in additions.iter().enumerate() {
         if let Some(Value::Template(template)) = edit.value()
             && let Some(name) = (additions[..index].iter().map(HeaderEdit::name))
-                .find(|name| format::reads_header(template, name, place))
+                .find(|name| format::reads_header(template, name, context))
         {
             list.refuse(&format!(
                 "both sets and reads {name}, which is not supported"
@@ -68,7 +68,7 @@ pub(super) fn header_name(field: &Field<'_>) -> Option<HeaderName> {
 /// Reads headers for a request that the proxy makes itself.
 pub(super) fn literal_headers(list: &Field<'_>) -> Vec<(HeaderName, HeaderValue)> {
     let literal = |item: &Field<'_>| {
-        let edit = addition(item, Place::RequestHeader)?;
+        let edit = addition(item, FormatContext::RequestHeader)?;
         match edit.value()? {
             Value::Literal(value) => Some((edit.name().clone(), value.clone())),
             _ => item.refused("has a %COMMAND%, which is not supported here"),
@@ -77,7 +77,7 @@ pub(super) fn literal_headers(list: &Field<'_>) -> Vec<(HeaderName, HeaderValue)
     list.items().iter().filter_map(literal).collect()
 }
 
-fn addition(option: &Field<'_>, place: Place) -> Option<HeaderEdit> {
+fn addition(option: &Field<'_>, context: FormatContext) -> Option<HeaderEdit> {
     let actions = [
         "APPEND_IF_EXISTS_OR_ADD",
         "ADD_IF_ABSENT",
@@ -105,7 +105,7 @@ fn addition(option: &Field<'_>, place: Place) -> Option<HeaderEdit> {
         }
         return Some(edit(
             name,
-            format::header_value(&field, text, place)?.into(),
+            format::header_value(&field, text, context)?.into(),
         ));
     }
     (keeps_empty || !value.is_empty()).then(|| edit(name, value.into()))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::cluster::Usage;
-use super::format::Place;
+use super::format::FormatContext;
 use super::proto::Field;
 use super::{BootstrapBuilder, address};
 use crate::api::Quoted;
@@ -94,11 +94,12 @@ impl BootstrapBuilder<'_> {
                 (_, false) => ListenerProtocol::Tcp,
                 (_, true) => ListenerProtocol::Tls,
             };
-            let log_place = match kind {
-                MANAGER => Place::RequestLog,
-                _ => Place::ConnectionLog,
+            let log_context = match kind {
+                MANAGER => FormatContext::RequestLog,
+                _ => FormatContext::ConnectionLog,
             };
-            listener.http_options.log_line = self.access_log(&config.get("access_log"), log_place);
+            listener.http_options.log_line =
+                self.access_log(&config.get("access_log"), log_context);
             match kind {
                 MANAGER => self.manager(&config, listener),
                 _ => self.tcp_proxy(&config, listener),

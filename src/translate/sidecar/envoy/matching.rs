@@ -11,6 +11,15 @@ use crate::translate::core::paths::regex_cause;
 use crate::translate::core::re2;
 
 const TEXT_KINDS: [&str; 5] = ["exact", "prefix", "suffix", "contains", "safe_regex"];
+const HEADER_TESTS: [&str; 7] = [
+    "string_match",
+    "present_match",
+    "exact_match",
+    "prefix_match",
+    "suffix_match",
+    "contains_match",
+    "safe_regex_match",
+];
 
 pub(super) struct Match {
     pub(super) path: PathMatch,
@@ -90,41 +99,39 @@ pub(super) fn literal(text: &str, ignores_case: bool) -> String {
 }
 
 fn header(field: &Field<'_>) -> Option<Condition> {
-    field.only_defaults(&[("treat_missing_header_as_empty", "false")]);
     let is_inverted = field.get("invert_match").is_true();
-    let kinds = [
-        "string_match",
-        "present_match",
-        "exact_match",
-        "prefix_match",
-        "suffix_match",
-        "contains_match",
-        "safe_regex_match",
-    ];
-    let presence = |is_present: bool| match is_present != is_inverted {
-        true => ValueMatch::Present,
-        false => ValueMatch::Absent,
-    };
     let name = field.required("name");
     // The host that conditions see is in lower case.
     let is_host = matches!(name.text(), Some(":authority" | "host"));
-    let test = match field.one_of(&kinds) {
-        None => presence(true),
-        Some(("present_match", value)) => presence(value.flag()?),
-        Some(("exact_match", value)) if value.text() == Some("") => presence(true),
-        Some(("string_match", matcher)) => string_match(&matcher, is_host, is_inverted)?,
-        Some((kind, value)) => text_match(
-            kind.trim_end_matches("_match"),
-            &value,
-            is_host,
-            is_inverted,
-        )?,
-    };
+    let test = header_test(field, is_host, is_inverted)?;
     match name.text()? {
         ":method" => Some(Condition::Method(test)),
         name if name.eq_ignore_ascii_case("upgrade") => Some(Condition::Upgrade(test)),
         _ if is_host => Some(Condition::Host(test)),
         _ => Some(Condition::Header(header_name(&name)?, test)),
+    }
+}
+
+/// The test of a `HeaderMatcher`.
+pub(super) fn header_test(
+    field: &Field<'_>,
+    ignores_case: bool,
+    is_inverted: bool,
+) -> Option<ValueMatch> {
+    field.only_defaults(&[("treat_missing_header_as_empty", "false")]);
+    let presence = |is_present: bool| match is_present != is_inverted {
+        true => Some(ValueMatch::Present),
+        false => Some(ValueMatch::Absent),
+    };
+    match field.one_of(&HEADER_TESTS) {
+        None => presence(true),
+        Some(("present_match", value)) => presence(value.flag()?),
+        Some(("exact_match", value)) if value.text() == Some("") => presence(true),
+        Some(("string_match", matcher)) => string_match(&matcher, ignores_case, is_inverted),
+        Some((kind, value)) => {
+            let kind = kind.trim_end_matches("_match");
+            text_match(kind, &value, ignores_case, is_inverted)
+        }
     }
 }
 
@@ -149,7 +156,7 @@ pub(super) fn string_match(
     text_match(kind, &value, ignores_case, is_inverted)
 }
 
-pub(super) fn text_match(
+fn text_match(
     kind: &str,
     value: &Field<'_>,
     ignores_case: bool,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Part, Place, parse};
+use super::{FormatContext, Part, parse};
 use crate::api::Value;
 use crate::model::{Derivation, Escape, LogLine, Template};
 use crate::translate::sidecar::envoy::BootstrapBuilder;
@@ -18,7 +18,7 @@ impl BootstrapBuilder<'_> {
     pub(in crate::translate::sidecar::envoy) fn access_log(
         &mut self,
         list: &Field<'_>,
-        place: Place,
+        context: FormatContext,
     ) -> Option<Arc<LogLine>> {
         let mut first = None;
         for log in list.items() {
@@ -30,7 +30,7 @@ impl BootstrapBuilder<'_> {
                 STDERR => Some("/dev/stderr"),
                 _ => (config.required("path")).choice(&["/dev/stdout", "/dev/stderr", "/dev/null"]),
             };
-            let format = format(&config, place);
+            let format = format(&config, context);
             match path {
                 None | Some("/dev/null") => continue,
                 _ if first.is_some() => log.warn("has no effect: only the first log is written"),
@@ -48,7 +48,7 @@ impl BootstrapBuilder<'_> {
     }
 }
 
-fn format(config: &Field<'_>, place: Place) -> Option<LogLine> {
+fn format(config: &Field<'_>, context: FormatContext) -> Option<LogLine> {
     let kinds = ["log_format", "format", "json_format", "typed_json_format"];
     let (mut kind, mut field) = config.one_of(&kinds)?;
     if kind == "log_format" {
@@ -62,7 +62,7 @@ fn format(config: &Field<'_>, place: Place) -> Option<LogLine> {
         (kind, field) = field.required_one_of(&kinds)?;
     }
     if kind.ends_with("json_format") {
-        return Some(line(json(&field, place), true));
+        return Some(line(json(&field, context), true));
     }
     if kind == "text_format_source" {
         field.skip_with_warning(&["filename", "inline_bytes", "environment_variable"]);
@@ -70,7 +70,7 @@ fn format(config: &Field<'_>, place: Place) -> Option<LogLine> {
     }
     let text = field.text().filter(|text| !text.is_empty())?;
     // The proxy ends each line itself.
-    let parts = parts(&field, text.strip_suffix('\n').unwrap_or(text), place);
+    let parts = parts(&field, text.strip_suffix('\n').unwrap_or(text), context);
     let template = parts.into_iter().map(|part| match part {
         Part::Text(text) => Template::from(text),
         Part::Command(command) => command.variable.into(),
@@ -79,14 +79,14 @@ fn format(config: &Field<'_>, place: Place) -> Option<LogLine> {
     Some(line(template.collect(), false))
 }
 
-fn json(field: &Field<'_>, place: Place) -> Template {
+fn json(field: &Field<'_>, context: FormatContext) -> Template {
     let (open, members, close) = match field.value() {
         Some(Value::Map(_)) => {
             let mut keys = Vec::from_iter(field.entries());
             keys.sort_by_key(|(key, _)| *key);
             let members = keys.iter().map(|(key, value)| {
                 let key = format!("\"{}\":", escaped(key));
-                Template::from(&*key).then(json(value, place))
+                Template::from(&*key).then(json(value, context))
             });
             ("{", Vec::from_iter(members), "}")
         }
@@ -94,11 +94,11 @@ fn json(field: &Field<'_>, place: Place) -> Template {
             let items = field.items();
             (
                 "[",
-                items.iter().map(|item| json(item, place)).collect(),
+                items.iter().map(|item| json(item, context)).collect(),
                 "]",
             )
         }
-        _ => return json_scalar(field, place),
+        _ => return json_scalar(field, context),
     };
     field.mark_read();
     let separated = (members.into_iter().enumerate())
@@ -109,8 +109,8 @@ fn json(field: &Field<'_>, place: Place) -> Template {
 }
 
 /// A lone command keeps its type, and is `null` without a value. Anything else is a string.
-fn json_scalar(field: &Field<'_>, place: Place) -> Template {
-    let parts = parts(field, field.text().unwrap_or_default(), place);
+fn json_scalar(field: &Field<'_>, context: FormatContext) -> Template {
+    let parts = parts(field, field.text().unwrap_or_default(), context);
     match &parts[..] {
         [Part::Unsupported(_)] => "null".into(),
         [Part::Command(only)] if only.is_number => {
@@ -132,8 +132,8 @@ fn json_scalar(field: &Field<'_>, place: Place) -> Template {
 }
 
 /// A log does not change what a request does, so an unsupported command only warns.
-fn parts<'t>(field: &Field<'_>, text: &'t str, place: Place) -> Vec<Part<'t>> {
-    let parts = parse(text, place).unwrap_or_else(|| {
+fn parts<'t>(field: &Field<'_>, text: &'t str, context: FormatContext) -> Vec<Part<'t>> {
+    let parts = parse(text, context).unwrap_or_else(|| {
         field.warn("has a % that begins no %COMMAND%, so it is logged as it is written");
         vec![Part::Text(text)]
     });

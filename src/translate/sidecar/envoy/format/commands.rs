@@ -2,7 +2,7 @@
 
 use http::HeaderName;
 
-use super::Place;
+use super::FormatContext;
 use crate::model::{CertificatePart, Derivation, HeaderEdit, OutcomeField, Variable};
 
 const DEFAULT_TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S.%3fZ";
@@ -56,13 +56,13 @@ pub(super) fn find(
     name: &str,
     argument: &str,
     length: Option<usize>,
-    place: Place,
+    context: FormatContext,
 ) -> Option<Command> {
-    let number = number(name, argument, place).map(Variable::Outcome);
+    let number = number(name, argument, context).map(Variable::Outcome);
     let is_number = number.is_some() && length.is_none();
     let variable = number
         .or_else(|| of_connection(name, argument))
-        .or_else(|| of_request(name, argument, place))?;
+        .or_else(|| of_request(name, argument, context))?;
     Some(Command {
         variable: match length {
             Some(length) => variable.derived(Derivation::Truncated(length)),
@@ -72,15 +72,17 @@ pub(super) fn find(
     })
 }
 
-fn number(name: &str, argument: &str, place: Place) -> Option<OutcomeField> {
+fn number(name: &str, argument: &str, context: FormatContext) -> Option<OutcomeField> {
     Some(match (name, argument) {
-        ("RESPONSE_CODE", "") if place != Place::ConnectionLog => OutcomeField::Status,
+        ("RESPONSE_CODE", "") if context != FormatContext::ConnectionLog => OutcomeField::Status,
         ("BYTES_SENT", "") => OutcomeField::BodySent,
         ("BYTES_RECEIVED", "") => OutcomeField::BodyReceived,
         ("DURATION", "") => OutcomeField::DurationMillis,
         ("RESPONSE_DURATION", "") => OutcomeField::ResponseDelayMillis,
         ("UPSTREAM_REQUEST_ATTEMPT_COUNT", "") => OutcomeField::Attempts,
-        ("GRPC_STATUS_NUMBER", "") | ("GRPC_STATUS", "NUMBER") if place == Place::RequestLog => {
+        ("GRPC_STATUS_NUMBER", "") | ("GRPC_STATUS", "NUMBER")
+            if context == FormatContext::RequestLog =>
+        {
             OutcomeField::GrpcStatus
         }
         _ => return None,
@@ -121,17 +123,19 @@ fn of_connection(name: &str, argument: &str) -> Option<Variable> {
     })
 }
 
-fn of_request(name: &str, argument: &str, place: Place) -> Option<Variable> {
+fn of_request(name: &str, argument: &str, context: FormatContext) -> Option<Variable> {
     Some(match (name, argument) {
-        _ if place == Place::ConnectionLog => return None,
-        ("REQ" | "REQUEST_HEADER", names) => either(names, |name| request_header(name, place))?,
-        ("RESP" | "RESPONSE_HEADER", names) => either(names, |name| response_header(name, place))?,
+        _ if context == FormatContext::ConnectionLog => return None,
+        ("REQ" | "REQUEST_HEADER", names) => either(names, |name| request_header(name, context))?,
+        ("RESP" | "RESPONSE_HEADER", names) => {
+            either(names, |name| response_header(name, context))?
+        }
         ("PROTOCOL", "") => Variable::Protocol.derived(Derivation::Mapped(&PROTOCOLS)),
         ("STREAM_ID", "") => Variable::Header(HeaderName::from_static("x-request-id")),
-        ("GRPC_STATUS", "" | "CAMEL_STRING") if place == Place::RequestLog => {
+        ("GRPC_STATUS", "" | "CAMEL_STRING") if context == FormatContext::RequestLog => {
             Variable::Outcome(OutcomeField::GrpcStatus).derived(Derivation::Mapped(&GRPC_STATUSES))
         }
-        ("RESPONSE_CODE_DETAILS", "") if place == Place::RequestLog => {
+        ("RESPONSE_CODE_DETAILS", "") if context == FormatContext::RequestLog => {
             Variable::Outcome(OutcomeField::Failure)
         }
         _ => return None,
@@ -147,25 +151,25 @@ fn either(names: &str, header: impl Fn(&str) -> Option<Variable>) -> Option<Vari
     }
 }
 
-fn request_header(name: &str, place: Place) -> Option<Variable> {
+fn request_header(name: &str, context: FormatContext) -> Option<Variable> {
     Some(match name {
         ":method" => Variable::Method,
         ":authority" | "host" => Variable::Host,
         ":scheme" => Variable::Scheme,
         // Envoy rewrites the path after it has added the request's headers.
-        ":path" if place == Place::RequestHeader => Variable::OriginalTarget,
+        ":path" if context == FormatContext::RequestHeader => Variable::OriginalTarget,
         ":path" => Variable::Target,
         _ => Variable::Header(HeaderEdit::field(name, "")?.0),
     })
 }
 
 /// The proxy does not keep a response's headers until it writes the log.
-fn response_header(name: &str, place: Place) -> Option<Variable> {
+fn response_header(name: &str, context: FormatContext) -> Option<Variable> {
     match name {
         "x-envoy-upstream-service-time" => {
             Some(Variable::Outcome(OutcomeField::ResponseDelayMillis))
         }
-        _ if place != Place::ResponseHeader => None,
+        _ if context != FormatContext::ResponseHeader => None,
         _ => Some(Variable::ResponseHeader(HeaderEdit::field(name, "")?.0)),
     }
 }

@@ -14,7 +14,7 @@ use commands::Command;
 
 /// Where a format string is expanded, which decides what is known by then.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum FormatContext {
     RequestHeader,
     ResponseHeader,
     RequestLog,
@@ -24,13 +24,17 @@ pub(super) enum Place {
 enum Part<'a> {
     Text(&'a str),
     Command(Command),
-    /// The name of a command that the proxy cannot expand in this place.
+    /// The name of a command that the proxy cannot expand in this context.
     Unsupported(&'a str),
 }
 
 /// The value may be a credential, so an error quotes only the name of a command.
-pub(super) fn header_value(field: &Field<'_>, text: &str, place: Place) -> Option<Template> {
-    let parts = parse(text, place)
+pub(super) fn header_value(
+    field: &Field<'_>,
+    text: &str,
+    context: FormatContext,
+) -> Option<Template> {
+    let parts = parse(text, context)
         .or_else(|| field.refused("has a % that begins no %COMMAND%; write a plain % as %%"))?;
     let template = |part| match part {
         Part::Text(text) => Some(Template::from(text)),
@@ -43,7 +47,7 @@ pub(super) fn header_value(field: &Field<'_>, text: &str, place: Place) -> Optio
 }
 
 /// Whether the template reads this header of the message that it edits.
-pub(super) fn reads_header(template: &Template, name: &HeaderName, place: Place) -> bool {
+pub(super) fn reads_header(template: &Template, name: &HeaderName, context: FormatContext) -> bool {
     fn reads(variable: &Variable, wanted: &Variable) -> bool {
         match variable {
             Variable::Derived(derived) => {
@@ -53,8 +57,8 @@ pub(super) fn reads_header(template: &Template, name: &HeaderName, place: Place)
             _ => variable == wanted,
         }
     }
-    let wanted = match place {
-        Place::RequestHeader => Variable::Header(name.clone()),
+    let wanted = match context {
+        FormatContext::RequestHeader => Variable::Header(name.clone()),
         _ => Variable::ResponseHeader(name.clone()),
     };
     (template.segments().iter())
@@ -63,7 +67,7 @@ pub(super) fn reads_header(template: &Template, name: &HeaderName, place: Place)
 
 /// A command is `%NAME(argument):length%`, where the last two parts are optional. Returns `None` if
 /// a `%` begins no command.
-fn parse(mut text: &str, place: Place) -> Option<Vec<Part<'_>>> {
+fn parse(mut text: &str, context: FormatContext) -> Option<Vec<Part<'_>>> {
     static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^%([A-Z0-9_]*)(?:\(([^)]*)\))?(?::([0-9]{1,9}))?%").expect("a valid regex")
     });
@@ -78,7 +82,7 @@ fn parse(mut text: &str, place: Place) -> Option<Vec<Part<'_>>> {
         let found = COMMAND.captures(text)?;
         let group = |index| found.get(index).map_or("", |group| group.as_str());
         let (name, length) = (group(1), group(3).parse().ok());
-        parts.push(match commands::find(name, group(2), length, place) {
+        parts.push(match commands::find(name, group(2), length, context) {
             _ if group(0) == "%%" => Part::Text("%"),
             Some(command) => Part::Command(command),
             None => Part::Unsupported(name),

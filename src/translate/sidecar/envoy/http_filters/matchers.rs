@@ -5,19 +5,9 @@ use http::header::CONTENT_TYPE;
 use crate::model::{Listener, Pattern, Predicate, RequestPart, TextMatch, ValueMatch};
 use crate::translate::sidecar::envoy::headers::header_name;
 use crate::translate::sidecar::envoy::matching::{
-    compiled, literal, literal_pattern, safe_regex, string_match, text_match,
+    compiled, header_test, literal, literal_pattern, safe_regex, string_match,
 };
 use crate::translate::sidecar::envoy::proto::Field;
-
-const HEADER_TESTS: [&str; 7] = [
-    "string_match",
-    "present_match",
-    "exact_match",
-    "prefix_match",
-    "suffix_match",
-    "contains_match",
-    "safe_regex_match",
-];
 
 /// What a filter knows of its listener and of the filters before it.
 #[derive(Clone, Copy)]
@@ -103,9 +93,8 @@ pub(super) fn matches_fixed(part: RequestPart, regex: &str) -> Predicate {
 
 /// `HeaderMatcher`.
 pub(super) fn header(field: &Field<'_>, scope: &Scope) -> Option<Predicate> {
-    field.only_defaults(&[("treat_missing_header_as_empty", "false")]);
     let is_inverted = field.get("invert_match").is_true();
-    let (name, test) = (field.required("name"), field.one_of(&HEADER_TESTS));
+    let (name, test) = (field.required("name"), header_test(field, false, false));
     let part = match &*name.text()?.to_ascii_lowercase() {
         ":method" => RequestPart::Method,
         ":scheme" => RequestPart::Scheme,
@@ -119,15 +108,10 @@ pub(super) fn header(field: &Field<'_>, scope: &Scope) -> Option<Predicate> {
         true => Some(present.clone()),
         false => Some(present.clone().negated()),
     };
-    let pattern = match test {
-        None => return presence(true),
-        Some(("present_match", value)) => return presence(value.flag()?),
-        Some(("exact_match", value)) if value.text() == Some("") => return presence(true),
-        Some(("string_match", matcher)) => string(&matcher)?,
-        Some((kind, value)) => pattern(
-            &value,
-            text_match(kind.trim_end_matches("_match"), &value, false, false)?,
-        )?,
+    let pattern = match test? {
+        ValueMatch::Present => return presence(true),
+        ValueMatch::Absent => return presence(false),
+        text => pattern(field, text)?,
     };
     let test = matches(field, part, pattern)?;
     Some(match is_inverted {
