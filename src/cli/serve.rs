@@ -29,7 +29,9 @@ use crate::inject::capture::probe::AppProbe;
 use crate::model::{Listener, Networks};
 use crate::proxy::{self, Limits, Proxy, StoreOptions};
 use crate::table::Publisher;
-use crate::telemetry::{Exporter, LogFormat, LogOutput, Metrics, NginxLabels, TraceSettings};
+use crate::telemetry::{
+    Exporter, LogDestination, LogFormat, LogOutput, Metrics, NginxLabels, TraceSettings,
+};
 use crate::upstream::{PoolLimits, Resolver};
 
 const MAX_DEFAULT_WORKERS: usize = 8;
@@ -92,6 +94,7 @@ pub(super) struct ProxyConfig {
     pub(super) rate_limit_store: Option<StoreOptions>,
     /// Takes precedence over the `OTEL_*` variables.
     pub(super) traces: Option<TraceSettings>,
+    pub(super) log_destination: LogDestination,
     pub(super) settings: Settings,
 }
 
@@ -136,6 +139,7 @@ impl ProxyConfig {
             nginx_labels: None,
             rate_limit_store: None,
             traces: None,
+            log_destination: LogDestination::Stdout,
             settings: settings.into(),
         }
     }
@@ -169,7 +173,11 @@ async fn run(config: ProxyConfig, on_ready: impl FnOnce(&Addresses)) -> Result<(
     let _ = config
         .nginx_labels
         .map(|labels| metrics.nginx_labels.set(labels));
-    let log_output = LogOutput::to_stdout(metrics.clone()).map_err(failed)?;
+    if config.log_destination != LogDestination::Stdout {
+        // Tools that rotate Envoy's logs send this signal, which would end the process.
+        drop(signal(SignalKind::user_defined1()).map_err(failed)?);
+    }
+    let log_output = LogOutput::start(config.log_destination, metrics.clone()).map_err(failed)?;
     let traces = config.traces.or_else(TraceSettings::from_environment);
     let exporter = traces.map(|settings| Exporter::start(settings, &metrics));
     let exporter = exporter.transpose().map_err(failed)?;

@@ -53,6 +53,7 @@ pub(super) fn condition(condition: &Condition) -> String {
         Condition::Method(test) => format!("method {}", value("method", test)),
         Condition::Host(test) => format!("host {}", value("host", test)),
         Condition::Header(name, test) => format!("header {name} {}", value(name.as_str(), test)),
+        Condition::Target(test) => format!("target {}", value("target", test)),
         Condition::Upgrade(test) => format!("upgrade {}", value("upgrade", test)),
         Condition::Query(name, test) => format!("query {name:?} {}", value(name, test)),
     }

@@ -103,6 +103,11 @@ pub struct HttpOptions {
     /// These headers are removed from every request before anything reads the request.
     pub reserved_headers: Vec<HeaderName>,
     pub forwarding: Forwarding,
+    /// With [`Forwarding::Append`] or [`Forwarding::Trust`], this many addresses at the end of
+    /// `X-Forwarded-For` are proxies, and the address before them is the client.
+    pub trusted_hops: u8,
+    /// With the same two modes, this value replaces `X-Forwarded-Proto`.
+    pub forced_scheme: Option<HeaderValue>,
     /// If true, generated request ids are UUIDs instead of 32 hexadecimal digits.
     pub generates_uuids: bool,
     pub request_ids: RequestIds,
@@ -112,6 +117,8 @@ pub struct HttpOptions {
     pub obeys_accel_headers: bool,
     /// If false, a path is matched and forwarded as it was sent, even if it is ambiguous.
     pub normalises_paths: bool,
+    /// If true, repeated slashes in a path become one slash, for the rules and for the backend.
+    pub merges_slashes: bool,
     /// If true, the backend gets a path as it was sent whenever every interpretation of the path
     /// selects the same rule. If false, the backend always gets the path that was matched.
     pub keeps_raw_paths: bool,
@@ -157,6 +164,8 @@ impl Default for HttpOptions {
         Self {
             reserved_headers: Vec::new(),
             forwarding: Forwarding::Replace,
+            trusted_hops: 0,
+            forced_scheme: None,
             generates_uuids: false,
             request_ids: RequestIds {
                 keeps_any: false,
@@ -166,6 +175,7 @@ impl Default for HttpOptions {
             server: ServerHeader::IfAbsent(HeaderValue::from_static("gunwale")),
             obeys_accel_headers: false,
             normalises_paths: true,
+            merges_slashes: false,
             keeps_raw_paths: true,
             keeps_header_case: true,
             matches_decoded_path: false,
@@ -192,7 +202,8 @@ impl Default for HttpOptions {
 pub enum Forwarding {
     /// The proxy sets the headers, and uses incoming values only from trusted proxies.
     Replace,
-    /// The proxy appends the peer to `X-Forwarded-For` and sets `X-Forwarded-Proto`.
+    /// The proxy appends the peer to `X-Forwarded-For` and sets `X-Forwarded-Proto`. With trusted
+    /// hops, an incoming `X-Forwarded-Proto` is trusted.
     Append,
     /// The headers pass unchanged. `X-Forwarded-Proto` is trusted, and is set if it is absent.
     Trust,

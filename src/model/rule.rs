@@ -33,6 +33,8 @@ pub struct ForwardOptions {
     pub attempt_timeout: Option<Duration>,
     /// If true, `attempt_timeout` does not limit the body of the response.
     pub attempt_ends_at_headers: bool,
+    /// How long the client may take to send the whole request, unless the response has begun.
+    pub upload_timeout: Option<Duration>,
     pub retries: Option<u8>,
     pub retry: Option<Arc<Retry>>,
     pub http1: Http1Options,
@@ -135,6 +137,8 @@ pub enum Condition {
     Header(HeaderName, ValueMatch),
     /// Tests the parameter's first value, as it is spelled in the URL.
     Query(Name, ValueMatch),
+    /// Tests the path and the query together.
+    Target(ValueMatch),
     /// Tests the protocols that the client asks to switch to.
     Upgrade(ValueMatch),
 }

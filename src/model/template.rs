@@ -100,8 +100,8 @@ pub enum Variable {
     Outcome(OutcomeField),
     /// The peer's address and port.
     PeerSocket,
-    /// The last address in `X-Forwarded-For`, if the listener trusts the header. With the flag, the
-    /// port 0 follows it.
+    /// The last address in `X-Forwarded-For` before the trusted hops, if the listener trusts the
+    /// header. With the flag, the port 0 follows it.
     ForwardedAddress {
         has_port: bool,
     },

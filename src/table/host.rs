@@ -44,7 +44,10 @@ impl TestedNames {
             match condition {
                 Condition::Header(name, _) => drop(names.headers.insert(name.clone())),
                 Condition::Query(name, _) => drop(names.parameters.insert(name.clone())),
-                Condition::Method(_) | Condition::Host(_) | Condition::Upgrade(_) => {}
+                Condition::Method(_)
+                | Condition::Host(_)
+                | Condition::Upgrade(_)
+                | Condition::Target(_) => {}
             }
         }
         (!names.headers.is_empty() || !names.parameters.is_empty()).then(|| names.into())

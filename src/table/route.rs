@@ -127,6 +127,9 @@ impl Route {
                 Condition::Method(test) => test.accepts(Some(request.method.as_str().as_bytes())),
                 Condition::Host(test) => test.accepts(Some(request.host.as_bytes())),
                 Condition::Header(name, test) => header_passes(request.headers, name, test),
+                Condition::Target(test) => {
+                    test.accepts(Some([request.path, request.query].concat().as_bytes()))
+                }
                 Condition::Upgrade(test) => {
                     test.accepts(request.upgrade.map(HeaderValue::as_bytes))
                 }

@@ -1,6 +1,8 @@
 //! The thread that writes the access log, so that a blocked reader never blocks traffic.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, channel, sync_channel};
@@ -11,6 +13,14 @@ use super::Metrics;
 
 const MAX_QUEUED_BATCHES: usize = 64;
 const FINISH_LIMIT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum LogDestination {
+    #[default]
+    Stdout,
+    /// The file is opened again for each batch, so it can be rotated without a signal.
+    File(PathBuf),
+}
 
 pub struct LogOutput {
     sender: LogSender,
@@ -25,7 +35,12 @@ pub struct LogSender {
 }
 
 impl LogOutput {
-    pub fn to_stdout(metrics: Arc<Metrics>) -> io::Result<Self> {
+    pub fn start(destination: LogDestination, metrics: Arc<Metrics>) -> io::Result<Self> {
+        // The file stays open too, so that the reader of a named pipe sees no end between batches.
+        let file = match &destination {
+            LogDestination::Stdout => None,
+            LogDestination::File(path) => Some(open(path)?),
+        };
         let (batches, queued) = sync_channel::<Vec<u8>>(MAX_QUEUED_BATCHES);
         let (running, finished) = channel();
         let sender = LogSender {
@@ -35,9 +50,15 @@ impl LogOutput {
         thread::Builder::new()
             .name("access-log".into())
             .spawn(move || {
-                let _running = running;
+                let _held = (running, file);
                 for batch in queued {
-                    if io::stdout().write_all(&batch).is_err() {
+                    let written = match &destination {
+                        LogDestination::Stdout => io::stdout().write_all(&batch),
+                        LogDestination::File(path) => {
+                            open(path).and_then(|mut file| file.write_all(&batch))
+                        }
+                    };
+                    if written.is_err() {
                         count_dropped(&metrics, &batch);
                     }
                 }
@@ -64,6 +85,14 @@ impl LogSender {
             count_dropped(&self.metrics, &batch);
         }
     }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    let opened = File::options().append(true).create(true).open(path);
+    opened.map_err(|error| {
+        let message = format!("cannot open the access log {}: {error}", path.display());
+        io::Error::new(error.kind(), message)
+    })
 }
 
 fn count_dropped(metrics: &Metrics, batch: &[u8]) {

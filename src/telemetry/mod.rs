@@ -25,7 +25,7 @@ pub use control::ControlState;
 pub use counter::Counter;
 pub use details::{RuleHistograms, Sample};
 pub use log_line::{LogEntry, LogFormat};
-pub use log_output::{LogOutput, LogSender};
+pub use log_output::{LogDestination, LogOutput, LogSender};
 pub use metrics::{Expiries, Metrics, RateLimitMetrics, WorkerMetrics};
 pub use nginx::NginxLabels;
 pub use plain_text::PlainTextCaller;

@@ -25,7 +25,7 @@ mod time_slice;
 mod timer;
 
 pub use abort::Abortable;
-pub use accept_encoding::accepts_coding;
+pub use accept_encoding::{CodingPreference, accepts_coding, coding_preference};
 pub use body::{
     BodyReader, BodyWriter, Frame, Relay, RelayError, ResponseReader, ResponseWriter, skip_body,
 };

@@ -104,7 +104,8 @@ fn drop_parameters(path: &str) -> Option<String> {
     })
 }
 
-fn merge_slashes(path: &str) -> Option<String> {
+/// Returns `None` if the path has no repeated slash.
+pub fn merge_slashes(path: &str) -> Option<String> {
     let mut previous = 0;
     path.contains("//").then(|| {
         retain(path, |byte| {

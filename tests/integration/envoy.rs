@@ -41,6 +41,13 @@ impl BootstrapFile {
         command.args(["--concurrency", "2"]);
         command
     }
+
+    /// Returns what a start that must fail has printed.
+    async fn errors(&self) -> String {
+        let output = soon("an exit", self.command().output()).await.unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        String::from_utf8(output.stderr).unwrap()
+    }
 }
 
 fn at(port: u16) -> Value {

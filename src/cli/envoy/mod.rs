@@ -39,7 +39,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     let drain_time = Duration::from_secs(args.drain_time_s.into());
     let settings = Settings {
         workers: args.concurrency.map(|workers| workers.max(1)),
-        access_log: outline.logs_access.then_some(LogFormat::Json),
+        access_log: outline.access_log.is_some().then_some(LogFormat::Json),
         drain_timeout: drain_time,
         admin_allow: Default::default(),
         limits: Limits {
@@ -54,6 +54,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
         max_service_requests: Some(u32::MAX),
         drains: Some(Drains::new(outline.is_inbound, drain_time)),
         traces: outline.collector.and_then(TraceSettings::for_collector),
+        log_destination: outline.access_log.unwrap_or_default(),
         ..ProxyConfig::new(outline.listeners, settings)
     };
     serve(config, |addresses| {

@@ -39,6 +39,8 @@ pub struct ExtAuthzOptions {
     pub allows_partial_body: bool,
     /// A gRPC server gets these as `context_extensions`.
     pub context: BTreeMap<String, String>,
+    /// If true, a gRPC server gets the client's verified certificate.
+    pub sends_certificate: bool,
     /// If set, this decides which headers of an HTTP server's response are used.
     pub copied_headers: Option<CopiedHeaders>,
     /// The status for a request on which the server gave no decision.

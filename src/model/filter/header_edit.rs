@@ -50,6 +50,8 @@ pub enum ApplyWhen {
     FromBackend,
     /// The rule responds directly, without a backend.
     DirectResponse,
+    /// The response is not a 2xx that the rule gives directly, such as the answer to a preflight.
+    NoDirectSuccess,
 }
 
 impl Filter {

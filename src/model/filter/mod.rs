@@ -153,6 +153,8 @@ pub struct Mirror {
     pub fraction: (u32, u32),
     /// The copy's host and target. If `None`, the copy keeps the request's host and target.
     pub url: Option<(HeaderValue, Template)>,
+    /// This text is added to the host name of the copy, before any port.
+    pub host_suffix: Option<&'static str>,
     pub copies_body: bool,
     /// If false, the copy lacks the request id and the forwarded headers, unless the client sent them.
     pub adds_forwarded_headers: bool,

@@ -16,7 +16,8 @@ pub enum Predicate {
     Matches(RequestPart, TextMatch),
     /// Tests the address of the peer, or the source address in its PROXY header.
     PeerIn(Networks),
-    /// Tests the last address in `X-Forwarded-For`, or else the peer's address.
+    /// Tests the last address in `X-Forwarded-For` before the listener's trusted hops, or else the
+    /// peer's address.
     LastHopIn(Networks),
     UsesTls,
     /// Tests the URIs, the DNS names and the subject of the client's verified certificate.

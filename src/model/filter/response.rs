@@ -50,6 +50,16 @@ pub struct CompressionOptions {
     pub describes_head: bool,
     /// `Vary: Accept-Encoding` is the first `Vary` line, even if the backend has sent it too.
     pub prepends_vary: bool,
+    /// The client's weights and order choose among the filters that have this option. Without it,
+    /// the first filter that the client accepts is used.
+    pub is_negotiated: bool,
+    /// In a negotiation, this coding is preferred to other codings of the same weight.
+    pub wins_ties: bool,
+    /// A response without a media type is compressed too.
+    pub includes_untyped: bool,
+    /// If set, every status from 200 is compressed, except 204, 206 and these. Otherwise only 200,
+    /// 403 and 404 are.
+    pub skipped_statuses: Option<Vec<u16>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -153,9 +153,8 @@ pub(crate) struct BodyFilters {
     /// Reading `whole_body` stops at the limit, instead of failing there.
     pub(crate) reads_only_start: bool,
     pub(crate) converts_grpc_web: bool,
-    pub(crate) compression: Option<Arc<Compression>>,
-    /// The client also accepts the fallback of `compression`.
-    pub(crate) accepts_fallback: bool,
+    /// The compressions that the client accepts, in order of preference.
+    pub(crate) compressions: Vec<Arc<Compression>>,
     pub(crate) bandwidth_limit: Option<BandwidthLimit>,
     /// The error pages, and the route that has their filter.
     pub(crate) error_pages: Option<(Arc<ErrorPages>, Rc<LocalRoute>)>,

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::connection::ConnectionInfo;
 use super::real_ip;
-use crate::model::{Forwarding, cgi_name_byte, has_nonstandard_name};
+use crate::model::{Forwarding, HttpOptions, cgi_name_byte, has_nonstandard_name};
 use crate::wire::RequestHead;
 use crate::wire::forwarded_for::{self, X_FORWARDED_FOR, from_the_right};
 
@@ -55,22 +55,38 @@ pub(crate) fn set_forwarded_headers(head: &mut RequestHead, client: &ConnectionI
         Forwarding::Replace => replace(head, client, &mut client_info),
         Forwarding::Append => {
             append(&mut head.headers, &client.address, b",");
-            head.headers
-                .insert(&X_FORWARDED_PROTO, client_info.scheme());
+            if http_options.trusted_hops == 0 {
+                (head.headers).insert(&X_FORWARDED_PROTO, client_info.scheme());
+            }
+            trust_scheme(&mut head.headers, http_options, &mut client_info);
         }
-        Forwarding::Trust => {
-            let scheme = head
-                .headers
-                .entry(&X_FORWARDED_PROTO)
-                .or_insert(client_info.scheme());
-            client_info.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
-        }
+        Forwarding::Trust => trust_scheme(&mut head.headers, http_options, &mut client_info),
         Forwarding::Keep => {}
         Forwarding::RealIp(settings) => {
             real_ip::set_forwarded_headers(settings, head, client, &mut client_info)
         }
     }
     client_info
+}
+
+fn trust_scheme(headers: &mut HeaderMap, options: &HttpOptions, client_info: &mut ClientInfo) {
+    if let Some(scheme) = &options.forced_scheme {
+        headers.insert(&X_FORWARDED_PROTO, scheme.clone());
+    }
+    let scheme = (headers.entry(&X_FORWARDED_PROTO)).or_insert(client_info.scheme());
+    client_info.used_tls = scheme.as_bytes().eq_ignore_ascii_case(b"https");
+}
+
+/// The client's address by [`HttpOptions::trusted_hops`], if the listener trusts `X-Forwarded-For`.
+pub(crate) fn client_before_trusted_hops(
+    headers: &HeaderMap,
+    options: &HttpOptions,
+) -> Option<IpAddr> {
+    if options.forwarding != Forwarding::Trust && options.trusted_hops == 0 {
+        return None;
+    }
+    let hop = from_the_right(headers, &X_FORWARDED_FOR).nth(options.trusted_hops.into())?;
+    str::from_utf8(hop).ok()?.parse().ok()
 }
 
 fn append(headers: &mut HeaderMap, peer: &HeaderValue, separator: &[u8]) {

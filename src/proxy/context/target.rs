@@ -7,7 +7,7 @@ use percent_encoding::percent_decode;
 
 use crate::model::{Action, HostPort, HttpOptions, Protocol, normalise_path};
 use crate::proxy::error::failure::Failure;
-use crate::wire::{RequestHead, host};
+use crate::wire::{RequestHead, host, path_ambiguity};
 
 const INVALID_HOST: Failure = Failure::BadRequest("invalid Host");
 /// Escaping triples the length of bytes that are not UTF-8, and the cost of checking them.
@@ -43,6 +43,12 @@ pub(crate) fn normalise(head: &mut RequestHead, http_options: &HttpOptions) -> R
         && normal != path
     {
         head.set_normal_path(normal);
+    }
+    if http_options.merges_slashes
+        && let Some(merged) = path_ambiguity::merge_slashes(head.path())
+    {
+        head.set_normal_path(merged);
+        head.discard_raw_path();
     }
     Ok(())
 }

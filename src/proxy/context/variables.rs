@@ -12,15 +12,15 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str,
 
 use super::connection::ConnectionInfo;
 use super::filter_state::FilterState;
-use super::forwarded::X_FORWARDED_HOST;
+use super::forwarded::{X_FORWARDED_HOST, client_before_trusted_hops};
 use super::{RequestContext, credentials, real_ip, target};
 use crate::model::{
-    CertificatePart, Derivation, Escape, Forwarding, Label, OutcomeField, Segment, Template, Value,
-    Variable, decoded_merged_path,
+    CertificatePart, Derivation, Escape, Label, OutcomeField, Segment, Template, Value, Variable,
+    decoded_merged_path,
 };
 use crate::proxy::error::failure::Failure;
 use crate::proxy::worker::generated_headers::X_REQUEST_ID;
-use crate::wire::forwarded_for::{self, X_FORWARDED_FOR};
+use crate::wire::forwarded_for::X_FORWARDED_FOR;
 use crate::wire::{RequestHead, cookies, host, path_ambiguity};
 
 /// The size limit for one expansion, and for all expansions that a request keeps. Without a limit,
@@ -272,9 +272,11 @@ impl<'a> Variables<'a> {
             Variable::Outcome(outcome_field) => self.outcome_field(*outcome_field)?,
             Variable::PeerSocket => owned(SocketAddr::new(client.ip, client.port)),
             Variable::ForwardedAddress { has_port } => {
-                let is_trusted = client.listener().http_options.forwarding == Forwarding::Trust;
-                let last = forwarded_for::client(&head.headers, &X_FORWARDED_FOR, |_| false);
-                match (last.filter(|_| is_trusted)?, has_port) {
+                let options = &client.listener().http_options;
+                match (
+                    client_before_trusted_hops(&head.headers, options)?,
+                    has_port,
+                ) {
                     (address, true) => owned(SocketAddr::new(address, 0)),
                     (address, false) => owned(address),
                 }

@@ -3,6 +3,7 @@
 use super::{FilterContext, headers, loops};
 use crate::model::Mirror;
 use crate::proxy::context::filter_state::MirrorRequest;
+use crate::proxy::context::target::name_and_port;
 use crate::proxy::worker::generated_headers::{self, X_REQUEST_ID};
 use crate::wire::RequestHead;
 
@@ -39,6 +40,13 @@ fn request(mirror: &Mirror, ctx: &FilterContext<'_>) -> Option<MirrorRequest> {
         head.host = Some(host.clone());
         head.replace_target(ctx.variables().target(target).ok()?);
         loops::detect_loop(&mut head).ok()?;
+    }
+    if let Some(suffix) = mirror.host_suffix {
+        let host = match name_and_port(&head).ok()? {
+            (name, "") => format!("{name}{suffix}"),
+            (name, port) => format!("{name}{suffix}:{port}"),
+        };
+        head.host = Some(host.try_into().ok()?);
     }
     Some(MirrorRequest { route, head })
 }

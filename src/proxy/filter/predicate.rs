@@ -15,9 +15,9 @@ use crate::model::{
     ClaimMatch, HostPort, Name, Predicate, RequestPart, TextMatch, is_same_cgi_name,
     normalise_escapes,
 };
+use crate::proxy::context::forwarded::client_before_trusted_hops;
 use crate::proxy::context::target;
 use crate::proxy::error::failure::Failure;
-use crate::wire::forwarded_for::{X_FORWARDED_FOR, from_the_right};
 
 /// Whether a reading is lenient with the other parts, and with the path.
 const LENIENCIES: [(bool, bool); 4] = [(false, false), (true, false), (false, true), (true, true)];
@@ -187,8 +187,8 @@ impl<'r, 'c> Reading<'r, 'c> {
     }
 
     fn last_hop(self) -> Option<IpAddr> {
-        let last = from_the_right(&self.ctx.head.headers, &X_FORWARDED_FOR).next()?;
-        str::from_utf8(last).ok()?.parse().ok()
+        let options = &self.ctx.client.listener().http_options;
+        client_before_trusted_hops(&self.ctx.head.headers, options)
     }
 
     fn claim(self, key: &str, path: &[Name]) -> Option<&'r Value> {

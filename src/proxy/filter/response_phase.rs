@@ -78,6 +78,7 @@ fn edit(
         ApplyWhen::OverTls => variables.client.is_tls(),
         ApplyWhen::Success => matches!(status, 200 | 201 | 204 | 206 | 301..=304 | 307 | 308),
         ApplyWhen::DirectResponse => source == ResponseSource::Rule,
+        ApplyWhen::NoDirectSuccess => source != ResponseSource::Rule || status >= 300,
         ApplyWhen::FromBackend => source == ResponseSource::Backend,
     };
     let routes = filter_state.response_filter_routes.iter().rev();

@@ -149,10 +149,13 @@ impl Exchange {
         }
         let (limit, mut failure) = self.time_limit(downstream);
         let mut expiry = self.last_progress + limit;
-        if downstream.timeouts.has_deadline
-            && let Some(deadline) = self.deadline(downstream).filter(|end| *end < expiry)
-        {
-            (expiry, failure) = (deadline, Failure::ResponseTimeout);
+        if downstream.timeouts.has_deadline {
+            if let Some(deadline) = self.deadline(downstream).filter(|end| *end < expiry) {
+                (expiry, failure) = (deadline, Failure::ResponseTimeout);
+            }
+            if let Some(deadline) = self.upload_deadline(downstream).filter(|end| *end < expiry) {
+                (expiry, failure) = (deadline, Failure::ClientTimeout);
+            }
         }
         ready!(downstream.timer.poll_until(cx, expiry));
         Poll::Ready(if self.is_response_complete {
@@ -194,6 +197,14 @@ impl Exchange {
             true => downstream.deadline,
             false => self.deadline,
         }
+    }
+
+    /// The deadline applies only while the proxy waits for the client, so that a backend that reads
+    /// slowly does not fail a request which the client has already sent.
+    fn upload_deadline<R, W>(&self, downstream: &DownstreamRequest<'_, R, W>) -> Option<Instant> {
+        let limit = downstream.timeouts.upload_timeout?;
+        (self.upload.as_ref()?.awaits_reader && self.download.is_none())
+            .then(|| downstream.context.started + limit)
     }
 
     fn poll_upload(

@@ -89,14 +89,8 @@ pub(crate) async fn serve(
     let replaced = pages.as_ref().map_or(&[][..], |pages| pages.statuses);
     let mut response = ResponseBody::new(response);
     response.bandwidth_limit = body_filters.bandwidth_limit;
-    response.compression = body_filters.compression.as_deref().map(|first| {
-        let fallback = first
-            .options
-            .fallback
-            .as_deref()
-            .filter(|_| body_filters.accepts_fallback);
-        ([Some(first), fallback], &client.worker.encoders)
-    });
+    response.compression = (!body_filters.compressions.is_empty())
+        .then_some((&body_filters.compressions[..], &client.worker.encoders));
     response.intercepted_statuses = match (&action, &pages) {
         (Ok(RouteAction::Forward(_)), Some(pages)) if !pages.settings.replaces_backends => &[],
         // A filter's own text is an error page already.

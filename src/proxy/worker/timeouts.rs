@@ -16,7 +16,8 @@ pub(crate) struct Timeouts {
     pub(crate) total_timeout: Option<Duration>,
     pub(crate) attempt_timeout: Option<Duration>,
     pub(crate) attempt_ends_at_headers: bool,
-    /// Whether `total_timeout` or `attempt_timeout` is set.
+    pub(crate) upload_timeout: Option<Duration>,
+    /// Whether `total_timeout`, `attempt_timeout` or `upload_timeout` is set.
     pub(crate) has_deadline: bool,
     pub(crate) retries: u8,
     pub(crate) retry: Option<Arc<Retry>>,
@@ -34,6 +35,7 @@ impl Timeouts {
             total_timeout: None,
             attempt_timeout: None,
             attempt_ends_at_headers: false,
+            upload_timeout: None,
             has_deadline: false,
             retry: None,
             retries: DEFAULT_RETRIES,
@@ -57,9 +59,11 @@ impl Timeouts {
             total_timeout: forward_options.total_timeout,
             attempt_timeout: forward_options.attempt_timeout,
             attempt_ends_at_headers: forward_options.attempt_ends_at_headers,
+            upload_timeout: forward_options.upload_timeout,
             has_deadline: forward_options
                 .total_timeout
                 .or(forward_options.attempt_timeout)
+                .or(forward_options.upload_timeout)
                 .is_some(),
             retry: forward_options.retry.clone(),
             retries: forward_options.retries.unwrap_or(self.retries),

@@ -45,6 +45,7 @@ pub(crate) fn overlay(base: &ForwardOptions, top: &ForwardOptions) -> ForwardOpt
     let has_retries = top.retries.is_some() || top.retry.is_some();
     let retries = if has_retries { top } else { base };
     ForwardOptions {
+        upload_timeout: top.upload_timeout.or(base.upload_timeout),
         connect_timeout: top.connect_timeout.or(base.connect_timeout),
         send_timeout: top.send_timeout.or(base.send_timeout),
         stream_idle_timeout: top.stream_idle_timeout.or(base.stream_idle_timeout),

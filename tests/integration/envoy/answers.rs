@@ -290,7 +290,7 @@ fn describe(response: FullResponse) -> String {
     let uuid = Regex::new("^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$")
         .unwrap();
     // For a peer on loopback, Envoy gives an address of its own host.
-    let appends_peer = response.saw("x-envoy-external-address") == ["127.0.0.1"];
+    let appends_peer = !response.saw("x-envoy-external-address").is_empty();
     let compared = response
         .headers
         .keys()

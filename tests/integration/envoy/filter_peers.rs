@@ -135,10 +135,20 @@ struct CheckRequest {
 
 #[derive(Message)]
 struct Attributes {
+    #[prost(message, required, tag = "1")]
+    source: Peer,
     #[prost(message, required, tag = "4")]
     request: AttributesRequest,
     #[prost(btree_map = "string, string", tag = "10")]
     context: BTreeMap<String, String>,
+}
+
+#[derive(Message)]
+struct Peer {
+    #[prost(string, tag = "4")]
+    principal: String,
+    #[prost(string, tag = "5")]
+    certificate: String,
 }
 
 #[derive(Message)]
@@ -166,7 +176,11 @@ fn field(tag: u32, content: impl AsRef<[u8]>) -> Vec<u8> {
 async fn grpc_auth(request: Request<Incoming>) -> Response<Body> {
     let (head, content) = request.into_parts();
     let content = content.collect().await.unwrap().to_bytes();
-    let Attributes { request, context } = CheckRequest::decode(&content[5..]).unwrap().attributes;
+    let Attributes {
+        source,
+        request,
+        context,
+    } = CheckRequest::decode(&content[5..]).unwrap().attributes;
     let (
         HttpRequest {
             headers,
@@ -176,10 +190,16 @@ async fn grpc_auth(request: Request<Incoming>) -> Response<Body> {
         key,
     ) = (request.http, head.headers.get("x-key"));
     let names = listed(headers.iter().map(|(name, value)| (&**name, &**value)));
-    let asked = format!(
+    let mut asked = format!(
         "{} {key:?} {path} {names} {context:?} {body:?}",
         head.uri.host().unwrap()
     );
+    if !source.principal.is_empty() {
+        // A certificate differs in each run, so only its form is compared.
+        let content = Regex::new("%0A(?:[A-Za-z0-9]|%0A|%2B|%2F|%3D)+%0A").unwrap();
+        let certificate = content.replace(&source.certificate, "CONTENT");
+        asked += &format!(" {} {certificate:?}", source.principal);
+    }
     let header = field(2, field(1, [field(1, "x-asked"), field(2, asked)].concat()));
     match headers.get("authorization").map(String::as_str) {
         Some("good") => grpc_response(&[field(1, ""), field(3, header)].concat(), "0"),
@@ -216,10 +236,14 @@ fn grpc_response(message: &[u8], status: &'static str) -> Response<Body> {
     head.body(content).unwrap()
 }
 
-/// The query is a media type, `&` and a length.
+/// The query is a media type, a length and optionally a status, with `&` between them.
 async fn document(request: Request<Incoming>) -> Response<Body> {
-    let (kind, length) = request.uri().query().unwrap().split_once('&').unwrap();
-    let head = Response::builder().header("content-type", kind);
+    let mut parts = request.uri().query().unwrap().split('&');
+    let (kind, length) = (parts.next().unwrap(), parts.next().unwrap());
+    let mut head = Response::builder().status(parts.next().unwrap_or("200"));
+    if !kind.is_empty() {
+        head = head.header("content-type", kind);
+    }
     let asked = request.headers().contains_key("accept-encoding");
     let head = head.header("x-saw-accept-encoding", asked.to_string());
     head.body(body("a".repeat(length.parse().unwrap())))

@@ -363,8 +363,8 @@ async fn an_access_control_that_cannot_be_enforced_stops_start_up() {
         ),
         (
             auth,
-            json!({"http_service": server, "clear_route_cache": true}),
-            "clear_route_cache: ",
+            json!({"http_service": server, "include_tls_session": true}),
+            "include_tls_session: ",
         ),
         (
             auth,
@@ -398,4 +398,20 @@ async fn an_access_control_that_cannot_be_enforced_stops_start_up() {
         );
         assert!(!text.contains("hunter2"), "{text}");
     }
+}
+
+#[tokio::test]
+async fn clear_route_cache_is_refused_if_an_auth_server_could_change_the_route() {
+    let server = json!({"server_uri": {"uri": "a", "cluster": "app", "timeout": "1s"}});
+    let config = json!({"http_service": server, "clear_route_cache": true});
+    let document = with(
+        with_filter(1, "ext_authz.v3.ExtAuthz", config),
+        &format!("{FILTER}/route_config/virtual_hosts/0/routes/0/match/headers"),
+        json!([{"name": "x-tier"}]),
+    );
+    let errors = BootstrapFile::new(document.to_string()).errors().await;
+    assert!(
+        errors.contains("clear_route_cache: is not supported if"),
+        "{errors}"
+    );
 }

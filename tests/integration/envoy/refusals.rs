@@ -83,9 +83,9 @@ async fn what_cannot_be_served_as_written_is_named() {
         ),
         (
             FILTER,
-            "mergeSlashes",
+            "skipXffAppend",
             json!(true),
-            "mergeSlashes: \"true\" is not supported",
+            "skipXffAppend: \"true\" is not supported",
         ),
         (
             FILTER,

@@ -207,3 +207,50 @@ async fn each_chain_has_its_certificate_and_drains_with_its_listener() {
     proxy.terminate();
     assert!(proxy.exited().await.success());
 }
+
+#[tokio::test]
+async fn request_timeout_limits_an_upload_and_not_the_wait_for_the_backend() {
+    let app = Backend::new(|request: Request<Incoming>| async {
+        tokio::time::sleep(Duration::from_millis(1500)).await;
+        echo(request).await
+    })
+    .await;
+    let pointer = format!("{FILTER}/request_timeout");
+    let proxy = serve(with(bootstrap(app.address.port()), &pointer, "1s".into())).await;
+    let head = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\n";
+    let mut partial = proxy.raw(format!("{head}a")).await;
+    let mut whole = proxy.raw(format!("{head}ab")).await;
+    assert_eq!((partial.status().await, whole.status().await), (408, 200));
+}
+
+#[tokio::test]
+async fn a_routes_response_headers_are_added_to_a_failure() {
+    let app = Backend::accepting(async |_| {}).await;
+    let document = with(
+        bootstrap(app.address.port()),
+        &format!("{FILTER}/route_config/response_headers_to_add"),
+        json!([{"header": {"key": "x-frame-options", "value": "DENY"}}]),
+    );
+    let response = serve(document).await.get("/").await;
+    assert_eq!(response.status, 503);
+    assert_eq!(response.header("x-frame-options"), "DENY");
+}
+
+#[tokio::test]
+async fn a_mirror_gets_the_rewritten_request_for_a_shadow_host() {
+    let (app, (mirror, mut calls)) = (Backend::echo().await, Backend::scripted().await);
+    let never = json!({"cluster": "mirror", "runtime_fraction": {"default_value": {}}});
+    let policies = json!([never, {"cluster": "mirror"}]);
+    let route = json!({"prefix_rewrite": "/new/", "request_mirror_policies": policies});
+    let mut document = with_route(&app, route);
+    let cluster = bootstrap(mirror.address.port()).pointer(CLUSTER).cloned();
+    let clusters = document["static_resources"]["clusters"].as_array_mut();
+    (clusters.unwrap()).push(with(cluster.unwrap(), "/name", "mirror".into()));
+    let proxy = serve(document).await;
+    let request = "POST /a HTTP/1.1\r\nhost: app.test:81\r\ncontent-length: 2\r\n\r\nab";
+    assert_eq!(proxy.raw(request).await.status().await, 200);
+    let (mut copy, head) = calls.next().await;
+    assert!(head.starts_with("POST /new/a "), "{head}");
+    assert!(head.contains("host: app.test-shadow:81\r\n"), "{head}");
+    assert_eq!(copy.take(2).await, b"ab");
+}

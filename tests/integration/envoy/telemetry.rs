@@ -6,6 +6,7 @@ use hyper::body::Incoming;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 use regex::Regex;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -149,5 +150,51 @@ async fn an_old_client_gets_the_default_host_and_its_request_id() {
     assert!(
         head.contains("\nx-request-id: abc\r") && head.contains("saw-host: old.test"),
         "{head}"
+    );
+}
+
+fn file_log(path: &std::path::Path) -> Value {
+    let kind = format!("{TYPES}.access_loggers.file.v3.FileAccessLog");
+    let config = json!({"@type": kind, "path": path, "format": "%REQ(:path)%\n"});
+    json!([{"name": "log", "typed_config": config}])
+}
+
+#[tokio::test]
+async fn a_file_log_is_appended_to_and_can_be_rotated() {
+    let (app, folder) = (Backend::echo().await, TempDir::new().unwrap());
+    let (path, rotated) = (folder.path().join("log"), folder.path().join("log.1"));
+    std::fs::write(&path, "earlier\n").unwrap();
+    let pointer = format!("{FILTER}/access_log");
+    let document = with(bootstrap(app.address.port()), &pointer, file_log(&path));
+    let proxy = Proxy::run(&mut BootstrapFile::new(document.to_string()).command()).await;
+    let has = |text| std::fs::read_to_string(&path).is_ok_and(|all| all == text);
+    proxy.get("/one").await;
+    eventually("the first line", async || has("earlier\n/one\n")).await;
+    std::fs::rename(&path, rotated).unwrap();
+    kill_process(Pid::from_raw(proxy.id() as i32).unwrap(), Signal::USR1).unwrap();
+    proxy.get("/two").await;
+    eventually("the second line", async || has("/two\n")).await;
+}
+
+#[tokio::test]
+async fn a_log_that_cannot_be_written_stops_start_up() {
+    let folder = TempDir::new().unwrap();
+    let (path, pointer) = (
+        folder.path().join("absent/log"),
+        format!("{FILTER}/access_log"),
+    );
+    let document = with(with_plain_listener(bootstrap(1)), &pointer, file_log(&path));
+    let errors = BootstrapFile::new(document.to_string()).errors().await;
+    assert!(
+        errors.contains(&format!("cannot open the access log {}", path.display())),
+        "{errors}"
+    );
+
+    let second = pointer.replace("listeners/0", "listeners/1");
+    let document = with(document, &second, file_log("/dev/stdout".as_ref()));
+    let errors = BootstrapFile::new(document.to_string()).errors().await;
+    assert!(
+        errors.contains("access_log[0]: has another destination"),
+        "{errors}"
     );
 }

@@ -1,5 +1,8 @@
 //! Decides which responses are compressed, and updates their headers.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
 use http::header::{
     ACCEPT_RANGES, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, ETAG, USER_AGENT, VARY,
 };
@@ -7,8 +10,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, Version};
 
 use super::encoder::Encoder;
 use crate::model::{Coding, Compression, Pattern};
+use crate::proxy::filter::FilterContext;
 use crate::proxy::worker::quota::Quota;
-use crate::wire::{RequestHead, ResponseHead, accepts_coding, forwarded_for};
+use crate::wire::{
+    CodingPreference, RequestHead, ResponseHead, accepts_coding, coding_preference, forwarded_for,
+};
 
 fn name(coding: Coding) -> &'static str {
     match coding {
@@ -25,7 +31,40 @@ fn members<'h>(
     forwarded_for::from_the_right(headers, field).filter_map(|member| str::from_utf8(member).ok())
 }
 
-pub(crate) fn is_accepted(settings: &Compression, request: &RequestHead) -> bool {
+pub(super) fn register(settings: &Arc<Compression>, ctx: &mut FilterContext<'_>) {
+    (ctx.state().compressible).get_or_insert_with(|| settings.clone());
+    if settings.options.is_negotiated {
+        return negotiate(settings, ctx);
+    }
+    let both = [Some(settings), settings.options.fallback.as_ref()];
+    let accepted = both.map(|one| one.filter(|one| is_accepted(one, ctx.head)));
+    if accepted.iter().any(Option::is_some)
+        && let chosen = &mut ctx.state().body_filters().compressions
+        && chosen.is_empty()
+    {
+        chosen.extend(accepted.into_iter().flatten().cloned());
+    }
+}
+
+fn negotiate(settings: &Arc<Compression>, ctx: &mut FilterContext<'_>) {
+    if preference(settings, ctx.head).is_none() {
+        return;
+    }
+    let mut chosen = std::mem::take(&mut ctx.state().body_filters().compressions);
+    chosen.push(settings.clone());
+    chosen.sort_by_key(|one| Reverse(preference(one, ctx.head)));
+    ctx.state().body_filters().compressions = chosen;
+}
+
+fn preference(settings: &Compression, request: &RequestHead) -> Option<CodingPreference> {
+    coding_preference(
+        &request.headers,
+        name(settings.coding),
+        settings.options.wins_ties,
+    )
+}
+
+fn is_accepted(settings: &Compression, request: &RequestHead) -> bool {
     let is_skipped = |agents: &Pattern| {
         let agent = request.headers.get(USER_AGENT);
         agent.is_some_and(|agent| agents.is_match(&String::from_utf8_lossy(agent.as_bytes())))
@@ -45,7 +84,12 @@ fn is_suitable(settings: &Compression, response: &ResponseHead) -> bool {
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok()?.split(';').next());
     let kind = kind.unwrap_or_default().trim().to_ascii_lowercase();
-    matches!(response.status.as_u16(), 200 | 403 | 404)
+    let status = response.status.as_u16();
+    let is_status_suitable = match &settings.options.skipped_statuses {
+        Some(skipped) => !matches!(status, ..200 | 204 | 206) && !skipped.contains(&status),
+        None => matches!(status, 200 | 403 | 404),
+    };
+    is_status_suitable
         && response
             .content_length
             .is_none_or(|length| length >= settings.min_length)
@@ -54,10 +98,8 @@ fn is_suitable(settings: &Compression, response: &ResponseHead) -> bool {
             || !members(&response.headers, &CACHE_CONTROL)
                 .any(|member| member.eq_ignore_ascii_case("no-transform")))
         && !kind.starts_with("application/grpc")
-        && settings
-            .types
-            .iter()
-            .any(|known| **known == *kind || &**known == "*")
+        && ((kind.is_empty() && settings.options.includes_untyped)
+            || (settings.types.iter()).any(|known| **known == *kind || &**known == "*"))
 }
 
 /// A response that is not compressed for this client needs `Vary` too. Otherwise a cache would give
@@ -89,11 +131,11 @@ fn add_vary(headers: &mut HeaderMap) {
 
 /// If the response is to be compressed, updates its headers and returns an encoder.
 pub(super) fn start(
-    accepted: [Option<&Compression>; 2],
+    accepted: &[Arc<Compression>],
     quota: &Quota,
     response: &mut ResponseHead,
 ) -> Option<Box<Encoder>> {
-    let settings = (accepted.into_iter().flatten()).find(|one| is_suitable(one, response))?;
+    let settings = accepted.iter().find(|one| is_suitable(one, response))?;
     let held = match response.has_body {
         true => Some(quota.take(1)?),
         false if settings.options.describes_head && response.content_length != Some(0) => None,

@@ -59,19 +59,7 @@ pub(crate) fn register(filter: &BodyFilter, ctx: &mut FilterContext<'_>) -> Resu
         {
             ctx.state().body_filters().buffers_body = true
         }
-        BodyFilter::Compress(settings) => {
-            (ctx.state().compressible).get_or_insert_with(|| settings.clone());
-            let both = [Some(settings), settings.options.fallback.as_ref()];
-            let [first, second] =
-                both.map(|one| one.filter(|one| compress::is_accepted(one, ctx.head)));
-            if let Some(chosen) = first.or(second)
-                && let filters = ctx.state().body_filters()
-                && filters.compression.is_none()
-            {
-                filters.compression = Some(chosen.clone());
-                filters.accepts_fallback = second.is_some();
-            }
-        }
+        BodyFilter::Compress(settings) => compress::register(settings, ctx),
         BodyFilter::LimitRequest(_) | BodyFilter::BufferRequest => {}
         BodyFilter::GrpcWeb if GrpcWebCall::of(ctx.head).is_some() => {
             ctx.state().body_filters().converts_grpc_web = true

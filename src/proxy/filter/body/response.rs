@@ -1,6 +1,7 @@
 //! Wraps a response that a rule compresses, throttles or replaces.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ pub(crate) struct ResponseBody<'a> {
     pub(crate) intercepted_statuses: &'a [StatusCode],
     pub(crate) intercepted: Option<ResponseHead>,
     /// The first compression that suits the response is used.
-    pub(crate) compression: Option<([Option<&'a Compression>; 2], &'a Quota)>,
+    pub(crate) compression: Option<(&'a [Arc<Compression>], &'a Quota)>,
     pub(crate) bandwidth_limit: Option<BandwidthLimit>,
     encoder: Option<Box<Encoder>>,
     /// The unsent output of the last frame that was pushed.

@@ -261,6 +261,7 @@ impl Builder<'_> {
                         backend: resolved.backend,
                         fraction: *fraction,
                         url: None,
+                        host_suffix: None,
                         copies_body: true,
                         adds_forwarded_headers: true,
                     })));

@@ -18,8 +18,8 @@ use super::retries::{self, RetryPolicy};
 use super::secrets::DataSource;
 use super::timeouts;
 use crate::model::{
-    Action, Filter, ForwardOptions, Http1Options, Name, Origin, PathEdit, Redirect, RedirectPort,
-    Rewrite, Rule, Variable, WeightedBackend,
+    Action, ApplyWhen, Filter, ForwardOptions, Http1Options, Mirror, Name, Origin, PathEdit,
+    Redirect, RedirectPort, Rewrite, Rule, Variable, WeightedBackend,
 };
 use crate::wire::host;
 
@@ -48,6 +48,7 @@ impl Inherited<'_> {
         &self,
         cluster: HeaderEdits,
         route: &HeaderEdits,
+        when: ApplyWhen,
     ) -> impl Iterator<Item = Filter> + use<> {
         let [host, config] = self.edits.clone();
         let mut levels = [route.clone(), host, config];
@@ -57,7 +58,7 @@ impl Inherited<'_> {
         [cluster]
             .into_iter()
             .chain(levels)
-            .flat_map(|edits| edits.0)
+            .flat_map(move |edits| edits.into_filters(when))
     }
 
     fn upgrade_filter(&self, own: Vec<(Name, bool)>) -> Filter {
@@ -96,8 +97,11 @@ impl BootstrapBuilder<'_> {
             return Some(self.forward(rule, &action, matched.prefix_length, &edits, inherited));
         }
         rule.filters.push(inherited.upgrade_filter(Vec::new()));
-        rule.filters
-            .extend(inherited.edits_with(HeaderEdits::default(), &edits));
+        rule.filters.extend(inherited.edits_with(
+            HeaderEdits::default(),
+            &edits,
+            ApplyWhen::NoFailure,
+        ));
         rule.action = match kind {
             "redirect" => {
                 let port = inherited.manager.redirect_port;
@@ -135,6 +139,7 @@ impl BootstrapBuilder<'_> {
         let timeouts = timeouts::read(field, retries.per_try_timeout, manager);
         rule.filters.extend(timeouts.filters);
         field.only_defaults(&[("priority", "DEFAULT")]);
+        let mirrors = self.mirrors(field);
 
         let host_rewrite = field.one_of(&["host_rewrite_literal", "auto_host_rewrite"]);
         let (mut connect_timeout, mut http1) = (Duration::ZERO, Http1Options::default());
@@ -151,7 +156,8 @@ impl BootstrapBuilder<'_> {
             connect_timeout = connect_timeout.max(cluster.connect_timeout);
             let limits = [http1.max_requests, cluster.max_requests_per_connection];
             http1.max_requests = limits.into_iter().flatten().min();
-            let mut filters: Vec<_> = inherited.edits_with(own_edits, edits).collect();
+            let when = ApplyWhen::NoDirectSuccess;
+            let mut filters: Vec<_> = inherited.edits_with(own_edits, edits, when).collect();
             if let Some(host) = own_host
                 .as_ref()
                 .or(host_rewrite.as_ref())
@@ -163,7 +169,8 @@ impl BootstrapBuilder<'_> {
                 );
                 filters.push(Filter::Rewrite(Rewrite::Host(host.into())));
             }
-            let action = Action::Forward(cluster.backend.clone());
+            filters.extend(mirrors.iter().cloned());
+            let action = cluster.forward(&mut filters);
             Some(WeightedBackend {
                 weight: target.weight,
                 filters,
@@ -182,12 +189,37 @@ impl BootstrapBuilder<'_> {
             total_timeout: timeouts.total,
             attempt_timeout: timeouts.per_try,
             attempt_ends_at_headers: true,
+            upload_timeout: manager.request_timeout,
             retries: Some(retries.count),
             retry: retries.retry,
             http1,
             ..ForwardOptions::default()
         }));
-        rule.with_backends(shares)
+        let mut rule = rule.with_backends(shares);
+        // A response edit applies only if the request has reached it, and a filter's denial needs
+        // the edits too.
+        (rule.filters).sort_by_key(|filter| !matches!(filter, Filter::ResponseHeader(_)));
+        rule
+    }
+
+    fn mirrors(&mut self, route: &Field<'_>) -> Vec<Filter> {
+        let policies = route.get("request_mirror_policies").items();
+        policies.iter().filter_map(|one| self.mirror(one)).collect()
+    }
+
+    fn mirror(&mut self, policy: &Field<'_>) -> Option<Filter> {
+        policy.skip_with_warning(&["trace_sampled"]);
+        let keeps_host = policy.get("disable_shadow_host_suffix_append").is_true();
+        let fraction = policy.get("runtime_fraction").runtime_fraction();
+        let cluster = self.use_cluster(&policy.required("cluster"), Usage::Requests)?;
+        Some(Filter::Mirror(Arc::new(Mirror {
+            backend: cluster.backend.clone(),
+            fraction: fraction.unwrap_or((1, 1)),
+            url: None,
+            host_suffix: (!keeps_host).then_some("-shadow"),
+            copies_body: true,
+            adds_forwarded_headers: true,
+        })))
     }
 
     fn respond(&mut self, field: &Field<'_>) -> Option<Action> {

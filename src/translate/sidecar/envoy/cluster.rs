@@ -10,7 +10,8 @@ use super::proto::Field;
 use super::{BootstrapBuilder, address, health};
 use crate::api::Quoted;
 use crate::model::{
-    Backend, Change, Endpoints, HttpVersion, Name, Protocol, ServicePolicy, ServicePort,
+    Action, Backend, BackendTls, Change, Endpoints, Filter, HttpVersion, Name, Protocol, Selection,
+    ServicePolicy, ServicePort, SplitPreference, Test, Variable, WeightedBackend,
 };
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,6 +28,8 @@ pub(super) struct Cluster {
     pub(super) max_requests_per_connection: Option<NonZeroU32>,
     policy: ServicePolicy,
     version: HttpVersion,
+    /// If true, a route uses the HTTP version of its client instead of `version`.
+    uses_downstream_version: bool,
     offers_alpn: bool,
     addresses: BTreeSet<SocketAddr>,
     max_requests: u32,
@@ -64,7 +67,7 @@ impl BootstrapBuilder<'_> {
             "wait_for_warm_on_init",
         ]);
         field.skip(&["metadata"]);
-        let version = http_version(field);
+        let (version, uses_downstream_version) = http_version(field);
         let tls = self.upstream_tls(&field.get("transport_socket"), version);
         let offers_alpn = tls.as_ref().is_some_and(|(_, offers_alpn)| *offers_alpn);
         let protocol = match (tls, version) {
@@ -89,6 +92,7 @@ impl BootstrapBuilder<'_> {
                 "max_retries",
                 "retry_budget",
                 "track_remaining",
+                "max_connection_pools",
             ]);
         }
         let service = ServicePort::external(name.clone(), 0);
@@ -101,6 +105,7 @@ impl BootstrapBuilder<'_> {
                 .unwrap_or(DEFAULT_CONNECT_TIMEOUT),
             host_names: BTreeSet::new(),
             version,
+            uses_downstream_version,
             offers_alpn,
             addresses: BTreeSet::new(),
             max_requests: threshold("max_requests").unwrap_or(DEFAULT_THRESHOLD),
@@ -167,7 +172,7 @@ impl BootstrapBuilder<'_> {
         let Some(cluster) = self.clusters.get_mut(&name) else {
             return field.refused(&format!("there is no cluster {}", Quoted(&name)));
         };
-        let queues = cluster.version != HttpVersion::Http2
+        let queues = (cluster.version != HttpVersion::Http2 || cluster.uses_downstream_version)
             && cluster
                 .max_connections
                 .is_some_and(|max| max < cluster.max_requests);
@@ -191,6 +196,34 @@ impl BootstrapBuilder<'_> {
 }
 
 impl Cluster {
+    /// Returns the action of a route, and adds the filters that the action needs.
+    pub(super) fn forward(&self, filters: &mut Vec<Filter>) -> Action {
+        if !self.uses_downstream_version {
+            return Action::Forward(self.backend.clone());
+        }
+        let backend = |weight, version| WeightedBackend {
+            weight,
+            filters: Vec::new(),
+            action: Action::Forward(Backend {
+                service: self.backend.service.clone(),
+                protocol: with_version(&self.backend.protocol, version),
+            }),
+        };
+        let second = Filter::Select(Selection::Backend(SplitPreference::Require(1)));
+        filters.push(Filter::when(
+            Variable::Protocol,
+            Test::is("HTTP/2.0"),
+            vec![second],
+        ));
+        Action::Split(
+            [
+                backend(1, HttpVersion::Http1),
+                backend(0, HttpVersion::Http2),
+            ]
+            .into(),
+        )
+    }
+
     pub(super) fn into_change(self) -> Change {
         let policy = ServicePolicy {
             max_requests: Some(self.cap),
@@ -201,6 +234,20 @@ impl Cluster {
             policy: Some(Arc::new(policy)),
         };
         Change::Endpoints(self.backend.service, Some(endpoints))
+    }
+}
+
+pub(super) fn with_version(protocol: &Protocol, version: HttpVersion) -> Protocol {
+    match (protocol, version) {
+        (Protocol::Tls(tls), _) => {
+            let tls = BackendTls {
+                version,
+                ..(**tls).clone()
+            };
+            Protocol::Tls(tls.into())
+        }
+        (_, HttpVersion::Http2) => Protocol::H2c,
+        _ => Protocol::Http1,
     }
 }
 
@@ -216,7 +263,8 @@ fn of_family(mut addresses: Vec<IpAddr>, family: &str) -> Vec<IpAddr> {
     addresses
 }
 
-fn http_version(cluster: &Field<'_>) -> HttpVersion {
+/// Also returns whether routes use the version of their client.
+fn http_version(cluster: &Field<'_>) -> (HttpVersion, bool) {
     let options = cluster
         .get("typed_extension_protocol_options")
         .get(HTTP_OPTIONS);
@@ -227,13 +275,18 @@ fn http_version(cluster: &Field<'_>) -> HttpVersion {
             .skip_with_warning(&["idle_timeout"]);
     }
     let older = fixed_version(cluster);
-    match options.required_one_of(&["explicit_http_config", "auto_config"]) {
+    let kinds = [
+        "explicit_http_config",
+        "auto_config",
+        "use_downstream_protocol_config",
+    ];
+    match options.required_one_of(&kinds) {
         Some(("auto_config", both)) => {
             fixed_version(&both);
-            HttpVersion::Negotiated
+            (HttpVersion::Negotiated, false)
         }
-        Some((_, explicit)) => fixed_version(&explicit),
-        None => older,
+        Some((kind, config)) => (fixed_version(&config), kind != "explicit_http_config"),
+        None => (older, false),
     }
 }
 

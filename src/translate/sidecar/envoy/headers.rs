@@ -9,18 +9,22 @@ use crate::model::{ApplyWhen, Filter, HeaderEdit, Value};
 /// The header edits of one level: a weighted cluster, a route, a virtual host or a route
 /// configuration.
 #[derive(Clone, Default)]
-pub(super) struct HeaderEdits(pub(super) Vec<Filter>);
+pub(super) struct HeaderEdits {
+    request: Vec<HeaderEdit>,
+    response: Vec<HeaderEdit>,
+}
 
 impl HeaderEdits {
     pub(super) fn read(holder: &Field<'_>) -> Self {
-        let request = one_way(holder, "request").map(Filter::RequestHeader);
-        Self(
-            request
-                .chain(
-                    one_way(holder, "response").map(|edit| edit.on_response(ApplyWhen::NoFailure)),
-                )
-                .collect(),
-        )
+        Self {
+            request: one_way(holder, "request").collect(),
+            response: one_way(holder, "response").collect(),
+        }
+    }
+
+    pub(super) fn into_filters(self, when: ApplyWhen) -> impl Iterator<Item = Filter> {
+        let response = (self.response.into_iter()).map(move |edit| edit.on_response(when));
+        (self.request.into_iter().map(Filter::RequestHeader)).chain(response)
     }
 }
 

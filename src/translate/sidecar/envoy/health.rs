@@ -6,12 +6,13 @@ use std::time::Duration;
 use http::HeaderValue;
 use http::header::USER_AGENT;
 
+use super::cluster::with_version;
 use super::headers::literal_headers;
 use super::proto::Field;
 use super::timeouts::unless_never;
 use crate::model::{
-    BackendTls, HealthCheck, HealthCheckOptions, HttpVersion, Name, OutlierDetection, Probe,
-    Protocol, ServicePolicy,
+    HealthCheck, HealthCheckOptions, HttpVersion, Name, OutlierDetection, Probe, Protocol,
+    ServicePolicy,
 };
 
 const DEFAULT_EJECTION_TIME: Duration = Duration::from_secs(30);
@@ -74,6 +75,7 @@ fn health_check(field: &Field<'_>, cluster: &Name, protocol: &Protocol) -> Optio
                     .filter_map(range),
             );
             headers = literal_headers(&check.get("request_headers_to_add"));
+            // A check has its own HTTP version, whichever version the cluster's requests use.
             let version = match check.get("codec_client_type").choice(&["HTTP1", "HTTP2"]) {
                 Some("HTTP2") => HttpVersion::Http2,
                 _ => HttpVersion::Http1,
@@ -129,21 +131,6 @@ fn range(field: &Field<'_>) -> Option<Range<u16>> {
     Some(start? as u16..end? as u16)
         .filter(|range| !range.is_empty())
         .or_else(|| field.refused("is empty, because its end is excluded"))
-}
-
-/// A check has its own HTTP version, whichever version the cluster's requests use.
-fn with_version(protocol: &Protocol, version: HttpVersion) -> Protocol {
-    match (protocol, version) {
-        (Protocol::Tls(tls), _) => {
-            let tls = BackendTls {
-                version,
-                ..(**tls).clone()
-            };
-            Protocol::Tls(tls.into())
-        }
-        (_, HttpVersion::Http2) => Protocol::H2c,
-        _ => Protocol::Http1,
-    }
 }
 
 fn outlier_detection(field: &Field<'_>) -> OutlierDetection {

@@ -10,7 +10,8 @@ use super::headers::header_name;
 use super::http_filters::HttpFilters;
 use super::listener::extension;
 use super::proto::Field;
-use crate::model::{ApplyWhen, HeaderEdit, RedirectPort, Rewrite};
+use super::timeouts::unless_never;
+use crate::model::{ApplyWhen, Derivation, HeaderEdit, RedirectPort, Rewrite};
 use crate::model::{
     ClientLimits, Filter, Forwarding, HostPort, HttpOptions, Listener, Name, ServerHeader, Variable,
 };
@@ -59,6 +60,7 @@ pub(super) struct ConnectionManager {
     pub(super) upgrades: Vec<(Name, bool)>,
     pub(super) stream_idle_timeout: Duration,
     pub(super) max_stream_duration: Option<Duration>,
+    pub(super) request_timeout: Option<Duration>,
     /// The port of a redirect that names neither a host nor a port.
     pub(super) redirect_port: RedirectPort,
     pub(super) adds_envoy_headers: bool,
@@ -67,12 +69,9 @@ pub(super) struct ConnectionManager {
 impl BootstrapBuilder<'_> {
     pub(super) fn manager(&mut self, config: &Field<'_>, listener: &mut Listener) {
         config.only_defaults(&[
-            ("xff_num_trusted_hops", "0"),
             ("skip_xff_append", "false"),
-            ("merge_slashes", "false"),
             ("strip_matching_host_port", "false"),
             ("path_with_escaped_slashes_action", "KEEP_UNCHANGED"),
-            ("request_timeout", "0s"),
             ("add_user_agent", "false"),
             ("proxy_100_continue", "false"),
         ]);
@@ -90,6 +89,7 @@ impl BootstrapBuilder<'_> {
             max_stream_duration: (config.get("common_http_protocol_options"))
                 .get("max_stream_duration")
                 .timeout(),
+            request_timeout: unless_never(config.get("request_timeout").timeout()),
             redirect_port: RedirectPort::Keep,
             filters: Vec::new(),
             http_filters: self.http_filters(config, listener),
@@ -112,10 +112,19 @@ impl BootstrapBuilder<'_> {
             obeys_accel_headers: false,
             reserved_headers: INTERNAL_HEADERS.map(HeaderName::from_static).into(),
             forwarding: Forwarding::Trust,
+            trusted_hops: config
+                .get("xff_num_trusted_hops")
+                .number(0..=255)
+                .unwrap_or(0) as u8,
+            forced_scheme: (config.get("scheme_header_transformation"))
+                .get("scheme_to_overwrite")
+                .choice(&["http", "https"])
+                .map(HeaderValue::from_static),
             generates_uuids: true,
             request_ids: http_options.request_ids,
             server: server_header(config),
             normalises_paths: config.get("normalize_path").is_true(),
+            merges_slashes: config.get("merge_slashes").is_true(),
             keeps_raw_paths: false,
             keeps_header_case: false,
             host_port: HostPort::AsSent,
@@ -180,16 +189,15 @@ fn limits(config: &Field<'_>, stream_idle_timeout: Duration) -> ClientLimits {
         streams.warn(&format!("is held to {MAX_STREAMS}"));
     }
     let head_kib = config.get("max_request_headers_kb").number(1..=512);
-    let head_timeout = config.get("request_headers_timeout").timeout();
+    let head_timeouts = ["request_headers_timeout", "request_timeout"].into_iter();
+    let head_timeouts = head_timeouts.filter_map(|name| config.get(name).timeout());
     let common = config.get("common_http_protocol_options");
     common.only_defaults(&[("headers_with_underscores_action", "ALLOW")]);
     let idle_timeout = common.get("idle_timeout").timeout();
     ClientLimits {
         max_head_size: Some(head_kib.unwrap_or(DEFAULT_HEAD_KIB) as usize * 1024),
         max_streams: Some(max_streams.min(MAX_STREAMS)),
-        head_timeout: Some(
-            head_timeout.map_or(stream_idle_timeout, |t| t.min(stream_idle_timeout)),
-        ),
+        head_timeout: Some(head_timeouts.fold(stream_idle_timeout, Duration::min)),
         keep_alive_timeout: idle_timeout.or(Some(DEFAULT_CONNECTION_IDLE_TIMEOUT)),
     }
 }
@@ -255,11 +263,8 @@ fn server_header(config: &Field<'_>) -> ServerHeader {
 
 /// Which headers say who the client is, and which of them it may not set.
 fn describe_client(config: &Field<'_>, http_options: &mut HttpOptions, filters: &mut Vec<Filter>) {
-    let mut reserve = |name| {
-        http_options
-            .reserved_headers
-            .push(HeaderName::from_static(name))
-    };
+    let reserved = &mut http_options.reserved_headers;
+    let mut reserve = |name| reserved.push(HeaderName::from_static(name));
     let keeps_ids = config.get("preserve_external_request_id").is_true();
     if config.get("use_remote_address").is_true() {
         http_options.forwarding = Forwarding::Append;
@@ -268,7 +273,12 @@ fn describe_client(config: &Field<'_>, http_options: &mut HttpOptions, filters: 
             reserve("x-request-id");
         }
         let name = HeaderName::from_static("x-envoy-external-address");
-        filters.push(Filter::set_request_header(name, Variable::PeerAddress));
+        let address = match http_options.trusted_hops {
+            0 => Variable::PeerAddress,
+            _ => Variable::ForwardedAddress { has_port: false }
+                .derived(Derivation::Or(Variable::PeerAddress)),
+        };
+        filters.push(Filter::set_request_header(name, address));
     }
     let details = config.get("set_current_client_cert_details");
     details.skip(&["subject", "uri", "dns"]);

@@ -106,6 +106,7 @@ fn header(field: &Field<'_>) -> Option<Condition> {
     let test = header_test(field, is_host, is_inverted)?;
     match name.text()? {
         ":method" => Some(Condition::Method(test)),
+        ":path" => Some(Condition::Target(test)),
         name if name.eq_ignore_ascii_case("upgrade") => Some(Condition::Upgrade(test)),
         _ if is_host => Some(Condition::Host(test)),
         _ => Some(Condition::Header(header_name(&name)?, test)),

@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use crate::api::Node;
 use crate::model::{Change, Listener, Name};
-use crate::telemetry::Collector;
+use crate::telemetry::{Collector, LogDestination};
 use crate::translate::{StaticConfig, StaticInputs};
 use cluster::Cluster;
 use proto::{DocumentReader, Field};
@@ -49,7 +49,8 @@ pub struct BootstrapSummary {
     /// One entry for each listener.
     pub is_inbound: Vec<bool>,
     pub admin: Option<SocketAddr>,
-    pub logs_access: bool,
+    /// The destination of every access log, or `None` if nothing is logged.
+    pub access_log: Option<LogDestination>,
     pub collector: Option<Collector>,
     pub warnings: Vec<String>,
 }

@@ -227,6 +227,21 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// Reads a `RuntimeFractionalPercent`, as a numerator and a denominator.
+    pub(super) fn runtime_fraction(&self) -> Option<(u32, u32)> {
+        // A static bootstrap has no runtime, so the default value always applies.
+        self.skip(&["runtime_key"]);
+        let value = self.is_given().then(|| self.required("default_value"))?;
+        let names = ["HUNDRED", "TEN_THOUSAND", "MILLION"];
+        let whole = match value.get("denominator").choice(&names) {
+            Some("MILLION") => 1_000_000,
+            Some("TEN_THOUSAND") => 10_000,
+            _ => 100,
+        };
+        let part = value.get("numerator").number(0..=u32::MAX).unwrap_or(0);
+        Some((part.min(whole), whole))
+    }
+
     pub(super) fn port(&self) -> Option<u16> {
         self.number(0..=65_535)?.try_into().ok()
     }

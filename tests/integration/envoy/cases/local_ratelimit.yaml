@@ -134,6 +134,35 @@ static_resources:
               routes:
               - {match: {prefix: /a}, route: {cluster: app}}
               - {match: {prefix: /}, route: {cluster: app}}
+  - name: route-headers
+    address: {socket_address: {address: 127.0.0.1, port_value: 0}}
+    filter_chains:
+    - filters:
+      - name: http
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: route-headers
+          http_filters:
+          - name: limit
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
+              stat_prefix: limit
+              token_bucket: {max_tokens: 1, fill_interval: 3600s}
+              filter_enabled: {default_value: {numerator: 100}}
+              filter_enforced: {default_value: {numerator: 100}}
+          - name: router
+            typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
+          route_config:
+            virtual_hosts:
+            - name: all
+              domains: ["*"]
+              routes:
+              - match: {prefix: /direct}
+                direct_response: {status: 200}
+                response_headers_to_add: [{header: {key: x-route, value: a}}]
+              - match: {prefix: /}
+                route: {cluster: app}
+                response_headers_to_add: [{header: {key: x-route, value: a}}]
   clusters:
   - name: app
     load_assignment:

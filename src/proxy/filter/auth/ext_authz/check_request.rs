@@ -6,15 +6,17 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, COOKIE};
 use http::{HeaderValue, Method, Version};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use prost::Message;
 
 use super::PARTIAL_BODY;
-use crate::model::ExtAuthz;
+use crate::model::{CertificatePart, ExtAuthz};
 use crate::proxy::filter::FilterContext;
 use crate::proxy::worker::generated_headers::X_REQUEST_ID;
 use crate::wire::{Frame, RequestHead};
 
 const METHOD: &str = "/envoy.service.auth.v3.Authorization/Check";
+const PEM_ESCAPES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 // These fields contain the body, so they are encoded without prost, which would copy the body.
 const ATTRIBUTES: u8 = 1;
@@ -37,6 +39,8 @@ struct Peer {
     address: Option<Address>,
     #[prost(string, tag = "4")]
     principal: String,
+    #[prost(string, tag = "5")]
+    certificate: String,
 }
 
 #[derive(Message)]
@@ -144,9 +148,17 @@ fn attributes(call: &ExtAuthz, ctx: &FilterContext<'_>) -> AttributeContext {
     let socket_address = Some(SocketAddress { address });
     let address = Some(Address { socket_address });
     let mut names = (ctx.client.identity.iter()).flat_map(|identity| identity.verified_names());
-    let principal = names.next().cloned().unwrap_or_default();
+    let principal = names.next().cloned();
+    let certificate = (ctx.client.identity.as_ref())
+        .filter(|_| call.options.sends_certificate && principal.is_some())
+        .and_then(|identity| identity.part(CertificatePart::Pem))
+        .unwrap_or_default();
     AttributeContext {
-        source: Some(Peer { address, principal }),
+        source: Some(Peer {
+            address,
+            principal: principal.unwrap_or_default(),
+            certificate: utf8_percent_encode(&certificate, PEM_ESCAPES).to_string(),
+        }),
         context_extensions: call.options.context.clone(),
     }
 }

@@ -47,6 +47,7 @@ impl Builder<'_> {
             backend: to.backend,
             fraction: (1, 1),
             url: Some((to.host, to.target)),
+            host_suffix: None,
             copies_body: !self.annotations.is("mirror-request-body", "off"),
             adds_forwarded_headers: self.compat().is_none(),
         })))

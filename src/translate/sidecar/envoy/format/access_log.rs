@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{FormatContext, Part, parse};
 use crate::api::Value;
 use crate::model::{Derivation, Escape, LogLine, Template};
+use crate::telemetry::LogDestination;
 use crate::translate::sidecar::envoy::BootstrapBuilder;
 use crate::translate::sidecar::envoy::listener::extension;
 use crate::translate::sidecar::envoy::proto::Field;
@@ -28,20 +29,29 @@ impl BootstrapBuilder<'_> {
             let path = match kind {
                 STDOUT => Some("/dev/stdout"),
                 STDERR => Some("/dev/stderr"),
-                _ => (config.required("path")).choice(&["/dev/stdout", "/dev/stderr", "/dev/null"]),
+                _ => config.required("path").text(),
             };
             let format = format(&config, context);
-            match path {
+            let destination = match path {
                 None | Some("/dev/null") => continue,
-                _ if first.is_some() => log.warn("has no effect: only the first log is written"),
-                Some("/dev/stderr") => log.warn("is written to standard output"),
-                _ => {}
+                _ if first.is_some() => {
+                    log.warn("has no effect: only the first log is written");
+                    continue;
+                }
+                Some("/dev/stdout") => LogDestination::Stdout,
+                Some("/dev/stderr") => {
+                    log.warn("is written to standard output");
+                    LogDestination::Stdout
+                }
+                Some(path) => LogDestination::File(path.into()),
+            };
+            if *self.outline.access_log.get_or_insert(destination.clone()) != destination {
+                log.refuse("has another destination than an earlier log, which is not supported");
             }
             if format.is_none() {
                 log.warn("is written in Gunwale's own JSON form");
             }
-            first.get_or_insert(format);
-            self.outline.logs_access = true;
+            first = Some(format);
         }
         let nothing = || Some(line(Template::default(), false));
         first.unwrap_or_else(nothing).map(Arc::new)

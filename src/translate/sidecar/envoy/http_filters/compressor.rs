@@ -16,7 +16,6 @@ const DEFAULT_TYPES: &str = "application/javascript application/json application
     application/x-javascript image/svg+xml text/css text/html text/javascript text/plain text/xml";
 
 pub(super) fn filters(config: &Field<'_>) -> Vec<Filter> {
-    config.skip_with_warning(&["choose_first"]);
     let requests = config.get("request_direction_config");
     if requests.is_given() && is_enabled(&requests.get("common_config").get("enabled")) {
         requests.refuse("is not supported: requests cannot be compressed");
@@ -45,6 +44,15 @@ pub(super) fn filters(config: &Field<'_>) -> Vec<Filter> {
         types.extend(DEFAULT_TYPES.split(' ').map(Name::from));
     }
     let min_length = common.get(length).number(0..=u32::MAX);
+    let skipped = holder.get("uncompressible_response_codes").items();
+    let skipped = skipped.iter().filter_map(|code| code.number(200..=599));
+    let options = CompressionOptions {
+        is_negotiated: true,
+        wins_ties: config.get("choose_first").is_true(),
+        includes_untyped: true,
+        skipped_statuses: Some(skipped.map(|code| code as u16).collect()),
+        ..CompressionOptions::default()
+    };
     let is_enabled = is_enabled(&common.get(switch));
     let compression = library(&config.required("compressor_library")).filter(|_| is_enabled);
     let compression = compression.map(|(coding, level)| Compression {
@@ -52,7 +60,7 @@ pub(super) fn filters(config: &Field<'_>) -> Vec<Filter> {
         level,
         min_length: min_length.unwrap_or(DEFAULT_MIN_LENGTH).into(),
         types,
-        options: CompressionOptions::default(),
+        options,
     });
     let compress = compression.map(|one| Filter::Body(BodyFilter::Compress(Arc::new(one))));
     let removes = holder.get("remove_accept_encoding_header").is_true() && is_enabled;

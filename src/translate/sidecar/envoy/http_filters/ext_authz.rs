@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::error_status;
-use super::matchers::any_string;
+use super::matchers::{Scope, any_string};
 use crate::model::{
     Backend, Change, CopiedHeaders, Endpoints, ExtAuthz, ExtAuthzOptions, ExtAuthzProtocol, Filter,
     HttpVersion, Name, Pattern, Protocol, ServicePort, Shared,
@@ -34,7 +34,11 @@ pub(super) struct CheckSettings {
 }
 
 impl BootstrapBuilder<'_> {
-    pub(super) fn ext_authz(&mut self, config: &Field<'_>) -> Option<Shared<ExtAuthz>> {
+    pub(super) fn ext_authz(
+        &mut self,
+        config: &Field<'_>,
+        scope: &Scope,
+    ) -> Option<Shared<ExtAuthz>> {
         config.get("transport_api_version").choice(&["V3", "AUTO"]);
         // Gunwale always checks the server's edits.
         config.skip(&["validate_mutations"]);
@@ -44,11 +48,17 @@ impl BootstrapBuilder<'_> {
             "emit_filter_state_stats",
         ]);
         config.only_defaults(&[
-            ("clear_route_cache", "false"),
-            ("include_peer_certificate", "false"),
             ("include_tls_session", "false"),
             ("encode_raw_headers", "false"),
         ]);
+        let clears_route = config.get("clear_route_cache");
+        match (clears_route.is_true(), scope.has_conditional_routes) {
+            (true, true) => clears_route
+                .refuse("is not supported if a route matches headers or query parameters"),
+            (true, false) => clears_route
+                .warn("has no effect: an auth server cannot change the host or the path"),
+            (false, _) => {}
+        }
         let marks_failures = config.get("failure_mode_allow_header_add").is_true();
         let body = config.get("with_request_body");
         let options = ExtAuthzOptions {
@@ -57,6 +67,7 @@ impl BootstrapBuilder<'_> {
             error_status: error_status(&config.get("status_on_error"))
                 .or(Some(StatusCode::FORBIDDEN)),
             allows_partial_body: body.get("allow_partial_message").is_true(),
+            sends_certificate: config.get("include_peer_certificate").is_true(),
             fails_open: config.get("failure_mode_allow").is_true(),
             failed_open_header: marks_failures.then_some(FAILED_OPEN),
             ..ExtAuthzOptions::default()

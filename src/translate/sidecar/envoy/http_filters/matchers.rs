@@ -17,6 +17,8 @@ pub(super) struct Scope {
     pub(super) uses_remote_address: bool,
     pub(super) has_trusted_hops: bool,
     pub(super) follows_grpc_web: bool,
+    /// Whether the match of any route tests a header or the query.
+    pub(super) has_conditional_routes: bool,
 }
 
 impl Scope {
@@ -27,8 +29,20 @@ impl Scope {
             uses_remote_address: manager.get("use_remote_address").is_true(),
             has_trusted_hops: (manager.get("xff_num_trusted_hops").number(0..=u32::MAX)) > Some(0),
             follows_grpc_web: false,
+            has_conditional_routes: has_conditional_routes(manager),
         }
     }
+}
+
+fn has_conditional_routes(manager: &Field<'_>) -> bool {
+    let hosts = manager.get("route_config").get("virtual_hosts").items();
+    let mut routes = hosts.iter().flat_map(|host| host.get("routes").items());
+    routes.any(|route| {
+        let is_tested = |name| !route.get("match").get(name).items().is_empty();
+        ["headers", "query_parameters", "grpc"]
+            .into_iter()
+            .any(is_tested)
+    })
 }
 
 /// Reads every item, so that each error is reported.

@@ -91,7 +91,7 @@ impl BootstrapBuilder<'_> {
             COMPRESSOR => (Kind::Compressor, compressor::filters(&config)),
             CORS => (Kind::Cors, Vec::new()),
             EXT_AUTHZ => {
-                let call = self.ext_authz(&config)?;
+                let call = self.ext_authz(&config, scope)?;
                 let default = ExtAuthz::filters(&call).collect();
                 (Kind::ExtAuthz(call), default)
             }
@@ -201,21 +201,10 @@ fn health_check(config: &Field<'_>, scope: &Scope) -> Filter {
 
 /// Reads a `RuntimeFractionalPercent` that must select all requests or none.
 fn is_for_all_requests(field: &Field<'_>) -> Option<bool> {
-    // A static bootstrap has no runtime, so the default value always applies.
-    field.skip(&["runtime_key"]);
-    let value = field.is_given().then(|| field.required("default_value"))?;
-    let whole = match value
-        .get("denominator")
-        .choice(&["HUNDRED", "TEN_THOUSAND", "MILLION"])
-    {
-        Some("MILLION") => 1_000_000,
-        Some("TEN_THOUSAND") => 10_000,
-        _ => 100,
-    };
-    match value.get("numerator").number(0..=u32::MAX).unwrap_or(0) {
-        0 => Some(false),
-        part if part >= whole => Some(true),
-        _ => value.refused("is not supported: it must be 0% or 100%"),
+    match field.runtime_fraction()? {
+        (0, _) => Some(false),
+        (part, whole) if part == whole => Some(true),
+        _ => (field.get("default_value")).refused("is not supported: it must be 0% or 100%"),
     }
 }
 

@@ -105,9 +105,7 @@ fn rule(field: &Field<'_>, kinds: &[&'static str], scope: &Scope) -> Option<Pred
         }
         "destination_port" if value.port()? == scope.port => Predicate::ALWAYS,
         "destination_port" => Predicate::NEVER,
-        "remote_ip" if scope.has_trusted_hops => {
-            return value.refused("is not supported with xff_num_trusted_hops");
-        }
+        "remote_ip" if scope.has_trusted_hops => Predicate::LastHopIn(networks(&value)?),
         "remote_ip" if !scope.uses_remote_address => {
             value
                 .warn("trusts the client's X-Forwarded-For, because use_remote_address is not set");
