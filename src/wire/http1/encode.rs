@@ -53,6 +53,8 @@ pub(super) fn request(out: &mut Vec<u8>, head: &RequestHead, style: &RequestStyl
         field(out, case.search("connection"), option.as_bytes());
     }
     match (lists_upgrade, sends_te) {
+        // A backend that declines the upgrade may skip the body, and must not read it as a request.
+        (true, _) if head.has_body => field(out, case.search("connection"), b"upgrade, close"),
         (true, true) => field(out, case.search("connection"), b"upgrade, te"),
         (true, false) => field(out, case.search("connection"), b"upgrade"),
         (false, true) => field(out, case.search("connection"), b"te"),
