@@ -2,9 +2,9 @@
 
 use super::words::{answering, service};
 use crate::model::{
-    AffinitySource, Auth, Authentication, BodyFilter, Branch, Coding, Filter, HeaderEdit, Issuing,
-    LimitKind, PathEdit, Policy, Rewrite, Segment, Selection, SplitPreference, Template, Test,
-    Value, Variable,
+    AffinitySource, Auth, Authentication, BodyFilter, Branch, Coding, Filter, HeaderEdit,
+    IssueWhen, LimitKind, PathEdit, Policy, Rewrite, Segment, Selection, SplitPreference, Template,
+    Test, Value, Variable,
 };
 use crate::model::{KeyedRateLimit, RateLimitKey};
 use crate::redact::{self, HIDDEN, is_secret_name};
@@ -111,7 +111,7 @@ pub(super) fn describe(filter: &Filter) -> Option<String> {
         Filter::SendProxyProtocol => "send a PROXY header".into(),
         Filter::Cors(_) => "answer for CORS".into(),
         Filter::Select(Selection::Affinity(affinity)) => match &affinity.source {
-            AffinitySource::Cookie { name, .. } if affinity.issuing == Issuing::Never => {
+            AffinitySource::Cookie { name, .. } if affinity.issue_when == IssueWhen::Never => {
                 format!("follow the cookie {name} that another rule sets")
             }
             AffinitySource::Cookie { name, .. } => format!("keep sessions by cookie {name}"),

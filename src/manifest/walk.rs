@@ -27,7 +27,7 @@ pub(crate) struct Version {
 }
 
 #[derive(Clone)]
-pub(crate) struct Found {
+pub(crate) struct ListedFile {
     /// With links resolved, as change events name it.
     pub real_path: Arc<Path>,
     pub version: Version,
@@ -35,7 +35,7 @@ pub(crate) struct Found {
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    pub files: BTreeMap<FileName, Found>,
+    pub files: BTreeMap<FileName, ListedFile>,
     /// The real folders in which a change may matter, with their inodes.
     pub folders: BTreeSet<(PathBuf, u64)>,
     pub errors: Vec<(PathBuf, io::Error)>,
@@ -102,7 +102,7 @@ impl Listing {
             self.folders.insert((real_path.clone(), metadata.ino()));
             return self.visit_folder(root, path, &real_path, depth);
         }
-        let found = Found {
+        let found = ListedFile {
             real_path: real_path.into(),
             version: Version::of(&metadata),
         };

@@ -210,7 +210,7 @@ pub struct RealIpOptions {
     pub trusts_for_header: bool,
     /// The header that is passed on as `X-Original-Forwarded-Host`.
     pub host_header: HeaderName,
-    pub origin_from: OriginSenders,
+    pub origin_from: TrustOriginFrom,
     /// `X-Forwarded-For` is appended to, rather than replaced by the client's address.
     pub keeps_chain: bool,
     pub kept_names: HeaderNames,
@@ -219,7 +219,7 @@ pub struct RealIpOptions {
 
 /// The peers whose forwarded scheme, host and port are used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OriginSenders {
+pub enum TrustOriginFrom {
     Nobody,
     TrustedProxies,
     Anyone,

@@ -34,7 +34,7 @@ pub use listener::{
     Binding, ClientLimits, Forwarding, HostPort, HttpOptions, Listener, ListenerProtocol, Peers,
     RealIpOptions, ServerHeader, TableName, TlsVersion,
 };
-pub use listener::{HeaderNames, OriginSenders, ProxyProtocolOptions, RequestIds};
+pub use listener::{HeaderNames, ProxyProtocolOptions, RequestIds, TrustOriginFrom};
 pub use networks::Networks;
 pub use path::{
     ESCAPED_SLASH, byte_as_char, bytes_as_text, decode_segments, decode_symbols,
@@ -49,7 +49,7 @@ pub use search::{MAX_BACKTRACKED_TEXT, Search, Undecided, fold_to_ascii};
 pub use shared::Shared;
 pub use sni_config::{SniConfig, TlsMode};
 pub use template::{
-    CertificatePart, Derivation, Escape, Label, OutcomeField, Segment, Template, Variable,
+    CertificatePart, Escape, Label, OutcomeField, Segment, Template, Transform, Variable,
 };
 pub use x509_v1::{UpgradedCertificate, parsable_certificate};
 

@@ -111,12 +111,12 @@ pub enum Variable {
     MachineName,
     /// When the request began, in UTC and in this format of `strftime`.
     StartTime(Name),
-    Derived(Arc<(Variable, Derivation)>),
+    Derived(Arc<(Variable, Transform)>),
 }
 
 /// How a [`Variable::Derived`] changes the value of another variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Derivation {
+pub enum Transform {
     /// Replaces an empty value.
     Or(Variable),
     OrText(&'static str),
@@ -127,7 +127,7 @@ pub enum Derivation {
 }
 
 impl Variable {
-    pub fn derived(self, how: Derivation) -> Self {
+    pub fn derived(self, how: Transform) -> Self {
         Self::Derived(Arc::new((self, how)))
     }
 }

@@ -52,7 +52,7 @@ use crate::api::{Finding, Kind, Object, ObjectKey, Service};
 use crate::model::{
     Binding, Change, HostPattern, Listener, Name, Provider, ProviderState, ServicePort, TableName,
 };
-use core::budget::Ledger;
+use core::budget::BudgetUsage;
 use core::inputs::Cache;
 use core::secrets::Secrets;
 use core::services::{Services, service_key};
@@ -80,7 +80,7 @@ impl Translator {
             cache: Cache {
                 services: Services::new(&options),
                 secrets: Secrets::new(options.mode),
-                ledger: Ledger::new(options.routing.budgets),
+                ledger: BudgetUsage::new(options.routing.budgets),
                 now: Timestamp::MIN,
                 options,
             },

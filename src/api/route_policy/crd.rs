@@ -16,7 +16,7 @@ use super::{Header, Located, MAX_TARGETS, Network, Size, Spec};
 use crate::api::Time;
 use crate::api::crd::{assert_is_current, column, extend, rule, schema_of};
 use crate::api::gateway::{Cors, HeaderModifier};
-use decoder::Place;
+use decoder::FieldPath;
 
 fn crd() -> Value {
     let condition =
@@ -67,7 +67,7 @@ fn spec() -> Value {
         "description": "The group of the kind. It may be left out.",
         "type": "string",
     });
-    walk(&mut spec, &Place::default(), &mut |schema, place| {
+    walk(&mut spec, &FieldPath::default(), &mut |schema, place| {
         list_variants(schema);
         add_demands_of_decoder(schema, place);
     });
@@ -105,7 +105,7 @@ fn into_items(list: Value) -> Vec<Value> {
     serde_json::from_value(list).unwrap_or_default()
 }
 
-fn add_demands_of_decoder(schema: &mut Value, place: &Place) {
+fn add_demands_of_decoder(schema: &mut Value, place: &FieldPath) {
     if let Some(fields) = schema["properties"].as_object() {
         let required = fields.keys().filter(|key| place.requires(key)).cloned();
         let required = Vec::from_iter(required);
@@ -135,7 +135,7 @@ fn add_demands_of_decoder(schema: &mut Value, place: &Place) {
 }
 
 /// Visits a schema, and then each schema in it.
-fn walk(schema: &mut Value, place: &Place, visit: &mut impl FnMut(&mut Value, &Place)) {
+fn walk(schema: &mut Value, place: &FieldPath, visit: &mut impl FnMut(&mut Value, &FieldPath)) {
     visit(schema, place);
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {
         for (key, field) in fields {
@@ -210,7 +210,7 @@ fn the_crd_is_current() {
 #[test]
 fn the_schema_and_the_decoder_have_the_same_fields() {
     let mut objects = 0;
-    walk(&mut spec(), &Place::default(), &mut |schema, place| {
+    walk(&mut spec(), &FieldPath::default(), &mut |schema, place| {
         let fields = schema["properties"].as_object();
         let fields = fields.map(|fields| BTreeSet::from_iter(fields.keys().cloned()));
         assert_eq!(fields, place.known_fields(), "{place}");
@@ -221,7 +221,7 @@ fn the_schema_and_the_decoder_have_the_same_fields() {
 
 #[test]
 fn the_decoder_takes_every_variant_and_the_schema_has_no_default() {
-    walk(&mut spec(), &Place::default(), &mut |schema, place| {
+    walk(&mut spec(), &FieldPath::default(), &mut |schema, place| {
         assert_eq!(schema.get("default"), None, "{place}");
         for variant in schema["enum"].as_array().into_iter().flatten() {
             assert!(!place.refuses(variant.clone()), "{place}: {variant}");

@@ -13,7 +13,7 @@ pub struct Affinity {
     pub lifetime: Option<Duration>,
     pub idle_timeout: Option<Duration>,
     pub failover: Failover,
-    pub issuing: Issuing,
+    pub issue_when: IssueWhen,
     pub key_tokens: Option<KeyTokens>,
 }
 
@@ -30,7 +30,7 @@ pub enum Failover {
 
 /// Which responses give the client a new token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Issuing {
+pub enum IssueWhen {
     /// The rule only follows the tokens that other rules issue.
     Never,
     FromBackend,

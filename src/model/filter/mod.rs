@@ -27,7 +27,7 @@ pub use access::{
     Auth, AuthCache, BasicAuth, Destination, ExternalAuth, IpAccessList, Limit, LimitKind,
     PasswordHash,
 };
-pub use affinity::{Affinity, AffinitySource, Failover, HashMethod, Hashing, Issuing, KeyTokens};
+pub use affinity::{Affinity, AffinitySource, Failover, HashMethod, Hashing, IssueWhen, KeyTokens};
 pub use authentication::{ApiKeys, Authentication, KeyDigest};
 pub use conditional::{Branch, DirectResponse, LogLine, SplitPreference, Test};
 pub use cors::{Allowed, Cors};
@@ -46,7 +46,7 @@ pub use response::CompressionOptions;
 pub use response::{BandwidthLimit, BodyFilter, Coding, Compression, ErrorPages, Labels};
 pub use rewrite::{PathEdit, Redirect, RedirectPort, Rewrite};
 pub use token_rules::{
-    TokenLocation, TokenProvider, TokenRequirement, TokenRules, Tolerance, bare_audience,
+    TokenExemption, TokenLocation, TokenProvider, TokenRequirement, TokenRules, bare_audience,
 };
 
 /// One step in the handling of a request. A rule's filters run in the order of their list.

@@ -13,12 +13,12 @@ pub enum TokenRequirement {
     /// The provider's locations hold at least one token, and every token in them is valid.
     Provider(Shared<TokenProvider>),
     All(Vec<TokenRequirement>),
-    Any(Vec<TokenRequirement>, Tolerance),
+    Any(Vec<TokenRequirement>, TokenExemption),
 }
 
 /// Which requests pass although they meet no requirement of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tolerance {
+pub enum TokenExemption {
     Nothing,
     MissingToken,
     MissingOrInvalidToken,

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use http::header::SET_COOKIE;
 
 use super::pinning::KeyToken;
-use crate::model::{Affinity, AffinitySource, HeaderEdit, Issuing, Value};
+use crate::model::{Affinity, AffinitySource, HeaderEdit, IssueWhen, Value};
 use crate::upstream::{Endpoint, InFlight, Pool};
 use crate::wire::cookies;
 
@@ -95,7 +95,7 @@ impl Session {
     /// Returns the edit that issues a new token, or `None` if the client's token needs no update.
     pub(crate) fn renewal(&self, endpoint: &Endpoint, tls: ClientTls) -> Option<HeaderEdit> {
         let selected = (self.key_token.as_ref()).and_then(|token| token.selected.get());
-        if self.affinity.issuing == Issuing::Never || selected == Some(endpoint.address) {
+        if self.affinity.issue_when == IssueWhen::Never || selected == Some(endpoint.address) {
             return None;
         }
         let (endpoint, now) = (self.endpoint_token(endpoint), now());

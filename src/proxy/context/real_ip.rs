@@ -6,7 +6,7 @@ use super::connection::{ConnectionInfo, address_value};
 use super::forwarded::{ClientInfo, X_FORWARDED_HOST, X_FORWARDED_PROTO, remove_where};
 use super::target;
 use crate::model::{
-    Forwarding, HeaderNames, OriginSenders, RealIpOptions, cgi_name_byte, is_same_cgi_name,
+    Forwarding, HeaderNames, RealIpOptions, TrustOriginFrom, cgi_name_byte, is_same_cgi_name,
 };
 use crate::wire::RequestHead;
 use crate::wire::forwarded_for::{self, X_FORWARDED_FOR};
@@ -140,9 +140,9 @@ fn origin(
     client_info: &mut ClientInfo,
 ) -> Origin {
     let is_trusted = match options.origin_from {
-        OriginSenders::Nobody => false,
-        OriginSenders::TrustedProxies => client.is_trusted,
-        OriginSenders::Anyone => true,
+        TrustOriginFrom::Nobody => false,
+        TrustOriginFrom::TrustedProxies => client.is_trusted,
+        TrustOriginFrom::Anyone => true,
     };
     let forwarded = |name| is_trusted.then(|| joined(original, name)).flatten();
     let proxied = (client.proxied.as_ref()).filter(|_| options.proxy_protocol.is_some());

@@ -15,7 +15,7 @@ use super::filter_state::FilterState;
 use super::forwarded::X_FORWARDED_HOST;
 use super::{RequestContext, credentials, real_ip, target};
 use crate::model::{
-    CertificatePart, Derivation, Escape, Forwarding, Label, OutcomeField, Segment, Template, Value,
+    CertificatePart, Escape, Forwarding, Label, OutcomeField, Segment, Template, Transform, Value,
     Variable, decoded_merged_path,
 };
 use crate::proxy::error::failure::Failure;
@@ -289,12 +289,12 @@ impl<'a> Variables<'a> {
         })
     }
 
-    fn derive(self, value: Cow<'a, [u8]>, how: &Derivation) -> Option<Cow<'a, [u8]>> {
+    fn derive(self, value: Cow<'a, [u8]>, how: &Transform) -> Option<Cow<'a, [u8]>> {
         Some(match how {
-            Derivation::Or(other) if value.is_empty() => self.value(other),
-            Derivation::OrText(text) if value.is_empty() => borrowed(text),
-            Derivation::Truncated(most) if value.len() > *most => value[..*most].to_vec().into(),
-            Derivation::Mapped(pairs) => {
+            Transform::Or(other) if value.is_empty() => self.value(other),
+            Transform::OrText(text) if value.is_empty() => borrowed(text),
+            Transform::Truncated(most) if value.len() > *most => value[..*most].to_vec().into(),
+            Transform::Mapped(pairs) => {
                 borrowed(pairs.iter().find(|(key, _)| key.as_bytes() == &*value)?.1)
             }
             _ => value,

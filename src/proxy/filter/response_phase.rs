@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use http::HeaderMap;
 use http::header::{CONTENT_TYPE, Entry, SET_COOKIE};
 
-use crate::model::{ApplyWhen, Filter, HeaderEdit, Issuing};
+use crate::model::{ApplyWhen, Filter, HeaderEdit, IssueWhen};
 use crate::proxy::context::affinity::ClientTls;
 use crate::proxy::context::filter_state::FilterState;
 use crate::proxy::context::variables::{MAX_TEXT, Variables};
@@ -40,8 +40,8 @@ fn session_renewal(
     source: ResponseSource,
 ) -> Option<HeaderEdit> {
     let (session, context) = (filter_state.session.as_ref()?, variables.context);
-    let is_due =
-        source == ResponseSource::Backend || session.affinity.issuing == Issuing::AfterAnyAttempt;
+    let is_due = source == ResponseSource::Backend
+        || session.affinity.issue_when == IssueWhen::AfterAnyAttempt;
     let tls = ClientTls {
         to_first_proxy: context.client_info.used_tls,
         to_this_proxy: variables.client.is_tls(),
@@ -102,7 +102,7 @@ fn edit(
     if let Some((edit, session)) = renewal.zip(filter_state.session.as_ref()) {
         let later = match response.headers.try_entry(SET_COOKIE) {
             Ok(Entry::Occupied(cookies))
-                if session.affinity.issuing == Issuing::AfterAnyAttempt =>
+                if session.affinity.issue_when == IssueWhen::AfterAnyAttempt =>
             {
                 cookies.remove_entry_mult().1.collect()
             }

@@ -38,7 +38,7 @@ struct Queue {
 }
 
 /// A request's place in a queue.
-pub(crate) struct Place<'a> {
+pub(crate) struct QueueEntry<'a> {
     checker: &'a SignatureChecker,
     queue: Rc<Queue>,
     bytes: usize,
@@ -85,7 +85,7 @@ impl SignatureChecker {
     }
 
     /// Returns `None` if too much is waiting. Each `source` has its own queue.
-    pub(crate) fn join<'a, T>(&'a self, source: &'a T, bytes: usize) -> Option<Place<'a>> {
+    pub(crate) fn join<'a, T>(&'a self, source: &'a T, bytes: usize) -> Option<QueueEntry<'a>> {
         let address = std::ptr::from_ref(source).addr();
         let queue = self.queues.borrow_mut().entry(address).or_default().clone();
         let (of_source, of_all) = (queue.bytes.get() + bytes, self.bytes.get() + bytes);
@@ -97,7 +97,7 @@ impl SignatureChecker {
         }
         queue.bytes.set(of_source);
         self.bytes.set(of_all);
-        Some(Place {
+        Some(QueueEntry {
             checker: self,
             queue,
             bytes,
@@ -105,7 +105,7 @@ impl SignatureChecker {
     }
 }
 
-impl Place<'_> {
+impl QueueEntry<'_> {
     pub(crate) async fn in_turn<T>(&self, work: impl FnOnce() -> T) -> T {
         let _first_of_source = self.queue.first.lock().await;
         let mut time_slice = self.checker.time_slice.lock().await;
@@ -121,7 +121,7 @@ impl Place<'_> {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for QueueEntry<'_> {
     fn drop(&mut self) {
         self.queue.bytes.update(|bytes| bytes - self.bytes);
         self.checker.bytes.update(|bytes| bytes - self.bytes);

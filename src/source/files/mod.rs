@@ -11,7 +11,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Update;
-use crate::manifest::walk::{self, FileName, Found, Version};
+use crate::manifest::walk::{self, FileName, ListedFile, Version};
 use crate::manifest::{
     FileError, FileErrors, Limits, Manifest, ParseError, STDIN, read, read_file,
 };
@@ -22,7 +22,7 @@ pub struct Files {
     limits: Limits,
     roots: Vec<PathBuf>,
     /// Each file as it was when last read, whether or not it parsed.
-    known: BTreeMap<FileName, Found>,
+    known: BTreeMap<FileName, ListedFile>,
     catalog: Catalog,
     /// The roots in which the first reading found no object.
     empty_roots: Vec<PathBuf>,

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::events::{Events, Hints};
 use super::{Files, version_now};
-use crate::manifest::walk::{self, ContentId, FileName, Found};
+use crate::manifest::walk::{self, ContentId, FileName, ListedFile};
 use crate::manifest::{Definition, FileError, read_file};
 use crate::source::Update;
 use crate::telemetry::ControlState;
@@ -74,7 +74,7 @@ struct PendingDeletion {
 }
 
 /// Files that differ from what was last read. `None`: gone.
-type Differences = Vec<(FileName, Option<Found>)>;
+type Differences = Vec<(FileName, Option<ListedFile>)>;
 
 impl Watch {
     fn run(mut self, updates: &mpsc::Sender<Update>, state: &ControlState) {
@@ -135,7 +135,7 @@ impl Watch {
             match (self.by_real_path.get(path.as_path()), is_plain_file) {
                 (Some(name), Some(true)) if let Some(version) = version_now(&name.path) => {
                     let real_path = path.into();
-                    differences.push((name.clone(), Some(Found { real_path, version })));
+                    differences.push((name.clone(), Some(ListedFile { real_path, version })));
                 }
                 (Some(_), _) => is_enough = false,
                 (None, _) => {
@@ -228,7 +228,7 @@ impl Watch {
         has_read
     }
 
-    fn is_current(&self, name: &FileName, found: Option<&Found>) -> bool {
+    fn is_current(&self, name: &FileName, found: Option<&ListedFile>) -> bool {
         self.files.known.get(name).map(|known| known.version) == found.map(|found| found.version)
     }
 }

@@ -47,7 +47,7 @@ pub(crate) struct Compatibility<'a> {
     has_policy: bool,
 }
 
-pub(super) enum Treatment {
+pub(super) enum CompatDecision {
     /// The annotation is read as it is without `--compat`. A finding says what nginx would do.
     Read(Option<Finding>),
     Skip(Finding),
@@ -70,13 +70,15 @@ impl<'a> Compatibility<'a> {
     }
 
     /// `value` must not be trimmed.
-    pub(super) fn treatment(&self, entry: &Entry, value: &str) -> Treatment {
+    pub(super) fn treatment(&self, entry: &Entry, value: &str) -> CompatDecision {
         if let Some(switch) = self.missing_switch(entry.name) {
             let message = format!("has no effect without {switch}, as in ingress-nginx");
-            return Treatment::Skip(needless(message).fix(format!("add {switch}, or remove it")));
+            return CompatDecision::Skip(
+                needless(message).fix(format!("add {switch}, or remove it")),
+            );
         }
         let Some((effect, shape)) = rejection(entry.name, value, self.validates) else {
-            return Treatment::Read(None);
+            return CompatDecision::Read(None);
         };
         let own_error = entry.syntax.check(value.trim()).err();
         let expected = own_error.clone().unwrap_or_else(|| shape.expected());
@@ -89,16 +91,16 @@ impl<'a> Compatibility<'a> {
         match effect {
             Effect::TakesDefault if !self.is_needed_for_access_control(entry.name) => {
                 let message = format!("{cause} either, and has no effect");
-                Treatment::Skip(Finding::note("InvalidAnnotation", message).fix(&fix))
+                CompatDecision::Skip(Finding::note("InvalidAnnotation", message).fix(&fix))
             }
-            Effect::Denies => Treatment::Skip(refusal(format!("{cause} either")).fix(&fix)),
-            Effect::DropsIngress => Treatment::Read(Some(differs(
+            Effect::Denies => CompatDecision::Skip(refusal(format!("{cause} either")).fix(&fix)),
+            Effect::DropsIngress => CompatDecision::Read(Some(differs(
                 "which leaves out the whole Ingress; Gunwale keeps the Ingress's rules",
             ))),
-            Effect::MirrorsToItself => Treatment::Read(Some(differs(
+            Effect::MirrorsToItself => CompatDecision::Read(Some(differs(
                 "which then copies each request to the host's own backend; Gunwale does not",
             ))),
-            Effect::TakesDefault | Effect::Opens => Treatment::Read(Some(differs(
+            Effect::TakesDefault | Effect::Opens => CompatDecision::Read(Some(differs(
                 "which may then skip an access control of this Ingress; Gunwale does not skip it",
             ))),
         }

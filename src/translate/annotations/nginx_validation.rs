@@ -18,7 +18,7 @@ pub(super) enum Effect {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Shape {
+pub(super) enum ValueSyntax {
     Flag,
     Integer,
     Size,
@@ -31,18 +31,18 @@ pub(super) enum Shape {
 }
 
 use Effect::*;
-use Shape::*;
+use ValueSyntax::*;
 
-const NAME: Shape = Characters("-._~/: ");
-const PATH: Shape = Characters("-._~/:$");
-const URL: Shape = Characters("-._~/:,?&= ");
-const URL_WITH_VARIABLES: Shape = Characters("-._~/:,?&=$ ");
-const VARIABLES: Shape = Characters("-_${} ");
-const HEADERS: Shape = Characters("-_, ");
+const NAME: ValueSyntax = Characters("-._~/: ");
+const PATH: ValueSyntax = Characters("-._~/:$");
+const URL: ValueSyntax = Characters("-._~/:,?&= ");
+const URL_WITH_VARIABLES: ValueSyntax = Characters("-._~/:,?&=$ ");
+const VARIABLES: ValueSyntax = Characters("-_${} ");
+const HEADERS: ValueSyntax = Characters("-_, ");
 const REGEX_CHARACTERS: &str = r"-._~/:^$[](){}*+?|&=\";
-const SERVER_NAME: Shape = Other(is_server_name, "a name with no space, %, # or @");
-const SWITCH: Shape = OneOf(&["on", "off"]);
-const NETWORKS: Shape = Other(is_networks, "addresses or CIDRs, with one comma between");
+const SERVER_NAME: ValueSyntax = Other(is_server_name, "a name with no space, %, # or @");
+const SWITCH: ValueSyntax = OneOf(&["on", "off"]);
+const NETWORKS: ValueSyntax = Other(is_networks, "addresses or CIDRs, with one comma between");
 const METHODS: [&str; 9] = [
     "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE",
 ];
@@ -58,7 +58,7 @@ const CHECKED_WITHOUT_VALIDATION: [&str; 5] = [
 /// For each annotation, the first row that rejects the value applies. `cors-allow-origin` is
 /// missing, because each of its origins is judged alone.
 #[rustfmt::skip]
-const RULES: &[(Effect, Shape, &[&str])] = &[
+const RULES: &[(Effect, ValueSyntax, &[&str])] = &[
     (TakesDefault, Flag, &[
         "auth-keepalive-share-vars", "canary", "disable-proxy-intercept-errors", "enable-access-log", "enable-cors",
         "enable-global-auth", "enable-opentelemetry", "enable-rewrite-log", "force-ssl-redirect",
@@ -146,8 +146,8 @@ const RULES: &[(Effect, Shape, &[&str])] = &[
 ];
 
 /// Returns `None` if ingress-nginx accepts the value, which must not be trimmed.
-pub(super) fn rejection(name: &str, value: &str, validates: bool) -> Option<(Effect, Shape)> {
-    let is_checked = |shape: &Shape| {
+pub(super) fn rejection(name: &str, value: &str, validates: bool) -> Option<(Effect, ValueSyntax)> {
+    let is_checked = |shape: &ValueSyntax| {
         validates || matches!(shape, Flag | Integer) || CHECKED_WITHOUT_VALIDATION.contains(&name)
     };
     let (effect, shape, _) = RULES.iter().find(|(_, shape, names)| {
@@ -159,7 +159,7 @@ pub(super) fn rejection(name: &str, value: &str, validates: bool) -> Option<(Eff
     }
 }
 
-impl Shape {
+impl ValueSyntax {
     fn accepts(self, text: &str) -> bool {
         match self {
             Flag => values::flag(text).is_some(),

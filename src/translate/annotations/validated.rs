@@ -8,7 +8,7 @@ use super::catalog::{
     self, EMPTY_MEANS_NONE, Entry, NEVER_EMPTY, NEVER_EMPTY_FOR_HOSTS, NEVER_EMPTY_WITH_AUTH_URL,
     PREFIX, Support,
 };
-use super::compat::{self, Compatibility, Treatment};
+use super::compat::{self, CompatDecision, Compatibility};
 use super::unknown::{Unknown, is_about_access, misplaced, needless, refusal};
 use super::values::{self, Syntax};
 use crate::api::foreign::is_foreign_annotation;
@@ -85,8 +85,8 @@ impl Annotations {
                         && let Some(compat) = &compat =>
                 {
                     match compat.treatment(entry, &annotation.value) {
-                        Treatment::Skip(finding) => Some(finding),
-                        Treatment::Read(difference) => {
+                        CompatDecision::Skip(finding) => Some(finding),
+                        CompatDecision::Read(difference) => {
                             findings.extend(difference.map(|one| one.at(&location.0, location.1)));
                             let added = annotations.add(entry, value, location.clone(), false);
                             added.err().map(|one| compat::if_empty(entry, value, one))

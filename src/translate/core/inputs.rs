@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use super::budget::Ledger;
+use super::budget::BudgetUsage;
 use super::options::{Mode, Options};
 use super::secrets::Secrets;
 use super::services::{ResolvedPort, Services};
@@ -11,7 +11,7 @@ pub(crate) struct Cache {
     pub options: Options,
     pub services: Services,
     pub secrets: Secrets,
-    pub ledger: Ledger,
+    pub ledger: BudgetUsage,
     /// The time of the current translation.
     pub now: Timestamp,
 }
@@ -22,7 +22,7 @@ pub(crate) struct Inputs<'a> {
     pub options: &'a Options,
     pub services: &'a Services,
     pub secrets: &'a Secrets,
-    pub ledger: &'a Ledger,
+    pub ledger: &'a BudgetUsage,
     /// Whether an annotation may name a Secret or ConfigMap in another namespace.
     pub allows_cross_namespace: bool,
     pub now: Timestamp,

@@ -29,13 +29,13 @@ pub(in crate::translate) struct Providers {
 
 #[derive(Default)]
 struct Namespace {
-    users: BTreeMap<ObjectKey, User>,
+    users: BTreeMap<ObjectKey, PolicyProviders>,
     /// The state is `None` until the first fetch has ended.
     fetched: BTreeMap<Provider, (ProviderAccess, Option<ProviderState>)>,
 }
 
 #[derive(Default)]
-struct User {
+struct PolicyProviders {
     created: Timestamp,
     named: Vec<NamedProvider>,
     /// The providers of the last version that could be enforced. Their keys outlast a faulty edit.
@@ -66,7 +66,7 @@ impl Providers {
         self.remove(policy);
     }
 
-    fn remove(&mut self, policy: &ObjectKey) -> Option<User> {
+    fn remove(&mut self, policy: &ObjectKey) -> Option<PolicyProviders> {
         let namespace = self.namespaces.get_mut(&policy.namespace)?;
         let user = namespace.users.remove(policy)?;
         self.edited.insert(policy.namespace.clone());

@@ -142,9 +142,9 @@ async fn check_regularly(
                 let is_local_failure = (result.as_ref())
                     .is_err_and(|e| e.downcast_ref() == Some(&DialError::Exhausted));
                 let found = match &result {
-                    Ok(()) => Found::Healthy,
-                    Err(error) if error.is::<BadResponse>() => Found::BadResponse,
-                    Err(_) => Found::NoResponse,
+                    Ok(()) => CheckResult::Healthy,
+                    Err(error) if error.is::<BadResponse>() => CheckResult::BadResponse,
+                    Err(_) => CheckResult::NoResponse,
                 };
                 if !is_local_failure && probe_state.borrow_mut().record(found, &check.options) {
                     match result {
@@ -165,7 +165,7 @@ async fn check_regularly(
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Found {
+enum CheckResult {
     Healthy,
     BadResponse,
     NoResponse,
@@ -192,15 +192,15 @@ impl<'m> ProbeState<'m> {
     }
 
     /// Returns whether the endpoint's health has changed.
-    fn record(&mut self, found: Found, options: &HealthCheckOptions) -> bool {
+    fn record(&mut self, found: CheckResult, options: &HealthCheckOptions) -> bool {
         let is_first = !std::mem::replace(&mut self.was_checked, true);
         let threshold = match found {
-            Found::Healthy => options.healthy_threshold,
-            Found::BadResponse if options.bad_response_decides => 1,
+            CheckResult::Healthy => options.healthy_threshold,
+            CheckResult::BadResponse if options.bad_response_decides => 1,
             _ if is_first && options.first_result_decides => 1,
             _ => options.unhealthy_threshold,
         };
-        self.contrary_results = match (found == Found::Healthy) == self.is_healthy {
+        self.contrary_results = match (found == CheckResult::Healthy) == self.is_healthy {
             true => 0,
             false => self.contrary_results + 1,
         };

@@ -1,5 +1,5 @@
-//! Asks the decoder what it demands of one place in a spec, by decoding policies that have only
-//! that place.
+//! Asks the decoder what it demands of one path in a spec, by decoding policies that have only
+//! that path.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -11,9 +11,9 @@ use crate::api::{Finding, Kind, Object};
 
 /// The keys that lead from the spec to a value. `None` is the first item of a list.
 #[derive(Clone, Default)]
-pub(super) struct Place(Vec<Option<String>>);
+pub(super) struct FieldPath(Vec<Option<String>>);
 
-impl Place {
+impl FieldPath {
     pub(super) fn field(&self, key: &str) -> Self {
         Self([&self.0[..], &[Some(key.to_owned())]].concat())
     }
@@ -23,14 +23,14 @@ impl Place {
     }
 
     pub(super) fn requires(&self, key: &str) -> bool {
-        let place = self.field(key).to_string();
-        let is_missing = |one: &Finding| one.reason == "MissingField" && one.field == place;
+        let path = self.field(key).to_string();
+        let is_missing = |one: &Finding| one.reason == "MissingField" && one.field == path;
         self.problems(json!({})).iter().any(is_missing)
     }
 
     pub(super) fn refuses(&self, value: Value) -> bool {
-        let place = self.to_string();
-        self.problems(value).iter().any(|one| one.field == place)
+        let path = self.to_string();
+        self.problems(value).iter().any(|one| one.field == path)
     }
 
     pub(super) fn refuses_null_but_not_absence(&self) -> bool {
@@ -48,11 +48,11 @@ impl Place {
         })
     }
 
-    /// `None` unless the place holds an object with fixed fields.
+    /// `None` unless the path holds an object with fixed fields.
     pub(super) fn known_fields(&self) -> Option<BTreeSet<String>> {
-        let place = self.field("unknown").to_string();
+        let path = self.field("unknown").to_string();
         let mut problems = self.problems(json!({"unknown": "a"})).into_iter();
-        let problem = problems.find(|one| one.reason == "UnknownField" && one.field == place)?;
+        let problem = problems.find(|one| one.reason == "UnknownField" && one.field == path)?;
         let (_, fields) = problem.fix.split_once("the fields here are ")?;
         Some(fields.split(", ").map(str::to_owned).collect())
     }
@@ -70,7 +70,7 @@ impl Place {
 }
 
 /// As findings write it.
-impl fmt::Display for Place {
+impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("spec")?;
         self.0.iter().try_for_each(|step| match step {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::decoder::Place;
+use super::decoder::FieldPath;
 use crate::api::Kind;
 use crate::api::crd::{LABEL, rule};
 use crate::api::route_policy::access::MAX_VALUES;
@@ -95,7 +95,7 @@ fn access() -> Vec<(&'static str, Value)> {
 }
 
 fn authentication() -> Vec<(&'static str, Value)> {
-    let fields = Place::default().field("authentication").known_fields();
+    let fields = FieldPath::default().field("authentication").known_fields();
     let mut methods = Vec::from_iter(fields.unwrap());
     methods.retain(|field| field != "identityHeader");
     let tests = methods.iter().map(|method| format!("has(self.{method})"));

@@ -8,8 +8,8 @@ use http::{HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
 use crate::model::{
-    ApplyWhen, HeaderEdit, Shared, TokenLocation, TokenProvider, TokenRequirement, TokenRules,
-    Tolerance, bare_audience,
+    ApplyWhen, HeaderEdit, Shared, TokenExemption, TokenLocation, TokenProvider, TokenRequirement,
+    TokenRules, bare_audience,
 };
 use crate::proxy::error::failure::Failure;
 use crate::proxy::filter::headers::comma_joined;
@@ -68,7 +68,7 @@ async fn meet(needed: &TokenRequirement, ctx: &mut FilterContext<'_>) -> Result<
             }
             Ok(())
         }
-        TokenRequirement::Any(all, tolerance) => {
+        TokenRequirement::Any(all, exemption) => {
             let mut worst = Rejection::Missing;
             for one in all {
                 match Box::pin(meet(one, ctx)).await {
@@ -80,9 +80,9 @@ async fn meet(needed: &TokenRequirement, ctx: &mut FilterContext<'_>) -> Result<
                     Err(other) => worst = other,
                 }
             }
-            match (tolerance, worst) {
-                (Tolerance::MissingOrInvalidToken, _)
-                | (Tolerance::MissingToken, Rejection::Missing) => Ok(()),
+            match (exemption, worst) {
+                (TokenExemption::MissingOrInvalidToken, _)
+                | (TokenExemption::MissingToken, Rejection::Missing) => Ok(()),
                 (_, worst) => Err(worst),
             }
         }

@@ -167,7 +167,7 @@ fn add(total: &mut u32, more: impl TryInto<u32>) {
 }
 
 /// Records what each object asks for, and decides which objects are refused.
-pub(crate) struct Ledger {
+pub(crate) struct BudgetUsage {
     budgets: Budgets,
     /// The objects that are over their own budget, each with the position of the amount. They take
     /// nothing from their namespace.
@@ -187,7 +187,7 @@ struct NamespaceUsage {
     refused: BTreeMap<ObjectKey, usize>,
 }
 
-impl Ledger {
+impl BudgetUsage {
     pub(crate) fn new(budgets: Budgets) -> Self {
         Self {
             budgets,

@@ -8,7 +8,7 @@ use http::{HeaderName, StatusCode};
 use crate::api::gateway::{Session, Settings};
 use crate::api::{Finding, Meta};
 use crate::model::{
-    Affinity, AffinitySource, Failover, Filter, ForwardOptions, HeaderEdit, Issuing, Retry,
+    Affinity, AffinitySource, Failover, Filter, ForwardOptions, HeaderEdit, IssueWhen, Retry,
     RetryMethods, Selection,
 };
 use crate::translate::core::stable_hash;
@@ -79,7 +79,7 @@ pub(super) fn affinity(session: &Session, route: &Meta, rule: usize) -> Result<F
         lifetime: limit(session.absolute_timeout),
         idle_timeout: limit(session.idle_timeout),
         failover: Failover::WhenEjected,
-        issuing: Issuing::FromBackend,
+        issue_when: IssueWhen::FromBackend,
         key_tokens: None,
     }))))
 }

@@ -1,6 +1,6 @@
 //! The routes of a canary Ingress, which the host merge joins to their primaries.
 
-use super::survey::{CanaryLink, PortName};
+use super::port_settings::{CanaryLink, PortName};
 use crate::model::{Action, Filter, Protocol, Rule};
 use crate::translate::core::services::service_key;
 use crate::translate::ingress::hosts::{HostSetting, MergeOptions, Route};

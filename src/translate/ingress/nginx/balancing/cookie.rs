@@ -7,7 +7,7 @@ use http::HeaderName;
 
 use crate::api::{Kind, Quoted};
 use crate::model::{
-    Action, Affinity, AffinitySource, Failover, Filter, Issuing, KeyTokens, MAX_REGEX_SIZE, Name,
+    Action, Affinity, AffinitySource, Failover, Filter, IssueWhen, KeyTokens, MAX_REGEX_SIZE, Name,
     Search, Selection, Test,
 };
 use crate::translate::annotations::{values, variables};
@@ -131,12 +131,12 @@ impl Builder<'_> {
         let service = self.owner.sibling(Kind::Service, &written.service);
         let found = self.inputs.services.get(&service);
         let salt = affinity_salt(&service, found.and_then(|found| found.meta.uid.as_deref()));
-        let issuing = match is_compatible {
-            false => Issuing::FromBackend,
+        let issue_when = match is_compatible {
+            false => IssueWhen::FromBackend,
             true if self.annotations.has("affinity") && !written.is_default => {
-                Issuing::AfterAnyAttempt
+                IssueWhen::AfterAnyAttempt
             }
-            true => Issuing::Never,
+            true => IssueWhen::Never,
         };
         let key_tokens = is_compatible.then(|| KeyTokens {
             is_digest: cookie.is_persistent,
@@ -161,7 +161,7 @@ impl Builder<'_> {
                 lifetime: None,
                 idle_timeout: None,
                 failover: cookie.failover,
-                issuing,
+                issue_when,
                 key_tokens: key_tokens.clone(),
             })))
         };

@@ -4,7 +4,7 @@ mod canary;
 mod canary_routes;
 mod connections;
 mod cookie;
-mod survey;
+mod port_settings;
 mod upstreams;
 
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(super) use canary::drop_inherited_access;
 pub(super) use connections::Keepalive;
-pub(super) use survey::PortName;
+pub(super) use port_settings::PortName;
 pub(crate) use upstreams::Upstreams;
 
 use super::builder::Builder;
@@ -23,7 +23,7 @@ use crate::translate::annotations::Annotations;
 use crate::translate::annotations::memo::Memo;
 use crate::translate::ingress::hosts::Canary;
 use cookie::Cookie;
-use survey::Upstream;
+use port_settings::Upstream;
 
 const HASH_BY: &str = "upstream-hash-by";
 const SERVICE_UPSTREAM: &str = "service-upstream";

@@ -8,8 +8,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::BalancingByPort;
-use super::survey::{
-    CanaryLink, PortName, ServiceState, Survey, has_shared_annotations, is_canary, port_name,
+use super::port_settings::{
+    CanaryLink, PortName, PortSettingsReader, ServiceState, has_shared_annotations, is_canary,
+    port_name,
 };
 use crate::api::{Ingress, Kind, Object, ObjectKey};
 use crate::model::{HostPattern, Name};
@@ -100,7 +101,7 @@ impl Upstreams {
         objects: &BTreeMap<ObjectKey, Object>,
         compat: Option<&Compat>,
     ) -> BTreeSet<ObjectKey> {
-        let mut survey = Survey::new(hosts, objects, compat);
+        let mut reader = PortSettingsReader::new(hosts, objects, compat);
         let mut near_canaries = BTreeMap::new();
         for (host, had_canary) in std::mem::take(&mut self.stale_hosts) {
             let plans = Vec::from_iter(hosts.claimants_of(&host));
@@ -112,14 +113,14 @@ impl Upstreams {
         (self.stale_services).extend(near_canaries.into_values().flat_map(services).cloned());
         let mut to_plan = BTreeSet::new();
         for service in std::mem::take(&mut self.stale_services) {
-            let mut users = survey.users(hosts.users(&service));
+            let mut users = reader.users(hosts.users(&service));
             users.retain(|user| user.plan.key.namespace == service.namespace);
             let first_canary = (self
                 .canaries
                 .range((service.namespace.clone(), "".into())..))
             .next();
             let has_canaries = first_canary.is_some_and(|(ns, _)| *ns == service.namespace);
-            let new = survey.service(&service.name, &users, has_canaries);
+            let new = reader.service(&service.name, &users, has_canaries);
             let old = self.services.remove(&service).unwrap_or_default();
             if old.upstreams != new.upstreams {
                 to_plan.extend(users.iter().map(|user| user.plan.key.clone()));

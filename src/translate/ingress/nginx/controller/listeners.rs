@@ -7,8 +7,8 @@ use ipnet::IpNet;
 
 use crate::api::{Finding, Quoted};
 use crate::model::{
-    Forwarding, HeaderNames, Listener, LogLine, Name, Networks, OriginSenders, Peers,
-    ProxyProtocolOptions, RealIpOptions, RequestIds, ServerHeader, Template, TlsVersion,
+    Forwarding, HeaderNames, Listener, LogLine, Name, Networks, Peers, ProxyProtocolOptions,
+    RealIpOptions, RequestIds, ServerHeader, Template, TlsVersion, TrustOriginFrom,
 };
 use crate::translate::annotations::{values, variables};
 use crate::translate::core::options::Compat;
@@ -86,9 +86,9 @@ impl Builder<'_> {
         };
         let uses_headers = annotations.is_on("use-forwarded-headers");
         let origin_from = match (peers.trusted_proxies.is_empty(), uses_headers) {
-            (false, _) => OriginSenders::TrustedProxies,
-            (true, true) => OriginSenders::Anyone,
-            (true, false) => OriginSenders::Nobody,
+            (false, _) => TrustOriginFrom::TrustedProxies,
+            (true, true) => TrustOriginFrom::Anyone,
+            (true, false) => TrustOriginFrom::Nobody,
         };
         if peers.trusted_proxies.is_empty() && (uses_headers || annotations.is_on("enable-real-ip"))
         {
@@ -96,7 +96,7 @@ impl Builder<'_> {
         }
         let proxy_protocol =
             (annotations.is_on("use-proxy-protocol")).then(|| self.proxy_protocol(peers, proxies));
-        let trusts_origin = origin_from != OriginSenders::Nobody;
+        let trusts_origin = origin_from != TrustOriginFrom::Nobody;
         RealIpOptions {
             for_header: self.header_name("forwarded-for-header", "x-forwarded-for"),
             // The PROXY header names the client, unless that client may be a CDN with trusted

@@ -12,7 +12,7 @@ const DOMAIN: &str = "proxy-cookie-domain";
 const PATH: &str = "proxy-cookie-path";
 
 /// Where in a header the text is replaced. `before` and `after` are regexes for text that is kept.
-struct Place {
+struct HeaderPart {
     header: HeaderName,
     before: &'static str,
     after: &'static str,
@@ -22,7 +22,7 @@ struct Place {
 impl<'a> Builder<'a> {
     pub(in crate::translate::ingress::nginx) fn substitutions(&mut self) -> Vec<Filter> {
         let ignores_case = self.compat().is_none();
-        let place = |header, before| Place {
+        let place = |header, before| HeaderPart {
             header,
             before,
             after: "",
@@ -51,7 +51,7 @@ impl<'a> Builder<'a> {
                     .unwrap_or(to),
             )
         {
-            let place = Place {
+            let place = HeaderPart {
                 header: SET_COOKIE,
                 before: r"(?i:;\s*domain=\.?)",
                 after: r"\s*(?:;|$)",
@@ -90,11 +90,11 @@ impl<'a> Builder<'a> {
     fn substitution(
         &mut self,
         name: &str,
-        place: Place,
+        place: HeaderPart,
         from: &str,
         to: Template,
     ) -> Option<Filter> {
-        let Place {
+        let HeaderPart {
             header,
             before,
             after,

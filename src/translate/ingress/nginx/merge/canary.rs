@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::Finding;
 use crate::model::{
-    Action, Affinity, Backend, BodyFilter, ErrorPages, Filter, HostPattern, Issuing, Labels,
+    Action, Affinity, Backend, BodyFilter, ErrorPages, Filter, HostPattern, IssueWhen, Labels,
     Protocol, Rule, Selection, SplitPreference, WeightedBackend,
 };
 use crate::translate::ingress::hosts::{
@@ -259,7 +259,7 @@ fn join(primary: &mut Rule, rule: &Rule, canary: &Canary) {
         // In nginx, the primary's cookie still keeps a client from the canary.
         let followed = affinity.first().filter(|_| canary.is_compatible);
         primary.filters.extend(
-            followed.map(|filter| edit_affinity(filter, &|one| one.issuing = Issuing::Never)),
+            followed.map(|filter| edit_affinity(filter, &|one| one.issue_when = IssueWhen::Never)),
         );
         own = affinity;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Part, Place, parse};
 use crate::api::Value;
-use crate::model::{Derivation, Escape, LogLine, Template};
+use crate::model::{Escape, LogLine, Template, Transform};
 use crate::translate::sidecar::envoy::BootstrapBuilder;
 use crate::translate::sidecar::envoy::listener::extension;
 use crate::translate::sidecar::envoy::proto::Field;
@@ -114,14 +114,14 @@ fn json_scalar(field: &Field<'_>, place: Place) -> Template {
     match &parts[..] {
         [Part::Unsupported(_)] => "null".into(),
         [Part::Command(only)] if only.is_number => {
-            let or_null = Derivation::OrText("null");
+            let or_null = Transform::OrText("null");
             only.variable.clone().derived(or_null).into()
         }
         [Part::Command(only)] => Template::from(only.variable.clone()).escaped(Escape::JsonString),
         _ => {
             let inner = parts.into_iter().map(|part| match part {
                 Part::Text(text) => Template::from(&*escaped(text)),
-                Part::Command(command) => command.variable.derived(Derivation::OrText("-")).into(),
+                Part::Command(command) => command.variable.derived(Transform::OrText("-")).into(),
                 Part::Unsupported(_) => "-".into(),
             });
             Template::from("\"")

@@ -3,7 +3,7 @@
 use http::HeaderName;
 
 use super::Place;
-use crate::model::{CertificatePart, Derivation, HeaderEdit, OutcomeField, Variable};
+use crate::model::{CertificatePart, HeaderEdit, OutcomeField, Transform, Variable};
 
 const DEFAULT_TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S.%3fZ";
 const PROTOCOLS: [(&str, &str); 3] = [
@@ -65,7 +65,7 @@ pub(super) fn find(
         .or_else(|| of_request(name, argument, place))?;
     Some(Command {
         variable: match length {
-            Some(length) => variable.derived(Derivation::Truncated(length)),
+            Some(length) => variable.derived(Transform::Truncated(length)),
             None => variable,
         },
         is_number,
@@ -89,7 +89,7 @@ fn number(name: &str, argument: &str, place: Place) -> Option<OutcomeField> {
 
 fn of_connection(name: &str, argument: &str) -> Option<Variable> {
     let forwarded_or =
-        |has_port, peer| Variable::ForwardedAddress { has_port }.derived(Derivation::Or(peer));
+        |has_port, peer| Variable::ForwardedAddress { has_port }.derived(Transform::Or(peer));
     Some(match (name, argument) {
         ("START_TIME", "") => Variable::StartTime(DEFAULT_TIME_FORMAT.into()),
         ("START_TIME", format) => {
@@ -115,8 +115,8 @@ fn of_connection(name: &str, argument: &str) -> Option<Variable> {
             Variable::Outcome(OutcomeField::BackendName)
         }
         ("RESPONSE_FLAGS", "") => Variable::Outcome(OutcomeField::Failure)
-            .derived(Derivation::Mapped(&FLAGS))
-            .derived(Derivation::OrText("-")),
+            .derived(Transform::Mapped(&FLAGS))
+            .derived(Transform::OrText("-")),
         _ => return None,
     })
 }
@@ -126,10 +126,10 @@ fn of_request(name: &str, argument: &str, place: Place) -> Option<Variable> {
         _ if place == Place::ConnectionLog => return None,
         ("REQ" | "REQUEST_HEADER", names) => either(names, |name| request_header(name, place))?,
         ("RESP" | "RESPONSE_HEADER", names) => either(names, |name| response_header(name, place))?,
-        ("PROTOCOL", "") => Variable::Protocol.derived(Derivation::Mapped(&PROTOCOLS)),
+        ("PROTOCOL", "") => Variable::Protocol.derived(Transform::Mapped(&PROTOCOLS)),
         ("STREAM_ID", "") => Variable::Header(HeaderName::from_static("x-request-id")),
         ("GRPC_STATUS", "" | "CAMEL_STRING") if place == Place::RequestLog => {
-            Variable::Outcome(OutcomeField::GrpcStatus).derived(Derivation::Mapped(&GRPC_STATUSES))
+            Variable::Outcome(OutcomeField::GrpcStatus).derived(Transform::Mapped(&GRPC_STATUSES))
         }
         ("RESPONSE_CODE_DETAILS", "") if place == Place::RequestLog => {
             Variable::Outcome(OutcomeField::Failure)
@@ -142,7 +142,7 @@ fn of_request(name: &str, argument: &str, place: Place) -> Option<Variable> {
 fn either(names: &str, header: impl Fn(&str) -> Option<Variable>) -> Option<Variable> {
     let names = names.to_ascii_lowercase();
     match names.split_once('?') {
-        Some((first, second)) => Some(header(first)?.derived(Derivation::Or(header(second)?))),
+        Some((first, second)) => Some(header(first)?.derived(Transform::Or(header(second)?))),
         None => header(&names),
     }
 }

@@ -9,7 +9,7 @@ use http::HeaderName;
 use regex::Regex;
 
 use super::proto::Field;
-use crate::model::{Derivation, Segment, Template, Variable};
+use crate::model::{Segment, Template, Transform, Variable};
 use commands::Command;
 
 /// Where a format string is expanded, which decides what is known by then.
@@ -48,7 +48,7 @@ pub(super) fn reads_header(template: &Template, name: &HeaderName, place: Place)
         match variable {
             Variable::Derived(derived) => {
                 reads(&derived.0, wanted)
-                    || matches!(&derived.1, Derivation::Or(other) if reads(other, wanted))
+                    || matches!(&derived.1, Transform::Or(other) if reads(other, wanted))
             }
             _ => variable == wanted,
         }

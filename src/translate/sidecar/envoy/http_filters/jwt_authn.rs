@@ -7,7 +7,7 @@ use super::matchers::{self, Scope, every};
 use super::{cors, jwt_provider};
 use crate::api::Quoted;
 use crate::model::{
-    Filter, Name, Predicate, Shared, TokenProvider, TokenRequirement, TokenRules, Tolerance,
+    Filter, Name, Predicate, Shared, TokenExemption, TokenProvider, TokenRequirement, TokenRules,
 };
 use crate::translate::sidecar::envoy::BootstrapBuilder;
 use crate::translate::sidecar::envoy::proto::Field;
@@ -131,12 +131,14 @@ impl JwtAuthn {
     /// In such a list, `allow_missing` applies to the other items. Alone, it applies to every
     /// provider.
     fn any(&self, items: &[Field<'_>]) -> Option<TokenRequirement> {
-        let (mut choices, mut tolerance) = (Vec::new(), Tolerance::Nothing);
+        let (mut choices, mut exemption) = (Vec::new(), TokenExemption::Nothing);
         for item in items {
             match item.one_of(&REQUIREMENTS) {
-                Some(("allow_missing", _)) => tolerance = tolerance.max(Tolerance::MissingToken),
+                Some(("allow_missing", _)) => {
+                    exemption = exemption.max(TokenExemption::MissingToken)
+                }
                 Some(("allow_missing_or_failed", _)) => {
-                    tolerance = Tolerance::MissingOrInvalidToken
+                    exemption = TokenExemption::MissingOrInvalidToken
                 }
                 _ => choices.push(self.requirement(item)),
             }
@@ -147,7 +149,7 @@ impl JwtAuthn {
         }
         Some(TokenRequirement::Any(
             Option::from_iter(choices)?,
-            tolerance,
+            exemption,
         ))
     }
 

@@ -64,15 +64,15 @@ impl Upstream {
 }
 
 /// Reads each Ingress and each host at most once.
-pub(super) struct Survey<'a> {
+pub(super) struct PortSettingsReader<'a> {
     hosts: &'a Hosts,
     objects: &'a BTreeMap<ObjectKey, Object>,
     compat: Option<&'a Compat>,
-    users: BTreeMap<&'a ObjectKey, Rc<User<'a>>>,
+    users: BTreeMap<&'a ObjectKey, Rc<ReferringIngress<'a>>>,
     paths: BTreeMap<HostPattern, HostPaths<'a>>,
 }
 
-pub(super) struct User<'a> {
+pub(super) struct ReferringIngress<'a> {
     pub plan: &'a Plan,
     ingress: &'a Ingress,
     is_canary: bool,
@@ -105,7 +105,7 @@ struct HostPaths<'a> {
     namespaces_with_primaries: BTreeSet<&'a str>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> PortSettingsReader<'a> {
     pub(super) fn new(
         hosts: &'a Hosts,
         objects: &'a BTreeMap<ObjectKey, Object>,
@@ -121,7 +121,10 @@ impl<'a> Survey<'a> {
     }
 
     /// Returns the Ingresses among the plans, oldest first.
-    pub(super) fn users(&mut self, plans: impl Iterator<Item = &'a Plan>) -> Vec<Rc<User<'a>>> {
+    pub(super) fn users(
+        &mut self,
+        plans: impl Iterator<Item = &'a Plan>,
+    ) -> Vec<Rc<ReferringIngress<'a>>> {
         let users = BTreeSet::from_iter(plans).into_iter().filter_map(|plan| {
             let Object::Ingress(ingress) = self.objects.get(&plan.key)? else {
                 return None;
@@ -129,7 +132,7 @@ impl<'a> Survey<'a> {
             let known = self.users.entry(&plan.key);
             Some(
                 known
-                    .or_insert_with(|| User::new(plan, ingress).into())
+                    .or_insert_with(|| ReferringIngress::new(plan, ingress).into())
                     .clone(),
             )
         });
@@ -139,10 +142,10 @@ impl<'a> Survey<'a> {
     pub(super) fn service(
         &mut self,
         service: &Name,
-        users: &[Rc<User<'a>>],
+        users: &[Rc<ReferringIngress<'a>>],
         has_canaries: bool,
     ) -> ServiceState {
-        let mut by_port = BTreeMap::<&Name, Vec<(&User<'a>, bool)>>::new();
+        let mut by_port = BTreeMap::<&Name, Vec<(&ReferringIngress<'a>, bool)>>::new();
         for user in users {
             let own = user
                 .locations(service)
@@ -166,7 +169,7 @@ impl<'a> Survey<'a> {
     fn canaries(
         &mut self,
         service: &Name,
-        users: &[Rc<User<'a>>],
+        users: &[Rc<ReferringIngress<'a>>],
     ) -> (BTreeMap<Name, CanaryLink>, BTreeSet<Name>) {
         let mut found = BTreeMap::<Name, (Option<(&Plan, PortName)>, BTreeSet<_>)>::new();
         let mut stray_ports = BTreeSet::new();
@@ -215,7 +218,7 @@ impl<'a> Survey<'a> {
 }
 
 impl<'a> HostPaths<'a> {
-    fn new(host: &HostPattern, users: &[Rc<User<'a>>]) -> Self {
+    fn new(host: &HostPattern, users: &[Rc<ReferringIngress<'a>>]) -> Self {
         let all = users.iter().flat_map(|user| {
             let own = user.by_host.get(host).into_iter().flatten();
             own.map(move |location| (user, location))
@@ -245,7 +248,7 @@ impl<'a> HostPaths<'a> {
     }
 }
 
-impl<'a> User<'a> {
+impl<'a> ReferringIngress<'a> {
     fn new(plan: &'a Plan, ingress: &'a Ingress) -> Self {
         let mut user = Self {
             plan,
@@ -307,7 +310,7 @@ impl<'a> User<'a> {
 /// `uses` are oldest first, each with whether it is a default backend. Returns `None` if each
 /// Ingress can follow its own annotations.
 fn upstream(
-    uses: &[(&User<'_>, bool)],
+    uses: &[(&ReferringIngress<'_>, bool)],
     has_stray_path: bool,
     compat: Option<&Compat>,
 ) -> Option<Upstream> {
