@@ -11,7 +11,7 @@ use super::http_filters::HttpFilters;
 use super::listener::extension;
 use super::proto::Field;
 use super::timeouts::unless_never;
-use crate::model::{ApplyWhen, Derivation, HeaderEdit, RedirectPort, Rewrite};
+use crate::model::{ApplyWhen, HeaderEdit, RedirectPort, Rewrite, Transform};
 use crate::model::{
     ClientLimits, Filter, Forwarding, HostPort, HttpOptions, Listener, Name, ServerHeader, Variable,
 };
@@ -276,7 +276,7 @@ fn describe_client(config: &Field<'_>, http_options: &mut HttpOptions, filters: 
         let address = match http_options.trusted_hops {
             0 => Variable::PeerAddress,
             _ => Variable::ForwardedAddress { has_port: false }
-                .derived(Derivation::Or(Variable::PeerAddress)),
+                .derived(Transform::Or(Variable::PeerAddress)),
         };
         filters.push(Filter::set_request_header(name, address));
     }
